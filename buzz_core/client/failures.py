@@ -1,0 +1,57 @@
+"""Put a relay's silence or refusal into words that say what to do."""
+
+import os
+import ssl
+
+from buzz_core.client.identity import Identity
+from buzz_core.errors import Conflict, NotAdmitted, Refused, Unreachable
+from buzz_core.nostr.address import RelayAddress
+from buzz_core.text import one_line
+
+_REMEDIES = {
+    "not a channel member": "Check the channel, or ask one of its members to add you.",
+    "actor not authorized": "Ask the channel's owner or an admin.",
+    "too far from server time": "Check this machine's clock.",
+    "channel is archived": "Its owner or an admin can unarchive it.",
+    "cannot remove the last owner": "Make someone else an owner first, or delete the channel.",
+}
+
+
+def unreachable(relay: RelayAddress, error: BaseException) -> Unreachable:
+    cause = getattr(error, "os_error", error)
+    if isinstance(error, ssl.SSLError) or isinstance(cause, ssl.SSLError):
+        return Unreachable(
+            f"The secure connection to {relay} failed. "
+            "Check its certificate, or use ws:// if the relay has no TLS."
+        )
+    if isinstance(cause, TimeoutError):
+        words = "it did not answer in time"
+    elif isinstance(cause, OSError) and cause.errno:
+        words = os.strerror(cause.errno) if cause.errno > 0 else "there is no such host"
+    else:
+        words = "the connection was lost"
+    return Unreachable(
+        f"Cannot reach the relay at {relay}: {words.lower()}. Check the URL and that it is running."
+    )
+
+
+def not_a_relay(relay: RelayAddress) -> Unreachable:
+    return Unreachable(f"{relay} answers, but not as a Buzz relay. Check the URL and its port.")
+
+
+def not_admitted(relay: RelayAddress, identity: Identity, reason: str) -> NotAdmitted:
+    if "not a relay member" in reason or "relay_membership_required" in reason:
+        return NotAdmitted(
+            f"The relay at {relay} is closed, and you are not a member. "
+            f"Ask its owner to admit your key, {identity.keys.npub}."
+        )
+    return NotAdmitted(
+        f"The relay at {relay} refused our login ({one_line(reason, 300)}). "
+        "Check the URL's spelling and this machine's clock."
+    )
+
+
+def refused(reason: str) -> Refused:
+    remedy = next((text for cue, text in _REMEDIES.items() if cue in reason), "")
+    kind = Conflict if reason.startswith("conflict:") else Refused
+    return kind(f"The relay refused ({one_line(reason, 300)}). {remedy}".strip())

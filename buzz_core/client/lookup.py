@@ -1,0 +1,93 @@
+"""Questions for a program that asks, acts and exits."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+from buzz_core.client.bridge import Bridge, Receipt
+from buzz_core.errors import InvalidInput, NotFound
+from buzz_core.nostr import Event, to_npub
+from buzz_core.nostr.keys import is_hex_id
+from buzz_core.protocol import canvas, channels, members, mentions, messages, profiles, tags
+from buzz_core.protocol.canvas import Canvas
+from buzz_core.protocol.channels import Channel
+from buzz_core.protocol.kinds import Kind
+from buzz_core.protocol.members import Role
+from buzz_core.protocol.messages import Thread
+from buzz_core.protocol.profiles import Profile
+
+
+@dataclass(frozen=True)
+class Lookup:
+    bridge: Bridge
+
+    async def event(self, event_id: str) -> Event:
+        event_id = event_id.strip().lower()
+        if not is_hex_id(event_id):
+            raise InvalidInput("An event id is 64 hex digits. Copy it from `buzz messages get`.")
+        for event in await self.bridge.query(messages.by_id(event_id)):
+            if event.id == event_id:
+                return event
+        raise NotFound(f"There is no event {event_id} that you can see.")
+
+    async def channel_id(self, name_or_id: str) -> str:
+        if tags.is_channel_id(name_or_id.strip().lower()):
+            return name_or_id.strip().lower()
+        records = await self.bridge.query_all(channels.records())
+        found = channels.named(name_or_id, map(Channel.parse, records))
+        if not found:
+            raise channels.not_found(name_or_id)
+        if len(found) > 1:
+            ids = " or ".join(channel.id for channel in found)
+            raise InvalidInput(f"{len(found)} channels have that name. Use an id: {ids}")
+        return found[0].id
+
+    async def members(self, channel: str) -> dict[str, Role]:
+        records = await self.bridge.query(channels.records(channel, kinds=[Kind.MEMBERS]))
+        if not records:
+            raise channels.not_found(channel)
+        return members.parse(records[0])
+
+    async def profiles(self, keys: Collection[str] | None = None) -> list[Profile]:
+        return [Profile.parse(event) for event in await self.bridge.query_all(profiles.of(keys))]
+
+    async def canvas(self, channel: str) -> Canvas | None:
+        revisions = await self.bridge.query(canvas.newest(channel))
+        return Canvas.parse(revisions[0]) if revisions else None
+
+    async def thread(self, channel: str, root: str, limit: int) -> list[Event]:
+        """Return a thread's root and its newest replies, oldest first."""
+        replies = replace(messages.replies_to(channel, root), limit=limit)
+        events = await self.bridge.query(messages.by_id(root), replies)
+        return sorted(events, key=lambda event: (event.id != root, tags.order_of(event)))
+
+    async def thread_answering(self, parent: str | None) -> Thread | None:
+        return Thread.answering(await self.event(parent)) if parent else None
+
+    async def send(
+        self,
+        channel: str,
+        text: str,
+        *,
+        reply_to: str | None = None,
+        mention: Sequence[str] = (),
+        broadcast: bool = False,
+        kind: int = Kind.MESSAGE,
+    ) -> tuple[Receipt, list[str]]:
+        """Post a message, and return the relay's receipt and the keys that it mentions."""
+        channel = await self.channel_id(channel)
+        mentioned = await self._mentioned(channel, text, mention)
+        thread = await self.thread_answering(reply_to)
+        message = messages.post(
+            channel, text, thread=thread, mentions=mentioned, broadcast=broadcast, kind=kind
+        )
+        return await self.bridge.publish(message), mentioned
+
+    async def _mentioned(self, channel: str, text: str, explicit: Sequence[str]) -> list[str]:
+        if not explicit and "@" not in text:
+            return mentions.resolve(text, [])
+        roster = await self.members(channel)
+        for key in explicit:
+            if key not in roster:
+                raise InvalidInput(f"{to_npub(key)} is not in this channel. Add them first.")
+        named = mentions.resolve(text, await self.profiles(roster), explicit)
+        return list(dict.fromkeys([*explicit, *named]))

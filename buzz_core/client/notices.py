@@ -1,0 +1,55 @@
+"""What a `Workspace` tells its listeners."""
+
+from dataclasses import dataclass
+
+from buzz_core.protocol.messages import Message
+
+
+@dataclass(frozen=True)
+class ChannelsChanged:
+    """A channel appeared, went, or changed its settings or members."""
+
+
+@dataclass(frozen=True)
+class ConversationChanged:
+    channel: str
+
+
+@dataclass(frozen=True)
+class MessageArrived:
+    """A new message came live, not from history."""
+
+    message: Message
+
+
+@dataclass(frozen=True)
+class ChannelFollowed:
+    """Live delivery for a channel began or resumed. Earlier messages were not announced."""
+
+    channel: str
+
+
+@dataclass(frozen=True)
+class PeopleChanged:
+    """A profile or someone's presence changed."""
+
+
+@dataclass(frozen=True)
+class ApprovalsChanged:
+    pass
+
+
+@dataclass(frozen=True)
+class LinkChanged:
+    """We went online or offline."""
+
+
+Notice = (
+    ChannelsChanged
+    | ConversationChanged
+    | MessageArrived
+    | ChannelFollowed
+    | PeopleChanged
+    | ApprovalsChanged
+    | LinkChanged
+)

@@ -1,0 +1,43 @@
+"""Names, owners and presence."""
+
+from buzz_core.nostr import Event
+from buzz_core.protocol import agents
+from buzz_core.protocol.presence import Status
+from buzz_core.protocol.profiles import Profile
+
+
+class People:
+    def __init__(self) -> None:
+        self.records: dict[str, Event] = {}
+        self.statuses: dict[str, Status] = {}
+        self._profiles: dict[str, Profile] = {}
+        self._agent_records: dict[tuple[str, str], Event] = {}
+
+    def __getitem__(self, key: str) -> Profile:
+        if key not in self._profiles:
+            self._profiles[key] = Profile.unknown(key)
+        return self._profiles[key]
+
+    def learn(self, record: Event) -> bool:
+        """Take in a profile, and say whether it was news."""
+        if not record.supersedes(self.records.get(record.pubkey)):
+            return False
+        self.records[record.pubkey] = record
+        self._profiles[record.pubkey] = Profile.parse(record)
+        return True
+
+    def learn_agent(self, record: Event) -> None:
+        key = (record.pubkey, agents.subject_of(record))
+        if record.supersedes(self._agent_records.get(key)):
+            self._agent_records[key] = record
+
+    def hears_only_owner(self, agent: str) -> bool:
+        record = self._agent_records.get((self[agent].owner or "", agent))
+        return record is not None and agents.gate_of(record) == agents.OWNER_ONLY
+
+    def is_present(self, key: str) -> bool:
+        return self.statuses.get(key, Status.OFFLINE) is not Status.OFFLINE
+
+    def agents(self) -> list[Profile]:
+        owned = (profile for profile in self._profiles.values() if profile.owner)
+        return sorted(owned, key=lambda profile: (profile.name.casefold(), profile.key))

@@ -1,0 +1,39 @@
+"""Failures that a person can act on. Each message names the cause and the remedy."""
+
+__all__ = ["BuzzError", "InvalidInput", "InvalidKey"]
+
+
+class BuzzError(Exception):
+    """An expected failure, shown as its message and never as a traceback."""
+
+
+class InvalidInput(BuzzError):
+    """A value is malformed or past a limit."""
+
+
+class InvalidKey(BuzzError):
+    """A key or key file cannot be used."""
+
+
+class NotFound(BuzzError):
+    """A channel, message or member does not exist, or is hidden from us."""
+
+
+class StorageError(BuzzError):
+    """A local file cannot be read or written."""
+
+
+class Unreachable(BuzzError):
+    """The relay did not answer."""
+
+
+class Refused(BuzzError):
+    """The relay answered no."""
+
+
+class NotAdmitted(Refused):
+    """The relay does not accept this identity."""
+
+
+class Conflict(Refused):
+    """Someone else changed the same thing first."""

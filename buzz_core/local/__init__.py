@@ -1,0 +1,1 @@
+"""What the programs keep on this machine: folders, key files, stores and process locks."""

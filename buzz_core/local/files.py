@@ -1,0 +1,59 @@
+"""Owner-only folders and atomic files."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import platformdirs
+
+from buzz_core.errors import StorageError
+
+
+def home() -> Path:
+    """The folder that holds everything we store."""
+    chosen = os.environ.get("BUZZ_HOME")
+    return (
+        Path(chosen).expanduser().absolute() if chosen else platformdirs.user_data_path("buzz-tui")
+    )
+
+
+def agent_folder(key: str, home: Path) -> Path:
+    return home / "agents" / key[:16]
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Explain a failure to write at `path`."""
+    try:
+        yield
+    except OSError as error:
+        raise StorageError(
+            f"Cannot write {path}: {error.strerror}. Check its permissions and the free space."
+        ) from None
+
+
+def private_folder(path: Path) -> Path:
+    """Create a folder, and any missing parents, that only this account can enter."""
+    with writing(path):
+        if not path.is_dir():
+            private_folder(path.parent)
+            path.mkdir(mode=0o700, exist_ok=True)
+    return path
+
+
+def write_private(path: Path, data: bytes, *, overwrite: bool = True) -> None:
+    """Write an owner-only file whole or not at all. Without `overwrite`, an existing one wins."""
+    with writing(path):
+        descriptor, temporary = tempfile.mkstemp(dir=private_folder(path.parent), prefix=".new-")
+        try:
+            with os.fdopen(descriptor, "wb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            (os.replace if overwrite else os.link)(temporary, path)
+        except FileExistsError:
+            pass
+        finally:
+            Path(temporary).unlink(missing_ok=True)

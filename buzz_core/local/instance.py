@@ -1,0 +1,81 @@
+"""One running process per folder, and a way for others to find it."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from buzz_core import __version__
+from buzz_core.errors import BuzzError
+from buzz_core.local.files import private_folder, write_private, writing
+from buzz_core.local.stores import Document
+
+# Someone who only asks whether the lock is held takes it for an instant.
+_CLAIM_SECONDS = 1
+
+
+class Running(Document):
+    pid: int
+    version: str
+    ready: bool
+
+
+@dataclass(frozen=True)
+class Instance:
+    """The lock says whether the process lives, so a stale or reused pid is never trusted."""
+
+    folder: Path
+
+    @contextmanager
+    def claim(self, already_running: str) -> Iterator[None]:
+        lock = self._lock()
+        with writing(self.folder):
+            try:
+                lock.acquire(timeout=_CLAIM_SECONDS)
+            except Timeout:
+                raise BuzzError(already_running) from None
+        try:
+            self._stay_stopped.unlink(missing_ok=True)
+            Running(os.getpid(), __version__, ready=False).save(self._record)
+            yield
+        finally:
+            self._record.unlink(missing_ok=True)
+            lock.release()
+
+    def announce_ready(self) -> None:
+        Running(os.getpid(), __version__, ready=True).save(self._record)
+
+    def is_running(self) -> bool:
+        if not self._record.exists():
+            return False
+        with writing(self.folder):
+            try:
+                with self._lock().acquire(timeout=0):
+                    self._record.unlink(missing_ok=True)
+                    return False
+            except Timeout:
+                return True
+
+    def running(self) -> Running | None:
+        return Running.load(self._record) if self.is_running() else None
+
+    def keep_stopped(self) -> None:
+        """Note that a person ended it, so that only a person starts it again."""
+        write_private(self._stay_stopped, b"")
+
+    def is_kept_stopped(self) -> bool:
+        return self._stay_stopped.exists()
+
+    @property
+    def _stay_stopped(self) -> Path:
+        return self.folder / "stopped"
+
+    @property
+    def _record(self) -> Path:
+        return self.folder / "running.json"
+
+    def _lock(self) -> FileLock:
+        return FileLock(private_folder(self.folder) / "running.lock", mode=0o600)

@@ -1,0 +1,69 @@
+"""JSON documents and SQLite databases that carry a format version."""
+
+import os
+import sqlite3
+from collections.abc import Sequence
+from pathlib import Path
+from typing import ClassVar, Self
+
+import msgspec
+
+from buzz_core.errors import StorageError
+from buzz_core.local.files import private_folder, write_private, writing
+
+
+class _Header(msgspec.Struct):
+    format: int
+
+
+class Document(msgspec.Struct):
+    """A small record kept as one JSON file."""
+
+    FORMAT: ClassVar[int] = 1
+
+    @classmethod
+    def load(cls, path: Path) -> Self | None:
+        try:
+            text = path.read_text("utf-8-sig")
+            _refuse_newer(path, msgspec.json.decode(text, type=_Header).format, cls.FORMAT)
+            return msgspec.json.decode(text, type=cls)
+        except FileNotFoundError:
+            return None
+        except (OSError, UnicodeError, RecursionError, msgspec.DecodeError) as error:
+            raise _unreadable(path, error) from None
+
+    def save(self, path: Path) -> None:
+        data = msgspec.json.encode({"format": self.FORMAT, **msgspec.to_builtins(self)})
+        write_private(path, msgspec.json.format(data) + b"\n")
+
+
+def open_database(path: Path, migrations: Sequence[str]) -> sqlite3.Connection:
+    """Open an owner-only database. Script `n` of `migrations` takes format `n` to `n + 1`."""
+    private_folder(path.parent)
+    if not path.exists():
+        with writing(path):
+            os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
+    try:
+        database = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
+        (version,) = database.execute("PRAGMA user_version").fetchone()
+        _refuse_newer(path, version, len(migrations))
+        database.execute("PRAGMA journal_mode = WAL")
+        database.execute("PRAGMA synchronous = FULL")
+        for number, script in enumerate(migrations[version:], version + 1):
+            database.executescript(f"BEGIN; {script}; PRAGMA user_version = {number}; COMMIT")
+    except sqlite3.Error as error:
+        raise _unreadable(path, error) from None
+    return database
+
+
+def _refuse_newer(path: Path, found: int, known: int) -> None:
+    if found > known:
+        raise StorageError(
+            f"{path} was written by a newer buzz-tui (format {found}; this one reads up to "
+            f"{known}). Upgrade buzz-tui. The file was left untouched."
+        )
+
+
+def _unreadable(path: Path, error: Exception) -> StorageError:
+    cause = error.strerror if isinstance(error, OSError) else error
+    return StorageError(f"Cannot read {path}: {cause}. Fix or restore it, or move it away.")

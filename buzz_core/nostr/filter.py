@@ -1,0 +1,79 @@
+"""NIP-01 filters, with NIP-50 search and Buzz's exact paging cursor."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Annotated, Any, Self
+
+import msgspec
+
+from buzz_core.errors import InvalidInput
+from buzz_core.nostr.event import Event, HexId, KindNumber, Timestamp
+
+
+class _WireFields(msgspec.Struct):
+    ids: frozenset[HexId] | None = None
+    authors: frozenset[HexId] | None = None
+    kinds: frozenset[KindNumber] | None = None
+    since: Timestamp | None = None
+    until: Timestamp | None = None
+    limit: Annotated[int, msgspec.Meta(ge=0)] | None = None
+    search: str | None = None
+    before_id: HexId | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Filter:
+    """Which events are wanted. `None` allows anything; an empty collection allows nothing."""
+
+    ids: Collection[str] | None = None
+    authors: Collection[str] | None = None
+    kinds: Collection[int] | None = None
+    tags: Mapping[str, Collection[str]] = field(default_factory=dict)
+    since: int | None = None
+    until: int | None = None
+    limit: int | None = None
+    search: str | None = None
+    before_id: str | None = None
+    """Among the events dated exactly `until`, keep only those with a greater id."""
+
+    @classmethod
+    def from_wire(cls, fields: Mapping[str, Any]) -> Self:
+        """Read a decoded JSON object. Unknown fields are ignored, as NIP-01 relays do."""
+        try:
+            known = msgspec.convert(fields, _WireFields)
+            tags = {
+                key[1]: msgspec.convert(values, frozenset[str])
+                for key, values in fields.items()
+                if len(key) == 2 and key[0] == "#"
+            }
+        except msgspec.ValidationError as error:
+            raise InvalidInput(f"malformed filter: {error}") from None
+        return cls(tags=tags, **msgspec.structs.asdict(known))
+
+    def to_wire(self) -> dict[str, Any]:
+        fields = {name: getattr(self, name) for name in _WireFields.__struct_fields__}
+        fields |= {f"#{name}": values for name, values in self.tags.items()}
+        return {
+            name: value if isinstance(value, int | str) else sorted(value)
+            for name, value in fields.items()
+            if value is not None
+        }
+
+    def older_than(self, event: Event) -> Self:
+        """Return the filter for the page that follows the one ending in this event."""
+        return replace(self, until=event.created_at, before_id=event.id)
+
+    def matches(self, event: Event) -> bool:
+        """Test every field but `limit` and `search`."""
+        return (
+            (self.kinds is None or event.kind in self.kinds)
+            and (self.authors is None or event.pubkey in self.authors)
+            and (self.ids is None or event.id in self.ids)
+            and (self.since is None or event.created_at >= self.since)
+            and (self.until is None or event.created_at <= self.until)
+            and (event.created_at != self.until or event.id > (self.before_id or ""))
+            and all(
+                any(value in wanted for value in event.values(name))
+                for name, wanted in self.tags.items()
+            )
+        )

@@ -1,0 +1,72 @@
+"""NIP-44 version 2: text that only two keys can read."""
+
+import base64
+import hmac
+import os
+
+from cryptography.hazmat.primitives.ciphers import Cipher
+from cryptography.hazmat.primitives.ciphers.algorithms import ChaCha20
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.kdf.hkdf import HKDFExpand
+
+from buzz_core.errors import InvalidInput
+from buzz_core.nostr.keys import Keys
+
+MAX_PLAINTEXT_BYTES = 65535
+_VERSION = b"\x02"
+_PAYLOAD_CHARACTERS = range(132, 87473)
+
+
+def conversation_key(keys: Keys, peer: str) -> bytes:
+    return hmac.digest(b"nip44-v2", keys.shared_secret(peer), "sha256")
+
+
+def encrypt(plaintext: str, key: bytes, nonce: bytes | None = None) -> str:
+    data = plaintext.encode()
+    if not 0 < len(data) <= MAX_PLAINTEXT_BYTES:
+        raise InvalidInput(f"Encrypted text must be 1 to {MAX_PLAINTEXT_BYTES} bytes long.")
+    nonce = nonce or os.urandom(32)
+    cipher_key, cipher_nonce, mac_key = message_keys(key, nonce)
+    padded = len(data).to_bytes(2) + data.ljust(padded_length(len(data)), b"\0")
+    signed = nonce + _chacha20(cipher_key, cipher_nonce, padded)
+    return base64.b64encode(_VERSION + signed + hmac.digest(mac_key, signed, "sha256")).decode()
+
+
+def decrypt(payload: str, key: bytes) -> str:
+    try:
+        return _decrypt(payload, key)
+    except ValueError as error:
+        raise InvalidInput(f"The text cannot be decrypted: {error}.") from None
+
+
+def message_keys(key: bytes, nonce: bytes) -> tuple[bytes, bytes, bytes]:
+    material = HKDFExpand(SHA256(), 76, nonce).derive(key)
+    return material[:32], material[32:44], material[44:]
+
+
+def padded_length(length: int) -> int:
+    next_power = 1 << (length - 1).bit_length()
+    step = max(32, next_power // 8)
+    return -(-length // step) * step
+
+
+def _decrypt(payload: str, key: bytes) -> str:
+    if len(payload) not in _PAYLOAD_CHARACTERS:
+        raise ValueError("wrong length")
+    data = base64.b64decode(payload, validate=True)
+    if data[:1] != _VERSION:
+        raise ValueError("unknown version")
+    signed, mac = data[1:-32], data[-32:]
+    cipher_key, cipher_nonce, mac_key = message_keys(key, signed[:32])
+    if not hmac.compare_digest(mac, hmac.digest(mac_key, signed, "sha256")):
+        raise ValueError("wrong key, or altered")
+    padded = _chacha20(cipher_key, cipher_nonce, signed[32:])
+    length = int.from_bytes(padded[:2])
+    if length == 0 or len(padded) != 2 + padded_length(length):
+        raise ValueError("wrong padding")
+    return padded[2 : 2 + length].decode()
+
+
+def _chacha20(key: bytes, nonce: bytes, data: bytes) -> bytes:
+    # The library takes the 32-bit block counter and the nonce as one value.
+    return Cipher(ChaCha20(key, bytes(4) + nonce), mode=None).encryptor().update(data)

@@ -1,0 +1,64 @@
+"""An agent's request for its owner's permission, stored and encrypted to the owner.
+
+It is NIP-78 application data, which Buzz's relay also stores. The agent replaces the event to
+record the outcome.
+"""
+
+import secrets
+from enum import StrEnum
+from typing import Annotated, Self
+
+import msgspec
+
+from buzz_core.errors import BuzzError
+from buzz_core.nostr import Event, Filter, Keys, Template, nip44
+from buzz_core.nostr.event import HexId, Timestamp
+from buzz_core.protocol import tags
+from buzz_core.protocol.kinds import Kind
+
+_LABEL = "buzz-tui:approval"
+_ID_ALPHABET = "abcdefghjkmnpqrstuvwxyz23456789"
+
+
+class Outcome(StrEnum):
+    PENDING = "pending"
+    ALLOWED = "allowed"
+    DENIED = "denied"
+    EXPIRED = "expired"
+    WITHDRAWN = "withdrawn"
+
+
+class Approval(msgspec.Struct, frozen=True):
+    id: Annotated[str, msgspec.Meta(pattern=r"\A[a-z0-9]{1,16}\Z")]
+    agent: HexId
+    channel: str
+    thread_root: HexId
+    title: str
+    action: str
+    """Exactly what would run or change."""
+    expires_at: Timestamp
+    outcome: Outcome = Outcome.PENDING
+
+    @classmethod
+    def open(cls, event: Event, owner: Keys) -> Self | None:
+        """Decrypt a request. Return `None` if it is not one, or speaks for another agent."""
+        try:
+            text = nip44.decrypt(event.content, nip44.conversation_key(owner, event.pubkey))
+            approval = msgspec.json.decode(text, type=cls)
+        except (BuzzError, msgspec.DecodeError, RecursionError):
+            return None
+        return approval if approval.agent == event.pubkey else None
+
+    def seal(self, agent: Keys, owner: str) -> Template:
+        text = msgspec.json.encode(self).decode()
+        content = nip44.encrypt(text, nip44.conversation_key(agent, owner))
+        fields = (("d", f"{_LABEL}:{self.id}"), ("t", _LABEL), (tags.PERSON, owner))
+        return Template(Kind.APP_DATA, content, fields)
+
+
+def new_id() -> str:
+    return "".join(secrets.choice(_ID_ALPHABET) for _ in range(5))
+
+
+def addressed_to(owner: str, since: int) -> Filter:
+    return Filter(kinds=[Kind.APP_DATA], tags={tags.PERSON: [owner], "t": [_LABEL]}, since=since)

@@ -1,0 +1,42 @@
+"""A channel's canvas: one shared Markdown document, saved whole each time."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from buzz_core.nostr import Event, Filter, Template
+from buzz_core.protocol import tags
+from buzz_core.protocol.kinds import Kind
+from buzz_core.protocol.messages import check_size
+
+_EXPECTED = "expected-revision"
+_NO_REVISION = "none"
+
+
+@dataclass(frozen=True, slots=True)
+class Canvas:
+    revision: str
+    author: str
+    created_at: int
+    text: str
+
+    @classmethod
+    def parse(cls, event: Event) -> Self:
+        return cls(event.id, event.pubkey, event.created_at, event.content)
+
+
+def save(channel: str, text: str, base: Canvas | None) -> Template:
+    """Build the revision after `base`. The relay refuses it if another came first."""
+    fields = ((tags.CHANNEL, channel), (_EXPECTED, base.revision if base else _NO_REVISION))
+    template = Template(Kind.CANVAS, check_size(text, "canvas"), fields)
+    return template.replacing(base.created_at if base else None)
+
+
+def is_stale(revision: Event, head: Event | None) -> bool:
+    expected = revision.value(_EXPECTED)
+    if expected is None:
+        return False
+    return expected != (head.id if head else _NO_REVISION) or not revision.supersedes(head)
+
+
+def newest(channel: str) -> Filter:
+    return tags.channel_filter(channel, [Kind.CANVAS], limit=1)

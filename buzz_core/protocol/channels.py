@@ -1,0 +1,173 @@
+"""Channels: the commands that shape them, and the relay's record of each."""
+
+import uuid
+from collections.abc import Iterable
+from enum import StrEnum
+from typing import Self
+
+import msgspec
+
+from buzz_core.errors import InvalidInput, NotFound
+from buzz_core.nostr import Event, Filter, Template
+from buzz_core.protocol import tags
+from buzz_core.protocol.kinds import Kind
+from buzz_core.text import one_line
+
+MAX_NAME_CHARACTERS = 80
+_TYPES = ("stream", "forum", "dm", "workflow")
+
+
+class Visibility(StrEnum):
+    OPEN = "open"
+    PRIVATE = "private"
+
+
+class Channel(msgspec.Struct, frozen=True):
+    id: str
+    name: str
+    type: str = "stream"
+    visibility: Visibility = Visibility.OPEN
+    about: str = ""
+    topic: str = ""
+    purpose: str = ""
+    archived: bool = False
+
+    @classmethod
+    def parse(cls, record: Event) -> Self:
+        return cls(
+            id=id_of_record(record),
+            name=record.value("name") or "",
+            type=record.value("t") or "stream",
+            visibility=Visibility.PRIVATE if record.tags_named("private") else Visibility.OPEN,
+            about=record.value("about") or "",
+            topic=record.value("topic") or "",
+            purpose=record.value("purpose") or "",
+            archived=record.value("archived") == "true",
+        )
+
+    @classmethod
+    def created_by(cls, command: Event) -> Self:
+        channel_type = command.value("channel_type") or "stream"
+        if channel_type not in _TYPES:
+            raise InvalidInput("unknown channel_type")
+        changes = Changes.parse(command)
+        if changes.name is None:
+            raise InvalidInput("channel name is required")
+        return cls(
+            id=tags.channel_of(command) or "",
+            name=changes.name,
+            type=channel_type,
+            visibility=changes.visibility or Visibility.OPEN,
+            about=changes.about or "",
+        )
+
+    @property
+    def is_private(self) -> bool:
+        return self.visibility is Visibility.PRIVATE
+
+    @property
+    def label(self) -> str:
+        """The name, safe to print."""
+        return one_line(self.name, MAX_NAME_CHARACTERS)
+
+    def create(self) -> Template:
+        fields = tags.optional(
+            name=clean_name(self.name),
+            visibility=self.visibility.value,
+            channel_type=self.type,
+            about=self.about or None,
+        )
+        return tags.in_channel(Kind.CREATE_CHANNEL, self.id, "", *fields)
+
+    def record(self) -> Template:
+        fields = tags.optional(
+            d=self.id,
+            name=self.name,
+            about=self.about or None,
+            t=self.type,
+            topic=self.topic or None,
+            purpose=self.purpose or None,
+            archived="true" if self.archived else None,
+        )
+        flags = (("private" if self.is_private else "public",), ("closed",))
+        return Template(Kind.CHANNEL, tags=(*fields, *flags))
+
+
+class Changes(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A partial update of a channel. `None` leaves a field as it is."""
+
+    name: str | None = None
+    about: str | None = None
+    topic: str | None = None
+    purpose: str | None = None
+    visibility: Visibility | None = None
+    archived: bool | None = None
+
+    @classmethod
+    def parse(cls, command: Event) -> Self:
+        fields = {name: command.value(name) for name in cls.__struct_fields__}
+        if (name := fields["name"]) is not None and not name.strip():
+            raise InvalidInput("channel name is required")
+        if fields["archived"] not in (None, "true", "false"):
+            raise InvalidInput("archived must be true or false")
+        if fields["visibility"] not in (None, *Visibility):
+            raise InvalidInput("visibility must be open or private")
+        archived = None if fields["archived"] is None else fields["archived"] == "true"
+        return msgspec.convert(fields | {"archived": archived}, cls)
+
+    @property
+    def needs_admin(self) -> bool:
+        return (self.name, self.about, self.visibility, self.archived) != (None,) * 4
+
+    def applied_to(self, channel: Channel) -> Channel:
+        fields = msgspec.structs.asdict(self).items()
+        return msgspec.structs.replace(channel, **{k: v for k, v in fields if v is not None})
+
+    def command(self, channel: str) -> Template:
+        fields = tags.optional(
+            name=None if self.name is None else clean_name(self.name),
+            about=self.about,
+            topic=self.topic,
+            purpose=self.purpose,
+            visibility=self.visibility.value if self.visibility else None,
+            archived=None if self.archived is None else str(self.archived).lower(),
+        )
+        return tags.in_channel(Kind.EDIT_CHANNEL, channel, "", *fields)
+
+
+def new_id() -> str:
+    return str(uuid.uuid4())
+
+
+def well_known_id(relay_key: str, name: str) -> str:
+    """An id that two newcomers agree on, so that both creating #general makes one channel."""
+    return str(uuid.uuid5(uuid.NAMESPACE_URL, f"buzz:{relay_key}:{name.casefold()}"))
+
+
+def clean_name(name: str) -> str:
+    cleaned = one_line(name.strip().lstrip("#"), MAX_NAME_CHARACTERS + 1)
+    if not 0 < len(cleaned) <= MAX_NAME_CHARACTERS:
+        raise InvalidInput(f"Give the channel a name of 1 to {MAX_NAME_CHARACTERS} characters.")
+    return cleaned
+
+
+def named(name: str, channels: Iterable[Channel]) -> list[Channel]:
+    wanted = clean_name(name).casefold()
+    return [channel for channel in channels if channel.label.casefold() == wanted]
+
+
+def not_found(name: str) -> NotFound:
+    return NotFound(f"There is no channel “{one_line(name, 80)}” that you can see.")
+
+
+def delete(channel: str) -> Template:
+    return tags.in_channel(Kind.DELETE_CHANNEL, channel)
+
+
+def id_of_record(record: Event) -> str:
+    return record.value("d") or ""
+
+
+def records(*channels: str, kinds: Iterable[int] = (Kind.CHANNEL,)) -> Filter:
+    """Ask for the relay's records of these channels, or of all that we may see."""
+    return Filter(kinds=list(kinds), tags={"d": channels} if channels else {})

@@ -1,0 +1,67 @@
+"""Find whom a text mentions. Only the resulting `p` tags notify anyone."""
+
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+from buzz_core.errors import InvalidInput, InvalidKey
+from buzz_core.nostr import parse_public_key, to_npub
+from buzz_core.protocol.profiles import Profile
+
+_CODE = re.compile(r"^ {0,3}(```|~~~).*?(?:^ {0,3}\1|\Z)|``[^\n]*?``|`[^`\n]*`", re.M | re.S)
+_AT_SIGN = re.compile(r"(?<![A-Za-z0-9./@\\])@")
+_NAME_GOES_ON = re.compile(r"_*[A-Za-z0-9]|[-/.][A-Za-z0-9]")
+_KEY_LINK = re.compile(r"nostr:(npub1[0-9a-z]{58})")
+
+
+@dataclass(frozen=True, slots=True)
+class Mention:
+    start: int
+    end: int
+    candidates: tuple[Profile, ...]
+
+
+def find(text: str, members: Iterable[Profile]) -> Iterator[Mention]:
+    """Yield each @name outside code, taking the longest member name that fits, in any case."""
+    by_name: dict[str, list[Profile]] = {}
+    for member in members:
+        by_name.setdefault(member.name.lower(), []).append(member)
+    lengths = sorted({len(m.name) for named in by_name.values() for m in named}, reverse=True)
+    prose = _without_code(text)
+    for at_sign in _AT_SIGN.finditer(prose):
+        for length in lengths:
+            end = at_sign.end() + length
+            candidates = by_name.get(prose[at_sign.end() : end].lower())
+            if candidates and end <= len(prose) and not _continues(prose, end):
+                yield Mention(at_sign.start(), end, tuple(candidates))
+                break
+
+
+def resolve(text: str, members: Iterable[Profile], chosen: Iterable[str] = ()) -> list[str]:
+    """Return the mentioned keys. `chosen` settles a name that several members share."""
+    keys: list[str] = []
+    for link in _KEY_LINK.finditer(_without_code(text)):
+        with suppress(InvalidKey):
+            keys.append(parse_public_key(link[1]))
+    preferred = set(chosen)
+    for mention in find(text, members):
+        candidates = [member.key for member in mention.candidates]
+        settled = [key for key in candidates if key in preferred]
+        if len(candidates) > 1 and not settled:
+            raise InvalidInput(
+                f"{len(candidates)} members are called {mention.candidates[0].name}. Choose one: "
+                + " or ".join(f"nostr:{to_npub(key)}" for key in candidates)
+            )
+        keys += settled or candidates
+    return list(dict.fromkeys(keys))
+
+
+def _continues(text: str, end: int) -> bool:
+    following = text[end : end + 1]
+    # Scripts without case, such as Chinese, put no space after a name.
+    return bool(_NAME_GOES_ON.match(text, end)) or following.lower() != following.upper()
+
+
+def _without_code(text: str) -> str:
+    return _CODE.sub(lambda code: " " * len(code[0]), text)

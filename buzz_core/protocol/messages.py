@@ -1,0 +1,173 @@
+"""Messages, their threads, and the edits and deletes that change them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from buzz_core.errors import InvalidInput
+from buzz_core.nostr import Event, Filter, Template
+from buzz_core.nostr.event import Tag
+from buzz_core.protocol import tags
+from buzz_core.protocol.kinds import MESSAGE_KINDS, Kind
+
+MAX_TEXT_BYTES = 65_536
+MAX_MENTIONS = 50
+MAX_THREAD_DEPTH = 100
+
+_NOTICE = "notice"
+
+
+@dataclass(frozen=True, slots=True)
+class Thread:
+    """Where a reply goes."""
+
+    root: str
+    parent: str
+
+    @classmethod
+    def of(cls, event: Event) -> Self | None:
+        marked = {tag[3]: tag[1] for tag in event.tags_named(tags.TARGET) if len(tag) > 3}
+        if "reply" not in marked:
+            return None
+        return cls(marked.get("root", marked["reply"]), marked["reply"])
+
+    @classmethod
+    def under(cls, root: str) -> Self:
+        return cls(root, root)
+
+    @classmethod
+    def answering(cls, parent: Event) -> Self:
+        thread = cls.of(parent)
+        return cls(thread.root if thread else parent.id, parent.id)
+
+
+def thread_tags(thread: Thread | None) -> list[Tag]:
+    if thread is None:
+        return []
+    reply = (tags.TARGET, thread.parent, "", "reply")
+    # Unlike NIP-10, Buzz marks a direct answer to the root as "reply" alone.
+    return (
+        [reply] if thread.root == thread.parent else [(tags.TARGET, thread.root, "", "root"), reply]
+    )
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    id: str
+    channel: str
+    author: str
+    text: str
+    order: tags.Order
+    thread: Thread | None
+    mentions: tuple[str, ...]
+    broadcast: bool
+    is_diff: bool
+    is_notice: bool
+    """Whether an agent's harness wrote this about the agent, and not the agent's model."""
+    edited: bool = False
+
+    @classmethod
+    def parse(cls, event: Event) -> Self:
+        return cls(
+            id=event.id,
+            channel=tags.channel_of(event) or "",
+            author=event.pubkey,
+            text=event.content,
+            order=tags.order_of(event),
+            thread=Thread.of(event),
+            mentions=tuple(tags.people_of(event)),
+            broadcast=event.value("broadcast") == "1",
+            is_diff=event.kind == Kind.DIFF,
+            is_notice=bool(event.tags_named(_NOTICE)),
+        )
+
+    @property
+    def created_at(self) -> int:
+        return self.order[0]
+
+    @property
+    def root(self) -> str:
+        """The thread that an answer to this message belongs in."""
+        return self.thread.root if self.thread else self.id
+
+
+def post(
+    channel: str,
+    text: str,
+    *,
+    thread: Thread | None = None,
+    mentions: Sequence[str] = (),
+    broadcast: bool = False,
+    kind: int = Kind.MESSAGE,
+) -> Template:
+    if kind not in (Kind.MESSAGE, Kind.FORUM_POST, Kind.FORUM_COMMENT):
+        raise InvalidInput("A message's kind is 9, 45001 (forum post) or 45003 (forum comment).")
+    if kind == Kind.FORUM_COMMENT and thread is None:
+        raise InvalidInput("A forum comment must reply to a post. Name the post.")
+    people = [(tags.PERSON, key) for key in dict.fromkeys(mentions)]
+    if len(people) > MAX_MENTIONS:
+        raise InvalidInput(f"A message can mention at most {MAX_MENTIONS} members.")
+    flags = [("broadcast", "1")] if broadcast else []
+    return tags.in_channel(kind, channel, _checked(text), *thread_tags(thread), *people, *flags)
+
+
+def notice(channel: str, text: str, thread: Thread | None) -> Template:
+    """A harness's status line. Clients that do not know the tag show a plain message."""
+    return post(channel, text, thread=thread).with_tags((_NOTICE, "harness"))
+
+
+def edit(channel: str, target: str, text: str) -> Template:
+    return tags.in_channel(Kind.EDIT, channel, _checked(text), (tags.TARGET, target))
+
+
+def retract(target: str) -> Template:
+    """Quietly delete an event of one's own."""
+    return Template(Kind.DELETE, tags=((tags.TARGET, target),))
+
+
+def moderate(channel: str, target: str) -> Template:
+    """Delete a message as its author or an admin, leaving a notice in the channel."""
+    return tags.in_channel(Kind.MODERATE, channel, "", (tags.TARGET, target))
+
+
+def gives_public_reason(deletion: Event) -> bool:
+    return bool(deletion.tags_named("public_reason"))
+
+
+def addresses_deleted_by(deletion: Event) -> list[str]:
+    """Return the `kind:author:slot` addresses of the replaceable events that a deletion names."""
+    return deletion.values("a")
+
+
+def by_id(*ids: str) -> Filter:
+    return Filter(ids=ids)
+
+
+def replies_to(channel: str, root: str) -> Filter:
+    return Filter(kinds=MESSAGE_KINDS, tags={tags.CHANNEL: [channel], tags.TARGET: [root]})
+
+
+def written_by(author: str, channel: str, since: int) -> Filter:
+    return Filter(
+        kinds=MESSAGE_KINDS, authors=[author], tags={tags.CHANNEL: [channel]}, since=since
+    )
+
+
+def mentioning(member: str, channel: str, since: int) -> Filter:
+    wanted = {tags.CHANNEL: [channel], tags.PERSON: [member]}
+    return Filter(kinds=MESSAGE_KINDS, tags=wanted, since=since)
+
+
+def check_size(text: str, noun: str) -> str:
+    size = len(text.encode(errors="replace"))
+    if size > MAX_TEXT_BYTES:
+        raise InvalidInput(
+            f"The {noun} is {size:,} bytes; the limit is {MAX_TEXT_BYTES:,}. Shorten or split it."
+        )
+    return text
+
+
+def _checked(text: str) -> str:
+    if not text.strip():
+        raise InvalidInput("The message is empty. Write something first.")
+    return check_size(text, "message")

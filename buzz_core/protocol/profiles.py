@@ -1,0 +1,68 @@
+"""Profiles: a key's name and, for an agent, its verified owner."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any, Self
+
+import msgspec
+
+from buzz_core.errors import InvalidInput
+from buzz_core.nostr import Event, Filter, Template, nipoa, to_npub
+from buzz_core.protocol.kinds import Kind
+from buzz_core.text import one_line
+
+MAX_NAME_CHARACTERS = 64
+
+
+@dataclass(frozen=True, slots=True)
+class Profile:
+    key: str
+    name: str
+    """Safe to print."""
+    about: str = ""
+    owner: str | None = None
+
+    @classmethod
+    def parse(cls, event: Event) -> Self:
+        texts = {name: value for name, value in _fields(event).items() if isinstance(value, str)}
+        name = one_line(texts.get("display_name") or texts.get("name", ""), MAX_NAME_CHARACTERS)
+        return cls(
+            key=event.pubkey,
+            name=name or cls.unknown(event.pubkey).name,
+            about=texts.get("about", ""),
+            owner=nipoa.owner_of(event),
+        )
+
+    @classmethod
+    def unknown(cls, key: str) -> Self:
+        return cls(key, to_npub(key)[:12])
+
+
+def describe(name: str, about: str | None = None, previous: Event | None = None) -> Template:
+    """Build a profile, keeping whatever else the previous one held."""
+    fields = _fields(previous) if previous else {}
+    fields["display_name"] = clean_name(name)
+    fields.setdefault("name", fields["display_name"])
+    if about is not None:
+        fields["about"] = about
+    template = Template(Kind.PROFILE, msgspec.json.encode(fields).decode())
+    return template.replacing(previous.created_at if previous else None)
+
+
+def clean_name(name: str) -> str:
+    cleaned = one_line(name.strip().lstrip("@"), MAX_NAME_CHARACTERS + 1)
+    if not 0 < len(cleaned) <= MAX_NAME_CHARACTERS:
+        raise InvalidInput(f"Give a name of 1 to {MAX_NAME_CHARACTERS} characters.")
+    return cleaned
+
+
+def of(keys: Collection[str] | None = None) -> Filter:
+    """Ask for the profiles of these keys, or for everyone's."""
+    return Filter(kinds=[Kind.PROFILE], authors=keys)
+
+
+def _fields(event: Event) -> dict[str, Any]:
+    try:
+        return msgspec.json.decode(event.content, type=dict[str, Any])
+    except (msgspec.DecodeError, RecursionError):
+        return {}

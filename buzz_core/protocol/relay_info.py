@@ -1,0 +1,22 @@
+"""The NIP-11 document in which a relay describes itself."""
+
+from typing import Any
+
+import msgspec
+
+LIVE_DIRECTORY = "buzz-tui/live-directory"
+"""A subscription to channel records that names no channel gets them as they change."""
+
+
+class RelayInfo(msgspec.Struct, frozen=True):
+    name: str | None = None
+    description: str | None = None
+    software: str | None = None
+    version: str | None = None
+    key: str | None = msgspec.field(name="self", default=None)
+    supported_nips: list[int | str] = []
+    supported_extensions: list[str] | None = None
+    limitation: dict[str, Any] | None = None
+
+    def supports(self, extension: str) -> bool:
+        return extension in (self.supported_extensions or ())

@@ -1,0 +1,59 @@
+"""The relay's lines in a channel's timeline: who joined, what changed."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Self
+
+import msgspec
+
+from buzz_core.nostr import Event, Template
+from buzz_core.nostr.event import HexId
+from buzz_core.protocol import tags
+from buzz_core.protocol.kinds import Kind
+
+
+class Happening(StrEnum):
+    CHANNEL_CREATED = "channel_created"
+    CHANNEL_DELETED = "channel_deleted"
+    CHANNEL_ARCHIVED = "channel_archived"
+    CHANNEL_UNARCHIVED = "channel_unarchived"
+    MEMBER_JOINED = "member_joined"
+    MEMBER_REMOVED = "member_removed"
+    MEMBER_LEFT = "member_left"
+    TOPIC_CHANGED = "topic_changed"
+    PURPOSE_CHANGED = "purpose_changed"
+    VISIBILITY_CHANGED = "visibility_changed"
+    MESSAGE_DELETED = "message_deleted"
+
+
+class Report(msgspec.Struct, frozen=True, omit_defaults=True):
+    type: Happening
+    actor: HexId
+    target: HexId | None = None
+    topic: str | None = None
+    purpose: str | None = None
+    visibility: str | None = None
+    target_event_id: str | None = None
+
+    def post(self, channel: str) -> Template:
+        return tags.in_channel(Kind.SYSTEM, channel, msgspec.json.encode(self).decode())
+
+
+@dataclass(frozen=True, slots=True)
+class SystemLine:
+    id: str
+    order: tags.Order
+    report: Report
+
+    @classmethod
+    def parse(cls, event: Event) -> Self | None:
+        """Return `None` for a happening that this version does not know."""
+        try:
+            report = msgspec.json.decode(event.content, type=Report)
+        except (msgspec.DecodeError, RecursionError):
+            return None
+        return cls(event.id, tags.order_of(event), report)
+
+    @property
+    def created_at(self) -> int:
+        return self.order[0]

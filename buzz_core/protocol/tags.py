@@ -1,0 +1,79 @@
+"""Tags that many nouns share: channel, people, target and the millisecond stamp."""
+
+import time
+import uuid
+from collections.abc import Collection
+from dataclasses import replace
+
+from buzz_core.nostr import Event, Filter, Template
+from buzz_core.nostr.event import Tag
+from buzz_core.nostr.keys import is_hex_id
+
+CHANNEL = "h"
+PERSON = "p"
+TARGET = "e"
+
+Order = tuple[int, int, str]
+
+_last_stamp = 0
+
+
+def stamped(kind: int, content: str, *tags: Tag) -> Template:
+    """Build an event with an `ms` tag, so quick events keep their order and twins stay two."""
+    global _last_stamp
+    now = time.time_ns() // 1_000_000
+    # A clock that was set back is followed, not outrun.
+    _last_stamp = _last_stamp + 1 if 0 <= _last_stamp - now < 1000 else now
+    seconds, milliseconds = divmod(_last_stamp, 1000)
+    return Template(kind, content, (*tags, ("ms", str(milliseconds))), seconds)
+
+
+def in_channel(kind: int, channel: str, content: str = "", *tags: Tag) -> Template:
+    return stamped(kind, content, (CHANNEL, channel), *tags)
+
+
+def order_of(event: Event) -> Order:
+    """Sort key for display. An event with no stamp comes last in its second."""
+    stamp = event.value("ms") or ""
+    valid = stamp.isascii() and stamp.isdigit() and len(stamp) <= 3
+    return (event.created_at, int(stamp) if valid else 999, event.id)
+
+
+def optional(**values: str | None) -> list[Tag]:
+    return [(name, value) for name, value in values.items() if value is not None]
+
+
+def is_channel_id(text: str) -> bool:
+    try:
+        return str(uuid.UUID(text)) == text
+    except ValueError:
+        return False
+
+
+def channel_of(event: Event) -> str | None:
+    return event.value(CHANNEL)
+
+
+def people_of(event: Event) -> list[str]:
+    return [key for key in event.values(PERSON) if is_hex_id(key)]
+
+
+def targets_of(event: Event) -> list[str]:
+    return event.values(TARGET)
+
+
+def channel_filter(channel: str, kinds: Collection[int], limit: int | None = None) -> Filter:
+    return Filter(kinds=kinds, tags={CHANNEL: [channel]}, limit=limit)
+
+
+def channels_wanted(wanted: Filter) -> Collection[str] | None:
+    return wanted.tags.get(CHANNEL)
+
+
+def people_wanted(wanted: Filter) -> Collection[str] | None:
+    return wanted.tags.get(PERSON)
+
+
+def without_channels(wanted: Filter) -> Filter:
+    """Drop the channel test, which applies to where an event is stored and not to its tags."""
+    return replace(wanted, tags={k: v for k, v in wanted.tags.items() if k != CHANNEL})
