@@ -1,0 +1,1 @@
+"""A Buzz relay in one process and one folder."""

@@ -1,0 +1,88 @@
+"""Turn what a client sends into typed requests, or say what is wrong with it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import msgspec
+
+from buzz_core.errors import InvalidInput
+from buzz_core.nostr import Event, Filter
+from relay import limits
+
+T = TypeVar("T")
+
+
+@dataclass(slots=True)
+class Publish:
+    event: Event
+
+
+@dataclass(slots=True)
+class Authenticate:
+    event: Event
+
+
+@dataclass(slots=True)
+class Subscribe:
+    id: str
+    filters: list[Filter]
+
+
+@dataclass(slots=True)
+class Count:
+    id: str
+    filters: list[Filter]
+
+
+@dataclass(slots=True)
+class Unsubscribe:
+    id: str
+
+
+Frame = Publish | Authenticate | Subscribe | Count | Unsubscribe
+
+
+def parse(data: str | bytes) -> Frame:
+    parts = _decode(data, list[msgspec.Raw])
+    if len(parts) < 2:
+        raise InvalidInput("expected a verb and its arguments")
+    match _decode(parts[0], str):
+        case "EVENT":
+            return Publish(Event.from_json(parts[1]))
+        case "AUTH":
+            return Authenticate(Event.from_json(parts[1]))
+        case "REQ":
+            return Subscribe(_subscription_id(parts[1]), _filters(parts[2:]))
+        case "COUNT":
+            return Count(_subscription_id(parts[1]), _filters(parts[2:]))
+        case "CLOSE":
+            return Unsubscribe(_subscription_id(parts[1]))
+    raise InvalidInput("unknown verb")
+
+
+def parse_filters(body: bytes) -> list[Filter]:
+    return _filters(_decode(body, list[msgspec.Raw]))
+
+
+def _subscription_id(part: msgspec.Raw) -> str:
+    id_ = _decode(part, str)
+    if not 0 < len(id_.encode()) <= limits.SUBSCRIPTION_ID_BYTES:
+        raise InvalidInput(f"a subscription id is 1 to {limits.SUBSCRIPTION_ID_BYTES} bytes")
+    return id_
+
+
+def _filters(parts: Sequence[msgspec.Raw]) -> list[Filter]:
+    if not 0 < len(parts) <= limits.FILTERS:
+        raise InvalidInput(f"expected 1 to {limits.FILTERS} filters")
+    filters = [Filter.from_wire(_decode(part, dict[str, Any])) for part in parts]
+    if any(len(wanted.search or "") > limits.SEARCH_CHARACTERS for wanted in filters):
+        raise InvalidInput(f"a search is at most {limits.SEARCH_CHARACTERS} characters")
+    return filters
+
+
+def _decode(data: str | bytes | msgspec.Raw, shape: type[T]) -> T:
+    try:
+        return msgspec.json.decode(data, type=shape)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as problem:
+        raise InvalidInput(str(problem)) from None

@@ -1,0 +1,79 @@
+"""Live subscriptions, indexed by channel, and the fan-out to them."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from typing import Protocol
+
+import msgspec
+
+from buzz_core.nostr import Filter
+from buzz_core.protocol import tags
+from buzz_core.protocol.kinds import CHANNEL_STATE_KINDS
+from relay import visibility
+from relay.state import GLOBAL, ChannelState, Directory, Filed
+
+
+class Listener(Protocol):
+    key: str
+
+    def push(self, frame: bytes) -> None: ...
+
+    def revoke(self, subscription: "Subscription") -> None: ...
+
+
+class Subscription:
+    def __init__(self, listener: Listener, id_: str, filters: Sequence[Filter]) -> None:
+        self.listener = listener
+        self.id = id_
+        self.channels = channels_named_by(filters) or {GLOBAL}
+        self._frame_start = b'["EVENT",' + msgspec.json.encode(id_) + b","
+        self._tests = [(tags.channels_wanted(f), tags.without_channels(f)) for f in filters]
+
+    def wants(self, filed: Filed) -> bool:
+        return any(
+            (channels is None or (filed.channel and filed.channel in channels))
+            and rest.matches(filed.event)
+            for channels, rest in self._tests
+        )
+
+    def frame(self, event_json: bytes) -> bytes:
+        return self._frame_start + event_json + b"]"
+
+
+def channels_named_by(filters: Sequence[Filter]) -> set[str]:
+    """Return the channels that a request is about, or none if any filter names none."""
+    named = [tags.channels_wanted(wanted) for wanted in filters]
+    return set() if None in named else {id_ for ids in named for id_ in ids or ()}
+
+
+class Hub:
+    def __init__(self, directory: Directory) -> None:
+        self._directory = directory
+        self._by_channel: defaultdict[str, set[Subscription]] = defaultdict(set)
+
+    def add(self, subscription: Subscription) -> None:
+        for channel in subscription.channels:
+            self._by_channel[channel].add(subscription)
+
+    def remove(self, subscription: Subscription) -> None:
+        for channel in subscription.channels:
+            self._by_channel[channel].discard(subscription)
+            if not self._by_channel[channel]:
+                del self._by_channel[channel]
+
+    def deliver(self, filed: Filed) -> None:
+        audience: Collection[Subscription] = self._by_channel.get(filed.channel, ())
+        if filed.event.kind in CHANNEL_STATE_KINDS:  # The live-directory extension.
+            audience = {*audience, *self._by_channel.get(GLOBAL, ())}
+        event_json = filed.event.to_json() if audience else b""
+        for subscription in audience:
+            reader = subscription.listener
+            if subscription.wants(filed) and visibility.can_see(reader.key, filed, self._directory):
+                reader.push(subscription.frame(event_json))
+
+    def revoke_lost_access(self, channel: ChannelState, departed: str | None) -> None:
+        """End the subscriptions of a member who left, and of those now locked out."""
+        for subscription in list(self._by_channel.get(channel.info.id, ())):
+            key = subscription.listener.key
+            if key == departed or not (channel.deleted or visibility.can_enter(key, channel)):
+                subscription.listener.revoke(subscription)

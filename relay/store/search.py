@@ -1,0 +1,21 @@
+"""How text is split for search, the same way when it is stored and when it is asked for."""
+
+import re
+import unicodedata
+
+_ACCENTS = re.compile("[\u0300-\u036f]")
+# Chinese, Japanese and Thai put no spaces between words, so each character counts as one.
+_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
+_WORD = re.compile(f"[{_UNSPACED}]|[^\\W_{_UNSPACED}]+")
+
+
+def words(text: str) -> list[str]:
+    """Return the words of a text, without case or accents."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", _ACCENTS.sub("", unicodedata.normalize("NFKD", text)))
+    return _WORD.findall(text.casefold())
+
+
+def phrases(query: str) -> list[list[str]]:
+    """Return the runs of words that a text must all contain. A run's last word is a prefix."""
+    return [run for term in query.split() if (run := words(term))]
