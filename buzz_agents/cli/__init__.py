@@ -1,0 +1,1 @@
+"""`buzz`: the workspace as a command, for agents and scripts."""

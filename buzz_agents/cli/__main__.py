@@ -1,0 +1,3 @@
+from buzz_agents.cli.main import main
+
+main()

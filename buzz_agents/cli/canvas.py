@@ -1,0 +1,29 @@
+"""`buzz canvas`."""
+
+import click
+
+from buzz_agents.cli import call
+from buzz_agents.cli.call import channel_option, connected
+from buzz_core.client.lookup import Lookup
+from buzz_core.protocol import canvas
+
+group = click.Group("canvas", help="Read and write a channel's shared document.")
+
+
+@group.command()
+@channel_option
+@connected
+async def get(lookup: Lookup, channel: str) -> object:
+    """Print the canvas as Markdown, or null if there is none."""
+    current = await lookup.canvas(await lookup.channel_id(channel))
+    return current.text if current else None
+
+
+@group.command("set")
+@channel_option
+@click.option("--content", required=True, help="The whole document, or - to read stdin.")
+@connected
+async def set_(lookup: Lookup, channel: str, content: str) -> object:
+    """Replace the canvas."""
+    text, channel = call.text_or_stdin(content), await lookup.channel_id(channel)
+    return await lookup.bridge.publish(canvas.save(channel, text, await lookup.canvas(channel)))

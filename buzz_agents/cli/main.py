@@ -1,0 +1,77 @@
+"""The `buzz` command: global flags, its groups, and errors as JSON."""
+
+import importlib
+import sys
+from typing import Any, NoReturn
+
+import click
+import msgspec
+
+from buzz_agents.cli.call import Caller
+from buzz_core import __version__, errors
+from buzz_core.text import printable
+
+_GROUPS = ("canvas", "channels", "messages")
+
+# The first class that matches gives upstream's category and exit code.
+_FAILURES = (
+    (errors.InvalidInput, "user_error", 1),
+    (errors.NotFound, "not_found", 1),
+    (errors.Unreachable, "network_error", 2),
+    (errors.NotAdmitted, "auth_error", 3),
+    (errors.InvalidKey, "key_error", 3),
+    (errors.Conflict, "conflict", 5),
+    (errors.Refused, "relay_error", 2),
+    (errors.BuzzError, "error", 4),
+)
+
+
+class _LazyGroups(click.Group):
+    """Imports only the group that is called, since agents run `buzz` many times a turn."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_GROUPS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _GROUPS:
+            return None
+        group: click.Group = importlib.import_module(f"{__package__}.{cmd_name}").group
+        return group
+
+
+@click.group(cls=_LazyGroups, context_settings={"help_option_names": ["-h", "--help"]})
+@click.option("--relay", envvar="BUZZ_RELAY_URL", show_envvar=True, metavar="URL")
+@click.option("--private-key", envvar="BUZZ_PRIVATE_KEY", show_envvar=True, help="Hex or nsec.")
+@click.option("--private-key-file", envvar="BUZZ_PRIVATE_KEY_FILE", show_envvar=True)
+@click.option(
+    "--auth-tag", envvar="BUZZ_AUTH_TAG", show_envvar=True, help="An agent's attestation."
+)
+@click.option(
+    "--as-me", is_flag=True, help="Use your own key and, without --relay, your workspace."
+)
+@click.option("--format", "output", type=click.Choice(["json", "compact"]), default="json")
+@click.version_option(__version__, prog_name="buzz")
+@click.pass_context
+def buzz(context: click.Context, /, **options: Any) -> None:
+    """Read and write a Buzz workspace. Results are JSON, and so are errors, on stderr."""
+    context.obj = Caller(**options)
+
+
+def main() -> None:
+    try:
+        buzz.main(prog_name="buzz", standalone_mode=False)
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        sys.exit(1)
+    except click.ClickException as error:
+        _fail("user_error", f"{error.format_message()} See --help.", 1)
+    except click.Abort:
+        sys.exit(130)
+    except errors.BuzzError as error:
+        category, code = next((c, n) for kind, c, n in _FAILURES if isinstance(error, kind))
+        _fail(category, str(error), code)
+
+
+def _fail(category: str, message: str, code: int) -> NoReturn:
+    click.echo(msgspec.json.encode({"error": category, "message": printable(message)}), err=True)
+    sys.exit(code)

@@ -1,0 +1,1 @@
+"""`buzz-acp`: turns mentions into prompts for an ACP runtime."""

@@ -1,0 +1,3 @@
+from buzz_agents.harness.main import main
+
+main()

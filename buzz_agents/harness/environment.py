@@ -1,0 +1,39 @@
+"""What a runtime inherits: a way to run `buzz` as the agent, and never the key itself."""
+
+import os
+import shlex
+import sys
+
+from buzz_agents.harness.settings import Settings
+from buzz_core.local.files import write_private
+
+POSTING_SERVER = "buzz"
+POSTING_COMMAND = (sys.executable, "-P", "-m", "buzz_agents.tools.posting")
+
+_WITHHELD = ("BUZZ_PRIVATE_KEY", "BUZZ_AUTH_TAG", "BUZZ_ACP_")
+
+
+def identity_variables(settings: Settings) -> dict[str, str]:
+    variables = {
+        "BUZZ_RELAY_URL": settings.relay.websocket,
+        "BUZZ_PRIVATE_KEY_FILE": str(settings.key_file),
+    }
+    if attestation := settings.identity.attestation:
+        variables["BUZZ_AUTH_TAG"] = attestation.to_json()
+    return variables
+
+
+def for_runtime(settings: Settings) -> dict[str, str]:
+    inherited = {name: text for name, text in os.environ.items() if not name.startswith(_WITHHELD)}
+    path = os.pathsep.join([_folder_with_buzz(settings), inherited.get("PATH", os.defpath)])
+    # goose runs every tool unasked unless it is told otherwise.
+    return inherited | identity_variables(settings) | {"PATH": path, "GOOSE_MODE": "approve"}
+
+
+def _folder_with_buzz(settings: Settings) -> str:
+    """Our own bin folder would do, but it would also hide the project's `python`."""
+    script = settings.state / "bin" / "buzz"
+    command = shlex.join([sys.executable, "-P", "-m", "buzz_agents.cli"])
+    write_private(script, f'#!/bin/sh\nexec {command} "$@"\n'.encode())
+    script.chmod(0o700)
+    return str(script.parent)

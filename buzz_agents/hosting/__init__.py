@@ -1,0 +1,1 @@
+"""The one launcher of the local relay and agents."""

@@ -1,0 +1,114 @@
+"""Start and stop our programs as processes that outlive their launcher."""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock
+
+from buzz_core import __version__
+from buzz_core.errors import BuzzError
+from buzz_core.local.files import private_folder, write_private, writing
+from buzz_core.local.instance import Instance
+from buzz_core.text import one_line
+
+_START_SECONDS = 60
+_STOP_SECONDS = 15
+# Whoever launches must not pass their own identity on.
+_IDENTITY_VARIABLES = ("BUZZ_PRIVATE_KEY", "BUZZ_AUTH_TAG", "BUZZ_RELAY_URL", "BUZZ_ACP_")
+
+
+@contextmanager
+def launch_lock(instance: Instance) -> Iterator[None]:
+    """Hold this around `start` and `stop`, so that two windows never race."""
+    lock = FileLock(private_folder(instance.folder) / "launch.lock", mode=0o600)
+    with writing(instance.folder):
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def start(
+    instance: Instance, module: str, arguments: Sequence[str], variables: Mapping[str, str]
+) -> None:
+    """Return once the program is ready. One of an older version is restarted."""
+    if running := instance.running():
+        if _release(running.version) >= _release(__version__):
+            return
+        stop(instance)
+    log = instance.folder / "log.txt"
+    process = _spawn(module, arguments, variables, log)
+
+    def is_ready() -> bool:
+        record = instance.running()
+        return bool(record and record.ready)
+
+    _wait_until(lambda: process.poll() is not None or is_ready(), _START_SECONDS)
+    if process.poll() is not None:
+        raise BuzzError(_last_words(log))
+    if not is_ready():
+        process.terminate()
+        raise BuzzError(f"It did not start within {_START_SECONDS} seconds. See {log}.")
+
+
+def stop(instance: Instance) -> bool:
+    """End the program, gently at first. Return whether it was running."""
+    running = instance.running()
+    if running is None:
+        return False
+    for signal_number in (signal.SIGTERM, signal.SIGKILL):
+        with suppress(ProcessLookupError):
+            os.kill(running.pid, signal_number)
+        if _wait_until(lambda: not instance.is_running(), _STOP_SECONDS):
+            break
+    return True
+
+
+def _spawn(
+    module: str, arguments: Sequence[str], variables: Mapping[str, str], log: Path
+) -> subprocess.Popen[bytes]:
+    with suppress(FileNotFoundError):
+        log.replace(log.with_name("previous-log.txt"))
+    write_private(log, b"")
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith(_IDENTITY_VARIABLES)}
+    with log.open("ab") as output:
+        process = subprocess.Popen(
+            # -P keeps a project's own relay/ folder from being imported in place of ours.
+            [sys.executable, "-P", "-m", module, *arguments],
+            env=inherited | dict(variables),
+            cwd=log.parent,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        )
+    threading.Thread(target=process.wait, daemon=True).start()  # Leaves no zombie behind.
+    return process
+
+
+def _last_words(log: Path) -> str:
+    """Return why a program gave up, without the name that it puts first."""
+    lines = log.read_text(errors="replace").strip().splitlines()
+    name, _, reason = lines[-1].partition(": ") if lines else ("", "", "")
+    return one_line(reason, 600) if name.startswith("buzz-") else f"It failed to start. See {log}."
+
+
+def _wait_until(condition: Callable[[], bool], seconds: float) -> bool:
+    deadline = time.monotonic() + seconds
+    while not condition():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.02)
+    return True
+
+
+def _release(version: str) -> list[int]:
+    return [int(part) for part in version.split(".") if part.isdecimal()]

@@ -1,0 +1,51 @@
+"""The ACP runtimes that we know how to find."""
+
+import shlex
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from buzz_core.errors import InvalidInput, NotFound
+from buzz_core.text import one_line
+
+
+@dataclass(frozen=True)
+class Runtime:
+    name: str
+    commands: tuple[tuple[str, ...], ...]
+    how_to_get: str
+
+    def find(self) -> tuple[str, ...] | None:
+        return next((command for command in self.commands if shutil.which(command[0])), None)
+
+
+KNOWN = (
+    Runtime(
+        "Claude Code",
+        (("claude-agent-acp",), ("claude-code-acp",)),
+        "npm i -g @agentclientprotocol/claude-agent-acp",
+    ),
+    Runtime("Codex", (("codex-acp",),), "npm i -g @agentclientprotocol/codex-acp"),
+    Runtime("goose", (("goose", "acp"),), "see github.com/block/goose"),
+)
+
+
+def installed() -> dict[str, tuple[str, ...]]:
+    """Return the command of each runtime on PATH, by name."""
+    return {runtime.name: command for runtime in KNOWN if (command := runtime.find())}
+
+
+def parse_command(line: str) -> tuple[str, ...]:
+    """Split a typed command as a shell would, though no shell ever runs it."""
+    try:
+        words = shlex.split(line)
+    except ValueError as error:
+        raise InvalidInput(f"The command cannot be read: {str(error).lower()}.") from None
+    if not words:
+        raise InvalidInput("Type the command that starts the runtime, such as “goose acp”.")
+    program, *arguments = (str(Path.home() / w[2:]) if w.startswith("~/") else w for w in words)
+    if not shutil.which(program):
+        raise NotFound(
+            f"There is no command “{one_line(program, 80)}”. Install it or fix the path."
+        )
+    return (str(Path(program).absolute()) if "/" in program else program, *arguments)

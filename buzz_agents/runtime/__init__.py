@@ -1,0 +1,1 @@
+"""ACP runtimes of our own."""

@@ -1,0 +1,1 @@
+"""MCP servers that the harness offers to a runtime."""
