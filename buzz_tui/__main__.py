@@ -1,0 +1,3 @@
+from buzz_tui.main import main
+
+main()

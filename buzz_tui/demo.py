@@ -1,0 +1,109 @@
+"""`buzz-tui --demo`: a real relay and a real harness in a folder that is thrown away."""
+
+import asyncio
+import sys
+import tempfile
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from buzz_agents.hosting.agents import Agent, stop_all_agents
+from buzz_agents.hosting.own import stop_own_relay
+from buzz_core.client.bridge import Bridge
+from buzz_core.protocol import messages, reactions
+from buzz_core.protocol.members import Role
+from buzz_core.protocol.messages import Thread
+from buzz_tui.context import FIRST_CHANNEL, Context, Options, open_context
+
+_RUNTIME = (sys.executable, "-P", "-m", "buzz_agents.runtime.scripted")
+_JOB = "A scripted stand-in for a real agent."
+
+_WELCOME = """\
+This is a **throwaway** workspace with sample content; it goes when you quit.
+
+- Mention `@Scout (scripted)` to get an answer in a thread.
+- Ask it to *push* to see how you approve what an agent does.
+- `ctrl+o` opens the canvas, and `f1` lists every key."""
+
+_DIAGNOSIS = """\
+The lock file is stale: `httpx` moved on, and it did not.
+
+```diff
+-httpx==0.27.0
++httpx==0.28.1
+```
+Shall I push the fix?"""
+
+_CHECKLIST = """\
+The checks for **2.4**, also kept in the canvas:
+
+| Check | Result |
+|---|---|
+| Unit tests | 412 passed |
+| Upgrade from 2.3 | passed |
+| Lock file | stale, fix ready |"""
+
+_REVIEW = """\
+One finding in `auth.py`: a token is compared with `==`, which leaks timing.
+
+```python
+def check(token: str, expected: str) -> bool:
+    return hmac.compare_digest(token, expected)
+```"""
+
+_CANVAS = """\
+# Release 2.4
+
+Ships **Friday**, once the lock file is fixed.
+
+## Checklist
+
+1. Refresh the lock file
+2. Tag `v2.4.0`
+3. Publish the notes
+
+> Decision: the new importer waits for 2.5.
+"""
+
+
+@asynccontextmanager
+async def open_demo(options: Options) -> AsyncIterator[Context]:
+    with tempfile.TemporaryDirectory(prefix="buzz-demo-") as folder:
+        home = Path(folder)
+        demo = Options(home=home, name=options.name or "you", channel=options.channel or "release")
+        try:
+            async with open_context(demo) as context:
+                await _furnish(context, home)
+                yield replace(context, title="Demo")
+        finally:
+            await asyncio.to_thread(stop_all_agents, home)
+            await asyncio.to_thread(stop_own_relay, home)
+
+
+async def _furnish(context: Context, home: Path) -> None:
+    workspace = context.workspace
+    general = await workspace.create_or_join(FIRST_CHANNEL)
+    await workspace.send(general, _WELCOME)
+    release = await workspace.create_channel("release", private=False)
+    security = await workspace.create_channel("security", private=True)
+    await workspace.set_topic(release, "Ship 2.4 on Friday")
+    await workspace.save_canvas(release, _CANVAS, None)
+    scout = await context.agents.create("Scout (scripted)", _JOB, _RUNTIME, home, release)
+    for channel in (general, security):
+        await workspace.add_member(channel, scout.key, Role.BOT)
+    await _converse(context, scout, release.id, security.id)
+
+
+async def _converse(context: Context, scout: Agent, release: str, security: str) -> None:
+    """Write the sample history. It carries no mention tags, so it wakes nobody."""
+    workspace = context.workspace
+    async with Bridge(workspace.relay, context.agents.identity_of(scout)) as as_scout:
+        question = await workspace.publish(
+            messages.post(release, f"@{scout.name} why did CI fail?")
+        )
+        await as_scout.publish(messages.post(release, _DIAGNOSIS, thread=Thread.under(question.id)))
+        checklist = await as_scout.publish(messages.post(release, _CHECKLIST))
+        await workspace.publish(reactions.react(checklist.event_id, "👍"))
+        await workspace.publish(messages.post(release, "Good. We tag once that fix is in."))
+        await as_scout.publish(messages.post(security, _REVIEW))

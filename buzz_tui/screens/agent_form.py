@@ -1,0 +1,69 @@
+"""Create an agent: a name, a job and a runtime."""
+
+import os
+import shlex
+from pathlib import Path
+
+from textual import on
+from textual.app import ComposeResult
+from textual.content import Content
+from textual.widgets import Static
+
+from buzz_agents.hosting import runtimes
+from buzz_agents.hosting.agents import Agent, AgentHost
+from buzz_core.client.conversation import Conversation
+from buzz_tui.screens.form import Form, field, text_input
+from buzz_tui.widgets.choice import Choice
+
+_TYPED = "A command"
+
+
+class AgentForm(Form[Agent]):
+    def __init__(self, host: AgentHost, conversation: Conversation, name: str = "") -> None:
+        super().__init__(f"New agent in #{conversation.channel.label}", "Create and start")
+        self._host = host
+        self._conversation = conversation
+        self._installed = runtimes.installed()
+        found = {name: shlex.join(command) for name, command in self._installed.items()}
+        self._name_input = text_input("Scout", name)
+        self._job = text_input("Find out why builds fail, and propose fixes")
+        self._runtime = Choice(found | {_TYPED: "any program that speaks ACP"})
+        self._command = text_input("A program that speaks ACP, and its arguments")
+        self._folder = text_input("Where it works", _abbreviated(Path.cwd()))
+
+    def fields(self) -> ComposeResult:
+        yield field("Name", self._name_input)
+        yield field("Job", self._job)
+        yield field("Runtime", self._runtime if self._installed else Static(_how_to_get_one()))
+        yield field("Command", self._command, "command")
+        yield field("Folder", self._folder)
+        yield Static("It hears only you, and asks you before it changes anything.", classes="note")
+
+    def on_mount(self) -> None:
+        self._show_command()
+
+    async def submit(self) -> Agent:
+        command = self._installed.get(self._runtime.value)
+        return await self._host.create(
+            self._name_input.value,
+            self._job.value,
+            command or runtimes.parse_command(self._command.value),
+            Path(os.path.expanduser(self._folder.value.strip())),  # noqa: PTH111 - never raises
+            self._conversation,
+        )
+
+    @on(Choice.Changed)
+    def _show_command(self) -> None:
+        self.query_one("#command").display = self._runtime.value == _TYPED
+
+
+def _how_to_get_one() -> Content:
+    lines = [Content.styled("None found. Install one, or type a command below.", "$warning")]
+    for runtime in runtimes.KNOWN:
+        lines.append(Content.assemble((f"{runtime.name:<12}", "$quiet"), runtime.how_to_get))
+    return Content("\n").join(lines)
+
+
+def _abbreviated(folder: Path) -> str:
+    home = Path.home()
+    return str("~" / folder.relative_to(home) if folder.is_relative_to(home) else folder)

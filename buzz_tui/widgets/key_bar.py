@@ -1,0 +1,25 @@
+"""The line of key hints at the bottom of a screen."""
+
+from collections.abc import Sequence
+
+from textual.content import Content
+from textual.widget import Widget
+
+Hint = tuple[str, str]
+
+
+class KeyBar(Widget):
+    def __init__(self, *hints: Hint) -> None:
+        super().__init__()
+        self._hints: Sequence[Hint] = hints
+
+    def show(self, *hints: Hint) -> None:
+        self._hints = hints
+        self.refresh()
+
+    def render(self) -> Content:
+        hints = [Content.assemble((key, "$accent"), f" {label}") for key, label in self._hints]
+        # The last two are the ways out, so those before them give way first.
+        while len(hints) > 2 and Content("  ").join(hints).cell_length > self.size.width:
+            del hints[-3]
+        return Content("  ").join(hints)

@@ -1,0 +1,176 @@
+"""Markdown as lines of styled text. A line break that someone typed stays a line break."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from markdown_it import MarkdownIt
+from markdown_it.tree import SyntaxTreeNode
+from pygments.token import Token
+from rich import box
+from rich.console import Console, ConsoleOptions, RenderResult
+from rich.style import Style
+from rich.syntax import ANSISyntaxTheme, Syntax
+from rich.table import Table
+from rich.text import Text
+
+from buzz_core.protocol import mentions
+from buzz_core.protocol.profiles import Profile
+from buzz_core.text import printable
+from buzz_tui.theme import palette
+
+_MAX_NESTING = 20
+_MAX_HIGHLIGHTED_CHARACTERS = 20_000
+_NARROWEST = 8
+_PARSER = MarkdownIt("commonmark", {"html": False, "maxNesting": _MAX_NESTING}).enable(
+    ["table", "strikethrough"]
+)
+_CONSOLE = Console(color_system="truecolor", legacy_windows=False)
+_EMPHASIS = {"strong": Style(bold=True), "em": Style(italic=True), "s": Style(strike=True)}
+
+
+@dataclass(frozen=True)
+class Markdown:
+    source: str
+    members: Sequence[Profile] = ()
+    """Whose names are highlighted after an @."""
+
+    def lines(self, width: int) -> list[Text]:
+        source = printable(self.source)
+        tokens = _PARSER.parse(source)
+        # The parser drops what is nested deeper than its limit; plain text loses nothing.
+        inline = (child for token in tokens for child in token.children or ())
+        if not tokens or any(token.level >= _MAX_NESTING - 1 for token in (*tokens, *inline)):
+            return wrapped(Text(source), width)
+        return _Layout(self.members, width).blocks(SyntaxTreeNode(tokens).children)
+
+    def summary(self) -> str:
+        """Return the words alone, on one line."""
+        return " ".join(" ".join(line.plain for line in self.lines(200)[:3]).split())
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        yield from self.lines(options.max_width)
+
+
+@dataclass(frozen=True)
+class _Layout:
+    members: Sequence[Profile]
+    width: int
+
+    def blocks(self, nodes: Sequence[SyntaxTreeNode]) -> list[Text]:
+        lines: list[Text] = []
+        for previous, node in zip([None, *nodes], nodes, strict=False):
+            if previous and _is_spaced(previous, node):
+                lines.append(Text())
+            lines += self._block(node)
+        return lines
+
+    def _block(self, node: SyntaxTreeNode) -> list[Text]:
+        match node.type:
+            case "heading":
+                color = palette().accent if node.tag in ("h1", "h2") else Style()
+                return wrapped(self._inline(node, color + Style(bold=True)), self.width)
+            case "fence" | "code_block":
+                return code_lines(node.content, node.info, self.width)
+            case "blockquote":
+                bar = Text("▎ ", palette().quiet)
+                return self._indented(node, bar, bar)
+            case "bullet_list" | "ordered_list":
+                return list(self._items(node))
+            case "table":
+                return self._table(node)
+            case "hr":
+                return [Text("─" * self.width, palette().line)]
+        return wrapped(self._inline(node, Style()), self.width)
+
+    def _items(self, node: SyntaxTreeNode) -> Iterator[Text]:
+        for number, item in enumerate(node.children, int(node.attrs.get("start", 1))):
+            marker = f"{number}. " if node.type == "ordered_list" else "• "
+            yield from self._indented(item, Text(marker, palette().quiet), Text(" " * len(marker)))
+
+    def _indented(self, node: SyntaxTreeNode, first: Text, rest: Text) -> list[Text]:
+        inner = replace(self, width=max(self.width - len(first), _NARROWEST)).blocks(node.children)
+        return [
+            Text.assemble(rest if n else first, line) for n, line in enumerate(inner or [Text()])
+        ]
+
+    def _table(self, node: SyntaxTreeNode) -> list[Text]:
+        header, *rows = (row.children for part in node.children for row in part.children)
+        table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+        table.border_style = palette().line
+        for cell in header:
+            table.add_column(self._inline(cell, Style()), overflow="fold")
+        for row in rows:
+            table.add_row(*(self._inline(cell, Style()) for cell in row))
+        drawn = _CONSOLE.render_lines(table, _CONSOLE.options.update_width(self.width), pad=False)
+        return [Text.assemble(*((part.text, part.style or "") for part in line)) for line in drawn]
+
+    def _inline(self, node: SyntaxTreeNode, style: Style) -> Text:
+        text = Text()
+        for words, look in _spans(node.children[0], style) if node.children else ():
+            # Again, because an entity such as &#x202e; has just become a character.
+            start = len(text)
+            text.append(printable(words), look)
+            if "@" in words and not look.bgcolor:
+                for mention in mentions.find(words, self.members):
+                    text.stylize(palette().accent, start + mention.start, start + mention.end)
+        return text
+
+
+def wrapped(text: Text, width: int) -> list[Text]:
+    lines = text.wrap(_CONSOLE, max(width, _NARROWEST), overflow="fold", tab_size=4)
+    return list(lines)
+
+
+def code_lines(code: str, language: str, width: int) -> list[Text]:
+    code = printable(code).removesuffix("\n")
+    text = Text(code)
+    if language and len(code) <= _MAX_HIGHLIGHTED_CHARACTERS:
+        text = Syntax(code, language.split()[0], theme=_code_theme()).highlight(code)
+        text.remove_suffix("\n")
+        text.no_wrap = False
+    lines = [Text.assemble(" ", line) for line in wrapped(text, width - 2)]
+    for line in lines:
+        line.truncate(width, pad=True)
+        line.stylize(palette().raised)
+    return lines
+
+
+def _code_theme() -> ANSISyntaxTheme:
+    colors = palette()
+    return ANSISyntaxTheme(
+        {
+            Token.Comment: colors.quiet,
+            Token.Keyword: colors.authors[1],
+            Token.Name.Builtin: colors.link,
+            Token.Name.Class: colors.accent,
+            Token.Name.Function: colors.accent,
+            Token.Name.Tag: colors.link,
+            Token.Literal.String: colors.good,
+            Token.Literal.Number: colors.warning,
+            Token.Generic.Inserted: colors.good,
+            Token.Generic.Deleted: colors.bad,
+            Token.Generic.Subheading: colors.link,
+        }
+    )
+
+
+def _spans(node: SyntaxTreeNode, style: Style) -> Iterator[tuple[str, Style]]:
+    colors = palette()
+    if node.type in ("softbreak", "hardbreak"):
+        yield "\n", style
+    elif node.type in ("text", "code_inline"):
+        yield node.content, style + (colors.code if node.type == "code_inline" else None)
+    else:
+        url = node.attrs.get("href") or node.attrs.get("src")
+        style += colors.link + Style(underline=True) if url else _EMPHASIS.get(node.type)
+        for child in node.children:
+            yield from _spans(child, style)
+        if url and node.markup != "autolink":  # The real address is always on show.
+            yield f" ({url})", colors.quiet
+
+
+def _is_spaced(previous: SyntaxTreeNode, node: SyntaxTreeNode) -> bool:
+    """Whether the author left a blank line between two blocks."""
+    if previous.type.endswith("_list"):  # A list takes in the blank line that follows it.
+        return True
+    return bool(previous.map and node.map and node.map[0] > previous.map[1])

@@ -1,0 +1,1 @@
+"""The timeline: one widget that draws cached lines, not a widget per message."""

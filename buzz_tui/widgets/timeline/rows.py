@@ -1,0 +1,130 @@
+"""What one entry of a timeline looks like."""
+
+from dataclasses import dataclass
+
+from rich.style import Style
+from rich.text import Text
+
+from buzz_core.client.conversation import Conversation, Entry, Post
+from buzz_core.client.workspace import Workspace
+from buzz_core.protocol.agents import OwnerCommand
+from buzz_core.protocol.messages import Message
+from buzz_core.protocol.system import Happening, Report
+from buzz_core.text import counted, one_line
+from buzz_tui import clock
+from buzz_tui.theme import palette
+from buzz_tui.widgets.markdown import Markdown, code_lines, wrapped
+
+_GROUP_SECONDS = 300
+_PHRASES = {
+    Happening.CHANNEL_CREATED: "{actor} created this channel",
+    Happening.CHANNEL_DELETED: "{actor} deleted this channel",
+    Happening.CHANNEL_ARCHIVED: "{actor} archived this channel",
+    Happening.CHANNEL_UNARCHIVED: "{actor} unarchived this channel",
+    Happening.MEMBER_JOINED: "{actor} added {target}",
+    Happening.MEMBER_REMOVED: "{actor} removed {target}",
+    Happening.MEMBER_LEFT: "{actor} left",
+    Happening.TOPIC_CHANGED: "{actor} set the topic: {detail}",
+    Happening.PURPOSE_CHANGED: "{actor} set the purpose: {detail}",
+    Happening.VISIBILITY_CHANGED: "{actor} made this channel {detail}",
+    Happening.MESSAGE_DELETED: "{actor} deleted a message",
+}
+
+
+def continues(previous: Entry | None, entry: Entry) -> bool:
+    """Whether an entry is drawn as part of the one before, with no gap or heading."""
+    if not isinstance(previous, Post) or not isinstance(entry, Post):
+        return previous is not None and type(previous) is type(entry)
+    return (
+        previous.message.author == entry.message.author
+        and entry.created_at - previous.created_at < _GROUP_SECONDS
+    )
+
+
+def rule(label: str, width: int) -> Text:
+    line = Text(f" {label} ".center(width, "─"), palette().line)
+    line.highlight_words([label], palette().quiet)
+    return line
+
+
+def activity(workspace: Workspace, keys: tuple[str, ...]) -> str:
+    """Say who is typing or, for an agent, working."""
+    waiting = {approval.agent for approval in workspace.pending_approvals()}
+    phrases = []
+    for member in (workspace.people[key] for key in keys if key != workspace.me):
+        doing = "is working…" if member.owner else "is typing…"
+        phrases.append(f"{member.name} {'needs your approval' if member.key in waiting else doing}")
+    return " · ".join(phrases[:3])
+
+
+@dataclass(frozen=True)
+class Rows:
+    workspace: Workspace
+    conversation: Conversation
+    width: int
+    in_thread: bool
+
+    def of(self, entry: Entry, *, continued: bool) -> list[Text]:
+        if not isinstance(entry, Post):
+            return wrapped(Text(f"· {self._phrase(entry.report)}", palette().quiet), self.width)
+        lines = [] if continued else [self._heading(entry.message)]
+        lines += self._body(entry.message)
+        if entry.reactions:
+            counts = (f"{one_line(emoji, 24)} {count}" for emoji, count in entry.reactions)
+            lines += wrapped(Text("   ".join(counts), palette().quiet), self.width)
+        if not self.in_thread and (summary := self._thread_summary(entry)):
+            lines.append(summary)
+        return lines
+
+    def _heading(self, message: Message) -> Text:
+        colors, people, me = palette(), self.workspace.people, self.workspace.me
+        author = people[message.author]
+        heading = Text.assemble((author.name, colors.author(author.key, me)))
+        if author.owner:
+            owner = "" if author.owner == me else f" of {people[author.owner].name}"
+            heading.append(f" agent{owner}", colors.quiet + Style(italic=True))
+        heading.append(f"  {clock.time_label(message.created_at)}", colors.quiet)
+        heading.truncate(self.width, overflow="ellipsis")
+        return heading
+
+    def _body(self, message: Message) -> list[Text]:
+        colors = palette()
+        if message.is_diff:
+            return code_lines(message.text, "diff", self.width)
+        text = message.text
+        if message.mentions and OwnerCommand.parse(text):
+            names = " ".join(f"@{self.workspace.people[key].name}" for key in message.mentions)
+            return wrapped(Text.assemble((names, colors.accent), " ", text.strip()), self.width)
+        lines = Markdown(text, self.workspace.members_of(self.conversation)).lines(self.width)
+        if message.is_notice:
+            for line in lines:
+                line.stylize_before(colors.quiet + Style(italic=True))
+        if message.edited:
+            mark = Text("(edited)", colors.quiet)
+            fits = lines and lines[-1].cell_len + len(mark) < self.width
+            lines.append(Text.assemble(lines.pop(), " ", mark) if fits else mark)
+        return lines
+
+    def _thread_summary(self, post: Post) -> Text | None:
+        colors, parts = palette(), []
+        if post.reply_count:
+            parts.append(Text(counted(post.reply_count, "reply", "replies"), colors.link))
+        if busy := activity(self.workspace, post.typists):
+            parts.append(Text(busy, colors.warning))
+        elif last := post.last_reply:
+            name = self.workspace.people[last.author].name
+            parts.append(Text(f"{name}: {Markdown(last.text[:400]).summary()}", colors.quiet))
+        if not parts:
+            return None
+        summary = Text.assemble(("╰ ", colors.quiet), Text(" · ", colors.quiet).join(parts))
+        summary.truncate(self.width, overflow="ellipsis")
+        return summary
+
+    def _phrase(self, report: Report) -> str:
+        people = self.workspace.people
+        joined = report.type is Happening.MEMBER_JOINED and report.target in (None, report.actor)
+        return ("{actor} joined" if joined else _PHRASES[report.type]).format(
+            actor=people[report.actor].name,
+            target=people[report.target or report.actor].name,
+            detail=one_line(report.topic or report.purpose or report.visibility or "(none)"),
+        )
