@@ -3,6 +3,7 @@
 import os
 import shlex
 import sys
+from pathlib import Path
 
 from buzz_agents.harness.settings import Settings
 from buzz_core.local.files import write_private
@@ -25,15 +26,28 @@ def identity_variables(settings: Settings) -> dict[str, str]:
 
 def for_runtime(settings: Settings) -> dict[str, str]:
     inherited = {name: text for name, text in os.environ.items() if not name.startswith(_WITHHELD)}
-    path = os.pathsep.join([_folder_with_buzz(settings), inherited.get("PATH", os.defpath)])
-    # goose runs every tool unasked unless it is told otherwise.
-    return inherited | identity_variables(settings) | {"PATH": path, "GOOSE_MODE": "approve"}
+    folder = _folder_with_buzz(settings)
+    ours = {
+        "PATH": os.pathsep.join([str(folder), inherited.get("PATH", os.defpath)]),
+        "BASH_ENV": str(_path_keeper(folder, inherited.get("BASH_ENV"))),
+        "GOOSE_MODE": "approve",  # Otherwise goose runs every tool unasked.
+    }
+    return inherited | identity_variables(settings) | ours
 
 
-def _folder_with_buzz(settings: Settings) -> str:
+def _folder_with_buzz(settings: Settings) -> Path:
     """Our own bin folder would do, but it would also hide the project's `python`."""
     script = settings.state / "bin" / "buzz"
     command = shlex.join([sys.executable, "-P", "-m", "buzz_agents.cli"])
     write_private(script, f'#!/bin/sh\nexec {command} "$@"\n'.encode())
     script.chmod(0o700)
-    return str(script.parent)
+    return script.parent
+
+
+def _path_keeper(folder: Path, users_own: str | None) -> Path:
+    """goose and Codex go through a login shell, and Debian's login script resets PATH."""
+    lines = [f". {shlex.quote(users_own)}"] if users_own else []
+    lines.append(f'PATH={shlex.quote(str(folder))}:"$PATH"')
+    script = folder.with_name("bash-env.sh")
+    write_private(script, "\n".join([*lines, ""]).encode())
+    return script

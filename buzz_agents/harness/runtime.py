@@ -119,7 +119,7 @@ class Runtime:
     async def prompt(self, session: str, sections: list[str], judge: Judge) -> str:
         """Run one turn and return its closing text. Cancelling this cancels the turn."""
         turn = self._turn = _Turn(session, judge)
-        blocks: list[Any] = [acp.text_block(section) for section in sections]
+        blocks: list[Any] = [schema.TextContentBlock(type="text", text=s) for s in sections]
         answer = asyncio.ensure_future(self._agent.prompt(session, blocks))
         try:
             async with self._explained(self._settings.max_turn_duration):

@@ -1,0 +1,39 @@
+# Every target sets up what it needs. Only Python 3.11 to 3.13 must be there (and npm, for interop).
+PYTHON ?= $(shell sh scripts/find-python.sh 3.11)
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+
+.PHONY: run test check interop screenshots
+
+run: .venv/installed
+	@$(BIN)/buzz-tui $(ARGS)
+
+test: .venv/installed-dev
+	$(BIN)/pytest --numprocesses auto $(ARGS)
+
+check: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+interop: .venv/installed-dev .peers/installed
+	$(BIN)/pytest -m interop $(ARGS)
+
+screenshots: .venv/installed-dev
+	$(BIN)/python -m scripts.screenshots
+
+.venv/installed: pyproject.toml constraints.txt
+	@test -n "$(PYTHON)" || { echo "Python 3.11, 3.12 or 3.13 is needed. Name one: make PYTHON=..."; exit 1; }
+	@echo "Setting up .venv; this happens once."
+	@$(PYTHON) -m venv .venv
+	@$(PIP) --editable .
+	@touch $@
+
+.venv/installed-dev: .venv/installed
+	@$(PIP) --editable '.[dev]'
+	@touch $@
+
+.peers/installed: scripts/install-peers.sh
+	sh scripts/install-peers.sh
+	@touch $@

@@ -1,0 +1,19 @@
+#!/bin/sh
+# Install the outside programs that the interop tests run, under .peers/.
+set -eu
+mkdir -p .peers
+
+# buzzkit needs Python 3.12 or later.
+python=$(sh scripts/find-python.sh 3.12)
+if [ -z "$python" ] && command -v micromamba >/dev/null; then
+    micromamba create --yes --quiet --prefix "$PWD/.peers/conda" --channel conda-forge python=3.12
+    python=.peers/conda/bin/python
+fi
+"${python:?The interop tests need Python 3.12 or 3.13}" -m venv .peers/python
+.peers/python/bin/pip install --quiet --disable-pip-version-check buzzkit==0.3.1
+
+platform=$(node -p 'process.platform + "-" + process.arch')
+npm install --prefix .peers --ignore-scripts --no-audit --no-fund --no-package-lock \
+    "@aaif/goose-binary-$platform@0.20.1" \
+    @agentclientprotocol/claude-agent-acp@0.49.0 \
+    @zed-industries/codex-acp@0.16.0

@@ -1,0 +1,33 @@
+"""Draw screenshots/ from the running demo."""
+
+import asyncio
+import os
+from pathlib import Path
+
+from buzz_tui.context import Options
+from buzz_tui.demo import open_demo
+from tests.support.window import window_on
+
+FOLDER = Path(__file__).parents[1] / "screenshots"
+
+
+async def main() -> None:
+    os.chdir(Path.home())  # The agent form shows the current folder.
+    async with window_on(open_demo(Options(home=Path())), size=(124, 32)) as me:
+
+        async def save(name: str) -> None:
+            (FOLDER / f"{name}.svg").write_text(await me.picture(), "utf-8")
+
+        await me.sees("● Scout", "We tag once")
+        await me.press("ctrl+o")
+        await me.sees("Checklist")
+        await save("canvas")
+        await me.press("escape", "up", "up", "up", "enter")
+        await me.sees("Shall I push")
+        await me.say("@Scout (scripted) yes, push it")
+        await me.sees("wants to run a command", "I need my owner")
+        await me.press("ctrl+r")
+        await save("room")
+
+
+asyncio.run(main())

@@ -1,0 +1,48 @@
+import os
+
+import pytest
+
+from buzz_agents.hosting.agents import stop_all_agents
+from buzz_agents.hosting.own import stop_own_relay
+from tests.support.relay import running_relay
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    """No test sees the developer's workspace, keys, runtimes or terminal settings."""
+    for name in list(os.environ):
+        if name.startswith(("BUZZ_", "TEXTUAL")) or name == "NO_COLOR":
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("BUZZ_HOME", str(tmp_path / "home"))
+
+
+@pytest.fixture
+def homes(tmp_path):
+    """Make a BUZZ_HOME for each name. Whatever was launched from one is stopped afterwards."""
+    made = {tmp_path / "home"}
+
+    def home_of(name):
+        made.add(tmp_path / name)
+        return tmp_path / name
+
+    yield home_of
+    for home in made:
+        stop_all_agents(home)
+        stop_own_relay(home)
+
+
+@pytest.fixture
+def home(homes):
+    return homes("home")
+
+
+@pytest.fixture
+async def relay(tmp_path):
+    async with running_relay(tmp_path / "relay") as running:
+        yield running
+
+
+def pytest_sessionfinish(session):
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if os.environ.get("FAIL_ON_SKIP") and reporter and reporter.stats.get("skipped"):
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED

@@ -1,0 +1,91 @@
+"""Real ACP runtimes, each on a mock model."""
+
+import json
+import os
+import re
+
+import pytest
+
+from tests.support.agent import Scout
+from tests.support.mock_model import mock_model
+from tests.support.peers import RUNTIMES
+from tests.support.waiting import until
+from tests.support.window import window
+
+pytestmark = pytest.mark.interop
+
+
+@pytest.fixture
+async def model():
+    async with mock_model() as mock:
+        yield mock
+
+
+def shell(name, line):
+    tool, arguments = RUNTIMES[name].shell(line)
+    # Codex's sandbox allows no network and no writes, so its model has to ask for a way out.
+    escalation = {"sandbox_permissions": "require_escalated", "justification": "It is needed."}
+    return tool, arguments | (escalation if name == "codex" else {})
+
+
+@pytest.mark.parametrize("name", RUNTIMES)
+async def test_posts_unasked_and_asks_for_the_rest(relay, tmp_path, model, name):
+    scout = await Scout.enrol(relay, tmp_path / "work")
+    question, channel = await scout.ask("report"), scout.channel.id
+    send = f"buzz messages send --channel {channel} --reply-to {question.id}"
+    model.script = [
+        shell(name, f"{send} --content - <<'END'\nBy shell: $HOME `x`\nEND"),
+        ("send_message", {"channel": channel, "reply_to": question.id, "content": "By tool"}),
+        shell(name, "touch allowed"),
+        shell(name, "touch denied"),
+    ]
+    environment = RUNTIMES[name].environment(tmp_path / "runtime-home", model.url)
+    async with scout.running(command=RUNTIMES[name].command, env=environment):
+        for action, allow in (("touch allowed", True), ("touch denied", False)):
+            approval = await scout.approval()
+            assert approval.action == action
+            await scout.owner.decide(approval, allow=allow)
+            await until(lambda done=approval: done not in scout.owner.pending_approvals())
+        assert await scout.answer_to(question) == ["By shell: $HOME `x`", "By tool"]
+    assert [path.name for path in scout.folder.iterdir() if path.is_file()] == ["allowed"]
+    assert "Watch the builds." in json.dumps(model.requests)
+
+
+async def test_goose_is_found_mentioned_and_commanded_from_the_screen(
+    home, tmp_path, model, monkeypatch
+):
+    environment = RUNTIMES["goose"].environment(tmp_path / "runtime-home", model.url)
+    for name in os.environ.keys() - {"BUZZ_HOME", "PYTEST_CURRENT_TEST"}:
+        monkeypatch.delenv(name)
+    for name, value in environment.items():
+        monkeypatch.setenv(name, value)
+
+    async with window(home, name="Ada") as me:
+        await me.sees("Message #general")
+        await me.press("ctrl+g")
+        await me.sees("● goose")
+        await me.fill("Scout", "Watch the builds", "", str(tmp_path))
+        await me.sees("Scout is ready")
+
+        def answer_where_told(body):
+            command = re.findall(r"Answer with: ([\w -]+)", json.dumps(body))[-1]
+            return {"command": f"{command} --content 'All **green**'"}
+
+        model.script = [("shell", answer_where_told)]
+        await me.type("@S")
+        await me.press("tab")
+        await me.say("how are the builds?")
+        await me.sees("1 reply · Scout: All green")
+        await until(lambda: "👀" not in me.text)
+
+        model.script = [shell("goose", "touch never")]
+        await me.say("@Scout do more")
+        await me.sees("Scout wants to run a command", "touch never")
+        await me.say("@Scout !cancel")
+        await me.sees("Scout: Cancelled.")
+        await me.stops_seeing("wants to run")
+        await me.say("@Scout !rotate")
+        await me.sees("starts a fresh session")
+        await me.say("@Scout !shutdown")
+        await me.sees("Shutting down.", "○ Scout")
+    assert not (tmp_path / "never").exists()

@@ -1,0 +1,88 @@
+"""Drive the real app through Textual's pilot, and read what is on its screen."""
+
+import asyncio
+import contextvars
+from contextlib import asynccontextmanager
+
+from textual import events
+
+from buzz_tui.app import BuzzApp
+from buzz_tui.context import Options, open_context
+from tests.support.waiting import until
+
+
+class Window:
+    def __init__(self, pilot, textual_context):
+        self.app = pilot.app
+        self.workspace = pilot.app.context.workspace
+        self._pilot = pilot
+        self._textual_context = textual_context
+
+    @property
+    def text(self):
+        strips = self._textual_context.run(self.app.screen._compositor.render_strips)
+        return "\n".join(strip.text for strip in strips)
+
+    async def press(self, *keys):
+        await self._as_app(self._pilot.press(*keys))
+
+    async def type(self, text):
+        """Send keys in one burst, as a terminal does for a fast typist."""
+
+        async def burst():
+            for character in text:
+                key = {" ": "space", "\n": "ctrl+j"}.get(character, character)
+                self.app.post_message(events.Key(key, character))
+            await self._pilot.pause()
+
+        await self._as_app(burst())
+
+    async def paste(self, text):
+        self.app.post_message(events.Paste(text))
+        await self._as_app(self._pilot.pause())
+
+    async def say(self, text):
+        await self.type(text)
+        await self.press("enter")
+
+    async def fill(self, *values):
+        for value in values:
+            await self.say(value)
+
+    async def sees(self, *phrases):
+        def missing():
+            text = self.text
+            return [phrase for phrase in phrases if phrase not in text]
+
+        await until(lambda: not missing(), lambda: f"{missing()} not on screen:\n{self.text}")
+
+    async def stops_seeing(self, phrase):
+        await until(lambda: phrase not in self.text, lambda: f"still on screen:\n{self.text}")
+
+    async def picture(self):
+        """Return the screen as SVG, once it has stopped changing."""
+        previous = None
+        while True:
+            await self._as_app(self._pilot.wait_for_scheduled_animations())
+            await self._as_app(self._pilot.pause())
+            current = self._textual_context.run(self.app.export_screenshot, simplify=True)
+            if current == previous:
+                return current
+            previous = current
+
+    async def _as_app(self, work):
+        # Textual finds its app through context variables, and a test may have two apps open.
+        await asyncio.create_task(work, context=self._textual_context.copy())
+
+
+@asynccontextmanager
+async def window_on(opening, size=(120, 36)):
+    async with (
+        opening as context,
+        BuzzApp(context).run_test(size=size, notifications=True) as pilot,
+    ):
+        yield Window(pilot, contextvars.copy_context())
+
+
+def window(home, size=(120, 36), **options):
+    return window_on(open_context(Options(home=home, **options)), size)
