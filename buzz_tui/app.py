@@ -13,7 +13,7 @@ _SAVE_SECONDS = 1
 
 class BuzzApp(App[None]):
     TITLE = "buzz-tui"
-    ENABLE_COMMAND_PALETTE = False  # The room opens it, with its own commands.
+    ENABLE_COMMAND_PALETTE = False  # The room has a picker of its own.
 
     def __init__(self, context: Context) -> None:
         super().__init__(css_path=list(theme.stylesheets()))

@@ -16,7 +16,9 @@ async def main() -> None:
     async with window_on(open_demo(Options(home=Path())), size=(124, 32)) as me:
 
         async def save(name: str) -> None:
-            (FOLDER / f"{name}.svg").write_text(await me.picture(), "utf-8")
+            # Some viewers drop the spaces that begin a run of text unless they are told not to.
+            picture = (await me.picture()).replace("<svg ", '<svg xml:space="preserve" ', 1)
+            (FOLDER / f"{name}.svg").write_text(picture, "utf-8")
 
         await me.sees("● Scout", "We tag once")
         await me.press("ctrl+o")

@@ -25,8 +25,8 @@ class AgentForm(Form[Agent]):
         self._conversation = conversation
         self._installed = runtimes.installed()
         found = {name: shlex.join(command) for name, command in self._installed.items()}
-        self._name_input = text_input("Scout", name)
-        self._job = text_input("Find out why builds fail, and propose fixes")
+        self._name_input = text_input("e.g. Scout", name)
+        self._job = text_input("e.g. Find out why builds fail, and propose fixes")
         self._runtime = Choice(found | {_TYPED: "any program that speaks ACP"})
         self._command = text_input("A program that speaks ACP, and its arguments")
         self._folder = text_input("Where it works", _abbreviated(Path.cwd()))

@@ -12,7 +12,7 @@ class ChannelForm(Form[Conversation]):
     def __init__(self, workspace: Workspace, name: str = "") -> None:
         super().__init__("New channel", "Create")
         self._workspace = workspace
-        self._name_input = text_input("release", name)
+        self._name_input = text_input("e.g. release", name)
         self._about = text_input("What it is for (optional)")
         self._access = Choice({"Open": "anyone here can join", "Private": "only those you add"})
 

@@ -19,11 +19,11 @@ from buzz_core.errors import BuzzError
 from buzz_tui import actions, commands
 from buzz_tui.actions import hint
 from buzz_tui.context import Context
-from buzz_tui.palette import Choice, chooser
 from buzz_tui.screens.agent_form import AgentForm
 from buzz_tui.screens.canvas import CanvasScreen
 from buzz_tui.screens.channel_form import ChannelForm
 from buzz_tui.screens.help import HelpScreen
+from buzz_tui.screens.picker import Item, Picker
 from buzz_tui.widgets.approval_card import ApprovalCard
 from buzz_tui.widgets.key_bar import KeyBar
 from buzz_tui.widgets.pane import Pane, Place
@@ -76,18 +76,18 @@ class RoomScreen(Screen[None]):
     # Actions, as listed in `actions.ACTIONS`. A slash command passes on what follows it.
 
     def action_jump(self, _: str = "") -> None:
-        choices = [
-            Choice(f"{sigil(each)} {each.channel.label}", partial(self.open, each))
+        items = [
+            Item(f"{sigil(each)} {each.channel.label}", partial(self.open, each))
             for each in self.workspace.active_conversations()
         ]
-        self.app.push_screen(chooser("Jump to a channel", choices))
+        self.app.push_screen(Picker("Jump to a channel", items))
 
     def action_commands(self, _: str = "") -> None:
-        choices = [
-            Choice(each.summary, partial(self._run, each, ""), f"{each.usage}  {each.key}")
+        items = [
+            Item(each.summary, partial(self._run, each, ""), f"{each.key:<8}{each.usage}")
             for each in actions.ACTIONS
         ]
-        self.app.push_screen(chooser("Search commands", choices))
+        self.app.push_screen(Picker("Commands", items))
 
     def action_thread(self, _: str = "") -> None:
         entries = self.conversation.timeline() if self.conversation else []

@@ -55,11 +55,8 @@ class ApprovalCard(VerticalScroll):
             self.scroll_home(animate=False)
             self._label()
 
-    def on_focus(self) -> None:
-        self._label()
-
-    def on_blur(self) -> None:
-        self._label()
+    def on_mount(self) -> None:
+        self.watch(self, "has_focus", self._label)
 
     def watch_virtual_size(self) -> None:
         self.call_after_refresh(self._label)

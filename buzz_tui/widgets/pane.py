@@ -25,7 +25,7 @@ from buzz_tui.widgets.timeline.view import Timeline
 _FIRST_STEPS = """\
 **Nothing here yet.** Write below and press `enter`, or:
 
-- `ctrl+g` adds an agent, which answers when you @mention it
+- `ctrl+g` adds an agent that you can @mention
 - `ctrl+n` makes another channel
 - `f1` lists every key"""
 _NO_CHANNEL = "There is no channel that you can open. `ctrl+n` makes one."

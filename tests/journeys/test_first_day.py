@@ -109,9 +109,7 @@ async def test_with_a_teammate_on_a_shared_relay(homes, tmp_path, monkeypatch):
         await create_channel(ada, "release")
         await bo.sees("# release")
         await bo.press("ctrl+k")
-        await bo.type("rel")
-        await until(lambda: bo.app.screen.query_one("CommandList").option_count == 1)
-        await bo.press("enter")
+        await bo.say("rel")
         await bo.sees("Write to join #release")
 
         await ada.say("Ship **2.4**")

@@ -84,12 +84,14 @@ class Peer:
 
     async def expect(self, verbs, key=None):
         """Return the first frame with one of these verbs, keeping the others for later."""
-        for position in itertools.count():
+        position = 0
+        while True:
             if position == len(self._unclaimed):
                 self._unclaimed.append(await self.receive())
             frame = self._unclaimed[position]
             if frame[0] in verbs.split() and key in (None, frame[1]):
                 return self._unclaimed.pop(position)
+            position += 1
 
     async def log_in(self, address):
         return await self.submit(nip42.answer(self.challenge, address), "AUTH")

@@ -37,7 +37,7 @@ async def test_answers_once_in_the_thread_and_keeps_its_session(scout):
     await scout.ask("two", question.id)
     await until(lambda: len(scout.said(question)) == 2)
     first, second = scout.prompts
-    assert first.index("[Base]") < first.index("Watch the builds.") < first.index("[Context]")
+    assert first.index("[Base]") < first.index("Watch the builds.") < first.index("[Context]\n")
     assert "[Base]" not in second
     assert "You said: one" in second.partition("[Thread Context]")[2]
     assert [each["protocolVersion"] for each in acp_log(scout.folder, "initialize")] == [1]

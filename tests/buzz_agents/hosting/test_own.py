@@ -1,0 +1,79 @@
+import asyncio
+import os
+import signal
+import socket
+import stat
+
+import pytest
+from msgspec.structs import replace
+
+from buzz_agents.hosting.own import OwnRelay, own_keys
+from buzz_core.client.bridge import Bridge
+from buzz_core.errors import BuzzError, NotAdmitted
+from buzz_core.local.instance import Instance
+from buzz_core.protocol import channels
+from buzz_tui.context import Options, open_context
+from tests.support.programs import SCRIPTED_RUNTIME, run, unused_port
+from tests.support.relay import person
+from tests.support.waiting import until
+
+
+async def test_another_account_can_read_neither_the_port_nor_the_files(home, tmp_path):
+    async with open_context(Options(home=home, name="Ada")) as context:
+        general = await context.landing()
+        agent = await context.agents.create("Scout", "Job", SCRIPTED_RUNTIME, tmp_path, general)
+        await context.agents.start(agent)
+        async with Bridge(context.workspace.relay, person()) as bridge:
+            with pytest.raises(NotAdmitted):
+                await bridge.query(channels.records())
+        exposed = [p for p in [home, *home.rglob("*")] if stat.S_IMODE(p.stat().st_mode) & 0o077]
+        assert exposed == []
+    listed = await run("buzz", "--as-me", "channels", "list")
+    assert [row["name"] for row in listed.json] == ["general"]
+
+
+async def test_two_launchers_share_one_relay_and_an_older_one_is_replaced(home):
+    relay, instance = OwnRelay(own_keys(home).public, home), Instance(home / "workspace")
+    first, second = await asyncio.gather(*(asyncio.to_thread(relay.start) for _ in range(2)))
+    running = instance.running()
+    assert first == second == relay.start()
+    assert instance.running() == running
+    replace(running, version="0.0.1").save(instance.folder / "running.json")
+    assert relay.start() == first
+    assert instance.running().pid != running.pid
+
+
+async def test_a_window_revives_a_crashed_relay(home):
+    async with open_context(Options(home=home, name="Ada")) as context:
+        general = await context.landing()
+        os.kill(Instance(home / "workspace").running().pid, signal.SIGKILL)
+        await until(lambda: context.workspace.offline_reason)
+        await until(lambda: not context.workspace.offline_reason)
+        assert (await context.workspace.send(general, "back")).text == "back"
+
+
+async def test_a_taken_port_is_reported_and_can_be_left(home):
+    relay = OwnRelay(own_keys(home).public, home)
+    port = relay.start().port
+    assert (await run("buzz-tui", "--stop")).out == "Stopped the relay.\n"
+    relay.revive()
+    assert (await run("buzz-tui", "--stop")).out == "Nothing was running.\n"
+    with socket.create_server(("127.0.0.1", port)):
+        complaint = (await run("buzz-tui")).complaint
+        assert f"Port {port} on 127.0.0.1 is taken" in complaint and "--port" in complaint
+        moved = relay.start(unused_port())
+    assert relay.start() == moved
+
+
+def test_a_workspace_is_not_handed_to_another_key(home):
+    OwnRelay(own_keys(home).public, home).start()
+    with pytest.raises(BuzzError, match="belongs to another key"):
+        OwnRelay(person().key, home).start()
+
+
+async def test_an_agent_whose_runtime_has_gone_says_so(home, tmp_path):
+    async with open_context(Options(home=home, name="Ada")) as context:
+        agents, general = context.agents, await context.landing()
+        agent = await agents.create("Scout", "Job", ["uninstalled-acp"], tmp_path, general)
+        with pytest.raises(BuzzError, match=r"Scout did not start.*uninstalled-acp.*Install it"):
+            await agents.start(agent)

@@ -1,0 +1,27 @@
+from pathlib import Path
+
+from buzz_tui import actions
+from tests.support.programs import run, unused_port
+from tests.support.relay import person, running_relay
+
+
+async def test_each_bad_start_gives_one_line_with_a_remedy(home, tmp_path):
+    async def complaint(*arguments):
+        return (await run("buzz-tui", *arguments)).complaint
+
+    assert "Write it like ws://" in await complaint("--relay", "example")
+    down = await complaint("--relay", f"ws://127.0.0.1:{unused_port()}")
+    assert "connection refused. Check the URL" in down
+    async with running_relay(tmp_path / "closed", owner=person().key) as relay:
+        assert "Ask its owner to admit" in await complaint("--relay", relay.address.websocket)
+        assert "use ws://" in await complaint("--relay", f"wss://{relay.address.authority}")
+    (home / "identity.key").write_text("oops")
+    assert "identity.key holds no usable key" in await complaint()
+    assert (home / "identity.key").read_text() == "oops"
+
+
+def test_the_manual_lists_every_action():
+    manual = (Path(__file__).parents[2] / "docs" / "client.md").read_text("utf-8")
+    for action in actions.ACTIONS:
+        key = f"`{action.key}`" if action.key else ""
+        assert f"| {key} | `{action.usage}` | {action.summary} |" in manual

@@ -1,0 +1,149 @@
+import pytest
+
+from buzz_core.protocol import messages, profiles
+from buzz_core.protocol.channels import Changes
+from buzz_tui.context import Options
+from buzz_tui.demo import open_demo
+from tests.support.relay import running_relay
+from tests.support.waiting import until
+from tests.support.window import window, window_on
+
+
+@pytest.fixture
+def ada_on(relay, home):
+    return lambda **options: window(home, relay=relay.address.websocket, name="Ada", **options)
+
+
+async def test_other_peoples_text_stays_text(relay, ada_on):
+    nasty = "[/] [@click=app.quit]x \x1b[2J"
+    eve = await relay.peer()
+    room = await eve.create(nasty)
+    for event in (profiles.describe(nasty), Changes(topic=nasty).command(room)):
+        await eve.publish(event)
+    await eve.publish(messages.post(room, nasty))
+    async with ada_on() as ada:
+        await ada.sees("set the topic: [/] [@click=app.quit]x \ufffd[2J")
+        await ada.type("@")
+        await ada.sees("@[/] [@click")
+        await ada.press("ctrl+g")
+        await ada.sees("New agent in #[/]")
+        await ada.press("escape", "ctrl+k", "x")
+        await ada.sees("# [/] [@click")
+        assert "\x1b" not in ada.text
+
+
+async def test_a_paste_is_one_clean_draft_and_is_not_sent(ada_on):
+    async with ada_on() as ada:
+        await ada.sees("Message #general")
+        await ada.paste("one\r\ntwo\x1b\r")
+        composer = ada.app.screen.channel.composer
+        assert await until(lambda: composer.text) == "one\ntwo\ufffd\n"
+        assert "Nothing here yet" in ada.text
+
+
+async def test_text_that_cannot_be_sent_comes_back(home, tmp_path):
+    serving = running_relay(tmp_path / "relay")
+    relay = await serving.__aenter__()
+    async with window(home, relay=relay.address.websocket, name="Ada") as ada:
+        await ada.sees("Message #general")
+        await ada.say("/nonsense here")
+        await ada.sees("There is no /nonsense", "│ /nonsense here")
+        await ada.press("ctrl+u")
+        await serving.__aexit__(None, None, None)
+        await ada.sees("offline", "Offline, retrying")
+        await ada.say("precious words")
+        await ada.sees("You are offline", "│ precious words")
+
+
+async def test_each_channel_keeps_its_draft_and_counts_what_is_unread(relay, ada_on):
+    async with ada_on() as ada:
+        await ada.sees("Message #general")
+        await ada.type("for general")
+        general = ada.workspace.named("general")
+        await ada.press("ctrl+n")
+        await ada.fill("other", "", "")
+        await ada.sees("Message #other")
+        await (await relay.peer()).publish(
+            messages.post(general.id, "hi", mentions=[ada.workspace.me])
+        )
+        await ada.sees("@1")
+        await ada.press("tab", "up", "enter")
+        await ada.sees("│ for general")
+        await ada.stops_seeing("@1")
+
+
+async def test_reading_history_is_not_disturbed(relay, ada_on):
+    bo = await relay.peer()
+    room = await bo.create("general")
+    for number in range(260):
+        await bo.publish(messages.post(room, f"line {number}."))
+    async with ada_on() as ada:
+        await ada.sees("line 259.")
+        await ada.press("pageup", "pageup")
+        await ada.stops_seeing("line 259.")
+        before = [line[24:60] for line in ada.text.splitlines()]
+        news = await bo.publish(messages.post(room, "news"))
+        await until(lambda: ada.workspace.conversations[room].thread(news.id))
+        await ada.picture()
+        assert [line[24:60] for line in ada.text.splitlines()] == before
+
+        async def top_reached():
+            await ada.press("pageup")
+            return "line 0." in ada.text
+
+        await until(top_reached)
+        await ada.say("mine")
+        await ada.sees("news", "mine")
+
+
+async def test_a_canvas_conflict_keeps_the_draft(relay, ada_on):
+    async with ada_on() as ada:
+        await ada.sees("Message #general")
+        await ada.press("ctrl+o", "e")
+        await ada.type("my plan")
+        bo = await relay.workspace("Bo")
+        await bo.save_canvas(bo.named("general"), "their plan", None)
+        await ada.press("ctrl+s")
+        await ada.sees("Someone else saved", "my plan")
+        await ada.press("escape")
+        await ada.sees("their plan", "resume your draft")
+        await ada.press("e", "ctrl+s")
+        await ada.sees("my plan", "e edit")
+
+
+async def test_the_agent_form_explains_and_keeps_what_was_typed(ada_on, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    async with ada_on() as ada:
+        await ada.sees("Message #general")
+        await ada.press("ctrl+g")
+        await ada.fill("Scout", "Watch builds", "missing-acp --fast", "")
+        await ada.sees("There is no command “missing-acp”", "Watch builds")
+        assert ada.workspace.people.agents() == []
+
+
+async def test_a_mention_that_cannot_arrive_says_why(relay, ada_on):
+    await relay.workspace("Bo")
+    async with ada_on(channel="general") as ada:
+        await ada.sees("Message #general")
+        await ada.say("@Bo are you there?")
+        await ada.sees("Bo is not in this channel")
+        await ada.say("/add bo")
+        await ada.sees("Ada added Bo", "2 members")
+
+
+async def test_the_demo_answers_and_leaves_nothing_behind(home):
+    async with window_on(open_demo(Options(home=home))) as me:
+        folder, agents = me.app.context.agents.home, me.app.context.agents
+        await me.sees("Ship 2.4 on Friday", "● Scout (scripted)")
+        await me.type("@S")
+        await me.press("tab")
+        await me.say("push")
+        await me.sees("git push origin fix-ci")
+        await me.type("y")
+        await me.sees("│ y ", "^r review")
+        await me.press("ctrl+r")
+        await me.sees("y allow  n deny ")
+        await me.press("n")
+        await me.sees("Denied, so a real agent")
+        assert agents.running()
+    assert not folder.exists() and not home.exists()

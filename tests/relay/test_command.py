@@ -1,0 +1,51 @@
+import socket
+
+import pytest
+from websockets.exceptions import ConnectionClosed
+
+from buzz_core.client.bridge import Bridge
+from buzz_core.client.connection import Connection
+from buzz_core.protocol import channels
+from buzz_core.protocol.channels import Channel
+from tests.support.programs import relay_process, run
+from tests.support.relay import person
+
+
+async def test_keeps_its_key_and_what_it_acknowledged_through_a_kill(tmp_path):
+    ada, keys = person(), []
+    async with relay_process(tmp_path) as (process, address), Bridge(address, ada) as bridge:
+        await bridge.publish(Channel(channels.new_id(), "kept").create())
+        keys.append((await bridge.info()).key)
+        process.kill()
+        await process.wait()
+    async with relay_process(tmp_path) as (_, address), Bridge(address, ada) as bridge:
+        (record,) = await bridge.query(channels.records())
+        assert (Channel.parse(record).name, [record.pubkey]) == ("kept", keys)
+
+
+async def test_sigterm_closes_sockets_as_a_restart(tmp_path):
+    async with (
+        relay_process(tmp_path) as (process, address),
+        Connection.open(address, person()) as connection,
+    ):
+        process.terminate()
+        assert await process.wait() == 0
+        assert await connection.wait_closed(30)
+        with pytest.raises(ConnectionClosed, match="1012"):
+            await connection._socket.ping()
+
+
+async def test_exits_when_idle(tmp_path):
+    async with relay_process(tmp_path, "--exit-when-idle=0.1") as (process, _):
+        assert await process.wait() == 0
+
+
+async def test_says_why_it_cannot_start(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        result = await run("buzz-relay", f"--port={taken.getsockname()[1]}")
+    assert "is taken by another program" in result.complaint
+    assert "Add --owner KEY" in (await run("buzz-relay", "--host=0.0.0.0")).complaint
+    assert "64 hex digits" in (await run("buzz-relay", "--owner=ada")).complaint
+    async with relay_process(tmp_path):
+        second = await run("buzz-relay", "--port=0", f"--data-dir={tmp_path}")
+    assert "already runs" in second.complaint

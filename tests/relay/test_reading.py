@@ -1,0 +1,123 @@
+import pytest
+
+from buzz_core.nostr import Filter
+from buzz_core.protocol import channels, members, messages, presence, reactions, tags
+from buzz_core.protocol.channels import Changes, Visibility
+from buzz_core.protocol.presence import Status
+
+
+async def test_a_private_channel_is_hidden_on_every_path(relay):
+    ada, eve = await relay.peer(), await relay.peer()
+    everything, _ = await eve.subscribe({"kinds": [9, 39000, 39002, 40099]})
+    room, secret = await ada.create(), await ada.create("secret", private=True)
+    both, _ = await eve.subscribe({"kinds": [9, 20002], "#h": [room, secret]})
+    message = await ada.publish(messages.post(secret, "the password", mentions=[eve.key]))
+    await ada.publish(presence.typing(secret, None))
+
+    assert await eve.read({"#h": [secret]}) == "restricted: not a channel member"
+    bridge = await relay.bridge(eve.identity)
+    for wanted in (
+        Filter(kinds=[9]),
+        Filter(ids=[message.id]),
+        Filter(kinds=[9], authors=[ada.key]),
+        Filter(kinds=[9], search="password"),
+        Filter(tags={"p": [eve.key]}),
+        Filter(kinds=[9], tags={"h": [room, secret]}),
+        channels.records(secret),
+    ):
+        assert await eve.read(wanted) == await bridge.query(wanted) == []
+        await eve.send("COUNT", "n", wanted.to_wire())
+        assert await eve.expect("COUNT") == ["COUNT", "n", {"count": 0}]
+    assert await eve.live(both) == []
+    assert secret not in str(await eve.live(everything))
+    assert await ada.read(Filter(kinds=[9], search="password")) == [message]
+
+
+@pytest.mark.parametrize("how", ["removed", "made private"])
+async def test_losing_access_ends_a_subscription(relay, how):
+    ada, bo = await relay.peer(), await relay.peer()
+    room = await ada.create(private=how == "removed")
+    if how == "removed":
+        await ada.publish(members.add(room, bo.key))
+    subscription, _ = await bo.subscribe({"kinds": [9], "#h": [room]})
+    made_private = Changes(visibility=Visibility.PRIVATE).command(room)
+    await ada.publish(members.remove(room, bo.key) if how == "removed" else made_private)
+    await ada.publish(messages.post(room, "after"))
+    assert (await bo.expect("CLOSED", subscription))[2] == "restricted: channel access revoked"
+    assert await bo.live(subscription) == []
+
+
+async def test_membership_notices_reach_only_their_subject(relay):
+    ada, eve = await relay.peer(), await relay.peer()
+    await ada.create()
+    (notice,) = await ada.read({"kinds": [44100], "#p": [ada.key]})
+    for wanted in ({}, {"kinds": [44100]}, {"kinds": [44100], "#p": [ada.key, eve.key]}):
+        assert (
+            await eve.read(wanted) == "restricted: p-gated events require #p matching your pubkey"
+        )
+    assert await eve.read({"ids": [notice.id]}) == []
+
+
+async def test_as_upstream_only_a_channel_subscription_gets_channel_events(relay):
+    ada = await relay.peer()
+    room = await ada.create()
+    everywhere, _ = await ada.subscribe({"kinds": [7, 9]})
+    here, _ = await ada.subscribe({"kinds": [7, 9], "#h": [room]})
+    message = await ada.publish(messages.post(room, "hi"))
+    reaction = await ada.publish(reactions.react(message.id, "👍"))
+    assert await ada.live(everywhere) == []
+    assert await ada.live(here) == [message, reaction]
+    assert await ada.read(tags.channel_filter(room, [7])) == [reaction]
+
+
+async def test_search_forgives_and_follows_edits(relay):
+    ada = await relay.peer()
+    room = await ada.create()
+    message = await ada.publish(messages.post(room, "La Configuración 東京タワー straße"))
+
+    async def finds(query):
+        return await ada.read(Filter(kinds=[9], search=query)) == [message]
+
+    for query in ("configuracion", "CONFIG la", "京タ", "STRASSE", '"config*'):
+        assert await finds(query), query
+    for query in ("figura", "京東", "", "config OR nothing", "'; --"):
+        assert not await finds(query), query
+    edit = await ada.publish(messages.edit(room, message.id, "something else"))
+    assert await finds("else") and not await finds("config")
+    await ada.publish(messages.retract(edit.id))
+    assert await finds("config") and not await finds("else")
+
+
+async def test_presence_is_live_and_in_a_snapshot(relay):
+    ada, bo = await relay.peer(), await relay.peer()
+    subscription, _ = await bo.subscribe({"kinds": [20001]})
+    signal = await ada.publish(presence.announce(Status.AWAY))
+    assert await bo.live(subscription) == [signal]
+    (entry,) = await (await relay.bridge(bo.identity)).query(
+        presence.snapshot_of([ada.key, bo.key])
+    )
+    assert (entry.pubkey, entry.content, entry.tags) == (relay.key, "away", (("p", ada.key),))
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        "",
+        "{}",
+        '["REQ"]',
+        '["REQ","a"]',
+        '["REQ",5,{}]',
+        '["REQ","a",{"kinds":"9"}]',
+        '["REQ","a",{"since":100000000000000000000000}]',
+        '["REQ","a",{"#t":["\\ud800"]}]',
+        '["REQ","a"' + ",{}" * 11 + "]",
+        '["EVENT",{"id":"x"}]',
+        '["SHOUT","a"]',
+        pytest.param("[" * 100_000, id="deep"),
+    ],
+)
+async def test_a_malformed_frame_gets_a_reason_and_the_socket_lives(relay, frame):
+    ada = await relay.peer()
+    await ada.socket.send(frame)
+    assert (await ada.expect("NOTICE"))[1].startswith("invalid message: ")
+    assert await ada.read({"kinds": [0]}) == []
