@@ -5,7 +5,7 @@ from textual.app import App
 from buzz_core.errors import BuzzError
 from buzz_tui import theme
 from buzz_tui.context import Context
-from buzz_tui.screens.room import RoomScreen
+from buzz_tui.screens.room.screen import RoomScreen
 from buzz_tui.screens.welcome import WelcomeScreen
 
 _SAVE_SECONDS = 1

@@ -21,7 +21,7 @@ async def add(workspace: Workspace, conversation: Conversation, who: str) -> Non
 async def start(context: Context, name: str) -> str:
     agent = _agent_called(context, name)
     await context.agents.start(agent)
-    return f"{agent.name} is running."
+    return f"{agent.name} is ready. Mention it with @{agent.name}."
 
 
 async def stop(context: Context, name: str) -> str:

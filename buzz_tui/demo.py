@@ -33,7 +33,7 @@ The lock file is stale: `httpx` moved on, and it did not.
 -httpx==0.27.0
 +httpx==0.28.1
 ```
-Shall I push the fix?"""
+Mention me with *push* to see how you approve a fix."""
 
 _CHECKLIST = """\
 The checks for **2.4**, also kept in the canvas:
@@ -102,8 +102,10 @@ async def _converse(context: Context, scout: Agent, release: str, security: str)
         question = await workspace.publish(
             messages.post(release, f"@{scout.name} why did CI fail?")
         )
-        await as_scout.publish(messages.post(release, _DIAGNOSIS, thread=Thread.under(question.id)))
         checklist = await as_scout.publish(messages.post(release, _CHECKLIST))
         await workspace.publish(reactions.react(checklist.event_id, "👍"))
-        await workspace.publish(messages.post(release, "Good. We tag once that fix is in."))
+        await workspace.publish(
+            messages.post(release, "We tag once that fix is in. `ctrl+t` shows it.")
+        )
         await as_scout.publish(messages.post(security, _REVIEW))
+        await as_scout.publish(messages.post(release, _DIAGNOSIS, thread=Thread.under(question.id)))

@@ -82,8 +82,14 @@ def is_compact() -> bool:
 
 
 def limit_option(default: int, most: int) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    limit = click.IntRange(1, most, clamp=True)
-    return click.option("--limit", type=limit, default=default, show_default=True)
+    """As upstream, a limit above the most is lowered and not refused."""
+    return click.option(
+        "--limit",
+        type=click.IntRange(1),
+        default=default,
+        callback=lambda _context, _option, limit: min(limit, most),
+        help=f"Default {default}, at most {most}.",
+    )
 
 
 def text_or_stdin(value: str) -> str:

@@ -82,6 +82,9 @@ async def create(
     lookup: Lookup, name: str, type_: str, visibility: str, description: str
 ) -> object:
     """Create a channel, with you as its owner."""
+    visible = map(Channel.parse, await lookup.bridge.query_all(channels.records()))
+    if any(not other.archived for other in channels.named(name, visible)):
+        raise channels.name_taken(name)
     channel = Channel(channels.new_id(), name, type_, Visibility(visibility), description)
     return call.receipt_with(await lookup.bridge.publish(channel.create()), channel_id=channel.id)
 

@@ -63,6 +63,10 @@ def main() -> None:
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
         sys.exit(1)
+    except click.NoSuchOption as error:
+        is_global = any(error.option_name in option.opts for option in buzz.params)
+        remedy = "Put it right after `buzz`." if is_global else "See --help."
+        _fail("user_error", f"{error.format_message()} {remedy}", 1)
     except click.ClickException as error:
         _fail("user_error", f"{error.format_message()} See --help.", 1)
     except click.Abort:

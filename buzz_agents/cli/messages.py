@@ -111,8 +111,7 @@ async def get(
 ) -> object:
     """List a channel's newest messages, oldest first."""
     wanted = tags.channel_filter(await lookup.channel_id(channel), _kinds(kinds), limit)
-    events = await lookup.bridge.query(replace(wanted, since=since, until=before))
-    return call.event_rows(sorted(events, key=tags.order_of))
+    return call.event_rows(await lookup.newest(replace(wanted, since=since, until=before)))
 
 
 @group.command()

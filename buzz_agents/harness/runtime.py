@@ -26,7 +26,8 @@ log = logging.getLogger(__name__)
 _ACP_VERSION = 1
 _REQUEST_SECONDS = 60
 _CANCEL_SECONDS = 3
-_AUTH_REQUIRED = -32000
+_AUTH_REQUIRED, _NO_SUCH_METHOD = -32000, -32601
+_SEE_DEFINITION = "My owner can change it in my agent.json, and start me again."
 # Modes in which Claude Code, goose and Codex ask before they act.
 _ASKING_MODES = ("default", "approve", "read-only")
 
@@ -212,6 +213,8 @@ class Runtime:
 def _reported(error: acp.RequestError) -> str:
     if error.code == _AUTH_REQUIRED:
         return "my runtime is not signed in. Sign in to it, or set its API key and restart me."
+    if error.code == _NO_SUCH_METHOD:
+        return f"my command is not an ACP runtime. {_SEE_DEFINITION}"
     details = error.data.values() if isinstance(error.data, dict) else [error.data]
     words = ": ".join(dict.fromkeys([str(error), *(d for d in details if isinstance(d, str))]))
     return f"my runtime reported “{one_line(words, 400)}”."

@@ -1,6 +1,7 @@
 """The agents that this machine runs: creating, starting and stopping them."""
 
 import asyncio
+import os
 import shutil
 from collections.abc import Sequence
 from contextlib import suppress
@@ -57,12 +58,19 @@ class AgentHost:
     def running(self) -> list[Agent]:
         return [agent for agent in self.all() if self._instance(agent.key).is_running()]
 
+    def check_name(self, name: str) -> str:
+        name, me = profiles.clean_name(name), self.workspace.people[self.workspace.me]
+        if name.casefold() in map(str.casefold, [me.name, *(each.name for each in self.all())]):
+            raise InvalidInput(f"The name {name} is taken. Choose another.")
+        return name
+
     async def create(
         self, name: str, job: str, command: Sequence[str], folder: Path, channel: Conversation
     ) -> Agent:
         """Give a new agent its key, attestation, profile and membership. It is not yet started."""
-        name = profiles.clean_name(name)
-        self._check(name, job, folder)
+        name = self.check_name(name)
+        check_job(job)
+        check_folder(folder)
         keys = Keys.generate()
         attestation = Attestation.issue(self.workspace.identity.keys, keys.public)
         agent = Agent(
@@ -111,15 +119,6 @@ class AgentHost:
     def _instance(self, key: str) -> Instance:
         return Instance(files.agent_folder(key, self.home))
 
-    def _check(self, name: str, job: str, folder: Path) -> None:
-        me = self.workspace.people[self.workspace.me]
-        if name.casefold() in map(str.casefold, [me.name, *(each.name for each in self.all())]):
-            raise InvalidInput(f"The name {name} is taken. Choose another.")
-        if not check_size(job, "job").strip():
-            raise InvalidInput("Describe the agent's job in a sentence or two.")
-        if not folder.is_dir():
-            raise InvalidInput(f"There is no folder {one_line(str(folder))}. Fix the path.")
-
     async def _enrol(self, agent: Agent, channel: Conversation) -> None:
         # Membership first: it is the step that a relay may refuse, and it leaves nothing behind.
         await self.workspace.add_member(channel, agent.key, Role.BOT)
@@ -144,6 +143,16 @@ class AgentHost:
         with launcher.launch_lock(instance):
             files.write_private(job_file, agent.job.encode())
             launcher.start(instance, "buzz_agents.harness", arguments, variables)
+
+
+def check_job(job: str) -> None:
+    if not check_size(job, "job").strip():
+        raise InvalidInput("Describe the agent's job in a sentence or two.")
+
+
+def check_folder(folder: Path) -> None:
+    if not os.path.isdir(folder):  # noqa: PTH112 - `Path.is_dir` raises for a name that is too long
+        raise InvalidInput(f"There is no folder {one_line(str(folder))}. Fix the path.")
 
 
 def stop_all_agents(home: Path) -> int:

@@ -62,8 +62,9 @@ class OwnRelay:
 
     def revive(self) -> None:
         """Start it again after a crash or a long sleep, but not after `buzz-tui --stop`."""
-        if not self._instance.is_kept_stopped():
-            self.start()
+        if self._instance.is_kept_stopped():
+            raise BuzzError("Your workspace was stopped. Quit, and run buzz-tui to start it again.")
+        self.start()
 
     def _arguments(self, port: int) -> list[str]:
         return [

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from buzz_core.client.bridge import Bridge, Receipt
 from buzz_core.errors import InvalidInput, NotFound
-from buzz_core.nostr import Event, to_npub
+from buzz_core.nostr import Event, Filter, to_npub
 from buzz_core.nostr.keys import is_hex_id
 from buzz_core.protocol import canvas, channels, members, mentions, messages, profiles, tags
 from buzz_core.protocol.canvas import Canvas
@@ -34,6 +34,7 @@ class Lookup:
             return name_or_id.strip().lower()
         records = await self.bridge.query_all(channels.records())
         found = channels.named(name_or_id, map(Channel.parse, records))
+        found = [channel for channel in found if not channel.archived] or found
         if not found:
             raise channels.not_found(name_or_id)
         if len(found) > 1:
@@ -54,11 +55,19 @@ class Lookup:
         revisions = await self.bridge.query(canvas.newest(channel))
         return Canvas.parse(revisions[0]) if revisions else None
 
+    async def newest(self, wanted: Filter) -> list[Event]:
+        """Return the last `limit` events in the order they were written."""
+        events = await self.bridge.query(wanted)
+        if events and len(events) == wanted.limit:
+            # A relay cuts by id within a second, which would leave holes at the oldest end.
+            edge = events[-1].created_at
+            events += await self.bridge.query_all(replace(wanted, since=edge, until=edge))
+        return sorted(set(events), key=tags.order_of)[-(wanted.limit or len(events)) :]
+
     async def thread(self, channel: str, root: str, limit: int) -> list[Event]:
         """Return a thread's root and its newest replies, oldest first."""
         replies = replace(messages.replies_to(channel, root), limit=limit)
-        events = await self.bridge.query(messages.by_id(root), replies)
-        return sorted(events, key=lambda event: (event.id != root, tags.order_of(event)))
+        return [*await self.bridge.query(messages.by_id(root)), *await self.newest(replies)]
 
     async def thread_answering(self, parent: str | None) -> Thread | None:
         return Thread.answering(await self.event(parent)) if parent else None

@@ -65,7 +65,7 @@ class Sync:
                     await revive()
                 await self._stay_connected(ready)
                 delays = _delays()
-                self._model.set_offline("The connection to the relay was lost.")
+                self._model.set_offline("The connection was lost; reconnecting.")
             except BuzzError as error:
                 if not ready.is_set():
                     raise

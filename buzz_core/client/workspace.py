@@ -73,7 +73,7 @@ class Workspace(Model):
 
     async def create_channel(self, name: str, about: str = "", *, private: bool) -> Conversation:
         if self.named(name):
-            raise InvalidInput(f"#{channels.clean_name(name)} exists already. Choose another name.")
+            raise channels.name_taken(name)
         visibility = Visibility.PRIVATE if private else Visibility.OPEN
         channel = Channel(channels.new_id(), name, visibility=visibility, about=about.strip())
         return await self._command(channel.id, channel.create())
@@ -118,8 +118,8 @@ class Workspace(Model):
         if command := OwnerCommand.parse(text, [member for member in roster if member.owner]):
             text, mentioned = str(command), mentioned or self._commanded(conversation, command)
         thread = Thread.under(thread_root) if thread_root else None
-        message = messages.post(conversation.id, text, thread=thread, mentions=mentioned)
         await self.join(conversation)
+        message = messages.post(conversation.id, text, thread=thread, mentions=mentioned)
         event = await self.publish(message)
         self.take_live(conversation, event)
         return Message.parse(event)

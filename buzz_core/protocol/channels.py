@@ -156,6 +156,10 @@ def named(name: str, channels: Iterable[Channel]) -> list[Channel]:
     return [channel for channel in channels if channel.label.casefold() == wanted]
 
 
+def name_taken(name: str) -> InvalidInput:
+    return InvalidInput(f"#{clean_name(name)} exists already. Choose another name.")
+
+
 def not_found(name: str) -> NotFound:
     return NotFound(f"There is no channel “{one_line(name, 80)}” that you can see.")
 

@@ -10,7 +10,7 @@ from textual.content import Content
 from textual.widgets import Static
 
 from buzz_agents.hosting import runtimes
-from buzz_agents.hosting.agents import Agent, AgentHost
+from buzz_agents.hosting.agents import Agent, AgentHost, check_folder, check_job
 from buzz_core.client.conversation import Conversation
 from buzz_tui.screens.form import Form, field, text_input
 from buzz_tui.widgets.choice import Choice
@@ -19,8 +19,11 @@ _TYPED = "A command"
 
 
 class AgentForm(Form[Agent]):
+    ENTER_VISITS_EVERY_FIELD = True
+
     def __init__(self, host: AgentHost, conversation: Conversation, name: str = "") -> None:
-        super().__init__(f"New agent in #{conversation.channel.label}", "Create and start")
+        title = f"New agent in #{conversation.channel.label}"
+        super().__init__(title, "Create and start", "enter next  ^s create  esc cancel")
         self._host = host
         self._conversation = conversation
         self._installed = runtimes.installed()
@@ -43,14 +46,18 @@ class AgentForm(Form[Agent]):
         self._show_command()
 
     async def submit(self) -> Agent:
-        command = self._installed.get(self._runtime.value)
-        return await self._host.create(
-            self._name_input.value,
-            self._job.value,
-            command or runtimes.parse_command(self._command.value),
-            Path(os.path.expanduser(self._folder.value.strip())),  # noqa: PTH111 - never raises
-            self._conversation,
-        )
+        name, job = self._name_input.value, self._job.value
+        folder = Path(os.path.expanduser(self._folder.value.strip()))  # noqa: PTH111 - never raises
+        with self.checking(self._name_input):
+            self._host.check_name(name)
+        with self.checking(self._job):
+            check_job(job)
+        with self.checking(self._command):
+            found = self._installed.get(self._runtime.value)
+            command = found or runtimes.parse_command(self._command.value)
+        with self.checking(self._folder):
+            check_folder(folder)
+        return await self._host.create(name, job, command, folder, self._conversation)
 
     @on(Choice.Changed)
     def _show_command(self) -> None:

@@ -7,7 +7,6 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import VerticalScroll
 from textual.content import Content
-from textual.screen import Screen
 from textual.widgets import Static
 
 from buzz_core.client import notices
@@ -17,6 +16,7 @@ from buzz_core.text import printable
 from buzz_tui import clock
 from buzz_tui.context import Context
 from buzz_tui.memory import Draft
+from buzz_tui.screens.overlay import Overlay
 from buzz_tui.widgets.composer import SafeTextArea
 from buzz_tui.widgets.header import Header
 from buzz_tui.widgets.key_bar import KeyBar
@@ -26,7 +26,7 @@ _EMPTY = "This channel has no canvas yet. Press `e` to write one: a plan, notes,
 _CONFLICT = "Your draft is kept. esc shows their version; saving again replaces it."
 
 
-class CanvasScreen(Screen[None]):
+class CanvasScreen(Overlay[None]):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("e,enter", "edit"),
         Binding("ctrl+s", "save"),
@@ -75,7 +75,7 @@ class CanvasScreen(Screen[None]):
             self._keep_draft()
             self._set_editing(False)
         else:
-            self.dismiss()
+            self.leave()
 
     async def action_save(self) -> None:
         if not self._editor.display:

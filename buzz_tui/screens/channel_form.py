@@ -10,7 +10,7 @@ from buzz_tui.widgets.choice import Choice
 
 class ChannelForm(Form[Conversation]):
     def __init__(self, workspace: Workspace, name: str = "") -> None:
-        super().__init__("New channel", "Create")
+        super().__init__("New channel", "Create", "enter create  tab next  esc cancel")
         self._workspace = workspace
         self._name_input = text_input("e.g. release", name)
         self._about = text_input("What it is for (optional)")

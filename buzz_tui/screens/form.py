@@ -1,5 +1,7 @@
 """What every form shares: a titled box, one line for what is wrong, and enter to submit."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import ClassVar, TypeVar
 
 from textual import on
@@ -7,24 +9,25 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, VerticalScroll
 from textual.content import Content
-from textual.screen import ModalScreen
 from textual.widget import Widget
 from textual.widgets import Button, Input, Label, Static
 
 from buzz_core.errors import BuzzError
+from buzz_tui.screens.overlay import Overlay
 from buzz_tui.widgets.choice import Choice
 
 Result = TypeVar("Result")
 
 
-class Form(ModalScreen[Result | None]):
+class Form(Overlay[Result]):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape", "cancel"),
         Binding("ctrl+s", "submit"),
     ]
     AUTO_FOCUS = "Input"
+    ENTER_VISITS_EVERY_FIELD = False
 
-    def __init__(self, title: str, verb: str, keys: str = "tab next  esc cancel") -> None:
+    def __init__(self, title: str, verb: str, keys: str) -> None:
         super().__init__()
         self._title, self._keys = title, keys
         self._problem = Static(classes="problem")
@@ -46,9 +49,18 @@ class Form(ModalScreen[Result | None]):
             yield self._problem
             yield Horizontal(self._button, classes="buttons")
 
+    @contextmanager
+    def checking(self, widget: Widget) -> Iterator[None]:
+        """Move to this field if the block finds fault with it."""
+        try:
+            yield
+        except BuzzError:
+            widget.focus()
+            raise
+
     def action_cancel(self) -> None:
         if not self._busy:
-            self.dismiss(None)
+            self.leave()
 
     @on(Button.Pressed)
     def action_submit(self) -> None:
@@ -59,16 +71,16 @@ class Form(ModalScreen[Result | None]):
     @on(Input.Submitted)
     @on(Choice.Confirmed)
     def _advance(self) -> None:
-        """Enter moves to the next field, and submits from the last."""
-        if self.focus_chain[-2] is self.focused:
-            self.action_submit()
-        else:
+        is_first_pass = self.ENTER_VISITS_EVERY_FIELD and not self._problem.display
+        if is_first_pass and self.focused is not self.focus_chain[-2]:
             self.focus_next()
+        else:
+            self.action_submit()
 
     async def _submit(self) -> None:
         label, self._button.label = self._button.label, "Working…"
         try:
-            self.dismiss(await self.submit())
+            self.leave(await self.submit())
         except BuzzError as error:
             self._problem.update(Content(str(error)))
             self._problem.display = True

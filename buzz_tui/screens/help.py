@@ -7,14 +7,14 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import VerticalScroll
 from textual.content import Content
-from textual.screen import ModalScreen
 from textual.widgets import Static
 
 from buzz_tui import actions
+from buzz_tui.screens.overlay import Overlay
 
 
-class HelpScreen(ModalScreen[None]):
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,f1,q", "dismiss")]
+class HelpScreen(Overlay[None]):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,f1,q", "leave")]
 
     def __init__(self, npub: str) -> None:
         super().__init__()

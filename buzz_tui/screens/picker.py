@@ -10,10 +10,10 @@ from textual.binding import Binding, BindingType
 from textual.containers import Vertical
 from textual.content import Content
 from textual.fuzzy import FuzzySearch
-from textual.screen import ModalScreen
 from textual.widgets import Input, OptionList
 
 from buzz_tui.screens.form import text_input
+from buzz_tui.screens.overlay import Overlay
 
 
 @dataclass(frozen=True)
@@ -23,9 +23,9 @@ class Item:
     note: str = ""
 
 
-class Picker(ModalScreen[None]):
+class Picker(Overlay[None]):
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("escape", "dismiss"),
+        Binding("escape", "leave"),
         Binding("up", "move(-1)"),
         Binding("down", "move(1)"),
     ]
@@ -70,6 +70,5 @@ class Picker(ModalScreen[None]):
     @on(Input.Submitted)
     @on(OptionList.OptionSelected)
     def _pick(self) -> None:
-        if self._shown and self._list.highlighted is not None:
-            self.dismiss()
+        if self._shown and self._list.highlighted is not None and self.leave():
             self._shown[self._list.highlighted].pick()

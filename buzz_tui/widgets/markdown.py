@@ -1,5 +1,6 @@
 """Markdown as lines of styled text. A line break that someone typed stays a line break."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -24,6 +25,7 @@ _NARROWEST = 8
 _PARSER = MarkdownIt("commonmark", {"html": False, "maxNesting": _MAX_NESTING}).enable(
     ["table", "strikethrough"]
 )
+_COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")  # Pasted build logs are full of them.
 _CONSOLE = Console(color_system="truecolor", legacy_windows=False)
 _EMPHASIS = {"strong": Style(bold=True), "em": Style(italic=True), "s": Style(strike=True)}
 
@@ -35,7 +37,7 @@ class Markdown:
     """Whose names are highlighted after an @."""
 
     def lines(self, width: int) -> list[Text]:
-        source = printable(self.source)
+        source = printable(_COLOUR_CODE.sub("", self.source))
         tokens = _PARSER.parse(source)
         # The parser drops what is nested deeper than its limit; plain text loses nothing.
         inline = (child for token in tokens for child in token.children or ())
@@ -44,8 +46,9 @@ class Markdown:
         return _Layout(self.members, width).blocks(SyntaxTreeNode(tokens).children)
 
     def summary(self) -> str:
-        """Return the words alone, on one line."""
-        return " ".join(" ".join(line.plain for line in self.lines(200)[:3]).split())
+        """Return the first line, as plain words."""
+        lines = (" ".join(line.plain.split()) for line in self.lines(200))
+        return next(filter(None, lines), "")
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         yield from self.lines(options.max_width)
@@ -160,6 +163,8 @@ def _spans(node: SyntaxTreeNode, style: Style) -> Iterator[tuple[str, Style]]:
         yield "\n", style
     elif node.type in ("text", "code_inline"):
         yield node.content, style + (colors.code if node.type == "code_inline" else None)
+    elif _is_technical(node):
+        yield f"{node.markup}{node.children[0].content}{node.markup}", style
     else:
         url = node.attrs.get("href") or node.attrs.get("src")
         style += colors.link + Style(underline=True) if url else _EMPHASIS.get(node.type)
@@ -167,6 +172,16 @@ def _spans(node: SyntaxTreeNode, style: Style) -> Iterator[tuple[str, Style]]:
             yield from _spans(child, style)
         if url and node.markup != "autolink":  # The real address is always on show.
             yield f" ({url})", colors.quiet
+
+
+def _is_technical(node: SyntaxTreeNode) -> bool:
+    """Whether emphasis is likelier `__init__` or `2*3*4`, whose marks must stay."""
+    if node.type not in ("em", "strong") or [child.type for child in node.children] != ["text"]:
+        return False
+    if node.markup == "__":
+        return node.children[0].content.isidentifier()
+    before = node.previous_sibling.content[-1:] if node.previous_sibling else ""
+    return before.isascii() and before.isalnum()
 
 
 def _is_spaced(previous: SyntaxTreeNode, node: SyntaxTreeNode) -> bool:

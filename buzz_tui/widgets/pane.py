@@ -23,7 +23,7 @@ from buzz_tui.widgets.timeline import rows
 from buzz_tui.widgets.timeline.view import Timeline
 
 _FIRST_STEPS = """\
-**Nothing here yet.** Write below and press `enter`, or:
+**No messages yet.** Write below and press `enter`, or:
 
 - `ctrl+g` adds an agent that you can @mention
 - `ctrl+n` makes another channel
@@ -78,9 +78,18 @@ class Pane(Vertical):
         """Return text that was not sent to where it was written, ahead of anything newer."""
         if place is None or place == self.place:
             self.composer.set_draft("\n".join(filter(None, [text, self.composer.text])))
+            self._keep_draft()  # At once: the app may be closing.
         else:
             newer = self._memory.draft(place.draft_key).text
             self._memory.keep_draft(place.draft_key, Draft("\n".join(filter(None, [text, newer]))))
+
+    def begin_command(self, start: str) -> None:
+        """Start a slash command, unless that would run a draft as part of it."""
+        if self.composer.text:
+            self.notify(f"Send or clear your draft, then type {start}", markup=False)
+        else:
+            self.composer.set_draft(start)
+        self.composer.focus()
 
     def redraw(self) -> None:
         if self.place is None:
@@ -98,7 +107,7 @@ class Pane(Vertical):
             self._show_channel(conversation)
         offline = self._workspace.offline_reason
         activity = rows.activity(self._workspace, conversation.typists(root))
-        self._status.update(Content(f"Offline, retrying. {offline}" if offline else activity))
+        self._status.update(Content(f"Offline. {offline}" if offline else activity))
         self._status.set_class(bool(offline), "-offline")
 
     def _show_channel(self, conversation: Conversation) -> None:

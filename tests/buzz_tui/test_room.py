@@ -1,4 +1,5 @@
 import pytest
+from textual import events
 
 from buzz_core.protocol import messages, profiles
 from buzz_core.protocol.channels import Changes
@@ -38,7 +39,7 @@ async def test_a_paste_is_one_clean_draft_and_is_not_sent(ada_on):
         await ada.paste("one\r\ntwo\x1b\r")
         composer = ada.app.screen.channel.composer
         assert await until(lambda: composer.text) == "one\ntwo\ufffd\n"
-        assert "Nothing here yet" in ada.text
+        assert "No messages yet" in ada.text
 
 
 async def test_text_that_cannot_be_sent_comes_back(home, tmp_path):
@@ -50,7 +51,7 @@ async def test_text_that_cannot_be_sent_comes_back(home, tmp_path):
         await ada.sees("There is no /nonsense", "│ /nonsense here")
         await ada.press("ctrl+u")
         await serving.__aexit__(None, None, None)
-        await ada.sees("offline", "Offline, retrying")
+        await ada.sees("offline", "Offline.")
         await ada.say("precious words")
         await ada.sees("You are offline", "│ precious words")
 
@@ -61,7 +62,7 @@ async def test_each_channel_keeps_its_draft_and_counts_what_is_unread(relay, ada
         await ada.type("for general")
         general = ada.workspace.named("general")
         await ada.press("ctrl+n")
-        await ada.fill("other", "", "")
+        await ada.say("other")
         await ada.sees("Message #other")
         await (await relay.peer()).publish(
             messages.post(general.id, "hi", mentions=[ada.workspace.me])
@@ -119,6 +120,23 @@ async def test_the_agent_form_explains_and_keeps_what_was_typed(ada_on, tmp_path
         await ada.fill("Scout", "Watch builds", "missing-acp --fast", "")
         await ada.sees("There is no command “missing-acp”", "Watch builds")
         assert ada.workspace.people.agents() == []
+        assert ada.app.focused.value == "missing-acp --fast"
+
+
+@pytest.mark.parametrize(
+    ("opens", "closes"),
+    [("ctrl+k", "enter"), *((key, "escape") for key in ("ctrl+p", "f1", "ctrl+n", "ctrl+o"))],
+)
+async def test_a_doubled_key_closes_an_overlay_and_not_the_room(ada_on, opens, closes):
+    async with ada_on() as ada:
+        await ada.sees("Message #general")
+        room = ada.app.screen
+        await ada.press(opens)
+        for _ in range(2):
+            ada.app.post_message(events.Key(closes, None))
+        await until(lambda: ada.app.screen is room)
+        await ada.say("still here")
+        await ada.stops_seeing("No messages yet")
 
 
 async def test_a_mention_that_cannot_arrive_says_why(relay, ada_on):
@@ -127,7 +145,9 @@ async def test_a_mention_that_cannot_arrive_says_why(relay, ada_on):
         await ada.sees("Message #general")
         await ada.say("@Bo are you there?")
         await ada.sees("Bo is not in this channel")
-        await ada.say("/add bo")
+        await ada.say("/add b")
+        await ada.sees("Nobody here is called b", "│ /add b")
+        await ada.say("o")
         await ada.sees("Ada added Bo", "2 members")
 
 

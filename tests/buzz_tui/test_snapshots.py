@@ -39,7 +39,7 @@ async def test_first_run(home, tmp_path, size, looks_right):
     async with window(home, size) as me:
         await looks_right(me, "welcome", "Welcome")
         await me.say("Ada")
-        await looks_right(me, "empty-channel", "Nothing here yet")
+        await looks_right(me, "empty-channel", "No messages yet")
         await me.press("ctrl+n")
         await looks_right(me, "channel-form", "Access")
         await me.press("escape", "ctrl+g")

@@ -14,7 +14,7 @@ from tests.support.window import window
 async def create_channel(me, name):
     await me.press("ctrl+n")
     await me.sees("New channel", "Access")
-    await me.fill(name, "", "")
+    await me.say(name)
     await me.sees(f"Message #{name}")
 
 
@@ -40,7 +40,7 @@ async def test_on_my_own_workspace(home, tmp_path, monkeypatch):
     async with window(home, size=(80, 24)) as me:
         await me.sees("What should others call you?")
         await me.say("Ada")
-        await me.sees("Message #general", "Nothing here yet")
+        await me.sees("Message #general", "No messages yet")
         assert stat.S_IMODE((home / "identity.key").stat().st_mode) == 0o600
 
         await create_channel(me, "release")

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from buzz_core.nostr import Filter
-from buzz_core.protocol import members, profiles
+from buzz_core.protocol import members, messages, profiles
 from tests.support.programs import run, unused_port, variables_for
 from tests.support.relay import agent_of, person
 
@@ -52,6 +52,14 @@ async def test_messages(relay, ada, buzz):
     assert [(row["id"], *row) for row in rows] == [
         (id_, "id", "content", "created_at") for id_ in (root, reply)
     ]
+
+
+async def test_a_limit_cuts_cleanly_within_one_second(ada, buzz):
+    room = await ada.create("room")
+    for number in range(40):
+        await ada.publish(messages.post(room, str(number)))
+    rows = (await buzz("messages get --channel room --limit 7")).json
+    assert [int(row["content"]) for row in rows] == list(range(33, 40))
 
 
 async def test_forum_votes_and_diffs(ada, buzz):
@@ -101,6 +109,7 @@ async def test_errors_are_json_with_upstreams_exit_codes(ada, buzz):
     send = "messages send --channel room --content"
     for result, category, code in [
         (await buzz("messages send"), "user_error", 1),
+        (await buzz("channels create --name ROOM"), "user_error", 1),
         (await buzz(f"{send} -", b"\xff"), "user_error", 1),
         (await buzz(f"{send} -", b"x" * 70_000), "user_error", 1),
         (await buzz(f"{send} hi --mention {person().key}"), "user_error", 1),

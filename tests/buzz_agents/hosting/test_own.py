@@ -56,7 +56,8 @@ async def test_a_taken_port_is_reported_and_can_be_left(home):
     relay = OwnRelay(own_keys(home).public, home)
     port = relay.start().port
     assert (await run("buzz-tui", "--stop")).out == "Stopped the relay.\n"
-    relay.revive()
+    with pytest.raises(BuzzError, match="was stopped"):
+        relay.revive()
     assert (await run("buzz-tui", "--stop")).out == "Nothing was running.\n"
     with socket.create_server(("127.0.0.1", port)):
         complaint = (await run("buzz-tui")).complaint

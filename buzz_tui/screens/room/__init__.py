@@ -1,0 +1,1 @@
+"""The main screen. `view` shows the workspace, and `screen` adds what the user can do."""

@@ -1,0 +1,149 @@
+"""Sidebar, channel and thread, kept in step with the workspace."""
+
+from collections.abc import Awaitable
+
+from textual import on
+from textual.app import ComposeResult
+from textual.containers import Horizontal
+from textual.notifications import SeverityLevel
+from textual.screen import Screen
+
+from buzz_core.client import notices
+from buzz_core.client.conversation import Conversation
+from buzz_core.errors import BuzzError
+from buzz_tui.actions import hint
+from buzz_tui.context import Context
+from buzz_tui.widgets.approval_card import ApprovalCard
+from buzz_tui.widgets.key_bar import KeyBar
+from buzz_tui.widgets.pane import Pane, Place
+from buzz_tui.widgets.sidebar import Sidebar
+from buzz_tui.widgets.timeline.view import Timeline
+
+_CHANGES_LOOKS = notices.PeopleChanged | notices.ChannelsChanged | notices.ApprovalsChanged
+
+
+class RoomView(Screen[None]):
+    HORIZONTAL_BREAKPOINTS = [(0, "-tiny"), (64, "-narrow"), (110, "-wide")]  # noqa: RUF012
+    AUTO_FOCUS = "#channel Composer"
+
+    def __init__(self, context: Context) -> None:
+        super().__init__()
+        self.context = context
+        self.workspace = context.workspace
+        self.sidebar = Sidebar(self.workspace, context.title)
+        self.channel = Pane(context, in_thread=False)
+        self.thread = Pane(context, in_thread=True)
+        self._keys = KeyBar()
+        self._redraw_due = False
+
+    @property
+    def conversation(self) -> Conversation | None:
+        return self.channel.place.conversation if self.channel.place else None
+
+    @property
+    def front(self) -> Pane:
+        return self.thread if self.thread.place else self.channel
+
+    def compose(self) -> ComposeResult:
+        yield Horizontal(self.sidebar, self.channel, self.thread)
+        yield self._keys
+
+    def watch_workspace(self) -> None:
+        self._stop_listening = self.workspace.listen(self._hear)
+
+    def on_unmount(self) -> None:
+        self._stop_listening()
+
+    def on_screen_suspend(self) -> None:
+        self.app.clear_notifications()
+
+    def open(self, conversation: Conversation | None) -> None:
+        self.show_thread(None)
+        self.channel.open(Place(conversation) if conversation else None)
+        if conversation:
+            self.context.memory.last_channel = conversation.id
+            self.attempt(self.workspace.load(conversation))
+
+    def show_thread(self, root: str | None) -> None:
+        self.thread.open(Place(self.conversation, root) if self.conversation and root else None)
+        self.set_class(root is not None, "-thread")
+        self.set_focus(self.front.composer)
+        self._redraw_soon()
+
+    def tell(self, text: str, severity: SeverityLevel = "information") -> None:
+        """Show one line of news, in place of the last."""
+        self.app.clear_notifications()
+        self.notify(text, severity=severity, markup=False, timeout=10)
+
+    def attempt(self, work: Awaitable[str | None]) -> None:
+        """Run work in the background, and tell the news that it returns or its failure."""
+        self.run_worker(self.report(work))
+
+    async def report(self, work: Awaitable[str | None]) -> None:
+        try:
+            if news := await work:
+                self.tell(news)
+        except BuzzError as error:
+            self.tell(str(error), "error")
+
+    def action_back(self) -> None:
+        self.app.clear_notifications()
+        if self.focused in (self.thread.composer, self.channel.composer):
+            self.show_thread(None)
+        else:
+            self.front.composer.focus()
+
+    def on_descendant_focus(self) -> None:
+        if isinstance(self.focused, ApprovalCard):
+            hints = [("y", "allow"), ("n", "deny"), ("↑↓", "scroll"), ("esc", "later")]
+        elif isinstance(self.focused, Timeline):
+            hints = [("↑↓", "select"), ("enter", "reply in thread"), ("esc", "write")]
+        elif isinstance(self.focused, Sidebar):
+            hints = [("↑↓", "move"), ("enter", "open"), ("esc", "write")]
+        else:
+            hints = [*map(hint, ("jump", "thread", "canvas", "commands")), ("^j", "new line")]
+        self._keys.show(*hints, hint("help"), hint("quit"))
+
+    @on(Sidebar.ChannelChosen)
+    def _channel_chosen(self, event: Sidebar.ChannelChosen) -> None:
+        self.open(event.conversation)
+
+    @on(Timeline.Chosen)
+    def _post_chosen(self, event: Timeline.Chosen) -> None:
+        self.show_thread(event.post.message.root)
+
+    @on(Timeline.ReachedTop)
+    def _load_older(self) -> None:
+        if self.conversation and not self.conversation.complete:
+            self.attempt(self.workspace.load_older(self.conversation))
+
+    def _hear(self, notice: notices.Notice) -> None:
+        if isinstance(notice, _CHANGES_LOOKS):
+            self.channel.timeline.forget_looks()
+            self.thread.timeline.forget_looks()
+        came_online = isinstance(notice, notices.LinkChanged) and not self.workspace.offline_reason
+        if came_online and self.conversation:
+            self.attempt(self.workspace.load(self.conversation))
+        self._redraw_soon()
+
+    def _redraw_soon(self) -> None:
+        if not self._redraw_due:
+            self._redraw_due = True
+            self.call_later(self._redraw)
+
+    def _redraw(self) -> None:
+        self._redraw_due = False
+        if self.conversation not in self.workspace.conversations.values():
+            instead = next(iter(self.workspace.active_conversations()), None)
+            if instead or self.conversation:
+                self.open(instead)
+        thread = self.thread.place
+        if thread and not thread.conversation.thread(thread.thread_root or ""):
+            self.show_thread(None)
+        if self.conversation:
+            self.workspace.mark_read(self.conversation)
+        self.sidebar.show(self.conversation)
+        waiting = next(iter(self.workspace.pending_approvals()), None)
+        for pane in (self.channel, self.thread):
+            pane.redraw()
+            pane.card.show(waiting if pane is self.front else None)
