@@ -3,7 +3,7 @@ PYTHON ?= $(shell sh scripts/find-python.sh 3.11)
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: run test check interop screenshots
+.PHONY: run test check interop benchmark screenshots
 
 run: .venv/installed
 	@$(BIN)/buzz-tui $(ARGS)
@@ -19,6 +19,9 @@ check: .venv/installed-dev
 
 interop: .venv/installed-dev .peers/installed
 	$(BIN)/pytest -m interop $(ARGS)
+
+benchmark: .venv/installed-dev .peers/installed
+	$(BIN)/python -m tests.benchmarks.relay $(ARGS)
 
 screenshots: .venv/installed-dev
 	$(BIN)/python -m scripts.screenshots

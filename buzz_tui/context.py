@@ -10,13 +10,14 @@ from pathlib import Path
 
 from buzz_agents.hosting.agents import AgentHost
 from buzz_agents.hosting.own import OwnRelay, own_keys
+from buzz_core.client.bridge import Bridge
 from buzz_core.client.conversation import Conversation
 from buzz_core.client.identity import Identity
 from buzz_core.client.workspace import Workspace
 from buzz_core.errors import InvalidInput
 from buzz_core.local.keyfile import given_keys
 from buzz_core.nostr.address import RelayAddress
-from buzz_core.protocol import channels, profiles
+from buzz_core.protocol import channels, profiles, roster
 from buzz_tui.memory import Memory
 
 FIRST_CHANNEL = "general"
@@ -73,6 +74,9 @@ async def open_context(options: Options) -> AsyncIterator[Context]:
     channel = None if options.channel is None else channels.clean_name(options.channel)
     identity = _identity(options.home)
     memory = Memory(options.home, remote)
+    if remote and (code := roster.invite_code(options.relay or "")):
+        async with Bridge(remote, identity) as bridge:
+            await bridge.claim_invite(code)
     own = OwnRelay(identity.key, options.home)
     address = remote or await asyncio.to_thread(own.start, options.port)
     revive = None if remote else partial(asyncio.to_thread, own.revive)

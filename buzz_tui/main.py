@@ -21,7 +21,9 @@ from buzz_tui.demo import open_demo
 
 
 @click.command(context_settings={"help_option_names": ["-h", "--help"]})
-@click.option("--relay", metavar="URL", envvar="BUZZ_RELAY_URL", help="Join this relay instead.")
+@click.option(
+    "--relay", metavar="URL", envvar="BUZZ_RELAY_URL", help="Join a relay, by URL or invite."
+)
 @click.option("--name", help="Your name, so that the first run asks nothing.")
 @click.option("--channel", metavar="NAME", help="Open this channel.")
 @click.option("--port", type=click.IntRange(1, 65535), help="Move your own relay to this port.")

@@ -6,123 +6,210 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Event, Filter, Keys
-from buzz_core.nostr.event import is_ephemeral
 from buzz_core.nostr.nipoa import Attestation
 from buzz_core.protocol import presence, tags
-from buzz_core.protocol.kinds import Kind
-from relay import facts, policy, refusal, visibility
-from relay.effects import Effects
+from buzz_core.protocol.kinds import DM_COMMAND_KINDS, ROSTER_COMMAND_KINDS, Kind
+from relay import effects, facts, policy, refusal, views, visibility
+from relay.effects import channels, roster
+from relay.effects.change import Change
 from relay.hub import Hub
+from relay.policy import envelope
 from relay.presence import Presence
 from relay.refusal import Refusal
-from relay.state import GLOBAL, Filed, Outcome
-from relay.store import Query, Store, StoreFailure, Transaction
+from relay.state import GLOBAL, ChannelState, Filed, Outcome
+from relay.store import Scope, Snapshot, Store, StoreFailure, Transaction
 from relay.writer import Verdict, Writer
 
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
+_READER_THREADS = 4
+_RETRY_SECONDS = 30
+
+
+class Member(NamedTuple):
+    """Someone who has logged in."""
+
+    key: str
+    vouched_by: str | None
+
 
 class Community:
-    def __init__(self, store: Store, keys: Keys, owner: str | None) -> None:
-        """With an `owner`, the community is closed to all but that key and its agents."""
+    def __init__(self, store: Store, keys: Keys, *, is_open: bool = False) -> None:
+        """It is closed once it has a roster, unless `is_open`."""
         self.keys = keys
-        self.owner = owner
         self.directory = store.directory()
         self.hub = Hub(self.directory)
         self.presence = Presence()
+        self.on_roster_change: Callable[[], None] = lambda: None
+        self._is_open = is_open
         self._store = store
         self._writer = Writer(store)
-        self._reader = ThreadPoolExecutor(1, "reader")
+        self._readers = ThreadPoolExecutor(_READER_THREADS, "reader")
+        self._expiries: dict[str, asyncio.TimerHandle] = {}
+
+    async def start(self, owner: str | None) -> None:
+        if owner:
+            await self.change(self.keys.public, partial(roster.crown, owner))
+        for channel in self.directory.channels.values():
+            self._watch_deadline(channel)
+
+    async def flush(self) -> None:
+        """Wait until every write so far is answered."""
+        await self._writer.flush()
 
     async def close(self) -> None:
         await self._writer.close()
-        self._reader.shutdown()
-        self._store.close()
+        for timer in self._expiries.values():
+            timer.cancel()
+        self._readers.shutdown()
 
-    def admit(self, key: str, attestation: Attestation | None, signed_at: int) -> None:
-        """Let an authenticated key in, or refuse it."""
-        vouched_by = attestation.owner if attestation and attestation.covers(signed_at) else None
-        if self.owner and self.owner not in (key, vouched_by):
+    @property
+    def is_closed(self) -> bool:
+        return bool(self.directory.roster) and not self._is_open
+
+    def admits(self, member: Member) -> bool:
+        listed = member.key in self.directory.roster or member.vouched_by in self.directory.roster
+        return listed or not self.is_closed or member.key == self.keys.public
+
+    def admit(self, login: Event, attestation: Attestation | None) -> Member:
+        """Let the signer of a verified login in, or refuse."""
+        owner = attestation.owner if attestation and attestation.covers(login.created_at) else None
+        member = Member(login.pubkey, owner)
+        if not self.admits(member):
             raise refusal.restricted("not a relay member")
-        if vouched_by and key not in self.directory.owners:
-            self.directory.owners[key] = vouched_by
-            self._writer.submit(partial(_record_owner, key, vouched_by), lambda _: None)
+        if owner and member.key not in self.directory.owners:
+            self.directory.owners[member.key] = owner
+            self._enqueue(member.key, partial(roster.record_agent, owner), lambda _: None)
+        return member
 
-    def submit(self, event: Event, sender: str, answer: Callable[[Verdict], None]) -> None:
+    def submit(
+        self, event: Event, sender: str, size: int, answer: Callable[[Verdict], None]
+    ) -> None:
         """Take an event through policy, commit and fan-out. `answer` is called exactly once."""
         try:
-            policy.check_envelope(event, sender, time.time())
-            if is_ephemeral(event.kind):
+            envelope.check(event, sender, time.time())
+            if envelope.is_signal(event):
                 self._settle(answer, self._signal(event))
             else:
-                self._writer.submit(partial(self._write, event), partial(self._settle, answer))
+                self._enqueue(event.pubkey, partial(_write, event), answer, size)
         except Refusal as refused:
             answer(refused)
+        except InvalidInput as problem:
+            answer(refusal.invalid(problem))
+
+    async def change(self, actor: str, effect: Callable[[Change], None]) -> Outcome:
+        """Commit a write that is not an event, such as an invite or an upload."""
+        return await settled(partial(self._enqueue, actor, effect))
 
     async def query(self, reader: str, filters: Sequence[Filter]) -> list[bytes]:
         """Return, as JSON, the stored events that match and that the reader may see."""
-        return await self._read(self._store.query, reader, filters)
+        return await self.read(partial(views.answer, self._scoped(reader, filters), self.keys))
 
     async def count(self, reader: str, filters: Sequence[Filter]) -> int:
-        return await self._read(self._store.count, reader, filters)
+        return await self.read(partial(views.count, self._scoped(reader, filters)))
+
+    async def read(self, look: Callable[[Snapshot], T]) -> T:
+        def run() -> T:
+            with self._store.snapshot() as snapshot:
+                return look(snapshot)
+
+        try:
+            return await asyncio.get_running_loop().run_in_executor(self._readers, run)
+        except StoreFailure as failure:
+            log.error("Cannot read: %s", failure)
+            raise refusal.error("database error") from None
 
     def presence_snapshot(self, filters: Sequence[Filter]) -> list[bytes]:
         present = self.presence.of(key for wanted in filters for key in wanted.authors or ())
         entries = (presence.snapshot_entry(key, status) for key, status in present.items())
         return [entry.sign(self.keys).to_json() for entry in entries]
 
-    async def _read(
-        self, run: Callable[[Sequence[Query]], T], reader: str, filters: Sequence[Filter]
-    ) -> T:
-        queries = [
-            Query(tags.without_channels(wanted), visibility.scope(reader, wanted, self.directory))
-            for wanted in filters
-        ]
-        try:
-            return await asyncio.get_running_loop().run_in_executor(self._reader, run, queries)
-        except StoreFailure as failure:
-            log.error("Cannot read: %s", failure)
-            raise refusal.error("database error") from None
+    def _scoped(self, reader: str, filters: Sequence[Filter]) -> list[tuple[Filter, Scope]]:
+        return [(wanted, visibility.scope(reader, wanted, self.directory)) for wanted in filters]
 
     def _signal(self, event: Event) -> Outcome:
-        channel = tags.channel_of(event) or GLOBAL
-        policy.check_signal(event, self.directory.channels.get(channel))
+        if not envelope.check_signal(event, self.directory):
+            return Outcome()
         if event.kind == Kind.PRESENCE:
             self.presence.announce(event.pubkey, presence.status_of(event))
-        return Outcome(deliveries=[Filed(event, channel)])
+        readers = visibility.readers_of(event)
+        channel = GLOBAL if readers else tags.channel_of(event) or GLOBAL
+        return Outcome(deliveries=[Filed(event, channel, readers=readers)])
 
-    def _write(self, event: Event, transaction: Transaction) -> Outcome:
-        if transaction.has(event.id):
-            return Outcome("duplicate:")
-        try:
-            known = facts.gather(event, transaction)
-            policy.check(known)
-        except InvalidInput as problem:
-            raise refusal.invalid(problem) from None
-        return Effects(known, transaction, self.keys).apply()
+    def _enqueue(
+        self,
+        actor: str,
+        effect: Callable[[Change], None],
+        answer: Callable[[Verdict], None],
+        size: int = 0,
+    ) -> None:
+        def job(transaction: Transaction) -> Outcome:
+            change = Change(transaction, self.keys, actor)
+            effect(change)
+            return change.outcome
+
+        self._writer.submit(job, partial(self._settle, answer), size)
 
     def _settle(self, answer: Callable[[Verdict], None], verdict: Verdict) -> None:
+        answer(verdict)
         if isinstance(verdict, Refusal):
-            answer(verdict)
             return
+        if verdict.roster is not None:
+            self.directory.roster = verdict.roster
+            self.on_roster_change()
         changed = verdict.channel
         # A channel's last words must be delivered while its members can still see it.
         if changed and not changed.deleted:
             self.directory.channels[changed.info.id] = changed
-        answer(verdict)
         for filed in verdict.deliveries:
             self.hub.deliver(filed)
         if changed:
             self.directory.channels[changed.info.id] = changed
             self.hub.revoke_lost_access(changed, verdict.departed)
+            self._watch_deadline(changed)
+
+    def _watch_deadline(self, channel: ChannelState, least_delay: float = 0.05) -> None:
+        id_ = channel.info.id
+
+        def look_again(verdict: Verdict) -> None:
+            delay = _RETRY_SECONDS if isinstance(verdict, Refusal) else least_delay
+            self._watch_deadline(self.directory.channels[id_], delay)
+
+        if timer := self._expiries.pop(id_, None):
+            timer.cancel()
+        if channel.deadline:
+            self._expiries[id_] = asyncio.get_running_loop().call_later(
+                max(channel.deadline - time.time(), least_delay),
+                self._enqueue,
+                self.keys.public,
+                partial(channels.archive_if_idle, id_),
+                look_again,
+            )
 
 
-def _record_owner(agent: str, owner: str, transaction: Transaction) -> Outcome:
-    transaction.put_owner(agent, owner)
-    return Outcome()
+async def settled(submit: Callable[[Callable[[Verdict], None]], None]) -> Outcome:
+    """Wait for a write's verdict, and raise it if it is a refusal."""
+    answered: asyncio.Future[Verdict] = asyncio.get_running_loop().create_future()
+    submit(answered.set_result)
+    verdict = await asyncio.shield(answered)
+    if isinstance(verdict, Refusal):
+        raise verdict
+    return verdict
+
+
+def _write(event: Event, change: Change) -> None:
+    if event.kind in ROSTER_COMMAND_KINDS:
+        roster.obey(event, change)
+    elif change.store.has(event.id):
+        is_command = event.kind in DM_COMMAND_KINDS
+        change.outcome.message = "duplicate: already processed" if is_command else "duplicate:"
+    else:
+        known = facts.gather(event, change.store)
+        policy.check(known)
+        effects.apply(known, change)

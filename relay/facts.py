@@ -1,25 +1,34 @@
 """Look up, once, all that policy and effects need to know about a submitted event."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from buzz_core.nostr import Event
 from buzz_core.nostr.event import replacement_slot
-from buzz_core.protocol import members, messages, reactions, tags
-from buzz_core.protocol.kinds import DELETE_KINDS, GLOBAL_KINDS, MESSAGE_KINDS, Kind
+from buzz_core.protocol import media, members, messages, reactions, tags
+from buzz_core.protocol.channels import id_of_record
+from buzz_core.protocol.kinds import (
+    AMENDING_KINDS,
+    CHANNEL_KINDS,
+    CHANNEL_STATE_KINDS,
+    DM_COMMAND_KINDS,
+    MEMBERSHIP_KINDS,
+    MESSAGE_KINDS,
+    Kind,
+)
 from buzz_core.protocol.members import AddPolicy, Role
 from buzz_core.protocol.messages import Thread
-from relay.state import GLOBAL, ChannelState, Filed
-from relay.store import Transaction
-
-_TARGETING_KINDS = DELETE_KINDS | {Kind.EDIT, Kind.REACTION, Kind.VOTE}
-_MEMBERSHIP_KINDS = frozenset({Kind.ADD_MEMBER, Kind.REMOVE_MEMBER, Kind.JOIN, Kind.LEAVE})
+from relay import visibility
+from relay.state import GLOBAL, Blob, ChannelState, Filed
+from relay.store import Snapshot
 
 
 @dataclass(slots=True)
 class Facts:
     event: Event
     channel_id: str = GLOBAL
+    """Where it would be stored."""
     channel: ChannelState | None = None
+    """The channel that it acts on."""
     thread: Thread | None = None
     target: Filed | None = None
     """The event that this one answers, edits, deletes or reacts to."""
@@ -27,9 +36,11 @@ class Facts:
     previous: Event | None = None
     """The event now in this one's slot; for a canvas, the newest revision."""
     subject: str = ""
-    """The key whose membership is at stake."""
+    """The key whose membership is at stake, or the agent that reports usage."""
     subject_owner: str | None = None
     subject_policy: AddPolicy = AddPolicy.ANYONE
+    files: dict[str, Blob] = field(default_factory=dict)
+    """The files that it links to and that its author may read. A link shares only those."""
 
     @property
     def role(self) -> Role | None:
@@ -40,26 +51,68 @@ class Facts:
 
     def filed(self) -> Filed:
         depth = self.target.depth + 1 if self.thread and self.target else 0
-        return Filed(self.event, self.channel_id, self.slot, depth)
+        # A reaction or deletion must not reveal a private event by naming it.
+        inherited = self.target.readers if self.target else None
+        readers = visibility.readers_of(self.event) if inherited is None else inherited
+        return Filed(self.event, self.channel_id, self.slot, readers, self.thread, depth)
 
 
-def gather(event: Event, store: Transaction) -> Facts:
+def gather(event: Event, store: Snapshot) -> Facts:
     facts = Facts(event, slot=replacement_slot(event))
     if event.kind in MESSAGE_KINDS:
         facts.thread = Thread.of(event)
         facts.target = store.event(facts.thread.parent) if facts.thread else None
-    elif event.kind in _TARGETING_KINDS:
+    elif event.kind in AMENDING_KINDS or event.kind == Kind.VOTE:
         facts.target = _target(event, store)
-    elif event.kind in _MEMBERSHIP_KINDS:
+    elif event.kind in MEMBERSHIP_KINDS or event.kind == Kind.USAGE:
         _add_subject(facts, store)
+    _add_channel(facts, store)
+    _add_previous(facts, store)
+    for sha256 in media.files_linked_by(event):
+        if blob := visibility.fetchable(event.pubkey, sha256, store):
+            facts.files[sha256] = blob
+    return facts
 
+
+def _target(event: Event, store: Snapshot) -> Filed | None:
+    found = None
+    if ids := tags.targets_of(event):
+        found = store.event(ids[-1])
+    elif event.kind == Kind.DELETE and (addresses := messages.addresses_deleted_by(event)):
+        match addresses[0].split(":", 2):
+            case [kind, author, slot] if kind.isdecimal() and len(kind) <= 5:
+                found = store.occupant(int(kind), author, slot)
+    if (
+        found
+        and found.readers is not None
+        and event.pubkey not in (*found.readers, found.event.pubkey)
+    ):
+        return None
+    return found
+
+
+def _add_subject(facts: Facts, store: Snapshot) -> None:
+    is_usage = facts.event.kind == Kind.USAGE
+    facts.subject = facts.event.pubkey if is_usage else members.subject_of(facts.event)
+    facts.subject_owner = store.owner_of(facts.subject)
+    if record := store.occupant(Kind.ADD_POLICY, facts.subject, ""):
+        facts.subject_policy = members.parse_add_policy(record.event)
+
+
+def _add_channel(facts: Facts, store: Snapshot) -> None:
+    event = facts.event
     if event.kind in (Kind.REACTION, Kind.DELETE):
         facts.channel_id = facts.target.channel if facts.target else GLOBAL
-    elif event.kind not in GLOBAL_KINDS:
+    elif event.kind in CHANNEL_STATE_KINDS:
+        facts.channel_id = id_of_record(event)
+    elif event.kind in CHANNEL_KINDS:
         facts.channel_id = tags.channel_of(event) or GLOBAL
-    if facts.channel_id:
-        facts.channel = store.channel(facts.channel_id)
+    named = tags.channel_of(event) if event.kind in DM_COMMAND_KINDS else facts.channel_id
+    facts.channel = store.channel(named) if named else None
 
+
+def _add_previous(facts: Facts, store: Snapshot) -> None:
+    event = facts.event
     if event.kind == Kind.REACTION:
         facts.slot = f"{reactions.target_of(event)}:{reactions.emoji_of(event)}"
     if facts.slot is not None:
@@ -67,21 +120,3 @@ def gather(event: Event, store: Transaction) -> Facts:
         facts.previous = occupant.event if occupant else None
     elif event.kind == Kind.CANVAS:
         facts.previous = store.newest(facts.channel_id, Kind.CANVAS)
-    return facts
-
-
-def _target(event: Event, store: Transaction) -> Filed | None:
-    if ids := tags.targets_of(event):
-        return store.event(ids[-1])
-    addresses = messages.addresses_deleted_by(event) if event.kind == Kind.DELETE else []
-    parts = addresses[0].split(":", 2) if addresses else []
-    if len(parts) == 3 and parts[0].isdecimal() and len(parts[0]) <= 5:
-        return store.occupant(int(parts[0]), parts[1], parts[2])
-    return None
-
-
-def _add_subject(facts: Facts, store: Transaction) -> None:
-    facts.subject = members.subject_of(facts.event)
-    facts.subject_owner = store.owner_of(facts.subject)
-    if record := store.occupant(Kind.ADD_POLICY, facts.subject, ""):
-        facts.subject_policy = members.parse_add_policy(record.event)

@@ -14,7 +14,8 @@ from relay.state import GLOBAL, ChannelState, Directory, Filed
 
 
 class Listener(Protocol):
-    key: str
+    @property
+    def key(self) -> str: ...
 
     def push(self, frame: bytes) -> None: ...
 
@@ -66,9 +67,10 @@ class Hub:
         if filed.event.kind in CHANNEL_STATE_KINDS:  # The live-directory extension.
             audience = {*audience, *self._by_channel.get(GLOBAL, ())}
         event_json = filed.event.to_json() if audience else b""
+        channel = self._directory.channels.get
         for subscription in audience:
             reader = subscription.listener
-            if subscription.wants(filed) and visibility.can_see(reader.key, filed, self._directory):
+            if subscription.wants(filed) and visibility.can_see(reader.key, filed, channel):
                 reader.push(subscription.frame(event_json))
 
     def revoke_lost_access(self, channel: ChannelState, departed: str | None) -> None:

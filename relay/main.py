@@ -2,42 +2,51 @@
 
 import asyncio
 import ipaddress
-import logging
+import resource
 import signal
 import sys
-from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import click
 import uvloop
 
 from buzz_core import __version__
 from buzz_core.errors import BuzzError, InvalidInput
-from buzz_core.local import files
-from buzz_core.local.instance import Instance
-from buzz_core.local.keyfile import ensure_keys
 from buzz_core.nostr import parse_public_key
 from buzz_core.nostr.address import RelayAddress
-from relay.community import Community
-from relay.server import Server
-from relay.store.sqlite import SqliteStore
+from relay import limits, logs
+from relay.folder import Folder
+from relay.front.server import Server
+from relay.operator import commands
+from relay.operator.commands import data_dir_option, folder_of
 
 
-@click.command(context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
+@dataclass(frozen=True)
+class _Options:
+    host: str
+    port: int
+    owner: str | None
+    is_open: bool
+    public_url: tuple[str, ...]
+    no_rate_limit: bool
+    exit_when_idle: float | None
+
+
+@click.group(
+    commands=commands.ALL,
+    invoke_without_command=True,
+    context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
+)
 @click.option("--host", default="127.0.0.1", help="Address to listen on.")
 @click.option("--port", default=3000, type=click.IntRange(0, 65535), help="0 picks a free one.")
-@click.option(
-    "--data-dir",
-    type=click.Path(file_okay=False, path_type=Path),
-    help="Folder for the database and the relay's key.  [default: relay/ in BUZZ_HOME]",
-)
-@click.option(
-    "--owner", metavar="KEY", help="Admit only this public key and the agents it attests."
-)
-@click.option("--open", "open_", is_flag=True, help="Admit any key, even off loopback.")
-@click.option(
-    "--public-url", metavar="URL", multiple=True, help="Another name by which clients reach it."
-)
+@data_dir_option
+@click.option("--owner", metavar="KEY", help="Close the relay, with this public key as its owner.")
+@click.option("--open", "is_open", is_flag=True, help="Admit any key, even off loopback.")
+@click.option("--public-url", metavar="URL", multiple=True, help="Another name that reaches it.")
+@click.option("--no-rate-limit", is_flag=True, help="Let a key send as fast as it can.")
 @click.option(
     "--exit-when-idle",
     metavar="SECONDS",
@@ -45,65 +54,67 @@ from relay.store.sqlite import SqliteStore
     help="Exit once nobody has been connected for this long.",
 )
 @click.version_option(__version__, prog_name="buzz-relay")
-def main(
-    host: str,
-    port: int,
-    data_dir: Path | None,
-    owner: str | None,
-    open_: bool,
-    public_url: tuple[str, ...],
-    exit_when_idle: float | None,
-) -> None:
-    """Run a Buzz relay: one process, one port, one folder."""
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+@click.pass_context
+def buzz_relay(context: click.Context, /, data_dir: Path | None, **options: Any) -> None:
+    """Run a Buzz relay: one process, one port, one folder. The commands look after one."""
+    context.obj = data_dir
+    if context.invoked_subcommand is None:
+        logs.start()
+        _allow_enough_files()
+        folder = folder_of(data_dir)
+        with folder.claim():
+            uvloop.run(_serve(folder, _Options(**options)))
+
+
+def main() -> None:
     try:
-        _check_exposure(host, owner, open_)
-        owner_key = None if owner is None else parse_public_key(owner)
-        public = [RelayAddress.parse(url) for url in public_url]
-        folder = data_dir or files.home() / "relay"
-        instance = Instance(folder)
-        with instance.claim(
-            f"A relay already runs on {folder}. Stop it, or use another --data-dir."
-        ):
-            store = SqliteStore(folder / "relay.db")
-            community = Community(store, ensure_keys(folder / "relay.key"), owner_key)
-
-            def ready(address: RelayAddress) -> None:
-                admitted = "its owner and their agents" if owner else "any key"
-                click.echo(f"Listening on {address}, open to {admitted}. Data is in {folder}.")
-                instance.announce_ready()
-
-            uvloop.run(_serve(Server(community, host, public), port, exit_when_idle, ready))
+        buzz_relay(prog_name="buzz-relay")
     except BuzzError as error:
         sys.exit(f"buzz-relay: {error}")
 
 
-def _check_exposure(host: str, owner: str | None, open_: bool) -> None:
-    if owner is not None and open_:
+async def _serve(folder: Folder, options: _Options) -> None:
+    if options.owner is not None and options.is_open:
         raise InvalidInput("--owner closes the relay and --open opens it. Choose one.")
+    owner = None if options.owner is None else parse_public_key(options.owner)
+    public = [RelayAddress.parse(url) for url in options.public_url]
+    async with folder.community(owner, is_open=options.is_open) as community:
+        if not (community.is_closed or options.is_open):
+            _check_only_local(options.host, public)
+        limited = not options.no_rate_limit
+        server = Server(community, folder.shelf, options.host, public, rate_limit=limited)
+        idle = options.exit_when_idle
+        running = asyncio.ensure_future(server.until_idle(idle) if idle else asyncio.Future())
+        for signal_number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(signal_number, running.cancel)
+        async with server.listening(options.port) as address:
+            folder.instance.announce_ready(_from_here(address).http)
+            admitted = "its members and their agents" if community.is_closed else "any key"
+            click.echo(f"Listening on {address}, open to {admitted}. Data is in {folder.path}.")
+            await asyncio.wait([running])
+
+
+def _check_only_local(host: str, public: list[RelayAddress]) -> None:
     try:
         loopback = ipaddress.ip_address(host).is_loopback
     except ValueError:
         loopback = host == "localhost"
-    if not (loopback or owner or open_):
+    if public or not loopback:
         raise InvalidInput(
-            f"Others can reach {host or 'every address'}. "
+            f"Others can reach {public[0] if public else host or 'every address'}. "
             "Add --owner KEY to keep the relay closed, or --open to admit anyone."
         )
 
 
-async def _serve(
-    server: Server, port: int, idle_seconds: float | None, ready: Callable[[RelayAddress], None]
-) -> None:
-    running = asyncio.create_task(
-        server.until_idle(idle_seconds) if idle_seconds else _until_cancelled()
-    )
-    for signal_number in (signal.SIGINT, signal.SIGTERM):
-        asyncio.get_running_loop().add_signal_handler(signal_number, running.cancel)
-    async with server.listening(port) as address:
-        ready(address)
-        await asyncio.wait([running])
+def _from_here(address: RelayAddress) -> RelayAddress:
+    wildcards = {"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}
+    return RelayAddress(wildcards.get(address.host, address.host), address.port)
 
 
-async def _until_cancelled() -> None:
-    await asyncio.Event().wait()
+def _allow_enough_files() -> None:
+    """The usual soft limit, 1,024, is below the number of sockets that we accept."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = 2 * limits.CONNECTIONS
+    with suppress(ValueError, OSError):
+        allowed = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, allowed), hard))

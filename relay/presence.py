@@ -9,13 +9,17 @@ from buzz_core.protocol.presence import LIFETIME_SECONDS, Status
 
 class Presence:
     def __init__(self) -> None:
+        self.sockets = 0
+        """How many have logged in."""
         self._sockets: Counter[str] = Counter()
         self._announced: dict[str, tuple[Status, float]] = {}
 
     def connected(self, key: str) -> None:
+        self.sockets += 1
         self._sockets[key] += 1
 
     def disconnected(self, key: str) -> None:
+        self.sockets -= 1
         self._sockets[key] -= 1
         if not self._sockets[key]:
             del self._sockets[key]

@@ -1,31 +1,20 @@
 """A no, in the words that Buzz's clients expect: a machine-readable prefix and a reason."""
 
+from functools import partial
+
 
 class Refusal(Exception):
-    @property
-    def prefix(self) -> str:
-        return str(self).partition(":")[0]
+    def __init__(self, prefix: str, reason: object) -> None:
+        super().__init__(f"{prefix}: {reason}")
+        self.prefix = prefix
+        self.reason = str(reason)
 
 
-def invalid(reason: object) -> Refusal:
-    return Refusal(f"invalid: {reason}")
-
-
-def restricted(reason: str) -> Refusal:
-    return Refusal(f"restricted: {reason}")
-
-
-def duplicate(reason: str) -> Refusal:
-    return Refusal(f"duplicate: {reason}")
-
-
-def conflict(reason: str) -> Refusal:
-    return Refusal(f"conflict: {reason}")
-
-
-def auth_required(reason: str) -> Refusal:
-    return Refusal(f"auth-required: {reason}")
-
-
-def error(reason: str) -> Refusal:
-    return Refusal(f"error: {reason}")
+auth_required = partial(Refusal, "auth-required")
+conflict = partial(Refusal, "conflict")
+duplicate = partial(Refusal, "duplicate")
+error = partial(Refusal, "error")
+forbidden = partial(Refusal, "forbidden")
+invalid = partial(Refusal, "invalid")
+rate_limited = partial(Refusal, "rate-limited")
+restricted = partial(Refusal, "restricted")

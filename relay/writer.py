@@ -6,7 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 from buzz_core.errors import InvalidInput
-from relay import refusal
+from relay import limits, refusal
 from relay.refusal import Refusal
 from relay.state import Outcome
 from relay.store import Store, StoreFailure, Transaction
@@ -15,7 +15,6 @@ log = logging.getLogger(__name__)
 
 Job = Callable[[Transaction], Outcome]
 Verdict = Outcome | Refusal
-"""A job raises `Refusal` only before it writes. Any other exception undoes its writes."""
 
 
 class Writer:
@@ -23,23 +22,31 @@ class Writer:
         self._store = store
         self._thread = ThreadPoolExecutor(1, "writer")
         self._waiting: list[tuple[Job, Callable[[Verdict], None]]] = []
+        self._waiting_bytes = 0
         self._draining: asyncio.Task[None] | None = None
 
-    def submit(self, job: Job, committed: Callable[[Verdict], None]) -> None:
+    def submit(self, job: Job, committed: Callable[[Verdict], None], size: int = 0) -> None:
         """Queue a job. `committed` runs on the loop, in order, once the job is durable."""
+        if size and self._waiting_bytes + size > limits.WRITE_BACKLOG_BYTES:
+            committed(refusal.rate_limited("too many concurrent requests"))
+            return
         self._waiting.append((job, committed))
+        self._waiting_bytes += size
         if self._draining is None or self._draining.done():
             self._draining = asyncio.create_task(self._drain())
 
-    async def close(self) -> None:
+    async def flush(self) -> None:
         if self._draining:
-            await self._draining
+            await asyncio.shield(self._draining)
+
+    async def close(self) -> None:
+        await self.flush()
         self._thread.shutdown()
 
     async def _drain(self) -> None:
         loop = asyncio.get_running_loop()
         while self._waiting:
-            group, self._waiting = self._waiting, []
+            group, self._waiting, self._waiting_bytes = self._waiting, [], 0
             jobs = [job for job, _ in group]
             verdicts = await loop.run_in_executor(self._thread, self._commit, jobs)
             for (_, committed), verdict in zip(group, verdicts, strict=True):
@@ -55,14 +62,18 @@ class Writer:
         except Exception as failure:
             if len(jobs) > 1:  # One bad job must not cost its neighbours their writes.
                 return [verdict for job in jobs for verdict in self._commit([job])]
-            if isinstance(failure, InvalidInput):
-                return [refusal.invalid(failure)]
+            if isinstance(failure, Refusal):
+                return [failure]
             log.exception("A write failed")
             return [refusal.error("internal server error")]
 
 
 def _run(job: Job, transaction: Transaction) -> Verdict:
+    writes = transaction.writes
     try:
         return job(transaction)
-    except Refusal as refused:
+    except (Refusal, InvalidInput) as failure:
+        refused = failure if isinstance(failure, Refusal) else refusal.invalid(failure)
+        if transaction.writes != writes:  # It is half done, so the whole group is undone.
+            raise refused from None
         return refused

@@ -10,7 +10,8 @@ if [ -z "$python" ] && command -v micromamba >/dev/null; then
     python=.peers/conda/bin/python
 fi
 "${python:?The interop tests need Python 3.12 or 3.13}" -m venv .peers/python
-.peers/python/bin/pip install --quiet --disable-pip-version-check buzzkit==0.3.1
+.peers/python/bin/pip install --quiet --disable-pip-version-check \
+    buzzkit==0.3.1 nostr-sdk==0.44.8 nostr-relay==1.14
 
 platform=$(node -p 'process.platform + "-" + process.arch')
 npm install --prefix .peers --ignore-scripts --no-audit --no-fund --no-package-lock \

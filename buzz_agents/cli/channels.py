@@ -15,6 +15,9 @@ from buzz_core.protocol.members import AddPolicy, Role
 
 _VISIBILITY = click.Choice([visibility.value for visibility in Visibility])
 _pubkey_option = click.option("--pubkey", required=True, metavar="KEY", help="Hex or npub.")
+_ttl_option = click.option(
+    "--ttl", type=click.IntRange(1, 10**9 - 1), help="Archive it after this many idle seconds."
+)
 
 group = click.Group("channels", help="Find, create and manage channels and their members.")
 
@@ -77,15 +80,18 @@ async def search(
 @click.option("--type", "type_", type=click.Choice(["stream", "forum"]), default="stream")
 @click.option("--visibility", type=_VISIBILITY, default=Visibility.OPEN.value)
 @click.option("--description", default="")
+@_ttl_option
 @connected
 async def create(
-    lookup: Lookup, name: str, type_: str, visibility: str, description: str
+    lookup: Lookup, name: str, type_: str, visibility: str, description: str, ttl: int | None
 ) -> object:
     """Create a channel, with you as its owner."""
     visible = map(Channel.parse, await lookup.bridge.query_all(channels.records()))
     if any(not other.archived for other in channels.named(name, visible)):
         raise channels.name_taken(name)
-    channel = Channel(channels.new_id(), name, type_, Visibility(visibility), description)
+    channel = Channel(
+        channels.new_id(), name, type_, Visibility(visibility), description, ttl=ttl or 0
+    )
     return call.receipt_with(await lookup.bridge.publish(channel.create()), channel_id=channel.id)
 
 
@@ -93,12 +99,22 @@ async def create(
 @channel_option
 @click.option("--name")
 @click.option("--description")
+@_ttl_option
+@click.option("--no-ttl", is_flag=True, help="Never archive it for being idle.")
 @connected
-async def update(lookup: Lookup, channel: str, name: str | None, description: str | None) -> object:
-    """Rename a channel, or change its description."""
-    if name is None and description is None:
-        raise InvalidInput("Give --name, --description or both.")
-    return await _publish(lookup, channel, Changes(name=name, about=description).command)
+async def update(
+    lookup: Lookup,
+    channel: str,
+    name: str | None,
+    description: str | None,
+    ttl: int | None,
+    no_ttl: bool,
+) -> object:
+    """Change a channel's name, description or lifetime."""
+    changes = Changes(name=name, about=description, ttl=0 if no_ttl else ttl)
+    if changes == Changes():
+        raise InvalidInput("Give --name, --description, --ttl or --no-ttl.")
+    return await _publish(lookup, channel, changes.command)
 
 
 @group.command()

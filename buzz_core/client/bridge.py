@@ -12,6 +12,7 @@ from buzz_core.client.identity import Identity
 from buzz_core.errors import BuzzError, Conflict, InvalidInput
 from buzz_core.nostr import Event, Filter, Template, nip98
 from buzz_core.nostr.address import RelayAddress
+from buzz_core.protocol import roster
 from buzz_core.protocol.relay_info import RelayInfo
 
 T = TypeVar("T")
@@ -61,6 +62,9 @@ class Bridge:
             found |= {event.id: event for event in page}
             wanted = wanted.older_than(page[-1])
         return list(found.values())
+
+    async def claim_invite(self, code: str) -> None:
+        await self._post(roster.CLAIM_PATH, msgspec.json.encode(roster.Claim(code)), dict)
 
     async def _post(self, path: str, body: bytes, shape: type[T]) -> T:
         login = nip98.authorization(self.identity.keys, "POST", self.relay.http + path, body)

@@ -12,8 +12,16 @@ _REMEDIES = {
     "not a channel member": "Check the channel, or ask one of its members to add you.",
     "actor not authorized": "Ask the channel's owner or an admin.",
     "too far from server time": "Check this machine's clock.",
+    "rate-limited": "Wait a moment, and send it again.",
+    "database error": "The relay's disk may be full; tell whoever runs it.",
+    "only members can post": "You can only read here. Ask an admin to make you a member.",
     "channel is archived": "Its owner or an admin can unarchive it.",
     "cannot remove the last owner": "Make someone else an owner first, or delete the channel.",
+}
+_BAD_INVITES = {
+    "invite_invalid": "is mistyped or was revoked",
+    "invite_expired": "has expired",
+    "invite_exhausted": "has been used up",
 }
 
 
@@ -40,10 +48,14 @@ def not_a_relay(relay: RelayAddress) -> Unreachable:
 
 
 def not_admitted(relay: RelayAddress, identity: Identity, reason: str) -> NotAdmitted:
+    if reason in _BAD_INVITES:
+        return NotAdmitted(
+            f"That invite {_BAD_INVITES[reason]}. Ask whoever sent it for a new one."
+        )
     if "not a relay member" in reason or "relay_membership_required" in reason:
         return NotAdmitted(
             f"The relay at {relay} is closed, and you are not a member. "
-            f"Ask its owner to admit your key, {identity.keys.npub}."
+            f"Ask its owner for an invite link, or to admit your key, {identity.keys.npub}."
         )
     return NotAdmitted(
         f"The relay at {relay} refused our login ({one_line(reason, 300)}). "

@@ -36,6 +36,7 @@ _RECORD_KINDS = (Kind.CHANNEL, Kind.MEMBERS)
 _LIVE_KINDS = TIMELINE_KINDS | {Kind.CANVAS, Kind.TYPING, *_RECORD_KINDS}
 # A relay takes events dated up to 15 minutes either side of its clock.
 _OVERLAP_SECONDS = 1800
+_KEYS_PER_QUERY = 1000
 _APPROVAL_HISTORY_SECONDS = 3600
 
 
@@ -145,10 +146,13 @@ class Sync:
         await self.connection.publish(online)
         # A client that dies says no goodbye, so only a snapshot shows that it has gone.
         before = self._model.people.statuses
-        wanted = presence.snapshot_of({self._model.me, *self._model.people.records})
+        keys = list({self._model.me, *self._model.people.records})
         snapshot = {
             key: presence.status_of(entry)
-            for entry in await self._bridge.query(wanted)
+            for start in range(0, len(keys), _KEYS_PER_QUERY)
+            for entry in await self._bridge.query(
+                presence.snapshot_of(keys[start:][:_KEYS_PER_QUERY])
+            )
             for key in tags.people_of(entry)
         }
         heard_meanwhile = self._model.people.statuses.items() - before.items()

@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 import platformdirs
 
@@ -43,13 +44,14 @@ def private_folder(path: Path) -> Path:
     return path
 
 
-def write_private(path: Path, data: bytes, *, overwrite: bool = True) -> None:
+@contextmanager
+def private_file(path: Path, *, overwrite: bool = True) -> Iterator[BinaryIO]:
     """Write an owner-only file whole or not at all. Without `overwrite`, an existing one wins."""
     with writing(path):
         descriptor, temporary = tempfile.mkstemp(dir=private_folder(path.parent), prefix=".new-")
         try:
             with os.fdopen(descriptor, "wb") as file:
-                file.write(data)
+                yield file
                 file.flush()
                 os.fsync(file.fileno())
             (os.replace if overwrite else os.link)(temporary, path)
@@ -57,3 +59,8 @@ def write_private(path: Path, data: bytes, *, overwrite: bool = True) -> None:
             pass
         finally:
             Path(temporary).unlink(missing_ok=True)
+
+
+def write_private(path: Path, data: bytes, *, overwrite: bool = True) -> None:
+    with private_file(path, overwrite=overwrite) as file:
+        file.write(data)

@@ -21,6 +21,8 @@ class Running(Document):
     pid: int
     version: str
     ready: bool
+    url: str = ""
+    """Where it listens, if it does."""
 
 
 @dataclass(frozen=True)
@@ -45,8 +47,8 @@ class Instance:
             self._record.unlink(missing_ok=True)
             lock.release()
 
-    def announce_ready(self) -> None:
-        Running(os.getpid(), __version__, ready=True).save(self._record)
+    def announce_ready(self, url: str = "") -> None:
+        Running(os.getpid(), __version__, ready=True, url=url).save(self._record)
 
     def is_running(self) -> bool:
         if not self._record.exists():

@@ -16,7 +16,7 @@ class _WireFields(msgspec.Struct):
     kinds: frozenset[KindNumber] | None = None
     since: Timestamp | None = None
     until: Timestamp | None = None
-    limit: Annotated[int, msgspec.Meta(ge=0)] | None = None
+    limit: Annotated[int, msgspec.Meta(ge=0, le=2**53)] | None = None
     search: str | None = None
     before_id: HexId | None = None
 
@@ -35,10 +35,12 @@ class Filter:
     search: str | None = None
     before_id: str | None = None
     """Among the events dated exactly `until`, keep only those with a greater id."""
+    extensions: Mapping[str, Any] = field(default_factory=dict)
+    """Any other fields. They pass through unread, and do not affect `matches`."""
 
     @classmethod
     def from_wire(cls, fields: Mapping[str, Any]) -> Self:
-        """Read a decoded JSON object. Unknown fields are ignored, as NIP-01 relays do."""
+        """Read a decoded JSON object."""
         try:
             known = msgspec.convert(fields, _WireFields)
             tags = {
@@ -48,12 +50,14 @@ class Filter:
             }
         except msgspec.ValidationError as error:
             raise InvalidInput(f"malformed filter: {error}") from None
-        return cls(tags=tags, **msgspec.structs.asdict(known))
+        standard = {*_WireFields.__struct_fields__, *(f"#{name}" for name in tags)}
+        extensions = {key: value for key, value in fields.items() if key not in standard}
+        return cls(tags=tags, extensions=extensions, **msgspec.structs.asdict(known))
 
     def to_wire(self) -> dict[str, Any]:
         fields = {name: getattr(self, name) for name in _WireFields.__struct_fields__}
         fields |= {f"#{name}": values for name, values in self.tags.items()}
-        return {
+        return dict(self.extensions) | {
             name: value if isinstance(value, int | str) else sorted(value)
             for name, value in fields.items()
             if value is not None

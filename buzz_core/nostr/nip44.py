@@ -39,6 +39,14 @@ def decrypt(payload: str, key: bytes) -> str:
         raise InvalidInput(f"The text cannot be decrypted: {error}.") from None
 
 
+def looks_encrypted(payload: str) -> bool:
+    """All that someone without the key can check."""
+    try:
+        return len(payload) in _PAYLOAD_CHARACTERS and _decoded(payload)[:1] == _VERSION
+    except ValueError:
+        return False
+
+
 def message_keys(key: bytes, nonce: bytes) -> tuple[bytes, bytes, bytes]:
     material = HKDFExpand(SHA256(), 76, nonce).derive(key)
     return material[:32], material[32:44], material[44:]
@@ -53,7 +61,7 @@ def padded_length(length: int) -> int:
 def _decrypt(payload: str, key: bytes) -> str:
     if len(payload) not in _PAYLOAD_CHARACTERS:
         raise ValueError("wrong length")
-    data = base64.b64decode(payload, validate=True)
+    data = _decoded(payload)
     if data[:1] != _VERSION:
         raise ValueError("unknown version")
     signed, mac = data[1:-32], data[-32:]
@@ -65,6 +73,10 @@ def _decrypt(payload: str, key: bytes) -> str:
     if length == 0 or len(padded) != 2 + padded_length(length):
         raise ValueError("wrong padding")
     return padded[2 : 2 + length].decode()
+
+
+def _decoded(payload: str) -> bytes:
+    return base64.b64decode(payload, validate=True)
 
 
 def _chacha20(key: bytes, nonce: bytes, data: bytes) -> bytes:

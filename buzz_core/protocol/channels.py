@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Iterable
+from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Self
 
@@ -9,8 +10,10 @@ import msgspec
 
 from buzz_core.errors import InvalidInput, NotFound
 from buzz_core.nostr import Event, Filter, Template
+from buzz_core.nostr.event import Tag
 from buzz_core.protocol import tags
 from buzz_core.protocol.kinds import Kind
+from buzz_core.protocol.members import Role
 from buzz_core.text import one_line
 
 MAX_NAME_CHARACTERS = 80
@@ -31,6 +34,12 @@ class Channel(msgspec.Struct, frozen=True):
     topic: str = ""
     purpose: str = ""
     archived: bool = False
+    ttl: int = 0
+    """Seconds of idleness after which it is archived, or 0."""
+    join_role: Role = Role.MEMBER
+    """`guest` makes an announcement channel."""
+    participants: tuple[str, ...] = ()
+    """For a direct message, its fixed set of keys."""
 
     @classmethod
     def parse(cls, record: Event) -> Self:
@@ -43,6 +52,9 @@ class Channel(msgspec.Struct, frozen=True):
             topic=record.value("topic") or "",
             purpose=record.value("purpose") or "",
             archived=record.value("archived") == "true",
+            ttl=_seconds(record.value("ttl") or "") or 0,
+            join_role=Role.GUEST if record.value("join_role") == Role.GUEST else Role.MEMBER,
+            participants=tuple(tags.people_of(record)),
         )
 
     @classmethod
@@ -59,6 +71,7 @@ class Channel(msgspec.Struct, frozen=True):
             type=channel_type,
             visibility=changes.visibility or Visibility.OPEN,
             about=changes.about or "",
+            ttl=changes.ttl or 0,
         )
 
     @property
@@ -76,10 +89,11 @@ class Channel(msgspec.Struct, frozen=True):
             visibility=self.visibility.value,
             channel_type=self.type,
             about=self.about or None,
+            ttl=str(self.ttl) if self.ttl else None,
         )
         return tags.in_channel(Kind.CREATE_CHANNEL, self.id, "", *fields)
 
-    def record(self) -> Template:
+    def record(self, deadline: float | None = None) -> Template:
         fields = tags.optional(
             d=self.id,
             name=self.name,
@@ -88,8 +102,13 @@ class Channel(msgspec.Struct, frozen=True):
             topic=self.topic or None,
             purpose=self.purpose or None,
             archived="true" if self.archived else None,
+            ttl=str(self.ttl) if self.ttl else None,
+            ttl_deadline=datetime.fromtimestamp(deadline, UTC).isoformat() if deadline else None,
+            join_role=Role.GUEST.value if self.join_role is Role.GUEST else None,
         )
-        flags = (("private" if self.is_private else "public",), ("closed",))
+        flags: list[Tag] = [("private" if self.is_private else "public",), ("closed",)]
+        if self.participants:
+            flags += [("hidden",), *((tags.PERSON, key) for key in self.participants)]
         return Template(Kind.CHANNEL, tags=(*fields, *flags))
 
 
@@ -102,6 +121,8 @@ class Changes(msgspec.Struct, frozen=True, omit_defaults=True):
     purpose: str | None = None
     visibility: Visibility | None = None
     archived: bool | None = None
+    ttl: int | None = None
+    join_role: Role | None = None
 
     @classmethod
     def parse(cls, command: Event) -> Self:
@@ -112,12 +133,17 @@ class Changes(msgspec.Struct, frozen=True, omit_defaults=True):
             raise InvalidInput("archived must be true or false")
         if fields["visibility"] not in (None, *Visibility):
             raise InvalidInput("visibility must be open or private")
+        if fields["join_role"] not in (None, Role.MEMBER, Role.GUEST):
+            raise InvalidInput("join_role must be member or guest")
+        ttl = _seconds(fields["ttl"]) if fields["ttl"] else None if fields["ttl"] is None else 0
+        if fields["ttl"] and not ttl:
+            raise InvalidInput("ttl must be a positive number of seconds")
         archived = None if fields["archived"] is None else fields["archived"] == "true"
-        return msgspec.convert(fields | {"archived": archived}, cls)
+        return msgspec.convert(fields | {"archived": archived, "ttl": ttl}, cls)
 
     @property
     def needs_admin(self) -> bool:
-        return (self.name, self.about, self.visibility, self.archived) != (None,) * 4
+        return msgspec.structs.replace(self, topic=None, purpose=None) != Changes()
 
     def applied_to(self, channel: Channel) -> Channel:
         fields = msgspec.structs.asdict(self).items()
@@ -131,8 +157,14 @@ class Changes(msgspec.Struct, frozen=True, omit_defaults=True):
             purpose=self.purpose,
             visibility=self.visibility.value if self.visibility else None,
             archived=None if self.archived is None else str(self.archived).lower(),
+            ttl=None if self.ttl is None else str(self.ttl or ""),
+            join_role=self.join_role.value if self.join_role else None,
         )
         return tags.in_channel(Kind.EDIT_CHANNEL, channel, "", *fields)
+
+
+def _seconds(text: str) -> int | None:
+    return int(text) if text.isdecimal() and len(text) <= 9 else None
 
 
 def new_id() -> str:

@@ -76,7 +76,7 @@ class Message:
             order=tags.order_of(event),
             thread=Thread.of(event),
             mentions=tuple(tags.people_of(event)),
-            broadcast=event.value("broadcast") == "1",
+            broadcast=is_broadcast(event),
             is_diff=event.kind == Kind.DIFF,
             is_notice=bool(event.tags_named(_NOTICE)),
         )
@@ -128,6 +128,10 @@ def retract(target: str) -> Template:
 def moderate(channel: str, target: str) -> Template:
     """Delete a message as its author or an admin, leaving a notice in the channel."""
     return tags.in_channel(Kind.MODERATE, channel, "", (tags.TARGET, target))
+
+
+def is_broadcast(reply: Event) -> bool:
+    return reply.value("broadcast") == "1"
 
 
 def gives_public_reason(deletion: Event) -> bool:

@@ -49,6 +49,13 @@ def describe(name: str, about: str | None = None, previous: Event | None = None)
     return template.replacing(previous.created_at if previous else None)
 
 
+def searchable_text(profile: Event) -> str:
+    fields = _fields(profile)
+    return " ".join(
+        str(fields.get(name) or "") for name in ("display_name", "name", "about", "nip05")
+    )
+
+
 def clean_name(name: str) -> str:
     cleaned = one_line(name.strip().lstrip("@"), MAX_NAME_CHARACTERS + 1)
     if not 0 < len(cleaned) <= MAX_NAME_CHARACTERS:

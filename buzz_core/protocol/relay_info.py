@@ -7,6 +7,8 @@ import msgspec
 LIVE_DIRECTORY = "buzz-tui/live-directory"
 """A subscription to channel records that names no channel gets them as they change."""
 
+EXTENSIONS = (LIVE_DIRECTORY, "buzz-tui/invite-management", "buzz-tui/private-media")
+
 
 class RelayInfo(msgspec.Struct, frozen=True):
     name: str | None = None

@@ -17,6 +17,9 @@ class Happening(StrEnum):
     CHANNEL_DELETED = "channel_deleted"
     CHANNEL_ARCHIVED = "channel_archived"
     CHANNEL_UNARCHIVED = "channel_unarchived"
+    CHANNEL_AUTO_ARCHIVED = "channel_auto_archived"
+    DM_CREATED = "dm_created"
+    TTL_CHANGED = "ttl_changed"
     MEMBER_JOINED = "member_joined"
     MEMBER_REMOVED = "member_removed"
     MEMBER_LEFT = "member_left"
@@ -28,12 +31,14 @@ class Happening(StrEnum):
 
 class Report(msgspec.Struct, frozen=True, omit_defaults=True):
     type: Happening
-    actor: HexId
+    actor: HexId | None = None
     target: HexId | None = None
     topic: str | None = None
     purpose: str | None = None
     visibility: str | None = None
     target_event_id: str | None = None
+    ttl_seconds: int | msgspec.UnsetType | None = msgspec.UNSET
+    participants: tuple[str, ...] | None = None
 
     def post(self, channel: str) -> Template:
         return tags.in_channel(Kind.SYSTEM, channel, msgspec.json.encode(self).decode())

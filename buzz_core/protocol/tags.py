@@ -62,6 +62,11 @@ def targets_of(event: Event) -> list[str]:
     return event.values(TARGET)
 
 
+def sole_value(event: Event, name: str) -> str | None:
+    """Return the value of a tag that must appear exactly once."""
+    return event.value(name) if len(event.tags_named(name)) == 1 else None
+
+
 def channel_filter(channel: str, kinds: Collection[int], limit: int | None = None) -> Filter:
     return Filter(kinds=kinds, tags={CHANNEL: [channel]}, limit=limit)
 

@@ -58,6 +58,10 @@ class Form(Overlay[Result]):
             widget.focus()
             raise
 
+    def on_descendant_focus(self) -> None:
+        for row in self.query(".field"):
+            row.set_class(self.focused in row.children, "-current")
+
     def action_cancel(self) -> None:
         if not self._busy:
             self.leave()

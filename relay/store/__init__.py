@@ -1,11 +1,13 @@
 """What the relay asks of a database. SQL lives only behind this interface."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from buzz_core.nostr import Event, Filter
-from relay.state import ChannelState, Directory, Filed
+from relay.audit import Link
+from relay.state import Blob, ChannelState, Directory, Filed, Invite, Roster
 
 
 class StoreFailure(Exception):
@@ -13,21 +15,56 @@ class StoreFailure(Exception):
 
 
 class Scope(NamedTuple):
-    """What one reader may see."""
+    """What one reader may see: these channels, less what is private to other keys."""
 
     channels: Collection[str]
     reader: str
-    addressed_kinds: Collection[int]
-    """Kinds that are visible only when they name the reader."""
 
 
 class Query(NamedTuple):
     wanted: Filter
     scope: Scope
+    top_level: bool = False
 
 
-class Transaction(Protocol):
-    """Lookups see the transaction's own writes, and skip hidden events unless they say so."""
+class Reply(NamedTuple):
+    id: str
+    parent: str
+    author: str
+    created_at: int
+    hidden: bool
+
+
+class Row(NamedTuple):
+    """An event as it lies in the store, unverified."""
+
+    id: bytes
+    json: bytes
+    channel: str
+    hidden: bool
+
+
+class Snapshot(Protocol):
+    """One consistent state. Hidden events are left out unless a method says otherwise.
+
+    Lists of JSON stop after the event that passes `limits.RESULT_BYTES`.
+    """
+
+    def query(self, query: Query, limit: int) -> list[bytes]:
+        """Newest first, then by id."""
+
+    def search(self, query: Query, offset: int, limit: int) -> list[bytes]:
+        """Best first, among the newest `limits.SEARCH_CANDIDATES` matches."""
+
+    def count(self, query: Query) -> int: ...
+
+    def replies(
+        self, root: str, depth: int, after: tuple[int, str], scope: Scope, limit: int
+    ) -> list[bytes]:
+        """Oldest first, from just after a date and id."""
+
+    def outline(self, roots: Collection[str]) -> list[Reply]:
+        """Every reply in these threads, hidden ones too."""
 
     def has(self, event_id: str) -> bool:
         """Whether the event is stored, hidden or not."""
@@ -40,11 +77,42 @@ class Transaction(Protocol):
 
     def referring_to(self, event_id: str, kind: int) -> list[Event]: ...
 
+    def linking_to(self, sha256: str) -> Iterator[Filed]: ...
+
     def channel(self, channel_id: str) -> ChannelState | None: ...
+
+    def dm_between(self, participants: Collection[str]) -> str | None: ...
 
     def owner_of(self, agent: str) -> str | None: ...
 
-    def insert(self, filed: Filed) -> None: ...
+    def owners(self) -> dict[str, str]: ...
+
+    def roster(self) -> Roster: ...
+
+    def invite(self, digest: str) -> Invite | None: ...
+
+    def invites(self) -> list[Invite]: ...
+
+    def blob(self, sha256: str) -> Blob | None: ...
+
+    def size(self) -> int:
+        """The number of events, hidden ones too."""
+
+    def rows(self) -> Iterator[Row]:
+        """Every event, hidden ones too, in the order accepted."""
+
+    def links(self) -> Iterator[Link]: ...
+
+
+class Transaction(Snapshot, Protocol):
+    """Its lookups see its own writes."""
+
+    @property
+    def writes(self) -> int:
+        """A number that changes with every write."""
+
+    def insert(self, filed: Filed, files: Collection[str]) -> None:
+        """Store an event, and which uploaded files it gives access to."""
 
     def hide(self, event_id: str) -> None:
         """Withdraw an event from every read, but remember it so that it cannot be replayed."""
@@ -52,26 +120,36 @@ class Transaction(Protocol):
     def discard(self, event_id: str) -> None:
         """Forget an event that a newer version replaces."""
 
-    def index_text(self, event_id: str, text: str) -> None:
+    def index_text(self, filed: Filed, text: str) -> None:
         """Set the text by which a search finds an event."""
+
+    def audit(self, action: str, actor: str, subject: str, detail: str) -> None: ...
 
     def put_channel(self, state: ChannelState) -> None: ...
 
-    def put_owner(self, agent: str, owner: str) -> None:
-        """Record an agent's owner. The first one recorded stays."""
+    def put_owner(self, agent: str, owner: str) -> None: ...
+
+    def put_roster(self, roster: Roster) -> None: ...
+
+    def put_invite(self, invite: Invite) -> None: ...
+
+    def drop_invite(self, digest: str) -> None: ...
+
+    def put_blob(self, blob: Blob) -> None: ...
 
 
 class Store(Protocol):
-    """Blocking calls. One thread writes while another reads."""
+    """Blocking calls. One thread writes while others read."""
 
     def transaction(self) -> AbstractContextManager[Transaction]:
         """Commit durably when the block ends, or undo everything if it raises."""
 
+    def snapshot(self, *, patient: bool = False) -> AbstractContextManager[Snapshot]:
+        """Unless `patient`, reading fails after `limits.QUERY_SECONDS`."""
+
     def directory(self) -> Directory: ...
 
-    def query(self, queries: Sequence[Query]) -> list[bytes]:
-        """Return each matching event once, as JSON: newest first, or best first for a search."""
-
-    def count(self, queries: Sequence[Query]) -> int: ...
+    def copy_to(self, path: Path) -> None:
+        """Write a consistent copy, while others go on writing."""
 
     def close(self) -> None: ...

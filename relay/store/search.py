@@ -19,3 +19,16 @@ def words(text: str) -> list[str]:
 def phrases(query: str) -> list[list[str]]:
     """Return the runs of words that a text must all contain. A run's last word is a prefix."""
     return [run for term in query.split() if (run := words(term))]
+
+
+def score(indexed: str, runs: list[list[str]]) -> float:
+    """Rank a text, given as its words with spaces between. Whole words and short texts win.
+
+    It needs no statistics of the whole index, whose cost would grow with the history.
+    """
+    padded, total = f" {indexed} ", 0.0
+    length_penalty = 0.5 + padded.count(" ") / 30
+    for phrase in map(" ".join, runs):
+        hits = padded.count(f" {phrase}")
+        total += hits / (hits + length_penalty) + (f" {phrase} " in padded)
+    return total

@@ -13,7 +13,7 @@ async def test_each_bad_start_gives_one_line_with_a_remedy(home, tmp_path):
     down = await complaint("--relay", f"ws://127.0.0.1:{unused_port()}")
     assert "connection refused. Check the URL" in down
     async with running_relay(tmp_path / "closed", owner=person().key) as relay:
-        assert "Ask its owner to admit" in await complaint("--relay", relay.address.websocket)
+        assert "Ask its owner for an invite" in await complaint("--relay", relay.address.websocket)
         assert "use ws://" in await complaint("--relay", f"wss://{relay.address.authority}")
     (home / "identity.key").write_text("oops")
     assert "identity.key holds no usable key" in await complaint()

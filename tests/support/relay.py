@@ -1,24 +1,25 @@
 """The real relay on a loopback port, and a client that shows its frames as they are."""
 
+import hashlib
+import io
 import itertools
 import json
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 
+import aiohttp
 from websockets.asyncio.client import connect
 
 from buzz_core.client.bridge import Bridge
 from buzz_core.client.identity import Identity
 from buzz_core.client.workspace import Workspace
-from buzz_core.local.keyfile import ensure_keys
-from buzz_core.nostr import Event, Filter, Keys, Template, nip42
+from buzz_core.nostr import Event, Filter, Keys, Template, nip42, nip98
 from buzz_core.nostr.address import RelayAddress
 from buzz_core.nostr.nipoa import Attestation
-from buzz_core.protocol import channels
+from buzz_core.protocol import channels, dms, media
 from buzz_core.protocol.channels import Channel, Visibility
-from relay.community import Community
-from relay.server import Server
-from relay.store.sqlite import SqliteStore
+from relay.folder import Folder
+from relay.front.server import Server
 
 
 def person():
@@ -32,11 +33,18 @@ def agent_of(owner, conditions=""):
 
 @asynccontextmanager
 async def running_relay(folder, owner=None, port=0, **server_options):
-    keys = ensure_keys(folder / "relay.key")
-    community = Community(SqliteStore(folder / "relay.db"), keys, owner)
-    server = Server(community, "127.0.0.1", **server_options)
-    async with server.listening(port) as address, AsyncExitStack() as clients:
-        yield RunningRelay(address, keys.public, clients)
+    data = Folder(folder)
+    async with data.community(owner) as community:
+        server = Server(community, data.shelf, "127.0.0.1", **server_options)
+        async with server.listening(port) as address, AsyncExitStack() as clients:
+            yield RunningRelay(address, community.keys.public, clients, community)
+
+
+@asynccontextmanager
+async def clients_of(address):
+    """The same helpers, for a relay that runs as a process."""
+    async with AsyncExitStack() as clients:
+        yield RunningRelay(address, "", clients)
 
 
 @dataclass
@@ -44,6 +52,7 @@ class RunningRelay:
     address: RelayAddress
     key: str
     clients: AsyncExitStack
+    community: object = None
 
     async def stranger(self, identity=None):
         """Open a socket that has not logged in."""
@@ -59,6 +68,40 @@ class RunningRelay:
 
     async def bridge(self, identity):
         return await self.clients.enter_async_context(Bridge(self.address, identity))
+
+    async def http(self, identity, method, path, payload=None):
+        """Make a NIP-98 request, and return its status and JSON."""
+        url, body = (
+            self.address.http + path,
+            b"" if payload is None else json.dumps(payload).encode(),
+        )
+        headers = {"Authorization": nip98.authorization(identity.keys, method, url, body)}
+        if identity.attestation:
+            headers["x-auth-tag"] = identity.attestation.to_json()
+        async with aiohttp.request(method, url, data=body, headers=headers) as response:
+            return response.status, await response.json()
+
+    async def query(self, identity, *filters):
+        status, events = await self.http(identity, "POST", "/query", filters)
+        assert status == 200, events
+        return [Event.from_json(json.dumps(event)) for event in events]
+
+    async def upload(self, identity, data, sha256=None, login=None):
+        sha256 = sha256 or hashlib.sha256(data).hexdigest()
+        headers = self._media_login(identity, login or media.login("upload", sha256, self.address))
+        url, headers = f"{self.address.http}/upload", headers | {"X-SHA-256": sha256}
+        async with aiohttp.request("PUT", url, data=io.BytesIO(data), headers=headers) as response:
+            return response.status, await response.json()
+
+    async def download(self, identity, url, **headers):
+        sha256 = url.rpartition("/")[2][:64]
+        if identity:
+            headers |= self._media_login(identity, media.login("get", sha256, self.address))
+        async with aiohttp.request("GET", url, headers=headers) as response:
+            return response.status, await response.read(), response.headers
+
+    def _media_login(self, identity, login):
+        return {"Authorization": nip98.header_for(identity.sign(login))}
 
     async def workspace(self, name, identity=None):
         opening = Workspace.open(self.address, identity or person())
@@ -116,6 +159,14 @@ class Peer:
         channel = Channel(channels.new_id(), name, visibility=visibility)
         await self.publish(channel.create())
         return channel.id
+
+    async def open_dm(self, *others):
+        return (await self.command(dms.open_with(other.key for other in others)))["channel_id"]
+
+    async def command(self, template):
+        accepted, message = await self.submit(template)
+        assert accepted, message
+        return json.loads(message.removeprefix("response:"))
 
     async def subscribe(self, *filters):
         """Return the subscription's id and its stored events, or the reason it was refused."""

@@ -21,6 +21,9 @@ _PHRASES = {
     Happening.CHANNEL_DELETED: "{actor} deleted this channel",
     Happening.CHANNEL_ARCHIVED: "{actor} archived this channel",
     Happening.CHANNEL_UNARCHIVED: "{actor} unarchived this channel",
+    Happening.CHANNEL_AUTO_ARCHIVED: "This channel was idle, so it was archived",
+    Happening.DM_CREATED: "{actor} started this conversation",
+    Happening.TTL_CHANGED: "{actor} changed how long this channel may be idle",
     Happening.MEMBER_JOINED: "{actor} added {target}",
     Happening.MEMBER_REMOVED: "{actor} removed {target}",
     Happening.MEMBER_LEFT: "{actor} left",
@@ -121,10 +124,10 @@ class Rows:
         return summary
 
     def _phrase(self, report: Report) -> str:
-        people = self.workspace.people
+        people, actor = self.workspace.people, report.actor or "0" * 64
         joined = report.type is Happening.MEMBER_JOINED and report.target in (None, report.actor)
         return ("{actor} joined" if joined else _PHRASES[report.type]).format(
-            actor=people[report.actor].name,
-            target=people[report.target or report.actor].name,
+            actor=people[actor].name,
+            target=people[report.target or actor].name,
             detail=one_line(report.topic or report.purpose or report.visibility or "(none)"),
         )

@@ -76,9 +76,19 @@ def _filters(parts: Sequence[msgspec.Raw]) -> list[Filter]:
     if not 0 < len(parts) <= limits.FILTERS:
         raise InvalidInput(f"expected 1 to {limits.FILTERS} filters")
     filters = [Filter.from_wire(_decode(part, dict[str, Any])) for part in parts]
-    if any(len(wanted.search or "") > limits.SEARCH_CHARACTERS for wanted in filters):
-        raise InvalidInput(f"a search is at most {limits.SEARCH_CHARACTERS} characters")
+    for wanted in filters:
+        _check_size(wanted)
     return filters
+
+
+def _check_size(wanted: Filter) -> None:
+    if len(wanted.search or "") > limits.SEARCH_CHARACTERS:
+        raise InvalidInput(f"a search is at most {limits.SEARCH_CHARACTERS} characters")
+    lists = (wanted.ids, wanted.authors, wanted.kinds, *wanted.tags.values())
+    if sum(len(values or ()) for values in lists) > limits.FILTER_VALUES:
+        raise InvalidInput(f"a filter lists at most {limits.FILTER_VALUES} values")
+    if any("\0" in value for values in wanted.tags.values() for value in values):
+        raise InvalidInput("a filter must not contain NUL")
 
 
 def _decode(data: str | bytes | msgspec.Raw, shape: type[T]) -> T:

@@ -1,0 +1,116 @@
+"""Files on a relay (Blossom): logins for them, and the `imeta` tags that attach them."""
+
+import re
+import time
+from dataclasses import dataclass
+from typing import Literal, Self
+
+import msgspec
+
+from buzz_core.errors import InvalidInput
+from buzz_core.nostr import Event, Template
+from buzz_core.nostr.address import RelayAddress
+from buzz_core.nostr.event import Tag
+from buzz_core.protocol.kinds import Kind
+
+Verb = Literal["upload", "get"]
+
+MP4 = "video/mp4"
+THUMBNAIL = "thumb.jpg"
+
+_LOGIN_SECONDS = 60
+_MAX_LOGIN_AGE_SECONDS = 3600
+_MAX_SECONDS_AHEAD = 5
+_LINK = re.compile(r"/media/([0-9a-f]{64})")
+_URL = re.compile(
+    r"(?P<origin>https?://[^/]+)?/media/(?P<hash>[0-9a-f]{64})\.(?P<ext>[a-z0-9]{1,8})"
+)
+_REQUIRED = {"url", "m", "x", "size"}
+_OPTIONAL = {"dim", "blurhash", "alt", "thumb", "fallback", "filename"}
+_VIDEO_ONLY = {"duration", "bitrate", "image"}
+_FILENAME = re.compile(r"[^/\\\x00-\x1f\x7f]{1,255}")
+
+
+class Descriptor(msgspec.Struct, omit_defaults=True):
+    """The relay's answer to an upload."""
+
+    url: str
+    sha256: str
+    size: int
+    type: str
+    uploaded: int
+    dim: str | None = None
+    thumb: str | None = None
+
+    def imeta(self) -> Tag:
+        fields = {"url": self.url, "m": self.type, "x": self.sha256, "size": self.size}
+        fields |= {"dim": self.dim, "thumb": self.thumb}
+        return ("imeta", *(f"{name} {value}" for name, value in fields.items() if value))
+
+
+@dataclass(frozen=True)
+class Attachment:
+    """What an `imeta` tag claims."""
+
+    origin: RelayAddress | None
+    sha256: str
+    extension: str
+    type: str
+    size: int
+
+    @classmethod
+    def parse(cls, tag: Tag) -> Self:
+        fields = {name: value for name, _, value in (item.partition(" ") for item in tag[1:])}
+        if not fields.keys() >= _REQUIRED:
+            raise InvalidInput("imeta tag must include url, m, x, and size")
+        allowed = _REQUIRED | _OPTIONAL | (_VIDEO_ONLY if fields["m"] == MP4 else set())
+        if not fields.keys() <= allowed:
+            raise InvalidInput("imeta tag has a key that is not allowed for its type")
+        url = _URL.fullmatch(fields["url"])
+        if url is None:
+            raise InvalidInput("imeta url must be a local /media/ path")
+        if url["hash"] != fields["x"]:
+            raise InvalidInput("imeta url hash does not match x")
+        thumbnail = fields["url"].removesuffix(url["ext"]) + THUMBNAIL
+        if fields.get("thumb", thumbnail) != thumbnail:
+            raise InvalidInput("imeta thumb must be a local .thumb.jpg path")
+        if not _FILENAME.fullmatch(fields.get("filename", "any")):
+            raise InvalidInput("imeta filename must be 1-255 chars, with no path separators")
+        if not (fields["size"].isdecimal() and len(fields["size"]) <= 12):
+            raise InvalidInput("imeta size must be a positive integer")
+        origin = RelayAddress.parse(url["origin"]) if url["origin"] else None
+        return cls(origin, url["hash"], url["ext"], fields["m"], int(fields["size"]))
+
+
+def attachments_of(event: Event) -> list[Attachment]:
+    return [Attachment.parse(tag) for tag in event.tags_named("imeta")]
+
+
+def files_linked_by(event: Event) -> set[str]:
+    """Return the hash in every media URL: of an attachment, an avatar, an emoji or a link."""
+    return set(_LINK.findall(event.to_json().decode()))
+
+
+def url(relay: RelayAddress, sha256: str, extension: str) -> str:
+    return f"{relay.http}/media/{sha256}.{extension}"
+
+
+def login(verb: Verb, sha256: str, relay: RelayAddress) -> Template:
+    expiry = str(int(time.time()) + _LOGIN_SECONDS)
+    fields = (("t", verb), ("x", sha256), ("expiration", expiry), ("server", relay.authority))
+    return Template(Kind.MEDIA_LOGIN, f"{verb} a file", fields)
+
+
+def check_login(event: Event, verb: Verb, sha256: str, now: float) -> list[str]:
+    """Check a signed login, and return the servers to which it is limited, if any."""
+    expiry, servers = event.value("expiration") or "", event.values("server")
+    if event.value("t") != verb or not event.content.strip():
+        raise InvalidInput(f"the login must have content and the tag t={verb}")
+    if not (expiry.isdecimal() and len(expiry) <= 12) or int(expiry) <= now:
+        raise InvalidInput("the login has expired")
+    if not -_MAX_SECONDS_AHEAD <= now - event.created_at <= _MAX_LOGIN_AGE_SECONDS:
+        raise InvalidInput("the login's date is too far from the relay's clock")
+    covers_server = verb == "get" and servers and not event.values("x")
+    if sha256 not in event.values("x") and not covers_server:
+        raise InvalidInput("the login is for another file")
+    return servers

@@ -1,0 +1,46 @@
+"""The audit chain. Each link's hash covers the one before, so no link can change unseen."""
+
+import hashlib
+from enum import StrEnum
+from typing import NamedTuple
+
+import msgspec
+
+ORIGIN = bytes(32)
+
+
+class Action(StrEnum):
+    EVENT_CREATED = "event_created"
+    EVENT_DELETED = "event_deleted"
+    EVENT_REPLACED = "event_replaced"
+    MEDIA_UPLOADED = "media_uploaded"
+    ROLE_SET = "role_set"
+    MEMBER_REMOVED = "member_removed"
+    INVITE_CREATED = "invite_created"
+    INVITE_CLAIMED = "invite_claimed"
+    INVITE_REVOKED = "invite_revoked"
+    OWNER_RECORDED = "owner_recorded"
+
+
+class Link(NamedTuple):
+    seq: int
+    at: int
+    action: str
+    actor: bytes
+    subject: bytes
+    """An event's id, a file's hash, a member's key or an invite's digest."""
+    detail: str
+    hash: bytes
+
+
+def link(
+    previous: Link | None, at: int, action: str, actor: bytes, subject: bytes, detail: str
+) -> Link:
+    seq = previous.seq + 1 if previous else 1
+    fields = msgspec.json.encode((seq, at, action, actor.hex(), subject.hex(), detail))
+    digest = hashlib.sha256((previous.hash if previous else ORIGIN) + fields).digest()
+    return Link(seq, at, action, actor, subject, detail, digest)
+
+
+def follows(previous: Link | None, current: Link) -> bool:
+    return link(previous, *current[1:-1]) == current

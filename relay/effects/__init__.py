@@ -1,0 +1,34 @@
+"""What an accepted event changes. All of it is written in the event's own transaction."""
+
+from collections.abc import Callable
+
+from buzz_core.protocol.kinds import DM_COMMAND_KINDS, Kind
+from relay.effects import channels, content, dms
+from relay.effects.change import Change
+from relay.facts import Facts
+
+_COMMANDS: dict[int, Callable[[Facts, Change], None]] = {
+    Kind.MODERATE: channels.report_deletion,
+    Kind.CREATE_CHANNEL: channels.create,
+    Kind.EDIT_CHANNEL: channels.edit,
+    Kind.DELETE_CHANNEL: channels.delete,
+    Kind.JOIN: channels.add_member,
+    Kind.ADD_MEMBER: channels.add_member,
+    Kind.LEAVE: channels.remove_member,
+    Kind.REMOVE_MEMBER: channels.remove_member,
+    Kind.OPEN_DM: dms.open_,
+    Kind.EXTEND_DM: dms.extend,
+    Kind.HIDE_DM: dms.hide,
+}
+
+
+def apply(facts: Facts, change: Change) -> None:
+    filed = content.store(facts, change, facts.files)
+    if filed is None:
+        change.outcome.message = "duplicate:"
+        return
+    if command := _COMMANDS.get(facts.event.kind):
+        command(facts, change)
+    channels.note_activity(facts, change)
+    if facts.event.kind not in DM_COMMAND_KINDS:
+        change.outcome.deliveries.append(filed)

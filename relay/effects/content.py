@@ -1,0 +1,51 @@
+"""Storing an event: what it replaces, what it hides, and how search finds it."""
+
+from collections.abc import Collection
+
+from buzz_core.nostr import Event
+from buzz_core.protocol import profiles, tags
+from buzz_core.protocol.kinds import DELETE_KINDS, MESSAGE_KINDS, Kind
+from relay.effects.change import Change
+from relay.facts import Facts
+from relay.state import Filed
+
+_SEARCHED_KINDS = MESSAGE_KINDS | {Kind.NOTE, Kind.ARTICLE}
+
+
+def store(facts: Facts, change: Change, files: Collection[str]) -> Filed | None:
+    """Return the event as filed, or `None` if a newer version is there already."""
+    event = facts.event
+    if facts.slot is not None and facts.previous:
+        if not event.supersedes(facts.previous):
+            return None
+        change.discard(facts.previous)
+    filed = facts.filed()
+    change.insert(filed, files)
+    if event.kind in _SEARCHED_KINDS:
+        change.store.index_text(filed, event.content)
+    elif event.kind == Kind.PROFILE:
+        change.store.index_text(filed, profiles.searchable_text(event))
+    elif event.kind == Kind.EDIT:
+        _index_latest_text(event, change)
+    elif event.kind in DELETE_KINDS and facts.target:
+        _hide(facts.target.event, change)
+    return filed
+
+
+def _hide(target: Event, change: Change) -> None:
+    change.hide(target)
+    if target.kind == Kind.EDIT:
+        _index_latest_text(target, change)
+    elif target.kind in MESSAGE_KINDS:
+        # An edit holds the whole text, so it must go with its message.
+        for edit in change.store.referring_to(target.id, Kind.EDIT):
+            change.hide(edit)
+
+
+def _index_latest_text(edit: Event, change: Change) -> None:
+    message = change.store.event(next(iter(tags.targets_of(edit)), ""))
+    if message and message.event.kind in MESSAGE_KINDS:
+        edits = change.store.referring_to(message.event.id, Kind.EDIT)
+        change.store.index_text(
+            message, max(edits, key=tags.order_of, default=message.event).content
+        )

@@ -1,0 +1,53 @@
+"""The routes that need no login: NIP-11 and the health check."""
+
+from dataclasses import dataclass
+
+from aiohttp import web
+
+from buzz_core import __version__
+from buzz_core.protocol.relay_info import EXTENSIONS, RelayInfo
+from relay import limits
+from relay.community import Community
+from relay.front.http import json_response
+
+_NIPS = (1, 2, 9, 10, 11, 16, 17, 23, 25, 29, 33, 38, 42, 45, 50, 98)
+
+
+@dataclass
+class Description:
+    community: Community
+
+    def routes(self) -> list[web.RouteDef]:
+        return [web.get("/info", self.info), web.get("/health", _health)]
+
+    async def info(self, _: web.Request) -> web.Response:
+        is_closed = self.community.is_closed
+        response = json_response(
+            RelayInfo(
+                name="Buzz relay",
+                description="A workspace for people and agents",
+                software="buzz-tui",
+                version=__version__,
+                key=self.community.keys.public,
+                supported_nips=[*sorted([*_NIPS, 43] if is_closed else _NIPS)],
+                supported_extensions=list(EXTENSIONS),
+                limitation={
+                    "auth_required": True,
+                    "restricted_writes": is_closed,
+                    "max_message_length": limits.FRAME_BYTES,
+                    "max_content_length": limits.CONTENT_BYTES,
+                    "max_event_tags": limits.TAGS,
+                    "max_subscriptions": limits.SUBSCRIPTIONS,
+                    "max_subid_length": limits.SUBSCRIPTION_ID_BYTES,
+                    "max_filters": limits.FILTERS,
+                    "max_limit": limits.ROWS,
+                },
+            )
+        )
+        response.content_type = "application/nostr+json"
+        response.headers["Access-Control-Allow-Origin"] = "*"  # NIP-11 requires it.
+        return response
+
+
+async def _health(_: web.Request) -> web.Response:
+    return web.Response(text="ok")

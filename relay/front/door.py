@@ -1,0 +1,81 @@
+"""Who is asking, and may they ask this often? Shared by the socket and every HTTP route."""
+
+import time
+from collections import OrderedDict
+
+from aiohttp import web
+
+from buzz_core.errors import InvalidInput
+from buzz_core.nostr import Event, nip98
+from buzz_core.nostr.nipoa import Attestation
+from relay import limits
+from relay.community import Community
+from relay.front.http import Problem, body_of
+from relay.front.origins import Origins
+from relay.front.throttle import Throttle
+from relay.refusal import Refusal
+
+
+class Door:
+    def __init__(self, community: Community, origins: Origins, *, rate_limit: bool) -> None:
+        self.community = community
+        self.origins = origins
+        self._throttle = Throttle(limits.REQUESTS_PER_SECOND, limits.REQUEST_BURST)
+        self._rate_limit = rate_limit
+        self._used_logins: OrderedDict[str, float] = OrderedDict()
+
+    def pace(self, key: str, *, signal: bool = False) -> None:
+        """Signals have a quota of their own, so that telemetry never crowds out an answer."""
+        if self._rate_limit:
+            self._throttle.spend(f"signal:{key}" if signal else key)
+
+    async def member_request(
+        self, request: web.Request, *, body_signed: bool = False
+    ) -> tuple[str, bytes]:
+        """Return the sender of a NIP-98 request, and its body. A stranger's body is never read."""
+        login = self.login(request)
+        self.admit(login, request)
+        return login.pubkey, await self.signed_body(login, request, required=body_signed)
+
+    def login(self, request: web.Request) -> Event:
+        header = request.headers.get("Authorization", "")
+        try:
+            login, signed_for = nip98.verify(header, request.method, request.raw_path, time.time())
+            self.origins.check(signed_for, request)
+        except InvalidInput as problem:
+            raise Problem(401, f"NIP-98: {problem}") from None
+        return login
+
+    def admit(self, login: Event, request: web.Request) -> None:
+        try:
+            self.community.admit(login, _attestation(login, request))
+        except Refusal as refused:
+            raise Problem(403, "relay_membership_required", message=str(refused)) from None
+        self.pace(login.pubkey)
+
+    async def signed_body(self, login: Event, request: web.Request, *, required: bool) -> bytes:
+        body = await body_of(request)
+        try:
+            nip98.check_body(login, body, required=required)
+        except InvalidInput as problem:
+            raise Problem(401, f"NIP-98: {problem}") from None
+        self._use_once(login)
+        return body
+
+    def _use_once(self, login: Event) -> None:
+        now = time.monotonic()
+        while self._used_logins and next(iter(self._used_logins.values())) < now:
+            self._used_logins.popitem(last=False)
+        if login.id in self._used_logins:
+            raise Problem(401, "NIP-98: replay detected")
+        self._used_logins[login.id] = now + 2 * nip98.MAX_DRIFT_SECONDS + limits.BODY_SECONDS
+
+
+def _attestation(login: Event, request: web.Request) -> Attestation | None:
+    header = request.headers.get("x-auth-tag")
+    try:
+        return (
+            Attestation.from_json(header, login.pubkey) if header else Attestation.carried_by(login)
+        )
+    except InvalidInput:
+        return None

@@ -1,0 +1,104 @@
+"""Invites to a closed relay: minting, listing, revoking and claiming."""
+
+import secrets
+import time
+from collections.abc import Callable
+from functools import partial
+
+from aiohttp import web
+
+from buzz_core.protocol import channels, roster
+from buzz_core.protocol.members import ADMIN_ROLES
+from relay import limits
+from relay.effects import roster as effects
+from relay.effects.change import Change
+from relay.front.door import Door
+from relay.front.http import Problem, decoded, json_response
+from relay.front.throttle import Throttle
+from relay.refusal import Refusal
+from relay.state import Invite, Outcome
+
+_DEFAULT_SECONDS = 72 * 3600
+
+
+class Invites:
+    def __init__(self, door: Door) -> None:
+        self._door = door
+        self._community = door.community
+        self._claims = Throttle(limits.CLAIMS_PER_MINUTE / 60, limits.CLAIMS_PER_MINUTE)
+
+    def routes(self) -> list[web.RouteDef]:
+        return [
+            web.post(roster.INVITES_PATH, self._mint),
+            web.get(roster.INVITES_PATH, self._list),
+            web.delete(roster.INVITES_PATH + "/{id}", self._revoke),
+            web.post(roster.CLAIM_PATH, self._claim),
+            web.get("/api/join-policy", _no_policy),
+            web.get(roster.LINK_PATH + "{code:[A-Za-z0-9_-]+}", self._explain),
+        ]
+
+    async def _mint(self, request: web.Request) -> web.Response:
+        creator, body = await self._door.member_request(request, body_signed=True)
+        terms, code = decoded(body, roster.InviteTerms), secrets.token_hex(16)
+        expires_at = int(time.time()) + (terms.ttl_secs or _DEFAULT_SECONDS)
+        invite = Invite(effects.digest_of(code), creator, expires_at, terms.max_uses)
+        await self._change(creator, partial(effects.create_invite, invite))
+        link = roster.invite_link(self._door.origins.for_links(request), code)
+        return json_response(_described(invite) | {"code": code, "url": link})
+
+    async def _list(self, request: web.Request) -> web.Response:
+        key, _ = await self._door.member_request(request)
+        is_admin = self._community.directory.roster.get(key) in ADMIN_ROLES
+        if not (is_admin or key == self._community.keys.public):
+            raise Problem(403, effects.ADMINS_ONLY)
+        invites = await self._community.read(lambda store: store.invites())
+        usable = (i for i in invites if i.expires_at > time.time() and i.uses != i.max_uses)
+        return json_response([_described(i) for i in sorted(usable, key=lambda i: i.expires_at)])
+
+    async def _revoke(self, request: web.Request) -> web.Response:
+        key, _ = await self._door.member_request(request)
+        await self._change(key, partial(effects.revoke_invite, request.match_info["id"]))
+        return json_response({})
+
+    async def _claim(self, request: web.Request) -> web.Response:
+        login = self._door.login(request)
+        self._claims.spend(login.pubkey)
+        body = await self._door.signed_body(login, request, required=True)
+        code = decoded(body, roster.Claim).code
+        outcome = await self._change(login.pubkey, partial(effects.claim_invite, code))
+        return json_response(
+            {
+                "status": outcome.message,
+                "community_id": channels.well_known_id(self._community.keys.public, ""),
+                "host": self._door.origins.for_links(request).authority,
+                "role": self._community.directory.roster.get(login.pubkey),
+            }
+        )
+
+    async def _explain(self, request: web.Request) -> web.Response:
+        """What a browser shows. It does not say whether the code is good."""
+        link = roster.invite_link(self._door.origins.for_links(request), request.match_info["code"])
+        return web.Response(
+            text=f"You are invited to a Buzz workspace. Run:\n\nbuzz-tui --relay {link}\n"
+        )
+
+    async def _change(self, actor: str, effect: Callable[[Change], None]) -> Outcome:
+        try:
+            return await self._community.change(actor, effect)
+        except Refusal as refused:
+            if refused.prefix == "forbidden":
+                raise Problem(403, refused.reason) from None
+            raise
+
+
+async def _no_policy(_: web.Request) -> web.Response:
+    return json_response({})
+
+
+def _described(invite: Invite) -> dict[str, object]:
+    return {
+        "id": invite.id,
+        "expires_at": invite.expires_at,
+        "max_uses": invite.max_uses,
+        "uses_remaining": invite.max_uses and invite.max_uses - invite.uses,
+    }

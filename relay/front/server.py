@@ -1,0 +1,159 @@
+"""The socket and the HTTP routes, together on one port."""
+
+import asyncio
+import errno
+import os
+import time
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+
+from aiohttp import WSCloseCode, web
+from aiohttp.typedefs import Handler
+
+from buzz_core.errors import BuzzError
+from buzz_core.nostr.address import RelayAddress
+from relay import limits, refusal
+from relay.community import Community
+from relay.front.bridge import Bridge
+from relay.front.description import Description
+from relay.front.door import Door
+from relay.front.http import Problem, errors_as_json
+from relay.front.invites import Invites
+from relay.front.media import Media
+from relay.front.origins import Origins
+from relay.front.outbound import Backlog
+from relay.front.session import Session
+from relay.shelf import Shelf
+
+_KEEP_ALIVE_SECONDS = 75
+_DRAIN_SECONDS = 5
+
+
+class Server:
+    def __init__(
+        self,
+        community: Community,
+        shelf: Shelf,
+        host: str,
+        public: Sequence[RelayAddress] = (),
+        *,
+        rate_limit: bool = True,
+    ) -> None:
+        self._community = community
+        self._shelf = shelf
+        self._host = host
+        self._door = Door(community, Origins(host, public), rate_limit=rate_limit)
+        self._description = Description(community)
+        self._sessions: set[Session] = set()
+        self._silent: dict[web.RequestHandler, asyncio.TimerHandle] = {}
+        self._backlog = Backlog()
+        self._requests = 0
+        self._last_visit = time.monotonic()
+        community.on_roster_change = self._evict_former_members
+
+    @asynccontextmanager
+    async def listening(self, port: int) -> AsyncIterator[RelayAddress]:
+        """Serve until the block ends, then answer the writes in hand and close every socket."""
+        self._shelf.sweep()
+        runner = web.AppRunner(
+            self._application(),
+            access_log=None,
+            auto_decompress=False,
+            keepalive_timeout=_KEEP_ALIVE_SECONDS,
+            shutdown_timeout=_DRAIN_SECONDS,
+        )
+        await runner.setup()
+        try:
+            listener = await self._listen(runner, port)
+            try:
+                yield RelayAddress(self._host, listener.sockets[0].getsockname()[1])
+            finally:
+                listener.close()
+                await self._drain()
+        finally:
+            await runner.cleanup()
+
+    async def until_idle(self, seconds: float) -> None:
+        """Return once nobody has been connected for this long."""
+        while (left := self._last_visit + seconds - time.monotonic()) > 0 or self._is_busy:
+            await asyncio.sleep(left if left > 0 else seconds)
+
+    @property
+    def _is_busy(self) -> bool:
+        return bool(self._sessions or self._requests)
+
+    async def _listen(self, runner: web.AppRunner, port: int) -> asyncio.Server:
+        loop, handlers = asyncio.get_running_loop(), runner.server
+        assert handlers, "the runner is set up"
+
+        def accept() -> asyncio.Protocol:
+            # aiohttp itself would wait for ever for a first request.
+            handler = handlers()
+            self._silent[handler] = loop.call_later(limits.AUTH_SECONDS, self._hang_up, handler)
+            return handler
+
+        try:
+            return await loop.create_server(accept, self._host, port, backlog=limits.STRANGERS)
+        except OSError as error:
+            raise BuzzError(self._cannot_listen(port, error)) from None
+
+    def _hang_up(self, handler: web.RequestHandler) -> None:
+        del self._silent[handler]
+        handler.force_close()
+
+    def _application(self) -> web.Application:
+        @web.middleware
+        async def count_visits(request: web.Request, handler: Handler) -> web.StreamResponse:
+            if timer := self._silent.pop(request.protocol, None):
+                timer.cancel()
+            if self._requests - len(self._sessions) >= limits.HTTP_REQUESTS:
+                raise Problem(503, refusal.rate_limited("too many concurrent requests"))
+            self._requests += 1
+            try:
+                return await handler(request)
+            finally:
+                self._requests -= 1
+                self._last_visit = time.monotonic()
+
+        application = web.Application(
+            middlewares=[errors_as_json, count_visits], client_max_size=limits.HTTP_BODY_BYTES
+        )
+        application.router.add_get("/", self._root)
+        door = self._door
+        for part in (self._description, Bridge(door), Invites(door), Media(door, self._shelf)):
+            application.add_routes(part.routes())
+        return application
+
+    async def _root(self, request: web.Request) -> web.StreamResponse:
+        session = Session(request, self._door, self._backlog)
+        if not session.socket.can_prepare(request):
+            return await self._description.info(request)
+        strangers = len(self._sessions) - self._community.presence.sockets
+        if len(self._sessions) >= limits.CONNECTIONS or strangers >= limits.STRANGERS:
+            raise Problem(503, refusal.rate_limited("too many connections"))
+        self._sessions.add(session)
+        try:
+            await session.run()
+        finally:
+            self._sessions.discard(session)
+        return session.socket
+
+    def _evict_former_members(self) -> None:
+        for session in self._sessions:
+            if session.member and not self._community.admits(session.member):
+                session.evict()
+
+    async def _drain(self) -> None:
+        for session in self._sessions:
+            session.stop_listening(refusal.error("the relay is restarting"))
+        await self._community.flush()
+        await asyncio.gather(*(each.close(WSCloseCode.SERVICE_RESTART) for each in self._sessions))
+
+    def _cannot_listen(self, port: int, error: OSError) -> str:
+        if error.errno == errno.EADDRINUSE:
+            return (
+                f"Port {port} on {self._host} is taken by another program. "
+                "Stop that program, or choose another port with --port."
+            )
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+        return f"Cannot listen on {self._host} port {port}: {cause}. Check --host and --port."

@@ -1,0 +1,1 @@
+"""The `buzz-relay` subcommands."""

@@ -1,0 +1,125 @@
+"""Signed history as JSON Lines: a header, then every event in the order that it was accepted."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import BinaryIO
+
+import msgspec
+from msgspec.structs import replace
+
+from buzz_core.errors import InvalidInput
+from buzz_core.nostr import Event, Keys, Template
+from buzz_core.nostr.event import HexId, is_ephemeral
+from buzz_core.protocol import members, roster
+from buzz_core.protocol.channels import Channel
+from buzz_core.protocol.kinds import RELAY_ONLY_KINDS, Kind
+from buzz_core.protocol.system import Happening, SystemLine
+from relay import facts, limits, policy
+from relay.audit import Action
+from relay.effects import content
+from relay.effects.change import Change
+from relay.state import ChannelState
+from relay.store import Snapshot, Transaction
+
+FORMAT = 1
+_RECORDS = (Kind.CHANNEL, Kind.ADMINS, Kind.MEMBERS, Kind.ROSTER, Kind.HIDDEN_DMS)
+_MAX_LINE_BYTES = 8 * limits.MIB
+
+Progress = Callable[[int], object]
+
+
+class _Version(msgspec.Struct):
+    format: int
+
+
+class Header(_Version):
+    relay: HexId
+    events: int
+    owners: dict[HexId, HexId] = msgspec.field(default_factory=dict)
+    """Each agent's owner. A relay learns these from logins, which are not events that it stores."""
+
+
+def write(store: Snapshot, relay_key: str, file: BinaryIO, advance: Progress) -> None:
+    file.write(msgspec.json.encode(Header(FORMAT, relay_key, store.size(), store.owners())) + b"\n")
+    for row in store.rows():
+        file.write(row.json + b"\n")
+        advance(1)
+
+
+def lines_of(file: BinaryIO) -> Iterator[tuple[int, bytes]]:
+    for number, line in enumerate(iter(lambda: file.readline(_MAX_LINE_BYTES), b""), 1):
+        if len(line) >= _MAX_LINE_BYTES:
+            raise InvalidInput(f"Line {number} is over 8 MiB, so this is not an export.")
+        if line := line.removeprefix(b"\xef\xbb\xbf").strip():
+            yield number, line
+
+
+def read_header(lines: Iterator[tuple[int, bytes]]) -> Header:
+    _, line = next(lines, (0, b""))
+    try:
+        if (version := msgspec.json.decode(line, type=_Version).format) > FORMAT:
+            raise InvalidInput(f"The export has format {version}. Upgrade buzz-tui to read it.")
+        return msgspec.json.decode(line, type=Header)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as problem:
+        raise InvalidInput(
+            f"The first line is not an export's header ({problem}). "
+            "Use a UTF-8 file written by `buzz-relay export`."
+        ) from None
+
+
+def restore(
+    header: Header,
+    lines: Iterable[tuple[int, bytes]],
+    store: Transaction,
+    keys: Keys,
+    advance: Progress,
+) -> None:
+    """Replay history without its policy, which was applied when each event was first accepted."""
+    count = 0
+    for count, (number, line) in enumerate(lines, 1):  # noqa: B007
+        try:
+            _restore_event(_verified(line, header.relay, keys), store, keys)
+        except InvalidInput as problem:
+            raise InvalidInput(f"Line {number}: {problem}. Nothing was imported.") from None
+        advance(1)
+    if count != header.events:
+        raise InvalidInput(
+            f"The export should hold {header.events} events, and holds {count}. "
+            "Nothing was imported; copy the file again."
+        )
+    for agent, owner in header.owners.items():
+        store.put_owner(agent, owner)
+        store.audit(Action.OWNER_RECORDED, agent, owner, "")
+
+
+def _verified(line: bytes, old_relay: str, keys: Keys) -> Event:
+    event = Event.from_json(line)
+    if not event.is_authentic():
+        raise InvalidInput("the event's signature does not match it")
+    if event.kind not in RELAY_ONLY_KINDS:
+        if event.kind not in policy.RULES or is_ephemeral(event.kind):
+            raise InvalidInput(f"a relay does not store kind {event.kind}")
+        return event
+    if event.kind not in _RECORDS:
+        return event  # A line of history keeps its id, since others may refer to it.
+    if event.pubkey != old_relay:
+        raise InvalidInput("the record was not signed by the relay that wrote the export")
+    return Template(event.kind, event.content, event.tags, event.created_at).sign(keys)
+
+
+def _restore_event(event: Event, store: Transaction, keys: Keys) -> None:
+    if store.has(event.id):
+        raise InvalidInput("the event is in the file twice")
+    known = facts.gather(event, store)
+    content.store(known, Change(store, keys, event.pubkey), files=())
+    state = known.channel or ChannelState(Channel(known.channel_id, ""), {})
+    line = SystemLine.parse(event) if event.kind == Kind.SYSTEM else None
+    if event.kind == Kind.CHANNEL:
+        store.put_channel(replace(state, info=Channel.parse(event), last_active=event.created_at))
+    elif event.kind == Kind.MEMBERS:
+        store.put_channel(replace(state, members=members.parse(event)))
+    elif event.kind == Kind.ROSTER:
+        store.put_roster(roster.parse(event))
+    elif line and line.report.type is Happening.CHANNEL_DELETED:
+        store.put_channel(replace(state, deleted=True))
+    elif state.info.ttl:
+        store.put_channel(replace(state, last_active=max(state.last_active, event.created_at)))

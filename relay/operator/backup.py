@@ -1,0 +1,31 @@
+"""A copy of a relay's folder, taken while it runs."""
+
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+from buzz_core.errors import InvalidInput
+from buzz_core.local.files import private_folder, writing
+from relay.folder import Folder
+
+
+def back_up(source: Folder, destination: Path) -> None:
+    """The copy appears whole or not at all."""
+    if os.path.lexists(destination):
+        raise InvalidInput(f"{destination} exists already. Name a new folder for the backup.")
+    parent = private_folder(destination.absolute().parent)
+    with (
+        writing(destination),
+        tempfile.TemporaryDirectory(dir=parent, prefix=".backup-") as scratch,
+    ):
+        copy = Folder(private_folder(Path(scratch) / "relay"))
+        with source.store() as store:
+            store.copy_to(copy.database)
+        shutil.copy2(source.key_file, copy.key_file)
+        # Files come second and never change, so every one that the database names is there.
+        if source.shelf.folder.exists():
+            unfinished = shutil.ignore_patterns("incoming")
+            shutil.copytree(source.shelf.folder, copy.shelf.folder, ignore=unfinished)
+        os.sync()
+        copy.path.rename(destination)

@@ -1,0 +1,232 @@
+"""The command line of the operator's tasks."""
+
+import asyncio
+import functools
+import sys
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import click
+import msgspec
+
+from buzz_core.errors import InvalidInput, NotFound, Refused
+from buzz_core.local import files
+from buzz_core.nostr import Event, parse_public_key, to_npub
+from buzz_core.nostr.address import RelayAddress
+from buzz_core.nostr.keys import is_hex_id
+from buzz_core.protocol import profiles, roster
+from buzz_core.protocol.members import Role
+from buzz_core.protocol.profiles import Profile
+from buzz_core.text import counted
+from relay import limits
+from relay.folder import Folder
+from relay.operator import archive
+from relay.operator.backup import back_up
+from relay.operator.control import Control, control
+from relay.operator.verify import verify
+
+data_dir_option = click.option(
+    "--data-dir",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="The relay's folder.  [default: relay/ in BUZZ_HOME]",
+)
+
+
+def folder_of(data_dir: Path | None) -> Folder:
+    """`--data-dir` may stand before or after a subcommand."""
+    return Folder(data_dir or click.get_current_context().obj or files.home() / "relay")
+
+
+def _controlling(action: Callable[..., Awaitable[None]]) -> Callable[..., None]:
+    @data_dir_option
+    @functools.wraps(action)
+    def command(data_dir: Path | None, **options: Any) -> None:
+        async def run(folder: Folder) -> None:
+            async with control(folder) as relay:
+                await action(relay, **options)
+
+        asyncio.run(run(folder_of(data_dir)))
+
+    return command
+
+
+@contextmanager
+def _progress(label: str, total: int) -> Iterator[archive.Progress]:
+    bar: Any = click.progressbar(
+        length=total,
+        label=label,
+        file=sys.stderr,
+        hidden=not sys.stderr.isatty(),
+        show_percent=True,
+        update_min_steps=max(total // 200, 1),
+    )
+    with bar:
+        yield bar.update
+        bar.finish()
+        bar.render_progress()
+
+
+members = click.Group("members", help="List, add and remove the members of a closed relay.")
+invites = click.Group("invites", help="Create, list and revoke invite links.")
+
+
+@members.command("list")
+@_controlling
+async def list_members(relay: Control) -> None:
+    """Show each member's key, role and name."""
+    roles, names = await relay.roster(), {}
+    for start in range(0, len(roles), limits.ROWS):
+        wanted = profiles.of(list(roles)[start : start + limits.ROWS])
+        for event in await relay.call("POST", "/query", [wanted.to_wire()]):
+            profile = Profile.parse(msgspec.convert(event, Event))
+            names[profile.key] = profile.name
+    for key, role in roles.items():
+        click.echo(f"{to_npub(key)}  {role:<6}  {names.get(key, '')}".rstrip())
+
+
+@members.command("add")
+@click.argument("key")
+@click.option(
+    "--role", type=click.Choice(["member", "admin"]), help="Also changes a member's role."
+)
+@_controlling
+async def add_member(relay: Control, key: str, role: str | None) -> None:
+    """Admit KEY, and the agents that it attests."""
+    key, roles = parse_public_key(key), await relay.roster()
+    wanted = Role(role or roles.get(key, Role.MEMBER))
+    if roles.get(key) is not wanted:
+        await relay.publish((roster.set_role if key in roles else roster.add)(key, wanted))
+    click.echo(f"{to_npub(key)} has the role {wanted}.")
+
+
+@members.command("remove")
+@click.argument("key")
+@_controlling
+async def remove_member(relay: Control, key: str) -> None:
+    """Remove KEY. Its sockets, and its agents' sockets, close at once."""
+    key = parse_public_key(key)
+    if key not in await relay.roster():
+        raise NotFound("That key is not a member. `buzz-relay members list` shows who is.")
+    await relay.publish(roster.remove(key))
+    click.echo(f"Removed {to_npub(key)}.")
+    if await relay.call("GET", roster.INVITES_PATH):
+        click.echo(
+            "An invite that they hold would let them back in: see `buzz-relay invites list`."
+        )
+
+
+@invites.command("create")
+@click.option("--hours", type=click.FloatRange(1 / 60, 720), default=72, help="How long it lasts.")
+@click.option(
+    "--uses", type=click.IntRange(1, 1_000_000), help="How many may use it. Default: any."
+)
+@click.option("--url", help="The relay's address, if it is not running or you want another.")
+@_controlling
+async def create_invite(relay: Control, hours: float, uses: int | None, url: str | None) -> None:
+    """Print a link for `buzz-tui --relay`. It is shown only this once."""
+    address = RelayAddress.parse(url) if url else None
+    await relay.roster()
+    if not (address or relay.is_running):
+        raise InvalidInput(
+            "The relay is not running, so its address is unknown. Start it, or give --url."
+        )
+    terms = roster.InviteTerms(round(hours * 3600), uses)
+    invite = await relay.call("POST", roster.INVITES_PATH, terms)
+    click.echo(roster.invite_link(address, invite["code"]) if address else invite["url"])
+
+
+@invites.command("list")
+@_controlling
+async def list_invites(relay: Control) -> None:
+    """Show the invites that can still be used."""
+    usable = await relay.call("GET", roster.INVITES_PATH)
+    for invite in usable:
+        left = counted(invite["uses_remaining"], "use") if invite["max_uses"] else "unlimited uses"
+        until = datetime.fromtimestamp(invite["expires_at"])
+        click.echo(f"{invite['id']}  until {until:%Y-%m-%d %H:%M}  {left} left")
+    if not usable:
+        click.echo("No invite is open. `buzz-relay invites create` makes one.", err=True)
+
+
+@invites.command("revoke")
+@click.argument("id_", metavar="ID")
+@_controlling
+async def revoke_invite(relay: Control, id_: str) -> None:
+    """End an invite. Those who have used it stay."""
+    if id_ not in (invite["id"] for invite in await relay.call("GET", roster.INVITES_PATH)):
+        raise NotFound("No open invite has that id. `buzz-relay invites list` shows them.")
+    await relay.call("DELETE", f"{roster.INVITES_PATH}/{id_}")
+    click.echo(f"Revoked {id_}.")
+
+
+@click.command("verify")
+@click.option(
+    "--head", metavar="HASH", help="A head noted earlier, which must still be in the chain."
+)
+@data_dir_option
+def verify_chain(head: str | None, data_dir: Path | None) -> None:
+    """Check the audit chain, and all history against it."""
+    if head is not None and not is_hex_id(head.strip().lower()):
+        raise InvalidInput("--head takes the 64 hex digits that an earlier run printed.")
+    folder = folder_of(data_dir).require()
+    with (
+        folder.store() as store,
+        store.snapshot(patient=True) as snapshot,
+        _progress("Verifying", snapshot.size()) as advance,
+    ):
+        result = verify(snapshot, folder.shelf, bytes.fromhex(head) if head else None, advance)
+    click.echo(f"The chain holds: {counted(result.links, 'link')}. Its head is {result.head}")
+
+
+@click.command("backup")
+@click.argument("destination", type=click.Path(path_type=Path))
+@data_dir_option
+def backup(destination: Path, data_dir: Path | None) -> None:
+    """Copy a relay, running or not, to a new folder."""
+    back_up(folder_of(data_dir).require(), destination)
+    click.echo(f"Backed up to {destination}. To restore it, run a relay with it as --data-dir.")
+
+
+@click.command("export")
+@click.argument("path", metavar="FILE", type=click.Path(dir_okay=False, allow_dash=True))
+@data_dir_option
+def export(path: str, data_dir: Path | None) -> None:
+    """Write the signed history as JSON Lines; - is stdout."""
+    folder = folder_of(data_dir).require()
+    with folder.store() as store, store.snapshot(patient=True) as snapshot:
+        total = snapshot.size()
+        with _new_file(path) as file, _progress("Exporting", total) as advance:
+            archive.write(snapshot, folder.keys().public, file, advance)
+    click.echo(f"Exported {counted(total, 'event')}.", err=True)
+
+
+@click.command("import")
+@click.argument("file", type=click.File("rb"))
+@data_dir_option
+def import_(file: BinaryIO, data_dir: Path | None) -> None:
+    """Read an export into an empty relay; - is stdin."""
+    lines, folder = archive.lines_of(file), folder_of(data_dir)
+    header = archive.read_header(lines)
+    with folder.claim(), folder.store() as store, store.transaction() as transaction:
+        if transaction.size():
+            raise Refused(f"The relay in {folder.path} is not empty. Name a new --data-dir.")
+        with _progress("Importing", header.events) as advance:
+            archive.restore(header, lines, transaction, folder.keys(), advance)
+    click.echo(f"Imported {counted(header.events, 'event')} into {folder.path}.")
+
+
+@contextmanager
+def _new_file(path: str) -> Iterator[BinaryIO]:
+    if path == "-":
+        yield sys.stdout.buffer
+        return
+    if Path(path).exists():
+        raise InvalidInput(f"{path} exists already. Name a new file.")
+    with files.private_file(Path(path), overwrite=False) as file:
+        yield file
+
+
+ALL: list[click.Command] = [members, invites, verify_chain, backup, export, import_]

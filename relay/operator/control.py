@@ -1,0 +1,66 @@
+"""Ask a relay to do something, signing with its own key.
+
+A running relay must hear of a change to act on it at once, so the request goes over its port. For
+one that is not running, the same server is started for a moment.
+"""
+
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import aiohttp
+import msgspec
+
+from buzz_core.errors import InvalidInput, Refused, Unreachable
+from buzz_core.nostr import Event, Keys, Template, nip98
+from buzz_core.protocol import roster
+from buzz_core.protocol.members import Role
+from relay.folder import Folder
+from relay.front.server import Server
+
+
+@dataclass(frozen=True)
+class Control:
+    url: str
+    keys: Keys
+    is_running: bool
+
+    async def call(self, method: str, path: str, payload: object = None) -> Any:
+        body = b"" if payload is None else msgspec.json.encode(payload)
+        headers = {"Authorization": nip98.authorization(self.keys, method, self.url + path, body)}
+        try:
+            async with aiohttp.request(
+                method, self.url + path, data=body, headers=headers
+            ) as reply:
+                answer = await reply.json()
+        except (aiohttp.ClientError, TimeoutError):
+            raise Unreachable(f"The relay at {self.url} does not answer. Check its log.") from None
+        if reply.status != 200:
+            raise Refused(f"The relay refused: {answer['error'].removeprefix('invalid: ')}.")
+        return answer
+
+    async def publish(self, template: Template) -> None:
+        await self.call("POST", "/events", template.sign(self.keys))
+
+    async def roster(self) -> dict[str, Role]:
+        records = await self.call("POST", "/query", [roster.current().to_wire()])
+        if not records:
+            raise InvalidInput("This relay is open to any key. Close it first, with --owner KEY.")
+        return roster.parse(msgspec.convert(records[0], Event))
+
+
+@asynccontextmanager
+async def control(folder: Folder) -> AsyncIterator[Control]:
+    async with AsyncExitStack() as stack:
+        running = folder.require().instance.running()
+        if running and not running.url:
+            raise Unreachable("The relay is starting, or busy with another command. Try again.")
+        if running:
+            url = running.url
+        else:
+            stack.enter_context(folder.claim())
+            community = await stack.enter_async_context(folder.community())
+            server = Server(community, folder.shelf, "127.0.0.1")
+            url = (await stack.enter_async_context(server.listening(0))).http
+        yield Control(url, folder.keys(), running is not None)

@@ -1,0 +1,81 @@
+"""Check the audit chain, and the stored events and files against it."""
+
+import hashlib
+from collections.abc import Callable
+from typing import NamedTuple
+
+from buzz_core.errors import BuzzError, InvalidInput
+from buzz_core.nostr import Event
+from relay import audit
+from relay.audit import Action, Link
+from relay.shelf import Shelf
+from relay.store import Row, Snapshot
+
+
+class Tampered(BuzzError):
+    def __init__(self, finding: str) -> None:
+        super().__init__(f"The audit failed: {finding}. Restore a backup that passes.")
+
+
+class Verified(NamedTuple):
+    links: int
+    head: str
+
+
+def verify(
+    store: Snapshot, shelf: Shelf, earlier_head: bytes | None, advance: Callable[[int], object]
+) -> Verified:
+    last, hidden, replaced = _walk(store, earlier_head)
+    rows = store.rows()
+    for link in store.links():
+        if link.action == Action.EVENT_CREATED and link.seq > replaced.get(link.subject, 0):
+            _check_row(next(rows, None), link, link.subject in hidden)
+            advance(1)
+        elif link.action == Action.MEDIA_UPLOADED:
+            _check_file(shelf, link.subject.hex())
+    if extra := next(rows, None):
+        raise Tampered(f"event {extra.id.hex()} is stored, but was never accepted")
+    return Verified(last.seq if last else 0, (last.hash if last else audit.ORIGIN).hex())
+
+
+def _walk(
+    store: Snapshot, earlier_head: bytes | None
+) -> tuple[Link | None, set[bytes], dict[bytes, int]]:
+    """Return the last link, the deleted events, and where each replaced event was replaced."""
+    last, hidden, replaced = None, set(), {}
+    head_found = earlier_head in (None, audit.ORIGIN)
+    for link in store.links():
+        if not audit.follows(last, link):
+            raise Tampered(f"link {last.seq + 1 if last else 1} was changed or removed")
+        if link.action == Action.EVENT_DELETED:
+            hidden.add(link.subject)
+        elif link.action == Action.EVENT_REPLACED:
+            replaced[link.subject] = link.seq
+        head_found, last = head_found or link.hash == earlier_head, link
+    if not head_found:
+        raise Tampered("that head is not in the chain, so it was cut short or rewritten")
+    return last, hidden, replaced
+
+
+def _check_row(row: Row | None, link: Link, is_deleted: bool) -> None:
+    name = f"event {link.subject.hex()}"
+    if row is None or row.id != link.subject:
+        raise Tampered(f"{name} is missing or out of place")
+    try:
+        event = Event.from_json(row.json)
+    except InvalidInput:
+        raise Tampered(f"{name} is damaged") from None
+    if event.id != link.subject.hex() or not event.is_authentic():
+        raise Tampered(f"{name} was altered")
+    if (row.channel, bool(row.hidden)) != (link.detail, is_deleted):
+        raise Tampered(f"{name} was moved, hidden or brought back")
+
+
+def _check_file(shelf: Shelf, sha256: str) -> None:
+    try:
+        with shelf.path(sha256).open("rb") as file:
+            is_intact = hashlib.file_digest(file, "sha256").hexdigest() == sha256
+    except OSError:
+        is_intact = False
+    if not is_intact:
+        raise Tampered(f"file {sha256} is missing or altered")

@@ -1,0 +1,71 @@
+"""May this event be written? Each rule is a pure function that returns a refusal or nothing."""
+
+from buzz_core.protocol.kinds import MESSAGE_KINDS, OPAQUE_CHANNEL_KINDS, RECORD_KINDS, Kind
+from relay.facts import Facts
+from relay.policy import access, channels, content, records
+from relay.policy.access import Rule
+
+_INSIDE: tuple[Rule, ...] = (access.names_channel, access.can_reach, access.not_archived)
+_POST: tuple[Rule, ...] = (*_INSIDE, access.not_guest)
+_MESSAGE: tuple[Rule, ...] = (*_POST, content.thread_is_sound, content.attachments_exist)
+
+RULES: dict[int, tuple[Rule, ...]] = {
+    **dict.fromkeys(RECORD_KINDS, ()),
+    Kind.ADD_POLICY: (records.add_policy_is_sound,),
+    Kind.MEMORY: (records.memory_is_sound,),
+    Kind.PERSONA: (records.persona_is_sound,),
+    Kind.TEAM_CATALOG: (records.sharing_is_sound,),
+    Kind.USAGE: (records.usage_goes_to_owner,),
+    **dict.fromkeys(OPAQUE_CHANNEL_KINDS, _POST),
+    **dict.fromkeys(MESSAGE_KINDS, _MESSAGE),
+    Kind.DIFF: (*_MESSAGE, content.diff_is_sound),
+    Kind.VOTE: (*_POST, content.has_one_target("vote"), content.vote_is_sound),
+    Kind.EDIT: (
+        *_POST,
+        content.has_one_target("edit"),
+        content.wrote_target,
+        content.attachments_exist,
+    ),
+    Kind.MODERATE: (*_INSIDE, content.has_one_target("delete"), content.may_moderate),
+    Kind.DELETE: (
+        content.has_one_target("delete"),
+        access.can_reach,
+        access.not_archived,
+        content.wrote_target,
+        content.spares_newer_versions,
+    ),
+    Kind.REACTION: (
+        content.has_target("reaction"),
+        access.can_reach,
+        access.not_archived,
+        access.not_guest,
+        content.reaction_is_new,
+    ),
+    Kind.CANVAS: (*_POST, content.canvas_is_current),
+    Kind.CREATE_CHANNEL: (access.names_channel, channels.is_new),
+    Kind.EDIT_CHANNEL: (
+        access.names_channel,
+        access.can_reach,
+        access.not_guest,
+        channels.may_edit,
+    ),
+    Kind.DELETE_CHANNEL: (*_INSIDE, channels.owns),
+    Kind.JOIN: (access.names_channel, channels.may_join, access.not_archived),
+    Kind.ADD_MEMBER: (
+        *_POST,
+        channels.not_a_dm,
+        channels.may_assign_role,
+        channels.subject_consents,
+    ),
+    Kind.REMOVE_MEMBER: (*_INSIDE, channels.not_a_dm, channels.may_remove),
+    Kind.LEAVE: (*_INSIDE, channels.not_a_dm, channels.may_remove),
+    Kind.OPEN_DM: (channels.may_open_dm,),
+    Kind.EXTEND_DM: (channels.is_in_dm, channels.may_extend_dm),
+    Kind.HIDE_DM: (channels.is_in_dm,),
+}
+
+
+def check(facts: Facts) -> None:
+    for rule in RULES[facts.event.kind]:
+        if refusal := rule(facts):
+            raise refusal

@@ -1,0 +1,99 @@
+"""Rules for messages, and for what edits, deletes or reacts to them."""
+
+from buzz_core.protocol import canvas, diffs, media, messages, reactions, tags
+from buzz_core.protocol.kinds import CHANNEL_STATE_KINDS, FORUM_KINDS
+from buzz_core.protocol.members import ADMIN_ROLES
+from buzz_core.protocol.messages import MAX_THREAD_DEPTH, Thread
+from relay.facts import Facts
+from relay.policy.access import NOT_AUTHORIZED, Rule
+from relay.refusal import Refusal, conflict, duplicate, invalid
+
+
+def thread_is_sound(facts: Facts) -> Refusal | None:
+    if facts.thread is None:
+        return None
+    parent = facts.target
+    if parent is None or parent.channel != facts.channel_id:
+        return invalid("reply parent not found")
+    if (
+        Thread(parent.thread.root if parent.thread else parent.event.id, parent.event.id)
+        != facts.thread
+    ):
+        return invalid("root tag does not match thread ancestry")
+    if parent.depth >= MAX_THREAD_DEPTH:
+        return invalid(f"thread is deeper than {MAX_THREAD_DEPTH}")
+    return None
+
+
+def attachments_exist(facts: Facts) -> Refusal | None:
+    for claim in media.attachments_of(facts.event):
+        blob = facts.files.get(claim.sha256)
+        if blob is None:
+            return invalid(f"imeta references nonexistent blob: {claim.sha256}")
+        if (claim.type, claim.size, claim.extension) != (blob.type, blob.size, blob.extension):
+            return invalid("imeta m, size or url extension does not match the stored blob")
+    return None
+
+
+def diff_is_sound(facts: Facts) -> Refusal | None:
+    problem = diffs.problem_with(facts.event)
+    return invalid(problem) if problem else None
+
+
+def has_target(noun: str) -> Rule:
+    def rule(facts: Facts) -> Refusal | None:
+        found = facts.target and facts.target.channel == facts.channel_id
+        return None if found else invalid(f"{noun} target event not found")
+
+    return rule
+
+
+def has_one_target(noun: str) -> Rule:
+    def rule(facts: Facts) -> Refusal | None:
+        if len(tags.targets_of(facts.event) + messages.addresses_deleted_by(facts.event)) != 1:
+            return invalid("must reference exactly one target")
+        return has_target(noun)(facts)
+
+    return rule
+
+
+def wrote_target(facts: Facts) -> Refusal | None:
+    wrote = facts.target and facts.target.event.pubkey == facts.event.pubkey
+    return None if wrote else invalid("must be event author")
+
+
+def spares_newer_versions(facts: Facts) -> Refusal | None:
+    """By NIP-09, deleting an address covers only the versions up to the deletion's own date."""
+    by_address = messages.addresses_deleted_by(facts.event)
+    if by_address and facts.target and facts.target.event.created_at > facts.event.created_at:
+        return invalid("the deletion is older than its target")
+    return None
+
+
+def may_moderate(facts: Facts) -> Refusal | None:
+    if facts.target and facts.target.event.kind in CHANNEL_STATE_KINDS:
+        return invalid(NOT_AUTHORIZED)
+    if facts.role in ADMIN_ROLES:
+        return None
+    if messages.gives_public_reason(facts.event):
+        return invalid(NOT_AUTHORIZED)
+    return wrote_target(facts)
+
+
+def reaction_is_new(facts: Facts) -> Refusal | None:
+    if len(facts.event.content) > reactions.MAX_EMOJI_CHARACTERS:
+        return invalid(f"reaction exceeds {reactions.MAX_EMOJI_CHARACTERS} characters")
+    return duplicate("reaction already exists") if facts.previous else None
+
+
+def vote_is_sound(facts: Facts) -> Refusal | None:
+    if facts.target and facts.target.event.kind not in FORUM_KINDS:
+        return invalid("vote target must be a forum post or comment")
+    if facts.event.content not in (reactions.UP, reactions.DOWN):
+        return invalid("a vote is + or -")
+    return None
+
+
+def canvas_is_current(facts: Facts) -> Refusal | None:
+    stale = canvas.is_stale(facts.event, facts.previous)
+    return conflict("canvas changed since it was loaded") if stale else None

@@ -1,0 +1,73 @@
+"""Rules that need no stored state, and so run before an event waits for the writer."""
+
+from buzz_core.nostr import Event, nip42, nip98
+from buzz_core.nostr.event import is_ephemeral, replacement_slot
+from buzz_core.protocol import agent_records, media, roster, tags
+from buzz_core.protocol.agent_records import Pair
+from buzz_core.protocol.kinds import RELAY_ONLY_KINDS, ROSTER_COMMAND_KINDS, Kind
+from relay import limits, policy
+from relay.facts import Facts
+from relay.policy import access
+from relay.refusal import invalid, restricted
+from relay.state import GLOBAL, Directory
+
+_LOGIN_KINDS = (nip42.KIND, nip98.KIND, Kind.MEDIA_LOGIN)
+
+
+def is_signal(event: Event) -> bool:
+    """Whether an event is passed on without touching the store."""
+    return is_ephemeral(event.kind) and event.kind != Kind.ROSTER_LEAVE
+
+
+def check(event: Event, sender: str, now: float) -> None:
+    """The cheapest rules come first, and the signature last."""
+    if event.pubkey != sender and event.kind != Kind.GIFT_WRAP:
+        raise invalid("event pubkey does not match authenticated identity")
+    if event.kind in RELAY_ONLY_KINDS:
+        raise restricted("relay-only kind")
+    if event.kind in _LOGIN_KINDS:  # Passed on, it would be a credential in others' hands.
+        raise invalid("a login cannot be published")
+    if not (
+        is_ephemeral(event.kind) or event.kind in policy.RULES or event.kind in ROSTER_COMMAND_KINDS
+    ):
+        raise restricted("unknown event kind")
+    if abs(event.created_at - now) > _allowed_drift(event):
+        raise invalid("event timestamp too far from server time")
+    _check_size(event)
+    if not event.is_authentic():
+        raise invalid("invalid schnorr signature")
+
+
+def check_signal(event: Event, directory: Directory) -> bool:
+    """Return whether an ephemeral event is to be delivered, and not quietly dropped."""
+    if event.kind == Kind.OBSERVER_FRAME:
+        pair = Pair.of_frame(event)
+        if pair and directory.owners.get(pair.agent) != pair.owner:
+            raise restricted("observer frame is not authorized for this agent owner")
+        return pair is not None
+    channel = tags.channel_of(event) or GLOBAL
+    facts = Facts(event, channel, directory.channels.get(channel))
+    if refusal := access.can_reach(facts) or access.not_guest(facts):
+        raise refusal
+    return True
+
+
+def _allowed_drift(event: Event) -> float:
+    if event.kind in ROSTER_COMMAND_KINDS:
+        return roster.MAX_DRIFT_SECONDS
+    if event.kind == Kind.OBSERVER_FRAME:
+        return agent_records.FRAME_DRIFT_SECONDS
+    return float("inf") if is_ephemeral(event.kind) else limits.CLOCK_DRIFT_SECONDS
+
+
+def _check_size(event: Event) -> None:
+    if len(event.tags) > limits.TAGS:
+        raise invalid(f"more than {limits.TAGS} tags")
+    if len(event.content.encode()) > limits.CONTENT_BYTES:
+        raise invalid(f"content exceeds {limits.CONTENT_BYTES} bytes")
+    if len((replacement_slot(event) or "").encode()) > limits.SLOT_BYTES:
+        raise invalid(f"d tag exceeds {limits.SLOT_BYTES} bytes")
+    if "\0" in event.content or any("\0" in item for tag in event.tags for item in tag):
+        raise invalid("text must not contain NUL")
+    if len(media.files_linked_by(event)) > limits.LINKED_FILES:
+        raise invalid(f"links to more than {limits.LINKED_FILES} files")

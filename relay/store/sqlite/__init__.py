@@ -1,0 +1,82 @@
+"""The default store: one SQLite file in WAL mode."""
+
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import msgspec
+
+from buzz_core.local.stores import open_database
+from relay import limits
+from relay.state import ChannelState, Directory
+from relay.store import StoreFailure
+from relay.store.sqlite.reading import SqliteSnapshot
+from relay.store.sqlite.schema import MIGRATIONS
+from relay.store.sqlite.writing import SqliteTransaction
+
+_STEPS_BETWEEN_CLOCK_CHECKS = 200_000
+
+
+class SqliteStore:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._writing = open_database(path, MIGRATIONS)
+        self._writing.execute("PRAGMA cache_size = -16000")
+        self._idle: list[sqlite3.Connection] = []
+
+    @contextmanager
+    def transaction(self) -> Iterator[SqliteTransaction]:
+        with _transaction(self._writing, "IMMEDIATE"):
+            transaction = SqliteTransaction(self._writing)
+            yield transaction
+            transaction.flush()
+
+    @contextmanager
+    def snapshot(self, *, patient: bool = False) -> Iterator[SqliteSnapshot]:
+        try:
+            database = self._idle.pop()
+        except IndexError:
+            database = open_database(self._path, MIGRATIONS)
+        deadline = time.monotonic() + (float("inf") if patient else limits.QUERY_SECONDS)
+        database.set_progress_handler(
+            lambda: time.monotonic() > deadline, _STEPS_BETWEEN_CLOCK_CHECKS
+        )
+        try:
+            with _transaction(database, "DEFERRED"):
+                yield SqliteSnapshot(database)
+        finally:
+            self._idle.append(database)
+
+    def directory(self) -> Directory:
+        with self.snapshot(patient=True) as snapshot:
+            states = (
+                msgspec.json.decode(each, type=ChannelState) for each in snapshot.all("channel")
+            )
+            channels = {state.info.id: state for state in states}
+            return Directory(channels, snapshot.owners(), snapshot.roster())
+
+    def copy_to(self, path: Path) -> None:
+        try:
+            with closing(open_database(path, ())) as copy:
+                self._writing.backup(copy)
+        except sqlite3.Error as error:
+            raise StoreFailure(str(error)) from error
+
+    def close(self) -> None:
+        for database in (*self._idle, self._writing):
+            database.close()
+
+
+@contextmanager
+def _transaction(database: sqlite3.Connection, mode: str) -> Iterator[None]:
+    try:
+        database.execute(f"BEGIN {mode}")
+        try:
+            yield
+            database.commit()
+        finally:
+            database.rollback()
+    except sqlite3.Error as error:
+        raise StoreFailure(str(error)) from error

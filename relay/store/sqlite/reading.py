@@ -1,0 +1,215 @@
+"""Reads from SQLite."""
+
+import sqlite3
+from collections.abc import Collection, Iterable, Iterator
+from typing import TypeVar
+
+import msgspec
+
+from buzz_core.nostr import Event, Filter
+from buzz_core.nostr.keys import is_hex_id
+from buzz_core.protocol import tags
+from buzz_core.protocol.members import Role
+from buzz_core.protocol.messages import Thread
+from relay import limits
+from relay.audit import Link
+from relay.state import Blob, ChannelState, Filed, Invite, Roster
+from relay.store import Query, Reply, Row, Scope, search
+from relay.store.sqlite import filters
+from relay.store.sqlite.schema import FILE, origin_words
+
+T = TypeVar("T")
+
+_FILED = "e.json, e.channel, e.slot, e.readers, e.root, e.parent, e.depth"
+_TAGGED = "tags t CROSS JOIN events e USING (seq) WHERE t.name = ? AND t.value = ? AND NOT hidden"
+_MAX_COMPLETIONS = 64
+_FEW = 20
+_RANKED_CHARACTERS = 2000
+
+
+class SqliteSnapshot:
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self._run = database.execute
+        self._channels: dict[str, ChannelState | None] = {}
+
+    def query(self, query: Query, limit: int) -> list[bytes]:
+        source, order, clauses = filters.entry_point(query)
+        tests, parameters = filters.where(query, *clauses)
+        statement = f"SELECT e.seq FROM {source} WHERE {tests} ORDER BY {order} LIMIT ?"
+        return self._load(seq for (seq,) in self._run(statement, [*parameters, limit]))
+
+    def search(self, query: Query, offset: int, limit: int) -> list[bytes]:
+        runs = search.phrases(query.wanted.search or "")
+        source, parameters = self._text_matches(query)
+        candidates = self._run(
+            f"SELECT e.seq, substr(words, 1, {_RANKED_CHARACTERS}) FROM {source} "
+            f"ORDER BY texts.rowid DESC LIMIT {limits.SEARCH_CANDIDATES}",
+            parameters,
+        )
+        ranked = sorted(candidates, key=lambda row: -search.score(row[1], runs))
+        return self._load(seq for seq, _ in ranked[offset : offset + limit])
+
+    def count(self, query: Query) -> int:
+        if query.wanted.search is None:
+            table, _, clauses = filters.entry_point(query)
+            tests, parameters = filters.where(query, *clauses)
+            source = f"{table} WHERE {tests}"
+        else:
+            source, parameters = self._text_matches(query)
+        return int(self._run(f"SELECT count(*) FROM {source}", parameters).fetchone()[0])
+
+    def replies(
+        self, root: str, depth: int, after: tuple[int, str], scope: Scope, limit: int
+    ) -> list[bytes]:
+        position = ("(e.created_at, e.id) > (?, ?)", after[0], bytes.fromhex(after[1]))
+        in_thread = ("e.root = ? AND e.depth <= ?", root, depth)
+        tests, parameters = filters.where(Query(Filter(), scope), in_thread, position)
+        statement = (
+            f"SELECT e.seq FROM events e INDEXED BY by_root WHERE {tests} "
+            "ORDER BY e.created_at, e.id LIMIT ?"
+        )
+        return self._load(seq for (seq,) in self._run(statement, [*parameters, limit]))
+
+    def outline(self, roots: Collection[str]) -> list[Reply]:
+        rows = self._run(
+            "SELECT id, parent, author, created_at, hidden FROM events INDEXED BY by_root "
+            "WHERE root IN (SELECT value FROM json_each(?))",
+            [msgspec.json.encode(roots).decode()],
+        )
+        return [
+            Reply(id_.hex(), parent, author.hex(), *rest) for id_, parent, author, *rest in rows
+        ]
+
+    def has(self, event_id: str) -> bool:
+        return self._seq(event_id) is not None
+
+    def event(self, event_id: str) -> Filed | None:
+        return self._find("id = ?", bytes.fromhex(event_id)) if is_hex_id(event_id) else None
+
+    def occupant(self, kind: int, author: str, slot: str) -> Filed | None:
+        if not is_hex_id(author):
+            return None
+        return self._find("author = ? AND kind = ? AND slot = ?", bytes.fromhex(author), kind, slot)
+
+    def newest(self, channel: str, kind: int) -> Event | None:
+        filed = self._find("channel = ? AND kind = ? ORDER BY created_at DESC, id", channel, kind)
+        return filed.event if filed else None
+
+    def referring_to(self, event_id: str, kind: int) -> list[Event]:
+        rows = self._run(
+            f"SELECT json FROM {_TAGGED} AND t.kind = ?", (tags.TARGET, event_id, kind)
+        )
+        return [Event.from_json(event) for (event,) in rows]
+
+    def linking_to(self, sha256: str) -> Iterator[Filed]:
+        return (
+            _filed(*row) for row in self._run(f"SELECT {_FILED} FROM {_TAGGED}", (FILE, sha256))
+        )
+
+    def channel(self, channel_id: str) -> ChannelState | None:
+        if channel_id not in self._channels:
+            self._channels[channel_id] = self._record("channel", channel_id, ChannelState)
+        return self._channels[channel_id]
+
+    def dm_between(self, participants: Collection[str]) -> str | None:
+        return self._record("dm", " ".join(sorted(participants)), str)
+
+    def owner_of(self, agent: str) -> str | None:
+        return self._record("owner", agent, str)
+
+    def owners(self) -> dict[str, str]:
+        rows = self._run("SELECT key, value FROM records WHERE sort = 'owner'")
+        return {agent: msgspec.json.decode(owner, type=str) for agent, owner in rows}
+
+    def roster(self) -> Roster:
+        return self._record("roster", "", dict[str, Role]) or {}
+
+    def invite(self, digest: str) -> Invite | None:
+        return self._record("invite", digest, Invite)
+
+    def invites(self) -> list[Invite]:
+        return [msgspec.json.decode(each, type=Invite) for each in self.all("invite")]
+
+    def blob(self, sha256: str) -> Blob | None:
+        return self._record("blob", sha256, Blob)
+
+    def all(self, sort: str) -> Iterator[bytes]:
+        return (value for (value,) in self._run("SELECT value FROM records WHERE sort = ?", [sort]))
+
+    def size(self) -> int:
+        return int(self._run("SELECT count(*) FROM events").fetchone()[0])
+
+    def rows(self) -> Iterator[Row]:
+        return map(
+            Row._make, self._run("SELECT id, json, channel, hidden FROM events ORDER BY seq")
+        )
+
+    def links(self) -> Iterator[Link]:
+        return map(Link._make, self._run("SELECT * FROM audit ORDER BY seq"))
+
+    def _text_matches(self, query: Query) -> tuple[str, list[object]]:
+        wanted, scope = query.wanted, query.scope
+        groups = [self._completions(run) for run in search.phrases(wanted.search or "")] or [['""']]
+        parts = [f"words : ({' OR '.join(group)})" for group in groups]
+        for origins in (
+            [
+                origin_words(channel, "")[0]
+                for channel in scope.channels
+                if "" not in scope.channels
+            ],
+            [origin_words("", author)[1] for author in wanted.authors or ()],
+        ):
+            if 0 < len(origins) <= _FEW:
+                parts.append(f"origin : ({' OR '.join(origins)})")
+        tests, parameters = filters.where(query, ("texts MATCH ?", " AND ".join(parts)))
+        return f"texts CROSS JOIN events e ON e.seq = texts.rowid WHERE {tests}", parameters
+
+    def _completions(self, run: list[str]) -> list[str]:
+        """Spell out a prefix. FTS5's own `*` reads every match before it returns the first."""
+        *start, prefix = run
+        found = self._run(
+            "SELECT word FROM vocabulary WHERE word >= ? AND word < ? LIMIT ?",
+            (prefix, prefix + "\U0010ffff", _MAX_COMPLETIONS + 1),
+        ).fetchall()
+        if len(found) > _MAX_COMPLETIONS:
+            return [f'"{" ".join(run)}"*']
+        return [f'"{" ".join([*start, word])}"' for (word,) in found or [(prefix,)]]
+
+    def _load(self, sequence: Iterable[int]) -> list[bytes]:
+        statement = "SELECT e.json FROM json_each(?) CROSS JOIN events e ON e.seq = value"
+        events, size = [], 0
+        for (event,) in self._run(statement, [str(list(sequence))]):
+            events.append(event)
+            size += len(event)
+            if size > limits.RESULT_BYTES:
+                break
+        return events
+
+    def _record(self, sort: str, key: str, shape: type[T]) -> T | None:
+        row = self._run(
+            "SELECT value FROM records WHERE sort = ? AND key = ?", (sort, key)
+        ).fetchone()
+        return msgspec.json.decode(row[0], type=shape) if row else None
+
+    def _seq(self, event_id: str) -> int | None:
+        row = self._run("SELECT seq FROM events WHERE id = ?", [bytes.fromhex(event_id)]).fetchone()
+        return int(row[0]) if row else None
+
+    def _find(self, condition: str, *parameters: object) -> Filed | None:
+        statement = f"SELECT {_FILED} FROM events e WHERE NOT hidden AND {condition} LIMIT 1"
+        row = self._run(statement, parameters).fetchone()
+        return _filed(*row) if row else None
+
+
+def _filed(
+    event: bytes,
+    channel: str,
+    slot: str | None,
+    readers: str | None,
+    root: str | None,
+    parent: str,
+    depth: int,
+) -> Filed:
+    keys = None if readers is None else tuple(readers.split())
+    thread = Thread(root, parent) if root else None
+    return Filed(Event.from_json(event), channel, slot, keys, thread, depth)

@@ -1,0 +1,13 @@
+"""Print the tables in docs/relay-speed.md. Name some of race, scale and memory to run only those."""
+
+import sys
+
+import uvloop
+
+from tests.benchmarks.relay import memory, race, scale
+
+PARTS = {"race": race, "scale": scale, "memory": memory}
+
+for name in sys.argv[1:] or PARTS:
+    uvloop.run(PARTS[name].report())
+    print(flush=True)

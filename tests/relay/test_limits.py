@@ -1,0 +1,111 @@
+import asyncio
+import json
+
+import pytest
+from websockets.exceptions import ConnectionClosed, InvalidStatus
+
+from buzz_core.nostr import Template
+from buzz_core.protocol import messages, presence
+from relay import limits
+from tests.support.relay import running_relay
+from tests.support.waiting import until
+
+
+@pytest.mark.parametrize(
+    ("template", "reason"),
+    [
+        (Template(1, "x" * (limits.CONTENT_BYTES + 1)), "content exceeds"),
+        (Template(1, tags=(("t", "x"),) * (limits.TAGS + 1)), "tags"),
+        (Template(30023, tags=(("d", "x" * 1025),)), "d tag exceeds"),
+        (Template(1, "a\0b"), "NUL"),
+        (Template(1, tags=(("t", "\0"),)), "NUL"),
+        (Template(1, " ".join(f"/media/{n:064x}" for n in range(201))), "files"),
+        (Template(22242), "login"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+async def test_an_event_past_a_limit_gets_its_reason(relay, template, reason):
+    ada = await relay.peer()
+    assert reason in await ada.refusal(template)
+    await ada.publish(Template(1, "x" * limits.CONTENT_BYTES))
+
+
+async def test_requests_past_a_limit(relay, monkeypatch):
+    monkeypatch.setattr(limits, "SUBSCRIPTIONS", 3)
+    ada = await relay.peer()
+    many_channels = {"kinds": [9], "#h": [str(n) for n in range(129)]}
+    assert await ada.read(many_channels) == "restricted: too many explicit channels"
+    for wanted in (
+        {"kinds": list(range(2001))},
+        {"search": "x" * 501},
+        {"#t": ["\0"]},
+        {"limit": 2**64},
+    ):
+        await ada.send("REQ", "a", wanted)
+        assert (await ada.expect("NOTICE"))[1].startswith("invalid message:")
+    heavy = {"kinds": [1], "#t": ["x" * 400_000]}
+    results = [
+        (await ada.subscribe(each))[1] for each in (heavy, heavy, heavy, *[{"kinds": [1]}] * 2)
+    ]
+    assert results == [[], [], "error: too many subscriptions", [], "error: too many subscriptions"]
+
+
+async def test_an_oversized_frame_or_body_is_refused(relay):
+    ada = await relay.peer()
+    assert (await relay.http(ada.identity, "POST", "/query", "x" * limits.HTTP_BODY_BYTES))[
+        0
+    ] == 413
+    with pytest.raises(ConnectionClosed):
+        await ada.socket.send("x" * (limits.FRAME_BYTES + 1))
+        await ada.receive()
+
+
+async def test_a_socket_that_does_not_log_in_is_dropped(relay, monkeypatch):
+    member = await relay.peer()
+    monkeypatch.setattr(limits, "AUTH_SECONDS", 0.5)
+    reader, writer = await asyncio.open_connection("127.0.0.1", relay.address.port)
+    writer.write(b"GET / HTTP/1.1\r\nHost: never finished")
+    with pytest.raises(ConnectionClosed):
+        await (await relay.stranger()).receive()
+    assert await reader.read() == b""
+    writer.close()
+    assert await member.read({"kinds": [1]}) == []
+
+
+@pytest.mark.parametrize("limit", ["CONNECTIONS", "STRANGERS"])
+async def test_connections_are_limited(relay, monkeypatch, limit):
+    monkeypatch.setattr(limits, limit, 2)
+    first, _ = await relay.stranger(), await relay.stranger()
+    with pytest.raises(InvalidStatus, match="503"):
+        await relay.stranger()
+    assert await first.log_in(relay.address) == (True, "")
+
+
+@pytest.mark.parametrize("limited", [True, False])
+async def test_the_rate_limit_is_for_each_key_and_spares_answers(tmp_path, monkeypatch, limited):
+    monkeypatch.setattr(limits, "REQUEST_BURST", 3)
+    monkeypatch.setattr(limits, "REQUESTS_PER_SECOND", 0.001)
+    async with running_relay(tmp_path, rate_limit=limited) as relay:
+        ada, bo = await relay.peer(), await relay.peer()
+        for _ in range(5):
+            await ada.submit(presence.announce(presence.Status.ONLINE))
+        replies = [await ada.submit(Template(1, str(number))) for number in range(4)]
+        status, _ = await relay.http(ada.identity, "POST", "/query", [{"kinds": [1]}])
+        await bo.publish(Template(1, "mine"))
+    assert replies[:3] == [(True, "")] * 3
+    assert replies[3][1].startswith("rate-limited: quota exceeded; retry in") == limited
+    assert status == (429 if limited else 200)
+
+
+async def test_a_slow_reader_is_dropped_and_others_miss_nothing(relay):
+    writer, slow, quick = await relay.peer(), await relay.peer(), await relay.peer()
+    room = await writer.create()
+    await slow.subscribe({"kinds": [9], "#h": [room]})
+    await quick.subscribe({"kinds": [9], "#h": [room]})
+    slow.socket.transport.pause_reading()
+    while relay.community.presence.sockets == 3:
+        sent = await writer.publish(messages.post(room, "x" * 60_000))
+        assert (await quick.receive())[2]["id"] == sent.id
+    await until(lambda: relay.community.presence.sockets == 2)
+    await writer.publish(messages.post(room, "still served"))
+    assert "still served" in json.dumps(await quick.receive())

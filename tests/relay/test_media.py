@@ -1,0 +1,126 @@
+import hashlib
+import io
+import json
+import time
+
+import pytest
+from PIL import Image
+
+from buzz_core.nostr import Template
+from buzz_core.nostr.address import RelayAddress
+from buzz_core.protocol import media, members, messages
+from buzz_core.protocol.media import Descriptor
+from relay import limits
+from tests.support.relay import agent_of, person, running_relay
+
+
+def picture(format_, **options):
+    file = io.BytesIO()
+    Image.new("RGB", (640, 480), "gold").save(file, format_, **options)
+    return file.getvalue()
+
+
+def exif():
+    metadata = Image.Exif()
+    metadata[0x010F] = "Camera"
+    return metadata
+
+
+async def uploaded(relay, who, data):
+    status, answer = await relay.upload(who, data)
+    assert status == 200, answer
+    return Descriptor(**answer)
+
+
+async def test_a_picture_goes_up_and_comes_back(relay):
+    ada, data = person(), picture("PNG")
+    file = await uploaded(relay, ada, data)
+    assert file.url == f"{relay.address.http}/media/{hashlib.sha256(data).hexdigest()}.png"
+    assert (file.size, file.type, file.dim) == (len(data), "image/png", "640x480")
+    status, body, headers = await relay.download(ada, file.url)
+    assert (status, body, headers["Content-Type"]) == (200, data, "image/png")
+    assert (await relay.download(ada, file.url, Range="bytes=1-3"))[:2] == (206, b"PNG")
+    assert Image.open(io.BytesIO((await relay.download(ada, file.thumb))[1])).size == (320, 240)
+
+
+async def test_a_file_is_seen_only_through_an_event_that_links_to_it(relay):
+    ada, bo, eve = await relay.peer(), await relay.peer(), await relay.peer()
+    secret, eves = await ada.create(private=True), await eve.create(private=True)
+    await ada.publish(members.add(secret, bo.key))
+    file = await uploaded(relay, ada.identity, b"plans " * 100_000)
+
+    async def statuses():
+        return [
+            (await relay.download(who, file.url))[0] for who in (None, bo.identity, eve.identity)
+        ]
+
+    assert await statuses() == [401, 404, 404]
+    message = await ada.publish(messages.post(secret, file.url).with_tags(file.imeta()))
+    assert "nonexistent blob" in await eve.refusal(messages.post(eves, "x").with_tags(file.imeta()))
+    await eve.publish(messages.post(eves, f"I know its hash: {file.url}"))
+    assert await statuses() == [401, 200, 404]
+    assert (await relay.download(bo.identity, file.url))[2]["Content-Disposition"] == "attachment"
+    await ada.publish(messages.retract(message.id))
+    assert await statuses() == [401, 404, 404]
+    avatar = await ada.publish(Template(0, json.dumps({"picture": file.url})))
+    assert await statuses() == [401, 200, 200]
+    await ada.publish(Template(0, "{}").replacing(avatar.created_at))
+    assert await statuses() == [401, 404, 404]
+
+
+async def test_a_closed_relay_serves_only_members_and_their_agents(tmp_path):
+    ada = person()
+    async with running_relay(tmp_path, owner=ada.key) as relay:
+        file = await uploaded(relay, agent_of(ada), b"report")
+        assert (await relay.upload(person(), b"spam"))[0] == 403
+        assert (await relay.download(person(), file.url))[0] == 403
+
+
+@pytest.mark.parametrize(
+    ("data", "status"),
+    [
+        (b"\xef\xbb\xbf <!DOCTYPE HTML><p>", 415),
+        (b'<?xml version="1.0"?>\n<svg/>', 415),
+        (picture("JPEG", exif=exif()), 422),
+        (picture("PNG", exif=exif()), 422),
+        (picture("PNG")[:-400], 400),
+        (b"", 400),
+        (b"x" * 300_001, 413),
+    ],
+    ids=["html", "svg", "jpeg-exif", "png-exif", "cut-short", "empty", "too-big"],
+)
+async def test_a_refused_upload_leaves_nothing(relay, tmp_path, monkeypatch, data, status):
+    monkeypatch.setattr(limits, "UPLOAD_BYTES", 300_000)
+    assert (await relay.upload(person(), data))[0] == status
+    assert not [path for path in (tmp_path / "relay" / "media").rglob("*") if path.is_file()]
+
+
+async def test_a_login_is_for_one_verb_file_server_and_minute(relay):
+    ada, sha256 = person(), hashlib.sha256(b"data").hexdigest()
+    expired = (("t", "upload"), ("x", sha256), ("expiration", str(int(time.time()) - 1)))
+    for login in (
+        media.login("get", sha256, relay.address),
+        media.login("upload", "0" * 64, relay.address),
+        media.login("upload", sha256, RelayAddress("elsewhere.example", 80)),
+        Template(24242, "upload", expired),
+    ):
+        assert (await relay.upload(ada, b"data", login=login))[0] == 401
+    assert (await relay.upload(ada, b"other data", sha256))[0] == 400
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("size 4", "size 5"),
+        ("127.0.0.1", "elsewhere.example"),
+        ("m application", "m image"),
+        ("x ", "y "),
+    ],
+)
+async def test_an_attachment_must_match_its_file(relay, old, new):
+    ada = await relay.peer()
+    room, tag = await ada.create(), (await uploaded(relay, ada.identity, b"data")).imeta()
+    wrong = tuple(item.replace(old, new) for item in tag)
+    assert (await ada.refusal(messages.post(room, "x").with_tags(wrong))).startswith(
+        "invalid: imeta"
+    )
