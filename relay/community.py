@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple, TypeVar
 
@@ -13,7 +14,7 @@ from buzz_core.nostr import Event, Filter, Keys
 from buzz_core.nostr.nipoa import Attestation
 from buzz_core.protocol import presence, tags
 from buzz_core.protocol.kinds import DM_COMMAND_KINDS, ROSTER_COMMAND_KINDS, Kind
-from relay import effects, facts, policy, refusal, views, visibility
+from relay import effects, facts, limits, policy, refusal, views, visibility
 from relay.effects import channels, roster
 from relay.effects.change import Change
 from relay.hub import Hub
@@ -22,13 +23,14 @@ from relay.presence import Presence
 from relay.refusal import Refusal
 from relay.state import GLOBAL, ChannelState, Filed, Outcome
 from relay.store import Scope, Snapshot, Store, StoreFailure, Transaction
-from relay.writer import Verdict, Writer
+from relay.writer import Job, Verdict, Writer
 
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
 _READER_THREADS = 4
+_INLINE_SECONDS = 0.002
 _RETRY_SECONDS = 30
 
 
@@ -97,7 +99,7 @@ class Community:
             if envelope.is_signal(event):
                 self._settle(answer, self._signal(event))
             else:
-                self._enqueue(event.pubkey, partial(_write, event), answer, size)
+                self._enqueue(event.pubkey, partial(_write, event), answer, event.id, size)
         except Refusal as refused:
             answer(refused)
         except InvalidInput as problem:
@@ -109,14 +111,19 @@ class Community:
 
     async def query(self, reader: str, filters: Sequence[Filter]) -> list[bytes]:
         """Return, as JSON, the stored events that match and that the reader may see."""
-        return await self.read(partial(views.answer, self._scoped(reader, filters), self.keys))
+        look = partial(views.answer, self._scoped(reader, filters), self.keys)
+        if views.is_small(filters):
+            # A page takes less time than the hop to a thread. One that drags is done again there.
+            with suppress(StoreFailure), self._store.snapshot(_INLINE_SECONDS) as snapshot:
+                return look(snapshot)
+        return await self.read(look)
 
     async def count(self, reader: str, filters: Sequence[Filter]) -> int:
         return await self.read(partial(views.count, self._scoped(reader, filters)))
 
     async def read(self, look: Callable[[Snapshot], T]) -> T:
         def run() -> T:
-            with self._store.snapshot() as snapshot:
+            with self._store.snapshot(limits.QUERY_SECONDS) as snapshot:
                 return look(snapshot)
 
         try:
@@ -147,14 +154,15 @@ class Community:
         actor: str,
         effect: Callable[[Change], None],
         answer: Callable[[Verdict], None],
+        event_id: str = "",
         size: int = 0,
     ) -> None:
-        def job(transaction: Transaction) -> Outcome:
+        def write(transaction: Transaction) -> Outcome:
             change = Change(transaction, self.keys, actor)
             effect(change)
             return change.outcome
 
-        self._writer.submit(job, partial(self._settle, answer), size)
+        self._writer.submit(Job(write, partial(self._settle, answer), event_id, size))
 
     def _settle(self, answer: Callable[[Verdict], None], verdict: Verdict) -> None:
         answer(verdict)

@@ -1,4 +1,4 @@
-"""Answer a filter: plainly, or as one of Buzz's `/query` views. This runs on a reader thread."""
+"""Answer a filter: plainly, or as one of Buzz's `/query` views."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -14,6 +14,7 @@ from relay import limits
 from relay.store import Query, Reply, Scope, Snapshot
 
 _PARTICIPANTS = 10
+_SMALL_ROWS = 100
 
 
 def answer(requests: Sequence[tuple[Filter, Scope]], keys: Keys, store: Snapshot) -> list[bytes]:
@@ -24,6 +25,13 @@ def answer(requests: Sequence[tuple[Filter, Scope]], keys: Keys, store: Snapshot
             break
         events |= dict.fromkeys(_view(wanted, scope, keys, store))
     return list(events)
+
+
+def is_small(filters: Sequence[Filter]) -> bool:
+    is_plain = all(wanted.search is None and not wanted.extensions for wanted in filters)
+    return (
+        is_plain and sum(_limit(each, limits.ROWS, limits.ROWS) for each in filters) <= _SMALL_ROWS
+    )
 
 
 def count(requests: Sequence[tuple[Filter, Scope]], store: Snapshot) -> int:

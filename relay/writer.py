@@ -2,8 +2,10 @@
 
 import asyncio
 import logging
+import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from queue import SimpleQueue
+from typing import NamedTuple
 
 from buzz_core.errors import InvalidInput
 from relay import limits, refusal
@@ -13,48 +15,70 @@ from relay.store import Store, StoreFailure, Transaction
 
 log = logging.getLogger(__name__)
 
-Job = Callable[[Transaction], Outcome]
 Verdict = Outcome | Refusal
 
 
+class Job(NamedTuple):
+    write: Callable[[Transaction], Outcome]
+    committed: Callable[[Verdict], None]
+    """Runs on the loop, in order, once the write is durable or refused."""
+    event_id: str = ""
+    size: int = 0
+
+
 class Writer:
+    """The thread takes its next group by itself, so it writes while the loop checks signatures."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._thread = ThreadPoolExecutor(1, "writer")
-        self._waiting: list[tuple[Job, Callable[[Verdict], None]]] = []
-        self._waiting_bytes = 0
-        self._draining: asyncio.Task[None] | None = None
+        self._loop = asyncio.get_running_loop()
+        self._queue: SimpleQueue[Job | None] = SimpleQueue()
+        self._unanswered = self._unanswered_bytes = 0
+        self._idle = asyncio.Event()
+        self._idle.set()
+        self._thread = threading.Thread(target=self._work, name="writer", daemon=True)
+        self._thread.start()
 
-    def submit(self, job: Job, committed: Callable[[Verdict], None], size: int = 0) -> None:
-        """Queue a job. `committed` runs on the loop, in order, once the job is durable."""
-        if size and self._waiting_bytes + size > limits.WRITE_BACKLOG_BYTES:
-            committed(refusal.rate_limited("too many concurrent requests"))
+    def submit(self, job: Job) -> None:
+        if job.size and self._unanswered_bytes + job.size > limits.WRITE_BACKLOG_BYTES:
+            job.committed(refusal.rate_limited("too many concurrent requests"))
             return
-        self._waiting.append((job, committed))
-        self._waiting_bytes += size
-        if self._draining is None or self._draining.done():
-            self._draining = asyncio.create_task(self._drain())
+        self._unanswered += 1
+        self._unanswered_bytes += job.size
+        self._idle.clear()
+        self._queue.put(job)
 
     async def flush(self) -> None:
-        if self._draining:
-            await asyncio.shield(self._draining)
+        await self._idle.wait()
 
     async def close(self) -> None:
-        await self.flush()
-        self._thread.shutdown()
+        while self._unanswered:
+            await self.flush()
+        self._queue.put(None)
+        self._thread.join()
 
-    async def _drain(self) -> None:
-        loop = asyncio.get_running_loop()
-        while self._waiting:
-            group, self._waiting, self._waiting_bytes = self._waiting, [], 0
-            jobs = [job for job, _ in group]
-            verdicts = await loop.run_in_executor(self._thread, self._commit, jobs)
-            for (_, committed), verdict in zip(group, verdicts, strict=True):
-                committed(verdict)
+    def _work(self) -> None:
+        while first := self._queue.get():
+            waiting = (self._queue.get() for _ in range(self._queue.qsize()))
+            group = [first, *filter(None, waiting)]
+            self._loop.call_soon_threadsafe(self._answer, group, self._commit(group))
+
+    def _answer(self, group: list[Job], verdicts: list[Verdict]) -> None:
+        for job, verdict in zip(group, verdicts, strict=True):
+            self._unanswered -= 1
+            self._unanswered_bytes -= job.size
+            try:
+                job.committed(verdict)
+            except Exception:  # The rest of the group must still be answered.
+                log.exception("A committed write could not be announced")
+        if not self._unanswered:
+            self._idle.set()
 
     def _commit(self, jobs: list[Job]) -> list[Verdict]:
         try:
-            with self._store.transaction() as transaction:
+            with self._store.transaction(
+                [job.event_id for job in jobs if job.event_id]
+            ) as transaction:
                 return [_run(job, transaction) for job in jobs]
         except StoreFailure as failure:
             log.error("Cannot commit: %s", failure)
@@ -71,7 +95,7 @@ class Writer:
 def _run(job: Job, transaction: Transaction) -> Verdict:
     writes = transaction.writes
     try:
-        return job(transaction)
+        return job.write(transaction)
     except (Refusal, InvalidInput) as failure:
         refused = failure if isinstance(failure, Refusal) else refusal.invalid(failure)
         if transaction.writes != writes:  # It is half done, so the whole group is undone.

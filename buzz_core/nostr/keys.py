@@ -1,6 +1,7 @@
 """secp256k1 keys, BIP-340 signatures and their NIP-19 text forms."""
 
 import re
+from functools import lru_cache
 from typing import Self
 
 import bech32
@@ -59,9 +60,15 @@ class Keys:
 
 def verify_signature(public_key: str, message: bytes, signature: str) -> bool:
     try:
-        return PublicKeyXOnly(bytes.fromhex(public_key)).verify(bytes.fromhex(signature), message)
+        return _point(public_key).verify(bytes.fromhex(signature), message)
     except ValueError:
         return False
+
+
+@lru_cache(maxsize=4096)
+def _point(public_key: str) -> PublicKeyXOnly:
+    """Finding a key's point is a fifth of the cost of a check, and authors repeat."""
+    return PublicKeyXOnly(bytes.fromhex(public_key))
 
 
 def is_hex_id(text: str) -> bool:

@@ -6,10 +6,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
-from aiohttp import WSMsgType, web
+from aiohttp import web
 
 from relay import limits
 
+_WRITE_BYTES = 64 * limits.KIB
 _FAIR_SHARE_BYTES = limits.TOTAL_OUTBOUND_BYTES // limits.CONNECTIONS
 
 
@@ -21,10 +22,8 @@ class Backlog:
 
 
 class Outbound:
-    def __init__(
-        self, socket: web.WebSocketResponse, backlog: Backlog, drop: Callable[[], None]
-    ) -> None:
-        self._socket = socket
+    def __init__(self, request: web.Request, backlog: Backlog, drop: Callable[[], None]) -> None:
+        self._request = request
         self._backlog = backlog
         self._drop = drop
         self._frames: deque[bytes] = deque()
@@ -46,10 +45,10 @@ class Outbound:
         if self._sending is None or self._sending.done():
             self._sending = asyncio.create_task(self._send_all())
 
-    async def make_room(self) -> None:
-        """Wait until a large answer can go on without filling the queue."""
-        if self._bytes > limits.OUTBOUND_BYTES // 4:
-            await self.flush()
+    @property
+    def is_filling(self) -> bool:
+        """Whether a large answer should wait before it goes on."""
+        return self._bytes > limits.OUTBOUND_BYTES // 4
 
     async def flush(self) -> None:
         if self._sending:
@@ -62,9 +61,25 @@ class Outbound:
         self._bytes = 0
 
     async def _send_all(self) -> None:
+        """One system call for many frames. aiohttp's own `send_frame` makes one for each."""
         with suppress(ConnectionError):
-            while self._frames:
-                frame = self._frames.popleft()
-                self._bytes -= len(frame)
-                self._backlog.bytes -= len(frame)
-                await self._socket.send_frame(frame, WSMsgType.TEXT)
+            while self._frames and (transport := self._request.transport):
+                if transport.is_closing():
+                    return
+                parts: list[bytes] = []
+                size = 0
+                while self._frames and size < _WRITE_BYTES:
+                    frame = self._frames.popleft()
+                    parts += (_text_header(len(frame)), frame)
+                    size += len(frame)
+                self._bytes -= size
+                self._backlog.bytes -= size
+                transport.write(b"".join(parts))
+                await self._request.writer.drain()
+
+
+def _text_header(length: int) -> bytes:
+    """RFC 6455's header for a whole, unmasked text frame."""
+    if length < 126:
+        return bytes((0x81, length))
+    return b"\x81\x7e" + length.to_bytes(2) if length < 2**16 else b"\x81\x7f" + length.to_bytes(8)

@@ -39,7 +39,7 @@ class Session:
         self._request = request
         self._door = door
         self._community = door.community
-        self._outbound = Outbound(self.socket, backlog, self._drop)
+        self._outbound = Outbound(request, backlog, self._drop)
         self._challenge: str | None = secrets.token_hex(32)
         self._subscriptions: dict[str, tuple[Subscription, int]] = {}
         self._subscribed_bytes = 0
@@ -189,7 +189,8 @@ class Session:
             self._community.hub.add(subscription)
         for event_json in await self._community.query(self.key, filters):
             self.push(subscription.frame(event_json))
-            await self._outbound.make_room()
+            if self._outbound.is_filling:
+                await self._outbound.flush()
         self._send("EOSE", id_)
 
     def _check_request(self, filters: list[Filter], size: int) -> None:

@@ -174,7 +174,7 @@ def verify_chain(head: str | None, data_dir: Path | None) -> None:
     folder = folder_of(data_dir).require()
     with (
         folder.store() as store,
-        store.snapshot(patient=True) as snapshot,
+        store.snapshot() as snapshot,
         _progress("Verifying", snapshot.size()) as advance,
     ):
         result = verify(snapshot, folder.shelf, bytes.fromhex(head) if head else None, advance)
@@ -196,7 +196,7 @@ def backup(destination: Path, data_dir: Path | None) -> None:
 def export(path: str, data_dir: Path | None) -> None:
     """Write the signed history as JSON Lines; - is stdout."""
     folder = folder_of(data_dir).require()
-    with folder.store() as store, store.snapshot(patient=True) as snapshot:
+    with folder.store() as store, store.snapshot() as snapshot:
         total = snapshot.size()
         with _new_file(path) as file, _progress("Exporting", total) as advance:
             archive.write(snapshot, folder.keys().public, file, advance)

@@ -141,11 +141,14 @@ class Transaction(Snapshot, Protocol):
 class Store(Protocol):
     """Blocking calls. One thread writes while others read."""
 
-    def transaction(self) -> AbstractContextManager[Transaction]:
-        """Commit durably when the block ends, or undo everything if it raises."""
+    def transaction(self, expected: Collection[str] = ()) -> AbstractContextManager[Transaction]:
+        """Commit durably when the block ends, or undo everything if it raises.
 
-    def snapshot(self, *, patient: bool = False) -> AbstractContextManager[Snapshot]:
-        """Unless `patient`, reading fails after `limits.QUERY_SECONDS`."""
+        `expected` names the events that `has` will be asked about, so they can be looked up at once.
+        """
+
+    def snapshot(self, seconds: float = ...) -> AbstractContextManager[Snapshot]:
+        """Reading fails once `seconds` have passed. By default it may take as long as it needs."""
 
     def directory(self) -> Directory: ...
 

@@ -68,7 +68,7 @@ async def started(name, *arguments, ready, env):
     process = await asyncio.create_subprocess_exec(
         program(name),
         *arguments,
-        env=env,
+        env=dict(env),
         stdout=asyncio.subprocess.PIPE,
         stderr=asyncio.subprocess.STDOUT,
     )

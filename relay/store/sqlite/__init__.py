@@ -1,22 +1,22 @@
 """The default store: one SQLite file in WAL mode."""
 
+import math
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
 import msgspec
 
 from buzz_core.local.stores import open_database
-from relay import limits
 from relay.state import ChannelState, Directory
 from relay.store import StoreFailure
 from relay.store.sqlite.reading import SqliteSnapshot
 from relay.store.sqlite.schema import MIGRATIONS
 from relay.store.sqlite.writing import SqliteTransaction
 
-_STEPS_BETWEEN_CLOCK_CHECKS = 200_000
+_STEPS_BETWEEN_CLOCK_CHECKS = 20_000
 
 
 class SqliteStore:
@@ -24,22 +24,24 @@ class SqliteStore:
         self._path = path
         self._writing = open_database(path, MIGRATIONS)
         self._writing.execute("PRAGMA cache_size = -16000")
+        self._writing.execute("PRAGMA wal_autocheckpoint = 4000")
+        self._writing.execute("PRAGMA temp_store = MEMORY")
         self._idle: list[sqlite3.Connection] = []
 
     @contextmanager
-    def transaction(self) -> Iterator[SqliteTransaction]:
+    def transaction(self, expected: Collection[str] = ()) -> Iterator[SqliteTransaction]:
         with _transaction(self._writing, "IMMEDIATE"):
-            transaction = SqliteTransaction(self._writing)
+            transaction = SqliteTransaction(self._writing, expected)
             yield transaction
             transaction.flush()
 
     @contextmanager
-    def snapshot(self, *, patient: bool = False) -> Iterator[SqliteSnapshot]:
+    def snapshot(self, seconds: float = math.inf) -> Iterator[SqliteSnapshot]:
         try:
             database = self._idle.pop()
         except IndexError:
             database = open_database(self._path, MIGRATIONS)
-        deadline = time.monotonic() + (float("inf") if patient else limits.QUERY_SECONDS)
+        deadline = time.monotonic() + seconds
         database.set_progress_handler(
             lambda: time.monotonic() > deadline, _STEPS_BETWEEN_CLOCK_CHECKS
         )
@@ -50,7 +52,7 @@ class SqliteStore:
             self._idle.append(database)
 
     def directory(self) -> Directory:
-        with self.snapshot(patient=True) as snapshot:
+        with self.snapshot() as snapshot:
             states = (
                 msgspec.json.decode(each, type=ChannelState) for each in snapshot.all("channel")
             )

@@ -1,7 +1,7 @@
 """Reads from SQLite."""
 
 import sqlite3
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import TypeVar
 
 import msgspec
@@ -29,7 +29,7 @@ _RANKED_CHARACTERS = 2000
 
 class SqliteSnapshot:
     def __init__(self, database: sqlite3.Connection) -> None:
-        self._run = database.execute
+        self._run: Callable[..., sqlite3.Cursor] = database.execute
         self._channels: dict[str, ChannelState | None] = {}
 
     def query(self, query: Query, limit: int) -> list[bytes]:

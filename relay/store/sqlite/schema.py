@@ -32,6 +32,7 @@ MIGRATIONS = (
     ) WITHOUT ROWID;
 
     CREATE VIRTUAL TABLE texts USING fts5 (words, origin, tokenize = 'ascii', columnsize = 0);
+    INSERT INTO texts (texts, rank) VALUES ('automerge', 8);
     CREATE TABLE vocabulary (word TEXT PRIMARY KEY) WITHOUT ROWID;
 
     CREATE TABLE records (

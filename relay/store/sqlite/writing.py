@@ -2,7 +2,7 @@
 
 import sqlite3
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import msgspec
 
@@ -15,46 +15,59 @@ from relay.store.sqlite.reading import SqliteSnapshot
 from relay.store.sqlite.schema import FILE, READER, origin_words
 
 _MAX_BUFFERED = 1000
+_MAX_ROWS = 128
 
 
 class SqliteTransaction(SqliteSnapshot):
-    """Nothing in a transaction reads the audit chain or the search index, so those are buffered."""
+    """Rows wait in buffers and go in many to a statement.
 
-    def __init__(self, database: sqlite3.Connection) -> None:
+    Each statement gives up the interpreter lock and must win it back from the event loop, which
+    costs more than the row itself.
+    """
+
+    def __init__(self, database: sqlite3.Connection, expected: Collection[str]) -> None:
         super().__init__(database)
         self._database = database
-        self._inserted: tuple[str, int | None] = ("", None)
+        self._events: dict[str, tuple[object, ...]] = {}
+        self._tags: list[tuple[object, ...]] = []
         self._texts: dict[int | None, tuple[str, str] | None] = {}
         self._links: list[Link] = []
-        last = self._run("SELECT * FROM audit ORDER BY seq DESC LIMIT 1").fetchone()
+        self._run = self._run_after_buffers
+        last = database.execute("SELECT * FROM audit ORDER BY seq DESC LIMIT 1").fetchone()
         self._last_link = Link._make(last) if last else None
+        self._last_seq: int = database.execute("SELECT ifnull(max(seq), 0) FROM events").fetchone()[
+            0
+        ]
+        self._absent = self._absent_among(expected)
 
     @property
     def writes(self) -> int:
         return self._database.total_changes + (self._last_link.seq if self._last_link else 0)
 
+    def has(self, event_id: str) -> bool:
+        return event_id not in self._absent and super().has(event_id)
+
     def insert(self, filed: Filed, files: Collection[str]) -> None:
         event, thread = filed.event, filed.thread
-        seq = self._run(
-            "INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0, ?)",
-            (
-                bytes.fromhex(event.id),
-                bytes.fromhex(event.pubkey),
-                event.kind,
-                event.created_at,
-                filed.channel,
-                filed.slot,
-                None if filed.readers is None else " ".join(filed.readers),
-                thread and thread.root,
-                thread and thread.parent,
-                filed.depth,
-                filed.depth == 0 or (filed.depth == 1 and messages.is_broadcast(event)),
-                event.to_json(),
-            ),
-        ).lastrowid
-        self._inserted = (event.id, seq)
-        if rows := [(*tag, event.created_at, seq, event.kind) for tag in _indexed(filed, files)]:
-            self._database.executemany("INSERT INTO tags VALUES (?, ?, ?, ?, ?)", rows)
+        seq = self._last_seq = self._last_seq + 1
+        self._absent.discard(event.id)
+        self._events[event.id] = (
+            seq,
+            bytes.fromhex(event.id),
+            bytes.fromhex(event.pubkey),
+            event.kind,
+            event.created_at,
+            filed.channel,
+            filed.slot,
+            None if filed.readers is None else " ".join(filed.readers),
+            thread and thread.root,
+            thread and thread.parent,
+            filed.depth,
+            int(filed.depth == 0 or (filed.depth == 1 and messages.is_broadcast(event))),
+            0,
+            event.to_json(),
+        )
+        self._tags += ((*tag, event.created_at, seq, event.kind) for tag in _indexed(filed, files))
 
     def hide(self, event_id: str) -> None:
         seq = self._seq(event_id)
@@ -74,7 +87,9 @@ class SqliteTransaction(SqliteSnapshot):
 
     def index_text(self, filed: Filed, text: str) -> None:
         event = filed.event
-        seq = self._inserted[1] if self._inserted[0] == event.id else self._seq(event.id)
+        seq = (
+            self._last_seq if next(reversed(self._events), "") == event.id else self._seq(event.id)
+        )
         origin = " ".join(origin_words(filed.channel, event.pubkey))
         self._texts[seq] = (" ".join(search.words(text)), origin)
 
@@ -107,25 +122,46 @@ class SqliteTransaction(SqliteSnapshot):
         self._put("blob", blob.sha256, blob)
 
     def flush(self) -> None:
-        """Write the buffers, a few statements in all: each one gives up the interpreter lock."""
-        if self._links:
-            marks = ",".join(["(?,?,?,?,?,?,?)"] * len(self._links))
-            self._run(
-                f"INSERT INTO audit VALUES {marks}", [v for link in self._links for v in link]
-            )
+        self._flush_events()
+        self._insert_rows("INSERT INTO audit", self._links)
         if gone := [seq for seq, text in self._texts.items() if text is None]:
             self._run(
                 "DELETE FROM texts WHERE rowid IN (SELECT value FROM json_each(?))", [str(gone)]
             )
         if texts := [(seq, *text) for seq, text in self._texts.items() if text]:
-            marks = ",".join(["(?,?,?)"] * len(texts))
-            statement = f"INSERT OR REPLACE INTO texts (rowid, words, origin) VALUES {marks}"
-            self._run(statement, [value for text in texts for value in text])
-            words = msgspec.json.encode({word for _, text, _ in texts for word in text.split()})
-            self._run(
-                "INSERT OR IGNORE INTO vocabulary SELECT value FROM json_each(?)", [words.decode()]
-            )
+            self._insert_rows("INSERT OR REPLACE INTO texts (rowid, words, origin)", texts)
+            words = msgspec.json.encode(set(" ".join(text[1] for text in texts).split())).decode()
+            self._run("INSERT OR IGNORE INTO vocabulary SELECT value FROM json_each(?)", [words])
         self._links, self._texts = [], {}
+
+    def _flush_events(self) -> None:
+        self._insert_rows("INSERT INTO events", list(self._events.values()))
+        self._insert_rows("INSERT INTO tags", self._tags)
+        self._events, self._tags = {}, []
+
+    def _run_after_buffers(
+        self, statement: str, parameters: Sequence[object] = (), /
+    ) -> sqlite3.Cursor:
+        """No lookup reads the audit chain or the search index, so those buffers can wait."""
+        if self._events:
+            self._flush_events()
+        return self._database.execute(statement, parameters)
+
+    def _insert_rows(self, insert: str, rows: Sequence[Sequence[object]]) -> None:
+        # Powers of two, so that few enough statements are compiled for all to stay cached.
+        done = 0
+        while done < len(rows):
+            count = min(1 << (len(rows) - done).bit_length() - 1, _MAX_ROWS)
+            marks = ",".join([f"({','.join('?' * len(rows[0]))})"] * count)
+            values = [value for row in rows[done : done + count] for value in row]
+            self._database.execute(f"{insert} VALUES {marks}", values)
+            done += count
+
+    def _absent_among(self, ids: Collection[str]) -> set[str]:
+        ids = list(ids)[:_MAX_BUFFERED]
+        statement = f"SELECT id FROM events WHERE id IN ({','.join('?' * len(ids))})"
+        stored = self._database.execute(statement, [bytes.fromhex(id_) for id_ in ids])
+        return set(ids) - {id_.hex() for (id_,) in stored}
 
     def _put(self, sort: str, key: str, value: object) -> None:
         row = (sort, key, msgspec.json.encode(value))

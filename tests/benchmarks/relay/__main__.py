@@ -1,4 +1,4 @@
-"""Print the tables in docs/relay-speed.md. Name some of race, scale and memory to run only those."""
+"""Print the tables in docs/relay-speed.md. Name race, scale or memory to run only those."""
 
 import sys
 

@@ -14,7 +14,7 @@ from nostr_sdk import LocalRelay, NostrDatabase, RateLimit, RelayBuilder
 async def main():
     limit = RateLimit(max_reqs=10_000, notes_per_minute=100_000_000)
     builder = RelayBuilder().addr("127.0.0.1").port(int(sys.argv[1])).rate_limit(limit)
-    relay = LocalRelay(builder.database(await NostrDatabase.lmdb("lmdb")))
+    relay = LocalRelay(builder.database(NostrDatabase.lmdb("lmdb")))
     await relay.run()
     await asyncio.Future()
 asyncio.run(main())
@@ -56,7 +56,8 @@ async def _outside(folder, port, *command):
         await until(answers, (folder / "log.txt").read_text)
         yield RelayAddress("127.0.0.1", port)
     finally:
-        process.terminate()
+        if process.returncode is None:
+            process.terminate()
         await process.wait()
 
 

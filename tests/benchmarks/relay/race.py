@@ -35,7 +35,7 @@ class Workloads:
         writers = [await self.connect() for _ in range(4)]
         busy = await self.channel(writers[0])
         ingest = await self.ingest(writers, busy)
-        page = await self.page(writers[0], busy)
+        page = await self.page(await self.connect(), busy)
         return ingest, page, await self.delivery(writers[1]), await self.fan_out(writers[2])
 
     async def ingest(self, writers, channel):
