@@ -18,12 +18,14 @@ class Presence:
         self.sockets += 1
         self._sockets[key] += 1
 
-    def disconnected(self, key: str) -> None:
+    def disconnected(self, key: str) -> bool:
+        """Return whether that was the key's last socket."""
         self.sockets -= 1
         self._sockets[key] -= 1
         if not self._sockets[key]:
             del self._sockets[key]
             self._announced.pop(key, None)
+        return key not in self._sockets
 
     def announce(self, key: str, status: Status) -> None:
         self._announced[key] = (status, time.monotonic() + LIFETIME_SECONDS)

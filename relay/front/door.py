@@ -20,6 +20,7 @@ class Door:
     def __init__(self, community: Community, origins: Origins, *, rate_limit: bool) -> None:
         self.community = community
         self.origins = origins
+        self._attested_sockets: dict[str, Attestation] = {}
         self._throttle = Throttle(limits.REQUESTS_PER_SECOND, limits.REQUEST_BURST)
         self._rate_limit = rate_limit
         self._used_logins: OrderedDict[str, float] = OrderedDict()
@@ -28,6 +29,15 @@ class Door:
         """Signals have a quota of their own, so that telemetry never crowds out an answer."""
         if self._rate_limit:
             self._throttle.spend(f"signal:{key}" if signal else key)
+
+    def socket_opened(self, key: str, attestation: Attestation | None) -> None:
+        self.community.presence.connected(key)
+        if attestation:
+            self._attested_sockets[key] = attestation
+
+    def socket_closed(self, key: str) -> None:
+        if self.community.presence.disconnected(key):
+            self._attested_sockets.pop(key, None)
 
     async def member_request(
         self, request: web.Request, *, body_signed: bool = False
@@ -48,7 +58,9 @@ class Door:
 
     def admit(self, login: Event, request: web.Request) -> None:
         try:
-            self.community.admit(login, _attestation(login, request))
+            # buzzkit shows its attestation only on its socket, and then posts over HTTP.
+            attestation = _attestation(login, request) or self._attested_sockets.get(login.pubkey)
+            self.community.admit(login, attestation)
         except Refusal as refused:
             raise Problem(403, "relay_membership_required", message=str(refused)) from None
         self.pace(login.pubkey)

@@ -69,7 +69,7 @@ class Session:
             self._unsubscribe_all()
             self._outbound.close()
             if self.member:
-                self._community.presence.disconnected(self.key)
+                self._door.socket_closed(self.key)
 
     def stop_listening(self, why: Refusal) -> None:
         self._ending = why
@@ -150,8 +150,9 @@ class Session:
             self._door.origins.check(signed_for, self._request)
         except InvalidInput as problem:
             raise refusal.auth_required(f"verification failed: {problem}") from None
-        self.member = self._community.admit(event, Attestation.carried_by(event))
-        self._community.presence.connected(self.key)
+        attestation = Attestation.carried_by(event)
+        self.member = self._community.admit(event, attestation)
+        self._door.socket_opened(self.key, attestation)
         self._send("OK", event.id, True, "")
 
     async def _publish(self, event: Event, size: int) -> None:

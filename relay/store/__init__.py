@@ -144,7 +144,7 @@ class Store(Protocol):
     def transaction(self, expected: Collection[str] = ()) -> AbstractContextManager[Transaction]:
         """Commit durably when the block ends, or undo everything if it raises.
 
-        `expected` names the events that `has` will be asked about, so they can be looked up at once.
+        `expected` names the events that `has` will be asked about, to be looked up together.
         """
 
     def snapshot(self, seconds: float = ...) -> AbstractContextManager[Snapshot]:

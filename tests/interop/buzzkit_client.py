@@ -3,13 +3,16 @@
 import asyncio
 import json
 import sys
+from contextlib import AsyncExitStack
 
 from buzzkit import BuzzClient
 
 
 async def main():
     relay, secret, auth_tag = json.loads(input())
-    async with BuzzClient(relay, secret, auth_tag=auth_tag) as client:
+    client = BuzzClient(relay, secret, auth_tag=auth_tag)
+    async with AsyncExitStack() as stack:
+        stack.push_async_callback(client.close)
         heard, listeners = asyncio.Queue(), []
 
         async def listen(channel):

@@ -1,8 +1,12 @@
 import pytest
 
+from buzz_agents.hosting.own import own_keys
+from buzz_core.client.identity import Identity
+from buzz_tui.context import Options, open_context
 from tests.support.buzzkit import buzzkit
-from tests.support.programs import relay_process
-from tests.support.relay import person
+from tests.support.programs import SCRIPTED_RUNTIME, relay_process, run
+from tests.support.relay import agent_of, person
+from tests.support.waiting import until
 from tests.support.window import window
 
 pytestmark = pytest.mark.interop
@@ -47,3 +51,27 @@ async def test_what_buzzkit_does_shows_in_the_tui(home, tmp_path):
 
         await kit("set_topic", channel, "Interop")
         await ada.sees("# general  Interop")
+
+
+async def test_an_invite_an_attestation_and_an_agent_lookup_on_a_closed_relay(home, tmp_path):
+    owner, folder = own_keys(home), tmp_path / "relay"
+    async with (
+        relay_process(folder, f"--owner={owner.npub}") as (_, address),
+        open_context(Options(home=home, relay=address.websocket, name="Ada")) as ada,
+    ):
+        general = await ada.landing()
+        scout = await ada.agents.create("Scout", "Job", SCRIPTED_RUNTIME, tmp_path, general)
+        link = (await run("buzz-relay", "invites", "create", f"--data-dir={folder}")).out.strip()
+
+        async with buzzkit(address, person(), connect=False) as newcomer:
+            assert (await newcomer("claim_invite", link))["status"] == "joined"
+            await newcomer("connect")
+            (found,) = await newcomer("resolve_agent", "scout", owner.public)
+            assert (found["pubkey"], found["verification"]) == (scout.key, "verified")
+
+        agent = agent_of(Identity(owner))
+        async with buzzkit(address, agent) as attested:
+            assert (await attested("join_channel", general.id))["accepted"]
+            assert (await attested("set_profile", "Kit"))["accepted"]
+            assert (await attested("send_message", general.id, "over HTTP"))["accepted"]
+            await until(lambda: ada.workspace.people[agent.key].owner == owner.public)

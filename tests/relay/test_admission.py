@@ -12,6 +12,7 @@ from buzz_core.nostr import Template, nip42, nip98
 from buzz_core.nostr.address import RelayAddress
 from buzz_core.protocol import profiles
 from tests.support.relay import agent_of, person, running_relay
+from tests.support.waiting import until
 
 OWNER = person()
 BODY = b'[{"kinds":[0]}]'
@@ -48,6 +49,21 @@ async def test_a_closed_relay_admits_its_owner_and_their_agents(tmp_path, identi
             )
             with pytest.raises(NotAdmitted):
                 await bridge.query(profiles.of())
+
+
+async def test_an_attested_socket_vouches_for_http_only_while_it_is_open(tmp_path):
+    agent = agent_of(OWNER)
+    async with running_relay(tmp_path, owner=OWNER.key) as relay:
+
+        async def status():
+            return (await relay.http(Identity(agent.keys), "POST", "/query", [{"kinds": [0]}]))[0]
+
+        assert await status() == 403
+        peer = await relay.peer(agent)
+        assert await status() == 200
+        await peer.socket.close()
+        await until(lambda: not relay.community.presence.sockets)
+        assert await status() == 403
 
 
 async def test_a_login_is_for_one_challenge_one_relay_and_one_minute(relay):

@@ -11,7 +11,7 @@ _CLIENT = Path(__file__).parents[1] / "interop" / "buzzkit_client.py"
 
 
 @asynccontextmanager
-async def buzzkit(address, identity):
+async def buzzkit(address, identity, connect=True):
     """Yield a function that calls a method of its client."""
     pipe = asyncio.subprocess.PIPE
     python = installed("python/bin/python")
@@ -29,6 +29,8 @@ async def buzzkit(address, identity):
     auth_tag = identity.attestation.to_json() if identity.attestation else None
     write([address.websocket, identity.keys.nsec, auth_tag])
     try:
+        if connect:
+            await call("connect")
         yield call
     finally:
         process.stdin.close()

@@ -1,0 +1,48 @@
+"""Fuzz all that a frame meets before the writer. Needs `pip install atheris`.
+
+Run `python scripts/fuzz_frames.py -max_total_time=60`. Any exception but a refusal is a fault.
+"""
+
+import sys
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+import atheris
+
+with atheris.instrument_imports(include=["buzz_core", "relay"]):
+    from buzz_core.errors import InvalidInput
+    from buzz_core.nostr import Keys, Template
+    from buzz_core.protocol import media, views
+    from relay.front import frames
+    from relay.policy import envelope
+    from relay.refusal import Refusal
+    from relay.state import Directory
+
+_TAGS = (("h", "room"), ("e", "a" * 64, "", "reply"), ("imeta", "url /media/a.png", "size 1"))
+_SEEDS = (
+    b'["EVENT",' + Template(9, "hi \u00e9", _TAGS).sign(Keys.generate()).to_json() + b"]",
+    b'["REQ","a",{"kinds":[9],"#h":["x"],"since":1,"limit":5,"search":"\\u00e9"},{"ids":[]}]',
+    b'["COUNT","a",{"top_level":true,"depth_limit":2,"feed_types":["mentions"],"page":1}]',
+    b'["CLOSE","a"]',
+)
+
+
+def check(data: bytes) -> None:
+    with suppress(InvalidInput, Refusal):
+        match frames.parse(data):
+            case frames.Publish(event) | frames.Authenticate(event):
+                with suppress(InvalidInput, Refusal):
+                    envelope.check(event, event.pubkey, event.created_at)
+                media.attachments_of(event)
+                envelope.check_signal(event, Directory())
+            case frames.Subscribe(_, filters) | frames.Count(_, filters):
+                for wanted in filters:
+                    views.View.of(wanted)
+
+
+with tempfile.TemporaryDirectory() as corpus:
+    for number, seed in enumerate(_SEEDS):
+        Path(corpus, str(number)).write_bytes(seed)
+    atheris.Setup([*sys.argv, corpus], check)
+    atheris.Fuzz()
