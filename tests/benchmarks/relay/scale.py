@@ -1,15 +1,15 @@
 """Reads against a history of 100,000 events, and again after it has grown to 1,000,000."""
 
+import json
 import random
 import tempfile
 import time
 from pathlib import Path
 
+import aiohttp
 from msgspec.structs import replace
 
-from buzz_core.client.bridge import Bridge
-from buzz_core.client.identity import Identity
-from buzz_core.nostr import Filter, Keys
+from buzz_core.nostr import Filter, Keys, nip98
 from buzz_core.protocol import channels, messages, reactions
 from buzz_core.protocol.channels import Channel
 from buzz_core.protocol.messages import Thread
@@ -85,16 +85,22 @@ class History:
     async def time_reads(self):
         async with (
             relay_process(self.folder.path, "--no-rate-limit") as (_, address),
-            Bridge(address, Identity(self.people[1])) as bridge,
+            aiohttp.ClientSession() as http,
         ):
-            return {name: await _time(bridge, wanted) for name, wanted in self.reads().items()}
+            url, reads = f"{address.http}/query", self.reads().items()
+            return {name: await _time(http, url, self.people[1], wanted) for name, wanted in reads}
 
 
-async def _time(bridge, wanted):
-    async def read(_):
-        assert len(await bridge.query(wanted)) >= 20
+async def _time(http, url, keys, wanted):
+    """The client's signing and checking are left out, lest they hide the relay's growth."""
+    body = json.dumps([wanted.to_wire()]).encode()
+    logins = [nip98.authorization(keys, "POST", url, body) for _ in range(101)]
 
-    return await median_ms(read, 51)
+    async def read(number):
+        async with http.post(url, data=body, headers={"Authorization": logins[number]}) as response:
+            assert (await response.read()).count(b'"sig"') >= 20
+
+    return await median_ms(read, len(logins))
 
 
 async def report():
