@@ -43,4 +43,5 @@ def link(
 
 
 def follows(previous: Link | None, current: Link) -> bool:
-    return link(previous, *current[1:-1]) == current
+    is_whole = isinstance(current.actor, bytes) and isinstance(current.subject, bytes)
+    return is_whole and link(previous, *current[1:-1]) == current

@@ -21,7 +21,7 @@ from relay.hub import Hub
 from relay.policy import envelope
 from relay.presence import Presence
 from relay.refusal import Refusal
-from relay.state import GLOBAL, ChannelState, Filed, Outcome
+from relay.state import GLOBAL, ChannelState, Filed, Outcome, Roster
 from relay.store import Scope, Snapshot, Store, StoreFailure, Transaction
 from relay.writer import Job, Verdict, Writer
 
@@ -75,8 +75,9 @@ class Community:
     def is_closed(self) -> bool:
         return bool(self.directory.roster) and not self._is_open
 
-    def admits(self, member: Member) -> bool:
-        listed = member.key in self.directory.roster or member.vouched_by in self.directory.roster
+    def admits(self, member: Member, listing: Roster | None = None) -> bool:
+        listing = self.directory.roster if listing is None else listing
+        listed = member.key in listing or member.vouched_by in listing
         return listed or not self.is_closed or member.key == self.keys.public
 
     def admit(self, login: Event, attestation: Attestation | None) -> Member:
@@ -109,17 +110,17 @@ class Community:
         """Commit a write that is not an event, such as an invite or an upload."""
         return await settled(partial(self._enqueue, actor, effect))
 
-    async def query(self, reader: str, filters: Sequence[Filter]) -> list[bytes]:
+    async def query(self, reader: Member, filters: Sequence[Filter]) -> list[bytes]:
         """Return, as JSON, the stored events that match and that the reader may see."""
-        look = partial(views.answer, self._scoped(reader, filters), self.keys)
+        look = self._scoped(reader, filters, partial(views.answer, self.keys))
         if views.is_small(filters):
             # A page takes less time than the hop to a thread. One that drags is done again there.
             with suppress(StoreFailure), self._store.snapshot(_INLINE_SECONDS) as snapshot:
                 return look(snapshot)
         return await self.read(look)
 
-    async def count(self, reader: str, filters: Sequence[Filter]) -> int:
-        return await self.read(partial(views.count, self._scoped(reader, filters)))
+    async def count(self, reader: Member, filters: Sequence[Filter]) -> int:
+        return await self.read(self._scoped(reader, filters, views.count))
 
     async def read(self, look: Callable[[Snapshot], T]) -> T:
         def run() -> T:
@@ -137,8 +138,26 @@ class Community:
         entries = (presence.snapshot_entry(key, status) for key, status in present.items())
         return [entry.sign(self.keys).to_json() for entry in entries]
 
-    def _scoped(self, reader: str, filters: Sequence[Filter]) -> list[tuple[Filter, Scope]]:
-        return [(wanted, visibility.scope(reader, wanted, self.directory)) for wanted in filters]
+    def _scoped(
+        self,
+        reader: Member,
+        filters: Sequence[Filter],
+        look: Callable[[Sequence[tuple[Filter, Scope]], Snapshot], T],
+    ) -> Callable[[Snapshot], T]:
+        requests = [(each, visibility.scope(reader.key, each, self.directory)) for each in filters]
+        version = self.directory.version
+
+        def scoped(store: Snapshot) -> T:
+            if store.version() == version:
+                return look(requests, store)
+            # The snapshot holds a commit that the directory has not heard of: perhaps a removal.
+            if not self.admits(reader, store.roster()):
+                raise refusal.restricted("not a relay member")
+            return look(
+                [(each, visibility.narrowed(scope, store)) for each, scope in requests], store
+            )
+
+        return scoped
 
     def _signal(self, event: Event) -> Outcome:
         if not envelope.check_signal(event, self.directory):
@@ -160,6 +179,8 @@ class Community:
         def write(transaction: Transaction) -> Outcome:
             change = Change(transaction, self.keys, actor)
             effect(change)
+            if change.outcome.channel or change.outcome.roster is not None:
+                change.outcome.version = transaction.version()
             return change.outcome
 
         self._writer.submit(Job(write, partial(self._settle, answer), event_id, size))
@@ -168,10 +189,12 @@ class Community:
         answer(verdict)
         if isinstance(verdict, Refusal):
             return
+        self.directory.version = max(self.directory.version, verdict.version)
         if verdict.roster is not None:
             self.directory.roster = verdict.roster
             self.on_roster_change()
         changed = verdict.channel
+        before = self.directory.channels.get(changed.info.id) if changed else None
         # A channel's last words must be delivered while its members can still see it.
         if changed and not changed.deleted:
             self.directory.channels[changed.info.id] = changed
@@ -179,7 +202,7 @@ class Community:
             self.hub.deliver(filed)
         if changed:
             self.directory.channels[changed.info.id] = changed
-            self.hub.revoke_lost_access(changed, verdict.departed)
+            self.hub.revoke_lost_access(before, changed, verdict.departed)
             self._watch_deadline(changed)
 
     def _watch_deadline(self, channel: ChannelState, least_delay: float = 0.05) -> None:

@@ -1,5 +1,6 @@
 """The one folder in which a relay keeps everything."""
 
+import os
 from collections.abc import AsyncIterator, Iterator
 from contextlib import AbstractContextManager, asynccontextmanager, closing, contextmanager
 from dataclasses import dataclass
@@ -37,6 +38,11 @@ class Folder:
         return Instance(self.path)
 
     def keys(self) -> Keys:
+        """A new key would disown every record that the old one signed."""
+        if self.database.exists() and not self.key_file.exists():
+            raise StorageError(
+                f"The relay's key {self.key_file} is missing. Restore it from a backup."
+            )
         return ensure_keys(self.key_file)
 
     def claim(self) -> AbstractContextManager[None]:
@@ -50,6 +56,11 @@ class Folder:
 
     @contextmanager
     def store(self) -> Iterator[Store]:
+        self.keys()
+        if not os.access(self.path, os.W_OK):
+            raise StorageError(
+                f"{self.path} is read-only. Use its own account, or a writable copy."
+            )
         try:
             with closing(SqliteStore(self.database)) as store:
                 yield store

@@ -1,7 +1,8 @@
 """Live subscriptions, indexed by channel, and the fan-out to them."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
+from functools import cache
 from typing import Protocol
 
 import msgspec
@@ -30,10 +31,10 @@ class Subscription:
         self._frame_start = b'["EVENT",' + msgspec.json.encode(id_) + b","
         self._tests = [(tags.channels_wanted(f), tags.without_channels(f)) for f in filters]
 
-    def wants(self, filed: Filed) -> bool:
+    def wants(self, filed: Filed, values: Callable[[str], frozenset[str]]) -> bool:
         return any(
             (channels is None or (filed.channel and filed.channel in channels))
-            and rest.matches(filed.event)
+            and rest.matches(filed.event, values)
             for channels, rest in self._tests
         )
 
@@ -66,16 +67,22 @@ class Hub:
         audience: Collection[Subscription] = self._by_channel.get(filed.channel, ())
         if filed.event.kind in CHANNEL_STATE_KINDS:  # The live-directory extension.
             audience = {*audience, *self._by_channel.get(GLOBAL, ())}
-        event_json = filed.event.to_json() if audience else b""
+        if not audience:
+            return
+        event_json = filed.event.to_json()
+        values = cache(lambda name: frozenset(filed.event.values(name)))
         channel = self._directory.channels.get
         for subscription in audience:
             reader = subscription.listener
-            if subscription.wants(filed) and visibility.can_see(reader.key, filed, channel):
+            if subscription.wants(filed, values) and visibility.can_see(reader.key, filed, channel):
                 reader.push(subscription.frame(event_json))
 
-    def revoke_lost_access(self, channel: ChannelState, departed: str | None) -> None:
+    def revoke_lost_access(
+        self, before: ChannelState | None, channel: ChannelState, departed: str | None
+    ) -> None:
         """End the subscriptions of a member who left, and of those now locked out."""
         for subscription in list(self._by_channel.get(channel.info.id, ())):
             key = subscription.listener.key
-            if key == departed or not (channel.deleted or visibility.can_enter(key, channel)):
+            keeps_access = channel.deleted or visibility.can_enter(key, channel)
+            if key == departed or (visibility.can_enter(key, before) and not keeps_access):
                 subscription.listener.revoke(subscription)

@@ -12,6 +12,7 @@ from typing import Any
 
 import click
 import uvloop
+from click.core import ParameterSource
 
 from buzz_core import __version__
 from buzz_core.errors import BuzzError, InvalidInput
@@ -64,6 +65,8 @@ def buzz_relay(context: click.Context, /, data_dir: Path | None, **options: Any)
         folder = folder_of(data_dir)
         with folder.claim():
             uvloop.run(_serve(folder, _Options(**options)))
+    elif any(context.get_parameter_source(name) is ParameterSource.COMMANDLINE for name in options):
+        raise InvalidInput("Only --data-dir goes with a command. The other flags start a relay.")
 
 
 def main() -> None:
@@ -71,6 +74,9 @@ def main() -> None:
         buzz_relay(prog_name="buzz-relay")
     except BuzzError as error:
         sys.exit(f"buzz-relay: {error}")
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        sys.exit(f"buzz-relay: {where}{error.strerror}. Check permissions and the free space.")
 
 
 async def _serve(folder: Folder, options: _Options) -> None:
@@ -99,6 +105,7 @@ def _check_only_local(host: str, public: list[RelayAddress]) -> None:
         loopback = ipaddress.ip_address(host).is_loopback
     except ValueError:
         loopback = host == "localhost"
+    public = [address for address in public if address.canonical.host != "127.0.0.1"]
     if public or not loopback:
         raise InvalidInput(
             f"Others can reach {public[0] if public else host or 'every address'}. "

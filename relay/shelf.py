@@ -22,9 +22,7 @@ HEAD_BYTES = 8192
 _PICTURES = ("image/gif", "image/jpeg", "image/png", "image/webp")
 _UNKNOWN = ("application/octet-stream", "bin")
 # What a browser would run as a page if a header were ever ignored.
-_MARKUP = re.compile(
-    rb"(\xef\xbb\xbf)?\s*(<\?xml[^>]*>\s*)?<(!doctype (html|svg)|html|svg|script)", re.I
-)
+_MARKUP = re.compile(rb"(\xef\xbb\xbf)?\s*(?=<).*?<(!doctype html|html|svg|script)\b", re.I | re.S)
 _THUMBNAIL_SIZE = (320, 320)
 
 
@@ -39,7 +37,9 @@ def identify(head: bytes) -> tuple[str, str]:
     if _MARKUP.match(head):
         raise Unacceptable(415, "HTML and SVG are not accepted; put the file in an archive")
     found = filetype.guess(head) if head else None
-    return (found.mime, found.extension) if found else _UNKNOWN
+    if found and found.mime == "image/apng":
+        return ("image/png", "png")
+    return (found.mime, found.extension.lower()) if found else _UNKNOWN
 
 
 @dataclass(frozen=True)

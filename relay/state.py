@@ -74,6 +74,8 @@ class Directory:
     owners: dict[str, str] = field(default_factory=dict)
     """Each agent's owner."""
     roster: Roster = field(default_factory=dict)
+    version: int = 0
+    """Of the channels and the roster. A snapshot that is ahead of this has a greater one."""
 
 
 @dataclass(slots=True)
@@ -88,3 +90,4 @@ class Outcome:
     """The key that left the channel, if one did."""
     roster: Roster | None = None
     """The new roster, if it changed."""
+    version: int = 0

@@ -17,7 +17,7 @@ _PARTICIPANTS = 10
 _SMALL_ROWS = 100
 
 
-def answer(requests: Sequence[tuple[Filter, Scope]], keys: Keys, store: Snapshot) -> list[bytes]:
+def answer(keys: Keys, requests: Sequence[tuple[Filter, Scope]], store: Snapshot) -> list[bytes]:
     """Return each event once. An answer of huge events ends early, as a short page."""
     events: dict[bytes, None] = {}
     for wanted, scope in requests:

@@ -53,6 +53,16 @@ def scope(reader: str, wanted: Filter, directory: Directory) -> Scope:
     return Scope([GLOBAL, *readable] if named is None else readable, reader)
 
 
+def narrowed(scope: Scope, store: Snapshot) -> Scope:
+    """Leave out the channels that the reader cannot enter in this snapshot."""
+    kept = (
+        id_
+        for id_ in scope.channels
+        if id_ == GLOBAL or can_enter(scope.reader, store.channel(id_))
+    )
+    return Scope(list(kept), scope.reader)
+
+
 def check_gates(reader: str, filters: Sequence[Filter]) -> None:
     """Refuse, as Buzz does, a filter that asks for what is private to someone else."""
     for wanted in filters:

@@ -1,6 +1,6 @@
 """NIP-01 filters, with NIP-50 search and Buzz's exact paging cursor."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, Self
 
@@ -67,8 +67,11 @@ class Filter:
         """Return the filter for the page that follows the one ending in this event."""
         return replace(self, until=event.created_at, before_id=event.id)
 
-    def matches(self, event: Event) -> bool:
-        """Test every field but `limit` and `search`."""
+    def matches(self, event: Event, values: Callable[[str], frozenset[str]] | None = None) -> bool:
+        """Test every field but `limit` and `search`.
+
+        To test one event against many filters, pass `values`, a cached form of `event.values`.
+        """
         return (
             (self.kinds is None or event.kind in self.kinds)
             and (self.authors is None or event.pubkey in self.authors)
@@ -77,7 +80,7 @@ class Filter:
             and (self.until is None or event.created_at <= self.until)
             and (event.created_at != self.until or event.id > (self.before_id or ""))
             and all(
-                any(value in wanted for value in event.values(name))
+                not (values(name) if values else set(event.values(name))).isdisjoint(wanted)
                 for name, wanted in self.tags.items()
             )
         )

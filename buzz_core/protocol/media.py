@@ -18,8 +18,9 @@ Verb = Literal["upload", "get"]
 MP4 = "video/mp4"
 THUMBNAIL = "thumb.jpg"
 
+LOGIN_AGE_SECONDS, VIDEO_LOGIN_AGE_SECONDS = 600, 3600
+
 _LOGIN_SECONDS = 60
-_MAX_LOGIN_AGE_SECONDS = 3600
 _MAX_SECONDS_AHEAD = 5
 _LINK = re.compile(r"/media/([0-9a-f]{64})")
 _URL = re.compile(
@@ -108,7 +109,7 @@ def check_login(event: Event, verb: Verb, sha256: str, now: float) -> list[str]:
         raise InvalidInput(f"the login must have content and the tag t={verb}")
     if not (expiry.isdecimal() and len(expiry) <= 12) or int(expiry) <= now:
         raise InvalidInput("the login has expired")
-    if not -_MAX_SECONDS_AHEAD <= now - event.created_at <= _MAX_LOGIN_AGE_SECONDS:
+    if not -_MAX_SECONDS_AHEAD <= now - event.created_at <= VIDEO_LOGIN_AGE_SECONDS:
         raise InvalidInput("the login's date is too far from the relay's clock")
     covers_server = verb == "get" and servers and not event.values("x")
     if sha256 not in event.values("x") and not covers_server:

@@ -56,6 +56,11 @@ def searchable_text(profile: Event) -> str:
     )
 
 
+def handle_of(profile: Event) -> str:
+    """Return the NIP-05 `name@host` that a profile claims, in lower case."""
+    return str(_fields(profile).get("nip05") or "").lower()
+
+
 def clean_name(name: str) -> str:
     cleaned = one_line(name.strip().lstrip("@"), MAX_NAME_CHARACTERS + 1)
     if not 0 < len(cleaned) <= MAX_NAME_CHARACTERS:

@@ -23,7 +23,7 @@ def stamped(kind: int, content: str, *tags: Tag) -> Template:
     global _last_stamp
     now = time.time_ns() // 1_000_000
     # A clock that was set back is followed, not outrun.
-    _last_stamp = _last_stamp + 1 if 0 <= _last_stamp - now < 1000 else now
+    _last_stamp = _last_stamp + 1 if 0 <= _last_stamp - now < 60_000 else now
     seconds, milliseconds = divmod(_last_stamp, 1000)
     return Template(kind, content, (*tags, ("ms", str(milliseconds))), seconds)
 

@@ -10,7 +10,7 @@ from buzz_core.nostr import Event, Filter
 from buzz_core.protocol import presence
 from buzz_core.protocol.kinds import Kind
 from relay import refusal, visibility
-from relay.community import settled
+from relay.community import Member, settled
 from relay.front import frames
 from relay.front.door import Door
 from relay.front.http import Problem, json_response
@@ -30,7 +30,7 @@ class Bridge:
         ]
 
     async def _publish(self, request: web.Request) -> web.Response:
-        sender, body = await self.door.member_request(request)
+        (sender, _), body = await self.door.member_request(request)
         event = Event.from_json(body)
         if is_signal(event) or event.kind == Kind.GIFT_WRAP:
             raise refusal.invalid(f"kind {event.kind} is only accepted via WebSocket")
@@ -58,11 +58,11 @@ class Bridge:
         reader, filters = await self._read_request(request)
         return json_response({"count": await self.door.community.count(reader, filters)})
 
-    async def _read_request(self, request: web.Request) -> tuple[str, list[Filter]]:
+    async def _read_request(self, request: web.Request) -> tuple[Member, list[Filter]]:
         reader, body = await self.door.member_request(request)
         filters = frames.parse_filters(body)
         try:
-            visibility.check_gates(reader, filters)
+            visibility.check_gates(reader.key, filters)
         except Refusal as refused:
             raise Problem(403, refused) from None
         return reader, filters

@@ -1,24 +1,32 @@
-"""The routes that need no login: NIP-11 and the health check."""
+"""The routes that need no login: NIP-11, NIP-05 and the health check."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from aiohttp import web
 
 from buzz_core import __version__
+from buzz_core.nostr import Event
+from buzz_core.protocol import profiles
 from buzz_core.protocol.relay_info import EXTENSIONS, RelayInfo
 from relay import limits
-from relay.community import Community
+from relay.community import Community, Member
 from relay.front.http import json_response
+from relay.front.origins import Origins
 
-_NIPS = (1, 2, 9, 10, 11, 16, 17, 23, 25, 29, 33, 38, 42, 45, 50, 98)
+_NIPS = (1, 2, 5, 9, 10, 11, 16, 17, 23, 25, 29, 33, 38, 42, 45, 50, 98)
 
 
 @dataclass
 class Description:
     community: Community
+    origins: Origins
 
     def routes(self) -> list[web.RouteDef]:
-        return [web.get("/info", self.info), web.get("/health", _health)]
+        return [
+            web.get("/info", self.info),
+            web.get("/health", _health),
+            web.get("/.well-known/nostr.json", self._handle),
+        ]
 
     async def info(self, _: web.Request) -> web.Response:
         is_closed = self.community.is_closed
@@ -46,6 +54,17 @@ class Description:
         )
         response.content_type = "application/nostr+json"
         response.headers["Access-Control-Allow-Origin"] = "*"  # NIP-11 requires it.
+        return response
+
+    async def _handle(self, request: web.Request) -> web.Response:
+        """Name the one member who claims this handle at this host. Claiming it made it public."""
+        name = request.query.get("name", "").lower()[:64]
+        handle = f"{name}@{self.origins.for_links(request).host}"
+        wanted = replace(profiles.of(), search=handle)
+        found = await self.community.query(Member(self.community.keys.public, None), [wanted])
+        keys = [e.pubkey for e in map(Event.from_json, found) if profiles.handle_of(e) == handle]
+        response = json_response({"names": {name: keys[0]} if len(keys) == 1 else {}})
+        response.headers["Access-Control-Allow-Origin"] = "*"
         return response
 
 

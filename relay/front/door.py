@@ -9,7 +9,7 @@ from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Event, nip98
 from buzz_core.nostr.nipoa import Attestation
 from relay import limits
-from relay.community import Community
+from relay.community import Community, Member
 from relay.front.http import Problem, body_of
 from relay.front.origins import Origins
 from relay.front.throttle import Throttle
@@ -41,11 +41,11 @@ class Door:
 
     async def member_request(
         self, request: web.Request, *, body_signed: bool = False
-    ) -> tuple[str, bytes]:
+    ) -> tuple[Member, bytes]:
         """Return the sender of a NIP-98 request, and its body. A stranger's body is never read."""
         login = self.login(request)
-        self.admit(login, request)
-        return login.pubkey, await self.signed_body(login, request, required=body_signed)
+        member = self.admit(login, request)
+        return member, await self.signed_body(login, request, required=body_signed)
 
     def login(self, request: web.Request) -> Event:
         header = request.headers.get("Authorization", "")
@@ -56,14 +56,15 @@ class Door:
             raise Problem(401, f"NIP-98: {problem}") from None
         return login
 
-    def admit(self, login: Event, request: web.Request) -> None:
+    def admit(self, login: Event, request: web.Request) -> Member:
         try:
             # buzzkit shows its attestation only on its socket, and then posts over HTTP.
             attestation = _attestation(login, request) or self._attested_sockets.get(login.pubkey)
-            self.community.admit(login, attestation)
+            member = self.community.admit(login, attestation)
         except Refusal as refused:
             raise Problem(403, "relay_membership_required", message=str(refused)) from None
         self.pace(login.pubkey)
+        return member
 
     async def signed_body(self, login: Event, request: web.Request, *, required: bool) -> bytes:
         body = await body_of(request)

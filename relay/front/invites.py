@@ -1,5 +1,7 @@
 """Invites to a closed relay: minting, listing, revoking and claiming."""
 
+import asyncio
+import math
 import secrets
 import time
 from collections.abc import Callable
@@ -38,7 +40,7 @@ class Invites:
         ]
 
     async def _mint(self, request: web.Request) -> web.Response:
-        creator, body = await self._door.member_request(request, body_signed=True)
+        (creator, _), body = await self._door.member_request(request, body_signed=True)
         terms, code = decoded(body, roster.InviteTerms), secrets.token_hex(16)
         expires_at = int(time.time()) + (terms.ttl_secs or _DEFAULT_SECONDS)
         invite = Invite(effects.digest_of(code), creator, expires_at, terms.max_uses)
@@ -47,7 +49,7 @@ class Invites:
         return json_response(_described(invite) | {"code": code, "url": link})
 
     async def _list(self, request: web.Request) -> web.Response:
-        key, _ = await self._door.member_request(request)
+        (key, _), _ = await self._door.member_request(request)
         is_admin = self._community.directory.roster.get(key) in ADMIN_ROLES
         if not (is_admin or key == self._community.keys.public):
             raise Problem(403, effects.ADMINS_ONLY)
@@ -56,14 +58,17 @@ class Invites:
         return json_response([_described(i) for i in sorted(usable, key=lambda i: i.expires_at)])
 
     async def _revoke(self, request: web.Request) -> web.Response:
-        key, _ = await self._door.member_request(request)
+        (key, _), _ = await self._door.member_request(request)
         await self._change(key, partial(effects.revoke_invite, request.match_info["id"]))
         return json_response({})
 
     async def _claim(self, request: web.Request) -> web.Response:
         login = self._door.login(request)
         self._claims.spend(login.pubkey)
-        body = await self._door.signed_body(login, request, required=True)
+        if (request.content_length or math.inf) > limits.CLAIM_BYTES:
+            raise Problem(413, f"a claim has a Content-Length of at most {limits.CLAIM_BYTES}")
+        async with asyncio.timeout(limits.AUTH_SECONDS):  # Anyone at all may be asking.
+            body = await self._door.signed_body(login, request, required=True)
         code = decoded(body, roster.Claim).code
         outcome = await self._change(login.pubkey, partial(effects.claim_invite, code))
         return json_response(

@@ -11,7 +11,7 @@ from aiohttp import web
 from msgspec.structs import replace
 
 from buzz_core.errors import InvalidInput, StorageError
-from buzz_core.nostr import nip98
+from buzz_core.nostr import Event, nip98
 from buzz_core.nostr.keys import is_hex_id
 from buzz_core.protocol import media
 from buzz_core.protocol.kinds import Kind
@@ -51,12 +51,12 @@ class Media:
         sha256 = request.headers.get("X-SHA-256", "").lower()
         if not is_hex_id(sha256):
             raise InvalidInput("the X-SHA-256 header must hold the file's hash")
-        uploader = self._member(request, "upload", sha256)
+        login = self._login(request, "upload", sha256)
         if self._uploads.locked():
             raise refusal.rate_limited("too many concurrent uploads; retry in 1s")
         try:
             async with self._uploads:
-                blob = await self._receive(request, sha256)
+                blob = await self._receive(request, sha256, login)
         except Unacceptable as problem:
             raise Problem(problem.status, problem) from None
         except (TimeoutError, ConnectionError):
@@ -64,17 +64,19 @@ class Media:
         except (OSError, StorageError) as error:
             log.error("Cannot store an upload: %s", error)
             raise Problem(507, "the relay cannot store the file; its disk may be full") from None
-        await self._door.community.change(uploader, partial(_record, blob))
+        await self._door.community.change(login.pubkey, partial(_record, blob))
         url = partial(media.url, self._door.origins.for_links(request), sha256)
         thumb = url(media.THUMBNAIL) if blob.has_thumbnail else None
         details = (sha256, blob.size, blob.type, blob.uploaded, blob.dim, thumb)
         return json_response(media.Descriptor(url(blob.extension), *details))
 
-    async def _receive(self, request: web.Request, sha256: str) -> Blob:
+    async def _receive(self, request: web.Request, sha256: str, login: Event) -> Blob:
         head = b""
         while len(head) < shelf.HEAD_BYTES and (chunk := await _next_chunk(request)):
             head += chunk
         type_, extension = shelf.identify(head[: shelf.HEAD_BYTES])
+        if type_ != media.MP4 and time.time() - login.created_at > media.LOGIN_AGE_SECONDS:
+            raise Unacceptable(401, "authentication failed: the login is too old")
         limit = limits.UPLOAD_BYTES_BY_TYPE.get(type_, limits.UPLOAD_BYTES)
         with self._shelf.incoming() as folder:
             upload = folder / "upload"
@@ -85,7 +87,7 @@ class Media:
 
     async def _download(self, request: web.Request) -> web.StreamResponse:
         sha256, suffix = request.match_info["sha256"], request.match_info["suffix"][1:]
-        reader = self._member(request, "get", sha256)
+        reader = self._login(request, "get", sha256).pubkey
         blob = await self._door.community.read(partial(visibility.fetchable, reader, sha256))
         thumbnail = suffix == media.THUMBNAIL
         path = self._shelf.path(sha256, thumbnail=thumbnail)
@@ -96,7 +98,7 @@ class Media:
             headers["Content-Disposition"] = "attachment"
         return web.FileResponse(path, headers=headers)
 
-    def _member(self, request: web.Request, verb: media.Verb, sha256: str) -> str:
+    def _login(self, request: web.Request, verb: media.Verb, sha256: str) -> Event:
         try:
             login = nip98.signed_event(request.headers.get("Authorization", ""), Kind.MEDIA_LOGIN)
             servers = media.check_login(login, verb, sha256, time.time())
@@ -105,7 +107,7 @@ class Media:
         except InvalidInput as problem:
             raise Problem(401, f"authentication failed: {problem}") from None
         self._door.admit(login, request)
-        return login.pubkey
+        return login
 
 
 async def _write(request: web.Request, head: bytes, upload: Path, limit: int) -> str:

@@ -12,6 +12,7 @@ from aiohttp.typedefs import Handler
 
 from buzz_core.errors import BuzzError
 from buzz_core.nostr.address import RelayAddress
+from buzz_core.protocol import roster
 from relay import limits, refusal
 from relay.community import Community
 from relay.front.bridge import Bridge
@@ -27,6 +28,8 @@ from relay.shelf import Shelf
 
 _KEEP_ALIVE_SECONDS = 75
 _DRAIN_SECONDS = 5
+# Strangers can hold these open, and must not be able to use up what members need.
+_OUTSIDE_THE_POOL = ("/", "/health", roster.CLAIM_PATH)
 
 
 class Server:
@@ -43,7 +46,7 @@ class Server:
         self._shelf = shelf
         self._host = host
         self._door = Door(community, Origins(host, public), rate_limit=rate_limit)
-        self._description = Description(community)
+        self._description = Description(community, self._door.origins)
         self._sessions: set[Session] = set()
         self._silent: dict[web.RequestHandler, asyncio.TimerHandle] = {}
         self._backlog = Backlog()
@@ -106,13 +109,14 @@ class Server:
         async def count_visits(request: web.Request, handler: Handler) -> web.StreamResponse:
             if timer := self._silent.pop(request.protocol, None):
                 timer.cancel()
-            if self._requests - len(self._sessions) >= limits.HTTP_REQUESTS:
+            is_counted = request.path not in _OUTSIDE_THE_POOL
+            if is_counted and self._requests >= limits.HTTP_REQUESTS:
                 raise Problem(503, refusal.rate_limited("too many concurrent requests"))
-            self._requests += 1
+            self._requests += is_counted
             try:
                 return await handler(request)
             finally:
-                self._requests -= 1
+                self._requests -= is_counted
                 self._last_visit = time.monotonic()
 
         application = web.Application(

@@ -52,6 +52,11 @@ class Session:
     def key(self) -> str:
         return self.member.key if self.member else ""
 
+    @property
+    def _reader(self) -> Member:
+        assert self.member, "only a login is dispatched before there is a member"
+        return self.member
+
     async def run(self) -> None:
         await self.socket.prepare(self._request)
         self._send("AUTH", self._challenge)
@@ -130,7 +135,7 @@ class Session:
                 await self._subscribe(id_, self._for_reading(filters), size)
             case frames.Count(id_, filters):
                 visibility.check_gates(self.key, filters)
-                count = await self._community.count(self.key, self._for_reading(filters))
+                count = await self._community.count(self._reader, self._for_reading(filters))
                 self._send("COUNT", id_, {"count": count})
             case frames.Unsubscribe(id_):
                 self._unsubscribe(id_)
@@ -188,7 +193,7 @@ class Session:
             self._subscriptions[id_] = (subscription, size)
             self._subscribed_bytes += size
             self._community.hub.add(subscription)
-        for event_json in await self._community.query(self.key, filters):
+        for event_json in await self._community.query(self._reader, filters):
             self.push(subscription.frame(event_json))
             if self._outbound.is_filling:
                 await self._outbound.flush()

@@ -110,6 +110,8 @@ def _restore_event(event: Event, store: Transaction, keys: Keys) -> None:
     if store.has(event.id):
         raise InvalidInput("the event is in the file twice")
     known = facts.gather(event, store)
+    if event.kind in (Kind.REACTION, Kind.DELETE) and known.target is None:
+        return  # Its target was a record since replaced, so nothing says who may see it.
     content.store(known, Change(store, keys, event.pubkey), files=())
     state = known.channel or ChannelState(Channel(known.channel_id, ""), {})
     line = SystemLine.parse(event) if event.kind == Kind.SYSTEM else None

@@ -14,6 +14,8 @@ def back_up(source: Folder, destination: Path) -> None:
     """The copy appears whole or not at all."""
     if os.path.lexists(destination):
         raise InvalidInput(f"{destination} exists already. Name a new folder for the backup.")
+    if destination.resolve().is_relative_to(source.path.resolve()):
+        raise InvalidInput("A backup cannot lie inside the relay's own folder. Name another place.")
     parent = private_folder(destination.absolute().parent)
     with (
         writing(destination),

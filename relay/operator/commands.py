@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import math
 import sys
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
@@ -98,6 +99,7 @@ async def add_member(relay: Control, key: str, role: str | None) -> None:
     key, roles = parse_public_key(key), await relay.roster()
     wanted = Role(role or roles.get(key, Role.MEMBER))
     if roles.get(key) is not wanted:
+        _check_not_owner(roles.get(key))
         await relay.publish((roster.set_role if key in roles else roster.add)(key, wanted))
     click.echo(f"{to_npub(key)} has the role {wanted}.")
 
@@ -108,7 +110,9 @@ async def add_member(relay: Control, key: str, role: str | None) -> None:
 async def remove_member(relay: Control, key: str) -> None:
     """Remove KEY. Its sockets, and its agents' sockets, close at once."""
     key = parse_public_key(key)
-    if key not in await relay.roster():
+    role = (await relay.roster()).get(key)
+    _check_not_owner(role)
+    if role is None:
         raise NotFound("That key is not a member. `buzz-relay members list` shows who is.")
     await relay.publish(roster.remove(key))
     click.echo(f"Removed {to_npub(key)}.")
@@ -116,6 +120,11 @@ async def remove_member(relay: Control, key: str) -> None:
         click.echo(
             "An invite that they hold would let them back in: see `buzz-relay invites list`."
         )
+
+
+def _check_not_owner(role: Role | None) -> None:
+    if role is Role.OWNER:
+        raise InvalidInput("That is the owner. First start the relay with another key as --owner.")
 
 
 @invites.command("create")
@@ -127,6 +136,8 @@ async def remove_member(relay: Control, key: str) -> None:
 @_controlling
 async def create_invite(relay: Control, hours: float, uses: int | None, url: str | None) -> None:
     """Print a link for `buzz-tui --relay`. It is shown only this once."""
+    if math.isnan(hours):
+        raise InvalidInput("--hours takes a number, such as 24.")
     address = RelayAddress.parse(url) if url else None
     await relay.roster()
     if not (address or relay.is_running):
@@ -221,7 +232,8 @@ def import_(file: BinaryIO, data_dir: Path | None) -> None:
 @contextmanager
 def _new_file(path: str) -> Iterator[BinaryIO]:
     if path == "-":
-        yield sys.stdout.buffer
+        with open(sys.stdout.fileno(), "wb", closefd=False) as stdout:
+            yield stdout
         return
     if Path(path).exists():
         raise InvalidInput(f"{path} exists already. Name a new file.")

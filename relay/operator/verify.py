@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 from buzz_core.errors import BuzzError, InvalidInput
 from buzz_core.nostr import Event
-from relay import audit
+from buzz_core.protocol import channels, members, roster
+from buzz_core.protocol.kinds import Kind
+from relay import audit, visibility
 from relay.audit import Action, Link
 from relay.shelf import Shelf
 from relay.store import Row, Snapshot
@@ -26,16 +28,18 @@ def verify(
     store: Snapshot, shelf: Shelf, earlier_head: bytes | None, advance: Callable[[int], object]
 ) -> Verified:
     last, hidden, replaced = _walk(store, earlier_head)
+    if last is None:
+        raise Tampered("the database holds no history at all")
     rows = store.rows()
     for link in store.links():
         if link.action == Action.EVENT_CREATED and link.seq > replaced.get(link.subject, 0):
-            _check_row(next(rows, None), link, link.subject in hidden)
+            _check_state(_checked(next(rows, None), link, link.subject in hidden), store)
             advance(1)
         elif link.action == Action.MEDIA_UPLOADED:
             _check_file(shelf, link.subject.hex())
     if extra := next(rows, None):
         raise Tampered(f"event {extra.id.hex()} is stored, but was never accepted")
-    return Verified(last.seq if last else 0, (last.hash if last else audit.ORIGIN).hex())
+    return Verified(last.seq, last.hash.hex())
 
 
 def _walk(
@@ -57,7 +61,7 @@ def _walk(
     return last, hidden, replaced
 
 
-def _check_row(row: Row | None, link: Link, is_deleted: bool) -> None:
+def _checked(row: Row | None, link: Link, is_deleted: bool) -> Event:
     name = f"event {link.subject.hex()}"
     if row is None or row.id != link.subject:
         raise Tampered(f"{name} is missing or out of place")
@@ -69,6 +73,25 @@ def _check_row(row: Row | None, link: Link, is_deleted: bool) -> None:
         raise Tampered(f"{name} was altered")
     if (row.channel, bool(row.hidden)) != (link.detail, is_deleted):
         raise Tampered(f"{name} was moved, hidden or brought back")
+    readers = visibility.readers_of(event)
+    if readers is not None and (row.readers is None or tuple(row.readers.split()) != readers):
+        raise Tampered(f"{name} was opened to other readers")
+    return event
+
+
+def _check_state(record: Event, store: Snapshot) -> None:
+    """Hold what the relay acts on to the records that it signed."""
+    if record.kind == Kind.ROSTER and store.roster() != roster.parse(record):
+        raise Tampered("the roster differs from its signed record")
+    if record.kind in (Kind.CHANNEL, Kind.MEMBERS):
+        id_ = channels.id_of_record(record)
+        state = store.channel(id_)
+        if record.kind == Kind.MEMBERS:
+            agrees = state and state.members == members.parse(record)
+        else:
+            agrees = state and state.info == channels.Channel.parse(record)
+        if not agrees:
+            raise Tampered(f"channel {id_} differs from its signed record")
 
 
 def _check_file(shelf: Shelf, sha256: str) -> None:

@@ -3,6 +3,7 @@
 from buzz_core.protocol import dms, members, tags
 from buzz_core.protocol.channels import Changes, Channel
 from buzz_core.protocol.members import ADMIN_ROLES, AddPolicy, Role
+from relay import limits
 from relay.facts import Facts
 from relay.policy.access import NOT_A_MEMBER, NOT_AUTHORIZED, can_reach, not_archived
 from relay.refusal import Refusal, duplicate, forbidden, invalid, restricted
@@ -13,6 +14,18 @@ def is_new(facts: Facts) -> Refusal | None:
         return invalid("the h tag must be a lowercase UUID")
     Channel.created_by(facts.event)
     return duplicate("channel already exists") if facts.channel else None
+
+
+def fields_fit(facts: Facts) -> Refusal | None:
+    changes = Changes.parse(facts.event)
+    if len(changes.name or "") > limits.CHANNEL_NAME_CHARACTERS:
+        return invalid(f"a channel's name is at most {limits.CHANNEL_NAME_CHARACTERS} characters")
+    texts = (changes.about, changes.topic, changes.purpose)
+    if any(len(text or "") > limits.CHANNEL_TEXT_CHARACTERS for text in texts):
+        return invalid(
+            f"about, topic and purpose are at most {limits.CHANNEL_TEXT_CHARACTERS} characters"
+        )
+    return None
 
 
 def may_edit(facts: Facts) -> Refusal | None:

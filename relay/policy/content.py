@@ -1,7 +1,7 @@
 """Rules for messages, and for what edits, deletes or reacts to them."""
 
 from buzz_core.protocol import canvas, diffs, media, messages, reactions, tags
-from buzz_core.protocol.kinds import CHANNEL_STATE_KINDS, FORUM_KINDS
+from buzz_core.protocol.kinds import CHANNEL_STATE_KINDS, FORUM_KINDS, Kind
 from buzz_core.protocol.members import ADMIN_ROLES
 from buzz_core.protocol.messages import MAX_THREAD_DEPTH, Thread
 from relay.facts import Facts
@@ -60,6 +60,11 @@ def has_one_target(noun: str) -> Rule:
 def wrote_target(facts: Facts) -> Refusal | None:
     wrote = facts.target and facts.target.event.pubkey == facts.event.pubkey
     return None if wrote else invalid("must be event author")
+
+
+def edits_an_original(facts: Facts) -> Refusal | None:
+    is_edit = facts.target and facts.target.event.kind == Kind.EDIT
+    return invalid("an edit must name the original message") if is_edit else None
 
 
 def spares_newer_versions(facts: Facts) -> Refusal | None:

@@ -41,6 +41,7 @@ class Row(NamedTuple):
     id: bytes
     json: bytes
     channel: str
+    readers: str | None
     hidden: bool
 
 
@@ -88,6 +89,9 @@ class Snapshot(Protocol):
     def owners(self) -> dict[str, str]: ...
 
     def roster(self) -> Roster: ...
+
+    def version(self) -> int:
+        """A number that grows with each change to a channel or the roster."""
 
     def invite(self, digest: str) -> Invite | None: ...
 

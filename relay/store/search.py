@@ -4,6 +4,8 @@ import re
 import unicodedata
 
 _ACCENTS = re.compile("[\u0300-\u036f]")
+# Letters whose marks Unicode does not separate.
+_STROKES = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ħ": "h", "ı": "i", "æ": "ae", "œ": "oe"})
 # Chinese, Japanese and Thai put no spaces between words, so each character counts as one.
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
 _WORD = re.compile(f"[{_UNSPACED}]|[^\\W_{_UNSPACED}]+")
@@ -13,7 +15,7 @@ def words(text: str) -> list[str]:
     """Return the words of a text, without case or accents."""
     if not text.isascii():
         text = unicodedata.normalize("NFC", _ACCENTS.sub("", unicodedata.normalize("NFKD", text)))
-    return _WORD.findall(text.casefold())
+    return _WORD.findall(text.casefold().translate(_STROKES))
 
 
 def phrases(query: str) -> list[list[str]]:

@@ -82,6 +82,7 @@ async def test_deleting_a_message_takes_its_edits_too(relay):
     ada = await relay.peer()
     room = await ada.create()
     message = await ada.publish(messages.post(room, "the password is x"))
-    await ada.publish(messages.edit(room, message.id, "the password is y"))
+    edit = await ada.publish(messages.edit(room, message.id, "the password is y"))
+    assert "original" in await ada.refusal(messages.edit(room, edit.id, "the password is z"))
     await ada.publish(messages.retract(message.id))
     assert await ada.read({"kinds": [9, 40003], "#h": [room]}) == []

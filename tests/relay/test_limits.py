@@ -4,10 +4,11 @@ import json
 import pytest
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
-from buzz_core.nostr import Template
-from buzz_core.protocol import messages, presence
+from buzz_core.nostr import Template, nip98
+from buzz_core.protocol import channels, messages, presence
+from buzz_core.protocol.channels import Channel
 from relay import limits
-from tests.support.relay import running_relay
+from tests.support.relay import person, running_relay
 from tests.support.waiting import until
 
 
@@ -20,6 +21,7 @@ from tests.support.waiting import until
         (Template(1, "a\0b"), "NUL"),
         (Template(1, tags=(("t", "\0"),)), "NUL"),
         (Template(1, " ".join(f"/media/{n:064x}" for n in range(201))), "files"),
+        (Channel(channels.new_id(), "x", about="x" * 4001).create(), "at most 4000"),
         (Template(22242), "login"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -70,6 +72,19 @@ async def test_a_socket_that_does_not_log_in_is_dropped(relay, monkeypatch):
     assert await reader.read() == b""
     writer.close()
     assert await member.read({"kinds": [1]}) == []
+
+
+async def test_claims_that_strangers_leave_hanging_keep_nobody_out(relay, monkeypatch):
+    monkeypatch.setattr(limits, "HTTP_REQUESTS", 1)
+    login = nip98.authorization(
+        person().keys, "POST", f"{relay.address.http}/api/invites/claim", b""
+    )
+    reader, writer = await asyncio.open_connection("127.0.0.1", relay.address.port)
+    head = f"POST /api/invites/claim HTTP/1.1\r\nHost: x\r\nAuthorization: {login}\r\n"
+    writer.write(f"{head}Content-Length: 9\r\nExpect: 100-continue\r\n\r\n".encode())
+    assert b"100" in await reader.readline()
+    assert await relay.query((await relay.peer()).identity, {"kinds": [1]}) == []
+    writer.close()
 
 
 @pytest.mark.parametrize("limit", ["CONNECTIONS", "STRANGERS"])

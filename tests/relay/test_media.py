@@ -80,7 +80,7 @@ async def test_a_closed_relay_serves_only_members_and_their_agents(tmp_path):
     ("data", "status"),
     [
         (b"\xef\xbb\xbf <!DOCTYPE HTML><p>", 415),
-        (b'<?xml version="1.0"?>\n<svg/>', 415),
+        (b'<?xml version="1.0"?>\n<!-- Drawn by hand -->\n<svg/>', 415),
         (picture("JPEG", exif=exif()), 422),
         (picture("PNG", exif=exif()), 422),
         (picture("PNG")[:-400], 400),

@@ -101,6 +101,27 @@ async def test_an_import_gives_back_the_same_community(lived_in, tmp_path):
     assert await all_that_is_seen(new) == await all_that_is_seen(lived_in)
 
 
+async def test_an_import_never_widens_who_sees_a_reaction(tmp_path):
+    async with running_relay(tmp_path / "old") as relay:
+        ada = await relay.peer()
+        (record,) = await ada.read(channels.records(await ada.create(private=True)))
+        await ada.publish(reactions.react(record.id, "secret"))
+    export = (await operator(tmp_path / "old")("export", "-")).out
+    assert (await operator(tmp_path / "new")("import", "-", stdin=export.encode())).code == 0
+    async with running_relay(tmp_path / "new") as relay:
+        assert await relay.query(EVE, {"kinds": [7]}) == []
+
+
+async def test_mistakes_get_one_line(lived_in):
+    relay_ = operator(lived_in)
+    assert "cannot lie inside" in (await relay_("backup", lived_in / "media" / "copy")).complaint
+    assert "takes a number" in (await relay_("invites", "create", "--hours=nan")).complaint
+    assert "start a relay" in (await relay_("--open", "members", "list")).complaint
+    (lived_in / "relay.key").unlink()
+    assert "Restore it from a backup" in (await relay_("--port=0")).complaint
+    assert not (lived_in / "relay.key").exists()
+
+
 async def test_a_bad_export_is_named_and_imports_nothing(lived_in, tmp_path):
     good = (await operator(lived_in)("export", "-")).out
     header, *events = good.splitlines()
@@ -131,6 +152,13 @@ async def test_verify_finds_each_sort_of_tampering(lived_in, tmp_path):
             (
                 f"UPDATE events SET json = CAST(replace(json, 'old', 'odd') AS BLOB) {one}",
                 "altered",
+            ),
+            ("UPDATE audit SET actor = NULL WHERE seq = 2", "link 2 was changed"),
+            ("UPDATE events SET readers = NULL WHERE kind = 44100", "opened to other readers"),
+            ("UPDATE records SET value = '{}' WHERE sort = 'roster'", "roster differs"),
+            (
+                "UPDATE records SET value = replace(value, 'private', 'open')",
+                "differs from its signed",
             ),
             (f"UPDATE events SET hidden = 1 {one}", "hidden"),
         ]
@@ -179,7 +207,7 @@ async def test_members_and_invites_on_a_running_and_a_stopped_relay(tmp_path, ho
     await relay_("members", "add", EVE.key, "--role=admin")
     rows = [line.split()[1:] for line in (await relay_("members", "list")).out.splitlines()]
     assert rows == [["owner"], ["member", "Newcomer"], ["admin"]]
-    assert "cannot remove the relay owner" in (await relay_("members", "remove", ADA.key)).complaint
+    assert "That is the owner" in (await relay_("members", "remove", ADA.key)).complaint
     link = (await relay_("invites", "create", "--url=wss://relay.example.com")).out
     assert link.startswith("https://relay.example.com/invite/")
     id_ = (await relay_("invites", "list")).out.split()[0]

@@ -1,6 +1,6 @@
 import pytest
 
-from buzz_core.nostr import Filter
+from buzz_core.nostr import Filter, Template
 from buzz_core.protocol import channels, members, messages, presence, reactions, tags
 from buzz_core.protocol.channels import Changes, Visibility
 from buzz_core.protocol.presence import Status
@@ -47,6 +47,38 @@ async def test_losing_access_ends_a_subscription(relay, how):
     assert await bo.live(subscription) == []
 
 
+async def test_a_read_that_outruns_the_news_of_a_removal_shows_nothing_after_it(relay, monkeypatch):
+    ada, bo = await relay.peer(), await relay.peer()
+    room = await ada.create(private=True)
+    await ada.publish(members.add(room, bo.key))
+    directory = relay.community.directory
+    before, version = directory.channels[room], directory.version
+    await ada.publish(members.remove(room, bo.key))
+    await ada.publish(messages.post(room, "after"))
+    # The state between a commit and the moment at which the event loop hears of it.
+    monkeypatch.setitem(directory.channels, room, before)
+    monkeypatch.setattr(directory, "version", version)
+    for wanted in ({"kinds": [9], "limit": 5}, {"kinds": [9], "search": "after"}):
+        assert await bo.read(wanted) == await relay.query(bo.identity, wanted) == []
+
+
+async def test_a_channel_that_was_never_readable_does_not_end_a_subscription(relay):
+    ada, eve = await relay.peer(), await relay.peer()
+    room, secret = await ada.create(), await ada.create(private=True)
+    both, _ = await eve.subscribe({"kinds": [9], "#h": [room, secret]})
+    await ada.publish(Changes(topic="new").command(secret))
+    message = await ada.publish(messages.post(room, "hi"))
+    assert await eve.live(both) == [message]
+
+
+async def test_a_claimed_handle_is_looked_up(relay):
+    ada = await relay.peer()
+    await ada.publish(Template(0, '{"nip05": "Ada@127.0.0.1"}'))
+    for name, names in (("ada", {"ada": ada.key}), ("ad", {}), ("", {})):
+        path = f"/.well-known/nostr.json?name={name}"
+        assert await relay.http(ada.identity, "GET", path) == (200, {"names": names})
+
+
 async def test_membership_notices_reach_only_their_subject(relay):
     ada, eve = await relay.peer(), await relay.peer()
     await ada.create()
@@ -73,12 +105,12 @@ async def test_as_upstream_only_a_channel_subscription_gets_channel_events(relay
 async def test_search_forgives_and_follows_edits(relay):
     ada = await relay.peer()
     room = await ada.create()
-    message = await ada.publish(messages.post(room, "La Configuración 東京タワー straße"))
+    message = await ada.publish(messages.post(room, "La Configuración 東京タワー straße Łódź"))
 
     async def finds(query):
         return await ada.read(Filter(kinds=[9], search=query)) == [message]
 
-    for query in ("configuracion", "CONFIG la", "京タ", "STRASSE", '"config*'):
+    for query in ("configuracion", "CONFIG la", "京タ", "STRASSE", "lodz", '"config*'):
         assert await finds(query), query
     for query in ("figura", "京東", "", "config OR nothing", "'; --"):
         assert not await finds(query), query

@@ -80,3 +80,12 @@ def test_sql_finds_what_the_matcher_does_in_the_same_order(store, wanted, channe
     with store.snapshot() as snapshot:
         assert list(map(Event.from_json, snapshot.query(query, limit))) == expected[:limit]
         assert snapshot.count(query) == len(expected)
+
+
+def test_a_lookup_is_not_mistaken_for_a_write(store):
+    """The writer undoes a whole group when a job is refused after it has written."""
+    with store.transaction() as transaction:
+        transaction.insert(Filed(Template(1, "buffered").sign(AUTHORS[0])), ())
+        before = transaction.writes
+        assert transaction.event("0" * 64) is None
+        assert transaction.writes == before

@@ -57,7 +57,7 @@ class SqliteStore:
                 msgspec.json.decode(each, type=ChannelState) for each in snapshot.all("channel")
             )
             channels = {state.info.id: state for state in states}
-            return Directory(channels, snapshot.owners(), snapshot.roster())
+            return Directory(channels, snapshot.owners(), snapshot.roster(), snapshot.version())
 
     def copy_to(self, path: Path) -> None:
         try:

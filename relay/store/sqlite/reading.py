@@ -124,6 +124,9 @@ class SqliteSnapshot:
     def roster(self) -> Roster:
         return self._record("roster", "", dict[str, Role]) or {}
 
+    def version(self) -> int:
+        return self._record("version", "", int) or 0
+
     def invite(self, digest: str) -> Invite | None:
         return self._record("invite", digest, Invite)
 
@@ -141,7 +144,8 @@ class SqliteSnapshot:
 
     def rows(self) -> Iterator[Row]:
         return map(
-            Row._make, self._run("SELECT id, json, channel, hidden FROM events ORDER BY seq")
+            Row._make,
+            self._run("SELECT id, json, channel, readers, hidden FROM events ORDER BY seq"),
         )
 
     def links(self) -> Iterator[Link]:

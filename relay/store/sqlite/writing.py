@@ -32,6 +32,7 @@ class SqliteTransaction(SqliteSnapshot):
         self._tags: list[tuple[object, ...]] = []
         self._texts: dict[int | None, tuple[str, str] | None] = {}
         self._links: list[Link] = []
+        self._records_put = 0
         self._run = self._run_after_buffers
         last = database.execute("SELECT * FROM audit ORDER BY seq DESC LIMIT 1").fetchone()
         self._last_link = Link._make(last) if last else None
@@ -42,7 +43,8 @@ class SqliteTransaction(SqliteSnapshot):
 
     @property
     def writes(self) -> int:
-        return self._database.total_changes + (self._last_link.seq if self._last_link else 0)
+        # Every write is a record or is audited. Rows leaving a buffer are an earlier job's writes.
+        return self._records_put + (self._last_link.seq if self._last_link else 0)
 
     def has(self, event_id: str) -> bool:
         return event_id not in self._absent and super().has(event_id)
@@ -103,6 +105,7 @@ class SqliteTransaction(SqliteSnapshot):
     def put_channel(self, state: ChannelState) -> None:
         self._channels[state.info.id] = state
         self._put("channel", state.info.id, state)
+        self._put("version", "", self.version() + 1)
         if state.info.participants:
             self._put("dm", " ".join(sorted(state.info.participants)), state.info.id)
 
@@ -111,6 +114,7 @@ class SqliteTransaction(SqliteSnapshot):
 
     def put_roster(self, roster: Roster) -> None:
         self._put("roster", "", roster)
+        self._put("version", "", self.version() + 1)
 
     def put_invite(self, invite: Invite) -> None:
         self._put("invite", invite.digest, invite)
@@ -164,6 +168,7 @@ class SqliteTransaction(SqliteSnapshot):
         return set(ids) - {id_.hex() for (id_,) in stored}
 
     def _put(self, sort: str, key: str, value: object) -> None:
+        self._records_put += 1
         row = (sort, key, msgspec.json.encode(value))
         self._run("INSERT OR REPLACE INTO records VALUES (?, ?, ?)", row)
 
