@@ -35,5 +35,17 @@ class NotAdmitted(Refused):
     """The relay does not accept this identity."""
 
 
+class Busy(Refused):
+    """The relay cannot take it now, and may later."""
+
+    def __init__(self, message: str, retry_seconds: float) -> None:
+        super().__init__(message)
+        self.retry_seconds = retry_seconds
+
+
+class Stale(Refused):
+    """The event's date is too far from the relay's clock."""
+
+
 class Conflict(Refused):
     """Someone else changed the same thing first."""

@@ -21,6 +21,7 @@ class Action:
 
 ACTIONS = (
     Action("jump", "Jump to a channel", "ctrl+k"),
+    Action("unread", "Go to the next unread channel", "ctrl+l"),
     Action("thread", "Open the latest or selected thread", "ctrl+t"),
     Action("canvas", "Open the channel's canvas", "ctrl+o"),
     Action("channel", "Create a channel", "ctrl+n"),
@@ -37,11 +38,20 @@ ACTIONS = (
 )
 BY_NAME = {action.name: action for action in ACTIONS}
 
+ON_MESSAGE = (
+    Action("reply", "Reply in its thread", "enter"),
+    Action("react", "React, or take a reaction back", "+"),
+    Action("edit", "Edit it", "e"),
+    Action("delete", "Delete it", "d"),
+    Action("copy", "Copy its text", "c"),
+)
+
 WRITING_KEYS = (
     ("enter", "Send"),
     ("ctrl+j", "New line"),
     ("@", "Mention a member; tab completes"),
-    ("up", "Select a message; enter opens its thread"),
+    (":", "Name an emoji, as in :tada"),
+    ("up", "Select a message"),
     ("tab", "Move between panes"),
     ("esc", "Go back, or close the thread"),
 )

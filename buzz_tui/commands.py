@@ -38,7 +38,9 @@ def why_unanswered(workspace: Workspace, conversation: Conversation, sent: Messa
             owner = workspace.people[agent.owner].name
             if workspace.people.hears_only_owner(agent.key):
                 reasons.append(f"{agent.name} answers only its owner, {owner}.")
-        elif agent.owner and not workspace.people.is_present(agent.key):
+        elif agent.owner and not (
+            workspace.people.is_present(agent.key) or workspace.offline_reason
+        ):
             reasons.append(f"{agent.name} is not running. /start {agent.name} starts it.")
     everyone = [workspace.people[key] for key in workspace.people.records]
     for mention in mentions.find(sent.text, everyone):

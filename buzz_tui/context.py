@@ -50,6 +50,11 @@ class Context:
         await self.workspace.set_name(name)
         self.memory.remember_name(name)
 
+    def remembered_channel(self) -> Conversation | None:
+        if self.wanted_channel:
+            return self.workspace.named(self.wanted_channel)
+        return self.workspace.conversations.get(self.memory.last_channel)
+
     async def landing(self) -> Conversation | None:
         """Return the channel to open first, making or joining it for a newcomer."""
         workspace = self.workspace
@@ -80,7 +85,9 @@ async def open_context(options: Options) -> AsyncIterator[Context]:
     own = OwnRelay(identity.key, options.home)
     address = remote or await asyncio.to_thread(own.start, options.port)
     revive = None if remote else partial(asyncio.to_thread, own.revive)
-    async with Workspace.open(address, identity, revive) as workspace:
+    place = f"{remote.canonical.host}-{remote.port}" if remote else "own"
+    folder = options.home / "relays" / f"{place}-{identity.key[:16]}"
+    async with Workspace.open(address, identity, revive, folder) as workspace:
         agents = AgentHost(workspace, options.home, is_own_workspace=remote is None)
         title = remote.authority if remote else "My workspace"
         context = Context(workspace, agents, memory, title, channel)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
 from typing import Self, TypeVar
 
 import aiohttp
@@ -67,6 +68,9 @@ class Bridge:
         await self._post(roster.CLAIM_PATH, msgspec.json.encode(roster.Claim(code)), dict)
 
     async def _post(self, path: str, body: bytes, shape: type[T]) -> T:
+        return await failures.patiently(partial(self._post_once, path, body, shape))
+
+    async def _post_once(self, path: str, body: bytes, shape: type[T]) -> T:
         login = nip98.authorization(self.identity.keys, "POST", self.relay.http + path, body)
         headers = {"Authorization": login, "Content-Type": "application/json"}
         if self.identity.attestation:

@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -35,7 +36,8 @@ class _Subscription:
 
 
 class Connection:
-    def __init__(self, socket: ClientConnection, relay: RelayAddress) -> None:
+    def __init__(self, socket: ClientConnection, relay: RelayAddress, paced: bool) -> None:
+        self._paced = paced
         self._socket = socket
         self._relay = relay
         self._answers: dict[str, asyncio.Future[str | None]] = {}
@@ -46,7 +48,9 @@ class Connection:
 
     @classmethod
     @asynccontextmanager
-    async def open(cls, relay: RelayAddress, identity: Identity) -> AsyncIterator["Connection"]:
+    async def open(
+        cls, relay: RelayAddress, identity: Identity, paced: bool = True
+    ) -> AsyncIterator["Connection"]:
         try:
             socket = await connect(relay.websocket, proxy=None, close_timeout=1, max_size=2**22)
         except InvalidHandshake:
@@ -55,7 +59,7 @@ class Connection:
             raise failures.unreachable(relay, error) from None
         async with socket:
             login = identity.sign(nip42.answer(await _challenge(socket, relay), relay))
-            connection = cls(socket, relay)
+            connection = cls(socket, relay, paced)
             if (reason := await connection._ask(login.id, "AUTH", login)) is not None:
                 raise failures.not_admitted(relay, identity, reason)
             yield connection
@@ -76,9 +80,15 @@ class Connection:
         on_closed: Callable[[], None] = lambda: None,
     ) -> None:
         """Return once stored events have been handed over. Live ones follow."""
-        await self._pace()
+        await failures.patiently(
+            partial(self._request, filters, _Subscription(on_event, on_closed))
+        )
+
+    async def _request(self, filters: list[Filter], subscription: _Subscription) -> None:
+        if self._paced:
+            await self._pace()
         id_ = f"s{next(self._ids)}"
-        self._subscriptions[id_] = _Subscription(on_event, on_closed)
+        self._subscriptions[id_] = subscription
         reason = await self._ask(id_, "REQ", id_, *(wanted.to_wire() for wanted in filters))
         if reason is not None:
             raise failures.refused(reason)
@@ -96,6 +106,7 @@ class Connection:
                 raise ConnectionError
             return answer.result()
         except (OSError, ConnectionClosed) as error:
+            self._socket.transport.abort()  # A socket that has stalled must not look alive.
             raise failures.unreachable(self._relay, error) from None
         finally:
             self._answers.pop(key, None)

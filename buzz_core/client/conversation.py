@@ -1,12 +1,14 @@
 """One channel, with its edits, deletes, reactions and threads folded in, whatever their order."""
 
 import time
-from bisect import insort
+from bisect import bisect_left, insort
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from operator import attrgetter
 
+from buzz_core.client.cache import END_OF_TIME
+from buzz_core.client.outbox import Letter
 from buzz_core.nostr import Event
 from buzz_core.protocol import presence, reactions, tags
 from buzz_core.protocol.canvas import Canvas
@@ -15,6 +17,11 @@ from buzz_core.protocol.kinds import DELETE_KINDS, MESSAGE_KINDS, Kind
 from buzz_core.protocol.members import Role
 from buzz_core.protocol.messages import Message, Thread
 from buzz_core.protocol.system import SystemLine
+
+MAX_UNREAD = 100
+"""Counting stops here."""
+UNREAD: tags.Order = (0, 0, "")
+"""The read mark of a channel that was never opened."""
 
 _BY_ORDER = attrgetter("order")
 
@@ -29,6 +36,8 @@ class Post:
     last_reply: Message | None = None
     typists: tuple[str, ...] = ()
     """Who is writing in its thread."""
+    letter: Letter | None = None
+    """Set while it is in my outbox and not yet on the relay."""
 
     @property
     def id(self) -> str:
@@ -43,20 +52,21 @@ Entry = Post | SystemLine
 
 
 class Conversation:
-    def __init__(self, channel: Channel) -> None:
+    def __init__(self, channel: Channel, me: str) -> None:
         self.channel = channel
+        self._me = me
         self.members: dict[str, Role] = {}
-        self.unread = 0
-        self.unread_mentions = 0
+        self.read_up_to = UNREAD
+        self.letters: list[Letter] = []
         self.loaded = False
         """Whether the newest page of history is in."""
         self.complete = False
         """Whether the oldest is."""
-        self.oldest: Event | None = None
-        self.newest_time = 0
+        self.loaded_from = END_OF_TIME
         self._seen: set[str] = set()
         self._canvas: Event | None = None
         self._messages: dict[str, Message] = {}
+        self._from_others: list[Message] = []
         self._timeline: list[Message | SystemLine] = []
         self._replies: defaultdict[str, list[Message]] = defaultdict(list)
         self._edits: defaultdict[str, list[Event]] = defaultdict(list)
@@ -74,18 +84,38 @@ class Conversation:
         return Canvas.parse(self._canvas) if self._canvas else None
 
     def timeline(self) -> list[Entry]:
-        return [
+        stored = [
             item if isinstance(item, SystemLine) else self._post(item)
             for item in self._timeline
             if self._stands(item.id, item.author if isinstance(item, Message) else "")
         ]
+        return [*stored, *self._unsent(None)]
+
+    def unread(self) -> list[Message]:
+        """Return what others wrote after the read mark, oldest first."""
+        start = bisect_left(self._from_others, self.read_up_to, key=_BY_ORDER)
+        return self._standing(self._from_others[start:][-MAX_UNREAD:])
+
+    def mark_after_all(self) -> tags.Order:
+        """Return the read mark that leaves nothing unread."""
+        seconds, milliseconds, _ = self._from_others[-1].order if self._from_others else (0, -1, "")
+        return (seconds, milliseconds + 1, "")
+
+    def shows(self, event: Event) -> bool:
+        """Whether an event is a line of the timeline, and not a reply or an amendment."""
+        return event.kind == Kind.SYSTEM or (event.kind in MESSAGE_KINDS and not Thread.of(event))
+
+    def own_reaction(self, message_id: str, emoji: str) -> Event | None:
+        mine = (each for each in self._reactions.get(message_id, ()) if each.pubkey == self._me)
+        standing = (each for each in mine if self._stands(each.id, each.pubkey))
+        return next((each for each in standing if reactions.emoji_of(each) == emoji), None)
 
     def thread(self, root: str) -> list[Post]:
         """Return the root and then its replies, or nothing if the root is gone."""
         found = self._standing([self._messages[root]] if root in self._messages else [])
         if not found:
             return []
-        return [self._post(message) for message in found + self._standing_replies(root)]
+        return [*map(self._post, found + self._standing_replies(root)), *self._unsent(root)]
 
     def typists(self, root: str | None) -> tuple[str, ...]:
         """Return who is writing in a thread, or at the top level."""
@@ -105,7 +135,6 @@ class Conversation:
         if event.id in self._seen:
             return False
         self._seen.add(event.id)
-        self.newest_time = max(self.newest_time, event.created_at)
         if event.kind in MESSAGE_KINDS:
             self._add(Message.parse(event))
         elif event.kind in DELETE_KINDS:
@@ -122,11 +151,20 @@ class Conversation:
     def _add(self, message: Message) -> None:
         self._messages[message.id] = message
         self._typing.pop(message.author, None)
+        if message.author != self._me:
+            insort(self._from_others, message, key=_BY_ORDER)
         thread = message.thread
         if thread:
             insort(self._replies[thread.root], message, key=_BY_ORDER)
         if thread is None or (message.broadcast and thread.parent == thread.root):
             insort(self._timeline, message, key=_BY_ORDER)
+
+    def _unsent(self, root: str | None) -> list[Post]:
+        return [
+            Post(letter.as_message(self._me), letter=letter)
+            for letter in self.letters
+            if letter.thread_root == root and not (letter.event and letter.event.id in self._seen)
+        ]
 
     def _delete(self, deletion: Event) -> None:
         # An agent takes back its reactions when its turn ends; no other signal says so.

@@ -1,13 +1,20 @@
 """Put a relay's silence or refusal into words that say what to do."""
 
+import asyncio
 import os
+import re
 import ssl
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
 
 from buzz_core.client.identity import Identity
-from buzz_core.errors import Conflict, NotAdmitted, Refused, Unreachable
+from buzz_core.errors import Busy, Conflict, NotAdmitted, Refused, Stale, Unreachable
 from buzz_core.nostr.address import RelayAddress
 from buzz_core.text import one_line
 
+T = TypeVar("T")
+
+_PATIENCE_SECONDS = 10
 _REMEDIES = {
     "not a channel member": "Check the channel, or ask one of its members to add you.",
     "actor not authorized": "Ask the channel's owner or an admin.",
@@ -65,5 +72,25 @@ def not_admitted(relay: RelayAddress, identity: Identity, reason: str) -> NotAdm
 
 def refused(reason: str) -> Refused:
     remedy = next((text for cue, text in _REMEDIES.items() if cue in reason), "")
-    kind = Conflict if reason.startswith("conflict:") else Refused
-    return kind(f"The relay refused ({one_line(reason, 300)}). {remedy}".strip())
+    message = f"The relay refused ({one_line(reason, 300)}). {remedy}".strip()
+    if reason.startswith(
+        ("rate-limited:", "error: database error", "error: the relay is restarting")
+    ):
+        hint = re.search(r"retry in (\d{1,4})s", reason)
+        return Busy(message, int(hint[1]) if hint else 1)
+    if "too far from server time" in reason:
+        return Stale(message)
+    return Conflict(message) if reason.startswith("conflict:") else Refused(message)
+
+
+async def patiently(attempt: Callable[[], Awaitable[T]]) -> T:
+    """Try again for as long as a busy relay asks us to wait, within a bound."""
+    waited = 0.0
+    while True:
+        try:
+            return await attempt()
+        except Busy as busy:
+            waited += max(busy.retry_seconds, 1)
+            if waited > _PATIENCE_SECONDS:
+                raise
+            await asyncio.sleep(busy.retry_seconds)

@@ -5,9 +5,10 @@ import time
 from collections.abc import Callable
 
 from buzz_core.client import notices
-from buzz_core.client.conversation import Conversation
+from buzz_core.client.conversation import UNREAD, Conversation
 from buzz_core.client.identity import Identity
 from buzz_core.client.notices import Notice
+from buzz_core.client.outbox import Letter
 from buzz_core.client.people import People
 from buzz_core.nostr import Event
 from buzz_core.protocol import channels, members, presence
@@ -17,6 +18,7 @@ from buzz_core.protocol.kinds import MESSAGE_KINDS, Kind
 from buzz_core.protocol.messages import Message
 from buzz_core.protocol.presence import Status
 from buzz_core.protocol.profiles import Profile
+from buzz_core.protocol.tags import Order
 
 
 class Model:
@@ -25,7 +27,10 @@ class Model:
         self.people = People()
         self.conversations: dict[str, Conversation] = {}
         self.offline_reason: str | None = None
+        self.letters: list[Letter] = []
+        """What waits in the outbox, or was refused."""
         self._identity = identity
+        self._read_marks: dict[str, Order] = {}
         self._records: dict[tuple[int, str], Event] = {}
         self._approvals: dict[tuple[str, str], tuple[Event, Approval]] = {}
         self._listeners: list[Callable[[Notice], object]] = []
@@ -77,60 +82,83 @@ class Model:
             self.people.statuses = statuses
             self.tell(notices.PeopleChanged())
 
-    def mark_read(self, conversation: Conversation) -> None:
-        if conversation.unread:
-            conversation.unread = conversation.unread_mentions = 0
-            self.tell(notices.ChannelsChanged())
+    def set_read_mark(self, channel: str, mark: Order) -> bool:
+        """Move a channel's mark, only ever forwards. Return whether it moved."""
+        if mark <= self._read_marks.get(channel, UNREAD):
+            return False
+        self._read_marks[channel] = mark
+        if conversation := self.conversations.get(channel):
+            conversation.read_up_to = mark
+            self.tell(notices.ConversationChanged(channel))
+        return True
+
+    def set_letters(self, letters: list[Letter]) -> None:
+        changed, self.letters = set(self.letters) ^ set(letters), letters
+        for channel in {letter.channel for letter in changed}:
+            if conversation := self.conversations.get(channel):
+                conversation.letters = self._letters_for(channel)
+            self.tell(notices.ConversationChanged(channel))
 
     def forget(self, channel: str) -> None:
         if self.conversations.pop(channel, None):
             self._records = {key: e for key, e in self._records.items() if key[1] != channel}
             self.tell(notices.ChannelsChanged())
 
-    def take(self, event: Event) -> None:
-        """Take in an event that belongs to no timeline."""
-        if event.kind in (Kind.CHANNEL, Kind.MEMBERS):
-            self._take_record(event)
-        elif event.kind == Kind.PROFILE and self.people.learn(event):
-            self.tell(notices.PeopleChanged())
-        elif event.kind == Kind.PRESENCE:
-            self.set_statuses(self.people.statuses | {event.pubkey: presence.status_of(event)})
-        elif event.kind == Kind.MANAGED_AGENT:
-            self.people.learn_agent(event)
-        elif event.kind == Kind.APP_DATA:
-            self._take_approval(event)
+    def start_afresh(self) -> None:
+        """Another relay now answers at this address."""
+        self.people = People()
+        self._read_marks.clear()
+        for channel in list(self.conversations):
+            self.forget(channel)
 
-    def take_live(self, conversation: Conversation, event: Event) -> None:
-        changed = notices.ConversationChanged(conversation.id)
+    def take(self, event: Event) -> bool:
+        """Take in an event that belongs to no timeline. Return whether it is a new record."""
         if event.kind in (Kind.CHANNEL, Kind.MEMBERS):
-            self._take_record(event)
-        elif event.kind == Kind.TYPING:
+            return self._take_record(event)
+        if event.kind == Kind.MANAGED_AGENT:
+            return self.people.learn_agent(event)
+        if event.kind == Kind.PROFILE and self.people.learn(event):
+            self.tell(notices.PeopleChanged())
+            return True
+        if event.kind == Kind.PRESENCE:
+            self.set_statuses(self.people.statuses | {event.pubkey: presence.status_of(event)})
+        elif event.kind == Kind.APP_DATA and event.pubkey != self.me:
+            self._take_approval(event)
+        return False
+
+    def take_live(self, conversation: Conversation, event: Event) -> bool:
+        """Return whether it is a stored event that is news."""
+        changed = notices.ConversationChanged(conversation.id)
+        if event.kind == Kind.TYPING:
             conversation.note_typing(event)
             self.tell(changed)
             self._tell_later(presence.TYPING_LIFETIME_SECONDS, changed)
-        elif conversation.fold(event):
-            if event.kind in MESSAGE_KINDS:
-                self._announce(conversation, Message.parse(event))
-            self.tell(changed)
+            return False
+        if not conversation.fold(event):
+            return False
+        if event.kind in MESSAGE_KINDS:
+            self.tell(notices.MessageArrived(Message.parse(event)))
+        self.tell(changed)
+        return True
 
-    def _announce(self, conversation: Conversation, message: Message) -> None:
-        if message.author != self.me:
-            conversation.unread += 1
-            conversation.unread_mentions += self.me in message.mentions
-        self.tell(notices.MessageArrived(message))
+    def _letters_for(self, channel: str) -> list[Letter]:
+        return [letter for letter in self.letters if letter.channel == channel]
 
-    def _take_record(self, record: Event) -> None:
+    def _take_record(self, record: Event) -> bool:
         id_ = channels.id_of_record(record)
         if not record.supersedes(self._records.get((record.kind, id_))):
-            return
+            return False
         self._records[record.kind, id_] = record
         if metadata := self._records.get((Kind.CHANNEL, id_)):
             channel = Channel.parse(metadata)
-            conversation = self.conversations.setdefault(id_, Conversation(channel))
+            conversation = self.conversations.setdefault(id_, Conversation(channel, self.me))
             conversation.channel = channel
+            conversation.read_up_to = self._read_marks.get(id_, UNREAD)
+            conversation.letters = self._letters_for(id_)
             if roster := self._records.get((Kind.MEMBERS, id_)):
                 conversation.members = members.parse(roster)
             self.tell(notices.ChannelsChanged())
+        return True
 
     def _take_approval(self, event: Event) -> None:
         if approval := Approval.open(event, self._identity.keys):

@@ -26,10 +26,12 @@ class People:
         self._profiles[record.pubkey] = Profile.parse(record)
         return True
 
-    def learn_agent(self, record: Event) -> None:
+    def learn_agent(self, record: Event) -> bool:
         key = (record.pubkey, agents.subject_of(record))
-        if record.supersedes(self._agent_records.get(key)):
+        is_news = record.supersedes(self._agent_records.get(key))
+        if is_news:
             self._agent_records[key] = record
+        return is_news
 
     def hears_only_owner(self, agent: str) -> bool:
         record = self._agent_records.get((self[agent].owner or "", agent))

@@ -5,145 +5,173 @@ import logging
 import random
 import time
 from collections.abc import Awaitable, Callable, Iterator
-from dataclasses import replace
 from functools import partial
 
 from buzz_core.client import notices
 from buzz_core.client.bridge import Bridge
+from buzz_core.client.cache import Cache
 from buzz_core.client.connection import Connection
 from buzz_core.client.conversation import Conversation
+from buzz_core.client.history import History
 from buzz_core.client.model import Model
-from buzz_core.errors import BuzzError, Refused, Unreachable
+from buzz_core.errors import BuzzError, StorageError, Unreachable
 from buzz_core.nostr import Event, Filter
 from buzz_core.protocol import (
     agents,
     approvals,
-    canvas,
     channels,
     members,
     presence,
     profiles,
+    read_state,
     tags,
 )
 from buzz_core.protocol.kinds import TIMELINE_KINDS, Kind
-from buzz_core.protocol.relay_info import LIVE_DIRECTORY, RelayInfo
+from buzz_core.protocol.relay_info import GENEROUS_RATE, LIVE_DIRECTORY, RelayInfo
 from buzz_core.protocol.system import Happening, SystemLine
 
 log = logging.getLogger(__name__)
 
-PAGE = 200
-_RECORD_KINDS = (Kind.CHANNEL, Kind.MEMBERS)
-_LIVE_KINDS = TIMELINE_KINDS | {Kind.CANVAS, Kind.TYPING, *_RECORD_KINDS}
-# A relay takes events dated up to 15 minutes either side of its clock.
-_OVERLAP_SECONDS = 1800
+_CHANNEL_RECORDS = (Kind.CHANNEL, Kind.MEMBERS)
+_CACHED_RECORDS = (*_CHANNEL_RECORDS, Kind.PROFILE, Kind.MANAGED_AGENT)
+_LIVE_KINDS = TIMELINE_KINDS | {Kind.CANVAS, Kind.TYPING, *_CHANNEL_RECORDS}
 _KEYS_PER_QUERY = 1000
 _APPROVAL_HISTORY_SECONDS = 3600
 
 
 class Sync:
-    def __init__(self, model: Model, bridge: Bridge) -> None:
+    def __init__(
+        self,
+        model: Model,
+        bridge: Bridge,
+        cache: Cache,
+        history: History,
+        on_read_state: Callable[[Event], None],
+    ) -> None:
         self.info = RelayInfo()
+        self.first_error: BuzzError | None = None
+        self.settled = asyncio.Event()
+        """Set once the first attempt to connect has wholly succeeded, or failed."""
         self._model = model
         self._bridge = bridge
+        self._cache = cache
+        self._history = history
+        self._on_read_state = on_read_state
         self._connection: Connection | None = None
-        self._followed: set[str] = set()
+        self._tried = asyncio.Event()
+        self._following: dict[str, asyncio.Task[None]] = {}
         self._channels_lock = asyncio.Lock()
-        self._history_lock = asyncio.Lock()
         self._refreshes: set[asyncio.Task[None]] = set()
 
-    @property
-    def connection(self) -> Connection:
+    async def connection(self) -> Connection:
+        await self._tried.wait()
         if self._connection is None:
-            raise Unreachable("You are offline, and buzz-tui is reconnecting. Try again shortly.")
+            raise Unreachable(
+                "You are offline, and this needs the relay. Try again once it is back."
+            )
         return self._connection
 
-    async def run(self, ready: asyncio.Event, revive: Callable[[], Awaitable[None]] | None) -> None:
-        """Stay connected for ever. Only a failure before `ready` is raised."""
+    async def run(self, revive: Callable[[], Awaitable[None]] | None) -> None:
         delays = _delays()
         while True:
             try:
-                if revive and ready.is_set():
+                if revive and self.settled.is_set():
                     await revive()
-                await self._stay_connected(ready)
+                await self._stay_connected()
                 delays = _delays()
                 self._model.set_offline("The connection was lost; reconnecting.")
             except BuzzError as error:
-                if not ready.is_set():
-                    raise
+                self.first_error = self.first_error if self.settled.is_set() else error
                 self._model.set_offline(str(error))
+            finally:
+                self._tried.set()
+                self.settled.set()
             await asyncio.sleep(next(delays))
 
-    async def refresh_channels(self) -> None:
-        """Read the channel list afresh, and follow the channels that we are in or have open."""
+    def take(self, *events: Event) -> None:
+        """Take in events that belong to no timeline."""
+        news = [event for event in events if self._model.take(event)]
+        if records := [event for event in news if event.kind in _CACHED_RECORDS]:
+            self._keep(partial(self._cache.keep_records, records))
+        for event in events:
+            if event.kind == Kind.APP_DATA:
+                self._on_read_state(event)
+
+    def take_live(self, conversation: Conversation, event: Event) -> None:
+        if event.kind in _CHANNEL_RECORDS:
+            self.take(event)
+        elif self._model.take_live(conversation, event):
+            self._keep(partial(self._history.keep_live, conversation.id, event))
+            line = SystemLine.parse(event) if event.kind == Kind.SYSTEM else None
+            if line and line.report.type is Happening.CHANNEL_DELETED:
+                self._refresh_soon()
+
+    async def read_channels(self) -> None:
         async with self._channels_lock:
             known = set(self._model.conversations)
-            records = await self._bridge.query_all(channels.records(kinds=_RECORD_KINDS))
-            for record in records:
-                self._model.take(record)
+            records = await self._bridge.query_all(channels.records(kinds=_CHANNEL_RECORDS))
+            self.take(*records)
             for gone in known - {channels.id_of_record(record) for record in records}:
                 self._model.forget(gone)
-                self._followed.discard(gone)
-            for conversation in list(self._model.conversations.values()):
-                if conversation.loaded or self._model.is_member(conversation):
-                    await self._follow(conversation)
+                self._cache.forget(gone)
+                self._stop_following(gone)
 
-    async def load_older(self, conversation: Conversation) -> None:
-        """Load the newest history, or what comes before the part already loaded."""
-        async with self._history_lock:
-            await self._follow(conversation)
-            shown = len(conversation.timeline())
-            if not conversation.loaded:
-                self._fold(conversation, await self._bridge.query(canvas.newest(conversation.id)))
-            # A page may hold only replies and reactions, which add no line to the timeline.
-            while not conversation.complete and len(conversation.timeline()) < shown + PAGE // 4:
-                wanted = tags.channel_filter(conversation.id, TIMELINE_KINDS, PAGE)
-                oldest = conversation.oldest
-                page = await self._bridge.query(wanted.older_than(oldest) if oldest else wanted)
-                conversation.complete = not page or page[-1] == oldest
-                conversation.oldest = page[-1] if page else oldest
-                self._fold(conversation, page)
-            conversation.loaded = True
-            self._model.tell(notices.ConversationChanged(conversation.id))
+    async def follow(self, conversation: Conversation) -> None:
+        """Return once the channel is live and caught up."""
+        connection = await self.connection()
+        task = self._following.get(conversation.id)
+        if task is None or (task.done() and (task.cancelled() or task.exception())):
+            task = asyncio.create_task(self._start_following(connection, conversation))
+            self._following[conversation.id] = task
+        await asyncio.wait([task])
+        if task.cancelled():
+            raise Unreachable("The connection was lost. Try again once it is back.")
+        task.result()
 
-    async def refresh_canvas(self, conversation: Conversation) -> None:
-        self._fold(conversation, await self._bridge.query(canvas.newest(conversation.id)))
-        self._model.tell(notices.ConversationChanged(conversation.id))
-
-    async def _stay_connected(self, ready: asyncio.Event) -> None:
+    async def _stay_connected(self) -> None:
         self.info = await self._bridge.info()
-        async with Connection.open(self._bridge.relay, self._bridge.identity) as connection:
-            self._connection = connection
-            self._followed.clear()
+        if not self._cache.belongs_to(self.info.key or ""):
+            self._model.start_afresh()
+        paced = not self.info.supports(GENEROUS_RATE)
+        async with Connection.open(self._bridge.relay, self._bridge.identity, paced) as connection:
             try:
                 await self._subscribe_globally(connection)
-                await self.refresh_channels()
-                await self._exchange_presence()
+                await self.read_channels()
+                self._connection = connection
+                self._tried.set()
                 self._model.set_offline(None)
-                ready.set()
+                await self._exchange_presence(connection)
+                await self._follow_ours()
+                self.settled.set()
                 while not await connection.wait_closed(presence.HEARTBEAT_SECONDS):
-                    await self._exchange_presence()
+                    await self._exchange_presence(connection)
                     if not self.info.supports(LIVE_DIRECTORY):
-                        await self.refresh_channels()
+                        await self.read_channels()
+                    await self._follow_ours()
             finally:
                 self._connection = None
-                for refresh in self._refreshes:
-                    refresh.cancel()
+                for task in (*self._refreshes, *self._following.values()):
+                    task.cancel()
+                for channel in list(self._following):
+                    self._stop_following(channel)
 
     async def _subscribe_globally(self, connection: Connection) -> None:
         me = self._model.me
         await connection.subscribe([members.notices_for(me)], lambda _: self._refresh_soon())
         kinds = [Kind.PROFILE, Kind.MANAGED_AGENT, Kind.PRESENCE]
         if self.info.supports(LIVE_DIRECTORY):
-            kinds += _RECORD_KINDS
+            kinds += _CHANNEL_RECORDS
         requests = approvals.addressed_to(me, int(time.time()) - _APPROVAL_HISTORY_SECONDS)
-        await connection.subscribe([Filter(kinds=kinds, limit=0), requests], self._model.take)
+        await connection.subscribe(
+            [Filter(kinds=kinds, limit=0), requests, read_state.of(me)], self.take
+        )
         for wanted in (profiles.of(), agents.directory()):
-            for record in await self._bridge.query_all(wanted):
-                self._model.take(record)
+            self.take(*await self._bridge.query_all(wanted))
 
-    async def _exchange_presence(self) -> None:
-        online = self._bridge.identity.sign(presence.announce(presence.Status.ONLINE))
-        await self.connection.publish(online)
+    async def _exchange_presence(self, connection: Connection) -> None:
+        await connection.publish(
+            self._bridge.identity.sign(presence.announce(presence.Status.ONLINE))
+        )
         # A client that dies says no goodbye, so only a snapshot shows that it has gone.
         before = self._model.people.statuses
         keys = list({self._model.me, *self._model.people.records})
@@ -158,53 +186,50 @@ class Sync:
         heard_meanwhile = self._model.people.statuses.items() - before.items()
         self._model.set_statuses(snapshot | dict(heard_meanwhile))
 
-    async def _follow(self, conversation: Conversation) -> None:
-        if conversation.id in self._followed:
-            return
-        connection, since = self.connection, conversation.newest_time - _OVERLAP_SECONDS
-        self._followed.add(conversation.id)
-        try:
-            await connection.subscribe(
-                [tags.channel_filter(conversation.id, _LIVE_KINDS, limit=0)],
-                partial(self._take_live, conversation),
-                partial(self._unfollowed, conversation.id),
-            )
-        except BaseException:
-            self._followed.discard(conversation.id)
-            raise
-        if conversation.loaded:
-            missed = tags.channel_filter(conversation.id, TIMELINE_KINDS)
-            self._fold(
-                conversation, await self._bridge.query_all(replace(missed, since=max(since, 0)))
-            )
-            await self.refresh_canvas(conversation)
+    async def _follow_ours(self) -> None:
+        """Follow the channels that we are in or have open, the open ones first."""
+        for conversation in sorted(self._model.conversations.values(), key=lambda c: not c.loaded):
+            is_listed = conversation.id in self._model.conversations
+            if is_listed and (conversation.loaded or self._model.is_member(conversation)):
+                await self.follow(conversation)
+
+    async def _start_following(self, connection: Connection, conversation: Conversation) -> None:
+        await connection.subscribe(
+            [tags.channel_filter(conversation.id, _LIVE_KINDS, limit=0)],
+            partial(self.take_live, conversation),
+            partial(self._was_unsubscribed, conversation.id),
+        )
+        await self._history.catch_up(conversation)
         self._model.tell(notices.ChannelFollowed(conversation.id))
 
-    def _take_live(self, conversation: Conversation, event: Event) -> None:
-        self._model.take_live(conversation, event)
-        line = SystemLine.parse(event) if event.kind == Kind.SYSTEM else None
-        if line and line.report.type is Happening.CHANNEL_DELETED:
-            self._refresh_soon()
+    def _stop_following(self, channel: str) -> None:
+        self._following.pop(channel, None)
+        self._history.fell_behind(channel)
 
-    def _unfollowed(self, channel: str) -> None:
-        self._followed.discard(channel)
+    def _was_unsubscribed(self, channel: str) -> None:
+        self._stop_following(channel)
         self._refresh_soon()
 
     def _refresh_soon(self) -> None:
         async def refresh() -> None:
             try:
-                await self.refresh_channels()
-            except (Refused, Unreachable) as error:
+                await self.read_channels()
+                await self._follow_ours()
+            except BuzzError as error:
                 log.warning("Could not refresh the channel list: %s", error)
 
         task = asyncio.create_task(refresh())
         self._refreshes.add(task)
         task.add_done_callback(self._refreshes.discard)
 
-    @staticmethod
-    def _fold(conversation: Conversation, events: list[Event]) -> None:
-        for event in reversed(events):
-            conversation.fold(event)
+    def _keep(self, write: Callable[[], None]) -> None:
+        """What has arrived is shown even if the disk is full; the cache just falls behind."""
+        try:
+            write()
+        except StorageError as error:
+            log.warning("Could not cache: %s", error)
+            for channel in self._following:
+                self._history.fell_behind(channel)
 
 
 def _delays() -> Iterator[float]:

@@ -1,33 +1,63 @@
 """A live view of a relay, and all that a member can do there."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
-from contextlib import asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
+from functools import partial
+from pathlib import Path
 
+from msgspec.structs import replace
+
+from buzz_core.client import failures
 from buzz_core.client.bridge import Bridge
+from buzz_core.client.cache import Cache
 from buzz_core.client.conversation import Conversation
+from buzz_core.client.courier import Courier
+from buzz_core.client.history import History
 from buzz_core.client.identity import Identity
 from buzz_core.client.lookup import Lookup
 from buzz_core.client.model import Model
+from buzz_core.client.outbox import Letter, Outbox
+from buzz_core.client.read_marks import ReadMarks
 from buzz_core.client.sync import Sync
-from buzz_core.errors import BuzzError, Conflict, InvalidInput, Refused
+from buzz_core.errors import BuzzError, Conflict, InvalidInput, Refused, Unreachable
 from buzz_core.nostr import Event, Template
 from buzz_core.nostr.address import RelayAddress
-from buzz_core.protocol import canvas, channels, members, mentions, messages, presence, profiles
+from buzz_core.protocol import (
+    canvas,
+    channels,
+    members,
+    mentions,
+    messages,
+    presence,
+    profiles,
+    reactions,
+)
 from buzz_core.protocol.agents import OwnerCommand, Verb
 from buzz_core.protocol.approvals import Approval
 from buzz_core.protocol.channels import Changes, Channel, Visibility
 from buzz_core.protocol.members import Role
 from buzz_core.protocol.messages import Message, Thread
 
+_ENTRIES_PER_LOAD = 50
+_GOODBYE_SECONDS = 1
+
 
 class Workspace(Model):
-    def __init__(self, bridge: Bridge) -> None:
+    def __init__(self, bridge: Bridge, cache: Cache, outbox: Outbox) -> None:
         super().__init__(bridge.identity)
         self.relay = bridge.relay
         self.identity = bridge.identity
         self.lookup = Lookup(bridge)
-        self._sync = Sync(self, bridge)
+        self._history = History(self, bridge, cache)
+        self._marks = ReadMarks(self, cache, self.identity, self.publish)
+        self._courier = Courier(self, outbox, bridge, self._prepare, self._deliver)
+        self._sync = Sync(self, bridge, cache, self._history, self._marks.take)
+        for record in cache.records():
+            self.take(record)
+        for conversation in filter(self.is_member, self.conversations.values()):
+            self._history.recall_unread(conversation)
 
     @classmethod
     @asynccontextmanager
@@ -36,40 +66,58 @@ class Workspace(Model):
         relay: RelayAddress,
         identity: Identity,
         revive: Callable[[], Awaitable[None]] | None = None,
+        folder: Path | None = None,
     ) -> AsyncIterator["Workspace"]:
-        """Connect, and stay connected. `revive` is awaited before each attempt to reconnect."""
-        async with Bridge(relay, identity) as bridge:
-            workspace, ready = cls(bridge), asyncio.Event()
-            syncing = asyncio.create_task(workspace._sync.run(ready, revive))
-            syncing.add_done_callback(lambda _: ready.set())
-            try:
-                await ready.wait()
-                if syncing.done():
-                    syncing.result()
-                yield workspace
-            finally:
-                with suppress(BuzzError, TimeoutError):
-                    async with asyncio.timeout(1):
-                        await workspace.publish(presence.announce(presence.Status.OFFLINE))
-                syncing.cancel()
-                await asyncio.wait([syncing])
+        """Connect, and stay connected. `revive` is awaited before each attempt to reconnect.
+
+        `folder` holds the cache and the outbox. With channels in it, this opens without waiting for
+        the relay. Otherwise a failure of the first attempt is raised.
+        """
+        async with AsyncExitStack() as stack:
+            cache = stack.enter_context(closing(Cache(folder / "cache.db" if folder else None)))
+            outbox = stack.enter_context(closing(Outbox(folder / "outbox.db" if folder else None)))
+            workspace = cls(await stack.enter_async_context(Bridge(relay, identity)), cache, outbox)
+            jobs = (workspace._sync.run(revive), workspace._courier.run(), workspace._marks.run())
+            stack.push_async_callback(workspace._close, [asyncio.create_task(job) for job in jobs])
+            if not workspace.conversations:
+                await workspace.settled()
+                if workspace._sync.first_error:
+                    raise workspace._sync.first_error
+            yield workspace
+
+    async def settled(self) -> None:
+        """Wait until the first attempt to connect and catch up is over, either way."""
+        await self._sync.settled.wait()
 
     async def publish(self, template: Template) -> Event:
         """Sign and send an event, and return it once the relay has accepted it."""
+        connection = await self._sync.connection()
         event = self.identity.sign(template)
-        await self._sync.connection.publish(event)
+        await failures.patiently(partial(connection.publish, event))
         return event
 
-    async def load(self, conversation: Conversation) -> None:
+    def recall(self, conversation: Conversation) -> None:
+        """Show at once what the cache has of a channel."""
         if not conversation.loaded:
-            await self._sync.load_older(conversation)
+            self._history.recall(conversation, _ENTRIES_PER_LOAD)
+
+    async def load(self, conversation: Conversation) -> None:
+        self.recall(conversation)
+        await self._sync.follow(conversation)
+        await self._history.fetch_canvas(conversation)
+        if len(conversation.timeline()) < _ENTRIES_PER_LOAD or not conversation.loaded:
+            await self.load_older(conversation)
 
     async def load_older(self, conversation: Conversation) -> None:
-        await self._sync.load_older(conversation)
+        while not self._history.recall(conversation, _ENTRIES_PER_LOAD):
+            await self._history.fetch_older(conversation)
+
+    def mark_read(self, conversation: Conversation) -> None:
+        self._marks.advance(conversation.id, conversation.mark_after_all())
 
     async def set_name(self, name: str) -> None:
         previous = self.people.records.get(self.me)
-        self.take(await self.publish(profiles.describe(name, previous=previous)))
+        self._sync.take(await self.publish(profiles.describe(name, previous=previous)))
 
     async def create_channel(self, name: str, about: str = "", *, private: bool) -> Conversation:
         if self.named(name):
@@ -86,7 +134,7 @@ class Workspace(Model):
             id_ = channels.well_known_id(relay_key, channels.clean_name(name))
             with suppress(Refused):  # Someone was quicker, or the id is of a channel long gone.
                 await self.publish(Channel(id_, name).create())
-            await self._sync.refresh_channels()
+            await self._sync.read_channels()
             conversation = self.named(name) or await self.create_channel(name, private=False)
         await self.join(conversation)
         return conversation
@@ -94,10 +142,11 @@ class Workspace(Model):
     async def join(self, conversation: Conversation) -> None:
         if not self.is_member(conversation):
             await self._command(conversation.id, members.join(conversation.id))
+            self.mark_read(conversation)  # What was said before is history, not news.
 
     async def leave(self, conversation: Conversation) -> None:
         await self.publish(members.leave(conversation.id))
-        await self._sync.refresh_channels()
+        await self._sync.read_channels()
 
     async def add_member(self, conversation: Conversation, key: str, role: Role) -> None:
         await self._command(conversation.id, members.add(conversation.id, key, role))
@@ -105,24 +154,50 @@ class Workspace(Model):
     async def set_topic(self, conversation: Conversation, topic: str) -> None:
         await self._command(conversation.id, Changes(topic=topic).command(conversation.id))
 
-    async def send(
+    def post(
         self,
         conversation: Conversation,
         text: str,
         thread_root: str | None = None,
         chosen: Iterable[str] = (),
-    ) -> Message:
-        """Post a message, joining the channel first. `chosen` settles names that members share."""
+    ) -> Letter:
+        """Put a message in the outbox. `chosen` settles names that members share."""
         roster = self.members_of(conversation)
         mentioned = mentions.resolve(text, roster, chosen)
         if command := OwnerCommand.parse(text, [member for member in roster if member.owner]):
+            if self.offline_reason:  # Delivered hours later, it would stop the wrong thing.
+                raise Unreachable("You are offline, and a command cannot wait. Try it again later.")
             text, mentioned = str(command), mentioned or self._commanded(conversation, command)
-        thread = Thread.under(thread_root) if thread_root else None
-        await self.join(conversation)
-        message = messages.post(conversation.id, text, thread=thread, mentions=mentioned)
-        event = await self.publish(message)
-        self.take_live(conversation, event)
-        return Message.parse(event)
+        letter = Letter(0, conversation.id, thread_root, text, tuple(mentioned), int(time.time()))
+        letter.template()  # Refuses text that no relay would take.
+        return replace(letter, number=self._courier.post(letter))
+
+    async def send(
+        self, conversation: Conversation, text: str, thread_root: str | None = None
+    ) -> Message:
+        """Post a message, and wait until the relay has it."""
+        letter = self.post(conversation, text, thread_root)
+        return Message.parse(await self._courier.receipt(letter.number))
+
+    def withdraw(self, letter: Letter) -> None:
+        self._courier.withdraw(letter)
+
+    async def edit(self, conversation: Conversation, message: Message, text: str) -> None:
+        await self._amend(conversation, messages.edit(conversation.id, message.id, text))
+
+    async def delete(self, conversation: Conversation, message: Message) -> None:
+        """One's own message goes quietly. Someone else's leaves a line that says who removed it."""
+        if message.author == self.me:
+            await self._amend(conversation, messages.retract(message.id))
+        else:
+            await self._amend(conversation, messages.moderate(conversation.id, message.id))
+
+    async def toggle_reaction(
+        self, conversation: Conversation, message: Message, emoji: str
+    ) -> None:
+        mine = conversation.own_reaction(message.id, emoji)
+        change = messages.retract(mine.id) if mine else reactions.react(message.id, emoji)
+        await self._amend(conversation, change)
 
     async def decide(self, approval: Approval, *, allow: bool) -> None:
         command = OwnerCommand(Verb.ALLOW if allow else Verb.DENY, approval.id)
@@ -133,18 +208,44 @@ class Workspace(Model):
 
     async def save_canvas(self, conversation: Conversation, text: str, base: str | None) -> None:
         """Save the revision that follows `base`, or raise `Conflict` if someone else has."""
-        await self._sync.refresh_canvas(conversation)  # Not every relay checks the base itself.
+        await self._history.fetch_canvas(conversation)  # Not every relay checks the base itself.
         head = conversation.canvas
         if (head.revision if head else None) != base:
             raise Conflict("Someone else saved the canvas while you were editing.")
-        self.take_live(conversation, await self.publish(canvas.save(conversation.id, text, head)))
+        await self._amend(conversation, canvas.save(conversation.id, text, head))
+
+    async def _amend(self, conversation: Conversation, change: Template) -> None:
+        self._sync.take_live(conversation, await self.publish(change))
+
+    async def _prepare(self, letter: Letter) -> None:
+        """Writing in a channel joins it."""
+        await self._sync.connection()
+        if conversation := self.conversations.get(letter.channel):
+            with suppress(Refused):  # The message's own refusal will say why.
+                await self.join(conversation)
+
+    async def _deliver(self, letter: Letter, event: Event) -> None:
+        connection = await self._sync.connection()
+        await connection.publish(event)
+        if conversation := self.conversations.get(letter.channel):
+            self._sync.take_live(conversation, event)
+
+    async def _close(self, jobs: list["asyncio.Task[None]"]) -> None:
+        with suppress(BuzzError, TimeoutError):
+            async with asyncio.timeout(_GOODBYE_SECONDS):
+                await self._marks.share()
+                await self.publish(presence.announce(presence.Status.OFFLINE))
+        for job in jobs:
+            job.cancel()
+        await asyncio.wait(jobs)
 
     async def _command(self, channel: str, command: Template) -> Conversation:
         """An OK does not prove a command's effect, so read the channel back."""
         await self.publish(command)
-        await self._sync.refresh_channels()
+        await self._sync.read_channels()
         if channel not in self.conversations:
             raise Refused("The relay accepted the change but does not list the channel. Try again.")
+        await self._sync.follow(self.conversations[channel])
         return self.conversations[channel]
 
     def _commanded(self, conversation: Conversation, command: OwnerCommand) -> list[str]:

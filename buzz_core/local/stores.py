@@ -1,12 +1,13 @@
 """JSON documents and SQLite databases that carry a format version."""
 
-import os
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import ClassVar, Self
 
 import msgspec
+from filelock import FileLock
 
 from buzz_core.errors import StorageError
 from buzz_core.local.files import private_folder, write_private, writing
@@ -37,12 +38,21 @@ class Document(msgspec.Struct):
         write_private(path, msgspec.json.format(data) + b"\n")
 
 
-def open_database(path: Path, migrations: Sequence[str]) -> sqlite3.Connection:
-    """Open an owner-only database. Script `n` of `migrations` takes format `n` to `n + 1`."""
-    private_folder(path.parent)
-    if not path.exists():
-        with writing(path):
-            os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
+def open_database(path: Path | None, migrations: Sequence[str]) -> sqlite3.Connection:
+    """Open an owner-only database, or with no path one in memory.
+
+    Script `n` of `migrations` takes format `n` to `n + 1`.
+    """
+    if path is None:
+        return _migrated(Path(":memory:"), migrations)
+    # Two programs may open a new file at the same moment, and only one may set it up.
+    with writing(path), FileLock(private_folder(path.parent) / f".{path.name}.lock", mode=0o600):
+        if not path.exists():
+            path.touch(0o600)
+        return _migrated(path, migrations)
+
+
+def _migrated(path: Path, migrations: Sequence[str]) -> sqlite3.Connection:
     try:
         database = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
         (version,) = database.execute("PRAGMA user_version").fetchone()
@@ -54,6 +64,16 @@ def open_database(path: Path, migrations: Sequence[str]) -> sqlite3.Connection:
     except sqlite3.Error as error:
         raise _unreadable(path, error) from None
     return database
+
+
+@contextmanager
+def transaction(database: sqlite3.Connection, path: Path | None) -> Iterator[sqlite3.Connection]:
+    try:
+        database.execute("BEGIN IMMEDIATE")
+        with database:
+            yield database
+    except sqlite3.Error as error:
+        raise StorageError(f"Cannot write {path}: {error}. Check the free space.") from None
 
 
 def _refuse_newer(path: Path, found: int, known: int) -> None:

@@ -7,7 +7,10 @@ import msgspec
 LIVE_DIRECTORY = "buzz-tui/live-directory"
 """A subscription to channel records that names no channel gets them as they change."""
 
-EXTENSIONS = (LIVE_DIRECTORY, "buzz-tui/invite-management", "buzz-tui/private-media")
+GENEROUS_RATE = "buzz-tui/generous-rate"
+"""A client need not pace its subscriptions."""
+
+EXTENSIONS = (LIVE_DIRECTORY, GENEROUS_RATE, "buzz-tui/invite-management", "buzz-tui/private-media")
 
 
 class RelayInfo(msgspec.Struct, frozen=True):

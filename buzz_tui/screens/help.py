@@ -27,6 +27,7 @@ class HelpScreen(Overlay[None]):
             commands = ((f"{each.key:<8}{each.usage}", each.summary) for each in actions.ACTIONS)
             to_agents = ((f"@Name {text}", summary) for text, summary in actions.AGENT_COMMANDS)
             yield _section("Writing", actions.WRITING_KEYS)
+            yield _section("On a message", ((a.key, a.summary) for a in actions.ON_MESSAGE))
             yield _section("Commands", commands)
             yield _section("To your agent", to_agents)
             yield _section("Your public key", [(self._npub, "")])

@@ -15,6 +15,8 @@ from textual.widgets import Input, OptionList
 from buzz_tui.screens.form import text_input
 from buzz_tui.screens.overlay import Overlay
 
+_MAX_SHOWN = 200
+
 
 @dataclass(frozen=True)
 class Item:
@@ -59,6 +61,7 @@ class Picker(Overlay[None]):
             item: self._fuzzy.match(query, item.label)[0] if query else 1 for item in self._items
         }
         self._shown = sorted(filter(scores.get, self._items), key=lambda item: -scores[item])
+        self._shown = self._shown[:_MAX_SHOWN]
         widest = max((len(item.label) for item in self._shown), default=0)
         rows = [
             Content.assemble(item.label.ljust(widest + 2), (item.note, "$quiet not bold"))

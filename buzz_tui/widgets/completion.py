@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from buzz_core.nostr import to_npub
 from buzz_core.protocol.agents import OwnerCommand
 from buzz_core.protocol.profiles import MAX_NAME_CHARACTERS, Profile
-from buzz_tui import actions
+from buzz_tui import actions, emoji
 
 _MAX_SUGGESTIONS = 6
 _MENTION = re.compile(rf"(?:^|(?<=[\s(*\[]))@([^@\n]{{0,{MAX_NAME_CHARACTERS}}})\Z")
+_EMOJI = re.compile(r"(?<!\S):([a-z0-9_+-]{2,40}):?\Z")
 _SLASH = re.compile(r"/[a-z]*")
 
 
@@ -26,7 +27,7 @@ class Suggestion:
 
 def suggest(before_cursor: str, members: Sequence[Profile]) -> list[Suggestion]:
     found = _slash(before_cursor) or _command(before_cursor, members)
-    return (found or _mention(before_cursor, members))[:_MAX_SUGGESTIONS]
+    return (found or _emoji(before_cursor) or _mention(before_cursor, members))[:_MAX_SUGGESTIONS]
 
 
 def _slash(text: str) -> list[Suggestion]:
@@ -45,6 +46,15 @@ def _command(text: str, members: Sequence[Profile]) -> list[Suggestion]:
         if bang and agents and command.startswith(bang + word)
         if (not lead or lead.endswith(" ")) and OwnerCommand.parse(lead + command, agents)
     ]
+
+
+def _emoji(text: str) -> list[Suggestion]:
+    match = _EMOJI.search(text[-50:])
+    return (
+        [Suggestion(match[0], glyph, name) for name, glyph in emoji.matching(match[1])]
+        if match
+        else []
+    )
 
 
 def _mention(text: str, members: Sequence[Profile]) -> list[Suggestion]:

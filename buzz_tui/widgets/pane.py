@@ -69,9 +69,15 @@ class Pane(Vertical):
 
     def open(self, place: Place | None) -> None:
         self._keep_draft()
+        typed_early = self.composer.text if self.place is None else ""
         self.place = place
         self.composer.set_draft(self._memory.draft(place.draft_key).text if place else "")
+        if typed_early:
+            self.composer.insert(typed_early)
         self.timeline.follow()
+        is_mine = place and not place.thread_root and self._workspace.is_member(place.conversation)
+        unread = place.conversation.unread() if place and is_mine else []
+        self.timeline.start_at(next((each.id for each in unread if each.thread is None), None))
         self.redraw()
 
     def give_back(self, place: Place | None, text: str) -> None:
@@ -94,7 +100,7 @@ class Pane(Vertical):
     def redraw(self) -> None:
         if self.place is None:
             self._header.show("")
-            self.timeline.show(None, [], _NO_CHANNEL)
+            self.timeline.show(None, [], "" if self._workspace.conversations else _NO_CHANNEL)
             return
         conversation, root = self.place.conversation, self.place.thread_root
         if root:
@@ -107,6 +113,8 @@ class Pane(Vertical):
             self._show_channel(conversation)
         offline = self._workspace.offline_reason
         activity = rows.activity(self._workspace, conversation.typists(root))
+        if not root and not self.timeline.is_following and (unread := conversation.unread()):
+            activity = f"↓ {counted(len(unread), 'new message')}; esc jumps there"
         self._status.update(Content(f"Offline. {offline}" if offline else activity))
         self._status.set_class(bool(offline), "-offline")
 
@@ -157,5 +165,5 @@ class Pane(Vertical):
 
 def _intro(conversation: Conversation, entries: Sequence[Entry]) -> str:
     if not conversation.loaded:
-        return "*Loading…*"
+        return "" if entries else "*Loading…*"
     return "" if any(isinstance(entry, Post) for entry in entries) else _FIRST_STEPS

@@ -8,7 +8,7 @@ from textual.message import Message
 from textual.widgets import OptionList
 from textual.widgets.option_list import Option
 
-from buzz_core.client.conversation import Conversation
+from buzz_core.client.conversation import MAX_UNREAD, Conversation
 from buzz_core.client.workspace import Workspace
 from buzz_core.protocol.profiles import Profile
 from buzz_tui import actions
@@ -74,16 +74,18 @@ class Sidebar(OptionList):
             conversation.id == self._current,
             self._workspace.is_member(conversation),
         )
-        look = "bold" if is_current or conversation.unread else "" if joined else "$quiet"
+        unread = conversation.unread() if joined else []
+        look = "bold" if is_current or unread else "" if joined else "$quiet"
         label = Content.assemble(
             ("▌" if is_current else " ", "$accent"),
             (f"{sigil(conversation)} ", "$quiet"),
             (conversation.channel.label, look),
         )
         badge = ("", "")
-        if conversation.unread:
-            mentions = conversation.unread_mentions
-            badge = (f"@{mentions}", "bold $accent") if mentions else (str(conversation.unread), "")
+        if unread:
+            mentions = sum(self._workspace.me in message.mentions for message in unread)
+            count = str(len(unread)) if len(unread) < MAX_UNREAD else f"{MAX_UNREAD - 1}+"
+            badge = (f"@{mentions}", "bold $accent") if mentions else (count, "")
         return self._row(f"channel:{conversation.id}", label, badge)
 
     def _agent(self, agent: Profile) -> Option:

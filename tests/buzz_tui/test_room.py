@@ -53,7 +53,10 @@ async def test_text_that_cannot_be_sent_comes_back(home, tmp_path):
         await serving.__aexit__(None, None, None)
         await ada.sees("offline", "Offline.")
         await ada.say("precious words")
-        await ada.sees("You are offline", "│ precious words")
+        await ada.sees("precious words", "pending")
+        await ada.press("up", "e")
+        await ada.sees("│ precious words")
+        await ada.stops_seeing("pending")
 
 
 async def test_each_channel_keeps_its_draft_and_counts_what_is_unread(relay, ada_on):
@@ -82,11 +85,11 @@ async def test_reading_history_is_not_disturbed(relay, ada_on):
         await ada.sees("line 259.")
         await ada.press("pageup", "pageup")
         await ada.stops_seeing("line 259.")
-        before = [line[24:60] for line in ada.text.splitlines()]
+        before = [line[24:60] for line in ada.text.splitlines()[:30]]
         news = await bo.publish(messages.post(room, "news"))
         await until(lambda: ada.workspace.conversations[room].thread(news.id))
-        await ada.picture()
-        assert [line[24:60] for line in ada.text.splitlines()] == before
+        await ada.sees("1 new message")
+        assert [line[24:60] for line in ada.text.splitlines()[:30]] == before
 
         async def top_reached():
             await ada.press("pageup")

@@ -14,16 +14,17 @@ from buzz_agents.hosting.agents import Agent
 from buzz_core.client.conversation import Conversation, Post
 from buzz_core.errors import BuzzError, InvalidInput
 from buzz_tui import actions, commands
-from buzz_tui.context import Context
 from buzz_tui.screens.agent_form import AgentForm
 from buzz_tui.screens.canvas import CanvasScreen
 from buzz_tui.screens.channel_form import ChannelForm
 from buzz_tui.screens.help import HelpScreen
 from buzz_tui.screens.picker import Item, Picker
+from buzz_tui.screens.room.selection import Selection
 from buzz_tui.screens.room.view import RoomView
 from buzz_tui.widgets.approval_card import ApprovalCard
 from buzz_tui.widgets.pane import Pane
 from buzz_tui.widgets.sidebar import Sidebar, sigil
+from buzz_tui.widgets.timeline.view import Timeline
 
 _SLASH_COMMAND = re.compile(r"/([a-z]+)(?:\s+(.*))?", re.DOTALL)
 
@@ -31,14 +32,10 @@ _SLASH_COMMAND = re.compile(r"/([a-z]+)(?:\s+(.*))?", re.DOTALL)
 class RoomScreen(RoomView):
     BINDINGS: ClassVar[list[BindingType]] = [*actions.bindings(), Binding("escape", "back")]
 
-    def __init__(self, context: Context) -> None:
-        super().__init__(context)
-        self._in_order = asyncio.Lock()
-
     async def on_mount(self) -> None:
         self.watch_workspace()
-        await self.report(self._land())
-        self.attempt(self._resume_agents())
+        self.open(self.context.remembered_channel())
+        self.attempt(self._arrive())
 
     def action_jump(self, _: str = "") -> None:
         items = [
@@ -54,11 +51,21 @@ class RoomScreen(RoomView):
         ]
         self.app.push_screen(Picker("Commands", items))
 
+    def action_unread(self, _: str = "") -> None:
+        joined = filter(self.workspace.is_member, self.workspace.active_conversations())
+        waiting = [each for each in joined if each is not self.conversation and each.unread()]
+        me = self.workspace.me
+        waiting.sort(key=lambda each: all(me not in message.mentions for message in each.unread()))
+        if waiting:
+            self.open(waiting[0])
+        else:
+            self.tell("You have read every other channel.")
+
     def action_thread(self, _: str = "") -> None:
         entries = self.conversation.timeline() if self.conversation else []
-        posts = [entry for entry in entries if isinstance(entry, Post)]
+        posts = [entry for entry in entries if isinstance(entry, Post) and not entry.letter]
         latest = max(posts, key=lambda post: (post.last_reply or post.message).order, default=None)
-        if post := self.channel.timeline.selected or latest:
+        if (post := self.channel.timeline.selected or latest) and not post.letter:
             self.show_thread(post.message.root)
         else:
             self.tell("There is no message to reply to yet.")
@@ -113,6 +120,11 @@ class RoomScreen(RoomView):
         work = self._run(command[1], command[2] or "") if command else self._send(event)
         self.attempt(self._keeping_text(event, work))
 
+    @on(Timeline.Chosen)
+    def _post_chosen(self, event: Timeline.Chosen) -> None:
+        pane = self.channel if event.timeline is self.channel.timeline else self.thread
+        getattr(Selection(self, pane, self._here, event.post), event.action)()
+
     @on(Sidebar.AgentChosen)
     def _agent_chosen(self, event: Sidebar.AgentChosen) -> None:
         self.front.composer.insert(f"@{event.agent.name} ")
@@ -152,8 +164,8 @@ class RoomScreen(RoomView):
     async def _send(self, event: Pane.Submitted) -> None:
         conversation = event.place.conversation if event.place else self._here
         root = event.place.thread_root if event.place else None
-        async with self._in_order:
-            sent = await self.workspace.send(conversation, event.text.rstrip(), root, event.chosen)
+        letter = self.workspace.post(conversation, event.text.rstrip(), root, event.chosen)
+        sent = letter.as_message(self.workspace.me)
         if reasons := commands.why_unanswered(self.workspace, conversation, sent):
             self.tell("\n".join(reasons), "warning")
 
@@ -164,8 +176,21 @@ class RoomScreen(RoomView):
             event.pane.give_back(event.place, event.text)
             raise
 
+    async def _arrive(self) -> None:
+        """What needs the relay, once the cache is already on show."""
+        await self.workspace.settled()
+        if self.workspace.offline_reason is None:
+            if self.context.needs_name:  # The relay at this address is a new one.
+                await self.context.set_name(self.context.memory.name)
+            await self.report(self._land())
+        self.has_arrived = True
+        self.redraw_soon()
+        if self.workspace.offline_reason is None:
+            await self._resume_agents()
+
     async def _land(self) -> str | None:
-        self.open(await self.context.landing())
+        if self.conversation is None or not self.workspace.is_member(self.conversation):
+            self.open(await self.context.landing())
         wanted = self.context.wanted_channel
         missing = wanted and not self.workspace.named(wanted)
         return f"There is no #{wanted} here. ctrl+n creates it." if missing else None

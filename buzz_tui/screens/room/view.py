@@ -1,8 +1,9 @@
 """Sidebar, channel and thread, kept in step with the workspace."""
 
 from collections.abc import Awaitable
+from contextlib import suppress
 
-from textual import on
+from textual import events, on
 from textual.app import ComposeResult
 from textual.containers import Horizontal
 from textual.notifications import SeverityLevel
@@ -10,8 +11,9 @@ from textual.screen import Screen
 
 from buzz_core.client import notices
 from buzz_core.client.conversation import Conversation
-from buzz_core.errors import BuzzError
-from buzz_tui.actions import hint
+from buzz_core.errors import BuzzError, Unreachable
+from buzz_core.protocol.messages import Message
+from buzz_tui.actions import ON_MESSAGE, hint
 from buzz_tui.context import Context
 from buzz_tui.widgets.approval_card import ApprovalCard
 from buzz_tui.widgets.key_bar import KeyBar
@@ -19,7 +21,9 @@ from buzz_tui.widgets.pane import Pane, Place
 from buzz_tui.widgets.sidebar import Sidebar
 from buzz_tui.widgets.timeline.view import Timeline
 
-_CHANGES_LOOKS = notices.PeopleChanged | notices.ChannelsChanged | notices.ApprovalsChanged
+_CHANGES_LOOKS = (
+    notices.PeopleChanged | notices.ChannelsChanged | notices.ApprovalsChanged | notices.LinkChanged
+)
 
 
 class RoomView(Screen[None]):
@@ -34,6 +38,8 @@ class RoomView(Screen[None]):
         self.channel = Pane(context, in_thread=False)
         self.thread = Pane(context, in_thread=True)
         self._keys = KeyBar()
+        self.has_arrived = False
+        """Whether the first channel has been chosen."""
         self._redraw_due = False
 
     @property
@@ -59,16 +65,17 @@ class RoomView(Screen[None]):
 
     def open(self, conversation: Conversation | None) -> None:
         self.show_thread(None)
-        self.channel.open(Place(conversation) if conversation else None)
         if conversation:
+            self.workspace.recall(conversation)
             self.context.memory.last_channel = conversation.id
-            self.attempt(self.workspace.load(conversation))
+            self.attempt(_if_online(self.workspace.load(conversation)))
+        self.channel.open(Place(conversation) if conversation else None)
 
     def show_thread(self, root: str | None) -> None:
         self.thread.open(Place(self.conversation, root) if self.conversation and root else None)
         self.set_class(root is not None, "-thread")
         self.set_focus(self.front.composer)
-        self._redraw_soon()
+        self.redraw_soon()
 
     def tell(self, text: str, severity: SeverityLevel = "information") -> None:
         """Show one line of news, in place of the last."""
@@ -89,6 +96,8 @@ class RoomView(Screen[None]):
     def action_back(self) -> None:
         self.app.clear_notifications()
         if self.focused in (self.thread.composer, self.channel.composer):
+            if self.thread.place is None:
+                self.channel.timeline.follow()
             self.show_thread(None)
         else:
             self.front.composer.focus()
@@ -97,7 +106,7 @@ class RoomView(Screen[None]):
         if isinstance(self.focused, ApprovalCard):
             hints = [("y", "allow"), ("n", "deny"), ("↑↓", "scroll"), ("esc", "later")]
         elif isinstance(self.focused, Timeline):
-            hints = [("↑↓", "select"), ("enter", "reply in thread"), ("esc", "write")]
+            hints = [*((each.key, each.name) for each in ON_MESSAGE), ("esc", "write")]
         elif isinstance(self.focused, Sidebar):
             hints = [("↑↓", "move"), ("enter", "open"), ("esc", "write")]
         else:
@@ -108,14 +117,10 @@ class RoomView(Screen[None]):
     def _channel_chosen(self, event: Sidebar.ChannelChosen) -> None:
         self.open(event.conversation)
 
-    @on(Timeline.Chosen)
-    def _post_chosen(self, event: Timeline.Chosen) -> None:
-        self.show_thread(event.post.message.root)
-
     @on(Timeline.ReachedTop)
     def _load_older(self) -> None:
         if self.conversation and not self.conversation.complete:
-            self.attempt(self.workspace.load_older(self.conversation))
+            self.attempt(_if_online(self.workspace.load_older(self.conversation)))
 
     def _hear(self, notice: notices.Notice) -> None:
         if isinstance(notice, _CHANGES_LOOKS):
@@ -123,10 +128,23 @@ class RoomView(Screen[None]):
             self.thread.timeline.forget_looks()
         came_online = isinstance(notice, notices.LinkChanged) and not self.workspace.offline_reason
         if came_online and self.conversation:
-            self.attempt(self.workspace.load(self.conversation))
-        self._redraw_soon()
+            self.attempt(_if_online(self.workspace.load(self.conversation)))
+        if isinstance(notice, notices.MessageArrived) and self._calls_for_me(notice.message):
+            self.app.bell()
+        self.redraw_soon()
 
-    def _redraw_soon(self) -> None:
+    def _calls_for_me(self, message: Message) -> bool:
+        is_in_view = self.conversation and self.conversation.id == message.channel
+        me = self.workspace.me
+        return (
+            me in message.mentions
+            and message.author != me
+            and not (is_in_view and self.app.app_focus)
+        )
+
+    @on(Timeline.ReachedBottom)
+    @on(events.ScreenResume)
+    def redraw_soon(self) -> None:
         if not self._redraw_due:
             self._redraw_due = True
             self.call_later(self._redraw)
@@ -135,15 +153,21 @@ class RoomView(Screen[None]):
         self._redraw_due = False
         if self.conversation not in self.workspace.conversations.values():
             instead = next(iter(self.workspace.active_conversations()), None)
-            if instead or self.conversation:
+            if self.conversation or (instead and self.has_arrived):
                 self.open(instead)
         thread = self.thread.place
         if thread and not thread.conversation.thread(thread.thread_root or ""):
             self.show_thread(None)
-        if self.conversation:
-            self.workspace.mark_read(self.conversation)
-        self.sidebar.show(self.conversation)
         waiting = next(iter(self.workspace.pending_approvals()), None)
         for pane in (self.channel, self.thread):
             pane.redraw()
             pane.card.show(waiting if pane is self.front else None)
+        if self.conversation and self.is_active and self.channel.timeline.is_following:
+            self.workspace.mark_read(self.conversation)
+        self.sidebar.show(self.conversation)
+
+
+async def _if_online(work: Awaitable[None]) -> None:
+    """The status line already says that we are offline, and the cache is on show."""
+    with suppress(Unreachable):
+        await work

@@ -6,6 +6,7 @@ from rich.style import Style
 from rich.text import Text
 
 from buzz_core.client.conversation import Conversation, Entry, Post
+from buzz_core.client.outbox import Letter
 from buzz_core.client.workspace import Workspace
 from buzz_core.protocol.agents import OwnerCommand
 from buzz_core.protocol.messages import Message
@@ -14,6 +15,8 @@ from buzz_core.text import counted, one_line
 from buzz_tui import clock
 from buzz_tui.theme import palette
 from buzz_tui.widgets.markdown import Markdown, code_lines, wrapped
+
+NEW = "new"
 
 _GROUP_SECONDS = 300
 _PHRASES = {
@@ -45,6 +48,8 @@ def continues(previous: Entry | None, entry: Entry) -> bool:
 
 
 def rule(label: str, width: int) -> Text:
+    if NEW in label:
+        return Text(f" {label} ".center(width, "─"), palette().accent)
     line = Text(f" {label} ".center(width, "─"), palette().line)
     line.highlight_words([label], palette().quiet)
     return line
@@ -72,11 +77,23 @@ class Rows:
             return wrapped(Text(f"· {self._phrase(entry.report)}", palette().quiet), self.width)
         lines = [] if continued else [self._heading(entry.message)]
         lines += self._body(entry.message)
+        if entry.letter:
+            lines = self._unsent(entry.letter, lines)
         if entry.reactions:
             counts = (f"{one_line(emoji, 24)} {count}" for emoji, count in entry.reactions)
             lines += wrapped(Text("   ".join(counts), palette().quiet), self.width)
         if not self.in_thread and (summary := self._thread_summary(entry)):
             lines.append(summary)
+        return lines
+
+    def _unsent(self, letter: Letter, lines: list[Text]) -> list[Text]:
+        if letter.refusal:
+            why = f"Not sent. {letter.refusal} Select it: e edits, d discards."
+            return lines + wrapped(Text(why, palette().bad), self.width)
+        if self.workspace.offline_reason:  # Online, the wait is too short to be worth a line.
+            return [*lines, Text("pending", palette().warning + Style(italic=True))]
+        for line in lines:
+            line.stylize(palette().quiet)
         return lines
 
     def _heading(self, message: Message) -> Text:

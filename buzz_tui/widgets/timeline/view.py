@@ -16,12 +16,13 @@ from textual.strip import Strip
 from buzz_core.client.conversation import Conversation, Entry, Post
 from buzz_core.client.workspace import Workspace
 from buzz_core.text import counted
-from buzz_tui import clock
+from buzz_tui import actions, clock
 from buzz_tui.theme import palette
 from buzz_tui.widgets.markdown import Markdown
 from buzz_tui.widgets.timeline import rows
 
 _GUTTER = 1
+_LINES_ABOVE_NEW = 3
 
 
 @dataclass
@@ -40,12 +41,17 @@ class Timeline(ScrollView, can_focus=True):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("up,k", "select(-1)"),
         Binding("down,j", "select(1)"),
-        Binding("enter,r", "choose"),
+        *(Binding(action.key, f"choose({action.name!r})") for action in actions.ON_MESSAGE),
     ]
 
     @dataclass
     class Chosen(Message):
+        timeline: "Timeline"
         post: Post
+        action: str = "reply"
+
+    class ReachedBottom(Message):
+        pass
 
     class ReachedTop(Message):
         pass
@@ -66,6 +72,12 @@ class Timeline(ScrollView, can_focus=True):
         self._selected_id: str | None = None
         self._following = True
         self._placing = False
+        self._first_new: str | None = None
+        self._seeking_new = False
+
+    @property
+    def is_following(self) -> bool:
+        return self._following and not self._seeking_new
 
     @property
     def selected(self) -> Post | None:
@@ -75,6 +87,8 @@ class Timeline(ScrollView, can_focus=True):
     def show(self, conversation: Conversation | None, entries: Sequence[Entry], intro: str) -> None:
         """`intro` is Markdown that stands above the first entry."""
         self._conversation, self._entries, self._intro = conversation, entries, intro
+        if self._seeking_new and all(entry.id != self._first_new for entry in entries):
+            self._seeking_new = False  # It was deleted meanwhile.
         self._lay_out()
 
     def forget_looks(self) -> None:
@@ -83,8 +97,12 @@ class Timeline(ScrollView, can_focus=True):
 
     def follow(self) -> None:
         """Go to the newest message, and stay there as more arrive."""
-        self._following = True
+        self._following, self._seeking_new = True, False
         self._place(None)
+
+    def start_at(self, first_new: str | None) -> None:
+        """Draw the line above this message, and open there once it is shown."""
+        self._first_new, self._seeking_new = first_new, first_new is not None
 
     def render_line(self, y: int) -> Strip:
         width = self.scrollable_content_region.width
@@ -118,7 +136,7 @@ class Timeline(ScrollView, can_focus=True):
                 self._selected_id = post.id
                 self.refresh()
                 if click.chain > 1 or (post.reply_count and index == drawn.bottom - 1):
-                    self.post_message(self.Chosen(post))
+                    self.post_message(self.Chosen(self, post))
 
     def watch_scroll_y(self, old_value: float, new_value: float) -> None:
         super().watch_scroll_y(old_value, new_value)
@@ -126,6 +144,8 @@ class Timeline(ScrollView, can_focus=True):
             self._following = new_value >= self.max_scroll_y
             if new_value < min(old_value, self.size.height):
                 self.post_message(self.ReachedTop())
+            elif self._following:
+                self.post_message(self.ReachedBottom())
 
     def action_select(self, step: int) -> None:
         ids = [post.id for post in self._posts()]
@@ -141,9 +161,9 @@ class Timeline(ScrollView, can_focus=True):
             self.scroll_to_region(span, animate=False, immediate=True)
             self.refresh()
 
-    def action_choose(self) -> None:
+    def action_choose(self, action: str) -> None:
         if post := self.selected:
-            self.post_message(self.Chosen(post))
+            self.post_message(self.Chosen(self, post, action))
 
     @property
     def _bottom_line(self) -> int:
@@ -195,12 +215,16 @@ class Timeline(ScrollView, can_focus=True):
         if self._in_thread and previous in (None, self._entries[0]):
             return counted(len(self._entries) - 1, "reply", "replies") if previous else ""
         day = clock.day_label(entry.created_at)
-        return "" if previous and clock.day_label(previous.created_at) == day else day
+        labels = [] if previous and clock.day_label(previous.created_at) == day else [day]
+        return " · ".join([*labels, rows.NEW] if entry.id == self._first_new else labels)
 
     def _place(self, anchor: tuple[str, int] | None) -> None:
         """Keep to the bottom, or keep the same row of the same message at the top."""
         self._placing = True
         self.virtual_size = Size(0, len(self._strips))
+        if self._seeking_new and self._first_new in self._drawn and self.size.height:
+            anchor, self._seeking_new = (self._first_new, -_LINES_ABOVE_NEW), False
+            self._following = self._drawn[self._first_new].top + anchor[1] >= self.max_scroll_y
         if self._following or anchor is None or anchor[0] not in self._drawn:
             line = self.max_scroll_y if self._following else self.scroll_offset.y
         else:

@@ -29,7 +29,7 @@ def test_folding_gives_one_result_in_any_order(seed):
         BO.sign(messages.edit("c", root.id, "not the author")),
         BO.sign(messages.retract(root.id)),
     ]
-    conversation = Conversation(Channel("c", "c"))
+    conversation = Conversation(Channel("c", "c"), ADA.key)
     for event in random.Random(seed).sample(events * 2, 2 * len(events)):
         conversation.fold(event)
 

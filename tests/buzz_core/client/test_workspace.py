@@ -33,7 +33,7 @@ async def test_reconnects_and_fills_the_gap(tmp_path):
     try:
         await until(lambda: workspace.offline_reason)
         with pytest.raises(Unreachable):
-            await workspace.send(room, "into the void")
+            await workspace.set_topic(room, "needs the relay")
         async with running_relay(tmp_path) as elsewhere:
             peer = await elsewhere.peer(ada)
             await peer.publish(messages.edit(room.id, kept.id, "edited"))

@@ -1,0 +1,125 @@
+"""A channel's past: from the cache first, and from the relay for what the cache lacks."""
+
+import asyncio
+from collections import defaultdict
+from dataclasses import replace
+
+from buzz_core.client import notices
+from buzz_core.client.bridge import Bridge
+from buzz_core.client.cache import END_OF_TIME, Cache, Span
+from buzz_core.client.conversation import MAX_UNREAD, Conversation
+from buzz_core.client.model import Model
+from buzz_core.nostr import Event
+from buzz_core.protocol import canvas, tags
+from buzz_core.protocol.kinds import AMENDING_KINDS, TIMELINE_KINDS, Kind
+
+PAGE = 200
+# A relay takes events dated up to 15 minutes either side of its clock.
+_OVERLAP_SECONDS = 1800
+
+
+class History:
+    def __init__(self, model: Model, bridge: Bridge, cache: Cache) -> None:
+        self._model = model
+        self._bridge = bridge
+        self._cache = cache
+        self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._current: set[str] = set()
+
+    def recall_unread(self, conversation: Conversation) -> None:
+        if span := self._cache.span(conversation.id):
+            since = max(conversation.read_up_to[0], span.first_whole_second)
+            self._fold(
+                conversation, self._cache.page(conversation.id, since, END_OF_TIME, 2 * MAX_UNREAD)
+            )
+
+    def recall(self, conversation: Conversation, entries: int) -> bool:
+        """Add this many older entries from the cache. Return whether it had enough."""
+        span = self._cache.span(conversation.id)
+        if span is None:
+            return False
+        if not conversation.loaded:
+            self._fold(conversation, self._cache.canvas(conversation.id))
+            conversation.loaded = True
+        while entries > 0:
+            until = conversation.loaded_from - 1
+            page = self._cache.page(conversation.id, span.first_whole_second, until, PAGE)
+            if not page:
+                conversation.complete = bool(span.complete)
+                break
+            conversation.loaded_from = page[-1].created_at
+            entries -= sum(map(conversation.shows, page))
+            self._fold(conversation, page)
+        self._model.tell(notices.ConversationChanged(conversation.id))
+        return entries <= 0 or conversation.complete
+
+    async def fetch_older(self, conversation: Conversation) -> None:
+        """Extend the cached span backwards by one page."""
+        async with self._locks[conversation.id]:
+            span = self._cache.span(conversation.id)
+            if span and span.complete:
+                return
+            wanted = tags.channel_filter(conversation.id, TIMELINE_KINDS, PAGE)
+            if span:
+                wanted = replace(wanted, until=span.oldest_at, before_id=span.oldest_id)
+            page = await self._bridge.query(wanted)
+            span = self._cache.span(conversation.id) or span  # Live events have moved its end.
+            newest = span.newest_at if span else page[0].created_at if page else 0
+            before = (span.oldest_at, span.oldest_id) if span else (0, "")
+            oldest = (page[-1].created_at, page[-1].id) if page else before
+            self._cache.keep_events(conversation.id, page, Span(*oldest, oldest == before, newest))
+
+    async def catch_up(self, conversation: Conversation) -> None:
+        """Fill the gap since the cache was last current. The channel must be followed already."""
+        span = self._cache.span(conversation.id)
+        if span is None:
+            await self.fetch_older(conversation)
+            while (first := self._cache.span(conversation.id)) and not self._has_enough(
+                conversation, first
+            ):
+                await self.fetch_older(conversation)
+        else:
+            since = max(span.newest_at - _OVERLAP_SECONDS, 0)
+            wanted = tags.channel_filter(conversation.id, TIMELINE_KINDS)
+            missed = await self._bridge.query_all(replace(wanted, since=since))
+            self._extend(conversation.id, missed)
+            # Of a channel that is not open, only what amends the messages held is needed now.
+            held = (e for e in missed if conversation.loaded or e.kind in AMENDING_KINDS)
+            self._fold(conversation, list(held))
+        self._current.add(conversation.id)
+        self.recall_unread(conversation)
+        if conversation.loaded:
+            await self.fetch_canvas(conversation)
+        self._model.tell(notices.ConversationChanged(conversation.id))
+
+    def fell_behind(self, channel: str) -> None:
+        self._current.discard(channel)
+
+    def keep_live(self, channel: str, event: Event) -> None:
+        if event.kind == Kind.CANVAS:
+            self._cache.keep_canvas(channel, event)
+        elif event.kind in TIMELINE_KINDS and channel in self._current:
+            self._extend(channel, [event])
+        elif event.kind in TIMELINE_KINDS:  # There may still be a gap before it.
+            self._cache.keep_events(channel, [event], None)
+
+    async def fetch_canvas(self, conversation: Conversation) -> None:
+        for revision in await self._bridge.query(canvas.newest(conversation.id)):
+            self._cache.keep_canvas(conversation.id, revision)
+            conversation.fold(revision)
+        self._model.tell(notices.ConversationChanged(conversation.id))
+
+    def _has_enough(self, conversation: Conversation, span: Span) -> bool:
+        """Whether the cache holds enough to count what is unread."""
+        whole = self._cache.page(conversation.id, span.first_whole_second, END_OF_TIME, PAGE)
+        return bool(span.complete) or len(whole) >= MAX_UNREAD
+
+    def _extend(self, channel: str, events: list[Event]) -> None:
+        if span := self._cache.span(channel):
+            newest = max([span.newest_at, *(event.created_at for event in events)])
+            self._cache.keep_events(channel, events, span._replace(newest_at=newest))
+
+    @staticmethod
+    def _fold(conversation: Conversation, events: list[Event]) -> None:
+        for event in reversed(events):
+            conversation.fold(event)

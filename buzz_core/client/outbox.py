@@ -1,0 +1,100 @@
+"""Messages on their way out. Each is on disk before it leaves the composer."""
+
+from pathlib import Path
+
+import msgspec
+
+from buzz_core.local.stores import open_database, transaction
+from buzz_core.nostr import Event, Template
+from buzz_core.protocol import messages
+from buzz_core.protocol.messages import Message, Thread
+
+_MIGRATIONS = (
+    """
+    CREATE TABLE letters (
+        number INTEGER PRIMARY KEY AUTOINCREMENT, channel TEXT NOT NULL, thread_root TEXT,
+        text TEXT NOT NULL, mentions TEXT NOT NULL, written_at INTEGER NOT NULL,
+        event BLOB, refusal TEXT
+    )
+    """,
+)
+
+
+class Letter(msgspec.Struct, frozen=True):
+    number: int
+    channel: str
+    thread_root: str | None
+    text: str
+    mentions: tuple[str, ...]
+    written_at: int
+    event: Event | None = None
+    """Set before the first try, so that every later try, from any window, is the same event."""
+    refusal: str | None = None
+
+    @property
+    def thread(self) -> Thread | None:
+        return Thread.under(self.thread_root) if self.thread_root else None
+
+    def as_message(self, author: str) -> Message:
+        return Message(
+            id=f"letter-{self.number}",
+            channel=self.channel,
+            author=author,
+            text=self.text,
+            order=(self.written_at, 0, ""),
+            thread=self.thread,
+            mentions=self.mentions,
+            broadcast=False,
+            is_diff=False,
+            is_notice=False,
+        )
+
+    def template(self) -> Template:
+        return messages.post(self.channel, self.text, thread=self.thread, mentions=self.mentions)
+
+
+class Outbox:
+    def __init__(self, path: Path | None) -> None:
+        self._path = path
+        self._database = open_database(path, _MIGRATIONS)
+
+    def close(self) -> None:
+        self._database.close()
+
+    def letters(self) -> list[Letter]:
+        rows = self._database.execute("SELECT * FROM letters ORDER BY number")
+        return [
+            Letter(
+                number,
+                channel,
+                root,
+                text,
+                tuple(keys.split()),
+                at,
+                event and Event.from_json(event),
+                why,
+            )
+            for number, channel, root, text, keys, at, event, why in rows
+        ]
+
+    def add(self, letter: Letter) -> int:
+        """Store a letter under a new number, and return that."""
+        row = (letter.channel, letter.thread_root, letter.text, " ".join(letter.mentions))
+        statement = "INSERT INTO letters VALUES (NULL, ?, ?, ?, ?, ?, NULL, NULL)"
+        return self._write(statement, *row, letter.written_at)
+
+    def seal(self, letter: Letter, event: Event) -> None:
+        """Give a letter its event, unless another window has just done so."""
+        previous = letter.event.to_json() if letter.event else None
+        statement = "UPDATE letters SET event = ? WHERE number = ? AND event IS ?"
+        self._write(statement, event.to_json(), letter.number, previous)
+
+    def refuse(self, letter: Letter, why: str) -> None:
+        self._write("UPDATE letters SET refusal = ? WHERE number = ?", why, letter.number)
+
+    def remove(self, letter: Letter) -> None:
+        self._write("DELETE FROM letters WHERE number = ?", letter.number)
+
+    def _write(self, statement: str, *values: object) -> int:
+        with transaction(self._database, self._path) as database:
+            return database.execute(statement, values).lastrowid or 0

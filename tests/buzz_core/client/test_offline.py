@@ -1,0 +1,178 @@
+"""No word is lost or doubled, whatever the connection does."""
+
+import shutil
+import time
+from contextlib import closing
+
+import pytest
+from msgspec.structs import replace
+
+from buzz_core.client import connection
+from buzz_core.client.conversation import Post
+from buzz_core.client.outbox import Letter, Outbox
+from buzz_core.client.workspace import Workspace
+from buzz_core.errors import Refused
+from buzz_core.protocol import members, messages, tags
+from buzz_core.protocol.channels import Changes
+from relay import limits
+from tests.support.proxy import relay_behind_proxy
+from tests.support.relay import person, running_relay
+from tests.support.waiting import until
+
+ADA = person()
+
+
+class Scene:
+    def __init__(self, relay, proxy, bo, room, folder):
+        self.relay, self.proxy, self.bo, self.room, self.folder = relay, proxy, bo, room, folder
+
+    def ada(self, machine="laptop"):
+        return Workspace.open(self.proxy.address, ADA, folder=self.folder / machine)
+
+    async def on_relay(self):
+        events = await self.bo.read({"kinds": [9], "#h": [self.room]})
+        return [event.content for event in sorted(events, key=tags.order_of)]
+
+    async def bo_says(self, text, **options):
+        return await self.bo.publish(messages.post(self.room, text, **options))
+
+    def shown(self, workspace):
+        entries = workspace.conversations[self.room].timeline()
+        return [entry.message.text for entry in entries if isinstance(entry, Post)]
+
+
+@pytest.fixture
+async def scene(tmp_path):
+    async with relay_behind_proxy(tmp_path / "relay") as (relay, proxy):
+        bo = await relay.peer()
+        room = await bo.create()
+        await bo.publish(members.add(room, ADA.key))
+        yield Scene(relay, proxy, bo, room, tmp_path)
+
+
+async def test_it_opens_from_its_cache_and_sends_later_in_order(scene):
+    kept, doomed = await scene.bo_says("kept"), await scene.bo_says("doomed")
+    async with scene.ada():
+        pass
+    scene.proxy.drop(stay_down=True)
+    async with scene.ada() as ada:
+        room = ada.conversations[scene.room]
+        ada.recall(room)
+        for text in ("one", "two", "two"):
+            ada.post(room, text)
+        await until(lambda: ada.offline_reason)
+        assert scene.shown(ada) == ["kept", "doomed", "one", "two", "two"]
+
+    await scene.bo.publish(messages.edit(scene.room, kept.id, "edited"))
+    await scene.bo.publish(messages.retract(doomed.id))
+    scene.proxy.drop(stay_down=False)
+    async with scene.ada() as ada, scene.ada() as second_window:
+        await until(lambda: not ada.letters and not second_window.letters)
+        await ada.load(ada.conversations[scene.room])
+        await until(lambda: scene.shown(ada) == ["edited", "one", "two", "two"])
+    assert await scene.on_relay() == ["kept", "one", "two", "two"]
+
+
+async def test_a_message_whose_answer_was_lost_is_not_sent_twice(scene, monkeypatch):
+    async with scene.ada() as ada:
+        room = ada.conversations[scene.room]
+        await ada.load(room)
+        monkeypatch.setattr(connection, "ANSWER_SECONDS", 0.3)
+        scene.proxy.is_deaf = True
+        ada.post(room, "once")
+        await until(lambda: ada.offline_reason)
+        monkeypatch.undo()
+        assert (await scene.on_relay(), len(ada.letters)) == (["once"], 1)
+        scene.proxy.drop(stay_down=False)
+        await until(lambda: not ada.letters)
+        assert await scene.on_relay() == scene.shown(ada) == ["once"]
+
+
+@pytest.mark.parametrize("had_arrived", [True, False])
+async def test_a_try_from_an_hour_ago_is_finished_exactly_once(scene, monkeypatch, had_arrived):
+    letter = Letter(0, scene.room, None, "old", (), int(time.time()) - 3600)
+    event = ADA.sign(replace(letter.template(), created_at=letter.written_at))
+    with closing(Outbox(scene.folder / "laptop" / "outbox.db")) as outbox:
+        outbox.seal(replace(letter, number=outbox.add(letter)), event)
+    if had_arrived:
+        with monkeypatch.context() as back_then:
+            back_then.setattr(limits, "CLOCK_DRIFT_SECONDS", 7200)
+            assert await (await scene.relay.peer(ADA)).submit(event) == (True, "")
+    async with scene.ada() as ada:
+        await until(lambda: not ada.letters)
+    assert await scene.on_relay() == ["old"]
+
+
+async def test_a_refused_message_keeps_its_text_and_holds_up_nothing(scene):
+    async with scene.ada() as ada:
+        room = ada.conversations[scene.room]
+        await scene.bo.publish(Changes(archived=True).command(scene.room))
+        with pytest.raises(Refused, match="archived"):
+            await ada.send(room, "too late")
+        await scene.bo.publish(Changes(archived=False).command(scene.room))
+        await ada.send(room, "next")
+    async with scene.ada() as ada:
+        (letter,) = ada.letters
+        assert (letter.text, "channel is archived" in letter.refusal) == ("too late", True)
+    assert await scene.on_relay() == ["next"]
+
+
+async def test_a_long_absence_leaves_no_gap(scene):
+    expected = [str(number) for number in range(1250)]
+    await scene.bo_says(expected[0])
+    async with scene.ada():
+        pass
+    for text in expected[1:]:
+        await scene.bo_says(text)
+    async with scene.ada() as ada:
+        room = ada.conversations[scene.room]
+        await ada.load(room)
+        while not room.complete:
+            shown = scene.shown(ada)
+            assert shown == expected[len(expected) - len(shown) :]
+            await ada.load_older(room)
+        assert scene.shown(ada) == expected
+
+
+async def test_unread_counts_survive_a_restart_and_reach_another_machine(scene):
+    def unread(workspace):
+        return [message.text for message in workspace.conversations[scene.room].unread()]
+
+    await scene.bo_says("read")
+    async with scene.ada() as ada:
+        ada.mark_read(ada.conversations[scene.room])
+        later = replace(messages.post(scene.room, "unread"), created_at=int(time.time()) + 2)
+        await scene.bo.publish(later)
+        await until(lambda: unread(ada) == ["unread"])
+    async with scene.ada() as laptop:
+        assert unread(laptop) == ["unread"]
+        async with scene.ada("desktop") as desktop:
+            assert unread(desktop) == ["unread"]
+            desktop.mark_read(desktop.conversations[scene.room])
+        await until(lambda: unread(laptop) == [])
+    assert scene.room not in str(await scene.bo.read({"kinds": [30078]}))
+
+
+async def test_a_rate_limit_delays_a_message_and_does_not_refuse_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "REQUEST_BURST", 15)
+    monkeypatch.setattr(limits, "REQUESTS_PER_SECOND", 15)
+    async with running_relay(tmp_path) as relay:
+        ada = await relay.workspace("Ada")
+        room = await ada.create_channel("room", private=False)
+        sent = [await ada.send(room, str(number)) for number in range(25)]
+    assert [message.text for message in sent] == [str(number) for number in range(25)]
+
+
+async def test_another_relay_at_the_same_address_does_not_inherit_the_cache(tmp_path):
+    async with (
+        running_relay(tmp_path / "old") as relay,
+        Workspace.open(relay.address, ADA, folder=tmp_path / "cache") as ada,
+    ):
+        await ada.create_channel("old", private=False)
+    shutil.rmtree(tmp_path / "old")
+    async with (
+        running_relay(tmp_path / "new", port=relay.address.port),
+        Workspace.open(relay.address, ADA, folder=tmp_path / "cache") as ada,
+    ):
+        await ada.settled()
+        assert (ada.conversations, ada.offline_reason) == ({}, None)

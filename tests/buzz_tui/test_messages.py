@@ -1,0 +1,89 @@
+import pytest
+
+from buzz_core.protocol import members, messages
+from buzz_core.protocol.channels import Changes
+from buzz_core.protocol.members import Role
+from tests.support.proxy import relay_behind_proxy
+from tests.support.waiting import until
+from tests.support.window import window
+
+
+@pytest.fixture
+def ada_on(relay, home):
+    return lambda: window(home, relay=relay.address.websocket, name="Ada")
+
+
+async def test_react_edit_copy_and_delete_by_keyboard(ada_on):
+    async with ada_on() as ada:
+        await ada.sees("Message #general")
+        await ada.type("first draft :tad")
+        await ada.sees("tada")
+        await ada.press("tab", "enter")
+        await ada.sees("first draft 🎉")
+        await until(lambda: not ada.workspace.letters)
+
+        await ada.press("up", "+")
+        await ada.say("rocket")
+        await ada.sees("🚀 1")
+        await ada.press("+")
+        await ada.say("rocket")
+        await ada.stops_seeing("🚀")
+
+        await ada.press("e", "ctrl+u")
+        await ada.say("final **text**")
+        await ada.sees("final text (edited)")
+        await ada.press("c")
+        await until(lambda: ada.app.clipboard == "final **text**")
+        await ada.press("d")
+        await ada.sees("Delete this message")
+        await ada.press("enter")
+        await ada.sees("No messages yet")
+
+
+async def test_a_refused_message_says_why_and_comes_back(relay, ada_on):
+    bo = await relay.peer()
+    room = await bo.create("general")
+    await bo.publish(Changes(join_role=Role.GUEST).command(room))
+    async with ada_on() as ada:
+        await ada.sees("Message #general")
+        await ada.say("let me speak")
+        await ada.sees("let me speak", "Not sent.", "only members can post")
+        await ada.press("up", "e")
+        await ada.sees("│ let me speak")
+        await ada.stops_seeing("Not sent.")
+
+
+async def test_a_channel_opens_at_what_is_new_and_is_read_at_the_bottom(relay, ada_on):
+    bo = await relay.peer()
+    async with ada_on() as ada:
+        await ada.sees("Message #general")
+        room = await bo.create("news")
+        await bo.publish(members.add(room, ada.workspace.me))
+    for number in range(60):
+        await bo.publish(messages.post(room, f"story {number}."))
+
+    async with ada_on() as ada:
+        await ada.sees("# news              60")
+        await ada.press("ctrl+l")
+        await ada.sees("─ new ─", "story 0.", "60 new messages")
+        assert "story 59." not in ada.text
+        await ada.press("escape")
+        await ada.sees("story 59.")
+        await ada.stops_seeing("60")
+
+
+async def test_the_app_opens_offline_and_sends_when_it_can(home, tmp_path):
+    async with relay_behind_proxy(tmp_path / "relay") as (_, proxy):
+        async with window(home, relay=proxy.address.websocket, name="Ada") as ada:
+            await ada.sees("Message #general")
+            await ada.say("from before")
+            await until(lambda: not ada.workspace.letters and "from before" in ada.text)
+        proxy.drop(stay_down=True)
+        async with window(home, relay=proxy.address.websocket) as ada:
+            await ada.sees("from before", "Offline.")
+            await ada.say("on the train")
+            await ada.sees("on the train", "pending")
+            proxy.drop(stay_down=False)
+            await until(lambda: not ada.workspace.letters)
+            await ada.stops_seeing("pending")
+            assert ada.text.count("on the train") == 1
