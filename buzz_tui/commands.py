@@ -3,8 +3,7 @@
 from buzz_agents.hosting.agents import Agent
 from buzz_core.client.conversation import Conversation
 from buzz_core.client.workspace import Workspace
-from buzz_core.errors import InvalidInput, InvalidKey, NotFound
-from buzz_core.nostr import parse_public_key
+from buzz_core.errors import InvalidInput, NotFound
 from buzz_core.protocol import mentions, profiles
 from buzz_core.protocol.members import Role
 from buzz_core.protocol.messages import Message
@@ -12,10 +11,14 @@ from buzz_tui.context import Context
 
 
 async def add(workspace: Workspace, conversation: Conversation, who: str) -> None:
-    member = workspace.people[_key_of(workspace, who)]
+    member = workspace.people[workspace.people.find(who)]
     if member.key in conversation.members:
         raise InvalidInput(f"{member.name} is in #{conversation.channel.label} already.")
     await workspace.add_member(conversation, member.key, Role.BOT if member.owner else Role.MEMBER)
+
+
+async def open_dm(workspace: Workspace, names: str) -> Conversation:
+    return await workspace.open_dm([workspace.people.find(name) for name in names.split(",")])
 
 
 async def start(context: Context, name: str) -> str:
@@ -42,26 +45,14 @@ def why_unanswered(workspace: Workspace, conversation: Conversation, sent: Messa
             workspace.people.is_present(agent.key) or workspace.offline_reason
         ):
             reasons.append(f"{agent.name} is not running. /start {agent.name} starts it.")
+    if conversation.is_direct:
+        return reasons
     everyone = [workspace.people[key] for key in workspace.people.records]
     for mention in mentions.find(sent.text, everyone):
         if not any(person.key in conversation.members for person in mention.candidates):
             name = mention.candidates[0].name
             reasons.append(f"{name} is not in this channel. /add {name}, then mention them again.")
     return list(dict.fromkeys(reasons))
-
-
-def _key_of(workspace: Workspace, who: str) -> str:
-    try:
-        return parse_public_key(who)
-    except InvalidKey:
-        name = profiles.clean_name(who)
-    people = workspace.people
-    keys = [key for key in people.records if people[key].name.casefold() == name.casefold()]
-    if len(keys) > 1:
-        raise InvalidInput(f"{len(keys)} people are called {name}. Give the npub of one.")
-    if not keys:
-        raise NotFound(f"Nobody here is called {name}. Check the name, or give their npub.")
-    return keys[0]
 
 
 def _agent_called(context: Context, name: str) -> Agent:

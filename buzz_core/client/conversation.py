@@ -80,6 +80,10 @@ class Conversation:
         return self.channel.id
 
     @property
+    def is_direct(self) -> bool:
+        return bool(self.channel.participants)
+
+    @property
     def canvas(self) -> Canvas | None:
         return Canvas.parse(self._canvas) if self._canvas else None
 

@@ -11,7 +11,7 @@ from buzz_core.client.notices import Notice
 from buzz_core.client.outbox import Letter
 from buzz_core.client.people import People
 from buzz_core.nostr import Event
-from buzz_core.protocol import channels, members, presence
+from buzz_core.protocol import channels, dms, members, presence
 from buzz_core.protocol.approvals import Approval, Outcome
 from buzz_core.protocol.channels import Channel
 from buzz_core.protocol.kinds import MESSAGE_KINDS, Kind
@@ -30,6 +30,7 @@ class Model:
         self.letters: list[Letter] = []
         """What waits in the outbox, or was refused."""
         self._identity = identity
+        self._hidden_dms: Event | None = None
         self._read_marks: dict[str, Order] = {}
         self._records: dict[tuple[int, str], Event] = {}
         self._approvals: dict[tuple[str, str], tuple[Event, Approval]] = {}
@@ -51,14 +52,31 @@ class Model:
         return [self.people[key] for key in conversation.members]
 
     def active_conversations(self) -> list[Conversation]:
-        """Return the channels that are not archived: joined ones first, each group by name."""
+        """Return joined channels, other channels and then direct messages, each group by name."""
+        hidden = dms.hidden_in(self._hidden_dms) if self._hidden_dms else set()
         return sorted(
-            (each for each in self.conversations.values() if not each.channel.archived),
-            key=lambda each: (not self.is_member(each), each.channel.label.casefold(), each.id),
+            (
+                each
+                for each in self.conversations.values()
+                if not each.channel.archived and (each.id not in hidden or each.unread())
+            ),
+            key=lambda each: (
+                each.is_direct,
+                not self.is_member(each),
+                self.title_of(each).casefold(),
+                each.id,
+            ),
+        )
+
+    def title_of(self, conversation: Conversation) -> str:
+        others = (key for key in conversation.channel.participants if key != self.me)
+        return (
+            ", ".join(sorted(self.people[key].name for key in others)) or conversation.channel.label
         )
 
     def named(self, name: str) -> Conversation | None:
-        found = channels.named(name, (each.channel for each in self.active_conversations()))
+        listed = (each.channel for each in self.active_conversations() if not each.is_direct)
+        found = channels.named(name, listed)
         return self.conversations[found[0].id] if found else None
 
     def pending_approvals(self) -> list[Approval]:
@@ -108,6 +126,7 @@ class Model:
         """Another relay now answers at this address."""
         self.people = People()
         self._read_marks.clear()
+        self._hidden_dms = None
         for channel in list(self.conversations):
             self.forget(channel)
 
@@ -119,6 +138,10 @@ class Model:
             return self.people.learn_agent(event)
         if event.kind == Kind.PROFILE and self.people.learn(event):
             self.tell(notices.PeopleChanged())
+            return True
+        if event.kind == Kind.HIDDEN_DMS and event.supersedes(self._hidden_dms):
+            self._hidden_dms = event
+            self.tell(notices.ChannelsChanged())
             return True
         if event.kind == Kind.PRESENCE:
             self.set_statuses(self.people.statuses | {event.pubkey: presence.status_of(event)})

@@ -1,7 +1,8 @@
 """Names, owners and presence."""
 
-from buzz_core.nostr import Event
-from buzz_core.protocol import agents
+from buzz_core.errors import InvalidInput, InvalidKey, NotFound
+from buzz_core.nostr import Event, parse_public_key
+from buzz_core.protocol import agents, profiles
 from buzz_core.protocol.presence import Status
 from buzz_core.protocol.profiles import Profile
 
@@ -36,6 +37,19 @@ class People:
     def hears_only_owner(self, agent: str) -> bool:
         record = self._agent_records.get((self[agent].owner or "", agent))
         return record is not None and agents.gate_of(record) == agents.OWNER_ONLY
+
+    def find(self, name_or_key: str) -> str:
+        """Return the key of the one person or agent with this name."""
+        try:
+            return parse_public_key(name_or_key)
+        except InvalidKey:
+            name = profiles.clean_name(name_or_key)
+        keys = [key for key in self.records if self[key].name.casefold() == name.casefold()]
+        if len(keys) > 1:
+            raise InvalidInput(f"{len(keys)} people are called {name}. Give the npub of one.")
+        if not keys:
+            raise NotFound(f"Nobody here is called {name}. Check the name, or give their npub.")
+        return keys[0]
 
     def is_present(self, key: str) -> bool:
         return self.statuses.get(key, Status.OFFLINE) is not Status.OFFLINE

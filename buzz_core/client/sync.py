@@ -20,6 +20,7 @@ from buzz_core.protocol import (
     agents,
     approvals,
     channels,
+    dms,
     members,
     presence,
     profiles,
@@ -33,7 +34,7 @@ from buzz_core.protocol.system import Happening, SystemLine
 log = logging.getLogger(__name__)
 
 _CHANNEL_RECORDS = (Kind.CHANNEL, Kind.MEMBERS)
-_CACHED_RECORDS = (*_CHANNEL_RECORDS, Kind.PROFILE, Kind.MANAGED_AGENT)
+_CACHED_RECORDS = (*_CHANNEL_RECORDS, Kind.PROFILE, Kind.MANAGED_AGENT, Kind.HIDDEN_DMS)
 _LIVE_KINDS = TIMELINE_KINDS | {Kind.CANVAS, Kind.TYPING, *_CHANNEL_RECORDS}
 _KEYS_PER_QUERY = 1000
 _APPROVAL_HISTORY_SECONDS = 3600
@@ -163,7 +164,8 @@ class Sync:
             kinds += _CHANNEL_RECORDS
         requests = approvals.addressed_to(me, int(time.time()) - _APPROVAL_HISTORY_SECONDS)
         await connection.subscribe(
-            [Filter(kinds=kinds, limit=0), requests, read_state.of(me)], self.take
+            [Filter(kinds=kinds, limit=0), requests, read_state.of(me), dms.hidden_by(me)],
+            self.take,
         )
         for wanted in (profiles.of(), agents.directory()):
             self.take(*await self._bridge.query_all(wanted))

@@ -27,6 +27,7 @@ from buzz_core.nostr.address import RelayAddress
 from buzz_core.protocol import (
     canvas,
     channels,
+    dms,
     members,
     mentions,
     messages,
@@ -112,6 +113,12 @@ class Workspace(Model):
         while not self._history.recall(conversation, _ENTRIES_PER_LOAD):
             await self._history.fetch_older(conversation)
 
+    async def load_back_to(self, conversation: Conversation, message_id: str) -> None:
+        await self.load(conversation)
+        while not (conversation.complete or conversation.thread(message_id)):
+            await self.load_older(conversation)
+            await asyncio.sleep(0)  # The cache alone would never let the screen be drawn.
+
     def mark_read(self, conversation: Conversation) -> None:
         self._marks.advance(conversation.id, conversation.mark_after_all())
 
@@ -139,13 +146,25 @@ class Workspace(Model):
         await self.join(conversation)
         return conversation
 
+    async def open_dm(self, others: Iterable[str]) -> Conversation:
+        everyone = {self.me, *others}
+        if everyone == {self.me}:
+            raise InvalidInput("A direct message needs someone besides you. Name them.")
+        await self.publish(dms.open_with(everyone - {self.me}))
+        await self._sync.read_channels()
+        for conversation in self.conversations.values():
+            if set(conversation.channel.participants) == everyone:
+                return conversation
+        raise Refused("The relay opened the conversation but does not list it. Try again.")
+
     async def join(self, conversation: Conversation) -> None:
         if not self.is_member(conversation):
             await self._command(conversation.id, members.join(conversation.id))
             self.mark_read(conversation)  # What was said before is history, not news.
 
     async def leave(self, conversation: Conversation) -> None:
-        await self.publish(members.leave(conversation.id))
+        """A direct message cannot be left. It is hidden until there is something new in it."""
+        await self.publish((dms.hide if conversation.is_direct else members.leave)(conversation.id))
         await self._sync.read_channels()
 
     async def add_member(self, conversation: Conversation, key: str, role: Role) -> None:
@@ -168,6 +187,8 @@ class Workspace(Model):
             if self.offline_reason:  # Delivered hours later, it would stop the wrong thing.
                 raise Unreachable("You are offline, and a command cannot wait. Try it again later.")
             text, mentioned = str(command), mentioned or self._commanded(conversation, command)
+        elif conversation.is_direct:  # All of it is for them, and only a mention wakes an agent.
+            mentioned = [key for key in conversation.channel.participants if key != self.me]
         letter = Letter(0, conversation.id, thread_root, text, tuple(mentioned), int(time.time()))
         letter.template()  # Refuses text that no relay would take.
         return replace(letter, number=self._courier.post(letter))

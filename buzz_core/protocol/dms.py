@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 import msgspec
 
 from buzz_core.errors import InvalidInput
-from buzz_core.nostr import Event, Template
+from buzz_core.nostr import Event, Filter, Template
 from buzz_core.protocol import tags
 from buzz_core.protocol.channels import Channel, Visibility
 from buzz_core.protocol.kinds import Kind
@@ -48,6 +48,10 @@ def response(**result: object) -> str:
 def hidden_record(viewer: str, channels: Iterable[str]) -> Template:
     hidden = ((tags.CHANNEL, channel) for channel in sorted(channels))
     return Template(Kind.HIDDEN_DMS, tags=(("d", viewer), (tags.PERSON, viewer), *hidden))
+
+
+def hidden_by(viewer: str) -> Filter:
+    return Filter(kinds=[Kind.HIDDEN_DMS], tags={tags.PERSON: [viewer]})
 
 
 def hidden_in(record: Event) -> set[str]:

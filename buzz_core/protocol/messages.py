@@ -1,6 +1,6 @@
 """Messages, their threads, and the edits and deletes that change them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -149,6 +149,10 @@ def by_id(*ids: str) -> Filter:
 
 def replies_to(channel: str, root: str) -> Filter:
     return Filter(kinds=MESSAGE_KINDS, tags={tags.CHANNEL: [channel], tags.TARGET: [root]})
+
+
+def edits_of(ids: Iterable[str]) -> Filter:
+    return Filter(kinds=[Kind.EDIT], tags={tags.TARGET: list(ids)})
 
 
 def written_by(author: str, channel: str, since: int) -> Filter:

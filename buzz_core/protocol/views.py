@@ -1,5 +1,6 @@
 """Buzz's extensions of `/query`: timeline windows (NIP-CW), threads, feeds and search pages."""
 
+from dataclasses import replace
 from typing import Annotated, Any, Self
 
 import msgspec
@@ -57,6 +58,10 @@ def bounds(channel: str, request: Filter, last: Event | None) -> Template:
     content = msgspec.json.encode({"has_more": last is not None, "next_cursor": cursor}).decode()
     fields = (("d", f"{channel}:{position}"), (tags.CHANNEL, channel))
     return Template(Kind.WINDOW_BOUNDS, content, fields)
+
+
+def search_page(wanted: Filter, number: int) -> Filter:
+    return replace(wanted, extensions={"page": number, "search_mode": "prefix"})
 
 
 def feed(name: str, reader: str) -> Filter:

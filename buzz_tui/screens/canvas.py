@@ -21,6 +21,7 @@ from buzz_tui.widgets.composer import SafeTextArea
 from buzz_tui.widgets.header import Header
 from buzz_tui.widgets.key_bar import KeyBar
 from buzz_tui.widgets.markdown import Markdown
+from buzz_tui.widgets.sidebar import heading
 
 _EMPTY = "This channel has no canvas yet. Press `e` to write one: a plan, notes, decisions."
 _CONFLICT = "Your draft is kept. esc shows their version; saving again replaces it."
@@ -125,7 +126,7 @@ class CanvasScreen(Overlay[None]):
         if canvas:
             when = f"{clock.day_label(canvas.created_at)} {clock.time_label(canvas.created_at)}"
             saved_by = f"{self._workspace.people[canvas.author].name} · {when}"
-        self._header.show("Canvas", f"# {self._conversation.channel.label}", saved_by)
+        self._header.show("Canvas", heading(self._workspace, self._conversation), saved_by)
         self._page.update(Markdown(canvas.text if canvas and canvas.text.strip() else _EMPTY))
         if self._editor.display:
             self._keys.show(("^s", "save"), ("esc", "back, keeping the draft"))

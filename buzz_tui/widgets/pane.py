@@ -18,7 +18,7 @@ from buzz_tui.memory import Draft
 from buzz_tui.widgets.approval_card import ApprovalCard
 from buzz_tui.widgets.composer import Composer, Suggestions
 from buzz_tui.widgets.header import Header
-from buzz_tui.widgets.sidebar import sigil
+from buzz_tui.widgets.sidebar import heading
 from buzz_tui.widgets.timeline import rows
 from buzz_tui.widgets.timeline.view import Timeline
 
@@ -104,9 +104,7 @@ class Pane(Vertical):
             return
         conversation, root = self.place.conversation, self.place.thread_root
         if root:
-            self._header.show(
-                "Thread", f"{sigil(conversation)} {conversation.channel.label}", "esc"
-            )
+            self._header.show("Thread", heading(self._workspace, conversation), "esc")
             self.timeline.show(conversation, conversation.thread(root), "")
             self.composer.placeholder = Content("Reply")
         else:
@@ -122,13 +120,16 @@ class Pane(Vertical):
         channel, entries = conversation.channel, conversation.timeline()
         aside = counted(len(conversation.members), "member")
         self._header.show(
-            f"{sigil(conversation)} {channel.label}",
+            heading(self._workspace, conversation),
             one_line(channel.topic or channel.about),
             f"canvas · {aside}" if conversation.canvas else aside,
         )
         self.timeline.show(conversation, entries, _intro(conversation, entries))
         verb = "Message" if self._workspace.is_member(conversation) else "Write to join"
-        self.composer.placeholder = Content(f"{verb} #{channel.label}")
+        sign = "" if conversation.is_direct else "#"
+        self.composer.placeholder = Content(
+            f"{verb} {sign}{self._workspace.title_of(conversation)}"
+        )
 
     def _others(self) -> list[Profile]:
         members = self._workspace.members_of(self.place.conversation) if self.place else []
@@ -166,4 +167,6 @@ class Pane(Vertical):
 def _intro(conversation: Conversation, entries: Sequence[Entry]) -> str:
     if not conversation.loaded:
         return "" if entries else "*Loading…*"
+    if conversation.is_direct:
+        return ""
     return "" if any(isinstance(entry, Post) for entry in entries) else _FIRST_STEPS

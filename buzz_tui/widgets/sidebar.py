@@ -60,8 +60,12 @@ class Sidebar(OptionList):
         link = ("offline", "$error") if workspace.offline_reason else ("●", "$success")
         yield self._row(None, Content.styled(f" {self._title}", "bold $accent"), link)
         yield from self._heading("CHANNELS")
-        yield from map(self._channel, workspace.active_conversations())
+        listed = workspace.active_conversations()
+        yield from (self._channel(each) for each in listed if not each.is_direct)
         yield self._action("channel", "New channel")
+        if direct := [each for each in listed if each.is_direct]:
+            yield from self._heading("DIRECT")
+            yield from map(self._channel, direct)
         yield from self._heading("AGENTS")
         yield from map(self._agent, workspace.people.agents())
         yield self._action("agent", "New agent")
@@ -78,8 +82,8 @@ class Sidebar(OptionList):
         look = "bold" if is_current or unread else "" if joined else "$quiet"
         label = Content.assemble(
             ("▌" if is_current else " ", "$accent"),
-            (f"{sigil(conversation)} ", "$quiet"),
-            (conversation.channel.label, look),
+            (f"{_sigil(conversation)} ", "$quiet"),
+            (self._workspace.title_of(conversation), look),
         )
         badge = ("", "")
         if unread:
@@ -110,5 +114,11 @@ class Sidebar(OptionList):
         return Option(line, id=id_, disabled=id_ is None)
 
 
-def sigil(conversation: Conversation) -> str:
+def heading(workspace: Workspace, conversation: Conversation) -> str:
+    return f"{_sigil(conversation)} {workspace.title_of(conversation)}"
+
+
+def _sigil(conversation: Conversation) -> str:
+    if conversation.is_direct:
+        return "@"
     return "◆" if conversation.channel.is_private else "#"

@@ -1,8 +1,12 @@
+import time
+
 import pytest
+from msgspec.structs import replace
 
 from buzz_core.protocol import members, messages
 from buzz_core.protocol.channels import Changes
 from buzz_core.protocol.members import Role
+from buzz_core.protocol.messages import Thread
 from tests.support.proxy import relay_behind_proxy
 from tests.support.waiting import until
 from tests.support.window import window
@@ -87,3 +91,42 @@ async def test_the_app_opens_offline_and_sends_when_it_can(home, tmp_path):
             await until(lambda: not ada.workspace.letters)
             await ada.stops_seeing("pending")
             assert ada.text.count("on the train") == 1
+
+
+async def test_a_direct_message_arrives_hides_and_returns(relay, ada_on):
+    bo = await relay.workspace("Bo")
+    async with ada_on() as ada:
+        await ada.sees("Message #general")
+        await ada.say("/dm bo")
+        await ada.sees("DIRECT", "@ Bo", "Message Bo")
+        await ada.say("psst")
+        dm = await until(lambda: next((c for c in bo.conversations.values() if c.is_direct), None))
+        (message,) = await until(dm.unread)
+        assert (message.text, message.mentions, bo.title_of(dm)) == ("psst", (bo.me,), "Ada")
+        await ada.say("/leave")
+        await ada.sees("Message #general")
+        await ada.stops_seeing("DIRECT")
+        await bo.send(dm, "what?")
+        await ada.sees("@ Bo", "@1")
+
+
+async def test_search_goes_to_a_reply_far_back(relay, ada_on):
+    bo = await relay.peer()
+    room, earlier = await bo.create("general"), int(time.time()) - 60
+    root = await bo.publish(replace(messages.post(room, "the plan"), created_at=earlier))
+    reply = messages.post(room, "we chose the Configuración", thread=Thread.under(root.id))
+    await bo.publish(replace(reply, created_at=earlier))
+    for number in range(450):
+        await bo.publish(
+            replace(messages.post(room, f"chatter {number}"), created_at=earlier + 1 + number // 10)
+        )
+    async with ada_on() as ada:
+        await ada.sees("chatter")
+        await ada.press("ctrl+f")
+        await ada.say("config in:nowhere")
+        await ada.sees("There is no channel “nowhere”")
+        await ada.press("ctrl+u")
+        await ada.say("config in:#general after:2020-01-01")
+        await ada.sees("1 message", "we chose the Configuración")
+        await ada.press("enter")
+        await ada.sees("Thread", "the plan", "▌we chose the Configuración")

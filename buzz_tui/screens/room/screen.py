@@ -23,7 +23,7 @@ from buzz_tui.screens.room.selection import Selection
 from buzz_tui.screens.room.view import RoomView
 from buzz_tui.widgets.approval_card import ApprovalCard
 from buzz_tui.widgets.pane import Pane
-from buzz_tui.widgets.sidebar import Sidebar, sigil
+from buzz_tui.widgets.sidebar import Sidebar, heading
 from buzz_tui.widgets.timeline.view import Timeline
 
 _SLASH_COMMAND = re.compile(r"/([a-z]+)(?:\s+(.*))?", re.DOTALL)
@@ -39,7 +39,7 @@ class RoomScreen(RoomView):
 
     def action_jump(self, _: str = "") -> None:
         items = [
-            Item(f"{sigil(each)} {each.channel.label}", partial(self.open, each))
+            Item(heading(self.workspace, each), partial(self.open, each))
             for each in self.workspace.active_conversations()
         ]
         self.app.push_screen(Picker("Jump to a channel", items))
@@ -70,6 +70,12 @@ class RoomScreen(RoomView):
         else:
             self.tell("There is no message to reply to yet.")
 
+    def action_search(self, query: str = "") -> None:
+        self.search(query)
+
+    async def action_dm(self, names: str) -> None:
+        self.open(await commands.open_dm(self.workspace, names))
+
     def action_canvas(self, _: str = "") -> None:
         if self.conversation:
             self.app.push_screen(CanvasScreen(self.context, self.conversation))
@@ -99,7 +105,11 @@ class RoomScreen(RoomView):
         await commands.add(self.workspace, self._here, who)
 
     async def action_leave(self, _: str = "") -> None:
-        await self.workspace.leave(self._here)
+        left = self._here
+        await self.workspace.leave(left)
+        joined = filter(self.workspace.is_member, self.workspace.active_conversations())
+        if instead := next((each for each in joined if each is not left), None):
+            self.open(instead)
 
     async def action_start(self, name: str) -> str:
         return await commands.start(self.context, name)

@@ -5,6 +5,7 @@ from functools import partial
 
 from buzz_core.client.conversation import Conversation, Post
 from buzz_core.client.outbox import Letter
+from buzz_core.nostr import to_npub
 from buzz_core.protocol.members import ADMIN_ROLES
 from buzz_core.text import printable
 from buzz_tui import clipboard, emoji
@@ -61,6 +62,9 @@ class Selection:
             self.room.app.push_screen(DeleteForm(workspace, self.conversation, message))
         else:
             self.room.tell("Only its author, or the channel's owner or an admin, can delete it.")
+
+    def author(self) -> None:
+        self.room.search(f"from:{to_npub(self.post.message.author)}")
 
     def copy(self) -> None:
         self.room.attempt(clipboard.copy(self.room.app, printable(self.post.message.text)))

@@ -15,6 +15,7 @@ from buzz_core.errors import BuzzError, Unreachable
 from buzz_core.protocol.messages import Message
 from buzz_tui.actions import ON_MESSAGE, hint
 from buzz_tui.context import Context
+from buzz_tui.screens.search import SearchScreen
 from buzz_tui.widgets.approval_card import ApprovalCard
 from buzz_tui.widgets.key_bar import KeyBar
 from buzz_tui.widgets.pane import Pane, Place
@@ -77,6 +78,25 @@ class RoomView(Screen[None]):
         self.set_focus(self.front.composer)
         self.redraw_soon()
 
+    def search(self, query: str) -> None:
+        def go(hit: Message | None) -> None:
+            if hit and (conversation := self.workspace.conversations.get(hit.channel)):
+                self.attempt(self._go_to(conversation, hit))
+
+        self.app.push_screen(SearchScreen(self.workspace, query), go)
+
+    async def _go_to(self, conversation: Conversation, message: Message) -> str | None:
+        await self.workspace.load_back_to(conversation, message.root)
+        if not conversation.thread(message.root):
+            return "The thread that held that message has been deleted."
+        self.open(conversation)
+        self.channel.timeline.reveal(message.root)
+        if message.thread:
+            self.show_thread(message.root)
+            self.thread.timeline.reveal(message.id)
+        self.set_focus(self.front.timeline)
+        return None
+
     def tell(self, text: str, severity: SeverityLevel = "information") -> None:
         """Show one line of news, in place of the last."""
         self.app.clear_notifications()
@@ -110,7 +130,11 @@ class RoomView(Screen[None]):
         elif isinstance(self.focused, Sidebar):
             hints = [("↑↓", "move"), ("enter", "open"), ("esc", "write")]
         else:
-            hints = [*map(hint, ("jump", "thread", "canvas", "commands")), ("^j", "new line")]
+            hints = [
+                *map(hint, ("jump", "thread", "canvas", "commands")),
+                ("^j", "new line"),
+                hint("search"),
+            ]
         self._keys.show(*hints, hint("help"), hint("quit"))
 
     @on(Sidebar.ChannelChosen)

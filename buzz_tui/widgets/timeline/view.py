@@ -22,7 +22,7 @@ from buzz_tui.widgets.markdown import Markdown
 from buzz_tui.widgets.timeline import rows
 
 _GUTTER = 1
-_LINES_ABOVE_NEW = 3
+_LINES_OF_CONTEXT = 3
 
 
 @dataclass
@@ -73,11 +73,12 @@ class Timeline(ScrollView, can_focus=True):
         self._following = True
         self._placing = False
         self._first_new: str | None = None
-        self._seeking_new = False
+        self._sought: str | None = None
+        """The entry to scroll to, once it has been drawn."""
 
     @property
     def is_following(self) -> bool:
-        return self._following and not self._seeking_new
+        return self._following and not self._sought
 
     @property
     def selected(self) -> Post | None:
@@ -87,8 +88,8 @@ class Timeline(ScrollView, can_focus=True):
     def show(self, conversation: Conversation | None, entries: Sequence[Entry], intro: str) -> None:
         """`intro` is Markdown that stands above the first entry."""
         self._conversation, self._entries, self._intro = conversation, entries, intro
-        if self._seeking_new and all(entry.id != self._first_new for entry in entries):
-            self._seeking_new = False  # It was deleted meanwhile.
+        if all(entry.id != self._sought for entry in entries):
+            self._sought = None  # It was deleted meanwhile.
         self._lay_out()
 
     def forget_looks(self) -> None:
@@ -97,12 +98,16 @@ class Timeline(ScrollView, can_focus=True):
 
     def follow(self) -> None:
         """Go to the newest message, and stay there as more arrive."""
-        self._following, self._seeking_new = True, False
+        self._following, self._sought = True, None
         self._place(None)
 
     def start_at(self, first_new: str | None) -> None:
         """Draw the line above this message, and open there once it is shown."""
-        self._first_new, self._seeking_new = first_new, first_new is not None
+        self._first_new = self._sought = first_new
+
+    def reveal(self, message_id: str) -> None:
+        self._sought = self._selected_id = message_id
+        self._lay_out()
 
     def render_line(self, y: int) -> Strip:
         width = self.scrollable_content_region.width
@@ -120,7 +125,7 @@ class Timeline(ScrollView, can_focus=True):
 
     def on_focus(self) -> None:
         visible = [post for post in self._posts() if self._drawn[post.id].top < self._bottom_line]
-        if self.selected is None and visible:
+        if self._selected_id is None and visible:
             self._selected_id = visible[-1].id
         self.refresh()
 
@@ -222,9 +227,9 @@ class Timeline(ScrollView, can_focus=True):
         """Keep to the bottom, or keep the same row of the same message at the top."""
         self._placing = True
         self.virtual_size = Size(0, len(self._strips))
-        if self._seeking_new and self._first_new in self._drawn and self.size.height:
-            anchor, self._seeking_new = (self._first_new, -_LINES_ABOVE_NEW), False
-            self._following = self._drawn[self._first_new].top + anchor[1] >= self.max_scroll_y
+        if self._sought and self._sought in self._drawn and self.size.height:
+            anchor, self._sought = (self._sought, -_LINES_OF_CONTEXT), None
+            self._following = self._drawn[anchor[0]].top + anchor[1] >= self.max_scroll_y
         if self._following or anchor is None or anchor[0] not in self._drawn:
             line = self.max_scroll_y if self._following else self.scroll_offset.y
         else:

@@ -1,0 +1,76 @@
+"""Find messages by words and by `from:`, `in:`, `before:` and `after:`."""
+
+import re
+from dataclasses import replace
+from datetime import date, datetime, time, timedelta
+
+from buzz_core.client.bridge import Bridge
+from buzz_core.client.model import Model
+from buzz_core.errors import InvalidInput
+from buzz_core.nostr import Event, Filter
+from buzz_core.protocol import channels, messages, tags, views
+from buzz_core.protocol.kinds import MESSAGE_KINDS
+from buzz_core.protocol.messages import Message
+
+PAGE = 30
+_OPERATOR = re.compile(r'(?<!\S)(from|in|before|after):(?:"([^"]*)"|(\S*))', re.IGNORECASE)
+
+
+class Search:
+    """One query, read a page at a time."""
+
+    def __init__(self, query: str, model: Model, bridge: Bridge) -> None:
+        self.words = _OPERATOR.sub("", query).split()
+        self.has_more = True
+        self._bridge = bridge
+        self._pages = 0
+        self._wanted = Filter(kinds=MESSAGE_KINDS, limit=PAGE, search=" ".join(self.words) or None)
+        for name, quoted, bare in _OPERATOR.findall(query):
+            self._wanted = _narrowed(self._wanted, name.lower(), quoted or bare, model)
+
+    async def next_page(self) -> list[Message]:
+        """With words the best come first, and without them the newest."""
+        wanted = views.search_page(self._wanted, self._pages + 1) if self.words else self._wanted
+        found = await self._bridge.query(wanted)
+        edits = (
+            await self._bridge.query(messages.edits_of(each.id for each in found)) if found else []
+        )
+        self._pages += 1
+        self.has_more = len(found) == PAGE
+        if found and not self.words:
+            self._wanted = self._wanted.older_than(found[-1])
+        return [_as_edited(event, edits) for event in found]
+
+
+def _narrowed(wanted: Filter, operator: str, value: str, model: Model) -> Filter:
+    if not value:
+        raise InvalidInput(f"Write something after {operator}:, with no space between.")
+    if operator == "from":
+        key = model.me if value.lower() == "me" else model.people.find(value)
+        return replace(wanted, authors=[*(wanted.authors or ()), key])
+    if operator == "in":
+        conversation = model.named(value)
+        if conversation is None:
+            raise channels.not_found(value)
+        named = [*(tags.channels_wanted(wanted) or ()), conversation.id]
+        return replace(wanted, tags={tags.CHANNEL: named})
+    if operator == "before":
+        return replace(wanted, until=max(_midnight(value, days_later=0) - 1, 0))
+    return replace(wanted, since=_midnight(value, days_later=1))
+
+
+def _midnight(text: str, days_later: int) -> int:
+    today = date.today()
+    try:
+        named = {"today": today, "yesterday": today - timedelta(1)}.get(text.lower())
+        day = (named or date.fromisoformat(text)) + timedelta(days_later)
+        return max(int(datetime.combine(day, time()).timestamp()), 0)
+    except (ValueError, OverflowError):
+        raise InvalidInput("Write a date as 2026-03-31, today or yesterday.") from None
+
+
+def _as_edited(event: Event, edits: list[Event]) -> Message:
+    own = (e for e in edits if e.pubkey == event.pubkey and event.id in tags.targets_of(e))
+    latest = max(own, key=tags.order_of, default=None)
+    message = Message.parse(event)
+    return replace(message, text=latest.content, edited=True) if latest else message
