@@ -13,7 +13,8 @@ def by_name() -> dict[str, str]:
     found = {
         name.strip(":").lower(): glyph
         for glyph, data in emoji.EMOJI_DATA.items()
-        if data["status"] == emoji.STATUS["fully_qualified"] and "skin_tone" not in data["en"]
+        # Terminals disagree on the width of joined emoji, which would bend a list's border.
+        if data["status"] == emoji.STATUS["fully_qualified"] and (len(glyph) == 1 or glyph == "❤️")
         for name in (*data.get("alias", ()), data["en"])
     }
     return {name: found[name] for name in COMMON} | found

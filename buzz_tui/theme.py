@@ -23,7 +23,7 @@ HONEY = Theme(
     variables={
         "quiet": "#898c98",
         "line": "#383c48",
-        "author-colors": "#7fb4ca #b9a1e3 #8fc07a #ec9fb4 #6fcfc0 #e8a87c",
+        "author-colors": "#7fb4ca #b9a1e3 #8fc07a #ec9fb4 #6fcfc0 #93a8f4",
         "input-selection-background": "#f2b84b 30%",
         "block-cursor-background": "#292c35",
         "block-cursor-foreground": "#f2b84b",

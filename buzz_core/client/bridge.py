@@ -94,7 +94,7 @@ class Bridge:
                 return msgspec.json.decode(answer, type=shape)
             raise self._refusal(response.status, msgspec.json.decode(answer, type=_Error).error)
         except (msgspec.DecodeError, UnicodeError, RecursionError):
-            raise failures.not_a_relay(self.relay) from None
+            raise failures.not_a_relay(self.relay, response.status) from None
 
     def _refusal(self, status: int, reason: str) -> BuzzError:
         if status in (401, 403):

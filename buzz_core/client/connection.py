@@ -13,7 +13,7 @@ from typing import Any
 
 import msgspec
 from websockets.asyncio.client import ClientConnection, connect
-from websockets.exceptions import ConnectionClosed, InvalidHandshake
+from websockets.exceptions import ConnectionClosed, InvalidHandshake, InvalidStatus
 
 from buzz_core.client import failures
 from buzz_core.client.bridge import authentic
@@ -53,6 +53,8 @@ class Connection:
     ) -> AsyncIterator["Connection"]:
         try:
             socket = await connect(relay.websocket, proxy=None, close_timeout=1, max_size=2**22)
+        except InvalidStatus as error:
+            raise failures.not_a_relay(relay, error.response.status_code) from None
         except InvalidHandshake:
             raise failures.not_a_relay(relay) from None
         except OSError as error:

@@ -50,7 +50,9 @@ def unreachable(relay: RelayAddress, error: BaseException) -> Unreachable:
     )
 
 
-def not_a_relay(relay: RelayAddress) -> Unreachable:
+def not_a_relay(relay: RelayAddress, status: int | None = None) -> Unreachable:
+    if status in (502, 503, 504):
+        return Unreachable(f"The relay behind {relay} is down or full. Tell whoever runs it.")
     return Unreachable(f"{relay} answers, but not as a Buzz relay. Check the URL and its port.")
 
 

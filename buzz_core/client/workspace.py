@@ -1,6 +1,7 @@
 """A live view of a relay, and all that a member can do there."""
 
 import asyncio
+import logging
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
@@ -79,7 +80,10 @@ class Workspace(Model):
             outbox = stack.enter_context(closing(Outbox(folder / "outbox.db" if folder else None)))
             workspace = cls(await stack.enter_async_context(Bridge(relay, identity)), cache, outbox)
             jobs = (workspace._sync.run(revive), workspace._courier.run(), workspace._marks.run())
-            stack.push_async_callback(workspace._close, [asyncio.create_task(job) for job in jobs])
+            tasks = [asyncio.create_task(job) for job in jobs]
+            for task in tasks:
+                task.add_done_callback(workspace._report_crash)
+            stack.push_async_callback(workspace._close, tasks)
             if not workspace.conversations:
                 await workspace.settled()
                 if workspace._sync.first_error:
@@ -250,6 +254,12 @@ class Workspace(Model):
         await connection.publish(event)
         if conversation := self.conversations.get(letter.channel):
             self._sync.take_live(conversation, event)
+
+    def _report_crash(self, job: "asyncio.Task[None]") -> None:
+        """A window that has stopped syncing must not go on looking live."""
+        if not job.cancelled() and (failure := job.exception()):
+            logging.getLogger(__name__).error("Syncing stopped", exc_info=failure)
+            self.set_offline(f"Syncing stopped ({type(failure).__name__}). Quit and start again.")
 
     async def _close(self, jobs: list["asyncio.Task[None]"]) -> None:
         with suppress(BuzzError, TimeoutError):

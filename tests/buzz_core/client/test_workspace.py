@@ -101,6 +101,15 @@ async def test_a_closed_relay_says_whom_to_ask(tmp_path):
             await relay.workspace("Eve", stranger)
 
 
+async def test_a_proxy_with_no_relay_behind_it_is_named():
+    async def handle(_):
+        return web.Response(status=502)
+
+    async with RawTestServer(handle) as server:
+        with pytest.raises(Unreachable, match="is down"):
+            await Workspace.open(RelayAddress("127.0.0.1", server.port), person()).__aenter__()
+
+
 async def test_forged_events_are_dropped_and_a_web_server_is_named():
     honest = person().sign(messages.post("c", "honest"))
     answer = msgspec.json.encode([msgspec.structs.replace(honest, content="forged"), 5, honest])
