@@ -32,6 +32,7 @@ ACTIONS = (
     Action("topic", "Set the channel's topic", argument="TEXT"),
     Action("add", "Add a person or agent to the channel", argument="NAME"),
     Action("leave", "Leave the channel, or hide a direct message"),
+    Action("unsent", "Recover a message whose channel is gone"),
     Action("start", "Start one of your agents", argument="NAME"),
     Action("stop", "Stop one of your agents", argument="NAME"),
     Action("commands", "Search these commands", "ctrl+p"),

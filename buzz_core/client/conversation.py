@@ -38,6 +38,8 @@ class Post:
     """Who is writing in its thread."""
     letter: Letter | None = None
     """Set while it is in my outbox and not yet on the relay."""
+    is_late: bool = False
+    """Whether that has lasted long enough to be worth saying."""
 
     @property
     def id(self) -> str:
@@ -60,8 +62,10 @@ class Conversation:
         self.letters: list[Letter] = []
         self.loaded = False
         """Whether the newest page of history is in."""
+        self.is_current = False
+        """Whether it is followed live, with no gap before."""
         self.complete = False
-        """Whether the oldest is."""
+        """Whether the oldest page is in."""
         self.loaded_from = END_OF_TIME
         self._seen: set[str] = set()
         self._canvas: Event | None = None
@@ -165,7 +169,7 @@ class Conversation:
 
     def _unsent(self, root: str | None) -> list[Post]:
         return [
-            Post(letter.as_message(self._me), letter=letter)
+            Post(letter.as_message(self._me), letter=letter, is_late=letter.is_late)
             for letter in self.letters
             if letter.thread_root == root and not (letter.event and letter.event.id in self._seen)
         ]

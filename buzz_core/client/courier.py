@@ -9,7 +9,7 @@ from buzz_core.client import notices
 from buzz_core.client.bridge import Bridge
 from buzz_core.client.model import Model
 from buzz_core.client.outbox import Letter, Outbox
-from buzz_core.errors import Busy, BuzzError, Refused, Stale, StorageError, Unreachable
+from buzz_core.errors import Busy, BuzzError, Conflict, Refused, Stale, StorageError, Unreachable
 from buzz_core.nostr import Event
 from buzz_core.protocol import messages
 
@@ -44,8 +44,10 @@ class Courier:
         return number
 
     def withdraw(self, letter: Letter) -> None:
-        self._outbox.remove(letter)
+        was_taken_back = self._outbox.take_back(letter)
         self._show()
+        if not was_taken_back:
+            raise Conflict("That message may have arrived already. Wait until you are online.")
 
     async def receipt(self, number: int) -> Event:
         """Wait until a letter that was just posted is accepted, or raise its refusal."""

@@ -24,7 +24,6 @@ class History:
         self._bridge = bridge
         self._cache = cache
         self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
-        self._current: set[str] = set()
 
     def recall_unread(self, conversation: Conversation) -> None:
         if span := self._cache.span(conversation.id):
@@ -86,19 +85,21 @@ class History:
             # Of a channel that is not open, only what amends the messages held is needed now.
             held = (e for e in missed if conversation.loaded or e.kind in AMENDING_KINDS)
             self._fold(conversation, list(held))
-        self._current.add(conversation.id)
+        conversation.is_current = True
         self.recall_unread(conversation)
         if conversation.loaded:
             await self.fetch_canvas(conversation)
         self._model.tell(notices.ConversationChanged(conversation.id))
 
     def fell_behind(self, channel: str) -> None:
-        self._current.discard(channel)
+        if conversation := self._model.conversations.get(channel):
+            conversation.is_current = False
 
-    def keep_live(self, channel: str, event: Event) -> None:
+    def keep_live(self, conversation: Conversation, event: Event) -> None:
+        channel = conversation.id
         if event.kind == Kind.CANVAS:
             self._cache.keep_canvas(channel, event)
-        elif event.kind in TIMELINE_KINDS and channel in self._current:
+        elif event.kind in TIMELINE_KINDS and conversation.is_current:
             self._extend(channel, [event])
         elif event.kind in TIMELINE_KINDS:  # There may still be a gap before it.
             self._cache.keep_events(channel, [event], None)

@@ -8,7 +8,7 @@ from buzz_core.client import notices
 from buzz_core.client.conversation import UNREAD, Conversation
 from buzz_core.client.identity import Identity
 from buzz_core.client.notices import Notice
-from buzz_core.client.outbox import Letter
+from buzz_core.client.outbox import LATE_SECONDS, Letter
 from buzz_core.client.people import People
 from buzz_core.nostr import Event
 from buzz_core.protocol import channels, dms, members, presence
@@ -30,6 +30,8 @@ class Model:
         self.letters: list[Letter] = []
         """What waits in the outbox, or was refused."""
         self._identity = identity
+        self._not_offline = asyncio.Event()
+        self._not_offline.set()
         self._hidden_dms: Event | None = None
         self._read_marks: dict[str, Order] = {}
         self._records: dict[tuple[int, str], Event] = {}
@@ -90,9 +92,13 @@ class Model:
         )
         return sorted(waiting, key=lambda approval: approval.expires_at)
 
+    async def online(self) -> None:
+        await self._not_offline.wait()
+
     def set_offline(self, reason: str | None) -> None:
         if reason != self.offline_reason:
             self.offline_reason = reason
+            (self._not_offline.clear if reason else self._not_offline.set)()
             self.tell(notices.LinkChanged())
 
     def set_statuses(self, statuses: dict[str, Status]) -> None:
@@ -116,6 +122,18 @@ class Model:
             if conversation := self.conversations.get(channel):
                 conversation.letters = self._letters_for(channel)
             self.tell(notices.ConversationChanged(channel))
+            self._tell_later(LATE_SECONDS, notices.ConversationChanged(channel))
+
+    def stranded_letters(self) -> list[Letter]:
+        """Return the refused messages whose channel or thread is no longer there to show them."""
+
+        def has_a_place(letter: Letter) -> bool:
+            conversation = self.conversations.get(letter.channel)
+            if conversation is None or conversation.channel.archived:
+                return False
+            return letter.thread_root is None or bool(conversation.thread(letter.thread_root))
+
+        return [letter for letter in self.letters if letter.refusal and not has_a_place(letter)]
 
     def forget(self, channel: str) -> None:
         if self.conversations.pop(channel, None):

@@ -1,5 +1,6 @@
 """Messages on their way out. Each is on disk before it leaves the composer."""
 
+import time
 from pathlib import Path
 
 import msgspec
@@ -8,6 +9,8 @@ from buzz_core.local.stores import open_database, transaction
 from buzz_core.nostr import Event, Template
 from buzz_core.protocol import messages
 from buzz_core.protocol.messages import Message, Thread
+
+LATE_SECONDS = 2
 
 _MIGRATIONS = (
     """
@@ -34,6 +37,10 @@ class Letter(msgspec.Struct, frozen=True):
     @property
     def thread(self) -> Thread | None:
         return Thread.under(self.thread_root) if self.thread_root else None
+
+    @property
+    def is_late(self) -> bool:
+        return time.time() - self.written_at >= LATE_SECONDS
 
     def as_message(self, author: str) -> Message:
         return Message(
@@ -94,6 +101,14 @@ class Outbox:
 
     def remove(self, letter: Letter) -> None:
         self._write("DELETE FROM letters WHERE number = ?", letter.number)
+
+    def take_back(self, letter: Letter) -> bool:
+        """Remove a letter, unless this window or another may have delivered it."""
+        statement = (
+            "DELETE FROM letters WHERE number = ? AND (event IS NULL OR refusal IS NOT NULL)"
+        )
+        with transaction(self._database, self._path) as database:
+            return database.execute(statement, [letter.number]).rowcount == 1
 
     def _write(self, statement: str, *values: object) -> int:
         with transaction(self._database, self._path) as database:

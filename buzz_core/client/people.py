@@ -1,5 +1,7 @@
 """Names, owners and presence."""
 
+import difflib
+
 from buzz_core.errors import InvalidInput, InvalidKey, NotFound
 from buzz_core.nostr import Event, parse_public_key
 from buzz_core.protocol import agents, profiles
@@ -48,7 +50,11 @@ class People:
         if len(keys) > 1:
             raise InvalidInput(f"{len(keys)} people are called {name}. Give the npub of one.")
         if not keys:
-            raise NotFound(f"Nobody here is called {name}. Check the name, or give their npub.")
+            close = difflib.get_close_matches(name, [self[key].name for key in self.records], n=1)
+            remedy = (
+                f"Did you mean “{close[0]}”?" if close else "Check the name, or give their npub."
+            )
+            raise NotFound(f"Nobody here is called {name}. {remedy}")
         return keys[0]
 
     def is_present(self, key: str) -> bool:

@@ -39,6 +39,7 @@ class Search:
         self.has_more = len(found) == PAGE
         if found and not self.words:
             self._wanted = self._wanted.older_than(found[-1])
+            found.sort(key=tags.order_of, reverse=True)
         return [_as_edited(event, edits) for event in found]
 
 
@@ -49,7 +50,11 @@ def _narrowed(wanted: Filter, operator: str, value: str, model: Model) -> Filter
         key = model.me if value.lower() == "me" else model.people.find(value)
         return replace(wanted, authors=[*(wanted.authors or ()), key])
     if operator == "in":
-        conversation = model.named(value)
+        direct = (each for each in model.conversations.values() if each.is_direct)
+        titled = (
+            each for each in direct if model.title_of(each).lower() == value.lstrip("@").lower()
+        )
+        conversation = model.named(value) or next(titled, None)
         if conversation is None:
             raise channels.not_found(value)
         named = [*(tags.channels_wanted(wanted) or ()), conversation.id]

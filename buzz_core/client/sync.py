@@ -102,7 +102,7 @@ class Sync:
         if event.kind in _CHANNEL_RECORDS:
             self.take(event)
         elif self._model.take_live(conversation, event):
-            self._keep(partial(self._history.keep_live, conversation.id, event))
+            self._keep(partial(self._history.keep_live, conversation, event))
             line = SystemLine.parse(event) if event.kind == Kind.SYSTEM else None
             if line and line.report.type is Happening.CHANNEL_DELETED:
                 self._refresh_soon()

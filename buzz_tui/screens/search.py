@@ -92,7 +92,7 @@ class SearchScreen(Overlay[Message]):
         self._list.add_options(self._row(hit, search.words) for hit in page)
         self._list.highlighted = self._list.highlighted or 0
         found = counted(len(self._hits), "message") + ("; more below" if search.has_more else "")
-        self._status.update(found if self._hits else "Nothing found. Try fewer or shorter words.")
+        self._status.update(found if self._hits else "Nothing found. Try asking for less.")
 
     def _row(self, hit: Message, words: list[str]) -> Content:
         where = heading(self._workspace, self._workspace.conversations[hit.channel])

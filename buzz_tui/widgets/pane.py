@@ -54,6 +54,7 @@ class Pane(Vertical):
     def __init__(self, context: Context, *, in_thread: bool) -> None:
         super().__init__(id="thread" if in_thread else "channel")
         self.place: Place | None = None
+        self._was_current = False
         self._workspace = context.workspace
         self._memory = context.memory
         self._header = Header()
@@ -75,9 +76,8 @@ class Pane(Vertical):
         if typed_early:
             self.composer.insert(typed_early)
         self.timeline.follow()
-        is_mine = place and not place.thread_root and self._workspace.is_member(place.conversation)
-        unread = place.conversation.unread() if place and is_mine else []
-        self.timeline.start_at(next((each.id for each in unread if each.thread is None), None))
+        self.timeline.start_at(self._first_unread())
+        self._was_current = bool(place and place.conversation.is_current)
         self.redraw()
 
     def give_back(self, place: Place | None, text: str) -> None:
@@ -103,6 +103,10 @@ class Pane(Vertical):
             self.timeline.show(None, [], "" if self._workspace.conversations else _NO_CHANNEL)
             return
         conversation, root = self.place.conversation, self.place.thread_root
+        has_caught_up = conversation.is_current and not self._was_current
+        self._was_current = conversation.is_current
+        if has_caught_up and self.timeline.is_following and (missed := self._first_unread()):
+            self.timeline.start_at(missed)
         if root:
             self._header.show("Thread", heading(self._workspace, conversation), "esc")
             self.timeline.show(conversation, conversation.thread(root), "")
@@ -113,6 +117,8 @@ class Pane(Vertical):
         activity = rows.activity(self._workspace, conversation.typists(root))
         if not root and not self.timeline.is_following and (unread := conversation.unread()):
             activity = f"↓ {counted(len(unread), 'new message')}; esc jumps there"
+        if not activity and (stranded := self._workspace.stranded_letters()):
+            activity = f"{counted(len(stranded), 'message')} not sent; /unsent has the text"
         self._status.update(Content(f"Offline. {offline}" if offline else activity))
         self._status.set_class(bool(offline), "-offline")
 
@@ -130,6 +136,12 @@ class Pane(Vertical):
         self.composer.placeholder = Content(
             f"{verb} {sign}{self._workspace.title_of(conversation)}"
         )
+
+    def _first_unread(self) -> str | None:
+        place = self.place
+        if place is None or place.thread_root or not self._workspace.is_member(place.conversation):
+            return None
+        return next((each.id for each in place.conversation.unread() if each.thread is None), None)
 
     def _others(self) -> list[Profile]:
         members = self._workspace.members_of(self.place.conversation) if self.place else []

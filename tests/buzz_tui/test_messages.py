@@ -130,3 +130,41 @@ async def test_search_goes_to_a_reply_far_back(relay, ada_on):
         await ada.sees("1 message", "we chose the Configuración")
         await ada.press("enter")
         await ada.sees("Thread", "the plan", "▌we chose the Configuración")
+
+
+async def test_what_came_while_away_is_new_in_the_channel_that_opens_first(relay, ada_on):
+    bo = await relay.peer()
+    room = await bo.create("general")
+    async with ada_on() as ada:
+        await ada.sees("Message #general")
+    for number in range(60):
+        await bo.publish(messages.post(room, f"story {number}."))
+    async with ada_on() as ada:
+        await ada.sees("─ new ─", "story 0.", "60 new messages")
+
+
+async def test_a_message_to_a_channel_that_is_lost_can_be_recovered(home, tmp_path):
+    async with (
+        relay_behind_proxy(tmp_path / "relay") as (relay, proxy),
+        window(home, relay=proxy.address.websocket, name="Ada") as ada,
+    ):
+        await ada.sees("Message #general")
+        bo = await relay.peer()
+        secret = await bo.create("secret", private=True)
+        await bo.publish(members.add(secret, ada.workspace.me))
+        await ada.sees("◆ secret")
+        await ada.press("ctrl+k")
+        await ada.say("secret")
+        await ada.sees("Message #secret", "added Ada")
+        proxy.drop(stay_down=True)
+        await ada.sees("Offline.")
+        await ada.say("precious")
+        await ada.sees("pending")
+        await bo.publish(members.remove(secret, ada.workspace.me))
+        proxy.drop(stay_down=False)
+        await ada.sees("#secret is gone", "1 message not sent")
+        await ada.say("/unsent")
+        await ada.sees("Put an unsent message")
+        await ada.press("enter")
+        await ada.sees("│ precious")
+        assert ada.workspace.letters == []

@@ -12,7 +12,9 @@ from textual.binding import Binding, BindingType
 
 from buzz_agents.hosting.agents import Agent
 from buzz_core.client.conversation import Conversation, Post
+from buzz_core.client.outbox import Letter
 from buzz_core.errors import BuzzError, InvalidInput
+from buzz_core.text import one_line
 from buzz_tui import actions, commands
 from buzz_tui.screens.agent_form import AgentForm
 from buzz_tui.screens.canvas import CanvasScreen
@@ -111,6 +113,11 @@ class RoomScreen(RoomView):
         if instead := next((each for each in joined if each is not left), None):
             self.open(instead)
 
+    def action_unsent(self, _: str = "") -> None:
+        letters = self.workspace.stranded_letters()
+        items = [Item(one_line(x.text, 60), partial(self._recover, x)) for x in letters]
+        self.app.push_screen(Picker("Put an unsent message in the composer", items))
+
     async def action_start(self, name: str) -> str:
         return await commands.start(self.context, name)
 
@@ -155,6 +162,14 @@ class RoomScreen(RoomView):
             raise InvalidInput("Make a channel first, with ctrl+n.")
         return self.conversation
 
+    def _recover(self, letter: Letter) -> None:
+        self.front.give_back(self.front.place, letter.text)
+        try:
+            self.context.memory.save()  # The draft is on disk before the letter leaves it.
+            self.workspace.withdraw(letter)
+        except BuzzError as error:
+            self.tell(str(error), "error")
+
     def _pick(self, action: actions.Action) -> None:
         if action.argument:
             self.front.begin_command(f"/{action.name} ")
@@ -189,14 +204,18 @@ class RoomScreen(RoomView):
     async def _arrive(self) -> None:
         """What needs the relay, once the cache is already on show."""
         await self.workspace.settled()
-        if self.workspace.offline_reason is None:
-            if self.context.needs_name:  # The relay at this address is a new one.
-                await self.context.set_name(self.context.memory.name)
-            await self.report(self._land())
+        if self.workspace.offline_reason:
+            self._finish_arriving()
+            await self.workspace.online()
+        if self.context.needs_name:  # The relay at this address is a new one.
+            await self.context.set_name(self.context.memory.name)
+        await self.report(self._land())
+        self._finish_arriving()
+        await self._resume_agents()
+
+    def _finish_arriving(self) -> None:
         self.has_arrived = True
         self.redraw_soon()
-        if self.workspace.offline_reason is None:
-            await self._resume_agents()
 
     async def _land(self) -> str | None:
         if self.conversation is None or not self.workspace.is_member(self.conversation):

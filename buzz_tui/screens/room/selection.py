@@ -5,6 +5,7 @@ from functools import partial
 
 from buzz_core.client.conversation import Conversation, Post
 from buzz_core.client.outbox import Letter
+from buzz_core.errors import BuzzError
 from buzz_core.nostr import to_npub
 from buzz_core.protocol.members import ADMIN_ROLES
 from buzz_core.text import printable
@@ -64,16 +65,24 @@ class Selection:
             self.room.tell("Only its author, or the channel's owner or an admin, can delete it.")
 
     def author(self) -> None:
-        self.room.search(f"from:{to_npub(self.post.message.author)}")
+        people, key = self.room.workspace.people, self.post.message.author
+        name = people[key].name
+        is_unique = [k for k in people.records if people[k].name.casefold() == name.casefold()] == [
+            key
+        ]
+        self.room.search(
+            f'from:"{name}"' if is_unique and '"' not in name else f"from:{to_npub(key)}"
+        )
 
     def copy(self) -> None:
         self.room.attempt(clipboard.copy(self.room.app, printable(self.post.message.text)))
         self.room.tell("Copied.")
 
     def _withdraw(self, letter: Letter) -> bool:
-        if letter.event and not letter.refusal:
-            self.room.tell("That message may have arrived already. Wait until you are online.")
+        try:
+            self.room.workspace.withdraw(letter)
+        except BuzzError as error:
+            self.room.tell(str(error), "warning")
             return False
-        self.room.workspace.withdraw(letter)
         self.pane.composer.focus()
         return True

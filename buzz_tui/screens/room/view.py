@@ -151,7 +151,11 @@ class RoomView(Screen[None]):
             self.channel.timeline.forget_looks()
             self.thread.timeline.forget_looks()
         came_online = isinstance(notice, notices.LinkChanged) and not self.workspace.offline_reason
-        if came_online and self.conversation:
+        if (
+            came_online
+            and self.conversation
+            and self.conversation.id in self.workspace.conversations
+        ):
             self.attempt(_if_online(self.workspace.load(self.conversation)))
         if isinstance(notice, notices.MessageArrived) and self._calls_for_me(notice.message):
             self.app.bell()
@@ -177,6 +181,10 @@ class RoomView(Screen[None]):
         self._redraw_due = False
         if self.conversation not in self.workspace.conversations.values():
             instead = next(iter(self.workspace.active_conversations()), None)
+            if self.conversation:
+                self.tell(
+                    f"#{self.conversation.channel.label} is gone, or you are no longer in it."
+                )
             if self.conversation or (instead and self.has_arrived):
                 self.open(instead)
         thread = self.thread.place
@@ -186,8 +194,9 @@ class RoomView(Screen[None]):
         for pane in (self.channel, self.thread):
             pane.redraw()
             pane.card.show(waiting if pane is self.front else None)
-        if self.conversation and self.is_active and self.channel.timeline.is_following:
-            self.workspace.mark_read(self.conversation)
+        shown = self.conversation if self.is_active and self.channel.timeline.is_following else None
+        if shown and (shown.is_current or self.workspace.offline_reason):
+            self.workspace.mark_read(shown)
         self.sidebar.show(self.conversation)
 
 

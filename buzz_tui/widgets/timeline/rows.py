@@ -78,7 +78,7 @@ class Rows:
         lines = [] if continued else [self._heading(entry.message)]
         lines += self._body(entry.message)
         if entry.letter:
-            lines = self._unsent(entry.letter, lines)
+            lines = self._unsent(entry.letter, lines, entry.is_late)
         if entry.reactions:
             counts = (f"{one_line(emoji, 24)} {count}" for emoji, count in entry.reactions)
             lines += wrapped(Text("   ".join(counts), palette().quiet), self.width)
@@ -86,11 +86,11 @@ class Rows:
             lines.append(summary)
         return lines
 
-    def _unsent(self, letter: Letter, lines: list[Text]) -> list[Text]:
+    def _unsent(self, letter: Letter, lines: list[Text], is_late: bool) -> list[Text]:
         if letter.refusal:
             why = f"Not sent. {letter.refusal} Select it: e edits, d discards."
             return lines + wrapped(Text(why, palette().bad), self.width)
-        if self.workspace.offline_reason:  # Online, the wait is too short to be worth a line.
+        if is_late or self.workspace.offline_reason:
             return [*lines, Text("pending", palette().warning + Style(italic=True))]
         for line in lines:
             line.stylize(palette().quiet)

@@ -191,6 +191,9 @@ class Timeline(ScrollView, can_focus=True):
         anchor = (first.entry.id, top - first.top) if first else None
         self._draw(width, self._drawn if width == self._drawn_width else {})
         self._drawn_width = width
+        if self._selected_id and self._selected_id not in self._drawn and not self._sought:
+            # It was deleted, or was pending and now has its real id.
+            self._selected_id = next((post.id for post in reversed(self._posts())), None)
         self._place(anchor)
 
     def _draw(self, width: int, cache: dict[str, _Drawn]) -> None:

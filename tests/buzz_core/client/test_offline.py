@@ -11,7 +11,7 @@ from buzz_core.client import connection
 from buzz_core.client.conversation import Post
 from buzz_core.client.outbox import Letter, Outbox
 from buzz_core.client.workspace import Workspace
-from buzz_core.errors import Refused
+from buzz_core.errors import Conflict, Refused
 from buzz_core.protocol import members, messages, tags
 from buzz_core.protocol.channels import Changes
 from relay import limits
@@ -101,6 +101,21 @@ async def test_a_try_from_an_hour_ago_is_finished_exactly_once(scene, monkeypatc
     async with scene.ada() as ada:
         await until(lambda: not ada.letters)
     assert await scene.on_relay() == ["old"]
+
+
+async def test_a_message_that_another_window_sent_cannot_be_taken_back(scene):
+    async with scene.ada():
+        pass
+    scene.proxy.drop(stay_down=True)
+    async with scene.ada() as offline:
+        letter = offline.post(offline.conversations[scene.room], "once")
+        async with Workspace.open(
+            scene.relay.address, ADA, folder=scene.folder / "laptop"
+        ) as online:
+            await until(lambda: not online.letters)
+        with pytest.raises(Conflict, match="may have arrived"):
+            offline.withdraw(letter)
+    assert await scene.on_relay() == ["once"]
 
 
 async def test_a_refused_message_keeps_its_text_and_holds_up_nothing(scene):
