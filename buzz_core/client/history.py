@@ -70,14 +70,7 @@ class History:
 
     async def catch_up(self, conversation: Conversation) -> None:
         """Fill the gap since the cache was last current. The channel must be followed already."""
-        span = self._cache.span(conversation.id)
-        if span is None:
-            await self.fetch_older(conversation)
-            while (first := self._cache.span(conversation.id)) and not self._has_enough(
-                conversation, first
-            ):
-                await self.fetch_older(conversation)
-        else:
+        if span := self._cache.span(conversation.id):
             since = max(span.newest_at - _OVERLAP_SECONDS, 0)
             wanted = tags.channel_filter(conversation.id, TIMELINE_KINDS)
             missed = await self._bridge.query_all(replace(wanted, since=since))
@@ -85,6 +78,8 @@ class History:
             # Of a channel that is not open, only what amends the messages held is needed now.
             held = (e for e in missed if conversation.loaded or e.kind in AMENDING_KINDS)
             self._fold(conversation, list(held))
+        while not self._can_count_unread(conversation.id):
+            await self.fetch_older(conversation)
         conversation.is_current = True
         self.recall_unread(conversation)
         if conversation.loaded:
@@ -110,10 +105,12 @@ class History:
             conversation.fold(revision)
         self._model.tell(notices.ConversationChanged(conversation.id))
 
-    def _has_enough(self, conversation: Conversation, span: Span) -> bool:
-        """Whether the cache holds enough to count what is unread."""
-        whole = self._cache.page(conversation.id, span.first_whole_second, END_OF_TIME, PAGE)
-        return bool(span.complete) or len(whole) >= MAX_UNREAD
+    def _can_count_unread(self, channel: str) -> bool:
+        span = self._cache.span(channel)
+        if span is None or span.complete:
+            return span is not None
+        whole = self._cache.page(channel, span.first_whole_second, END_OF_TIME, MAX_UNREAD)
+        return len(whole) >= MAX_UNREAD
 
     def _extend(self, channel: str, events: list[Event]) -> None:
         if span := self._cache.span(channel):

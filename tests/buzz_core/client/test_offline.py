@@ -8,6 +8,7 @@ import pytest
 from msgspec.structs import replace
 
 from buzz_core.client import connection
+from buzz_core.client.cache import Cache, Span
 from buzz_core.client.conversation import Post
 from buzz_core.client.outbox import Letter, Outbox
 from buzz_core.client.workspace import Workspace
@@ -166,6 +167,15 @@ async def test_unread_counts_survive_a_restart_and_reach_another_machine(scene):
             desktop.mark_read(desktop.conversations[scene.room])
         await until(lambda: unread(laptop) == [])
     assert scene.room not in str(await scene.bo.read({"kinds": [30078]}))
+
+
+async def test_a_first_sync_that_was_cut_short_is_finished(scene):
+    message = await scene.bo_says("unread")
+    with closing(Cache(scene.folder / "laptop" / "cache.db")) as cache:
+        span = Span(message.created_at, message.id, False, message.created_at)
+        cache.keep_events(scene.room, [message], span)
+    async with scene.ada() as ada:
+        assert [each.text for each in ada.conversations[scene.room].unread()] == ["unread"]
 
 
 async def test_a_rate_limit_delays_a_message_and_does_not_refuse_it(tmp_path, monkeypatch):
