@@ -1,6 +1,5 @@
 import time
 
-import pytest
 from msgspec.structs import replace
 
 from buzz_core.protocol import members, messages
@@ -10,11 +9,6 @@ from buzz_core.protocol.messages import Thread
 from tests.support.proxy import relay_behind_proxy
 from tests.support.waiting import until
 from tests.support.window import window
-
-
-@pytest.fixture
-def ada_on(relay, home):
-    return lambda: window(home, relay=relay.address.websocket, name="Ada")
 
 
 async def test_react_edit_copy_and_delete_by_keyboard(ada_on):

@@ -10,11 +10,6 @@ from tests.support.waiting import until
 from tests.support.window import window, window_on
 
 
-@pytest.fixture
-def ada_on(relay, home):
-    return lambda **options: window(home, relay=relay.address.websocket, name="Ada", **options)
-
-
 async def test_other_peoples_text_stays_text(relay, ada_on):
     nasty = "[/] [@click=app.quit]x \x1b[2J"
     eve = await relay.peer()
