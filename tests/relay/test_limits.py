@@ -112,13 +112,32 @@ async def test_the_rate_limit_is_for_each_key_and_spares_answers(tmp_path, monke
     assert status == (429 if limited else 200)
 
 
-async def test_a_slow_reader_is_dropped_and_others_miss_nothing(relay):
+async def test_a_write_past_the_backlog_is_refused_and_the_next_is_taken(relay, monkeypatch):
+    monkeypatch.setattr(limits, "WRITE_BACKLOG_BYTES", 2000)
+    ada = await relay.peer()
+    assert (
+        await ada.refusal(Template(1, "x" * 2000)) == "rate-limited: too many concurrent requests"
+    )
+    for number in range(10):
+        await ada.publish(Template(1, str(number)))
+
+
+@pytest.mark.parametrize(
+    "changed",
+    [{}, {"OUTBOUND_BYTES": 2**40, "TOTAL_OUTBOUND_BYTES": limits.MIB}],
+    ids=["own queue", "all queues"],
+)
+async def test_a_slow_reader_is_dropped_and_others_miss_nothing(relay, monkeypatch, changed):
+    for name, value in changed.items():
+        monkeypatch.setattr(limits, name, value)
     writer, slow, quick = await relay.peer(), await relay.peer(), await relay.peer()
     room = await writer.create()
     await slow.subscribe({"kinds": [9], "#h": [room]})
     await quick.subscribe({"kinds": [9], "#h": [room]})
     slow.socket.transport.pause_reading()
-    while relay.community.presence.sockets == 3:
+    for _ in range(1000):
+        if relay.community.presence.sockets < 3:
+            break
         sent = await writer.publish(messages.post(room, "x" * 60_000))
         assert (await quick.receive())[2]["id"] == sent.id
     await until(lambda: relay.community.presence.sockets == 2)

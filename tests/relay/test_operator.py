@@ -1,9 +1,11 @@
 import asyncio
 import json
 import logging
+import os
+import pty
 import shutil
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pytest
 from websockets.exceptions import ConnectionClosed
@@ -15,7 +17,7 @@ from buzz_core.protocol.kinds import RELAY_ONLY_KINDS
 from buzz_core.protocol.members import Role
 from buzz_core.protocol.messages import Thread
 from relay import logs
-from tests.support.programs import relay_process, run
+from tests.support.programs import program, relay_process, run
 from tests.support.relay import agent_of, clients_of, person, running_relay
 from tests.support.window import window
 
@@ -110,6 +112,23 @@ async def test_an_import_never_widens_who_sees_a_reaction(tmp_path):
     assert (await operator(tmp_path / "new")("import", "-", stdin=export.encode())).code == 0
     async with running_relay(tmp_path / "new") as relay:
         assert await relay.query(EVE, {"kinds": [7]}) == []
+
+
+async def test_export_and_import_show_progress_on_a_terminal(lived_in, tmp_path):
+    for command, folder in (("export", lived_in), ("import", tmp_path / "new")):
+        screen, terminal = pty.openpty()
+        arguments = (command, tmp_path / "history.jsonl", f"--data-dir={folder}")
+        process = await asyncio.create_subprocess_exec(
+            program("buzz-relay"), *arguments, stderr=terminal
+        )
+        os.close(terminal)
+        shown = b""
+        with suppress(OSError):  # How Linux says that the other end has closed.
+            while chunk := await asyncio.to_thread(os.read, screen, 4096):
+                shown += chunk
+        os.close(screen)
+        assert await process.wait() == 0
+        assert b"###]  100%" in shown
 
 
 async def test_mistakes_get_one_line(lived_in):
