@@ -31,6 +31,11 @@ def agent_of(owner, conditions=""):
     return Identity(keys, Attestation.issue(owner.keys, keys.public, conditions))
 
 
+def dated(template, seconds, milliseconds=0):
+    others = tuple(tag for tag in template.tags if tag[0] != "ms")
+    return Template(template.kind, template.content, (*others, ("ms", str(milliseconds))), seconds)
+
+
 @asynccontextmanager
 async def running_relay(folder, owner=None, port=0, **server_options):
     data = Folder(folder)

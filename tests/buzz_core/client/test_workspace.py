@@ -1,4 +1,5 @@
 import asyncio
+import time
 
 import msgspec
 import pytest
@@ -14,7 +15,7 @@ from buzz_core.nostr.address import RelayAddress
 from buzz_core.protocol import channels, members, messages
 from buzz_core.protocol.members import Role
 from tests.support.programs import unused_port
-from tests.support.relay import person, running_relay
+from tests.support.relay import dated, person, running_relay
 from tests.support.waiting import until
 
 
@@ -50,9 +51,10 @@ async def test_reconnects_and_fills_the_gap(tmp_path):
 
 async def test_history_pages_back_without_a_gap_or_a_repeat(relay):
     writer, expected = await relay.peer(), [str(number) for number in range(450)]
-    channel = await writer.create()
-    for text in expected:
-        await writer.publish(messages.post(channel, text))
+    channel, start = await writer.create(), int(time.time()) - 60
+    for number, text in enumerate(expected):
+        # Pages end on whole seconds, so the dates must not depend on this machine's speed.
+        await writer.publish(dated(messages.post(channel, text), start + number // 30, number))
     workspace = await relay.workspace("Bo")
     room = workspace.conversations[channel]
     await workspace.load(room)
