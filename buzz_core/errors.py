@@ -35,6 +35,10 @@ class NotAdmitted(Refused):
     """The relay does not accept this identity."""
 
 
+class Unsupported(Refused):
+    """This relay lacks the feature."""
+
+
 class Busy(Refused):
     """The relay cannot take it now, and may later."""
 

@@ -2,80 +2,119 @@
 
 from dataclasses import dataclass
 
-from textual.binding import Binding
-
 
 @dataclass(frozen=True)
 class Action:
     name: str
-    """The room's `action_<name>` method, and the slash command."""
+    """The slash command, its name in the settings, and the function that does it."""
     summary: str
     key: str = ""
+    """The default; `settings.key_of` gives the one in force."""
     argument: str = ""
-    """What the slash command needs after it."""
+    """What may follow the slash command. Without it, a list or a form asks."""
 
     @property
     def usage(self) -> str:
         return f"/{self.name} {self.argument}".strip()
 
 
-ACTIONS = (
-    Action("jump", "Jump to a channel", "ctrl+k"),
-    Action("unread", "Go to the next unread channel", "ctrl+l"),
-    Action("thread", "Open the latest or selected thread", "ctrl+t"),
-    Action("search", "Search messages", "ctrl+f"),
-    Action("dm", "Write directly to one or several people", argument="NAME, …"),
-    Action("canvas", "Open the channel's canvas", "ctrl+o"),
-    Action("channel", "Create a channel", "ctrl+n"),
-    Action("agent", "Create an agent in this channel", "ctrl+g"),
-    Action("review", "Review what an agent asks to do", "ctrl+r"),
-    Action("topic", "Set the channel's topic", argument="TEXT"),
-    Action("add", "Add a person or agent to the channel", argument="NAME"),
-    Action("leave", "Leave the channel, or hide a direct message"),
-    Action("unsent", "Recover a message whose channel is gone"),
-    Action("start", "Start one of your agents", argument="NAME"),
-    Action("stop", "Stop one of your agents", argument="NAME"),
-    Action("commands", "Search these commands", "ctrl+p"),
-    Action("help", "Show keys and commands", "f1"),
-    Action("quit", "Quit; agents keep running", "ctrl+q"),
-)
+# By the module of `buzz_tui.commands` that holds their functions.
+GROUPS = {
+    "moving": (
+        Action("jump", "Jump to a channel or a person", "ctrl+k"),
+        Action("unread", "Go to the next unread channel", "ctrl+l"),
+        Action("inbox", "Open the inbox", "ctrl+y"),
+        Action("thread", "Open the latest or selected thread", "ctrl+t"),
+        Action("search", "Search messages", "ctrl+f", "WORDS"),
+        Action("browse", "Browse all channels"),
+    ),
+    "channels": (
+        Action("canvas", "Open the channel's canvas", "ctrl+o"),
+        Action("channel", "Create a channel or a forum", "ctrl+n", "NAME"),
+        Action("configure", "Change the channel's settings"),
+        Action("topic", "Set the channel's topic", argument="TEXT"),
+        Action("mute", "Mute or unmute the channel"),
+        Action("join", "Join the channel"),
+        Action("leave", "Leave the channel, or hide a DM"),
+        Action("archive", "Archive or unarchive the channel"),
+        Action("destroy", "Delete the channel"),
+    ),
+    "writing": (
+        Action("attach", "Attach a file", argument="PATH"),
+        Action("editor", "Write in $EDITOR", "ctrl+x"),
+        Action("newline", "Start a new line", "ctrl+j"),
+        Action("unsent", "Recover a refused message"),
+    ),
+    "people": (
+        Action("dm", "Write directly to one or more people", argument="NAME, …"),
+        Action("members", "List the channel's members and roles"),
+        Action("add", "Add a person or agent to the channel", argument="NAME"),
+        Action("people", "List everyone in the workspace"),
+        Action("profile", "Edit your name, profile and status"),
+        Action("status", "Set your status", argument="TEXT"),
+    ),
+    "agents": (
+        Action("agent", "Create an agent in this channel", "ctrl+g", "NAME"),
+        Action("review", "Review what an agent asks to do", "ctrl+r"),
+        Action("start", "Start one of your agents", argument="NAME"),
+        Action("stop", "Stop one of your agents", argument="NAME"),
+    ),
+    "workspace": (
+        Action("invite", "Invite someone to the workspace"),
+        Action("share", "Let other machines reach your workspace"),
+        Action("relays", "Switch to another relay, or join one", argument="URL"),
+        Action("backup", "Back up your secret key"),
+        Action("restore", "Import a secret key"),
+    ),
+    "window": (
+        Action("settings", "Change the theme, alerts and keys"),
+        Action("commands", "Search these commands", "ctrl+p"),
+        Action("help", "Show keys and commands", "f1"),
+        Action("quit", "Quit; agents keep running", "ctrl+q"),
+    ),
+}
+ACTIONS = tuple(action for group in GROUPS.values() for action in group)
 BY_NAME = {action.name: action for action in ACTIONS}
+IN_ANY_TEXT_BOX = ("editor", "newline")
+"""The text box itself hears these keys, so that they keep their place among what is typed."""
 
+# Each is a method of `commands.message.Selection`.
 ON_MESSAGE = (
     Action("reply", "Reply in its thread", "enter"),
     Action("react", "React, or take a reaction back", "+"),
     Action("edit", "Edit it", "e"),
     Action("delete", "Delete it", "d"),
-    Action("author", "List what its author has written", "a"),
     Action("copy", "Copy its text", "c"),
+    Action("links", "Open or copy its links", "o"),
+    Action("save", "Save its files", "s"),
+    Action("author", "Open its author", "a"),
+    Action("trail", "List all that its author has signed", "t"),
+    Action("inspect", "Inspect its signed event", "v"),
+    Action("upvote", "Vote it up, in a forum", "u"),
+    Action("downvote", "Vote it down, in a forum", "-"),
 )
 
 WRITING_KEYS = (
     ("enter", "Send"),
-    ("ctrl+j", "New line"),
-    ("@", "Mention a member; tab completes"),
-    (":", "Name an emoji, as in :tada"),
+    ("@  #  :  /", "Complete a member, channel, emoji or command"),
     ("up", "Select a message"),
+    ("pgup  pgdn", "Scroll the messages"),
     ("tab", "Move between panes"),
     ("esc", "Go back, or close the thread"),
 )
+
+MOVING_KEYS = (
+    ("j  k", "Down, up; the arrows too"),
+    ("g  G", "First, last"),
+    ("ctrl+d  ctrl+u", "Half a page down, up"),
+    ("h  l", "The pane to the left, right"),
+    ("i  esc", "Write"),
+    ("/  :  ?", "Search, commands, help"),
+)
+FIXED_LETTERS = frozenset("jkgGhli/:?")
 
 AGENT_COMMANDS = (
     ("!cancel", "End its turn in this channel"),
     ("!rotate", "Start a fresh session in this channel"),
     ("!shutdown", "Stop it until you start it again"),
 )
-
-
-def bindings() -> list[Binding]:
-    # With priority, since the composer has its own ideas about several of these keys.
-    return [
-        Binding(action.key, action.name, action.summary, id=action.name, priority=True)
-        for action in ACTIONS
-        if action.key
-    ]
-
-
-def hint(name: str, label: str = "") -> tuple[str, str]:
-    """Return an action's key and a word for it, for the bar at the bottom."""
-    return BY_NAME[name].key.replace("ctrl+", "^"), label or name

@@ -1,30 +1,41 @@
-"""The application: a theme, and the first screen."""
+"""The application: the settings in force, and the first screen."""
+
+from typing import ClassVar
 
 from textual.app import App
+from textual.binding import BindingType
 
 from buzz_core.errors import BuzzError
-from buzz_tui import theme
-from buzz_tui.context import Context
-from buzz_tui.screens.room.screen import RoomScreen
-from buzz_tui.screens.welcome import WelcomeScreen
+from buzz_tui import settings, theme
+from buzz_tui.context import Context, Options
+from buzz_tui.screens.room.screen import RoomScreen, binding_for
 
 _SAVE_SECONDS = 1
 
 
-class BuzzApp(App[None]):
+class BuzzApp(App[Options]):
+    """It exits with the options of another workspace when the user switches to one."""
+
     TITLE = "buzz-tui"
     ENABLE_COMMAND_PALETTE = False  # The room has a picker of its own.
+    BINDINGS: ClassVar[list[BindingType]] = [binding_for("quit", "quit")]
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, news: str = "") -> None:
         super().__init__(css_path=list(theme.stylesheets()))
         self.context = context
-        self.register_theme(theme.HONEY)
-        self.theme = theme.HONEY.name
+        self._news = news
         self._save_failed = False
+        settings.ACTIVE.set(context.settings)
+        for each in theme.THEMES.values():
+            self.register_theme(each)
+        self.theme = context.settings.values.theme
 
     def on_mount(self) -> None:
+        self.apply_settings()
         self.set_interval(_SAVE_SECONDS, self._save)
         if self.context.needs_name:
+            from buzz_tui.screens.welcome import WelcomeScreen  # Late: only a first run needs it.
+
             self.push_screen(WelcomeScreen(self.context), lambda _: self._enter())
         else:
             self._enter()
@@ -32,8 +43,13 @@ class BuzzApp(App[None]):
     def on_unmount(self) -> None:
         self._save()
 
+    def apply_settings(self) -> None:
+        values = self.context.settings.values
+        self.theme = values.theme
+        self.set_keymap({name: key or f"no-key-{name}" for name, key in values.keys.items()})
+
     def _enter(self) -> None:
-        self.push_screen(RoomScreen(self.context))
+        self.push_screen(RoomScreen(self.context, self._news))
 
     def _save(self) -> None:
         try:

@@ -14,5 +14,9 @@ def day_label(seconds: int) -> str:
     return f"{day:%a} {day.day} {day:%b}" + ("" if day.year == today.year else f" {day.year}")
 
 
+def moment_label(seconds: int) -> str:
+    return f"{day_label(seconds)} {time_label(seconds)}"
+
+
 def _local(seconds: int) -> datetime:
     return datetime.fromtimestamp(min(seconds, 2**33))  # An event may claim any date.

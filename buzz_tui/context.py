@@ -1,11 +1,11 @@
-"""Get from the command line to a connected workspace, before any screen is drawn."""
+"""Get from the command line to an open workspace, before any screen is drawn."""
 
 import asyncio
+import importlib
 import os
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 from buzz_agents.hosting.agents import AgentHost
@@ -16,11 +16,16 @@ from buzz_core.client.identity import Identity
 from buzz_core.client.workspace import Workspace
 from buzz_core.errors import InvalidInput
 from buzz_core.local.keyfile import given_keys
+from buzz_core.nostr import Keys
 from buzz_core.nostr.address import RelayAddress
 from buzz_core.protocol import channels, profiles, roster
 from buzz_tui.memory import Memory
+from buzz_tui.settings import SettingsFile
 
 FIRST_CHANNEL = "general"
+OWN_TITLE = "My workspace"
+
+_FIRST_FRAME_SECONDS = 0.5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,16 +43,23 @@ class Context:
 
     workspace: Workspace
     agents: AgentHost
+    own: OwnRelay | None
+    """Set when this is the user's own workspace."""
     memory: Memory
+    settings: SettingsFile
+    home: Path
     title: str
     wanted_channel: str | None
+    drawn: asyncio.Event
+    """Set once the cache is on screen. Until then the work of connecting holds back."""
+    is_demo: bool = False
 
     @property
     def needs_name(self) -> bool:
         return self.workspace.me not in self.workspace.people.records
 
-    async def set_name(self, name: str) -> None:
-        await self.workspace.set_name(name)
+    async def set_name(self, name: str, about: str | None = None) -> None:
+        await self.workspace.set_name(name, about)
         self.memory.remember_name(name)
 
     def remembered_channel(self) -> Conversation | None:
@@ -59,7 +71,7 @@ class Context:
         """Return the channel to open first, making or joining it for a newcomer."""
         workspace = self.workspace
         known = workspace.active_conversations()
-        may_create = self.agents.is_own_workspace or not known
+        may_create = self.own is not None or not known
         if self.wanted_channel and (may_create or workspace.named(self.wanted_channel)):
             return await workspace.create_or_join(self.wanted_channel)
         if last := workspace.conversations.get(self.memory.last_channel):
@@ -77,29 +89,65 @@ async def open_context(options: Options) -> AsyncIterator[Context]:
         raise InvalidInput("--port moves your own relay. For another relay, put it in the URL.")
     name = None if options.name is None else profiles.clean_name(options.name)
     channel = None if options.channel is None else channels.clean_name(options.channel)
-    identity = _identity(options.home)
-    memory = Memory(options.home, remote)
-    if remote and (code := roster.invite_code(options.relay or "")):
-        async with Bridge(remote, identity) as bridge:
-            await bridge.claim_invite(code)
+    settings, identity = SettingsFile(options.home), identity_in(options.home)
+    memory, drawn = Memory(options.home, remote), asyncio.Event()
+    await accept_invite(options.relay or "", identity)
     own = OwnRelay(identity.key, options.home)
-    address = remote or await asyncio.to_thread(own.start, options.port)
-    revive = None if remote else partial(asyncio.to_thread, own.revive)
+    address = remote or (None if options.port else own.address)
+    address = address or await asyncio.to_thread(own.start, options.port)
     place = f"{remote.canonical.host}-{remote.port}" if remote else "own"
     folder = options.home / "relays" / f"{place}-{identity.key[:16]}"
-    async with Workspace.open(address, identity, revive, folder) as workspace:
-        agents = AgentHost(workspace, options.home, is_own_workspace=remote is None)
-        title = remote.authority if remote else "My workspace"
-        context = Context(workspace, agents, memory, title, channel)
+    if name or not folder.exists():
+        drawn.set()  # The relay is needed before anything can be drawn.
+    prepare = _preparation(None if remote else own, drawn)
+    async with Workspace.open(address, identity, prepare, folder) as workspace:
+        context = Context(
+            workspace=workspace,
+            agents=AgentHost(workspace, options.home, is_own_workspace=remote is None),
+            own=None if remote else own,
+            memory=memory,
+            settings=settings,
+            home=options.home,
+            title=remote.authority if remote else OWN_TITLE,
+            wanted_channel=channel,
+            drawn=drawn,
+        )
         name = name or (memory.name if context.needs_name else None)
         if name and name != workspace.people[workspace.me].name:
             await context.set_name(name)
         yield context
 
 
-def _identity(home: Path) -> Identity:
-    variables = os.environ
-    keys = given_keys(variables.get("BUZZ_PRIVATE_KEY"), variables.get("BUZZ_PRIVATE_KEY_FILE"))
-    if keys is None:
-        return Identity(own_keys(home))
-    return Identity.with_auth_tag(keys, variables.get("BUZZ_AUTH_TAG"))
+async def accept_invite(url: str, identity: Identity) -> None:
+    """Do nothing for a plain URL."""
+    if code := roster.invite_code(url):
+        async with Bridge(RelayAddress.parse(url), identity) as bridge:
+            await bridge.claim_invite(code)
+
+
+def keys_from_environment() -> Keys | None:
+    return given_keys(os.environ.get("BUZZ_PRIVATE_KEY"), os.environ.get("BUZZ_PRIVATE_KEY_FILE"))
+
+
+def identity_in(home: Path) -> Identity:
+    if keys := keys_from_environment():
+        return Identity.with_auth_tag(keys, os.environ.get("BUZZ_AUTH_TAG"))
+    return Identity(own_keys(home))
+
+
+def _preparation(own: OwnRelay | None, drawn: asyncio.Event) -> Callable[[], Awaitable[None]]:
+    is_first = True
+
+    async def prepare() -> None:
+        nonlocal is_first
+        was_first, is_first = is_first, False
+        if was_first:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(drawn.wait(), _FIRST_FRAME_SECONDS)
+        if own:
+            await asyncio.to_thread(own.start if was_first else own.revive)
+        # In a thread, so that these slow imports do not hold up the first key presses.
+        for module in ("aiohttp", "buzz_core.client.connection"):
+            await asyncio.to_thread(importlib.import_module, module)
+
+    return prepare

@@ -12,6 +12,7 @@ from buzz_agents.hosting.agents import Agent, stop_all_agents
 from buzz_agents.hosting.own import stop_own_relay
 from buzz_core.client.bridge import Bridge
 from buzz_core.protocol import messages, reactions
+from buzz_core.protocol.channels import Changes
 from buzz_core.protocol.members import Role
 from buzz_core.protocol.messages import Thread
 from buzz_tui.context import FIRST_CHANNEL, Context, Options, open_context
@@ -75,7 +76,7 @@ async def open_demo(options: Options) -> AsyncIterator[Context]:
         try:
             async with open_context(demo) as context:
                 await _furnish(context, home)
-                yield replace(context, title="Demo")
+                yield replace(context, title="Demo", is_demo=True)
         finally:
             await asyncio.to_thread(stop_all_agents, home)
             await asyncio.to_thread(stop_own_relay, home)
@@ -87,7 +88,7 @@ async def _furnish(context: Context, home: Path) -> None:
     await workspace.send(general, _WELCOME)
     release = await workspace.create_channel("release", private=False)
     security = await workspace.create_channel("security", private=True)
-    await workspace.set_topic(release, "Ship 2.4 on Friday")
+    await workspace.change(release, Changes(topic="Ship 2.4 on Friday"))
     await workspace.save_canvas(release, _CANVAS, None)
     scout = await context.agents.create("Scout (scripted)", _JOB, _RUNTIME, home, release)
     for channel in (general, security):

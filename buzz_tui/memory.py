@@ -1,49 +1,91 @@
-"""What the window remembers between runs: your name, your place and your drafts."""
+"""What the window remembers between runs: your name, your place, your drafts and your relays."""
 
-from collections.abc import Iterator
+import itertools
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import msgspec
+from filelock import FileLock
+from msgspec.structs import replace
 
+from buzz_core.local.files import private_folder, writing
 from buzz_core.local.stores import Document
 from buzz_core.nostr.address import RelayAddress
+from buzz_core.protocol.media import File
+
+_OWN = "own"
 
 
 class Draft(msgspec.Struct, frozen=True, omit_defaults=True):
     text: str = ""
     base: str | None = None
     """For a canvas, the revision that the draft began from."""
+    files: dict[str, File] = {}
 
 
 class _Saved(Document):
     name: str = ""
     last_channels: dict[str, str] = msgspec.field(default_factory=dict)
+    """By relay, so it is also the list of the relays that were joined."""
+    muted: list[str] = msgspec.field(default_factory=list)
     drafts: dict[str, Draft] = msgspec.field(default_factory=dict)
 
 
 class Memory:
     def __init__(self, home: Path, remote: RelayAddress | None) -> None:
         self._path = home / "window.json"
-        self._relay = remote.canonical.websocket if remote else "own"
+        self._relay = remote.canonical.websocket if remote else _OWN
         saved = self._load()
         self.name = saved.name
-        self.last_channel = saved.last_channels.get(self._relay, "")
-        self._saved_channel = self.last_channel
+        self.muted = set(saved.muted)
+        self._saved_channel = saved.last_channels.get(self._relay)
+        self.last_channel = self._saved_channel or ""
         self._drafts = saved.drafts
         self._changed: set[str] = set()
+        self.files = {k: v for draft in saved.drafts.values() for k, v in draft.files.items()}
+        """Uploaded files, by the words that stand for each in a draft."""
 
     def draft(self, place: str) -> Draft:
         return self._drafts.get(place, Draft())
 
     def keep_draft(self, place: str, draft: Draft) -> None:
-        if draft != self.draft(place):
+        used = {mark: file for mark, file in self.files.items() if mark in draft.text}
+        if (draft := replace(draft, files=used)) != self.draft(place):
             self._drafts[place] = draft
             self._changed.add(place)
+
+    def mark_for(self, file: File) -> str:
+        """Return the words that stand for a file in a draft. Deleting them detaches it."""
+        suffixes = itertools.chain([""], (f" ({number})" for number in itertools.count(2)))
+        marks = (f"[attached: {file.name}{suffix}]" for suffix in suffixes)
+        return next(mark for mark in marks if self.files.setdefault(mark, file) == file)
+
+    def with_links(self, draft: str) -> str:
+        for mark, file in self.files.items():
+            draft = draft.replace(mark, file.markdown)
+        return draft
+
+    def with_marks(self, text: str, files: Iterable[File]) -> str:
+        for file in files:
+            text = text.replace(file.markdown, self.mark_for(file))
+        return text
+
+    def other_relays(self) -> list[str]:
+        return [url for url in self._load().last_channels if url not in (_OWN, self._relay)]
+
+    def forget_relay(self, url: str) -> None:
+        with self._editing() as saved:
+            saved.last_channels.pop(url, None)
 
     def remember_name(self, name: str) -> None:
         with self._editing() as saved:
             saved.name = self.name = name
+
+    def set_muted(self, channel: str, muted: bool) -> None:
+        with self._editing() as saved:
+            saved.muted = sorted({*saved.muted} - {channel} | ({channel} if muted else set()))
+        self.muted = set(saved.muted)
 
     def save(self) -> None:
         if not self._changed and self.last_channel == self._saved_channel:
@@ -58,9 +100,11 @@ class Memory:
     @contextmanager
     def _editing(self) -> Iterator[_Saved]:
         """Read the file afresh, so that another window's drafts survive ours."""
-        saved = self._load()
-        yield saved
-        saved.save(self._path)
+        lock = FileLock(private_folder(self._path.parent) / ".window.lock", mode=0o600)
+        with writing(self._path), lock:
+            saved = self._load()
+            yield saved
+            saved.save(self._path)
 
     def _load(self) -> _Saved:
         return _Saved.load(self._path) or _Saved()

@@ -6,30 +6,80 @@ from pathlib import Path
 
 from rich.style import Style
 from textual.color import Color
-from textual.theme import Theme
+from textual.theme import BUILTIN_THEMES, Theme
 
-HONEY = Theme(
-    name="honey",
-    primary="#f2b84b",
-    secondary="#7fb4ca",
-    accent="#f2b84b",
-    foreground="#dcd9d2",
-    background="#15161a",
-    surface="#1c1e24",
-    panel="#292c35",
-    success="#8fc07a",
-    warning="#f0955a",
-    error="#ec7a78",
-    variables={
-        "quiet": "#898c98",
-        "line": "#383c48",
-        "author-colors": "#7fb4ca #b9a1e3 #8fc07a #ec9fb4 #6fcfc0 #93a8f4",
-        "input-selection-background": "#f2b84b 30%",
-        "block-cursor-background": "#292c35",
-        "block-cursor-foreground": "#f2b84b",
+from buzz_tui import settings
+
+
+def _theme(name: str, *, dark: bool, quiet: str, line: str, authors: str, **colors: str) -> Theme:
+    accent, panel = colors["accent"], colors["panel"]
+    variables = {
+        "quiet": quiet,
+        "line": line,
+        "author-colors": authors,
+        "input-selection-background": f"{accent} 30%",
+        "block-cursor-background": panel,
+        "block-cursor-foreground": accent,
         "block-cursor-text-style": "bold",
-    },
-)
+    }
+    is_ansi = accent.startswith("ansi")
+    if is_ansi:
+        variables |= BUILTIN_THEMES["ansi-dark"].variables | {"input-cursor-text-style": "reverse"}
+        variables |= dict.fromkeys(("input-cursor-background", "input-cursor-foreground"), panel)
+    return Theme(name, accent, dark=dark, ansi=is_ansi, variables=variables, **colors)  # type: ignore[arg-type]
+
+
+THEMES = {
+    "dark": _theme(
+        "dark",
+        dark=True,
+        accent="#f2b84b",
+        secondary="#7fb4ca",
+        foreground="#dcd9d2",
+        background="#15161a",
+        surface="#1c1e24",
+        panel="#292c35",
+        success="#8fc07a",
+        warning="#f0955a",
+        error="#ec7a78",
+        quiet="#898c98",
+        line="#383c48",
+        authors="#7fb4ca #b9a1e3 #8fc07a #ec9fb4 #6fcfc0 #93a8f4",
+    ),
+    "light": _theme(
+        "light",
+        dark=False,
+        accent="#9a5b00",
+        secondary="#1c6689",
+        foreground="#26262b",
+        background="#fcfbf7",
+        surface="#f2f0e9",
+        panel="#e5e2d7",
+        success="#34712a",
+        warning="#b0490f",
+        error="#b92d2d",
+        quiet="#686a73",
+        line="#cfccc0",
+        authors="#1c6689 #6c44b3 #34712a #ad3566 #0c7068 #3a52c4",
+    ),
+    "terminal": _theme(
+        "terminal",
+        dark=True,
+        accent="ansi_yellow",
+        secondary="ansi_cyan",
+        foreground="ansi_default",
+        background="ansi_default",
+        surface="ansi_default",
+        panel="ansi_default",
+        boost="ansi_default",
+        success="ansi_green",
+        warning="ansi_magenta",
+        error="ansi_red",
+        quiet="ansi_bright_black",
+        line="ansi_bright_black",
+        authors="ansi_cyan ansi_magenta ansi_green ansi_blue",
+    ),
+}
 
 
 def stylesheets() -> list[Path]:
@@ -56,20 +106,26 @@ class Palette:
         return color + Style(bold=True)
 
 
-@cache
 def palette() -> Palette:
+    return _palette(settings.current().theme)
+
+
+@cache
+def _palette(name: str) -> Palette:
+    theme = THEMES[name]
+
     def ink(color: str | None) -> Style:
         return Style(color=Color.parse(color or "").rich_color)
 
     return Palette(
-        accent=ink(HONEY.accent),
-        quiet=ink(HONEY.variables["quiet"]),
-        line=ink(HONEY.variables["line"]),
-        good=ink(HONEY.success),
-        warning=ink(HONEY.warning),
-        bad=ink(HONEY.error),
-        link=ink(HONEY.secondary),
-        code=ink(HONEY.secondary) + Style(bgcolor=HONEY.panel),
-        raised=Style(bgcolor=HONEY.surface),
-        authors=tuple(map(ink, HONEY.variables["author-colors"].split())),
+        accent=ink(theme.accent),
+        quiet=ink(theme.variables["quiet"]),
+        line=ink(theme.variables["line"]),
+        good=ink(theme.success),
+        warning=ink(theme.warning),
+        bad=ink(theme.error),
+        link=ink(theme.secondary),
+        code=ink(theme.secondary) + Style(bgcolor=ink(theme.panel).color),
+        raised=Style(bgcolor=ink(theme.surface).color),
+        authors=tuple(map(ink, theme.variables["author-colors"].split())),
     )

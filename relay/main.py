@@ -27,7 +27,7 @@ from relay.operator.commands import data_dir_option, folder_of
 
 @dataclass(frozen=True)
 class _Options:
-    host: str
+    host: tuple[str, ...]
     port: int
     owner: str | None
     is_open: bool
@@ -41,7 +41,9 @@ class _Options:
     invoke_without_command=True,
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
-@click.option("--host", default="127.0.0.1", help="Address to listen on.")
+@click.option(
+    "--host", default=["127.0.0.1"], multiple=True, help="Address to listen on; repeatable."
+)
 @click.option("--port", default=3000, type=click.IntRange(0, 65535), help="0 picks a free one.")
 @data_dir_option
 @click.option("--owner", metavar="KEY", help="Close the relay, with this public key as its owner.")
@@ -86,7 +88,8 @@ async def _serve(folder: Folder, options: _Options) -> None:
     public = [RelayAddress.parse(url) for url in options.public_url]
     async with folder.community(owner, is_open=options.is_open) as community:
         if not (community.is_closed or options.is_open):
-            _check_only_local(options.host, public)
+            for host in options.host:
+                _check_only_local(host, public)
         limited = not options.no_rate_limit
         server = Server(community, folder.shelf, options.host, public, rate_limit=limited)
         idle = options.exit_when_idle

@@ -13,13 +13,12 @@ from pathlib import Path
 import filetype
 
 from buzz_core.local.files import private_folder
-from buzz_core.protocol.media import THUMBNAIL
+from buzz_core.protocol.media import PICTURES, THUMBNAIL
 from relay import limits
 from relay.state import Blob
 
 HEAD_BYTES = 8192
 
-_PICTURES = ("image/gif", "image/jpeg", "image/png", "image/webp")
 _UNKNOWN = ("application/octet-stream", "bin")
 # What a browser would run as a page if a header were ever ignored.
 _MARKUP = re.compile(rb"(\xef\xbb\xbf)?\s*(?=<).*?<(!doctype html|html|svg|script)\b", re.I | re.S)
@@ -65,7 +64,7 @@ class Shelf:
     def keep(self, upload: Path, sha256: str, type_: str, extension: str) -> Blob:
         """Check a finished upload, and move it into place durably."""
         thumbnail, size = upload.with_name(THUMBNAIL), upload.stat().st_size
-        dim = _examine_picture(upload, thumbnail) if type_ in _PICTURES else None
+        dim = _examine_picture(upload, thumbnail) if type_ in PICTURES else None
         has_thumbnail = thumbnail.exists()
         folder = private_folder(self.path(sha256).parent)
         for source in [upload, thumbnail] if has_thumbnail else [upload]:

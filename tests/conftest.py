@@ -6,14 +6,21 @@ from buzz_agents.hosting.agents import stop_all_agents
 from buzz_agents.hosting.own import stop_own_relay
 from tests.support.relay import running_relay
 
+_TERMINAL_VARIABLES = (
+    *("NO_COLOR", "TMUX", "DISPLAY", "WAYLAND_DISPLAY", "TERM_SESSION_ID", "SSH_CONNECTION"),
+    *("VISUAL", "EDITOR"),
+)
+
 
 @pytest.fixture(autouse=True)
 def isolated(tmp_path, monkeypatch):
     """No test sees the developer's workspace, keys, runtimes or terminal settings."""
     for name in list(os.environ):
-        if name.startswith(("BUZZ_", "TEXTUAL")) or name == "NO_COLOR":
+        if name.startswith(("BUZZ_", "TEXTUAL")) or name in _TERMINAL_VARIABLES:
             monkeypatch.delenv(name)
     monkeypatch.setenv("BUZZ_HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("TERM", "xterm-256color")
+    monkeypatch.setenv("COLORTERM", "truecolor")
 
 
 @pytest.fixture

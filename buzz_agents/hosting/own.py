@@ -1,11 +1,14 @@
 """Your own identity, and the relay of your own workspace."""
 
 import random
+import shutil
 import socket
 from pathlib import Path
 
 from buzz_agents.hosting import launcher
+from buzz_agents.hosting.sharing import Sharing
 from buzz_core.errors import BuzzError, NotAdmitted
+from buzz_core.local.files import private_folder, write_private, writing
 from buzz_core.local.instance import Instance
 from buzz_core.local.keyfile import ensure_keys, read_keys
 from buzz_core.local.stores import Document
@@ -15,6 +18,7 @@ from buzz_core.nostr.event import HexId
 
 IDLE_SECONDS = 20
 _LOOPBACK = "127.0.0.1"
+_SETTINGS = "workspace.json"
 # Below the ports that systems lend to outgoing connections, so ours stays free between runs.
 _PORTS = range(20000, 32000)
 
@@ -22,43 +26,87 @@ _PORTS = range(20000, 32000)
 class _Settings(Document):
     owner: HexId
     port: int
+    sharing: Sharing = Sharing()
 
 
 def own_keys(home: Path) -> Keys:
     """Return your key, making it on the first run."""
-    return ensure_keys(_key_file(home))
+    return ensure_keys(key_file_of(home))
 
 
 def existing_own_keys(home: Path) -> Keys:
-    if not _key_file(home).exists():
+    if not key_file_of(home).exists():
         raise NotAdmitted("You have no key yet. Run buzz-tui once to make one.")
-    return read_keys(_key_file(home))
+    return read_keys(key_file_of(home))
+
+
+def replace_own_keys(home: Path, keys: Keys) -> Path | None:
+    """Make this your key. Return the folder to which the old one and its workspace were moved.
+
+    A key that was moved aside earlier gets its workspace back. Stop the agents first.
+    """
+    key_file, instance = key_file_of(home), _instance(home)
+    old = read_keys(key_file) if key_file.exists() else None
+    if old and old.public == keys.public:
+        return None
+    stop_own_relay(home)
+    if old:
+        ensure_keys(_former(home, old.public) / key_file.name, old)
+    known = _Settings.load(instance.folder / _SETTINGS)
+    earlier = _former(home, keys.public) / instance.folder.name
+    with writing(home):
+        if known and known.owner != keys.public:
+            instance.folder.rename(private_folder(_former(home, known.owner)) / earlier.name)
+        if earlier.exists() and not (instance.folder / _SETTINGS).exists():
+            shutil.rmtree(instance.folder, ignore_errors=True)  # No relay ever ran from it.
+            earlier.rename(instance.folder)
+    write_private(key_file, f"{keys.nsec}\n".encode())
+    instance.keep_stopped()  # A window that is still open must not start it for the old key.
+    return _former(home, old.public) if old else None
 
 
 class OwnRelay:
-    """Listens on loopback, closed to all but its owner and the agents that the owner attests."""
+    """Closed to all but its owner, those invited, and their agents. Until shared, on loopback."""
 
     def __init__(self, owner: str, home: Path) -> None:
         self._owner = owner
         self._instance = _instance(home)
-        self._settings_file = self._instance.folder / "workspace.json"
+        self._settings_file = self._instance.folder / _SETTINGS
 
-    def start(self, port: int | None = None) -> RelayAddress:
-        """Make sure that it runs. A `port` moves it there for good."""
+    @property
+    def address(self) -> RelayAddress | None:
+        """Where it listens, if it has ever run."""
+        known = self._known()
+        return RelayAddress(_LOOPBACK, known.port) if known else None
+
+    @property
+    def sharing(self) -> Sharing:
+        known = self._known()
+        return known.sharing if known else Sharing()
+
+    def is_running(self) -> bool:
+        return self._instance.is_running()
+
+    def check_port(self) -> None:
+        """Raise if another program has the port. Ask only while the relay is not running."""
+        if self.address and not _is_free(self.address.port):
+            raise BuzzError(
+                f"Port {self.address.port} on {_LOOPBACK} is taken by another program. "
+                "Stop that program, or choose another port with --port."
+            )
+
+    def start(self, port: int | None = None, sharing: Sharing | None = None) -> RelayAddress:
+        """Make sure that it runs. A `port` or `sharing` holds from now on."""
         with launcher.launch_lock(self._instance):
-            known = _Settings.load(self._settings_file)
-            if known and known.owner != self._owner:
-                raise BuzzError(
-                    f"The workspace in {self._instance.folder} belongs to another key, "
-                    f"{to_npub(known.owner)}. Use that key, or set BUZZ_HOME to another folder."
-                )
-            settings = _Settings(self._owner, port or (known.port if known else _free_port()))
+            known = self._known()
+            port = port or (known.port if known else _free_port())
+            settings = _Settings(self._owner, port, sharing or self.sharing)
             if settings != known:
                 launcher.stop(self._instance)
-            launcher.start(self._instance, "relay", self._arguments(settings.port), {})
+            launcher.start(self._instance, "relay", self._arguments(settings), {})
             if settings != known:
                 settings.save(self._settings_file)
-        return RelayAddress(_LOOPBACK, settings.port)
+        return RelayAddress(_LOOPBACK, port)
 
     def revive(self) -> None:
         """Start it again after a crash or a long sleep, but not after `buzz-tui --stop`."""
@@ -66,13 +114,23 @@ class OwnRelay:
             raise BuzzError("Your workspace was stopped. Quit, and run buzz-tui to start it again.")
         self.start()
 
-    def _arguments(self, port: int) -> list[str]:
+    def _known(self) -> _Settings | None:
+        known = _Settings.load(self._settings_file)
+        if known and known.owner != self._owner:
+            raise BuzzError(
+                f"The workspace in {self._instance.folder} belongs to another key, "
+                f"{to_npub(known.owner)}. Use that key, or set BUZZ_HOME to another folder."
+            )
+        return known
+
+    def _arguments(self, settings: _Settings) -> list[str]:
         return [
             f"--host={_LOOPBACK}",
-            f"--port={port}",
+            f"--port={settings.port}",
             f"--data-dir={self._instance.folder}",
             f"--owner={self._owner}",
-            f"--exit-when-idle={IDLE_SECONDS}",
+            *settings.sharing.relay_flags(settings.port),
+            *([] if settings.sharing.is_on else [f"--exit-when-idle={IDLE_SECONDS}"]),
         ]
 
 
@@ -86,19 +144,28 @@ def stop_own_relay(home: Path) -> bool:
         return launcher.stop(instance)
 
 
-def _key_file(home: Path) -> Path:
+def key_file_of(home: Path) -> Path:
     return home / "identity.key"
+
+
+def _former(home: Path, key: str) -> Path:
+    return home / "former-keys" / to_npub(key)[:20]
 
 
 def _instance(home: Path) -> Instance:
     return Instance(home / "workspace")
 
 
+def _is_free(port: int) -> bool:
+    try:
+        socket.create_server((_LOOPBACK, port)).close()
+    except OSError:
+        return False
+    return True
+
+
 def _free_port() -> int:
     for port in random.sample(_PORTS, 100):
-        try:
-            socket.create_server((_LOOPBACK, port)).close()
-        except OSError:
-            continue
-        return port
+        if _is_free(port):
+            return port
     raise BuzzError("No free port was found for the relay. Choose one with --port.")

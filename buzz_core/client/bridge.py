@@ -1,24 +1,35 @@
 """The relay's HTTP routes. Every event that comes back is verified."""
 
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable, Iterable
+from contextlib import asynccontextmanager, suppress
 from functools import partial
-from typing import Self, TypeVar
+from typing import TYPE_CHECKING, Self, TypeVar
 
-import aiohttp
 import msgspec
 
 from buzz_core.client import failures
 from buzz_core.client.identity import Identity
-from buzz_core.errors import BuzzError, Conflict, InvalidInput
+from buzz_core.errors import BuzzError, Conflict, InvalidInput, NotFound, Refused, Unsupported
 from buzz_core.nostr import Event, Filter, Template, nip98
 from buzz_core.nostr.address import RelayAddress
-from buzz_core.protocol import roster
+from buzz_core.protocol import media, roster
 from buzz_core.protocol.relay_info import RelayInfo
+
+if TYPE_CHECKING:
+    import aiohttp
 
 T = TypeVar("T")
 
-_TIMEOUT = aiohttp.ClientTimeout(total=30, sock_connect=10)
+_SILENCE_SECONDS = 30
+_TRANSFER_SECONDS = 3600
+_NO_INVITES = "This relay has no invites. Its operator admits people by their public key."
+_NO_FILES = "This relay stores no files. Share a link to the file instead."
+_LACKS = {
+    roster.INVITES_PATH: _NO_INVITES,
+    roster.CLAIM_PATH: _NO_INVITES,
+    "/upload": _NO_FILES,
+    "/media/upload": _NO_FILES,
+}
 
 
 class Receipt(msgspec.Struct, frozen=True):
@@ -35,19 +46,21 @@ class Bridge:
     def __init__(self, relay: RelayAddress, identity: Identity) -> None:
         self.relay = relay
         self.identity = identity
-        self._http = aiohttp.ClientSession(timeout=_TIMEOUT)
+        self._http: aiohttp.ClientSession | None = None
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._http.close()
+        if self._http:
+            await self._http.close()
 
     async def info(self) -> RelayInfo:
         return await self._request("GET", "/", RelayInfo, {"Accept": "application/nostr+json"})
 
-    async def publish(self, template: Template) -> Receipt:
-        receipt = await self._post("/events", self.identity.sign(template).to_json(), Receipt)
+    async def publish(self, event: Template | Event) -> Receipt:
+        event = self.identity.sign(event) if isinstance(event, Template) else event
+        receipt = await self._post("/events", event.to_json(), Receipt)
         if not receipt.accepted:
             raise failures.refused(receipt.message)
         return receipt
@@ -64,8 +77,44 @@ class Bridge:
             wanted = wanted.older_than(page[-1])
         return list(found.values())
 
+    async def invite(self, terms: roster.InviteTerms) -> str:
+        """Make an invite, and return its link."""
+        return (
+            await self._post(roster.INVITES_PATH, msgspec.json.encode(terms), roster.Invite)
+        ).url
+
     async def claim_invite(self, code: str) -> None:
         await self._post(roster.CLAIM_PATH, msgspec.json.encode(roster.Claim(code)), dict)
+
+    async def upload(
+        self, sha256: str, size: int, chunks: Callable[[], AsyncIterator[bytes]]
+    ) -> media.Descriptor:
+        async def put(path: str) -> media.Descriptor:
+            headers = self._media_login("upload", sha256)
+            headers |= {"X-SHA-256": sha256, "Content-Length": str(size)}
+            return await self._request("PUT", path, media.Descriptor, headers, chunks())
+
+        try:
+            return await failures.patiently(partial(put, "/upload"))
+        except Unsupported:  # Older Buzz relays have only this route.
+            return await failures.patiently(partial(put, "/media/upload"))
+
+    async def download(
+        self, path: str, sha256: str, max_bytes: int, take: Callable[[bytes], object]
+    ) -> None:
+        async with self._exchange("GET", path, self._media_login("get", sha256)) as response:
+            if response.status == 404:
+                raise NotFound("The relay does not have that file. Ask its sender for it.")
+            if response.status != 200:
+                raise self._refusal(path, response.status, await response.read())
+            async for chunk in response.content.iter_any():
+                if (max_bytes := max_bytes - len(chunk)) < 0:
+                    raise Refused("The file is larger than its message says. Ask its sender.")
+                take(chunk)
+
+    def _media_login(self, verb: media.Verb, sha256: str) -> dict[str, str]:
+        login = media.login(verb, sha256, self.relay).sign(self.identity.keys)
+        return {"Authorization": nip98.header_for(login)}
 
     async def _post(self, path: str, body: bytes, shape: type[T]) -> T:
         return await failures.patiently(partial(self._post_once, path, body, shape))
@@ -73,33 +122,56 @@ class Bridge:
     async def _post_once(self, path: str, body: bytes, shape: type[T]) -> T:
         login = nip98.authorization(self.identity.keys, "POST", self.relay.http + path, body)
         headers = {"Authorization": login, "Content-Type": "application/json"}
-        if self.identity.attestation:
-            headers["x-auth-tag"] = self.identity.attestation.to_json()
         return await self._request("POST", path, shape, headers, body)
 
     async def _request(
-        self, method: str, path: str, shape: type[T], headers: dict[str, str], body: bytes = b""
+        self, method: str, path: str, shape: type[T], headers: dict[str, str], body: object = None
     ) -> T:
+        async with self._exchange(method, path, headers, body) as response:
+            answer = await response.read()
+        if response.status != 200:
+            raise self._refusal(path, response.status, answer)
+        try:
+            return msgspec.json.decode(answer, type=shape)
+        except (msgspec.DecodeError, UnicodeError, RecursionError):
+            raise failures.not_a_relay(self.relay) from None
+
+    @asynccontextmanager
+    async def _exchange(
+        self, method: str, path: str, headers: dict[str, str], body: object = None
+    ) -> AsyncIterator["aiohttp.ClientResponse"]:
+        import aiohttp  # Late: it takes as long as all else that a window needs to draw its cache.
+
+        self._http = self._http or aiohttp.ClientSession()
+        if self.identity.attestation:
+            headers = headers | {"x-auth-tag": self.identity.attestation.to_json()}
+        total = _TRANSFER_SECONDS if path.startswith(("/media/", "/upload")) else _SILENCE_SECONDS
+        timeout = aiohttp.ClientTimeout(total, sock_connect=10, sock_read=_SILENCE_SECONDS)
         try:
             async with self._http.request(
-                method, self.relay.http + path, headers=headers, data=body or None
+                method,
+                self.relay.http + path,
+                headers=headers,
+                data=body,
+                timeout=timeout,
+                allow_redirects=False,
             ) as response:
-                answer = await response.read()
+                yield response
         except aiohttp.ClientResponseError:
             raise failures.not_a_relay(self.relay) from None
         except (aiohttp.ClientError, TimeoutError) as error:
             raise failures.unreachable(self.relay, error) from None
-        try:
-            if response.status == 200:
-                return msgspec.json.decode(answer, type=shape)
-            raise self._refusal(response.status, msgspec.json.decode(answer, type=_Error).error)
-        except (msgspec.DecodeError, UnicodeError, RecursionError):
-            raise failures.not_a_relay(self.relay, response.status) from None
 
-    def _refusal(self, status: int, reason: str) -> BuzzError:
-        if status in (401, 403):
+    def _refusal(self, path: str, status: int, answer: bytes) -> BuzzError:
+        if status in (404, 405) and path in _LACKS:
+            return Unsupported(_LACKS[path])
+        try:
+            reason = msgspec.json.decode(answer, type=_Error).error
+        except (msgspec.DecodeError, UnicodeError, RecursionError):
+            return failures.not_a_relay(self.relay, status)
+        if status == 401 or (status == 403 and path != roster.INVITES_PATH):
             return failures.not_admitted(self.relay, self.identity, reason)
-        error = failures.refused(reason)
+        error = failures.refused(reason, is_busy=status == 429)
         return Conflict(str(error)) if status == 409 else error
 
 

@@ -1,6 +1,7 @@
 """Verified events on disk, so that the app opens at once, and without its relay."""
 
 import secrets
+from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
@@ -8,7 +9,9 @@ from typing import NamedTuple
 from buzz_core.local.stores import open_database, transaction
 from buzz_core.nostr import Event
 from buzz_core.nostr.event import replacement_slot
-from buzz_core.protocol.kinds import CHANNEL_STATE_KINDS, Kind
+from buzz_core.protocol import reactions, tags
+from buzz_core.protocol.kinds import CHANNEL_STATE_KINDS, MESSAGE_KINDS, Kind
+from buzz_core.protocol.messages import Message, Thread
 from buzz_core.protocol.tags import Order
 
 _MIGRATIONS = (
@@ -19,8 +22,13 @@ _MIGRATIONS = (
         PRIMARY KEY (kind, author, slot)
     );
     CREATE TABLE events (
-        channel TEXT NOT NULL, created_at INTEGER NOT NULL, id TEXT NOT NULL, json BLOB NOT NULL
+        channel TEXT NOT NULL, created_at INTEGER NOT NULL, id TEXT NOT NULL,
+        author TEXT, thread TEXT, target TEXT, mentions_me INTEGER NOT NULL, json BLOB NOT NULL
     );
+    CREATE INDEX by_author ON events (author, created_at) WHERE author IS NOT NULL;
+    CREATE INDEX by_thread ON events (thread, author) WHERE thread IS NOT NULL;
+    CREATE INDEX by_target ON events (target) WHERE target IS NOT NULL;
+    CREATE INDEX my_mentions ON events (created_at) WHERE mentions_me;
     CREATE UNIQUE INDEX by_time ON events (channel, created_at, id);
     CREATE TABLE spans (
         channel TEXT PRIMARY KEY, oldest_at INTEGER, oldest_id TEXT, complete INTEGER,
@@ -48,8 +56,9 @@ class Span(NamedTuple):
 
 
 class Cache:
-    def __init__(self, path: Path | None) -> None:
+    def __init__(self, path: Path | None, me: str) -> None:
         self._path = path
+        self._me = me
         self._database = open_database(path, _MIGRATIONS)
         self._database.execute("PRAGMA synchronous = NORMAL")  # The relay has whatever is lost.
         self.install = self._setting("install", secrets.token_hex(16))
@@ -101,11 +110,45 @@ class Cache:
         rows = self._database.execute(f"SELECT json {within}", (channel, edge, until))
         return [Event.from_json(event) for (event,) in rows]
 
+    def count(self, channel: str, since: int, limit: int) -> int:
+        some = "SELECT 1 FROM events WHERE channel = ? AND created_at >= ? LIMIT ?"
+        statement = f"SELECT count(*) FROM ({some})"
+        return int(self._database.execute(statement, (channel, since, limit)).fetchone()[0])
+
+    def event(self, message: Message) -> Event | None:
+        statement = "SELECT json FROM events WHERE (channel, created_at, id) = (?, ?, ?)"
+        rows = self._database.execute(statement, (message.channel, message.created_at, message.id))
+        return next((Event.from_json(event) for (event,) in rows), None)
+
+    def have_written_in(self, thread: str) -> bool:
+        statement = "SELECT 1 FROM events WHERE thread = ? AND author = ? LIMIT 1"
+        return self._database.execute(statement, (thread, self._me)).fetchone() is not None
+
+    def concerning_me(self, agents: Iterable[str], limit: int) -> dict[str, list[Event]]:
+        """Return by channel the newest mentions, replies and agents' words, with their changes."""
+        mine = "SELECT thread FROM events WHERE author = :me ORDER BY created_at DESC LIMIT 1000"
+        tests = [
+            ("mentions_me", ""),
+            (f"thread IN ({mine}) AND author != :me", ""),
+            *(("author = :agent", agent) for agent in agents),
+        ]
+        found: defaultdict[str, list[Event]] = defaultdict(list)
+        for test, agent in tests:
+            newest = f"SELECT id, channel, json FROM events WHERE {test} ORDER BY created_at DESC"
+            rows = self._database.execute(
+                f"WITH hits AS ({newest} LIMIT :limit) SELECT channel, json FROM hits UNION ALL "
+                "SELECT channel, json FROM events WHERE target IN (SELECT id FROM hits)",
+                {"me": self._me, "agent": agent, "limit": limit},
+            )
+            for channel, event in rows:
+                found[channel].append(Event.from_json(event))
+        return found
+
     def keep_events(self, channel: str, events: Iterable[Event], span: Span | None) -> None:
         """Store events and, with them, the span that they complete."""
-        rows = [(channel, event.created_at, event.id, event.to_json()) for event in events]
+        rows = [(channel, e.created_at, e.id, *self._indexed(e), e.to_json()) for e in events]
         with transaction(self._database, self._path) as database:
-            database.executemany("INSERT OR IGNORE INTO events VALUES (?, ?, ?, ?)", rows)
+            database.executemany("INSERT OR IGNORE INTO events VALUES (?,?,?,?,?,?,?,?)", rows)
             if span:
                 database.execute(
                     "INSERT OR REPLACE INTO spans VALUES (?, ?, ?, ?, ?)", (channel, *span)
@@ -130,6 +173,14 @@ class Cache:
                 "WHERE (excluded.seconds, excluded.milliseconds) > (seconds, milliseconds)",
                 (channel, *mark[:2]),
             )
+
+    def _indexed(self, event: Event) -> tuple[str | None, str | None, str | None, bool]:
+        """Return the author, thread, target and mention columns, which the inbox searches."""
+        if event.kind not in MESSAGE_KINDS:
+            return (None, None, reactions.target_of(event), False)
+        thread, is_mine = Thread.of(event), event.pubkey == self._me
+        root = thread.root if thread else event.id if is_mine else None
+        return (event.pubkey, root, None, not is_mine and self._me in tags.people_of(event))
 
     def _keep(self, records: Iterable[tuple[Event, str, str]]) -> None:
         rows = [(e.kind, author, slot, e.created_at, e.to_json()) for e, author, slot in records]

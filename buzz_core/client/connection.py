@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import logging
+import math
 import time
 from collections import deque
 from collections.abc import AsyncIterator, Callable
@@ -82,9 +83,8 @@ class Connection:
         on_closed: Callable[[], None] = lambda: None,
     ) -> None:
         """Return once stored events have been handed over. Live ones follow."""
-        await failures.patiently(
-            partial(self._request, filters, _Subscription(on_event, on_closed))
-        )
+        subscription = _Subscription(on_event, on_closed)
+        await failures.patiently(partial(self._request, filters, subscription), math.inf)
 
     async def _request(self, filters: list[Filter], subscription: _Subscription) -> None:
         if self._paced:
@@ -93,6 +93,7 @@ class Connection:
         self._subscriptions[id_] = subscription
         reason = await self._ask(id_, "REQ", id_, *(wanted.to_wire() for wanted in filters))
         if reason is not None:
+            self._subscriptions.pop(id_, None)
             raise failures.refused(reason)
 
     async def _ask(self, key: str, *frame: object) -> str | None:
@@ -142,8 +143,12 @@ class Connection:
                 ended = self._subscriptions.pop(key, None)
                 if not self._settle(key, str(reason)) and ended:
                     ended.on_closed()
+            case ["NOTICE", str(text)] if text.startswith("rate-limited:"):
+                # It names no request, so all that wait are tried again. A repeat does no harm.
+                for key in list(self._answers):
+                    self._settle(key, text)
             case ["NOTICE", text]:
-                log.warning("The relay says: %s", one_line(text))
+                log.warning("The relay says: %s", one_line(str(text)))
 
     def _settle(self, key: str, reason: str | None) -> bool:
         answer = self._answers.pop(key, None)

@@ -3,18 +3,17 @@
 import time
 from bisect import bisect_left, insort
 from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from operator import attrgetter
+from typing import Any
 
 from buzz_core.client.cache import END_OF_TIME
+from buzz_core.client.entries import BY_ORDER, Entries, Post
 from buzz_core.client.outbox import Letter
 from buzz_core.nostr import Event
 from buzz_core.protocol import presence, reactions, tags
 from buzz_core.protocol.canvas import Canvas
 from buzz_core.protocol.channels import Channel
 from buzz_core.protocol.kinds import DELETE_KINDS, MESSAGE_KINDS, Kind
-from buzz_core.protocol.members import Role
+from buzz_core.protocol.members import ADMIN_ROLES, Role
 from buzz_core.protocol.messages import Message, Thread
 from buzz_core.protocol.system import SystemLine
 
@@ -23,34 +22,7 @@ MAX_UNREAD = 100
 UNREAD: tags.Order = (0, 0, "")
 """The read mark of a channel that was never opened."""
 
-_BY_ORDER = attrgetter("order")
-
-
-@dataclass(frozen=True, slots=True)
-class Post:
-    """A message as it now stands."""
-
-    message: Message
-    reactions: tuple[tuple[str, int], ...] = ()
-    reply_count: int = 0
-    last_reply: Message | None = None
-    typists: tuple[str, ...] = ()
-    """Who is writing in its thread."""
-    letter: Letter | None = None
-    """Set while it is in my outbox and not yet on the relay."""
-    is_late: bool = False
-    """Whether that has lasted long enough to be worth saying."""
-
-    @property
-    def id(self) -> str:
-        return self.message.id
-
-    @property
-    def created_at(self) -> int:
-        return self.message.created_at
-
-
-Entry = Post | SystemLine
+_VOTES = {reactions.UP: 1, reactions.DOWN: -1}
 
 
 class Conversation:
@@ -60,10 +32,17 @@ class Conversation:
         self.members: dict[str, Role] = {}
         self.read_up_to = UNREAD
         self.letters: list[Letter] = []
-        self.loaded = False
-        """Whether the newest page of history is in."""
         self.is_current = False
         """Whether it is followed live, with no gap before."""
+        self.revision = 0
+        """Rises with each event that is folded in."""
+        self._typing: dict[str, tuple[str | None, float]] = {}
+        self.unload()
+
+    def unload(self) -> None:
+        """Let go of every event. The cache still has them."""
+        self.loaded = False
+        """Whether the newest page of history is in."""
         self.complete = False
         """Whether the oldest page is in."""
         self.loaded_from = END_OF_TIME
@@ -73,11 +52,9 @@ class Conversation:
         self._from_others: list[Message] = []
         self._timeline: list[Message | SystemLine] = []
         self._replies: defaultdict[str, list[Message]] = defaultdict(list)
-        self._edits: defaultdict[str, list[Event]] = defaultdict(list)
-        self._reactions: defaultdict[str, list[Event]] = defaultdict(list)
+        self._changes: defaultdict[tuple[int, str], list[Event]] = defaultdict(list)
         self._retracted: set[tuple[str, str]] = set()
         self._moderated: set[str] = set()
-        self._typing: dict[str, tuple[str | None, float]] = {}
 
     @property
     def id(self) -> str:
@@ -88,21 +65,40 @@ class Conversation:
         return bool(self.channel.participants)
 
     @property
+    def is_mine_to_manage(self) -> bool:
+        return self.members.get(self._me) in ADMIN_ROLES
+
+    @property
+    def events_held(self) -> int:
+        return len(self._seen)
+
+    @property
     def canvas(self) -> Canvas | None:
         return Canvas.parse(self._canvas) if self._canvas else None
 
-    def timeline(self) -> list[Entry]:
-        stored = [
-            item if isinstance(item, SystemLine) else self._post(item)
-            for item in self._timeline
-            if self._stands(item.id, item.author if isinstance(item, Message) else "")
-        ]
-        return [*stored, *self._unsent(None)]
+    def timeline(self) -> Entries:
+        return Entries(self._timeline, self._unsent(None), self._post)
+
+    def thread(self, root: str) -> Entries:
+        """Return the root and then its replies, or nothing if the root is gone."""
+        if root not in self._messages:
+            return Entries((), (), self._post)
+        stored = [self._messages[root], *self._replies.get(root, ())]
+        return Entries(stored, self._unsent(root), self._post)
+
+    def post(self, message_id: str) -> Post | None:
+        return self._post(message) if (message := self._messages.get(message_id)) else None
+
+    def latest_root(self) -> str | None:
+        """Return the thread that was last written in."""
+        held = (message for message in self._messages.values() if message.root in self._messages)
+        latest = max(held, key=BY_ORDER, default=None)
+        return latest.root if latest else None
 
     def unread(self) -> list[Message]:
         """Return what others wrote after the read mark, oldest first."""
-        start = bisect_left(self._from_others, self.read_up_to, key=_BY_ORDER)
-        return self._standing(self._from_others[start:][-MAX_UNREAD:])
+        start = bisect_left(self._from_others, self.read_up_to, key=BY_ORDER)
+        return self._from_others[max(start, len(self._from_others) - MAX_UNREAD) :]
 
     def mark_after_all(self) -> tags.Order:
         """Return the read mark that leaves nothing unread."""
@@ -114,22 +110,22 @@ class Conversation:
         return event.kind == Kind.SYSTEM or (event.kind in MESSAGE_KINDS and not Thread.of(event))
 
     def own_reaction(self, message_id: str, emoji: str) -> Event | None:
-        mine = (each for each in self._reactions.get(message_id, ()) if each.pubkey == self._me)
-        standing = (each for each in mine if self._stands(each.id, each.pubkey))
-        return next((each for each in standing if reactions.emoji_of(each) == emoji), None)
+        mine = self._standing(Kind.REACTION, message_id, self._me)
+        return next((each for each in mine if reactions.emoji_of(each) == emoji), None)
 
-    def thread(self, root: str) -> list[Post]:
-        """Return the root and then its replies, or nothing if the root is gone."""
-        found = self._standing([self._messages[root]] if root in self._messages else [])
-        if not found:
-            return []
-        return [*map(self._post, found + self._standing_replies(root)), *self._unsent(root)]
+    def own_votes(self, message_id: str) -> list[Event]:
+        return self._standing(Kind.VOTE, message_id, self._me)
+
+    def edits_of(self, message: Message) -> list[Event]:
+        return self._standing(Kind.EDIT, message.id, message.author)
 
     def typists(self, root: str | None) -> tuple[str, ...]:
         """Return who is writing in a thread, or at the top level."""
         return tuple(key for key, where in self.typing().items() if where == root)
 
     def typing(self) -> dict[str, str | None]:
+        if not self._typing:
+            return {}
         now = time.monotonic()
         return {key: root for key, (root, until) in self._typing.items() if until > now}
 
@@ -143,36 +139,25 @@ class Conversation:
         if event.id in self._seen:
             return False
         self._seen.add(event.id)
+        self.revision += 1
         if event.kind in MESSAGE_KINDS:
             self._add(Message.parse(event))
         elif event.kind in DELETE_KINDS:
             self._delete(event)
         elif event.kind == Kind.SYSTEM and (line := SystemLine.parse(event)):
-            insort(self._timeline, line, key=_BY_ORDER)
+            insort(self._timeline, line, key=BY_ORDER)
         elif event.kind == Kind.CANVAS and event.supersedes(self._canvas):
             self._canvas = event
-        elif event.kind in (Kind.EDIT, Kind.REACTION) and (target := reactions.target_of(event)):
-            changes = self._edits if event.kind == Kind.EDIT else self._reactions
-            insort(changes[target], event, key=tags.order_of)
+        elif target := reactions.target_of(event):
+            insort(self._changes[event.kind, target], event, key=tags.order_of)
         return True
 
     def _add(self, message: Message) -> None:
-        self._messages[message.id] = message
         self._typing.pop(message.author, None)
-        if message.author != self._me:
-            insort(self._from_others, message, key=_BY_ORDER)
-        thread = message.thread
-        if thread:
-            insort(self._replies[thread.root], message, key=_BY_ORDER)
-        if thread is None or (message.broadcast and thread.parent == thread.root):
-            insort(self._timeline, message, key=_BY_ORDER)
-
-    def _unsent(self, root: str | None) -> list[Post]:
-        return [
-            Post(letter.as_message(self._me), letter=letter, is_late=letter.is_late)
-            for letter in self.letters
-            if letter.thread_root == root and not (letter.event and letter.event.id in self._seen)
-        ]
+        if self._stands(message.id, message.author):
+            self._messages[message.id] = message
+            for listing in self._listings_of(message):
+                insort(listing, message, key=BY_ORDER)
 
     def _delete(self, deletion: Event) -> None:
         # An agent takes back its reactions when its turn ends; no other signal says so.
@@ -182,32 +167,51 @@ class Conversation:
                 self._moderated.add(target)
             else:
                 self._retracted.add((target, deletion.pubkey))
+            message = self._messages.get(target)
+            if message and not self._stands(target, message.author):
+                del self._messages[target]
+                for listing in self._listings_of(message):
+                    del listing[bisect_left(listing, message.order, key=BY_ORDER)]
+
+    def _listings_of(self, message: Message) -> list[list[Any]]:
+        thread = message.thread
+        listings: list[list[Any]] = [self._replies[thread.root]] if thread else []
+        if thread is None or (message.broadcast and thread.parent == thread.root):
+            listings.append(self._timeline)
+        return listings if message.author == self._me else [*listings, self._from_others]
+
+    def _unsent(self, root: str | None) -> list[Post]:
+        return [
+            Post(letter.as_message(self._me), letter=letter, is_late=letter.is_late)
+            for letter in self.letters
+            if letter.thread_root == root and not (letter.event and letter.event.id in self._seen)
+        ]
 
     def _stands(self, event_id: str, author: str) -> bool:
         return event_id not in self._moderated and (event_id, author) not in self._retracted
 
-    def _standing(self, messages: Iterable[Message]) -> list[Message]:
-        return [message for message in messages if self._stands(message.id, message.author)]
-
-    def _standing_replies(self, root: str) -> list[Message]:
-        return self._standing(self._replies.get(root, ()))
+    def _standing(self, kind: Kind, target: str, author: str | None = None) -> list[Event]:
+        """Return the edits, reactions or votes on a message that have not been taken back."""
+        changes = self._changes.get((kind, target), ())
+        return [e for e in changes if author in (None, e.pubkey) and self._stands(e.id, e.pubkey)]
 
     def _edited(self, message: Message) -> Message:
-        for edit in reversed(self._edits.get(message.id, ())):
-            if edit.pubkey == message.author and self._stands(edit.id, edit.pubkey):
-                return replace(message, text=edit.content, edited=True)
-        return message
+        edits = self.edits_of(message)
+        return message.after(edits[-1]) if edits else message
 
     def _post(self, message: Message) -> Post:
         reactors: dict[str, set[str]] = {}
-        for reaction in self._reactions.get(message.id, ()):
-            if self._stands(reaction.id, reaction.pubkey):
-                reactors.setdefault(reactions.emoji_of(reaction), set()).add(reaction.pubkey)
-        replies = self._standing_replies(message.id)
+        for reaction in self._standing(Kind.REACTION, message.id):
+            reactors.setdefault(reactions.emoji_of(reaction), set()).add(reaction.pubkey)
+        # A relay keeps every vote, so only each voter's last one counts.
+        votes = {e.pubkey: _VOTES.get(e.content, 0) for e in self._standing(Kind.VOTE, message.id)}
+        replies = self._replies.get(message.id, ())
         return Post(
             self._edited(message),
             tuple((emoji, len(keys)) for emoji, keys in reactors.items()),
             len(replies),
             self._edited(replies[-1]) if replies else None,
-            self.typists(message.id) if self._typing else (),
+            self.typists(message.id),
+            sum(votes.values()),
+            votes.get(self._me, 0),
         )

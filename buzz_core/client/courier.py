@@ -63,12 +63,11 @@ class Courier:
             self._has_work.clear()
             delay = None
             try:
-                while letter := next((x for x in self._outbox.letters() if not x.refusal), None):
+                while letter := self._outbox.next_to_send():
                     await self._step(letter)
-                    self._show()
             except (Unreachable, Busy, StorageError) as error:
                 log.info("Will send again: %s", error)
-                delay = _RETRY_SECONDS
+                delay = max(error.retry_seconds, 1) if isinstance(error, Busy) else _RETRY_SECONDS
             self._show()
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._has_work.wait(), delay)
@@ -78,6 +77,9 @@ class Courier:
             await self._prepare(letter)
             self._outbox.seal(letter, self._bridge.identity.sign(letter.template()))
             return
+        # With its event known, the letter gives way to the message as soon as that arrives.
+        waiting = self._model.letters
+        self._model.set_letters([letter if x.number == letter.number else x for x in waiting])
         try:
             await self._deliver(letter, letter.event)
         except Busy:
@@ -88,6 +90,7 @@ class Courier:
                 self._refused(letter, letter.event, refusal)
                 return
         self._outbox.remove(letter)
+        self._model.set_letters([x for x in self._model.letters if x.number != letter.number])
         self._settle(letter, letter.event)
 
     async def _is_on_relay(self, event: Event) -> bool:
@@ -105,6 +108,7 @@ class Courier:
             self._outbox.seal(letter, redated)
         else:
             self._outbox.refuse(letter, str(refusal))
+            self._show()
             self._settle(letter, refusal)
 
     def _settle(self, letter: Letter, result: Event | BuzzError) -> None:

@@ -72,10 +72,10 @@ def not_admitted(relay: RelayAddress, identity: Identity, reason: str) -> NotAdm
     )
 
 
-def refused(reason: str) -> Refused:
+def refused(reason: str, *, is_busy: bool = False) -> Refused:
     remedy = next((text for cue, text in _REMEDIES.items() if cue in reason), "")
     message = f"The relay refused ({one_line(reason, 300)}). {remedy}".strip()
-    if reason.startswith(
+    if is_busy or reason.startswith(
         ("rate-limited:", "error: database error", "error: the relay is restarting")
     ):
         hint = re.search(r"retry in (\d{1,4})s", reason)
@@ -85,14 +85,14 @@ def refused(reason: str) -> Refused:
     return Conflict(message) if reason.startswith("conflict:") else Refused(message)
 
 
-async def patiently(attempt: Callable[[], Awaitable[T]]) -> T:
-    """Try again for as long as a busy relay asks us to wait, within a bound."""
+async def patiently(attempt: Callable[[], Awaitable[T]], seconds: float = _PATIENCE_SECONDS) -> T:
+    """Try again for as long as a busy relay asks us to wait, up to `seconds`."""
     waited = 0.0
     while True:
         try:
             return await attempt()
         except Busy as busy:
             waited += max(busy.retry_seconds, 1)
-            if waited > _PATIENCE_SECONDS:
+            if waited > seconds:
                 raise
-            await asyncio.sleep(busy.retry_seconds)
+            await asyncio.sleep(max(busy.retry_seconds, 0.1))

@@ -16,6 +16,7 @@ from buzz_core.protocol.kinds import AMENDING_KINDS, TIMELINE_KINDS, Kind
 PAGE = 200
 # A relay takes events dated up to 15 minutes either side of its clock.
 _OVERLAP_SECONDS = 1800
+_HELD_WHILE_CLOSED = 1000
 
 
 class History:
@@ -38,6 +39,7 @@ class History:
         if span is None:
             return False
         if not conversation.loaded:
+            self.recall_unread(conversation)
             self._fold(conversation, self._cache.canvas(conversation.id))
             conversation.loaded = True
         while entries > 0:
@@ -98,6 +100,9 @@ class History:
             self._extend(channel, [event])
         elif event.kind in TIMELINE_KINDS:  # There may still be a gap before it.
             self._cache.keep_events(channel, [event], None)
+        if not conversation.loaded and conversation.events_held > _HELD_WHILE_CLOSED:
+            conversation.unload()
+            self.recall_unread(conversation)
 
     async def fetch_canvas(self, conversation: Conversation) -> None:
         for revision in await self._bridge.query(canvas.newest(conversation.id)):
@@ -109,8 +114,7 @@ class History:
         span = self._cache.span(channel)
         if span is None or span.complete:
             return span is not None
-        whole = self._cache.page(channel, span.first_whole_second, END_OF_TIME, MAX_UNREAD)
-        return len(whole) >= MAX_UNREAD
+        return self._cache.count(channel, span.first_whole_second, MAX_UNREAD) == MAX_UNREAD
 
     def _extend(self, channel: str, events: list[Event]) -> None:
         if span := self._cache.span(channel):

@@ -57,12 +57,20 @@ class Lookup:
 
     async def newest(self, wanted: Filter) -> list[Event]:
         """Return the last `limit` events in the order they were written."""
+        return (await self.whole_seconds(wanted))[: wanted.limit][::-1]
+
+    async def whole_seconds(self, wanted: Filter) -> list[Event]:
+        """Return about `limit` events, newest first. The next page ends a second before them.
+
+        A relay cuts by id within a second, which would leave holes at the oldest end.
+        """
         events = await self.bridge.query(wanted)
-        if events and len(events) == wanted.limit:
-            # A relay cuts by id within a second, which would leave holes at the oldest end.
+        if events:
             edge = events[-1].created_at
-            events += await self.bridge.query_all(replace(wanted, since=edge, until=edge))
-        return sorted(set(events), key=tags.order_of)[-(wanted.limit or len(events)) :]
+            events += await self.bridge.query_all(
+                replace(wanted.older_than(events[-1]), since=edge)
+            )
+        return sorted(set(events), key=tags.order_of, reverse=True)
 
     async def thread(self, channel: str, root: str, limit: int) -> list[Event]:
         """Return a thread's root and its newest replies, oldest first."""

@@ -11,7 +11,7 @@ from buzz_core.client.notices import Notice
 from buzz_core.client.outbox import LATE_SECONDS, Letter
 from buzz_core.client.people import People
 from buzz_core.nostr import Event
-from buzz_core.protocol import channels, dms, members, presence
+from buzz_core.protocol import channels, dms, members, presence, profiles
 from buzz_core.protocol.approvals import Approval, Outcome
 from buzz_core.protocol.channels import Channel
 from buzz_core.protocol.kinds import MESSAGE_KINDS, Kind
@@ -36,6 +36,7 @@ class Model:
         self._read_marks: dict[str, Order] = {}
         self._records: dict[tuple[int, str], Event] = {}
         self._approvals: dict[tuple[str, str], tuple[Event, Approval]] = {}
+        self._in_order: list[Conversation] | None = None
         self._listeners: list[Callable[[Notice], object]] = []
 
     def listen(self, listener: Callable[[Notice], object]) -> Callable[[], None]:
@@ -44,6 +45,8 @@ class Model:
         return lambda: self._listeners.remove(listener)
 
     def tell(self, notice: Notice) -> None:
+        if isinstance(notice, notices.ChannelsChanged | notices.PeopleChanged):
+            self._in_order = None
         for listener in list(self._listeners):
             listener(notice)
 
@@ -56,19 +59,16 @@ class Model:
     def active_conversations(self) -> list[Conversation]:
         """Return joined channels, other channels and then direct messages, each group by name."""
         hidden = dms.hidden_in(self._hidden_dms) if self._hidden_dms else set()
-        return sorted(
-            (
-                each
-                for each in self.conversations.values()
-                if not each.channel.archived and (each.id not in hidden or each.unread())
-            ),
-            key=lambda each: (
-                each.is_direct,
-                not self.is_member(each),
-                self.title_of(each).casefold(),
-                each.id,
-            ),
-        )
+        if self._in_order is None:
+            self._in_order = sorted(self.conversations.values(), key=self._rank)
+        return [
+            each
+            for each in self._in_order
+            if not each.channel.archived and (each.id not in hidden or each.unread())
+        ]
+
+    def joined(self) -> list[Conversation]:
+        return list(filter(self.is_member, self.active_conversations()))
 
     def title_of(self, conversation: Conversation) -> str:
         others = (key for key in conversation.channel.participants if key != self.me)
@@ -104,7 +104,7 @@ class Model:
     def set_statuses(self, statuses: dict[str, Status]) -> None:
         if statuses != self.people.statuses:
             self.people.statuses = statuses
-            self.tell(notices.PeopleChanged())
+            self.tell(notices.PresenceChanged())
 
     def set_read_mark(self, channel: str, mark: Order) -> bool:
         """Move a channel's mark, only ever forwards. Return whether it moved."""
@@ -154,7 +154,9 @@ class Model:
             return self._take_record(event)
         if event.kind == Kind.MANAGED_AGENT:
             return self.people.learn_agent(event)
-        if event.kind == Kind.PROFILE and self.people.learn(event):
+        if (event.kind == Kind.PROFILE and self.people.learn(event)) or (
+            profiles.is_status(event) and self.people.learn_status(event)
+        ):
             self.tell(notices.PeopleChanged())
             return True
         if event.kind == Kind.HIDDEN_DMS and event.supersedes(self._hidden_dms):
@@ -181,6 +183,9 @@ class Model:
             self.tell(notices.MessageArrived(Message.parse(event)))
         self.tell(changed)
         return True
+
+    def _rank(self, each: Conversation) -> tuple[bool, bool, str, str]:
+        return (each.is_direct, not self.is_member(each), self.title_of(each).casefold(), each.id)
 
     def _letters_for(self, channel: str) -> list[Letter]:
         return [letter for letter in self.letters if letter.channel == channel]

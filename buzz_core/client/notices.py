@@ -31,7 +31,12 @@ class ChannelFollowed:
 
 @dataclass(frozen=True)
 class PeopleChanged:
-    """A profile or someone's presence changed."""
+    """A profile or a status line changed."""
+
+
+@dataclass(frozen=True)
+class PresenceChanged:
+    pass
 
 
 @dataclass(frozen=True)
@@ -50,6 +55,7 @@ Notice = (
     | MessageArrived
     | ChannelFollowed
     | PeopleChanged
+    | PresenceChanged
     | ApprovalsChanged
     | LinkChanged
 )

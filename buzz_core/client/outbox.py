@@ -4,10 +4,12 @@ import time
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from buzz_core.local.stores import open_database, transaction
 from buzz_core.nostr import Event, Template
 from buzz_core.protocol import messages
+from buzz_core.protocol.media import File
 from buzz_core.protocol.messages import Message, Thread
 
 LATE_SECONDS = 2
@@ -15,21 +17,21 @@ LATE_SECONDS = 2
 _MIGRATIONS = (
     """
     CREATE TABLE letters (
-        number INTEGER PRIMARY KEY AUTOINCREMENT, channel TEXT NOT NULL, thread_root TEXT,
-        text TEXT NOT NULL, mentions TEXT NOT NULL, written_at INTEGER NOT NULL,
-        event BLOB, refusal TEXT
+        number INTEGER PRIMARY KEY AUTOINCREMENT, json BLOB NOT NULL, event BLOB, refusal TEXT
     )
     """,
 )
 
 
-class Letter(msgspec.Struct, frozen=True):
-    number: int
+class Letter(msgspec.Struct, frozen=True, omit_defaults=True):
     channel: str
     thread_root: str | None
     text: str
     mentions: tuple[str, ...]
     written_at: int
+    files: tuple[File, ...] = ()
+    in_forum: bool = False
+    number: int = 0
     event: Event | None = None
     """Set before the first try, so that every later try, from any window, is the same event."""
     refusal: str | None = None
@@ -54,10 +56,18 @@ class Letter(msgspec.Struct, frozen=True):
             broadcast=False,
             is_diff=False,
             is_notice=False,
+            files=self.files,
         )
 
     def template(self) -> Template:
-        return messages.post(self.channel, self.text, thread=self.thread, mentions=self.mentions)
+        return messages.post(
+            self.channel,
+            self.text,
+            thread=self.thread,
+            mentions=self.mentions,
+            kind=messages.kind_for(self.thread, in_forum=self.in_forum),
+            files=self.files,
+        )
 
 
 class Outbox:
@@ -69,26 +79,14 @@ class Outbox:
         self._database.close()
 
     def letters(self) -> list[Letter]:
-        rows = self._database.execute("SELECT * FROM letters ORDER BY number")
-        return [
-            Letter(
-                number,
-                channel,
-                root,
-                text,
-                tuple(keys.split()),
-                at,
-                event and Event.from_json(event),
-                why,
-            )
-            for number, channel, root, text, keys, at, event, why in rows
-        ]
+        return self._select("ORDER BY number")
+
+    def next_to_send(self) -> Letter | None:
+        return next(iter(self._select("WHERE refusal IS NULL ORDER BY number LIMIT 1")), None)
 
     def add(self, letter: Letter) -> int:
         """Store a letter under a new number, and return that."""
-        row = (letter.channel, letter.thread_root, letter.text, " ".join(letter.mentions))
-        statement = "INSERT INTO letters VALUES (NULL, ?, ?, ?, ?, ?, NULL, NULL)"
-        return self._write(statement, *row, letter.written_at)
+        return self._write("INSERT INTO letters (json) VALUES (?)", msgspec.json.encode(letter))
 
     def seal(self, letter: Letter, event: Event) -> None:
         """Give a letter its event, unless another window has just done so."""
@@ -109,6 +107,18 @@ class Outbox:
         )
         with transaction(self._database, self._path) as database:
             return database.execute(statement, [letter.number]).rowcount == 1
+
+    def _select(self, which: str) -> list[Letter]:
+        rows = self._database.execute(f"SELECT * FROM letters {which}")
+        return [
+            replace(
+                msgspec.json.decode(json, type=Letter),
+                number=number,
+                event=event and Event.from_json(event),
+                refusal=refusal,
+            )
+            for number, json, event, refusal in rows
+        ]
 
     def _write(self, statement: str, *values: object) -> int:
         with transaction(self._database, self._path) as database:

@@ -13,6 +13,7 @@ class People:
     def __init__(self) -> None:
         self.records: dict[str, Event] = {}
         self.statuses: dict[str, Status] = {}
+        self.status_records: dict[str, Event] = {}
         self._profiles: dict[str, Profile] = {}
         self._agent_records: dict[tuple[str, str], Event] = {}
 
@@ -28,6 +29,19 @@ class People:
         self.records[record.pubkey] = record
         self._profiles[record.pubkey] = Profile.parse(record)
         return True
+
+    def learn_status(self, record: Event) -> bool:
+        is_news = record.supersedes(self.status_records.get(record.pubkey))
+        if is_news:
+            self.status_records[record.pubkey] = record
+        return is_news
+
+    def status_text(self, key: str) -> str:
+        record = self.status_records.get(key)
+        return profiles.status_in(record) if record else ""
+
+    def everyone(self) -> list[Profile]:
+        return [self[key] for key in self.records]
 
     def learn_agent(self, record: Event) -> bool:
         key = (record.pubkey, agents.subject_of(record))

@@ -3,11 +3,12 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 
 from buzz_core.client.cache import Cache
 from buzz_core.client.identity import Identity
 from buzz_core.client.model import Model
-from buzz_core.errors import BuzzError
+from buzz_core.errors import BuzzError, StorageError
 from buzz_core.nostr import Event, Template
 from buzz_core.protocol import read_state
 from buzz_core.protocol.tags import Order
@@ -38,7 +39,8 @@ class ReadMarks:
 
     def advance(self, channel: str, mark: Order) -> None:
         if self._model.set_read_mark(channel, mark):
-            self._cache.keep_read_mark(channel, mark)
+            with suppress(StorageError):  # On a full disk the mark still holds until we quit.
+                self._cache.keep_read_mark(channel, mark)
             self._changed.set()
 
     def take(self, record: Event) -> None:

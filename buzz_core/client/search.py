@@ -5,6 +5,7 @@ from dataclasses import replace
 from datetime import date, datetime, time, timedelta
 
 from buzz_core.client.bridge import Bridge
+from buzz_core.client.lookup import Lookup
 from buzz_core.client.model import Model
 from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Event, Filter
@@ -24,22 +25,23 @@ class Search:
         self.has_more = True
         self._bridge = bridge
         self._pages = 0
+        self._given: set[str] = set()
         self._wanted = Filter(kinds=MESSAGE_KINDS, limit=PAGE, search=" ".join(self.words) or None)
         for name, quoted, bare in _OPERATOR.findall(query):
             self._wanted = _narrowed(self._wanted, name.lower(), quoted or bare, model)
 
     async def next_page(self) -> list[Message]:
         """With words the best come first, and without them the newest."""
-        wanted = views.search_page(self._wanted, self._pages + 1) if self.words else self._wanted
-        found = await self._bridge.query(wanted)
-        edits = (
-            await self._bridge.query(messages.edits_of(each.id for each in found)) if found else []
-        )
-        self._pages += 1
-        self.has_more = len(found) == PAGE
-        if found and not self.words:
-            self._wanted = self._wanted.older_than(found[-1])
-            found.sort(key=tags.order_of, reverse=True)
+        if self.words:
+            self._pages += 1
+            page = await self._bridge.query(views.search_page(self._wanted, self._pages))
+        elif page := await Lookup(self._bridge).whole_seconds(self._wanted):
+            self._wanted = replace(self._wanted, until=max(page[-1].created_at - 1, 0))
+        # An older Buzz relay gives its first page every time.
+        found = [event for event in page if event.id not in self._given]
+        self._given |= {event.id for event in found}
+        self.has_more = len(page) >= PAGE and bool(found)
+        edits = await self._bridge.query(messages.edits_of(x.id for x in found)) if found else []
         return [_as_edited(event, edits) for event in found]
 
 
@@ -78,4 +80,4 @@ def _as_edited(event: Event, edits: list[Event]) -> Message:
     own = (e for e in edits if e.pubkey == event.pubkey and event.id in tags.targets_of(e))
     latest = max(own, key=tags.order_of, default=None)
     message = Message.parse(event)
-    return replace(message, text=latest.content, edited=True) if latest else message
+    return message.after(latest) if latest else message

@@ -1,16 +1,19 @@
 """Keep a `Model` in step with its relay, across reconnections."""
 
+from __future__ import annotations
+
 import asyncio
 import logging
+import math
 import random
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from functools import partial
+from typing import TYPE_CHECKING
 
-from buzz_core.client import notices
+from buzz_core.client import failures, notices
 from buzz_core.client.bridge import Bridge
 from buzz_core.client.cache import Cache
-from buzz_core.client.connection import Connection
 from buzz_core.client.conversation import Conversation
 from buzz_core.client.history import History
 from buzz_core.client.model import Model
@@ -31,12 +34,22 @@ from buzz_core.protocol.kinds import TIMELINE_KINDS, Kind
 from buzz_core.protocol.relay_info import GENEROUS_RATE, LIVE_DIRECTORY, RelayInfo
 from buzz_core.protocol.system import Happening, SystemLine
 
+if TYPE_CHECKING:
+    from buzz_core.client.connection import Connection
+
 log = logging.getLogger(__name__)
 
 _CHANNEL_RECORDS = (Kind.CHANNEL, Kind.MEMBERS)
-_CACHED_RECORDS = (*_CHANNEL_RECORDS, Kind.PROFILE, Kind.MANAGED_AGENT, Kind.HIDDEN_DMS)
+_CACHED_RECORDS = (
+    *_CHANNEL_RECORDS,
+    Kind.PROFILE,
+    Kind.STATUS,
+    Kind.MANAGED_AGENT,
+    Kind.HIDDEN_DMS,
+)
 _LIVE_KINDS = TIMELINE_KINDS | {Kind.CANVAS, Kind.TYPING, *_CHANNEL_RECORDS}
 _KEYS_PER_QUERY = 1000
+_FRAME_OVERHEAD_BYTES = len('["EVENT",]')
 _APPROVAL_HISTORY_SECONDS = 3600
 
 
@@ -72,12 +85,19 @@ class Sync:
             )
         return self._connection
 
-    async def run(self, revive: Callable[[], Awaitable[None]] | None) -> None:
+    async def send(self, event: Event) -> None:
+        connection = await self.connection()
+        if len(event.to_json()) + _FRAME_OVERHEAD_BYTES > self.info.frame_bytes:
+            await self._bridge.publish(event)  # The socket would be closed on us.
+        else:
+            await connection.publish(event)
+
+    async def run(self, prepare: Callable[[], Awaitable[None]] | None) -> None:
         delays = _delays()
         while True:
             try:
-                if revive and self.settled.is_set():
-                    await revive()
+                if prepare:
+                    await prepare()
                 await self._stay_connected()
                 delays = _delays()
                 self._model.set_offline("The connection was lost; reconnecting.")
@@ -130,6 +150,8 @@ class Sync:
         task.result()
 
     async def _stay_connected(self) -> None:
+        from buzz_core.client.connection import Connection  # Late, like the bridge's library.
+
         self.info = await self._bridge.info()
         if not self._cache.belongs_to(self.info.key or ""):
             self._model.start_afresh()
@@ -159,7 +181,7 @@ class Sync:
     async def _subscribe_globally(self, connection: Connection) -> None:
         me = self._model.me
         await connection.subscribe([members.notices_for(me)], lambda _: self._refresh_soon())
-        kinds = [Kind.PROFILE, Kind.MANAGED_AGENT, Kind.PRESENCE]
+        kinds = [Kind.PROFILE, Kind.STATUS, Kind.MANAGED_AGENT, Kind.PRESENCE]
         if self.info.supports(LIVE_DIRECTORY):
             kinds += _CHANNEL_RECORDS
         requests = approvals.addressed_to(me, int(time.time()) - _APPROVAL_HISTORY_SECONDS)
@@ -167,13 +189,12 @@ class Sync:
             [Filter(kinds=kinds, limit=0), requests, read_state.of(me), dms.hidden_by(me)],
             self.take,
         )
-        for wanted in (profiles.of(), agents.directory()):
+        for wanted in (profiles.of(), profiles.statuses(), agents.directory()):
             self.take(*await self._bridge.query_all(wanted))
 
     async def _exchange_presence(self, connection: Connection) -> None:
-        await connection.publish(
-            self._bridge.identity.sign(presence.announce(presence.Status.ONLINE))
-        )
+        online = self._bridge.identity.sign(presence.announce(presence.Status.ONLINE))
+        await failures.patiently(partial(connection.publish, online))
         # A client that dies says no goodbye, so only a snapshot shows that it has gone.
         before = self._model.people.statuses
         keys = list({self._model.me, *self._model.people.records})
@@ -201,7 +222,7 @@ class Sync:
             partial(self.take_live, conversation),
             partial(self._was_unsubscribed, conversation.id),
         )
-        await self._history.catch_up(conversation)
+        await failures.patiently(partial(self._history.catch_up, conversation), math.inf)
         self._model.tell(notices.ChannelFollowed(conversation.id))
 
     def _stop_following(self, channel: str) -> None:

@@ -10,13 +10,15 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from buzz_core.client import failures
+from buzz_core.client import failures, notices
 from buzz_core.client.bridge import Bridge
 from buzz_core.client.cache import Cache
 from buzz_core.client.conversation import Conversation
 from buzz_core.client.courier import Courier
+from buzz_core.client.entries import Post
 from buzz_core.client.history import History
 from buzz_core.client.identity import Identity
+from buzz_core.client.inbox import Inbox
 from buzz_core.client.lookup import Lookup
 from buzz_core.client.model import Model
 from buzz_core.client.outbox import Letter, Outbox
@@ -38,11 +40,13 @@ from buzz_core.protocol import (
 )
 from buzz_core.protocol.agents import OwnerCommand, Verb
 from buzz_core.protocol.approvals import Approval
-from buzz_core.protocol.channels import Changes, Channel, Visibility
+from buzz_core.protocol.channels import FORUM, STREAM, Changes, Channel, Visibility
+from buzz_core.protocol.media import File
 from buzz_core.protocol.members import Role
 from buzz_core.protocol.messages import Message, Thread
 
 _ENTRIES_PER_LOAD = 50
+_HELD_AFTER_LEAVING = 1000
 _GOODBYE_SECONDS = 1
 
 
@@ -52,14 +56,15 @@ class Workspace(Model):
         self.relay = bridge.relay
         self.identity = bridge.identity
         self.lookup = Lookup(bridge)
+        self.inbox = Inbox(self, cache)
+        self._cache = cache
+        self._typed_at = 0.0
         self._history = History(self, bridge, cache)
         self._marks = ReadMarks(self, cache, self.identity, self.publish)
         self._courier = Courier(self, outbox, bridge, self._prepare, self._deliver)
         self._sync = Sync(self, bridge, cache, self._history, self._marks.take)
         for record in cache.records():
             self.take(record)
-        for conversation in filter(self.is_member, self.conversations.values()):
-            self._history.recall_unread(conversation)
 
     @classmethod
     @asynccontextmanager
@@ -67,19 +72,20 @@ class Workspace(Model):
         cls,
         relay: RelayAddress,
         identity: Identity,
-        revive: Callable[[], Awaitable[None]] | None = None,
+        prepare: Callable[[], Awaitable[None]] | None = None,
         folder: Path | None = None,
     ) -> AsyncIterator["Workspace"]:
-        """Connect, and stay connected. `revive` is awaited before each attempt to reconnect.
+        """Connect, and stay connected. `prepare` is awaited before each attempt to connect.
 
         `folder` holds the cache and the outbox. With channels in it, this opens without waiting for
         the relay. Otherwise a failure of the first attempt is raised.
         """
         async with AsyncExitStack() as stack:
-            cache = stack.enter_context(closing(Cache(folder / "cache.db" if folder else None)))
-            outbox = stack.enter_context(closing(Outbox(folder / "outbox.db" if folder else None)))
+            paths = (folder / "cache.db", folder / "outbox.db") if folder else (None, None)
+            cache = stack.enter_context(closing(Cache(paths[0], identity.key)))
+            outbox = stack.enter_context(closing(Outbox(paths[1])))
             workspace = cls(await stack.enter_async_context(Bridge(relay, identity)), cache, outbox)
-            jobs = (workspace._sync.run(revive), workspace._courier.run(), workspace._marks.run())
+            jobs = (workspace._sync.run(prepare), workspace._courier.run(), workspace._marks.run())
             tasks = [asyncio.create_task(job) for job in jobs]
             for task in tasks:
                 task.add_done_callback(workspace._report_crash)
@@ -96,15 +102,30 @@ class Workspace(Model):
 
     async def publish(self, template: Template) -> Event:
         """Sign and send an event, and return it once the relay has accepted it."""
-        connection = await self._sync.connection()
+        await self._sync.connection()
         event = self.identity.sign(template)
-        await failures.patiently(partial(connection.publish, event))
+        await failures.patiently(partial(self._sync.send, event))
         return event
 
     def recall(self, conversation: Conversation) -> None:
         """Show at once what the cache has of a channel."""
         if not conversation.loaded:
             self._history.recall(conversation, _ENTRIES_PER_LOAD)
+
+    async def count_unread(self) -> None:
+        """Count from the cache, without waiting for the relay, and let the screen be drawn too."""
+        for conversation in self.joined():
+            if not (conversation.loaded or conversation.is_current):
+                self._history.recall_unread(conversation)
+                if conversation.unread():
+                    self.tell(notices.ConversationChanged(conversation.id))
+                await asyncio.sleep(0)
+
+    def unload(self, conversation: Conversation) -> None:
+        """Free the memory of a channel that has been left, if it has grown large."""
+        if conversation.events_held > _HELD_AFTER_LEAVING:
+            conversation.unload()
+            self._history.recall_unread(conversation)
 
     async def load(self, conversation: Conversation) -> None:
         self.recall(conversation)
@@ -118,23 +139,37 @@ class Workspace(Model):
             await self._history.fetch_older(conversation)
 
     async def load_back_to(self, conversation: Conversation, message_id: str) -> None:
-        await self.load(conversation)
-        while not (conversation.complete or conversation.thread(message_id)):
+        """Load as far back as a message. If the cache has it, this needs no relay."""
+        with suppress(Unreachable):
+            await self.load(conversation)
+        while not (conversation.complete or conversation.post(message_id)):
             await self.load_older(conversation)
             await asyncio.sleep(0)  # The cache alone would never let the screen be drawn.
 
     def mark_read(self, conversation: Conversation) -> None:
         self._marks.advance(conversation.id, conversation.mark_after_all())
 
-    async def set_name(self, name: str) -> None:
-        previous = self.people.records.get(self.me)
-        self._sync.take(await self.publish(profiles.describe(name, previous=previous)))
+    def signed_events(self, conversation: Conversation, message: Message) -> list[Event]:
+        """Return a message as it was signed, and then its edits."""
+        return [*filter(None, [self._cache.event(message)]), *conversation.edits_of(message)]
 
-    async def create_channel(self, name: str, about: str = "", *, private: bool) -> Conversation:
+    async def set_name(self, name: str, about: str | None = None) -> None:
+        previous = self.people.records.get(self.me)
+        self._sync.take(await self.publish(profiles.describe(name, about, previous)))
+
+    async def set_status(self, text: str) -> None:
+        previous = self.people.status_records.get(self.me)
+        self._sync.take(await self.publish(profiles.set_status(text, previous)))
+
+    async def create_channel(
+        self, name: str, about: str = "", *, private: bool, forum: bool = False
+    ) -> Conversation:
         if self.named(name):
             raise channels.name_taken(name)
         visibility = Visibility.PRIVATE if private else Visibility.OPEN
-        channel = Channel(channels.new_id(), name, visibility=visibility, about=about.strip())
+        channel = Channel(
+            channels.new_id(), name, FORUM if forum else STREAM, visibility, about.strip()
+        )
         return await self._command(channel.id, channel.create())
 
     async def create_or_join(self, name: str) -> Conversation:
@@ -174,8 +209,28 @@ class Workspace(Model):
     async def add_member(self, conversation: Conversation, key: str, role: Role) -> None:
         await self._command(conversation.id, members.add(conversation.id, key, role))
 
-    async def set_topic(self, conversation: Conversation, topic: str) -> None:
-        await self._command(conversation.id, Changes(topic=topic).command(conversation.id))
+    async def remove_member(self, conversation: Conversation, key: str) -> None:
+        await self._command(conversation.id, members.remove(conversation.id, key))
+
+    async def change(self, conversation: Conversation, changes: Changes) -> None:
+        if changes.name and self.named(changes.name) not in (None, conversation):
+            raise channels.name_taken(changes.name)
+        await self._command(conversation.id, changes.command(conversation.id))
+
+    async def delete_channel(self, conversation: Conversation) -> None:
+        await self.publish(channels.delete(conversation.id))
+        await self._sync.read_channels()
+
+    async def note_typing(self, conversation: Conversation, thread_root: str | None) -> None:
+        """Tell the others, unless that was done a moment ago."""
+        is_due = time.monotonic() - self._typed_at >= presence.TYPING_INTERVAL_SECONDS
+        if is_due and conversation.is_current and self.is_member(conversation):
+            self._typed_at = time.monotonic()
+            signal = presence.typing(
+                conversation.id, Thread.under(thread_root) if thread_root else None
+            )
+            with suppress(BuzzError):  # It is not worth a retry, or a word.
+                await self._sync.send(self.identity.sign(signal))
 
     def post(
         self,
@@ -183,8 +238,14 @@ class Workspace(Model):
         text: str,
         thread_root: str | None = None,
         chosen: Iterable[str] = (),
+        files: Iterable[File] = (),
     ) -> Letter:
-        """Put a message in the outbox. `chosen` settles names that members share."""
+        """Put a message in the outbox. `chosen` settles names that members share.
+
+        Of `files`, it carries those whose links are in the text.
+        """
+        if self.identity.keys.nsec in text:
+            raise InvalidInput("That text holds your secret key, so it was not sent. Take it out.")
         roster = self.members_of(conversation)
         mentioned = mentions.resolve(text, roster, chosen)
         if command := OwnerCommand.parse(text, [member for member in roster if member.owner]):
@@ -193,7 +254,16 @@ class Workspace(Model):
             text, mentioned = str(command), mentioned or self._commanded(conversation, command)
         elif conversation.is_direct:  # All of it is for them, and only a mention wakes an agent.
             mentioned = [key for key in conversation.channel.participants if key != self.me]
-        letter = Letter(0, conversation.id, thread_root, text, tuple(mentioned), int(time.time()))
+        letter = Letter(
+            conversation.id,
+            thread_root,
+            text,
+            tuple(mentioned),
+            int(time.time()),
+            tuple({file.url: file for file in files if file.url in text}.values()),
+            in_forum=conversation.channel.is_forum and not command,
+        )
+        self._typed_at = 0
         letter.template()  # Refuses text that no relay would take.
         return replace(letter, number=self._courier.post(letter))
 
@@ -208,7 +278,8 @@ class Workspace(Model):
         self._courier.withdraw(letter)
 
     async def edit(self, conversation: Conversation, message: Message, text: str) -> None:
-        await self._amend(conversation, messages.edit(conversation.id, message.id, text))
+        kept = [f for f in message.files if f.url in text or f.url not in message.text]
+        await self._amend(conversation, messages.edit(conversation.id, message.id, text, kept))
 
     async def delete(self, conversation: Conversation, message: Message) -> None:
         """One's own message goes quietly. Someone else's leaves a line that says who removed it."""
@@ -223,6 +294,14 @@ class Workspace(Model):
         mine = conversation.own_reaction(message.id, emoji)
         change = messages.retract(mine.id) if mine else reactions.react(message.id, emoji)
         await self._amend(conversation, change)
+
+    async def toggle_vote(self, conversation: Conversation, post: Post, *, up: bool) -> None:
+        """Vote or, if that is how I voted already, take it back."""
+        if post.my_vote == (1 if up else -1):
+            for vote in conversation.own_votes(post.id):
+                await self._amend(conversation, messages.retract(vote.id))
+        else:
+            await self._amend(conversation, reactions.vote(conversation.id, post.id, up=up))
 
     async def decide(self, approval: Approval, *, allow: bool) -> None:
         command = OwnerCommand(Verb.ALLOW if allow else Verb.DENY, approval.id)
@@ -250,8 +329,7 @@ class Workspace(Model):
                 await self.join(conversation)
 
     async def _deliver(self, letter: Letter, event: Event) -> None:
-        connection = await self._sync.connection()
-        await connection.publish(event)
+        await self._sync.send(event)
         if conversation := self.conversations.get(letter.channel):
             self._sync.take_live(conversation, event)
 

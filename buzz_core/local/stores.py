@@ -26,7 +26,7 @@ class Document(msgspec.Struct):
     def load(cls, path: Path) -> Self | None:
         try:
             text = path.read_text("utf-8-sig")
-            _refuse_newer(path, msgspec.json.decode(text, type=_Header).format, cls.FORMAT)
+            refuse_newer(path, msgspec.json.decode(text, type=_Header).format, cls.FORMAT)
             return msgspec.json.decode(text, type=cls)
         except FileNotFoundError:
             return None
@@ -56,7 +56,7 @@ def _migrated(path: Path, migrations: Sequence[str]) -> sqlite3.Connection:
     try:
         database = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
         (version,) = database.execute("PRAGMA user_version").fetchone()
-        _refuse_newer(path, version, len(migrations))
+        refuse_newer(path, version, len(migrations))
         database.execute("PRAGMA journal_mode = WAL")
         database.execute("PRAGMA synchronous = FULL")
         for number, script in enumerate(migrations[version:], version + 1):
@@ -76,7 +76,7 @@ def transaction(database: sqlite3.Connection, path: Path | None) -> Iterator[sql
         raise StorageError(f"Cannot write {path}: {error}. Check the free space.") from None
 
 
-def _refuse_newer(path: Path, found: int, known: int) -> None:
+def refuse_newer(path: Path, found: int, known: int) -> None:
     if found > known:
         raise StorageError(
             f"{path} was written by a newer buzz-tui (format {found}; this one reads up to "

@@ -38,5 +38,9 @@ def is_stale(revision: Event, head: Event | None) -> bool:
     return expected != (head.id if head else _NO_REVISION) or not revision.supersedes(head)
 
 
+def revisions(channel: str, limit: int) -> Filter:
+    return tags.channel_filter(channel, [Kind.CANVAS], limit)
+
+
 def newest(channel: str) -> Filter:
-    return tags.channel_filter(channel, [Kind.CANVAS], limit=1)
+    return revisions(channel, limit=1)

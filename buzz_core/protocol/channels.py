@@ -17,7 +17,8 @@ from buzz_core.protocol.members import Role
 from buzz_core.text import one_line
 
 MAX_NAME_CHARACTERS = 80
-_TYPES = ("stream", "forum", "dm", "workflow")
+STREAM, FORUM = "stream", "forum"
+_TYPES = (STREAM, FORUM, "dm", "workflow")
 
 
 class Visibility(StrEnum):
@@ -77,6 +78,10 @@ class Channel(msgspec.Struct, frozen=True):
     @property
     def is_private(self) -> bool:
         return self.visibility is Visibility.PRIVATE
+
+    @property
+    def is_forum(self) -> bool:
+        return self.type == FORUM
 
     @property
     def label(self) -> str:

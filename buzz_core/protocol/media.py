@@ -12,10 +12,13 @@ from buzz_core.nostr import Event, Template
 from buzz_core.nostr.address import RelayAddress
 from buzz_core.nostr.event import Tag
 from buzz_core.protocol.kinds import Kind
+from buzz_core.text import one_line
 
 Verb = Literal["upload", "get"]
 
 MP4 = "video/mp4"
+PICTURES = ("image/gif", "image/jpeg", "image/png", "image/webp")
+MAX_FILES = 20
 THUMBNAIL = "thumb.jpg"
 
 LOGIN_AGE_SECONDS, VIDEO_LOGIN_AGE_SECONDS = 600, 3600
@@ -32,6 +35,61 @@ _VIDEO_ONLY = {"duration", "bitrate", "image"}
 _FILENAME = re.compile(r"[^/\\\x00-\x1f\x7f]{1,255}")
 
 
+class File(msgspec.Struct, frozen=True):
+    """A file on a message."""
+
+    name: str
+    """Safe to print, and to use as one part of a path."""
+    url: str
+    sha256: str
+    type: str
+    size: int
+    dim: str = ""
+    thumb: str = ""
+
+    @classmethod
+    def all_of(cls, event: Event) -> tuple[Self, ...]:
+        """Return an event's files, passing over any that are not well described."""
+        described = map(_fields_of, event.tags_named("imeta")[:MAX_FILES])
+        return tuple(
+            cls(
+                name=safe_name(fields.get("filename") or f"{url['hash'][:8]}.{url['ext']}"),
+                url=url[0],
+                sha256=url["hash"],
+                type=one_line(fields.get("m", ""), 100),
+                size=int(fields["size"]),
+                dim=fields.get("dim", ""),
+                thumb=fields.get("thumb", ""),
+            )
+            for fields in described
+            if (url := _URL.fullmatch(fields.get("url", ""))) and _is_number(fields.get("size", ""))
+        )
+
+    @property
+    def path(self) -> str:
+        """Its route. The host in `url` is the sender's word, so nothing is fetched from there."""
+        return self.url[self.url.rindex("/media/") :]
+
+    @property
+    def pixels(self) -> tuple[int, int] | None:
+        width, _, height = self.dim.partition("x")
+        is_sized = self.type in PICTURES and _is_number(width) and _is_number(height)
+        return (max(int(width), 1), max(int(height), 1)) if is_sized else None
+
+    @property
+    def markdown(self) -> str:
+        """The line that Buzz's desktop app needs in the text before it shows the file."""
+        if self.type in PICTURES or self.type == MP4:
+            return f"![{self.type.partition('/')[0]}]({self.url})"
+        label = re.sub(r"[][\\`*<]", r"\\\g<0>", self.name)
+        return f"[{label}]({self.url})"
+
+    def imeta(self) -> Tag:
+        fields = {"url": self.url, "m": self.type, "x": self.sha256, "size": self.size}
+        fields |= {"dim": self.dim, "thumb": self.thumb, "filename": self.name}
+        return ("imeta", *(f"{name} {value}" for name, value in fields.items() if value))
+
+
 class Descriptor(msgspec.Struct, omit_defaults=True):
     """The relay's answer to an upload."""
 
@@ -43,10 +101,9 @@ class Descriptor(msgspec.Struct, omit_defaults=True):
     dim: str | None = None
     thumb: str | None = None
 
-    def imeta(self) -> Tag:
-        fields = {"url": self.url, "m": self.type, "x": self.sha256, "size": self.size}
-        fields |= {"dim": self.dim, "thumb": self.thumb}
-        return ("imeta", *(f"{name} {value}" for name, value in fields.items() if value))
+    def named(self, name: str) -> File:
+        details = (self.sha256, self.type, self.size, self.dim or "", self.thumb or "")
+        return File(safe_name(name), self.url, *details)
 
 
 @dataclass(frozen=True)
@@ -61,7 +118,7 @@ class Attachment:
 
     @classmethod
     def parse(cls, tag: Tag) -> Self:
-        fields = {name: value for name, _, value in (item.partition(" ") for item in tag[1:])}
+        fields = _fields_of(tag)
         if not fields.keys() >= _REQUIRED:
             raise InvalidInput("imeta tag must include url, m, x, and size")
         allowed = _REQUIRED | _OPTIONAL | (_VIDEO_ONLY if fields["m"] == MP4 else set())
@@ -77,10 +134,24 @@ class Attachment:
             raise InvalidInput("imeta thumb must be a local .thumb.jpg path")
         if not _FILENAME.fullmatch(fields.get("filename", "any")):
             raise InvalidInput("imeta filename must be 1-255 chars, with no path separators")
-        if not (fields["size"].isdecimal() and len(fields["size"]) <= 12):
+        if not _is_number(fields["size"]):
             raise InvalidInput("imeta size must be a positive integer")
         origin = RelayAddress.parse(url["origin"]) if url["origin"] else None
         return cls(origin, url["hash"], url["ext"], fields["m"], int(fields["size"]))
+
+
+def safe_name(name: str) -> str:
+    """Make a name that cannot leave its folder, hide, pass for a flag or be too long."""
+    line = re.sub(r"[/\\]", "_", one_line(name, 1000))
+    return line.encode()[-200:].decode(errors="ignore").lstrip(". -") or "file"
+
+
+def _fields_of(tag: Tag) -> dict[str, str]:
+    return {name: value for name, _, value in (item.partition(" ") for item in tag[1:])}
+
+
+def _is_number(text: str) -> bool:
+    return text.isdecimal() and len(text) <= 12
 
 
 def attachments_of(event: Event) -> list[Attachment]:
@@ -107,7 +178,7 @@ def check_login(event: Event, verb: Verb, sha256: str, now: float) -> list[str]:
     expiry, servers = event.value("expiration") or "", event.values("server")
     if event.value("t") != verb or not event.content.strip():
         raise InvalidInput(f"the login must have content and the tag t={verb}")
-    if not (expiry.isdecimal() and len(expiry) <= 12) or int(expiry) <= now:
+    if not _is_number(expiry) or int(expiry) <= now:
         raise InvalidInput("the login has expired")
     if not -_MAX_SECONDS_AHEAD <= now - event.created_at <= VIDEO_LOGIN_AGE_SECONDS:
         raise InvalidInput("the login's date is too far from the relay's clock")

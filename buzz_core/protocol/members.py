@@ -20,6 +20,7 @@ class Role(StrEnum):
     BOT = "bot"
 
 
+ROLE = "role"
 ADMIN_ROLES = frozenset({Role.OWNER, Role.ADMIN})
 _ROLES = {role.value: role for role in Role}
 
@@ -64,7 +65,7 @@ def subject_of(command: Event) -> str:
 
 
 def role_asked_by(command: Event) -> Role | None:
-    role = command.value("role") if command.kind == Kind.ADD_MEMBER else None
+    role = command.value(ROLE) if command.kind == Kind.ADD_MEMBER else None
     if role is not None and role not in _ROLES:
         raise InvalidInput("unknown role")
     return None if role is None else _ROLES[role]

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import product
 
 from buzz_core.errors import InvalidInput, InvalidKey
 from buzz_core.nostr import parse_public_key, to_npub
@@ -11,6 +12,7 @@ from buzz_core.protocol.profiles import Profile
 
 _CODE = re.compile(r"^ {0,3}(```|~~~).*?(?:^ {0,3}\1|\Z)|``[^\n]*?``|`[^`\n]*`", re.M | re.S)
 _AT_SIGN = re.compile(r"(?<![A-Za-z0-9./@\\])@")
+_OPENERS = ("", "**", "[")  # Some write @**Name** or @[Name].
 _NAME_GOES_ON = re.compile(r"_*[A-Za-z0-9]|[-/.][A-Za-z0-9]")
 _KEY_LINK = re.compile(r"nostr:(npub1[0-9a-z]{58})")
 
@@ -22,17 +24,29 @@ class Mention:
     candidates: tuple[Profile, ...]
 
 
+class Ambiguous(InvalidInput):
+    def __init__(self, candidates: tuple[Profile, ...]) -> None:
+        super().__init__(
+            f"{len(candidates)} members are called {candidates[0].name}. Choose one: "
+            + " or ".join(f"nostr:{to_npub(member.key)}" for member in candidates)
+        )
+        self.candidates = candidates
+
+
 def find(text: str, members: Iterable[Profile]) -> Iterator[Mention]:
     """Yield each @name outside code, taking the longest member name that fits, in any case."""
+    if "@" not in text:
+        return
     by_name: dict[str, list[Profile]] = {}
     for member in members:
         by_name.setdefault(member.name.lower(), []).append(member)
     lengths = sorted({len(m.name) for named in by_name.values() for m in named}, reverse=True)
     prose = _without_code(text)
     for at_sign in _AT_SIGN.finditer(prose):
-        for length in lengths:
-            end = at_sign.end() + length
-            candidates = by_name.get(prose[at_sign.end() : end].lower())
+        starts = [at_sign.end() + len(x) for x in _OPENERS if prose.startswith(x, at_sign.end())]
+        for start, length in product(starts, lengths):
+            end = start + length
+            candidates = by_name.get(prose[start:end].lower())
             if candidates and end <= len(prose) and not _continues(prose, end):
                 yield Mention(at_sign.start(), end, tuple(candidates))
                 break
@@ -49,10 +63,7 @@ def resolve(text: str, members: Iterable[Profile], chosen: Iterable[str] = ()) -
         candidates = [member.key for member in mention.candidates]
         settled = [key for key in candidates if key in preferred]
         if len(candidates) > 1 and not settled:
-            raise InvalidInput(
-                f"{len(candidates)} members are called {mention.candidates[0].name}. Choose one: "
-                + " or ".join(f"nostr:{to_npub(key)}" for key in candidates)
-            )
+            raise Ambiguous(mention.candidates)
         keys += settled or candidates
     return list(dict.fromkeys(keys))
 

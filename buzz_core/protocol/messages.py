@@ -1,14 +1,15 @@
 """Messages, their threads, and the edits and deletes that change them."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Event, Filter, Template
 from buzz_core.nostr.event import Tag
 from buzz_core.protocol import tags
-from buzz_core.protocol.kinds import MESSAGE_KINDS, Kind
+from buzz_core.protocol.kinds import FORUM_KINDS, MESSAGE_KINDS, Kind
+from buzz_core.protocol.media import MAX_FILES, File
 
 MAX_TEXT_BYTES = 65_536
 MAX_MENTIONS = 50
@@ -65,6 +66,8 @@ class Message:
     is_notice: bool
     """Whether an agent's harness wrote this about the agent, and not the agent's model."""
     edited: bool = False
+    files: tuple[File, ...] = ()
+    takes_votes: bool = False
 
     @classmethod
     def parse(cls, event: Event) -> Self:
@@ -79,7 +82,12 @@ class Message:
             broadcast=is_broadcast(event),
             is_diff=event.kind == Kind.DIFF,
             is_notice=bool(event.tags_named(_NOTICE)),
+            files=File.all_of(event),
+            takes_votes=event.kind in FORUM_KINDS,
         )
+
+    def after(self, edit: Event) -> Self:
+        return replace(self, text=edit.content, files=File.all_of(edit), edited=True)
 
     @property
     def created_at(self) -> int:
@@ -99,6 +107,7 @@ def post(
     mentions: Sequence[str] = (),
     broadcast: bool = False,
     kind: int = Kind.MESSAGE,
+    files: Sequence[File] = (),
 ) -> Template:
     if kind not in (Kind.MESSAGE, Kind.FORUM_POST, Kind.FORUM_COMMENT):
         raise InvalidInput("A message's kind is 9, 45001 (forum post) or 45003 (forum comment).")
@@ -108,7 +117,14 @@ def post(
     if len(people) > MAX_MENTIONS:
         raise InvalidInput(f"A message can mention at most {MAX_MENTIONS} members.")
     flags = [("broadcast", "1")] if broadcast else []
-    return tags.in_channel(kind, channel, _checked(text), *thread_tags(thread), *people, *flags)
+    fields = (*thread_tags(thread), *people, *flags, *_file_tags(files))
+    return tags.in_channel(kind, channel, _checked(text), *fields)
+
+
+def kind_for(thread: Thread | None, *, in_forum: bool) -> Kind:
+    if in_forum:
+        return Kind.FORUM_COMMENT if thread else Kind.FORUM_POST
+    return Kind.MESSAGE
 
 
 def notice(channel: str, text: str, thread: Thread | None) -> Template:
@@ -116,8 +132,10 @@ def notice(channel: str, text: str, thread: Thread | None) -> Template:
     return post(channel, text, thread=thread).with_tags((_NOTICE, "harness"))
 
 
-def edit(channel: str, target: str, text: str) -> Template:
-    return tags.in_channel(Kind.EDIT, channel, _checked(text), (tags.TARGET, target))
+def edit(channel: str, target: str, text: str, files: Sequence[File] = ()) -> Template:
+    """An edit replaces the files as well as the text."""
+    fields = ((tags.TARGET, target), *_file_tags(files))
+    return tags.in_channel(Kind.EDIT, channel, _checked(text), *fields)
 
 
 def retract(target: str) -> Template:
@@ -173,6 +191,12 @@ def check_size(text: str, noun: str) -> str:
             f"The {noun} is {size:,} bytes; the limit is {MAX_TEXT_BYTES:,}. Shorten or split it."
         )
     return text
+
+
+def _file_tags(files: Sequence[File]) -> list[Tag]:
+    if len(files) > MAX_FILES:
+        raise InvalidInput(f"A message can carry at most {MAX_FILES} files. Split it.")
+    return [file.imeta() for file in files]
 
 
 def _checked(text: str) -> str:

@@ -12,6 +12,9 @@ from buzz_core.protocol.kinds import Kind
 from buzz_core.text import one_line
 
 MAX_NAME_CHARACTERS = 64
+MAX_STATUS_CHARACTERS = 100
+
+_GENERAL = "general"  # NIP-38 has other slots, such as one for music.
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +50,28 @@ def describe(name: str, about: str | None = None, previous: Event | None = None)
         fields["about"] = about
     template = Template(Kind.PROFILE, msgspec.json.encode(fields).decode())
     return template.replacing(previous.created_at if previous else None)
+
+
+def set_status(text: str, previous: Event | None) -> Template:
+    """An empty text clears it."""
+    if len(text) > MAX_STATUS_CHARACTERS:
+        raise InvalidInput(f"A status is at most {MAX_STATUS_CHARACTERS} characters. Shorten it.")
+    template = Template(Kind.STATUS, text.strip(), (("d", _GENERAL),))
+    return template.replacing(previous.created_at if previous else None)
+
+
+def is_status(record: Event) -> bool:
+    return record.kind == Kind.STATUS and record.value("d") == _GENERAL
+
+
+def status_in(record: Event) -> str:
+    """Return a status, safe to print."""
+    emoji = (record.value("emoji") or "") if record.content else ""
+    return one_line(f"{emoji} {record.content}", MAX_STATUS_CHARACTERS)
+
+
+def statuses() -> Filter:
+    return Filter(kinds=[Kind.STATUS], tags={"d": [_GENERAL]})
 
 
 def searchable_text(profile: Event) -> str:

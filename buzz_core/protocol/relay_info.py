@@ -23,5 +23,11 @@ class RelayInfo(msgspec.Struct, frozen=True):
     supported_extensions: list[str] | None = None
     limitation: dict[str, Any] | None = None
 
+    @property
+    def frame_bytes(self) -> int:
+        """The longest frame that it takes. Buzz's relays have always taken the default."""
+        limit = (self.limitation or {}).get("max_message_length")
+        return limit if isinstance(limit, int) else 65_536
+
     def supports(self, extension: str) -> bool:
         return extension in (self.supported_extensions or ())

@@ -26,6 +26,10 @@ class InviteTerms(msgspec.Struct, omit_defaults=True):
     max_uses: Annotated[int, msgspec.Meta(ge=1, le=1_000_000)] | None = None
 
 
+class Invite(msgspec.Struct):
+    url: str
+
+
 class Claim(msgspec.Struct):
     code: str
 

@@ -1,6 +1,5 @@
 """Create an agent: a name, a job and a runtime."""
 
-import os
 import shlex
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from textual.widgets import Static
 from buzz_agents.hosting import runtimes
 from buzz_agents.hosting.agents import Agent, AgentHost, check_folder, check_job
 from buzz_core.client.conversation import Conversation
+from buzz_tui import paths
 from buzz_tui.screens.form import Form, field, text_input
 from buzz_tui.widgets.choice import Choice
 
@@ -32,7 +32,7 @@ class AgentForm(Form[Agent]):
         self._job = text_input("e.g. Find out why builds fail, and propose fixes")
         self._runtime = Choice(found | {_TYPED: "any program that speaks ACP"})
         self._command = text_input("A program that speaks ACP, and its arguments")
-        self._folder = text_input("Where it works", _abbreviated(Path.cwd()))
+        self._folder = text_input("Where it works", paths.shown(Path.cwd()))
 
     def fields(self) -> ComposeResult:
         yield field("Name", self._name_input)
@@ -47,7 +47,7 @@ class AgentForm(Form[Agent]):
 
     async def submit(self) -> Agent:
         name, job = self._name_input.value, self._job.value
-        folder = Path(os.path.expanduser(self._folder.value.strip()))  # noqa: PTH111 - never raises
+        folder = paths.typed(self._folder.value)
         with self.checking(self._name_input):
             self._host.check_name(name)
         with self.checking(self._job):
@@ -69,8 +69,3 @@ def _how_to_get_one() -> Content:
     for runtime in runtimes.KNOWN:
         lines.append(Content.assemble((f"{runtime.name:<12}", "$quiet"), runtime.how_to_get))
     return Content("\n").join(lines)
-
-
-def _abbreviated(folder: Path) -> str:
-    home = Path.home()
-    return str("~" / folder.relative_to(home) if folder.is_relative_to(home) else folder)

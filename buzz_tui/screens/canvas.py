@@ -5,26 +5,31 @@ from typing import ClassVar
 from textual import on
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.containers import VerticalScroll
 from textual.content import Content
 from textual.widgets import Static
 
-from buzz_core.client import notices
+from buzz_core.client import canvases, notices
 from buzz_core.client.conversation import Conversation
 from buzz_core.errors import BuzzError, Conflict
+from buzz_core.merge import first_conflict
 from buzz_core.text import printable
 from buzz_tui import clock
 from buzz_tui.context import Context
+from buzz_tui.listening import listen
 from buzz_tui.memory import Draft
+from buzz_tui.screens.canvas_history import HistoryScreen
 from buzz_tui.screens.overlay import Overlay
+from buzz_tui.settings import hint
 from buzz_tui.widgets.composer import SafeTextArea
 from buzz_tui.widgets.header import Header
 from buzz_tui.widgets.key_bar import KeyBar
 from buzz_tui.widgets.markdown import Markdown
-from buzz_tui.widgets.sidebar import heading
+from buzz_tui.widgets.reader import Reader
+from buzz_tui.widgets.titles import heading
 
+_WIDEST = 100
 _EMPTY = "This channel has no canvas yet. Press `e` to write one: a plan, notes, decisions."
-_CONFLICT = "Your draft is kept. esc shows their version; saving again replaces it."
+_SETTLE = "Both versions are between <<<<<<< and >>>>>>>. Keep what you want, and save."
 
 
 class CanvasScreen(Overlay[None]):
@@ -32,7 +37,8 @@ class CanvasScreen(Overlay[None]):
         Binding("e,enter", "edit"),
         Binding("ctrl+s", "save"),
         Binding("x", "discard"),
-        Binding("escape", "back"),
+        Binding("h", "history"),
+        Binding("escape,q", "back"),
     ]
 
     def __init__(self, context: Context, conversation: Conversation) -> None:
@@ -43,10 +49,9 @@ class CanvasScreen(Overlay[None]):
         self._draft_key = f"{conversation.id}/canvas"
         self._base: str | None = None
         self._header = Header()
-        self._page = Static()
-        self._reader = VerticalScroll(self._page)
-        self._editor = SafeTextArea(placeholder="Write in Markdown", highlight_cursor_line=False)
-        self._editor.cursor_blink = False
+        self._reader = Reader()
+        self._shown_text: str | None = None
+        self._editor = SafeTextArea("Write in Markdown")
         self._problem = Static(classes="problem")
         self._keys = KeyBar()
 
@@ -54,7 +59,7 @@ class CanvasScreen(Overlay[None]):
         yield from (self._header, self._reader, self._editor, self._problem, self._keys)
 
     def on_mount(self) -> None:
-        self._stop_listening = self._workspace.listen(self._hear)
+        self._stop_listening = listen(self._workspace, self._hear)
         self._set_editing(False)
 
     def on_unmount(self) -> None:
@@ -63,8 +68,7 @@ class CanvasScreen(Overlay[None]):
     def action_edit(self) -> None:
         draft = self._draft or self._saved
         self._base = draft.base
-        self._editor.load_text(draft.text)
-        self._editor.move_cursor(self._editor.document.end)
+        self._editor.set_draft(draft.text)
         self._set_editing(True)
 
     def action_discard(self) -> None:
@@ -78,21 +82,39 @@ class CanvasScreen(Overlay[None]):
         else:
             self.leave()
 
-    async def action_save(self) -> None:
-        if not self._editor.display:
-            return
+    def action_history(self) -> None:
+        if self._conversation.canvas:
+            self.app.push_screen(HistoryScreen(self._workspace, self._conversation))
+
+    def action_save(self) -> None:
+        if self._editor.display and not self._editor.read_only:
+            self._editor.read_only = True  # A merge must not overwrite what is typed meanwhile.
+            self.run_worker(self._save())
+
+    async def _save(self) -> None:
         try:
-            await self._workspace.save_canvas(self._conversation, self._editor.text, self._base)
-        except BuzzError as error:
-            is_conflict = isinstance(error, Conflict)
-            if is_conflict:
-                self._base = self._saved.base
+            if first_conflict(self._editor.text) is not None:
+                raise Conflict(f"A conflict is left. {_SETTLE}")
+            outcome = await canvases.save(
+                self._workspace, self._conversation, self._editor.text, self._base
+            )
+            if outcome.conflicts:
+                self._base = outcome.base
+                self._editor.replace(outcome.text, (0, 0), self._editor.document.end)
                 self._keep_draft()
-            self._problem.update(Content(f"{error} {_CONFLICT}" if is_conflict else str(error)))
+                raise Conflict(f"{outcome.merged_with} changed the same lines. {_SETTLE}")
+        except BuzzError as error:
+            self._problem.update(Content(str(error)))
             self._problem.display = True
+            if (line := first_conflict(self._editor.text)) is not None:
+                self._editor.move_cursor((line, 0), center=True)
         else:
             self._set_editing(False)
             self.action_discard()
+            if outcome.merged_with:
+                self.notify(f"Saved, with {outcome.merged_with}'s changes merged in.", markup=False)
+        finally:
+            self._editor.read_only = False
 
     @property
     def _draft(self) -> Draft | None:
@@ -124,13 +146,17 @@ class CanvasScreen(Overlay[None]):
     def _redraw(self) -> None:
         canvas, saved_by = self._conversation.canvas, ""
         if canvas:
-            when = f"{clock.day_label(canvas.created_at)} {clock.time_label(canvas.created_at)}"
+            when = clock.moment_label(canvas.created_at)
             saved_by = f"{self._workspace.people[canvas.author].name} · {when}"
         self._header.show("Canvas", heading(self._workspace, self._conversation), saved_by)
-        self._page.update(Markdown(canvas.text if canvas and canvas.text.strip() else _EMPTY))
+        text = canvas.text if canvas and canvas.text.strip() else _EMPTY
+        if text != self._shown_text:
+            self._shown_text = text
+            self._reader.show(lambda width: Markdown(text).lines(min(width, _WIDEST)))
+        rest = [("h" if canvas else "", "history"), ("esc", "back")]
         if self._editor.display:
-            self._keys.show(("^s", "save"), ("esc", "back, keeping the draft"))
+            self._keys.show(("^s", "save"), hint("editor"), ("esc", "back, keeping the draft"))
         elif self._draft:
-            self._keys.show(("e", "resume your draft"), ("x", "discard it"), ("esc", "back"))
+            self._keys.show(("e", "resume your draft"), ("x", "discard it"), *rest)
         else:
-            self._keys.show(("e", "edit"), ("esc", "back"))
+            self._keys.show(("e", "edit"), *rest)

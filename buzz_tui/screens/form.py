@@ -1,10 +1,10 @@
 """What every form shares: a titled box, one line for what is wrong, and enter to submit."""
 
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from typing import ClassVar, TypeVar
 
-from textual import on
+from textual import events, on
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, VerticalScroll
@@ -12,7 +12,8 @@ from textual.content import Content
 from textual.widget import Widget
 from textual.widgets import Button, Input, Label, Static
 
-from buzz_core.errors import BuzzError
+from buzz_core.errors import BuzzError, InvalidInput
+from buzz_core.text import printable
 from buzz_tui.screens.overlay import Overlay
 from buzz_tui.widgets.choice import Choice
 
@@ -24,6 +25,7 @@ class Form(Overlay[Result]):
         Binding("escape", "cancel"),
         Binding("ctrl+s", "submit"),
     ]
+    DEFAULT_CLASSES = "centred"
     AUTO_FOCUS = "Input"
     ENTER_VISITS_EVERY_FIELD = False
 
@@ -92,11 +94,74 @@ class Form(Overlay[Result]):
             self._busy = False
 
 
+class Prompt(Form[Result]):
+    """A form with one line to fill in."""
+
+    def __init__(
+        self,
+        title: str,
+        label: str,
+        value: str,
+        verb: str,
+        take: Callable[[str], Awaitable[Result]],
+        note: str = "",
+    ) -> None:
+        super().__init__(title, verb, f"enter {verb.lower()}  esc cancel")
+        self.hides: Callable[[str], bool] = lambda _: False
+        """Whether what has been typed is a secret."""
+        self._label, self._take, self._note = label, take, note
+        self._input = text_input("", value)
+
+    def fields(self) -> ComposeResult:
+        yield field(self._label, self._input)
+        if self._note:
+            yield Static(Content(self._note), classes="note")
+
+    def on_input_changed(self) -> None:
+        self._input.password = self.hides(self._input.value)
+
+    async def submit(self) -> Result:
+        return await self._take(self._input.value)
+
+
+class Confirm(Form[None]):
+    AUTO_FOCUS = "Input, Button"
+
+    def __init__(
+        self,
+        question: str,
+        words: str,
+        verb: str,
+        act: Callable[[], Awaitable[None]],
+        by_typing: str = "",
+    ) -> None:
+        """`by_typing` is a name that must be typed, for what one stray key should not do."""
+        super().__init__(question, verb, f"enter {verb.lower()}  esc cancel")
+        self._words, self._act, self._wanted = words, act, by_typing
+        self._input = text_input("Type it to confirm")
+
+    def fields(self) -> ComposeResult:
+        yield Static(Content(self._words), classes="lead" if self._wanted else "")
+        if self._wanted:
+            yield field("Name", self._input)
+
+    async def submit(self) -> None:
+        if self._input.value.strip().lstrip("#").casefold() != self._wanted.casefold():
+            raise InvalidInput(f"Type {self._wanted} to confirm.")
+        await self._act()
+
+
 def field(label: str, widget: Widget, id_: str | None = None) -> Horizontal:
     return Horizontal(Label(label), widget, classes="field", id=id_)
 
 
 def text_input(placeholder: str, value: str = "") -> Input:
-    widget = Input(value, placeholder, compact=True)
+    widget = _SafeInput(value, placeholder, compact=True)
     widget.cursor_blink = False
     return widget
+
+
+class _SafeInput(Input):
+    def _on_paste(self, event: events.Paste) -> None:
+        """Textual goes on to call the base class's handler, which would keep only one line."""
+        event.text = printable(event.text).strip("\n").replace("\n", " ")

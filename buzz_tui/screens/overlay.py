@@ -4,6 +4,8 @@ from typing import TypeVar
 
 from textual.screen import ModalScreen
 
+from buzz_tui import terminal
+
 Result = TypeVar("Result")
 
 
@@ -12,7 +14,7 @@ class Overlay(ModalScreen[Result | None]):
 
     def leave(self, result: Result | None = None) -> bool:
         """Close once. A second key press already on its way would close the room beneath."""
-        if self._is_leaving:
+        if self._is_leaving or not self.is_active:
             return False
         self._is_leaving = True
         self.dismiss(result)
@@ -20,3 +22,10 @@ class Overlay(ModalScreen[Result | None]):
 
     def action_leave(self) -> None:
         self.leave()
+
+    async def on_text_selected(self) -> None:
+        if text := self.get_selected_text():
+            await self.copy(text)
+
+    async def copy(self, text: str) -> None:
+        self.notify(await terminal.copy(self.app, text), timeout=2)

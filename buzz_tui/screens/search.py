@@ -1,109 +1,95 @@
 """Search every channel that I can read."""
 
 import re
-from typing import ClassVar
+import unicodedata
+from functools import partial
 
 from textual import on, work
-from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
 from textual.content import Content
-from textual.widgets import Input, OptionList, Static
+from textual.widgets import Input
 
 from buzz_core.client.search import Search
-from buzz_core.client.workspace import Workspace
 from buzz_core.errors import BuzzError
 from buzz_core.protocol.messages import Message
 from buzz_core.text import counted, one_line
-from buzz_tui import clock
 from buzz_tui.screens.form import text_input
-from buzz_tui.screens.overlay import Overlay
-from buzz_tui.widgets.header import Header
-from buzz_tui.widgets.key_bar import KeyBar
-from buzz_tui.widgets.sidebar import heading
+from buzz_tui.screens.listing import Listing, Row, byline
+from buzz_tui.screens.room.view import RoomView
+from buzz_tui.widgets.timeline.rows import words_of
 
-_HINT = "Type words, and press enter. Narrow with from:NAME in:CHANNEL before:DATE after:DATE."
+_HINT = "Type words and press enter. Narrow with from:NAME in:CHANNEL before: after:"
 _LEAD_CHARACTERS = 24
+_MARKS = re.compile(r"\*\*|```\w*|`|^#+ |^> ", re.MULTILINE)
 
 
-class SearchScreen(Overlay[Message]):
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("escape", "leave"),
-        Binding("up", "move(-1)"),
-        Binding("down", "move(1)"),
-    ]
-    AUTO_FOCUS = "Input"
-
-    def __init__(self, workspace: Workspace, query: str = "") -> None:
-        super().__init__()
-        self._workspace = workspace
+class SearchScreen(Listing):
+    def __init__(self, room: RoomView, query: str = "") -> None:
+        self._query = text_input("Search messages", query)
+        super().__init__([("↑↓", "move"), ("enter", "search, or go to the message")], self._query)
+        self._room = room
         self._search: Search | None = None
         self._searched = ""
-        self._hits: list[Message] = []
-        self._header = Header()
-        self._query = text_input("Search messages", query)
-        self._status = Static(_HINT, classes="status")
-        self._list = OptionList(compact=True)
-        self._list.can_focus = False
-
-    def compose(self) -> ComposeResult:
-        yield from (self._header, self._query, self._status, self._list)
-        yield KeyBar(("↑↓", "choose"), ("enter", "search, or go to the message"), ("esc", "back"))
+        self._is_fetching = False
 
     def on_mount(self) -> None:
-        self._header.show("Search")
+        self.header.show("Search")
+        self.say(_HINT)
         self._enter()
 
-    def action_move(self, step: int) -> None:
-        index = min(max((self._list.highlighted or 0) + step, 0), len(self._hits) - 1)
-        if self._hits:
-            self._list.highlighted = index
-            if self._search and self._search.has_more and index == len(self._hits) - 1:
-                self._fetch(None)
+    def near_the_end(self) -> None:
+        if self._search and self._search.has_more and not self._is_fetching:
+            self._fetch(None)
 
     @on(Input.Submitted)
     def _enter(self) -> None:
         query = self._query.value.strip()
-        if query == self._searched and self._hits:
-            self._go()
+        if query == self._searched and self.rows:
+            self.pick()
         elif query:
             self._fetch(query)
-
-    @on(OptionList.OptionSelected)
-    def _go(self) -> None:
-        self.leave(self._hits[self._list.highlighted or 0])
 
     @work(exclusive=True)
     async def _fetch(self, query: str | None) -> None:
         """Start a new search, or with no query get the next page of this one."""
+        workspace, self._is_fetching = self._room.workspace, True
         try:
             if query is not None:
-                self._search, self._searched, self._hits = None, query, []
-                self._list.clear_options()
-                self._status.update("Searching…")
-                self._search = Search(query, self._workspace, self._workspace.lookup.bridge)
+                self._search, self._searched = None, query
+                self.show([])
+                self.say("Searching…")
+                self._search = Search(query, workspace, workspace.lookup.bridge)
             if search := self._search:
-                self._show(search, await search.next_page())
+                hits = [x for x in await search.next_page() if x.channel in workspace.conversations]
+                self.extend(self._row(hit, search.words) for hit in hits)
+                found = counted(len(self.rows), "message") + "; more below" * search.has_more
+                self.say(found if self.rows else "Nothing found. Try asking for less.")
         except BuzzError as error:
-            self._status.update(Content.styled(str(error), "$error"))
+            self.say(str(error), is_problem=True)
+        self._is_fetching = False
 
-    def _show(self, search: Search, page: list[Message]) -> None:
-        page = [hit for hit in page if hit.channel in self._workspace.conversations]
-        self._hits += page
-        self._list.add_options(self._row(hit, search.words) for hit in page)
-        self._list.highlighted = self._list.highlighted or 0
-        found = counted(len(self._hits), "message") + ("; more below" if search.has_more else "")
-        self._status.update(found if self._hits else "Nothing found. Try asking for less.")
+    def _row(self, hit: Message, words: list[str]) -> Row:
+        text = _MARKS.sub("", words_of(hit)) + "".join(f" {file.name}" for file in hit.files)
+        content = byline(self._room.workspace, hit) + "\n" + excerpt(text, words)
+        return Row(content, partial(self._go, hit))
 
-    def _row(self, hit: Message, words: list[str]) -> Content:
-        where = heading(self._workspace, self._workspace.conversations[hit.channel])
-        when = f"{clock.day_label(hit.created_at)} {clock.time_label(hit.created_at)}"
-        text = one_line(hit.text, len(hit.text) + 1)
-        pattern = re.compile("|".join(map(re.escape, words)) or "(?!)", re.IGNORECASE)
-        first = pattern.search(text)
-        start = max(first.start() - _LEAD_CHARACTERS, 0) if first else 0
-        excerpt = Content(("…" if start else "") + text[start : start + 400])
-        return Content.assemble(
-            (self._workspace.people[hit.author].name, "bold"),
-            (f"  {where}  {when}\n", "$quiet"),
-            excerpt.highlight_regex(pattern, style="bold $accent"),
-        )
+    def _go(self, hit: Message) -> None:
+        self._room.attempt(self._room.go_to(hit))
+
+
+def excerpt(text: str, words: list[str]) -> Content:
+    """Return the part around the first hit, with the hits marked in any case or accent."""
+    text = one_line(text, len(text) + 1)
+    terms = re.findall(r"\w+", _plain(" ".join(words)))
+    pattern, plain = re.compile("|".join(terms) or "(?!)"), _plain(text)
+    first = pattern.search(plain)
+    start = max(first.start() - _LEAD_CHARACTERS, 0) if first else 0
+    part = Content(text[start : start + 300])
+    for hit in pattern.finditer(plain[start : start + 300]):
+        part = part.stylize("bold underline $accent", hit.start(), hit.end())
+    return Content("…") + part if start else part
+
+
+def _plain(text: str) -> str:
+    """Drop case and accents, one character for one, so that positions still agree."""
+    bare = {ord(c): unicodedata.normalize("NFD", c.lower())[0] for c in set(text) if c < "\u2000"}
+    return text.translate(bare)

@@ -22,6 +22,7 @@ class WelcomeScreen(Form[None]):
         yield Static(_WORDMARK, classes="wordmark")
         yield Static("A workspace where people and agents share channels.", classes="lead")
         yield field("Name", self._name_input)
+        yield Static("Have a key already? Run buzz-tui --import-key FILE", classes="note")
 
     async def submit(self) -> None:
         await self._room.set_name(self._name_input.value)

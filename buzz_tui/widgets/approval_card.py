@@ -13,7 +13,7 @@ from textual.widgets import Static
 from buzz_core.client.workspace import Workspace
 from buzz_core.protocol.approvals import Approval
 from buzz_core.text import one_line, printable
-from buzz_tui import actions
+from buzz_tui import settings
 
 
 class ApprovalCard(VerticalScroll):
@@ -66,6 +66,7 @@ class ApprovalCard(VerticalScroll):
             self.post_message(self.Decided(self._approval, allow))
 
     def _label(self) -> None:
-        keys = "y allow  n deny" if self.has_focus else " ".join(actions.hint("review"))
+        key, _ = settings.hint("review")
+        keys = "y allow  n deny" if self.has_focus else f"{key} review" if key else "/review"
         more = f"↓ {self.virtual_size.height} lines  " if self.max_scroll_y else ""
         self.border_subtitle = Content(more + keys)

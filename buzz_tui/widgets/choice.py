@@ -12,8 +12,8 @@ from textual.widget import Widget
 
 class Choice(Widget, can_focus=True):
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("up,left", "move(-1)"),
-        Binding("down,right", "move(1)"),
+        Binding("up,left,k", "move(-1)"),
+        Binding("down,right,j", "move(1)"),
         Binding("enter", "confirm"),
     ]
 
@@ -23,11 +23,11 @@ class Choice(Widget, can_focus=True):
     class Confirmed(Message):
         pass
 
-    def __init__(self, notes: Mapping[str, str]) -> None:
+    def __init__(self, notes: Mapping[str, str], value: str = "") -> None:
         """`notes` gives each option's name and a few words on it."""
         super().__init__()
         self._notes = notes
-        self._index = 0
+        self._index = list(notes).index(value) if value in notes else 0
 
     @property
     def value(self) -> str:

@@ -1,17 +1,22 @@
 """What could come next in the composer."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from buzz_core.client.conversation import Conversation
+from buzz_core.client.model import Model
 from buzz_core.nostr import to_npub
 from buzz_core.protocol.agents import OwnerCommand
 from buzz_core.protocol.profiles import MAX_NAME_CHARACTERS, Profile
+from buzz_core.text import one_line
 from buzz_tui import actions, emoji
 
 _MAX_SUGGESTIONS = 6
 _MENTION = re.compile(rf"(?:^|(?<=[\s(*\[]))@([^@\n]{{0,{MAX_NAME_CHARACTERS}}})\Z")
 _EMOJI = re.compile(r"(?<!\S):([a-z0-9_+-]{2,40}):?\Z")
+_CHANNEL = re.compile(r"(?<![^\s(*\[])#([^\s#]{0,80})\Z")
+_OUTSIDE = "not in this channel"
 _SLASH = re.compile(r"/[a-z]*")
 
 
@@ -25,15 +30,44 @@ class Suggestion:
     """The member that it names, if it names one."""
 
 
-def suggest(before_cursor: str, members: Sequence[Profile]) -> list[Suggestion]:
-    found = _slash(before_cursor) or _command(before_cursor, members)
-    return (found or _emoji(before_cursor) or _mention(before_cursor, members))[:_MAX_SUGGESTIONS]
+@dataclass
+class Completer:
+    model: Model
+    conversation: Conversation | None = None
+
+    def suggest(self, before_cursor: str) -> list[Suggestion]:
+        return next(filter(None, self._candidates(before_cursor)), [])[:_MAX_SUGGESTIONS]
+
+    def _candidates(self, text: str) -> Iterator[list[Suggestion]]:
+        model, end = self.model, text[-2 * MAX_NAME_CHARACTERS :]
+        yield _slash(text)
+        yield _emoji(end)
+        if match := _CHANNEL.search(end):
+            yield _channel(match, model.active_conversations())
+        if self.conversation and ("@" in end or "!" in end):
+            others = [x for x in model.members_of(self.conversation) if x.key != model.me]
+            yield _command(text, others)
+            outsiders = [
+                x for x in model.people.everyone() if x.key not in self.conversation.members
+            ]
+            is_closed = self.conversation.is_direct
+            yield _mention(end, others) + ([] if is_closed else _mention(end, outsiders, _OUTSIDE))
+
+
+def _channel(match: re.Match[str], conversations: Sequence[Conversation]) -> list[Suggestion]:
+    named = (each.channel for each in conversations if not each.is_direct)
+    return [
+        Suggestion(match[0], f"#{channel.label}", one_line(channel.topic or channel.about, 60))
+        for channel in named
+        if channel.label.casefold().startswith(match[1].casefold())
+    ]
 
 
 def _slash(text: str) -> list[Suggestion]:
     if not _SLASH.fullmatch(text):
         return []
-    matching = (action for action in actions.ACTIONS if action.name.startswith(text[1:]))
+    matching = [action for action in actions.ACTIONS if action.name.startswith(text[1:])]
+    matching.sort(key=lambda action: action.name != text[1:])
     return [Suggestion(text, f"/{action.name}", action.summary) for action in matching]
 
 
@@ -49,7 +83,7 @@ def _command(text: str, members: Sequence[Profile]) -> list[Suggestion]:
 
 
 def _emoji(text: str) -> list[Suggestion]:
-    match = _EMOJI.search(text[-50:])
+    match = _EMOJI.search(text)
     return (
         [Suggestion(match[0], glyph, name) for name, glyph in emoji.matching(match[1])]
         if match
@@ -57,7 +91,7 @@ def _emoji(text: str) -> list[Suggestion]:
     )
 
 
-def _mention(text: str, members: Sequence[Profile]) -> list[Suggestion]:
+def _mention(text: str, members: Sequence[Profile], note: str = "") -> list[Suggestion]:
     match = _MENTION.search(text)
     if match is None or match[1].startswith(" "):
         return []
@@ -65,8 +99,9 @@ def _mention(text: str, members: Sequence[Profile]) -> list[Suggestion]:
     suggestions = []
     for member, name in sorted(zip(members, names, strict=True), key=lambda pair: pair[1]):
         if name.startswith(typed) or f" {typed}" in name:
-            notes = ["agent"] if member.owner else []
+            notes = ["agent" if member.owner else "", note]
             if names.count(name) > 1:
                 notes.append(to_npub(member.key)[:16])
-            suggestions.append(Suggestion(match[0], f"@{member.name}", " ".join(notes), member.key))
+            words = " · ".join(filter(None, notes))
+            suggestions.append(Suggestion(match[0], f"@{member.name}", words, member.key))
     return suggestions

@@ -10,16 +10,17 @@ class Header(Widget):
         self._title = self._detail = self._aside = ""
 
     def show(self, title: str, detail: str = "", aside: str = "") -> None:
-        self._title, self._detail, self._aside = title, detail, aside
-        self.refresh()
+        if (title, detail, aside) != (self._title, self._detail, self._aside):
+            self._title, self._detail, self._aside = title, detail, aside
+            self.refresh()
 
     def render(self) -> Content:
         detail = f"  {self._detail}" if self._detail else ""
         left = Content.assemble((self._title, "bold"), (detail, "$quiet"))
-        return spread(left, Content.styled(self._aside, "$quiet"), self.size.width)
+        return _spread(left, Content.styled(self._aside, "$quiet"), self.size.width)
 
 
-def spread(left: Content, right: Content, width: int) -> Content:
+def _spread(left: Content, right: Content, width: int) -> Content:
     """Put two texts at the ends of one line. The left one is cut if they would touch."""
     room = max(width - right.cell_length - bool(right), 1)
     return left.truncate(room, ellipsis=True, pad=True) + (" " if right else "") + right

@@ -14,11 +14,13 @@ class KeyBar(Widget):
         self._hints: Sequence[Hint] = hints
 
     def show(self, *hints: Hint) -> None:
-        self._hints = hints
-        self.refresh()
+        if hints != self._hints:
+            self._hints = hints
+            self.refresh()
 
     def render(self) -> Content:
-        hints = [Content.assemble((key, "$accent"), f" {label}") for key, label in self._hints]
+        bound = (hint for hint in self._hints if hint[0])
+        hints = [Content.assemble((key, "bold $accent"), f" {label}") for key, label in bound]
         # The last two are the ways out, so those before them give way first.
         while len(hints) > 2 and Content("  ").join(hints).cell_length > self.size.width:
             del hints[-3]

@@ -6,11 +6,9 @@ from dataclasses import dataclass, replace
 
 from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode
-from pygments.token import Token
 from rich import box
-from rich.console import Console, ConsoleOptions, RenderResult
+from rich.console import Console
 from rich.style import Style
-from rich.syntax import ANSISyntaxTheme, Syntax
 from rich.table import Table
 from rich.text import Text
 
@@ -26,6 +24,8 @@ _PARSER = MarkdownIt("commonmark", {"html": False, "maxNesting": _MAX_NESTING}).
     ["table", "strikethrough"]
 )
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")  # Pasted build logs are full of them.
+_BARE_LINK = re.compile(r"https?://[^\s<>\"`]+", re.IGNORECASE)
+_SAFE_SCHEMES = ("http://", "https://", "mailto:")
 _CONSOLE = Console(color_system="truecolor", legacy_windows=False)
 _EMPHASIS = {"strong": Style(bold=True), "em": Style(italic=True), "s": Style(strike=True)}
 
@@ -46,12 +46,18 @@ class Markdown:
         return _Layout(self.members, width).blocks(SyntaxTreeNode(tokens).children)
 
     def summary(self) -> str:
-        """Return the first line, as plain words."""
-        lines = (" ".join(line.plain.split()) for line in self.lines(200))
-        return next(filter(None, lines), "")
+        """Return its start as plain words on one line."""
+        lines = replace(self, source=self.source[:600]).lines(600)
+        return " ".join(word for line in lines for word in line.plain.split())
 
-    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        yield from self.lines(options.max_width)
+    def links(self) -> list[str]:
+        """Return its web and mail addresses. Any other scheme could start a program."""
+        found: list[str] = []
+        for token in _PARSER.parse(printable(self.source)):
+            for part in token.children or [token]:
+                found.append(str(part.attrs.get("href") or part.attrs.get("src") or ""))
+                found += map(_trimmed, _BARE_LINK.findall(printable(part.content)))
+        return [url for url in dict.fromkeys(found) if url.lower().startswith(_SAFE_SCHEMES)]
 
 
 @dataclass(frozen=True)
@@ -115,8 +121,19 @@ class _Layout:
             text.append(printable(words), look)
             if "@" in words and not look.bgcolor:
                 for mention in mentions.find(words, self.members):
-                    text.stylize(palette().accent, start + mention.start, start + mention.end)
+                    text.stylize(
+                        palette().accent + _EMPHASIS["strong"],
+                        start + mention.start,
+                        start + mention.end,
+                    )
         return text
+
+
+def _trimmed(url: str) -> str:
+    """Leave off the punctuation of the sentence around an address."""
+    bare = url.rstrip(".,;:!?'*)]")
+    is_open = bare.count("(") > bare.count(")") and url.startswith(")", len(bare))
+    return bare + ")" * is_open
 
 
 def wrapped(text: Text, width: int) -> list[Text]:
@@ -128,9 +145,7 @@ def code_lines(code: str, language: str, width: int) -> list[Text]:
     code = printable(code).removesuffix("\n")
     text = Text(code)
     if language and len(code) <= _MAX_HIGHLIGHTED_CHARACTERS:
-        text = Syntax(code, language.split()[0], theme=_code_theme()).highlight(code)
-        text.remove_suffix("\n")
-        text.no_wrap = False
+        text = _highlighted(code, language.split()[0])
     lines = [Text.assemble(" ", line) for line in wrapped(text, width - 2)]
     for line in lines:
         line.truncate(width, pad=True)
@@ -138,9 +153,12 @@ def code_lines(code: str, language: str, width: int) -> list[Text]:
     return lines
 
 
-def _code_theme() -> ANSISyntaxTheme:
+def _highlighted(code: str, language: str) -> Text:
+    from pygments.token import Token  # Late: a first screen may hold no code.
+    from rich.syntax import ANSISyntaxTheme, Syntax
+
     colors = palette()
-    return ANSISyntaxTheme(
+    theme = ANSISyntaxTheme(
         {
             Token.Comment: colors.quiet,
             Token.Keyword: colors.authors[1],
@@ -155,6 +173,10 @@ def _code_theme() -> ANSISyntaxTheme:
             Token.Generic.Subheading: colors.link,
         }
     )
+    text = Syntax(code, language, theme=theme).highlight(code)
+    text.remove_suffix("\n")
+    text.no_wrap = False
+    return text
 
 
 def _spans(node: SyntaxTreeNode, style: Style) -> Iterator[tuple[str, Style]]:

@@ -1,6 +1,5 @@
 """A channel or a thread: header, timeline, any request for approval, and composer."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from textual import on
@@ -10,25 +9,29 @@ from textual.content import Content
 from textual.message import Message
 from textual.widgets import Static
 
-from buzz_core.client.conversation import Conversation, Entry, Post
-from buzz_core.protocol.profiles import Profile
+from buzz_core.client.conversation import Conversation
+from buzz_core.client.entries import Post
 from buzz_core.text import counted, one_line
 from buzz_tui.context import Context
 from buzz_tui.memory import Draft
+from buzz_tui.settings import key_of
+from buzz_tui.widgets import titles
 from buzz_tui.widgets.approval_card import ApprovalCard
+from buzz_tui.widgets.completion import Completer
 from buzz_tui.widgets.composer import Composer, Suggestions
 from buzz_tui.widgets.header import Header
-from buzz_tui.widgets.sidebar import heading
+from buzz_tui.widgets.pictures import Pictures
 from buzz_tui.widgets.timeline import rows
+from buzz_tui.widgets.timeline.blocks import Shown
 from buzz_tui.widgets.timeline.view import Timeline
 
 _FIRST_STEPS = """\
 **No messages yet.** Write below and press `enter`, or:
 
-- `ctrl+g` adds an agent that you can @mention
-- `ctrl+n` makes another channel
-- `f1` lists every key"""
-_NO_CHANNEL = "There is no channel that you can open. `ctrl+n` makes one."
+- `{agent}` adds an agent that you can @mention
+- `/invite` brings in a teammate
+- `{help}` lists every key"""
+_FIRST_POST = "**No posts yet.** Write one below. Others answer it in its thread, and vote on it."
 
 
 @dataclass(frozen=True)
@@ -51,56 +54,67 @@ class Pane(Vertical):
         text: str
         chosen: frozenset[str]
 
-    def __init__(self, context: Context, *, in_thread: bool) -> None:
+    def __init__(self, context: Context, pictures: Pictures, *, in_thread: bool) -> None:
         super().__init__(id="thread" if in_thread else "channel")
         self.place: Place | None = None
+        self.transfers: dict[object, str] = {}
+        """How each upload or download is going."""
         self._was_current = False
         self._workspace = context.workspace
         self._memory = context.memory
         self._header = Header()
         self._status = Static(classes="status")
+        self._status_text = ""
         self._suggestions = Suggestions()
-        self.timeline = Timeline(self._workspace, in_thread=in_thread)
+        self._completer = Completer(self._workspace)
+        self.timeline = Timeline(self._workspace, pictures, in_thread=in_thread)
         self.card = ApprovalCard(self._workspace)
-        self.composer = Composer(self._suggestions, self._others)
+        self.composer = Composer(self._suggestions, self._completer)
 
     def compose(self) -> ComposeResult:
         yield from (self._header, self.timeline, self._status, self.card)
         yield from (self._suggestions, self.composer)
 
     def open(self, place: Place | None) -> None:
+        if place is None and self.place is None:
+            return
         self._keep_draft()
         typed_early = self.composer.text if self.place is None else ""
         self.place = place
+        self._completer.conversation = place.conversation if place else None
         self.composer.set_draft(self._memory.draft(place.draft_key).text if place else "")
         if typed_early:
             self.composer.insert(typed_early)
-        self.timeline.follow()
         self.timeline.start_at(self._first_unread())
         self._was_current = bool(place and place.conversation.is_current)
         self.redraw()
 
-    def give_back(self, place: Place | None, text: str) -> None:
-        """Return text that was not sent to where it was written, ahead of anything newer."""
-        if place is None or place == self.place:
-            self.composer.set_draft("\n".join(filter(None, [text, self.composer.text])))
+    def give_back(self, place: Place | None, text: str, *, last: bool = False) -> None:
+        """Put text in a place's draft, on a line of its own: first, unless `last` says not."""
+        is_open = place is None or place == self.place
+        draft = self._memory.draft(place.draft_key).text if place and not is_open else ""
+        parts = [text, self.composer.text if is_open else draft]
+        joined = "\n".join(filter(None, reversed(parts) if last else parts))
+        if place and not is_open:
+            self._memory.keep_draft(place.draft_key, Draft(joined))
+        else:
+            self.composer.set_draft(joined)
             self._keep_draft()  # At once: the app may be closing.
-        else:
-            newer = self._memory.draft(place.draft_key).text
-            self._memory.keep_draft(place.draft_key, Draft("\n".join(filter(None, [text, newer]))))
 
-    def begin_command(self, start: str) -> None:
-        """Start a slash command, unless that would run a draft as part of it."""
-        if self.composer.text:
-            self.notify(f"Send or clear your draft, then type {start}", markup=False)
-        else:
-            self.composer.set_draft(start)
-        self.composer.focus()
+    def take_out(self, place: Place | None, text: str) -> bool:
+        """Undo `give_back`, unless the user has changed that text or gone elsewhere."""
+        if place != self.place or not self.composer.text.startswith(text):
+            return False
+        self.composer.set_draft(self.composer.text.removeprefix(text).removeprefix("\n"))
+        self._keep_draft()
+        return True
 
     def redraw(self) -> None:
+        workspace = self._workspace
         if self.place is None:
             self._header.show("")
-            self.timeline.show(None, [], "" if self._workspace.conversations else _NO_CHANNEL)
+            none = f"There is no channel that you can open. `{key_of('channel')}` makes one."
+            self.timeline.show(None, "" if workspace.active_conversations() else none)
             return
         conversation, root = self.place.conversation, self.place.thread_root
         has_caught_up = conversation.is_current and not self._was_current
@@ -108,53 +122,75 @@ class Pane(Vertical):
         if has_caught_up and self.timeline.is_following and (missed := self._first_unread()):
             self.timeline.start_at(missed)
         if root:
-            self._header.show("Thread", heading(self._workspace, conversation), "esc")
-            self.timeline.show(conversation, conversation.thread(root), "")
-            self.composer.placeholder = Content("Reply")
+            self._header.show("Thread", titles.heading(workspace, conversation), "esc")
+            self.timeline.show(Shown(conversation, conversation.thread(root)))
         else:
-            self._show_channel(conversation)
-        offline = self._workspace.offline_reason
-        activity = rows.activity(self._workspace, conversation.typists(root))
-        if not root and not self.timeline.is_following and (unread := conversation.unread()):
-            activity = f"↓ {counted(len(unread), 'new message')}; esc jumps there"
-        if not activity and (stranded := self._workspace.stranded_letters()):
-            activity = f"{counted(len(stranded), 'message')} not sent; /unsent has the text"
-        self._status.update(Content(f"Offline. {offline}" if offline else activity))
-        self._status.set_class(bool(offline), "-offline")
+            self._header.show(titles.heading(workspace, conversation), *self._about(conversation))
+            self.timeline.show(Shown(conversation, conversation.timeline(), _intro(conversation)))
+        self.composer.invite(self._invitation(self.place))
+        self._show_status(self.place)
 
-    def _show_channel(self, conversation: Conversation) -> None:
-        channel, entries = conversation.channel, conversation.timeline()
-        aside = counted(len(conversation.members), "member")
-        self._header.show(
-            heading(self._workspace, conversation),
-            one_line(channel.topic or channel.about),
-            f"canvas · {aside}" if conversation.canvas else aside,
-        )
-        self.timeline.show(conversation, entries, _intro(conversation, entries))
-        verb = "Message" if self._workspace.is_member(conversation) else "Write to join"
+    def _about(self, conversation: Conversation) -> tuple[str, str]:
+        workspace, channel = self._workspace, conversation.channel
+        others = [key for key in channel.participants if key != workspace.me]
+        if len(others) == 1:
+            state = "online" if workspace.people.is_present(others[0]) else "offline"
+            return workspace.people.status_text(others[0]), state
+        notes = [
+            "archived" if channel.archived else "",
+            "canvas" if conversation.canvas else "",
+            counted(len(conversation.members), "member"),
+        ]
+        return one_line(channel.topic or channel.about), " · ".join(filter(None, notes))
+
+    def _invitation(self, place: Place) -> str:
+        conversation, channel = place.conversation, place.conversation.channel
+        if channel.archived:
+            return "Archived, so read-only. /archive brings it back"
+        if place.thread_root:
+            return "Comment" if channel.is_forum else "Reply"
+        verb = "Post in" if channel.is_forum else "Message"
+        verb = verb if self._workspace.is_member(conversation) else "Write to join"
         sign = "" if conversation.is_direct else "#"
-        self.composer.placeholder = Content(
-            f"{verb} {sign}{self._workspace.title_of(conversation)}"
-        )
+        return f"{verb} {sign}{self._workspace.title_of(conversation)}"
 
-    def _first_unread(self) -> str | None:
+    def _show_status(self, place: Place) -> None:
+        workspace, conversation = self._workspace, place.conversation
+        text = rows.activity(workspace, conversation.typists(place.thread_root))
+        is_behind = not place.thread_root and not self.timeline.is_following
+        if is_behind and workspace.is_member(conversation) and (unread := conversation.unread()):
+            text = f"↓ {counted(len(unread), 'new message')}; esc jumps there"
+        if not text and (stranded := workspace.stranded_letters()):
+            text = f"{counted(len(stranded), 'message')} not sent; /unsent has the text"
+        text = " · ".join(self.transfers.values()) or text
+        text = f"Offline. {workspace.offline_reason}" if workspace.offline_reason else text
+        if text != self._status_text:
+            fits = max(len(text), len(self._status_text)) < self._status.size.width // 2
+            self._status.update(Content(text), layout=not fits)
+            self._status.set_class(bool(workspace.offline_reason), "-offline")
+            self._status_text = text
+
+    def _first_unread(self) -> Post | None:
         place = self.place
         if place is None or place.thread_root or not self._workspace.is_member(place.conversation):
             return None
-        return next((each.id for each in place.conversation.unread() if each.thread is None), None)
-
-    def _others(self) -> list[Profile]:
-        members = self._workspace.members_of(self.place.conversation) if self.place else []
-        return [member for member in members if member.key != self._workspace.me]
+        first = next((each for each in place.conversation.unread() if each.thread is None), None)
+        return place.conversation.post(first.id) if first else None
 
     @on(Composer.Changed)
     def _keep_draft(self) -> None:
         if self.place:
             self._memory.keep_draft(self.place.draft_key, Draft(self.composer.text))
 
+    @on(Composer.Typed)
+    def _tell_others(self) -> None:
+        if self.place and not self.composer.text.startswith("/"):
+            self.run_worker(
+                self._workspace.note_typing(self.place.conversation, self.place.thread_root)
+            )
+
     @on(Composer.Submitted)
     def _submit(self, event: Composer.Submitted) -> None:
-        self.timeline.follow()
         self.post_message(self.Submitted(self, self.place, event.text, event.chosen))
 
     @on(Composer.LeftTop)
@@ -163,8 +199,7 @@ class Pane(Vertical):
 
     @on(Composer.Scrolled)
     def _page(self, event: Composer.Scrolled) -> None:
-        lines = event.pages * max(self.timeline.size.height - 2, 1)
-        self.timeline.scroll_relative(y=lines, animate=False)
+        self.timeline.action_page(event.pages)
 
     @on(Timeline.LeftBottom)
     @on(ApprovalCard.Withdrawn)
@@ -176,9 +211,12 @@ class Pane(Vertical):
         self.composer.accept(self._suggestions.offered[event.option_index])
 
 
-def _intro(conversation: Conversation, entries: Sequence[Entry]) -> str:
+def _intro(conversation: Conversation) -> str:
+    entries = conversation.timeline()
     if not conversation.loaded:
         return "" if entries else "*Loading…*"
-    if conversation.is_direct:
+    if conversation.is_direct or entries.has_posts:
         return ""
-    return "" if any(isinstance(entry, Post) for entry in entries) else _FIRST_STEPS
+    if conversation.channel.is_forum:
+        return _FIRST_POST
+    return _FIRST_STEPS.format(agent=key_of("agent"), help=key_of("help"))

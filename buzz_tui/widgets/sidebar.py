@@ -1,124 +1,201 @@
-"""The channels and agents, down the left."""
+"""The inbox, channels and agents, down the left. Only the rows in view are ever drawn."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import ClassVar
 
-from textual.content import Content
+from rich.style import Style
+from rich.text import Text
+from textual import events
+from textual.binding import Binding, BindingType
 from textual.message import Message
-from textual.widgets import OptionList
-from textual.widgets.option_list import Option
+from textual.strip import Strip
 
 from buzz_core.client.conversation import MAX_UNREAD, Conversation
-from buzz_core.client.workspace import Workspace
 from buzz_core.protocol.profiles import Profile
-from buzz_tui import actions
-from buzz_tui.widgets.header import spread
+from buzz_tui import settings
+from buzz_tui.context import Context
+from buzz_tui.theme import palette
+from buzz_tui.widgets import titles, vim
+from buzz_tui.widgets.lines import Lines
+
+_MAX_UNJOINED = 5
+_BOLD, _PLAIN = Style(bold=True), Style()
+
+Words = tuple[str, Style]
 
 
-class Sidebar(OptionList):
+@dataclass(frozen=True)
+class Command:
+    name: str
+    label: str
+
+
+Row = Conversation | Profile | Command | str
+"""A plain string is a heading, which cannot be chosen."""
+
+
+class Sidebar(Lines, can_focus=True):
+    BINDINGS: ClassVar[list[BindingType]] = [*vim.movement(), Binding("enter", "choose")]
+
     @dataclass
-    class ChannelChosen(Message):
-        conversation: Conversation
+    class Chosen(Message):
+        row: Row
 
-    @dataclass
-    class AgentChosen(Message):
-        agent: Profile
-
-    @dataclass
-    class ActionChosen(Message):
-        name: str
-
-    def __init__(self, workspace: Workspace, title: str) -> None:
+    def __init__(self, context: Context) -> None:
         super().__init__()
-        self._workspace = workspace
-        self._title = title
-        self._current = ""
+        self._room = context
+        self._workspace = context.workspace
+        self._current: Conversation | None = None
+        self._rows: list[Row] = []
+        self._cursor = self._top = 0
+        self._drawn: dict[tuple[object, ...], Strip] = {}
 
     def show(self, current: Conversation | None) -> None:
-        self._current = current.id if current else ""
-        highlighted = self.highlighted_option
-        wanted = highlighted.id if highlighted and self.has_focus else f"channel:{self._current}"
-        self.set_options(self._rows())
-        ids = [option.id for option in self.options]
-        self.highlighted = ids.index(wanted) if wanted in ids else None
+        pointed = self._rows[self._cursor] if self._rows and self.has_focus else current
+        has_moved, self._current = current is not self._current, current
+        self._rows = list(self._listed())
+        self._cursor = self._rows.index(pointed) if pointed in self._rows else 0
+        self._draw(to_cursor=has_moved)
+
+    def forget_looks(self) -> None:
+        self._drawn = {}
 
     def on_resize(self) -> None:
-        self.show(self._workspace.conversations.get(self._current))
+        self.forget_looks()
+        self._draw(to_cursor=True)
 
-    def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
-        event.stop()
-        sort, _, id_ = (event.option.id or "").partition(":")
-        if sort == "action":
-            self.post_message(self.ActionChosen(id_))
-        elif sort == "agent":
-            self.post_message(self.AgentChosen(self._workspace.people[id_]))
-        elif conversation := self._workspace.conversations.get(id_):
-            self.post_message(self.ChannelChosen(conversation))
+    def watch_has_focus(self, _has_focus: bool) -> None:
+        self.show(self._current)
 
-    def _rows(self) -> Iterator[Option]:
+    def on_click(self, click: events.Click) -> None:
+        if click.y == 0:
+            self.post_message(self.Chosen(Command("relays", "")))
+        elif (index := self._top + click.y - 1) < len(self._rows):
+            self._cursor = index
+            self.action_choose()
+
+    def on_mouse_scroll_up(self) -> None:
+        self._top -= 2
+        self._draw()
+
+    def on_mouse_scroll_down(self) -> None:
+        self._top += 2
+        self._draw()
+
+    def action_step(self, lines: int) -> None:
+        stops = [index for index, row in enumerate(self._rows) if not isinstance(row, str)]
+        wanted = stops.index(self._cursor) + lines if self._cursor in stops else 0
+        self._cursor = stops[min(max(wanted, 0), len(stops) - 1)]
+        self._draw(to_cursor=True)
+
+    def action_page(self, fraction: float) -> None:
+        self.action_step(int(fraction * self.size.height))
+
+    def action_end(self, last: bool) -> None:
+        self.action_step(len(self._rows) * (1 if last else -1))
+
+    def action_choose(self) -> None:
+        self.post_message(self.Chosen(self._rows[self._cursor]))
+
+    def _listed(self) -> Iterator[Row]:
         workspace = self._workspace
-        link = ("offline", "$error") if workspace.offline_reason else ("●", "$success")
-        yield self._row(None, Content.styled(f" {self._title}", "bold $accent"), link)
-        yield from self._heading("CHANNELS")
         listed = workspace.active_conversations()
-        yield from (self._channel(each) for each in listed if not each.is_direct)
-        yield self._action("channel", "New channel")
-        if direct := [each for each in listed if each.is_direct]:
-            yield from self._heading("DIRECT")
-            yield from map(self._channel, direct)
-        yield from self._heading("AGENTS")
-        yield from map(self._agent, workspace.people.agents())
-        yield self._action("agent", "New agent")
+        others = [each for each in listed if not workspace.is_member(each)]
+        unlisted = set(others) - {self._current} if len(others) > _MAX_UNJOINED else set()
+        yield from (Command("inbox", "Inbox"), "", "CHANNELS")
+        yield from (each for each in listed if not each.is_direct and each not in unlisted)
+        if self._current and self._current.channel.archived:
+            yield self._current
+        if unlisted:
+            yield Command("browse", f"{len(unlisted)} more…")
+        yield Command("channel", "New channel")
+        if len(workspace.people.records) > 1:
+            yield from ("", "DIRECT")
+            yield from (each for each in listed if each.is_direct)
+            yield Command("dm", "New message")
+        yield from ("", "AGENTS")
+        yield from workspace.people.agents()
+        yield Command("agent", "New agent")
 
-    def _heading(self, label: str) -> list[Option]:
-        return [self._row(None, Content()), self._row(None, Content.styled(f" {label}", "$quiet"))]
+    def _draw(self, *, to_cursor: bool = False) -> None:
+        height, colors = self.size.height - 1, palette()
+        if to_cursor:
+            self._top = min(max(self._top, self._cursor - height + 3), self._cursor - 2)
+        self._top = max(min(self._top, len(self._rows) - height), 0)
+        if height <= 0:
+            return
+        link = ("offline", colors.bad) if self._workspace.offline_reason else ("●", colors.good)
+        lines = [(((f" {self._room.title}", colors.accent + _BOLD),), link, False)]
+        for index, row in enumerate(self._rows[self._top : self._top + height], self._top):
+            lines.append((*self._look(row), self.has_focus and index == self._cursor))  # type: ignore[arg-type]
+        for y, hidden in ((1, self._rows[: self._top]), (-1, self._rows[self._top + height :])):
+            if hidden:
+                lines[y] = (
+                    ((f" {'↑' if y == 1 else '↓'} more", colors.quiet),),
+                    self._news_in(hidden),
+                    False,
+                )
+        self._drawn = {line: self._drawn.get(line) or self._strip(*line) for line in lines}
+        self.paint([self._drawn[line] for line in lines])
 
-    def _channel(self, conversation: Conversation) -> Option:
-        is_current, joined = (
-            conversation.id == self._current,
-            self._workspace.is_member(conversation),
-        )
-        unread = conversation.unread() if joined else []
-        look = "bold" if is_current or unread else "" if joined else "$quiet"
-        label = Content.assemble(
-            ("▌" if is_current else " ", "$accent"),
-            (f"{_sigil(conversation)} ", "$quiet"),
-            (self._workspace.title_of(conversation), look),
-        )
-        badge = ("", "")
-        if unread:
-            mentions = sum(self._workspace.me in message.mentions for message in unread)
-            count = str(len(unread)) if len(unread) < MAX_UNREAD else f"{MAX_UNREAD - 1}+"
-            badge = (f"@{mentions}", "bold $accent") if mentions else (count, "")
-        return self._row(f"channel:{conversation.id}", label, badge)
+    def _strip(self, label: tuple[Words, ...], aside: Words, is_pointed: bool) -> Strip:
+        line = Text.assemble(*label)
+        line.truncate(self.size.width - len(aside[0]) - 2, overflow="ellipsis", pad=True)
+        line = Text.assemble(line, " ", aside, " ")
+        if is_pointed:
+            line = Text(line.plain, palette().accent + Style(reverse=True))
+        return self.fill(self.strip_of(line))
 
-    def _agent(self, agent: Profile) -> Option:
-        workspace = self._workspace
+    def _look(self, row: Row) -> tuple[tuple[Words, ...], Words]:
+        colors = palette()
+        if isinstance(row, str):
+            return ((f" {row}", colors.quiet),), ("", _PLAIN)
+        if isinstance(row, Conversation):
+            return self._channel(row)
+        if isinstance(row, Profile):
+            return self._agent(row)
+        key = (settings.hint(row.name)[0], colors.quiet)
+        if row.name != "inbox":
+            return ((f" + {row.label}", colors.quiet),), key
+        count = self._workspace.inbox.count()
+        badge = (str(count), colors.accent + _BOLD) if count else key
+        return ((f" {row.label}", _BOLD if count else _PLAIN),), badge
+
+    def _channel(self, conversation: Conversation) -> tuple[tuple[Words, ...], Words]:
+        workspace, colors = self._workspace, palette()
+        is_current, badge = conversation is self._current, self._news_in([conversation])
+        is_muted = conversation.id in self._room.memory.muted
+        is_quiet = is_muted or not workspace.is_member(conversation)
+        others = [key for key in conversation.channel.participants if key != workspace.me]
+        mark = (titles.sigil(conversation), colors.quiet)
+        if len(others) == 1 and workspace.people.is_present(others[0]):
+            mark = ("●", colors.good)
+        look = _BOLD if is_current or badge[0] else colors.quiet if is_quiet else _PLAIN
+        cursor = ("▌" if is_current else " ", colors.accent)
+        label = (cursor, mark, (f" {workspace.title_of(conversation)}", look))
+        return label, ("muted", colors.quiet) if is_muted and not badge[0] else badge
+
+    def _news_in(self, rows: list[Row]) -> Words:
+        """A muted channel counts only its mentions."""
+        workspace, mentions, unread = self._workspace, 0, 0
+        for row in rows:
+            if isinstance(row, Conversation) and workspace.is_member(row):
+                tally = workspace.inbox.tally(row)
+                mentions += tally.mentions
+                unread += 0 if row.id in self._room.memory.muted else tally.unread
+        if mentions:
+            return (f"@{mentions}", palette().accent + _BOLD)
+        return (f"{MAX_UNREAD - 1}+" if unread >= MAX_UNREAD else str(unread or ""), _PLAIN)
+
+    def _agent(self, agent: Profile) -> tuple[tuple[Words, ...], Words]:
+        workspace, colors = self._workspace, palette()
         if any(approval.agent == agent.key for approval in workspace.pending_approvals()):
-            glyph, state, color = "!", "asks", "$warning"
+            glyph, state, color = "!", "asks", colors.warning
         elif not workspace.people.is_present(agent.key):
-            glyph, state, color = "○", "off", "$quiet"
+            glyph, state, color = "○", "off", colors.quiet
         elif any(agent.key in each.typing() for each in workspace.conversations.values()):
-            glyph, state, color = "◐", "busy", "$warning"
+            glyph, state, color = "◐", "busy", colors.warning
         else:
-            glyph, state, color = "●", "", "$success"
-        label = Content.assemble((f" {glyph} ", color), agent.name)
-        return self._row(f"agent:{agent.key}", label, (state, color))
-
-    def _action(self, name: str, label: str) -> Option:
-        key, _ = actions.hint(name)
-        return self._row(f"action:{name}", Content.styled(f" + {label}", "$quiet"), (key, "$quiet"))
-
-    def _row(self, id_: str | None, label: Content, aside: tuple[str, str] = ("", "")) -> Option:
-        line = spread(label, Content.styled(*aside), self.scrollable_content_region.width - 1)
-        return Option(line, id=id_, disabled=id_ is None)
-
-
-def heading(workspace: Workspace, conversation: Conversation) -> str:
-    return f"{_sigil(conversation)} {workspace.title_of(conversation)}"
-
-
-def _sigil(conversation: Conversation) -> str:
-    if conversation.is_direct:
-        return "@"
-    return "◆" if conversation.channel.is_private else "#"
+            glyph, state, color = "●", "", colors.good
+        return ((f" {glyph} ", color), (agent.name, _PLAIN)), (state, color)

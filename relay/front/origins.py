@@ -16,8 +16,8 @@ from buzz_core.protocol import media
 
 
 class Origins:
-    def __init__(self, host: str, public: Sequence[RelayAddress]) -> None:
-        self._hosts = {host.lower(), socket.gethostname().lower(), "localhost"}
+    def __init__(self, hosts: Sequence[str], public: Sequence[RelayAddress]) -> None:
+        self._hosts = {*map(str.lower, hosts), socket.gethostname().lower(), "localhost"}
         self._public = public
 
     def check(self, signed_for: RelayAddress, request: web.Request) -> None:

@@ -5,7 +5,7 @@ import errno
 import os
 import time
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 
 from aiohttp import WSCloseCode, web
 from aiohttp.typedefs import Handler
@@ -37,15 +37,15 @@ class Server:
         self,
         community: Community,
         shelf: Shelf,
-        host: str,
+        hosts: Sequence[str],
         public: Sequence[RelayAddress] = (),
         *,
         rate_limit: bool = True,
     ) -> None:
         self._community = community
         self._shelf = shelf
-        self._host = host
-        self._door = Door(community, Origins(host, public), rate_limit=rate_limit)
+        self._hosts = hosts
+        self._door = Door(community, Origins(hosts, public), rate_limit=rate_limit)
         self._description = Description(community, self._door.origins)
         self._sessions: set[Session] = set()
         self._silent: dict[web.RequestHandler, asyncio.TimerHandle] = {}
@@ -66,15 +66,14 @@ class Server:
             shutdown_timeout=_DRAIN_SECONDS,
         )
         await runner.setup()
-        try:
-            listener = await self._listen(runner, port)
-            try:
-                yield RelayAddress(self._host, listener.sockets[0].getsockname()[1])
-            finally:
-                listener.close()
-                await self._drain()
-        finally:
-            await runner.cleanup()
+        async with AsyncExitStack() as stack:
+            stack.push_async_callback(runner.cleanup)
+            stack.push_async_callback(self._drain)
+            for host in self._hosts:
+                listener = await self._listen(runner, host, port)
+                stack.callback(listener.close)
+                port = listener.sockets[0].getsockname()[1]
+            yield RelayAddress(self._hosts[0], port)
 
     async def until_idle(self, seconds: float) -> None:
         """Return once nobody has been connected for this long."""
@@ -85,7 +84,7 @@ class Server:
     def _is_busy(self) -> bool:
         return bool(self._sessions or self._requests)
 
-    async def _listen(self, runner: web.AppRunner, port: int) -> asyncio.Server:
+    async def _listen(self, runner: web.AppRunner, host: str, port: int) -> asyncio.Server:
         loop, handlers = asyncio.get_running_loop(), runner.server
         assert handlers, "the runner is set up"
 
@@ -96,9 +95,9 @@ class Server:
             return handler
 
         try:
-            return await loop.create_server(accept, self._host, port, backlog=limits.STRANGERS)
+            return await loop.create_server(accept, host, port, backlog=limits.STRANGERS)
         except OSError as error:
-            raise BuzzError(self._cannot_listen(port, error)) from None
+            raise BuzzError(_cannot_listen(host, port, error)) from None
 
     def _hang_up(self, handler: web.RequestHandler) -> None:
         del self._silent[handler]
@@ -153,11 +152,12 @@ class Server:
         await self._community.flush()
         await asyncio.gather(*(each.close(WSCloseCode.SERVICE_RESTART) for each in self._sessions))
 
-    def _cannot_listen(self, port: int, error: OSError) -> str:
-        if error.errno == errno.EADDRINUSE:
-            return (
-                f"Port {port} on {self._host} is taken by another program. "
-                "Stop that program, or choose another port with --port."
-            )
-        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
-        return f"Cannot listen on {self._host} port {port}: {cause}. Check --host and --port."
+
+def _cannot_listen(host: str, port: int, error: OSError) -> str:
+    if error.errno == errno.EADDRINUSE:
+        return (
+            f"Port {port} on {host} is taken by another program. "
+            "Stop that program, or choose another port with --port."
+        )
+    cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+    return f"Cannot listen on {host} port {port}: {cause}. Check --host and --port."

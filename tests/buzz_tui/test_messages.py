@@ -92,16 +92,16 @@ async def test_a_direct_message_arrives_hides_and_returns(relay, ada_on):
     async with ada_on() as ada:
         await ada.sees("Message #general")
         await ada.say("/dm bo")
-        await ada.sees("DIRECT", "@ Bo", "Message Bo")
+        await ada.sees("▌● Bo", "@ Bo", "Message Bo")
         await ada.say("psst")
         dm = await until(lambda: next((c for c in bo.conversations.values() if c.is_direct), None))
         (message,) = await until(dm.unread)
         assert (message.text, message.mentions, bo.title_of(dm)) == ("psst", (bo.me,), "Ada")
         await ada.say("/leave")
         await ada.sees("Message #general")
-        await ada.stops_seeing("DIRECT")
+        await ada.stops_seeing("● Bo")
         await bo.send(dm, "what?")
-        await ada.sees("@ Bo", "@1")
+        await ada.sees("● Bo", "@1")
 
 
 async def test_search_goes_to_a_reply_far_back(relay, ada_on):

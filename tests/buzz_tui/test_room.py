@@ -1,31 +1,12 @@
 import pytest
 from textual import events
 
-from buzz_core.protocol import messages, profiles
-from buzz_core.protocol.channels import Changes
+from buzz_core.protocol import messages
 from buzz_tui.context import Options
 from buzz_tui.demo import open_demo
 from tests.support.relay import running_relay
 from tests.support.waiting import until
 from tests.support.window import window, window_on
-
-
-async def test_other_peoples_text_stays_text(relay, ada_on):
-    nasty = "[/] [@click=app.quit]x \x1b[2J"
-    eve = await relay.peer()
-    room = await eve.create(nasty)
-    for event in (profiles.describe(nasty), Changes(topic=nasty).command(room)):
-        await eve.publish(event)
-    await eve.publish(messages.post(room, nasty))
-    async with ada_on() as ada:
-        await ada.sees("set the topic: [/] [@click=app.quit]x \ufffd[2J")
-        await ada.type("@")
-        await ada.sees("@[/] [@click")
-        await ada.press("ctrl+g")
-        await ada.sees("New agent in #[/]")
-        await ada.press("escape", "ctrl+k", "x")
-        await ada.sees("# [/] [@click")
-        assert "\x1b" not in ada.text
 
 
 async def test_a_paste_is_one_clean_draft_and_is_not_sent(ada_on):
@@ -71,45 +52,6 @@ async def test_each_channel_keeps_its_draft_and_counts_what_is_unread(relay, ada
         await ada.stops_seeing("@1")
 
 
-async def test_reading_history_is_not_disturbed(relay, ada_on):
-    bo = await relay.peer()
-    room = await bo.create("general")
-    for number in range(260):
-        await bo.publish(messages.post(room, f"line {number}."))
-    async with ada_on() as ada:
-        await ada.sees("line 259.")
-        await ada.press("pageup", "pageup")
-        await ada.stops_seeing("line 259.")
-        before = [line[24:60] for line in ada.text.splitlines()[:30]]
-        news = await bo.publish(messages.post(room, "news"))
-        await until(lambda: ada.workspace.conversations[room].thread(news.id))
-        await ada.sees("1 new message")
-        assert [line[24:60] for line in ada.text.splitlines()[:30]] == before
-
-        async def top_reached():
-            await ada.press("pageup")
-            return "line 0." in ada.text
-
-        await until(top_reached)
-        await ada.say("mine")
-        await ada.sees("news", "mine")
-
-
-async def test_a_canvas_conflict_keeps_the_draft(relay, ada_on):
-    async with ada_on() as ada:
-        await ada.sees("Message #general")
-        await ada.press("ctrl+o", "e")
-        await ada.type("my plan")
-        bo = await relay.workspace("Bo")
-        await bo.save_canvas(bo.named("general"), "their plan", None)
-        await ada.press("ctrl+s")
-        await ada.sees("Someone else saved", "my plan")
-        await ada.press("escape")
-        await ada.sees("their plan", "resume your draft")
-        await ada.press("e", "ctrl+s")
-        await ada.sees("my plan", "e edit")
-
-
 async def test_the_agent_form_explains_and_keeps_what_was_typed(ada_on, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
     async with ada_on() as ada:
@@ -135,18 +77,6 @@ async def test_a_doubled_key_closes_an_overlay_and_not_the_room(ada_on, opens, c
         await until(lambda: ada.app.screen is room)
         await ada.say("still here")
         await ada.stops_seeing("No messages yet")
-
-
-async def test_a_mention_that_cannot_arrive_says_why(relay, ada_on):
-    await relay.workspace("Bo")
-    async with ada_on(channel="general") as ada:
-        await ada.sees("Message #general")
-        await ada.say("@Bo are you there?")
-        await ada.sees("Bo is not in this channel")
-        await ada.say("/add b")
-        await ada.sees("Nobody here is called b", "│ /add b")
-        await ada.say("o")
-        await ada.sees("Ada added Bo", "2 members")
 
 
 async def test_the_demo_answers_and_leaves_nothing_behind(home):

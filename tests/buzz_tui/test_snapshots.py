@@ -10,6 +10,7 @@ from buzz_core.nostr import Keys
 from buzz_core.nostr.nipoa import Attestation
 from buzz_core.protocol import messages, profiles, reactions
 from buzz_core.protocol.approvals import Approval
+from buzz_core.protocol.channels import Changes
 from buzz_core.protocol.members import Role
 from buzz_core.protocol.messages import Thread
 from buzz_tui import clock
@@ -60,7 +61,7 @@ async def test_a_busy_room(home, size, looks_right):
         await me.sees("Message #release")
         mine, room = me.workspace, me.workspace.named("release")
         await mine.create_channel("security", private=True)
-        await mine.set_topic(room, "Ship 2.4 on Friday")
+        await mine.change(room, Changes(topic="Ship 2.4 on Friday"))
         await mine.save_canvas(
             room, "# Plan\n\n1. Freeze\n2. Tag `v2.4`\n\n> No new features.", None
         )

@@ -29,7 +29,7 @@ def exif():
 async def uploaded(relay, who, data):
     status, answer = await relay.upload(who, data)
     assert status == 200, answer
-    return Descriptor(**answer)
+    return Descriptor(**answer).named("file")
 
 
 async def test_a_picture_goes_up_and_comes_back(relay):

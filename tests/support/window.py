@@ -4,6 +4,7 @@ import asyncio
 import contextvars
 from contextlib import asynccontextmanager
 
+from rich.cells import cell_len
 from textual import events
 
 from buzz_tui.app import BuzzApp
@@ -26,6 +27,10 @@ class Window:
     async def press(self, *keys):
         await self._as_app(self._pilot.press(*keys))
 
+    def hit(self, key):
+        """Press a key without waiting for what follows, which may be the app's end."""
+        self.app.post_message(events.Key(key, None))
+
     async def type(self, text):
         """Send keys in one burst, as a terminal does for a fast typist."""
 
@@ -44,6 +49,28 @@ class Window:
     async def say(self, text):
         await self.type(text)
         await self.press("enter")
+
+    async def pick(self, title, query=""):
+        """Wait for a list, narrow it, and choose its first row."""
+        await self.sees(title)
+        await self.say(query)
+
+    def where(self, phrase):
+        rows = self.text.splitlines()
+        y = next(number for number, row in enumerate(rows) if phrase in row)
+        return cell_len(rows[y].partition(phrase)[0]), y
+
+    async def click(self, phrase, times=1):
+        await self.sees(phrase)
+        await self._as_app(self._pilot.click(offset=self.where(phrase), times=times))
+
+    async def drag(self, start, end):
+        await self._as_app(self._pilot.mouse_down(offset=start))
+        await self._as_app(self._pilot.hover(offset=end))
+        await self._as_app(self._pilot.mouse_up(offset=end))
+
+    async def resize(self, columns, rows):
+        await self._as_app(self._pilot.resize_terminal(columns, rows))
 
     async def fill(self, *values):
         for value in values:

@@ -1,1 +1,1 @@
-"""The main screen. `view` shows the workspace, and `screen` adds what the user can do."""
+"""The main screen. `view` shows the workspace, and `screen` turns keys into commands."""

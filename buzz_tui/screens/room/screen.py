@@ -1,232 +1,138 @@
-"""What the user can do in the room: one `action_` method for each row of `actions.ACTIONS`."""
+"""The room's keys and messages, each handed to the command that deals with it."""
 
 import asyncio
 import re
-from collections.abc import Awaitable
-from functools import partial
-from inspect import isawaitable
 from typing import ClassVar
 
 from textual import on
 from textual.binding import Binding, BindingType
+from textual.widget import Widget
 
-from buzz_agents.hosting.agents import Agent
-from buzz_core.client.conversation import Conversation, Post
-from buzz_core.client.outbox import Letter
-from buzz_core.errors import BuzzError, InvalidInput
-from buzz_core.text import one_line
-from buzz_tui import actions, commands
-from buzz_tui.screens.agent_form import AgentForm
-from buzz_tui.screens.canvas import CanvasScreen
-from buzz_tui.screens.channel_form import ChannelForm
-from buzz_tui.screens.help import HelpScreen
-from buzz_tui.screens.picker import Item, Picker
-from buzz_tui.screens.room.selection import Selection
+from buzz_core.client.conversation import Conversation
+from buzz_core.errors import BuzzError
+from buzz_core.protocol.profiles import Profile
+from buzz_tui import actions, commands, terminal
+from buzz_tui.context import Context
+from buzz_tui.screens.room.arrival import arrive
 from buzz_tui.screens.room.view import RoomView
 from buzz_tui.widgets.approval_card import ApprovalCard
 from buzz_tui.widgets.pane import Pane
-from buzz_tui.widgets.sidebar import Sidebar, heading
+from buzz_tui.widgets.sidebar import Command, Sidebar
 from buzz_tui.widgets.timeline.view import Timeline
 
 _SLASH_COMMAND = re.compile(r"/([a-z]+)(?:\s+(.*))?", re.DOTALL)
 
 
+def binding_for(name: str, action: str) -> Binding:
+    # With priority, since the composer has its own ideas about several of these keys.
+    return Binding(actions.BY_NAME[name].key or f"no-key-{name}", action, id=name, priority=True)
+
+
 class RoomScreen(RoomView):
-    BINDINGS: ClassVar[list[BindingType]] = [*actions.bindings(), Binding("escape", "back")]
+    BINDINGS: ClassVar[list[BindingType]] = [
+        *(
+            binding_for(name, f"perform({name!r})")
+            for name in actions.BY_NAME
+            if name not in (*actions.IN_ANY_TEXT_BOX, "quit")
+        ),
+        Binding("escape", "back"),
+        Binding("i", "write"),
+        Binding("h,left", "sideways(-1)"),
+        Binding("l,right", "sideways(1)"),
+        Binding("slash", "perform('search')"),
+        Binding("colon", "perform('commands')"),
+        Binding("question_mark", "perform('help')"),
+    ]
 
-    async def on_mount(self) -> None:
+    def __init__(self, context: Context, news: str = "") -> None:
+        super().__init__(context)
+        self._news = news
+
+    def on_mount(self) -> None:
         self.watch_workspace()
+        self.watch(self.app, "app_focus", self.redraw_soon, init=False)
         self.open(self.context.remembered_channel())
-        self.attempt(self._arrive())
+        self.call_after_refresh(self._begin)
 
-    def action_jump(self, _: str = "") -> None:
-        items = [
-            Item(heading(self.workspace, each), partial(self.open, each))
-            for each in self.workspace.active_conversations()
-        ]
-        self.app.push_screen(Picker("Jump to a channel", items))
+    async def action_perform(self, name: str) -> None:
+        """At once if it can, so that the keys that follow reach the screen that it opens."""
+        try:
+            outcome = commands.function_for(name)(self, "")
+        except BuzzError as error:
+            self.tell(str(error), "error")
+            return
+        if isinstance(outcome, str):
+            self.tell(outcome)
+        elif outcome is not None:
+            self.attempt(outcome)
 
-    def action_commands(self, _: str = "") -> None:
-        items = [
-            Item(each.summary, partial(self._pick, each), f"{each.key:<8}{each.usage}")
-            for each in actions.ACTIONS
-        ]
-        self.app.push_screen(Picker("Commands", items))
-
-    def action_unread(self, _: str = "") -> None:
-        joined = filter(self.workspace.is_member, self.workspace.active_conversations())
-        waiting = [each for each in joined if each is not self.conversation and each.unread()]
-        me = self.workspace.me
-        waiting.sort(key=lambda each: all(me not in message.mentions for message in each.unread()))
-        if waiting:
-            self.open(waiting[0])
+    def action_back(self) -> None:
+        self.app.clear_notifications()
+        if self.focused in (self.thread.composer, self.channel.composer):
+            if self.thread.place is None:
+                self.channel.timeline.follow()
+            self.show_thread(None)
         else:
-            self.tell("You have read every other channel.")
+            self.action_write()
 
-    def action_thread(self, _: str = "") -> None:
-        entries = self.conversation.timeline() if self.conversation else []
-        posts = [entry for entry in entries if isinstance(entry, Post) and not entry.letter]
-        latest = max(posts, key=lambda post: (post.last_reply or post.message).order, default=None)
-        if (post := self.channel.timeline.selected or latest) and not post.letter:
-            self.show_thread(post.message.root)
-        else:
-            self.tell("There is no message to reply to yet.")
+    def action_write(self) -> None:
+        self.set_focus(self.front.composer)
 
-    def action_search(self, query: str = "") -> None:
-        self.search(query)
+    def action_sideways(self, step: int) -> None:
+        panes: list[Widget] = [self.sidebar, self.channel.timeline, self.thread.timeline]
+        panes = [pane for pane in panes if pane in self.focus_chain]
+        if self.focused in panes:
+            self.set_focus(panes[min(max(panes.index(self.focused) + step, 0), len(panes) - 1)])
 
-    async def action_dm(self, names: str) -> None:
-        self.open(await commands.open_dm(self.workspace, names))
-
-    def action_canvas(self, _: str = "") -> None:
-        if self.conversation:
-            self.app.push_screen(CanvasScreen(self.context, self.conversation))
-
-    def action_channel(self, name: str = "") -> None:
-        form = ChannelForm(self.workspace, name)
-        self.app.push_screen(form, lambda created: self.open(created) if created else None)
-
-    def action_agent(self, name: str = "") -> None:
-        def start(agent: Agent | None) -> None:
-            if agent:
-                self.attempt(commands.start(self.context, agent.name))
-
-        if self.conversation:
-            self.app.push_screen(AgentForm(self.context.agents, self.conversation, name), start)
-
-    def action_review(self, _: str = "") -> None:
-        if self.front.card.display:
-            self.front.card.focus()
-        else:
-            self.tell("No agent is waiting for your approval.")
-
-    async def action_topic(self, topic: str) -> None:
-        await self.workspace.set_topic(self._here, topic)
-
-    async def action_add(self, who: str) -> None:
-        await commands.add(self.workspace, self._here, who)
-
-    async def action_leave(self, _: str = "") -> None:
-        left = self._here
-        await self.workspace.leave(left)
-        joined = filter(self.workspace.is_member, self.workspace.active_conversations())
-        if instead := next((each for each in joined if each is not left), None):
-            self.open(instead)
-
-    def action_unsent(self, _: str = "") -> None:
-        letters = self.workspace.stranded_letters()
-        items = [Item(one_line(x.text, 60), partial(self._recover, x)) for x in letters]
-        self.app.push_screen(Picker("Put an unsent message in the composer", items))
-
-    async def action_start(self, name: str) -> str:
-        return await commands.start(self.context, name)
-
-    async def action_stop(self, name: str) -> str:
-        return await commands.stop(self.context, name)
-
-    def action_help(self, _: str = "") -> None:
-        self.app.push_screen(HelpScreen(self.workspace.identity.keys.npub))
-
-    def action_quit(self, _: str = "") -> None:
-        self.app.exit()
+    def _begin(self) -> None:
+        self.context.drawn.set()
+        if self._news:
+            self.tell(self._news, "error")
+        self.attempt(arrive(self))
 
     @on(Pane.Submitted)
     def _submitted(self, event: Pane.Submitted) -> None:
+        from buzz_tui.screens.room.sending import Sending  # Late, like the commands.
+
         self.app.clear_notifications()
-        command = _SLASH_COMMAND.fullmatch(event.text.rstrip())
-        work = self._run(command[1], command[2] or "") if command else self._send(event)
-        self.attempt(self._keeping_text(event, work))
-
-    @on(Timeline.Chosen)
-    def _post_chosen(self, event: Timeline.Chosen) -> None:
-        pane = self.channel if event.timeline is self.channel.timeline else self.thread
-        getattr(Selection(self, pane, self._here, event.post), event.action)()
-
-    @on(Sidebar.AgentChosen)
-    def _agent_chosen(self, event: Sidebar.AgentChosen) -> None:
-        self.front.composer.insert(f"@{event.agent.name} ")
-        self.front.composer.focus()
-
-    @on(Sidebar.ActionChosen)
-    def _action_chosen(self, event: Sidebar.ActionChosen) -> None:
-        self._pick(actions.BY_NAME[event.name])
-
-    @on(ApprovalCard.Decided)
-    def _decided(self, event: ApprovalCard.Decided) -> None:
-        self.front.composer.focus()
-        self.attempt(self.workspace.decide(event.approval, allow=event.allow))
-
-    @property
-    def _here(self) -> Conversation:
-        if self.conversation is None:
-            raise InvalidInput("Make a channel first, with ctrl+n.")
-        return self.conversation
-
-    def _recover(self, letter: Letter) -> None:
-        self.front.give_back(self.front.place, letter.text)
-        try:
-            self.context.memory.save()  # The draft is on disk before the letter leaves it.
-            self.workspace.withdraw(letter)
-        except BuzzError as error:
-            self.tell(str(error), "error")
-
-    def _pick(self, action: actions.Action) -> None:
-        if action.argument:
-            self.front.begin_command(f"/{action.name} ")
+        if command := _SLASH_COMMAND.fullmatch(event.text.rstrip()):
+            self.attempt(self._slash(event, command[1], command[2] or ""))
+        elif place := event.place or self.channel.place:
+            Sending(self, event.pane, place, event.text, event.chosen).send()
         else:
-            self.attempt(self._run(action.name, ""))
+            event.pane.give_back(None, event.text)
+            self.tell("No channel is open yet. Your text is kept.", "warning")
 
-    async def _run(self, name: str, argument: str) -> str | None:
-        action = actions.BY_NAME.get(name)
-        if action is None:
-            raise InvalidInput(f"There is no /{name}. To send it as text, put a space before it.")
-        if action.argument and not argument:
-            raise InvalidInput(f"{action.summary}: {action.usage}")
-        outcome = getattr(self, f"action_{name}")(argument)
-        news: str | None = await outcome if isawaitable(outcome) else None
-        return news
-
-    async def _send(self, event: Pane.Submitted) -> None:
-        conversation = event.place.conversation if event.place else self._here
-        root = event.place.thread_root if event.place else None
-        letter = self.workspace.post(conversation, event.text.rstrip(), root, event.chosen)
-        sent = letter.as_message(self.workspace.me)
-        if reasons := commands.why_unanswered(self.workspace, conversation, sent):
-            self.tell("\n".join(reasons), "warning")
-
-    async def _keeping_text(self, event: Pane.Submitted, work: Awaitable[str | None]) -> str | None:
+    async def _slash(self, event: Pane.Submitted, name: str, argument: str) -> str | None:
         try:
-            return await work
+            return await self.perform(name, argument)
         except (BuzzError, asyncio.CancelledError):
             event.pane.give_back(event.place, event.text)
             raise
 
-    async def _arrive(self) -> None:
-        """What needs the relay, once the cache is already on show."""
-        await self.workspace.settled()
-        if self.workspace.offline_reason:
-            self._finish_arriving()
-            await self.workspace.online()
-        if self.context.needs_name:  # The relay at this address is a new one.
-            await self.context.set_name(self.context.memory.name)
-        await self.report(self._land())
-        self._finish_arriving()
-        await self._resume_agents()
+    @on(Timeline.Chosen)
+    def _post_chosen(self, event: Timeline.Chosen) -> None:
+        from buzz_tui.commands.message import Selection
 
-    def _finish_arriving(self) -> None:
-        self.has_arrived = True
-        self.redraw_soon()
+        pane = self.channel if event.timeline is self.channel.timeline else self.thread
+        if pane.place:
+            Selection(self, pane, pane.place.conversation, event.post).do(event.action)
 
-    async def _land(self) -> str | None:
-        if self.conversation is None or not self.workspace.is_member(self.conversation):
-            self.open(await self.context.landing())
-        wanted = self.context.wanted_channel
-        missing = wanted and not self.workspace.named(wanted)
-        return f"There is no #{wanted} here. ctrl+n creates it." if missing else None
+    @on(Timeline.TextDragged)
+    def _copy(self, event: Timeline.TextDragged) -> None:
+        self.attempt(terminal.copy(self.app, event.text))
 
-    async def _resume_agents(self) -> None:
-        agents = self.context.agents
-        starts = map(agents.start, agents.to_resume())
-        results = await asyncio.gather(*starts, return_exceptions=True)
-        if failures := [str(result) for result in results if result is not None]:
-            raise BuzzError("\n".join(failures))
+    @on(Sidebar.Chosen)
+    async def _row_chosen(self, event: Sidebar.Chosen) -> None:
+        if isinstance(event.row, Conversation):
+            self.open(event.row)
+        elif isinstance(event.row, Command):
+            await self.action_perform(event.row.name)
+        elif isinstance(event.row, Profile):
+            self.front.composer.insert(f"@{event.row.name} ")
+            self.action_write()
+
+    @on(ApprovalCard.Decided)
+    def _decided(self, event: ApprovalCard.Decided) -> None:
+        self.action_write()
+        self.attempt(self.workspace.decide(event.approval, allow=event.allow))

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable
 from contextlib import suppress
+from inspect import isawaitable
 
 from textual import events, on
 from textual.app import ComposeResult
@@ -11,17 +12,22 @@ from textual.screen import Screen
 
 from buzz_core.client import notices
 from buzz_core.client.conversation import Conversation
-from buzz_core.errors import BuzzError, Unreachable
+from buzz_core.errors import BuzzError, InvalidInput, Unreachable
 from buzz_core.protocol.messages import Message
-from buzz_tui.actions import ON_MESSAGE, hint
+from buzz_tui import commands
 from buzz_tui.context import Context
-from buzz_tui.screens.search import SearchScreen
-from buzz_tui.widgets.approval_card import ApprovalCard
+from buzz_tui.listening import Throttle, listen
+from buzz_tui.screens.room.alerts import Alerts
+from buzz_tui.screens.room.hints import hints_for
+from buzz_tui.settings import key_of
 from buzz_tui.widgets.key_bar import KeyBar
 from buzz_tui.widgets.pane import Pane, Place
+from buzz_tui.widgets.pictures import Pictures
 from buzz_tui.widgets.sidebar import Sidebar
 from buzz_tui.widgets.timeline.view import Timeline
 
+# However fast messages come, keys get the time between two redraws.
+_REDRAW_SECONDS = 0.1
 _CHANGES_LOOKS = (
     notices.PeopleChanged | notices.ChannelsChanged | notices.ApprovalsChanged | notices.LinkChanged
 )
@@ -35,17 +41,25 @@ class RoomView(Screen[None]):
         super().__init__()
         self.context = context
         self.workspace = context.workspace
-        self.sidebar = Sidebar(self.workspace, context.title)
-        self.channel = Pane(context, in_thread=False)
-        self.thread = Pane(context, in_thread=True)
+        self._pictures = Pictures(self, self.workspace, self.forget_looks)
+        self.sidebar = Sidebar(context)
+        self.channel = Pane(context, self._pictures, in_thread=False)
+        self.thread = Pane(context, self._pictures, in_thread=True)
         self._keys = KeyBar()
         self.has_arrived = False
         """Whether the first channel has been chosen."""
-        self._redraw_due = False
+        self._is_loading_older = False
+        self._redraws = Throttle(self, self._catch_up, _REDRAW_SECONDS)
 
     @property
     def conversation(self) -> Conversation | None:
         return self.channel.place.conversation if self.channel.place else None
+
+    @property
+    def here(self) -> Conversation:
+        if self.conversation is None:
+            raise InvalidInput(f"Make a channel first, with {key_of('channel')}.")
+        return self.conversation
 
     @property
     def front(self) -> Pane:
@@ -56,51 +70,59 @@ class RoomView(Screen[None]):
         yield self._keys
 
     def watch_workspace(self) -> None:
-        self._stop_listening = self.workspace.listen(self._hear)
+        alerts = Alerts(
+            self.app, self.context, lambda: self.conversation if self._is_seen else None
+        )
+        self._listening = [listen(self.workspace, each) for each in (self._hear, alerts.hear)]
+        self.app.app_resume_signal.subscribe(self, lambda _: self.restyle())
 
     def on_unmount(self) -> None:
-        self._stop_listening()
+        for stop in self._listening:
+            stop()
 
     def on_screen_suspend(self) -> None:
         self.app.clear_notifications()
 
     def open(self, conversation: Conversation | None) -> None:
-        self.show_thread(None)
+        left = self.conversation
+        self._set_thread(None)
         if conversation:
             self.workspace.recall(conversation)
             self.context.memory.last_channel = conversation.id
             self.attempt(_if_online(self.workspace.load(conversation)))
         self.channel.open(Place(conversation) if conversation else None)
+        if left and left is not conversation:
+            self.workspace.unload(left)
+        self._redraw()
 
     def show_thread(self, root: str | None) -> None:
-        self.thread.open(Place(self.conversation, root) if self.conversation and root else None)
-        self.set_class(root is not None, "-thread")
-        self.set_focus(self.front.composer)
-        self.redraw_soon()
+        self._set_thread(root)
+        self._redraw()
 
-    def search(self, query: str) -> None:
-        def go(hit: Message | None) -> None:
-            if hit and (conversation := self.workspace.conversations.get(hit.channel)):
-                self.attempt(self._go_to(conversation, hit))
-
-        self.app.push_screen(SearchScreen(self.workspace, query), go)
-
-    async def _go_to(self, conversation: Conversation, message: Message) -> str | None:
-        await self.workspace.load_back_to(conversation, message.root)
-        if not conversation.thread(message.root):
-            return "The thread that held that message has been deleted."
+    async def go_to(self, message: Message) -> str | None:
+        """Open a message's channel and thread, however far back, and select it."""
+        conversation = self.workspace.conversations.get(message.channel)
+        if conversation:
+            await self.workspace.load_back_to(conversation, message.root)
+        if conversation is None or not conversation.post(message.root):
+            return "That message, or the thread that held it, has been deleted."
         self.open(conversation)
-        self.channel.timeline.reveal(message.root)
+        self.channel.timeline.reveal(conversation.post(message.root))
         if message.thread:
             self.show_thread(message.root)
-            self.thread.timeline.reveal(message.id)
+            self.thread.timeline.reveal(conversation.post(message.id))
         self.set_focus(self.front.timeline)
         return None
+
+    async def perform(self, name: str, argument: str = "") -> str | None:
+        """Do an action of `actions.ACTIONS`, and return its news."""
+        outcome = commands.function_for(name)(self, argument.strip())
+        return await outcome if isawaitable(outcome) else outcome
 
     def tell(self, text: str, severity: SeverityLevel = "information") -> None:
         """Show one line of news, in place of the last."""
         self.app.clear_notifications()
-        self.notify(text, severity=severity, markup=False, timeout=10)
+        self.notify(text, severity=severity, markup=False, timeout=4 + len(text) / 15)
 
     def attempt(self, work: Awaitable[str | None]) -> None:
         """Run work in the background, and tell the news that it returns or its failure."""
@@ -113,91 +135,82 @@ class RoomView(Screen[None]):
         except BuzzError as error:
             self.tell(str(error), "error")
 
-    def action_back(self) -> None:
-        self.app.clear_notifications()
-        if self.focused in (self.thread.composer, self.channel.composer):
-            if self.thread.place is None:
-                self.channel.timeline.follow()
-            self.show_thread(None)
-        else:
-            self.front.composer.focus()
+    def restyle(self) -> None:
+        """Draw all afresh, because the settings changed or another program had the terminal."""
+        self._pictures.forget()
+        self.forget_looks()
 
-    def on_descendant_focus(self) -> None:
-        if isinstance(self.focused, ApprovalCard):
-            hints = [("y", "allow"), ("n", "deny"), ("↑↓", "scroll"), ("esc", "later")]
-        elif isinstance(self.focused, Timeline):
-            hints = [*((each.key, each.name) for each in ON_MESSAGE), ("esc", "write")]
-        elif isinstance(self.focused, Sidebar):
-            hints = [("↑↓", "move"), ("enter", "open"), ("esc", "write")]
-        else:
-            hints = [
-                *map(hint, ("jump", "thread", "canvas", "commands")),
-                ("^j", "new line"),
-                hint("search"),
-            ]
-        self._keys.show(*hints, hint("help"), hint("quit"))
-
-    @on(Sidebar.ChannelChosen)
-    def _channel_chosen(self, event: Sidebar.ChannelChosen) -> None:
-        self.open(event.conversation)
-
-    @on(Timeline.ReachedTop)
-    def _load_older(self) -> None:
-        if self.conversation and not self.conversation.complete:
-            self.attempt(_if_online(self.workspace.load_older(self.conversation)))
-
-    def _hear(self, notice: notices.Notice) -> None:
-        if isinstance(notice, _CHANGES_LOOKS):
-            self.channel.timeline.forget_looks()
-            self.thread.timeline.forget_looks()
-        came_online = isinstance(notice, notices.LinkChanged) and not self.workspace.offline_reason
-        if (
-            came_online
-            and self.conversation
-            and self.conversation.id in self.workspace.conversations
-        ):
-            self.attempt(_if_online(self.workspace.load(self.conversation)))
-        if isinstance(notice, notices.MessageArrived) and self._calls_for_me(notice.message):
-            self.app.bell()
+    def forget_looks(self) -> None:
+        for widget in (self.sidebar, self.channel.timeline, self.thread.timeline):
+            widget.forget_looks()
         self.redraw_soon()
 
-    def _calls_for_me(self, message: Message) -> bool:
-        is_in_view = self.conversation and self.conversation.id == message.channel
-        me = self.workspace.me
-        return (
-            me in message.mentions
-            and message.author != me
-            and not (is_in_view and self.app.app_focus)
-        )
-
-    @on(Timeline.ReachedBottom)
+    @on(Timeline.Moved)
     @on(events.ScreenResume)
+    @on(events.DescendantFocus)
     def redraw_soon(self) -> None:
-        if not self._redraw_due:
-            self._redraw_due = True
-            self.call_later(self._redraw)
+        self._redraws.request()
+
+    @on(Timeline.NearedTop)
+    def _load_older(self) -> None:
+        async def load(conversation: Conversation) -> None:
+            try:
+                await _if_online(self.workspace.load_older(conversation))
+            finally:
+                self._is_loading_older = False
+
+        self.redraw_soon()
+        if self.conversation and not (self.conversation.complete or self._is_loading_older):
+            self._is_loading_older = True
+            self.attempt(load(self.conversation))
+
+    @property
+    def _is_seen(self) -> bool:
+        return self.is_active and self.app.app_focus
+
+    def _set_thread(self, root: str | None) -> None:
+        self.thread.open(Place(self.conversation, root) if self.conversation and root else None)
+        self.set_class(root is not None, "-thread")
+        self.set_focus(self.front.composer)
+
+    def _hear(self, notice: notices.Notice) -> None:
+        if isinstance(notice, notices.LinkChanged) and not self.workspace.offline_reason:
+            self._pictures.forget()
+            if self.conversation and self.conversation.id in self.workspace.conversations:
+                self.attempt(_if_online(self.workspace.load(self.conversation)))
+        if isinstance(notice, _CHANGES_LOOKS):
+            self.forget_looks()
+        self.redraw_soon()
+
+    def _catch_up(self) -> None:
+        self._leave_what_is_gone()
+        self._redraw()
+
+    def _leave_what_is_gone(self) -> None:
+        shown, thread = self.conversation, self.thread.place
+        if shown is None or self.workspace.conversations.get(shown.id) is not shown:
+            instead = next(iter(self.workspace.active_conversations()), None)
+            if shown:
+                self.tell(f"#{shown.channel.label} is gone, or you are no longer in it.")
+            if shown or (instead and self.has_arrived):
+                self.open(instead)
+        elif thread and not shown.post(thread.thread_root or ""):
+            self.show_thread(None)
 
     def _redraw(self) -> None:
-        self._redraw_due = False
-        if self.conversation not in self.workspace.conversations.values():
-            instead = next(iter(self.workspace.active_conversations()), None)
-            if self.conversation:
-                self.tell(
-                    f"#{self.conversation.channel.label} is gone, or you are no longer in it."
-                )
-            if self.conversation or (instead and self.has_arrived):
-                self.open(instead)
-        thread = self.thread.place
-        if thread and not thread.conversation.thread(thread.thread_root or ""):
-            self.show_thread(None)
         waiting = next(iter(self.workspace.pending_approvals()), None)
         for pane in (self.channel, self.thread):
             pane.redraw()
             pane.card.show(waiting if pane is self.front else None)
-        shown = self.conversation if self.is_active and self.channel.timeline.is_following else None
-        if shown and (shown.is_current or self.workspace.offline_reason):
-            self.workspace.mark_read(shown)
+        self._mark_read()
         self.sidebar.show(self.conversation)
+        self._keys.show(*hints_for(self.focused))
+
+    def _mark_read(self) -> None:
+        shown = self.conversation
+        is_whole = shown and (shown.is_current or self.workspace.offline_reason)
+        if shown and is_whole and self._is_seen and self.channel.timeline.is_following:
+            self.workspace.mark_read(shown)
 
 
 async def _if_online(work: Awaitable[None]) -> None:

@@ -1,20 +1,26 @@
 """What one entry of a timeline looks like."""
 
+import re
 from dataclasses import dataclass
 
 from rich.style import Style
 from rich.text import Text
 
-from buzz_core.client.conversation import Conversation, Entry, Post
+from buzz_core.client.conversation import Conversation
+from buzz_core.client.entries import Entry, Post
 from buzz_core.client.outbox import Letter
 from buzz_core.client.workspace import Workspace
 from buzz_core.protocol.agents import OwnerCommand
+from buzz_core.protocol.media import PICTURES
 from buzz_core.protocol.messages import Message
 from buzz_core.protocol.system import Happening, Report
-from buzz_core.text import counted, one_line
+from buzz_core.text import counted, one_line, size_label
 from buzz_tui import clock
+from buzz_tui.settings import key_of
 from buzz_tui.theme import palette
+from buzz_tui.widgets import titles
 from buzz_tui.widgets.markdown import Markdown, code_lines, wrapped
+from buzz_tui.widgets.pictures import Pictures
 
 NEW = "new"
 
@@ -44,6 +50,7 @@ def continues(previous: Entry | None, entry: Entry) -> bool:
     return (
         previous.message.author == entry.message.author
         and entry.created_at - previous.created_at < _GROUP_SECONDS
+        and not entry.message.takes_votes
     )
 
 
@@ -53,6 +60,24 @@ def rule(label: str, width: int) -> Text:
     line = Text(f" {label} ".center(width, "─"), palette().line)
     line.highlight_words([label], palette().quiet)
     return line
+
+
+def replies(conversation: Conversation, count: int) -> str:
+    in_forum = conversation.channel.is_forum
+    return counted(count, "comment") if in_forum else counted(count, "reply", "replies")
+
+
+def words_of(message: Message) -> str:
+    """Return a message's text without the links that only stand for its files."""
+    text = message.text
+    for file in message.files:
+        link = rf"!?\[(\\.|[^][\\\n]){{0,600}}\]\({re.escape(file.url)}\)"
+        text = re.sub(link, "", text) if file.url in text else text
+    return text.strip() if message.files else text
+
+
+def gist(message: Message) -> str:
+    return Markdown(words_of(message)).summary() or ", ".join(f.name for f in message.files)
 
 
 def activity(workspace: Workspace, keys: tuple[str, ...]) -> str:
@@ -69,14 +94,15 @@ def activity(workspace: Workspace, keys: tuple[str, ...]) -> str:
 class Rows:
     workspace: Workspace
     conversation: Conversation
+    pictures: Pictures
     width: int
     in_thread: bool
 
     def of(self, entry: Entry, *, continued: bool) -> list[Text]:
         if not isinstance(entry, Post):
             return wrapped(Text(f"· {self._phrase(entry.report)}", palette().quiet), self.width)
-        lines = [] if continued else [self._heading(entry.message)]
-        lines += self._body(entry.message)
+        lines = [] if continued else [self._heading(entry)]
+        lines += [*self._body(entry.message), *self._files(entry.message)]
         if entry.letter:
             lines = self._unsent(entry.letter, lines, entry.is_late)
         if entry.reactions:
@@ -88,7 +114,8 @@ class Rows:
 
     def _unsent(self, letter: Letter, lines: list[Text], is_late: bool) -> list[Text]:
         if letter.refusal:
-            why = f"Not sent. {letter.refusal} Select it: e edits, d discards."
+            keys = f"{key_of('edit')} edits, {key_of('delete')} discards"
+            why = f"Not sent. {letter.refusal} Select it: {keys}."
             return lines + wrapped(Text(why, palette().bad), self.width)
         if is_late or self.workspace.offline_reason:
             return [*lines, Text("pending", palette().warning + Style(italic=True))]
@@ -96,14 +123,31 @@ class Rows:
             line.stylize(palette().quiet)
         return lines
 
-    def _heading(self, message: Message) -> Text:
+    def _files(self, message: Message) -> list[Text]:
+        colors, lines = palette(), []
+        for file in message.files:
+            noun = "image" if file.type in PICTURES else "file"
+            label = Text.assemble(
+                (f"[{noun}] ", colors.quiet),
+                (file.name, colors.link + Style(underline=True)),
+                (f"  {size_label(file.size)}", colors.quiet),
+            )
+            lines += [*self.pictures.lines(file, self.width), *wrapped(label, self.width)]
+        return lines
+
+    def _heading(self, post: Post) -> Text:
+        message = post.message
         colors, people, me = palette(), self.workspace.people, self.workspace.me
         author = people[message.author]
         heading = Text.assemble((author.name, colors.author(author.key, me)))
-        if author.owner:
-            owner = "" if author.owner == me else f" of {people[author.owner].name}"
-            heading.append(f" agent{owner}", colors.quiet + Style(italic=True))
+        if label := titles.agent_label(self.workspace, author):
+            heading.append(f" {label}", colors.quiet + Style(italic=True))
         heading.append(f"  {clock.time_label(message.created_at)}", colors.quiet)
+        if message.takes_votes:
+            arrow = {1: "▲", 0: "△", -1: "▼"}[post.my_vote]
+            heading.append(
+                f"  {arrow} {post.score}", colors.accent if post.my_vote else colors.quiet
+            )
         heading.truncate(self.width, overflow="ellipsis")
         return heading
 
@@ -111,7 +155,9 @@ class Rows:
         colors = palette()
         if message.is_diff:
             return code_lines(message.text, "diff", self.width)
-        text = message.text
+        text = words_of(message)
+        if not text and message.files:
+            return []
         if message.mentions and OwnerCommand.parse(text):
             names = " ".join(f"@{self.workspace.people[key].name}" for key in message.mentions)
             return wrapped(Text.assemble((names, colors.accent), " ", text.strip()), self.width)
@@ -128,12 +174,12 @@ class Rows:
     def _thread_summary(self, post: Post) -> Text | None:
         colors, parts = palette(), []
         if post.reply_count:
-            parts.append(Text(counted(post.reply_count, "reply", "replies"), colors.link))
+            parts.append(Text(replies(self.conversation, post.reply_count), colors.link))
         if busy := activity(self.workspace, post.typists):
             parts.append(Text(busy, colors.warning))
         elif last := post.last_reply:
             name = self.workspace.people[last.author].name
-            parts.append(Text(f"{name}: {Markdown(last.text[:400]).summary()}", colors.quiet))
+            parts.append(Text(f"{name}: {gist(last)}", colors.quiet))
         if not parts:
             return None
         summary = Text.assemble(("╰ ", colors.quiet), Text(" · ", colors.quiet).join(parts))

@@ -1,48 +1,32 @@
-"""Scrolling, selection and the line cache of a timeline."""
+"""Scrolling and selecting in a timeline. Its cost follows the screen's size, not the history's."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
 from rich.segment import Segment
-from rich.text import Text
 from textual import events
-from textual.binding import Binding, BindingType
-from textual.geometry import Region, Size
+from textual.binding import BindingType
 from textual.message import Message
-from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
-from buzz_core.client.conversation import Conversation, Entry, Post
+from buzz_core.client.entries import Post
 from buzz_core.client.workspace import Workspace
-from buzz_core.text import counted
-from buzz_tui import actions, clock
+from buzz_tui import actions, settings
 from buzz_tui.theme import palette
-from buzz_tui.widgets.markdown import Markdown
-from buzz_tui.widgets.timeline import rows
+from buzz_tui.widgets import vim
+from buzz_tui.widgets.lines import Lines
+from buzz_tui.widgets.pictures import Pictures
+from buzz_tui.widgets.timeline.blocks import MARGIN, Block, Blocks, Shown
+from buzz_tui.widgets.timeline.drag import Drag
+from buzz_tui.widgets.timeline.viewport import Anchor, Viewport
 
-_GUTTER = 1
-_LINES_OF_CONTEXT = 3
-
-
-@dataclass
-class _Drawn:
-    entry: Entry
-    continued: bool
-    strips: list[Strip]
-    top: int = 0
-
-    @property
-    def bottom(self) -> int:
-        return self.top + len(self.strips)
+_LINES_OF_CONTEXT = 2
+_WHEEL_LINES = 3
+_ENTRIES_IN_HAND = 20
 
 
-class Timeline(ScrollView, can_focus=True):
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("up,k", "select(-1)"),
-        Binding("down,j", "select(1)"),
-        *(Binding(action.key, f"choose({action.name!r})") for action in actions.ON_MESSAGE),
-    ]
+class Timeline(Lines, can_focus=True):
+    BINDINGS: ClassVar[list[BindingType]] = vim.movement()
 
     @dataclass
     class Chosen(Message):
@@ -50,197 +34,225 @@ class Timeline(ScrollView, can_focus=True):
         post: Post
         action: str = "reply"
 
-    class ReachedBottom(Message):
-        pass
+    @dataclass
+    class TextDragged(Message):
+        text: str
 
-    class ReachedTop(Message):
+    class Moved(Message):
+        """The view or the selection changed."""
+
+    class NearedTop(Message):
         pass
 
     class LeftBottom(Message):
         """The selection moved down past the last message."""
 
-    def __init__(self, workspace: Workspace, *, in_thread: bool) -> None:
+    def __init__(self, workspace: Workspace, pictures: Pictures, *, in_thread: bool) -> None:
         super().__init__()
-        self._workspace = workspace
         self._in_thread = in_thread
-        self._conversation: Conversation | None = None
-        self._entries: Sequence[Entry] = ()
-        self._intro = ""
-        self._drawn: dict[str, _Drawn] = {}
-        self._drawn_width = 0
-        self._strips: list[Strip] = []
-        self._selected_id: str | None = None
-        self._following = True
-        self._placing = False
-        self._first_new: str | None = None
-        self._sought: str | None = None
-        """The entry to scroll to, once it has been drawn."""
+        self._blocks = Blocks(self, workspace, pictures, in_thread)
+        self._shown: Shown | None = None
+        self._empty_text = ""
+        self._in_view: list[tuple[int, int]] = []
+        self._measured: dict[int, Block] = {}
+        self._anchor: Anchor | None = None
+        self._sought: Post | None = None
+        """The message to scroll to, once there is a screen to measure against."""
+        self._selected: Post | None = None
+        self._drag: Drag | None = None
+        self._undragged: list[Strip] = []
 
     @property
     def is_following(self) -> bool:
-        return self._following and not self._sought
+        return self._anchor is None and self._sought is None
 
     @property
     def selected(self) -> Post | None:
-        drawn = self._drawn.get(self._selected_id or "") if self.has_focus else None
-        return drawn.entry if drawn and isinstance(drawn.entry, Post) else None
+        return self._selected if self.has_focus else None
 
-    def show(self, conversation: Conversation | None, entries: Sequence[Entry], intro: str) -> None:
-        """`intro` is Markdown that stands above the first entry."""
-        self._conversation, self._entries, self._intro = conversation, entries, intro
-        if all(entry.id != self._sought for entry in entries):
-            self._sought = None  # It was deleted meanwhile.
+    def show(self, shown: Shown | None, empty_text: str = "") -> None:
+        self._shown, self._empty_text = shown, shown.intro if shown else empty_text
         self._lay_out()
 
     def forget_looks(self) -> None:
         """Draw every entry afresh next time, because a name or the like has changed."""
-        self._drawn_width = 0
+        self._blocks.forget()
+
+    def start_at(self, first_new: Post | None) -> None:
+        """Draw the line above this message and open there, or with none at the bottom."""
+        self._blocks.first_new = first_new.id if first_new else None
+        self._anchor, self._sought = None, first_new
 
     def follow(self) -> None:
         """Go to the newest message, and stay there as more arrive."""
-        self._following, self._sought = True, None
-        self._place(None)
-
-    def start_at(self, first_new: str | None) -> None:
-        """Draw the line above this message, and open there once it is shown."""
-        self._first_new = self._sought = first_new
-
-    def reveal(self, message_id: str) -> None:
-        self._sought = self._selected_id = message_id
+        self._anchor = self._sought = None
         self._lay_out()
 
-    def render_line(self, y: int) -> Strip:
-        width = self.scrollable_content_region.width
-        index = self._index_at(y)
-        if not 0 <= index < len(self._strips):
-            return Strip.blank(width, self.rich_style)
-        selected = self._drawn[post.id] if (post := self.selected) else None
-        marked = selected and selected.top <= index < selected.bottom
-        gutter = Segment("▌", palette().accent) if marked else Segment(" ")
-        strip = Strip([gutter, *self._strips[index]]).adjust_cell_length(width)
-        return strip.apply_style(self.rich_style + (palette().raised if marked else None))
+    def reveal(self, post: Post | None) -> None:
+        self._sought = self._selected = post
+        self._lay_out()
+
+    def scroll_lines(self, lines: int) -> None:
+        if view := self._viewport():
+            start = view.at(self._anchor) if self._anchor else view.at_bottom()
+            self._go(view, view.starting(start[0][0], start[0][1] + lines))
 
     def on_resize(self) -> None:
+        self.forget_looks()
         self._lay_out()
 
-    def on_focus(self) -> None:
-        visible = [post for post in self._posts() if self._drawn[post.id].top < self._bottom_line]
-        if self._selected_id is None and visible:
-            self._selected_id = visible[-1].id
-        self.refresh()
+    def watch_has_focus(self, has_focus: bool) -> None:
+        if self.screen.focused not in (None, self):  # Not for an overlay, or another window.
+            self._selected = None
+        elif has_focus and self._selected is None:
+            self._selected = self._post_among([index for index, _ in reversed(self._in_view)])
+        self._lay_out()
 
-    def on_blur(self) -> None:
-        self._selected_id = None
-        self.refresh()
+    def on_key(self, event: events.Key) -> None:
+        key, keys = event.character if event.is_printable else event.key, settings.current()
+        action = next((x.name for x in actions.ON_MESSAGE if keys.key_of(x.name) == key), None)
+        if action and self._selected:
+            event.stop()
+            self.post_message(self.Chosen(self, self._selected, action))
+
+    def on_mouse_scroll_up(self) -> None:
+        self.scroll_lines(-_WHEEL_LINES)
+
+    def on_mouse_scroll_down(self) -> None:
+        self.scroll_lines(_WHEEL_LINES)
+
+    def on_mouse_down(self, event: events.MouseDown) -> None:
+        self._drag = Drag(event.offset, event.offset, MARGIN)
+        self.capture_mouse()
+
+    def on_mouse_move(self, event: events.MouseMove) -> None:
+        if self._drag:
+            self._drag.end = event.offset
+            self.paint(self._drag.shown_on(self._undragged))
+
+    def on_mouse_up(self) -> None:
+        self.release_mouse()
+        drag, self._drag = self._drag, None
+        if drag and drag.has_moved:
+            self.suppress_click()
+            self.post_message(self.TextDragged(drag.text(self._undragged)))
+        self._lay_out()
 
     def on_click(self, click: events.Click) -> None:
-        index = self._index_at(click.y)
-        for post in self._posts():
-            drawn = self._drawn[post.id]
-            if drawn.top <= index < drawn.bottom:
-                self._selected_id = post.id
-                self.refresh()
-                if click.chain > 1 or (post.reply_count and index == drawn.bottom - 1):
-                    self.post_message(self.Chosen(self, post))
+        line = click.y - self._spare_lines
+        if 0 <= line < len(self._in_view) and (post := self._post_among([self._in_view[line][0]])):
+            index, row = self._in_view[line]
+            is_on_summary = post.reply_count and row == len(self._block(index).lines) - 1
+            self._selected = post
+            self._lay_out()
+            self.post_message(self.Moved())
+            if click.chain > 1 or is_on_summary:
+                self.post_message(self.Chosen(self, post))
 
-    def watch_scroll_y(self, old_value: float, new_value: float) -> None:
-        super().watch_scroll_y(old_value, new_value)
-        if not self._placing and self.size.height:
-            self._following = new_value >= self.max_scroll_y
-            if new_value < min(old_value, self.size.height):
-                self.post_message(self.ReachedTop())
-            elif self._following:
-                self.post_message(self.ReachedBottom())
-
-    def action_select(self, step: int) -> None:
-        ids = [post.id for post in self._posts()]
-        index = ids.index(self._selected_id) + step if self._selected_id in ids else len(ids) - 1
-        if step > 0 and (index >= len(ids) or not ids):
+    def action_step(self, step: int) -> None:
+        view = self._viewport()
+        index = view.entries.place_of(self._selected) if view and self._selected else None
+        if view is None or index is None:
+            if step > 0:
+                self.post_message(self.LeftBottom())
+            return
+        block = self._block(index)
+        edge = (index, len(block.lines) - 1 if step > 0 else block.lead)
+        if edge not in self._in_view and any(index == each for each, _ in self._in_view):
+            self.scroll_lines(step * (view.height // 2))  # There is more of this one to read.
+        elif post := self._post_among(
+            range(index + step, len(view.entries) if step > 0 else -1, step)
+        ):
+            self._select(view, post)
+        elif step > 0:
             self.post_message(self.LeftBottom())
-        elif index < 0:
-            self.scroll_home(animate=False)
         else:
-            self._selected_id = ids[index]
-            drawn = self._drawn[ids[index]]
-            span = Region(0, drawn.top, 1, min(len(drawn.strips), self.size.height))
-            self.scroll_to_region(span, animate=False, immediate=True)
-            self.refresh()
+            self.scroll_lines(-view.height)
 
-    def action_choose(self, action: str) -> None:
-        if post := self.selected:
-            self.post_message(self.Chosen(self, post, action))
+    def action_page(self, fraction: float) -> None:
+        self.scroll_lines(int(fraction * max(self.size.height - 2, 2)))
+        in_view = [index for index, _ in self._in_view]
+        if self.has_focus and (post := self._post_among(in_view[:: -1 if fraction > 0 else 1])):
+            self._selected = post
+            self._lay_out()
+
+    def action_end(self, last: bool) -> None:
+        if view := self._viewport():
+            self._selected = self._post_among(range(len(view.entries))[:: -1 if last else 1])
+            self._go(view, view.at_bottom() if last else view.starting(0, 0))
 
     @property
-    def _bottom_line(self) -> int:
-        return self.scroll_offset.y + self.size.height
-
-    def _index_at(self, y: int) -> int:
+    def _spare_lines(self) -> int:
         # A short channel rests on the composer; a thread hangs from its root.
-        spare = 0 if self._in_thread else max(self.size.height - len(self._strips), 0)
-        return self.scroll_offset.y + y - spare
+        return 0 if self._in_thread else self.size.height - len(self._in_view)
 
-    def _posts(self) -> list[Post]:
-        return [each.entry for each in self._drawn.values() if isinstance(each.entry, Post)]
+    def _viewport(self) -> Viewport | None:
+        self._measured = {}
+        if not (self._shown and self._shown.entries and self.size.area):
+            return None
+        return Viewport(self._shown.entries, lambda n: len(self._block(n).lines), self.size.height)
+
+    def _block(self, index: int) -> Block:
+        assert self._shown, "there are entries"
+        if index not in self._measured:
+            self._measured[index] = self._blocks.of(self._shown, index)
+        return self._measured[index]
+
+    def _post_among(self, indexes: range | list[int]) -> Post | None:
+        entries = self._shown.entries if self._shown else ()
+        found = (entries[index] for index in indexes if index < len(entries))
+        return next((entry for entry in found if isinstance(entry, Post)), None)
+
+    def _select(self, view: Viewport, post: Post) -> None:
+        self._selected, index = post, view.entries.place_of(post)
+        lines = view.at(self._anchor) if self._anchor else view.at_bottom()
+        block = self._block(index)
+        if (index, block.lead) < lines[0]:
+            lines = view.starting(index, 0)
+        elif (index, len(block.lines) - 1) > lines[-1]:
+            lines = view.starting(index, min(len(block.lines) - view.height, block.lead))
+        self._go(view, lines)
+
+    def _go(self, view: Viewport, lines: list[tuple[int, int]]) -> None:
+        self._anchor, self._sought = view.anchor_of(lines), None
+        self._lay_out()
+        message = self.NearedTop() if lines[0][0] < _ENTRIES_IN_HAND else self.Moved()
+        self.post_message(message.set_sender(self))  # It would stop at a pane that set it off.
 
     def _lay_out(self) -> None:
-        width = self.scrollable_content_region.width - _GUTTER
-        if width <= 0:
-            return
-        top = self.scroll_offset.y
-        first = next((each for each in self._drawn.values() if each.bottom > top), None)
-        anchor = (first.entry.id, top - first.top) if first else None
-        self._draw(width, self._drawn if width == self._drawn_width else {})
-        self._drawn_width = width
-        if self._selected_id and self._selected_id not in self._drawn and not self._sought:
-            # It was deleted, or was pending and now has its real id.
-            self._selected_id = next((post.id for post in reversed(self._posts())), None)
-        self._place(anchor)
-
-    def _draw(self, width: int, cache: dict[str, _Drawn]) -> None:
-        self._drawn = {}
-        self._strips = self._to_strips(Markdown(self._intro).lines(width) if self._intro else [])
-        if self._conversation is None:
-            return
-        painter = rows.Rows(self._workspace, self._conversation, width, self._in_thread)
-        previous: Entry | None = None
-        for entry in self._entries:
-            divider = self._divider(previous, entry)
-            continued = not divider and rows.continues(previous, entry)
-            if not continued and self._strips:
-                self._strips.append(Strip([]))
-            if divider:
-                self._strips += self._to_strips([rows.rule(divider, width)])
-            drawn = cache.get(entry.id)
-            if drawn is None or (drawn.entry, drawn.continued) != (entry, continued):
-                lines = painter.of(entry, continued=continued)
-                drawn = _Drawn(entry, continued, self._to_strips(lines))
-            drawn.top = len(self._strips)
-            self._drawn[entry.id] = drawn
-            self._strips += drawn.strips
-            previous = entry
-
-    def _divider(self, previous: Entry | None, entry: Entry) -> str:
-        if self._in_thread and previous in (None, self._entries[0]):
-            return counted(len(self._entries) - 1, "reply", "replies") if previous else ""
-        day = clock.day_label(entry.created_at)
-        labels = [] if previous and clock.day_label(previous.created_at) == day else [day]
-        return " · ".join([*labels, rows.NEW] if entry.id == self._first_new else labels)
-
-    def _place(self, anchor: tuple[str, int] | None) -> None:
-        """Keep to the bottom, or keep the same row of the same message at the top."""
-        self._placing = True
-        self.virtual_size = Size(0, len(self._strips))
-        if self._sought and self._sought in self._drawn and self.size.height:
-            anchor, self._sought = (self._sought, -_LINES_OF_CONTEXT), None
-            self._following = self._drawn[anchor[0]].top + anchor[1] >= self.max_scroll_y
-        if self._following or anchor is None or anchor[0] not in self._drawn:
-            line = self.max_scroll_y if self._following else self.scroll_offset.y
+        if self._drag and self._drag.has_moved:
+            return  # The text holds still under the pointer.
+        view = self._viewport()
+        if view is None:
+            self._in_view, self._selected = [], self._selected if self._sought else None
+            prose = Block(self._blocks.prose(self._empty_text if self.size.area else ""), 0)
+            strips = [
+                self._blocks.strip(prose, n, is_selected=False) for n in range(len(prose.lines))
+            ]
         else:
-            line = self._drawn[anchor[0]].top + anchor[1]
-        self.scroll_to(y=line, animate=False, immediate=True, force=True)
-        self._placing = False
-        self.refresh()
+            strips = self._strips_in(view)
+        spare = 0 if self._in_thread else self.size.height - len(strips)
+        self._undragged = [self.fill(Strip([]))] * spare + strips
+        self.paint(self._undragged)
 
-    def _to_strips(self, lines: list[Text]) -> list[Strip]:
-        console = self.app.console
-        return [Strip(Text.assemble(line).render(console)) for line in lines]
+    def _strips_in(self, view: Viewport) -> list[Strip]:
+        entries = view.entries
+        if sought := self._sought:
+            self._in_view = view.starting(entries.place_of(sought), -_LINES_OF_CONTEXT)
+        else:
+            self._in_view = view.at(self._anchor) if self._anchor else view.at_bottom()
+        self._anchor, self._sought = view.anchor_of(self._in_view), None
+        chosen = -1
+        if self._selected:  # It may have changed or gone, or have been pending and now be sent.
+            place = min(entries.place_of(self._selected), len(entries) - 1)
+            self._selected = self._post_among(range(place, -1, -1))
+            chosen = entries.place_of(self._selected) if self.selected and self._selected else -1
+        strips = [
+            self._blocks.strip(self._block(index), row, is_selected=index == chosen)
+            for index, row in self._in_view
+        ]
+        if self._anchor:
+            y = self._in_view[0][0] * len(strips) // len(entries)
+            thumb = Strip([Segment("▐", self.rich_style + palette().quiet)])
+            strips[y] = Strip.join([strips[y].crop(0, self.size.width - MARGIN), thumb])
+        return strips

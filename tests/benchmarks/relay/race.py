@@ -11,7 +11,7 @@ from buzz_core.protocol import channels, messages
 from buzz_core.protocol.channels import Channel
 from tests.benchmarks.relay import contenders
 from tests.benchmarks.relay.client import connections, event_frame, median_ms
-from tests.benchmarks.relay.text import sentence
+from tests.benchmarks.text import sentence
 
 RUNS = 3
 COLUMNS = ("Ingest/s", "Page ms", "Delivery ms", "Fan-out/s")

@@ -17,7 +17,7 @@ from relay import effects, facts, policy
 from relay.effects.change import Change
 from relay.folder import Folder
 from tests.benchmarks.relay.client import median_ms
-from tests.benchmarks.relay.text import COMMON, sentence
+from tests.benchmarks.text import COMMON, sentence
 from tests.support.programs import relay_process
 
 SIZES = (100_000, 1_000_000)

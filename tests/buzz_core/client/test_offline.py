@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from buzz_core.client import connection
 from buzz_core.client.cache import Cache, Span
-from buzz_core.client.conversation import Post
+from buzz_core.client.entries import Post
 from buzz_core.client.outbox import Letter, Outbox
 from buzz_core.client.workspace import Workspace
 from buzz_core.errors import Conflict, Refused
@@ -91,7 +91,7 @@ async def test_a_message_whose_answer_was_lost_is_not_sent_twice(scene, monkeypa
 
 @pytest.mark.parametrize("had_arrived", [True, False])
 async def test_a_try_from_an_hour_ago_is_finished_exactly_once(scene, monkeypatch, had_arrived):
-    letter = Letter(0, scene.room, None, "old", (), int(time.time()) - 3600)
+    letter = Letter(scene.room, None, "old", (), int(time.time()) - 3600)
     event = ADA.sign(replace(letter.template(), created_at=letter.written_at))
     with closing(Outbox(scene.folder / "laptop" / "outbox.db")) as outbox:
         outbox.seal(replace(letter, number=outbox.add(letter)), event)
@@ -161,6 +161,7 @@ async def test_unread_counts_survive_a_restart_and_reach_another_machine(scene):
         await scene.bo.publish(later)
         await until(lambda: unread(ada) == ["unread"])
     async with scene.ada() as laptop:
+        await laptop.count_unread()
         assert unread(laptop) == ["unread"]
         async with scene.ada("desktop") as desktop:
             assert unread(desktop) == ["unread"]
@@ -171,7 +172,7 @@ async def test_unread_counts_survive_a_restart_and_reach_another_machine(scene):
 
 async def test_a_first_sync_that_was_cut_short_is_finished(scene):
     message = await scene.bo_says("unread")
-    with closing(Cache(scene.folder / "laptop" / "cache.db")) as cache:
+    with closing(Cache(scene.folder / "laptop" / "cache.db", ADA.key)) as cache:
         span = Span(message.created_at, message.id, False, message.created_at)
         cache.keep_events(scene.room, [message], span)
     async with scene.ada() as ada:

@@ -7,7 +7,7 @@ from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
 from buzz_core.client.bridge import Bridge
-from buzz_core.client.conversation import Post
+from buzz_core.client.entries import Post
 from buzz_core.client.workspace import Workspace
 from buzz_core.errors import Conflict, InvalidInput, NotAdmitted, Unreachable
 from buzz_core.nostr import Filter
@@ -34,7 +34,7 @@ async def test_reconnects_and_fills_the_gap(tmp_path):
     try:
         await until(lambda: workspace.offline_reason)
         with pytest.raises(Unreachable):
-            await workspace.set_topic(room, "needs the relay")
+            await workspace.change(room, channels.Changes(topic="needs the relay"))
         async with running_relay(tmp_path) as elsewhere:
             peer = await elsewhere.peer(ada)
             await peer.publish(messages.edit(room.id, kept.id, "edited"))

@@ -1,0 +1,87 @@
+"""The ways in which other machines can reach your own workspace."""
+
+import getpass
+import ipaddress
+import os
+import re
+import socket
+from enum import StrEnum
+from typing import Self
+
+import msgspec
+
+from buzz_core.errors import InvalidInput
+from buzz_core.nostr.address import RelayAddress
+from buzz_core.text import one_line
+
+_SSH_DESTINATION = re.compile(r"(\w[\w.-]*@)?\w[\w.:-]*", re.ASCII)
+
+
+class Way(StrEnum):
+    NOT_SHARED = "not-shared"
+    ADDRESS = "address"
+    PROXY = "proxy"
+    TUNNEL = "tunnel"
+
+
+class Sharing(msgspec.Struct, frozen=True):
+    way: Way = Way.NOT_SHARED
+    where: str = ""
+    """An IP address of this machine, a public URL or an SSH destination."""
+
+    @classmethod
+    def checked(cls, way: Way, where: str) -> Self:
+        where = where.strip()
+        if way is Way.ADDRESS and not _is_ours(where):
+            ours = ", ".join(network_addresses()) or "it has none but loopback"
+            raise InvalidInput(
+                f"“{one_line(where, 60)}” is not one of this machine's network addresses ({ours})."
+            )
+        if way is Way.PROXY:
+            where = RelayAddress.parse(where if "://" in where else f"https://{where}").http
+        if way is Way.TUNNEL and not _SSH_DESTINATION.fullmatch(where):
+            raise InvalidInput("Write this machine as ssh knows it, such as ada@build.example.com.")
+        return cls(way, "" if way is Way.NOT_SHARED else where)
+
+    @property
+    def is_on(self) -> bool:
+        return self.way is not Way.NOT_SHARED
+
+    @property
+    def has_lost_its_address(self) -> bool:
+        """A laptop changes networks. The workspace must still open for its owner."""
+        return self.way is Way.ADDRESS and not _is_ours(self.where)
+
+    def relay_flags(self, port: int) -> list[str]:
+        if self.way is Way.ADDRESS and not self.has_lost_its_address:
+            return [f"--host={self.where}", f"--public-url={RelayAddress(self.where, port)}"]
+        return [f"--public-url={self.where}"] if self.way is Way.PROXY else []
+
+    def tunnel_command(self, port: int) -> str | None:
+        """Return what a guest must run before joining, if anything."""
+        command = f"ssh -fNL {port}:127.0.0.1:{port} {self.where}"
+        return command if self.way is Way.TUNNEL else None
+
+
+def network_addresses() -> list[str]:
+    import ifaddr  # Late: only sharing needs it.
+
+    found = (ip.ip for adapter in ifaddr.get_adapters() for ip in adapter.ips)
+    return [ip for ip in found if isinstance(ip, str) and not ip.startswith("127.")]
+
+
+def ssh_destination() -> str:
+    """Guess how others would log in here: as we did, if we came by SSH."""
+    came_by = os.environ.get("SSH_CONNECTION", "").split()
+    return f"{getpass.getuser()}@{came_by[2] if len(came_by) == 4 else socket.gethostname()}"
+
+
+def _is_ours(text: str) -> bool:
+    try:
+        address = ipaddress.ip_address(text)
+        family = socket.AF_INET6 if address.version == 6 else socket.AF_INET
+        with socket.socket(family) as probe:
+            probe.bind((text, 0))
+    except (ValueError, OSError):
+        return False
+    return not address.is_unspecified and text not in ("127.0.0.1", "::1")

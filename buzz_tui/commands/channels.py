@@ -1,0 +1,83 @@
+"""Making channels, and looking after the one that is open."""
+
+from buzz_core.client.conversation import Conversation
+from buzz_core.errors import InvalidInput
+from buzz_core.protocol.channels import Changes
+from buzz_core.protocol.members import Role
+from buzz_tui.screens.canvas import CanvasScreen
+from buzz_tui.screens.channel_forms import ChannelForm, ConfigureForm
+from buzz_tui.screens.form import Confirm
+from buzz_tui.screens.room.view import RoomView
+
+
+def canvas(room: RoomView, _: str) -> None:
+    room.app.push_screen(CanvasScreen(room.context, room.here))
+
+
+def channel(room: RoomView, name: str) -> None:
+    form = ChannelForm(room.workspace, name)
+    room.app.push_screen(form, lambda created: room.open(created) if created else None)
+
+
+def configure(room: RoomView, _: str) -> None:
+    room.app.push_screen(ConfigureForm(room.workspace, _channel(room)))
+
+
+async def topic(room: RoomView, text: str) -> None:
+    if text:
+        await room.workspace.change(room.here, Changes(topic=text))
+    else:
+        configure(room, "")
+
+
+def mute(room: RoomView, _: str) -> str:
+    memory, title = room.context.memory, room.workspace.title_of(room.here)
+    memory.set_muted(room.here.id, room.here.id not in memory.muted)
+    room.redraw_soon()
+    if room.here.id in memory.muted:
+        return f"Muted {title}: no alerts, and only mentions are counted. /mute undoes it."
+    return f"Unmuted {title}."
+
+
+async def join(room: RoomView, _: str) -> str | None:
+    if room.workspace.is_member(room.here):
+        return "You are in it already."
+    await room.workspace.join(room.here)
+    return None
+
+
+async def leave(room: RoomView, _: str) -> None:
+    left = room.here
+    await room.workspace.leave(left)
+    _move_on(room, left)
+
+
+async def archive(room: RoomView, _: str) -> None:
+    await room.workspace.change(_channel(room), Changes(archived=not room.here.channel.archived))
+
+
+def destroy(room: RoomView, _: str) -> None:
+    doomed = _channel(room)
+    if doomed.members.get(room.workspace.me) is not Role.OWNER:
+        raise InvalidInput("Only its owner can delete a channel. /leave takes you out of it.")
+
+    async def delete() -> None:
+        await room.workspace.delete_channel(doomed)
+        _move_on(room, doomed)
+
+    warning = "Its messages and canvas go for everyone, for good. /archive would keep them."
+    title = f"Delete #{doomed.channel.label}?"
+    room.app.push_screen(Confirm(title, warning, "Delete", delete, by_typing=doomed.channel.label))
+
+
+def _channel(room: RoomView) -> Conversation:
+    if room.here.is_direct:
+        raise InvalidInput(
+            "That is for channels. A direct message can be muted, or hidden by /leave."
+        )
+    return room.here
+
+
+def _move_on(room: RoomView, left: Conversation) -> None:
+    if instead := next((each for each in room.workspace.joined() if each is not left), None):
+        room.open(instead)

@@ -1,0 +1,142 @@
+"""What can be done to the selected message: one method for each row of `actions.ON_MESSAGE`."""
+
+from dataclasses import dataclass
+from functools import partial
+
+from buzz_core.client import transfers
+from buzz_core.client.conversation import Conversation
+from buzz_core.client.entries import Post
+from buzz_core.client.trail import signed_form
+from buzz_core.errors import BuzzError, InvalidInput
+from buzz_core.protocol.media import File
+from buzz_core.text import one_line, size_label
+from buzz_tui import emoji, paths, settings, terminal
+from buzz_tui.commands import people, writing
+from buzz_tui.screens.edit_form import EditForm
+from buzz_tui.screens.form import Confirm
+from buzz_tui.screens.picker import Item, Picker
+from buzz_tui.screens.room.view import RoomView
+from buzz_tui.screens.viewer import Viewer
+from buzz_tui.widgets.markdown import Markdown
+from buzz_tui.widgets.pane import Pane
+from buzz_tui.widgets.timeline.rows import gist, words_of
+
+_NEED_THE_RELAY = ("reply", "react", "inspect", "upvote", "downvote")
+
+
+@dataclass(frozen=True)
+class Selection:
+    room: RoomView
+    pane: Pane
+    conversation: Conversation
+    post: Post
+
+    def do(self, action: str) -> None:
+        try:
+            if self.post.letter and action in _NEED_THE_RELAY:
+                raise InvalidInput("That message is not on the relay yet.")
+            getattr(self, action)()
+        except BuzzError as error:
+            self.room.tell(str(error), "warning")
+
+    def reply(self) -> None:
+        self.room.show_thread(self.post.message.root)
+
+    def react(self) -> None:
+        def toggle(glyph: str) -> None:
+            workspace = self.room.workspace
+            self.room.attempt(
+                workspace.toggle_reaction(self.conversation, self.post.message, glyph)
+            )
+
+        present = [glyph for glyph, _ in self.post.reactions]
+        names = sorted(emoji.matching(""), key=lambda pair: pair[1] not in present)
+        items = [Item(name, partial(toggle, glyph), glyph) for name, glyph in names]
+        self.room.app.push_screen(Picker("React, or take a reaction back", items))
+
+    def edit(self) -> None:
+        if self.post.letter:
+            writing.recover(self.room, self.post.letter)
+        elif self.post.message.author == self.room.workspace.me:
+            self.room.app.push_screen(
+                EditForm(self.room.context, self.conversation, self.post.message)
+            )
+        else:
+            raise InvalidInput("You can edit only your own messages.")
+
+    def delete(self) -> None:
+        workspace, message = self.room.workspace, self.post.message
+        if self.post.letter:
+            workspace.withdraw(self.post.letter)
+        elif message.author == workspace.me or self.conversation.is_mine_to_manage:
+            quote = f"{workspace.people[message.author].name}: {one_line(gist(message))}"
+            delete = partial(workspace.delete, self.conversation, message)
+            self.room.app.push_screen(
+                Confirm("Delete this message for everyone?", quote, "Delete", delete)
+            )
+        else:
+            raise InvalidInput(
+                "Only its author, or the channel's owner or an admin, can delete it."
+            )
+
+    def copy(self) -> None:
+        self._copy(self.post.message.text)
+
+    def links(self) -> None:
+        items, browser = [], terminal.browser()
+        for url in Markdown(words_of(self.post.message)).links():
+            if browser:
+                items.append(Item(f"Open {one_line(url)}", partial(self._open, browser, url)))
+            items.append(Item(f"Copy {one_line(url)}", partial(self._copy, url)))
+        if not (items := items + self._files()):
+            raise InvalidInput("That message has no links.")
+        self.room.app.push_screen(Picker("Links", items, filters=False))
+
+    def save(self) -> None:
+        if not (items := self._files()):
+            raise InvalidInput("That message has no files.")
+        if len(items) == 1:
+            items[0].pick()
+        else:
+            self.room.app.push_screen(Picker("Files", items, filters=False))
+
+    def author(self) -> None:
+        people.show_card(self.room, self.post.message.author)
+
+    def trail(self) -> None:
+        people.show_trail(self.room, self.post.message.author)
+
+    def inspect(self) -> None:
+        events = self.room.workspace.signed_events(self.conversation, self.post.message)
+        self.room.app.push_screen(Viewer.of_events([signed_form(event) for event in events]))
+
+    def upvote(self) -> None:
+        self._vote(up=True)
+
+    def downvote(self) -> None:
+        self._vote(up=False)
+
+    def _vote(self, *, up: bool) -> None:
+        if not self.post.message.takes_votes:
+            raise InvalidInput(f"Votes are for forums. Here, {settings.key_of('react')} reacts.")
+        self.room.attempt(self.room.workspace.toggle_vote(self.conversation, self.post, up=up))
+
+    def _copy(self, text: str) -> None:
+        self.room.attempt(terminal.copy(self.room.app, text))
+
+    def _open(self, browser: str, url: str) -> None:
+        self.room.attempt(terminal.open_link(browser, url))
+
+    def _files(self) -> list[Item]:
+        return [
+            Item(f"Save {file.name}", partial(self._save, file), size_label(file.size))
+            for file in self.post.message.files
+        ]
+
+    def _save(self, file: File) -> None:
+        async def download() -> str:
+            bridge, folder = self.room.workspace.lookup.bridge, settings.downloads_folder()
+            with writing.showing_progress(self.room, f"Saving {file.name}") as progress:
+                return f"Saved {paths.shown(await transfers.save(bridge, file, folder, progress))}"
+
+        self.room.attempt(download())

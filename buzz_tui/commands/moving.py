@@ -1,0 +1,79 @@
+"""Getting around."""
+
+from functools import partial
+
+from buzz_core.client.conversation import Conversation
+from buzz_core.text import counted
+from buzz_tui.commands.people import write_to
+from buzz_tui.screens.browser import BrowserScreen
+from buzz_tui.screens.inbox import InboxScreen
+from buzz_tui.screens.picker import Item, Picker
+from buzz_tui.screens.room.view import RoomView
+from buzz_tui.screens.search import SearchScreen
+from buzz_tui.widgets import titles
+
+
+def jump(room: RoomView, _: str) -> None:
+    workspace = room.workspace
+    listed = sorted(workspace.active_conversations(), key=partial(_urgency, room))
+    items = [
+        Item(titles.heading(workspace, each), partial(room.open, each), _note(room, each))
+        for each in listed
+    ]
+    in_a_dm = {key for x in listed if len(x.channel.participants) == 2 for key in x.members}
+    others = (x for x in workspace.people.everyone() if x.key not in {workspace.me, *in_a_dm})
+    items += [Item(f"@ {x.name}", partial(write_to, room, x.key), "new message") for x in others]
+    room.app.push_screen(Picker("Jump to a channel or a person", items))
+
+
+def unread(room: RoomView, _: str) -> str | None:
+    first = min(room.workspace.joined(), key=partial(_urgency, room), default=None)
+    if first is None or _urgency(room, first) > 1:
+        return "You have read every other channel."
+    room.open(first)
+    return None
+
+
+def inbox(room: RoomView, _: str) -> None:
+    room.app.push_screen(InboxScreen(room))
+
+
+def thread(room: RoomView, _: str) -> str | None:
+    post = room.channel.timeline.selected
+    root = post.message.root if post and not post.letter else room.here.latest_root()
+    if root is None:
+        return "There is no message to reply to yet."
+    room.show_thread(root)
+    return None
+
+
+def search(room: RoomView, query: str) -> None:
+    room.app.push_screen(SearchScreen(room, query))
+
+
+def browse(room: RoomView, _: str) -> None:
+    room.app.push_screen(BrowserScreen(room))
+
+
+def _urgency(room: RoomView, conversation: Conversation) -> int:
+    """0 where I am called for, 1 where something is unread, 2 elsewhere, and 3 for right here."""
+    if conversation is room.conversation:
+        return 3
+    if not room.workspace.is_member(conversation):
+        return 2
+    tally, is_muted = (
+        room.workspace.inbox.tally(conversation),
+        conversation.id in room.context.memory.muted,
+    )
+    if tally.mentions or (tally.for_me and not is_muted):
+        return 0
+    return 1 if tally.unread and not is_muted else 2
+
+
+def _note(room: RoomView, conversation: Conversation) -> str:
+    if not room.workspace.is_member(conversation):
+        return "not joined"
+    tally = room.workspace.inbox.tally(conversation)
+    if tally.mentions:
+        return counted(tally.mentions, "mention")
+    return f"{tally.unread} unread" if tally.unread else ""

@@ -1,0 +1,187 @@
+"""Members, their roles, direct messages, and my own profile."""
+
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from functools import partial
+
+from textual.content import Content
+
+from buzz_core.client.conversation import Conversation
+from buzz_core.errors import InvalidInput, Unreachable
+from buzz_core.nostr import to_npub
+from buzz_core.protocol import roster
+from buzz_core.protocol.members import ADMIN_ROLES, Role
+from buzz_core.protocol.profiles import Profile
+from buzz_core.text import counted, one_line
+from buzz_tui import terminal
+from buzz_tui.screens.form import Confirm
+from buzz_tui.screens.picker import Item, Picker
+from buzz_tui.screens.profile_form import ProfileForm
+from buzz_tui.screens.room.view import RoomView
+from buzz_tui.screens.trail import TrailScreen
+from buzz_tui.widgets import titles
+
+_ROLES = {
+    Role.OWNER: "also deletes the channel, and makes owners",
+    Role.ADMIN: "also changes settings, and removes members",
+    Role.MEMBER: "reads and writes",
+    Role.BOT: "a member that is an agent",
+    Role.GUEST: "only reads",
+}
+_NOBODY = "There is nobody else to choose. /invite brings someone in."
+
+
+async def dm(room: RoomView, names: str) -> None:
+    workspace = room.workspace
+    if names:
+        keys = [workspace.people.find(name) for name in names.split(",") if name.strip()]
+        room.open(await workspace.open_dm(keys))
+    else:
+        others = (each for each in workspace.people.everyone() if each.key != workspace.me)
+        _choose(room, "Write to whom? For a group: /dm Ada, Bo", others, partial(write_to, room))
+
+
+def members(room: RoomView, _: str) -> None:
+    here = room.here
+    title = f"{counted(len(here.members), 'member')} of {titles.heading(room.workspace, here)}"
+    _choose(room, title, room.workspace.members_of(here), partial(show_card, room), here.members)
+
+
+async def add(room: RoomView, who: str) -> None:
+    workspace, here = room.workspace, room.here
+    if who:
+        await _add(room, here, workspace.people.find(who))
+    else:
+        outsiders = (each for each in workspace.people.everyone() if each.key not in here.members)
+        _choose(room, "Add whom?", outsiders, lambda key: room.attempt(_add(room, here, key)))
+
+
+async def people(room: RoomView, _: str) -> None:
+    workspace, roles = room.workspace, {}
+    with suppress(Unreachable):
+        for record in await workspace.lookup.bridge.query(roster.current()):
+            roles = roster.parse(record)
+    everyone = {*roles, *workspace.people.records}
+    present = (workspace.people[key] for key in everyone)
+    listed = [x for x in present if not roles or (x.owner or x.key) in roles]
+    _choose(
+        room, "Everyone in the workspace", listed, partial(show_card, room, admitted=roles), roles
+    )
+
+
+def profile(room: RoomView, _: str) -> None:
+    room.app.push_screen(ProfileForm(room.context))
+
+
+async def status(room: RoomView, text: str) -> str | None:
+    if not text:
+        room.app.push_screen(ProfileForm(room.context, at_status=True))
+        return None
+    await room.workspace.set_status(text)
+    return "Your status is set. /status changes or clears it."
+
+
+def write_to(room: RoomView, key: str) -> None:
+    room.attempt(dm(room, key))
+
+
+def show_trail(room: RoomView, key: str) -> None:
+    room.app.push_screen(TrailScreen(room, room.workspace.people[key]))
+
+
+def show_card(room: RoomView, key: str, admitted: Mapping[str, Role] | None = None) -> None:
+    """Show who someone is, and what I may do about them. `admitted` is the workspace's roster."""
+    workspace, member = room.workspace, room.workspace.people[key]
+    facts = [
+        Content(
+            _summary(
+                room, member, admitted or (room.conversation.members if room.conversation else {})
+            )
+        ),
+        Content(one_line(member.about, 260)),
+        Content.styled(to_npub(key), "$quiet"),
+    ]
+    items = [
+        Item("Edit your profile", partial(profile, room, ""))
+        if key == workspace.me
+        else Item("Write a direct message", partial(write_to, room, key)),
+        Item("List all that they have signed", partial(show_trail, room, key)),
+        Item("Copy their public key", lambda: room.attempt(terminal.copy(room.app, to_npub(key)))),
+        *_channel_items(room, member),
+    ]
+    if (
+        admitted
+        and admitted.get(workspace.me) in ADMIN_ROLES
+        and key in admitted
+        and key != workspace.me
+    ):
+        items.append(Item("Remove from the workspace", partial(_expel, room, member)))
+    intro = Content("\n").join(filter(None, facts))
+    room.app.push_screen(Picker(member.name, items, filters=False, intro=intro))
+
+
+def _channel_items(room: RoomView, member: Profile) -> Iterator[Item]:
+    here, workspace, key = room.conversation, room.workspace, member.key
+    if here is None or here.is_direct:
+        return
+    name = f"#{here.channel.label}"
+    if key not in here.members:
+        yield Item(f"Add to {name}", _later(room, _add, room, here, key))
+        return
+    if here.is_mine_to_manage:
+        change = partial(_later, room, workspace.add_member, here, key)
+        roles = [Item(role.value, change(role), words) for role, words in _ROLES.items()]
+        picker = partial(Picker, f"{member.name}'s role in {name}", roles, filters=False)
+        yield Item(f"Change their role in {name}", lambda: room.app.push_screen(picker()))
+    if key != workspace.me and (here.is_mine_to_manage or member.owner == workspace.me):
+        yield Item(f"Remove from {name}", _later(room, workspace.remove_member, here, key))
+
+
+def _later(
+    room: RoomView, work: Callable[..., Awaitable[None]], *values: object
+) -> Callable[[], None]:
+    return lambda: room.attempt(work(*values))
+
+
+def _expel(room: RoomView, member: Profile) -> None:
+    async def remove() -> None:
+        await room.workspace.lookup.bridge.publish(roster.remove(member.key))
+
+    warning = "They and their agents are cut off at once. What they wrote stays."
+    room.app.push_screen(
+        Confirm(f"Remove {member.name} from the workspace?", warning, "Remove", remove)
+    )
+
+
+async def _add(room: RoomView, here: Conversation, key: str) -> None:
+    workspace, member = room.workspace, room.workspace.people[key]
+    if key in here.members:
+        raise InvalidInput(f"{member.name} is here already.")
+    if here.is_direct:  # Its history stays with those who had it.
+        room.open(await workspace.open_dm([*here.members, key]))
+    else:
+        await workspace.add_member(here, key, Role.BOT if member.owner else Role.MEMBER)
+
+
+def _choose(
+    room: RoomView,
+    title: str,
+    among: Iterable[Profile],
+    take: Callable[[str], object],
+    roles: Mapping[str, Role] | None = None,
+) -> None:
+    is_present = room.workspace.people.is_present
+    in_order = sorted(among, key=lambda each: (not is_present(each.key), each.name.casefold()))
+    items = [Item(x.name, partial(take, x.key), _summary(room, x, roles or {})) for x in in_order]
+    room.app.push_screen(Picker(title, items, empty="Nobody matches." if items else _NOBODY))
+
+
+def _summary(room: RoomView, member: Profile, roles: Mapping[str, Role]) -> str:
+    workspace, role = room.workspace, roles.get(member.key)
+    notes = (
+        "● online" if workspace.people.is_present(member.key) else "○ offline",
+        titles.agent_label(workspace, member),
+        "" if role is None or (role is Role.BOT and member.owner) else role.value,
+        workspace.people.status_text(member.key),
+    )
+    return " · ".join(filter(None, notes))

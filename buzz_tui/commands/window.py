@@ -1,0 +1,53 @@
+"""The app itself."""
+
+from functools import partial
+
+from buzz_tui import actions
+from buzz_tui.app import BuzzApp
+from buzz_tui.screens import help as sections
+from buzz_tui.screens.picker import Item, Picker
+from buzz_tui.screens.room.view import RoomView
+from buzz_tui.screens.settings import SettingsScreen
+from buzz_tui.settings import current
+from buzz_tui.widgets.approval_card import ApprovalCard
+from buzz_tui.widgets.sidebar import Sidebar
+from buzz_tui.widgets.timeline.view import Timeline
+
+_HELP: dict[type, str] = {
+    Timeline: sections.ON_MESSAGE,
+    Sidebar: sections.MOVING,
+    ApprovalCard: sections.APPROVAL,
+}
+
+
+def settings(room: RoomView, _: str) -> None:
+    def apply() -> None:
+        assert isinstance(room.app, BuzzApp)
+        room.app.apply_settings()
+
+    room.app.push_screen(SettingsScreen(room.context.settings, apply), lambda _: room.restyle())
+
+
+def commands(room: RoomView, _: str) -> None:
+    def perform(name: str) -> None:
+        room.attempt(room.perform(name))
+
+    timeline = room.focused if isinstance(room.focused, Timeline) else None
+    items = []
+    if timeline and (post := timeline.selected):
+        for each in actions.ON_MESSAGE:
+            choose = partial(timeline.post_message, Timeline.Chosen(timeline, post, each.name))
+            items.append(Item(each.summary, choose, current().key_of(each.name), each.name))
+    for each in actions.ACTIONS:
+        note = f"{current().key_of(each.name):<7} /{each.name}"
+        items.append(Item(each.summary, partial(perform, each.name), note, each.name))
+    room.app.push_screen(Picker("Commands", items))
+
+
+def help(room: RoomView, _: str) -> None:
+    first = _HELP.get(type(room.focused), sections.WRITING)
+    room.app.push_screen(sections.HelpScreen(first, room.workspace.identity.keys.npub))
+
+
+def quit(room: RoomView, _: str) -> None:
+    room.app.exit()

@@ -1,0 +1,130 @@
+"""Who can come in, which relay is open, and my secret key."""
+
+import asyncio
+import shlex
+from functools import partial
+
+from buzz_agents.hosting.sharing import Sharing
+from buzz_core.client.connection import Connection
+from buzz_core.errors import InvalidInput
+from buzz_core.nostr import Keys
+from buzz_core.nostr.address import RelayAddress
+from buzz_core.text import one_line
+from buzz_tui import own_key, paths, terminal
+from buzz_tui.context import OWN_TITLE, Options, accept_invite
+from buzz_tui.screens.form import Prompt
+from buzz_tui.screens.picker import Item, Picker
+from buzz_tui.screens.room.view import RoomView
+from buzz_tui.screens.sharing_forms import InviteForm, ShareForm
+from buzz_tui.screens.viewer import Viewer
+from buzz_tui.widgets.markdown import Markdown
+
+_NIP_CLOSED_RELAY = 43
+_SEND_IT = "Send them this to run. It is on your clipboard, if the terminal allows."
+
+
+async def invite(room: RoomView, _: str) -> None:
+    _not_in_demo(room)
+    own, bridge = room.context.own, room.workspace.lookup.bridge
+    if own and (not own.sharing.is_on or own.sharing.has_lost_its_address):
+        form = ShareForm(own, room.workspace.relay.port)
+        room.app.push_screen(
+            form, lambda x: room.attempt(invite(room, "")) if x and x.is_on else None
+        )
+    elif _NIP_CLOSED_RELAY in (await bridge.info()).supported_nips:
+        room.app.push_screen(
+            InviteForm(bridge), lambda link: _show_invite(room, link) if link else None
+        )
+    else:
+        _show_invite(room, room.workspace.relay.websocket)  # An open relay admits anyone.
+
+
+def share(room: RoomView, _: str) -> None:
+    def saved(sharing: Sharing | None) -> None:
+        if sharing:
+            room.tell("Shared. /invite makes a link." if sharing.is_on else "It is not shared.")
+
+    _not_in_demo(room)
+    if room.context.own is None:
+        raise InvalidInput(
+            "This is not your own workspace, so it is reachable already. See /invite."
+        )
+    room.app.push_screen(ShareForm(room.context.own, room.workspace.relay.port), saved)
+
+
+async def relays(room: RoomView, url: str) -> None:
+    _not_in_demo(room)
+    if url:
+        await _join(room, url)
+        return
+    others = room.context.memory.other_relays()
+    items = [] if room.context.own else [Item(OWN_TITLE, partial(_switch, room, None))]
+    items += [Item(each, partial(_switch, room, each)) for each in others]
+    prompt = partial(Prompt, "Join a relay", "Link", "", "Join", partial(_join, room))
+    note = "An invite link, or a relay's URL such as wss://chat.example.com"
+    items.append(Item("Join another…", lambda: room.app.push_screen(prompt(note=note))))
+    if others:
+        forget = [Item(each, partial(room.context.memory.forget_relay, each)) for each in others]
+        picker = partial(Picker, "Take a relay off this list; you stay a member", forget)
+        items.append(Item("Forget one…", lambda: room.app.push_screen(picker())))
+    room.app.push_screen(Picker(f"Switch from {room.context.title}", items))
+
+
+def backup(room: RoomView, _: str) -> None:
+    keys = room.workspace.identity.keys
+
+    async def save(path: str) -> str:
+        return own_key.back_up(keys, paths.typed(path))
+
+    note = "Whoever has this key is you, and nobody can replace a lost one."
+    file = f"~/buzz-{keys.npub[:13]}.key"
+    form = Prompt("Back up your secret key", "File", file, "Save", save, note=note)
+    room.app.push_screen(form, lambda news: room.tell(news) if news else None)
+
+
+def restore(room: RoomView, _: str) -> None:
+    async def take(text: str) -> None:
+        keys = Keys.parse(text) if own_key.looks_secret(text) else own_key.read_file(text)
+        await asyncio.to_thread(own_key.restore, room.context.home, keys)
+        _switch(room, None if room.context.own else room.workspace.relay.websocket)
+
+    _not_in_demo(room)
+    note = (
+        "A key file's path, or the key itself. Your agents stop. Your present key and its "
+        "workspace are kept in former-keys, and importing that key brings them back."
+    )
+    form = Prompt("Import a secret key", "Key", "", "Import", take, note=note)
+    form.hides = own_key.looks_secret
+    room.app.push_screen(form)
+
+
+def _show_invite(room: RoomView, link: str) -> None:
+    own = room.context.own
+    tunnel = own.sharing.tunnel_command(room.workspace.relay.port) if own else None
+    lines = [tunnel, f"buzz-tui --relay {shlex.quote(one_line(link, 500))}"]
+    commands = "\n".join(filter(None, lines))
+    text = f"{_SEND_IT}\n\n```\n{commands}\n```"
+    room.app.push_screen(Viewer("Invite", "", Markdown(text).lines, commands))
+    room.run_worker(terminal.copy(room.app, commands))
+
+
+async def _join(room: RoomView, url: str) -> None:
+    """Make sure that the relay lets us in before this one is closed."""
+    url = url.strip().removeprefix("buzz-tui --relay ")
+    address, identity = RelayAddress.parse(url), room.workspace.identity
+    await accept_invite(url, identity)
+    async with Connection.open(address, identity):
+        pass
+    is_mine = room.context.own and address.canonical == room.workspace.relay.canonical
+    if is_mine:
+        raise InvalidInput("That is this workspace. The link is for someone else.")
+    _switch(room, address.websocket)
+
+
+def _switch(room: RoomView, relay: str | None) -> None:
+    room.app.exit(Options(home=room.context.home, relay=relay))
+
+
+def _not_in_demo(room: RoomView) -> None:
+    if room.context.is_demo:
+        raise InvalidInput("The demo is thrown away when you quit. Run buzz-tui without --demo.")

@@ -1,0 +1,117 @@
+"""Mentions, replies, what waits for my decision, and what my agents write."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import ClassVar
+
+from textual.binding import Binding, BindingType
+from textual.content import Content
+from textual.widgets import Static
+
+from buzz_core.client.inbox import Item, Reason
+from buzz_core.client.outbox import Letter
+from buzz_core.protocol.approvals import Approval
+from buzz_core.text import counted, one_line
+from buzz_tui.commands.writing import recover
+from buzz_tui.listening import Throttle, listen
+from buzz_tui.screens.listing import Listing, Row, byline
+from buzz_tui.screens.room.view import RoomView
+from buzz_tui.settings import key_of
+from buzz_tui.widgets.timeline.rows import gist
+
+_MAX_ROWS = 100
+_REFRESH_SECONDS = 0.5
+_WAITING = "Needs you"
+# Each tab's reason, and what it says when empty.
+_TABS: dict[str, tuple[Reason | None, str]] = {
+    "All": (None, "Nothing yet. Mentions, replies and your agents' work gather here."),
+    "Mentions": (Reason.MENTION, "Nobody has mentioned you, or written to you directly."),
+    "Replies": (Reason.REPLY, "Nobody has answered in a thread that you wrote in."),
+    _WAITING: (None, "No agent waits for your approval, and no message was refused."),
+    "Agents": (Reason.AGENT, "Your agents have written nothing. {agent} creates one."),
+}
+_NOTES = {Reason.MENTION: "mentioned you", Reason.REPLY: "replied", Reason.AGENT: "wrote"}
+
+
+class InboxScreen(Listing):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("left,h,shift+tab", "tab(-1)", priority=True),
+        Binding("right,l,tab", "tab(1)", priority=True),
+        Binding("m", "mark_read"),
+    ]
+
+    def __init__(self, room: RoomView) -> None:
+        self._tabs = Static(classes="tabs")
+        hints = [("←→", "filter"), ("↑↓", "move"), ("enter", "go there"), ("m", "mark all read")]
+        super().__init__(hints, self._tabs)
+        self._room = room
+        self._workspace = room.workspace
+        self._tab = "All"
+        self._redraws = Throttle(self, self._redraw, _REFRESH_SECONDS)
+
+    def on_mount(self) -> None:
+        self._stop_listening = listen(self._workspace, lambda _: self._redraws.request())
+        self.header.show("Inbox")
+        self._redraw(keep_place=False)
+
+    def on_unmount(self) -> None:
+        self._stop_listening()
+
+    def action_tab(self, step: int) -> None:
+        names = list(_TABS)
+        self._tab = names[(names.index(self._tab) + step) % len(names)]
+        self._redraw(keep_place=False)
+
+    def action_mark_read(self) -> None:
+        for conversation in self._workspace.joined():
+            if self._workspace.inbox.tally(conversation).for_me:
+                self._workspace.mark_read(conversation)
+        self._redraw()
+
+    def _redraw(self, keep_place: bool = True) -> None:
+        reason, empty = _TABS[self._tab]
+        items = [] if self._tab == _WAITING else self._workspace.inbox.items()
+        items = [item for item in items if reason is None or reason in item.reasons][:_MAX_ROWS]
+        rows = [*(() if reason else self._waiting()), *map(self._row, items)]
+        if [row.content for row in rows] != [row.content for row in self.rows] or not keep_place:
+            self.show(rows, keep_place=keep_place)
+        new = len(rows) - sum(not item.is_unread for item in items)
+        self.say(
+            f"{counted(len(rows), 'item')}, {new} new"
+            if rows
+            else empty.format(agent=key_of("agent"))
+        )
+        tabs = ((f" {x} ", "bold reverse $accent" if x == self._tab else "") for x in _TABS)
+        self._tabs.update(Content.assemble(*tabs))
+
+    def _row(self, item: Item) -> Row:
+        note = next((words for reason, words in _NOTES.items() if reason in item.reasons), "")
+        first = byline(self._workspace, item.message, note)
+        go = partial(self._room.go_to, item.message)
+        return _two_lines(
+            "●" * item.is_unread, first, gist(item.message), lambda: self._room.attempt(go())
+        )
+
+    def _waiting(self) -> Iterator[Row]:
+        for approval in self._workspace.pending_approvals():
+            agent = self._workspace.people[approval.agent].name
+            wish = f"  wants to {one_line(approval.title, 60)}"
+            first = Content.assemble((agent, "bold"), (wish, "$warning"))
+            yield _two_lines("!", first, approval.action, partial(self._review, approval))
+        for letter in (each for each in self._workspace.letters if each.refusal):
+            first = Content.assemble(("Not sent", "bold"), (f"  {letter.refusal}", "$error"))
+            yield _two_lines("!", first, letter.text, partial(self._recover, letter))
+
+    def _review(self, approval: Approval) -> None:
+        if conversation := self._workspace.conversations.get(approval.channel):
+            self._room.open(conversation)
+            if conversation.post(approval.thread_root):
+                self._room.show_thread(approval.thread_root)
+        self._room.attempt(self._room.perform("review"))
+
+    def _recover(self, letter: Letter) -> None:
+        recover(self._room, letter)
+
+
+def _two_lines(mark: str, first: Content, text: str, pick: Callable[[], object]) -> Row:
+    return Row(Content.assemble((f"{mark:<2}", "$accent"), first, f"\n  {one_line(text)}"), pick)

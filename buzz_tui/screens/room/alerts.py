@@ -1,0 +1,52 @@
+"""When the terminal is asked for the user's attention."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+from textual.app import App
+
+from buzz_core.client import notices
+from buzz_core.client.conversation import Conversation
+from buzz_core.protocol.messages import Message
+from buzz_tui import terminal
+from buzz_tui.context import Context
+from buzz_tui.widgets import titles
+from buzz_tui.widgets.timeline.rows import gist
+
+_QUIET_SECONDS = 1
+
+
+class Alerts:
+    def __init__(
+        self, app: App[Any], context: Context, in_sight: Callable[[], Conversation | None]
+    ) -> None:
+        self._app = app
+        self._workspace = context.workspace
+        self._memory = context.memory
+        self._in_sight = in_sight
+        self._announced: set[str] = set()
+        self._quiet_until = 0.0
+
+    def hear(self, notice: notices.Notice) -> None:
+        if isinstance(notice, notices.MessageArrived):
+            self._consider(notice.message)
+        elif isinstance(notice, notices.ApprovalsChanged):
+            for approval in self._workspace.pending_approvals():
+                if approval.id not in self._announced:
+                    self._announced.add(approval.id)
+                    agent = self._workspace.people[approval.agent].name
+                    terminal.alert(self._app, agent, f"wants to {approval.title}")
+
+    def _consider(self, message: Message) -> None:
+        workspace = self._workspace
+        conversation = workspace.conversations.get(message.channel)
+        if conversation in (None, self._in_sight()) or message.channel in self._memory.muted:
+            return
+        is_due = time.monotonic() >= self._quiet_until
+        if conversation and is_due and workspace.inbox.calls_for_me(message):
+            self._quiet_until = time.monotonic() + _QUIET_SECONDS
+            where = (
+                "" if conversation.is_direct else f" in {titles.heading(workspace, conversation)}"
+            )
+            terminal.alert(self._app, workspace.people[message.author].name + where, gist(message))

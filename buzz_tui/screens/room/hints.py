@@ -1,0 +1,36 @@
+"""The keys worth showing for whatever has the focus, the most useful first."""
+
+from textual.widget import Widget
+
+from buzz_core.client.entries import Post
+from buzz_tui.settings import hint
+from buzz_tui.widgets.approval_card import ApprovalCard
+from buzz_tui.widgets.key_bar import Hint
+from buzz_tui.widgets.sidebar import Sidebar
+from buzz_tui.widgets.timeline.view import Timeline
+
+
+def hints_for(focused: Widget | None) -> list[Hint]:
+    if isinstance(focused, ApprovalCard):
+        hints = [("y", "allow"), ("n", "deny"), ("↑↓", "scroll"), ("esc", "later")]
+    elif isinstance(focused, Timeline):
+        return [*_on_message(focused.selected), ("esc", "write"), ("?", "all keys")]
+    elif isinstance(focused, Sidebar):
+        hints = [("↑↓", "move"), ("enter", "open"), ("esc", "write")]
+    else:
+        hints = [*map(hint, ("jump", "thread", "commands", "search", "canvas"))]
+        hints += [hint("newline", "new line"), hint("editor")]
+    return [*hints, hint("help"), hint("quit")]
+
+
+def _on_message(post: Post | None) -> list[Hint]:
+    if post is None:
+        return []
+    if post.letter:
+        return [hint("edit"), hint("delete", "discard"), hint("copy")]
+    special = [
+        *(("upvote", "downvote") if post.message.takes_votes else ()),
+        *(("save",) if post.message.files else ()),
+    ]
+    usual = ("react", "edit", "delete", "copy", "links", "author", "trail", "inspect")
+    return [hint(name) for name in ("reply", *special, *usual)]

@@ -1,0 +1,111 @@
+"""From the composer to the outbox, asking first if it is unclear whom a message should reach."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from buzz_core.client.conversation import Conversation
+from buzz_core.errors import BuzzError
+from buzz_core.nostr import to_npub
+from buzz_core.protocol import mentions
+from buzz_core.protocol.members import Role
+from buzz_core.protocol.profiles import Profile
+from buzz_core.text import one_line
+from buzz_tui.screens.picker import Item, Picker
+from buzz_tui.screens.room.view import RoomView
+from buzz_tui.widgets import titles
+from buzz_tui.widgets.pane import Pane, Place
+
+
+@dataclass(frozen=True)
+class Sending:
+    room: RoomView
+    pane: Pane
+    place: Place
+    text: str
+    chosen: frozenset[str]
+    """Who is meant, where members share a name."""
+    left_out: frozenset[Profile] = frozenset()
+
+    def send(self) -> None:
+        """Whatever stops it, the text goes back to the composer."""
+        workspace, memory = self.room.workspace, self.room.context.memory
+        conversation, text = self.place.conversation, memory.with_links(self.text.rstrip())
+        try:
+            if outsiders := self._outsiders(conversation):
+                self._offer_to_add(outsiders)
+                return
+            root, files = self.place.thread_root, memory.files.values()
+            letter = workspace.post(conversation, text, root, self.chosen, files)
+        except mentions.Ambiguous as doubt:
+            items = [
+                Item(
+                    each.name,
+                    replace(self, chosen=self.chosen | {each.key})._resume,
+                    self._who(each),
+                )
+                for each in doubt.candidates
+            ]
+            self._ask(f"Which {doubt.candidates[0].name} do you mean?", items)
+        except BuzzError as error:
+            self.pane.give_back(self.place, self.text)
+            self.room.tell(str(error), "error")
+        else:
+            self.pane.timeline.follow()
+            self.pane.redraw()
+            if reasons := list(filter(None, map(self._why_silent, letter.mentions))):
+                self.room.tell("\n".join(reasons), "warning")
+
+    def _outsiders(self, conversation: Conversation) -> Sequence[Profile]:
+        """Return who is meant by the first name that would notify nobody here."""
+        if conversation.is_direct or "@" not in self.text:
+            return ()
+        for mention in mentions.find(self.text, self.room.workspace.people.everyone()):
+            named = [x for x in mention.candidates if x.key in self.chosen] or mention.candidates
+            if not any(x.key in conversation.members or x in self.left_out for x in named):
+                return named
+        return ()
+
+    def _offer_to_add(self, outsiders: Sequence[Profile]) -> None:
+        name, channel = outsiders[0].name, self.place.conversation.channel
+        adding = [
+            Item(f"Add {name}, and send", partial(self._add, each), self._who(each))
+            for each in outsiders
+        ]
+        anyway = replace(self, left_out=self.left_out | set(outsiders))._resume
+        without = Item(f"Send without notifying {name}", anyway)
+        # A second enter, pressed by habit, must not let someone into a private channel.
+        items = [without, *adding] if channel.is_private else [*adding, without]
+        self._ask(f"{name} is not in #{channel.label}", items)
+
+    def _add(self, outsider: Profile) -> None:
+        async def add() -> None:
+            role = Role.BOT if outsider.owner else Role.MEMBER
+            await self.room.workspace.add_member(self.place.conversation, outsider.key, role)
+            replace(self, chosen=self.chosen | {outsider.key})._resume()
+
+        self.room.attempt(add())
+
+    def _ask(self, question: str, items: list[Item]) -> None:
+        self.pane.give_back(self.place, self.text)
+        self.room.app.push_screen(Picker(question, items, filters=False))
+
+    def _resume(self) -> None:
+        if self.pane.take_out(self.place, self.text):
+            self.send()
+
+    def _who(self, member: Profile) -> str:
+        label = titles.agent_label(self.room.workspace, member)
+        notes = (to_npub(member.key)[:14], label, one_line(member.about, 40))
+        return " · ".join(filter(None, notes))
+
+    def _why_silent(self, key: str) -> str | None:
+        """Say at once why an agent that was mentioned is not going to answer."""
+        workspace = self.room.workspace
+        agent = workspace.people[key]
+        if agent.owner and agent.owner != workspace.me and workspace.people.hears_only_owner(key):
+            return f"{agent.name} answers only its owner, {workspace.people[agent.owner].name}."
+        is_away = not (workspace.people.is_present(key) or workspace.offline_reason)
+        if agent.owner == workspace.me and is_away:
+            return f"{agent.name} is not running. /start {agent.name} starts it."
+        return None

@@ -1,0 +1,46 @@
+"""A long text to scroll through."""
+
+from collections.abc import Callable
+from typing import ClassVar
+
+from rich.text import Text
+from textual.binding import BindingType
+from textual.geometry import Size
+from textual.scroll_view import ScrollView
+from textual.selection import Selection
+from textual.strip import Strip
+
+from buzz_tui.widgets import vim
+
+
+class Reader(ScrollView, can_focus=True):
+    BINDINGS: ClassVar[list[BindingType]] = vim.scrolling()
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._source: Callable[[int], list[Text]] = lambda _: []
+        self._lines: list[Text] = []
+        self._width = 0
+
+    def show(self, source: Callable[[int], list[Text]]) -> None:
+        """`source` gives the lines for a width."""
+        self._source, self._width = source, 0
+        self.on_resize()
+
+    def on_resize(self) -> None:
+        width = self.scrollable_content_region.width
+        if width > 0 and width != self._width:
+            self._lines, self._width = self._source(width), width
+            self.virtual_size = Size(0, len(self._lines))
+            self.refresh()
+
+    def get_selection(self, selection: Selection) -> tuple[str, str]:
+        return selection.extract("\n".join(line.plain.rstrip() for line in self._lines)), "\n"
+
+    def render_line(self, y: int) -> Strip:
+        y += self.scroll_offset.y
+        line = Text.assemble(*self._lines[y : y + 1])
+        if span := self.text_selection and self.text_selection.get_span(y):
+            line.stylize("reverse", span[0], None if span[1] == -1 else span[1])
+        strip = Strip(line.render(self.app.console)).adjust_cell_length(self._width)
+        return strip.apply_style(self.rich_style).apply_offsets(0, y)

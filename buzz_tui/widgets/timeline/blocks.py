@@ -1,0 +1,96 @@
+"""Each entry's lines on screen, with the gap and the rule above it, kept once they are drawn."""
+
+from dataclasses import dataclass, field
+
+from rich.segment import Segment
+from rich.text import Text
+from textual.cache import LRUCache
+from textual.strip import Strip
+
+from buzz_core.client.conversation import Conversation
+from buzz_core.client.entries import Entries, Entry
+from buzz_core.client.workspace import Workspace
+from buzz_tui import clock
+from buzz_tui.theme import palette
+from buzz_tui.widgets.lines import Lines
+from buzz_tui.widgets.markdown import Markdown
+from buzz_tui.widgets.pictures import Pictures
+from buzz_tui.widgets.timeline import rows
+
+MARGIN = 1
+"""For the selection's mark on the left, and the scroll position's on the right."""
+
+
+@dataclass
+class Block:
+    lines: list[Text]
+    lead: int
+    """How many of the lines stand above the entry itself."""
+    strips: dict[tuple[int, bool], Strip] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Shown:
+    conversation: Conversation
+    entries: Entries
+    intro: str = ""
+    """Markdown that stands above the first entry."""
+
+
+class Blocks:
+    def __init__(self, widget: Lines, workspace: Workspace, pictures: Pictures, in_thread: bool):
+        self.first_new: str | None = None
+        self._widget = widget
+        self._workspace = workspace
+        self._pictures = pictures
+        self._in_thread = in_thread
+        self._drawn: LRUCache[str, tuple[object, Block]] = LRUCache(400)
+
+    def forget(self) -> None:
+        self._drawn.clear()
+
+    def of(self, shown: Shown, index: int) -> Block:
+        entry, previous = shown.entries[index], shown.entries[index - 1] if index else None
+        divider, intro = self._divider(shown, index, entry), "" if index else shown.intro
+        continued = not divider and rows.continues(previous, entry)
+        state = (entry, divider, intro, continued, index == 0)
+        known = self._drawn.get(entry.id)
+        if known and known[0] == state:
+            return known[1]
+        lead = self.prose(intro)
+        if not continued and (lead or index):
+            lead.append(Text())
+        if divider:
+            lead.append(rows.rule(divider, self._width))
+        painter = rows.Rows(
+            self._workspace, shown.conversation, self._pictures, self._width, self._in_thread
+        )
+        block = Block([*lead, *(painter.of(entry, continued=continued) or [Text()])], len(lead))
+        self._drawn.discard(entry.id)
+        self._drawn[entry.id] = (state, block)
+        return block
+
+    def prose(self, markdown: str) -> list[Text]:
+        return Markdown(markdown).lines(self._width) if markdown else []
+
+    def strip(self, block: Block, row: int, *, is_selected: bool) -> Strip:
+        marked = is_selected and row >= block.lead
+        if (row, marked) not in block.strips:
+            gutter = Segment("▌", palette().accent) if marked else Segment(" ")
+            strip = Strip([gutter, *self._widget.strip_of(block.lines[row])])
+            block.strips[row, marked] = self._widget.fill(
+                strip, palette().raised if marked else None
+            )
+        return block.strips[row, marked]
+
+    @property
+    def _width(self) -> int:
+        return self._widget.size.width - 2 * MARGIN
+
+    def _divider(self, shown: Shown, index: int, entry: Entry) -> str:
+        if self._in_thread and index < 2:
+            return rows.replies(shown.conversation, len(shown.entries) - 1) if index else ""
+        day = clock.day_label(entry.created_at)
+        is_same_day = index and clock.day_label(shown.entries[index - 1].created_at) == day
+        labels = [] if is_same_day else [day]
+        return " · ".join([*labels, rows.NEW] if entry.id == self.first_new else labels)

@@ -1,0 +1,155 @@
+"""Print the table in docs/client-speed.md: the installed command, timed from outside its terminal."""
+
+import asyncio
+import itertools
+import os
+import random
+import statistics
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from buzz_agents.hosting.own import OwnRelay, stop_own_relay
+from buzz_core.client.identity import Identity
+from buzz_core.protocol import messages, roster
+from tests.benchmarks.client.history import WITH_UNREAD, History, last_words
+from tests.benchmarks.text import sentence
+from tests.support.programs import program
+from tests.support.relay import clients_of
+from tests.support.terminal import on_terminal
+
+SIZE = (160, 45)
+IDLE_SECONDS = 60
+BARE_APP = """
+from textual.app import App
+from textual.widgets import Static
+class Bare(App):
+    def compose(self):
+        yield Static("bare-app")
+Bare().run()
+"""
+
+
+def app(home):
+    variables = {"BUZZ_HOME": str(home), "TERM": "xterm-256color", "COLORTERM": "truecolor"}
+    return on_terminal(program("buzz-tui"), size=SIZE, **variables)
+
+
+def p95(values):
+    return statistics.quantiles(values, n=20)[-1]
+
+
+def cpu_seconds(terminal):
+    fields = Path(f"/proc/{terminal.process.pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def peak_megabytes(terminal):
+    status = Path(f"/proc/{terminal.process.pid}/status").read_text()
+    return int(status.partition("VmHWM:")[2].split()[0]) / 1024
+
+
+async def until_calm(terminal):
+    before = None
+    while before is None or cpu_seconds(terminal) - before > 0.01:
+        before = cpu_seconds(terminal)
+        await asyncio.sleep(2)
+
+
+async def start_ms(opening, text):
+    async with opening as terminal:
+        return 1000 * (await terminal.shows(text) - terminal.started_at)
+
+
+async def answer_ms(terminal, keys, text):
+    since, pressed = len(terminal.output), time.perf_counter()
+    terminal.write(keys)
+    return 1000 * (await terminal.shows(text, since) - pressed)
+
+
+async def keystrokes(terminal):
+    """Type at a person's pace, in letters that no message holds."""
+    chance, times, before = random.Random(2), [], len(terminal.output)
+    for letter in itertools.islice(itertools.cycle("αβγδεζηθικλμνξοπρστυφχψω"), 240):
+        times.append(await answer_ms(terminal, letter, letter))
+        await asyncio.sleep(chance.uniform(0.05, 0.12))
+        if letter == "ω":
+            await answer_ms(terminal, "\x15", "Message #")
+    return times, (len(terminal.output) - before) / len(times)
+
+
+async def flood(peers, room, per_second, count=None):
+    chance, start = random.Random(3), time.perf_counter()
+    for number, peer in itertools.islice(enumerate(itertools.cycle(peers)), count):
+        await asyncio.sleep(start + number / per_second - time.perf_counter())
+        await peer.publish(messages.post(room, sentence(chance)))
+
+
+async def measure(history):
+    home, row = history.home, {}
+    address = OwnRelay(history.me.public, home).start()
+    async with clients_of(address) as relay:
+        owner = await relay.peer(Identity(history.me))
+        for member in history.others:
+            await owner.publish(roster.add(member.public))
+    async with app(home) as terminal:  # The first run fetches the channels and the profiles.
+        await terminal.shows(last_words(0), patience=600)
+        await until_calm(terminal)
+    bare, ours = [], []
+    for _ in range(9):
+        stop_own_relay(home)
+        bare.append(
+            await start_ms(on_terminal(sys.executable, "-c", BARE_APP, size=SIZE), "bare-app")
+        )
+        ours.append(await start_ms(app(home), last_words(0)))
+    row["Bare Textual app's start, ms"] = statistics.median(bare)
+    row["First messages on screen, ms"] = statistics.median(ours)
+    async with app(home) as terminal, clients_of(address) as relay:
+        await terminal.shows(last_words(0))
+        await until_calm(terminal)
+        written, cpu = len(terminal.output), cpu_seconds(terminal)
+        await asyncio.sleep(IDLE_SECONDS)
+        row["Idle, % of a core"] = 100 * (cpu_seconds(terminal) - cpu) / IDLE_SECONDS
+        row["Idle, bytes written"] = len(terminal.output) - written
+        times, row["Bytes per keystroke"] = await keystrokes(terminal)
+        row["Key to paint, 95th percentile, ms"] = p95(times)
+        times = []
+        for number in range(1, WITH_UNREAD + 1):
+            times.append(await answer_ms(terminal, "\x0c", last_words(number)))
+            await asyncio.sleep(0.3)
+        row["Channel switch, median, ms"] = statistics.median(times)
+        row["Channel switch, 95th percentile, ms"] = p95(times)
+        peers = [await relay.peer(Identity(keys)) for keys in history.others]
+        written, room = len(terminal.output), history.rooms[WITH_UNREAD]
+        await flood(peers, room, per_second=2, count=20)
+        await asyncio.sleep(0.5)
+        row["Bytes per arriving message"] = (len(terminal.output) - written) / 20
+        flooding = asyncio.create_task(flood(peers, room, per_second=100))
+        times, _ = await keystrokes(terminal)
+        assert not flooding.done(), flooding.exception()
+        flooding.cancel()
+        row["Key to paint at 100 messages a second, 95th percentile, ms"] = p95(times)
+        row["Peak memory, MB"] = peak_megabytes(terminal)
+    return row
+
+
+def main(sizes):
+    columns = []
+    for size in sizes:
+        with tempfile.TemporaryDirectory() as folder:
+            history = History(Path(folder), size)
+            history.write()
+            try:
+                columns.append(asyncio.run(measure(history)))
+            finally:
+                stop_own_relay(history.home)
+    print("| |", " | ".join(f"{size:,} messages" for size in sizes), "|")
+    print("|---" * (len(sizes) + 1) + "|")
+    for name in columns[0]:
+        cells = (f"{x[name]:,.0f}" if x[name] >= 100 else f"{x[name]:.1f}" for x in columns)
+        print(f"| {name} |", " | ".join(cells), "|")
+
+
+if __name__ == "__main__":
+    main([int(size) for size in sys.argv[1:]] or [100_000, 1_000_000])

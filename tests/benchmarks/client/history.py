@@ -1,0 +1,86 @@
+"""A home whose relay and cache hold the same long history."""
+
+import random
+import time
+from contextlib import closing
+
+from buzz_agents.hosting.own import own_keys
+from buzz_core.client.cache import Cache, Span
+from buzz_core.nostr import Keys
+from buzz_core.protocol import channels, members, messages, profiles, reactions, tags
+from buzz_core.protocol.channels import Channel
+from buzz_core.protocol.messages import Thread
+from buzz_tui.memory import Memory
+from relay import effects, facts, policy
+from relay.effects.change import Change
+from relay.folder import Folder
+from tests.benchmarks.text import sentence
+from tests.support.relay import dated
+
+CHANNELS, WITH_UNREAD = 200, 50
+_CODE = "```python\ndef check(token):\n    return compare(token, expected)  # constant time\n```"
+
+
+def last_words(number):
+    return f"closing-{number:03}"
+
+
+class History:
+    """Twenty people. Of the messages a tenth are replies, and some have marks, code or reactions."""
+
+    def __init__(self, home, size):
+        self.home, self.size, self.chance = home, size, random.Random(1)
+        self.me, self.others = own_keys(home), [Keys.generate() for _ in range(19)]
+        self.folder = Folder(home / "workspace")
+        self.rooms = [channels.well_known_id("benchmark", str(n)) for n in range(CHANNELS)]
+
+    def write(self):
+        everyone = [self.me, *self.others]
+        self._to_relay(profiles.describe(f"Member {n}").sign(x) for n, x in enumerate(everyone))
+        path = self.home / "relays" / f"own-{self.me.public[:16]}" / "cache.db"
+        with closing(Cache(path, self.me.public)) as cache:
+            for number, room in enumerate(self.rooms):
+                joins = [members.add(room, each.public) for each in self.others]
+                setup = [Channel(room, f"room-{number:03}").create(), *joins]
+                self._to_relay((each.sign(self.me) for each in setup))
+                events = list(self._talk(room, number))
+                self._to_relay(events)
+                first, last = events[0], events[-1]
+                cache.keep_events(
+                    room, events, Span(first.created_at, first.id, True, last.created_at)
+                )
+                is_unread = 0 < number <= WITH_UNREAD
+                read_to = tags.order_of(events[-5]) if is_unread else (last.created_at + 1, 0, "")
+                cache.keep_read_mark(room, read_to)
+        memory = Memory(self.home, None)
+        memory.last_channel = self.rooms[0]
+        memory.save()
+
+    def _talk(self, room, number):
+        chance, count, root = self.chance, self.size // CHANNELS, None
+        start = int(time.time()) - 600 * count
+        for position in range(count):
+            author, text, roll = (
+                chance.choice([self.me, *self.others]),
+                sentence(chance),
+                chance.random(),
+            )
+            text += " **soon**, in `main.py`" * (roll < 0.2) + f"\n{_CODE}" * (roll > 0.95)
+            thread = Thread.under(root.id) if root and position % 10 == 3 else None
+            if position == count - 1:
+                author, text = self.others[0], last_words(number)
+            at = start + 600 * position
+            event = dated(messages.post(room, text, thread=thread), at).sign(author)
+            root = root if thread else event
+            yield event
+            if position % 10 == 5:
+                yield dated(reactions.react(event.id, "👍"), at).sign(chance.choice(self.others))
+
+    def _to_relay(self, events):
+        """The relay's own policy and effects, less the check that an event is dated now."""
+        keys = self.folder.keys()
+        with self.folder.store() as store, store.transaction() as transaction:
+            for event in events:
+                known = facts.gather(event, transaction)
+                policy.check(known)
+                effects.apply(known, Change(transaction, keys, event.pubkey))

@@ -1,0 +1,86 @@
+"""Other people's text, on every screen that shows it."""
+
+import pytest
+from rich.cells import cell_len
+
+from buzz_core.client import transfers
+from buzz_core.nostr import Template
+from buzz_core.protocol import members, messages, profiles, reactions
+from buzz_core.protocol.channels import Changes
+from buzz_core.text import printable
+from buzz_tui import fuzzy
+from tests.support.waiting import until
+
+MARKUP = "[/] [@click=app.quit]x"
+NASTY = f"{MARKUP} \x1b[2J\x1b]52;c;AA\x07\x9b1m\u202e 界👩‍👩‍👧"
+
+
+@pytest.mark.parametrize("size", [(80, 24), (120, 36)])
+async def test_it_stays_inert_and_in_its_columns_everywhere(relay, ada_on, tmp_path, size):
+    eve = await relay.workspace("Eve")
+    await eve.publish(
+        Template(
+            0,
+            profiles.describe("x", NASTY).content.replace('"x"', '"[/]\\u001b"'),
+            created_at=eve.people.records[eve.me].created_at + 1,
+        )
+    )
+    await eve.set_status(NASTY)
+    room = await eve.create_channel(NASTY, NASTY, private=False)
+    await eve.change(room, Changes(topic=NASTY, purpose=NASTY))
+    await eve.save_canvas(room, f"# {NASTY}", None)
+    (tmp_path / "file").write_text("x")
+    file = await transfers.upload(eve.lookup.bridge, tmp_path / "file", lambda _: None)
+    named = (*file.imeta()[:-1], f"filename {MARKUP.replace('/', '')}\x9b\u202e")
+    async with ada_on(size=size) as ada:
+        await eve.publish(members.add(room.id, ada.workspace.me))
+        text = f"{NASTY} https://a.example/\x1b[2J"
+        post = messages.post(room.id, text, mentions=[ada.workspace.me]).with_tags(named)
+        await eve.publish(reactions.react((await eve.publish(post)).id, NASTY))
+        await ada.sees("[file] [] [@click", "… 1")
+        await until(lambda: ada.app.screen.has_arrived)
+        room_screen = ada.app.screen
+
+        async def check(*phrases):
+            await ada.sees(*phrases)
+            assert printable(ada.text) == ada.text
+            assert {cell_len(line) for line in ada.text.split("\n")} == {size[0]}
+            while ada.app.screen is not room_screen:
+                await ada.press("escape")
+
+        for key, phrase in (
+            ("o", "Save []"),
+            ("a", "their public key"),
+            ("t", "reacted"),
+            ("v", "sig"),
+            ("enter", "Thread"),
+        ):
+            await ada.press("escape", "escape", "up", key)
+            await check(phrase)
+        await ada.press("escape")
+        for command, phrase in (
+            ("/inbox", "mentioned you"),
+            ("/browse", "1 channel"),
+            ("/members", "2 members of"),
+            ("/people", "Everyone"),
+            ("/search click", "1 message"),
+            ("/configure", "Settings of"),
+            ("/jump", "Jump to"),
+            ("/agent", "New agent in"),
+            ("/canvas", "h history"),
+            ("/dm", "Write to whom"),
+            ("/mute", "Muted"),
+        ):
+            await ada.say(command)
+            await check(phrase, "[/]")
+        await ada.press("ctrl+o", "h")
+        await check("+# [/]")
+        for start in ("@", " #"):
+            await ada.type(start)
+            await check(f"{start.strip()}[/]")
+
+
+def test_ranking_prefers_starts_and_survives_a_name_made_to_stall_it():
+    names = ["# unreleased", "# red-lease", "# pre-release", "# release", "# random"]
+    assert fuzzy.best_first("Release", names, str) == [names[n] for n in (3, 2, 0, 1)]
+    assert fuzzy.best_first("a" * 30 + "c", ["a" * 500 + "bc"], str)

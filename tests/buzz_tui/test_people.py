@@ -1,0 +1,119 @@
+from buzz_core.protocol import messages
+from buzz_core.protocol.channels import Changes
+from buzz_core.protocol.members import Role
+from tests.support.waiting import until
+
+
+async def test_an_owner_changes_roles_and_removes_members(relay, in_general):
+    async with in_general() as ada:
+        bo, general = await relay.workspace("Bo"), ada.app.screen.here
+        await ada.sees("DIRECT")
+        await ada.say("/add")
+        await ada.pick("Add whom?", "bo")
+        await ada.sees("Ada added Bo")
+        await ada.say("/members")
+        await ada.pick("2 members of # general", "bo")
+        await ada.click("Change their role")
+        await ada.click("only reads")
+        await until(lambda: general.members[bo.me] is Role.GUEST)
+        await ada.say("/members")
+        await ada.pick("guest", "bo")
+        await ada.click("Remove from #general")
+        await ada.sees("Ada removed Bo", "1 member")
+
+
+async def test_a_member_is_offered_only_what_a_member_may_do(in_general, bo):
+    await bo.send(bo.general, "hello")
+    async with in_general() as ada:
+        await ada.sees("hello")
+        await ada.press("up", "a")
+        await ada.sees("● online · owner", "Write a direct message")
+        assert "Remove" not in ada.text and "role" not in ada.text
+        await ada.press("escape", "escape")
+        await ada.say("/configure")
+        await ada.sees("an admin can change the rest")
+        await ada.say("Friday")
+        await until(lambda: bo.general.channel.topic == "Friday")
+        await ada.say("/destroy")
+        await ada.sees("Only its owner")
+
+
+async def test_channel_settings_archive_browse_and_delete(in_general):
+    async with in_general() as ada:
+        await ada.press("ctrl+n")
+        await ada.say("old")
+        await ada.sees("Message #old")
+        old = ada.app.screen.here
+        await ada.say("/configure")
+        await ada.sees("Settings of #old")
+        await ada.workspace.change(old, Changes(topic="set meanwhile"))
+        await ada.type("older")
+        await ada.press(*["tab"] * 4)
+        await ada.say("soon")
+        await ada.sees("Give a number of days")
+        await ada.press("ctrl+u", "2", "tab", "down", "enter")
+        await ada.sees("◆ older", "set meanwhile")
+        assert old.channel.ttl == 2 * 86400
+
+        await ada.say("/archive")
+        await ada.sees("Archived, so read-only")
+        await ada.press("ctrl+k")
+        await ada.pick("Jump to", "general")
+        await ada.stops_seeing("older")
+        await ada.say("/browse")
+        await ada.pick("private · archived", "old")
+        await ada.say("/archive")
+        await ada.sees("Message #older")
+        await ada.say("/destroy")
+        await ada.pick("Delete #older?")
+        await ada.pick("Type older to confirm", "older")
+        await ada.sees("Message #general")
+        assert old.id not in ada.workspace.conversations
+
+
+async def test_profile_status_and_a_group_dm(relay, in_general, bo):
+    cy = await relay.workspace("Cy")
+    await bo.set_status("At lunch")
+    async with in_general() as ada:
+        await ada.say("/profile")
+        await ada.sees("Your profile")
+        await ada.type("Ada L")
+        await ada.press("tab")
+        await ada.type("Compilers")
+        await ada.press("tab")
+        await ada.say("Back at 3")
+        me = ada.workspace.me
+        await until(lambda: bo.people.status_text(me) == "Back at 3")
+        assert (bo.people[me].name, bo.people[me].about) == ("Ada L", "Compilers")
+
+        await ada.press("ctrl+k")
+        await ada.pick("Jump to", "bo")
+        await ada.sees("@ Bo  At lunch", "online")
+        await ada.say("/add Cy")
+        await ada.sees("@ Bo, Cy", "3 members")
+        assert set(ada.app.screen.here.members) == {me, bo.me, cy.me}
+
+
+async def test_the_trail_holds_all_that_a_key_signed_and_nothing_private(in_general, bo):
+    first = await bo.send(bo.general, "the very first")
+    for number in range(70):
+        await bo.publish(messages.post(bo.general.id, f"filler {number}"))
+    secret = await bo.create_channel("secret", private=True)
+    await bo.send(secret, "not for Ada")
+    await bo.save_canvas(bo.general, "the plan", None)
+    await bo.toggle_reaction(bo.general, first, "🎉")
+    async with in_general() as ada:
+        await ada.sees("filler 69")
+        await ada.press("up", "t")
+        await ada.sees("Signed by Bo", "saved the canvas  # general  the plan", "reacted  🎉")
+
+        async def at_the_end():
+            await ada.press("G")
+            return "verified" in ada.text and "more below" not in ada.text
+
+        await until(at_the_end)
+        everything = "\n".join(row.content.plain for row in ada.app.screen.rows)
+        assert everything.count("filler") == 70 and "set their profile  Bo" in everything
+        assert "secret" not in everything and "not for Ada" not in everything
+        await ada.click("the very first")
+        await ada.sees("▌the very first")

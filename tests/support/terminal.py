@@ -1,0 +1,62 @@
+"""A program on a real pseudo-terminal, with every byte that it writes."""
+
+import asyncio
+import fcntl
+import os
+import pty
+import re
+import struct
+import subprocess
+import termios
+import time
+from contextlib import asynccontextmanager
+
+_ESCAPE = re.compile(rb"\x1b\[[0-9;?<>=]*[ -/]*[@-~]")
+
+
+class Terminal:
+    def __init__(self, descriptor):
+        self.process = None
+        self.output = bytearray()
+        self.started_at = time.perf_counter()
+        self._read_at = self.started_at
+        self._descriptor = descriptor
+        self._grew = asyncio.Event()
+
+    def write(self, keys):
+        os.write(self._descriptor, keys.encode())
+
+    async def shows(self, text, since=0, patience=40):
+        """Return the time at which this text had been drawn after byte `since`."""
+        async with asyncio.timeout(patience):
+            while text.encode() not in _ESCAPE.sub(b"", self.output[since:]):
+                self._grew.clear()
+                await self._grew.wait()
+        return self._read_at
+
+    def read(self):
+        try:
+            self.output += os.read(self._descriptor, 2**20)
+        except OSError:  # The program has gone.
+            asyncio.get_running_loop().remove_reader(self._descriptor)
+        self._read_at = time.perf_counter()
+        self._grew.set()
+
+
+@asynccontextmanager
+async def on_terminal(*command, size=(120, 36), **variables):
+    ours, theirs = pty.openpty()
+    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", size[1], size[0], 0, 0))
+    env = {k: v for k, v in (os.environ | variables).items() if k not in ("COLUMNS", "LINES")}
+    streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
+    terminal = Terminal(ours)
+    terminal.process = subprocess.Popen(command, env=env, start_new_session=True, **streams)
+    os.close(theirs)
+    asyncio.get_running_loop().add_reader(ours, terminal.read)
+    try:
+        yield terminal
+    finally:
+        terminal.process.terminate()
+        await asyncio.to_thread(terminal.process.wait)
+        asyncio.get_running_loop().remove_reader(ours)
+        os.close(ours)
