@@ -4,6 +4,7 @@ from typing import ClassVar
 
 from textual.app import App
 from textual.binding import BindingType
+from textual.screen import Screen
 
 from buzz_core.errors import BuzzError
 from buzz_tui import settings, theme
@@ -28,17 +29,25 @@ class BuzzApp(App[Options]):
         settings.ACTIVE.set(context.settings)
         for each in theme.THEMES.values():
             self.register_theme(each)
-        self.theme = context.settings.values.theme
+        self.theme = self._styled_as = context.settings.values.theme
+        self.stylesheet.set_variables(self.get_css_variables())
+
+    def get_default_screen(self) -> Screen[None]:
+        return Screen() if self.context.needs_name else RoomScreen(self.context, self._news)
+
+    def refresh_css(self, animate: bool = True) -> None:
+        """Textual asks for this at the start too, when parsing each sheet again gains nothing."""
+        if self.theme != self._styled_as:
+            self._styled_as = self.theme
+            super().refresh_css(animate)
 
     def on_mount(self) -> None:
         self.apply_settings()
         self.set_interval(_SAVE_SECONDS, self._save)
-        if self.context.needs_name:
+        if not isinstance(self.screen, RoomScreen):
             from buzz_tui.screens.welcome import WelcomeScreen  # Late: only a first run needs it.
 
             self.push_screen(WelcomeScreen(self.context), lambda _: self._enter())
-        else:
-            self._enter()
 
     def on_unmount(self) -> None:
         self._save()

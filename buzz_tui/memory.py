@@ -6,10 +6,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import msgspec
-from filelock import FileLock
 from msgspec.structs import replace
 
-from buzz_core.local.files import private_folder, writing
+from buzz_core.local.files import lock_at, writing
 from buzz_core.local.stores import Document
 from buzz_core.nostr.address import RelayAddress
 from buzz_core.protocol.media import File
@@ -100,8 +99,7 @@ class Memory:
     @contextmanager
     def _editing(self) -> Iterator[_Saved]:
         """Read the file afresh, so that another window's drafts survive ours."""
-        lock = FileLock(private_folder(self._path.parent) / ".window.lock", mode=0o600)
-        with writing(self._path), lock:
+        with writing(self._path), lock_at(self._path.with_name(".window.lock")):
             saved = self._load()
             yield saved
             saved.save(self._path)

@@ -10,11 +10,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock
-
 from buzz_core import __version__
 from buzz_core.errors import BuzzError
-from buzz_core.local.files import private_folder, write_private, writing
+from buzz_core.local.files import lock_at, write_private, writing
 from buzz_core.local.instance import Instance
 from buzz_core.text import one_line
 
@@ -27,7 +25,7 @@ _IDENTITY_VARIABLES = ("BUZZ_PRIVATE_KEY", "BUZZ_AUTH_TAG", "BUZZ_RELAY_URL", "B
 @contextmanager
 def launch_lock(instance: Instance) -> Iterator[None]:
     """Hold this around `start` and `stop`, so that two windows never race."""
-    lock = FileLock(private_folder(instance.folder) / "launch.lock", mode=0o600)
+    lock = lock_at(instance.folder / "launch.lock")
     with writing(instance.folder):
         lock.acquire()
     try:

@@ -5,11 +5,14 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 import platformdirs
 
 from buzz_core.errors import StorageError
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
 
 
 def home() -> Path:
@@ -59,6 +62,13 @@ def private_file(path: Path, *, overwrite: bool = True) -> Iterator[BinaryIO]:
             pass
         finally:
             Path(temporary).unlink(missing_ok=True)
+
+
+def lock_at(path: Path) -> "BaseFileLock":
+    from filelock import FileLock  # Late: a window's first frame needs no lock.
+
+    private_folder(path.parent)
+    return FileLock(path, mode=0o600)
 
 
 def write_private(path: Path, data: bytes, *, overwrite: bool = True) -> None:

@@ -6,11 +6,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from buzz_core import __version__
 from buzz_core.errors import BuzzError
-from buzz_core.local.files import private_folder, write_private, writing
+from buzz_core.local.files import lock_at, write_private, writing
 from buzz_core.local.stores import Document
 
 # Someone who only asks whether the lock is held takes it for an instant.
@@ -33,11 +31,11 @@ class Instance:
 
     @contextmanager
     def claim(self, already_running: str) -> Iterator[None]:
-        lock = self._lock()
+        lock = lock_at(self._lock_file)
         with writing(self.folder):
             try:
                 lock.acquire(timeout=_CLAIM_SECONDS)
-            except Timeout:
+            except TimeoutError:
                 raise BuzzError(already_running) from None
         try:
             self._stay_stopped.unlink(missing_ok=True)
@@ -55,10 +53,10 @@ class Instance:
             return False
         with writing(self.folder):
             try:
-                with self._lock().acquire(timeout=0):
+                with lock_at(self._lock_file).acquire(timeout=0):
                     self._record.unlink(missing_ok=True)
                     return False
-            except Timeout:
+            except TimeoutError:
                 return True
 
     def running(self) -> Running | None:
@@ -79,5 +77,6 @@ class Instance:
     def _record(self) -> Path:
         return self.folder / "running.json"
 
-    def _lock(self) -> FileLock:
-        return FileLock(private_folder(self.folder) / "running.lock", mode=0o600)
+    @property
+    def _lock_file(self) -> Path:
+        return self.folder / "running.lock"

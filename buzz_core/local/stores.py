@@ -1,16 +1,16 @@
 """JSON documents and SQLite databases that carry a format version."""
 
 import sqlite3
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
 from typing import ClassVar, Self
 
 import msgspec
-from filelock import FileLock
 
 from buzz_core.errors import StorageError
-from buzz_core.local.files import private_folder, write_private, writing
+from buzz_core.local.files import lock_at, private_folder, write_private, writing
 
 
 class _Header(msgspec.Struct):
@@ -44,23 +44,30 @@ def open_database(path: Path | None, migrations: Sequence[str]) -> sqlite3.Conne
     Script `n` of `migrations` takes format `n` to `n + 1`.
     """
     if path is None:
-        return _migrated(Path(":memory:"), migrations)
-    # Two programs may open a new file at the same moment, and only one may set it up.
-    with writing(path), FileLock(private_folder(path.parent) / f".{path.name}.lock", mode=0o600):
-        if not path.exists():
+        return _migrated(Path(":memory:"), migrations, nullcontext)
+    with writing(path):
+        if not (private_folder(path.parent) / path.name).exists():
             path.touch(0o600)
-        return _migrated(path, migrations)
+        return _migrated(path, migrations, partial(lock_at, path.with_name(f".{path.name}.lock")))
 
 
-def _migrated(path: Path, migrations: Sequence[str]) -> sqlite3.Connection:
+def _migrated(
+    path: Path, migrations: Sequence[str], lock: Callable[[], AbstractContextManager[object]]
+) -> sqlite3.Connection:
+    def version() -> int:
+        found: int = database.execute("PRAGMA user_version").fetchone()[0]
+        refuse_newer(path, found, len(migrations))
+        return found
+
     try:
         database = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
-        (version,) = database.execute("PRAGMA user_version").fetchone()
-        refuse_newer(path, version, len(migrations))
-        database.execute("PRAGMA journal_mode = WAL")
         database.execute("PRAGMA synchronous = FULL")
-        for number, script in enumerate(migrations[version:], version + 1):
-            database.executescript(f"BEGIN; {script}; PRAGMA user_version = {number}; COMMIT")
+        # Two programs may open a new file at the same moment, and only one may set it up.
+        with nullcontext() if version() == len(migrations) else lock():
+            database.execute("PRAGMA journal_mode = WAL")
+            done = version()
+            for number, script in enumerate(migrations[done:], done + 1):
+                database.executescript(f"BEGIN; {script}; PRAGMA user_version = {number}; COMMIT")
     except sqlite3.Error as error:
         raise _unreadable(path, error) from None
     return database

@@ -4,11 +4,6 @@ import base64
 import hmac
 import os
 
-from cryptography.hazmat.primitives.ciphers import Cipher
-from cryptography.hazmat.primitives.ciphers.algorithms import ChaCha20
-from cryptography.hazmat.primitives.hashes import SHA256
-from cryptography.hazmat.primitives.kdf.hkdf import HKDFExpand
-
 from buzz_core.errors import InvalidInput
 from buzz_core.nostr.keys import Keys
 
@@ -48,6 +43,10 @@ def looks_encrypted(payload: str) -> bool:
 
 
 def message_keys(key: bytes, nonce: bytes) -> tuple[bytes, bytes, bytes]:
+    # Late, here and below: most starts draw their first screen before they decrypt anything.
+    from cryptography.hazmat.primitives.hashes import SHA256
+    from cryptography.hazmat.primitives.kdf.hkdf import HKDFExpand
+
     material = HKDFExpand(SHA256(), 76, nonce).derive(key)
     return material[:32], material[32:44], material[44:]
 
@@ -81,4 +80,6 @@ def _decoded(payload: str) -> bytes:
 
 def _chacha20(key: bytes, nonce: bytes, data: bytes) -> bytes:
     # The library takes the 32-bit block counter and the nonce as one value.
-    return Cipher(ChaCha20(key, bytes(4) + nonce), mode=None).encryptor().update(data)
+    from cryptography.hazmat.primitives.ciphers import Cipher, algorithms
+
+    return Cipher(algorithms.ChaCha20(key, bytes(4) + nonce), mode=None).encryptor().update(data)

@@ -1,6 +1,7 @@
 """A widget that is handed its visible lines, and sends the terminal only those that changed."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import zip_longest
 
 from rich.style import Style
@@ -17,6 +18,15 @@ class Lines(Widget):
         super().__init__()
         self._strips: Sequence[Strip] = ()
 
+    @cached_property
+    def base_style(self) -> Style:
+        """Textual works `rich_style` out afresh each time, which is too slow for every line."""
+        return self.rich_style
+
+    def notify_style_update(self) -> None:
+        super().notify_style_update()
+        self.__dict__.pop("base_style", None)
+
     def paint(self, strips: Sequence[Strip]) -> None:
         pairs = enumerate(zip_longest(self._strips, strips))
         changed = [y for y, (old, new) in pairs if old is not new and (not old or old != new)]
@@ -32,4 +42,4 @@ class Lines(Widget):
 
     def fill(self, strip: Strip, style: Style | None = None) -> Strip:
         """Give a line the widget's width and colours."""
-        return strip.adjust_cell_length(self.size.width).apply_style(self.rich_style + style)
+        return strip.adjust_cell_length(self.size.width).apply_style(self.base_style + style)

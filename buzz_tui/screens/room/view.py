@@ -39,6 +39,11 @@ class RoomView(Screen[None]):
 
     def __init__(self, context: Context) -> None:
         super().__init__()
+        # Before the first layout, which would otherwise be done twice.
+        fitting = (
+            name for least, name in self.HORIZONTAL_BREAKPOINTS if self.app.size.width >= least
+        )
+        self.add_class([*fitting][-1], update=False)
         self.context = context
         self.workspace = context.workspace
         self._pictures = Pictures(self, self.workspace, self.forget_looks)

@@ -253,6 +253,6 @@ class Timeline(Lines, can_focus=True):
         ]
         if self._anchor:
             y = self._in_view[0][0] * len(strips) // len(entries)
-            thumb = Strip([Segment("▐", self.rich_style + palette().quiet)])
+            thumb = Strip([Segment("▐", self.base_style + palette().quiet)])
             strips[y] = Strip.join([strips[y].crop(0, self.size.width - MARGIN), thumb])
         return strips

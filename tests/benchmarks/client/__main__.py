@@ -1,6 +1,7 @@
-"""Print the table in docs/client-speed.md: the installed command, timed from outside its terminal."""
+"""Print the table in docs/client-speed.md: the real command, timed through its terminal."""
 
 import asyncio
+import compileall
 import itertools
 import os
 import random
@@ -10,10 +11,13 @@ import tempfile
 import time
 from pathlib import Path
 
+import buzz_agents
+import buzz_core
+import buzz_tui
 from buzz_agents.hosting.own import OwnRelay, stop_own_relay
 from buzz_core.client.identity import Identity
 from buzz_core.protocol import messages, roster
-from tests.benchmarks.client.history import WITH_UNREAD, History, last_words
+from tests.benchmarks.client.history import CLOSING, WITH_UNREAD, History, last_words
 from tests.benchmarks.text import sentence
 from tests.support.programs import program
 from tests.support.relay import clients_of
@@ -115,13 +119,16 @@ async def measure(history):
         times, row["Bytes per keystroke"] = await keystrokes(terminal)
         row["Key to paint, 95th percentile, ms"] = p95(times)
         times = []
-        for number in range(1, WITH_UNREAD + 1):
-            times.append(await answer_ms(terminal, "\x0c", last_words(number)))
+        for _ in range(WITH_UNREAD):
+            times.append(await answer_ms(terminal, "\x0c", CLOSING))
             await asyncio.sleep(0.3)
         row["Channel switch, median, ms"] = statistics.median(times)
         row["Channel switch, 95th percentile, ms"] = p95(times)
         peers = [await relay.peer(Identity(keys)) for keys in history.others]
-        written, room = len(terminal.output), history.rooms[WITH_UNREAD]
+        await answer_ms(terminal, "\x0b", "Type to filter")
+        await answer_ms(terminal, "room-000\r", last_words(0))
+        await until_calm(terminal)
+        written, room = len(terminal.output), history.rooms[0]
         await flood(peers, room, per_second=2, count=20)
         await asyncio.sleep(0.5)
         row["Bytes per arriving message"] = (len(terminal.output) - written) / 20
@@ -136,6 +143,8 @@ async def measure(history):
 
 def main(sizes):
     columns = []
+    for package in (buzz_agents, buzz_core, buzz_tui):  # As an installer does.
+        compileall.compile_dir(package.__path__[0], quiet=1)
     for size in sizes:
         with tempfile.TemporaryDirectory() as folder:
             history = History(Path(folder), size)

@@ -18,15 +18,16 @@ from tests.benchmarks.text import sentence
 from tests.support.relay import dated
 
 CHANNELS, WITH_UNREAD = 200, 50
+CLOSING = "closing-"
 _CODE = "```python\ndef check(token):\n    return compare(token, expected)  # constant time\n```"
 
 
 def last_words(number):
-    return f"closing-{number:03}"
+    return f"{CLOSING}{number:03}"
 
 
 class History:
-    """Twenty people. Of the messages a tenth are replies, and some have marks, code or reactions."""
+    """Twenty people. A tenth of messages are replies, and some have marks, code or reactions."""
 
     def __init__(self, home, size):
         self.home, self.size, self.chance = home, size, random.Random(1)
@@ -42,7 +43,7 @@ class History:
             for number, room in enumerate(self.rooms):
                 joins = [members.add(room, each.public) for each in self.others]
                 setup = [Channel(room, f"room-{number:03}").create(), *joins]
-                self._to_relay((each.sign(self.me) for each in setup))
+                self._to_relay(each.sign(self.me) for each in setup)
                 events = list(self._talk(room, number))
                 self._to_relay(events)
                 first, last = events[0], events[-1]

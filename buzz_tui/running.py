@@ -1,0 +1,65 @@
+"""The window's life: open a workspace, show it, and switch or quit."""
+
+import asyncio
+import gc
+import signal
+from contextlib import AsyncExitStack
+
+import click
+
+from buzz_core.errors import BuzzError
+from buzz_tui.app import BuzzApp
+from buzz_tui.context import Context, Options, open_context
+
+
+async def run(options: Options) -> int:
+    """Show one workspace after another, until the user quits."""
+    previous: Options | None = None
+    while True:
+        async with AsyncExitStack() as stack:
+            try:
+                context, news = await stack.enter_async_context(open_context(options)), ""
+            except BuzzError as error:
+                if previous is None:
+                    raise
+                options, news = previous, str(error)
+                context = await stack.enter_async_context(open_context(options))
+            app = await _show(context, news)
+            if app.return_value is None:
+                _say_what_stays(context)
+                return app.return_code or 0
+            relay = None if context.own else context.workspace.relay.websocket
+            previous, options = Options(home=options.home, relay=relay), app.return_value
+
+
+async def run_demo(options: Options) -> int:
+    from buzz_tui.demo import open_demo  # Late: a usual start does not need it.
+
+    async with open_demo(options) as context:
+        return (await _show(context)).return_code or 0
+
+
+async def _show(context: Context, news: str = "") -> BuzzApp:
+    app = BuzzApp(context, news)
+    for signal_number in (signal.SIGTERM, signal.SIGHUP):
+        asyncio.get_running_loop().add_signal_handler(signal_number, app.exit)
+    collecting = asyncio.create_task(_resume_collecting(context))
+    await app.run_async()
+    collecting.cancel()
+    return app
+
+
+def _say_what_stays(context: Context) -> None:
+    staying = [agent.name for agent in context.agents.running()]
+    if context.own and (staying or context.own.sharing.is_on):
+        staying.append("your shared relay" if context.own.sharing.is_on else "your relay")
+    if staying:
+        click.echo(f"Still running: {', '.join(staying)}. To stop: buzz-tui --stop")
+
+
+async def _resume_collecting(context: Context) -> None:
+    """`main` holds the collector back. What a start makes stays, so it need never be scanned."""
+    await context.drawn.wait()
+    if not gc.isenabled():
+        gc.freeze()
+        gc.enable()
