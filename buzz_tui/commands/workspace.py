@@ -103,14 +103,16 @@ def _show_invite(room: RoomView, link: str) -> None:
     tunnel = own.sharing.tunnel_command(room.workspace.relay.port) if own else None
     lines = [tunnel, f"buzz-tui --relay {shlex.quote(one_line(link, 500))}"]
     commands = "\n".join(filter(None, lines))
-    text = f"{_SEND_IT}\n\n```\n{commands}\n```"
+    # Wrapped at a space, the last line would look like two commands.
+    shown = commands.replace("--relay ", "--relay \\\n  ")
+    text = f"{_SEND_IT}\n\n```\n{shown}\n```"
     room.app.push_screen(Viewer("Invite", "", Markdown(text).lines, commands))
     room.run_worker(terminal.copy(room.app, commands))
 
 
 async def _join(room: RoomView, url: str) -> None:
     """Make sure that the relay lets us in before this one is closed."""
-    url = url.strip().removeprefix("buzz-tui --relay ")
+    url = url.rpartition("--relay")[2].strip(" \\'")  # The whole command may have been pasted.
     address, identity = RelayAddress.parse(url), room.workspace.identity
     await accept_invite(url, identity)
     async with Connection.open(address, identity):

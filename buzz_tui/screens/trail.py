@@ -17,6 +17,7 @@ from buzz_tui.screens.listing import Listing, Row
 from buzz_tui.screens.room.view import RoomView
 from buzz_tui.screens.viewer import Viewer
 from buzz_tui.widgets import titles
+from buzz_tui.widgets.timeline.rows import gist
 
 _AT_LEAST = 30
 
@@ -66,7 +67,7 @@ class TrailScreen(Listing):
             (f"{clock.moment_label(deed.created_at)}  ", "$quiet"),
             (deed.verb, "bold"),
             (where, "$quiet"),
-            f"  {deed.detail}",
+            f"  {gist(deed.message) if deed.message else deed.detail}",
         )
         if deed.message and conversation:
             go = partial(self._room.go_to, deed.message)

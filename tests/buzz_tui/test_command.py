@@ -21,7 +21,8 @@ async def test_each_bad_start_gives_one_line_with_a_remedy(home, tmp_path):
 
 
 def test_the_manual_lists_every_action():
-    manual = (Path(__file__).parents[2] / "docs" / "client.md").read_text("utf-8")
-    for action in actions.ACTIONS:
+    manual = (Path(__file__).parents[2] / "docs" / "keys.md").read_text("utf-8")
+    for action in (*actions.ACTIONS, *actions.ON_MESSAGE):
         key = f"`{action.key}`" if action.key else ""
-        assert f"| {key} | `{action.usage}` | {action.summary} |" in manual
+        name = action.usage if action in actions.ACTIONS else action.name
+        assert f"| {key} | `{name}` | {action.summary} |" in manual

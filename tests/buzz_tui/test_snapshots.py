@@ -1,23 +1,33 @@
-"""Every screen, at both sizes. Only the clock, the keys and the approval's id are fixed."""
+"""Every screen. Only the clock, the keys, the ids and this machine's names are fixed."""
 
 import time
+from contextlib import asynccontextmanager
 
 import pytest
+from PIL import Image
 from pytest_textual_snapshot import SVGImageExtension
 
+from buzz_agents.hosting import sharing
+from buzz_core.client import transfers
 from buzz_core.client.identity import Identity
-from buzz_core.nostr import Keys
+from buzz_core.client.trail import signed_form
+from buzz_core.nostr import Event, Keys
 from buzz_core.nostr.nipoa import Attestation
-from buzz_core.protocol import messages, profiles, reactions
+from buzz_core.protocol import messages, profiles, reactions, roster
 from buzz_core.protocol.approvals import Approval
 from buzz_core.protocol.channels import Changes
 from buzz_core.protocol.members import Role
 from buzz_core.protocol.messages import Thread
 from buzz_tui import clock
+from buzz_tui.screens.sharing_forms import InviteForm
+from buzz_tui.screens.trail import TrailScreen
+from buzz_tui.screens.viewer import Viewer
 from tests.support.window import window
 
 ADA, SCOUT = Keys.parse("01" * 32), Keys.parse("02" * 32)
-SIZES = pytest.mark.parametrize("size", [(80, 24), (120, 36)], ids=["80x24", "120x36"])
+BO = Keys.parse("03" * 32)
+SMALL = (80, 24)
+SIZES = pytest.mark.parametrize("size", [SMALL, (120, 36)], ids=["80x24", "120x36"])
 
 
 @pytest.fixture
@@ -102,3 +112,95 @@ async def test_a_busy_room(home, size, looks_right):
             await looks_right(me, "canvas", "Freeze")
             await me.press("e")
             await looks_right(me, "canvas-editor", "^s save")
+
+
+@asynccontextmanager
+async def team(home, tmp_path):
+    """Ada and Bo, with a mention, a picture and a forum."""
+    async with window(home, SMALL, name="Ada") as me:
+        await me.sees("Message #general")
+        mine, general = me.workspace, me.workspace.named("general")
+        await mine.lookup.bridge.publish(roster.add(BO.public))
+        async with mine.open(mine.relay, Identity(BO)) as bo:
+            await bo.set_name("Bo", "Keeps the builds green")
+            await bo.set_status("Back at 3")
+            ideas = await bo.create_channel("ideas", "What to build", private=False, forum=True)
+            await bo.add_member(ideas, ADA.public, Role.MEMBER)
+            idea = await bo.send(ideas, "**Cache the wheels.** @Ada it would halve CI.")
+            await bo.publish(reactions.vote(ideas.id, idea.id, up=True))
+            await bo.send(ideas, "And the lock file.", idea.id)
+            await bo.join(bo.conversations[general.id])
+            await mine.save_canvas(general, "# Plan\nFreeze\nTag", None)
+            await mine.save_canvas(general, "# Plan\nFreeze\nTag v2.4", general.canvas.revision)
+            Image.new("RGB", (40, 10), "teal").save(tmp_path / "chart.png")
+            file = await transfers.upload(bo.lookup.bridge, tmp_path / "chart.png", lambda _: None)
+            text = f"@Ada see https://example.com/ci\n```py\nretries = 3\n```\n{file.markdown}"
+            await bo.publish(messages.post(general.id, text, mentions=[ADA.public], files=[file]))
+            await me.sees("[image] chart.png", "≡ ideas          @1", "Inbox             1")
+            yield me
+
+
+@pytest.mark.parametrize("look", ["light", "terminal", "no-color"])
+async def test_other_looks(home, tmp_path, looks_right, monkeypatch, look):
+    home.mkdir(mode=0o700)
+    (home / "settings.toml").write_text(f"theme = '{look.replace('no-color', 'dark')}'")
+    if look == "no-color":
+        monkeypatch.setenv("NO_COLOR", "1")
+    async with team(home, tmp_path) as me:
+        await me.press("up")
+        await looks_right(me, "channel", "s save", *["▀▀▀"] * (look != "no-color"))
+        await me.press("escape", "ctrl+k")
+        await looks_right(me, "jump", "1 mention")
+
+
+async def test_a_team(home, tmp_path, looks_right, monkeypatch):
+    monkeypatch.setattr(sharing, "ssh_destination", lambda: "ada@build")
+    async with team(home, tmp_path) as me:
+        await me.sees("▀▀▀")
+        for command, phrase in (
+            ("inbox", "2 items, 1 new"),
+            ("browse", "2 channels"),
+            ("configure", "Joiners"),
+            ("destroy", "Type it"),
+            ("members", "Back at 3"),
+            ("profile", "Your profile"),
+            ("settings", "downloads"),
+            ("share", "ada@build"),
+            ("relays", "Join another"),
+            ("backup", "Back up"),
+            ("restore", "former-keys"),
+            ("attach", "chart.png"),
+        ):
+            await me.say(f"/{command}")
+            await looks_right(me, command, phrase)
+            await me.press("escape")
+        await me.press("up")
+        for key, name, phrase in (("a", "author", "Keeps"), ("o", "links", "Save chart.png")):
+            await me.press(key)
+            await looks_right(me, name, phrase)
+            await me.press("escape")
+        await me.press("escape", "ctrl+o", "h")
+        await looks_right(me, "canvas-history", "+Tag v2.4")
+        await me.press("escape", "escape", "ctrl+l")
+        await looks_right(me, "forum", "1 comment", "△ 1", "Inbox            ^y")
+
+
+async def test_what_is_signed_and_an_invite(home, looks_right):
+    """An id, a signature and a code differ on each run, so fixed ones are shown."""
+    async with window(home, SMALL, name="Ada") as me:
+        await me.sees("Message #general")
+        room = me.app.screen
+        event = Event("1" * 64, ADA.public, 1_798_000_000, 9, (("h", "general"),), "hi", "2" * 128)
+        me.run(lambda: me.app.push_screen(Viewer.of_events([signed_form(event)])))
+        await looks_right(me, "signed-event", "created_at")
+        await me.press("escape")
+        me.run(lambda: me.app.push_screen(InviteForm(me.workspace.lookup.bridge)))
+        await looks_right(me, "invite", "Lasts")
+        await me.press("escape")
+        await me.workspace.send(room.here, "hello")
+        me.run(lambda: me.app.push_screen(TrailScreen(room, me.workspace.people[ADA.public])))
+        await me.sees("3 events")
+        screen = me.app.screen
+        # A profile has no stamp, so its place among events of the same second is not fixed.
+        me.run(screen.show, sorted(screen.rows, key=lambda row: row.content.plain))
+        await looks_right(me, "trail", "wrote")

@@ -27,6 +27,9 @@ class Window:
     async def press(self, *keys):
         await self._as_app(self._pilot.press(*keys))
 
+    def run(self, function, *arguments):
+        return self._textual_context.copy().run(function, *arguments)
+
     def hit(self, key):
         """Press a key without waiting for what follows, which may be the app's end."""
         self.app.post_message(events.Key(key, None))

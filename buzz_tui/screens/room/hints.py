@@ -10,11 +10,11 @@ from buzz_tui.widgets.sidebar import Sidebar
 from buzz_tui.widgets.timeline.view import Timeline
 
 
-def hints_for(focused: Widget | None) -> list[Hint]:
+def hints_for(focused: Widget | None, me: str) -> list[Hint]:
     if isinstance(focused, ApprovalCard):
         hints = [("y", "allow"), ("n", "deny"), ("↑↓", "scroll"), ("esc", "later")]
     elif isinstance(focused, Timeline):
-        return [*_on_message(focused.selected), ("esc", "write"), ("?", "all keys")]
+        return [*_on_message(focused.selected, me), ("esc", "write"), ("?", "all keys")]
     elif isinstance(focused, Sidebar):
         hints = [("↑↓", "move"), ("enter", "open"), ("esc", "write")]
     else:
@@ -23,7 +23,7 @@ def hints_for(focused: Widget | None) -> list[Hint]:
     return [*hints, hint("help"), hint("quit")]
 
 
-def _on_message(post: Post | None) -> list[Hint]:
+def _on_message(post: Post | None, me: str) -> list[Hint]:
     if post is None:
         return []
     if post.letter:
@@ -32,5 +32,6 @@ def _on_message(post: Post | None) -> list[Hint]:
         *(("upvote", "downvote") if post.message.takes_votes else ()),
         *(("save",) if post.message.files else ()),
     ]
-    usual = ("react", "edit", "delete", "copy", "links", "author", "trail", "inspect")
-    return [hint(name) for name in ("reply", *special, *usual)]
+    special += ("edit", "delete") if post.message.author == me else ()
+    usual = ("copy", "links", "author", "trail", "inspect")
+    return [hint(name) for name in ("reply", "react", *special, *usual)]
