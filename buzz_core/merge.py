@@ -2,6 +2,10 @@
 
 from dataclasses import dataclass
 from difflib import SequenceMatcher
+from itertools import takewhile
+
+MAX_COMPARED_LINES = 2000
+"""Comparing takes quadratic time, so a longer stretch of edits counts as one change."""
 
 _OPENING = "<<<<<<< yours"
 
@@ -39,8 +43,18 @@ def first_conflict(text: str) -> int | None:
 
 def _kept(old: list[str], new: list[str]) -> dict[int, int]:
     """Map each line that an edit left alone to its new place."""
-    blocks = SequenceMatcher(None, old, new).get_matching_blocks()
+    head = _common_length(old, new)
+    tail = _common_length(old[head:][::-1], new[head:][::-1])
+    blocks = [(0, 0, head), (len(old) - tail, len(new) - tail, tail)]
+    was, now = old[head : len(old) - tail], new[head : len(new) - tail]
+    if max(len(was), len(now)) <= MAX_COMPARED_LINES:
+        matches = SequenceMatcher(None, was, now).get_matching_blocks()
+        blocks += [(head + start, head + moved, size) for start, moved, size in matches]
     return {start + n: moved + n for start, moved, size in blocks for n in range(size)}
+
+
+def _common_length(one: list[str], other: list[str]) -> int:
+    return sum(takewhile(bool, map(str.__eq__, one, other)))
 
 
 def _settle(was: list[str], mine: list[str], theirs: list[str]) -> list[str] | None:

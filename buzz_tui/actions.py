@@ -89,6 +89,7 @@ ON_MESSAGE = (
     Action("save", "Save its files", "s"),
     Action("author", "Open its author", "a"),
     Action("trail", "List all that its author has signed", "t"),
+    Action("whole", "Show its whole text, as it was typed", "w"),
     Action("inspect", "Inspect its signed event", "v"),
     Action("upvote", "Vote it up, in a forum", "u"),
     Action("downvote", "Vote it down, in a forum", "-"),

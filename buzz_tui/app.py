@@ -2,19 +2,19 @@
 
 from typing import ClassVar
 
-from textual.app import App
 from textual.binding import BindingType
 from textual.screen import Screen
 
 from buzz_core.errors import BuzzError
 from buzz_tui import settings, theme
 from buzz_tui.context import Context, Options
+from buzz_tui.key_order import OrderedKeysApp
 from buzz_tui.screens.room.screen import RoomScreen, binding_for
 
 _SAVE_SECONDS = 1
 
 
-class BuzzApp(App[Options]):
+class BuzzApp(OrderedKeysApp[Options]):
     """It exits with the options of another workspace when the user switches to one."""
 
     TITLE = "buzz-tui"

@@ -1,6 +1,7 @@
 """What the window remembers between runs: your name, your place, your drafts and your relays."""
 
 import itertools
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,6 +15,13 @@ from buzz_core.nostr.address import RelayAddress
 from buzz_core.protocol.media import File
 
 _OWN = "own"
+_LEADING_MARKS = re.compile(r"(\[attached: [^/\n]*\]\s*)+")
+
+
+def split_attached(draft: str) -> tuple[str, str]:
+    """Split off the files that a draft starts with, since a command may follow them."""
+    files = _LEADING_MARKS.match(draft)
+    return (files[0], draft[files.end() :]) if files else ("", draft)
 
 
 class Draft(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -47,6 +55,9 @@ class Memory:
 
     def draft(self, place: str) -> Draft:
         return self._drafts.get(place, Draft())
+
+    def places_with_drafts(self) -> list[str]:
+        return [place for place, draft in self._drafts.items() if draft.text.strip()]
 
     def keep_draft(self, place: str, draft: Draft) -> None:
         used = {mark: file for mark, file in self.files.items() if mark in draft.text}
@@ -90,6 +101,7 @@ class Memory:
         if not self._changed and self.last_channel == self._saved_channel:
             return
         with self._editing() as saved:
+            saved.last_channels.pop(self._relay, None)  # The one used last comes last.
             saved.last_channels[self._relay] = self.last_channel
             merged = saved.drafts | {place: self._drafts[place] for place in self._changed}
             saved.drafts = {place: draft for place, draft in merged.items() if draft != Draft()}

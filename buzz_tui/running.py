@@ -4,17 +4,25 @@ import asyncio
 import gc
 import signal
 from contextlib import AsyncExitStack
+from dataclasses import replace
 
 import click
 
+from buzz_agents.hosting.own import has_own_workspace
 from buzz_core.errors import BuzzError
 from buzz_tui.app import BuzzApp
 from buzz_tui.context import Context, Options, open_context
+from buzz_tui.memory import Memory
 
 
 async def run(options: Options) -> int:
     """Show one workspace after another, until the user quits."""
     previous: Options | None = None
+    if options.relay is None and options.port is None and not has_own_workspace(options.home):
+        # Someone who has only ever been a guest would take a new, empty workspace for a loss.
+        options = replace(
+            options, relay=next(reversed(Memory(options.home, None).other_relays()), None)
+        )
     while True:
         async with AsyncExitStack() as stack:
             try:

@@ -134,6 +134,10 @@ class OwnRelay:
         ]
 
 
+def has_own_workspace(home: Path) -> bool:
+    return (_instance(home).folder / _SETTINGS).exists()
+
+
 def stop_own_relay(home: Path) -> bool:
     """Return whether it was running."""
     instance = _instance(home)

@@ -1,5 +1,6 @@
 """A canvas's past, and saving over someone else's newer revision without losing either."""
 
+import asyncio
 from dataclasses import dataclass
 
 from buzz_core.client.conversation import Conversation
@@ -53,5 +54,5 @@ async def _on_newest(workspace: Workspace, conversation: Conversation, draft: Ou
     bases = await workspace.lookup.bridge.query(messages.by_id(draft.base)) if draft.base else []
     name = workspace.people[head.author].name
     was = printable(bases[0].content) if bases else ""
-    merged = merge(was, draft.text, printable(head.text), name)
+    merged = await asyncio.to_thread(merge, was, draft.text, printable(head.text), name)
     return Outcome(merged.text, head.revision, name, merged.conflicts)

@@ -89,6 +89,9 @@ class Conversation:
     def post(self, message_id: str) -> Post | None:
         return self._post(message) if (message := self._messages.get(message_id)) else None
 
+    def was_deleted(self, message_id: str) -> bool:
+        return message_id in self._seen and message_id not in self._messages
+
     def latest_root(self) -> str | None:
         """Return the thread that was last written in."""
         held = (message for message in self._messages.values() if message.root in self._messages)

@@ -24,7 +24,12 @@ class Identity:
     def key(self) -> str:
         return self.keys.public
 
+    def refuse_own_secret(self, text: str) -> None:
+        if self.keys.secret_is_in(text):
+            raise InvalidInput("That text holds your secret key, so it was not sent. Take it out.")
+
     def sign(self, template: Template) -> Event:
+        self.refuse_own_secret(" ".join([template.content, *map(" ".join, template.tags)]))
         if self.attestation:
             template = template.with_tags(self.attestation.tag)
         return template.sign(self.keys)

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from buzz_core.client import notices
 from buzz_core.client.conversation import UNREAD, Conversation
@@ -26,6 +26,8 @@ class Model:
         self.me = identity.key
         self.people = People()
         self.conversations: dict[str, Conversation] = {}
+        self.lost: set[str] = set()
+        """The channels that were deleted or closed to me since this was opened."""
         self.offline_reason: str | None = None
         self.letters: list[Letter] = []
         """What waits in the outbox, or was refused."""
@@ -80,6 +82,10 @@ class Model:
         listed = (each.channel for each in self.active_conversations() if not each.is_direct)
         found = channels.named(name, listed)
         return self.conversations[found[0].id] if found else None
+
+    def dm_with(self, others: Iterable[str]) -> Conversation | None:
+        everyone, known = {self.me, *others}, self.conversations.values()
+        return next((each for each in known if set(each.channel.participants) == everyone), None)
 
     def pending_approvals(self) -> list[Approval]:
         """Return what my own agents are waiting for me to decide, oldest first."""
@@ -137,6 +143,7 @@ class Model:
 
     def forget(self, channel: str) -> None:
         if self.conversations.pop(channel, None):
+            self.lost.add(channel)
             self._records = {key: e for key, e in self._records.items() if key[1] != channel}
             self.tell(notices.ChannelsChanged())
 

@@ -86,7 +86,8 @@ class Outbox:
 
     def add(self, letter: Letter) -> int:
         """Store a letter under a new number, and return that."""
-        return self._write("INSERT INTO letters (json) VALUES (?)", msgspec.json.encode(letter))
+        statement = "INSERT INTO letters (json, refusal) VALUES (?, ?)"
+        return self._write(statement, msgspec.json.encode(letter), letter.refusal)
 
     def seal(self, letter: Letter, event: Event) -> None:
         """Give a letter its event, unless another window has just done so."""

@@ -191,9 +191,8 @@ class Workspace(Model):
             raise InvalidInput("A direct message needs someone besides you. Name them.")
         await self.publish(dms.open_with(everyone - {self.me}))
         await self._sync.read_channels()
-        for conversation in self.conversations.values():
-            if set(conversation.channel.participants) == everyone:
-                return conversation
+        if conversation := self.dm_with(everyone):
+            return conversation
         raise Refused("The relay opened the conversation but does not list it. Try again.")
 
     async def join(self, conversation: Conversation) -> None:
@@ -244,8 +243,7 @@ class Workspace(Model):
 
         Of `files`, it carries those whose links are in the text.
         """
-        if self.identity.keys.nsec in text:
-            raise InvalidInput("That text holds your secret key, so it was not sent. Take it out.")
+        self.identity.refuse_own_secret(text)
         roster = self.members_of(conversation)
         mentioned = mentions.resolve(text, roster, chosen)
         if command := OwnerCommand.parse(text, [member for member in roster if member.owner]):
@@ -273,6 +271,11 @@ class Workspace(Model):
         """Post a message, and wait until the relay has it."""
         letter = self.post(conversation, text, thread_root)
         return Message.parse(await self._courier.receipt(letter.number))
+
+    def set_aside(self, channel: str, root: str | None, text: str, files: tuple[File, ...]) -> None:
+        """Keep text that has nowhere to go among the refused messages."""
+        why = "The channel or thread of this draft is gone."
+        self._courier.post(Letter(channel, root, text, (), int(time.time()), files, refusal=why))
 
     def withdraw(self, letter: Letter) -> None:
         self._courier.withdraw(letter)

@@ -38,6 +38,10 @@ class Keys:
     def nsec(self) -> str:
         return _encode("nsec", self._private.secret)
 
+    def secret_is_in(self, text: str) -> bool:
+        text = text.lower()
+        return self._private.secret.hex() in text or ("nsec1" in text and self.nsec in text)
+
     @property
     def npub(self) -> str:
         return to_npub(self.public)

@@ -3,13 +3,15 @@
 from dataclasses import dataclass
 from functools import partial
 
+from rich.text import Text
+
 from buzz_core.client import transfers
 from buzz_core.client.conversation import Conversation
 from buzz_core.client.entries import Post
 from buzz_core.client.trail import signed_form
 from buzz_core.errors import BuzzError, InvalidInput
 from buzz_core.protocol.media import File
-from buzz_core.text import one_line, size_label
+from buzz_core.text import one_line, printable, size_label
 from buzz_tui import emoji, paths, settings, terminal
 from buzz_tui.commands import people, writing
 from buzz_tui.screens.edit_form import EditForm
@@ -17,7 +19,7 @@ from buzz_tui.screens.form import Confirm
 from buzz_tui.screens.picker import Item, Picker
 from buzz_tui.screens.room.view import RoomView
 from buzz_tui.screens.viewer import Viewer
-from buzz_tui.widgets.markdown import Markdown
+from buzz_tui.widgets.markdown import Markdown, wrapped
 from buzz_tui.widgets.pane import Pane
 from buzz_tui.widgets.timeline.rows import gist, words_of
 
@@ -105,6 +107,11 @@ class Selection:
 
     def trail(self) -> None:
         people.show_trail(self.room, self.post.message.author)
+
+    def whole(self) -> None:
+        text, author = printable(self.post.message.text), self.post.message.author
+        name = self.room.workspace.people[author].name
+        self.room.app.push_screen(Viewer("Message", name, partial(wrapped, Text(text)), text))
 
     def inspect(self) -> None:
         events = self.room.workspace.signed_events(self.conversation, self.post.message)

@@ -28,6 +28,7 @@ _ROLES = {
     Role.BOT: "a member that is an agent",
     Role.GUEST: "only reads",
 }
+_STAYS = "What they wrote stays."
 _NOBODY = "There is nobody else to choose. /invite brings someone in."
 
 
@@ -35,7 +36,7 @@ async def dm(room: RoomView, names: str) -> None:
     workspace = room.workspace
     if names:
         keys = [workspace.people.find(name) for name in names.split(",") if name.strip()]
-        room.open(await workspace.open_dm(keys))
+        await _open_dm(room, keys)
     else:
         others = (each for each in workspace.people.everyone() if each.key != workspace.me)
         _choose(room, "Write to whom? For a group: /dm Ada, Bo", others, partial(write_to, room))
@@ -134,7 +135,9 @@ def _channel_items(room: RoomView, member: Profile) -> Iterator[Item]:
         picker = partial(Picker, f"{member.name}'s role in {name}", roles, filters=False)
         yield Item(f"Change their role in {name}", lambda: room.app.push_screen(picker()))
     if key != workspace.me and (here.is_mine_to_manage or member.owner == workspace.me):
-        yield Item(f"Remove from {name}", _later(room, workspace.remove_member, here, key))
+        remove = partial(workspace.remove_member, here, key)
+        form = partial(Confirm, f"Remove {member.name} from {name}?", _STAYS, "Remove", remove)
+        yield Item(f"Remove from {name}", lambda: room.app.push_screen(form()))
 
 
 def _later(
@@ -147,10 +150,19 @@ def _expel(room: RoomView, member: Profile) -> None:
     async def remove() -> None:
         await room.workspace.lookup.bridge.publish(roster.remove(member.key))
 
-    warning = "They and their agents are cut off at once. What they wrote stays."
+    warning = f"They and their agents are cut off at once. {_STAYS}"
     room.app.push_screen(
         Confirm(f"Remove {member.name} from the workspace?", warning, "Remove", remove)
     )
+
+
+async def _open_dm(room: RoomView, keys: list[str]) -> None:
+    workspace = room.workspace
+    known = workspace.dm_with(keys)
+    if known and (workspace.offline_reason or known in workspace.active_conversations()):
+        room.open(known)
+    else:
+        await room.open_when_ready(workspace.open_dm(keys))
 
 
 async def _add(room: RoomView, here: Conversation, key: str) -> None:
@@ -158,7 +170,7 @@ async def _add(room: RoomView, here: Conversation, key: str) -> None:
     if key in here.members:
         raise InvalidInput(f"{member.name} is here already.")
     if here.is_direct:  # Its history stays with those who had it.
-        room.open(await workspace.open_dm([*here.members, key]))
+        await _open_dm(room, [*here.members, key])
     else:
         await workspace.add_member(here, key, Role.BOT if member.owner else Role.MEMBER)
 

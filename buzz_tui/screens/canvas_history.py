@@ -14,6 +14,7 @@ from buzz_core.client import canvases
 from buzz_core.client.conversation import Conversation
 from buzz_core.client.workspace import Workspace
 from buzz_core.errors import BuzzError
+from buzz_core.merge import MAX_COMPARED_LINES
 from buzz_core.protocol.canvas import Canvas
 from buzz_core.text import counted
 from buzz_tui import clock
@@ -86,8 +87,11 @@ class HistoryScreen(Listing):
     def _show_revision(self) -> None:
         index = self.list.highlighted or 0
         text, *before = (revision.text for revision in self._revisions[index : index + 2])
-        diff = difflib.unified_diff("".join(before).splitlines(), text.splitlines(), lineterm="")
-        changes = "\n".join(list(diff)[2:]) or "This revision changed nothing."
+        old, new = "".join(before).splitlines(), text.splitlines()
+        changes = "It has too many lines to compare. enter shows the whole text."
+        if max(len(old), len(new)) <= MAX_COMPARED_LINES:
+            diff = list(difflib.unified_diff(old, new, lineterm=""))[2:]
+            changes = "\n".join(diff) or "This revision changed nothing."
         self._reader.show(
             Markdown(text).lines if self._shows_whole else partial(code_lines, changes, "diff")
         )

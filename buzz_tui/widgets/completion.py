@@ -11,6 +11,7 @@ from buzz_core.protocol.agents import OwnerCommand
 from buzz_core.protocol.profiles import MAX_NAME_CHARACTERS, Profile
 from buzz_core.text import one_line
 from buzz_tui import actions, emoji
+from buzz_tui.memory import split_attached
 
 _MAX_SUGGESTIONS = 6
 _MENTION = re.compile(rf"(?:^|(?<=[\s(*\[]))@([^@\n]{{0,{MAX_NAME_CHARACTERS}}})\Z")
@@ -40,7 +41,7 @@ class Completer:
 
     def _candidates(self, text: str) -> Iterator[list[Suggestion]]:
         model, end = self.model, text[-2 * MAX_NAME_CHARACTERS :]
-        yield _slash(text)
+        yield _slash(split_attached(text)[1])
         yield _emoji(end)
         if match := _CHANNEL.search(end):
             yield _channel(match, model.active_conversations())

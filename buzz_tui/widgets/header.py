@@ -22,5 +22,5 @@ class Header(Widget):
 
 def _spread(left: Content, right: Content, width: int) -> Content:
     """Put two texts at the ends of one line. The left one is cut if they would touch."""
-    room = max(width - right.cell_length - bool(right), 1)
-    return left.truncate(room, ellipsis=True, pad=True) + (" " if right else "") + right
+    room = max(width - right.cell_length - 2 * bool(right), 1)
+    return left.truncate(room, ellipsis=True, pad=True) + ("  " if right else "") + right

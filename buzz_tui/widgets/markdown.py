@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from markdown_it import MarkdownIt
+from markdown_it.token import Token
 from markdown_it.tree import SyntaxTreeNode
 from rich import box
 from rich.console import Console
@@ -18,11 +19,14 @@ from buzz_core.text import printable
 from buzz_tui.theme import palette
 
 _MAX_NESTING = 20
-_MAX_HIGHLIGHTED_CHARACTERS = 20_000
+# Past any of these a text is shown as it was written, since laying it out would stall the app.
+_MAX_MARKS, _MAX_LINES, _MAX_CELLS, _MAX_SPANS = 6000, 3000, 3000, 1500
+_MAX_HIGHLIGHTED_CHARACTERS, _MAX_HIGHLIGHTED_BLOCKS = 12_000, 20
 _NARROWEST = 8
 _PARSER = MarkdownIt("commonmark", {"html": False, "maxNesting": _MAX_NESTING}).enable(
     ["table", "strikethrough"]
 )
+_PARSER.disable("reference")  # One long address could be repeated thousands of times.
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")  # Pasted build logs are full of them.
 _BARE_LINK = re.compile(r"https?://[^\s<>\"`]+", re.IGNORECASE)
 _SAFE_SCHEMES = ("http://", "https://", "mailto:")
@@ -38,11 +42,10 @@ class Markdown:
 
     def lines(self, width: int) -> list[Text]:
         source = printable(_COLOUR_CODE.sub("", self.source))
-        tokens = _PARSER.parse(source)
-        # The parser drops what is nested deeper than its limit; plain text loses nothing.
-        inline = (child for token in tokens for child in token.children or ())
-        if not tokens or any(token.level >= _MAX_NESTING - 1 for token in (*tokens, *inline)):
+        if not (tokens := _parse(source)):
             return wrapped(Text(source), width)
+        for fence in [token for token in tokens if token.info][_MAX_HIGHLIGHTED_BLOCKS:]:
+            fence.info = ""
         return _Layout(self.members, width).blocks(SyntaxTreeNode(tokens).children)
 
     def summary(self) -> str:
@@ -52,12 +55,34 @@ class Markdown:
 
     def links(self) -> list[str]:
         """Return its web and mail addresses. Any other scheme could start a program."""
+        source = printable(self.source)
         found: list[str] = []
-        for token in _PARSER.parse(printable(self.source)):
+        for token in _parse(source) or [Token("text", "", 0, content=source)]:
             for part in token.children or [token]:
                 found.append(str(part.attrs.get("href") or part.attrs.get("src") or ""))
                 found += map(_trimmed, _BARE_LINK.findall(printable(part.content)))
         return [url for url in dict.fromkeys(found) if url.lower().startswith(_SAFE_SCHEMES)]
+
+
+def _parse(source: str) -> list[Token]:
+    """Return nothing for a text that is past a limit."""
+    # A table runs to the next blank line, and short rows are filled out.
+    blocks = (block.split("\n") for block in source.split("\n\n") if "|" in block)
+    cells = sum(len(rows) * max(row.count("|") for row in rows) for rows in blocks)
+    marks = sum(map(source.count, "*_[<`~&"))
+    if source.count("\n") > _MAX_LINES or marks > _MAX_MARKS or cells > _MAX_CELLS:
+        return []
+    tokens = _PARSER.parse(source)
+    unchecked = [(tokens, 0)]
+    while unchecked:
+        siblings, depth = unchecked.pop()
+        # The parser drops what is nested deeper than its limit; plain text loses nothing.
+        for token in siblings:
+            depth += token.nesting
+            if depth >= _MAX_NESTING - 1 or len(token.children or ()) > _MAX_SPANS:
+                return []
+            unchecked.append((token.children or [], depth + (token.type == "image")))
+    return tokens
 
 
 @dataclass(frozen=True)
@@ -137,14 +162,19 @@ def _trimmed(url: str) -> str:
 
 
 def wrapped(text: Text, width: int) -> list[Text]:
-    lines = text.wrap(_CONSOLE, max(width, _NARROWEST), overflow="fold", tab_size=4)
-    return list(lines)
+    width = max(width, _NARROWEST)
+    plain = (Text(line.expandtabs(4), text.style) for line in text.plain.split("\n"))
+    lines: list[Text] = []
+    for line in [text] if text.spans else plain:  # Rich takes 70 µs over even a short line.
+        fits = not text.spans and line.cell_len <= width
+        lines += [line] if fits else line.wrap(_CONSOLE, width, overflow="fold", tab_size=4)
+    return lines
 
 
 def code_lines(code: str, language: str, width: int) -> list[Text]:
     code = printable(code).removesuffix("\n")
     text = Text(code)
-    if language and len(code) <= _MAX_HIGHLIGHTED_CHARACTERS:
+    if language.strip() and len(code) <= _MAX_HIGHLIGHTED_CHARACTERS:
         text = _highlighted(code, language.split()[0])
     lines = [Text.assemble(" ", line) for line in wrapped(text, width - 2)]
     for line in lines:
@@ -154,23 +184,23 @@ def code_lines(code: str, language: str, width: int) -> list[Text]:
 
 
 def _highlighted(code: str, language: str) -> Text:
-    from pygments.token import Token  # Late: a first screen may hold no code.
+    from pygments import token  # Late: a first screen may hold no code.
     from rich.syntax import ANSISyntaxTheme, Syntax
 
     colors = palette()
     theme = ANSISyntaxTheme(
         {
-            Token.Comment: colors.quiet,
-            Token.Keyword: colors.authors[1],
-            Token.Name.Builtin: colors.link,
-            Token.Name.Class: colors.accent,
-            Token.Name.Function: colors.accent,
-            Token.Name.Tag: colors.link,
-            Token.Literal.String: colors.good,
-            Token.Literal.Number: colors.warning,
-            Token.Generic.Inserted: colors.good,
-            Token.Generic.Deleted: colors.bad,
-            Token.Generic.Subheading: colors.link,
+            token.Comment: colors.quiet,
+            token.Keyword: colors.authors[1],
+            token.Name.Builtin: colors.link,
+            token.Name.Class: colors.accent,
+            token.Name.Function: colors.accent,
+            token.Name.Tag: colors.link,
+            token.Literal.String: colors.good,
+            token.Literal.Number: colors.warning,
+            token.Generic.Inserted: colors.good,
+            token.Generic.Deleted: colors.bad,
+            token.Generic.Subheading: colors.link,
         }
     )
     text = Syntax(code, language, theme=theme).highlight(code)

@@ -29,7 +29,7 @@ _FIRST_STEPS = """\
 **No messages yet.** Write below and press `enter`, or:
 
 - `{agent}` adds an agent that you can @mention
-- `/invite` brings in a teammate
+- {next_step}
 - `{help}` lists every key"""
 _FIRST_POST = "**No posts yet.** Write one below. Others answer it in its thread, and vote on it."
 
@@ -62,6 +62,7 @@ class Pane(Vertical):
         self._was_current = False
         self._workspace = context.workspace
         self._memory = context.memory
+        self._is_own = context.own is not None
         self._header = Header()
         self._status = Static(classes="status")
         self._status_text = ""
@@ -126,7 +127,9 @@ class Pane(Vertical):
             self.timeline.show(Shown(conversation, conversation.thread(root)))
         else:
             self._header.show(titles.heading(workspace, conversation), *self._about(conversation))
-            self.timeline.show(Shown(conversation, conversation.timeline(), _intro(conversation)))
+            self.timeline.show(
+                Shown(conversation, conversation.timeline(), _intro(conversation, self._is_own))
+            )
         self.composer.invite(self._invitation(self.place))
         self._show_status(self.place)
 
@@ -162,6 +165,10 @@ class Pane(Vertical):
             text = f"↓ {counted(len(unread), 'new message')}; esc jumps there"
         if not text and (stranded := workspace.stranded_letters()):
             text = f"{counted(len(stranded), 'message')} not sent; /unsent has the text"
+        if conversation.id not in workspace.conversations:
+            text = "This channel is gone, or closed to you. /unsent will have your text."
+        elif place.thread_root and conversation.was_deleted(place.thread_root):
+            text = "This thread was deleted. /unsent will have your text."
         text = " · ".join(self.transfers.values()) or text
         text = f"Offline. {workspace.offline_reason}" if workspace.offline_reason else text
         if text != self._status_text:
@@ -211,7 +218,7 @@ class Pane(Vertical):
         self.composer.accept(self._suggestions.offered[event.option_index])
 
 
-def _intro(conversation: Conversation) -> str:
+def _intro(conversation: Conversation, is_own_workspace: bool) -> str:
     entries = conversation.timeline()
     if not conversation.loaded:
         return "" if entries else "*Loading…*"
@@ -219,4 +226,5 @@ def _intro(conversation: Conversation) -> str:
         return ""
     if conversation.channel.is_forum:
         return _FIRST_POST
-    return _FIRST_STEPS.format(agent=key_of("agent"), help=key_of("help"))
+    step = "`/invite` brings in a teammate" if is_own_workspace else "`/browse` lists the channels"
+    return _FIRST_STEPS.format(agent=key_of("agent"), next_step=step, help=key_of("help"))

@@ -6,7 +6,6 @@ import io
 import itertools
 import os
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from rich.color import Color, ColorSystem
 from rich.style import Style
@@ -19,12 +18,11 @@ from buzz_core.errors import BuzzError
 from buzz_core.protocol.media import File
 from buzz_tui import settings, terminal
 
-if TYPE_CHECKING:
-    from PIL.Image import Image
-
 _MAX_COLUMNS, _MAX_ROWS = 60, 12
 _CELL_PIXELS = (10, 20)
 _MAX_SOURCE_PIXELS = 25_000_000
+_KEPT = 200
+"""More than a screen can hold, or those in view would evict each other. Each is a small PNG."""
 _PLACEHOLDER = "\U0010eeee"
 # The protocol numbers a picture's rows with these combining marks. Columns count on from 0.
 _NUMBERS = "\u0305\u030d\u030e\u0310\u0312\u033d\u033e\u033f\u0346\u034a\u034b\u034c"
@@ -36,9 +34,9 @@ class Pictures:
         self._owner = owner
         self._workspace = workspace
         self._on_change = on_change
-        self._loaded: LRUCache[str, Image | None] = LRUCache(40)
+        self._loaded: LRUCache[str, bytes | None] = LRUCache(_KEPT)
         self._loading: set[str] = set()
-        self._sent: LRUCache[tuple[str, int, int], Color] = LRUCache(100)
+        self._sent: LRUCache[tuple[str, int, int], Color] = LRUCache(_KEPT)
         self._colors = itertools.cycle(range(17, 231))
         self._decoding = asyncio.Lock()  # One picture at full size in memory at a time.
 
@@ -83,21 +81,19 @@ class Pictures:
             await self._workspace.settled()
             async with self._decoding:
                 data = await transfers.preview(self._workspace.lookup.bridge, file)
-                self._loaded[file.sha256] = await asyncio.to_thread(_decode, data)
+                self._loaded[file.sha256] = await asyncio.to_thread(_shrink, data)
         except BuzzError:
             self._loaded[file.sha256] = None
         self._loading.discard(file.sha256)
         self._on_change()
 
-    def _transmit(self, picture: "Image", columns: int, rows: int) -> Color:
+    def _transmit(self, png: bytes, columns: int, rows: int) -> Color:
         """Send a picture, and return the text colour that names it."""
         color = Color.from_triplet(Color.from_ansi(next(self._colors)).get_truecolor())
         number = int(color.get_truecolor().hex[1:], 16)
         if self._owner.app.console.color_system == "256":
             number = color.downgrade(ColorSystem.EIGHT_BIT).number or 0
-        png = io.BytesIO()
-        picture.save(png, "PNG")
-        data = base64.b64encode(png.getvalue()).decode()
+        data = base64.b64encode(png).decode()
         keys = f"a=T,U=1,f=100,i={number},c={columns},r={rows},"
         for start in range(0, len(data), _CHUNK_CHARACTERS):
             end = start + _CHUNK_CHARACTERS
@@ -112,7 +108,7 @@ def _fit(width: int, height: int, max_columns: int) -> tuple[int, int]:
     return max(round(columns * scale), 1), max(round(rows * scale), 1)
 
 
-def _decode(data: bytes) -> "Image | None":
+def _shrink(data: bytes) -> bytes | None:
     from PIL import Image
 
     largest = (_MAX_COLUMNS * _CELL_PIXELS[0], _MAX_ROWS * _CELL_PIXELS[1])
@@ -122,13 +118,17 @@ def _decode(data: bytes) -> "Image | None":
                 return None
             picture.thumbnail(largest)
             white = Image.new("RGBA", picture.size, "white")
-            return Image.alpha_composite(white, picture.convert("RGBA")).convert("RGB")
+            png = io.BytesIO()
+            Image.alpha_composite(white, picture.convert("RGBA")).convert("RGB").save(png, "PNG")
+            return png.getvalue()
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
         return None
 
 
-def _half_blocks(picture: "Image", columns: int, rows: int) -> list[Text]:
-    pixels = picture.resize((columns, 2 * rows)).tobytes()
+def _half_blocks(png: bytes, columns: int, rows: int) -> list[Text]:
+    from PIL import Image
+
+    pixels = Image.open(io.BytesIO(png)).resize((columns, 2 * rows)).tobytes()
     colors = [Color.from_rgb(*pixels[start : start + 3]) for start in range(0, len(pixels), 3)]
     return [
         Text.assemble(

@@ -82,3 +82,15 @@ async def test_a_bad_attachment_says_why_and_keeps_the_command(in_general, tmp_p
             await ada.sees("│ /attach")
             await until(lambda why=why: any(why in n.message for n in ada.app._notifications))
             await ada.press("f7", "backspace")
+
+
+async def test_a_second_file_joins_the_first(in_general, bo, tmp_path):
+    async with in_general() as ada:
+        for name in ("one", "two"):
+            (tmp_path / name).write_text(name)
+            await ada.say(f"/attach {tmp_path / name}")
+            await ada.sees(f"[attached: {name}]")
+        await ada.press("enter")
+        (message,) = await until(bo.general.unread)
+        assert [file.name for file in message.files] == ["one", "two"]
+        assert "/attach" not in message.text

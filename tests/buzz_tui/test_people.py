@@ -1,7 +1,9 @@
 from buzz_core.protocol import messages
 from buzz_core.protocol.channels import Changes
 from buzz_core.protocol.members import Role
+from tests.support.proxy import relay_behind_proxy
 from tests.support.waiting import until
+from tests.support.window import window
 
 
 async def test_an_owner_changes_roles_and_removes_members(relay, in_general):
@@ -19,6 +21,7 @@ async def test_an_owner_changes_roles_and_removes_members(relay, in_general):
         await ada.say("/members")
         await ada.pick("guest", "bo")
         await ada.click("Remove from #general")
+        await ada.pick("What they wrote stays")
         await ada.sees("Ada removed Bo", "1 member")
 
 
@@ -117,3 +120,20 @@ async def test_the_trail_holds_all_that_a_key_signed_and_nothing_private(in_gene
         assert "secret" not in everything and "not for Ada" not in everything
         await ada.click("the very first")
         await ada.sees("▌the very first")
+
+
+async def test_words_typed_while_a_dm_opens_never_reach_the_channel(home, tmp_path):
+    async with relay_behind_proxy(tmp_path / "relay") as (relay, proxy):
+        await relay.workspace("Bo")
+        async with window(home, relay=proxy.address.websocket, name="Ada") as ada:
+            await until(lambda: ada.app.screen.has_arrived)
+            general = ada.app.screen.here
+            ada.hit(*"/dm Bo", "enter", *"private", "enter")
+            await ada.sees("@ Bo", "private")
+            await ada.press("f7", "backspace")
+            assert not general.timeline().has_posts
+            proxy.drop(stay_down=True)
+            await ada.sees("Offline.")
+            ada.hit("ctrl+k", *"gen", "enter", *"/dm Bo", "enter", *"later", "enter")
+            await ada.sees("@ Bo", "later", "pending")
+            assert not general.timeline().has_posts

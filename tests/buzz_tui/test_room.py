@@ -2,6 +2,7 @@ import pytest
 from textual import events
 
 from buzz_core.protocol import messages
+from buzz_core.protocol.members import Role
 from buzz_tui.context import Options
 from buzz_tui.demo import open_demo
 from tests.support.relay import running_relay
@@ -95,3 +96,60 @@ async def test_the_demo_answers_and_leaves_nothing_behind(home):
         await me.sees("Denied, so a real agent")
         assert agents.running()
     assert not folder.exists() and not home.exists()
+
+
+async def test_keys_that_arrive_together_act_in_order(in_general, bo):
+    async with in_general() as ada:
+        other = await ada.workspace.create_channel("other", private=False)
+        ada.hit("ctrl+k", *"oth", "enter", *"draft", "ctrl+k", *"gen", "enter")
+        ada.hit(*"hello", "enter", "ctrl+k", *"oth", "enter", "!")
+        await ada.sees("│ draft!")
+        await until(lambda: [each.text for each in bo.general.unread()] == ["hello"])
+        assert not other.timeline().has_posts
+
+
+@pytest.mark.parametrize("last_key", ["enter", "escape"])
+async def test_a_reply_whose_thread_is_deleted_stays_whole_and_goes_nowhere(
+    in_general, bo, last_key
+):
+    root = await bo.send(bo.general, "the root")
+    async with in_general() as ada:
+        await ada.sees("the root")
+        await ada.press("ctrl+t")
+        await ada.type("my reply")
+        await bo.delete(bo.general, root)
+        await ada.sees("This thread was deleted")
+        await ada.type(" goes on")
+        await ada.press(last_key)
+        await ada.sees("1 message not sent")
+        await ada.say("/unsent")
+        await ada.pick("my reply goes on")
+        await ada.sees("│ my reply goes on")
+        assert bo.general.unread() == []
+
+
+async def test_a_draft_in_a_channel_that_is_taken_away_is_kept(in_general, bo):
+    secret = await bo.create_channel("secret", private=True)
+    async with in_general() as ada:
+        await bo.add_member(secret, ada.workspace.me, Role.MEMBER)
+        await ada.sees("◆ secret")
+        ada.hit("ctrl+k", *"sec", "enter", *"private", "ctrl+k", *"gen", "enter")
+        await until(lambda: ada.app.context.memory.places_with_drafts())
+        await ada.sees("▌# general")
+        await bo.remove_member(secret, ada.workspace.me)
+        await ada.sees("1 message not sent")
+        assert [letter.text for letter in ada.workspace.letters] == ["private"]
+
+
+async def test_what_an_open_thread_hides_stays_unread(in_general, bo):
+    root = await bo.send(bo.general, "the root")
+    async with in_general(size=(80, 24)) as ada:
+        await ada.sees("the root")
+        await ada.press("ctrl+t")
+        await bo.send(bo.general, "in sight", root.id)
+        await ada.sees("in sight")
+        await until(lambda: not ada.app.screen.here.unread())
+        await bo.send(bo.general, f"nostr:{ada.workspace.identity.keys.npub} urgent")
+        await ada.sees("@1")
+        await ada.press("escape")
+        await ada.stops_seeing("@1")

@@ -140,3 +140,22 @@ async def test_a_forum_has_posts_comments_and_one_vote_each(relay, in_general, b
             await ada.sees(shown)
         stored = await relay.query(bo.identity, {"kinds": [9, 45001, 45003], "#h": [forum.id]})
         assert sorted(event.kind for event in stored) == [45001, 45003]
+
+
+async def test_a_very_long_message_is_cut_and_can_be_read_whole(in_general, bo):
+    await bo.send(bo.general, "".join(f"{number}\n" for number in range(10_000)))
+    async with in_general() as ada:
+        await ada.sees(" 399", "It goes on")
+        await ada.press("up", "w", "G")
+        await ada.sees("9999")
+
+
+async def test_moving_from_a_message_that_has_just_gone(in_general, bo):
+    async with in_general() as ada:
+        await bo.send(bo.general, "stays")
+        doomed = await bo.send(bo.general, "goes")
+        await ada.sees("goes")
+        await ada.press("up")
+        ada.app.screen.here.fold(bo.identity.sign(messages.retract(doomed.id)))  # With no redraw.
+        await ada.press("k")
+        await ada.sees("▌stays")

@@ -123,6 +123,15 @@ async def test_a_mention_elsewhere_notifies(home, relay, method, tmux_variable, 
         await until(notified)
 
 
+async def test_a_guest_comes_back_to_the_relay_that_they_joined(home, relay):
+    bo = await relay.workspace("Bo")
+    await bo.send(await bo.create_or_join("general"), "welcome aboard")
+    for flags in ((f"--relay={relay.address}", "--name=Ada"), ()):
+        async with on_terminal(program("buzz-tui"), *flags) as terminal:
+            await terminal.shows("welcome aboard")
+    assert not (home / "workspace").exists()
+
+
 async def test_kitty_gets_the_picture_and_cells_that_name_it(home, relay, tmp_path):
     Image.effect_noise((200, 100), 64).save(tmp_path / "noise.png")
     bo = await relay.workspace("Bo")

@@ -26,13 +26,15 @@ class Window:
 
     async def press(self, *keys):
         await self._as_app(self._pilot.press(*keys))
+        await until(lambda: not self.app.has_keys_in_hand)
 
     def run(self, function, *arguments):
         return self._textual_context.copy().run(function, *arguments)
 
-    def hit(self, key):
-        """Press a key without waiting for what follows, which may be the app's end."""
-        self.app.post_message(events.Key(key, None))
+    def hit(self, *keys):
+        """Send keys all at once, without waiting for what follows, which may be the app's end."""
+        for key in keys:
+            self.app.post_message(events.Key(key, key if len(key) == 1 else None))
 
     async def type(self, text):
         """Send keys in one burst, as a terminal does for a fast typist."""
@@ -44,6 +46,7 @@ class Window:
             await self._pilot.pause()
 
         await self._as_app(burst())
+        await until(lambda: not self.app.has_keys_in_hand)
 
     async def paste(self, text):
         self.app.post_message(events.Paste(text))

@@ -7,7 +7,6 @@ from typing import Any
 from textual.app import App
 
 from buzz_core.client import notices
-from buzz_core.client.conversation import Conversation
 from buzz_core.protocol.messages import Message
 from buzz_tui import terminal
 from buzz_tui.context import Context
@@ -19,7 +18,7 @@ _QUIET_SECONDS = 1
 
 class Alerts:
     def __init__(
-        self, app: App[Any], context: Context, in_sight: Callable[[], Conversation | None]
+        self, app: App[Any], context: Context, in_sight: Callable[[Message], bool]
     ) -> None:
         self._app = app
         self._workspace = context.workspace
@@ -41,7 +40,7 @@ class Alerts:
     def _consider(self, message: Message) -> None:
         workspace = self._workspace
         conversation = workspace.conversations.get(message.channel)
-        if conversation in (None, self._in_sight()) or message.channel in self._memory.muted:
+        if self._in_sight(message) or message.channel in self._memory.muted:
             return
         is_due = time.monotonic() >= self._quiet_until
         if conversation and is_due and workspace.inbox.calls_for_me(message):

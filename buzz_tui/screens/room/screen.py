@@ -13,6 +13,7 @@ from buzz_core.errors import BuzzError
 from buzz_core.protocol.profiles import Profile
 from buzz_tui import actions, commands, terminal
 from buzz_tui.context import Context
+from buzz_tui.memory import split_attached
 from buzz_tui.screens.room.arrival import arrive
 from buzz_tui.screens.room.view import RoomView
 from buzz_tui.widgets.approval_card import ApprovalCard
@@ -95,19 +96,23 @@ class RoomScreen(RoomView):
         from buzz_tui.screens.room.sending import Sending  # Late, like the commands.
 
         self.app.clear_notifications()
-        if command := _SLASH_COMMAND.fullmatch(event.text.rstrip()):
-            self.attempt(self._slash(event, command[1], command[2] or ""))
+        attached, typed = split_attached(event.text)
+        if command := _SLASH_COMMAND.fullmatch(typed.rstrip()):
+            event.pane.give_back(event.place, attached)
+            self.attempt(self._slash(event, typed, command[1], command[2] or ""))
         elif place := event.place or self.channel.place:
             Sending(self, event.pane, place, event.text, event.chosen).send()
         else:
             event.pane.give_back(None, event.text)
-            self.tell("No channel is open yet. Your text is kept.", "warning")
+            self.tell("No channel is open yet, so nothing was sent. Your text is kept.", "warning")
 
-    async def _slash(self, event: Pane.Submitted, name: str, argument: str) -> str | None:
+    async def _slash(
+        self, event: Pane.Submitted, typed: str, name: str, argument: str
+    ) -> str | None:
         try:
             return await self.perform(name, argument)
         except (BuzzError, asyncio.CancelledError):
-            event.pane.give_back(event.place, event.text)
+            event.pane.give_back(event.place, typed, last=True)
             raise
 
     @on(Timeline.Chosen)

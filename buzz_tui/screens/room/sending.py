@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from buzz_core.client.conversation import Conversation
-from buzz_core.errors import BuzzError
+from buzz_core.errors import BuzzError, InvalidInput
 from buzz_core.nostr import to_npub
 from buzz_core.protocol import mentions
 from buzz_core.protocol.members import Role
@@ -32,6 +32,8 @@ class Sending:
         workspace, memory = self.room.workspace, self.room.context.memory
         conversation, text = self.place.conversation, memory.with_links(self.text.rstrip())
         try:
+            if conversation.channel.archived:
+                raise InvalidInput("This channel is archived. /archive brings it back.")
             if outsiders := self._outsiders(conversation):
                 self._offer_to_add(outsiders)
                 return
@@ -53,6 +55,7 @@ class Sending:
         else:
             self.pane.timeline.follow()
             self.pane.redraw()
+            self.room.redraw_soon()
             if reasons := list(filter(None, map(self._why_silent, letter.mentions))):
                 self.room.tell("\n".join(reasons), "warning")
 

@@ -12,13 +12,14 @@ from textual.screen import Screen
 
 from buzz_core.client import notices
 from buzz_core.client.conversation import Conversation
-from buzz_core.errors import BuzzError, InvalidInput, Unreachable
+from buzz_core.errors import BuzzError, InvalidInput, StorageError, Unreachable
 from buzz_core.protocol.messages import Message
 from buzz_tui import commands
 from buzz_tui.context import Context
 from buzz_tui.listening import Throttle, listen
 from buzz_tui.screens.room.alerts import Alerts
 from buzz_tui.screens.room.hints import hints_for
+from buzz_tui.screens.room.orphans import rescue_drafts
 from buzz_tui.settings import key_of
 from buzz_tui.widgets.key_bar import KeyBar
 from buzz_tui.widgets.pane import Pane, Place
@@ -75,9 +76,7 @@ class RoomView(Screen[None]):
         yield self._keys
 
     def watch_workspace(self) -> None:
-        alerts = Alerts(
-            self.app, self.context, lambda: self.conversation if self._is_seen else None
-        )
+        alerts = Alerts(self.app, self.context, self._is_in_sight)
         self._listening = [listen(self.workspace, each) for each in (self._hear, alerts.hear)]
         self.app.app_resume_signal.subscribe(self, lambda _: self.restyle())
 
@@ -99,6 +98,17 @@ class RoomView(Screen[None]):
         if left and left is not conversation:
             self.workspace.unload(left)
         self._redraw()
+
+    async def open_when_ready(self, opening: Awaitable[Conversation]) -> None:
+        """Leave at once, so that what is typed while the relay answers cannot be sent from here."""
+        here, self.has_arrived = self.conversation, False
+        self.open(None)
+        try:
+            here = await opening
+        finally:
+            self.has_arrived = True
+            if self.conversation is None and self.is_running:
+                self.open(here)
 
     def show_thread(self, root: str | None) -> None:
         self._set_thread(root)
@@ -173,6 +183,13 @@ class RoomView(Screen[None]):
     def _is_seen(self) -> bool:
         return self.is_active and self.app.app_focus
 
+    def _is_in_sight(self, message: Message) -> bool:
+        """In a narrow window an open thread hides its channel."""
+        thread = self.thread.place
+        is_hidden = thread and not self.has_class("-wide") and thread.thread_root != message.root
+        is_here = self.conversation is not None and self.conversation.id == message.channel
+        return self._is_seen and is_here and not is_hidden
+
     def _set_thread(self, root: str | None) -> None:
         self.thread.open(Place(self.conversation, root) if self.conversation and root else None)
         self.set_class(root is not None, "-thread")
@@ -192,7 +209,13 @@ class RoomView(Screen[None]):
         self._redraw()
 
     def _leave_what_is_gone(self) -> None:
+        """A pane with text in it stays, lest the rest of the sentence go somewhere else."""
         shown, thread = self.conversation, self.thread.place
+        panes = (self.channel, self.thread)
+        with suppress(StorageError):
+            rescue_drafts(self.context, [pane.place.draft_key for pane in panes if pane.place])
+        if shown and self.front.composer.text:
+            return
         if shown is None or self.workspace.conversations.get(shown.id) is not shown:
             instead = next(iter(self.workspace.active_conversations()), None)
             if shown:
@@ -214,7 +237,9 @@ class RoomView(Screen[None]):
     def _mark_read(self) -> None:
         shown = self.conversation
         is_whole = shown and (shown.is_current or self.workspace.offline_reason)
-        if shown and is_whole and self._is_seen and self.channel.timeline.is_following:
+        if not (shown and is_whole and self.channel.timeline.is_following):
+            return
+        if self._is_seen and all(map(self._is_in_sight, shown.unread())):
             self.workspace.mark_read(shown)
 
 

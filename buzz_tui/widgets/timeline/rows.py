@@ -25,6 +25,9 @@ from buzz_tui.widgets.pictures import Pictures
 NEW = "new"
 
 _GROUP_SECONDS = 300
+_MAX_CHARACTERS, _MAX_LINES = 16_000, 400
+_MAX_PICTURES = 4
+_LINK_LABEL = re.compile(r"!?\[(?:\\.|[^][\\\n])*\Z")
 _PHRASES = {
     Happening.CHANNEL_CREATED: "{actor} created this channel",
     Happening.CHANNEL_DELETED: "{actor} deleted this channel",
@@ -50,7 +53,7 @@ def continues(previous: Entry | None, entry: Entry) -> bool:
     return (
         previous.message.author == entry.message.author
         and entry.created_at - previous.created_at < _GROUP_SECONDS
-        and not entry.message.takes_votes
+        and not (entry.message.takes_votes or previous.reply_count or previous.message.files)
     )
 
 
@@ -71,8 +74,9 @@ def words_of(message: Message) -> str:
     """Return a message's text without the links that only stand for its files."""
     text = message.text
     for file in message.files:
-        link = rf"!?\[(\\.|[^][\\\n]){{0,600}}\]\({re.escape(file.url)}\)"
-        text = re.sub(link, "", text) if file.url in text else text
+        before, link, after = text.partition(f"]({file.url})")
+        if link and (label := _LINK_LABEL.search(before[-450:])):
+            text = before[: -len(label[0])] + after
     return text.strip() if message.files else text
 
 
@@ -125,14 +129,15 @@ class Rows:
 
     def _files(self, message: Message) -> list[Text]:
         colors, lines = palette(), []
-        for file in message.files:
+        for number, file in enumerate(message.files):
             noun = "image" if file.type in PICTURES else "file"
             label = Text.assemble(
                 (f"[{noun}] ", colors.quiet),
                 (file.name, colors.link + Style(underline=True)),
                 (f"  {size_label(file.size)}", colors.quiet),
             )
-            lines += [*self.pictures.lines(file, self.width), *wrapped(label, self.width)]
+            lines += self.pictures.lines(file, self.width) if number < _MAX_PICTURES else []
+            lines += wrapped(label, self.width)
         return lines
 
     def _heading(self, post: Post) -> Text:
@@ -153,9 +158,12 @@ class Rows:
 
     def _body(self, message: Message) -> list[Text]:
         colors = palette()
+        whole = words_of(message)
+        text = "\n".join(whole[:_MAX_CHARACTERS].split("\n", _MAX_LINES)[:_MAX_LINES])
+        rest = f"… It goes on. Select it, and {key_of('whole')} shows it all."
+        cut = [] if text == whole else wrapped(Text(rest, colors.warning), self.width)
         if message.is_diff:
-            return code_lines(message.text, "diff", self.width)
-        text = words_of(message)
+            return code_lines(text, "diff", self.width) + cut
         if not text and message.files:
             return []
         if message.mentions and OwnerCommand.parse(text):
@@ -169,7 +177,7 @@ class Rows:
             mark = Text("(edited)", colors.quiet)
             fits = lines and lines[-1].cell_len + len(mark) < self.width
             lines.append(Text.assemble(lines.pop(), " ", mark) if fits else mark)
-        return lines
+        return lines + cut
 
     def _thread_summary(self, post: Post) -> Text | None:
         colors, parts = palette(), []

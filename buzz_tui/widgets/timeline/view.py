@@ -139,6 +139,7 @@ class Timeline(Lines, can_focus=True):
         self._lay_out()
 
     def on_click(self, click: events.Click) -> None:
+        self._lay_out()
         line = click.y - self._spare_lines
         if 0 <= line < len(self._in_view) and (post := self._post_among([self._in_view[line][0]])):
             index, row = self._in_view[line]
@@ -150,6 +151,8 @@ class Timeline(Lines, can_focus=True):
                 self.post_message(self.Chosen(self, post))
 
     def action_step(self, step: int) -> None:
+        self._drag = None
+        self._lay_out()  # A message may have come or gone since the last redraw.
         view = self._viewport()
         index = view.entries.place_of(self._selected) if view and self._selected else None
         if view is None or index is None:
