@@ -13,6 +13,7 @@ from buzz_tui import settings
 
 def _theme(name: str, *, dark: bool, quiet: str, line: str, authors: str, **colors: str) -> Theme:
     accent, panel = colors["accent"], colors["panel"]
+    is_ansi = accent.startswith("ansi")
     variables = {
         "quiet": quiet,
         "line": line,
@@ -21,8 +22,10 @@ def _theme(name: str, *, dark: bool, quiet: str, line: str, authors: str, **colo
         "block-cursor-background": panel,
         "block-cursor-foreground": accent,
         "block-cursor-text-style": "bold",
+        # With no second background colour, only this shows which row is chosen.
+        "chosen-row": "reverse" if is_ansi else "none",
+        "chosen-option": "reverse" if is_ansi else "bold",
     }
-    is_ansi = accent.startswith("ansi")
     if is_ansi:
         variables |= BUILTIN_THEMES["ansi-dark"].variables | {"input-cursor-text-style": "reverse"}
         variables |= dict.fromkeys(("input-cursor-background", "input-cursor-foreground"), panel)
