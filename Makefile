@@ -3,7 +3,7 @@ PYTHON ?= $(shell sh scripts/find-python.sh 3.11)
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: run test check interop benchmark benchmark-client screenshots
+.PHONY: run test check interop benchmark benchmark-agents benchmark-client screenshots
 
 run: .venv/installed
 	@$(BIN)/buzz-tui $(ARGS)
@@ -22,6 +22,9 @@ interop: .venv/installed-dev .peers/installed
 
 benchmark: .venv/installed-dev .peers/installed
 	$(BIN)/python -m tests.benchmarks.relay $(ARGS)
+
+benchmark-agents: .venv/installed-dev
+	$(BIN)/python -m tests.benchmarks.harness $(ARGS)
 
 benchmark-client: .venv/installed-dev
 	$(BIN)/python -m tests.benchmarks.client $(ARGS)

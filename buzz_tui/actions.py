@@ -54,8 +54,9 @@ GROUPS = {
         Action("status", "Set your status", argument="TEXT"),
     ),
     "agents": (
+        Action("agents", "Watch and manage your agents", "f2"),
         Action("agent", "Create an agent in this channel", "ctrl+g", "NAME"),
-        Action("review", "Review what an agent asks to do", "ctrl+r"),
+        Action("review", "Review a request, or unblock an agent", "ctrl+r"),
         Action("start", "Start one of your agents", argument="NAME"),
         Action("stop", "Stop one of your agents", argument="NAME"),
     ),
@@ -117,5 +118,6 @@ FIXED_LETTERS = frozenset("jkgGhli/:?")
 AGENT_COMMANDS = (
     ("!cancel", "End its turn in this channel"),
     ("!rotate", "Start a fresh session in this channel"),
+    ("!resume", "Go on after a pause or a limit"),
     ("!shutdown", "Stop it until you start it again"),
 )

@@ -11,7 +11,7 @@ from buzz_agents.cli.call import Caller
 from buzz_core import __version__, errors
 from buzz_core.text import printable
 
-_GROUPS = ("canvas", "channels", "messages")
+_GROUPS = ("agents", "canvas", "channels", "messages")
 
 # The first class that matches gives upstream's category and exit code.
 _FAILURES = (

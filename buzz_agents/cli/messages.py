@@ -11,7 +11,7 @@ from buzz_core.client.lookup import Lookup
 from buzz_core.errors import InvalidInput, InvalidKey, NotFound
 from buzz_core.nostr import Event, Filter, parse_public_key
 from buzz_core.protocol import diffs, messages, reactions, tags
-from buzz_core.protocol.kinds import MESSAGE_KINDS, Kind
+from buzz_core.protocol.kinds import MESSAGE_KINDS
 from buzz_core.protocol.messages import Message
 
 _content_option = click.option("--content", required=True, help="Markdown, or - to read stdin.")
@@ -27,7 +27,7 @@ group = click.Group("messages", help="Post, read, change and search messages.")
 @_reply_option
 @click.option("--mention", multiple=True, metavar="KEY", help="Notify a member; @Name also does.")
 @click.option("--broadcast", is_flag=True, help="Show a reply on the timeline too.")
-@click.option("--kind", type=int, default=Kind.MESSAGE.value, help="45001 or 45003 in a forum.")
+@click.option("--kind", type=int, help="45001 for a forum post. A reply to one is 45003.")
 @connected
 async def send(
     lookup: Lookup, channel: str, content: str, mention: tuple[str, ...], **options: Any

@@ -1,47 +1,55 @@
-"""Put a runtime's permission requests to the owner, and wait for the answer."""
+"""Decide a runtime's permission requests: by the mode, or by asking the owner."""
 
 import asyncio
 import time
+from collections.abc import Callable, Coroutine
+from functools import partial
+from typing import Any
 
 from msgspec.structs import replace
 
-from buzz_agents.harness.settings import Settings
+from buzz_agents.harness.request import Request
+from buzz_agents.harness.settings import Permissions, Settings
 from buzz_agents.harness.tool_calls import ToolCall
 from buzz_agents.harness.voice import Voice
+from buzz_core.client.member import Member
 from buzz_core.errors import InvalidInput
-from buzz_core.nostr import Event
+from buzz_core.nostr import Event, Template
 from buzz_core.protocol import approvals, messages
 from buzz_core.protocol.approvals import Approval, Outcome
-from buzz_core.protocol.messages import Message
+
+Spawn = Callable[[Coroutine[Any, Any, object]], object]
 
 
 class Approvals:
-    def __init__(self, settings: Settings, voice: Voice) -> None:
-        self._settings = settings
-        self._voice = voice
+    def __init__(self, settings: Settings, member: Member, voice: Voice, spawn: Spawn) -> None:
+        self._settings, self._member, self._voice, self._spawn = settings, member, voice, spawn
+        self._owner = settings.owner or ""
         self._waiting: dict[str, asyncio.Future[Outcome]] = {}
-        self._closing: set[asyncio.Task[None]] = set()
 
-    async def judge(self, question: Message, call: ToolCall) -> bool:
+    def __contains__(self, approval_id: str) -> bool:
+        return approval_id in self._waiting
+
+    async def judge(self, question: Request | None, call: ToolCall) -> bool:
         """Say whether a call made while answering `question` may go ahead. Silence denies."""
-        if call.passes_unasked():
+        mode = self._settings.permissions
+        if mode is Permissions.BYPASS or call.passes_unasked():
             return True
+        if mode is Permissions.ACCEPT_EDITS and call.edits_within(self._settings.workdir):
+            return True
+        if question is None or mode in (Permissions.DONT_ASK, Permissions.PLAN):
+            return False
         title, action = call.describe()
-        approval = Approval(
-            id=approvals.new_id(),
-            agent=self._settings.identity.key,
-            channel=question.channel,
-            thread_root=question.root,
-            title=title,
-            action=action,
-            expires_at=int(time.time()) + self._settings.approval_timeout,
-        )
+        expiry = int(time.time()) + self._settings.approval_timeout
+        where = (self._member.me, question.channel, question.root)
+        approval = Approval(approvals.new_id(), *where, title, action, expiry)
         try:
-            outcome = await self._ask(question, approval)
-        except InvalidInput:
+            self._seal(replace(approval, outcome=Outcome.WITHDRAWN))
+        except (InvalidInput, UnicodeError):
             too_long = f"I was refused leave to {title}: the request is too long to show my owner."
             await self._voice.notice(question, too_long)
             return False
+        outcome = await self._ask(question, approval)
         if outcome is Outcome.EXPIRED:
             await self._voice.notice(question, f"My owner did not answer, so I may not {title}.")
         return outcome is Outcome.ALLOWED
@@ -49,40 +57,41 @@ class Approvals:
     def decide(self, approval_id: str, *, allow: bool) -> bool:
         """Take the owner's answer. Return whether that request was waiting for one."""
         answer = self._waiting.pop(approval_id, None)
-        if answer is None or answer.done():
-            return False
-        answer.set_result(Outcome.ALLOWED if allow else Outcome.DENIED)
-        return True
+        if answer:
+            answer.set_result(Outcome.ALLOWED if allow else Outcome.DENIED)
+        return answer is not None
 
-    async def finish(self) -> None:
-        """Wait until the outcome of every request is on the relay."""
-        await asyncio.gather(*self._closing)
+    async def withdraw_leftovers(self) -> None:
+        """Close the requests of a run that was killed, which nothing waits for any more."""
+        mine = approvals.made_by(self._member.me, int(time.time()) - 3600)
+        for event in await self._voice.insist(partial(self._member.lookup.bridge.query_all, mine)):
+            approval = Approval.open(event, self._settings.identity.keys)
+            if approval and approval.outcome is Outcome.PENDING and approval.id not in self:
+                await self._close(replace(approval, outcome=Outcome.WITHDRAWN), event, None)
 
-    async def _ask(self, question: Message, approval: Approval) -> Outcome:
-        sealed = approval.seal(self._settings.identity.keys, self._settings.owner)
+    async def _ask(self, question: Request, approval: Approval) -> Outcome:
         answer = self._waiting[approval.id] = asyncio.get_running_loop().create_future()
         outcome, request, notice = Outcome.WITHDRAWN, None, None
         try:
-            request = await self._voice.say(sealed)
+            request = await self._voice.say(partial(self._seal, approval))
             notice = await self._voice.notice(
                 question,
                 f"I need my owner's approval to {approval.title}: "
                 f"`!allow {approval.id}` or `!deny {approval.id}`",
             )
-            await asyncio.wait([answer], timeout=self._settings.approval_timeout)
+            await asyncio.wait([answer], timeout=approval.expires_at + 1 - time.time())
             outcome = answer.result() if answer.done() else Outcome.EXPIRED
             return outcome
         finally:
             self._waiting.pop(approval.id, None)
             # A task of its own, so that it also runs when the turn is cancelled.
-            task = asyncio.create_task(
-                self._close(replace(approval, outcome=outcome), request, notice)
-            )
-            self._closing.add(task)
-            task.add_done_callback(self._closing.discard)
+            self._spawn(self._close(replace(approval, outcome=outcome), request, notice))
 
     async def _close(self, approval: Approval, request: Event | None, notice: Event | None) -> None:
-        sealed = approval.seal(self._settings.identity.keys, self._settings.owner)
-        await self._voice.say(sealed.replacing(request.created_at if request else int(time.time())))
+        previous = request.created_at if request else int(time.time())
+        await self._voice.say(lambda: self._seal(approval).replacing(previous))
         if notice:
-            await self._voice.say(messages.retract(notice.id))
+            await self._voice.say(partial(messages.retract, notice.id))
+
+    def _seal(self, approval: Approval) -> Template:
+        return approval.seal(self._settings.identity.keys, self._owner)

@@ -5,7 +5,7 @@ import shlex
 import sys
 from pathlib import Path
 
-from buzz_agents.harness.settings import Settings
+from buzz_agents.harness.settings import Permissions, Settings
 from buzz_core.local.files import write_private
 
 POSTING_SERVER = "buzz"
@@ -30,7 +30,8 @@ def for_runtime(settings: Settings) -> dict[str, str]:
     ours = {
         "PATH": os.pathsep.join([str(folder), inherited.get("PATH", os.defpath)]),
         "BASH_ENV": str(_path_keeper(folder, inherited.get("BASH_ENV"))),
-        "GOOSE_MODE": "approve",  # Otherwise goose runs every tool unasked.
+        # Left to itself, goose runs every tool unasked.
+        "GOOSE_MODE": "auto" if settings.permissions is Permissions.BYPASS else "approve",
     }
     return inherited | identity_variables(settings) | ours
 

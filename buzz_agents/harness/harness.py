@@ -1,159 +1,237 @@
-"""From event to turn: owner command? → author gate → queue → runtime."""
+"""The parts of a harness, put together: events go in through `Intake`, and turns come out."""
 
 import asyncio
 import logging
 import time
+from collections import deque
+from collections.abc import Coroutine
+from contextlib import suppress
+from functools import partial
+from typing import Any
 
 from buzz_agents.harness.approvals import Approvals
+from buzz_agents.harness.commands import Commands
+from buzz_agents.harness.dispatcher import Dispatcher
+from buzz_agents.harness.intake import Command, Intake, Refusal
 from buzz_agents.harness.ledger import Ledger
-from buzz_agents.harness.queue import Queue
+from buzz_agents.harness.marks import Marks
+from buzz_agents.harness.observer import Observer
+from buzz_agents.harness.outcomes import Outcomes
+from buzz_agents.harness.pool import Pool
+from buzz_agents.harness.request import Request
 from buzz_agents.harness.settings import Settings
-from buzz_agents.harness.turns import Turns
+from buzz_agents.harness.sweeper import Sweeper
+from buzz_agents.harness.turns import HEARTBEAT, Turns
 from buzz_agents.harness.voice import Voice
 from buzz_core.client import notices
-from buzz_core.client.workspace import Workspace
-from buzz_core.errors import Refused, Unreachable
-from buzz_core.protocol import messages
-from buzz_core.protocol.agents import OwnerCommand, Verb
-from buzz_core.protocol.messages import Message
+from buzz_core.client.conversation import Conversation
+from buzz_core.client.member import Member
+from buzz_core.errors import Refused
+from buzz_core.nostr import Event
+from buzz_core.nostr.keys import is_hex_id
+from buzz_core.protocol import mentions, messages, reactions, tags
+from buzz_core.protocol.agents import QUEUED
+from buzz_core.protocol.kinds import DELETE_KINDS, MESSAGE_KINDS, Kind
+from buzz_core.protocol.messages import Standing
 
 log = logging.getLogger(__name__)
 
-_GOODBYE_SECONDS = 5
+_GOODBYE_SECONDS = 8
+_TICK_SECONDS = 1
+_REFUSALS_PER_MINUTE = 10
 
 
 class Harness:
-    def __init__(self, settings: Settings, workspace: Workspace, ledger: Ledger) -> None:
+    def __init__(self, settings: Settings, member: Member, ledger: Ledger) -> None:
         self.shut_down_by_owner = False
-        self._owner = settings.owner
-        self._workspace = workspace
-        self._ledger = ledger
-        self._voice = Voice(workspace)
-        self._approvals = Approvals(settings, self._voice)
-        self._turns = Turns(settings, workspace, self._voice, self._approvals)
-        self._started = time.time()
-        self._inbox: asyncio.Queue[notices.Notice] = asyncio.Queue()
-        self._queue = Queue()
-        self._accepted: set[str] = set()
-        self._has_work = asyncio.Event()
-        self._stopping = asyncio.Event()
-        self._turn: tuple[list[Message], asyncio.Task[None]] | None = None
+        self._settings, self._member, self._ledger = settings, member, ledger
+        self._started = tags.next_moment()
+        self._tasks: set[asyncio.Task[object]] = set()
+        self._ending: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._refusals: deque[tuple[float, object]] = deque(maxlen=_REFUSALS_PER_MINUTE)
+        voice = Voice(member)
+        approvals = Approvals(settings, member, voice, self._spawn)
+        parts = (Pool(settings, ledger), voice, approvals, Observer(settings, member, voice))
+        self._turns = Turns(settings, member, ledger, *parts, self._spawn)
+        self._outcomes = Outcomes(settings, ledger, voice, Marks(member, voice, ledger))
+        self._dispatcher = Dispatcher(self._turns, self._outcomes)
+        self._commands = Commands(self._turns, self._outcomes, self._dispatcher, self._shut_down)
+        self._intake = Intake(settings, member, ledger)
+        self._sweeper = Sweeper(
+            member, ledger, settings.poll_interval, partial(self._take, is_live=False)
+        )
+        self._notices: asyncio.Queue[notices.Notice] = asyncio.Queue()
 
     async def run(self) -> None:
-        self._workspace.listen(self._inbox.put_nowait)
-        for conversation in self._workspace.conversations.values():
-            if self._workspace.is_member(conversation):
-                self._inbox.put_nowait(notices.ChannelFollowed(conversation.id))
-        jobs = [asyncio.create_task(job) for job in (self._listen(), self._work(), self._stopped())]
-        done, _ = await asyncio.wait(jobs, return_when=asyncio.FIRST_COMPLETED)
-        for job in jobs:
-            job.cancel()
-        await self._wind_down()
-        for job in done:
-            job.result()
+        self._member.listen(self._notices.put_nowait)
+        listening = [
+            self._job(job) for job in (self._listen(), self._sweeper.run(), self._keep_time())
+        ]
+        speaking = [
+            self._job(job) for job in (self._outcomes.marks.run(), self._turns.observer.run())
+        ]
+        self._turns.observer.tell("harness_started", {})
+        self._spawn(self._turns.approvals.withdraw_leftovers())
+        self._dispatcher.dispatch()
+        try:
+            await self._ending
+        finally:
+            for job in listening:
+                job.cancel()
+            await self._wind_down()
+            for job in (*speaking, *self._tasks):
+                job.cancel()
 
     def stop(self) -> None:
-        self._stopping.set()
+        if not self._ending.done():
+            self._ending.set_result(None)
 
-    async def _stopped(self) -> None:
-        await self._stopping.wait()
+    def _shut_down(self) -> None:
+        self.shut_down_by_owner = True
+        self.stop()
 
     async def _wind_down(self) -> None:
-        """A turn that is cut short stays out of the ledger, so the next start takes it up."""
-        if self._turn:
-            self._turn[1].cancel()
-            await asyncio.wait([self._turn[1]])
-        await self._turns.close()
-        await asyncio.wait(
-            [asyncio.create_task(self._approvals.finish())], timeout=_GOODBYE_SECONDS
-        )
+        """A turn that is cut short stays open in the ledger, so the next start takes it up."""
+        self._outcomes.marks.set(self._dispatcher.close(), QUEUED)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_GOODBYE_SECONDS):
+                while self._tasks:
+                    await asyncio.wait(self._tasks)
+                await self._outcomes.marks.is_done.wait()
+        await self._turns.pool.stop(even_if_busy=True)
+
+    def _job(self, work: Coroutine[Any, Any, object]) -> asyncio.Task[object]:
+        """A part that fails ends the harness. Limping on would leave mentions unanswered."""
+
+        def ended(task: asyncio.Task[object]) -> None:
+            failure = None if task.cancelled() else task.exception()
+            if isinstance(failure, Refused):
+                log.warning("%s", failure)
+            elif failure and not self._ending.done():
+                self._ending.set_exception(failure)
+
+        task = asyncio.create_task(work)
+        task.add_done_callback(ended)
+        return task
+
+    def _spawn(self, work: Coroutine[Any, Any, object]) -> None:
+        self._tasks.add(task := self._job(work))
+        task.add_done_callback(self._tasks.discard)
 
     async def _listen(self) -> None:
+        self._leave_lost_channels()
         while True:
-            match await self._inbox.get():
-                case notices.MessageArrived(message):
-                    await self._consider(message)
+            match await self._notices.get():
+                case notices.Heard(channel, event):
+                    self._take(channel, event, is_live=True)
+                case notices.FrameArrived(event):
+                    self._commands.control(event)
                 case notices.ChannelFollowed(channel):
-                    for message in await self._missed(channel):
-                        await self._consider(message, stale=message.created_at < self._started)
+                    self._sweeper.note_gap(channel)
+                case notices.ChannelsChanged() if self._notices.empty():
+                    self._leave_lost_channels()
+                case notices.LinkChanged():
+                    log.info("%s", self._member.offline_reason or "Connected again")
+                    self._dispatcher.dispatch()
 
-    async def _missed(self, channel: str) -> list[Message]:
-        wanted = messages.mentioning(self._workspace.me, channel, self._ledger.horizon)
-        try:
-            events = await self._workspace.lookup.bridge.query_all(wanted)
-        except (Refused, Unreachable) as error:
-            log.warning("Could not catch up: %s", error)
-            return []
-        return sorted(map(Message.parse, events), key=lambda message: message.order)
+    async def _keep_time(self) -> None:
+        settings, beat_at = self._settings, time.monotonic() + self._settings.heartbeat_interval
+        while (
+            settings.heartbeat_interval
+            or settings.idle_pool_sleep
+            or settings.exit_after_inactivity
+        ):
+            await asyncio.sleep(_TICK_SECONDS)
+            now = time.monotonic()
+            idle = now - self._dispatcher.last_active if self._dispatcher.is_idle else 0
+            if 0 < settings.exit_after_inactivity <= idle:
+                log.info("Nothing has been asked for %g seconds, so it exits", idle // 1)
+                self.stop()
+            elif settings.heartbeat_interval and settings.owner and now >= beat_at:
+                beat_at = now + settings.heartbeat_interval
+                self._dispatcher.beat()
+            elif 0 < settings.idle_pool_sleep <= idle:
+                await self._turns.pool.stop()
 
-    async def _consider(self, message: Message, *, stale: bool = False) -> None:
-        me = self._workspace.people[self._workspace.me]
-        if me.key not in message.mentions or message.author != self._owner:
-            return
-        if message.id in self._accepted or message in self._ledger:
-            return
-        if command := OwnerCommand.parse(message.text, [me]):
-            self._ledger.record([message])
-            if not stale:  # A command was meant for the moment at which it was given.
-                await self._obey(command, message)
-            return
-        self._accepted.add(message.id)
-        await self._voice.mark_seen(message)
-        self._queue.add(message)
-        self._has_work.set()
+    def _leave_lost_channels(self) -> None:
+        known = self._member.conversations
+        for channel in self._ledger.channels():
+            if channel != HEARTBEAT and not (
+                channel in known and self._member.is_member(known[channel])
+            ):
+                waiting = self._dispatcher.take_waiting(lambda x, lost=channel: x.channel == lost)  # type: ignore[misc]
+                self._outcomes.settle([*(self._dispatcher.stop_turn(channel) or ()), *waiting])
+                self._turns.pool.drop_session(channel)
+                self._ledger.forget_channel(channel)
 
-    async def _obey(self, command: OwnerCommand, message: Message) -> None:
-        log.info("The owner says %s", command)
-        if command.approval_id:
-            if not self._approvals.decide(command.approval_id, allow=command.verb is Verb.ALLOW):
-                await self._voice.notice(message, f"No request {command.approval_id} is waiting.")
-        elif command.verb is Verb.CANCEL:
-            dropped = self._queue.drop_channel(message.channel)
-            await self._settle(dropped)
-            cancelled = await self._cancel_turn(message.channel) or dropped
-            await self._voice.notice(message, "Cancelled." if cancelled else "Nothing to cancel.")
-        elif command.verb is Verb.ROTATE:
-            await self._cancel_turn(message.channel)
-            self._turns.forget(message.channel)
-            await self._voice.notice(message, "My next turn here starts a fresh session.")
+    def _take(self, channel: str, event: Event, *, is_live: bool) -> None:
+        conversation = self._member.conversations.get(channel)
+        if conversation is None or not self._member.is_member(conversation):
+            return
+        if event.kind in DELETE_KINDS:
+            self._take_deletion(event)
+        elif event.id in self._ledger:
+            return
+        elif event.kind == Kind.EDIT:
+            self._take_edit(conversation, event)
         else:
-            self.shut_down_by_owner = True
-            await self._cancel_turn(None)
-            await self._voice.notice(message, "Shutting down.")
-            self.stop()
+            is_stale = not is_live and tags.order_of(event) < self._started
+            self._act_on(conversation, event, event.content, is_stale=is_stale)
 
-    async def _cancel_turn(self, channel: str | None) -> bool:
-        """Cancel the running turn if it is in this channel, or anywhere for `None`."""
-        if self._turn is None or channel not in (None, self._turn[0][0].channel):
-            return False
-        batch, task = self._turn
-        self._turns.forget(batch[0].channel)
-        self._ledger.record(batch)
-        task.cancel()
-        await asyncio.wait([task])
-        await self._voice.unmark(batch)
-        return True
+    def _act_on(
+        self, conversation: Conversation, event: Event, text: str, *, is_stale: bool
+    ) -> None:
+        match self._intake.read(conversation, event, text):
+            case Command() as command:
+                self._commands.obey(command, is_stale=is_stale)
+                return
+            case Refusal(why, request):
+                self._refuse(request, why)
+                return
+            case Request() as request:
+                self._dispatcher.submit(request)
+        notes = self._ledger.notes(conversation.id)
+        if notes.agent_turns and tags.order_of(event) > notes.last_turn_at:  # noqa: SIM102
+            if self._intake.is_person(conversation, event) and not self._intake.why_refused(
+                conversation, event
+            ):
+                self._dispatcher.resume(conversation.id)
 
-    async def _work(self) -> None:
-        while await self._has_work.wait():
-            if not self._queue or self.shut_down_by_owner:
-                self._has_work.clear()
-                continue
-            batch = self._queue.next_batch()
-            conversation = self._workspace.conversations.get(batch[0].channel)
-            if conversation and self._workspace.is_member(conversation):
-                task = asyncio.create_task(self._turns.take(conversation.channel, batch))
-                self._turn = (batch, task)
-                await asyncio.wait([task])
-                self._turn = None
-                if task.cancelled():
-                    continue
-                if failure := task.exception():
-                    log.error("A turn crashed", exc_info=failure)
-                    await self._voice.notice(batch[-1], "I could not answer; my log says why.")
-            await self._settle(batch)
+    def _refuse(self, request: Request, why: str) -> None:
+        """Say why, but not so often that a stranger could make the agent flood a channel."""
+        self._ledger.settle([request.id])
+        now, place = time.monotonic(), (request.author, request.answer_thread, why)
+        recent = [where for at, where in self._refusals if now - at < 60]
+        if place not in recent and len(recent) < _REFUSALS_PER_MINUTE:
+            self._refusals.append((now, place))
+            self._spawn(self._turns.voice.notice(request, why, Standing.REFUSED))
 
-    async def _settle(self, batch: list[Message]) -> None:
-        self._ledger.record(batch)
-        self._accepted.difference_update(message.id for message in batch)
-        await self._voice.unmark(batch)
+    def _take_deletion(self, deletion: Event) -> None:
+        targets, is_moderated = tags.targets_of(deletion), deletion.kind == Kind.MODERATE
+        if deletion.pubkey != self._member.me:
+            self._outcomes.settle(
+                self._dispatcher.take_waiting(
+                    lambda x: x.id in targets and (is_moderated or x.author == deletion.pubkey)
+                )
+            )
+
+    def _take_edit(self, conversation: Conversation, edit: Event) -> None:
+        """A request that waits gets the new text. A message that now names the agent is one."""
+
+        async def reconsider(target: str) -> None:
+            fetch = partial(self._member.lookup.bridge.query, messages.by_id(target))
+            for event in await self._turns.voice.insist(fetch):
+                is_same = (event.id, event.pubkey, tags.channel_of(event)) == (
+                    target,
+                    edit.pubkey,
+                    conversation.id,
+                )
+                if is_same and event.kind in MESSAGE_KINDS and target not in self._ledger:
+                    self._act_on(conversation, event, edit.content, is_stale=True)
+            self._ledger.settle([edit.id])
+
+        target, me = reactions.target_of(edit) or "", self._member.people[self._member.me]
+        if target in self._ledger:
+            self._dispatcher.amend(target, edit.pubkey, edit.content)
+        elif is_hex_id(target) and any(mentions.find(edit.content, [me])):
+            self._spawn(reconsider(target))

@@ -1,76 +1,153 @@
 """The text that a runtime receives. Section headers follow Buzz's, which its desktop app parses."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime
-from importlib.resources import files
 
-from buzz_agents.harness.settings import Settings
+import msgspec
+
+from buzz_agents.harness.request import Request
+from buzz_agents.harness.settings import Handling, Settings
 from buzz_core.client.people import People
 from buzz_core.nostr import to_npub
+from buzz_core.protocol import agents, tags
+from buzz_core.protocol.canvas import Canvas
 from buzz_core.protocol.channels import Channel
-from buzz_core.protocol.messages import Message
+from buzz_core.protocol.gates import RespondTo
+from buzz_core.protocol.messages import Message, Thread
 
-CONTEXT_MESSAGES = 12
+_RETRIED = (
+    "[Retry]\nAn earlier turn on this ended before you had answered it there. Tools that you ran "
+    "then may have had their effect already, so check before you repeat one."
+)
+_AUDIENCE = {
+    RespondTo.ALLOWLIST: "Your owner lets some other members give you work too.",
+    RespondTo.ANYONE: "Your owner lets any member give you work too.",
+}
+_MERGED = {
+    True: ("[What you were working on]", "[New message — arrived while you were working]"),
+    False: (
+        "[Previous request — interrupted before completion]",
+        "[New request — supersedes previous]",
+    ),
+}
+_MAX_EARLIER_CHARACTERS = 4000
 
 
-def standing(settings: Settings, people: People) -> list[str]:
-    """What opens a session. It goes in the message, as few runtimes take a system prompt."""
-    base = files(__package__).joinpath("base_prompt.md").read_text("utf-8").strip()
-    me, owner = people[settings.identity.key], people[settings.owner]
-    who = f"Your name is {me.name}. Your owner is {owner.name} ({owner.key})."
-    return [
-        f"[Workspace]\n{settings.workdir}",
-        f"[Base]\n{base}",
-        f"[System]\n{who}\n\n{settings.system_prompt}".strip(),
-    ]
+@dataclass(frozen=True)
+class Writer:
+    settings: Settings
+    people: People
 
+    def standing(self, channel: Channel | None, canvas: Canvas | None) -> list[str]:
+        settings, prompts = self.settings, self.settings.prompts
+        me, owner = self.people[settings.identity.key], self.people[settings.owner or "0" * 64]
+        who = f"Your name is {me.name}. Your owner is {owner.name} ({owner.key})."
+        audience = _AUDIENCE.get(settings.gate.mode, "")
+        layers = {
+            "Workspace": str(settings.workdir),
+            "Base": prompts.base,
+            "System": f"{who} {audience}".strip() + f"\n\n{prompts.system}",
+            "Team Instructions": prompts.team,
+        }
+        if channel and canvas and canvas.text.strip():
+            layers["Channel Canvas"] = (
+                f"Revision {canvas.revision}, of {_time(canvas.created_at)}.\n"
+                f"Read it with: buzz canvas get --channel {channel.id}"
+            )
+        return [f"[{name}]\n{text.strip()}" for name, text in layers.items() if text]
 
-def turn(
-    channel: Channel, batch: Sequence[Message], earlier: Sequence[Message], people: People
-) -> list[str]:
-    sections = [_context(channel, batch[-1])]
-    if earlier:
-        lines = (
-            f"[{number}] {people[each.author].name} ({each.author}) ({_time(each)}): {_body(each)}"
-            for number, each in enumerate(earlier, 1)
+    def runtime_command(self, batch: Sequence[Request]) -> list[str]:
+        """A runtime's own /commands can change its mode, so only the owner's are passed as such."""
+        first, me = batch[0], self.people[self.settings.identity.key]
+        text = agents.after_mentions(first.text, [me])
+        is_command = text.startswith("/") and text[1:].partition(" ")[0].replace("-", "").isalnum()
+        return (
+            [text] if is_command and len(batch) == 1 and first.author == self.settings.owner else []
         )
-        sections.append("[Thread Context]\n" + "\n".join(lines))
-    events = [_event(channel, message, people) for message in batch]
-    if len(events) == 1:
-        return [*sections, f"[Buzz event: @mention]\n{events[0]}"]
-    parts = (f"--- Event {n} (@mention) ---\n{event}" for n, event in enumerate(events, 1))
-    return [*sections, f"[Buzz events — {len(events)} events]\n" + "\n".join(parts)]
+
+    def turn(
+        self, channel: Channel, batch: Sequence[Request], earlier: Sequence[Message]
+    ) -> list[str]:
+        sections = [_context(channel, batch)]
+        if earlier:
+            lines = (
+                f"[{number}] {self.people[each.author].name} ({each.author}) "
+                f"({_time(each.created_at)}): {_indented(each.text[:_MAX_EARLIER_CHARACTERS])}"
+                for number, each in enumerate(earlier, 1)
+            )
+            name = "Conversation" if channel.participants else "Thread"
+            sections.append(f"[{name} Context ({len(earlier)} messages)]\n" + "\n".join(lines))
+        old = [each for each in batch if each.was_interrupted]
+        if old and (new := [each for each in batch if not each.was_interrupted]):
+            headers = _MERGED[self.settings.handling is Handling.STEER]
+            return [*sections, *map(self._under, headers, (channel, channel), (old, new))]
+        if any(each.prompted_at for each in batch):
+            sections.append(_RETRIED)
+        header = (
+            f"[Buzz events — {len(batch)} events]" if batch[1:] else f"[Buzz event: {batch[0].tag}]"
+        )
+        return [*sections, self._under(header, channel, batch)]
+
+    def steering(self, channel: Channel, request: Request) -> list[str]:
+        return [self._under(_MERGED[True][1], channel, [request])]
+
+    def _under(self, header: str, channel: Channel, batch: Sequence[Request]) -> str:
+        if len(batch) == 1:
+            return f"{header}\n{self._event(channel, batch[0])}"
+        parts = (
+            f"--- Event {number} ({each.tag}) ---\n{self._event(channel, each)}"
+            for number, each in enumerate(batch, 1)
+        )
+        return "\n".join([header, *parts])
+
+    def _event(self, channel: Channel, request: Request) -> str:
+        author, event = self.people[request.author], request.event
+        shown_tags = [tag for tag in event.tags if tag[:1] not in (("auth",), ("ms",))]
+        named = ", ".join(self.people[key].name for key in tags.people_of(event)[:50])
+        lines = {
+            "Event ID": request.id,
+            "Channel": _channel(channel),
+            "Kind": event.kind,
+            "From": f"{author.name} (npub: {to_npub(author.key)}, hex: {author.key})",
+            "Time": _time(event.created_at),
+            "Content": _indented(request.text),
+            "Tags": msgspec.json.encode(shown_tags).decode()[:_MAX_EARLIER_CHARACTERS],
+            "Parsed": f"mentions {named or 'nobody'}",
+            "Answer with": _answering(request),
+        }
+        return "\n".join(f"{name}: {value}" for name, value in lines.items())
 
 
-def _context(channel: Channel, last: Message) -> str:
-    lines = ["[Context]", f"Scope: {'thread' if last.thread else 'channel'}", _channel(channel)]
-    if last.thread:
-        lines += [f"Thread root: {last.thread.root}", f"Parent: {last.thread.parent}"]
-    lines.append(f"Answer with: buzz messages send --channel {channel.id} --reply-to {last.root}")
+def _context(channel: Channel, batch: Sequence[Request]) -> str:
+    thread = Thread.of(batch[-1].event)
+    scope = "dm" if channel.participants else "thread" if thread else "channel"
+    lines = ["[Context]", f"Scope: {scope}", f"Channel: {_channel(channel)}"]
+    if thread:
+        lines += [f"Thread root: {thread.root}", f"Parent: {thread.parent}"]
+        lines.append(
+            f"Read more: buzz messages thread --channel {channel.id} --event {thread.root}"
+        )
+    else:
+        lines.append(f"Read more: buzz messages get --channel {channel.id}")
+    if len({each.answer_thread for each in batch}) > 1:
+        lines.append("Each event below has a thread of its own. Answer each one there.")
     return "\n".join(lines)
 
 
-def _event(channel: Channel, message: Message, people: People) -> str:
-    author = people[message.author]
-    return "\n".join(
-        [
-            f"Event ID: {message.id}",
-            _channel(channel),
-            f"From: {author.name} (npub: {to_npub(author.key)}, hex: {author.key})",
-            f"Time: {_time(message)}",
-            f"Content: {message.text}",
-        ]
-    )
+def _answering(request: Request) -> str:
+    reply = "" if request.is_inline else f" --reply-to {request.root}"
+    return f"buzz messages send --channel {request.channel}{reply}"
 
 
 def _channel(channel: Channel) -> str:
-    return f"Channel: {channel.label} (#{channel.id})"
+    return f"{channel.label} (#{channel.id})"
 
 
-def _body(message: Message) -> str:
-    """Indent, so that another member's text cannot pose as a section of the prompt."""
-    return "\n    ".join(message.text.splitlines())
+def _indented(text: str) -> str:
+    """So that a member's text cannot pose as a section or a field of the prompt."""
+    return "\n    ".join(text.splitlines())
 
 
-def _time(message: Message) -> str:
-    return datetime.fromtimestamp(message.created_at, UTC).isoformat()
+def _time(seconds: int) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat()

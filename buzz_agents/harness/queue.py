@@ -1,33 +1,51 @@
-"""Mentions that wait for a turn."""
+"""The requests that wait for a turn. It does no I/O, and is told the time."""
 
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Container, Iterable
 
-from buzz_core.protocol.messages import Message
+from buzz_agents.harness.request import Request
+from buzz_core.protocol import tags
+from buzz_core.protocol.messages import Standing
 
 MAX_BATCH = 50
+MAX_PER_CHANNEL = 500
 
 
 class Queue:
     def __init__(self) -> None:
-        self._waiting: list[Message] = []
+        self.waiting: list[Request] = []
 
-    def __bool__(self) -> bool:
-        return bool(self._waiting)
+    def add(self, requests: Iterable[Request]) -> None:
+        self.waiting += requests
+        self.waiting.sort(key=lambda request: tags.order_of(request.event))
 
-    def add(self, message: Message) -> None:
-        self._waiting.append(message)
+    def lengths(self) -> Counter[str]:
+        return Counter(request.channel for request in self.waiting)
 
-    def next_batch(self) -> list[Message]:
-        """Take the oldest mention and those of its thread, so that threads never mix."""
-        root = self._waiting[0].root
-        taken = self._take(lambda message: message.root == root)
-        self._waiting[:0] = taken[MAX_BATCH:]
-        return taken[:MAX_BATCH]
+    def next_batch(self, busy: Container[str], now: float) -> list[Request]:
+        """Take the oldest request that can run, with those of its thread or of the top level."""
+        ready = [x for x in self.waiting if x.channel not in busy and _is_due(x, now)]
+        if not ready:
+            return []
+        batch = [x for x in ready if x is ready[0] or _go_together(ready[0], x)][:MAX_BATCH]
+        return self.take(batch.__contains__)
 
-    def drop_channel(self, channel: str) -> list[Message]:
-        return self._take(lambda message: message.channel == channel)
+    def next_due(self, now: float) -> float | None:
+        return min((x.not_before for x in self.waiting if x.not_before > now), default=None)
 
-    def _take(self, wanted: Callable[[Message], bool]) -> list[Message]:
-        taken = [message for message in self._waiting if wanted(message)]
-        self._waiting = [message for message in self._waiting if not wanted(message)]
+    def take(self, wanted: Callable[[Request], bool]) -> list[Request]:
+        taken = [request for request in self.waiting if wanted(request)]
+        self.waiting = [request for request in self.waiting if not wanted(request)]
         return taken
+
+
+def _is_due(request: Request, now: float) -> bool:
+    return request.not_before <= now and request.standing is not Standing.PAUSED
+
+
+def _go_together(first: Request, other: Request) -> bool:
+    if first.channel != other.channel:
+        return False
+    if first.answer_thread == other.answer_thread:
+        return True
+    return all(each.is_top_level and not each.is_alone for each in (first, other))

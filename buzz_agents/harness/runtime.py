@@ -1,220 +1,225 @@
-"""One ACP runtime process, driven through the official SDK."""
+"""One ACP runtime process. Messages are read loosely, since runtimes add sorts of their own."""
 
 import asyncio
 import logging
-import os
-import signal
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
+import time
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, Self, cast
+from pathlib import Path
+from typing import Any, Self
 
-import acp
-from acp import schema
-from acp.client.connection import ClientSideConnection
-from pydantic import ValidationError
+from acp import RequestError
+from acp.connection import Connection, StreamDirection, StreamEvent
 
-from buzz_agents.harness import environment
-from buzz_agents.harness.settings import Settings
+from buzz_agents.harness import failures, processes
+from buzz_agents.harness.failures import Crash, RuntimeFailure
+from buzz_agents.harness.processes import Family
 from buzz_agents.harness.tool_calls import ToolCall
+from buzz_agents.harness.transcript import Transcript
 from buzz_core import __version__
-from buzz_core.errors import BuzzError
-from buzz_core.text import one_line
+from buzz_core.protocol.observer import Update, shaped
 
 log = logging.getLogger(__name__)
 
 _ACP_VERSION = 1
 _REQUEST_SECONDS = 60
-_CANCEL_SECONDS = 3
-_AUTH_REQUIRED, _NO_SUCH_METHOD = -32000, -32601
-_SEE_DEFINITION = "My owner can change it in my agent.json, and start me again."
-# Modes in which Claude Code, goose and Codex ask before they act.
-_ASKING_MODES = ("default", "approve", "read-only")
+_WATCH_SECONDS = 0.2
+_CANCEL_SECONDS = (0.5, 2.5)
+"""For the runtime to end its own commands, and then to end its turn."""
 
 Judge = Callable[[ToolCall], Awaitable[bool]]
 
 
-class RuntimeFailure(BuzzError):
-    """The runtime could not finish. The message is fit to post."""
-
-
 @dataclass
-class _Turn:
+class _Prompt:
     session: str
+    transcript: Transcript
     judge: Judge
-    text: list[str] = field(default_factory=list)
-    tool_calls: dict[str, dict[str, Any]] = field(default_factory=dict)
     judging: set["asyncio.Future[bool]"] = field(default_factory=set)
-
-    def note(self, update: schema.ToolCallStart | schema.ToolCallUpdate) -> ToolCall:
-        """Merge an update into what is known of its call, since each may be partial."""
-        known = self.tool_calls.setdefault(update.tool_call_id, {})
-        known |= update.model_dump(include={"title", "kind", "raw_input"}, exclude_none=True)
-        return ToolCall(known.get("title", ""), known.get("kind", "other"), known.get("raw_input"))
 
 
 class Runtime:
-    def __init__(self, settings: Settings, process: asyncio.subprocess.Process) -> None:
-        self._settings = settings
+    def __init__(self, process: asyncio.subprocess.Process) -> None:
+        assert process.stdin, "it was started with pipes"
+        self.family = Family.of(process.pid)
+        self.introduction: dict[str, Any] = {}
+        """Its answer to `initialize`."""
+        self.on_message: Callable[[bool, object], None] = lambda is_incoming, message: None
         self._process = process
-        self._turn: _Turn | None = None
+        self._prompt: _Prompt | None = None
         self._last_heard = 0.0
-        self._agent = ClientSideConnection(
-            cast(acp.Client, self), process.stdin, process.stdout, observers=[self._heard]
-        )
+        self._link = Connection(self._handle, process.stdin, process.stdout, observers=[self._see])
 
     @classmethod
-    async def start(cls, settings: Settings) -> Self:
+    async def start(
+        cls, command: Sequence[str], folder: Path, variables: Mapping[str, str]
+    ) -> Self:
+        pipe = asyncio.subprocess.PIPE
         try:
             process = await asyncio.create_subprocess_exec(
-                *settings.command,
-                cwd=settings.workdir,
-                env=environment.for_runtime(settings),
-                stdin=asyncio.subprocess.PIPE,
-                stdout=asyncio.subprocess.PIPE,
-                start_new_session=True,
+                *command, cwd=folder, env=variables, stdin=pipe, stdout=pipe, start_new_session=True
             )
         except OSError as error:
             raise RuntimeFailure(
-                f"my runtime would not start ({error.strerror}). Check that it is installed."
+                f"my runtime would not start ({error.strerror}). Check that it is installed, "
+                "and that my folder is there."
             ) from None
-        runtime = cls(settings, process)
-        us = schema.Implementation(name="buzz-acp", version=__version__)
-        try:
-            async with runtime._explained(_REQUEST_SECONDS):
-                await runtime._agent.initialize(_ACP_VERSION, client_info=us)
-        except BaseException:
-            await runtime.stop()
-            raise
-        return runtime
+        return cls(process)
 
     @property
     def is_alive(self) -> bool:
         return self._process.returncode is None
 
+    async def introduce(self) -> None:
+        # Buzz asks for a version 2 of its own, which the newest runtimes take for ACP's and refuse.
+        us = {"name": "buzz-acp", "version": __version__}
+        request = {"protocolVersion": _ACP_VERSION, "clientCapabilities": {}, "clientInfo": us}
+        answer = await self.ask("initialize", request)
+        if not isinstance(answer, dict) or "protocolVersion" not in answer:
+            raise RuntimeFailure("my runtime does not speak ACP version 1.")
+        self.introduction = answer
+
     async def stop(self) -> None:
         """End the runtime and whatever it started."""
-        for signal_number in (signal.SIGTERM, signal.SIGKILL):
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(self._process.pid, signal_number)
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._process.wait(), 2)
+        members = self.family.members()
+        processes.end(members, gently=True)
+        await self._exit_within(1)
+        processes.end([*members, *self.family.members()])
+        await self._exit_within(1)
         with suppress(ConnectionError):
-            await self._agent.close()
+            await self._link.close()
 
-    async def new_session(self) -> str:
-        variables = environment.identity_variables(self._settings).items()
-        posting = schema.McpServerStdio(
-            name=environment.POSTING_SERVER,
-            command=environment.POSTING_COMMAND[0],
-            args=list(environment.POSTING_COMMAND[1:]),
-            env=[schema.EnvVariable(name=name, value=value) for name, value in variables],
-        )
-        async with self._explained(_REQUEST_SECONDS):
-            session = await self._agent.new_session(str(self._settings.workdir), None, [posting])
-            offered = [mode.id for mode in session.modes.available_modes] if session.modes else []
-            if asking := next((mode for mode in _ASKING_MODES if mode in offered), None):
-                await self._agent.set_session_mode(session.session_id, asking)
-        return session.session_id
-
-    async def prompt(self, session: str, sections: list[str], judge: Judge) -> str:
-        """Run one turn and return its closing text. Cancelling this cancels the turn."""
-        turn = self._turn = _Turn(session, judge)
-        blocks: list[Any] = [schema.TextContentBlock(type="text", text=s) for s in sections]
-        answer = asyncio.ensure_future(self._agent.prompt(session, blocks))
+    async def ask(self, method: str, params: Mapping[str, object]) -> Any:
+        answer = asyncio.ensure_future(self._link.send_request(method, params))
         try:
-            async with self._explained(self._settings.max_turn_duration):
-                await self._while_active(answer, turn)
-                answer.result()
-            return "".join(turn.text).strip()
+            return await self._result(answer, _REQUEST_SECONDS, _REQUEST_SECONDS)
         finally:
-            self._turn = None
-            for decision in turn.judging:
-                decision.cancel()
-            if not answer.done():
-                await self._cancel(session, answer)
+            answer.cancel()
 
-    async def session_update(self, session_id: str, update: object, **_: Any) -> None:
-        turn = self._turn
-        if turn is None or turn.session != session_id:
-            return
-        match update:
-            case schema.AgentMessageChunk(content=schema.TextContentBlock(text=text)):
-                turn.text.append(text)
-            case schema.ToolCallStart():
-                turn.text.clear()  # What came before a tool call was narration, not the answer.
-                turn.note(update)
-            case schema.ToolCallUpdate():
-                turn.note(update)
-
-    async def request_permission(
+    async def prompt(
         self,
-        session_id: str,
-        tool_call: schema.ToolCallUpdate,
-        options: list[schema.PermissionOption],
-        **_: Any,
-    ) -> schema.RequestPermissionResponse:
-        turn, wanted = self._turn, None
-        if turn and turn.session == session_id:
-            decision = asyncio.ensure_future(turn.judge(turn.note(tool_call)))
-            turn.judging.add(decision)
-            await asyncio.wait([decision])
-            turn.judging.discard(decision)
-            if not decision.cancelled():
-                # Never "always": one approval must not open the door to the next.
-                wanted = "allow_once" if decision.result() else "reject_once"
-        chosen = next((option for option in options if option.kind == wanted), None)
-        return schema.RequestPermissionResponse(
-            outcome=schema.AllowedOutcome(outcome="selected", option_id=chosen.option_id)
-            if chosen
-            else schema.DeniedOutcome(outcome="cancelled")
-        )
-
-    def _heard(self, _: object) -> None:
-        self._last_heard = asyncio.get_running_loop().time()
-
-    async def _while_active(self, answer: "asyncio.Future[Any]", turn: _Turn) -> None:
-        patience, loop = self._settings.idle_timeout, asyncio.get_running_loop()
-        self._heard(None)
-        while not answer.done():
-            left = patience if turn.judging else self._last_heard + patience - loop.time()
-            if left <= 0:
-                raise RuntimeFailure(f"my runtime was silent for {patience:g} seconds.")
-            await asyncio.wait([answer], timeout=left)
-
-    async def _cancel(self, session: str, answer: "asyncio.Future[Any]") -> None:
+        session: str,
+        sections: Sequence[str],
+        transcript: Transcript,
+        judge: Judge,
+        seconds: tuple[float, float],
+    ) -> None:
+        """Run one turn, given its limits on silence and on length. Cancelling this cancels it."""
+        prompt = self._prompt = _Prompt(session, transcript, judge)
+        before = processes.running_now()
+        request = {"sessionId": session, "prompt": _blocks(sections)}
+        answer = asyncio.ensure_future(self._link.send_request("session/prompt", request))
         try:
-            async with asyncio.timeout(_CANCEL_SECONDS):
-                await self._agent.cancel(session)
-                await answer
-        except (TimeoutError, ConnectionError, acp.RequestError, ValidationError):
-            await self.stop()
+            transcript.finish(await self._result(answer, *seconds))
+        finally:
+            for decision in prompt.judging:
+                decision.cancel()
+            prompt.judge = _refuse
+            if not answer.done():
+                await self._cancel(session, answer, before)
+            self._prompt = None
 
-    @asynccontextmanager
-    async def _explained(self, seconds: float) -> AsyncIterator[None]:
-        """Turn each way in which a request can fail into words for the thread."""
+    async def steer(self, sections: Sequence[str]) -> bool:
+        """Add to the running turn, and say whether the runtime took it."""
+        if self._prompt is None:
+            return False
+        params: dict[str, object] = {"sessionId": self._prompt.session, "prompt": _blocks(sections)}
+        with suppress(RuntimeFailure):
+            if run := self._prompt.transcript.goose_run:
+                await self.ask("_goose/unstable/session/steer", params | {"expectedRunId": run})
+                return True
+            match self.introduction:
+                case {"_meta": {"steering": {"supported": True}}}:
+                    # If the turn has just ended, it must not start one that we know nothing of.
+                    params["_meta"] = {"steering": {"idleBehavior": "promptRequired"}}
+                    answer = await self.ask("_session/steering", params)
+                    return not isinstance(answer, dict) or answer.get("outcome") != "promptRequired"
+        return False
+
+    async def _result(self, answer: "asyncio.Future[Any]", silence: float, most: float) -> Any:
+        started = self._last_heard = time.monotonic()
+        # Its children may hold the pipes open, so its end is not seen there.
+        while not answer.done() and self.is_alive:
+            now = time.monotonic()
+            if self._prompt and self._prompt.judging:
+                self._last_heard = now
+            if now - started > most:
+                raise RuntimeFailure(f"my runtime did not finish within {most:g} seconds.")
+            if now - self._last_heard > silence:
+                raise RuntimeFailure(f"my runtime was silent for {silence:g} seconds.")
+            await asyncio.wait([answer], timeout=_WATCH_SECONDS)
         try:
-            async with asyncio.timeout(seconds):
-                yield
-        except TimeoutError:
-            raise RuntimeFailure(f"my runtime did not finish within {seconds:g} seconds.") from None
-        except acp.RequestError as error:
-            raise RuntimeFailure(_reported(error)) from None
-        except ValidationError:
-            raise RuntimeFailure("my runtime does not speak ACP version 1.") from None
-        except ConnectionError:
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._process.wait(), 1)
+            return await asyncio.wait_for(answer, _WATCH_SECONDS)
+        except RequestError as error:
+            raise failures.reported(error) from None
+        except (ConnectionError, TimeoutError):
+            await self._exit_within(1)
             await self.stop()
             code = self._process.returncode
-            raise RuntimeFailure(f"my runtime exited with code {code}; my log has more.") from None
+            raise Crash(f"my runtime exited with code {code}; my log has more.") from None
+
+    async def _cancel(
+        self, session: str, answer: "asyncio.Future[Any]", before: frozenset[int]
+    ) -> None:
+        """Some runtimes leave a command running, so whatever the turn started is ended here."""
+        answer.add_done_callback(lambda _: answer.cancelled() or answer.exception())
+        with suppress(ConnectionError, TimeoutError):
+            notice = self._link.send_notification("session/cancel", {"sessionId": session})
+            await asyncio.wait_for(notice, _CANCEL_SECONDS[0])
+        started = self.family.members(but_for=before)  # Now, before any loses its parent.
+        await asyncio.wait([answer], timeout=_CANCEL_SECONDS[0])
+        processes.end([*started, *self.family.members(but_for=before)])
+        await asyncio.wait([answer], timeout=_CANCEL_SECONDS[1])
+        if not answer.done():
+            await self.stop()
+
+    async def _exit_within(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        while self.is_alive and time.monotonic() < deadline:
+            await asyncio.sleep(0.01)
+
+    def _see(self, event: StreamEvent) -> None:
+        is_incoming = event.direction is StreamDirection.INCOMING
+        self.on_message(is_incoming, event.message)
+        if is_incoming:
+            self._last_heard = time.monotonic()
+            carried = Update.carried_by(event.message)
+            if carried and self._prompt and carried[0] == self._prompt.session:
+                self._prompt.transcript.take(carried[1])
+
+    async def _handle(self, method: str, params: Any, is_notification: bool) -> object:
+        if is_notification:
+            return None
+        match method, params:
+            case "session/request_permission", {"toolCall": call, "options": list(options)}:
+                wanted = await self._decide(params.get("sessionId"), call)
+                for option in options:
+                    if wanted and isinstance(option, dict) and option.get("kind") == wanted:
+                        return {"outcome": {"outcome": "selected", "optionId": option["optionId"]}}
+                return {"outcome": {"outcome": "cancelled"}}
+        raise RequestError.method_not_found(method)
+
+    async def _decide(self, session: object, call: object) -> str | None:
+        """Return the kind of option to choose. Never "always": one approval covers one action."""
+        prompt, update = self._prompt, shaped(call, Update)
+        if prompt is None or prompt.session != session or update is None:
+            return None
+        decision = asyncio.ensure_future(prompt.judge(prompt.transcript.tool_call(update)))
+        prompt.judging.add(decision)
+        try:
+            await asyncio.wait([decision])
+        finally:
+            decision.cancel()  # The runtime may have withdrawn its request.
+            prompt.judging.discard(decision)
+        return (
+            None if decision.cancelled() else "allow_once" if decision.result() else "reject_once"
+        )
 
 
-def _reported(error: acp.RequestError) -> str:
-    if error.code == _AUTH_REQUIRED:
-        return "my runtime is not signed in. Sign in to it, or set its API key and restart me."
-    if error.code == _NO_SUCH_METHOD:
-        return f"my command is not an ACP runtime. {_SEE_DEFINITION}"
-    details = error.data.values() if isinstance(error.data, dict) else [error.data]
-    words = ": ".join(dict.fromkeys([str(error), *(d for d in details if isinstance(d, str))]))
-    return f"my runtime reported “{one_line(words, 400)}”."
+async def _refuse(_: ToolCall) -> bool:
+    return False
+
+
+def _blocks(sections: Sequence[str]) -> list[dict[str, str]]:
+    return [{"type": "text", "text": section} for section in sections]

@@ -1,22 +1,84 @@
 """What one harness is told at its start."""
 
 from dataclasses import dataclass
+from enum import StrEnum
 from pathlib import Path
 
+from buzz_agents.harness.rules import Rule
 from buzz_core.client.identity import Identity
 from buzz_core.nostr.address import RelayAddress
+from buzz_core.protocol.gates import Gate
+from buzz_core.protocol.usage import Spend
+
+
+class Handling(StrEnum):
+    """What a message does to a turn that is running in its channel."""
+
+    STEER = "steer"
+    QUEUE = "queue"
+    INTERRUPT = "interrupt"
+    OWNER_INTERRUPT = "owner-interrupt"
+
+
+class Permissions(StrEnum):
+    ASK = "default"
+    ACCEPT_EDITS = "accept-edits"
+    DONT_ASK = "dont-ask"
+    PLAN = "plan"
+    BYPASS = "bypass-permissions"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prompts:
+    base: str
+    system: str
+    team: str
+    initial: str
+    heartbeat: str
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
+    """The fields from `agents` on are the flags of the same names."""
+
     relay: RelayAddress
     identity: Identity
-    key_file: Path
-    owner: str
+    owner: str | None
+    state: Path
     command: tuple[str, ...]
     workdir: Path
-    state: Path
-    system_prompt: str
+    gate: Gate
+    rules: tuple[Rule, ...]
+    prompts: Prompts
+    handling: Handling
+    permissions: Permissions
+    budget: Spend
+    """For one day. Zero is no limit."""
+    agents: int
+    mcp_command: str
+    model: str | None
+    effort_level: str | None
+    session_title: str | None
+    dedup: str
+    channels: frozenset[str]
     idle_timeout: float
     max_turn_duration: float
     approval_timeout: int
+    heartbeat_interval: int
+    context_message_limit: int
+    max_turns_per_session: int
+    max_agent_turns: int
+    retry_delay: float
+    poll_interval: float
+    turn_liveness_secs: int
+    exit_after_inactivity: float
+    idle_pool_sleep: float
+    relay_observer: bool
+    no_presence: bool
+    no_typing: bool
+    no_ignore_self: bool
+    no_final_text: bool
+
+    @property
+    def key_file(self) -> Path:
+        return self.state / "agent.key"

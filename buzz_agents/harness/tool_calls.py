@@ -3,12 +3,13 @@
 ACP leaves a tool's name and arguments to each runtime. A shape that is not known here is asked.
 """
 
+import json
+import os
 import re
 import shlex
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
-
-import msgspec
 
 from buzz_agents.harness import plain_calls
 from buzz_agents.harness.environment import POSTING_SERVER
@@ -54,10 +55,28 @@ class ToolCall:
         posts = self.title in (_CLAUDE_POSTING, _GOOSE_POSTING)
         return posts and self.arguments.keys() <= {"channel", "content", "reply_to"}
 
+    def edits_within(self, folder: Path) -> bool:
+        """Whether it changes files in this folder only, and no hidden ones, which run as code."""
+        match self.kind, self.arguments:
+            case "edit", {"file_path": str(path)} | {"path": str(path)}:
+                paths = [path]
+            case "edit", {"changes": dict(changes)} if '"move_path": "' not in json.dumps(changes):
+                paths = list(changes)
+            case _:
+                return False
+        inside = os.path.realpath(folder)
+        reached = (
+            os.path.relpath(os.path.realpath(folder / x.replace("\0", "/..")), inside)
+            for x in paths
+        )
+        return bool(paths) and not any(
+            f"/{each}".count("/.") or each.startswith("~") for each in reached
+        )
+
     def describe(self) -> tuple[str, str]:
         """Return what it wants, in a few words and then exactly."""
         if self.command is not None:
             return "run a command", self.command
-        details = msgspec.json.format(msgspec.json.encode(self.arguments)).decode()
+        details = json.dumps(self.arguments, indent=2, ensure_ascii=False)
         exact = self.title if self.arguments is None else f"{self.title}\n{details}"
         return _VERBS.get(self.kind, "use a tool"), exact

@@ -1,88 +1,238 @@
-"""Take one batch of mentions to an answer, or to a visible reason."""
+"""One turn: a session, a prompt, and an account of what it used."""
 
+import asyncio
 import logging
 import time
-from collections.abc import Sequence
+import uuid
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import date
 from functools import partial
 
-from buzz_agents.harness import prompt
-from buzz_agents.harness.approvals import Approvals
+from buzz_agents.harness import failures, observer
+from buzz_agents.harness.approvals import Approvals, Spawn
+from buzz_agents.harness.failures import ProviderLimit
+from buzz_agents.harness.ledger import Ledger
+from buzz_agents.harness.observer import Observer
+from buzz_agents.harness.pool import Pool, Slot
+from buzz_agents.harness.prompt import Writer
+from buzz_agents.harness.request import Request
 from buzz_agents.harness.runtime import Runtime
+from buzz_agents.harness.sessions import Session, open_session
 from buzz_agents.harness.settings import Settings
+from buzz_agents.harness.transcript import Transcript
 from buzz_agents.harness.voice import Voice
-from buzz_core.client.workspace import Workspace
-from buzz_core.errors import BuzzError
+from buzz_core.client.member import Member
+from buzz_core.errors import Refused
+from buzz_core.protocol import observer as frames
+from buzz_core.protocol import tags
 from buzz_core.protocol.agents import OwnerCommand
 from buzz_core.protocol.channels import Channel
+from buzz_core.protocol.kinds import MESSAGE_KINDS
 from buzz_core.protocol.messages import Message
+from buzz_core.protocol.usage import Spend, Usage
 
 log = logging.getLogger(__name__)
 
+HEARTBEAT = "heartbeat"
+"""Stands in for a channel, since heartbeats have a session of their own."""
 
+_AFRESH = "I am in a new session, so of this channel I know only what is in front of me."
+_ENDED = "ended"
+"""In place of a session that was full. It cannot be resumed, so its loss is announced."""
+_STOP_REASONS = ("end_turn", "max_tokens", "cancelled", "error")
+_FULL = ("max_tokens", "max_turn_requests")
+
+
+@dataclass(eq=False)
+class Turn:
+    channel: Channel | None
+    """A heartbeat has none, and no batch."""
+    batch: list[Request]
+    slot: Slot
+    id: str = field(default_factory=lambda: str(uuid.uuid4()))
+    started_at: int = field(default_factory=lambda: int(time.time()))
+    session: str | None = None
+    is_prompting: bool = False
+
+    @property
+    def place(self) -> str:
+        return self.channel.id if self.channel else HEARTBEAT
+
+
+@dataclass(frozen=True)
 class Turns:
-    """Starts the runtime on the first mention, and keeps one session in it per channel."""
+    settings: Settings
+    member: Member
+    ledger: Ledger
+    pool: Pool
+    voice: Voice
+    approvals: Approvals
+    observer: Observer
+    spawn: Spawn
+    models: dict[str, str] = field(default_factory=dict)
+    """By channel, where the owner has switched."""
 
-    def __init__(
-        self, settings: Settings, workspace: Workspace, voice: Voice, approvals: Approvals
-    ) -> None:
-        self._settings = settings
-        self._workspace = workspace
-        self._voice = voice
-        self._approvals = approvals
-        self._runtime: Runtime | None = None
-        self._sessions: dict[str, str] = {}
-
-    async def take(self, channel: Channel, batch: Sequence[Message]) -> None:
-        question, started = batch[-1], int(time.time())
+    async def take(self, turn: Turn) -> str:
+        """Return the closing text, or raise why there is none."""
+        ids = [request.id for request in turn.batch]
+        source = "channel" if turn.channel else HEARTBEAT
+        self._tell(turn, frames.TURN_STARTED, {"source": source, "triggeringEventIds": ids})
+        about = turn.batch[-1] if turn.batch and not self.settings.no_typing else None
+        pulse = asyncio.create_task(self._pulse(turn))
         try:
-            before = await self._voice.spoken_since(channel.id, started)
-            async with self._voice.typing(question):
-                closing_text = await self._prompt(channel, batch)
-            if await self._voice.spoken_since(channel.id, started) - before:
-                return
-        except BuzzError as failure:
-            log.warning("A turn failed: %s", failure)
-            self.forget(channel.id)
-            await self._voice.notice(question, f"I could not answer: {failure}")
-            return
-        if closing_text:
-            await self._voice.answer(question, closing_text)
-        else:
-            await self._voice.notice(question, "My turn ended with nothing to post.")
-
-    def forget(self, channel: str) -> None:
-        self._sessions.pop(channel, None)
-
-    async def close(self) -> None:
-        if self._runtime:
-            await self._runtime.stop()
-
-    async def _prompt(self, channel: Channel, batch: Sequence[Message]) -> str:
-        if self._runtime is None or not self._runtime.is_alive:
-            await self.close()
-            self._sessions.clear()
-            self._runtime = await Runtime.start(self._settings)
-        people = self._workspace.people
-        sections = prompt.turn(channel, batch, await self._earlier(batch), people)
-        if channel.id not in self._sessions:
-            self._sessions[channel.id] = await self._runtime.new_session()
-            sections = prompt.standing(self._settings, people) + sections
-        judge = partial(self._approvals.judge, batch[-1])
-        return await self._runtime.prompt(self._sessions[channel.id], sections, judge)
-
-    async def _earlier(self, batch: Sequence[Message]) -> list[Message]:
-        last, asked = batch[-1], {message.id for message in batch}
-        if last.thread is None:
-            return []
-        limit = prompt.CONTEXT_MESSAGES + len(batch)
-        thread = map(
-            Message.parse, await self._workspace.lookup.thread(last.channel, last.root, limit)
-        )
-        me = self._workspace.people[self._workspace.me]
-        return [
-            message
-            for message in thread
-            if not (
-                message.id in asked or message.is_notice or OwnerCommand.parse(message.text, [me])
+            async with self.voice.typing(about):
+                text = await self._converse(turn)
+        except BaseException as error:
+            outcome = "cancelled" if isinstance(error, asyncio.CancelledError) else "error"
+            self._tell(
+                turn, frames.TURN_ERROR, {"outcome": outcome, "error": str(error) or outcome}
             )
-        ]
+            raise
+        finally:
+            pulse.cancel()
+        self._tell(turn, frames.TURN_COMPLETED, {})
+        return text
+
+    async def steer(self, turn: Turn, request: Request) -> bool:
+        if turn.channel is None or turn.slot.runtime is None:
+            return False
+        return await turn.slot.runtime.steer(self._writer.steering(turn.channel, request))
+
+    def forget(self, place: str) -> None:
+        self.pool.drop_session(place)
+        self.ledger.note(place, session=None)
+
+    @property
+    def _writer(self) -> Writer:
+        return Writer(self.settings, self.member.people)
+
+    async def _converse(self, turn: Turn) -> str:
+        def watch(is_incoming: bool, message: object) -> None:
+            self._tell(turn, frames.READ if is_incoming else frames.WRITE, message)
+
+        runtime = await self.pool.runtime_in(turn.slot, watch)
+        session = turn.slot.sessions.get(turn.place) or await self._open(turn, runtime)
+        turn.session, prompts = session.id, self.settings.prompts
+        if turn.channel is None:
+            return await self._prompt(turn, runtime, session, [], [prompts.heartbeat])
+        if prompts.initial and not (session.turns or session.is_resumed):
+            await self._prompt(turn, runtime, session, [], [prompts.initial])
+        command = self._writer.runtime_command(turn.batch)
+        sections = self._writer.turn(turn.channel, turn.batch, await self._earlier(turn))
+        for request in turn.batch:
+            request.prompted_at, request.was_interrupted = (
+                request.prompted_at or tags.next_moment(),
+                False,
+            )
+        self.ledger.keep(turn.batch)
+        turn.is_prompting = True
+        try:
+            return await self._prompt(turn, runtime, session, command, sections)
+        finally:
+            turn.is_prompting = False
+
+    async def _open(self, turn: Turn, runtime: Runtime) -> Session:
+        channel, canvas = turn.channel, None
+        if channel and not channel.participants:
+            canvas = await self.voice.insist(partial(self.member.lookup.canvas, channel.id))
+        earlier, standing = (
+            self.ledger.notes(turn.place).session,
+            self._writer.standing(channel, canvas),
+        )
+        model = self.models.get(turn.place, self.settings.model)
+        session = await open_session(
+            runtime, self.settings, standing, None if earlier == _ENDED else earlier, model
+        )
+        if earlier and not session.is_resumed:
+            self.ledger.note(turn.place, session=None)
+            if asking := next((each for each in turn.batch if each.is_owed_words), None):
+                await self.voice.notice(asking, _AFRESH)
+        turn.slot.sessions[turn.place], turn.session = session, session.id
+        self._tell(turn, "session_resolved", {"isNewSession": not session.is_resumed})
+        return session
+
+    async def _prompt(
+        self,
+        turn: Turn,
+        runtime: Runtime,
+        session: Session,
+        command: list[str],
+        sections: list[str],
+    ) -> str:
+        settings, transcript, day = self.settings, Transcript(session.totals), date.today()
+        judge = partial(self.approvals.judge, turn.batch[-1] if turn.batch else None)
+        seconds = (settings.idle_timeout, settings.max_turn_duration)
+        self.ledger.spend(day, Spend(turns=1))  # First, so that a crash does not make it free.
+        try:
+            await runtime.prompt(
+                session.id, [*command, *session.unsent, *sections], transcript, judge, seconds
+            )
+            failures.check_closing_text(transcript.closing_text)
+        except BaseException as error:
+            if not session.turns:  # Ending the turn's processes may have ended its MCP servers.
+                self.pool.drop_session(turn.place)
+            if isinstance(error, ProviderLimit) and not transcript.counts.total_tokens:
+                self.ledger.spend(day, Spend(turns=-1))
+            else:
+                is_cancelled = isinstance(error, asyncio.CancelledError)
+                transcript.stop_reason = "cancelled" if is_cancelled else "error"
+                self._account(turn, transcript)
+            raise
+        self._account(turn, transcript)
+        # A runtime acts on its own command and may ignore the rest of that message.
+        session.unsent, session.turns = session.unsent if command else [], session.turns + 1
+        if transcript.stop_reason in _FULL or session.turns == settings.max_turns_per_session:
+            self.pool.drop_session(turn.place)
+            self.ledger.note(turn.place, session=_ENDED)
+        else:
+            self.ledger.note(turn.place, session=session.id)
+        return transcript.closing_text
+
+    def _account(self, turn: Turn, transcript: Transcript) -> None:
+        counts, reason = transcript.counts, transcript.stop_reason
+        tokens = counts.total_tokens or transcript.context_tokens
+        self.ledger.spend(date.today(), Spend(0, tokens, counts.cost_usd or 0))
+        usage = Usage(
+            harness="buzz-acp",
+            timestamp=observer.now(),
+            model=self.models.get(turn.place, self.settings.model),
+            channel_id=turn.channel.id if turn.channel else None,
+            session_id=turn.session,
+            turn_id=turn.id,
+            turn=counts,
+            stop_reason=reason if reason in _STOP_REASONS else "unknown",
+        )
+        if self.settings.identity.attestation and self.settings.owner:  # A relay checks the link.
+            seal = partial(usage.seal, self.settings.identity.keys, self.settings.owner)
+            self.spawn(self.voice.say(seal))
+
+    async def _earlier(self, turn: Turn) -> list[Message]:
+        last, limit, lookup = (
+            turn.batch[-1],
+            self.settings.context_message_limit,
+            self.member.lookup,
+        )
+        count = limit + len(turn.batch)
+        if not limit or (last.is_top_level and not last.is_inline):
+            return []
+        fetch = partial(lookup.thread, last.channel, last.root, count)
+        if last.is_inline:
+            fetch = partial(lookup.newest, tags.channel_filter(last.channel, MESSAGE_KINDS, count))
+        asked, me = {each.id for each in turn.batch}, self.member.people[self.member.me]
+        with suppress(Refused):
+            found = await self.voice.insist(fetch)
+            edited = await self.voice.insist(partial(lookup.as_edited, found))
+            said = (x for x in edited if not (x.id in asked or x.is_notice))
+            return [each for each in said if not OwnerCommand.parse(each.text, [me])]
+        return []
+
+    async def _pulse(self, turn: Turn) -> None:
+        while self.settings.turn_liveness_secs:
+            await asyncio.sleep(self.settings.turn_liveness_secs)
+            self._tell(turn, "turn_liveness", {})
+
+    def _tell(self, turn: Turn, kind: str, payload: object) -> None:
+        channel = turn.channel.id if turn.channel else None
+        where = {"channel_id": channel, "session_id": turn.session, "turn_id": turn.id}
+        self.observer.tell(kind, payload, agent_index=turn.slot.index, **where)

@@ -2,79 +2,115 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Iterable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager
+from functools import partial
+from typing import TypeVar
 
-from buzz_core.client.workspace import Workspace
-from buzz_core.errors import BuzzError, Refused, Unreachable
+from buzz_agents.harness.request import Request
+from buzz_core.client.member import Member
+from buzz_core.errors import Busy, BuzzError, Stale, Unreachable
 from buzz_core.nostr import Event, Template
-from buzz_core.protocol import messages, presence, reactions
-from buzz_core.protocol.messages import Message, Thread
+from buzz_core.protocol import mentions, messages, presence
+from buzz_core.protocol.kinds import FORUM_KINDS
+from buzz_core.protocol.messages import Message, Standing
 
 log = logging.getLogger(__name__)
 
-_SEEN = "👀"
-_RETRY_SECONDS = (0.5, 1, 2, 4, 8, 15)
+T = TypeVar("T")
 
 
 class Voice:
-    """A harness that cannot speak logs that and carries on."""
+    def __init__(self, member: Member) -> None:
+        self._member = member
+        self._unsaid = 0
 
-    def __init__(self, workspace: Workspace) -> None:
-        self._workspace = workspace
+    @property
+    def is_behind(self) -> bool:
+        """Whether words are waiting for the relay. Signals give way to them."""
+        return self._unsaid > 0
 
-    async def say(self, template: Template) -> Event | None:
-        for delay in (*_RETRY_SECONDS, None):
+    async def insist(self, attempt: Callable[[], Awaitable[T]]) -> T:
+        """Try for as long as the relay is down or busy."""
+        while True:
             try:
-                return await self._workspace.publish(template)
-            except BuzzError as error:
-                if delay is None or not isinstance(error, Unreachable):
-                    log.warning("Could not post: %s", error)
-                    break
-                await asyncio.sleep(delay)
-        return None
+                return await attempt()
+            except (Unreachable, Busy) as error:
+                await asyncio.sleep(
+                    max(error.retry_seconds, 1) if isinstance(error, Busy) else 0.25
+                )
+                await self._member.online()
 
-    async def notice(self, about: Message, text: str) -> Event | None:
-        return await self.say(messages.notice(about.channel, text, Thread.under(about.root)))
+    async def say(self, build: Callable[[], Template]) -> Event | None:
+        """Publish once. What the relay refuses outright is logged, and the harness carries on."""
+        self._unsaid += 1
+        try:
+            return await self._publish(build)
+        except BuzzError as error:
+            log.warning("Could not post: %s", error)
+            return None
+        finally:
+            self._unsaid -= 1
 
-    async def answer(self, question: Message, text: str) -> None:
+    async def notice(
+        self, about: Request, text: str, standing: Standing | None = None
+    ) -> Event | None:
+        return await self.say(lambda: messages.as_notice(_reply(about, text), standing))
+
+    async def answer(self, question: Request, text: str) -> None:
         """Post the model's closing text, in several messages if one cannot hold it."""
+        conversation = self._member.conversations.get(question.channel)
+        roster = self._member.members_of(conversation) if conversation else []
+        text = text.encode(errors="replace").decode()
         size = messages.MAX_TEXT_BYTES // 4  # A character is at most four bytes.
         fits = len(text.encode()) <= messages.MAX_TEXT_BYTES
         for part in [text] if fits else (text[at : at + size] for at in range(0, len(text), size)):
-            if part.strip():
-                thread = Thread.under(question.root)
-                await self.say(messages.post(question.channel, part, thread=thread))
+            named = [
+                x.candidates[0].key for x in mentions.find(part, roster) if not x.candidates[1:]
+            ]
+            if part.strip() and not await self.say(partial(_reply, question, part, named)):
+                await self.notice(
+                    question, "I could not post my answer; my log says why.", Standing.FAILED
+                )
+                return
 
-    async def mark_seen(self, message: Message) -> None:
-        with suppress(Refused, Unreachable):  # After a restart the mark is already there.
-            await self._workspace.publish(reactions.react(message.id, _SEEN))
-
-    async def unmark(self, handled: Iterable[Message]) -> None:
-        with suppress(Refused, Unreachable):
-            for message in handled:
-                marks = reactions.by(self._workspace.me, message.channel, message.id)
-                for mark in await self._workspace.lookup.bridge.query(marks):
-                    if reactions.emoji_of(mark) == _SEEN:
-                        await self._workspace.publish(messages.retract(mark.id))
+    async def spoken_since(self, channel: str, since: int) -> list[Message]:
+        """Return what the model has posted. Notices do not count."""
+        mine = messages.written_by(self._member.me, channel, since)
+        events = await self.insist(partial(self._member.lookup.bridge.query_all, mine))
+        return [message for message in map(Message.parse, events) if not message.is_notice]
 
     @asynccontextmanager
-    async def typing(self, about: Message) -> AsyncIterator[None]:
-        async def keep_typing() -> None:
+    async def typing(self, about: Request | None) -> AsyncIterator[None]:
+        async def keep_typing(about: Request) -> None:
             while True:
-                with suppress(Refused, Unreachable):
-                    signal = presence.typing(about.channel, Thread.under(about.root))
-                    await self._workspace.publish(signal)
+                if not self.is_behind:
+                    await self._member.signal(presence.typing(about.channel, about.answer_thread))
                 await asyncio.sleep(presence.TYPING_INTERVAL_SECONDS)
 
-        task = asyncio.create_task(keep_typing())
+        task = asyncio.create_task(keep_typing(about)) if about else None
         try:
             yield
         finally:
-            task.cancel()
+            if task:
+                task.cancel()
 
-    async def spoken_since(self, channel: str, since: int) -> set[str]:
-        """Return the ids of what the model has posted. Notices do not count."""
-        mine = messages.written_by(self._workspace.me, channel, since)
-        events = await self._workspace.lookup.bridge.query(mine)
-        return {event.id for event in events if not Message.parse(event).is_notice}
+    async def _publish(self, build: Callable[[], Template]) -> Event:
+        template = build()
+        # Every try is the same event, so one whose answer was lost is not doubled.
+        event = self._member.identity.sign(template)
+        try:
+            await self.insist(partial(self._member.submit, event))
+            return event
+        except Stale:
+            found = await self.insist(
+                partial(self._member.lookup.bridge.query, messages.by_id(event.id))
+            )
+            return event if found else await self.insist(partial(self._member.publish, build()))
+
+
+def _reply(question: Request, text: str, named: Sequence[str] = ()) -> Template:
+    thread = question.answer_thread
+    kind = messages.kind_for(thread, in_forum=question.event.kind in FORUM_KINDS)
+    named = list(dict.fromkeys(named))[: messages.MAX_MENTIONS]
+    return messages.post(question.channel, text, thread=thread, mentions=named, kind=kind)

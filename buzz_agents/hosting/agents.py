@@ -7,13 +7,17 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated
+
+import msgspec
+from msgspec.structs import asdict, replace
 
 from buzz_agents.hosting import launcher
 from buzz_core.client.bridge import Bridge
 from buzz_core.client.conversation import Conversation
 from buzz_core.client.identity import Identity
-from buzz_core.client.workspace import Workspace
-from buzz_core.errors import BuzzError, InvalidInput, Refused
+from buzz_core.client.member import Member
+from buzz_core.errors import BuzzError, InvalidInput, NotFound, Refused
 from buzz_core.local import files
 from buzz_core.local.instance import Instance
 from buzz_core.local.keyfile import ensure_keys, read_keys
@@ -21,12 +25,34 @@ from buzz_core.local.stores import Document
 from buzz_core.nostr import Keys
 from buzz_core.nostr.event import HexId
 from buzz_core.nostr.nipoa import Attestation
-from buzz_core.protocol import agents, profiles
+from buzz_core.protocol import agents, channels, members, profiles
+from buzz_core.protocol.gates import Gate, RespondTo
 from buzz_core.protocol.members import Role
 from buzz_core.protocol.messages import check_size
-from buzz_core.text import one_line
+from buzz_core.text import one_line, printable
+
+SHARED_WARNING = (
+    "Others can give it work: they spend your money, and it can tell them what it reads."
+)
+BYPASS_WARNING = "It never asks: whoever it answers can run anything as you."
 
 _RECORD = "agent.json"
+_LOG_TAIL_BYTES = 2**20
+
+
+class Limits(msgspec.Struct, frozen=True):
+    """Each is the harness's flag of the same name."""
+
+    permission_mode: str = "default"
+    agents: Annotated[int, msgspec.Meta(ge=1, le=32)] = 3
+    max_agent_turns: Annotated[int, msgspec.Meta(ge=1)] = 20
+    daily_turns: Annotated[int, msgspec.Meta(ge=0)] = 0
+    daily_tokens: Annotated[int, msgspec.Meta(ge=0)] = 0
+    daily_cost: Annotated[float, msgspec.Meta(ge=0, le=10**9)] = 0
+
+    @property
+    def never_asks(self) -> bool:
+        return self.permission_mode == "bypass-permissions"
 
 
 class Agent(Document):
@@ -40,13 +66,19 @@ class Agent(Document):
     auth_tag: str
     relay: str | None
     """`None` is the owner's own workspace, wherever that listens."""
+    model: str = ""
+    gate: Gate = Gate()
+    limits: Limits = Limits()
+
+    def warnings(self) -> list[str]:
+        return [SHARED_WARNING] * self.gate.is_shared + [BYPASS_WARNING] * self.limits.never_asks
 
 
 @dataclass(frozen=True)
 class AgentHost:
     """My agents in one workspace."""
 
-    workspace: Workspace
+    workspace: Member
     home: Path
     is_own_workspace: bool
 
@@ -56,42 +88,89 @@ class AgentHost:
         return [agent for agent in records if agent and (agent.owner, agent.relay) == here]
 
     def running(self) -> list[Agent]:
-        return [agent for agent in self.all() if self._instance(agent.key).is_running()]
+        return [agent for agent in self.all() if self.is_running(agent)]
 
-    def check_name(self, name: str) -> str:
+    def get(self, key: str) -> Agent | None:
+        return next((agent for agent in self.all() if agent.key == key), None)
+
+    def named(self, name: str) -> Agent:
+        mine = self.all()
+        for agent in mine:
+            if agent.name.casefold() == profiles.clean_name(name).casefold():
+                return agent
+        yours = ", ".join(agent.name for agent in mine) or "none yet"
+        raise NotFound(f"No agent of that name runs from this machine. Yours: {yours}.")
+
+    def is_running(self, agent: Agent) -> bool:
+        return self._instance(agent.key).is_running()
+
+    def log_tail(self, agent: Agent, lines: int) -> str:
+        try:
+            with (self._instance(agent.key).folder / "log.txt").open("rb") as log:
+                log.seek(max(log.seek(0, os.SEEK_END) - _LOG_TAIL_BYTES, 0))
+                text = log.read().decode(errors="replace")
+        except OSError:
+            return ""
+        return "\n".join(printable(text).splitlines()[-lines:])
+
+    def check_name(self, name: str, but_for: str = "") -> str:
         name, me = profiles.clean_name(name), self.workspace.people[self.workspace.me]
-        if name.casefold() in map(str.casefold, [me.name, *(each.name for each in self.all())]):
+        taken = [me.name, *(each.name for each in self.all() if each.key != but_for)]
+        if name.casefold() in map(str.casefold, taken):
             raise InvalidInput(f"The name {name} is taken. Choose another.")
         return name
 
     async def create(
-        self, name: str, job: str, command: Sequence[str], folder: Path, channel: Conversation
+        self,
+        name: str,
+        job: str,
+        command: Sequence[str],
+        folder: Path,
+        channel: Conversation,
+        **more: object,
     ) -> Agent:
-        """Give a new agent its key, attestation, profile and membership. It is not yet started."""
-        name = self.check_name(name)
-        check_job(job)
-        check_folder(folder)
+        """Give a new agent its key, attestation, profile and membership. It is not yet started.
+
+        `more` sets its other fields.
+        """
         keys = Keys.generate()
         attestation = Attestation.issue(self.workspace.identity.keys, keys.public)
-        agent = Agent(
-            key=keys.public,
-            owner=self.workspace.me,
-            name=name,
-            job=job.strip(),
-            command=list(command),
-            folder=str(folder.absolute()),
-            auth_tag=attestation.to_json(),
-            relay=self._relay,
-        )
+        where = (str(folder.absolute()), attestation.to_json(), self._relay)
+        agent = Agent(keys.public, self.workspace.me, name, job, list(command), *where)
+        agent = self._checked(replace(agent, **more))
         state = self._instance(agent.key).folder
         ensure_keys(state / "agent.key", keys)
         try:
-            await self._enrol(agent, channel)
+            # Membership first: a relay may refuse it, and then nothing is left behind.
+            await self.workspace.add_member(channel, agent.key, Role.BOT)
+            await self._describe(agent)
         except BuzzError:
             shutil.rmtree(state)
             raise
         agent.save(state / _RECORD)
         return agent
+
+    async def update(self, agent: Agent) -> None:
+        """It is stopped meanwhile, so that its gate and its owner's record of that never differ."""
+        agent, instance = self._checked(agent), self._instance(agent.key)
+        was_running = await asyncio.to_thread(_stop, instance)
+        try:
+            await self._describe(agent)
+            agent.save(instance.folder / _RECORD)
+        finally:
+            if was_running and (stored := self.get(agent.key)):
+                await self.start(stored)
+
+    async def delete(self, agent: Agent) -> None:
+        """Stop it, take it out of its channels and destroy its key. What it wrote stays."""
+        await self.stop(agent)
+        await self._record(replace(agent, gate=Gate(RespondTo.NOBODY)), deleted=True)
+        async with Bridge(self.workspace.relay, self.identity_of(agent)) as bridge:
+            for record in await bridge.query_all(members.memberships_of(agent.key)):
+                with suppress(Refused):  # A DM cannot be left, nor a channel that it alone owns.
+                    await bridge.publish(members.leave(channels.id_of_record(record)))
+        with files.writing(self.home):
+            shutil.rmtree(self._instance(agent.key).folder)
 
     def identity_of(self, agent: Agent) -> Identity:
         keys = read_keys(self._instance(agent.key).folder / "agent.key")
@@ -119,13 +198,27 @@ class AgentHost:
     def _instance(self, key: str) -> Instance:
         return Instance(files.agent_folder(key, self.home))
 
-    async def _enrol(self, agent: Agent, channel: Conversation) -> None:
-        # Membership first: it is the step that a relay may refuse, and it leaves nothing behind.
-        await self.workspace.add_member(channel, agent.key, Role.BOT)
+    def _checked(self, agent: Agent) -> Agent:
+        check_job(agent.job)
+        check_folder(Path(agent.folder))
+        if agent.gate.mode is RespondTo.ALLOWLIST and not agent.gate.allowlist:
+            raise InvalidInput("Name at least one person who may talk to it.")
+        return replace(agent, name=self.check_name(agent.name, agent.key), job=agent.job.strip())
+
+    async def _describe(self, agent: Agent) -> None:
+        previous = self.workspace.people.records.get(agent.key)
         async with Bridge(self.workspace.relay, self.identity_of(agent)) as bridge:
-            await bridge.publish(profiles.describe(agent.name, one_line(agent.job)))
-        with suppress(Refused):  # Older Buzz relays keep no directory of agents.
-            await self.workspace.publish(agents.record(agent.key, agent.name))
+            await bridge.publish(profiles.describe(agent.name, one_line(agent.job), previous))
+        await self._record(agent)
+
+    async def _record(self, agent: Agent, *, deleted: bool = False) -> None:
+        previous = self.workspace.people.agent_record(agent.key, agent.owner)
+        record = agents.record(agent.key, agent.name, agent.gate, previous, deleted=deleted)
+        try:
+            self.workspace.take(await self.workspace.publish(record))
+        except Refused:
+            if previous:  # With none, this is an older Buzz relay that keeps no such records.
+                raise
 
     def _start(self, agent: Agent) -> None:
         instance = self._instance(agent.key)
@@ -138,6 +231,11 @@ class AgentHost:
             f"--agent-command={agent.command[0]}",
             "--agent-args=",
             *(f"--agent-arg={argument}" for argument in agent.command[1:]),
+            f"--model={agent.model}",
+            f"--respond-to={agent.gate.mode}",
+            f"--respond-to-allowlist={','.join(agent.gate.allowlist)}",
+            *(f"--{k.replace('_', '-')}={v}" for k, v in asdict(agent.limits).items()),
+            "--relay-observer",
         ]
         variables = {"BUZZ_AUTH_TAG": agent.auth_tag, "BUZZ_HOME": str(self.home)}
         with launcher.launch_lock(instance):

@@ -35,6 +35,23 @@ def installed() -> dict[str, tuple[str, ...]]:
     return {runtime.name: command for runtime in KNOWN if (command := runtime.find())}
 
 
+def command_for(runtime: str | None) -> tuple[str, ...]:
+    """Return the command of a runtime by its name, of a typed line, or of the first one found."""
+    for known in KNOWN:
+        if runtime is None and (found := known.find()):
+            return found
+        if runtime and runtime.strip().lower() in (
+            known.name.lower(),
+            known.name.lower().split()[0],
+        ):
+            if found := known.find():
+                return found
+            raise NotFound(f"{known.name} is not installed. To get it: {known.how_to_get}")
+    if runtime is None:
+        raise NotFound("No runtime was found. `buzz-tui --doctor` says how to get one.")
+    return parse_command(runtime)
+
+
 def parse_command(line: str) -> tuple[str, ...]:
     """Split a typed command as a shell would, though no shell ever runs it."""
     try:

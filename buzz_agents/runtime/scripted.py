@@ -31,10 +31,12 @@ class ScriptedAgent:
 
     async def prompt(self, session_id: str, prompt: list[Any], **_: Any) -> schema.PromptResponse:
         text = "\n".join(block.text for block in prompt)
-        answer = await self._answer(session_id, request=text.rpartition("Content:")[2])
+        answer = await self._answer(
+            session_id, request=text.rpartition("Content:")[2].partition("\nTags:")[0]
+        )
         if answer is None:
             return schema.PromptResponse(stop_reason="cancelled")
-        destination = _DESTINATION.findall(text)[0].split()
+        destination = _DESTINATION.findall(text)[-1].split()
         command = ["buzz", "messages", "send", *destination, "--content", answer]
         posting = await asyncio.create_subprocess_exec(*command, stdout=asyncio.subprocess.DEVNULL)
         await posting.wait()

@@ -10,6 +10,7 @@ from buzz_core.client.entries import BY_ORDER, Entries, Post
 from buzz_core.client.outbox import Letter
 from buzz_core.nostr import Event
 from buzz_core.protocol import presence, reactions, tags
+from buzz_core.protocol.agents import QUEUED, WORKING
 from buzz_core.protocol.canvas import Canvas
 from buzz_core.protocol.channels import Channel
 from buzz_core.protocol.kinds import DELETE_KINDS, MESSAGE_KINDS, Kind
@@ -88,6 +89,13 @@ class Conversation:
 
     def post(self, message_id: str) -> Post | None:
         return self._post(message) if (message := self._messages.get(message_id)) else None
+
+    def said_after(self, message: Message, author: str) -> list[Message]:
+        """Return what someone has written since a message, in the place where it is answered."""
+        is_inline = self.is_direct and message.thread is None
+        place = self._from_others if is_inline else self._replies.get(message.root, [])
+        start = bisect_left(place, message.order, key=BY_ORDER)
+        return [each for each in place[start : start + MAX_UNREAD] if each.author == author]
 
     def was_deleted(self, message_id: str) -> bool:
         return message_id in self._seen and message_id not in self._messages
@@ -215,6 +223,7 @@ class Conversation:
             len(replies),
             self._edited(replies[-1]) if replies else None,
             self.typists(message.id),
+            tuple((key, x) for x in (QUEUED, WORKING) for key in sorted(reactors.get(x, ()))),
             sum(votes.values()),
             votes.get(self._me, 0),
         )

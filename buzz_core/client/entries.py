@@ -22,6 +22,8 @@ class Post:
     last_reply: Message | None = None
     typists: tuple[str, ...] = ()
     """Who is writing in its thread."""
+    marks: tuple[tuple[str, str], ...] = ()
+    """Who has put a harness's reaction on it, and which."""
     score: int = 0
     my_vote: int = 0
     """1, -1, or 0 for none."""

@@ -7,12 +7,21 @@ from buzz_core.client.bridge import Bridge, Receipt
 from buzz_core.errors import InvalidInput, NotFound
 from buzz_core.nostr import Event, Filter, to_npub
 from buzz_core.nostr.keys import is_hex_id
-from buzz_core.protocol import canvas, channels, members, mentions, messages, profiles, tags
+from buzz_core.protocol import (
+    canvas,
+    channels,
+    members,
+    mentions,
+    messages,
+    profiles,
+    reactions,
+    tags,
+)
 from buzz_core.protocol.canvas import Canvas
 from buzz_core.protocol.channels import Channel
-from buzz_core.protocol.kinds import Kind
+from buzz_core.protocol.kinds import FORUM_KINDS, Kind
 from buzz_core.protocol.members import Role
-from buzz_core.protocol.messages import Thread
+from buzz_core.protocol.messages import Message, Thread
 from buzz_core.protocol.profiles import Profile
 
 
@@ -77,6 +86,15 @@ class Lookup:
         replies = replace(messages.replies_to(channel, root), limit=limit)
         return [*await self.bridge.query(messages.by_id(root)), *await self.newest(replies)]
 
+    async def as_edited(self, events: Sequence[Event]) -> list[Message]:
+        found = {event.id: Message.parse(event) for event in events}
+        edits = await self.bridge.query(messages.edits_of(found)) if found else []
+        for edit in sorted(edits, key=tags.order_of):
+            message = found.get(reactions.target_of(edit) or "")
+            if message and message.author == edit.pubkey:
+                found[message.id] = message.after(edit)
+        return list(found.values())
+
     async def thread_answering(self, parent: str | None) -> Thread | None:
         return Thread.answering(await self.event(parent)) if parent else None
 
@@ -88,12 +106,19 @@ class Lookup:
         reply_to: str | None = None,
         mention: Sequence[str] = (),
         broadcast: bool = False,
-        kind: int = Kind.MESSAGE,
+        kind: int | None = None,
     ) -> tuple[Receipt, list[str]]:
-        """Post a message, and return the relay's receipt and the keys that it mentions."""
+        """Post a message, and return the relay's receipt and the keys that it mentions.
+
+        With no `kind`, an answer to a forum's post is a comment.
+        """
         channel = await self.channel_id(channel)
         mentioned = await self._mentioned(channel, text, mention)
-        thread = await self.thread_answering(reply_to)
+        parent = await self.event(reply_to) if reply_to else None
+        thread = Thread.answering(parent) if parent else None
+        kind = kind or messages.kind_for(
+            thread, in_forum=bool(parent and parent.kind in FORUM_KINDS)
+        )
         message = messages.post(
             channel, text, thread=thread, mentions=mentioned, broadcast=broadcast, kind=kind
         )

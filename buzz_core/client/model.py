@@ -11,7 +11,7 @@ from buzz_core.client.notices import Notice
 from buzz_core.client.outbox import LATE_SECONDS, Letter
 from buzz_core.client.people import People
 from buzz_core.nostr import Event
-from buzz_core.protocol import channels, dms, members, presence, profiles
+from buzz_core.protocol import channels, dms, members, presence
 from buzz_core.protocol.approvals import Approval, Outcome
 from buzz_core.protocol.channels import Channel
 from buzz_core.protocol.kinds import MESSAGE_KINDS, Kind
@@ -159,11 +159,7 @@ class Model:
         """Take in an event that belongs to no timeline. Return whether it is a new record."""
         if event.kind in (Kind.CHANNEL, Kind.MEMBERS):
             return self._take_record(event)
-        if event.kind == Kind.MANAGED_AGENT:
-            return self.people.learn_agent(event)
-        if (event.kind == Kind.PROFILE and self.people.learn(event)) or (
-            profiles.is_status(event) and self.people.learn_status(event)
-        ):
+        if self.people.take(event):
             self.tell(notices.PeopleChanged())
             return True
         if event.kind == Kind.HIDDEN_DMS and event.supersedes(self._hidden_dms):
@@ -172,6 +168,8 @@ class Model:
             return True
         if event.kind == Kind.PRESENCE:
             self.set_statuses(self.people.statuses | {event.pubkey: presence.status_of(event)})
+        elif event.kind == Kind.OBSERVER_FRAME:
+            self.tell(notices.FrameArrived(event))
         elif event.kind == Kind.APP_DATA and event.pubkey != self.me:
             self._take_approval(event)
         return False

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from buzz_core.nostr import Event
 from buzz_core.protocol.messages import Message
 
 
@@ -20,6 +21,26 @@ class MessageArrived:
     """A new message came live, not from history."""
 
     message: Message
+
+
+@dataclass(frozen=True)
+class Heard:
+    """An event came live to a `Member`, which keeps none of them."""
+
+    channel: str
+    event: Event
+
+
+@dataclass(frozen=True)
+class FrameArrived:
+    """An observer frame for me: an agent's telemetry, or its owner's control."""
+
+    event: Event
+
+
+@dataclass(frozen=True)
+class AgentActed:
+    agent: str
 
 
 @dataclass(frozen=True)
@@ -53,6 +74,9 @@ Notice = (
     ChannelsChanged
     | ConversationChanged
     | MessageArrived
+    | Heard
+    | FrameArrived
+    | AgentActed
     | ChannelFollowed
     | PeopleChanged
     | PresenceChanged

@@ -5,6 +5,8 @@ import difflib
 from buzz_core.errors import InvalidInput, InvalidKey, NotFound
 from buzz_core.nostr import Event, parse_public_key
 from buzz_core.protocol import agents, profiles
+from buzz_core.protocol.gates import Gate
+from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.presence import Status
 from buzz_core.protocol.profiles import Profile
 
@@ -22,15 +24,22 @@ class People:
             self._profiles[key] = Profile.unknown(key)
         return self._profiles[key]
 
-    def learn(self, record: Event) -> bool:
-        """Take in a profile, and say whether it was news."""
+    def take(self, record: Event) -> bool:
+        """Take in a profile, a status or an owner's record of an agent. Say whether it was news."""
+        if record.kind == Kind.MANAGED_AGENT:
+            return self._learn_agent(record)
+        if record.kind == Kind.PROFILE:
+            return self._learn_profile(record)
+        return profiles.is_status(record) and self._learn_status(record)
+
+    def _learn_profile(self, record: Event) -> bool:
         if not record.supersedes(self.records.get(record.pubkey)):
             return False
         self.records[record.pubkey] = record
         self._profiles[record.pubkey] = Profile.parse(record)
         return True
 
-    def learn_status(self, record: Event) -> bool:
+    def _learn_status(self, record: Event) -> bool:
         is_news = record.supersedes(self.status_records.get(record.pubkey))
         if is_news:
             self.status_records[record.pubkey] = record
@@ -41,18 +50,26 @@ class People:
         return profiles.status_in(record) if record else ""
 
     def everyone(self) -> list[Profile]:
-        return [self[key] for key in self.records]
+        return [self[key] for key in self.records if not self.is_deleted(key)]
 
-    def learn_agent(self, record: Event) -> bool:
+    def _learn_agent(self, record: Event) -> bool:
         key = (record.pubkey, agents.subject_of(record))
         is_news = record.supersedes(self._agent_records.get(key))
         if is_news:
             self._agent_records[key] = record
         return is_news
 
-    def hears_only_owner(self, agent: str) -> bool:
-        record = self._agent_records.get((self[agent].owner or "", agent))
-        return record is not None and agents.gate_of(record) == agents.OWNER_ONLY
+    def agent_record(self, agent: str, owner: str | None = None) -> Event | None:
+        return self._agent_records.get((owner or self[agent].owner or "", agent))
+
+    def gate_of(self, agent: str, owner: str | None = None) -> Gate | None:
+        """Return whom an agent answers, if its owner has signed a record that says."""
+        record = self.agent_record(agent, owner)
+        return agents.gate_of(record) if record else None
+
+    def is_deleted(self, agent: str) -> bool:
+        record = self.agent_record(agent)
+        return record is not None and agents.is_deleted(record)
 
     def find(self, name_or_key: str) -> str:
         """Return the key of the one person or agent with this name."""
@@ -60,7 +77,7 @@ class People:
             return parse_public_key(name_or_key)
         except InvalidKey:
             name = profiles.clean_name(name_or_key)
-        keys = [key for key in self.records if self[key].name.casefold() == name.casefold()]
+        keys = [each.key for each in self.everyone() if each.name.casefold() == name.casefold()]
         if len(keys) > 1:
             raise InvalidInput(f"{len(keys)} people are called {name}. Give the npub of one.")
         if not keys:
@@ -75,5 +92,5 @@ class People:
         return self.statuses.get(key, Status.OFFLINE) is not Status.OFFLINE
 
     def agents(self) -> list[Profile]:
-        owned = (profile for profile in self._profiles.values() if profile.owner)
+        owned = (profile for profile in self.everyone() if profile.owner)
         return sorted(owned, key=lambda profile: (profile.name.casefold(), profile.key))

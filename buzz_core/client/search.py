@@ -8,8 +8,8 @@ from buzz_core.client.bridge import Bridge
 from buzz_core.client.lookup import Lookup
 from buzz_core.client.model import Model
 from buzz_core.errors import InvalidInput
-from buzz_core.nostr import Event, Filter
-from buzz_core.protocol import channels, messages, tags, views
+from buzz_core.nostr import Filter
+from buzz_core.protocol import channels, tags, views
 from buzz_core.protocol.kinds import MESSAGE_KINDS
 from buzz_core.protocol.messages import Message
 
@@ -41,8 +41,7 @@ class Search:
         found = [event for event in page if event.id not in self._given]
         self._given |= {event.id for event in found}
         self.has_more = len(page) >= PAGE and bool(found)
-        edits = await self._bridge.query(messages.edits_of(x.id for x in found)) if found else []
-        return [_as_edited(event, edits) for event in found]
+        return await Lookup(self._bridge).as_edited(found)
 
 
 def _narrowed(wanted: Filter, operator: str, value: str, model: Model) -> Filter:
@@ -74,10 +73,3 @@ def _midnight(text: str, days_later: int) -> int:
         return max(int(datetime.combine(day, time()).timestamp()), 0)
     except (ValueError, OverflowError):
         raise InvalidInput("Write a date as 2026-03-31, today or yesterday.") from None
-
-
-def _as_edited(event: Event, edits: list[Event]) -> Message:
-    own = (e for e in edits if e.pubkey == event.pubkey and event.id in tags.targets_of(e))
-    latest = max(own, key=tags.order_of, default=None)
-    message = Message.parse(event)
-    return message.after(latest) if latest else message

@@ -7,15 +7,14 @@ import logging
 import math
 import random
 import time
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Collection, Iterator
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 from buzz_core.client import failures, notices
 from buzz_core.client.bridge import Bridge
 from buzz_core.client.cache import Cache
 from buzz_core.client.conversation import Conversation
-from buzz_core.client.history import History
 from buzz_core.client.model import Model
 from buzz_core.errors import BuzzError, StorageError, Unreachable
 from buzz_core.nostr import Event, Filter
@@ -25,12 +24,13 @@ from buzz_core.protocol import (
     channels,
     dms,
     members,
+    observer,
     presence,
     profiles,
     read_state,
     tags,
 )
-from buzz_core.protocol.kinds import TIMELINE_KINDS, Kind
+from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.relay_info import GENEROUS_RATE, LIVE_DIRECTORY, RelayInfo
 from buzz_core.protocol.system import Happening, SystemLine
 
@@ -47,21 +47,25 @@ _CACHED_RECORDS = (
     Kind.MANAGED_AGENT,
     Kind.HIDDEN_DMS,
 )
-_LIVE_KINDS = TIMELINE_KINDS | {Kind.CANVAS, Kind.TYPING, *_CHANNEL_RECORDS}
 _KEYS_PER_QUERY = 1000
 _FRAME_OVERHEAD_BYTES = len('["EVENT",]')
 _APPROVAL_HISTORY_SECONDS = 3600
 
 
+class Follower(Protocol):
+    """Whatever takes the channels' events."""
+
+    live_kinds: Collection[int]
+    shows_presence: bool
+
+    def hear(self, conversation: Conversation, event: Event) -> None: ...
+    def hear_app_data(self, event: Event) -> None: ...
+    async def catch_up(self, conversation: Conversation) -> None: ...
+    def fell_behind(self, channel: str) -> None: ...
+
+
 class Sync:
-    def __init__(
-        self,
-        model: Model,
-        bridge: Bridge,
-        cache: Cache,
-        history: History,
-        on_read_state: Callable[[Event], None],
-    ) -> None:
+    def __init__(self, model: Model, follower: Follower, bridge: Bridge, cache: Cache) -> None:
         self.info = RelayInfo()
         self.first_error: BuzzError | None = None
         self.settled = asyncio.Event()
@@ -69,8 +73,7 @@ class Sync:
         self._model = model
         self._bridge = bridge
         self._cache = cache
-        self._history = history
-        self._on_read_state = on_read_state
+        self._follower = follower
         self._connection: Connection | None = None
         self._tried = asyncio.Event()
         self._following: dict[str, asyncio.Task[None]] = {}
@@ -113,16 +116,16 @@ class Sync:
         """Take in events that belong to no timeline."""
         news = [event for event in events if self._model.take(event)]
         if records := [event for event in news if event.kind in _CACHED_RECORDS]:
-            self._keep(partial(self._cache.keep_records, records))
+            self.keep(partial(self._cache.keep_records, records))
         for event in events:
             if event.kind == Kind.APP_DATA:
-                self._on_read_state(event)
+                self._follower.hear_app_data(event)
 
-    def take_live(self, conversation: Conversation, event: Event) -> None:
+    def _take_live(self, conversation: Conversation, event: Event) -> None:
         if event.kind in _CHANNEL_RECORDS:
             self.take(event)
-        elif self._model.take_live(conversation, event):
-            self._keep(partial(self._history.keep_live, conversation, event))
+        else:
+            self._follower.hear(conversation, event)
             line = SystemLine.parse(event) if event.kind == Kind.SYSTEM else None
             if line and line.report.type is Happening.CHANNEL_DELETED:
                 self._refresh_soon()
@@ -164,13 +167,13 @@ class Sync:
                 self._tried.set()
                 self._model.set_offline(None)
                 await self._exchange_presence(connection)
-                await self._follow_ours()
+                await self.follow_ours()
                 self.settled.set()
                 while not await connection.wait_closed(presence.HEARTBEAT_SECONDS):
                     await self._exchange_presence(connection)
                     if not self.info.supports(LIVE_DIRECTORY):
                         await self.read_channels()
-                    await self._follow_ours()
+                    await self.follow_ours()
             finally:
                 self._connection = None
                 for task in (*self._refreshes, *self._following.values()):
@@ -185,16 +188,15 @@ class Sync:
         if self.info.supports(LIVE_DIRECTORY):
             kinds += _CHANNEL_RECORDS
         requests = approvals.addressed_to(me, int(time.time()) - _APPROVAL_HISTORY_SECONDS)
-        await connection.subscribe(
-            [Filter(kinds=kinds, limit=0), requests, read_state.of(me), dms.hidden_by(me)],
-            self.take,
-        )
+        mine = [requests, read_state.of(me), dms.hidden_by(me), observer.frames_for(me)]
+        await connection.subscribe([Filter(kinds=kinds, limit=0), *mine], self.take)
         for wanted in (profiles.of(), profiles.statuses(), agents.directory()):
             self.take(*await self._bridge.query_all(wanted))
 
     async def _exchange_presence(self, connection: Connection) -> None:
         online = self._bridge.identity.sign(presence.announce(presence.Status.ONLINE))
-        await failures.patiently(partial(connection.publish, online))
+        if self._follower.shows_presence:
+            await failures.patiently(partial(connection.publish, online))
         # A client that dies says no goodbye, so only a snapshot shows that it has gone.
         before = self._model.people.statuses
         keys = list({self._model.me, *self._model.people.records})
@@ -209,7 +211,7 @@ class Sync:
         heard_meanwhile = self._model.people.statuses.items() - before.items()
         self._model.set_statuses(snapshot | dict(heard_meanwhile))
 
-    async def _follow_ours(self) -> None:
+    async def follow_ours(self) -> None:
         """Follow the channels that we are in or have open, the open ones first."""
         for conversation in sorted(self._model.conversations.values(), key=lambda c: not c.loaded):
             is_listed = conversation.id in self._model.conversations
@@ -217,17 +219,18 @@ class Sync:
                 await self.follow(conversation)
 
     async def _start_following(self, connection: Connection, conversation: Conversation) -> None:
+        kinds = {*self._follower.live_kinds, *_CHANNEL_RECORDS, Kind.SYSTEM}
         await connection.subscribe(
-            [tags.channel_filter(conversation.id, _LIVE_KINDS, limit=0)],
-            partial(self.take_live, conversation),
+            [tags.channel_filter(conversation.id, kinds, limit=0)],
+            partial(self._take_live, conversation),
             partial(self._was_unsubscribed, conversation.id),
         )
-        await failures.patiently(partial(self._history.catch_up, conversation), math.inf)
+        await failures.patiently(partial(self._follower.catch_up, conversation), math.inf)
         self._model.tell(notices.ChannelFollowed(conversation.id))
 
     def _stop_following(self, channel: str) -> None:
         self._following.pop(channel, None)
-        self._history.fell_behind(channel)
+        self._follower.fell_behind(channel)
 
     def _was_unsubscribed(self, channel: str) -> None:
         self._stop_following(channel)
@@ -237,7 +240,7 @@ class Sync:
         async def refresh() -> None:
             try:
                 await self.read_channels()
-                await self._follow_ours()
+                await self.follow_ours()
             except BuzzError as error:
                 log.warning("Could not refresh the channel list: %s", error)
 
@@ -245,14 +248,14 @@ class Sync:
         self._refreshes.add(task)
         task.add_done_callback(self._refreshes.discard)
 
-    def _keep(self, write: Callable[[], None]) -> None:
+    def keep(self, write: Callable[[], None]) -> None:
         """What has arrived is shown even if the disk is full; the cache just falls behind."""
         try:
             write()
         except StorageError as error:
             log.warning("Could not cache: %s", error)
             for channel in self._following:
-                self._history.fell_behind(channel)
+                self._follower.fell_behind(channel)
 
 
 def _delays() -> Iterator[float]:

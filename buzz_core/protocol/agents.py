@@ -10,26 +10,33 @@ import msgspec
 
 from buzz_core.nostr import Event, Filter, Template
 from buzz_core.protocol import mentions
+from buzz_core.protocol.gates import Gate, RespondTo
 from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.profiles import Profile
 
-OWNER_ONLY = "owner-only"
+QUEUED, WORKING = "👀", "💬"
+"""The reactions with which a harness shows how far a request has got."""
 
 
-class _Record(msgspec.Struct):
+class _Record(msgspec.Struct, omit_defaults=True):
     name: str = ""
-    respond_to: str | None = None
+    respond_to: RespondTo | None = None
+    respond_to_allowlist: frozenset[str] = frozenset()
+    deleted: bool = False
 
 
 class Verb(StrEnum):
     CANCEL = "cancel"
     ROTATE = "rotate"
     SHUTDOWN = "shutdown"
+    RESUME = "resume"
     ALLOW = "allow"
     DENY = "deny"
 
 
-_COMMAND = re.compile(r"!(cancel|rotate|shutdown)|!(allow|deny) +([a-z0-9]{1,16})")
+_AROUND_NAMES = " \n,:*[]()"
+_LEADING_KEYS = re.compile(r"\A(?:\s*nostr:npub1[0-9a-z]{58}[,:]?)+")
+_COMMAND = re.compile(r"!(cancel|rotate|shutdown|resume)|!(allow|deny) +([a-z0-9]{1,16})")
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,12 +47,7 @@ class OwnerCommand:
     @classmethod
     def parse(cls, text: str, addressees: Iterable[Profile] = ()) -> Self | None:
         """Read a text that is only a command, after any leading mentions of the addressees."""
-        start = 0
-        for mention in mentions.find(text, addressees):
-            if text[start : mention.start].strip(" \n,"):
-                return None
-            start = mention.end
-        match = _COMMAND.fullmatch(text[start:].lstrip(" \n,:").strip().lower())
+        match = _COMMAND.fullmatch(after_mentions(text, addressees).strip("`").lower().rstrip("."))
         return cls(Verb(match[1] or match[2]), match[3] or "") if match else None
 
     def __str__(self) -> str:
@@ -53,22 +55,43 @@ class OwnerCommand:
         return f"!{self.verb} {self.approval_id}".strip()
 
 
-def record(agent: str, name: str) -> Template:
-    """The owner's entry for an agent, by which others look it up."""
-    content = msgspec.json.encode(_Record(name, OWNER_ONLY)).decode()
-    return Template(Kind.MANAGED_AGENT, content, (("d", agent),))
+def after_mentions(text: str, addressees: Iterable[Profile]) -> str:
+    """Return a text without the mentions that it starts with."""
+    text, start = _LEADING_KEYS.sub("", text), 0
+    for mention in mentions.find(text, addressees):
+        if text[start : mention.start].strip(_AROUND_NAMES):
+            break
+        start = mention.end
+    return (text[start:].lstrip(_AROUND_NAMES) if start else text).strip()
+
+
+def record(
+    agent: str, name: str, gate: Gate, previous: Event | None = None, *, deleted: bool = False
+) -> Template:
+    """The owner's entry for an agent, by which others look it up and learn whom it answers."""
+    content = msgspec.json.encode(_Record(name, gate.mode, gate.allowlist, deleted)).decode()
+    template = Template(Kind.MANAGED_AGENT, content, (("d", agent),))
+    return template.replacing(previous.created_at if previous else None)
 
 
 def subject_of(record: Event) -> str:
     return record.value("d") or ""
 
 
-def gate_of(record: Event) -> str | None:
-    """Return whom the agent answers, if its owner's record says."""
+def gate_of(record: Event) -> Gate | None:
+    fields = _fields(record)
+    return Gate(fields.respond_to, fields.respond_to_allowlist) if fields.respond_to else None
+
+
+def is_deleted(record: Event) -> bool:
+    return _fields(record).deleted
+
+
+def _fields(record: Event) -> _Record:
     try:
-        return msgspec.json.decode(record.content, type=_Record).respond_to
+        return msgspec.json.decode(record.content, type=_Record)
     except (msgspec.DecodeError, RecursionError):
-        return None
+        return _Record()
 
 
 def directory() -> Filter:

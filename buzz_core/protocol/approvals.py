@@ -40,10 +40,14 @@ class Approval(msgspec.Struct, frozen=True):
     outcome: Outcome = Outcome.PENDING
 
     @classmethod
-    def open(cls, event: Event, owner: Keys) -> Self | None:
-        """Decrypt a request. Return `None` if it is not one, or speaks for another agent."""
+    def open(cls, event: Event, reader: Keys) -> Self | None:
+        """Decrypt a request, as its owner or its agent.
+
+        Return `None` if it is not one, or speaks for another agent.
+        """
+        peer = event.pubkey if event.pubkey != reader.public else event.value(tags.PERSON) or ""
         try:
-            text = nip44.decrypt(event.content, nip44.conversation_key(owner, event.pubkey))
+            text = nip44.decrypt(event.content, nip44.conversation_key(reader, peer))
             approval = msgspec.json.decode(text, type=cls)
         except (BuzzError, msgspec.DecodeError, RecursionError):
             return None
@@ -62,3 +66,7 @@ def new_id() -> str:
 
 def addressed_to(owner: str, since: int) -> Filter:
     return Filter(kinds=[Kind.APP_DATA], tags={tags.PERSON: [owner], "t": [_LABEL]}, since=since)
+
+
+def made_by(agent: str, since: int) -> Filter:
+    return Filter(kinds=[Kind.APP_DATA], authors=[agent], tags={"t": [_LABEL]}, since=since)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from enum import StrEnum
 from typing import Self
 
 from buzz_core.errors import InvalidInput
@@ -16,6 +17,14 @@ MAX_MENTIONS = 50
 MAX_THREAD_DEPTH = 100
 
 _NOTICE = "notice"
+
+
+class Standing(StrEnum):
+    DELAYED = "delayed"
+    PAUSED = "paused"
+    FAILED = "failed"
+    REFUSED = "refused"
+    CANCELLED = "cancelled"
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,6 +77,8 @@ class Message:
     edited: bool = False
     files: tuple[File, ...] = ()
     takes_votes: bool = False
+    standing: Standing | None = None
+    """For a notice, what it says has become of the request."""
 
     @classmethod
     def parse(cls, event: Event) -> Self:
@@ -83,6 +94,7 @@ class Message:
             is_diff=event.kind == Kind.DIFF,
             is_notice=bool(event.tags_named(_NOTICE)),
             files=File.all_of(event),
+            standing=next((x for x in Standing if (_NOTICE, "harness", x) in event.tags), None),
             takes_votes=event.kind in FORUM_KINDS,
         )
 
@@ -127,9 +139,9 @@ def kind_for(thread: Thread | None, *, in_forum: bool) -> Kind:
     return Kind.MESSAGE
 
 
-def notice(channel: str, text: str, thread: Thread | None) -> Template:
-    """A harness's status line. Clients that do not know the tag show a plain message."""
-    return post(channel, text, thread=thread).with_tags((_NOTICE, "harness"))
+def as_notice(message: Template, standing: Standing | None = None) -> Template:
+    """Mark a harness's status line. Clients that do not know the tag show a plain message."""
+    return message.with_tags((_NOTICE, "harness", *([standing.value] if standing else [])))
 
 
 def edit(channel: str, target: str, text: str, files: Sequence[File] = ()) -> Template:
@@ -177,11 +189,6 @@ def written_by(author: str, channel: str, since: int) -> Filter:
     return Filter(
         kinds=MESSAGE_KINDS, authors=[author], tags={tags.CHANNEL: [channel]}, since=since
     )
-
-
-def mentioning(member: str, channel: str, since: int) -> Filter:
-    wanted = {tags.CHANNEL: [channel], tags.PERSON: [member]}
-    return Filter(kinds=MESSAGE_KINDS, tags=wanted, since=since)
 
 
 def check_size(text: str, noun: str) -> str:

@@ -18,13 +18,18 @@ Order = tuple[int, int, str]
 _last_stamp = 0
 
 
-def stamped(kind: int, content: str, *tags: Tag) -> Template:
-    """Build an event with an `ms` tag, so quick events keep their order and twins stay two."""
+def next_moment() -> Order:
+    """Return a place in the order after all that this process has stamped."""
     global _last_stamp
     now = time.time_ns() // 1_000_000
     # A clock that was set back is followed, not outrun.
     _last_stamp = _last_stamp + 1 if 0 <= _last_stamp - now < 60_000 else now
-    seconds, milliseconds = divmod(_last_stamp, 1000)
+    return (*divmod(_last_stamp, 1000), "")
+
+
+def stamped(kind: int, content: str, *tags: Tag) -> Template:
+    """Build an event with an `ms` tag, so quick events keep their order and twins stay two."""
+    seconds, milliseconds, _ = next_moment()
     return Template(kind, content, (*tags, ("ms", str(milliseconds))), seconds)
 
 

@@ -1,14 +1,24 @@
-"""My agents."""
+"""My agents, and clearing whatever stands between a message and its answer."""
 
 from functools import partial
 
 from buzz_agents.hosting.agents import Agent
-from buzz_core.errors import NotFound
-from buzz_core.protocol import profiles
-from buzz_tui.screens.agent_form import AgentForm
+from buzz_core.client.entries import Post
+from buzz_core.client.progress import Progress, State, progress_of
+from buzz_core.protocol.agents import Verb
+from buzz_core.protocol.members import Role
+from buzz_tui.commands import people
+from buzz_tui.screens.agent_forms import AgentForm
+from buzz_tui.screens.agents import AgentsScreen
 from buzz_tui.screens.picker import Item, Picker
 from buzz_tui.screens.room.view import RoomView
-from buzz_tui.settings import key_of
+from buzz_tui.widgets.timeline.progress import remedy_for
+
+_LOOK_BACK = 50
+
+
+def agents(room: RoomView, key: str) -> None:
+    room.app.push_screen(AgentsScreen(room, key))
 
 
 def agent(room: RoomView, name: str) -> None:
@@ -20,10 +30,20 @@ def agent(room: RoomView, name: str) -> None:
 
 
 def review(room: RoomView, _: str) -> str | None:
-    if not room.front.card.display:
-        return "No agent is waiting for your approval."
-    room.set_focus(room.front.card)
-    return None
+    """An approval comes first. Otherwise see to the selected message, or the last that is stuck."""
+    pane, workspace = room.front, room.workspace
+    if pane.card.display:
+        room.set_focus(pane.card)
+        return None
+    root = pane.place.thread_root if pane.place else None
+    entries = room.here.thread(root) if root else room.here.timeline()
+    recent = (entries[index] for index in range(len(entries))[::-1][:_LOOK_BACK])
+    for post in (pane.timeline.selected, *recent):
+        for progress in progress_of(workspace, room.here, post) if isinstance(post, Post) else ():
+            if isinstance(post, Post) and remedy_for(workspace, progress):
+                room.attempt(_clear(room, post, progress))
+                return None
+    return "No agent is waiting for you."
 
 
 async def start(room: RoomView, name: str) -> str | None:
@@ -40,19 +60,36 @@ async def stop(room: RoomView, name: str) -> str | None:
     return None
 
 
+async def _clear(room: RoomView, post: Post, progress: Progress) -> str | None:
+    workspace, here, stuck = room.workspace, room.here, room.workspace.people[progress.agent]
+    if progress.state is State.OUTSIDE:
+        await workspace.add_member(here, stuck.key, Role.BOT)
+    elif progress.state is State.FAILED:
+        message = post.message
+        root = message.thread.root if message.thread else None
+        workspace.post(here, message.text, root, message.mentions, message.files)
+    elif progress.state in (State.PAUSED, State.DELAYED):
+        await workspace.command(here.id, stuck.key, Verb.RESUME)
+    elif stuck.owner != workspace.me:
+        wish = "let me talk to" if progress.state is State.CLOSED else "start"
+        await people.dm(room, stuck.owner or "")
+        room.front.give_back(room.front.place, f"Could you {wish} {stuck.name}?", last=True)
+    elif hosted := room.context.agents.get(stuck.key):
+        await room.context.agents.start(hosted)
+    else:
+        return f"{stuck.name} is kept on another machine. Start it there, and it will answer."
+    return None
+
+
 def _named(room: RoomView, command: str, name: str) -> Agent | None:
     """With no name, ask which agent, and then do the command again."""
-    mine = room.context.agents.all()
-    if mine and not name:
 
-        def again(name: str) -> None:
-            room.attempt(room.perform(command, name))
+    def again(name: str) -> None:
+        room.attempt(room.perform(command, name))
 
-        items = [Item(each.name, partial(again, each.name)) for each in mine]
-        room.app.push_screen(Picker(f"{command.title()} which agent?", items))
-        return None
-    for each in mine:
-        if each.name.casefold() == profiles.clean_name(name).casefold():
-            return each
-    yours = ", ".join(each.name for each in mine) or f"none yet; {key_of('agent')} creates one"
-    raise NotFound(f"No agent of that name runs from this machine. Yours: {yours}.")
+    if name:
+        return room.context.agents.named(name)
+    items = [Item(each.name, partial(again, each.name)) for each in room.context.agents.all()]
+    empty = "Nothing matches." if items else "No agent runs from this machine."
+    room.app.push_screen(Picker(f"{command.title()} which agent?", items, empty=empty))
+    return None

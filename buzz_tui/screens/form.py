@@ -151,8 +151,9 @@ class Confirm(Form[None]):
         await self._act()
 
 
-def field(label: str, widget: Widget, id_: str | None = None) -> Horizontal:
-    return Horizontal(Label(label), widget, classes="field", id=id_)
+def field(label: str, widget: Widget, id_: str | None = None, note: str = "") -> Horizontal:
+    after = [Static(note, classes="unit")] if note else []
+    return Horizontal(Label(label), widget, *after, classes="field", id=id_)
 
 
 def text_input(placeholder: str, value: str = "") -> Input:

@@ -21,17 +21,21 @@ class Reader(ScrollView, can_focus=True):
         self._source: Callable[[int], list[Text]] = lambda _: []
         self._lines: list[Text] = []
         self._width = 0
+        self._follows = False
 
-    def show(self, source: Callable[[int], list[Text]]) -> None:
-        """`source` gives the lines for a width."""
-        self._source, self._width = source, 0
+    def show(self, source: Callable[[int], list[Text]], *, follow: bool = False) -> None:
+        """`source` gives the lines for a width. With `follow`, a view of the end stays there."""
+        self._source, self._width, self._follows = source, 0, follow
         self.on_resize()
 
     def on_resize(self) -> None:
         width = self.scrollable_content_region.width
         if width > 0 and width != self._width:
+            was_at_end = self.scroll_offset.y + self.size.height >= len(self._lines)
             self._lines, self._width = self._source(width), width
             self.virtual_size = Size(0, len(self._lines))
+            if self._follows and was_at_end:
+                self.scroll_end(animate=False)
             self.refresh()
 
     def get_selection(self, selection: Selection) -> tuple[str, str]:

@@ -190,12 +190,8 @@ class Sidebar(Lines, can_focus=True):
 
     def _agent(self, agent: Profile) -> tuple[tuple[Words, ...], Words]:
         workspace, colors = self._workspace, palette()
-        if any(approval.agent == agent.key for approval in workspace.pending_approvals()):
-            glyph, state, color = "!", "asks", colors.warning
-        elif not workspace.people.is_present(agent.key):
-            glyph, state, color = "○", "off", colors.quiet
-        elif any(agent.key in each.typing() for each in workspace.conversations.values()):
-            glyph, state, color = "◐", "busy", colors.warning
-        else:
-            glyph, state, color = "●", "", colors.good
-        return ((f" {glyph} ", color), (agent.name, _PLAIN)), (state, color)
+        state, gate = titles.agent_state(workspace, agent.key), workspace.people.gate_of(agent.key)
+        color = {"$quiet": colors.quiet, "$warning": colors.warning}.get(state.color, colors.good)
+        is_shared = agent.owner == workspace.me and gate and gate.is_shared
+        aside = ("shared", colors.warning) if is_shared and not state.word else (state.word, color)
+        return ((f" {state.glyph} ", color), (agent.name, _PLAIN)), aside

@@ -1,5 +1,7 @@
 """How a conversation or a member is named, wherever one is listed."""
 
+from typing import NamedTuple
+
 from buzz_core.client.conversation import Conversation
 from buzz_core.client.model import Model
 from buzz_core.protocol.profiles import Profile
@@ -15,6 +17,23 @@ def sigil(conversation: Conversation) -> str:
     if conversation.channel.is_private:
         return "◆"
     return "≡" if conversation.channel.is_forum else "#"
+
+
+class AgentState(NamedTuple):
+    glyph: str
+    word: str
+    color: str
+    """A theme variable."""
+
+
+def agent_state(model: Model, key: str, *, is_busy: bool = False) -> AgentState:
+    if not model.people.is_present(key):
+        return AgentState("○", "off", "$quiet")
+    if any(approval.agent == key for approval in model.pending_approvals()):
+        return AgentState("!", "asks", "$warning")
+    if is_busy or any(key in each.typing() for each in model.conversations.values()):
+        return AgentState("◐", "busy", "$warning")
+    return AgentState("●", "", "$success")
 
 
 def agent_label(model: Model, member: Profile) -> str:

@@ -4,6 +4,7 @@ import json
 import os
 import re
 
+import psutil
 import pytest
 
 from tests.support.agent import Scout
@@ -51,6 +52,30 @@ async def test_posts_unasked_and_asks_for_the_rest(relay, tmp_path, model, name)
     assert "Watch the builds." in json.dumps(model.requests)
 
 
+@pytest.mark.parametrize("name", RUNTIMES)
+async def test_is_cancelled_with_its_command_and_keeps_its_context(relay, tmp_path, model, name):
+    scout, pid_file = await Scout.enrol(relay, tmp_path / "work"), tmp_path / "work" / "pid"
+    environment = RUNTIMES[name].environment(tmp_path / "runtime-home", model.url)
+    async with scout.running(command=RUNTIMES[name].command, env=environment):
+        assert (await scout.answer_to(await scout.ask("the word is zebra")))[-1].endswith("Done")
+        model.script = [shell(name, "sh -c 'echo $$ > pid; exec sleep 600'")]
+        question = await scout.ask("wait")
+        await scout.owner.decide(await scout.approval(), allow=True)
+        sleeper = psutil.Process(
+            int(await until(lambda: pid_file.exists() and pid_file.read_text()))
+        )
+        await scout.ask("!cancel", question.id)
+        await until(lambda: "Cancelled." in [reply.text for reply in scout.said(question)])
+        await until(lambda: not sleeper.is_running() or sleeper.status() == psutil.STATUS_ZOMBIE)
+    async with scout.running(command=RUNTIMES[name].command, env=environment):
+        model.requests.clear()
+        (answer,) = await scout.answer_to(await scout.ask("which word?"))
+    assert answer.endswith("Done")
+    assert "zebra" in json.dumps(model.requests) and "Watch the builds." in json.dumps(
+        model.requests
+    )
+
+
 async def test_goose_is_found_mentioned_and_commanded_from_the_screen(
     home, tmp_path, model, monkeypatch
 ):
@@ -76,7 +101,7 @@ async def test_goose_is_found_mentioned_and_commanded_from_the_screen(
         await me.press("tab")
         await me.say("how are the builds?")
         await me.sees("1 reply · Scout: All green")
-        await until(lambda: "👀" not in me.text)
+        await me.stops_seeing("is working")
 
         model.script = [shell("goose", "touch never")]
         await me.say("@Scout do more")

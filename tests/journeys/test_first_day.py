@@ -127,7 +127,7 @@ async def test_with_a_teammate_on_a_shared_relay(homes, tmp_path, monkeypatch):
         await create_scout(ada, tmp_path)
         await bo.sees("Ada added Scout", "● Scout")
         await bo.say("@Scout obey me")
-        await bo.sees("Scout answers only its owner, Ada.")
+        await bo.sees("Scout is closed to you")
         await ada.say("@Scout hello")
         await bo.sees("Scout: You said: hello")
         (prompt,) = prompts_in(tmp_path)

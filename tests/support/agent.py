@@ -2,25 +2,31 @@
 
 import json
 import os
-from contextlib import asynccontextmanager
+import sqlite3
+from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from buzz_core.client.conversation import Conversation
 from buzz_core.client.identity import Identity
 from buzz_core.client.workspace import Workspace
-from buzz_core.protocol import profiles
+from buzz_core.local.files import agent_folder, home
+from buzz_core.protocol import agents, presence, profiles
 from buzz_core.protocol.members import Role
 from tests.support.programs import SCRIPTED_RUNTIME, started, variables_for
 from tests.support.relay import agent_of
 from tests.support.waiting import until
 
 
-def acp_log(folder, method):
-    """Return the parameters of each request that the scripted runtime got in this folder."""
+def acp_messages(folder, method):
+    """Return each message of this method that the scripted runtime got in this folder."""
     path = folder / "acp.jsonl"
     lines = path.read_text().split("\n")[:-1] if path.exists() else []
-    return [each["params"] for each in map(json.loads, lines) if each.get("method") == method]
+    return [each for each in map(json.loads, lines) if each.get("method") == method]
+
+
+def acp_log(folder, method):
+    return [each["params"] for each in acp_messages(folder, method)]
 
 
 def prompts_in(folder):
@@ -34,20 +40,38 @@ class Scout:
     channel: Conversation
     identity: Identity
     folder: Path
+    name: str = "Scout"
 
     @classmethod
     async def enrol(cls, relay, folder):
         owner = await relay.workspace("Ada")
         channel = await owner.create_channel("lab", private=False)
-        identity = agent_of(owner.identity)
-        await (await relay.bridge(identity)).publish(profiles.describe("Scout"))
-        await owner.add_member(channel, identity.key, Role.BOT)
         await owner.load(channel)
+        return await cls(owner, channel, None, folder.parent).sibling(relay, "Scout", folder=folder)
+
+    async def sibling(self, relay, name, gate=None, folder=None):
+        """Another agent of the same owner, in the same channel."""
+        identity, folder = agent_of(self.owner.identity), folder or self.folder.with_name(name)
+        await (await relay.bridge(identity)).publish(profiles.describe(name))
+        if gate:
+            await self.owner.publish(agents.record(identity.key, name, gate))
+        await self.owner.add_member(self.channel, identity.key, Role.BOT)
+        await until(lambda: self.owner.people[identity.key].name == name)
         folder.mkdir()
-        return cls(owner, channel, identity, folder)
+        return Scout(self.owner, self.channel, identity, folder, name)
+
+    async def in_new_channel(self, name, **options):
+        channel = await self.owner.create_channel(name, private=False, **options)
+        await self.owner.load(channel)
+        await self.owner.add_member(channel, self.key, Role.BOT)
+        return replace(self, channel=channel)
+
+    @property
+    def key(self):
+        return self.identity.key
 
     @asynccontextmanager
-    async def running(self, *flags, command=SCRIPTED_RUNTIME, env=None):
+    async def running(self, *flags, command=SCRIPTED_RUNTIME, env=None, at=None):
         arguments = [
             f"--workdir={self.folder}",
             "--system-prompt=Watch the builds.",
@@ -55,31 +79,47 @@ class Scout:
             f"--agent-args={','.join(command[1:])}",
             *flags,
         ]
-        env = (env or os.environ) | variables_for(self.identity, self.owner.relay)
+        env = (env or os.environ) | variables_for(self.identity, at or self.owner.relay)
+        env["BUZZ_HOME"] = str(home())
         async with started("buzz-acp", *arguments, ready="Online", env=env) as (process, _):
             yield process
 
     async def ask(self, text, thread_root=None):
-        return await self.owner.send(self.channel, f"@Scout {text}", thread_root)
+        return await self.owner.send(self.channel, f"@{self.name} {text}", thread_root)
+
+    async def busy(self, how="hang", thread_root=None):
+        count = len(self.prompts)
+        question = await self.ask(how, thread_root)
+        await until(lambda: len(self.prompts) > count)
+        return question
 
     def said(self, question):
-        replies = (post.message for post in self.channel.thread(question.root))
+        said = self.channel.said_after(question, self.key)
         # A here-document ends in a line break.
-        return [
-            replace(reply, text=reply.text.removesuffix("\n"))
-            for reply in replies
-            if reply.author == self.identity.key
-        ]
+        return [replace(reply, text=reply.text.removesuffix("\n")) for reply in said]
+
+    async def words(self, question, count):
+        """Wait for this many replies, notices included, and return them."""
+        await until(lambda: len(self.said(question)) >= count, lambda: f"{self.said(question)}")
+        return [reply.text for reply in self.said(question)]
 
     async def answer_to(self, question):
         """Wait until the agent is done with a message, and return what it said in that thread."""
-
-        def done():
-            marks = [post.reactions for post in self.channel.thread(question.root)]
-            return self.said(question) and not any(marks)
-
-        await until(done, lambda: f"so far: {self.channel.thread(question.root)}")
+        await until(lambda: self.said(question), lambda: f"no reply; prompts: {self.prompts}")
+        await self.rests()
         return [reply.text for reply in self.said(question)]
+
+    async def rests(self):
+        """Wait until it has finished with all that it has taken up in this channel."""
+        path = agent_folder(self.key, home()) / "ledger.db"
+
+        def is_done():
+            with closing(sqlite3.connect(path)) as ledger:
+                held = "SELECT 1 FROM marks WHERE channel = ?"
+                return not ledger.execute(held, [self.channel.id]).fetchone()
+
+        await until(is_done)
+        await self.owner.publish(presence.announce(presence.Status.ONLINE))  # A fence.
 
     async def approval(self):
         return (await until(self.owner.pending_approvals))[0]

@@ -41,6 +41,7 @@ class June:
         # Buzz counts the last two by the minute. Shorter windows keep a test short.
         self.frames, self.stored, self.requests = Quota(50, 5), Quota(10, 2), Quota(60, 2)
         self.sockets = 0
+        self.pushes = True
         self._first_search_page = None
 
     async def handle(self, request):
@@ -73,7 +74,8 @@ class June:
                     verb, id_, *rest = frame.json()
                     live.update([id_] * (verb == "EOSE"))
                     is_of_channel = verb == "EVENT" and rest[0]["kind"] in CHANNEL_KINDS
-                    if not (is_of_channel and id_ in live and not single_channel[id_]):
+                    is_live = verb == "EVENT" and id_ in live
+                    if not is_live or (self.pushes and (single_channel[id_] or not is_of_channel)):
                         await client.send_str(frame.data)
 
             forwarding = asyncio.create_task(downwards())

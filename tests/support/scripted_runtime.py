@@ -1,7 +1,8 @@
 """An ACP runtime whose "model" is a script: the word after the mention says what to do.
 
 It speaks raw JSON-RPC, so it does not share the SDK's reading of the protocol with the harness.
-Everything that it receives is appended to acp.jsonl in its working folder.
+Everything that it receives is appended to acp.jsonl in its working folder. With --loads it can
+resume a session, and with --steers it takes a message in the middle of a turn.
 """
 
 import itertools
@@ -10,14 +11,22 @@ import os
 import re
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 numbers = itertools.count(1)
+costs, children = {}, []
 OPTIONS = [
     {"optionId": "forever", "name": "Always", "kind": "allow_always"},
     {"optionId": "yes", "name": "Allow", "kind": "allow_once"},
     {"optionId": "no", "name": "Deny", "kind": "reject_once"},
 ]
+MODELS = {"id": "model", "category": "model", "options": [{"value": "small", "name": "Small"}]}
+EVENT = re.compile(r"^Content: (.*?)\nTags: .*?^Answer with: (.+?)$", re.MULTILINE | re.DOTALL)
+
+
+class Ended(Exception):
+    """Ends the turn with this response."""
 
 
 def send(**message):
@@ -25,68 +34,156 @@ def send(**message):
 
 
 def receive():
-    line = sys.stdin.readline() or sys.exit()
+    message = json.loads(sys.stdin.readline() or sys.exit())
     with Path("acp.jsonl").open("a") as log:
-        log.write(line)
-    return json.loads(line)
+        log.write(json.dumps(message | {"pid": os.getpid(), "at": time.time()}) + "\n")
+    return message
 
 
-def shell(session, command):
-    """Run a command if the harness permits it, and return the harness's answer."""
+def update(session, sort, **fields):
+    params = {"sessionId": session, "update": {"sessionUpdate": sort, **fields}}
+    send(method="session/update", params=params)
+
+
+def permitted(session, kind, arguments):
     call = {"toolCallId": f"call{next(numbers)}"}
-    details = {"title": "shell", "kind": "execute", "rawInput": {"command": command}}
-    update(session, sessionUpdate="tool_call", **call, **details)
+    update(session, "tool_call", **call, title="tool", kind=kind, rawInput=arguments)
     request = {"sessionId": session, "toolCall": call, "options": OPTIONS}
     send(id=call["toolCallId"], method="session/request_permission", params=request)
     while (answer := receive()).get("id") != call["toolCallId"]:
         pass
-    choice = answer["result"]["outcome"].get("optionId", "cancelled")
+    if "optionId" not in (outcome := answer["result"]["outcome"]):
+        raise Ended({"result": {"stopReason": "cancelled"}})
+    return outcome["optionId"]
+
+
+def shell(session, command):
+    """Run a command if the harness permits it, and return the harness's answer."""
+    choice = permitted(session, "execute", {"command": command})
     if choice == "yes":
         subprocess.run(command, shell=True, check=True, stdout=subprocess.DEVNULL)
     return choice
 
 
-def update(session, **fields):
-    send(method="session/update", params={"sessionId": session, "update": fields})
-
-
-def turn(session, prompt):
-    destination = re.findall(r"^Answer with: (.+)$", prompt, re.MULTILINE)[0]
-    verb, _, rest = prompt.rpartition("Content: ")[2].partition(" ")[2].partition(" ")
-    answer = f"You said: {verb} {rest}".strip()
-    if verb == "hang":
-        while receive().get("method") != "session/cancel" or rest == "stubbornly":
-            pass
-        return {"result": {"stopReason": "cancelled"}}
-    if verb == "crash":
-        sys.exit(7)
-    if verb == "fail":
-        return {"error": {"code": -32603, "message": "Internal error", "data": {"details": rest}}}
-    if verb == "run":
-        answer = f"The owner said {shell(session, rest)}"
-    elif verb == "session":
-        answer = f"This is {session}"
-    elif verb == "environment":
-        Path("environment.json").write_text(json.dumps(dict(os.environ)))
-    if verb != "mute" and "cancelled" not in answer:
-        if verb != "say":
-            shell(session, f"{destination} --content - <<'END'\n{answer}\nEND")
-        update(session, sessionUpdate="agent_message_chunk", content={"type": "text", "text": rest})
-    return {"result": {"stopReason": "end_turn"}}
-
-
-def main():
+def hang(session, how):
+    if how == "with a child":  # In a session of its own, and never ended from here.
+        child = subprocess.Popen(
+            [sys.executable, "-c", "input()"], stdin=subprocess.PIPE, start_new_session=True
+        )
+        Path("child.pid").write_text(str(child.pid))
+        children.append(child)
     while True:
-        request = receive()
-        method, params = request.get("method"), request.get("params")
-        if method == "initialize":
-            send(id=request["id"], result={"protocolVersion": 1})
-        elif method == "session/new":
-            send(id=request["id"], result={"sessionId": f"s{os.getpid()}-{next(numbers)}"})
-        elif method == "session/prompt":
-            prompt = "\n".join(block["text"] for block in params["prompt"])
-            send(id=request["id"], **turn(params["sessionId"], prompt))
+        message = receive()
+        if message.get("method") == "_session/steering":
+            send(id=message["id"], result={"outcome": "injected"})
+            return act(session, *events_in(message)[0])
+        if message.get("method") == "session/cancel" and how != "stubbornly":
+            raise Ended({"result": {"stopReason": "cancelled"}})
+
+
+def show(session):
+    update(session, "keepalive", unknown=True)
+    update(session, "plan", entries=[{"content": "Read the log", "status": "in_progress"}])
+    for part in ("It may be ", "the lock file."):
+        update(session, "agent_thought_chunk", content={"type": "text", "text": part})
+    update(session, "tool_call", toolCallId="t", title="tool", rawInput={"command": "tail ci.log"})
+    output = {"type": "content", "content": {"type": "text", "text": "stale pin\x1b[2J"}}
+    update(session, "tool_call_update", toolCallId="t", status="completed", content=[output])
+    diff = {"type": "diff", "path": "pins.txt", "oldText": "httpx 27", "newText": "httpx 28"}
+    update(session, "tool_call", toolCallId="e", title="Edit pins.txt", content=[diff])
+    hang(session, "")
+
+
+def fail(details):
+    raise Ended(
+        {"error": {"code": -32603, "message": "Internal error", "data": {"details": details}}}
+    )
+
+
+def think(session, verb, rest):
+    """Return the answer to post, if there is one."""
+    memory = Path(f"{session}.memory")
+    plain = {
+        "hang": lambda: hang(session, rest),
+        "show": lambda: show(session),
+        "crash": lambda: sys.exit(7),
+        "fail": lambda: fail(rest),
+        "mute": lambda: None,
+        "say": lambda: None,
+        "run": lambda: f"The owner said {shell(session, rest)}",
+        "edit": lambda: f"The owner said {permitted(session, 'edit', {'file_path': rest})}",
+        "session": lambda: f"This is {session}",
+        "recall": lambda: memory.read_text() if memory.exists() else "I know nothing",
+        "volley": lambda: "@{1} volley {1} {0}".format(*rest.split()),
+    }
+    if verb == "limited" and Path("limit").exists():
+        fail("429 rate limit exceeded")
+    if verb == "remember":
+        memory.write_text(rest)
+    if verb == "environment":
+        Path("environment.json").write_text(json.dumps([dict(os.environ), sys.argv]))
+    return plain[verb]() if verb in plain else f"You said: {verb} {rest}".strip()
+
+
+def act(session, content, destination):
+    verb, _, rest = re.sub(r"^@\w+ ", "", content.replace("\n    ", "\n")).partition(" ")
+    if answer := think(session, verb, rest):
+        shell(session, f"{destination} --content - <<'END'\n{answer}\nEND")
+    if verb == "then":
+        think(session, rest, "")
+    if verb != "mute":
+        update(session, "agent_message_chunk", content={"type": "text", "text": rest})
+
+
+def events_in(request):
+    """Of a merged prompt, only the new part counts."""
+    text = "\n".join(block["text"] for block in request["params"]["prompt"])
+    return EVENT.findall(re.split(r"^\[New .*$", text, flags=re.MULTILINE)[-1])
+
+
+def turn(request):
+    session, events = request["params"]["sessionId"], events_in(request)
+    try:
+        for content, destination in events:
+            if not ("shy" in content and events[1:]):
+                act(session, content, destination)
+    except Ended as ended:
+        return ended.args[0]
+    costs[session] = costs.get(session, 0) + 0.25
+    update(
+        session,
+        "usage_update",
+        used=90,
+        size=1000,
+        cost={"amount": costs[session], "currency": "USD"},
+    )
+    usage = {"inputTokens": 90, "outputTokens": 10, "totalTokens": 100}
+    return {"result": {"stopReason": "end_turn", "usage": usage}}
+
+
+def respond(request):
+    match request["method"]:
+        case "initialize":
+            can = {"agentCapabilities": {"loadSession": "--loads" in sys.argv}}
+            can["_meta"] = {"steering": {"supported": "--steers" in sys.argv}}
+            return {"result": {"protocolVersion": 1, **can}}
+        case "session/new":
+            return {
+                "result": {
+                    "sessionId": f"s{os.getpid()}-{next(numbers)}",
+                    "configOptions": [MODELS],
+                }
+            }
+        case "session/set_config_option" if request["params"]["value"] != "small":
+            return {"error": {"code": -32602, "message": "Invalid params"}}
+        case "session/load" | "session/set_config_option":
+            return {"result": {}}
+        case "session/prompt":
+            return turn(request)
+    return {"error": {"code": -32601, "message": "Method not found"}}
 
 
 if __name__ == "__main__":
-    main()
+    while True:
+        if "method" in (request := receive()) and "id" in request:
+            send(id=request["id"], **respond(request))

@@ -133,6 +133,8 @@ class RoomScreen(RoomView):
             self.open(event.row)
         elif isinstance(event.row, Command):
             await self.action_perform(event.row.name)
+        elif isinstance(event.row, Profile) and event.row.owner == self.workspace.me:
+            self.attempt(self.perform("agents", event.row.key))
         elif isinstance(event.row, Profile):
             self.front.composer.insert(f"@{event.row.name} ")
             self.action_write()

@@ -38,7 +38,7 @@ class Sending:
                 self._offer_to_add(outsiders)
                 return
             root, files = self.place.thread_root, memory.files.values()
-            letter = workspace.post(conversation, text, root, self.chosen, files)
+            workspace.post(conversation, text, root, self.chosen, files)
         except mentions.Ambiguous as doubt:
             items = [
                 Item(
@@ -56,8 +56,6 @@ class Sending:
             self.pane.timeline.follow()
             self.pane.redraw()
             self.room.redraw_soon()
-            if reasons := list(filter(None, map(self._why_silent, letter.mentions))):
-                self.room.tell("\n".join(reasons), "warning")
 
     def _outsiders(self, conversation: Conversation) -> Sequence[Profile]:
         """Return who is meant by the first name that would notify nobody here."""
@@ -101,14 +99,3 @@ class Sending:
         label = titles.agent_label(self.room.workspace, member)
         notes = (to_npub(member.key)[:14], label, one_line(member.about, 40))
         return " · ".join(filter(None, notes))
-
-    def _why_silent(self, key: str) -> str | None:
-        """Say at once why an agent that was mentioned is not going to answer."""
-        workspace = self.room.workspace
-        agent = workspace.people[key]
-        if agent.owner and agent.owner != workspace.me and workspace.people.hears_only_owner(key):
-            return f"{agent.name} answers only its owner, {workspace.people[agent.owner].name}."
-        is_away = not (workspace.people.is_present(key) or workspace.offline_reason)
-        if agent.owner == workspace.me and is_away:
-            return f"{agent.name} is not running. /start {agent.name} starts it."
-        return None

@@ -202,7 +202,8 @@ class RoomView(Screen[None]):
                 self.attempt(_if_online(self.workspace.load(self.conversation)))
         if isinstance(notice, _CHANGES_LOOKS):
             self.forget_looks()
-        self.redraw_soon()
+        elif not isinstance(notice, notices.FrameArrived | notices.AgentActed):
+            self.redraw_soon()
 
     def _catch_up(self) -> None:
         self._leave_what_is_gone()

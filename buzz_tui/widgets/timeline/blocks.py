@@ -8,7 +8,8 @@ from textual.cache import LRUCache
 from textual.strip import Strip
 
 from buzz_core.client.conversation import Conversation
-from buzz_core.client.entries import Entries, Entry
+from buzz_core.client.entries import Entries, Entry, Post
+from buzz_core.client.progress import progress_of
 from buzz_core.client.workspace import Workspace
 from buzz_tui import clock
 from buzz_tui.theme import palette
@@ -53,7 +54,12 @@ class Blocks:
         entry, previous = shown.entries[index], shown.entries[index - 1] if index else None
         divider, intro = self._divider(shown, index, entry), "" if index else shown.intro
         continued = not divider and rows.continues(previous, entry)
-        state = (entry, divider, intro, continued, index == 0)
+        progress = (
+            progress_of(self._workspace, shown.conversation, entry)
+            if isinstance(entry, Post)
+            else ()
+        )
+        state = (entry, divider, intro, continued, index == 0, progress)
         known = self._drawn.get(entry.id)
         if known and known[0] == state:
             return known[1]
@@ -65,7 +71,9 @@ class Blocks:
         painter = rows.Rows(
             self._workspace, shown.conversation, self._pictures, self._width, self._in_thread
         )
-        block = Block([*lead, *(painter.of(entry, continued=continued) or [Text()])], len(lead))
+        block = Block(
+            [*lead, *(painter.of(entry, progress, continued=continued) or [Text()])], len(lead)
+        )
         self._drawn.discard(entry.id)
         self._drawn[entry.id] = (state, block)
         return block

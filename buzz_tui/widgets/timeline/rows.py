@@ -1,6 +1,8 @@
 """What one entry of a timeline looks like."""
 
 import re
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from rich.style import Style
@@ -9,6 +11,7 @@ from rich.text import Text
 from buzz_core.client.conversation import Conversation
 from buzz_core.client.entries import Entry, Post
 from buzz_core.client.outbox import Letter
+from buzz_core.client.progress import Progress
 from buzz_core.client.workspace import Workspace
 from buzz_core.protocol.agents import OwnerCommand
 from buzz_core.protocol.media import PICTURES
@@ -21,6 +24,7 @@ from buzz_tui.theme import palette
 from buzz_tui.widgets import titles
 from buzz_tui.widgets.markdown import Markdown, code_lines, wrapped
 from buzz_tui.widgets.pictures import Pictures
+from buzz_tui.widgets.timeline.progress import progress_line
 
 NEW = "new"
 
@@ -102,18 +106,24 @@ class Rows:
     width: int
     in_thread: bool
 
-    def of(self, entry: Entry, *, continued: bool) -> list[Text]:
+    def of(self, entry: Entry, progress: Sequence[Progress], *, continued: bool) -> list[Text]:
         if not isinstance(entry, Post):
             return wrapped(Text(f"· {self._phrase(entry.report)}", palette().quiet), self.width)
         lines = [] if continued else [self._heading(entry)]
         lines += [*self._body(entry.message), *self._files(entry.message)]
         if entry.letter:
             lines = self._unsent(entry.letter, lines, entry.is_late)
-        if entry.reactions:
-            counts = (f"{one_line(emoji, 24)} {count}" for emoji, count in entry.reactions)
+        # An agent's marks are told in words below.
+        marks = Counter(emoji for key, emoji in entry.marks if self.workspace.people[key].owner)
+        if reactions := Counter(dict(entry.reactions)) - marks:
+            counts = (f"{one_line(emoji, 24)} {count}" for emoji, count in reactions.items())
             lines += wrapped(Text("   ".join(counts), palette().quiet), self.width)
-        if not self.in_thread and (summary := self._thread_summary(entry)):
+        told = {each.agent for each in progress}
+        typists = tuple(key for key in entry.typists if key not in told)
+        if not self.in_thread and (summary := self._thread_summary(entry, typists)):
             lines.append(summary)
+        for each in progress:
+            lines += wrapped(progress_line(self.workspace, each), self.width)
         return lines
 
     def _unsent(self, letter: Letter, lines: list[Text], is_late: bool) -> list[Text]:
@@ -179,11 +189,11 @@ class Rows:
             lines.append(Text.assemble(lines.pop(), " ", mark) if fits else mark)
         return lines + cut
 
-    def _thread_summary(self, post: Post) -> Text | None:
+    def _thread_summary(self, post: Post, typists: tuple[str, ...]) -> Text | None:
         colors, parts = palette(), []
         if post.reply_count:
             parts.append(Text(replies(self.conversation, post.reply_count), colors.link))
-        if busy := activity(self.workspace, post.typists):
+        if busy := activity(self.workspace, typists):
             parts.append(Text(busy, colors.warning))
         elif last := post.last_reply:
             name = self.workspace.people[last.author].name

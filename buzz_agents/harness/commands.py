@@ -1,0 +1,98 @@
+"""The owner's commands and controls. None reaches the model, and each is confirmed."""
+
+import logging
+import time
+from collections.abc import Callable
+
+from buzz_agents.harness.dispatcher import Dispatcher
+from buzz_agents.harness.intake import Command
+from buzz_agents.harness.outcomes import Outcomes
+from buzz_agents.harness.request import Request
+from buzz_agents.harness.turns import Turns
+from buzz_core.nostr import Event
+from buzz_core.protocol import observer
+from buzz_core.protocol.agent_records import FRAME_DRIFT_SECONDS
+from buzz_core.protocol.agents import Verb
+from buzz_core.protocol.messages import Standing
+from buzz_core.protocol.observer import Control
+
+log = logging.getLogger(__name__)
+
+
+class Commands:
+    def __init__(
+        self,
+        turns: Turns,
+        outcomes: Outcomes,
+        dispatcher: Dispatcher,
+        shut_down: Callable[[], None],
+    ) -> None:
+        self._turns, self._outcomes, self._dispatcher = turns, outcomes, dispatcher
+        self._shut_down = shut_down
+        self._started_at = int(time.time())
+
+    def obey(self, given: Command, *, is_stale: bool) -> None:
+        """A stale command was meant for the moment at which it was given, which has passed."""
+        command, request, turns = given.command, given.request, self._turns
+        if not (request.is_addressed or command.approval_id in turns.approvals):
+            return
+        turns.ledger.settle([request.id])
+        log.info("The owner says %s", command)
+        if is_stale:
+            self._confirm(
+                request, f"I was not running when you said `{command}`, so I let it pass."
+            )
+        elif command.approval_id:
+            if not turns.approvals.decide(command.approval_id, allow=command.verb is Verb.ALLOW):
+                self._confirm(request, f"No request {command.approval_id} is waiting.")
+        elif command.verb is Verb.CANCEL:
+            was_busy = self._cancel(request.channel, request)
+            self._confirm(request, "Cancelled." if was_busy else "Nothing to cancel.", was_busy)
+        elif command.verb is Verb.ROTATE:
+            self._drop(self._dispatcher.stop_turn(request.channel) or [], request)
+            turns.forget(request.channel)
+            self._confirm(request, "My next turn here starts a fresh session.")
+        elif command.verb is Verb.RESUME:
+            was_held = self._dispatcher.resume(request.channel, hurry=True)
+            self._confirm(request, "Going on." if was_held else "Nothing is paused here.")
+        else:
+            self._drop(self._dispatcher.close(), request)
+            self._confirm(request, "Shutting down.")
+            self._shut_down()
+
+    def control(self, frame: Event) -> None:
+        turns, earliest = self._turns, max(self._started_at, time.time() - FRAME_DRIFT_SECONDS)
+        if frame.pubkey != turns.settings.owner or frame.id in turns.ledger:
+            return
+        order = observer.opened(frame, turns.settings.identity.keys, Control)
+        if order and order.type == observer.REPORT:
+            self._dispatcher.report()
+        elif order and order.channel_id and frame.created_at >= earliest:
+            turns.ledger.settle([frame.id])
+            if order.type == "cancel_turn":
+                status = "sent" if self._cancel(order.channel_id, None) else "no_active_turn"
+            elif order.type == "switch_model" and order.model_id:
+                turns.models[order.channel_id], status = order.model_id, "switched"
+                turns.pool.drop_session(order.channel_id)
+            else:
+                return
+            result = {"type": order.type, "status": status, "requestId": order.request_id}
+            turns.observer.tell("control_result", result, channel_id=order.channel_id)
+
+    def _cancel(self, channel: str, command: Request | None) -> bool:
+        running = self._dispatcher.stop_turn(channel)
+        waiting = self._dispatcher.take_waiting(lambda request: request.channel == channel)
+        self._drop([*(running or ()), *waiting], command)
+        return running is not None or bool(waiting)
+
+    def _drop(self, requests: list[Request], command: Request | None) -> None:
+        """They are settled at once, so that no restart brings back what the owner has stopped."""
+        self._outcomes.settle(requests)
+        elsewhere = [x for x in requests if not command or x.answer_thread != command.answer_thread]
+        self._turns.spawn(
+            self._outcomes.explain(elsewhere, "My owner cancelled this.", Standing.CANCELLED)
+        )
+
+    def _confirm(self, command: Request, words: str, has_cancelled: bool = False) -> None:
+        standing = Standing.CANCELLED if has_cancelled else None
+        self._turns.spawn(self._turns.voice.notice(command, words, standing))

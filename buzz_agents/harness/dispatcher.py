@@ -1,0 +1,249 @@
+"""Give each waiting request a turn: one at a time in a channel, within the pool and the limits."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import date
+
+from buzz_agents.harness import budget
+from buzz_agents.harness.outcomes import Outcomes
+from buzz_agents.harness.queue import MAX_PER_CHANNEL, Queue
+from buzz_agents.harness.request import Request
+from buzz_agents.harness.settings import Handling
+from buzz_agents.harness.turns import HEARTBEAT, Turn, Turns
+from buzz_core.errors import BuzzError, StorageError
+from buzz_core.protocol import observer, tags
+from buzz_core.protocol.agents import QUEUED, WORKING
+from buzz_core.protocol.messages import Standing
+from buzz_core.protocol.observer import Report
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class _Running:
+    turn: Turn
+    work: asyncio.Task[str] | None = None
+    is_stopped: bool = False
+    """Whether its requests have been taken from it, to be dropped or queued again."""
+
+
+class Dispatcher:
+    def __init__(self, turns: Turns, outcomes: Outcomes) -> None:
+        self._turns, self._outcomes = turns, outcomes
+        self._settings, self._ledger, self._member = turns.settings, turns.ledger, turns.member
+        self._queue = Queue()
+        self._running: dict[str, _Running] = {}
+        self._timer: asyncio.TimerHandle | None = None
+        self._is_closing = False
+        self.last_active = time.monotonic()
+        self._wait(self._ledger.open_requests())
+
+    @property
+    def is_idle(self) -> bool:
+        return not self._running and all(x.standing is Standing.PAUSED for x in self._queue.waiting)
+
+    def submit(self, request: Request) -> None:
+        self._ledger.keep([request])
+        running, handling = self._running.get(request.channel), self._settings.handling
+        if self._queue.lengths()[request.channel] >= MAX_PER_CHANNEL:
+            self._end(
+                [request],
+                f"{MAX_PER_CHANNEL} requests wait here already. Ask later.",
+                Standing.REFUSED,
+            )
+        elif running and self._settings.dedup == "drop":
+            self._end(
+                [request], "I am busy here, and set to take nothing meanwhile.", Standing.REFUSED
+            )
+        elif running and handling is Handling.STEER and self._can_steer(running, request):
+            self._turns.spawn(self._steer(running, request))
+        else:
+            may_interrupt = handling is Handling.INTERRUPT or (
+                handling is Handling.OWNER_INTERRUPT and request.author == self._settings.owner
+            )
+            if running and may_interrupt and request.is_owed_words:
+                self._interrupt(running, request)
+            self._wait([request])
+        self.dispatch()
+
+    def dispatch(self) -> None:
+        now = time.time()
+        while self._has_room and (batch := self._queue.next_batch(self._running, now)):
+            self._begin(batch)
+        if self._timer:
+            self._timer.cancel()
+        if (due := self._queue.next_due(now)) is not None:
+            self._timer = asyncio.get_running_loop().call_later(due - now, self.dispatch)
+        self.report()
+
+    def report(self) -> None:
+        working = {place: each.turn.started_at for place, each in self._running.items()}
+        paused = {x.channel for x in self._queue.waiting if x.standing is Standing.PAUSED}
+        report = Report(working, dict(self._queue.lengths()), sorted(paused))
+        self._turns.observer.tell(observer.REPORT, report)
+
+    def beat(self) -> None:
+        """A heartbeat gives way to requests, and is skipped rather than queued."""
+        self.dispatch()
+        if self._has_room and HEARTBEAT not in self._running and not self._why_exhausted():
+            self._start(Turn(None, [], self._turns.pool.lend(HEARTBEAT)))
+
+    def stop_turn(self, channel: str) -> list[Request] | None:
+        """End a channel's turn, if it has one, and return the requests that it held."""
+        running = self._running.get(channel)
+        if running is None or running.is_stopped:
+            return None
+        running.is_stopped = True
+        if running.work:
+            running.work.cancel()
+        return list(running.turn.batch)
+
+    def take_waiting(self, wanted: Callable[[Request], bool]) -> list[Request]:
+        taken = self._queue.take(wanted)
+        self.report()
+        return taken
+
+    def amend(self, target: str, author: str, text: str) -> None:
+        for request in self._queue.waiting:
+            if (request.id, request.author) == (target, author):
+                request.text = text
+                self._ledger.keep([request])
+
+    def resume(self, channel: str, *, hurry: bool = False) -> bool:
+        """Count a chain afresh. Say whether anything was paused or, with `hurry`, delayed."""
+        self._ledger.note(channel, agent_turns=0)
+        held = self._queue.take(
+            lambda x: (
+                x.channel == channel and (x.standing is Standing.PAUSED or (hurry and x.delays > 0))
+            )
+        )
+        for request in held:
+            request.standing, request.not_before = None, 0
+        self._wait(held)
+        self.dispatch()
+        return bool(held)
+
+    def close(self) -> list[Request]:
+        """End every turn, and return their requests, which stay open in the ledger."""
+        self._is_closing = True
+        return [each for channel in list(self._running) for each in self.stop_turn(channel) or ()]
+
+    @property
+    def _has_room(self) -> bool:
+        return self._turns.pool.has_room and not (self._is_closing or self._member.offline_reason)
+
+    def _why_exhausted(self) -> str | None:
+        return budget.why_exhausted(self._settings.budget, self._ledger.spent_on(date.today()))
+
+    def _wait(self, requests: list[Request]) -> None:
+        if requests:
+            self._queue.add(requests)
+            self._outcomes.marks.set(requests, QUEUED)
+            self._ledger.keep(requests)
+
+    def _end(self, requests: list[Request], why: str, standing: Standing) -> None:
+        self._turns.spawn(self._outcomes.end(requests, why, standing))
+
+    def _begin(self, batch: list[Request]) -> None:
+        channel, limit = batch[0].channel, self._settings.max_agent_turns
+        conversation = self._member.conversations.get(channel)
+        if conversation is None or not self._member.is_member(conversation):
+            self._outcomes.settle(batch)
+        elif why := self._why_exhausted():
+            self._end(batch, why, Standing.REFUSED)
+        elif any(each.is_from_person for each in batch) or batch[0].prompted_at:
+            self._start(Turn(conversation.channel, batch, self._turns.pool.lend(channel)))
+        elif (turns := self._ledger.notes(channel).agent_turns) < limit:
+            self._ledger.note(channel, agent_turns=turns + 1, last_turn_at=tags.next_moment())
+            self._start(Turn(conversation.channel, batch, self._turns.pool.lend(channel)))
+        else:
+            self._pause(batch)
+
+    def _pause(self, batch: list[Request]) -> None:
+        is_known = any(x.channel == batch[0].channel and x.standing for x in self._queue.waiting)
+        for request in batch:
+            request.standing = Standing.PAUSED
+        self._wait(batch)
+        if not is_known:
+            why = (
+                f"I have paused after {self._settings.max_agent_turns} turns with no person in "
+                "them. Write to me in this channel, or have my owner say `!resume`, and I go on."
+            )
+            self._turns.spawn(self._turns.voice.notice(batch[-1], why, Standing.PAUSED))
+
+    def _start(self, turn: Turn) -> None:
+        running = self._running[turn.place] = _Running(turn)
+        self._outcomes.marks.set(turn.batch, WORKING)
+        self._turns.spawn(self._see_through(running))
+
+    async def _see_through(self, running: _Running) -> None:
+        turn = running.turn
+        try:
+            again = await self._attempt(running)
+            if not running.is_stopped:
+                self._wait(again)
+        finally:
+            del self._running[turn.place]
+            turn.slot.is_busy = False
+            if turn.channel:
+                self.last_active = time.monotonic()
+        self.dispatch()
+
+    async def _attempt(self, running: _Running) -> list[Request]:
+        turn, outcomes = running.turn, self._outcomes
+        if any(each.prompted_at for each in turn.batch):
+            turn.batch = await outcomes.still_unanswered(turn.batch)
+        if running.is_stopped or (turn.channel and not turn.batch):
+            return []
+        work = running.work = asyncio.create_task(self._turns.take(turn))
+        await asyncio.wait([work])
+        failure = None if work.cancelled() else work.exception()
+        if running.is_stopped or not turn.batch:
+            return []
+        if failure is None:
+            return await outcomes.after_success(turn.batch, work.result())
+        if isinstance(failure, StorageError) or not isinstance(failure, BuzzError):
+            log.error("A turn crashed", exc_info=failure)
+            failure = BuzzError("something went wrong on my machine; my log says what.")
+        return await outcomes.after_failure(turn.batch, failure)
+
+    def _can_steer(self, running: _Running, request: Request) -> bool:
+        """Threads do not mix, and no agent's message cuts into a turn."""
+        places = {each.answer_thread for each in running.turn.batch}
+        is_open = running.turn.is_prompting and not running.is_stopped
+        return is_open and request.is_owed_words and places == {request.answer_thread}
+
+    async def _steer(self, running: _Running, request: Request) -> None:
+        turn = running.turn
+        request.prompted_at = tags.next_moment()
+        self._ledger.keep([request])
+        if await self._turns.steer(turn, request):
+            if turn.is_prompting and not running.is_stopped:
+                turn.batch.append(request)
+                self._outcomes.marks.set([request], WORKING)
+                return
+            request.was_interrupted = True  # The turn ended meanwhile, and may have answered it.
+        else:
+            request.prompted_at = None
+            if turn.is_prompting and not running.is_stopped:
+                self._interrupt(running, request)
+        self._wait([request])
+        self.dispatch()
+
+    def _interrupt(self, running: _Running, newer: Request) -> None:
+        if running.work and running.work.done():
+            return  # It is only posting its outcome.
+        batch = self.stop_turn(newer.channel) or []
+        merged = [each for each in batch if each.answer_thread == newer.answer_thread]
+        for request in merged:
+            request.was_interrupted = True
+        self._wait(merged)
+        others = [each for each in batch if each not in merged]
+        self._end(
+            others,
+            "I dropped this for a newer request. Ask again if it still matters.",
+            Standing.CANCELLED,
+        )

@@ -1,0 +1,55 @@
+"""The ways in which a runtime fails, each in words that are fit to post."""
+
+import re
+
+from acp import RequestError
+
+from buzz_core.errors import BuzzError
+from buzz_core.text import one_line
+
+_AUTH_REQUIRED, _NO_SUCH_METHOD = -32000, -32601
+_LIMIT = re.compile(
+    r"\b(429|529)\b|rate.?limit|quota|overloaded|usage.?limit|too many requests|credit balance"
+    r"|(hit|reached) your \w* ?limit|limit reached",
+    re.IGNORECASE,
+)
+# goose ends its turn in the ordinary way, with the provider's error as its words.
+_ERROR_AS_WORDS = "Ran into this error:"
+
+
+class RuntimeFailure(BuzzError):
+    pass
+
+
+class Crash(RuntimeFailure):
+    """The process ended. Another may do better."""
+
+
+class ProviderLimit(RuntimeFailure):
+    """Waiting will cure it."""
+
+
+class Lacking(RuntimeFailure):
+    """The runtime has no such method."""
+
+
+def reported(error: RequestError) -> RuntimeFailure:
+    if error.code == _NO_SUCH_METHOD:
+        return Lacking("my command is not an ACP runtime. My owner can change it under /agents.")
+    details = error.data.values() if isinstance(error.data, dict) else [error.data]
+    words = ": ".join(dict.fromkeys([str(error), *(d for d in details if isinstance(d, str))]))
+    if error.code == _AUTH_REQUIRED and not _LIMIT.search(words):
+        return RuntimeFailure(
+            "my runtime is not signed in. Sign in to it, or set its API key and restart me."
+        )
+    return _quoting(words)
+
+
+def check_closing_text(text: str) -> None:
+    if text.startswith(_ERROR_AS_WORDS):
+        raise _quoting(text.removeprefix(_ERROR_AS_WORDS))
+
+
+def _quoting(words: str) -> RuntimeFailure:
+    sort = ProviderLimit if _LIMIT.search(words) else RuntimeFailure
+    return sort(f"my runtime reported “{one_line(words, 400)}”.")

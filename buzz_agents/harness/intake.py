@@ -1,0 +1,143 @@
+"""What an event means to the agent: owner command? → author gate → subscription rules."""
+
+import logging
+from dataclasses import dataclass
+
+from buzz_agents.harness.ledger import Ledger
+from buzz_agents.harness.request import Request
+from buzz_agents.harness.rules import MENTION
+from buzz_agents.harness.settings import Settings
+from buzz_core.client.conversation import Conversation
+from buzz_core.client.member import Member
+from buzz_core.errors import InvalidInput
+from buzz_core.nostr import Event, nipoa
+from buzz_core.protocol import mentions, tags
+from buzz_core.protocol.agents import OwnerCommand
+from buzz_core.protocol.gates import RespondTo
+from buzz_core.protocol.kinds import MESSAGE_KINDS
+from buzz_core.protocol.members import Role
+from buzz_core.protocol.messages import Message
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Command:
+    command: OwnerCommand
+    request: Request
+
+
+@dataclass(frozen=True)
+class Refusal:
+    why: str
+    request: Request
+
+
+@dataclass(frozen=True)
+class Intake:
+    settings: Settings
+    member: Member
+    ledger: Ledger
+
+    def read(
+        self, conversation: Conversation, event: Event, text: str
+    ) -> Request | Command | Refusal | None:
+        """`text` is the event's, or that of an edit which has put the agent's name in it."""
+        message = Message.parse(event)
+        if message.is_notice:
+            return None
+        if event.pubkey == self.member.me:
+            self.ledger.enter_thread(message.root, message.order)
+            if not self.settings.no_ignore_self:
+                return None
+        is_person = self.is_person(conversation, event)
+        is_named = self._is_named(conversation, message, text, is_person)
+        is_addressed = is_named or (is_person and self._follows_up(conversation, message, text))
+        is_inline = conversation.is_direct and message.thread is None
+        request = Request(event, conversation.id, text, MENTION, is_addressed, is_person, is_inline)
+        if event.kind in MESSAGE_KINDS and (command := self._command_in(conversation, text)):
+            if event.pubkey == self.settings.owner:
+                return Command(command, request) if text == event.content else None
+            why = "Only my owner can give me that command."
+        else:
+            why = self.why_refused(conversation, event)
+        if why:
+            return Refusal(why, request) if is_named and is_person else None
+        return self._by_rules(conversation, request)
+
+    def is_person(self, conversation: Conversation, event: Event) -> bool:
+        if event.pubkey == self.settings.owner:
+            return True
+        return not (self._owner_of(event) or conversation.members.get(event.pubkey) is Role.BOT)
+
+    def why_refused(self, conversation: Conversation, event: Event) -> str:
+        """Return nothing if the gate lets this author through."""
+        owner, people, gate = self.settings.owner, self.member.people, self.settings.gate
+        if owner is None:
+            return "I have no owner, so I answer nothing. Whoever runs me can set one."
+        is_closed_here = conversation.channel.type == "dm" or conversation.is_direct
+        gate = gate.in_a_dm() if is_closed_here else gate
+        if event.pubkey == self.member.me:
+            is_admitted = gate.admits_sibling(self.settings.gate)
+        elif self._owner_of(event) == owner:
+            is_admitted = gate.admits_sibling(people.gate_of(event.pubkey, owner))
+        else:
+            is_admitted = gate.admits(event.pubkey, owner)
+        if is_admitted:
+            return ""
+        if gate.mode is RespondTo.NOBODY:
+            return "I am set to answer nobody."
+        others = " and those they have chosen" * (gate.mode is RespondTo.ALLOWLIST)
+        where = "In a direct message " * (gate != self.settings.gate)
+        return f"{where}I answer only my owner, {people[owner].name}{',' * bool(others)}{others}."
+
+    def _owner_of(self, event: Event) -> str | None:
+        return self.member.people[event.pubkey].owner or nipoa.owner_of(event)
+
+    def _is_named(
+        self, conversation: Conversation, message: Message, text: str, is_person: bool
+    ) -> bool:
+        """By a tag, by being written to alone, or by a name that a client left untagged."""
+        me = self.member.me
+        if me in message.mentions or (
+            len(conversation.channel.participants) == 2 and message.author != me
+        ):
+            return True
+        if not is_person or message.created_at < self.ledger.notes(conversation.id).joined_at:
+            return False
+        found = mentions.find(text, self.member.members_of(conversation))
+        return any([each.key for each in mention.candidates] == [me] for mention in found)
+
+    def _follows_up(self, conversation: Conversation, message: Message, text: str) -> bool:
+        """A thread is a conversation, until a person turns to another agent in it."""
+        since = self.ledger.in_thread_since(message.root) if message.thread else None
+        if since is None or message.order < since:
+            return False
+        roster = self.member.members_of(conversation)
+        named = {each.key for mention in mentions.find(text, roster) for each in mention.candidates}
+        turns_away = any(self.member.people[key].owner for key in {*named, *message.mentions})
+        if turns_away and message.author == self.settings.owner:
+            self.ledger.leave_thread(message.root)
+        return not (named or turns_away)
+
+    def _command_in(self, conversation: Conversation, text: str) -> OwnerCommand | None:
+        me = self.member.people[self.member.me]
+        return OwnerCommand.parse(text, {me, *self.member.members_of(conversation)})
+
+    def _by_rules(self, conversation: Conversation, request: Request) -> Request | Refusal | None:
+        settings, event, channel = self.settings, request.event, conversation.id
+        if not request.is_addressed and event.created_at < self.ledger.notes(channel).joined_at:
+            return None
+        try:
+            rules = settings.rules if channel in (settings.channels or [channel]) else ()
+            rule = next((x for x in rules if x.matches(event, channel, request.is_addressed)), None)
+        except InvalidInput as error:  # Going on to the next rule could let more through.
+            log.warning("%s", error)
+            rule = None
+        if rule is None:
+            why = "I am not set to answer messages like this one here."
+            return Refusal(why, request) if request.is_owed_words else None
+        request.tag = rule.tag
+        if request.is_addressed:
+            self.ledger.enter_thread(request.root, tags.order_of(event))
+        return request

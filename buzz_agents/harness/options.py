@@ -1,0 +1,153 @@
+"""From flags to `Settings`, refusing what cannot work."""
+
+import dataclasses
+import re
+import shutil
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+from buzz_agents.harness import rules
+from buzz_agents.harness.settings import Handling, Permissions, Prompts, Settings
+from buzz_core.client.identity import Identity
+from buzz_core.errors import InvalidInput, InvalidKey, NotFound
+from buzz_core.local import files
+from buzz_core.local.keyfile import given_keys
+from buzz_core.nostr import parse_public_key
+from buzz_core.nostr.address import RelayAddress
+from buzz_core.protocol.gates import Gate, RespondTo
+from buzz_core.protocol.usage import Spend
+from buzz_core.text import one_line
+
+Options = dict[str, Any]
+
+_MAX_FILE_BYTES = 1024 * 1024
+_TAKE_NO_ACP_ARGUMENT = ("buzz-agent", "claude-agent-acp", "claude-code-acp", "codex-acp")
+_HEARTBEAT = (
+    "Nobody has called you; this is a regular check. Look through the recent messages of your "
+    "channels for anything that you promised or that waits for you. Do it, or else post nothing."
+)
+
+
+def settings_from(options: Options) -> Settings:
+    keys = given_keys(options["private_key"], options["private_key_file"])
+    if keys is None:
+        raise InvalidKey("The agent has no key. Set BUZZ_PRIVATE_KEY_FILE or BUZZ_PRIVATE_KEY.")
+    identity, named = Identity.with_auth_tag(keys, options["auth_tag"]), options["agent_owner"]
+    workdir: Path = options["workdir"].absolute()
+    if not workdir.is_dir():
+        raise NotFound(f"Its folder {workdir} is not there. Create it, or change --workdir.")
+    for name, least in (("heartbeat_interval", 10), ("turn_liveness_secs", 5)):
+        if 0 < options[name] < least:
+            raise InvalidInput(f"--{name.replace('_', '-')} is 0, or at least {least} seconds.")
+    is_config = options["subscribe"] == "config"
+    worked_out = {
+        "relay": RelayAddress.parse(options["relay_url"]),
+        "identity": identity,
+        "owner": identity.attestation.owner
+        if identity.attestation
+        else named and parse_public_key(named),
+        "state": files.agent_folder(keys.public, files.home()),
+        "command": runtime_command(options),
+        "mcp_command": options["mcp_command"]
+        and _installed(options["mcp_command"], "--mcp-command"),
+        "workdir": workdir,
+        "gate": _gate(options),
+        "rules": tuple(_rules(options)),
+        "channels": frozenset() if is_config else rules.channel_ids(_listed(options["channels"])),
+        "prompts": _prompts(options),
+        "handling": _handling(options),
+        "permissions": _permissions(options["permission_mode"]),
+        "budget": Spend(options["daily_turns"], options["daily_tokens"], options["daily_cost"]),
+        "heartbeat_interval": min(options["heartbeat_interval"], 86400),
+    }
+    values = options | worked_out
+    return Settings(**{field.name: values[field.name] for field in dataclasses.fields(Settings)})
+
+
+def runtime_command(options: Options) -> tuple[str, ...]:
+    program, listed = options["agent_command"], options["agent_args"]
+    arguments = listed.split(",") if listed else []
+    if arguments == ["acp"] and Path(program).name in _TAKE_NO_ACP_ARGUMENT:
+        arguments = []
+    return (_installed(program, "--agent-command"), *arguments, *options["agent_arg"])
+
+
+def _installed(program: str, flag: str) -> str:
+    if found := shutil.which(program):
+        return str(Path(found).absolute())
+    raise NotFound(
+        f"The program “{one_line(program)}” is not installed, or not on PATH. Install it, "
+        f"or name another with {flag}."
+    )
+
+
+def _listed(text: str) -> list[str]:
+    return [word for word in map(str.strip, text.split(",")) if word]
+
+
+def _gate(options: Options) -> Gate:
+    keys = frozenset(map(parse_public_key, _listed(options["respond_to_allowlist"])))
+    gate = Gate(RespondTo(options["respond_to"]), keys)
+    if gate.mode is RespondTo.ALLOWLIST and not keys:
+        raise InvalidInput("--respond-to allowlist needs keys in --respond-to-allowlist.")
+    return gate
+
+
+def _rules(options: Options) -> list[rules.Rule]:
+    if options["subscribe"] == "config":
+        return rules.from_config(_read(options["config"]), options["config"])
+    kinds = _listed(options["kinds"])
+    if not all(re.fullmatch(r"[0-9]{1,5}", kind) and int(kind) < 2**16 for kind in kinds):
+        raise InvalidInput("--kinds takes numbers separated by commas, like 9,45001.")
+    everything = options["subscribe"] == "all" or options["no_mention_filter"]
+    return rules.from_flags([*map(int, kinds)], _listed(options["keywords"]), everything=everything)
+
+
+def _handling(options: Options) -> Handling:
+    drops = options["dedup"] == "drop"
+    handling = Handling(options["multiple_event_handling"] or ("queue" if drops else "steer"))
+    if drops and handling is not Handling.QUEUE:
+        raise InvalidInput("--dedup drop goes only with --multiple-event-handling queue.")
+    return handling
+
+
+def _permissions(written: str) -> Permissions:
+    for mode in Permissions:
+        if mode.replace("-", "") == written.strip().lower().replace("-", ""):
+            return mode
+    raise InvalidInput(f"--permission-mode is one of {', '.join(Permissions)}.")
+
+
+def _prompts(options: Options) -> Prompts:
+    if options["no_base_prompt"] and options["base_prompt_file"]:
+        raise InvalidInput("Give --base-prompt-file or --no-base-prompt, not both.")
+    built_in = resources.files(__package__).joinpath("base_prompt.md").read_text("utf-8").strip()
+    base = _read(options["base_prompt_file"]) if options["base_prompt_file"] else built_in
+    return Prompts(
+        base="" if options["no_base_prompt"] else base,
+        system=_text_or_file(options, "system_prompt"),
+        team=options["team_instructions"].strip(),
+        initial=options["initial_message"].strip(),
+        heartbeat=_text_or_file(options, "heartbeat_prompt") or _HEARTBEAT,
+    )
+
+
+def _text_or_file(options: Options, name: str) -> str:
+    text, path, flag = options[name], options[f"{name}_file"], f"--{name.replace('_', '-')}"
+    if path and text is not None:
+        raise InvalidInput(f"Give {flag} or {flag}-file, not both.")
+    return _read(path) if path else text or ""
+
+
+def _read(path: Path) -> str:
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(_MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise InvalidInput(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    except UnicodeDecodeError:
+        raise InvalidInput(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    if len(text) > _MAX_FILE_BYTES:
+        raise InvalidInput(f"{path} is over 1 MiB. Shorten it.")
+    return text.strip()

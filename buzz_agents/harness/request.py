@@ -1,0 +1,63 @@
+"""An event that the agent owes a turn."""
+
+import msgspec
+
+from buzz_core.nostr import Event
+from buzz_core.protocol.messages import Message, Standing, Thread
+from buzz_core.protocol.tags import Order
+
+
+class Request(msgspec.Struct, eq=False):
+    event: Event
+    channel: str
+    text: str
+    """As last edited."""
+    tag: str
+    """Which rule it matched."""
+    is_addressed: bool
+    """Whether it was meant for this agent, and not only overheard."""
+    is_from_person: bool
+    is_inline: bool
+    """At the top level of a DM, where the answer is not put in a thread."""
+    prompted_at: Order | None = None
+    """When the model first saw it. What the agent posted there afterwards is its answer."""
+    was_interrupted: bool = False
+    """Whether a newer message, and not a failure, ended its last turn."""
+    is_alone: bool = False
+    """Whether it must have a prompt to itself, having been passed over in a shared one."""
+    crashes: int = 0
+    delays: int = 0
+    standing: Standing | None = None
+    not_before: float = 0
+
+    @property
+    def id(self) -> str:
+        return self.event.id
+
+    @property
+    def author(self) -> str:
+        return self.event.pubkey
+
+    @property
+    def root(self) -> str:
+        thread = Thread.of(self.event)
+        return thread.root if thread else self.id
+
+    @property
+    def is_top_level(self) -> bool:
+        return self.root == self.id
+
+    @property
+    def answer_thread(self) -> Thread | None:
+        return None if self.is_inline else Thread.under(self.root)
+
+    @property
+    def is_owed_words(self) -> bool:
+        return self.is_addressed and self.is_from_person
+
+    def is_answered_by(self, message: Message) -> bool:
+        is_there = message.root == self.root or (self.is_inline and message.thread is None)
+        return is_there and self.precedes(message)
+
+    def precedes(self, message: Message) -> bool:
+        return self.prompted_at is not None and message.order >= self.prompted_at

@@ -1,0 +1,105 @@
+"""Which events of a channel an agent is woken for. The first rule that matches wins."""
+
+import re
+import tomllib
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+
+from buzz_core.conditions import Condition
+from buzz_core.errors import InvalidInput
+from buzz_core.nostr import Event
+from buzz_core.nostr.event import KindNumber, is_ephemeral
+from buzz_core.protocol import tags
+from buzz_core.protocol.kinds import AMENDING_KINDS, MESSAGE_KINDS, RELAY_ONLY_KINDS, Kind
+
+MENTION = "@mention"
+ADDRESSING_KINDS = frozenset({*MESSAGE_KINDS, Kind.REMINDER, Kind.APPROVAL_REQUESTED})
+
+_EXAMPLE = {"content": "", "author": "", "kind": 0, "channel_id": "", "timestamp": 0}
+
+
+@dataclass(frozen=True)
+class Rule:
+    tag: str
+    kinds: frozenset[int] = ADDRESSING_KINDS
+    channels: frozenset[str] | None = None
+    needs_mention: bool = False
+    condition: Condition | None = None
+    words: re.Pattern[str] | None = None
+
+    def matches(self, event: Event, channel: str, is_addressed: bool) -> bool:
+        names = (event.content, event.pubkey, event.kind, channel, event.created_at)
+        return (
+            event.kind in self.kinds
+            and (self.channels is None or channel in self.channels)
+            and (is_addressed or not self.needs_mention)
+            and (self.words is None or self.words.search(event.content) is not None)
+            and (
+                not self.condition or self.condition.holds(dict(zip(_EXAMPLE, names, strict=True)))
+            )
+        )
+
+
+class _Written(msgspec.Struct, forbid_unknown_fields=True):
+    name: str
+    channels: str | list[str]
+    kinds: list[KindNumber] = []
+    require_mention: bool = False
+    filter: str | None = None
+    prompt_tag: str | None = None
+
+
+class _File(msgspec.Struct, forbid_unknown_fields=True):
+    rules: Annotated[list[_Written], msgspec.Meta(min_length=1, max_length=100)]
+
+
+def from_flags(kinds: Collection[int], keywords: Sequence[str], *, everything: bool) -> list[Rule]:
+    wanted = _waking(kinds)
+    rules = [Rule(MENTION, wanted, needs_mention=True)]
+    if keywords:
+        pattern = rf"(?<!\w)(?:{'|'.join(map(re.escape, keywords))})(?!\w)"
+        rules.append(Rule("keyword", wanted, words=re.compile(pattern, re.IGNORECASE)))
+    return [*rules, Rule("all", wanted)] if everything else rules
+
+
+def from_config(text: str, path: Path) -> list[Rule]:
+    try:
+        return [_rule(each) for each in msgspec.convert(tomllib.loads(text), _File).rules]
+    except (
+        tomllib.TOMLDecodeError,
+        msgspec.ValidationError,
+        RecursionError,
+        InvalidInput,
+    ) as error:
+        raise InvalidInput(
+            f"In {path}: {str(error).rstrip('.')}. Each [[rules]] has a name and channels, and may "
+            "have kinds, require_mention, filter and prompt_tag, all in lower case."
+        ) from None
+
+
+def channel_ids(listed: Collection[str]) -> frozenset[str]:
+    ids = frozenset(each.strip().lower() for each in listed)
+    if not all(map(tags.is_channel_id, ids)):
+        raise InvalidInput("A channel is named by its id here; `buzz channels list` shows them.")
+    return ids
+
+
+def _rule(written: _Written) -> Rule:
+    listed = [written.channels] if isinstance(written.channels, str) else written.channels
+    return Rule(
+        written.prompt_tag or written.name,
+        _waking(written.kinds),
+        None if [each.lower() for each in listed] == ["all"] else channel_ids(listed),
+        written.require_mention,
+        Condition(written.filter, _EXAMPLE) if written.filter else None,
+    )
+
+
+def _waking(kinds: Collection[int]) -> frozenset[int]:
+    """A harness makes reactions, deletions and signals itself, so two would wake each other."""
+    never = AMENDING_KINDS | RELAY_ONLY_KINDS
+    return frozenset(x for x in kinds or ADDRESSING_KINDS if x not in never and not is_ephemeral(x))

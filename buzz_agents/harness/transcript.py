@@ -1,0 +1,82 @@
+"""What a runtime has said and used in one turn."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from buzz_agents.harness.tool_calls import ToolCall
+from buzz_core.protocol.observer import Update, shaped
+from buzz_core.protocol.usage import Counts
+
+_MAX_CLOSING_CHARACTERS = 1_000_000
+
+
+@dataclass
+class Totals:
+    """Runtimes count these for a whole session, so a turn's share is a difference."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost: float = 0
+
+
+@dataclass
+class Transcript:
+    totals: Totals
+    counts: Counts = field(default_factory=Counts)
+    context_tokens: int = 0
+    """The size of the last request to the model, which is the least that the turn has used."""
+    stop_reason: str = "error"
+    goose_run: str | None = None
+    _words: str = ""
+    _tool_calls: dict[str, dict[str, Any]] = field(default_factory=dict)
+
+    @property
+    def closing_text(self) -> str:
+        return self._words.strip()
+
+    def take(self, update: Update) -> None:
+        if update.session_update == "agent_message_chunk":
+            self._words += update.text[: _MAX_CLOSING_CHARACTERS - len(self._words)]
+        elif update.session_update == "usage_update":
+            self._count(update)
+        elif update.tool_call_id:
+            self.tool_call(update)
+        if update.session_update == "tool_call":
+            self._words = ""  # What came before a tool call was narration, not the answer.
+        match update.meta:
+            case {"goose": {"activeRunId": run}}:
+                self.goose_run = run
+
+    def tool_call(self, update: Update) -> ToolCall:
+        """Merge an update into what is known of its call, since each may be partial."""
+        known = self._tool_calls.setdefault(update.tool_call_id, {})
+        told = {"title": update.title, "kind": update.kind, "arguments": update.raw_input}
+        known |= {name: value for name, value in told.items() if value is not None}
+        return ToolCall(known.get("title", ""), known.get("kind", "other"), known.get("arguments"))
+
+    def finish(self, response: object) -> None:
+        fields = response if isinstance(response, dict) else {}
+        self.stop_reason = str(fields.get("stopReason"))
+        told = shaped(fields.get("usage"), Counts)
+        if told and told.total_tokens is not None:
+            self.counts = msgspec.structs.replace(told, cost_usd=self.counts.cost_usd)
+
+    def _count(self, update: Update) -> None:
+        self.context_tokens = update.used or self.context_tokens
+        in_dollars = update.cost.amount if update.cost and update.cost.currency == "USD" else None
+        now = msgspec.structs.asdict(self.counts)
+        for name, field_name, total in (
+            ("input_tokens", "input_tokens", update.accumulated_input_tokens),
+            ("output_tokens", "output_tokens", update.accumulated_output_tokens),
+            ("cost", "cost_usd", update.accumulated_cost if in_dollars is None else in_dollars),
+        ):
+            if total is not None:
+                now[field_name] = (now[field_name] or 0) + max(
+                    total - getattr(self.totals, name), 0
+                )
+                setattr(self.totals, name, total)
+        if now["input_tokens"] is not None:
+            now["total_tokens"] = now["input_tokens"] + (now["output_tokens"] or 0)
+        self.counts = Counts(**now)

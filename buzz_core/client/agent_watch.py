@@ -1,0 +1,121 @@
+"""What my agents are doing, from their observer frames."""
+
+import difflib
+from collections import defaultdict, deque
+from dataclasses import dataclass, field
+from datetime import date, datetime, time
+from enum import Enum, auto
+
+from buzz_core.client import notices
+from buzz_core.client.member import Member
+from buzz_core.protocol import observer, usage
+from buzz_core.protocol.observer import Control, Report, Telemetry, Update
+from buzz_core.protocol.usage import Spend
+
+_KEPT_STEPS = 200
+_KEPT_CHARACTERS = 4000
+_MARKS = {"completed": "[x]", "in_progress": "[>]"}
+
+
+class Sort(Enum):
+    TURN = auto()
+    THOUGHT = auto()
+    WORDS = auto()
+    PLAN = auto()
+    TOOL = auto()
+    ERROR = auto()
+
+
+@dataclass
+class Step:
+    sort: Sort
+    turn: str | None
+    channel: str | None
+    text: str = ""
+    id: str = ""
+    status: str = ""
+    command: str = ""
+    output: str = ""
+    diff: str = ""
+
+
+@dataclass
+class Activity:
+    report: Report | None = None
+    steps: deque[Step] = field(default_factory=lambda: deque(maxlen=_KEPT_STEPS))
+    turns_ended: int = 0
+
+    def take(self, event: Telemetry) -> None:
+        if event.kind == observer.REPORT:
+            self.report = observer.shaped(event.payload, Report)
+        elif event.kind == observer.TURN_STARTED:
+            self._add(event, Sort.TURN)
+        elif event.kind == observer.TURN_ERROR and isinstance(event.payload, dict):
+            self._add(event, Sort.ERROR).text = str(event.payload.get("error"))
+        elif event.kind == observer.READ and (carried := Update.carried_by(event.payload)):
+            self._update(event, carried[1])
+        self.turns_ended += event.kind in (observer.TURN_COMPLETED, observer.TURN_ERROR)
+
+    def _update(self, event: Telemetry, update: Update) -> None:
+        mine = [step for step in reversed(self.steps) if step.turn == event.turn_id]
+        if update.session_update in ("agent_message_chunk", "agent_thought_chunk"):
+            sort = Sort.THOUGHT if "thought" in update.session_update else Sort.WORDS
+            step = mine[0] if mine and mine[0].sort is sort else self._add(event, sort)
+            step.text = (step.text + update.text)[-_KEPT_CHARACTERS:]
+        elif update.session_update == "plan":
+            step = next((x for x in mine if x.sort is Sort.PLAN), None) or self._add(
+                event, Sort.PLAN
+            )
+            marked = (
+                (_MARKS.get(str(x.get("status")), "[ ]"), x.get("content")) for x in update.entries
+            )
+            step.text = "\n".join(f"{mark} {words}" for mark, words in marked)
+        elif update.tool_call_id:
+            known = next((step for step in mine if step.id == update.tool_call_id), None)
+            _note_tool(known or self._add(event, Sort.TOOL), update)
+
+    def _add(self, event: Telemetry, sort: Sort) -> Step:
+        self.steps.append(Step(sort, event.turn_id, event.channel_id))
+        return self.steps[-1]
+
+
+class AgentWatch:
+    def __init__(self, member: Member) -> None:
+        self._member = member
+        self.activity: defaultdict[str, Activity] = defaultdict(Activity)
+        member.listen(self._hear)
+
+    async def ask_for_report(self, agent: str) -> None:
+        keys = self._member.identity.keys
+        await self._member.signal(observer.control(keys, agent, Control(observer.REPORT)))
+
+    async def spend_today(self, agent: str) -> Spend:
+        member, midnight = self._member, int(datetime.combine(date.today(), time()).timestamp())
+        records = await member.lookup.bridge.query_all(usage.records(agent, member.me, midnight))
+        return sum((usage.spend_in(record, member.identity.keys) for record in records), Spend())
+
+    def _hear(self, notice: notices.Notice) -> None:
+        if isinstance(notice, notices.FrameArrived):
+            member, agent = self._member, notice.event.pubkey
+            if member.people[agent].owner == member.me:
+                for event in observer.telemetry_in(notice.event, member.identity.keys):
+                    self.activity[agent].take(event)
+                member.tell(notices.AgentActed(agent))
+
+
+def _note_tool(step: Step, update: Update) -> None:
+    step.id, step.text = update.tool_call_id, update.title or step.text
+    step.status = update.status or step.status
+    match update.raw_input:
+        case {"command": str(command)} | {"command": [*_, str(command)]}:
+            step.command = command
+    for part in update.content if isinstance(update.content, list) else ():
+        match part:
+            case {"type": "diff", "path": str(path), "newText": str(new)}:
+                old = str(part.get("oldText") or "")[:_KEPT_CHARACTERS].splitlines()
+                lines = difflib.unified_diff(
+                    old, new[:_KEPT_CHARACTERS].splitlines(), path, path, lineterm=""
+                )
+                step.diff = "\n".join(list(lines)[1:])
+            case {"content": {"text": str(text)}}:
+                step.output = text[-_KEPT_CHARACTERS:]

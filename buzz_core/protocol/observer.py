@@ -1,0 +1,134 @@
+"""Observer frames (NIP-AO): an agent's live activity for its owner, and the owner's controls."""
+
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+import msgspec
+
+from buzz_core.errors import BuzzError
+from buzz_core.nostr import Event, Filter, Keys, Template, nip44
+from buzz_core.protocol import tags
+from buzz_core.protocol.kinds import Kind
+
+T = TypeVar("T")
+
+READ, WRITE = "acp_read", "acp_write"
+TURN_STARTED, TURN_COMPLETED, TURN_ERROR = "turn_started", "turn_completed", "turn_error"
+REPORT = "harness_report"
+"""Ours: a telemetry kind whose payload is a `Report`, and the control that asks for one."""
+
+_BATCH = "batch"
+
+
+class Telemetry(msgspec.Struct, rename="camel"):
+    kind: str
+    payload: Any = None
+    seq: int = 0
+    timestamp: str = ""
+    agent_index: int | None = None
+    channel_id: str | None = None
+    session_id: str | None = None
+    turn_id: str | None = None
+
+
+class Control(msgspec.Struct, rename="camel", omit_defaults=True):
+    type: str
+    channel_id: str | None = None
+    model_id: str | None = None
+    request_id: str | None = None
+
+
+class Report(msgspec.Struct, frozen=True):
+    """What a harness has in hand, by channel."""
+
+    working_since: dict[str, int] = {}
+    waiting: dict[str, int] = {}
+    paused: list[str] = []
+
+
+class Cost(msgspec.Struct):
+    amount: float
+    currency: str = "USD"
+
+
+class Update(msgspec.Struct, rename="camel"):
+    """The fields that we read of an ACP `session/update`, of whatever sort, and of a tool call."""
+
+    session_update: str = ""
+    content: Any = None
+    tool_call_id: str = ""
+    title: str | None = None
+    kind: str | None = None
+    status: str | None = None
+    raw_input: Any = None
+    entries: list[dict[str, Any]] = []
+    used: int | None = None
+    cost: Cost | None = None
+    accumulated_input_tokens: int | None = None
+    accumulated_output_tokens: int | None = None
+    accumulated_cost: float | None = None
+    meta: dict[str, Any] | None = msgspec.field(name="_meta", default=None)
+
+    @staticmethod
+    def carried_by(rpc: object) -> "tuple[str, Update] | None":
+        """Return the session and the update in a JSON-RPC message, if it holds one."""
+        match rpc:
+            case {"method": str(method), "params": {"sessionId": str(session), "update": fields}}:
+                update = shaped(fields, Update) if method.endswith("session/update") else None
+                return (session, update) if update else None
+        return None
+
+    @property
+    def text(self) -> str:
+        match self.content:
+            case {"text": str(text)}:
+                return text
+        return ""
+
+
+def shaped(value: object, shape: type[T]) -> T | None:
+    try:
+        return msgspec.convert(value, shape)
+    except (msgspec.ValidationError, RecursionError):
+        return None
+
+
+def telemetry(agent: Keys, owner: str, events: Sequence[Telemetry]) -> Template:
+    last = events[-1]
+    whole = Telemetry(_BATCH, {"events": events}, last.seq, last.timestamp)
+    return _frame(agent, owner, agent.public, "telemetry", whole if events[1:] else last)
+
+
+def control(owner: Keys, agent: str, order: Control) -> Template:
+    return _frame(owner, agent, agent, "control", order)
+
+
+def telemetry_in(frame: Event, owner: Keys) -> list[Telemetry]:
+    event = opened(frame, owner, Telemetry)
+    if event and event.kind == _BATCH and isinstance(event.payload, dict):
+        return shaped(event.payload.get("events"), list[Telemetry]) or []
+    return [event] if event else []
+
+
+def opened(event: Event, reader: Keys, shape: type[T]) -> T | None:
+    """Decrypt and decode what its author sealed for the reader."""
+    try:
+        text = nip44.decrypt(event.content, nip44.conversation_key(reader, event.pubkey))
+        return msgspec.json.decode(text, type=shape)
+    except (BuzzError, msgspec.DecodeError, RecursionError):
+        return None
+
+
+def sealed(value: object, author: Keys, reader: str) -> str:
+    return nip44.encrypt(
+        msgspec.json.encode(value).decode(), nip44.conversation_key(author, reader)
+    )
+
+
+def frames_for(reader: str) -> Filter:
+    return Filter(kinds=[Kind.OBSERVER_FRAME], tags={tags.PERSON: [reader]}, limit=0)
+
+
+def _frame(author: Keys, reader: str, agent: str, sort: str, value: object) -> Template:
+    fields = ((tags.PERSON, reader), ("agent", agent), ("frame", sort))
+    return Template(Kind.OBSERVER_FRAME, sealed(value, author, reader), fields)

@@ -1,0 +1,217 @@
+"""Create an agent, change it, set its limits, and choose who may talk to it."""
+
+import shlex
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+from textual import on
+from textual.app import ComposeResult
+from textual.content import Content
+from textual.widgets import Static
+
+from buzz_agents.hosting import agents, runtimes
+from buzz_agents.hosting.agents import Agent, AgentHost, Limits, check_folder, check_job
+from buzz_core.client.conversation import Conversation
+from buzz_core.errors import InvalidInput
+from buzz_core.nostr import to_npub
+from buzz_core.protocol.gates import Gate, RespondTo
+from buzz_tui import paths
+from buzz_tui.screens.form import Form, field, text_input
+from buzz_tui.widgets.choice import Choice
+from buzz_tui.widgets.composer import SafeTextArea
+
+GATE_NAMES = {
+    RespondTo.OWNER_ONLY: "Only me",
+    RespondTo.ALLOWLIST: "Selected people",
+    RespondTo.ANYONE: "Anyone",
+}
+_GATE_NOTES = ("and my agents that hear only me", "whom I name below", "in its channels; not by DM")
+_PERMISSIONS = {
+    "Always": ("default", "before all but plain buzz calls"),
+    "Not for edits": ("accept-edits", "to files in its folder"),
+    "Refuse": ("dont-ask", "what it would have asked"),
+    "Never": ("bypass-permissions", "it may do anything"),
+}
+_NUMBERS = {
+    "daily_turns": ("Turns", "a day; no limit if empty"),
+    "daily_tokens": ("Tokens", "a day; no limit if empty"),
+    "daily_cost": ("Dollars", "a day; no limit if empty"),
+    "max_agent_turns": ("Chain", "turns with no person, then it pauses"),
+    "agents": ("Parallel", "channels at once, 1 to 32"),
+}
+_TYPED = "A command"
+_SAVE_KEYS = "enter save and restart it  tab next  esc cancel"
+
+
+class AgentForm(Form[Agent]):
+    ENTER_VISITS_EVERY_FIELD = True
+
+    def __init__(self, host: AgentHost, conversation: Conversation, name: str = "") -> None:
+        title = f"New agent in #{conversation.channel.label}"
+        super().__init__(title, "Create and start", "enter next  ^s create  esc cancel")
+        self._host = host
+        self._conversation = conversation
+        self._installed = runtimes.installed()
+        found = {name: shlex.join(command) for name, command in self._installed.items()}
+        self._name_input = text_input("e.g. Scout", name)
+        self._job = text_input("e.g. Find out why builds fail, and propose fixes")
+        self._runtime = Choice(found | {_TYPED: "any program that speaks ACP"})
+        self._command = text_input("A program that speaks ACP, and its arguments")
+        self._folder = text_input("Where it works", paths.shown(Path.cwd()))
+
+    def fields(self) -> ComposeResult:
+        yield field("Name", self._name_input)
+        yield field("Job", self._job)
+        yield field("Runtime", self._runtime if self._installed else Static(_how_to_get_one()))
+        yield field("Command", self._command, "command")
+        yield field("Folder", self._folder)
+        yield Static("It hears only you, and asks you before it changes anything.", classes="note")
+
+    def on_mount(self) -> None:
+        self._show_command()
+
+    async def submit(self) -> Agent:
+        name, job, folder = self._name_input.value, self._job.value, paths.typed(self._folder.value)
+        with self.checking(self._name_input):
+            self._host.check_name(name)
+        with self.checking(self._job):
+            check_job(job)
+        with self.checking(self._command):
+            found = self._installed.get(self._runtime.value)
+            command = found or runtimes.parse_command(self._command.value)
+        with self.checking(self._folder):
+            check_folder(folder)
+        return await self._host.create(name, job, command, folder, self._conversation)
+
+    @on(Choice.Changed)
+    def _show_command(self) -> None:
+        self.query_one("#command").display = self._runtime.value == _TYPED
+
+
+class EditAgentForm(Form[None]):
+    def __init__(self, host: AgentHost, agent: Agent) -> None:
+        super().__init__(
+            f"Edit {agent.name}", "Save", "^s save and restart it  tab next  esc cancel"
+        )
+        self._host, self._agent = host, agent
+        self._name_input = text_input("", agent.name)
+        self._job = SafeTextArea()
+        self._command = text_input("", shlex.join(agent.command))
+        self._model = text_input("The runtime's own choice", agent.model)
+        self._folder = text_input("", paths.shown(Path(agent.folder)))
+
+    def fields(self) -> ComposeResult:
+        yield field("Name", self._name_input)
+        yield field("Job", self._job)
+        yield field("Command", self._command)
+        yield field("Model", self._model)
+        yield field("Folder", self._folder)
+
+    def on_mount(self) -> None:
+        self._job.set_draft(self._agent.job)
+
+    async def submit(self) -> None:
+        with self.checking(self._command):
+            command = list(runtimes.parse_command(self._command.value))
+        folder, model = str(paths.typed(self._folder.value).absolute()), self._model.value.strip()
+        texts = {"name": self._name_input.value, "job": self._job.text, "folder": folder}
+        await self._host.update(replace(self._agent, command=command, model=model, **texts))
+
+
+class GateForm(Form[None]):
+    AUTO_FOCUS = "Choice"
+
+    def __init__(self, host: AgentHost, agent: Agent) -> None:
+        super().__init__(f"Who may talk to {agent.name}?", "Save", _SAVE_KEYS)
+        self._host, self._agent, people = host, agent, host.workspace.people
+        notes = dict(zip(GATE_NAMES.values(), _GATE_NOTES, strict=True))
+        self._mode = Choice(notes, GATE_NAMES.get(agent.gate.mode, ""))
+        # Anyone can take a name later, so one that is shown here stands for the key it stood for.
+        self._listed = {people[key].name: key for key in sorted(agent.gate.allowlist)}
+        self._listed |= {to_npub(k): k for k in agent.gate.allowlist - {*self._listed.values()}}
+        self._people = text_input("Names, with commas between", ", ".join(self._listed))
+        self._warning = Static(agents.SHARED_WARNING, classes="warning")
+
+    def fields(self) -> ComposeResult:
+        yield field("Who", self._mode)
+        yield field("People", self._people, "people")
+        yield self._warning
+
+    def on_mount(self) -> None:
+        self._show_mode()
+
+    async def submit(self) -> None:
+        keys: frozenset[str] = frozenset()
+        with self.checking(self._people):
+            if self._chosen is RespondTo.ALLOWLIST:
+                names, find = (
+                    filter(None, map(str.strip, self._people.value.split(","))),
+                    self._host.workspace.people.find,
+                )
+                keys = frozenset(self._listed.get(name) or find(name) for name in names)
+            await self._host.update(replace(self._agent, gate=Gate(self._chosen, keys)))
+
+    @property
+    def _chosen(self) -> RespondTo:
+        return next(mode for mode, name in GATE_NAMES.items() if name == self._mode.value)
+
+    @on(Choice.Changed)
+    def _show_mode(self) -> None:
+        self.query_one("#people").display = self._chosen is RespondTo.ALLOWLIST
+        self._warning.display = Gate(self._chosen).is_shared
+
+
+class LimitsForm(Form[None]):
+    AUTO_FOCUS = "Choice"
+
+    def __init__(self, host: AgentHost, agent: Agent) -> None:
+        super().__init__(f"Limits of {agent.name}", "Save", _SAVE_KEYS)
+        self._host, self._agent, limits = host, agent, agent.limits
+        modes = dict(_PERMISSIONS)
+        if limits.permission_mode == "plan":
+            modes["Plan"] = ("plan", "it only plans")
+        self._modes = {name: mode for name, (mode, _) in modes.items()}
+        chosen = next((x for x, mode in self._modes.items() if mode == limits.permission_mode), "")
+        self._asks = Choice({name: note for name, (_, note) in modes.items()}, chosen)
+        self._numbers = {
+            name: text_input("", f"{getattr(limits, name):.12g}" if getattr(limits, name) else "")
+            for name in _NUMBERS
+        }
+        self._warning = Static(agents.BYPASS_WARNING, classes="warning")
+
+    def fields(self) -> ComposeResult:
+        yield field("Asks me", self._asks)
+        for name, (label, note) in _NUMBERS.items():
+            yield field(label, self._numbers[name], note=note)
+        yield self._warning
+
+    def on_mount(self) -> None:
+        self._show_warning()
+
+    async def submit(self) -> None:
+        fields: dict[str, object] = {"permission_mode": self._modes[self._asks.value]}
+        for name, box in self._numbers.items():
+            if text := box.value.strip().lstrip("$"):
+                with self.checking(box):
+                    fields[name] = _number(name, text)
+        await self._host.update(replace(self._agent, limits=msgspec.convert(fields, Limits)))
+
+    @on(Choice.Changed)
+    def _show_warning(self) -> None:
+        self._warning.display = Limits(self._modes[self._asks.value]).never_asks
+
+
+def _number(name: str, text: str) -> object:
+    try:
+        return getattr(msgspec.convert({name: text}, Limits, strict=False), name)
+    except msgspec.ValidationError:
+        label, note = _NUMBERS[name]
+        raise InvalidInput(f"{label} takes a number in plain digits: {note}.") from None
+
+
+def _how_to_get_one() -> Content:
+    lines = [Content.styled("None found. Install one, or type a command below.", "$warning")]
+    for runtime in runtimes.KNOWN:
+        lines.append(Content.assemble((f"{runtime.name:<12}", "$quiet"), runtime.how_to_get))
+    return Content("\n").join(lines)

@@ -1,0 +1,46 @@
+"""An agent's live activity as lines: its plan, thoughts, tool calls, their output and diffs."""
+
+from collections.abc import Iterable
+
+from rich.style import Style
+from rich.text import Text
+
+from buzz_core.client.agent_watch import Sort, Step
+from buzz_core.client.model import Model
+from buzz_core.text import one_line, printable
+from buzz_tui.theme import palette
+from buzz_tui.widgets import titles
+from buzz_tui.widgets.markdown import code_lines, wrapped
+from buzz_tui.widgets.timeline.rows import rule
+
+_OUTPUT_LINES, _DIFF_LINES = 6, 30
+_STATUS_MARKS = {"completed": "✓", "failed": "✗"}
+
+
+def activity_lines(model: Model, steps: Iterable[Step], width: int) -> list[Text]:
+    return [line for step in steps for line in _lines(model, step, width)]
+
+
+def _lines(model: Model, step: Step, width: int) -> list[Text]:
+    colors = palette()
+    if step.sort is Sort.TURN:
+        conversation = model.conversations.get(step.channel or "")
+        where = titles.heading(model, conversation) if conversation else "elsewhere"
+        return [rule(one_line(where, width - 6) if step.channel else "heartbeat", width)]
+    if step.sort is not Sort.TOOL:
+        styles = {Sort.THOUGHT: colors.quiet + Style(italic=True), Sort.PLAN: colors.link}
+        style = colors.bad if step.sort is Sort.ERROR else styles.get(step.sort, Style())
+        return wrapped(Text(printable(step.text).strip(), style), width)
+    color = {"completed": colors.good, "failed": colors.bad}.get(step.status, colors.warning)
+    title = f"$ {step.command}" if step.command else step.text
+    head = Text.assemble(
+        (f"{_STATUS_MARKS.get(step.status, '◐')} ", color), one_line(title, 2 * width)
+    )
+    output = "\n".join(step.output.strip().splitlines()[-_OUTPUT_LINES:])
+    diff = "\n".join(step.diff.splitlines()[:_DIFF_LINES])
+    shown = (
+        code_lines(text, language, width)
+        for text, language in ((diff, "diff"), (output, ""))
+        if text
+    )
+    return [*wrapped(head, width), *(line for block in shown for line in block)]

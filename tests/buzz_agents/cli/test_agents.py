@@ -1,0 +1,36 @@
+import shlex
+
+from tests.support.programs import SCRIPTED_RUNTIME, run
+from tests.support.waiting import until
+from tests.support.window import window
+
+
+async def test_one_command_makes_an_agent_that_another_profile_can_mention(homes, relay, tmp_path):
+    async def buzz(*arguments):
+        return await run("buzz", "--as-me", f"--relay={relay.address}", "agents", *arguments)
+
+    async with window(homes("home"), relay=relay.address.websocket, name="Ada") as ada:
+        await ada.sees("Message #general")
+    bo = await relay.workspace("Bo")
+    general = await bo.create_or_join("general")
+    flags = ("--name=Scout", "--job=Watch", "--channel=general", f"--folder={tmp_path}")
+    made = (
+        await buzz("create", *flags, f"--runtime={shlex.join(SCRIPTED_RUNTIME)}", "--allow=Bo")
+    ).json
+    assert (made["running"], made["channels"], len(made["warnings"])) == (True, [general.id], 1)
+    await until(lambda: made["pubkey"] in general.members and bo.people.gate_of(made["pubkey"]))
+    await bo.send(general, "@Scout hello")
+    assert (await until(general.unread))[0].text.strip() == "You said: hello"
+
+    assert (await buzz("stop", "scout")).json["running"] is False
+    assert "Online at" in (await buzz("logs", "Scout")).out
+    await buzz("start", "Scout")
+    assert [(each["name"], each["running"]) for each in (await buzz("list")).json] == [
+        ("Scout", True)
+    ]
+    assert "Yours: Scout" in (await buzz("start", "Lep")).err
+    assert "is taken" in (await buzz("create", *flags, "--runtime=true")).err
+    as_agent = await run(
+        "buzz", f"--relay={relay.address}", "agents", "list", BUZZ_PRIVATE_KEY="01" * 32
+    )
+    assert (as_agent.code, "--as-me" in as_agent.err) == (1, True)

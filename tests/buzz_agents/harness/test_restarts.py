@@ -1,0 +1,151 @@
+"""Stops, crashes and bad connections."""
+
+import asyncio
+import os
+import signal
+
+import psutil
+import pytest
+
+from buzz_core.nostr.address import RelayAddress
+from tests.support.agent import Scout, acp_messages
+from tests.support.june import Quota, june_relay
+from tests.support.programs import SCRIPTED_RUNTIME, run, unused_port, variables_for
+from tests.support.proxy import relay_behind_proxy
+from tests.support.relay import person, running_relay
+from tests.support.soak import soak
+from tests.support.waiting import until
+
+
+async def test_nothing_is_answered_twice_after_both_relay_and_harness_restart(tmp_path):
+    port = unused_port()
+    async with running_relay(tmp_path / "relay", port=port) as relay:
+        scout = await Scout.enrol(relay, tmp_path / "work")
+        async with scout.running():
+            answered = await scout.ask("early")
+            await scout.answer_to(answered)
+        missed = [
+            await scout.ask("missed"),
+            await scout.owner.send(scout.channel, "more", answered.id),
+        ]
+    async with running_relay(tmp_path / "relay", port=port) as relay:
+        scout.owner = await relay.workspace("Ada", scout.owner.identity)
+        await scout.owner.load(channel := scout.owner.named("lab"))
+        scout.channel = channel
+        async with scout.running(command=(*SCRIPTED_RUNTIME, "--loads")):
+            answers = [await scout.answer_to(question) for question in missed]
+    assert answers == [["You said: missed"], ["You said: more"]] and len(scout.prompts) == 3
+
+
+async def test_after_a_kill_it_ends_the_old_runtime_and_takes_the_turn_again(enrolled):
+    async with enrolled.running() as process:
+        question = await enrolled.ask("run sleep 600")
+        await enrolled.owner.decide(await enrolled.approval(), allow=True)
+        runtime = psutil.Process(acp_messages(enrolled.folder, "initialize")[0]["pid"])
+        await until(runtime.children)
+        orphans = [runtime, *runtime.children(recursive=True)]
+        os.kill(process.pid, signal.SIGKILL)
+        async with enrolled.running():
+            await until(lambda: len(enrolled.prompts) == 2)
+            assert all(not x.is_running() or x.status() == psutil.STATUS_ZOMBIE for x in orphans)
+            await enrolled.owner.decide(await enrolled.approval(), allow=False)
+            await until(lambda: [x.text for x in enrolled.said(question)] == ["The owner said no"])
+    assert "[Retry]" in enrolled.prompts[1]
+
+
+async def test_a_request_for_approval_does_not_outlive_a_kill(enrolled):
+    async with enrolled.running() as process:
+        await enrolled.ask("run true")
+        first = await enrolled.approval()
+        process.kill()
+    async with enrolled.running():
+        await until(lambda: first not in enrolled.owner.pending_approvals())
+
+
+@pytest.mark.parametrize(
+    ("can", "said"),
+    [(("--loads",), ["blue"]), ((), ["I am in a new session", "I know nothing"])],
+)
+async def test_context_is_resumed_or_its_loss_is_announced(enrolled, can, said):
+    for request in ("remember blue", "recall"):
+        async with enrolled.running(command=(*SCRIPTED_RUNTIME, *can)):
+            answer = await enrolled.answer_to(await enrolled.ask(request))
+    assert [text.partition(",")[0] for text in answer] == said
+
+
+async def test_a_full_session_is_replaced(enrolled):
+    async with enrolled.running("--max-turns-per-session=1", "--agent-arg=--loads"):
+        first, second = [await enrolled.answer_to(await enrolled.ask("session")) for _ in range(2)]
+    assert "new session" in second[0] and second[1] != first[0]
+
+
+async def test_a_mention_during_a_dropped_socket_is_answered_once(tmp_path):
+    async with relay_behind_proxy(tmp_path / "relay") as (relay, proxy):
+        scout = await Scout.enrol(relay, tmp_path / "work")
+        async with scout.running(at=proxy.address):
+            proxy.drop(stay_down=True)
+            question = await scout.ask("hello")
+            proxy.drop(stay_down=False)
+            assert await scout.answer_to(question) == ["You said: hello"]
+
+
+async def test_a_relay_that_stops_pushing_or_throttles_is_still_heard(tmp_path):
+    async with june_relay(tmp_path / "relay") as june:
+        scout = await Scout.enrol(june.relay, tmp_path / "work")
+        async with scout.running("--poll-interval=0.5", at=june.address):
+            june.pushes = False
+            assert await scout.answer_to(await scout.ask("say one")) == ["one"]
+            june.frames = june.requests = Quota(0, 1)
+            other = await scout.in_new_channel("other")
+            await until(lambda: june.requests.refusals > 1)
+            june.frames = june.requests = Quota(1000, 1)
+            assert await other.answer_to(await other.ask("say two")) == ["two"]
+
+
+async def test_the_spelling_of_the_host_does_not_matter(enrolled):
+    async with enrolled.running(at=RelayAddress("localhost", enrolled.owner.relay.port)):
+        assert await enrolled.answer_to(await enrolled.ask("hello")) == ["You said: hello"]
+
+
+async def test_a_heartbeat_and_an_exit_after_inactivity(enrolled):
+    flags = ("--heartbeat-interval=10", "--heartbeat-prompt=Look around.", "--no-presence")
+    async with enrolled.running(*flags):
+        assert (await until(lambda: enrolled.prompts))[0].endswith("Look around.")
+        assert not enrolled.owner.people.is_present(enrolled.key)
+    async with enrolled.running("--exit-after-inactivity=1") as process:
+        assert await process.wait() == 0
+
+
+async def test_it_refuses_to_start_with_one_clear_line(relay, scout, tmp_path):
+    mine, other = (variables_for(each, relay.address) for each in (scout.identity, person()))
+    runtime = f"--agent-command={SCRIPTED_RUNTIME[0]}"
+    (tmp_path / "rules").write_text('[[rules]]\nname="a"\nchannels="all"\nfilter="body == 1"')
+    cases = {
+        "“nope” is not installed": ["--agent-command=nope"],
+        "Cannot read": ["--system-prompt-file=absent.md"],
+        "needs keys": ["--respond-to=allowlist"],
+        "goes only with": ["--dedup=drop", "--multiple-event-handling=steer"],
+        "at least 10 seconds": ["--heartbeat-interval=3"],
+        "body is not one of content": ["--subscribe=config", f"--config={tmp_path / 'rules'}"],
+    }
+    for cause, flags in cases.items():
+        assert cause in (await run("buzz-acp", runtime, *flags, **other)).complaint
+    twice, keyless = await asyncio.gather(
+        run("buzz-acp", runtime, **mine), run("buzz-acp", runtime)
+    )
+    assert "is already running" in twice.complaint and "has no key" in keyless.complaint
+
+
+async def test_it_lists_a_runtimes_models(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    program, script = SCRIPTED_RUNTIME
+    listed = await run(
+        "buzz-acp", "models", "--json", "--agent-command", program, "--agent-args", script
+    )
+    assert listed.json == [{"id": "small", "name": "Small"}]
+
+
+async def test_random_kills_lose_no_mention_and_double_no_answer(tmp_path):
+    result = await soak(tmp_path, 24, channels=3, seconds_apart=0.3, seconds_between_kills=1)
+    assert result.answers.keys() <= {0, 1} and result.answers[0] == result.explained
+    assert result.answers[1] > 20

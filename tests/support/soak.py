@@ -1,0 +1,117 @@
+"""Mentions over several channels, while the relay, the harness and the runtimes are killed."""
+
+import asyncio
+import random
+import re
+from collections import Counter
+from contextlib import AsyncExitStack, suppress
+from dataclasses import dataclass
+
+import psutil
+
+from buzz_core.protocol import messages
+from buzz_core.protocol.messages import Message, Standing
+from tests.support.agent import Scout
+from tests.support.programs import relay_process, unused_port
+from tests.support.relay import clients_of
+from tests.support.waiting import until
+
+
+@dataclass
+class Result:
+    kills: Counter
+    answers: Counter
+    """How many mentions got no answer, one, two and so on."""
+    explained: int
+    """Of those with none, how many got a notice of failure."""
+
+
+class Restartable:
+    def __init__(self, start):
+        self._start, self._stack = start, AsyncExitStack()
+
+    async def __aenter__(self):
+        self.running = await self._stack.enter_async_context(self._start())
+        return self
+
+    async def __aexit__(self, *_):
+        await self._stack.aclose()
+
+    async def kill(self, process):
+        process.kill()
+        await self._stack.aclose()
+        await self.__aenter__()
+
+
+async def soak(folder, mentions, channels, seconds_apart, seconds_between_kills, seed=1):
+    chance, port, kills, asked = random.Random(seed), unused_port(), Counter(), []
+    async with (
+        Restartable(lambda: relay_process(folder / "relay", f"--port={port}")) as relay,
+        clients_of(relay.running[1]) as clients,
+    ):
+        first = await Scout.enrol(clients, folder / "work")
+        scouts = [first, *[await first.in_new_channel(f"c{n}") for n in range(1, channels)]]
+        flags = ("--agents=3", "--agent-arg=--loads", "--relay-observer")
+
+        async def ask():
+            for number in range(mentions):
+                text = chance.choice(["say {}", "plain {}"]).format(f"n{number}")
+                asked.append(await chance.choice(scouts).ask(text))
+                await asyncio.sleep(chance.uniform(0, 2 * seconds_apart))
+
+        async with Restartable(lambda: first.running(*flags)) as harness:
+            asking = asyncio.create_task(ask())
+            victims = ["runtime", "harness", "relay"]
+            while not asking.done() or len(kills) < len(victims):
+                await asyncio.sleep(chance.uniform(0, 2 * seconds_between_kills))
+                victim = victims[kills.total() % 3] if kills.total() < 3 else chance.choice(victims)
+                if victim == "relay":
+                    await relay.kill(relay.running[0])
+                elif victim == "harness":
+                    await harness.kill(harness.running)
+                elif not _kill_a_runtime(harness.running, chance):
+                    asked.append(await first.ask(f"plain n{len(asked) + mentions}"))
+                    continue
+                kills[victim] += 1
+            await asking
+            while any(not scout.said(each) for scout in scouts for each in _in(scout, asked)):
+                count = len(first.prompts)
+                with suppress(AssertionError):  # For as long as it is getting on.
+                    await until(
+                        lambda count=count: len(first.prompts) > count or _all_heard(scouts, asked)
+                    )
+                if len(first.prompts) == count:
+                    break
+            for scout in scouts:
+                await scout.rests()
+        return await _count(first, scouts, asked, kills)
+
+
+def _in(scout, asked):
+    return [question for question in asked if question.channel == scout.channel.id]
+
+
+def _all_heard(scouts, asked):
+    return all(scout.said(each) for scout in scouts for each in _in(scout, asked))
+
+
+def _kill_a_runtime(harness, chance):
+    with suppress(psutil.Error, IndexError):
+        chance.choice(psutil.Process(harness.pid).children()).kill()
+        return True
+    return False
+
+
+async def _count(first, scouts, asked, kills):
+    """By what the relay holds, and by the number in each answer as well as by its thread."""
+    answers, failed = Counter(), set()
+    for scout in scouts:
+        wanted = messages.written_by(scout.key, scout.channel.id, 0)
+        for message in map(Message.parse, await first.owner.lookup.bridge.query_all(wanted)):
+            if message.standing is Standing.FAILED:
+                failed.add(message.root)
+            elif not message.is_notice:
+                answers[message.root, re.search(r"n\d+", message.text)[0]] += 1
+    counts = {each.id: answers.pop((each.id, each.text.split()[-1]), 0) for each in asked}
+    assert not answers, f"answers in the wrong thread: {answers}"
+    return Result(kills, Counter(counts.values()), sum(not counts[root] for root in failed))
