@@ -80,7 +80,7 @@ class Dispatcher:
         self.report()
 
     def report(self) -> None:
-        working = {place: each.turn.started_at for place, each in self._running.items()}
+        working = {place: each.turn.began[0] for place, each in self._running.items()}
         paused = {x.channel for x in self._queue.waiting if x.standing is Standing.PAUSED}
         report = Report(working, dict(self._queue.lengths()), sorted(paused))
         self._turns.observer.tell(observer.REPORT, report)
@@ -204,7 +204,7 @@ class Dispatcher:
         if running.is_stopped or not turn.batch:
             return []
         if failure is None:
-            return await outcomes.after_success(turn.batch, work.result())
+            return await outcomes.after_success(turn.batch, work.result(), turn.began)
         if isinstance(failure, StorageError) or not isinstance(failure, BuzzError):
             log.error("A turn crashed", exc_info=failure)
             failure = BuzzError("something went wrong on my machine; my log says what.")

@@ -14,6 +14,7 @@ from buzz_agents.harness.settings import Settings
 from buzz_agents.harness.voice import Voice
 from buzz_core.errors import BuzzError, Refused
 from buzz_core.protocol.messages import Message, Standing
+from buzz_core.protocol.tags import Order
 
 log = logging.getLogger(__name__)
 
@@ -56,13 +57,15 @@ class Outcomes:
         self.settle(answered)
         return [each for each in batch if each not in answered]
 
-    async def after_success(self, batch: Sequence[Request], closing_text: str) -> list[Request]:
+    async def after_success(
+        self, batch: Sequence[Request], closing_text: str, began: Order
+    ) -> list[Request]:
         said = await self._said_since(batch)
         owed = [x for x in batch if x.is_owed_words and not any(map(x.is_answered_by, said))]
         again = []
         if len({each.answer_thread for each in batch}) > 1:
             again = owed  # Its closing text could be about any of them.
-        elif owed and not any(map(owed[-1].precedes, said)):
+        elif owed and not any(x.order >= began and owed[-1].precedes(x) for x in said):
             if closing_text and not self.settings.no_final_text:
                 await self.voice.answer(owed[-1], closing_text)
             else:

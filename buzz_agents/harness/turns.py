@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import time
 import uuid
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -51,7 +50,7 @@ class Turn:
     batch: list[Request]
     slot: Slot
     id: str = field(default_factory=lambda: str(uuid.uuid4()))
-    started_at: int = field(default_factory=lambda: int(time.time()))
+    began: tags.Order = field(default_factory=tags.next_moment)
     session: str | None = None
     is_prompting: bool = False
 

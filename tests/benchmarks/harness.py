@@ -21,6 +21,10 @@ from tests.support.waiting import until
 TRIES = 50
 
 
+def p95(values):
+    return statistics.quantiles(values, n=20)[-1]
+
+
 async def reaches_runtime_ms(scout, text, method, root=None):
     count, sent_at = len(acp_messages(scout.folder, method)), time.time()
     question = await scout.ask(text, root)
@@ -51,7 +55,7 @@ async def speed(folder):
     rows = [
         (
             name,
-            f"{statistics.median(ms):.0f} ms; {statistics.quantiles(ms, n=20)[-1]:.0f} at the 95th percentile",
+            f"{statistics.median(ms):.0f} ms; {p95(ms):.0f} at the 95th percentile",
         )
         for name, ms in times.items()
     ]

@@ -147,18 +147,16 @@ async def test_what_waits_is_batched_and_each_answer_lands_in_its_own_thread(sco
     await scout.answer_to(earlier)
     slow = await scout.ask("run true")
     approval = await scout.approval()
-    first, shy, doomed, changed = [await scout.ask(x) for x in ("first", "shy", "doomed", "old")]
+    first, shy, doomed, changed = [
+        await scout.ask(x) for x in ("first", "say shy", "doomed", "old")
+    ]
     threaded = await scout.ask("threaded", earlier.id)
     await scout.owner.delete(scout.channel, doomed)
     await scout.owner.edit(scout.channel, changed, "@Scout new")
     await scout.owner.decide(approval, allow=True)
-    for question, text in (
-        (threaded, "threaded"),
-        (first, "first"),
-        (shy, "shy"),
-        (changed, "new"),
-    ):
+    for question, text in ((threaded, "threaded"), (first, "first"), (changed, "new")):
         assert await scout.answer_to(question) == [f"You said: {text}"]
+    assert await scout.answer_to(shy) == ["shy"]
     await until(lambda: [x.text for x in scout.said(slow)] == ["The owner said yes"])
     assert "[Buzz events — 3 events]" in scout.prompts[2] and len(scout.prompts) == 5
 
