@@ -97,12 +97,10 @@ async def _furnish(context: Context, home: Path) -> None:
 
 
 async def _converse(context: Context, scout: Agent, release: str, security: str) -> None:
-    """Write the sample history. It carries no mention tags, so it wakes nobody."""
+    """Write the sample history. It mentions nobody, so it wakes nobody."""
     workspace = context.workspace
     async with Bridge(workspace.relay, context.agents.identity_of(scout)) as as_scout:
-        question = await workspace.publish(
-            messages.post(release, f"@{scout.name} why did CI fail?")
-        )
+        question = await workspace.publish(messages.post(release, "Scout, why did CI fail?"))
         checklist = await as_scout.publish(messages.post(release, _CHECKLIST))
         await workspace.publish(reactions.react(checklist.event_id, "👍"))
         await workspace.publish(

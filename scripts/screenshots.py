@@ -30,6 +30,12 @@ async def main() -> None:
         await me.sees("wants to run a command", "I need my owner")
         await me.press("ctrl+r")
         await save("room")
+        await me.press("escape", "f2")
+        await me.sees("Push the branch", "+httpx", "(working)")
+        await save("agents")
+        await me.press("escape", "ctrl+y")
+        await me.sees("wants to run a command")
+        await save("inbox")
 
 
 asyncio.run(main())

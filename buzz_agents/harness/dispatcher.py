@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
 
 from buzz_agents.harness import budget
@@ -26,6 +26,8 @@ log = logging.getLogger(__name__)
 class _Running:
     turn: Turn
     work: asyncio.Task[str] | None = None
+    steering: list[Request] = field(default_factory=list)
+    """Offered to the turn, and not yet taken or turned down."""
     is_stopped: bool = False
     """Whether its requests have been taken from it, to be dropped or queued again."""
 
@@ -39,6 +41,8 @@ class Dispatcher:
         self._timer: asyncio.TimerHandle | None = None
         self._is_closing = False
         self.last_active = time.monotonic()
+        self.behind = {each.id for each in self._member.joined()}
+        """The channels with a gap to fill, in which a request may have been edited or deleted."""
         self._wait(self._ledger.open_requests())
 
     @property
@@ -54,11 +58,14 @@ class Dispatcher:
                 f"{MAX_PER_CHANNEL} requests wait here already. Ask later.",
                 Standing.REFUSED,
             )
+        elif running and (why := self._why_exhausted()):  # The last turn of the day goes on.
+            self._end([request], why, Standing.REFUSED)
         elif running and self._settings.dedup == "drop":
             self._end(
                 [request], "I am busy here, and set to take nothing meanwhile.", Standing.REFUSED
             )
         elif running and handling is Handling.STEER and self._can_steer(running, request):
+            running.steering.append(request)
             self._turns.spawn(self._steer(running, request))
         else:
             may_interrupt = handling is Handling.INTERRUPT or (
@@ -71,7 +78,8 @@ class Dispatcher:
 
     def dispatch(self) -> None:
         now = time.time()
-        while self._has_room and (batch := self._queue.next_batch(self._running, now)):
+        held = {*self.behind, *filter(self._is_archived, self._queue.lengths())}
+        while self._has_room and (batch := self._queue.next_batch({*held, *self._running}, now)):
             self._begin(batch)
         if self._timer:
             self._timer.cancel()
@@ -99,7 +107,8 @@ class Dispatcher:
         running.is_stopped = True
         if running.work:
             running.work.cancel()
-        return list(running.turn.batch)
+        offered, running.steering = running.steering, []
+        return [*running.turn.batch, *offered]
 
     def take_waiting(self, wanted: Callable[[Request], bool]) -> list[Request]:
         taken = self._queue.take(wanted)
@@ -134,6 +143,10 @@ class Dispatcher:
     @property
     def _has_room(self) -> bool:
         return self._turns.pool.has_room and not (self._is_closing or self._member.offline_reason)
+
+    def _is_archived(self, channel: str) -> bool:
+        conversation = self._member.conversations.get(channel)
+        return conversation is not None and conversation.channel.archived
 
     def _why_exhausted(self) -> str | None:
         return budget.why_exhausted(self._settings.budget, self._ledger.spent_on(date.today()))
@@ -203,6 +216,8 @@ class Dispatcher:
         failure = None if work.cancelled() else work.exception()
         if running.is_stopped or not turn.batch:
             return []
+        if self._is_archived(turn.place):  # Nothing can be posted there until it is reopened.
+            return turn.batch
         if failure is None:
             return await outcomes.after_success(turn.batch, work.result(), turn.began)
         if isinstance(failure, StorageError) or not isinstance(failure, BuzzError):
@@ -214,13 +229,24 @@ class Dispatcher:
         """Threads do not mix, and no agent's message cuts into a turn."""
         places = {each.answer_thread for each in running.turn.batch}
         is_open = running.turn.is_prompting and not running.is_stopped
-        return is_open and request.is_owed_words and places == {request.answer_thread}
+        return (
+            is_open
+            and request.channel not in self.behind
+            and request.is_owed_words
+            and places == {request.answer_thread}
+        )
 
     async def _steer(self, running: _Running, request: Request) -> None:
         turn = running.turn
+        if request not in running.steering:
+            return
         request.prompted_at = tags.next_moment()
         self._ledger.keep([request])
-        if await self._turns.steer(turn, request):
+        was_taken = await self._turns.steer(turn, request)
+        if request not in running.steering:  # The turn was stopped meanwhile, and this with it.
+            return
+        running.steering.remove(request)
+        if was_taken:
             if turn.is_prompting and not running.is_stopped:
                 turn.batch.append(request)
                 self._outcomes.marks.set([request], WORKING)

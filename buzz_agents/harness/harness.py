@@ -58,7 +58,11 @@ class Harness:
         self._commands = Commands(self._turns, self._outcomes, self._dispatcher, self._shut_down)
         self._intake = Intake(settings, member, ledger)
         self._sweeper = Sweeper(
-            member, ledger, settings.poll_interval, partial(self._take, is_live=False)
+            member,
+            ledger,
+            self._dispatcher,
+            settings.poll_interval,
+            partial(self._take, is_live=False),
         )
         self._notices: asyncio.Queue[notices.Notice] = asyncio.Queue()
 
@@ -128,8 +132,10 @@ class Harness:
                     self._commands.control(event)
                 case notices.ChannelFollowed(channel):
                     self._sweeper.note_gap(channel)
-                case notices.ChannelsChanged() if self._notices.empty():
+                case notices.ChannelsChanged():
                     self._leave_lost_channels()
+                    self._outcomes.marks.thaw()
+                    self._dispatcher.dispatch()
                 case notices.LinkChanged():
                     log.info("%s", self._member.offline_reason or "Connected again")
                     self._dispatcher.dispatch()
@@ -226,12 +232,18 @@ class Harness:
                     edit.pubkey,
                     conversation.id,
                 )
-                if is_same and event.kind in MESSAGE_KINDS and target not in self._ledger:
+                # The ledger forgets old requests, and mending a typo in one does not ask it again.
+                was_request = me.key in tags.people_of(event) or any(
+                    mentions.find(event.content, [me])
+                )
+                is_new = target not in self._ledger and not was_request
+                if is_same and is_new and event.kind in MESSAGE_KINDS:
                     self._act_on(conversation, event, edit.content, is_stale=True)
             self._ledger.settle([edit.id])
 
         target, me = reactions.target_of(edit) or "", self._member.people[self._member.me]
         if target in self._ledger:
-            self._dispatcher.amend(target, edit.pubkey, edit.content)
+            if not self._intake.command_in(conversation, edit.content):
+                self._dispatcher.amend(target, edit.pubkey, edit.content)
         elif is_hex_id(target) and any(mentions.find(edit.content, [me])):
             self._spawn(reconsider(target))

@@ -12,11 +12,12 @@ from buzz_core.client.member import Member
 from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Event, nipoa
 from buzz_core.protocol import mentions, tags
-from buzz_core.protocol.agents import OwnerCommand
+from buzz_core.protocol.agents import OwnerCommand, without_command
 from buzz_core.protocol.gates import RespondTo
 from buzz_core.protocol.kinds import MESSAGE_KINDS
 from buzz_core.protocol.members import Role
 from buzz_core.protocol.messages import Message
+from buzz_core.protocol.profiles import Profile
 
 log = logging.getLogger(__name__)
 
@@ -55,8 +56,10 @@ class Intake:
         is_addressed = is_named or (is_person and self._follows_up(conversation, message, text))
         is_inline = conversation.is_direct and message.thread is None
         request = Request(event, conversation.id, text, MENTION, is_addressed, is_person, is_inline)
-        if event.kind in MESSAGE_KINDS and (command := self._command_in(conversation, text)):
+        if event.kind in MESSAGE_KINDS and (command := self.command_in(conversation, text)):
             if event.pubkey == self.settings.owner:
+                named = mentions.find(without_command(text), self._siblings(conversation))
+                request.is_addressed |= any(self._me in each.candidates for each in named)
                 return Command(command, request) if text == event.content else None
             why = "Only my owner can give me that command."
         else:
@@ -120,9 +123,18 @@ class Intake:
             self.ledger.leave_thread(message.root)
         return not (named or turns_away)
 
-    def _command_in(self, conversation: Conversation, text: str) -> OwnerCommand | None:
-        me = self.member.people[self.member.me]
-        return OwnerCommand.parse(text, {me, *self.member.members_of(conversation)})
+    def command_in(self, conversation: Conversation, text: str) -> OwnerCommand | None:
+        ours, everyone = self._siblings(conversation), self.member.members_of(conversation)
+        return OwnerCommand.parse(text, ours) or OwnerCommand.parse(text, everyone)
+
+    @property
+    def _me(self) -> Profile:
+        return self.member.people[self.member.me]
+
+    def _siblings(self, conversation: Conversation) -> set[Profile]:
+        """Only the owner chooses these names, so nobody else can shadow one."""
+        roster = self.member.members_of(conversation)
+        return {self._me, *(each for each in roster if each.owner == self.settings.owner)}
 
     def _by_rules(self, conversation: Conversation, request: Request) -> Request | Refusal | None:
         settings, event, channel = self.settings, request.event, conversation.id

@@ -21,13 +21,24 @@ class Marks:
         self._unknown = ledger.marked()
         """The events that an earlier run may have marked, with their channels."""
         self._wanted: dict[str, str | None] = dict.fromkeys(self._unknown)
+        self._channels = dict(self._unknown)
+        self._frozen: dict[str, str | None] = {}
         self._placed: dict[str, list[Event]] = {}
         self._changed = asyncio.Event()
         self.is_done = asyncio.Event()
 
     def set(self, requests: Iterable[Request], emoji: str | None) -> None:
-        self._wanted |= {each.id: emoji for each in requests if each.is_addressed or emoji is None}
+        for each in requests:
+            self._channels[each.id] = each.channel
+            self._frozen.pop(each.id, None)
+            if each.is_addressed or emoji is None:
+                self._wanted[each.id] = emoji
         self.is_done.clear()
+        self._changed.set()
+
+    def thaw(self) -> None:
+        """Try again where an archived channel took no change."""
+        self._wanted, self._frozen = self._frozen | self._wanted, {}
         self._changed.set()
 
     async def run(self) -> None:
@@ -35,14 +46,22 @@ class Marks:
             while self._wanted:
                 target = next(iter(self._wanted))
                 emoji = self._wanted.pop(target)
+                if self._is_frozen(target):
+                    self._frozen[target] = emoji
+                    continue
                 with suppress(Refused):  # The message or the channel has gone.
                     await self._make_so(target, emoji)
                 if emoji is None and target not in self._wanted:
                     self._placed.pop(target, None)
+                    self._channels.pop(target, None)
                     self._ledger.unmarked(target)
             self.is_done.set()
             self._changed.clear()
             await self._changed.wait()
+
+    def _is_frozen(self, target: str) -> bool:
+        conversation = self._member.conversations.get(self._channels[target])
+        return conversation is not None and conversation.channel.archived
 
     async def _make_so(self, target: str, emoji: str | None) -> None:
         member, placed = self._member, self._placed.setdefault(target, [])

@@ -65,11 +65,12 @@ class Outcomes:
         again = []
         if len({each.answer_thread for each in batch}) > 1:
             again = owed  # Its closing text could be about any of them.
-        elif owed and not any(x.order >= began and owed[-1].precedes(x) for x in said):
-            if closing_text and not self.settings.no_final_text:
-                await self.voice.answer(owed[-1], closing_text)
-            else:
-                await self.voice.notice(owed[-1], "My turn ended with nothing posted.")
+        elif owed and any(x.order >= began and owed[-1].precedes(x) for x in said):
+            await self.voice.notice(owed[-1], "I posted elsewhere in this channel, and not here.")
+        elif owed and closing_text and not self.settings.no_final_text:
+            await self.voice.answer(owed[-1], closing_text)
+        elif owed:
+            await self.voice.notice(owed[-1], "My turn ended with nothing posted.")
         for request in again:
             request.is_alone = True
         self.settle([each for each in batch if each not in again])

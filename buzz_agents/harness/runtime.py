@@ -117,7 +117,7 @@ class Runtime:
                 decision.cancel()
             prompt.judge = _refuse
             if not answer.done():
-                await self._cancel(session, answer, before)
+                await _to_its_end(self._cancel(session, answer, before))
             self._prompt = None
 
     async def steer(self, sections: Sequence[str]) -> bool:
@@ -215,6 +215,15 @@ class Runtime:
         return (
             None if decision.cancelled() else "allow_once" if decision.result() else "reject_once"
         )
+
+
+async def _to_its_end(work: Awaitable[None]) -> None:
+    """A cancel that comes during the clean-up of a timeout must not cut that short."""
+    task = asyncio.ensure_future(work)
+    try:
+        await asyncio.shield(task)
+    finally:
+        await task
 
 
 async def _refuse(_: ToolCall) -> bool:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
+from buzz_agents.harness.dispatcher import Dispatcher
 from buzz_agents.harness.ledger import Ledger
 from buzz_core.client.member import Member
 from buzz_core.errors import Refused, Unreachable
@@ -23,15 +24,22 @@ _NOTE_SECONDS = 300
 
 class Sweeper:
     def __init__(
-        self, member: Member, ledger: Ledger, interval: float, take: Callable[[str, Event], None]
+        self,
+        member: Member,
+        ledger: Ledger,
+        dispatcher: Dispatcher,
+        interval: float,
+        take: Callable[[str, Event], None],
     ) -> None:
         self._member, self._ledger, self._interval, self._take = member, ledger, interval, take
-        self._with_gaps = {each.id for each in member.joined()}
+        self._dispatcher = dispatcher
+        self._with_gaps = set(dispatcher.behind)
         self._swept_at = int(time.time())
         self._is_due = asyncio.Event()
 
     def note_gap(self, channel: str) -> None:
         self._with_gaps.add(channel)
+        self._dispatcher.behind.add(channel)
         self._is_due.set()
 
     async def run(self) -> None:
@@ -65,6 +73,8 @@ class Sweeper:
                 self._with_gaps.add(channel)
                 raise
             self._ledger.note(channel, swept_at=began)
+            self._dispatcher.behind -= {channel} - self._with_gaps
+            self._dispatcher.dispatch()
 
     async def _check_all(self) -> None:
         """An open socket does not prove that anything is being delivered on it."""

@@ -10,6 +10,7 @@ from buzz_core.protocol.observer import Update, shaped
 from buzz_core.protocol.usage import Counts
 
 _MAX_CLOSING_CHARACTERS = 1_000_000
+_IMPLAUSIBLE = 10**12
 
 
 @dataclass
@@ -36,6 +37,10 @@ class Transcript:
     def closing_text(self) -> str:
         return self._words.strip()
 
+    @property
+    def has_done_anything(self) -> bool:
+        return bool(self._tool_calls or self.context_tokens or self.counts != Counts())
+
     def take(self, update: Update) -> None:
         if update.session_update == "agent_message_chunk":
             self._words += update.text[: _MAX_CLOSING_CHARACTERS - len(self._words)]
@@ -60,11 +65,11 @@ class Transcript:
         fields = response if isinstance(response, dict) else {}
         self.stop_reason = str(fields.get("stopReason"))
         told = shaped(fields.get("usage"), Counts)
-        if told and told.total_tokens is not None:
+        if told and told.total_tokens is not None and 0 <= told.total_tokens < _IMPLAUSIBLE:
             self.counts = msgspec.structs.replace(told, cost_usd=self.counts.cost_usd)
 
     def _count(self, update: Update) -> None:
-        self.context_tokens = update.used or self.context_tokens
+        self.context_tokens = min(max(update.used or self.context_tokens, 0), _IMPLAUSIBLE)
         in_dollars = update.cost.amount if update.cost and update.cost.currency == "USD" else None
         now = msgspec.structs.asdict(self.counts)
         for name, field_name, total in (
@@ -72,7 +77,7 @@ class Transcript:
             ("output_tokens", "output_tokens", update.accumulated_output_tokens),
             ("cost", "cost_usd", update.accumulated_cost if in_dollars is None else in_dollars),
         ):
-            if total is not None:
+            if total is not None and 0 <= total < _IMPLAUSIBLE:
                 now[field_name] = (now[field_name] or 0) + max(
                     total - getattr(self.totals, name), 0
                 )

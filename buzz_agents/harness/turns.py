@@ -171,7 +171,7 @@ class Turns:
         except BaseException as error:
             if not session.turns:  # Ending the turn's processes may have ended its MCP servers.
                 self.pool.drop_session(turn.place)
-            if isinstance(error, ProviderLimit) and not transcript.counts.total_tokens:
+            if isinstance(error, ProviderLimit) and not transcript.has_done_anything:
                 self.ledger.spend(day, Spend(turns=-1))
             else:
                 is_cancelled = isinstance(error, asyncio.CancelledError)

@@ -13,7 +13,7 @@ from buzz_core.errors import Busy, BuzzError, Stale, Unreachable
 from buzz_core.nostr import Event, Template
 from buzz_core.protocol import mentions, messages, presence
 from buzz_core.protocol.kinds import FORUM_KINDS
-from buzz_core.protocol.messages import Message, Standing
+from buzz_core.protocol.messages import Message, Standing, Thread
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +55,7 @@ class Voice:
     async def notice(
         self, about: Request, text: str, standing: Standing | None = None
     ) -> Event | None:
-        return await self.say(lambda: messages.as_notice(_reply(about, text), standing))
+        return await self._reply(about, text, (), partial(messages.as_notice, standing=standing))
 
     async def answer(self, question: Request, text: str) -> None:
         """Post the model's closing text, in several messages if one cannot hold it."""
@@ -68,7 +68,7 @@ class Voice:
             named = [
                 x.candidates[0].key for x in mentions.find(part, roster) if not x.candidates[1:]
             ]
-            if part.strip() and not await self.say(partial(_reply, question, part, named)):
+            if part.strip() and not await self._reply(question, part, named):
                 await self.notice(
                     question, "I could not post my answer; my log says why.", Standing.FAILED
                 )
@@ -108,9 +108,22 @@ class Voice:
             )
             return event if found else await self.insist(partial(self._member.publish, build()))
 
+    async def _reply(
+        self,
+        question: Request,
+        text: str,
+        named: Sequence[str],
+        finish: Callable[[Template], Template] = lambda template: template,
+    ) -> Event | None:
+        def build(thread: Thread | None, keys: Sequence[str]) -> Template:
+            kind = messages.kind_for(thread, in_forum=question.event.kind in FORUM_KINDS)
+            keys = list(dict.fromkeys(keys))[: messages.MAX_MENTIONS]
+            return finish(
+                messages.post(question.channel, text, thread=thread, mentions=keys, kind=kind)
+            )
 
-def _reply(question: Request, text: str, named: Sequence[str] = ()) -> Template:
-    thread = question.answer_thread
-    kind = messages.kind_for(thread, in_forum=question.event.kind in FORUM_KINDS)
-    named = list(dict.fromkeys(named))[: messages.MAX_MENTIONS]
-    return messages.post(question.channel, text, thread=thread, mentions=named, kind=kind)
+        posted = await self.say(partial(build, question.answer_thread, named))
+        if posted or question.is_top_level or not question.is_from_person:
+            return posted
+        # The thread's root has been deleted, but the question has not been taken back.
+        return await self.say(partial(build, None, [question.author, *named]))

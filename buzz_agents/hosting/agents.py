@@ -31,9 +31,7 @@ from buzz_core.protocol.members import Role
 from buzz_core.protocol.messages import check_size
 from buzz_core.text import one_line, printable
 
-SHARED_WARNING = (
-    "Others can give it work: they spend your money, and it can tell them what it reads."
-)
+SHARED_WARNING = "Others can give it work, at your cost, and learn what it can read."
 BYPASS_WARNING = "It never asks: whoever it answers can run anything as you."
 
 _RECORD = "agent.json"

@@ -10,6 +10,25 @@ from acp import schema
 
 _DESTINATION = re.compile(r"^Answer with: buzz messages send (.+)$", re.MULTILINE)
 _PRETEND_COMMAND = "git push origin fix-ci"
+_THOUGHT = "Scripted: these steps are samples, and nothing is changed."
+_DIFF = {"path": "requirements.lock", "oldText": "httpx==0.27.0", "newText": "httpx==0.28.1"}
+_PRETEND_WORK = (
+    {
+        "sessionUpdate": "plan",
+        "entries": [
+            {"content": "Refresh the lock file", "status": "completed", "priority": "high"},
+            {"content": "Push the branch", "status": "in_progress", "priority": "high"},
+        ],
+    },
+    {"sessionUpdate": "agent_thought_chunk", "content": {"type": "text", "text": _THOUGHT}},
+    {
+        "sessionUpdate": "tool_call",
+        "toolCallId": "edit",
+        "title": "Edit requirements.lock",
+        "status": "completed",
+        "content": [{"type": "diff", **_DIFF}],
+    },
+)
 _OPTIONS = [
     schema.PermissionOption(option_id="allow", name="Allow", kind="allow_once"),
     schema.PermissionOption(option_id="deny", name="Deny", kind="reject_once"),
@@ -48,6 +67,11 @@ class ScriptedAgent:
                 "I am **scripted**, so I say the same whatever you ask. A real agent would answer "
                 "here, signed with its own key. Ask me to *push* to see an approval."
             )
+        for update in _PRETEND_WORK:
+            note = schema.SessionNotification.model_validate(
+                {"sessionId": session_id, "update": update}
+            )
+            await self._client.session_update(session_id, note.update)
         call = schema.ToolCallUpdate(
             tool_call_id="push", kind="execute", raw_input={"command": _PRETEND_COMMAND}
         )

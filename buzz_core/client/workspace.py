@@ -32,7 +32,7 @@ from buzz_core.protocol import (
     presence,
     reactions,
 )
-from buzz_core.protocol.agents import OwnerCommand, Verb
+from buzz_core.protocol.agents import OwnerCommand, Verb, without_command
 from buzz_core.protocol.approvals import Approval
 from buzz_core.protocol.kinds import TIMELINE_KINDS, Kind
 from buzz_core.protocol.media import File
@@ -164,8 +164,9 @@ class Workspace(Member):
         """
         self.identity.refuse_own_secret(text)
         roster = self.members_of(conversation)
-        mentioned = mentions.resolve(text, roster, chosen)
-        if command := OwnerCommand.parse(text, [member for member in roster if member.owner]):
+        mine = [member for member in roster if member.owner == self.me]
+        if command := OwnerCommand.parse(text, mine):
+            mentioned = mentions.resolve(without_command(text), mine, chosen)
             if self.offline_reason:  # Delivered hours later, it would stop the wrong thing.
                 raise Unreachable("You are offline, and a command cannot wait. Try it again later.")
             text, mentioned = (
@@ -174,6 +175,8 @@ class Workspace(Member):
             )
         elif conversation.is_direct:  # All of it is for them, and only a mention wakes an agent.
             mentioned = [key for key in conversation.channel.participants if key != self.me]
+        else:
+            mentioned = mentions.resolve(text, roster, chosen)
         letter = Letter(
             conversation.id,
             thread_root,

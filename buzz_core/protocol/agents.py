@@ -36,7 +36,10 @@ class Verb(StrEnum):
 
 _AROUND_NAMES = " \n,:*[]()"
 _LEADING_KEYS = re.compile(r"\A(?:\s*nostr:npub1[0-9a-z]{58}[,:]?)+")
-_COMMAND = re.compile(r"!(cancel|rotate|shutdown|resume)|!(allow|deny) +([a-z0-9]{1,16})")
+_COMMAND = re.compile(
+    r"(?<![^\s,:*`])`?!(?:(cancel|rotate|shutdown|resume)|(allow|deny) +([a-z0-9]{1,16}))\b`?\.?",
+    re.IGNORECASE | re.ASCII,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,13 +49,20 @@ class OwnerCommand:
 
     @classmethod
     def parse(cls, text: str, addressees: Iterable[Profile] = ()) -> Self | None:
-        """Read a text that is only a command, after any leading mentions of the addressees."""
-        match = _COMMAND.fullmatch(after_mentions(text, addressees).strip("`").lower().rstrip("."))
-        return cls(Verb(match[1] or match[2]), match[3] or "") if match else None
+        """Read a text that is only a command, with any mentions of the addressees around it."""
+        match = _COMMAND.search(text) if "!" in text else None
+        if match is None or after_mentions(without_command(text), addressees).strip(_AROUND_NAMES):
+            return None
+        return cls(Verb((match[1] or match[2]).lower()), (match[3] or "").lower())
 
     def __str__(self) -> str:
         """The bare form, which is the only one that upstream's harness obeys."""
         return f"!{self.verb} {self.approval_id}".strip()
+
+
+def without_command(text: str) -> str:
+    """Names are looked for only in this, or one such as “Scout !cancel” could swallow a command."""
+    return _COMMAND.sub(" ", text, count=1)
 
 
 def after_mentions(text: str, addressees: Iterable[Profile]) -> str:

@@ -65,6 +65,7 @@ class AgentsScreen(Listing):
         hints = [("s", "start/stop"), ("c", "cancel"), ("l", "log"), ("w", "who"), ("e", "edit")]
         super().__init__([*hints, ("b", "limits"), ("r", "rotate"), ("enter", "all actions")])
         self._room, self._workspace, self._host = room, room.workspace, room.context.agents
+        self.list.add_class("few")
         self._first = first
         self._agents: list[Profile] = []
         self._spend: dict[str, tuple[int, Spend]] = {}

@@ -38,6 +38,7 @@ class HistoryScreen(Listing):
         self._workspace, self._conversation = workspace, conversation
         self._revisions: list[Canvas] = []
         self._reader = Reader()
+        self.list.add_class("few")
         self._shows_whole = False
 
     def compose(self) -> ComposeResult:

@@ -1,7 +1,6 @@
 from buzz_core.nostr import to_npub
 from buzz_core.protocol.gates import Gate, RespondTo
 from buzz_core.protocol.members import Role
-from buzz_tui.screens.agents import AgentsScreen
 from tests.support.agent import prompts_in
 from tests.support.programs import SCRIPTED_RUNTIME
 from tests.support.waiting import until
@@ -62,6 +61,7 @@ async def test_a_teammate_is_told_that_it_is_closed_until_the_owner_opens_it(
         await ada.sees("Others can give it work")
         await ada.press("tab")
         await ada.say("bo")
+        await ada.stops_seeing("Who may talk")
         await ada.sees("Selected people: Bo", "! Others can give it work")
         await ada.press("escape")
         await ada.sees("shared")
@@ -99,12 +99,13 @@ async def test_the_agents_screen_shows_the_work_and_commands_it(in_general, tmp_
         await ada.sees("Turns takes a number")
         await ada.press("ctrl+u")
         await ada.say("2")
+        await ada.stops_seeing("Limits of")
         await ada.sees("Budget    2 turns a day")
         await ada.press("e")
         await ada.type("Lep")
         await ada.press("ctrl+s")
+        await ada.stops_seeing("Edit Scout")
         await ada.sees("● Lep")
-        await until(lambda: isinstance(ada.app.screen, AgentsScreen))
         await ada.press("s")
         await ada.sees("○ Lep")
         assert host.to_resume() == []

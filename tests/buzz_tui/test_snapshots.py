@@ -1,5 +1,6 @@
 """Every screen. Only the clock, the keys, the ids and this machine's names are fixed."""
 
+import shlex
 import time
 from contextlib import asynccontextmanager
 
@@ -8,6 +9,7 @@ from PIL import Image
 from pytest_textual_snapshot import SVGImageExtension
 
 from buzz_agents.hosting import sharing
+from buzz_agents.hosting.agents import Limits
 from buzz_core.client import transfers
 from buzz_core.client.identity import Identity
 from buzz_core.client.trail import signed_form
@@ -16,12 +18,15 @@ from buzz_core.nostr.nipoa import Attestation
 from buzz_core.protocol import messages, profiles, reactions, roster
 from buzz_core.protocol.approvals import Approval
 from buzz_core.protocol.channels import Changes
+from buzz_core.protocol.gates import Gate, RespondTo
 from buzz_core.protocol.members import Role
 from buzz_core.protocol.messages import Thread
 from buzz_tui import clock
 from buzz_tui.screens.sharing_forms import InviteForm
 from buzz_tui.screens.trail import TrailScreen
 from buzz_tui.screens.viewer import Viewer
+from tests.support.programs import SCRIPTED_RUNTIME
+from tests.support.waiting import until
 from tests.support.window import window
 
 ADA, SCOUT = Keys.parse("01" * 32), Keys.parse("02" * 32)
@@ -204,3 +209,36 @@ async def test_what_is_signed_and_an_invite(home, looks_right):
         # A profile has no stamp, so its place among events of the same second is not fixed.
         me.run(screen.show, sorted(screen.rows, key=lambda row: row.content.plain))
         await looks_right(me, "trail", "wrote")
+
+
+@SIZES
+async def test_agents(home, tmp_path, size, looks_right, monkeypatch):
+    monkeypatch.setattr(Keys, "generate", lambda: SCOUT)
+    async with window(home, size, name="Ada") as me:
+        await until(lambda: me.app.screen.has_arrived)
+        host, general = me.app.context.agents, me.app.screen.here
+        runtime = tmp_path / "scripted-acp"
+        runtime.write_text(f"#!/bin/sh\nexec {shlex.join(SCRIPTED_RUNTIME)}")
+        runtime.chmod(0o700)
+        more = {"gate": Gate(RespondTo.ANYONE), "limits": Limits(daily_turns=50)}
+        scout = await host.create("Scout", "Watch", ["scripted-acp"], tmp_path, general, **more)
+        await me.say("@Scout say all green")
+        await until(lambda: not me.workspace.letters)
+        await looks_right(me, "offline", "ctrl+r starts it", "2 members", "Ada added Scout")
+        await host.start(scout)
+        await me.sees("Scout: all green")
+        await me.say("@Scout show")
+        await me.sees("Scout is working")
+        await me.say("@Scout later")
+        await looks_right(me, "queued", "has it queued", "Scout is working", "busy")
+        await me.press("f2")
+        await looks_right(me, "agents", "+httpx 28", "(working, 1 queued)", "$0.25")
+        for key, name, phrase in (
+            ("enter", "agent-actions", "Delete it"),
+            ("w", "agent-gate", "Selected people"),
+            ("b", "agent-limits", "Parallel"),
+            ("e", "agent-edit", "Model"),
+        ):
+            await me.press(key)
+            await looks_right(me, name, phrase)
+            await me.press("escape")

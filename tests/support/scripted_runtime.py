@@ -116,6 +116,12 @@ def think(session, verb, rest):
         "recall": lambda: memory.read_text() if memory.exists() else "I know nothing",
         "volley": lambda: "@{1} volley {1} {0}".format(*rest.split()),
     }
+    if verb == "burn":
+        update(session, "usage_update", used=900, size=1000, cost={"amount": float(rest)})
+        fail("429 rate limit exceeded")
+    if verb == "stray":
+        shell(session, f"buzz messages send --channel {rest} --content astray")
+        return None
     if verb == "limited" and Path("limit").exists():
         fail("429 rate limit exceeded")
     if verb == "remember":

@@ -70,29 +70,30 @@ async def soak(folder, mentions, channels, seconds_apart, seconds_between_kills,
                 elif victim == "harness":
                     await harness.kill(harness.running)
                 elif not _kill_a_runtime(harness.running, chance):
-                    asked.append(await first.ask(f"plain n{len(asked) + mentions}"))
+                    if asking.done():  # None is running, and nothing else would start one.
+                        asked.append(await first.ask(f"plain n{len(asked)}"))
                     continue
                 kills[victim] += 1
             await asking
-            while any(not scout.said(each) for scout in scouts for each in _in(scout, asked)):
-                count = len(first.prompts)
-                with suppress(AssertionError):  # For as long as it is getting on.
-                    await until(
-                        lambda count=count: len(first.prompts) > count or _all_heard(scouts, asked)
-                    )
-                if len(first.prompts) == count:
-                    break
-            for scout in scouts:
-                await scout.rests()
+            await _drain(scouts, asked)
         return await _count(first, scouts, asked, kills)
+
+
+async def _drain(scouts, asked):
+    """Wait for as long as it is getting on. What it then has not answered is counted as such."""
+
+    def heard():
+        return sum(bool(scout.said(each)) for scout in scouts for each in _in(scout, asked))
+
+    with suppress(AssertionError):
+        while (count := heard()) < len(asked):
+            await until(lambda count=count: heard() > count)
+        for scout in scouts:
+            await scout.rests()
 
 
 def _in(scout, asked):
     return [question for question in asked if question.channel == scout.channel.id]
-
-
-def _all_heard(scouts, asked):
-    return all(scout.said(each) for scout in scouts for each in _in(scout, asked))
 
 
 def _kill_a_runtime(harness, chance):

@@ -9,6 +9,7 @@ import psutil
 import pytest
 
 from buzz_core.protocol import members, messages
+from buzz_core.protocol.channels import Changes
 from buzz_core.protocol.gates import Gate
 from buzz_core.protocol.messages import Message, Standing, Thread
 from tests.support.agent import acp_log, acp_messages
@@ -223,3 +224,45 @@ async def test_the_runtime_gets_a_key_file_and_not_the_key(scout, capsys):
     key_file = Path(json.loads(seen)[0]["BUZZ_PRIVATE_KEY_FILE"])
     assert key_file.read_text().strip() == scout.identity.keys.nsec
     assert stat.S_IMODE(key_file.stat().st_mode) == 0o600
+
+
+async def test_a_delayed_request_goes_with_the_next_one_of_its_thread(enrolled):
+    (enrolled.folder / "limit").touch()
+    async with enrolled.running("--retry-delay=300"):
+        question = await enrolled.ask("limited")
+        await enrolled.words(question, 1)
+        (enrolled.folder / "limit").unlink()
+        await enrolled.ask("more", question.id)
+        assert (await enrolled.answer_to(question))[1:] == ["You said: limited", "You said: more"]
+
+
+async def test_a_post_somewhere_else_does_not_leave_the_thread_empty(scout):
+    (notice,) = await scout.answer_to(await scout.ask("stray lab"))
+    assert "posted elsewhere" in notice
+
+
+async def test_an_answer_outlives_the_root_of_its_thread(enrolled):
+    owner, lab = enrolled.owner, enrolled.channel
+    async with enrolled.running():
+        await enrolled.busy()
+        root = await owner.send(lab, "the root")
+        await enrolled.ask("say homeless", root.id)
+        await owner.delete(lab, root)
+        await enrolled.ask("!rotate")
+        (moved,) = await until(lambda: [x for x in lab.unread() if x.text == "homeless"])
+        assert (moved.thread, moved.mentions) == (None, (owner.me,))
+
+
+async def test_a_turn_in_a_channel_that_is_archived_waits_for_its_reopening(scout):
+    owner, lab, gate = scout.owner, scout.channel, scout.folder / "go"
+    question = await scout.ask("run until test -e go; do sleep 0.05; done")
+    await owner.decide(await scout.approval(), allow=True)
+    await until(lambda: not owner.pending_approvals() and not scout.said(question))
+    await owner.change(lab, Changes(archived=True))
+    gate.touch()
+    runtime = acp_messages(scout.folder, "initialize")[0]["pid"]
+    await until(lambda: not psutil.pid_exists(runtime))  # The relay refused its post.
+    await owner.change(lab, Changes(archived=False))
+    await owner.decide(await scout.approval(), allow=False)
+    await until(lambda: [x.text for x in scout.said(question)] == ["The owner said no"])
+    await until(lambda: not lab.post(question.id).marks)

@@ -8,7 +8,7 @@ from buzz_core.protocol import messages, observer
 from buzz_core.protocol.messages import Message, Thread
 from buzz_core.protocol.observer import Control
 from buzz_core.protocol.usage import Spend
-from tests.support.agent import acp_log
+from tests.support.agent import acp_log, acp_messages
 from tests.support.waiting import until
 
 
@@ -158,3 +158,54 @@ async def test_the_owner_watches_and_cancels_by_frames(relay, enrolled):
         await until(
             lambda: activity.steps[-1].sort is Sort.ERROR and not activity.report.working_since
         )
+
+
+async def test_no_name_can_swallow_a_command_and_no_edit_can_smuggle_one(scout, bo):
+    await bo.set_name("Scout !cancel")
+    await until(lambda: scout.owner.people[bo.me].name == "Scout !cancel")
+    await scout.busy()
+    waiting = await scout.ask("waiting")
+    await scout.owner.edit(scout.channel, waiting, "@Scout !shutdown")
+    await scout.ask("!rotate")
+    assert await scout.answer_to(waiting) == ["You said: waiting"]
+    typed = [messages.post(scout.channel.id, x) for x in ("@Scout !cancel", "!cancel @Scout")]
+    sent = [Message.parse(await scout.owner.publish(each)) for each in typed]
+    for command in (*sent, await scout.ask("!cancel")):
+        assert await scout.words(command, 1) == ["Nothing to cancel."]
+
+
+async def test_cancel_takes_a_follow_up_that_is_being_offered_to_the_turn(enrolled):
+    async with enrolled.running("--agent-arg=--steers"):
+        question = await enrolled.ask("run true")
+        await enrolled.approval()
+        await enrolled.ask("more", question.id)
+        await until(lambda: acp_log(enrolled.folder, "_session/steering"))
+        await enrolled.ask("!cancel")
+        await enrolled.answer_to(await enrolled.ask("next"))
+    assert len(enrolled.prompts) == 2
+
+
+async def test_a_cancel_during_a_timeouts_clean_up_still_ends_the_runtime(enrolled):
+    async with enrolled.running("--max-turn-duration=0.3"):
+        await enrolled.ask("hang stubbornly")
+        (cancel,) = await until(lambda: acp_messages(enrolled.folder, "session/cancel"))
+        await enrolled.ask("!cancel")
+        await until(lambda: has_ended(cancel["pid"]))
+
+
+@pytest.mark.parametrize("cost", ["5", "nan"])
+async def test_a_turn_that_ends_in_a_limit_still_counts_what_it_used(enrolled, cost):
+    async with enrolled.running("--daily-tokens=500", "--retry-delay=0.01"):
+        delayed, refused = await enrolled.answer_to(await enrolled.ask(f"burn {cost}"))
+    assert ("hit a limit" in delayed, "budget of" in refused, len(enrolled.prompts)) == (
+        True,
+        True,
+        1,
+    )
+
+
+async def test_a_follow_up_does_not_end_the_days_last_turn(enrolled):
+    async with enrolled.running("--daily-turns=1"):
+        question = await enrolled.busy()
+        assert "budget of" in (await enrolled.words(await enrolled.ask("more", question.id), 1))[0]
+        assert acp_log(enrolled.folder, "session/cancel") == []

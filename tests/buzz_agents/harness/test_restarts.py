@@ -149,3 +149,25 @@ async def test_random_kills_lose_no_mention_and_double_no_answer(tmp_path):
     result = await soak(tmp_path, 24, channels=3, seconds_apart=0.3, seconds_between_kills=1)
     assert result.answers.keys() <= {0, 1} and result.answers[0] == result.explained
     assert result.answers[1] > 20
+
+
+async def test_what_was_edited_or_deleted_while_it_was_down_counts(enrolled):
+    async with enrolled.running():
+        doomed = await enrolled.busy()
+    changed = await enrolled.ask("deploy prod")
+    await enrolled.owner.edit(enrolled.channel, changed, "@Scout deploy staging")
+    await enrolled.owner.delete(enrolled.channel, doomed)
+    async with enrolled.running():
+        assert await enrolled.answer_to(changed) == ["You said: deploy staging"]
+    assert len(enrolled.prompts) == 2
+
+
+async def test_a_removal_during_a_dropped_socket_ends_the_turn(tmp_path):
+    async with relay_behind_proxy(tmp_path / "relay") as (relay, proxy):
+        scout = await Scout.enrol(relay, tmp_path / "work")
+        async with scout.running(at=proxy.address):
+            await scout.busy()
+            proxy.drop(stay_down=True)
+            await scout.owner.remove_member(scout.channel, scout.key)
+            proxy.drop(stay_down=False)
+            await until(lambda: acp_messages(scout.folder, "session/cancel"))
