@@ -18,14 +18,10 @@ from buzz_core.nostr import to_npub
 from buzz_core.protocol.gates import Gate, RespondTo
 from buzz_tui import paths
 from buzz_tui.screens.form import Form, field, text_input
+from buzz_tui.widgets.agent_facts import GATE_NAMES
 from buzz_tui.widgets.choice import Choice
 from buzz_tui.widgets.composer import SafeTextArea
 
-GATE_NAMES = {
-    RespondTo.OWNER_ONLY: "Only me",
-    RespondTo.ALLOWLIST: "Selected people",
-    RespondTo.ANYONE: "Anyone",
-}
 _GATE_NOTES = ("and my agents that hear only me", "whom I name below", "in its channels; not by DM")
 _PERMISSIONS = {
     "Always": ("default", "before all but plain buzz calls"),

@@ -1,0 +1,109 @@
+"""What an owner can do to an agent. Each raises a `BuzzError` that says why it cannot."""
+
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+from textual.app import App
+
+from buzz_agents.hosting.agents import Agent, AgentHost
+from buzz_core.client.conversation import Conversation
+from buzz_core.client.workspace import Workspace
+from buzz_core.errors import InvalidInput
+from buzz_core.protocol.agents import Verb
+from buzz_core.protocol.members import Role
+from buzz_core.protocol.profiles import Profile
+from buzz_tui.screens.agent_forms import EditAgentForm, GateForm, LimitsForm
+from buzz_tui.screens.form import Confirm
+from buzz_tui.screens.picker import Item, Picker
+from buzz_tui.widgets import titles
+from buzz_tui.widgets.agent_facts import channels_of, report_of
+
+_ROLES = {Role.BOT: "reads and writes", Role.GUEST: "only reads", Role.ADMIN: "also manages it"}
+
+
+class AgentActions:
+    def __init__(
+        self,
+        app: App[object],
+        workspace: Workspace,
+        host: AgentHost,
+        attempt: Callable[[str, Awaitable[None]], object],
+    ) -> None:
+        """`attempt` is given what to say meanwhile, and the slow part of an action."""
+        self._app, self._workspace, self._host, self._attempt = app, workspace, host, attempt
+
+    def start_or_stop(self, agent: Profile) -> None:
+        hosted = self._host.get(agent.key)
+        if hosted is None and self._workspace.people.is_present(agent.key):
+            self._command(agent, Verb.SHUTDOWN, channels_of(self._workspace, agent)[:1])
+        elif self._host.is_running(hosted := self._hosted(agent)):
+            self._attempt(f"Stopping {agent.name}…", self._host.stop(hosted))
+        else:
+            self._attempt(f"Starting {agent.name}…", self._host.start(hosted))
+
+    def cancel(self, agent: Profile) -> None:
+        report = report_of(self._workspace, agent)
+        busy = [
+            x
+            for x in channels_of(self._workspace, agent)
+            if x.id in {*report.working_since, *report.waiting}
+        ]
+        if not busy:
+            raise InvalidInput(f"{agent.name} has nothing in hand.")
+        self._command(agent, Verb.CANCEL, busy)
+
+    def rotate(self, agent: Profile) -> None:
+        self._command(agent, Verb.ROTATE, channels_of(self._workspace, agent))
+
+    def choose_audience(self, agent: Profile) -> None:
+        self._app.push_screen(GateForm(self._host, self._hosted(agent)))
+
+    def set_limits(self, agent: Profile) -> None:
+        self._app.push_screen(LimitsForm(self._host, self._hosted(agent)))
+
+    def edit(self, agent: Profile) -> None:
+        self._app.push_screen(EditAgentForm(self._host, self._hosted(agent)))
+
+    def add_to_channel(self, agent: Profile) -> None:
+        def add(conversation: Conversation, role: Role) -> None:
+            self._attempt("Adding…", self._workspace.add_member(conversation, agent.key, role))
+
+        def ask_role(conversation: Conversation) -> None:
+            roles = [
+                Item(x.value, partial(add, conversation, x), note) for x, note in _ROLES.items()
+            ]
+            self._app.push_screen(Picker(f"{agent.name}'s role there", roles, filters=False))
+
+        open_to_it = [
+            x for x in self._workspace.joined() if not (x.is_direct or agent.key in x.members)
+        ]
+        self._choose(f"Add {agent.name} to", open_to_it, ask_role, "It is in all of your channels.")
+
+    def delete(self, agent: Profile) -> None:
+        words = "It stops, leaves its channels and loses its key. Its messages and folder stay."
+        delete = partial(self._host.delete, self._hosted(agent))
+        self._app.push_screen(Confirm(f"Delete {agent.name}?", words, "Delete", delete, agent.name))
+
+    def _command(self, agent: Profile, verb: Verb, among: list[Conversation]) -> None:
+        """As a message, so that it works from any machine and the channel sees why it stopped."""
+
+        def send(conversation: Conversation) -> None:
+            self._attempt("", self._workspace.command(conversation.id, agent.key, verb))
+
+        if not self._workspace.people.is_present(agent.key):
+            raise InvalidInput(f"{agent.name} is not running.")
+        if len(among) == 1:
+            send(among[0])
+        else:
+            self._choose(f"{verb.title()} where?", among, send, "It is in none of your channels.")
+
+    def _choose(
+        self, title: str, among: list[Conversation], take: Callable[[Conversation], None], none: str
+    ) -> None:
+        items = [Item(titles.heading(self._workspace, each), partial(take, each)) for each in among]
+        self._app.push_screen(Picker(title, items, empty="Nothing matches." if items else none))
+
+    def _hosted(self, agent: Profile) -> Agent:
+        if hosted := self._host.get(agent.key):
+            return hosted
+        raise InvalidInput(f"{agent.name} is kept on another machine, so do that there.")

@@ -1,0 +1,95 @@
+"""An agent as its owner sees it: one row of state and spend, and the facts below the list."""
+
+from pathlib import Path
+
+from rich.cells import set_cell_size
+from textual.content import Content
+
+from buzz_agents.hosting.agents import SHARED_WARNING, Agent
+from buzz_core.client.conversation import Conversation
+from buzz_core.client.workspace import Workspace
+from buzz_core.protocol.gates import Gate, RespondTo
+from buzz_core.protocol.observer import Report
+from buzz_core.protocol.profiles import Profile
+from buzz_core.protocol.usage import Spend
+from buzz_core.text import counted, one_line
+from buzz_tui import paths
+from buzz_tui.widgets import titles
+
+GATE_NAMES = {
+    RespondTo.OWNER_ONLY: "Only me",
+    RespondTo.ALLOWLIST: "Selected people",
+    RespondTo.ANYONE: "Anyone",
+}
+
+
+def channels_of(workspace: Workspace, agent: Profile) -> list[Conversation]:
+    return [each for each in workspace.active_conversations() if agent.key in each.members]
+
+
+def report_of(workspace: Workspace, agent: Profile) -> Report:
+    """Its latest report, which lapses when it goes offline."""
+    report = workspace.watch.activity[agent.key].report
+    return report if report and workspace.people.is_present(agent.key) else Report()
+
+
+def agent_row(workspace: Workspace, agent: Profile, spend: Spend) -> Content:
+    report = report_of(workspace, agent)
+    state = titles.agent_state(workspace, agent.key, is_busy=bool(report.working_since))
+    notes = [
+        f"{sum(report.waiting.values())} queued" * bool(report.waiting),
+        "paused" * bool(report.paused),
+        f"today {counted(spend.turns, 'turn')}",
+        f"{spend.tokens:,} tokens" * bool(spend.tokens),
+        f"${spend.cost:,.2f}" * bool(spend.cost),
+    ]
+    return Content.assemble(
+        (f"{state.glyph} ", state.color),
+        (set_cell_size(one_line(agent.name, 18), 19), "bold"),
+        (f"{state.word or 'idle':<6}", state.color),
+        (" · ".join(filter(None, notes)), "$quiet"),
+    )
+
+
+def agent_facts(workspace: Workspace, agent: Profile, hosted: Agent | None) -> Content:
+    """`hosted` is its record on this machine, if it is kept here."""
+    gate = hosted.gate if hosted else workspace.people.gate_of(agent.key)
+    facts = {
+        "Channels": _places(workspace, agent),
+        "Hears": _audience(workspace, gate) if gate else "",
+        "Budget": _budget(hosted) if hosted else "",
+        "Folder": paths.shown(Path(hosted.folder)) if hosted else "on another machine",
+    }
+    warnings = hosted.warnings() if hosted else [SHARED_WARNING] * bool(gate and gate.is_shared)
+    lines = [
+        Content.assemble((f"{label:<10}", "$quiet"), one_line(fact, 140))
+        for label, fact in facts.items()
+        if fact
+    ]
+    lines += [Content.styled(f"! {each}", "$warning") for each in warnings]
+    return Content("\n").join(lines)
+
+
+def _places(workspace: Workspace, agent: Profile) -> str:
+    report, places = report_of(workspace, agent), []
+    for each in channels_of(workspace, agent):
+        waiting = report.waiting.get(each.id, 0)
+        notes = ["working" * (each.id in report.working_since), f"{waiting} queued" * bool(waiting)]
+        doing = ", ".join(filter(None, notes))
+        places.append(titles.heading(workspace, each) + f" ({doing})" * bool(doing))
+    return "  ".join(places) or "none"
+
+
+def _audience(workspace: Workspace, gate: Gate) -> str:
+    guests = ", ".join(workspace.people[key].name for key in sorted(gate.allowlist))
+    return GATE_NAMES.get(gate.mode, "Nobody") + f": {guests}" * bool(guests)
+
+
+def _budget(agent: Agent) -> str:
+    limits = agent.limits
+    parts = (
+        counted(limits.daily_turns, "turn") * bool(limits.daily_turns),
+        f"{limits.daily_tokens:,} tokens" * bool(limits.daily_tokens),
+        f"${limits.daily_cost:,.2f}" * bool(limits.daily_cost),
+    )
+    return ", ".join(filter(None, parts)) + " a day" if any(parts) else ""
