@@ -17,6 +17,7 @@ from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Event, Template
 from buzz_core.protocol import approvals, messages
 from buzz_core.protocol.approvals import Approval, Outcome
+from buzz_core.protocol.messages import Standing
 
 Spawn = Callable[[Coroutine[Any, Any, object]], object]
 
@@ -78,6 +79,7 @@ class Approvals:
                 question,
                 f"I need my owner's approval to {approval.title}: "
                 f"`!allow {approval.id}` or `!deny {approval.id}`",
+                Standing.ASKING,
             )
             await asyncio.wait([answer], timeout=approval.expires_at + 1 - time.time())
             outcome = answer.result() if answer.done() else Outcome.EXPIRED

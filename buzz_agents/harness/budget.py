@@ -13,6 +13,5 @@ def why_exhausted(budget: Spend, spent: Spend) -> str | None:
     )
     reached = next((words for limit, used, words in limits if 0 < limit <= used), None)
     return (
-        reached
-        and f"I have used today's budget of {reached}. Ask tomorrow, or have my owner raise it."
+        reached and f"I have used today's budget of {reached}. Ask tomorrow, or once it is raised."
     )

@@ -59,7 +59,7 @@ class Dispatcher:
                 Standing.REFUSED,
             )
         elif running and (why := self._why_exhausted()):  # The last turn of the day goes on.
-            self._end([request], why, Standing.REFUSED)
+            self._end([request], why, Standing.SPENT)
         elif running and self._settings.dedup == "drop":
             self._end(
                 [request], "I am busy here, and set to take nothing meanwhile.", Standing.REFUSED
@@ -166,7 +166,7 @@ class Dispatcher:
         if conversation is None or not self._member.is_member(conversation):
             self._outcomes.settle(batch)
         elif why := self._why_exhausted():
-            self._end(batch, why, Standing.REFUSED)
+            self._end(batch, why, Standing.SPENT)
         elif any(each.is_from_person for each in batch) or batch[0].prompted_at:
             self._start(Turn(conversation.channel, batch, self._turns.pool.lend(channel)))
         elif (turns := self._ledger.notes(channel).agent_turns) < limit:

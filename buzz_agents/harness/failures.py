@@ -13,6 +13,8 @@ _LIMIT = re.compile(
     r"|(hit|reached) your \w* ?limit|limit reached",
     re.IGNORECASE,
 )
+_BAD_KEY = re.compile(r"\b401\b|authentication.(failed|error)|invalid.api.key", re.IGNORECASE)
+_SIGN_IN = "Sign in to it, or set its API key and restart me."
 # goose ends its turn in the ordinary way, with the provider's error as its words.
 _ERROR_AS_WORDS = "Ran into this error:"
 
@@ -39,9 +41,7 @@ def reported(error: RequestError) -> RuntimeFailure:
     details = error.data.values() if isinstance(error.data, dict) else [error.data]
     words = ": ".join(dict.fromkeys([str(error), *(d for d in details if isinstance(d, str))]))
     if error.code == _AUTH_REQUIRED and not _LIMIT.search(words):
-        return RuntimeFailure(
-            "my runtime is not signed in. Sign in to it, or set its API key and restart me."
-        )
+        return RuntimeFailure(f"my runtime is not signed in. {_SIGN_IN}")
     return _quoting(words)
 
 
@@ -51,5 +51,7 @@ def check_closing_text(text: str) -> None:
 
 
 def _quoting(words: str) -> RuntimeFailure:
-    sort = ProviderLimit if _LIMIT.search(words) else RuntimeFailure
-    return sort(f"my runtime reported “{one_line(words, 400)}”.")
+    quoted = f"my runtime reported “{one_line(words, 400)}”."
+    if _LIMIT.search(words):
+        return ProviderLimit(quoted)
+    return RuntimeFailure(f"{quoted} {_SIGN_IN}" if _BAD_KEY.search(words) else quoted)

@@ -77,6 +77,12 @@ _FLAGS = (
     _flag("--heartbeat-prompt", "The prompt for them."),
     _flag("--heartbeat-prompt-file", "A file that holds it.", type=_FILE),
     _flag("--permission-mode", f"One of {', '.join(Permissions)}.", Permissions.ASK.value),
+    _flag(
+        "--silence-notice",
+        "Seconds until it says that a runtime has not begun; 0 is never.",
+        60,
+        type=_SECONDS_OR_OFF,
+    ),
     _flag("--approval-timeout", "Seconds until silence denies.", 600, type=click.IntRange(1, 3600)),
     _flag(
         "--idle-timeout --turn-timeout idle_timeout",

@@ -1,6 +1,7 @@
 """The runtime processes, each started when first needed and lent to one turn at a time."""
 
 import asyncio
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -9,6 +10,8 @@ from buzz_agents.harness.ledger import Ledger
 from buzz_agents.harness.runtime import Runtime
 from buzz_agents.harness.sessions import Session
 from buzz_agents.harness.settings import Settings
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(eq=False)
@@ -49,6 +52,7 @@ class Pool:
             return slot.runtime
         await self._empty(slot)
         settings = self._settings
+        log.info("Starting %s", settings.command[0])  # Its arguments may hold a secret.
         runtime = slot.runtime = await Runtime.start(
             settings.command, settings.workdir, environment.for_runtime(settings)
         )

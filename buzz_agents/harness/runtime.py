@@ -157,7 +157,9 @@ class Runtime:
             await self._exit_within(1)
             await self.stop()
             code = self._process.returncode
-            raise Crash(f"my runtime exited with code {code}; my log has more.") from None
+            raise Crash(
+                f"my runtime exited with code {code}. What it printed is in my log."
+            ) from None
 
     async def _cancel(
         self, session: str, answer: "asyncio.Future[Any]", before: frozenset[int]

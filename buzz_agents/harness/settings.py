@@ -63,6 +63,7 @@ class Settings:
     channels: frozenset[str]
     idle_timeout: float
     max_turn_duration: float
+    silence_notice: float
     approval_timeout: int
     heartbeat_interval: int
     context_message_limit: int

@@ -11,6 +11,7 @@ from buzz_core.protocol.usage import Counts
 
 _MAX_CLOSING_CHARACTERS = 1_000_000
 _IMPLAUSIBLE = 10**12
+_FROM_THE_MODEL = ("agent_message_chunk", "agent_thought_chunk", "plan")
 
 
 @dataclass
@@ -31,6 +32,7 @@ class Transcript:
     stop_reason: str = "error"
     goose_run: str | None = None
     _words: str = ""
+    _has_spoken: bool = False
     _tool_calls: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     @property
@@ -41,7 +43,13 @@ class Transcript:
     def has_done_anything(self) -> bool:
         return bool(self._tool_calls or self.context_tokens or self.counts != Counts())
 
+    @property
+    def has_begun(self) -> bool:
+        """Whether the model has been heard from. A runtime sends other updates of its own."""
+        return self._has_spoken or bool(self._tool_calls)
+
     def take(self, update: Update) -> None:
+        self._has_spoken |= update.session_update in _FROM_THE_MODEL
         if update.session_update == "agent_message_chunk":
             self._words += update.text[: _MAX_CLOSING_CHARACTERS - len(self._words)]
         elif update.session_update == "usage_update":

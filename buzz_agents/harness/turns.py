@@ -163,6 +163,7 @@ class Turns:
         judge = partial(self.approvals.judge, turn.batch[-1] if turn.batch else None)
         seconds = (settings.idle_timeout, settings.max_turn_duration)
         self.ledger.spend(day, Spend(turns=1))  # First, so that a crash does not make it free.
+        watching = asyncio.create_task(self._mention_silence(turn, transcript))
         try:
             await runtime.prompt(
                 session.id, [*command, *session.unsent, *sections], transcript, judge, seconds
@@ -178,6 +179,8 @@ class Turns:
                 transcript.stop_reason = "cancelled" if is_cancelled else "error"
                 self._account(turn, transcript)
             raise
+        finally:
+            watching.cancel()
         self._account(turn, transcript)
         # A runtime acts on its own command and may ignore the rest of that message.
         session.unsent, session.turns = session.unsent if command else [], session.turns + 1
@@ -187,6 +190,18 @@ class Turns:
         else:
             self.ledger.note(turn.place, session=session.id)
         return transcript.closing_text
+
+    async def _mention_silence(self, turn: Turn, transcript: Transcript) -> None:
+        """Claude Code retries a refused call for three minutes, and tells nobody."""
+        seconds = self.settings.silence_notice
+        await asyncio.sleep(seconds)
+        asking = next((x for x in turn.batch if x.is_owed_words and not x.delays), None)
+        if seconds and asking and not transcript.has_begun:
+            why = (
+                f"My runtime has shown nothing in {seconds:g} seconds. Its provider may be slow, "
+                "or refusing it. I am still waiting."
+            )
+            await self.voice.notice(asking, why)
 
     def _account(self, turn: Turn, transcript: Transcript) -> None:
         counts, reason = transcript.counts, transcript.stop_reason

@@ -103,18 +103,21 @@ class AgentHost:
         return self._instance(agent.key).is_running()
 
     def log_tail(self, agent: Agent, lines: int) -> str:
-        try:
-            with (self._instance(agent.key).folder / "log.txt").open("rb") as log:
+        """The run before counts too, since a restart is often the answer to what went wrong."""
+        text = ""
+        for name in ("previous-log.txt", "log.txt"):
+            with suppress(OSError), (self._instance(agent.key).folder / name).open("rb") as log:
                 log.seek(max(log.seek(0, os.SEEK_END) - _LOG_TAIL_BYTES, 0))
-                text = log.read().decode(errors="replace")
-        except OSError:
-            return ""
+                text += log.read().decode(errors="replace")
         return "\n".join(printable(text).splitlines()[-lines:])
 
     def check_name(self, name: str, but_for: str = "") -> str:
-        name, me = profiles.clean_name(name), self.workspace.people[self.workspace.me]
-        taken = [me.name, *(each.name for each in self.all() if each.key != but_for)]
-        if name.casefold() in map(str.casefold, taken):
+        """An agent may keep its name, even if a person who came later has it too."""
+        name, people = profiles.clean_name(name), self.workspace.people
+        taken = [each.name for each in people.everyone() if not each.owner]
+        taken += [people[self.workspace.me].name, *(each.name for each in self.all())]
+        own = [each.name.casefold() for each in self.all() if each.key == but_for]
+        if name.casefold() in map(str.casefold, taken) and name.casefold() not in own:
             raise InvalidInput(f"The name {name} is taken. Choose another.")
         return name
 

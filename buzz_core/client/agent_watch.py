@@ -12,6 +12,9 @@ from buzz_core.protocol import observer, usage
 from buzz_core.protocol.observer import Control, Report, Telemetry, Update
 from buzz_core.protocol.usage import Spend
 
+UNFINISHED = "unfinished"
+"""The status of a tool call whose turn ended with no word of its result, as when it is denied."""
+
 _KEPT_STEPS = 200
 _KEPT_CHARACTERS = 4000
 _MARKS = {"completed": "[x]", "in_progress": "[>]"}
@@ -54,7 +57,11 @@ class Activity:
             self._add(event, Sort.ERROR).text = str(event.payload.get("error"))
         elif event.kind == observer.READ and (carried := Update.carried_by(event.payload)):
             self._update(event, carried[1])
-        self.turns_ended += event.kind in (observer.TURN_COMPLETED, observer.TURN_ERROR)
+        if event.kind in (observer.TURN_COMPLETED, observer.TURN_ERROR):
+            self.turns_ended += 1
+            for step in self.steps:
+                if step.turn == event.turn_id and step.status not in ("completed", "failed"):
+                    step.status = UNFINISHED
 
     def _update(self, event: Telemetry, update: Update) -> None:
         mine = [step for step in reversed(self.steps) if step.turn == event.turn_id]

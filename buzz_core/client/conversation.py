@@ -97,6 +97,11 @@ class Conversation:
         start = bisect_left(place, message.order, key=BY_ORDER)
         return [each for each in place[start : start + MAX_UNREAD] if each.author == author]
 
+    def has_followed_up(self, notice: Message, author: str) -> bool:
+        """Say whether someone has written to a notice's author in its thread since."""
+        later = self.said_after(notice, author) if notice.thread else ()
+        return any(notice.author in each.mentions for each in later)
+
     def was_deleted(self, message_id: str) -> bool:
         return message_id in self._seen and message_id not in self._messages
 

@@ -231,15 +231,14 @@ class Workspace(Member):
         else:
             await self._amend(conversation, reactions.vote(conversation.id, post.id, up=up))
 
-    async def command(self, channel: str, agent: str, verb: Verb) -> None:
-        await self.publish(messages.post(channel, str(OwnerCommand(verb)), mentions=[agent]))
+    async def command(
+        self, channel: str, agent: str, verb: Verb, thread_root: str | None = None
+    ) -> None:
+        await self._order(channel, agent, OwnerCommand(verb), thread_root)
 
     async def decide(self, approval: Approval, *, allow: bool) -> None:
         command = OwnerCommand(Verb.ALLOW if allow else Verb.DENY, approval.id)
-        thread = Thread.under(approval.thread_root)
-        await self.publish(
-            messages.post(approval.channel, str(command), thread=thread, mentions=[approval.agent])
-        )
+        await self._order(approval.channel, approval.agent, command, approval.thread_root)
 
     async def save_canvas(self, conversation: Conversation, text: str, base: str | None) -> None:
         """Save the revision that follows `base`, or raise `Conflict` if someone else has."""
@@ -248,6 +247,14 @@ class Workspace(Member):
         if (head.revision if head else None) != base:
             raise Conflict("Someone else saved the canvas while you were editing.")
         await self._amend(conversation, canvas.save(conversation.id, text, head))
+
+    async def _order(
+        self, channel: str, agent: str, command: OwnerCommand, thread_root: str | None
+    ) -> None:
+        """An agent talks inline in a DM, so it is answered there."""
+        is_direct = channel in self.conversations and self.conversations[channel].is_direct
+        thread = Thread.under(thread_root) if thread_root and not is_direct else None
+        await self.publish(messages.post(channel, str(command), thread=thread, mentions=[agent]))
 
     async def _amend(self, conversation: Conversation, change: Template) -> None:
         self.hear(conversation, await self.publish(change))

@@ -20,10 +20,12 @@ _NOTICE = "notice"
 
 
 class Standing(StrEnum):
+    ASKING = "asking"
     DELAYED = "delayed"
     PAUSED = "paused"
     FAILED = "failed"
     REFUSED = "refused"
+    SPENT = "spent"
     CANCELLED = "cancelled"
 
 

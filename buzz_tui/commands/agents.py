@@ -8,7 +8,7 @@ from buzz_core.client.progress import Progress, State, progress_of
 from buzz_core.protocol.agents import Verb
 from buzz_core.protocol.members import Role
 from buzz_tui.commands import people
-from buzz_tui.screens.agent_forms import AgentForm
+from buzz_tui.screens.agent_forms import AgentForm, LimitsForm
 from buzz_tui.screens.agents import AgentsScreen
 from buzz_tui.screens.picker import Item, Picker
 from buzz_tui.screens.room.view import RoomView
@@ -62,22 +62,30 @@ async def stop(room: RoomView, name: str) -> str | None:
 
 async def _clear(room: RoomView, post: Post, progress: Progress) -> str | None:
     workspace, here, stuck = room.workspace, room.here, room.workspace.people[progress.agent]
+    message, hosted = post.message, room.context.agents.get(stuck.key)
+
+    def ask_again(is_wanted: bool | None = True) -> None:
+        if is_wanted:
+            root = None if here.is_direct and not message.thread else message.root
+            workspace.post(here, message.text, root, [stuck.key], message.files)
+
     if progress.state is State.OUTSIDE:
         await workspace.add_member(here, stuck.key, Role.BOT)
     elif progress.state is State.FAILED:
-        message = post.message
-        root = message.thread.root if message.thread else None
-        workspace.post(here, message.text, root, message.mentions, message.files)
+        ask_again()
     elif progress.state in (State.PAUSED, State.DELAYED):
-        await workspace.command(here.id, stuck.key, Verb.RESUME)
+        await workspace.command(here.id, stuck.key, Verb.RESUME, message.root)
     elif stuck.owner != workspace.me:
         wish = "let me talk to" if progress.state is State.CLOSED else "start"
         await people.dm(room, stuck.owner or "")
         room.front.give_back(room.front.place, f"Could you {wish} {stuck.name}?", last=True)
-    elif hosted := room.context.agents.get(stuck.key):
-        await room.context.agents.start(hosted)
+    elif hosted is None:
+        deed = "Raise its budget" if progress.state is State.SPENT else "Start it"
+        return f"{stuck.name} is kept on another machine. {deed} there."
+    elif progress.state is State.SPENT:
+        room.app.push_screen(LimitsForm(room.context.agents, hosted), ask_again)
     else:
-        return f"{stuck.name} is kept on another machine. Start it there, and it will answer."
+        await room.context.agents.start(hosted)
     return None
 
 

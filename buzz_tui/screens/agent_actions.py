@@ -80,7 +80,10 @@ class AgentActions:
         self._choose(f"Add {agent.name} to", open_to_it, ask_role, "It is in all of your channels.")
 
     def delete(self, agent: Profile) -> None:
-        words = "It stops, leaves its channels and loses its key. Its messages and folder stay."
+        words = (
+            "It stops, drops what it has not answered, leaves its channels and loses its key. "
+            "Its messages and folder stay."
+        )
         delete = partial(self._host.delete, self._hosted(agent))
         self._app.push_screen(Confirm(f"Delete {agent.name}?", words, "Delete", delete, agent.name))
 

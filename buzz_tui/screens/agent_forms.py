@@ -36,6 +36,7 @@ _NUMBERS = {
     "max_agent_turns": ("Chain", "turns with no person, then it pauses"),
     "agents": ("Parallel", "channels at once, 1 to 32"),
 }
+_VALID = {"max_agent_turns": "1 or more", "agents": "from 1 to 32"}
 _TYPED = "A command"
 _SAVE_KEYS = "enter save and restart it  tab next  esc cancel"
 
@@ -158,7 +159,7 @@ class GateForm(Form[None]):
         self._warning.display = Gate(self._chosen).is_shared
 
 
-class LimitsForm(Form[None]):
+class LimitsForm(Form[bool]):
     AUTO_FOCUS = "Choice"
 
     def __init__(self, host: AgentHost, agent: Agent) -> None:
@@ -185,13 +186,14 @@ class LimitsForm(Form[None]):
     def on_mount(self) -> None:
         self._show_warning()
 
-    async def submit(self) -> None:
+    async def submit(self) -> bool:
         fields: dict[str, object] = {"permission_mode": self._modes[self._asks.value]}
         for name, box in self._numbers.items():
             if text := box.value.strip().lstrip("$"):
                 with self.checking(box):
                     fields[name] = _number(name, text)
         await self._host.update(replace(self._agent, limits=msgspec.convert(fields, Limits)))
+        return True
 
     @on(Choice.Changed)
     def _show_warning(self) -> None:
@@ -202,8 +204,8 @@ def _number(name: str, text: str) -> object:
     try:
         return getattr(msgspec.convert({name: text}, Limits, strict=False), name)
     except msgspec.ValidationError:
-        label, note = _NUMBERS[name]
-        raise InvalidInput(f"{label} takes a number in plain digits: {note}.") from None
+        hint = _VALID.get(name, "such as 50, or nothing for no limit")
+        raise InvalidInput(f"{_NUMBERS[name][0]} takes a number, {hint}.") from None
 
 
 def _how_to_get_one() -> Content:

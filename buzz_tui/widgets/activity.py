@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from rich.style import Style
 from rich.text import Text
 
-from buzz_core.client.agent_watch import Sort, Step
+from buzz_core.client.agent_watch import UNFINISHED, Sort, Step
 from buzz_core.client.model import Model
 from buzz_core.text import one_line, printable
 from buzz_tui.theme import palette
@@ -14,7 +14,7 @@ from buzz_tui.widgets.markdown import code_lines, wrapped
 from buzz_tui.widgets.timeline.rows import rule
 
 _OUTPUT_LINES, _DIFF_LINES = 6, 30
-_STATUS_MARKS = {"completed": "✓", "failed": "✗"}
+_STATUS_MARKS = {"completed": "✓", "failed": "✗", UNFINISHED: "·"}
 
 
 def activity_lines(model: Model, steps: Iterable[Step], width: int) -> list[Text]:
@@ -31,11 +31,14 @@ def _lines(model: Model, step: Step, width: int) -> list[Text]:
         styles = {Sort.THOUGHT: colors.quiet + Style(italic=True), Sort.PLAN: colors.link}
         style = colors.bad if step.sort is Sort.ERROR else styles.get(step.sort, Style())
         return wrapped(Text(printable(step.text).strip(), style), width)
-    color = {"completed": colors.good, "failed": colors.bad}.get(step.status, colors.warning)
+    by_status = {"completed": colors.good, "failed": colors.bad, UNFINISHED: colors.quiet}
+    color = by_status.get(step.status, colors.warning)
     title = f"$ {step.command}" if step.command else step.text
     head = Text.assemble(
         (f"{_STATUS_MARKS.get(step.status, '◐')} ", color), one_line(title, 2 * width)
     )
+    if step.status == UNFINISHED:
+        head.append("  no result", colors.quiet)
     output = "\n".join(step.output.strip().splitlines()[-_OUTPUT_LINES:])
     diff = "\n".join(step.diff.splitlines()[:_DIFF_LINES])
     shown = (

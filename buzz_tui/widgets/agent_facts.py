@@ -58,7 +58,7 @@ def agent_facts(workspace: Workspace, agent: Profile, hosted: Agent | None) -> C
         "Channels": _places(workspace, agent),
         "Hears": _audience(workspace, gate) if gate else "",
         "Budget": _budget(hosted) if hosted else "",
-        "Folder": paths.shown(Path(hosted.folder)) if hosted else "on another machine",
+        "Runs": _runs(hosted) if hosted else "on another machine",
     }
     warnings = hosted.warnings() if hosted else [SHARED_WARNING] * bool(gate and gate.is_shared)
     lines = [
@@ -83,6 +83,10 @@ def _places(workspace: Workspace, agent: Profile) -> str:
 def _audience(workspace: Workspace, gate: Gate) -> str:
     guests = ", ".join(workspace.people[key].name for key in sorted(gate.allowlist))
     return GATE_NAMES.get(gate.mode, "Nobody") + f": {guests}" * bool(guests)
+
+
+def _runs(agent: Agent) -> str:
+    return f"{Path(agent.command[0]).name} in {paths.shown(Path(agent.folder))}"
 
 
 def _budget(agent: Agent) -> str:

@@ -1,3 +1,7 @@
+from msgspec.structs import replace
+
+from buzz_agents.hosting.agents import Limits
+from buzz_core.client.progress import State, progress_of
 from buzz_core.nostr import to_npub
 from buzz_core.protocol.gates import Gate, RespondTo
 from buzz_core.protocol.members import Role
@@ -33,6 +37,10 @@ async def test_the_line_under_a_message_follows_the_work_and_one_key_unblocks_it
         await ada.stops_seeing("wants to run")
         await ada.press("ctrl+r")
         await until(lambda: sum("fail badly" in each for each in prompts_in(tmp_path)) == 2)
+        here = ada.app.screen.here
+        assert [getattr(x, "message", None) and x.message.text for x in here.timeline()].count(
+            "@Scout fail badly"
+        ) == 1
 
         await ada.press("ctrl+n")
         await ada.say("other")
@@ -51,7 +59,7 @@ async def test_a_teammate_is_told_that_it_is_closed_until_the_owner_opens_it(
         in_general() as ada,
         window(homes("bo"), relay=relay.address.websocket, name="Bo") as bo,
     ):
-        await make_scout(ada, tmp_path)
+        scout = await make_scout(ada, tmp_path)
         await bo.sees("Ada added Scout")
         await bo.say("@Scout hello")
         await bo.sees("Scout is closed to you  ctrl+r asks Ada", "I answer only my owner")
@@ -67,6 +75,36 @@ async def test_a_teammate_is_told_that_it_is_closed_until_the_owner_opens_it(
         await ada.sees("shared")
         bo.hit("ctrl+k", *"gen", "enter", *"@Scout again", "enter")
         await bo.sees("You said: again")
+        await bo.say("@Scout run true")
+        await bo.sees("Scout is waiting for Ada's approval")
+        direct = await bo.workspace.open_dm([scout.key])
+        question = await bo.workspace.send(direct, "psst")
+        assert (
+            progress_of(bo.workspace, direct, direct.post(question.id))[0].state
+            is State.CHANNELS_ONLY
+        )
+
+
+async def test_a_request_that_is_over_budget_or_orphaned_says_so_until_it_is_seen_to(
+    in_general, tmp_path
+):
+    async with in_general() as ada:
+        scout, host = await make_scout(ada, tmp_path), ada.app.context.agents
+        await host.update(replace(scout, limits=Limits(daily_turns=1)))
+        await ada.say("@Scout one")
+        await ada.sees("You said: one")
+        await ada.say("@Scout two")
+        await ada.sees("Scout has used its budget  ctrl+r raises it and asks again")
+        await ada.press("ctrl+r")
+        await ada.sees("Limits of Scout")
+        await ada.press("tab")
+        await ada.say("9")
+        await ada.sees("You said: two")
+        await ada.stops_seeing("has used its budget")
+        await ada.say("@Scout hang")
+        await ada.sees("Scout is working")
+        await host.delete(host.get(scout.key))
+        await ada.sees("Scout was deleted")
 
 
 async def test_the_agents_screen_shows_the_work_and_commands_it(in_general, tmp_path):

@@ -25,11 +25,13 @@ async def test_one_command_makes_an_agent_that_another_profile_can_mention(homes
     assert (await buzz("stop", "scout")).json["running"] is False
     assert "Online at" in (await buzz("logs", "Scout")).out
     await buzz("start", "Scout")
+    assert (await buzz("logs", "Scout")).out.count("Online at") == 2
     assert [(each["name"], each["running"]) for each in (await buzz("list")).json] == [
         ("Scout", True)
     ]
     assert "Yours: Scout" in (await buzz("start", "Lep")).err
     assert "is taken" in (await buzz("create", *flags, "--runtime=true")).err
+    assert "Bo is taken" in (await buzz("create", *flags, "--name=Bo", "--runtime=true")).err
     as_agent = await run(
         "buzz", f"--relay={relay.address}", "agents", "list", BUZZ_PRIVATE_KEY="01" * 32
     )

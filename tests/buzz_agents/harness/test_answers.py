@@ -48,14 +48,30 @@ async def test_the_prompt_has_its_layers_in_order(enrolled):
     [
         ("say only text", "only text"),
         ("mute", "My turn ended with nothing posted."),
-        ("crash", "I could not answer: my runtime exited with code 7; my log has more."),
+        (
+            "crash",
+            "I could not answer: my runtime exited with code 7. What it printed is in my log.",
+        ),
         ("fail no luck", "I could not answer: my runtime reported “Internal error: no luck”."),
-        ("say Ran into this error: 401", "I could not answer: my runtime reported “401”."),
+        (
+            "say Ran into this error: 401",
+            "I could not answer: my runtime reported “401”. "
+            "Sign in to it, or set its API key and restart me.",
+        ),
     ],
 )
 async def test_a_turn_that_posts_nothing_still_shows_something(scout, request_, expected):
     assert await scout.answer_to(await scout.ask(request_)) == [expected]
     assert (await scout.answer_to(await scout.ask("again")))[-1] == "You said: again"
+
+
+async def test_a_runtime_that_shows_nothing_is_mentioned_and_still_waited_for(enrolled):
+    async with enrolled.running("--silence-notice=0.1"):
+        question = await enrolled.busy()
+        assert "has shown nothing in 0.1 seconds" in (await enrolled.words(question, 1))[0]
+        assert await enrolled.answer_to(await enrolled.ask("!cancel", question.id)) == [
+            "Cancelled."
+        ]
 
 
 @pytest.mark.parametrize(
