@@ -19,6 +19,8 @@ def isolated(tmp_path, monkeypatch):
         if name.startswith(("BUZZ_", "TEXTUAL")) or name in _TERMINAL_VARIABLES:
             monkeypatch.delenv(name)
     monkeypatch.setenv("BUZZ_HOME", str(tmp_path / "home"))
+    # A test that stamps events in bulk leaves this ahead of every other process's clock.
+    monkeypatch.setattr("buzz_core.protocol.tags._last_stamp", 0)
     monkeypatch.setenv("TERM", "xterm-256color")
     monkeypatch.setenv("COLORTERM", "truecolor")
 

@@ -11,7 +11,7 @@ from buzz_agents.harness.request import Request
 from buzz_core.client.member import Member
 from buzz_core.errors import Busy, BuzzError, Stale, Unreachable
 from buzz_core.nostr import Event, Template
-from buzz_core.protocol import mentions, messages, presence
+from buzz_core.protocol import mentions, messages, presence, tags
 from buzz_core.protocol.kinds import FORUM_KINDS
 from buzz_core.protocol.messages import Message, Standing, Thread
 
@@ -55,7 +55,10 @@ class Voice:
     async def notice(
         self, about: Request, text: str, standing: Standing | None = None
     ) -> Event | None:
-        return await self._reply(about, text, (), partial(messages.as_notice, standing=standing))
+        def finish(template: Template) -> Template:
+            return tags.placed_after(about.event, messages.as_notice(template, standing=standing))
+
+        return await self._reply(about, text, (), finish)
 
     async def answer(self, question: Request, text: str) -> None:
         """Post the model's closing text, in several messages if one cannot hold it."""

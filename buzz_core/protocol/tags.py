@@ -33,6 +33,17 @@ def stamped(kind: int, content: str, *tags: Tag) -> Template:
     return Template(kind, content, (*tags, ("ms", str(milliseconds))), seconds)
 
 
+def placed_after(event: Event, template: Template) -> Template:
+    """Restamp a reply that would not sort after its question, whose clock may be ahead."""
+    seconds, milliseconds, _ = order_of(event)
+    own = int(next(tag[1] for tag in template.tags if tag[0] == "ms"))
+    if (template.created_at or 0, own) > (seconds, milliseconds):
+        return template
+    seconds, milliseconds = divmod(1000 * seconds + milliseconds + 1, 1000)
+    kept = (tag for tag in template.tags if tag[0] != "ms")
+    return Template(template.kind, template.content, (*kept, ("ms", str(milliseconds))), seconds)
+
+
 def in_channel(kind: int, channel: str, content: str = "", *tags: Tag) -> Template:
     return stamped(kind, content, (CHANNEL, channel), *tags)
 

@@ -135,7 +135,7 @@ async def test_with_a_teammate_on_a_shared_relay(homes, tmp_path, monkeypatch):
 
         await ada.say("@Scout run echo done > proof.txt")
         await ada.sees("Scout wants to run a command", "^r review")
-        await bo.sees("Scout is working")
+        await bo.sees("Scout is waiting for Ada's approval")
         assert "wants to run" not in bo.text
         assert not (tmp_path / "proof.txt").exists()
         await ada.press("ctrl+r", "y")

@@ -2,7 +2,8 @@
 
 It speaks raw JSON-RPC, so it does not share the SDK's reading of the protocol with the harness.
 Everything that it receives is appended to acp.jsonl in its working folder. With --loads it can
-resume a session, and with --steers it takes a message in the middle of a turn.
+resume a session, with --steers it takes a message in the middle of a turn, and with --hardy it
+outlives a command that fails, as real runtimes do.
 """
 
 import itertools
@@ -61,7 +62,9 @@ def shell(session, command):
     """Run a command if the harness permits it, and return the harness's answer."""
     choice = permitted(session, "execute", {"command": command})
     if choice == "yes":
-        subprocess.run(command, shell=True, check=True, stdout=subprocess.DEVNULL)
+        subprocess.run(
+            command, shell=True, check="--hardy" not in sys.argv, stdout=subprocess.DEVNULL
+        )
     return choice
 
 

@@ -51,7 +51,7 @@ async def soak(folder, mentions, channels, seconds_apart, seconds_between_kills,
     ):
         first = await Scout.enrol(clients, folder / "work")
         scouts = [first, *[await first.in_new_channel(f"c{n}") for n in range(1, channels)]]
-        flags = ("--agents=3", "--agent-arg=--loads", "--relay-observer")
+        flags = ("--agents=3", "--agent-arg=--loads", "--agent-arg=--hardy", "--relay-observer")
 
         async def ask():
             for number in range(mentions):

@@ -2,6 +2,7 @@
 
 import psutil
 import pytest
+from msgspec.structs import replace
 
 from buzz_core.client.agent_watch import Sort
 from buzz_core.protocol import messages, observer
@@ -25,6 +26,12 @@ async def test_cancel_ends_the_turn_and_what_waits_and_the_next_one_runs(scout, 
     for dropped in (question, waiting):
         assert await scout.words(dropped, 1) == ["My owner cancelled this."]
     assert (len(acp_log(scout.folder, "session/cancel")), len(scout.prompts)) == (1, 2)
+
+
+async def test_a_notice_comes_after_a_question_from_a_clock_that_is_ahead(scout):
+    command = messages.post(scout.channel.id, "!cancel", mentions=[scout.key])
+    early = await scout.owner.publish(replace(command, created_at=command.created_at + 300))
+    assert await scout.words(Message.parse(early), 1) == ["Nothing to cancel."]
 
 
 async def test_cancel_ends_the_turns_child_processes(scout):
