@@ -77,7 +77,7 @@ def _places(workspace: Workspace, agent: Profile) -> str:
         notes = ["working" * (each.id in report.working_since), f"{waiting} queued" * bool(waiting)]
         doing = ", ".join(filter(None, notes))
         places.append(titles.heading(workspace, each) + f" ({doing})" * bool(doing))
-    return "  ".join(places) or "none"
+    return " · ".join(places) or "none"
 
 
 def _audience(workspace: Workspace, gate: Gate) -> str:
