@@ -112,7 +112,7 @@ async def test_the_trail_holds_all_that_a_key_signed_and_nothing_private(in_gene
 
         async def at_the_end():
             await ada.press("G")
-            return "verified" in ada.text and "more below" not in ada.text
+            return "the very first" in ada.text and "more below" not in ada.text
 
         await until(at_the_end)
         everything = "\n".join(row.content.plain for row in ada.app.screen.rows)
