@@ -75,6 +75,7 @@ async def soak(folder, mentions, channels, seconds_apart, seconds_between_kills,
                     continue
                 kills[victim] += 1
             await asking
+            await first.owner.online()  # The last kill may have been the relay's.
             await _drain(scouts, asked)
         return await _count(first, scouts, asked, kills)
 
