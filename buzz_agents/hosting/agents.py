@@ -113,11 +113,11 @@ class AgentHost:
 
     def check_name(self, name: str, but_for: str = "") -> str:
         """An agent may keep its name, even if a person who came later has it too."""
-        name, people = profiles.clean_name(name), self.workspace.people
-        taken = [each.name for each in people.everyone() if not each.owner]
-        taken += [people[self.workspace.me].name, *(each.name for each in self.all())]
-        own = [each.name.casefold() for each in self.all() if each.key == but_for]
-        if name.casefold() in map(str.casefold, taken) and name.casefold() not in own:
+        name, people, mine = profiles.clean_name(name), self.workspace.people, self.all()
+        persons = [people[self.workspace.me], *(x for x in people.everyone() if not x.owner)]
+        taken = {x.name.casefold() for x in persons} | {x.name.casefold() for x in mine}
+        taken -= {x.name.casefold() for x in mine if x.key == but_for}
+        if name.casefold() in taken:
             raise InvalidInput(f"The name {name} is taken. Choose another.")
         return name
 

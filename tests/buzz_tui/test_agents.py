@@ -121,7 +121,7 @@ async def test_the_agents_screen_shows_the_work_and_commands_it(in_general, tmp_
         await ada.sees("[>] Read the log", "It may be the lock file.", "✓ $ tail ci.log")
         await ada.sees("stale pin\ufffd[2J", "+httpx 28")
         await ada.press("c")
-        await ada.sees("idle", "cancelled")
+        await ada.sees("idle", "cancelled", "· Edit pins.txt  no result")
         await ada.press("l")
         await ada.sees("The owner says !cancel")
         await ada.press("r")
