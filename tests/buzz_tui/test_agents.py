@@ -94,7 +94,7 @@ async def test_a_request_that_is_over_budget_or_orphaned_says_so_until_it_is_see
         await ada.say("@Scout one")
         await ada.sees("You said: one")
         await ada.say("@Scout two")
-        await ada.sees("Scout has used its budget  ctrl+r raises it and asks again")
+        await ada.sees("Scout has used its budget  ctrl+r raises it")
         await ada.press("ctrl+r")
         await ada.sees("Limits of Scout")
         await ada.press("tab")

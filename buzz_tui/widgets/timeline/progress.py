@@ -25,7 +25,7 @@ _FOR_ITS_OWNER = {
     State.ASKING: "reviews",
     State.DELAYED: "tries now",
     State.PAUSED: "resumes it",
-    State.SPENT: "raises it and asks again",
+    State.SPENT: "raises it",
     State.OFFLINE: "starts it",
 }
 _FOR_ANYONE = {State.FAILED: "asks again", State.OUTSIDE: "adds it"}
