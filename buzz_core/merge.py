@@ -43,8 +43,8 @@ def first_conflict(text: str) -> int | None:
 
 def _kept(old: list[str], new: list[str]) -> dict[int, int]:
     """Map each line that an edit left alone to its new place."""
-    head = _common_length(old, new)
-    tail = _common_length(old[head:][::-1], new[head:][::-1])
+    head = common_length(old, new)
+    tail = common_length(old[head:][::-1], new[head:][::-1])
     blocks = [(0, 0, head), (len(old) - tail, len(new) - tail, tail)]
     was, now = old[head : len(old) - tail], new[head : len(new) - tail]
     if max(len(was), len(now)) <= MAX_COMPARED_LINES:
@@ -53,7 +53,7 @@ def _kept(old: list[str], new: list[str]) -> dict[int, int]:
     return {start + n: moved + n for start, moved, size in blocks for n in range(size)}
 
 
-def _common_length(one: list[str], other: list[str]) -> int:
+def common_length(one: list[str], other: list[str]) -> int:
     return sum(takewhile(bool, map(str.__eq__, one, other)))
 
 

@@ -8,6 +8,7 @@ from buzz_core.protocol import media, members, messages, reactions, tags
 from buzz_core.protocol.channels import id_of_record
 from buzz_core.protocol.kinds import (
     AMENDING_KINDS,
+    ARCHIVE_COMMAND_KINDS,
     CHANNEL_KINDS,
     CHANNEL_STATE_KINDS,
     DM_COMMAND_KINDS,
@@ -36,9 +37,11 @@ class Facts:
     previous: Event | None = None
     """The event now in this one's slot; for a canvas, the newest revision."""
     subject: str = ""
-    """The key whose membership is at stake, or the agent that reports usage."""
+    """The key whose membership or standing is at stake, or the agent that reports usage."""
     subject_owner: str | None = None
     subject_policy: AddPolicy = AddPolicy.ANYONE
+    relay_role: Role | None = None
+    """The author's place on the roster, where that matters."""
     files: dict[str, Blob] = field(default_factory=dict)
     """The files that it links to and that its author may read. A link shares only those."""
 
@@ -66,6 +69,9 @@ def gather(event: Event, store: Snapshot) -> Facts:
         facts.target = _target(event, store)
     elif event.kind in MEMBERSHIP_KINDS or event.kind == Kind.USAGE:
         _add_subject(facts, store)
+    elif event.kind in ARCHIVE_COMMAND_KINDS:
+        _add_subject(facts, store)
+        facts.relay_role = store.roster().get(event.pubkey)
     _add_channel(facts, store)
     _add_previous(facts, store)
     for sha256 in media.files_linked_by(event):

@@ -9,6 +9,7 @@ from enum import Enum, auto
 from buzz_core.client import notices
 from buzz_core.client.member import Member
 from buzz_core.protocol import observer, usage
+from buzz_core.protocol.drafts import Draft
 from buzz_core.protocol.observer import Control, Report, Telemetry, Update
 from buzz_core.protocol.usage import Spend
 
@@ -107,6 +108,8 @@ class AgentWatch:
             if member.people[agent].owner == member.me:
                 for event in observer.telemetry_in(notice.event, member.identity.keys):
                     self.activity[agent].take(event)
+                    if member.drafts.add(Draft.told_by(event, notice.event)):
+                        member.tell(notices.DraftsChanged())
                 member.tell(notices.AgentActed(agent))
 
 

@@ -109,7 +109,7 @@ class Bridge:
                 raise self._refusal(path, response.status, await response.read())
             async for chunk in response.content.iter_any():
                 if (max_bytes := max_bytes - len(chunk)) < 0:
-                    raise Refused("The file is larger than its message says. Ask its sender.")
+                    raise Refused("The file is larger than was stated, or allowed. Ask its sender.")
                 take(chunk)
 
     def _media_login(self, verb: media.Verb, sha256: str) -> dict[str, str]:

@@ -62,7 +62,7 @@ class Inbox:
         model = self._model
         refused = sum(1 for letter in model.letters if letter.refusal)
         unread = sum(self.tally(conversation).for_me for conversation in model.joined())
-        return unread + refused + len(model.pending_approvals())
+        return unread + refused + len(model.pending_approvals()) + len(model.pending_drafts())
 
     def items(self) -> list[Item]:
         """Return the newest messages that concern me, as they now stand, newest first."""

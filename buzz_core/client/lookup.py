@@ -1,25 +1,31 @@
 """Questions for a program that asks, acts and exits."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from buzz_core.client.bridge import Bridge, Receipt
-from buzz_core.errors import InvalidInput, NotFound
-from buzz_core.nostr import Event, Filter, to_npub
+from buzz_core.client.people import People
+from buzz_core.errors import InvalidInput, InvalidKey, NotFound
+from buzz_core.nostr import Event, Filter, parse_public_key, to_npub
 from buzz_core.nostr.keys import is_hex_id
 from buzz_core.protocol import (
+    agents,
     canvas,
     channels,
+    media,
     members,
     mentions,
     messages,
     profiles,
     reactions,
+    retirement,
     tags,
 )
 from buzz_core.protocol.canvas import Canvas
 from buzz_core.protocol.channels import Channel
 from buzz_core.protocol.kinds import FORUM_KINDS, Kind
+from buzz_core.protocol.media import File
 from buzz_core.protocol.members import Role
 from buzz_core.protocol.messages import Message, Thread
 from buzz_core.protocol.profiles import Profile
@@ -28,6 +34,10 @@ from buzz_core.protocol.profiles import Profile
 @dataclass(frozen=True)
 class Lookup:
     bridge: Bridge
+
+    @property
+    def me(self) -> str:
+        return self.bridge.identity.key
 
     async def event(self, event_id: str) -> Event:
         event_id = event_id.strip().lower()
@@ -42,6 +52,8 @@ class Lookup:
         if tags.is_channel_id(name_or_id.strip().lower()):
             return name_or_id.strip().lower()
         records = await self.bridge.query_all(channels.records())
+        if name_or_id.strip().startswith("@"):
+            return await self._dm_id(name_or_id, map(Channel.parse, records))
         found = channels.named(name_or_id, map(Channel.parse, records))
         found = [channel for channel in found if not channel.archived] or found
         if not found:
@@ -50,6 +62,37 @@ class Lookup:
             ids = " or ".join(channel.id for channel in found)
             raise InvalidInput(f"{len(found)} channels have that name. Use an id: {ids}")
         return found[0].id
+
+    async def key_of(self, name_or_key: str, among: Collection[str] | None = None) -> str:
+        """Return the key of a member, by key, by name or as `me`. A name in `among` comes first."""
+        if name_or_key == "me":
+            return self.me
+        with suppress(InvalidKey):
+            return parse_public_key(name_or_key)
+        if among:
+            with suppress(NotFound):
+                return (await self.people(among)).find(name_or_key)
+        people = await self.people()
+        if len(people.called(name_or_key)) > 1:
+            for retired in await self.archived():
+                people.records.pop(retired, None)
+        return people.find(name_or_key)
+
+    async def people(self, keys: Collection[str] | None = None) -> People:
+        people = People()
+        for wanted in (profiles.of(keys), agents.directory()):
+            for record in await self.bridge.query_all(wanted):
+                people.take(record)
+        return people
+
+    async def archived(self) -> list[str]:
+        relay_key = (await self.bridge.info()).key
+        record = await self.current(retirement.record_of(relay_key)) if relay_key else None
+        return tags.people_of(record) if record and record.pubkey == relay_key else []
+
+    async def current(self, wanted: Filter) -> Event | None:
+        """Return the newest version of a record."""
+        return next(iter(await self.bridge.query(wanted)), None)
 
     async def members(self, channel: str) -> dict[str, Role]:
         records = await self.bridge.query(channels.records(channel, kinds=[Kind.MEMBERS]))
@@ -67,6 +110,21 @@ class Lookup:
     async def newest(self, wanted: Filter) -> list[Event]:
         """Return the last `limit` events in the order they were written."""
         return (await self.whole_seconds(wanted))[: wanted.limit][::-1]
+
+    async def page(
+        self, filters: Sequence[Filter], limit: int, before: tags.Order | None = None
+    ) -> tuple[list[Event], bool]:
+        """Return the newest events that come `before` a place, and whether there are more."""
+        found: set[Event] = set()
+        for wanted in filters:
+            if before:
+                second = replace(wanted, since=max(wanted.since or 0, before[0]), until=before[0])
+                found |= {
+                    x for x in await self.bridge.query_all(second) if tags.order_of(x) < before
+                }
+            until = max(before[0] - 1, 0) if before else wanted.until
+            found |= {*await self.whole_seconds(replace(wanted, until=until, limit=limit + 1))}
+        return sorted(found, key=tags.order_of, reverse=True)[:limit], len(found) > limit
 
     async def whole_seconds(self, wanted: Filter) -> list[Event]:
         """Return about `limit` events, newest first. The next page ends a second before them.
@@ -107,6 +165,7 @@ class Lookup:
         mention: Sequence[str] = (),
         broadcast: bool = False,
         kind: int | None = None,
+        files: Sequence[File] = (),
     ) -> tuple[Receipt, list[str]]:
         """Post a message, and return the relay's receipt and the keys that it mentions.
 
@@ -119,15 +178,30 @@ class Lookup:
         kind = kind or messages.kind_for(
             thread, in_forum=bool(parent and parent.kind in FORUM_KINDS)
         )
+        text = media.with_links(text, files)
         message = messages.post(
-            channel, text, thread=thread, mentions=mentioned, broadcast=broadcast, kind=kind
+            channel,
+            text,
+            thread=thread,
+            mentions=mentioned,
+            broadcast=broadcast,
+            kind=kind,
+            files=files,
         )
         return await self.bridge.publish(message), mentioned
+
+    async def _dm_id(self, name: str, known: Iterable[Channel]) -> str:
+        pair = {self.me, await self.key_of(name)}
+        for channel in known:
+            if set(channel.participants) == pair:
+                return channel.id
+        raise NotFound("You have no direct message with them yet. `buzz dms open` starts one.")
 
     async def _mentioned(self, channel: str, text: str, explicit: Sequence[str]) -> list[str]:
         if not explicit and "@" not in text:
             return mentions.resolve(text, [])
         roster = await self.members(channel)
+        explicit = [await self.key_of(each, roster) for each in explicit]
         for key in explicit:
             if key not in roster:
                 raise InvalidInput(f"{to_npub(key)} is not in this channel. Add them first.")

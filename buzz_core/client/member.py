@@ -20,6 +20,7 @@ from buzz_core.nostr import Event, Template
 from buzz_core.nostr.address import RelayAddress
 from buzz_core.protocol import channels, dms, members, presence, profiles
 from buzz_core.protocol.channels import FORUM, STREAM, Changes, Channel, Visibility
+from buzz_core.protocol.drafts import Draft
 from buzz_core.protocol.members import Role
 
 _GOODBYE_SECONDS = 1
@@ -72,6 +73,15 @@ class Member(Model):
         """Send what is worth neither a retry nor a word if it fails."""
         with suppress(BuzzError):
             await self._sync.send(self.identity.sign(template))
+
+    async def follow(self, conversation: Conversation) -> None:
+        """Hear a channel from now on, even an open one that we are not in."""
+        conversation.loaded = True
+        await self._sync.follow(conversation)
+
+    async def settle(self, draft: Draft) -> None:
+        """Take a draft out of my inbox, on every machine."""
+        self._sync.take(await self.publish(draft.settlement()))
 
     async def refresh(self) -> None:
         """Ask for the channels afresh, in case the relay has stopped telling."""

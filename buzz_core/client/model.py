@@ -6,14 +6,16 @@ from collections.abc import Callable, Iterable
 
 from buzz_core.client import notices
 from buzz_core.client.conversation import UNREAD, Conversation
+from buzz_core.client.draft_box import DraftBox
 from buzz_core.client.identity import Identity
 from buzz_core.client.notices import Notice
 from buzz_core.client.outbox import LATE_SECONDS, Letter
 from buzz_core.client.people import People
 from buzz_core.nostr import Event
-from buzz_core.protocol import channels, dms, members, presence
+from buzz_core.protocol import approvals, channels, dms, members, presence
 from buzz_core.protocol.approvals import Approval, Outcome
 from buzz_core.protocol.channels import Channel
+from buzz_core.protocol.drafts import Draft
 from buzz_core.protocol.kinds import MESSAGE_KINDS, Kind
 from buzz_core.protocol.messages import Message
 from buzz_core.protocol.presence import Status
@@ -31,6 +33,7 @@ class Model:
         self.offline_reason: str | None = None
         self.letters: list[Letter] = []
         """What waits in the outbox, or was refused."""
+        self.drafts = DraftBox(identity.keys)
         self._identity = identity
         self._not_offline = asyncio.Event()
         self._not_offline.set()
@@ -97,6 +100,17 @@ class Model:
             and self.people[approval.agent].owner == self.me
         )
         return sorted(waiting, key=lambda approval: approval.expires_at)
+
+    def pending_drafts(self) -> list[Draft]:
+        """Return what my own agents have proposed in channels that we share, oldest first."""
+
+        def counts(draft: Draft) -> bool:
+            place = self.conversations.get(draft.proposal.channel_id)
+            is_shared = place is not None and {self.me, draft.author} <= place.members.keys()
+            return is_shared and self.people[draft.author].owner == self.me
+
+        waiting = filter(counts, self.drafts.waiting.values())
+        return sorted(waiting, key=lambda draft: (draft.created_at, draft.id))
 
     async def online(self) -> None:
         await self._not_offline.wait()
@@ -170,7 +184,9 @@ class Model:
             self.set_statuses(self.people.statuses | {event.pubkey: presence.status_of(event)})
         elif event.kind == Kind.OBSERVER_FRAME:
             self.tell(notices.FrameArrived(event))
-        elif event.kind == Kind.APP_DATA and event.pubkey != self.me:
+        elif event.kind == Kind.APP_DATA and self.drafts.take(event):
+            self.tell(notices.DraftsChanged())
+        elif event.kind == Kind.APP_DATA and approvals.is_request(event):
             self._take_approval(event)
         return False
 

@@ -66,6 +66,11 @@ class ApprovalsChanged:
 
 
 @dataclass(frozen=True)
+class DraftsChanged:
+    pass
+
+
+@dataclass(frozen=True)
 class LinkChanged:
     """We went online or offline."""
 
@@ -81,5 +86,6 @@ Notice = (
     | PeopleChanged
     | PresenceChanged
     | ApprovalsChanged
+    | DraftsChanged
     | LinkChanged
 )

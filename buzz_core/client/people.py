@@ -1,14 +1,17 @@
 """Names, owners and presence."""
 
 import difflib
+import re
 
 from buzz_core.errors import InvalidInput, InvalidKey, NotFound
-from buzz_core.nostr import Event, parse_public_key
+from buzz_core.nostr import Event, parse_public_key, to_npub
 from buzz_core.protocol import agents, profiles
 from buzz_core.protocol.gates import Gate
 from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.presence import Status
 from buzz_core.protocol.profiles import Profile
+
+_LIKE_A_KEY = re.compile(r"(?i)(nsec|npub)1[0-9a-z]{20}|[0-9a-f]{32}")
 
 
 class People:
@@ -71,15 +74,26 @@ class People:
         record = self.agent_record(agent)
         return record is not None and agents.is_deleted(record)
 
+    def called(self, name: str) -> list[str]:
+        name = name.strip().lstrip("@").casefold()
+        return [each.key for each in self.everyone() if each.name.casefold() == name]
+
     def find(self, name_or_key: str) -> str:
         """Return the key of the one person or agent with this name."""
         try:
             return parse_public_key(name_or_key)
         except InvalidKey:
+            if _LIKE_A_KEY.search(name_or_key):  # It may be a secret, so it is not repeated.
+                raise InvalidInput(
+                    "That is no public key. One is 64 hex digits, or 63 characters starting npub1."
+                ) from None
             name = profiles.clean_name(name_or_key)
-        keys = [each.key for each in self.everyone() if each.name.casefold() == name.casefold()]
+        keys = self.called(name)
         if len(keys) > 1:
-            raise InvalidInput(f"{len(keys)} people are called {name}. Give the npub of one.")
+            some = " or ".join(map(to_npub, keys[:3]))
+            raise InvalidInput(
+                f"{len(keys)} people are called {name}. Give the npub of one: {some}"
+            )
         if not keys:
             close = difflib.get_close_matches(name, [self[key].name for key in self.records], n=1)
             remedy = (

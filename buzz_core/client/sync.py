@@ -8,6 +8,7 @@ import math
 import random
 import time
 from collections.abc import Awaitable, Callable, Collection, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Protocol
 
@@ -23,6 +24,7 @@ from buzz_core.protocol import (
     approvals,
     channels,
     dms,
+    drafts,
     members,
     observer,
     presence,
@@ -189,9 +191,13 @@ class Sync:
             kinds += _CHANNEL_RECORDS
         requests = approvals.addressed_to(me, int(time.time()) - _APPROVAL_HISTORY_SECONDS)
         mine = [requests, read_state.of(me), dms.hidden_by(me), observer.frames_for(me)]
-        await connection.subscribe([Filter(kinds=kinds, limit=0), *mine], self.take)
+        live = [Filter(kinds=kinds), drafts.settled_by(me), drafts.addressed_to(me)]
+        await connection.subscribe([*(replace(each, limit=0) for each in live), *mine], self.take)
         for wanted in (profiles.of(), profiles.statuses(), agents.directory()):
             self.take(*await self._bridge.query_all(wanted))
+        if senders := [each.key for each in self._model.people.agents() if each.owner == me]:
+            for wanted in (drafts.settled_by(me), drafts.addressed_to(me, senders)):
+                self.take(*await self._bridge.query_all(wanted))
 
     async def _exchange_presence(self, connection: Connection) -> None:
         online = self._bridge.identity.sign(presence.announce(presence.Status.ONLINE))

@@ -28,7 +28,13 @@ Progress = Callable[[float], object]
 """Called with the part that is done, from 0 to 1."""
 
 
-async def upload(bridge: Bridge, path: Path, progress: Progress) -> File:
+async def upload(bridge: Bridge, path: Path, progress: Progress = lambda _: None) -> File:
+    return (await store(bridge, path, progress)).named(path.name)
+
+
+async def store(
+    bridge: Bridge, path: Path, progress: Progress = lambda _: None
+) -> media.Descriptor:
     """Store a file on the relay. A picture goes without its metadata, such as its place."""
     try:
         with await asyncio.to_thread(_open_clean, path) as file:
@@ -41,7 +47,7 @@ async def upload(bridge: Bridge, path: Path, progress: Progress) -> File:
                     yield chunk
                     progress(file.tell() / size)
 
-            return (await bridge.upload(sha256, size, chunks)).named(path.name)
+            return await bridge.upload(sha256, size, chunks)
     except OSError as error:
         raise NotFound(
             f"Cannot read {one_line(str(path))}: {error.strerror}. Check the path."
@@ -67,6 +73,14 @@ async def preview(bridge: Bridge, file: File) -> bytes:
         path = f"/media/{file.sha256}.{media.THUMBNAIL}"
         await bridge.download(path, file.sha256, MAX_PREVIEW_BYTES, target.write)
     return target.getvalue()
+
+
+async def fetch(bridge: Bridge, name: str, target: BinaryIO, max_bytes: int = MAX_BYTES) -> None:
+    """Download by `hash` or `hash.ext`, and only ever from our own relay."""
+    sha256 = name.partition(".")[0]
+    await bridge.download(f"/media/{name}", sha256, max_bytes, target.write)
+    if not name.endswith(media.THUMBNAIL) and _hash(target) != sha256:
+        raise Refused("What the relay sent does not match its hash. Ask its sender for the file.")
 
 
 async def _download(bridge: Bridge, file: File, target: BinaryIO, progress: Progress) -> None:

@@ -1,9 +1,10 @@
 """Owner-only folders and atomic files."""
 
 import os
+import stat
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
@@ -62,6 +63,29 @@ def private_file(path: Path, *, overwrite: bool = True) -> Iterator[BinaryIO]:
             pass
         finally:
             Path(temporary).unlink(missing_ok=True)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """Write one of the user's files whole or not at all, keeping its mode and any link to it."""
+    with writing(path):
+        if path.exists() and not path.is_file():
+            raise StorageError(f"{path} is not a plain file. Name another.")
+        real = Path(os.path.realpath(path))
+        temporary = real.with_name(f".new-{os.urandom(8).hex()}")
+        try:
+            with temporary.open("x+b") as file:
+                with suppress(FileNotFoundError):
+                    old = real.stat()
+                    with suppress(PermissionError):
+                        os.fchown(file.fileno(), old.st_uid, old.st_gid)
+                    os.fchmod(file.fileno(), stat.S_IMODE(old.st_mode))
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            temporary.replace(real)
+        finally:
+            temporary.unlink(missing_ok=True)
 
 
 def lock_at(path: Path) -> "BaseFileLock":

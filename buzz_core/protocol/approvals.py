@@ -60,6 +60,10 @@ class Approval(msgspec.Struct, frozen=True):
         return Template(Kind.APP_DATA, content, fields)
 
 
+def is_request(event: Event) -> bool:
+    return event.value("t") == _LABEL
+
+
 def new_id() -> str:
     return "".join(secrets.choice(_ID_ALPHABET) for _ in range(5))
 

@@ -45,6 +45,15 @@ def response(**result: object) -> str:
     return "response:" + msgspec.json.encode(result).decode()
 
 
+def channel_in(response: str) -> str | None:
+    try:
+        result = msgspec.json.decode(response.removeprefix("response:"), type=dict[str, object])
+    except (msgspec.DecodeError, RecursionError):
+        return None
+    channel = result.get("channel_id")
+    return channel if isinstance(channel, str) else None
+
+
 def hidden_record(viewer: str, channels: Iterable[str]) -> Template:
     hidden = ((tags.CHANNEL, channel) for channel in sorted(channels))
     return Template(Kind.HIDDEN_DMS, tags=(("d", viewer), (tags.PERSON, viewer), *hidden))

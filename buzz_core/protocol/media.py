@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, Self
 
@@ -29,6 +30,7 @@ _LINK = re.compile(r"/media/([0-9a-f]{64})")
 _URL = re.compile(
     r"(?P<origin>https?://[^/]+)?/media/(?P<hash>[0-9a-f]{64})\.(?P<ext>[a-z0-9]{1,8})"
 )
+_NAME = re.compile(r"(?:(?:https?://[^/]+)?/media/)?([0-9a-f]{64}(?:\.thumb)?(?:\.[a-z0-9]{1,8})?)")
 _REQUIRED = {"url", "m", "x", "size"}
 _OPTIONAL = {"dim", "blurhash", "alt", "thumb", "fallback", "filename"}
 _VIDEO_ONLY = {"duration", "bitrate", "image"}
@@ -100,6 +102,8 @@ class Descriptor(msgspec.Struct, omit_defaults=True):
     uploaded: int
     dim: str | None = None
     thumb: str | None = None
+    blurhash: str | None = None
+    duration: float | None = None
 
     def named(self, name: str) -> File:
         details = (self.sha256, self.type, self.size, self.dim or "", self.thumb or "")
@@ -140,6 +144,12 @@ class Attachment:
         return cls(origin, url["hash"], url["ext"], fields["m"], int(fields["size"]))
 
 
+def with_links(text: str, files: Iterable[File]) -> str:
+    """Buzz's desktop app shows only the files whose URLs are in the text."""
+    missing = [file.markdown for file in files if file.url not in text]
+    return "\n".join(filter(None, (text.rstrip("\n"), *missing))) if missing else text
+
+
 def safe_name(name: str) -> str:
     """Make a name that cannot leave its folder, hide, pass for a flag or be too long."""
     line = re.sub(r"[/\\]", "_", one_line(name, 1000))
@@ -161,6 +171,12 @@ def attachments_of(event: Event) -> list[Attachment]:
 def files_linked_by(event: Event) -> set[str]:
     """Return the hash in every media URL: of an attachment, an avatar, an emoji or a link."""
     return set(_LINK.findall(event.to_json().decode()))
+
+
+def name_in(text: str) -> str | None:
+    """Return `hash` or `hash.ext` from a media URL, or from just that."""
+    found = _NAME.fullmatch(text.strip())
+    return found[1] if found else None
 
 
 def url(relay: RelayAddress, sha256: str, extension: str) -> str:

@@ -8,6 +8,7 @@ import msgspec
 
 from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Event, Filter, Template, nipoa, to_npub
+from buzz_core.protocol import tags
 from buzz_core.protocol.kinds import Kind
 from buzz_core.text import one_line
 
@@ -27,7 +28,7 @@ class Profile:
 
     @classmethod
     def parse(cls, event: Event) -> Self:
-        texts = {name: value for name, value in _fields(event).items() if isinstance(value, str)}
+        texts = {name: value for name, value in fields_of(event).items() if isinstance(value, str)}
         name = one_line(texts.get("display_name") or texts.get("name", ""), MAX_NAME_CHARACTERS)
         return cls(
             key=event.pubkey,
@@ -41,22 +42,30 @@ class Profile:
         return cls(key, to_npub(key)[:12])
 
 
-def describe(name: str, about: str | None = None, previous: Event | None = None) -> Template:
+def describe(
+    name: str | None,
+    about: str | None = None,
+    previous: Event | None = None,
+    *,
+    picture: str | None = None,
+    handle: str | None = None,
+) -> Template:
     """Build a profile, keeping whatever else the previous one held."""
-    fields = _fields(previous) if previous else {}
-    fields["display_name"] = clean_name(name)
-    fields.setdefault("name", fields["display_name"])
-    if about is not None:
-        fields["about"] = about
+    fields = fields_of(previous) if previous else {}
+    if name is not None:
+        fields["display_name"] = clean_name(name)
+        fields.setdefault("name", fields["display_name"])
+    given = {"about": about, "picture": picture, "nip05": handle}
+    fields |= {field: text for field, text in given.items() if text is not None}
     template = Template(Kind.PROFILE, msgspec.json.encode(fields).decode())
     return template.replacing(previous.created_at if previous else None)
 
 
-def set_status(text: str, previous: Event | None) -> Template:
+def set_status(text: str, previous: Event | None, emoji: str | None = None) -> Template:
     """An empty text clears it."""
     if len(text) > MAX_STATUS_CHARACTERS:
         raise InvalidInput(f"A status is at most {MAX_STATUS_CHARACTERS} characters. Shorten it.")
-    template = Template(Kind.STATUS, text.strip(), (("d", _GENERAL),))
+    template = Template(Kind.STATUS, text.strip(), tuple(tags.optional(d=_GENERAL, emoji=emoji)))
     return template.replacing(previous.created_at if previous else None)
 
 
@@ -70,12 +79,12 @@ def status_in(record: Event) -> str:
     return one_line(f"{emoji} {record.content}", MAX_STATUS_CHARACTERS)
 
 
-def statuses() -> Filter:
-    return Filter(kinds=[Kind.STATUS], tags={"d": [_GENERAL]})
+def statuses(keys: Collection[str] | None = None) -> Filter:
+    return Filter(kinds=[Kind.STATUS], authors=keys, tags={"d": [_GENERAL]})
 
 
 def searchable_text(profile: Event) -> str:
-    fields = _fields(profile)
+    fields = fields_of(profile)
     return " ".join(
         str(fields.get(name) or "") for name in ("display_name", "name", "about", "nip05")
     )
@@ -83,7 +92,7 @@ def searchable_text(profile: Event) -> str:
 
 def handle_of(profile: Event) -> str:
     """Return the NIP-05 `name@host` that a profile claims, in lower case."""
-    return str(_fields(profile).get("nip05") or "").lower()
+    return str(fields_of(profile).get("nip05") or "").lower()
 
 
 def clean_name(name: str) -> str:
@@ -98,7 +107,7 @@ def of(keys: Collection[str] | None = None) -> Filter:
     return Filter(kinds=[Kind.PROFILE], authors=keys)
 
 
-def _fields(event: Event) -> dict[str, Any]:
+def fields_of(event: Event) -> dict[str, Any]:
     try:
         return msgspec.json.decode(event.content, type=dict[str, Any])
     except (msgspec.DecodeError, RecursionError):

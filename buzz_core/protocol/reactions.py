@@ -1,6 +1,7 @@
 """Reactions, and votes on forum posts."""
 
 from buzz_core.nostr import Event, Filter, Template
+from buzz_core.protocol import emoji as custom
 from buzz_core.protocol import tags
 from buzz_core.protocol.kinds import Kind
 
@@ -11,6 +12,11 @@ UP, DOWN = "+", "-"
 def react(target: str, emoji: str) -> Template:
     """A reaction names no channel: the relay files it with its target."""
     return tags.stamped(Kind.REACTION, emoji, (tags.TARGET, target))
+
+
+def react_with_picture(target: str, shortcode: str, url: str) -> Template:
+    tag = custom.tag_for(shortcode, url)
+    return react(target, f":{tag[1]}:").with_tags(tag)
 
 
 def vote(channel: str, target: str, *, up: bool) -> Template:
@@ -24,6 +30,10 @@ def emoji_of(reaction: Event) -> str:
 def target_of(reaction: Event) -> str | None:
     targets = tags.targets_of(reaction)
     return targets[-1] if targets else None
+
+
+def to(target: str) -> Filter:
+    return Filter(kinds=[Kind.REACTION], tags={tags.TARGET: [target]})
 
 
 def by(author: str, channel: str, target: str) -> Filter:

@@ -13,9 +13,9 @@ from buzz_core.protocol.kinds import FORUM_KINDS, Kind
 
 _CHAT = frozenset({Kind.MESSAGE, Kind.MESSAGE_V2})
 _ACTIVITY = _CHAT | {Kind.FORUM_POST}
-_FEEDS = {
+FEEDS = {
     "mentions": (_CHAT | FORUM_KINDS, True),
-    "needs_action": (frozenset({Kind.REMINDER}), True),
+    "needs_action": (frozenset({Kind.REMINDER, Kind.APPROVAL_REQUESTED}), True),
     "activity": (_ACTIVITY, False),
     "agent_activity": (_ACTIVITY, False),
 }
@@ -65,7 +65,7 @@ def search_page(wanted: Filter, number: int) -> Filter:
 
 
 def feed(name: str, reader: str) -> Filter:
-    if name not in _FEEDS:
-        raise InvalidInput(f"feed_types must be among {', '.join(_FEEDS)}")
-    kinds, is_personal = _FEEDS[name]
+    if name not in FEEDS:
+        raise InvalidInput(f"feed_types must be among {', '.join(FEEDS)}")
+    kinds, is_personal = FEEDS[name]
     return Filter(kinds=kinds, tags={tags.PERSON: [reader]} if is_personal else {})

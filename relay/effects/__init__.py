@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from buzz_core.protocol.kinds import DM_COMMAND_KINDS, Kind
-from relay.effects import channels, content, dms
+from relay.effects import channels, content, dms, retirement
 from relay.effects.change import Change
 from relay.facts import Facts
 
@@ -19,6 +19,8 @@ _COMMANDS: dict[int, Callable[[Facts, Change], None]] = {
     Kind.OPEN_DM: dms.open_,
     Kind.EXTEND_DM: dms.extend,
     Kind.HIDE_DM: dms.hide,
+    Kind.ARCHIVE_IDENTITY: retirement.obey,
+    Kind.UNARCHIVE_IDENTITY: retirement.obey,
 }
 
 

@@ -1,6 +1,12 @@
 """May this event be written? Each rule is a pure function that returns a refusal or nothing."""
 
-from buzz_core.protocol.kinds import MESSAGE_KINDS, OPAQUE_CHANNEL_KINDS, RECORD_KINDS, Kind
+from buzz_core.protocol.kinds import (
+    ARCHIVE_COMMAND_KINDS,
+    MESSAGE_KINDS,
+    OPAQUE_CHANNEL_KINDS,
+    RECORD_KINDS,
+    Kind,
+)
 from relay.facts import Facts
 from relay.policy import access, channels, content, records
 from relay.policy.access import Rule
@@ -13,6 +19,7 @@ RULES: dict[int, tuple[Rule, ...]] = {
     **dict.fromkeys(RECORD_KINDS, ()),
     Kind.ADD_POLICY: (records.add_policy_is_sound,),
     Kind.MEMORY: (records.memory_is_sound,),
+    **dict.fromkeys(ARCHIVE_COMMAND_KINDS, (records.may_archive,)),
     Kind.PERSONA: (records.persona_is_sound,),
     Kind.TEAM_CATALOG: (records.sharing_is_sound,),
     Kind.USAGE: (records.usage_goes_to_owner,),

@@ -2,9 +2,14 @@
 
 from buzz_core.nostr import Event, nip42, nip98
 from buzz_core.nostr.event import is_ephemeral, replacement_slot
-from buzz_core.protocol import agent_records, media, roster, tags
+from buzz_core.protocol import agent_records, media, retirement, roster, tags
 from buzz_core.protocol.agent_records import Pair
-from buzz_core.protocol.kinds import RELAY_ONLY_KINDS, ROSTER_COMMAND_KINDS, Kind
+from buzz_core.protocol.kinds import (
+    ARCHIVE_COMMAND_KINDS,
+    RELAY_ONLY_KINDS,
+    ROSTER_COMMAND_KINDS,
+    Kind,
+)
 from relay import limits, policy
 from relay.facts import Facts
 from relay.policy import access
@@ -55,6 +60,8 @@ def check_signal(event: Event, directory: Directory) -> bool:
 def _allowed_drift(event: Event) -> float:
     if event.kind in ROSTER_COMMAND_KINDS:
         return roster.MAX_DRIFT_SECONDS
+    if event.kind in ARCHIVE_COMMAND_KINDS:
+        return retirement.MAX_DRIFT_SECONDS
     if event.kind == Kind.OBSERVER_FRAME:
         return agent_records.FRAME_DRIFT_SECONDS
     return float("inf") if is_ephemeral(event.kind) else limits.CLOCK_DRIFT_SECONDS

@@ -1,7 +1,8 @@
 """Rules for records outside any channel. A parser's complaint becomes an `invalid:` refusal."""
 
-from buzz_core.protocol import agent_records, members
+from buzz_core.protocol import agent_records, members, retirement
 from buzz_core.protocol.agent_records import Pair
+from buzz_core.protocol.members import ADMIN_ROLES
 from relay.facts import Facts
 from relay.refusal import Refusal, restricted
 
@@ -20,6 +21,23 @@ def persona_is_sound(facts: Facts) -> None:
 
 def sharing_is_sound(facts: Facts) -> None:
     agent_records.check_sharing(facts.event)
+
+
+def may_archive(facts: Facts) -> Refusal | None:
+    retirement.Request.parse(facts.event)
+    if consent_to_archive(facts) is None:
+        return restricted("only a key itself, its owner or a relay admin can archive it")
+    return None
+
+
+def consent_to_archive(facts: Facts) -> str | None:
+    actor = facts.event.pubkey
+    grounds = {
+        "self": actor == facts.subject,
+        "owner": actor == facts.subject_owner,
+        "admin": facts.relay_role in ADMIN_ROLES,
+    }
+    return next((name for name, holds in grounds.items() if holds), None)
 
 
 def usage_goes_to_owner(facts: Facts) -> Refusal | None:

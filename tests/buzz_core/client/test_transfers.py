@@ -27,7 +27,7 @@ async def test_a_file_comes_from_our_relay_whatever_host_its_link_names(sent, tm
 
 async def test_a_file_that_is_not_what_was_promised_leaves_nothing(sent, tmp_path):
     bridge, file = sent
-    with pytest.raises(Refused, match="larger than its message says"):
+    with pytest.raises(Refused, match="larger than was stated"):
         await transfers.save(bridge, replace(file, size=10), tmp_path / "saved", lambda _: None)
     Folder(tmp_path / "relay").shelf.path(file.sha256).write_bytes(b"swapped")
     with pytest.raises(Refused, match=r"is not data\.bin"):

@@ -1,0 +1,102 @@
+"""Make and apply unified diffs. A hunk applies where it says, or not at all."""
+
+import difflib
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from buzz_core.errors import InvalidInput
+from buzz_core.merge import MAX_COMPARED_LINES
+from buzz_core.text import one_line
+
+_HEADER = re.compile(r"@@ -(\d{1,9})(?:,(\d{1,9}))? \+\d{1,9}(?:,(\d{1,9}))? @@")
+_LINE = re.compile(r"[^\n]*\n|[^\n]+")
+_REMEDY = "Read the text again, and make the patch with `diff -u`."
+
+
+@dataclass
+class _Hunk:
+    start: int
+    """The index of its first line in the old text."""
+    sizes: tuple[int, int]
+    old: list[str] = field(default_factory=list)
+    new: list[str] = field(default_factory=list)
+
+    @property
+    def is_whole(self) -> bool:
+        return (len(self.old), len(self.new)) == self.sizes
+
+    def take(self, mark: str, line: str) -> None:
+        for side in self._sides(mark):
+            side.append(line)
+
+    def drop_line_end(self, mark: str) -> None:
+        for side in self._sides(mark):
+            side[-1] = side[-1].removesuffix("\n")
+
+    def _sides(self, mark: str) -> list[list[str]]:
+        return [self.old] * (mark in " -") + [self.new] * (mark in " +")
+
+
+def changes(old: str, new: str) -> str:
+    """Return the hunks that turn one text into the other, for a person to read."""
+    before, after = old.splitlines(), new.splitlines()
+    if max(len(before), len(after)) > MAX_COMPARED_LINES:
+        return "\n".join([*(f"-{line}" for line in before), *(f"+{line}" for line in after)])
+    return "\n".join(list(difflib.unified_diff(before, after, lineterm=""))[2:])
+
+
+def apply(patch: str, text: str) -> str:
+    lines, done = _LINE.findall(text), 0
+    result: list[str] = []
+    hunks = list(_hunks(patch))
+    if not hunks:
+        raise InvalidInput(f"The patch has no hunk that starts like “@@ -1,3 +1,4 @@”. {_REMEDY}")
+    for hunk in hunks:
+        end = hunk.start + len(hunk.old)
+        if hunk.start < done or end > len(lines):
+            raise InvalidInput(
+                f"The hunk at line {hunk.start + 1} is out of order, or reaches past the text's "
+                f"{len(lines)} lines. {_REMEDY}"
+            )
+        for number, wanted in enumerate(hunk.old, hunk.start):
+            if wanted.rstrip("\r\n") != lines[number].rstrip("\r\n"):
+                raise InvalidInput(
+                    f"The patch has line {number + 1} as “{one_line(wanted, 80)}”, but it is "
+                    f"“{one_line(lines[number], 80)}”. Spaces count. {_REMEDY}"
+                )
+        result += [*lines[done : hunk.start], *hunk.new]
+        done = end
+    result += lines[done:]
+    # What was the last line may have had no end.
+    return "".join([*(line.removesuffix("\n") + "\n" for line in result[:-1]), *result[-1:]])
+
+
+def _hunks(patch: str) -> Iterator[_Hunk]:
+    hunk, mark = None, "?"
+    for line in patch.removesuffix("\n").split("\n"):
+        if hunk and line.startswith("\\"):
+            hunk.drop_line_end(mark)
+        elif hunk and not hunk.is_whole:
+            mark = line[:1] or " "  # Editors strip the space of an empty line.
+            if mark not in " -+":
+                raise _miscounted(hunk)
+            hunk.take(mark, line[1:] + "\n")
+        elif header := _HEADER.match(line):
+            yield from filter(None, [hunk])
+            first, old_size, new_size = (int(number or 1) for number in header.groups())
+            hunk, mark = _Hunk(max(first - bool(old_size), 0), (old_size, new_size)), "?"
+        elif hunk and line.startswith(("--- ", "diff ")):
+            raise InvalidInput("The patch changes more than one file. Send one at a time.")
+        elif hunk and line.strip():
+            raise _miscounted(hunk)
+    if hunk and not hunk.is_whole:
+        raise _miscounted(hunk)
+    yield from filter(None, [hunk])
+
+
+def _miscounted(hunk: _Hunk) -> InvalidInput:
+    return InvalidInput(
+        f"The hunk at line {hunk.start + 1} does not have the {hunk.sizes[0]} old and "
+        f"{hunk.sizes[1]} new lines that its header counts. {_REMEDY}"
+    )
