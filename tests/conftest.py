@@ -10,13 +10,14 @@ _TERMINAL_VARIABLES = (
     *("NO_COLOR", "TMUX", "DISPLAY", "WAYLAND_DISPLAY", "TERM_SESSION_ID", "SSH_CONNECTION"),
     *("VISUAL", "EDITOR"),
 )
+_PROVIDERS = ("ANTHROPIC_", "OPENAI_", "OPENROUTER_", "DATABRICKS_", "MCP_HOOK")
 
 
 @pytest.fixture(autouse=True)
 def isolated(tmp_path, monkeypatch):
     """No test sees the developer's workspace, keys, runtimes or terminal settings."""
     for name in list(os.environ):
-        if name.startswith(("BUZZ_", "TEXTUAL")) or name in _TERMINAL_VARIABLES:
+        if name.startswith(("BUZZ_", "TEXTUAL", *_PROVIDERS)) or name in _TERMINAL_VARIABLES:
             monkeypatch.delenv(name)
     monkeypatch.setenv("BUZZ_HOME", str(tmp_path / "home"))
     # A test that stamps events in bulk leaves this ahead of every other process's clock.

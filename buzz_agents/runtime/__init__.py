@@ -1,1 +1,1 @@
-"""ACP runtimes of our own."""
+"""`buzz-agent`, our own ACP runtime, and the scripted one of the demo."""

@@ -1,1 +1,1 @@
-"""MCP servers that the harness offers to a runtime."""
+"""MCP servers that a runtime is offered."""

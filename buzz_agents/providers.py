@@ -1,0 +1,59 @@
+"""The model providers that `buzz-agent` speaks to, and the variables that choose one."""
+
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+from buzz_core.errors import InvalidInput
+
+KEY_FILE_VARIABLE = "BUZZ_AGENT_API_KEY_FILE"
+STATE_VARIABLE = "BUZZ_AGENT_STATE_DIR"
+
+
+@dataclass(frozen=True)
+class Provider:
+    id: str
+    name: str
+    key_variable: str
+    model_variable: str
+    address_variable: str
+    address: str
+    """The default, if there is one."""
+
+
+def _provider(id_: str, name: str, prefix: str, address: str) -> Provider:
+    return Provider(
+        id_, name, f"{prefix}_API_KEY", f"{prefix}_MODEL", f"{prefix}_BASE_URL", address
+    )
+
+
+ANTHROPIC = _provider("anthropic", "Anthropic", "ANTHROPIC", "https://api.anthropic.com")
+OPENAI = _provider("openai", "OpenAI or local", "OPENAI_COMPAT", "https://api.openai.com/v1")
+OPENROUTER = _provider("openrouter", "OpenRouter", "OPENROUTER", "https://openrouter.ai/api/v1")
+DATABRICKS = Provider(
+    "databricks", "Databricks", "DATABRICKS_TOKEN", "DATABRICKS_MODEL", "DATABRICKS_HOST", ""
+)
+PROVIDERS = {each.id: each for each in (ANTHROPIC, OPENAI, OPENROUTER, DATABRICKS)}
+
+
+def named(id_: str) -> Provider | None:
+    return PROVIDERS.get(id_.strip().lower().removesuffix("-compat"))
+
+
+def checked_address(text: str, label: str) -> str:
+    try:
+        parts = urlsplit(address := text.strip().rstrip("/"))
+        is_plain = address.isprintable() and " " not in address and "@" not in parts.netloc
+        if is_plain and parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return address
+    except ValueError:
+        pass
+    raise InvalidInput(
+        f"{label} must be an http or https URL with no password, like http://localhost:11434/v1."
+    )
+
+
+def checked_key(text: str, label: str) -> str:
+    key = text.strip()
+    if not (key and key.isascii() and key.isprintable() and " " not in key):
+        raise InvalidInput(f"{label} must be one word of plain ASCII. Copy the key again.")
+    return key

@@ -1,0 +1,3 @@
+from buzz_agents.runtime.main import main
+
+main()

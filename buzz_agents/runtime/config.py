@@ -1,0 +1,141 @@
+"""What `buzz-agent` reads from its environment."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Self
+
+import msgspec
+
+from buzz_agents import providers
+from buzz_agents.providers import KEY_FILE_VARIABLE, STATE_VARIABLE, Provider
+from buzz_core.errors import InvalidInput
+from buzz_core.text import one_line
+
+_PREFIX = "BUZZ_AGENT_"
+_MAX_FILE_BYTES = 2**20
+_PROMPT = "You are a careful assistant in a developer's terminal. Use your tools to do the work."
+
+Count = Annotated[int, msgspec.Meta(ge=0, le=10**10)]
+Size = Annotated[int, msgspec.Meta(ge=1, le=10**10)]
+
+
+class Limits(msgspec.Struct, frozen=True):
+    """Each is the variable BUZZ_AGENT_ and its name in capitals."""
+
+    max_rounds: Count = 0
+    max_output_tokens: Size = 32_768
+    max_context_tokens: Size = 200_000
+    max_handoffs: Count = 10
+    llm_timeout_secs: Size = 240
+    tool_timeout_secs: Size = 660
+    max_parallel_tools: Size = 8
+    max_history_bytes: Size = 16 * 2**20
+    max_tool_result_text_bytes: Size = 51_200
+    hook_timeout_ms: Size = 2500
+    stop_max_rejections: Count = 3
+    no_hints: bool = False
+    require_reply: bool = False
+
+    @property
+    def handoff_tokens(self) -> int:
+        return min(
+            self.max_context_tokens * 9 // 10, self.max_context_tokens - self.max_output_tokens
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config:
+    provider: Provider
+    key: str = field(repr=False)
+    model: str
+    address: str
+    anthropic_version: str
+    openai_api: str
+    system_prompt: str
+    """For a session that brings none."""
+    hook_servers: frozenset[str]
+    state: Path | None
+    limits: Limits
+
+    @classmethod
+    def read(cls, environment: Mapping[str, str], *, needs_model: bool = True) -> Self:
+        given = {name: text.strip() for name, text in environment.items() if text.strip()}
+        provider = providers.named(given.get(f"{_PREFIX}PROVIDER", ""))
+        if provider is None:
+            raise InvalidInput(f"Set {_PREFIX}PROVIDER to one of {', '.join(providers.PROVIDERS)}.")
+        key = _key(given, provider)
+        model = given.get(f"{_PREFIX}MODEL") or given.get(provider.model_variable, "")
+        if needs_model and not model:
+            raise InvalidInput(
+                f"{provider.model_variable} is not set. `buzz-agent --models` lists them."
+            )
+        address = given.get(provider.address_variable, provider.address)
+        api = given.get("OPENAI_COMPAT_API", "auto").lower()
+        if api not in ("auto", "chat", "responses"):
+            raise InvalidInput("Set OPENAI_COMPAT_API to auto, chat or responses.")
+        return cls(
+            provider=provider,
+            key=key,
+            model=model,
+            address=providers.checked_address(address, provider.address_variable),
+            anthropic_version=given.get("ANTHROPIC_API_VERSION", "2023-06-01"),
+            openai_api=api,
+            system_prompt=_system_prompt(given),
+            hook_servers=frozenset(map(str.strip, given.get("MCP_HOOK_SERVERS", "").split(","))),
+            state=Path(given[STATE_VARIABLE]).expanduser() if STATE_VARIABLE in given else None,
+            limits=_limits(given),
+        )
+
+
+def _key(given: Mapping[str, str], provider: Provider) -> str:
+    if KEY_FILE_VARIABLE in given:
+        return providers.checked_key(
+            _file(given, KEY_FILE_VARIABLE), f"What {KEY_FILE_VARIABLE} holds"
+        )
+    if provider.key_variable not in given:
+        local = " A local server takes any word." * (provider is providers.OPENAI)
+        raise InvalidInput(f"{provider.key_variable} is not set. Set it to your key.{local}")
+    return providers.checked_key(given[provider.key_variable], provider.key_variable)
+
+
+def _system_prompt(given: Mapping[str, str]) -> str:
+    text, file = f"{_PREFIX}SYSTEM_PROMPT", f"{_PREFIX}SYSTEM_PROMPT_FILE"
+    if text in given and file in given:
+        raise InvalidInput(f"Set {text} or {file}, not both.")
+    return _file(given, file) if file in given else given.get(text, _PROMPT)
+
+
+def _file(given: Mapping[str, str], variable: str) -> str:
+    try:
+        with Path(given[variable]).expanduser().open(encoding="utf-8-sig") as file:
+            text = file.read(_MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise InvalidInput(f"Cannot read {variable}: {error.strerror}. Check the path.") from None
+    except UnicodeDecodeError:
+        raise InvalidInput(f"The file in {variable} is not UTF-8 text. Convert it.") from None
+    if len(text) > _MAX_FILE_BYTES:
+        raise InvalidInput(f"The file in {variable} is over 1 MiB. Shorten it.")
+    return text
+
+
+def _limits(given: Mapping[str, str]) -> Limits:
+    chosen = {}
+    for name in Limits.__struct_fields__:
+        if text := given.get(variable := _PREFIX + name.upper()):
+            try:
+                chosen[name] = getattr(msgspec.convert({name: text}, Limits, strict=False), name)
+            except msgspec.ValidationError:
+                default = int(getattr(Limits(), name))
+                raise InvalidInput(
+                    f"{variable} cannot be “{one_line(text, 40)}”. Give a number like {default}."
+                ) from None
+    limits = Limits(**chosen)
+    if "max_output_tokens" not in chosen:
+        output = min(limits.max_output_tokens, max(limits.max_context_tokens // 4, 1))
+        limits = msgspec.structs.replace(limits, max_output_tokens=output)
+    if limits.max_output_tokens >= limits.max_context_tokens:
+        raise InvalidInput(
+            f"{_PREFIX}MAX_OUTPUT_TOKENS must be less than {_PREFIX}MAX_CONTEXT_TOKENS."
+        )
+    return limits

@@ -1,0 +1,105 @@
+"""A conversation with a model, in no provider's form."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+
+_BYTES_PER_TOKEN = 4
+_TOKENS_PER_PICTURE = 1600
+
+
+class Picture(msgspec.Struct):
+    type: str
+    base64: str
+
+    @property
+    def url(self) -> str:
+        return f"data:{self.type};base64,{self.base64}"
+
+
+class Call(msgspec.Struct):
+    id: str = ""
+    name: str = ""
+    arguments: str = ""
+    """As the model wrote them, which need not be JSON."""
+    extra: Any = None
+    """What the provider wants to see again with this call."""
+
+    def parsed(self) -> dict[str, Any] | None:
+        try:
+            return msgspec.json.decode(self.arguments.strip() or "{}", type=dict[str, Any])
+        except (msgspec.DecodeError, RecursionError):
+            return None
+
+    @property
+    def valid_json(self) -> str:
+        """Providers refuse a history that holds a malformed call, even their own."""
+        return self.arguments if self.parsed() else "{}"
+
+
+class Prompt(msgspec.Struct, tag="prompt"):
+    text: str
+    pictures: list[Picture] = []
+
+
+class Reply(msgspec.Struct, tag="reply"):
+    text: str = ""
+    calls: list[Call] = []
+    reasoning: list[dict[str, Any]] = []
+    """Signed or encrypted by one model, which needs it back to go on."""
+
+
+class Result(msgspec.Struct, tag="result"):
+    call_id: str
+    text: str
+    is_error: bool = False
+    pictures: list[Picture] = []
+
+
+Entry = Prompt | Reply | Result
+
+
+def size_of(entries: Iterable[Entry]) -> int:
+    return sum(len(msgspec.json.encode(entry)) for entry in entries)
+
+
+def tokens_in(entries: Iterable[Entry]) -> int:
+    """An estimate, for what the provider has not counted yet."""
+    total = 0
+    for entry in entries:
+        total += len(entry.text.encode()) // _BYTES_PER_TOKEN + 4
+        if isinstance(entry, Reply):
+            total += sum(len(call.arguments) for call in entry.calls) // _BYTES_PER_TOKEN
+        else:
+            total += _TOKENS_PER_PICTURE * len(entry.pictures)
+    return total
+
+
+def drop_pictures(entries: Iterable[Entry]) -> bool:
+    """Return whether there were any."""
+    holders = [x for x in entries if not isinstance(x, Reply) and x.pictures]
+    for entry in holders:
+        entry.pictures = []
+        entry.text += "\n[A picture was here, but the model's provider refused it.]"
+    return bool(holders)
+
+
+def drop_reasoning(entries: Iterable[Entry]) -> bool:
+    """Return whether there was any."""
+    holders = [entry for entry in entries if isinstance(entry, Reply) and entry.reasoning]
+    for entry in holders:
+        entry.reasoning = []
+    return bool(holders)
+
+
+def clipped(text: str, limit: int) -> str:
+    """Keep at most about `limit` bytes: the start, and the end, where errors tend to be."""
+    data = text.encode(errors="replace")
+    if len(data) <= limit:
+        return data.decode()
+    start, end = (
+        part.decode(errors="ignore")
+        for part in (data[: limit // 2], data[len(data) - limit // 2 :])
+    )
+    return f"{start}\n[… {len(data) - limit:,} bytes are left out here …]\n{end}"

@@ -1,0 +1,150 @@
+"""Ask the model, and ask again for as long as that is likely to help."""
+
+import asyncio
+import random
+import re
+import time
+import uuid
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from urllib.parse import urlsplit
+
+from buzz_agents import providers
+from buzz_agents.runtime import history
+from buzz_agents.runtime.config import Config
+from buzz_agents.runtime.wires.wire import Answer, ProviderFailure, Request, Speak, Wire
+from buzz_core.errors import BuzzError
+from buzz_core.text import one_line
+
+ATTEMPTS = 4
+LONGEST_WAIT_SECONDS = 60
+_FIRST_WAIT_SECONDS = 0.5
+_LONGEST_HINT_SECONDS = 3600
+_LEAST_OUTPUT_TOKENS = 2048
+_BAD_REQUESTS = (400, 413, 422, 404, 500)
+_ABOUT_OUTPUT = re.compile(r"max_(completion_|output_|new_)?tokens", re.I)
+_ABOUT_CONTEXT = re.compile(
+    r"context.(length|size|window|limit)|(prompt|input) is too long"
+    r"|too many tokens|request.too.large",
+    re.I,
+)
+_ABOUT_PICTURES = re.compile(r"image|vision|multimodal", re.I)
+_ABOUT_REASONING = re.compile(r"thinking|reasoning|signature|encrypted", re.I)
+_REMEDIES = {
+    None: "Check the address, and that the server is running.",
+    401: "Check the key.",
+    402: "Add credit to the account.",
+    403: "Check the key, and what it may use.",
+    404: "Check the model's name and the address.",
+}
+
+Pause = Callable[[str], Awaitable[None]]
+"""Told why there will be another attempt. What was streamed so far is void."""
+
+
+class ContextFull(BuzzError):
+    pass
+
+
+class Model:
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._wire = _wire_for(config)
+        self._output_limits: dict[str, int] = {}
+        """For the models that have refused ours."""
+        self._held_off: tuple[float, ProviderFailure] | None = None
+
+    async def names(self) -> list[str]:
+        try:
+            return await self._wire.models()
+        except ProviderFailure as failure:
+            raise BuzzError(self._explained(failure)) from None
+
+    async def ask(
+        self, request: Request, speak: Speak, pause: Pause, attempts: int = ATTEMPTS
+    ) -> Answer:
+        self._keep_away()
+        tried = 0
+        while True:
+            limit = min(
+                request.max_tokens, self._output_limits.get(request.model, request.max_tokens)
+            )
+            try:
+                return _checked(await self._wire.stream(replace(request, max_tokens=limit), speak))
+            except ProviderFailure as failure:
+                if self._adapts_to(failure, request, limit):
+                    continue
+                tried += 1
+                seconds = failure.hinted_seconds or _backoff(tried)
+                if tried >= attempts or seconds > LONGEST_WAIT_SECONDS or not failure.may_pass:
+                    raise self._giving_up(failure) from None
+                await pause(f"{self._quoted(failure)} Trying again in {seconds:.0f} s.")
+                await asyncio.sleep(seconds)
+
+    def _adapts_to(self, failure: ProviderFailure, request: Request, limit: int) -> bool:
+        """A request that this model can never take would fail every later turn too."""
+        words = str(failure)
+        if failure.status not in _BAD_REQUESTS:
+            return False
+        if _ABOUT_OUTPUT.search(words) and limit > _LEAST_OUTPUT_TOKENS:
+            self._output_limits[request.model] = max(limit // 2, _LEAST_OUTPUT_TOKENS)
+            return True
+        if failure.status == 413 or _ABOUT_CONTEXT.search(words):
+            raise ContextFull(f"{self._quoted(failure)} Give the model a larger context.")
+        if _ABOUT_PICTURES.search(words) and history.drop_pictures(request.history):
+            return True
+        return bool(_ABOUT_REASONING.search(words)) and history.drop_reasoning(request.history)
+
+    def _giving_up(self, failure: ProviderFailure) -> BuzzError:
+        if seconds := min(failure.hinted_seconds or 0, _LONGEST_HINT_SECONDS):
+            self._held_off = (time.monotonic() + seconds, failure)
+        return BuzzError(self._explained(failure))
+
+    def _keep_away(self) -> None:
+        """The harness retries on a schedule of its own, and the provider's hint still holds."""
+        if self._held_off and self._held_off[0] > time.monotonic():
+            raise BuzzError(self._explained(self._held_off[1]))
+
+    def _explained(self, failure: ProviderFailure) -> str:
+        wait = f"It asks for a wait of {x:.0f} s." if (x := failure.hinted_seconds) else ""
+        return f"{self._quoted(failure)} {_REMEDIES.get(failure.status, wait)}".strip()
+
+    def _quoted(self, failure: ProviderFailure) -> str:
+        key, host = self._config.key, urlsplit(self._config.address).netloc
+        words = str(failure).replace(key, "[the key]") if len(key) > 7 else str(failure)
+        what = f"answered {failure.status}" if failure.status else "gave no whole answer"
+        return f"{host} {what}: {one_line(words, 240).rstrip('.')}."
+
+
+def _wire_for(config: Config) -> Wire:
+    # Late: each SDK takes a second or two to import, and only one is needed.
+    if config.provider is providers.ANTHROPIC:
+        from buzz_agents.runtime.wires.messages import Messages
+
+        return Messages(config)
+    from buzz_agents.runtime.wires.chat import Chat
+    from buzz_agents.runtime.wires.responses import Responses
+
+    return (Responses if speaks_responses(config) else Chat)(config)
+
+
+def speaks_responses(config: Config) -> bool:
+    is_openai = f".{urlsplit(config.address).hostname}".endswith(".openai.com")
+    api = config.openai_api if config.provider is providers.OPENAI else "chat"
+    return api == "responses" or (api == "auto" and is_openai)
+
+
+def _backoff(tried: int) -> float:
+    return _FIRST_WAIT_SECONDS * 2.0**tried * random.uniform(0.5, 1)
+
+
+def _checked(answer: Answer) -> Answer:
+    if answer.stop is None:
+        raise ProviderFailure("the stream ended early")
+    taken = set()
+    for call in answer.reply.calls:  # Small servers leave ids out, or repeat them.
+        if call.id in taken or not call.id:
+            call.id = f"call_{uuid.uuid4().hex[:24]}"
+        taken.add(call.id)
+        call.name = re.sub(r"[^A-Za-z0-9_-]", "_", call.name)[:64] or "unnamed"
+    return answer

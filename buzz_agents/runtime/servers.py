@@ -1,0 +1,143 @@
+"""One MCP server: started when it is needed, and again if it has died."""
+
+import asyncio
+import logging
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from mcp import Client, StdioServerParameters, types
+from mcp.shared.exceptions import ConnectionClosedError, MCPError, RequestTimeoutError
+
+from buzz_core import __version__
+from buzz_core.errors import BuzzError
+from buzz_core.text import one_line
+
+log = logging.getLogger(__name__)
+
+_START_SECONDS = 30
+_PING_SECONDS = 0.5
+_MAX_TOOL_PAGES = 20
+# The SDK adds HOME, PATH and a few more. The provider's key is not among them.
+_INHERITED = (
+    *("LANG", "LC_ALL", "LC_CTYPE", "TZ", "TMPDIR", "XDG_CONFIG_HOME", "SSL_CERT_FILE"),
+    *("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy"),
+    *("SSH_AUTH_SOCK", "GIT_ASKPASS", "GIT_SSH_COMMAND", "GIT_CONFIG_GLOBAL"),
+    *("BUZZ_SHELL", "BUZZ_RELAY_URL", "BUZZ_PRIVATE_KEY", "BUZZ_PRIVATE_KEY_FILE", "BUZZ_AUTH_TAG"),
+)
+
+
+class _Variable(msgspec.Struct):
+    name: str
+    value: str
+
+
+class Spec(msgspec.Struct):
+    """A stdio server, as ACP describes one."""
+
+    name: str
+    command: str
+    args: list[str] = []
+    env: list[_Variable] = []
+
+
+class Server:
+    def __init__(self, spec: Spec, folder: Path) -> None:
+        self.name = spec.name
+        self.tools: list[types.Tool] = []
+        self.environment = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+        self.environment |= {each.name: each.value for each in spec.env}
+        self._launch = StdioServerParameters(
+            command=spec.command, args=spec.args, env=self.environment, cwd=folder
+        )
+        self._link: asyncio.Future[Client | str] | None = None
+        """The client once it has connected, or why it could not."""
+        self._keeper: asyncio.Task[None] | None = None
+        self._leaving = asyncio.Event()
+        self._connecting = asyncio.Lock()
+
+    async def connected(self) -> Client:
+        async with self._connecting:
+            if self._link and self._link.done() and not await _is_alive(self._link.result()):
+                await self.stop()
+            if self._link is None:
+                self._link, self._leaving = asyncio.Future(), asyncio.Event()
+                self._keeper = asyncio.create_task(self._keep(self._link, self._leaving))
+            outcome = await asyncio.shield(self._link)
+        if isinstance(outcome, str):
+            raise BuzzError(f"The MCP server {self.name} did not start: {outcome}.")
+        return outcome
+
+    async def call(
+        self, tool: str, arguments: Mapping[str, Any], seconds: float
+    ) -> types.CallToolResult:
+        client = await self.connected()
+        try:
+            return await client.call_tool(tool, dict(arguments), read_timeout_seconds=seconds)
+        except RequestTimeoutError:
+            raise BuzzError(f"The tool did not answer within {seconds:g} seconds.") from None
+        except ConnectionClosedError:
+            raise BuzzError(
+                f"The MCP server {self.name} ended during this call, which may have had an effect. "
+                "The next call starts it again."
+            ) from None
+        except (MCPError, ValueError, RuntimeError) as error:
+            raise BuzzError(
+                f"The MCP server {self.name} failed: {one_line(str(error), 500)}"
+            ) from None
+
+    async def stop(self) -> None:
+        keeper, self._link, self._keeper = self._keeper, None, None
+        self._leaving.set()
+        if keeper:
+            await asyncio.wait([keeper])
+
+    async def _keep(self, link: "asyncio.Future[Client | str]", leaving: asyncio.Event) -> None:
+        """The SDK's client must be left by the task that entered it."""
+        us = types.Implementation(name="buzz-agent", version=__version__)
+        client = Client(
+            self._launch, mode="legacy", client_info=us, read_timeout_seconds=_START_SECONDS
+        )
+        try:
+            async with client:
+                self.tools = await _tools_of(client)
+                link.set_result(client)
+                await leaving.wait()
+        except Exception as error:
+            log.warning("The MCP server %s failed: %s", self.name, reason := _reason(error))
+            if not link.done():
+                link.set_result(reason)
+
+
+async def _tools_of(client: Client) -> list[types.Tool]:
+    tools: list[types.Tool] = []
+    cursor = None
+    for _ in range(_MAX_TOOL_PAGES if client.server_capabilities.tools is not None else 0):
+        page = await client.list_tools(cursor=cursor)
+        tools += page.tools
+        if not (cursor := page.next_cursor):
+            break
+    return tools
+
+
+async def _is_alive(client: Client | str) -> bool:
+    """A server that is slow, or has no ping, is alive."""
+    if isinstance(client, str):
+        return False
+    with suppress(MCPError, TimeoutError):
+        try:
+            await asyncio.wait_for(client.session.send_ping(), _PING_SECONDS)
+        except ConnectionClosedError:
+            return False
+    return True
+
+
+def _reason(error: BaseException) -> str:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    if isinstance(error, ConnectionClosedError):
+        return "it exited"
+    return one_line(getattr(error, "strerror", None) or str(error) or type(error).__name__)

@@ -1,0 +1,1 @@
+"""Each provider's wire format, spoken through its vendor's SDK."""

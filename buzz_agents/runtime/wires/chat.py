@@ -1,0 +1,173 @@
+"""OpenAI's Chat Completions, as also served by OpenRouter, Databricks, llama.cpp and Ollama."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+from urllib.parse import quote
+
+import msgspec
+
+from buzz_agents.providers import DATABRICKS, OPENAI
+from buzz_agents.runtime.history import Call, Entry, Picture, Prompt, Reply, Result
+from buzz_agents.runtime.wires.openai_client import OpenAiClient
+from buzz_agents.runtime.wires.wire import Answer, ProviderFailure, Request, Speak, Stop
+
+Message = dict[str, Any]
+
+_STOPS: dict[str, Stop] = {"length": "max_tokens", "content_filter": "refusal"}
+
+
+class _Function(msgspec.Struct):
+    name: str | None = None
+    arguments: str | dict[str, Any] | None = None
+
+
+class _CallPart(msgspec.Struct):
+    index: int | None = None
+    id: str | None = None
+    function: _Function | None = None
+    extra_content: Any = None
+
+
+class _Delta(msgspec.Struct):
+    content: str | list[dict[str, Any]] | None = None
+    refusal: str | None = None
+    reasoning: str | None = None
+    reasoning_content: str | None = None
+    reasoning_details: list[dict[str, Any]] | None = None
+    tool_calls: list[_CallPart] | None = None
+
+    @property
+    def text(self) -> str:
+        if isinstance(self.content, list):  # Databricks, for a model that reasons.
+            return "".join(part.get("text", "") for part in self.content)
+        return self.content or self.refusal or ""
+
+
+class _Choice(msgspec.Struct):
+    delta: _Delta | None = None
+    finish_reason: str | None = None
+
+
+class _Usage(msgspec.Struct):
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+    cost: float | None = None
+
+
+class _Chunk(msgspec.Struct):
+    choices: list[_Choice] | None = None
+    usage: _Usage | None = None
+
+
+class Chat(OpenAiClient):
+    async def stream(self, request: Request, speak: Speak) -> Answer:
+        path, limit = (
+            "/chat/completions",
+            "max_completion_tokens" if self.provider is OPENAI else "max_tokens",
+        )
+        system = {"role": "system", "content": request.system}
+        body: Message = {
+            "messages": [system, *_messages(request.history)],
+            limit: request.max_tokens,
+        }
+        if self.provider is DATABRICKS:
+            path = f"/serving-endpoints/{quote(request.model, safe='')}/invocations"
+        else:
+            body |= {"model": request.model, "stream_options": {"include_usage": True}}
+        if request.tools:
+            functions = (
+                {"name": x.name, "description": x.description, "parameters": x.schema}
+                for x in request.tools
+            )
+            body["tools"] = [{"type": "function", "function": each} for each in functions]
+        reading = _Reading()
+        async with self.events(path, body) as chunks:
+            async for chunk in chunks:
+                await reading.take(msgspec.convert(chunk, _Chunk), speak)
+        return reading.answer
+
+
+class _Reading:
+    def __init__(self) -> None:
+        self.answer = Answer()
+        self._calls: dict[int | None, Call] = {}
+
+    async def take(self, chunk: _Chunk, speak: Speak) -> None:
+        answer = self.answer
+        if usage := chunk.usage:
+            answer.input_tokens = usage.prompt_tokens or answer.input_tokens
+            answer.output_tokens = usage.completion_tokens or answer.output_tokens
+            answer.cost = usage.cost
+        for choice in (chunk.choices or [])[:1]:
+            if choice.finish_reason == "error":
+                raise ProviderFailure("its answer ended in an error")
+            if choice.finish_reason:
+                answer.stop = _STOPS.get(choice.finish_reason, "end_turn")
+            delta = choice.delta or _Delta()
+            answer.reply.text += delta.text
+            for part in delta.tool_calls or ():
+                self._add_to_call(part)
+            for detail in delta.reasoning_details or ():
+                self._add_reasoning(detail)
+            await speak("thought", delta.reasoning or delta.reasoning_content or "")
+            await speak("message", delta.text)
+
+    def _add_to_call(self, part: _CallPart) -> None:
+        call, function = self._calls.get(part.index), part.function or _Function()
+        # Some servers give every call the same index, or none.
+        if call is None or (function.name and part.id and part.id != call.id):
+            call = self._calls[part.index] = Call(part.id or "")
+            self.answer.reply.calls.append(call)
+        call.name, call.extra = call.name or function.name or "", call.extra or part.extra_content
+        more = function.arguments or ""
+        call.arguments += more if isinstance(more, str) else msgspec.json.encode(more).decode()
+
+    def _add_reasoning(self, detail: Message) -> None:
+        """OpenRouter streams a signed thought in pieces, and wants it back whole."""
+        known = self.answer.reply.reasoning
+        is_same = known and all(known[-1].get(x) == detail.get(x) for x in ("type", "index"))
+        if is_same and "data" not in detail:
+            joined = {
+                x: (known[-1].get(x) or "") + detail[x]
+                for x in ("text", "summary")
+                if detail.get(x)
+            }
+            known[-1] |= {name: value for name, value in detail.items() if value} | joined
+        else:
+            known.append(detail)
+
+
+def _messages(history: Sequence[Entry]) -> Iterator[Message]:
+    """A tool's message cannot hold a picture, so those follow the round's last result."""
+    pictures: list[Picture] = []
+    for entry, following in zip(history, [*history[1:], None], strict=True):
+        if isinstance(entry, Prompt):
+            yield _user(entry.text, entry.pictures)
+        elif isinstance(entry, Reply):
+            yield _assistant(entry)
+        else:
+            yield {"role": "tool", "tool_call_id": entry.call_id, "content": entry.text}
+            pictures += entry.pictures
+            if pictures and not isinstance(following, Result):
+                yield _user("The pictures that those tools returned:", pictures)
+                pictures = []
+
+
+def _user(text: str, pictures: Sequence[Picture]) -> Message:
+    parts = [{"type": "image_url", "image_url": {"url": each.url}} for each in pictures]
+    return {"role": "user", "content": [{"type": "text", "text": text}, *parts] if parts else text}
+
+
+def _assistant(reply: Reply) -> Message:
+    calls = [
+        {
+            "id": call.id,
+            "type": "function",
+            "function": {"name": call.name, "arguments": call.valid_json},
+        }
+        | ({"extra_content": call.extra} if call.extra else {})
+        for call in reply.calls
+    ]
+    optional = {"tool_calls": calls, "reasoning_details": reply.reasoning}
+    said = {"role": "assistant", "content": reply.text or (None if calls else "…")}
+    return said | {name: value for name, value in optional.items() if value}

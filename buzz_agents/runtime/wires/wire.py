@@ -1,0 +1,123 @@
+"""What every wire is given, and gives back."""
+
+import email.utils
+import time
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from types import ModuleType
+from typing import Any, Literal, Protocol
+
+from buzz_agents.runtime.history import Entry, Reply
+from buzz_core.errors import BuzzError
+
+Stop = Literal["end_turn", "max_tokens", "refusal"]
+Speak = Callable[[Literal["message", "thought"], str], Awaitable[None]]
+
+# Errors that come within a stream have a name and no status.
+_STATUS_OF = {
+    "invalid_request_error": 400,
+    "invalid_prompt": 400,
+    "context_length_exceeded": 400,
+    "rate_limit_error": 429,
+    "rate_limit_exceeded": 429,
+    "overloaded_error": 529,
+}
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    description: str
+    schema: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Request:
+    model: str
+    system: str
+    history: Sequence[Entry]
+    tools: Sequence[Tool]
+    max_tokens: int
+
+
+@dataclass
+class Answer:
+    reply: Reply = field(default_factory=Reply)
+    stop: Stop | None = None
+    """`None` until the stream has said that it is whole."""
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost: float | None = None
+
+
+class Wire(Protocol):
+    async def stream(self, request: Request, speak: Speak) -> Answer: ...
+
+    async def models(self) -> list[str]: ...
+
+
+class ProviderFailure(BuzzError):
+    def __init__(
+        self, words: str, status: int | None = None, headers: Mapping[str, str] | None = None
+    ) -> None:
+        """With no status, there was no whole answer."""
+        super().__init__(words)
+        self.status = status
+        self._headers = headers or {}
+
+    @classmethod
+    def told(
+        cls, body: object, status: int | None = None, headers: Mapping[str, str] | None = None
+    ) -> "ProviderFailure":
+        match body:
+            case {"error": dict(inner)} | [{"error": dict(inner)}]:
+                return cls.told(inner, status, headers)
+            case dict():
+                names = [str(body[x]) for x in ("code", "type", "error_code") if body.get(x)]
+                numbers = (int(x) if x.isdecimal() else _STATUS_OF.get(x) for x in names)
+                words = str(body.get("message") or body.get("error") or body.get("detail") or body)
+                label = next((f"{x}: " for x in names if not x.isdecimal()), "")
+                match body:
+                    case {
+                        "metadata": {"raw": str(raw)}
+                    }:  # OpenRouter passes on its provider's words.
+                        words += f": {raw}"
+                return cls(label + words, status or next(filter(None, numbers), 500), headers)
+        return cls(str(body or "no reason was given"), status or 500, headers)
+
+    @property
+    def may_pass(self) -> bool:
+        if (verdict := self._headers.get("x-should-retry")) in ("true", "false"):
+            return verdict == "true"
+        is_unpaid = "insufficient_quota" in str(self)
+        return not is_unpaid and (self.status in (None, 408, 409, 429) or (self.status or 0) >= 500)
+
+    @property
+    def hinted_seconds(self) -> float | None:
+        hint, seconds = self._headers.get("retry-after", ""), None
+        with suppress(ValueError, OverflowError):
+            seconds = email.utils.parsedate_to_datetime(hint).timestamp() - time.time()
+        with suppress(ValueError):
+            seconds = float(hint)
+        with suppress(ValueError):
+            seconds = float(self._headers.get("retry-after-ms", "")) / 1000
+        return seconds if seconds and seconds > 0 else None
+
+
+@contextmanager
+def failures_of(sdk: ModuleType) -> Iterator[None]:
+    """Both SDKs come from one generator, so their errors have the same names."""
+    try:
+        yield
+    except sdk.APIStatusError as error:
+        status = error.status_code if error.status_code != 200 else None
+        raise ProviderFailure.told(error.body, status, error.response.headers) from None
+    except sdk.APITimeoutError:
+        raise ProviderFailure("it was silent for too long") from None
+    except sdk.APIConnectionError:
+        raise ProviderFailure("the connection failed") from None
+    except sdk.APIError as error:
+        raise ProviderFailure.told(error.body or error.message) from None
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        raise ProviderFailure("its answer is not in that provider's format") from None

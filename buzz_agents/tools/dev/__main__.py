@@ -1,0 +1,3 @@
+from buzz_agents.tools.dev.server import main
+
+main()

@@ -1,0 +1,17 @@
+"""The agent whom an MCP server acts as, by the variables that the harness gave it."""
+
+import os
+
+from buzz_core.client.bridge import Bridge
+from buzz_core.client.identity import Identity
+from buzz_core.errors import NotAdmitted
+from buzz_core.local.keyfile import given_keys
+from buzz_core.nostr.address import RelayAddress
+
+
+def bridge_from_environment() -> Bridge:
+    keys = given_keys(None, os.environ.get("BUZZ_PRIVATE_KEY_FILE"))
+    if keys is None:
+        raise NotAdmitted("This server has no key for the relay. Set BUZZ_PRIVATE_KEY_FILE.")
+    identity = Identity.with_auth_tag(keys, os.environ.get("BUZZ_AUTH_TAG"))
+    return Bridge(RelayAddress.parse(os.environ.get("BUZZ_RELAY_URL", "")), identity)

@@ -1,0 +1,205 @@
+"""Each provider on loopback, with its own route, login, rules for a history, and form of error."""
+
+import asyncio
+import json
+import re
+import time
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+
+from aiohttp import web
+
+from tests.support import wire_formats
+from tests.support.mock_model import serving
+from tests.support.wire_formats import Step
+
+KEY = "dummy-provider-key"
+WIRES = ("anthropic", "chat", "responses", "openrouter", "databricks")
+_ROUTES = {
+    "anthropic": "/v1/messages",
+    "chat": "/v1/chat/completions",
+    "responses": "/v1/responses",
+    "openrouter": "/api/v1/chat/completions",
+    "databricks": "/serving-endpoints/mock/invocations",
+}
+
+
+@dataclass
+class Refuse:
+    status: int
+    words: str = "No."
+    headers: dict = field(default_factory=dict)
+
+
+@dataclass
+class Break:
+    """Stream the start of a text, and then `drop`, `end`, `garble`, report an `error` or `hang`."""
+
+    how: str
+    text: str = "Half an answer"
+
+
+class MockProvider:
+    def __init__(self, wire):
+        self.wire, self.url = wire, None
+        self.script = []
+        """Steps, or functions from a request to one. After the last, it says "Done"."""
+        self.requests, self.times, self.faults = [], [], []
+        self.context_bytes = 10**9
+
+    @property
+    def variables(self):
+        if self.wire == "databricks":
+            names = {
+                "DATABRICKS_HOST": self.url,
+                "DATABRICKS_TOKEN": KEY,
+                "DATABRICKS_MODEL": "mock",
+            }
+            return names | {"BUZZ_AGENT_PROVIDER": "databricks"}
+        provider, prefix, path, more = {
+            "anthropic": ("anthropic", "ANTHROPIC", "", {}),
+            "chat": ("openai", "OPENAI_COMPAT", "/v1", {}),
+            "responses": ("openai", "OPENAI_COMPAT", "/v1", {"OPENAI_COMPAT_API": "responses"}),
+            "openrouter": ("openrouter", "OPENROUTER", "/api/v1", {}),
+        }[self.wire]
+        names = {"API_KEY": KEY, "MODEL": "mock", "BASE_URL": self.url + path}
+        return {f"{prefix}_{x}": names[x] for x in names} | more | {"BUZZ_AGENT_PROVIDER": provider}
+
+    def sent(self, number=-1):
+        return json.dumps(self.requests[number], ensure_ascii=False)
+
+    async def handle(self, request):
+        given = request.headers.get(
+            "x-api-key" if self.wire == "anthropic" else "authorization", ""
+        )
+        if given.removeprefix("Bearer ") != KEY:
+            return self._refusal(Refuse(401, f"Incorrect API key provided: {given}"))
+        if request.method == "GET":
+            listing = [{"id": "mock", "name": "mock"}, {"id": "large", "name": "large"}]
+            return web.json_response(
+                {"endpoints" if self.wire == "databricks" else "data": listing}
+            )
+        if request.path != _ROUTES[self.wire]:
+            return self._refusal(Refuse(404, "No such route."))
+        self.requests.append(body := await request.json())
+        self.times.append(time.monotonic())
+        if len(self.sent()) > self.context_bytes:
+            return self._refusal(Refuse(400, "This model's maximum context length is exceeded."))
+        try:
+            {"anthropic": _check_messages, "responses": _check_items}.get(self.wire, _check_chat)(
+                body
+            )
+            assert body["stream"] is True
+            assert self.wire != "anthropic" or request.headers["anthropic-version"] == "2023-06-01"
+            assert self.wire != "databricks" or not {"model", "stream_options"} & body.keys()
+        except (AssertionError, LookupError, ValueError) as fault:
+            self.faults.append((repr(fault), body))
+            return self._refusal(Refuse(400, "Malformed."))
+        step = self.script.pop(0) if self.script else Step("Done")
+        step = step(body) if callable(step) else step
+        return (
+            self._refusal(step) if isinstance(step, Refuse) else await self._stream(request, step)
+        )
+
+    def _refusal(self, refuse):
+        error = {
+            "anthropic": {"type": "error", "error": {"type": "api_error", "message": refuse.words}},
+            "openrouter": {"error": {"code": refuse.status, "message": refuse.words}},
+            "databricks": {"error_code": "REFUSED", "message": refuse.words},
+        }.get(self.wire, {"error": {"message": refuse.words, "type": "api_error", "code": None}})
+        return web.json_response(error, status=refuse.status, headers=refuse.headers)
+
+    async def _stream(self, request, step):
+        stream = getattr(wire_formats, self.wire, wire_formats.chat)
+        response = web.StreamResponse(headers={"content-type": "text/event-stream"})
+        await response.prepare(request)
+        await response.write(b": OPENROUTER PROCESSING\n\n" * (self.wire == "openrouter"))
+        for frame in wire_formats.frames(
+            stream, Step(step.text) if isinstance(step, Break) else step
+        ):
+            await response.write(frame.encode())
+            if isinstance(step, Break) and step.text[:4] in frame:
+                await self._break(step.how, request, response)
+                break
+        return response
+
+    async def _break(self, how, request, response):
+        overloaded = {
+            "anthropic": {
+                "type": "error",
+                "error": {"type": "overloaded_error", "message": "Busy"},
+            },
+            "responses": {
+                "type": "response.failed",
+                "response": {"error": {"code": "server_error", "message": "Busy"}},
+            },
+        }.get(
+            self.wire,
+            {"error": {"code": 502, "message": "Busy"}, "choices": [{"finish_reason": "error"}]},
+        )
+        if how == "drop":
+            request.transport.close()
+        elif how == "hang":
+            await asyncio.Event().wait()
+        elif how != "end":
+            frame = (
+                wire_formats.frame(overloaded)
+                if how == "error"
+                else "event: message_delta\ndata: {]\n\n"
+            )
+            await response.write(frame.encode())
+
+
+@asynccontextmanager
+async def mock_provider(wire="chat"):
+    async with serving((provider := MockProvider(wire)).handle) as provider.url:
+        yield provider
+    assert provider.faults == []
+
+
+def _check_names(names):
+    assert all(re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name) for name in names)
+
+
+def _check_chat(body):
+    _check_names(tool["function"]["name"] for tool in body.get("tools", []))
+    assert body.get("tools") != []
+    owed = []
+    for message in body["messages"]:
+        if message["role"] == "tool":
+            owed.remove(message["tool_call_id"])
+            assert isinstance(message["content"], str)
+            continue
+        assert not owed, "every call needs its result next"
+        assert message["content"] or message["tool_calls"]
+        for call in message.get("tool_calls", []):
+            assert isinstance(json.loads(call["function"]["arguments"]), dict)
+            owed.append(call["id"])
+    assert not owed
+
+
+def _check_messages(body):
+    _check_names(tool["name"] for tool in body.get("tools", []))
+    assert body["max_tokens"] > 0
+    assert json.dumps(body).count('"cache_control"') <= 4
+    owed = []
+    for number, message in enumerate(body["messages"]):
+        assert message["role"] == ("user", "assistant")[number % 2] and message["content"]
+        results = [block["tool_use_id"] for block in message["content"][: len(owed)]]
+        assert sorted(results) == sorted(owed), "every call needs its result first"
+        owed = [block["id"] for block in message["content"] if block["type"] == "tool_use"]
+        for block in message["content"][len(results) :]:
+            assert block["type"] != "tool_result" and block.get("text", "x").strip()
+            assert isinstance(block.get("input", {}), dict) and block.get("signature", "x")
+    assert message["role"] == "user"
+
+
+def _check_items(body):
+    _check_names(tool["name"] for tool in body["tools"])
+    ids = {
+        sort: sorted(item["call_id"] for item in body["input"] if item.get("type") == sort)
+        for sort in ("function_call", "function_call_output")
+    }
+    assert ids["function_call"] == ids["function_call_output"]
+    assert body["store"] is False
+    assert all("encrypted_content" in item for item in body["input"] if "id" in item)
