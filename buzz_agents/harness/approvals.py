@@ -14,10 +14,10 @@ from buzz_agents.harness.tool_calls import ToolCall
 from buzz_agents.harness.voice import Voice
 from buzz_core.client.member import Member
 from buzz_core.errors import InvalidInput
-from buzz_core.nostr import Event, Template
+from buzz_core.nostr import Event, Filter, Template
 from buzz_core.protocol import approvals, messages
 from buzz_core.protocol.approvals import Approval, Outcome
-from buzz_core.protocol.messages import Standing
+from buzz_core.protocol.messages import Message, Standing
 
 Spawn = Callable[[Coroutine[Any, Any, object]], object]
 
@@ -64,11 +64,22 @@ class Approvals:
 
     async def withdraw_leftovers(self) -> None:
         """Close the requests of a run that was killed, which nothing waits for any more."""
-        mine = approvals.made_by(self._member.me, int(time.time()) - 3600)
-        for event in await self._voice.insist(partial(self._member.lookup.bridge.query_all, mine)):
-            approval = Approval.open(event, self._settings.identity.keys)
-            if approval and approval.outcome is Outcome.PENDING and approval.id not in self:
-                await self._close(replace(approval, outcome=Outcome.WITHDRAWN), event, None)
+        me, since, channels = self._member.me, int(time.time()) - 3600, set()
+        for event in await self._all(approvals.made_by(me, since)):
+            if approval := Approval.open(event, self._settings.identity.keys):
+                channels.add(approval.channel)
+                if approval.outcome is Outcome.PENDING and approval.id not in self:
+                    await self._close(replace(approval, outcome=Outcome.WITHDRAWN), event, None)
+        for channel in channels:
+            for notice in map(
+                Message.parse, await self._all(messages.written_by(me, channel, since))
+            ):
+                is_live = any(f"!allow {id_}" in notice.text for id_ in self._waiting)
+                if notice.standing is Standing.ASKING and not is_live:
+                    await self._voice.say(partial(messages.retract, notice.id))
+
+    async def _all(self, wanted: Filter) -> list[Event]:
+        return await self._voice.insist(partial(self._member.lookup.bridge.query_all, wanted))
 
     async def _ask(self, question: Request, approval: Approval) -> Outcome:
         answer = self._waiting[approval.id] = asyncio.get_running_loop().create_future()

@@ -2,16 +2,16 @@
 
 import os
 import shlex
-import sys
 from pathlib import Path
 
+from buzz_agents import providers, shims
 from buzz_agents.harness.settings import Permissions, Settings
 from buzz_core.local.files import write_private
 
 POSTING_SERVER = "buzz"
-POSTING_COMMAND = (sys.executable, "-P", "-m", "buzz_agents.tools.posting")
+POSTING_COMMAND = shims.command_of("buzz_agents.tools.posting")
 
-_WITHHELD = ("BUZZ_PRIVATE_KEY", "BUZZ_AUTH_TAG", "BUZZ_ACP_")
+WITHHELD = ("BUZZ_PRIVATE_KEY", "BUZZ_AUTH_TAG", "BUZZ_ACP_")
 
 
 def identity_variables(settings: Settings) -> dict[str, str]:
@@ -25,7 +25,7 @@ def identity_variables(settings: Settings) -> dict[str, str]:
 
 
 def for_runtime(settings: Settings) -> dict[str, str]:
-    inherited = {name: text for name, text in os.environ.items() if not name.startswith(_WITHHELD)}
+    inherited = {name: text for name, text in os.environ.items() if not name.startswith(WITHHELD)}
     folder = _folder_with_buzz(settings)
     ours = {
         "PATH": os.pathsep.join([str(folder), inherited.get("PATH", os.defpath)]),
@@ -33,15 +33,13 @@ def for_runtime(settings: Settings) -> dict[str, str]:
         # Left to itself, goose runs every tool unasked.
         "GOOSE_MODE": "auto" if settings.permissions is Permissions.BYPASS else "approve",
     }
-    return inherited | identity_variables(settings) | ours
+    defaults = {providers.STATE_VARIABLE: str(settings.state / "sessions")}
+    return defaults | inherited | identity_variables(settings) | ours
 
 
 def _folder_with_buzz(settings: Settings) -> Path:
-    """Our own bin folder would do, but it would also hide the project's `python`."""
     script = settings.state / "bin" / "buzz"
-    command = shlex.join([sys.executable, "-P", "-m", "buzz_agents.cli"])
-    write_private(script, f'#!/bin/sh\nexec {command} "$@"\n'.encode())
-    script.chmod(0o700)
+    shims.write_launcher(script, shims.PROGRAMS["buzz"])
     return script.parent
 
 

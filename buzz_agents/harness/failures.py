@@ -54,4 +54,5 @@ def _quoting(words: str) -> RuntimeFailure:
     quoted = f"my runtime reported “{one_line(words, 400)}”."
     if _LIMIT.search(words):
         return ProviderLimit(quoted)
-    return RuntimeFailure(f"{quoted} {_SIGN_IN}" if _BAD_KEY.search(words) else quoted)
+    needs_remedy = _BAD_KEY.search(words) and "Check the key" not in words
+    return RuntimeFailure(f"{quoted} {_SIGN_IN}" if needs_remedy else quoted)

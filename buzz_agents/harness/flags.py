@@ -113,7 +113,7 @@ _FLAGS = (
         type=_SECONDS_OR_OFF,
     ),
     _flag("--lazy-pool", "Always so: runtimes start on demand.", False, expose_value=False),
-    _flag("--no-memory", "Always so: no memory is put in a prompt.", False, expose_value=False),
+    _flag("--no-memory", "Leave the core memory out of prompts.", False),
 )
 
 

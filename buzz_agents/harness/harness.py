@@ -18,6 +18,7 @@ from buzz_agents.harness.marks import Marks
 from buzz_agents.harness.observer import Observer
 from buzz_agents.harness.outcomes import Outcomes
 from buzz_agents.harness.pool import Pool
+from buzz_agents.harness.recall import Recall
 from buzz_agents.harness.request import Request
 from buzz_agents.harness.settings import Settings
 from buzz_agents.harness.sweeper import Sweeper
@@ -52,7 +53,8 @@ class Harness:
         voice = Voice(member)
         approvals = Approvals(settings, member, voice, self._spawn)
         parts = (Pool(settings, ledger), voice, approvals, Observer(settings, member, voice))
-        self._turns = Turns(settings, member, ledger, *parts, self._spawn)
+        recall = Recall(settings, member.lookup.bridge)
+        self._turns = Turns(settings, member, ledger, *parts, recall, self._spawn)
         self._outcomes = Outcomes(settings, ledger, voice, Marks(member, voice, ledger))
         self._dispatcher = Dispatcher(self._turns, self._outcomes)
         self._commands = Commands(self._turns, self._outcomes, self._dispatcher, self._shut_down)

@@ -12,7 +12,7 @@ from typing import Any
 import click
 import msgspec
 
-from buzz_agents.harness import options, processes
+from buzz_agents.harness import environment, options, processes
 from buzz_agents.harness.flags import all_flags
 from buzz_agents.harness.harness import Harness
 from buzz_agents.harness.ledger import Ledger
@@ -74,7 +74,7 @@ def models(flags: dict[str, Any], /, as_json: bool, **runtime: str | None) -> No
 
     async def ask() -> dict[str, str]:
         given = {name: value for name, value in runtime.items() if value is not None}
-        inherited = {k: v for k, v in os.environ.items() if not k.startswith("BUZZ_")}
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith(environment.WITHHELD)}
         process = await Runtime.start(options.runtime_command(flags | given), Path.cwd(), inherited)
         try:
             await process.introduce()

@@ -7,6 +7,7 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
+from buzz_agents import shims
 from buzz_agents.harness import rules
 from buzz_agents.harness.settings import Handling, Permissions, Prompts, Settings
 from buzz_core.client.identity import Identity
@@ -24,8 +25,8 @@ Options = dict[str, Any]
 _MAX_FILE_BYTES = 1024 * 1024
 _TAKE_NO_ACP_ARGUMENT = ("buzz-agent", "claude-agent-acp", "claude-code-acp", "codex-acp")
 _HEARTBEAT = (
-    "Nobody has called you; this is a regular check. Look through the recent messages of your "
-    "channels for anything that you promised or that waits for you. Do it, or else post nothing."
+    "Nobody has called you; this is a regular check. Run `buzz feed get` to see what waits for "
+    "you, and think of what you have promised. Do that, or else post nothing."
 )
 
 
@@ -40,6 +41,7 @@ def settings_from(options: Options) -> Settings:
     for name, least in (("heartbeat_interval", 10), ("turn_liveness_secs", 5)):
         if 0 < options[name] < least:
             raise InvalidInput(f"--{name.replace('_', '-')} is 0, or at least {least} seconds.")
+    server = options["mcp_command"]
     is_config = options["subscribe"] == "config"
     worked_out = {
         "relay": RelayAddress.parse(options["relay_url"]),
@@ -49,8 +51,7 @@ def settings_from(options: Options) -> Settings:
         else named and parse_public_key(named),
         "state": files.agent_folder(keys.public, files.home()),
         "command": runtime_command(options),
-        "mcp_command": options["mcp_command"]
-        and _installed(options["mcp_command"], "--mcp-command"),
+        "mcp_servers": {Path(server).stem: _installed(server, "--mcp-command")} if server else {},
         "workdir": workdir,
         "gate": _gate(options),
         "rules": tuple(_rules(options)),
@@ -70,12 +71,15 @@ def runtime_command(options: Options) -> tuple[str, ...]:
     arguments = listed.split(",") if listed else []
     if arguments == ["acp"] and Path(program).name in _TAKE_NO_ACP_ARGUMENT:
         arguments = []
-    return (_installed(program, "--agent-command"), *arguments, *options["agent_arg"])
+    return (*_installed(program, "--agent-command"), *arguments, *options["agent_arg"])
 
 
-def _installed(program: str, flag: str) -> str:
+def _installed(program: str, flag: str) -> tuple[str, ...]:
+    """Our own programs need not be on PATH."""
+    if program in shims.PROGRAMS:
+        return shims.command_of(shims.PROGRAMS[program])
     if found := shutil.which(program):
-        return str(Path(found).absolute())
+        return (str(Path(found).absolute()),)
     raise NotFound(
         f"The program “{one_line(program)}” is not installed, or not on PATH. Install it, "
         f"or name another with {flag}."

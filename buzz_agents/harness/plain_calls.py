@@ -13,18 +13,45 @@ _CALL = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 
-_SWITCHES = {"--broadcast", "--member", "--exact", "--include-archived", "--help"}
+_SWITCHES = {
+    *("--broadcast", "--member", "--exact", "--include-archived", "--help", "--json", "--latest"),
+    *("--content-only", "--allow-empty", "--no-base-hash", "--dry-run"),
+}
+_PAGE = "--limit --cursor"
+# Each word that is no flag stands for one argument.
 _UNASKED = {
-    ("messages", "send"): "--channel --content --reply-to --mention --broadcast --kind",
-    ("messages", "get"): "--channel --limit --before --since --kinds",
-    ("messages", "thread"): "--channel --event --limit --depth-limit",
-    ("messages", "search"): "--query --author --since --limit",
-    ("channels", "list"): "--visibility --member --limit",
-    ("channels", "get"): "--channel",
-    ("channels", "search"): "--query --exact --include-archived --limit",
-    ("channels", "members"): "--channel",
-    ("canvas", "get"): "--channel",
-    ("canvas", "set"): "--channel --content",
+    "messages send": "--channel --content --reply-to --mention --broadcast --kind",
+    "messages get": f"--channel --before --since --kinds {_PAGE}",
+    "messages thread": f"--channel --event --depth-limit {_PAGE}",
+    "messages search": f"--query --author --since {_PAGE}",
+    "channels list": f"--visibility --member {_PAGE}",
+    "channels get": "--channel",
+    "channels search": f"--query --exact --include-archived {_PAGE}",
+    "channels members": "--channel",
+    "canvas get": "--channel",
+    "canvas set": "--channel --content",
+    "reactions add": "--event --emoji",
+    "reactions remove": "--event --emoji",
+    "reactions get": "--event",
+    "dms list": _PAGE,
+    "users get": f"--pubkey --name --owner {_PAGE}",
+    "users presence": "--pubkeys",
+    "feed get": f"--since --types {_PAGE}",
+    "emoji list": "",
+    "notes get": "--naddr --name --author --latest --content-only",
+    "notes ls": f"--author --tag {_PAGE}",
+    "mem ls": "--json",
+    "mem get": "SLUG",
+    "mem hash": "SLUG",
+    "mem set": "SLUG VALUE --allow-empty",
+    "mem patch": "SLUG --base-hash --no-base-hash --dry-run --allow-empty",
+    "mem rm": "SLUG",
+    "agents draft-create": "--channel --display-name --system-prompt",
+    "agents draft-update": (
+        "--channel --agent-name --display-name --system-prompt --runtime --provider --model "
+        "--respond-to"
+    ),
+    "agents archived": "",
 }
 
 
@@ -42,18 +69,21 @@ def is_harmless(command: str) -> bool:
 
 
 def _is_listed(words: list[str]) -> bool:
-    if words[:2] in (["--format", "json"], ["--format", "compact"]):
+    if words[:1] == ["--format"] and words[1:2] in (["json"], ["compact"], ["table"]):
         words = words[2:]
-    if words[-1:] == ["--help"] and all(word.isalpha() for word in words[:-1]):
+    if words[-1:] == ["--help"] and all(re.fullmatch("[a-z][a-z-]*", x) for x in words[:-1]):
         return True
-    allowed = _UNASKED.get((words[0], words[1])) if len(words) > 1 else None
-    if allowed is None:
+    listed = _UNASKED.get(" ".join(words[:2])) if len(words) > 1 else None
+    if listed is None:
         return False
-    rest = iter(words[2:])
+    rest, arguments = iter(words[2:]), sum(map(str.isupper, listed.split()))
     for word in rest:
         flag, has_value, _ = word.partition("=")
-        if flag not in (*allowed.split(), "--help"):
+        if not word.startswith("-") or word == "-" or word.startswith("- "):
+            arguments -= 1
+            continue
+        if flag not in (*listed.split(), "--help"):
             return False
         if not has_value and flag not in _SWITCHES and next(rest, None) is None:
             return False
-    return True
+    return arguments >= 0

@@ -2,6 +2,8 @@
 
 import asyncio
 import logging
+import re
+import sys
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
@@ -19,6 +21,7 @@ from buzz_agents.harness.tool_calls import ToolCall
 from buzz_agents.harness.transcript import Transcript
 from buzz_core import __version__
 from buzz_core.protocol.observer import Update, shaped
+from buzz_core.text import one_line
 
 log = logging.getLogger(__name__)
 
@@ -27,6 +30,7 @@ _REQUEST_SECONDS = 60
 _WATCH_SECONDS = 0.2
 _CANCEL_SECONDS = (0.5, 2.5)
 """For the runtime to end its own commands, and then to end its turn."""
+_PARTING_LINE = re.compile(rb"^buzz-agent: (.+)", re.MULTILINE)
 
 Judge = Callable[[ToolCall], Awaitable[bool]]
 
@@ -49,6 +53,8 @@ class Runtime:
         self._process = process
         self._prompt: _Prompt | None = None
         self._last_heard = 0.0
+        self._last_words = ""
+        self._logging = asyncio.create_task(self._pass_on_log())
         self._link = Connection(self._handle, process.stdin, process.stdout, observers=[self._see])
 
     @classmethod
@@ -58,7 +64,13 @@ class Runtime:
         pipe = asyncio.subprocess.PIPE
         try:
             process = await asyncio.create_subprocess_exec(
-                *command, cwd=folder, env=variables, stdin=pipe, stdout=pipe, start_new_session=True
+                *command,
+                cwd=folder,
+                env=variables,
+                stdin=pipe,
+                stdout=pipe,
+                stderr=pipe,
+                start_new_session=True,
             )
         except OSError as error:
             raise RuntimeFailure(
@@ -156,6 +168,8 @@ class Runtime:
         except (ConnectionError, TimeoutError):
             await self._exit_within(1)
             await self.stop()
+            if self._last_words:
+                raise RuntimeFailure(f"my runtime would not start. {self._last_words}") from None
             code = self._process.returncode
             raise Crash(
                 f"my runtime exited with code {code}. What it printed is in my log."
@@ -175,6 +189,15 @@ class Runtime:
         await asyncio.wait([answer], timeout=_CANCEL_SECONDS[1])
         if not answer.done():
             await self.stop()
+
+    async def _pass_on_log(self) -> None:
+        """What a runtime prints may hold a secret, so only our own one's parting line is quoted."""
+        while self._process.stderr and (data := await self._process.stderr.read(2**16)):
+            with suppress(OSError):
+                sys.stderr.buffer.write(data)
+                sys.stderr.buffer.flush()
+            if not self.introduction and (line := _PARTING_LINE.search(data)):
+                self._last_words = one_line(line[1].decode(errors="replace"), 300)
 
     async def _exit_within(self, seconds: float) -> None:
         deadline = time.monotonic() + seconds

@@ -2,7 +2,6 @@
 
 import logging
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, Self
 
 import msgspec
@@ -81,10 +80,14 @@ async def open_session(
     meta: dict[str, object] = (
         {"sessionTitle": settings.session_title} if settings.session_title else {}
     )
-    # Only Claude Code takes a system prompt. The others drop one silently, or refuse the session.
-    if takes_system_prompt := "claude" in str(runtime.introduction.get("agentInfo")).lower():
-        meta["systemPrompt"] = {"append": "\n\n".join(standing)}
     params = {"cwd": str(settings.workdir), "mcpServers": _servers(settings), "_meta": meta}
+    # Only these two take a system prompt. The others drop one silently, or refuse the session.
+    who, text = str(runtime.introduction.get("agentInfo")).lower(), "\n\n".join(standing)
+    if "claude" in who:
+        meta["systemPrompt"] = {"append": text}
+    elif "buzz-agent" in who:
+        params["systemPrompt"] = text
+    takes_system_prompt = "systemPrompt" in meta | params
     offer = await _resume(runtime, earlier, params) if earlier else None
     is_resumed = offer is not None
     offer = offer or Offer.of(await runtime.ask("session/new", params))
@@ -113,10 +116,7 @@ async def _resume(runtime: Runtime, session: str, params: dict[str, Any]) -> Off
 
 def _servers(settings: Settings) -> list[dict[str, object]]:
     env = [{"name": k, "value": v} for k, v in environment.identity_variables(settings).items()]
-    commands: dict[str, tuple[str, ...]] = {}
-    if settings.mcp_command:
-        commands[Path(settings.mcp_command).stem] = (settings.mcp_command,)
-    commands[environment.POSTING_SERVER] = environment.POSTING_COMMAND
+    commands = settings.mcp_servers | {environment.POSTING_SERVER: environment.POSTING_COMMAND}
     return [
         {"name": name, "command": program, "args": arguments, "env": env}
         for name, (program, *arguments) in commands.items()

@@ -46,6 +46,7 @@ class Settings:
     owner: str | None
     state: Path
     command: tuple[str, ...]
+    mcp_servers: dict[str, tuple[str, ...]]
     workdir: Path
     gate: Gate
     rules: tuple[Rule, ...]
@@ -55,7 +56,6 @@ class Settings:
     budget: Spend
     """For one day. Zero is no limit."""
     agents: int
-    mcp_command: str
     model: str | None
     effort_level: str | None
     session_title: str | None
@@ -77,6 +77,7 @@ class Settings:
     relay_observer: bool
     no_presence: bool
     no_typing: bool
+    no_memory: bool
     no_ignore_self: bool
     no_final_text: bool
 

@@ -19,6 +19,7 @@ _SYSTEM_SHELL = re.compile(r"(/bin/|/usr/bin/|/usr/local/bin/|/opt/homebrew/bin/
 _GOOSE_SHELL = "shell"
 _CLAUDE_POSTING = f"mcp__{POSTING_SERVER}__send_message"
 _GOOSE_POSTING = f"{POSTING_SERVER}: send message"
+_OWN_POSTING = f"{POSTING_SERVER}__send_message"
 _CODEX_MCP = "Approve MCP tool call"
 _VERBS = {"edit": "change a file", "read": "read a file", "delete": "delete a file"}
 
@@ -52,12 +53,16 @@ class ToolCall:
             return False
         if self.title == _CODEX_MCP:
             return self.arguments.get("server_name") == POSTING_SERVER
-        posts = self.title in (_CLAUDE_POSTING, _GOOSE_POSTING)
+        posts = self.title in (_CLAUDE_POSTING, _GOOSE_POSTING, _OWN_POSTING)
         return posts and self.arguments.keys() <= {"channel", "content", "reply_to"}
 
     def edits_within(self, folder: Path) -> bool:
         """Whether it changes files in this folder only, and no hidden ones, which run as code."""
         match self.kind, self.arguments:
+            case "edit", {"path": _, "file_path": _}:  # A tool heeds one, and ignores the other.
+                return False
+            case "edit", {"path": str(path), "workdir": str(workdir)}:
+                paths = ["~" if path.startswith("~") else str(Path(workdir, path))]
             case "edit", {"file_path": str(path)} | {"path": str(path)}:
                 paths = [path]
             case "edit", {"changes": dict(changes)} if '"move_path": "' not in json.dumps(changes):
@@ -69,13 +74,15 @@ class ToolCall:
             os.path.relpath(os.path.realpath(folder / x.replace("\0", "/..")), inside)
             for x in paths
         )
-        return bool(paths) and not any(
-            f"/{each}".count("/.") or each.startswith("~") for each in reached
-        )
+        is_from_home = any(path.startswith("~") for path in paths)
+        return bool(paths) and not is_from_home and not any("/." in f"/{each}" for each in reached)
 
     def describe(self) -> tuple[str, str]:
         """Return what it wants, in a few words and then exactly."""
         if self.command is not None:
+            match self.arguments:
+                case {"workdir": str(workdir)} if workdir:
+                    return "run a command", f"cd {shlex.quote(workdir)}\n{self.command}"
             return "run a command", self.command
         details = json.dumps(self.arguments, indent=2, ensure_ascii=False)
         exact = self.title if self.arguments is None else f"{self.title}\n{details}"

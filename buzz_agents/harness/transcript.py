@@ -61,6 +61,8 @@ class Transcript:
         match update.meta:
             case {"goose": {"activeRunId": run}}:
                 self.goose_run = run
+            case {"voidsMessage": True}:  # buzz-agent's stream broke, and it starts over.
+                self._words = ""
 
     def tool_call(self, update: Update) -> ToolCall:
         """Merge an update into what is known of its call, since each may be partial."""

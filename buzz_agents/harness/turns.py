@@ -15,6 +15,7 @@ from buzz_agents.harness.ledger import Ledger
 from buzz_agents.harness.observer import Observer
 from buzz_agents.harness.pool import Pool, Slot
 from buzz_agents.harness.prompt import Writer
+from buzz_agents.harness.recall import Recall
 from buzz_agents.harness.request import Request
 from buzz_agents.harness.runtime import Runtime
 from buzz_agents.harness.sessions import Session, open_session
@@ -68,6 +69,7 @@ class Turns:
     voice: Voice
     approvals: Approvals
     observer: Observer
+    recall: Recall
     spawn: Spawn
     models: dict[str, str] = field(default_factory=dict)
     """By channel, where the owner has switched."""
@@ -114,11 +116,16 @@ class Turns:
         session = turn.slot.sessions.get(turn.place) or await self._open(turn, runtime)
         turn.session, prompts = session.id, self.settings.prompts
         if turn.channel is None:
-            return await self._prompt(turn, runtime, session, [], [prompts.heartbeat])
+            return await self._prompt(
+                turn, runtime, session, [], [*await self.recall.sections(), prompts.heartbeat]
+            )
         if prompts.initial and not (session.turns or session.is_resumed):
-            await self._prompt(turn, runtime, session, [], [prompts.initial])
+            await self._prompt(
+                turn, runtime, session, [], [*await self.recall.sections(), prompts.initial]
+            )
         command = self._writer.runtime_command(turn.batch)
-        sections = self._writer.turn(turn.channel, turn.batch, await self._earlier(turn))
+        memory, earlier = await asyncio.gather(self.recall.sections(), self._earlier(turn))
+        sections = memory + self._writer.turn(turn.channel, turn.batch, earlier)
         for request in turn.batch:
             request.prompted_at, request.was_interrupted = (
                 request.prompted_at or tags.next_moment(),

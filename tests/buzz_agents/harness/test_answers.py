@@ -38,7 +38,7 @@ async def test_the_prompt_has_its_layers_in_order(enrolled):
     opening, asked = enrolled.prompts
     layers = ("[Workspace]", "[Base]", "[System]", "Watch the builds.", "[Team Instructions]")
     places = [opening.index(x) for x in (*layers, "Be kind.", "[Channel Canvas]", "Warm up.")]
-    assert places == sorted(places) and asked.startswith("/compact now\n[Context]")
+    assert places == sorted(places) and asked.startswith("/compact now\n[Agent Memory")
     assert acp_log(enrolled.folder, "session/set_config_option")[0]["value"] == "small"
     assert len(acp_log(enrolled.folder, "session/new")[0]["mcpServers"]) == 2
 

@@ -49,17 +49,22 @@ async def test_after_a_kill_it_ends_the_old_runtime_and_takes_the_turn_again(enr
             await until(lambda: len(enrolled.prompts) == 2)
             assert all(not x.is_running() or x.status() == psutil.STATUS_ZOMBIE for x in orphans)
             await enrolled.owner.decide(await enrolled.approval(), allow=False)
-            await until(lambda: [x.text for x in enrolled.said(question)] == ["The owner said no"])
+            await until(
+                lambda: [x.text for x in enrolled.said(question)] == ["The owner said no"],
+                lambda: f"{enrolled.said(question)}",
+            )
     assert "[Retry]" in enrolled.prompts[1]
 
 
 async def test_a_request_for_approval_does_not_outlive_a_kill(enrolled):
     async with enrolled.running() as process:
-        await enrolled.ask("run true")
+        question = await enrolled.ask("run true")
         first = await enrolled.approval()
+        await until(lambda: first.id in str(enrolled.said(question)))
         process.kill()
     async with enrolled.running():
         await until(lambda: first not in enrolled.owner.pending_approvals())
+        await until(lambda: f"!allow {first.id}" not in str(enrolled.said(question)))
 
 
 @pytest.mark.parametrize(

@@ -20,6 +20,12 @@ def passes(command):
         "buzz --format compact channels list --member",
         "buzz canvas get --channel general",
         "buzz messages --help",
+        "buzz agents draft-create --help",
+        "buzz reactions add --event e --emoji '👍'",
+        "buzz mem set core - <<'END'\n- a rule\nEND",
+        "buzz mem set core '- a rule'",
+        "buzz mem patch core --base-hash=abc <<'END'\n@@ -1 +1 @@\nEND",
+        "buzz agents draft-create --channel c --display-name Lep --system-prompt Review",
         ["/bin/bash", "-lc", f"{SEND} --content hi"],
         ["buzz", "messages", "get", "--channel", "a b"],
     ],
@@ -52,6 +58,16 @@ def test_one_plain_listed_call_passes(command):
         "buzz --relay ws://elsewhere channels list",
         "buzz channels add-member --channel c --pubkey k",
         "buzz messages delete --event e",
+        "buzz mem patch core --no-base-hash --patch-file secret",
+        "buzz mem set core x --owner Bo",
+        "buzz mem get core extra",
+        "buzz media get abc -o planted",
+        "buzz upload file --file secret",
+        "buzz emoji export --file planted",
+        "buzz dms open --pubkey Bo",
+        "buzz agents create --name Lep --job x --channel c",
+        "buzz agents archive Bo",
+        "buzz messages watch",
         "BUZZ_HOME=x buzz channels list",
         "./buzz channels list",
         "buzzer channels list",
@@ -69,3 +85,16 @@ def test_another_tool_cannot_pose_as_the_shell_or_as_posting():
     assert not ToolCall("mcp__buzz__send_message", "other", {"path": "x"}).passes_unasked()
     assert not ToolCall("Approve MCP tool call", "other", {"server_name": "db"}).passes_unasked()
     assert not ToolCall("", "execute", None).passes_unasked()
+
+
+def test_a_working_folder_counts_toward_where_an_edit_or_a_command_lands(tmp_path):
+    def is_within(**arguments):
+        return ToolCall("", "edit", arguments).edits_within(tmp_path)
+
+    assert is_within(path="a.py", workdir="src") and is_within(path="a.py", workdir=None)
+    assert not is_within(path="a.py", workdir="..")
+    assert not is_within(path="~/a.py", workdir="src")
+    assert not is_within(path="~/../a.py") and not is_within(path="a.py", workdir="~/..")
+    assert not is_within(path="/etc/passwd", file_path="a.py")
+    call = ToolCall("", "execute", {"command": "rm -r .", "workdir": "/srv/my site"})
+    assert call.describe()[1] == "cd '/srv/my site'\nrm -r ."

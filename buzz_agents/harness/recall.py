@@ -1,0 +1,38 @@
+"""The agent's core memory, for every prompt: a runtime may drop what it was told earlier."""
+
+import asyncio
+import logging
+
+from buzz_agents.harness.settings import Settings
+from buzz_core.client.bridge import Bridge
+from buzz_core.client.memories import Memories
+from buzz_core.errors import BuzzError
+from buzz_core.protocol.memory import CORE, CORE_BYTES, Cipher
+
+log = logging.getLogger(__name__)
+
+_SECONDS = 3
+_HEADER = "[Agent Memory — core]"
+_ABSENT = "You have none yet. When you are taught something lasting, save it: buzz mem set core"
+_TOO_LONG = "[Your core memory is over 10 KB. Move detail to other slugs.]"
+
+
+class Recall:
+    def __init__(self, settings: Settings, bridge: Bridge) -> None:
+        self._settings, self._bridge = settings, bridge
+        self._sections: list[str] = []
+
+    async def sections(self) -> list[str]:
+        """If the relay cannot say, the text last read stands. It is never called absent."""
+        settings = self._settings
+        if settings.owner and not settings.no_memory:
+            try:
+                cipher = Cipher.of_agent(settings.identity.keys, settings.owner)
+                core = await asyncio.wait_for(Memories(self._bridge, cipher).head(CORE), _SECONDS)
+            except (BuzzError, TimeoutError) as error:
+                log.warning("Could not read the core memory: %s", str(error) or "no answer")
+            else:
+                text = (core.text or "").strip() if core else ""
+                self._sections = [f"{_HEADER}\n{text or _ABSENT}"]
+                self._sections += [_TOO_LONG] * bool(core and core.size > CORE_BYTES)
+        return self._sections
