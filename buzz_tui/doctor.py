@@ -66,6 +66,7 @@ async def _findings(options: Options) -> AsyncIterator[Finding]:
         yield await _relay(options, identity)
     except BuzzError as error:
         yield Verdict.FAIL, "relay", str(error)
+    yield Verdict.OK, "runtime", "Built-in: needs only an API key, or a local model"
     for runtime in runtimes.KNOWN:
         if command := runtime.find():
             yield Verdict.OK, "runtime", f"{runtime.name}: {shutil.which(command[0])}"

@@ -1,30 +1,36 @@
-"""What every `buzz` subcommand shares: who is calling, the connection, and printing."""
+"""What every `buzz` subcommand shares: who is calling, the connection, and common flags."""
 
 import asyncio
 import functools
-import sys
-from collections.abc import Awaitable, Callable, Iterable
+import re
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import click
-import msgspec
 
+from buzz_agents.cli import output
+from buzz_core.client import failures
 from buzz_core.client.bridge import Bridge, Receipt
 from buzz_core.client.identity import Identity
 from buzz_core.client.lookup import Lookup
-from buzz_core.errors import InvalidInput, InvalidKey, NotAdmitted
+from buzz_core.errors import BuzzError, InvalidInput, InvalidKey, NotAdmitted
 from buzz_core.local.files import home
 from buzz_core.local.keyfile import given_keys
-from buzz_core.nostr import Event, parse_public_key
+from buzz_core.nostr import Event
 from buzz_core.nostr.address import RelayAddress
-from buzz_core.text import printable
+from buzz_core.protocol import channels
+from buzz_core.protocol.channels import Channel
 
 _DEFAULT_RELAY = "http://localhost:3000"
-_MAX_STDIN_BYTES = 16 * 1024 * 1024
+_COMPLETION_SECONDS = 2
+_PLAIN_WORD = re.compile(r"\w[\w.-]*")
 
-channel_option = click.option("--channel", required=True, help="A channel's id or name.")
-event_option = click.option("--event", required=True, help="An event's id.")
+CHANNEL_HELP = "A channel's name or id, or @Name for a direct message."
+MEMBER_HELP = "A name, a key as hex or npub, or `me`."
+PATH = click.Path(path_type=Path, readable=False)
+SECONDS = click.IntRange(0, 2**53)
 
 
 @dataclass(frozen=True)
@@ -59,80 +65,62 @@ class Caller:
 
 
 def connected(action: Callable[..., Awaitable[object]]) -> Callable[..., None]:
-    """Run an async subcommand with a `Lookup`, and print what it returns: text bare, else JSON."""
+    """Run an async subcommand with a `Lookup`, and print what it returns."""
 
     @functools.wraps(action)
     def command(**options: Any) -> None:
         for name, value in options.items():
-            if isinstance(value, str) and not _is_utf8(value):
+            texts = value if isinstance(value, tuple) else [value]
+            if any(isinstance(text, str) and not _is_utf8(text) for text in texts):
                 raise InvalidInput(f"--{name.replace('_', '-')} is not valid UTF-8. Convert it.")
-        relay, identity = _caller().resolve()
+        relay, identity = caller().resolve()
 
-        async def run() -> object:
+        async def run() -> None:
             async with Bridge(relay, identity) as bridge:
-                return await action(Lookup(bridge), **options)
+                lookup = Lookup(bridge)
+                await output.show(await action(lookup, **options), lookup)
 
-        _print(asyncio.run(run()))
+        asyncio.run(run())
 
     return command
 
 
-def is_compact() -> bool:
-    return _caller().output == "compact"
+def caller() -> Caller:
+    return Caller(**click.get_current_context().find_root().params)
 
 
-def limit_option(default: int, most: int) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """As upstream, a limit above the most is lowered and not refused."""
-    return click.option(
-        "--limit",
-        type=click.IntRange(1),
-        default=default,
-        callback=lambda _context, _option, limit: min(limit, most),
-        help=f"Default {default}, at most {most}.",
-    )
+async def publish_live(lookup: Lookup, event: Event) -> Receipt:
+    """A relay takes ephemeral events only on its socket."""
+    from buzz_core.client.connection import Connection  # Late: few commands need one.
+
+    async with Connection.open(lookup.bridge.relay, lookup.bridge.identity) as connection:
+        await failures.patiently(functools.partial(connection.publish, event))
+    return Receipt(event.id, accepted=True)
 
 
-def text_or_stdin(value: str) -> str:
-    if value != "-":
-        return value
-    data = sys.stdin.buffer.read(_MAX_STDIN_BYTES + 1)
-    if len(data) > _MAX_STDIN_BYTES:
-        raise InvalidInput("Standard input is over 16 MiB. Send less.")
+def complete_channel(context: click.Context, _: click.Parameter, start: str) -> list[str]:
+    async def names() -> list[str]:
+        async with Bridge(*Caller(**context.find_root().params).resolve()) as bridge:
+            records = await asyncio.wait_for(
+                bridge.query_all(channels.records()), _COMPLETION_SECONDS
+            )
+        return [each.label for each in map(Channel.parse, records) if not each.participants]
+
     try:
-        return data.decode("utf-8-sig").replace("\r\n", "\n")
-    except UnicodeDecodeError:
-        raise InvalidInput("Standard input is not UTF-8 text. Convert it and try again.") from None
-
-
-def public_key(text: str) -> str:
-    """A malformed key of someone else's is the user's error, not a fault of their own key."""
-    try:
-        return parse_public_key(text)
-    except InvalidKey as problem:
-        raise InvalidInput(str(problem)) from None
-
-
-def receipt_with(receipt: Receipt, **extra: object) -> dict[str, object]:
-    return msgspec.structs.asdict(receipt) | extra
-
-
-def event_rows(events: Iterable[Event]) -> list[dict[str, object]]:
-    full = ("id", "pubkey", "kind", "content", "created_at", "tags")
-    fields = ("id", "content", "created_at") if is_compact() else full
-    return [{name: getattr(event, name) for name in fields} for event in events]
-
-
-def _caller() -> Caller:
-    caller: Caller = click.get_current_context().obj
-    return caller
+        # A shell puts a completion on the line unquoted, and anyone can name a channel.
+        plain = filter(_PLAIN_WORD.fullmatch, asyncio.run(names()))
+        return sorted(name for name in plain if name.lower().startswith(start.lower()))
+    except (BuzzError, TimeoutError):
+        return []
 
 
 def _is_utf8(argument: str) -> bool:
     return not any("\ud800" <= character <= "\udfff" for character in argument)
 
 
-def _print(result: object) -> None:
-    text = result if isinstance(result, str) else msgspec.json.encode(result).decode()
-    if sys.stdout.isatty():
-        text = printable(text)
-    click.echo(text.encode(), nl=not text.endswith("\n"))
+channel_option = click.option(
+    "--channel", required=True, help=CHANNEL_HELP, shell_complete=complete_channel
+)
+event_option = click.option("--event", required=True, help="An event's id.")
+pubkey_option = click.option("--pubkey", required=True, metavar="MEMBER", help=MEMBER_HELP)
+since_option = click.option("--since", type=SECONDS, help="Unix seconds.")

@@ -2,12 +2,20 @@
 
 import click
 
-from buzz_agents.cli import call
+from buzz_agents.cli import inputs
 from buzz_agents.cli.call import channel_option, connected
+from buzz_agents.cli.group import Group
 from buzz_core.client.lookup import Lookup
 from buzz_core.protocol import canvas
 
-group = click.Group("canvas", help="Read and write a channel's shared document.")
+group = Group(
+    "canvas",
+    "Read and write a channel's shared document.",
+    """
+    get --channel release
+    set --channel release --content - < plan.md
+    """,
+)
 
 
 @group.command()
@@ -25,5 +33,5 @@ async def get(lookup: Lookup, channel: str) -> object:
 @connected
 async def set_(lookup: Lookup, channel: str, content: str) -> object:
     """Replace the canvas."""
-    text, channel = call.text_or_stdin(content), await lookup.channel_id(channel)
+    text, channel = inputs.text_or_stdin(content), await lookup.channel_id(channel)
     return await lookup.bridge.publish(canvas.save(channel, text, await lookup.canvas(channel)))

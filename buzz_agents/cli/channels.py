@@ -4,8 +4,10 @@ from collections.abc import Callable
 
 import click
 
-from buzz_agents.cli import call
-from buzz_agents.cli.call import channel_option, connected, limit_option
+from buzz_agents.cli import output
+from buzz_agents.cli.call import channel_option, connected, pubkey_option
+from buzz_agents.cli.group import Group
+from buzz_agents.cli.paging import Span, paged
 from buzz_core.client.lookup import Lookup
 from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Event, Template
@@ -14,28 +16,48 @@ from buzz_core.protocol.channels import Changes, Channel, Visibility
 from buzz_core.protocol.members import AddPolicy, Role
 
 _VISIBILITY = click.Choice([visibility.value for visibility in Visibility])
-_pubkey_option = click.option("--pubkey", required=True, metavar="KEY", help="Hex or npub.")
 _ttl_option = click.option(
     "--ttl", type=click.IntRange(1, 10**9 - 1), help="Archive it after this many idle seconds."
 )
 
-group = click.Group("channels", help="Find, create and manage channels and their members.")
+group = Group(
+    "channels",
+    "Find, create and manage channels and their members.",
+    """
+    list --member
+    get --channel release
+    search --query rel
+    create --name release --type stream --visibility private
+    update --channel release --description 'Shipping 2.4'
+    topic --channel release --topic 'Ship on Friday'
+    purpose --channel release --purpose 'Plan each release'
+    members --channel release
+    add-member --channel release --pubkey Scout --role bot
+    remove-member --channel release --pubkey Scout
+    set-add-policy --policy owner_only
+    join --channel release
+    leave --channel release
+    archive --channel release
+    unarchive --channel release
+    delete --channel release
+    """,
+)
 
 
 @group.command("list")
 @click.option("--visibility", type=_VISIBILITY)
 @click.option("--member", is_flag=True, help="Only the channels that you are in.")
-@limit_option(500, 10_000)
+@paged(500, 10_000)
 @connected
-async def list_(lookup: Lookup, visibility: str | None, member: bool, limit: int) -> object:
+async def list_(lookup: Lookup, visibility: str | None, member: bool, span: Span) -> object:
     """List the channels that you can see."""
     records = await lookup.bridge.query_all(channels.records())
     if member:
-        rosters = await lookup.bridge.query_all(members.memberships_of(lookup.bridge.identity.key))
+        rosters = await lookup.bridge.query_all(members.memberships_of(lookup.me))
         mine = set(map(channels.id_of_record, rosters))
         records = [record for record in records if channels.id_of_record(record) in mine]
     shown = (each for each in records if visibility in (None, Channel.parse(each).visibility))
-    return [_row(record) for record in shown][:limit]
+    return span.of([_row(record) for record in shown])
 
 
 @group.command()
@@ -51,14 +73,14 @@ async def get(lookup: Lookup, channel: str) -> object:
 @click.option("--query", required=True, help="Part of a name, in any case.")
 @click.option("--exact", is_flag=True, help="Match the whole name.")
 @click.option("--include-archived", is_flag=True)
-@limit_option(500, 10_000)
+@paged(500, 10_000)
 @connected
 async def search(
-    lookup: Lookup, query: str, exact: bool, include_archived: bool, limit: int
+    lookup: Lookup, query: str, exact: bool, include_archived: bool, span: Span
 ) -> object:
     """Find channels by name."""
     wanted = channels.clean_name(query).casefold()
-    return [
+    rows = [
         {
             "channel_id": channel.id,
             "name": channel.name,
@@ -72,7 +94,8 @@ async def search(
         for channel in map(Channel.parse, await lookup.bridge.query_all(channels.records()))
         if (wanted == channel.name.casefold() if exact else wanted in channel.name.casefold())
         and (include_archived or not channel.archived)
-    ][:limit]
+    ]
+    return span.of(rows)
 
 
 @group.command()
@@ -92,7 +115,7 @@ async def create(
     channel = Channel(
         channels.new_id(), name, type_, Visibility(visibility), description, ttl=ttl or 0
     )
-    return call.receipt_with(await lookup.bridge.publish(channel.create()), channel_id=channel.id)
+    return output.receipt_with(await lookup.bridge.publish(channel.create()), channel_id=channel.id)
 
 
 @group.command()
@@ -146,23 +169,24 @@ async def list_members(lookup: Lookup, channel: str) -> object:
 
 @group.command()
 @channel_option
-@_pubkey_option
+@pubkey_option
 @click.option("--role", type=click.Choice([role.value for role in Role]))
 @connected
 async def add_member(lookup: Lookup, channel: str, pubkey: str, role: str | None) -> object:
     """Add a member, or change their role."""
-    key, given = call.public_key(pubkey), Role(role) if role else None
+    key, given = await lookup.key_of(pubkey), Role(role) if role else None
     return await _publish(lookup, channel, lambda id_: members.add(id_, key, given))
 
 
 @group.command()
 @channel_option
-@_pubkey_option
+@pubkey_option
 @connected
 async def remove_member(lookup: Lookup, channel: str, pubkey: str) -> object:
     """Remove a member."""
-    key = call.public_key(pubkey)
-    return await _publish(lookup, channel, lambda id_: members.remove(id_, key))
+    channel = await lookup.channel_id(channel)
+    key = await lookup.key_of(pubkey, among=await lookup.members(channel))
+    return await lookup.bridge.publish(members.remove(channel, key))
 
 
 @group.command()
@@ -170,7 +194,7 @@ async def remove_member(lookup: Lookup, channel: str, pubkey: str) -> object:
 @connected
 async def set_add_policy(lookup: Lookup, policy: str) -> object:
     """Say who may add you to channels."""
-    previous = await lookup.bridge.query(members.add_policy_record(lookup.bridge.identity.key))
+    previous = await lookup.bridge.query(members.add_policy_record(lookup.me))
     record = members.set_add_policy(AddPolicy(policy))
     return await lookup.bridge.publish(
         record.replacing(previous[0].created_at if previous else None)
@@ -202,5 +226,5 @@ def _row(record: Event) -> dict[str, object]:
     return {
         "channel_id": channel.id,
         "name": channel.name,
-        **({} if call.is_compact() else details),
+        **({} if output.is_compact() else details),
     }

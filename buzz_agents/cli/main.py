@@ -2,16 +2,24 @@
 
 import importlib
 import sys
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import click
 import msgspec
 
-from buzz_agents.cli.call import Caller
+from buzz_agents.cli.output import FORMATS
 from buzz_core import __version__, errors
 from buzz_core.text import printable
 
-_GROUPS = ("agents", "canvas", "channels", "messages")
+_GROUPS = (
+    *("messages", "channels", "canvas", "reactions", "dms", "users", "feed", "upload", "media"),
+    *("mem", "agents", "emoji", "notes", "completion"),
+)
+_EXAMPLES = """\b
+Examples:
+  buzz --as-me --format table messages get --channel general
+  git log -3 | buzz --as-me messages send --channel release --content -
+  buzz messages send --help"""
 
 # The first class that matches gives upstream's category and exit code.
 _FAILURES = (
@@ -39,7 +47,9 @@ class _LazyGroups(click.Group):
         return group
 
 
-@click.group(cls=_LazyGroups, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=_LazyGroups, epilog=_EXAMPLES, context_settings={"help_option_names": ["-h", "--help"]}
+)
 @click.option("--relay", envvar="BUZZ_RELAY_URL", show_envvar=True, metavar="URL")
 @click.option("--private-key", envvar="BUZZ_PRIVATE_KEY", show_envvar=True, help="Hex or nsec.")
 @click.option("--private-key-file", envvar="BUZZ_PRIVATE_KEY_FILE", show_envvar=True)
@@ -49,12 +59,16 @@ class _LazyGroups(click.Group):
 @click.option(
     "--as-me", is_flag=True, help="Use your own key and, without --relay, your workspace."
 )
-@click.option("--format", "output", type=click.Choice(["json", "compact"]), default="json")
+@click.option(
+    "--format",
+    "output",
+    type=click.Choice(FORMATS),
+    default="json",
+    help="compact has fewer fields, and table is for people.",
+)
 @click.version_option(__version__, prog_name="buzz")
-@click.pass_context
-def buzz(context: click.Context, /, **options: Any) -> None:
+def buzz(**_: object) -> None:
     """Read and write a Buzz workspace. Results are JSON, and so are errors, on stderr."""
-    context.obj = Caller(**options)
 
 
 def main() -> None:

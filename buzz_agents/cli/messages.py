@@ -1,42 +1,63 @@
 """`buzz messages`."""
 
+import time
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import click
 
-from buzz_agents.cli import call
-from buzz_agents.cli.call import channel_option, connected, event_option, limit_option
+from buzz_agents.cli import call, inputs, output
+from buzz_agents.cli.call import channel_option, connected, event_option
+from buzz_agents.cli.group import Group
+from buzz_agents.cli.paging import Span, paged
+from buzz_core.client import transfers
 from buzz_core.client.lookup import Lookup
-from buzz_core.errors import InvalidInput, InvalidKey, NotFound
-from buzz_core.nostr import Event, Filter, parse_public_key
-from buzz_core.protocol import diffs, messages, reactions, tags
+from buzz_core.errors import InvalidInput
+from buzz_core.nostr import Event, Filter
+from buzz_core.protocol import diffs, media, messages, reactions, tags, views
 from buzz_core.protocol.kinds import MESSAGE_KINDS
 from buzz_core.protocol.messages import Message
 
 _content_option = click.option("--content", required=True, help="Markdown, or - to read stdin.")
 _reply_option = click.option("--reply-to", metavar="EVENT", help="The message to answer.")
-_since_option = click.option("--since", type=click.IntRange(0, 2**53), help="Unix seconds.")
+_kinds_option = click.option("--kinds", help="Event kinds, separated by commas.")
 
-group = click.Group("messages", help="Post, read, change and search messages.")
+group = Group(
+    "messages",
+    "Post, read, change and search messages.",
+    """
+    send --channel general --content 'Deployed **2.4**, @Ada'
+    send --channel general --reply-to EVENT_ID --file log.txt --content - < why.md
+    send-diff --channel general --repo https://example.com/app --commit 1a2b3c4 --diff -
+    edit --event EVENT_ID --content 'Deployed **2.5**'
+    delete --event EVENT_ID
+    vote --event EVENT_ID --direction up
+    get --channel general --limit 10
+    thread --channel general --event EVENT_ID
+    search --query 'lock file' --author Scout
+    watch --channel general | jq -r .content
+    """,
+)
 
 
 @group.command()
 @channel_option
 @_content_option
 @_reply_option
-@click.option("--mention", multiple=True, metavar="KEY", help="Notify a member; @Name also does.")
+@click.option("--mention", multiple=True, metavar="MEMBER", help="Notify; @Name also does.")
+@click.option("--file", multiple=True, type=call.PATH, help="Attach a file.")
 @click.option("--broadcast", is_flag=True, help="Show a reply on the timeline too.")
 @click.option("--kind", type=int, help="45001 for a forum post. A reply to one is 45003.")
 @connected
 async def send(
-    lookup: Lookup, channel: str, content: str, mention: tuple[str, ...], **options: Any
+    lookup: Lookup, channel: str, content: str, file: tuple[Path, ...], **options: Any
 ) -> object:
     """Post a message."""
-    keys = [call.public_key(key) for key in mention]
-    text = call.text_or_stdin(content)
-    receipt, mentioned = await lookup.send(channel, text, mention=keys, **options)
-    return call.receipt_with(receipt, mention_pubkeys=mentioned)
+    text, channel = inputs.text_or_stdin(content), await lookup.channel_id(channel)
+    files = [await transfers.upload(lookup.bridge, path) for path in file]
+    receipt, mentioned = await lookup.send(channel, text, files=files, **options)
+    return output.receipt_with(receipt, mention_pubkeys=mentioned)
 
 
 @group.command()
@@ -59,7 +80,7 @@ async def send_diff(
     """Post a code diff."""
     thread = await lookup.thread_answering(reply_to)
     channel = await lookup.channel_id(channel)
-    post = diffs.post(channel, call.text_or_stdin(diff), diffs.Origin(**origin), thread)
+    post = diffs.post(channel, inputs.text_or_stdin(diff), diffs.Origin(**origin), thread)
     return await lookup.bridge.publish(post)
 
 
@@ -68,9 +89,10 @@ async def send_diff(
 @_content_option
 @connected
 async def edit(lookup: Lookup, event: str, content: str) -> object:
-    """Replace the text of your message."""
-    target = await _message(lookup, event)
-    change = messages.edit(target.channel, target.id, call.text_or_stdin(content))
+    """Replace the text of your message. Its files stay."""
+    (target,) = await lookup.as_edited([await _message_event(lookup, event)])
+    text = media.with_links(inputs.text_or_stdin(content), target.files)
+    change = messages.edit(target.channel, target.id, text, target.files)
     return await lookup.bridge.publish(change)
 
 
@@ -96,74 +118,111 @@ async def vote(lookup: Lookup, event: str, direction: str) -> object:
 
 @group.command()
 @channel_option
-@limit_option(50, 200)
-@click.option("--before", type=click.IntRange(0, 2**53), help="Unix seconds.")
-@_since_option
-@click.option("--kinds", help="Event kinds, separated by commas.")
+@paged(50, 200)
+@click.option("--before", type=call.SECONDS, help="Unix seconds.")
+@call.since_option
+@_kinds_option
 @connected
 async def get(
     lookup: Lookup,
     channel: str,
-    limit: int,
+    span: Span,
     before: int | None,
     since: int | None,
     kinds: str | None,
 ) -> object:
     """List a channel's newest messages, oldest first."""
-    wanted = tags.channel_filter(await lookup.channel_id(channel), _kinds(kinds), limit)
-    return call.event_rows(await lookup.newest(replace(wanted, since=since, until=before)))
+    wanted = tags.channel_filter(await lookup.channel_id(channel), _kinds(kinds))
+    events, cursor = await span.events(lookup, replace(wanted, since=since, until=before))
+    return await _page(lookup, events[::-1], cursor)
 
 
 @group.command()
 @channel_option
 @event_option
-@limit_option(100, 500)
+@paged(100, 500)
 @click.option("--depth-limit", type=click.IntRange(0), help="Leave out replies nested deeper.")
 @connected
 async def thread(
-    lookup: Lookup, channel: str, event: str, limit: int, depth_limit: int | None
+    lookup: Lookup, channel: str, event: str, span: Span, depth_limit: int | None
 ) -> object:
-    """List the thread that a message is in, root first."""
-    root = (await _message(lookup, event)).root
-    events = await lookup.thread(await lookup.channel_id(channel), root, limit)
-    return call.event_rows(events if depth_limit is None else _shallow(events, depth_limit))
+    """List the thread that a message is in: its root, and then its newest replies."""
+    message = await _message(lookup, event)
+    if message.channel != await lookup.channel_id(channel):
+        raise InvalidInput(f"That message is in another channel. Give --channel {message.channel}")
+    replies = messages.replies_to(message.channel, message.root)
+    if depth_limit is not None:
+        replies = replace(
+            replies, ids=_shallow(await lookup.bridge.query_all(replies), depth_limit)
+        )
+    events, cursor = await span.events(lookup, replies) if replies.ids != [] else ([], None)
+    root = [] if span.cursor else await lookup.bridge.query(messages.by_id(message.root))
+    return await _page(lookup, root + events[::-1], cursor)
 
 
 @group.command()
 @click.option("--query", help="Words to find. Case and accents do not matter.")
 @click.option("--author", help="A key, or a name that only one member has.")
-@_since_option
-@limit_option(20, 100)
+@call.since_option
+@paged(20, 100)
 @connected
 async def search(
-    lookup: Lookup, query: str | None, author: str | None, since: int | None, limit: int
+    lookup: Lookup, query: str | None, author: str | None, since: int | None, span: Span
 ) -> object:
     """Find messages in every channel that you can read."""
     if not (query or author):
         raise InvalidInput("Give --query, --author or both.")
-    authors = [await _member_key(lookup, author)] if author else None
-    wanted = Filter(kinds=MESSAGE_KINDS, authors=authors, since=since, limit=limit, search=query)
-    return call.event_rows(await lookup.bridge.query(wanted))
+    authors = [await lookup.key_of(author)] if author else None
+    wanted = Filter(kinds=MESSAGE_KINDS, authors=authors, since=since)
+    if not query:
+        return await _page(lookup, *await span.events(lookup, wanted))
+    # By relevance, so a page has a number and not a place in time.
+    wanted, number = replace(wanted, search=query, limit=span.limit), span.offset or 1
+    events = await lookup.bridge.query(views.search_page(wanted, number))
+    beyond = views.search_page(replace(wanted, limit=1), number * span.limit + 1)
+    has_more = len(events) == span.limit and {*await lookup.bridge.query(beyond)} - {*events}
+    return await _page(lookup, events, str(number + 1) if has_more else None)
+
+
+@group.command()
+@click.option(
+    "--channel",
+    multiple=True,
+    help=f"{call.CHANNEL_HELP} Default: all of yours.",
+    shell_complete=call.complete_channel,
+)
+@click.option("--since", type=call.SECONDS, help="Begin with what was posted from then on.")
+@_kinds_option
+@connected
+async def watch(
+    lookup: Lookup, channel: tuple[str, ...], since: int | None, kinds: str | None
+) -> object:
+    """Print messages as they come, one JSON object a line, through any reconnection."""
+    from buzz_agents.cli import stream  # Late: `send` must not pay for a socket and a cache.
+
+    since = int(time.time()) if since is None else since
+    only = [await lookup.channel_id(each) for each in channel]
+    await stream.print_for_ever(lookup, only, _kinds(kinds), since)
+    return output.SILENT
+
+
+async def _page(lookup: Lookup, events: list[Event], cursor: str | None) -> output.Page:
+    rows = output.event_rows(events)
+    if output.chosen_format() == "table":
+        for row, message in zip(rows, await lookup.as_edited(events), strict=True):
+            row["content"] = message.text.rstrip() + " (edited)" * message.edited
+    return output.Page(rows, cursor)
 
 
 async def _message(lookup: Lookup, event_id: str) -> Message:
+    return Message.parse(await _message_event(lookup, event_id))
+
+
+async def _message_event(lookup: Lookup, event_id: str) -> Event:
     event = await lookup.event(event_id)
     if event.kind not in MESSAGE_KINDS:
         raise InvalidInput(f"{event.id} is not a message. Copy an id from `buzz messages get`.")
-    return Message.parse(event)
-
-
-async def _member_key(lookup: Lookup, name_or_key: str) -> str:
-    try:
-        return parse_public_key(name_or_key)
-    except InvalidKey:
-        name = name_or_key.lstrip("@").casefold()
-    keys = [profile.key for profile in await lookup.profiles() if profile.name.casefold() == name]
-    if not keys:
-        raise NotFound("Nobody has that name. Check it, or give their key.")
-    if len(keys) > 1:
-        raise InvalidInput(f"{len(keys)} members have that name. Use a key: {' or '.join(keys)}")
-    return keys[0]
+    return event
 
 
 def _kinds(listed: str | None) -> list[int]:
@@ -173,10 +232,10 @@ def _kinds(listed: str | None) -> list[int]:
         raise InvalidInput("--kinds takes numbers separated by commas, like 9,45001.") from None
 
 
-def _shallow(events: list[Event], depth_limit: int) -> list[Event]:
+def _shallow(events: list[Event], depth_limit: int) -> list[str]:
     parents = {event.id: reply.parent for event in events if (reply := Message.parse(event).thread)}
 
     def depth(event_id: str) -> int:
         return 1 + depth(parents[event_id]) if event_id in parents else 0
 
-    return [event for event in events if depth(event.id) <= depth_limit]
+    return [event.id for event in events if depth(event.id) <= depth_limit]

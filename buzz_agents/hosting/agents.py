@@ -12,7 +12,9 @@ from typing import Annotated
 import msgspec
 from msgspec.structs import asdict, replace
 
-from buzz_agents.hosting import launcher
+from buzz_agents.hosting import built_in, launcher
+from buzz_agents.hosting.built_in import Access
+from buzz_agents.providers import KEY_FILE_VARIABLE, PROVIDERS
 from buzz_core.client.bridge import Bridge
 from buzz_core.client.conversation import Conversation
 from buzz_core.client.identity import Identity
@@ -35,6 +37,7 @@ SHARED_WARNING = "Others can give it work, at your cost, and learn what it can r
 BYPASS_WARNING = "It never asks: whoever it answers can run anything as you."
 
 _RECORD = "agent.json"
+_PROVIDER_KEY = "provider.key"
 _LOG_TAIL_BYTES = 2**20
 
 
@@ -67,6 +70,9 @@ class Agent(Document):
     model: str = ""
     gate: Gate = Gate()
     limits: Limits = Limits()
+    provider: str = ""
+    """With `address`, for the built-in runtime. Its key is in a file of its own."""
+    address: str = ""
 
     def warnings(self) -> list[str]:
         return [SHARED_WARNING] * self.gate.is_shared + [BYPASS_WARNING] * self.limits.never_asks
@@ -128,6 +134,7 @@ class AgentHost:
         command: Sequence[str],
         folder: Path,
         channel: Conversation,
+        access: Access | None = None,
         **more: object,
     ) -> Agent:
         """Give a new agent its key, attestation, profile and membership. It is not yet started.
@@ -138,7 +145,7 @@ class AgentHost:
         attestation = Attestation.issue(self.workspace.identity.keys, keys.public)
         where = (str(folder.absolute()), attestation.to_json(), self._relay)
         agent = Agent(keys.public, self.workspace.me, name, job, list(command), *where)
-        agent = self._checked(replace(agent, **more))
+        agent = self._checked(replace(agent, **more), access)
         state = self._instance(agent.key).folder
         ensure_keys(state / "agent.key", keys)
         try:
@@ -148,16 +155,16 @@ class AgentHost:
         except BuzzError:
             shutil.rmtree(state)
             raise
-        agent.save(state / _RECORD)
+        self._save(agent, access)
         return agent
 
-    async def update(self, agent: Agent) -> None:
+    async def update(self, agent: Agent, access: Access | None = None) -> None:
         """It is stopped meanwhile, so that its gate and its owner's record of that never differ."""
-        agent, instance = self._checked(agent), self._instance(agent.key)
+        agent, instance = self._checked(agent, access), self._instance(agent.key)
         was_running = await asyncio.to_thread(_stop, instance)
         try:
             await self._describe(agent)
-            agent.save(instance.folder / _RECORD)
+            self._save(agent, access)
         finally:
             if was_running and (stored := self.get(agent.key)):
                 await self.start(stored)
@@ -176,6 +183,13 @@ class AgentHost:
     def identity_of(self, agent: Agent) -> Identity:
         keys = read_keys(self._instance(agent.key).folder / "agent.key")
         return Identity.with_auth_tag(keys, agent.auth_tag)
+
+    def access_of(self, agent: Agent) -> Access | None:
+        try:
+            key = (self._instance(agent.key).folder / _PROVIDER_KEY).read_text("utf-8-sig")
+            return Access(PROVIDERS[agent.provider], agent.address, key.strip())
+        except (KeyError, OSError, UnicodeDecodeError):
+            return None
 
     async def start(self, agent: Agent) -> None:
         try:
@@ -199,7 +213,19 @@ class AgentHost:
     def _instance(self, key: str) -> Instance:
         return Instance(files.agent_folder(key, self.home))
 
-    def _checked(self, agent: Agent) -> Agent:
+    def _save(self, agent: Agent, access: Access | None) -> None:
+        folder = self._instance(agent.key).folder
+        is_new = access and access != self.access_of(self.get(agent.key) or agent)
+        if is_new or not agent.provider:  # First, so that no crash leaves it to a new address.
+            with files.writing(folder):
+                (folder / _PROVIDER_KEY).unlink(missing_ok=True)
+        agent.save(folder / _RECORD)
+        if access:
+            files.write_private(folder / _PROVIDER_KEY, f"{access.key}\n".encode())
+
+    def _checked(self, agent: Agent, access: Access | None) -> Agent:
+        if access:
+            agent = replace(agent, provider=access.provider.id, address=access.address)
         check_job(agent.job)
         check_folder(Path(agent.folder))
         if agent.gate.mode is RespondTo.ALLOWLIST and not agent.gate.allowlist:
@@ -239,6 +265,10 @@ class AgentHost:
             "--relay-observer",
         ]
         variables = {"BUZZ_AUTH_TAG": agent.auth_tag, "BUZZ_HOME": str(self.home)}
+        if provider := PROVIDERS.get(agent.provider):
+            arguments.append(f"--mcp-command={built_in.TOOLS}")
+            variables |= built_in.variables(provider, agent.address, agent.model)
+            variables[KEY_FILE_VARIABLE] = str(instance.folder / _PROVIDER_KEY)
         with launcher.launch_lock(instance):
             files.write_private(job_file, agent.job.encode())
             launcher.start(instance, "buzz_agents.harness", arguments, variables)

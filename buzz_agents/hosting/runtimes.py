@@ -5,6 +5,7 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
+from buzz_agents.hosting import built_in
 from buzz_core.errors import InvalidInput, NotFound
 from buzz_core.text import one_line
 
@@ -14,6 +15,9 @@ class Runtime:
     name: str
     commands: tuple[tuple[str, ...], ...]
     how_to_get: str
+
+    def is_called(self, name: str) -> bool:
+        return name.strip().lower() in (self.name.lower(), self.name.lower().split()[0])
 
     def find(self) -> tuple[str, ...] | None:
         return next((command for command in self.commands if shutil.which(command[0])), None)
@@ -37,19 +41,25 @@ def installed() -> dict[str, tuple[str, ...]]:
 
 def command_for(runtime: str | None) -> tuple[str, ...]:
     """Return the command of a runtime by its name, of a typed line, or of the first one found."""
+    if runtime is None:
+        return next(iter(installed().values()), built_in.COMMAND)
+    return known_command(runtime) if _is_known(runtime) else parse_command(runtime)
+
+
+def known_command(name: str) -> tuple[str, ...]:
+    if not _is_known(name):
+        raise NotFound(f"“{one_line(name, 40)}” is no runtime that is known here.")
     for known in KNOWN:
-        if runtime is None and (found := known.find()):
-            return found
-        if runtime and runtime.strip().lower() in (
-            known.name.lower(),
-            known.name.lower().split()[0],
-        ):
+        if known.is_called(name):
             if found := known.find():
                 return found
             raise NotFound(f"{known.name} is not installed. To get it: {known.how_to_get}")
-    if runtime is None:
-        raise NotFound("No runtime was found. `buzz-tui --doctor` says how to get one.")
-    return parse_command(runtime)
+    return built_in.COMMAND
+
+
+def _is_known(name: str) -> bool:
+    is_built_in = name.strip().lower() in (built_in.NAME.lower(), *built_in.COMMAND)
+    return is_built_in or any(known.is_called(name) for known in KNOWN)
 
 
 def parse_command(line: str) -> tuple[str, ...]:

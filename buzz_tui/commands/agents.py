@@ -8,7 +8,8 @@ from buzz_core.client.progress import Progress, State, progress_of
 from buzz_core.protocol.agents import Verb
 from buzz_core.protocol.members import Role
 from buzz_tui.commands import people
-from buzz_tui.screens.agent_forms import AgentForm, LimitsForm
+from buzz_tui.screens.agent_forms import AgentForm
+from buzz_tui.screens.agent_rules import LimitsForm
 from buzz_tui.screens.agents import AgentsScreen
 from buzz_tui.screens.picker import Item, Picker
 from buzz_tui.screens.room.view import RoomView

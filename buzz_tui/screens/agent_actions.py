@@ -12,7 +12,9 @@ from buzz_core.errors import InvalidInput
 from buzz_core.protocol.agents import Verb
 from buzz_core.protocol.members import Role
 from buzz_core.protocol.profiles import Profile
-from buzz_tui.screens.agent_forms import EditAgentForm, GateForm, LimitsForm
+from buzz_tui.screens.agent_forms import EditAgentForm
+from buzz_tui.screens.agent_memory import MemoryScreen
+from buzz_tui.screens.agent_rules import GateForm, LimitsForm
 from buzz_tui.screens.form import Confirm
 from buzz_tui.screens.picker import Item, Picker
 from buzz_tui.widgets import titles
@@ -63,6 +65,9 @@ class AgentActions:
 
     def edit(self, agent: Profile) -> None:
         self._app.push_screen(EditAgentForm(self._host, self._hosted(agent)))
+
+    def show_memory(self, agent: Profile) -> None:
+        self._app.push_screen(MemoryScreen(self._workspace, agent))
 
     def add_to_channel(self, agent: Profile) -> None:
         def add(conversation: Conversation, role: Role) -> None:

@@ -1,26 +1,19 @@
-"""Create an agent, change it, set its limits, and choose who may talk to it."""
-
-import shlex
-from pathlib import Path
+"""Set an agent's limits, and choose who may talk to it."""
 
 import msgspec
 from msgspec.structs import replace
 from textual import on
 from textual.app import ComposeResult
-from textual.content import Content
 from textual.widgets import Static
 
-from buzz_agents.hosting import agents, runtimes
-from buzz_agents.hosting.agents import Agent, AgentHost, Limits, check_folder, check_job
-from buzz_core.client.conversation import Conversation
+from buzz_agents.hosting import agents
+from buzz_agents.hosting.agents import Agent, AgentHost, Limits
 from buzz_core.errors import InvalidInput
 from buzz_core.nostr import to_npub
 from buzz_core.protocol.gates import Gate, RespondTo
-from buzz_tui import paths
-from buzz_tui.screens.form import Form, field, text_input
+from buzz_tui.screens.form import Form, checking, field, text_input
 from buzz_tui.widgets.agent_facts import GATE_NAMES
 from buzz_tui.widgets.choice import Choice
-from buzz_tui.widgets.composer import SafeTextArea
 
 _GATE_NOTES = ("and my agents that hear only me", "whom I name below", "in its channels; not by DM")
 _PERMISSIONS = {
@@ -37,83 +30,7 @@ _NUMBERS = {
     "agents": ("Parallel", "channels at once, 1 to 32"),
 }
 _VALID = {"max_agent_turns": "1 or more", "agents": "from 1 to 32"}
-_TYPED = "A command"
 _SAVE_KEYS = "enter save and restart it  tab next  esc cancel"
-
-
-class AgentForm(Form[Agent]):
-    ENTER_VISITS_EVERY_FIELD = True
-
-    def __init__(self, host: AgentHost, conversation: Conversation, name: str = "") -> None:
-        title = f"New agent in #{conversation.channel.label}"
-        super().__init__(title, "Create and start", "enter next  ^s create  esc cancel")
-        self._host = host
-        self._conversation = conversation
-        self._installed = runtimes.installed()
-        found = {name: shlex.join(command) for name, command in self._installed.items()}
-        self._name_input = text_input("e.g. Scout", name)
-        self._job = text_input("e.g. Find out why builds fail, and propose fixes")
-        self._runtime = Choice(found | {_TYPED: "any program that speaks ACP"})
-        self._command = text_input("A program that speaks ACP, and its arguments")
-        self._folder = text_input("Where it works", paths.shown(Path.cwd()))
-
-    def fields(self) -> ComposeResult:
-        yield field("Name", self._name_input)
-        yield field("Job", self._job)
-        yield field("Runtime", self._runtime if self._installed else Static(_how_to_get_one()))
-        yield field("Command", self._command, "command")
-        yield field("Folder", self._folder)
-        yield Static("It hears only you, and asks you before it changes anything.", classes="note")
-
-    def on_mount(self) -> None:
-        self._show_command()
-
-    async def submit(self) -> Agent:
-        name, job, folder = self._name_input.value, self._job.value, paths.typed(self._folder.value)
-        with self.checking(self._name_input):
-            self._host.check_name(name)
-        with self.checking(self._job):
-            check_job(job)
-        with self.checking(self._command):
-            found = self._installed.get(self._runtime.value)
-            command = found or runtimes.parse_command(self._command.value)
-        with self.checking(self._folder):
-            check_folder(folder)
-        return await self._host.create(name, job, command, folder, self._conversation)
-
-    @on(Choice.Changed)
-    def _show_command(self) -> None:
-        self.query_one("#command").display = self._runtime.value == _TYPED
-
-
-class EditAgentForm(Form[None]):
-    def __init__(self, host: AgentHost, agent: Agent) -> None:
-        super().__init__(
-            f"Edit {agent.name}", "Save", "^s save and restart it  tab next  esc cancel"
-        )
-        self._host, self._agent = host, agent
-        self._name_input = text_input("", agent.name)
-        self._job = SafeTextArea()
-        self._command = text_input("", shlex.join(agent.command))
-        self._model = text_input("The runtime's own choice", agent.model)
-        self._folder = text_input("", paths.shown(Path(agent.folder)))
-
-    def fields(self) -> ComposeResult:
-        yield field("Name", self._name_input)
-        yield field("Job", self._job)
-        yield field("Command", self._command)
-        yield field("Model", self._model)
-        yield field("Folder", self._folder)
-
-    def on_mount(self) -> None:
-        self._job.set_draft(self._agent.job)
-
-    async def submit(self) -> None:
-        with self.checking(self._command):
-            command = list(runtimes.parse_command(self._command.value))
-        folder, model = str(paths.typed(self._folder.value).absolute()), self._model.value.strip()
-        texts = {"name": self._name_input.value, "job": self._job.text, "folder": folder}
-        await self._host.update(replace(self._agent, command=command, model=model, **texts))
 
 
 class GateForm(Form[None]):
@@ -140,7 +57,7 @@ class GateForm(Form[None]):
 
     async def submit(self) -> None:
         keys: frozenset[str] = frozenset()
-        with self.checking(self._people):
+        with checking(self._people):
             if self._chosen is RespondTo.ALLOWLIST:
                 names, find = (
                     filter(None, map(str.strip, self._people.value.split(","))),
@@ -190,7 +107,7 @@ class LimitsForm(Form[bool]):
         fields: dict[str, object] = {"permission_mode": self._modes[self._asks.value]}
         for name, box in self._numbers.items():
             if text := box.value.strip().lstrip("$"):
-                with self.checking(box):
+                with checking(box):
                     fields[name] = _number(name, text)
         await self._host.update(replace(self._agent, limits=msgspec.convert(fields, Limits)))
         return True
@@ -206,10 +123,3 @@ def _number(name: str, text: str) -> object:
     except msgspec.ValidationError:
         hint = _VALID.get(name, "such as 50, or nothing for no limit")
         raise InvalidInput(f"{_NUMBERS[name][0]} takes a number, {hint}.") from None
-
-
-def _how_to_get_one() -> Content:
-    lines = [Content.styled("None found. Install one, or type a command below.", "$warning")]
-    for runtime in runtimes.KNOWN:
-        lines.append(Content.assemble((f"{runtime.name:<12}", "$quiet"), runtime.how_to_get))
-    return Content("\n").join(lines)

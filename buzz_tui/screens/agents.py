@@ -36,6 +36,7 @@ _ACTIONS = {
     "c": "Cancel its turn, and what waits",
     "r": "Give it a fresh session",
     "l": "Show its log, or its activity",
+    "m": "Read its memory",
     "w": "Choose who may talk to it",
     "b": "Set its budgets and permissions",
     "e": "Edit its name, job, runtime and folder",
@@ -48,8 +49,10 @@ class AgentsScreen(Listing):
     BINDINGS: ClassVar[list[BindingType]] = [Binding(key, f"do({key!r})") for key in _ACTIONS]
 
     def __init__(self, room: RoomView, first: str = "") -> None:
-        hints = [("s", "start/stop"), ("c", "cancel"), ("l", "log"), ("w", "who"), ("e", "edit")]
-        super().__init__([*hints, ("b", "limits"), ("r", "rotate"), ("enter", "all actions")])
+        hints = [("s", "start/stop"), ("c", "cancel"), ("l", "log"), ("m", "memory"), ("e", "edit")]
+        super().__init__(
+            [*hints, ("w", "who"), ("b", "limits"), ("r", "rotate"), ("enter", "all actions")]
+        )
         self._workspace, self._host = room.workspace, room.context.agents
         self.list.add_class("few")
         self._first = first
@@ -86,6 +89,7 @@ class AgentsScreen(Listing):
             "c": actions.cancel,
             "r": actions.rotate,
             "l": self._toggle_log,
+            "m": actions.show_memory,
             "w": actions.choose_audience,
             "b": actions.set_limits,
             "e": actions.edit,

@@ -1,6 +1,5 @@
 """A canvas's revisions, what each one changed, and going back to one."""
 
-import difflib
 from functools import partial
 from typing import ClassVar
 
@@ -10,6 +9,7 @@ from textual.binding import Binding, BindingType
 from textual.content import Content
 from textual.widgets import OptionList
 
+from buzz_core import patch
 from buzz_core.client import canvases
 from buzz_core.client.conversation import Conversation
 from buzz_core.client.workspace import Workspace
@@ -88,11 +88,9 @@ class HistoryScreen(Listing):
     def _show_revision(self) -> None:
         index = self.list.highlighted or 0
         text, *before = (revision.text for revision in self._revisions[index : index + 2])
-        old, new = "".join(before).splitlines(), text.splitlines()
         changes = "It has too many lines to compare. enter shows the whole text."
-        if max(len(old), len(new)) <= MAX_COMPARED_LINES:
-            diff = list(difflib.unified_diff(old, new, lineterm=""))[2:]
-            changes = "\n".join(diff) or "This revision changed nothing."
+        if max(each.count("\n") for each in (text, *before)) < MAX_COMPARED_LINES:
+            changes = patch.changes("".join(before), text) or "This revision changed nothing."
         self._reader.show(
             Markdown(text).lines if self._shows_whole else partial(code_lines, changes, "diff")
         )

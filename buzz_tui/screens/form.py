@@ -51,15 +51,6 @@ class Form(Overlay[Result]):
             yield self._problem
             yield Horizontal(self._button, classes="buttons")
 
-    @contextmanager
-    def checking(self, widget: Widget) -> Iterator[None]:
-        """Move to this field if the block finds fault with it."""
-        try:
-            yield
-        except BuzzError:
-            widget.focus()
-            raise
-
     def on_descendant_focus(self) -> None:
         for row in self.query(".field"):
             row.set_class(self.focused in row.children, "-current")
@@ -149,6 +140,16 @@ class Confirm(Form[None]):
         if self._input.value.strip().lstrip("#").casefold() != self._wanted.casefold():
             raise InvalidInput(f"Type {self._wanted} to confirm.")
         await self._act()
+
+
+@contextmanager
+def checking(widget: Widget) -> Iterator[None]:
+    """Move to this field if the block finds fault with it."""
+    try:
+        yield
+    except BuzzError:
+        widget.focus()
+        raise
 
 
 def field(label: str, widget: Widget, id_: str | None = None, note: str = "") -> Horizontal:

@@ -4,16 +4,19 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import ClassVar
 
+from textual import on
 from textual.binding import Binding, BindingType
 from textual.content import Content
-from textual.widgets import Static
+from textual.widgets import OptionList, Static
 
 from buzz_core.client.inbox import Item, Reason
 from buzz_core.client.outbox import Letter
 from buzz_core.protocol.approvals import Approval
+from buzz_core.protocol.drafts import Draft
 from buzz_core.text import counted, one_line
 from buzz_tui.commands.writing import recover
 from buzz_tui.listening import Throttle, listen
+from buzz_tui.screens import draft_review
 from buzz_tui.screens.listing import Listing, Row, byline
 from buzz_tui.screens.room.view import RoomView
 from buzz_tui.settings import key_of
@@ -27,7 +30,7 @@ _TABS: dict[str, tuple[Reason | None, str]] = {
     "All": (None, "Nothing yet. Mentions, replies and your agents' work gather here."),
     "Mentions": (Reason.MENTION, "Nobody has mentioned you, or written to you directly."),
     "Replies": (Reason.REPLY, "Nobody has answered in a thread that you wrote in."),
-    _WAITING: (None, "No agent waits for your approval, and no message was refused."),
+    _WAITING: (None, "No approval or draft waits for you, and no message was refused."),
     "Agents": (Reason.AGENT, "Your agents have written nothing. {agent} creates one."),
 }
 _NOTES = {Reason.MENTION: "mentioned you", Reason.REPLY: "replied", Reason.AGENT: "wrote"}
@@ -38,12 +41,14 @@ class InboxScreen(Listing):
         Binding("left,h,shift+tab", "tab(-1)", priority=True),
         Binding("right,l,tab", "tab(1)", priority=True),
         Binding("m", "mark_read"),
+        Binding("x", "discard"),
     ]
 
     def __init__(self, room: RoomView) -> None:
         self._tabs = Static(classes="tabs")
-        hints = [("←→", "filter"), ("↑↓", "move"), ("enter", "go there"), ("m", "mark all read")]
-        super().__init__(hints, self._tabs)
+        super().__init__([], self._tabs)
+        self._drafts: list[Draft] = []
+        """Those of the first rows."""
         self._room = room
         self._workspace = room.workspace
         self._tab = "All"
@@ -68,10 +73,31 @@ class InboxScreen(Listing):
                 self._workspace.mark_read(conversation)
         self._redraw()
 
+    def action_discard(self) -> None:
+        if draft := self._chosen_draft:
+            draft_review.discard(self._room, draft)
+
+    @property
+    def _chosen_draft(self) -> Draft | None:
+        index = self.list.highlighted
+        return self._drafts[index] if index is not None and index < len(self._drafts) else None
+
+    @on(OptionList.OptionHighlighted)
+    def _show_keys(self) -> None:
+        about_row = (
+            [("enter", "review"), ("x", "discard")]
+            if self._chosen_draft
+            else [("enter", "go there")]
+        )
+        self.keys.show(
+            ("←→", "filter"), ("↑↓", "move"), *about_row, ("m", "mark all read"), ("esc", "back")
+        )
+
     def _redraw(self, keep_place: bool = True) -> None:
         reason, empty = _TABS[self._tab]
         items = [] if self._tab == _WAITING else self._workspace.inbox.items()
         items = [item for item in items if reason is None or reason in item.reasons][:_MAX_ROWS]
+        self._drafts = [] if reason else self._workspace.pending_drafts()
         rows = [*(() if reason else self._waiting()), *map(self._row, items)]
         if [row.content for row in rows] != [row.content for row in self.rows] or not keep_place:
             self.show(rows, keep_place=keep_place)
@@ -83,6 +109,7 @@ class InboxScreen(Listing):
         )
         tabs = ((f" {x} ", "bold reverse $accent" if x == self._tab else "") for x in _TABS)
         self._tabs.update(Content.assemble(*tabs))
+        self._show_keys()
 
     def _row(self, item: Item) -> Row:
         note = next((words for reason, words in _NOTES.items() if reason in item.reasons), "")
@@ -93,6 +120,14 @@ class InboxScreen(Listing):
         )
 
     def _waiting(self) -> Iterator[Row]:
+        for draft in self._drafts:
+            agent = self._workspace.people[draft.author].name
+            first = Content.assemble(
+                (agent, "bold"), (f"  {draft_review.wish_of(draft)}", "$warning")
+            )
+            yield _two_lines(
+                "!", first, draft_review.gist_of(draft), partial(self._open_draft, draft)
+            )
         for approval in self._workspace.pending_approvals():
             agent = self._workspace.people[approval.agent].name
             wish = f"  wants to {one_line(approval.title, 60)}"
@@ -101,6 +136,9 @@ class InboxScreen(Listing):
         for letter in (each for each in self._workspace.letters if each.refusal):
             first = Content.assemble(("Not sent", "bold"), (f"  {letter.refusal}", "$error"))
             yield _two_lines("!", first, letter.text, partial(self._recover, letter))
+
+    def _open_draft(self, draft: Draft) -> None:
+        self._room.attempt(draft_review.review(self._room, draft))
 
     def _review(self, approval: Approval) -> None:
         if conversation := self._workspace.conversations.get(approval.channel):

@@ -5,7 +5,7 @@ from textual.widgets import Static
 
 from buzz_core.text import one_line
 from buzz_tui.context import Context
-from buzz_tui.screens.form import Form, field, text_input
+from buzz_tui.screens.form import Form, checking, field, text_input
 
 
 class ProfileForm(Form[None]):
@@ -30,8 +30,8 @@ class ProfileForm(Form[None]):
     async def submit(self) -> None:
         name, about = self._name_input.value, self._about.value.strip()
         if (name, about) != self._before[:2]:
-            with self.checking(self._name_input):
+            with checking(self._name_input):
                 await self._room.set_name(name, None if about == self._before[1] else about)
         if self._status.value != self._before[2]:
-            with self.checking(self._status):
+            with checking(self._status):
                 await self._room.workspace.set_status(self._status.value)

@@ -12,7 +12,7 @@ from buzz_agents.hosting.own import OwnRelay
 from buzz_agents.hosting.sharing import Sharing, Way
 from buzz_core.client.bridge import Bridge
 from buzz_core.protocol.roster import InviteTerms
-from buzz_tui.screens.form import Form, field, text_input
+from buzz_tui.screens.form import Form, checking, field, text_input
 from buzz_tui.widgets.choice import Choice
 
 _WAYS = {
@@ -54,7 +54,7 @@ class ShareForm(Form[Sharing]):
         yield self._note
 
     async def submit(self) -> Sharing:
-        with self.checking(self._where):
+        with checking(self._where):
             chosen = Sharing.checked(_WAYS[self._way.value][0], self._where.value)
         await asyncio.to_thread(self._own.start, None, chosen)
         return chosen

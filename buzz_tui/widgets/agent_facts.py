@@ -86,7 +86,8 @@ def _audience(workspace: Workspace, gate: Gate) -> str:
 
 
 def _runs(agent: Agent) -> str:
-    return f"{Path(agent.command[0]).name} in {paths.shown(Path(agent.folder))}"
+    runtime = f"{agent.model} ({agent.provider})" if agent.provider else Path(agent.command[0]).name
+    return f"{runtime} in {paths.shown(Path(agent.folder))}"
 
 
 def _budget(agent: Agent) -> str:

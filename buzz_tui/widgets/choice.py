@@ -1,6 +1,8 @@
 """One of a few options. The arrow keys choose, with no second key to confirm."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import accumulate
 from typing import ClassVar
 
 from textual import events
@@ -17,16 +19,19 @@ class Choice(Widget, can_focus=True):
         Binding("enter", "confirm"),
     ]
 
+    @dataclass
     class Changed(Message):
-        pass
+        choice: "Choice"
 
     class Confirmed(Message):
         pass
 
-    def __init__(self, notes: Mapping[str, str], value: str = "") -> None:
+    def __init__(
+        self, notes: Mapping[str, str], value: str = "", *, in_a_row: bool = False
+    ) -> None:
         """`notes` gives each option's name and a few words on it."""
         super().__init__()
-        self._notes = notes
+        self._notes, self._in_a_row = notes, in_a_row
         self._index = list(notes).index(value) if value in notes else 0
 
     @property
@@ -34,8 +39,8 @@ class Choice(Widget, can_focus=True):
         return list(self._notes)[self._index]
 
     def render(self) -> Content:
-        widest = max(map(len, self._notes))
-        return Content("\n").join(
+        widest = -2 if self._in_a_row else max(map(len, self._notes))
+        return Content("  " if self._in_a_row else "\n").join(
             Content.assemble(
                 ("● ", "$accent") if name == self.value else ("○ ", "$quiet"),
                 (name.ljust(widest + 2), "bold" if name == self.value else ""),
@@ -45,11 +50,14 @@ class Choice(Widget, can_focus=True):
         )
 
     def on_click(self, click: events.Click) -> None:
-        self.action_move(click.y - self._index)
+        ends = accumulate(len(name) + 4 for name in list(self._notes)[:-1])
+        chosen = sum(end < click.x for end in ends) if self._in_a_row else click.y
+        if chosen != self._index:
+            self.action_move(chosen - self._index)
 
     def action_move(self, step: int) -> None:
         self._index = (self._index + step) % len(self._notes)
-        self.post_message(self.Changed())
+        self.post_message(self.Changed(self))
         self.refresh()
 
     def action_confirm(self) -> None:

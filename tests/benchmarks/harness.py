@@ -1,9 +1,11 @@
-"""Print the table in docs/agents-speed.md. Name `speed` or `soak` to run only that."""
+"""Print the table in docs/agents-speed.md. Name `speed`, `command` or `soak` for a part."""
 
 import asyncio
+import compileall
 import contextlib
 import io
 import os
+import re
 import statistics
 import sys
 import tempfile
@@ -13,7 +15,7 @@ from pathlib import Path
 import psutil
 
 from tests.support.agent import Scout, acp_messages
-from tests.support.programs import relay_process
+from tests.support.programs import relay_process, run, variables_for
 from tests.support.relay import clients_of
 from tests.support.soak import soak
 from tests.support.waiting import until
@@ -62,6 +64,27 @@ async def speed(folder):
     return [*rows, ("Idle harness, with no runtime process", f"{megabytes:.0f} MB")]
 
 
+async def command(folder):
+    async def milliseconds(*line):
+        started = time.perf_counter()
+        finished = await run(*line, **variables)
+        assert finished.code == 0, finished.err
+        return 1000 * (time.perf_counter() - started)
+
+    compileall.compile_dir(Path(__file__).parents[2], rx=re.compile(r"/(\.|tests)"), quiet=2)
+    async with (
+        relay_process(folder / "relay", "--no-rate-limit") as (_, address),
+        clients_of(address) as relay,
+    ):
+        scout = await Scout.enrol(relay, folder / "work")
+        variables, root = variables_for(scout.identity, address), await scout.ask("hello")
+        send = ("buzz", "messages", "send", f"--reply-to={root.id}", "--content=Done, @Ada")
+        lines = [("python", "-c", "import aiohttp"), (*send, "--channel=lab")]
+        times = [[await milliseconds(*line) for line in lines] for _ in range(TRIES)]
+    bare, whole = map(statistics.median, zip(*times, strict=True))
+    return [("`buzz messages send`", f"{whole:.0f} ms; {whole / bare:.2f}× `import aiohttp`")]
+
+
 async def soaked(folder):
     result = await soak(folder, 1000, channels=10, seconds_apart=0.25, seconds_between_kills=3)
     kills = ", ".join(f"{name} {count}" for name, count in sorted(result.kills.items()))
@@ -79,8 +102,10 @@ async def soaked(folder):
 
 if __name__ == "__main__":
     print("| | Result |\n|---|---|")
-    for part in sys.argv[1:] or ["speed", "soak"]:
+    for part in sys.argv[1:] or ["speed", "command", "soak"]:
         with tempfile.TemporaryDirectory() as temporary, contextlib.redirect_stdout(io.StringIO()):
             os.environ["BUZZ_HOME"] = f"{temporary}/home"
-            rows = asyncio.run({"speed": speed, "soak": soaked}[part](Path(temporary)))
+            rows = asyncio.run(
+                {"speed": speed, "command": command, "soak": soaked}[part](Path(temporary))
+            )
         print("\n".join(f"| {name} | {value} |" for name, value in rows), flush=True)

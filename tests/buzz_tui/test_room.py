@@ -16,7 +16,8 @@ async def test_a_paste_is_one_clean_draft_and_is_not_sent(ada_on):
         await ada.paste("one\r\ntwo\x1b\r")
         composer = ada.app.screen.channel.composer
         assert await until(lambda: composer.text) == "one\ntwo\ufffd\n"
-        assert "No messages yet" in ada.text
+        await ada.sees("No messages yet")
+        assert ada.workspace.letters == []
 
 
 async def test_text_that_cannot_be_sent_comes_back(home, tmp_path):
@@ -58,7 +59,9 @@ async def test_the_agent_form_explains_and_keeps_what_was_typed(ada_on, tmp_path
     async with ada_on() as ada:
         await ada.sees("Message #general")
         await ada.press("ctrl+g")
-        await ada.fill("Scout", "Watch builds", "missing-acp --fast", "")
+        await ada.fill("Scout", "Watch builds")
+        await ada.press("down", "enter")
+        await ada.fill("missing-acp --fast", "")
         await ada.sees("There is no command “missing-acp”", "Watch builds")
         assert ada.workspace.people.agents() == []
         assert ada.app.focused.value == "missing-acp --fast"

@@ -59,7 +59,7 @@ async def test_first_run(home, tmp_path, size, looks_right):
         await me.press("ctrl+n")
         await looks_right(me, "channel-form", "Access")
         await me.press("escape", "ctrl+g")
-        await looks_right(me, "agent-form-none", "None found")
+        await looks_right(me, "agent-form-none", "● Built-in")
         for name in ("claude-agent-acp", "goose"):
             (tmp_path / name).touch(mode=0o700)
         await me.press("escape", "ctrl+g")

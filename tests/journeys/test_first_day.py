@@ -20,8 +20,10 @@ async def create_channel(me, name):
 
 async def create_scout(me, folder):
     await me.press("ctrl+g")
-    await me.sees("None found", "npm i -g")
-    await me.fill("Scout", "Watch the builds", shlex.join(SCRIPTED_RUNTIME), str(folder))
+    await me.sees("● Built-in", "buzz-tui --doctor")
+    await me.fill("Scout", "Watch the builds")
+    await me.press("down", "enter")
+    await me.fill(shlex.join(SCRIPTED_RUNTIME), str(folder))
     await me.sees("Scout is ready", "● Scout")
 
 

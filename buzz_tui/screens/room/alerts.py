@@ -10,6 +10,7 @@ from buzz_core.client import notices
 from buzz_core.protocol.messages import Message
 from buzz_tui import terminal
 from buzz_tui.context import Context
+from buzz_tui.settings import key_of
 from buzz_tui.widgets import titles
 from buzz_tui.widgets.timeline.rows import gist
 
@@ -30,12 +31,24 @@ class Alerts:
     def hear(self, notice: notices.Notice) -> None:
         if isinstance(notice, notices.MessageArrived):
             self._consider(notice.message)
+        elif isinstance(notice, notices.DraftsChanged | notices.ChannelsChanged):
+            self._announce_drafts()
         elif isinstance(notice, notices.ApprovalsChanged):
             for approval in self._workspace.pending_approvals():
                 if approval.id not in self._announced:
                     self._announced.add(approval.id)
                     agent = self._workspace.people[approval.agent].name
                     terminal.alert(self._app, agent, f"wants to {approval.title}")
+
+    def _announce_drafts(self) -> None:
+        for draft in self._workspace.pending_drafts():
+            if draft.key not in self._announced:
+                self._announced.add(draft.key)
+                agent = self._workspace.people[draft.author].name
+                terminal.alert(self._app, agent, "sent you a draft")
+                self._app.notify(
+                    f"{agent} sent you a draft. {key_of('inbox')} opens your inbox.", markup=False
+                )
 
     def _consider(self, message: Message) -> None:
         workspace = self._workspace

@@ -30,7 +30,11 @@ from buzz_tui.widgets.timeline.view import Timeline
 # However fast messages come, keys get the time between two redraws.
 _REDRAW_SECONDS = 0.1
 _CHANGES_LOOKS = (
-    notices.PeopleChanged | notices.ChannelsChanged | notices.ApprovalsChanged | notices.LinkChanged
+    notices.PeopleChanged
+    | notices.ChannelsChanged
+    | notices.ApprovalsChanged
+    | notices.DraftsChanged
+    | notices.LinkChanged
 )
 
 

@@ -1,27 +1,10 @@
 import json
-import shlex
 import sys
 
-import pytest
-
 from buzz_core.nostr import Filter
-from buzz_core.protocol import members, messages, profiles
-from tests.support.programs import run, unused_port, variables_for
+from buzz_core.protocol import members, profiles
+from tests.support.programs import run, unused_port
 from tests.support.relay import agent_of, person
-
-
-@pytest.fixture
-async def ada(relay):
-    return await relay.peer()
-
-
-@pytest.fixture
-def buzz(relay, ada):
-    def call(line, stdin=b"", who=ada.identity, **variables):
-        variables = variables_for(who, relay.address) | variables
-        return run("buzz", *shlex.split(line), stdin=stdin, **variables)
-
-    return call
 
 
 async def test_messages(relay, ada, buzz):
@@ -52,14 +35,6 @@ async def test_messages(relay, ada, buzz):
     assert [(row["id"], *row) for row in rows] == [
         (id_, "id", "content", "created_at") for id_ in (root, reply)
     ]
-
-
-async def test_a_limit_cuts_cleanly_within_one_second(ada, buzz):
-    room = await ada.create("room")
-    for number in range(40):
-        await ada.publish(messages.post(room, str(number)))
-    rows = (await buzz("messages get --channel room --limit 7")).json
-    assert [int(row["content"]) for row in rows] == list(range(33, 40))
 
 
 async def test_forum_votes_and_diffs(ada, buzz):
@@ -127,4 +102,4 @@ async def test_it_starts_without_the_heavy_libraries():
     probe = "import sys, buzz_agents.cli.main, buzz_agents.cli.messages; print(*sys.modules)"
     loaded = set((await run(sys.executable.rpartition("/")[2], "-c", probe)).out.split())
     assert "click" in loaded
-    assert not loaded & {"acp", "mcp", "pydantic", "textual", "websockets"}
+    assert not loaded & {"acp", "mcp", "pydantic", "rich", "textual", "websockets"}

@@ -1,0 +1,139 @@
+"""`buzz agents`: drafts for an owner to review, and archived identities."""
+
+from typing import Any
+
+import click
+
+from buzz_agents.cli import hosted, inputs, output
+from buzz_agents.cli.call import channel_option, connected, publish_live
+from buzz_agents.cli.group import Group
+from buzz_core.client.lookup import Lookup
+from buzz_core.errors import InvalidInput, NotAdmitted, NotFound
+from buzz_core.nostr.nipoa import Attestation
+from buzz_core.protocol import profiles, retirement
+from buzz_core.protocol.drafts import Draft, Proposal
+from buzz_core.text import one_line
+
+_SENT = "Draft sent to Buzz Desktop for owner review. Nothing changes until the owner saves it."
+"""Upstream's words, which its prompts and scripts look for."""
+_PROMPT_HELP = "Its job, or - to read stdin."
+_target_argument = click.argument("member")
+_reason_option = click.option("--reason", help="A short code, such as retired or rotated.")
+_words_option = click.option("--content", default="", help="The reason in words.")
+
+group = Group(
+    "agents",
+    "Propose agents to your owner. With `buzz --as-me`, create and run your own.",
+    """
+    draft-create --channel general --display-name Lep --system-prompt 'Review each diff'
+    draft-update --channel general --agent-name Lep --system-prompt - < job.md
+    archive Lep --reason retired
+    unarchive Lep
+    archived
+    create --name Scout --job 'Watch the builds' --channel general
+    create --name Lep --job Review --channel general --provider openrouter --model MODEL
+    list
+    start Scout
+    stop Scout
+    logs Scout --lines 20
+    delete Scout --yes
+    """,
+)
+for _command in hosted.COMMANDS:
+    group.add_command(_command)
+
+
+@group.command()
+@channel_option
+@click.option("--display-name", required=True)
+@click.option("--system-prompt", required=True, help=_PROMPT_HELP)
+@connected
+async def draft_create(lookup: Lookup, **fields: Any) -> object:
+    """Propose a new agent. It exists only once your owner saves it."""
+    return await _propose(lookup, **fields)
+
+
+@group.command()
+@channel_option
+@click.option("--agent-name", required=True, help="One of your owner's agents.")
+@click.option("--display-name")
+@click.option("--system-prompt", help=_PROMPT_HELP)
+@click.option("--runtime", help="buzz-agent, claude, codex or goose.")
+@click.option("--provider")
+@click.option("--model")
+@click.option("--respond-to", type=click.Choice(["owner-only", "anyone"]))
+@connected
+async def draft_update(lookup: Lookup, **fields: Any) -> object:
+    """Propose a change to an agent, yourself included."""
+    return await _propose(lookup, **fields)
+
+
+@group.command()
+@_target_argument
+@_reason_option
+@click.option("--replaced-by", metavar="MEMBER")
+@_words_option
+@connected
+async def archive(lookup: Lookup, replaced_by: str | None, **request: Any) -> object:
+    """List a key as no longer in use: your own, your agent's or, as an admin, any."""
+    successor = await lookup.key_of(replaced_by) if replaced_by else None
+    return await _request(lookup, archives=True, successor=successor, **request)
+
+
+@group.command()
+@_target_argument
+@_reason_option
+@_words_option
+@connected
+async def unarchive(lookup: Lookup, **request: Any) -> object:
+    """Take a key off that list."""
+    return await _request(lookup, archives=False, **request)
+
+
+@group.command()
+@connected
+async def archived(lookup: Lookup) -> object:
+    """List the archived keys."""
+    return {"archived": await lookup.archived()}
+
+
+async def _propose(
+    lookup: Lookup, channel: str, system_prompt: str | None, **fields: Any
+) -> object:
+    identity = lookup.bridge.identity
+    if identity.attestation is None:
+        raise NotAdmitted("A draft goes from an agent to its owner, so it needs BUZZ_AUTH_TAG.")
+    owner, channel = identity.attestation.owner, await lookup.channel_id(channel)
+    prompt = system_prompt and inputs.text_or_stdin(system_prompt)
+    draft = Draft.new(lookup.me, Proposal(channel, system_prompt=prompt, **fields))
+    identity.refuse_own_secret(" ".join(filter(None, (prompt, *fields.values()))))
+    if not {lookup.me, owner} <= (await lookup.members(channel)).keys():
+        raise InvalidInput("Name a channel that both you and your owner are in.")
+    if name := draft.proposal.agent_name:
+        await _check_sibling(lookup, owner, name)
+    await lookup.bridge.publish(draft.record(identity.keys, owner).sign(identity.keys))
+    receipt = await publish_live(lookup, draft.frame(identity.keys, owner).sign(identity.keys))
+    action = draft.proposal.action
+    return output.receipt_with(
+        receipt, message=_SENT, request_id=draft.id, action=action, saved=False
+    )
+
+
+async def _check_sibling(lookup: Lookup, owner: str, name: str) -> None:
+    names = [each.name for each in (await lookup.people()).agents() if each.owner == owner]
+    if name.casefold() not in map(str.casefold, names):
+        known = one_line(", ".join(names), 500)
+        raise NotFound(f"Your owner has no agent called {one_line(name)}. Theirs are: {known}.")
+
+
+async def _request(lookup: Lookup, member: str, content: str, **details: Any) -> object:
+    request = retirement.Request(target=await lookup.key_of(member), words=content, **details)
+    profile = await lookup.current(profiles.of([request.target]))
+    proof = Attestation.carried_by(profile) if profile else None
+    command = request.command(proof if proof and proof.owner == lookup.me else None)
+    identity = lookup.bridge.identity
+    identity.refuse_own_secret(f"{content} {request.reason}")
+    # Here an auth tag is about the target, so the caller's own is left off.
+    receipt = await lookup.bridge.publish(command.sign(identity.keys))
+    action = "archive" if request.archives else "unarchive"
+    return {"ok": True, "event_id": receipt.event_id, "action": action, "target": request.target}

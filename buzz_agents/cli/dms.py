@@ -1,0 +1,71 @@
+"""`buzz dms`."""
+
+import click
+
+from buzz_agents.cli import output
+from buzz_agents.cli.call import MEMBER_HELP, channel_option, connected, pubkey_option
+from buzz_agents.cli.group import Group
+from buzz_agents.cli.paging import Span, paged
+from buzz_core.client.lookup import Lookup
+from buzz_core.errors import InvalidInput
+from buzz_core.nostr import Template
+from buzz_core.protocol import channels, dms
+from buzz_core.protocol.channels import Channel
+
+group = Group(
+    "dms",
+    "Open and list direct messages. Write in one with `buzz messages send --channel @Name`.",
+    """
+    list
+    open --pubkey Ada --pubkey Scout
+    add-member --channel @Ada --pubkey Bo
+    hide --channel @Ada
+    """,
+)
+
+
+@group.command("list")
+@paged(50, 200)
+@connected
+async def list_(lookup: Lookup, span: Span) -> object:
+    """List your direct messages, newest first."""
+    rows = [
+        {"dm_id": channel.id, "participants": channel.participants, "created_at": each.created_at}
+        for each in await lookup.bridge.query_all(channels.records())
+        if lookup.me in (channel := Channel.parse(each)).participants
+    ]
+    return span.of(rows)
+
+
+@group.command("open")
+@click.option("--pubkey", required=True, multiple=True, metavar="MEMBER", help=MEMBER_HELP)
+@connected
+async def open_(lookup: Lookup, pubkey: tuple[str, ...]) -> object:
+    """Open the direct message with these members, or find it again."""
+    others = {await lookup.key_of(each) for each in pubkey} - {lookup.me}
+    if not 0 < len(others) < dms.MAX_PARTICIPANTS:
+        raise InvalidInput(f"Name 1 to {dms.MAX_PARTICIPANTS - 1} members besides yourself.")
+    return await _opened(lookup, dms.open_with(others))
+
+
+@group.command()
+@channel_option
+@pubkey_option
+@connected
+async def add_member(lookup: Lookup, channel: str, pubkey: str) -> object:
+    """Open the direct message that also has this member. The history stays behind."""
+    command = dms.extend(await lookup.channel_id(channel), [await lookup.key_of(pubkey)])
+    return await _opened(lookup, command)
+
+
+@group.command()
+@channel_option
+@connected
+async def hide(lookup: Lookup, channel: str) -> object:
+    """Hide a direct message until there is something new in it."""
+    return await lookup.bridge.publish(dms.hide(await lookup.channel_id(channel)))
+
+
+async def _opened(lookup: Lookup, command: Template) -> object:
+    receipt = await lookup.bridge.publish(command)
+    return output.receipt_with(receipt, dm_id=dms.channel_in(receipt.message))

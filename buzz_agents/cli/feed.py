@@ -1,0 +1,39 @@
+"""`buzz feed`."""
+
+from dataclasses import replace
+
+import click
+
+from buzz_agents.cli import output
+from buzz_agents.cli.call import connected, since_option
+from buzz_agents.cli.group import Group
+from buzz_agents.cli.paging import Span, paged
+from buzz_core.client.lookup import Lookup
+from buzz_core.protocol import views
+
+group = Group(
+    "feed",
+    "See what concerns you, across channels.",
+    """
+    get
+    get --types activity --since 1798761600
+    """,
+)
+
+
+@group.command()
+@since_option
+@click.option(
+    "--types",
+    default="mentions,needs_action",
+    show_default=True,
+    help=f"Any of {', '.join(views.FEEDS)}, separated by commas.",
+)
+@paged(20, 50)
+@connected
+async def get(lookup: Lookup, since: int | None, types: str, span: Span) -> object:
+    """List events, newest first."""
+    # As plain filters, because a relay's own feed view cannot be paged.
+    feeds = (views.feed(name.strip(), lookup.me) for name in types.split(","))
+    events, cursor = await span.events(lookup, *(replace(each, since=since) for each in feeds))
+    return output.Page(output.event_rows(events), cursor)

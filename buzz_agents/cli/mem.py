@@ -1,0 +1,178 @@
+"""`buzz mem`."""
+
+from pathlib import Path
+
+import click
+
+from buzz_agents.cli import inputs, output
+from buzz_agents.cli.call import PATH, connected
+from buzz_agents.cli.group import Group
+from buzz_core import patch as patches
+from buzz_core.client.lookup import Lookup
+from buzz_core.client.memories import Memories
+from buzz_core.errors import Conflict, InvalidInput, InvalidKey
+from buzz_core.nostr import Event
+from buzz_core.nostr.keys import is_hex_id
+from buzz_core.protocol import memory
+from buzz_core.protocol.memory import CORE, CORE_BYTES, Cipher
+
+_slug_argument = click.argument("slug", callback=lambda _context, _, name: memory.slug_for(name))
+_owner_option = click.option("--owner", metavar="MEMBER", help="Default: the auth tag's signer.")
+_agent_option = click.option("--agent", metavar="MEMBER", help="Read as this agent's owner.")
+_empty_option = click.option("--allow-empty", is_flag=True, help="Save it even if it is empty.")
+
+group = Group(
+    "mem",
+    "An agent's memory, which only it and its owner can read. It sees `core` on every turn.",
+    """
+    ls --agent Scout
+    get core
+    hash core
+    set notes/deploys - < deploys.md
+    patch core --base-hash HASH < change.diff
+    rm notes/deploys
+    """,
+)
+
+
+@group.command()
+@_owner_option
+@_agent_option
+@click.option("--json", "as_json", is_flag=True)
+@connected
+async def ls(lookup: Lookup, as_json: bool, **whose: str | None) -> object:
+    """List the memories other than core."""
+    entries = [x for x in await (await _memories(lookup, **whose)).all() if x.slug != CORE]
+    if as_json or output.chosen_format() == "table":
+        return [
+            {"slug": x.slug, "event_id": x.event.id, "created_at": x.event.created_at}
+            for x in entries
+        ]
+    if not entries:
+        output.report("There is no memory other than core.")
+    return (
+        "\n".join(f"{x.slug}\t{x.event.created_at}\t{x.event.id}" for x in entries) or output.SILENT
+    )
+
+
+@group.command()
+@_slug_argument
+@_owner_option
+@_agent_option
+@connected
+async def get(lookup: Lookup, slug: str, **whose: str | None) -> object:
+    """Print a memory, exactly."""
+    text, _ = await (await _memories(lookup, **whose)).read(slug)
+    return output.Exact(text)
+
+
+@group.command("hash")
+@_slug_argument
+@_owner_option
+@_agent_option
+@connected
+async def hash_(lookup: Lookup, slug: str, **whose: str | None) -> object:
+    """Print a memory's SHA-256, for `patch`."""
+    text, _ = await (await _memories(lookup, **whose)).read(slug)
+    return memory.hash_of(text)
+
+
+@group.command(
+    "set", context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]}
+)
+@_slug_argument
+@click.argument("value")
+@_owner_option
+@_empty_option
+@connected
+async def set_(
+    lookup: Lookup, slug: str, value: str, owner: str | None, allow_empty: bool
+) -> object:
+    """Replace a memory. A VALUE of - reads stdin, and one may begin with a list's dash."""
+    text = inputs.refuse_empty(inputs.text_or_stdin(value), allow_empty or value != "-")
+    memories = await _memories(lookup, owner)
+    return _written(slug, text, await memories.write(slug, text, await memories.head(slug)))
+
+
+@group.command()
+@_slug_argument
+@click.option("--base-hash", help="From `hash`. If the memory has changed since, the exit is 5.")
+@click.option("--no-base-hash", is_flag=True, help="Skip that check.")
+@click.option("--patch-file", type=PATH, help="Default: standard input.")
+@click.option("--dry-run", is_flag=True)
+@_empty_option
+@_owner_option
+@connected
+async def patch(
+    lookup: Lookup,
+    slug: str,
+    base_hash: str | None,
+    no_base_hash: bool,
+    patch_file: Path | None,
+    dry_run: bool,
+    allow_empty: bool,
+    owner: str | None,
+) -> object:
+    """Apply a unified diff, whose lines must be exactly where it says."""
+    if no_base_hash == (base_hash is not None) or not (
+        no_base_hash or is_hex_id(str(base_hash).lower())
+    ):
+        raise InvalidInput(
+            f"Give --base-hash with what `buzz mem hash {slug}` prints, or else --no-base-hash."
+        )
+    diff, memories = inputs.file_or_stdin(patch_file), await _memories(lookup, owner)
+    old, head = await memories.read(slug)
+    if base_hash and base_hash.lower() != memory.hash_of(old):
+        raise Conflict(
+            f"{slug} has changed since that hash. Read it with `buzz mem get {slug}`, and make the "
+            f"patch again. Its hash is now {memory.hash_of(old)}."
+        )
+    text = inputs.refuse_empty(patches.apply(diff, old), allow_empty)
+    if dry_run:
+        memories.cipher.seal(slug, text)  # It may be too long.
+        output.report(
+            f"A dry run: {slug} is unchanged, and would get sha256 {memory.hash_of(text)}"
+        )
+        return output.SILENT
+    return _written(slug, text, await memories.write(slug, text, head))
+
+
+@group.command()
+@_slug_argument
+@_owner_option
+@connected
+async def rm(lookup: Lookup, slug: str, owner: str | None) -> object:
+    """Remove a memory. core cannot be removed."""
+    memories = await _memories(lookup, owner)
+    event = await memories.write(slug, None, await memories.head(slug))
+    output.report(f"removed {slug} (event {event.id}, created_at {event.created_at})")
+    return output.SILENT
+
+
+async def _memories(lookup: Lookup, owner: str | None, agent: str | None = None) -> Memories:
+    identity = lookup.bridge.identity
+    owner = owner or (identity.attestation.owner if identity.attestation and not agent else None)
+    if (
+        bool(owner) == bool(agent)
+        or (other := await lookup.key_of(agent or owner or "")) == lookup.me
+    ):
+        raise InvalidInput(
+            "A memory lies between an agent and its owner. An agent needs BUZZ_AUTH_TAG or "
+            "--owner. An owner can only read, with --agent NAME."
+        )
+    try:
+        return Memories(
+            lookup.bridge, (Cipher.of_owner if agent else Cipher.of_agent)(identity.keys, other)
+        )
+    except InvalidKey as problem:
+        raise InvalidInput(str(problem)) from None
+
+
+def _written(slug: str, text: str, event: Event) -> object:
+    details = f"event {event.id}, created_at {event.created_at}, sha256 {memory.hash_of(text)}"
+    output.report(f"wrote {slug} ({details})")
+    if slug == CORE and len(text.encode()) > CORE_BYTES:
+        output.report(
+            "core is over 10 KB, and is sent with every turn. Move detail to other slugs."
+        )
+    return output.SILENT

@@ -1,0 +1,88 @@
+"""Printing a result: as JSON, bare text or a table, with a word on stderr if it was cut off."""
+
+import sys
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import click
+import msgspec
+
+from buzz_core.client.bridge import Receipt
+from buzz_core.client.lookup import Lookup
+from buzz_core.nostr import Event
+from buzz_core.text import printable
+
+FORMATS = ("json", "compact", "table")
+SILENT = object()
+"""The result of a command that has nothing more to print."""
+
+
+@dataclass(frozen=True)
+class Page:
+    rows: Sequence[object]
+    cursor: str | None
+    """What `--cursor` takes for the next page, if there is one."""
+
+
+@dataclass(frozen=True)
+class Exact:
+    """A text that gets no line end added, since it may be hashed or patched."""
+
+    text: str
+
+
+def chosen_format() -> str:
+    return str(click.get_current_context().find_root().params["output"])
+
+
+def is_compact() -> bool:
+    return chosen_format() == "compact"
+
+
+def receipt_with(receipt: Receipt, **extra: object) -> dict[str, object]:
+    return msgspec.structs.asdict(receipt) | extra
+
+
+def event_rows(events: Iterable[Event]) -> list[dict[str, object]]:
+    full = ("id", "pubkey", "kind", "content", "created_at", "tags")
+    fields = ("id", "content", "created_at") if is_compact() else full
+    return [{name: getattr(event, name) for name in fields} for event in events]
+
+
+async def show(result: Any, lookup: Lookup) -> None:
+    if isinstance(result, Page):
+        await show(result.rows, lookup)
+        if result.cursor:
+            more = (
+                f"These are {len(result.rows)}, and there are more. Add: --cursor {result.cursor}"
+            )
+            remark("truncated", more, cursor=result.cursor)
+    elif isinstance(result, Exact):
+        write(result.text, end="")
+    elif isinstance(result, str):
+        write(result)
+    elif result is SILENT:
+        pass
+    elif chosen_format() == "table":
+        from buzz_agents.cli import table  # Late: Rich is slow to load, and agents read JSON.
+
+        write(await table.drawn(msgspec.to_builtins(result), lookup))
+    else:
+        write(msgspec.json.encode(result).decode())
+
+
+def write(text: str, end: str = "\n") -> None:
+    if sys.stdout.isatty():
+        text, end = printable(text), "\n"
+    click.echo((text.removesuffix(end) + end).encode(), nl=False)
+
+
+def report(text: str) -> None:
+    click.echo(printable(text), err=True)
+
+
+def remark(sort: str, message: str, **details: object) -> None:
+    """Say something on stderr, in the form that the reader asked for."""
+    fields = {"notice": sort, "message": printable(message), **details}
+    report(message if chosen_format() == "table" else msgspec.json.encode(fields).decode())

@@ -1,0 +1,63 @@
+"""`buzz reactions`."""
+
+from dataclasses import replace
+
+import click
+
+from buzz_agents.cli.call import connected, event_option
+from buzz_agents.cli.group import Group
+from buzz_core.client.lookup import Lookup
+from buzz_core.errors import NotFound
+from buzz_core.protocol import messages, reactions
+
+_emoji_option = click.option(
+    "--emoji", required=True, help="An emoji, or a custom one's shortcode."
+)
+
+group = Group(
+    "reactions",
+    "React to messages.",
+    """
+    add --event EVENT_ID --emoji 👍
+    remove --event EVENT_ID --emoji 👍
+    get --event EVENT_ID
+    """,
+)
+
+
+@group.command()
+@event_option
+@_emoji_option
+@click.option("--emoji-url", metavar="URL", help="The picture of a custom emoji.")
+@connected
+async def add(lookup: Lookup, event: str, emoji: str, emoji_url: str | None) -> object:
+    """Add a reaction."""
+    target = (await lookup.event(event)).id
+    if emoji_url:
+        return await lookup.bridge.publish(reactions.react_with_picture(target, emoji, emoji_url))
+    return await lookup.bridge.publish(reactions.react(target, emoji))
+
+
+@group.command()
+@event_option
+@_emoji_option
+@connected
+async def remove(lookup: Lookup, event: str, emoji: str) -> object:
+    """Take back a reaction of yours."""
+    mine = replace(reactions.to((await lookup.event(event)).id), authors=[lookup.me])
+    for reaction in await lookup.bridge.query_all(mine):
+        if reactions.emoji_of(reaction) in (emoji, f":{emoji.strip(':').lower()}:"):
+            return await lookup.bridge.publish(messages.retract(reaction.id))
+    raise NotFound("You have no such reaction there. `buzz reactions get` lists them.")
+
+
+@group.command()
+@event_option
+@connected
+async def get(lookup: Lookup, event: str) -> object:
+    """List a message's reactions, and who made each."""
+    keys: dict[str, list[str]] = {}
+    for reaction in await lookup.bridge.query_all(reactions.to((await lookup.event(event)).id)):
+        keys.setdefault(reactions.emoji_of(reaction), []).append(reaction.pubkey)
+    rows = [{"emoji": x, "count": len(keys[x]), "pubkeys": keys[x]} for x in sorted(keys)]
+    return {"reactions": rows}

@@ -1,0 +1,99 @@
+"""Setting up the built-in runtime: its provider, its key, and a trial of both."""
+
+import asyncio
+import os
+from dataclasses import dataclass, field
+
+from buzz_agents import providers, shims
+from buzz_agents.providers import Provider
+from buzz_core.errors import BuzzError, InvalidInput
+from buzz_core.text import one_line
+
+NAME = "Built-in"
+COMMAND = ("buzz-agent",)
+TOOLS = "buzz-dev-mcp"
+_NO_KEY = "none"
+"""`buzz-agent` insists on a key, and a local server takes any."""
+_TRIAL_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Access:
+    provider: Provider
+    address: str
+    key: str = field(repr=False)
+
+
+def usual_address(provider: Provider) -> str:
+    return os.environ.get(provider.address_variable, "").strip().rstrip("/") or provider.address
+
+
+def checked_address(provider: Provider, typed: str) -> str:
+    return providers.checked_address(typed.strip() or usual_address(provider), "The address")
+
+
+def access_to(
+    provider: Provider, address: str, typed_key: str, stored: Access | None = None
+) -> Access:
+    """With no key typed, use a known one, but never at another address than it was given for."""
+    address = checked_address(provider, address)
+    is_usual = address == usual_address(provider)
+    if typed_key.strip():
+        return Access(provider, address, providers.checked_key(typed_key, "The key"))
+    if stored and (stored.provider, stored.address) == (provider, address):
+        return stored
+    if is_usual and (key := os.environ.get(provider.key_variable, "").strip()):
+        return Access(provider, address, providers.checked_key(key, provider.key_variable))
+    if provider is providers.OPENAI and address != provider.address:
+        return Access(provider, address, _NO_KEY)
+    raise InvalidInput(f"Give the key for {address}.")
+
+
+def check_model(model: str) -> str:
+    if not model.strip() or not model.isprintable():
+        raise InvalidInput("Name a model. With none named, Test lists the provider's.")
+    return model.strip()
+
+
+def variables(provider: Provider, address: str, model: str) -> dict[str, str]:
+    return {
+        "BUZZ_AGENT_PROVIDER": provider.id,
+        "BUZZ_AGENT_MODEL": model,
+        provider.address_variable: address,
+        "MCP_HOOK_SERVERS": TOOLS,
+    }
+
+
+async def try_out(access: Access, model: str) -> str:
+    """Return how one small request went or, with no model, the names of the provider's."""
+    if model:
+        return await _run(access, check_model(model), "--check")
+    names = ", ".join((await _run(access, "", "--models")).splitlines())
+    raise InvalidInput(f"Name a model. It has: {one_line(names, 300) or 'none'}")
+
+
+async def _run(access: Access, model: str, flag: str) -> str:
+    """In a process of its own, since the providers' SDKs are too heavy to load into a window."""
+    ours = variables(access.provider, access.address, model)
+    ours |= {access.provider.key_variable: access.key, providers.KEY_FILE_VARIABLE: ""}
+    process = await asyncio.create_subprocess_exec(
+        *shims.command_of(shims.PROGRAMS[COMMAND[0]]),
+        flag,
+        env=os.environ | ours,
+        stdin=asyncio.subprocess.DEVNULL,
+        stdout=asyncio.subprocess.PIPE,
+        stderr=asyncio.subprocess.PIPE,
+    )
+    try:
+        out, err = await asyncio.wait_for(process.communicate(), _TRIAL_SECONDS)
+    except TimeoutError:
+        raise BuzzError(
+            f"There was no answer in {_TRIAL_SECONDS} seconds. Check the address."
+        ) from None
+    finally:
+        if process.returncode is None:
+            process.kill()
+            await process.wait()
+    if process.returncode:
+        raise BuzzError(one_line(err.decode(errors="replace").rpartition("buzz-agent: ")[2], 400))
+    return out.decode(errors="replace").strip()

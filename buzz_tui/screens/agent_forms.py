@@ -1,0 +1,171 @@
+"""Create an agent or change one, by hand or from another agent's draft."""
+
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from msgspec.structs import replace
+from textual.app import ComposeResult
+from textual.content import Content
+from textual.widgets import Input, Static
+
+from buzz_agents.hosting import agents, runtimes
+from buzz_agents.hosting.agents import Agent, AgentHost, check_folder, check_job
+from buzz_agents.providers import PROVIDERS
+from buzz_core.client.conversation import Conversation
+from buzz_core.text import counted, printable
+from buzz_tui import paths
+from buzz_tui.screens.form import Form, checking, field, text_input
+from buzz_tui.screens.runtime_fields import RuntimeFields, Setup
+from buzz_tui.widgets.composer import SafeTextArea
+from buzz_tui.widgets.markdown import code_lines
+from buzz_tui.widgets.reader import Reader
+
+_NOTE = "It hears only you, and asks you before it changes anything."
+_OTHERS = "For Claude Code, Codex or goose, see: buzz-tui --doctor"
+
+
+@dataclass(frozen=True)
+class Proposed:
+    by: str
+    before: Agent
+    changes: str
+    skipped: list[str]
+
+
+class _Definition(Form[Agent]):
+    """The fields that a new agent and an existing one share."""
+
+    DEFAULT_CLASSES = "centred dense"
+
+    _host: AgentHost
+    _name_input: Input
+    _job: Input | SafeTextArea
+    _runtime: RuntimeFields
+    _folder: Input
+
+    def fields(self) -> ComposeResult:
+        yield field("Name", self._name_input)
+        yield field("Job", self._job)
+        yield self._runtime
+        yield field("Folder", self._folder)
+
+    def _read(self, key: str = "") -> tuple[str, str, Setup, Path]:
+        job = self._job.value if isinstance(self._job, Input) else self._job.text
+        with checking(self._name_input):
+            name = self._host.check_name(self._name_input.value, but_for=key)
+        with checking(self._job):
+            check_job(job)
+        setup = self._runtime.read()
+        with checking(self._folder):
+            check_folder(folder := paths.typed(self._folder.value).absolute())
+        return name, job, setup, folder
+
+
+class AgentForm(_Definition):
+    ENTER_VISITS_EVERY_FIELD = True
+
+    def __init__(
+        self,
+        host: AgentHost,
+        conversation: Conversation,
+        name: str = "",
+        job: str = "",
+        drafted_by: str = "",
+    ) -> None:
+        title = f"New agent in #{conversation.channel.label}"
+        keys = (
+            "tab next  ^s create  esc later" if drafted_by else "enter next  ^s create  esc cancel"
+        )
+        super().__init__(title, "Create and start", keys)
+        self._host, self._conversation, self._draft, self._drafted_by = (
+            host,
+            conversation,
+            job,
+            drafted_by,
+        )
+        self._name_input = text_input("e.g. Scout", name)
+        self._job = (
+            SafeTextArea()
+            if drafted_by
+            else text_input("e.g. Find out why builds fail, and propose fixes")
+        )
+        self._runtime = RuntimeFields()
+        self._folder = text_input("Where it works", paths.shown(Path.cwd()))
+
+    def fields(self) -> ComposeResult:
+        if self._drafted_by:
+            size = counted(len(self._draft.split()), "word")
+            yield Static(
+                Content(f"{self._drafted_by} drafted this. Its job has {size}."), classes="lead"
+            )
+        yield from super().fields()
+        yield Static(_NOTE if runtimes.installed() else f"{_NOTE}\n{_OTHERS}", classes="note")
+
+    def on_mount(self) -> None:
+        if isinstance(self._job, SafeTextArea):
+            self._job.set_draft(printable(self._draft))
+            self._job.move_cursor((0, 0))
+
+    async def submit(self) -> Agent:
+        name, job, setup, folder = self._read()
+        return await self._host.create(
+            name,
+            job,
+            setup.command,
+            folder,
+            self._conversation,
+            access=setup.access,
+            model=setup.model,
+        )
+
+
+class EditAgentForm(_Definition):
+    AUTO_FOCUS = "Reader, Input"
+
+    def __init__(self, host: AgentHost, agent: Agent, proposed: Proposed | None = None) -> None:
+        title = (
+            f"{proposed.by} drafted a change to {proposed.before.name}"
+            if proposed
+            else f"Edit {agent.name}"
+        )
+        super().__init__(
+            title,
+            "Save",
+            f"^s save and restart it  tab next  esc {'later' if proposed else 'cancel'}",
+        )
+        self._host, self._agent, self._proposed = host, agent, proposed
+        self._name_input = text_input("", agent.name)
+        self._job = self._job_area = SafeTextArea()
+        stored = host.access_of(proposed.before if proposed else agent)
+        self._runtime = RuntimeFields(
+            Setup(tuple(agent.command), agent.model, PROVIDERS.get(agent.provider), stored)
+        )
+        self._folder = text_input("", paths.shown(Path(agent.folder)))
+
+    def fields(self) -> ComposeResult:
+        if proposed := self._proposed:
+            changes = Reader()
+            changes.show(partial(code_lines, proposed.changes, "diff"))
+            is_opened = self._agent.gate.is_shared and self._agent.gate != proposed.before.gate
+            notes = [agents.SHARED_WARNING] * is_opened + [
+                f"Left out: {x}" for x in proposed.skipped
+            ]
+            yield from (Static(Content(note), classes="warning") for note in notes)
+            yield changes
+        yield from super().fields()
+
+    def on_mount(self) -> None:
+        self._job_area.set_draft(self._agent.job)
+
+    async def submit(self) -> Agent:
+        name, job, setup, folder = self._read(self._agent.key)
+        runtime = {
+            "command": list(setup.command),
+            "model": setup.model,
+            "provider": "",
+            "address": "",
+        }
+        agent = replace(self._agent, name=name, job=job, folder=str(folder), **runtime)
+        await self._host.update(agent, setup.access)
+        return agent

@@ -1,0 +1,133 @@
+"""Open an agent's draft in the agent form. Nothing changes until that is saved."""
+
+import shlex
+from collections.abc import Iterator
+from functools import partial
+
+from msgspec.structs import replace
+
+from buzz_agents import providers
+from buzz_agents.hosting import built_in, runtimes
+from buzz_agents.hosting.agents import Agent
+from buzz_core import patch
+from buzz_core.errors import BuzzError, InvalidInput
+from buzz_core.protocol.drafts import Draft, Proposal
+from buzz_core.protocol.gates import Gate, RespondTo
+from buzz_core.text import one_line, printable
+from buzz_tui.commands.agents import start
+from buzz_tui.screens.agent_forms import AgentForm, EditAgentForm, Proposed
+from buzz_tui.screens.form import Confirm
+from buzz_tui.screens.room.view import RoomView
+from buzz_tui.widgets.agent_facts import GATE_NAMES
+
+
+def wish_of(draft: Draft) -> str:
+    proposal = draft.proposal
+    if proposal.agent_name is None:
+        return f"drafted a new agent, {one_line(proposal.display_name or '', 40)}"
+    return f"drafted a change to {one_line(proposal.agent_name, 40)}"
+
+
+def gist_of(draft: Draft) -> str:
+    proposal = draft.proposal
+    fields = (
+        proposal.display_name,
+        proposal.runtime,
+        proposal.provider,
+        proposal.model,
+        proposal.respond_to,
+    )
+    return " · ".join(
+        filter(None, (*(fields if proposal.agent_name else ()), proposal.system_prompt))
+    )
+
+
+async def review(room: RoomView, draft: Draft) -> None:
+    host, proposal, author = (
+        room.context.agents,
+        draft.proposal,
+        room.workspace.people[draft.author].name,
+    )
+
+    def saved(agent: Agent | None) -> None:
+        if agent:
+            room.attempt(_settle(room, draft, agent))
+
+    if proposal.agent_name is None:
+        name, job = one_line(proposal.display_name or ""), proposal.system_prompt or ""
+        asked_in = room.workspace.conversations.get(proposal.channel_id)
+        places = (
+            x for x in (asked_in, room.here, *room.workspace.joined()) if x and not x.is_direct
+        )
+        if (place := next(places, None)) is None:
+            raise InvalidInput("A new agent needs a channel. Create or join one first.")
+        room.app.push_screen(AgentForm(host, place, name, job, drafted_by=author), saved)
+    else:
+        old = host.named(proposal.agent_name)
+        new, skipped = _as_proposed(old, proposal)
+        changes = "\n".join(_changes(old, new)) or "It changes nothing."
+        room.app.push_screen(
+            EditAgentForm(host, new, Proposed(author, old, changes, skipped)), saved
+        )
+
+
+def discard(room: RoomView, draft: Draft) -> None:
+    words = f"{room.workspace.people[draft.author].name} {wish_of(draft)}. No agent will change."
+    room.app.push_screen(
+        Confirm("Discard the draft?", words, "Discard", partial(room.workspace.settle, draft))
+    )
+
+
+async def _settle(room: RoomView, draft: Draft, agent: Agent) -> str | None:
+    await room.workspace.settle(draft)
+    return (
+        await start(room, agent.name)
+        if draft.proposal.agent_name is None
+        else f"{agent.name} is changed."
+    )
+
+
+def _as_proposed(agent: Agent, proposal: Proposal) -> tuple[Agent, list[str]]:
+    """Also return what was passed over. A draft can name a runtime, but never a command."""
+    skipped = []
+    agent = replace(
+        agent,
+        name=one_line(proposal.display_name or agent.name),
+        job=printable(proposal.system_prompt) if proposal.system_prompt else agent.job,
+        model=one_line(proposal.model or agent.model, 300),
+        gate=Gate(RespondTo(proposal.respond_to)) if proposal.respond_to else agent.gate,
+    )
+    if proposal.runtime:
+        try:
+            command = runtimes.known_command(proposal.runtime)
+            provider = (
+                (agent.provider or providers.ANTHROPIC.id) if command == built_in.COMMAND else ""
+            )
+            agent = replace(agent, command=list(command), provider=provider)
+        except BuzzError as error:
+            skipped.append(str(error))
+    if proposal.provider and agent.provider and (named := providers.named(proposal.provider)):
+        agent = replace(agent, provider=named.id)
+    elif proposal.provider:
+        skipped.append(
+            f"The provider “{one_line(proposal.provider, 40)}” is not one of this runtime's."
+        )
+    return agent, skipped
+
+
+def _changes(old: Agent, new: Agent) -> Iterator[str]:
+    def facts(agent: Agent) -> dict[str, str]:
+        return {
+            "Hears": GATE_NAMES.get(agent.gate.mode, "Nobody"),
+            "Name": agent.name,
+            "Runtime": shlex.join(agent.command),
+            "Provider": agent.provider,
+            "Model": agent.model,
+        }
+
+    for (label, before), after in zip(facts(old).items(), facts(new).values(), strict=True):
+        if before != after:
+            yield from (f"-{label}: {before or 'none'}", f"+{label}: {after or 'none'}")
+    if old.job != new.job:
+        lines = patch.changes(old.job, new.job).split("\n")
+        yield from ("@@ Job @@" if line.startswith("@@") else line for line in lines)

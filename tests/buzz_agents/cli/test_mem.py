@@ -1,0 +1,64 @@
+import hashlib
+import json
+
+import pytest
+
+from buzz_core.client.memories import Memories
+from buzz_core.errors import Conflict
+from buzz_core.protocol import profiles
+from buzz_core.protocol.memory import Cipher
+from tests.support.relay import agent_of, person
+
+
+async def test_an_agent_writes_and_its_owner_reads(relay, ada, buzz):
+    scout = agent_of(ada.identity)
+    await (await relay.bridge(scout)).publish(profiles.describe("Scout"))
+
+    def mem(line, stdin=b""):
+        return buzz(f"mem {line}", stdin, scout)
+
+    wrote = await mem("set core '- tabs'")
+    assert (wrote.code, wrote.out, wrote.err[:11]) == (0, "", "wrote core ")
+    for slug in ("notes/b", "mem/a", "gone"):
+        await mem(f"set {slug} -", b"\xef\xbb\xbfone\r\ntwo\r\n")
+    assert (await mem("rm gone")).code == 0
+    assert (await mem("get core")).out == "- tabs"
+    listed = [line.split("\t") for line in (await mem("ls")).out.splitlines()]
+    rows = (await buzz("mem ls --agent scout --json")).json
+    assert [row["slug"] for row in rows] == ["mem/a", "mem/notes/b"]
+    assert listed == [[row["slug"], str(row["created_at"]), row["event_id"]] for row in rows]
+
+    base, diff = (
+        (await mem("hash a")).out.strip(),
+        b"--- a\n+++ b\n@@ -1,2 +1,2 @@\n one\n-two\n+2\n",
+    )
+    assert base == hashlib.sha256(b"one\ntwo\n").hexdigest()
+    assert "dry run" in (await mem(f"patch a --base-hash {base} --dry-run", diff)).err
+    assert (await mem(f"patch a --base-hash {base}", diff)).code == 0
+    stored = await ada.read({"kinds": [30174], "#p": [ada.key]})
+    assert len(stored) == 4 and {tag[0] for event in stored for tag in event.tags} == {"d", "p"}
+
+    for result, category, code in [
+        (await mem(f"patch a --base-hash {base}", diff), "conflict", 5),
+        (await mem("patch a --no-base-hash", diff), "user_error", 1),
+        (await mem("patch a", diff), "user_error", 1),
+        (await mem("rm core"), "user_error", 1),
+        (await mem("set a -"), "user_error", 1),
+        (await mem("set a -", b"x" * 65_536), "user_error", 1),
+        (await mem("get gone"), "not_found", 1),
+        (await buzz("mem set core x"), "user_error", 1),
+        (await buzz(f"mem get a --agent {scout.key}", who=person()), "not_found", 1),
+    ]:
+        assert (json.loads(result.complaint)["error"], result.code) == (category, code)
+    assert (await buzz("mem get a --agent Scout")).out == "one\n2\n"
+    assert "over 10 KB" in (await mem("set core -", b"x" * 10_001)).err
+
+
+async def test_a_write_that_another_has_overtaken_is_a_conflict(relay, ada):
+    scout = agent_of(ada.identity)
+    memories = Memories(await relay.bridge(scout), Cipher.of_agent(scout.keys, ada.key))
+    for number in range(30):
+        await memories.write("core", str(number), await memories.head("core"))
+    with pytest.raises(Conflict):
+        await memories.write("core", "late", None)
+    assert (await memories.read("core"))[0] == "29"
