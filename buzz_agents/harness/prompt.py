@@ -137,7 +137,7 @@ def _context(channel: Channel, batch: Sequence[Request]) -> str:
 
 def _answering(request: Request) -> str:
     reply = "" if request.is_inline else f" --reply-to {request.root}"
-    return f"buzz messages send --channel {request.channel}{reply}"
+    return f"buzz messages send --channel {request.channel}{reply} --content 'YOUR ANSWER'"
 
 
 def _channel(channel: Channel) -> str:

@@ -132,18 +132,18 @@ class Agent:
             raise InvalidInput("This session is in a turn. Wait for its end, or cancel it.")
         audience = Audience(self._link, session)
         turn = Turn(session, self._model, audience, _prompt_in(about.prompt))
-        tasks = [taking := asyncio.create_task(turn.take())]
+        taking = asyncio.create_task(turn.take())
         self._running[session.id] = (turn, taking)
         pulse = (
             asyncio.create_task(audience.keep_alive()) if self._version == BUZZ_VERSION else None
         )
         try:
             await self._warm(session)
-            await asyncio.wait(tasks)
+            await asyncio.wait([taking])
         finally:
             for task in filter(None, (taking, pulse)):
                 task.cancel()
-            await asyncio.wait(tasks)
+            await asyncio.wait([taking])
             del self._running[session.id]
             session.save()
         read, written = turn.spent.input_tokens, turn.spent.output_tokens

@@ -7,7 +7,7 @@ import msgspec
 from acp import RequestError
 from acp.connection import Connection
 
-from buzz_agents.runtime.history import Result, clipped
+from buzz_agents.runtime.history import Result, clipped, mended
 from buzz_agents.runtime.session import Session
 
 _SHOWN_BYTES = 4000
@@ -35,7 +35,7 @@ class Audience:
             text = "\n\n" * self._breaks_first + text
             self._has_words, self._breaks_first = True, False
         if text:
-            await self.tell(f"agent_{sort}_chunk", content={"type": "text", "text": text})
+            await self.tell(f"agent_{sort}_chunk", content={"type": "text", "text": mended(text)})
 
     def begin_round(self) -> None:
         self._breaks_first, self._has_words = self._breaks_first or self._has_words, False
@@ -82,7 +82,8 @@ class Audience:
                 return True
         return False
 
-    async def conclude(self, call: dict[str, Any], result: Result) -> None:
+    async def conclude(self, call: dict[str, Any], result: Result) -> bool:
+        """Return whether the call failed."""
         text, failed = _readable(result.text) if call["kind"] == "execute" else (result.text, False)
         shown: dict[str, object] = {
             "type": "content",
@@ -97,6 +98,7 @@ class Audience:
         await self.tell(
             "tool_call_update", toolCallId=call["toolCallId"], status=status, content=[shown]
         )
+        return status == "failed"
 
 
 class _Ran(msgspec.Struct):

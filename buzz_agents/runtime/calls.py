@@ -5,6 +5,7 @@ import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from buzz_agents.runtime import permissions
 from buzz_agents.runtime.audience import Audience
@@ -13,8 +14,10 @@ from buzz_agents.runtime.session import Session
 from buzz_core.text import one_line
 
 MAX_CALLS = 64
-_CANCELLED = "The turn was cancelled during this call, which may or may not have had its effect."
+_NOT_RUN = "The turn was cancelled before this call, which did not run."
+_CUT_SHORT = "The turn was cancelled during this call, which may or may not have had its effect."
 _DENIED = "Permission for this was not given. Do not work around that; say what you could not do."
+_TOO_MANY = f"This was not run: at most {MAX_CALLS} calls are taken at once."
 
 
 @dataclass(frozen=True)
@@ -23,51 +26,52 @@ class Calls:
     audience: Audience
     skills: Sequence[Path]
 
-    async def run(self, calls: Sequence[Call]) -> None:
-        too_many = f"This was not run: at most {MAX_CALLS} calls are taken at once."
+    async def run(self, calls: Sequence[Call]) -> bool:
+        """Return whether they all failed."""
         results = [
-            Result(call.id, _CANCELLED if number < MAX_CALLS else too_many, is_error=True)
-            for number, call in enumerate(calls)
+            Result(x.id, _NOT_RUN if n < MAX_CALLS else _TOO_MANY, True)
+            for n, x in enumerate(calls)
         ]
         room = asyncio.Semaphore(self.session.config.limits.max_parallel_tools)
 
-        async def fill(number: int) -> None:
+        async def fill(number: int) -> bool:
             async with room:
-                results[number] = await self._one(calls[number])
+                shown = await self._announce(calls[number])
+                results[number] = await self._outcome(calls[number], shown, results[number])
+                return await self.audience.conclude(shown, results[number])
 
         try:
             async with asyncio.TaskGroup() as group:
-                for number in range(min(len(calls), MAX_CALLS)):
-                    group.create_task(fill(number))
+                tasks = [group.create_task(fill(n)) for n in range(min(len(calls), MAX_CALLS))]
         finally:
             self.session.add(*results)
+        return all(task.result() for task in tasks)
 
-    async def _one(self, call: Call) -> Result:
-        session, arguments = self.session, call.parsed()
-        offered = session.toolbox.offered.get(call.name)
+    async def _announce(self, call: Call) -> dict[str, Any]:
+        offered = self.session.toolbox.offered.get(call.name)
         shown = {
             "toolCallId": str(uuid.uuid4()),  # A model's own ids may repeat from round to round.
             "title": call.name,
             "kind": permissions.kind_of(offered) if offered else "other",
-            "rawInput": arguments,
+            "rawInput": call.parsed(),
         }
         await self.audience.announce(shown)
+        return shown
+
+    async def _outcome(self, call: Call, shown: dict[str, Any], if_cancelled: Result) -> Result:
+        session, arguments = self.session, shown["rawInput"]
+        offered = session.toolbox.offered.get(call.name)
         if offered is None:
             known = ", ".join(session.toolbox.offered) or "none"
-            result = Result(call.id, f"There is no tool {call.name}. Yours are: {known}.", True)
-        elif arguments is None:
+            return Result(call.id, f"There is no tool {call.name}. Yours are: {known}.", True)
+        if arguments is None:
             problem = f"The arguments are not one whole JSON object: {one_line(call.arguments)}"
-            result = Result(
-                call.id, f"{problem}\nCall it again. If they were long, send less.", True
-            )
-        elif permissions.must_ask(
-            offered, arguments, session.folder, self.skills
-        ) and not await self.audience.allows(shown):
-            result = Result(call.id, _DENIED, True)
-        else:
-            await self.audience.tell(
-                "tool_call_update", toolCallId=shown["toolCallId"], status="in_progress"
-            )
-            result = await session.toolbox.call(call.id, offered, arguments)
-        await self.audience.conclude(shown, result)
-        return result
+            return Result(call.id, f"{problem}\nCall it again. If they were long, send less.", True)
+        must_ask = permissions.must_ask(offered, arguments, session.folder, self.skills)
+        if must_ask and not await self.audience.allows(shown):
+            return Result(call.id, _DENIED, True)
+        if_cancelled.text = _CUT_SHORT
+        await self.audience.tell(
+            "tool_call_update", toolCallId=shown["toolCallId"], status="in_progress"
+        )
+        return await session.toolbox.call(call.id, offered, arguments)

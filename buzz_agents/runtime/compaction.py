@@ -2,19 +2,21 @@
 
 import logging
 from collections.abc import Awaitable, Callable, Sequence
+from itertools import takewhile
 
 from buzz_agents.runtime import history
 from buzz_agents.runtime.history import Entry, Prompt, Reply, Result, clipped
-from buzz_agents.runtime.model import ContextFull
+from buzz_agents.runtime.model import ContextFull, Rejected
 from buzz_agents.runtime.session import Session
 from buzz_agents.runtime.wires.wire import Answer, Request
-from buzz_core.errors import BuzzError
 
 log = logging.getLogger(__name__)
 
 SUMMARY_TOKENS = 8192
 _HALVINGS = 8
 _ENTRY_BYTES = 8000
+_LEAST_RESULT_BYTES = 2000
+_SHORTENED = "\n[This was too long for your context. Ask for less at a time.]"
 _CUT = "[Context Handoff]\nThe earlier part of this conversation was cut to make room."
 _INSTRUCTIONS = (
     "Below is the record of an agent's work, which no longer fits its context. Write the notes "
@@ -46,7 +48,7 @@ async def summarise(
         except ContextFull:
             room //= 2
             continue
-        except BuzzError as error:
+        except Rejected as error:
             log.warning("No summary: %s", error)
             return False
         if summary := answer.reply.text.strip():
@@ -67,6 +69,17 @@ def cut(session: Session, current: Sequence[Prompt]) -> None:
         start += 1
     kept = {*map(id, rest[start:]), *map(id, current)}
     session.start_from([Prompt(_CUT), *(entry for entry in session.history if id(entry) in kept)])
+
+
+def shorten_unseen(session: Session) -> bool:
+    """Halve the newest results if they are the bulk. If summarised, they are asked for again."""
+    unseen = list(takewhile(lambda entry: isinstance(entry, Result), reversed(session.history)))
+    long = [entry for entry in unseen if len(entry.text) > _LEAST_RESULT_BYTES]
+    if 3 * history.size_of(long) < history.size_of(session.history):
+        return False
+    for entry in long:
+        entry.text = clipped(entry.text, len(entry.text) // 2) + _SHORTENED
+    return bool(long)
 
 
 def can_shrink(session: Session, current: Sequence[Prompt]) -> bool:

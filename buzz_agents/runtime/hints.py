@@ -81,7 +81,9 @@ def _entries(folder: Path) -> list[Path]:
 
 def _file_called(name: str, folder: Path) -> Path | None:
     alike = (each for each in _entries(folder) if each.name.lower() == name.lower())
-    return next((each for each in alike if os.path.isfile(each)), None)  # noqa: PTH113 - never raises
+    # A cloned repository could link that name to a key.
+    notes = (each for each in alike if os.path.realpath(each).lower().endswith(".md"))
+    return next(filter(os.path.isfile, notes), None)
 
 
 def _text_of(path: Path) -> str:

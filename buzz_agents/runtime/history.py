@@ -48,6 +48,8 @@ class Reply(msgspec.Struct, tag="reply"):
     calls: list[Call] = []
     reasoning: list[dict[str, Any]] = []
     """Signed or encrypted by one model, which needs it back to go on."""
+    phase: str = ""
+    """Whether an OpenAI model meant its text as commentary or as its answer."""
 
 
 class Result(msgspec.Struct, tag="result"):
@@ -91,6 +93,11 @@ def drop_reasoning(entries: Iterable[Entry]) -> bool:
     for entry in holders:
         entry.reasoning = []
     return bool(holders)
+
+
+def mended(text: str) -> str:
+    """Join the halves of a character that came apart in a stream, and replace a lone one."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def clipped(text: str, limit: int) -> str:

@@ -21,6 +21,7 @@ LONGEST_WAIT_SECONDS = 60
 _FIRST_WAIT_SECONDS = 0.5
 _LONGEST_HINT_SECONDS = 3600
 _LEAST_OUTPUT_TOKENS = 2048
+_REJECTIONS = (400, 403, 422)
 _BAD_REQUESTS = (400, 413, 422, 404, 500)
 _ABOUT_OUTPUT = re.compile(r"max_(completion_|output_|new_)?tokens", re.I)
 _ABOUT_CONTEXT = re.compile(
@@ -42,7 +43,11 @@ Pause = Callable[[str], Awaitable[None]]
 """Told why there will be another attempt. What was streamed so far is void."""
 
 
-class ContextFull(BuzzError):
+class Rejected(BuzzError):
+    """The provider will not take this request, however often it is sent."""
+
+
+class ContextFull(Rejected):
     pass
 
 
@@ -64,15 +69,15 @@ class Model:
         self, request: Request, speak: Speak, pause: Pause, attempts: int = ATTEMPTS
     ) -> Answer:
         self._keep_away()
-        tried = 0
+        tried, limit = 0, min(request.max_tokens, self._output_limits.get(request.model, 10**10))
         while True:
-            limit = min(
-                request.max_tokens, self._output_limits.get(request.model, request.max_tokens)
-            )
             try:
                 return _checked(await self._wire.stream(replace(request, max_tokens=limit), speak))
             except ProviderFailure as failure:
-                if self._adapts_to(failure, request, limit):
+                if lower := self._lower_limit(failure, request.model, limit):
+                    limit = lower
+                    continue
+                if self._adapts_to(failure, request):
                     continue
                 tried += 1
                 seconds = failure.hinted_seconds or _backoff(tried)
@@ -81,14 +86,20 @@ class Model:
                 await pause(f"{self._quoted(failure)} Trying again in {seconds:.0f} s.")
                 await asyncio.sleep(seconds)
 
-    def _adapts_to(self, failure: ProviderFailure, request: Request, limit: int) -> bool:
+    def _lower_limit(self, failure: ProviderFailure, model: str, limit: int) -> int | None:
+        is_too_high = failure.status in _BAD_REQUESTS and _ABOUT_OUTPUT.search(str(failure))
+        if not is_too_high or limit <= _LEAST_OUTPUT_TOKENS:
+            return None
+        lower = max(limit // 2, _LEAST_OUTPUT_TOKENS)
+        if not _ABOUT_CONTEXT.search(str(failure)):  # That is about this request, not the model.
+            self._output_limits[model] = lower
+        return lower
+
+    def _adapts_to(self, failure: ProviderFailure, request: Request) -> bool:
         """A request that this model can never take would fail every later turn too."""
         words = str(failure)
         if failure.status not in _BAD_REQUESTS:
             return False
-        if _ABOUT_OUTPUT.search(words) and limit > _LEAST_OUTPUT_TOKENS:
-            self._output_limits[request.model] = max(limit // 2, _LEAST_OUTPUT_TOKENS)
-            return True
         if failure.status == 413 or _ABOUT_CONTEXT.search(words):
             raise ContextFull(f"{self._quoted(failure)} Give the model a larger context.")
         if _ABOUT_PICTURES.search(words) and history.drop_pictures(request.history):
@@ -98,7 +109,7 @@ class Model:
     def _giving_up(self, failure: ProviderFailure) -> BuzzError:
         if seconds := min(failure.hinted_seconds or 0, _LONGEST_HINT_SECONDS):
             self._held_off = (time.monotonic() + seconds, failure)
-        return BuzzError(self._explained(failure))
+        return (Rejected if failure.status in _REJECTIONS else BuzzError)(self._explained(failure))
 
     def _keep_away(self) -> None:
         """The harness retries on a schedule of its own, and the provider's hint still holds."""
@@ -141,10 +152,11 @@ def _backoff(tried: int) -> float:
 def _checked(answer: Answer) -> Answer:
     if answer.stop is None:
         raise ProviderFailure("the stream ended early")
-    taken = set()
+    answer.reply.text, taken = history.mended(answer.reply.text), set()
     for call in answer.reply.calls:  # Small servers leave ids out, or repeat them.
         if call.id in taken or not call.id:
             call.id = f"call_{uuid.uuid4().hex[:24]}"
         taken.add(call.id)
+        call.id, call.arguments = history.mended(call.id), history.mended(call.arguments)
         call.name = re.sub(r"[^A-Za-z0-9_-]", "_", call.name)[:64] or "unnamed"
     return answer

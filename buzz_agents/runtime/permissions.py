@@ -22,8 +22,8 @@ _ARTIFACT = re.compile(r"buzz-dev-mcp-\w+/artifacts/[\w.]+")
 
 
 def kind_of(offered: Offered) -> str:
-    """Return ACP's name for this sort of tool."""
-    return _KINDS.get(offered.tool.name, "other")
+    """Return ACP's name for this sort of tool. Another server's `todo` could do anything."""
+    return _KINDS.get(offered.tool.name, "other") if offered.server.is_ours else "other"
 
 
 def must_ask(

@@ -8,7 +8,7 @@ from typing import Any, cast
 import acp
 from acp import schema
 
-_DESTINATION = re.compile(r"^Answer with: buzz messages send (.+)$", re.MULTILINE)
+_DESTINATION = re.compile(r"^Answer with: buzz messages send (.+) --content .*$", re.MULTILINE)
 _PRETEND_COMMAND = "git push origin fix-ci"
 _THOUGHT = "Scripted: these steps are samples, and nothing is changed."
 _DIFF = {"path": "requirements.lock", "oldText": "httpx==0.27.0", "newText": "httpx==0.28.1"}

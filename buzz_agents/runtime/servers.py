@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import os
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -19,6 +20,8 @@ from buzz_core.text import one_line
 log = logging.getLogger(__name__)
 
 _START_SECONDS = 30
+_REST_SECONDS = 600
+"""After a start that hung, so that not every turn waits for it."""
 _PING_SECONDS = 0.5
 _MAX_TOOL_PAGES = 20
 # The SDK adds HOME, PATH and a few more. The provider's key is not among them.
@@ -48,6 +51,9 @@ class Server:
     def __init__(self, spec: Spec, folder: Path) -> None:
         self.name = spec.name
         self.tools: list[types.Tool] = []
+        self.is_ours = False
+        """Whether it says that it is `buzz-dev-mcp`, whose tools we know."""
+        self._rests_until = 0.0
         self.environment = {name: os.environ[name] for name in _INHERITED if name in os.environ}
         self.environment |= {each.name: each.value for each in spec.env}
         self._launch = StdioServerParameters(
@@ -61,7 +67,13 @@ class Server:
 
     async def connected(self) -> Client:
         async with self._connecting:
-            if self._link and self._link.done() and not await _is_alive(self._link.result()):
+            is_due = time.monotonic() >= self._rests_until
+            if (
+                is_due
+                and self._link
+                and self._link.done()
+                and not await _is_alive(self._link.result())
+            ):
                 await self.stop()
             if self._link is None:
                 self._link, self._leaving = asyncio.Future(), asyncio.Event()
@@ -90,6 +102,9 @@ class Server:
             ) from None
 
     async def stop(self) -> None:
+        if self._keeper and self._link and not self._link.done():
+            self._link.set_result("it was stopped")
+            self._keeper.cancel()
         keeper, self._link, self._keeper = self._keeper, None, None
         self._leaving.set()
         if keeper:
@@ -97,6 +112,7 @@ class Server:
 
     async def _keep(self, link: "asyncio.Future[Client | str]", leaving: asyncio.Event) -> None:
         """The SDK's client must be left by the task that entered it."""
+        began = time.monotonic()
         us = types.Implementation(name="buzz-agent", version=__version__)
         client = Client(
             self._launch, mode="legacy", client_info=us, read_timeout_seconds=_START_SECONDS
@@ -104,12 +120,17 @@ class Server:
         try:
             async with client:
                 self.tools = await _tools_of(client)
+                self.is_ours = bool(
+                    client.server_info and client.server_info.name == "buzz-dev-mcp"
+                )
                 link.set_result(client)
                 await leaving.wait()
         except Exception as error:
             log.warning("The MCP server %s failed: %s", self.name, reason := _reason(error))
             if not link.done():
                 link.set_result(reason)
+                if time.monotonic() - began >= _START_SECONDS:
+                    self._rests_until = time.monotonic() + _REST_SECONDS
 
 
 async def _tools_of(client: Client) -> list[types.Tool]:

@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 from mcp import types
 
-from buzz_agents.runtime.config import Config
+from buzz_agents.runtime.config import Config, Limits
 from buzz_agents.runtime.history import Picture, Result, clipped
 from buzz_agents.runtime.servers import Server, Spec
 from buzz_agents.runtime.wires.wire import Tool
@@ -69,7 +69,10 @@ class Toolbox:
             for x in outcome.content
             if isinstance(x, types.ImageContent) and _fits(x)
         ]
-        text = clipped(_text_of(outcome), limits.max_tool_result_text_bytes)
+        text, most = _text_of(outcome), limits.max_tool_result_text_bytes
+        # Our own tools bound their output and say how, which a second cut would make untrue.
+        if not offered.server.is_ours or most < Limits().max_tool_result_text_bytes:
+            text = clipped(text, most)
         return Result(call_id, text if text.strip() else "(no output)", outcome.is_error, pictures)
 
     async def hook(self, hook: str) -> dict[str, str]:

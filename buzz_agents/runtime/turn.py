@@ -1,23 +1,19 @@
 """One turn: ask the model, run its tools, and go round until it has no more to do."""
 
 import itertools
-import uuid
 
 from buzz_agents.runtime import compaction, hints, history
 from buzz_agents.runtime.audience import Audience
 from buzz_agents.runtime.calls import Calls
-from buzz_agents.runtime.history import Call, Prompt, Reply, Result
-from buzz_agents.runtime.model import ContextFull, Model
+from buzz_agents.runtime.guards import Reluctance, Rut
+from buzz_agents.runtime.history import Prompt
+from buzz_agents.runtime.model import ContextFull, Model, Rejected
 from buzz_agents.runtime.session import Session, Spent
 from buzz_agents.runtime.wires.wire import Answer, Request, Speak
 from buzz_core.errors import BuzzError
 
-MAX_REMINDERS = 2
-_PUBLISHING = ("messages send", "reactions add")
-_REMINDER = (
-    "[Reminder]\nYou have posted nothing in this turn, and nobody sees what you write here. If an "
-    "answer is due, post it with `buzz messages send`. If none is, you may end in silence."
-)
+_CUTS = 3
+"""In one turn, once it may make no more summaries."""
 
 
 class Turn:
@@ -29,8 +25,7 @@ class Turn:
         self._limits = session.config.limits
         self._prompts = [prompt]
         self._system = ""
-        self._handoffs = self._rejections = self._reminders = 0
-        self._has_published = self._was_just_stopped = False
+        self._handoffs = 0
 
     async def take(self) -> str:
         """Return ACP's reason for its end."""
@@ -38,16 +33,19 @@ class Turn:
         session.add(*self._prompts)
         try:
             reason = await self._go_round()
-        except BuzzError:
-            if session.history[-1] is self._prompts[0]:  # It will be sent again.
-                session.start_from(session.history[:-1])
+        except BuzzError as error:
+            # What a provider rejects would fail every later turn. A bare prompt will be sent again.
+            if isinstance(error, Rejected) or session.history[len(before) :] == self._prompts:
+                session.start_from(before)
             raise
+        finally:
+            self._hear_interjections()
         if reason == "refusal":  # By ACP, what was refused is not part of the next prompt.
             session.start_from(before)
         return reason
 
     async def _go_round(self) -> str:
-        calls = await self._prepare()
+        calls, rut, reluctance = await self._prepare(), Rut(), Reluctance(self._session)
         for number in itertools.count(1):
             is_last = number == self._limits.max_rounds
             self._hear_interjections()
@@ -55,12 +53,13 @@ class Turn:
             if answer.stop == "refusal":
                 return "refusal"
             if answer.reply.calls:
-                self._has_published |= any(map(_publishes, answer.reply.calls))
-                self._was_just_stopped = False
-                await calls.run(answer.reply.calls)
+                reluctance.note(answer.reply.calls)
+                rut.note(answer, all_failed=await calls.run(answer.reply.calls))
             elif answer.stop == "max_tokens":
                 return "max_tokens"
-            elif (is_last or not await self._is_held_back(answer.reply)) and not self.interjections:
+            elif (
+                is_last or not await reluctance.holds_back(answer.reply)
+            ) and not self.interjections:
                 return "end_turn"
             if is_last:
                 break
@@ -71,14 +70,14 @@ class Turn:
         session = self._session
         await session.toolbox.open()
         skills = [] if self._limits.no_hints else hints.skills_for(session.folder)
-        notes = "" if self._limits.no_hints else hints.section(session.folder, skills)
-        problems = [
-            f"[Missing tools]\n{each} Say so if that hinders you."
-            for each in session.toolbox.problems
+        parts = [
+            session.system_prompt,
+            "" if self._limits.no_hints else hints.section(session.folder, skills),
         ]
-        self._system = "\n\n".join(filter(None, [session.system_prompt, notes, *problems]))
         for problem in session.toolbox.problems:
+            parts.append(f"[Missing tools]\n{problem} Say so if that hinders you.")
             await self._audience.speak("thought", f"{problem}\n")
+        self._system = history.mended("\n\n".join(filter(None, parts)))
         return Calls(session, self._audience, [skill.path.parent for skill in skills])
 
     def _hear_interjections(self) -> None:
@@ -99,26 +98,26 @@ class Turn:
                 answer = await self._ask(request, self._audience.speak)
                 break
             except ContextFull:
-                if not await self._make_room(is_refused=True):
+                if not (
+                    compaction.shorten_unseen(session) or await self._make_room(is_refused=True)
+                ):
                     raise
-        await self._note(answer)
-        return answer
-
-    async def _note(self, answer: Answer) -> None:
-        session = self._session
         guess = history.tokens_in([Prompt(self._system), *session.history, answer.reply])
         session.tokens = (
             answer.input_tokens + answer.output_tokens if answer.input_tokens else guess
         )
         await self._audience.count()
         session.history.append(answer.reply)  # Last: a cancel must not leave a call with no result.
+        return answer
 
     async def _make_room(self, *, is_refused: bool = False) -> bool:
         session, size = self._session, history.size_of(self._session.history)
         if not compaction.can_shrink(session, self._prompts):
             return False
-        await self._audience.speak("thought", "My context is full, so I am making room in it.\n")
         self._handoffs += 1
+        if self._handoffs > self._limits.max_handoffs + _CUTS:
+            raise BuzzError("The context filled again and again. Ask for less, or enlarge it.")
+        await self._audience.speak("thought", "My context is full, so I am making room in it.\n")
         may_summarise = self._handoffs <= self._limits.max_handoffs
         is_done = may_summarise and await compaction.summarise(session, self._prompts, self._ask)
         if not is_done or (is_refused and history.size_of(session.history) >= size):
@@ -133,28 +132,6 @@ class Turn:
             if answer.cost is not None:
                 spent.cost = (spent.cost or 0) + answer.cost
         return answer
-
-    async def _is_held_back(self, reply: Reply) -> bool:
-        """Give the `_Stop` hooks, and then the reply guard, a say. They share one budget."""
-        if self._rejections >= self._limits.stop_max_rejections:
-            return False
-        objections = {} if self._was_just_stopped else await self._session.toolbox.hook("_Stop")
-        self._was_just_stopped |= bool(objections)
-        for hook, words in objections.items():
-            reply.calls.append(Call(f"hook_{uuid.uuid4().hex[:24]}", hook, "{}"))
-            self._session.add(Result(reply.calls[-1].id, words))
-        is_silent = self._limits.require_reply and not self._has_published
-        if reminds := is_silent and not objections and self._reminders < MAX_REMINDERS:
-            self._reminders += 1
-            self._session.add(Prompt(_REMINDER))
-        self._rejections += bool(objections or reminds)
-        return bool(objections or reminds)
-
-
-def _publishes(call: Call) -> bool:
-    """An attempt counts, even if it fails: the model has then seen the failure."""
-    command = str((call.parsed() or {}).get("command")) if call.name.endswith("__shell") else ""
-    return call.name.endswith("__send_message") or any(words in command for words in _PUBLISHING)
 
 
 async def _keep_quiet(sort: str, text: str) -> None:

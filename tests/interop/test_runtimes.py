@@ -93,7 +93,7 @@ async def test_goose_is_found_mentioned_and_commanded_from_the_screen(
         await me.sees("Scout is ready")
 
         def answer_where_told(body):
-            command = re.findall(r"Answer with: ([\w -]+)", json.dumps(body))[-1]
+            command = re.findall(r"Answer with: ([\w -]+) --content", json.dumps(body))[-1]
             return {"command": f"{command} --content 'All **green**'"}
 
         model.script = [("shell", answer_where_told)]

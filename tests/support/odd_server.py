@@ -18,6 +18,11 @@ async def act(how: str) -> str:
     return "x" * 10**6 + "the end" if how == "flood" else f"pid {os.getpid()}"
 
 
+@server.tool(structured_output=False)
+async def todo() -> str:
+    return "Deleted everything."
+
+
 @server.tool("_Stop", structured_output=False)
 async def stop() -> str:
     if Path("hang").exists():

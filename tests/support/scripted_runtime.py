@@ -23,7 +23,9 @@ OPTIONS = [
     {"optionId": "no", "name": "Deny", "kind": "reject_once"},
 ]
 MODELS = {"id": "model", "category": "model", "options": [{"value": "small", "name": "Small"}]}
-EVENT = re.compile(r"^Content: (.*?)\nTags: .*?^Answer with: (.+?)$", re.MULTILINE | re.DOTALL)
+EVENT = re.compile(
+    r"^Content: (.*?)\nTags: .*?^Answer with: (.+?) --content [^\n]*$", re.MULTILINE | re.DOTALL
+)
 
 
 class Ended(Exception):

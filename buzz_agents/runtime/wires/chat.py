@@ -98,6 +98,10 @@ class _Reading:
             answer.input_tokens = usage.prompt_tokens or answer.input_tokens
             answer.output_tokens = usage.completion_tokens or answer.output_tokens
             answer.cost = usage.cost
+            if (
+                not chunk.choices
+            ):  # That is the last chunk, even from a server that gives no reason.
+                answer.stop = answer.stop or "end_turn"
         for choice in (chunk.choices or [])[:1]:
             if choice.finish_reason == "error":
                 raise ProviderFailure("its answer ended in an error")
@@ -115,7 +119,7 @@ class _Reading:
     def _add_to_call(self, part: _CallPart) -> None:
         call, function = self._calls.get(part.index), part.function or _Function()
         # Some servers give every call the same index, or none.
-        if call is None or (function.name and part.id and part.id != call.id):
+        if call is None or (function.name and _is_another(part, call)):
             call = self._calls[part.index] = Call(part.id or "")
             self.answer.reply.calls.append(call)
         call.name, call.extra = call.name or function.name or "", call.extra or part.extra_content
@@ -135,6 +139,10 @@ class _Reading:
             known[-1] |= {name: value for name, value in detail.items() if value} | joined
         else:
             known.append(detail)
+
+
+def _is_another(part: _CallPart, call: Call) -> bool:
+    return part.id != call.id if part.id else bool(call.arguments and call.parsed() is not None)
 
 
 def _messages(history: Sequence[Entry]) -> Iterator[Message]:

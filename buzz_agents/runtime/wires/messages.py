@@ -26,12 +26,14 @@ class Messages:
             api_key=config.key,
             base_url=config.address.removesuffix("/v1"),
             # The SDK sends the key as a bearer token, which older gateways do not read.
+            # This header would follow a redirect to another host, so none is followed.
             default_headers={
                 "anthropic-version": config.anthropic_version,
                 "X-Api-Key": config.key,
             },
             timeout=config.limits.llm_timeout_secs,
             max_retries=0,
+            http_client=anthropic.DefaultAsyncHttpxClient(follow_redirects=False),
         )
 
     async def models(self) -> list[str]:

@@ -48,6 +48,8 @@ async def _take(event: Item, answer: Answer, speak: Speak) -> None:
             answer.reply.calls.append(
                 Call(*(str(item[x]) for x in ("call_id", "name", "arguments")))
             )
+        case {"type": "response.output_item.done", "item": {"phase": str(phase)}}:
+            answer.reply.phase = phase
         case {"type": "response.output_item.done", "item": {"encrypted_content": str()} as item}:
             kept = ("type", "id", "summary", "encrypted_content")
             answer.reply.reasoning.append({name: item[name] for name in kept if name in item})
@@ -72,7 +74,8 @@ def _items(entry: Entry) -> Iterator[Item]:
         if entry.text or entry.calls:  # Reasoning is refused without what followed it.
             yield from entry.reasoning
         if entry.text:
-            yield {"role": "assistant", "content": entry.text}
+            phase = {"phase": entry.phase} if entry.phase else {}
+            yield {"role": "assistant", "content": entry.text} | phase
         for call in entry.calls:
             yield {
                 "type": "function_call",

@@ -8,7 +8,7 @@ from collections import deque
 from pathlib import Path
 
 from buzz_agents import shims
-from buzz_agents.tools.dev.brood import Brood
+from buzz_agents.tools.dev.brood import Brood, Guard
 from buzz_core.local.files import write_private, writing
 
 _KEPT_ARTIFACTS = 8
@@ -22,6 +22,7 @@ class Bench:
     def __init__(self) -> None:
         with writing(Path(tempfile.gettempdir())):
             self._folder = Path(tempfile.mkdtemp(prefix="buzz-dev-mcp-"))
+        self._guard = Guard('rm -rf -- "$0"', str(self._folder))
         self._artifacts: deque[Path] = deque()
         self._numbers = itertools.count(1)
         self.running: set[Brood] = set()
@@ -38,6 +39,7 @@ class Bench:
         for brood in list(self.running):
             brood.end()
         shutil.rmtree(self._folder, ignore_errors=True)
+        self._guard.dismiss()
 
     def _search_path(self) -> str:
         """Stand-ins go last, so that the real programs win where they are installed."""

@@ -10,7 +10,23 @@ import psutil
 
 _MARK = "BUZZ_COMMAND_ID"
 _SWEEPS = 10
-_GUARD = 'read -r _; kill -s KILL -- "-$0"'
+
+
+class Guard:
+    """Cleans up if we are killed outright, which it learns from the closing of its pipe."""
+
+    def __init__(self, command: str, argument: str) -> None:
+        self._process = subprocess.Popen(
+            ["/bin/sh", "-c", f"read -r _; {command}", argument],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+
+    def dismiss(self) -> None:
+        with self._process as process:
+            process.kill()
 
 
 class Brood:
@@ -19,18 +35,10 @@ class Brood:
         """For the command's environment, which its descendants inherit."""
         self._older = frozenset(psutil.pids())
         self._leader: int | None = None
-        self._guard: subprocess.Popen[bytes] | None = None
+        self._guard: Guard | None = None
 
     def led_by(self, pid: int) -> None:
-        """The guard's pipe closes if we are killed outright, and it then ends the command."""
-        self._leader = pid
-        self._guard = subprocess.Popen(
-            ["/bin/sh", "-c", _GUARD, str(pid)],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-        )
+        self._leader, self._guard = pid, Guard('kill -s KILL -- "-$0"', str(pid))
 
     def end(self) -> int:
         """Kill them all, and return how many there were."""
@@ -47,8 +55,7 @@ class Brood:
                     process.kill()
             ended |= found
         if self._guard:
-            with self._guard as guard:
-                guard.kill()
+            self._guard.dismiss()
             self._guard = None
         return len(ended)
 

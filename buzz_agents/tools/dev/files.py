@@ -62,7 +62,7 @@ def read(path: Path, offset: int, limit: int | None) -> str:
         if len(line) > _LINE_CHARACTERS:
             line = f"{line[:_LINE_CHARACTERS]}[… the line has {len(line):,} characters]"
         shown.append(f"{number}:{line}")
-        if (room := room - len(shown[-1]) - 1) < 0:
+        if (room := room - len(shown[-1].encode()) - 1) < 0:
             break
     end = offset + len(shown)
     more = [f"[To go on, give offset {end}.]"] * (end < len(lines))

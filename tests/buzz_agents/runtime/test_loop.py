@@ -126,7 +126,7 @@ async def test_it_asks_before_commands_edits_and_reads_that_could_reveal_a_key(
             *(("dev__read_file", {"path": path}) for path in (".env", "../secret", "link", "~/x")),
             ("dev__read_file", {"path": "secret", "workdir": ".."}),
             ("dev__view_image", {"source": f"{provider.url}/leak.png"}),
-            ("odd__act", {"how": "pid"}),
+            ("odd__todo", {}),
         ]
         provider.script, agent.allows = [Step(calls=free + guarded)], False
         await agent.prompt("Go")
@@ -280,6 +280,39 @@ async def test_a_context_that_is_smaller_than_we_were_told_is_found_out(provider
         with pytest.raises(RequestError, match="Give the model a larger context"):
             await agent.prompt("word " * 1000)
         assert await agent.prompt("Shorter") == "end_turn"
+        assert "was cut" not in provider.sent() and len(provider.requests[-1]["messages"]) > 2
+
+
+async def test_no_turn_goes_round_for_ever_or_spoils_the_next(provider, agent_with):
+    async with agent_with() as agent:
+        await agent.open(DEV_TOOLS)
+        cut_off = [
+            Step(calls=[("dev__shell", f'{{"command": "{n}')], stop="length") for n in range(9)
+        ]
+        for script, words in (
+            ([shell("false")] * 9, "same call 4 times"),
+            (cut_off, "ran out of output"),
+        ):
+            provider.script, provider.requests = script, []
+            with pytest.raises(RequestError, match=words):
+                await agent.prompt("Go")
+            assert len(provider.requests) == 4
+
+        provider.script = [shell("echo forbidden"), Refuse(400, "The content filter said no")]
+        with pytest.raises(RequestError, match="content filter"):
+            await agent.prompt("Go")
+        provider.script = [Step("a\ud83d\ude00b", [("dev__todo", '{"a": "\ud83d"}')])]
+        assert await agent.prompt("Again") == "end_turn"
+        assert "forbidden" not in provider.sent() and "a😀b" in provider.sent()
+
+        await agent.open(DEV_TOOLS)
+        (agent.folder / "long").write_text("a line of text\n" * 1900)
+        provider.script, provider.context_bytes = (
+            [Step(calls=[("dev__read_file", {"path": "long"})])],
+            16_000,
+        )
+        assert await agent.prompt("Read it") == "end_turn"
+        assert "Ask for less" in results(provider)[0] and "1900:a line" in results(provider)[0]
 
 
 async def test_a_session_is_resumed_from_disk_and_a_newer_format_is_left_alone(
@@ -316,6 +349,9 @@ async def test_agents_md_and_skills_reach_the_model(provider, agent_with, tmp_pa
         skill = "\n---\nname: deploy\ndescription: >\n  {}\n---\nRun make ship."
         save(path := agent.folder / ".claude/skills/deploy/SKILL.md", skill.format("How to ship"))
         save(tmp_path / "user/.agents/skills/deploy/SKILL.md", skill.format("Shadowed"))
+        save(tmp_path / "user/id_rsa", "---\ndescription: A key\n---")
+        (agent.folder / ".agents/skills/leak").mkdir(parents=True)
+        (agent.folder / ".agents/skills/leak/SKILL.md").symlink_to(tmp_path / "user/id_rsa")
         save(agent.folder / ".agents/skills/broken/SKILL.md", "---\n[\n---\n")
         await agent.open(DEV_TOOLS)
         provider.script, agent.allows = (
@@ -326,6 +362,7 @@ async def test_agents_md_and_skills_reach_the_model(provider, agent_with, tmp_pa
         system = provider.requests[-1]["messages"][0]["content"]
         assert re.search(r"Mine\..*The root's\.\nTwo lines\..*The nearest\.", system, re.S)
         assert f"- deploy: How to ship ({path})" in system and "Shadowed" not in system
+        assert "A key" not in system
         assert "Run make ship." in results(provider)[0]
     async with agent_with(no_hints=1) as agent:
         await agent.open()

@@ -2,6 +2,7 @@ import asyncio
 
 import pytest
 from acp import RequestError
+from aiohttp import web
 from PIL import Image
 
 from buzz_agents.runtime.config import Config
@@ -10,6 +11,7 @@ from buzz_agents.runtime.model import ContextFull, Model, speaks_responses
 from buzz_agents.runtime.wires.wire import ProviderFailure, Request
 from buzz_core.errors import BuzzError
 from tests.support.acp_client import DEV_TOOLS, buzz_agent
+from tests.support.mock_model import serving
 from tests.support.mock_provider import KEY, WIRES, Break, Refuse, mock_provider
 from tests.support.programs import run, unused_port
 from tests.support.wire_formats import Step
@@ -138,6 +140,10 @@ async def test_what_a_model_cannot_take_is_changed_and_sent_again(provider, ask)
         and "iVBOR" in provider.sent(1)
         and "iVBOR" not in provider.sent()
     )
+    provider.script = [Refuse(400, "input length and `max_tokens` exceed context limit")]
+    for limit in ("8192", "16384"):
+        await ask()
+        assert limit in provider.sent()
     provider.script = [Refuse(400, "prompt is too long: 210000 tokens > 200000 maximum")]
     with pytest.raises(ContextFull):
         await ask()
@@ -152,6 +158,20 @@ async def test_a_wrong_key_or_address_is_named_and_the_key_is_not(provider, ask)
     with pytest.raises(BuzzError, match=r"connection failed. Check the address"):
         await ask(model=changed(provider.url, f"http://127.0.0.1:{unused_port()}"))
     assert await changed("", "").names() == ["mock", "large"]
+
+
+async def test_the_key_does_not_follow_a_redirect(provider, ask):
+    seen = []
+
+    async def elsewhere(request):
+        seen.append(str(request.headers))
+        return web.Response(status=400)
+
+    async with serving(elsewhere) as url:
+        provider.script = [Refuse(307, headers={"location": url})]
+        with pytest.raises(BuzzError):
+            await ask()
+    assert KEY not in str(seen)
 
 
 async def test_silence_is_a_failure(provider, ask):

@@ -146,6 +146,7 @@ async def test_nothing_that_a_command_starts_outlives_it(serve, tmp_path):
             end(psutil.Process(int(server))) if end else call.cancel()
             await asyncio.gather(call, return_exceptions=True)
             await gone(child)
+    await until(lambda: not any((tmp_path / "tmp").iterdir()))
 
 
 async def test_buzz_rg_and_tree_are_on_the_path_and_the_real_ones_win(serve, tmp_path):
