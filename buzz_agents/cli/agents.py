@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from buzz_agents.cli import hosted, inputs, output
+from buzz_agents.cli import hosted, imported, inputs, output
 from buzz_agents.cli.call import channel_option, connected, publish_live
 from buzz_agents.cli.group import Group
 from buzz_core.client.lookup import Lookup
@@ -32,6 +32,8 @@ group = Group(
     archived
     create --name Scout --job 'Watch the builds' --channel general
     create --name Lep --job Review --channel general --provider openrouter --model MODEL
+    import ./meadow-core --only lev --channel general
+    export Scout --to agent.png --out scout.agent.png
     list
     start Scout
     stop Scout
@@ -39,7 +41,7 @@ group = Group(
     delete Scout --yes
     """,
 )
-for _command in hosted.COMMANDS:
+for _command in (*hosted.COMMANDS, imported.import_, imported.export):
     group.add_command(_command)
 
 

@@ -18,7 +18,7 @@ from buzz_core.client.lookup import Lookup
 from buzz_core.errors import BuzzError, InvalidInput, InvalidKey, NotAdmitted
 from buzz_core.local.files import home
 from buzz_core.local.keyfile import given_keys
-from buzz_core.nostr import Event
+from buzz_core.nostr import Event, Keys
 from buzz_core.nostr.address import RelayAddress
 from buzz_core.protocol import channels
 from buzz_core.protocol.channels import Channel
@@ -41,6 +41,13 @@ class Caller:
     auth_tag: str | None
     as_me: bool
     output: str
+
+    def keys(self) -> Keys | None:
+        if not self.as_me:
+            return given_keys(self.private_key, self.private_key_file)
+        from buzz_agents.hosting.own import existing_own_keys  # Late: it loads the launcher.
+
+        return existing_own_keys(home())
 
     def resolve(self) -> tuple[RelayAddress, Identity]:
         if self.as_me:
@@ -79,6 +86,19 @@ def connected(action: Callable[..., Awaitable[object]]) -> Callable[..., None]:
             async with Bridge(relay, identity) as bridge:
                 lookup = Lookup(bridge)
                 await output.show(await action(lookup, **options), lookup)
+
+        asyncio.run(run())
+
+    return command
+
+
+def local(action: Callable[..., Awaitable[object]]) -> Callable[..., None]:
+    """The same, for a subcommand that needs no relay and no key."""
+
+    @functools.wraps(action)
+    def command(**options: Any) -> None:
+        async def run() -> None:
+            await output.show(await action(**options), None)
 
         asyncio.run(run())
 

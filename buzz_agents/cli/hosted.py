@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Awaitable, Callable
-from pathlib import Path
 from typing import Any
 
 import click
@@ -11,6 +10,7 @@ from buzz_agents.cli import call, inputs
 from buzz_agents.hosting import built_in, runtimes
 from buzz_agents.hosting.agents import Agent, AgentHost, Limits
 from buzz_agents.providers import PROVIDERS
+from buzz_core.client.conversation import Conversation
 from buzz_core.client.lookup import Lookup
 from buzz_core.client.member import Member
 from buzz_core.errors import InvalidInput, NotFound
@@ -21,7 +21,7 @@ _MODES = ("default", "accept-edits", "dont-ask", "plan", "bypass-permissions")
 _DEFAULTS = Limits()
 
 
-def _hosting(action: Callable[..., Awaitable[object]]) -> Callable[..., None]:
+def hosting(action: Callable[..., Awaitable[object]]) -> Callable[..., None]:
     @functools.wraps(action)
     async def with_host(lookup: Lookup, **options: Any) -> object:
         caller = call.caller()
@@ -33,22 +33,61 @@ def _hosting(action: Callable[..., Awaitable[object]]) -> Callable[..., None]:
     return call.connected(with_host)
 
 
+def runtime_options(command: Callable[..., None]) -> Callable[..., None]:
+    gates = click.Choice(["owner-only", "allowlist", "anyone"])
+    for option in reversed(
+        (
+            click.option("--runtime", help="built-in, claude, codex, goose or a command."),
+            click.option("--folder", default=".", type=call.PATH, help="Where it works."),
+            click.option("--model", default=""),
+            click.option("--provider", type=click.Choice(list(PROVIDERS)), help="For built-in."),
+            click.option(
+                "--address", default="", metavar="URL", help="If not the provider's usual."
+            ),
+            click.option(
+                "--api-key-file", type=call.PATH, help="Default: the provider's variable."
+            ),
+            click.option("--respond-to", type=gates, default="owner-only"),
+            click.option("--allow", multiple=True, metavar="MEMBER", help="For the allowlist."),
+            click.option("--no-start", is_flag=True),
+        )
+    ):
+        command = option(command)
+    return command
+
+
+def setup_from(
+    host: AgentHost, options: dict[str, Any], runtime: str = "", provider: str = "", model: str = ""
+) -> dict[str, Any]:
+    """Read `runtime_options`. The other arguments are a file's wishes, which the flags override."""
+    named = options["runtime"] or (built_in.NAME if options["provider"] else None)
+    command = runtimes.command_for(named) if named else runtimes.nearest_to(runtime)
+    provider = options["provider"] or provider
+    model = options["model"] or (model if runtimes.takes_models_of(command, provider) else "")
+    allowed, mode = (
+        frozenset(map(host.workspace.people.find, options["allow"])),
+        options["respond_to"],
+    )
+    gate = Gate(RespondTo("allowlist" if allowed and mode == "owner-only" else mode), allowed)
+    access = _access(options, provider, model) if command == built_in.COMMAND else None
+    if access is None and any(options[name] for name in ("provider", "address", "api_key_file")):
+        raise InvalidInput("--provider, --address and --api-key-file are for --runtime built-in.")
+    folder = options["folder"].absolute()
+    return {"command": command, "model": model, "access": access, "gate": gate, "folder": folder}
+
+
+async def conversation_of(host: AgentHost, channel: str) -> Conversation:
+    conversation = host.workspace.conversations.get(await host.workspace.lookup.channel_id(channel))
+    if conversation is None:
+        raise NotFound("There is no such channel. `buzz --as-me channels list` shows them.")
+    return conversation
+
+
 @click.command()
 @click.option("--name", required=True)
 @click.option("--job", required=True, help="What it is for; - reads standard input.")
 @call.channel_option
-@click.option("--runtime", help="built-in, claude, codex, goose or a command. Default: any found.")
-@click.option("--folder", default=".", type=click.Path(path_type=Path), help="Where it works.")
-@click.option("--model", default="")
-@click.option("--provider", type=click.Choice(list(PROVIDERS)), help="For the built-in runtime.")
-@click.option("--address", default="", metavar="URL", help="The provider's, if not its usual one.")
-@click.option(
-    "--api-key-file", type=call.PATH, help="Default: the provider's variable; - is stdin."
-)
-@click.option(
-    "--respond-to", type=click.Choice(["owner-only", "allowlist", "anyone"]), default="owner-only"
-)
-@click.option("--allow", multiple=True, metavar="NAME", help="A name or key for the allowlist.")
+@runtime_options
 @click.option("--permission-mode", type=click.Choice(_MODES), default=_DEFAULTS.permission_mode)
 @click.option(
     "--agents", type=click.IntRange(1, 32), default=_DEFAULTS.agents, help="Channels at once."
@@ -57,68 +96,47 @@ def _hosting(action: Callable[..., Awaitable[object]]) -> Callable[..., None]:
 @click.option("--daily-turns", type=click.IntRange(0), default=0)
 @click.option("--daily-tokens", type=click.IntRange(0), default=0)
 @click.option("--daily-cost", type=click.FloatRange(0, 10**9), default=0, help="In US dollars.")
-@click.option("--no-start", is_flag=True)
-@_hosting
-async def create(
-    host: AgentHost,
-    name: str,
-    job: str,
-    channel: str,
-    runtime: str | None,
-    folder: Path,
-    model: str,
-    provider: str | None,
-    address: str,
-    api_key_file: Path | None,
-    respond_to: str,
-    allow: tuple[str, ...],
-    no_start: bool,
-    **limits: Any,
-) -> object:
+@hosting
+async def create(host: AgentHost, name: str, job: str, channel: str, **options: Any) -> object:
     """Make an agent, add it to a channel and start it."""
-    workspace = host.workspace
-    conversation = workspace.conversations.get(await workspace.lookup.channel_id(channel))
-    if conversation is None:
-        raise NotFound("There is no such channel. `buzz --as-me channels list` shows them.")
-    mode = RespondTo.ALLOWLIST if allow and respond_to == "owner-only" else RespondTo(respond_to)
-    gate = Gate(mode, frozenset(map(workspace.people.find, allow)))
-    command = runtimes.command_for(runtime or (built_in.NAME if provider else None))
-    access = _access(command, provider, address, api_key_file, model)
-    definition = (name, inputs.text_or_stdin(job), command, folder, conversation, access)
-    agent = await host.create(*definition, model=model, gate=gate, limits=Limits(**limits))
-    await (host.stop if no_start else host.start)(agent)
-    return _row(host, agent)
+    limits = Limits(**{x: options[x] for x in Limits.__struct_fields__ if x in options})
+    conversation, job = await conversation_of(host, channel), inputs.text_or_stdin(job)
+    agent = await host.create(
+        name, job, channel=conversation, limits=limits, **setup_from(host, options)
+    )
+    await (host.stop if options["no_start"] else host.start)(agent)
+    return row_of(host, agent)
 
 
 @click.command("list")
-@_hosting
+@hosting
 async def list_(host: AgentHost) -> object:
     """List your agents on this machine."""
-    return [_row(host, agent) for agent in host.all()]
+    return [row_of(host, agent) for agent in host.all()]
 
 
 @click.command()
 @click.argument("name")
-@_hosting
+@hosting
 async def start(host: AgentHost, name: str) -> object:
     """Start an agent."""
     await host.start(agent := host.named(name))
-    return _row(host, agent)
+    return row_of(host, agent)
 
 
 @click.command()
 @click.argument("name")
-@_hosting
+@hosting
 async def stop(host: AgentHost, name: str) -> object:
     """Stop an agent until you start it again."""
     await host.stop(agent := host.named(name))
-    return _row(host, agent)
+    return row_of(host, agent)
 
 
 @click.command()
 @click.argument("name")
 @click.option("--lines", type=click.IntRange(1), default=100)
-@_hosting
+@hosting
 async def logs(host: AgentHost, name: str, lines: int) -> object:
     """Print the end of an agent's log."""
     return host.log_tail(host.named(name), lines)
@@ -127,7 +145,7 @@ async def logs(host: AgentHost, name: str, lines: int) -> object:
 @click.command()
 @click.argument("name")
 @click.confirmation_option(prompt="Its key will be destroyed. Go on?")
-@_hosting
+@hosting
 async def delete(host: AgentHost, name: str) -> object:
     """Stop an agent, take it out of its channels and destroy its key."""
     await host.delete(agent := host.named(name))
@@ -137,28 +155,20 @@ async def delete(host: AgentHost, name: str) -> object:
 COMMANDS = (create, list_, start, stop, logs, delete)
 
 
-def _access(
-    command: tuple[str, ...], provider: str | None, address: str, key_file: Path | None, model: str
-) -> built_in.Access | None:
-    if command != built_in.COMMAND:
-        if provider or address or key_file:
-            raise InvalidInput(
-                "--provider, --address and --api-key-file are for --runtime built-in."
-            )
-        return None
-    if not (provider and model.strip()):
+def _access(options: dict[str, Any], provider: str, model: str) -> built_in.Access:
+    if not (provider in PROVIDERS and model.strip()):
         raise InvalidInput(
             "The built-in runtime needs --provider and --model. For another, give --runtime; "
             "`buzz-tui --doctor` says how to get one."
         )
-    chosen, key = PROVIDERS[provider], inputs.file_or_stdin(key_file) if key_file else ""
+    key = inputs.file_or_stdin(options["api_key_file"]) if options["api_key_file"] else ""
     try:
-        return built_in.access_to(chosen, address, key)
+        return built_in.access_to(PROVIDERS[provider], options["address"], key)
     except InvalidInput as problem:
         raise InvalidInput(f"{problem} The flags are --address and --api-key-file.") from None
 
 
-def _row(host: AgentHost, agent: Agent) -> dict[str, object]:
+def row_of(host: AgentHost, agent: Agent) -> dict[str, object]:
     known = host.workspace.conversations.values()
     return {
         "name": agent.name,

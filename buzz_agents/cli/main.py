@@ -13,7 +13,7 @@ from buzz_core.text import printable
 
 _GROUPS = (
     *("messages", "channels", "canvas", "reactions", "dms", "users", "feed", "upload", "media"),
-    *("mem", "agents", "emoji", "notes", "completion"),
+    *("mem", "agents", "emoji", "notes", "pack", "personas", "teams", "completion"),
 )
 _EXAMPLES = """\b
 Examples:

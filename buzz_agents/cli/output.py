@@ -50,7 +50,7 @@ def event_rows(events: Iterable[Event]) -> list[dict[str, object]]:
     return [{name: getattr(event, name) for name in fields} for event in events]
 
 
-async def show(result: Any, lookup: Lookup) -> None:
+async def show(result: Any, lookup: Lookup | None) -> None:
     if isinstance(result, Page):
         await show(result.rows, lookup)
         if result.cursor:
@@ -69,7 +69,11 @@ async def show(result: Any, lookup: Lookup) -> None:
 
         write(await table.drawn(msgspec.to_builtins(result), lookup))
     else:
-        write(msgspec.json.encode(result).decode())
+        write_json(result)
+
+
+def write_json(result: object) -> None:
+    write(msgspec.json.encode(result).decode())
 
 
 def write(text: str, end: str = "\n") -> None:

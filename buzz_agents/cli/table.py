@@ -25,7 +25,7 @@ _UNWRAPPED = 10_000
 _LAST_DATE = 253_402_000_000
 
 
-async def drawn(result: Any, lookup: Lookup) -> str:
+async def drawn(result: Any, lookup: Lookup | None) -> str:
     match [*result.items()] if isinstance(result, dict) else None:
         case [(field, list(items))]:
             result = [each if isinstance(each, dict) else {field: each} for each in items]
@@ -33,7 +33,7 @@ async def drawn(result: Any, lookup: Lookup) -> str:
         return "Nothing."
     rows = result if isinstance(result, list) else [result]
     keys = set(_keys_in(rows))
-    people = await lookup.people(keys) if keys else People()
+    people = await lookup.people(keys) if keys and lookup else People()
     width = shutil.get_terminal_size().columns if sys.stdout.isatty() else _UNWRAPPED
     if isinstance(result, list):
         table = _of_rows([_shortened(row) for row in rows], people, width)

@@ -34,7 +34,7 @@ def for_runtime(settings: Settings) -> dict[str, str]:
         "GOOSE_MODE": "auto" if settings.permissions is Permissions.BYPASS else "approve",
     }
     defaults = {providers.STATE_VARIABLE: str(settings.state / "sessions")}
-    return defaults | inherited | identity_variables(settings) | ours
+    return defaults | settings.variables | inherited | identity_variables(settings) | ours
 
 
 def _folder_with_buzz(settings: Settings) -> Path:

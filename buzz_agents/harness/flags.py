@@ -113,6 +113,10 @@ _FLAGS = (
         type=_SECONDS_OR_OFF,
     ),
     _flag("--lazy-pool", "Always so: runtimes start on demand.", False, expose_value=False),
+    _flag("--persona-pack", "A pack, as a folder or a zip.", type=_FILE),
+    _flag("--persona-name", "Which of its personas, if it has several."),
+    _flag("--trust-commands", "Agree to its MCP servers and hooks.", metavar="DIGEST"),
+    _flag("--without-commands", "Run the persona without them.", False),
     _flag("--no-memory", "Leave the core memory out of prompts.", False),
 )
 

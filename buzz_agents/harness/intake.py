@@ -142,7 +142,10 @@ class Intake:
             return None
         try:
             rules = settings.rules if channel in (settings.channels or [channel]) else ()
-            rule = next((x for x in rules if x.matches(event, channel, request.is_addressed)), None)
+            rule = next(
+                (x for x in rules if x.matches(event, conversation.channel, request.is_addressed)),
+                None,
+            )
         except InvalidInput as error:  # Going on to the next rule could let more through.
             log.warning("%s", error)
             rule = None
@@ -150,6 +153,9 @@ class Intake:
             why = "I am not set to answer messages like this one here."
             return Refusal(why, request) if request.is_owed_words else None
         request.tag = rule.tag
+        request.is_inline |= not (settings.thread_replies or conversation.channel.is_forum)
+        request.is_broadcast = settings.broadcast_replies and not request.is_inline
+        request.is_alone = "on_message" in settings.hooks  # Its verdict is on one message.
         if request.is_addressed:
             self.ledger.enter_thread(request.root, tags.order_of(event))
         return request

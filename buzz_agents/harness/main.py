@@ -7,12 +7,13 @@ import signal
 import sys
 from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 import msgspec
+from click.core import ParameterSource
 
-from buzz_agents.harness import environment, options, processes
+from buzz_agents.harness import environment, hooks, options, processes
 from buzz_agents.harness.flags import all_flags
 from buzz_agents.harness.harness import Harness
 from buzz_agents.harness.ledger import Ledger
@@ -21,11 +22,15 @@ from buzz_agents.harness.sessions import Offer
 from buzz_agents.harness.settings import Permissions, Settings
 from buzz_core import __version__
 from buzz_core.client.member import Member
-from buzz_core.errors import BuzzError
+from buzz_core.errors import BuzzError, InvalidInput
 from buzz_core.local.instance import Instance
 from buzz_core.local.keyfile import ensure_keys
+from buzz_core.protocol import channels
 from buzz_core.protocol.kinds import DELETE_KINDS, MESSAGE_KINDS, Kind
 from buzz_core.text import one_line
+
+if TYPE_CHECKING:
+    from buzz_agents.harness.casting import Casting
 
 log = logging.getLogger(__name__)
 
@@ -50,7 +55,9 @@ def buzz_acp(context: click.Context, /, **flags: Any) -> None:
     if context.invoked_subcommand:
         return
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    casting = _casting(context, flags)
     settings = options.settings_from(flags)
+    settings = casting.applied_to(settings) if casting else settings
     instance = Instance(settings.state)
     with (
         instance.claim("This agent is already running on this machine. Stop that one first."),
@@ -61,6 +68,8 @@ def buzz_acp(context: click.Context, /, **flags: Any) -> None:
         for family in ledger.families():
             processes.end(family.members())
             ledger.forget_family(family)
+        if casting:
+            casting.unpack(settings)
         asyncio.run(_run(settings, instance, ledger))
 
 
@@ -91,6 +100,19 @@ def models(flags: dict[str, Any], /, as_json: bool, **runtime: str | None) -> No
         click.echo("\n".join(lines) or "This runtime offers no choice of model.")
 
 
+def _casting(context: click.Context, flags: dict[str, Any]) -> "Casting | None":
+    if flags["persona_pack"] is None:
+        if flags["persona_name"]:
+            raise InvalidInput("--persona-name needs --persona-pack.")
+        return None
+    from buzz_agents.harness.casting import Casting  # Late: it costs memory that most never need.
+
+    casting = Casting(flags)
+    if casting.command and context.get_parameter_source("agent_command") is ParameterSource.DEFAULT:
+        flags["agent_command"] = casting.command
+    return casting
+
+
 def main() -> None:
     try:
         buzz_acp(prog_name="buzz-acp")
@@ -108,11 +130,29 @@ async def _run(settings: Settings, instance: Instance, ledger: Ledger) -> None:
         for signal_number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(signal_number, harness.stop)
         _warn(settings)
+        await _join(member, settings.joins)
+        await hooks.run(settings, "on_start")
         instance.announce_ready()
         log.info("Online at %s as %s", settings.relay, settings.identity.keys.npub)
-        await harness.run()
+        try:
+            await harness.run()
+        finally:
+            try:
+                await hooks.run(settings, "on_stop")
+            except BuzzError as error:
+                log.warning("%s", error)
         if harness.shut_down_by_owner:
             instance.keep_stopped()
+
+
+async def _join(member: Member, names: tuple[str, ...]) -> None:
+    for name in names:
+        try:
+            if (conversation := member.named(name)) is None:
+                raise channels.not_found(name)
+            await member.join(conversation)
+        except BuzzError as error:
+            log.warning("It subscribes to #%s, but is not in it. %s", one_line(name), error)
 
 
 def _warn(settings: Settings) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 
 from buzz_agents import shims
 from buzz_agents.harness import rules
-from buzz_agents.harness.settings import Handling, Permissions, Prompts, Settings
+from buzz_agents.harness.settings import Handling, McpServer, Permissions, Prompts, Settings
 from buzz_core.client.identity import Identity
 from buzz_core.errors import InvalidInput, InvalidKey, NotFound
 from buzz_core.local import files
@@ -51,7 +51,9 @@ def settings_from(options: Options) -> Settings:
         else named and parse_public_key(named),
         "state": files.agent_folder(keys.public, files.home()),
         "command": runtime_command(options),
-        "mcp_servers": {Path(server).stem: _installed(server, "--mcp-command")} if server else {},
+        "mcp_servers": (McpServer(Path(server).stem, _installed(server, "--mcp-command")),)
+        if server
+        else (),
         "workdir": workdir,
         "gate": _gate(options),
         "rules": tuple(_rules(options)),
@@ -63,7 +65,13 @@ def settings_from(options: Options) -> Settings:
         "heartbeat_interval": min(options["heartbeat_interval"], 86400),
     }
     values = options | worked_out
-    return Settings(**{field.name: values[field.name] for field in dataclasses.fields(Settings)})
+    return Settings(
+        **{
+            field.name: values[field.name]
+            for field in dataclasses.fields(Settings)
+            if field.name in values
+        }
+    )
 
 
 def runtime_command(options: Options) -> tuple[str, ...]:

@@ -20,6 +20,7 @@ _RETRIED = (
     "[Retry]\nAn earlier turn on this ended before you had answered it there. Tools that you ran "
     "then may have had their effect already, so check before you repeat one."
 )
+_IN_WORDS = "plain words. Your closing text is posted there, if you have not posted there yourself."
 _AUDIENCE = {
     RespondTo.ALLOWLIST: "Your owner lets some other members give you work too.",
     RespondTo.ANYONE: "Your owner lets any member give you work too.",
@@ -38,6 +39,7 @@ _MAX_EARLIER_CHARACTERS = 4000
 class Writer:
     settings: Settings
     people: People
+    is_built_in: bool = False
 
     def standing(self, channel: Channel | None, canvas: Canvas | None) -> list[str]:
         settings, prompts = self.settings, self.settings.prompts
@@ -101,6 +103,10 @@ class Writer:
         )
         return "\n".join([header, *parts])
 
+    def _takes_words(self, request: Request) -> bool:
+        """A small model copies a sample command as it stands, and then never gets to its answer."""
+        return self.is_built_in and request.is_owed_words and not self.settings.no_final_text
+
     def _event(self, channel: Channel, request: Request) -> str:
         author, event = self.people[request.author], request.event
         shown_tags = [tag for tag in event.tags if tag[:1] not in (("auth",), ("ms",))]
@@ -114,7 +120,7 @@ class Writer:
             "Content": _indented(request.text),
             "Tags": msgspec.json.encode(shown_tags).decode()[:_MAX_EARLIER_CHARACTERS],
             "Parsed": f"mentions {named or 'nobody'}",
-            "Answer with": _answering(request),
+            "Answer with": _IN_WORDS if self._takes_words(request) else _answering(request),
         }
         return "\n".join(f"{name}: {value}" for name, value in lines.items())
 
@@ -137,6 +143,7 @@ def _context(channel: Channel, batch: Sequence[Request]) -> str:
 
 def _answering(request: Request) -> str:
     reply = "" if request.is_inline else f" --reply-to {request.root}"
+    reply += " --broadcast" * request.is_broadcast
     return f"buzz messages send --channel {request.channel}{reply} --content 'YOUR ANSWER'"
 
 

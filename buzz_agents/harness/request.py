@@ -18,13 +18,15 @@ class Request(msgspec.Struct, eq=False):
     """Whether it was meant for this agent, and not only overheard."""
     is_from_person: bool
     is_inline: bool
-    """At the top level of a DM, where the answer is not put in a thread."""
+    """Whether the answer is not put in a thread, as at the top level of a DM."""
     prompted_at: Order | None = None
     """When the model first saw it. What the agent posted there afterwards is its answer."""
     was_interrupted: bool = False
     """Whether a newer message, and not a failure, ended its last turn."""
     is_alone: bool = False
     """Whether it must have a prompt to itself, having been passed over in a shared one."""
+    is_broadcast: bool = False
+    """Whether its answer is also to show outside the thread."""
     crashes: int = 0
     delays: int = 0
     standing: Standing | None = None

@@ -14,6 +14,7 @@ from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Event
 from buzz_core.nostr.event import KindNumber, is_ephemeral
 from buzz_core.protocol import tags
+from buzz_core.protocol.channels import Channel
 from buzz_core.protocol.kinds import AMENDING_KINDS, MESSAGE_KINDS, RELAY_ONLY_KINDS, Kind
 
 MENTION = "@mention"
@@ -30,12 +31,14 @@ class Rule:
     needs_mention: bool = False
     condition: Condition | None = None
     words: re.Pattern[str] | None = None
+    channel_names: frozenset[str] | None = None
 
-    def matches(self, event: Event, channel: str, is_addressed: bool) -> bool:
-        names = (event.content, event.pubkey, event.kind, channel, event.created_at)
+    def matches(self, event: Event, channel: Channel, is_addressed: bool) -> bool:
+        names = (event.content, event.pubkey, event.kind, channel.id, event.created_at)
         return (
             event.kind in self.kinds
-            and (self.channels is None or channel in self.channels)
+            and (self.channels is None or channel.id in self.channels)
+            and (self.channel_names is None or channel.label.casefold() in self.channel_names)
             and (is_addressed or not self.needs_mention)
             and (self.words is None or self.words.search(event.content) is not None)
             and (

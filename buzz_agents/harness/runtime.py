@@ -83,6 +83,10 @@ class Runtime:
     def is_alive(self) -> bool:
         return self._process.returncode is None
 
+    @property
+    def is_built_in(self) -> bool:
+        return "buzz-agent" in str(self.introduction.get("agentInfo"))
+
     async def introduce(self) -> None:
         # Buzz asks for a version 2 of its own, which the newest runtimes take for ACP's and refuse.
         us = {"name": "buzz-acp", "version": __version__}

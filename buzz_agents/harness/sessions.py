@@ -9,7 +9,7 @@ import msgspec
 from buzz_agents.harness import environment
 from buzz_agents.harness.failures import Crash, RuntimeFailure
 from buzz_agents.harness.runtime import Runtime
-from buzz_agents.harness.settings import Permissions, Settings
+from buzz_agents.harness.settings import McpServer, Permissions, Settings
 from buzz_agents.harness.transcript import Totals
 from buzz_core.protocol.observer import shaped
 from buzz_core.text import one_line
@@ -85,7 +85,7 @@ async def open_session(
     who, text = str(runtime.introduction.get("agentInfo")).lower(), "\n\n".join(standing)
     if "claude" in who:
         meta["systemPrompt"] = {"append": text}
-    elif "buzz-agent" in who:
+    elif runtime.is_built_in:
         params["systemPrompt"] = text
     takes_system_prompt = "systemPrompt" in meta | params
     offer = await _resume(runtime, earlier, params) if earlier else None
@@ -115,12 +115,22 @@ async def _resume(runtime: Runtime, session: str, params: dict[str, Any]) -> Off
 
 
 def _servers(settings: Settings) -> list[dict[str, object]]:
-    env = [{"name": k, "value": v} for k, v in environment.identity_variables(settings).items()]
-    commands = settings.mcp_servers | {environment.POSTING_SERVER: environment.POSTING_COMMAND}
-    return [
-        {"name": name, "command": program, "args": arguments, "env": env}
-        for name, (program, *arguments) in commands.items()
-    ]
+    posting = McpServer(environment.POSTING_SERVER, environment.POSTING_COMMAND)
+    described: dict[str, dict[str, object]] = {}
+    for server in (*settings.mcp_servers, posting):  # Ours last, since its name passes unasked.
+        variables = (
+            environment.identity_variables(settings)
+            if server.variables is None
+            else server.variables
+        )
+        env = [{"name": name, "value": value} for name, value in variables.items()]
+        described[server.name] = {
+            "name": server.name,
+            "command": server.command[0],
+            "args": server.command[1:],
+            "env": env,
+        }
+    return list(described.values())
 
 
 async def _set_mode(runtime: Runtime, offer: Offer, permissions: Permissions) -> None:

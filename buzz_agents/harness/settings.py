@@ -1,6 +1,6 @@
 """What one harness is told at its start."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
 
@@ -37,6 +37,14 @@ class Prompts:
     heartbeat: str
 
 
+@dataclass(frozen=True)
+class McpServer:
+    name: str
+    command: tuple[str, ...]
+    variables: dict[str, str] | None = None
+    """`None` is for a server that acts as the agent, and gets the variables for that."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     """The fields from `agents` on are the flags of the same names."""
@@ -46,7 +54,7 @@ class Settings:
     owner: str | None
     state: Path
     command: tuple[str, ...]
-    mcp_servers: dict[str, tuple[str, ...]]
+    mcp_servers: tuple[McpServer, ...]
     workdir: Path
     gate: Gate
     rules: tuple[Rule, ...]
@@ -80,6 +88,13 @@ class Settings:
     no_memory: bool
     no_ignore_self: bool
     no_final_text: bool
+
+    # Only a persona sets these.
+    variables: dict[str, str] = field(default_factory=dict)
+    joins: tuple[str, ...] = ()
+    hooks: dict[str, Path] = field(default_factory=dict)
+    thread_replies: bool = True
+    broadcast_replies: bool = False
 
     @property
     def key_file(self) -> Path:

@@ -4,11 +4,11 @@ import asyncio
 import logging
 import uuid
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import partial
 
-from buzz_agents.harness import failures, observer
+from buzz_agents.harness import failures, hooks, observer
 from buzz_agents.harness.approvals import Approvals, Spawn
 from buzz_agents.harness.failures import ProviderLimit
 from buzz_agents.harness.ledger import Ledger
@@ -112,6 +112,8 @@ class Turns:
         def watch(is_incoming: bool, message: object) -> None:
             self._tell(turn, frames.READ if is_incoming else frames.WRITE, message)
 
+        for request in (each for each in turn.batch if not each.prompted_at):
+            await hooks.run(self.settings, "on_message", request.text)
         runtime = await self.pool.runtime_in(turn.slot, watch)
         session = turn.slot.sessions.get(turn.place) or await self._open(turn, runtime)
         turn.session, prompts = session.id, self.settings.prompts
@@ -125,7 +127,8 @@ class Turns:
             )
         command = self._writer.runtime_command(turn.batch)
         memory, earlier = await asyncio.gather(self.recall.sections(), self._earlier(turn))
-        sections = memory + self._writer.turn(turn.channel, turn.batch, earlier)
+        writer = replace(self._writer, is_built_in=runtime.is_built_in and len(turn.batch) == 1)
+        sections = memory + writer.turn(turn.channel, turn.batch, earlier)
         for request in turn.batch:
             request.prompted_at, request.was_interrupted = (
                 request.prompted_at or tags.next_moment(),

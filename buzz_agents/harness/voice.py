@@ -65,13 +65,14 @@ class Voice:
         conversation = self._member.conversations.get(question.channel)
         roster = self._member.members_of(conversation) if conversation else []
         text = text.encode(errors="replace").decode()
+        finish = messages.as_broadcast if question.is_broadcast else lambda template: template
         size = messages.MAX_TEXT_BYTES // 4  # A character is at most four bytes.
         fits = len(text.encode()) <= messages.MAX_TEXT_BYTES
         for part in [text] if fits else (text[at : at + size] for at in range(0, len(text), size)):
             named = [
                 x.candidates[0].key for x in mentions.find(part, roster) if not x.candidates[1:]
             ]
-            if part.strip() and not await self._reply(question, part, named):
+            if part.strip() and not await self._reply(question, part, named, finish):
                 await self.notice(
                     question, "I could not post my answer; my log says why.", Standing.FAILED
                 )

@@ -36,6 +36,7 @@ from buzz_core.text import one_line, printable
 SHARED_WARNING = "Others can give it work, at your cost, and learn what it can read."
 BYPASS_WARNING = "It never asks: whoever it answers can run anything as you."
 
+PERSONA_PACK = "persona.zip"
 _RECORD = "agent.json"
 _PROVIDER_KEY = "provider.key"
 _LOG_TAIL_BYTES = 2**20
@@ -50,6 +51,8 @@ class Limits(msgspec.Struct, frozen=True):
     daily_turns: Annotated[int, msgspec.Meta(ge=0)] = 0
     daily_tokens: Annotated[int, msgspec.Meta(ge=0)] = 0
     daily_cost: Annotated[float, msgspec.Meta(ge=0, le=10**9)] = 0
+    idle_timeout: Annotated[int, msgspec.Meta(ge=1)] = 900
+    max_turn_duration: Annotated[int, msgspec.Meta(ge=1)] = 7200
 
     @property
     def never_asks(self) -> bool:
@@ -73,6 +76,11 @@ class Agent(Document):
     provider: str = ""
     """With `address`, for the built-in runtime. Its key is in a file of its own."""
     address: str = ""
+    about: str = ""
+    persona: str = ""
+    """The slug of the persona that it was made from. Its folder then has a pack of that."""
+    trusted: str = ""
+    """The digest of that pack's commands, to which the owner agreed."""
 
     def warnings(self) -> list[str]:
         return [SHARED_WARNING] * self.gate.is_shared + [BYPASS_WARNING] * self.limits.never_asks
@@ -133,7 +141,7 @@ class AgentHost:
         job: str,
         command: Sequence[str],
         folder: Path,
-        channel: Conversation,
+        channel: Conversation | None,
         access: Access | None = None,
         **more: object,
     ) -> Agent:
@@ -150,7 +158,8 @@ class AgentHost:
         ensure_keys(state / "agent.key", keys)
         try:
             # Membership first: a relay may refuse it, and then nothing is left behind.
-            await self.workspace.add_member(channel, agent.key, Role.BOT)
+            if channel:
+                await self.workspace.add_member(channel, agent.key, Role.BOT)
             await self._describe(agent)
         except BuzzError:
             shutil.rmtree(state)
@@ -235,12 +244,22 @@ class AgentHost:
     async def _describe(self, agent: Agent) -> None:
         previous = self.workspace.people.records.get(agent.key)
         async with Bridge(self.workspace.relay, self.identity_of(agent)) as bridge:
-            await bridge.publish(profiles.describe(agent.name, one_line(agent.job), previous))
+            await bridge.publish(
+                profiles.describe(agent.name, one_line(agent.about or agent.job), previous)
+            )
         await self._record(agent)
 
     async def _record(self, agent: Agent, *, deleted: bool = False) -> None:
         previous = self.workspace.people.agent_record(agent.key, agent.owner)
-        record = agents.record(agent.key, agent.name, agent.gate, previous, deleted=deleted)
+        record = agents.record(
+            agent.key,
+            agent.name,
+            agent.gate,
+            previous,
+            deleted=deleted,
+            parallelism=agent.limits.agents,
+            persona=agent.persona,
+        )
         try:
             self.workspace.take(await self.workspace.publish(record))
         except Refused:
@@ -265,9 +284,16 @@ class AgentHost:
             "--relay-observer",
         ]
         variables = {"BUZZ_AUTH_TAG": agent.auth_tag, "BUZZ_HOME": str(self.home)}
+        if agent.persona:
+            arguments += [
+                f"--persona-pack={instance.folder / PERSONA_PACK}",
+                f"--trust-commands={agent.trusted}",
+            ]
         if provider := PROVIDERS.get(agent.provider):
             arguments.append(f"--mcp-command={built_in.TOOLS}")
-            variables |= built_in.variables(provider, agent.address, agent.model)
+            # For a persona, Buzz lets the operator's variable override the app's choice.
+            model = (os.environ.get("BUZZ_AGENT_MODEL") if agent.persona else "") or agent.model
+            variables |= built_in.variables(provider, agent.address, model)
             variables[KEY_FILE_VARIABLE] = str(instance.folder / _PROVIDER_KEY)
         with launcher.launch_lock(instance):
             files.write_private(job_file, agent.job.encode())

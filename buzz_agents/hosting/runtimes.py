@@ -2,6 +2,8 @@
 
 import shlex
 import shutil
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -39,11 +41,33 @@ def installed() -> dict[str, tuple[str, ...]]:
     return {runtime.name: command for runtime in KNOWN if (command := runtime.find())}
 
 
-def command_for(runtime: str | None) -> tuple[str, ...]:
-    """Return the command of a runtime by its name, of a typed line, or of the first one found."""
-    if runtime is None:
-        return next(iter(installed().values()), built_in.COMMAND)
+def command_for(runtime: str) -> tuple[str, ...]:
+    """Return the command of a runtime by its name, or of a typed line."""
     return known_command(runtime) if _is_known(runtime) else parse_command(runtime)
+
+
+def nearest_to(wish: str) -> tuple[str, ...]:
+    """Return the runtime that a file names, if we know and have it, or else the first found."""
+    with suppress(NotFound):
+        return known_command(wish)
+    return next(iter(installed().values()), built_in.COMMAND)
+
+
+def id_of(command: Sequence[str]) -> str:
+    """Return Buzz's name for a runtime. One that was typed as a command has none."""
+    names = {each: known.name for known in KNOWN for each in known.commands}
+    return (
+        names.get(tuple(command), built_in.COMMAND[0] * (tuple(command) == built_in.COMMAND))
+        .lower()
+        .split(" ")[0]
+    )
+
+
+def takes_models_of(command: Sequence[str], provider: str) -> bool:
+    return provider in (
+        "",
+        {"claude": "anthropic", "codex": "openai"}.get(id_of(command), provider),
+    )
 
 
 def known_command(name: str) -> tuple[str, ...]:

@@ -62,7 +62,8 @@ class Rut:
         calls = is_cut_off or [(call.name, call.arguments) for call in answer.reply.calls]
         self._repeats = self._repeats + 1 if (calls, all_failed) == self._last else 1
         self._last = (calls, all_failed)
-        if self._repeats >= (MAX_FAILED_REPEATS if all_failed else MAX_REPEATS):
+        is_harmful = all_failed or any(map(_publishes, answer.reply.calls))
+        if self._repeats >= (MAX_FAILED_REPEATS if is_harmful else MAX_REPEATS):
             fault = "ran out of output in a call" if is_cut_off else "made the same call"
             raise BuzzError(
                 f"The model {fault} {self._repeats} times running. Rephrase, or use another."

@@ -33,9 +33,12 @@ class Document(msgspec.Struct):
         except (OSError, UnicodeError, RecursionError, msgspec.DecodeError) as error:
             raise _unreadable(path, error) from None
 
-    def save(self, path: Path) -> None:
+    def encoded(self) -> bytes:
         data = msgspec.json.encode({"format": self.FORMAT, **msgspec.to_builtins(self)})
-        write_private(path, msgspec.json.format(data) + b"\n")
+        return msgspec.json.format(data) + b"\n"
+
+    def save(self, path: Path) -> None:
+        write_private(path, self.encoded())
 
 
 def open_database(path: Path | None, migrations: Sequence[str]) -> sqlite3.Connection:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Self
+from typing import Any, Self
 
 import msgspec
 
@@ -23,6 +23,9 @@ class _Record(msgspec.Struct, omit_defaults=True):
     respond_to: RespondTo | None = None
     respond_to_allowlist: frozenset[str] = frozenset()
     deleted: bool = False
+    parallelism: Any = None
+    persona_id: Any = None
+    """These two are for other clients, so whatever one of them wrote is passed over."""
 
 
 class Verb(StrEnum):
@@ -76,10 +79,19 @@ def after_mentions(text: str, addressees: Iterable[Profile]) -> str:
 
 
 def record(
-    agent: str, name: str, gate: Gate, previous: Event | None = None, *, deleted: bool = False
+    agent: str,
+    name: str,
+    gate: Gate,
+    previous: Event | None = None,
+    *,
+    deleted: bool = False,
+    parallelism: int = 1,
+    persona: str = "",
 ) -> Template:
     """The owner's entry for an agent, by which others look it up and learn whom it answers."""
-    content = msgspec.json.encode(_Record(name, gate.mode, gate.allowlist, deleted)).decode()
+    content = msgspec.json.encode(
+        _Record(name, gate.mode, gate.allowlist, deleted, parallelism, persona or None)
+    ).decode()
     template = Template(Kind.MANAGED_AGENT, content, (("d", agent),))
     return template.replacing(previous.created_at if previous else None)
 

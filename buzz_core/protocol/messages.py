@@ -17,6 +17,7 @@ MAX_MENTIONS = 50
 MAX_THREAD_DEPTH = 100
 
 _NOTICE = "notice"
+_BROADCAST = ("broadcast", "1")
 
 
 class Standing(StrEnum):
@@ -130,7 +131,7 @@ def post(
     people = [(tags.PERSON, key) for key in dict.fromkeys(mentions)]
     if len(people) > MAX_MENTIONS:
         raise InvalidInput(f"A message can mention at most {MAX_MENTIONS} members.")
-    flags = [("broadcast", "1")] if broadcast else []
+    flags = [_BROADCAST] if broadcast else []
     fields = (*thread_tags(thread), *people, *flags, *_file_tags(files))
     return tags.in_channel(kind, channel, _checked(text), *fields)
 
@@ -139,6 +140,10 @@ def kind_for(thread: Thread | None, *, in_forum: bool) -> Kind:
     if in_forum:
         return Kind.FORUM_COMMENT if thread else Kind.FORUM_POST
     return Kind.MESSAGE
+
+
+def as_broadcast(reply: Template) -> Template:
+    return reply.with_tags(_BROADCAST)
 
 
 def as_notice(message: Template, standing: Standing | None = None) -> Template:

@@ -71,9 +71,6 @@ async def test_an_agent_made_from_a_key_drafts_another_which_its_owner_saves(
         await ada.press("enter")
         await ada.sees("Scout drafted this", "Review each diff.", "Be kind.")
         assert [agent.name for agent in host.all()] == ["Scout"]
-        await ada.press("tab", "tab")
-        await choose_a_local_model(ada, provider)
-        await ada.type("mock")
         await ada.press("ctrl+s")
         await ada.sees("Lep is ready")
         lep = host.named("Lep")
@@ -186,7 +183,7 @@ async def test_a_saved_key_stays_with_its_provider_and_address(in_general, tmp_p
         await ada.sees("Scout is ready")
         monkeypatch.delenv("ANTHROPIC_API_KEY")
         await ada.press("f2", "e")
-        await ada.sees("keep the saved one")
+        await ada.sees("use the saved one")
         await ada.press("tab", "tab", "tab", "right", "right", "ctrl+s")
         await ada.sees(f"Give the key for {PROVIDERS['openrouter'].address}")
         await ada.press("shift+tab", "shift+tab", "left", "left", "tab")

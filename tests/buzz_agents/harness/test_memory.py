@@ -43,6 +43,7 @@ async def test_a_convention_taught_once_survives_a_compaction_a_rotation_and_a_r
             ]
             assert await scout.answer_to(await scout.ask("Remember how to sign off")) == ["Noted."]
             assert provider.requests[0]["messages"][0]["content"].startswith("[Workspace]")
+            assert "Answer with: plain words" in provider.sent(0)
             assert await knows_it(Step("They said hello."))
             assert (
                 "[Context Handoff]" in provider.sent()

@@ -1,0 +1,79 @@
+"""`buzz --as-me agents import` and `export`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from buzz_agents.cli import call, hosted, output, personas
+from buzz_agents.hosting import from_persona
+from buzz_agents.hosting.agents import AgentHost
+from buzz_core.errors import InvalidInput
+from buzz_core.personas import consent
+from buzz_core.personas.model import Bundle
+
+
+@click.command("import")
+@click.argument("path", type=call.PATH)
+@personas.only_option
+@click.option("--channel", multiple=True, help="Default: those that it subscribes to.")
+@hosted.runtime_options
+@click.option("--trust-commands", metavar="DIGEST", help="Agree to its MCP servers and hooks.")
+@click.option("--without-commands", is_flag=True, help="Run it without them.")
+@click.option("--with-memory", is_flag=True, help="Give it the memory that the file holds.")
+@hosted.hosting
+async def import_(
+    host: AgentHost,
+    path: Path,
+    only: str | None,
+    channel: tuple[str, ...],
+    trust_commands: str | None,
+    without_commands: bool,
+    with_memory: bool,
+    no_start: bool,
+    **options: Any,
+) -> object:
+    """Run the agents of any file that `buzz personas show` reads."""
+    bundle, workspace = personas.read(path, only), host.workspace
+    if not without_commands:
+        _check_agreed(bundle, trust_commands)
+    chosen = [await hosted.conversation_of(host, each) for each in channel]
+    for persona in bundle.personas:
+        known = from_persona.running_as(host, persona)
+        host.check_name(persona.name, known.key if known else "")
+    rows = []
+    for persona in bundle.personas:
+        subscribed = filter(None, map(workspace.named, persona.subscribe or ()))
+        choices = from_persona.Choices(
+            **hosted.setup_from(host, options, persona.runtime, persona.provider, persona.model),
+            channels=chosen or [each for each in subscribed if workspace.is_member(each)],
+            allows_commands=not without_commands,
+            keeps_memory=with_memory,
+        )
+        agent = await from_persona.run_here(host, persona, bundle, choices)
+        await (host.stop if no_start else host.start)(agent)
+        rows.append(hosted.row_of(host, agent))
+    for warning in bundle.warnings + await from_persona.publish(host, bundle):
+        output.remark("warning", warning)
+    return rows
+
+
+@click.command()
+@click.argument("name")
+@personas.export_options
+@hosted.hosting
+async def export(host: AgentHost, name: str, **options: Any) -> object:
+    """Write one of your agents in any format, with no key or other secret."""
+    bundle = await from_persona.bundle_of(
+        host, host.named(name), with_memory=options["memory"] != "none"
+    )
+    return personas.exported(bundle, **options)
+
+
+def _check_agreed(bundle: Bundle, given: str | None) -> None:
+    commands = [f"{x.id}: {command}" for x in bundle.personas for command in consent.commands_of(x)]
+    if commands and given != (digest := consent.digest_of_all(bundle)):
+        raise InvalidInput(
+            "\n".join(["These would run as you:", *commands])
+            + f"\nIf you agree, give --trust-commands {digest}. Or give --without-commands."
+        )

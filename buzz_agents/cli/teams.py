@@ -1,0 +1,170 @@
+"""`buzz teams`."""
+
+from pathlib import Path
+
+import click
+
+from buzz_agents.cli import output
+from buzz_agents.cli.call import PATH, local
+from buzz_agents.cli.group import Group
+from buzz_agents.cli.paging import Span, paged
+from buzz_core.errors import InvalidInput, NotFound
+from buzz_core.personas import project as projects
+from buzz_core.personas import skill_sources
+from buzz_core.personas import sync as syncing
+from buzz_core.personas.project import Project
+from buzz_core.personas.sync import Action, Change, Plan
+from buzz_core.text import counted, one_line
+
+_project_option = click.option(
+    "--project", "folder", type=PATH, metavar="DIR", help="Default: the one that you are in."
+)
+
+group = Group(
+    "teams",
+    "Turn the specs in .agent-teams/ into agents for Claude Code, Copilot and Codex.",
+    """
+    sync --dry-run
+    sync --check --project ~/src/app
+    list
+    use web
+    skills
+    skills --catalogue --query pdf
+    install https://github.com/example/skills pdf
+    """,
+)
+
+
+@group.command()
+@_project_option
+@click.option("--dry-run", is_flag=True, help="Show the changes, with diffs, and write nothing.")
+@click.option("--check", is_flag=True, help="Write nothing, and exit with 1 if it is out of date.")
+@local
+async def sync(folder: Path | None, dry_run: bool, check: bool) -> object:
+    """Write each tool's files. What a person wrote is never overwritten."""
+    plan = syncing.plan(_project(folder))
+    if not (dry_run or check):
+        plan.apply()
+    _print(plan, with_diffs=dry_run, is_made=not (dry_run or check))
+    if problems := plan.project.problems:
+        raise InvalidInput("\n".join(map(str, problems)))
+    if check and (stale := len(plan.changes) - plan.count(Action.SKIP)):
+        raise InvalidInput(
+            f"{counted(stale, 'file is', 'files are')} out of date. Run `buzz teams sync`."
+        )
+    return output.SILENT
+
+
+@group.command("list")
+@_project_option
+@local
+async def list_(folder: Path | None) -> object:
+    """List the teams and their agents."""
+    project = _project(folder)
+    for problem in project.problems:
+        output.remark("problem", str(problem))
+    return [
+        {
+            "team": x.id,
+            "name": x.name,
+            "active": x is project.team,
+            "agents": [*filter(x.has, project.specs)],
+        }
+        for x in project.teams.values()
+    ]
+
+
+@group.command()
+@click.argument("team")
+@_project_option
+@local
+async def use(team: str, folder: Path | None) -> object:
+    """Choose the team to sync, or `all` for every agent."""
+    project = _project(folder)
+    project.choose_team("" if team == "all" and team not in project.teams else team)
+    project.save_state()
+    return {"team": project.state.team or None}
+
+
+@group.command()
+@_project_option
+@click.option("--catalogue", is_flag=True, help="The community's, and not the project's.")
+@click.option("--query", default="", help="Part of a name or description.")
+@paged(50, 500)
+@local
+async def skills(folder: Path | None, catalogue: bool, query: str, span: Span) -> object:
+    """List skills."""
+    if catalogue:
+        offers = await skill_sources.catalogue(query)
+        return span.of(
+            [{"skill": x.id, "installs": x.installs, "description": x.description} for x in offers]
+        )
+    known = _project(folder, must_exist=False).skills.values()
+    return span.of(
+        [
+            {
+                "skill": x.id,
+                "title": x.title,
+                "category": x.category,
+                "security_level": x.security_level,
+                "roles": x.roles,
+            }
+            for x in known
+            if query.lower() in f"{x.id} {x.title} {x.description}".lower()
+        ]
+    )
+
+
+@group.command()
+@click.argument("source")
+@click.argument("name", default="")
+@_project_option
+@local
+async def install(source: str, name: str, folder: Path | None) -> object:
+    """Add a skill from a folder, a git URL or the catalogue. NAME picks one of several."""
+    return {
+        "installed": await skill_sources.install(_project(folder, must_exist=False), source, name)
+    }
+
+
+def _project(folder: Path | None, *, must_exist: bool = True) -> Project:
+    root = folder or projects.root_for(Path.cwd())
+    if not projects.has_specs(root) and (must_exist or not root.is_dir()):
+        raise NotFound(
+            f"{one_line(str(root), 300)} has no .agent-teams folder. Give --project, "
+            "or create an agent with f3 in buzz-tui."
+        )
+    return projects.load(root)
+
+
+def _print(plan: Plan, *, with_diffs: bool, is_made: bool) -> None:
+    def diff(change: Change) -> str:
+        return change.diff() if with_diffs and change.action is not Action.SKIP else ""
+
+    counts = {action.value: plan.count(action) for action in Action}
+    if output.chosen_format() == "table":
+        shown = (each for each in plan.changes if each.action is not Action.SKIP)
+        lines = (
+            x
+            for each in shown
+            for x in (f"{each.action:<7}{each.path}  {each.reason}".rstrip(), diff(each))
+        )
+        total = ", ".join(f"{count} {name}" for name, count in counts.items() if count)
+        ending = (total or "Nothing to sync") + ". Nothing was written." * (not is_made)
+        output.write("\n".join([*filter(None, lines), *plan.notes, ending]))
+        return
+    rows = (
+        {"path": x.path, "action": x.action, "reason": x.reason, "diff": diff(x)}
+        for x in plan.changes
+    )
+    changes = [{name: value for name, value in row.items() if value} for row in rows]
+    team = plan.project.team.id if plan.project.team else None
+    output.write_json(
+        {
+            "team": team,
+            "written": is_made,
+            "counts": counts,
+            "changes": changes,
+            "notes": plan.notes,
+        }
+    )

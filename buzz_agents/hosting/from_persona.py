@@ -1,0 +1,139 @@
+"""Run a persona here as one of my agents, and turn one of those back into a persona."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from buzz_agents.hosting import runtimes
+from buzz_agents.hosting.agents import PERSONA_PACK, Agent, AgentHost, Limits
+from buzz_agents.hosting.built_in import Access
+from buzz_core.client.bridge import Bridge
+from buzz_core.client.conversation import Conversation
+from buzz_core.client.memories import Memories
+from buzz_core.errors import BuzzError
+from buzz_core.local.files import agent_folder, write_private
+from buzz_core.personas import body, consent, records, tree
+from buzz_core.personas.formats import pack
+from buzz_core.personas.model import Bundle, Persona, slug
+from buzz_core.protocol.gates import Gate
+from buzz_core.protocol.members import Role
+from buzz_core.protocol.memory import Cipher
+
+_WEEK_SECONDS = 7 * 86400
+
+
+@dataclass(frozen=True, kw_only=True)
+class Choices:
+    """All that is the owner's to decide, whatever the file asks for."""
+
+    command: Sequence[str]
+    model: str
+    access: Access | None = None
+    folder: Path
+    channels: Sequence[Conversation] = ()
+    gate: Gate = field(default_factory=Gate)
+    allows_commands: bool = False
+    keeps_memory: bool = False
+
+
+def running_as(host: AgentHost, persona: Persona) -> Agent | None:
+    mark = (records.slug_of(persona), persona.name.casefold())
+    return next((x for x in host.all() if (x.persona, x.name.casefold()) == mark), None)
+
+
+def job_of(persona: Persona, bundle: Bundle) -> str:
+    return body.prompt_for(persona, bundle, body.CHANNEL) or persona.description
+
+
+async def run_here(host: AgentHost, persona: Persona, bundle: Bundle, choices: Choices) -> Agent:
+    """Create its agent, or bring the one that it has up to date. It is not yet started."""
+    job, data = job_of(persona, bundle), _pack_of(persona, bundle, choices)
+    stored = pack.read(tree.Held(data))
+    fields: dict[str, Any] = {
+        "model": choices.model,
+        "gate": choices.gate,
+        "about": persona.description,
+        "persona": records.slug_of(persona),
+        "trusted": consent.digest_of(stored.personas[0], stored),
+    }
+    if known := running_as(host, persona):
+        await host.stop(known)
+        changes = {"job": job, "command": list(choices.command), "folder": str(choices.folder)}
+        agent = replace(known, provider="", address="", **changes, **fields)
+        await host.update(agent, choices.access)
+    else:
+        where = (choices.folder, next(iter(choices.channels), None), choices.access)
+        agent = await host.create(
+            persona.name, job, choices.command, *where, limits=_limits(persona), **fields
+        )
+    write_private(agent_folder(agent.key, host.home) / PERSONA_PACK, tree.zipped(data))
+    for channel in choices.channels:
+        if agent.key not in channel.members:
+            await host.workspace.add_member(channel, agent.key, Role.BOT)
+    if choices.keeps_memory:
+        await _remember(host, agent, persona)
+    return host.get(agent.key) or agent
+
+
+async def publish(host: AgentHost, bundle: Bundle) -> list[str]:
+    """The agents run whether or not their records can be kept, so return only a warning."""
+    try:
+        await records.publish(host.workspace.lookup, bundle)
+    except BuzzError as error:
+        return [f"No record was kept on the relay. {error}"]
+    return []
+
+
+async def bundle_of(host: AgentHost, agent: Agent, with_memory: bool) -> Bundle:
+    stored = agent_folder(agent.key, host.home) / PERSONA_PACK
+    bundle = pack.read(pack.open_(stored)) if agent.persona else Bundle(personas=[Persona()])
+    cipher = Cipher.of_owner(host.workspace.identity.keys, agent.key)
+    entries = await Memories(host.workspace.lookup.bridge, cipher).all() if with_memory else []
+    persona = replace(
+        bundle.personas[0],
+        id=agent.persona or slug(agent.name) or "agent",
+        name=agent.name,
+        description=agent.about,
+        prompt=agent.job,
+        runtime=runtimes.id_of(agent.command),
+        provider=agent.provider or bundle.personas[0].provider,
+        model=agent.model,
+        parallelism=agent.limits.agents,
+        respond_to=agent.gate.mode.value,
+        respond_to_allowlist=sorted(agent.gate.allowlist),
+        memory={entry.slug: entry.text or "" for entry in entries},
+    )
+    return Bundle(personas=[persona], instructions=bundle.instructions, files=bundle.files)
+
+
+def _pack_of(persona: Persona, bundle: Bundle, choices: Choices) -> dict[str, bytes]:
+    """A copy, so that a later change to the source runs nothing that was not agreed to."""
+    persona = persona if choices.allows_commands else consent.without_commands(persona)
+    persona = replace(
+        persona, role="", prompt="", mcp_servers=consent.servers_of(persona), claude_mcp_servers=[]
+    )
+    if choices.model != persona.model:
+        persona = replace(persona, provider="", model="")
+    return pack.write(bundle.with_only(persona))
+
+
+def _limits(persona: Persona) -> Limits:
+    usual = Limits()
+    return Limits(
+        agents=min(persona.parallelism or usual.agents, 32),
+        idle_timeout=min(persona.idle_timeout_seconds or usual.idle_timeout, _WEEK_SECONDS),
+        max_turn_duration=min(
+            persona.max_turn_duration_seconds or usual.max_turn_duration, _WEEK_SECONDS
+        ),
+    )
+
+
+async def _remember(host: AgentHost, agent: Agent, persona: Persona) -> None:
+    identity = host.identity_of(agent)
+    async with Bridge(host.workspace.relay, identity) as bridge:
+        memories = Memories(bridge, Cipher.of_agent(identity.keys, agent.owner))
+        for name, text in persona.memory.items():
+            await memories.write(name, text, await memories.head(name))

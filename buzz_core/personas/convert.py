@@ -1,0 +1,237 @@
+"""Write agents in another format, and say what that could not hold."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from buzz_core.errors import InvalidInput
+from buzz_core.personas import body, files, secrets, tools, tree
+from buzz_core.personas.formats import claude, codex, copilot, pack, persona_file, snapshot, spec
+from buzz_core.personas.model import BLANK, Bundle, Persona, Server, Use, slug
+from buzz_core.protocol.memory import CORE
+from buzz_core.text import one_line
+
+MEMORY_LEVELS = ("none", "core", "everything")
+
+
+def _as_spec(form: str, persona: Persona, _: Bundle) -> bytes:
+    return spec.write(persona, form)
+
+
+def _as_snapshot(format_: str, persona: Persona, bundle: Bundle) -> bytes:
+    return snapshot.write(replace(bundle, personas=[persona]), format_)
+
+
+_FOR_ONE: dict[str, tuple[str, Callable[[Persona, Bundle], bytes]]] = {
+    **{form: (".yml", partial(_as_spec, form)) for form in (spec.RICH, spec.SHORT, spec.OLDEST)},
+    "claude": (".md", claude.write),
+    "copilot": (".agent.md", copilot.write),
+    "codex": (".toml", codex.write),
+    "persona": (".persona.md", persona_file.write),
+    **{each: (f".{each}", partial(_as_snapshot, each)) for each in ("agent.json", "agent.png")},
+}
+SUFFIXES = {name: suffix for name, (suffix, _) in _FOR_ONE.items()} | {
+    "team.json": ".team.json",
+    "team.png": ".team.png",
+    "pack": "",
+    "pack.zip": ".zip",
+}
+FORMATS = tuple(SUFFIXES)
+
+
+@dataclass(frozen=True)
+class Loss:
+    agent: str
+    """Empty for the pack or team as a whole."""
+    field: str
+    why: str
+
+    def __str__(self) -> str:
+        return f"{self.agent}: " * bool(self.agent) + f"{self.field} {self.why}"
+
+
+@dataclass(frozen=True)
+class Converted:
+    files: dict[str, bytes]
+    is_folder: bool
+    losses: list[Loss]
+
+    def save(self, out: Path, *, overwrite: bool = False) -> list[Path]:
+        """`out` is the file or, for a pack or several agents, the folder."""
+        into_folder = self.is_folder or out.is_dir()
+        paths = {out / name if into_folder else out: data for name, data in self.files.items()}
+        for path, data in paths.items():
+            if (
+                not overwrite
+                and path.exists()
+                and (not path.is_file() or path.read_bytes() != data)
+            ):
+                raise InvalidInput(
+                    f"{one_line(str(path), 300)} exists. Choose another path, or overwrite it."
+                )
+        for path, data in paths.items():
+            tree.save(path, data)
+        return list(paths)
+
+
+def convert(bundle: Bundle, format_: str, memory: str = "none") -> Converted:
+    """What is lost is found by reading the result back, so no list of it can be out of date."""
+    losses: list[Loss] = []
+    personas = [_for_export(each, memory, losses) for each in bundle.personas]
+    if len({slug(each.id) for each in personas}) < len(personas):
+        raise InvalidInput(
+            "Two of these agents would get the same file name. Convert one at a time."
+        )
+    bundle = replace(bundle, personas=personas)
+    if format_ in _FOR_ONE:
+        suffix, write = _FOR_ONE[format_]
+        personas = [replace(each, prompt=bundle.whole_prompt(each)) for each in personas]
+        written = {f"{slug(x.id) or 'agent'}{suffix}": write(x, bundle) for x in personas}
+        folder = Path(".claude" if format_ == "claude" else "")
+        back = Bundle(
+            personas=[files.parse(written[x], folder / x).personas[0] for x in written],
+            instructions=bundle.instructions,
+        )
+    else:
+        written, back = _as_a_whole(bundle, format_)
+    losses += _of_bundle(bundle, back)
+    for before, after in zip(personas, back.personas, strict=True):
+        losses += _of_persona(before, after, bundle)
+    return Converted(written, format_ == "pack" or len(written) > 1, losses)
+
+
+def _as_a_whole(bundle: Bundle, format_: str) -> tuple[dict[str, bytes], Bundle]:
+    name = (slug(bundle.name or bundle.personas[0].id) or "team") + SUFFIXES[format_]
+    if format_.startswith("team"):
+        data = snapshot.write(bundle, format_)
+        return {name: data}, snapshot.read(data, name)
+    written = pack.write(bundle)
+    return written if format_ == "pack" else {name: tree.zipped(written)}, pack.read(
+        tree.Held(written)
+    )
+
+
+def _for_export(persona: Persona, level: str, losses: list[Loss]) -> Persona:
+    def masked(server: Server) -> Server:
+        server, names = secrets.masked(server)
+        losses.extend(
+            Loss(persona.id, f"{server.id}.{x}", f"looks secret, so it became ${{{x}}}")
+            for x in names
+        )
+        return server
+
+    wanted = {"none": (), "core": (CORE,), "everything": persona.memory}[level]
+    kept = {slug_: text for slug_, text in persona.memory.items() if slug_ in wanted}
+    if kept != persona.memory:
+        losses.append(Loss(persona.id, "memory", "is exported only by choice"))
+    servers = {
+        name: list(map(masked, getattr(persona, name)))
+        for name in ("mcp_servers", "claude_mcp_servers")
+    }
+    return replace(persona, memory=kept, **servers)
+
+
+def _of_bundle(before: Bundle, after: Bundle) -> Iterator[Loss]:
+    for name in ("name", "id", "version", "description", "instructions"):
+        if getattr(before, name) not in ("", getattr(after, name)):
+            yield Loss("", f"The team's {name}", "has no place there")
+    folders = (
+        "/".join(path.split("/")[:2])
+        for path in before.files
+        if path not in after.files and path != "hooks/hooks.json"
+    )
+    yield from (
+        Loss("", each, "is a file that only a pack can hold") for each in dict.fromkeys(folders)
+    )
+    yield from (
+        Loss("", key, "has no place there") for key in _lost_keys(before.extras, after.extras)
+    )
+
+
+def _of_persona(before: Persona, after: Persona, bundle: Bundle) -> Iterator[Loss]:
+    is_compiled = bool(before.role and not after.role)
+    for name, value in before.given().items():
+        if name == "extras":
+            yield from (
+                Loss(before.id, key, "has no place there")
+                for key in _lost_keys(value, after.extras)
+            )
+        elif name == "prompt" and value in after.prompt:
+            continue
+        elif lost := _missing(name, value, after):
+            is_in_prompt = (
+                is_compiled and name in body.FIELDS and _is_spelled_out(name, before, bundle)
+            )
+            yield Loss(
+                before.id,
+                lost,
+                "is kept only as words in the prompt" if is_in_prompt else _fate(name, after),
+            )
+
+
+def _is_spelled_out(name: str, persona: Persona, bundle: Bundle) -> bool:
+    without = replace(persona, **{name: getattr(BLANK, name)})
+    return body.prompt_for(without, bundle, body.CHANNEL) != body.prompt_for(
+        persona, bundle, body.CHANNEL
+    )
+
+
+def _fate(name: str, after: Persona) -> str:
+    value = getattr(after, name)
+    is_changed = isinstance(value, str) and value != getattr(BLANK, name)
+    return f"became “{one_line(value, 60)}”" if is_changed else "has no place there"
+
+
+def _missing(name: str, value: Any, after: Persona) -> str:
+    """Return the field, with the items of it that are gone if only some are, or else nothing."""
+    kept = getattr(after, name)
+    if name.endswith("mcp_servers"):
+        kept = [_essence(x) for x in (*after.mcp_servers, *after.claude_mcp_servers)]
+        gone = [server.id for server in value if _essence(server) not in kept]
+    elif name == "tools":
+        gone = [
+            x.name
+            for x in value
+            if tools.same_as(x.name) not in (tools.same_as(y.name) for y in kept)
+        ]
+        gone += [
+            f"when to use {x.name}"
+            for x in value
+            if x.when and x.when not in after.prompt and x not in kept
+        ]
+    elif name == "skills":
+        gone = [
+            x.name
+            for x in value
+            if x not in kept and not (Use(x.name) in kept and x.when in after.prompt)
+        ]
+    else:
+        is_same = value == kept or (name == "description" and value.split() == kept.split())
+        return "" if is_same else name
+    return f"{name} ({one_line(', '.join(gone), 120)})" if gone else ""
+
+
+def _essence(server: Server) -> object:
+    passed = {name for name, value in server.env.items() if value == f"${{{name}}}"}
+    env = {name: value for name, value in server.env.items() if name not in passed}
+    unknown = {k for extras in server.extras.values() for k in extras} - {"tools", "env_vars"}
+    return (server.id, server.argv, env, server.url, server.headers, unknown)
+
+
+def _lost_keys(before: dict[str, Any], after: dict[str, Any]) -> Iterator[str]:
+    def walk(old: dict[str, Any], new: Any, path: str) -> Iterator[str]:
+        for key, value in old.items():
+            kept = new.get(key) if isinstance(new, dict) else None
+            if isinstance(value, dict) and (
+                isinstance(kept, dict) or key in ("_metadata", "definition")
+            ):
+                yield from walk(value, kept, f"{path}{key}.")
+            elif kept != value:
+                yield path + key
+
+    for family, keys in before.items():
+        yield from walk(keys, after.get(family), "")

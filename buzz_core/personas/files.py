@@ -1,0 +1,87 @@
+"""Read any path that holds agents, by telling its format."""
+
+import re
+from pathlib import Path
+
+from buzz_core.nostr import Keys
+from buzz_core.personas import project, sheet
+from buzz_core.personas.formats import (
+    claude,
+    codex,
+    copilot,
+    pack,
+    persona_file,
+    png,
+    snapshot,
+    spec,
+)
+from buzz_core.personas.model import Bundle, Persona
+from buzz_core.personas.problems import Problem
+from buzz_core.personas.sheet import Sheet
+
+_KNOWN = "a pack, a .persona.md, a snapshot, a spec, or a Claude Code, Copilot or Codex agent"
+
+
+def read(path: Path, keys: Keys | None = None) -> Bundle:
+    """A spec in a project brings that project's skills and context packs."""
+    try:
+        is_folder = path.is_dir()
+    except OSError as error:
+        raise Problem(path, f"It cannot be read: {error.strerror}. Check the path.") from None
+    if path.name == "plugin.json" and path.parent.name == ".plugin":
+        return pack.read(pack.open_(path.parent.parent))
+    if is_folder and not (path / pack.MANIFEST).exists() and project.has_specs(path):
+        return project.load(path).whole()
+    data = b"" if is_folder else sheet.bytes_of(path, snapshot.MAX_BYTES * 2)
+    if is_folder or data.startswith(b"PK\x03\x04"):
+        return pack.read(pack.open_(path))
+    bundle = parse(data, path, keys)
+    folders = path.absolute().parents
+    if (
+        bundle.format.startswith(spec.RICH)
+        and len(folders) > 2
+        and folders[1].name in project.FOLDERS
+    ):
+        around = project.load(folders[2], with_specs=False).bundle(bundle.personas)
+        around.format = bundle.format
+        return around
+    return bundle
+
+
+def parse(data: bytes, path: Path, keys: Keys | None = None) -> Bundle:
+    suffix = path.suffix.lower()
+    if data.startswith(png.MAGIC) or (suffix in (".json", ".png") and not _is_json_spec(data)):
+        return snapshot.read(data, path, keys)
+    text = sheet.decoded(sheet.within(data, sheet.MAX_BYTES, path), path)
+    if suffix in (".yml", ".yaml", ".json"):
+        keys_ = Sheet.of_json(text, path) if suffix == ".json" else Sheet.of_yaml(text, path)
+        return _alone(spec.form_of(keys_), spec.read(keys_))
+    if suffix == ".toml":
+        return _alone("codex", codex.read(text, path))
+    if suffix != ".md":
+        raise Problem(path, f"Its format cannot be told from its name. Give {_KNOWN}.")
+    format_ = _markdown_format(text, path)
+    readers = {"persona": persona_file.read, "copilot": copilot.read, "claude": claude.read}
+    return _alone(format_, readers[format_](text, path))
+
+
+def _alone(format_: str, persona: Persona) -> Bundle:
+    return Bundle(format=format_, personas=[persona])
+
+
+def _is_json_spec(data: bytes) -> bool:
+    return b'"format"' not in data and re.search(rb'"(role|_metadata)"\s*:', data) is not None
+
+
+def _markdown_format(text: str, path: Path) -> str:
+    name, folders = path.name.lower(), path.absolute().parts[-4:-1]
+    if name.endswith(".persona.md"):
+        return "persona"
+    if ".claude" in folders:
+        return "claude"
+    if name.endswith((".agent.md", ".chatmode.md")) or ".github" in folders:
+        return "copilot"
+    head, _ = Sheet.of_markdown(text, path, is_loose=True)
+    if head.has("display_name"):
+        return "persona"
+    return "copilot" if any(key in head.rest for key in copilot.OWN_KEYS) else "claude"

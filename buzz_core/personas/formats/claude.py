@@ -1,0 +1,85 @@
+"""Claude Code's subagent: `.claude/agents/ID.md`."""
+
+from typing import Any
+
+from buzz_core.personas import body, sheet, tools, values
+from buzz_core.personas.formats import mcp
+from buzz_core.personas.model import BLANK, CLAUDE, ENGRAM, Bundle, Persona, Server, slug
+from buzz_core.personas.sheet import Sheet
+from buzz_core.text import one_line
+
+FAMILY = "claude"
+ENGRAM_SERVER = Server(ENGRAM, "engram", ["mcp"])
+_OPTIONS = {
+    "claude_model": "model",
+    "claude_max_turns": "maxTurns",
+    "claude_effort": "effort",
+    "claude_permission_mode": "permissionMode",
+    "claude_background": "background",
+}
+_PATHS = _OPTIONS | {
+    "tools": "tools",
+    "claude_disallowed_tools": "disallowedTools",
+    "skills": "skills",
+    "claude_mcp_servers": "mcpServers",
+}
+_CONVERTERS = values.CONVERTERS | {
+    "tools": lambda value: tools.from_claude(values.names(value)),
+    "claude_mcp_servers": values.servers(FAMILY),
+    # Claude Code adds values to these faster than we could.
+    "claude_effort": values.text,
+    "claude_permission_mode": values.text,
+}
+
+
+def read(text: str, file: object) -> Persona:
+    head, prompt = Sheet.of_markdown(text, file, is_loose=True)
+    name = head.need("name", values.text, "name: code-reviewer")
+    description = head.need("description", values.text, "description: Reviews each diff")
+    fields = head.take_all(_PATHS, _CONVERTERS)
+    extras = {FAMILY: head.rest} if head.rest else {}
+    return Persona(
+        id=slug(name) or "agent",
+        name=name,
+        description=description,
+        prompt=prompt,
+        extras=extras,
+        **fields,
+    )
+
+
+def write(
+    persona: Persona, bundle: Bundle, comment: str = "", *, has_project_servers: bool = False
+) -> bytes:
+    """In a project, the persona's shared servers are in `.mcp.json` and not in this file."""
+    has_engram = body.has_engram(persona, bundle)
+    head: dict[str, Any] = {
+        "name": slug(persona.id) or "agent",
+        "description": one_line(persona.description or persona.name, 10**5),
+    }
+    head |= {
+        key: getattr(persona, x)
+        for x, key in _OPTIONS.items()
+        if getattr(persona, x) != getattr(BLANK, x)
+    }
+    scoped = [
+        *persona.claude_mcp_servers,
+        *[ENGRAM_SERVER] * has_engram,
+        *([] if has_project_servers else persona.mcp_servers),
+    ]
+    servers = {server.id: mcp.entry(server, FAMILY, local="stdio") for server in reversed(scoped)}
+    lists = {
+        "tools": ", ".join(tools.for_claude(persona, has_engram)),
+        "disallowedTools": ", ".join(tools.denied_to_claude(persona)),
+        "skills": [skill.name for skill in persona.skills],
+        "mcpServers": [
+            {id_: servers[id_]} if servers[id_] else id_
+            for id_ in dict.fromkeys(x.id for x in scoped)
+        ],
+    }
+    head |= {key: value for key, value in lists.items() if value}
+    return sheet.markdown(
+        sheet.merged(head, persona.extras.get(FAMILY, {})),
+        body.prompt_for(persona, bundle, CLAUDE),
+        comment,
+    )

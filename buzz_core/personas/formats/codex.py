@@ -1,0 +1,72 @@
+"""Codex's custom agent: `.codex/agents/ID.toml`."""
+
+import re
+from typing import Any
+
+import tomli_w
+
+from buzz_core.personas import body, values
+from buzz_core.personas.formats import mcp
+from buzz_core.personas.formats.claude import ENGRAM_SERVER
+from buzz_core.personas.model import CODEX, Bundle, Persona, Server, slug
+from buzz_core.personas.sheet import Sheet, merged
+from buzz_core.text import one_line
+
+FAMILY = "codex"
+_PROVIDER = "openai"
+
+
+def read(text: str, file: object) -> Persona:
+    sheet = Sheet.of_toml(text, file)
+    name = sheet.need("name", values.text, 'name = "reviewer"')
+    model = sheet.take("model", values.text) or ""
+    persona = Persona(
+        id=slug(name) or "agent",
+        name=name,
+        description=sheet.take("description", values.text) or "",
+        prompt=sheet.need(
+            "developer_instructions", values.text, 'developer_instructions = "Review."'
+        ),
+        provider=_PROVIDER * bool(model),
+        model=model,
+        mcp_servers=sheet.take("mcp_servers", values.servers(FAMILY)) or [],
+    )
+    persona.extras = {FAMILY: sheet.rest} if sheet.rest else {}
+    return persona
+
+
+def write(persona: Persona, bundle: Bundle, comment: str = "") -> bytes:
+    # Codex spawns an agent by its name, so one that came from there keeps its spelling.
+    name = (
+        persona.name
+        if re.fullmatch(r"[a-z0-9_-]+", persona.name) and slug(persona.name) == persona.id
+        else slug(persona.id)
+    )
+    data: dict[str, Any] = {
+        "name": name or "agent",
+        "description": one_line(persona.description or persona.name, 10**5),
+    }
+    if persona.model and persona.provider == _PROVIDER:
+        data["model"] = persona.model
+    data["developer_instructions"] = (
+        f"{body.prompt_for(persona, bundle, CODEX) or data['description']}\n"
+    )
+    servers = [*[ENGRAM_SERVER] * body.has_engram(persona, bundle), *persona.mcp_servers]
+    if entries := {
+        x.id: _entry(x) for x in servers if x.command or (x.url and x.type in ("", "http"))
+    }:
+        data["mcp_servers"] = entries
+    text = tomli_w.dumps(merged(data, persona.extras.get(FAMILY, {})), multiline_strings=True)
+    return (f"# {comment}\n" * bool(comment) + text).encode()
+
+
+def _entry(server: Server) -> dict[str, Any]:
+    """Codex expands no `${NAME}`. It passes on the variables that `env_vars` names."""
+    entry = mcp.entry(server, FAMILY)
+    entry.pop("type", None)
+    if headers := entry.pop("headers", None):
+        entry["http_headers"] = headers
+    if passed := [name for name, value in server.env.items() if value == f"${{{name}}}"]:
+        entry["env"] = {name: value for name, value in server.env.items() if name not in passed}
+        entry["env_vars"] = list(dict.fromkeys([*values.listed(entry.get("env_vars")), *passed]))
+    return {key: value for key, value in entry.items() if value != {}}

@@ -1,0 +1,63 @@
+"""Copilot's custom agent: `.github/agents/ID.agent.md`."""
+
+import re
+from pathlib import PurePath
+from typing import Any
+
+from buzz_core.personas import body, sheet, tools, values
+from buzz_core.personas.formats import mcp
+from buzz_core.personas.model import COPILOT, WORKER, Bundle, Persona, slug
+from buzz_core.personas.sheet import Sheet
+from buzz_core.text import one_line
+
+FAMILY = "copilot"
+OWN_KEYS = (
+    "argument-hint",
+    "mcp-servers",
+    "user-invocable",
+    "user-invokable",
+    "handoffs",
+    "disable-model-invocation",
+)
+_PATHS = {
+    "id": "id",
+    "name": "name",
+    "description": "description",
+    "tools": "tools",
+    "mcp_servers": "mcp-servers",
+}
+_CONVERTERS = values.CONVERTERS | {"mcp_servers": values.servers(FAMILY)}
+
+
+def read(text: str, file: object) -> Persona:
+    """Every key is optional, and the file's name stands in for the agent's."""
+    head, prompt = Sheet.of_markdown(text, file, is_required=False, is_loose=True)
+    fields = head.take_all(_PATHS, _CONVERTERS)
+    if fields.get("tools") == []:  # That means no tools, and no key means all.
+        head.rest["tools"] = []
+    stem = re.sub(r"(\.agent|\.chatmode)?\.md$", "", PurePath(str(file)).name, flags=re.I)
+    fields |= {"id": slug(fields.get("id") or stem) or "agent", "name": fields.get("name") or stem}
+    return Persona(**fields, prompt=prompt, extras={FAMILY: head.rest} if head.rest else {})
+
+
+def write(
+    persona: Persona, bundle: Bundle, comment: str = "", *, has_project_servers: bool = False
+) -> bytes:
+    servers = [] if has_project_servers else persona.mcp_servers
+    fields: dict[str, Any] = {
+        "id": slug(persona.id) * bool(persona.role),
+        "name": one_line(persona.name),
+        "description": one_line(persona.description or persona.name, 10**5),
+        "tools": tools.for_copilot(persona, body.has_engram(persona, bundle)),
+        "mcp-servers": {
+            x.id: {"tools": ["*"]} | mcp.entry(x, FAMILY, local="local") for x in servers
+        },
+    }
+    head = {key: value for key, value in fields.items() if value}
+    if persona.role == WORKER and persona.receives_from:
+        head["user-invocable"] = False
+    return sheet.markdown(
+        sheet.merged(head, persona.extras.get(FAMILY, {})),
+        body.prompt_for(persona, bundle, COPILOT),
+        comment,
+    )

@@ -1,0 +1,206 @@
+"""Buzz's persona pack: a manifest, personas, skills, MCP servers and hooks."""
+
+import base64
+import json
+import posixpath
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import filetype
+from msgspec.structs import replace
+
+from buzz_core.personas import sheet, tree, values
+from buzz_core.personas.formats import persona_file
+from buzz_core.personas.formats.persona_file import FAMILY
+from buzz_core.personas.model import Bundle, Persona, Server, Triggers, Use, slug
+from buzz_core.personas.problems import Problem, Problems
+from buzz_core.personas.sheet import Sheet, merged
+from buzz_core.personas.tree import Tree
+
+MANIFEST = ".plugin/plugin.json"
+MAX_AVATAR_BYTES = 2 * 2**20
+_KEPT = ("$schema", "author", "license", "homepage", "repository", "keywords", "engines")
+
+
+def open_(path: Path) -> Tree:
+    if not path.exists():
+        raise Problem(path, "There is no such folder or zip. Check the path.")
+    return tree.Folder(path) if path.is_dir() else tree.unzipped(path, MANIFEST)
+
+
+def read(files: Tree) -> Bundle:
+    if not files.has(MANIFEST):
+        raise Problem(
+            files.shown(MANIFEST), "A pack needs this file, with id, name, version and personas."
+        )
+    manifest = Sheet.of_json(files.text(MANIFEST), files.shown(MANIFEST))
+    bundle = Bundle(
+        format="pack",
+        id=manifest.need("id", values.text, '"id": "com.example.team"'),
+        name=manifest.need("name", values.text, '"name": "My team"'),
+        version=manifest.need("version", values.text, '"version": "0.1.0"'),
+        description=manifest.take("description", values.text) or "",
+        instructions=_declared(files, manifest, "pack_instructions", "instructions.md")[0].strip(),
+    )
+    defaults = _defaults(manifest.part("defaults"), bundle)
+    servers = _shared_servers(*_declared(files, manifest, "mcp_config", ".mcp.json"), bundle)
+    text, name = _declared(files, manifest, "hooks_config", "hooks/hooks.json")
+    hooks = Sheet({"hooks": Sheet.of_json(text or "{}", name).rest}, name, text).take(
+        "hooks", persona_file.hooks
+    )
+    personas = _personas(files, manifest, defaults)
+    skills = _skills(files, bundle)
+    unclaimed = [Use(x) for x in skills if all(Use(x) not in each.skills for each in personas)]
+    for persona in personas:
+        own = {server.id: server for server in (*servers, *persona.mcp_servers)}
+        persona.mcp_servers = [own[id_] for id_ in sorted(own)]
+        persona.hooks = {k: v for k, v in ((hooks or {}) | persona.hooks).items() if v}
+        persona.skills += unclaimed
+        persona.version = bundle.version
+        _gather_files(files, persona, bundle)
+    _warn_of_keys(manifest, _KEPT, bundle)
+    return replace(
+        bundle, personas=personas, extras={FAMILY: manifest.rest} if manifest.rest else {}
+    )
+
+
+def write(bundle: Bundle) -> dict[str, bytes]:
+    """Every persona gets its resolved values, so the pack needs no defaults."""
+    files, first, paths = dict(bundle.files), bundle.personas[0], []
+    for persona in bundle.personas:
+        name = persona_file.name_of(persona)
+        if picture := avatar_of(persona):
+            persona = replace(
+                persona, avatar=f"avatars/{name}.{filetype.guess_extension(picture) or 'png'}"
+            )
+            files[persona.avatar] = picture
+        paths.append(f"agents/{name}.persona.md")
+        files[paths[-1]] = persona_file.write(persona, bundle)
+    manifest: dict[str, Any] = {
+        "id": bundle.id or slug(bundle.name or first.id) or "pack",
+        "name": bundle.name or first.name,
+        "version": bundle.version or first.version or "1.0.0",
+        "description": bundle.description or first.description,
+        "personas": paths,
+    }
+    if bundle.instructions:
+        manifest["pack_instructions"] = "instructions.md"
+        files["instructions.md"] = f"{bundle.instructions}\n".encode()
+    files.pop("hooks/hooks.json", None)
+    text = json.dumps(merged(manifest, bundle.extras.get(FAMILY, {})), indent=2, ensure_ascii=False)
+    return {MANIFEST: f"{text}\n".encode()} | files
+
+
+def environment(persona: Persona, runtime: str | None = None) -> dict[str, str]:
+    """Return the variables through which a runtime learns the persona's model."""
+    prefix = "BUZZ_AGENT" if (runtime or persona.runtime) == "buzz-agent" else "GOOSE"
+    given = {
+        f"{prefix}_PROVIDER": persona.provider,
+        f"{prefix}_MODEL": persona.model,
+        "GOOSE_TEMPERATURE": persona.temperature,
+        "GOOSE_CONTEXT_LIMIT": persona.max_context_tokens,
+    }
+    return {name: str(value) for name, value in given.items() if value not in (None, "")}
+
+
+def avatar_of(persona: Persona) -> bytes | None:
+    with suppress(ValueError):
+        if persona.avatar.startswith("data:"):
+            return base64.b64decode(persona.avatar.partition(",")[2])
+    return None
+
+
+def data_url(picture: bytes) -> str:
+    type_ = filetype.guess_mime(picture) or "image/png"
+    return f"data:{type_};base64,{base64.b64encode(picture).decode()}"
+
+
+def _declared(files: Tree, manifest: Sheet, key: str, usual: str) -> tuple[str, str]:
+    """Return a file's text and name. One that is not declared is read if it is there."""
+    path = manifest.take(key, values.text) or (usual if files.has(usual) else "")
+    return (files.text(path) if path else "", files.shown(path or usual))
+
+
+def _defaults(defaults: Sheet, bundle: Bundle) -> dict[str, Any]:
+    if isinstance(triggers := defaults.rest.get("triggers"), dict):
+        _warn_of_keys(defaults.part("triggers", triggers), Triggers.__struct_fields__, bundle)
+    fields = persona_file.behaviour_in(defaults)
+    _warn_of_keys(defaults, (), bundle)
+    return fields
+
+
+def _shared_servers(text: str, name: str, bundle: Bundle) -> list[Server]:
+    config = Sheet.of_json(text or "{}", name)
+    servers = config.take("mcpServers", values.servers(FAMILY)) or []
+    for server in (each for each in servers if not each.command):
+        words = "It has no command, so it is left out. A pack can hold only stdio servers."
+        bundle.warnings.append(str(config.problem(f"mcpServers.{server.id}", words)))
+    return [server for server in servers if server.command]
+
+
+def _personas(files: Tree, manifest: Sheet, defaults: dict[str, Any]) -> list[Persona]:
+    personas: dict[str, Persona] = {}
+    problems = []
+    for path in manifest.need("personas", values.texts, '"personas": ["agents/scout.persona.md"]')[
+        : tree.MAX_FILES
+    ]:
+        try:
+            persona = persona_file.read(files.text(path), files.shown(path), defaults)
+            if personas.setdefault(persona.id.lower(), persona) is not persona:
+                raise Problem(
+                    files.shown(path),
+                    f"Another persona is called {persona.id}. Rename one.",
+                    field="name",
+                )
+        except Problem as problem:
+            problems.append(problem)
+    if problems:
+        raise Problems(problems)
+    return list(personas.values())
+
+
+def _skills(files: Tree, bundle: Bundle) -> list[str]:
+    found, names = files.files("skills"), []
+    for path in (x for x in found if x.count("/") == 2 and x.endswith("/SKILL.md")):
+        try:
+            head, _ = Sheet.of_markdown(
+                sheet.decoded(found[path], files.shown(path)), files.shown(path), is_loose=True
+            )
+            name, folder = head.need("name", values.text, "name: deploy"), path.split("/")[1]
+            head.need("description", values.text, "description: How to ship")
+        except Problem as problem:
+            bundle.warnings.append(f"{problem} Until then the skill is left out.")
+            continue
+        if name != folder:
+            bundle.warnings.append(
+                str(head.problem("name", f"It differs from its folder. Make it “{folder}”."))
+            )
+        names.append(folder)
+    bundle.files |= {path: data for path, data in found.items() if path.split("/")[1] in names}
+    return names
+
+
+def _gather_files(files: Tree, persona: Persona, bundle: Bundle) -> None:
+    """A hook may call the scripts beside it, so those come too."""
+    for script in persona.hooks.values():
+        if not files.has(script):
+            bundle.warnings.append(
+                str(Problem(files.shown(script), "This hook is missing. Add it, or fix its path."))
+            )
+        elif script not in bundle.files:
+            bundle.files[script] = files.read(script, tree.MAX_FILE_BYTES)
+            bundle.files |= files.files(folder) if (folder := posixpath.dirname(script)) else {}
+    if persona.avatar and tree.is_inside(persona.avatar) and files.has(persona.avatar):
+        try:
+            picture = files.read(persona.avatar, MAX_AVATAR_BYTES)
+            persona.avatar = data_url(picture) if filetype.is_image(picture) else persona.avatar
+        except Problem as problem:
+            bundle.warnings.append(str(problem))
+
+
+def _warn_of_keys(keys: Sheet, known: tuple[str, ...], bundle: Bundle) -> None:
+    unknown = (key for key in keys.rest if key not in known)
+    bundle.warnings += [
+        str(keys.problem(key, "This key is unknown. Check its spelling.")) for key in unknown
+    ]

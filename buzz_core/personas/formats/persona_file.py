@@ -1,0 +1,121 @@
+"""Buzz's `NAME.persona.md`."""
+
+import posixpath
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+from buzz_core.personas import body, sheet, tree, values
+from buzz_core.personas.formats import mcp
+from buzz_core.personas.model import BLANK, HOOKS, Bundle, Persona, Use, slug
+from buzz_core.personas.problems import Problem
+from buzz_core.personas.sheet import Sheet, Wrong
+
+FAMILY = "pack"
+_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+_MAX_BODY_BYTES = 256 * 1024
+_BEHAVIOUR = {
+    "model": "model",
+    "temperature": "temperature",
+    "max_context_tokens": "max_context_tokens",
+    "subscribe": "subscribe",
+    "triggers": "triggers respond_to",
+    "thread_replies": "thread_replies",
+    "broadcast_replies": "broadcast_replies",
+}
+_OWN = {
+    name: name
+    for name in ("version", "author", "avatar", "runtime", "skills", "mcp_servers", "hooks")
+}
+
+
+def hooks(value: Any) -> dict[str, str]:
+    """A null is kept as no text, since it turns off the pack's hook."""
+    values.keyed(value, "{on_start: ./hooks/setup.sh}")
+    scripts = {key.lower(): values.text(each or "") for key, each in value.items()}
+    if unknown := scripts.keys() - set(HOOKS):
+        raise Wrong(f"“{min(unknown)}” is not a hook. Use {', '.join(HOOKS)}.")
+    return {name: script and _inside(script) for name, script in scripts.items()}
+
+
+def _inside(path: str) -> str:
+    if not tree.is_inside(path):
+        raise Wrong(f"“{path}” leads out of the pack. Put the file inside, and name it from there.")
+    return posixpath.normpath(path.replace("\\", "/"))
+
+
+def _skills(value: Any) -> list[Use]:
+    return [Use(posixpath.basename(_inside(path))) for path in values.texts(value)]
+
+
+def _name(value: Any) -> str:
+    if not _NAME.fullmatch(name := values.text(value)):
+        raise Wrong(f"Use up to 64 letters, digits, - and _, like “{slug(name) or 'scout'}”.")
+    return name
+
+
+def _servers(value: Any) -> Any:
+    servers = values.servers(FAMILY)(value)
+    if lacking := next((server.id for server in servers if not server.command), None):
+        raise Wrong(f"The server “{lacking}” has no command. A pack can hold only stdio servers.")
+    return servers
+
+
+_CONVERTERS = values.CONVERTERS | {"skills": _skills, "hooks": hooks, "mcp_servers": _servers}
+
+
+def behaviour_in(keys: Sheet) -> dict[str, Any]:
+    """A null is left out, so that it falls through. An empty list or map stays, and overrides."""
+    return keys.take_all(_BEHAVIOUR, _CONVERTERS)
+
+
+def read(text: str, file: object, defaults: Mapping[str, Any] | None = None) -> Persona:
+    head, prompt = Sheet.of_markdown(text, file)
+    if len(prompt.encode()) > _MAX_BODY_BYTES:
+        raise Problem(file, "Its prompt is over 256 KiB. Shorten it, or move detail into skills.")
+    identity: dict[str, Any] = {
+        "id": head.need("name", _name, "name: scout"),
+        "name": head.need("display_name", values.text, "display_name: Scout"),
+        "description": head.need("description", values.text, "description: Watches the builds"),
+    }
+    fields = {**(defaults or {}), **behaviour_in(head), **head.take_all(_OWN, _CONVERTERS)}
+    if head.rest:
+        known = ", ".join(["name", "display_name", "description", *_OWN, *_BEHAVIOUR])
+        raise head.problem(
+            next(iter(head.rest)), f"Buzz refuses this key. Remove it, or use one of: {known}."
+        )
+    provider, colon, model = fields.get("model", "").partition(":")
+    fields |= {"provider": provider, "model": model} if colon else {}
+    return Persona(**identity, **fields, prompt=prompt)
+
+
+def name_of(persona: Persona) -> str:
+    return persona.id if _NAME.fullmatch(persona.id) else slug(persona.id) or "agent"
+
+
+def write(persona: Persona, bundle: Bundle) -> bytes:
+    head: dict[str, Any] = {
+        "name": name_of(persona),
+        "display_name": persona.name,
+        "description": persona.description or persona.name,
+    }
+    servers = [x for x in (*persona.mcp_servers, *persona.claude_mcp_servers) if x.command]
+    shaped = {
+        "avatar": "" if persona.avatar.startswith("data:") else persona.avatar,
+        "skills": [
+            f"./skills/{x.name}/" for x in persona.skills if re.fullmatch(r"\w[\w.-]*", x.name)
+        ],
+        "mcp_servers": [{"name": server.id} | mcp.entry(server, FAMILY) for server in servers],
+        "hooks": {name: f"./{script}" for name, script in persona.hooks.items() if script},
+        # The first colon ends the provider, so a model with one of its own needs that first.
+        "model": f"{persona.provider}:{persona.model}"
+        if persona.provider or ":" in persona.model
+        else persona.model,
+    }
+    for name in (*_OWN, *_BEHAVIOUR):
+        value = shaped[name] if name in shaped else getattr(persona, name)
+        if value != getattr(BLANK, name):
+            head[name] = msgspec.to_builtins(value)
+    return sheet.markdown(head, body.prompt_for(persona, bundle, body.CHANNEL))

@@ -1,0 +1,45 @@
+"""A text carried in a PNG's `tEXt` chunk."""
+
+import io
+from collections.abc import Iterator
+
+MAGIC = b"\x89PNG\r\n\x1a\n"
+_PICTURE_CHUNKS = (b"IHDR", b"PLTE", b"tRNS", b"IDAT", b"IEND")
+_MAX_SIDE = 1024
+
+
+def texts_in(png: bytes) -> dict[str, bytes]:
+    pairs = (chunk[8:-4].partition(b"\0") for chunk in _chunks(png) if chunk[4:8] == b"tEXt")
+    return {name.decode("latin-1"): text for name, _, text in pairs}
+
+
+def picture_in(png: bytes) -> bytes | None:
+    """Return the picture without what it carries, or nothing if it is a stand-in of one pixel."""
+    kept = [chunk for chunk in _chunks(png) if chunk[4:8] in _PICTURE_CHUNKS]
+    is_stand_in = not kept or kept[0][8:16] == (1).to_bytes(4) * 2
+    return None if is_stand_in else MAGIC + b"".join(kept)
+
+
+def carrying(name: str, text: bytes, picture: bytes | None) -> bytes:
+    """Pillow writes the text ahead of the pixels, which is where Buzz looks for it."""
+    from PIL import Image, PngImagePlugin  # Late: most runs write no picture.
+
+    try:
+        with Image.open(
+            io.BytesIO(picture or b""), formats=("PNG", "JPEG", "GIF", "WEBP")
+        ) as opened:
+            opened.thumbnail((_MAX_SIDE, _MAX_SIDE))
+            image = opened.convert("RGBA")
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
+        image = Image.new("RGBA", (1, 1))
+    image.info.clear()
+    (info := PngImagePlugin.PngInfo()).add_text(name, text.decode("ascii"))
+    image.save(result := io.BytesIO(), "PNG", pnginfo=info)
+    return result.getvalue()
+
+
+def _chunks(png: bytes) -> Iterator[bytes]:
+    start = len(MAGIC)
+    while (end := start + 12 + int.from_bytes(png[start : start + 4])) <= len(png):
+        yield png[start:end]
+        start = end

@@ -1,0 +1,207 @@
+"""Buzz's snapshots of an agent or a team, as JSON or within a PNG."""
+
+import base64
+import json
+from typing import Any
+
+from buzz_core.errors import BuzzError
+from buzz_core.nostr import Keys, nip44
+from buzz_core.personas import body, secrets, sheet, values
+from buzz_core.personas.formats import pack, png
+from buzz_core.personas.model import BLANK, Bundle, Persona, slug
+from buzz_core.personas.problems import Problem
+from buzz_core.personas.sheet import Sheet, Wrong, merged, put
+from buzz_core.protocol import memory
+
+FAMILY = "snapshot"
+MAX_BYTES = 50 * 2**20
+_AGENT, _TEAM, _LOCKED = (
+    "buzz-agent-snapshot",
+    "buzz-team-snapshot",
+    "buzz-agent-snapshot-encrypted",
+)
+_AGENT_CHUNK, _TEAM_CHUNK = "buzz_agent_snapshot", "buzz_team_snapshot"
+_MEBIBYTES = {"agent.json": 5, "agent.png": 10, "team.json": 25, "team.png": 50}
+_PATHS = {
+    "prompt": "definition.systemPrompt",
+    "runtime": "definition.runtime",
+    "model": "definition.model",
+    "provider": "definition.provider",
+    "parallelism": "definition.parallelism",
+    "respond_to": "definition.respondTo",
+    "respond_to_allowlist": "definition.respondToAllowlist",
+    "name_pool": "definition.namePool",
+    "idle_timeout_seconds": "definition.idleTimeoutSeconds",
+    "max_turn_duration_seconds": "definition.maxTurnDurationSeconds",
+    "description": "profile.about",
+    "avatar": "profile.avatarDataUrl",
+    "avatar_url": "profile.avatarUrl",
+}
+
+
+def read(data: bytes, file: object, keys: Keys | None = None) -> Bundle:
+    """`keys` open a locked card, if they are its owner's or its agent's."""
+    is_png = data.startswith(png.MAGIC)
+    top = Sheet.of_json(sheet.decoded(_carried(data, file) if is_png else data, file), file)
+    if top.rest.get("format") == _LOCKED:
+        top = _unlocked(top, keys)
+    is_team = top.rest.get("format") == _TEAM
+    format_ = f"{'team' if is_team else 'agent'}.{'png' if is_png else 'json'}"
+    sheet.within(data, _MEBIBYTES[format_] * 2**20, file)
+    if not is_team:
+        persona = _agent(top)
+        if (
+            is_png
+            and not persona.avatar
+            and (picture := png.picture_in(data))
+            and len(picture) <= pack.MAX_AVATAR_BYTES
+        ):
+            persona.avatar = pack.data_url(picture)
+        return Bundle(format=format_, personas=[persona])
+    _check_format(top, _TEAM)
+    members = top.need(
+        "members", values.listed, '"members": [{"format": "buzz-agent-snapshot", …}]'
+    )
+    return Bundle(
+        format=format_,
+        name=top.need("team.name", values.text, '"name": "My team"'),
+        description=top.take("team.description", values.text) or "",
+        instructions=top.take("team.instructions", values.text) or "",
+        personas=[_agent(top.part(f"members.{n}", each)) for n, each in enumerate(members)],
+        extras={FAMILY: top.rest} if top.rest else {},
+    )
+
+
+def write(bundle: Bundle, format_: str) -> bytes:
+    members, first = [_member(each, bundle) for each in bundle.personas], bundle.personas[0]
+    is_team, is_png = format_.startswith("team"), format_.endswith("png")
+    data = members[0]
+    if is_team:
+        told = {
+            "name": bundle.name or first.name,
+            "description": bundle.description,
+            "instructions": bundle.instructions,
+        }
+        data = {
+            "format": _TEAM,
+            "version": 1,
+            "team": {k: v for k, v in told.items() if v},
+            "members": members,
+        }
+        merged(data, secrets.without_secrets(bundle.extras.get(FAMILY, {})))
+    result = f"{json.dumps(data, indent=2, ensure_ascii=False)}\n".encode()
+    if is_png:
+        picture = None if is_team else pack.avatar_of(first)
+        result = png.carrying(
+            _TEAM_CHUNK if is_team else _AGENT_CHUNK, base64.b64encode(result), picture
+        )
+    return sheet.within(result, _MEBIBYTES[format_] * 2**20, f"The {format_}")
+
+
+def _member(persona: Persona, bundle: Bundle) -> dict[str, Any]:
+    data: dict[str, Any] = {
+        "format": _AGENT,
+        "version": 1,
+        "definition": {"name": persona.id, "sourceIsBuiltin": False},
+        "profile": {"displayName": persona.name},
+    }
+    shaped = {
+        "prompt": body.prompt_for(persona, bundle, body.CHANNEL),
+        "avatar": persona.avatar * persona.avatar.startswith("data:"),
+        "respond_to": persona.respond_to * (persona.respond_to != "nobody"),
+    }
+    for name, path in _PATHS.items():
+        if (value := shaped.get(name, getattr(persona, name))) != getattr(BLANK, name):
+            put(data, path, value)
+    level = (
+        "everything"
+        if persona.memory.keys() - {memory.CORE}
+        else "core"
+        if persona.memory
+        else "none"
+    )
+    data["memory"] = {
+        "level": level,
+        "entries": [{"slug": k, "body": v} for k, v in persona.memory.items()],
+    }
+    return merged(data, secrets.without_secrets(persona.extras.get(FAMILY, {})))
+
+
+def _agent(keys: Sheet) -> Persona:
+    _check_format(keys, _AGENT)
+    name = keys.need("definition.name", values.text, '"name": "scout"')
+    keys.take("definition.sourceIsBuiltin", values.flag)
+    persona = Persona(
+        id=name,
+        name=keys.need("profile.displayName", values.text, '"displayName": "Scout"'),
+        **keys.take_all(_PATHS, values.CONVERTERS),
+    )
+    level = keys.need(
+        "memory.level", values.choice("none", "core", "everything"), '"level": "none"'
+    )
+    persona.memory = keys.take("memory.entries", _entries) or {}
+    if level == "none" and persona.memory:
+        raise keys.problem(
+            "memory.level", "It is none, but there are entries. Empty them, or raise the level."
+        )
+    if persona.respond_to == "allowlist" and not persona.respond_to_allowlist:
+        raise keys.problem(
+            "definition.respondToAllowlist",
+            "It is empty. List keys, or set respondTo to owner-only.",
+        )
+    if len(pack.avatar_of(persona) or b"") > pack.MAX_AVATAR_BYTES:
+        raise keys.problem("profile.avatarDataUrl", "The picture is over 2 MiB. Make it smaller.")
+    persona.id = name if slug(name) else slug(persona.name) or "agent"
+    persona.extras = {FAMILY: keys.rest} if keys.rest else {}
+    return persona
+
+
+def _entries(value: Any) -> dict[str, str]:
+    entries = [values.keyed(each, '{"slug": "core", "body": "…"}') for each in values.listed(value)]
+    try:
+        return {
+            memory.slug_for(str(each["slug"])): str.encode(each["body"]).decode()
+            for each in entries
+        }
+    except (KeyError, TypeError, BuzzError):
+        raise Wrong(
+            "Each entry needs a slug, such as core or mem/plans, and a body of text."
+        ) from None
+
+
+def _check_format(keys: Sheet, wanted: str) -> None:
+    if keys.take("format", values.text) != wanted:
+        raise keys.problem(
+            "format", f"It must be “{wanted}”. Export the agent or team again as a snapshot."
+        )
+    if keys.take("version", values.text) != "1":
+        raise keys.problem(
+            "version", "Only version 1 is known. Upgrade buzz-tui, or export it again."
+        )
+
+
+def _carried(data: bytes, file: object) -> bytes:
+    texts = png.texts_in(data)
+    try:
+        return base64.b64decode(texts.get(_AGENT_CHUNK) or texts[_TEAM_CHUNK])
+    except (KeyError, ValueError):
+        raise Problem(
+            file, "This picture holds no snapshot. Chat apps strip that, so have it sent as a file."
+        ) from None
+
+
+def _unlocked(card: Sheet, keys: Keys | None) -> Sheet:
+    owner, agent, text = (
+        card.take(f"encryption.{x}", values.text) or ""
+        for x in ("ownerPubkey", "agentPubkey", "ciphertext")
+    )
+    try:
+        if keys and keys.public in (owner, agent):
+            peer = agent if keys.public == owner else owner
+            return Sheet.of_json(nip44.decrypt(text, nip44.conversation_key(keys, peer)), card.file)
+    except BuzzError:
+        pass
+    raise card.problem(
+        "encryption",
+        "This card is locked. Only its owner or its agent can open it, as with buzz --as-me.",
+    )

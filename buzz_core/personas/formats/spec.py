@@ -1,0 +1,150 @@
+"""Agent Teams' spec, in its three forms: rich, short, and the oldest, with `_metadata`."""
+
+import re
+from typing import Any
+
+import msgspec
+
+from buzz_core.personas import values, yaml_text
+from buzz_core.personas.formats import mcp
+from buzz_core.personas.model import BLANK, WORKER, Persona, slug
+from buzz_core.personas.sheet import Sheet, Wrong, merged, put
+
+FAMILY = "spec"
+RICH, SHORT, OLDEST = "spec", "spec-short", "spec-legacy"
+_OLD = "_metadata."
+_ID = re.compile(r"[a-z0-9-]{1,100}")
+PATHS = {
+    "id": "id _metadata.id",
+    "name": "name",
+    "version": "version",
+    "role": "role _metadata.role",
+    "domain": "domain _metadata.domain",
+    "subdomain": "subdomain",
+    "description": "description",
+    "expertise": "expertise",
+    "intents": "intents _metadata.intents",
+    "topics": "scope.topics routing.keywords _metadata.keywords",
+    "path_globs": "scope.path_globs routing.paths _metadata.path_globs",
+    "excludes": "scope.excludes",
+    "prompt": "instructions",
+    "workflow": "workflow",
+    "tools": "tools",
+    "skills": "skills _metadata.skills.allowed",
+    "permissions": "permissions",
+    **{name: f"constraints.{name}" for name in ("always", "never", "escalate")},
+    "receives_from": "handoffs.receives_from",
+    "delegates_to": "handoffs.delegates_to _metadata.delegation.allowed_subagents",
+    "escalates_to": "handoffs.escalates_to",
+    "engram_mode": "engram.mode",
+    "mcp_servers": "mcpServers",
+    **{name: f"output.{name}" for name in ("template", "format_instructions")},
+    "mode": "output.mode _metadata.output.mode_default",
+    "max_items": "output.max_items _metadata.output.max_bullets",
+    "never_include": "output.never_include _metadata.output.never_include",
+    "context_packs": "context_packs _metadata.context.packs",
+    "targets": "targets",
+    **{name: name for name in Persona.__struct_fields__ if name.startswith("claude_")},
+}
+"""Where each field may stand. The first place is the rich form's."""
+_REQUIRED = {
+    "id": "id: form-builder",
+    "name": "name: Form Builder",
+    "description": "description: Builds web forms",
+    "role": "role: worker",
+}
+
+
+def _id(value: Any) -> str:
+    if not _ID.fullmatch(id_ := values.text(value).lower()):
+        raise Wrong(
+            f"It may hold only a-z, 0-9 and -. Write it like “{slug(id_) or 'form-builder'}”."
+        )
+    return id_
+
+
+def _mode(value: Any) -> str:
+    """The oldest form has modes such as short+diff."""
+    return str(
+        values.CONVERTERS["mode"](
+            re.sub(
+                r"^(short)\+\w+$|^(?:diff|plan|structured)$",
+                "short",
+                values.text(value),
+                flags=re.I,
+            )
+        )
+    )
+
+
+def _servers(value: Any) -> Any:
+    servers = values.servers(FAMILY)(value)
+    if lacking := next((x.id for x in servers if not (x.command or x.url)), None):
+        raise Wrong(f"The server “{lacking}” has no command. Add one, like “command: npx”.")
+    return servers
+
+
+CONVERTERS: dict[str, values.Converter] = values.CONVERTERS | {
+    "id": _id,
+    "mode": _mode,
+    "mcp_servers": _servers,
+    "claude_mcp_servers": values.servers(FAMILY),
+}
+
+
+def form_of(sheet: Sheet) -> str:
+    return OLDEST if sheet.has(_OLD[:-1]) else SHORT if sheet.has("routing") else RICH
+
+
+def fields_in(sheet: Sheet) -> dict[str, Any]:
+    """For a whole spec, or a part that overrides one."""
+    return sheet.take_all(PATHS, CONVERTERS)
+
+
+def read(sheet: Sheet) -> Persona:
+    fields = fields_in(sheet)
+    for name, example in _REQUIRED.items():
+        if not fields.get(name):
+            raise sheet.problem(name, f"It is missing or empty. Add a line like “{example}”.")
+    if fields.get("targets") == []:
+        raise sheet.problem("targets", "It is empty. Name a target, or leave the key out.")
+    return Persona(**fields, extras={FAMILY: sheet.rest} if sheet.rest else {})
+
+
+def write(persona: Persona, form: str = RICH) -> bytes:
+    fields = {
+        "id": persona.id if _ID.fullmatch(persona.id) else slug(persona.id) or "agent",
+        "description": persona.description or persona.name,
+        "role": persona.role or WORKER,
+    }
+    persona, data = msgspec.structs.replace(persona, **fields), dict[str, Any]()
+    for name in PATHS:
+        if getattr(persona, name) != getattr(BLANK, name) or (name, form) == ("version", RICH):
+            put(data, path_of(name, form), plain(persona, name, form))
+    if form == SHORT:
+        data.setdefault("routing", {"keywords": []})
+    return yaml_text.dump(merged(data, persona.extras.get(FAMILY, {}))).encode()
+
+
+def path_of(name: str, form: str) -> str:
+    start = {RICH: "", SHORT: "routing.", OLDEST: _OLD}[form]
+    paths = PATHS[name].split()
+    return next((path for path in paths if path.startswith(start)), paths[0])
+
+
+def plain(persona: Persona, name: str, form: str) -> object:
+    """Return a field as YAML holds it. The older forms have bare names where those will do."""
+    value, is_bare = getattr(persona, name), form != RICH
+    if name == "path_globs" and is_bare:
+        return [x.pattern if x.priority == "medium" else msgspec.to_builtins(x) for x in value]
+    if name == "skills":
+        return [
+            x.name
+            if is_bare and not x.when
+            else {"id": x.name} | ({"when": x.when} if x.when else {})
+            for x in value
+        ]
+    if name.endswith("mcp_servers"):
+        key = "id" if name == "mcp_servers" else "name"
+        return [{key: server.id} | mcp.entry(server, FAMILY, splits=False) for server in value]
+    return msgspec.to_builtins(value)

@@ -1,0 +1,230 @@
+"""A folder with `.agent-teams/` in it: its specs, teams, profile, skills and context packs."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from buzz_core.errors import NotFound
+from buzz_core.local.stores import Document
+from buzz_core.personas import context_packs, mcp_config, skills, teams, tree
+from buzz_core.personas.context_packs import ContextPack, Facts
+from buzz_core.personas.formats import spec
+from buzz_core.personas.model import ENGRAM, Bundle, Persona
+from buzz_core.personas.problems import Problem, Problems
+from buzz_core.personas.sheet import Sheet
+from buzz_core.personas.skills import Skill
+from buzz_core.personas.teams import Profile, Team
+
+FOLDERS = (".agent-teams", ".agent-team")
+_YAML = (".yml", ".yaml")
+
+
+class State(Document):
+    """What sync knows. It is committed with the project, so that every clone knows it too."""
+
+    team: str | None = None
+    files: dict[str, str] = msgspec.field(default_factory=dict)
+    """By path, the hash of each file or block as sync wrote it."""
+
+
+@dataclass(frozen=True)
+class Spec:
+    file: str
+    persona: Persona
+
+
+@dataclass
+class Project:
+    root: Path
+    folder: str
+    state: State = field(default_factory=State)
+    profile: Profile = field(default_factory=Profile)
+    specs: dict[str, Spec] = field(default_factory=dict)
+    teams: dict[str, Team] = field(default_factory=dict)
+    skills: dict[str, Skill] = field(default_factory=dict)
+    skill_files: dict[str, bytes] = field(default_factory=dict)
+    context: dict[str, ContextPack] = field(default_factory=dict)
+    has_engram: bool = False
+    problems: list[Problem] = field(default_factory=list)
+    is_unsettled: bool = False
+    """Whether a problem leaves it unknown which agents belong, or how they are overridden."""
+
+    @property
+    def state_file(self) -> Path:
+        return self.root / self.folder / "sync-state.json"
+
+    @property
+    def team(self) -> Team | None:
+        """The one that was chosen or, with no choice made, the only one."""
+        if self.state.team is None and len(self.teams) == 1:
+            return next(iter(self.teams.values()))
+        return self.teams.get(self.state.team or "")
+
+    def choose_team(self, id_: str) -> None:
+        """No id means every agent."""
+        if id_ and id_ not in self.teams:
+            raise NotFound(
+                f"There is no such team. This project has: {', '.join(self.teams) or 'none'}."
+            )
+        self.state.team = id_
+
+    def save_state(self) -> None:
+        tree.save(self.state_file, self.state.encoded())
+
+    def members(self) -> list[Persona]:
+        team = self.team
+        return [
+            self.resolved(x.persona) for id_, x in self.specs.items() if not team or team.has(id_)
+        ]
+
+    def resolved(self, persona: Persona) -> Persona:
+        """Apply the profile, then the team, and fill in placeholders."""
+        for overrides in (self.profile.overrides, self.team.overrides if self.team else {}):
+            persona = teams.overridden(persona, overrides.get(persona.id, {}))
+        if not self.profile.facts.groups:
+            return persona
+        return msgspec.convert(_filled(msgspec.to_builtins(persona), self.profile.facts), Persona)
+
+    def bundle(self, personas: Iterable[Persona]) -> Bundle:
+        personas = list(personas)
+        used = {skill.name for persona in personas for skill in persona.skills}
+        named = {name: context_packs.id_in(name) for x in personas for name in x.context_packs}
+        return Bundle(
+            format="project",
+            personas=personas,
+            files={
+                path: data for path, data in self.skill_files.items() if path.split("/")[1] in used
+            },
+            context={
+                name: self.context[id_].text for name, id_ in named.items() if id_ in self.context
+            },
+            skill_notes={id_: skill.description for id_, skill in self.skills.items()},
+            has_engram=self.has_engram,
+            warnings=list(map(str, self.problems)),
+        )
+
+    def whole(self) -> Bundle:
+        bundle, team = self.bundle(self.members()), self.team
+        if not bundle.personas:
+            raise Problems(
+                self.problems
+                or [Problem(self.root / self.folder, "It has no agent, or its team has none.")]
+            )
+        bundle.name, bundle.description = (
+            (team.name, team.description) if team else (self.root.name, "")
+        )
+        return bundle
+
+    @contextmanager
+    def noting_problems(self, *, is_vital: bool = False) -> Iterator[None]:
+        try:
+            yield
+        except Problem as problem:
+            self.problems.append(problem)
+            self.is_unsettled |= is_vital
+
+
+def has_specs(folder: Path) -> bool:
+    return any(os.path.isdir(folder / name) for name in FOLDERS)  # noqa: PTH112 - never raises
+
+
+def root_for(folder: Path) -> Path:
+    """Return the nearest folder with specs, looking no higher than the repository's root."""
+    folder = Path(os.path.abspath(folder))  # noqa: PTH100 - it also folds ".."
+    for each in (folder, *folder.parents):
+        if has_specs(each) or os.path.lexists(each / ".git"):
+            return each
+    return folder
+
+
+def load(root: Path, *, with_specs: bool = True) -> Project:
+    """A bad file is noted in `problems`, and the rest is read."""
+    folder = next((name for name in FOLDERS if (root / name).is_dir()), FOLDERS[0])
+    project, files = Project(root, folder), tree.Folder(root, label="")
+    project.state = State.load(project.state_file) or State()
+    with project.noting_problems(is_vital=True):
+        for path in (f"{folder}/project.profile{suffix}" for suffix in _YAML):
+            if files.has(path):
+                project.profile = Profile.read(Sheet.of_yaml(files.text(path), path))
+    _load_teams(project, files)
+    _load_skills(project, files)
+    _load_context(project, files)
+    with suppress(Problem):  # Sync reports it, if it has anything to add there.
+        project.has_engram = ENGRAM in mcp_config.VSCODE.ids_in(files)
+    for path in _listed(project, files, "agents", _YAML) if with_specs else ():
+        with project.noting_problems():
+            persona = spec.read(keys := Sheet.of_yaml(files.text(path), path))
+            if first := project.specs.get(persona.id):
+                raise keys.problem("id", f"{first.file} has this id too. Change one of them.")
+            project.specs[persona.id] = Spec(path, persona)
+    return project
+
+
+def _listed(
+    project: Project, files: tree.Folder, name: str, suffixes: tuple[str, ...]
+) -> list[str]:
+    with project.noting_problems(is_vital=True):
+        found = files.under(f"{project.folder}/{name}")
+        return [
+            x for x in found if x.lower().endswith(suffixes) and not Path(x).name.startswith(".")
+        ]
+    return []
+
+
+def _load_teams(project: Project, files: tree.Folder) -> None:
+    before = len(project.problems)
+    for path in _listed(project, files, "teams", _YAML):
+        with project.noting_problems():
+            team = Team.read(keys := Sheet.of_yaml(files.text(path), path))
+            if project.teams.setdefault(team.id, team) is not team:
+                raise keys.problem("id", "Another team has this id too. Change one of them.")
+    if project.state.team and not project.team:
+        words = (
+            f"The chosen team, “{project.state.team}”, is not there. Choose another: buzz teams use"
+        )
+        project.problems.append(Problem(f"{project.folder}/teams", words))
+    is_chosen = project.state.team == "" or project.state.team in project.teams
+    project.is_unsettled |= len(project.problems) > before and not is_chosen
+
+
+def _load_skills(project: Project, files: tree.Folder) -> None:
+    with project.noting_problems():
+        if files.has(skills.REGISTRY):
+            project.skills = skills.in_registry(files.text(skills.REGISTRY), skills.REGISTRY)
+    for path in _listed(project, files, "skills", ("/skill.md",)):
+        folder, id_ = Path(path).parent, Path(path).parent.name
+        if folder.parent.name == "skills" and len(folder.parts) == 3:
+            with project.noting_problems():
+                found = files.files(str(folder))
+                project.skills.setdefault(id_, skills.in_folder(id_, found[path], path))
+                found[f"{folder}/SKILL.md"] = found.pop(path)
+                project.skill_files |= {x.partition("/")[2]: data for x, data in found.items()}
+
+
+def _load_context(project: Project, files: tree.Folder) -> None:
+    raw: dict[str, ContextPack] = {}
+    for path in _listed(project, files, "context-packs", (".md",)):
+        with project.noting_problems():
+            id_ = Path(path).stem.lower()
+            raw[id_] = ContextPack.read(id_, files.text(path), path)
+    for id_, pack in raw.items():
+        with project.noting_problems():
+            text = context_packs.expand(
+                pack, project.profile.facts, lambda x: raw.get(context_packs.id_in(x))
+            )
+            project.context[id_] = ContextPack(
+                id_, pack.file, text, pack.priority, pack.description
+            )
+
+
+def _filled(value: Any, facts: Facts) -> Any:
+    if isinstance(value, dict):
+        return {key: _filled(each, facts) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_filled(each, facts) for each in value]
+    return facts.fill(value) if isinstance(value, str) else value

@@ -1,0 +1,65 @@
+"""Keep personas and teams on the relay, where their owner's other machines find them."""
+
+from buzz_core.client.lookup import Lookup
+from buzz_core.errors import InvalidInput
+from buzz_core.personas import body
+from buzz_core.personas.model import Bundle, Persona, slug
+from buzz_core.protocol import agent_records, personas
+from buzz_core.protocol.personas import PersonaRecord, TeamRecord
+
+
+def slug_of(persona: Persona) -> str:
+    return slug(persona.id) or "agent"
+
+
+async def publish(lookup: Lookup, bundle: Bundle, *, shared: bool | None = None) -> list[str]:
+    """Return the personas' slugs. Unless told, each stays as shared or private as it was."""
+    records = []
+    for persona in bundle.personas:
+        previous = await lookup.current(personas.personas_by(lookup.me, slug_of(persona)))
+        given = (
+            body.prompt_for(persona, bundle, body.CHANNEL),
+            persona.avatar_url,
+            persona.runtime,
+            persona.model,
+            persona.provider,
+        )
+        prompt, avatar, runtime, model, provider = (text or None for text in given)
+        record = PersonaRecord(
+            persona.name, prompt, avatar, runtime, model, provider, persona.name_pool
+        )
+        is_shared = (
+            bool(previous and agent_records.is_shared(previous)) if shared is None else shared
+        )
+        try:
+            records.append(record.save(slug_of(persona), previous, shared=is_shared))
+        except InvalidInput as problem:
+            raise InvalidInput(f"{slug_of(persona)} cannot go to the relay. {problem}") from None
+    slugs = list(map(slug_of, bundle.personas))
+    if id_ := slug(bundle.id or bundle.name):
+        team = TeamRecord(
+            bundle.name, bundle.description or None, bundle.instructions or None, slugs
+        )
+        records.append(team.save(id_, await lookup.current(personas.team_by(lookup.me, id_))))
+    for template in records:
+        await lookup.bridge.publish(template)
+    return slugs
+
+
+async def on_relay(lookup: Lookup) -> list[Persona]:
+    """Return mine, and those that others have shared. Each has its publisher's key as author."""
+    return [
+        Persona(
+            id=personas.slug_of(event),
+            name=record.display_name,
+            author=event.pubkey,
+            prompt=record.system_prompt or "",
+            avatar_url=record.avatar_url or "",
+            runtime=record.runtime or "",
+            model=record.model or "",
+            provider=record.provider or "",
+            name_pool=record.name_pool,
+        )
+        for event in await lookup.bridge.query_all(personas.personas_by(None))
+        if (record := PersonaRecord.parse(event))
+    ]

@@ -1,0 +1,236 @@
+"""A file's keys, taken one by one. What is left over is what we do not know."""
+
+import json
+import re
+import tomllib
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+from buzz_core.personas import yaml_text
+from buzz_core.personas.problems import Problem
+
+T = TypeVar("T")
+
+MAX_BYTES = 2 * 2**20
+_FRONT_MATTER = re.compile(r"(\s*)---[ \t]*\n(.*?)^---[ \t]*(?:\n|\Z)", re.S | re.M)
+_LOOSE_VALUE = re.compile(r"^([\w-]+:[ \t]+)([^\s\"'|>].*?)[ \t]*$", re.M)
+
+
+class Wrong(ValueError):
+    """A value is not what its field takes. The message says what is."""
+
+
+class Sheet:
+    def __init__(
+        self, data: object, file: object, text: str = "", first_line: int = 1, at: str = ""
+    ) -> None:
+        """`at` is its path within the file, for a part of one."""
+        self.file, self._text, self._first_line, self._at = file, text, first_line, at
+        if not isinstance(data, dict | None):
+            raise self.problem("", "This must be keys with values, like “name: Scout”.")
+        self.rest: dict[str, Any] = self._copied(data or {}, 0)
+
+    @classmethod
+    def of_yaml(cls, text: str, file: object) -> Self:
+        return cls(yaml_text.load(text, file), file, text)
+
+    @classmethod
+    def of_json(cls, text: str, file: object) -> Self:
+        try:
+            return cls(json.loads(text), file, text)
+        except json.JSONDecodeError as error:
+            words = f"This is not valid JSON: {error.msg}. Check the commas and quotes."
+            raise Problem(file, words, error.lineno) from None
+        except (RecursionError, ValueError):
+            raise Problem(
+                file, "This JSON nests too deep, or has a huge number. Simplify it."
+            ) from None
+
+    @classmethod
+    def of_toml(cls, text: str, file: object) -> Self:
+        try:
+            return cls(tomllib.loads(text), file, text)
+        except (ValueError, RecursionError) as error:
+            line = re.search(r"line (\d+)", str(error))
+            words = f"This is not valid TOML: {error}. Check the quotes."
+            raise Problem(file, words, int(line[1]) if line else None) from None
+
+    @classmethod
+    def of_markdown(
+        cls, text: str, file: object, *, is_required: bool = True, is_loose: bool = False
+    ) -> tuple[Self, str]:
+        """Return the front matter and the body. Loosely, a value may hold an unquoted colon."""
+        found = _FRONT_MATTER.match(text)
+        if found is None:
+            if is_required:
+                raise Problem(
+                    file, "It must start with YAML between two lines of ---. Add them.", 1
+                )
+            return cls({}, file), text.strip()
+        head, first_line = found[2], found[1].count("\n") + 2
+        try:
+            data = yaml_text.load(head, file, first_line)
+        except Problem:
+            if not is_loose:
+                raise
+            data = yaml_text.load(_LOOSE_VALUE.sub(_quoted_if_need_be, head), file, first_line)
+        return cls(data, file, head, first_line), text[found.end() :].strip()
+
+    def has(self, path: str) -> bool:
+        return keys_along(self.rest, path) is not None
+
+    def take(self, path: str, convert: Callable[[Any], T]) -> T | None:
+        """Remove a key and return its value. A null is the same as no key."""
+        keys = keys_along(self.rest, path)
+        value = None if keys is None else pop_along(self.rest, keys)
+        try:
+            return None if value is None else convert(value)
+        except Wrong as wrong:
+            raise self.problem(path, str(wrong)) from None
+
+    def need(self, path: str, convert: Callable[[Any], T], example: str) -> T:
+        value = self.take(path, convert)
+        if not value:
+            raise self.problem(path, f"It is missing or empty. Add it, like “{example}”.")
+        return value
+
+    def take_all(
+        self, table: Mapping[str, str], converters: Mapping[str, Callable[[Any], Any]]
+    ) -> dict[str, Any]:
+        """`table` gives each field's paths. The first that is there wins, and lists are joined."""
+        fields: dict[str, Any] = {}
+        for name, paths in table.items():
+            for path in paths.split():
+                value = self.take(path, converters[name])
+                if isinstance(value, list) and name in fields:
+                    fields[name] += [each for each in value if each not in fields[name]]
+                elif value is not None:
+                    fields.setdefault(name, value)
+        return fields
+
+    def part(self, path: str, data: object = None) -> "Sheet":
+        """Return the keys under `path`, or those of `data`, which was found there."""
+        data = self.take(path, lambda value: value) if data is None else data
+        return Sheet(data, self.file, self._text, self._first_line, f"{self._at}{path}.")
+
+    def problem(self, path: str, words: str) -> Problem:
+        whole = f"{self._at}{path}".rstrip(".")
+        return Problem(self.file, words, self._line_of(whole), whole)
+
+    def _line_of(self, path: str) -> int:
+        """A key that is missing gets the line of what should hold it."""
+        start = 0
+        for key in path.split("."):
+            spelled = "[-_]?".join(map(re.escape, _plain(key)))
+            pattern = re.compile(rf"(?<![\w-])[\"']?{spelled}[\"']?[ \t]*[:=]", re.I)
+            places = [found.start() for found in pattern.finditer(self._text, start)][:100]
+            if places and key and not key.isdecimal():
+                start = (
+                    places[0]
+                    if start
+                    else min(places, key=lambda x: x - self._text.rfind("\n", 0, x))
+                )
+        return self._first_line + self._text.count("\n", 0, start)
+
+    def _copied(self, value: Any, depth: int) -> Any:
+        if depth > yaml_text.MAX_DEPTH:
+            raise self.problem("", "It nests too deep. Simplify it.")
+        if isinstance(value, dict):
+            return {self._copied(k, depth): self._copied(v, depth + 1) for k, v in value.items()}
+        if isinstance(value, list | tuple | set):
+            return [self._copied(each, depth + 1) for each in value]
+        if isinstance(value, str):
+            return value if value.isascii() else value.encode(errors="replace").decode()
+        return value if isinstance(value, int | float | None) else str(value)
+
+
+def keys_along(data: Any, path: str) -> list[str] | None:
+    """Return a dotted path as it is spelled there: in any case, with or without - and _."""
+    keys = []
+    for wanted in path.split("."):
+        if not isinstance(data, Mapping):
+            return None
+        plain = _plain(wanted)
+        key = wanted if wanted in data else next((x for x in data if _plain(x) == plain), None)
+        if key is None:
+            return None
+        keys.append(key)
+        data = data[key]
+    return keys
+
+
+def pop_along(data: Any, keys: list[str]) -> Any:
+    """Remove a value, and what held it if that is then empty."""
+    if len(keys) == 1:
+        return data.pop(keys[0])
+    value = pop_along(data[keys[0]], keys[1:])
+    if not data[keys[0]]:
+        del data[keys[0]]
+    return value
+
+
+def put(data: dict[str, Any], path: str, value: object) -> None:
+    *holders, last = path.split(".")
+    for key in holders:
+        if not isinstance(data.get(key), dict):
+            data[key] = {}
+        data = data[key]
+    data[last] = value
+
+
+def merged(known: dict[str, Any], extras: Mapping[str, Any]) -> dict[str, Any]:
+    """Add the keys that were kept from a file, wherever they do not clash."""
+    for key, value in extras.items():
+        if isinstance(value, dict) and isinstance(known.get(key), dict):
+            merged(known[key], value)
+        else:
+            known.setdefault(key, value)
+    return known
+
+
+def bytes_of(path: Path, limit: int = MAX_BYTES, shown: object = None) -> bytes:
+    try:
+        if path.exists() and not path.is_file():
+            raise Problem(shown or path, "This is not a plain file. Name one.")
+        with path.open("rb") as file:
+            return within(file.read(limit + 1), limit, shown or path)
+    except OSError as error:
+        raise Problem(
+            shown or path, f"It cannot be read: {error.strerror}. Check the path."
+        ) from None
+
+
+def within(data: bytes, limit: int, file: object) -> bytes:
+    if len(data) > limit:
+        raise Problem(file, f"It is over the limit of {limit // 1024:,} KiB. Make it smaller.")
+    return data
+
+
+def decoded(data: bytes, file: object) -> str:
+    try:
+        text = data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise Problem(
+            file, "It is not UTF-8 text. Save it as UTF-8.", data.count(b"\n", 0, error.start) + 1
+        ) from None
+    if "\0" in text:
+        raise Problem(file, "It is not UTF-8 text. Save it as UTF-8.")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def markdown(head: Mapping[str, Any], body: str, comment: str = "") -> bytes:
+    note = f"# {comment}\n" * bool(comment)
+    return f"---\n{note}{yaml_text.dump(head)}---\n\n{body}\n".encode()
+
+
+def _plain(key: object) -> str:
+    return str(key).replace("_", "").replace("-", "").lower()
+
+
+def _quoted_if_need_be(line: re.Match[str]) -> str:
+    try:
+        yaml_text.load(line[0], "")
+    except Problem:
+        return line[1] + json.dumps(line[2], ensure_ascii=False)
+    return line[0]

@@ -1,0 +1,201 @@
+"""Get a skill into a project: from a folder, a git repository or the community catalogue."""
+
+import asyncio
+import os
+import re
+import tempfile
+from pathlib import Path
+
+import msgspec
+
+from buzz_core.errors import BuzzError, InvalidInput, NotFound, Unreachable
+from buzz_core.personas import skills, tree
+from buzz_core.personas.model import slug
+from buzz_core.personas.project import Project
+from buzz_core.text import one_line
+
+CATALOGUE_VARIABLE = "BUZZ_SKILLS_URL"
+_CATALOGUE = "https://skills.lc/api/skills"
+_CATALOGUE_SECONDS, _CLONE_SECONDS = 15, 120
+_MAX_CATALOGUE_BYTES = 8 * 2**20
+_GIT_URL = re.compile(r"(https?|ssh|git|file)://\S+|\w[\w.-]*@\w[\w.-]*:\S+")
+_WEB_FOLDER = re.compile(
+    r"(https?://[^/]+/[^/]+/[^/]+)/(?:tree|blob)/([^/]+)/?(.*?)(?:/?SKILL\.md)?/?"
+)
+
+
+class _Entry(msgspec.Struct, rename="camel"):
+    skill_id: str | None = None
+    id: str | int | None = None
+    name: str | None = None
+    description: str | None = None
+    installs: int | None = None
+    stars: int | None = None
+    github_url: str | None = None
+    source: str | None = None
+    tags: list[str] | None = None
+
+
+class _Listing(msgspec.Struct):
+    data: list[msgspec.Raw]
+
+
+class Offer(msgspec.Struct, frozen=True):
+    id: str
+    title: str
+    description: str
+    installs: int
+    url: str
+    tags: list[str]
+
+
+async def catalogue(query: str = "") -> list[Offer]:
+    """Return the skills that match, the most installed first."""
+    offers = filter(None, map(_offer, await _fetch_catalogue()))
+    found = (
+        x
+        for x in offers
+        if query.lower() in " ".join([x.id, x.title, x.description, *x.tags]).lower()
+    )
+    return sorted(found, key=lambda offer: -offer.installs)
+
+
+async def install(project: Project, source: str, name: str = "") -> str:
+    """`name` picks one of several skills there. Return the id that it has in the project."""
+    source = source.strip()
+    if os.path.isdir(folder := os.path.expanduser(source)):  # noqa: PTH111, PTH112 - neither raises
+        return _copy(project, Path(folder), name, source, Path(folder).absolute().name)
+    if not _GIT_URL.fullmatch(source):
+        if "/" in source or not source:
+            raise NotFound(
+                "Give a folder that exists, a git URL, or the id of a skill in the catalogue."
+            )
+        offer = next(
+            (each for each in await catalogue() if each.id.lower() == source.lower()), None
+        )
+        if offer is None:
+            raise NotFound(f"The catalogue has no skill “{one_line(source, 60)}”. Search it first.")
+        source, name = offer.url, offer.id
+    url, branch, within = (
+        web.groups() if (web := _WEB_FOLDER.fullmatch(source)) else (source, "", "")
+    )
+    with tempfile.TemporaryDirectory() as temporary:
+        await _clone(url, branch, clone := Path(temporary, "clone"))
+        start = Path(os.path.realpath(clone / within))
+        if not start.is_relative_to(os.path.realpath(clone)):
+            raise InvalidInput("That URL's path leads out of its repository. Check it.")
+        return _copy(project, start, name, _without_login(url), Path(within or url).stem)
+
+
+def _copy(project: Project, folder: Path, wanted: str, label: str, own_name: str) -> str:
+    files = tree.Folder(folder, label)
+    found = {
+        slug(path.parent.name if path.parent != folder else own_name): path.parent
+        for path in sorted(folder.rglob("SKILL.md"), reverse=True)
+    }
+    if not found:
+        raise NotFound(f"There is no SKILL.md in {one_line(label)}. Name a skill's folder.")
+    chosen = slug(wanted) if len(found) > 1 else next(iter(found))
+    if chosen not in found:
+        raise InvalidInput(
+            f"Say which of its skills, after a space: {one_line(', '.join(sorted(found)), 400)}"
+        )
+    base = found[chosen].relative_to(folder).as_posix()
+    content = {
+        Path(path).relative_to(base).as_posix(): data for path, data in files.files(base).items()
+    }
+    id_ = (
+        slug(
+            skills.in_folder(
+                chosen, content.get("SKILL.md", b""), files.shown(f"{base}/SKILL.md")
+            ).title
+        )
+        or chosen
+    )
+    target = project.root / project.folder / "skills" / id_
+    if not id_ or os.path.lexists(target):
+        raise InvalidInput(
+            f"This project has {project.folder}/skills/{id_} already. Remove that first."
+        )
+    for path in sorted(
+        content, key=lambda x: x == "SKILL.md"
+    ):  # With that last, a half copy is no skill.
+        tree.save(target / path, content[path])
+    return id_
+
+
+async def _clone(url: str, branch: str, into: Path) -> None:
+    command = [
+        "git",
+        "clone",
+        "--quiet",
+        "--depth=1",
+        *[f"--branch={branch}"] * bool(branch),
+        "--",
+        url,
+        str(into),
+    ]
+    try:
+        git = await asyncio.create_subprocess_exec(
+            *command,
+            env=os.environ | {"GIT_TERMINAL_PROMPT": "0", "GIT_LFS_SKIP_SMUDGE": "1"},
+            stdin=asyncio.subprocess.DEVNULL,
+            stdout=asyncio.subprocess.DEVNULL,
+            stderr=asyncio.subprocess.PIPE,
+            start_new_session=True,  # So that ssh cannot ask for a password over the window.
+        )
+    except (OSError, ValueError):
+        raise BuzzError("git could not be run. Install it, or give a folder.") from None
+    try:
+        _, complaint = await asyncio.wait_for(git.communicate(), _CLONE_SECONDS)
+    except TimeoutError:
+        complaint = b"it took too long"
+    finally:
+        if git.returncode is None:
+            os.killpg(git.pid, 9)
+            await git.wait()
+    if git.returncode:
+        cause = one_line(_without_login(complaint.decode(errors="replace")), 200)
+        raise Unreachable(f"The repository could not be fetched ({cause}). Check the URL.")
+
+
+async def _fetch_catalogue() -> list[msgspec.Raw]:
+    import aiohttp  # Late: it is slow to load, and sync never needs it.
+
+    url, data = os.environ.get(CATALOGUE_VARIABLE) or _CATALOGUE, bytearray()
+    try:
+        async with (
+            aiohttp.ClientSession(
+                timeout=aiohttp.ClientTimeout(_CATALOGUE_SECONDS), trust_env=True
+            ) as http,
+            http.get(url, params={"limit": 500}, raise_for_status=True) as response,
+        ):
+            while len(data) <= _MAX_CATALOGUE_BYTES and (chunk := await response.content.readany()):
+                data += chunk
+        return msgspec.json.decode(data, type=_Listing).data
+    except (aiohttp.ClientError, TimeoutError, ValueError, RecursionError):
+        raise Unreachable(
+            f"The community catalogue at {one_line(_without_login(url))} cannot be reached. "
+            "Try later, or install from a folder or a git URL."
+        ) from None
+
+
+def _offer(raw: msgspec.Raw) -> Offer | None:
+    """The catalogue may point only to the web, and not to this machine's files."""
+    try:
+        entry = msgspec.json.decode(raw, type=_Entry)
+    except (msgspec.DecodeError, RecursionError):
+        return None
+    id_, url = (
+        one_line(str(entry.skill_id or entry.id or "")),
+        entry.github_url or entry.source or "",
+    )
+    url = f"https://github.com/{url}" if re.fullmatch(r"\w[\w.-]*/[\w.-]+", url) else url
+    if not id_ or not re.fullmatch(r"https?://\S+", url):
+        return None
+    words = (one_line(entry.name or id_), one_line(entry.description or ""))
+    return Offer(id_, *words, entry.installs or entry.stars or 0, url, entry.tags or [])
+
+
+def _without_login(text: str) -> str:
+    return re.sub(r"://[^/@\s]+@", "://", text)

@@ -1,0 +1,121 @@
+"""Tool names: the spec's own, and what Copilot and Claude Code call them."""
+
+import re
+from collections.abc import Iterable
+
+from buzz_core.personas.model import ENGRAM, ORCHESTRATOR, WORKER, Persona, Use
+
+STANDARD = (
+    "read",
+    "edit",
+    "search",
+    "execute",
+    "browser",
+    "agent",
+    "web",
+    "todo",
+    "vscode",
+    "complete-subtask",
+)
+EXTENSION = "egdev6.agent-teams/agent-teams-"
+COMPLETE = "complete-subtask"
+_LEGACY = {
+    "search/codebase": "search",
+    "codebase": "search",
+    "edit/editFiles": "edit",
+    "editFiles": "edit",
+}
+_CLAUDE = {
+    "read": ("Read",),
+    "edit": ("Edit",),
+    "search": ("Grep", "Glob"),
+    "execute": ("Bash",),
+    "browser": ("WebFetch",),
+    "web": ("WebSearch",),
+    "agent": ("Agent",),
+    "todo": ("TodoWrite",),
+}
+_COPILOT_ALIASES = {"shell": "execute", "runCommands": "execute", "fetch": "browser"}
+_NEAREST = {
+    "Write": "edit",
+    "MultiEdit": "edit",
+    "NotebookEdit": "edit",
+    "Grep": "search",
+    "Glob": "search",
+    "Task": "agent",
+}
+_CLAUDES_OWN = re.compile(r"[A-Z][A-Za-z]*(\(.*\))?|mcp__[\w*-]+")
+
+
+def current_name(name: str) -> str:
+    if name.startswith("agent-teams-") or name == COMPLETE:
+        return EXTENSION + name.removeprefix("agent-teams-")
+    return name.lower() if name.lower() in STANDARD else _LEGACY.get(name, name)
+
+
+def completes_subtasks(persona: Persona, has_engram: bool) -> bool:
+    is_dispatched = bool(persona.receives_from) or persona.engram_mode == "autonomous"
+    return has_engram and persona.role == WORKER and is_dispatched
+
+
+def for_copilot(persona: Persona, has_engram: bool) -> list[str]:
+    own = [_NEAREST.get(tool.name, tool.name) for tool in persona.tools]
+    if not persona.role:
+        return _once(own)
+    added = ["read", "search", *{WORKER: ["edit"], ORCHESTRATOR: ["todo"]}.get(persona.role, [])]
+    if has_engram:
+        added.append(f"{ENGRAM}/*")
+        added += [f"{EXTENSION}handoff", f"{EXTENSION}dispatch-parallel"] * persona.delegates
+        added += [EXTENSION + COMPLETE] * completes_subtasks(persona, has_engram)
+    servers = (f"{server.id}/*" for server in persona.mcp_servers)
+    return _once([*added, *map(current_name, own), *servers])
+
+
+def for_claude(persona: Persona, has_engram: bool) -> list[str]:
+    """An empty list lets it inherit every tool. Any other shuts out all that it does not name."""
+    servers = [server.id for server in (*persona.mcp_servers, *persona.claude_mcp_servers)]
+    names = _once(each for tool in persona.tools for each in _in_claude(tool.name, servers))
+    if names and persona.role:
+        if "Edit" in names:  # Claude Code refuses to edit a file that it has not read.
+            names += ["Read", *["Write"] * persona.permissions.get("can_create_files", False)]
+        names += [f"mcp__{server}" for server in (*[ENGRAM] * has_engram, *servers)]
+    return _once(names)
+
+
+def denied_to_claude(persona: Persona) -> list[str]:
+    return _once(x for name in persona.claude_disallowed_tools for x in _CLAUDE.get(name, (name,)))
+
+
+def from_claude(names: list[str]) -> list[Use]:
+    """A name stays Claude's own where ours would grant more."""
+    ours = {
+        each: name
+        for name, theirs in _CLAUDE.items()
+        if set(theirs) <= set(names)
+        for each in theirs
+    }
+    return [Use(name) for name in _once(ours.get(name, name) for name in names)]
+
+
+def same_as(name: str) -> str:
+    """Return one spelling for all the names of a tool."""
+    name = current_name(name)
+    return (
+        _COPILOT_ALIASES.get(name)
+        or _NEAREST.get(name)
+        or re.sub(r"^mcp__|/\*$", "", name).replace("/", "__")
+    )
+
+
+def _in_claude(name: str, servers: list[str]) -> tuple[str, ...]:
+    server, slash, tool = name.partition("/")
+    if slash and server in servers and server != ENGRAM:
+        return (f"mcp__{server}" if tool == "*" else f"mcp__{server}__{tool}",)
+    ours = current_name(name)
+    return _CLAUDE.get(
+        _COPILOT_ALIASES.get(ours, ours), (name,) if _CLAUDES_OWN.fullmatch(name) else ()
+    )
+
+
+def _once(names: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(names))

@@ -1,0 +1,97 @@
+"""An owner's persona and team records (NIP-AP). They are plain text, so they hold no secret."""
+
+import re
+import unicodedata
+from contextlib import suppress
+from typing import Self
+
+import msgspec
+
+from buzz_core.errors import InvalidInput
+from buzz_core.nostr import Event, Filter, Template
+from buzz_core.protocol.kinds import Kind
+
+_MAX_CONTENT_BYTES = 65_535
+_MAX_NAME_CHARACTERS = 128
+# An emoji may be joined to the next, given a style, or spell out a flag.
+_EMOJI = re.compile(
+    "[\u00a9\u00ae\u203c-\u3299\U0001f000-\U0001faff](?:\ufe0f?\u200d(?=[\u2190-\u2bff\U0001f000-\U0001faff])|[\ufe0e\ufe0f])"
+    "|[0-9#*]\ufe0f\u20e3|\U0001f3f4[\U000e0061-\U000e007a]{4,6}\U000e007f"
+)
+_BLANK_LETTERS = re.compile(
+    "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u3164\ufe00-\ufe0f\uffa0\U000e0000-\U000e0fff]"
+)
+
+
+class PersonaRecord(msgspec.Struct, omit_defaults=True):
+    display_name: str
+    system_prompt: str | None = None
+    avatar_url: str | None = None
+    runtime: str | None = None
+    model: str | None = None
+    provider: str | None = None
+    name_pool: list[str] = []
+
+    @classmethod
+    def parse(cls, event: Event) -> Self | None:
+        with suppress(msgspec.DecodeError, RecursionError):
+            return msgspec.json.decode(event.content, type=cls)
+        return None
+
+    def save(self, slug: str, previous: Event | None, *, shared: bool) -> Template:
+        if len(self.display_name) > _MAX_NAME_CHARACTERS:
+            raise InvalidInput(f"Its name is over {_MAX_NAME_CHARACTERS} characters. Shorten it.")
+        _check_visible("name", self.display_name, "")
+        _check_visible("prompt", self.system_prompt or "", "\n\t")
+        return _record(Kind.PERSONA, slug, self, previous).with_tags(*[("shared", "true")] * shared)
+
+
+class TeamRecord(msgspec.Struct):
+    """Every key is written, since to a reader one that is absent means no change."""
+
+    name: str
+    description: str | None
+    instructions: str | None
+    persona_ids: list[str]
+
+    def save(self, id_: str, previous: Event | None) -> Template:
+        _check_visible("instructions", self.instructions or "", "\n\t")
+        return _record(Kind.TEAM, id_, self, previous)
+
+
+def slug_of(record: Event) -> str:
+    return record.value("d") or ""
+
+
+def personas_by(author: str | None, slug: str | None = None) -> Filter:
+    return Filter(
+        kinds=[Kind.PERSONA],
+        authors=[author] if author else None,
+        tags={"d": [slug]} if slug else {},
+    )
+
+
+def team_by(author: str, id_: str) -> Filter:
+    return Filter(kinds=[Kind.TEAM], authors=[author], tags={"d": [id_]})
+
+
+def _record(kind: Kind, slug: str, fields: object, previous: Event | None) -> Template:
+    content = msgspec.json.encode(fields)
+    if len(content) > _MAX_CONTENT_BYTES:
+        raise InvalidInput(
+            f"It is {len(content):,} bytes, and the limit is {_MAX_CONTENT_BYTES:,}. Shorten it."
+        )
+    return Template(kind, content.decode(), (("d", slug),)).replacing(
+        previous.created_at if previous else None
+    )
+
+
+def _check_visible(label: str, text: str, allowed: str) -> None:
+    for character in _EMOJI.sub("", text):
+        is_hidden = unicodedata.category(character) in ("Cc", "Cf") or _BLANK_LETTERS.match(
+            character
+        )
+        if is_hidden and character not in allowed:
+            raise InvalidInput(
+                f"Its {label} holds the invisible character U+{ord(character):04X}. Take that out."
+            )
