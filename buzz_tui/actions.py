@@ -60,6 +60,10 @@ GROUPS = {
         Action("start", "Start one of your agents", argument="NAME"),
         Action("stop", "Stop one of your agents", argument="NAME"),
     ),
+    "studio": (
+        Action("studio", "Design, import and sync a project's agents", "f3", "FOLDER"),
+        Action("design", "Design an agent with AI"),
+    ),
     "workspace": (
         Action("invite", "Invite someone to the workspace"),
         Action("share", "Let other machines reach your workspace"),

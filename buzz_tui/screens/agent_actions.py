@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from functools import partial
+from pathlib import Path
 
 from textual.app import App
 
@@ -68,6 +69,14 @@ class AgentActions:
 
     def show_memory(self, agent: Profile) -> None:
         self._app.push_screen(MemoryScreen(self._workspace, agent))
+
+    def export(self, agent: Profile) -> None:
+        # Late: the formats are slow to load, and few who open this screen need them.
+        from buzz_agents.hosting.from_persona import bundle_of
+        from buzz_tui.screens.studio.exchange import ExportForm
+
+        load = partial(bundle_of, self._host, self._hosted(agent))
+        self._app.push_screen(ExportForm(agent.name, load, Path.cwd(), has_memory=True))
 
     def add_to_channel(self, agent: Profile) -> None:
         def add(conversation: Conversation, role: Role) -> None:

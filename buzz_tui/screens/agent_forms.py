@@ -16,7 +16,7 @@ from buzz_core.client.conversation import Conversation
 from buzz_core.text import counted, printable
 from buzz_tui import paths
 from buzz_tui.screens.form import Form, checking, field, text_input
-from buzz_tui.screens.runtime_fields import RuntimeFields, Setup
+from buzz_tui.screens.runtime_fields import RuntimeFields, Setup, usual_setup
 from buzz_tui.widgets.composer import SafeTextArea
 from buzz_tui.widgets.markdown import code_lines
 from buzz_tui.widgets.reader import Reader
@@ -90,7 +90,7 @@ class AgentForm(_Definition):
             if drafted_by
             else text_input("e.g. Find out why builds fail, and propose fixes")
         )
-        self._runtime = RuntimeFields()
+        self._runtime = RuntimeFields(usual_setup(host))
         self._folder = text_input("Where it works", paths.shown(Path.cwd()))
 
     def fields(self) -> ComposeResult:

@@ -4,12 +4,15 @@ import msgspec
 from msgspec.structs import replace
 from textual import on
 from textual.app import ComposeResult
+from textual.containers import VerticalGroup
 from textual.widgets import Static
 
 from buzz_agents.hosting import agents
 from buzz_agents.hosting.agents import Agent, AgentHost, Limits
+from buzz_core.client.people import People
 from buzz_core.errors import InvalidInput
 from buzz_core.nostr import to_npub
+from buzz_core.nostr.keys import is_hex_id
 from buzz_core.protocol.gates import Gate, RespondTo
 from buzz_tui.screens.form import Form, checking, field, text_input
 from buzz_tui.widgets.agent_facts import GATE_NAMES
@@ -33,38 +36,37 @@ _VALID = {"max_agent_turns": "1 or more", "agents": "from 1 to 32"}
 _SAVE_KEYS = "enter save and restart it  tab next  esc cancel"
 
 
-class GateForm(Form[None]):
-    AUTO_FOCUS = "Choice"
-
-    def __init__(self, host: AgentHost, agent: Agent) -> None:
-        super().__init__(f"Who may talk to {agent.name}?", "Save", _SAVE_KEYS)
-        self._host, self._agent, people = host, agent, host.workspace.people
-        notes = dict(zip(GATE_NAMES.values(), _GATE_NOTES, strict=True))
-        self._mode = Choice(notes, GATE_NAMES.get(agent.gate.mode, ""))
+class GateFields(VerticalGroup):
+    def __init__(self, people: People, gate: Gate, *, in_a_row: bool = False) -> None:
+        super().__init__()
+        self._known, self._row_class = people, "tight" if in_a_row else "field"
+        notes = dict(zip(GATE_NAMES.values(), ("",) * 3 if in_a_row else _GATE_NOTES, strict=True))
+        self._mode = Choice(notes, GATE_NAMES.get(gate.mode, ""), in_a_row=in_a_row)
         # Anyone can take a name later, so one that is shown here stands for the key it stood for.
-        self._listed = {people[key].name: key for key in sorted(agent.gate.allowlist)}
-        self._listed |= {to_npub(k): k for k in agent.gate.allowlist - {*self._listed.values()}}
+        keys = set(filter(is_hex_id, gate.allowlist))
+        self._listed = {people[key].name: key for key in sorted(keys)}
+        self._listed |= {to_npub(key): key for key in keys - {*self._listed.values()}}
         self._people = text_input("Names, with commas between", ", ".join(self._listed))
         self._warning = Static(agents.SHARED_WARNING, classes="warning")
 
-    def fields(self) -> ComposeResult:
-        yield field("Who", self._mode)
-        yield field("People", self._people, "people")
+    def compose(self) -> ComposeResult:
+        yield field("Hears", self._mode).add_class(self._row_class)
+        yield field("People", self._people, "people").add_class(self._row_class)
         yield self._warning
 
     def on_mount(self) -> None:
         self._show_mode()
 
-    async def submit(self) -> None:
-        keys: frozenset[str] = frozenset()
+    def read(self) -> Gate:
+        if self._chosen is not RespondTo.ALLOWLIST:
+            return Gate(self._chosen)
         with checking(self._people):
-            if self._chosen is RespondTo.ALLOWLIST:
-                names, find = (
-                    filter(None, map(str.strip, self._people.value.split(","))),
-                    self._host.workspace.people.find,
-                )
-                keys = frozenset(self._listed.get(name) or find(name) for name in names)
-            await self._host.update(replace(self._agent, gate=Gate(self._chosen, keys)))
+            names = list(filter(None, map(str.strip, self._people.value.split(","))))
+            if not names:
+                raise InvalidInput("Name at least one person who may talk to it.")
+            return Gate(
+                self._chosen, frozenset(self._listed.get(x) or self._known.find(x) for x in names)
+            )
 
     @property
     def _chosen(self) -> RespondTo:
@@ -74,6 +76,21 @@ class GateForm(Form[None]):
     def _show_mode(self) -> None:
         self.query_one("#people").display = self._chosen is RespondTo.ALLOWLIST
         self._warning.display = Gate(self._chosen).is_shared
+
+
+class GateForm(Form[None]):
+    AUTO_FOCUS = "Choice"
+
+    def __init__(self, host: AgentHost, agent: Agent) -> None:
+        super().__init__(f"Who may talk to {agent.name}?", "Save", _SAVE_KEYS)
+        self._host, self._agent = host, agent
+        self._gate = GateFields(host.workspace.people, agent.gate)
+
+    def fields(self) -> ComposeResult:
+        yield self._gate
+
+    async def submit(self) -> None:
+        await self._host.update(replace(self._agent, gate=self._gate.read()))
 
 
 class LimitsForm(Form[bool]):
@@ -105,6 +122,10 @@ class LimitsForm(Form[bool]):
 
     async def submit(self) -> bool:
         fields: dict[str, object] = {"permission_mode": self._modes[self._asks.value]}
+        fields |= {
+            name: getattr(self._agent.limits, name)
+            for name in ("idle_timeout", "max_turn_duration")
+        }
         for name, box in self._numbers.items():
             if text := box.value.strip().lstrip("$"):
                 with checking(box):

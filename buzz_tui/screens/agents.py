@@ -40,6 +40,7 @@ _ACTIONS = {
     "w": "Choose who may talk to it",
     "b": "Set its budgets and permissions",
     "e": "Edit its name, job, runtime and folder",
+    "x": "Export it",
     "a": "Add it to a channel",
     "d": "Delete it",
 }
@@ -93,6 +94,7 @@ class AgentsScreen(Listing):
             "w": actions.choose_audience,
             "b": actions.set_limits,
             "e": actions.edit,
+            "x": actions.export,
             "a": actions.add_to_channel,
             "d": actions.delete,
         }

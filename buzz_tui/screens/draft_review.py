@@ -53,6 +53,8 @@ async def review(room: RoomView, draft: Draft) -> None:
         if agent:
             room.attempt(_settle(room, draft, agent))
 
+    if proposal.agent_name is None and _opens_in_wizard(room, draft, author):
+        return
     if proposal.agent_name is None:
         name, job = one_line(proposal.display_name or ""), proposal.system_prompt or ""
         asked_in = room.workspace.conversations.get(proposal.channel_id)
@@ -76,6 +78,13 @@ def discard(room: RoomView, draft: Draft) -> None:
     room.app.push_screen(
         Confirm("Discard the draft?", words, "Discard", partial(room.workspace.settle, draft))
     )
+
+
+def _opens_in_wizard(room: RoomView, draft: Draft, author: str) -> bool:
+    # Late: the studio is slow to load, and most who open their inbox have no draft in it.
+    from buzz_tui.screens.studio import designer
+
+    return designer.open_in_wizard(room, draft, author)
 
 
 async def _settle(room: RoomView, draft: Draft, agent: Agent) -> str | None:

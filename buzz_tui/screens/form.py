@@ -16,6 +16,7 @@ from buzz_core.errors import BuzzError, InvalidInput
 from buzz_core.text import printable
 from buzz_tui.screens.overlay import Overlay
 from buzz_tui.widgets.choice import Choice
+from buzz_tui.widgets.options import Options
 
 Result = TypeVar("Result")
 
@@ -67,6 +68,7 @@ class Form(Overlay[Result]):
 
     @on(Input.Submitted)
     @on(Choice.Confirmed)
+    @on(Options.Confirmed)
     def _advance(self) -> None:
         is_first_pass = self.ENTER_VISITS_EVERY_FIELD and not self._problem.display
         if is_first_pass and self.focused is not self.focus_chain[-2]:

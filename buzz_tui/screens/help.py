@@ -19,6 +19,7 @@ _TITLES = {
     "channels": "Channels",
     "people": "People",
     "agents": "Agents",
+    "studio": "Studio",
     "workspace": "Workspace and key",
     "window": "This window",
 }

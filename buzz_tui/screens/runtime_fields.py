@@ -12,6 +12,7 @@ from textual.widgets import Button, Input, Static
 
 from buzz_agents import providers
 from buzz_agents.hosting import built_in, runtimes
+from buzz_agents.hosting.agents import AgentHost
 from buzz_agents.hosting.built_in import Access
 from buzz_agents.providers import PROVIDERS, Provider
 from buzz_core.errors import BuzzError
@@ -32,11 +33,19 @@ class Setup:
     """For the built-in runtime. Given to the form, it is the one that is stored."""
 
 
+def usual_setup(host: AgentHost) -> Setup:
+    """Start from what another of my agents uses, so that a key is pasted only once."""
+    for agent in host.all():
+        if access := host.access_of(agent):
+            return Setup((), agent.model, access.provider, access)
+    return Setup()
+
+
 class RuntimeFields(VerticalGroup):
-    def __init__(self, setup: Setup | None = None) -> None:
-        """With no setup it is for a new agent, whose other runtimes choose their own model."""
+    def __init__(self, setup: Setup) -> None:
+        """With no command it is for a quick new agent, whose outside runtime chooses its model."""
         super().__init__()
-        self._is_new, setup = setup is None, setup or Setup()
+        self._is_new = not setup.command
         self._stored = setup.access
         self._commands = runtimes.installed() | {built_in.NAME: built_in.COMMAND}
         notes = {name: shlex.join(command) for name, command in self._commands.items()}
@@ -47,7 +56,8 @@ class RuntimeFields(VerticalGroup):
         known = next((name for name, x in self._commands.items() if x == setup.command), _TYPED)
         self._runtime = Choice(notes, known if setup.command else "")
         self._command = text_input(
-            "A program that speaks ACP, and its arguments", shlex.join(setup.command)
+            "A program that speaks ACP, and its arguments",
+            shlex.join(setup.command) * (known == _TYPED),
         )
         names = dict.fromkeys((each.name for each in PROVIDERS.values()), "")
         self._provider = Choice(names, setup.provider.name if setup.provider else "", in_a_row=True)
@@ -131,7 +141,7 @@ class RuntimeFields(VerticalGroup):
         except BuzzError:
             return "Paste it. It stays in a file that only you can read"
         if access is self._stored:
-            return "Leave it empty to keep the saved one"
+            return "Leave it empty to use the saved one"
         is_inherited = access.key == os.environ.get(self._chosen.key_variable, "").strip()
         return (
             f"Leave it empty to use ${self._chosen.key_variable}"

@@ -1,0 +1,19 @@
+"""The agent studio."""
+
+from pathlib import Path
+
+from buzz_agents.hosting.agents import check_folder
+from buzz_core.personas.project import root_for
+from buzz_tui import paths
+from buzz_tui.screens.room.view import RoomView
+from buzz_tui.screens.studio.designer import talk_to_designer
+from buzz_tui.screens.studio.manager import Manager
+
+
+def studio(room: RoomView, folder: str) -> None:
+    check_folder(root := paths.typed(folder).absolute() if folder else root_for(Path.cwd()))
+    room.app.push_screen(Manager(room, root))
+
+
+def design(room: RoomView, _: str) -> None:
+    talk_to_designer(room, root_for(Path.cwd()))

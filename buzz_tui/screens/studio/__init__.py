@@ -1,0 +1,1 @@
+"""The agent studio: a project's specs, the wizard, sync, import and export."""

@@ -1,0 +1,155 @@
+"""A spec in the making: what has been typed, what is wrong with it, and what it would become."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from buzz_core.errors import InvalidInput
+from buzz_core.personas import body, editing, sheet
+from buzz_core.personas.formats import spec
+from buzz_core.personas.formats.claude import ENGRAM_SERVER
+from buzz_core.personas.model import BLANK, CLAUDE, CODEX, COPILOT, ROUTER, WORKER, Persona, slug
+from buzz_core.personas.outputs import TARGETS
+from buzz_core.personas.project import Project, Spec
+from buzz_core.personas.sheet import Wrong
+from buzz_tui.screens.studio import typed as typing
+from buzz_tui.screens.studio.fields import STEPS, Field, Step
+from buzz_tui.screens.studio.typed import Typed
+
+PREVIEWS = {
+    "Spec": "",
+    "Prompt": body.CHANNEL,
+    "Claude": CLAUDE,
+    "Copilot": COPILOT,
+    "Codex": CODEX,
+}
+_FIELDS = {field.name: (step, field) for step in STEPS for field in step.fields}
+
+
+class Design:
+    def __init__(
+        self, project: Project, edited: Spec | None = None, start: Persona | None = None
+    ) -> None:
+        self.project, self.edited = project, edited
+        self._base = edited.persona if edited else start or Persona(role=WORKER)
+        self._untouched = {
+            name: typing.shown(x, getattr(self._base, name)) for name, (_, x) in _FIELDS.items()
+        }
+        self.typed: dict[str, Typed] = dict(self._untouched)
+
+    @property
+    def role(self) -> str:
+        return str(self.typed["role"])
+
+    @property
+    def draft(self) -> str:
+        changed = {
+            name: value for name, value in self.typed.items() if value != self._untouched[name]
+        }
+        return msgspec.json.encode(changed).decode() if changed else ""
+
+    def restore(self, draft: str) -> None:
+        with suppress(msgspec.DecodeError):
+            kept = msgspec.json.decode(draft or "{}", type=dict[str, Typed])
+            fitting = {k: v for k, v in kept.items() if type(v) is type(self._untouched.get(k))}
+            self.typed = self._untouched | fitting
+
+    def shows_step(self, step: Step) -> bool:
+        return self.role not in step.hidden_for
+
+    def shows(self, field: Field) -> bool:
+        return self.shows_step(_FIELDS[field.name][0]) and _is_shown(field, self.typed)
+
+    def result(self) -> tuple[Persona, dict[str, str]]:
+        """Return the persona as far as it can be read, and by field what is wrong."""
+        fields: dict[str, Any] = {}
+        errors: dict[str, str] = {}
+        for name, (step, field) in _FIELDS.items():
+            if not self.shows(field):
+                # It is not saved, unless it is already in a person's file and was hidden all along.
+                was_hidden = self._base.role in step.hidden_for or not _is_shown(
+                    field, self._untouched
+                )
+                fields |= {} if self.edited and was_hidden else {name: getattr(BLANK, name)}
+            elif self.typed[name] != self._untouched[name]:
+                try:
+                    fields[name] = typing.value_of(
+                        field, self.typed[name], getattr(self._base, name)
+                    )
+                except Wrong as wrong:
+                    errors[name] = str(wrong)
+        persona = replace(self._base, **fields)
+        persona.id = persona.id if self.edited else slug(persona.name)
+        is_turned_on = persona.engram_mode == "autonomous" and (
+            not self.edited or "engram_mode" in fields
+        )
+        if is_turned_on and not (self.project.has_engram or persona.names_engram):
+            persona.mcp_servers = [*persona.mcp_servers, ENGRAM_SERVER]
+        # A spec that was written by hand may break these rules, and is not made to mend that.
+        broken = (
+            (k, v) for k, v in self._faults(persona) if not self.edited or {k, "role"} & {*fields}
+        )
+        return persona, dict(broken) | errors
+
+    def preview(self, name: str) -> tuple[str, str]:
+        """Return a text and its language."""
+        persona, project = self.result()[0], self.project
+        try:
+            if not PREVIEWS[name]:
+                return sheet.decoded(self._spec_of(persona), ""), "yaml"
+        except InvalidInput as problem:
+            return str(problem), ""
+        bundle = project.bundle([persona := project.resolved(persona)])
+        if target := TARGETS.get(PREVIEWS[name]):
+            return target.write(persona, bundle).decode(), "toml" if PREVIEWS[
+                name
+            ] == CODEX else "markdown"
+        return body.prompt_for(persona, bundle, body.CHANNEL), "markdown"
+
+    def save(self) -> Spec:
+        persona = self.result()[0]
+        if self.edited is None:
+            return Spec(editing.create_spec(self.project, persona), persona)
+        editing.change_spec(self.project.root / self.edited.file, self._base, persona)
+        return Spec(self.edited.file, persona)
+
+    def _spec_of(self, persona: Persona) -> bytes:
+        if self.edited is None:
+            return spec.write(persona)
+        old = sheet.bytes_of(Path(self.project.root, self.edited.file))
+        return editing.changed_spec(old, self.edited.file, self._base, persona)
+
+    def _faults(self, persona: Persona) -> Iterator[tuple[str, str]]:
+        if not 3 <= len(persona.name) <= 80:
+            yield "name", "Give a name of 3 to 80 characters."
+        elif not persona.id:
+            yield "name", "Its id needs a letter from a to z, or a digit."
+        elif not self.edited and persona.id in self.project.specs:
+            yield "name", f"This project has a {persona.id} already."
+        if not 10 <= len(persona.description) <= 600:
+            yield "description", f"Write 10 to 600 characters; this is {len(persona.description)}."
+        if persona.role != ROUTER and not persona.intents:
+            yield "intents", "Give at least one, such as review."
+        if persona.role != ROUTER and not all(
+            re.fullmatch(r"[a-z0-9_]+", x) for x in persona.intents
+        ):
+            yield "intents", "Use only a-z, 0-9 and _."
+        if not all(re.fullmatch(r"\w[\w-]*", skill.name) for skill in persona.skills):
+            yield "skills", "A skill's id has only letters, digits, - and _."
+        if not all(tool.name for tool in persona.tools):
+            yield "tools", "Put the tool's name before the ::."
+        if not persona.targets:
+            yield "targets", "Tick at least one."
+
+
+def _is_shown(field: Field, typed: dict[str, Typed]) -> bool:
+    other, wanted = field.needs or ("role", typed["role"])
+    is_wanted = typed[other] == wanted or (
+        isinstance(typed[other], list) and wanted in typed[other]
+    )
+    return is_wanted and typed["role"] not in field.hidden_for

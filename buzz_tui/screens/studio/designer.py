@@ -1,0 +1,92 @@
+"""Design with AI: a bundled persona to talk to, whose drafts open in the wizard."""
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from buzz_agents.hosting import from_persona
+from buzz_agents.hosting.agents import Agent
+from buzz_core.personas import project as projects
+from buzz_core.personas.formats import persona_file, spec
+from buzz_core.personas.model import WORKER, Bundle, Persona
+from buzz_core.personas.problems import Problem
+from buzz_core.personas.project import Spec
+from buzz_core.personas.sheet import Sheet
+from buzz_core.protocol.drafts import Draft, Proposal
+from buzz_tui.commands.people import dm
+from buzz_tui.screens.room.view import RoomView
+from buzz_tui.screens.studio.design import Design
+from buzz_tui.screens.studio.run_form import RunForm, offer_new
+from buzz_tui.screens.studio.wizard import Wizard
+
+_FILE = "designer.persona.md"
+_LEAD = "The designer is an agent of yours, so it needs a runtime. This is asked once."
+
+
+def talk_to_designer(
+    room: RoomView, folder: Path, before: Callable[[], object] = lambda: None
+) -> None:
+    """`before` is called when the conversation is about to open."""
+    persona = persona_file.read(
+        resources.files("buzz_core.personas").joinpath(_FILE).read_text("utf-8"), _FILE
+    )
+    host = room.context.agents
+
+    async def open_with(agent: Agent) -> str:
+        if agent.folder != str(folder):
+            await host.update(agent := replace(agent, folder=str(folder)))
+        await host.start(agent)
+        await dm(room, agent.key)
+        return "Describe the agent that you want. Its draft will come to your inbox."
+
+    def ready(agents: list[Agent] | None) -> None:
+        if agents:
+            before()
+            room.attempt(open_with(agents[0]))
+
+    if known := from_persona.running_as(host, persona):
+        ready([known])
+    else:
+        room.app.push_screen(
+            RunForm(room, Bundle(personas=[persona]), folder, _LEAD, is_private=True), ready
+        )
+
+
+def open_in_wizard(room: RoomView, draft: Draft, author: str) -> bool:
+    """Return whether the draft holds a spec. It belongs to the project where its author works."""
+    if (persona := _design_in(draft.proposal)) is None:
+        return False
+    sender = room.context.agents.get(draft.author)
+    project = projects.load(projects.root_for(Path(sender.folder) if sender else Path.cwd()))
+
+    def created(new: Spec | None) -> None:
+        if new:
+            room.attempt(room.workspace.settle(draft))
+            offer_new(room, project, new)
+
+    wizard = Wizard(
+        Design(project, start=persona), room.context.memory, draft.key, f"drafted by {author}"
+    )
+    room.app.push_screen(wizard, created)
+    return True
+
+
+def _design_in(proposal: Proposal) -> Persona | None:
+    """Return the spec that a draft holds in place of a prompt. It never names a command."""
+    try:
+        keys = Sheet.of_yaml(re.sub(r"(?m)^```\w*$", "", proposal.system_prompt or ""), "The draft")
+    except Problem:
+        return None
+    if not (keys.has("role") and keys.has("description")):
+        return None
+    fields: dict[str, Any] = {"name": proposal.display_name, "role": WORKER}
+    for name, paths in spec.PATHS.items():
+        if name != "mcp_servers" and not name.startswith("claude_"):
+            with suppress(Problem):  # The owner fills in whatever the model got wrong.
+                fields |= keys.take_all({name: paths}, spec.CONVERTERS)
+    return Persona(**fields)

@@ -1,0 +1,370 @@
+"""The wizard's steps and fields, as data. Each field is named for the persona's that it sets."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+from buzz_core.personas import body, tools, values
+from buzz_core.personas.model import (
+    AGGREGATOR,
+    CLAUDE,
+    CODEX,
+    COPILOT,
+    ORCHESTRATOR,
+    ROLES,
+    ROUTER,
+    WORKER,
+)
+
+
+class Kind(Enum):
+    TEXT = auto()
+    PROSE = auto()
+    CHOICE = auto()
+    CHECKS = auto()
+    TOGGLE = auto()
+    PERMISSIONS = auto()
+    TAGS = auto()
+    ROWS = auto()
+    STEPS = auto()
+    GLOBS = auto()
+    TOOLS = auto()
+    SKILLS = auto()
+    SERVERS = auto()
+
+
+@dataclass(frozen=True)
+class Field:
+    name: str
+    label: str
+    kind: Kind
+    help: str | Mapping[str, str]
+    """One text, or one for each role."""
+    example: str = ""
+    options: Mapping[str, str] = field(default_factory=dict)
+    """For a text or tags, what is offered as one types."""
+    hidden_for: tuple[str, ...] = ()
+    needs: tuple[str, str] | None = None
+    """Another field, and a value that it must have."""
+
+    def help_for(self, role: str) -> str:
+        return self.help if isinstance(self.help, str) else self.help[role]
+
+
+@dataclass(frozen=True)
+class Step:
+    title: str
+    short: str
+    fields: tuple[Field, ...]
+    hidden_for: tuple[str, ...] = ()
+
+
+def _same(*names: str) -> dict[str, str]:
+    return {name: name for name in names}
+
+
+def _for_claude(
+    name: str, label: str, kind: Kind, help_: str, example: str = "", options: tuple[str, ...] = ()
+) -> Field:
+    labels = {each: each or "inherit" for each in options}
+    return Field(
+        f"claude_{name}",
+        label,
+        kind,
+        f"Claude Code only. {help_}",
+        example,
+        labels,
+        needs=("targets", CLAUDE),
+    )
+
+
+_NOT_ROUTER = (ROUTER,)
+_DOMAINS = (
+    "backend",
+    "frontend",
+    "testing",
+    "devops",
+    "docs",
+    "global",
+    "fullstack",
+    "general",
+    "product",
+)
+_SERVER = "name: KEY=${KEY} npx -y a-server"
+_ROLE_HELP = {
+    ROUTER: "A router gets every request, and only passes it on.",
+    ORCHESTRATOR: "An orchestrator splits a task among the workers of one domain.",
+    WORKER: "A worker does one kind of task.",
+    AGGREGATOR: "An aggregator joins parallel results, and flags their conflicts.",
+}
+_ENGRAM_HELP = {
+    ROUTER: "With Engram, it saves each task's context before it passes the task on.",
+    ORCHESTRATOR: "With Engram, it recalls its task, and saves each sub-task for its workers.",
+    WORKER: (
+        "For a worker with no orchestrator: it recalls its task from Engram, saves its "
+        "result, and reports."
+    ),
+    AGGREGATOR: "With Engram, it recalls the results that the others have saved.",
+}
+
+_IDENTITY = (
+    Field(
+        "name",
+        "Name",
+        Kind.TEXT,
+        "What people call it. Its id and file name come from this.",
+        "Form Builder",
+    ),
+    Field("role", "Role", Kind.CHOICE, _ROLE_HELP, options=_same(*ROLES)),
+    Field(
+        "description",
+        "Description",
+        Kind.PROSE,
+        "Shown in each tool's list of agents, and read to decide when to use it.",
+    ),
+    Field(
+        "domain",
+        "Domain",
+        Kind.TEXT,
+        f"Any word, such as {', '.join(_DOMAINS)}.",
+        options=_same(*_DOMAINS),
+    ),
+    Field(
+        "subdomain",
+        "Subdomain",
+        Kind.TEXT,
+        "Optional: a narrower part of that domain.",
+        "forms",
+        hidden_for=(ROUTER, ORCHESTRATOR),
+    ),
+)
+_SCOPE = (
+    Field(
+        "expertise", "Expertise", Kind.TAGS, "What it knows well. This opens its prompt.", "React"
+    ),
+    Field(
+        "intents",
+        "Intents",
+        Kind.TAGS,
+        "What it is asked to do, as verbs. It needs at least one.",
+        "write, review, fix",
+    ),
+    Field(
+        "topics",
+        "Topics",
+        Kind.TAGS,
+        "Words in a request that point to this agent.",
+        "form, validation",
+    ),
+    Field(
+        "path_globs",
+        "Files",
+        Kind.GLOBS,
+        "The files that are its own. Add ::high or ::low for a priority.",
+        "src/forms/**::high",
+        hidden_for=(ORCHESTRATOR,),
+    ),
+    Field(
+        "excludes",
+        "Except",
+        Kind.ROWS,
+        "Files that never lead to it, and that it must not change.",
+        "dist/**",
+        hidden_for=(ORCHESTRATOR,),
+    ),
+)
+_WORKFLOW = (
+    Field(
+        "workflow",
+        "Workflow",
+        Kind.STEPS,
+        "Its steps. With none, it gets its role's. shift+↑↓ reorders.",
+        "Read the nearest form",
+    ),
+    Field(
+        "tools",
+        "Tools",
+        Kind.TOOLS,
+        "None ticked lets Claude Code use all. w says when to use one.",
+        "another tool :: when",
+        _same(*tools.STANDARD),
+    ),
+    Field(
+        "prompt",
+        "Also say",
+        Kind.PROSE,
+        "Optional: anything else for its prompt, in your own words.",
+    ),
+    Field(
+        "mcp_servers",
+        "MCP servers",
+        Kind.SERVERS,
+        "Sync adds these to the project. Write ${NAME} for a secret.",
+        _SERVER,
+    ),
+)
+_SKILLS = (
+    Field(
+        "skills",
+        "Skills",
+        Kind.SKILLS,
+        "w says when to use one. i installs from a folder or git, c from the catalogue.",
+        "another skill :: when",
+    ),
+)
+_RULES = (
+    Field(
+        "permissions",
+        "May",
+        Kind.PERMISSIONS,
+        "Space allows, again forbids. These are words in its prompt, and no lock.",
+        options=body.PERMISSIONS,
+        hidden_for=_NOT_ROUTER,
+    ),
+    Field(
+        "always",
+        "Always",
+        Kind.ROWS,
+        "What it must always do.",
+        "Add a test",
+        hidden_for=_NOT_ROUTER,
+    ),
+    Field(
+        "never",
+        "Never",
+        Kind.ROWS,
+        "What it must never do.",
+        "Add a dependency",
+        hidden_for=_NOT_ROUTER,
+    ),
+    Field(
+        "escalate",
+        "Escalate if",
+        Kind.ROWS,
+        "When it must stop and ask a person.",
+        "The API would change",
+        hidden_for=_NOT_ROUTER,
+    ),
+    Field(
+        "receives_from",
+        "Gets from",
+        Kind.TAGS,
+        "The agents or roles that give it work.",
+        "router",
+        _same(*ROLES),
+    ),
+    Field(
+        "delegates_to",
+        "Gives to",
+        Kind.TAGS,
+        "The agents or roles that it delegates to.",
+        "an agent's id",
+        _same(*ROLES),
+    ),
+    Field(
+        "escalates_to",
+        "Escalates to",
+        Kind.TAGS,
+        "The agents or roles that it turns to when stuck.",
+        "human",
+        _same("human", *ROLES),
+    ),
+    Field(
+        "engram_mode",
+        "Engram",
+        Kind.TOGGLE,
+        _ENGRAM_HELP,
+        options={"autonomous": "Autonomous task context"},
+    ),
+)
+_OUTPUT = (
+    Field(
+        "template",
+        "Template",
+        Kind.CHOICE,
+        "The headings of its answers.",
+        options=_same(*values.TEMPLATES),
+    ),
+    Field(
+        "format_instructions",
+        "Format",
+        Kind.PROSE,
+        "How it is to lay out an answer.",
+        needs=("template", "custom"),
+    ),
+    Field("mode", "Mode", Kind.CHOICE, "How much it says.", options=_same("short", "detailed")),
+    Field(
+        "max_items",
+        "Most items",
+        Kind.TEXT,
+        "How many items it lists under one heading.",
+        "5",
+        hidden_for=_NOT_ROUTER,
+    ),
+    Field(
+        "never_include",
+        "Leave out",
+        Kind.TAGS,
+        "What its answers never hold.",
+        "filler",
+        hidden_for=_NOT_ROUTER,
+    ),
+    Field(
+        "context_packs",
+        "Context",
+        Kind.CHECKS,
+        "The project's notes to embed in its prompt, from context-packs/.",
+    ),
+    Field(
+        "targets",
+        "Sync to",
+        Kind.CHECKS,
+        "The tools that get a file for it.",
+        options={CLAUDE: "Claude Code", CODEX: "Codex", COPILOT: "GitHub Copilot"},
+    ),
+    _for_claude(
+        "model", "Model", Kind.CHOICE, "Its model.", options=("inherit", "sonnet", "opus", "haiku")
+    ),
+    _for_claude("max_turns", "Most turns", Kind.TEXT, "It is stopped after this many.", "no limit"),
+    _for_claude(
+        "effort",
+        "Effort",
+        Kind.CHOICE,
+        "How hard it thinks.",
+        options=("", "low", "medium", "high", "max"),
+    ),
+    _for_claude(
+        "permission_mode",
+        "Permission",
+        Kind.CHOICE,
+        "When it asks.",
+        options=("", *values.PERMISSION_MODES[:4]),
+    ),
+    Field(
+        "claude_background",
+        "Runs",
+        Kind.TOGGLE,
+        "Claude Code only. You can go on while it works.",
+        options={"true": "In the background"},
+        needs=("targets", CLAUDE),
+    ),
+    _for_claude(
+        "disallowed_tools", "Deny tools", Kind.TAGS, "Taken from those that it inherits.", "Bash"
+    ),
+    _for_claude(
+        "mcp_servers",
+        "Own servers",
+        Kind.SERVERS,
+        "MCP servers that run only while it does.",
+        _SERVER,
+    ),
+)
+
+STEPS = (
+    Step("Identity", "Identity", _IDENTITY),
+    Step("Scope", "Scope", _SCOPE, _NOT_ROUTER),
+    Step("Workflow and tools", "Workflow", _WORKFLOW),
+    Step("Skills", "Skills", _SKILLS, _NOT_ROUTER),
+    Step("Rules", "Rules", _RULES),
+    Step("Output and context", "Output", _OUTPUT),
+)

@@ -1,0 +1,285 @@
+"""A project's agents by role, its teams, what other tools keep in it, and the sync card."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import ClassVar
+
+from rich.text import Text
+from textual import work
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.content import Content
+from textual.widgets import Static
+
+from buzz_core.errors import BuzzError, InvalidInput
+from buzz_core.personas import files, records
+from buzz_core.personas.found import Found
+from buzz_core.personas.model import (
+    AGGREGATOR,
+    ORCHESTRATOR,
+    ROLES,
+    ROUTER,
+    WORKER,
+    Bundle,
+    Persona,
+)
+from buzz_core.personas.project import Project, Spec, State
+from buzz_core.personas.teams import Team
+from buzz_core.text import one_line
+from buzz_tui import paths
+from buzz_tui.screens.listing import Listing, Row
+from buzz_tui.screens.room.view import RoomView
+from buzz_tui.screens.studio import designer, exchange, survey
+from buzz_tui.screens.studio.design import Design
+from buzz_tui.screens.studio.run_form import offer_new, offer_to_run
+from buzz_tui.screens.studio.survey import Survey
+from buzz_tui.screens.studio.sync_review import SyncReview
+from buzz_tui.screens.studio.team_form import TeamForm
+from buzz_tui.screens.studio.wizard import Wizard
+from buzz_tui.screens.viewer import Viewer
+from buzz_tui.widgets.markdown import wrapped
+
+_TEAMS, _FOUND = "team", "found"
+_EMPTY = {
+    ROUTER: "No router yet. One takes every request and passes it on. n creates it.",
+    ORCHESTRATOR: "No orchestrator yet. One splits a task among workers. n creates it.",
+    WORKER: "No worker yet. n creates one in six steps, and a designs one with AI.",
+    AGGREGATOR: "No aggregator yet. One joins the results of parallel work. n creates it.",
+    _TEAMS: "No team yet, so every agent is synced. n creates one.",
+    _FOUND: "No other tool's agents are in this folder. i imports a file from anywhere.",
+}
+_SPEC_KEYS = (
+    ("n", "new"),
+    ("enter", "edit"),
+    ("r", "run here"),
+    ("a", "with AI"),
+    ("i", "import"),
+    ("x", "export"),
+)
+_KEYS = {
+    _TEAMS: (
+        ("n", "new"),
+        ("enter", "use or not"),
+        ("e", "edit"),
+        ("r", "run here"),
+        ("x", "export"),
+    ),
+    _FOUND: (("enter", "run, add or convert"), ("i", "import a file")),
+}
+_PROBLEMS_SHOWN = 50
+
+
+class Manager(Listing):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("left,h,shift+tab", "tab(-1)", priority=True),
+        Binding("right,l,tab", "tab(1)", priority=True),
+        Binding("f5,ctrl+r", "reload"),
+        *(Binding(key, f"do({key!r})") for key in "nerxais"),
+    ]
+
+    def __init__(self, room: RoomView, root: Path) -> None:
+        self._tabs = Static(classes="tabs")
+        super().__init__([], self._tabs)
+        self._room, self._root, self._tab = room, root, WORKER
+        self._survey: Survey | None = None
+        self._on_relay: list[Found] = []
+        self._subjects: list[Spec | Team | Found | None] = []
+        self._card = Static(classes="card")
+
+    def compose(self) -> ComposeResult:
+        *above, keys = super().compose()
+        yield from (*above, self._card, keys)
+
+    def on_mount(self) -> None:
+        self.header.show("Studio", paths.shown(self._root))
+        self._ask_relay()
+
+    async def on_screen_resume(self) -> None:
+        await self.action_reload()
+
+    async def action_reload(self) -> None:
+        try:
+            self._survey = await asyncio.to_thread(Survey.of, self._root)
+        except BuzzError as error:
+            self.say(str(error), is_problem=True)
+        else:
+            self._redraw()
+
+    def action_tab(self, step: int) -> None:
+        names = list(_EMPTY)
+        self._tab = names[(names.index(self._tab) + step) % len(names)]
+        self._redraw(keep_place=False)
+
+    def action_do(self, key: str) -> None:
+        by_key: dict[str, Callable[[Project], object]] = {
+            "n": self._new,
+            "e": self._edit,
+            "r": lambda project: offer_to_run(self._room, self._bundle(project), project.root),
+            "x": lambda project: exchange.export(self.app, self._bundle(project), project.root),
+            "a": lambda project: designer.talk_to_designer(
+                self._room, project.root, lambda: self.call_later(self.leave)
+            ),
+            "i": self._import,
+            "s": self._sync,
+            "use": self._use_team,
+        }
+        try:
+            if self._survey:
+                by_key[key](self._survey.project)
+        except BuzzError as error:
+            self.say(str(error), is_problem=True)
+
+    @property
+    def _chosen(self) -> Spec | Team | Found | None:
+        return self._subjects[self.list.highlighted or 0] if self._subjects else None
+
+    def _new(self, project: Project) -> None:
+        def created(spec: Spec | None) -> None:
+            if spec:
+                self._tab = spec.persona.role
+                offer_new(self._room, project, spec)
+
+        if self._tab == _TEAMS:
+            self.app.push_screen(TeamForm(project, None))
+        else:
+            design = Design(
+                project, start=Persona(role=self._tab if self._tab in ROLES else WORKER)
+            )
+            self.app.push_screen(Wizard(design, self._room.context.memory), created)
+
+    def _edit(self, project: Project) -> None:
+        if isinstance(chosen := self._chosen, Spec):
+            self.app.push_screen(Wizard(Design(project, chosen), self._room.context.memory))
+        elif isinstance(chosen, Team):
+            self.app.push_screen(TeamForm(project, chosen))
+
+    def _use_team(self, project: Project) -> None:
+        if isinstance(team := self._chosen, Team):
+            project.choose_team("" if team is project.team else team.id)
+            project.save_state()
+            self.call_later(self.action_reload)
+
+    def _import(self, project: Project) -> None:
+        async def take(path: Path) -> None:
+            bundle = await asyncio.to_thread(files.read, path, self._room.workspace.identity.keys)
+            exchange.offer(self._room, project, bundle)
+
+        picker = exchange.ImportPicker(
+            "Import a pack, snapshot or agent file", lambda path: self._room.attempt(take(path))
+        )
+        self.app.push_screen(picker)
+
+    def _sync(self, _: Project) -> None:
+        async def review() -> None:
+            await self.action_reload()  # The files may have changed since the card was drawn.
+            if self._survey and self._survey.plan and self._survey.plan.changes:
+                self.app.push_screen(SyncReview(self._survey.plan))
+
+        self.call_later(review)
+
+    def _bundle(self, project: Project) -> Bundle:
+        match self._chosen:
+            case Spec(persona=persona):
+                return project.bundle([project.resolved(persona)])
+            case Team(id=id_):
+                return replace(project, state=State(team=id_)).whole()
+            case Found(bundle=Bundle() as bundle):
+                return bundle
+        raise InvalidInput("Choose an agent or a team first.")
+
+    @work
+    async def _ask_relay(self) -> None:
+        workspace = self._room.workspace
+        with suppress(BuzzError):
+            self._on_relay = [
+                Found(
+                    f"on the relay, from {workspace.people[x.author].name}",
+                    Bundle(format="persona", personas=[x]),
+                )
+                for x in await records.on_relay(workspace.lookup)
+            ]
+            self._redraw()
+
+    def _redraw(self, keep_place: bool = True) -> None:
+        if (state := self._survey) is None:
+            return
+        project, rows = state.project, self._rows(state)
+        self.say("" if rows else _EMPTY[self._tab])
+        problems = [
+            (
+                Row(
+                    survey.two_lines(Path(x.file).name, "", str(x), ("Cannot be read", "$error")),
+                    partial(self._explain, str(x)),
+                    False,
+                ),
+                None,
+            )
+            for x in project.problems[:_PROBLEMS_SHOWN]
+        ]
+        self._subjects = [subject for _, subject in (*rows, *problems)]
+        self.show([row for row, _ in (*rows, *problems)], keep_place=keep_place)
+        counts = {
+            role: sum(x.persona.role == role for x in project.specs.values()) for role in ROLES
+        }
+        counts |= {_TEAMS: len(project.teams), _FOUND: len(self._found(state))}
+        tabs = (
+            (
+                f" {x.title()}{'s' * (x != _FOUND)} {counts[x]} ",
+                "bold reverse $accent" * (x == self._tab),
+            )
+            for x in _EMPTY
+        )
+        self._tabs.update(Content.assemble(*tabs))
+        self._card.border_title = Content(
+            f"Sync {one_line(project.team.name, 40)}" if project.team else "Sync all agents"
+        )
+        self._card.update(state.card())
+        self.keys.show(
+            *_KEYS.get(self._tab, _SPEC_KEYS),
+            ("←→", "tab"),
+            ("f5", "reload"),
+            ("s", "sync"),
+            ("esc", "back"),
+        )
+
+    def _rows(self, state: Survey) -> list[tuple[Row, Spec | Team | Found]]:
+        if self._tab == _TEAMS:
+            return [
+                (Row(state.team_row(x), partial(self.action_do, "use"), False), x)
+                for x in state.project.teams.values()
+            ]
+        if self._tab == _FOUND:
+            return [
+                (Row(survey.found_row(x), partial(self._offer, state.project, x), False), x)
+                for x in self._found(state)
+            ]
+        running = {agent.persona for agent in self._room.context.agents.all()}
+        return [
+            (Row(content, partial(self.action_do, "e"), False), x)
+            for content, x in state.spec_rows(self._tab, running)
+        ]
+
+    def _found(self, state: Survey) -> list[Found]:
+        elsewhere = (
+            x
+            for x in self._on_relay
+            if x.bundle and x.bundle.personas[0].id not in state.project.specs
+        )
+        return [*state.found, *elsewhere]
+
+    def _offer(self, project: Project, found: Found) -> None:
+        if found.bundle:
+            exchange.offer(self._room, project, found.bundle)
+        else:
+            self._explain(found.problem)
+
+    def _explain(self, problem: str) -> None:
+        self.app.push_screen(
+            Viewer(
+                "Cannot be read", "mend it, and come back", partial(wrapped, Text(problem)), problem
+            )
+        )

@@ -1,0 +1,236 @@
+"""Run a persona, or a whole team, as agents of mine. Its commands are shown and agreed to first."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import ClassVar
+
+from rich.text import Text
+from textual.app import App, ComposeResult
+from textual.binding import Binding, BindingType
+from textual.content import Content
+from textual.widgets import Static
+
+from buzz_agents import providers
+from buzz_agents.hosting import built_in, from_persona, runtimes
+from buzz_agents.hosting.agents import Agent, check_folder, check_job
+from buzz_core.errors import InvalidInput
+from buzz_core.personas import consent
+from buzz_core.personas.model import Bundle, Persona
+from buzz_core.personas.project import Project, Spec
+from buzz_core.protocol.gates import Gate
+from buzz_core.text import counted, one_line, printable
+from buzz_tui import paths
+from buzz_tui.screens.agent_rules import GateFields
+from buzz_tui.screens.form import Form, checking, field, text_input
+from buzz_tui.screens.overlay import Overlay
+from buzz_tui.screens.room.view import RoomView
+from buzz_tui.screens.runtime_fields import RuntimeFields, Setup, usual_setup
+from buzz_tui.widgets.header import Header
+from buzz_tui.widgets.key_bar import KeyBar
+from buzz_tui.widgets.markdown import wrapped
+from buzz_tui.widgets.options import Options
+from buzz_tui.widgets.reader import Reader
+
+_SCRIPT_BYTES_SHOWN = 20_000
+
+
+class ConsentScreen(Overlay[bool]):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("y", "answer(True)"),
+        Binding("n", "answer(False)"),
+        Binding("escape", "leave"),
+    ]
+
+    def __init__(self, bundle: Bundle) -> None:
+        super().__init__()
+        self._bundle = bundle
+
+    def compose(self) -> ComposeResult:
+        header, reader, text = Header(), Reader(), Text()
+        header.show("Allow these commands?", "they run as you, with no further question")
+        scripts: dict[str, bytes] = {}
+        for persona in self._bundle.personas:
+            scripts |= consent.scripts_of(persona, self._bundle)
+            if commands := consent.commands_of(persona):
+                text.append(f"{one_line(persona.name)}\n", "bold").append(
+                    "".join(f"  {x}\n" for x in commands) + "\n"
+                )
+        for path, data in scripts.items():
+            shown = printable(data[:_SCRIPT_BYTES_SHOWN].decode(errors="replace")).rstrip()
+            cut = f"\n[Only the start of its {len(data):,} bytes is shown.]" * (
+                len(data) > _SCRIPT_BYTES_SHOWN
+            )
+            text.append(f"{one_line(path)}\n", "bold").append(shown).append(f"{cut}\n\n", "bold")
+        reader.show(partial(wrapped, text))
+        yield from (
+            header,
+            reader,
+            KeyBar(
+                ("↑↓", "scroll"), ("y", "allow"), ("n", "go on without them"), ("esc", "cancel")
+            ),
+        )
+
+    def action_answer(self, allowed: bool) -> None:
+        self.leave(allowed)
+
+
+def after_consent(app: App[object], bundle: Bundle, go_on: Callable[[bool], object]) -> None:
+    """Call `go_on` with whether the commands are allowed, unless the owner cancels."""
+
+    def answered(allowed: bool | None) -> None:
+        if allowed is not None:
+            go_on(allowed)
+
+    if any(map(consent.commands_of, bundle.personas)):
+        app.push_screen(ConsentScreen(bundle), answered)
+    else:
+        go_on(False)
+
+
+class RunForm(Form[list[Agent]]):
+    DEFAULT_CLASSES = "centred dense"
+    AUTO_FOCUS = "Choice"
+    ENTER_VISITS_EVERY_FIELD = True
+
+    def __init__(
+        self,
+        room: RoomView,
+        bundle: Bundle,
+        folder: Path,
+        lead: str = "",
+        *,
+        is_private: bool = False,
+    ) -> None:
+        """A private one is in no channel, and is only written to directly."""
+        first, host = bundle.personas[0], room.context.agents
+        self._room, self._host, self._bundle, self._is_private = room, host, bundle, is_private
+        known = from_persona.running_as(host, first)
+        subject = (
+            first.name if len(bundle.personas) == 1 else counted(len(bundle.personas), "agent")
+        )
+        title = f"{'Update' if known else 'Run'} {one_line(subject, 40)} here?"
+        super().__init__(
+            title,
+            "Update and restart" if known else "Create and start",
+            "enter next  ^s start  esc not now",
+        )
+        self._lead, self._wished = lead, self._setup_for(first, known)
+        self._runtime = RuntimeFields(self._wished)
+        self._places = {x.id: x for x in room.workspace.joined() if not (x.is_direct or is_private)}
+        subscribed = {name.casefold() for each in bundle.personas for name in each.subscribe or ()}
+        ticked = [
+            id_
+            for id_, x in self._places.items()
+            if (known.key in x.members if known else x.channel.label.casefold() in subscribed)
+        ]
+        here = [room.here.id] if self._places and room.here.id in self._places and not known else []
+        self._channels = Options(
+            {id_: f"#{x.channel.label}" for id_, x in self._places.items()}, ticked or here
+        )
+        self._gate = GateFields(
+            room.workspace.people,
+            known.gate if known else Gate(allowlist=frozenset(first.respond_to_allowlist)),
+            in_a_row=True,
+        )
+        self._folder = text_input(
+            "Where it works", paths.shown(Path(known.folder) if known else folder)
+        )
+        self._memory = Options({"keep": "Give it the memory in the file"}, ())
+
+    def fields(self) -> ComposeResult:
+        if self._lead:
+            yield Static(Content(self._lead), classes="lead")
+        yield self._runtime
+        if not self._is_private:
+            yield field("Channels", self._channels).add_class("tight")
+            yield self._gate
+        if any(persona.memory for persona in self._bundle.personas):
+            yield field("Memory", self._memory).add_class("tight")
+        yield field("Folder", self._folder).add_class("tight")
+
+    async def submit(self) -> list[Agent]:
+        host, bundle, setup = self._host, self._bundle, self._runtime.read()
+        with checking(self._folder):
+            check_folder(folder := paths.typed(self._folder.value).absolute())
+        gate = Gate() if self._is_private else self._gate.read()
+        for persona in bundle.personas:
+            known = from_persona.running_as(host, persona)
+            host.check_name(persona.name, known.key if known else "")
+            check_job(from_persona.job_of(persona, bundle))
+        choices = from_persona.Choices(
+            command=setup.command,
+            model=setup.model,
+            access=setup.access,
+            folder=folder,
+            channels=[self._places[id_] for id_ in self._channels.chosen],
+            gate=gate,
+            allows_commands=await self._ask_consent(),
+            keeps_memory=bool(self._memory.chosen),
+        )
+        return [
+            await from_persona.run_here(
+                host, x, bundle, replace(choices, model=self._model_of(x, setup))
+            )
+            for x in bundle.personas
+        ]
+
+    async def _ask_consent(self) -> bool:
+        if not any(map(consent.commands_of, self._bundle.personas)):
+            return False
+        allowed = await self.app.push_screen_wait(ConsentScreen(self._bundle))
+        if allowed is None:
+            raise InvalidInput("Nothing was started. Allow its commands, or go on without them.")
+        return allowed
+
+    def _model_of(self, persona: Persona, setup: Setup) -> str:
+        """The members of a team keep their own models, unless the owner has chosen another."""
+        first = self._bundle.personas[0]
+        is_as_wished = setup.model == first.model and persona.provider == first.provider
+        return (persona.model if is_as_wished else "") or setup.model
+
+    def _setup_for(self, persona: Persona, known: Agent | None) -> Setup:
+        if known:
+            return Setup(
+                tuple(known.command),
+                known.model,
+                providers.named(known.provider),
+                self._host.access_of(known),
+            )
+        usual, command = usual_setup(self._host), runtimes.nearest_to(persona.runtime)
+        provider = providers.named(persona.provider)
+        if command == built_in.COMMAND:
+            return (
+                replace(usual, command=command, model=persona.model, provider=provider)
+                if provider and persona.model
+                else replace(usual, command=command)
+            )
+        return replace(
+            usual,
+            command=command,
+            model=persona.model * runtimes.takes_models_of(command, persona.provider),
+        )
+
+
+def offer_to_run(room: RoomView, bundle: Bundle, folder: Path, lead: str = "") -> None:
+    async def start(agents: list[Agent]) -> str:
+        for agent in agents:
+            await room.context.agents.start(agent)
+        for warning in await from_persona.publish(room.context.agents, bundle):
+            room.tell(warning, "warning")
+        names = ", ".join(agent.name for agent in agents)
+        return (
+            f"{names} are ready." if agents[1:] else f"{names} is ready. Mention it with @{names}."
+        )
+
+    def created(agents: list[Agent] | None) -> None:
+        if agents:
+            room.attempt(start(agents))
+
+    room.app.push_screen(RunForm(room, bundle, folder, lead), created)
+
+
+def offer_new(room: RoomView, project: Project, spec: Spec) -> None:
+    bundle = project.bundle([project.resolved(spec.persona)])
+    offer_to_run(room, bundle, project.root, f"Saved {spec.file}")

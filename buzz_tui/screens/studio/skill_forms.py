@@ -1,0 +1,64 @@
+"""Install a skill from within the wizard."""
+
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Any
+
+from textual.screen import Screen
+
+from buzz_core.errors import BuzzError
+from buzz_core.personas import project as projects
+from buzz_core.personas import skill_sources
+from buzz_core.personas.project import Project
+from buzz_core.text import one_line
+from buzz_tui import paths
+from buzz_tui.screens.form import Prompt
+from buzz_tui.screens.picker import Item, Picker
+
+Installed = Callable[[str], Awaitable[None]]
+
+_NOTE = (
+    "A folder or a git URL. If it has several skills, add a space and a name.\n"
+    "A skill is instructions that your agent will follow, so read it."
+)
+
+
+def from_source(screen: Screen[Any], project: Project, installed: Installed) -> None:
+    async def take(text: str) -> None:
+        source, _, name = (
+            (text, "", "") if paths.typed(text).is_dir() else text.strip().partition(" ")
+        )
+        await _install(project, source, name, installed)
+
+    screen.app.push_screen(Prompt("Install a skill", "From", "", "Install", take, _NOTE))
+
+
+def from_catalogue(screen: Screen[Any], project: Project, installed: Installed) -> None:
+    async def telling(meanwhile: str, work: Awaitable[None]) -> None:
+        screen.notify(meanwhile, markup=False, timeout=2)
+        try:
+            await work
+        except BuzzError as error:
+            screen.notify(str(error), markup=False, severity="error", timeout=10)
+
+    def choose(offer: skill_sources.Offer) -> None:
+        screen.run_worker(
+            telling(f"Installing {offer.title}…", _install(project, offer.url, offer.id, installed))
+        )
+
+    async def offer() -> None:
+        offers = await skill_sources.catalogue()
+        items = [
+            Item(x.title, partial(choose, x), one_line(f"{x.installs:,} · {x.description}"), x.id)
+            for x in offers
+        ]
+        screen.app.push_screen(Picker("Community skills, by installs", items))
+
+    screen.run_worker(telling("Asking the catalogue…", offer()), exclusive=True)
+
+
+async def _install(project: Project, source: str, name: str, installed: Installed) -> None:
+    id_ = await skill_sources.install(project, source, name.strip())
+    fresh = projects.load(project.root, with_specs=False)
+    project.skills, project.skill_files = fresh.skills, fresh.skill_files
+    await installed(id_)

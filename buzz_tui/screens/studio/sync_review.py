@@ -1,0 +1,91 @@
+"""What a sync would write, file by file, before it does."""
+
+import asyncio
+from functools import partial
+from typing import ClassVar
+
+from textual import on, work
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.content import Content
+from textual.widgets import OptionList
+
+from buzz_core.errors import BuzzError
+from buzz_core.personas.sync import Action, Change, Plan
+from buzz_core.text import counted, one_line
+from buzz_tui import paths
+from buzz_tui.screens.listing import Listing, Row
+from buzz_tui.widgets.markdown import code_lines
+from buzz_tui.widgets.reader import Reader
+
+_COLORS = {
+    Action.CREATE: "$success",
+    Action.UPDATE: "$warning",
+    Action.DELETE: "$error",
+    Action.KEEP: "$error",
+    Action.SKIP: "$quiet",
+}
+
+
+def tally(plan: Plan) -> Content:
+    parts = (Content.styled(f"{plan.count(x)} {x}", _COLORS[x]) for x in Action if plan.count(x))
+    return Content.styled(" · ", "$quiet").join(parts)
+
+
+class SyncReview(Listing):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+s,s", "apply")]
+
+    def __init__(self, plan: Plan) -> None:
+        self._count = sum(change.writes for change in plan.changes)
+        super().__init__(
+            [("↑↓", "move"), ("tab", "scroll"), ("^s" * bool(self._count), "write them")]
+        )
+        self._plan, self._reader = plan, Reader()
+        self.list.add_class("few")
+
+    def compose(self) -> ComposeResult:
+        *above, keys = super().compose()
+        yield from (*above, self._reader, keys)
+
+    def on_mount(self) -> None:
+        self.header.show(
+            "Sync",
+            paths.shown(self._plan.project.root),
+            "nothing is written yet" * bool(self._count),
+        )
+        self.say(tally(self._plan))
+        notes = [
+            Row(Content.styled(f"{'note':<8}{one_line(x)}", "$warning"), self._reader.focus, False)
+            for x in self._plan.notes
+        ]
+        self.show([*map(self._row, self._plan.changes), *notes])
+
+    @work(exclusive=True)
+    async def action_apply(self) -> None:
+        count, self._count = self._count, 0
+        try:
+            if count:
+                await asyncio.to_thread(self._plan.apply)
+                self.notify(f"Synced {counted(count, 'file')}.")
+                self.leave()
+        except BuzzError as error:
+            self.say(str(error), is_problem=True)
+
+    def _row(self, change: Change) -> Row:
+        content = Content.assemble(
+            (f"{change.action:<8}", _COLORS[change.action]), one_line(change.path)
+        )
+        return Row(content, self._reader.focus, closes=False)
+
+    @on(OptionList.OptionHighlighted)
+    def _show_change(self) -> None:
+        changes, index = self._plan.changes, self.list.highlighted or 0
+        if index >= len(changes):
+            text = self._plan.notes[index - len(changes)]
+        else:
+            text = (
+                "\n".join(filter(None, (changes[index].reason, changes[index].diff())))
+                or "It is up to date."
+            )
+        self._reader.show(partial(code_lines, text, "diff"))
+        self._reader.scroll_home(animate=False)

@@ -1,0 +1,42 @@
+"""Create a team, or change its name and members."""
+
+from textual.app import ComposeResult
+
+from buzz_core.personas import editing
+from buzz_core.personas.project import Project
+from buzz_core.personas.teams import Team
+from buzz_core.text import one_line
+from buzz_tui.screens.form import Form, field, text_input
+from buzz_tui.widgets.options import Options
+
+
+class TeamForm(Form[str]):
+    DEFAULT_CLASSES = "centred dense"
+    ENTER_VISITS_EVERY_FIELD = True
+
+    def __init__(self, project: Project, team: Team | None) -> None:
+        super().__init__(
+            "Edit the team" if team else "New team",
+            "Save",
+            "space tick  enter next  ^s save  esc cancel",
+        )
+        self._project, self._team = project, team
+        self._name_input = text_input("e.g. Web", one_line(team.name) if team else "")
+        self._about = text_input("Optional", one_line(team.description, 2000) if team else "")
+        self._members = Options(
+            {id_: id_ for id_ in project.specs}, filter(team.has, project.specs) if team else ()
+        )
+
+    def fields(self) -> ComposeResult:
+        yield field("Name", self._name_input)
+        yield field("About", self._about)
+        yield field("Agents", self._members)
+
+    async def submit(self) -> str:
+        return editing.save_team(
+            self._project,
+            self._team,
+            self._name_input.value,
+            self._about.value,
+            self._members.chosen,
+        )

@@ -1,0 +1,236 @@
+"""Six steps from nothing to a spec, with a live preview beside them."""
+
+from functools import partial
+from typing import ClassVar
+
+from textual import events, on
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal, Vertical, VerticalScroll
+from textual.content import Content
+from textual.style import Style
+from textual.widgets import Static
+
+from buzz_core.errors import BuzzError
+from buzz_core.personas.project import Spec
+from buzz_core.text import one_line
+from buzz_tui.listening import Throttle
+from buzz_tui.memory import Draft, Memory
+from buzz_tui.screens.form import Confirm
+from buzz_tui.screens.overlay import Overlay
+from buzz_tui.screens.studio import skill_forms
+from buzz_tui.screens.studio.design import PREVIEWS, Design
+from buzz_tui.screens.studio.editors import Row
+from buzz_tui.screens.studio.fields import STEPS, Kind
+from buzz_tui.widgets.header import Header
+from buzz_tui.widgets.key_bar import KeyBar
+from buzz_tui.widgets.markdown import code_lines
+from buzz_tui.widgets.reader import Reader
+
+_PREVIEW_SECONDS = 0.15
+
+
+class _Steps(VerticalScroll, can_focus=False, inherit_bindings=False):
+    """With no keys of its own, so that the arrows go from field to field."""
+
+
+class Wizard(Overlay[Spec]):
+    AUTO_FOCUS = None
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("escape", "back"),
+        Binding("ctrl+s", "save"),
+        Binding("ctrl+r", "start_over"),
+        Binding("pagedown,ctrl+n", "turn(1)", priority=True),
+        Binding("pageup,ctrl+p", "turn(-1)", priority=True),
+        Binding("down", "app.focus_next"),
+        Binding("up", "app.focus_previous"),
+        Binding("f3", "next_preview"),
+        Binding("f4", "widen"),
+        Binding("i", "add_skill(False)"),
+        Binding("c", "add_skill(True)"),
+    ]
+
+    def __init__(self, design: Design, memory: Memory, subject: str = "", note: str = "") -> None:
+        """`subject` keeps the draft apart from that of a plain new agent."""
+        super().__init__()
+        self._design, self._memory = design, memory
+        self._place = (
+            f"wizard:{design.project.root}:{design.edited.file if design.edited else subject}"
+        )
+        design.restore(memory.draft(self._place).text)
+        self._note = "your draft; ctrl+r starts over" if design.draft else note
+        self._index, self._preview = 0, next(iter(PREVIEWS))
+        self._visited: set[str] = {x.name for step in STEPS for x in step.fields if subject}
+        self._current: Row | None = None
+        self._header, self._keys, self._form, self._reader = Header(), KeyBar(), _Steps(), Reader()
+        self._bar, self._tabs, self._help = (
+            Static(classes="steps"),
+            Static(classes="tabs"),
+            Static(classes="help"),
+        )
+        self._reader.can_focus = False
+        self._previews = Throttle(self, self._show_preview, _PREVIEW_SECONDS)
+
+    def compose(self) -> ComposeResult:
+        yield from (self._header, self._bar)
+        yield Horizontal(self._form, Vertical(self._tabs, self._reader, classes="preview"))
+        yield from (self._help, self._keys)
+
+    async def on_mount(self) -> None:
+        await self.action_go(0)
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if action == "add_skill":
+            return bool(self._current and self._current.field.kind is Kind.SKILLS)
+        return action != "turn" or not self.has_class("-wide")
+
+    async def action_go(self, index: int, field: str = "") -> None:
+        design = self._design
+        if design.shows_step(STEPS[index]):
+            self._read_rows()
+            await self._mount_step(index, field)
+
+    async def action_turn(self, step: int) -> None:
+        beyond = range(self._index + step, len(STEPS) if step > 0 else -1, step)
+        await self.action_go(
+            next((n for n in beyond if self._design.shows_step(STEPS[n])), self._index)
+        )
+
+    def action_next_preview(self) -> None:
+        names = list(PREVIEWS)
+        self._preview = names[(names.index(self._preview) + 1) % len(names)]
+        self._show_preview()
+        self._reader.scroll_home(animate=False)
+
+    def action_widen(self) -> None:
+        self.toggle_class("-wide")
+        self._reader.can_focus = self.has_class("-wide")
+        self.set_focus(self._reader if self.has_class("-wide") else None)
+        if not self.has_class("-wide"):
+            self._focus_on(self._current)
+        self._show_state()
+
+    def action_back(self) -> None:
+        if self.has_class("-wide"):
+            self.action_widen()
+            return
+        self._read_rows()
+        if self.leave() and self._design.draft:
+            self.notify("Your draft is kept for next time.", timeout=3)
+
+    async def action_save(self) -> None:
+        self._read_rows()
+        self._visited |= {field.name for step in STEPS for field in step.fields}
+        errors = self._design.result()[1]
+        for index, step in enumerate(STEPS):
+            if faulty := next((field.name for field in step.fields if field.name in errors), None):
+                self.remove_class("-wide")
+                await self.action_go(index, faulty)
+                return
+        try:
+            spec = self._design.save()
+        except BuzzError as error:
+            self._help.update(Content.styled(str(error), "$error"))
+        else:
+            self._memory.keep_draft(self._place, Draft())
+            self.leave(spec)
+
+    def action_start_over(self) -> None:
+        async def forget() -> None:
+            self._design.restore("")
+            self._note, self._visited = "", set()
+            await self._mount_step(0)
+
+        self.app.push_screen(
+            Confirm("Start over?", "What you have typed here is dropped.", "Drop it", forget)
+        )
+
+    def action_add_skill(self, from_catalogue: bool) -> None:
+        async def tick(id_: str) -> None:
+            self._read_rows()
+            self._design.typed["skills"] = [*self._design.typed["skills"], id_]
+            await self._mount_step(self._index)
+
+        ask = skill_forms.from_catalogue if from_catalogue else skill_forms.from_source
+        ask(self, self._design.project, tick)
+
+    def on_descendant_focus(self, event: events.DescendantFocus) -> None:
+        row = next((each for each in event.widget.ancestors if isinstance(each, Row)), None)
+        if row and row is not self._current:
+            if self._current:
+                self._visited.add(self._current.field.name)
+                self._current.remove_class("-current")
+            self._current = row.add_class("-current")
+            self._show_state()
+
+    @on(Row.Changed)
+    def _changed(self) -> None:
+        self._read_rows()
+        self._show_state()
+
+    @on(Row.Confirmed)
+    async def _advance(self) -> None:
+        self._changed()
+        if self.focused is self.focus_chain[-1]:
+            await self.action_turn(1)
+        else:
+            self.focus_next()
+
+    async def _mount_step(self, index: int, field: str = "") -> None:
+        design = self._design
+        self._index = index
+        rows = [Row(each, design.typed[each.name], design.project) for each in STEPS[index].fields]
+        async with self.batch():
+            await self._form.remove_children()
+            await self._form.mount_all(rows)
+        self._memory.keep_draft(self._place, Draft(design.draft))
+        self._show_state()
+        self._focus_on(next((row for row in rows if row.field.name == field), rows[0]))
+
+    def _focus_on(self, row: Row | None) -> None:
+        self.set_focus(next((each for each in self.focus_chain if row in each.ancestors), None))
+
+    def _read_rows(self) -> None:
+        self._design.typed |= {row.field.name: row.read() for row in self._form.query(Row)}
+        self._memory.keep_draft(self._place, Draft(self._design.draft))
+
+    def _show_state(self) -> None:
+        design, step = self._design, STEPS[self._index]
+        errors = {
+            name: words for name, words in design.result()[1].items() if name in self._visited
+        }
+        for row in self._form.query(Row):
+            row.display = design.shows(row.field)
+            row.show_error(errors.get(row.field.name, ""))
+        title = f"Edit {one_line(design.edited.persona.name, 40)}" if design.edited else "New agent"
+        self._header.show(title, step.title, self._note)
+        self._bar.update(Content(" ").join(self._step_label(n, errors) for n in range(len(STEPS))))
+        self._help.update(
+            Content(self._current.field.help_for(design.role) if self._current else "")
+        )
+        moving = [("↑↓", "scroll")] if self.has_class("-wide") else [("pgup pgdn", "step")]
+        looking = [("f3", "preview"), ("f4", "narrow" if self.has_class("-wide") else "widen")]
+        self._keys.show(
+            *moving,
+            *looking,
+            ("enter", "next"),
+            ("^s", "save" if design.edited else "create"),
+            ("esc", "back"),
+        )
+        self._previews.request()
+
+    def _step_label(self, index: int, errors: dict[str, str]) -> Content:
+        step = STEPS[index]
+        is_faulty = any(field.name in errors for field in step.fields)
+        style = "bold reverse $accent" if index == self._index else "$error" if is_faulty else ""
+        label = Content(f" {'!' if is_faulty else index + 1} {step.short} ")
+        if not self._design.shows_step(step):
+            return label.stylize("strike $quiet")
+        return label.stylize(style or "$foreground").stylize(
+            Style.from_meta({"@click": f"screen.go({index})"})
+        )
+
+    def _show_preview(self) -> None:
+        self._reader.show(partial(code_lines, *self._design.preview(self._preview)))
+        names = ((f"{x} ", "bold $accent" if x == self._preview else "$quiet") for x in PREVIEWS)
+        self._tabs.update(Content.assemble(*names))
