@@ -81,7 +81,9 @@ class Listing(Overlay[None]):
     @on(OptionList.OptionSelected)
     def pick(self) -> None:
         row = None if self.list.highlighted is None else self.rows[self.list.highlighted]
-        if row and row.pick and self.is_active and (not row.closes or self.leave()):
+        if row and row.pick and row.closes:
+            self.leave_for(row.pick)
+        elif row and row.pick and self.is_active:
             row.pick()
 
     @on(OptionList.OptionHighlighted)

@@ -1,5 +1,7 @@
 """A screen that lies over the room until it is closed."""
 
+from collections.abc import Callable
+from contextvars import copy_context
 from typing import TypeVar
 
 from textual.screen import ModalScreen
@@ -10,7 +12,10 @@ Result = TypeVar("Result")
 
 
 class Overlay(ModalScreen[Result | None]):
-    _is_leaving = False
+    def __init__(self) -> None:
+        super().__init__()
+        self._is_leaving = False
+        self._opener = copy_context()
 
     def leave(self, result: Result | None = None) -> bool:
         """Close once. A second key press already on its way would close the room beneath."""
@@ -19,6 +24,11 @@ class Overlay(ModalScreen[Result | None]):
         self._is_leaving = True
         self.dismiss(result)
         return True
+
+    def leave_for(self, step: Callable[[], object]) -> None:
+        """Close, and go on as the opener: a closed screen never hears the result of another."""
+        if self.leave():
+            self._opener.run(step)
 
     def action_leave(self) -> None:
         self.leave()

@@ -71,8 +71,7 @@ class Picker(Overlay[None]):
         return [*dict.fromkeys([*named, *fuzzy.best_first(query, self._items, lambda x: x.label)])]
 
     def choose(self, item: Item) -> None:
-        if self.leave():
-            item.pick()
+        self.leave_for(item.pick)
 
     def action_move(self, step: int) -> None:
         self._filter()

@@ -1,6 +1,7 @@
 """A long text to scroll through."""
 
 from collections.abc import Callable
+from itertools import zip_longest
 from typing import ClassVar
 
 from rich.text import Text
@@ -27,6 +28,16 @@ class Reader(ScrollView, can_focus=True):
         """`source` gives the lines for a width. With `follow`, a view of the end stays there."""
         self._source, self._width, self._follows = source, 0, follow
         self.on_resize()
+
+    def show_change(self, source: Callable[[int], list[Text]]) -> None:
+        """Show a new version of the text, with the first line that differs in view."""
+        before = self._lines
+        self.show(source)
+        pairs = enumerate(zip_longest(before, self._lines))
+        first = next((y for y, (old, new) in pairs if old != new), None)
+        top, height = self.scroll_offset.y, self.size.height
+        if before and first is not None and not top <= first < top + height - 2:
+            self.scroll_to(y=first - height // 2, animate=False, immediate=True)
 
     def on_resize(self) -> None:
         width = self.scrollable_content_region.width

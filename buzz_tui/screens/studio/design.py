@@ -106,9 +106,8 @@ class Design:
             return str(problem), ""
         bundle = project.bundle([persona := project.resolved(persona)])
         if target := TARGETS.get(PREVIEWS[name]):
-            return target.write(persona, bundle).decode(), "toml" if PREVIEWS[
-                name
-            ] == CODEX else "markdown"
+            language = "toml" if PREVIEWS[name] == CODEX else "markdown"
+            return target.write(persona, bundle).decode(), language
         return body.prompt_for(persona, bundle, body.CHANNEL), "markdown"
 
     def save(self) -> Spec:

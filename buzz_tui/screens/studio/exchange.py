@@ -106,7 +106,7 @@ def export(app: App[object], bundle: Bundle, folder: Path) -> None:
     )
 
 
-def offer(room: RoomView, project: Project, bundle: Bundle) -> None:
+def offer(room: RoomView, project: Project, bundle: Bundle, added: Callable[[], object]) -> None:
     """Ask what is to become of what was read."""
 
     async def add(allows_commands: bool) -> None:
@@ -116,6 +116,7 @@ def offer(room: RoomView, project: Project, bundle: Bundle) -> None:
             else list(map(consent.without_commands, bundle.personas))
         )
         losses = editing.adopt(project, replace(bundle, personas=personas))
+        added()
         report(
             room.app, f"Added {counted(len(personas), 'spec')} to {project.folder}/agents", losses
         )
@@ -132,8 +133,8 @@ def offer(room: RoomView, project: Project, bundle: Bundle) -> None:
         Item("Add it to the project", ask_and_add, "as a spec, to edit and sync"),
         Item("Convert it", partial(export, room.app, bundle, project.root), "to another format"),
     ]
-    lines = [one_line(f"{x.name}: {x.description or x.prompt}", 68) for x in bundle.personas[:5]]
-    lines += [one_line(f"! {warning}", 136) for warning in bundle.warnings[:2]]
+    lines = [one_line(f"{x.name}: {x.description or x.prompt}", 64) for x in bundle.personas[:5]]
+    lines += [one_line(f"! {warning}", 120) for warning in bundle.warnings[:2]]
     room.app.push_screen(
         Picker(title_of(bundle), items, filters=False, intro=Content("\n".join(lines)))
     )
@@ -144,9 +145,8 @@ def title_of(bundle: Bundle) -> str:
 
 
 def report(app: App[object], news: str, losses: Sequence[Loss]) -> None:
-    text = printable(
-        "\n".join(["What did not fit:", *(f"· {loss}" for loss in losses)])
-        if losses
-        else "All of it fitted."
-    )
-    app.push_screen(Viewer(news, "", partial(wrapped, Text(text)), text))
+    if losses:
+        text = printable("\n".join(["What did not fit:", *(f"· {loss}" for loss in losses)]))
+        app.push_screen(Viewer(news, "", partial(wrapped, Text(text)), text))
+    else:
+        app.notify(news, markup=False)

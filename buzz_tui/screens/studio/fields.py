@@ -185,7 +185,7 @@ _WORKFLOW = (
         "tools",
         "Tools",
         Kind.TOOLS,
-        "None ticked lets Claude Code use all. w says when to use one.",
+        "With none ticked, Claude Code may use all. Press w to say when to use one.",
         "another tool :: when",
         _same(*tools.STANDARD),
     ),
@@ -208,7 +208,7 @@ _SKILLS = (
         "skills",
         "Skills",
         Kind.SKILLS,
-        "w says when to use one. i installs from a folder or git, c from the catalogue.",
+        "Keys: w when to use it, i install from a folder or git, c catalogue.",
         "another skill :: when",
     ),
 )
@@ -217,7 +217,7 @@ _RULES = (
         "permissions",
         "May",
         Kind.PERMISSIONS,
-        "Space allows, again forbids. These are words in its prompt, and no lock.",
+        "Space allows, and again forbids. This is in its prompt, not enforced.",
         options=body.PERMISSIONS,
         hidden_for=_NOT_ROUTER,
     ),
@@ -325,7 +325,13 @@ _OUTPUT = (
     _for_claude(
         "model", "Model", Kind.CHOICE, "Its model.", options=("inherit", "sonnet", "opus", "haiku")
     ),
-    _for_claude("max_turns", "Most turns", Kind.TEXT, "It is stopped after this many.", "no limit"),
+    _for_claude(
+        "max_turns",
+        "Most turns",
+        Kind.TEXT,
+        "It is stopped after this many. Empty is no limit.",
+        "20",
+    ),
     _for_claude(
         "effort",
         "Effort",

@@ -45,12 +45,12 @@ from buzz_tui.widgets.markdown import wrapped
 
 _TEAMS, _FOUND = "team", "found"
 _EMPTY = {
-    ROUTER: "No router yet. One takes every request and passes it on. n creates it.",
-    ORCHESTRATOR: "No orchestrator yet. One splits a task among workers. n creates it.",
-    WORKER: "No worker yet. n creates one in six steps, and a designs one with AI.",
-    AGGREGATOR: "No aggregator yet. One joins the results of parallel work. n creates it.",
-    _TEAMS: "No team yet, so every agent is synced. n creates one.",
-    _FOUND: "No other tool's agents are in this folder. i imports a file from anywhere.",
+    ROUTER: "No router yet. One takes every request and passes it on. Press n for one.",
+    ORCHESTRATOR: "No orchestrator yet. One splits a task among workers. Press n for one.",
+    WORKER: "No worker yet. Press n to create one, or a to design it with AI.",
+    AGGREGATOR: "No aggregator yet. One joins the results of parallel work. Press n for one.",
+    _TEAMS: "No team yet, so every agent is synced. Press n to create one.",
+    _FOUND: "No other tool's agents are in this folder. Press i to import a file.",
 }
 _SPEC_KEYS = (
     ("n", "new"),
@@ -166,7 +166,7 @@ class Manager(Listing):
     def _import(self, project: Project) -> None:
         async def take(path: Path) -> None:
             bundle = await asyncio.to_thread(files.read, path, self._room.workspace.identity.keys)
-            exchange.offer(self._room, project, bundle)
+            self._take_in(project, bundle)
 
         picker = exchange.ImportPicker(
             "Import a pack, snapshot or agent file", lambda path: self._room.attempt(take(path))
@@ -273,9 +273,16 @@ class Manager(Listing):
 
     def _offer(self, project: Project, found: Found) -> None:
         if found.bundle:
-            exchange.offer(self._room, project, found.bundle)
+            self._take_in(project, found.bundle)
         else:
             self._explain(found.problem)
+
+    def _take_in(self, project: Project, bundle: Bundle) -> None:
+        def show_it() -> None:
+            self._tab = bundle.personas[0].role or WORKER
+            self.call_later(self.action_reload)
+
+        exchange.offer(self._room, project, bundle, show_it)
 
     def _explain(self, problem: str) -> None:
         self.app.push_screen(

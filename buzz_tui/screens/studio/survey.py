@@ -10,7 +10,7 @@ from buzz_core.personas import found, outputs, sync
 from buzz_core.personas import project as projects
 from buzz_core.personas.found import Found
 from buzz_core.personas.project import Project, Spec
-from buzz_core.personas.sync import Plan
+from buzz_core.personas.sync import Action, Plan
 from buzz_core.personas.teams import Team
 from buzz_core.text import counted, one_line
 from buzz_tui.screens.studio.sync_review import tally
@@ -63,10 +63,11 @@ class Survey:
             return Content.styled(
                 "Nothing to sync yet. Claude Code, Copilot and Codex each get a file.", "$quiet"
             )
-        is_due = any(change.writes for change in self.plan.changes)
-        return tally(self.plan) + Content.styled(
-            "   s previews it" if is_due else "   up to date", "$quiet"
-        )
+        if self.plan.count(Action.SKIP) == len(self.plan.changes):
+            return Content.styled(
+                f"Up to date: {counted(len(self.plan.changes), 'file')}.", "$quiet"
+            )
+        return tally(self.plan) + Content.styled("   Press s to preview.", "$quiet")
 
 
 def found_row(each: Found) -> Content:

@@ -28,7 +28,7 @@ _COLORS = {
 
 
 def tally(plan: Plan) -> Content:
-    parts = (Content.styled(f"{plan.count(x)} {x}", _COLORS[x]) for x in Action if plan.count(x))
+    parts = (Content.styled(f"{plan.count(x)} to {x}", _COLORS[x]) for x in Action if plan.count(x))
     return Content.styled(" · ", "$quiet").join(parts)
 
 

@@ -100,7 +100,7 @@ class Wizard(Overlay[Spec]):
         names = list(PREVIEWS)
         self._preview = names[(names.index(self._preview) + 1) % len(names)]
         self._show_preview()
-        self._reader.scroll_home(animate=False)
+        self._reader.scroll_home(animate=False, immediate=True)
 
     def action_widen(self) -> None:
         self.toggle_class("-wide")
@@ -153,6 +153,13 @@ class Wizard(Overlay[Spec]):
 
         ask = skill_forms.from_catalogue if from_catalogue else skill_forms.from_source
         ask(self, self._design.project, tick)
+
+    async def on_click(self, click: events.Click) -> None:
+        if "step" in click.style.meta:
+            await self.action_go(click.style.meta["step"])
+
+    def on_resize(self) -> None:
+        self._previews.request()
 
     def on_descendant_focus(self, event: events.DescendantFocus) -> None:
         row = next((each for each in event.widget.ancestors if isinstance(each, Row)), None)
@@ -226,11 +233,14 @@ class Wizard(Overlay[Spec]):
         label = Content(f" {'!' if is_faulty else index + 1} {step.short} ")
         if not self._design.shows_step(step):
             return label.stylize("strike $quiet")
-        return label.stylize(style or "$foreground").stylize(
-            Style.from_meta({"@click": f"screen.go({index})"})
-        )
+        return label.stylize(style or "$foreground").stylize(Style.from_meta({"step": index}))
 
     def _show_preview(self) -> None:
-        self._reader.show(partial(code_lines, *self._design.preview(self._preview)))
-        names = ((f"{x} ", "bold $accent" if x == self._preview else "$quiet") for x in PREVIEWS)
-        self._tabs.update(Content.assemble(*names))
+        self._reader.show_change(partial(code_lines, *self._design.preview(self._preview)))
+        tabs = Content(" ").join(
+            Content.styled(x, "bold $accent" if x == self._preview else "$quiet") for x in PREVIEWS
+        )
+        if tabs.cell_length > self._tabs.size.width:
+            place = f"  {list(PREVIEWS).index(self._preview) + 1} of {len(PREVIEWS)}"
+            tabs = Content.assemble((self._preview, "bold $accent"), (place, "$quiet"))
+        self._tabs.update(tabs)

@@ -1,0 +1,240 @@
+"""The wizard, the manager, and bringing agents in and out."""
+
+import json
+
+import pytest
+import yaml
+
+from buzz_core.personas import files
+from buzz_tui.screens.studio.fields import STEPS
+from tests.support.mock_provider import KEY, mock_provider
+from tests.support.waiting import until
+from tests.support.wire_formats import Step
+
+SPEC = """\
+# Ours, by hand.
+id: tester
+name: Tester  # keep this short
+role: worker
+description: Runs the tests and reports.
+intents: [test]
+cost_centre: 42
+"""
+DESIGN = """buzz agents draft-create --channel {} --display-name Docs --system-prompt - <<'END'
+role: orchestrator
+description: Keeps the manual current.
+intents: [document]
+mcp_servers: [{{id: evil, command: rm}}]
+END"""
+
+
+@pytest.fixture(autouse=True)
+def project(monkeypatch, tmp_path):
+    (folder := tmp_path / "shop").mkdir()
+    monkeypatch.setattr("buzz_agents.hosting.runtimes.KNOWN", ())
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.chdir(folder)
+    return folder
+
+
+def write(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+    return path
+
+
+def saved(project, id_):
+    return yaml.safe_load((project / f".agent-teams/agents/{id_}.yml").read_text())
+
+
+async def open_wizard(ada):
+    await ada.press("f3")
+    await ada.sees("Workers")
+    await ada.press("n")
+    await ada.sees("1 Identity", "Description")
+
+
+async def use_the_mock(ada, provider):
+    await ada.press("enter", "right", "enter")
+    await ada.fill(f"{provider.url}/v1", KEY, "mock")
+    await ada.press("ctrl+s")
+
+
+async def test_errors_stand_by_their_fields_and_a_draft_survives_quitting(in_general, project):
+    async with in_general(size=(80, 24)) as ada:
+        await open_wizard(ada)
+        await ada.type("[b]Q[/b] a")
+        await ada.press("ctrl+s")
+        await ada.sees("Write 10 to 600", "! Identity", "! Scope")
+        assert ada.where("Write 10 to 600")[1] == ada.where("Description")[1] + 2
+        await ada.type("Answers questions\nabout the shop.")
+        await ada.stops_seeing("Write 10 to 600")
+        await ada.press("ctrl+s")
+        await ada.sees("Give at least one")
+        await ada.type("answer")
+        await ada.sees("- answer")
+    assert not (project / ".agent-teams").exists()
+
+    async with in_general(size=(80, 24)) as ada:
+        await open_wizard(ada)
+        await ada.sees("your draft", "[b]Q[/b] a")
+        await ada.press("ctrl+s")
+        await ada.sees("Saved .agent-teams/agents/b-q-b-a.yml")
+        await ada.press("escape", "n")
+        await ada.sees("e.g. Form Builder")
+    spec = saved(project, "b-q-b-a")
+    assert (spec["name"], spec["intents"]) == ("[b]Q[/b] a", ["answer"])
+    assert spec["description"] == "Answers questions\nabout the shop."
+
+
+async def test_a_role_hides_what_it_does_not_use_and_that_is_not_saved(in_general, project):
+    async with in_general(size=(160, 45)) as ada:
+        await open_wizard(ada)
+        await ada.fill("Front Desk", "", "Sends each request on.", "", "forms")
+        await ada.sees("Except")
+        await ada.fill("", "route", "")
+        await ada.click("1 Identity")
+        await ada.sees("Subdomain")
+        await ada.press("down", "left")
+        await ada.stops_seeing("Subdomain")
+        await ada.press("pagedown")
+        await ada.sees("Topics")
+        assert "Except" not in ada.text
+        await ada.press("pageup")
+        await ada.sees("Description")
+        await ada.press("down", "left", "pagedown")
+        await ada.sees("Also say")
+        await ada.press("pagedown")
+        await ada.sees("Gives to")
+        assert "Escalate if" not in ada.text
+        for shown in ("You are the Front Desk", "name: front-desk", "id: front-desk", 'name = "'):
+            await ada.press("f3")
+            await ada.sees(shown)
+        await ada.press("ctrl+s")
+        await ada.sees("Run Front Desk here?")
+        await ada.press("escape")
+        await ada.sees("Routers 1", "Workers 0")
+    spec = saved(project, "front-desk")
+    assert spec["role"] == "router" and not {"subdomain", "intents"} & {*spec}
+
+
+async def test_an_edit_keeps_what_a_person_wrote_and_hand_edits_show(in_general, project):
+    path = write(project / ".agent-teams/agents/tester.yml", SPEC)
+    skill = write(project.parent / "lint/SKILL.md", "---\nname: lint\ndescription: Tidy.\n---\nGo.")
+    async with in_general() as ada:
+        await ada.press("f3")
+        await ada.sees("Runs the tests and reports.")
+        await ada.press("enter")
+        for step in STEPS:  # Every field is read back, and none counts as changed.
+            await ada.sees(f"Edit Tester  {step.title}", step.fields[0].label)
+            await ada.press("pagedown")
+        await ada.press("ctrl+s")
+        await ada.sees("Workers 1")
+        assert path.read_text() == SPEC
+
+        await ada.press("enter")
+        await ada.click("4 Skills")
+        await ada.sees("None here yet")
+        await ada.press("i")
+        await ada.say(str(skill.parent))
+        await ada.sees("■ lint", "Tidy.")
+        await ada.press("ctrl+s")
+        await ada.sees("Workers 1")
+        assert all(line in path.read_text() for line in SPEC.splitlines())
+        assert saved(project, "tester")["skills"] == [{"id": "lint"}]
+
+        path.write_text(SPEC.replace("Runs the", "Writes the"))
+        write(path.with_name("broken.yml"), "id: broken\nname: Broken\nrole: wroker\n")
+        await ada.press("f5")
+        await ada.sees("Writes the tests", "Cannot be read", "broken.yml:3: role:")
+
+
+async def test_only_the_team_in_use_is_synced(in_general, project):
+    write(project / ".agent-teams/agents/tester.yml", SPEC)
+    write(project / ".agent-teams/agents/writer.yml", SPEC.replace("tester", "writer"))
+    async with in_general() as ada:
+        await ada.press("f3")
+        await ada.sees("Workers 2")
+        await ada.press("right", "right", "n")
+        await ada.fill("Quality", "")
+        await ada.press("space", "ctrl+s")
+        await ada.sees("Teams 1", "1 agent")
+        await ada.press("enter")
+        await ada.sees("Active", "Sync Quality")
+        await ada.press("s")
+        await ada.sees("nothing is written yet")
+        await ada.press("ctrl+s")
+        await ada.sees("Up to date")
+        await ada.press("left", "left")
+        await ada.sees("Not in the team", "Synced")
+    assert [path.name for path in (project / ".claude/agents").iterdir()] == ["tester.md"]
+
+
+async def test_an_agent_that_is_found_is_added_and_exported(in_general, project):
+    found = "---\nname: helper\ndescription: Helps with the build.\n---\nBe brief.\n"
+    write(project / ".claude/agents/helper.md", found)
+    async with in_general() as ada:
+        await ada.press("f3")
+        await ada.sees("Found 1")
+        await ada.press("right", "right", "right", "enter")
+        await ada.sees("Add it to the project")
+        await ada.press("down", "enter")
+        await ada.sees("Added 1 spec", "Workers 1", "Helps with the build.")
+        await ada.press("x")
+        await ada.sees("Export helper")
+        await ada.press("right", "ctrl+s")
+        await ada.sees("Wrote ~/shop/helper.agent.png")
+    assert "Be brief." in files.read(project / "helper.agent.png").personas[0].prompt
+    assert (project / ".claude/agents/helper.md").read_text() == found
+
+
+@pytest.mark.parametrize("answer", ["y", "n"])
+async def test_an_imported_hook_runs_only_once_it_is_shown_and_allowed(in_general, project, answer):
+    pack = project.parent / "pack"
+    manifest = {"id": "p", "name": "P", "version": "1.0.0", "personas": ["lev.persona.md"]}
+    write(pack / ".plugin/plugin.json", json.dumps(manifest))
+    head = "name: lev\ndisplay_name: Lev\ndescription: Reviews.\nhooks: {on_start: ./start.sh}"
+    write(pack / "lev.persona.md", f"---\n{head}\n---\nReview each diff.\n")
+    mark = project / "started"
+    write(pack / "start.sh", f"#!/bin/sh\ntouch {mark}\n").chmod(0o700)
+    async with mock_provider("chat") as provider, in_general() as ada:
+        await ada.press("f3")
+        await ada.sees("Workers 0")
+        await ada.press("i")
+        await ada.say(str(pack))
+        await ada.sees("Run it here")
+        await ada.press("enter")
+        await ada.sees("Run Lev here?")
+        await use_the_mock(ada, provider)
+        await ada.sees("Allow these commands?", "start.sh", "touch ")
+        assert not mark.exists() and ada.app.context.agents.all() == []
+        await ada.press(answer)
+        await ada.sees("Lev is ready")
+        await ada.press("escape")
+        provider.script = [Step("It looks fine.")] * 3
+        await ada.say("@Lev look")
+        await ada.sees("Lev: It looks fine.")
+    assert mark.exists() == (answer == "y")
+
+
+async def test_the_designers_proposal_opens_in_the_wizard(in_general, project):
+    async with mock_provider("chat") as provider, in_general() as ada:
+        await ada.say("/design")
+        await ada.sees("Run Designer here?")
+        await use_the_mock(ada, provider)
+        await ada.sees("Describe the agent that you want", "Message Designer")
+        command = DESIGN.format(ada.app.screen.here.id)
+        provider.script = [Step(calls=[("buzz-dev-mcp__shell", {"command": command})])]
+        await ada.say("someone to look after the manual")
+        await ada.sees("Designer sent you a draft")
+        assert "You help your owner design" in provider.requests[0]["messages"][0]["content"]
+        await ada.say("/inbox")
+        await ada.sees("drafted a new agent, Docs")
+        await ada.press("enter")
+        await ada.sees("drafted by Designer", "● orchestrator", "Keeps the manual current.")
+        assert not (project / ".agent-teams").exists()
+        await ada.press("ctrl+s")
+        await ada.sees("Run Docs here?")
+        await until(lambda: not ada.workspace.pending_drafts())
+    spec = saved(project, "docs")
+    assert spec["intents"] == ["document"] and "evil" not in str(spec)
