@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import tempfile
 from pathlib import Path
 
 from buzz_tui.context import Options
@@ -36,6 +37,18 @@ async def main() -> None:
         await me.press("escape", "ctrl+y")
         await me.sees("wants to run a command")
         await save("inbox")
+        await me.press("escape")
+        with tempfile.TemporaryDirectory() as project:
+            await me.say(f"/studio {project}")
+            await me.sees("Workers 0")
+            await me.press("n")
+            await me.sees("Description")
+            await me.fill("Form Builder", "", "Builds and repairs the web forms.", "frontend", "")
+            await me.sees("Expertise")
+            await me.fill("React, accessibility", "", "create form, fix form", "", "form", "")
+            await me.fill("src/forms/**::high")
+            await me.sees("priority: high")
+            await save("wizard")
 
 
 asyncio.run(main())

@@ -36,7 +36,7 @@ class Items(VerticalGroup):
         super().__init__()
         self._items, self._index = [*items, ""], len(items)
         self._box, self._as_tags, self._numbered = box, as_tags, numbered
-        self._shown = Static()
+        self._shown = Static(classes="" if as_tags else "rows")
         box.select_on_focus = False
 
     @property

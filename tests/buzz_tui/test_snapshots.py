@@ -23,6 +23,7 @@ from buzz_core.protocol.members import Role
 from buzz_core.protocol.messages import Thread
 from buzz_tui import clock
 from buzz_tui.screens.sharing_forms import InviteForm
+from buzz_tui.screens.studio.fields import STEPS
 from buzz_tui.screens.trail import TrailScreen
 from buzz_tui.screens.viewer import Viewer
 from tests.support.programs import SCRIPTED_RUNTIME
@@ -242,3 +243,43 @@ async def test_agents(home, tmp_path, size, looks_right, monkeypatch):
             await me.press(key)
             await looks_right(me, name, phrase)
             await me.press("escape")
+
+
+FORM_BUILDER = """\
+id: form-builder
+name: Form Builder
+role: worker
+domain: frontend
+description: Builds and repairs the web forms.
+expertise: [React, accessibility]
+intents: [create_form, fix_form]
+scope: {topics: [form], path_globs: [{pattern: "src/forms/**", priority: high}]}
+workflow: [Read the nearest form, Make the change]
+tools: [{name: read}, {name: execute, when: to run the tests}]
+skills: [{id: testing}]
+permissions: {can_edit_files: true, can_delete_files: false}
+constraints: {never: [Add a dependency]}
+"""
+SKILLS = """\
+skills:
+  testing: {name: Write tests, category: testing, security_level: safe}
+  deploy: {name: Deploy, category: devops, security_level: critical}
+"""
+
+
+@pytest.mark.parametrize("size", [SMALL, (160, 45)], ids=["80x24", "160x45"])
+async def test_the_studio(home, tmp_path, size, looks_right):
+    (specs := tmp_path / ".agent-teams" / "agents").mkdir(parents=True)
+    (specs / "form-builder.yml").write_text(FORM_BUILDER)
+    (tmp_path / "skills.registry.yml").write_text(SKILLS)
+    async with window(home, size, name="Ada") as me:
+        await until(lambda: me.app.screen.has_arrived)
+        await me.press("f3")
+        await looks_right(me, "manager", "Not synced")
+        await me.press("s")
+        await looks_right(me, "sync", "+name: form-builder")
+        await me.press("escape", "enter")
+        for step in STEPS:
+            shown = (f"Edit Form Builder  {step.title}", step.fields[0].label, "id: form-builder")
+            await looks_right(me, f"wizard-{step.short.lower()}", *shown)
+            await me.press("pagedown")

@@ -172,8 +172,8 @@ def _cards(skills: Mapping[str, Skill]) -> Options:
     def note(skill: Skill) -> Content:
         roles = f"for {', '.join(skill.roles)}" * bool(skill.roles)
         facts = [
-            (skill.category.replace("_", " "), "$quiet"),
             (skill.security_level, _LEVEL_COLORS.get(skill.security_level, "")),
+            (skill.category.replace("_", " "), "$quiet"),
             (roles, "$quiet"),
         ]
         facts = [each for each in facts if each[0]] or [(skill.description, "$quiet")]
