@@ -61,6 +61,9 @@ def exported(bundle: Bundle, to: str, out: Path, memory: str, force: bool) -> ob
 def read(path: Path, only: str | None) -> Bundle:
     """A locked card opens only if a key is given, which no other file needs."""
     bundle = files.read(path, call.caller().keys())
+    if output.chosen_format() == "table":  # JSON has a key for these.
+        for warning in bundle.warnings:
+            output.remark("warning", warning)
     if only is None:
         return bundle
     for persona in bundle.personas:

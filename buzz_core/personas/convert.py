@@ -1,5 +1,6 @@
 """Write agents in another format, and say what that could not hold."""
 
+import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -9,17 +10,27 @@ from typing import Any
 from msgspec.structs import replace
 
 from buzz_core.errors import InvalidInput
-from buzz_core.personas import body, files, secrets, tools, tree
+from buzz_core.local.files import writing
+from buzz_core.personas import body, files, secrets, tools, tree, values
 from buzz_core.personas.formats import claude, codex, copilot, pack, persona_file, snapshot, spec
 from buzz_core.personas.model import BLANK, Bundle, Persona, Server, Use, slug
 from buzz_core.protocol.memory import CORE
 from buzz_core.text import one_line
 
 MEMORY_LEVELS = ("none", "core", "everything")
+_ANTHROPIC = "anthropic"
 
 
 def _as_spec(form: str, persona: Persona, _: Bundle) -> bytes:
-    return spec.write(persona, form)
+    """Other formats take values that a spec does not. Those are left out, and so listed."""
+    effort, mode = persona.claude_effort, persona.claude_permission_mode
+    fitting = replace(
+        persona,
+        claude_effort=effort * (effort in values.EFFORTS),
+        claude_permission_mode=mode * (mode in values.PERMISSION_MODES),
+        mcp_servers=[x for x in persona.mcp_servers if x.command or x.url],
+    )
+    return spec.write(fitting, form)
 
 
 def _as_snapshot(format_: str, persona: Persona, bundle: Bundle) -> bytes:
@@ -62,17 +73,15 @@ class Converted:
 
     def save(self, out: Path, *, overwrite: bool = False) -> list[Path]:
         """`out` is the file or, for a pack or several agents, the folder."""
-        into_folder = self.is_folder or out.is_dir()
-        paths = {out / name if into_folder else out: data for name, data in self.files.items()}
-        for path, data in paths.items():
-            if (
-                not overwrite
-                and path.exists()
-                and (not path.is_file() or path.read_bytes() != data)
-            ):
-                raise InvalidInput(
-                    f"{one_line(str(path), 300)} exists. Choose another path, or overwrite it."
-                )
+        with writing(out):
+            into_folder = self.is_folder or out.is_dir()
+            paths = {out / name if into_folder else out: data for name, data in self.files.items()}
+            for path, data in paths.items():
+                is_there = path.exists() and not overwrite
+                if is_there and not (path.is_file() and path.read_bytes() == data):
+                    raise InvalidInput(
+                        f"{one_line(str(path), 300)} exists. Choose another path, or overwrite it."
+                    )
         for path, data in paths.items():
             tree.save(path, data)
         return list(paths)
@@ -81,11 +90,9 @@ class Converted:
 def convert(bundle: Bundle, format_: str, memory: str = "none") -> Converted:
     """What is lost is found by reading the result back, so no list of it can be out of date."""
     losses: list[Loss] = []
-    personas = [_for_export(each, memory, losses) for each in bundle.personas]
-    if len({slug(each.id) for each in personas}) < len(personas):
-        raise InvalidInput(
-            "Two of these agents would get the same file name. Convert one at a time."
-        )
+    personas = [_translated(_for_export(x, memory, losses), format_) for x in bundle.personas]
+    if not format_.startswith("team"):
+        personas = list(_named_apart(personas, losses))
     bundle = replace(bundle, personas=personas)
     if format_ in _FOR_ONE:
         suffix, write = _FOR_ONE[format_]
@@ -133,6 +140,40 @@ def _for_export(persona: Persona, level: str, losses: list[Loss]) -> Persona:
         for name in ("mcp_servers", "claude_mcp_servers")
     }
     return replace(persona, memory=kept, **servers)
+
+
+def _translated(persona: Persona, format_: str) -> Persona:
+    """Move a value to the field in which the other format holds the same thing."""
+    has_own_model = persona.claude_model != BLANK.claude_model
+    if format_ == "claude" or format_.startswith(spec.RICH):
+        if persona.provider == _ANTHROPIC and persona.model and not has_own_model:
+            return replace(persona, claude_model=persona.model, provider="", model="")
+    elif format_ in ("copilot", "codex"):
+        if not persona.role:  # A spec means these for Claude alone. Claude's file has no others.
+            scoped = persona.claude_mcp_servers
+            return replace(
+                persona,
+                mcp_servers=[*persona.mcp_servers, *(x for x in scoped if x.command or x.url)],
+                claude_mcp_servers=[x for x in scoped if not (x.command or x.url)],
+            )
+    elif persona.claude_model.startswith("claude-") and not (persona.model or persona.provider):
+        model = persona.claude_model
+        return replace(persona, claude_model=BLANK.claude_model, provider=_ANTHROPIC, model=model)
+    return persona
+
+
+def _named_apart(personas: list[Persona], losses: list[Loss]) -> Iterator[Persona]:
+    """A team's members may share a name, which their files cannot."""
+    wanted = [slug(each.id) or "agent" for each in personas]
+    taken, used = set(wanted), set()
+    for name, persona in zip(wanted, personas, strict=True):
+        if name in used:
+            numbered = (f"{name[:56].rstrip('-')}-{n}" for n in itertools.count(2))
+            taken.add(name := next(x for x in numbered if x not in taken))
+            losses.append(Loss(persona.id, "id", f"is taken, so it became “{name}”"))
+            persona = replace(persona, id=name)
+        used.add(name)
+        yield persona
 
 
 def _of_bundle(before: Bundle, after: Bundle) -> Iterator[Loss]:
@@ -216,10 +257,9 @@ def _missing(name: str, value: Any, after: Persona) -> str:
 
 
 def _essence(server: Server) -> object:
-    passed = {name for name, value in server.env.items() if value == f"${{{name}}}"}
-    env = {name: value for name, value in server.env.items() if name not in passed}
-    unknown = {k for extras in server.extras.values() for k in extras} - {"tools", "env_vars"}
-    return (server.id, server.argv, env, server.url, server.headers, unknown)
+    unknown = {key: value for extras in server.extras.values() for key, value in extras.items()}
+    type_ = server.type or "http" * bool(server.url)
+    return (server.id, server.argv, server.env, type_, server.url, server.headers, unknown)
 
 
 def _lost_keys(before: dict[str, Any], after: dict[str, Any]) -> Iterator[str]:

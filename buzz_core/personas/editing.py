@@ -3,8 +3,10 @@
 import codecs
 import io
 import itertools
-from collections.abc import Iterator
-from contextlib import contextmanager
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from difflib import SequenceMatcher
 from pathlib import Path
 from typing import Any
 
@@ -15,14 +17,16 @@ from ruamel.yaml.scalarstring import walk_tree
 from ruamel.yaml.util import load_yaml_guess_indent
 
 from buzz_core.errors import InvalidInput
-from buzz_core.personas import sheet, tree, yaml_text
+from buzz_core.personas import sheet, tree, values, yaml_text
 from buzz_core.personas.convert import Converted, Loss, convert
 from buzz_core.personas.formats import spec
 from buzz_core.personas.model import BLANK, Bundle, Persona, slug
 from buzz_core.personas.problems import Problem
 from buzz_core.personas.project import Project
-from buzz_core.personas.sheet import Sheet, keys_along, pop_along
+from buzz_core.personas.sheet import Sheet, Wrong, keys_along, pop_along
 from buzz_core.personas.teams import Team
+
+_ENTRY_KEYS = ("when", "priority", "type", "command", "args", "env", "url", "headers")
 
 
 def create_spec(project: Project, persona: Persona) -> str:
@@ -50,6 +54,7 @@ def changed_spec(old: bytes, file: object, before: Persona, after: Persona) -> b
                         data,
                         found[0] if found else spec.path_of(name, form),
                         spec.plain(after, name, form),
+                        spec.CONVERTERS[name],
                     )
     return result.getvalue()
 
@@ -63,9 +68,8 @@ def save_team(
     fields: dict[str, Any] = {"name": name.strip(), "description": about.strip()}
     if team is None:
         data = {"id": slug(name), **fields, "agents": {"enable": members}}
-        if (
-            project.state.team is None
-        ):  # A project's only team is in use, and a new one is not to be.
+        # A project's only team is in use, and a new one is not to be.
+        if project.state.team is None:
             project.choose_team(project.team.id if project.team else "")
             project.save_state()
         _create(
@@ -95,13 +99,15 @@ def adopt(project: Project, bundle: Bundle) -> list[Loss]:
     """Add agents of any format as specs, with their skills and team. Return what did not fit."""
     skills = {path: data for path, data in bundle.files.items() if path.startswith("skills/")}
     others = {path: data for path, data in bundle.files.items() if path not in skills}
-    specs = convert(replace(bundle, files=others, name=""), spec.RICH)
+    is_team = bool(bundle.personas[1:]) and slug(bundle.name) not in ("", *project.teams)
+    left = replace(bundle, files=others, name="", description="" if is_team else bundle.description)
+    specs = convert(left, spec.RICH)
     ids = [Path(name).stem for name in specs.files]
     if taken := sorted(project.specs.keys() & set(ids)):
         raise InvalidInput(f"This project has a {taken[0]} already. Rename that one first.")
     files = {f"agents/{name}": data for name, data in specs.files.items()} | skills
     Converted(files, is_folder=True, losses=[]).save(project.root / project.folder)
-    if ids[1:] and slug(bundle.name) and slug(bundle.name) not in project.teams:
+    if is_team:
         save_team(project, None, bundle.name, bundle.description, ids)
     return specs.losses
 
@@ -119,20 +125,88 @@ def _editing(old: bytes, file: object) -> Iterator[tuple[Any, io.BytesIO]]:
     text, result, yaml = sheet.decoded(old, file), io.BytesIO(), YAML()
     Sheet.of_yaml(text, file)  # Our limits and our messages come first.
     yaml.preserve_quotes, yaml.width = True, 2**30
-    try:
-        data, indent, dash = load_yaml_guess_indent(text, yaml=yaml)
-    except YAMLError:
-        raise Problem(
-            file, "It cannot be changed from here with its comments kept. Edit it by hand."
-        ) from None
-    yaml.indent(
-        mapping=_key_indent(text), sequence=max(indent or 2, (dash or 0) + 2), offset=dash or 0
+    by_hand = Problem(
+        file, "It cannot be changed from here with its comments kept. Edit it by hand."
     )
-    yaml.explicit_start = text.lstrip().startswith("---")
-    yield data, result
-    yaml.dump(data, written := io.StringIO())
-    new = written.getvalue().replace("\n", "\r\n" if b"\r\n" in old else "\n").encode()
-    result.write(codecs.BOM_UTF8 * old.startswith(codecs.BOM_UTF8) + new)
+    # The library hangs a comment on the value before it, and so would lose it with that value.
+    lines, remarks = _without_remarks(text)
+    try:
+        data, indent, dash = load_yaml_guess_indent(bare := "".join(lines), yaml=yaml)
+        if data is None:
+            raise by_hand
+        yaml.indent(
+            mapping=_key_indent(text), sequence=max(indent or 2, (dash or 0) + 2), offset=dash or 0
+        )
+        yaml.explicit_start = bare.startswith("---")
+        yield data, result
+        yaml.dump(data, written := io.StringIO())
+    except (YAMLError, KeyError):
+        raise by_hand from None
+    wanted = yaml_text.load(dumped := written.getvalue(), file)
+    flush = [[line.lstrip(" \t") for line in each] for each in remarks]
+    attempts = (
+        _with_remarks(lines, kept, body)
+        for body in (_with_untouched_keys(bare, dumped, file), dumped)
+        for kept in (remarks, flush)
+    )
+    if (new := next((x for x in attempts if _means(x, wanted)), None)) is None:
+        raise by_hand
+    new = new.replace("\n", "\r\n" if b"\r\n" in old else "\n")
+    result.write(codecs.BOM_UTF8 * old.startswith(codecs.BOM_UTF8) + new.encode())
+
+
+def _means(text: str, wanted: object) -> bool:
+    try:
+        return bool(yaml_text.load(text, "") == wanted)
+    except Problem:
+        return False
+
+
+def _lines(text: str) -> list[str]:
+    """As YAML counts them."""
+    return re.findall(r".*?[\n\x85\u2028\u2029]", text if text.endswith("\n") else f"{text}\n")
+
+
+def _without_remarks(text: str) -> tuple[list[str], list[list[str]]]:
+    """Return the other lines, and the comments and blank lines before each and after the last."""
+    lines, remarks = list[str](), [list[str]()]
+    within_values = yaml_text.continued_lines(text)
+    for number, line in enumerate(_lines(text)):
+        if line.strip(" \t")[0] in "#\n" and number not in within_values:
+            remarks[-1].append(line)
+        else:
+            lines.append(line)
+            remarks.append([])
+    return lines, remarks
+
+
+def _with_remarks(old: list[str], remarks: list[list[str]], text: str) -> str:
+    new = _lines(text)
+    before: list[list[str]] = [[] for _ in range(len(new) + 1)]
+    for _, start, end, first, last in SequenceMatcher(None, old, new, False).get_opcodes():
+        for number in range(start, end):
+            before[min(first + number - start, last)] += remarks[number]
+    before[-1] += remarks[-1]
+    for number in sorted(yaml_text.continued_lines(text)):
+        before[number + 1][:0], before[number] = before[number], []
+    return "".join("".join(each) + line for each, line in zip(before, [*new, ""], strict=True))
+
+
+def _with_untouched_keys(old: str, new: str, file: object) -> str:
+    """The library would wrap and indent these in its own way."""
+    was, now = yaml_text.load(old, file), yaml_text.load(new, file)
+    kept = {k: v for k, v in _by_key(old).items() if k is None or was.get(k) == now.get(k)}
+    return "".join(kept.get(key, text) for key, text in _by_key(new).items())
+
+
+def _by_key(text: str) -> dict[str | None, str]:
+    """Return the text of each top key, and under None what comes before the first."""
+    top, lines = yaml_text.outline(text), _lines(text)
+    pairs = top.value if top and not top.flow_style else []
+    names = [None, *(key.value for key, _ in pairs)]
+    starts = [0, *(key.start_mark.line for key, _ in pairs), len(lines)]
+    spans = zip(names, itertools.pairwise(starts), strict=True)
+    return {name: "".join(lines[start:end]) for name, (start, end) in spans}
 
 
 def _key_indent(text: str) -> int:
@@ -145,7 +219,7 @@ def _key_indent(text: str) -> int:
     )
 
 
-def _set(data: Any, path: str, value: object) -> None:
+def _set(data: Any, path: str, value: object, read: values.Converter = values.texts) -> None:
     *holders, last = path.split(".")
     for wanted in holders:
         key = (keys_along(data, wanted) or [wanted])[0]
@@ -155,29 +229,49 @@ def _set(data: Any, path: str, value: object) -> None:
     key, held = (keys_along(data, last) or [last])[0], [value]
     walk_tree(held)  # A text of several lines is written as a block.
     if isinstance(value, list) and isinstance(data.get(key), list):
-        _align(data[key], value)
+        _align(data[key], value, read)
+    elif isinstance(value, dict) and isinstance(data.get(key), dict):
+        _update(data[key], value, list(data[key]))
     else:
         data[key] = held[0]
 
 
-def _align(old: Any, new: list[Any]) -> None:
-    """Change a list in place, so that the items that stay keep their comments."""
-    for index in reversed(range(len(old))):
-        if old[index] not in new:
-            _remove(old, index)
+def _update(old: Any, new: dict[str, Any], known: Iterable[str]) -> None:
+    for key in known:
+        if key in old and key not in new:
+            del old[key]
+    for key, value in new.items():
+        if key not in old or old[key] != value:
+            old[key] = value
+
+
+def _align(old: Any, new: list[Any], read: values.Converter) -> None:
+    """Change a list in place, so that the items that stay keep their comments and unknown keys."""
+
+    def meaning(item: Any) -> object:
+        with suppress(Wrong):
+            return read([item])
+        return item
+
     for index, item in enumerate(new):
-        if index >= len(old) or old[index] != item:
+        later, wanted = range(index, len(old)), meaning(item)
+        found = next((n for n in later if meaning(old[n]) == wanted), None)
+        if found is None:
+            found = next((n for n in later if _is_same_entry(old[n], item)), None)
+            if found is not None:
+                _update(old[found], item, _ENTRY_KEYS)
+        if found is None:
             old.insert(index, item)
+        elif found != index:
+            comment, moved = old.ca.items.get(found), old[found]
+            del old[found]
+            old.insert(index, moved)
+            old.ca.items.update({index: comment} if comment else {})
     while len(old) > len(new):
-        _remove(old, len(old) - 1)
+        del old[len(old) - 1]
 
 
-def _remove(items: Any, index: int) -> None:
-    """The parser hangs the lines after an item on it, and those are about what follows."""
-    comment = (getattr(getattr(items, "ca", None), "items", {}).get(index) or [None])[0]
-    following = comment.value.partition("\n")[2] if comment else ""
-    del items[index]
-    if comment and following.strip() and index:
-        slot = items.ca.items.setdefault(index - 1, [None] * 4)
-        comment.value = (slot[0].value if slot[0] else "\n") + following
-        slot[0] = comment
+def _is_same_entry(old: Any, new: Any) -> bool:
+    """An entry's first key names it."""
+    is_keyed = isinstance(old, dict) and isinstance(new, dict)
+    return is_keyed and next(iter(new.items())) in old.items()

@@ -50,6 +50,8 @@ def read(path: Path, keys: Keys | None = None) -> Bundle:
 
 def parse(data: bytes, path: Path, keys: Keys | None = None) -> Bundle:
     suffix = path.suffix.lower()
+    if not data.strip():
+        raise Problem(path, "It is empty. Save or export it again.")
     if data.startswith(png.MAGIC) or (suffix in (".json", ".png") and not _is_json_spec(data)):
         return snapshot.read(data, path, keys)
     text = sheet.decoded(sheet.within(data, sheet.MAX_BYTES, path), path)

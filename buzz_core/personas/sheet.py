@@ -4,8 +4,11 @@ import json
 import re
 import tomllib
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self, TypeVar
+
+import yaml
 
 from buzz_core.personas import yaml_text
 from buzz_core.personas.problems import Problem
@@ -14,7 +17,15 @@ T = TypeVar("T")
 
 MAX_BYTES = 2 * 2**20
 _FRONT_MATTER = re.compile(r"(\s*)---[ \t]*\n(.*?)^---[ \t]*(?:\n|\Z)", re.S | re.M)
-_LOOSE_VALUE = re.compile(r"^([\w-]+:[ \t]+)([^\s\"'|>].*?)[ \t]*$", re.M)
+_MAX_FRONT_MATTER_BYTES = 2**20
+_MAX_LOOSE_VALUES = 200
+_UNCLOSED = re.compile(r"\s*---[ \t]*\n\s*[\w-]+:")
+_NEXT_KEY = r"(?!user:|assistant:)(?:[a-z][\w-]*|(?i:name|model|\w*tools)):(?!//)"
+_LONG_DESCRIPTION = re.compile(
+    rf"^description:[ \t]+([^\s\"'|>].*?)\n(?={_NEXT_KEY}|\Z)", re.S | re.M
+)
+_ANCHOR_OR_ALIAS = re.compile(r"&[\w-]+( .*)?|\*[\w-]+|\[\*\w.*\]")
+_LOOSE_VALUE = re.compile(r"^([\w-]+:[ \t]+)([^\s\"'|>].*)$", re.M)
 
 
 class Wrong(ValueError):
@@ -40,7 +51,8 @@ class Sheet:
         try:
             return cls(json.loads(text), file, text)
         except json.JSONDecodeError as error:
-            words = f"This is not valid JSON: {error.msg}. Check the commas and quotes."
+            remedy = "Check the commas and quotes, and take out any comment or ``` line."
+            words = f"This is not valid JSON: {error.msg}. {remedy}"
             raise Problem(file, words, error.lineno) from None
         except (RecursionError, ValueError):
             raise Problem(
@@ -63,19 +75,19 @@ class Sheet:
         """Return the front matter and the body. Loosely, a value may hold an unquoted colon."""
         found = _FRONT_MATTER.match(text)
         if found is None:
-            if is_required:
+            if is_required or _UNCLOSED.match(text):
                 raise Problem(
                     file, "It must start with YAML between two lines of ---. Add them.", 1
                 )
             return cls({}, file), text.strip()
         head, first_line = found[2], found[1].count("\n") + 2
-        try:
-            data = yaml_text.load(head, file, first_line)
-        except Problem:
-            if not is_loose:
-                raise
-            data = yaml_text.load(_LOOSE_VALUE.sub(_quoted_if_need_be, head), file, first_line)
-        return cls(data, file, head, first_line), text[found.end() :].strip()
+        body = text[found.end() :].strip()
+        within(head.encode(), _MAX_FRONT_MATTER_BYTES, file)
+        for loosen in (_with_quotes, _with_description_joined) if is_loose else ():
+            with suppress(Problem):
+                return cls(yaml_text.load(head, file), file, head, first_line), body
+            head = loosen(found[2])
+        return cls(yaml_text.load(head, file, first_line), file, head, first_line), body
 
     def has(self, path: str) -> bool:
         return keys_along(self.rest, path) is not None
@@ -120,6 +132,8 @@ class Sheet:
 
     def _line_of(self, path: str) -> int:
         """A key that is missing gets the line of what should hold it."""
+        if top := yaml_text.outline(self._text):
+            return self._first_line + _line_in(top, path)
         start = 0
         for key in path.split("."):
             spelled = "[-_]?".join(map(re.escape, _plain(key)))
@@ -215,7 +229,8 @@ def decoded(data: bytes, file: object) -> str:
             file, "It is not UTF-8 text. Save it as UTF-8.", data.count(b"\n", 0, error.start) + 1
         ) from None
     if "\0" in text:
-        raise Problem(file, "It is not UTF-8 text. Save it as UTF-8.")
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise Problem(file, "It holds a NUL byte, which text does not. Save it as UTF-8.", line)
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
@@ -228,9 +243,43 @@ def _plain(key: object) -> str:
     return str(key).replace("_", "").replace("-", "").lower()
 
 
+def _line_in(node: Any, path: str) -> int:
+    line = 0
+    for wanted in path.split("."):
+        if isinstance(node, yaml.MappingNode):
+            pairs = [pair for pair in node.value if _plain(pair[0].value) == _plain(wanted)]
+        elif isinstance(node, yaml.SequenceNode):
+            pairs = [(each, each) for n, each in enumerate(node.value) if str(n) == wanted]
+        else:
+            break
+        if pairs:
+            line, node = pairs[0][0].start_mark.line, pairs[0][1]
+    return line
+
+
+def _with_quotes(head: str) -> str:
+    return _LOOSE_VALUE.sub(_quoted_if_need_be, head, count=_MAX_LOOSE_VALUES)
+
+
+def _with_description_joined(head: str) -> str:
+    return _with_quotes(_LONG_DESCRIPTION.sub(_on_one_line, head, count=1))
+
+
+def _on_one_line(found: re.Match[str]) -> str:
+    """A description may run on through examples. Blank lines keep the later line numbers right."""
+    if "\n" not in found[1].strip():
+        return found[0]
+    return f"description: {json.dumps(found[1], ensure_ascii=False)}" + "\n" * found[0].count("\n")
+
+
 def _quoted_if_need_be(line: re.Match[str]) -> str:
+    value = line[2].rstrip()
+    if value[0] in "[{" and value.count(value[0]) > value.count("]" if value[0] == "[" else "}"):
+        return line[0]  # It goes on in the next line, or else is a mistake to report.
+    if _ANCHOR_OR_ALIAS.fullmatch(value):
+        return line[0]
     try:
         yaml_text.load(line[0], "")
     except Problem:
-        return line[1] + json.dumps(line[2], ensure_ascii=False)
+        return line[1] + json.dumps(value, ensure_ascii=False)
     return line[0]

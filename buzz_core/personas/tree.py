@@ -113,14 +113,16 @@ class Held(Tree):
 def unzipped(path: Path, marker: str) -> Held:
     """`marker` is a file at the top, which may lie within one wrapping folder."""
     data = sheet.bytes_of(path, MAX_TOTAL_BYTES)
-    if (checksum := path.with_name(f"{path.name}.sha256")).exists():
+    if os.path.lexists(checksum := path.with_name(f"{path.name}.sha256")):
         stated = sheet.decoded(sheet.bytes_of(checksum), checksum).lower().split()[:1]
         if stated != [hashlib.sha256(data).hexdigest()]:
             raise Problem(path, f"It does not match {checksum.name}. Download both again.")
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             files = dict(_members(archive, path))
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError):
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, OverflowError):
+        if not data.startswith(b"PK"):
+            raise Problem(path, "This is not a pack. Give a pack's folder, or its zip.") from None
         raise Problem(path, "This zip is damaged or encrypted. Make it again.") from None
     top = min(
         (name.removesuffix(marker) for name in files if f"/{name}".endswith(f"/{marker}")),
@@ -168,7 +170,6 @@ def _members(archive: zipfile.ZipFile, path: Path) -> Iterator[tuple[str, bytes]
         if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
             raise Problem(path, "This zip uses a rare compression. Make it again with plain zip.")
         if not name.endswith("/") and set(name.split("/")).isdisjoint(_CLUTTER):
-            with archive.open(
-                member
-            ) as file:  # With a size, it stops there even if the header lies.
+            with archive.open(member) as file:
+                # With a size, it stops there even if the header lies.
                 yield posixpath.normpath(name), file.read(member.file_size)

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from buzz_core.nostr.keys import is_hex_id
 from buzz_core.personas import model
 from buzz_core.personas.model import Glob, Server, Triggers, Use
 from buzz_core.personas.sheet import Wrong
@@ -40,6 +41,19 @@ def names(value: Any) -> list[str]:
     if isinstance(value, str):
         value = re.findall(r"(?:\([^()]*\)|[^,])+", value)
     return list(dict.fromkeys(texts(value)))
+
+
+def channels(value: Any) -> list[str]:
+    if isinstance(value, list) and None in value:
+        raise Wrong('An item is empty, since # starts a comment. Quote it, like "#general".')
+    return list(dict.fromkeys(each.lstrip("#") for each in names(value)))
+
+
+def public_keys(value: Any) -> list[str]:
+    keys = [each.lower() for each in names(value)]
+    if not all(map(is_hex_id, keys)):
+        raise Wrong("Each item must be a public key. Write it as 64 hex digits.")
+    return keys
 
 
 def flag(value: Any) -> bool:
@@ -171,7 +185,7 @@ def _pair(value: Any, first: str, second: str) -> tuple[str, str]:
 def _unsplit(item: Any) -> Any:
     if isinstance(item, dict) and len(item) == 1:
         ((key, value),) = item.items()
-        return f"{key}: {text(value or '')}"
+        return f"{key}: {'' if value is None else text(value)}"
     return item
 
 
@@ -181,12 +195,14 @@ def _of(converter: Converter, fields: str) -> dict[str, Converter]:
 
 CONVERTERS: dict[str, Converter] = {
     **_of(text, "id name description version author avatar avatar_url prompt domain subdomain"),
-    **_of(text, "format_instructions claude_model runtime provider model"),
+    **_of(text, "format_instructions claude_model provider model"),
+    "runtime": lambda x: text(x).lower(),
     **_of(
         texts, "expertise topics excludes workflow always never escalate never_include name_pool"
     ),
     **_of(names, "intents receives_from delegates_to escalates_to context_packs"),
-    **_of(names, "claude_disallowed_tools respond_to_allowlist"),
+    "claude_disallowed_tools": names,
+    "respond_to_allowlist": public_keys,
     **_of(count, "max_items claude_max_turns max_context_tokens parallelism"),
     **_of(count, "idle_timeout_seconds max_turn_duration_seconds"),
     **_of(flag, "claude_background thread_replies broadcast_replies"),
@@ -204,7 +220,7 @@ CONVERTERS: dict[str, Converter] = {
     "claude_effort": choice(*EFFORTS),
     "claude_permission_mode": choice(*PERMISSION_MODES),
     "temperature": number,
-    "subscribe": lambda x: [each.lstrip("#") for each in names(x)],
+    "subscribe": channels,
     "triggers": triggers,
     "respond_to": choice("owner-only", "allowlist", "anyone", "nobody"),
 }

@@ -1,6 +1,7 @@
 """YAML as the tools that share these files read it: version 1.2, in which `no` is a word."""
 
 import re
+from functools import lru_cache
 from typing import Any
 
 import yaml
@@ -11,6 +12,12 @@ MAX_DEPTH = 40
 MAX_NODES = 100_000
 """With every alias expanded. A node also counts once for each 100 characters."""
 _REMEDY = "Indent with spaces, and quote a value that holds : or #, or starts with * or {."
+_PASTED = re.compile(r"^```|^ *\t|^ *[\w-]+:\xa0", re.M)
+_PASTED_WORDS = {
+    "`": "A line of ``` is not YAML. Take it out.",
+    "\t": "YAML allows no tab here. Indent with spaces.",
+    "\xa0": "A no-break space follows the colon. Type a plain one.",
+}
 _RESOLVERS = {
     "null": (r"~|null|Null|NULL|", "~nN"),
     "bool": (r"true|True|TRUE|false|False|FALSE", "tTfF"),
@@ -42,6 +49,15 @@ for _tag, (_pattern, _starts) in _RESOLVERS.items():
     )
 
 
+def _construct_fraction(_: _Loader, node: yaml.ScalarNode) -> float | str:
+    """As a number, version 1.10 would become 1.1."""
+    number = float(node.value)
+    return number if str(number) == node.value else str(node.value)
+
+
+_Loader.add_constructor("tag:yaml.org,2002:float", _construct_fraction)
+
+
 class _Dumper(yaml.CSafeDumper):
     def ignore_aliases(self, data: object) -> bool:
         return True
@@ -69,14 +85,40 @@ def load(text: str, file: object, first_line: int = 1) -> Any:
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         words = f"This is not valid YAML: {error.problem}. "
+        line = mark.line if mark else 0
+        pasted = _PASTED.search(text)
+        if pasted and abs((at := text.count("\n", 0, pasted.start())) - line) <= 1:
+            raise Problem(file, _PASTED_WORDS[pasted[0][-1]], first_line + at) from None
         words += _REMEDY if error.context or "mapping values" in words else "Change that line."
-        raise Problem(file, words, first_line + (mark.line if mark else 0)) from None
+        raise Problem(file, words, first_line + line) from None
     except (yaml.YAMLError, ValueError, LookupError, AttributeError) as error:
         cause = getattr(error, "reason", "a tagged value cannot be read")
         line = text.encode()[: getattr(error, "position", 0)].count(b"\n")
         raise Problem(
             file, f"This is not valid YAML: {cause}. Take it out.", first_line + line
         ) from None
+
+
+@lru_cache(maxsize=1)
+def outline(text: str) -> yaml.MappingNode | None:
+    """Return where each key and value stands, if the text is keys with values in YAML or JSON."""
+    try:
+        _check_size(text)
+        top = yaml.compose(text, _Loader)
+    except (yaml.YAMLError, ValueError):
+        return None
+    return top if isinstance(top, yaml.MappingNode) else None
+
+
+def continued_lines(text: str) -> set[int]:
+    """Return the lines, from 0, on which a value goes on. There, a # starts no comment."""
+    lines: set[int] = set()
+    for event in yaml.parse(text, _Loader):
+        if isinstance(event, yaml.ScalarEvent):
+            start: Any = event.start_mark
+            end: Any = event.end_mark
+            lines.update(range(start.line + 1, end.line + bool(end.column)))
+    return lines
 
 
 def dump(data: object) -> str:

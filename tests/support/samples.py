@@ -5,8 +5,12 @@ import pytest
 _SAMPLES = Path(__file__).parents[3] / "shared" / "samples"
 
 
-def sample(name):
+def sample_path(name):
     path = _SAMPLES / name
     if not path.exists():
         pytest.skip(f"the public sample ../shared/samples/{name} is absent")
-    return path.read_text("utf-8")
+    return path
+
+
+def sample(name):
+    return sample_path(name).read_text("utf-8")

@@ -37,6 +37,8 @@ def read(text: str, file: object) -> Persona:
     name = head.need("name", values.text, "name: code-reviewer")
     description = head.need("description", values.text, "description: Reviews each diff")
     fields = head.take_all(_PATHS, _CONVERTERS)
+    if fields.get("tools") == []:  # With the key left out, it would get every tool.
+        head.rest["tools"] = []
     extras = {FAMILY: head.rest} if head.rest else {}
     return Persona(
         id=slug(name) or "agent",

@@ -14,6 +14,7 @@ from buzz_core.text import one_line
 
 FAMILY = "codex"
 _PROVIDER = "openai"
+_VARIABLE = re.compile(r"\$\{(\w+)\}")
 
 
 def read(text: str, file: object) -> Persona:
@@ -29,7 +30,7 @@ def read(text: str, file: object) -> Persona:
         ),
         provider=_PROVIDER * bool(model),
         model=model,
-        mcp_servers=sheet.take("mcp_servers", values.servers(FAMILY)) or [],
+        mcp_servers=sheet.take("mcp_servers", _servers) or [],
     )
     persona.extras = {FAMILY: sheet.rest} if sheet.rest else {}
     return persona
@@ -60,13 +61,29 @@ def write(persona: Persona, bundle: Bundle, comment: str = "") -> bytes:
     return (f"# {comment}\n" * bool(comment) + text).encode()
 
 
+def _servers(value: Any) -> list[Server]:
+    """The variables that Codex passes on are those that other formats write as `${NAME}`."""
+    servers = values.servers(FAMILY)(value)
+    for server in servers:
+        rest = server.extras.get(FAMILY, {})
+        if all(isinstance(each, str) for each in values.listed(rest.get("env_vars"))):
+            passed = values.texts(rest.pop("env_vars", None))
+            server.env = {name: f"${{{name}}}" for name in passed} | server.env
+        headers = values.settings(rest.pop("env_http_headers", {}))
+        server.headers |= {header: f"${{{name}}}" for header, name in headers.items()}
+        server.extras = {FAMILY: rest} if rest else {}
+    return servers
+
+
 def _entry(server: Server) -> dict[str, Any]:
     """Codex expands no `${NAME}`. It passes on the variables that `env_vars` names."""
     entry = mcp.entry(server, FAMILY)
     entry.pop("type", None)
-    if headers := entry.pop("headers", None):
-        entry["http_headers"] = headers
+    for header, value in entry.pop("headers", {}).items():
+        variable = _VARIABLE.fullmatch(value)
+        key = "env_http_headers" if variable else "http_headers"
+        entry.setdefault(key, {})[header] = variable[1] if variable else value
     if passed := [name for name, value in server.env.items() if value == f"${{{name}}}"]:
         entry["env"] = {name: value for name, value in server.env.items() if name not in passed}
-        entry["env_vars"] = list(dict.fromkeys([*values.listed(entry.get("env_vars")), *passed]))
+        entry["env_vars"] = [*values.listed(entry.get("env_vars")), *passed]
     return {key: value for key, value in entry.items() if value != {}}

@@ -35,6 +35,10 @@ def read(text: str, file: object) -> Persona:
     fields = head.take_all(_PATHS, _CONVERTERS)
     if fields.get("tools") == []:  # That means no tools, and no key means all.
         head.rest["tools"] = []
+    for server in fields.get("mcp_servers", ()):
+        if server.extras.get(FAMILY, {}).get("tools") == ["*"]:  # As in every other format.
+            del server.extras[FAMILY]["tools"]
+            server.extras = server.extras if server.extras[FAMILY] else {}
     stem = re.sub(r"(\.agent|\.chatmode)?\.md$", "", PurePath(str(file)).name, flags=re.I)
     fields |= {"id": slug(fields.get("id") or stem) or "agent", "name": fields.get("name") or stem}
     return Persona(**fields, prompt=prompt, extras={FAMILY: head.rest} if head.rest else {})

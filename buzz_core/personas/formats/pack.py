@@ -2,6 +2,7 @@
 
 import base64
 import json
+import os
 import posixpath
 from contextlib import suppress
 from pathlib import Path
@@ -20,11 +21,13 @@ from buzz_core.personas.tree import Tree
 
 MANIFEST = ".plugin/plugin.json"
 MAX_AVATAR_BYTES = 2 * 2**20
+_MAX_PERSONAS = 1000
+_MAX_WARNINGS = 50
 _KEPT = ("$schema", "author", "license", "homepage", "repository", "keywords", "engines")
 
 
 def open_(path: Path) -> Tree:
-    if not path.exists():
+    if not os.path.lexists(path):
         raise Problem(path, "There is no such folder or zip. Check the path.")
     return tree.Folder(path) if path.is_dir() else tree.unzipped(path, MANIFEST)
 
@@ -89,7 +92,7 @@ def write(bundle: Bundle) -> dict[str, bytes]:
         files["instructions.md"] = f"{bundle.instructions}\n".encode()
     files.pop("hooks/hooks.json", None)
     text = json.dumps(merged(manifest, bundle.extras.get(FAMILY, {})), indent=2, ensure_ascii=False)
-    return {MANIFEST: f"{text}\n".encode()} | files
+    return files | {MANIFEST: f"{text}\n".encode()}
 
 
 def environment(persona: Persona, runtime: str | None = None) -> dict[str, str]:
@@ -105,9 +108,10 @@ def environment(persona: Persona, runtime: str | None = None) -> dict[str, str]:
 
 
 def avatar_of(persona: Persona) -> bytes | None:
+    heading, _, content = persona.avatar.partition(",")
     with suppress(ValueError):
-        if persona.avatar.startswith("data:"):
-            return base64.b64decode(persona.avatar.partition(",")[2])
+        if heading.startswith("data:") and heading.endswith(";base64"):
+            return base64.b64decode(content)
     return None
 
 
@@ -119,7 +123,19 @@ def data_url(picture: bytes) -> str:
 def _declared(files: Tree, manifest: Sheet, key: str, usual: str) -> tuple[str, str]:
     """Return a file's text and name. One that is not declared is read if it is there."""
     path = manifest.take(key, values.text) or (usual if files.has(usual) else "")
-    return (files.text(path) if path else "", files.shown(path or usual))
+    return (_text_of(files, manifest, key, path) if path else "", files.shown(path or usual))
+
+
+def _text_of(files: Tree, manifest: Sheet, key: str, path: str) -> str:
+    """A wrong path is the manifest's fault, so the message points there."""
+    path = path.replace("\\", "/")
+    if not tree.is_inside(path):
+        raise manifest.problem(
+            key, f"“{path}” leads out of the pack. Put the file inside, and name it from there."
+        )
+    if not files.has(path):
+        raise manifest.problem(key, f"There is no “{path}”. Add it, or fix the path.")
+    return files.text(path)
 
 
 def _defaults(defaults: Sheet, bundle: Bundle) -> dict[str, Any]:
@@ -133,7 +149,7 @@ def _defaults(defaults: Sheet, bundle: Bundle) -> dict[str, Any]:
 def _shared_servers(text: str, name: str, bundle: Bundle) -> list[Server]:
     config = Sheet.of_json(text or "{}", name)
     servers = config.take("mcpServers", values.servers(FAMILY)) or []
-    for server in (each for each in servers if not each.command):
+    for server in [each for each in servers if not each.command][:_MAX_WARNINGS]:
         words = "It has no command, so it is left out. A pack can hold only stdio servers."
         bundle.warnings.append(str(config.problem(f"mcpServers.{server.id}", words)))
     return [server for server in servers if server.command]
@@ -142,17 +158,16 @@ def _shared_servers(text: str, name: str, bundle: Bundle) -> list[Server]:
 def _personas(files: Tree, manifest: Sheet, defaults: dict[str, Any]) -> list[Persona]:
     personas: dict[str, Persona] = {}
     problems = []
-    for path in manifest.need("personas", values.texts, '"personas": ["agents/scout.persona.md"]')[
-        : tree.MAX_FILES
-    ]:
+    paths = manifest.need("personas", values.texts, '"personas": ["agents/scout.persona.md"]')
+    if len(paths) > _MAX_PERSONAS:
+        raise manifest.problem("personas", f"It lists over {_MAX_PERSONAS:,}. Split the pack.")
+    for number, path in enumerate(paths):
         try:
-            persona = persona_file.read(files.text(path), files.shown(path), defaults)
+            text = _text_of(files, manifest, f"personas.{number}", path)
+            persona = persona_file.read(text, files.shown(path), defaults)
             if personas.setdefault(persona.id.lower(), persona) is not persona:
-                raise Problem(
-                    files.shown(path),
-                    f"Another persona is called {persona.id}. Rename one.",
-                    field="name",
-                )
+                head, _ = Sheet.of_markdown(text, files.shown(path))
+                raise head.problem("name", f"Another persona is called {persona.id}. Rename one.")
         except Problem as problem:
             problems.append(problem)
     if problems:
@@ -200,7 +215,7 @@ def _gather_files(files: Tree, persona: Persona, bundle: Bundle) -> None:
 
 
 def _warn_of_keys(keys: Sheet, known: tuple[str, ...], bundle: Bundle) -> None:
-    unknown = (key for key in keys.rest if key not in known)
+    unknown = [key for key in keys.rest if key not in known][:_MAX_WARNINGS]
     bundle.warnings += [
         str(keys.problem(key, "This key is unknown. Check its spelling.")) for key in unknown
     ]

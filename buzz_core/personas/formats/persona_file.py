@@ -32,12 +32,13 @@ _OWN = {
 
 
 def hooks(value: Any) -> dict[str, str]:
-    """A null is kept as no text, since it turns off the pack's hook."""
+    """A null is kept as no text, since it turns off the pack's hook. `{}` turns off all."""
     values.keyed(value, "{on_start: ./hooks/setup.sh}")
     scripts = {key.lower(): values.text(each or "") for key, each in value.items()}
     if unknown := scripts.keys() - set(HOOKS):
         raise Wrong(f"“{min(unknown)}” is not a hook. Use {', '.join(HOOKS)}.")
-    return {name: script and _inside(script) for name, script in scripts.items()}
+    paths = {name: script and _inside(script) for name, script in scripts.items()}
+    return paths or dict.fromkeys(HOOKS, "")
 
 
 def _inside(path: str) -> str:
@@ -86,6 +87,8 @@ def read(text: str, file: object, defaults: Mapping[str, Any] | None = None) -> 
         raise head.problem(
             next(iter(head.rest)), f"Buzz refuses this key. Remove it, or use one of: {known}."
         )
+    if defaults is None:  # With no pack, there is no hook to turn off.
+        fields["hooks"] = {name: path for name, path in fields.get("hooks", {}).items() if path}
     provider, colon, model = fields.get("model", "").partition(":")
     fields |= {"provider": provider, "model": model} if colon else {}
     return Persona(**identity, **fields, prompt=prompt)

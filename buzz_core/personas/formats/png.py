@@ -6,6 +6,7 @@ from collections.abc import Iterator
 MAGIC = b"\x89PNG\r\n\x1a\n"
 _PICTURE_CHUNKS = (b"IHDR", b"PLTE", b"tRNS", b"IDAT", b"IEND")
 _MAX_SIDE = 1024
+_MAX_PIXELS = 8192 * 4096
 
 
 def texts_in(png: bytes) -> dict[str, bytes]:
@@ -28,6 +29,8 @@ def carrying(name: str, text: bytes, picture: bytes | None) -> bytes:
         with Image.open(
             io.BytesIO(picture or b""), formats=("PNG", "JPEG", "GIF", "WEBP")
         ) as opened:
+            if opened.width * opened.height > _MAX_PIXELS:
+                raise ValueError("A small file can unpack to gigabytes.")
             opened.thumbnail((_MAX_SIDE, _MAX_SIDE))
             image = opened.convert("RGBA")
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):

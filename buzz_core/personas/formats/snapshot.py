@@ -9,7 +9,7 @@ from buzz_core.nostr import Keys, nip44
 from buzz_core.personas import body, secrets, sheet, values
 from buzz_core.personas.formats import pack, png
 from buzz_core.personas.model import BLANK, Bundle, Persona, slug
-from buzz_core.personas.problems import Problem
+from buzz_core.personas.problems import Problem, Problems
 from buzz_core.personas.sheet import Sheet, Wrong, merged, put
 from buzz_core.protocol import memory
 
@@ -21,6 +21,7 @@ _AGENT, _TEAM, _LOCKED = (
     "buzz-agent-snapshot-encrypted",
 )
 _AGENT_CHUNK, _TEAM_CHUNK = "buzz_agent_snapshot", "buzz_team_snapshot"
+_MAX_PROBLEMS = 20
 _MEBIBYTES = {"agent.json": 5, "agent.png": 10, "team.json": 25, "team.png": 50}
 _PATHS = {
     "prompt": "definition.systemPrompt",
@@ -42,10 +43,11 @@ _PATHS = {
 def read(data: bytes, file: object, keys: Keys | None = None) -> Bundle:
     """`keys` open a locked card, if they are its owner's or its agent's."""
     is_png = data.startswith(png.MAGIC)
+    sheet.within(data, _MEBIBYTES["team.png" if is_png else "team.json"] * 2**20, file)
     top = Sheet.of_json(sheet.decoded(_carried(data, file) if is_png else data, file), file)
-    if top.rest.get("format") == _LOCKED:
+    if _format_of(top) == _LOCKED:
         top = _unlocked(top, keys)
-    is_team = top.rest.get("format") == _TEAM
+    is_team = _format_of(top) == _TEAM
     format_ = f"{'team' if is_team else 'agent'}.{'png' if is_png else 'json'}"
     sheet.within(data, _MEBIBYTES[format_] * 2**20, file)
     if not is_team:
@@ -67,7 +69,7 @@ def read(data: bytes, file: object, keys: Keys | None = None) -> Bundle:
         name=top.need("team.name", values.text, '"name": "My team"'),
         description=top.take("team.description", values.text) or "",
         instructions=top.take("team.instructions", values.text) or "",
-        personas=[_agent(top.part(f"members.{n}", each)) for n, each in enumerate(members)],
+        personas=_members(top, members),
         extras={FAMILY: top.rest} if top.rest else {},
     )
 
@@ -127,6 +129,20 @@ def _member(persona: Persona, bundle: Bundle) -> dict[str, Any]:
     return merged(data, secrets.without_secrets(persona.extras.get(FAMILY, {})))
 
 
+def _members(team: Sheet, members: list[Any]) -> list[Persona]:
+    personas, problems = [], []
+    for number, member in enumerate(members):
+        try:
+            personas.append(_agent(team.part(f"members.{number}", member)))
+        except Problem as problem:
+            problems.append(problem)
+        if len(problems) == _MAX_PROBLEMS:
+            break
+    if problems:
+        raise Problems(problems)
+    return personas
+
+
 def _agent(keys: Sheet) -> Persona:
     _check_format(keys, _AGENT)
     name = keys.need("definition.name", values.text, '"name": "scout"')
@@ -151,6 +167,7 @@ def _agent(keys: Sheet) -> Persona:
         )
     if len(pack.avatar_of(persona) or b"") > pack.MAX_AVATAR_BYTES:
         raise keys.problem("profile.avatarDataUrl", "The picture is over 2 MiB. Make it smaller.")
+    keys.take("memory", bool)  # What else stands there must not ride along with an export.
     persona.id = name if slug(name) else slug(persona.name) or "agent"
     persona.extras = {FAMILY: keys.rest} if keys.rest else {}
     return persona
@@ -169,12 +186,17 @@ def _entries(value: Any) -> dict[str, str]:
         ) from None
 
 
+def _format_of(keys: Sheet) -> str:
+    spelled = sheet.keys_along(keys.rest, "format")
+    return str(keys.rest[spelled[0]]).strip().lower() if spelled else ""
+
+
 def _check_format(keys: Sheet, wanted: str) -> None:
-    if keys.take("format", values.text) != wanted:
+    if keys.take("format", lambda value: values.text(value).lower()) != wanted:
         raise keys.problem(
             "format", f"It must be “{wanted}”. Export the agent or team again as a snapshot."
         )
-    if keys.take("version", values.text) != "1":
+    if keys.take("version", values.count) != 1:
         raise keys.problem(
             "version", "Only version 1 is known. Upgrade buzz-tui, or export it again."
         )

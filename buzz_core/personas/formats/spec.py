@@ -8,7 +8,7 @@ import msgspec
 from buzz_core.personas import values, yaml_text
 from buzz_core.personas.formats import mcp
 from buzz_core.personas.model import BLANK, WORKER, Persona, slug
-from buzz_core.personas.sheet import Sheet, Wrong, merged, put
+from buzz_core.personas.sheet import Sheet, Wrong, keys_along, merged, put
 
 FAMILY = "spec"
 RICH, SHORT, OLDEST = "spec", "spec-short", "spec-legacy"
@@ -47,6 +47,14 @@ PATHS = {
     **{name: name for name in Persona.__struct_fields__ if name.startswith("claude_")},
 }
 """Where each field may stand. The first place is the rich form's."""
+_HOLDERS = {
+    "scope": "topics",
+    "routing": "keywords",
+    "constraints": "always",
+    "handoffs": "delegates_to",
+    "engram": "mode",
+    "output": "template",
+}
 _REQUIRED = {
     "id": "id: form-builder",
     "name": "name: Form Builder",
@@ -98,6 +106,10 @@ def form_of(sheet: Sheet) -> str:
 
 def fields_in(sheet: Sheet) -> dict[str, Any]:
     """For a whole spec, or a part that overrides one."""
+    for holder, example in _HOLDERS.items():
+        spelled = keys_along(sheet.rest, holder)
+        if spelled and not isinstance(sheet.rest[spelled[0]] or {}, dict):
+            raise sheet.problem(holder, f"It must be keys with values, like “{example}: …”.")
     return sheet.take_all(PATHS, CONVERTERS)
 
 
