@@ -49,9 +49,10 @@ async def sync(folder: Path | None, dry_run: bool, check: bool) -> object:
     if problems := plan.project.problems:
         raise InvalidInput("\n".join(map(str, problems)))
     if check and (stale := len(plan.changes) - plan.count(Action.SKIP)):
-        raise InvalidInput(
-            f"{counted(stale, 'file is', 'files are')} out of date. Run `buzz teams sync`."
-        )
+        remedy = "Run `buzz teams sync`."
+        if kept := plan.count(Action.KEEP):
+            remedy = f"{remedy} " * (kept < stale) + "For each `keep`, do as its reason says."
+        raise InvalidInput(f"{counted(stale, 'file is', 'files are')} out of date. {remedy}")
     return output.SILENT
 
 
@@ -60,9 +61,7 @@ async def sync(folder: Path | None, dry_run: bool, check: bool) -> object:
 @local
 async def list_(folder: Path | None) -> object:
     """List the teams and their agents."""
-    project = _project(folder)
-    for problem in project.problems:
-        output.remark("problem", str(problem))
+    project = _with_remarks(_project(folder))
     return [
         {
             "team": x.id,
@@ -80,8 +79,8 @@ async def list_(folder: Path | None) -> object:
 @local
 async def use(team: str, folder: Path | None) -> object:
     """Choose the team to sync, or `all` for every agent."""
-    project = _project(folder)
-    project.choose_team("" if team == "all" and team not in project.teams else team)
+    project = _with_remarks(_project(folder))
+    project.choose_team("" if team.lower() == "all" and "all" not in project.teams else team)
     project.save_state()
     return {"team": project.state.team or None}
 
@@ -99,7 +98,7 @@ async def skills(folder: Path | None, catalogue: bool, query: str, span: Span) -
         return span.of(
             [{"skill": x.id, "installs": x.installs, "description": x.description} for x in offers]
         )
-    known = _project(folder, must_exist=False).skills.values()
+    known = _with_remarks(_project(folder, must_exist=False)).skills.values()
     return span.of(
         [
             {
@@ -135,6 +134,12 @@ def _project(folder: Path | None, *, must_exist: bool = True) -> Project:
             "or create an agent with f3 in buzz-tui."
         )
     return projects.load(root)
+
+
+def _with_remarks(project: Project) -> Project:
+    for problem in project.problems:
+        output.remark("problem", str(problem))
+    return project
 
 
 def _print(plan: Plan, *, with_diffs: bool, is_made: bool) -> None:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from contextlib import suppress
+from functools import lru_cache
 
 from buzz_core.personas import sheet, tools
 from buzz_core.personas.model import (
@@ -90,6 +90,11 @@ _RECALL = (
     "it holds `[Parallel:{taskId}]`, recall your part from `task:{taskId}:subtask:ID`. Otherwise "
     "recall only the patterns of your domain."
 )
+_SHARE = (
+    "Agents share no history, so first save the task to Engram: as `handoff:{taskId}` for one "
+    "agent, and as `task:{taskId}:subtask:{agentId}` for each of several. A task's id is `task-` "
+    "and Unix seconds."
+)
 
 
 def has_engram(persona: Persona, bundle: Bundle) -> bool:
@@ -107,7 +112,7 @@ def prompt_for(persona: Persona, bundle: Bundle, target: str) -> str:
         "Constraints": _bullets(_constraints(persona)),
         "Approach": "\n".join(f"{n}. {_indented(step, 3)}" for n, step in enumerate(steps, 1)),
         "Tools": _bullets(f"`{tool.name}`: {tool.when}" for tool in persona.tools if tool.when),
-        "Delegates to": _delegation(persona, target) if persona.delegates else "",
+        "Delegates to": _delegation(persona, target, remembers) if persona.delegates else "",
         "Output Format": _output(persona),
         "Skills": "\n\n".join(_skill(skill.name, skill.when, bundle) for skill in persona.skills),
         **{f"Context: {id_}": bundle.context.get(id_, "") for id_ in persona.context_packs},
@@ -133,7 +138,7 @@ def _approach(persona: Persona, target: str, remembers: bool) -> list[str]:
     steps, (one, several) = list(persona.workflow or WORKFLOWS[persona.role]), _DISPATCH[target]
     if persona.role == ORCHESTRATOR:
         assigning = (
-            n for n, step in enumerate(steps, 1) if re.search("assign|delegate", step, re.I)
+            n for n, step in enumerate(steps, 1) if re.search(r"\b(assign|delegate)\b", step, re.I)
         )
         how = f"For one agent, {one}. For several, {several}. Answer only once all have finished."
         steps.insert(next(assigning, len(steps)), how)
@@ -144,6 +149,9 @@ def _approach(persona: Persona, target: str, remembers: bool) -> list[str]:
     first, last = ["Call `mem_session_start`, and then `mem_context`."], []
     if persona.role == WORKER and persona.engram_mode == "autonomous":
         first.append(_RECALL.replace("ID", persona.id))
+    if persona.role == AGGREGATOR:
+        first.append("On `[Aggregate:{taskId}]`, recall every `task:{taskId}:subtask:*:result`.")
+        last.append("Save the joined answer to Engram as `task:{taskId}:result`.")
     if tools.completes_subtasks(persona, remembers):
         key = f"`task:{{taskId}}:subtask:{persona.id}:result`"
         notify = f", and then call {_COMPLETION[target]}" if target in _COMPLETION else ""
@@ -154,14 +162,15 @@ def _approach(persona: Persona, target: str, remembers: bool) -> list[str]:
     return [*first, *steps, *last]
 
 
-def _delegation(persona: Persona, target: str) -> str:
+def _delegation(persona: Persona, target: str, remembers: bool) -> str:
     one, several = _DISPATCH[target]
     signal = f"by calling {_COMPLETION[target]}" if target in _COMPLETION else "by answering you"
     how = (
         f"For one agent, {one}. For several at once, {several}. A worker signals that it is done "
         f"{signal}; you never do that for it."
     )
-    return f"{_bullets(f'`{id_}`' for id_ in persona.delegates_to)}\n\n{how}".strip()
+    agents = _bullets(f"`{id_}`" for id_ in persona.delegates_to)
+    return "\n\n".join(filter(None, (agents, how, _SHARE * remembers)))
 
 
 def _output(persona: Persona) -> str:
@@ -178,13 +187,17 @@ def _output(persona: Persona) -> str:
 
 
 def _skill(name: str, when: str, bundle: Bundle) -> str:
-    text = bundle.skill_notes.get(name, "")
-    if data := bundle.files.get(f"skills/{name}/SKILL.md"):
-        with suppress(Problem):
-            _, text = Sheet.of_markdown(
-                sheet.decoded(data, name), name, is_required=False, is_loose=True
-            )
+    data = bundle.files.get(f"skills/{name}/SKILL.md", b"")
+    text = _instructions_in(data) or bundle.skill_notes.get(name, "")
     return "\n\n".join(filter(None, (f"### {name}", when and f"Use when: {when}", text)))
+
+
+@lru_cache(maxsize=128)  # Many agents share a skill, and each has three targets.
+def _instructions_in(data: bytes) -> str:
+    try:
+        return Sheet.of_markdown(sheet.decoded(data, ""), "", is_required=False, is_loose=True)[1]
+    except Problem:
+        return ""
 
 
 def _continued(rule: str) -> str:

@@ -14,6 +14,7 @@ MAX_INCLUDE_DEPTH = 5
 _MAX_STEPS = 50_000
 _MAX_CHARACTERS = 2**21
 _TAG = re.compile(r"(\{\{[^{}\n]{1,200}\}\})")
+_LOGIN = re.compile(r"://[^/@\s]+@")
 _GROUPS = {"path": "paths", "command": "commands", "technology": "technologies"}
 
 
@@ -36,7 +37,7 @@ class ContextPack:
 
 def id_in(name: str) -> str:
     """`project:style` and `style` name the same file."""
-    return name.lower().removeprefix("project:")
+    return name.strip().lower().removeprefix("project:")
 
 
 @dataclass
@@ -53,13 +54,15 @@ class Facts:
     groups: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
 
     def value(self, name: str) -> str | None:
-        group, key = [*re.split(r"[:.]", name, maxsplit=1), ""][:2]
+        group, key = [*map(str.strip, re.split(r"[:.]", name, maxsplit=1)), ""][:2]
         if group == "env":  # What is generated gets committed, so a secret stays a placeholder.
-            return None if secrets.is_secret(key) else os.environ.get(key)
-        return self.group(group).get(key)
+            value = os.environ.get(key)
+            return None if secrets.is_secret(key) or _LOGIN.search(value or "") else value
+        known = self.group(group)
+        return known.get(key) or next((known[x] for x in known if x.lower() == key.lower()), None)
 
     def group(self, name: str) -> Mapping[str, str]:
-        return self.groups.get(_GROUPS.get(name, name), {})
+        return self.groups.get(_GROUPS.get(name.lower(), name.lower()), {})
 
     def fill(self, text: str) -> str:
         """For a spec, which has only values. An unknown name stays as it is."""

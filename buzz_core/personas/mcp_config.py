@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,8 +12,9 @@ from buzz_core.personas.sheet import Sheet
 from buzz_core.personas.tree import Tree
 
 _TOKEN = re.compile(
-    r'"(?:[^"\\\n]|\\.)*+"|//[^\n]*|/\*.*?(?:\*/|\Z)|[^\s"/{}\[\],:\ufeff]++|[^\s\ufeff]', re.S
+    r'"(?:[^"\\\n]|\\.)*+"|//[^\r\n]*|/\*.*?(?:\*/|\Z)|[^\s"/{}\[\],:\ufeff]++|[^\s\ufeff]', re.S
 )
+_COMMENT = re.compile(r"//.*|/\*.*\*/", re.S)
 
 Token = re.Match[str]
 
@@ -24,6 +26,15 @@ class McpConfig:
 
     def ids_in(self, files: Tree) -> list[str]:
         return list(self._servers(files.text(self.path)) or ()) if files.has(self.path) else []
+
+    def names(self, files: Tree, id_: str) -> bool:
+        """A file with a typo in it still counts, or that typo would change every agent."""
+        try:
+            return id_ in self.ids_in(files)
+        except Problem:
+            with suppress(Problem):
+                return f'"{id_}"'.encode() in files.read(self.path).replace(b"\0", b"")
+        return False
 
     def with_servers(self, text: str, wanted: Mapping[str, Any]) -> str:
         """An id that is there already is left as it is."""
@@ -67,7 +78,8 @@ VSCODE, CLAUDE_CODE = McpConfig(".vscode/mcp.json", "servers"), McpConfig(".mcp.
 
 
 def _tokens(text: str) -> list[Token]:
-    return [token for token in _TOKEN.finditer(text) if not token[0].startswith(("//", "/*"))]
+    """A comment that is never closed stays a token, so that the parser points at it."""
+    return [token for token in _TOKEN.finditer(text) if not _COMMENT.fullmatch(token[0])]
 
 
 def _inserted(text: str, tokens: list[Token], opening: int, members: Mapping[str, Any]) -> str:

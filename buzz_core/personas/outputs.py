@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from buzz_core.personas import body, context_packs, mcp_config
+from buzz_core.personas import body, context_packs, mcp_config, tools
 from buzz_core.personas.context_packs import ESSENTIAL, STANDARD, ContextPack
 from buzz_core.personas.formats import claude, codex, copilot, mcp
 from buzz_core.personas.mcp_config import McpConfig
@@ -83,6 +83,8 @@ class Outputs:
     """For files that people write too. With no text, our block is taken out."""
     servers: dict[McpConfig, dict[str, Any]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    lacking: set[str] = field(default_factory=set)
+    """The agents that name a skill or a context pack that is not there."""
 
 
 def targets_of(persona: Persona, project: Project) -> list[str]:
@@ -107,6 +109,7 @@ def outputs_of(project: Project) -> Outputs:
             "\n\n".join(filter(None, sections)) if bundle.personas else ""
         )
     outputs.notes = list(dict.fromkeys(_notes(project, members, has_engram)))
+    outputs.lacking = {persona.id for persona in members if _missing(persona, project)}
     return outputs
 
 
@@ -163,19 +166,18 @@ def _notes(project: Project, members: list[Persona], has_engram: bool) -> Iterat
     for id_ in (project.team.enabled or ()) if project.team else ():
         if id_ not in project.specs:
             yield f"The team names {id_}, which has no spec."
+    for id_ in (*project.profile.overrides, *(project.team.overrides if project.team else ())):
+        if id_ not in project.specs:
+            yield f"There are overrides for {id_}, which has no spec."
+    for id_ in project.profile.context_packs:
+        if id_ not in project.context:
+            yield f"The profile names the context pack {id_}, which is not there."
     technologies = list(project.profile.facts.group("technologies"))
     for persona in members:
         chosen = [skill.name for skill in persona.skills]
         notes = [
-            *(f"no files are written for {x}." for x in persona.targets if x not in SYNC_TARGETS),
-            *["none of its targets is in the profile's sync_targets."]
-            * (not targets_of(persona, project)),
-            *(
-                f"there is no context pack {x}."
-                for x in persona.context_packs
-                if context_packs.id_in(x) not in project.context
-            ),
-            *(f"there is no skill {x}." for x in chosen if x not in project.skills),
+            *_target_notes(persona, project, has_engram or persona.names_engram),
+            *(f"there is no {each}." for each in _missing(persona, project)),
             *(
                 x
                 for id_ in chosen
@@ -186,3 +188,19 @@ def _notes(project: Project, members: list[Persona], has_engram: bool) -> Iterat
         if persona.engram_mode == "autonomous" and not (has_engram or persona.names_engram):
             notes.append("autonomous mode needs Engram. Add it under mcpServers.")
         yield from (f"{persona.id}: {note}" for note in notes)
+
+
+def _missing(persona: Persona, project: Project) -> list[str]:
+    packs = (x for x in persona.context_packs if context_packs.id_in(x) not in project.context)
+    skills = (x.name for x in persona.skills if x.name not in project.skills)
+    return [*(f"context pack {x}" for x in packs), *(f"skill {x}" for x in skills)]
+
+
+def _target_notes(persona: Persona, project: Project, has_engram: bool) -> Iterator[str]:
+    yield from (f"no files are written for {x}." for x in persona.targets if x not in SYNC_TARGETS)
+    targets = targets_of(persona, project)
+    if not targets and any(each in SYNC_TARGETS for each in persona.targets):
+        yield "none of its targets is in the profile's sync_targets."
+    for id_ in targets if persona.delegates else ():
+        if not tools.can_delegate(persona, has_engram, id_):
+            yield f"none of its tools can delegate in {TARGETS[id_].name}. Add the tool `agent`."

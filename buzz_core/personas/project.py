@@ -2,14 +2,14 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from buzz_core.errors import NotFound
+from buzz_core.errors import NotFound, StorageError
 from buzz_core.local.stores import Document
 from buzz_core.personas import context_packs, mcp_config, skills, teams, tree
 from buzz_core.personas.context_packs import ContextPack, Facts
@@ -21,6 +21,7 @@ from buzz_core.personas.skills import Skill
 from buzz_core.personas.teams import Profile, Team
 
 FOLDERS = (".agent-teams", ".agent-team")
+_STATE = "sync-state.json"
 _YAML = (".yml", ".yaml")
 
 
@@ -56,7 +57,7 @@ class Project:
 
     @property
     def state_file(self) -> Path:
-        return self.root / self.folder / "sync-state.json"
+        return self.root / self.folder / _STATE
 
     @property
     def team(self) -> Team | None:
@@ -67,14 +68,25 @@ class Project:
 
     def choose_team(self, id_: str) -> None:
         """No id means every agent."""
-        if id_ and id_ not in self.teams:
+        if (id_ := id_.lower()) and id_ not in self.teams:
             raise NotFound(
                 f"There is no such team. This project has: {', '.join(self.teams) or 'none'}."
             )
         self.state.team = id_
 
     def save_state(self) -> None:
-        tree.save(self.state_file, self.state.encoded())
+        tree.save(self.own_path(_STATE), self.state.encoded())
+
+    def own_path(self, name: str) -> Path:
+        """A clone can bring links, and what we write must not go through one to another file."""
+        path = self.root / self.folder / name
+        if os.path.islink(path) or not Path(os.path.realpath(path)).is_relative_to(  # noqa: PTH114
+            os.path.realpath(self.root)
+        ):
+            raise StorageError(
+                f"{self.folder}/{name} is a link, or lies outside the project. Remove the link."
+            )
+        return path
 
     def members(self) -> list[Persona]:
         team = self.team
@@ -86,7 +98,7 @@ class Project:
         """Apply the profile, then the team, and fill in placeholders."""
         for overrides in (self.profile.overrides, self.team.overrides if self.team else {}):
             persona = teams.overridden(persona, overrides.get(persona.id, {}))
-        if not self.profile.facts.groups:
+        if b"{{" not in msgspec.json.encode(persona):
             return persona
         return msgspec.convert(_filled(msgspec.to_builtins(persona), self.profile.facts), Persona)
 
@@ -144,9 +156,10 @@ def root_for(folder: Path) -> Path:
 
 def load(root: Path, *, with_specs: bool = True) -> Project:
     """A bad file is noted in `problems`, and the rest is read."""
-    folder = next((name for name in FOLDERS if (root / name).is_dir()), FOLDERS[0])
+    present = [name for name in FOLDERS if os.path.isdir(root / name)]  # noqa: PTH112
+    folder = next((name for name in FOLDERS if name in present), FOLDERS[0])
     project, files = Project(root, folder), tree.Folder(root, label="")
-    project.state = State.load(project.state_file) or State()
+    project.state = State.load(project.own_path(_STATE)) or State()
     with project.noting_problems(is_vital=True):
         for path in (f"{folder}/project.profile{suffix}" for suffix in _YAML):
             if files.has(path):
@@ -154,8 +167,7 @@ def load(root: Path, *, with_specs: bool = True) -> Project:
     _load_teams(project, files)
     _load_skills(project, files)
     _load_context(project, files)
-    with suppress(Problem):  # Sync reports it, if it has anything to add there.
-        project.has_engram = ENGRAM in mcp_config.VSCODE.ids_in(files)
+    project.has_engram = mcp_config.VSCODE.names(files, ENGRAM)
     for path in _listed(project, files, "agents", _YAML) if with_specs else ():
         with project.noting_problems():
             persona = spec.read(keys := Sheet.of_yaml(files.text(path), path))
@@ -195,13 +207,16 @@ def _load_teams(project: Project, files: tree.Folder) -> None:
 def _load_skills(project: Project, files: tree.Folder) -> None:
     with project.noting_problems():
         if files.has(skills.REGISTRY):
-            project.skills = skills.in_registry(files.text(skills.REGISTRY), skills.REGISTRY)
+            text = files.text(skills.REGISTRY)
+            project.skills = skills.in_registry(text, skills.REGISTRY, project.problems)
     for path in _listed(project, files, "skills", ("/skill.md",)):
         folder, id_ = Path(path).parent, Path(path).parent.name
         if folder.parent.name == "skills" and len(folder.parts) == 3:
             with project.noting_problems():
                 found = files.files(str(folder))
-                project.skills.setdefault(id_, skills.in_folder(id_, found[path], path))
+                known = project.skills.pop(id_, None)  # If its folder is bad, it is not there.
+                own = skills.in_folder(id_, found[path], path)
+                project.skills[id_] = known or own
                 found[f"{folder}/SKILL.md"] = found.pop(path)
                 project.skill_files |= {x.partition("/")[2]: data for x, data in found.items()}
 
@@ -210,7 +225,8 @@ def _load_context(project: Project, files: tree.Folder) -> None:
     raw: dict[str, ContextPack] = {}
     for path in _listed(project, files, "context-packs", (".md",)):
         with project.noting_problems():
-            id_ = Path(path).stem.lower()
+            if first := raw.get(id_ := Path(path).stem.lower()):
+                raise Problem(path, f"{first.file} has this name too. Rename one of them.")
             raw[id_] = ContextPack.read(id_, files.text(path), path)
     for id_, pack in raw.items():
         with project.noting_problems():

@@ -3,7 +3,10 @@
 import asyncio
 import os
 import re
+import shutil
 import tempfile
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -11,6 +14,7 @@ import msgspec
 from buzz_core.errors import BuzzError, InvalidInput, NotFound, Unreachable
 from buzz_core.personas import skills, tree
 from buzz_core.personas.model import slug
+from buzz_core.personas.problems import Problem
 from buzz_core.personas.project import Project
 from buzz_core.text import one_line
 
@@ -64,7 +68,7 @@ async def install(project: Project, source: str, name: str = "") -> str:
     """`name` picks one of several skills there. Return the id that it has in the project."""
     source = source.strip()
     if os.path.isdir(folder := os.path.expanduser(source)):  # noqa: PTH111, PTH112 - neither raises
-        return _copy(project, Path(folder), name, source, Path(folder).absolute().name)
+        return _copy(project, Path(folder), name, source, Path(folder).resolve().name)
     if not _GIT_URL.fullmatch(source):
         if "/" in source or not source:
             raise NotFound(
@@ -81,6 +85,7 @@ async def install(project: Project, source: str, name: str = "") -> str:
     )
     with tempfile.TemporaryDirectory() as temporary:
         await _clone(url, branch, clone := Path(temporary, "clone"))
+        shutil.rmtree(clone / ".git")  # It holds the URL's login, which a link could reach.
         start = Path(os.path.realpath(clone / within))
         if not start.is_relative_to(os.path.realpath(clone)):
             raise InvalidInput("That URL's path leads out of its repository. Check it.")
@@ -90,30 +95,22 @@ async def install(project: Project, source: str, name: str = "") -> str:
 def _copy(project: Project, folder: Path, wanted: str, label: str, own_name: str) -> str:
     files = tree.Folder(folder, label)
     found = {
-        slug(path.parent.name if path.parent != folder else own_name): path.parent
-        for path in sorted(folder.rglob("SKILL.md"), reverse=True)
+        slug(Path(path).parent.name or own_name): path
+        for path in sorted(_manuals(folder), key=lambda x: (x.count("/"), x), reverse=True)
     }
     if not found:
         raise NotFound(f"There is no SKILL.md in {one_line(label)}. Name a skill's folder.")
-    chosen = slug(wanted) if len(found) > 1 else next(iter(found))
-    if chosen not in found:
-        raise InvalidInput(
-            f"Say which of its skills, after a space: {one_line(', '.join(sorted(found)), 400)}"
-        )
-    base = found[chosen].relative_to(folder).as_posix()
+    chosen = _chosen(files, found, slug(wanted))
+    manual = Path(found[chosen])
     content = {
-        Path(path).relative_to(base).as_posix(): data for path, data in files.files(base).items()
+        Path(path).relative_to(manual.parent).as_posix(): data
+        for path, data in files.files(str(manual.parent)).items()
     }
-    id_ = (
-        slug(
-            skills.in_folder(
-                chosen, content.get("SKILL.md", b""), files.shown(f"{base}/SKILL.md")
-            ).title
-        )
-        or chosen
-    )
-    target = project.root / project.folder / "skills" / id_
-    if not id_ or os.path.lexists(target):
+    content["SKILL.md"] = content.pop(manual.name)
+    skill = skills.in_folder(chosen, content["SKILL.md"], files.shown(str(manual)))
+    if not (id_ := slug(skill.title) or chosen):
+        raise InvalidInput("This skill has no name. Add one to its SKILL.md, like “name: pdf”.")
+    if os.path.lexists(target := project.own_path(f"skills/{id_}")):
         raise InvalidInput(
             f"This project has {project.folder}/skills/{id_} already. Remove that first."
         )
@@ -122,6 +119,31 @@ def _copy(project: Project, folder: Path, wanted: str, label: str, own_name: str
     ):  # With that last, a half copy is no skill.
         tree.save(target / path, content[path])
     return id_
+
+
+def _manuals(folder: Path) -> Iterator[str]:
+    for parent, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if name not in (".git", "node_modules")]
+        base = Path(parent).relative_to(folder)
+        yield from ((base / name).as_posix() for name in names if name.lower() == "skill.md")
+
+
+def _chosen(files: tree.Folder, found: dict[str, str], wanted: str) -> str:
+    """A skill goes by its folder's name, or by the name in its SKILL.md."""
+    if wanted in found:
+        return wanted
+    for name, path in found.items() if wanted else ():
+        with suppress(Problem):
+            if slug(skills.in_folder(name, files.read(path), path).title) == wanted:
+                return name
+    top = next((name for name, path in found.items() if "/" not in path), None)
+    if top is not None and (not wanted or len(found) == 1):
+        return top
+    if len(found) == 1 and not wanted:
+        return next(iter(found))
+    raise InvalidInput(
+        f"Say which of its skills, after a space: {one_line(', '.join(sorted(found)), 400)}"
+    )
 
 
 async def _clone(url: str, branch: str, into: Path) -> None:
@@ -173,11 +195,14 @@ async def _fetch_catalogue() -> list[msgspec.Raw]:
             while len(data) <= _MAX_CATALOGUE_BYTES and (chunk := await response.content.readany()):
                 data += chunk
         return msgspec.json.decode(data, type=_Listing).data
-    except (aiohttp.ClientError, TimeoutError, ValueError, RecursionError):
-        raise Unreachable(
-            f"The community catalogue at {one_line(_without_login(url))} cannot be reached. "
-            "Try later, or install from a folder or a git URL."
-        ) from None
+    except (msgspec.DecodeError, RecursionError):
+        cause = "did not answer with a list of skills"
+    except (aiohttp.ClientError, TimeoutError, ValueError):
+        cause = "cannot be reached"
+    raise Unreachable(
+        f"The community catalogue at {one_line(_without_login(url))} {cause}. "
+        "Try later, or install from a folder or a git URL."
+    )
 
 
 def _offer(raw: msgspec.Raw) -> Offer | None:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from buzz_core.personas import sheet, values
+from buzz_core.personas.problems import Problem
 from buzz_core.personas.sheet import Sheet
 
 REGISTRY = "skills.registry.yml"
@@ -27,9 +28,8 @@ class Skill:
     def cautions(self, role: str, chosen: list[str], technologies: list[str]) -> list[str]:
         clashes = [each for each in self.conflicts_with if each in chosen]
         lacking = [each for each in self.implies if each not in chosen]
-        is_unsupported = (
-            self.technologies and technologies and not {*self.technologies} & {*technologies}
-        )
+        needed, used = ({x.lower() for x in each} for each in (self.technologies, technologies))
+        is_unsupported = needed and used and not needed & used
         notes = {
             f"is deprecated{f'; use {self.successor}' * bool(self.successor)}": self.is_deprecated,
             f"is meant for a {' or '.join(self.roles)}": self.roles and role not in self.roles,
@@ -40,11 +40,17 @@ class Skill:
         return [f"{self.id} {words}." for words, holds in notes.items() if holds]
 
 
-def in_registry(text: str, file: str) -> dict[str, Skill]:
-    listed = Sheet.of_yaml(text, file).part("skills")
-    return {
-        id_: _registered(id_, listed.part(id_, keys or {})) for id_, keys in listed.rest.items()
-    }
+def in_registry(text: str, file: str, problems: list[Problem] | None = None) -> dict[str, Skill]:
+    """Given `problems`, a bad entry is added to them, and the rest is read."""
+    listed, found = Sheet.of_yaml(text, file).part("skills"), {}
+    for id_, keys in listed.rest.items():
+        try:
+            found[id_] = _registered(id_, listed.part(id_, keys or {}))
+        except Problem as problem:
+            if problems is None:
+                raise
+            problems.append(problem)
+    return found
 
 
 def in_folder(id_: str, data: bytes, file: str) -> Skill:

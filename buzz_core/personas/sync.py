@@ -1,11 +1,12 @@
 """Bring a project's generated files up to date. What a person wrote or changed is never touched."""
 
+import codecs
 import hashlib
 import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from pathlib import Path
 from typing import Any
@@ -21,7 +22,13 @@ from buzz_core.personas.project import Project
 
 _BEGIN = b"<!-- buzz teams sync: begin. Write your own notes outside this block. -->"
 _END = b"<!-- buzz teams sync: end -->"
-_MARK = re.compile(rb"<!-- buzz teams sync: (begin|end)[^\n]*?-->")
+_MARK = re.compile(
+    # On a line of its own, so that a sentence can quote one.
+    rb"(?:(?<![^\r\n])|(?<=\A\xef\xbb\xbf))[ \t]*"
+    rb"<!-- buzz teams sync: (begin|end)[^\r\n]*?-->(?=[ \t]*(?:[\r\n]|\Z))",
+    re.I,
+)
+_WAITS = "It stays as it is until the files that cannot be read are mended."
 _NOT_OURS = "A person wrote or changed it. Move it away to have it generated."
 
 
@@ -85,6 +92,7 @@ class Plan:
                     state.files[change.path] = change.fingerprint
                 elif change.action is not Action.KEEP:
                     state.files.pop(change.path, None)
+            state.files = {x: y for x, y in state.files.items() if os.path.lexists(root / x)}
         finally:
             if state.files != before:
                 state.files = dict(sorted(state.files.items()))
@@ -95,70 +103,69 @@ def plan(project: Project) -> Plan:
     if project.is_unsettled:
         raise Problems(project.problems)
     outputs, planner = outputs_of(project), _Planner(project)
-    changes = [
-        *(
-            x
-            for path, data in outputs.files.items()
-            for x in planner.file(path, data, outputs.agent_of.get(path, ""))
-        ),
-        *(x for path, text in outputs.blocks.items() for x in planner.block(path, text)),
-        *(x for config, wanted in outputs.servers.items() for x in planner.servers(config, wanted)),
-    ]
+    changes: list[Change] = []
+    for path, data in outputs.files.items():
+        agent = outputs.agent_of.get(path, "")
+        is_partial = bool(project.problems) and agent in outputs.lacking
+        changes += (_held(x) if is_partial else x for x in planner.file(path, data, agent))
+    changes += planner.blocks(outputs.blocks)
+    for config, wanted in outputs.servers.items():
+        changes += planner.servers(config, wanted)
     if not project.problems:  # A file may be left over only because its source cannot be read.
-        changes += (
-            x
-            for path in project.state.files
-            if path not in outputs.files
-            for x in planner.leftover(path)
-        )
+        for path in project.state.files:
+            changes += () if path in outputs.files else planner.leftover(path)
     order = list(Action)
-    return Plan(
-        project, sorted(changes, key=lambda x: (order.index(x.action), x.path)), outputs.notes
-    )
+    changes.sort(key=lambda change: (order.index(change.action), change.path))
+    return Plan(project, changes, outputs.notes + planner.notes)
 
 
 class _Planner:
     def __init__(self, project: Project) -> None:
         self._project, self._written = project, project.state.files
         self._root = Path(os.path.realpath(project.root))
-        self._planned: set[Path] = set()
+        self._planned: set[str] = set()
+        self._folders: dict[str, str] = {}
+        self.notes: list[str] = []
 
     def file(self, path: str, new: bytes, agent: str) -> Iterator[Change]:
         for old in self._opened(path, agent):
             if isinstance(old, Change):
                 yield old
-            elif old is None or _hash(old) in (_hash(new), self._written.get(path)):
-                action = (
-                    Action.CREATE
-                    if old is None
-                    else Action.SKIP
-                    if _hash(old) == _hash(new)
-                    else Action.UPDATE
-                )
+            elif old is None:
+                yield Change(path, Action.CREATE, old, new, "", agent, _hash(new))
+            elif (found := _hash(old)) == _hash(new):
                 # A skill that a person had copied there themselves stays theirs.
-                is_ours = action is not Action.SKIP or bool(agent) or path in self._written
-                yield Change(
-                    path, action, old, new, agent=agent, fingerprint=_hash(new) if is_ours else None
-                )
+                is_ours = bool(agent) or path in self._written
+                yield Change(path, Action.SKIP, old, new, "", agent, found if is_ours else None)
+            elif found == self._written.get(path):
+                yield Change(path, Action.UPDATE, old, new, "", agent, _hash(new))
             else:
                 yield Change(path, Action.KEEP, old, new, _NOT_OURS, agent)
 
     def leftover(self, path: str) -> Iterator[Change]:
-        if tree.is_inside(path) and any(target.owns(path) for target in TARGETS.values()):
-            for old in self._opened(path):
-                if isinstance(old, bytes) and _hash(old) == self._written[path]:
-                    yield Change(
-                        path, Action.DELETE, old, reason="Nothing that is synced needs it now."
-                    )
+        if not (tree.is_inside(path) and any(target.owns(path) for target in TARGETS.values())):
+            return
+        for old in self._opened(path):
+            if not isinstance(old, bytes):
+                continue
+            if _hash(old) == self._written[path] and not (self._root / path).is_symlink():
+                yield Change(path, Action.DELETE, old, reason="Nothing that is synced needs it.")
+            else:
+                self.notes.append(f"{path} is no longer synced. It stays, as a person changed it.")
 
-    def block(self, path: str, text: str) -> Iterator[Change]:
-        if text or (path in self._written and not self._project.problems):
-            for old in self._opened(path):
-                yield (
-                    old
-                    if isinstance(old, Change)
-                    else self._with_block(path, old, _MARK.sub(b"", text.encode()))
-                )
+    def blocks(self, texts: dict[str, str]) -> Iterator[Change]:
+        by_file: dict[str, str] = {}
+        for path, text in texts.items():  # CLAUDE.md is often a link to AGENTS.md.
+            file = self._real(path) or path
+            by_file[file] = by_file.get(file) or text
+        for path, text in by_file.items():
+            for old in self._opened(path) if text or path in self._written else ():
+                if isinstance(old, Change):
+                    yield old
+                    continue
+                change = self._with_block(path, old, _MARK.sub(b"", text.encode()))
+                is_partial = bool(self._project.problems) and path in self._written
+                yield _held(change) if is_partial else change
 
     def servers(self, config: McpConfig, wanted: dict[str, Any]) -> Iterator[Change]:
         for old in self._opened(config.path):
@@ -177,14 +184,13 @@ class _Planner:
         data = old or b""
         marks, ending = list(_MARK.finditer(data)), b"\r\n" if b"\r\n" in data else b"\n"
         block = b"\n\n".join([_BEGIN, text, _END]).replace(b"\n", ending) if text else b""
-        if b"\0" in data or [mark[1] for mark in marks] not in ([], [b"begin", b"end"]):
-            return Change(
-                path,
-                Action.KEEP,
-                old,
-                old,
-                "It is not UTF-8, or our two marks are not a pair. Fix that.",
-            )
+        try:
+            sheet.decoded(data, path)
+        except Problem as problem:
+            return Change(path, Action.KEEP, old, old, problem.words)
+        if [mark[1].lower() for mark in marks] not in ([], [b"begin", b"end"]):
+            words = "Its `buzz teams sync` marks are not one pair. Delete the block, with both."
+            return Change(path, Action.KEEP, old, old, words)
         if marks:
             before, ours, after = (
                 data[: marks[0].start()],
@@ -197,7 +203,7 @@ class _Planner:
         if marks and not text:
             before, after = before.removesuffix(ending), after.removeprefix(ending)
         new = before + block + after
-        if ours and _hash(ours) not in (_hash(block), self._written.get(path, _hash(ours))):
+        if ours and _hash(ours) not in (_hash(block), self._written.get(path)):
             return Change(
                 path,
                 Action.KEEP,
@@ -205,23 +211,43 @@ class _Planner:
                 new,
                 "A person changed our block. Move that out, and delete the block.",
             )
+        if _hash(ours) == _hash(block):  # Its lines may end otherwise than the rest.
+            new = data
         return Change(path, _action(old, new), old, new, fingerprint=_hash(block) if text else None)
 
     def _opened(self, path: str, agent: str = "") -> Iterator[bytes | Change | None]:
         """Give a file's bytes, or why it is left alone, or nothing if it is another's alias."""
-        real = Path(os.path.realpath(self._root / path))
-        if real in self._planned or real.is_relative_to(self._root / self._project.folder):
-            return
-        self._planned.add(real)
-        if not real.is_relative_to(self._root) or real.is_relative_to(self._root / ".git"):
+        real = self._real(path)
+        if real is None:
             yield Change(
                 path, Action.KEEP, reason="It is a link that leads out of the project.", agent=agent
             )
             return
+        if real in self._planned or real.startswith(f"{self._project.folder}/"):
+            return
+        self._planned.add(real)
         try:
             yield _current(self._root, path)
         except Problem as problem:
             yield Change(path, Action.KEEP, reason=problem.words, agent=agent)
+
+    def _real(self, path: str) -> str | None:
+        """Return where a path leads, if that is among the project's own files."""
+        folder, _, name = path.rpartition("/")
+        if folder not in self._folders:
+            self._folders[folder] = os.path.realpath(self._root / folder)
+        real, top = f"{self._folders[folder].rstrip('/')}/{name}", str(self._root).rstrip("/")
+        if os.path.islink(real):  # noqa: PTH114 - unlike Path's, it never raises
+            real = os.path.realpath(real)
+        within = real.removeprefix(f"{top}/")
+        return None if within == real or ".git" in within.split("/") else within
+
+
+def _held(change: Change) -> Change:
+    """For what would lose a part, only because that part's source cannot be read now."""
+    if change.action in (Action.UPDATE, Action.DELETE):
+        return replace(change, action=Action.KEEP, reason=_WAITS, fingerprint=None)
+    return change
 
 
 def _action(old: bytes | None, new: bytes) -> Action:
@@ -231,8 +257,15 @@ def _action(old: bytes | None, new: bytes) -> Action:
 
 
 def _current(root: Path, path: str) -> bytes | None:
-    is_there = os.path.exists(root / path)  # noqa: PTH110 - unlike Path's, it never raises
-    return sheet.bytes_of(root / path, tree.MAX_FILE_BYTES, path) if is_there else None
+    try:
+        (file := root / path).stat()
+    except FileNotFoundError:
+        return None
+    except NotADirectoryError:
+        raise Problem(path, "A file stands where its folder should be. Move that away.") from None
+    except OSError as error:
+        raise Problem(path, f"It cannot be read: {error.strerror}. Check the path.") from None
+    return sheet.bytes_of(file, tree.MAX_FILE_BYTES, path)
 
 
 def _make(root: Path, change: Change) -> None:
@@ -248,5 +281,7 @@ def _make(root: Path, change: Change) -> None:
 
 
 def _hash(data: bytes) -> str:
-    """Git may check a file out with CRLF, which is nobody's edit."""
-    return hashlib.sha256(data.replace(b"\r\n", b"\n")).hexdigest()[:32]
+    """Git and editors change line ends, BOMs and trailing spaces. That is nobody's edit."""
+    if b"\0" not in data:
+        data = b"\n".join(map(bytes.rstrip, data.removeprefix(codecs.BOM_UTF8).splitlines()))
+    return hashlib.sha256(data).hexdigest()[:32]

@@ -16,6 +16,7 @@ Overrides = Mapping[str, Mapping[str, Any]]
 """By agent, the fields to change."""
 
 _BUDGET = 8000
+_UNUSED = ("false", "no", "off", "none", "0", "")
 
 
 @dataclass(frozen=True)
@@ -30,10 +31,7 @@ class Profile:
 
     @classmethod
     def read(cls, keys: Sheet) -> Self:
-        groups = {
-            name: keys.take(name, values.settings) or {}
-            for name in ("project", "paths", "commands")
-        }
+        groups = {name: keys.take(name, _facts) or {} for name in ("project", "paths", "commands")}
         groups["technologies"] = {
             name: name for name in keys.take("technologies", _technologies) or ()
         }
@@ -114,9 +112,13 @@ def _listed_members(value: Any) -> tuple[list[str] | None, list[str]]:
     return [x for x in is_on if is_on[x]] or None, [x for x in is_on if not is_on[x]]
 
 
+def _facts(value: Any) -> dict[str, str]:
+    """A list is joined. What nests deeper has no placeholder, and is passed over."""
+    given = values.keyed(value, "{name: value}").items()
+    return {key: ", ".join(values.texts(x)) for key, x in given if not isinstance(x, dict)}
+
+
 def _technologies(value: Any) -> list[str]:
     if isinstance(value, dict):
-        return [
-            name for name, used in value.items() if str(used).lower() not in ("false", "no", "none")
-        ]
+        return [name for name, used in value.items() if str(used).strip().lower() not in _UNUSED]
     return values.names(value)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from buzz_core.personas.model import ENGRAM, ORCHESTRATOR, WORKER, Persona, Use
+from buzz_core.personas.model import CLAUDE, COPILOT, ENGRAM, ORCHESTRATOR, WORKER, Persona, Use
 
 STANDARD = (
     "read",
@@ -80,6 +80,13 @@ def for_claude(persona: Persona, has_engram: bool) -> list[str]:
             names += ["Read", *["Write"] * persona.permissions.get("can_create_files", False)]
         names += [f"mcp__{server}" for server in (*[ENGRAM] * has_engram, *servers)]
     return _once(names)
+
+
+def can_delegate(persona: Persona, has_engram: bool, target: str) -> bool:
+    if target == COPILOT:
+        return not {"agent", f"{EXTENSION}handoff"}.isdisjoint(for_copilot(persona, has_engram))
+    names = for_claude(persona, has_engram) if target == CLAUDE else []
+    return not names or any(re.match(r"(Agent|Task)\b|mcp__.*dispatch", name) for name in names)
 
 
 def denied_to_claude(persona: Persona) -> list[str]:

@@ -1,0 +1,4 @@
+id: retired
+name: Retired
+description: Is in no team
+role: worker

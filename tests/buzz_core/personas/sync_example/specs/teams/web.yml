@@ -1,0 +1,10 @@
+id: web
+name: Web
+agents:
+  enable: all
+  disable:
+    - retired
+overrides:
+  worker:
+    output:
+      max_items: 3
