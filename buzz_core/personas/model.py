@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import unicodedata
 from typing import Any
 
 import msgspec
@@ -189,4 +190,5 @@ class Bundle(msgspec.Struct, kw_only=True):
 
 
 def slug(name: str) -> str:
-    return re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")[:64].rstrip("-")
+    composed = unicodedata.normalize("NFC", name)
+    return re.sub(r"[^a-z0-9]+", "-", composed.lower()).strip("-")[:64].rstrip("-")

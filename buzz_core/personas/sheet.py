@@ -65,7 +65,8 @@ class Sheet:
             return cls(tomllib.loads(text), file, text)
         except (ValueError, RecursionError) as error:
             line = re.search(r"line (\d+)", str(error))
-            words = f"This is not valid TOML: {error}. Check the quotes."
+            remedy = "Check the quotes, and take out any ``` line or no-break space."
+            words = f"This is not valid TOML: {error}. {remedy}"
             raise Problem(file, words, int(line[1]) if line else None) from None
 
     @classmethod

@@ -23,7 +23,9 @@ _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "o
 
 
 def text(value: Any) -> str:
-    if isinstance(value, list | dict) or "\0" in str(value):
+    if isinstance(value, str) and "\0" in value:
+        raise Wrong("It holds a NUL character. Take that out.")
+    if isinstance(value, list | dict):
         raise Wrong("It must be text. If it holds a colon or brackets, put quotes around it.")
     words = str(value).lower() if isinstance(value, bool) else str(value)
     return words.replace("\r\n", "\n").strip()

@@ -135,7 +135,10 @@ def _text_of(files: Tree, manifest: Sheet, key: str, path: str) -> str:
         )
     if not files.has(path):
         raise manifest.problem(key, f"There is no “{path}”. Add it, or fix the path.")
-    return files.text(path)
+    text = files.text(path)
+    if path.endswith(".json") and not text.strip():
+        raise Problem(files.shown(path), "It is empty. Write {} in it, or remove it.")
+    return text
 
 
 def _defaults(defaults: Sheet, bundle: Bundle) -> dict[str, Any]:

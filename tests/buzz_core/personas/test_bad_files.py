@@ -40,6 +40,7 @@ def refusal(name, text):
         ("a.yml", SPEC + "x: !!python/name:os.getcwd ''", "5", "Change that line"),
         ("a.yml", SPEC.encode() + b"domain: caf\xe9", "5", "Save it as UTF-8"),
         ("a.yml", SPEC + "domain: \0", "5", "NUL"),
+        ("a.yml", SPEC + 'domain: "\\0"', "5: domain", "NUL"),
         ("a.yml", "- a list", "1", "keys with values"),
         ("a.md", CLAUDE.format("maxTurns: many"), "4: maxTurns", "whole number"),
         ("a.md", CLAUDE.format("More\n\nAnd: y\nmaxTurns: 0"), "7: maxTurns", "whole number"),

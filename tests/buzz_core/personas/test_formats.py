@@ -101,6 +101,11 @@ def test_a_key_after_a_loose_description_is_not_swallowed_by_it():
     assert (persona.description, persona.claude_max_turns) == ("Use when: asked", 3)
 
 
+def test_an_accent_gives_one_id_however_it_was_typed():
+    names = ("Zo\u00eb Bot", "Zoe\u0308 Bot")
+    assert {read("a.toml", CODEX.replace("scout", name)).id for name in names} == {"zo-bot"}
+
+
 def test_claudes_tools_come_back_as_they_were():
     tools = "Read, Grep, Write, Agent(a, b), mcp__db__query"
     text, lost = converted(read("a.md", CLAUDE.format(f"tools: {tools}")), "claude")

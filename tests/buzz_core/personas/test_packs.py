@@ -129,6 +129,11 @@ def test_a_personas_hooks_override_the_packs(load, line, hooks):
     assert load(line, others).personas[0].hooks == hooks
 
 
+def test_an_empty_file_of_servers_is_not_taken_for_none(load):
+    with pytest.raises(InvalidInput, match=r"mcp\.json: It is empty"):
+        load("", {".mcp.json": ""})
+
+
 def test_doubtful_things_are_warnings(load):
     others = {"skills/x/SKILL.md": skill("y"), "skills/bare/SKILL.md": "Do it."}
     bundle = load("", others, colour=1, defaults={"modle": "x", "triggers": {"mention": True}})
