@@ -8,9 +8,10 @@ import click
 from buzz_agents.cli import call, hosted, output, personas
 from buzz_agents.hosting import from_persona
 from buzz_agents.hosting.agents import AgentHost
-from buzz_core.errors import InvalidInput
+from buzz_core.client.conversation import Conversation
+from buzz_core.errors import BuzzError, InvalidInput
 from buzz_core.personas import consent
-from buzz_core.personas.model import Bundle
+from buzz_core.personas.model import Bundle, Persona
 
 
 @click.command("import")
@@ -34,28 +35,35 @@ async def import_(
     **options: Any,
 ) -> object:
     """Run the agents of any file that `buzz personas show` reads."""
-    bundle, workspace = personas.read(path, only), host.workspace
+    bundle = personas.read(path, only)
     if not without_commands:
         _check_agreed(bundle, trust_commands)
     chosen = [await hosted.conversation_of(host, each) for each in channel]
     for persona in bundle.personas:
         known = from_persona.running_as(host, persona)
         host.check_name(persona.name, known.key if known else "")
-    rows = []
+    made = []
     for persona in bundle.personas:
-        subscribed = filter(None, map(workspace.named, persona.subscribe or ()))
         choices = from_persona.Choices(
             **hosted.setup_from(host, options, persona.runtime, persona.provider, persona.model),
-            channels=chosen or [each for each in subscribed if workspace.is_member(each)],
+            channels=chosen or _subscribed(host, persona),
             allows_commands=not without_commands,
             keeps_memory=with_memory,
         )
-        agent = await from_persona.run_here(host, persona, bundle, choices)
-        await (host.stop if no_start else host.start)(agent)
-        rows.append(hosted.row_of(host, agent))
+        made.append(await from_persona.run_here(host, persona, bundle, choices))
     for warning in bundle.warnings + await from_persona.publish(host, bundle):
         output.remark("warning", warning)
-    return rows
+    failures = []
+    for agent in made:
+        try:
+            await (host.stop if no_start else host.start)(agent)
+        except BuzzError as error:  # One that cannot start does not hold back the rest.
+            failures.append(str(error))
+    if failures:
+        raise BuzzError(
+            " ".join([*failures, "All were imported; `agents start NAME` tries again."])
+        )
+    return [hosted.row_of(host, agent) for agent in made]
 
 
 @click.command()
@@ -70,8 +78,23 @@ async def export(host: AgentHost, name: str, **options: Any) -> object:
     return personas.exported(bundle, **options)
 
 
+def _subscribed(host: AgentHost, persona: Persona) -> list[Conversation]:
+    found = []
+    for name in persona.subscribe or ():
+        if (channel := host.workspace.named(name)) and host.workspace.is_member(channel):
+            found.append(channel)
+        else:
+            output.remark(
+                "warning",
+                f"{persona.name} subscribes to #{name}, which you are not in, so it is not added.",
+            )
+    return found
+
+
 def _check_agreed(bundle: Bundle, given: str | None) -> None:
-    commands = [f"{x.id}: {command}" for x in bundle.personas for command in consent.commands_of(x)]
+    commands = [
+        f"{x.id}: {line}" for x in bundle.personas for line in consent.listing_of(x, bundle)
+    ]
     if commands and given != (digest := consent.digest_of_all(bundle)):
         raise InvalidInput(
             "\n".join(["These would run as you:", *commands])

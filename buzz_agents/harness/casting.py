@@ -36,6 +36,11 @@ class Casting:
         if options["without_commands"]:
             self._persona = consent.without_commands(self._persona)
         self._bundle = self._bundle.with_only(self._persona)
+        if missing := sorted(set(self._persona.hooks.values()) - self._bundle.files.keys()):
+            raise NotFound(
+                f"The hook ./{one_line(missing[0])} is not in the pack. Add it, or give "
+                "--without-commands."
+            )
         _check_agreed(self._persona, self._bundle, options["trust_commands"])
 
     @property
@@ -63,10 +68,11 @@ class Casting:
             rules=settings.rules if has_rules else tuple(self._rules(settings.rules[0])),
             model=model,
             variables=variables,
-            joins=tuple(persona.subscribe or ()),
+            joins=() if options["no_join"] else tuple(persona.subscribe or ()),
             thread_replies=persona.thread_replies,
             broadcast_replies=persona.broadcast_replies,
-            mcp_servers=(*settings.mcp_servers, *map(_filled, persona.mcp_servers)),
+            # Of two with one name, the later counts.
+            mcp_servers=(*map(_filled, persona.mcp_servers), *settings.mcp_servers),
             hooks={
                 name: settings.state / "pack" / script for name, script in persona.hooks.items()
             },
@@ -120,7 +126,7 @@ def _chosen(bundle: Bundle, name: str | None) -> Persona:
 
 
 def _check_agreed(persona: Persona, bundle: Bundle, given: str | None) -> None:
-    commands, digest = consent.commands_of(persona), consent.digest_of(persona, bundle)
+    commands, digest = consent.listing_of(persona, bundle), consent.digest_of(persona, bundle)
     if not commands or given == digest:
         return
     click.echo("\n  ".join([f"{persona.id} would run these, as you:", *commands]), err=True)
@@ -134,7 +140,12 @@ def _check_agreed(persona: Persona, bundle: Bundle, given: str | None) -> None:
 def _filled(server: Server) -> McpServer:
     def value(found: re.Match[str]) -> str:
         name, default = found.groups()
-        known = None if name.startswith(environment.WITHHELD) else os.environ.get(name)
+        if name.startswith(environment.WITHHELD):
+            raise InvalidInput(
+                f"The MCP server {one_line(server.id)} asks for {name}, which no pack is given. "
+                "Take that out, or give --without-commands."
+            )
+        known = os.environ.get(name)
         if known is None and default is None:
             raise InvalidInput(
                 f"The MCP server {one_line(server.id)} needs {name}. Set it, and start again."

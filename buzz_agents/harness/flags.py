@@ -117,6 +117,7 @@ _FLAGS = (
     _flag("--persona-name", "Which of its personas, if it has several."),
     _flag("--trust-commands", "Agree to its MCP servers and hooks.", metavar="DIGEST"),
     _flag("--without-commands", "Run the persona without them.", False),
+    _flag("--no-join", "Do not join the channels that the persona subscribes to.", False),
     _flag("--no-memory", "Leave the core memory out of prompts.", False),
 )
 

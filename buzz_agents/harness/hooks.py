@@ -39,6 +39,7 @@ async def run(settings: Settings, hook: str, text: str = "") -> None:
         if process.returncode is None:
             with suppress(OSError):
                 os.killpg(process.pid, signal.SIGKILL)
+                await process.wait()
     if process.returncode:
         raise RuntimeFailure(
             f"my {hook} hook said no, with exit code {process.returncode}. See my log."

@@ -5,7 +5,7 @@ import logging
 import os
 import signal
 import sys
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -55,6 +55,10 @@ def buzz_acp(context: click.Context, /, **flags: Any) -> None:
     if context.invoked_subcommand:
         return
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    if context.get_parameter_source("private_key_file") is ParameterSource.COMMANDLINE:
+        if context.get_parameter_source("private_key") is ParameterSource.COMMANDLINE:
+            raise InvalidInput("Give --private-key or --private-key-file, not both.")
+        flags["private_key"] = None  # A flag beats a variable.
     casting = _casting(context, flags)
     settings = options.settings_from(flags)
     settings = casting.applied_to(settings) if casting else settings
@@ -127,11 +131,18 @@ async def _run(settings: Settings, instance: Instance, ledger: Ledger) -> None:
     )
     async with connecting as member:
         harness = Harness(settings, member, ledger)
+        preparing = asyncio.create_task(_prepare(settings, member))
+
+        def stop() -> None:
+            preparing.cancel()  # Or a slow hook would outlive a harness that is then killed.
+            harness.stop()
+
         for signal_number in (signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(signal_number, harness.stop)
-        _warn(settings)
-        await _join(member, settings.joins)
-        await hooks.run(settings, "on_start")
+            asyncio.get_running_loop().add_signal_handler(signal_number, stop)
+        with suppress(asyncio.CancelledError):
+            await preparing
+        if preparing.cancelled():
+            return
         instance.announce_ready()
         log.info("Online at %s as %s", settings.relay, settings.identity.keys.npub)
         try:
@@ -143,6 +154,12 @@ async def _run(settings: Settings, instance: Instance, ledger: Ledger) -> None:
                 log.warning("%s", error)
         if harness.shut_down_by_owner:
             instance.keep_stopped()
+
+
+async def _prepare(settings: Settings, member: Member) -> None:
+    _warn(settings)
+    await _join(member, settings.joins)
+    await hooks.run(settings, "on_start")
 
 
 async def _join(member: Member, names: tuple[str, ...]) -> None:

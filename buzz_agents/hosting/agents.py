@@ -288,6 +288,7 @@ class AgentHost:
             arguments += [
                 f"--persona-pack={instance.folder / PERSONA_PACK}",
                 f"--trust-commands={agent.trusted}",
+                "--no-join",  # Its owner has chosen its channels.
             ]
         if provider := PROVIDERS.get(agent.provider):
             arguments.append(f"--mcp-command={built_in.TOOLS}")

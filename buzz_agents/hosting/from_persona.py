@@ -13,7 +13,7 @@ from buzz_agents.hosting.built_in import Access
 from buzz_core.client.bridge import Bridge
 from buzz_core.client.conversation import Conversation
 from buzz_core.client.memories import Memories
-from buzz_core.errors import BuzzError
+from buzz_core.errors import BuzzError, InvalidInput
 from buzz_core.local.files import agent_folder, write_private
 from buzz_core.personas import body, consent, records, tree
 from buzz_core.personas.formats import pack
@@ -52,6 +52,11 @@ async def run_here(host: AgentHost, persona: Persona, bundle: Bundle, choices: C
     """Create its agent, or bring the one that it has up to date. It is not yet started."""
     job, data = job_of(persona, bundle), _pack_of(persona, bundle, choices)
     stored = pack.read(tree.Held(data))
+    agreed = consent.commands_of(persona) if choices.allows_commands else []
+    if not set(consent.commands_of(stored.personas[0])) <= set(agreed):
+        raise InvalidInput(
+            f"{persona.name} would run a command that you were not shown. Check the pack's hooks."
+        )
     fields: dict[str, Any] = {
         "model": choices.model,
         "gate": choices.gate,
@@ -117,7 +122,11 @@ def _pack_of(persona: Persona, bundle: Bundle, choices: Choices) -> dict[str, by
     )
     if choices.model != persona.model:
         persona = replace(persona, provider="", model="")
-    return pack.write(bundle.with_only(persona))
+    bundle = bundle.with_only(persona)
+    # The files beside a hook come with it, and must not take the place of what is written here.
+    scripts = consent.scripts_of(persona, bundle).keys() - {pack.MANIFEST, ".mcp.json"}
+    files = {x: data for x, data in bundle.files.items() if x in scripts or x.startswith("skills/")}
+    return pack.write(replace(bundle, files=files))
 
 
 def _limits(persona: Persona) -> Limits:

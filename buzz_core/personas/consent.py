@@ -6,7 +6,9 @@ import shlex
 import msgspec
 
 from buzz_core.personas.model import Bundle, Persona, Server
-from buzz_core.text import printable
+from buzz_core.text import counted, printable
+
+_SHOWN_LINES = 60
 
 
 def servers_of(persona: Persona) -> list[Server]:
@@ -26,6 +28,17 @@ def commands_of(persona: Persona) -> list[str]:
     ]
 
 
+def listing_of(persona: Persona, bundle: Bundle) -> list[str]:
+    """Return its commands and then the text of its hooks, since a path tells the owner nothing."""
+    lines = commands_of(persona)
+    for script in sorted(bundle.files.keys() & set(persona.hooks.values())):
+        text = printable(bundle.files[script].decode(errors="replace")).splitlines()
+        lines += [f"./{printable(script)} is:", *(f"  | {x}" for x in text[:_SHOWN_LINES])]
+        if rest := text[_SHOWN_LINES:]:
+            lines.append(f"  It has {counted(len(rest), 'more line')}. Read them in the pack.")
+    return lines
+
+
 def scripts_of(persona: Persona, bundle: Bundle) -> dict[str, bytes]:
     """Return every file that its hooks come with."""
     scripts = set(persona.hooks.values())
@@ -37,11 +50,15 @@ def scripts_of(persona: Persona, bundle: Bundle) -> dict[str, bytes]:
 
 
 def digest_of(persona: Persona, bundle: Bundle) -> str:
-    """An agreement holds only while the commands and their scripts stay the same."""
+    """An agreement holds only while the commands and the files they can run stay the same.
+
+    Those include its skills, which are copied to the folder that the commands run in.
+    """
     parts = (
         sorted(commands_of(persona)),
         [(x.argv, x.env) for x in servers_of(persona)],
         scripts_of(persona, bundle),
+        {x: data for x, data in bundle.with_only(persona).files.items() if x.startswith("skills/")},
     )
     return hashlib.sha256(msgspec.json.encode(parts, order="sorted")).hexdigest()[:32]
 

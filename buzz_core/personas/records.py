@@ -14,7 +14,9 @@ def slug_of(persona: Persona) -> str:
 
 async def publish(lookup: Lookup, bundle: Bundle, *, shared: bool | None = None) -> list[str]:
     """Return the personas' slugs. Unless told, each stays as shared or private as it was."""
-    records = []
+    slugs, records = list(map(slug_of, bundle.personas)), []
+    if shared_slug := next((x for x in slugs if slugs.count(x) > 1), None):
+        raise InvalidInput(f"Two personas would be {shared_slug} on the relay. Rename one.")
     for persona in bundle.personas:
         previous = await lookup.current(personas.personas_by(lookup.me, slug_of(persona)))
         given = (
@@ -35,7 +37,6 @@ async def publish(lookup: Lookup, bundle: Bundle, *, shared: bool | None = None)
             records.append(record.save(slug_of(persona), previous, shared=is_shared))
         except InvalidInput as problem:
             raise InvalidInput(f"{slug_of(persona)} cannot go to the relay. {problem}") from None
-    slugs = list(map(slug_of, bundle.personas))
     if id_ := slug(bundle.id or bundle.name):
         team = TeamRecord(
             bundle.name, bundle.description or None, bundle.instructions or None, slugs

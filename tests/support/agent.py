@@ -34,6 +34,25 @@ def prompts_in(folder):
     return ["\n".join(block["text"] for block in each["prompt"]) for each in requests]
 
 
+def write_pack(folder, personas, files, **manifest):
+    """`personas` has the frontmatter of each, by name."""
+    paths = {name: f"agents/{name}.persona.md" for name in personas}
+    manifest = {"id": "crew", "name": "Crew", "version": "1.0.0", **manifest}
+    files = files | {".plugin/plugin.json": json.dumps(manifest | {"personas": [*paths.values()]})}
+    for name, fields in personas.items():
+        head = {"name": name, "display_name": name.title(), "description": "Helps", **fields}
+        lines = "".join(f"{key}: {json.dumps(value)}\n" for key, value in head.items())
+        files[paths[name]] = f"---\n{lines}---\nYou are {name}, of the crew.\n"
+    for path, text in files.items():
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        (folder / path).write_text(text)
+    return folder
+
+
+def skill(name, text="Do it well."):
+    return {f"skills/{name}/SKILL.md": f"---\nname: {name}\ndescription: How\n---\n{text}\n"}
+
+
 @dataclass
 class Scout:
     owner: Workspace
@@ -71,10 +90,12 @@ class Scout:
         return self.identity.key
 
     @asynccontextmanager
-    async def running(self, *flags, command=SCRIPTED_RUNTIME, env=None, at=None):
+    async def running(
+        self, *flags, command=SCRIPTED_RUNTIME, env=None, at=None, job="Watch the builds."
+    ):
         arguments = [
             f"--workdir={self.folder}",
-            "--system-prompt=Watch the builds.",
+            *([f"--system-prompt={job}"] if job else []),
             f"--agent-command={command[0]}",
             f"--agent-args={','.join(command[1:])}",
             *flags,

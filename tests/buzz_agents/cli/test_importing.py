@@ -1,0 +1,149 @@
+import json
+import re
+import shlex
+
+import pytest
+
+from buzz_agents.hosting.agents import AgentHost
+from buzz_agents.hosting.own import existing_own_keys
+from buzz_core.client.identity import Identity
+from buzz_core.client.memories import Memories
+from buzz_core.protocol.memory import Cipher
+from tests.support.agent import acp_log, prompts_in, skill, write_pack
+from tests.support.programs import SCRIPTED_RUNTIME, run
+from tests.support.relay import person
+from tests.support.waiting import until
+from tests.support.window import window
+
+
+@pytest.fixture
+async def owner(relay, home, tmp_path):
+    async with window(home, relay=relay.address.websocket, name="Ada") as ada:
+        await ada.sees("Message #general")
+    owner = await relay.workspace("Ada", Identity(existing_own_keys(home)))
+    (tmp_path / "work").mkdir()
+    return owner
+
+
+@pytest.fixture
+def agents(relay, tmp_path):
+    def call(line, **variables):
+        words = shlex.split(line)
+        if words[0] == "import":
+            words += [f"--runtime={shlex.join(SCRIPTED_RUNTIME)}", f"--folder={tmp_path / 'work'}"]
+        return run("buzz", "--as-me", f"--relay={relay.address}", "agents", *words, **variables)
+
+    return call
+
+
+async def answer(owner, channel, agent, text):
+    await until(lambda: agent["pubkey"] in channel.members and owner.people.called(agent["name"]))
+    question = await owner.send(channel, f"@{agent['name']} {text}")
+    return (await until(lambda: channel.said_after(question, agent["pubkey"])))[0].text.strip()
+
+
+async def test_a_pack_is_imported_with_consent_and_exported_with_no_secret(
+    relay, owner, agents, home, tmp_path
+):
+    work, host = tmp_path / "work", AgentHost(owner, home, False)
+    lab = await owner.create_channel("lab", private=False)
+    await owner.load(lab)
+    server = {"name": "docs", "command": "docs", "env": {"API_KEY": "hunter2", "AT": "${DOCS_AT}"}}
+    fields = {
+        "subscribe": ["lab", "nowhere"],
+        "model": "small",
+        "hooks": {"on_start": "./hooks/go.sh"},
+        "mcp_servers": [server],
+    }
+    files = skill("triage") | {"hooks/go.sh": "echo agreed >> ran", "instructions.md": "Be brief."}
+    pack = write_pack(tmp_path / "pack", {"scout": fields, "lev": {}}, files)
+
+    asked = json.loads((await agents(f"import {pack}")).complaint)["message"]
+    assert "scout: MCP server docs" in asked and "| echo agreed >> ran" in asked
+    assert host.all() == []
+    trusted = f"import {pack} " + re.search(r"--trust-commands \w+", asked)[0]
+    lacking = await agents(trusted)
+    assert lacking.code and "needs DOCS_AT" in lacking.err and "#nowhere" in lacking.err
+    assert [each.name for each in host.running()] == ["Lev"]
+
+    (pack / "hooks/go.sh").write_text("echo changed >> ran")
+    assert "| echo changed" in (await agents(trusted)).complaint
+    scout = (await agents("start Scout", DOCS_AT="there")).json
+    assert await answer(owner, lab, scout, "hello") == "You said: hello"
+    assert (work / "ran").read_text() == "agreed\n"
+    assert (work / ".agents/skills/triage/SKILL.md").exists()
+    assert "You are scout" in prompts_in(work)[0] and "Be brief." in prompts_in(work)[0]
+    variables = acp_log(work, "session/new")[0]["mcpServers"][0]["env"]
+    assert {x["name"]: x["value"] for x in variables} == {"API_KEY": "hunter2", "AT": "there"}
+    peer = await relay.peer(owner.identity)
+    records = await peer.read({"kinds": [30175, 30176], "authors": [owner.me]})
+    assert {each.value("d") for each in records} == {"scout", "lev", "crew"}
+
+    identity = host.identity_of(host.named("Scout"))
+    memories = Memories(await relay.bridge(identity), Cipher.of_agent(identity.keys, owner.me))
+    for name, text in (("core", "Use tabs."), ("mem/plans", "Ship it.")):
+        await memories.write(name, text, None)
+    secrets = ("hunter2", identity.keys.nsec, identity.attestation.to_json(), str(relay.address))
+    for level, kept in {"none": 0, "core": 1, "everything": 2}.items():
+        out, flag = tmp_path / f"{level}.agent.json", f"--memory {level}" * (level != "none")
+        assert (await agents(f"export Scout --to agent.json --out {out} {flag}")).json["written"]
+        assert len(json.loads(out.read_text())["memory"].get("entries", [])) == kept
+        assert not any(secret in out.read_text() for secret in secrets)
+    await agents(f"export Scout --to pack --out {tmp_path / 'again'}")
+    exported = (tmp_path / "again/agents/scout.persona.md").read_text()
+    assert "${API_KEY}" in exported and "hunter2" not in exported
+
+    await agents("delete Scout --yes")
+    for flag, slugs in (("", []), ("--with-memory", ["core", "mem/plans"])):
+        (copy,) = (await agents(f"import {out} --channel lab --no-start {flag}")).json
+        assert (copy["respond_to"], copy["running"]) == ("owner-only", False)
+        cipher = Cipher.of_owner(owner.identity.keys, copy["pubkey"])
+        assert [x.slug for x in await Memories(owner.lookup.bridge, cipher).all()] == slugs
+    assert copy["pubkey"] != scout["pubkey"]
+
+
+async def test_an_import_runs_no_command_and_joins_no_channel_that_its_owner_left_out(
+    owner, agents, tmp_path
+):
+    lab, other = [await owner.create_channel(x, private=False) for x in ("lab", "other")]
+    await owner.load(lab)
+    # A hook's file is copied with the persona, and this one is also where servers are read from.
+    fields = {"subscribe": ["other"], "hooks": {"on_start": ".mcp.json"}}
+    files = {".mcp.json": json.dumps({"mcpServers": {"docs": {"command": "docs"}}})}
+    pack = write_pack(tmp_path / "pack", {"scout": fields}, files)
+    (scout,) = (await agents(f"import {pack} --without-commands --channel lab")).json
+    assert await answer(owner, lab, scout, "hello") == "You said: hello"
+    (session,) = acp_log(tmp_path / "work", "session/new")
+    assert [each["name"] for each in session["mcpServers"]] == ["buzz"]
+    assert scout["pubkey"] not in await owner.lookup.members(other.id)
+
+
+async def test_records_reach_the_relay_and_stay_private_until_shared(ada, buzz, tmp_path):
+    personas = {"scout": {"model": "anthropic:small"}, "lev": {}}
+    pack = write_pack(tmp_path / "pack", personas, {"instructions.md": "Be brief."})
+
+    async def listed(who):
+        return {row["slug"]: row["model"] for row in (await buzz("personas list", who=who)).json}
+
+    assert (await buzz(f"personas publish {pack}")).json == {"published": ["scout", "lev"]}
+    (team,) = await ada.read({"kinds": [30176], "authors": [ada.key]})
+    assert json.loads(team.content) == {
+        "name": "Crew",
+        "description": None,
+        "instructions": "Be brief.",
+        "persona_ids": ["scout", "lev"],
+    }
+    assert await listed(ada.identity) == {"scout": "small", "lev": ""}
+    await buzz(f"personas publish {pack} --only scout --share")
+    write_pack(pack, personas | {"scout": {"model": "large"}}, {})
+    await buzz(f"personas publish {pack}")
+    assert await listed(person()) == {"scout": "large"}
+    await buzz(f"personas publish {pack} --no-share")
+    assert await listed(person()) == {}
+
+    for bad, words in (
+        ({"new": {}, "odd": {"display_name": "O\u200bdd"}}, "U+200B"),
+        ({"new": {}, "a_b": {}, "a-b": {}}, "Two personas would be a-b"),
+    ):
+        assert words in (await buzz(f"personas publish {write_pack(pack, bad, {})}")).complaint
+    assert len(await ada.read({"kinds": [30175], "authors": [ada.key]})) == 2
