@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 
 from buzz_core.errors import InvalidInput
 from buzz_core.merge import MAX_COMPARED_LINES
-from buzz_core.text import one_line
 
 _HEADER = re.compile(r"@@ -(\d{1,9})(?:,(\d{1,9}))? \+\d{1,9}(?:,(\d{1,9}))? @@")
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
@@ -21,12 +20,16 @@ class _Hunk:
     sizes: tuple[int, int]
     old: list[str] = field(default_factory=list)
     new: list[str] = field(default_factory=list)
+    kept: list[tuple[int, int]] = field(default_factory=list)
+    """Where each line of context is in `old` and in `new`. It keeps the line end that it has."""
 
     @property
     def is_whole(self) -> bool:
         return (len(self.old), len(self.new)) == self.sizes
 
     def take(self, mark: str, line: str) -> None:
+        if mark == " ":
+            self.kept.append((len(self.old), len(self.new)))
         for side in self._sides(mark):
             side.append(line)
 
@@ -61,10 +64,10 @@ def apply(patch: str, text: str) -> str:
             )
         for number, wanted in enumerate(hunk.old, hunk.start):
             if wanted.rstrip("\r\n") != lines[number].rstrip("\r\n"):
-                raise InvalidInput(
-                    f"The patch has line {number + 1} as “{one_line(wanted, 80)}”, but it is "
-                    f"“{one_line(lines[number], 80)}”. Spaces count. {_REMEDY}"
-                )
+                raise _mismatch(number + 1, wanted.rstrip("\r\n"), lines[number].rstrip("\r\n"))
+        for old, new in hunk.kept:
+            if lines[hunk.start + old].endswith("\r\n"):
+                hunk.new[new] = lines[hunk.start + old]
         result += [*lines[done : hunk.start], *hunk.new]
         done = end
     result += lines[done:]
@@ -93,6 +96,23 @@ def _hunks(patch: str) -> Iterator[_Hunk]:
     if hunk and not hunk.is_whole:
         raise _miscounted(hunk)
     yield from filter(None, [hunk])
+
+
+def _mismatch(number: int, wanted: str, found: str) -> InvalidInput:
+    """Quote both around their first difference, with nothing in them left invisible."""
+    pairs = enumerate(zip(wanted, found, strict=False))
+    at = next((n for n, (x, y) in pairs if x != y), min(len(wanted), len(found)))
+    start, end = max(at - 40, 0), at + 40
+
+    def quoted(line: str) -> str:
+        text = "".join(x if x.isprintable() else ascii(x)[1:-1] for x in line[start:end])
+        text = re.sub(r"^ +| +$| {2,}", lambda spaces: "·" * len(spaces[0]), text)
+        return f"“{'…' * (start > 0)}{text}{'…' * (len(line) > end)}”"
+
+    return InvalidInput(
+        f"The patch has line {number} as {quoted(wanted)}, but it is {quoted(found)}. They differ "
+        f"at column {at + 1}. Spaces count, and · is one. {_REMEDY}"
+    )
 
 
 def _miscounted(hunk: _Hunk) -> InvalidInput:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from buzz_agents.cli import output
 from buzz_core.client import failures
@@ -106,7 +107,17 @@ def local(action: Callable[..., Awaitable[object]]) -> Callable[..., None]:
 
 
 def caller() -> Caller:
-    return Caller(**click.get_current_context().find_root().params)
+    return _caller_in(click.get_current_context())
+
+
+def _caller_in(context: click.Context) -> Caller:
+    """There are three ways to name a key, and a flag for one beats a variable for another."""
+    root, ways = context.find_root(), ("private_key", "private_key_file", "as_me")
+    typed = [x for x in ways if root.get_parameter_source(x) is ParameterSource.COMMANDLINE]
+    if len(typed) > 1:
+        raise InvalidInput("Give only one of --private-key, --private-key-file and --as-me.")
+    overridden: dict[str, Any] = {x: None for x in ways[:2] if typed and x not in typed}
+    return Caller(**root.params | overridden)
 
 
 async def publish_live(lookup: Lookup, event: Event) -> Receipt:
@@ -120,7 +131,7 @@ async def publish_live(lookup: Lookup, event: Event) -> Receipt:
 
 def complete_channel(context: click.Context, _: click.Parameter, start: str) -> list[str]:
     async def names() -> list[str]:
-        async with Bridge(*Caller(**context.find_root().params).resolve()) as bridge:
+        async with Bridge(*_caller_in(context).resolve()) as bridge:
             records = await asyncio.wait_for(
                 bridge.query_all(channels.records()), _COMPLETION_SECONDS
             )

@@ -30,8 +30,10 @@ async def get(lookup: Lookup, channel: str) -> object:
 @group.command("set")
 @channel_option
 @click.option("--content", required=True, help="The whole document, or - to read stdin.")
+@click.option("--allow-empty", is_flag=True, help="Save empty standard input.")
 @connected
-async def set_(lookup: Lookup, channel: str, content: str) -> object:
+async def set_(lookup: Lookup, channel: str, content: str, allow_empty: bool) -> object:
     """Replace the canvas."""
-    text, channel = inputs.text_or_stdin(content), await lookup.channel_id(channel)
+    text = inputs.refuse_empty(inputs.text_or_stdin(content), allow_empty or content != "-")
+    channel = await lookup.channel_id(channel)
     return await lookup.bridge.publish(canvas.save(channel, text, await lookup.canvas(channel)))

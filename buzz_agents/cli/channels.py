@@ -79,7 +79,8 @@ async def search(
     lookup: Lookup, query: str, exact: bool, include_archived: bool, span: Span
 ) -> object:
     """Find channels by name."""
-    wanted = channels.clean_name(query).casefold()
+    if not (wanted := " ".join(query.strip().lstrip("#").split()).casefold()):
+        raise InvalidInput("--query is empty. Give part of a name, or use `buzz channels list`.")
     rows = [
         {
             "channel_id": channel.id,
@@ -222,7 +223,9 @@ async def _publish(lookup: Lookup, channel: str, build: Callable[[str], Template
 
 def _row(record: Event) -> dict[str, object]:
     channel = Channel.parse(record)
-    details = {"description": channel.about, "created_at": record.created_at}
+    details: dict[str, object] = {"description": channel.about, "created_at": record.created_at}
+    if channel.participants and output.chosen_format() == "table":
+        details["participants"] = channel.participants
     return {
         "channel_id": channel.id,
         "name": channel.name,

@@ -9,8 +9,9 @@ from buzz_agents.cli.paging import Span, paged
 from buzz_core.client.lookup import Lookup
 from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Template
-from buzz_core.protocol import channels, dms
+from buzz_core.protocol import channels, dms, tags
 from buzz_core.protocol.channels import Channel
+from buzz_core.protocol.kinds import MESSAGE_KINDS
 
 group = Group(
     "dms",
@@ -25,14 +26,16 @@ group = Group(
 
 
 @group.command("list")
+@click.option("--include-hidden", is_flag=True)
 @paged(50, 200)
 @connected
-async def list_(lookup: Lookup, span: Span) -> object:
+async def list_(lookup: Lookup, include_hidden: bool, span: Span) -> object:
     """List your direct messages, newest first."""
+    hidden = set() if include_hidden else await _hidden(lookup)
     rows = [
         {"dm_id": channel.id, "participants": channel.participants, "created_at": each.created_at}
         for each in await lookup.bridge.query_all(channels.records())
-        if lookup.me in (channel := Channel.parse(each)).participants
+        if lookup.me in (channel := Channel.parse(each)).participants and channel.id not in hidden
     ]
     return span.of(rows)
 
@@ -64,6 +67,20 @@ async def add_member(lookup: Lookup, channel: str, pubkey: str) -> object:
 async def hide(lookup: Lookup, channel: str) -> object:
     """Hide a direct message until there is something new in it."""
     return await lookup.bridge.publish(dms.hide(await lookup.channel_id(channel)))
+
+
+async def _hidden(lookup: Lookup) -> set[str]:
+    """A relay's record lists one until it is opened again, even if someone has written in it."""
+    record, hidden = await lookup.current(dms.hidden_by(lookup.me)), set()
+    if record is None:
+        return set()
+    commands = await lookup.bridge.query_all(dms.hidings_by(lookup.me))
+    hidings = {tags.channel_of(each): each for each in sorted(commands, key=tags.order_of)}
+    for channel in dms.hidden_in(record):
+        last = await lookup.newest(tags.channel_filter(channel, MESSAGE_KINDS, limit=1))
+        if not last or tags.order_of(last[0]) < tags.order_of(hidings.get(channel, record)):
+            hidden.add(channel)
+    return hidden
 
 
 async def _opened(lookup: Lookup, command: Template) -> object:

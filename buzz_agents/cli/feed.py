@@ -9,6 +9,7 @@ from buzz_agents.cli.call import connected, since_option
 from buzz_agents.cli.group import Group
 from buzz_agents.cli.paging import Span, paged
 from buzz_core.client.lookup import Lookup
+from buzz_core.errors import InvalidInput
 from buzz_core.protocol import views
 
 group = Group(
@@ -33,7 +34,10 @@ group = Group(
 @connected
 async def get(lookup: Lookup, since: int | None, types: str, span: Span) -> object:
     """List events, newest first."""
+    names = [name.strip() for name in types.split(",")]
+    if not views.FEEDS.keys() >= set(names):
+        raise InvalidInput(f"--types takes any of {', '.join(views.FEEDS)}, separated by commas.")
     # As plain filters, because a relay's own feed view cannot be paged.
-    feeds = (views.feed(name.strip(), lookup.me) for name in types.split(","))
+    feeds = (views.feed(name, lookup.me) for name in names)
     events, cursor = await span.events(lookup, *(replace(each, since=since) for each in feeds))
-    return output.Page(output.event_rows(events), cursor)
+    return await output.event_page(lookup, events, cursor, names_channels=True)

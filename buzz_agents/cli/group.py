@@ -1,8 +1,12 @@
 """A group of subcommands whose `--help` ends in examples."""
 
+import re
 from collections.abc import Iterable
 
 import click
+
+_WIDTH = 76
+"""80 columns, less click's indent and a closing backslash."""
 
 
 class Group(click.Group):
@@ -17,4 +21,18 @@ class Group(click.Group):
         super().add_command(cmd, name)
 
     def _shown(self, examples: Iterable[str]) -> str:
-        return "\n".join(["\b", "Examples:", *(f"  buzz {self.name} {x}" for x in examples)])
+        return "\n".join(
+            ["\b", "Examples:", *(_folded(f"  buzz {self.name} {x}") for x in examples)]
+        )
+
+
+def _folded(example: str) -> str:
+    """Break it between flags, in a way that a shell still reads as one command."""
+    first, *parts = re.split(r" (?=--)", example)
+    lines = [first]
+    for part in parts:
+        if len(lines[-1]) + len(part) < _WIDTH:
+            lines[-1] += f" {part}"
+        else:
+            lines.append(f"      {part}")
+    return " \\\n".join(lines)

@@ -10,16 +10,22 @@ from buzz_core.text import one_line
 _MAX_BYTES = 16 * 2**20
 
 
-def text_or_stdin(value: str) -> str:
-    return _read(sys.stdin.buffer, "Standard input") if value == "-" else value
+def text_or_stdin(value: str, *, exactly: bool = False) -> str:
+    """Unless read `exactly`, input loses its byte order mark, and CRLF becomes LF."""
+    if value != "-":
+        return value
+    try:
+        return _read(sys.stdin.buffer, "Standard input", exactly)
+    except (AttributeError, OSError):
+        raise InvalidInput("Standard input is closed or unreadable. Pipe the text in.") from None
 
 
-def file_or_stdin(path: Path | None) -> str:
+def file_or_stdin(path: Path | None, *, exactly: bool = False) -> str:
     if path is None or str(path) == "-":
-        return text_or_stdin("-")
+        return text_or_stdin("-", exactly=exactly)
     try:
         with path.open("rb") as file:
-            return _read(file, one_line(str(path)))
+            return _read(file, one_line(str(path)), exactly)
     except OSError as error:
         raise NotFound(
             f"Cannot read {one_line(str(path))}: {error.strerror}. Check the path."
@@ -33,11 +39,15 @@ def refuse_empty(text: str, allow_empty: bool) -> str:
     return text
 
 
-def _read(source: BinaryIO, name: str) -> str:
+def plain(text: str) -> str:
+    return text.removeprefix("\ufeff").replace("\r\n", "\n")
+
+
+def _read(source: BinaryIO, name: str, exactly: bool) -> str:
     data = source.read(_MAX_BYTES + 1)
     if len(data) > _MAX_BYTES:
         raise InvalidInput(f"{name} is over 16 MiB. Send less.")
     try:
-        return data.decode("utf-8-sig").replace("\r\n", "\n")
+        return data.decode() if exactly else plain(data.decode())
     except UnicodeDecodeError:
         raise InvalidInput(f"{name} is not UTF-8 text. Convert it and try again.") from None

@@ -7,6 +7,7 @@ from typing import NoReturn
 import click
 import msgspec
 
+from buzz_agents.cli import streams
 from buzz_agents.cli.output import FORMATS
 from buzz_core import __version__, errors
 from buzz_core.text import printable
@@ -73,14 +74,17 @@ def buzz(**_: object) -> None:
 
 def main() -> None:
     try:
+        streams.guard()
         buzz.main(prog_name="buzz", standalone_mode=False)
+    except streams.ReaderGone:
+        sys.exit(141)  # What a shell reports for any program that a broken pipe ends.
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
         sys.exit(1)
     except click.NoSuchOption as error:
-        is_global = any(error.option_name in option.opts for option in buzz.params)
-        remedy = "Put it right after `buzz`." if is_global else "See --help."
-        _fail("user_error", f"{error.format_message()} {remedy}", 1)
+        if any(error.option_name in option.opts for option in buzz.params):
+            _fail("user_error", f"{error.option_name} is global. Put it right after `buzz`.", 1)
+        _fail("user_error", f"{error.format_message()} See --help.", 1)
     except click.ClickException as error:
         _fail("user_error", f"{error.format_message()} See --help.", 1)
     except click.Abort:

@@ -39,4 +39,5 @@ async def get(lookup: Lookup, source: str, output: Path | None) -> object:
                 await transfers.fetch(lookup.bridge, name, target)
             target.seek(0)
             shutil.copyfileobj(target, sys.stdout.buffer)
+            sys.stdout.buffer.flush()
     return SILENT

@@ -10,7 +10,7 @@ from buzz_agents.cli.group import Group
 from buzz_core import patch as patches
 from buzz_core.client.lookup import Lookup
 from buzz_core.client.memories import Memories
-from buzz_core.errors import Conflict, InvalidInput, InvalidKey
+from buzz_core.errors import Conflict, InvalidInput, InvalidKey, NotFound
 from buzz_core.nostr import Event
 from buzz_core.nostr.keys import is_hex_id
 from buzz_core.protocol import memory
@@ -42,14 +42,15 @@ group = Group(
 @connected
 async def ls(lookup: Lookup, as_json: bool, **whose: str | None) -> object:
     """List the memories other than core."""
-    entries = [x for x in await (await _memories(lookup, **whose)).all() if x.slug != CORE]
+    kept = await (await _memories(lookup, **whose)).all()
+    entries = [x for x in kept if x.slug != CORE]
     if as_json or output.chosen_format() == "table":
         return [
             {"slug": x.slug, "event_id": x.event.id, "created_at": x.event.created_at}
             for x in entries
         ]
     if not entries:
-        output.report("There is no memory other than core.")
+        output.report("There is no memory other than core." if kept else "There is no memory yet.")
     return (
         "\n".join(f"{x.slug}\t{x.event.created_at}\t{x.event.id}" for x in entries) or output.SILENT
     )
@@ -89,7 +90,8 @@ async def set_(
     lookup: Lookup, slug: str, value: str, owner: str | None, allow_empty: bool
 ) -> object:
     """Replace a memory. A VALUE of - reads stdin, and one may begin with a list's dash."""
-    text = inputs.refuse_empty(inputs.text_or_stdin(value), allow_empty or value != "-")
+    text = inputs.text_or_stdin(value, exactly=True)
+    inputs.refuse_empty(text, allow_empty or value != "-")
     memories = await _memories(lookup, owner)
     return _written(slug, text, await memories.write(slug, text, await memories.head(slug)))
 
@@ -120,13 +122,14 @@ async def patch(
         raise InvalidInput(
             f"Give --base-hash with what `buzz mem hash {slug}` prints, or else --no-base-hash."
         )
-    diff, memories = inputs.file_or_stdin(patch_file), await _memories(lookup, owner)
+    diff, memories = inputs.file_or_stdin(patch_file, exactly=True), await _memories(lookup, owner)
     old, head = await memories.read(slug)
     if base_hash and base_hash.lower() != memory.hash_of(old):
         raise Conflict(
             f"{slug} has changed since that hash. Read it with `buzz mem get {slug}`, and make the "
             f"patch again. Its hash is now {memory.hash_of(old)}."
         )
+    diff = diff if "\r\n" in old else inputs.plain(diff)
     text = inputs.refuse_empty(patches.apply(diff, old), allow_empty)
     if dry_run:
         memories.cipher.seal(slug, text)  # It may be too long.
@@ -134,7 +137,7 @@ async def patch(
             f"A dry run: {slug} is unchanged, and would get sha256 {memory.hash_of(text)}"
         )
         return output.SILENT
-    return _written(slug, text, await memories.write(slug, text, head))
+    return _written(slug, text, await memories.write(slug, text, head), with_hash=True)
 
 
 @group.command()
@@ -144,8 +147,12 @@ async def patch(
 async def rm(lookup: Lookup, slug: str, owner: str | None) -> object:
     """Remove a memory. core cannot be removed."""
     memories = await _memories(lookup, owner)
-    event = await memories.write(slug, None, await memories.head(slug))
-    output.report(f"removed {slug} (event {event.id}, created_at {event.created_at})")
+    head = await memories.head(slug)
+    if slug != CORE and (head is None or head.text is None):
+        output.report(f"There is no memory {slug}, so nothing was removed.")
+    else:
+        event = await memories.write(slug, None, head)
+        output.report(f"tombstoned {slug} (event {event.id}, created_at {event.created_at})")
     return output.SILENT
 
 
@@ -161,15 +168,22 @@ async def _memories(lookup: Lookup, owner: str | None, agent: str | None = None)
             "--owner. An owner can only read, with --agent NAME."
         )
     try:
-        return Memories(
+        memories = Memories(
             lookup.bridge, (Cipher.of_owner if agent else Cipher.of_agent)(identity.keys, other)
         )
     except InvalidKey as problem:
         raise InvalidInput(str(problem)) from None
+    # An agent with no attestation names its owner only in the memories themselves.
+    if agent:
+        profile = (await lookup.people([other]))[other]
+        if profile.owner != lookup.me and not await memories.all():
+            raise NotFound(f"Only its owner can read the memory of {profile.name}. Ask them.")
+    return memories
 
 
-def _written(slug: str, text: str, event: Event) -> object:
-    details = f"event {event.id}, created_at {event.created_at}, sha256 {memory.hash_of(text)}"
+def _written(slug: str, text: str, event: Event, *, with_hash: bool = False) -> object:
+    details = f"event {event.id}, created_at {event.created_at}"
+    details += f", sha256 {memory.hash_of(text)}" * with_hash
     output.report(f"wrote {slug} ({details})")
     if slug == CORE and len(text.encode()) > CORE_BYTES:
         output.report(

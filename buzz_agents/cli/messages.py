@@ -1,7 +1,9 @@
 """`buzz messages`."""
 
 import time
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +13,7 @@ from buzz_agents.cli import call, inputs, output
 from buzz_agents.cli.call import channel_option, connected, event_option
 from buzz_agents.cli.group import Group
 from buzz_agents.cli.paging import Span, paged
+from buzz_agents.cli.streams import ReaderGone
 from buzz_core.client import transfers
 from buzz_core.client.lookup import Lookup
 from buzz_core.errors import InvalidInput
@@ -134,7 +137,7 @@ async def get(
     """List a channel's newest messages, oldest first."""
     wanted = tags.channel_filter(await lookup.channel_id(channel), _kinds(kinds))
     events, cursor = await span.events(lookup, replace(wanted, since=since, until=before))
-    return await _page(lookup, events[::-1], cursor)
+    return await output.event_page(lookup, events[::-1], cursor)
 
 
 @group.command()
@@ -157,7 +160,7 @@ async def thread(
         )
     events, cursor = await span.events(lookup, replies) if replies.ids != [] else ([], None)
     root = [] if span.cursor else await lookup.bridge.query(messages.by_id(message.root))
-    return await _page(lookup, root + events[::-1], cursor)
+    return await output.event_page(lookup, root + events[::-1], cursor)
 
 
 @group.command()
@@ -174,14 +177,16 @@ async def search(
         raise InvalidInput("Give --query, --author or both.")
     authors = [await lookup.key_of(author)] if author else None
     wanted = Filter(kinds=MESSAGE_KINDS, authors=authors, since=since)
+    # As edited, since the words may be only in an edit.
+    page = partial(output.event_page, lookup, as_edited=True, names_channels=True)
     if not query:
-        return await _page(lookup, *await span.events(lookup, wanted))
+        return await page(*await span.events(lookup, wanted))
     # By relevance, so a page has a number and not a place in time.
     wanted, number = replace(wanted, search=query, limit=span.limit), span.offset or 1
     events = await lookup.bridge.query(views.search_page(wanted, number))
     beyond = views.search_page(replace(wanted, limit=1), number * span.limit + 1)
     has_more = len(events) == span.limit and {*await lookup.bridge.query(beyond)} - {*events}
-    return await _page(lookup, events, str(number + 1) if has_more else None)
+    return await page(events, str(number + 1) if has_more else None)
 
 
 @group.command()
@@ -202,16 +207,9 @@ async def watch(
 
     since = int(time.time()) if since is None else since
     only = [await lookup.channel_id(each) for each in channel]
-    await stream.print_for_ever(lookup, only, _kinds(kinds), since)
+    with suppress(ReaderGone):  # That is how a pipeline ends it.
+        await stream.print_for_ever(lookup, only, _kinds(kinds), since)
     return output.SILENT
-
-
-async def _page(lookup: Lookup, events: list[Event], cursor: str | None) -> output.Page:
-    rows = output.event_rows(events)
-    if output.chosen_format() == "table":
-        for row, message in zip(rows, await lookup.as_edited(events), strict=True):
-            row["content"] = message.text.rstrip() + " (edited)" * message.edited
-    return output.Page(rows, cursor)
 
 
 async def _message(lookup: Lookup, event_id: str) -> Message:

@@ -11,7 +11,7 @@ import msgspec
 from buzz_core.client.bridge import Receipt
 from buzz_core.client.lookup import Lookup
 from buzz_core.nostr import Event
-from buzz_core.text import printable
+from buzz_core.text import counted, printable
 
 FORMATS = ("json", "compact", "table")
 SILENT = object()
@@ -50,13 +50,32 @@ def event_rows(events: Iterable[Event]) -> list[dict[str, object]]:
     return [{name: getattr(event, name) for name in fields} for event in events]
 
 
+async def event_page(
+    lookup: Lookup,
+    events: Sequence[Event],
+    cursor: str | None,
+    *,
+    as_edited: bool = False,
+    names_channels: bool = False,
+) -> Page:
+    """A table always has the edited text, and only a table has a column for the channel."""
+    rows, is_table = event_rows(events), chosen_format() == "table"
+    if is_table or as_edited:
+        for row, message in zip(rows, await lookup.as_edited(events), strict=True):
+            if is_table:
+                row["content"] = message.text.rstrip() + " (edited)" * message.edited
+                row["channel"] = message.channel if names_channels else None
+            elif message.edited:
+                row |= {"content": message.text, "edited": True}
+    return Page(rows, cursor)
+
+
 async def show(result: Any, lookup: Lookup | None) -> None:
     if isinstance(result, Page):
         await show(result.rows, lookup)
         if result.cursor:
-            more = (
-                f"These are {len(result.rows)}, and there are more. Add: --cursor {result.cursor}"
-            )
+            shown = counted(len(result.rows), "result")
+            more = f"The list is cut off after {shown}. For more, add: --cursor {result.cursor}"
             remark("truncated", more, cursor=result.cursor)
     elif isinstance(result, Exact):
         write(result.text, end="")
@@ -67,7 +86,7 @@ async def show(result: Any, lookup: Lookup | None) -> None:
     elif chosen_format() == "table":
         from buzz_agents.cli import table  # Late: Rich is slow to load, and agents read JSON.
 
-        write(await table.drawn(msgspec.to_builtins(result), lookup))
+        write(await table.drawn(msgspec.json.decode(msgspec.json.encode(result)), lookup))
     else:
         write_json(result)
 

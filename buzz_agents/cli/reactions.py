@@ -7,11 +7,19 @@ import click
 from buzz_agents.cli.call import connected, event_option
 from buzz_agents.cli.group import Group
 from buzz_core.client.lookup import Lookup
-from buzz_core.errors import NotFound
+from buzz_core.errors import InvalidInput, NotFound
 from buzz_core.protocol import messages, reactions
 
+
+def _not_blank(_context: click.Context, _: click.Parameter, emoji: str) -> str:
+    """The protocol reads an empty reaction as +, which an unset variable did not mean."""
+    if not emoji.strip():
+        raise InvalidInput("--emoji is empty. Give one, such as 👍.")
+    return emoji
+
+
 _emoji_option = click.option(
-    "--emoji", required=True, help="An emoji, or a custom one's shortcode."
+    "--emoji", required=True, callback=_not_blank, help="An emoji, or a custom one's shortcode."
 )
 
 group = Group(
@@ -31,11 +39,13 @@ group = Group(
 @click.option("--emoji-url", metavar="URL", help="The picture of a custom emoji.")
 @connected
 async def add(lookup: Lookup, event: str, emoji: str, emoji_url: str | None) -> object:
-    """Add a reaction."""
+    """Add a reaction. If you have made it already, `accepted` is false."""
     target = (await lookup.event(event)).id
     if emoji_url:
-        return await lookup.bridge.publish(reactions.react_with_picture(target, emoji, emoji_url))
-    return await lookup.bridge.publish(reactions.react(target, emoji))
+        reaction = reactions.react_with_picture(target, emoji, emoji_url)
+    else:
+        reaction = reactions.react(target, emoji)
+    return await lookup.bridge.publish(reaction, may_exist=True)
 
 
 @group.command()

@@ -13,11 +13,14 @@ from rich.text import Text
 from buzz_core.client.lookup import Lookup
 from buzz_core.client.people import People
 from buzz_core.nostr.keys import is_hex_id
+from buzz_core.protocol import channels
+from buzz_core.protocol.channels import Channel
 from buzz_core.protocol.kinds import MESSAGE_KINDS
 from buzz_core.text import one_line, printable
 
 _KEYS = ("pubkey", "pubkeys", "participants", "mention_pubkeys", "archived", "target", "owner")
-_DATES = ("created_at", "updated_at", "published_at")
+_DATES = ("created_at", "updated_at", "published_at", "uploaded")
+_LABELS = {"pubkey": "member", "pubkeys": "members", "mention_pubkeys": "mentioned"}
 _IDS = ("id", "event_id", "channel_id", "dm_id", "key")
 _TOO_LONG_FOR_A_ROW = ("naddr", "coordinate", "content", "limits", "command", "picture")
 _ROOM_BESIDE_IDS = 70
@@ -32,6 +35,8 @@ async def drawn(result: Any, lookup: Lookup | None) -> str:
     if not result:
         return "Nothing."
     rows = result if isinstance(result, list) else [result]
+    if lookup and any(row.get("channel") or row.get("channels") for row in rows):
+        await _name_channels(rows, lookup)
     keys = set(_keys_in(rows))
     people = await lookup.people(keys) if keys and lookup else People()
     width = shutil.get_terminal_size().columns if sys.stdout.isatty() else _UNWRAPPED
@@ -53,6 +58,22 @@ def heard(row: dict[str, Any], channel: str, people: People) -> str:
     return f"{when}  {channel}  {who}: " + text.strip().replace("\n", "\n    ")
 
 
+async def _name_channels(rows: list[dict[str, Any]], lookup: Lookup) -> None:
+    known = [*map(Channel.parse, await lookup.bridge.query_all(channels.records()))]
+    keys = {key for channel in known for key in channel.participants}
+    people = await lookup.people(keys) if keys else People()
+    names = {
+        x.id: ", ".join(f"@{people[key].name}" for key in x.participants if key != lookup.me)
+        or f"#{x.label}"
+        for x in known
+    }
+    for row in rows:
+        if "channel" in row:
+            row["channel"] = names.get(row["channel"], row["channel"])
+        if "channels" in row:
+            row["channels"] = [names.get(each, each) for each in row["channels"]]
+
+
 def _shortened(row: dict[str, Any]) -> dict[str, Any]:
     if "kind" in row:
         text = (
@@ -60,6 +81,7 @@ def _shortened(row: dict[str, Any]) -> dict[str, Any]:
         )
         return {
             "created_at": row["created_at"],
+            "channel": row.get("channel"),
             "pubkey": row["pubkey"],
             "text": text,
             "id": row["id"],
@@ -88,7 +110,7 @@ def _of_rows(rows: list[dict[str, Any]], people: People, width: int) -> Table:
 
 
 def _label(field: str) -> str:
-    return "member" if field == "pubkey" else one_line(field.removesuffix("_at").replace("_", " "))
+    return _LABELS.get(field) or one_line(field.removesuffix("_at").replace("_", " "))
 
 
 def _cell(field: str, value: object, people: People) -> str:

@@ -58,10 +58,10 @@ class Bridge:
     async def info(self) -> RelayInfo:
         return await self._request("GET", "/", RelayInfo, {"Accept": "application/nostr+json"})
 
-    async def publish(self, event: Template | Event) -> Receipt:
+    async def publish(self, event: Template | Event, *, may_exist: bool = False) -> Receipt:
         event = self.identity.sign(event) if isinstance(event, Template) else event
         receipt = await self._post("/events", event.to_json(), Receipt)
-        if not receipt.accepted:
+        if not (receipt.accepted or (may_exist and receipt.message.startswith("duplicate:"))):
             raise failures.refused(receipt.message)
         return receipt
 

@@ -51,6 +51,10 @@ class Lookup:
     async def channel_id(self, name_or_id: str) -> str:
         if tags.is_channel_id(name_or_id.strip().lower()):
             return name_or_id.strip().lower()
+        if not name_or_id.strip("#@ \t\r\n"):
+            raise InvalidInput("No channel is named. Give a name or id from `buzz channels list`.")
+        if len(name_or_id.strip().lstrip("#")) > channels.MAX_NAME_CHARACTERS:
+            raise channels.not_found(name_or_id)
         records = await self.bridge.query_all(channels.records())
         if name_or_id.strip().startswith("@"):
             return await self._dm_id(name_or_id, map(Channel.parse, records))
@@ -67,6 +71,8 @@ class Lookup:
         """Return the key of a member, by key, by name or as `me`. A name in `among` comes first."""
         if name_or_key == "me":
             return self.me
+        if not name_or_key.strip():
+            raise InvalidInput("No member is named. Give a name, a key or `me`.")
         with suppress(InvalidKey):
             return parse_public_key(name_or_key)
         if among:
@@ -204,6 +210,8 @@ class Lookup:
         explicit = [await self.key_of(each, roster) for each in explicit]
         for key in explicit:
             if key not in roster:
-                raise InvalidInput(f"{to_npub(key)} is not in this channel. Add them first.")
+                known = await self.profiles([key])
+                name = known[0].name if known else to_npub(key)
+                raise InvalidInput(f"{name} is not in this channel. Add them first.")
         named = mentions.resolve(text, await self.profiles(roster), explicit)
         return list(dict.fromkeys([*explicit, *named]))

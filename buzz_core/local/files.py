@@ -34,9 +34,9 @@ def writing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise StorageError(
-            f"Cannot write {path}: {error.strerror}. Check its permissions and the free space."
-        ) from None
+        is_misplaced = isinstance(error, FileNotFoundError | NotADirectoryError)
+        remedy = "that its folder exists" if is_misplaced else "its permissions and the free space"
+        raise StorageError(f"Cannot write {path}: {error.strerror}. Check {remedy}.") from None
 
 
 def private_folder(path: Path) -> Path:

@@ -27,6 +27,10 @@ def hide(channel: str) -> Template:
     return tags.in_channel(Kind.HIDE_DM, channel)
 
 
+def hidings_by(viewer: str) -> Filter:
+    return Filter(kinds=[Kind.HIDE_DM], authors=[viewer])
+
+
 def invited_by(command: Event) -> set[str]:
     keys = tags.people_of(command)
     if len(keys) != len(command.tags_named(tags.PERSON)):

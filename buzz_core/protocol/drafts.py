@@ -45,7 +45,8 @@ class Proposal(
         given = {k: v.strip() for k, v in msgspec.structs.asdict(self).items() if v is not None}
         limits = _MAX_CHARACTERS | ({} if self.agent_name else {"display_name": 120})
         for name, text in given.items():
-            if not 0 < len(text) <= (limit := limits.get(name, _MAX_OTHER_CHARACTERS)):
+            limit = limits.get(name, _MAX_OTHER_CHARACTERS)
+            if not 0 < len(text) <= limit:
                 raise InvalidInput(f"Give --{name.replace('_', '-')} 1 to {limit:,} characters.")
         changes = given.keys() - {"channel_id", "agent_name"}
         if self.agent_name is None and changes != {"display_name", "system_prompt"}:

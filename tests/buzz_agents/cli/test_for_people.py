@@ -61,7 +61,7 @@ async def test_tables_have_names_dates_edits_and_no_controls(ada, buzz):
         await buzz("--format table channels members --channel room")
     ).out == "MEMBER  ROLE\nAda     owner\n"
     cut = await buzz("--format table channels list --limit 1")
-    assert cut.err == "These are 1, and there are more. Add: --cursor 1\n"
+    assert cut.err == "The list is cut off after 1 result. For more, add: --cursor 1\n"
     assert len((await buzz("channels list --limit 1 --cursor 1")).json) == 1
     assert (await buzz("--format table dms list")).out == "Nothing.\n"
 
@@ -121,7 +121,7 @@ async def test_watch_has_no_gap_or_repeat_across_a_restart_of_the_relay(tmp_path
             assert await outsider.wait() == 1
 
 
-def test_every_command_has_an_example_that_parses():
+def test_every_command_has_an_example_that_parses_and_fits_80_columns():
     root = click.Context(command)
     for name in set(command.list_commands(root)) - {"completion"}:
         group = command.get_command(root, name)
@@ -129,7 +129,9 @@ def test_every_command_has_an_example_that_parses():
         for example in group.examples:
             first, *words = shlex.split(re.split(r" [<|] ", example)[0])
             parsed = group.commands[first].make_context(first, words, root)
-            assert f"buzz {name} {example}" in parsed.get_help()
+            parsed.terminal_width = 78
+            assert f"buzz {name} {example}" in re.sub(r" \\\n +", " ", parsed.get_help())
+            assert max(map(len, parsed.get_help().split("Examples:")[1].splitlines())) <= 80
 
 
 async def test_bash_completes_commands_flags_and_channels(relay, ada):

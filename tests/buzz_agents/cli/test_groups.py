@@ -7,6 +7,7 @@ from PIL import Image
 from buzz_core.nostr import Filter
 from buzz_core.protocol import members, messages, observer, presence, profiles, tags
 from tests.support.relay import agent_of, person, running_relay
+from tests.support.waiting import until
 
 
 async def named(relay, name, identity=None):
@@ -21,6 +22,8 @@ async def test_reactions(relay, ada, buzz):
     for who in (ada.identity, bo):
         assert (await buzz(f"reactions add {on} --emoji 👍", who=who)).json["accepted"]
     await buzz(f"reactions add {on} --emoji Ship --emoji-url https://example.com/s.png")
+    again = (await buzz(f"reactions add {on} --emoji 👍")).json
+    assert (again["accepted"], again["message"]) == (False, "duplicate: reaction already exists")
     custom, thumbs = (await buzz(f"reactions get {on}")).json["reactions"]
     assert custom == {"emoji": ":ship:", "count": 1, "pubkeys": [ada.key]}
     assert (thumbs["count"], set(thumbs["pubkeys"])) == (2, {ada.key, bo.key})
@@ -41,8 +44,15 @@ async def test_dms_and_names_in_place_of_ids(relay, ada, buzz):
     assert (await bo.read({"kinds": [9]}))[0].value("h") == dm
     larger = (await buzz(f"dms add-member --channel {dm} --pubkey Cy")).json["dm_id"]
     assert (await buzz(f"dms hide --channel {dm}")).json["accepted"]
-    listed = {row["dm_id"]: set(row["participants"]) for row in (await buzz("dms list")).json}
+    listed = {
+        row["dm_id"]: set(row["participants"])
+        for row in (await buzz("dms list --include-hidden")).json
+    }
     assert listed == {dm: {ada.key, bo.key}, larger: {ada.key, bo.key, cy.key}}
+    assert [row["dm_id"] for row in (await buzz("dms list")).json] == [larger]
+    await bo.publish(messages.post(dm, "something new"))
+    await buzz(f"dms hide --channel {larger}")
+    assert [row["dm_id"] for row in (await buzz("dms list")).json] == [dm]
 
     await ada.create("room")
     await buzz("channels add-member --channel room --pubkey Cy")
@@ -76,6 +86,13 @@ async def test_users_and_the_feed(relay, ada, buzz):
     watching, _ = await scout.subscribe({"kinds": [20001], "limit": 0})
     assert (await buzz("users set-presence --status online")).json["accepted"]
     assert [event.content for event in await scout.live(watching)][:1] == ["online"]
+    passer_by = person()
+    await buzz("users set-presence --status away", who=passer_by)
+
+    async def is_forgotten():
+        return (await buzz(f"users presence --pubkeys {passer_by.key}")).json == []
+
+    await until(is_forgotten)
     for flags, wanted in (("--text Lunch --emoji 🥪", "🥪 Lunch"), ("--clear", "")):
         await buzz(f"users set-status {flags}")
         assert [*map(profiles.status_in, await ada.read(profiles.statuses()))] == [wanted]
@@ -85,7 +102,7 @@ async def test_users_and_the_feed(relay, ada, buzz):
         await scout.publish(messages.post(room, text, mentions=mentions))
     assert [row["content"] for row in (await buzz("feed get")).json] == ["three", "one"]
     assert len((await buzz("feed get --types mentions,activity")).json) == 3
-    assert "needs_action" in (await buzz("feed get --types news")).complaint
+    assert "--types takes any of mentions" in (await buzz("feed get --types news")).complaint
 
 
 async def test_files(ada, buzz, tmp_path):
@@ -213,5 +230,7 @@ async def test_a_draft_goes_to_the_owner_in_upstreams_form(relay, ada, buzz):
         (f"{update} scout", "changes nothing"),
         (f"{update} Lep --model m", "Theirs are: Scout"),
         (f"{update} Scout --system-prompt {'x' * 20_001}", "20,000"),
+        (f"{update} Scout --system-prompt ' '", "1 to 20,000"),
+        (f"{create} --system-prompt x --display-name ' '", "1 to 120"),
     ]:
         assert words in (await buzz(line, who=scout.identity)).complaint

@@ -1,5 +1,6 @@
 import hashlib
 import json
+import re
 
 import pytest
 
@@ -17,11 +18,20 @@ async def test_an_agent_writes_and_its_owner_reads(relay, ada, buzz):
     def mem(line, stdin=b""):
         return buzz(f"mem {line}", stdin, scout)
 
+    assert (await mem("ls")).err == "There is no memory yet.\n"
     wrote = await mem("set core '- tabs'")
-    assert (wrote.code, wrote.out, wrote.err[:11]) == (0, "", "wrote core ")
-    for slug in ("notes/b", "mem/a", "gone"):
-        await mem(f"set {slug} -", b"\xef\xbb\xbfone\r\ntwo\r\n")
-    assert (await mem("rm gone")).code == 0
+    assert (wrote.code, wrote.out) == (0, "")
+    assert re.fullmatch(r"wrote core \(event \w{64}, created_at \d+\)\n", wrote.err)
+    assert "other than core" in (await mem("ls")).err
+    for slug in ("mem/a", "gone"):
+        await mem(f"set {slug} -", b"one\ntwo\n")
+    await mem("set notes/b -", b"\xef\xbb\xbfone\r\ntwo\r\nthree\r\n")
+    await mem("patch notes/b --no-base-hash", b"@@ -2,2 +2,2 @@\n two\n-three\r\n+3\r\n")
+    assert (await mem("get notes/b")).out == "\ufeffone\r\ntwo\r\n3\r\n"
+    for words in ("tombstoned mem/gone (event ", "nothing was removed"):
+        removal = await mem("rm gone")
+        assert (removal.code, words in removal.err) == (0, True)
+    assert "Only its owner" in (await buzz("mem ls --agent Scout", who=person())).complaint
     assert (await mem("get core")).out == "- tabs"
     listed = [line.split("\t") for line in (await mem("ls")).out.splitlines()]
     rows = (await buzz("mem ls --agent scout --json")).json

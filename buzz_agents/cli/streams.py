@@ -1,0 +1,47 @@
+"""Standard streams that are closed or full, or whose reader has gone."""
+
+import io
+import sys
+from typing import Any, TextIO
+
+from buzz_core.errors import InvalidInput, StorageError
+
+
+class ReaderGone(Exception):
+    """The other end of the pipe has had enough, as `head` soon has."""
+
+
+class _Guarded(io.FileIO):
+    """Drops all that follows a failure, or Python would report it again as it exits."""
+
+    has_failed = False
+
+    def write(self, data: Any, /) -> int:
+        try:
+            return len(data) if self.has_failed else super().write(data)
+        except OSError as error:
+            self.has_failed = True
+            if self.fileno() == 2:  # There is nowhere to say so, and the exit code still holds.
+                return len(data)
+            if isinstance(error, BrokenPipeError):
+                raise ReaderGone from None
+            raise StorageError(
+                f"Cannot write standard output: {error.strerror}. Send it elsewhere. "
+                "Any change that the command made stands."
+            ) from None
+
+
+def guard() -> None:
+    """Done beneath `sys.stdout`, so that it holds for click's own help as well."""
+    sys.stdin = sys.stdin or io.StringIO()
+    sys.stderr = _guarded(sys.stderr) if sys.stderr else io.TextIOWrapper(io.BytesIO())
+    if not sys.stdout:
+        raise InvalidInput("Standard output is closed, so nothing was done. Try >/dev/null.")
+    sys.stdout = _guarded(sys.stdout)
+
+
+def _guarded(stream: TextIO) -> TextIO:
+    raw = _Guarded(stream.fileno(), "w", closefd=False)
+    return io.TextIOWrapper(
+        io.BufferedWriter(raw), stream.encoding, stream.errors, line_buffering=True
+    )
