@@ -66,7 +66,7 @@ def write(
     }
     scoped = [
         *persona.claude_mcp_servers,
-        *[ENGRAM_SERVER] * has_engram,
+        *[next((x for x in persona.mcp_servers if x.id == ENGRAM), ENGRAM_SERVER)] * has_engram,
         *([] if has_project_servers else persona.mcp_servers),
     ]
     servers = {server.id: mcp.entry(server, FAMILY, local="stdio") for server in reversed(scoped)}

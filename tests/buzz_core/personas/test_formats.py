@@ -229,3 +229,10 @@ def test_nothing_is_written_if_any_file_would_be_overwritten(tmp_path):
         result.save(tmp_path)
     assert [x.read_text() for x in tmp_path.glob("*.md")] == ["mine"]
     assert result.save(tmp_path, overwrite=True) == result.save(tmp_path)
+
+
+def test_an_agents_own_engram_takes_the_place_of_the_usual_one():
+    persona = scout(role="worker", mcp_servers=[Server("engram", "/opt/engram", ["serve"])])
+    (claude,) = head_of(converted(persona, "claude")[0])["mcpServers"]
+    codex = tomllib.loads(converted(persona, "codex")[0])["mcp_servers"]
+    assert claude["engram"]["command"] == codex["engram"]["command"] == "/opt/engram"
