@@ -43,7 +43,11 @@ def export_options(command: Callable[..., None]) -> Callable[..., None]:
         ),
         click.option("--out", required=True, type=PATH, help="A file or, for several, a folder."),
         click.option(
-            "--to", required=True, type=click.Choice(convert.FORMATS, case_sensitive=False)
+            "--to",
+            required=True,
+            type=click.Choice(convert.FORMATS, case_sensitive=False),
+            metavar="FORMAT",
+            help=f"One of {', '.join(convert.FORMATS)}.",
         ),
     ):
         command = option(command)

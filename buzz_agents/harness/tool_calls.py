@@ -81,7 +81,7 @@ class ToolCall:
         """Return what it wants, in a few words and then exactly."""
         if self.command is not None:
             match self.arguments:
-                case {"workdir": str(workdir)} if workdir:
+                case {"workdir": str(workdir)} if workdir not in ("", "."):
                     return "run a command", f"cd {shlex.quote(workdir)}\n{self.command}"
             return "run a command", self.command
         details = json.dumps(self.arguments, indent=2, ensure_ascii=False)
