@@ -37,11 +37,15 @@ class Choices:
     gate: Gate = field(default_factory=Gate)
     allows_commands: bool = False
     keeps_memory: bool = False
+    replaces: Agent | None = None
 
 
-def running_as(host: AgentHost, persona: Persona) -> Agent | None:
-    mark = (records.slug_of(persona), persona.name.casefold())
-    return next((x for x in host.all() if (x.persona, x.name.casefold()) == mark), None)
+def running_as(host: AgentHost, persona: Persona, project: Path | None = None) -> Agent | None:
+    """Two packs may share an id, so the name must match too, unless it is this project's spec."""
+    alike = [x for x in host.all() if x.persona == records.slug_of(persona)]
+    named = (x for x in alike if x.name.casefold() == persona.name.casefold())
+    renamed = (x for x in alike if persona.role and Path(x.folder) == project)
+    return next(named, None) or next(renamed, None)
 
 
 def job_of(persona: Persona, bundle: Bundle) -> str:
@@ -64,10 +68,10 @@ async def run_here(host: AgentHost, persona: Persona, bundle: Bundle, choices: C
         "persona": records.slug_of(persona),
         "trusted": consent.digest_of(stored.personas[0], stored),
     }
-    if known := running_as(host, persona):
+    if known := choices.replaces or running_as(host, persona):
         await host.stop(known)
         changes = {"job": job, "command": list(choices.command), "folder": str(choices.folder)}
-        agent = replace(known, provider="", address="", **changes, **fields)
+        agent = replace(known, name=persona.name, provider="", address="", **changes, **fields)
         await host.update(agent, choices.access)
     else:
         where = (choices.folder, next(iter(choices.channels), None), choices.access)

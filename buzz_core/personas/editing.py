@@ -104,7 +104,10 @@ def adopt(project: Project, bundle: Bundle) -> list[Loss]:
     specs = convert(left, spec.RICH)
     ids = [Path(name).stem for name in specs.files]
     if taken := sorted(project.specs.keys() & set(ids)):
-        raise InvalidInput(f"This project has a {taken[0]} already. Rename that one first.")
+        raise InvalidInput(
+            f"An agent here has the id {taken[0]} already. "
+            f"To replace it, first delete {project.specs[taken[0]].file}."
+        )
     files = {f"agents/{name}": data for name, data in specs.files.items()} | skills
     Converted(files, is_folder=True, losses=[]).save(project.root / project.folder)
     if is_team:
@@ -115,7 +118,7 @@ def adopt(project: Project, bundle: Bundle) -> list[Loss]:
 def _create(project: Project, name: str, data: bytes, is_taken: bool) -> str:
     path = f"{project.folder}/{name}"
     if is_taken or (project.root / path).exists():
-        raise InvalidInput(f"This project has a {Path(name).stem} already. Choose another name.")
+        raise InvalidInput(f"The id {Path(name).stem} is in use already. Choose another name.")
     tree.save(project.root / path, data)
     return path
 

@@ -160,12 +160,14 @@ def field(label: str, widget: Widget, id_: str | None = None, note: str = "") ->
 
 
 def text_input(placeholder: str, value: str = "") -> Input:
-    widget = _SafeInput(value, placeholder, compact=True)
-    widget.cursor_blink = False
-    return widget
+    return SafeInput(value, placeholder)
 
 
-class _SafeInput(Input):
+class SafeInput(Input):
+    def __init__(self, value: str, placeholder: str) -> None:
+        super().__init__(value, placeholder, compact=True)
+        self.cursor_blink = False
+
     def _on_paste(self, event: events.Paste) -> None:
         """Textual goes on to call the base class's handler, which would keep only one line."""
         event.text = printable(event.text).strip("\n").replace("\n", " ")

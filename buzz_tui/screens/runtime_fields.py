@@ -64,6 +64,8 @@ class RuntimeFields(VerticalGroup):
         is_same = setup.access and setup.access.provider is setup.provider
         self._address = text_input("", setup.access.address if setup.access and is_same else "")
         self._model = text_input("", setup.model)
+        self._first_model = setup.model
+        self._first_choice = (self._runtime.value, self._provider.value)
         self._key = text_input("")
         self._key.password = True
         self._verdict = Static(classes="verdict")
@@ -115,6 +117,9 @@ class RuntimeFields(VerticalGroup):
             is_stored = self._stored and self._stored.provider is self._chosen
             self._address.value = self._stored.address if self._stored and is_stored else ""
             self._key.value = ""
+        if not self._is_new and self._model.value in ("", self._first_model):
+            is_as_it_was = (self._runtime.value, self._provider.value) == self._first_choice
+            self._model.value = self._first_model * is_as_it_was  # Another would refuse it.
         self._show_choice()
 
     @on(Input.Changed)

@@ -67,6 +67,10 @@ class Items(VerticalGroup):
         self._box.action_end()
         self._redraw()
 
+    def add(self, items: Sequence[str]) -> None:
+        self.start_from([*self.value, *(each.strip() for each in items if each.strip())])
+        self.post_message(self.Changed())
+
     def edit(self, item: str) -> None:
         items = self.value if item in self.value else [*self.value, item]
         self.start_from(items, items.index(item))

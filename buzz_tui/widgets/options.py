@@ -17,11 +17,13 @@ _GAP = 2
 
 
 class Options(Widget, can_focus=True):
-    """The left and right arrows move. Space ticks, or with `refusable` goes on to a cross."""
+    """The arrows move. Space ticks, or with `refusable` goes on to a cross."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("left,h", "move(-1)"),
         Binding("right,l", "move(1)"),
+        Binding("up,k", "step(-1)"),
+        Binding("down,j", "step(1)"),
         Binding("space,x", "toggle_one"),
         Binding("enter", "confirm"),
     ]
@@ -74,6 +76,16 @@ class Options(Widget, can_focus=True):
             self.action_toggle_one()
         self.refresh()
 
+    def action_step(self, step: int) -> None:
+        """Go a line up or down, or on to the next field. A single choice must not change by it."""
+        lines = [] if self._single or not self.labels else self._lines(self.size.width)
+        y = next((n for n, line in enumerate(lines) if self.current in line), 0)
+        if 0 <= y + step < len(lines):
+            x = min(lines[y].index(self.current), len(lines[y + step]) - 1)
+            self.action_move(list(self.labels).index(lines[y + step][x]) - self._index)
+        else:
+            (self.screen.focus_next if step > 0 else self.screen.focus_previous)()
+
     def action_toggle_one(self) -> None:
         if not (name := self.current):
             return
@@ -111,12 +123,7 @@ class Options(Widget, can_focus=True):
 
 
 class Cards(Options):
-    """One to a row, each with a line about it. The up and down arrows move."""
-
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("up,k", "step(-1)"),
-        Binding("down,j", "step(1)"),
-    ]
+    """One to a row, each with a line about it."""
 
     def __init__(
         self, labels: Mapping[str, str], chosen: Iterable[str], notes: Mapping[str, Content]
@@ -146,11 +153,8 @@ class Cards(Options):
             self._index = list(self.labels).index(name)
             self.action_toggle_one()
 
-    def action_step(self, step: int) -> None:
-        if 0 <= self._index + step < len(self.labels):
-            self.action_move(step)
-        else:
-            (self.screen.focus_next if step > 0 else self.screen.focus_previous)()
+    def _lines(self, width: int) -> list[list[str]]:
+        return [[name] for name in self.labels]
 
     @property
     def _window(self) -> list[str]:

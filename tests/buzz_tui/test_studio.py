@@ -1,6 +1,7 @@
 """The wizard, the manager, and bringing agents in and out."""
 
 import json
+import shlex
 
 import pytest
 import yaml
@@ -8,6 +9,7 @@ import yaml
 from buzz_core.personas import files
 from buzz_tui.screens.studio.fields import STEPS
 from tests.support.mock_provider import KEY, mock_provider
+from tests.support.programs import SCRIPTED_RUNTIME
 from tests.support.waiting import until
 from tests.support.wire_formats import Step
 
@@ -149,6 +151,64 @@ async def test_an_edit_keeps_what_a_person_wrote_and_hand_edits_show(in_general,
         await ada.sees("Writes the tests", "Cannot be read", "broken.yml:3: role:")
 
 
+async def test_a_save_warns_of_a_secret_and_of_a_hand_edit_and_outlives_a_deletion(
+    in_general, project
+):
+    path = write(project / ".agent-teams/agents/tester.yml", SPEC)
+    async with in_general(size=(80, 24)) as ada:
+        await ada.press("f3")
+        await ada.sees("Runs the tests")
+        await ada.press("enter")
+        await ada.click("3 Workflow")
+        await ada.sees("Also say")
+        await ada.paste("Read it\r\n\r\nWrite, then run it\nTell me\nRest\n")
+        await ada.press("enter", "down", "space", "enter", "enter", "enter", "enter")
+        await ada.say("no colon")
+        await ada.press("pageup", "ctrl+s")
+        await ada.sees("1 server", "Write a name, a colon")
+        await ada.press("up", "ctrl+u")
+        await ada.say("gh: TOKEN=abc123 true")
+        await ada.press("ctrl+s")
+        await ada.sees("TOKEN looks like a secret")
+        assert path.read_text() == SPEC
+        await ada.press("up", "ctrl+u")
+        await ada.say("gh: TOKEN=${TOKEN} true")
+        path.write_text(f"{SPEC}workflow: [Theirs]\n")
+        await ada.press("ctrl+s")
+        await ada.sees("“Workflow” was changed in the file")
+        path.unlink()
+        await ada.press("ctrl+s")
+        await ada.sees("Workers 1")
+    spec = saved(project, "tester")
+    assert spec["workflow"] == ["Read it", "Write, then run it", "Tell me", "Rest"]
+    assert (spec["tools"], spec["cost_centre"]) == ([{"name": "execute"}], 42)
+    assert spec["mcpServers"] == [{"id": "gh", "command": "true", "env": {"TOKEN": "${TOKEN}"}}]
+
+
+async def test_running_a_renamed_spec_updates_its_agent(in_general, project):
+    path = write(project / ".agent-teams/agents/tester.yml", SPEC)
+    async with in_general() as ada:
+        host = ada.app.context.agents
+        await ada.press("f3")
+        await ada.sees("Runs the tests")
+        await ada.press("r", "down", "enter")
+        await ada.say(shlex.join(SCRIPTED_RUNTIME))
+        await ada.press("ctrl+s")
+        await ada.sees("Tester is ready")
+        (before,) = host.all()
+        path.write_text(SPEC.replace("name: Tester", "name: Checker"))
+        await ada.press("f5")
+        await ada.sees("Checker")
+        await ada.press("r")
+        await ada.sees("Update Checker here?")
+        await ada.press("ctrl+s")
+        await ada.sees("Checker is ready")
+        assert [(x.key, x.name) for x in host.all()] == [(before.key, "Checker")]
+        await ada.press("escape")
+        await ada.say("@Checker hello")
+        await ada.sees("Checker: You said: hello")
+
+
 async def test_only_the_team_in_use_is_synced(in_general, project):
     write(project / ".agent-teams/agents/tester.yml", SPEC)
     write(project / ".agent-teams/agents/writer.yml", SPEC.replace("tester", "writer"))
@@ -156,7 +216,8 @@ async def test_only_the_team_in_use_is_synced(in_general, project):
         await ada.press("f3")
         await ada.sees("Workers 2")
         await ada.press("right", "right", "n")
-        await ada.fill("Quality", "")
+        await ada.fill("Quality", "", "")
+        await ada.sees("Tick at least one agent")
         await ada.press("space", "ctrl+s")
         await ada.sees("Teams 1", "1 agent")
         await ada.press("enter")
@@ -182,7 +243,11 @@ async def test_an_agent_that_is_found_is_added_and_exported(in_general, project)
         await ada.sees("Added 1 spec", "Workers 1", "Helps with the build.")
         await ada.press("x")
         await ada.sees("Export helper")
+        write(project / "helper.agent.png", "mine")
         await ada.press("right", "ctrl+s")
+        await ada.sees("Export again to write over it")
+        assert (project / "helper.agent.png").read_text() == "mine"
+        await ada.press("ctrl+s")
         await ada.sees("Wrote ~/shop/helper.agent.png")
     assert "Be brief." in files.read(project / "helper.agent.png").personas[0].prompt
     assert (project / ".claude/agents/helper.md").read_text() == found
@@ -194,6 +259,7 @@ async def test_an_imported_hook_runs_only_once_it_is_shown_and_allowed(in_genera
     manifest = {"id": "p", "name": "P", "version": "1.0.0", "personas": ["lev.persona.md"]}
     write(pack / ".plugin/plugin.json", json.dumps(manifest))
     head = "name: lev\ndisplay_name: Lev\ndescription: Reviews.\nhooks: {on_start: ./start.sh}"
+    head += "\nmodel: anthropic:sonnet"
     write(pack / "lev.persona.md", f"---\n{head}\n---\nReview each diff.\n")
     mark = project / "started"
     write(pack / "start.sh", f"#!/bin/sh\ntouch {mark}\n").chmod(0o700)
@@ -204,7 +270,11 @@ async def test_an_imported_hook_runs_only_once_it_is_shown_and_allowed(in_genera
         await ada.say(str(pack))
         await ada.sees("Run it here")
         await ada.press("enter")
-        await ada.sees("Run Lev here?")
+        await ada.sees("Run Lev here?", "sonnet")
+        await ada.press("down")
+        await ada.stops_seeing("sonnet")
+        await ada.press("up")
+        await ada.sees("sonnet")
         await use_the_mock(ada, provider)
         await ada.sees("Allow these commands?", "start.sh", "touch ")
         assert not mark.exists() and ada.app.context.agents.all() == []

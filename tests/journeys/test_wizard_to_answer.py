@@ -1,4 +1,4 @@
-"""From an empty project, by keys alone in 80 columns: define an agent, hear it answer, and sync it."""
+"""From an empty project, by keys alone: define an agent, sync it, and hear it answer."""
 
 import yaml
 

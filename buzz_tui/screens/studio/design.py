@@ -10,7 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from buzz_core.errors import InvalidInput
-from buzz_core.personas import body, editing, sheet
+from buzz_core.personas import body, editing, files, secrets, sheet, tree
 from buzz_core.personas.formats import spec
 from buzz_core.personas.formats.claude import ENGRAM_SERVER
 from buzz_core.personas.model import BLANK, CLAUDE, CODEX, COPILOT, ROUTER, WORKER, Persona, slug
@@ -110,17 +110,44 @@ class Design:
             return target.write(persona, bundle).decode(), language
         return body.prompt_for(persona, bundle, body.CHANNEL), "markdown"
 
+    def caution(self) -> str:
+        """Return what to think twice about before saving, if there is anything."""
+        persona = self.result()[0]
+        had = (*self._base.mcp_servers, *self._base.claude_mcp_servers)
+        for server in (*persona.mcp_servers, *persona.claude_mcp_servers):
+            if server not in had and (names := secrets.masked(server)[1]):
+                return (
+                    f"{names[0]} looks like a secret, and specs are shared: write ${{{names[0]}}}."
+                )
+        if self._file:
+            now = files.read(self._file).personas[0]
+            for name, (_, field) in _FIELDS.items():
+                if len({repr(getattr(x, name)) for x in (self._base, persona, now)}) == 3:
+                    return (
+                        f"“{field.label}” was changed in the file meanwhile, and would be replaced."
+                    )
+        return ""
+
     def save(self) -> Spec:
         persona = self.result()[0]
         if self.edited is None:
             return Spec(editing.create_spec(self.project, persona), persona)
-        editing.change_spec(self.project.root / self.edited.file, self._base, persona)
+        if self._file:
+            editing.change_spec(self._file, self._base, persona)
+        else:
+            tree.save(self.project.root / self.edited.file, spec.write(persona))
         return Spec(self.edited.file, persona)
 
+    @property
+    def _file(self) -> Path | None:
+        """None for a new agent, and for one whose file was deleted meanwhile."""
+        path = self.edited and self.project.root / self.edited.file
+        return path if path and path.exists() else None
+
     def _spec_of(self, persona: Persona) -> bytes:
-        if self.edited is None:
+        if self.edited is None or (path := self._file) is None:
             return spec.write(persona)
-        old = sheet.bytes_of(Path(self.project.root, self.edited.file))
+        old = sheet.bytes_of(path)
         return editing.changed_spec(old, self.edited.file, self._base, persona)
 
     def _faults(self, persona: Persona) -> Iterator[tuple[str, str]]:
@@ -129,7 +156,7 @@ class Design:
         elif not persona.id:
             yield "name", "Its id needs a letter from a to z, or a digit."
         elif not self.edited and persona.id in self.project.specs:
-            yield "name", f"This project has a {persona.id} already."
+            yield "name", f"An agent here has the id {persona.id} already."
         if not 10 <= len(persona.description) <= 600:
             yield "description", f"Write 10 to 600 characters; this is {len(persona.description)}."
         if persona.role != ROUTER and not persona.intents:

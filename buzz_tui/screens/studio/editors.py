@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
-from textual import on
+from textual import events, on
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import HorizontalGroup, VerticalGroup
@@ -17,7 +17,7 @@ from textual.widgets import Collapsible, Input, Label, Static, TextArea
 from buzz_core.personas.project import Project
 from buzz_core.personas.skills import Skill
 from buzz_core.text import counted, one_line, printable
-from buzz_tui.screens.form import text_input
+from buzz_tui.screens.form import SafeInput
 from buzz_tui.screens.studio.fields import Field, Kind
 from buzz_tui.screens.studio.typed import WHEN, Typed, use_in
 from buzz_tui.widgets.composer import SafeTextArea
@@ -125,8 +125,36 @@ class Uses(VerticalGroup):
             )
 
 
+class Servers(Collapsible):
+    def __init__(self, items: Items, count: int) -> None:
+        super().__init__(items, title=self._title_for(count), collapsed=not count)
+        self._items = items
+
+    @on(Collapsible.Expanded)
+    def _begin_typing(self) -> None:
+        if self.has_focus_within:
+            self.screen.set_focus(self.query_one(Input))
+
+    @on(Items.Changed)
+    def _recount(self) -> None:
+        self.title = self._title_for(len(self._items.value))
+
+    @staticmethod
+    def _title_for(count: int) -> str:
+        return counted(count, "server") if count else "none; enter adds one"
+
+
+class _ItemInput(SafeInput):
+    def _on_paste(self, event: events.Paste) -> None:
+        """Each of several lines is an item."""
+        if (lines := printable(event.text).strip().splitlines())[1:]:
+            event.stop().prevent_default()
+            self.query_ancestor(Items).add(lines)
+
+
 def _editor_for(field: Field, typed: Typed, project: Project) -> tuple[Widget, Callable[[], Typed]]:
-    box = text_input(f"e.g. {field.example}" * bool(field.example))
+    sort = SafeInput if isinstance(typed, str) else _ItemInput
+    box = sort("", f"e.g. {field.example}" * bool(field.example))
     if field.options and field.kind in (Kind.TEXT, Kind.TAGS):
         box.suggester = SuggestFromList(
             [*(project.specs if field.kind is Kind.TAGS else ()), *field.options]
@@ -149,8 +177,7 @@ def _editor_for(field: Field, typed: Typed, project: Project) -> tuple[Widget, C
         return checks, lambda: checks.chosen
     items = Items(typed, box, as_tags=field.kind is Kind.TAGS, numbered=field.kind is Kind.STEPS)
     if field.kind is Kind.SERVERS:
-        title = counted(len(typed), "server") if typed else "none; enter adds one"
-        return Collapsible(items, title=title, collapsed=not typed), lambda: items.value
+        return Servers(items, len(typed)), lambda: items.value
     return items, lambda: items.value
 
 
@@ -162,7 +189,7 @@ def _for_one_value(field: Field, typed: str, box: Input) -> tuple[Widget, Callab
         return choice, lambda: choice.chosen[0]
     safe = printable(typed)
     if field.kind is Kind.PROSE:
-        (prose := Prose()).load_text(safe)
+        (prose := Prose()).set_draft(safe)
         return prose, lambda: typed if prose.text == safe else prose.text
     box.value = safe
     return box, lambda: typed if box.value == safe else box.value

@@ -11,6 +11,7 @@ from textual.app import App, ComposeResult
 from textual.content import Content
 from textual.widgets import Static
 
+from buzz_core.errors import InvalidInput
 from buzz_core.personas import consent, convert, editing
 from buzz_core.personas.convert import Loss
 from buzz_core.personas.formats import pack
@@ -58,6 +59,7 @@ class ExportForm(Form[None]):
             has_memory,
         )
         self._is_team = is_team
+        self._replaced: Path | None = None
         self._format = Options(
             {x: x for x in convert.FORMATS}, ["team.json" if is_team else "agent.json"], single=True
         )
@@ -81,7 +83,12 @@ class ExportForm(Form[None]):
         level, out = self._memory.chosen[0], paths.typed(self._path.value)
         result = convert.convert(await self._load(level != "none"), self._format.chosen[0], level)
         with checking(self._path):
-            result.save(out)
+            if out.exists() and out != self._replaced:
+                self._replaced = out
+                raise InvalidInput(
+                    "That exists. Export again to write over it, or change the path."
+                )
+            result.save(out, overwrite=True)
         self.app.call_later(report, self.app, f"Wrote {paths.shown(out)}", result.losses)
 
     @on(Options.Changed)

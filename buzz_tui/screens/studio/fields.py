@@ -218,7 +218,7 @@ _RULES = (
         "May",
         Kind.PERMISSIONS,
         "Space allows, and again forbids. This is in its prompt, not enforced.",
-        options=body.PERMISSIONS,
+        options={k: v.replace("configuration", "config") for k, v in body.PERMISSIONS.items()},
         hidden_for=_NOT_ROUTER,
     ),
     Field(
@@ -273,7 +273,10 @@ _RULES = (
         "engram_mode",
         "Engram",
         Kind.TOGGLE,
-        _ENGRAM_HELP,
+        {
+            role: f"{words} Syncing it turns Engram on for all."
+            for role, words in _ENGRAM_HELP.items()
+        },
         options={"autonomous": "Autonomous task context"},
     ),
 )

@@ -106,7 +106,8 @@ class RunForm(Form[list[Agent]]):
         """A private one is in no channel, and is only written to directly."""
         first, host = bundle.personas[0], room.context.agents
         self._room, self._host, self._bundle, self._is_private = room, host, bundle, is_private
-        known = from_persona.running_as(host, first)
+        self._known = [from_persona.running_as(host, x, folder) for x in bundle.personas]
+        known = self._known[0]
         subject = (
             first.name if len(bundle.personas) == 1 else counted(len(bundle.personas), "agent")
         )
@@ -155,8 +156,8 @@ class RunForm(Form[list[Agent]]):
         with checking(self._folder):
             check_folder(folder := paths.typed(self._folder.value).absolute())
         gate = Gate() if self._is_private else self._gate.read()
-        for persona in bundle.personas:
-            known = from_persona.running_as(host, persona)
+        cast = list(zip(bundle.personas, self._known, strict=True))
+        for persona, known in cast:
             host.check_name(persona.name, known.key if known else "")
             check_job(from_persona.job_of(persona, bundle))
         choices = from_persona.Choices(
@@ -171,9 +172,9 @@ class RunForm(Form[list[Agent]]):
         )
         return [
             await from_persona.run_here(
-                host, x, bundle, replace(choices, model=self._model_of(x, setup))
+                host, x, bundle, replace(choices, model=self._model_of(x, setup), replaces=known)
             )
-            for x in bundle.personas
+            for x, known in cast
         ]
 
     async def _ask_consent(self) -> bool:

@@ -2,6 +2,7 @@
 
 from textual.app import ComposeResult
 
+from buzz_core.errors import InvalidInput
 from buzz_core.personas import editing
 from buzz_core.personas.project import Project
 from buzz_core.personas.teams import Team
@@ -33,6 +34,9 @@ class TeamForm(Form[str]):
         yield field("Agents", self._members)
 
     async def submit(self) -> str:
+        if self._name_input.value.strip() and not self._members.chosen:
+            self._members.focus()
+            raise InvalidInput("Tick at least one agent, with space.")
         return editing.save_team(
             self._project,
             self._team,

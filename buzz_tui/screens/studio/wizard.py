@@ -10,6 +10,7 @@ from textual.containers import Horizontal, Vertical, VerticalScroll
 from textual.content import Content
 from textual.style import Style
 from textual.widgets import Static
+from textual.widgets.collapsible import CollapsibleTitle
 
 from buzz_core.errors import BuzzError
 from buzz_core.personas.project import Spec
@@ -62,6 +63,7 @@ class Wizard(Overlay[Spec]):
         self._index, self._preview = 0, next(iter(PREVIEWS))
         self._visited: set[str] = {x.name for step in STEPS for x in step.fields if subject}
         self._current: Row | None = None
+        self._cautioned = ""
         self._header, self._keys, self._form, self._reader = Header(), KeyBar(), _Steps(), Reader()
         self._bar, self._tabs, self._help = (
             Static(classes="steps"),
@@ -128,6 +130,11 @@ class Wizard(Overlay[Spec]):
                 await self.action_go(index, faulty)
                 return
         try:
+            if (caution := self._design.caution()) not in ("", self._cautioned):
+                self._cautioned = caution
+                self.remove_class("-wide")
+                self._help.update(Content.styled(f"{caution} ctrl+s saves it anyway.", "$warning"))
+                return
             spec = self._design.save()
         except BuzzError as error:
             self._help.update(Content.styled(str(error), "$error"))
@@ -195,7 +202,15 @@ class Wizard(Overlay[Spec]):
         self._focus_on(next((row for row in rows if row.field.name == field), rows[0]))
 
     def _focus_on(self, row: Row | None) -> None:
-        self.set_focus(next((each for each in self.focus_chain if row in each.ancestors), None))
+        within = [each for each in self.focus_chain if row in each.ancestors]
+        within.sort(key=lambda each: isinstance(each, CollapsibleTitle))
+        self.set_focus(next(iter(within), None))
+
+    def _reveal(self) -> None:
+        """The whole row, with its error, or of a tall one at least what has the focus."""
+        for widget in (self._current, self.focused):
+            if widget and widget in self._form.walk_children():
+                self._form.scroll_to_widget(widget, animate=False, immediate=True)
 
     def _read_rows(self) -> None:
         self._design.typed |= {row.field.name: row.read() for row in self._form.query(Row)}
@@ -225,6 +240,7 @@ class Wizard(Overlay[Spec]):
             ("esc", "back"),
         )
         self._previews.request()
+        self.call_after_refresh(self._reveal)
 
     def _step_label(self, index: int, errors: dict[str, str]) -> Content:
         step = STEPS[index]

@@ -111,7 +111,7 @@ def test_a_file_broken_meanwhile_is_left_alone(tmp_path, text, words):
 
 def test_a_new_spec_takes_no_name_that_is_in_use(tmp_path):
     assert editing.create_spec(project.load(tmp_path), SCOUT) == ".agent-teams/agents/scout.yml"
-    with pytest.raises(InvalidInput, match="has a scout already"):
+    with pytest.raises(InvalidInput, match="id scout is in use"):
         editing.create_spec(project.load(tmp_path), replace(SCOUT, name="Other"))
     assert project.load(tmp_path).specs["scout"].persona == SCOUT
 
@@ -128,5 +128,5 @@ def test_a_team_is_adopted_with_its_skills_and_can_then_be_edited(tmp_path):
     now = project.load(tmp_path)
     assert (list(filter(now.teams["crew"].has, now.specs)), now.skill_files) == (["b"], skill)
     assert path.read_text().startswith("# Mine.\n") and path.read_text().endswith("colour: red\n")
-    with pytest.raises(InvalidInput, match="has a b already"):
+    with pytest.raises(InvalidInput, match="has the id b already"):
         editing.adopt(now, bundle)
