@@ -1,5 +1,6 @@
 """`buzz teams`."""
 
+import os
 from pathlib import Path
 
 import click
@@ -13,6 +14,7 @@ from buzz_core.personas import project as projects
 from buzz_core.personas import skill_sources
 from buzz_core.personas import sync as syncing
 from buzz_core.personas.project import Project
+from buzz_core.personas.routing import Router
 from buzz_core.personas.sync import Action, Change, Plan
 from buzz_core.text import counted, one_line
 
@@ -28,6 +30,7 @@ group = Group(
     sync --check --project ~/src/app
     list
     use web
+    route "The login form is slow" --file web/login.tsx
     skills
     skills --catalogue --query pdf
     install https://github.com/example/skills pdf
@@ -86,6 +89,30 @@ async def use(team: str, folder: Path | None) -> object:
 
 
 @group.command()
+@click.argument("text")
+@click.option("--file", "files", multiple=True, metavar="PATH", help="A file that it is about.")
+@_project_option
+@local
+async def route(text: str, files: tuple[str, ...], folder: Path | None) -> object:
+    """Rank the team for a request, with reasons, and say who should get it."""
+    project = _with_remarks(_project(folder))
+    found = Router(project.members()).route(text, [_within(project, each) for each in files])
+    ranking = [
+        {
+            "agent": fit.persona.id,
+            "score": fit.score,
+            "reasons": [{"points": x.points, "reason": x.text} for x in fit.reasons],
+        }
+        for fit in found.ranking
+    ]
+    if output.chosen_format() == "table":
+        lines = (f"{x.score:>4}  {x.persona.id}: {one_line(x.why, 2000)}" for x in found.ranking)
+        output.write("\n".join([one_line(found.verdict, 2000), *lines]))
+        return output.SILENT
+    return {"to": [x.to.id for x in found.handoffs], "verdict": found.verdict, "ranking": ranking}
+
+
+@group.command()
 @_project_option
 @click.option("--catalogue", is_flag=True, help="The community's, and not the project's.")
 @click.option("--query", default="", help="Part of a name or description.")
@@ -134,6 +161,13 @@ def _project(folder: Path | None, *, must_exist: bool = True) -> Project:
             "or create an agent with f3 in buzz-tui."
         )
     return projects.load(root)
+
+
+def _within(project: Project, file: str) -> str:
+    """Patterns start at the project's root, and a path that is typed may start anywhere."""
+    path, root = Path(os.path.realpath(file)), os.path.realpath(project.root)
+    is_from_here = Path(file).is_absolute() or os.path.lexists(file)
+    return path.relative_to(root).as_posix() if is_from_here and path.is_relative_to(root) else file
 
 
 def _with_remarks(project: Project) -> Project:

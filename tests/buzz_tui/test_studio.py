@@ -209,6 +209,21 @@ async def test_running_a_renamed_spec_updates_its_agent(in_general, project):
         await ada.sees("Checker: You said: hello")
 
 
+async def test_a_request_is_ranked_as_it_is_typed(in_general, project):
+    write(project / ".agent-teams/agents/tester.yml", SPEC)
+    writer = "id: writer\nname: '[b]Writer'\nrole: worker\ndescription: Writes the manual.\n"
+    write(project / ".agent-teams/agents/writer.yml", writer + "routing: {paths: [docs/**]}")
+    async with in_general(size=(80, 24)) as ada:
+        await ada.press("f3")
+        await ada.sees("Workers 2")
+        await ada.press("t")
+        await ada.type("the latest")
+        await ada.sees("Nobody fits")
+        await ada.type(" tests, and docs/a.md")
+        await ada.sees("To [b]Writer and Tester, in parallel.", "intent test +20")
+        assert ada.where("docs/a.md is in docs/** +25")[1] < ada.where("intent test")[1]
+
+
 async def test_only_the_team_in_use_is_synced(in_general, project):
     write(project / ".agent-teams/agents/tester.yml", SPEC)
     write(project / ".agent-teams/agents/writer.yml", SPEC.replace("tester", "writer"))

@@ -35,6 +35,7 @@ from buzz_tui.screens.listing import Listing, Row
 from buzz_tui.screens.room.view import RoomView
 from buzz_tui.screens.studio import designer, exchange, survey
 from buzz_tui.screens.studio.design import Design
+from buzz_tui.screens.studio.route_trial import RouteTrial
 from buzz_tui.screens.studio.run_form import offer_new, offer_to_run
 from buzz_tui.screens.studio.survey import Survey
 from buzz_tui.screens.studio.sync_review import SyncReview
@@ -61,10 +62,12 @@ _SPEC_KEYS = (
     ("x", "export"),
 )
 _KEYS = {
+    ROUTER: (*_SPEC_KEYS[:2], ("t", "try a request"), *_SPEC_KEYS[2:]),
     _TEAMS: (
         ("n", "new"),
         ("enter", "use or not"),
         ("e", "edit"),
+        ("t", "try"),
         ("r", "run here"),
         ("x", "export"),
     ),
@@ -78,7 +81,7 @@ class Manager(Listing):
         Binding("left,h,shift+tab", "tab(-1)", priority=True),
         Binding("right,l,tab", "tab(1)", priority=True),
         Binding("f5,ctrl+r", "reload"),
-        *(Binding(key, f"do({key!r})") for key in "nerxais"),
+        *(Binding(key, f"do({key!r})") for key in "nerxaist"),
     ]
 
     def __init__(self, room: RoomView, root: Path) -> None:
@@ -125,6 +128,7 @@ class Manager(Listing):
             ),
             "i": self._import,
             "s": self._sync,
+            "t": lambda project: self.app.push_screen(RouteTrial(project)),
             "use": self._use_team,
         }
         try:

@@ -128,3 +128,23 @@ async def test_the_catalogue_is_searched(teams):
 @pytest.mark.parametrize("line", ["skills --catalogue", "install pdf"])
 async def test_a_catalogue_that_is_down_is_one_plain_line(teams, line):
     assert "cannot be reached. Try later" in (await teams(line, "table")).complaint
+
+
+async def test_route_ranks_the_team_with_reasons(site, teams, monkeypatch):
+    spec = "id: forms\nname: Forms\nrole: worker\ndescription: Builds forms\n"
+    routing = "routing: {keywords: [form], paths: [web/**]}"
+    (site.root / ".agent-teams/agents/forms.yml").write_text(spec + routing)
+    (site.root / "web").mkdir()
+    (site.root / "web/a.ts").touch()
+    monkeypatch.chdir(site.root / "web")
+    reasons = [
+        {"points": 25, "reason": "web/a.ts is in web/**"},
+        {"points": 20, "reason": "topic form"},
+    ]
+    assert (await teams("route 'two forms' --file a.ts")).json == {
+        "to": ["forms"],
+        "verdict": "To Forms.",
+        "ranking": [{"agent": "forms", "score": 45, "reasons": reasons}],
+    }
+    assert (await teams("route forms", "table")).out == "To Forms.\n  20  forms: topic form +20\n"
+    assert (await teams("route lunch")).json["to"] == []
