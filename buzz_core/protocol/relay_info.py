@@ -10,7 +10,15 @@ LIVE_DIRECTORY = "buzz-tui/live-directory"
 GENEROUS_RATE = "buzz-tui/generous-rate"
 """A client need not pace its subscriptions."""
 
-EXTENSIONS = (LIVE_DIRECTORY, GENEROUS_RATE, "buzz-tui/invite-management", "buzz-tui/private-media")
+JOBS = "buzz-tui/jobs"
+
+EXTENSIONS = (
+    LIVE_DIRECTORY,
+    GENEROUS_RATE,
+    JOBS,
+    "buzz-tui/invite-management",
+    "buzz-tui/private-media",
+)
 
 
 class RelayInfo(msgspec.Struct, frozen=True):

@@ -1,0 +1,193 @@
+"""Jobs: a request to one member, and the updates that lead to its end. docs/jobs.md has the tags."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Self
+
+from buzz_core.errors import InvalidInput
+from buzz_core.nostr import Event, Filter, Template
+from buzz_core.nostr.keys import is_hex_id
+from buzz_core.protocol import messages, tags
+from buzz_core.protocol.kinds import JOB_UPDATE_KINDS, Kind
+from buzz_core.protocol.messages import Thread
+from buzz_core.protocol.usage import Spend
+
+MAX_DEPTH, MAX_CHILDREN, MAX_FILES = 3, 10, 200
+PATIENCE_SECONDS, MAX_PATIENCE_SECONDS = 180, 7 * 86400
+"""How long an agent may say nothing about its job. Its harness speaks three times as often."""
+
+_PARENT, _TIMEOUT, _CAUSE, _FILE, _SPEND = "parent", "timeout", "cause", "file", "spend"
+_FOR, _ANSWER = "for", "answer"
+
+
+class State(StrEnum):
+    WAITING = "waiting"
+    WORKING = "working"
+    DONE = "done"
+    CANCELLED = "cancelled"
+    FAILED = "failed"
+
+
+ENDINGS: dict[int, State] = {
+    Kind.JOB_RESULT: State.DONE,
+    Kind.JOB_CANCEL: State.CANCELLED,
+    Kind.JOB_ERROR: State.FAILED,
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Brief:
+    """All that a request says."""
+
+    channel: str
+    assignee: str
+    task: str
+    thread: str | None = None
+    """The root of the thread that shows it."""
+    parent: str | None = None
+    timeout: int = 0
+    """The seconds of silence after which the relay fails it, or 0 for never."""
+    cause: str | None = None
+    """The message that a router made it from."""
+    asker: str | None = None
+    answers: bool = False
+    """Whether its result is also to be posted, to the asker."""
+
+    @classmethod
+    def parse(cls, event: Event) -> Self:
+        thread, asker = Thread.of(event), next(iter(event.tags_named(_FOR)), ("",))
+        marked = (tag[1] for tag in event.tags_named(tags.TARGET) if tag[3:4] == (_PARENT,))
+        return cls(
+            channel=tags.channel_of(event) or "",
+            assignee=next(iter(tags.people_of(event)), ""),
+            task=event.content,
+            thread=thread.root if thread else None,
+            parent=next(marked, None),
+            timeout=min(_whole(event.value(_TIMEOUT)), MAX_PATIENCE_SECONDS),
+            cause=event.value(_CAUSE),
+            asker=next(filter(is_hex_id, asker[1:2]), None),
+            answers=_ANSWER in asker[2:],
+        )
+
+    def template(self) -> Template:
+        if not self.task.strip():
+            raise InvalidInput("The task is empty. Say what is to be done.")
+        fields = [
+            (tags.PERSON, self.assignee),
+            *([(tags.TARGET, self.parent, "", _PARENT)] if self.parent else ()),
+            *messages.thread_tags(Thread.under(self.thread) if self.thread else None),
+            *tags.optional(timeout=str(self.timeout) if self.timeout else None, cause=self.cause),
+            *([(_FOR, self.asker, *[_ANSWER] * self.answers)] if self.asker else ()),
+        ]
+        task = messages.check_size(self.task, "task")
+        return tags.in_channel(Kind.JOB_REQUEST, self.channel, task, *fields)
+
+
+@dataclass
+class Job:
+    request: Event
+    updates: list[Event] = field(default_factory=list)
+    """Oldest first."""
+    children: list["Job"] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.brief = Brief.parse(self.request)
+
+    @property
+    def id(self) -> str:
+        return self.request.id
+
+    @property
+    def requester(self) -> str:
+        return self.request.pubkey
+
+    @property
+    def ending(self) -> Event | None:
+        return next((each for each in self.updates if each.kind in ENDINGS), None)
+
+    @property
+    def state(self) -> State:
+        if ending := self.ending:
+            return ENDINGS[ending.kind]
+        return State.WORKING if self.updates else State.WAITING
+
+    @property
+    def last_words(self) -> str:
+        """Its result, why it has none, or else its latest progress."""
+        if ending := self.ending:
+            return ending.content
+        return next((each.content for each in reversed(self.updates) if each.content), "")
+
+    @property
+    def files(self) -> list[str]:
+        return self.ending.values(_FILE)[:MAX_FILES] if self.ending else []
+
+    @property
+    def spend(self) -> Spend:
+        """As its assignee reports it, without that of its children."""
+        listed = (tag for each in self.updates for tag in each.tags_named(_SPEND) if tag[2:])
+        return sum((Spend(1, _whole(x[1]), _whole(x[2]) / 1e6) for x in listed), Spend())
+
+    def seconds(self, now: float) -> int:
+        return max(
+            int((self.ending.created_at if self.ending else now) - self.request.created_at), 0
+        )
+
+    def walk(self, level: int = 0) -> Iterator[tuple[int, "Job"]]:
+        yield level, self
+        for child in self.children:
+            yield from child.walk(level + 1)
+
+    def update(
+        self, kind: Kind, text: str = "", files: Sequence[str] = (), spend: Spend | None = None
+    ) -> Template:
+        if len(files) > MAX_FILES:
+            raise InvalidInput(f"A result names at most {MAX_FILES} files. Name their folders.")
+        thread = self.brief.thread
+        fields = [
+            (tags.TARGET, self.id),
+            *messages.thread_tags(Thread.under(thread) if thread else None),
+            *((_FILE, each) for each in dict.fromkeys(files)),
+            *([(_SPEND, str(spend.tokens), str(round(spend.cost * 1e6)))] if spend else ()),
+        ]
+        return tags.in_channel(kind, self.brief.channel, messages.check_size(text, "text"), *fields)
+
+
+def id_in(update: Event) -> str | None:
+    """Return the job that an update is about."""
+    named = (x[1] for x in update.tags_named(tags.TARGET) if x[3:4] not in (("root",), ("reply",)))
+    return next(named, None)
+
+
+def linked(events: Iterable[Event]) -> dict[str, Job]:
+    """Return each request with its updates and children, oldest first."""
+    ordered = sorted(set(events), key=tags.order_of)
+    found = {each.id: Job(each) for each in ordered if each.kind == Kind.JOB_REQUEST}
+    for update in (each for each in ordered if each.kind in JOB_UPDATE_KINDS):
+        if job := found.get(id_in(update) or ""):
+            job.updates.append(update)
+    for job in found.values():
+        if parent := found.get(job.brief.parent or ""):
+            parent.children.append(job)
+    return found
+
+
+def roots_of(found: dict[str, Job]) -> list[Job]:
+    return [job for job in found.values() if job.brief.parent not in found]
+
+
+def requests(channel: str | None = None, limit: int | None = None) -> Filter:
+    return Filter(
+        kinds=[Kind.JOB_REQUEST], tags={tags.CHANNEL: [channel]} if channel else {}, limit=limit
+    )
+
+
+def naming(channel: str, ids: Collection[str]) -> Filter:
+    """The updates and children of these jobs, or all the job events of these threads."""
+    wanted = {tags.CHANNEL: [channel], tags.TARGET: list(ids)}
+    return Filter(kinds=[Kind.JOB_REQUEST, *JOB_UPDATE_KINDS], tags=wanted)
+
+
+def _whole(text: str | None) -> int:
+    return int(text) if text and text.isascii() and text.isdigit() and len(text) <= 12 else 0
