@@ -60,6 +60,10 @@ GROUPS = {
         Action("start", "Start one of your agents", argument="NAME"),
         Action("stop", "Stop one of your agents", argument="NAME"),
     ),
+    "jobs": (
+        Action("jobs", "List the jobs here in full"),
+        Action("cancel", "Cancel a job", "f8"),
+    ),
     "studio": (
         Action("studio", "Design, import and sync a project's agents", "f3", "FOLDER"),
         Action("design", "Design an agent with AI"),

@@ -1,6 +1,11 @@
 """Times as the user reads them."""
 
+import time
 from datetime import date, datetime
+
+
+def now() -> float:
+    return time.time()
 
 
 def time_label(seconds: int) -> str:
@@ -16,6 +21,13 @@ def day_label(seconds: int) -> str:
 
 def moment_label(seconds: int) -> str:
     return f"{day_label(seconds)} {time_label(seconds)}"
+
+
+def duration_label(seconds: int) -> str:
+    minutes, hours = seconds // 60, seconds // 3600
+    if hours >= 24:
+        return f"{hours // 24}d{hours % 24:02}h"
+    return f"{hours}h{minutes % 60:02}m" if hours else f"{minutes}:{seconds % 60:02}"
 
 
 def _local(seconds: int) -> datetime:

@@ -10,7 +10,7 @@ from buzz_core.local.stores import open_database, transaction
 from buzz_core.nostr import Event
 from buzz_core.nostr.event import replacement_slot
 from buzz_core.protocol import reactions, tags
-from buzz_core.protocol.kinds import CHANNEL_STATE_KINDS, MESSAGE_KINDS, Kind
+from buzz_core.protocol.kinds import CHANNEL_STATE_KINDS, JOB_KINDS, MESSAGE_KINDS, Kind
 from buzz_core.protocol.messages import Message, Thread
 from buzz_core.protocol.tags import Order
 
@@ -39,6 +39,8 @@ _MIGRATIONS = (
 )
 
 END_OF_TIME = 2**53
+# Only a job's event has a thread and no author.
+_NOT_OF_A_JOB = "(author IS NOT NULL OR thread IS NULL)"
 
 
 class Span(NamedTuple):
@@ -95,24 +97,27 @@ class Cache:
         row = self._database.execute("SELECT * FROM spans WHERE channel = ?", [channel]).fetchone()
         return Span(*row[1:]) if row else None
 
-    def page(self, channel: str, since: int, until: int, about: int) -> list[Event]:
+    def page(
+        self, channel: str, since: int, until: int, about: int, *, with_jobs: bool = True
+    ) -> list[Event]:
         """Return about this many of the newest events between two times, in whole seconds.
 
         Within a second events are stored by id, so a cut there would leave holes in a burst.
+        Jobs' events come on top of the number, lest their heartbeats crowd the messages out.
         """
-        within = (
-            "FROM events WHERE channel = ? AND created_at BETWEEN ? AND ? ORDER BY created_at DESC"
-        )
-        statement = f"SELECT created_at {within} LIMIT 1 OFFSET ?"
+        within = "FROM events WHERE channel = ? AND created_at BETWEEN ? AND ?"
+        jobless, newest_first = f"{within} AND {_NOT_OF_A_JOB}", "ORDER BY created_at DESC"
+        statement = f"SELECT created_at {jobless} {newest_first} LIMIT 1 OFFSET ?"
         (edge,) = self._database.execute(statement, (channel, since, until, about)).fetchone() or (
             since,
         )
-        rows = self._database.execute(f"SELECT json {within}", (channel, edge, until))
+        statement = f"SELECT json {within if with_jobs else jobless} {newest_first}"
+        rows = self._database.execute(statement, (channel, edge, until))
         return [Event.from_json(event) for (event,) in rows]
 
     def count(self, channel: str, since: int, limit: int) -> int:
-        some = "SELECT 1 FROM events WHERE channel = ? AND created_at >= ? LIMIT ?"
-        statement = f"SELECT count(*) FROM ({some})"
+        some = f"SELECT 1 FROM events WHERE channel = ? AND created_at >= ? AND {_NOT_OF_A_JOB}"
+        statement = f"SELECT count(*) FROM ({some} LIMIT ?)"
         return int(self._database.execute(statement, (channel, since, limit)).fetchone()[0])
 
     def event(self, message: Message) -> Event | None:
@@ -176,6 +181,9 @@ class Cache:
 
     def _indexed(self, event: Event) -> tuple[str | None, str | None, str | None, bool]:
         """Return the author, thread, target and mention columns, which the inbox searches."""
+        if event.kind in JOB_KINDS:
+            thread = Thread.of(event)
+            return (None, thread.root if thread else "", None, False)
         if event.kind not in MESSAGE_KINDS:
             return (None, None, reactions.target_of(event), False)
         thread, is_mine = Thread.of(event), event.pubkey == self._me

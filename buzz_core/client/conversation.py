@@ -7,13 +7,14 @@ from typing import Any
 
 from buzz_core.client.cache import END_OF_TIME
 from buzz_core.client.entries import BY_ORDER, Entries, Post
+from buzz_core.client.job_trees import JobTrees
 from buzz_core.client.outbox import Letter
 from buzz_core.nostr import Event
 from buzz_core.protocol import presence, reactions, tags
 from buzz_core.protocol.agents import QUEUED, WORKING
 from buzz_core.protocol.canvas import Canvas
 from buzz_core.protocol.channels import Channel
-from buzz_core.protocol.kinds import DELETE_KINDS, MESSAGE_KINDS, Kind
+from buzz_core.protocol.kinds import DELETE_KINDS, JOB_KINDS, MESSAGE_KINDS, Kind
 from buzz_core.protocol.members import ADMIN_ROLES, Role
 from buzz_core.protocol.messages import Message, Thread
 from buzz_core.protocol.system import SystemLine
@@ -47,6 +48,7 @@ class Conversation:
         self.complete = False
         """Whether the oldest page is in."""
         self.loaded_from = END_OF_TIME
+        self.jobs = JobTrees(self._stands)
         self._seen: set[str] = set()
         self._canvas: Event | None = None
         self._messages: dict[str, Message] = {}
@@ -160,6 +162,8 @@ class Conversation:
             self._add(Message.parse(event))
         elif event.kind in DELETE_KINDS:
             self._delete(event)
+        elif event.kind in JOB_KINDS:
+            self.jobs.add(event)
         elif event.kind == Kind.SYSTEM and (line := SystemLine.parse(event)):
             insort(self._timeline, line, key=BY_ORDER)
         elif event.kind == Kind.CANVAS and event.supersedes(self._canvas):
@@ -183,6 +187,7 @@ class Conversation:
                 self._moderated.add(target)
             else:
                 self._retracted.add((target, deletion.pubkey))
+            self.jobs.note_deletion(target)
             message = self._messages.get(target)
             if message and not self._stands(target, message.author):
                 del self._messages[target]
@@ -231,4 +236,5 @@ class Conversation:
             tuple((key, x) for x in (QUEUED, WORKING) for key in sorted(reactors.get(x, ()))),
             sum(votes.values()),
             votes.get(self._me, 0),
+            len(self.jobs.open_in(message.id)),
         )

@@ -27,6 +27,8 @@ class Post:
     score: int = 0
     my_vote: int = 0
     """1, -1, or 0 for none."""
+    open_jobs: int = 0
+    """How many jobs in its thread have not ended."""
     letter: Letter | None = None
     """Set while it is in my outbox and not yet on the relay."""
     is_late: bool = False

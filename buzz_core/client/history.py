@@ -29,9 +29,10 @@ class History:
     def recall_unread(self, conversation: Conversation) -> None:
         if span := self._cache.span(conversation.id):
             since = max(conversation.read_up_to[0], span.first_whole_second)
-            self._fold(
-                conversation, self._cache.page(conversation.id, since, END_OF_TIME, 2 * MAX_UNREAD)
+            page = self._cache.page(
+                conversation.id, since, END_OF_TIME, 2 * MAX_UNREAD, with_jobs=conversation.loaded
             )
+            self._fold(conversation, page)
 
     def recall(self, conversation: Conversation, entries: int) -> bool:
         """Add this many older entries from the cache. Return whether it had enough."""
@@ -39,9 +40,9 @@ class History:
         if span is None:
             return False
         if not conversation.loaded:
+            conversation.loaded = True
             self.recall_unread(conversation)
             self._fold(conversation, self._cache.canvas(conversation.id))
-            conversation.loaded = True
         while entries > 0:
             until = conversation.loaded_from - 1
             page = self._cache.page(conversation.id, span.first_whole_second, until, PAGE)

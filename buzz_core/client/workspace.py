@@ -34,6 +34,7 @@ from buzz_core.protocol import (
 )
 from buzz_core.protocol.agents import OwnerCommand, Verb, without_command
 from buzz_core.protocol.approvals import Approval
+from buzz_core.protocol.jobs import Job
 from buzz_core.protocol.kinds import TIMELINE_KINDS, Kind
 from buzz_core.protocol.media import File
 from buzz_core.protocol.messages import Message, Thread
@@ -239,6 +240,10 @@ class Workspace(Member):
     async def decide(self, approval: Approval, *, allow: bool) -> None:
         command = OwnerCommand(Verb.ALLOW if allow else Verb.DENY, approval.id)
         await self._order(approval.channel, approval.agent, command, approval.thread_root)
+
+    async def cancel_job(self, conversation: Conversation, job: Job) -> None:
+        why = f"Cancelled by {self.people[self.me].name}."
+        await self._amend(conversation, job.update(Kind.JOB_CANCEL, why))
 
     async def save_canvas(self, conversation: Conversation, text: str, base: str | None) -> None:
         """Save the revision that follows `base`, or raise `Conflict` if someone else has."""

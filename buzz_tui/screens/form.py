@@ -127,9 +127,10 @@ class Confirm(Form[None]):
         verb: str,
         act: Callable[[], Awaitable[None]],
         by_typing: str = "",
+        way_out: str = "cancel",
     ) -> None:
         """`by_typing` is a name that must be typed, for what one stray key should not do."""
-        super().__init__(question, verb, f"enter {verb.lower()}  esc cancel")
+        super().__init__(question, verb, f"enter {verb.lower()}  esc {way_out}")
         self._words, self._act, self._wanted = words, act, by_typing
         self._input = text_input("Type it to confirm")
 

@@ -1,4 +1,4 @@
-"""A channel or a thread: header, timeline, any request for approval, and composer."""
+"""A channel or a thread: header, timeline, any jobs, any request for approval, and composer."""
 
 from dataclasses import dataclass
 
@@ -20,6 +20,7 @@ from buzz_tui.widgets.approval_card import ApprovalCard
 from buzz_tui.widgets.completion import Completer
 from buzz_tui.widgets.composer import Composer, Suggestions
 from buzz_tui.widgets.header import Header
+from buzz_tui.widgets.job_tree import JobTree
 from buzz_tui.widgets.pictures import Pictures
 from buzz_tui.widgets.timeline import rows
 from buzz_tui.widgets.timeline.blocks import Shown
@@ -69,12 +70,15 @@ class Pane(Vertical):
         self._suggestions = Suggestions()
         self._completer = Completer(self._workspace)
         self.timeline = Timeline(self._workspace, pictures, in_thread=in_thread)
+        self._jobs = JobTree(self._workspace) if in_thread else None
         self.card = ApprovalCard(self._workspace)
         self.composer = Composer(self._suggestions, self._completer)
 
     def compose(self) -> ComposeResult:
-        yield from (self._header, self.timeline, self._status, self.card)
-        yield from (self._suggestions, self.composer)
+        yield self._header
+        # Boxed together, so that the tree's share is of what the composer and the card leave.
+        yield Vertical(self.timeline, self._jobs) if self._jobs else self.timeline
+        yield from (self._status, self.card, self._suggestions, self.composer)
 
     def open(self, place: Place | None) -> None:
         if place is None and self.place is None:
@@ -111,7 +115,9 @@ class Pane(Vertical):
         return True
 
     def redraw(self) -> None:
-        workspace = self._workspace
+        workspace, place = self._workspace, self.place
+        if self._jobs:
+            self._jobs.show(place.conversation.jobs.roots(place.thread_root or "") if place else ())
         if self.place is None:
             self._header.show("")
             none = f"There is no channel that you can open. `{key_of('channel')}` makes one."

@@ -46,11 +46,11 @@ def test_a_change_keeps_comments_hand_edits_and_a_link(tmp_path):
     (tmp_path / "dotfile").write_text("")
     (tmp_path / "settings.toml").symlink_to(tmp_path / "dotfile")
     file = SettingsFile(tmp_path)
-    (tmp_path / "dotfile").write_text('# mine\nTheme = "light"\n[KEYS]\nsearch = "f3"\n')
+    (tmp_path / "dotfile").write_text('# mine\nTheme = "light"\n[KEYS]\nsearch = "f9"\n')
     file.change("theme", "terminal")
     file.change("alerts", "off")
     file.change("jump", "ctrl+f", "keys")
-    keys = {"search": "f3", "jump": "ctrl+f"}
+    keys = {"search": "f9", "jump": "ctrl+f"}
     assert SettingsFile(tmp_path).values == Settings("terminal", "off", keys=keys)
     assert (tmp_path / "dotfile").read_text().startswith('# mine\nTheme = "terminal"')
 

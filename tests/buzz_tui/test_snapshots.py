@@ -19,14 +19,18 @@ from buzz_core.protocol import messages, profiles, reactions, roster
 from buzz_core.protocol.approvals import Approval
 from buzz_core.protocol.channels import Changes
 from buzz_core.protocol.gates import Gate, RespondTo
+from buzz_core.protocol.jobs import Brief, Job
+from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.members import Role
 from buzz_core.protocol.messages import Thread
+from buzz_core.protocol.usage import Spend
 from buzz_tui import clock
 from buzz_tui.screens.sharing_forms import InviteForm
 from buzz_tui.screens.studio.fields import STEPS
 from buzz_tui.screens.trail import TrailScreen
 from buzz_tui.screens.viewer import Viewer
 from tests.support.programs import SCRIPTED_RUNTIME
+from tests.support.relay import dated
 from tests.support.waiting import until
 from tests.support.window import window
 
@@ -118,6 +122,53 @@ async def test_a_busy_room(home, size, looks_right):
             await looks_right(me, "canvas", "Freeze")
             await me.press("e")
             await looks_right(me, "canvas-editor", "^s save")
+
+
+@pytest.mark.parametrize("size", [SMALL, (110, 24), (160, 45)], ids=["80x24", "110x24", "160x45"])
+async def test_jobs(home, size, looks_right, monkeypatch):
+    start = int(time.time())
+    monkeypatch.setattr(clock, "now", lambda: start + 200)
+    async with window(home, size, name="Ada", channel="release") as me:
+        await me.sees("Message #release")
+        mine, room = me.workspace, me.workspace.named("release")
+        await mine.lookup.bridge.publish(roster.add(BO.public))
+        await mine.add_member(room, SCOUT.public, Role.BOT)
+        await mine.add_member(room, BO.public, Role.MEMBER)
+        identity = Identity(SCOUT, Attestation.issue(ADA, SCOUT.public))
+        async with (
+            mine.open(mine.relay, identity) as scout,
+            mine.open(mine.relay, Identity(BO)) as bo,
+        ):
+            await scout.publish(profiles.describe("Scout"))
+            await bo.set_name("Bo")
+            root = await mine.send(room, "Ship 2.4 today.")
+
+            async def ask(asker, assignee, task, second, parent=None):
+                brief = Brief(
+                    channel=room.id, assignee=assignee.me, task=task, thread=root.id, parent=parent
+                )
+                return Job(await asker.publish(dated(brief.template(), start + second)))
+
+            async def tell(who, job, kind, second, text="", spend=None):
+                await who.publish(dated(job.update(kind, text, spend=spend), start + second))
+
+            ship = await ask(mine, scout, "Prepare the 2.4 release and tag it", 0)
+            await tell(scout, ship, Kind.JOB_PROGRESS, 2, spend=Spend(1, 48_000, 0.42))
+            tests = await ask(scout, bo, "Run the tests", 10, ship.id)
+            await tell(bo, tests, Kind.JOB_RESULT, 95, "All pass", Spend(1, 12_400, 0))
+            audit = await ask(scout, bo, "Audit auth.py", 20, ship.id)
+            await tell(
+                bo, audit, Kind.JOB_ERROR, 31, "The scanner is not installed on this machine."
+            )
+            await ask(scout, bo, "Write the notes", 150, ship.id)
+            await me.sees("2 jobs open", "● Scout", "3 members")
+            await me.press("ctrl+t")
+            await looks_right(me, "tree", "Write the", "1 failed", "12k tok")
+            if size == SMALL:
+                await me.press("f8")
+                await looks_right(me, "which", "Cancel which job?")
+                await me.press("enter")
+                await looks_right(me, "confirm", "Cancel this job?")
 
 
 @asynccontextmanager

@@ -32,6 +32,7 @@ def _on_message(post: Post | None, me: str) -> list[Hint]:
         *(("upvote", "downvote") if post.message.takes_votes else ()),
         *(("save",) if post.message.files else ()),
     ]
+    special += ("cancel",) if post.open_jobs else ()
     special += ("edit", "delete") if post.message.author == me else ()
     usual = ("copy", "links", "author", "trail", "inspect")
     return [hint(name) for name in ("reply", "react", *special, *usual)]

@@ -193,6 +193,8 @@ class Rows:
         colors, parts = palette(), []
         if post.reply_count:
             parts.append(Text(replies(self.conversation, post.reply_count), colors.link))
+        if post.open_jobs:
+            parts.append(Text(f"{counted(post.open_jobs, 'job')} open", colors.warning))
         if busy := activity(self.workspace, typists):
             parts.append(Text(busy, colors.warning))
         elif last := post.last_reply:

@@ -143,7 +143,8 @@ class Timeline(Lines, can_focus=True):
         line = click.y - self._spare_lines
         if 0 <= line < len(self._in_view) and (post := self._post_among([self._in_view[line][0]])):
             index, row = self._in_view[line]
-            is_on_summary = post.reply_count and row == len(self._block(index).lines) - 1
+            has_summary = post.reply_count or post.open_jobs
+            is_on_summary = has_summary and row == len(self._block(index).lines) - 1
             self._selected = post
             self._lay_out()
             self.post_message(self.Moved())

@@ -15,9 +15,12 @@ from buzz_core.client.workspace import Workspace
 from buzz_core.errors import Conflict, Refused
 from buzz_core.protocol import members, messages, tags
 from buzz_core.protocol.channels import Changes
+from buzz_core.protocol.jobs import Brief, Job
+from buzz_core.protocol.kinds import Kind
+from buzz_core.protocol.usage import Spend
 from relay import limits
 from tests.support.proxy import relay_behind_proxy
-from tests.support.relay import person, running_relay
+from tests.support.relay import dated, person, running_relay
 from tests.support.waiting import until
 
 ADA = person()
@@ -202,3 +205,31 @@ async def test_another_relay_at_the_same_address_does_not_inherit_the_cache(tmp_
     ):
         await ada.settled()
         assert (ada.conversations, ada.offline_reason) == ({}, None)
+
+
+async def test_jobs_come_from_history_and_the_cache_and_crowd_out_no_message(scene):
+    root = await scene.bo_says("ship it", mentions=[ADA.key])
+    brief = Brief(channel=scene.room, assignee=scene.bo.key, task="Tag", thread=root.id)
+    job = Job(await scene.bo.publish(brief.template()))
+    await scene.bo.publish(Brief(channel=scene.room, assignee=ADA.key, task="Loose").template())
+    await scene.bo.publish(job.update(Kind.JOB_ACCEPTED))
+    for beat in range(450):  # More than two pages, all newer than the message.
+        progress = job.update(Kind.JOB_PROGRESS, spend=Spend(1, 2, 0))
+        await scene.bo.publish(dated(progress, root.created_at + 1 + beat))
+
+    def check(ada):
+        room = ada.conversations[scene.room]
+        assert [message.text for message in room.unread()] == ["ship it"]
+        assert [item.message.text for item in ada.inbox.items()] == ["ship it"]
+        ada.recall(room)
+        assert scene.shown(ada) == ["ship it"]
+        assert (room.post(root.id).reply_count, room.post(root.id).open_jobs) == (0, 1)
+        assert [(x.state, x.spend.tokens) for x in room.jobs.roots(root.id)] == [("working", 900)]
+
+    async with scene.ada() as ada:
+        check(ada)
+    scene.proxy.drop(stay_down=True)
+    async with scene.ada() as ada:
+        await ada.count_unread()
+        assert ada.conversations[scene.room].events_held < 10
+        check(ada)

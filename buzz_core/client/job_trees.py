@@ -1,0 +1,44 @@
+"""A channel's jobs, by the thread that shows them. Events may come in any order."""
+
+from collections import defaultdict
+from collections.abc import Callable
+
+from buzz_core.nostr import Event
+from buzz_core.protocol import jobs
+from buzz_core.protocol.jobs import Job
+from buzz_core.protocol.messages import Thread
+
+
+class JobTrees:
+    def __init__(self, stands: Callable[[str, str], bool]) -> None:
+        """`stands` says, of an event's id and author, that it has not been deleted."""
+        self._stands = stands
+        self._events: defaultdict[str, list[Event]] = defaultdict(list)
+        self._linked: dict[str, dict[str, Job]] = {}
+
+    def add(self, event: Event) -> None:
+        if thread := Thread.of(event):
+            self._events[thread.root].append(event)
+            self._linked.pop(thread.root, None)
+
+    def note_deletion(self, event_id: str) -> None:
+        for root, found in list(self._linked.items()):
+            updates = (each.id for job in found.values() for each in job.updates)
+            if event_id in found or event_id in updates:
+                del self._linked[root]
+
+    def threads(self) -> list[str]:
+        return list(self._events)
+
+    def roots(self, thread: str) -> list[Job]:
+        return jobs.roots_of(self._in(thread))
+
+    def open_in(self, thread: str) -> list[Job]:
+        return [job for job in self._in(thread).values() if job.ending is None]
+
+    def _in(self, thread: str) -> dict[str, Job]:
+        """Link only when asked, so that a page of history costs one pass."""
+        if thread in self._events and thread not in self._linked:
+            standing = (each for each in self._events[thread] if self._stands(each.id, each.pubkey))
+            self._linked[thread] = jobs.linked(standing)
+        return self._linked.get(thread, {})

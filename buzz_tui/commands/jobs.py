@@ -1,0 +1,71 @@
+"""The jobs of the thread that is open or selected, or else of the whole channel."""
+
+from functools import partial
+
+from rich.text import Text
+
+from buzz_core.protocol.jobs import Job
+from buzz_core.text import counted, one_line, printable
+from buzz_tui import clock
+from buzz_tui.screens.form import Confirm
+from buzz_tui.screens.picker import Item, Picker
+from buzz_tui.screens.room.view import RoomView
+from buzz_tui.screens.viewer import Viewer
+from buzz_tui.widgets.job_rows import JobRows, branches
+
+_LABEL_CHARACTERS = 40
+
+
+def jobs(room: RoomView, _: str) -> str | None:
+    where, roots = _in_view(room)
+    if not roots:
+        return f"There are no jobs in {where}."
+
+    def lines(width: int) -> list[Text]:
+        return JobRows(room.workspace, roots, width).whole()
+
+    text = printable("\n".join(line.plain.rstrip() for line in lines(100)))
+    detail = f"in {where}, as of {clock.time_label(int(clock.now()))}"
+    room.app.push_screen(Viewer("Jobs", detail, lines, text))
+    return None
+
+
+def cancel(room: RoomView, _: str) -> str | None:
+    where, roots = _in_view(room)
+    still_open = [each for each in branches(roots) if each.job.ending is None]
+    if not still_open:
+        return f"No job is open in {where}."
+    if len(still_open) == 1:
+        _confirm(room, still_open[0].job)
+        return None
+    items = [
+        Item(
+            _label(room, each.job, "  " * len(each.above)),
+            partial(_confirm, room, each.job),
+            f"{each.job.state}  {clock.duration_label(each.job.seconds(clock.now()))}",
+        )
+        for each in still_open
+    ]
+    room.app.push_screen(Picker("Cancel which job?", items))
+    return None
+
+
+def _in_view(room: RoomView) -> tuple[str, list[Job]]:
+    trees, place, selected = room.here.jobs, room.thread.place, room.channel.timeline.selected
+    if root := selected.message.root if selected else place.thread_root if place else None:
+        return "this thread", trees.roots(root)
+    roots = (job for thread in trees.threads() for job in trees.roots(thread))
+    return "this channel", sorted(roots, key=lambda job: job.request.created_at)
+
+
+def _label(room: RoomView, job: Job, indent: str = "", limit: int = _LABEL_CHARACTERS) -> str:
+    name = room.workspace.people[job.brief.assignee].name if job.brief.assignee else "nobody"
+    return indent + one_line(f"{name}: {job.brief.task}", limit - len(indent))
+
+
+def _confirm(room: RoomView, job: Job) -> None:
+    words = _label(room, job, limit=200)
+    if below := sum(each.job.ending is None for each in branches(job.children)):
+        words += f"\n\nThis also cancels {counted(below, 'open job')} under it."
+    act = partial(room.workspace.cancel_job, room.here, job)
+    room.app.push_screen(Confirm("Cancel this job?", words, "Cancel job", act, way_out="keep it"))
