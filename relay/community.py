@@ -13,11 +13,12 @@ from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Event, Filter, Keys
 from buzz_core.nostr.nipoa import Attestation
 from buzz_core.protocol import presence, tags
-from buzz_core.protocol.kinds import DM_COMMAND_KINDS, ROSTER_COMMAND_KINDS, Kind
+from buzz_core.protocol.kinds import DM_COMMAND_KINDS, JOB_KINDS, ROSTER_COMMAND_KINDS, Kind
 from relay import effects, facts, limits, policy, refusal, views, visibility
-from relay.effects import channels, roster
+from relay.effects import channels, jobs, roster
 from relay.effects.change import Change
 from relay.hub import Hub
+from relay.job_watch import JobWatch, open_requests
 from relay.policy import envelope
 from relay.presence import Presence
 from relay.refusal import Refusal
@@ -54,19 +55,25 @@ class Community:
         self._writer = Writer(store)
         self._readers = ThreadPoolExecutor(_READER_THREADS, "reader")
         self._expiries: dict[str, asyncio.TimerHandle] = {}
+        self._job_watch = JobWatch(self._fail_silent_job)
 
     async def start(self, owner: str | None) -> None:
         if owner:
             await self.change(self.keys.public, partial(roster.crown, owner))
         for channel in self.directory.channels.values():
             self._watch_deadline(channel)
+        everywhere = list(self.directory.channels)
+        for request in await self.read(partial(open_requests, everywhere, self.keys.public)):
+            self._job_watch.note(request)
 
     async def flush(self) -> None:
         """Wait until every write so far is answered."""
         await self._writer.flush()
 
     async def close(self) -> None:
+        self._job_watch.close()
         await self._writer.close()
+        self._job_watch.close()  # The last writes may have been jobs.
         for timer in self._expiries.values():
             timer.cancel()
         self._readers.shutdown()
@@ -200,10 +207,15 @@ class Community:
             self.directory.channels[changed.info.id] = changed
         for filed in verdict.deliveries:
             self.hub.deliver(filed)
+            if filed.event.kind in JOB_KINDS:
+                self._job_watch.note(filed.event)
         if changed:
             self.directory.channels[changed.info.id] = changed
             self.hub.revoke_lost_access(before, changed, verdict.departed)
             self._watch_deadline(changed)
+
+    def _fail_silent_job(self, id_: str) -> None:
+        self._enqueue(self.keys.public, partial(jobs.fail_if_silent, id_), lambda _: None)
 
     def _watch_deadline(self, channel: ChannelState, least_delay: float = 0.05) -> None:
         id_ = channel.info.id

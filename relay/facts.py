@@ -1,23 +1,27 @@
 """Look up, once, all that policy and effects need to know about a submitted event."""
 
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from buzz_core.nostr import Event
 from buzz_core.nostr.event import replacement_slot
-from buzz_core.protocol import media, members, messages, reactions, tags
+from buzz_core.protocol import jobs, media, members, messages, reactions, tags
 from buzz_core.protocol.channels import id_of_record
+from buzz_core.protocol.jobs import Brief, Job
 from buzz_core.protocol.kinds import (
     AMENDING_KINDS,
     ARCHIVE_COMMAND_KINDS,
     CHANNEL_KINDS,
     CHANNEL_STATE_KINDS,
     DM_COMMAND_KINDS,
+    JOB_KINDS,
     MEMBERSHIP_KINDS,
     MESSAGE_KINDS,
     Kind,
 )
 from buzz_core.protocol.members import AddPolicy, Role
 from buzz_core.protocol.messages import Thread
+from relay import jobs as stored_jobs
 from relay import visibility
 from relay.state import GLOBAL, Blob, ChannelState, Filed
 from relay.store import Snapshot
@@ -44,6 +48,11 @@ class Facts:
     """The author's place on the roster, where that matters."""
     files: dict[str, Blob] = field(default_factory=dict)
     """The files that it links to and that its author may read. A link shares only those."""
+
+    jobs: Sequence[Job] = ()
+    """The job that it updates or is part of, and those above that."""
+    job_masters: Collection[str | None] = ()
+    """Who asked for any of these, and the owners of their agents."""
 
     @property
     def role(self) -> Role | None:
@@ -72,6 +81,8 @@ def gather(event: Event, store: Snapshot) -> Facts:
     elif event.kind in ARCHIVE_COMMAND_KINDS:
         _add_subject(facts, store)
         facts.relay_role = store.roster().get(event.pubkey)
+    elif event.kind in JOB_KINDS:
+        _add_jobs(facts, store)
     _add_channel(facts, store)
     _add_previous(facts, store)
     for sha256 in media.files_linked_by(event):
@@ -95,6 +106,22 @@ def _target(event: Event, store: Snapshot) -> Filed | None:
     ):
         return None
     return found
+
+
+def _add_jobs(facts: Facts, store: Snapshot) -> None:
+    event = facts.event
+    is_request = event.kind == Kind.JOB_REQUEST
+    named = Brief.parse(event).parent if is_request else jobs.id_in(event)
+    facts.jobs = stored_jobs.lineage(store, named)
+    facts.job_masters = {
+        key
+        for job in facts.jobs
+        for key in (
+            job.requester,
+            job.brief.asker,
+            *map(store.owner_of, (job.requester, job.brief.assignee)),
+        )
+    }
 
 
 def _add_subject(facts: Facts, store: Snapshot) -> None:

@@ -18,11 +18,30 @@ from buzz_core.protocol.channels import Channel
 from buzz_core.protocol.kinds import MESSAGE_KINDS
 from buzz_core.text import one_line, printable
 
-_KEYS = ("pubkey", "pubkeys", "participants", "mention_pubkeys", "archived", "target", "owner")
+_KEYS = (
+    "pubkey",
+    "pubkeys",
+    "participants",
+    "mention_pubkeys",
+    "archived",
+    "target",
+    "owner",
+    "requester",
+    "assignee",
+)
 _DATES = ("created_at", "updated_at", "published_at", "uploaded")
 _LABELS = {"pubkey": "member", "pubkeys": "members", "mention_pubkeys": "mentioned"}
-_IDS = ("id", "event_id", "channel_id", "dm_id", "key")
-_TOO_LONG_FOR_A_ROW = ("naddr", "coordinate", "content", "limits", "command", "picture")
+_IDS = ("id", "event_id", "channel_id", "dm_id", "key", "job")
+_TOO_LONG_FOR_A_ROW = (
+    "naddr",
+    "coordinate",
+    "content",
+    "limits",
+    "command",
+    "picture",
+    "parent",
+    "thread",
+)
 _ROOM_BESIDE_IDS = 70
 _UNWRAPPED = 10_000
 _LAST_DATE = 253_402_000_000

@@ -88,7 +88,9 @@ class Commands:
     def _drop(self, requests: list[Request], command: Request | None) -> None:
         """They are settled at once, so that no restart brings back what the owner has stopped."""
         self._outcomes.settle(requests)
-        elsewhere = [x for x in requests if not command or x.answer_thread != command.answer_thread]
+        elsewhere = [
+            x for x in requests if x.job or not command or x.answer_thread != command.answer_thread
+        ]
         self._turns.spawn(
             self._outcomes.explain(elsewhere, "My owner cancelled this.", Standing.CANCELLED)
         )

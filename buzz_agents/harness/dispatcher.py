@@ -3,23 +3,27 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from datetime import date
 
 from buzz_agents.harness import budget
+from buzz_agents.harness.delegation import Delegation
 from buzz_agents.harness.outcomes import Outcomes
 from buzz_agents.harness.queue import MAX_PER_CHANNEL, Queue
 from buzz_agents.harness.request import Request
 from buzz_agents.harness.settings import Handling
 from buzz_agents.harness.turns import HEARTBEAT, Turn, Turns
 from buzz_core.errors import BuzzError, StorageError
+from buzz_core.nostr import Event
 from buzz_core.protocol import observer, tags
 from buzz_core.protocol.agents import QUEUED, WORKING
 from buzz_core.protocol.messages import Standing
 from buzz_core.protocol.observer import Report
 
 log = logging.getLogger(__name__)
+
+Route = Callable[[Request], Awaitable[None]]
 
 
 @dataclass
@@ -30,11 +34,16 @@ class _Running:
     """Offered to the turn, and not yet taken or turned down."""
     is_stopped: bool = False
     """Whether its requests have been taken from it, to be dropped or queued again."""
+    is_over: asyncio.Event = field(default_factory=asyncio.Event)
 
 
 class Dispatcher:
-    def __init__(self, turns: Turns, outcomes: Outcomes) -> None:
+    def __init__(
+        self, turns: Turns, outcomes: Outcomes, delegation: Delegation, route: Route | None
+    ) -> None:
+        """A router has `route` take each request, in place of a model."""
         self._turns, self._outcomes = turns, outcomes
+        self._delegation, self._route = delegation, route
         self._settings, self._ledger, self._member = turns.settings, turns.ledger, turns.member
         self._queue = Queue()
         self._running: dict[str, _Running] = {}
@@ -49,9 +58,33 @@ class Dispatcher:
     def is_idle(self) -> bool:
         return not self._running and all(x.standing is Standing.PAUSED for x in self._queue.waiting)
 
+    def held(self) -> list[Request]:
+        running = (
+            x for each in self._running.values() if not each.is_stopped for x in each.turn.batch
+        )
+        return [*running, *self._queue.waiting]
+
+    async def gather(self, channel: str, ending: Event) -> None:
+        """A quick job may end while the turn that gave it out is still giving out others."""
+        if running := self._running.get(channel):
+            await running.is_over.wait()
+        await self._delegation.gather(ending, self.submit)
+
+    def drop_job(self, id_: str | None, *, even_if_running: bool) -> list[Request]:
+        def is_its(request: Request) -> bool:
+            return request.job is not None and request.job.id == id_
+
+        places = [x for x, each in self._running.items() if any(map(is_its, each.turn.batch))]
+        stopped = [x for place in places if even_if_running for x in self.stop_turn(place) or ()]
+        return [*stopped, *self.take_waiting(is_its)]
+
     def submit(self, request: Request) -> None:
         self._ledger.keep([request])
         running, handling = self._running.get(request.channel), self._settings.handling
+        if request.job:
+            self._delegation.note_job()
+        if self._route or (running and any(each.is_delegated for each in running.turn.batch)):
+            handling = Handling.QUEUE
         if self._queue.lengths()[request.channel] >= MAX_PER_CHANNEL:
             self._end(
                 [request],
@@ -200,6 +233,7 @@ class Dispatcher:
                 self._wait(again)
         finally:
             del self._running[turn.place]
+            running.is_over.set()
             turn.slot.is_busy = False
             if turn.channel:
                 self.last_active = time.monotonic()
@@ -211,19 +245,31 @@ class Dispatcher:
             turn.batch = await outcomes.still_unanswered(turn.batch)
         if running.is_stopped or (turn.channel and not turn.batch):
             return []
-        work = running.work = asyncio.create_task(self._turns.take(turn))
+        work = running.work = asyncio.create_task(self._work(turn))
         await asyncio.wait([work])
         failure = None if work.cancelled() else work.exception()
         if running.is_stopped or not turn.batch:
             return []
         if self._is_archived(turn.place):  # Nothing can be posted there until it is reopened.
             return turn.batch
+        if failure is None and (self._route or turn.batch[0].is_delegated):
+            if not self._route:
+                await self._delegation.after_turn(turn.batch[0], work.result(), turn.spend)
+            outcomes.settle(turn.batch)
+            return []
         if failure is None:
             return await outcomes.after_success(turn.batch, work.result(), turn.began)
         if isinstance(failure, StorageError) or not isinstance(failure, BuzzError):
             log.error("A turn crashed", exc_info=failure)
             failure = BuzzError("something went wrong on my machine; my log says what.")
         return await outcomes.after_failure(turn.batch, failure)
+
+    async def _work(self, turn: Turn) -> str:
+        for request in turn.batch:
+            await self._delegation.accept(request)
+            if self._route:
+                await self._route(request)
+        return "" if self._route else await self._turns.take(turn)
 
     def _can_steer(self, running: _Running, request: Request) -> bool:
         """Threads do not mix, and no agent's message cuts into a turn."""

@@ -113,6 +113,14 @@ _FLAGS = (
         type=_SECONDS_OR_OFF,
     ),
     _flag("--lazy-pool", "Always so: runtimes start on demand.", False, expose_value=False),
+    _flag(
+        "--route-team",
+        "Be a router, with no model, for the team in this file or project.",
+        type=_FILE,
+    ),
+    _flag(
+        "--job-timeout", "Seconds of silence that fail a router's job.", 180, type=click.IntRange(0)
+    ),
     _flag("--persona-pack", "A pack, as a folder or a zip.", type=_FILE),
     _flag("--persona-name", "Which of its personas, if it has several."),
     _flag("--trust-commands", "Agree to its MCP servers and hooks.", metavar="DIGEST"),

@@ -11,7 +11,8 @@ from typing import Any
 
 from buzz_agents.harness.approvals import Approvals
 from buzz_agents.harness.commands import Commands
-from buzz_agents.harness.dispatcher import Dispatcher
+from buzz_agents.harness.delegation import Delegation
+from buzz_agents.harness.dispatcher import Dispatcher, Route
 from buzz_agents.harness.intake import Command, Intake, Refusal
 from buzz_agents.harness.ledger import Ledger
 from buzz_agents.harness.marks import Marks
@@ -30,7 +31,7 @@ from buzz_core.client.member import Member
 from buzz_core.errors import Refused
 from buzz_core.nostr import Event
 from buzz_core.nostr.keys import is_hex_id
-from buzz_core.protocol import mentions, messages, reactions, tags
+from buzz_core.protocol import jobs, mentions, messages, reactions, tags
 from buzz_core.protocol.agents import QUEUED
 from buzz_core.protocol.kinds import DELETE_KINDS, MESSAGE_KINDS, Kind
 from buzz_core.protocol.messages import Standing
@@ -56,7 +57,8 @@ class Harness:
         recall = Recall(settings, member.lookup.bridge)
         self._turns = Turns(settings, member, ledger, *parts, recall, self._spawn)
         self._outcomes = Outcomes(settings, ledger, voice, Marks(member, voice, ledger))
-        self._dispatcher = Dispatcher(self._turns, self._outcomes)
+        self._delegation = Delegation(member, ledger, voice)
+        self._dispatcher = Dispatcher(self._turns, self._outcomes, self._delegation, self._router())
         self._commands = Commands(self._turns, self._outcomes, self._dispatcher, self._shut_down)
         self._intake = Intake(settings, member, ledger)
         self._sweeper = Sweeper(
@@ -70,8 +72,10 @@ class Harness:
 
     async def run(self) -> None:
         self._member.listen(self._notices.put_nowait)
+        pulse = self._delegation.keep_alive(self._dispatcher.held)
         listening = [
-            self._job(job) for job in (self._listen(), self._sweeper.run(), self._keep_time())
+            self._job(job)
+            for job in (self._listen(), self._sweeper.run(), self._keep_time(), pulse)
         ]
         speaking = [
             self._job(job) for job in (self._outcomes.marks.run(), self._turns.observer.run())
@@ -91,6 +95,13 @@ class Harness:
     def stop(self) -> None:
         if not self._ending.done():
             self._ending.set_result(None)
+
+    def _router(self) -> Route | None:
+        if self._settings.route_team is None:
+            return None
+        from buzz_agents.harness.routing import Routing  # Late: few agents are routers.
+
+        return Routing(self._settings.route_team, self._turns, self._delegation).handle
 
     def _shut_down(self) -> None:
         self.shut_down_by_owner = True
@@ -180,6 +191,12 @@ class Harness:
             self._take_deletion(event)
         elif event.id in self._ledger:
             return
+        elif event.kind in jobs.ENDINGS:
+            is_by_another = event.pubkey != self._member.me
+            self._outcomes.settle(
+                self._dispatcher.drop_job(jobs.id_in(event), even_if_running=is_by_another)
+            )
+            self._spawn(self._dispatcher.gather(channel, event))
         elif event.kind == Kind.EDIT:
             self._take_edit(conversation, event)
         else:
@@ -189,7 +206,12 @@ class Harness:
     def _act_on(
         self, conversation: Conversation, event: Event, text: str, *, is_stale: bool
     ) -> None:
-        match self._intake.read(conversation, event, text):
+        intake, is_job = self._intake, event.kind == Kind.JOB_REQUEST
+        match (
+            intake.read_job(conversation, event)
+            if is_job
+            else intake.read(conversation, event, text)
+        ):
             case Command() as command:
                 self._commands.obey(command, is_stale=is_stale)
                 return
@@ -208,7 +230,7 @@ class Harness:
     def _refuse(self, request: Request, why: str) -> None:
         """Say why, but not so often that a stranger could make the agent flood a channel."""
         self._ledger.settle([request.id])
-        now, place = time.monotonic(), (request.author, request.answer_thread, why)
+        now, place = time.monotonic(), (request.author, request.job or request.answer_thread, why)
         recent = [where for at, where in self._refusals if now - at < 60]
         if place not in recent and len(recent) < _REFUSALS_PER_MINUTE:
             self._refusals.append((now, place))

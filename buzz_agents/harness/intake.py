@@ -1,11 +1,12 @@
 """What an event means to the agent: owner command? → author gate → subscription rules."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from buzz_agents.harness.ledger import Ledger
 from buzz_agents.harness.request import Request
-from buzz_agents.harness.rules import MENTION
+from buzz_agents.harness.rules import JOB, MENTION, Rule
 from buzz_agents.harness.settings import Settings
 from buzz_core.client.conversation import Conversation
 from buzz_core.client.member import Member
@@ -14,6 +15,7 @@ from buzz_core.nostr import Event, nipoa
 from buzz_core.protocol import mentions, tags
 from buzz_core.protocol.agents import OwnerCommand, without_command
 from buzz_core.protocol.gates import RespondTo
+from buzz_core.protocol.jobs import Brief
 from buzz_core.protocol.kinds import MESSAGE_KINDS
 from buzz_core.protocol.members import Role
 from buzz_core.protocol.messages import Message
@@ -67,6 +69,24 @@ class Intake:
         if why:
             return Refusal(why, request) if is_named and is_person else None
         return self._by_rules(conversation, request)
+
+    def read_job(self, conversation: Conversation, event: Event) -> Request | Refusal | None:
+        """A job passes the same gate as a mention by its requester."""
+        brief = Brief.parse(event)
+        if brief.assignee != self.member.me:
+            return None
+        is_person = self.is_person(conversation, event)
+        request = Request(event, conversation.id, brief.task, JOB, True, is_person, False)
+        request.for_job(event, brief.thread)
+        why = self.why_refused(conversation, event)
+        if not (
+            why
+            or any(
+                x.takes_job(event, conversation.channel) for x in self._rules_in(conversation.id)
+            )
+        ):
+            why = "I am not set to take jobs here."
+        return Refusal(why, request) if why else request
 
     def is_person(self, conversation: Conversation, event: Event) -> bool:
         if event.pubkey == self.settings.owner:
@@ -136,12 +156,15 @@ class Intake:
         roster = self.member.members_of(conversation)
         return {self._me, *(each for each in roster if each.owner == self.settings.owner)}
 
+    def _rules_in(self, channel: str) -> Sequence[Rule]:
+        return self.settings.rules if channel in (self.settings.channels or [channel]) else ()
+
     def _by_rules(self, conversation: Conversation, request: Request) -> Request | Refusal | None:
         settings, event, channel = self.settings, request.event, conversation.id
         if not request.is_addressed and event.created_at < self.ledger.notes(channel).joined_at:
             return None
         try:
-            rules = settings.rules if channel in (settings.channels or [channel]) else ()
+            rules = self._rules_in(channel)
             rule = next(
                 (x for x in rules if x.matches(event, conversation.channel, request.is_addressed)),
                 None,

@@ -26,6 +26,7 @@ from buzz_core.errors import BuzzError, InvalidInput
 from buzz_core.local.instance import Instance
 from buzz_core.local.keyfile import ensure_keys
 from buzz_core.protocol import channels
+from buzz_core.protocol.jobs import ENDINGS
 from buzz_core.protocol.kinds import DELETE_KINDS, MESSAGE_KINDS, Kind
 from buzz_core.text import one_line
 
@@ -125,7 +126,8 @@ def main() -> None:
 
 
 async def _run(settings: Settings, instance: Instance, ledger: Ledger) -> None:
-    kinds = {Kind.EDIT, *DELETE_KINDS, *MESSAGE_KINDS}.union(*(x.kinds for x in settings.rules))
+    kinds = {Kind.EDIT, Kind.JOB_REQUEST, *ENDINGS, *DELETE_KINDS, *MESSAGE_KINDS}
+    kinds.update(*(rule.kinds for rule in settings.rules))
     connecting = Member.connect(
         settings.relay, settings.identity, kinds, shows_presence=not settings.no_presence
     )

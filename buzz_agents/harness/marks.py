@@ -31,7 +31,7 @@ class Marks:
         for each in requests:
             self._channels[each.id] = each.channel
             self._frozen.pop(each.id, None)
-            if each.is_addressed or emoji is None:
+            if (each.is_addressed and not each.is_delegated) or emoji is None:
                 self._wanted[each.id] = emoji
         self.is_done.clear()
         self._changed.set()

@@ -16,6 +16,7 @@ from buzz_core.local import files
 from buzz_core.local.keyfile import given_keys
 from buzz_core.nostr import parse_public_key
 from buzz_core.nostr.address import RelayAddress
+from buzz_core.personas.model import Persona
 from buzz_core.protocol.gates import Gate, RespondTo
 from buzz_core.protocol.usage import Spend
 from buzz_core.text import one_line
@@ -56,6 +57,7 @@ def settings_from(options: Options) -> Settings:
         else (),
         "workdir": workdir,
         "gate": _gate(options),
+        "route_team": _team(options["route_team"]) if options["route_team"] else None,
         "rules": tuple(_rules(options)),
         "channels": frozenset() if is_config else rules.channel_ids(_listed(options["channels"])),
         "prompts": _prompts(options),
@@ -80,6 +82,12 @@ def runtime_command(options: Options) -> tuple[str, ...]:
     if arguments == ["acp"] and Path(program).name in _TAKE_NO_ACP_ARGUMENT:
         arguments = []
     return (*_installed(program, "--agent-command"), *arguments, *options["agent_arg"])
+
+
+def _team(path: Path) -> list[Persona]:
+    from buzz_core.personas import lineup  # Late: few agents are routers.
+
+    return lineup.read(path)
 
 
 def _installed(program: str, flag: str) -> tuple[str, ...]:

@@ -45,7 +45,7 @@ class Outcomes:
     async def explain(
         self, requests: Sequence[Request], why: str, standing: Standing | None
     ) -> None:
-        by_place = {each.answer_thread: each for each in requests if each.is_addressed}
+        by_place = {each.job or each.answer_thread: each for each in requests if each.is_addressed}
         for request in by_place.values():
             await self.voice.notice(request, why, standing)
 

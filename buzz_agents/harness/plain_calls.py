@@ -15,7 +15,7 @@ _CALL = re.compile(
 
 _SWITCHES = {
     *("--broadcast", "--member", "--exact", "--include-archived", "--help", "--json", "--latest"),
-    *("--content-only", "--allow-empty", "--no-base-hash", "--dry-run"),
+    *("--content-only", "--allow-empty", "--no-base-hash", "--dry-run", "--open"),
 }
 _PAGE = "--limit --cursor"
 # Each word that is no flag stands for one argument.
@@ -52,6 +52,11 @@ _UNASKED = {
         "--respond-to"
     ),
     "agents archived": "",
+    "jobs create": "--to --content --channel --within --timeout",
+    "jobs list": "--channel --open --limit",
+    "jobs get": "JOB",
+    "jobs complete": "JOB --content --file",
+    **{f"jobs {verb}": "JOB --content" for verb in ("accept", "report", "fail", "cancel")},
 }
 
 

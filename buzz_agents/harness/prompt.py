@@ -21,6 +21,10 @@ _RETRIED = (
     "then may have had their effect already, so check before you repeat one."
 )
 _IN_WORDS = "plain words. Your closing text is posted there, if you have not posted there yourself."
+_AS_RESULT = (
+    "plain words. Your closing text is the job's result. If you changed files, end it with a line "
+    "`Files: PATH, PATH`."
+)
 _AUDIENCE = {
     RespondTo.ALLOWLIST: "Your owner lets some other members give you work too.",
     RespondTo.ANYONE: "Your owner lets any member give you work too.",
@@ -122,6 +126,8 @@ class Writer:
             "Parsed": f"mentions {named or 'nobody'}",
             "Answer with": _IN_WORDS if self._takes_words(request) else _answering(request),
         }
+        if request.is_delegated:
+            lines |= _for_a_job(request)
         return "\n".join(f"{name}: {value}" for name, value in lines.items())
 
 
@@ -139,6 +145,18 @@ def _context(channel: Channel, batch: Sequence[Request]) -> str:
     if len({each.answer_thread for each in batch}) > 1:
         lines.append("Each event below has a thread of its own. Answer each one there.")
     return "\n".join(lines)
+
+
+def _for_a_job(request: Request) -> dict[str, str]:
+    within = request.job.id if request.job else request.root
+    how = (
+        f"call dispatch_task with within={within}, once for each part. "
+        "Then end your turn: the results come to you in a new one."
+    )
+    if request.job is None:
+        return {"Answer with": _IN_WORDS, "To delegate": how}
+    earlier = {"Your job": _indented(request.job.content)} if request.job.id != request.id else {}
+    return {"Answer with": _AS_RESULT, "Job": within, **earlier, "To delegate": how}
 
 
 def _answering(request: Request) -> str:

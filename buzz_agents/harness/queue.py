@@ -27,9 +27,12 @@ class Queue:
         ready = [x for x in self.waiting if x.channel not in busy and _is_due(x, now)]
         if not ready:
             return []
+        if ready[0].is_delegated:
+            return self.take(lambda x: x is ready[0])
         places = {(x.channel, x.answer_thread) for x in ready if _go_together(ready[0], x)}
         # One that is delayed comes along, or its thread's answer would later pass for its own.
-        batch = [x for x in self.waiting if (x.channel, x.answer_thread) in places][:MAX_BATCH]
+        messages = (x for x in self.waiting if not x.is_delegated)
+        batch = [x for x in messages if (x.channel, x.answer_thread) in places][:MAX_BATCH]
         return self.take(batch.__contains__)
 
     def next_due(self, now: float) -> float | None:

@@ -1,8 +1,11 @@
 """An event that the agent owes a turn."""
 
+from typing import Self
+
 import msgspec
 
 from buzz_core.nostr import Event
+from buzz_core.protocol.kinds import JOB_KINDS
 from buzz_core.protocol.messages import Message, Standing, Thread
 from buzz_core.protocol.tags import Order
 
@@ -31,6 +34,19 @@ class Request(msgspec.Struct, eq=False):
     delays: int = 0
     standing: Standing | None = None
     not_before: float = 0
+    job: Event | None = None
+    """The request of the job that its turn works on. `event` is that, or the end of a child."""
+    place: str | None = None
+    """The root of the thread that its jobs are shown in."""
+
+    def for_job(self, job: Event | None, place: str | None) -> Self:
+        self.job, self.place, self.is_inline = job, place, place is None
+        return self
+
+    @property
+    def is_delegated(self) -> bool:
+        """Whether it is a job, or the results of some. Each has a turn to itself."""
+        return self.event.kind in JOB_KINDS
 
     @property
     def id(self) -> str:
@@ -43,7 +59,7 @@ class Request(msgspec.Struct, eq=False):
     @property
     def root(self) -> str:
         thread = Thread.of(self.event)
-        return thread.root if thread else self.id
+        return self.place or (thread.root if thread else self.id)
 
     @property
     def is_top_level(self) -> bool:
@@ -55,9 +71,13 @@ class Request(msgspec.Struct, eq=False):
 
     @property
     def is_owed_words(self) -> bool:
-        return self.is_addressed and self.is_from_person
+        return self.is_addressed and self.is_from_person and not self.is_delegated
 
     def is_answered_by(self, message: Message) -> bool:
+        """A job is answered only by its result."""
+        return self.job is None and self.is_met_by(message)
+
+    def is_met_by(self, message: Message) -> bool:
         is_there = message.root == self.root or (self.is_inline and message.thread is None)
         return is_there and self.precedes(message)
 

@@ -3,7 +3,7 @@
 import re
 import tomllib
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated
 
@@ -15,9 +15,15 @@ from buzz_core.nostr import Event
 from buzz_core.nostr.event import KindNumber, is_ephemeral
 from buzz_core.protocol import tags
 from buzz_core.protocol.channels import Channel
-from buzz_core.protocol.kinds import AMENDING_KINDS, MESSAGE_KINDS, RELAY_ONLY_KINDS, Kind
+from buzz_core.protocol.kinds import (
+    AMENDING_KINDS,
+    JOB_KINDS,
+    MESSAGE_KINDS,
+    RELAY_ONLY_KINDS,
+    Kind,
+)
 
-MENTION = "@mention"
+MENTION, JOB = "@mention", "job"
 ADDRESSING_KINDS = frozenset({*MESSAGE_KINDS, Kind.REMINDER, Kind.APPROVAL_REQUESTED})
 
 _EXAMPLE = {"content": "", "author": "", "kind": 0, "channel_id": "", "timestamp": 0}
@@ -45,6 +51,13 @@ class Rule:
                 not self.condition or self.condition.holds(dict(zip(_EXAMPLE, names, strict=True)))
             )
         )
+
+    def takes_job(self, request: Event, channel: Channel) -> bool:
+        """It does if it would take the same words as a mention."""
+        try:
+            return replace(self, kinds=frozenset([request.kind])).matches(request, channel, True)
+        except InvalidInput:
+            return False
 
 
 class _Written(msgspec.Struct, forbid_unknown_fields=True):
@@ -104,5 +117,5 @@ def _rule(written: _Written) -> Rule:
 
 def _waking(kinds: Collection[int]) -> frozenset[int]:
     """A harness makes reactions, deletions and signals itself, so two would wake each other."""
-    never = AMENDING_KINDS | RELAY_ONLY_KINDS
+    never = AMENDING_KINDS | JOB_KINDS | RELAY_ONLY_KINDS
     return frozenset(x for x in kinds or ADDRESSING_KINDS if x not in never and not is_ephemeral(x))

@@ -7,6 +7,7 @@ from pathlib import Path
 from buzz_agents.harness.rules import Rule
 from buzz_core.client.identity import Identity
 from buzz_core.nostr.address import RelayAddress
+from buzz_core.personas.model import Persona
 from buzz_core.protocol.gates import Gate
 from buzz_core.protocol.usage import Spend
 
@@ -77,6 +78,8 @@ class Settings:
     context_message_limit: int
     max_turns_per_session: int
     max_agent_turns: int
+    job_timeout: int
+    route_team: list[Persona] | None
     retry_delay: float
     poll_interval: float
     turn_liveness_secs: int

@@ -17,9 +17,21 @@ from buzz_agents.harness.environment import POSTING_SERVER
 # Codex lets the model name the shell, so one in a folder that the agent can write is no shell.
 _SYSTEM_SHELL = re.compile(r"(/bin/|/usr/bin/|/usr/local/bin/|/opt/homebrew/bin/)?(bash|sh|zsh)")
 _GOOSE_SHELL = "shell"
-_CLAUDE_POSTING = f"mcp__{POSTING_SERVER}__send_message"
-_GOOSE_POSTING = f"{POSTING_SERVER}: send message"
-_OWN_POSTING = f"{POSTING_SERVER}__send_message"
+_OUR_TOOLS = {
+    "send_message": {"channel", "content", "reply_to"},
+    "dispatch_task": {"agent", "description", "within", "channel"},
+    "complete_subtask": {"job", "summary", "files"},
+}
+# As Claude Code, goose and our own runtime name them.
+_ARGUMENTS_BY_TITLE = {
+    title: arguments
+    for name, arguments in _OUR_TOOLS.items()
+    for title in (
+        f"mcp__{POSTING_SERVER}__{name}",
+        f"{POSTING_SERVER}: {name.replace('_', ' ')}",
+        f"{POSTING_SERVER}__{name}",
+    )
+}
 _CODEX_MCP = "Approve MCP tool call"
 _VERBS = {"edit": "change a file", "read": "read a file", "delete": "delete a file"}
 
@@ -53,8 +65,8 @@ class ToolCall:
             return False
         if self.title == _CODEX_MCP:
             return self.arguments.get("server_name") == POSTING_SERVER
-        posts = self.title in (_CLAUDE_POSTING, _GOOSE_POSTING, _OWN_POSTING)
-        return posts and self.arguments.keys() <= {"channel", "content", "reply_to"}
+        known = _ARGUMENTS_BY_TITLE.get(self.title)
+        return known is not None and self.arguments.keys() <= known
 
     def edits_within(self, folder: Path) -> bool:
         """Whether it changes files in this folder only, and no hidden ones, which run as code."""

@@ -54,6 +54,7 @@ class Turn:
     began: tags.Order = field(default_factory=tags.next_moment)
     session: str | None = None
     is_prompting: bool = False
+    spend: Spend = field(default_factory=Spend)
 
     @property
     def place(self) -> str:
@@ -216,7 +217,8 @@ class Turns:
     def _account(self, turn: Turn, transcript: Transcript) -> None:
         counts, reason = transcript.counts, transcript.stop_reason
         tokens = counts.total_tokens or transcript.context_tokens
-        self.ledger.spend(date.today(), Spend(0, tokens, counts.cost_usd or 0))
+        self.ledger.spend(date.today(), spend := Spend(0, tokens, counts.cost_usd or 0))
+        turn.spend += spend
         usage = Usage(
             harness="buzz-acp",
             timestamp=observer.now(),

@@ -12,12 +12,15 @@ from buzz_core.client.member import Member
 from buzz_core.errors import Busy, BuzzError, Stale, Unreachable
 from buzz_core.nostr import Event, Template
 from buzz_core.protocol import mentions, messages, presence, tags
-from buzz_core.protocol.kinds import FORUM_KINDS
+from buzz_core.protocol.jobs import Job
+from buzz_core.protocol.kinds import FORUM_KINDS, Kind
 from buzz_core.protocol.messages import Message, Standing, Thread
 
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
+
+_FINAL = (Standing.FAILED, Standing.REFUSED, Standing.SPENT, Standing.CANCELLED)
 
 
 class Voice:
@@ -55,6 +58,10 @@ class Voice:
     async def notice(
         self, about: Request, text: str, standing: Standing | None = None
     ) -> Event | None:
+        """What ends a request fails its job, so that whoever waits for it can go on."""
+        if about.job and standing in _FINAL:
+            return await self.say(partial(Job(about.job).update, Kind.JOB_ERROR, text))
+
         def finish(template: Template) -> Template:
             return tags.placed_after(about.event, messages.as_notice(template, standing=standing))
 
@@ -77,6 +84,10 @@ class Voice:
                     question, "I could not post my answer; my log says why.", Standing.FAILED
                 )
                 return
+
+    async def tell(self, about: Request, asker: str, text: str) -> None:
+        """Answer one member. Nobody else whom the text names is mentioned."""
+        await self._reply(about, f"@{self._member.people[asker].name} {text}", [asker])
 
     async def spoken_since(self, channel: str, since: int) -> list[Message]:
         """Return what the model has posted. Notices do not count."""

@@ -36,7 +36,7 @@ from buzz_core.text import one_line, printable
 SHARED_WARNING = "Others can give it work, at your cost, and learn what it can read."
 BYPASS_WARNING = "It never asks: whoever it answers can run anything as you."
 
-PERSONA_PACK = "persona.zip"
+PERSONA_PACK, ROUTED_TEAM = "persona.zip", "team.json"
 _RECORD = "agent.json"
 _PROVIDER_KEY = "provider.key"
 _LOG_TAIL_BYTES = 2**20
@@ -290,6 +290,8 @@ class AgentHost:
                 f"--trust-commands={agent.trusted}",
                 "--no-join",  # Its owner has chosen its channels.
             ]
+        if (instance.folder / ROUTED_TEAM).exists():
+            arguments.append(f"--route-team={instance.folder / ROUTED_TEAM}")
         if provider := PROVIDERS.get(agent.provider):
             arguments.append(f"--mcp-command={built_in.TOOLS}")
             # For a persona, Buzz lets the operator's variable override the app's choice.

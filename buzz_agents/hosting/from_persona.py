@@ -8,7 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from buzz_agents.hosting import runtimes
-from buzz_agents.hosting.agents import PERSONA_PACK, Agent, AgentHost, Limits
+from buzz_agents.hosting.agents import PERSONA_PACK, ROUTED_TEAM, Agent, AgentHost, Limits
 from buzz_agents.hosting.built_in import Access
 from buzz_core.client.bridge import Bridge
 from buzz_core.client.conversation import Conversation
@@ -17,7 +17,8 @@ from buzz_core.errors import BuzzError, InvalidInput
 from buzz_core.local.files import agent_folder, write_private
 from buzz_core.personas import body, consent, records, tree
 from buzz_core.personas.formats import pack
-from buzz_core.personas.model import Bundle, Persona, slug
+from buzz_core.personas.lineup import Lineup
+from buzz_core.personas.model import ROUTER, Bundle, Persona, slug
 from buzz_core.protocol.gates import Gate
 from buzz_core.protocol.members import Role
 from buzz_core.protocol.memory import Cipher
@@ -38,6 +39,8 @@ class Choices:
     allows_commands: bool = False
     keeps_memory: bool = False
     replaces: Agent | None = None
+    team: Sequence[Persona] = ()
+    """For a router, those whom it routes to, if they are not in its bundle."""
 
 
 def running_as(host: AgentHost, persona: Persona, project: Path | None = None) -> Agent | None:
@@ -79,6 +82,11 @@ async def run_here(host: AgentHost, persona: Persona, bundle: Bundle, choices: C
             persona.name, job, choices.command, *where, limits=_limits(persona), **fields
         )
     write_private(agent_folder(agent.key, host.home) / PERSONA_PACK, tree.zipped(data))
+    team = agent_folder(agent.key, host.home) / ROUTED_TEAM
+    if persona.role == ROUTER:
+        write_private(team, Lineup.of(choices.team or bundle.personas).encoded())
+    else:
+        team.unlink(missing_ok=True)
     for channel in choices.channels:
         if agent.key not in channel.members:
             await host.workspace.add_member(channel, agent.key, Role.BOT)

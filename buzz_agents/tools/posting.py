@@ -1,11 +1,13 @@
-"""An MCP server with one tool, to post a message. Some runtimes' shells cannot reach the relay."""
+"""An MCP server for posts and jobs, since some runtimes' shells cannot reach the relay."""
 
 from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 
 from buzz_agents.tools.identity import bridge_from_environment
+from buzz_core.client.jobs import Jobs
 from buzz_core.client.lookup import Lookup
 from buzz_core.errors import BuzzError
+from buzz_core.protocol.kinds import Kind
 
 server = MCPServer("buzz", log_level="WARNING")
 
@@ -19,6 +21,38 @@ async def send_message(channel: str, content: str, reply_to: str | None = None) 
     except BuzzError as error:
         raise ToolError(str(error)) from None
     return f"Posted as {receipt.event_id}."
+
+
+@server.tool()
+async def dispatch_task(
+    agent: str, description: str, within: str | None = None, channel: str | None = None
+) -> str:
+    """Give a task to a member, by name. `within` is the id of your job, or else of the message
+    that you are answering. Call it once for each part, then end your turn to wait for results."""
+    try:
+        async with bridge_from_environment() as bridge:
+            jobs = Jobs(Lookup(bridge))
+            given = await jobs.assign(
+                agent, description, channel=channel, within=within, timeout=None
+            )
+    except BuzzError as error:
+        raise ToolError(str(error)) from None
+    return (
+        f"Job {given.id} is made."
+        if given.is_job
+        else "This relay has no jobs, so it was sent as a mention."
+    )
+
+
+@server.tool()
+async def complete_subtask(job: str, summary: str, files: list[str] | None = None) -> str:
+    """Finish your job, by its id, with its result and the files that you changed."""
+    try:
+        async with bridge_from_environment() as bridge:
+            await Jobs(Lookup(bridge)).update(job, Kind.JOB_RESULT, summary, files or ())
+    except BuzzError as error:
+        raise ToolError(str(error)) from None
+    return "The job is done."
 
 
 if __name__ == "__main__":

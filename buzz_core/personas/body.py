@@ -82,7 +82,7 @@ _DISPATCH = {
     COPILOT: (f"call `{tools.EXTENSION}handoff`", f"call `{tools.EXTENSION}dispatch-parallel`"),
     CLAUDE: ("call `dispatch_task`", "call `dispatch_task` once for each, with the same `taskId`"),
     CODEX: ("spawn it by its name", "spawn them together"),
-    CHANNEL: ("mention it with the task", "mention each with its part"),
+    CHANNEL: ("call `dispatch_task`", "call `dispatch_task` once for each"),
 }
 _COMPLETION = {COPILOT: f"`{tools.EXTENSION}{tools.COMPLETE}`", CLAUDE: "`complete_subtask`"}
 _RECALL = (

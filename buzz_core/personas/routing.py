@@ -44,7 +44,9 @@ class Router:
             return Route(ranking, [], "Nobody fits. Which area or file is it about?")
         if rivals := _rivals(ranking):
             names = [fit.persona.name for fit in rivals[:4]]
-            return Route(ranking, [], f"{_listed(names)} fit alike. Which is it for?")
+            return Route(
+                ranking, [], f"{_listed(names)} fit alike. Which area or file is it about?"
+            )
         handoffs: dict[str, Handoff] = {}
         for first, *others in _needed(ranking):
             to = self._receiver(first.persona, is_shared=bool(others))

@@ -1,4 +1,4 @@
-"""Jobs: a request to one member, and the updates that lead to its end. docs/jobs.md has the tags."""
+"""Jobs: a request to one member, and the updates that end it. docs/jobs.md has the tags."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -49,7 +49,7 @@ class Brief:
     timeout: int = 0
     """The seconds of silence after which the relay fails it, or 0 for never."""
     cause: str | None = None
-    """The message that a router made it from."""
+    """The event that a router made it from: a message, or the end of the last job to be joined."""
     asker: str | None = None
     answers: bool = False
     """Whether its result is also to be posted, to the asker."""

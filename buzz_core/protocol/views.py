@@ -12,7 +12,7 @@ from buzz_core.protocol import tags
 from buzz_core.protocol.kinds import FORUM_KINDS, Kind
 
 _CHAT = frozenset({Kind.MESSAGE, Kind.MESSAGE_V2})
-_ACTIVITY = _CHAT | {Kind.FORUM_POST}
+_ACTIVITY = _CHAT | {Kind.FORUM_POST, Kind.JOB_REQUEST, Kind.JOB_PROGRESS, Kind.JOB_RESULT}
 FEEDS = {
     "mentions": (_CHAT | FORUM_KINDS, True),
     "needs_action": (frozenset({Kind.REMINDER, Kind.APPROVAL_REQUESTED}), True),

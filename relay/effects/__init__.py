@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from buzz_core.protocol.kinds import DM_COMMAND_KINDS, Kind
-from relay.effects import channels, content, dms, retirement
+from relay.effects import channels, content, dms, jobs, retirement
 from relay.effects.change import Change
 from relay.facts import Facts
 
@@ -16,6 +16,8 @@ _COMMANDS: dict[int, Callable[[Facts, Change], None]] = {
     Kind.ADD_MEMBER: channels.add_member,
     Kind.LEAVE: channels.remove_member,
     Kind.REMOVE_MEMBER: channels.remove_member,
+    Kind.JOB_CANCEL: jobs.cancel_children,
+    Kind.JOB_ERROR: jobs.cancel_children,
     Kind.OPEN_DM: dms.open_,
     Kind.EXTEND_DM: dms.extend,
     Kind.HIDE_DM: dms.hide,

@@ -2,13 +2,14 @@
 
 from buzz_core.protocol.kinds import (
     ARCHIVE_COMMAND_KINDS,
+    JOB_UPDATE_KINDS,
     MESSAGE_KINDS,
     OPAQUE_CHANNEL_KINDS,
     RECORD_KINDS,
     Kind,
 )
 from relay.facts import Facts
-from relay.policy import access, channels, content, records
+from relay.policy import access, channels, content, jobs, records
 from relay.policy.access import Rule
 
 _INSIDE: tuple[Rule, ...] = (access.names_channel, access.can_reach, access.not_archived)
@@ -32,15 +33,22 @@ RULES: dict[int, tuple[Rule, ...]] = {
         content.has_one_target("edit"),
         content.wrote_target,
         content.edits_an_original,
+        jobs.spares_the_record,
         content.attachments_exist,
     ),
-    Kind.MODERATE: (*_INSIDE, content.has_one_target("delete"), content.may_moderate),
+    Kind.MODERATE: (
+        *_INSIDE,
+        content.has_one_target("delete"),
+        content.may_moderate,
+        jobs.spares_the_record,
+    ),
     Kind.DELETE: (
         content.has_one_target("delete"),
         access.can_reach,
         access.not_archived,
         content.wrote_target,
         content.spares_newer_versions,
+        jobs.spares_the_record,
     ),
     Kind.REACTION: (
         content.has_target("reaction"),
@@ -49,6 +57,8 @@ RULES: dict[int, tuple[Rule, ...]] = {
         access.not_guest,
         content.reaction_is_new,
     ),
+    Kind.JOB_REQUEST: (*_POST, jobs.request_is_sound),
+    **dict.fromkeys(JOB_UPDATE_KINDS, (*_POST, jobs.update_is_allowed)),
     Kind.CANVAS: (*_POST, content.canvas_is_current),
     Kind.CREATE_CHANNEL: (access.names_channel, channels.is_new, channels.fields_fit),
     Kind.EDIT_CHANNEL: (

@@ -23,6 +23,9 @@ OPTIONS = [
     {"optionId": "no", "name": "Deny", "kind": "reject_once"},
 ]
 MODELS = {"id": "model", "category": "model", "options": [{"value": "small", "name": "Small"}]}
+JOB = re.compile(
+    r"^Content: (.*?)\nTags: .*^To delegate: .*?within=(\w+)", re.MULTILINE | re.DOTALL
+)
 EVENT = re.compile(
     r"^Content: (.*?)\nTags: .*?^Answer with: (.+?) --content [^\n]*$", re.MULTILINE | re.DOTALL
 )
@@ -152,9 +155,26 @@ def events_in(request):
     return EVENT.findall(re.split(r"^\[New .*$", text, flags=re.MULTILINE)[-1])
 
 
+def work_on_a_job(session, request):
+    """Several agents get the same task, so each does what job.txt in its folder says."""
+    text = "\n".join(block["text"] for block in request["params"]["prompt"])
+    if not (found := JOB.search(text)):
+        return
+    verb, _, rest = Path("job.txt").read_text().partition(" ")
+    if "[Buzz event: job results]" in text:
+        rest = f"Gathered: {found[1]}"
+    elif verb == "split":
+        for name in rest.split():
+            shell(session, f"buzz jobs create --within {found[2]} --to {name} --content part")
+    elif verb != "say":
+        think(session, verb, rest)
+    update(session, "agent_message_chunk", content={"type": "text", "text": rest})
+
+
 def turn(request):
     session, events = request["params"]["sessionId"], events_in(request)
     try:
+        work_on_a_job(session, request)
         for content, destination in events:
             if not ("shy" in content and events[1:]):
                 act(session, content, destination)

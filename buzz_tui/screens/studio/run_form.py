@@ -17,7 +17,8 @@ from buzz_agents.hosting import built_in, from_persona, runtimes
 from buzz_agents.hosting.agents import Agent, check_folder, check_job
 from buzz_core.errors import InvalidInput
 from buzz_core.personas import consent
-from buzz_core.personas.model import Bundle, Persona
+from buzz_core.personas import project as projects
+from buzz_core.personas.model import ROUTER, Bundle, Persona
 from buzz_core.personas.project import Project, Spec
 from buzz_core.protocol.gates import Gate
 from buzz_core.text import counted, one_line, printable
@@ -117,6 +118,7 @@ class RunForm(Form[list[Agent]]):
             "Update and restart" if known else "Create and start",
             "enter next  ^s start  esc not now",
         )
+        self._project = folder
         self._lead, self._wished = lead, self._setup_for(first, known)
         self._runtime = RuntimeFields(self._wished)
         self._places = {x.id: x for x in room.workspace.joined() if not (x.is_direct or is_private)}
@@ -169,6 +171,7 @@ class RunForm(Form[list[Agent]]):
             gate=gate,
             allows_commands=await self._ask_consent(),
             keeps_memory=bool(self._memory.chosen),
+            team=self._team_for_a_router(),
         )
         return [
             await from_persona.run_here(
@@ -176,6 +179,11 @@ class RunForm(Form[list[Agent]]):
             )
             for x, known in cast
         ]
+
+    def _team_for_a_router(self) -> list[Persona]:
+        """One that is run alone routes to the rest of its project."""
+        is_alone = [each.role for each in self._bundle.personas] == [ROUTER]
+        return projects.load(self._project).members() if is_alone else []
 
     async def _ask_consent(self) -> bool:
         if not any(map(consent.commands_of, self._bundle.personas)):

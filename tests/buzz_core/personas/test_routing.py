@@ -124,7 +124,7 @@ def test_it_asks_when_nobody_fits_or_several_fit_alike():
     assert Router([UI, API]).route("lunch?").question.startswith("Nobody fits")
     assert Router([]).route("").question.startswith("Nobody fits")
     route = Router([UI, API]).route("fix it")
-    assert (route.handoffs, route.verdict) == ([], "ui and api fit alike. Which is it for?")
+    assert route.handoffs == [] and route.verdict.startswith("ui and api fit alike. Which area")
 
 
 def test_roles_decide_who_receives_it():

@@ -1,0 +1,28 @@
+"""The ends of jobs that the relay itself signs."""
+
+from buzz_core.protocol.jobs import Job
+from buzz_core.protocol.kinds import Kind
+from relay import jobs
+from relay.effects.change import Change
+from relay.facts import Facts
+
+
+def cancel_children(facts: Facts, change: Change) -> None:
+    _cancel_below(facts.jobs[0], change)
+
+
+def fail_if_silent(id_: str, change: Change) -> None:
+    """One that waits for its children has nothing to say."""
+    for job in jobs.lineage(change.store, id_)[:1]:
+        if not job.ending and all(child.ending for child in job.children):
+            silence = "It said nothing" if job.updates else "It was not taken up"
+            why = f"{silence} for {job.brief.timeout} seconds. Its agent may be offline."
+            change.emit(job.update(Kind.JOB_ERROR, why), job.brief.channel)
+
+
+def _cancel_below(job: Job, change: Change) -> None:
+    for child in jobs.children_of(change.store, job):
+        if not child.ending:
+            _cancel_below(child, change)
+            why = "The job that it was part of has ended."
+            change.emit(child.update(Kind.JOB_CANCEL, why), child.brief.channel)
