@@ -78,6 +78,14 @@ class SettingsFile:
             place[_spelling(name, place)] = value
         text = tomlkit.dumps(document)
         values = _parse(tomllib.loads(text))
+        if table == "keys":  # Asked for just now, a key that is in use is likelier a slip.
+            _refuse_shared(
+                DEFAULT_KEYS
+                | {
+                    **self.values.keys,
+                    name: values.key_of(name) if value is not None else DEFAULT_KEYS[name],
+                }
+            )
         write_private(self.path.resolve(), text.encode())  # It may be a link into one's dotfiles.
         self.values = values
 
@@ -147,13 +155,18 @@ def _parse(fields: Mapping[str, Any]) -> Settings:
 def _keys(table: Mapping[str, Any]) -> dict[str, str]:
     _refuse_unknown(table, DEFAULT_KEYS, "action")
     keys = {name: _key(name, _text(table, name)) for name in table}
+    _refuse_shared(keys)
+    # A default gives way, or a release that adds one would make a saved file unreadable.
+    return {name: "" for name, key in DEFAULT_KEYS.items() if key and key in keys.values()} | keys
+
+
+def _refuse_shared(keys: Mapping[str, str]) -> None:
     owners: dict[str, str] = {}
-    for name, key in (DEFAULT_KEYS | keys).items():
+    for name, key in keys.items():
         if key and owners.setdefault(key, name) != name:
             raise InvalidInput(
                 f"{key} is the key of both {owners[key]} and {name}. Give one another key, or none."
             )
-    return keys
 
 
 def _key(action: str, written: str) -> str:

@@ -41,7 +41,7 @@ group = Group(
     delete Scout --yes
     """,
 )
-for _command in (*hosted.COMMANDS, imported.import_, imported.export):
+for _command in (*hosted.COMMANDS, imported.import_, imported.export, imported.serve):
     group.add_command(_command)
 
 

@@ -1,15 +1,18 @@
-"""`buzz --as-me agents import` and `export`."""
+"""`buzz --as-me agents import`, `export` and `serve`."""
 
+import os
 from pathlib import Path
 from typing import Any
 
 import click
 
+from buzz_agents import shims
 from buzz_agents.cli import call, hosted, output, personas
 from buzz_agents.hosting import from_persona
 from buzz_agents.hosting.agents import AgentHost
 from buzz_core.client.conversation import Conversation
 from buzz_core.errors import BuzzError, InvalidInput
+from buzz_core.local.files import agent_folder
 from buzz_core.personas import consent
 from buzz_core.personas.model import Bundle, Persona
 
@@ -76,6 +79,23 @@ async def export(host: AgentHost, name: str, **options: Any) -> object:
         host, host.named(name), with_memory=options["memory"] != "none"
     )
     return personas.exported(bundle, **options)
+
+
+@click.command()
+@click.argument("name")
+@hosted.hosting
+async def serve(host: AgentHost, name: str) -> object:
+    """Run the MCP server for posts and jobs on standard input and output, as one of your agents."""
+    alike = [each for each in host.all() if each.persona == name]
+    here = [each for each in alike if Path.cwd().is_relative_to(each.folder)] or alike
+    agent = here[0] if len(here) == 1 else host.named(name)
+    variables = {
+        "BUZZ_RELAY_URL": host.workspace.relay.websocket,
+        "BUZZ_PRIVATE_KEY_FILE": str(agent_folder(agent.key, host.home) / "agent.key"),
+        "BUZZ_AUTH_TAG": agent.auth_tag,
+    }
+    command = shims.command_of("buzz_agents.tools.posting")
+    os.execve(command[0], command, {**os.environ, **variables})
 
 
 def _subscribed(host: AgentHost, persona: Persona) -> list[Conversation]:

@@ -89,6 +89,21 @@ async def use(team: str, folder: Path | None) -> object:
 
 
 @group.command()
+@click.argument("agent")
+@click.option("--undo", is_flag=True)
+@_project_option
+@local
+async def register(agent: str, undo: bool, folder: Path | None) -> object:
+    """Have sync give an agent's Claude Code file the tools to post and to give out jobs."""
+    project = _with_remarks(_project(folder))
+    if (id_ := agent.lower()) not in project.specs and not undo:
+        raise NotFound(f"No spec has that id. This project has: {', '.join(project.specs)}.")
+    project.state.registered = sorted({*project.state.registered, id_} - {id_ * undo})
+    project.save_state()
+    return {"registered": project.state.registered}
+
+
+@group.command()
 @click.argument("text")
 @click.option("--file", "files", multiple=True, metavar="PATH", help="A file that it is about.")
 @_project_option

@@ -5,11 +5,22 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+import msgspec
+
 from buzz_core.personas import body, context_packs, mcp_config, tools
 from buzz_core.personas.context_packs import ESSENTIAL, STANDARD, ContextPack
 from buzz_core.personas.formats import claude, codex, copilot, mcp
 from buzz_core.personas.mcp_config import McpConfig
-from buzz_core.personas.model import CLAUDE, CODEX, COPILOT, ENGRAM, SYNC_TARGETS, Bundle, Persona
+from buzz_core.personas.model import (
+    CLAUDE,
+    CODEX,
+    COPILOT,
+    ENGRAM,
+    SYNC_TARGETS,
+    Bundle,
+    Persona,
+    Server,
+)
 from buzz_core.personas.project import Project
 from buzz_core.text import one_line
 
@@ -93,7 +104,7 @@ def targets_of(persona: Persona, project: Project) -> list[str]:
 
 
 def outputs_of(project: Project) -> Outputs:
-    members, outputs = project.members(), Outputs()
+    members, outputs = [_registered(x, project) for x in project.members()], Outputs()
     by_target = {id_: [x for x in members if id_ in targets_of(x, project)] for id_ in TARGETS}
     # Counting a server that this very sync adds, or the next one would change every file.
     has_engram = project.has_engram or any(
@@ -204,3 +215,13 @@ def _target_notes(persona: Persona, project: Project, has_engram: bool) -> Itera
     for id_ in targets if persona.delegates else ():
         if not tools.can_delegate(persona, has_engram, id_):
             yield f"none of its tools can delegate in {TARGETS[id_].name}. Add the tool `agent`."
+
+
+def _registered(persona: Persona, project: Project) -> Persona:
+    """The command finds the agent's key on whichever machine runs it, so the project holds none."""
+    if persona.id not in project.state.registered:
+        return persona
+    server = Server("buzz", "buzz", ["--as-me", "agents", "serve", persona.id])
+    return msgspec.structs.replace(
+        persona, claude_mcp_servers=[*persona.claude_mcp_servers, server]
+    )

@@ -1,6 +1,7 @@
 """A folder with `.agent-teams/` in it: its specs, teams, profile, skills and context packs."""
 
 import os
+from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -31,6 +32,8 @@ class State(Document):
     team: str | None = None
     files: dict[str, str] = msgspec.field(default_factory=dict)
     """By path, the hash of each file or block as sync wrote it."""
+    registered: list[str] = msgspec.field(default_factory=list)
+    """The agents whose Claude Code files start our MCP server, to act in a workspace."""
 
 
 @dataclass(frozen=True)
@@ -101,6 +104,20 @@ class Project:
         if b"{{" not in msgspec.json.encode(persona):
             return persona
         return msgspec.convert(_filled(msgspec.to_builtins(persona), self.profile.facts), Persona)
+
+    def cycle_through(self, persona: Persona) -> list[str]:
+        """Return a chain of delegation that leads from it back to it, if there is one."""
+        gives_to = {id_: x.persona.delegates_to for id_, x in self.specs.items()}
+        gives_to[persona.id] = persona.delegates_to
+        chains, seen = deque([[persona.id]]), set()
+        while chains:
+            for id_ in gives_to.get((chain := chains.popleft())[-1], ()):
+                if id_ == persona.id:
+                    return [*chain, id_]
+                if id_ not in seen:
+                    seen.add(id_)
+                    chains.append([*chain, id_])
+        return []
 
     def bundle(self, personas: Iterable[Persona]) -> Bundle:
         personas = list(personas)

@@ -86,7 +86,9 @@ def can_delegate(persona: Persona, has_engram: bool, target: str) -> bool:
     if target == COPILOT:
         return not {"agent", f"{EXTENSION}handoff"}.isdisjoint(for_copilot(persona, has_engram))
     names = for_claude(persona, has_engram) if target == CLAUDE else []
-    return not names or any(re.match(r"(Agent|Task)\b|mcp__.*dispatch", name) for name in names)
+    return not names or any(
+        re.match(r"(Agent|Task)\b|mcp__(.*dispatch|buzz$)", name) for name in names
+    )
 
 
 def denied_to_claude(persona: Persona) -> list[str]:

@@ -27,7 +27,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path):
         ('[keys]\njump = "k"', "cannot be the key of jump"),
         ('[keys]\njump = "ctrl+m"', "cannot be the key of jump"),
         ('[keys]\nreact = "j"', "one character, other than"),
-        ('[keys]\njump = "ctrl+f"', "both jump and search"),
+        ('[keys]\njump = "f9"\nsearch = "F9"', "both jump and search"),
         ("format = 2\nnew = 1", "newer buzz-tui"),
         ('theme = "dark"\nTHEME = "light"', "appears twice"),
         ('theme = "dark"'.encode("utf-16"), "not UTF-8"),
@@ -53,6 +53,12 @@ def test_a_change_keeps_comments_hand_edits_and_a_link(tmp_path):
     keys = {"search": "f9", "jump": "ctrl+f"}
     assert SettingsFile(tmp_path).values == Settings("terminal", "off", keys=keys)
     assert (tmp_path / "dotfile").read_text().startswith('# mine\nTheme = "terminal"')
+
+
+def test_a_key_in_the_file_wins_over_a_default(tmp_path):
+    (tmp_path / "settings.toml").write_text('[keys]\nsearch = "f3"')
+    values = SettingsFile(tmp_path).values
+    assert (values.key_of("search"), values.key_of("studio")) == ("f3", "")
 
 
 def test_every_action_has_its_function():

@@ -209,6 +209,22 @@ async def test_running_a_renamed_spec_updates_its_agent(in_general, project):
         await ada.sees("Checker: You said: hello")
 
 
+async def test_delegation_in_a_circle_is_not_saved(in_general, project):
+    path = write(project / ".agent-teams/agents/tester.yml", SPEC)
+    lead = SPEC.replace("tester", "lead").replace("worker", "orchestrator")
+    write(path.with_name("lead.yml"), lead + "handoffs: {delegates_to: [tester]}")
+    async with in_general(size=(160, 45)) as ada:
+        await ada.press("f3")
+        await ada.sees("Workers 1")
+        await ada.press("enter")
+        await ada.click("5 Rules")
+        await ada.click("an agent's id")
+        await ada.say("lead")
+        await ada.press("ctrl+s")
+        await ada.sees("circle: tester → lead → tester")
+    assert path.read_text() == SPEC
+
+
 async def test_a_request_is_ranked_as_it_is_typed(in_general, project):
     write(project / ".agent-teams/agents/tester.yml", SPEC)
     writer = "id: writer\nname: '[b]Writer'\nrole: worker\ndescription: Writes the manual.\n"

@@ -150,7 +150,7 @@ class Design:
         old = sheet.bytes_of(path)
         return editing.changed_spec(old, self.edited.file, self._base, persona)
 
-    def _faults(self, persona: Persona) -> Iterator[tuple[str, str]]:
+    def _faults_of_identity(self, persona: Persona) -> Iterator[tuple[str, str]]:
         if not 3 <= len(persona.name) <= 80:
             yield "name", "Give a name of 3 to 80 characters."
         elif not persona.id:
@@ -159,6 +159,9 @@ class Design:
             yield "name", f"An agent here has the id {persona.id} already."
         if not 10 <= len(persona.description) <= 600:
             yield "description", f"Write 10 to 600 characters; this is {len(persona.description)}."
+
+    def _faults(self, persona: Persona) -> Iterator[tuple[str, str]]:
+        yield from self._faults_of_identity(persona)
         if persona.role != ROUTER and not persona.intents:
             yield "intents", "Give at least one, such as review."
         if persona.role != ROUTER and not all(
@@ -169,6 +172,8 @@ class Design:
             yield "skills", "A skill's id has only letters, digits, - and _."
         if not all(tool.name for tool in persona.tools):
             yield "tools", "Put the tool's name before the ::."
+        if cycle := self.project.cycle_through(persona):
+            yield "delegates_to", f"That goes in a circle: {' → '.join(cycle)}. Take one out."
         if not persona.targets:
             yield "targets", "Tick at least one."
 

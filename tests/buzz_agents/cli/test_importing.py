@@ -1,12 +1,18 @@
 import json
+import os
 import re
 import shlex
+import sys
+from pathlib import Path
 
 import pytest
+import yaml
+from mcp import Client, StdioServerParameters
 
 from buzz_agents.hosting.agents import AgentHost
 from buzz_agents.hosting.own import existing_own_keys
 from buzz_core.client.identity import Identity
+from buzz_core.client.jobs import Jobs
 from buzz_core.client.memories import Memories
 from buzz_core.protocol.memory import Cipher
 from tests.support.agent import acp_log, prompts_in, skill, write_pack
@@ -147,3 +153,36 @@ async def test_records_reach_the_relay_and_stay_private_until_shared(ada, buzz, 
     ):
         assert words in (await buzz(f"personas publish {write_pack(pack, bad, {})}")).complaint
     assert len(await ada.read({"kinds": [30175], "authors": [ada.key]})) == 2
+
+
+async def test_one_command_starts_a_team_whose_router_and_registered_tools_work(
+    relay, owner, agents, tmp_path
+):
+    (specs := tmp_path / "project/.agent-teams/agents").mkdir(parents=True)
+    for name, more in (("desk", "router"), ("forms", "worker\nrouting: {keywords: [form]}")):
+        (specs / f"{name}.yml").write_text(
+            f"id: {name}\nname: {name.title()}\ndescription: Helps\nrole: {more}"
+        )
+    project, general = specs.parents[1], owner.named("general")
+    await owner.load(general)
+    (tmp_path / "work/job.txt").write_text("say It is built.")
+    desk, forms = (await agents(f"import {project} --channel general")).json
+    await until(lambda: desk["pubkey"] in general.members and owner.people.called("Desk"))
+    question = await owner.send(general, "@Desk a form, please")
+    (said,) = await until(lambda: general.said_after(question, forms["pubkey"]))
+    assert said.text == "@Ada It is built."
+
+    for line in ("register desk", "sync"):
+        assert (await run("buzz", "teams", *line.split(), f"--project={project}")).json
+    head = yaml.safe_load((project / ".claude/agents/desk.md").read_text().split("---\n")[1])
+    entry = head["mcpServers"][0]["buzz"]
+    server = StdioServerParameters(
+        command=str(Path(sys.executable).with_name(entry["command"])),
+        args=entry["args"],
+        env={**os.environ, "BUZZ_RELAY_URL": relay.address.websocket},
+    )
+    async with Client(server) as tools:
+        task = {"agent": "Forms", "description": "Another", "channel": "general"}
+        assert not (await tools.call_tool("dispatch_task", task)).is_error
+    newest = (await Jobs(owner.lookup).newest(general.id, 5))[-1]
+    assert (newest.requester, newest.brief.task) == (desk["pubkey"], "Another")
