@@ -1,6 +1,6 @@
 """Give out, read and end jobs, for a program that asks, acts and exits."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from buzz_core.client.lookup import Lookup
@@ -67,7 +67,7 @@ class Jobs:
         if not place:
             raise InvalidInput("Name a channel, or the job or message that this belongs to.")
         roster = await self.lookup.members(place)
-        key = await self.lookup.key_of(to, roster)
+        key = await self._key_of(to, roster)
         who = (await self.lookup.people([key]))[key]
         if key not in roster:
             raise InvalidInput(f"{who.name} is not in this channel. Add them first.")
@@ -100,6 +100,13 @@ class Jobs:
     async def update(self, id_: str, kind: Kind, text: str = "", files: Sequence[str] = ()) -> str:
         job = await self.get(id_)
         return (await self.lookup.bridge.publish(job.update(kind, text, files))).event_id
+
+    async def _key_of(self, name: str, roster: Collection[str]) -> str:
+        """A spec knows its teammates by id, so `form-builder` also finds Form Builder."""
+        try:
+            return await self.lookup.key_of(name, roster)
+        except NotFound:
+            return await self.lookup.key_of(name.replace("-", " "), roster)
 
     async def _filled(self, requests: Sequence[Event]) -> dict[str, Job]:
         events, level = set(requests), list(requests)

@@ -157,7 +157,7 @@ async def test_a_stranger_reaches_no_owner_only_agent_by_a_router_or_a_job(relay
 
 
 async def test_jobs_wait_out_a_restart_and_count_toward_the_chain_limit(relay, scout):
-    giver = await scout.sibling(relay, "Giver", Gate())
+    giver = await scout.sibling(relay, "Job Giver", Gate())
     (scout.folder / "job.txt").write_text("say Done.")
     async with scout.running():
         pass
@@ -182,7 +182,7 @@ async def test_jobs_wait_out_a_restart_and_count_toward_the_chain_limit(relay, s
         theirs = await tools.call_tool("complete_subtask", {"job": waiting.id, "summary": "x"})
         assert theirs.is_error and "only the assignee" in theirs.content[0].text
         own = await Jobs(scout.owner.lookup).assign(
-            "Giver", "Go", channel="lab", within=None, timeout=0
+            "job-giver", "Go", channel="lab", within=None, timeout=0
         )
         await tools.call_tool(
             "complete_subtask", {"job": own.id, "summary": "Gone", "files": ["a"]}
