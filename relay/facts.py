@@ -76,6 +76,8 @@ def gather(event: Event, store: Snapshot) -> Facts:
         facts.target = store.event(facts.thread.parent) if facts.thread else None
     elif event.kind in AMENDING_KINDS or event.kind == Kind.VOTE:
         facts.target = _target(event, store)
+        if facts.target and facts.target.event.kind == Kind.JOB_REQUEST:
+            facts.jobs = stored_jobs.lineage(store, facts.target.event.id)
     elif event.kind in MEMBERSHIP_KINDS or event.kind == Kind.USAGE:
         _add_subject(facts, store)
     elif event.kind in ARCHIVE_COMMAND_KINDS:
@@ -113,6 +115,8 @@ def _add_jobs(facts: Facts, store: Snapshot) -> None:
     is_request = event.kind == Kind.JOB_REQUEST
     named = Brief.parse(event).parent if is_request else jobs.id_in(event)
     facts.jobs = stored_jobs.lineage(store, named)
+    if is_request and (thread := Thread.of(event)):
+        facts.target = store.event(thread.root)
     facts.job_masters = {
         key
         for job in facts.jobs

@@ -11,12 +11,15 @@ from buzz_agents.harness.request import Request
 from buzz_agents.harness.voice import Voice
 from buzz_core.client.jobs import Jobs
 from buzz_core.client.member import Member
-from buzz_core.errors import NotFound
+from buzz_core.errors import BuzzError, NotFound
 from buzz_core.nostr import Event
 from buzz_core.protocol import jobs, messages, tags
 from buzz_core.protocol.jobs import Job, State
 from buzz_core.protocol.kinds import Kind
+from buzz_core.protocol.messages import Message
 from buzz_core.protocol.usage import Spend
+
+TurnOver = Callable[[Event], Awaitable[None]]
 
 RESULTS = "job results"
 _TICK_SECONDS = 0.5
@@ -64,75 +67,102 @@ class Delegation:
             return []
         return await self._voice.insist(partial(self.jobs.alongside, job))
 
-    async def gather(self, ending: Event, submit: Callable[[Request], None]) -> None:
+    async def gather(
+        self, ending: Event, submit: Callable[[Request], None], turn_over: TurnOver
+    ) -> None:
         """Once the last of the jobs that it gave out has ended, ask for one turn with them all."""
+        job = await self.load(jobs.id_in(ending))
+        if job is None or job.requester != self._member.me:
+            self._ledger.settle([ending.id])
+            return
+        await turn_over(job.request)  # It may still be giving out others.
         async with self._gathering:
-            group = [] if ending.id in self._ledger else await self.group_of(ending)
-            endings = [job.ending for job in group if job.ending]
-            if len(endings) < len(group):
+            group = await self._voice.insist(partial(self.jobs.alongside, job))
+            brief, endings = job.brief, [each.ending for each in group if each.ending]
+            # A loose job with no timeout, as a person's is, could hold up a thread for ever.
+            is_bound = brief.parent or brief.cause
+            if not endings or any(not x.ending and (x.brief.timeout or is_bound) for x in group):
                 return
-            last = max(endings, key=tags.order_of, default=None)
-            if last and last.id not in self._ledger:
-                brief = group[0].brief
+            if (last := max(endings, key=tags.order_of)).id not in self._ledger:
                 parent = await self.load(brief.parent)
                 fresh = [x for x in group if x.ending and x.ending.id not in self._ledger]
                 if not brief.parent or (parent and not parent.ending):
                     text = digest.digest(fresh, self._member.people)
                     request = Request(last, brief.channel, text, RESULTS, True, False, False)
                     submit(request.for_job(parent.request if parent else None, brief.thread))
-            self._ledger.settle(x.id for x in (ending, *endings) if x.id not in self._ledger)
+            self._ledger.settle([x.id for x in (ending, *endings) if x.id not in self._ledger])
 
-    async def after_turn(self, request: Request, closing_text: str, spend: Spend) -> None:
-        assert request.prompted_at
-        spoken = await self._voice.spoken_since(request.channel, request.prompted_at[0])
+    async def see_through(
+        self, request: Request, take_turn: Callable[[], Awaitable[str]], spent: Callable[[], Spend]
+    ) -> None:
+        """A model that finished its job by a tool still owes its answer, though it then failed."""
+        closing_text = ""
+        try:
+            if not await self._has_ended(request):
+                closing_text = await take_turn()
+        except BuzzError:
+            if not await self._has_ended(request):
+                raise
+        if request.prompted_at:
+            await self._after_turn(request, request.prompted_at, closing_text, spent())
+
+    async def finish(
+        self,
+        request: Request,
+        job: Job,
+        text: str,
+        spend: Spend | None = None,
+        said: Sequence[Message] = (),
+    ) -> None:
+        """The answer goes first, so that a crash cannot leave a job done and its asker untold."""
+        text = text.encode(errors="replace")[:_MAX_RESULT_BYTES].decode(errors="ignore").strip()
+        parts = [text, *(x for x in await self._warnings_for(job) if x not in text)] if text else []
+        asker = job.brief.asker if job.brief.answers else None
+        if asker and parts and job.state not in (State.CANCELLED, State.FAILED):
+            posted = "\n\n".join(each.text for each in said)
+            unsaid = [part for part in parts if part not in posted]
+            if unsaid or not any(asker in each.mentions for each in said):
+                await self._voice.tell(request, asker, "\n\n".join(unsaid) or "That is my answer.")
+        if not job.ending:
+            kind = Kind.JOB_RESULT if text else Kind.JOB_ERROR
+            words = "\n\n".join(parts) or "My turn ended with no result."
+            await self._voice.say(partial(job.update, kind, words, digest.files_in(text), spend))
+
+    async def _has_ended(self, request: Request) -> bool:
+        job = await self.load(request.job.id) if request.job else None
+        return bool(job and job.ending)
+
+    async def _after_turn(
+        self, request: Request, since: tags.Order, closing_text: str, spend: Spend
+    ) -> None:
+        spoken = await self._voice.spoken_since(request.channel, since[0])
         said = sorted((x for x in spoken if request.is_met_by(x)), key=lambda x: x.order)
         if request.job is None:
             if closing_text and not said:
                 await self._voice.answer(request, closing_text)
             elif not said:
-                await self._voice.notice(
-                    request, "My jobs have ended, and I posted nothing on them."
-                )
+                await self._voice.notice(request, "My jobs have ended, and I posted nothing.")
         elif job := await self.load(request.job.id):
             text = closing_text or "\n\n".join(each.text for each in said)
-            is_new = (tags.order_of(x.request) >= request.prompted_at for x in job.children)
-            if not job.ending and (any(is_new) or not all(x.ending for x in job.children)):
+            is_awaited = (not x.ending or tags.order_of(x.request) >= since for x in job.children)
+            if job.ending:
+                await self.finish(request, job, job.last_words, spend, said)
+            elif any(is_awaited):
                 waiting = "Waiting for the jobs that I gave out."
                 await self._voice.say(partial(job.update, Kind.JOB_PROGRESS, waiting, (), spend))
             else:
-                is_told = any(job.brief.asker in each.mentions for each in said)
-                tell = None if is_told else partial(self._voice.tell, request)
-                await self.finish(job, job.last_words if job.ending else text, spend, tell)
+                await self.finish(request, job, text, spend, said)
 
-    async def finish(
-        self,
-        job: Job,
-        text: str,
-        spend: Spend | None = None,
-        tell: Callable[[str, str], Awaitable[object]] | None = None,
-    ) -> None:
-        """The answer goes first, so that a crash cannot leave a job done and its asker untold."""
-        text = text.encode(errors="replace")[:_MAX_RESULT_BYTES].decode(errors="ignore").strip()
-        is_wanted = job.state not in (State.CANCELLED, State.FAILED)
-        if tell and text and is_wanted and job.brief.answers and job.brief.asker:
-            await tell(
-                job.brief.asker, "\n\n".join(filter(None, (text, await self._unsaid(job, text))))
-            )
-        if not job.ending:
-            kind = Kind.JOB_RESULT if text else Kind.JOB_ERROR
-            words = text or "My turn ended with no result."
-            await self._voice.say(partial(job.update, kind, words, digest.files_in(text), spend))
-
-    async def _unsaid(self, job: Job, answer: str) -> str:
+    async def _warnings_for(self, job: Job) -> list[str]:
         """The asker hears of each conflict and gap, whatever an aggregator's model says."""
         if job.brief.cause is None:
-            return ""
-        try:
-            cause = await self._voice.insist(partial(self._member.lookup.event, job.brief.cause))
-        except NotFound:
-            return ""
-        joined = await self.load(jobs.id_in(cause)) if cause.kind in jobs.ENDINGS else None
-        if joined is None:
-            return ""
+            return []
+        named = messages.by_id(job.brief.cause)
+        causes = await self._voice.insist(partial(self._member.lookup.bridge.query, named))
+        ids = (jobs.id_in(each) for each in causes if each.kind in jobs.ENDINGS)
+        joined = await self.load(next(ids, None))
+        here = (job.requester, job.brief.channel)
+        if joined is None or (joined.requester, joined.brief.channel) != here:
+            return []
         group = await self._voice.insist(partial(self.jobs.alongside, joined))
-        return "\n".join(x for x in digest.warnings(group, self._member.people) if x not in answer)
+        return digest.warnings(group, self._member.people)

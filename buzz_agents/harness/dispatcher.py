@@ -6,6 +6,7 @@ import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from datetime import date
+from functools import partial
 
 from buzz_agents.harness import budget
 from buzz_agents.harness.delegation import Delegation
@@ -64,18 +65,18 @@ class Dispatcher:
         )
         return [*running, *self._queue.waiting]
 
-    async def gather(self, channel: str, ending: Event) -> None:
-        """A quick job may end while the turn that gave it out is still giving out others."""
-        if running := self._running.get(channel):
+    async def turn_over(self, made: Event) -> None:
+        """Wait for the turn that may have made this event, if it is still running."""
+        running = self._running.get(tags.channel_of(made) or "")
+        if running and running.turn.began <= tags.order_of(made):
             await running.is_over.wait()
-        await self._delegation.gather(ending, self.submit)
 
-    def drop_job(self, id_: str | None, *, even_if_running: bool) -> list[Request]:
+    def drop_job(self, id_: str | None) -> list[Request]:
         def is_its(request: Request) -> bool:
             return request.job is not None and request.job.id == id_
 
         places = [x for x, each in self._running.items() if any(map(is_its, each.turn.batch))]
-        stopped = [x for place in places if even_if_running for x in self.stop_turn(place) or ()]
+        stopped = [x for place in places for x in self.stop_turn(place) or ()]
         return [*stopped, *self.take_waiting(is_its)]
 
     def submit(self, request: Request) -> None:
@@ -253,8 +254,6 @@ class Dispatcher:
         if self._is_archived(turn.place):  # Nothing can be posted there until it is reopened.
             return turn.batch
         if failure is None and (self._route or turn.batch[0].is_delegated):
-            if not self._route:
-                await self._delegation.after_turn(turn.batch[0], work.result(), turn.spend)
             outcomes.settle(turn.batch)
             return []
         if failure is None:
@@ -269,6 +268,10 @@ class Dispatcher:
             await self._delegation.accept(request)
             if self._route:
                 await self._route(request)
+            elif request.is_delegated:
+                take = partial(self._turns.take, turn)
+                await self._delegation.see_through(request, take, lambda: turn.spend)
+                return ""
         return "" if self._route else await self._turns.take(turn)
 
     def _can_steer(self, running: _Running, request: Request) -> bool:

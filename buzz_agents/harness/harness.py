@@ -192,11 +192,10 @@ class Harness:
         elif event.id in self._ledger:
             return
         elif event.kind in jobs.ENDINGS:
-            is_by_another = event.pubkey != self._member.me
-            self._outcomes.settle(
-                self._dispatcher.drop_job(jobs.id_in(event), even_if_running=is_by_another)
-            )
-            self._spawn(self._dispatcher.gather(channel, event))
+            dispatcher = self._dispatcher
+            if event.pubkey != self._member.me:
+                self._outcomes.settle(dispatcher.drop_job(jobs.id_in(event)))
+            self._spawn(self._delegation.gather(event, dispatcher.submit, dispatcher.turn_over))
         elif event.kind == Kind.EDIT:
             self._take_edit(conversation, event)
         else:
@@ -229,8 +228,11 @@ class Harness:
 
     def _refuse(self, request: Request, why: str) -> None:
         """Say why, but not so often that a stranger could make the agent flood a channel."""
+        if request.job:  # Whoever waits for it must always be told.
+            self._spawn(self._outcomes.end([request], why, Standing.REFUSED))
+            return
         self._ledger.settle([request.id])
-        now, place = time.monotonic(), (request.author, request.job or request.answer_thread, why)
+        now, place = time.monotonic(), (request.author, request.answer_thread, why)
         recent = [where for at, where in self._refusals if now - at < 60]
         if place not in recent and len(recent) < _REFUSALS_PER_MINUTE:
             self._refusals.append((now, place))

@@ -6,6 +6,7 @@ from dataclasses import replace
 from buzz_agents.harness.delegation import Delegation
 from buzz_agents.harness.request import Request
 from buzz_agents.harness.turns import Turns
+from buzz_core.errors import Refused
 from buzz_core.personas.model import AGGREGATOR, Persona
 from buzz_core.personas.routing import Router
 from buzz_core.protocol import agents
@@ -50,7 +51,12 @@ class Routing:
                 asker=None if request.job else request.author,
                 answers=not handoffs[1:],
             )
-            await self._give(request, brief)
+            try:
+                await self._give(request, brief)
+            except Refused as refusal:
+                if not handoffs[1:]:
+                    raise
+                reason = f"could not be given its part. {refusal}"
             lines.append(f"- {each.to.name}: {reason}")
         await self._voice.notice(request, "\n".join(lines))
         self._ledger.leave_thread(request.root)  # What is said there next is for those at work.
@@ -74,8 +80,8 @@ class Routing:
         ]
         text = group[0].last_words if is_answered else "\n\n".join([*unjoined, request.text])
         if request.job:
-            await self._delegation.finish(Job(request.job), text)
-        elif asker and not is_answered:
+            await self._delegation.finish(request, Job(request.job), text)
+        elif asker and not (is_answered and group[0].brief.answers):
             await self._voice.tell(request, asker, text)
 
     def _brief(self, request: Request, assignee: str, task: str) -> Brief:

@@ -87,7 +87,9 @@ class Voice:
 
     async def tell(self, about: Request, asker: str, text: str) -> None:
         """Answer one member. Nobody else whom the text names is mentioned."""
-        await self._reply(about, f"@{self._member.people[asker].name} {text}", [asker])
+        text = f"@{self._member.people[asker].name} {text}"
+        if not await self._reply(about, text, [asker]):  # Its thread may have been deleted.
+            await self.say(partial(messages.post, about.channel, text, mentions=[asker]))
 
     async def spoken_since(self, channel: str, since: int) -> list[Message]:
         """Return what the model has posted. Notices do not count."""

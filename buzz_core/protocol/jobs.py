@@ -65,7 +65,7 @@ class Brief:
             thread=thread.root if thread else None,
             parent=next(marked, None),
             timeout=min(_whole(event.value(_TIMEOUT)), MAX_PATIENCE_SECONDS),
-            cause=event.value(_CAUSE),
+            cause=next(filter(is_hex_id, event.values(_CAUSE)), None),
             asker=next(filter(is_hex_id, asker[1:2]), None),
             answers=_ANSWER in asker[2:],
         )
@@ -156,8 +156,8 @@ class Job:
 
 def id_in(update: Event) -> str | None:
     """Return the job that an update is about."""
-    named = (x[1] for x in update.tags_named(tags.TARGET) if x[3:4] not in (("root",), ("reply",)))
-    return next(named, None)
+    named = (x for x in update.tags_named(tags.TARGET) if x[3:4] not in (("root",), ("reply",)))
+    return next((tag[1] for tag in named if tag[1:]), None)
 
 
 def linked(events: Iterable[Event]) -> dict[str, Job]:

@@ -57,7 +57,7 @@ RULES: dict[int, tuple[Rule, ...]] = {
         access.not_guest,
         content.reaction_is_new,
     ),
-    Kind.JOB_REQUEST: (*_POST, jobs.request_is_sound),
+    Kind.JOB_REQUEST: (*_POST, jobs.request_is_sound, jobs.fits_its_parent),
     **dict.fromkeys(JOB_UPDATE_KINDS, (*_POST, jobs.update_is_allowed)),
     Kind.CANVAS: (*_POST, content.canvas_is_current),
     Kind.CREATE_CHANNEL: (access.names_channel, channels.is_new, channels.fields_fit),

@@ -2,7 +2,7 @@
 
 from buzz_core.protocol import jobs, tags
 from buzz_core.protocol.jobs import MAX_CHILDREN, MAX_DEPTH, Brief
-from buzz_core.protocol.kinds import JOB_KINDS, Kind
+from buzz_core.protocol.kinds import JOB_KINDS, MESSAGE_KINDS, Kind
 from buzz_core.protocol.members import ADMIN_ROLES, Role
 from relay.facts import Facts
 from relay.refusal import Refusal, invalid, restricted
@@ -16,7 +16,15 @@ def request_is_sound(facts: Facts) -> Refusal | None:
         return invalid("the assignee cannot post in this channel")
     if not brief.task.strip():
         return invalid("a job needs a task")
-    if brief.parent is None:
+    root, is_inherited = facts.target, facts.jobs and facts.jobs[0].brief.thread == brief.thread
+    is_here = root and root.channel == facts.channel_id and root.event.kind in MESSAGE_KINDS
+    if brief.thread and not (is_here or is_inherited):
+        return invalid("the job's thread is not in this channel")
+    return None
+
+
+def fits_its_parent(facts: Facts) -> Refusal | None:
+    if Brief.parse(facts.event).parent is None:
         return None
     if refusal := _is_open(facts, "parent job"):
         return refusal
@@ -54,7 +62,12 @@ def spares_the_record(facts: Facts) -> Refusal | None:
     """A deleted child or ending would lift a limit or reopen a job, and an edit would mislead."""
     is_job = facts.target and facts.target.event.kind in JOB_KINDS
     is_moderation = facts.event.kind == Kind.MODERATE and facts.role in ADMIN_ROLES
-    return invalid("a job's events stay; cancel the job") if is_job and not is_moderation else None
+    is_open = facts.jobs and not facts.jobs[0].ending
+    return (
+        invalid("a job's events stay; cancel the job")
+        if is_job and (is_open or not is_moderation)
+        else None
+    )
 
 
 def _is_open(facts: Facts, noun: str) -> Refusal | None:

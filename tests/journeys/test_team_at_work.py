@@ -8,7 +8,9 @@ from mcp import Client, StdioServerParameters
 
 from buzz_core.client.jobs import Jobs
 from buzz_core.protocol.gates import Gate, RespondTo
-from buzz_core.protocol.jobs import State
+from buzz_core.protocol.jobs import Brief, State
+from buzz_core.protocol.kinds import Kind
+from buzz_core.protocol.members import Role
 from tests.support.agent import Scout, acp_messages
 from tests.support.programs import run, variables_for
 from tests.support.waiting import until
@@ -189,6 +191,43 @@ async def test_jobs_wait_out_a_restart_and_count_toward_the_chain_limit(relay, s
         )
     done = await Jobs(scout.owner.lookup).get(own.id)
     assert (done.last_words, done.files) == ("Gone", ["a"])
+
+
+async def test_an_answer_comes_despite_a_guest_a_failed_turn_or_an_odd_tag(scout, team):
+    async with team(Router="", Api="finish Wired.", Ui="say Made it.") as agents:
+        alone = await agents["Router"].ask("the webhook")
+        assert (await until(lambda: answers_to(scout, alone)))[0].text == "@Ada Wired."
+
+        odd = {"cause": "nope", "asker": scout.owner.me, "answers": True, "thread": alone.id}
+        brief = Brief(channel=scout.channel.id, assignee=agents["Ui"].key, task="Go", **odd)
+        await scout.owner.publish(brief.template())
+        await states_become(scout, (0, "Api", State.DONE), (0, "Ui", State.DONE))
+
+        await scout.owner.add_member(scout.channel, agents["Ui"].key, Role.GUEST)
+        both = await agents["Router"].ask(BOTH)
+        assert (await until(lambda: answers_to(scout, both)))[0].text == "@Ada Wired."
+        assert "Ui: could not be given its part" in (await agents["Router"].words(both, 1))[0]
+
+
+async def test_a_job_is_kept_alive_while_its_agent_is_busy_with_something_else(scout, team):
+    jobs = Jobs(scout.owner.lookup)
+    async with team(Lead="split Ada") as agents:
+        given = await jobs.assign("Lead", "Ship", channel="lab", within=None, timeout=6)
+
+        async def waits():
+            return (job := await jobs.get(given.id)).last_words.startswith("Waiting") and job
+
+        (child,) = (await until(waits)).children
+        await agents["Lead"].busy()
+        await jobs.update(child.id, Kind.JOB_RESULT, "Approved")
+
+        async def has_spoken_twice():
+            return (await jobs.get(given.id)).updates[3:]
+
+        await until(has_spoken_twice)
+        await agents["Lead"].ask("!cancel")
+        await states_become(scout, (0, "Lead", State.FAILED), (1, "Ada", State.DONE))
+        assert (await jobs.get(given.id)).last_words == "My owner cancelled this."
 
 
 async def test_without_the_extension_a_task_goes_as_a_mention(scout, monkeypatch):

@@ -49,7 +49,17 @@ async def test_a_tree_is_three_deep_and_ten_wide_and_only_assignees_grow_it(room
     for undo in (messages.retract(children[2].id), messages.moderate(room.id, children[2].id)):
         assert "cancel the job" in await room.worker.refusal(undo)
 
+    assert "cancel the job" in await room.admin.refusal(messages.moderate(room.id, root.id))
+    await room.admin.publish(messages.moderate(room.id, children[1].id))
+
     elsewhere = await room.worker.create("elsewhere")
+    foreign = await room.worker.publish(messages.post(elsewhere, "Private"))
+    for thread in ("junk", foreign.id):
+        assert "thread is not in this channel" in await room.asker.refusal(
+            room.brief(thread=thread)
+        )
+    bare = Template(Kind.JOB_CANCEL, "", (("h", room.id), ("e",)))
+    assert "job not found" in await room.asker.refusal(bare)
     assert "not found" in await room.worker.refusal(room.brief(children[0], channel=elsewhere))
     outsider = await relay.peer()
     assert "cannot post" in await room.asker.refusal(room.brief(assignee=outsider.key))

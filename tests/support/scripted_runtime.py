@@ -166,6 +166,9 @@ def work_on_a_job(session, request):
     elif verb == "split":
         for name in rest.split():
             shell(session, f"buzz jobs create --within {found[2]} --to {name} --content part")
+    elif verb == "finish":
+        shell(session, f"buzz jobs complete {found[2]} --content {rest}")
+        fail("and then it broke")
     elif verb != "say":
         think(session, verb, rest)
     update(session, "agent_message_chunk", content={"type": "text", "text": rest})
