@@ -160,7 +160,7 @@ async def test_a_job_that_an_admin_removes_leaves_the_tree(at_desk):
         await desk.bo.publish(rude.update(Kind.JOB_CANCEL))
         await desk.bo.publish(messages.moderate(desk.bo.general.id, rude.id))
         await desk.ada.sees("Tag the release", "1 open")
-        assert "rude" not in desk.ada.text
+        await desk.ada.stops_seeing("rude")
 
 
 def test_times_and_spend_stay_short():
