@@ -13,7 +13,14 @@ from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Event, Filter, Keys
 from buzz_core.nostr.nipoa import Attestation
 from buzz_core.protocol import presence, tags
-from buzz_core.protocol.kinds import DM_COMMAND_KINDS, JOB_KINDS, ROSTER_COMMAND_KINDS, Kind
+from buzz_core.protocol.kinds import (
+    DELETE_KINDS,
+    DM_COMMAND_KINDS,
+    JOB_KINDS,
+    ROSTER_COMMAND_KINDS,
+    WORKFLOW_COMMAND_KINDS,
+    Kind,
+)
 from relay import effects, facts, limits, policy, refusal, views, visibility
 from relay.effects import channels, jobs, roster
 from relay.effects.change import Change
@@ -24,6 +31,9 @@ from relay.presence import Presence
 from relay.refusal import Refusal
 from relay.state import GLOBAL, ChannelState, Filed, Outcome, Roster
 from relay.store import Scope, Snapshot, Store, StoreFailure, Transaction
+from relay.workflows import commands as workflows
+from relay.workflows.state import News
+from relay.workflows.triggers import Triggers
 from relay.writer import Job, Verdict, Writer
 
 log = logging.getLogger(__name__)
@@ -50,6 +60,9 @@ class Community:
         self.hub = Hub(self.directory)
         self.presence = Presence()
         self.on_roster_change: Callable[[], None] = lambda: None
+        self.on_workflow_news: Callable[[News], None] = lambda _: None
+        with store.snapshot() as snapshot:
+            self.triggers = Triggers(snapshot.workflows())
         self._is_open = is_open
         self._store = store
         self._writer = Writer(store)
@@ -107,7 +120,9 @@ class Community:
             if envelope.is_signal(event):
                 self._settle(answer, self._signal(event))
             else:
-                self._enqueue(event.pubkey, partial(_write, event), answer, event.id, size)
+                self._enqueue(
+                    event.pubkey, partial(_write, event, self.triggers), answer, event.id, size
+                )
         except Refusal as refused:
             answer(refused)
         except InvalidInput as problem:
@@ -184,7 +199,7 @@ class Community:
         size: int = 0,
     ) -> None:
         def write(transaction: Transaction) -> Outcome:
-            change = Change(transaction, self.keys, actor)
+            change = Change(transaction, self.keys, actor, self._is_open)
             effect(change)
             if change.outcome.channel or change.outcome.roster is not None:
                 change.outcome.version = transaction.version()
@@ -200,6 +215,10 @@ class Community:
         if verdict.roster is not None:
             self.directory.roster = verdict.roster
             self.on_roster_change()
+        if verdict.workflows:
+            if verdict.workflows.workflows:
+                self.triggers.update(verdict.workflows.workflows)
+            self.on_workflow_news(verdict.workflows)
         changed = verdict.channel
         before = self.directory.channels.get(changed.info.id) if changed else None
         # A channel's last words must be delivered while its members can still see it.
@@ -246,7 +265,7 @@ async def settled(submit: Callable[[Callable[[Verdict], None]], None]) -> Outcom
     return verdict
 
 
-def _write(event: Event, change: Change) -> None:
+def _write(event: Event, triggers: Triggers, change: Change) -> None:
     if event.kind in ROSTER_COMMAND_KINDS:
         roster.obey(event, change)
     elif change.store.has(event.id):
@@ -255,4 +274,10 @@ def _write(event: Event, change: Change) -> None:
     else:
         known = facts.gather(event, change.store)
         policy.check(known)
+        if event.kind in WORKFLOW_COMMAND_KINDS:
+            workflows.obey(known, change)
+            return
         effects.apply(known, change)
+        triggers.fire(known, change)
+        if event.kind in DELETE_KINDS and known.target and known.target.event.kind == Kind.WORKFLOW:
+            workflows.forget(known.target.event, change)

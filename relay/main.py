@@ -23,6 +23,7 @@ from relay.folder import Folder
 from relay.front.server import Server
 from relay.operator import commands
 from relay.operator.commands import data_dir_option, folder_of
+from relay.workflows.outgoing import Outgoing
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,8 @@ class _Options:
     is_open: bool
     public_url: tuple[str, ...]
     no_rate_limit: bool
+    allow_private_webhooks: bool
+    allow_webhook_redirects: bool
     exit_when_idle: float | None
 
 
@@ -50,6 +53,10 @@ class _Options:
 @click.option("--open", "is_open", is_flag=True, help="Admit any key, even off loopback.")
 @click.option("--public-url", metavar="URL", multiple=True, help="Another name that reaches it.")
 @click.option("--no-rate-limit", is_flag=True, help="Let a key send as fast as it can.")
+@click.option(
+    "--allow-private-webhooks", is_flag=True, help="Let workflows call private addresses."
+)
+@click.option("--allow-webhook-redirects", is_flag=True, help="Let those calls follow redirects.")
 @click.option(
     "--exit-when-idle",
     metavar="SECONDS",
@@ -91,7 +98,10 @@ async def _serve(folder: Folder, options: _Options) -> None:
             for host in options.host:
                 _check_only_local(host, public)
         limited = not options.no_rate_limit
-        server = Server(community, folder.shelf, options.host, public, rate_limit=limited)
+        outgoing = Outgoing(options.allow_private_webhooks, options.allow_webhook_redirects)
+        server = Server(
+            community, folder.shelf, options.host, public, rate_limit=limited, outgoing=outgoing
+        )
         idle = options.exit_when_idle
         running = asyncio.ensure_future(server.until_idle(idle) if idle else asyncio.Future())
         for signal_number in (signal.SIGINT, signal.SIGTERM):

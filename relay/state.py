@@ -9,6 +9,7 @@ from buzz_core.nostr import Event
 from buzz_core.protocol.channels import Channel
 from buzz_core.protocol.members import Role
 from buzz_core.protocol.messages import Thread
+from relay.workflows.state import News
 
 GLOBAL = ""
 """The channel of an event that is stored in none."""
@@ -90,4 +91,5 @@ class Outcome:
     """The key that left the channel, if one did."""
     roster: Roster | None = None
     """The new roster, if it changed."""
+    workflows: News | None = None
     version: int = 0

@@ -62,7 +62,8 @@ class Inbox:
         model = self._model
         refused = sum(1 for letter in model.letters if letter.refusal)
         unread = sum(self.tally(conversation).for_me for conversation in model.joined())
-        return unread + refused + len(model.pending_approvals()) + len(model.pending_drafts())
+        waiting = [*model.pending_approvals(), *model.pending_drafts(), *model.gates.waiting()]
+        return unread + refused + len(waiting)
 
     def items(self) -> list[Item]:
         """Return the newest messages that concern me, as they now stand, newest first."""

@@ -54,6 +54,10 @@ class Member(Model):
                 async with member._running(member._sync.run(None)):
                     yield member
 
+    @property
+    def relay_key(self) -> str | None:
+        return self._sync.info.key
+
     async def settled(self) -> None:
         """Wait until the first attempt to connect and catch up is over, either way."""
         await self._sync.settled.wait()

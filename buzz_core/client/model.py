@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from buzz_core.client import notices
 from buzz_core.client.conversation import UNREAD, Conversation
 from buzz_core.client.draft_box import DraftBox
+from buzz_core.client.gate_box import GateBox
 from buzz_core.client.identity import Identity
 from buzz_core.client.notices import Notice
 from buzz_core.client.outbox import LATE_SECONDS, Letter
@@ -34,6 +35,7 @@ class Model:
         self.letters: list[Letter] = []
         """What waits in the outbox, or was refused."""
         self.drafts = DraftBox(identity.keys)
+        self.gates = GateBox()
         self._identity = identity
         self._not_offline = asyncio.Event()
         self._not_offline.set()
@@ -184,6 +186,8 @@ class Model:
             self.set_statuses(self.people.statuses | {event.pubkey: presence.status_of(event)})
         elif event.kind == Kind.OBSERVER_FRAME:
             self.tell(notices.FrameArrived(event))
+        elif event.kind == Kind.WORKFLOW_GATE and self.gates.take(event):
+            self.tell(notices.ApprovalsChanged())
         elif event.kind == Kind.APP_DATA and self.drafts.take(event):
             self.tell(notices.DraftsChanged())
         elif event.kind == Kind.APP_DATA and approvals.is_request(event):

@@ -31,9 +31,10 @@ from buzz_core.protocol import (
     profiles,
     read_state,
     tags,
+    workflows,
 )
 from buzz_core.protocol.kinds import Kind
-from buzz_core.protocol.relay_info import GENEROUS_RATE, LIVE_DIRECTORY, RelayInfo
+from buzz_core.protocol.relay_info import GENEROUS_RATE, LIVE_DIRECTORY, WORKFLOW_RUNS, RelayInfo
 from buzz_core.protocol.system import Happening, SystemLine
 
 if TYPE_CHECKING:
@@ -191,6 +192,8 @@ class Sync:
             kinds += _CHANNEL_RECORDS
         requests = approvals.addressed_to(me, int(time.time()) - _APPROVAL_HISTORY_SECONDS)
         mine = [requests, read_state.of(me), dms.hidden_by(me), observer.frames_for(me)]
+        if self.info.supports(WORKFLOW_RUNS):
+            mine.append(workflows.gates_for(me, int(time.time()) - workflows.MAX_WAIT_SECONDS))
         live = [Filter(kinds=kinds), drafts.settled_by(me), drafts.addressed_to(me)]
         await connection.subscribe([*(replace(each, limit=0) for each in live), *mine], self.take)
         for wanted in (profiles.of(), profiles.statuses(), agents.directory()):

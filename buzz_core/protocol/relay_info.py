@@ -11,11 +11,14 @@ GENEROUS_RATE = "buzz-tui/generous-rate"
 """A client need not pace its subscriptions."""
 
 JOBS = "buzz-tui/jobs"
+WORKFLOW_RUNS = "buzz-tui/workflow-runs"
+"""Runs are readable as events, and approvals work."""
 
 EXTENSIONS = (
     LIVE_DIRECTORY,
     GENEROUS_RATE,
     JOBS,
+    WORKFLOW_RUNS,
     "buzz-tui/invite-management",
     "buzz-tui/private-media",
 )

@@ -11,7 +11,10 @@ from relay.store import Transaction
 
 
 class Change:
-    def __init__(self, store: Transaction, relay_keys: Keys, actor: str) -> None:
+    def __init__(
+        self, store: Transaction, relay_keys: Keys, actor: str, is_open: bool = False
+    ) -> None:
+        self.is_open = is_open
         self.store = store
         self.actor = actor
         self.relay_key = relay_keys.public
@@ -32,6 +35,9 @@ class Change:
     def discard(self, event: Event) -> None:
         self.store.discard(event.id)
         self.audit(Action.EVENT_REPLACED, event.id)
+
+    def sign(self, template: Template) -> Event:
+        return template.sign(self._relay_keys)
 
     def own_record(self, kind: int, slot: str) -> Event | None:
         occupant = self.store.occupant(kind, self.relay_key, slot)

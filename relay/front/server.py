@@ -18,6 +18,7 @@ from relay.community import Community
 from relay.front.bridge import Bridge
 from relay.front.description import Description
 from relay.front.door import Door
+from relay.front.hooks import Hooks
 from relay.front.http import Problem, errors_as_json
 from relay.front.invites import Invites
 from relay.front.media import Media
@@ -25,6 +26,8 @@ from relay.front.origins import Origins
 from relay.front.outbound import Backlog
 from relay.front.session import Session
 from relay.shelf import Shelf
+from relay.workflows.engine import Engine
+from relay.workflows.outgoing import Outgoing
 
 _KEEP_ALIVE_SECONDS = 75
 _DRAIN_SECONDS = 5
@@ -41,9 +44,11 @@ class Server:
         public: Sequence[RelayAddress] = (),
         *,
         rate_limit: bool = True,
+        outgoing: Outgoing | None = None,
     ) -> None:
         self._community = community
         self._shelf = shelf
+        self._engine = Engine(community, outgoing or Outgoing())
         self._hosts = hosts
         self._door = Door(community, Origins(hosts, public), rate_limit=rate_limit)
         self._description = Description(community, self._door.origins)
@@ -69,6 +74,7 @@ class Server:
         async with AsyncExitStack() as stack:
             stack.push_async_callback(runner.cleanup)
             stack.push_async_callback(self._drain)
+            await stack.enter_async_context(self._engine.running())
             for host in self._hosts:
                 listener = await self._listen(runner, host, port)
                 stack.callback(listener.close)
@@ -76,13 +82,13 @@ class Server:
             yield RelayAddress(self._hosts[0], port)
 
     async def until_idle(self, seconds: float) -> None:
-        """Return once nobody has been connected for this long."""
+        """Return once nobody has been connected for this long, and no workflow is enabled."""
         while (left := self._last_visit + seconds - time.monotonic()) > 0 or self._is_busy:
             await asyncio.sleep(left if left > 0 else seconds)
 
     @property
     def _is_busy(self) -> bool:
-        return bool(self._sessions or self._requests)
+        return bool(self._sessions or self._requests or self._engine.has_work)
 
     async def _listen(self, runner: web.AppRunner, host: str, port: int) -> asyncio.Server:
         loop, handlers = asyncio.get_running_loop(), runner.server
@@ -125,6 +131,7 @@ class Server:
         door = self._door
         for part in (self._description, Bridge(door), Invites(door), Media(door, self._shelf)):
             application.add_routes(part.routes())
+        application.add_routes(Hooks(self._community).routes())
         return application
 
     async def _root(self, request: web.Request) -> web.StreamResponse:

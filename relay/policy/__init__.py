@@ -59,6 +59,9 @@ RULES: dict[int, tuple[Rule, ...]] = {
     ),
     Kind.JOB_REQUEST: (*_POST, jobs.request_is_sound, jobs.fits_its_parent),
     **dict.fromkeys(JOB_UPDATE_KINDS, (*_POST, jobs.update_is_allowed)),
+    Kind.WORKFLOW: _POST,
+    # These name no channel. `relay.workflows.commands` checks them against their workflow.
+    **dict.fromkeys((Kind.RUN_WORKFLOW, Kind.GRANT_APPROVAL, Kind.DENY_APPROVAL), ()),
     Kind.CANVAS: (*_POST, content.canvas_is_current),
     Kind.CREATE_CHANNEL: (access.names_channel, channels.is_new, channels.fields_fit),
     Kind.EDIT_CHANNEL: (

@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol
 from buzz_core.nostr import Event, Filter
 from relay.audit import Link
 from relay.state import Blob, ChannelState, Directory, Filed, Invite, Roster
+from relay.workflows.state import Progress, Registered
 
 
 class StoreFailure(Exception):
@@ -99,6 +100,15 @@ class Snapshot(Protocol):
 
     def blob(self, sha256: str) -> Blob | None: ...
 
+    def workflow(self, id_: str) -> Registered | None: ...
+
+    def workflows(self) -> list[Registered]: ...
+
+    def run(self, id_: str) -> Progress | None: ...
+
+    def runs(self) -> list[Progress]:
+        """Those that have not ended."""
+
     def size(self) -> int:
         """The number of events, hidden ones too."""
 
@@ -140,6 +150,14 @@ class Transaction(Snapshot, Protocol):
     def drop_invite(self, digest: str) -> None: ...
 
     def put_blob(self, blob: Blob) -> None: ...
+
+    def put_workflow(self, entry: Registered) -> None: ...
+
+    def drop_workflow(self, id_: str) -> None: ...
+
+    def put_run(self, progress: Progress) -> None: ...
+
+    def drop_run(self, id_: str) -> None: ...
 
 
 class Store(Protocol):

@@ -17,6 +17,7 @@ from relay.state import Blob, ChannelState, Filed, Invite, Roster
 from relay.store import Query, Reply, Row, Scope, search
 from relay.store.sqlite import filters
 from relay.store.sqlite.schema import FILE, origin_words
+from relay.workflows.state import Progress, Registered
 
 T = TypeVar("T")
 
@@ -135,6 +136,18 @@ class SqliteSnapshot:
 
     def blob(self, sha256: str) -> Blob | None:
         return self._record("blob", sha256, Blob)
+
+    def workflow(self, id_: str) -> Registered | None:
+        return self._record("workflow", id_, Registered)
+
+    def workflows(self) -> list[Registered]:
+        return [msgspec.json.decode(each, type=Registered) for each in self.all("workflow")]
+
+    def run(self, id_: str) -> Progress | None:
+        return self._record("run", id_, Progress)
+
+    def runs(self) -> list[Progress]:
+        return [msgspec.json.decode(each, type=Progress) for each in self.all("run")]
 
     def all(self, sort: str) -> Iterator[bytes]:
         return (value for (value,) in self._run("SELECT value FROM records WHERE sort = ?", [sort]))

@@ -13,6 +13,7 @@ from relay.state import Blob, ChannelState, Filed, Invite, Roster
 from relay.store import search
 from relay.store.sqlite.reading import SqliteSnapshot
 from relay.store.sqlite.schema import FILE, READER, origin_words
+from relay.workflows.state import Progress, Registered
 
 _MAX_BUFFERED = 1000
 _MAX_ROWS = 128
@@ -124,6 +125,18 @@ class SqliteTransaction(SqliteSnapshot):
 
     def put_blob(self, blob: Blob) -> None:
         self._put("blob", blob.sha256, blob)
+
+    def put_workflow(self, entry: Registered) -> None:
+        self._put("workflow", entry.workflow.id, entry)
+
+    def drop_workflow(self, id_: str) -> None:
+        self._run("DELETE FROM records WHERE sort = 'workflow' AND key = ?", [id_])
+
+    def put_run(self, progress: Progress) -> None:
+        self._put("run", progress.run.id, progress)
+
+    def drop_run(self, id_: str) -> None:
+        self._run("DELETE FROM records WHERE sort = 'run' AND key = ?", [id_])
 
     def flush(self) -> None:
         self._flush_events()

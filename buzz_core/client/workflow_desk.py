@@ -1,0 +1,55 @@
+"""Read, save and run workflows."""
+
+from dataclasses import dataclass
+
+from buzz_core.client.bridge import Bridge, Receipt
+from buzz_core.errors import InvalidInput, NotFound, Unsupported
+from buzz_core.protocol import workflows
+from buzz_core.protocol.relay_info import WORKFLOW_RUNS
+from buzz_core.protocol.workflows import Run, Workflow
+from buzz_core.workflows.definition import parse
+
+
+@dataclass(frozen=True)
+class WorkflowDesk:
+    bridge: Bridge
+
+    async def in_channel(self, channel: str) -> list[Workflow]:
+        return [*map(Workflow.parse, await self.bridge.query_all(workflows.in_channel(channel)))]
+
+    async def get(self, id_: str) -> Workflow | None:
+        found = await self.bridge.query(workflows.by_id(workflows.checked_id(id_)))
+        return Workflow.parse(found[0]) if found else None
+
+    async def existing(self, id_: str) -> Workflow:
+        if workflow := await self.get(id_):
+            return workflow
+        raise NotFound("You can see no workflow with that id. `buzz workflows list` shows them.")
+
+    async def save(self, channel: str, text: str, previous: Workflow | None = None) -> Receipt:
+        self.bridge.identity.refuse_own_secret(text)
+        if previous:
+            self.check_mine(previous)
+        parse(text, channel)
+        id_ = previous.id if previous else workflows.new_id()
+        return await self.bridge.publish(workflows.save(channel, id_, text, previous))
+
+    async def delete(self, workflow: Workflow) -> Receipt:
+        self.check_mine(workflow)
+        return await self.bridge.publish(workflows.delete(workflow))
+
+    async def trigger(self, id_: str, inputs: str = "") -> Receipt:
+        return await self.bridge.publish(workflows.trigger(workflows.checked_id(id_), inputs))
+
+    async def decide(self, token: str, note: str = "", *, approved: bool) -> Receipt:
+        token = workflows.checked_id(token, "An approval's token")
+        return await self.bridge.publish(workflows.decide(token, note, approved=approved))
+
+    async def runs(self, id_: str, limit: int) -> list[Run]:
+        if not (await self.bridge.info()).supports(WORKFLOW_RUNS):
+            raise Unsupported("This relay does not publish its workflows' runs.")
+        return workflows.newest_first(await self.bridge.query(workflows.runs_of(id_, limit)))
+
+    def check_mine(self, workflow: Workflow) -> None:
+        if workflow.author != self.bridge.identity.key:
+            raise InvalidInput("Only its author can do that to a workflow. Ask them, or copy it.")

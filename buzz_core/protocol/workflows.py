@@ -1,0 +1,203 @@
+"""Workflows on the wire: definitions, commands, runs, approvals, and the mark on their posts."""
+
+import hashlib
+import uuid
+from collections.abc import Iterable
+from enum import StrEnum
+from typing import NamedTuple, Self, TypeVar
+
+import msgspec
+
+from buzz_core.errors import InvalidInput
+from buzz_core.nostr import Event, Filter, Template
+from buzz_core.protocol import tags
+from buzz_core.protocol.kinds import Kind
+
+T = TypeVar("T")
+Value = str | int | bool
+
+HOOK_PATH = "/hooks/{id}"
+SECRET_HEADER = "x-webhook-secret"
+MAX_INPUT_BYTES = 65_536
+MAX_WAIT_SECONDS = 30 * 86_400
+
+
+class Workflow(msgspec.Struct, frozen=True):
+    id: str
+    channel: str
+    author: str
+    text: str
+    created_at: int
+
+    @classmethod
+    def parse(cls, event: Event) -> Self:
+        channel = tags.channel_of(event) or ""
+        return cls(subject_of(event), channel, event.pubkey, event.content, event.created_at)
+
+
+class Status(StrEnum):
+    RUNNING = "running"
+    WAITING = "waiting_approval"
+    COMPLETED = "completed"
+    SKIPPED = "skipped"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+class Trace(msgspec.Struct, frozen=True):
+    step_id: str
+    status: Status
+    output: dict[str, Value] = {}
+
+
+class Run(msgspec.Struct):
+    id: str
+    workflow_id: str
+    set_off_by: str
+    created_at: float
+    steps: list[str]
+    status: Status = Status.RUNNING
+    execution_trace: list[Trace] = []
+    completed_at: int | None = None
+    error_message: str | None = None
+    approval_token: str | None = None
+
+    @classmethod
+    def parse(cls, record: Event) -> "Run":
+        return _decoded(record.content, Run)
+
+    def record(self, channel: str) -> Template:
+        fields = (("d", self.id), (tags.CHANNEL, channel), ("w", self.workflow_id))
+        return Template(Kind.WORKFLOW_RUN, msgspec.json.encode(self).decode(), fields)
+
+
+class Gate(msgspec.Struct, frozen=True):
+    """A run's request for approval."""
+
+    token: str
+    run_id: str
+    workflow_name: str
+    channel: str
+    message: str
+    approvers: tuple[str, ...]
+    expires_at: int
+    is_open: bool = True
+
+    @classmethod
+    def parse(cls, record: Event) -> "Gate":
+        return _decoded(record.content, Gate)
+
+    def record(self) -> Template:
+        """For the approvers' inboxes. It is replaced when the matter is settled."""
+        fields = (("d", digest_of(self.token)), *((tags.PERSON, key) for key in self.approvers))
+        return Template(Kind.WORKFLOW_GATE, msgspec.json.encode(self).decode(), fields)
+
+    def announcement(self) -> Template:
+        people = ((tags.PERSON, key) for key in self.approvers)
+        fields = (("token", self.token), *people)
+        return tags.in_channel(Kind.APPROVAL_REQUESTED, self.channel, self.message, *fields)
+
+
+class Origin(NamedTuple):
+    """Who stands behind something that the relay posts for a workflow."""
+
+    workflow_id: str
+    author: str
+    set_off_by: str
+
+    @classmethod
+    def of(cls, event: Event, relay_key: str | None) -> Self | None:
+        """Anyone can write the tag, so it counts only under the relay's signature."""
+        marks = event.tags_named("workflow") if event.pubkey == relay_key else []
+        return cls(*marks[0][1:]) if marks and len(marks[0]) == 4 else None
+
+    def mark(self, post: Template) -> Template:
+        return post.with_tags(("buzz:workflow", "true"), ("workflow", *self))
+
+
+def new_id() -> str:
+    return str(uuid.uuid4())
+
+
+def checked_id(text: str, noun: str = "A workflow's id") -> str:
+    if not tags.is_channel_id(id_ := text.strip().lower()):
+        raise InvalidInput(f"{noun} is a UUID. `buzz workflows list` and `runs` show them.")
+    return id_
+
+
+def digest_of(secret: str) -> str:
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
+
+
+def subject_of(event: Event) -> str:
+    """A workflow's id or, in a decision or a request for one, the digest of the token."""
+    return event.value("d") or ""
+
+
+def save(channel: str, id_: str, text: str, previous: Workflow | None = None) -> Template:
+    definition = Template(Kind.WORKFLOW, text, (("d", id_), (tags.CHANNEL, channel)))
+    return definition.replacing(previous.created_at if previous else None)
+
+
+def delete(workflow: Workflow) -> Template:
+    address = f"{Kind.WORKFLOW.value}:{workflow.author}:{workflow.id}"
+    return Template(Kind.DELETE, tags=(("a", address),)).replacing(workflow.created_at)
+
+
+def trigger(id_: str, inputs: str = "") -> Template:
+    inputs_in(inputs.encode())
+    return tags.stamped(Kind.RUN_WORKFLOW, inputs, ("d", id_))
+
+
+def decide(token: str, note: str = "", *, approved: bool) -> Template:
+    kind = Kind.GRANT_APPROVAL if approved else Kind.DENY_APPROVAL
+    return tags.stamped(kind, note, ("d", digest_of(token)))
+
+
+def inputs_in(body: bytes) -> dict[str, str]:
+    """A value that is not a string becomes its JSON."""
+    if len(body) > MAX_INPUT_BYTES:
+        raise InvalidInput(f"Inputs are at most {MAX_INPUT_BYTES:,} bytes. Send less.")
+    try:
+        fields = msgspec.json.decode(body.strip() or b"{}", type=dict[str, object])
+        return {
+            name: value if isinstance(value, str) else msgspec.json.encode(value).decode()
+            for name, value in fields.items()
+        }
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        raise InvalidInput('Inputs are a JSON object, such as {"version": "2.4"}.') from None
+
+
+def result_in(response: str) -> dict[str, str]:
+    """Read what the relay's OK says of a command."""
+    try:
+        return _decoded(response.removeprefix("response:"), dict[str, str])
+    except InvalidInput:
+        return {}
+
+
+def in_channel(channel: str) -> Filter:
+    return tags.channel_filter(channel, [Kind.WORKFLOW])
+
+
+def by_id(id_: str) -> Filter:
+    return Filter(kinds=[Kind.WORKFLOW], tags={"d": [id_]})
+
+
+def runs_of(id_: str, limit: int) -> Filter:
+    return Filter(kinds=[Kind.WORKFLOW_RUN], tags={"w": [id_]}, limit=limit)
+
+
+def newest_first(records: Iterable[Event]) -> list[Run]:
+    return sorted(map(Run.parse, records), key=lambda run: -run.created_at)
+
+
+def gates_for(approver: str, since: int) -> Filter:
+    return Filter(kinds=[Kind.WORKFLOW_GATE], tags={tags.PERSON: [approver]}, since=since)
+
+
+def _decoded(text: str, shape: type[T]) -> T:
+    try:
+        return msgspec.json.decode(text, type=shape)
+    except (msgspec.DecodeError, RecursionError):
+        raise InvalidInput("The relay's record of a workflow cannot be read.") from None

@@ -1,0 +1,1 @@
+"""What a workflow says, in Buzz's YAML. No I/O."""

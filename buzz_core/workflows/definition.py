@@ -1,0 +1,175 @@
+"""A workflow's definition, checked whole when it is read."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import lru_cache, partial
+
+from buzz_core.conditions import Condition
+from buzz_core.errors import InvalidInput, InvalidKey
+from buzz_core.nostr import parse_public_key
+from buzz_core.protocol.workflows import MAX_WAIT_SECONDS, Value
+from buzz_core.workflows import templates
+from buzz_core.workflows.calls import Call
+from buzz_core.workflows.fields import Fields
+
+MAX_STEPS = 50
+MIN_INTERVAL = 60
+ANYONE, AUTHOR = "any", "author"
+
+_TRIGGERS = {
+    "message_posted": ("filter",),
+    "diff_posted": ("filter",),
+    "reaction_added": ("emoji", "filter"),
+    "schedule": ("cron", "interval"),
+    "webhook": (),
+}
+# Each action's templates, its other keys, and its outputs as they read if it is skipped.
+_ACTIONS: dict[str, tuple[str, str, dict[str, Value]]] = {
+    "send_message": ("text", "channel reply_in_thread", {"sent": False, "event_id": ""}),
+    "send_dm": ("to text", "", {"sent": False, "event_id": ""}),
+    "set_channel_topic": ("topic", "", {"topic": ""}),
+    "add_reaction": ("emoji", "", {"added": False}),
+    "call_webhook": ("", "url method headers body", {"status": 0, "body": ""}),
+    "request_approval": ("message", "from timeout", {"approved": False, "approver": ""}),
+    "delay": ("", "duration", {"slept_secs": 0}),
+}
+_UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400}
+_BOOLEANS = ("true", "false")
+
+
+class Test:
+    """A condition over a run's values. A trigger field that is absent reads as empty."""
+
+    def __init__(self, outputs: Mapping[str, Value], text: str) -> None:
+        self.text = text
+        self._blanks: dict[str, Value] = dict.fromkeys(re.findall(r"\btrigger_\w+", text), "")
+        self._blanks |= {"trigger_text": "", **outputs}
+        self._condition = Condition(text, self._blanks)
+
+    def holds(self, values: Mapping[str, Value]) -> bool:
+        named = {name.replace(".", "_"): value for name, value in values.items()}
+        return self._condition.holds(self._blanks | named)
+
+
+@dataclass(frozen=True)
+class Trigger:
+    on: str
+    filter: Test | None
+    emoji: str
+    cron: str
+    interval: int
+
+    def next_after(self, moment: float) -> float | None:
+        if self.cron:
+            return _next_by_cron(self.cron, moment)
+        return moment + self.interval if self.interval else None
+
+
+@dataclass(frozen=True)
+class Step:
+    id: str
+    line: int
+    action: str
+    test: Test | None
+    texts: dict[str, str]
+    seconds: int
+    """How long it waits: a delay, or the time allowed for an approval or a call."""
+    in_thread: bool
+    call: Call | None
+
+
+@dataclass(frozen=True)
+class Definition:
+    name: str
+    enabled: bool
+    trigger: Trigger
+    steps: tuple[Step, ...]
+
+
+@lru_cache(maxsize=512)
+def parse(text: str, channel: str) -> Definition:
+    """Raise a `Fault`, with its line, for the first thing that is wrong."""
+    top = Fields.read(text)
+    top.allow(("name", "description", "enabled", "trigger", "steps"))
+    name, trigger = top.text("name"), _trigger(top.part("trigger"))
+    if len(name) > 200:
+        raise top.fault("name", "A name is at most 200 characters. Shorten it.")
+    steps: dict[str, Step] = {}
+    outputs: dict[str, Value] = {}
+    for fields in top.parts("steps", "A step", MAX_STEPS):
+        step = _step(fields, outputs, channel)
+        if steps.setdefault(step.id, step) is not step:
+            raise fields.fault("id", f"Two steps have the id “{step.id}”. Rename one.")
+        outputs |= {f"steps_{step.id}_output_{k}": v for k, v in _ACTIONS[step.action][2].items()}
+    enabled = top.choice("enabled", _BOOLEANS, "true") == "true"
+    return Definition(name, enabled, trigger, tuple(steps.values()))
+
+
+def _trigger(fields: Fields) -> Trigger:
+    on = fields.choice("on", _TRIGGERS)
+    fields.allow(("on", *_TRIGGERS[on]))
+    cron = fields.text("cron", "")
+    interval = fields.value("interval", _seconds) if "interval" in fields.names else 0
+    if on == "schedule" and bool(cron) == bool(interval):
+        raise fields.fault("on", "A schedule takes “cron” or “interval”. Give one of them.")
+    if 0 < interval < MIN_INTERVAL:
+        raise fields.fault("interval", f"An interval is at least {MIN_INTERVAL}s. Lengthen it.")
+    if cron and _next_by_cron(cron, 0) is None:
+        raise fields.fault("cron", "This names no time. Write 5 to 7 fields, as in 0 9 * * MON.")
+    return Trigger(on, _test(fields, "filter", {}), fields.text("emoji", ""), cron, interval)
+
+
+def _step(fields: Fields, outputs: Mapping[str, Value], channel: str) -> Step:
+    action, id_ = fields.choice("action", _ACTIONS), fields.text("id")
+    required, others, _ = _ACTIONS[action]
+    fields.allow(("id", "name", "if", "timeout_secs", "action", *f"{required} {others}".split()))
+    if not re.fullmatch(r"[A-Za-z0-9_]{1,64}", id_):
+        raise fields.fault("id", "An id is 1 to 64 letters, digits or underscores.")
+    if fields.text("channel", channel).lower() != channel:
+        raise fields.fault("channel", "A workflow posts only in its own channel. Take this out.")
+    texts = {name: fields.value(name, templates.checked) for name in required.split()}
+    seconds = fields.value("timeout_secs", _seconds, "300")
+    if action == "delay":
+        seconds = fields.value("duration", _seconds)
+    elif action == "request_approval":
+        seconds = fields.value("timeout", _seconds, "24h")
+        texts["from"] = fields.value("from", lambda x: x if x in ("", ANYONE) else _person(x), "")
+    elif action == "send_dm":
+        texts["to"] = fields.value("to", _person)
+    in_thread = fields.choice("reply_in_thread", _BOOLEANS, "false") == "true"
+    call = Call.read(fields) if action == "call_webhook" else None
+    test = _test(fields, "if", outputs)
+    return Step(id_, fields.line, action, test, texts, seconds, in_thread, call)
+
+
+def _test(fields: Fields, name: str, outputs: Mapping[str, Value]) -> Test | None:
+    return fields.value(name, partial(Test, outputs)) if name in fields.names else None
+
+
+def _person(text: str) -> str:
+    """Anyone can take a name, so a name is not enough."""
+    if text == AUTHOR or "{{" in text:
+        return templates.checked(text)
+    try:
+        return parse_public_key(text)
+    except InvalidKey:
+        raise InvalidInput("Give a public key, “author” or {{trigger.author}}.") from None
+
+
+def _seconds(text: str) -> int:
+    match = re.fullmatch(r"([0-9]{1,9}) ?([smhd]?)", text.strip())
+    if not match or not 0 < (seconds := int(match[1]) * _UNITS[match[2]]) <= MAX_WAIT_SECONDS:
+        raise InvalidInput("A duration is from 1s to 30d, written as 30s, 5m, 1h or 2d.")
+    return seconds
+
+
+def _next_by_cron(cron: str, moment: float) -> float | None:
+    from croniter import croniter  # Late: most relays have no schedule.
+
+    try:
+        start = datetime.fromtimestamp(moment, UTC)
+        return float(croniter(cron, start, second_at_beginning=True).get_next(float))
+    except (ValueError, OverflowError):
+        return None

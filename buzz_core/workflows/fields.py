@@ -1,0 +1,117 @@
+"""YAML read as keys and text, so that each complaint can name its line."""
+
+from collections.abc import Callable, Collection
+from typing import Any, TypeVar
+
+import yaml
+
+from buzz_core.errors import BuzzError, InvalidInput
+from buzz_core.text import one_line
+
+T = TypeVar("T")
+
+MAX_BYTES = 65_536
+MAX_DEPTH = 8
+
+
+class Fault(InvalidInput):
+    def __init__(self, line: int, words: str) -> None:
+        super().__init__(f"Line {line}: {one_line(words, 500)}")
+        self.line = line
+
+
+class Fields:
+    def __init__(self, node: yaml.Node | None, noun: str) -> None:
+        self.line = node.start_mark.line + 1 if node else 1
+        if not isinstance(node, yaml.MappingNode):
+            raise Fault(self.line, f"{noun} must be keys with values, one `key: value` a line.")
+        self._noun = noun
+        self._lines: dict[str, int] = {}
+        self._nodes: dict[str, yaml.Node] = {}
+        for key, value in node.value:
+            line = key.start_mark.line + 1
+            if not isinstance(key, yaml.ScalarNode):
+                raise Fault(line, "Put quotes round a value that starts with {{.")
+            if key.value in self._lines:
+                raise Fault(line, f"“{key.value}” is there twice. Keep one.")
+            self._lines[key.value] = line
+            if value.value not in ("", "~", "null") or value.style:
+                self._nodes[key.value] = value
+
+    @classmethod
+    def read(cls, text: str) -> "Fields":
+        if len(text.encode(errors="replace")) > MAX_BYTES:
+            raise Fault(1, f"A workflow is at most {MAX_BYTES:,} bytes. Split it.")
+        try:
+            _check_shape(text)
+            return cls(yaml.compose(text, yaml.BaseLoader), "A workflow")
+        except yaml.MarkedYAMLError as error:
+            line = error.problem_mark.line + 1 if error.problem_mark else 1
+            remedy = "Indent with spaces, and quote a value that holds : or starts with @ or {."
+            raise Fault(line, f"This is not valid YAML: {error.problem}. {remedy}") from None
+        except (yaml.YAMLError, ValueError, OverflowError) as error:
+            line = text.count("\n", 0, getattr(error, "position", 0)) + 1
+            raise Fault(line, "YAML cannot hold a character here. Take it out.") from None
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._nodes)
+
+    def fault(self, name: str, words: str) -> Fault:
+        return Fault(self._lines.get(name, self.line), words)
+
+    def allow(self, names: Collection[str]) -> None:
+        for name in self._lines:
+            if name not in names:
+                raise self.fault(name, f"“{name}” has no meaning here. Use {', '.join(names)}.")
+
+    def text(self, name: str, default: str | None = None) -> str:
+        if name not in self._nodes and default is not None:
+            return default
+        node = self._required(name)
+        if not isinstance(node, yaml.ScalarNode):
+            raise self.fault(name, f"“{name}” must be text. Put quotes round it.")
+        if default is None and not node.value.strip():
+            raise self.fault(name, f"“{name}” is empty. Fill it in.")
+        if any(x == "\0" or "\ud800" <= x <= "\udfff" for x in node.value):
+            raise self.fault(name, f"“{name}” holds an escape that is no character. Take it out.")
+        return str(node.value)
+
+    def value(self, name: str, read: Callable[[str], T], default: str | None = None) -> T:
+        text = self.text(name, default)
+        try:
+            return read(text)
+        except BuzzError as error:
+            raise self.fault(name, str(error)) from None
+
+    def choice(self, name: str, among: Collection[str], default: str | None = None) -> str:
+        if (text := self.text(name, default)) not in among:
+            words = f"“{one_line(text, 40)}” is unknown. “{name}” is one of {', '.join(among)}."
+            raise self.fault(name, words)
+        return text
+
+    def part(self, name: str) -> "Fields":
+        return Fields(self._required(name), f"“{name}”")
+
+    def parts(self, name: str, noun: str, most: int) -> list["Fields"]:
+        node = self._required(name)
+        if not isinstance(node, yaml.SequenceNode) or not 0 < len(node.value) <= most:
+            raise self.fault(name, f"“{name}” is a list of 1 to {most}, each starting with “- ”.")
+        return [Fields(each, noun) for each in node.value]
+
+    def _required(self, name: str) -> yaml.Node:
+        if name not in self._nodes:
+            raise self.fault(name, f"{self._noun} needs “{name}”. Add it.")
+        return self._nodes[name]
+
+
+def _check_shape(text: str) -> None:
+    depth = 0
+    for event in yaml.parse(text, yaml.BaseLoader):
+        depth += isinstance(event, yaml.CollectionStartEvent)
+        depth -= isinstance(event, yaml.CollectionEndEvent)
+        mark: Any = event.start_mark
+        if isinstance(event, yaml.AliasEvent):
+            raise Fault(mark.line + 1, "A workflow takes no aliases. Write the value out.")
+        if depth > MAX_DEPTH:
+            raise Fault(mark.line + 1, f"This nests deeper than {MAX_DEPTH}. Flatten it.")

@@ -1,0 +1,43 @@
+"""`{{trigger.text | truncate(80)}}`. One pass, so a value is never read as a template."""
+
+import re
+from collections.abc import Callable, Mapping
+
+from buzz_core.errors import InvalidInput
+from buzz_core.protocol.workflows import Value
+
+MAX_CHARACTERS = 2**20
+
+_SLOT = re.compile(r"\{\{([^{}|]*)(?:\|([^{}]*))?\}\}")
+_FILTER = re.compile(r"truncate\(\s*([0-9]{1,7})\s*\)|truncate_pubkey")
+
+
+def checked(template: str) -> str:
+    for slot in _SLOT.finditer(template):
+        if slot[2] is not None and not _FILTER.fullmatch(slot[2].strip()):
+            raise InvalidInput("After | comes truncate(N) or truncate_pubkey.")
+    return template
+
+
+def literal_part(template: str) -> str:
+    return _SLOT.sub("…", template)
+
+
+def render(template: str, values: Mapping[str, Value], escape: Callable[[str], str] = str) -> str:
+    """A name that has no value stays as it is written."""
+    size = 0
+
+    def fill(slot: re.Match[str]) -> str:
+        nonlocal size
+        value = values.get(slot[1].strip())
+        if value is None:
+            return escape(slot[0])
+        text = str(value).lower() if isinstance(value, bool) else str(value)
+        if cut := _FILTER.fullmatch((slot[2] or "").strip()):
+            short_key = f"{text[:6]}...{text[-6:]}" if len(text) > 12 else text
+            text = text[: int(cut[1])] if cut[1] else short_key
+        if (size := size + len(text)) > MAX_CHARACTERS:
+            raise InvalidInput("The filled template is over 1 MiB. Use truncate(N).")
+        return escape(text.replace("\0", ""))
+
+    return _SLOT.sub(fill, template)

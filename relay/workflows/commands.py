@@ -1,0 +1,123 @@
+"""What members ask of workflows: save, delete, run, grant and deny."""
+
+import hmac
+import secrets
+import time
+
+from buzz_core.nostr import Event
+from buzz_core.protocol import dms, profiles, workflows
+from buzz_core.protocol.kinds import Kind
+from buzz_core.protocol.members import ADMIN_ROLES
+from buzz_core.protocol.workflows import Gate, Status, Value, Workflow
+from buzz_core.text import one_line
+from buzz_core.workflows.definition import parse
+from relay import effects, limits
+from relay.effects.change import Change
+from relay.facts import Facts
+from relay.refusal import auth_required, conflict, forbidden, invalid
+from relay.state import Filed
+from relay.workflows import runs, steps
+from relay.workflows.state import Registered
+
+_RELAY_NAME = "Workflows"
+
+
+def obey(facts: Facts, change: Change) -> None:
+    if facts.event.kind == Kind.WORKFLOW:
+        _save(facts, change)
+    elif facts.event.kind == Kind.RUN_WORKFLOW:
+        _run(facts.event, change)
+    else:
+        _decide(facts.event, change)
+
+
+def forget(definition: Event, change: Change) -> None:
+    id_ = workflows.subject_of(definition)
+    if entry := change.store.workflow(id_):
+        for progress in filter(None, map(change.store.run, entry.active)):
+            runs.stop(progress, Status.CANCELLED, "the workflow was deleted", change)
+        change.store.drop_workflow(id_)
+        runs.news(change).workflows[id_] = None
+
+
+def opens(entry: Registered | None, secret: str) -> bool:
+    expected = entry.secret_digest if entry else ""
+    return hmac.compare_digest(expected, workflows.digest_of(secret))
+
+
+def run_by_hook(id_: str, secret: str, inputs: dict[str, str], change: Change) -> None:
+    entry = change.store.workflow(id_)
+    if entry is None or not opens(entry, secret):
+        raise auth_required("the workflow has changed")
+    change.outcome.message = runs.start(entry, entry.workflow.author, inputs, change)
+
+
+def _save(facts: Facts, change: Change) -> None:
+    workflow = Workflow.parse(facts.event)
+    if workflows.checked_id(workflow.id) != workflow.id:
+        raise invalid("a workflow's id is a UUID in lower case")
+    role = runs.role_of(workflow.author, workflow, change)
+    definition = parse(workflow.text, workflow.channel)
+    for step in definition.steps:
+        if step.call and role not in ADMIN_ROLES:
+            raise forbidden(f"Line {step.line}: {steps.ADMINS_ONLY}")
+    entry = change.store.workflow(workflow.id) or _first(workflow, change)
+    if (entry.workflow.author, entry.workflow.channel) != (workflow.author, workflow.channel):
+        raise forbidden("only its author can change a workflow, and it stays in its channel")
+    if not facts.event.supersedes(facts.previous):
+        raise conflict("a newer version of the workflow is saved")
+    effects.apply(facts, change)
+    result = {"workflow_id": workflow.id}
+    if definition.trigger.on != "webhook":
+        entry.secret_digest = ""
+    elif not entry.secret_digest:
+        result["webhook_secret"] = secrets.token_urlsafe(32)
+        entry.secret_digest = workflows.digest_of(result["webhook_secret"])
+    entry.workflow = workflow
+    entry.due_at = definition.trigger.next_after(time.time()) if definition.enabled else None
+    change.store.put_workflow(entry)
+    runs.news(change).workflows[workflow.id] = entry
+    if not change.own_record(Kind.PROFILE, ""):  # So that every client has a name for its posts.
+        change.emit(profiles.describe(_RELAY_NAME, "Posts for the channels' workflows", None))
+    change.outcome.message = dms.response(**result)
+
+
+def _first(workflow: Workflow, change: Change) -> Registered:
+    others = [each.workflow for each in change.store.workflows()]
+    here = sum(each.channel == workflow.channel for each in others)
+    if max(here, sum(each.author == workflow.author for each in others)) >= limits.WORKFLOWS:
+        raise invalid(f"a channel or an author has at most {limits.WORKFLOWS} workflows")
+    return Registered(workflow)
+
+
+def _run(command: Event, change: Change) -> None:
+    entry = change.store.workflow(workflows.subject_of(command))
+    if entry is None or entry.workflow.author != command.pubkey:
+        raise forbidden("not authorized to trigger this workflow")
+    inputs = workflows.inputs_in(command.content.encode())
+    run_id = runs.start(entry, command.pubkey, inputs, change)
+    # Inputs may be private, so only their sender can read the command back.
+    change.insert(Filed(command, entry.workflow.channel, readers=(command.pubkey,)))
+    change.outcome.message = dms.response(run_id=run_id)
+
+
+def _decide(command: Event, change: Change) -> None:
+    record = change.own_record(Kind.WORKFLOW_GATE, workflows.subject_of(command))
+    gate = Gate.parse(record) if record else None
+    if gate is None or command.pubkey not in gate.approvers:
+        raise forbidden("no approval with this token waits for you")
+    progress = change.store.run(gate.run_id)
+    if progress is None or not gate.is_open or progress.due_at <= time.time():
+        raise invalid("this approval is already settled or has expired")
+    runs.role_of(command.pubkey, progress.workflow, change)
+    change.insert(filed := Filed(command, gate.channel))
+    change.outcome.deliveries.append(filed)
+    if is_granted := command.kind == Kind.GRANT_APPROVAL:
+        # The note is left out: an agent's gate has not been asked about the approver.
+        output: dict[str, Value] = {"approved": True, "approver": command.pubkey}
+        runs.finish_step(progress, output, change)
+    else:
+        why = ": ".join(filter(None, ("it was denied", one_line(command.content, 200))))
+        runs.stop(progress, Status.CANCELLED, why, change)
+    status = "granted" if is_granted else "denied"
+    change.outcome.message = dms.response(status=status, run_id=gate.run_id)

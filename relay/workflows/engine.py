@@ -1,0 +1,87 @@
+"""Wakes each run and schedule when it is due. All that it knows is also in the store."""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import asynccontextmanager
+from functools import partial
+
+from buzz_core.workflows.calls import Call
+from relay import limits
+from relay.community import Community
+from relay.effects.change import Change
+from relay.refusal import Refusal
+from relay.workflows import steps, triggers
+from relay.workflows.outgoing import Outgoing
+from relay.workflows.state import News
+
+log = logging.getLogger(__name__)
+
+_RETRY_SECONDS = 30
+_LONGEST_NAP = 60  # The loop's clock stands still while a laptop sleeps.
+
+Effect = Callable[[Change], None]
+
+
+class Engine:
+    def __init__(self, community: Community, outgoing: Outgoing) -> None:
+        self._community = community
+        self._outgoing = outgoing
+        self._tasks: dict[tuple[str, str], asyncio.Task[None]] = {}
+        self._lines = asyncio.Semaphore(limits.CALLS)
+
+    @property
+    def has_work(self) -> bool:
+        entries = self._community.triggers.entries.values()
+        return bool(self._tasks) or any(each.definition.enabled for each in entries)
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        due = await self._community.read(lambda store: {x.run.id: x.due_at for x in store.runs()})
+        self._community.on_workflow_news = self._hear
+        self._hear(News({**self._community.triggers.entries}, {**due}))
+        try:
+            yield
+        finally:
+            self._community.on_workflow_news = lambda _: None
+            for task in self._tasks.values():
+                task.cancel()
+            await asyncio.gather(*self._tasks.values(), return_exceptions=True)
+
+    def _hear(self, news: News) -> None:
+        for id_, entry in news.workflows.items():
+            effect, at = partial(triggers.fire_schedule, id_), entry.due_at if entry else None
+            self._set(("schedule", id_), None if at is None else self._commit(effect, at))
+        for id_, at in news.runs.items():
+            effect = partial(steps.advance, id_)
+            self._set(("run", id_), None if at is None else self._commit(effect, at))
+        for id_, (call, seconds) in news.calls.items():
+            self._set(("run", id_), self._call(id_, call, seconds))
+
+    def _set(self, key: tuple[str, str], work: Coroutine[None, None, None] | None) -> None:
+        def forget(task: "asyncio.Task[None]") -> None:
+            if self._tasks.get(key) is task:
+                del self._tasks[key]
+
+        if earlier := self._tasks.pop(key, None):
+            earlier.cancel()
+        if work:
+            self._tasks[key] = asyncio.create_task(work)
+            self._tasks[key].add_done_callback(forget)
+
+    async def _call(self, run_id: str, call: Call, seconds: int) -> None:
+        async with self._lines:
+            answer = await self._outgoing.send(call, seconds)
+        await self._commit(partial(steps.take_answer, run_id, answer), 0)
+
+    async def _commit(self, effect: Effect, at: float) -> None:
+        while True:
+            while (left := at - time.time()) > 0:
+                await asyncio.sleep(min(left, _LONGEST_NAP))
+            try:
+                await self._community.change(self._community.keys.public, effect)
+                return
+            except Refusal as refused:
+                log.error("A workflow's step could not be saved: %s", refused)
+                at = time.time() + _RETRY_SECONDS

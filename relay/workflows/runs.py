@@ -1,0 +1,105 @@
+"""A run's record from start to end. Every function here is part of one transaction."""
+
+import time
+from collections.abc import Mapping
+
+from msgspec.structs import replace
+
+from buzz_core.protocol import workflows
+from buzz_core.protocol.members import Role
+from buzz_core.protocol.workflows import Run, Status, Trace, Value, Workflow
+from relay import limits
+from relay.effects.change import Change
+from relay.refusal import forbidden, invalid, rate_limited
+from relay.workflows.state import News, Progress, Registered
+
+_PRIVATE_OUTPUTS = ("body",)  # An answer to a call may hold a secret.
+
+
+def news(change: Change) -> News:
+    change.outcome.workflows = change.outcome.workflows or News()
+    return change.outcome.workflows
+
+
+def role_of(key: str, workflow: Workflow, change: Change) -> Role:
+    """Refuse unless this key may, as things stand now, write in the workflow's channel."""
+    channel, roster = change.store.channel(workflow.channel), change.store.roster()
+    role = channel.members.get(key) if channel and not channel.deleted else None
+    is_listed = key in roster or change.store.owner_of(key) in roster
+    if role in (None, Role.GUEST) or (roster and not change.is_open and not is_listed):
+        who = "the workflow's author is " if key == workflow.author else ""
+        raise forbidden(f"{who}not a member of this channel")
+    if channel and channel.info.archived:
+        raise invalid("channel is archived")
+    assert role
+    return role
+
+
+def start(
+    entry: Registered, by: str, fields: Mapping[str, str], change: Change, message_id: str = ""
+) -> str:
+    """Return the new run's id. A refusal comes before any write."""
+    workflow, now = entry.workflow, time.time()
+    if not entry.definition.enabled:
+        raise invalid("the workflow is disabled; set enabled: true")
+    role_of(workflow.author, workflow, change)
+    minute = int(now // 60)
+    entry.starts, entry.minute = (entry.starts if entry.minute == minute else 0) + 1, minute
+    if entry.starts > limits.RUNS_PER_MINUTE or len(entry.active) >= limits.ACTIVE_RUNS:
+        raise rate_limited("this workflow has too many runs; retry in 60s")
+    known = {"author": by, "channel_id": workflow.channel, "message_id": message_id}
+    given = {"timestamp": str(int(now)), **fields, **known}
+    run = Run(workflows.new_id(), workflow.id, by, now, [x.id for x in entry.definition.steps])
+    entry.active.append(run.id)
+    change.store.put_workflow(entry)
+    save(Progress(run, workflow, {f"trigger.{k}": v for k, v in given.items()}, message_id), change)
+    return run.id
+
+
+def save(progress: Progress, change: Change) -> None:
+    change.store.put_run(progress)
+    _publish(progress, change)
+    news(change).runs[progress.run.id] = progress.due_at
+
+
+def finish_step(
+    progress: Progress, output: dict[str, Value], change: Change, status: Status = Status.COMPLETED
+) -> None:
+    run, step = progress.run, progress.step
+    progress.values |= {f"steps.{step.id}.output.{name}": x for name, x in output.items()}
+    shown = {name: x for name, x in output.items() if name not in _PRIVATE_OUTPUTS}
+    run.execution_trace.append(Trace(step.id, status, shown))
+    if len(run.execution_trace) == len(run.steps):
+        _end(progress, Status.COMPLETED, change)
+    else:
+        _close_gate(progress, change)
+        run.status, progress.due_at, progress.has_begun = Status.RUNNING, 0, False
+        save(progress, change)
+
+
+def stop(progress: Progress, status: Status, why: str, change: Change) -> None:
+    progress.run.execution_trace.append(Trace(progress.step.id, status))
+    progress.run.error_message = why
+    _end(progress, status, change)
+
+
+def _end(progress: Progress, status: Status, change: Change) -> None:
+    run = progress.run
+    _close_gate(progress, change)
+    run.status, run.completed_at = status, int(time.time())
+    change.store.drop_run(run.id)
+    if entry := change.store.workflow(run.workflow_id):
+        entry.active.remove(run.id)
+        change.store.put_workflow(entry)
+    _publish(progress, change)
+    news(change).runs[run.id] = None
+
+
+def _close_gate(progress: Progress, change: Change) -> None:
+    if progress.gate:
+        change.emit(replace(progress.gate, is_open=False).record())
+        progress.gate = progress.run.approval_token = None
+
+
+def _publish(progress: Progress, change: Change) -> None:
+    change.emit(progress.run.record(progress.workflow.channel), progress.workflow.channel)

@@ -1,0 +1,59 @@
+"""What the relay keeps about workflows besides their events. Only the relay reads it."""
+
+from dataclasses import dataclass, field
+
+import msgspec
+
+from buzz_core.protocol.workflows import Gate, Origin, Run, Value, Workflow
+from buzz_core.workflows.calls import Call
+from buzz_core.workflows.definition import Definition, Step, parse
+
+
+class Registered(msgspec.Struct):
+    workflow: Workflow
+    secret_digest: str = ""
+    due_at: float | None = None
+    active: list[str] = []
+    """The runs that have not ended."""
+    minute: int = 0
+    starts: int = 0
+    """How many runs started in that minute."""
+
+    @property
+    def definition(self) -> Definition:
+        return parse(self.workflow.text, self.workflow.channel)
+
+
+class Progress(msgspec.Struct):
+    """A run that has not ended. It keeps the definition that it started with."""
+
+    run: Run
+    workflow: Workflow
+    values: dict[str, Value]
+    message_id: str
+    """The message that set it off, if one did."""
+    due_at: float = 0
+    has_begun: bool = False
+    """Whether the present step is waiting: for its time, a decision or a call's answer."""
+    gate: Gate | None = None
+
+    @property
+    def definition(self) -> Definition:
+        return parse(self.workflow.text, self.workflow.channel)
+
+    @property
+    def step(self) -> Step:
+        return self.definition.steps[len(self.run.execution_trace)]
+
+    @property
+    def origin(self) -> Origin:
+        return Origin(self.workflow.id, self.workflow.author, self.run.set_off_by)
+
+
+@dataclass(slots=True)
+class News:
+    """What one write leaves for the engine to do. `None` means that the thing is gone."""
+
+    workflows: dict[str, Registered | None] = field(default_factory=dict)
+    runs: dict[str, float | None] = field(default_factory=dict)
+    calls: dict[str, tuple[Call, int]] = field(default_factory=dict)

@@ -1,0 +1,95 @@
+"""Take a run one step further, in one transaction."""
+
+import time
+
+from buzz_core.errors import InvalidInput
+from buzz_core.protocol import messages, workflows
+from buzz_core.protocol.members import ADMIN_ROLES, Role
+from buzz_core.protocol.workflows import Gate, Status, Value
+from buzz_core.workflows.definition import ANYONE
+from relay.effects.change import Change
+from relay.refusal import Refusal, forbidden, invalid
+from relay.workflows import actions, runs
+from relay.workflows.state import Progress
+
+ADMINS_ONLY = "only a channel's owner or admin may use call_webhook"
+
+
+def advance(run_id: str, change: Change) -> None:
+    progress = change.store.run(run_id)
+    if progress is None:
+        return
+    if progress.due_at > time.time():
+        runs.news(change).runs[run_id] = progress.due_at
+        return
+    change.actor = progress.workflow.author
+    try:
+        role = runs.role_of(change.actor, progress.workflow, change)
+        if progress.has_begun:
+            _time_is_up(progress, change)
+        else:
+            _begin(progress, role, change)
+    except (Refusal, InvalidInput) as error:
+        why = error.reason if isinstance(error, Refusal) else str(error)
+        runs.stop(progress, Status.FAILED, why, change)
+
+
+def take_answer(run_id: str, answer: dict[str, Value] | str, change: Change) -> None:
+    """`answer` is a call's output, or why there is none."""
+    progress = change.store.run(run_id)
+    if progress and isinstance(answer, dict):
+        runs.finish_step(progress, answer, change)
+    elif progress:
+        runs.stop(progress, Status.FAILED, str(answer), change)
+
+
+def _begin(progress: Progress, role: Role, change: Change) -> None:
+    step = progress.step
+    if step.test and not step.test.holds(progress.values):
+        runs.finish_step(progress, {}, change, Status.SKIPPED)
+    elif act := actions.IMMEDIATE.get(step.action):
+        runs.finish_step(progress, act(progress, change), change)
+    elif step.call:
+        if role not in ADMIN_ROLES:
+            raise forbidden(ADMINS_ONLY)
+        call, progress.has_begun = step.call.filled(progress.values), True
+        change.store.put_run(progress)
+        runs.news(change).calls[progress.run.id] = (call, step.seconds)
+    else:
+        progress.has_begun, progress.due_at = True, time.time() + step.seconds
+        if step.action == "request_approval":
+            _ask(progress, change)
+        runs.save(progress, change)
+
+
+def _time_is_up(progress: Progress, change: Change) -> None:
+    if progress.gate:
+        runs.stop(progress, Status.CANCELLED, "nobody approved it in time", change)
+    elif progress.step.call:
+        raise invalid("the relay stopped during the call, which may have arrived; not repeated")
+    else:
+        runs.finish_step(progress, {"slept_secs": progress.step.seconds}, change)
+
+
+def _ask(progress: Progress, change: Change) -> None:
+    if progress.step.texts["from"] in ("", ANYONE):
+        approvers = [
+            key
+            for key, role in actions.members_of(progress, change).items()
+            if role not in (Role.GUEST, Role.BOT) and not change.store.owner_of(key)
+        ]
+    else:
+        approvers = [actions.member_named(progress, "from", change)]
+    run, channel = progress.run, progress.workflow.channel
+    progress.gate = gate = Gate(
+        token=workflows.new_id(),
+        run_id=run.id,
+        workflow_name=progress.definition.name,
+        channel=channel,
+        message=messages.check_size(actions.filled(progress, "message"), "request"),
+        approvers=tuple(approvers),
+        expires_at=int(progress.due_at),
+    )
+    run.status, run.approval_token = Status.WAITING, gate.token
+    change.emit(gate.record())
+    change.emit(progress.origin.mark(gate.announcement()), channel)

@@ -1,0 +1,239 @@
+import json
+
+import aiohttp
+import pytest
+from aiohttp import web
+from aiohttp.test_utils import RawTestServer
+
+from buzz_core.errors import Refused
+from buzz_core.nostr import Filter
+from buzz_core.protocol import channels, diffs, members, messages, reactions, workflows
+from buzz_core.protocol.channels import Channel
+from buzz_core.protocol.members import Role
+from relay.workflows import runs
+from relay.workflows.engine import Engine
+from relay.workflows.outgoing import Outgoing, is_public
+from tests.support.relay import running_relay
+from tests.support.waiting import until
+from tests.support.workflows import Flow, say, text_of
+
+ASK = {"action": "request_approval", "from": "author", "message": "Sure?"}
+
+
+async def room_on(relay):
+    ada, bo = await relay.peer(), await relay.peer()
+    room = await ada.create()
+    await ada.publish(members.add(room, bo.key, Role.MEMBER))
+    return ada, bo, room
+
+
+@pytest.fixture
+async def mock():
+    async def answer(request):
+        server.seen.append((request.raw_path, request.headers, await request.text()))
+        if request.path == "/hang":
+            await until(lambda: request.transport is None)
+        moved = request.path == "/moved"
+        return web.Response(text="private", status=302 if moved else 200, headers={"Location": "/"})
+
+    async with RawTestServer(answer) as server:
+        server.seen, server.url = [], f"http://127.0.0.1:{server.port}"
+        yield server
+
+
+async def test_a_message_sets_off_the_actions_and_they_set_off_nothing(relay):
+    ada, bo, room = await room_on(relay)
+    flow = await Flow.save(
+        *(relay, ada.identity, room),
+        say("go: {{trigger.text}}", reply_in_thread=True),
+        say("never", **{"if": "!steps_s0_output_sent"}),
+        {"action": "add_reaction", "emoji": "👀"},
+        {"action": "set_channel_topic", "topic": "{{trigger.text | truncate(2)}}"},
+        {"action": "send_dm", "to": "{{trigger.author}}", "text": "psst"},
+        filter='str_contains(trigger_text, "go")',
+    )
+    await bo.publish(messages.post(room, "nothing"))
+    asked = await bo.publish(messages.post(room, "go on"))
+    run = await flow.reaches("completed")
+    assert [x.step_id for x in run.execution_trace if x.status == "skipped"] == ["s1"]
+    assert [x.content for x in await bo.read(messages.replies_to(room, asked.id))] == ["go: go on"]
+    assert await flow.posts(7) == ["👀"]
+    assert Channel.parse((await bo.read(channels.records(room)))[0]).topic == "go"
+    dm = messages.by_id(run.execution_trace[-1].output["event_id"])
+    assert ([x.content for x in await bo.read(dm)], await ada.read(dm)) == (["psst"], [])
+
+
+async def test_reaction_diff_and_webhook_triggers(relay):
+    ada, bo, room = await room_on(relay)
+    here = (relay, ada.identity, room)
+    bug = await Flow.save(*here, say("{{trigger.emoji}}"), on="reaction_added", emoji="🐛")
+    diff = await Flow.save(*here, say("diff"), on="diff_posted")
+    hook = await Flow.save(*here, say("{{trigger.n}} {{trigger.author}}"), on="webhook")
+    posted = await bo.publish(
+        diffs.post(room, "+x", diffs.Origin(repo="https://a.test/r", commit="a" * 40))
+    )
+    await diff.reaches("completed")
+    for emoji in "👍🐛":
+        await bo.publish(reactions.react(posted.id, emoji))
+    await bug.reaches("completed")
+    secret = {"x-webhook-secret": hook.saved["webhook_secret"]}
+    for headers, status in (({}, 401), (secret | {"x-buzz-workflow": "1"}, 508), (secret, 202)):
+        url, body = f"{relay.address.http}/hooks/{hook.id}", {"n": 7, "author": "forged"}
+        async with aiohttp.request("POST", url, json=body, headers=headers) as response:
+            assert response.status == status
+    await hook.reaches("completed")
+    assert await hook.posts() == ["diff", "🐛", f"7 {ada.key}"]
+
+
+async def test_a_delay_and_a_missed_schedule_survive_a_restart(tmp_path):
+    def age(change):
+        (progress,), entry = change.store.runs(), change.store.workflow(timed.id)
+        progress.due_at = entry.due_at = 1
+        change.store.put_run(progress)
+        change.store.put_workflow(entry)
+
+    async with running_relay(tmp_path) as relay:
+        ada, _, room = await room_on(relay)
+        delay = {"action": "delay", "duration": "1h"}
+        flow = await Flow.save(relay, ada.identity, room, say("before"), delay, say("after"))
+        timed = await Flow.save(
+            relay, ada.identity, room, say("tick"), on="schedule", interval="1h"
+        )
+        await flow.desk.trigger(flow.id)
+        await until(lambda: relay.community.read(lambda store: store.runs()[0].has_begun))
+        await relay.community.change(ada.key, age)
+    async with running_relay(tmp_path) as relay:
+        for each in (flow, timed):
+            await each.use(relay)
+            await each.reaches("completed")
+        assert sorted(await flow.posts()) == ["after", "before", "tick"]
+
+
+async def test_an_approval_is_the_approvers_and_is_settled_once(relay):
+    ada, bo, room = await room_on(relay)
+    flow = await Flow.save(relay, ada.identity, room, ASK, say("done"))
+    await bo.publish(messages.post(room, "one"))
+    token = (await flow.reaches("waiting_approval")).approval_token
+    assert "no approval" in await bo.refusal(workflows.decide(token, approved=True))
+    await ada.command(workflows.decide(token, "too soon", approved=False))
+    assert (await flow.reaches("cancelled")).error_message == "it was denied: too soon"
+    assert "settled" in await ada.refusal(workflows.decide(token, approved=True))
+    await bo.publish(messages.post(room, "two"))
+    await flow.reaches("waiting_approval", 2)
+    await flow.desk.delete(await flow.desk.existing(flow.id))
+    assert "deleted" in (await flow.reaches("cancelled", 2)).error_message
+    brief = await Flow.save(relay, ada.identity, room, ASK | {"timeout": "1s"}, say("done"))
+    await bo.publish(messages.post(room, "three"))
+    assert "in time" in (await brief.reaches("cancelled")).error_message
+    assert (await flow.posts(), len(await flow.runs())) == ([], 2)
+
+
+async def test_it_acts_with_its_authors_present_rights(relay):
+    ada, bo, room = await room_on(relay)
+    flow = await Flow.save(relay, bo.identity, room, ASK | {"from": "any"}, say("done"))
+    await ada.publish(messages.post(room, "one"))
+    token = (await flow.reaches("waiting_approval")).approval_token
+    await ada.publish(members.remove(room, bo.key))
+    await ada.publish(messages.post(room, "two"))
+    await ada.command(workflows.decide(token, approved=True))
+    assert "author is not a member" in (await flow.reaches("failed")).error_message
+    assert await flow.posts() == []
+
+
+async def test_what_the_relay_refuses(relay, mock):
+    ada, bo, room = await room_on(relay)
+    flow = await Flow.save(relay, ada.identity, room, say("x"))
+    good, call = text_of(say("x")), text_of({"action": "call_webhook", "url": mock.url})
+    for who, id_, text, why in (
+        (bo, workflows.new_id(), "name: [", "invalid: Line 1: This is not valid YAML"),
+        (bo, workflows.new_id(), call, "owner or admin"),
+        (bo, flow.id, good, "only its author"),
+        (await relay.peer(), workflows.new_id(), good, "not a member"),
+    ):
+        assert why in await who.refusal(workflows.save(room, id_, text))
+    assert "not authorized" in await bo.refusal(workflows.trigger(flow.id))
+    assert await bo.read(Filter(kinds=[46020])) == []
+
+
+async def test_runs_are_limited_and_the_message_is_still_taken(relay, monkeypatch):
+    monkeypatch.setattr(runs.limits, "ACTIVE_RUNS", 2)
+    ada, bo, room = await room_on(relay)
+    flow = await Flow.save(relay, ada.identity, room, ASK)
+    for _ in range(4):
+        await bo.publish(messages.post(room, "again"))
+    assert len(await flow.runs()) == 2
+
+
+@pytest.mark.parametrize(
+    ("outgoing", "path", "why"),
+    [(Outgoing(), "/", "private"), (Outgoing(allows_private=True), "/moved", "redirects")],
+)
+async def test_a_call_needs_the_operators_leave(tmp_path, mock, outgoing, path, why):
+    async with running_relay(tmp_path, outgoing=outgoing) as relay:
+        ada, _, room = await room_on(relay)
+        call = {"action": "call_webhook", "url": mock.url + path}
+        flow = await Flow.save(relay, ada.identity, room, call)
+        await flow.desk.trigger(flow.id)
+        assert why in (await flow.reaches("failed")).error_message
+    assert [x[0] for x in mock.seen] == [path] * outgoing.allows_private
+
+
+async def test_values_stay_data_in_a_call(tmp_path, mock):
+    text, slot = 'a/b?c=1&d", "admin": "x\r\nEvil: 1', "{{trigger.text}}"
+    call = {"action": "call_webhook", "url": f"{mock.url}/p/{slot}", "headers": {"X-A": slot}}
+    async with running_relay(tmp_path, outgoing=Outgoing(True, True)) as relay:
+        ada, bo, room = await room_on(relay)
+        steps = (call | {"body": json.dumps({"t": slot})}, call | {"url": f"{mock.url}/moved"})
+        flow = await Flow.save(relay, ada.identity, room, *steps)
+        await bo.publish(messages.post(room, text))
+        run = await flow.reaches("completed")
+    assert [x.output for x in run.execution_trace] == [{"status": 200}] * 2
+    path, headers, body = mock.seen[0]
+    assert path.startswith("/p/a%2Fb%3Fc") and "Evil" not in headers
+    assert json.loads(body) == {"t": text}
+
+
+async def test_a_call_cut_short_by_a_restart_is_not_repeated(tmp_path, mock):
+    async with running_relay(tmp_path, outgoing=Outgoing(True)) as relay:
+        ada, _, room = await room_on(relay)
+        call = {"action": "call_webhook", "url": f"{mock.url}/hang"}
+        flow = await Flow.save(relay, ada.identity, room, call)
+        await flow.desk.trigger(flow.id)
+        await until(lambda: mock.seen)
+    async with running_relay(tmp_path, outgoing=Outgoing(True)) as relay:
+        await flow.use(relay)
+        assert "not repeated" in (await flow.reaches("failed")).error_message
+        with pytest.raises(Refused, match="not authorized"):
+            await flow.desk.trigger(workflows.new_id())
+    assert len(mock.seen) == 1
+
+
+def test_which_addresses_are_public():
+    private = "127.0.0.1 10.0.0.1 169.254.0.1 100.64.0.1 0.0.0.0 224.0.0.1 ::1 :: fd00::1 fe80::1"
+    wrapped = "::ffff:10.0.0.1 64:ff9b::a00:1 2002:a00:1:: ::10.0.0.1"
+    assert [x for x in f"{private} {wrapped}".split() if is_public(x)] == []
+    assert all(map(is_public, ["93.184.216.34", "2606:4700::1", "::ffff:93.184.216.34"]))
+
+
+async def test_an_enabled_workflow_keeps_an_idle_relay_up(relay):
+    ada, _, room = await room_on(relay)
+    engine = Engine(relay.community, Outgoing())
+    flow = await Flow.save(relay, ada.identity, room, say("x"))
+    assert engine.has_work
+    saved = await flow.desk.existing(flow.id)
+    await flow.desk.save(room, saved.text.replace("{", '{"enabled": false,', 1), saved)
+    assert not engine.has_work
+    with pytest.raises(Refused, match="disabled"):
+        await flow.desk.trigger(flow.id)
+
+
+async def test_filters_on_an_author_or_on_either_of_two_words(relay):
+    ada, bo, room = await room_on(relay)
+    here = (relay, ada.identity, room, say("x"))
+    by_bo = await Flow.save(*here, filter=f'trigger_author == "{bo.key}"')
+    either = 'str_contains(trigger_text, "a") && false || str_contains(trigger_text, "b")'
+    with_b = await Flow.save(*here, filter=either)
+    await ada.publish(messages.post(room, "b"))
+    await bo.publish(messages.post(room, "a"))
+    assert [x.set_off_by for x in await by_bo.runs()] == [bo.key]
+    assert [x.set_off_by for x in await with_b.runs()] == [ada.key]
