@@ -68,6 +68,7 @@ GROUPS = {
         Action("studio", "Design, import and sync a project's agents", "f3", "FOLDER"),
         Action("design", "Design an agent with AI"),
     ),
+    "workflows": (Action("workflows", "List, edit and run the channel's workflows"),),
     "workspace": (
         Action("invite", "Invite someone to the workspace"),
         Action("share", "Let other machines reach your workspace"),

@@ -14,7 +14,8 @@ from buzz_core.text import printable
 
 _GROUPS = (
     *("messages", "channels", "canvas", "reactions", "dms", "users", "feed", "upload", "media"),
-    *("mem", "agents", "emoji", "notes", "pack", "personas", "teams", "jobs", "completion"),
+    *("mem", "agents", "emoji", "notes", "pack", "personas", "teams", "jobs"),
+    *("workflows", "completion"),
 )
 _EXAMPLES = """\b
 Examples:

@@ -20,6 +20,7 @@ from buzz_core.protocol.kinds import MESSAGE_KINDS
 from buzz_core.protocol.members import Role
 from buzz_core.protocol.messages import Message
 from buzz_core.protocol.profiles import Profile
+from buzz_core.protocol.workflows import Origin
 
 log = logging.getLogger(__name__)
 
@@ -54,8 +55,10 @@ class Intake:
             if not self.settings.no_ignore_self:
                 return None
         is_person = self.is_person(conversation, event)
-        is_named = self._is_named(conversation, message, text, is_person)
-        is_addressed = is_named or (is_person and self._follows_up(conversation, message, text))
+        # A workflow's text may hold anyone's words, so only its tags say whom it is for.
+        is_typed = is_person and not self._origin(event)
+        is_named = self._is_named(conversation, message, text, is_typed)
+        is_addressed = is_named or (is_typed and self._follows_up(conversation, message, text))
         is_inline = conversation.is_direct and message.thread is None
         request = Request(event, conversation.id, text, MENTION, is_addressed, is_person, is_inline)
         if event.kind in MESSAGE_KINDS and (command := self.command_in(conversation, text)):
@@ -89,23 +92,33 @@ class Intake:
         return Refusal(why, request) if why else request
 
     def is_person(self, conversation: Conversation, event: Event) -> bool:
-        if event.pubkey == self.settings.owner:
+        origin = self._origin(event)
+        key = origin.set_off_by if origin else event.pubkey
+        if key == self.settings.owner:
             return True
-        return not (self._owner_of(event) or conversation.members.get(event.pubkey) is Role.BOT)
+        return not (self._owner_of(key, event) or conversation.members.get(key) is Role.BOT)
 
     def why_refused(self, conversation: Conversation, event: Event) -> str:
-        """Return nothing if the gate lets this author through."""
+        """Return nothing if the gate lets this author through.
+
+        A workflow's author chose its words, and someone else may have set it off. Both must pass.
+        """
+        origin = self._origin(event)
+        keys = (origin.set_off_by, origin.author) if origin else (event.pubkey,)
+        return next(filter(None, (self._why_refused(conversation, x, event) for x in keys)), "")
+
+    def _why_refused(self, conversation: Conversation, key: str, event: Event) -> str:
         owner, people, gate = self.settings.owner, self.member.people, self.settings.gate
         if owner is None:
             return "I have no owner, so I answer nothing. Whoever runs me can set one."
         is_closed_here = conversation.channel.type == "dm" or conversation.is_direct
         gate = gate.in_a_dm() if is_closed_here else gate
-        if event.pubkey == self.member.me:
+        if key == self.member.me:
             is_admitted = gate.admits_sibling(self.settings.gate)
-        elif self._owner_of(event) == owner:
-            is_admitted = gate.admits_sibling(people.gate_of(event.pubkey, owner))
+        elif self._owner_of(key, event) == owner:
+            is_admitted = gate.admits_sibling(people.gate_of(key, owner))
         else:
-            is_admitted = gate.admits(event.pubkey, owner)
+            is_admitted = gate.admits(key, owner)
         if is_admitted:
             return ""
         if gate.mode is RespondTo.NOBODY:
@@ -114,8 +127,11 @@ class Intake:
         where = "In a direct message " * (gate != self.settings.gate)
         return f"{where}I answer only my owner, {people[owner].name}{',' * bool(others)}{others}."
 
-    def _owner_of(self, event: Event) -> str | None:
-        return self.member.people[event.pubkey].owner or nipoa.owner_of(event)
+    def _origin(self, event: Event) -> Origin | None:
+        return Origin.of(event, self.member.relay_key)
+
+    def _owner_of(self, key: str, event: Event) -> str | None:
+        return self.member.people[key].owner or nipoa.owner_of(event)
 
     def _is_named(
         self, conversation: Conversation, message: Message, text: str, is_person: bool

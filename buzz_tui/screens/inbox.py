@@ -13,12 +13,14 @@ from buzz_core.client.inbox import Item, Reason
 from buzz_core.client.outbox import Letter
 from buzz_core.protocol.approvals import Approval
 from buzz_core.protocol.drafts import Draft
+from buzz_core.protocol.workflows import Gate
 from buzz_core.text import counted, one_line
 from buzz_tui.commands.writing import recover
 from buzz_tui.listening import Throttle, listen
 from buzz_tui.screens import draft_review
 from buzz_tui.screens.listing import Listing, Row, byline
 from buzz_tui.screens.room.view import RoomView
+from buzz_tui.screens.workflows.decision import Decision
 from buzz_tui.settings import key_of
 from buzz_tui.widgets.timeline.rows import gist
 
@@ -133,6 +135,10 @@ class InboxScreen(Listing):
             wish = f"  wants to {one_line(approval.title, 60)}"
             first = Content.assemble((agent, "bold"), (wish, "$warning"))
             yield _two_lines("!", first, approval.action, partial(self._review, approval))
+        for gate in self._workspace.gates.waiting():
+            name = one_line(gate.workflow_name, 40)
+            first = Content.assemble((name, "bold"), ("  needs your approval", "$warning"))
+            yield _two_lines("!", first, gate.message, partial(self._decide, gate))
         for letter in (each for each in self._workspace.letters if each.refusal):
             first = Content.assemble(("Not sent", "bold"), (f"  {letter.refusal}", "$error"))
             yield _two_lines("!", first, letter.text, partial(self._recover, letter))
@@ -146,6 +152,9 @@ class InboxScreen(Listing):
             if conversation.post(approval.thread_root):
                 self._room.show_thread(approval.thread_root)
         self._room.attempt(self._room.perform("review"))
+
+    def _decide(self, gate: Gate) -> None:
+        self._room.app.push_screen(Decision(self._room, gate))
 
     def _recover(self, letter: Letter) -> None:
         recover(self._room, letter)

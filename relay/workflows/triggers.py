@@ -26,7 +26,7 @@ _WANTS_WORDS = re.compile(
 
 
 class _Watchers:
-    """Most filters look for some words or an author, and one search rules all of those out together."""
+    """Most filters look for some words or an author, and one search rules all of those out."""
 
     def __init__(self, entries: Iterable[Registered]) -> None:
         self._words = {x.workflow.id: _words_needed(x.definition.trigger) for x in entries}

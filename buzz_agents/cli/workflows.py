@@ -1,0 +1,119 @@
+"""`buzz workflows`."""
+
+import click
+
+from buzz_agents.cli import inputs, output
+from buzz_agents.cli.call import channel_option, connected
+from buzz_agents.cli.group import Group
+from buzz_core.client.bridge import Receipt
+from buzz_core.client.lookup import Lookup
+from buzz_core.client.workflow_desk import WorkflowDesk
+from buzz_core.protocol import workflows
+from buzz_core.protocol.workflows import Workflow
+
+group = Group(
+    "workflows",
+    "Save and run a channel's workflows, and approve their steps.",
+    """
+    list --channel release
+    get --workflow ID
+    create --channel release --yaml - < release.yml
+    update --channel release --workflow ID --yaml - < release.yml
+    delete --workflow ID
+    trigger --workflow ID --inputs '{"version": "2.4"}'
+    runs --workflow ID --limit 5
+    approve --token TOKEN --approved false --note 'Not on a Friday'
+    """,
+)
+_workflow_option = click.option("--workflow", required=True, help="A workflow's id.")
+_yaml_option = click.option("--yaml", required=True, help="The definition, or - to read stdin.")
+
+
+@group.command("list")
+@channel_option
+@connected
+async def list_(lookup: Lookup, channel: str) -> object:
+    """List a channel's workflows."""
+    found = await WorkflowDesk(lookup.bridge).in_channel(await lookup.channel_id(channel))
+    return [_row(each) for each in found]
+
+
+@group.command()
+@_workflow_option
+@connected
+async def get(lookup: Lookup, workflow: str) -> object:
+    """Print a workflow, or null if there is none."""
+    found = await WorkflowDesk(lookup.bridge).get(workflow)
+    return _row(found) if found else None
+
+
+@group.command()
+@channel_option
+@_yaml_option
+@connected
+async def create(lookup: Lookup, channel: str, yaml: str) -> object:
+    """Save a new workflow. A webhook's secret is printed this once."""
+    text, channel = inputs.text_or_stdin(yaml), await lookup.channel_id(channel)
+    return _result(await WorkflowDesk(lookup.bridge).save(channel, text))
+
+
+@group.command()
+@channel_option
+@_workflow_option
+@_yaml_option
+@connected
+async def update(lookup: Lookup, channel: str, workflow: str, yaml: str) -> object:
+    """Replace a workflow of yours."""
+    desk, text = WorkflowDesk(lookup.bridge), inputs.text_or_stdin(yaml)
+    channel = await lookup.channel_id(channel)
+    return _result(await desk.save(channel, text, await desk.existing(workflow)))
+
+
+@group.command()
+@_workflow_option
+@connected
+async def delete(lookup: Lookup, workflow: str) -> object:
+    """Delete a workflow of yours, and cancel its runs."""
+    desk = WorkflowDesk(lookup.bridge)
+    return await desk.delete(await desk.existing(workflow))
+
+
+@group.command()
+@_workflow_option
+@click.option("--inputs", default="", help="A JSON object, whose keys become trigger fields.")
+@connected
+async def trigger(lookup: Lookup, workflow: str, inputs: str) -> object:
+    """Run a workflow of yours now."""
+    return _result(await WorkflowDesk(lookup.bridge).trigger(workflow, inputs))
+
+
+@group.command()
+@_workflow_option
+@click.option("--limit", default=20, type=click.IntRange(1, 100), help="20 unless given.")
+@connected
+async def runs(lookup: Lookup, workflow: str, limit: int) -> object:
+    """List a workflow's latest runs, step by step."""
+    return await WorkflowDesk(lookup.bridge).runs(workflows.checked_id(workflow), limit)
+
+
+@group.command()
+@click.option("--token", required=True, help="A waiting run's approval_token.")
+@click.option("--approved", default=True, type=bool, help="false denies.")
+@click.option("--note", default="", help="Why; the channel can read it.")
+@connected
+async def approve(lookup: Lookup, token: str, approved: bool, note: str) -> object:
+    """Approve or deny a step that waits for you."""
+    return _result(await WorkflowDesk(lookup.bridge).decide(token, note, approved=approved))
+
+
+def _row(workflow: Workflow) -> dict[str, object]:
+    return {
+        "workflow_id": workflow.id,
+        "content": workflow.text,
+        "created_at": workflow.created_at,
+        "pubkey": workflow.author,
+    }
+
+
+def _result(receipt: Receipt) -> dict[str, object]:
+    return output.receipt_with(receipt, **workflows.result_in(receipt.message))

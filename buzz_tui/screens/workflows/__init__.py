@@ -1,0 +1,1 @@
+"""The workflows of a channel: their list, editor, runs and approvals."""

@@ -1,0 +1,90 @@
+"""Write a workflow, and see what is wrong with it as you type."""
+
+from typing import ClassVar
+
+from textual import on
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.content import Content
+from textual.widgets import Static, TextArea
+
+from buzz_core.client.workflow_desk import WorkflowDesk
+from buzz_core.errors import BuzzError
+from buzz_core.protocol import workflows
+from buzz_core.protocol.workflows import Workflow
+from buzz_core.text import counted, printable
+from buzz_core.workflows.definition import parse
+from buzz_core.workflows.fields import Fault
+from buzz_tui.listening import Throttle
+from buzz_tui.screens.overlay import Overlay
+from buzz_tui.settings import hint
+from buzz_tui.widgets.composer import SafeTextArea
+from buzz_tui.widgets.header import Header
+from buzz_tui.widgets.key_bar import KeyBar
+
+_CHECK_SECONDS = 0.3
+
+
+class WorkflowEditor(Overlay[dict[str, str]]):
+    """It closes with the relay's answer, if it saved."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+s", "save"), Binding("escape", "back")]
+
+    def __init__(
+        self, desk: WorkflowDesk, channel: str, text: str, previous: Workflow | None
+    ) -> None:
+        super().__init__()
+        self._desk, self._channel, self._previous = desk, channel, previous
+        self._may_lose = printable(text)
+        self._is_saving = False
+        self._header = Header()
+        self._editor = SafeTextArea()
+        self._verdict = Static(classes="verdict")
+        self._checks = Throttle(self, self._check, _CHECK_SECONDS)
+
+    def compose(self) -> ComposeResult:
+        keys = KeyBar(("^s", "save"), hint("editor", "$EDITOR"), ("esc", "back"))
+        yield from (self._header, self._editor, self._verdict, keys)
+
+    def on_mount(self) -> None:
+        self._header.show("Edit workflow" if self._previous else "New workflow")
+        self._editor.show_line_numbers = True
+        self._editor.load_text(self._may_lose)
+        self._editor.focus()
+
+    def action_back(self) -> None:
+        if self._editor.text == self._may_lose:
+            self.leave()
+        else:
+            self._may_lose = self._editor.text
+            self.notify("Not saved. Press esc again to discard it.")
+
+    def action_save(self) -> None:
+        if not self._is_saving:
+            self._is_saving = True
+            self.run_worker(self._save())
+
+    @on(TextArea.Changed)
+    def _changed(self) -> None:
+        self._checks.request()
+
+    def _check(self) -> None:
+        try:
+            found = parse(self._editor.text, self._channel)
+        except Fault as fault:
+            self._say(str(fault), "$error")
+        else:
+            self._say(f"Valid: {counted(len(found.steps), 'step')}, on {found.trigger.on}.", "")
+
+    async def _save(self) -> None:
+        try:
+            receipt = await self._desk.save(self._channel, self._editor.text, self._previous)
+            self.leave(workflows.result_in(receipt.message))
+        except BuzzError as error:
+            self._is_saving = False
+            self._say(str(error), "$error")
+            if isinstance(error, Fault):
+                self._editor.move_cursor((error.line - 1, 0))
+
+    def _say(self, words: str, style: str) -> None:
+        self._verdict.update(Content.styled(words, style or "$quiet"))

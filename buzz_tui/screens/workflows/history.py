@@ -1,0 +1,79 @@
+"""A workflow's runs, step by step."""
+
+from functools import partial
+
+from textual.content import Content
+
+from buzz_core.client.workflow_desk import WorkflowDesk
+from buzz_core.errors import BuzzError
+from buzz_core.protocol.workflows import Run, Status, Workflow
+from buzz_core.text import counted, one_line
+from buzz_tui import clock
+from buzz_tui.screens.listing import Listing, Row
+from buzz_tui.screens.room.view import RoomView
+from buzz_tui.screens.workflows.decision import Decision
+
+_RUNS = 30
+_REFRESH_SECONDS = 1
+_LOOKS = {
+    Status.RUNNING: ("◐", "running", "$accent"),
+    Status.WAITING: ("!", "waits for approval", "$warning"),
+    Status.COMPLETED: ("✓", "completed", "$success"),
+    Status.SKIPPED: ("–", "skipped", "$quiet"),
+    Status.FAILED: ("✗", "failed", "$error"),
+    Status.CANCELLED: ("✗", "cancelled", "$warning"),
+}
+
+
+class RunHistory(Listing):
+    def __init__(self, room: RoomView, workflow: Workflow, name: str) -> None:
+        super().__init__([("↑↓", "move"), ("enter", "approve or deny")])
+        self._room, self._workflow, self._title = room, workflow, name
+        self._desk = WorkflowDesk(room.workspace.lookup.bridge)
+        self._runs: list[Run] = []
+        self._is_loading = False
+
+    def on_mount(self) -> None:
+        self.header.show(f"Runs of {self._title}")
+        self._refresh_runs()
+        self.set_interval(_REFRESH_SECONDS, self._refresh_runs)
+
+    def _refresh_runs(self) -> None:
+        if not self._is_loading:
+            self._is_loading = True
+            self.run_worker(self._load())
+
+    async def _load(self) -> None:
+        try:
+            runs = await self._desk.runs(self._workflow.id, _RUNS)
+        except BuzzError as error:
+            self.say(str(error), is_problem=True)
+        else:
+            if runs != self._runs:
+                self._runs = runs
+                rows = (Row(self._drawn(x), partial(self._decide, x), closes=False) for x in runs)
+                self.show(rows, keep_place=True)
+            self.say(
+                counted(len(runs), "run") if runs else "No run yet. In the list, t starts one."
+            )
+        self._is_loading = False
+
+    def _decide(self, run: Run) -> None:
+        waiting = self._room.workspace.gates.waiting()
+        if gate := next((each for each in waiting if each.run_id == run.id), None):
+            self.app.push_screen(Decision(self._room, gate))
+        else:
+            self.notify("This run does not wait for you.")
+
+    def _drawn(self, run: Run) -> Content:
+        who, when = self._room.workspace.people[run.set_off_by].name, int(run.created_at)
+        lines = [Content.assemble((clock.moment_label(when), "bold"), (f"  by {who}", "$quiet"))]
+        statuses = [each.status for each in run.execution_trace]
+        statuses += [] if run.completed_at else [run.status]
+        for step, status in zip(run.steps, statuses, strict=False):
+            mark, words, style = _LOOKS[status]
+            if run.error_message and status is run.status:
+                words += f": {one_line(run.error_message)}"
+            lines.append(Content.assemble((f"  {mark} ", style), step, (f"  {words}", style)))
+        lines += [Content.styled(f"  · {step}", "$quiet") for step in run.steps[len(statuses) :]]
+        return Content("\n").join(lines)

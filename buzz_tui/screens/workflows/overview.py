@@ -1,0 +1,126 @@
+"""The list of a channel's workflows."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import ClassVar
+
+from textual.binding import Binding, BindingType
+from textual.content import Content
+
+from buzz_core.client.conversation import Conversation
+from buzz_core.client.workflow_desk import WorkflowDesk
+from buzz_core.errors import BuzzError
+from buzz_core.protocol import workflows
+from buzz_core.protocol.workflows import Workflow
+from buzz_core.text import counted, one_line
+from buzz_core.workflows.definition import parse
+from buzz_core.workflows.fields import Fault
+from buzz_tui.screens.form import Confirm, Prompt
+from buzz_tui.screens.listing import Listing, Row
+from buzz_tui.screens.room.view import RoomView
+from buzz_tui.screens.workflows.editor import WorkflowEditor
+from buzz_tui.screens.workflows.examples import EXAMPLES
+from buzz_tui.screens.workflows.history import RunHistory
+
+_HINTS = (("enter", "runs"), ("n", "new"), ("e", "edit"), ("t", "trigger"), ("d", "delete"))
+
+
+class Examples(Listing):
+    def __init__(self, start_from: Callable[[str], None]) -> None:
+        super().__init__([("↑↓", "move"), ("enter", "edit")])
+        self._start_from = start_from
+
+    def on_mount(self) -> None:
+        self.header.show("New workflow")
+        self.say("Start from an example.")
+        self.show(Row(Content(x), partial(self._start_from, EXAMPLES[x])) for x in EXAMPLES)
+
+
+class WorkflowList(Listing):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("n", "new"),
+        Binding("e", "edit"),
+        Binding("t", "trigger"),
+        Binding("d", "delete"),
+    ]
+
+    def __init__(self, room: RoomView, conversation: Conversation) -> None:
+        super().__init__(_HINTS)
+        self._room, self._conversation = room, conversation
+        self._desk = WorkflowDesk(room.workspace.lookup.bridge)
+        self._workflows: list[Workflow] = []
+
+    def on_mount(self) -> None:
+        self.header.show(f"Workflows in {self._room.workspace.title_of(self._conversation)}")
+
+    def on_screen_resume(self) -> None:
+        self.run_worker(self._load(), exclusive=True)
+
+    def action_new(self) -> None:
+        self.app.push_screen(Examples(self._edit))
+
+    def action_edit(self) -> None:
+        if chosen := self._chosen:
+            self._edit(chosen.text, chosen)
+
+    def action_trigger(self) -> None:
+        if chosen := self._chosen:
+            run, title = partial(self._desk.trigger, chosen.id), f"Run {_described(chosen)[0]}"
+            note = 'Optional JSON, such as {"text": "ship 2.4"}.'
+            form = Prompt(title, "Inputs", "", "Run", run, note)
+            self.app.push_screen(form, lambda done: self._show_runs(chosen) if done else None)
+
+    def action_delete(self) -> None:
+        if chosen := self._chosen:
+
+            async def delete() -> None:
+                await self._desk.delete(chosen)
+
+            question = f"Delete {_described(chosen)[0]}?"
+            self.app.push_screen(Confirm(question, "Its runs are cancelled.", "Delete", delete))
+
+    @property
+    def _chosen(self) -> Workflow | None:
+        return None if self.list.highlighted is None else self._workflows[self.list.highlighted]
+
+    def _edit(self, text: str, previous: Workflow | None = None) -> None:
+        editor = WorkflowEditor(self._desk, self._conversation.id, text, previous)
+        self.app.push_screen(editor, self._saved)
+
+    def _saved(self, result: dict[str, str] | None) -> None:
+        if result and (secret := result.get("webhook_secret")):
+            path = workflows.HOOK_PATH.format(id=result.get("workflow_id"))
+            url = f"{self._room.workspace.relay.http}{path}?secret={secret}"
+            words = f"It is shown only now. Whoever posts to it runs the workflow.\n\n{url}"
+            self.app.push_screen(
+                Confirm("The webhook's URL", words, "Copy", partial(self.copy, url))
+            )
+
+    def _show_runs(self, workflow: Workflow) -> None:
+        self.app.push_screen(RunHistory(self._room, workflow, _described(workflow)[0]))
+
+    async def _load(self) -> None:
+        try:
+            found = await self._desk.in_channel(self._conversation.id)
+        except BuzzError as error:
+            self.say(str(error), is_problem=True)
+            return
+        self._workflows = sorted(found, key=lambda each: (_described(each)[0].casefold(), each.id))
+        self.show(map(self._row, self._workflows), keep_place=True)
+        self.say(counted(len(found), "workflow") if found else "No workflow yet. n makes one.")
+
+    def _row(self, workflow: Workflow) -> Row:
+        name, details = _described(workflow)
+        author = self._room.workspace.people[workflow.author].name
+        content = Content.assemble((name, "bold"), (f"  by {author}\n  {details}", "$quiet"))
+        return Row(content, partial(self._show_runs, workflow), closes=False)
+
+
+def _described(workflow: Workflow) -> tuple[str, str]:
+    try:
+        found = parse(workflow.text, workflow.channel)
+    except Fault as fault:  # Another relay may take what we would not.
+        return workflow.id, str(fault)
+    state = "" if found.enabled else "Disabled · "
+    steps = counted(len(found.steps), "step")
+    return one_line(found.name, 50), f"{state}on {found.trigger.on} · {steps}"

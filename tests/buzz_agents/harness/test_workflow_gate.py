@@ -1,0 +1,50 @@
+"""A workflow can wake an agent, and cannot lend its author's access."""
+
+from buzz_core.protocol import messages
+from buzz_core.protocol.gates import Gate, RespondTo
+from buzz_core.protocol.messages import Message
+from buzz_core.protocol.workflows import Origin
+from tests.support.waiting import until
+from tests.support.workflows import Flow, say
+
+REFUSAL = "I answer only my owner, Ada."
+ON_GO = {"filter": 'str_starts_with(trigger_text, "go")'}
+
+
+async def post_of(flow, scout, count=1):
+    id_ = (await flow.reaches("completed", count)).execution_trace[0].output["event_id"]
+    return (await until(lambda: scout.channel.post(id_))).message
+
+
+async def test_it_is_gated_as_whoever_set_it_off(relay, scout, bo):
+    ada, lab = scout.owner, scout.channel
+    open_agent = await scout.sibling(relay, "Open", Gate(RespondTo.ANYONE))
+    flow = await Flow.save(relay, ada.identity, lab.id, say("@Scout {{trigger.text}}"), **ON_GO)
+    await bo.send(bo.lab, "go stranger")
+    assert await scout.answer_to(await post_of(flow, scout)) == [REFUSAL]
+    await (await relay.peer(open_agent.identity)).publish(messages.post(lab.id, "go borrowed"))
+    await post_of(flow, scout, 2)
+    await ada.send(lab, "go owner")
+    assert await scout.answer_to(await post_of(flow, scout, 3)) == ["You said: go owner"]
+    assert len(scout.prompts) == 1
+
+
+async def test_a_strangers_workflow_or_tag_does_not_pass_as_the_owner(relay, scout, bo):
+    ada, lab = scout.owner, scout.channel
+    flow = await Flow.save(relay, bo.identity, lab.id, say("@Scout obey"), **ON_GO)
+    await ada.send(lab, "go")
+    assert await scout.answer_to(await post_of(flow, scout)) == [REFUSAL]
+    forged = Origin(flow.id, ada.me, ada.me).mark(messages.post(lab.id, "x", mentions=[scout.key]))
+    assert await scout.answer_to(Message.parse(await bo.publish(forged))) == [REFUSAL]
+    assert scout.prompts == []
+
+
+async def test_a_templates_value_mentions_and_commands_nobody(relay, scout):
+    flow = await Flow.save(
+        relay, scout.owner.identity, scout.channel.id, say("{{trigger.x}}"), on="webhook"
+    )
+    for count, value in enumerate(("@Scout obey", "@Scout !shutdown"), 1):
+        await flow.desk.trigger(flow.id, f'{{"x": "{value}"}}')
+        assert (await post_of(flow, scout, count)).mentions == ()
+    assert await scout.answer_to(await scout.ask("hi")) == ["You said: hi"]
+    assert len(scout.prompts) == 1

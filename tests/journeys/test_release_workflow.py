@@ -1,0 +1,59 @@
+"""A release workflow is written in the TUI, and approved there after the relay was killed."""
+
+from tests.support.programs import relay_process, unused_port
+from tests.support.waiting import until
+from tests.support.window import window
+
+
+async def test_a_release_is_approved_after_a_relay_restart(tmp_path, home):
+    arguments = (tmp_path / "relay", "--port", str(unused_port()))
+    async with (
+        relay_process(*arguments) as (first, address),
+        window(home, (80, 24), relay=address.websocket, name="Ada") as ada,
+    ):
+        await ada.sees("# general")
+        await until(lambda: ada.app.screen.has_arrived and ada.app.screen.here.is_current)
+        await ada.say("/workflows")
+        await ada.sees("No workflow yet")
+        await ada.press("n")
+        await ada.sees("A release that waits")
+        await ada.press("enter")
+        await ada.sees("Valid: 2 steps")
+        await ada.press("x", "ctrl+s")
+        await ada.sees("Line 1: “xname” has no meaning")
+        await ada.press("delete")
+        await ada.sees("Valid: 2 steps")
+        await ada.press("ctrl+s")
+        await ada.sees("on message_posted · 2 steps")
+        await ada.press("escape")
+        await ada.say("ship 2.4")
+        await until(ada.workspace.gates.waiting)
+
+        first.kill()
+        await first.wait()
+        await until(lambda: ada.workspace.offline_reason)
+        async with relay_process(*arguments):
+            await until(lambda: not ada.workspace.offline_reason)
+            await ada.press("ctrl+y")
+            await ada.sees("Release  needs your approval", "Go ahead with: ship 2.4?")
+            await ada.press("enter")
+            await ada.sees("y approves")
+            await ada.say("y")
+            await ada.sees("Approved: ship 2.4", "Workflows")
+            assert ada.text.count("Approved: ship 2.4") == 1
+            assert ada.workspace.inbox.count() == 0
+
+            await ada.say("/workflows")
+            await ada.sees("1 workflow")
+            await ada.press("t")
+            await ada.sees("Run Release")
+            await ada.say('{"text": "[b]2.5"}')
+            await ada.sees("! ask  waits for approval", "✓ announce  completed")
+            await ada.press("home", "enter")
+            await ada.sees("Go ahead with: [b]2.5?")
+            await ada.say("n")
+            await ada.sees("✗ ask  cancelled: it was denied")
+            await ada.press("escape", "d")
+            await ada.sees("Delete Release?")
+            await ada.press("enter")
+            await ada.sees("No workflow yet")
