@@ -3,7 +3,7 @@ PYTHON ?= $(shell sh scripts/find-python.sh 3.11)
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: run test check interop benchmark benchmark-agents benchmark-client benchmark-routing benchmark-sync screenshots
+.PHONY: run test check interop benchmark benchmark-agents benchmark-client benchmark-routing benchmark-sync benchmark-workflows screenshots
 
 run: .venv/installed
 	@$(BIN)/buzz-tui $(ARGS)
@@ -34,6 +34,9 @@ benchmark-routing: .venv/installed-dev
 
 benchmark-sync: .venv/installed-dev
 	$(BIN)/python -m tests.benchmarks.sync $(ARGS)
+
+benchmark-workflows: .venv/installed-dev
+	$(BIN)/python -m tests.benchmarks.workflows
 
 screenshots: .venv/installed-dev
 	$(BIN)/python -m scripts.screenshots
