@@ -3,7 +3,7 @@
 import asyncio
 import gc
 import signal
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
 
 import click
@@ -13,6 +13,8 @@ from buzz_core.errors import BuzzError
 from buzz_tui.app import BuzzApp
 from buzz_tui.context import Context, Options, open_context
 from buzz_tui.memory import Memory
+
+_ASKING_SECONDS = 1
 
 
 async def run(options: Options) -> int:
@@ -34,7 +36,7 @@ async def run(options: Options) -> int:
                 context = await stack.enter_async_context(open_context(options))
             app = await _show(context, news)
             if app.return_value is None:
-                _say_what_stays(context)
+                await _say_what_stays(context)
                 return app.return_code or 0
             relay = None if context.own else context.workspace.relay.websocket
             previous, options = Options(home=options.home, relay=relay), app.return_value
@@ -57,8 +59,15 @@ async def _show(context: Context, news: str = "") -> BuzzApp:
     return app
 
 
-def _say_what_stays(context: Context) -> None:
+async def _say_what_stays(context: Context) -> None:
     staying = [agent.name for agent in context.agents.running()]
+    if context.own and not context.workspace.offline_reason:
+        from buzz_core.client.workflow_desk import WorkflowDesk  # Late: it loads YAML.
+
+        with suppress(BuzzError, TimeoutError):
+            async with asyncio.timeout(_ASKING_SECONDS):
+                if await WorkflowDesk(context.workspace.lookup.bridge).any_enabled():
+                    staying.append("workflows")
     if context.own and (staying or context.own.sharing.is_on):
         staying.append("your shared relay" if context.own.sharing.is_on else "your relay")
     if staying:

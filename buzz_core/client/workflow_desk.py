@@ -17,6 +17,10 @@ class WorkflowDesk:
     async def in_channel(self, channel: str) -> list[Workflow]:
         return [*map(Workflow.parse, await self.bridge.query_all(workflows.in_channel(channel)))]
 
+    async def any_enabled(self) -> bool:
+        found = map(Workflow.parse, await self.bridge.query_all(workflows.everywhere()))
+        return any(parse(each.text, each.channel).enabled for each in found)
+
     async def get(self, id_: str) -> Workflow | None:
         found = await self.bridge.query(workflows.by_id(workflows.checked_id(id_)))
         return Workflow.parse(found[0]) if found else None

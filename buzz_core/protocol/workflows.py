@@ -180,6 +180,10 @@ def in_channel(channel: str) -> Filter:
     return tags.channel_filter(channel, [Kind.WORKFLOW])
 
 
+def everywhere() -> Filter:
+    return Filter(kinds=[Kind.WORKFLOW])
+
+
 def by_id(id_: str) -> Filter:
     return Filter(kinds=[Kind.WORKFLOW], tags={"d": [id_]})
 

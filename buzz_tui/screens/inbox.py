@@ -84,12 +84,17 @@ class InboxScreen(Listing):
         index = self.list.highlighted
         return self._drafts[index] if index is not None and index < len(self._drafts) else None
 
+    @property
+    def _is_on_gate(self) -> bool:
+        index = self.list.highlighted
+        return index is not None and getattr(self.rows[index].pick, "func", None) == self._decide
+
     @on(OptionList.OptionHighlighted)
     def _show_keys(self) -> None:
         about_row = (
             [("enter", "review"), ("x", "discard")]
             if self._chosen_draft
-            else [("enter", "go there")]
+            else [("enter", "decide" if self._is_on_gate else "go there")]
         )
         self.keys.show(
             ("←→", "filter"), ("↑↓", "move"), *about_row, ("m", "mark all read"), ("esc", "back")

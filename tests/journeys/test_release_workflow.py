@@ -35,7 +35,9 @@ async def test_a_release_is_approved_after_a_relay_restart(tmp_path, home):
         async with relay_process(*arguments):
             await until(lambda: not ada.workspace.offline_reason)
             await ada.press("ctrl+y")
-            await ada.sees("Release  needs your approval", "Go ahead with: ship 2.4?")
+            await ada.sees(
+                "Release  needs your approval", "Go ahead with: ship 2.4?", "enter decide"
+            )
             await ada.press("enter")
             await ada.sees("y approves")
             await ada.say("y")

@@ -219,10 +219,10 @@ async def test_an_enabled_workflow_keeps_an_idle_relay_up(relay):
     ada, _, room = await room_on(relay)
     engine = Engine(relay.community, Outgoing())
     flow = await Flow.save(relay, ada.identity, room, say("x"))
-    assert engine.has_work
+    assert engine.has_work and await flow.desk.any_enabled()
     saved = await flow.desk.existing(flow.id)
     await flow.desk.save(room, saved.text.replace("{", '{"enabled": false,', 1), saved)
-    assert not engine.has_work
+    assert not (engine.has_work or await flow.desk.any_enabled())
     with pytest.raises(Refused, match="disabled"):
         await flow.desk.trigger(flow.id)
 
