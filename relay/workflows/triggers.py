@@ -61,7 +61,7 @@ class Triggers:
     def fire(self, facts: Facts, change: Change) -> None:
         if watchers := self._watchers.get((facts.channel_id, facts.event.kind)):
             for id_ in watchers.candidates(f"{facts.event.pubkey} {facts.event.content}"):
-                if entry := change.store.workflow(id_):
+                if entry := self.entries.get(id_):
                     _try(entry, facts, change)
 
 
@@ -98,8 +98,11 @@ def _try(entry: Registered, facts: Facts, change: Change) -> None:
     }
     values = {f"trigger.{name}": value for name, value in fields.items()}
     try:
-        if not trigger.filter or trigger.filter.holds(values):
-            runs.start(entry, event.pubkey, fields, change, message_id)
+        if trigger.filter and not trigger.filter.holds(values):
+            return
+        stored = change.store.workflow(entry.workflow.id)
+        if stored and stored.workflow == entry.workflow:
+            runs.start(stored, event.pubkey, fields, change, message_id)
     except (Refusal, InvalidInput) as refused:  # The message itself must still be accepted.
         log.info("Workflow %s did not start: %s", entry.workflow.id, refused)
 

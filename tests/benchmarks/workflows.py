@@ -52,6 +52,8 @@ async def measure(address):
         rates = {name: [] for name in CASES}
         for turn in range(ROUNDS):
             for name in list(CASES)[:: -1 if turn % 2 else 1]:
+                if turn and CASES[name] is other:  # It is slow, and far outside the noise.
+                    continue
                 writers = [await connect() for _ in range(4)]
                 rates[name].append(await load.ingest(writers, rooms[name]))
     return {name: statistics.median(each) for name, each in rates.items()}
