@@ -11,7 +11,7 @@ from tests.benchmarks.relay.client import connections, event_frame
 from tests.benchmarks.relay.race import Workloads
 from tests.support.workflows import say, text_of
 
-ROUNDS = 6
+ROUNDS = 5
 
 
 def words(number):
@@ -27,16 +27,11 @@ def authors(number):
     return {"filter": f'trigger_author == "{number:064x}"'}
 
 
-def other(number):
-    return {"filter": f"str_len(trigger_text) > {5000 + number}"}
-
-
 CASES = {
     "None": None,
     "All five triggers": mixed,
     "Filters on words": words,
     "Filters on the author": authors,
-    "Other filters": other,
 }
 
 
@@ -52,8 +47,6 @@ async def measure(address):
         rates = {name: [] for name in CASES}
         for turn in range(ROUNDS):
             for name in list(CASES)[:: -1 if turn % 2 else 1]:
-                if turn and CASES[name] is other:  # It is slow, and far outside the noise.
-                    continue
                 writers = [await connect() for _ in range(4)]
                 rates[name].append(await load.ingest(writers, rooms[name]))
     return {name: statistics.median(each) for name, each in rates.items()}
