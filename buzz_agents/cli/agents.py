@@ -34,6 +34,7 @@ group = Group(
     create --name Lep --job Review --channel general --provider openrouter --model MODEL
     import ./meadow-core --only lev --channel general
     export Scout --to agent.png --out scout.agent.png
+    serve Scout
     list
     start Scout
     stop Scout

@@ -20,6 +20,10 @@ group = Group(
     create --channel general --to Scout --content 'Find out why CI is red'
     create --within JOB_ID --to Lep --content 'Review the fix'
     list --channel general --open
+    get JOB_ID
+    accept JOB_ID
+    report JOB_ID --content 'Half way'
+    fail JOB_ID --content 'I have no access'
     complete JOB_ID --content 'Fixed' --file src/a.py
     cancel JOB_ID
     """,

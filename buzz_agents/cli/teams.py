@@ -30,6 +30,7 @@ group = Group(
     sync --check --project ~/src/app
     list
     use web
+    register form-builder
     route "The login form is slow" --file web/login.tsx
     skills
     skills --catalogue --query pdf

@@ -29,7 +29,8 @@ class _Watchers:
     """Most filters look for some words or an author, and one search rules all of those out."""
 
     def __init__(self, entries: Iterable[Registered]) -> None:
-        self._words = {x.workflow.id: _words_needed(x.definition.trigger) for x in entries}
+        self.triggers = {x.workflow.id: (x, x.definition.trigger) for x in entries}
+        self._words = {id_: _words_needed(x) for id_, (_, x) in self.triggers.items()}
         self._always = [id_ for id_, words in self._words.items() if not words]
         self._any = re.compile("|".join(re.escape(x) for x in self._words.values() if x) or "(?!)")
 
@@ -60,9 +61,11 @@ class Triggers:
 
     def fire(self, facts: Facts, change: Change) -> None:
         if watchers := self._watchers.get((facts.channel_id, facts.event.kind)):
-            for id_ in watchers.candidates(f"{facts.event.pubkey} {facts.event.content}"):
-                if entry := self.entries.get(id_):
-                    _try(entry, facts, change)
+            ids = watchers.candidates(f"{facts.event.pubkey} {facts.event.content}")
+            if ids and (fields := _fields_of(facts)):
+                values = {f"trigger.{name}": value for name, value in fields.items()}
+                for id_ in ids:
+                    _try(*watchers.triggers[id_], fields, values, change)
 
 
 def fire_schedule(id_: str, change: Change) -> None:
@@ -79,30 +82,36 @@ def fire_schedule(id_: str, change: Change) -> None:
     runs.news(change).workflows[id_] = entry
 
 
-def _try(entry: Registered, facts: Facts, change: Change) -> None:
-    event, trigger = facts.event, entry.definition.trigger
-    is_reaction = event.kind == Kind.REACTION
-    emoji = reactions.emoji_of(event) if is_reaction else ""
-    if _KINDS.get(trigger.on) != event.kind or trigger.emoji not in ("", emoji):
-        return
+def _fields_of(facts: Facts) -> dict[str, str] | None:
+    """Return nothing for an event that sets no workflow off."""
+    event, is_reaction = facts.event, facts.event.kind == Kind.REACTION
     if Message.parse(event).is_notice or (facts.target and facts.target.readers is not None):
-        return
-    message_id = facts.target.event.id if is_reaction and facts.target else event.id
-    fields = {
+        return None
+    return {
         "text": event.content,
-        "emoji": emoji,
+        "emoji": reactions.emoji_of(event) if is_reaction else "",
         "timestamp": str(event.created_at),
         "author": event.pubkey,
         "channel_id": facts.channel_id,
-        "message_id": message_id,
+        "message_id": facts.target.event.id if is_reaction and facts.target else event.id,
     }
-    values = {f"trigger.{name}": value for name, value in fields.items()}
+
+
+def _try(
+    entry: Registered,
+    trigger: Trigger,
+    fields: dict[str, str],
+    values: dict[str, str],
+    change: Change,
+) -> None:
+    if trigger.emoji not in ("", fields["emoji"]):
+        return
     try:
         if trigger.filter and not trigger.filter.holds(values):
             return
         stored = change.store.workflow(entry.workflow.id)
         if stored and stored.workflow == entry.workflow:
-            runs.start(stored, event.pubkey, fields, change, message_id)
+            runs.start(stored, fields["author"], fields, change, fields["message_id"])
     except (Refusal, InvalidInput) as refused:  # The message itself must still be accepted.
         log.info("Workflow %s did not start: %s", entry.workflow.id, refused)
 

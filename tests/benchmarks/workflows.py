@@ -27,11 +27,16 @@ def authors(number):
     return {"filter": f'trigger_author == "{number:064x}"'}
 
 
+def other(number):
+    return {"filter": f"str_len(trigger_text) > {5000 + number}"}
+
+
 CASES = {
     "None": None,
     "All five triggers": mixed,
     "Filters on words": words,
     "Filters on the author": authors,
+    "Other filters": other,
 }
 
 
