@@ -106,7 +106,8 @@ async def test_a_persona_runs_with_its_channels_triggers_prompt_model_and_skills
                 if "anything" in x.text and not x.thread
             )
         )
-    assert "Watch the builds." in scout.prompts[-1] and "of the crew" not in scout.prompts[-1]
+    later = "\n".join(scout.prompts[2:])  # It may also catch up on what was said before.
+    assert "Watch the builds." in later and "of the crew" not in later
     assert "Do it better." in (skills / "common/SKILL.md").read_text()
 
 
