@@ -1,10 +1,13 @@
 """The wizard, the manager, and bringing agents in and out."""
 
+import asyncio
 import json
 import shlex
 
 import pytest
 import yaml
+from aiohttp import web
+from aiohttp.test_utils import TestServer as Server
 
 from buzz_core.personas import files
 from buzz_tui.screens.studio.fields import STEPS
@@ -207,6 +210,36 @@ async def test_running_a_renamed_spec_updates_its_agent(in_general, project):
         await ada.press("escape")
         await ada.say("@Checker hello")
         await ada.sees("Checker: You said: hello")
+
+
+async def test_a_skill_is_installed_from_the_catalogue(in_general, project, monkeypatch):
+    source = write(project.parent / "skills/pdf/SKILL.md", "---\nname: pdf\n---\nRead it.").parents[
+        1
+    ]
+    config = write(project.parent / "gitconfig", "")
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(config))
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    git = ["git", "-C", source, "-c", "user.name=Ada", "-c", "user.email=ada@example.com"]
+    for words in (["init", "-q"], ["add", "."], ["commit", "-qm", "Add"]):
+        assert await (await asyncio.create_subprocess_exec(*git, *words)).wait() == 0
+    rows = []
+
+    async def listing(_):
+        return web.json_response({"data": rows})
+
+    (app := web.Application()).router.add_get("/skills", listing)
+    async with Server(app, host="127.0.0.1") as server, in_general(size=(80, 24)) as ada:
+        base = f"http://127.0.0.1:{server.port}"
+        config.write_text(f'[url "{project.parent.as_uri()}/"]\ninsteadOf = {base}/acme/\n')
+        rows.append({"skillId": "pdf", "installs": 7, "githubUrl": f"{base}/acme/skills"})
+        monkeypatch.setenv("BUZZ_SKILLS_URL", f"{base}/skills")
+        await open_wizard(ada)
+        await ada.click("4 Skills")
+        await ada.sees("None here yet")
+        await ada.press("c")
+        await ada.pick("Community skills")
+        await ada.sees("■ pdf")
+    assert "Read it." in (project / ".agent-teams/skills/pdf/SKILL.md").read_text()
 
 
 async def test_delegation_in_a_circle_is_not_saved(in_general, project):
