@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import simpleeval
 
@@ -11,7 +11,7 @@ from buzz_core.text import one_line
 
 MAX_CHARACTERS = 4096
 
-_FUNCTIONS = {
+FUNCTIONS: dict[str, Callable[..., object]] = {
     "str_contains": lambda text, part: part in text,
     "str_starts_with": str.startswith,
     "str_ends_with": str.endswith,
@@ -30,20 +30,20 @@ class Condition:
         self._text = text
         self._python = _TOKEN.sub(lambda x: _SPELLINGS.get(x[0], x[0].strip() or " "), text).strip()
         try:
-            self._tree = ast.parse(self._python, mode="eval").body
+            self.tree = ast.parse(self._python, mode="eval").body
         except (SyntaxError, ValueError, RecursionError, MemoryError):
             raise self._fault("its syntax is wrong") from None
-        for node in ast.walk(self._tree):
-            if isinstance(node, ast.Name) and node.id not in {*example, *_FUNCTIONS}:
-                raise self._fault(f"{node.id} is not one of {', '.join([*example, *_FUNCTIONS])}")
+        for node in ast.walk(self.tree):
+            if isinstance(node, ast.Name) and node.id not in {*example, *FUNCTIONS}:
+                raise self._fault(f"{node.id} is not one of {', '.join([*example, *FUNCTIONS])}")
             if isinstance(node, ast.expr) and not isinstance(node, _ALLOWED):
                 raise self._fault("it uses something other than comparisons, &&, || and !")
         self.holds(example)
 
     def holds(self, names: Mapping[str, object]) -> bool:
-        evaluator = simpleeval.SimpleEval(functions=_FUNCTIONS, names=names)
+        evaluator = simpleeval.SimpleEval(functions=FUNCTIONS, names=names)
         try:
-            result = evaluator.eval(self._python, previously_parsed=self._tree)
+            result = evaluator.eval(self._python, previously_parsed=self.tree)
         except (
             simpleeval.InvalidExpression,
             TypeError,

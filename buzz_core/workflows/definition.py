@@ -43,14 +43,13 @@ class Test:
     """A condition over a run's values. A trigger field that is absent reads as empty."""
 
     def __init__(self, outputs: Mapping[str, Value], text: str) -> None:
-        self.text = text
         self._blanks: dict[str, Value] = dict.fromkeys(re.findall(r"\btrigger_\w+", text), "")
         self._blanks |= {"trigger_text": "", **outputs}
-        self._condition = Condition(text, self._blanks)
+        self.condition = Condition(text, self._blanks)
 
     def holds(self, values: Mapping[str, Value]) -> bool:
         named = {name.replace(".", "_"): value for name, value in values.items()}
-        return self._condition.holds(self._blanks | named)
+        return self.condition.holds(self._blanks | named)
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,9 @@
 """Which workflows an event or the clock sets off. What the relay posts never comes through here."""
 
 import logging
-import re
 import time
 from collections.abc import Iterable, Mapping
+from itertools import compress
 
 from buzz_core.errors import InvalidInput
 from buzz_core.protocol import reactions
@@ -14,30 +14,24 @@ from relay.effects.change import Change
 from relay.facts import Facts
 from relay.refusal import Refusal
 from relay.workflows import runs
+from relay.workflows.sieve import Sieve
 from relay.workflows.state import Registered
 
 log = logging.getLogger(__name__)
 
 _KINDS = {"message_posted": Kind.MESSAGE, "diff_posted": Kind.DIFF, "reaction_added": Kind.REACTION}
-_WANTS_WORDS = re.compile(
-    r'(?:str_\w+\(trigger_text, *"([^"\\]+)"\)|trigger_(?:text|author) *== *"([^"\\]+)")'
-    r"\s*(?:&&[^|]*)?"
-)
 
 
 class _Watchers:
-    """Most filters look for some words or an author, and one search rules all of those out."""
+    """The workflows that wait for one kind of event in one channel."""
 
     def __init__(self, entries: Iterable[Registered]) -> None:
-        self.triggers = {x.workflow.id: (x, x.definition.trigger) for x in entries}
-        self._words = {id_: _words_needed(x) for id_, (_, x) in self.triggers.items()}
-        self._always = [id_ for id_, words in self._words.items() if not words]
-        self._any = re.compile("|".join(re.escape(x) for x in self._words.values() if x) or "(?!)")
+        self._triggers = [(each, each.definition.trigger) for each in entries]
+        self._sieve = Sieve([x.filter.condition if x.filter else None for _, x in self._triggers])
 
-    def candidates(self, text: str) -> list[str]:
-        if not self._any.search(text):
-            return self._always
-        return [id_ for id_, words in self._words.items() if words in text]
+    def candidates(self, fields: Mapping[str, str]) -> list[tuple[Registered, Trigger]]:
+        names = {f"trigger_{name}": value for name, value in fields.items()}
+        return list(compress(self._triggers, self._sieve.might_hold(names)))
 
 
 class Triggers:
@@ -45,7 +39,7 @@ class Triggers:
 
     def __init__(self, entries: Iterable[Registered]) -> None:
         self.entries: dict[str, Registered] = {}
-        self._watchers: dict[tuple[str, int], _Watchers] = {}
+        self._watchers: dict[tuple[str, int], _Watchers | None] = {}
         self.update({each.workflow.id: each for each in entries})
 
     def update(self, changed: Mapping[str, Registered | None]) -> None:
@@ -55,17 +49,18 @@ class Triggers:
         for channel in channels:
             here = [x for x in self.entries.values() if x.workflow.channel == channel]
             for on, kind in _KINDS.items():
-                self._watchers[channel, kind] = _Watchers(
+                waiting = [
                     x for x in here if x.definition.enabled and x.definition.trigger.on == on
-                )
+                ]
+                self._watchers[channel, kind] = _Watchers(waiting) if waiting else None
 
     def fire(self, facts: Facts, change: Change) -> None:
         if watchers := self._watchers.get((facts.channel_id, facts.event.kind)):
-            ids = watchers.candidates(f"{facts.event.pubkey} {facts.event.content}")
-            if ids and (fields := _fields_of(facts)):
+            fields = _fields_of(facts)
+            if (candidates := watchers.candidates(fields)) and _can_set_off(facts):
                 values = {f"trigger.{name}": value for name, value in fields.items()}
-                for id_ in ids:
-                    _try(*watchers.triggers[id_], fields, values, change)
+                for entry, trigger in candidates:
+                    _try(entry, trigger, fields, values, change)
 
 
 def fire_schedule(id_: str, change: Change) -> None:
@@ -82,11 +77,13 @@ def fire_schedule(id_: str, change: Change) -> None:
     runs.news(change).workflows[id_] = entry
 
 
-def _fields_of(facts: Facts) -> dict[str, str] | None:
-    """Return nothing for an event that sets no workflow off."""
+def _can_set_off(facts: Facts) -> bool:
+    is_private = facts.target and facts.target.readers is not None
+    return not (is_private or Message.parse(facts.event).is_notice)
+
+
+def _fields_of(facts: Facts) -> dict[str, str]:
     event, is_reaction = facts.event, facts.event.kind == Kind.REACTION
-    if Message.parse(event).is_notice or (facts.target and facts.target.readers is not None):
-        return None
     return {
         "text": event.content,
         "emoji": reactions.emoji_of(event) if is_reaction else "",
@@ -114,9 +111,3 @@ def _try(
             runs.start(stored, fields["author"], fields, change, fields["message_id"])
     except (Refusal, InvalidInput) as refused:  # The message itself must still be accepted.
         log.info("Workflow %s did not start: %s", entry.workflow.id, refused)
-
-
-def _words_needed(trigger: Trigger) -> str:
-    text = trigger.filter.text.strip() if trigger.filter else ""
-    match = None if re.search(r"\b(?:or|if)\b", text) else _WANTS_WORDS.fullmatch(text)
-    return match[1] or match[2] if match else ""

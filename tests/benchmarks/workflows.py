@@ -27,8 +27,13 @@ def authors(number):
     return {"filter": f'trigger_author == "{number:064x}"'}
 
 
-def other(number):
+def length(number):
     return {"filter": f"str_len(trigger_text) > {5000 + number}"}
+
+
+def either(number):
+    starts = f'str_starts_with(trigger_text, "/ship-{number}")'
+    return {"filter": f'{starts} || str_contains(trigger_text, "deploy-{number}")'}
 
 
 CASES = {
@@ -36,7 +41,8 @@ CASES = {
     "All five triggers": mixed,
     "Filters on words": words,
     "Filters on the author": authors,
-    "Other filters": other,
+    "Filters on the length": length,
+    "Filters with two alternatives": either,
 }
 
 
