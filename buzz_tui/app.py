@@ -22,7 +22,7 @@ class BuzzApp(OrderedKeysApp[Options]):
     BINDINGS: ClassVar[list[BindingType]] = [binding_for("quit", "quit")]
 
     def __init__(self, context: Context, news: str = "") -> None:
-        super().__init__(css_path=list(theme.stylesheets()))
+        super().__init__(css_path=list(theme.stylesheets(at_start=True)))
         self.context = context
         self._news = news
         self._save_failed = False

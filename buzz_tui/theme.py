@@ -85,10 +85,12 @@ THEMES = {
 }
 
 
-def stylesheets() -> list[Path]:
-    """The wheel carries styles/ inside this package; a checkout has it beside the package."""
+def stylesheets(*, at_start: bool) -> list[Path]:
+    """The first frame needs only the room's. The rest are read with the first screen over it."""
+    # The wheel carries styles/ inside this package; a checkout has it beside the package.
     package = Path(__file__).parent
-    return sorted(package.glob("styles/*.tcss")) or sorted(package.parent.glob("styles/*.tcss"))
+    every = sorted(package.glob("styles/*.tcss")) or sorted(package.parent.glob("styles/*.tcss"))
+    return [path for path in every if (path.stem in ("app", "room")) == at_start]
 
 
 @dataclass(frozen=True)

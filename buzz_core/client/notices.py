@@ -1,77 +1,65 @@
 """What a `Workspace` tells its listeners."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from buzz_core.nostr import Event
 from buzz_core.protocol.messages import Message
 
 
-@dataclass(frozen=True)
-class ChannelsChanged:
+class ChannelsChanged(Struct, frozen=True):
     """A channel appeared, went, or changed its settings or members."""
 
 
-@dataclass(frozen=True)
-class ConversationChanged:
+class ConversationChanged(Struct, frozen=True):
     channel: str
 
 
-@dataclass(frozen=True)
-class MessageArrived:
+class MessageArrived(Struct, frozen=True):
     """A new message came live, not from history."""
 
     message: Message
 
 
-@dataclass(frozen=True)
-class Heard:
+class Heard(Struct, frozen=True):
     """An event came live to a `Member`, which keeps none of them."""
 
     channel: str
     event: Event
 
 
-@dataclass(frozen=True)
-class FrameArrived:
+class FrameArrived(Struct, frozen=True):
     """An observer frame for me: an agent's telemetry, or its owner's control."""
 
     event: Event
 
 
-@dataclass(frozen=True)
-class AgentActed:
+class AgentActed(Struct, frozen=True):
     agent: str
 
 
-@dataclass(frozen=True)
-class ChannelFollowed:
+class ChannelFollowed(Struct, frozen=True):
     """Live delivery for a channel began or resumed. Earlier messages were not announced."""
 
     channel: str
 
 
-@dataclass(frozen=True)
-class PeopleChanged:
+class PeopleChanged(Struct, frozen=True):
     """A profile or a status line changed."""
 
 
-@dataclass(frozen=True)
-class PresenceChanged:
+class PresenceChanged(Struct, frozen=True):
     pass
 
 
-@dataclass(frozen=True)
-class ApprovalsChanged:
+class ApprovalsChanged(Struct, frozen=True):
     pass
 
 
-@dataclass(frozen=True)
-class DraftsChanged:
+class DraftsChanged(Struct, frozen=True):
     pass
 
 
-@dataclass(frozen=True)
-class LinkChanged:
+class LinkChanged(Struct, frozen=True):
     """We went online or offline."""
 
 

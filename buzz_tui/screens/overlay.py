@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from textual.screen import ModalScreen
 
-from buzz_tui import terminal
+from buzz_tui import terminal, theme
 
 Result = TypeVar("Result")
 
@@ -14,6 +14,7 @@ Result = TypeVar("Result")
 class Overlay(ModalScreen[Result | None]):
     def __init__(self) -> None:
         super().__init__()
+        self.css_path = theme.stylesheets(at_start=False)
         self._is_leaving = False
         self._opener = copy_context()
 
