@@ -8,6 +8,7 @@ from buzz_agents.cli.group import Group
 from buzz_core.client.bridge import Receipt
 from buzz_core.client.lookup import Lookup
 from buzz_core.client.workflow_desk import WorkflowDesk
+from buzz_core.errors import InvalidInput
 from buzz_core.protocol import workflows
 from buzz_core.protocol.workflows import Workflow
 
@@ -53,7 +54,7 @@ async def get(lookup: Lookup, workflow: str) -> object:
 @connected
 async def create(lookup: Lookup, channel: str, yaml: str) -> object:
     """Save a new workflow. A webhook's secret is printed this once."""
-    text, channel = inputs.text_or_stdin(yaml), await lookup.channel_id(channel)
+    text, channel = _definition(yaml), await lookup.channel_id(channel)
     return _result(await WorkflowDesk(lookup.bridge).save(channel, text))
 
 
@@ -64,7 +65,7 @@ async def create(lookup: Lookup, channel: str, yaml: str) -> object:
 @connected
 async def update(lookup: Lookup, channel: str, workflow: str, yaml: str) -> object:
     """Replace a workflow of yours."""
-    desk, text = WorkflowDesk(lookup.bridge), inputs.text_or_stdin(yaml)
+    desk, text = WorkflowDesk(lookup.bridge), _definition(yaml)
     channel = await lookup.channel_id(channel)
     return _result(await desk.save(channel, text, await desk.existing(workflow)))
 
@@ -73,7 +74,7 @@ async def update(lookup: Lookup, channel: str, workflow: str, yaml: str) -> obje
 @_workflow_option
 @connected
 async def delete(lookup: Lookup, workflow: str) -> object:
-    """Delete a workflow of yours, and cancel its runs."""
+    """Delete a workflow of yours, or as an admin anyone's, and cancel its runs."""
     desk = WorkflowDesk(lookup.bridge)
     return await desk.delete(await desk.existing(workflow))
 
@@ -104,6 +105,12 @@ async def runs(lookup: Lookup, workflow: str, limit: int) -> object:
 async def approve(lookup: Lookup, token: str, approved: bool, note: str) -> object:
     """Approve or deny a step that waits for you."""
     return _result(await WorkflowDesk(lookup.bridge).decide(token, note, approved=approved))
+
+
+def _definition(given: str) -> str:
+    if given.lower().endswith((".yml", ".yaml")) and ": " not in given:
+        raise InvalidInput("--yaml takes the definition itself. For a file: --yaml - < FILE")
+    return inputs.text_or_stdin(given)
 
 
 def _row(workflow: Workflow) -> dict[str, object]:

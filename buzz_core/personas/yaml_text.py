@@ -6,18 +6,12 @@ from typing import Any
 
 import yaml
 
+from buzz_core import yaml_errors
 from buzz_core.personas.problems import Problem
 
 MAX_DEPTH = 40
 MAX_NODES = 100_000
 """With every alias expanded. A node also counts once for each 100 characters."""
-_REMEDY = "Indent with spaces, and quote a value that holds : or #, or starts with * or {."
-_PASTED = re.compile(r"^```|^ *\t|^ *[\w-]+:\xa0", re.M)
-_PASTED_WORDS = {
-    "`": "A line of ``` is not YAML. Take it out.",
-    "\t": "YAML allows no tab here. Indent with spaces.",
-    "\xa0": "A no-break space follows the colon. Type a plain one.",
-}
 _RESOLVERS = {
     "null": (r"~|null|Null|NULL|", "~nN"),
     "bool": (r"true|True|TRUE|false|False|FALSE", "tTfF"),
@@ -82,21 +76,9 @@ def load(text: str, file: object, first_line: int = 1) -> Any:
     try:
         _check_size(text)
         return yaml.load(text, _Loader)
-    except yaml.MarkedYAMLError as error:
-        mark = error.problem_mark or error.context_mark
-        words = f"This is not valid YAML: {error.problem}. "
-        line = mark.line if mark else 0
-        pasted = _PASTED.search(text)
-        if pasted and abs((at := text.count("\n", 0, pasted.start())) - line) <= 1:
-            raise Problem(file, _PASTED_WORDS[pasted[0][-1]], first_line + at) from None
-        words += _REMEDY if error.context or "mapping values" in words else "Change that line."
-        raise Problem(file, words, first_line + line) from None
     except (yaml.YAMLError, ValueError, LookupError, AttributeError) as error:
-        cause = getattr(error, "reason", "a tagged value cannot be read")
-        line = text.encode()[: getattr(error, "position", 0)].count(b"\n")
-        raise Problem(
-            file, f"This is not valid YAML: {cause}. Take it out.", first_line + line
-        ) from None
+        line, words = yaml_errors.explain(error, text)
+        raise Problem(file, words, first_line + line) from None
 
 
 @lru_cache(maxsize=1)

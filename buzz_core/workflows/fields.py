@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 import yaml
 
+from buzz_core import yaml_errors
 from buzz_core.errors import BuzzError, InvalidInput
 from buzz_core.text import one_line
 
@@ -44,14 +45,10 @@ class Fields:
             raise Fault(1, f"A workflow is at most {MAX_BYTES:,} bytes. Split it.")
         try:
             _check_shape(text)
-            return cls(yaml.compose(text, yaml.BaseLoader), "A workflow")
-        except yaml.MarkedYAMLError as error:
-            line = error.problem_mark.line + 1 if error.problem_mark else 1
-            remedy = "Indent with spaces, and quote a value that holds : or starts with @ or {."
-            raise Fault(line, f"This is not valid YAML: {error.problem}. {remedy}") from None
-        except (yaml.YAMLError, ValueError, OverflowError) as error:
-            line = text.count("\n", 0, getattr(error, "position", 0)) + 1
-            raise Fault(line, "YAML cannot hold a character here. Take it out.") from None
+            return cls(yaml.compose(text, yaml.CBaseLoader), "A workflow")
+        except (yaml.YAMLError, ValueError) as error:
+            line, words = yaml_errors.explain(error, text)
+            raise Fault(line + 1, words) from None
 
     @property
     def names(self) -> list[str]:
@@ -73,7 +70,7 @@ class Fields:
             raise self.fault(name, f"“{name}” must be text. Put quotes round it.")
         if default is None and not node.value.strip():
             raise self.fault(name, f"“{name}” is empty. Fill it in.")
-        if any(x == "\0" or "\ud800" <= x <= "\udfff" for x in node.value):
+        if "\0" in node.value:
             raise self.fault(name, f"“{name}” holds an escape that is no character. Take it out.")
         return str(node.value)
 
@@ -85,7 +82,7 @@ class Fields:
             raise self.fault(name, str(error)) from None
 
     def choice(self, name: str, among: Collection[str], default: str | None = None) -> str:
-        if (text := self.text(name, default)) not in among:
+        if (text := self.text(name, default).lower()) not in among:
             words = f"“{one_line(text, 40)}” is unknown. “{name}” is one of {', '.join(among)}."
             raise self.fault(name, words)
         return text
@@ -100,6 +97,8 @@ class Fields:
         return [Fields(each, noun) for each in node.value]
 
     def _required(self, name: str) -> yaml.Node:
+        if name in self._lines and name not in self._nodes:
+            raise self.fault(name, f"“{name}” is empty. Fill it in, and quote what starts with #.")
         if name not in self._nodes:
             raise self.fault(name, f"{self._noun} needs “{name}”. Add it.")
         return self._nodes[name]
@@ -107,7 +106,7 @@ class Fields:
 
 def _check_shape(text: str) -> None:
     depth = 0
-    for event in yaml.parse(text, yaml.BaseLoader):
+    for event in yaml.parse(text, yaml.CBaseLoader):
         depth += isinstance(event, yaml.CollectionStartEvent)
         depth -= isinstance(event, yaml.CollectionEndEvent)
         mark: Any = event.start_mark

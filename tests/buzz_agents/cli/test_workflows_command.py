@@ -12,6 +12,7 @@ async def test_a_workflows_life(ada, buzz):
     create = "workflows create --channel room --yaml -"
     bad = await buzz(create, RELEASE.replace(b"send_message", b"shout"))
     assert bad.code == 1 and "Line 11" in bad.err
+    assert "--yaml - < FILE" in (await buzz(create.removesuffix("-") + "release.yml")).err
     id_ = (await buzz(create, RELEASE)).json["workflow_id"]
     it, changed = f"--workflow {id_}", RELEASE.replace(b"Approved", b"Out")
     assert (await buzz(f"workflows update --channel room {it} --yaml -", changed)).json["accepted"]

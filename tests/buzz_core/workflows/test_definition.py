@@ -19,7 +19,12 @@ DELAY = "action: delay\n  duration: 5m"
     [
         ("delay", "dance", "Line 6: “dance” is unknown"),
         ("5m", "soon", "Line 7: A duration"),
-        ("  action", "\taction", "Line 6: This is not valid YAML"),
+        ("  action", "\taction", "Line 6: YAML allows no tab"),
+        ("name: A", "```yaml\nname: A", "Line 1: A line of ```"),
+        ("name: A", "name:\xa0A", "Line 1: A no-break space"),
+        ("name: A", "name: #release", "Line 1: “name” is empty"),
+        ("5m", '"\\ud800"', "Line 7: This is not valid YAML"),
+        ("5m", "é\x01", "Line 7: This is not valid YAML"),
         ("duration", "durration", "Line 7: “durration” has no meaning"),
         ("name: A\n", "", "Line 1: A workflow needs “name”"),
         ("5m", "5m\n- id: a\n  " + DELAY, "Line 8: Two steps"),
@@ -27,7 +32,8 @@ DELAY = "action: delay\n  duration: 5m"
         ("webhook", "schedule\n  interval: 5s", "Line 4: An interval is at least"),
         ("webhook", "schedule\n  cron: 0 0 31 2 *", "Line 4: This names no time"),
         ("A", "&a x\ndescription: *a", "Line 2: A workflow takes no aliases"),
-        ("A", "[" * 5000, "Line 1: This nests deeper"),
+        ("A", "[" * 20, "Line 1: This nests deeper"),
+        ("A", "[" * 5000, "Line 1: This "),
         (DELAY, CALL + "http://{{trigger.host}}/", "Line 7: A URL"),
         (DELAY, CALL + "http://a/\n  body: '{\"n\": {{trigger.n}} }'", "Line 8: The body is not"),
     ],
@@ -37,6 +43,12 @@ def test_a_fault_has_its_line_and_reason(old, new, said):
     with pytest.raises(Fault) as fault:
         parse(GOOD.replace(old, new), "")
     assert str(fault.value).startswith(said)
+
+
+def test_a_file_from_windows_with_keywords_in_capitals_reads_the_same():
+    typed = "\ufeff\n" + GOOD.replace("delay", "Delay") + "\nenabled: False\n"
+    found = parse(typed.replace("\n", "\r\n"), "")
+    assert (found.name, found.enabled, found.steps[0].action) == ("A", False, "delay")
 
 
 @given(st.sampled_from([*EXAMPLES.values()]), st.integers(0, 250), st.text(max_size=8))
