@@ -279,5 +279,5 @@ def _write(event: Event, triggers: Triggers, change: Change) -> None:
             return
         effects.apply(known, change)
         triggers.fire(known, change)
-        if event.kind in DELETE_KINDS and known.target and known.target.event.kind == Kind.WORKFLOW:
-            workflows.forget(known.target.event, change)
+        if event.kind in DELETE_KINDS or event.kind == Kind.DELETE_CHANNEL:
+            workflows.follow_deletion(known, change)

@@ -16,6 +16,8 @@ def readers_of(event: Event) -> tuple[str, ...] | None:
         return tuple(tags.people_of(event))
     if event.kind == Kind.MEMORY:
         return (event.pubkey, *tags.people_of(event))
+    if event.kind == Kind.RUN_WORKFLOW:  # Its inputs may be private.
+        return (event.pubkey,)
     is_definition = event.kind in (Kind.PERSONA, Kind.TEAM_CATALOG)
     if event.kind in DM_COMMAND_KINDS or (is_definition and not agent_records.is_shared(event)):
         return (event.pubkey,)

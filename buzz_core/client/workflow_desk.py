@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from buzz_core.client.bridge import Bridge, Receipt
-from buzz_core.errors import InvalidInput, NotFound, Unsupported
-from buzz_core.protocol import workflows
+from buzz_core.errors import InvalidInput, NotFound, Refused, Unsupported
+from buzz_core.protocol import messages, workflows
 from buzz_core.protocol.relay_info import WORKFLOW_RUNS
 from buzz_core.protocol.workflows import Run, Workflow
 from buzz_core.workflows.definition import parse
@@ -39,8 +39,18 @@ class WorkflowDesk:
         return await self.bridge.publish(workflows.save(channel, id_, text, previous))
 
     async def delete(self, workflow: Workflow) -> Receipt:
-        self.check_mine(workflow)
-        return await self.bridge.publish(workflows.delete(workflow))
+        """Another's workflow is removed as their message would be, by a channel's admin."""
+        if workflow.author == self.bridge.identity.key:
+            return await self.bridge.publish(workflows.delete(workflow))
+        found = await self.bridge.query(workflows.by_id(workflow.id))
+        if not found:
+            raise NotFound("That workflow is deleted already.")
+        try:
+            return await self.bridge.publish(messages.moderate(workflow.channel, found[0].id))
+        except Refused as refused:
+            raise Refused(
+                f"Only its author or the channel's admins can delete a workflow ({refused})."
+            ) from None
 
     async def trigger(self, id_: str, inputs: str = "") -> Receipt:
         return await self.bridge.publish(workflows.trigger(workflows.checked_id(id_), inputs))

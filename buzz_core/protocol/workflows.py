@@ -50,6 +50,28 @@ class Trace(msgspec.Struct, frozen=True):
     output: dict[str, Value] = {}
 
 
+class Verdict(StrEnum):
+    PENDING = "pending"
+    GRANTED = "granted"
+    DENIED = "denied"
+    EXPIRED = "expired"
+    """Its time ran out, or its run was stopped."""
+
+
+class Approval(msgspec.Struct):
+    """What the channel may know of a request for approval, in Buzz's words."""
+
+    approval_ref: str
+    step_id: str
+    step_index: int
+    approver_spec: str
+    created_at: int
+    expires_at: int
+    status: Verdict = Verdict.PENDING
+    approver_pubkey: str | None = None
+    note: str | None = None
+
+
 class Run(msgspec.Struct):
     id: str
     workflow_id: str
@@ -61,6 +83,7 @@ class Run(msgspec.Struct):
     completed_at: int | None = None
     error_message: str | None = None
     approval_token: str | None = None
+    approvals: list[Approval] = []
 
     @classmethod
     def parse(cls, record: Event) -> "Run":
@@ -82,6 +105,7 @@ class Gate(msgspec.Struct, frozen=True):
     approvers: tuple[str, ...]
     expires_at: int
     is_open: bool = True
+    set_off_by: str = ""
 
     @classmethod
     def parse(cls, record: Event) -> "Gate":
@@ -190,6 +214,10 @@ def by_id(id_: str) -> Filter:
 
 def runs_of(id_: str, limit: int) -> Filter:
     return Filter(kinds=[Kind.WORKFLOW_RUN], tags={"w": [id_]}, limit=limit)
+
+
+def one_run(id_: str, run_id: str) -> Filter:
+    return Filter(kinds=[Kind.WORKFLOW_RUN], tags={"w": [id_], "d": [run_id]})
 
 
 def newest_first(records: Iterable[Event]) -> list[Run]:

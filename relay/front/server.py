@@ -24,6 +24,7 @@ from relay.front.invites import Invites
 from relay.front.media import Media
 from relay.front.origins import Origins
 from relay.front.outbound import Backlog
+from relay.front.run_lists import RunLists
 from relay.front.session import Session
 from relay.shelf import Shelf
 from relay.workflows.engine import Engine
@@ -131,7 +132,7 @@ class Server:
         door = self._door
         for part in (self._description, Bridge(door), Invites(door), Media(door, self._shelf)):
             application.add_routes(part.routes())
-        application.add_routes(Hooks(self._community).routes())
+        application.add_routes([*Hooks(self._community).routes(), *RunLists(door).routes()])
         return application
 
     async def _root(self, request: web.Request) -> web.StreamResponse:

@@ -1,4 +1,4 @@
-"""Signed history as JSON Lines: a header, then every event in the order that it was accepted."""
+"""Signed history as JSON Lines: a header, every event in order, then the workflows' state."""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import BinaryIO
@@ -19,9 +19,13 @@ from relay.effects import content
 from relay.effects.change import Change
 from relay.state import ChannelState
 from relay.store import Snapshot, Transaction
+from relay.workflows import moving
 
 FORMAT = 1
-_RECORDS = (Kind.CHANNEL, Kind.ADMINS, Kind.MEMBERS, Kind.ROSTER, Kind.HIDDEN_DMS)
+_RECORDS = (
+    *(Kind.CHANNEL, Kind.ADMINS, Kind.MEMBERS, Kind.ROSTER, Kind.HIDDEN_DMS),
+    *(Kind.WORKFLOW_RUN, Kind.WORKFLOW_GATE),
+)
 _MAX_LINE_BYTES = 8 * limits.MIB
 
 Progress = Callable[[int], object]
@@ -36,13 +40,18 @@ class Header(_Version):
     events: int
     owners: dict[HexId, HexId] = msgspec.field(default_factory=dict)
     """Each agent's owner. A relay learns these from logins, which are not events that it stores."""
+    states: int = 0
+    """How many lines follow the events: one for each workflow, and each unfinished run."""
 
 
 def write(store: Snapshot, relay_key: str, file: BinaryIO, advance: Progress) -> None:
-    file.write(msgspec.json.encode(Header(FORMAT, relay_key, store.size(), store.owners())) + b"\n")
+    states = moving.states(store)
+    header = Header(FORMAT, relay_key, store.size(), store.owners(), len(states))
+    file.write(msgspec.json.encode(header) + b"\n")
     for row in store.rows():
         file.write(row.json + b"\n")
         advance(1)
+    file.writelines(state + b"\n" for state in states)
 
 
 def lines_of(file: BinaryIO) -> Iterator[tuple[int, bytes]]:
@@ -74,16 +83,19 @@ def restore(
     advance: Progress,
 ) -> None:
     """Replay history without its policy, which was applied when each event was first accepted."""
-    count = 0
-    for count, (number, line) in enumerate(lines, 1):  # noqa: B007
+    count, arrival = 0, moving.Arrival(Change(store, keys, keys.public))
+    for count, (number, line) in enumerate(lines, 1):
         try:
-            _restore_event(_verified(line, header.relay, keys), store, keys)
+            if header.events < count <= header.events + header.states:
+                arrival.restore(line)
+            else:
+                _restore_event(_verified(line, header.relay, keys), store, keys, arrival)
+                advance(1)
         except InvalidInput as problem:
             raise InvalidInput(f"Line {number}: {problem}. Nothing was imported.") from None
-        advance(1)
-    if count != header.events:
+    if count != header.events + header.states:
         raise InvalidInput(
-            f"The export should hold {header.events} events, and holds {count}. "
+            f"The export should hold {header.events + header.states} entries, and holds {count}. "
             "Nothing was imported; copy the file again."
         )
     for agent, owner in header.owners.items():
@@ -95,7 +107,7 @@ def _verified(line: bytes, old_relay: str, keys: Keys) -> Event:
     event = Event.from_json(line)
     if not event.is_authentic():
         raise InvalidInput("the event's signature does not match it")
-    if event.kind not in RELAY_ONLY_KINDS:
+    if event.kind not in RELAY_ONLY_KINDS and event.kind != Kind.APPROVAL_REQUESTED:
         if event.kind not in policy.RULES or is_ephemeral(event.kind):
             raise InvalidInput(f"a relay does not store kind {event.kind}")
         return event
@@ -106,12 +118,14 @@ def _verified(line: bytes, old_relay: str, keys: Keys) -> Event:
     return Template(event.kind, event.content, event.tags, event.created_at).sign(keys)
 
 
-def _restore_event(event: Event, store: Transaction, keys: Keys) -> None:
+def _restore_event(event: Event, store: Transaction, keys: Keys, arrival: moving.Arrival) -> None:
     if store.has(event.id):
         raise InvalidInput("the event is in the file twice")
     known = facts.gather(event, store)
     if event.kind in (Kind.REACTION, Kind.DELETE) and known.target is None:
         return  # Its target was a record since replaced, so nothing says who may see it.
+    if not arrival.place(known):
+        return
     content.store(known, Change(store, keys, event.pubkey), files=())
     state = known.channel or ChannelState(Channel(known.channel_id, ""), {})
     line = SystemLine.parse(event) if event.kind == Kind.SYSTEM else None

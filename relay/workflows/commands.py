@@ -8,10 +8,10 @@ from buzz_core.nostr import Event
 from buzz_core.protocol import dms, profiles, workflows
 from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.members import ADMIN_ROLES
-from buzz_core.protocol.workflows import Gate, Status, Value, Workflow
+from buzz_core.protocol.workflows import Gate, Status, Value, Verdict, Workflow
 from buzz_core.text import one_line
 from buzz_core.workflows.definition import parse
-from relay import effects, limits
+from relay import effects, limits, visibility
 from relay.effects.change import Change
 from relay.facts import Facts
 from relay.refusal import auth_required, conflict, forbidden, invalid
@@ -31,13 +31,20 @@ def obey(facts: Facts, change: Change) -> None:
         _decide(facts.event, change)
 
 
-def forget(definition: Event, change: Change) -> None:
-    id_ = workflows.subject_of(definition)
-    if entry := change.store.workflow(id_):
-        for progress in filter(None, map(change.store.run, entry.active)):
-            runs.stop(progress, Status.CANCELLED, "the workflow was deleted", change)
-        change.store.drop_workflow(id_)
-        runs.news(change).workflows[id_] = None
+def follow_deletion(facts: Facts, change: Change) -> None:
+    """A workflow goes with its definition, and with its channel."""
+    if facts.event.kind == Kind.DELETE_CHANNEL:
+        for entry in change.store.workflows():
+            if entry.workflow.channel == facts.channel_id:
+                _forget(entry.workflow.id, change)
+    elif facts.target and facts.target.event.kind == Kind.WORKFLOW:
+        _forget(workflows.subject_of(facts.target.event), change)
+
+
+def introduce(change: Change) -> None:
+    """So that every client has a name for the relay's posts."""
+    if not change.own_record(Kind.PROFILE, ""):
+        change.emit(profiles.describe(_RELAY_NAME, "Posts for the channels' workflows", None))
 
 
 def opens(entry: Registered | None, secret: str) -> bool:
@@ -77,9 +84,16 @@ def _save(facts: Facts, change: Change) -> None:
     entry.due_at = definition.trigger.next_after(time.time()) if definition.enabled else None
     change.store.put_workflow(entry)
     runs.news(change).workflows[workflow.id] = entry
-    if not change.own_record(Kind.PROFILE, ""):  # So that every client has a name for its posts.
-        change.emit(profiles.describe(_RELAY_NAME, "Posts for the channels' workflows", None))
+    introduce(change)
     change.outcome.message = dms.response(**result)
+
+
+def _forget(id_: str, change: Change) -> None:
+    if entry := change.store.workflow(id_):
+        for progress in filter(None, map(change.store.run, entry.active)):
+            runs.stop(progress, Status.CANCELLED, "the workflow was deleted", change)
+        change.store.drop_workflow(id_)
+        runs.news(change).workflows[id_] = None
 
 
 def _first(workflow: Workflow, change: Change) -> Registered:
@@ -93,11 +107,10 @@ def _first(workflow: Workflow, change: Change) -> Registered:
 def _run(command: Event, change: Change) -> None:
     entry = change.store.workflow(workflows.subject_of(command))
     if entry is None or entry.workflow.author != command.pubkey:
-        raise forbidden("not authorized to trigger this workflow")
+        raise forbidden("not authorized to trigger this workflow; only its author is")
     inputs = workflows.inputs_in(command.content.encode())
     run_id = runs.start(entry, command.pubkey, inputs, change)
-    # Inputs may be private, so only their sender can read the command back.
-    change.insert(Filed(command, entry.workflow.channel, readers=(command.pubkey,)))
+    change.insert(Filed(command, entry.workflow.channel, readers=visibility.readers_of(command)))
     change.outcome.message = dms.response(run_id=run_id)
 
 
@@ -112,12 +125,16 @@ def _decide(command: Event, change: Change) -> None:
     runs.role_of(command.pubkey, progress.workflow, change)
     change.insert(filed := Filed(command, gate.channel))
     change.outcome.deliveries.append(filed)
-    if is_granted := command.kind == Kind.GRANT_APPROVAL:
+    verdict = Verdict.GRANTED if command.kind == Kind.GRANT_APPROVAL else Verdict.DENIED
+    note = one_line(command.content, 200)
+    for approval in progress.run.approvals[-1:]:
+        approval.status, approval.approver_pubkey = verdict, command.pubkey
+        approval.note = note or None
+    if verdict is Verdict.GRANTED:
         # The note is left out: an agent's gate has not been asked about the approver.
         output: dict[str, Value] = {"approved": True, "approver": command.pubkey}
         runs.finish_step(progress, output, change)
     else:
-        why = ": ".join(filter(None, ("it was denied", one_line(command.content, 200))))
+        why = ": ".join(filter(None, ("it was denied", note)))
         runs.stop(progress, Status.CANCELLED, why, change)
-    status = "granted" if is_granted else "denied"
-    change.outcome.message = dms.response(status=status, run_id=gate.run_id)
+    change.outcome.message = dms.response(status=verdict.value, run_id=gate.run_id)

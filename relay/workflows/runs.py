@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from buzz_core.protocol import workflows
 from buzz_core.protocol.members import Role
-from buzz_core.protocol.workflows import Run, Status, Trace, Value, Workflow
+from buzz_core.protocol.workflows import Run, Status, Trace, Value, Verdict, Workflow
 from relay import limits
 from relay.effects.change import Change
 from relay.refusal import forbidden, invalid, rate_limited
@@ -48,7 +48,9 @@ def start(
     if entry.starts > limits.RUNS_PER_MINUTE or len(entry.active) >= limits.ACTIVE_RUNS:
         raise rate_limited("this workflow has too many runs; retry in 60s")
     known = {"author": by, "channel_id": workflow.channel, "message_id": message_id}
-    given = {"timestamp": str(int(now)), **fields, **known}
+    # A condition spells a dot as _, so a key such as `channel.id` would pose as a known field.
+    inputs = {name: x for name, x in fields.items() if name.replace(".", "_") not in known}
+    given = {"timestamp": str(int(now)), **inputs, **known}
     run = Run(workflows.new_id(), workflow.id, by, now, [x.id for x in entry.definition.steps])
     entry.active.append(run.id)
     change.store.put_workflow(entry)
@@ -99,6 +101,9 @@ def _close_gate(progress: Progress, change: Change) -> None:
     if progress.gate:
         change.emit(replace(progress.gate, is_open=False).record())
         progress.gate = progress.run.approval_token = None
+        for approval in progress.run.approvals:
+            if approval.status is Verdict.PENDING:
+                approval.status = Verdict.EXPIRED
 
 
 def _publish(progress: Progress, change: Change) -> None:

@@ -5,7 +5,7 @@ import time
 from buzz_core.errors import InvalidInput
 from buzz_core.protocol import messages, workflows
 from buzz_core.protocol.members import ADMIN_ROLES, Role
-from buzz_core.protocol.workflows import Gate, Status, Value
+from buzz_core.protocol.workflows import Approval, Gate, Status, Value
 from buzz_core.workflows.definition import ANYONE
 from relay.effects.change import Change
 from relay.refusal import Refusal, forbidden, invalid
@@ -72,14 +72,17 @@ def _time_is_up(progress: Progress, change: Change) -> None:
 
 
 def _ask(progress: Progress, change: Change) -> None:
-    if progress.step.texts["from"] in ("", ANYONE):
+    step, members = progress.step, actions.members_of(progress, change)
+    if is_for_anyone := step.texts["from"] in ("", ANYONE):
         approvers = [
             key
-            for key, role in actions.members_of(progress, change).items()
+            for key, role in members.items()
             if role not in (Role.GUEST, Role.BOT) and not change.store.owner_of(key)
         ]
     else:
         approvers = [actions.member_named(progress, "from", change)]
+    if all(members[key] is Role.GUEST for key in approvers):
+        raise invalid("nobody could approve it; name a member who is not a guest in “from”")
     run, channel = progress.run, progress.workflow.channel
     progress.gate = gate = Gate(
         token=workflows.new_id(),
@@ -89,7 +92,11 @@ def _ask(progress: Progress, change: Change) -> None:
         message=messages.check_size(actions.filled(progress, "message"), "request"),
         approvers=tuple(approvers),
         expires_at=int(progress.due_at),
+        set_off_by=run.set_off_by,
     )
+    reference, spec = workflows.digest_of(gate.token), ANYONE if is_for_anyone else approvers[0]
+    index, now = len(run.execution_trace), int(time.time())
+    run.approvals.append(Approval(reference, step.id, index, spec, now, gate.expires_at))
     run.status, run.approval_token = Status.WAITING, gate.token
     change.emit(gate.record())
     change.emit(progress.origin.mark(gate.announcement()), channel)

@@ -1,4 +1,6 @@
 import json
+from functools import partial
+from urllib.parse import urlencode
 
 import aiohttp
 import pytest
@@ -10,9 +12,11 @@ from buzz_core.nostr import Filter
 from buzz_core.protocol import channels, diffs, members, messages, reactions, workflows
 from buzz_core.protocol.channels import Channel
 from buzz_core.protocol.members import Role
+from buzz_core.protocol.workflows import Gate
 from relay.workflows import runs
 from relay.workflows.engine import Engine
 from relay.workflows.outgoing import Outgoing, is_public
+from tests.support import programs
 from tests.support.relay import running_relay
 from tests.support.waiting import until
 from tests.support.workflows import Flow, say, text_of
@@ -225,6 +229,99 @@ async def test_an_enabled_workflow_keeps_an_idle_relay_up(relay):
     assert not (engine.has_work or await flow.desk.any_enabled())
     with pytest.raises(Refused, match="disabled"):
         await flow.desk.trigger(flow.id)
+
+
+async def test_a_workflow_goes_with_its_channel_or_at_an_admins_word(relay):
+    ada, bo, room = await room_on(relay)
+    hers, his = [await Flow.save(relay, x.identity, room, ASK) for x in (ada, bo)]
+    await bo.publish(messages.post(room, "go"))
+    await his.reaches("waiting_approval")
+    with pytest.raises(Refused, match="Only its author or the channel's admins"):
+        await his.desk.delete(await his.desk.existing(hers.id))
+    await hers.desk.delete(await hers.desk.existing(his.id))
+    assert "deleted" in (await his.reaches("cancelled")).error_message
+    await hers.reaches("waiting_approval")
+    await ada.publish(channels.delete(room))
+    assert await relay.community.read(lambda store: store.workflows() + store.runs()) == []
+    gates = await ada.read(workflows.gates_for(ada.key, 0))
+    assert [Gate.parse(each).is_open for each in gates] == [False]
+
+
+async def test_an_approval_that_nobody_could_give_fails_at_once(relay):
+    ada, bo, room = await room_on(relay)
+    await ada.publish(members.add(room, bo.key, Role.GUEST))
+    flow = await Flow.save(relay, ada.identity, room, ASK | {"from": bo.key})
+    await flow.desk.trigger(flow.id)
+    assert "not a guest" in (await flow.reaches("failed")).error_message
+
+
+async def test_an_input_cannot_pose_as_a_field_that_the_relay_fills(relay):
+    ada, _, room = await room_on(relay)
+    step = say("fooled", **{"if": 'trigger_channel_id == "x"'})
+    flow = await Flow.save(relay, ada.identity, room, step, on="webhook")
+    await flow.desk.trigger(flow.id, '{"channel_id": "x", "channel.id": "x"}')
+    await flow.reaches("completed")
+    assert await flow.posts() == []
+
+
+async def test_runs_and_approvals_over_http_are_the_channels_alone(relay):
+    ada, eve = await relay.peer(), await relay.peer()
+    flow = await Flow.save(relay, ada.identity, await ada.create(private=True), ASK)
+    for count in (1, 2, 3):
+        await flow.desk.trigger(flow.id)
+        last = await flow.reaches("waiting_approval", count)
+    await flow.desk.decide(last.approval_token, "fine", approved=True)
+    path = f"/workflows/{flow.id}/runs"
+    approvals = f"{path}/{last.id}/approvals"
+    _, first = await relay.http(ada.identity, "GET", f"{path}?limit=2")
+    _, rest = await relay.http(ada.identity, "GET", f"{path}?{urlencode(first['next'])}")
+    assert (len(first["runs"]), rest["next"]) == (2, None)
+    assert {x["id"] for x in first["runs"] + rest["runs"]} == {x.id for x in await flow.runs()}
+    (given,) = (await relay.http(ada.identity, "GET", approvals))[1]["approvals"]
+    assert (given["status"], given["approver_pubkey"], given["note"]) == (
+        "granted",
+        ada.key,
+        "fine",
+    )
+    assert await relay.http(eve.identity, "GET", path) == (200, {"runs": [], "next": None})
+    assert (await relay.http(eve.identity, "GET", approvals))[0] == 404
+    for bad in ("limit=0", "before=soon", f"before_id={ada.key}"):
+        assert (await relay.http(ada.identity, "GET", f"{path}?{bad}"))[0] == 400
+
+
+async def test_workflows_and_a_waiting_run_survive_export_and_import(tmp_path):
+    old, new = tmp_path / "old", tmp_path / "new"
+    async with running_relay(old) as relay:
+        ada = await relay.peer()
+        steps = (say("before"), ASK, say("after {{trigger.n}}"))
+        room = await ada.create(private=True)
+        flow = await Flow.save(relay, ada.identity, room, *steps, on="webhook")
+        await flow.desk.trigger(flow.id)
+        token = (await flow.reaches("waiting_approval")).approval_token
+        await flow.desk.decide(token, "a private note", approved=False)
+        await flow.desk.trigger(flow.id, '{"n": "private"}')
+        token = (await flow.reaches("waiting_approval", 2)).approval_token
+    export = (await programs.run("buzz-relay", "export", "-", f"--data-dir={old}")).out
+    head, mark, states = export.partition('{"workflow":{"workflow"')
+    edited = head + mark + states.replace("before", "forged", 1)
+    load = partial(programs.run, "buzz-relay", "import", "-", f"--data-dir={new}")
+    assert "not the one that its author signed" in (await load(stdin=edited.encode())).complaint
+    assert "Imported" in (await load(stdin=export.encode())).out
+    async with running_relay(new) as relay:
+        await flow.use(relay)
+        commands = {"kinds": [46020, 46031]}
+        assert await relay.query((await relay.peer()).identity, commands) == []
+        assert len(await relay.query(ada.identity, commands)) == 3
+        await flow.desk.decide(token, approved=True)
+        await flow.reaches("completed", 2)
+        assert await flow.posts() == ["before", "before", "after private"]
+        url = f"{relay.address.http}/hooks/{flow.id}?secret={flow.saved['webhook_secret']}"
+        async with aiohttp.request("POST", url) as response:
+            assert response.status == 202
+        await flow.reaches("waiting_approval", 3)
+    assert (
+        "The chain holds" in (await programs.run("buzz-relay", "verify", f"--data-dir={new}")).out
+    )
 
 
 async def test_filters_on_an_author_or_on_either_of_two_words(relay):

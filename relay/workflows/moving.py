@@ -1,0 +1,55 @@
+"""Carry workflows and their unfinished runs through an export, to another relay."""
+
+import msgspec
+
+from buzz_core.errors import InvalidInput
+from buzz_core.protocol import workflows
+from buzz_core.protocol.kinds import Kind
+from buzz_core.protocol.workflows import Workflow
+from relay.effects.change import Change
+from relay.facts import Facts
+from relay.store import Snapshot
+from relay.workflows import commands
+from relay.workflows.state import Progress, Registered
+
+
+class _Line(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
+    workflow: Registered | None = None
+    run: Progress | None = None
+
+
+def states(store: Snapshot) -> list[bytes]:
+    lines = [*map(_Line, store.workflows()), *(_Line(run=each) for each in store.runs())]
+    return [*map(msgspec.json.encode, lines)]
+
+
+class Arrival:
+    def __init__(self, change: Change) -> None:
+        self._change = change
+        self._asked_in: dict[str, str] = {}
+
+    def place(self, facts: Facts) -> bool:
+        """A decision names no channel, and belongs in its request's. Say whether to keep it."""
+        event = facts.event
+        if event.kind == Kind.APPROVAL_REQUESTED:
+            self._asked_in[workflows.digest_of(event.value("token") or "")] = facts.channel_id
+        elif event.kind in (Kind.GRANT_APPROVAL, Kind.DENY_APPROVAL):
+            if (channel := self._asked_in.get(workflows.subject_of(event))) is None:
+                return False
+            facts.channel_id = channel
+        return True
+
+    def restore(self, line: bytes) -> None:
+        try:
+            state = msgspec.json.decode(line, type=_Line)
+        except (msgspec.DecodeError, UnicodeError, RecursionError) as problem:
+            raise InvalidInput(f"a workflow's state cannot be read ({problem})") from None
+        store = self._change.store
+        if entry := state.workflow:
+            signed = store.occupant(Kind.WORKFLOW, entry.workflow.author, entry.workflow.id)
+            if signed is None or Workflow.parse(signed.event) != entry.workflow:
+                raise InvalidInput("the workflow is not the one that its author signed")
+            store.put_workflow(entry)
+            commands.introduce(self._change)
+        if state.run:
+            store.put_run(state.run)
