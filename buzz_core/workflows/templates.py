@@ -9,6 +9,8 @@ from buzz_core.protocol.workflows import Value
 MAX_CHARACTERS = 2**20
 
 _SLOT = re.compile(r"\{\{([^{}|]*)(?:\|([^{}]*))?\}\}")
+_FIELD = re.compile(r"\{\{\s*trigger\.([^\s{}|]+)|\btrigger_(\w+)")
+_FILLED_BY_THE_RELAY = ("author", "channel_id", "message_id", "timestamp")
 _FILTER = re.compile(r"truncate\(\s*([0-9]{1,7})\s*\)|truncate_pubkey")
 
 
@@ -17,6 +19,12 @@ def checked(template: str) -> str:
         if slot[2] is not None and not _FILTER.fullmatch(slot[2].strip()):
             raise InvalidInput("After | comes truncate(N) or truncate_pubkey.")
     return template
+
+
+def inputs_read_by(definition: str) -> list[str]:
+    """The trigger fields that whoever starts a run by hand may want to give."""
+    names = dict.fromkeys(each[1] or each[2] for each in _FIELD.finditer(definition))
+    return [name for name in names if name not in _FILLED_BY_THE_RELAY]
 
 
 def literal_part(template: str) -> str:

@@ -25,11 +25,12 @@ class Decision(Form[None]):
         workspace, gate = self._room.workspace, self._gate
         place = workspace.conversations.get(gate.channel)
         where = f"In {workspace.title_of(place)}. " if place else ""
+        who = f"Set off by {workspace.people[gate.set_off_by].name}. " if gate.set_off_by else ""
         yield Static(Content(printable(gate.message)), classes="lead")
         yield field("Approve?", self._answer)
         yield field("Note", self._note)
         yield Static(
-            Content(f"{where}Expires {clock.moment_label(gate.expires_at)}."), classes="note"
+            Content(f"{where}{who}Expires {clock.moment_label(gate.expires_at)}."), classes="note"
         )
 
     async def submit(self) -> None:

@@ -47,7 +47,11 @@ class WorkflowEditor(Overlay[dict[str, str]]):
         yield from (self._header, self._editor, self._verdict, keys)
 
     def on_mount(self) -> None:
-        self._header.show("Edit workflow" if self._previous else "New workflow")
+        if self._previous and self._previous.author != self._desk.bridge.identity.key:
+            self._header.show("Workflow (only its author can change it)")
+            self._editor.read_only = True
+        else:
+            self._header.show("Edit workflow" if self._previous else "New workflow")
         self._editor.show_line_numbers = True
         self._editor.load_text(self._may_lose)
         self._editor.focus()

@@ -1,13 +1,15 @@
 """A workflow's runs, step by step."""
 
 from functools import partial
+from itertools import zip_longest
 
 from textual.content import Content
 
 from buzz_core.client.workflow_desk import WorkflowDesk
 from buzz_core.errors import BuzzError
-from buzz_core.protocol.workflows import Run, Status, Workflow
+from buzz_core.protocol.workflows import Run, Status, Verdict, Workflow
 from buzz_core.text import counted, one_line
+from buzz_core.workflows.definition import ANYONE
 from buzz_tui import clock
 from buzz_tui.screens.listing import Listing, Row
 from buzz_tui.screens.room.view import RoomView
@@ -50,13 +52,18 @@ class RunHistory(Listing):
             self.say(str(error), is_problem=True)
         else:
             if runs != self._runs:
-                self._runs = runs
-                rows = (Row(self._drawn(x), partial(self._decide, x), closes=False) for x in runs)
-                self.show(rows, keep_place=True)
+                self._show(runs)
             self.say(
                 counted(len(runs), "run") if runs else "No run yet. In the list, t starts one."
             )
         self._is_loading = False
+
+    def _show(self, runs: list[Run]) -> None:
+        """A new run comes in at the top, and must not slip under a finger that is on enter."""
+        chosen = None if self.list.highlighted is None else self._runs[self.list.highlighted].id
+        self._runs = runs
+        self.show(Row(self._drawn(x), partial(self._decide, x), closes=False) for x in runs)
+        self.list.highlighted = next((n for n, x in enumerate(runs) if x.id == chosen), 0)
 
     def _decide(self, run: Run) -> None:
         waiting = self._room.workspace.gates.waiting()
@@ -70,10 +77,26 @@ class RunHistory(Listing):
         lines = [Content.assemble((clock.moment_label(when), "bold"), (f"  by {who}", "$quiet"))]
         statuses = [each.status for each in run.execution_trace]
         statuses += [] if run.completed_at else [run.status]
-        for step, status in zip(run.steps, statuses, strict=False):
-            mark, words, style = _LOOKS[status]
-            if run.error_message and status is run.status:
-                words += f": {one_line(run.error_message)}"
-            lines.append(Content.assemble((f"  {mark} ", style), step, (f"  {words}", style)))
-        lines += [Content.styled(f"  · {step}", "$quiet") for step in run.steps[len(statuses) :]]
+        width = max(map(len, run.steps))
+        for index, (step, status) in enumerate(zip_longest(run.steps, statuses)):
+            mark, words, style = _LOOKS.get(status, ("·", "not run" * bool(run.completed_at), ""))
+            words, style = self._outcome(run, index, status) or words, style or "$quiet"
+            name = (step.ljust(width), "" if status else style)
+            lines.append(Content.assemble((f"  {mark} ", style), name, (f"  {words}", style)))
         return Content("\n").join(lines)
+
+    def _outcome(self, run: Run, index: int, status: Status | None) -> str:
+        """What there is to say of a step beyond its status."""
+        people = self._room.workspace.people
+        asked = next((each for each in run.approvals if each.step_index == index), None)
+        if asked and asked.approver_pubkey:
+            verb = "approved" if asked.status is Verdict.GRANTED else "denied"
+            note = f": {one_line(asked.note)}" if asked.note else ""
+            return f"{verb} by {people[asked.approver_pubkey].name}{note}"
+        if asked and status is Status.WAITING and asked.approver_spec != ANYONE:
+            return f"waits for approval by {people[asked.approver_spec].name}"
+        if run.error_message and status is run.status:
+            return f"{_LOOKS[status][1]}: {one_line(run.error_message, 500)}"
+        if status is Status.COMPLETED and (code := run.execution_trace[index].output.get("status")):
+            return f"answered {one_line(str(code))}"
+        return ""

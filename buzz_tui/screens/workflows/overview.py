@@ -15,12 +15,13 @@ from buzz_core.protocol.workflows import Workflow
 from buzz_core.text import counted, one_line
 from buzz_core.workflows.definition import parse
 from buzz_core.workflows.fields import Fault
-from buzz_tui.screens.form import Confirm, Prompt
+from buzz_tui.screens.form import Confirm
 from buzz_tui.screens.listing import Listing, Row
 from buzz_tui.screens.room.view import RoomView
 from buzz_tui.screens.workflows.editor import WorkflowEditor
 from buzz_tui.screens.workflows.examples import EXAMPLES
 from buzz_tui.screens.workflows.history import RunHistory
+from buzz_tui.screens.workflows.start import StartRun
 
 _HINTS = (("enter", "runs"), ("n", "new"), ("e", "edit"), ("t", "trigger"), ("d", "delete"))
 
@@ -49,6 +50,7 @@ class WorkflowList(Listing):
         self._room, self._conversation = room, conversation
         self._desk = WorkflowDesk(room.workspace.lookup.bridge)
         self._workflows: list[Workflow] = []
+        self._just_saved: str | None = None
 
     def on_mount(self) -> None:
         self.header.show(f"Workflows in {self._room.workspace.title_of(self._conversation)}")
@@ -64,10 +66,11 @@ class WorkflowList(Listing):
             self._edit(chosen.text, chosen)
 
     def action_trigger(self) -> None:
-        if chosen := self._chosen:
-            run, title = partial(self._desk.trigger, chosen.id), f"Run {_described(chosen)[0]}"
-            note = 'Optional JSON, such as {"text": "ship 2.4"}.'
-            form = Prompt(title, "Inputs", "", "Run", run, note)
+        chosen = self._chosen
+        if chosen and chosen.author != self._room.workspace.me:
+            self.notify("Only its author can trigger a workflow.")
+        elif chosen:
+            form = StartRun(self._desk, chosen, _described(chosen)[0])
             self.app.push_screen(form, lambda done: self._show_runs(chosen) if done else None)
 
     def action_delete(self) -> None:
@@ -88,13 +91,13 @@ class WorkflowList(Listing):
         self.app.push_screen(editor, self._saved)
 
     def _saved(self, result: dict[str, str] | None) -> None:
+        self._just_saved = result.get("workflow_id") if result else None
         if result and (secret := result.get("webhook_secret")):
             path = workflows.HOOK_PATH.format(id=result.get("workflow_id"))
             url = f"{self._room.workspace.relay.http}{path}?secret={secret}"
             words = f"It is shown only now. Whoever posts to it runs the workflow.\n\n{url}"
-            self.app.push_screen(
-                Confirm("The webhook's URL", words, "Copy", partial(self.copy, url))
-            )
+            copy = partial(self.copy, url)
+            self.app.push_screen(Confirm("The webhook's URL", words, "Copy", copy, way_out="close"))
 
     def _show_runs(self, workflow: Workflow) -> None:
         self.app.push_screen(RunHistory(self._room, workflow, _described(workflow)[0]))
@@ -105,8 +108,12 @@ class WorkflowList(Listing):
         except BuzzError as error:
             self.say(str(error), is_problem=True)
             return
+        wanted = self._just_saved or (self._chosen.id if self._chosen else None)
+        self._just_saved = None
         self._workflows = sorted(found, key=lambda each: (_described(each)[0].casefold(), each.id))
         self.show(map(self._row, self._workflows), keep_place=True)
+        if wanted in (ids := [each.id for each in self._workflows]):
+            self.list.highlighted = ids.index(wanted)
         self.say(counted(len(found), "workflow") if found else "No workflow yet. n makes one.")
 
     def _row(self, workflow: Workflow) -> Row:
@@ -123,4 +130,13 @@ def _described(workflow: Workflow) -> tuple[str, str]:
         return workflow.id, str(fault)
     state = "" if found.enabled else "Disabled · "
     steps = counted(len(found.steps), "step")
-    return one_line(found.name, 50), f"{state}on {found.trigger.on} · {steps}"
+    trigger = found.trigger
+    when = f"{trigger.cron} UTC" if trigger.cron else trigger.emoji
+    when = f"every {_span(trigger.interval)}" if trigger.interval else when
+    on = one_line(f"{trigger.on} {when}", 60).strip()
+    return one_line(found.name, 50), f"{state}on {on} · {steps}"
+
+
+def _span(seconds: int) -> str:
+    units = ((86_400, "d"), (3600, "h"), (60, "m"), (1, "s"))
+    return next(f"{seconds // size}{unit}" for size, unit in units if seconds % size == 0)

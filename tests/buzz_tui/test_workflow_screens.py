@@ -1,0 +1,73 @@
+"""The workflow screens, as a newcomer meets them."""
+
+import pytest
+
+from buzz_tui import clock
+from tests.buzz_tui.test_snapshots import looks_right  # noqa: F401 - a fixture
+from tests.support.waiting import until
+from tests.support.window import window
+from tests.support.workflows import Flow, say
+
+
+@pytest.mark.parametrize("size", [(80, 24), (160, 45)], ids=["80x24", "160x45"])
+async def test_workflows(home, size, looks_right, monkeypatch):  # noqa: F811
+    monkeypatch.setattr(clock, "moment_label", lambda _: "Today 10:41")
+    async with window(home, size, name="Ada", channel="release") as me:
+        await me.sees("Message #release")
+        await me.say("/workflows")
+        await me.sees("No workflow yet")
+        await me.press("n")
+        await me.sees("A reminder")
+        await me.press("enter")
+        await me.sees("Valid: 2 steps")
+        await me.press(*["down"] * 6, "end", "s")
+        await looks_right(me, "editor", "Line 7: “request_approvals” is unknown")
+        await me.press("backspace", "ctrl+s")
+        await me.sees("1 workflow")
+        await me.press("n")
+        await me.sees("A reminder")
+        await me.press("down", "enter")
+        await me.sees("Valid: 1 step")
+        await me.press("ctrl+s")
+        await looks_right(me, "list", "2 workflows", "on schedule 0 9 * * MON-FRI UTC")
+        await me.press("up", "t")
+        await looks_right(me, "start", "Stands for trigger.text")
+        await me.say("ship 2.4")
+        await me.sees("waits for approval by Ada")
+        await until(me.workspace.gates.waiting)
+        await me.press("enter")
+        await looks_right(me, "decision", "Go ahead with: ship 2.4?", "Set off by Ada")
+        await me.press("n", "tab")
+        await me.say("Not on a Friday")
+        await me.sees("denied by Ada")
+        await me.press("escape")
+        await me.sees("2 workflows")
+        await me.press("t")
+        await me.sees("Run Release")
+        await me.say("ship 2.5")
+        await me.sees("waits for approval by Ada")
+        await until(me.workspace.gates.waiting)
+        await me.press("enter")
+        await me.sees("y approves")
+        await me.say("y")
+        await me.sees("✓ announce")
+        me.app.clear_notifications()
+        await looks_right(me, "runs", "approved by Ada", "denied by Ada: Not on a Friday")
+
+
+async def test_anothers_workflow_is_read_and_a_long_reason_is_whole(relay, bo, in_general):
+    async with in_general(size=(80, 24)) as ada:
+        call = {"action": "call_webhook", "url": relay.address.http}
+        flow = await Flow.save(relay, bo.identity, bo.general.id, call, say("x"), on="webhook")
+        await flow.desk.trigger(flow.id)
+        await flow.reaches("failed")
+        await ada.say("/workflows")
+        await ada.sees("1 workflow")
+        await ada.press("enter")
+        await ada.sees("--allow-private-webhooks", "not run")
+        await ada.press("escape")
+        await ada.sees("1 workflow")
+        await ada.press("t")
+        await ada.sees("Only its author can trigger")
+        await ada.press("e")
+        await ada.sees("only its author can change it", "call_webhook")
