@@ -7,7 +7,9 @@ from itertools import compress
 
 from buzz_core.errors import InvalidInput
 from buzz_core.protocol import reactions
+from buzz_core.protocol.agents import QUEUED, WORKING
 from buzz_core.protocol.kinds import Kind
+from buzz_core.protocol.members import Role
 from buzz_core.protocol.messages import Message
 from buzz_core.workflows.definition import MIN_INTERVAL, Trigger
 from relay.effects.change import Change
@@ -57,7 +59,7 @@ class Triggers:
     def fire(self, facts: Facts, change: Change) -> None:
         if watchers := self._watchers.get((facts.channel_id, facts.event.kind)):
             fields = _fields_of(facts)
-            if (candidates := watchers.candidates(fields)) and _can_set_off(facts):
+            if (candidates := watchers.candidates(fields)) and _can_set_off(facts, change):
                 values = {f"trigger.{name}": value for name, value in fields.items()}
                 for entry, trigger in candidates:
                     _try(entry, trigger, fields, values, change)
@@ -77,9 +79,17 @@ def fire_schedule(id_: str, change: Change) -> None:
     runs.news(change).workflows[id_] = entry
 
 
-def _can_set_off(facts: Facts) -> bool:
+def _can_set_off(facts: Facts, change: Change) -> bool:
     is_private = facts.target and facts.target.readers is not None
-    return not (is_private or Message.parse(facts.event).is_notice)
+    return not (is_private or Message.parse(facts.event).is_notice or _is_mark(facts, change))
+
+
+def _is_mark(facts: Facts, change: Change) -> bool:
+    """Even a paused agent marks each request, so its chain limit would not end such a loop."""
+    event = facts.event
+    if event.kind != Kind.REACTION or event.content not in (QUEUED, WORKING):
+        return False
+    return facts.role is Role.BOT or change.store.owner_of(event.pubkey) is not None
 
 
 def _fields_of(facts: Facts) -> dict[str, str]:

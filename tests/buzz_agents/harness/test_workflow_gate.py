@@ -1,8 +1,11 @@
 """A workflow can wake an agent, and cannot lend its author's access."""
 
-from buzz_core.protocol import messages
+import pytest
+
+from buzz_core.protocol import messages, reactions
+from buzz_core.protocol.agents import QUEUED, WORKING
 from buzz_core.protocol.gates import Gate, RespondTo
-from buzz_core.protocol.messages import Message
+from buzz_core.protocol.messages import Message, Standing
 from buzz_core.protocol.workflows import Origin
 from tests.support.waiting import until
 from tests.support.workflows import Flow, say
@@ -48,3 +51,30 @@ async def test_a_templates_value_mentions_and_commands_nobody(relay, scout):
         assert (await post_of(flow, scout, count)).mentions == ()
     assert await scout.answer_to(await scout.ask("hi")) == ["You said: hi"]
     assert len(scout.prompts) == 1
+
+
+@pytest.mark.parametrize("in_thread", [False, True])
+async def test_an_agent_and_a_workflow_that_answer_each_other_stop(relay, enrolled, in_thread):
+    ada, lab = enrolled.owner, enrolled.channel
+    step, by_scout = say("@Scout again", reply_in_thread=in_thread), f'"{enrolled.key}"'
+    flow = await Flow.save(
+        relay, ada.identity, lab.id, step, filter=f"trigger_author == {by_scout}"
+    )
+    async with enrolled.running("--max-agent-turns=2"):
+        await enrolled.ask("hi")
+        await until(lambda: any(each.standing is Standing.PAUSED for each in lab.unread()))
+    assert (len(enrolled.prompts), len(await flow.runs())) == (3, 3)
+
+
+async def test_the_marks_that_an_agent_puts_on_its_requests_set_off_nothing(relay, scout):
+    ada, lab = scout.owner, scout.channel
+    flow = await Flow.save(relay, ada.identity, lab.id, say("@Scout look"), on="reaction_added")
+    said = await ada.send(lab, "news")
+    await ada.publish(reactions.react(said.id, QUEUED))
+    await until(lambda: scout.prompts)
+    assert await scout.answer_to(await scout.ask("hi")) == ["You said: hi"]
+    agent = await relay.peer(scout.identity)
+    await agent.publish(reactions.react(said.id, WORKING))
+    assert [each.set_off_by for each in await flow.runs()] == [ada.me]
+    await agent.publish(reactions.react(said.id, "🐛"))
+    assert (await flow.runs())[0].set_off_by == scout.key
