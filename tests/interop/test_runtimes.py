@@ -7,6 +7,8 @@ import re
 import psutil
 import pytest
 
+from buzz_core.client.jobs import Jobs
+from buzz_core.protocol.jobs import State
 from tests.support.agent import Scout
 from tests.support.mock_model import mock_model
 from tests.support.peers import RUNTIMES
@@ -29,14 +31,20 @@ def shell(name, line):
     return tool, arguments | (escalation if name == "codex" else {})
 
 
+def finish_as_told(body):
+    job = re.findall(r"Job: ([0-9a-f]{64})", json.dumps(body))[-1]
+    return {"job": job, "summary": "Fixed", "files": ["a.py", "b.py"]}
+
+
 @pytest.mark.parametrize("name", RUNTIMES)
-async def test_posts_unasked_and_asks_for_the_rest(relay, tmp_path, model, name):
+async def test_posts_and_delegates_unasked_and_asks_for_the_rest(relay, tmp_path, model, name):
     scout = await Scout.enrol(relay, tmp_path / "work")
     question, channel = await scout.ask("report"), scout.channel.id
     send = f"buzz messages send --channel {channel} --reply-to {question.id}"
     model.script = [
         shell(name, f"{send} --content - <<'END'\nBy shell: $HOME `x`\nEND"),
         ("send_message", {"channel": channel, "reply_to": question.id, "content": "By tool"}),
+        ("dispatch_task", {"agent": "Ada", "description": "Sign it off", "within": question.id}),
         shell(name, "touch allowed"),
         shell(name, "touch denied"),
     ]
@@ -48,6 +56,16 @@ async def test_posts_unasked_and_asks_for_the_rest(relay, tmp_path, model, name)
             await scout.owner.decide(approval, allow=allow)
             await until(lambda done=approval: done not in scout.owner.pending_approvals())
         assert await scout.answer_to(question) == ["By shell: $HOME `x`", "By tool"]
+        jobs = Jobs(scout.owner.lookup)
+        (given,) = (await jobs.under(channel, question.id)).values()
+        assert (given.requester, given.brief.assignee) == (scout.key, scout.owner.me)
+        assert f"Job {given.id} is made." in json.dumps(model.requests)
+
+        model.script = [("complete_subtask", finish_as_told)]
+        job = await jobs.assign("Scout", "Fix it", channel=channel, within=None, timeout=None)
+        await until(lambda: "The job is done." in json.dumps(model.requests[-1]))
+        done = await jobs.get(job.id)
+        assert (done.state, done.last_words, done.files) == (State.DONE, "Fixed", ["a.py", "b.py"])
     assert [path.name for path in scout.folder.iterdir() if path.is_file()] == ["allowed"]
     assert "Watch the builds." in json.dumps(model.requests)
 
