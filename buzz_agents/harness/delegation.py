@@ -23,6 +23,7 @@ TurnOver = Callable[[Event], Awaitable[None]]
 
 RESULTS = "job results"
 _TICK_SECONDS = 0.5
+_OTHERS_KEPT = 2000
 _MAX_RESULT_BYTES = messages.MAX_TEXT_BYTES - 8000  # An answer adds a name and warnings.
 
 
@@ -32,6 +33,14 @@ class Delegation:
         self._member, self._ledger, self._voice = member, ledger, voice
         self._gathering = asyncio.Lock()
         self._has_job = asyncio.Event()
+        self._of_others: dict[str, None] = {}
+
+    def note_request(self, request: Event) -> None:
+        """A job that was seen to be given by someone else costs no query when it ends."""
+        if request.pubkey != self._member.me:
+            self._of_others[request.id] = None
+            if len(self._of_others) > _OTHERS_KEPT:
+                del self._of_others[next(iter(self._of_others))]
 
     def note_job(self) -> None:
         self._has_job.set()
@@ -62,8 +71,7 @@ class Delegation:
 
     async def group_of(self, ending: Event) -> list[Job]:
         """Return the job that has ended with those given out beside it, if they are mine."""
-        job = await self.load(jobs.id_in(ending))
-        if job is None or job.requester != self._member.me:
+        if (job := await self._given_by_me(ending)) is None:
             return []
         return await self._voice.insist(partial(self.jobs.alongside, job))
 
@@ -71,8 +79,7 @@ class Delegation:
         self, ending: Event, submit: Callable[[Request], None], turn_over: TurnOver
     ) -> None:
         """Once the last of the jobs that it gave out has ended, ask for one turn with them all."""
-        job = await self.load(jobs.id_in(ending))
-        if job is None or job.requester != self._member.me:
+        if (job := await self._given_by_me(ending)) is None:
             self._ledger.settle([ending.id])
             return
         await turn_over(job.request)  # It may still be giving out others.
@@ -127,6 +134,14 @@ class Delegation:
             kind = Kind.JOB_RESULT if text else Kind.JOB_ERROR
             words = "\n\n".join(parts) or "My turn ended with no result."
             await self._voice.say(partial(job.update, kind, words, digest.files_in(text), spend))
+
+    async def _given_by_me(self, ending: Event) -> Job | None:
+        if not (id_ := jobs.id_in(ending)) or id_ in self._of_others:
+            return None
+        try:
+            return await self._voice.insist(partial(self.jobs.given_by, self._member.me, id_))
+        except NotFound:
+            return None
 
     async def _has_ended(self, request: Request) -> bool:
         job = await self.load(request.job.id) if request.job else None

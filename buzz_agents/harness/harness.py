@@ -187,6 +187,8 @@ class Harness:
         conversation = self._member.conversations.get(channel)
         if conversation is None or not self._member.is_member(conversation):
             return
+        if event.kind == Kind.JOB_REQUEST:
+            self._delegation.note_request(event)
         if event.kind in DELETE_KINDS:
             self._take_deletion(event)
         elif event.id in self._ledger:

@@ -34,6 +34,12 @@ class Jobs:
             raise NotFound("That event is no job. `buzz jobs list` shows their ids.")
         return (await self._filled([request]))[request.id]
 
+    async def given_by(self, requester: str, id_: str) -> Job | None:
+        """The tree of someone else's job is not fetched."""
+        request = await self.lookup.event(id_)
+        is_theirs = (request.kind, request.pubkey) == (Kind.JOB_REQUEST, requester)
+        return (await self._filled([request]))[request.id] if is_theirs else None
+
     async def newest(self, channel: str, limit: int) -> list[Job]:
         """Return the trees that hold the newest requests, oldest first."""
         requests = await self.lookup.newest(jobs.requests(channel, limit))
