@@ -10,6 +10,7 @@ from typing import Any
 from buzz_agents import shims
 from buzz_agents.harness import rules
 from buzz_agents.harness.settings import Handling, McpServer, Permissions, Prompts, Settings
+from buzz_agents.small_files import text_of
 from buzz_core.client.identity import Identity
 from buzz_core.errors import InvalidInput, InvalidKey, NotFound
 from buzz_core.local import files
@@ -23,7 +24,6 @@ from buzz_core.text import one_line
 
 Options = dict[str, Any]
 
-_MAX_FILE_BYTES = 1024 * 1024
 _TAKE_NO_ACP_ARGUMENT = ("buzz-agent", "claude-agent-acp", "claude-code-acp", "codex-acp")
 _HEARTBEAT = (
     "Nobody has called you; this is a regular check. Run `buzz feed get` to see what waits for "
@@ -161,13 +161,4 @@ def _text_or_file(options: Options, name: str) -> str:
 
 
 def _read(path: Path) -> str:
-    try:
-        with path.open(encoding="utf-8-sig") as file:
-            text = file.read(_MAX_FILE_BYTES + 1)
-    except OSError as error:
-        raise InvalidInput(f"Cannot read {path}: {error.strerror}. Check the path.") from None
-    except UnicodeDecodeError:
-        raise InvalidInput(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    if len(text) > _MAX_FILE_BYTES:
-        raise InvalidInput(f"{path} is over 1 MiB. Shorten it.")
-    return text.strip()
+    return text_of(path, str(path)).strip()

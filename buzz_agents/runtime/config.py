@@ -9,11 +9,11 @@ import msgspec
 
 from buzz_agents import providers
 from buzz_agents.providers import KEY_FILE_VARIABLE, STATE_VARIABLE, Provider
+from buzz_agents.small_files import text_of
 from buzz_core.errors import InvalidInput
 from buzz_core.text import one_line
 
 _PREFIX = "BUZZ_AGENT_"
-_MAX_FILE_BYTES = 2**20
 _PROMPT = "You are a careful assistant in a developer's terminal. Use your tools to do the work."
 
 Count = Annotated[int, msgspec.Meta(ge=0, le=10**10)]
@@ -107,16 +107,7 @@ def _system_prompt(given: Mapping[str, str]) -> str:
 
 
 def _file(given: Mapping[str, str], variable: str) -> str:
-    try:
-        with Path(given[variable]).expanduser().open(encoding="utf-8-sig") as file:
-            text = file.read(_MAX_FILE_BYTES + 1)
-    except OSError as error:
-        raise InvalidInput(f"Cannot read {variable}: {error.strerror}. Check the path.") from None
-    except UnicodeDecodeError:
-        raise InvalidInput(f"The file in {variable} is not UTF-8 text. Convert it.") from None
-    if len(text) > _MAX_FILE_BYTES:
-        raise InvalidInput(f"The file in {variable} is over 1 MiB. Shorten it.")
-    return text
+    return text_of(Path(given[variable]).expanduser(), f"the file in {variable}")
 
 
 def _limits(given: Mapping[str, str]) -> Limits:
