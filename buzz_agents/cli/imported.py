@@ -112,9 +112,7 @@ def _subscribed(host: AgentHost, persona: Persona) -> list[Conversation]:
 
 
 def _check_agreed(bundle: Bundle, given: str | None) -> None:
-    commands = [
-        f"{x.id}: {line}" for x in bundle.personas for line in consent.listing_of(x, bundle)
-    ]
+    commands = consent.listing_of(bundle.personas, bundle)
     if commands and given != (digest := consent.digest_of_all(bundle)):
         raise InvalidInput(
             "\n".join(["These would run as you:", *commands])

@@ -126,7 +126,7 @@ def _chosen(bundle: Bundle, name: str | None) -> Persona:
 
 
 def _check_agreed(persona: Persona, bundle: Bundle, given: str | None) -> None:
-    commands, digest = consent.listing_of(persona, bundle), consent.digest_of(persona, bundle)
+    commands, digest = consent.listing_of([persona], bundle), consent.digest_of(persona, bundle)
     if not commands or given == digest:
         return
     click.echo("\n  ".join([f"{persona.id} would run these, as you:", *commands]), err=True)

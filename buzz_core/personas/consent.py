@@ -2,13 +2,14 @@
 
 import hashlib
 import shlex
+from collections.abc import Sequence
 
 import msgspec
 
 from buzz_core.personas.model import Bundle, Persona, Server
-from buzz_core.text import counted, printable
+from buzz_core.text import one_line, printable
 
-_SHOWN_LINES = 60
+_SHOWN_BYTES = 20_000
 
 
 def servers_of(persona: Persona) -> list[Server]:
@@ -28,14 +29,20 @@ def commands_of(persona: Persona) -> list[str]:
     ]
 
 
-def listing_of(persona: Persona, bundle: Bundle) -> list[str]:
-    """Return its commands and then the text of its hooks, since a path tells the owner nothing."""
-    lines = commands_of(persona)
-    for script in sorted(bundle.files.keys() & set(persona.hooks.values())):
-        text = printable(bundle.files[script].decode(errors="replace")).splitlines()
-        lines += [f"./{printable(script)} is:", *(f"  | {x}" for x in text[:_SHOWN_LINES])]
-        if rest := text[_SHOWN_LINES:]:
-            lines.append(f"  It has {counted(len(rest), 'more line')}. Read them in the pack.")
+def listing_of(personas: Sequence[Persona], bundle: Bundle) -> list[str]:
+    """Return their commands, and then once each file that their hooks come with.
+
+    A path tells the owner nothing. Only a file's own text is indented.
+    """
+    lines = [f"{one_line(x.id)}: {command}" for x in personas for command in commands_of(x)]
+    scripts = {path: data for x in personas for path, data in scripts_of(x, bundle).items()}
+    for path, data in scripts.items():
+        text = printable(data[:_SHOWN_BYTES].decode(errors="replace"))
+        lines += [f"./{one_line(path, 300)} is:", *(f"  | {x}" for x in text.splitlines())]
+        if len(data) > _SHOWN_BYTES:
+            lines.append(
+                f"Only the start of its {len(data):,} bytes is shown. Read it in the pack."
+            )
     return lines
 
 

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from difflib import SequenceMatcher
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from ruamel.yaml.util import load_yaml_guess_indent
 from buzz_core.errors import InvalidInput
 from buzz_core.personas import sheet, tree, values, yaml_text
 from buzz_core.personas.convert import Converted, Loss, convert
+from buzz_core.personas.cycles import Chart, Handoffs
 from buzz_core.personas.formats import spec
 from buzz_core.personas.model import BLANK, Bundle, Persona, slug
 from buzz_core.personas.problems import Problem
@@ -108,11 +110,24 @@ def adopt(project: Project, bundle: Bundle) -> list[Loss]:
             f"An agent here has the id {taken[0]} already. "
             f"To replace it, first delete {project.specs[taken[0]].file}."
         )
+    _check_for_cycles(project, specs.files)
     files = {f"agents/{name}": data for name, data in specs.files.items()} | skills
     Converted(files, is_folder=True, losses=[]).save(project.root / project.folder)
     if is_team:
         save_team(project, None, bundle.name, bundle.description, ids)
     return specs.losses
+
+
+def _check_for_cycles(project: Project, new: dict[str, bytes]) -> None:
+    added = []
+    for name, data in new.items():
+        keys = partial(Sheet.of_yaml, data.decode(), f"{project.folder}/agents/{name}")
+        added.append(Handoffs((persona := spec.read(keys())).id, persona.delegates_to, keys))
+    for present in project.handoffs():
+        chart = Chart([*added, *present])  # So that a file which exists is the one that is named.
+        for each in added:
+            if cycle := chart.problem_of(each.agent):
+                raise cycle
 
 
 def _create(project: Project, name: str, data: bytes, is_taken: bool) -> str:

@@ -1,10 +1,14 @@
 """Read any path that holds agents, by telling its format."""
 
 import re
+from functools import partial
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from buzz_core.nostr import Keys
 from buzz_core.personas import project, sheet
+from buzz_core.personas.cycles import Chart, Handoffs
 from buzz_core.personas.formats import (
     claude,
     codex,
@@ -36,15 +40,20 @@ def read(path: Path, keys: Keys | None = None) -> Bundle:
     if is_folder or data.startswith(b"PK\x03\x04"):
         return pack.read(pack.open_(path))
     bundle = parse(data, path, keys)
-    folders = path.absolute().parents
-    if (
-        bundle.format.startswith(spec.RICH)
-        and len(folders) > 2
-        and folders[1].name in project.FOLDERS
-    ):
-        around = project.load(folders[2], with_specs=False).bundle(bundle.personas)
-        around.format = bundle.format
-        return around
+    if not bundle.format.startswith(spec.RICH):
+        return bundle
+    (persona,), folders = bundle.personas, path.absolute().parents
+    own = Handoffs(persona.id, persona.delegates_to, partial(_spec_keys, data, path))
+    if len(folders) > 2 and folders[1].name in project.FOLDERS:
+        around = project.load(folders[2], with_specs=bool(own.to))
+        cycle, bundle = (
+            around.cycle_with(own),
+            replace(around.bundle([persona]), format=bundle.format),
+        )
+    else:
+        cycle = Chart([own]).problem_of(persona.id)
+    if cycle:
+        raise cycle
     return bundle
 
 
@@ -54,10 +63,10 @@ def parse(data: bytes, path: Path, keys: Keys | None = None) -> Bundle:
         raise Problem(path, "It is empty. Save or export it again.")
     if data.startswith(png.MAGIC) or (suffix in (".json", ".png") and not _is_json_spec(data)):
         return snapshot.read(data, path, keys)
-    text = sheet.decoded(sheet.within(data, sheet.MAX_BYTES, path), path)
     if suffix in (".yml", ".yaml", ".json"):
-        keys_ = Sheet.of_json(text, path) if suffix == ".json" else Sheet.of_yaml(text, path)
+        keys_ = _spec_keys(data, path)
         return _alone(spec.form_of(keys_), spec.read(keys_))
+    text = _text_of(data, path)
     if suffix == ".toml":
         return _alone("codex", codex.read(text, path))
     if suffix != ".md":
@@ -65,6 +74,15 @@ def parse(data: bytes, path: Path, keys: Keys | None = None) -> Bundle:
     format_ = _markdown_format(text, path)
     readers = {"persona": persona_file.read, "copilot": copilot.read, "claude": claude.read}
     return _alone(format_, readers[format_](text, path))
+
+
+def _text_of(data: bytes, path: Path) -> str:
+    return sheet.decoded(sheet.within(data, sheet.MAX_BYTES, path), path)
+
+
+def _spec_keys(data: bytes, path: Path) -> Sheet:
+    read_keys = Sheet.of_json if path.suffix.lower() == ".json" else Sheet.of_yaml
+    return read_keys(_text_of(data, path), path)
 
 
 def _alone(format_: str, persona: Persona) -> Bundle:

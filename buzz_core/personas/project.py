@@ -1,12 +1,12 @@
 """A folder with `.agent-teams/` in it: its specs, teams, profile, skills and context packs."""
 
 import os
-from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import msgspec
 
@@ -14,6 +14,7 @@ from buzz_core.errors import NotFound, StorageError
 from buzz_core.local.stores import Document
 from buzz_core.personas import context_packs, mcp_config, skills, teams, tree
 from buzz_core.personas.context_packs import ContextPack, Facts
+from buzz_core.personas.cycles import Chart, Handoffs
 from buzz_core.personas.formats import spec
 from buzz_core.personas.model import ENGRAM, Bundle, Persona
 from buzz_core.personas.problems import Problem, Problems
@@ -56,7 +57,9 @@ class Project:
     has_engram: bool = False
     problems: list[Problem] = field(default_factory=list)
     is_unsettled: bool = False
-    """Whether a problem leaves it unknown which agents belong, or how they are overridden."""
+    """Whether a problem leaves it unknown which agents belong, or how they work together."""
+    cycles: list[Problem] = field(default_factory=list)
+    """Those of the problems that are delegation in a circle."""
 
     @property
     def state_file(self) -> Path:
@@ -105,19 +108,37 @@ class Project:
             return persona
         return msgspec.convert(_filled(msgspec.to_builtins(persona), self.profile.facts), Persona)
 
-    def cycle_through(self, persona: Persona) -> list[str]:
-        """Return a chain of delegation that leads from it back to it, if there is one."""
-        gives_to = {id_: x.persona.delegates_to for id_, x in self.specs.items()}
-        gives_to[persona.id] = persona.delegates_to
-        chains, seen = deque([[persona.id]]), set()
-        while chains:
-            for id_ in gives_to.get((chain := chains.popleft())[-1], ()):
-                if id_ == persona.id:
-                    return [*chain, id_]
-                if id_ not in seen:
-                    seen.add(id_)
-                    chains.append([*chain, id_])
-        return []
+    def handoffs(self, but: str = "") -> Iterator[list[Handoffs]]:
+        """The specs' and the profile's. Then again for each team that adds some, with those."""
+        common = [
+            Handoffs(id_, x.persona.delegates_to, partial(self._sheet, x.file))
+            for id_, x in self.specs.items()
+            if id_ != but
+        ]
+        yield (common := common + self._added_by(self.profile))
+        yield from (common + x for x in map(self._added_by, self.teams.values()) if x)
+
+    def cycle_with(self, new: Handoffs) -> Problem | None:
+        """Return the cycle that an agent would be in, if its spec had these."""
+        charts = (Chart([*others, new]) for others in self.handoffs(but=new.agent))
+        return next(filter(None, (each.problem_of(new.agent) for each in charts)), None)
+
+    def without_cycles(self) -> Self:
+        """Return it as it is, or refuse."""
+        if self.cycles:
+            raise Problems(self.cycles)
+        return self
+
+    def _added_by(self, source: Profile | Team) -> list[Handoffs]:
+        return [
+            Handoffs(id_, to, partial(self._sheet, source.file, id_))
+            for id_, changes in source.overrides.items()
+            if (to := changes.get("delegates_to"))
+        ]
+
+    def _sheet(self, file: str, overridden: str = "") -> Sheet:
+        keys = Sheet.of_yaml(tree.Folder(self.root, label="").text(file), file)
+        return keys.part("overrides").part(overridden) if overridden else keys
 
     def bundle(self, personas: Iterable[Persona]) -> Bundle:
         personas = list(personas)
@@ -138,7 +159,7 @@ class Project:
         )
 
     def whole(self) -> Bundle:
-        bundle, team = self.bundle(self.members()), self.team
+        bundle, team = self.without_cycles().bundle(self.members()), self.team
         if not bundle.personas:
             raise Problems(
                 self.problems
@@ -191,7 +212,17 @@ def load(root: Path, *, with_specs: bool = True) -> Project:
             if first := project.specs.get(persona.id):
                 raise keys.problem("id", f"{first.file} has this id too. Change one of them.")
             project.specs[persona.id] = Spec(path, persona)
+    with project.noting_problems(is_vital=True):
+        _note_cycles(project)
     return project
+
+
+def _note_cycles(project: Project) -> None:
+    """Their specs stay in the project, so that they can be opened and mended."""
+    found = {str(x): x for each in project.handoffs() for x in Chart(each).problems()}
+    project.cycles = list(found.values())
+    project.problems += project.cycles
+    project.is_unsettled |= bool(found)
 
 
 def _listed(

@@ -28,6 +28,7 @@ class Profile:
     """`None`, for a project with no profile, leaves each spec to its own."""
     budget: int = _BUDGET
     overrides: Overrides = field(default_factory=dict)
+    file: str = ""
 
     @classmethod
     def read(cls, keys: Sheet) -> Self:
@@ -41,6 +42,7 @@ class Profile:
             keys.take("sync_targets", values.CONVERTERS["targets"]) or [COPILOT, CLAUDE],
             keys.take("agents_md_budget", values.count) or _BUDGET,
             _overrides(keys),
+            str(keys.file),
         )
 
 

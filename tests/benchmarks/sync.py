@@ -36,7 +36,7 @@ def spec(number, chance):
         "skills": [{"id": f"skill-{number % SHARED}"}],
         "permissions": {"can_create_files": True, "can_delete_files": False},
         "constraints": {"always": sentences(2), "never": sentences(2)},
-        "handoffs": {"delegates_to": [f"agent-{(number + 1) % SPECS}"]},
+        "handoffs": {"delegates_to": [f"agent-{number + 1}"] * (number + 1 < SPECS)},
         "output": {"template": "summary", "max_items": 8},
         "context_packs": [f"pack-{number % SHARED}"],
         "mcpServers": [{"id": f"server-{number % SHARED}", "command": "npx -y a-server"}],

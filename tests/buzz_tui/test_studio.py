@@ -254,8 +254,24 @@ async def test_delegation_in_a_circle_is_not_saved(in_general, project):
         await ada.click("an agent's id")
         await ada.say("lead")
         await ada.press("ctrl+s")
-        await ada.sees("circle: tester → lead → tester")
+        await ada.sees("tester.yml:10: Delegation goes in a circle", "tester → lead → tester")
     assert path.read_text() == SPEC
+
+
+async def test_a_circle_written_by_hand_is_shown_and_can_be_mended(in_general, project):
+    circular = SPEC + "handoffs: {delegates_to: [tester]}\n"
+    write(project / ".agent-teams/agents/tester.yml", circular)
+    async with in_general(size=(160, 45)) as ada:
+        await ada.press("f3")
+        await ada.sees("Goes in a circle", "tester.yml:8", "tester → tester", "Sync waits")
+        await ada.press("r")
+        await until(lambda: ada.text.count("tester → tester") == 2, lambda: ada.text)
+        await ada.press("enter")
+        await ada.click("5 Rules")
+        await ada.click("an agent's id")
+        await ada.press("up", "ctrl+u", "enter", "ctrl+s")
+        await ada.sees("Workers 1", "Press s to preview")
+    assert "handoffs" not in saved(project, "tester")
 
 
 async def test_a_request_is_ranked_as_it_is_typed(in_general, project):

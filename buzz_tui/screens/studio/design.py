@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +12,13 @@ from msgspec.structs import replace
 
 from buzz_core.errors import InvalidInput
 from buzz_core.personas import body, editing, files, secrets, sheet, tree
+from buzz_core.personas.cycles import Handoffs
 from buzz_core.personas.formats import spec
 from buzz_core.personas.formats.claude import ENGRAM_SERVER
 from buzz_core.personas.model import BLANK, CLAUDE, CODEX, COPILOT, ROUTER, WORKER, Persona, slug
 from buzz_core.personas.outputs import TARGETS
 from buzz_core.personas.project import Project, Spec
-from buzz_core.personas.sheet import Wrong
+from buzz_core.personas.sheet import Sheet, Wrong
 from buzz_tui.screens.studio import typed as typing
 from buzz_tui.screens.studio.fields import STEPS, Field, Step
 from buzz_tui.screens.studio.typed import Typed
@@ -120,7 +122,7 @@ class Design:
                     f"{names[0]} looks like a secret, and specs are shared: write ${{{names[0]}}}."
                 )
         if self._file:
-            now = files.read(self._file).personas[0]
+            now = files.parse(sheet.bytes_of(self._file), self._file).personas[0]
             for name, (_, field) in _FIELDS.items():
                 if len({repr(getattr(x, name)) for x in (self._base, persona, now)}) == 3:
                     return (
@@ -150,6 +152,18 @@ class Design:
         old = sheet.bytes_of(path)
         return editing.changed_spec(old, self.edited.file, self._base, persona)
 
+    def _keys_of(self, persona: Persona) -> Sheet:
+        name = Path(self.edited.file).name if self.edited else f"{persona.id}.yml"
+        return Sheet.of_yaml(sheet.decoded(self._spec_of(persona), name), name)
+
+    def _cycle_with(self, persona: Persona) -> str:
+        own = Handoffs(persona.id, persona.delegates_to, partial(self._keys_of, persona))
+        try:
+            cycle = self.project.cycle_with(own)
+        except InvalidInput as problem:  # The file was spoiled meanwhile.
+            return str(problem)
+        return f"{cycle.file}:{cycle.line}: {cycle.words}" if cycle else ""
+
     def _faults_of_identity(self, persona: Persona) -> Iterator[tuple[str, str]]:
         if not 3 <= len(persona.name) <= 80:
             yield "name", "Give a name of 3 to 80 characters."
@@ -172,8 +186,8 @@ class Design:
             yield "skills", "A skill's id has only letters, digits, - and _."
         if not all(tool.name for tool in persona.tools):
             yield "tools", "Put the tool's name before the ::."
-        if cycle := self.project.cycle_through(persona):
-            yield "delegates_to", f"That goes in a circle: {' → '.join(cycle)}. Take one out."
+        if cycle := self._cycle_with(persona):
+            yield "delegates_to", cycle
         if not persona.targets:
             yield "targets", "Tick at least one."
 

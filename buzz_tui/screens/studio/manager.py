@@ -74,6 +74,7 @@ _KEYS = {
     _FOUND: (("enter", "run, add or convert"), ("i", "import a file")),
 }
 _PROBLEMS_SHOWN = 50
+_UNREADABLE = "Cannot be read"
 
 
 class Manager(Listing):
@@ -188,7 +189,7 @@ class Manager(Listing):
     def _bundle(self, project: Project) -> Bundle:
         match self._chosen:
             case Spec(persona=persona):
-                return project.bundle([project.resolved(persona)])
+                return project.without_cycles().bundle([project.resolved(persona)])
             case Team(id=id_):
                 return replace(project, state=State(team=id_)).whole()
             case Found(bundle=Bundle() as bundle):
@@ -216,13 +217,14 @@ class Manager(Listing):
         problems = [
             (
                 Row(
-                    survey.two_lines(Path(x.file).name, "", str(x), ("Cannot be read", "$error")),
-                    partial(self._explain, str(x)),
+                    survey.two_lines(Path(x.file).name, "", str(x), (title, "$error")),
+                    partial(self._explain, str(x), title),
                     False,
                 ),
                 None,
             )
             for x in project.problems[:_PROBLEMS_SHOWN]
+            for title in ["Goes in a circle" if x in project.cycles else _UNREADABLE]
         ]
         self._subjects = [subject for _, subject in (*rows, *problems)]
         self.show([row for row, _ in (*rows, *problems)], keep_place=keep_place)
@@ -288,9 +290,7 @@ class Manager(Listing):
 
         exchange.offer(self._room, project, bundle, show_it)
 
-    def _explain(self, problem: str) -> None:
+    def _explain(self, problem: str, title: str = _UNREADABLE) -> None:
         self.app.push_screen(
-            Viewer(
-                "Cannot be read", "mend it, and come back", partial(wrapped, Text(problem)), problem
-            )
+            Viewer(title, "mend it, and come back", partial(wrapped, Text(problem)), problem)
         )

@@ -21,7 +21,7 @@ from buzz_core.personas import project as projects
 from buzz_core.personas.model import ROUTER, Bundle, Persona
 from buzz_core.personas.project import Project, Spec
 from buzz_core.protocol.gates import Gate
-from buzz_core.text import counted, one_line, printable
+from buzz_core.text import counted, one_line
 from buzz_tui import paths
 from buzz_tui.screens.agent_rules import GateFields
 from buzz_tui.screens.form import Form, checking, field, text_input
@@ -33,8 +33,6 @@ from buzz_tui.widgets.key_bar import KeyBar
 from buzz_tui.widgets.markdown import wrapped
 from buzz_tui.widgets.options import Options
 from buzz_tui.widgets.reader import Reader
-
-_SCRIPT_BYTES_SHOWN = 20_000
 
 
 class ConsentScreen(Overlay[bool]):
@@ -51,19 +49,8 @@ class ConsentScreen(Overlay[bool]):
     def compose(self) -> ComposeResult:
         header, reader, text = Header(), Reader(), Text()
         header.show("Allow these commands?", "they run as you, with no further question")
-        scripts: dict[str, bytes] = {}
-        for persona in self._bundle.personas:
-            scripts |= consent.scripts_of(persona, self._bundle)
-            if commands := consent.commands_of(persona):
-                text.append(f"{one_line(persona.name)}\n", "bold").append(
-                    "".join(f"  {x}\n" for x in commands) + "\n"
-                )
-        for path, data in scripts.items():
-            shown = printable(data[:_SCRIPT_BYTES_SHOWN].decode(errors="replace")).rstrip()
-            cut = f"\n[Only the start of its {len(data):,} bytes is shown.]" * (
-                len(data) > _SCRIPT_BYTES_SHOWN
-            )
-            text.append(f"{one_line(path)}\n", "bold").append(shown).append(f"{cut}\n\n", "bold")
+        for line in consent.listing_of(self._bundle.personas, self._bundle):
+            text.append(f"{line}\n", "" if line.startswith(" ") else "bold")
         reader.show(partial(wrapped, text))
         yield from (
             header,
@@ -183,7 +170,7 @@ class RunForm(Form[list[Agent]]):
     def _team_for_a_router(self) -> list[Persona]:
         """One that is run alone routes to the rest of its project."""
         is_alone = [each.role for each in self._bundle.personas] == [ROUTER]
-        return projects.load(self._project).members() if is_alone else []
+        return projects.load(self._project).without_cycles().members() if is_alone else []
 
     async def _ask_consent(self) -> bool:
         if not any(map(consent.commands_of, self._bundle.personas)):

@@ -62,11 +62,12 @@ async def test_a_pack_is_imported_with_consent_and_exported_with_no_secret(
         "mcp_servers": [server],
     }
     files = skill("triage") | {"hooks/go.sh": "echo agreed >> ran", "instructions.md": "Be brief."}
+    files["hooks/shared.sh"] = "echo sourced"
     pack = write_pack(tmp_path / "pack", {"scout": fields, "lev": {}}, files)
 
     asked = json.loads((await agents(f"import {pack}")).complaint)["message"]
     assert "scout: MCP server docs" in asked and "| echo agreed >> ran" in asked
-    assert host.all() == []
+    assert "| echo sourced" in asked and host.all() == []
     trusted = f"import {pack} " + re.search(r"--trust-commands \w+", asked)[0]
     lacking = await agents(trusted)
     assert lacking.code and "needs DOCS_AT" in lacking.err and "#nowhere" in lacking.err

@@ -63,6 +63,15 @@ async def test_check_fails_until_all_is_as_sync_would_have_it(site, teams):
     assert "1 file is out of date. For each `keep`" in kept.complaint
 
 
+async def test_delegation_in_a_circle_is_neither_synced_nor_converted(site, teams):
+    site.spec("lead", handoffs={"delegates_to": ["scout"]})
+    site.spec(handoffs={"delegates_to": ["lead"]})
+    wanted = "scout.yml:4: handoffs.delegates_to: Delegation goes in a circle: scout → lead → scout"
+    for refused in (await teams("sync"), await run("buzz", "personas", "show", ".")):
+        assert refused.code == 1 and wanted in refused.complaint
+    assert site.agents() == []
+
+
 async def test_project_names_another_folder_which_must_have_specs(site, teams, tmp_path):
     (other := Site(tmp_path / "other one")).spec("pilot")
     assert (await teams(f"sync --project '{other.root}'")).json["written"]
