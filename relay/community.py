@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Event, Filter, Keys
@@ -29,7 +29,7 @@ from relay.job_watch import JobWatch, open_requests
 from relay.policy import envelope
 from relay.presence import Presence
 from relay.refusal import Refusal
-from relay.state import GLOBAL, ChannelState, Filed, Outcome, Roster
+from relay.state import GLOBAL, ChannelState, Filed, Member, Outcome, Roster, place_of
 from relay.store import Scope, Snapshot, Store, StoreFailure, Transaction
 from relay.workflows import commands as workflows
 from relay.workflows.state import News
@@ -43,13 +43,6 @@ T = TypeVar("T")
 _READER_THREADS = 4
 _INLINE_SECONDS = 0.002
 _RETRY_SECONDS = 30
-
-
-class Member(NamedTuple):
-    """Someone who has logged in."""
-
-    key: str
-    vouched_by: str | None
 
 
 class Community:
@@ -166,7 +159,7 @@ class Community:
         filters: Sequence[Filter],
         look: Callable[[Sequence[tuple[Filter, Scope]], Snapshot], T],
     ) -> Callable[[Snapshot], T]:
-        requests = [(each, visibility.scope(reader.key, each, self.directory)) for each in filters]
+        requests = [(each, visibility.scope(reader, each, self.directory)) for each in filters]
         version = self.directory.version
 
         def scoped(store: Snapshot) -> T:
@@ -176,7 +169,8 @@ class Community:
             if not self.admits(reader, store.roster()):
                 raise refusal.restricted("not a relay member")
             return look(
-                [(each, visibility.narrowed(scope, store)) for each, scope in requests], store
+                [(each, visibility.narrowed(reader, scope, store)) for each, scope in requests],
+                store,
             )
 
         return scoped
@@ -201,7 +195,7 @@ class Community:
         def write(transaction: Transaction) -> Outcome:
             change = Change(transaction, self.keys, actor, self._is_open)
             effect(change)
-            if change.outcome.channel or change.outcome.roster is not None:
+            if change.outcome.channel or change.outcome.repo or change.outcome.roster is not None:
                 change.outcome.version = transaction.version()
             return change.outcome
 
@@ -219,6 +213,8 @@ class Community:
             if verdict.workflows.workflows:
                 self.triggers.update(verdict.workflows.workflows)
             self.on_workflow_news(verdict.workflows)
+        if verdict.repo:
+            self.directory.repos[place_of(verdict.repo.info.id)] = verdict.repo
         changed = verdict.channel
         before = self.directory.channels.get(changed.info.id) if changed else None
         # A channel's last words must be delivered while its members can still see it.

@@ -3,9 +3,9 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
-from buzz_core.nostr import Event
+from buzz_core.nostr import Event, nipoa
 from buzz_core.nostr.event import replacement_slot
-from buzz_core.protocol import jobs, media, members, messages, reactions, tags
+from buzz_core.protocol import jobs, media, members, messages, reactions, repos, tags, tickets
 from buzz_core.protocol.channels import id_of_record
 from buzz_core.protocol.jobs import Brief, Job
 from buzz_core.protocol.kinds import (
@@ -14,16 +14,20 @@ from buzz_core.protocol.kinds import (
     CHANNEL_KINDS,
     CHANNEL_STATE_KINDS,
     DM_COMMAND_KINDS,
+    GIT_KINDS,
     JOB_KINDS,
     MEMBERSHIP_KINDS,
     MESSAGE_KINDS,
+    TICKET_KINDS,
     Kind,
 )
 from buzz_core.protocol.members import AddPolicy, Role
 from buzz_core.protocol.messages import Thread
+from buzz_core.protocol.repos import Repo, RepoName
 from relay import jobs as stored_jobs
 from relay import visibility
-from relay.state import GLOBAL, Blob, ChannelState, Filed
+from relay.git.rights import Rights
+from relay.state import GLOBAL, Blob, ChannelState, Filed, Member, RepoState, is_repo, place_of
 from relay.store import Snapshot
 
 
@@ -53,6 +57,12 @@ class Facts:
     """The job that it updates or is part of, and those above that."""
     job_masters: Collection[str | None] = ()
     """Who asked for any of these, and the owners of their agents."""
+
+    rights: Rights | None = None
+    """The author's, in the repository that it belongs to."""
+    proposed_rights: Rights | None = None
+    """The same, once this announcement is in force."""
+    repos_owned: int = 0
 
     @property
     def role(self) -> Role | None:
@@ -86,6 +96,8 @@ def gather(event: Event, store: Snapshot) -> Facts:
     elif event.kind in JOB_KINDS:
         _add_jobs(facts, store)
     _add_channel(facts, store)
+    if event.kind in GIT_KINDS or (facts.target and is_repo(facts.target.channel)):
+        _add_repo(facts, store)
     _add_previous(facts, store)
     for sha256 in media.files_linked_by(event):
         if blob := visibility.fetchable(event.pubkey, sha256, store):
@@ -146,6 +158,27 @@ def _add_channel(facts: Facts, store: Snapshot) -> None:
         facts.channel_id = tags.channel_of(event) or GLOBAL
     named = tags.channel_of(event) if event.kind in DM_COMMAND_KINDS else facts.channel_id
     facts.channel = store.channel(named) if named else None
+
+
+def _add_repo(facts: Facts, store: Snapshot) -> None:
+    event = facts.event
+    if event.kind == Kind.REPO_REFS:
+        facts.channel_id = place_of(repos.id_of(event))
+    elif event.kind in GIT_KINDS:
+        if event.kind not in TICKET_KINDS and event.kind != Kind.REPO:
+            facts.target = store.event(tickets.ticket_of(event) or "")
+            facts.target = facts.target if facts.target and is_repo(facts.target.channel) else None
+        name = RepoName.in_event(event)
+        named = place_of(name.id) if name else GLOBAL
+        facts.channel_id = facts.target.channel if facts.target else named
+    elif event.kind not in (Kind.REACTION, Kind.DELETE):
+        return
+    author = Member(event.pubkey, nipoa.owner_of(event))
+    if repo := store.repo(facts.channel_id):
+        facts.rights = Rights.of(author, repo, store)
+    if event.kind == Kind.REPO:
+        facts.proposed_rights = Rights.of(author, RepoState(Repo.parse(event)), store)
+        facts.repos_owned = sum(each.info.owner == event.pubkey for each in store.repos())
 
 
 def _add_previous(facts: Facts, store: Snapshot) -> None:

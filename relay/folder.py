@@ -11,6 +11,7 @@ from buzz_core.local.instance import Instance
 from buzz_core.local.keyfile import ensure_keys
 from buzz_core.nostr import Keys
 from relay.community import Community
+from relay.git.depot import Depot
 from relay.refusal import Refusal
 from relay.shelf import Shelf
 from relay.store import Store, StoreFailure
@@ -32,6 +33,10 @@ class Folder:
     @property
     def shelf(self) -> Shelf:
         return Shelf(self.path / "media")
+
+    @property
+    def depot(self) -> Depot:
+        return Depot(self.path / "git")
 
     @property
     def instance(self) -> Instance:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Protocol
 
 import msgspec
@@ -11,12 +11,12 @@ from buzz_core.nostr import Filter
 from buzz_core.protocol import tags
 from buzz_core.protocol.kinds import CHANNEL_STATE_KINDS
 from relay import visibility
-from relay.state import GLOBAL, ChannelState, Directory, Filed
+from relay.state import GLOBAL, ChannelState, Directory, Filed, Member, is_repo
 
 
 class Listener(Protocol):
     @property
-    def key(self) -> str: ...
+    def reader(self) -> Member: ...
 
     def push(self, frame: bytes) -> None: ...
 
@@ -65,24 +65,24 @@ class Hub:
 
     def deliver(self, filed: Filed) -> None:
         audience: Collection[Subscription] = self._by_channel.get(filed.channel, ())
-        if filed.event.kind in CHANNEL_STATE_KINDS:  # The live-directory extension.
+        # A repository's events are global to a client, and so are records by our extension.
+        if filed.event.kind in CHANNEL_STATE_KINDS or is_repo(filed.channel):
             audience = {*audience, *self._by_channel.get(GLOBAL, ())}
         if not audience:
             return
         event_json = filed.event.to_json()
         values = cache(lambda name: frozenset(filed.event.values(name)))
-        channel = self._directory.channels.get
+        sees = partial(visibility.can_see, filed=filed, places=self._directory)
         for subscription in audience:
-            reader = subscription.listener
-            if subscription.wants(filed, values) and visibility.can_see(reader.key, filed, channel):
-                reader.push(subscription.frame(event_json))
+            if subscription.wants(filed, values) and sees(subscription.listener.reader):
+                subscription.listener.push(subscription.frame(event_json))
 
     def revoke_lost_access(
         self, before: ChannelState | None, channel: ChannelState, departed: str | None
     ) -> None:
         """End the subscriptions of a member who left, and of those now locked out."""
         for subscription in list(self._by_channel.get(channel.info.id, ())):
-            key = subscription.listener.key
+            key = subscription.listener.reader.key
             keeps_access = channel.deleted or visibility.can_enter(key, channel)
             if key == departed or (visibility.can_enter(key, before) and not keeps_access):
                 subscription.listener.revoke(subscription)

@@ -100,7 +100,7 @@ async def _serve(folder: Folder, options: _Options) -> None:
         limited = not options.no_rate_limit
         outgoing = Outgoing(options.allow_private_webhooks, options.allow_webhook_redirects)
         server = Server(
-            community, folder.shelf, options.host, public, rate_limit=limited, outgoing=outgoing
+            community, folder, options.host, public, rate_limit=limited, outgoing=outgoing
         )
         idle = options.exit_when_idle
         running = asyncio.ensure_future(server.until_idle(idle) if idle else asyncio.Future())

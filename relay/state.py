@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
 
 import msgspec
 
@@ -9,12 +10,33 @@ from buzz_core.nostr import Event
 from buzz_core.protocol.channels import Channel
 from buzz_core.protocol.members import Role
 from buzz_core.protocol.messages import Thread
+from buzz_core.protocol.repos import Repo
 from relay.workflows.state import News
 
 GLOBAL = ""
 """The channel of an event that is stored in none."""
 
+_REPO = "repo:"
+
 Roster = Mapping[str, Role]
+
+
+class Member(NamedTuple):
+    """Someone who has logged in."""
+
+    key: str
+    vouched_by: str | None
+
+
+def place_of(repo_id: str) -> str:
+    """A repository's events are filed under this in place of a channel, so that binding it to
+    another changes who sees them all at once. Ids that differ only in case are one on some disks.
+    """
+    return _REPO + repo_id.lower()
+
+
+def is_repo(place: str) -> bool:
+    return place.startswith(_REPO)
 
 
 class ChannelState(msgspec.Struct, frozen=True):
@@ -28,6 +50,21 @@ class ChannelState(msgspec.Struct, frozen=True):
     def deadline(self) -> float | None:
         is_waiting = self.info.ttl and not (self.info.archived or self.deleted)
         return self.last_active + self.info.ttl if is_waiting else None
+
+
+class RepoState(msgspec.Struct, frozen=True):
+    info: Repo
+    deleted: bool = False
+
+
+class Places(Protocol):
+    """Where access is looked up: the directory in memory, or a snapshot of the store."""
+
+    def channel(self, channel_id: str, /) -> ChannelState | None: ...
+
+    def repo(self, place: str, /) -> RepoState | None: ...
+
+    def owner_of(self, agent: str, /) -> str | None: ...
 
 
 class Filed(msgspec.Struct, frozen=True, gc=False):
@@ -76,7 +113,17 @@ class Directory:
     """Each agent's owner."""
     roster: Roster = field(default_factory=dict)
     version: int = 0
-    """Of the channels and the roster. A snapshot that is ahead of this has a greater one."""
+    """Of all but the owners. A snapshot that is ahead of this has a greater one."""
+    repos: dict[str, RepoState] = field(default_factory=dict)
+
+    def channel(self, channel_id: str) -> ChannelState | None:
+        return self.channels.get(channel_id)
+
+    def repo(self, place: str) -> RepoState | None:
+        return self.repos.get(place)
+
+    def owner_of(self, agent: str) -> str | None:
+        return self.owners.get(agent)
 
 
 @dataclass(slots=True)
@@ -91,5 +138,6 @@ class Outcome:
     """The key that left the channel, if one did."""
     roster: Roster | None = None
     """The new roster, if it changed."""
+    repo: RepoState | None = None
     workflows: News | None = None
     version: int = 0

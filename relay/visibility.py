@@ -1,13 +1,22 @@
 """The one rule for who sees what. History, counts, search, media and live delivery all ask it."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 
 from buzz_core.nostr import Event, Filter
 from buzz_core.protocol import agent_records, tags
-from buzz_core.protocol.kinds import ADDRESSED_KINDS, CHANNEL_KINDS, DM_COMMAND_KINDS, Kind
+from buzz_core.protocol.kinds import (
+    ADDRESSED_KINDS,
+    CHANNEL_KINDS,
+    DM_COMMAND_KINDS,
+    GIT_KINDS,
+    Kind,
+)
+from relay.git.rights import Rights
 from relay.refusal import restricted
-from relay.state import GLOBAL, Blob, ChannelState, Directory, Filed
+from relay.state import GLOBAL, Blob, ChannelState, Directory, Filed, Member, Places, is_repo
 from relay.store import Scope, Snapshot
+
+_IN_REPOS = GIT_KINDS | {Kind.DELETE, Kind.REACTION}
 
 
 def readers_of(event: Event) -> tuple[str, ...] | None:
@@ -30,10 +39,17 @@ def can_enter(reader: str, channel: ChannelState | None) -> bool:
     return reader in channel.members or not channel.info.is_private
 
 
-def can_see(reader: str, filed: Filed, channel: Callable[[str], ChannelState | None]) -> bool:
-    if filed.readers is not None and reader not in filed.readers:
+def can_read(reader: Member, place: str, places: Places) -> bool:
+    if is_repo(place):
+        repo = places.repo(place)
+        return repo is not None and Rights.of(reader, repo, places).can_read
+    return place == GLOBAL or can_enter(reader.key, places.channel(place))
+
+
+def can_see(reader: Member, filed: Filed, places: Places) -> bool:
+    if filed.readers is not None and reader.key not in filed.readers:
         return False
-    return filed.channel == GLOBAL or can_enter(reader, channel(filed.channel))
+    return can_read(reader, filed.channel, places)
 
 
 def fetchable(reader: str, sha256: str, store: Snapshot) -> Blob | None:
@@ -41,28 +57,27 @@ def fetchable(reader: str, sha256: str, store: Snapshot) -> Blob | None:
     blob = store.blob(sha256)
     if blob is None or reader in blob.uploaders:
         return blob
-    seen = any(can_see(reader, filed, store.channel) for filed in store.linking_to(sha256))
+    seen = any(can_see(Member(reader, None), filed, store) for filed in store.linking_to(sha256))
     return blob if seen else None
 
 
-def scope(reader: str, wanted: Filter, directory: Directory) -> Scope:
+def scope(reader: Member, wanted: Filter, directory: Directory) -> Scope:
     """Say `can_see` in a form that a store can query by."""
     named = tags.channels_wanted(wanted)
     candidates: Collection[str] = directory.channels if named is None else named
     if wanted.kinds and CHANNEL_KINDS.isdisjoint(wanted.kinds) and not wanted.extensions:
         candidates = ()
-    readable = [id_ for id_ in candidates if can_enter(reader, directory.channels.get(id_))]
-    return Scope([GLOBAL, *readable] if named is None else readable, reader)
+    readable = [id_ for id_ in candidates if can_enter(reader.key, directory.channel(id_))]
+    if named is not None:
+        return Scope(readable, reader.key)
+    if wanted.kinds is None or not _IN_REPOS.isdisjoint(wanted.kinds):
+        readable += (place for place in directory.repos if can_read(reader, place, directory))
+    return Scope([GLOBAL, *readable], reader.key)
 
 
-def narrowed(scope: Scope, store: Snapshot) -> Scope:
-    """Leave out the channels that the reader cannot enter in this snapshot."""
-    kept = (
-        id_
-        for id_ in scope.channels
-        if id_ == GLOBAL or can_enter(scope.reader, store.channel(id_))
-    )
-    return Scope(list(kept), scope.reader)
+def narrowed(reader: Member, scope: Scope, store: Snapshot) -> Scope:
+    """Leave out the places that the reader cannot enter in this snapshot."""
+    return Scope([place for place in scope.channels if can_read(reader, place, store)], reader.key)
 
 
 def check_gates(reader: str, filters: Sequence[Filter]) -> None:

@@ -12,6 +12,8 @@ from buzz_core.nostr.keys import Keys
 
 KIND = 27235
 MAX_DRIFT_SECONDS = 60
+GIT_LOGIN_SECONDS = 600
+"""Git signs in once, and may then pack for minutes before it sends."""
 
 
 def authorization(keys: Keys, method: str, url: str, body: bytes) -> str:
@@ -36,6 +38,32 @@ def verify(header: str, method: str, path_and_query: str, now: float) -> tuple[E
     signed_path = parts.path + (f"?{parts.query}" if parts.query else "")
     if signed_path != path_and_query or (event.value("method") or "").upper() != method:
         raise InvalidInput("signed for another URL or method")
+    return event, relay
+
+
+def login_for_git(url: str, now: float) -> Template:
+    """One login serves all the requests of one git command, so it names the repository's root."""
+    expiry = ("expiration", str(int(now) + GIT_LOGIN_SECONDS))
+    return Template(KIND, tags=(("u", url), ("method", "GET"), expiry), created_at=int(now))
+
+
+def verify_for_git(header: str, root: str, now: float) -> tuple[Event, RelayAddress]:
+    """A git older than 2.46 can send the login only as the password of Basic authentication."""
+    scheme, _, credentials = header.partition(" ")
+    if scheme.lower() == "basic":
+        try:
+            header = f"Nostr {base64.b64decode(credentials).decode().partition(':')[2]}"
+        except ValueError:
+            raise InvalidInput("invalid base64") from None
+    event = signed_event(header, KIND)
+    is_long = event.value("expiration") == str(event.created_at + GIT_LOGIN_SECONDS)
+    lifetime = GIT_LOGIN_SECONDS if is_long else MAX_DRIFT_SECONDS
+    if not -MAX_DRIFT_SECONDS <= now - event.created_at <= lifetime:
+        raise InvalidInput("the login is too old, or your clock and the relay's differ")
+    url = event.value("u") or ""
+    relay = RelayAddress.parse(url)
+    if urlsplit(url.strip()).path.rstrip("/") != root:
+        raise InvalidInput("signed for another repository")
     return event, relay
 
 

@@ -14,11 +14,15 @@ JOBS = "buzz-tui/jobs"
 WORKFLOW_RUNS = "buzz-tui/workflow-runs"
 """Runs are readable as events, and approvals work."""
 
+GIT_RULES = "buzz-tui/git-rules"
+"""Only its author or a maintainer can steer a ticket, so every stored status counts."""
+
 EXTENSIONS = (
     LIVE_DIRECTORY,
     GENEROUS_RATE,
     JOBS,
     WORKFLOW_RUNS,
+    GIT_RULES,
     "buzz-tui/invite-management",
     "buzz-tui/private-media",
 )

@@ -27,6 +27,7 @@ class Happening(StrEnum):
     PURPOSE_CHANGED = "purpose_changed"
     VISIBILITY_CHANGED = "visibility_changed"
     MESSAGE_DELETED = "message_deleted"
+    REPO_PUSHED = "repo_pushed"
 
 
 class Report(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -39,6 +40,8 @@ class Report(msgspec.Struct, frozen=True, omit_defaults=True):
     target_event_id: str | None = None
     ttl_seconds: int | msgspec.UnsetType | None = msgspec.UNSET
     participants: tuple[str, ...] | None = None
+    repo: str | None = None
+    refs: str | None = None
 
     def post(self, channel: str) -> Template:
         return tags.in_channel(Kind.SYSTEM, channel, msgspec.json.encode(self).decode())

@@ -12,6 +12,8 @@ from buzz_core.nostr.keys import is_hex_id
 CHANNEL = "h"
 PERSON = "p"
 TARGET = "e"
+ACTOR = "actor"
+"""On a message that the relay signs: the member on whose account it speaks."""
 
 Order = tuple[int, int, str]
 

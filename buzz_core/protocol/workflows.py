@@ -123,7 +123,7 @@ class Gate(msgspec.Struct, frozen=True):
 
 
 class Origin(NamedTuple):
-    """Who stands behind something that the relay posts for a workflow."""
+    """Who stands behind something that the relay posts for a workflow, or for a member."""
 
     workflow_id: str
     author: str
@@ -132,8 +132,11 @@ class Origin(NamedTuple):
     @classmethod
     def of(cls, event: Event, relay_key: str | None) -> Self | None:
         """Anyone can write the tag, so it counts only under the relay's signature."""
-        marks = event.tags_named("workflow") if event.pubkey == relay_key else []
-        return cls(*marks[0][1:]) if marks and len(marks[0]) == 4 else None
+        if event.pubkey != relay_key:
+            return None
+        if (marks := event.tags_named("workflow")) and len(marks[0]) == 4:
+            return cls(*marks[0][1:])
+        return cls("", actor, actor) if (actor := event.value(tags.ACTOR)) else None
 
     def mark(self, post: Template) -> Template:
         return post.with_tags(("buzz:workflow", "true"), ("workflow", *self))

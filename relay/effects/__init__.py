@@ -2,12 +2,16 @@
 
 from collections.abc import Callable
 
-from buzz_core.protocol.kinds import DM_COMMAND_KINDS, Kind
-from relay.effects import channels, content, dms, jobs, retirement
+from buzz_core.protocol.kinds import DM_COMMAND_KINDS, GIT_KINDS, Kind
+from relay.effects import channels, content, dms, jobs, repos, retirement
 from relay.effects.change import Change
 from relay.facts import Facts
+from relay.git import news
 
 _COMMANDS: dict[int, Callable[[Facts, Change], None]] = {
+    **dict.fromkeys(GIT_KINDS, news.tell_of_ticket),
+    Kind.REPO: repos.announce,
+    Kind.DELETE: repos.follow_deletion,
     Kind.MODERATE: channels.report_deletion,
     Kind.CREATE_CHANNEL: channels.create,
     Kind.EDIT_CHANNEL: channels.edit,

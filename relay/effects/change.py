@@ -4,6 +4,8 @@ from collections.abc import Collection
 
 from buzz_core.nostr import Event, Keys, Template
 from buzz_core.nostr.event import replacement_slot
+from buzz_core.protocol import profiles
+from buzz_core.protocol.kinds import Kind
 from relay import visibility
 from relay.audit import Action
 from relay.state import GLOBAL, Filed, Outcome
@@ -42,6 +44,11 @@ class Change:
     def own_record(self, kind: int, slot: str) -> Event | None:
         occupant = self.store.occupant(kind, self.relay_key, slot)
         return occupant.event if occupant else None
+
+    def introduce(self) -> None:
+        """So that every client has a name for the relay's posts."""
+        if not self.own_record(Kind.PROFILE, ""):
+            self.emit(profiles.describe("Buzz", "Posts for workflows and repositories", None))
 
     def emit(self, template: Template, channel: str = GLOBAL) -> None:
         """Sign an event as the relay. A record takes the place of its previous version."""

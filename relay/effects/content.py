@@ -4,7 +4,8 @@ from collections.abc import Collection
 
 from buzz_core.nostr import Event
 from buzz_core.protocol import profiles, tags
-from buzz_core.protocol.kinds import DELETE_KINDS, MESSAGE_KINDS, Kind
+from buzz_core.protocol.kinds import DELETE_KINDS, MESSAGE_KINDS, TICKET_KINDS, Kind
+from buzz_core.protocol.tickets import Ticket
 from relay.effects.change import Change
 from relay.facts import Facts
 from relay.state import Filed
@@ -23,6 +24,8 @@ def store(facts: Facts, change: Change, files: Collection[str]) -> Filed | None:
     change.insert(filed, files)
     if event.kind in _SEARCHED_KINDS:
         change.store.index_text(filed, event.content)
+    elif event.kind in TICKET_KINDS:
+        change.store.index_text(filed, f"{Ticket.parse(event).title} {event.content}")
     elif event.kind == Kind.PROFILE:
         change.store.index_text(filed, profiles.searchable_text(event))
     elif event.kind == Kind.EDIT:

@@ -10,12 +10,13 @@ from buzz_core.nostr import Event, Filter
 from buzz_core.protocol import presence
 from buzz_core.protocol.kinds import Kind
 from relay import refusal, visibility
-from relay.community import Member, settled
+from relay.community import settled
 from relay.front import frames
 from relay.front.door import Door
 from relay.front.http import Problem, json_response
 from relay.policy.envelope import is_signal
 from relay.refusal import Refusal
+from relay.state import Member
 
 
 @dataclass

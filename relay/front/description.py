@@ -9,11 +9,12 @@ from buzz_core.nostr import Event
 from buzz_core.protocol import profiles
 from buzz_core.protocol.relay_info import EXTENSIONS, RelayInfo
 from relay import limits
-from relay.community import Community, Member
+from relay.community import Community
 from relay.front.http import json_response
 from relay.front.origins import Origins
+from relay.state import Member
 
-_NIPS = (1, 2, 5, 9, 10, 11, 16, 17, 23, 25, 29, 33, 38, 42, 45, 50, 98)
+_NIPS = (1, 2, 5, 9, 10, 11, 16, 17, 23, 25, 29, 33, 34, 38, 42, 45, 50, 98)
 
 
 @dataclass

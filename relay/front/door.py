@@ -9,11 +9,12 @@ from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Event, nip98
 from buzz_core.nostr.nipoa import Attestation
 from relay import limits
-from relay.community import Community, Member
+from relay.community import Community
 from relay.front.http import Problem, body_of
 from relay.front.origins import Origins
 from relay.front.throttle import Throttle
 from relay.refusal import Refusal
+from relay.state import Member
 
 
 class Door:
@@ -59,7 +60,7 @@ class Door:
     def admit(self, login: Event, request: web.Request) -> Member:
         try:
             # buzzkit shows its attestation only on its socket, and then posts over HTTP.
-            attestation = _attestation(login, request) or self._attested_sockets.get(login.pubkey)
+            attestation = attestation_in(login, request) or self._attested_sockets.get(login.pubkey)
             member = self.community.admit(login, attestation)
         except Refusal as refused:
             raise Problem(403, "relay_membership_required", message=str(refused)) from None
@@ -84,7 +85,7 @@ class Door:
         self._used_logins[login.id] = now + 2 * nip98.MAX_DRIFT_SECONDS + limits.BODY_SECONDS
 
 
-def _attestation(login: Event, request: web.Request) -> Attestation | None:
+def attestation_in(login: Event, request: web.Request) -> Attestation | None:
     header = request.headers.get("x-auth-tag")
     try:
         return (

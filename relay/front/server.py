@@ -15,9 +15,11 @@ from buzz_core.nostr.address import RelayAddress
 from buzz_core.protocol import roster
 from relay import limits, refusal
 from relay.community import Community
+from relay.folder import Folder
 from relay.front.bridge import Bridge
 from relay.front.description import Description
 from relay.front.door import Door
+from relay.front.git import Git
 from relay.front.hooks import Hooks
 from relay.front.http import Problem, errors_as_json
 from relay.front.invites import Invites
@@ -26,7 +28,6 @@ from relay.front.origins import Origins
 from relay.front.outbound import Backlog
 from relay.front.run_lists import RunLists
 from relay.front.session import Session
-from relay.shelf import Shelf
 from relay.workflows.engine import Engine
 from relay.workflows.outgoing import Outgoing
 
@@ -40,7 +41,7 @@ class Server:
     def __init__(
         self,
         community: Community,
-        shelf: Shelf,
+        folder: Folder,
         hosts: Sequence[str],
         public: Sequence[RelayAddress] = (),
         *,
@@ -48,7 +49,7 @@ class Server:
         outgoing: Outgoing | None = None,
     ) -> None:
         self._community = community
-        self._shelf = shelf
+        self._folder = folder
         self._engine = Engine(community, outgoing or Outgoing())
         self._hosts = hosts
         self._door = Door(community, Origins(hosts, public), rate_limit=rate_limit)
@@ -63,7 +64,7 @@ class Server:
     @asynccontextmanager
     async def listening(self, port: int) -> AsyncIterator[RelayAddress]:
         """Serve until the block ends, then answer the writes in hand and close every socket."""
-        self._shelf.sweep()
+        self._folder.shelf.sweep()
         runner = web.AppRunner(
             self._application(),
             access_log=None,
@@ -130,9 +131,11 @@ class Server:
         )
         application.router.add_get("/", self._root)
         door = self._door
-        for part in (self._description, Bridge(door), Invites(door), Media(door, self._shelf)):
+        for part in (
+            *(self._description, Bridge(door), Invites(door), Media(door, self._folder.shelf)),
+            *(Git(door, self._folder.depot), Hooks(self._community), RunLists(door)),
+        ):
             application.add_routes(part.routes())
-        application.add_routes([*Hooks(self._community).routes(), *RunLists(door).routes()])
         return application
 
     async def _root(self, request: web.Request) -> web.StreamResponse:

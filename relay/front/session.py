@@ -14,13 +14,13 @@ from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Event, Filter, nip42
 from buzz_core.nostr.nipoa import Attestation
 from relay import limits, refusal, visibility
-from relay.community import Member
 from relay.front import frames
 from relay.front.door import Door
 from relay.front.outbound import Backlog, Outbound
 from relay.hub import Subscription, channels_named_by
 from relay.policy.envelope import is_signal
 from relay.refusal import Refusal
+from relay.state import Member
 from relay.writer import Verdict
 
 _CLOSE_SECONDS = 2
@@ -53,7 +53,7 @@ class Session:
         return self.member.key if self.member else ""
 
     @property
-    def _reader(self) -> Member:
+    def reader(self) -> Member:
         assert self.member, "only a login is dispatched before there is a member"
         return self.member
 
@@ -135,7 +135,7 @@ class Session:
                 await self._subscribe(id_, self._for_reading(filters), size)
             case frames.Count(id_, filters):
                 visibility.check_gates(self.key, filters)
-                count = await self._community.count(self._reader, self._for_reading(filters))
+                count = await self._community.count(self.reader, self._for_reading(filters))
                 self._send("COUNT", id_, {"count": count})
             case frames.Unsubscribe(id_):
                 self._unsubscribe(id_)
@@ -193,7 +193,7 @@ class Session:
             self._subscriptions[id_] = (subscription, size)
             self._subscribed_bytes += size
             self._community.hub.add(subscription)
-        for event_json in await self._community.query(self._reader, filters):
+        for event_json in await self._community.query(self.reader, filters):
             self.push(subscription.frame(event_json))
             if self._outbound.is_filling:
                 await self._outbound.flush()

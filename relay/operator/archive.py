@@ -24,7 +24,7 @@ from relay.workflows import moving
 FORMAT = 1
 _RECORDS = (
     *(Kind.CHANNEL, Kind.ADMINS, Kind.MEMBERS, Kind.ROSTER, Kind.HIDDEN_DMS),
-    *(Kind.WORKFLOW_RUN, Kind.WORKFLOW_GATE),
+    *(Kind.WORKFLOW_RUN, Kind.WORKFLOW_GATE, Kind.REPO_REFS),
 )
 _MAX_LINE_BYTES = 8 * limits.MIB
 
@@ -127,6 +127,16 @@ def _restore_event(event: Event, store: Transaction, keys: Keys, arrival: moving
     if not arrival.place(known):
         return
     content.store(known, Change(store, keys, event.pubkey), files=())
+    if known.proposed_rights:
+        store.put_repo(known.proposed_rights.repo)
+    elif event.kind == Kind.DELETE and known.rights and known.target:
+        store.put_repo(replace(known.rights.repo, deleted=known.target.event.kind == Kind.REPO))
+    else:
+        _restore_channel(known, store)
+
+
+def _restore_channel(known: facts.Facts, store: Transaction) -> None:
+    event = known.event
     state = known.channel or ChannelState(Channel(known.channel_id, ""), {})
     line = SystemLine.parse(event) if event.kind == Kind.SYSTEM else None
     if event.kind == Kind.CHANNEL:

@@ -29,5 +29,6 @@ def back_up(source: Folder, destination: Path) -> None:
         if source.shelf.folder.exists():
             unfinished = shutil.ignore_patterns("incoming")
             shutil.copytree(source.shelf.folder, copy.shelf.folder, ignore=unfinished)
+        source.depot.copy_to(copy.depot)
         os.sync()
         copy.path.rename(destination)

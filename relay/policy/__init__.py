@@ -6,10 +6,11 @@ from buzz_core.protocol.kinds import (
     MESSAGE_KINDS,
     OPAQUE_CHANNEL_KINDS,
     RECORD_KINDS,
+    STATUS_KINDS,
     Kind,
 )
 from relay.facts import Facts
-from relay.policy import access, channels, content, jobs, records
+from relay.policy import access, channels, content, jobs, records, repos
 from relay.policy.access import Rule
 
 _INSIDE: tuple[Rule, ...] = (access.names_channel, access.can_reach, access.not_archived)
@@ -18,6 +19,11 @@ _MESSAGE: tuple[Rule, ...] = (*_POST, content.thread_is_sound, content.attachmen
 
 RULES: dict[int, tuple[Rule, ...]] = {
     **dict.fromkeys(RECORD_KINDS, ()),
+    Kind.REPO: (repos.may_announce,),
+    **dict.fromkeys((Kind.ISSUE, Kind.PATCH, Kind.NOTE), (repos.may_take_part,)),
+    Kind.PULL: (repos.may_take_part, repos.pull_has_a_tip),
+    Kind.PULL_UPDATE: (repos.may_take_part, repos.steers_the_ticket, repos.pull_has_a_tip),
+    **dict.fromkeys(STATUS_KINDS, (repos.may_take_part, repos.steers_the_ticket)),
     Kind.ADD_POLICY: (records.add_policy_is_sound,),
     Kind.MEMORY: (records.memory_is_sound,),
     **dict.fromkeys(ARCHIVE_COMMAND_KINDS, (records.may_archive,)),
@@ -48,6 +54,7 @@ RULES: dict[int, tuple[Rule, ...]] = {
         access.not_archived,
         content.wrote_target,
         content.spares_newer_versions,
+        repos.may_withdraw,
         jobs.spares_the_record,
     ),
     Kind.REACTION: (

@@ -11,6 +11,7 @@ Rule = Callable[[Facts], Refusal | None]
 
 NOT_AUTHORIZED = "actor not authorized"
 NOT_A_MEMBER = "not a channel member"
+NOT_FOUND = "repository not found"
 
 
 def names_channel(facts: Facts) -> Refusal | None:
@@ -18,6 +19,8 @@ def names_channel(facts: Facts) -> Refusal | None:
 
 
 def can_reach(facts: Facts) -> Refusal | None:
+    if facts.rights:
+        return None if facts.rights.can_read else invalid(NOT_FOUND)
     if facts.channel_id and not can_enter(facts.event.pubkey, facts.channel):
         return restricted(NOT_A_MEMBER)
     return None

@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 
 from buzz_core.nostr import Event, Filter
 from relay.audit import Link
-from relay.state import Blob, ChannelState, Directory, Filed, Invite, Roster
+from relay.state import Blob, ChannelState, Directory, Filed, Invite, RepoState, Roster
 from relay.workflows.state import Progress, Registered
 
 
@@ -83,6 +83,10 @@ class Snapshot(Protocol):
 
     def channel(self, channel_id: str) -> ChannelState | None: ...
 
+    def repo(self, place: str) -> RepoState | None: ...
+
+    def repos(self) -> list[RepoState]: ...
+
     def dm_between(self, participants: Collection[str]) -> str | None: ...
 
     def owner_of(self, agent: str) -> str | None: ...
@@ -92,7 +96,7 @@ class Snapshot(Protocol):
     def roster(self) -> Roster: ...
 
     def version(self) -> int:
-        """A number that grows with each change to a channel or the roster."""
+        """A number that grows with each change to a channel, a repository or the roster."""
 
     def invite(self, digest: str) -> Invite | None: ...
 
@@ -140,6 +144,8 @@ class Transaction(Snapshot, Protocol):
     def audit(self, action: str, actor: str, subject: str, detail: str) -> None: ...
 
     def put_channel(self, state: ChannelState) -> None: ...
+
+    def put_repo(self, state: RepoState) -> None: ...
 
     def put_owner(self, agent: str, owner: str) -> None: ...
 

@@ -5,7 +5,7 @@ import secrets
 import time
 
 from buzz_core.nostr import Event
-from buzz_core.protocol import dms, profiles, workflows
+from buzz_core.protocol import dms, workflows
 from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.members import ADMIN_ROLES
 from buzz_core.protocol.workflows import Gate, Status, Value, Verdict, Workflow
@@ -18,8 +18,6 @@ from relay.refusal import auth_required, conflict, forbidden, invalid
 from relay.state import Filed
 from relay.workflows import runs, steps
 from relay.workflows.state import Registered
-
-_RELAY_NAME = "Workflows"
 
 
 def obey(facts: Facts, change: Change) -> None:
@@ -39,12 +37,6 @@ def follow_deletion(facts: Facts, change: Change) -> None:
                 _forget(entry.workflow.id, change)
     elif facts.target and facts.target.event.kind == Kind.WORKFLOW:
         _forget(workflows.subject_of(facts.target.event), change)
-
-
-def introduce(change: Change) -> None:
-    """So that every client has a name for the relay's posts."""
-    if not change.own_record(Kind.PROFILE, ""):
-        change.emit(profiles.describe(_RELAY_NAME, "Posts for the channels' workflows", None))
 
 
 def opens(entry: Registered | None, secret: str) -> bool:
@@ -84,7 +76,7 @@ def _save(facts: Facts, change: Change) -> None:
     entry.due_at = definition.trigger.next_after(time.time()) if definition.enabled else None
     change.store.put_workflow(entry)
     runs.news(change).workflows[workflow.id] = entry
-    introduce(change)
+    change.introduce()
     change.outcome.message = dms.response(**result)
 
 

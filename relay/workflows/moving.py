@@ -9,7 +9,6 @@ from buzz_core.protocol.workflows import Workflow
 from relay.effects.change import Change
 from relay.facts import Facts
 from relay.store import Snapshot
-from relay.workflows import commands
 from relay.workflows.state import Progress, Registered
 
 
@@ -50,6 +49,6 @@ class Arrival:
             if signed is None or Workflow.parse(signed.event) != entry.workflow:
                 raise InvalidInput("the workflow is not the one that its author signed")
             store.put_workflow(entry)
-            commands.introduce(self._change)
+            self._change.introduce()
         if state.run:
             store.put_run(state.run)

@@ -41,7 +41,7 @@ async def test_a_release_is_approved_after_a_relay_restart(tmp_path, home):
             await ada.press("enter")
             await ada.sees("y approves")
             await ada.say("y")
-            await ada.sees("Approved: ship 2.4", "Workflows")
+            await ada.sees("Approved: ship 2.4", "Buzz")
             assert ada.text.count("Approved: ship 2.4") == 1
             assert ada.workspace.inbox.count() == 0
 

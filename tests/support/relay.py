@@ -40,7 +40,7 @@ def dated(template, seconds, milliseconds=0):
 async def running_relay(folder, owner=None, port=0, **server_options):
     data = Folder(folder)
     async with data.community(owner) as community:
-        server = Server(community, data.shelf, ["127.0.0.1"], **server_options)
+        server = Server(community, data, ["127.0.0.1"], **server_options)
         async with server.listening(port) as address, AsyncExitStack() as clients:
             yield RunningRelay(address, community.keys.public, clients, community)
 

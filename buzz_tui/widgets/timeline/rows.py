@@ -47,6 +47,7 @@ _PHRASES = {
     Happening.PURPOSE_CHANGED: "{actor} set the purpose: {detail}",
     Happening.VISIBILITY_CHANGED: "{actor} made this channel {detail}",
     Happening.MESSAGE_DELETED: "{actor} deleted a message",
+    Happening.REPO_PUSHED: "{actor} pushed to {repo}: {detail}",
 }
 
 
@@ -212,5 +213,8 @@ class Rows:
         return ("{actor} joined" if joined else _PHRASES[report.type]).format(
             actor=people[actor].name,
             target=people[report.target or actor].name,
-            detail=one_line(report.topic or report.purpose or report.visibility or "(none)"),
+            repo=one_line(report.repo or ""),
+            detail=one_line(
+                report.topic or report.purpose or report.visibility or report.refs or "(none)"
+            ),
         )

@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 
 from buzz_core.local.stores import open_database
-from relay.state import ChannelState, Directory
+from relay.state import ChannelState, Directory, place_of
 from relay.store import StoreFailure
 from relay.store.sqlite.reading import SqliteSnapshot
 from relay.store.sqlite.schema import MIGRATIONS
@@ -57,7 +57,10 @@ class SqliteStore:
                 msgspec.json.decode(each, type=ChannelState) for each in snapshot.all("channel")
             )
             channels = {state.info.id: state for state in states}
-            return Directory(channels, snapshot.owners(), snapshot.roster(), snapshot.version())
+            repos = {place_of(state.info.id): state for state in snapshot.repos()}
+            return Directory(
+                channels, snapshot.owners(), snapshot.roster(), snapshot.version(), repos
+            )
 
     def copy_to(self, path: Path) -> None:
         try:

@@ -13,7 +13,7 @@ from buzz_core.protocol.members import Role
 from buzz_core.protocol.messages import Thread
 from relay import limits
 from relay.audit import Link
-from relay.state import Blob, ChannelState, Filed, Invite, Roster
+from relay.state import Blob, ChannelState, Filed, Invite, RepoState, Roster
 from relay.store import Query, Reply, Row, Scope, search
 from relay.store.sqlite import filters
 from relay.store.sqlite.schema import FILE, origin_words
@@ -111,6 +111,12 @@ class SqliteSnapshot:
         if channel_id not in self._channels:
             self._channels[channel_id] = self._record("channel", channel_id, ChannelState)
         return self._channels[channel_id]
+
+    def repo(self, place: str) -> RepoState | None:
+        return self._record("repo", place, RepoState)
+
+    def repos(self) -> list[RepoState]:
+        return [msgspec.json.decode(each, type=RepoState) for each in self.all("repo")]
 
     def dm_between(self, participants: Collection[str]) -> str | None:
         return self._record("dm", " ".join(sorted(participants)), str)

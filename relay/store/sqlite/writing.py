@@ -9,7 +9,7 @@ import msgspec
 from buzz_core.protocol import media, messages, tags
 from relay import audit
 from relay.audit import Link
-from relay.state import Blob, ChannelState, Filed, Invite, Roster
+from relay.state import Blob, ChannelState, Filed, Invite, RepoState, Roster, place_of
 from relay.store import search
 from relay.store.sqlite.reading import SqliteSnapshot
 from relay.store.sqlite.schema import FILE, READER, origin_words
@@ -109,6 +109,10 @@ class SqliteTransaction(SqliteSnapshot):
         self._put("version", "", self.version() + 1)
         if state.info.participants:
             self._put("dm", " ".join(sorted(state.info.participants)), state.info.id)
+
+    def put_repo(self, state: RepoState) -> None:
+        self._put("repo", place_of(state.info.id), state)
+        self._put("version", "", self.version() + 1)
 
     def put_owner(self, agent: str, owner: str) -> None:
         self._put("owner", agent, owner)

@@ -1,0 +1,149 @@
+"""A relay's repositories, and their issues, patches and pull requests as they now stand."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from buzz_core.client.bridge import Bridge, Receipt
+from buzz_core.client.lookup import Lookup
+from buzz_core.errors import InvalidInput, NotFound
+from buzz_core.nostr import Event, Template, nipoa
+from buzz_core.protocol import repos, tags, tickets
+from buzz_core.protocol.kinds import STATUS_KINDS, TICKET_KINDS, Kind
+from buzz_core.protocol.members import ADMIN_ROLES
+from buzz_core.protocol.relay_info import GIT_RULES
+from buzz_core.protocol.repos import Link, Refs, Repo, RepoName
+from buzz_core.protocol.tickets import Status, Ticket, Tip
+
+T = TypeVar("T")
+
+_IDS_PER_QUERY = 500
+
+
+@dataclass
+class Case:
+    """A ticket, and what has happened to it since."""
+
+    ticket: Ticket
+    history: list[Event] = field(default_factory=list)
+    """The statuses and updates that count, and any comments that were asked for, oldest first."""
+
+    @property
+    def status(self) -> Status:
+        last = self._last(STATUS_KINDS)
+        return Status.of(last) if last else Status.OPEN
+
+    @property
+    def status_word(self) -> str:
+        return self.status.word_for(self.ticket.event.kind)
+
+    @property
+    def tip(self) -> Tip | None:
+        return Tip.parse(self._last([Kind.PULL_UPDATE]) or self.ticket.event)
+
+    def after_all(self, template: Template) -> Template:
+        """The newest status wins, and another member's clock may be ahead of ours."""
+        return tags.placed_after((self.ticket.event, *self.history)[-1], template)
+
+    def _last(self, kinds: Collection[int]) -> Event | None:
+        return next((each for each in reversed(self.history) if each.kind in kinds), None)
+
+
+@dataclass(frozen=True)
+class Forge:
+    bridge: Bridge
+
+    async def repos(self) -> list[Repo]:
+        found = _sound(Repo.parse, await self.bridge.query_all(repos.announcements()))
+        return sorted(found, key=lambda repo: repo.id.casefold())
+
+    async def announcement(self, name: str, owner: str | None = None) -> Event:
+        """`name` is a repository's id, or a link to anything in it."""
+        if link := Link.first_in(name):
+            owner, name = link.repo
+        found = await self.bridge.query(repos.announcements(repos.checked_id(name.strip()), owner))
+        if not found:
+            raise NotFound(f"There is no repository “{name}” that you can see. Check its id.")
+        if len(found) > 1:
+            raise InvalidInput(f"{len(found)} repositories are called “{name}”. Name its owner.")
+        return found[0]
+
+    async def repo(self, name: str, owner: str | None = None) -> Repo:
+        return Repo.parse(await self.announcement(name, owner))
+
+    async def refs(self, name: RepoName) -> Refs | None:
+        relay_key = (await self.bridge.info()).key
+        found = await self.bridge.query(repos.refs_of(name.id, relay_key)) if relay_key else []
+        return Refs.parse(found[0]) if found else None
+
+    async def cases(self, repo: RepoName, kinds: Collection[int] = TICKET_KINDS) -> list[Case]:
+        """Return a repository's tickets with their statuses, newest first."""
+        events = await self.bridge.query_all(tickets.in_repo(repo, kinds))
+        return await self.with_statuses(sorted(events, key=tags.order_of, reverse=True))
+
+    async def with_statuses(self, events: Sequence[Event]) -> list[Case]:
+        cases, later = [*map(Case, _sound(Ticket.parse, events))], []
+        for start in range(0, len(cases), _IDS_PER_QUERY):
+            ids = [case.ticket.id for case in cases[start : start + _IDS_PER_QUERY]]
+            later += await self.bridge.query_all(tickets.statuses_of(ids))
+        await self._fold(cases, later)
+        return cases
+
+    async def case(self, id_or_link: str) -> Case:
+        """Return one ticket with its whole history."""
+        link = Link.first_in(id_or_link)
+        event = await Lookup(self.bridge).event(link.event if link else id_or_link)
+        case, later = Case(Ticket.parse(event)), []
+        for wanted in (tickets.statuses_of([event.id]), tickets.comments_on(event.id)):
+            later += await self.bridge.query_all(wanted)
+        if event.kind == Kind.PULL:
+            later += await self.bridge.query_all(tickets.updates_of(event.id))
+        await self._fold([case], later)
+        return case
+
+    async def comment(self, case: Case, text: str, to: Sequence[str] = ()) -> Receipt:
+        return await self.bridge.publish(case.after_all(tickets.comment(case.ticket, text, to)))
+
+    async def set_status(self, case: Case, status: Status, text: str = "") -> Receipt:
+        ticket = case.ticket
+        common = tickets.Common([ticket.author])
+        change = tickets.set_status(ticket.id, status, text, repo=ticket.repo, common=common)
+        return await self.bridge.publish(case.after_all(change))
+
+    async def _fold(self, cases: Sequence[Case], events: Sequence[Event]) -> None:
+        by_ticket: defaultdict[str | None, list[Event]] = defaultdict(list)
+        for event in sorted(events, key=tags.order_of):
+            by_ticket[tickets.ticket_of(event)].append(event)
+        is_checked = not events or (await self.bridge.info()).supports(GIT_RULES)
+        names = () if is_checked else {case.ticket.repo for case in cases}
+        maintainers = {name: await self._maintainers(name) for name in names}
+        for case in cases:
+            case.history = [
+                event
+                for event in by_ticket[case.ticket.id]
+                if is_checked
+                or event.kind == Kind.NOTE
+                or event.pubkey == case.ticket.author
+                or {event.pubkey, nipoa.owner_of(event)} & maintainers[case.ticket.repo]
+            ]
+
+    async def _maintainers(self, name: RepoName) -> set[str]:
+        """Buzz's own relay stores anyone's status, so there the reader must choose."""
+        keys = {name.owner}
+        with suppress(NotFound, InvalidInput):
+            announcement = await self.announcement(name.id, name.owner)
+            repo = Repo.parse(announcement)
+            keys |= {*repo.maintainers, nipoa.owner_of(announcement) or name.owner}
+            members = await Lookup(self.bridge).members(repo.channel) if repo.channel else {}
+            keys |= {key for key, role in members.items() if role in ADMIN_ROLES}
+        return keys
+
+
+def _sound(parse: Callable[[Event], T], events: Sequence[Event]) -> list[T]:
+    parsed = []
+    for event in events:
+        with suppress(InvalidInput):
+            parsed.append(parse(event))
+    return parsed

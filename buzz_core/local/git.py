@@ -1,0 +1,72 @@
+"""Running the system's `git`."""
+
+import asyncio
+import os
+import signal
+import subprocess
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from buzz_core.errors import BuzzError
+from buzz_core.text import one_line
+
+NO_GIT = "This needs git, which is not installed here. Install it, and try again."
+
+_COMPLAINT_BYTES = 64 * 1024
+
+
+class GitFailed(BuzzError):
+    """Git ran, and gave up."""
+
+
+def with_settings(
+    environment: Mapping[str, str], settings: Iterable[tuple[str, str]]
+) -> dict[str, str]:
+    """Return the variables that add settings above every file's, and show in no argument."""
+    given = environment.get("GIT_CONFIG_COUNT", "")
+    count = int(given) if given.isdecimal() else 0
+    added: dict[str, str] = {}
+    for name, value in settings:
+        added |= {f"GIT_CONFIG_KEY_{count}": name, f"GIT_CONFIG_VALUE_{count}": value}
+        count += 1
+    return added | {"GIT_CONFIG_COUNT": str(count)}
+
+
+async def output_of(
+    *arguments: str | Path, limit: int, settings: Iterable[tuple[str, str]] = ()
+) -> bytes:
+    """Return what git prints. If that is over `limit`, git is stopped one byte after it."""
+    quiet = {"GIT_TERMINAL_PROMPT": "0", "GIT_LITERAL_PATHSPECS": "1"}
+    try:
+        git = await asyncio.create_subprocess_exec(
+            "git",
+            *arguments,
+            env=os.environ | quiet | with_settings(os.environ, settings),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            start_new_session=True,
+        )
+    except FileNotFoundError:
+        raise BuzzError(NO_GIT) from None
+    assert git.stdout and git.stderr, "both are pipes"
+    complaining = asyncio.ensure_future(_tail(git.stderr))
+    try:
+        return await git.stdout.readexactly(limit + 1)
+    except asyncio.IncompleteReadError as whole:
+        if await git.wait():
+            raise GitFailed(f"git failed: {one_line(await complaining, 400)}") from None
+        return whole.partial
+    finally:
+        if git.returncode is None:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(git.pid, signal.SIGTERM)
+        await asyncio.gather(_tail(git.stdout), complaining, git.wait())
+
+
+async def _tail(stream: asyncio.StreamReader) -> str:
+    kept = b""
+    while chunk := await stream.read(_COMPLAINT_BYTES):
+        kept = (kept + chunk)[-_COMPLAINT_BYTES:]
+    return kept.decode(errors="replace")

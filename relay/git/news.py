@@ -1,0 +1,104 @@
+"""Tell a repository's channel what happens in it: one thread of messages for each ticket.
+
+They are plain messages, so every client shows, finds and counts them with no more work.
+"""
+
+import re
+
+from buzz_core.nostr import Event, Template
+from buzz_core.protocol import messages, tags, tickets
+from buzz_core.protocol.kinds import STATUS_KINDS, TICKET_KINDS, Kind
+from buzz_core.protocol.messages import Thread
+from buzz_core.protocol.profiles import Profile
+from buzz_core.protocol.repos import Repo
+from buzz_core.protocol.tickets import Status, Ticket
+from relay import facts
+from relay.effects import content
+from relay.effects.change import Change
+from relay.facts import Facts
+from relay.state import ChannelState
+from relay.store import Query, Scope
+
+_EXCERPT_CHARACTERS = 400
+_MARKDOWN = re.compile(r"[\\`*_\[\]<>~&]")
+_ADDRESSING_KINDS = TICKET_KINDS | {Kind.NOTE}
+
+
+def tell_of_repo(repo: Repo, channel: ChannelState, event: Event, change: Change) -> None:
+    heading = f"{_who(event, change)} added the repository **{_plain(repo.id)}**"
+    text = "\n".join([heading, *_quoted(repo.description), repo.name.link])
+    _post(text, event, channel, None, change)
+
+
+def tell_of_ticket(known: Facts, change: Change) -> None:
+    event, channel = known.event, known.rights.channel if known.rights else None
+    opening = event if event.kind in TICKET_KINDS else known.target and known.target.event
+    if not (channel and opening and opening.kind in TICKET_KINDS):
+        return
+    ticket = Ticket.parse(opening)
+    earlier = _news_of(ticket.follows or ticket.id, channel.info.id, change)
+    thread = Thread.under(Thread.answering(earlier[0]).root) if earlier else None
+    lines = [f"{_who(event, change)} {_deed(event, ticket)}: **{_plain(ticket.title)}**"]
+    lines += [] if event.kind == Kind.PATCH else _quoted(event.content)
+    lines += [ticket.link] * (event is opening or not thread)
+    _post("\n".join(lines), event, channel, thread, change)
+
+
+def take_back(event: Event, channel: ChannelState, change: Change) -> None:
+    for message in _news_of(event.id, channel.info.id, change):
+        # A client that holds the message learns of its end only from a deletion.
+        _store(messages.retract(message.id), change)
+
+
+def _deed(event: Event, ticket: Ticket) -> str:
+    if event.kind in TICKET_KINDS:
+        verb = {Kind.ISSUE: "opened an", Kind.PULL: "opened a", Kind.PATCH: "sent a"}
+        return f"{verb[Kind(event.kind)]} {ticket.noun} in {_plain(ticket.repo.id)}"
+    if event.kind in STATUS_KINDS:
+        word = Status.of(event).word_for(ticket.event.kind)
+        return f"marked the {ticket.noun} {word}"
+    return f"{'commented on' if event.kind == Kind.NOTE else 'updated'} the {ticket.noun}"
+
+
+def _post(
+    text: str, event: Event, channel: ChannelState, thread: Thread | None, change: Change
+) -> None:
+    # A change of status is no reason to wake an agent.
+    told = [
+        key
+        for key in tags.people_of(event)[: messages.MAX_MENTIONS]
+        if key in channel.members and key != event.pubkey
+        if event.kind in _ADDRESSING_KINDS or not change.store.owner_of(key)
+    ]
+    change.introduce()
+    kind = messages.kind_for(thread, in_forum=channel.info.is_forum)
+    message = messages.post(channel.info.id, text, thread=thread, mentions=told, kind=kind)
+    known = _store(tickets.as_news_of(message, event), change)
+    change.store.index_text(known.filed(), f"{text.partition('buzz://')[0]} {event.content}")
+
+
+def _store(template: Template, change: Change) -> Facts:
+    known = facts.gather(change.sign(template), change.store)
+    change.outcome.deliveries += filter(None, [content.store(known, change, ())])
+    return known
+
+
+def _news_of(id_: str, channel: str, change: Change) -> list[Event]:
+    query = Query(tickets.news_of(id_, change.relay_key), Scope([channel], change.relay_key))
+    return [*map(Event.from_json, change.store.query(query, 1))]
+
+
+def _who(event: Event, change: Change) -> str:
+    record = change.store.occupant(Kind.PROFILE, event.pubkey, "")
+    return _plain((Profile.parse(record.event) if record else Profile.unknown(event.pubkey)).name)
+
+
+def _quoted(text: str) -> list[str]:
+    """The blank line ends the quotation, so that what follows is the relay's own word."""
+    words = " ".join(text[: 2 * _EXCERPT_CHARACTERS].split()).replace("buzz://", "buzz:/\u200b/")
+    excerpt = words if len(words) <= _EXCERPT_CHARACTERS else f"{words[:_EXCERPT_CHARACTERS]}…"
+    return [f"> {excerpt}", ""] if excerpt else []
+
+
+def _plain(text: str) -> str:
+    return _MARKDOWN.sub(r"\\\g<0>", text.replace("buzz://", "buzz:/\u200b/"))

@@ -1,0 +1,67 @@
+"""Rules for repositories, and for the issues, patches and pull requests in them."""
+
+from buzz_core.protocol import repos, tickets
+from buzz_core.protocol.kinds import TICKET_KINDS, Kind
+from buzz_core.protocol.members import Role
+from buzz_core.protocol.repos import RepoName
+from relay import limits
+from relay.facts import Facts
+from relay.policy.access import NOT_A_MEMBER, NOT_FOUND
+from relay.refusal import Refusal, conflict, invalid, restricted
+from relay.state import is_repo
+
+_NO_LONGER_YOURS = f"{NOT_A_MEMBER}, so the repository is no longer yours to change"
+
+
+def may_announce(facts: Facts) -> Refusal | None:
+    now, proposed = facts.rights, facts.proposed_rights
+    assert proposed, "an announcement that cannot be parsed is refused before policy"
+    if now and now.repo.info.name != proposed.repo.info.name:
+        return conflict("a repository with that id exists already; choose another")
+    if now and now.role not in repos.PUSH_ROLES:
+        return restricted(_NO_LONGER_YOURS)
+    if not now and facts.repos_owned >= limits.REPOS:
+        return restricted(f"one key can own at most {limits.REPOS} repositories")
+    if now and now.repo.info.channel == proposed.repo.info.channel:
+        return None
+    if proposed.repo.info.channel and not (proposed.channel and proposed.role in repos.PUSH_ROLES):
+        return restricted(NOT_A_MEMBER)
+    return None
+
+
+def may_withdraw(facts: Facts) -> Refusal | None:
+    if facts.rights and facts.target and facts.target.event.kind == Kind.REPO:
+        return None if facts.rights.role in repos.PUSH_ROLES else restricted(_NO_LONGER_YOURS)
+    return None
+
+
+def may_take_part(facts: Facts) -> Refusal | None:
+    if not is_repo(facts.channel_id):
+        return None if facts.event.kind == Kind.NOTE else invalid(NOT_FOUND)
+    rights = facts.rights
+    if not (rights and rights.can_read):
+        return invalid(NOT_FOUND)
+    if RepoName.in_event(facts.event) not in (None, rights.repo.info.name):
+        return invalid(NOT_FOUND)
+    if rights.channel and rights.channel.info.archived:
+        return invalid("channel is archived")
+    if rights.channel and (rights.role or rights.channel.info.join_role) is Role.GUEST:
+        return restricted("only members can post in this channel")
+    return None
+
+
+def pull_has_a_tip(facts: Facts) -> Refusal | None:
+    has_tip = tickets.Tip.parse(facts.event)
+    return None if has_tip else invalid("a pull request names its whole commit id in a c tag")
+
+
+def steers_the_ticket(facts: Facts) -> Refusal | None:
+    """Refused here, a status stays true after its maintainer has left."""
+    ticket, kinds = facts.target, TICKET_KINDS
+    if facts.event.kind == Kind.PULL_UPDATE:
+        kinds = frozenset({Kind.PULL})
+    if not (ticket and ticket.event.kind in kinds and facts.rights):
+        return invalid("issue, patch or pull request not found")
+    if facts.event.pubkey == ticket.event.pubkey or facts.rights.is_maintainer:
+        return None
+    return restricted("only its author or a maintainer of the repository can change it")

@@ -1,0 +1,227 @@
+import pytest
+
+from buzz_core.client.forge import Forge
+from buzz_core.client.review import changes_of
+from buzz_core.errors import NotFound
+from buzz_core.nostr import Filter, Template
+from buzz_core.protocol import channels, members, messages, reactions, repos, tags, tickets
+from buzz_core.protocol.kinds import GIT_KINDS, MESSAGE_KINDS, Kind
+from buzz_core.protocol.members import Role
+from buzz_core.protocol.messages import Message
+from buzz_core.protocol.repos import Link, RepoName
+from buzz_core.protocol.tickets import Status, Ticket, Tip
+from relay import limits, policy
+from tests.support.git import git, project_on
+from tests.support.programs import run
+from tests.support.relay import agent_of, running_relay
+
+ALL = Filter(kinds=GIT_KINDS | {Kind.REACTION})
+
+
+@pytest.fixture
+async def project(relay, tmp_path):
+    return await project_on(relay, tmp_path / "work")
+
+
+async def discussed_issue(project, author=None):
+    """One event of most kinds. Only the issue names the repository."""
+    author = author or project.owner
+    issue = await author.publish(tickets.issue(project.name, "Secret plan", "About zebras"))
+    await author.publish(Template(Kind.NOTE, "A secret remark", (("e", issue.id, "", "root"),)))
+    await author.publish(tickets.set_status(issue.id, Status.DRAFT))
+    await author.publish(reactions.react(issue.id, "👍"))
+    return issue
+
+
+async def said_in(project, reader=None):
+    found = await (reader or project.owner).read(
+        tags.channel_filter(project.channel, MESSAGE_KINDS)
+    )
+    return [Message.parse(event) for event in sorted(found, key=tags.order_of)]
+
+
+async def test_nothing_of_a_private_repository_reaches_a_stranger(relay, project):
+    member, stranger = await project.add(await relay.peer()), await relay.peer()
+    agent = await relay.peer(agent_of(member.identity))
+    live = {peer: (await peer.subscribe(ALL))[0] for peer in (member, stranger, agent)}
+    issue = await discussed_issue(project)
+    asks = (ALL, Filter(ids=[issue.id]), Filter(kinds=GIT_KINDS, search="secret"))
+
+    for peer in (member, agent):
+        assert len(await peer.live(live[peer])) == 4
+        assert [len(await peer.read(each)) for each in asks] == [6, 1, 2]
+    assert await stranger.live(live[stranger]) == []
+    assert [await stranger.read(each) for each in asks] == [[], [], []]
+    assert (await relay.http(stranger.identity, "POST", "/count", [ALL.to_wire()]))[1]["count"] == 0
+    assert await relay.query(stranger.identity, {"kinds": [1621], "#h": ["repo:app"]}) == []
+    for attempt in (
+        tickets.issue(project.name, "Hello", ""),
+        tickets.comment(Ticket.parse(issue), "Hello"),
+        tickets.set_status(issue.id, Status.CLOSED),
+        reactions.react(issue.id, "👀"),
+    ):
+        assert await stranger.refusal(attempt) == "invalid: repository not found"
+
+
+async def test_binding_and_deleting_change_who_sees_the_past(relay, project):
+    stranger, lobby = await relay.peer(), await project.owner.create("lobby")
+    await discussed_issue(project)
+    await project.amend(repos.bind, lobby)
+    assert len(await stranger.read(ALL)) == 6
+    await project.amend(repos.bind, project.channel)
+    assert await stranger.read(ALL) == []
+    await project.owner.publish(channels.delete(project.channel))
+    assert (len(await project.owner.read(ALL)), await stranger.read(ALL)) == (6, [])
+
+    deletion = await project.owner.publish(repos.withdraw(project.announcement))
+    assert await project.owner.read(ALL) == []
+    assert (await project.git(project.owner, "ls-remote", project.url)).code != 0
+    await project.owner.publish(repos.announce("app").replacing(deletion.created_at))
+    assert "refs/heads/main" in await project.remote()
+
+
+async def test_announcements_that_are_refused(relay, project, monkeypatch):
+    other = await relay.peer()
+    assert "exists already" in await other.refusal(repos.announce("APP"))
+    for channel in (project.channel, channels.new_id()):
+        assert "not a channel member" in await other.refusal(repos.announce("x", channel=channel))
+    bad_rule = repos.announce("x").with_tags(("buzz-protect", "refs/heads/v*", "no-delete"))
+    assert "no ref pattern" in await other.refusal(bad_rule)
+    assert "relay-only" in await other.refusal(repos.Refs("", {}).record("app", other.key))
+    forged = tickets.issue(RepoName(other.key, "app"), "Hello", "")
+    assert "not found" in await project.owner.refusal(forged)
+    monkeypatch.setattr(limits, "REPOS", 1)
+    assert "at most 1 repositories" in await project.owner.refusal(repos.announce("second"))
+
+
+async def test_a_status_counts_only_from_the_author_or_a_maintainer(relay, project):
+    author, member, admin, named = [await project.add(await relay.peer()) for _ in range(4)]
+    await project.add(admin, Role.ADMIN)
+    await project.amend(repos.set_maintainers, [named.key])
+    issue = await author.publish(tickets.issue(project.name, "Broken", ""))
+    for peer in (member, await relay.peer(agent_of(member.identity))):
+        assert "only its author" in await peer.refusal(tickets.set_status(issue.id, Status.CLOSED))
+
+    forge = Forge(await relay.bridge(member.identity))
+    for peer, status in (
+        (author, Status.DRAFT),
+        (named, Status.CLOSED),
+        (await relay.peer(agent_of(admin.identity)), Status.OPEN),
+        (admin, Status.DONE),
+    ):
+        await peer.publish(tickets.set_status(issue.id, status))
+        assert [case.status for case in await forge.cases(project.name)] == [status]
+    await project.owner.publish(members.remove(project.channel, admin.key))
+    assert (await forge.case(issue.id)).status_word == "resolved"
+
+
+async def test_a_reader_chooses_the_statuses_where_the_relay_does_not(relay, project, monkeypatch):
+    monkeypatch.setattr("relay.front.description.EXTENSIONS", ())
+    monkeypatch.setitem(policy.RULES, Kind.TICKET_CLOSED, ())
+    author, member = [await project.add(await relay.peer()) for _ in range(2)]
+    issue = await author.publish(tickets.issue(project.name, "Broken", ""))
+    forge = Forge(await relay.bridge(author.identity))
+    await member.publish(tickets.set_status(issue.id, Status.CLOSED))
+    assert (await forge.case(issue.id)).status is Status.OPEN
+    await project.owner.publish(tickets.set_status(issue.id, Status.CLOSED))
+    assert (await forge.case(issue.id)).status is Status.CLOSED
+
+
+async def test_the_channel_is_told_in_one_thread_for_each_ticket(relay, project):
+    author = await project.add(await relay.peer())
+    body = "word " * 200 + "zebra"
+    issue = await author.publish(tickets.issue(project.name, "**Bold** [x](y)", body))
+    await project.owner.publish(tickets.comment(Ticket.parse(issue), "I will look"))
+    await project.owner.publish(tickets.set_status(issue.id, Status.DONE))
+
+    added, opened, commented, resolved = await said_in(project)
+    assert Link.first_in(added.text) == ("repo", project.name, "")
+    assert Link.first_in(opened.text) == ("issue", project.name, issue.id)
+    assert r"opened an issue in app: **\*\*Bold\*\* \[x\](y)**" in opened.text
+    assert (opened.mentions, commented.mentions) == ((project.owner.key,), (author.key,))
+    assert commented.root == resolved.root == opened.id
+    assert "marked the issue resolved" in resolved.text
+    (found,) = await author.read(Filter(kinds=MESSAGE_KINDS, search="zebra"))
+    assert found.id == opened.id
+
+    await author.publish(messages.retract(issue.id))
+    assert opened not in await said_in(project)
+
+
+async def test_a_ticket_cannot_put_its_own_link_before_the_relays(project):
+    decoy = str(Link("issue", project.name, "0" * 64))
+    issue = await project.owner.publish(tickets.issue(project.name, decoy, decoy))
+    assert Link.first_in((await said_in(project))[-1].text).event == issue.id
+
+
+async def test_an_export_keeps_repositories_private(relay, project, tmp_path):
+    await discussed_issue(project)
+    await project.amend(repos.set_maintainers, [project.owner.key])
+    gone = await project.owner.publish(repos.announce("gone"))
+    await project.owner.publish(repos.withdraw(gone))
+    dump = tmp_path / "dump.jsonl"
+    for command, folder in (("export", "relay"), ("import", "moved")):
+        done = await run("buzz-relay", command, f"--data-dir={tmp_path / folder}", str(dump))
+        assert done.code == 0, done.err
+    assert (await run("buzz-relay", "verify", f"--data-dir={tmp_path / 'moved'}")).code == 0
+    async with running_relay(tmp_path / "moved") as moved:
+        assert len(await (await moved.peer(project.owner.identity)).read(ALL)) == 6
+        assert await (await moved.peer()).read(ALL) == []
+
+
+async def test_what_a_pull_request_changes(relay, project, tmp_path):
+    base = await project.commit({"old.txt": "kept\n" * 20})
+    await project.push(project.owner, "main")
+    (project.folder / "old.txt").rename(project.folder / "new.txt")
+    hidden = await project.commit({"a b/é*.py": "x = 1\n", "logo.png": b"\0\1\2"})
+    tip = await project.commit({"README.md": "# Better\n", "huge.txt": "line\n" * 50_000})
+    await project.push(project.owner, "main:topic")
+    proposal = Tip(tip, [project.url], merge_base=hidden)
+    pull = await project.owner.publish(tickets.pull(project.name, "Improve", "", proposal))
+    bridge = await relay.bridge(agent_of(project.owner.identity))
+
+    async def changes():
+        return await changes_of(await Forge(bridge).case(pull.id), bridge, tmp_path / "home")
+
+    files = {each.path: each for each in (await changes()).files}
+    assert {path: (x.added, x.removed, x.is_binary) for path, x in files.items()} == {
+        "README.md": (1, 1, False),
+        "a b/é*.py": (1, 0, False),
+        "huge.txt": (50_000, 0, False),
+        "logo.png": (0, 0, True),
+        "new.txt": (0, 0, False),
+    }
+    assert files["new.txt"].renamed_from == "old.txt"
+    assert (await files["a b/é*.py"].diff(1000))[0].endswith("+x = 1\n")
+    text, has_more = await files["huge.txt"].diff(1000)
+    assert (len(text), has_more) == (1000, True)
+
+    async def update(commit):
+        tip = Tip(commit, [project.url], base)
+        await project.owner.publish(tickets.pull_update(project.name, pull.id, pull.pubkey, tip))
+
+    await update("1" * 40)
+    with pytest.raises(NotFound, match="Ask its author to push it"):
+        await changes()
+    await update(hidden)
+    await project.push(project.owner, "main")
+    merged = await changes()
+    assert (len(merged.files), merged.remark) == (3, "It is in the default branch already.")
+
+
+async def test_what_a_patch_changes(relay, project, tmp_path):
+    files = {"README.md": "-- \n++ b/x\n", "é.py": "x = 1\n", "logo.png": b"\0\1"}
+    await project.commit(files, "Grüße an alle")
+    text = (
+        await git(project.folder, "-c", "core.quotePath=off", "format-patch", "-1", "--stdout")
+    ).out
+    patch = await project.owner.publish(tickets.patch(project.name, text))
+    bridge = await relay.bridge(project.owner.identity)
+    case = await Forge(bridge).case(patch.id)
+    assert case.ticket.title == "Grüße an alle"
+    changed = (await changes_of(case, bridge, tmp_path)).files
+    assert [(x.path, x.added, x.removed, x.is_binary) for x in changed] == [
+        ("README.md", 2, 1, False),
+        ("logo.png", 0, 0, True),
+        ("é.py", 1, 0, False),
+    ]
