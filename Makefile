@@ -3,7 +3,7 @@ PYTHON ?= $(shell sh scripts/find-python.sh 3.11)
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: run test check interop benchmark benchmark-agents benchmark-client benchmark-routing benchmark-sync benchmark-workflows screenshots
+.PHONY: run test check interop benchmark benchmark-agents benchmark-client benchmark-git benchmark-routing benchmark-sync benchmark-workflows screenshots
 
 run: .venv/installed
 	@$(BIN)/buzz-tui $(ARGS)
@@ -28,6 +28,9 @@ benchmark-agents: .venv/installed-dev
 
 benchmark-client: .venv/installed-dev
 	$(BIN)/python -m tests.benchmarks.client $(ARGS)
+
+benchmark-git: .venv/installed-dev
+	$(BIN)/python -m tests.benchmarks.git
 
 benchmark-routing: .venv/installed-dev
 	$(BIN)/python -m tests.benchmarks.routing

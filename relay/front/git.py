@@ -152,14 +152,11 @@ class Git:
             push = await Push.read(body)
             if not (objections := push.objections(self._rights(visit))):
                 return await self._receive(push, body, visit)
-            async for _ in body:  # Git reads the answer only once it has sent everything.
-                pass
         except _TooLarge:
             most = f"{limits.PUSH_BYTES // limits.MIB:,} MiB"
             objections = push.all_refused(f"a push is at most {most}; push older commits first")
-        response = web.Response(body=push.report(objections), headers=_headers(f"{_PUSH}-result"))
-        response.force_close()
-        return response
+        await _discard(visit.request, limits.PUSH_BYTES)
+        return web.Response(body=push.report(objections), headers=_headers(f"{_PUSH}-result"))
 
     async def _receive(
         self, push: Push, rest: AsyncIterator[bytes], visit: _Visit
@@ -222,8 +219,7 @@ async def _body(request: web.Request, limit: int) -> AsyncIterator[bytes]:
     unpacker, received, given = zlib.decompressobj(wbits=31), 0, 0
     while True:
         if not (chunk := unpacker.unconsumed_tail):
-            async with asyncio.timeout(limits.GIT_SILENCE_SECONDS):
-                chunk = await request.content.read(_CHUNK_BYTES)
+            chunk = await _next_chunk(request)
             received += len(chunk)
         is_over = not chunk
         try:
@@ -236,6 +232,18 @@ async def _body(request: web.Request, limit: int) -> AsyncIterator[bytes]:
             yield chunk
         elif is_over:
             return
+
+
+async def _discard(request: web.Request, limit: int) -> None:
+    """Git reads the reason for a refusal only once it has sent everything."""
+    while chunk := await _next_chunk(request):
+        if (limit := limit - len(chunk)) < 0:
+            raise _No(413, "The push is too large.")
+
+
+async def _next_chunk(request: web.Request) -> bytes:
+    async with asyncio.timeout(limits.GIT_SILENCE_SECONDS):
+        return await request.content.read(_CHUNK_BYTES)
 
 
 def _protocol(request: web.Request) -> str:

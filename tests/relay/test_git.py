@@ -258,11 +258,12 @@ async def test_a_fetch_of_many_branches_arrives_packed(project):
     assert cloned.code == 0, cloned.err
 
 
-async def test_a_push_past_the_limit_leaves_the_repository_whole(project, tmp_path, monkeypatch):
+@pytest.mark.parametrize(("size", "why"), [(3, "a push is at most 2 MiB"), (20, "HTTP 413")])
+async def test_a_push_past_the_limit_leaves_it_whole(project, tmp_path, monkeypatch, size, why):
     monkeypatch.setattr(limits, "PUSH_BYTES", 2 * limits.MIB)
     before, files = await project.remote(), set(stored(tmp_path, project).rglob("*"))
-    await project.commit({"big.bin": noise(30_000_000)})
-    assert "a push is at most 2 MiB" in (await project.push(project.owner, "main")).err
+    await project.commit({"big.bin": noise(size * limits.MIB)})
+    assert why in (await project.push(project.owner, "main")).err
     assert (await project.remote(), set(stored(tmp_path, project).rglob("*"))) == (before, files)
 
 
