@@ -207,9 +207,12 @@ class Git:
     async def _record(self, name: RepoName, actor: str) -> None:
         async with self._recording[name]:
             await asyncio.to_thread(self._depot.ensure, name)
-            refs = await asyncio.to_thread(self._depot.refs, name)
+            recorded = None
             try:
-                await self._community.change(actor, partial(repos.record_refs, name.id, refs))
+                # Until they stand still: another process may have recorded a later push first.
+                while (refs := await asyncio.to_thread(self._depot.refs, name)) != recorded:
+                    await self._community.change(actor, partial(repos.record_refs, name.id, refs))
+                    recorded = refs
             except Refusal as refused:  # The push itself is safe, and the next one records it.
                 log.error("Cannot record the refs of %s: %s", name.id, refused)
 
