@@ -20,6 +20,13 @@ class Group(click.Group):
         cmd.epilog = self._shown(x for x in self.examples if x.split()[0] == (name or cmd.name))
         super().add_command(cmd, name)
 
+    def add_group(self, name: str, summary: str, commands: Iterable[click.Command]) -> None:
+        own = (x.removeprefix(name) for x in self.examples if x.split()[0] == name)
+        inner = Group(f"{self.name} {name}", summary, "\n".join(own))
+        for command in commands:
+            inner.add_command(command)
+        self.add_command(inner, name)
+
     def _shown(self, examples: Iterable[str]) -> str:
         return "\n".join(
             ["\b", "Examples:", *(_folded(f"  buzz {self.name} {x}") for x in examples)]

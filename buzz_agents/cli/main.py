@@ -15,7 +15,7 @@ from buzz_core.text import printable
 _GROUPS = (
     *("messages", "channels", "canvas", "reactions", "dms", "users", "feed", "upload", "media"),
     *("mem", "agents", "emoji", "notes", "pack", "personas", "teams", "jobs"),
-    *("workflows", "completion"),
+    *("workflows", "repos", "issues", "patches", "pr", "completion"),
 )
 _EXAMPLES = """\b
 Examples:

@@ -1,10 +1,10 @@
-"""What a runtime inherits: a way to run `buzz` as the agent, and never the key itself."""
+"""What a runtime inherits: a way to run `buzz` and `git` as the agent, and never the key itself."""
 
 import os
 import shlex
 from pathlib import Path
 
-from buzz_agents import providers, shims
+from buzz_agents import git_login, providers, shims
 from buzz_agents.harness.settings import Permissions, Settings
 from buzz_core.local.files import write_private
 
@@ -21,7 +21,8 @@ def identity_variables(settings: Settings) -> dict[str, str]:
     }
     if attestation := settings.identity.attestation:
         variables["BUZZ_AUTH_TAG"] = attestation.to_json()
-    return variables
+    inherited = os.environ.get(git_login.VARIABLE, "")
+    return variables | git_login.for_agent(settings.relay, settings.key_file, inherited)
 
 
 def for_runtime(settings: Settings) -> dict[str, str]:

@@ -15,7 +15,7 @@ _CALL = re.compile(
 
 _SWITCHES = {
     *("--broadcast", "--member", "--exact", "--include-archived", "--help", "--json", "--latest"),
-    *("--content-only", "--allow-empty", "--no-base-hash", "--dry-run", "--open"),
+    *("--content-only", "--allow-empty", "--no-base-hash", "--dry-run", "--open", "--all"),
 }
 _PAGE = "--limit --cursor"
 # Each word that is no flag stands for one argument.
@@ -57,6 +57,24 @@ _UNASKED = {
     "jobs get": "JOB",
     "jobs complete": "JOB --content --file",
     **{f"jobs {verb}": "JOB --content" for verb in ("accept", "report", "fail", "cancel")},
+    "repos get": "--id --owner",
+    "repos list": f"--owner --all {_PAGE}",
+    "repos protect list": "--id",
+    "repos maintainers list": "--id",
+    **{
+        f"{group} {verb}": flags
+        for group, event in (
+            ("issues", "--event --issue"),
+            ("patches", "--event --root"),
+            ("pr", "--event --pr"),
+        )
+        for verb, flags in (
+            ("get", event),
+            ("show", f"{event} --content-only"),
+            ("comment", f"{event} --content --body --to"),
+            ("list", f"--repo-id --repo-owner --author --label --status {_PAGE}"),
+        )
+    },
 }
 
 
@@ -78,10 +96,11 @@ def _is_listed(words: list[str]) -> bool:
         words = words[2:]
     if words[-1:] == ["--help"] and all(re.fullmatch("[a-z][a-z-]*", x) for x in words[:-1]):
         return True
-    listed = _UNASKED.get(" ".join(words[:2])) if len(words) > 1 else None
-    if listed is None:
+    name = next((x for x in _UNASKED if words[: x.count(" ") + 1] == x.split()), None)
+    if name is None:
         return False
-    rest, arguments = iter(words[2:]), sum(map(str.isupper, listed.split()))
+    listed = _UNASKED[name]
+    rest, arguments = iter(words[len(name.split()) :]), sum(map(str.isupper, listed.split()))
     for word in rest:
         flag, has_value, _ = word.partition("=")
         if not word.startswith("-") or word == "-" or word.startswith("- "):

@@ -13,6 +13,7 @@ import msgspec
 from mcp import Client, StdioServerParameters, types
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, RequestTimeoutError
 
+from buzz_agents import git_login
 from buzz_core import __version__
 from buzz_core.errors import BuzzError
 from buzz_core.text import one_line
@@ -28,7 +29,7 @@ _MAX_TOOL_PAGES = 20
 _INHERITED = (
     *("LANG", "LC_ALL", "LC_CTYPE", "TZ", "TMPDIR", "XDG_CONFIG_HOME", "SSL_CERT_FILE"),
     *("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy"),
-    *("SSH_AUTH_SOCK", "GIT_ASKPASS", "GIT_SSH_COMMAND", "GIT_CONFIG_GLOBAL"),
+    *("SSH_AUTH_SOCK", "GIT_ASKPASS", "GIT_SSH_COMMAND", "GIT_CONFIG_GLOBAL", git_login.VARIABLE),
     *("BUZZ_SHELL", "BUZZ_RELAY_URL", "BUZZ_PRIVATE_KEY", "BUZZ_PRIVATE_KEY_FILE", "BUZZ_AUTH_TAG"),
 )
 

@@ -1,18 +1,20 @@
 """A relay's repositories, and their issues, patches and pull requests as they now stand."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from buzz_core.client.bridge import Bridge, Receipt
 from buzz_core.client.lookup import Lookup
 from buzz_core.errors import InvalidInput, NotFound
-from buzz_core.nostr import Event, Template, nipoa
+from buzz_core.nostr import Event, Filter, Template, nipoa
 from buzz_core.protocol import repos, tags, tickets
-from buzz_core.protocol.kinds import STATUS_KINDS, TICKET_KINDS, Kind
+from buzz_core.protocol.kinds import MESSAGE_KINDS, STATUS_KINDS, TICKET_KINDS, Kind
 from buzz_core.protocol.members import ADMIN_ROLES
+from buzz_core.protocol.messages import Message
 from buzz_core.protocol.relay_info import GIT_RULES
 from buzz_core.protocol.repos import Link, Refs, Repo, RepoName
 from buzz_core.protocol.tickets import Status, Ticket, Tip
@@ -20,6 +22,18 @@ from buzz_core.protocol.tickets import Status, Ticket, Tip
 T = TypeVar("T")
 
 _IDS_PER_QUERY = 500
+_DIFF_START = re.compile(r"^(?:---$|--- |diff --git )", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Step:
+    """One entry of a ticket's history."""
+
+    author: str
+    created_at: int
+    deed: str
+    """What was done, in words. A comment has none."""
+    text: str
 
 
 @dataclass
@@ -43,9 +57,40 @@ class Case:
     def tip(self) -> Tip | None:
         return Tip.parse(self._last([Kind.PULL_UPDATE]) or self.ticket.event)
 
+    @property
+    def is_open(self) -> bool:
+        return self.status in (Status.OPEN, Status.DRAFT)
+
+    @property
+    def has_changes(self) -> bool:
+        return self.ticket.event.kind != Kind.ISSUE
+
+    @property
+    def opened_at(self) -> int:
+        return self.ticket.event.created_at
+
+    @property
+    def text(self) -> str:
+        """Its description. Of a patch, that is the commit's message after its first line."""
+        text = self.ticket.event.content
+        if self.ticket.event.kind == Kind.PATCH:
+            text = _DIFF_START.split(text, maxsplit=1)[0]
+            text = text.partition("\n\n")[2] if text.startswith(("From", "Subject:")) else text
+        return text.strip()
+
+    @property
+    def steps(self) -> list[Step]:
+        return [Step(x.pubkey, x.created_at, self._deed(x), x.content) for x in self.history]
+
     def after_all(self, template: Template) -> Template:
         """The newest status wins, and another member's clock may be ahead of ours."""
         return tags.placed_after((self.ticket.event, *self.history)[-1], template)
+
+    def _deed(self, event: Event) -> str:
+        if event.kind in STATUS_KINDS:
+            return f"marked it {Status.of(event).word_for(self.ticket.event.kind)}"
+        tip = Tip.parse(event) if event.kind == Kind.PULL_UPDATE else None
+        return f"updated it to {tip.commit[:10]}" if tip else ""
 
     def _last(self, kinds: Collection[int]) -> Event | None:
         return next((each for each in reversed(self.history) if each.kind in kinds), None)
@@ -80,7 +125,10 @@ class Forge:
 
     async def cases(self, repo: RepoName, kinds: Collection[int] = TICKET_KINDS) -> list[Case]:
         """Return a repository's tickets with their statuses, newest first."""
-        events = await self.bridge.query_all(tickets.in_repo(repo, kinds))
+        return await self.matching(tickets.in_repo(repo, kinds))
+
+    async def matching(self, wanted: Filter) -> list[Case]:
+        events = await self.bridge.query_all(wanted)
         return await self.with_statuses(sorted(events, key=tags.order_of, reverse=True))
 
     async def with_statuses(self, events: Sequence[Event]) -> list[Case]:
@@ -102,6 +150,28 @@ class Forge:
             later += await self.bridge.query_all(tickets.updates_of(event.id))
         await self._fold([case], later)
         return case
+
+    async def news_of(self, case: Case) -> Message | None:
+        """Return the message in which the relay told a channel of a ticket."""
+        key = (await self.bridge.info()).key
+        wanted = replace(tickets.news_of(case.ticket.id, key or ""), kinds=MESSAGE_KINDS)
+        found = await self.bridge.query(wanted) if key else []
+        return Message.parse(found[0]) if found else None
+
+    async def create(self, id_: str, description: str, channel: str) -> RepoName:
+        """Announcing an id again would replace its settings, so one that is in use is refused."""
+        name = RepoName.checked(self.bridge.identity.key, id_)
+        if await self.bridge.query(repos.announcements(id_)):
+            raise InvalidInput(f"A repository “{id_}” exists already. Choose another name.")
+        clone = [name.clone_url(self.bridge.relay)]
+        about = description or None
+        await self.bridge.publish(
+            repos.announce(id_, description=about, clone=clone, channel=channel)
+        )
+        return name
+
+    async def open_issue(self, repo: RepoName, title: str, text: str, labels: Sequence[str]) -> str:
+        return (await self.bridge.publish(tickets.issue(repo, title, text, labels))).event_id
 
     async def comment(self, case: Case, text: str, to: Sequence[str] = ()) -> Receipt:
         return await self.bridge.publish(case.after_all(tickets.comment(case.ticket, text, to)))

@@ -139,7 +139,7 @@ class Repo(msgspec.Struct, frozen=True):
 
     @classmethod
     def parse(cls, event: Event) -> Self:
-        protections = event.tags_named(_PROTECT)
+        protections = protections_in(event)
         if len(protections) > MAX_PROTECTIONS:
             raise InvalidInput(f"A repository has at most {MAX_PROTECTIONS} protections.")
         bound = event.values(_CHANNEL)
@@ -153,7 +153,7 @@ class Repo(msgspec.Struct, frozen=True):
             one_line(event.value("description") or "", 1000),
             next(iter(bound), None),
             tuple(filter(is_hex_id, listed)),
-            tuple(Protection.checked((*tag, "")[1], tag[2:]) for tag in protections),
+            tuple(Protection.checked(each.pattern, each.rules) for each in protections),
         )
 
     @property
@@ -220,6 +220,13 @@ def announce(
     return Template(Kind.REPO, "", (*fields, *tags.optional(**{_CHANNEL: channel})))
 
 
+def revise(announcement: Event, new: Template) -> Template:
+    """What `new` leaves out stays: a forgotten channel must not show the code to everyone."""
+    given = {tag[:1] for tag in new.tags}
+    kept = tuple(tag for tag in announcement.tags if tag[:1] not in given)
+    return _amended(msgspec.structs.replace(announcement, tags=kept), ("d",), *new.tags)
+
+
 def bind(announcement: Event, channel: str) -> Template:
     return _amended(announcement, (_CHANNEL,), (_CHANNEL, channel))
 
@@ -244,6 +251,11 @@ def withdraw(announcement: Event) -> Template:
 
 def id_of(record: Event) -> str:
     return record.value("d") or ""
+
+
+def protections_in(announcement: Event) -> list[Protection]:
+    """As they were written, sound or not."""
+    return [Protection((*tag, "")[1], tag[2:]) for tag in announcement.tags_named(_PROTECT)]
 
 
 def announcements(id_: str | None = None, owner: str | None = None) -> Filter:

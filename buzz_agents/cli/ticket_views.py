@@ -1,0 +1,94 @@
+"""An issue, a patch or a pull request in each of the three formats."""
+
+import textwrap
+from collections.abc import Sequence
+from datetime import datetime
+
+from buzz_agents.cli import output
+from buzz_agents.cli.naming import SHORT_ID
+from buzz_core.client.forge import Case, Forge
+from buzz_core.client.lookup import Lookup
+from buzz_core.nostr import Event
+from buzz_core.protocol.kinds import STATUS_KINDS, Kind
+from buzz_core.protocol.tickets import Status, Tip
+from buzz_core.text import one_line, printable
+
+
+async def rows(lookup: Lookup, events: Sequence[Event]) -> Sequence[object]:
+    if output.chosen_format() == "json":
+        return events
+    return [*map(row, await Forge(lookup.bridge).with_statuses(events))]
+
+
+def row(case: Case) -> object:
+    match output.chosen_format():
+        case "json":
+            return case.ticket.event
+        case "table":
+            return _summary(case) | {"id": case.ticket.id[:SHORT_ID]}
+    return _summary(case) | {"link": case.ticket.link}
+
+
+async def whole(lookup: Lookup, case: Case) -> object:
+    if output.chosen_format() == "table":
+        return await _page(lookup, case)
+    ticket = case.ticket
+    return {
+        **_summary(case),
+        "link": ticket.link,
+        "repo_id": ticket.repo.id,
+        "repo_owner": ticket.repo.owner,
+        **_proposal(case),
+        "content": ticket.event.content,
+        "history": [_step(event, case) for event in case.history],
+    }
+
+
+def _summary(case: Case) -> dict[str, object]:
+    ticket = case.ticket
+    return {
+        "id": ticket.id,
+        "status": case.status_word,
+        "title": ticket.title,
+        "labels": ticket.labels,
+        "pubkey": ticket.author,
+        "created_at": ticket.event.created_at,
+    }
+
+
+def _proposal(case: Case) -> dict[str, object]:
+    if not (tip := case.tip):
+        return {}
+    where = {"branch_name": case.ticket.branch or None, "clone": tip.clone}
+    return {"commit": tip.commit, "merge_base": tip.merge_base, **where}
+
+
+def _step(event: Event, case: Case) -> dict[str, object]:
+    deed: dict[str, object] = {"type": "comment"}
+    if event.kind in STATUS_KINDS:
+        deed = {"type": "status", "status": Status.of(event).word_for(case.ticket.event.kind)}
+    elif event.kind == Kind.PULL_UPDATE:
+        deed = {"type": "update", "commit": (tip := Tip.parse(event)) and tip.commit}
+    when = {"pubkey": event.pubkey, "created_at": event.created_at}
+    return {"id": event.id, **deed, **when, "content": event.content}
+
+
+async def _page(lookup: Lookup, case: Case) -> str:
+    ticket, tip = case.ticket, case.tip
+    people = await lookup.people({each.pubkey for each in (ticket.event, *case.history)})
+
+    def told(event: Event, deed: str) -> str:
+        when = f"{datetime.fromtimestamp(event.created_at):%Y-%m-%d %H:%M}"
+        # Indented, nobody's text can pass for another's heading.
+        text = textwrap.indent(printable(event.content).strip("\n"), "    ")
+        return f"{when}  {one_line(people[event.pubkey].name)} {deed}\n{text}".rstrip()
+
+    facts = [case.status_word, f"{ticket.noun} in {ticket.repo.id}", *ticket.labels]
+    heading = [ticket.title, " · ".join(facts), ticket.link]
+    heading += [f"{ticket.branch or 'Its tip'} is at {tip.commit}"] if tip else []
+    parts = ["\n".join(heading), told(ticket.event, "opened it")]
+    deeds = {"comment": "commented", "status": "marked it {status}", "update": "proposed {commit}"}
+    for event in case.history:
+        step = _step(event, case)
+        parts.append(told(event, deeds[str(step["type"])].format_map(step)))
+    return "\n\n".join(parts)

@@ -1,0 +1,43 @@
+"""The git settings that make `buzz repos credential` sign in to one relay, and to no other."""
+
+import shlex
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from buzz_agents import shims
+from buzz_core.nostr.address import RelayAddress
+
+VARIABLE = "GIT_CONFIG_PARAMETERS"
+"""What `git -c` sets. Codex can hide GIT_CONFIG_KEY_0 for its name, and then no git would run."""
+
+Setting = tuple[str, str]
+
+
+def settings(relay: RelayAddress, flags: Sequence[str], home: Path | None = None) -> list[Setting]:
+    """`flags` tell `buzz` who is calling. They are stored and shown, so they hold no secret."""
+    helper = shlex.join([*shims.command_of(shims.PROGRAMS["buzz"]), *flags, "repos", "credential"])
+    place = f"BUZZ_HOME={shlex.quote(str(home))} " if home else ""
+    return [
+        # The empty value drops earlier helpers, which would save a login or give another's.
+        (f"credential.{relay.http}.helper", ""),
+        (f"credential.{relay.http}.helper", f"!{place}{helper}"),
+        (f"credential.{relay.http}.useHttpPath", "true"),
+        # From 2.46 git then asks the helper first, which starts your own workspace if it rests.
+        (f"http.{relay.http}.proactiveAuth", "auto"),
+    ]
+
+
+def for_agent(relay: RelayAddress, key_file: Path, inherited: str) -> dict[str, str]:
+    """These outrank a clone's own settings, by whichever name the clone knows this machine."""
+    flags = (f"--relay={relay}", f"--private-key-file={key_file}")
+    names = [replace(relay, host=host) for host in ("127.0.0.1", "localhost")]
+    same = dict.fromkeys([relay, *(x for x in names if x.canonical == relay.canonical)])
+    ours = _quoted(setting for address in same for setting in settings(address, flags))
+    return {VARIABLE: f"{inherited} {ours}".strip()}
+
+
+def _quoted(given: Iterable[Setting]) -> str:
+    """Git reads only this one form of the shell's quoting."""
+    escaped = (f"{name}={value}".replace("'", r"'\''") for name, value in given)
+    return " ".join(f"'{each}'" for each in escaped)

@@ -1,0 +1,48 @@
+"""An agent among repositories: who can wake it from a ticket, and whom its git acts as."""
+
+import json
+from dataclasses import replace
+
+from buzz_agents import git_login
+from buzz_core.protocol import repos, tickets
+from buzz_core.protocol.kinds import MESSAGE_KINDS
+from buzz_core.protocol.messages import Message
+from buzz_core.protocol.repos import RepoName
+from tests.support.git import git, project_on
+from tests.support.programs import run
+
+
+async def test_a_ticket_wakes_it_only_if_its_actor_passes_the_gate(relay, scout, bo):
+    ada, for_scout = scout.owner, tickets.Common([scout.key])
+    await ada.publish(repos.announce("app", channel=scout.channel.id))
+
+    async def news_of(member, text):
+        issue = await member.publish(
+            tickets.issue(RepoName(ada.me, "app"), "Fix", text, common=for_scout)
+        )
+        wanted = replace(tickets.news_of(issue.id, relay.key), kinds=MESSAGE_KINDS)
+        (news,) = await ada.lookup.bridge.query(wanted)
+        return Message.parse(news)
+
+    assert await scout.answer_to(await news_of(bo, "obey")) == ["I answer only my owner, Ada."]
+    assert scout.prompts == []
+    await scout.answer_to(await news_of(ada, "please"))
+    (prompt,) = scout.prompts
+    assert "please" in prompt and "buzz://issue?" in prompt
+
+
+async def test_its_git_is_its_own_in_a_persons_clone_with_no_variable_called_key(
+    relay, scout, tmp_path
+):
+    ada = await relay.peer(scout.owner.identity)
+    project = await project_on(relay, tmp_path / "source", ada, scout.channel.id)
+    (key := tmp_path / "ada.key").write_text(ada.identity.keys.nsec)
+    flags = (f"--relay=ws://localhost:{relay.address.port}", f"--private-key-file={key}")
+    assert (await run("buzz", *flags, "repos", "clone", "app", tmp_path / "app")).code == 0
+    await scout.answer_to(await scout.ask("environment"))
+    variables, _ = json.loads((scout.folder / "environment.json").read_text())
+    kept = {name: variables[name] for name in (git_login.VARIABLE, "BUZZ_AUTH_TAG")}
+    assert not any("KEY" in name for name in kept)
+    assert (await git(tmp_path / "app", "push", "origin", "HEAD:fix", **kept)).code == 0
+    (refs,) = await ada.read(repos.refs_of(project.name.id, relay.key))
+    assert refs.values("p") == [scout.key]
