@@ -69,6 +69,7 @@ GROUPS = {
         Action("design", "Design an agent with AI"),
     ),
     "workflows": (Action("workflows", "List, edit and run the channel's workflows"),),
+    "code": (Action("code", "Open repositories, issues and pull requests", "f4"),),
     "workspace": (
         Action("invite", "Invite someone to the workspace"),
         Action("share", "Let other machines reach your workspace"),
@@ -95,7 +96,7 @@ ON_MESSAGE = (
     Action("edit", "Edit it", "e"),
     Action("delete", "Delete it", "d"),
     Action("copy", "Copy its text", "c"),
-    Action("links", "Open or copy its links", "o"),
+    Action("links", "Open its issue or pull request, or its links", "o"),
     Action("save", "Save its files", "s"),
     Action("author", "Open its author", "a"),
     Action("trail", "List all that its author has signed", "t"),

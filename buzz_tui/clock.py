@@ -23,6 +23,12 @@ def moment_label(seconds: int) -> str:
     return f"{day_label(seconds)} {time_label(seconds)}"
 
 
+def age_label(seconds: int) -> str:
+    age = int(now()) - seconds
+    units = ((365 * 86_400, "y"), (86_400, "d"), (3600, "h"), (60, "m"))
+    return next((f"{age // size}{unit} ago" for size, unit in units if age >= size), "just now")
+
+
 def duration_label(seconds: int) -> str:
     minutes, hours = seconds // 60, seconds // 3600
     if hours >= 24:

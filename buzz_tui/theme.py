@@ -104,6 +104,8 @@ class Palette:
     link: Style
     code: Style
     raised: Style
+    added: Style
+    removed: Style
     authors: tuple[Style, ...]
 
     def author(self, key: str, me: str) -> Style:
@@ -122,6 +124,12 @@ def _palette(name: str) -> Palette:
     def ink(color: str | None) -> Style:
         return Style(color=Color.parse(color or "").rich_color)
 
+    def tint(color: str | None) -> Style:
+        if theme.ansi:  # The terminal's own colours cannot be mixed.
+            return ink(color)
+        ground = Color.parse(theme.background or "")
+        return Style(bgcolor=ground.blend(Color.parse(color or ""), 0.14).rich_color)
+
     return Palette(
         accent=ink(theme.accent),
         quiet=ink(theme.variables["quiet"]),
@@ -132,5 +140,7 @@ def _palette(name: str) -> Palette:
         link=ink(theme.secondary),
         code=ink(theme.secondary) + Style(bgcolor=ink(theme.panel).color),
         raised=Style(bgcolor=ink(theme.surface).color),
+        added=tint(theme.success),
+        removed=tint(theme.error),
         authors=tuple(map(ink, theme.variables["author-colors"].split())),
     )

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from buzz_tui.context import Options
 from buzz_tui.demo import open_demo
-from scripts import sample_jobs
+from scripts import sample_code, sample_jobs
 from tests.support.window import Window, window_on
 
 FOLDER = Path(__file__).parents[1] / "screenshots"
@@ -58,6 +58,25 @@ async def main() -> None:
             await me.press("ctrl+t")
             await me.sees("Conflict:", "✓ Joiner")
             await save(me, "jobs")
+    async with window_on(open_demo(Options(home=Path())), size=(132, 30)) as me:
+        await me.sees("● Scout", "We tag once")
+        context = me.app.context
+        agent = await context.agents.create(
+            "Lep", "A sample.", ["true"], context.home, me.app.screen.here
+        )
+        with tempfile.TemporaryDirectory() as folder:
+            await sample_code.stage(
+                context, context.agents.identity_of(agent), Path(folder) / "app"
+            )
+        await me.press("f4")
+        await me.sees("1 pull request open")
+        await me.press("enter")
+        await me.sees("Open 2")
+        await me.press("enter")
+        await me.sees("3 files changed")
+        await me.press("d")
+        await me.sees("compare_digest")
+        await save(me, "review")
 
 
 asyncio.run(main())

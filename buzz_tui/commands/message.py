@@ -11,6 +11,7 @@ from buzz_core.client.entries import Post
 from buzz_core.client.trail import signed_form
 from buzz_core.errors import BuzzError, InvalidInput
 from buzz_core.protocol.media import File
+from buzz_core.protocol.repos import Link
 from buzz_core.text import one_line, printable, size_label
 from buzz_tui import emoji, paths, settings, terminal
 from buzz_tui.commands import people, writing
@@ -19,6 +20,7 @@ from buzz_tui.screens.form import Confirm
 from buzz_tui.screens.picker import Item, Picker
 from buzz_tui.screens.room.view import RoomView
 from buzz_tui.screens.viewer import Viewer
+from buzz_tui.widgets import code_links
 from buzz_tui.widgets.markdown import Markdown, wrapped
 from buzz_tui.widgets.pane import Pane
 from buzz_tui.widgets.timeline.rows import gist, words_of
@@ -85,14 +87,21 @@ class Selection:
         self._copy(self.post.message.text)
 
     def links(self) -> None:
-        items, browser = [], terminal.browser()
+        linked, browser = (
+            code_links.of_message(self.conversation, self.post.message),
+            terminal.browser(),
+        )
+        items = [Item(f"Open {code_links.label(x)}", partial(self._follow, x)) for x in linked]
         for url in Markdown(words_of(self.post.message)).links():
             if browser:
                 items.append(Item(f"Open {one_line(url)}", partial(self._open, browser, url)))
             items.append(Item(f"Copy {one_line(url)}", partial(self._copy, url)))
         if not (items := items + self._files()):
             raise InvalidInput("That message has no links.")
-        self.room.app.push_screen(Picker("Links", items, filters=False))
+        if len(items) == len(linked) == 1:
+            items[0].pick()
+        else:
+            self.room.app.push_screen(Picker("Links", items, filters=False))
 
     def save(self) -> None:
         if not (items := self._files()):
@@ -130,6 +139,11 @@ class Selection:
 
     def _copy(self, text: str) -> None:
         self.room.attempt(terminal.copy(self.room.app, text))
+
+    def _follow(self, link: Link) -> None:
+        from buzz_tui.commands.code import follow  # Late: it brings all the screens for code.
+
+        follow(self.room, link)
 
     def _open(self, browser: str, url: str) -> None:
         self.room.attempt(terminal.open_link(browser, url))

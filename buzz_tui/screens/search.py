@@ -15,6 +15,7 @@ from buzz_core.text import counted, one_line
 from buzz_tui.screens.form import text_input
 from buzz_tui.screens.listing import Listing, Row, byline
 from buzz_tui.screens.room.view import RoomView
+from buzz_tui.widgets import code_links
 from buzz_tui.widgets.timeline.rows import words_of
 
 _HINT = "Type words and press enter. Narrow with from:NAME in:CHANNEL before: after:"
@@ -68,7 +69,8 @@ class SearchScreen(Listing):
         self._is_fetching = False
 
     def _row(self, hit: Message, words: list[str]) -> Row:
-        text = _MARKS.sub("", words_of(hit)) + "".join(f" {file.name}" for file in hit.files)
+        text = _MARKS.sub("", code_links.shortened(words_of(hit)))
+        text += "".join(f" {file.name}" for file in hit.files)
         content = byline(self._room.workspace, hit) + "\n" + excerpt(text, words)
         return Row(content, partial(self._go, hit))
 

@@ -17,6 +17,7 @@ from buzz_core.protocol import mentions
 from buzz_core.protocol.profiles import Profile
 from buzz_core.text import printable
 from buzz_tui.theme import palette
+from buzz_tui.widgets import code_links
 
 _MAX_NESTING = 20
 # Past any of these a text is shown as it was written, since laying it out would stall the app.
@@ -50,7 +51,7 @@ class Markdown:
 
     def summary(self) -> str:
         """Return its start as plain words on one line."""
-        lines = replace(self, source=self.source[:600]).lines(600)
+        lines = replace(self, source=code_links.shortened(self.source[:1000])[:600]).lines(600)
         return " ".join(word for line in lines for word in line.plain.split())
 
     def links(self) -> list[str]:
@@ -175,7 +176,7 @@ def code_lines(code: str, language: str, width: int) -> list[Text]:
     code = printable(code).removesuffix("\n")
     text = Text(code)
     if language.strip() and len(code) <= _MAX_HIGHLIGHTED_CHARACTERS:
-        text = _highlighted(code, language.split()[0])
+        text = highlighted(code, language.split()[0])
     lines = [Text.assemble(" ", line) for line in wrapped(text, width - 2)]
     for line in lines:
         line.truncate(width, pad=True)
@@ -183,7 +184,7 @@ def code_lines(code: str, language: str, width: int) -> list[Text]:
     return lines
 
 
-def _highlighted(code: str, language: str) -> Text:
+def highlighted(code: str, language: str) -> Text:
     from pygments import token  # Late: a first screen may hold no code.
     from rich.syntax import ANSISyntaxTheme, Syntax
 
@@ -213,8 +214,10 @@ def _spans(node: SyntaxTreeNode, style: Style) -> Iterator[tuple[str, Style]]:
     colors = palette()
     if node.type in ("softbreak", "hardbreak"):
         yield "\n", style
-    elif node.type in ("text", "code_inline"):
-        yield node.content, style + (colors.code if node.type == "code_inline" else None)
+    elif node.type == "text":
+        yield from code_links.spans(node.content, style)
+    elif node.type == "code_inline":
+        yield node.content, style + colors.code
     elif _is_technical(node):
         yield f"{node.markup}{node.children[0].content}{node.markup}", style
     else:
@@ -223,7 +226,7 @@ def _spans(node: SyntaxTreeNode, style: Style) -> Iterator[tuple[str, Style]]:
         for child in node.children:
             yield from _spans(child, style)
         if url and node.markup != "autolink":  # The real address is always on show.
-            yield f" ({url})", colors.quiet
+            yield from code_links.spans(f" ({url})", colors.quiet)
 
 
 def _is_technical(node: SyntaxTreeNode) -> bool:
@@ -240,4 +243,7 @@ def _is_spaced(previous: SyntaxTreeNode, node: SyntaxTreeNode) -> bool:
     """Whether the author left a blank line between two blocks."""
     if previous.type.endswith("_list"):  # A list takes in the blank line that follows it.
         return True
+    is_link = node.type == "paragraph" and node.children[0].content.startswith(code_links.SCHEME)
+    if previous.type == "blockquote" and is_link:  # That blank line only ends the quotation.
+        return False
     return bool(previous.map and node.map and node.map[0] > previous.map[1])

@@ -1,6 +1,6 @@
 """A long text to scroll through."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import zip_longest
 from typing import ClassVar
 
@@ -19,12 +19,12 @@ class Reader(ScrollView, can_focus=True):
 
     def __init__(self) -> None:
         super().__init__()
-        self._source: Callable[[int], list[Text]] = lambda _: []
-        self._lines: list[Text] = []
+        self._source: Callable[[int], Sequence[Text]] = lambda _: []
+        self._lines: Sequence[Text] = []
         self._width = 0
         self._follows = False
 
-    def show(self, source: Callable[[int], list[Text]], *, follow: bool = False) -> None:
+    def show(self, source: Callable[[int], Sequence[Text]], *, follow: bool = False) -> None:
         """`source` gives the lines for a width. With `follow`, a view of the end stays there."""
         self._source, self._width, self._follows = source, 0, follow
         self.on_resize()
@@ -50,7 +50,10 @@ class Reader(ScrollView, can_focus=True):
             self.refresh()
 
     def get_selection(self, selection: Selection) -> tuple[str, str]:
-        return selection.extract("\n".join(line.plain.rstrip() for line in self._lines)), "\n"
+        # Lines may be drawn on demand, so only those that are selected are asked for.
+        first = selection.start.y if selection.start else 0
+        lines = self._lines[first : selection.end.y + 1 if selection.end else None]
+        return selection.extract("\n" * first + "\n".join(x.plain.rstrip() for x in lines)), "\n"
 
     def render_line(self, y: int) -> Strip:
         y += self.scroll_offset.y

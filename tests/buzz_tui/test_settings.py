@@ -77,13 +77,13 @@ async def test_the_screen_changes_the_theme_and_a_key_for_good(in_general):
         await ada.sees("both jump and search")
         await ada.pick("jump       ctrl+k")
         await ada.sees("Press the key")
-        await ada.press("f4")
-        await ada.sees("jump       f4")
+        await ada.press("f6")
+        await ada.sees("jump       f6")
         await ada.press("escape")
-        await ada.sees("f4 jump")
+        await ada.sees("f6 jump")
     async with in_general() as ada:
         assert not ada.app.current_theme.dark
-        await ada.press("ctrl+k", "f4")
+        await ada.press("ctrl+k", "f6")
         await ada.sees("Jump to a channel")
         await ada.press("escape")
         await ada.stops_seeing("Jump to a channel")

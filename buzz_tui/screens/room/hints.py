@@ -2,19 +2,25 @@
 
 from textual.widget import Widget
 
+from buzz_core.client.conversation import Conversation
 from buzz_core.client.entries import Post
 from buzz_tui.settings import hint
+from buzz_tui.widgets import code_links
 from buzz_tui.widgets.approval_card import ApprovalCard
 from buzz_tui.widgets.key_bar import Hint
 from buzz_tui.widgets.sidebar import Sidebar
 from buzz_tui.widgets.timeline.view import Timeline
 
 
-def hints_for(focused: Widget | None, me: str) -> list[Hint]:
+def hints_for(focused: Widget | None, conversation: Conversation | None, me: str) -> list[Hint]:
     if isinstance(focused, ApprovalCard):
         hints = [("y", "allow"), ("n", "deny"), ("↑↓", "scroll"), ("esc", "later")]
     elif isinstance(focused, Timeline):
-        return [*_on_message(focused.selected, me), ("esc", "write"), ("?", "all keys")]
+        return [
+            *_on_message(focused.selected, conversation, me),
+            ("esc", "write"),
+            ("?", "all keys"),
+        ]
     elif isinstance(focused, Sidebar):
         hints = [("↑↓", "move"), ("enter", "open"), ("esc", "write")]
     else:
@@ -23,8 +29,8 @@ def hints_for(focused: Widget | None, me: str) -> list[Hint]:
     return [*hints, hint("help"), hint("quit")]
 
 
-def _on_message(post: Post | None, me: str) -> list[Hint]:
-    if post is None:
+def _on_message(post: Post | None, conversation: Conversation | None, me: str) -> list[Hint]:
+    if post is None or conversation is None:
         return []
     if post.letter:
         return [hint("edit"), hint("delete", "discard"), hint("copy")]
@@ -34,5 +40,7 @@ def _on_message(post: Post | None, me: str) -> list[Hint]:
     ]
     special += ("cancel",) if post.open_jobs else ()
     special += ("edit", "delete") if post.message.author == me else ()
-    usual = ("copy", "links", "author", "trail", "inspect")
-    return [hint(name) for name in ("reply", "react", *special, *usual)]
+    linked = code_links.of_message(conversation, post.message)[:1]
+    opening = [hint("links", f"open {code_links.noun(link)}") for link in linked]
+    usual = ("copy", *["links"] * (not linked), "author", "trail", "inspect")
+    return [*opening, *map(hint, ("reply", "react", *special, *usual))]

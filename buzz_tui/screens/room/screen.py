@@ -123,6 +123,13 @@ class RoomScreen(RoomView):
         if pane.place:
             Selection(self, pane, pane.place.conversation, event.post).do(event.action)
 
+    @on(Timeline.LinkClicked)
+    def _link_clicked(self, event: Timeline.LinkClicked) -> None:
+        from buzz_tui.commands.code import follow
+
+        if self.is_active:  # A double click opens it once.
+            follow(self, event.link)
+
     @on(Timeline.TextDragged)
     def _copy(self, event: Timeline.TextDragged) -> None:
         self.attempt(terminal.copy(self.app, event.text))

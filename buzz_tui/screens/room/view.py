@@ -237,7 +237,7 @@ class RoomView(Screen[None]):
             pane.card.show(waiting if pane is self.front else None)
         self._mark_read()
         self.sidebar.show(self.conversation)
-        self._keys.show(*hints_for(self.focused, self.workspace.me))
+        self._keys.show(*hints_for(self.focused, self.conversation, self.workspace.me))
 
     def _mark_read(self) -> None:
         shown = self.conversation

@@ -21,7 +21,7 @@ from buzz_core.text import counted, one_line, size_label
 from buzz_tui import clock
 from buzz_tui.settings import key_of
 from buzz_tui.theme import palette
-from buzz_tui.widgets import titles
+from buzz_tui.widgets import code_links, titles
 from buzz_tui.widgets.markdown import Markdown, code_lines, wrapped
 from buzz_tui.widgets.pictures import Pictures
 from buzz_tui.widgets.timeline.progress import progress_line
@@ -59,6 +59,7 @@ def continues(previous: Entry | None, entry: Entry) -> bool:
         previous.message.author == entry.message.author
         and entry.created_at - previous.created_at < _GROUP_SECONDS
         and not (entry.message.takes_votes or previous.reply_count or previous.message.files)
+        and code_links.SCHEME not in previous.message.text
     )
 
 

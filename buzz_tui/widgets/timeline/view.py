@@ -1,7 +1,7 @@
 """Scrolling and selecting in a timeline. Its cost follows the screen's size, not the history's."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from rich.segment import Segment
 from textual import events
@@ -13,12 +13,15 @@ from buzz_core.client.entries import Post
 from buzz_core.client.workspace import Workspace
 from buzz_tui import actions, settings
 from buzz_tui.theme import palette
-from buzz_tui.widgets import vim
+from buzz_tui.widgets import code_links, vim
 from buzz_tui.widgets.lines import Lines
 from buzz_tui.widgets.pictures import Pictures
 from buzz_tui.widgets.timeline.blocks import MARGIN, Block, Blocks, Shown
 from buzz_tui.widgets.timeline.drag import Drag
 from buzz_tui.widgets.timeline.viewport import Anchor, Viewport
+
+if TYPE_CHECKING:
+    from buzz_core.protocol.repos import Link
 
 _LINES_OF_CONTEXT = 2
 _WHEEL_LINES = 3
@@ -37,6 +40,10 @@ class Timeline(Lines, can_focus=True):
     @dataclass
     class TextDragged(Message):
         text: str
+
+    @dataclass
+    class LinkClicked(Message):
+        link: "Link"
 
     class Moved(Message):
         """The view or the selection changed."""
@@ -148,7 +155,9 @@ class Timeline(Lines, can_focus=True):
             self._selected = post
             self._lay_out()
             self.post_message(self.Moved())
-            if click.chain > 1 or is_on_summary:
+            if link := code_links.under_pointer(click.style):
+                self.post_message(self.LinkClicked(link))
+            elif click.chain > 1 or is_on_summary:
                 self.post_message(self.Chosen(self, post))
 
     def action_step(self, step: int) -> None:

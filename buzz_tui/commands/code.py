@@ -1,0 +1,18 @@
+"""Repositories, issues, patches and pull requests."""
+
+from buzz_core.protocol.repos import Link
+from buzz_tui.screens.code.repositories import RepositoryList
+from buzz_tui.screens.code.ticket import TicketScreen
+from buzz_tui.screens.code.tickets import TicketList
+from buzz_tui.screens.room.view import RoomView
+
+
+def code(room: RoomView, _: str) -> None:
+    room.app.push_screen(RepositoryList(room))
+
+
+def follow(room: RoomView, link: Link) -> None:
+    is_ticket = link.sort != "repo"
+    room.app.push_screen(
+        TicketScreen(room, link.event) if is_ticket else TicketList(room, link.repo)
+    )

@@ -1,0 +1,1 @@
+"""Repositories, their issues, patches and pull requests, and the review of a diff."""

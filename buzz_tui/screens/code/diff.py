@@ -1,0 +1,161 @@
+"""The diff of a patch or a pull request, one file at a time."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import ClassVar
+
+from rich.style import Style
+from rich.text import Text
+from textual import events, work
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal
+from textual.content import Content
+from textual.widgets import Static
+
+from buzz_core.client.forge import Case
+from buzz_core.client.review import ChangedFile, Changes
+from buzz_core.errors import BuzzError
+from buzz_core.text import size_label
+from buzz_tui.screens.code import looks, shell
+from buzz_tui.screens.code.hunks import DiffLines, Hunks
+from buzz_tui.screens.overlay import Overlay
+from buzz_tui.screens.picker import Item, Picker
+from buzz_tui.theme import palette
+from buzz_tui.widgets.header import Header
+from buzz_tui.widgets.key_bar import KeyBar
+from buzz_tui.widgets.lines import Lines
+from buzz_tui.widgets.markdown import wrapped
+from buzz_tui.widgets.reader import Reader
+
+_SIZES = (50_000, 250_000, 1_000_000)
+"""How much of one file's diff is shown at first, and after each request for more."""
+
+
+class FileList(Lines):
+    def __init__(self, files: Sequence[ChangedFile], choose: Callable[[int], None]) -> None:
+        super().__init__()
+        self._files, self._choose = files, choose
+        self._current = self._top = 0
+
+    def mark(self, current: int) -> None:
+        self._current, height = current, self.size.height
+        self._top = max(min(current - height // 2, len(self._files) - height), 0)
+        strips = []
+        for index, file in enumerate(self._files[self._top : self._top + height], self._top):
+            sign = ("▌" if index == current else " ", palette().accent)
+            line = Text.assemble(sign, looks.file_line(file, self.size.width - 2))
+            strips.append(self.fill(self.strip_of(line), Style(bold=index == current)))
+        self.paint(strips)
+
+    def on_resize(self) -> None:
+        self.mark(self._current)
+
+    def on_click(self, click: events.Click) -> None:
+        if (offset := click.get_content_offset(self)) and self._top + offset.y < len(self._files):
+            self._choose(self._top + offset.y)
+
+
+class DiffScreen(Overlay[None]):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("escape,q", "leave"),
+        Binding("n,l,right,tab", "step(1)", priority=True),
+        Binding("p,h,left,shift+tab", "step(-1)", priority=True),
+        Binding("f", "files"),
+        Binding("m", "more"),
+        Binding("r", "comment"),
+        Binding("c", "copy"),
+    ]
+    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (130, "-roomy")]  # noqa: RUF012
+
+    def __init__(self, case: Case, changes: Changes, comment: Callable[[str], None]) -> None:
+        super().__init__()
+        self._case, self._files, self._comment = case, changes.files, comment
+        self._remark = changes.remark
+        self._index = self._depth = 0
+        self._has_more = False
+        self._header, self._reader, self._keys = Header(), Reader(), KeyBar()
+        self._list = FileList(self._files, self._go)
+
+    def compose(self) -> ComposeResult:
+        yield self._header
+        if self._remark:
+            yield Static(Content(self._remark), classes="remark")
+        yield from (Horizontal(self._list, self._reader), self._keys)
+
+    def on_mount(self) -> None:
+        self._go(0)
+
+    def on_resize(self) -> None:
+        self._describe()
+
+    def action_step(self, step: int) -> None:
+        if 0 <= self._index + step < len(self._files):
+            self._go(self._index + step)
+
+    def action_files(self) -> None:
+        items = [
+            Item(looks.path_within(file.path, 56), partial(self._go, n), looks.extent(file).plain)
+            for n, file in enumerate(self._files)
+        ]
+        self.app.push_screen(Picker("Changed files", items))
+
+    def action_more(self) -> None:
+        if self._has_more:
+            self._depth, self._has_more = self._depth + 1, False
+            self._read()
+
+    def action_comment(self) -> None:
+        self._comment(f"`{looks.path_within(self._files[self._index].path, 200)}`: ")
+
+    async def action_copy(self) -> None:
+        await self.copy(shell.check_out(self._case) or self._case.ticket.event.content)
+
+    def _go(self, index: int) -> None:
+        self._index, self._depth, self._has_more = index, 0, False
+        self._reader.show(lambda _: [Text("Fetching…", palette().quiet)])
+        self._reader.scroll_home(animate=False, immediate=True)
+        self._list.mark(index)
+        self._describe()
+        self._read()
+
+    @work(exclusive=True)
+    async def _read(self) -> None:
+        file, size = self._files[self._index], _SIZES[self._depth]
+        try:
+            text, is_cut = await file.diff(size)
+        except BuzzError as error:
+            words = Text(f"{error} m tries again.", palette().bad)
+            self._depth, self._has_more = self._depth - 1, True
+            self._reader.show(partial(wrapped, words))
+            return
+        hunks = await asyncio.to_thread(Hunks, file.path, text)
+        is_cut = is_cut and not file.is_binary
+        self._has_more = is_cut and size < _SIZES[-1]
+        end = Text(self._ending(file, size if is_cut else None), palette().warning)
+        gap = [Text()] * bool(hunks.rows)
+        self._reader.show(lambda width: DiffLines(hunks, gap + wrapped(end, width), width))
+        self._describe()
+
+    def _ending(self, file: ChangedFile, cut_at: int | None) -> str:
+        way = "the command that checks it out" if self._case.tip else "the patch, for git am"
+        if file.is_binary:
+            return f"A binary file, so there are no lines to show. To see it, c copies {way}."
+        if cut_at is None:
+            return ""
+        rest = "m shows more." if self._has_more else f"For the rest, c copies {way}."
+        return f"This is the first {size_label(cut_at)} of a large diff. {rest}"
+
+    def _describe(self) -> None:
+        file, place = self._files[self._index], f"{self._index + 1} of {len(self._files):,}"
+        detail = looks.extent(file).plain + " · shown in part" * bool(self._has_more)
+        room = self.size.width - len(detail) - len(place) - 8
+        self._header.show(looks.path_within(file.path, room), detail, place)
+        self._keys.show(
+            *[("m", "more")] * self._has_more,
+            *[("n", "next file"), ("p", "previous"), ("f", "files")] * (len(self._files) > 1),
+            ("↑↓", "scroll"),
+            ("r", "comment"),
+            ("esc", "back"),
+        )

@@ -1,0 +1,166 @@
+"""A new repository, issue, comment or status. What was typed stays until the relay has it."""
+
+from typing import ClassVar, TypeVar
+
+from textual import on
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.content import Content
+from textual.widgets import Static
+
+from buzz_core.client.conversation import Conversation
+from buzz_core.client.forge import Case, Forge
+from buzz_core.client.workspace import Workspace
+from buzz_core.errors import InvalidInput
+from buzz_core.protocol import mentions
+from buzz_core.protocol.repos import RepoName
+from buzz_core.protocol.tickets import Status
+from buzz_tui.screens.code import shell
+from buzz_tui.screens.form import Form, checking, field, text_input
+from buzz_tui.settings import hint
+from buzz_tui.widgets.completion import Completer
+from buzz_tui.widgets.composer import Composer, SafeTextArea, Suggestions
+
+Result = TypeVar("Result")
+
+
+class NewRepository(Form[RepoName]):
+    ENTER_VISITS_EVERY_FIELD = True
+
+    def __init__(self, workspace: Workspace, conversation: Conversation) -> None:
+        title = f"New repository in #{conversation.channel.label}"
+        super().__init__(title, "Create", "enter next  esc cancel")
+        self._workspace, self._conversation = workspace, conversation
+        self._id_box = text_input("Letters, digits, dots and dashes, like web-app")
+        self._about = text_input("Optional")
+
+    def fields(self) -> ComposeResult:
+        yield from (field("Name", self._id_box), field("About", self._about))
+        is_private = self._conversation.channel.is_private
+        readers = "Only the channel's members" if is_private else "Everyone in the workspace"
+        yield Static(f"{readers} can read it. Its news comes to the channel.", classes="note")
+
+    async def submit(self) -> RepoName:
+        forge, about = Forge(self._workspace.lookup.bridge), self._about.value.strip()
+        with checking(self._id_box):
+            await self._workspace.join(self._conversation)
+            return await forge.create(self._id_box.value.strip(), about, self._conversation.id)
+
+
+class _Writing(Form[Result]):
+    """One stray esc does not throw a text away."""
+
+    _may_lose = ""
+
+    @property
+    def written(self) -> str:
+        raise NotImplementedError
+
+    def action_cancel(self) -> None:
+        if self.written.strip() in ("", self._may_lose):
+            super().action_cancel()
+        else:
+            self._may_lose = self.written.strip()
+            self.notify("Not sent. Press esc again to discard it.")
+
+
+class NewIssue(_Writing[str]):
+    ENTER_VISITS_EVERY_FIELD = True
+
+    def __init__(self, workspace: Workspace, repo: RepoName) -> None:
+        super().__init__(f"New issue in {repo.id}", "Open", "tab next  ^s open  esc cancel")
+        self._forge, self._repo = Forge(workspace.lookup.bridge), repo
+        self._subject = text_input("What is wrong, or wanted")
+        self._text = SafeTextArea("Details, in Markdown")
+        self._labels = text_input("Optional, with commas between")
+
+    @property
+    def written(self) -> str:
+        return self._subject.value + self._text.text
+
+    def fields(self) -> ComposeResult:
+        yield field("Title", self._subject)
+        yield field("Text", self._text)
+        yield field("Labels", self._labels)
+
+    async def submit(self) -> str:
+        if not self._subject.value.strip():
+            self._subject.focus()
+            raise InvalidInput("An issue needs a title. Say in one line what it is about.")
+        labels = [*filter(None, map(str.strip, self._labels.value.split(",")))]
+        return await self._forge.open_issue(
+            self._repo, self._subject.value, self._text.text.rstrip(), labels
+        )
+
+
+class NewComment(_Writing[None]):
+    AUTO_FOCUS = "Composer"
+
+    def __init__(
+        self, workspace: Workspace, case: Case, channel: Conversation | None, start: str
+    ) -> None:
+        keys = f"enter send  {' '.join(hint('newline', 'new line'))}  esc cancel"
+        super().__init__(f"Comment on the {case.ticket.noun}", "Send", keys)
+        self._workspace, self._case, self._channel = workspace, case, channel
+        self._suggestions = Suggestions()
+        self._composer = Composer(self._suggestions, Completer(workspace, channel))
+        self._meant: frozenset[str] = frozenset()
+        self._start, self._may_lose = start, start.strip()
+
+    def on_mount(self) -> None:
+        self._composer.set_draft(self._start)
+
+    @property
+    def written(self) -> str:
+        return self._composer.text
+
+    def fields(self) -> ComposeResult:
+        yield from (self._composer, self._suggestions)
+        if self._channel:
+            words = f"@Name tells a member of #{self._channel.channel.label}."
+            yield Static(Content(words), classes="note")
+
+    async def submit(self) -> None:
+        workspace, text = self._workspace, self.written.rstrip()
+        members = workspace.members_of(self._channel) if self._channel else []
+        told = mentions.resolve(text, members, self._meant)
+        await Forge(workspace.lookup.bridge).comment(self._case, text, told)
+
+    @on(Composer.Submitted)
+    def _entered(self, event: Composer.Submitted) -> None:
+        self._composer.set_draft(event.text)
+        self._meant |= event.chosen
+        self.action_submit()
+
+
+class NewStatus(Form[None]):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+y", "copy", priority=True)]
+
+    def __init__(self, forge: Forge, case: Case, status: Status) -> None:
+        word, noun = status.word_for(case.ticket.event.kind), case.ticket.noun
+        verb = {Status.OPEN: "Reopen", Status.CLOSED: "Close"}.get(status, f"Mark {word}")
+        title = f"Mark the {noun} {word}?" if status is Status.DONE else f"{verb} the {noun}?"
+        self._is_merge = status is Status.DONE and case.has_changes
+        copy = f"^y copy the {'command' if case.tip else 'patch'}  " * self._is_merge
+        super().__init__(title, verb, f"enter {verb.lower()}  {copy}esc cancel")
+        self._forge, self._case, self._status = forge, case, status
+        self._remark = text_input("Optional")
+
+    def fields(self) -> ComposeResult:
+        yield Static(Content.styled(self._case.ticket.title, "bold"), classes="lead")
+        if self._is_merge:
+            yield Static(
+                "This only sets the status. It does not merge the code.", classes="warning"
+            )
+            how = "run this" if self._case.tip else "save the patch as fix.patch, and run this"
+            command = (shell.merge(self._case) or "git am fix.patch && git push", "$secondary")
+            words = f"To merge, {how} in a clone, on the default branch:\n"
+            yield Static(Content.assemble(words, command), classes="lead")
+        yield field("Remark", self._remark)
+
+    async def action_copy(self) -> None:
+        if self._is_merge:
+            await self.copy(shell.merge(self._case) or self._case.ticket.event.content)
+
+    async def submit(self) -> None:
+        await self._forge.set_status(self._case, self._status, self._remark.value.strip())

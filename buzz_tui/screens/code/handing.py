@@ -1,0 +1,72 @@
+"""Hand a ticket to an agent: a mention with the link, sent as any other message is."""
+
+from dataclasses import dataclass
+from functools import partial
+
+from buzz_core.client.conversation import Conversation
+from buzz_core.client.forge import Case, Forge
+from buzz_core.errors import InvalidInput
+from buzz_core.protocol.profiles import Profile
+from buzz_core.text import one_line
+from buzz_tui.screens.form import Prompt
+from buzz_tui.screens.picker import Item, Picker
+from buzz_tui.screens.room.sending import Sending
+from buzz_tui.screens.room.view import RoomView
+from buzz_tui.settings import key_of
+from buzz_tui.widgets import titles
+
+
+@dataclass(frozen=True)
+class Handing:
+    room: RoomView
+    case: Case
+    channel: Conversation
+
+    def begin(self) -> None:
+        workspace, members = self.room.workspace, self.channel.members
+        agents = [each for each in workspace.people.everyone() if each.owner]
+        if not agents:
+            raise InvalidInput(f"There is no agent yet. In a channel, {key_of('agent')} makes one.")
+        agents.sort(key=lambda x: (x.key not in members, x.owner != workspace.me, x.name))
+        items = [Item(each.name, partial(self._ask, each), self._note(each)) for each in agents]
+        self.room.app.push_screen(Picker(f"Hand the {self.case.ticket.noun} to", items))
+
+    def _note(self, agent: Profile) -> str:
+        workspace = self.room.workspace
+        notes = (
+            "" if agent.owner == workspace.me else titles.agent_label(workspace, agent),
+            titles.agent_state(workspace, agent.key).word,
+            "" if agent.key in self.channel.members else "not in the channel",
+            one_line(agent.about, 40),
+        )
+        return " · ".join(filter(None, notes))
+
+    def _ask(self, agent: Profile) -> None:
+        noun = self.case.ticket.noun
+        wish = f"Please review this {noun}."
+        if not self.case.has_changes:
+            wish = f"Please take this {noun}, and open a pull request."
+        note = f"It is sent with the link, in {titles.heading(self.room.workspace, self.channel)}."
+        take = partial(self._take, agent)
+        prompt = Prompt(f"Hand the {noun} to {agent.name}", "Ask", wish, "Send", take, note)
+        self.room.app.push_screen(prompt)
+
+    async def _take(self, agent: Profile, wish: str) -> None:
+        """All that needs the relay comes first, so that a failure leaves the form open."""
+        workspace = self.room.workspace
+        news = await Forge(workspace.lookup.bridge).news_of(self.case)
+        root = news.root if news and news.channel == self.channel.id else None
+        if root:
+            await workspace.load_back_to(self.channel, root)
+        text = f"@{agent.name} {wish.strip()}\n{self.case.ticket.link}"
+        self.room.call_later(self._send, agent, text, root)
+
+    def _send(self, agent: Profile, text: str, root: str | None) -> None:
+        room = self.room
+        while not room.is_active:
+            room.app.pop_screen()
+        room.open(self.channel)
+        if root and self.channel.post(root):
+            room.show_thread(root)
+        if place := room.front.place:
+            Sending(room, room.front, place, text, frozenset({agent.key})).send()

@@ -1,0 +1,45 @@
+"""How a ticket's status and a changed file are told, wherever they are listed."""
+
+from rich.cells import cell_len
+from rich.text import Text
+
+from buzz_core.client.review import ChangedFile
+from buzz_core.protocol.tickets import Status
+from buzz_core.text import one_line
+from buzz_tui.theme import palette
+
+SIGNS = {
+    Status.OPEN: ("●", "$success"),
+    Status.DRAFT: ("○", "$quiet"),
+    Status.DONE: ("✓", "$secondary"),
+    Status.CLOSED: ("✗", "$error"),
+}
+
+
+def counts(added: int, removed: int) -> Text:
+    return Text.assemble((f"+{added:,}", palette().good), " ", (f"-{removed:,}", palette().bad))
+
+
+def extent(file: ChangedFile) -> Text:
+    if file.is_binary:
+        return Text.assemble(("binary", palette().quiet))
+    if file.renamed_from and not (file.added or file.removed):
+        return Text.assemble(("renamed", palette().quiet))
+    return counts(file.added, file.removed)
+
+
+def path_within(path: str, width: int) -> str:
+    """The end of a path says the most, so its start gives way."""
+    whole = one_line(path[-1000:], 1000)
+    if cell_len(whole) <= width:
+        return whole
+    end = whole[-max(width, 1) :]
+    while end and cell_len(end) >= width:
+        end = end[1:]
+    return f"…{end}"
+
+
+def file_line(file: ChangedFile, width: int) -> Text:
+    right = extent(file)
+    left = path_within(file.path, width - right.cell_len - 2)
+    return Text.assemble(left, " " * (width - cell_len(left) - right.cell_len), right)

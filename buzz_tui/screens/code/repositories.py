@@ -1,0 +1,110 @@
+"""The list of repositories."""
+
+from collections import Counter
+from functools import partial
+from typing import ClassVar
+
+from textual import on
+from textual.binding import Binding, BindingType
+from textual.content import Content
+from textual.widgets import OptionList
+
+from buzz_core.client.forge import Forge
+from buzz_core.protocol.repos import Repo, RepoName
+from buzz_core.text import counted
+from buzz_tui.screens.code import shell
+from buzz_tui.screens.code.forms import NewRepository
+from buzz_tui.screens.code.reloading import Reloader
+from buzz_tui.screens.code.tickets import TicketList, place_of
+from buzz_tui.screens.listing import Listing, Row
+from buzz_tui.screens.room.view import RoomView
+
+_NONE = "No repository yet. n makes one for this channel, and then tells you how to push to it."
+_PLURALS = {"patch": "patches"}
+
+
+class RepositoryList(Listing):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("n", "new"), Binding("c", "copy")]
+    DEFAULT_CLASSES = "code"
+
+    def __init__(self, room: RoomView) -> None:
+        super().__init__([("n", "new repository")])
+        self._room = room
+        self._forge = Forge(room.workspace.lookup.bridge)
+        self._repos: list[Repo] = []
+        self._open: dict[RepoName, Counter[str]] = {}
+        self._reloader = Reloader(self, self._load, partial(self.say, is_problem=True))
+
+    def on_mount(self) -> None:
+        self.header.show("Code")
+        self.say("Loading…")
+        self._reloader.watch(self._room.workspace, self._concerns)
+
+    def on_unmount(self) -> None:
+        self._reloader.stop()
+
+    def on_screen_resume(self) -> None:
+        self._reloader.request()
+
+    def action_new(self) -> None:
+        here = self._room.conversation
+        if here is None or here.is_direct:
+            self.notify("A repository belongs to a channel. Open one first, and come back.")
+        else:
+            self.app.push_screen(NewRepository(self._room.workspace, here), self._enter)
+
+    async def action_copy(self) -> None:
+        if chosen := self._chosen:
+            await self.copy(shell.clone(self._room.context, chosen.name))
+
+    @property
+    def _chosen(self) -> Repo | None:
+        return None if self.list.highlighted is None else self._repos[self.list.highlighted]
+
+    @property
+    def _here(self) -> str:
+        return self._room.conversation.id if self._room.conversation else ""
+
+    def _concerns(self, channel: str) -> bool:
+        return channel == self._here or any(repo.channel == channel for repo in self._repos)
+
+    def _enter(self, name: RepoName | None) -> None:
+        if name:
+            self.app.push_screen(TicketList(self._room, name))
+
+    async def _load(self) -> None:
+        found = sorted(await self._forge.repos(), key=lambda repo: repo.channel != self._here)
+        self._draw(found)
+        for repo in found:
+            cases = await self._forge.cases(repo.name)
+            self._open[repo.name] = Counter(each.ticket.noun for each in cases if each.is_open)
+        self._draw(found)
+
+    def _draw(self, found: list[Repo]) -> None:
+        chosen, rows = self._chosen, [*map(self._row, found)]
+        self._repos = found
+        if [row.content for row in rows] != [row.content for row in self.rows]:
+            self.show(rows)
+            if chosen and chosen.name in (names := [repo.name for repo in found]):
+                self.list.highlighted = names.index(chosen.name)
+        self._describe()
+
+    @on(OptionList.OptionHighlighted)
+    def _describe(self) -> None:
+        chosen = self._chosen
+        command = shell.clone(self._room.context, chosen.name) if chosen else ""
+        self.say(Content.assemble("Clone it: ", (command, "$secondary")) if chosen else _NONE)
+        about_row = [("enter", "open"), ("c", "copy the clone command")] if chosen else []
+        self.keys.show(*about_row, ("n", "new repository"), ("esc", "back"))
+
+    def _row(self, repo: Repo) -> Row:
+        tally = self._open.get(repo.name)
+        each = (counted(n, x, _PLURALS.get(x, "")) for x, n in sorted((tally or {}).items()))
+        state = f"{', '.join(each)} open" if tally else "nothing open" * (tally is not None)
+        content = Content.assemble(
+            (repo.id, "bold"),
+            (f"  {place_of(self._room.workspace, repo)}  ", "$quiet"),
+            (state, "$success" if tally else "$quiet"),
+            (f"\n  {repo.description or repo.title or 'No description'}", "$quiet"),
+        )
+        return Row(content, partial(self._enter, repo.name), closes=False)

@@ -1,0 +1,182 @@
+"""One issue, patch or pull request."""
+
+from contextlib import suppress
+from functools import partial
+from typing import ClassVar
+
+from textual import work
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.content import Content
+from textual.widgets import Static
+
+from buzz_core.client.conversation import Conversation
+from buzz_core.client.forge import Case, Forge
+from buzz_core.client.review import Changes, changes_of
+from buzz_core.errors import BuzzError, NotFound
+from buzz_core.protocol.tickets import Status
+from buzz_core.text import one_line
+from buzz_tui import terminal
+from buzz_tui.screens.code import shell
+from buzz_tui.screens.code.diff import DiffScreen
+from buzz_tui.screens.code.forms import NewComment, NewStatus
+from buzz_tui.screens.code.handing import Handing
+from buzz_tui.screens.code.page import Page
+from buzz_tui.screens.code.reloading import Reloader
+from buzz_tui.screens.overlay import Overlay
+from buzz_tui.screens.picker import Item, Picker
+from buzz_tui.screens.room.view import RoomView
+from buzz_tui.widgets.header import Header
+from buzz_tui.widgets.key_bar import KeyBar
+from buzz_tui.widgets.reader import Reader
+
+_GONE = "It has been deleted, or its repository is closed to you. Ask whoever sent the link."
+
+
+class TicketScreen(Overlay[None]):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("escape,q", "leave"),
+        Binding("d,enter", "diff"),
+        Binding("r", "comment"),
+        Binding("a", "hand"),
+        Binding("m", "mark"),
+        Binding("x", "close"),
+        Binding("c", "copy"),
+    ]
+
+    def __init__(self, room: RoomView, ticket: str) -> None:
+        super().__init__()
+        self._room, self._workspace, self._ticket = room, room.workspace, ticket
+        self._forge = Forge(room.workspace.lookup.bridge)
+        self._case: Case | None = None
+        self._channel: Conversation | None = None
+        self._changes: Changes | None = None
+        self._fetch_problem = ""
+        self._wants_diff = False
+        self._page: Page | None = None
+        self._header, self._reader, self._keys = Header(), Reader(), KeyBar(("esc", "back"))
+        self._problem = Static(classes="problem")
+        self._reloader = Reloader(self, self._load, self._complain)
+
+    def compose(self) -> ComposeResult:
+        yield from (self._header, self._reader, self._problem, self._keys)
+
+    def on_mount(self) -> None:
+        self._header.show("Loading…")
+        self._reloader.watch(
+            self._workspace, lambda channel: bool(self._channel and self._channel.id == channel)
+        )
+
+    def on_unmount(self) -> None:
+        self._reloader.stop()
+
+    def on_screen_resume(self) -> None:
+        self._reloader.request()
+
+    def action_diff(self) -> None:
+        case, changes = self._case, self._changes
+        self._wants_diff = bool(case and case.has_changes and changes is None)
+        if case and changes and changes.files:
+            comment = partial(self._comment, case)
+            self.app.push_screen(DiffScreen(case, changes, comment))
+        elif case and self._fetch_problem:
+            self._fetch(case)
+
+    def action_comment(self) -> None:
+        if self._case:
+            self._comment(self._case)
+
+    def action_hand(self) -> None:
+        try:
+            if self._case:
+                Handing(self._room, self._case, self._channel or self._room.here).begin()
+        except BuzzError as error:
+            self.notify(str(error), severity="warning", markup=False)
+
+    def action_mark(self) -> None:
+        if self._case and self._case.is_open:
+            self.app.push_screen(NewStatus(self._forge, self._case, Status.DONE))
+
+    def action_close(self) -> None:
+        if case := self._case:
+            status = Status.CLOSED if case.is_open else Status.OPEN
+            self.app.push_screen(NewStatus(self._forge, case, status))
+
+    def action_copy(self) -> None:
+        if (case := self._case) is None:
+            return
+        is_patch = case.has_changes and not case.tip
+        texts = {
+            "The link": case.ticket.link,
+            "Clone": shell.clone(self._room.context, case.ticket.repo),
+            "Check it out": shell.check_out(case),
+            "Merge it": shell.merge(case),
+            "The patch" if is_patch else "The text": case.ticket.event.content,
+        }
+        items = [
+            Item(label, partial(self._copy, text), one_line(text[:200]))
+            for label, text in texts.items()
+            if text
+        ]
+        self.app.push_screen(Picker("Copy", items, filters=False))
+
+    def _copy(self, text: str) -> None:
+        self._room.attempt(terminal.copy(self.app, text))
+
+    def _comment(self, case: Case, about: str = "") -> None:
+        self.app.push_screen(NewComment(self._workspace, case, self._channel, about))
+
+    def _complain(self, words: str) -> None:
+        self._problem.update(Content(words))
+        self._problem.display = bool(words)
+        if self._case is None:
+            self._header.show("Code")
+
+    async def _load(self) -> None:
+        try:
+            case = await self._forge.case(self._ticket)
+        except NotFound:
+            raise NotFound(_GONE) from None
+        with suppress(NotFound):
+            repo = await self._forge.repo(case.ticket.repo.id, case.ticket.repo.owner)
+            self._channel = self._workspace.conversations.get(repo.channel or "")
+        before, self._case = self._case, case
+        self._complain("")
+        if case.has_changes and (before is None or before.tip != case.tip):
+            self._fetch(case)
+        self._draw(case)
+        news = case.steps[len(before.history) :] if before else []
+        if any(step.author == self._workspace.me for step in news):
+            self._reader.scroll_end(animate=False)
+
+    @work(exclusive=True, group="changes")
+    async def _fetch(self, case: Case) -> None:
+        self._changes, self._fetch_problem = None, ""
+        self._draw(case)
+        try:
+            self._changes = await changes_of(case, self._forge.bridge, self._room.context.home)
+        except BuzzError as error:
+            self._fetch_problem, self._wants_diff = str(error), False
+        self._draw(self._case or case)
+        if self._wants_diff and self.is_active:
+            self.action_diff()
+
+    def _draw(self, case: Case) -> None:
+        ticket = case.ticket
+        members = self._workspace.members_of(self._channel) if self._channel else []
+        page = Page(self._workspace, case, members, self._changes, self._fetch_problem)
+        if page != self._page:
+            self._page = page
+            self._reader.show(page.lines)
+        self._header.show(
+            f"{ticket.noun.capitalize()} in {ticket.repo.id}", ticket.title, case.status_word
+        )
+        mark = ("m", f"mark {Status.DONE.word_for(ticket.event.kind)}")
+        self._keys.show(
+            *[("d", "diff")] * case.has_changes,
+            ("r", "comment"),
+            ("a", "hand to agent"),
+            *([mark, ("x", "close")] if case.is_open else [("x", "reopen")]),
+            ("c", "copy"),
+            ("esc", "back"),
+        )
