@@ -17,6 +17,7 @@ from buzz_core.protocol import tickets
 from buzz_core.protocol.kinds import Kind
 
 _COMMITTER = re.compile(r"([^|]*)\|([^|]*)\|([0-9]+)\|([+-]?[0-9]+)")
+_COLOURED = re.compile(r"^\x1b\[[0-9;]*m(?:diff --git|From) ", re.MULTILINE)
 _APPLIED = re.compile(r"([0-9a-f]{64})(?::(.*?)(?::([0-9a-f]{64}))?)?")
 
 group = Group(
@@ -62,6 +63,8 @@ async def send(
     """Send one patch, of at most 60 KiB."""
     # A line's end is part of what a diff changes. A mark before the first line is not.
     text = inputs.file_or_stdin(patch_file, exactly=True).removeprefix("\ufeff")
+    if _COLOURED.search(text):
+        raise InvalidInput("Git cannot apply a patch with colours. Make it again with --no-color.")
     details = tickets.PatchDetails(
         reply_to=reply_to and await naming.ticket_id(lookup, Kind.PATCH, reply_to),
         committer=_committer(committer) if committer else (),

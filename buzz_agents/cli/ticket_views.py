@@ -6,12 +6,12 @@ from datetime import datetime
 
 from buzz_agents.cli import output
 from buzz_agents.cli.naming import SHORT_ID
-from buzz_core.client.forge import Case, Forge
+from buzz_core.client.forge import Case, Forge, Step
 from buzz_core.client.lookup import Lookup
 from buzz_core.nostr import Event
 from buzz_core.protocol.kinds import STATUS_KINDS, Kind
 from buzz_core.protocol.tickets import Status, Tip
-from buzz_core.text import one_line, printable
+from buzz_core.text import printable
 
 
 async def rows(lookup: Lookup, events: Sequence[Event]) -> Sequence[object]:
@@ -77,18 +77,14 @@ async def _page(lookup: Lookup, case: Case) -> str:
     ticket, tip = case.ticket, case.tip
     people = await lookup.people({each.pubkey for each in (ticket.event, *case.history)})
 
-    def told(event: Event, deed: str) -> str:
-        when = f"{datetime.fromtimestamp(event.created_at):%Y-%m-%d %H:%M}"
+    def told(step: Step) -> str:
+        when = f"{datetime.fromtimestamp(step.created_at):%Y-%m-%d %H:%M}"
         # Indented, nobody's text can pass for another's heading.
-        text = textwrap.indent(printable(event.content).strip("\n"), "    ")
-        return f"{when}  {one_line(people[event.pubkey].name)} {deed}\n{text}".rstrip()
+        text = textwrap.indent(printable(step.text).strip("\n"), "    ")
+        return f"{when}  {people[step.author].name} {step.deed or 'commented'}\n{text}".rstrip()
 
     facts = [case.status_word, f"{ticket.noun} in {ticket.repo.id}", *ticket.labels]
     heading = [ticket.title, " · ".join(facts), ticket.link]
     heading += [f"{ticket.branch or 'Its tip'} is at {tip.commit}"] if tip else []
-    parts = ["\n".join(heading), told(ticket.event, "opened it")]
-    deeds = {"comment": "commented", "status": "marked it {status}", "update": "proposed {commit}"}
-    for event in case.history:
-        step = _step(event, case)
-        parts.append(told(event, deeds[str(step["type"])].format_map(step)))
-    return "\n\n".join(parts)
+    opening = Step(ticket.author, ticket.event.created_at, "opened it", ticket.event.content)
+    return "\n\n".join(["\n".join(heading), *map(told, [opening, *case.steps])])

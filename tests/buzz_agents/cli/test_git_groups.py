@@ -67,6 +67,8 @@ async def test_an_issue_from_its_report_to_its_end(buzz, ada, project, bo):
     assert (shown["link"], [x["type"] for x in shown["history"]]) == (link, ["comment", "status"])
     (comment,) = await ada.read({"ids": [shown["history"][0]["id"]]})
     assert bo.key in comment.values("p")
+    page = (await buzz(f"--format table issues show --event {short_id}")).out
+    assert "Ada commented\n    @Bo yours?\n" in page and page.endswith("Ada marked it resolved\n")
     assert "Use `buzz issues`" in (await buzz(f"pr show --event '{link}'")).complaint
     assert "in quotes" in (await buzz(f"issues show --event {link.split('&')[0]}")).complaint
 
@@ -80,6 +82,9 @@ async def test_a_patch_keeps_its_line_ends(buzz, project):
     await buzz(f"patches status --root {id_} --status merged --q {id_}:wss://a.example:1")
     (row,) = (await buzz("--format compact patches list --repo-id app")).json
     assert (row["title"], row["status"]) == ("Add a script", "merged")
+    coloured = (await git(project.folder, "show", "--color")).out.encode()
+    refused = await buzz("patches send --repo-id app --patch-file -", coloured)
+    assert "--no-color" in refused.complaint
 
 
 async def test_a_clone_signs_in_by_itself_and_no_login_is_kept(

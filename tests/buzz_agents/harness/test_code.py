@@ -3,13 +3,15 @@
 import json
 from dataclasses import replace
 
-from buzz_agents import git_login
 from buzz_core.protocol import repos, tickets
 from buzz_core.protocol.kinds import MESSAGE_KINDS
 from buzz_core.protocol.messages import Message
 from buzz_core.protocol.repos import RepoName
+from tests.support.acp_client import scrubbed
 from tests.support.git import git, project_on
+from tests.support.mock_provider import mock_provider
 from tests.support.programs import run
+from tests.support.wire_formats import Step
 
 
 async def test_a_ticket_wakes_it_only_if_its_actor_passes_the_gate(relay, scout, bo):
@@ -41,8 +43,22 @@ async def test_its_git_is_its_own_in_a_persons_clone_with_no_variable_called_key
     assert (await run("buzz", *flags, "repos", "clone", "app", tmp_path / "app")).code == 0
     await scout.answer_to(await scout.ask("environment"))
     variables, _ = json.loads((scout.folder / "environment.json").read_text())
-    kept = {name: variables[name] for name in (git_login.VARIABLE, "BUZZ_AUTH_TAG")}
-    assert not any("KEY" in name for name in kept)
+    kept = {
+        k: v for k, v in variables.items() if k.startswith(("GIT_", "BUZZ_")) and "KEY" not in k
+    }
     assert (await git(tmp_path / "app", "push", "origin", "HEAD:fix", **kept)).code == 0
     (refs,) = await ada.read(repos.refs_of(project.name.id, relay.key))
     assert refs.values("p") == [scout.key]
+
+
+async def test_plain_git_works_in_the_built_in_runtimes_shell(relay, enrolled, tmp_path):
+    scout, ada = enrolled, await relay.peer(enrolled.owner.identity)
+    project = await project_on(relay, tmp_path / "source", ada, scout.channel.id)
+    command = f"git clone {project.url} app && git -C app push origin HEAD:fix"
+    flags = ("--mcp-command=buzz-dev-mcp", "--permission-mode=bypass-permissions")
+    async with mock_provider("chat") as provider:
+        provider.script = [Step(calls=[("buzz-dev-mcp__shell", {"command": command})]), Step("Ok.")]
+        variables = scrubbed(scout.folder, **provider.variables)
+        async with scout.running(*flags, command=("buzz-agent",), env=variables):
+            await scout.answer_to(await scout.ask("push"))
+        assert "refs/heads/fix" in await project.remote(), provider.sent()
