@@ -3,7 +3,7 @@ PYTHON ?= $(shell sh scripts/find-python.sh 3.11)
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: run test check interop benchmark benchmark-agents benchmark-client benchmark-git benchmark-routing benchmark-sync benchmark-workflows screenshots
+.PHONY: run test check interop benchmark benchmark-agents benchmark-client benchmark-git benchmark-postgres benchmark-routing benchmark-sync benchmark-workflows screenshots
 
 run: .venv/installed
 	@$(BIN)/buzz-tui $(ARGS)
@@ -18,7 +18,7 @@ check: .venv/installed-dev
 	$(BIN)/lint-imports
 
 interop: .venv/installed-dev .peers/installed
-	$(BIN)/pytest -m interop $(ARGS)
+	$(BIN)/pytest --numprocesses auto -m interop $(ARGS)
 
 benchmark: .venv/installed-dev .peers/installed
 	$(BIN)/python -m tests.benchmarks.relay $(ARGS)
@@ -31,6 +31,9 @@ benchmark-client: .venv/installed-dev
 
 benchmark-git: .venv/installed-dev
 	$(BIN)/python -m tests.benchmarks.git
+
+benchmark-postgres: .venv/installed-dev .peers/installed
+	$(BIN)/python -m tests.benchmarks.postgres
 
 benchmark-routing: .venv/installed-dev
 	$(BIN)/python -m tests.benchmarks.routing

@@ -27,9 +27,20 @@ from relay.effects.change import Change
 from relay.hub import Hub
 from relay.job_watch import JobWatch, open_requests
 from relay.policy import envelope
-from relay.presence import Presence
+from relay.presence import GONE, Presence
 from relay.refusal import Refusal
-from relay.state import GLOBAL, ChannelState, Filed, Member, Outcome, Roster, place_of
+from relay.siblings import Siblings
+from relay.state import (
+    GLOBAL,
+    ChannelState,
+    Directory,
+    Filed,
+    Member,
+    Outcome,
+    Roster,
+    Whisper,
+    place_of,
+)
 from relay.store import Scope, Snapshot, Store, StoreFailure, Transaction
 from relay.workflows import commands as workflows
 from relay.workflows.state import News
@@ -49,34 +60,48 @@ class Community:
     def __init__(self, store: Store, keys: Keys, *, is_open: bool = False) -> None:
         """It is closed once it has a roster, unless `is_open`."""
         self.keys = keys
-        self.directory = store.directory()
+        self.feed = store.feed
+        with store.snapshot() as snapshot:
+            self.directory = snapshot.directory()
+            self.triggers = Triggers(snapshot.workflows())
         self.hub = Hub(self.directory)
         self.presence = Presence()
         self.on_roster_change: Callable[[], None] = lambda: None
         self.on_workflow_news: Callable[[News], None] = lambda _: None
-        with store.snapshot() as snapshot:
-            self.triggers = Triggers(snapshot.workflows())
+        self.on_lost_track: list[Callable[[], None]] = []
+        """Called when this process has missed more than it can be told."""
         self._is_open = is_open
         self._store = store
-        self._writer = Writer(store)
+        feed = self.feed
+        siblings = Siblings(feed, self.triggers, self._hear, self._start_over) if feed else None
+        self._writer = Writer(store, self.triggers, siblings)
+        self._watching: asyncio.Task[None] | None = None
         self._readers = ThreadPoolExecutor(_READER_THREADS, "reader")
         self._expiries: dict[str, asyncio.TimerHandle] = {}
         self._job_watch = JobWatch(self._fail_silent_job)
 
     async def start(self, owner: str | None) -> None:
+        if self.feed:
+            await self.change(self.keys.public, lambda _: None)
+            self._watching = asyncio.create_task(self.feed.watch(self._wake))
         if owner:
             await self.change(self.keys.public, partial(roster.crown, owner))
-        for channel in self.directory.channels.values():
-            self._watch_deadline(channel)
-        everywhere = list(self.directory.channels)
-        for request in await self.read(partial(open_requests, everywhere, self.keys.public)):
-            self._job_watch.note(request)
+        await self._watch_times()
+
+    async def catch_up(self) -> None:
+        """Hear all that other processes have acknowledged, so that it can be read from this one."""
+        if self.feed:
+            with suppress(Refusal):
+                await self.change(self.keys.public, lambda _: None)
 
     async def flush(self) -> None:
         """Wait until every write so far is answered."""
         await self._writer.flush()
 
     async def close(self) -> None:
+        if self._watching:
+            self._watching.cancel()
+            await asyncio.wait([self._watching])
         self._job_watch.close()
         await self._writer.close()
         self._job_watch.close()  # The last writes may have been jobs.
@@ -111,7 +136,7 @@ class Community:
         try:
             envelope.check(event, sender, time.time())
             if envelope.is_signal(event):
-                self._settle(answer, self._signal(event))
+                self._settle(answer, self._signal(event, size))
             else:
                 self._enqueue(
                     event.pubkey, partial(_write, event, self.triggers), answer, event.id, size
@@ -128,7 +153,7 @@ class Community:
     async def query(self, reader: Member, filters: Sequence[Filter]) -> list[bytes]:
         """Return, as JSON, the stored events that match and that the reader may see."""
         look = self._scoped(reader, filters, partial(views.answer, self.keys))
-        if views.is_small(filters):
+        if views.is_small(filters) and not self.feed:
             # A page takes less time than the hop to a thread. One that drags is done again there.
             with suppress(StoreFailure), self._store.snapshot(_INLINE_SECONDS) as snapshot:
                 return look(snapshot)
@@ -142,11 +167,20 @@ class Community:
             with self._store.snapshot(limits.QUERY_SECONDS) as snapshot:
                 return look(snapshot)
 
+        return await self.off_the_loop(run)
+
+    async def off_the_loop(self, run: Callable[[], T]) -> T:
         try:
             return await asyncio.get_running_loop().run_in_executor(self._readers, run)
         except StoreFailure as failure:
             log.error("Cannot read: %s", failure)
             raise refusal.error("database error") from None
+
+    def note_departure(self, key: str) -> bool:
+        """Return whether that was the key's last socket here."""
+        if was_last := self.presence.disconnected(key):
+            self._whisper(Whisper(presence={key: GONE}))
+        return was_last
 
     def presence_snapshot(self, filters: Sequence[Filter]) -> list[bytes]:
         present = self.presence.of(key for wanted in filters for key in wanted.authors or ())
@@ -175,14 +209,49 @@ class Community:
 
         return scoped
 
-    def _signal(self, event: Event) -> Outcome:
+    def _signal(self, event: Event, size: int) -> Outcome:
         if not envelope.check_signal(event, self.directory):
             return Outcome()
+        whisper = Whisper()
         if event.kind == Kind.PRESENCE:
-            self.presence.announce(event.pubkey, presence.status_of(event))
+            whisper.presence = self.presence.announce(event.pubkey, presence.status_of(event))
         readers = visibility.readers_of(event)
         channel = GLOBAL if readers else tags.channel_of(event) or GLOBAL
-        return Outcome(deliveries=[Filed(event, channel, readers=readers)])
+        whisper.signals.append(Filed(event, channel, readers=readers))
+        self._whisper(whisper, size)
+        return Outcome(deliveries=whisper.signals)
+
+    def _whisper(self, whisper: Whisper, size: int = 0) -> None:
+        if self.feed:
+            self._writer.submit(Job(lambda _: Outcome(whisper=whisper), lambda _: None, size=size))
+
+    def _wake(self) -> None:
+        """Each transaction starts by catching up, so one that waits is enough."""
+        if self._writer.is_queue_empty:
+            self._writer.submit(Job(lambda _: Outcome(), lambda _: None))
+
+    def _hear(self, process: str, outcome: Outcome) -> None:
+        if whisper := outcome.whisper:
+            self.presence.note(whisper.presence, process)
+            outcome.deliveries = whisper.signals
+            if whisper.asks_who_is_there:
+                self._whisper(Whisper(presence=self.presence.here()))
+        self._apply(outcome)
+
+    def _start_over(self, directory: Directory) -> None:
+        vars(self.directory).update(vars(directory))
+        for channel in directory.channels.values():
+            self._watch_deadline(channel)
+        self._whisper(Whisper(presence=self.presence.here(), asks_who_is_there=True))
+        for react in self.on_lost_track:
+            react()
+
+    async def _watch_times(self) -> None:
+        for channel in self.directory.channels.values():
+            self._watch_deadline(channel)
+        everywhere = list(self.directory.channels)
+        for request in await self.read(partial(open_requests, everywhere, self.keys.public)):
+            self._job_watch.note(request)
 
     def _enqueue(
         self,
@@ -203,15 +272,16 @@ class Community:
 
     def _settle(self, answer: Callable[[Verdict], None], verdict: Verdict) -> None:
         answer(verdict)
-        if isinstance(verdict, Refusal):
-            return
+        if isinstance(verdict, Outcome):
+            self._apply(verdict)
+
+    def _apply(self, verdict: Outcome) -> None:
+        self.directory.owners.update(verdict.owners or ())
         self.directory.version = max(self.directory.version, verdict.version)
         if verdict.roster is not None:
             self.directory.roster = verdict.roster
             self.on_roster_change()
         if verdict.workflows:
-            if verdict.workflows.workflows:
-                self.triggers.update(verdict.workflows.workflows)
             self.on_workflow_news(verdict.workflows)
         if verdict.repo:
             self.directory.repos[place_of(verdict.repo.info.id)] = verdict.repo

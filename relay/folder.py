@@ -2,11 +2,18 @@
 
 import os
 from collections.abc import AsyncIterator, Iterator
-from contextlib import AbstractContextManager, asynccontextmanager, closing, contextmanager
-from dataclasses import dataclass
+from contextlib import (
+    AbstractContextManager,
+    asynccontextmanager,
+    closing,
+    contextmanager,
+    nullcontext,
+)
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from buzz_core.errors import NotFound, StorageError
+from buzz_core.errors import InvalidInput, NotFound, StorageError
+from buzz_core.local.files import write_private
 from buzz_core.local.instance import Instance
 from buzz_core.local.keyfile import ensure_keys
 from buzz_core.nostr import Keys
@@ -21,10 +28,17 @@ from relay.store.sqlite import SqliteStore
 @dataclass(frozen=True)
 class Folder:
     path: Path
+    url: str | None = field(default=None, repr=False)
+    """Of the PostgreSQL database that takes the place of its own file."""
 
     @property
     def database(self) -> Path:
         return self.path / "relay.db"
+
+    @property
+    def marker(self) -> Path:
+        """While it is there, the events are in PostgreSQL, and any file of them is out of date."""
+        return self.path / "uses-postgresql"
 
     @property
     def key_file(self) -> Path:
@@ -44,31 +58,38 @@ class Folder:
 
     def keys(self) -> Keys:
         """A new key would disown every record that the old one signed."""
-        if self.database.exists() and not self.key_file.exists():
+        if (self.database.exists() or self.marker.exists()) and not self.key_file.exists():
             raise StorageError(
                 f"The relay's key {self.key_file} is missing. Restore it from a backup."
             )
         return ensure_keys(self.key_file)
 
     def claim(self) -> AbstractContextManager[None]:
+        if self.url:
+            return nullcontext()
         busy = f"A relay already runs on {self.path}. Stop it, or use another --data-dir."
         return self.instance.claim(busy)
 
     def require(self) -> "Folder":
-        if not self.database.exists():
+        if not (self.database.exists() or self.marker.exists()):
             raise NotFound(f"There is no relay in {self.path}. Name its folder with --data-dir.")
         return self
 
     @contextmanager
-    def store(self) -> Iterator[Store]:
-        self.keys()
-        if not os.access(self.path, os.W_OK):
+    def store(self, *, is_moving: bool = False) -> Iterator[Store]:
+        """Unless the events are moving, it is the store that the folder has had so far."""
+        if not is_moving:
+            self._check_choice()
+        if self.path.exists() and not os.access(self.path, os.W_OK):
             raise StorageError(
                 f"{self.path} is read-only. Use its own account, or a writable copy."
             )
         try:
-            with closing(SqliteStore(self.database)) as store:
+            with closing(self._postgres(self.url) if self.url else self._sqlite()) as store:
+                if not is_moving:
+                    self._note_choice()
                 yield store
+                self._note_choice()
         except StoreFailure as failure:
             raise self._failed(failure) from None
 
@@ -87,7 +108,49 @@ class Folder:
             finally:
                 await community.close()
 
+    def _sqlite(self) -> Store:
+        self.keys()
+        return SqliteStore(self.database)
+
+    def _postgres(self, url: str) -> Store:
+        try:
+            from relay.store.postgres import PostgresStore  # Late: its driver is an extra.
+        except ImportError:
+            raise StorageError(
+                "--database needs the extra “postgres”. In the source: pip install '.[postgres]'"
+            ) from None
+        store = PostgresStore(url)
+        owner = store.prepare(None) or store.prepare(self.keys().public)
+        if not self.key_file.exists() or owner != self.keys().public:
+            store.close()
+            raise StorageError(
+                f"The database belongs to a relay whose key is not in {self.path}. "
+                "Give all its processes the same --data-dir."
+            )
+        return store
+
+    def _check_choice(self) -> None:
+        if self.marker.exists() and not self.url:
+            raise InvalidInput(
+                f"The relay in {self.path} keeps its events in PostgreSQL. Add --database URL."
+            )
+        if self.url and self.database.exists() and not self.marker.exists():
+            raise InvalidInput(
+                f"The relay in {self.path} keeps its events in a file. To move them, run "
+                "`buzz-relay export --whole FILE` and then `buzz-relay import FILE --database URL`."
+            )
+
+    def _note_choice(self) -> None:
+        if self.url and not self.marker.exists():
+            write_private(self.marker, b"")
+        elif not self.url:
+            self.marker.unlink(missing_ok=True)
+
     def _failed(self, failure: Exception) -> StorageError:
+        if self.url:
+            return StorageError(
+                f"PostgreSQL failed: {failure}. Check --database, and that the server runs."
+            )
         return StorageError(
             f"The database {self.database} failed: {failure}. Check the free space and permissions."
         )

@@ -7,7 +7,6 @@ import signal
 import sys
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import click
@@ -22,7 +21,7 @@ from relay import limits, logs
 from relay.folder import Folder
 from relay.front.server import Server
 from relay.operator import commands
-from relay.operator.commands import data_dir_option, folder_of
+from relay.operator.commands import with_folder
 from relay.workflows.outgoing import Outgoing
 
 
@@ -48,7 +47,7 @@ class _Options:
     "--host", default=["127.0.0.1"], multiple=True, help="Address to listen on; repeatable."
 )
 @click.option("--port", default=3000, type=click.IntRange(0, 65535), help="0 picks a free one.")
-@data_dir_option
+@with_folder
 @click.option("--owner", metavar="KEY", help="Close the relay, with this public key as its owner.")
 @click.option("--open", "is_open", is_flag=True, help="Admit any key, even off loopback.")
 @click.option("--public-url", metavar="URL", multiple=True, help="Another name that reaches it.")
@@ -65,17 +64,17 @@ class _Options:
 )
 @click.version_option(__version__, prog_name="buzz-relay")
 @click.pass_context
-def buzz_relay(context: click.Context, /, data_dir: Path | None, **options: Any) -> None:
+def buzz_relay(context: click.Context, /, folder: Folder, **options: Any) -> None:
     """Run a Buzz relay: one process, one port, one folder. The commands look after one."""
-    context.obj = data_dir
     if context.invoked_subcommand is None:
         logs.start()
         _allow_enough_files()
-        folder = folder_of(data_dir)
         with folder.claim():
             uvloop.run(_serve(folder, _Options(**options)))
     elif any(context.get_parameter_source(name) is ParameterSource.COMMANDLINE for name in options):
-        raise InvalidInput("Only --data-dir goes with a command. The other flags start a relay.")
+        raise InvalidInput(
+            "Only --data-dir and --database go with a command. The other flags start a relay."
+        )
 
 
 def main() -> None:
@@ -107,9 +106,11 @@ async def _serve(folder: Folder, options: _Options) -> None:
         for signal_number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(signal_number, running.cancel)
         async with server.listening(options.port) as address:
-            folder.instance.announce_ready(_from_here(address).http)
+            if not folder.url:
+                folder.instance.announce_ready(_from_here(address).http)
             admitted = "its members and their agents" if community.is_closed else "any key"
-            click.echo(f"Listening on {address}, open to {admitted}. Data is in {folder.path}.")
+            where = f"PostgreSQL and {folder.path}" if folder.url else folder.path
+            click.echo(f"Listening on {address}, open to {admitted}. Data is in {where}.")
             await asyncio.wait([running])
 
 

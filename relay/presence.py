@@ -2,9 +2,15 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from buzz_core.protocol.presence import LIFETIME_SECONDS, Status
+
+Sightings = Mapping[str, tuple[Status, float]]
+"""For each key, its status and how many more seconds that holds."""
+
+HERE = ""
+GONE = (Status.OFFLINE, 0.0)
 
 
 class Presence:
@@ -12,7 +18,8 @@ class Presence:
         self.sockets = 0
         """How many have logged in."""
         self._sockets: Counter[str] = Counter()
-        self._announced: dict[str, tuple[Status, float]] = {}
+        self._announced: dict[str, dict[str, tuple[float, Status]]] = {}
+        """By key, and then by the process that it is connected to."""
 
     def connected(self, key: str) -> None:
         self.sockets += 1
@@ -24,14 +31,26 @@ class Presence:
         self._sockets[key] -= 1
         if not self._sockets[key]:
             del self._sockets[key]
-            self._announced.pop(key, None)
+            self.note({key: GONE})
         return key not in self._sockets
 
-    def announce(self, key: str, status: Status) -> None:
-        self._announced[key] = (status, time.monotonic() + LIFETIME_SECONDS)
+    def announce(self, key: str, status: Status) -> Sightings:
+        self.note(seen := {key: (status, float(LIFETIME_SECONDS))})
+        return seen
+
+    def note(self, sightings: Sightings, process: str = HERE) -> None:
+        now = time.monotonic()
+        for key, (status, seconds) in sightings.items():
+            known = self._announced.pop(key, {}) | {process: (now + seconds, status)}
+            if standing := {where: each for where, each in known.items() if each[0] > now}:
+                self._announced[key] = standing
+
+    def here(self) -> Sightings:
+        ours = ((key, *each[HERE]) for key, each in self._announced.items() if HERE in each)
+        return {key: (status, end - time.monotonic()) for key, end, status in ours}
 
     def of(self, keys: Iterable[str]) -> dict[str, Status]:
-        """Return the status of those who are not offline."""
-        known = ((key, *self._announced[key]) for key in keys if key in self._announced)
+        """Return the latest status of those who are not offline."""
+        known = ((x, *max(self._announced[x].values())) for x in keys if x in self._announced)
         now = time.monotonic()
-        return {key: status for key, status, end in known if status != Status.OFFLINE and end > now}
+        return {key: status for key, end, status in known if status != Status.OFFLINE and end > now}

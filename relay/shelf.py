@@ -6,7 +6,7 @@ import shutil
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -48,9 +48,12 @@ class Shelf:
     def path(self, sha256: str, *, thumbnail: bool = False) -> Path:
         return self.folder / sha256[:2] / (f"{sha256}.{THUMBNAIL}" if thumbnail else sha256)
 
-    def sweep(self) -> None:
-        """Remove the uploads that a crash cut short."""
-        shutil.rmtree(self.folder / "incoming", ignore_errors=True)
+    def sweep(self, *, is_shared: bool) -> None:
+        """Remove the uploads that a crash cut short. In a shared folder, others may be live."""
+        for upload in self.folder.glob("incoming/*"):
+            with suppress(OSError):
+                if not is_shared or upload.stat().st_mtime < time.time() - 86_400:
+                    shutil.rmtree(upload)
 
     @contextmanager
     def incoming(self) -> Iterator[Path]:

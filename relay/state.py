@@ -11,6 +11,7 @@ from buzz_core.protocol.channels import Channel
 from buzz_core.protocol.members import Role
 from buzz_core.protocol.messages import Thread
 from buzz_core.protocol.repos import Repo
+from relay.presence import Sightings
 from relay.workflows.state import News
 
 GLOBAL = ""
@@ -127,6 +128,15 @@ class Directory:
 
 
 @dataclass(slots=True)
+class Whisper:
+    """What is never stored, on its way to the community's other processes."""
+
+    signals: list[Filed] = field(default_factory=list)
+    presence: Sightings = field(default_factory=dict)
+    asks_who_is_there: bool = False
+
+
+@dataclass(slots=True)
 class Outcome:
     """What one committed write did."""
 
@@ -139,5 +149,7 @@ class Outcome:
     roster: Roster | None = None
     """The new roster, if it changed."""
     repo: RepoState | None = None
+    owners: dict[str, str] | None = None
     workflows: News | None = None
+    whisper: Whisper | None = None
     version: int = 0

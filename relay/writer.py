@@ -10,8 +10,10 @@ from typing import NamedTuple
 from buzz_core.errors import InvalidInput
 from relay import limits, refusal
 from relay.refusal import Refusal
+from relay.siblings import Siblings
 from relay.state import Outcome
 from relay.store import Store, StoreFailure, Transaction
+from relay.workflows.triggers import Triggers
 
 log = logging.getLogger(__name__)
 
@@ -29,8 +31,11 @@ class Job(NamedTuple):
 class Writer:
     """The thread takes its next group by itself, so it writes while the loop checks signatures."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, triggers: Triggers, siblings: Siblings | None) -> None:
         self._store = store
+        self._triggers = triggers
+        self._siblings = siblings
+        self._complaint = ""
         self._loop = asyncio.get_running_loop()
         self._queue: SimpleQueue[Job | None] = SimpleQueue()
         self._unanswered = self._unanswered_bytes = 0
@@ -38,6 +43,10 @@ class Writer:
         self._idle.set()
         self._thread = threading.Thread(target=self._work, name="writer", daemon=True)
         self._thread.start()
+
+    @property
+    def is_queue_empty(self) -> bool:
+        return self._queue.empty()
 
     def submit(self, job: Job) -> None:
         if job.size and self._unanswered_bytes + job.size > limits.WRITE_BACKLOG_BYTES:
@@ -76,12 +85,11 @@ class Writer:
 
     def _commit(self, jobs: list[Job]) -> list[Verdict]:
         try:
-            with self._store.transaction(
-                [job.event_id for job in jobs if job.event_id]
-            ) as transaction:
-                return [_run(job, transaction) for job in jobs]
+            return self._write(jobs)
         except StoreFailure as failure:
-            log.error("Cannot commit: %s", failure)
+            if self._complaint != (complaint := str(failure)):
+                log.error("Cannot commit: %s", complaint)
+            self._complaint = complaint
             return [refusal.error("database error")] * len(jobs)
         except Exception as failure:
             if len(jobs) > 1:  # One bad job must not cost its neighbours their writes.
@@ -90,6 +98,20 @@ class Writer:
                 return [failure]
             log.exception("A write failed")
             return [refusal.error("internal server error")]
+
+    def _write(self, jobs: list[Job]) -> list[Verdict]:
+        siblings, ids = self._siblings, [job.event_id for job in jobs if job.event_id]
+        with self._store.transaction(ids) as transaction:
+            if siblings:
+                siblings.catch_up(transaction)
+            verdicts = [_run(job, transaction) for job in jobs]
+            outcomes = [each for each in verdicts if isinstance(each, Outcome)]
+            has_told = siblings and siblings.tell(outcomes, transaction)
+        if siblings and has_told:
+            siblings.was_told()
+        self._triggers.learn(outcomes)
+        self._complaint = ""
+        return verdicts
 
 
 def _run(job: Job, transaction: Transaction) -> Verdict:

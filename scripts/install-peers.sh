@@ -13,6 +13,9 @@ fi
 .peers/python/bin/pip install --quiet --disable-pip-version-check \
     buzzkit==0.3.1 nostr-sdk==0.44.8 nostr-relay==1.14
 
+command -v micromamba >/dev/null || { echo "The interop tests need micromamba."; exit 1; }
+micromamba create --yes --quiet --prefix "$PWD/.peers/postgres" --channel conda-forge postgresql=18
+
 platform=$(node -p 'process.platform + "-" + process.arch')
 npm install --prefix .peers --ignore-scripts --no-audit --no-fund --no-package-lock \
     "@aaif/goose-binary-$platform@0.20.1" \

@@ -20,7 +20,7 @@ _REMEDIES = {
     "actor not authorized": "Ask the channel's owner or an admin.",
     "too far from server time": "Check this machine's clock.",
     "rate-limited": "Wait a moment, and send it again.",
-    "database error": "The relay's disk may be full; tell whoever runs it.",
+    "database error": "The relay's database is down or its disk is full; tell whoever runs it.",
     "only members can post": "You can only read here. Ask an admin to make you a member.",
     "channel is archived": "Its owner or an admin can unarchive it.",
     "cannot remove the last owner": "Make someone else an owner first, or delete the channel.",

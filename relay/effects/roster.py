@@ -42,6 +42,7 @@ def crown(owner: str, change: Change) -> None:
 def record_agent(owner: str, change: Change) -> None:
     if change.store.owner_of(change.actor) is None:
         change.store.put_owner(change.actor, owner)
+        change.outcome.owners = {change.actor: owner}
         change.audit(Action.OWNER_RECORDED, owner)
 
 

@@ -16,6 +16,8 @@ from relay.front.throttle import Throttle
 from relay.refusal import Refusal
 from relay.state import Member
 
+_LOGIN_SECONDS = 2 * nip98.MAX_DRIFT_SECONDS + limits.BODY_SECONDS
+
 
 class Door:
     def __init__(self, community: Community, origins: Origins, *, rate_limit: bool) -> None:
@@ -37,7 +39,7 @@ class Door:
             self._attested_sockets[key] = attestation
 
     def socket_closed(self, key: str) -> None:
-        if self.community.presence.disconnected(key):
+        if self.community.note_departure(key):
             self._attested_sockets.pop(key, None)
 
     async def member_request(
@@ -73,16 +75,22 @@ class Door:
             nip98.check_body(login, body, required=required)
         except InvalidInput as problem:
             raise Problem(401, f"NIP-98: {problem}") from None
-        self._use_once(login)
+        if not await self._is_first_use(login):
+            raise Problem(401, "NIP-98: replay detected")
         return body
 
-    def _use_once(self, login: Event) -> None:
+    async def _is_first_use(self, login: Event) -> bool:
+        if feed := self.community.feed:
+            return await self.community.off_the_loop(
+                lambda: feed.use_once(login.id, _LOGIN_SECONDS)
+            )
         now = time.monotonic()
         while self._used_logins and next(iter(self._used_logins.values())) < now:
             self._used_logins.popitem(last=False)
         if login.id in self._used_logins:
-            raise Problem(401, "NIP-98: replay detected")
-        self._used_logins[login.id] = now + 2 * nip98.MAX_DRIFT_SECONDS + limits.BODY_SECONDS
+            return False
+        self._used_logins[login.id] = now + _LOGIN_SECONDS
+        return True
 
 
 def attestation_in(login: Event, request: web.Request) -> Attestation | None:

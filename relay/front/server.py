@@ -47,10 +47,12 @@ class Server:
         *,
         rate_limit: bool = True,
         outgoing: Outgoing | None = None,
+        runs_workflows: bool = True,
     ) -> None:
         self._community = community
         self._folder = folder
         self._engine = Engine(community, outgoing or Outgoing())
+        self._runs_workflows = runs_workflows
         self._hosts = hosts
         self._door = Door(community, Origins(hosts, public), rate_limit=rate_limit)
         self._description = Description(community, self._door.origins)
@@ -60,11 +62,12 @@ class Server:
         self._requests = 0
         self._last_visit = time.monotonic()
         community.on_roster_change = self._evict_former_members
+        community.on_lost_track.append(self._make_clients_catch_up)
 
     @asynccontextmanager
     async def listening(self, port: int) -> AsyncIterator[RelayAddress]:
         """Serve until the block ends, then answer the writes in hand and close every socket."""
-        self._folder.shelf.sweep()
+        self._folder.shelf.sweep(is_shared=self._community.feed is not None)
         runner = web.AppRunner(
             self._application(),
             access_log=None,
@@ -76,7 +79,8 @@ class Server:
         async with AsyncExitStack() as stack:
             stack.push_async_callback(runner.cleanup)
             stack.push_async_callback(self._drain)
-            await stack.enter_async_context(self._engine.running())
+            if self._runs_workflows:
+                await stack.enter_async_context(self._engine.running())
             for host in self._hosts:
                 listener = await self._listen(runner, host, port)
                 stack.callback(listener.close)
@@ -121,6 +125,8 @@ class Server:
                 raise Problem(503, refusal.rate_limited("too many concurrent requests"))
             self._requests += is_counted
             try:
+                if request.path != "/health":
+                    await self._community.catch_up()
                 return await handler(request)
             finally:
                 self._requests -= is_counted
@@ -155,7 +161,13 @@ class Server:
     def _evict_former_members(self) -> None:
         for session in self._sessions:
             if session.member and not self._community.admits(session.member):
-                session.evict()
+                session.evict(
+                    refusal.restricted("not a relay member"), WSCloseCode.POLICY_VIOLATION
+                )
+
+    def _make_clients_catch_up(self) -> None:
+        for session in self._sessions:
+            session.evict(refusal.error("the relay fell behind"), WSCloseCode.SERVICE_RESTART)
 
     async def _drain(self) -> None:
         for session in self._sessions:

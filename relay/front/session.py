@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 
 import msgspec
-from aiohttp import WSCloseCode, WSMsgType, web
+from aiohttp import WSMsgType, web
 
 from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Event, Filter, nip42
@@ -90,13 +90,13 @@ class Session:
                 return
         self._drop()
 
-    def evict(self) -> None:
-        """Cut off a key that is no longer admitted. Nothing after this reaches it."""
+    def evict(self, why: Refusal, code: int) -> None:
+        """Cut it off. Nothing after this reaches it."""
         if self._closing is None:
-            self.stop_listening(refusal.restricted("not a relay member"))
+            self.stop_listening(why)
             self._unsubscribe_all()
             self._send("NOTICE", str(self._ending))
-            self._closing = asyncio.create_task(self.close(WSCloseCode.POLICY_VIOLATION))
+            self._closing = asyncio.create_task(self.close(code))
 
     def push(self, frame: bytes) -> None:
         self._outbound.push(frame)
@@ -132,8 +132,10 @@ class Session:
             case frames.Publish(event):
                 await self._publish(event, size)
             case frames.Subscribe(id_, filters):
+                await self._community.catch_up()
                 await self._subscribe(id_, self._for_reading(filters), size)
             case frames.Count(id_, filters):
+                await self._community.catch_up()
                 visibility.check_gates(self.key, filters)
                 count = await self._community.count(self.reader, self._for_reading(filters))
                 self._send("COUNT", id_, {"count": count})

@@ -1,6 +1,7 @@
 """Signed history as JSON Lines: a header, every event in order, then the workflows' state."""
 
 from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 from typing import BinaryIO
 
 import msgspec
@@ -17,6 +18,7 @@ from relay import facts, limits, policy
 from relay.audit import Action
 from relay.effects import content
 from relay.effects.change import Change
+from relay.operator.replica import entries_of
 from relay.state import ChannelState
 from relay.store import Snapshot, Transaction
 from relay.workflows import moving
@@ -26,7 +28,7 @@ _RECORDS = (
     *(Kind.CHANNEL, Kind.ADMINS, Kind.MEMBERS, Kind.ROSTER, Kind.HIDDEN_DMS),
     *(Kind.WORKFLOW_RUN, Kind.WORKFLOW_GATE, Kind.REPO_REFS),
 )
-_MAX_LINE_BYTES = 8 * limits.MIB
+_MAX_LINE_BYTES = 128 * limits.MIB  # An unfinished run may hold the answers to fifty calls.
 
 Progress = Callable[[int], object]
 
@@ -42,6 +44,8 @@ class Header(_Version):
     """Each agent's owner. A relay learns these from logins, which are not events that it stores."""
     states: int = 0
     """How many lines follow the events: one for each workflow, and each unfinished run."""
+    whole: bool = False
+    """Whether the lines are an exact copy of the store instead."""
 
 
 def write(store: Snapshot, relay_key: str, file: BinaryIO, advance: Progress) -> None:
@@ -54,10 +58,15 @@ def write(store: Snapshot, relay_key: str, file: BinaryIO, advance: Progress) ->
     file.writelines(state + b"\n" for state in states)
 
 
+def write_whole(store: Snapshot, relay_key: str, file: BinaryIO, advance: Progress) -> None:
+    lines = chain([Header(FORMAT, relay_key, store.size(), whole=True)], entries_of(store, advance))
+    file.writelines(msgspec.json.encode(line) + b"\n" for line in lines)
+
+
 def lines_of(file: BinaryIO) -> Iterator[tuple[int, bytes]]:
     for number, line in enumerate(iter(lambda: file.readline(_MAX_LINE_BYTES), b""), 1):
         if len(line) >= _MAX_LINE_BYTES:
-            raise InvalidInput(f"Line {number} is over 8 MiB, so this is not an export.")
+            raise InvalidInput(f"Line {number} is over 128 MiB, so this is not an export.")
         if line := line.removeprefix(b"\xef\xbb\xbf").strip():
             yield number, line
 

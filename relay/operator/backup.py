@@ -8,6 +8,8 @@ from pathlib import Path
 from buzz_core.errors import InvalidInput
 from buzz_core.local.files import private_folder, writing
 from relay.folder import Folder
+from relay.operator import replica
+from relay.store import Copyable
 
 
 def back_up(source: Folder, destination: Path) -> None:
@@ -23,8 +25,12 @@ def back_up(source: Folder, destination: Path) -> None:
     ):
         copy = Folder(private_folder(Path(scratch) / "relay"))
         with source.store() as store:
-            store.copy_to(copy.database)
-        shutil.copy2(source.key_file, copy.key_file)
+            shutil.copy2(source.key_file, copy.key_file)
+            if isinstance(store, Copyable):
+                store.copy_to(copy.database)
+            else:
+                with store.snapshot() as old, copy.store() as file, file.transaction() as new:
+                    replica.load(replica.entries_of(old, lambda _: None), new)
         # Files come second and never change, so every one that the database names is there.
         if source.shelf.folder.exists():
             unfinished = shutil.ignore_patterns("incoming")

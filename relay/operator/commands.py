@@ -12,6 +12,7 @@ from typing import Any, BinaryIO
 
 import click
 import msgspec
+from click.core import ParameterSource
 
 from buzz_core.errors import InvalidInput, NotFound, Refused
 from buzz_core.local import files
@@ -24,32 +25,51 @@ from buzz_core.protocol.profiles import Profile
 from buzz_core.text import counted
 from relay import limits
 from relay.folder import Folder
-from relay.operator import archive
+from relay.operator import archive, replica
 from relay.operator.backup import back_up
 from relay.operator.control import Control, control
 from relay.operator.verify import verify
 
-data_dir_option = click.option(
-    "--data-dir",
-    type=click.Path(file_okay=False, path_type=Path),
-    help="The relay's folder.  [default: relay/ in BUZZ_HOME]",
+_PLACES = (
+    click.option(
+        "--database",
+        metavar="URL",
+        envvar="BUZZ_DATABASE_URL",
+        show_envvar=True,
+        help="Keep events in PostgreSQL, which several processes can share.",
+    ),
+    click.option(
+        "--data-dir",
+        type=click.Path(file_okay=False, path_type=Path),
+        help="The relay's folder.  [default: relay/ in BUZZ_HOME]",
+    ),
 )
 
 
-def folder_of(data_dir: Path | None) -> Folder:
-    """`--data-dir` may stand before or after a subcommand."""
-    return Folder(data_dir or click.get_current_context().obj or files.home() / "relay")
+def with_folder(action: Callable[..., None]) -> Callable[..., None]:
+    """Give a command its `folder`. The flags for it may stand before or after a subcommand."""
+
+    @functools.wraps(action)
+    def command(*arguments: Any, data_dir: Path | None, database: str | None, **rest: Any) -> None:
+        context = click.get_current_context()
+        outer: Folder = context.obj or Folder(files.home() / "relay")
+        is_typed = context.get_parameter_source("database") is ParameterSource.COMMANDLINE
+        url = database if is_typed else outer.url or database
+        context.obj = Folder(data_dir or outer.path, url)
+        action(*arguments, folder=context.obj, **rest)
+
+    return _PLACES[1](_PLACES[0](command))
 
 
 def _controlling(action: Callable[..., Awaitable[None]]) -> Callable[..., None]:
-    @data_dir_option
+    @with_folder
     @functools.wraps(action)
-    def command(data_dir: Path | None, **options: Any) -> None:
-        async def run(folder: Folder) -> None:
+    def command(folder: Folder, **options: Any) -> None:
+        async def run() -> None:
             async with control(folder) as relay:
                 await action(relay, **options)
 
-        asyncio.run(run(folder_of(data_dir)))
+        asyncio.run(run())
 
     return command
 
@@ -142,7 +162,7 @@ async def create_invite(relay: Control, hours: float, uses: int | None, url: str
     await relay.roster()
     if not (address or relay.is_running):
         raise InvalidInput(
-            "The relay is not running, so its address is unknown. Start it, or give --url."
+            "The relay's address is unknown: it is not running, or uses --database. Give --url."
         )
     terms = roster.InviteTerms(round(hours * 3600), uses)
     invite = await relay.call("POST", roster.INVITES_PATH, terms)
@@ -177,12 +197,12 @@ async def revoke_invite(relay: Control, id_: str) -> None:
 @click.option(
     "--head", metavar="HASH", help="A head noted earlier, which must still be in the chain."
 )
-@data_dir_option
-def verify_chain(head: str | None, data_dir: Path | None) -> None:
+@with_folder
+def verify_chain(head: str | None, folder: Folder) -> None:
     """Check the audit chain, and all history against it."""
     if head is not None and not is_hex_id(head.strip().lower()):
         raise InvalidInput("--head takes the 64 hex digits that an earlier run printed.")
-    folder = folder_of(data_dir).require()
+    folder.require()
     with (
         folder.store() as store,
         store.snapshot() as snapshot,
@@ -194,38 +214,53 @@ def verify_chain(head: str | None, data_dir: Path | None) -> None:
 
 @click.command("backup")
 @click.argument("destination", type=click.Path(path_type=Path))
-@data_dir_option
-def backup(destination: Path, data_dir: Path | None) -> None:
+@with_folder
+def backup(destination: Path, folder: Folder) -> None:
     """Copy a relay, running or not, to a new folder."""
-    back_up(folder_of(data_dir).require(), destination)
+    back_up(folder.require(), destination)
     click.echo(f"Backed up to {destination}. To restore it, run a relay with it as --data-dir.")
 
 
 @click.command("export")
 @click.argument("path", metavar="FILE", type=click.Path(dir_okay=False, allow_dash=True))
-@data_dir_option
-def export(path: str, data_dir: Path | None) -> None:
+@click.option("--whole", is_flag=True, help="Copy it exactly, to move it to another database.")
+@with_folder
+def export(path: str, whole: bool, folder: Folder) -> None:
     """Write the signed history as JSON Lines; - is stdout."""
-    folder = folder_of(data_dir).require()
+    folder.require()
     with folder.store() as store, store.snapshot() as snapshot:
         total = snapshot.size()
         with _new_file(path) as file, _progress("Exporting", total) as advance:
-            archive.write(snapshot, folder.keys().public, file, advance)
+            write = archive.write_whole if whole else archive.write
+            write(snapshot, folder.keys().public, file, advance)
     click.echo(f"Exported {counted(total, 'event')}.", err=True)
 
 
 @click.command("import")
 @click.argument("file", type=click.File("rb"))
-@data_dir_option
-def import_(file: BinaryIO, data_dir: Path | None) -> None:
+@with_folder
+def import_(file: BinaryIO, folder: Folder) -> None:
     """Read an export into an empty relay; - is stdin."""
-    lines, folder = archive.lines_of(file), folder_of(data_dir)
+    lines = archive.lines_of(file)
     header = archive.read_header(lines)
-    with folder.claim(), folder.store() as store, store.transaction() as transaction:
+    if header.whole and not (folder.key_file.exists() and folder.keys().public == header.relay):
+        raise InvalidInput(
+            "A whole export needs its relay's own key and files. Use the same --data-dir, "
+            "or first copy relay.key, media/ and git/ from there."
+        )
+    if folder.url and folder.instance.is_running():
+        raise Refused(f"A relay runs on {folder.path}. Stop it, and export again.")
+    with folder.claim(), folder.store(is_moving=True) as store, store.transaction() as transaction:
         if transaction.size():
-            raise Refused(f"The relay in {folder.path} is not empty. Name a new --data-dir.")
+            where = "The database" if folder.url else f"The relay in {folder.path}"
+            remedy = f"Name a new --data-dir, or move {folder.database.name} away."
+            raise Refused(f"{where} is not empty. {'Name a new one.' if folder.url else remedy}")
         with _progress("Importing", header.events) as advance:
-            archive.restore(header, lines, transaction, folder.keys(), advance)
+            if header.whole:
+                replica.load(replica.parsed(lines), transaction)
+                verify(transaction, folder.shelf, None, advance)
+            else:
+                archive.restore(header, lines, transaction, folder.keys(), advance)
     click.echo(f"Imported {counted(header.events, 'event')} into {folder.path}.")
 
 

@@ -61,6 +61,6 @@ async def control(folder: Folder) -> AsyncIterator[Control]:
         else:
             stack.enter_context(folder.claim())
             community = await stack.enter_async_context(folder.community())
-            server = Server(community, folder, ["127.0.0.1"])
+            server = Server(community, folder, ["127.0.0.1"], runs_workflows=False)
             url = (await stack.enter_async_context(server.listening(0))).http
         yield Control(url, folder.keys(), running is not None)

@@ -1,9 +1,9 @@
 """What the relay asks of a database. SQL lives only behind this interface."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
 
 from buzz_core.nostr import Event, Filter
 from relay.audit import Link
@@ -44,6 +44,21 @@ class Row(NamedTuple):
     channel: str
     readers: str | None
     hidden: bool
+
+
+class Kept(NamedTuple):
+    filed: Filed
+    is_hidden: bool
+    words: str | None
+    """By which a search finds it."""
+
+
+class Record(NamedTuple):
+    """A piece of the state beside the events, as JSON."""
+
+    sort: str
+    key: str
+    value: bytes
 
 
 class Snapshot(Protocol):
@@ -119,6 +134,13 @@ class Snapshot(Protocol):
     def rows(self) -> Iterator[Row]:
         """Every event, hidden ones too, in the order accepted."""
 
+    def kept(self) -> Iterator[Kept]:
+        """The same, with all that a copy needs."""
+
+    def records(self, sort: str | None = None) -> Iterator[Record]: ...
+
+    def directory(self) -> Directory: ...
+
     def links(self) -> Iterator[Link]: ...
 
 
@@ -165,9 +187,41 @@ class Transaction(Snapshot, Protocol):
 
     def drop_run(self, id_: str) -> None: ...
 
+    def put_record(self, record: Record) -> None: ...
+
+    def put_link(self, link: Link) -> None: ...
+
+    def flush(self) -> None:
+        """Let `links` and searches see what has been written. Other lookups always do."""
+
+
+class Feed(Protocol):
+    """What the processes that share a store have in common besides it."""
+
+    process: str
+    """A name for this one."""
+
+    def since(self, number: int | None, transaction: Transaction) -> tuple[int, list[bytes] | None]:
+        """Return the newest post's number and those after `number`, or `None` if not all can be."""
+
+    def post(self, number: int, body: bytes, transaction: Transaction) -> None: ...
+
+    def use_once(self, id_: str, seconds: float) -> bool:
+        """Say whether no process has used this id lately."""
+
+    async def watch(self, wake: Callable[[], None]) -> None:
+        """For ever, call `wake` whenever another process may have posted."""
+
+    async def compete(self, lead: Callable[[bool], None]) -> None:
+        """For ever, call `lead` when this process becomes the one leader, or ceases to be."""
+
 
 class Store(Protocol):
     """Blocking calls. One thread writes while others read."""
+
+    @property
+    def feed(self) -> Feed | None:
+        """`None` if no other process can write to it."""
 
     def transaction(self, expected: Collection[str] = ()) -> AbstractContextManager[Transaction]:
         """Commit durably when the block ends, or undo everything if it raises.
@@ -178,9 +232,10 @@ class Store(Protocol):
     def snapshot(self, seconds: float = ...) -> AbstractContextManager[Snapshot]:
         """Reading fails once `seconds` have passed. By default it may take as long as it needs."""
 
-    def directory(self) -> Directory: ...
-
-    def copy_to(self, path: Path) -> None:
-        """Write a consistent copy, while others go on writing."""
-
     def close(self) -> None: ...
+
+
+@runtime_checkable
+class Copyable(Protocol):
+    def copy_to(self, path: Path) -> None:
+        """Write a consistent copy of its one file, while others go on writing."""

@@ -2,6 +2,9 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
+
+RANKED_CHARACTERS = 2000
 
 _ACCENTS = re.compile("[\u0300-\u036f]")
 # Letters whose marks Unicode does not separate.
@@ -21,6 +24,12 @@ def words(text: str) -> list[str]:
 def phrases(query: str) -> list[list[str]]:
     """Return the runs of words that a text must all contain. A run's last word is a prefix."""
     return [run for term in query.split() if (run := words(term))]
+
+
+def best_first(candidates: Iterable[tuple[int, str]], query: str) -> list[int]:
+    """Each candidate is a number and the start of its words. Equals keep their order."""
+    runs = phrases(query)
+    return [number for number, _ in sorted(candidates, key=lambda each: -score(each[1], runs))]
 
 
 def score(indexed: str, runs: list[list[str]]) -> float:

@@ -18,7 +18,7 @@ from relay.workflows.state import News
 
 log = logging.getLogger(__name__)
 
-_RETRY_SECONDS = 30
+_RETRY_SECONDS = 5
 _LONGEST_NAP = 60  # The loop's clock stands still while a laptop sleeps.
 
 Effect = Callable[[Change], None]
@@ -29,6 +29,8 @@ class Engine:
         self._community = community
         self._outgoing = outgoing
         self._tasks: dict[tuple[str, str], asyncio.Task[None]] = {}
+        self._is_leader = False
+        self._awaited: News | None = News()
         self._lines = asyncio.Semaphore(limits.CALLS)
 
     @property
@@ -38,18 +40,40 @@ class Engine:
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        due = await self._community.read(lambda store: {x.run.id: x.due_at for x in store.runs()})
-        self._community.on_workflow_news = self._hear
-        self._hear(News({**self._community.triggers.entries}, {**due}))
+        community = self._community
+        community.on_workflow_news = self._hear
+        community.on_lost_track.append(lambda: self._lead(self._is_leader))
+        competing = (
+            [asyncio.create_task(community.feed.compete(self._lead))] if community.feed else []
+        )
+        self._lead(not community.feed)
         try:
             yield
         finally:
-            self._community.on_workflow_news = lambda _: None
-            for task in self._tasks.values():
+            tasks = [*competing, *self._tasks.values()]
+            self._lead(False)
+            for task in competing:
                 task.cancel()
-            await asyncio.gather(*self._tasks.values(), return_exceptions=True)
+            await asyncio.gather(*tasks, return_exceptions=True)
+
+    def _lead(self, is_leader: bool) -> None:
+        """Of the processes on one database, only one keeps the times and makes the calls."""
+
+        def take_stock(change: Change) -> None:
+            stock.workflows = {each.workflow.id: each for each in change.store.workflows()}
+            stock.runs = {each.run.id: each.due_at for each in change.store.runs()}
+            change.outcome.workflows = stock
+
+        self._is_leader, self._awaited = is_leader, (stock := News())
+        for key in list(self._tasks):
+            self._set(key, None)
+        if is_leader:
+            self._set(("stock", ""), self._commit(take_stock, 0))
 
     def _hear(self, news: News) -> None:
+        if self._awaited is not None and news is not self._awaited:
+            return  # The stock will hold it.
+        self._awaited = None
         for id_, entry in news.workflows.items():
             effect, at = partial(triggers.fire_schedule, id_), entry.due_at if entry else None
             self._set(("schedule", id_), None if at is None else self._commit(effect, at))

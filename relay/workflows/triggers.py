@@ -15,6 +15,7 @@ from buzz_core.workflows.definition import MIN_INTERVAL, Trigger
 from relay.effects.change import Change
 from relay.facts import Facts
 from relay.refusal import Refusal
+from relay.state import Outcome
 from relay.workflows import runs
 from relay.workflows.sieve import Sieve
 from relay.workflows.state import Registered
@@ -37,14 +38,22 @@ class _Watchers:
 
 
 class Triggers:
-    """The loop updates it after a commit. The writer takes it as a hint, and asks the store."""
+    """The writer updates it after a commit. It takes it as a hint, and asks the store."""
 
     def __init__(self, entries: Iterable[Registered]) -> None:
         self.entries: dict[str, Registered] = {}
         self._watchers: dict[tuple[str, int], _Watchers | None] = {}
-        self.update({each.workflow.id: each for each in entries})
+        self.start_over(entries)
 
-    def update(self, changed: Mapping[str, Registered | None]) -> None:
+    def start_over(self, entries: Iterable[Registered]) -> None:
+        self._update(dict.fromkeys(self.entries) | {each.workflow.id: each for each in entries})
+
+    def learn(self, outcomes: Iterable[Outcome]) -> None:
+        for outcome in outcomes:
+            if outcome.workflows and outcome.workflows.workflows:
+                self._update(outcome.workflows.workflows)
+
+    def _update(self, changed: Mapping[str, Registered | None]) -> None:
         touched = (*changed.values(), *map(self.entries.get, changed))
         channels = {each.workflow.channel for each in touched if each}
         self.entries = {id_: x for id_, x in {**self.entries, **changed}.items() if x}

@@ -1,39 +1,16 @@
 """An acknowledged event is on disk with its effects, whatever happens next."""
 
 import asyncio
-import json
 import resource
 import sys
-from contextlib import suppress
 
 import pytest
-from websockets.exceptions import ConnectionClosed
 
 from buzz_core.nostr import Filter
 from buzz_core.protocol import channels, members, messages
+from tests.support.load import flood
 from tests.support.programs import relay_process, run
 from tests.support.relay import clients_of, person
-
-
-async def flood(peer, room, acknowledged, enough):
-    """Keep 32 writes in flight, a fifth of them with effects, until the socket closes."""
-    sent = {}
-    with suppress(ConnectionClosed):
-        while True:
-            while len(sent) < 32:
-                joins = len(acknowledged) % 5 == 0
-                event = peer.identity.sign(
-                    members.add(room, person().key) if joins else messages.post(room, "load")
-                )
-                sent[event.id] = event
-                with suppress(ConnectionClosed):
-                    await peer.send("EVENT", json.loads(event.to_json()))
-            _, id_, accepted, _ = await peer.receive()
-            if (event := sent.pop(id_)) and accepted:
-                acknowledged.add(event)
-            if len(acknowledged) > 300:
-                enough.set()
-    return peer.socket.close_code
 
 
 @pytest.mark.parametrize(("stop", "close_code"), [("kill", 1006), ("terminate", 1012)])

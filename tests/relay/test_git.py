@@ -301,6 +301,7 @@ async def test_without_git_the_relay_runs_and_says_why(relay, project, monkeypat
     assert (status, text[:20]) == (501, b"git is not installed")
 
 
+@pytest.mark.sqlite_only
 async def test_a_backup_holds_the_repositories(relay, project, tmp_path):
     before = await project.remote()
     backup = await run("buzz-relay", "backup", f"--data-dir={tmp_path}/relay", f"{tmp_path}/copy")

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from buzz_core.nostr import Event, Filter, Keys, Template
 from relay.folder import Folder
 from relay.state import Filed
-from relay.store import Query, Scope
+from relay.store import Query, Scope, search
 
 AUTHORS = [Keys(bytes([number]) * 32) for number in (1, 2, 3)]
 KINDS, CHANNELS = [1, 7, 9], ["", "a", "b"]
@@ -48,8 +48,8 @@ FILTERS = st.builds(
 
 
 @pytest.fixture
-def store(tmp_path):
-    with Folder(tmp_path).store() as store:
+def store(tmp_path, database):
+    with Folder(tmp_path, database).store() as store:
         with store.transaction() as transaction:
             for filed in HISTORY:
                 transaction.insert(filed, ())
@@ -89,3 +89,61 @@ def test_a_lookup_is_not_mistaken_for_a_write(store):
         before = transaction.writes
         assert transaction.event("0" * 64) is None
         assert transaction.writes == before
+
+
+WORDS = [
+    "deploy",
+    "Déployé",
+    "de",
+    "a_b",
+    "it's",
+    "日本語",
+    "本",
+    "x" * 3000,
+    "x" * 2999 + "y",
+    "&|!:*",
+]
+TEXTS = st.lists(st.sampled_from(WORDS), max_size=5).map(" ".join)
+
+
+@settings(
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=60,
+    suppress_health_check=[HealthCheck.function_scoped_fixture],
+)
+@given(st.lists(TEXTS, min_size=8, max_size=8), st.lists(TEXTS, min_size=4, max_size=4), st.data())
+def test_search_finds_every_phrase_in_the_latest_text_best_first(store, texts, queries, data):
+    visible = [x for x in HISTORY if x.readers is None and x.event.id not in HIDDEN][:8]
+    with store.transaction() as transaction:
+        for filed, text in zip(visible, texts, strict=True):
+            transaction.index_text(filed, text)
+    indexed = [" ".join(search.words(text)) for text in texts]
+    for query in queries:
+        query = query[: data.draw(st.integers(0, 40))].replace(
+            " ", data.draw(st.sampled_from(" -"))
+        )
+        runs = [" " + " ".join(run) for run in search.phrases(query)]
+        found = [
+            (number, words[: search.RANKED_CHARACTERS])
+            for number, words in enumerate(indexed)
+            if runs and all(run in f" {words}" for run in runs)
+        ]
+        expected = [visible[number].event for number in search.best_first(found[::-1], query)]
+        asked = Query(Filter(search=query), Scope(CHANNELS, "me"))
+        with store.snapshot() as snapshot:
+            assert [*map(Event.from_json, snapshot.search(asked, 0, 100))] == expected
+            assert snapshot.count(asked) == len(expected)
+
+
+def test_odd_values_are_only_values(store):
+    long = "".join(random.Random(1).choices("abcdefgh", k=50_000))
+    filed = Filed(Template(1, "", (("t", long),)).sign(AUTHORS[0]))
+    with store.transaction() as transaction:
+        transaction.insert(filed, ())
+    with store.snapshot() as snapshot:
+        for value, count in ((long, 1), ("\0", 0), ("%s", 0)):
+            assert snapshot.count(Query(Filter(tags={"t": [value]}), Scope([""], "me"))) == count
+        assert snapshot.workflow("\0") is snapshot.occupant(1, AUTHORS[0].public, "\0") is None
+        assert snapshot.replies("\0", 1, (0, ""), Scope([""], "me"), 1) == []

@@ -154,6 +154,7 @@ async def test_a_ticket_cannot_put_its_own_link_before_the_relays(project):
     assert Link.first_in((await said_in(project))[-1].text).event == issue.id
 
 
+@pytest.mark.sqlite_only
 async def test_an_export_keeps_repositories_private(relay, project, tmp_path):
     await discussed_issue(project)
     await project.amend(repos.set_maintainers, [project.owner.key])

@@ -37,8 +37,8 @@ def dated(template, seconds, milliseconds=0):
 
 
 @asynccontextmanager
-async def running_relay(folder, owner=None, port=0, **server_options):
-    data = Folder(folder)
+async def running_relay(folder, owner=None, port=0, database=None, **server_options):
+    data = Folder(folder, database)
     async with data.community(owner) as community:
         server = Server(community, data, ["127.0.0.1"], **server_options)
         async with server.listening(port) as address, AsyncExitStack() as clients:

@@ -7,10 +7,7 @@ from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-import msgspec
-
 from buzz_core.local.stores import open_database
-from relay.state import ChannelState, Directory, place_of
 from relay.store import StoreFailure
 from relay.store.sqlite.reading import SqliteSnapshot
 from relay.store.sqlite.schema import MIGRATIONS
@@ -20,6 +17,8 @@ _STEPS_BETWEEN_CLOCK_CHECKS = 20_000
 
 
 class SqliteStore:
+    feed = None
+
     def __init__(self, path: Path) -> None:
         self._path = path
         self._writing = open_database(path, MIGRATIONS)
@@ -50,17 +49,6 @@ class SqliteStore:
                 yield SqliteSnapshot(database)
         finally:
             self._idle.append(database)
-
-    def directory(self) -> Directory:
-        with self.snapshot() as snapshot:
-            states = (
-                msgspec.json.decode(each, type=ChannelState) for each in snapshot.all("channel")
-            )
-            channels = {state.info.id: state for state in states}
-            repos = {place_of(state.info.id): state for state in snapshot.repos()}
-            return Directory(
-                channels, snapshot.owners(), snapshot.roster(), snapshot.version(), repos
-            )
 
     def copy_to(self, path: Path) -> None:
         try:

@@ -9,7 +9,7 @@ from buzz_core.nostr import Filter
 from buzz_core.protocol.kinds import Kind
 from relay.state import GLOBAL
 from relay.store import Query, Scope
-from relay.store.sqlite.schema import READER
+from relay.store.records import READER
 
 _AUTHORS_WORTH_AN_INDEX = 20
 

@@ -2,36 +2,29 @@
 
 import sqlite3
 from collections.abc import Callable, Collection, Iterable, Iterator
-from typing import TypeVar
 
 import msgspec
 
 from buzz_core.nostr import Event, Filter
 from buzz_core.nostr.keys import is_hex_id
 from buzz_core.protocol import tags
-from buzz_core.protocol.members import Role
-from buzz_core.protocol.messages import Thread
 from relay import limits
 from relay.audit import Link
-from relay.state import Blob, ChannelState, Filed, Invite, RepoState, Roster
-from relay.store import Query, Reply, Row, Scope, search
+from relay.state import Filed
+from relay.store import Kept, Query, Record, Reply, Row, Scope, search
+from relay.store.records import FILE, FILED_COLUMNS, RecordReader, filed_from
 from relay.store.sqlite import filters
-from relay.store.sqlite.schema import FILE, origin_words
-from relay.workflows.state import Progress, Registered
+from relay.store.sqlite.schema import origin_words
 
-T = TypeVar("T")
-
-_FILED = "e.json, e.channel, e.slot, e.readers, e.root, e.parent, e.depth"
 _TAGGED = "tags t CROSS JOIN events e USING (seq) WHERE t.name = ? AND t.value = ? AND NOT hidden"
 _MAX_COMPLETIONS = 64
 _FEW = 20
-_RANKED_CHARACTERS = 2000
 
 
-class SqliteSnapshot:
+class SqliteSnapshot(RecordReader):
     def __init__(self, database: sqlite3.Connection) -> None:
         self._run: Callable[..., sqlite3.Cursor] = database.execute
-        self._channels: dict[str, ChannelState | None] = {}
+        super().__init__()
 
     def query(self, query: Query, limit: int) -> list[bytes]:
         source, order, clauses = filters.entry_point(query)
@@ -40,15 +33,14 @@ class SqliteSnapshot:
         return self._load(seq for (seq,) in self._run(statement, [*parameters, limit]))
 
     def search(self, query: Query, offset: int, limit: int) -> list[bytes]:
-        runs = search.phrases(query.wanted.search or "")
         source, parameters = self._text_matches(query)
         candidates = self._run(
-            f"SELECT e.seq, substr(words, 1, {_RANKED_CHARACTERS}) FROM {source} "
+            f"SELECT e.seq, substr(words, 1, {search.RANKED_CHARACTERS}) FROM {source} "
             f"ORDER BY texts.rowid DESC LIMIT {limits.SEARCH_CANDIDATES}",
             parameters,
         )
-        ranked = sorted(candidates, key=lambda row: -search.score(row[1], runs))
-        return self._load(seq for seq, _ in ranked[offset : offset + limit])
+        ranked = search.best_first(candidates, query.wanted.search or "")
+        return self._load(ranked[offset : offset + limit])
 
     def count(self, query: Query) -> int:
         if query.wanted.search is None:
@@ -104,59 +96,13 @@ class SqliteSnapshot:
 
     def linking_to(self, sha256: str) -> Iterator[Filed]:
         return (
-            _filed(*row) for row in self._run(f"SELECT {_FILED} FROM {_TAGGED}", (FILE, sha256))
+            filed_from(*row)
+            for row in self._run(f"SELECT {FILED_COLUMNS} FROM {_TAGGED}", (FILE, sha256))
         )
 
-    def channel(self, channel_id: str) -> ChannelState | None:
-        if channel_id not in self._channels:
-            self._channels[channel_id] = self._record("channel", channel_id, ChannelState)
-        return self._channels[channel_id]
-
-    def repo(self, place: str) -> RepoState | None:
-        return self._record("repo", place, RepoState)
-
-    def repos(self) -> list[RepoState]:
-        return [msgspec.json.decode(each, type=RepoState) for each in self.all("repo")]
-
-    def dm_between(self, participants: Collection[str]) -> str | None:
-        return self._record("dm", " ".join(sorted(participants)), str)
-
-    def owner_of(self, agent: str) -> str | None:
-        return self._record("owner", agent, str)
-
-    def owners(self) -> dict[str, str]:
-        rows = self._run("SELECT key, value FROM records WHERE sort = 'owner'")
-        return {agent: msgspec.json.decode(owner, type=str) for agent, owner in rows}
-
-    def roster(self) -> Roster:
-        return self._record("roster", "", dict[str, Role]) or {}
-
-    def version(self) -> int:
-        return self._record("version", "", int) or 0
-
-    def invite(self, digest: str) -> Invite | None:
-        return self._record("invite", digest, Invite)
-
-    def invites(self) -> list[Invite]:
-        return [msgspec.json.decode(each, type=Invite) for each in self.all("invite")]
-
-    def blob(self, sha256: str) -> Blob | None:
-        return self._record("blob", sha256, Blob)
-
-    def workflow(self, id_: str) -> Registered | None:
-        return self._record("workflow", id_, Registered)
-
-    def workflows(self) -> list[Registered]:
-        return [msgspec.json.decode(each, type=Registered) for each in self.all("workflow")]
-
-    def run(self, id_: str) -> Progress | None:
-        return self._record("run", id_, Progress)
-
-    def runs(self) -> list[Progress]:
-        return [msgspec.json.decode(each, type=Progress) for each in self.all("run")]
-
-    def all(self, sort: str) -> Iterator[bytes]:
-        return (value for (value,) in self._run("SELECT value FROM records WHERE sort = ?", [sort]))
+    def records(self, sort: str | None = None) -> Iterator[Record]:
+        test, parameters = ("WHERE sort = ?", [sort]) if sort else ("", [])
+        return map(Record._make, self._run(f"SELECT * FROM records {test}", parameters))
 
     def size(self) -> int:
         return int(self._run("SELECT count(*) FROM events").fetchone()[0])
@@ -166,6 +112,13 @@ class SqliteSnapshot:
             Row._make,
             self._run("SELECT id, json, channel, readers, hidden FROM events ORDER BY seq"),
         )
+
+    def kept(self) -> Iterator[Kept]:
+        rows = self._run(
+            f"SELECT hidden, (SELECT words FROM texts WHERE rowid = e.seq), {FILED_COLUMNS} "
+            "FROM events e ORDER BY seq"
+        )
+        return (Kept(filed_from(*rest), bool(hidden), words) for hidden, words, *rest in rows)
 
     def links(self) -> Iterator[Link]:
         return map(Link._make, self._run("SELECT * FROM audit ORDER BY seq"))
@@ -208,31 +161,15 @@ class SqliteSnapshot:
                 break
         return events
 
-    def _record(self, sort: str, key: str, shape: type[T]) -> T | None:
-        row = self._run(
-            "SELECT value FROM records WHERE sort = ? AND key = ?", (sort, key)
-        ).fetchone()
-        return msgspec.json.decode(row[0], type=shape) if row else None
+    def _value(self, sort: str, key: str) -> bytes | None:
+        statement = "SELECT value FROM records WHERE sort = ? AND key = ?"
+        return next((value for (value,) in self._run(statement, (sort, key))), None)
 
     def _seq(self, event_id: str) -> int | None:
         row = self._run("SELECT seq FROM events WHERE id = ?", [bytes.fromhex(event_id)]).fetchone()
         return int(row[0]) if row else None
 
     def _find(self, condition: str, *parameters: object) -> Filed | None:
-        statement = f"SELECT {_FILED} FROM events e WHERE NOT hidden AND {condition} LIMIT 1"
+        statement = f"SELECT {FILED_COLUMNS} FROM events e WHERE NOT hidden AND {condition} LIMIT 1"
         row = self._run(statement, parameters).fetchone()
-        return _filed(*row) if row else None
-
-
-def _filed(
-    event: bytes,
-    channel: str,
-    slot: str | None,
-    readers: str | None,
-    root: str | None,
-    parent: str,
-    depth: int,
-) -> Filed:
-    keys = None if readers is None else tuple(readers.split())
-    thread = Thread(root, parent) if root else None
-    return Filed(Event.from_json(event), channel, slot, keys, thread, depth)
+        return filed_from(*row) if row else None

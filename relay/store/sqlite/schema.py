@@ -1,8 +1,5 @@
 """The tables. Script `n` takes format `n` to `n + 1`."""
 
-# Rows of `tags` that are not an event's own tags, whose names are always one letter.
-READER, FILE = "reader", "file"
-
 MIGRATIONS = (
     """
     CREATE TABLE events (

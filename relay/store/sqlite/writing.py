@@ -1,25 +1,22 @@
 """Writes to SQLite."""
 
 import sqlite3
-import time
 from collections.abc import Collection, Sequence
 
 import msgspec
 
-from buzz_core.protocol import media, messages, tags
-from relay import audit
+from buzz_core.protocol import media
 from relay.audit import Link
-from relay.state import Blob, ChannelState, Filed, Invite, RepoState, Roster, place_of
-from relay.store import search
+from relay.state import Filed
+from relay.store import Record, search
+from relay.store.records import MAX_BUFFERED, RecordWriter, indexed_tags, row_of
 from relay.store.sqlite.reading import SqliteSnapshot
-from relay.store.sqlite.schema import FILE, READER, origin_words
-from relay.workflows.state import Progress, Registered
+from relay.store.sqlite.schema import origin_words
 
-_MAX_BUFFERED = 1000
 _MAX_ROWS = 128
 
 
-class SqliteTransaction(SqliteSnapshot):
+class SqliteTransaction(SqliteSnapshot, RecordWriter):
     """Rows wait in buffers and go in many to a statement.
 
     Each statement gives up the interpreter lock and must win it back from the event loop, which
@@ -33,7 +30,6 @@ class SqliteTransaction(SqliteSnapshot):
         self._tags: list[tuple[object, ...]] = []
         self._texts: dict[int | None, tuple[str, str] | None] = {}
         self._links: list[Link] = []
-        self._records_put = 0
         self._run = self._run_after_buffers
         last = database.execute("SELECT * FROM audit ORDER BY seq DESC LIMIT 1").fetchone()
         self._last_link = Link._make(last) if last else None
@@ -42,35 +38,19 @@ class SqliteTransaction(SqliteSnapshot):
         ]
         self._absent = self._absent_among(expected)
 
-    @property
-    def writes(self) -> int:
-        # Every write is a record or is audited. Rows leaving a buffer are an earlier job's writes.
-        return self._records_put + (self._last_link.seq if self._last_link else 0)
-
     def has(self, event_id: str) -> bool:
         return event_id not in self._absent and super().has(event_id)
 
     def insert(self, filed: Filed, files: Collection[str]) -> None:
-        event, thread = filed.event, filed.thread
+        if len(self._events) >= MAX_BUFFERED:
+            self.flush()
+        event = filed.event
         seq = self._last_seq = self._last_seq + 1
         self._absent.discard(event.id)
-        self._events[event.id] = (
-            seq,
-            bytes.fromhex(event.id),
-            bytes.fromhex(event.pubkey),
-            event.kind,
-            event.created_at,
-            filed.channel,
-            filed.slot,
-            None if filed.readers is None else " ".join(filed.readers),
-            thread and thread.root,
-            thread and thread.parent,
-            filed.depth,
-            int(filed.depth == 0 or (filed.depth == 1 and messages.is_broadcast(event))),
-            0,
-            event.to_json(),
+        self._events[event.id] = (seq, *row_of(filed))
+        self._tags += (
+            (*tag, event.created_at, seq, event.kind) for tag in indexed_tags(filed, files)
         )
-        self._tags += ((*tag, event.created_at, seq, event.kind) for tag in _indexed(filed, files))
 
     def hide(self, event_id: str) -> None:
         seq = self._seq(event_id)
@@ -82,7 +62,7 @@ class SqliteTransaction(SqliteSnapshot):
         assert filed, "only the occupant of a slot is discarded"
         self._run("DELETE FROM events WHERE seq = ?", [seq])
         self._texts[seq] = None
-        indexed = _indexed(filed, media.files_linked_by(filed.event))
+        indexed = indexed_tags(filed, media.files_linked_by(filed.event))
         self._database.executemany(
             "DELETE FROM tags WHERE (name, value, created_at, seq) = (?, ?, ?, ?)",
             [(*tag, filed.event.created_at, seq) for tag in indexed],
@@ -96,51 +76,8 @@ class SqliteTransaction(SqliteSnapshot):
         origin = " ".join(origin_words(filed.channel, event.pubkey))
         self._texts[seq] = (" ".join(search.words(text)), origin)
 
-    def audit(self, action: str, actor: str, subject: str, detail: str) -> None:
-        keys = bytes.fromhex(actor), bytes.fromhex(subject)
-        self._last_link = audit.link(self._last_link, int(time.time()), action, *keys, detail)
-        self._links.append(self._last_link)
-        if len(self._links) >= _MAX_BUFFERED:
-            self.flush()
-
-    def put_channel(self, state: ChannelState) -> None:
-        self._channels[state.info.id] = state
-        self._put("channel", state.info.id, state)
-        self._put("version", "", self.version() + 1)
-        if state.info.participants:
-            self._put("dm", " ".join(sorted(state.info.participants)), state.info.id)
-
-    def put_repo(self, state: RepoState) -> None:
-        self._put("repo", place_of(state.info.id), state)
-        self._put("version", "", self.version() + 1)
-
-    def put_owner(self, agent: str, owner: str) -> None:
-        self._put("owner", agent, owner)
-
-    def put_roster(self, roster: Roster) -> None:
-        self._put("roster", "", roster)
-        self._put("version", "", self.version() + 1)
-
-    def put_invite(self, invite: Invite) -> None:
-        self._put("invite", invite.digest, invite)
-
-    def drop_invite(self, digest: str) -> None:
-        self._run("DELETE FROM records WHERE sort = 'invite' AND key = ?", [digest])
-
-    def put_blob(self, blob: Blob) -> None:
-        self._put("blob", blob.sha256, blob)
-
-    def put_workflow(self, entry: Registered) -> None:
-        self._put("workflow", entry.workflow.id, entry)
-
-    def drop_workflow(self, id_: str) -> None:
-        self._run("DELETE FROM records WHERE sort = 'workflow' AND key = ?", [id_])
-
-    def put_run(self, progress: Progress) -> None:
-        self._put("run", progress.run.id, progress)
-
-    def drop_run(self, id_: str) -> None:
-        self._run("DELETE FROM records WHERE sort = 'run' AND key = ?", [id_])
+    def put_record(self, record: Record) -> None:
+        self._run("INSERT OR REPLACE INTO records VALUES (?, ?, ?)", record)
 
     def flush(self) -> None:
         self._flush_events()
@@ -179,21 +116,10 @@ class SqliteTransaction(SqliteSnapshot):
             done += count
 
     def _absent_among(self, ids: Collection[str]) -> set[str]:
-        ids = list(ids)[:_MAX_BUFFERED]
+        ids = list(ids)[:MAX_BUFFERED]
         statement = f"SELECT id FROM events WHERE id IN ({','.join('?' * len(ids))})"
         stored = self._database.execute(statement, [bytes.fromhex(id_) for id_ in ids])
         return set(ids) - {id_.hex() for (id_,) in stored}
 
-    def _put(self, sort: str, key: str, value: object) -> None:
-        self._records_put += 1
-        row = (sort, key, msgspec.json.encode(value))
-        self._run("INSERT OR REPLACE INTO records VALUES (?, ?, ?)", row)
-
-
-def _indexed(filed: Filed, files: Collection[str]) -> set[tuple[str, str]]:
-    own = (tag for tag in filed.event.tags if len(tag) > 1 and len(tag[0]) == 1)
-    return {
-        *((tag[0], tag[1]) for tag in own if tag[0] != tags.CHANNEL),
-        *((READER, key) for key in filed.readers or ()),
-        *((FILE, sha256) for sha256 in files),
-    }
+    def _drop(self, sort: str, key: str) -> None:
+        self._run("DELETE FROM records WHERE sort = ? AND key = ?", (sort, key))

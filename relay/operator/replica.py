@@ -1,0 +1,89 @@
+"""An exact copy of a store, audit chain and all, for the same relay on another database."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
+
+import msgspec
+
+from buzz_core.errors import InvalidInput
+from buzz_core.protocol import media
+from relay.audit import Link
+from relay.state import Filed
+from relay.store import Record, Snapshot, Transaction
+
+
+class _Event(msgspec.Struct, tag="event", omit_defaults=True):
+    filed: Filed
+    is_hidden: bool = False
+    words: str | None = None
+    files: tuple[str, ...] = ()
+
+
+class _Record(msgspec.Struct, tag="record"):
+    sort: str
+    key: str
+    value: msgspec.Raw
+
+
+class _Link(msgspec.Struct, tag="link"):
+    link: Link
+
+
+class _End(msgspec.Struct, tag="end"):
+    entries: int
+
+
+Entry = _Event | _Record | _Link | _End
+
+
+def entries_of(store: Snapshot, advance: Callable[[int], object]) -> Iterator[Entry]:
+    count = 0
+    for count, entry in enumerate(_contents(store, advance), 1):  # noqa: B007
+        yield entry
+    yield _End(count)
+
+
+def parsed(lines: Iterable[tuple[int, bytes]]) -> Iterator[Entry]:
+    decode = msgspec.json.Decoder(Entry).decode
+    for number, line in lines:
+        try:
+            entry: Entry = decode(line)
+        except (msgspec.DecodeError, UnicodeError, RecursionError) as problem:
+            raise InvalidInput(f"Line {number}: {problem}. Nothing was imported.") from None
+        yield entry
+
+
+def load(entries: Iterable[Entry], store: Transaction) -> None:
+    """The caller checks the result against its audit chain."""
+    is_whole = False
+    for count, entry in enumerate(entries):
+        is_whole = entry == _End(count)
+        match entry:
+            case _Event(filed, is_hidden, words, files):
+                store.insert(filed, files)
+                if words is not None:
+                    store.index_text(filed, words)
+                if is_hidden:
+                    store.hide(filed.event.id)
+            case _Record(sort, key, value):
+                store.put_record(Record(sort, key, bytes(value)))
+            case _Link(link):
+                store.put_link(link)
+    if not is_whole:
+        raise InvalidInput("The export lacks some lines. Nothing was imported; copy it again.")
+    store.flush()
+
+
+def _contents(store: Snapshot, advance: Callable[[int], object]) -> Iterator[Entry]:
+    @lru_cache(1024)
+    def sharing(sha256: str) -> set[str]:
+        return {filed.event.id for filed in store.linking_to(sha256)}
+
+    for filed, is_hidden, words in store.kept():
+        linked = media.files_linked_by(filed.event)
+        yield _Event(
+            filed, is_hidden, words, tuple(x for x in linked if filed.event.id in sharing(x))
+        )
+        advance(1)
+    yield from (_Record(sort, key, msgspec.Raw(value)) for sort, key, value in store.records())
+    yield from map(_Link, store.links())

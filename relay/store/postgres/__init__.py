@@ -1,0 +1,72 @@
+"""A store on PostgreSQL, which several relay processes can share."""
+
+import math
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+
+from buzz_core.errors import StorageError
+from relay import limits
+from relay.store.postgres.connections import Pool, address_of
+from relay.store.postgres.feed import PostgresFeed
+from relay.store.postgres.reading import Connection, PostgresSnapshot
+from relay.store.postgres.schema import MIGRATIONS, WRITER_LOCK
+from relay.store.postgres.writing import PostgresTransaction
+
+_OLDEST_SERVER = 14
+# Each statement after the lock must see what its last holder committed.
+_WRITE = f"""
+    BEGIN ISOLATION LEVEL READ COMMITTED;
+    SET LOCAL lock_timeout = {limits.QUERY_SECONDS * 1000};
+    SET LOCAL idle_in_transaction_session_timeout = {limits.HUNG_SECONDS * 1000};
+    SELECT pg_advisory_xact_lock({WRITER_LOCK})
+"""
+
+
+class PostgresStore:
+    def __init__(self, url: str) -> None:
+        address = address_of(url)
+        self._pool = Pool(address)
+        self.feed = PostgresFeed(address, self._pool)
+
+    def prepare(self, relay_key: str | None) -> str | None:
+        """Bring the tables up to date. Return the relay that they belong to: the first named."""
+        with self._pool.begun(_WRITE) as database:
+            _check_server(database)
+            database.execute("CREATE TABLE IF NOT EXISTS buzz (format integer, relay text)")
+            found, owner = database.execute("SELECT * FROM buzz").fetchone() or (0, None)
+            if found > len(MIGRATIONS):
+                raise StorageError(
+                    f"The database was written by a newer buzz-tui (format {found}; this one reads "
+                    f"up to {len(MIGRATIONS)}). Upgrade buzz-tui. It was left untouched."
+                )
+            for script in MIGRATIONS[found:]:
+                database.execute(script)
+            state = (len(MIGRATIONS), owner or relay_key)
+            if state != (found, owner):
+                database.execute("DELETE FROM buzz")
+                database.execute("INSERT INTO buzz VALUES (%s, %s)", state)
+            return state[1]
+
+    @contextmanager
+    def transaction(self, expected: Collection[str] = ()) -> Iterator[PostgresTransaction]:
+        with self._pool.begun(_WRITE) as database:
+            transaction = PostgresTransaction(database, expected)
+            yield transaction
+            transaction.flush()
+
+    @contextmanager
+    def snapshot(self, seconds: float = math.inf) -> Iterator[PostgresSnapshot]:
+        timeout = 0 if math.isinf(seconds) else math.ceil(seconds * 1000)
+        begin = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
+        with self._pool.begun(f"{begin}; SET LOCAL statement_timeout = {timeout}") as database:
+            yield PostgresSnapshot(database, seconds)
+
+    def close(self) -> None:
+        self._pool.close()
+
+
+def _check_server(database: Connection) -> None:
+    if database.info.server_version < _OLDEST_SERVER * 10_000:
+        raise StorageError(f"The relay needs PostgreSQL {_OLDEST_SERVER} or later. Upgrade it.")
+    if database.info.parameter_status("server_encoding") != "UTF8":
+        raise StorageError("The database is not UTF-8. Make one with `createdb --encoding=UTF8`.")

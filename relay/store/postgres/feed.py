@@ -1,0 +1,119 @@
+"""How the processes on one database hear of each other.
+
+Each commit adds a numbered row under the writers' lock, so the numbers have no holes and a process
+can tell exactly what it has missed. NOTIFY only says when to look.
+"""
+
+import asyncio
+import logging
+import uuid
+from collections.abc import AsyncIterator, Callable
+from contextlib import aclosing
+
+import psycopg
+
+from relay import limits
+from relay.store import Transaction
+from relay.store.postgres.connections import SESSION, Pool, reason_for
+from relay.store.postgres.schema import LEADER_LOCK
+from relay.store.postgres.writing import PostgresTransaction
+
+log = logging.getLogger(__name__)
+
+_TICK_SECONDS = 1
+_PRUNE_EVERY = 100
+_CHANNEL = "buzz_feed"
+
+
+class PostgresFeed:
+    def __init__(self, address: str, pool: Pool) -> None:
+        self.process = uuid.uuid4().hex
+        self._address = address
+        self._pool = pool
+        self._logins = 0
+
+    def since(self, number: int | None, transaction: Transaction) -> tuple[int, list[bytes] | None]:
+        assert isinstance(transaction, PostgresTransaction)
+        run = transaction.run_sql
+        ((newest, size),) = run(
+            "SELECT (SELECT coalesce(max(number), 0) FROM feed), "
+            "(SELECT coalesce(sum(length(body)), 0) FROM feed WHERE number > %s)",
+            [2**62 if number is None else number],
+        )
+        if number is None or size > limits.CATCH_UP_BYTES:
+            return newest, None
+        statement = "SELECT body FROM feed WHERE number > %s ORDER BY number"
+        bodies = [body for (body,) in run(statement, [number])] if newest > number else []
+        return newest, bodies if len(bodies) == newest - number else None
+
+    def post(self, number: int, body: bytes, transaction: Transaction) -> None:
+        assert isinstance(transaction, PostgresTransaction)
+        transaction.run_sql(
+            "WITH added AS (INSERT INTO feed (number, body) VALUES (%s, %s)) "
+            f"SELECT pg_notify('{_CHANNEL}', %s)",
+            (number, body, self.process),
+        )
+        if number % _PRUNE_EVERY == 0:
+            transaction.run_sql(
+                "DELETE FROM feed WHERE number < least(%s, (SELECT number FROM feed "
+                "WHERE at > now() - %s * interval '1s' ORDER BY 1 LIMIT 1))",
+                (number - limits.FEED_ROWS, limits.FEED_SECONDS),
+            )
+
+    def use_once(self, id_: str, seconds: float) -> bool:
+        # Not waiting for the disk: only a crash of the server itself could forget a login.
+        with self._pool.begun("BEGIN; SET LOCAL synchronous_commit = off") as database:
+            self._logins += 1
+            if self._logins % _PRUNE_EVERY == 1:
+                database.execute(
+                    "DELETE FROM logins WHERE id IN "
+                    "(SELECT id FROM logins WHERE expires < now() FOR UPDATE SKIP LOCKED)"
+                )
+            added = database.execute(
+                "INSERT INTO logins VALUES (%s, now() + %s * interval '1s') ON CONFLICT DO NOTHING",
+                (bytes.fromhex(id_), seconds),
+            )
+            return added.rowcount == 1
+
+    async def watch(self, wake: Callable[[], None]) -> None:
+        async for database in self._connections():
+            try:
+                await database.execute(f"LISTEN {_CHANNEL}")
+                while True:
+                    wake()
+                    async with aclosing(database.notifies(timeout=_TICK_SECONDS)) as notices:
+                        async for notice in notices:
+                            if notice.payload != self.process:
+                                wake()
+            except psycopg.Error as error:
+                log.warning("Lost the database: %s", reason_for(error))
+            finally:
+                await database.close()
+
+    async def compete(self, lead: Callable[[bool], None]) -> None:
+        async for database in self._connections():
+            is_leader = False
+            try:
+                await database.execute(f"SET idle_session_timeout = {limits.HUNG_SECONDS * 1000}")
+                while True:
+                    test = "true" if is_leader else f"pg_try_advisory_lock({LEADER_LOCK})"
+                    holds = await (await database.execute(f"SELECT {test}")).fetchone()
+                    if holds == (True,) and not is_leader:
+                        lead(is_leader := True)
+                    await asyncio.sleep(_TICK_SECONDS)
+            except psycopg.Error:
+                if is_leader:
+                    lead(False)
+            finally:
+                await database.close()
+
+    async def _connections(self) -> AsyncIterator["psycopg.AsyncConnection[tuple[object, ...]]"]:
+        while True:
+            try:
+                database = await psycopg.AsyncConnection.connect(self._address, autocommit=True)
+                await database.execute(SESSION)
+            except psycopg.Error:
+                pass
+            else:
+                yield database
+            await asyncio.sleep(_TICK_SECONDS / 4)

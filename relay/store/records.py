@@ -1,0 +1,217 @@
+"""What every store does alike: the state beside the events, kept as JSON records, and the audit."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator
+from typing import TypeVar
+
+import msgspec
+
+from buzz_core.nostr import Event
+from buzz_core.protocol import messages, tags
+from buzz_core.protocol.members import Role
+from buzz_core.protocol.messages import Thread
+from relay import audit
+from relay.audit import Link
+from relay.state import Blob, ChannelState, Directory, Filed, Invite, RepoState, Roster, place_of
+from relay.store import Record
+from relay.workflows.state import Progress, Registered
+
+T = TypeVar("T")
+
+# Indexed beside an event's own tags, whose names are always one letter.
+READER, FILE = "reader", "file"
+MAX_BUFFERED = 1000
+
+
+class RecordReader(ABC):
+    def __init__(self) -> None:
+        self._channels: dict[str, ChannelState | None] = {}
+
+    @abstractmethod
+    def records(self, sort: str | None = None) -> Iterator[Record]: ...
+
+    @abstractmethod
+    def _value(self, sort: str, key: str) -> bytes | None: ...
+
+    def directory(self) -> Directory:
+        channels = {state.info.id: state for state in self._all("channel", ChannelState)}
+        repos = {place_of(state.info.id): state for state in self.repos()}
+        return Directory(channels, self.owners(), self.roster(), self.version(), repos)
+
+    def channel(self, channel_id: str) -> ChannelState | None:
+        if channel_id not in self._channels:
+            self._channels[channel_id] = self._one("channel", channel_id, ChannelState)
+        return self._channels[channel_id]
+
+    def repo(self, place: str) -> RepoState | None:
+        return self._one("repo", place, RepoState)
+
+    def repos(self) -> list[RepoState]:
+        return self._all("repo", RepoState)
+
+    def dm_between(self, participants: Collection[str]) -> str | None:
+        return self._one("dm", " ".join(sorted(participants)), str)
+
+    def owner_of(self, agent: str) -> str | None:
+        return self._one("owner", agent, str)
+
+    def owners(self) -> dict[str, str]:
+        return {x.key: msgspec.json.decode(x.value, type=str) for x in self.records("owner")}
+
+    def roster(self) -> Roster:
+        return self._one("roster", "", dict[str, Role]) or {}
+
+    def version(self) -> int:
+        return self._one("version", "", int) or 0
+
+    def invite(self, digest: str) -> Invite | None:
+        return self._one("invite", digest, Invite)
+
+    def invites(self) -> list[Invite]:
+        return self._all("invite", Invite)
+
+    def blob(self, sha256: str) -> Blob | None:
+        return self._one("blob", sha256, Blob)
+
+    def workflow(self, id_: str) -> Registered | None:
+        return self._one("workflow", id_, Registered)
+
+    def workflows(self) -> list[Registered]:
+        return self._all("workflow", Registered)
+
+    def run(self, id_: str) -> Progress | None:
+        return self._one("run", id_, Progress)
+
+    def runs(self) -> list[Progress]:
+        return self._all("run", Progress)
+
+    def _one(self, sort: str, key: str, shape: type[T]) -> T | None:
+        value = self._value(sort, key)
+        return None if value is None else msgspec.json.decode(value, type=shape)
+
+    def _all(self, sort: str, shape: type[T]) -> list[T]:
+        return [msgspec.json.decode(each.value, type=shape) for each in self.records(sort)]
+
+
+class RecordWriter(RecordReader):
+    _last_link: Link | None
+    _links: list[Link]
+    """Those that `flush` has yet to write."""
+    _records_put = 0
+
+    @abstractmethod
+    def put_record(self, record: Record) -> None: ...
+
+    @abstractmethod
+    def flush(self) -> None: ...
+
+    @abstractmethod
+    def _drop(self, sort: str, key: str) -> None: ...
+
+    @property
+    def writes(self) -> int:
+        # Every write is a record or is audited. Rows leaving a buffer are an earlier job's writes.
+        return self._records_put + (self._last_link.seq if self._last_link else 0)
+
+    def audit(self, action: str, actor: str, subject: str, detail: str) -> None:
+        keys = bytes.fromhex(actor), bytes.fromhex(subject)
+        self.put_link(
+            audit.link(self._last_link, int(time.time()), str(action), *keys, str(detail))
+        )
+
+    def put_link(self, link: Link) -> None:
+        self._last_link = link
+        self._links.append(link)
+        if len(self._links) >= MAX_BUFFERED:
+            self.flush()
+
+    def put_channel(self, state: ChannelState) -> None:
+        self._channels[state.info.id] = state
+        self._put_in_directory("channel", state.info.id, state)
+        if state.info.participants:
+            self._put("dm", " ".join(sorted(state.info.participants)), state.info.id)
+
+    def put_repo(self, state: RepoState) -> None:
+        self._put_in_directory("repo", place_of(state.info.id), state)
+
+    def put_owner(self, agent: str, owner: str) -> None:
+        self._put("owner", agent, owner)
+
+    def put_roster(self, roster: Roster) -> None:
+        self._put_in_directory("roster", "", roster)
+
+    def put_invite(self, invite: Invite) -> None:
+        self._put("invite", invite.digest, invite)
+
+    def drop_invite(self, digest: str) -> None:
+        self._drop("invite", digest)
+
+    def put_blob(self, blob: Blob) -> None:
+        self._put("blob", blob.sha256, blob)
+
+    def put_workflow(self, entry: Registered) -> None:
+        self._put("workflow", entry.workflow.id, entry)
+
+    def drop_workflow(self, id_: str) -> None:
+        self._drop("workflow", id_)
+
+    def put_run(self, progress: Progress) -> None:
+        self._put("run", progress.run.id, progress)
+
+    def drop_run(self, id_: str) -> None:
+        self._drop("run", id_)
+
+    def _put_in_directory(self, sort: str, key: str, value: object) -> None:
+        self._put(sort, key, value)
+        self._put("version", "", self.version() + 1)
+
+    def _put(self, sort: str, key: str, value: object) -> None:
+        self._records_put += 1
+        self.put_record(Record(sort, key, msgspec.json.encode(value)))
+
+
+def indexed_tags(filed: Filed, files: Collection[str]) -> set[tuple[str, str]]:
+    own = (tag for tag in filed.event.tags if len(tag) > 1 and len(tag[0]) == 1)
+    return {
+        *((tag[0], tag[1]) for tag in own if tag[0] != tags.CHANNEL),
+        *((READER, key) for key in filed.readers or ()),
+        *((FILE, sha256) for sha256 in files),
+    }
+
+
+def row_of(filed: Filed) -> tuple[object, ...]:
+    """The columns of `events` from `id` to `json`."""
+    event, thread = filed.event, filed.thread
+    return (
+        bytes.fromhex(event.id),
+        bytes.fromhex(event.pubkey),
+        event.kind,
+        event.created_at,
+        filed.channel,
+        filed.slot,
+        None if filed.readers is None else " ".join(filed.readers),
+        thread and thread.root,
+        thread and thread.parent,
+        filed.depth,
+        filed.depth == 0 or (filed.depth == 1 and messages.is_broadcast(event)),
+        False,
+        event.to_json(),
+    )
+
+
+FILED_COLUMNS = "e.json, e.channel, e.slot, e.readers, e.root, e.parent, e.depth"
+
+
+def filed_from(
+    event: bytes,
+    channel: str,
+    slot: str | None,
+    readers: str | None,
+    root: str | None,
+    parent: str,
+    depth: int,
+) -> Filed:
+    keys = None if readers is None else tuple(readers.split())
+    thread = Thread(root, parent) if root else None
+    return Filed(Event.from_json(event), channel, slot, keys, thread, depth)
