@@ -10,6 +10,7 @@ import click
 
 from buzz_agents.hosting.own import has_own_workspace
 from buzz_core.errors import BuzzError
+from buzz_core.protocol import repos
 from buzz_tui.app import BuzzApp
 from buzz_tui.context import Context, Options, open_context
 from buzz_tui.memory import Memory
@@ -68,6 +69,8 @@ async def _say_what_stays(context: Context) -> None:
             async with asyncio.timeout(_ASKING_SECONDS):
                 if await WorkflowDesk(context.workspace.lookup.bridge).any_enabled():
                     staying.append("workflows")
+                if await context.workspace.lookup.current(repos.announcements()):
+                    staying.append("repositories")
     if context.own and (staying or context.own.sharing.is_on):
         staying.append("your shared relay" if context.own.sharing.is_on else "your relay")
     if staying:

@@ -16,23 +16,21 @@ from buzz_core.protocol import presence, tags
 from buzz_core.protocol.kinds import (
     DELETE_KINDS,
     DM_COMMAND_KINDS,
-    JOB_KINDS,
     ROSTER_COMMAND_KINDS,
     WORKFLOW_COMMAND_KINDS,
     Kind,
 )
 from relay import effects, facts, limits, policy, refusal, views, visibility
-from relay.effects import channels, jobs, roster
+from relay.effects import roster
 from relay.effects.change import Change
 from relay.hub import Hub
-from relay.job_watch import JobWatch, open_requests
+from relay.job_watch import open_requests
 from relay.policy import envelope
 from relay.presence import GONE, Presence
 from relay.refusal import Refusal
 from relay.siblings import Siblings
 from relay.state import (
     GLOBAL,
-    ChannelState,
     Directory,
     Filed,
     Member,
@@ -42,6 +40,7 @@ from relay.state import (
     place_of,
 )
 from relay.store import Scope, Snapshot, Store, StoreFailure, Transaction
+from relay.timekeeper import Timekeeper
 from relay.workflows import commands as workflows
 from relay.workflows.state import News
 from relay.workflows.triggers import Triggers
@@ -53,7 +52,6 @@ T = TypeVar("T")
 
 _READER_THREADS = 4
 _INLINE_SECONDS = 0.002
-_RETRY_SECONDS = 30
 
 
 class Community:
@@ -77,8 +75,7 @@ class Community:
         self._writer = Writer(store, self.triggers, siblings)
         self._watching: asyncio.Task[None] | None = None
         self._readers = ThreadPoolExecutor(_READER_THREADS, "reader")
-        self._expiries: dict[str, asyncio.TimerHandle] = {}
-        self._job_watch = JobWatch(self._fail_silent_job)
+        self._times = Timekeeper(self.directory, partial(self._enqueue, keys.public))
 
     async def start(self, owner: str | None) -> None:
         if self.feed:
@@ -86,7 +83,10 @@ class Community:
             self._watching = asyncio.create_task(self.feed.watch(self._wake))
         if owner:
             await self.change(self.keys.public, partial(roster.crown, owner))
-        await self._watch_times()
+        self._times.watch_all_channels()
+        everywhere = list(self.directory.channels)
+        for request in await self.read(partial(open_requests, everywhere, self.keys.public)):
+            self._times.note(request)
 
     async def catch_up(self) -> None:
         """Hear all that other processes have acknowledged, so that it can be read from this one."""
@@ -102,11 +102,9 @@ class Community:
         if self._watching:
             self._watching.cancel()
             await asyncio.wait([self._watching])
-        self._job_watch.close()
+        self._times.stop()
         await self._writer.close()
-        self._job_watch.close()  # The last writes may have been jobs.
-        for timer in self._expiries.values():
-            timer.cancel()
+        self._times.stop()  # The last writes may have set more.
         self._readers.shutdown()
 
     @property
@@ -240,18 +238,10 @@ class Community:
 
     def _start_over(self, directory: Directory) -> None:
         vars(self.directory).update(vars(directory))
-        for channel in directory.channels.values():
-            self._watch_deadline(channel)
+        self._times.watch_all_channels()
         self._whisper(Whisper(presence=self.presence.here(), asks_who_is_there=True))
         for react in self.on_lost_track:
             react()
-
-    async def _watch_times(self) -> None:
-        for channel in self.directory.channels.values():
-            self._watch_deadline(channel)
-        everywhere = list(self.directory.channels)
-        for request in await self.read(partial(open_requests, everywhere, self.keys.public)):
-            self._job_watch.note(request)
 
     def _enqueue(
         self,
@@ -292,33 +282,11 @@ class Community:
             self.directory.channels[changed.info.id] = changed
         for filed in verdict.deliveries:
             self.hub.deliver(filed)
-            if filed.event.kind in JOB_KINDS:
-                self._job_watch.note(filed.event)
+            self._times.note(filed.event)
         if changed:
             self.directory.channels[changed.info.id] = changed
             self.hub.revoke_lost_access(before, changed, verdict.departed)
-            self._watch_deadline(changed)
-
-    def _fail_silent_job(self, id_: str) -> None:
-        self._enqueue(self.keys.public, partial(jobs.fail_if_silent, id_), lambda _: None)
-
-    def _watch_deadline(self, channel: ChannelState, least_delay: float = 0.05) -> None:
-        id_ = channel.info.id
-
-        def look_again(verdict: Verdict) -> None:
-            delay = _RETRY_SECONDS if isinstance(verdict, Refusal) else least_delay
-            self._watch_deadline(self.directory.channels[id_], delay)
-
-        if timer := self._expiries.pop(id_, None):
-            timer.cancel()
-        if channel.deadline:
-            self._expiries[id_] = asyncio.get_running_loop().call_later(
-                max(channel.deadline - time.time(), least_delay),
-                self._enqueue,
-                self.keys.public,
-                partial(channels.archive_if_idle, id_),
-                look_again,
-            )
+            self._times.watch(changed)
 
 
 async def settled(submit: Callable[[Callable[[Verdict], None]], None]) -> Outcome:

@@ -199,7 +199,8 @@ class Conversation:
         listings: list[list[Any]] = [self._replies[thread.root]] if thread else []
         if thread is None or (message.broadcast and thread.parent == thread.root):
             listings.append(self._timeline)
-        return listings if message.author == self._me else [*listings, self._from_others]
+        is_mine = self._me in (message.author, message.actor)
+        return listings if is_mine else [*listings, self._from_others]
 
     def _unsent(self, root: str | None) -> list[Post]:
         return [

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 from buzz_core.client.bridge import Bridge, Receipt
@@ -12,7 +12,7 @@ from buzz_core.client.lookup import Lookup
 from buzz_core.errors import InvalidInput, NotFound
 from buzz_core.nostr import Event, Filter, Template, nipoa
 from buzz_core.protocol import repos, tags, tickets
-from buzz_core.protocol.kinds import MESSAGE_KINDS, STATUS_KINDS, TICKET_KINDS, Kind
+from buzz_core.protocol.kinds import STATUS_KINDS, TICKET_KINDS, Kind
 from buzz_core.protocol.members import ADMIN_ROLES
 from buzz_core.protocol.messages import Message
 from buzz_core.protocol.relay_info import GIT_RULES
@@ -154,8 +154,7 @@ class Forge:
     async def news_of(self, case: Case) -> Message | None:
         """Return the message in which the relay told a channel of a ticket."""
         key = (await self.bridge.info()).key
-        wanted = replace(tickets.news_of(case.ticket.id, key or ""), kinds=MESSAGE_KINDS)
-        found = await self.bridge.query(wanted) if key else []
+        found = await self.bridge.query(tickets.news_of(case.ticket.id, key)) if key else []
         return Message.parse(found[0]) if found else None
 
     async def create(self, id_: str, description: str, channel: str) -> RepoName:

@@ -89,4 +89,5 @@ class Inbox:
             Reason.REPLY: bool(message.thread) and self._cache.have_written_in(message.root),
             Reason.AGENT: self._model.people[message.author].owner == me,
         }
-        return frozenset(reason for reason in holds if holds[reason] and message.author != me)
+        is_mine = me in (message.author, message.actor)
+        return frozenset(reason for reason in holds if holds[reason] and not is_mine)

@@ -82,6 +82,8 @@ class Message:
     takes_votes: bool = False
     standing: Standing | None = None
     """For a notice, what it says has become of the request."""
+    actor: str | None = None
+    """Whose doing a relay's message reports. Anyone can write this, so it proves nothing."""
 
     @classmethod
     def parse(cls, event: Event) -> Self:
@@ -99,6 +101,7 @@ class Message:
             files=File.all_of(event),
             standing=next((x for x in Standing if (_NOTICE, "harness", x) in event.tags), None),
             takes_votes=event.kind in FORUM_KINDS,
+            actor=event.value(tags.ACTOR),
         )
 
     def after(self, edit: Event) -> Self:

@@ -12,7 +12,7 @@ from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Event, Filter, Template
 from buzz_core.nostr.event import Tag
 from buzz_core.protocol import tags
-from buzz_core.protocol.kinds import STATUS_KINDS, TICKET_KINDS, Kind
+from buzz_core.protocol.kinds import MESSAGE_KINDS, STATUS_KINDS, TICKET_KINDS, Kind
 from buzz_core.protocol.messages import MAX_MENTIONS, check_size
 from buzz_core.protocol.repos import ADDRESS, Link, RepoName
 from buzz_core.text import one_line
@@ -278,7 +278,7 @@ def as_news_of(message: Template, event: Event) -> Template:
 
 
 def news_of(id_: str, relay_key: str) -> Filter:
-    return Filter(authors=[relay_key], tags={_QUOTE: [id_]})
+    return Filter(kinds=MESSAGE_KINDS, authors=[relay_key], tags={_QUOTE: [id_]})
 
 
 def checked_commit(commit: str) -> str:

@@ -88,13 +88,14 @@ class Server:
             yield RelayAddress(self._hosts[0], port)
 
     async def until_idle(self, seconds: float) -> None:
-        """Return once nobody has been connected for this long, and no workflow is enabled."""
+        """Return once it has been unused for this long, and has no workflow or repository."""
         while (left := self._last_visit + seconds - time.monotonic()) > 0 or self._is_busy:
             await asyncio.sleep(left if left > 0 else seconds)
 
     @property
     def _is_busy(self) -> bool:
-        return bool(self._sessions or self._requests or self._engine.has_work)
+        hosts_code = any(not each.deleted for each in self._community.directory.repos.values())
+        return bool(self._sessions or self._requests or self._engine.has_work or hosts_code)
 
     async def _listen(self, runner: web.AppRunner, host: str, port: int) -> asyncio.Server:
         loop, handlers = asyncio.get_running_loop(), runner.server

@@ -20,7 +20,7 @@ from relay.state import ChannelState
 from relay.store import Query, Scope
 
 _EXCERPT_CHARACTERS = 400
-_MARKDOWN = re.compile(r"[\\`*_\[\]<>~&]")
+_MARKDOWN = re.compile(r"[\\`*\[\]<>~]|(?<![^\W_])_|_(?![^\W_])|&(?=#?\w+;)")
 _ADDRESSING_KINDS = TICKET_KINDS | {Kind.NOTE}
 
 

@@ -24,6 +24,10 @@ def may_announce(facts: Facts) -> Refusal | None:
         return restricted(f"one key can own at most {limits.REPOS} repositories")
     if now and now.repo.info.channel == proposed.repo.info.channel:
         return None
+    if now and now.repo.deleted and (now.channel or not proposed.channel):
+        # Its old code and tickets come back with it, and must not surprise a wider audience.
+        where = f"in #{now.channel.info.name}" if now.channel else "in a channel"
+        return conflict(f"a deleted repository has that id; restore it {where}, or choose another")
     if proposed.repo.info.channel and not (proposed.channel and proposed.role in repos.PUSH_ROLES):
         return restricted(NOT_A_MEMBER)
     return None

@@ -3,25 +3,26 @@
 import pytest
 
 from buzz_core.client.forge import Forge
-from buzz_core.client.review import changes_of
 from buzz_core.protocol import members, tickets
 from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.members import Role
-from buzz_core.protocol.tickets import Status, Ticket
+from buzz_tui import own_key
 from tests.support.agent import Scout
 from tests.support.git import PLAIN_GIT, project_on
+from tests.support.window import window
 
-# What a model would type. The scripted runtime gives a script the words that follow its name.
+# What a model would type. The link comes on the line after the request.
 TAKE = """\
 set -e
-buzz issues show --event "$1" --content-only > task.txt
-buzz repos clone "$1" REPOS/app
+read -r link
+buzz issues show --event "$link" --content-only > task.txt
+buzz repos clone "$link" REPOS/app
 cd REPOS/app
 git switch -c greet
 cat ../../task.txt >> README.md
 git commit -am 'Greet the reader'
 git push -u origin greet
-buzz pr open --repo-id "$1" --subject 'Greet the reader' --commit HEAD --body "For $1" --to Ada
+buzz pr open --repo-id "$link" --subject 'Greet the reader' --commit HEAD --to Ada
 """
 PUSH_AGAIN = """\
 cd REPOS/app
@@ -41,31 +42,37 @@ async def scout(relay, tmp_path, monkeypatch):
         yield scout
 
 
-async def test_an_agent_takes_an_issue_and_loses_its_rights_with_its_owner(relay, scout, tmp_path):
-    ada, forge = scout.owner, Forge(scout.owner.lookup.bridge)
-
+async def test_an_agent_takes_an_issue_and_loses_its_rights_with_its_owner(
+    relay, scout, home, tmp_path
+):
     # Bo has a repository in a private channel, where Ada and her agent are members.
-    project = await project_on(relay, tmp_path / "source")
-    await project.owner.publish(members.add(project.channel, ada.me, Role.MEMBER))
+    project, owner = await project_on(relay, tmp_path / "source"), scout.owner
+    await project.owner.publish(members.add(project.channel, owner.me, Role.MEMBER))
     await project.owner.publish(members.add(project.channel, scout.key, Role.BOT))
-    issue = Ticket.parse(await project.owner.publish(tickets.issue(project.name, "Greet", "Hi!\n")))
+    issue = await project.owner.publish(tickets.issue(project.name, "Greet", "Hi!\n"))
+    own_key.restore(home, owner.identity.keys)
 
-    # Ada hands the issue over.
-    await scout.answer_to(await scout.ask(f"run sh take.sh '{issue.link}'"))
+    async with window(home, relay=relay.address.websocket, channel="code") as ada:
+        await ada.click(f"issue {issue.id[:8]}")
+        await ada.sees("Issue in app")
+        await ada.press("a")
+        await ada.pick("Hand the issue to")
+        await ada.sees("Hand the issue to Scout")
+        await ada.press("ctrl+u")
+        await ada.say("run sh take.sh <<END")
 
-    # The agent has pushed a branch, and opened a pull request in its own name.
-    (listed,) = await forge.cases(project.name, [Kind.PULL])
-    assert (listed.ticket.author, listed.ticket.branch) == (scout.key, "greet")
-    assert (await project.remote())["refs/heads/greet"] == listed.tip.commit
+        await ada.sees("Scout opened a pull request")
+        (case,) = await Forge(owner.lookup.bridge).cases(project.name, [Kind.PULL])
+        assert (case.ticket.author, case.ticket.branch) == (scout.key, "greet")
+        assert (await project.remote())["refs/heads/greet"] == case.tip.commit
 
-    # Ada reviews it.
-    case = await forge.case(listed.ticket.link)
-    assert case.status is Status.OPEN and issue.link in case.ticket.event.content
-    (changed,) = (await changes_of(case, forge.bridge, tmp_path / "home")).files
-    assert changed.path == "README.md" and "+Hi!" in (await changed.diff(10_000))[0]
+        await ada.click(f"pull request {case.ticket.id[:8]}")
+        await ada.sees("Greet the reader", "1 file changed")
+        await ada.press("d")
+        await ada.sees("README.md", "+ Hi!")
 
-    # Ada is removed from the channel. Her agent is still in it, and can push no more.
-    await project.owner.publish(members.remove(project.channel, ada.me))
+    # Her agent is still in the channel, and can push no more.
+    await project.owner.publish(members.remove(project.channel, owner.me))
     await scout.answer_to(await scout.ask("run sh again.sh"))
     assert "You cannot push" in (scout.folder / "push.txt").read_text()
-    assert (await project.remote())["refs/heads/greet"] == listed.tip.commit
+    assert (await project.remote())["refs/heads/greet"] == case.tip.commit

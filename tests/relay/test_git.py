@@ -4,6 +4,7 @@ import gzip
 import os
 import random
 import time
+from functools import partial
 
 import aiohttp
 import pytest
@@ -15,6 +16,9 @@ from buzz_core.protocol.channels import Changes
 from buzz_core.protocol.members import Role
 from buzz_core.protocol.repos import Protection, Refs
 from relay import limits
+from relay.community import settled
+from relay.folder import Folder
+from relay.front.server import Server
 from relay.git.push import packet
 from tests.support.git import git, login_headers, project_on
 from tests.support.programs import run
@@ -312,3 +316,20 @@ async def test_a_backup_holds_the_repositories(relay, project, tmp_path):
         await project.commit()
         assert (await project.push(project.owner, "main")).code == 0
         assert (await project.git(await restored.peer(), "ls-remote", project.url)).code != 0
+
+
+async def test_a_repository_keeps_an_idle_relay_up(tmp_path):
+    async with Folder(tmp_path).community() as community:
+        server, owner = Server(community, Folder(tmp_path), ["127.0.0.1"]), person()
+
+        async def publish(template):
+            event = owner.sign(template)
+            await settled(partial(community.submit, event, owner.key, 0))
+            return event
+
+        announcement = await publish(repos.announce("app"))
+        waiting = asyncio.create_task(server.until_idle(0.001))
+        await publish(Template(1, "Time passes"))
+        assert not waiting.done()
+        await publish(repos.withdraw(announcement))
+        await waiting

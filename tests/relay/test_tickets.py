@@ -14,6 +14,7 @@ from relay import limits, policy
 from tests.support.git import git, project_on
 from tests.support.programs import run
 from tests.support.relay import agent_of, running_relay
+from tests.support.waiting import until
 
 ALL = Filter(kinds=GIT_KINDS | {Kind.REACTION})
 
@@ -76,8 +77,28 @@ async def test_binding_and_deleting_change_who_sees_the_past(relay, project):
     deletion = await project.owner.publish(repos.withdraw(project.announcement))
     assert await project.owner.read(ALL) == []
     assert (await project.git(project.owner, "ls-remote", project.url)).code != 0
-    await project.owner.publish(repos.announce("app").replacing(deletion.created_at))
+    in_the_open = repos.announce("app").replacing(deletion.created_at)
+    assert "restore it in a channel" in await project.owner.refusal(in_the_open)
+    await project.owner.publish(repos.announce("app", channel=lobby).replacing(deletion.created_at))
     assert "refs/heads/main" in await project.remote()
+
+
+async def test_a_deleted_repository_comes_back_only_where_it_was(project):
+    deletion = await project.owner.publish(repos.withdraw(project.announcement))
+    for channel in (None, await project.owner.create("lobby")):
+        again = repos.announce("app", channel=channel).replacing(deletion.created_at)
+        assert "restore it in #code" in await project.owner.refusal(again)
+
+
+async def test_what_i_did_is_not_unread_for_me(relay, tmp_path):
+    ada = await relay.workspace("Ada")
+    room = await ada.create_channel("code", private=False)
+    await ada.load(room)
+    bo = await relay.peer()
+    await ada.lookup.bridge.publish(repos.announce("app", channel=room.id))
+    await bo.publish(tickets.issue(RepoName(ada.me, "app"), "Broken", ""))
+    (unread,) = await until(lambda: "Broken" in str(room.unread()) and room.unread())
+    assert (unread.actor, ada.inbox.count()) == (bo.key, 1)
 
 
 async def test_announcements_that_are_refused(relay, project, monkeypatch):
