@@ -14,7 +14,7 @@ from tests.support.window import window
 # What a model would type. The link comes on the line after the request.
 TAKE = """\
 set -e
-read -r link
+link=$(cat)
 buzz issues show --event "$link" --content-only > task.txt
 buzz repos clone "$link" REPOS/app
 cd REPOS/app
