@@ -1,6 +1,6 @@
 """Failures that a person can act on. Each message names the cause and the remedy."""
 
-__all__ = ["BuzzError", "InvalidInput", "InvalidKey"]
+__all__ = ["BuzzError", "InvalidInput", "InvalidKey", "NotFound", "Refused", "Unreachable"]
 
 
 class BuzzError(Exception):

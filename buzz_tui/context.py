@@ -10,7 +10,7 @@ from pathlib import Path
 
 from buzz_agents.hosting.agents import AgentHost
 from buzz_agents.hosting.own import OwnRelay, own_keys
-from buzz_core.client.bridge import Bridge
+from buzz_core.client.bridge import accept_invite
 from buzz_core.client.conversation import Conversation
 from buzz_core.client.identity import Identity
 from buzz_core.client.workspace import Workspace
@@ -18,7 +18,7 @@ from buzz_core.errors import InvalidInput
 from buzz_core.local.keyfile import given_keys
 from buzz_core.nostr import Keys
 from buzz_core.nostr.address import RelayAddress
-from buzz_core.protocol import channels, profiles, roster
+from buzz_core.protocol import channels, profiles
 from buzz_tui.memory import Memory
 from buzz_tui.settings import SettingsFile
 
@@ -116,13 +116,6 @@ async def open_context(options: Options) -> AsyncIterator[Context]:
         if name and name != workspace.people[workspace.me].name:
             await context.set_name(name)
         yield context
-
-
-async def accept_invite(url: str, identity: Identity) -> None:
-    """Do nothing for a plain URL."""
-    if code := roster.invite_code(url):
-        async with Bridge(RelayAddress.parse(url), identity) as bridge:
-            await bridge.claim_invite(code)
 
 
 def keys_from_environment() -> Keys | None:

@@ -175,6 +175,13 @@ class Bridge:
         return Conflict(str(error)) if status == 409 else error
 
 
+async def accept_invite(url: str, identity: Identity) -> None:
+    """Do nothing for a plain URL."""
+    if code := roster.invite_code(url):
+        async with Bridge(RelayAddress.parse(url), identity) as bridge:
+            await bridge.claim_invite(code)
+
+
 def authentic(candidates: Iterable[msgspec.Raw]) -> list[Event]:
     """Decode events, dropping any that are malformed or forged."""
     events = []

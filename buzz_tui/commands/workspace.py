@@ -5,13 +5,14 @@ import shlex
 from functools import partial
 
 from buzz_agents.hosting.sharing import Sharing
+from buzz_core.client.bridge import accept_invite
 from buzz_core.client.connection import Connection
 from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Keys
 from buzz_core.nostr.address import RelayAddress
 from buzz_core.text import one_line
 from buzz_tui import own_key, paths, terminal
-from buzz_tui.context import OWN_TITLE, Options, accept_invite
+from buzz_tui.context import OWN_TITLE, Options
 from buzz_tui.screens.form import Prompt
 from buzz_tui.screens.picker import Item, Picker
 from buzz_tui.screens.room.view import RoomView

@@ -1,0 +1,108 @@
+"""A program of your own as a member of a workspace. docs/bots.md has an example."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from buzz_core.client import notices
+from buzz_core.client.bridge import accept_invite
+from buzz_core.client.identity import Identity
+from buzz_core.client.member import Member
+from buzz_core.errors import NotFound, Refused, Unreachable
+from buzz_core.local.keyfile import ensure_keys
+from buzz_core.nostr import Event
+from buzz_core.nostr.address import RelayAddress
+from buzz_core.protocol import channels, messages, tags
+from buzz_core.protocol.kinds import MESSAGE_KINDS
+
+__all__ = ["Bot", "Mention"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Mention:
+    id: str
+    channel: str
+    author: str
+    """A public key, in hex. Anyone can take a name, so only this says who it is."""
+    author_name: str
+    text: str
+
+
+class Bot:
+    def __init__(self, member: Member) -> None:
+        """Use `connect`."""
+        self._member = member
+        self._started = tags.next_moment()
+        self._given: set[str] = set()
+        self._heard: asyncio.Queue[Event | str] = asyncio.Queue()
+        """Messages, and the channels in which some may have been missed."""
+        member.listen(self._hear)
+
+    @classmethod
+    @asynccontextmanager
+    async def connect(
+        cls, url: str, key_file: str | os.PathLike[str], *, name: str
+    ) -> AsyncIterator["Bot"]:
+        """`url` is a relay's or an invite link. The key file is made if it is not there."""
+        identity = Identity(ensure_keys(Path(key_file).expanduser()))
+        await accept_invite(url, identity)
+        relay = RelayAddress.parse(url)
+        async with Member.connect(relay, identity, MESSAGE_KINDS, shows_presence=True) as member:
+            bot = cls(member)
+            if member.people[member.me].name != name:
+                await member.set_name(name)
+            yield bot
+
+    @property
+    def key(self) -> str:
+        return self._member.me
+
+    async def join(self, channel: str) -> None:
+        """Join an open channel, by name or id. To a private one, a member must add the bot."""
+        found = self._member.conversations.get(channel) or self._member.named(channel)
+        if found is None:
+            raise channels.not_found(channel)
+        await self._member.join(found)
+
+    async def send(self, channel: str, text: str) -> str:
+        """Post in a channel, by name or id, and return the message's id. `@Name` mentions."""
+        receipt, _ = await self._member.lookup.send(channel, text)
+        return receipt.event_id
+
+    async def reply(self, mention: Mention, text: str) -> str:
+        """Answer in the mention's thread, and return the answer's id."""
+        receipt, _ = await self._member.lookup.send(mention.channel, text, reply_to=mention.id)
+        return receipt.event_id
+
+    async def mentions(self) -> AsyncIterator[Mention]:
+        """Yield each message that has mentioned the bot since it connected, once."""
+        while True:
+            heard = await self._heard.get()
+            for event in await self._missed(heard) if isinstance(heard, str) else [heard]:
+                message = messages.Message.parse(event)
+                is_new = message.order > self._started and message.id not in self._given
+                if is_new and message.author != self.key and not message.is_notice:
+                    self._given.add(message.id)
+                    yield Mention(
+                        id=message.id,
+                        channel=message.channel,
+                        author=message.author,
+                        author_name=self._member.people[message.author].name,
+                        text=message.text,
+                    )
+
+    def _hear(self, notice: notices.Notice) -> None:
+        if isinstance(notice, notices.ChannelFollowed):
+            self._heard.put_nowait(notice.channel)
+        elif isinstance(notice, notices.Heard) and self.key in tags.people_of(notice.event):
+            self._heard.put_nowait(notice.event)
+
+    async def _missed(self, channel: str) -> list[Event]:
+        """If the relay has gone again, the channel is followed anew once it is back."""
+        wanted = messages.mentioning(self.key, channel, since=self._started[0])
+        with suppress(NotFound, Refused, Unreachable):
+            return sorted(await self._member.lookup.bridge.query_all(wanted), key=tags.order_of)
+        return []

@@ -1,0 +1,77 @@
+import asyncio
+import importlib
+import re
+import sys
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import pytest
+
+from buzz_core.bot import Bot
+from buzz_core.errors import NotFound
+from buzz_core.protocol import roster
+from tests.support.proxy import relay_behind_proxy
+from tests.support.relay import person, running_relay
+from tests.support.waiting import until
+
+PAGE = (Path(__file__).parents[2] / "docs" / "bots.md").read_text()
+
+
+@asynccontextmanager
+async def example(folder, url):
+    code = re.search(r"```python\n(.*?)```", PAGE, re.DOTALL)[1]
+    assert len(code.splitlines()) == 10
+    process = await asyncio.create_subprocess_exec(sys.executable, "-c", code, url, cwd=folder)
+    try:
+        yield
+    finally:
+        process.kill()
+        await process.wait()
+
+
+async def test_the_manuals_example_joins_by_invite_and_answers_again_after_a_restart(tmp_path):
+    owner = person()
+    async with running_relay(tmp_path / "relay", owner.key) as relay:
+        ada = await relay.workspace("Ada", owner)
+        general = await ada.create_or_join("general")
+        await ada.load(general)
+        link = await ada.lookup.bridge.invite(roster.InviteTerms(max_uses=1))
+
+        async def is_answered(text):
+            question = await ada.send(general, text)
+            (key,) = question.mentions
+            (answer,) = await until(lambda: general.said_after(question, key))
+            return answer.text
+
+        async with example(tmp_path, link):
+            await until(lambda: "Echo" in [each.name for each in ada.members_of(general)])
+            assert await is_answered("@Echo hi") == "You wrote 8 characters."
+        await until(lambda: relay.community.presence.sockets == 1)
+        async with Bot.connect(link, tmp_path / "echo.key", name="Echo") as bot:
+            assert bot.key in general.members
+            with pytest.raises(NotFound):
+                await bot.join("nowhere")
+
+
+async def test_a_mention_made_while_the_link_is_down_is_given_once(tmp_path):
+    async with relay_behind_proxy(tmp_path / "relay") as (relay, proxy):
+        ada = await relay.workspace("Ada")
+        general = await ada.create_or_join("general")
+        async with Bot.connect(proxy.address.websocket, tmp_path / "key", name="Echo") as bot:
+            await bot.join("general")
+            await bot.send("general", "@Ada I am here, says @Echo")
+            await until(lambda: "Echo" in [each.name for each in ada.members_of(general)])
+            mentions = bot.mentions()
+            await ada.send(general, "@Echo one")
+            first = await anext(mentions)
+            proxy.drop(stay_down=True)
+            await ada.send(general, "@Echo two")
+            proxy.is_down = False
+            second = await anext(mentions)
+    assert (first.text, second.text, second.author_name) == ("@Echo one", "@Echo two", "Ada")
+
+
+@pytest.mark.parametrize("name", ["buzz_core.bot", "buzz_core.nostr", "buzz_core.errors"])
+def test_what_is_exported_is_what_the_manual_promises(name):
+    row = re.search(rf"^\| `{name}` \|(.*)", PAGE, re.MULTILINE)[1]
+    assert set(re.findall(r"`(\w+)`", row)) == set(importlib.import_module(name).__all__)
