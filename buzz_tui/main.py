@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import logging
+import shlex
 import sys
 from pathlib import Path
 
@@ -66,9 +67,17 @@ def main(
 def _stop(home: Path) -> str:
     from buzz_agents.hosting.agents import stop_all_agents
     from buzz_agents.hosting.own import stop_own_relay
+    from buzz_agents.hosting.remote.records import deployments_in
 
     agents = stop_all_agents(home)
     stopped = [counted(agents, "agent")] if agents else []
     if stop_own_relay(home):
         stopped.insert(0, "the relay")
-    return f"Stopped {' and '.join(stopped)}." if stopped else "Nothing was running."
+    lines = [f"Stopped {' and '.join(stopped)}." if stopped else "Nothing was running."]
+    for each in deployments_in(home):
+        cut_off = " It hears nothing until your relay is back." * each.is_on_own_relay
+        lines.append(
+            f"{each.name} may be running on {each.provider}, and is left alone.{cut_off} "
+            f"To stop it: buzz --as-me agents stop {shlex.quote(each.name)}"
+        )
+    return "\n".join(lines)

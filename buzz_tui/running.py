@@ -61,7 +61,9 @@ async def _show(context: Context, news: str = "") -> BuzzApp:
 
 
 async def _say_what_stays(context: Context) -> None:
-    staying = [agent.name for agent in context.agents.running()]
+    running = context.agents.running()
+    staying = [agent.name for agent in running if not agent.place]
+    remote = [agent.name for agent in running if agent.place]
     if context.own and not context.workspace.offline_reason:
         from buzz_core.client.workflow_desk import WorkflowDesk  # Late: it loads YAML.
 
@@ -71,10 +73,14 @@ async def _say_what_stays(context: Context) -> None:
                     staying.append("workflows")
                 if await context.workspace.lookup.current(repos.announcements()):
                     staying.append("repositories")
-    if context.own and (staying or context.own.sharing.is_on):
+    if context.own and (staying or context.own.stays_up):
         staying.append("your shared relay" if context.own.sharing.is_on else "your relay")
     if staying:
         click.echo(f"Still running: {', '.join(staying)}. To stop: buzz-tui --stop")
+    if remote:
+        click.echo(
+            f"On other machines: {', '.join(remote)}. To stop: buzz --as-me agents stop NAME"
+        )
 
 
 async def _resume_collecting(context: Context) -> None:

@@ -1,19 +1,22 @@
-"""`buzz --as-me agents`: your agents on this machine, with no window."""
+"""`buzz --as-me agents`: your own agents, with no window."""
 
 import functools
 from collections.abc import Awaitable, Callable
+from pathlib import Path
 from typing import Any
 
 import click
+from msgspec.structs import replace
 
-from buzz_agents.cli import call, inputs
+from buzz_agents.cli import call, inputs, places
 from buzz_agents.hosting import built_in, runtimes
 from buzz_agents.hosting.agents import Agent, AgentHost, Limits
+from buzz_agents.hosting.remote.records import MayBeRunning
 from buzz_agents.providers import PROVIDERS
 from buzz_core.client.conversation import Conversation
 from buzz_core.client.lookup import Lookup
 from buzz_core.client.member import Member
-from buzz_core.errors import InvalidInput, NotFound
+from buzz_core.errors import BuzzError, InvalidInput, NotFound
 from buzz_core.local.files import home
 from buzz_core.protocol.gates import Gate, RespondTo
 
@@ -38,7 +41,7 @@ def runtime_options(command: Callable[..., None]) -> Callable[..., None]:
     for option in reversed(
         (
             click.option("--runtime", help="built-in, claude, codex, goose or a command."),
-            click.option("--folder", default=".", type=call.PATH, help="Where it works."),
+            click.option("--folder", type=call.PATH, help="Where it works. Default: here."),
             click.option("--model", default=""),
             click.option("--provider", type=click.Choice(list(PROVIDERS)), help="For built-in."),
             click.option(
@@ -61,7 +64,10 @@ def setup_from(
 ) -> dict[str, Any]:
     """Read `runtime_options`. The other arguments are a file's wishes, which the flags override."""
     named = options["runtime"] or (built_in.NAME if options["provider"] else None)
-    command = runtimes.command_for(named) if named else runtimes.nearest_to(runtime)
+    is_remote = bool(options.get("on"))
+    command = (
+        runtimes.command_for(named, is_remote=is_remote) if named else runtimes.nearest_to(runtime)
+    )
     provider = options["provider"] or provider
     model = options["model"] or (model if runtimes.takes_models_of(command, provider) else "")
     allowed, mode = (
@@ -72,7 +78,7 @@ def setup_from(
     access = _access(options, provider, model) if command == built_in.COMMAND else None
     if access is None and any(options[name] for name in ("provider", "address", "api_key_file")):
         raise InvalidInput("--provider, --address and --api-key-file are for --runtime built-in.")
-    folder = options["folder"].absolute()
+    folder = (options["folder"] or Path()).absolute()
     return {"command": command, "model": model, "access": access, "gate": gate, "folder": folder}
 
 
@@ -88,6 +94,7 @@ async def conversation_of(host: AgentHost, channel: str) -> Conversation:
 @click.option("--job", required=True, help="What it is for; - reads standard input.")
 @call.channel_option
 @runtime_options
+@places.options
 @click.option("--permission-mode", type=click.Choice(_MODES), default=_DEFAULTS.permission_mode)
 @click.option(
     "--agents", type=click.IntRange(1, 32), default=_DEFAULTS.agents, help="Channels at once."
@@ -101,17 +108,23 @@ async def create(host: AgentHost, name: str, job: str, channel: str, **options: 
     """Make an agent, add it to a channel and start it."""
     limits = Limits(**{x: options[x] for x in Limits.__struct_fields__ if x in options})
     conversation, job = await conversation_of(host, channel), inputs.text_or_stdin(job)
+    place = await places.read(options)
     agent = await host.create(
-        name, job, channel=conversation, limits=limits, **setup_from(host, options)
+        name, job, channel=conversation, limits=limits, place=place, **setup_from(host, options)
     )
-    await (host.stop if options["no_start"] else host.start)(agent)
+    try:
+        await (host.stop if options["no_start"] else host.start)(agent)
+    except BuzzError as error:
+        raise BuzzError(
+            f"{error} It was created: `agents start` tries again, and `agents move` changes where."
+        ) from None
     return row_of(host, agent)
 
 
 @click.command("list")
 @hosting
 async def list_(host: AgentHost) -> object:
-    """List your agents on this machine."""
+    """List the agents whose keys this machine holds."""
     return [row_of(host, agent) for agent in host.all()]
 
 
@@ -119,7 +132,7 @@ async def list_(host: AgentHost) -> object:
 @click.argument("name")
 @hosting
 async def start(host: AgentHost, name: str) -> object:
-    """Start an agent."""
+    """Start an agent. A remote one is deployed, which is harmless if it runs."""
     await host.start(agent := host.named(name))
     return row_of(host, agent)
 
@@ -128,9 +141,29 @@ async def start(host: AgentHost, name: str) -> object:
 @click.argument("name")
 @hosting
 async def stop(host: AgentHost, name: str) -> object:
-    """Stop an agent until you start it again."""
+    """Stop an agent until you start it again. A remote one is sent !shutdown."""
     await host.stop(agent := host.named(name))
     return row_of(host, agent)
+
+
+@click.command()
+@click.argument("name")
+@places.options
+@click.option("--folder", type=call.PATH, help="Where it works, with no --on. Default: here.")
+@click.option(
+    "--force", is_flag=True, help="It is gone from where it was, though not seen to stop."
+)
+@hosting
+async def move(host: AgentHost, name: str, force: bool, **options: Any) -> object:
+    """Choose where an agent runs next: --on a provider, or else on this machine."""
+    agent = host.named(name)
+    place = await places.read(options, agent.place)
+    folder = (options["folder"] or Path(agent.folder)).absolute()
+    try:
+        await host.update(replace(agent, place=place, folder=str(folder)), is_gone=force)
+    except MayBeRunning as doubt:
+        raise InvalidInput(f"{doubt} If you know that it is gone, give --force.") from None
+    return row_of(host, host.named(name))
 
 
 @click.command()
@@ -152,7 +185,7 @@ async def delete(host: AgentHost, name: str) -> object:
     return {"name": agent.name, "pubkey": agent.key, "deleted": True}
 
 
-COMMANDS = (create, list_, start, stop, logs, delete)
+COMMANDS = (create, list_, start, stop, move, logs, delete, places.providers)
 
 
 def _access(options: dict[str, Any], provider: str, model: str) -> built_in.Access:
@@ -178,8 +211,9 @@ def row_of(host: AgentHost, agent: Agent) -> dict[str, object]:
         "command": agent.command,
         "provider": agent.provider or None,
         "model": agent.model or None,
-        "folder": agent.folder,
+        "folder": agent.folder or None,
+        "remote": places.row_of(host, agent),
         "respond_to": agent.gate.mode,
         "limits": agent.limits,
-        "warnings": agent.warnings(),
+        "warnings": host.warnings(agent),
     }

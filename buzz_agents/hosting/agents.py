@@ -1,4 +1,4 @@
-"""The agents that this machine runs: creating, starting and stopping them."""
+"""The agents whose keys this machine holds: creating, starting and stopping them."""
 
 import asyncio
 import os
@@ -6,25 +6,31 @@ import shutil
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
+from urllib.parse import urlsplit
 
 import msgspec
 from msgspec.structs import asdict, replace
 
 from buzz_agents.hosting import built_in, launcher
 from buzz_agents.hosting.built_in import Access
+from buzz_agents.hosting.own import OwnRelay
+from buzz_agents.hosting.remote import reach
+from buzz_agents.hosting.remote.records import NEXT_LAUNCH, Place
 from buzz_agents.providers import KEY_FILE_VARIABLE, PROVIDERS
 from buzz_core.client.bridge import Bridge
 from buzz_core.client.conversation import Conversation
 from buzz_core.client.identity import Identity
 from buzz_core.client.member import Member
-from buzz_core.errors import BuzzError, InvalidInput, NotFound, Refused
+from buzz_core.errors import BuzzError, InvalidInput, NotFound, Refused, StorageError
 from buzz_core.local import files
 from buzz_core.local.instance import Instance
 from buzz_core.local.keyfile import ensure_keys, read_keys
 from buzz_core.local.stores import Document
 from buzz_core.nostr import Keys
+from buzz_core.nostr.address import RelayAddress
 from buzz_core.nostr.event import HexId
 from buzz_core.nostr.nipoa import Attestation
 from buzz_core.protocol import agents, channels, members, profiles
@@ -33,8 +39,13 @@ from buzz_core.protocol.members import Role
 from buzz_core.protocol.messages import check_size
 from buzz_core.text import one_line, printable
 
+if TYPE_CHECKING:
+    from buzz_agents.hosting.remote.control import Remote
+
 SHARED_WARNING = "Others can give it work, at your cost, and learn what it can read."
 BYPASS_WARNING = "It never asks: whoever it answers can run anything as you."
+_LOCAL_MODEL_WARNING = "Its model's address is loopback, which there means that machine."
+_PERSONA_WARNING = "Of its persona, only the job and the team's instructions travel."
 
 PERSONA_PACK, ROUTED_TEAM = "persona.zip", "team.json"
 _RECORD = "agent.json"
@@ -66,7 +77,7 @@ class Agent(Document):
     job: str
     command: list[str]
     folder: str
-    """Where the runtime works."""
+    """Where the runtime works. A remote agent has none: its provider chooses."""
     auth_tag: str
     relay: str | None
     """`None` is the owner's own workspace, wherever that listens."""
@@ -81,9 +92,18 @@ class Agent(Document):
     """The slug of the persona that it was made from. Its folder then has a pack of that."""
     trusted: str = ""
     """The digest of that pack's commands, to which the owner agreed."""
+    place: Place | None = None
+    """`None` is this machine."""
 
     def warnings(self) -> list[str]:
-        return [SHARED_WARNING] * self.gate.is_shared + [BYPASS_WARNING] * self.limits.never_asks
+        applies = {
+            SHARED_WARNING: self.gate.is_shared,
+            BYPASS_WARNING: self.limits.never_asks,
+            _LOCAL_MODEL_WARNING: self.place
+            and reach.is_loopback(urlsplit(self.address).hostname or ""),
+            _PERSONA_WARNING: self.place and self.persona,
+        }
+        return [warning for warning, holds in applies.items() if holds]
 
 
 @dataclass(frozen=True)
@@ -114,10 +134,34 @@ class AgentHost:
         raise NotFound(f"No agent of that name runs from this machine. Yours: {yours}.")
 
     def is_running(self, agent: Agent) -> bool:
+        if agent.place:
+            return self.workspace.people.is_present(agent.key)
         return self._instance(agent.key).is_running()
+
+    def remote(self, agent: Agent) -> "Remote | None":
+        if agent.place is None:
+            return None
+        from buzz_agents.hosting.remote.control import Remote  # Late: most have no remote agent.
+
+        return Remote(self, agent, agent.place)
+
+    def warnings(self, agent: Agent) -> list[str]:
+        remote = self.remote(agent)
+        is_behind = bool(remote and self.is_running(agent) and remote.has_new_settings)
+        return agent.warnings() + [NEXT_LAUNCH] * is_behind
+
+    def relay_from_afar(self, typed: str = "") -> RelayAddress:
+        own = OwnRelay(self.workspace.me, self.home) if self.is_own_workspace else None
+        return reach.relay_for(self.workspace.relay, own.sharing if own else None, typed)
+
+    def persona_files(self, agent: Agent) -> tuple[Path, Path]:
+        folder = self._instance(agent.key).folder
+        return folder / PERSONA_PACK, folder / ROUTED_TEAM
 
     def log_tail(self, agent: Agent, lines: int) -> str:
         """The run before counts too, since a restart is often the answer to what went wrong."""
+        if agent.place:
+            return f"Its log is on the machine that runs it, through {agent.place.provider}."
         text = ""
         for name in ("previous-log.txt", "log.txt"):
             with suppress(OSError), (self._instance(agent.key).folder / name).open("rb") as log:
@@ -167,20 +211,32 @@ class AgentHost:
         self._save(agent, access)
         return agent
 
-    async def update(self, agent: Agent, access: Access | None = None) -> None:
-        """It is stopped meanwhile, so that its gate and its owner's record of that never differ."""
+    async def update(
+        self, agent: Agent, access: Access | None = None, *, is_gone: bool = False
+    ) -> None:
+        """It is stopped meanwhile, so that its gate and its owner's record of that never differ.
+
+        A remote one runs on as it was. To move one that was not seen to stop raises
+        `MayBeRunning`, unless its owner says that it `is_gone`.
+        """
         agent, instance = self._checked(agent, access), self._instance(agent.key)
-        was_running = await asyncio.to_thread(_stop, instance)
+        remote = self.remote(self.get(agent.key) or agent)
+        if remote and remote.place.provider != (agent.place and agent.place.provider):
+            await remote.release(is_gone=is_gone)
+            instance.keep_stopped()
+        live = remote.live if remote else None
+        was_running = not remote and await asyncio.to_thread(_stop, instance)
         try:
-            await self._describe(agent)
+            await self._describe(replace(agent, gate=live.gate) if live else agent)
             self._save(agent, access)
         finally:
-            if was_running and (stored := self.get(agent.key)):
+            if was_running and (stored := self.get(agent.key)) and not stored.place:
                 await self.start(stored)
 
     async def delete(self, agent: Agent) -> None:
         """Stop it, take it out of its channels and destroy its key. What it wrote stays."""
-        await self.stop(agent)
+        remote = self.remote(agent)
+        await (remote.stop_if_present() if remote else self.stop_here(agent))
         await self._record(replace(agent, gate=Gate(RespondTo.NOBODY)), deleted=True)
         async with Bridge(self.workspace.relay, self.identity_of(agent)) as bridge:
             for record in await bridge.query_all(members.memberships_of(agent.key)):
@@ -202,18 +258,31 @@ class AgentHost:
 
     async def start(self, agent: Agent) -> None:
         try:
-            await asyncio.to_thread(self._start, agent)
+            if remote := self.remote(agent):
+                await remote.start(partial(self._record, agent))
+            else:
+                await asyncio.to_thread(self._start, agent)
         except BuzzError as error:
             raise BuzzError(f"{agent.name} did not start. {error}") from None
 
     async def stop(self, agent: Agent) -> None:
+        remote = self.remote(agent)
+        await (remote.stop() if remote else self.stop_here(agent))
+
+    async def stop_here(self, agent: Agent) -> None:
+        if agent.place:
+            raise InvalidInput(
+                f"{agent.name} runs on {agent.place.provider}, not here. Stop it with "
+                f"/stop {agent.name}, and edit it to move it to this machine."
+            )
         instance = self._instance(agent.key)
         instance.keep_stopped()
         await asyncio.to_thread(_stop, instance)
 
     def to_resume(self) -> list[Agent]:
-        """Return the agents that should be running: all but those that their owner stopped."""
-        return [agent for agent in self.all() if not self._instance(agent.key).is_kept_stopped()]
+        """Return the agents that should run here: all but those that their owner stopped."""
+        local = (agent for agent in self.all() if not agent.place)
+        return [agent for agent in local if not self._instance(agent.key).is_kept_stopped()]
 
     @property
     def _relay(self) -> str | None:
@@ -236,7 +305,11 @@ class AgentHost:
         if access:
             agent = replace(agent, provider=access.provider.id, address=access.address)
         check_job(agent.job)
-        check_folder(Path(agent.folder))
+        if remote := self.remote(agent):
+            remote.check()
+            agent = replace(agent, folder="")
+        else:
+            check_folder(Path(agent.folder))
         if agent.gate.mode is RespondTo.ALLOWLIST and not agent.gate.allowlist:
             raise InvalidInput("Name at least one person who may talk to it.")
         return replace(agent, name=self.check_name(agent.name, agent.key), job=agent.job.strip())
@@ -299,6 +372,8 @@ class AgentHost:
             variables |= built_in.variables(provider, agent.address, model)
             variables[KEY_FILE_VARIABLE] = str(instance.folder / _PROVIDER_KEY)
         with launcher.launch_lock(instance):
+            if not _is_local(instance.folder):  # Another window has moved it.
+                raise BuzzError("It runs on another machine now. Try again.")
             files.write_private(job_file, agent.job.encode())
             launcher.start(instance, "buzz_agents.harness", arguments, variables)
 
@@ -314,8 +389,15 @@ def check_folder(folder: Path) -> None:
 
 
 def stop_all_agents(home: Path) -> int:
-    """Stop every agent that was created here, and return how many were running."""
-    return sum(_stop(Instance(folder)) for folder in _folders(home))
+    """Stop every agent that runs here, and return how many were running."""
+    return sum(_stop(Instance(folder)) for folder in _folders(home) if _is_local(folder))
+
+
+def _is_local(folder: Path) -> bool:
+    with suppress(StorageError):  # A damaged record must not keep its process from being stopped.
+        agent = Agent.load(folder / _RECORD)
+        return not (agent and agent.place)
+    return True
 
 
 def _folders(home: Path) -> list[Path]:

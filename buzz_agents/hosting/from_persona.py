@@ -72,7 +72,7 @@ async def run_here(host: AgentHost, persona: Persona, bundle: Bundle, choices: C
         "trusted": consent.digest_of(stored.personas[0], stored),
     }
     if known := choices.replaces or running_as(host, persona):
-        await host.stop(known)
+        await host.stop_here(known)
         changes = {"job": job, "command": list(choices.command), "folder": str(choices.folder)}
         agent = replace(known, name=persona.name, provider="", address="", **changes, **fields)
         await host.update(agent, choices.access)

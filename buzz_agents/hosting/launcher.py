@@ -70,18 +70,21 @@ def stop(instance: Instance) -> bool:
     return True
 
 
+def inherited_variables() -> dict[str, str]:
+    return {k: v for k, v in os.environ.items() if not k.startswith(_IDENTITY_VARIABLES)}
+
+
 def _spawn(
     module: str, arguments: Sequence[str], variables: Mapping[str, str], log: Path
 ) -> subprocess.Popen[bytes]:
     with suppress(FileNotFoundError):
         log.replace(log.with_name("previous-log.txt"))
     write_private(log, b"")
-    inherited = {k: v for k, v in os.environ.items() if not k.startswith(_IDENTITY_VARIABLES)}
     with log.open("ab") as output:
         process = subprocess.Popen(
             # -P keeps a project's own relay/ folder from being imported in place of ours.
             [sys.executable, "-P", "-m", module, *arguments],
-            env=inherited | dict(variables),
+            env=inherited_variables() | dict(variables),
             cwd=log.parent,
             stdin=subprocess.DEVNULL,
             stdout=output,

@@ -6,6 +6,7 @@ import socket
 from pathlib import Path
 
 from buzz_agents.hosting import launcher
+from buzz_agents.hosting.remote.records import deployments_in
 from buzz_agents.hosting.sharing import Sharing
 from buzz_core.errors import BuzzError, NotAdmitted
 from buzz_core.local.files import private_folder, write_private, writing
@@ -27,6 +28,12 @@ class _Settings(Document):
     owner: HexId
     port: int
     sharing: Sharing = Sharing()
+    awaits_agents: bool = False
+    """A remote agent cannot start it again, as a window or `buzz --as-me` does."""
+
+    @property
+    def stays_up(self) -> bool:
+        return self.sharing.is_on or self.awaits_agents
 
 
 def own_keys(home: Path) -> Keys:
@@ -69,7 +76,7 @@ class OwnRelay:
     """Closed to all but its owner, those invited, and their agents. Until shared, on loopback."""
 
     def __init__(self, owner: str, home: Path) -> None:
-        self._owner = owner
+        self._owner, self._home = owner, home
         self._instance = _instance(home)
         self._settings_file = self._instance.folder / _SETTINGS
 
@@ -83,6 +90,11 @@ class OwnRelay:
     def sharing(self) -> Sharing:
         known = self._known()
         return known.sharing if known else Sharing()
+
+    @property
+    def stays_up(self) -> bool:
+        known = self._known()
+        return bool(known and known.stays_up)
 
     def is_running(self) -> bool:
         return self._instance.is_running()
@@ -100,7 +112,12 @@ class OwnRelay:
         with launcher.launch_lock(self._instance):
             known = self._known()
             port = port or (known.port if known else _free_port())
-            settings = _Settings(self._owner, port, sharing or self.sharing)
+            sharing = sharing or self.sharing
+            # The end of the last one is no reason to restart it under those who are connected.
+            awaits_agents = bool(known and known.awaits_agents and self.is_running()) or any(
+                each.is_on_own_relay for each in deployments_in(self._home)
+            )
+            settings = _Settings(self._owner, port, sharing, awaits_agents and not sharing.is_on)
             if settings != known:
                 launcher.stop(self._instance)
             launcher.start(self._instance, "relay", self._arguments(settings), {})
@@ -130,7 +147,7 @@ class OwnRelay:
             f"--data-dir={self._instance.folder}",
             f"--owner={self._owner}",
             *settings.sharing.relay_flags(settings.port),
-            *([] if settings.sharing.is_on else [f"--exit-when-idle={IDLE_SECONDS}"]),
+            *([] if settings.stays_up else [f"--exit-when-idle={IDLE_SECONDS}"]),
         ]
 
 

@@ -41,8 +41,16 @@ def installed() -> dict[str, tuple[str, ...]]:
     return {runtime.name: command for runtime in KNOWN if (command := runtime.find())}
 
 
-def command_for(runtime: str) -> tuple[str, ...]:
+def anywhere() -> dict[str, tuple[str, ...]]:
+    """Return what another machine may have, installed here or not."""
+    return {runtime.name: runtime.find() or runtime.commands[0] for runtime in KNOWN}
+
+
+def command_for(runtime: str, *, is_remote: bool = False) -> tuple[str, ...]:
     """Return the command of a runtime by its name, or of a typed line."""
+    if is_remote:
+        known = next((anywhere()[x.name] for x in KNOWN if x.is_called(runtime)), None)
+        return known or (built_in.COMMAND if _is_known(runtime) else split_command(runtime))
     return known_command(runtime) if _is_known(runtime) else parse_command(runtime)
 
 
@@ -86,7 +94,7 @@ def _is_known(name: str) -> bool:
     return is_built_in or any(known.is_called(name) for known in KNOWN)
 
 
-def parse_command(line: str) -> tuple[str, ...]:
+def split_command(line: str) -> tuple[str, ...]:
     """Split a typed command as a shell would, though no shell ever runs it."""
     try:
         words = shlex.split(line)
@@ -94,6 +102,12 @@ def parse_command(line: str) -> tuple[str, ...]:
         raise InvalidInput(f"The command cannot be read: {str(error).lower()}.") from None
     if not words:
         raise InvalidInput("Type the command that starts the runtime, such as “goose acp”.")
+    return tuple(words)
+
+
+def parse_command(line: str) -> tuple[str, ...]:
+    """Return a typed command, if this machine has it."""
+    words = split_command(line)
     program, *arguments = (str(Path.home() / w[2:]) if w.startswith("~/") else w for w in words)
     if not shutil.which(program):
         raise NotFound(

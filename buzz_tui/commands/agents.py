@@ -1,5 +1,6 @@
 """My agents, and clearing whatever stands between a message and its answer."""
 
+from collections.abc import Callable
 from functools import partial
 
 from buzz_agents.hosting.agents import Agent
@@ -13,6 +14,7 @@ from buzz_tui.screens.agent_rules import LimitsForm
 from buzz_tui.screens.agents import AgentsScreen
 from buzz_tui.screens.picker import Item, Picker
 from buzz_tui.screens.room.view import RoomView
+from buzz_tui.widgets.agent_facts import starting
 from buzz_tui.widgets.timeline.progress import remedy_for
 
 _LOOK_BACK = 50
@@ -49,7 +51,7 @@ def review(room: RoomView, _: str) -> str | None:
 
 async def start(room: RoomView, name: str) -> str | None:
     if chosen := _named(room, "start", name):
-        await room.context.agents.start(chosen)
+        await _launch(room, chosen)
         return f"{chosen.name} is ready. Mention it with @{chosen.name}."
     return None
 
@@ -65,10 +67,9 @@ async def _clear(room: RoomView, post: Post, progress: Progress) -> str | None:
     workspace, here, stuck = room.workspace, room.here, room.workspace.people[progress.agent]
     message, hosted = post.message, room.context.agents.get(stuck.key)
 
-    def ask_again(is_wanted: bool | None = True) -> None:
-        if is_wanted:
-            root = None if here.is_direct and not message.thread else message.root
-            workspace.post(here, message.text, root, [stuck.key], message.files)
+    def ask_again() -> None:
+        root = None if here.is_direct and not message.thread else message.root
+        workspace.post(here, message.text, root, [stuck.key], message.files)
 
     if progress.state is State.OUTSIDE:
         await workspace.add_member(here, stuck.key, Role.BOT)
@@ -84,10 +85,26 @@ async def _clear(room: RoomView, post: Post, progress: Progress) -> str | None:
         deed = "Raise its budget" if progress.state is State.SPENT else "Start it"
         return f"{stuck.name} is kept on another machine. {deed} there."
     elif progress.state is State.SPENT:
-        room.app.push_screen(LimitsForm(room.context.agents, hosted), ask_again)
+        _raise_budget(room, hosted, ask_again)
     else:
-        await room.context.agents.start(hosted)
+        await _launch(room, hosted)
     return None
+
+
+async def _launch(room: RoomView, agent: Agent) -> None:
+    if agent.place:
+        room.tell(starting(agent))
+    await room.context.agents.start(agent)
+
+
+def _raise_budget(room: RoomView, agent: Agent, ask_again: Callable[[], None]) -> None:
+    def closed(is_saved: bool | None) -> None:
+        if is_saved and agent.place:
+            room.tell(f"That applies after /stop {agent.name} and /start {agent.name}.")
+        elif is_saved:
+            ask_again()
+
+    room.app.push_screen(LimitsForm(room.context.agents, agent), closed)
 
 
 def _named(room: RoomView, command: str, name: str) -> Agent | None:

@@ -19,7 +19,7 @@ from buzz_tui.screens.agent_rules import GateForm, LimitsForm
 from buzz_tui.screens.form import Confirm
 from buzz_tui.screens.picker import Item, Picker
 from buzz_tui.widgets import titles
-from buzz_tui.widgets.agent_facts import channels_of, report_of
+from buzz_tui.widgets.agent_facts import channels_of, report_of, starting
 
 _ROLES = {Role.BOT: "reads and writes", Role.GUEST: "only reads", Role.ADMIN: "also manages it"}
 
@@ -42,7 +42,7 @@ class AgentActions:
         elif self._host.is_running(hosted := self._hosted(agent)):
             self._attempt(f"Stopping {agent.name}…", self._host.stop(hosted))
         else:
-            self._attempt(f"Starting {agent.name}…", self._host.start(hosted))
+            self._attempt(starting(hosted), self._host.start(hosted))
 
     def cancel(self, agent: Profile) -> None:
         report = report_of(self._workspace, agent)
@@ -94,11 +94,18 @@ class AgentActions:
         self._choose(f"Add {agent.name} to", open_to_it, ask_role, "It is in all of your channels.")
 
     def delete(self, agent: Profile) -> None:
+        hosted = self._hosted(agent)
         words = (
             "It stops, drops what it has not answered, leaves its channels and loses its key. "
             "Its messages and folder stay."
         )
-        delete = partial(self._host.delete, self._hosted(agent))
+        if hosted.place:
+            words = (
+                "It is sent !shutdown if it is online, and leaves its channels. Its messages stay. "
+                f"So does what {hosted.place.provider} put on the other machine, a copy of its key "
+                "included: remove that there."
+            )
+        delete = partial(self._host.delete, hosted)
         self._app.push_screen(Confirm(f"Delete {agent.name}?", words, "Delete", delete, agent.name))
 
     def _command(self, agent: Profile, verb: Verb, among: list[Conversation]) -> None:

@@ -5,17 +5,21 @@ from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
+from textual import on
 from textual.app import ComposeResult
 from textual.content import Content
 from textual.widgets import Input, Static
 
 from buzz_agents.hosting import agents, runtimes
-from buzz_agents.hosting.agents import Agent, AgentHost, check_folder, check_job
+from buzz_agents.hosting.agents import Agent, AgentHost, check_job
+from buzz_agents.hosting.remote.records import MayBeRunning, Place
 from buzz_agents.providers import PROVIDERS
 from buzz_core.client.conversation import Conversation
+from buzz_core.errors import InvalidInput
 from buzz_core.text import counted, printable
-from buzz_tui import paths
+from buzz_tui.screens.agent_rules import saving
 from buzz_tui.screens.form import Form, checking, field, text_input
+from buzz_tui.screens.place_fields import PlaceFields
 from buzz_tui.screens.runtime_fields import RuntimeFields, Setup, usual_setup
 from buzz_tui.widgets.composer import SafeTextArea
 from buzz_tui.widgets.markdown import code_lines
@@ -42,24 +46,27 @@ class _Definition(Form[Agent]):
     _name_input: Input
     _job: Input | SafeTextArea
     _runtime: RuntimeFields
-    _folder: Input
+    _place: PlaceFields
 
     def fields(self) -> ComposeResult:
         yield field("Name", self._name_input)
         yield field("Job", self._job)
         yield self._runtime
-        yield field("Folder", self._folder)
+        yield self._place
 
-    def _read(self, key: str = "") -> tuple[str, str, Setup, Path]:
+    @on(PlaceFields.Moved)
+    def _follow_place(self) -> None:
+        self._runtime.move(is_remote=self._place.is_remote)
+        self.query("#assurance").set(display=not self._place.is_remote)
+
+    def _read(self, key: str = "") -> tuple[str, str, Setup, Path, Place | None]:
         job = self._job.value if isinstance(self._job, Input) else self._job.text
         with checking(self._name_input):
             name = self._host.check_name(self._name_input.value, but_for=key)
         with checking(self._job):
             check_job(job)
         setup = self._runtime.read()
-        with checking(self._folder):
-            check_folder(folder := paths.typed(self._folder.value).absolute())
-        return name, job, setup, folder
+        return name, job, setup, *self._place.read()
 
 
 class AgentForm(_Definition):
@@ -91,7 +98,7 @@ class AgentForm(_Definition):
             else text_input("e.g. Find out why builds fail, and propose fixes")
         )
         self._runtime = RuntimeFields(usual_setup(host))
-        self._folder = text_input("Where it works", paths.shown(Path.cwd()))
+        self._place = PlaceFields(host, None, Path.cwd())
 
     def fields(self) -> ComposeResult:
         if self._drafted_by:
@@ -100,7 +107,8 @@ class AgentForm(_Definition):
                 Content(f"{self._drafted_by} drafted this. Its job has {size}."), classes="lead"
             )
         yield from super().fields()
-        yield Static(_NOTE if runtimes.installed() else f"{_NOTE}\n{_OTHERS}", classes="note")
+        note = _NOTE if runtimes.installed() else f"{_NOTE}\n{_OTHERS}"
+        yield Static(note, id="assurance", classes="note")
 
     def on_mount(self) -> None:
         if isinstance(self._job, SafeTextArea):
@@ -108,7 +116,7 @@ class AgentForm(_Definition):
             self._job.move_cursor((0, 0))
 
     async def submit(self) -> Agent:
-        name, job, setup, folder = self._read()
+        name, job, setup, folder, place = self._read()
         return await self._host.create(
             name,
             job,
@@ -117,6 +125,7 @@ class AgentForm(_Definition):
             self._conversation,
             access=setup.access,
             model=setup.model,
+            place=place,
         )
 
 
@@ -132,16 +141,18 @@ class EditAgentForm(_Definition):
         super().__init__(
             title,
             "Save",
-            f"^s save and restart it  tab next  esc {'later' if proposed else 'cancel'}",
+            f"^s {saving(agent)}  tab next  esc {'later' if proposed else 'cancel'}",
         )
         self._host, self._agent, self._proposed = host, agent, proposed
         self._name_input = text_input("", agent.name)
         self._job = self._job_area = SafeTextArea()
         stored = host.access_of(proposed.before if proposed else agent)
         self._runtime = RuntimeFields(
-            Setup(tuple(agent.command), agent.model, PROVIDERS.get(agent.provider), stored)
+            Setup(tuple(agent.command), agent.model, PROVIDERS.get(agent.provider), stored),
+            is_remote=bool(agent.place),
         )
-        self._folder = text_input("", paths.shown(Path(agent.folder)))
+        self._place = PlaceFields(host, agent.place, Path(agent.folder).absolute())
+        self._is_warned = False
 
     def fields(self) -> ComposeResult:
         if proposed := self._proposed:
@@ -159,13 +170,17 @@ class EditAgentForm(_Definition):
         self._job_area.set_draft(self._agent.job)
 
     async def submit(self) -> Agent:
-        name, job, setup, folder = self._read(self._agent.key)
+        name, job, setup, folder, place = self._read(self._agent.key)
         runtime = {
             "command": list(setup.command),
             "model": setup.model,
             "provider": "",
             "address": "",
         }
-        agent = replace(self._agent, name=name, job=job, folder=str(folder), **runtime)
-        await self._host.update(agent, setup.access)
+        agent = replace(self._agent, name=name, job=job, folder=str(folder), place=place, **runtime)
+        try:
+            await self._host.update(agent, setup.access, is_gone=self._is_warned)
+        except MayBeRunning as doubt:
+            self._is_warned = True
+            raise InvalidInput(f"{doubt} If you know that it is gone, save again.") from None
         return agent

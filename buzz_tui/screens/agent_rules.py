@@ -33,7 +33,14 @@ _NUMBERS = {
     "agents": ("Parallel", "channels at once, 1 to 32"),
 }
 _VALID = {"max_agent_turns": "1 or more", "agents": "from 1 to 32"}
-_SAVE_KEYS = "enter save and restart it  tab next  esc cancel"
+
+
+def saving(agent: Agent) -> str:
+    return "save for its next launch" if agent.place else "save and restart it"
+
+
+def _save_keys(agent: Agent) -> str:
+    return f"enter {saving(agent)}  tab next  esc cancel"
 
 
 class GateFields(VerticalGroup):
@@ -82,7 +89,7 @@ class GateForm(Form[None]):
     AUTO_FOCUS = "Choice"
 
     def __init__(self, host: AgentHost, agent: Agent) -> None:
-        super().__init__(f"Who may talk to {agent.name}?", "Save", _SAVE_KEYS)
+        super().__init__(f"Who may talk to {agent.name}?", "Save", _save_keys(agent))
         self._host, self._agent = host, agent
         self._gate = GateFields(host.workspace.people, agent.gate)
 
@@ -97,7 +104,7 @@ class LimitsForm(Form[bool]):
     AUTO_FOCUS = "Choice"
 
     def __init__(self, host: AgentHost, agent: Agent) -> None:
-        super().__init__(f"Limits of {agent.name}", "Save", _SAVE_KEYS)
+        super().__init__(f"Limits of {agent.name}", "Save", _save_keys(agent))
         self._host, self._agent, limits = host, agent, agent.limits
         modes = dict(_PERMISSIONS)
         if limits.permission_mode == "plan":

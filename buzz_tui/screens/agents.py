@@ -39,7 +39,7 @@ _ACTIONS = {
     "m": "Read its memory",
     "w": "Choose who may talk to it",
     "b": "Set its budgets and permissions",
-    "e": "Edit its name, job, runtime and folder",
+    "e": "Edit its name, job, runtime and where it runs",
     "x": "Export it",
     "a": "Add it to a channel",
     "d": "Delete it",
@@ -153,8 +153,13 @@ class AgentsScreen(Listing):
             if counted_at != ended:
                 self._spend[agent.key] = (ended, spend)
                 self._count_spend(agent.key, ended)
+        places = {each.key: each.place for each in self._host.all()}
         rows = [
-            Row(agent_row(workspace, each, self._spend[each.key][1]), self._menu, closes=False)
+            Row(
+                agent_row(workspace, each, self._spend[each.key][1], places.get(each.key)),
+                self._menu,
+                closes=False,
+            )
             for each in self._agents
         ]
         if [row.content for row in rows] != [row.content for row in self.rows]:
@@ -171,7 +176,7 @@ class AgentsScreen(Listing):
             self._reader.show(lambda _: [])
             return
         hosted, steps = self._host.get(agent.key), self._workspace.watch.activity[agent.key].steps
-        self._facts.update(agent_facts(self._workspace, agent, hosted))
+        self._facts.update(agent_facts(self._workspace, agent, self._host))
         log = self._host.log_tail(hosted, _LOG_LINES) if hosted and self._shows_log else ""
         shown = [*steps][-_STEPS_SHOWN:]
         state = (agent.key, self._shows_log, log, repr(shown))

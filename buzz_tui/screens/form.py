@@ -72,7 +72,8 @@ class Form(Overlay[Result]):
     def _advance(self) -> None:
         is_first_pass = self.ENTER_VISITS_EVERY_FIELD and not self._problem.display
         if is_first_pass and self.focused is not self.focus_chain[-2]:
-            self.focus_next()
+            if (following := self.focus_next()) and following.has_class("aside"):
+                self.focus_next()  # Few change it, so only tab stops there.
         else:
             self.action_submit()
 
@@ -83,6 +84,7 @@ class Form(Overlay[Result]):
         except BuzzError as error:
             self._problem.update(Content(str(error)))
             self._problem.display = True
+            self.call_after_refresh(self._problem.scroll_visible, animate=False)
             self._button.label = label
             self._busy = False
 
@@ -157,7 +159,7 @@ def checking(widget: Widget) -> Iterator[None]:
 
 def field(label: str, widget: Widget, id_: str | None = None, note: str = "") -> Horizontal:
     after = [Static(note, classes="unit")] if note else []
-    return Horizontal(Label(label), widget, *after, classes="field", id=id_)
+    return Horizontal(Label(Content(label)), widget, *after, classes="field", id=id_)
 
 
 def text_input(placeholder: str, value: str = "") -> Input:

@@ -41,20 +41,27 @@ def usual_setup(host: AgentHost) -> Setup:
     return Setup()
 
 
+def _commands(is_remote: bool) -> dict[str, tuple[str, ...]]:
+    found = runtimes.anywhere() if is_remote else runtimes.installed()
+    return found | {built_in.NAME: built_in.COMMAND}
+
+
+def _notes(commands: dict[str, tuple[str, ...]]) -> dict[str, str]:
+    return {name: shlex.join(command) for name, command in commands.items()} | {
+        built_in.NAME: "needs only an API key, or a local model",
+        _TYPED: "any program that speaks ACP",
+    }
+
+
 class RuntimeFields(VerticalGroup):
-    def __init__(self, setup: Setup) -> None:
+    def __init__(self, setup: Setup, *, is_remote: bool = False) -> None:
         """With no command it is for a quick new agent, whose outside runtime chooses its model."""
         super().__init__()
         self._is_new = not setup.command
         self._stored = setup.access
-        self._commands = runtimes.installed() | {built_in.NAME: built_in.COMMAND}
-        notes = {name: shlex.join(command) for name, command in self._commands.items()}
-        notes |= {
-            built_in.NAME: "needs only an API key, or a local model",
-            _TYPED: "any program that speaks ACP",
-        }
+        self._is_remote, self._commands = is_remote, _commands(is_remote)
         known = next((name for name, x in self._commands.items() if x == setup.command), _TYPED)
-        self._runtime = Choice(notes, known if setup.command else "")
+        self._runtime = Choice(_notes(self._commands), known if setup.command else "")
         self._command = text_input(
             "A program that speaks ACP, and its arguments",
             shlex.join(setup.command) * (known == _TYPED),
@@ -83,6 +90,13 @@ class RuntimeFields(VerticalGroup):
     def on_mount(self) -> None:
         self._show_choice()
 
+    def move(self, *, is_remote: bool) -> None:
+        """Another machine may have a runtime that this one lacks."""
+        if is_remote != self._is_remote:
+            self._is_remote, self._commands = is_remote, _commands(is_remote)
+            self._runtime.offer(_notes(self._commands))
+            self._show_choice()
+
     def read(self) -> Setup:
         if self._is_built_in:
             access = self._access()
@@ -90,9 +104,8 @@ class RuntimeFields(VerticalGroup):
                 model = built_in.check_model(self._model.value)
             return Setup(built_in.COMMAND, model, access.provider, access)
         with checking(self._command):
-            command = self._commands.get(self._runtime.value) or runtimes.parse_command(
-                self._command.value
-            )
+            parse = runtimes.split_command if self._is_remote else runtimes.parse_command
+            command = self._commands.get(self._runtime.value) or parse(self._command.value)
         return Setup(command, "" if self._is_new else self._model.value.strip())
 
     @property

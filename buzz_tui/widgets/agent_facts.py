@@ -5,7 +5,8 @@ from pathlib import Path
 from rich.cells import set_cell_size
 from textual.content import Content
 
-from buzz_agents.hosting.agents import SHARED_WARNING, Agent
+from buzz_agents.hosting.agents import SHARED_WARNING, Agent, AgentHost
+from buzz_agents.hosting.remote.records import Place
 from buzz_core.client.conversation import Conversation
 from buzz_core.client.workspace import Workspace
 from buzz_core.protocol.gates import Gate, RespondTo
@@ -33,10 +34,17 @@ def report_of(workspace: Workspace, agent: Profile) -> Report:
     return report if report and workspace.people.is_present(agent.key) else Report()
 
 
-def agent_row(workspace: Workspace, agent: Profile, spend: Spend) -> Content:
+def starting(agent: Agent) -> str:
+    if agent.place:
+        return f"Deploying {agent.name} on {agent.place.provider}. That can take some minutes…"
+    return f"Starting {agent.name}…"
+
+
+def agent_row(workspace: Workspace, agent: Profile, spend: Spend, place: Place | None) -> Content:
     report = report_of(workspace, agent)
     state = titles.agent_state(workspace, agent.key, is_busy=bool(report.working_since))
     notes = [
+        f"on {place.provider}" if place else "",
         f"{sum(report.waiting.values())} queued" * bool(report.waiting),
         "paused" * bool(report.paused),
         f"today {counted(spend.turns, 'turn')}",
@@ -51,16 +59,17 @@ def agent_row(workspace: Workspace, agent: Profile, spend: Spend) -> Content:
     )
 
 
-def agent_facts(workspace: Workspace, agent: Profile, hosted: Agent | None) -> Content:
-    """`hosted` is its record on this machine, if it is kept here."""
+def agent_facts(workspace: Workspace, agent: Profile, host: AgentHost) -> Content:
+    hosted = host.get(agent.key)
     gate = hosted.gate if hosted else workspace.people.gate_of(agent.key)
     facts = {
         "Channels": _places(workspace, agent),
         "Hears": _audience(workspace, gate) if gate else "",
         "Budget": _budget(hosted) if hosted else "",
         "Runs": _runs(hosted) if hosted else "on another machine",
+        "Where": _where(host, hosted) if hosted else "",
     }
-    warnings = hosted.warnings() if hosted else [SHARED_WARNING] * bool(gate and gate.is_shared)
+    warnings = host.warnings(hosted) if hosted else [SHARED_WARNING] * bool(gate and gate.is_shared)
     lines = [
         Content.assemble((f"{label:<10}", "$quiet"), one_line(fact, 140))
         for label, fact in facts.items()
@@ -87,7 +96,14 @@ def _audience(workspace: Workspace, gate: Gate) -> str:
 
 def _runs(agent: Agent) -> str:
     runtime = f"{agent.model} ({agent.provider})" if agent.provider else Path(agent.command[0]).name
-    return f"{runtime} in {paths.shown(Path(agent.folder))}"
+    return runtime if agent.place else f"{runtime} in {paths.shown(Path(agent.folder))}"
+
+
+def _where(host: AgentHost, agent: Agent) -> str:
+    if (remote := host.remote(agent)) is None:
+        return ""
+    last = remote.deployment
+    return f"{remote.place.provider} · {(last and last.agent_id) or 'not deployed yet'}"
 
 
 def _budget(agent: Agent) -> str:

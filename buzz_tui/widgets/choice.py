@@ -38,6 +38,12 @@ class Choice(Widget, can_focus=True):
     def value(self) -> str:
         return list(self._notes)[self._index]
 
+    def offer(self, notes: Mapping[str, str]) -> None:
+        """Replace the options. The chosen one stays if it is among them."""
+        value, self._notes = self.value, notes
+        self._index = list(notes).index(value) if value in notes else 0
+        self.refresh(layout=True)
+
     def render(self) -> Content:
         widest = -2 if self._in_a_row else max(map(len, self._notes))
         return Content("  " if self._in_a_row else "\n").join(

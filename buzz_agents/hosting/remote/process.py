@@ -1,0 +1,76 @@
+"""One run of a provider, bounded in time and in what it may print."""
+
+import asyncio
+import os
+import signal
+from collections.abc import Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from buzz_agents.hosting import launcher
+
+MAX_REPLY_BYTES = 2**20
+_MAX_COMPLAINT_BYTES = 2**16
+# A child that it leaves behind may hold the pipes open for ever.
+_DRAIN_SECONDS = 0.5
+
+
+@dataclass(frozen=True)
+class Outcome:
+    code: int | None
+    """`None` if we ended it."""
+    reply: bytes
+    complaint: str
+
+
+class _Listener(asyncio.SubprocessProtocol):
+    def __init__(self) -> None:
+        self.reply, self.complaint = bytearray(), bytearray()
+        self.is_over, self.is_drained = asyncio.Event(), asyncio.Event()
+
+    def pipe_data_received(self, fd: int, data: bytes | str) -> None:
+        assert isinstance(data, bytes)
+        if fd == 2:
+            self.complaint += data
+            if len(self.complaint) > _MAX_COMPLAINT_BYTES:
+                # By whole lines, since half of a secret would not be recognised.
+                self.complaint = self.complaint[-_MAX_COMPLAINT_BYTES:].partition(b"\n")[2]
+        elif len(self.reply) <= MAX_REPLY_BYTES:
+            self.reply += data
+        if len(self.reply) > MAX_REPLY_BYTES:
+            self.is_over.set()
+
+    def process_exited(self) -> None:
+        self.is_over.set()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.is_drained.set()
+
+
+async def run(command: Sequence[str], request: bytes, seconds: float, folder: Path) -> Outcome:
+    transport, heard = await asyncio.get_running_loop().subprocess_exec(
+        _Listener,
+        *command,
+        cwd=folder,
+        env=launcher.inherited_variables(),
+        start_new_session=True,  # With no terminal, it cannot prompt over our screen.
+    )
+    with closing(transport):
+        try:
+            stdin = transport.get_pipe_transport(0)
+            assert isinstance(stdin, asyncio.WriteTransport)
+            stdin.write(request)
+            stdin.close()
+            await _wait(heard.is_over, seconds)
+        finally:
+            if (code := transport.get_returncode()) is None:
+                with suppress(ProcessLookupError, PermissionError):
+                    os.killpg(transport.get_pid(), signal.SIGKILL)
+            await _wait(heard.is_drained, _DRAIN_SECONDS)
+    return Outcome(code, bytes(heard.reply), heard.complaint.decode(errors="replace"))
+
+
+async def _wait(event: asyncio.Event, seconds: float) -> None:
+    with suppress(TimeoutError):
+        await asyncio.wait_for(event.wait(), seconds)

@@ -1,0 +1,146 @@
+"""Buzz's provider protocol, from the owner's side: `info` and `deploy`."""
+
+import shutil
+import sys
+import tempfile
+import uuid
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from buzz_agents.hosting.remote import discovery, process, schema
+from buzz_agents.hosting.remote.records import Scalar
+from buzz_agents.hosting.remote.redaction import redacted
+from buzz_core.errors import BuzzError, InvalidInput
+from buzz_core.local.files import private_folder, writing
+from buzz_core.text import one_line
+
+PROTOCOL_VERSION = 1
+INFO_SECONDS, DEPLOY_SECONDS = 10, 600
+_REPLACE = "Update or reinstall it."
+
+Redact = Callable[[str], str]
+
+
+@dataclass(frozen=True)
+class Info:
+    version: str
+    description: str
+    fields: list[schema.Field]
+
+
+@dataclass(frozen=True)
+class _Program:
+    path: Path
+    command: tuple[str, ...]
+    folder: Path
+
+    async def ask(
+        self, op: str, seconds: float, redact: Redact = redacted, **more: object
+    ) -> dict[str, object]:
+        request = msgspec.json.encode({"op": op, "request_id": str(uuid.uuid4()), **more})
+        try:
+            outcome = await process.run(self.command, request + b"\n", seconds, self.folder)
+        except OSError as error:
+            raise BuzzError(f"{self.path} cannot be run: {error.strerror}. {_REPLACE}") from None
+        if len(outcome.reply) > process.MAX_REPLY_BYTES:
+            raise BuzzError(f"{self.path} answered with more than 1 MB. {_REPLACE}")
+        last_words = one_line(redact(outcome.complaint).strip().rpartition("\n")[2], 300)
+        said = f" It last said: {last_words}" * bool(last_words)
+        if outcome.code is None:
+            raise BuzzError(
+                f"{self.path} did not answer `{op}` within {seconds:g} seconds, and was ended. "
+                f"Check what it connects to, and try again.{said}"
+            )
+        reply = _object_in(outcome.reply)
+        if reply.get("ok") is False:
+            why = one_line(redact(str(reply.get("error") or "It gave no reason.")), 700)
+            raise BuzzError(f"{self.path.name}: {why}")
+        if outcome.code:
+            raise BuzzError(
+                f"{self.path} failed with exit code {outcome.code}.{said or ' ' + _REPLACE}"
+            )
+        if reply.get("ok") is not True:
+            raise BuzzError(
+                f"{self.path} did not answer with one JSON object that has “ok”. {_REPLACE}{said}"
+            )
+        return reply
+
+    async def info(self) -> Info:
+        reply = await self.ask("info", INFO_SECONDS)
+        version = reply.get("protocol_version")
+        if type(version) is not int or version != PROTOCOL_VERSION:
+            theirs = "names no protocol" if version is None else f"speaks protocol {version!r}"
+            raise BuzzError(
+                f"{self.path} {one_line(redacted(theirs), 40)}, and we speak {PROTOCOL_VERSION}. "
+                "Update whichever is older."
+            )
+        try:
+            fields = schema.fields_of(reply.get("config_schema"))
+        except InvalidInput as fault:
+            raise BuzzError(f"{self.path} cannot be used: {fault}. {_REPLACE}") from None
+        words = (one_line(str(reply.get(name) or ""), 300) for name in ("version", "description"))
+        return Info(next(words), next(words), fields)
+
+
+@dataclass(frozen=True)
+class Deployer:
+    """A provider that has shown that it speaks our version."""
+
+    _program: _Program
+
+    async def deploy(
+        self, agent: Mapping[str, object], config: Mapping[str, Scalar], redact: Redact
+    ) -> str:
+        """Return the provider's name for what it started."""
+        schema.check_config(config)
+        reply = await self._program.ask(
+            "deploy", DEPLOY_SECONDS, redact, agent=agent, provider_config=config
+        )
+        if not (isinstance(agent_id := reply.get("agent_id"), str) and agent_id.strip()):
+            raise BuzzError(f"{self._program.path} answered with no “agent_id”. {_REPLACE}")
+        return one_line(redact(agent_id))
+
+
+async def info_of(provider: str) -> Info:
+    path = discovery.program_of(provider)
+    return await _Program(path, (str(path),), Path("/")).info()
+
+
+@asynccontextmanager
+async def deployer(provider: str, folder: Path) -> AsyncIterator[Deployer]:
+    """Work on a private copy, so that the key goes to the very bytes whose version was checked."""
+    path = discovery.program_of(provider)
+    # In our own folder, since /tmp may forbid running programs.
+    with writing(folder):
+        stage = tempfile.TemporaryDirectory(prefix="provider-", dir=private_folder(folder))
+    with stage:
+        copy = Path(stage.name, path.name)
+        try:
+            shutil.copyfile(path, copy)
+            copy.chmod(0o500)
+        except OSError as error:
+            raise BuzzError(
+                f"{path} cannot be copied: {error.strerror}. Check that you may read it."
+            ) from None
+        program = _Program(path, _command_for(path, copy), folder)
+        await program.info()
+        yield Deployer(program)
+
+
+def _command_for(path: Path, copy: Path) -> tuple[str, ...]:
+    """A console script of a relocatable environment looks for Python beside itself."""
+    with copy.open("rb") as file:
+        is_console_script = file.read(32).startswith(b"#!/bin/sh\n'''exec'")
+    is_ours = path.parent == discovery.own_folder().resolve()
+    return (sys.executable, str(copy)) if is_ours and is_console_script else (str(copy),)
+
+
+def _object_in(data: bytes) -> dict[str, object]:
+    try:
+        return msgspec.json.decode(data, type=dict[str, object])
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        return {}

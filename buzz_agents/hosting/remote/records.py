@@ -1,0 +1,47 @@
+"""What is kept of a remote agent: where it is to run, and its last launch there."""
+
+from pathlib import Path
+
+import msgspec
+
+from buzz_core.errors import BuzzError
+from buzz_core.local.stores import Document
+from buzz_core.protocol.gates import Gate
+
+DEPLOYMENT = "deployment.json"
+NEXT_LAUNCH = "It runs with its earlier settings. The new ones apply once you stop and start it."
+
+Scalar = str | int | float | bool
+
+
+class MayBeRunning(BuzzError):
+    """An agent is offline, but may only have lost its connection."""
+
+
+class Place(msgspec.Struct, frozen=True):
+    provider: str
+    config: dict[str, Scalar] = {}
+    relay: str = ""
+    """The relay's address as seen from there, if not the one that we would work out."""
+    variables: tuple[str, ...] = ()
+    """Names only. Their values are read from our environment for each launch."""
+
+
+class Deployment(Document):
+    """Apart from the agent's record, which an open form would write back as it was."""
+
+    name: str
+    provider: str
+    is_on_own_relay: bool
+    gate: Gate
+    digest: str
+    """Of the settings with which it was launched."""
+    agent_id: str = ""
+    stopped_at: float = 0
+    """When it was seen to obey `!shutdown`. Until then it may be running, present or not."""
+
+
+def deployments_in(home: Path) -> list[Deployment]:
+    """Return those that may still be running."""
+    found = map(Deployment.load, sorted(home.glob(f"agents/*/{DEPLOYMENT}")))
+    return [each for each in found if each and not each.stopped_at]

@@ -1,0 +1,189 @@
+import base64
+import json
+from pathlib import Path
+
+import pytest
+from msgspec.structs import replace
+
+from buzz_agents.hosting.agents import AgentHost
+from buzz_agents.hosting.built_in import Access
+from buzz_agents.hosting.own import OwnRelay, own_keys
+from buzz_agents.hosting.remote import discovery, provider, reach, schema
+from buzz_agents.hosting.remote.records import MayBeRunning, Place
+from buzz_agents.hosting.sharing import Sharing, Way
+from buzz_agents.providers import ANTHROPIC
+from buzz_core.errors import BuzzError, InvalidInput
+from buzz_core.local.instance import Instance
+from buzz_core.nostr.address import RelayAddress
+from tests.support.programs import run
+from tests.support.provider import SCHEMA, installed_in
+from tests.support.waiting import until
+
+API_KEY = "sk-ant-very-private"
+LEAK = """
+import base64
+from buzz_core.nostr import Keys
+nsec, env = agent["private_key_nsec"], agent["launch"]["env"]
+secret = Keys.parse(nsec)._private.secret.hex()
+text = f"no room {nsec} {secret.upper()} {env} {base64.b64encode(nsec.encode())}"
+"""
+
+
+@pytest.fixture
+def providers(tmp_path, monkeypatch):
+    with installed_in(tmp_path, monkeypatch) as installed:
+        yield installed
+
+
+@pytest.fixture
+async def host(relay, home):
+    return AgentHost(await relay.workspace("Ada"), home, is_own_workspace=False)
+
+
+async def far_agent(host, on="box", command=("buzz-agent",), **place):
+    place = Place(on, **{"config": {"host": "h"}, "relay": str(host.workspace.relay)} | place)
+    access = Access(ANTHROPIC, ANTHROPIC.address, API_KEY)
+    return await host.create("Far", "Watch", command, Path(), None, access, model="m", place=place)
+
+
+async def test_the_command_deploys_to_an_own_workspace_which_then_stays_up(providers, home):
+    async def buzz(*arguments):
+        return await run("buzz", "--as-me", "agents", *arguments)
+
+    def relay_flags():
+        pid = Instance(home / "workspace").running().pid
+        return Path(f"/proc/{pid}/cmdline").read_text()
+
+    providers.add("box")
+    address = OwnRelay(own_keys(home).public, home).start()
+    await run(
+        "buzz", "--as-me", "channels", "create", "--name=ops", "--type=stream", "--visibility=open"
+    )
+    create = ("create", "--name=Far", "--job=Watch", "--channel=ops", "--runtime=scripted")
+    create += ("--on=box", "--set=host=h")
+    assert "cannot reach the relay" in (await buzz(*create)).err
+    assert "--exit-when-idle" in relay_flags()
+    made = (await buzz(*create, f"--agent-relay={address}")).json
+    assert (made["running"], made["folder"], made["remote"]["agent_id"]) == (True, None, "box-1")
+    assert made["remote"]["config"] == {"host": "h", "cores": 2, "spot": False}
+    assert "--exit-when-idle" not in relay_flags()
+    (first,) = providers.running()
+    assert (await buzz("start", "Far")).json["running"]
+    assert "Stop it before you move it" in (await buzz("move", "Far")).err
+    assert providers.running() == [first]
+
+    left = (await run("buzz-tui", "--stop")).out
+    assert "Far may be running on box, and is left alone. It hears nothing" in left
+    assert providers.running() == [first]
+
+    async def is_back():
+        return (await buzz("list")).json[0]["running"]
+
+    await until(is_back)
+    assert (await buzz("delete", "Far", "--yes")).json["deleted"]
+    await until(lambda: not providers.running())
+
+
+async def test_a_provider_gets_every_setting_on_a_private_copy(host, providers, monkeypatch):
+    monkeypatch.setattr("buzz_agents.hosting.remote.control.ARRIVAL_SECONDS", 0)
+    monkeypatch.setenv("GH_TOKEN", "ghp_private")
+    path = providers.add("box", 'print(json.dumps({"ok": True, "agent_id": "box-1"}))')
+    agent = await far_agent(host, variables=("GH_TOKEN",))
+    with pytest.raises(BuzzError, match=r"on box \(box-1\), but is not online.*no tunnel"):
+        await host.start(agent)
+    (info,), (deploy,) = providers.requests("info"), providers.requests("deploy")
+    assert info["argv"] == deploy["argv"] != [str(path)]
+    assert not Path(*deploy["argv"]).exists()
+    launch = deploy["agent"]["launch"]
+    assert launch["env"] == {"GH_TOKEN": "ghp_private", "ANTHROPIC_API_KEY": API_KEY}
+    assert launch["policy_env"].items() >= {
+        ("BUZZ_ACP_SYSTEM_PROMPT", "Watch"),
+        ("BUZZ_ACP_MCP_COMMAND", "buzz-dev-mcp"),
+        ("BUZZ_AGENT_MODEL", "m"),
+    }
+    assert str(host.home) not in json.dumps(deploy["agent"])
+
+    assert host.to_resume() == []
+    with pytest.raises(BuzzError, match="nothing can hear !shutdown"):
+        await host.stop(agent)
+    with pytest.raises(InvalidInput, match="runs on box, not here"):
+        await host.stop_here(agent)
+    local = replace(agent, place=None, folder=str(host.home))
+    with pytest.raises(BuzzError, match="runs on another machine"):
+        await host.start(local)
+    with pytest.raises(MayBeRunning):
+        await host.update(local)
+    await host.update(local, is_gone=True)
+    assert host.get(agent.key).place is None
+
+
+async def test_a_bad_provider_is_explained_with_no_secret_shown(host, providers, monkeypatch):
+    providers.add("box")
+    agent = await far_agent(host)
+    nsec = host.identity_of(agent).keys.nsec
+    for script, info, wanted in (
+        ("", {"protocol_version": 2}, "speaks protocol 2, and we speak 1"),
+        ("", {"protocol_version": None}, "names no protocol"),
+        ("print('hello')", {}, "did not answer with one JSON object"),
+        ("print('{\"ok\": true}')", {}, "no “agent_id”"),
+        ("while True: print('x' * 9999)", {}, "more than 1 MB"),
+        (LEAK + "print(json.dumps({'ok': False, 'error': text}))", {}, "no room"),
+        (LEAK + 'print(\'{"ok": true, "agent_id": "a"}\'); sys.exit(text)', {}, "1.*no room"),
+        ("time.sleep(60)", {}, "within 0.5 seconds"),
+    ):
+        providers.add("box", script, **info)
+        if "sleep" in script:
+            monkeypatch.setattr(provider, "DEPLOY_SECONDS", 0.5)
+        with pytest.raises(BuzzError, match=wanted) as caught:
+            await host.start(agent)
+        said = str(caught.value)
+        assert not host.identity_of(agent).keys.secret_is_in(said)
+        assert API_KEY not in said and base64.b64encode(nsec.encode()).decode() not in said
+        assert bool(providers.requests("deploy")) != bool(info)
+
+
+async def test_what_cannot_travel_is_refused_before_anything_is_made(host, providers):
+    providers.add("box")
+    for wanted, fields in {
+        "no buzz-backend-cloud on PATH": {"on": "cloud"},
+        "a path on this machine": {"command": ("/usr/bin/goose",)},
+        "hold a comma": {"command": ("goose", "a,b")},
+        "looks like a secret": {"config": {"sshKey": "x"}},
+        "at most 20": {"config": {f"f{n}": n for n in range(21)}},
+        "only a variable's name": {"variables": ("A=hidden",)},
+        "cannot be passed on": {"variables": ("BUZZ_PRIVATE_KEY",)},
+        "cannot reach the relay": {"relay": ""},
+    }.items():
+        with pytest.raises(BuzzError, match=wanted):
+            await far_agent(host, **fields)
+    assert host.all() == []
+
+
+def test_the_first_provider_on_the_path_wins(providers, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    first, later = providers.add("box"), tmp_path / ".local/bin/buzz-backend-box"
+    later.parent.mkdir(parents=True)
+    later.symlink_to(first)
+    providers.add("Bad.name")
+    providers.add("off").chmod(0o644)
+    found = discovery.installed()
+    assert found["box"] == [first, later]
+    assert not found.keys() & {"Bad.name", "off"}
+
+
+def test_settings_take_their_types_from_the_schema():
+    fields = schema.fields_of(SCHEMA)
+    typed = {"host": " h ", "share": "0.5", "spot": "yes", "zone": "south"}
+    wanted = {"host": "h", "cores": 2, "share": 0.5, "spot": True, "zone": "south"}
+    assert schema.config_from(fields, typed) == wanted
+    for bad in ({"host": ""}, {"cores": "1.5"}, {"share": "nan"}, {"zone": "east"}, {"x": "1"}):
+        with pytest.raises(InvalidInput):
+            schema.config_from(fields, typed | bad)
+    assert schema.fields_of({"properties": [1], "required": 3}) == []
+
+
+def test_a_shared_workspace_is_reached_by_its_public_address():
+    ours, proxy = RelayAddress("127.0.0.1", 20000), Sharing(Way.PROXY, "https://buzz.example")
+    assert str(reach.relay_for(ours, proxy, "")) == "wss://buzz.example"
+    with pytest.raises(InvalidInput, match="does not answer to"):
+        reach.relay_for(ours, Sharing(), "ws://127.0.0.1:3000")

@@ -1,0 +1,78 @@
+import pytest
+
+from buzz_core.protocol.gates import RespondTo
+from tests.support.provider import installed_in
+from tests.support.waiting import until
+
+
+@pytest.fixture
+def providers(tmp_path, monkeypatch):
+    monkeypatch.setattr("buzz_agents.hosting.runtimes.KNOWN", ())
+    with installed_in(tmp_path, monkeypatch) as installed:
+        yield installed
+
+
+async def test_an_agent_made_in_the_form_is_deployed_and_stays_under_its_owners_command(
+    in_general, providers, relay
+):
+    providers.add("0box")
+    async with in_general() as ada:
+        await ada.press("ctrl+g")
+        await ada.fill("Far", "Watch")
+        await ada.press("down", "enter")
+        await ada.type("scripted")
+        await ada.press("tab", "right")
+        await ada.sees("Host*", "Where [b]it[/b] runs", "[/]Cores", "● Not set")
+        assert "Folder" not in ada.text and "apiToken" not in ada.text
+        await ada.press("ctrl+s")
+        await ada.sees("Host is needed")
+        await ada.type("build")
+        await ada.press("tab", "tab", "tab", "right", "tab", "left", "ctrl+s")
+        await ada.sees("Another machine cannot reach")
+        await ada.say(str(relay.address))
+        await ada.sees("Far is ready")
+        config = {"host": "build", "cores": 2, "spot": True, "zone": "south"}
+        assert providers.requests("deploy")[0]["provider_config"] == config
+
+        await ada.say("@Far run true")
+        await ada.sees("Far is waiting for your approval")
+        await ada.press("ctrl+r", "y")
+        await ada.sees("The owner said yes")
+
+        await ada.press("f2")
+        await ada.sees("on 0box", "0box · box-1")
+        await ada.press("b")
+        await ada.sees("save for its next launch")
+        await ada.press("tab")
+        await ada.say("1")
+        await ada.sees("It runs with its earlier settings")
+        await ada.press("w", "up", "enter")
+        await ada.sees("Others can give it work")
+        (far,) = ada.app.context.agents.all()
+        assert ada.workspace.people.gate_of(far.key).mode is RespondTo.OWNER_ONLY
+        await ada.press("s")
+        await ada.sees("○ Far")
+        await until(lambda: not providers.running())
+        await ada.stops_seeing("Stopping Far")
+        await ada.press("s")
+        await ada.sees("● Far")
+        assert ada.workspace.people.gate_of(far.key).mode is RespondTo.ANYONE
+        await ada.stops_seeing("Deploying Far")
+        await ada.press("escape")
+        await ada.say("@Far hello")
+        await ada.sees("I have used today's budget of 1 turn")
+
+
+async def test_a_broken_provider_says_so_in_the_form_and_leaves_this_machine_usable(
+    in_general, providers
+):
+    providers.add("0box", protocol_version=7)
+    async with in_general(size=(80, 24)) as ada:
+        await ada.press("ctrl+g")
+        await ada.fill("Near", "Watch")
+        await ada.press("down", "enter")
+        await ada.type("scripted")
+        await ada.press("tab", "right")
+        await ada.sees("whichever")
+        await ada.press("left", "enter", "enter")
+        await ada.sees("Near is ready")
