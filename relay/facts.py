@@ -165,12 +165,10 @@ def _add_repo(facts: Facts, store: Snapshot) -> None:
     if event.kind == Kind.REPO_REFS:
         facts.channel_id = place_of(repos.id_of(event))
     elif event.kind in GIT_KINDS:
-        if event.kind not in TICKET_KINDS and event.kind != Kind.REPO:
-            facts.target = store.event(tickets.ticket_of(event) or "")
-            facts.target = facts.target if facts.target and is_repo(facts.target.channel) else None
         name = RepoName.in_event(event)
-        named = place_of(name.id) if name else GLOBAL
-        facts.channel_id = facts.target.channel if facts.target else named
+        facts.channel_id = place_of(name.id) if name else GLOBAL
+        if event.kind not in TICKET_KINDS and event.kind != Kind.REPO:
+            _add_ticket(facts, store)
     elif event.kind not in (Kind.REACTION, Kind.DELETE):
         return
     author = Member(event.pubkey, nipoa.owner_of(event))
@@ -179,6 +177,17 @@ def _add_repo(facts: Facts, store: Snapshot) -> None:
     if event.kind == Kind.REPO:
         facts.proposed_rights = Rights.of(author, RepoState(Repo.parse(event)), store)
         facts.repos_owned = sum(each.info.owner == event.pubkey for each in store.repos())
+
+
+def _add_ticket(facts: Facts, store: Snapshot) -> None:
+    """A late comment on a deleted ticket stays in its repository, where the deletion is filed."""
+    if not (id_ := tickets.ticket_of(facts.event)):
+        return
+    ticket = store.event(id_)
+    deletions = [] if ticket else store.referring_to(id_, Kind.DELETE)
+    trace = store.event(deletions[0].id) if deletions else ticket
+    if trace and is_repo(trace.channel):
+        facts.target, facts.channel_id = ticket, trace.channel
 
 
 def _add_previous(facts: Facts, store: Snapshot) -> None:

@@ -41,7 +41,10 @@ FEED_ROWS = 1000
 FEED_SECONDS = 600
 """Processes on one database keep their news for each other until it is past both."""
 CATCH_UP_BYTES = 64 * MIB
-HUNG_SECONDS = 30
+HUNG_SECONDS = 10
+"""Then a process that holds the writers' lock, or the lead, loses it."""
+DATABASE_SECONDS = 15
+"""Of silence from the server. It is longer than a wait for the lock, and than a query."""
 
 REQUESTS_PER_SECOND = 100
 REQUEST_BURST = 2000
@@ -64,7 +67,10 @@ REF_BYTES = 255
 GIT_REQUEST_BYTES = 10 * MIB
 """A fetch's list of wants, or a push's list of refs."""
 GIT_TRANSFERS = 16
-GIT_SILENCE_SECONDS = 300
+GIT_TRANSFERS_OF_A_KEY = 4
+GIT_SILENCE_SECONDS = 60
+GIT_WAIT_SECONDS = 90
+"""For a turn. It outlasts a transfer that has stalled."""
 
 UPLOADS = 8
 UPLOAD_BYTES = 100 * MIB

@@ -144,10 +144,8 @@ class Forge:
         link = Link.first_in(id_or_link)
         event = await Lookup(self.bridge).event(link.event if link else id_or_link)
         case, later = Case(Ticket.parse(event)), []
-        for wanted in (tickets.statuses_of([event.id]), tickets.comments_on(event.id)):
+        for wanted in tickets.history_of(event.id):
             later += await self.bridge.query_all(wanted)
-        if event.kind == Kind.PULL:
-            later += await self.bridge.query_all(tickets.updates_of(event.id))
         await self._fold([case], later)
         return case
 

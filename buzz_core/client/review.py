@@ -22,7 +22,9 @@ _LISTING_BYTES = 1024 * 1024
 _DIFF = ("diff", "--no-color", "--no-ext-diff", "--no-textconv", "--find-renames")
 _NUMSTAT = re.compile(rb"(-|\d+)\t(-|\d+)\t(?:\0([^\0]+)\0)?([^\0]+)\0")
 _FILE_START = re.compile(r"^(?=diff --git )", re.MULTILINE)
-_PATH = re.compile(r'^(?:\+\+\+ "?b/|rename to "?|diff --git .* "?b/)(.*?)"?\t?$', re.MULTILINE)
+_PATH = re.compile(r'^(?:\+\+\+ "?b/|rename to "?|diff --git .* "?b/)(.*?)("?)\t?$', re.MULTILINE)
+_NEXT_MAIL = re.compile(r"\n(?:-- \n.*\n+)?From [0-9a-f]{40} ")
+_ESCAPE = re.compile(rb'\\(?:([0-3][0-7]{2})|(["\\]))')
 _SIGNATURE = re.compile(r"^-- \n.{0,80}\n*\Z", re.MULTILINE)
 
 
@@ -65,11 +67,22 @@ def files_in(patch: str) -> list[ChangedFile]:
     files = []
     for part in parts or [before] * ("\n@@" in before):
         head, _, hunks = part.partition("\n@@")
-        path = (_PATH.findall(head) or ["(unnamed)"])[-1]
+        path, is_quoted = (_PATH.findall(head) or [("(unnamed)", "")])[-1]
+        path = _unquoted(path) if is_quoted else path
+        hunks = _NEXT_MAIL.split(hunks, maxsplit=1)[0]
         is_binary = "\nGIT binary patch" in head or "\nBinary files " in head
         counts = hunks.count("\n+"), hunks.count("\n-")
         files.append(ChangedFile(path, *counts, is_binary, partial(read, part)))
     return files
+
+
+def _unquoted(path: str) -> str:
+    """Git writes the bytes of a name that is not plain ASCII as escapes."""
+    return _ESCAPE.sub(_unescaped, path.encode()).decode(errors="replace")
+
+
+def _unescaped(escape: re.Match[bytes]) -> bytes:
+    return bytes([int(escape[1], 8)]) if escape[1] else escape[2]
 
 
 class _Mirror:
@@ -97,9 +110,11 @@ class _Mirror:
             private_folder(self._folder)
             await self._git("init", "--bare", "--template=")
         fetch = ("fetch", "--quiet", "--no-tags", "--filter=blob:none", "origin")
-        await self._git(*fetch, "+HEAD:refs/default", "+refs/heads/*:refs/heads/*")
+        # A deleted branch `fix`, if kept, would be in the way of a new `fix/login`.
+        await self._git(*fetch, "--prune", "+refs/heads/*:refs/heads/*")
         try:
-            await self._git(*fetch, f"+{tip.commit}:refs/reviewed/{tip.commit}")
+            reviewed = f"+{tip.commit}:refs/reviewed/{tip.commit}"
+            await self._git(*fetch, "+HEAD:refs/default", reviewed)
         except git.GitFailed:
             raise NotFound(
                 f"Commit {tip.commit[:10]} is not in this repository. Ask its author to push it."

@@ -51,7 +51,7 @@ async def output_of(
     except FileNotFoundError:
         raise BuzzError(NO_GIT) from None
     assert git.stdout and git.stderr, "both are pipes"
-    complaining = asyncio.ensure_future(_tail(git.stderr))
+    complaining = asyncio.ensure_future(tail_of(git.stderr))
     try:
         return await git.stdout.readexactly(limit + 1)
     except asyncio.IncompleteReadError as whole:
@@ -62,10 +62,10 @@ async def output_of(
         if git.returncode is None:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(git.pid, signal.SIGTERM)
-        await asyncio.gather(_tail(git.stdout), complaining, git.wait())
+        await asyncio.gather(tail_of(git.stdout), complaining, git.wait())
 
 
-async def _tail(stream: asyncio.StreamReader) -> str:
+async def tail_of(stream: asyncio.StreamReader) -> str:
     kept = b""
     while chunk := await stream.read(_COMPLAINT_BYTES):
         kept = (kept + chunk)[-_COMPLAINT_BYTES:]

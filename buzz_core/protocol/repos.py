@@ -20,6 +20,7 @@ from buzz_core.text import one_line
 ADDRESS = "a"
 MAX_PROTECTIONS = 50
 MAX_LISTED_REFS = 1000
+BRANCHES_AND_TAGS = ("refs/heads/", "refs/tags/")
 PUSH_ROLES = (Role.MEMBER, Role.ADMIN, Role.OWNER)
 """From the least rights to the most."""
 NO_FORCE_PUSH, NO_DELETE, REQUIRE_PATCH = "no-force-push", "no-delete", "require-patch"
@@ -175,7 +176,7 @@ class Refs(NamedTuple):
 
     def listed(self) -> "Refs":
         """As many as an event holds: the default branch, the other branches, then tags."""
-        names = sorted(x for x in self.commits if x.startswith(("refs/heads/", "refs/tags/")))
+        names = sorted(x for x in self.commits if x.startswith(BRANCHES_AND_TAGS))
         kept = sorted(names, key=lambda name: name != self.head)[:MAX_LISTED_REFS]
         return Refs(self.head, {name: self.commits[name] for name in kept})
 

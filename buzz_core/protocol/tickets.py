@@ -24,6 +24,7 @@ NOUNS: dict[int, str] = {Kind.ISSUE: "issue", Kind.PATCH: "patch", Kind.PULL: "p
 _SORTS: dict[int, str] = {Kind.ISSUE: "issue", Kind.PATCH: "patch", Kind.PULL: "pr"}
 _COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _MAIL_SUBJECT = re.compile(r"^Subject: (?:\[[^]\n]*\] *)?(.*(?:\n[ \t].*)*)", re.MULTILINE)
+_SERIES_STARTS = ("root", "root-revision")
 _LABEL, _PULL, _TIP, _BASE, _QUOTE = "t", "E", "c", "merge-base", "q"
 
 
@@ -82,8 +83,9 @@ class Ticket:
         repo = RepoName.in_event(event) if event.kind in TICKET_KINDS else None
         if repo is None:
             raise InvalidInput("That is not an issue, a patch or a pull request of a repository.")
-        labels = tuple(one_line(x, 40) for x in event.values(_LABEL) if not x.startswith("root"))
-        return cls(event, repo, _title(event), labels, one_line(event.value("branch-name") or ""))
+        labels = tuple(one_line(x, 40) for x in event.values(_LABEL) if x not in _SERIES_STARTS)
+        branch = one_line(event.value("branch-name") or "")
+        return cls(event, repo, _title(event) or "(no title)", labels, branch)
 
     @property
     def id(self) -> str:
@@ -104,7 +106,7 @@ class Ticket:
     @property
     def follows(self) -> str | None:
         """The patch before this one in a series."""
-        starts = any(label.startswith("root") for label in self.event.values(_LABEL))
+        starts = any(label in _SERIES_STARTS for label in self.event.values(_LABEL))
         is_next = self.event.kind == Kind.PATCH and not starts
         return next(iter(tags.targets_of(self.event)[-1:]), None) if is_next else None
 
@@ -264,12 +266,12 @@ def statuses_of(ids: Iterable[str]) -> Filter:
     return Filter(kinds=STATUS_KINDS, tags={tags.TARGET: list(ids)})
 
 
-def comments_on(id_: str) -> Filter:
-    return Filter(kinds=[Kind.NOTE], tags={tags.TARGET: [id_]})
-
-
-def updates_of(id_: str) -> Filter:
-    return Filter(kinds=[Kind.PULL_UPDATE], tags={_PULL: [id_]})
+def history_of(id_: str) -> list[Filter]:
+    """A ticket's statuses and comments, and its updates."""
+    return [
+        Filter(kinds=STATUS_KINDS | {Kind.NOTE}, tags={tags.TARGET: [id_]}),
+        Filter(kinds=[Kind.PULL_UPDATE], tags={_PULL: [id_]}),
+    ]
 
 
 def as_news_of(message: Template, event: Event) -> Template:

@@ -1,9 +1,11 @@
 """What announcing, deleting or pushing to a repository changes."""
 
+from collections.abc import Sequence
+
 from msgspec.structs import replace
 
 from buzz_core.protocol.kinds import Kind
-from buzz_core.protocol.repos import Refs
+from buzz_core.protocol.repos import BRANCHES_AND_TAGS, Refs
 from buzz_core.protocol.system import Happening, Report
 from relay.effects.change import Change
 from relay.facts import Facts
@@ -35,22 +37,18 @@ def follow_deletion(facts: Facts, change: Change) -> None:
     if facts.target.event.kind == Kind.REPO:
         _put(replace(facts.rights.repo, deleted=True), change)
     if facts.rights.channel:
-        news.take_back(facts.target.event, facts.rights.channel, change)
+        news.take_back(facts.target.event, facts.channel_id, facts.rights.channel, change)
 
 
-def record_refs(id_: str, refs: Refs, change: Change) -> None:
+def record_refs(id_: str, refs: Refs, pushed: Sequence[str], change: Change) -> None:
     state = change.store.repo(place_of(id_))
     assert state, "a repository is never forgotten"
     repo = state.info
     refs, record = refs.listed(), change.own_record(Kind.REPO_REFS, repo.id)
-    before = Refs.parse(record) if record else Refs("", {})
-    if refs == before:
-        return
-    change.emit(refs.record(repo.id, change.actor), place_of(repo.id))
-    moved = sorted(
-        {ref.split("/", 2)[2] for ref, _ in refs.commits.items() ^ before.commits.items()}
-    )
-    if moved and repo.channel and change.actor != change.relay_key:
+    if not record or Refs.parse(record) != refs:
+        change.emit(refs.record(repo.id, change.actor), place_of(repo.id))
+    moved = sorted(ref.split("/", 2)[2] for ref in pushed if ref.startswith(BRANCHES_AND_TAGS))
+    if moved and repo.channel:
         named, rest = moved[:_NAMED_IN_A_LINE], len(moved) - _NAMED_IN_A_LINE
         summary = ", ".join(named) + f" and {rest} more" * (rest > 0)
         report = Report(Happening.REPO_PUSHED, change.actor, repo=repo.id, refs=summary)

@@ -4,7 +4,6 @@ import asyncio
 import logging
 import re
 import time
-import zlib
 from asyncio.subprocess import Process
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -16,30 +15,31 @@ from aiohttp import web
 
 from buzz_core.errors import InvalidInput, StorageError
 from buzz_core.nostr import nip98
-from buzz_core.protocol.repos import RepoName
+from buzz_core.protocol.repos import Refs, RepoName
 from relay import limits
 from relay.effects import repos
 from relay.front.door import Door, attestation_in
+from relay.front.git_body import CHUNK_BYTES, TooLarge, chunks_of, discard
 from relay.git.depot import NO_GIT, Depot
 from relay.git.push import FLUSH, Push, packet
 from relay.git.rights import Rights
+from relay.git.turns import Busy, Turns
 from relay.refusal import Refusal
 from relay.state import Member, place_of
 
 log = logging.getLogger(__name__)
 
 _FETCH, _PUSH = "git-upload-pack", "git-receive-pack"
-_CHUNK_BYTES = 256 * 1024
 _HIDDEN = "There is no such repository, or you are not in its channel."
+_BROKEN = (
+    "The relay cannot use this repository: its folder is damaged, or the disk is full. "
+    "Ask the operator, whose log has the cause."
+)
 
 
 class _No(Exception):
     def __init__(self, status: int, reason: object) -> None:
         self.response = web.Response(status=status, text=f"{reason}\n")
-
-
-class _TooLarge(Exception):
-    pass
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Git:
         self._door = door
         self._community = door.community
         self._depot = depot
-        self._slots = asyncio.Semaphore(limits.GIT_TRANSFERS)
+        self._turns = Turns()
         self._recording: defaultdict[RepoName, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     def routes(self) -> list[web.RouteDef]:
@@ -73,7 +73,7 @@ class Git:
             self._rights(visit)
             if not self._depot.has_git:
                 raise _No(501, NO_GIT)
-            async with self._slots:
+            async with self._turns.taken_by(visit.member.key):
                 # A crash may have come between a push and its record.
                 if visit.name not in self._recording or not self._depot.path(visit.name).exists():
                     await self._record(visit.name, self._community.keys.public)
@@ -82,11 +82,17 @@ class Git:
             return no.response
         except InvalidInput as problem:
             return _No(400, problem).response
+        except TooLarge:
+            return _No(413, "That is too much at once. Push or fetch less at a time.").response
+        except Busy:
+            return _No(503, "Too many transfers are under way. Try again in a minute.").response
+        except Refusal as refused:
+            return _No(429 if refused.prefix == "rate-limited" else 500, refused).response
         except (TimeoutError, ConnectionError):
             raise
         except (StorageError, OSError) as error:
-            log.error("Cannot serve a repository: %s", error)
-            return _No(507, "The relay cannot use the repository. Its disk may be full.").response
+            log.error("Cannot serve the repository %r: %s", request.match_info["repo"], error)
+            return _No(500, _BROKEN).response
 
     def _log_in(self, request: web.Request) -> _Visit:
         root = f"/git/{request.match_info['owner']}/{request.match_info['repo']}"
@@ -135,10 +141,7 @@ class Git:
             return await self._pass_on(git, visit, f"{service}-advertisement", first)
 
     async def _fetch(self, visit: _Visit) -> web.StreamResponse:
-        try:
-            wants = b"".join([x async for x in _body(visit.request, limits.GIT_REQUEST_BYTES)])
-        except _TooLarge:
-            raise _No(413, "The fetch asks for too many objects at once.") from None
+        wants = b"".join([x async for x in chunks_of(visit.request, limits.GIT_REQUEST_BYTES)])
         path, protocol = self._depot.path(visit.name), _protocol(visit.request)
         async with self._depot.serving("upload-pack", path, protocol=protocol) as git:
             assert git.stdin, "it is a pipe"
@@ -147,15 +150,15 @@ class Git:
             return await self._pass_on(git, visit, f"{_FETCH}-result")
 
     async def _push(self, visit: _Visit) -> web.StreamResponse:
-        body, push = _body(visit.request, limits.PUSH_BYTES), Push()
+        body, push = chunks_of(visit.request, limits.PUSH_BYTES), Push()
         try:
             push = await Push.read(body)
             if not (objections := push.objections(self._rights(visit))):
                 return await self._receive(push, body, visit)
-        except _TooLarge:
+        except TooLarge:
             most = f"{limits.PUSH_BYTES // limits.MIB:,} MiB"
             objections = push.all_refused(f"a push is at most {most}; push older commits first")
-        await _discard(visit.request, limits.PUSH_BYTES)
+        await discard(visit.request, limits.PUSH_BYTES)
         return web.Response(body=push.report(objections), headers=_headers(f"{_PUSH}-result"))
 
     async def _receive(
@@ -163,12 +166,13 @@ class Git:
     ) -> web.StreamResponse:
         """Git keeps what arrives apart from the repository until all of it is there and sound."""
         rights, path = self._rights(visit), self._depot.path(visit.name)
-        settings = (f"receive.denyNonFastForwards={not push.may_rewrite(rights)}",)
+        may_rewrite = push.may_rewrite(rights)
+        settings = (f"receive.denyNonFastForwards={not may_rewrite}",)
         async with self._depot.serving("receive-pack", path, settings=settings) as git:
             assert git.stdin and git.stdout, "both are pipes"
             reading = asyncio.ensure_future(git.stdout.read())
             try:
-                git.stdin.write(push.start)
+                git.stdin.write(push.start if may_rewrite else push.atomic_start)
                 async for chunk in rest:
                     if self._rights(visit).role is not rights.role:
                         raise _No(403, "Your role changed during the push.")
@@ -182,71 +186,48 @@ class Git:
             finally:
                 reading.cancel()
                 await asyncio.wait([reading])
+        if git.returncode and not report:
+            raise _No(500, _BROKEN)
         if push.commands:
-            await self._record(visit.name, visit.member.key)
+            await self._record(visit.name, visit.member.key, push)
         return web.Response(body=report, headers=_headers(f"{_PUSH}-result"))
 
     async def _pass_on(
         self, git: Process, visit: _Visit, type_: str, first: bytes = b""
     ) -> web.StreamResponse:
         assert git.stdout, "it is a pipe"
+        chunk = await git.stdout.read(CHUNK_BYTES)
+        # To git, an empty answer can look like an empty repository.
+        if not chunk and await git.wait():
+            raise _No(500, _BROKEN)
         response = web.StreamResponse(headers=_headers(type_))
         await response.prepare(visit.request)
         try:
             await response.write(first)
-            while chunk := await git.stdout.read(_CHUNK_BYTES):
+            while chunk:
                 self._rights(visit)
                 async with asyncio.timeout(limits.GIT_SILENCE_SECONDS):
                     await response.write(chunk)
+                chunk = await git.stdout.read(CHUNK_BYTES)
             await git.wait()
         except (_No, TimeoutError, ConnectionError):
             if transport := visit.request.transport:
                 transport.abort()
         return response
 
-    async def _record(self, name: RepoName, actor: str) -> None:
+    async def _record(self, name: RepoName, actor: str, push: Push | None = None) -> None:
         async with self._recording[name]:
             await asyncio.to_thread(self._depot.ensure, name)
-            recorded = None
+            recorded: Refs | None = None
             try:
                 # Until they stand still: another process may have recorded a later push first.
                 while (refs := await asyncio.to_thread(self._depot.refs, name)) != recorded:
-                    await self._community.change(actor, partial(repos.record_refs, name.id, refs))
+                    moved = push.landed_in(refs) if push and not recorded else []
+                    record = partial(repos.record_refs, name.id, refs, moved)
+                    await self._community.change(actor, record)
                     recorded = refs
             except Refusal as refused:  # The push itself is safe, and the next one records it.
                 log.error("Cannot record the refs of %s: %s", name.id, refused)
-
-
-async def _body(request: web.Request, limit: int) -> AsyncIterator[bytes]:
-    is_packed = request.headers.get("Content-Encoding") in ("gzip", "x-gzip")
-    unpacker, received, given = zlib.decompressobj(wbits=31), 0, 0
-    while True:
-        if not (chunk := unpacker.unconsumed_tail):
-            chunk = await _next_chunk(request)
-            received += len(chunk)
-        is_over = not chunk
-        try:
-            chunk = unpacker.decompress(chunk, _CHUNK_BYTES) if is_packed else chunk
-        except zlib.error:
-            raise InvalidInput("the body is not gzip, as its header says") from None
-        if max(received, given := given + len(chunk)) > limit:
-            raise _TooLarge
-        if chunk:
-            yield chunk
-        elif is_over:
-            return
-
-
-async def _discard(request: web.Request, limit: int) -> None:
-    """Git reads the reason for a refusal only once it has sent everything."""
-    while chunk := await _next_chunk(request):
-        if (limit := limit - len(chunk)) < 0:
-            raise _No(413, "The push is too large.")
-
-
-async def _next_chunk(request: web.Request) -> bytes:
-    async with asyncio.timeout(limits.GIT_SILENCE_SECONDS):
-        return await request.content.read(_CHUNK_BYTES)
 
 
 def _protocol(request: web.Request) -> str:

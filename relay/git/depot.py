@@ -1,6 +1,7 @@
 """Bare repositories on disk, and the `git` processes that work in them."""
 
 import asyncio
+import logging
 import os
 import shutil
 import signal
@@ -13,26 +14,32 @@ from pathlib import Path
 
 from buzz_core.errors import StorageError
 from buzz_core.local.files import private_folder
+from buzz_core.local.git import tail_of
 from buzz_core.protocol.repos import Refs, RepoName
 from buzz_core.text import one_line
 from relay.effects.repos import DEFAULT_BRANCH
+
+log = logging.getLogger(__name__)
 
 NO_GIT = "git is not installed on the relay's machine. Ask its operator to install it."
 
 _NICENESS = 10  # Chat comes first.
 _PIPE_BYTES = 256 * 1024
 _GRACE_SECONDS = 5
+_USUAL_DEFAULTS = [f"refs/heads/{name}" for name in ("main", "master", "trunk", "develop")]
+# Many old histories have these, and they harm nobody.
+_HARMLESS_FLAWS = (
+    "zeroPaddedFilemode badFilemode badTimezone badDate badDateOverflow zeroPaddedDate badEmail "
+    "badName missingEmail missingNameBeforeEmail missingSpaceBeforeEmail missingSpaceBeforeDate"
+)
 _SETTINGS = (
     "core.fsync=committed",
     f"core.hooksPath={os.devnull}",
     "uploadpack.allowFilter=true",
     "uploadpack.allowAnySHA1InWant=true",
     "receive.fsckObjects=true",
-    # Many old histories have these flaws, and they harm nobody.
-    *(
-        f"receive.fsck.{flaw}=ignore"
-        for flaw in ("zeroPaddedFilemode", "badTimezone", "badEmail", "missingSpaceBeforeDate")
-    ),
+    *(f"receive.fsck.{flaw}=ignore" for flaw in _HARMLESS_FLAWS.split()),
+    "receive.denyDeleteCurrent=ignore",  # Or else the default branch could never be renamed.
 )
 
 
@@ -73,7 +80,7 @@ class Depot:
         head = _run(*inside, "symbolic-ref", "HEAD").strip()
         branches = [ref for ref in commits if ref.startswith("refs/heads/")]
         if branches and head not in commits:
-            head = "refs/heads/master" if "refs/heads/master" in commits else branches[0]
+            head = next((ref for ref in _USUAL_DEFAULTS if ref in commits), branches[0])
             _run(*inside, "symbolic-ref", "HEAD", head)
         return Refs(head, commits)
 
@@ -84,7 +91,11 @@ class Depot:
                 raise StorageError("Copying the repositories needs git. Install it, and try again.")
             copy = other.folder / path.relative_to(self.folder)
             private_folder(copy.parent)
-            _run("clone", "--mirror", "--no-local", "--template=", "--", path.absolute(), copy)
+            try:
+                _run("clone", "--mirror", "--no-local", "--template=", "--", _exactly(path), copy)
+            except StorageError as error:
+                remedy = "If it is damaged, move it out of the relay's folder."
+                raise StorageError(f"Cannot copy {path}: {error} {remedy}") from None
             _run("--git-dir", copy, "config", "--remove-section", "remote.origin")
 
     @asynccontextmanager
@@ -99,20 +110,25 @@ class Depot:
         """Run upload-pack or receive-pack for one request."""
         process = await asyncio.create_subprocess_exec(
             *_command(*settings),
-            *(service, "--stateless-rpc", *flags, str(path.absolute())),
+            *(service, "--stateless-rpc", *flags, _exactly(path)),
             env=_environment() | {"GIT_PROTOCOL": protocol},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
             start_new_session=True,
             limit=_PIPE_BYTES,
         )
         with suppress(OSError):
             os.setpriority(os.PRIO_PGRP, process.pid, _NICENESS)
+        assert process.stderr, "it is a pipe"
+        complaint = asyncio.ensure_future(tail_of(process.stderr))
         try:
             yield process
         finally:
+            has_failed = bool(process.returncode)
             await asyncio.shield(_end(process, is_writing=service == "receive-pack"))
+            if has_failed:
+                log.error("git %s failed in %s: %s", service, path, one_line(await complaint, 400))
 
 
 async def _end(process: asyncio.subprocess.Process, *, is_writing: bool) -> None:
@@ -128,6 +144,11 @@ async def _end(process: asyncio.subprocess.Process, *, is_writing: bool) -> None
                 await process.stdout.read()
                 await process.wait()
                 return
+
+
+def _exactly(path: Path) -> str:
+    """Git would take `app.git.git`, another repository, in place of a damaged `app.git`."""
+    return f"{path.absolute()}/."
 
 
 def _command(*settings: str) -> list[str]:

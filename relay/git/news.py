@@ -20,6 +20,7 @@ from relay.state import ChannelState
 from relay.store import Query, Scope
 
 _EXCERPT_CHARACTERS = 400
+_MOST_TAKEN_BACK = 500
 _MARKDOWN = re.compile(r"[\\`*\[\]<>~]|(?<![^\W_])_|_(?![^\W_])|&(?=#?\w+;)")
 _ADDRESSING_KINDS = TICKET_KINDS | {Kind.NOTE}
 
@@ -36,7 +37,9 @@ def tell_of_ticket(known: Facts, change: Change) -> None:
     if not (channel and opening and opening.kind in TICKET_KINDS):
         return
     ticket = Ticket.parse(opening)
-    earlier = _news_of(ticket.follows or ticket.id, channel.info.id, change)
+    earlier = _news_of(ticket.id, channel.info.id, change)
+    if ticket.follows and not earlier:
+        earlier = _news_of(ticket.follows, channel.info.id, change)
     thread = Thread.under(Thread.answering(earlier[0]).root) if earlier else None
     lines = [f"{_who(event, change)} {_deed(event, ticket)}: **{_plain(ticket.title)}**"]
     lines += [] if event.kind == Kind.PATCH else _quoted(event.content)
@@ -44,10 +47,18 @@ def tell_of_ticket(known: Facts, change: Change) -> None:
     _post("\n".join(lines), event, channel, thread, change)
 
 
-def take_back(event: Event, channel: ChannelState, change: Change) -> None:
-    for message in _news_of(event.id, channel.info.id, change):
-        # A client that holds the message learns of its end only from a deletion.
-        _store(messages.retract(message.id), change)
+def take_back(event: Event, place: str, channel: ChannelState, change: Change) -> None:
+    """Each message about a ticket quotes its title, so they all go with it."""
+    ids = [event.id]
+    if event.kind in TICKET_KINDS:
+        scope = Scope([place], change.relay_key)
+        for wanted in tickets.history_of(event.id):
+            found = change.store.query(Query(wanted, scope), _MOST_TAKEN_BACK)
+            ids += (Event.from_json(each).id for each in found)
+    for id_ in ids:
+        for message in _news_of(id_, channel.info.id, change):
+            # A client that holds the message learns of its end only from a deletion.
+            _store(messages.retract(message.id), change)
 
 
 def _deed(event: Event, ticket: Ticket) -> str:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from buzz_core.errors import InvalidInput
+from buzz_core.protocol.repos import Refs
 from relay import limits
 from relay.git.rights import Rights, Update
 
@@ -25,6 +26,7 @@ _MALFORMED = "this is not a push that git would send"
 
 class Command(NamedTuple):
     ref: bytes
+    commit: bytes
     update: Update
     """Only git can tell an advance from a rewrite, once it has the commits."""
 
@@ -35,6 +37,7 @@ class Push:
     capabilities: list[bytes] = field(default_factory=list)
     start: bytearray = field(default_factory=bytearray)
     """All that was read to learn this."""
+    _first_command: slice = field(default_factory=lambda: slice(0))
 
     @classmethod
     async def read(cls, body: AsyncIterator[bytes]) -> "Push":
@@ -52,8 +55,23 @@ class Push:
         while (length := await take(4)) != FLUSH:
             if not _LENGTH.fullmatch(length) or int(length, 16) <= 4:
                 raise InvalidInput(_MALFORMED)
+            if not push.commands:
+                push._first_command = slice(position - 4, position - 4 + int(length, 16))
             push._add(await take(int(length, 16) - 4))
         return push
+
+    @property
+    def atomic_start(self) -> bytes:
+        """As if `--atomic` were given, so that a rewrite which git refuses stops the other refs."""
+        where = self._first_command
+        line = bytes(self.start[where][4:]).removesuffix(b"\n")
+        line += b" atomic" if b"\0" in line else b"\0atomic"
+        return b"".join((self.start[: where.start], packet(line), self.start[where.stop :]))
+
+    def landed_in(self, refs: Refs) -> list[str]:
+        """The refs that stand where this push put them. Others may have pushed meanwhile."""
+        wanted = {x.ref.decode(): x.commit.decode() for x in self.commands}
+        return [x for x in wanted if refs.commits.get(x, _NOTHING.decode()) == wanted[x]]
 
     def objections(self, rights: Rights) -> dict[bytes, str]:
         """One refused ref refuses them all, so that nothing is half done."""
@@ -91,7 +109,7 @@ class Push:
                 update = Update.CREATE
             else:
                 update = Update.ADVANCE if ref.startswith(b"refs/heads/") else Update.REWRITE
-            self.commands.append(Command(ref, update))
+            self.commands.append(Command(ref, new, update))
         elif not _SHALLOW.fullmatch(line):
             raise InvalidInput(_MALFORMED)
 

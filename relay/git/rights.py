@@ -70,7 +70,7 @@ class Rights:
             return "this ref's history cannot be rewritten (no-force-push)"
         if update is Update.DELETE and repos.NO_DELETE in rules:
             return "this ref cannot be deleted (no-delete)"
-        usual = {Update.CREATE: ("refs/heads/", "refs/tags/"), Update.ADVANCE: ("refs/heads/",)}
+        usual = {Update.CREATE: repos.BRANCHES_AND_TAGS, Update.ADVANCE: ("refs/heads/",)}
         default = Role.MEMBER if ref.startswith(usual.get(update, ())) else Role.ADMIN
         needed = max([default, *(x for each in protections for x in each.roles)], key=_RANKS.index)
         if _RANKS.index(self.role) < _RANKS.index(needed):

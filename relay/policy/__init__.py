@@ -62,6 +62,7 @@ RULES: dict[int, tuple[Rule, ...]] = {
         access.can_reach,
         access.not_archived,
         access.not_guest,
+        repos.may_take_part,
         content.reaction_is_new,
     ),
     Kind.JOB_REQUEST: (*_POST, jobs.request_is_sound, jobs.fits_its_parent),

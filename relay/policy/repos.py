@@ -21,7 +21,7 @@ def may_announce(facts: Facts) -> Refusal | None:
     if now and now.role not in repos.PUSH_ROLES:
         return restricted(_NO_LONGER_YOURS)
     if not now and facts.repos_owned >= limits.REPOS:
-        return restricted(f"one key can own at most {limits.REPOS} repositories")
+        return restricted(f"one key can own at most {limits.REPOS} repositories, deleted or not")
     if now and now.repo.info.channel == proposed.repo.info.channel:
         return None
     if now and now.repo.deleted and (now.channel or not proposed.channel):
@@ -29,7 +29,7 @@ def may_announce(facts: Facts) -> Refusal | None:
         where = f"in #{now.channel.info.name}" if now.channel else "in a channel"
         return conflict(f"a deleted repository has that id; restore it {where}, or choose another")
     if proposed.repo.info.channel and not (proposed.channel and proposed.role in repos.PUSH_ROLES):
-        return restricted(NOT_A_MEMBER)
+        return restricted(NOT_A_MEMBER + "; an agent's owner must be one" * proposed.is_agent)
     return None
 
 
@@ -41,7 +41,7 @@ def may_withdraw(facts: Facts) -> Refusal | None:
 
 def may_take_part(facts: Facts) -> Refusal | None:
     if not is_repo(facts.channel_id):
-        return None if facts.event.kind == Kind.NOTE else invalid(NOT_FOUND)
+        return None if facts.event.kind in (Kind.NOTE, Kind.REACTION) else invalid(NOT_FOUND)
     rights = facts.rights
     if not (rights and rights.can_read):
         return invalid(NOT_FOUND)

@@ -1,24 +1,29 @@
 import asyncio
 import base64
 import gzip
+import json
 import os
 import random
 import time
+from contextlib import AsyncExitStack
 from functools import partial
 
 import aiohttp
 import pytest
 
 from buzz_core.client.forge import Forge
+from buzz_core.errors import StorageError
 from buzz_core.nostr import Template, nip98
-from buzz_core.protocol import members, repos
+from buzz_core.protocol import members, repos, tags
 from buzz_core.protocol.channels import Changes
+from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.members import Role
 from buzz_core.protocol.repos import Protection, Refs
 from relay import limits
 from relay.community import settled
 from relay.folder import Folder
 from relay.front.server import Server
+from relay.git.depot import Depot
 from relay.git.push import packet
 from tests.support.git import git, login_headers, project_on
 from tests.support.programs import run
@@ -68,6 +73,43 @@ async def test_the_default_branch_is_one_that_exists(relay, project):
     await project.push(project.owner, "main:master", "main:alpha")
     refs = await Forge(await relay.bridge(person())).refs(repos.Repo.parse(other).name)
     assert refs.head == "refs/heads/master"
+
+
+async def test_the_default_branch_can_be_renamed(project):
+    await project.push(project.owner, "main:alpha", "main:trunk")
+    assert (await project.push(project.owner, ":main")).code == 0
+    listing = await project.git(project.owner, "ls-remote", "--symref", project.url, "HEAD")
+    assert "ref: refs/heads/trunk" in listing.out
+
+
+@pytest.mark.parametrize("flag", ["--depth=1", "--filter=blob:none"])
+async def test_a_clone_with_part_of_the_history_can_push(relay, project, flag):
+    await project.commit({"a": "1"})
+    await project.push(project.owner, "main")
+    assert (await project.git(project.owner, "clone", flag, project.url, "../part")).code == 0
+    project.folder = project.folder.parent / "part"
+    tip = await project.commit({"a": "2"})
+    await project.push(await project.add(await relay.peer()), "main")
+    assert (await project.remote())["HEAD"] == tip
+
+
+async def test_an_old_history_with_flawed_authors_is_taken(project):
+    tree = (await git(project.folder, "rev-parse", "HEAD^{tree}")).out.strip()
+    text = f"tree {tree}\nauthor Ada<a@b> 1 +0000\ncommitter Ada 01 +0000\n\nOld\n"
+    (project.folder / "old").write_text(text)
+    made = await git(project.folder, "hash-object", "-w", "--literally", "-t", "commit", "old")
+    pushed = await project.push(project.owner, f"{made.out.strip()}:refs/heads/old")
+    assert pushed.code == 0, pushed.err
+
+
+async def test_pushes_at_once_are_each_told_under_their_own_name(relay, project):
+    people = [await project.add(await relay.peer()) for _ in range(4)]
+    await asyncio.gather(*(project.push(each, f"main:by-{each.key}") for each in people))
+    lines = await project.owner.read(tags.channel_filter(project.channel, [Kind.SYSTEM]))
+    told = [json.loads(line.content) for line in lines if "by-" in line.content]
+    assert {x["actor"]: x["refs"] for x in told} == {x.key: f"by-{x.key}" for x in people}
+    (record,) = await project.owner.read(repos.refs_of("app", relay.key))
+    assert len(Refs.parse(record).commits) == 5
 
 
 async def test_only_the_channel_sees_a_private_repository(relay, project):
@@ -133,6 +175,13 @@ async def test_one_refused_ref_refuses_the_push(relay, project):
     await project.commit({"big.bin": noise(2_000_000)})
     pushed = await project.push(member, "main:fine", "main:refs/odd/name")
     assert "another ref in this push was refused" in pushed.err
+    assert "refs/heads/fine" not in await project.remote()
+
+    await project.push(member, "main")
+    assert (
+        "non-fast-forward"
+        in (await project.push(member, "main:refs/heads/fine", "+main~:main")).err
+    )
     assert "refs/heads/fine" not in await project.remote()
 
 
@@ -294,6 +343,47 @@ async def test_a_push_that_ends_midway_leaves_it_whole(relay, project, tmp_path,
     assert isinstance(answer, aiohttp.ClientError) if ending == "cut off" else answer[0] == 404
     await until(lambda: not list(folder.glob("objects/*incoming*")))
     assert (await project.remote(), set(folder.rglob("*"))) == (before, files)
+    assert (await project.push(project.owner, "main")).code == 0
+
+
+async def stall_a_push(project, peer, stack):
+    async def body():
+        yield packet(f"{NOTHING} {'1' * 40} refs/heads/x\0report-status".encode()) + b"0000"
+        yield b"PACK\0\0\0\2\0\0\0\1"
+        await asyncio.Event().wait()
+
+    headers = login_headers(peer.identity, project.url)
+    sending = asyncio.create_task(request(project, "POST", "/git-receive-pack", headers, body()))
+    stack.push_async_callback(asyncio.gather, sending, return_exceptions=True)
+    stack.callback(sending.cancel)
+    return sending
+
+
+async def test_stalled_transfers_hold_up_only_their_own_key(relay, project, tmp_path, monkeypatch):
+    member, folder = await project.add(await relay.peer()), stored(tmp_path, project)
+    monkeypatch.setattr(limits, "GIT_WAIT_SECONDS", 0.2)
+    async with AsyncExitStack() as stack:
+        for _ in range(limits.GIT_TRANSFERS):
+            await stall_a_push(project, member, stack)
+        await until(lambda: len([*folder.glob("objects/*incoming*")]) == 4)
+        assert "refs/heads/main" in await project.remote()
+        assert "Too many transfers" in (await project.push(member, "main:x")).err
+    await until(lambda: not [*folder.glob("objects/*incoming*")])
+
+
+async def test_a_damaged_repository_says_so_and_can_be_pushed_anew(project, tmp_path, caplog):
+    folder = stored(tmp_path, project)
+    await git(tmp_path, "clone", "--bare", folder, f"{folder}.git")  # Of the id “app.git”.
+    (folder / "HEAD").unlink()
+    for arguments in (("ls-remote", project.url), ("push", project.url, "main")):
+        assert "folder is damaged" in (await project.git(project.owner, *arguments)).err
+    assert "does not appear to be a git repository" in caplog.text
+    caplog.clear()
+    with pytest.raises(StorageError, match=r"Cannot copy .*/app\.git:"):
+        Depot(folder.parent.parent).copy_to(Depot(tmp_path / "copy"))
+
+    folder.rename(tmp_path / "damaged")
+    assert await project.remote() == {}
     assert (await project.push(project.owner, "main")).code == 0
 
 

@@ -9,7 +9,7 @@ from buzz_core.protocol.kinds import GIT_KINDS, MESSAGE_KINDS, Kind
 from buzz_core.protocol.members import Role
 from buzz_core.protocol.messages import Message
 from buzz_core.protocol.repos import Link, RepoName
-from buzz_core.protocol.tickets import Status, Ticket, Tip
+from buzz_core.protocol.tickets import PatchDetails, Status, Ticket, Tip
 from relay import limits, policy
 from tests.support.git import git, project_on
 from tests.support.programs import run
@@ -166,7 +166,59 @@ async def test_the_channel_is_told_in_one_thread_for_each_ticket(relay, project)
     assert found.id == opened.id
 
     await author.publish(messages.retract(issue.id))
-    assert opened not in await said_in(project)
+    assert await said_in(project) == [added]
+    await author.publish(Template(Kind.NOTE, "Too late", (("e", issue.id, "", "root"),)))
+    assert await (await relay.peer()).read(ALL) == []
+
+
+async def test_a_guest_only_reads(relay, project):
+    guest, issue = await project.add(await relay.peer(), Role.GUEST), await discussed_issue(project)
+    for attempt in (tickets.comment(Ticket.parse(issue), "Hi"), reactions.react(issue.id, "👀")):
+        assert "only members can post" in await guest.refusal(attempt)
+
+
+@pytest.mark.parametrize("sort", ["forum", "dm"])
+async def test_a_patch_series_is_one_thread_in_any_sort_of_channel(relay, tmp_path, sort):
+    owner, other = await relay.peer(), await relay.peer()
+    if sort == "dm":
+        channel = await owner.open_dm(other)
+    else:
+        channel = channels.new_id()
+        await owner.publish(channels.Channel(channel, "talk", type="forum").create())
+    project = await project_on(relay, tmp_path / "work", owner, channel)
+    details, series = PatchDetails(root=True), []
+    for number in range(3):
+        text = f"Subject: [PATCH {number}/2] Step {number}\n\n"
+        series.append(await other.publish(tickets.patch(project.name, text, details)))
+        details = PatchDetails(reply_to=series[-1].id)
+    _, first, *rest = await said_in(project)
+    assert [each.root for each in rest] == [first.id] * 2
+
+    await other.publish(messages.retract(series[1].id))
+    await owner.publish(tickets.comment(Ticket.parse(series[2]), "Good"))
+    assert (await said_in(project))[-1].root == first.id
+
+
+async def test_odd_titles_and_labels(project):
+    bare = Template(Kind.ISSUE, "", (("a", project.name.address), ("t", "root-cause")))
+    ticket = Ticket.parse(await project.owner.publish(bare))
+    assert (ticket.title, ticket.labels) == ("(no title)", ("root-cause",))
+
+
+async def test_a_note_about_no_repository_is_for_everyone(relay, project):
+    first = await project.owner.publish(Template(Kind.NOTE, "Hello"))
+    stranger = await relay.peer()
+    await stranger.publish(Template(Kind.NOTE, "Hi", (("e", first.id, "", "root"), ("a", "1:x"))))
+    assert len(await stranger.read(Filter(kinds=[Kind.NOTE]))) == 2
+
+
+async def test_an_agent_can_own_a_repository(relay, tmp_path):
+    human = await relay.peer()
+    agent, channel = await relay.peer(agent_of(human.identity)), await human.create(private=True)
+    project = await project_on(relay, tmp_path / "work", agent, channel)
+    assert (await project.push(human, "main:refs/notes/x")).code == 0
+    alone = repos.announce("alone", channel=await agent.create("alone", private=True))
+    assert "an agent's owner must be one" in await agent.refusal(alone)
 
 
 async def test_a_ticket_cannot_put_its_own_link_before_the_relays(project):
@@ -226,6 +278,8 @@ async def test_what_a_pull_request_changes(relay, project, tmp_path):
     with pytest.raises(NotFound, match="Ask its author to push it"):
         await changes()
     await update(hidden)
+    await project.push(project.owner, ":topic")
+    await project.push(project.owner, "main:topic/again")
     await project.push(project.owner, "main")
     merged = await changes()
     assert (len(merged.files), merged.remark) == (3, "It is in the default branch already.")
@@ -234,9 +288,8 @@ async def test_what_a_pull_request_changes(relay, project, tmp_path):
 async def test_what_a_patch_changes(relay, project, tmp_path):
     files = {"README.md": "-- \n++ b/x\n", "é.py": "x = 1\n", "logo.png": b"\0\1"}
     await project.commit(files, "Grüße an alle")
-    text = (
-        await git(project.folder, "-c", "core.quotePath=off", "format-patch", "-1", "--stdout")
-    ).out
+    await project.commit({"second.txt": "2\n"})
+    text = (await git(project.folder, "format-patch", "-2", "--stdout")).out
     patch = await project.owner.publish(tickets.patch(project.name, text))
     bridge = await relay.bridge(project.owner.identity)
     case = await Forge(bridge).case(patch.id)
@@ -246,4 +299,5 @@ async def test_what_a_patch_changes(relay, project, tmp_path):
         ("README.md", 2, 1, False),
         ("logo.png", 0, 0, True),
         ("é.py", 1, 0, False),
+        ("second.txt", 1, 0, False),
     ]
