@@ -70,29 +70,33 @@ class Community:
         """Called when this process has missed more than it can be told."""
         self._is_open = is_open
         self._store = store
-        feed = self.feed
-        siblings = Siblings(feed, self.triggers, self._hear, self._start_over) if feed else None
-        self._writer = Writer(store, self.triggers, siblings)
+        self._siblings = (
+            Siblings(self.feed, keys.public, self.triggers, self._hear, self._start_over)
+            if self.feed
+            else None
+        )
+        self._writer = Writer(store, self.triggers, self._siblings)
         self._watching: asyncio.Task[None] | None = None
         self._readers = ThreadPoolExecutor(_READER_THREADS, "reader")
         self._times = Timekeeper(self.directory, partial(self._enqueue, keys.public))
 
     async def start(self, owner: str | None) -> None:
         if self.feed:
-            await self.change(self.keys.public, lambda _: None)
+            await self.change(self.keys.public, lambda _: None)  # The first one starts over.
             self._watching = asyncio.create_task(self.feed.watch(self._wake))
+        else:
+            everywhere = list(self.directory.channels)
+            open_jobs = await self.read(partial(open_requests, everywhere, self.keys.public))
+            self._times.start_over(open_jobs)
         if owner:
             await self.change(self.keys.public, partial(roster.crown, owner))
-        self._times.watch_all_channels()
-        everywhere = list(self.directory.channels)
-        for request in await self.read(partial(open_requests, everywhere, self.keys.public)):
-            self._times.note(request)
 
     async def catch_up(self) -> None:
         """Hear all that other processes have acknowledged, so that it can be read from this one."""
-        if self.feed:
+        if self._siblings:
             with suppress(Refusal):
-                await self.change(self.keys.public, lambda _: None)
+                if not await self.off_the_loop(self._siblings.is_up_to_date):
+                    await self.change(self.keys.public, lambda _: None)
 
     async def flush(self) -> None:
         """Wait until every write so far is answered."""
@@ -223,9 +227,9 @@ class Community:
         if self.feed:
             self._writer.submit(Job(lambda _: Outcome(whisper=whisper), lambda _: None, size=size))
 
-    def _wake(self) -> None:
+    def _wake(self, newest: int) -> None:
         """Each transaction starts by catching up, so one that waits is enough."""
-        if self._writer.is_queue_empty:
+        if self._siblings and not self._siblings.has_heard(newest) and self._writer.is_queue_empty:
             self._writer.submit(Job(lambda _: Outcome(), lambda _: None))
 
     def _hear(self, process: str, outcome: Outcome) -> None:
@@ -236,9 +240,9 @@ class Community:
                 self._whisper(Whisper(presence=self.presence.here()))
         self._apply(outcome)
 
-    def _start_over(self, directory: Directory) -> None:
+    def _start_over(self, directory: Directory, open_jobs: list[Event]) -> None:
         vars(self.directory).update(vars(directory))
-        self._times.watch_all_channels()
+        self._times.start_over(open_jobs)
         self._whisper(Whisper(presence=self.presence.here(), asks_who_is_there=True))
         for react in self.on_lost_track:
             react()

@@ -85,7 +85,7 @@ class Folder:
                 f"{self.path} is read-only. Use its own account, or a writable copy."
             )
         try:
-            with closing(self._postgres(self.url) if self.url else self._sqlite()) as store:
+            with self._postgres(self.url, is_moving) if self.url else self._sqlite() as store:
                 if not is_moving:
                     self._note_choice()
                 yield store
@@ -108,26 +108,34 @@ class Folder:
             finally:
                 await community.close()
 
-    def _sqlite(self) -> Store:
+    def _sqlite(self) -> AbstractContextManager[Store]:
         self.keys()
-        return SqliteStore(self.database)
+        return closing(SqliteStore(self.database))
 
-    def _postgres(self, url: str) -> Store:
+    @contextmanager
+    def _postgres(self, url: str, is_moving: bool) -> Iterator[Store]:
         try:
             from relay.store.postgres import PostgresStore  # Late: its driver is an extra.
         except ImportError:
             raise StorageError(
                 "--database needs the extra “postgres”. In the source: pip install '.[postgres]'"
             ) from None
-        store = PostgresStore(url)
-        owner = store.prepare(None) or store.prepare(self.keys().public)
-        if not self.key_file.exists() or owner != self.keys().public:
-            store.close()
-            raise StorageError(
-                f"The database belongs to a relay whose key is not in {self.path}. "
-                "Give all its processes the same --data-dir."
-            )
-        return store
+        # Asked first: a process that starts beside this one marks the folder after the database.
+        has_history = self.marker.exists() and not is_moving
+        with closing(PostgresStore(url)) as store:
+            owner = store.prepare(None)
+            if has_history and not owner:
+                raise StorageError(
+                    f"The relay in {self.path} keeps its events in another database; this one is "
+                    "empty. Check --database, or use a new --data-dir for a new community."
+                )
+            owner = owner or store.prepare(self.keys().public)
+            if not self.key_file.exists() or owner != self.keys().public:
+                raise StorageError(
+                    f"The database belongs to a relay whose key is not in {self.path}. "
+                    "Give all its processes the same --data-dir."
+                )
+            yield store
 
     def _check_choice(self) -> None:
         if self.marker.exists() and not self.url:

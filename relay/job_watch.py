@@ -16,6 +16,8 @@ _RESUMED = 2000
 
 class JobWatch:
     def __init__(self, on_silence: Callable[[str], None]) -> None:
+        self.silent: set[str] = set()
+        """Those whose time has run out, with no word since."""
         self._on_silence = on_silence
         self._open: dict[str, tuple[int, str | None]] = {}
         """Each one's timeout and parent."""
@@ -38,6 +40,7 @@ class JobWatch:
             self._restart(id_)
 
     def _restart(self, id_: str) -> None:
+        self.silent.discard(id_)
         if timer := self._timers.pop(id_, None):
             timer.cancel()
         if seconds := self._open.get(id_, (0, None))[0]:
@@ -45,6 +48,7 @@ class JobWatch:
 
     def _expire(self, id_: str) -> None:
         self._restart(id_)  # It may turn out to be waiting for its children.
+        self.silent.add(id_)
         self._on_silence(id_)
 
 

@@ -7,6 +7,8 @@ from dataclasses import replace
 
 import msgspec
 
+from buzz_core.nostr import Event
+from relay.job_watch import open_requests
 from relay.state import Directory, Outcome
 from relay.store import Feed, Transaction
 from relay.workflows.triggers import Triggers
@@ -27,11 +29,13 @@ class Siblings:
     def __init__(
         self,
         feed: Feed,
+        relay_key: str,
         triggers: Triggers,
         hear: Callable[[str, Outcome], None],
-        start_over: Callable[[Directory], None],
+        start_over: Callable[[Directory, list[Event]], None],
     ) -> None:
         self._feed = feed
+        self._relay_key = relay_key
         self._triggers = triggers
         self._loop = asyncio.get_running_loop()
         self._hear = hear
@@ -39,11 +43,20 @@ class Siblings:
         self._heard: int | None = None
         self._decode = msgspec.msgpack.Decoder(_Bulletin).decode
 
+    def has_heard(self, newest: int) -> bool:
+        return newest == self._heard
+
+    def is_up_to_date(self) -> bool:
+        """It blocks, but takes no lock. What has been heard reaches the loop before this does."""
+        return self.has_heard(self._feed.newest())
+
     def catch_up(self, transaction: Transaction) -> None:
         newest, bodies = self._feed.since(self._heard, transaction)
         if bodies is None:
             self._triggers.start_over(transaction.workflows())
-            self._loop.call_soon_threadsafe(self._start_over, transaction.directory())
+            directory = transaction.directory()
+            open_jobs = open_requests(list(directory.channels), self._relay_key, transaction)
+            self._loop.call_soon_threadsafe(self._start_over, directory, open_jobs)
         for bulletin in map(self._decode, bodies or ()):
             self._triggers.learn(bulletin.outcomes)
             self._loop.call_soon_threadsafe(self._pass_on, bulletin)

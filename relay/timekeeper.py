@@ -5,7 +5,7 @@ Each effect checks the store again, so it is harmless if several processes ask f
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 
 from buzz_core.nostr import Event
@@ -27,15 +27,16 @@ class Timekeeper:
         self._directory = directory
         self._enqueue = enqueue
         self._expiries: dict[str, asyncio.TimerHandle] = {}
-        self._jobs = JobWatch(
-            lambda id_: enqueue(partial(jobs.fail_if_silent, id_), lambda _: None)
-        )
+        self._jobs = JobWatch(self._suspect)
 
     def note(self, event: Event) -> None:
         if event.kind in JOB_KINDS:
             self._jobs.note(event)
 
-    def watch_all_channels(self) -> None:
+    def start_over(self, open_jobs: Iterable[Event]) -> None:
+        self.stop()
+        for request in open_jobs:
+            self._jobs.note(request)
         for channel in self._directory.channels.values():
             self.watch(channel)
 
@@ -60,3 +61,12 @@ class Timekeeper:
         self._jobs.close()
         while self._expiries:
             self._expiries.popitem()[1].cancel()
+
+    def _suspect(self, id_: str) -> None:
+        """An empty write first hears what the job has said to other processes."""
+
+        def judge(verdict: Verdict) -> None:
+            if id_ in self._jobs.silent and not isinstance(verdict, Refusal):
+                self._enqueue(partial(jobs.fail_if_silent, id_), lambda _: None)
+
+        self._enqueue(lambda _: None, judge)

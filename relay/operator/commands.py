@@ -90,8 +90,16 @@ def _progress(label: str, total: int) -> Iterator[archive.Progress]:
         bar.render_progress()
 
 
-members = click.Group("members", help="List, add and remove the members of a closed relay.")
-invites = click.Group("invites", help="Create, list and revoke invite links.")
+@click.group("members")
+@with_folder
+def members(folder: Folder) -> None:
+    """List, add and remove the members of a closed relay."""
+
+
+@click.group("invites")
+@with_folder
+def invites(folder: Folder) -> None:
+    """Create, list and revoke invite links."""
 
 
 @members.command("list")

@@ -12,7 +12,7 @@ from relay.workflows.state import Progress, Registered
 
 
 class StoreFailure(Exception):
-    """The database could not do it, and nothing was changed."""
+    """The database could not do it. Nothing was changed, unless only a commit's answer was lost."""
 
 
 class Scope(NamedTuple):
@@ -201,6 +201,9 @@ class Feed(Protocol):
     process: str
     """A name for this one."""
 
+    def newest(self) -> int:
+        """Return the newest post's number, without waiting for any writer."""
+
     def since(self, number: int | None, transaction: Transaction) -> tuple[int, list[bytes] | None]:
         """Return the newest post's number and those after `number`, or `None` if not all can be."""
 
@@ -209,8 +212,8 @@ class Feed(Protocol):
     def use_once(self, id_: str, seconds: float) -> bool:
         """Say whether no process has used this id lately."""
 
-    async def watch(self, wake: Callable[[], None]) -> None:
-        """For ever, call `wake` whenever another process may have posted."""
+    async def watch(self, wake: Callable[[int], None]) -> None:
+        """For ever, call `wake` with the newest number: when another posts, and now and then."""
 
     async def compete(self, lead: Callable[[bool], None]) -> None:
         """For ever, call `lead` when this process becomes the one leader, or ceases to be."""

@@ -37,9 +37,11 @@ def advance(run_id: str, change: Change) -> None:
 def take_answer(run_id: str, answer: dict[str, Value] | str, change: Change) -> None:
     """`answer` is a call's output, or why there is none."""
     progress = change.store.run(run_id)
-    if progress and isinstance(answer, dict):
+    if not (progress and progress.has_begun):
+        return  # An earlier try was committed after all.
+    if isinstance(answer, dict):
         runs.finish_step(progress, answer, change)
-    elif progress:
+    else:
         runs.stop(progress, Status.FAILED, str(answer), change)
 
 

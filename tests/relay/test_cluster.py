@@ -117,7 +117,7 @@ async def test_a_removal_from_the_relay_closes_sockets_everywhere(another, tmp_p
     async with another(owner=owner.key) as one, another() as two:
         await (await one.peer(owner)).publish(roster.add(member.key))
         peer = await two.peer(member)
-        flags = (f"--data-dir={tmp_path}/relay", "members", "remove", member.key)
+        flags = ("members", f"--data-dir={tmp_path}/relay", "remove", member.key)
         assert (await run("buzz-relay", *flags, BUZZ_DATABASE_URL=url)).code == 0
         assert await peer.expect("NOTICE") == ["NOTICE", "restricted: not a relay member"]
 

@@ -2,9 +2,10 @@
 
 import pytest
 
-from buzz_core.nostr import Filter
+from buzz_core.nostr import Filter, Template
 from buzz_core.protocol import messages, reactions, roster, tickets
 from relay.folder import Folder
+from relay.state import Filed
 from tests.support.git import project_on
 from tests.support.postgres import PASSWORD
 from tests.support.programs import run, unused_port
@@ -79,13 +80,14 @@ async def test_a_community_goes_there_and_back_whole(postgres, tmp_path):
 
 async def test_each_wrong_database_is_explained_without_its_password(postgres, tmp_path):
     taken, newer = postgres.new_database(), postgres.new_database()
-    for url in (taken, newer):
-        with Folder(tmp_path / "first", url).store():
+    for name, url in (("first", taken), ("second", newer)):
+        with Folder(tmp_path / name, url).store():
             pass
     postgres.sql("UPDATE buzz SET format = 99", newer)
     for url, why in (
         (f"mysql://buzz:{PASSWORD}@127.0.0.1/x", "takes a URL such as"),
         (f"postgresql://buzz:{PASSWORD}@[/x", "takes a URL such as"),
+        (f"postgresql://127.0.0.1/{PASSWORD}@127.0.0.1/x", "%2F"),
         (postgres.url(port=unused_port()), "that the server runs"),
         (postgres.url("absent"), "does not exist"),
         (taken.replace(PASSWORD, PASSWORD + "x"), "password authentication failed"),
@@ -96,3 +98,27 @@ async def test_each_wrong_database_is_explained_without_its_password(postgres, t
         refusal = (await run("buzz-relay", "--port=0", BUZZ_DATABASE_URL=url)).complaint
         assert why in refusal and PASSWORD not in refusal
     assert postgres.sql("SELECT format FROM buzz", newer) == [(99,)]
+    flags = (f"--data-dir={tmp_path}/first", f"--database={postgres.new_database()}")
+    assert "in another database" in (await run("buzz-relay", "--port=0", *flags)).complaint
+
+
+async def test_a_plain_export_starts_a_community_on_postgresql(postgres, tmp_path):
+    async with running_relay(tmp_path / "old") as relay:
+        ada = await relay.peer()
+        said = await ada.publish(messages.post(await ada.create(private=True), "Zebra"))
+    history = await run("buzz-relay", "export", "-", f"--data-dir={tmp_path}/old")
+    url = postgres.new_database()
+    flags = (f"--data-dir={tmp_path}/new", f"--database={url}")
+    assert (await run("buzz-relay", *flags, "import", "-", stdin=history.out.encode())).code == 0
+    assert "The chain holds" in (await run("buzz-relay", "verify", *flags)).out
+    async with running_relay(tmp_path / "new", database=url) as relay:
+        again = await relay.peer(ada.identity)
+        assert await again.read(Filter(kinds=[9], search="zebra")) == [said]
+
+
+def test_a_store_that_has_grown_has_statistics_at_once(postgres, tmp_path):
+    url, keys = postgres.new_database(), person().keys
+    with Folder(tmp_path, url).store() as store, store.transaction() as transaction:
+        for number in range(1024):
+            transaction.insert(Filed(Template(1, str(number)).sign(keys)), ())
+    assert postgres.sql("SELECT 1 FROM pg_stats WHERE tablename = 'events'", url)

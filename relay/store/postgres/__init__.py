@@ -5,21 +5,15 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
 from buzz_core.errors import StorageError
-from relay import limits
-from relay.store.postgres.connections import Pool, address_of
+from relay.store.postgres.connections import Pool, address_of, sending
 from relay.store.postgres.feed import PostgresFeed
-from relay.store.postgres.reading import Connection, PostgresSnapshot
-from relay.store.postgres.schema import MIGRATIONS, WRITER_LOCK
+from relay.store.postgres.lock import begin_writing
+from relay.store.postgres.patience import Connection
+from relay.store.postgres.reading import PostgresSnapshot
+from relay.store.postgres.schema import MIGRATIONS
 from relay.store.postgres.writing import PostgresTransaction
 
 _OLDEST_SERVER = 14
-# Each statement after the lock must see what its last holder committed.
-_WRITE = f"""
-    BEGIN ISOLATION LEVEL READ COMMITTED;
-    SET LOCAL lock_timeout = {limits.QUERY_SECONDS * 1000};
-    SET LOCAL idle_in_transaction_session_timeout = {limits.HUNG_SECONDS * 1000};
-    SELECT pg_advisory_xact_lock({WRITER_LOCK})
-"""
 
 
 class PostgresStore:
@@ -30,7 +24,7 @@ class PostgresStore:
 
     def prepare(self, relay_key: str | None) -> str | None:
         """Bring the tables up to date. Return the relay that they belong to: the first named."""
-        with self._pool.begun(_WRITE) as database:
+        with self._pool.begun(begin_writing) as database:
             _check_server(database)
             database.execute("CREATE TABLE IF NOT EXISTS buzz (format integer, relay text)")
             found, owner = database.execute("SELECT * FROM buzz").fetchone() or (0, None)
@@ -39,6 +33,7 @@ class PostgresStore:
                     f"The database was written by a newer buzz-tui (format {found}; this one reads "
                     f"up to {len(MIGRATIONS)}). Upgrade buzz-tui. It was left untouched."
                 )
+            database.is_patient = found < len(MIGRATIONS)
             for script in MIGRATIONS[found:]:
                 database.execute(script)
             state = (len(MIGRATIONS), owner or relay_key)
@@ -49,16 +44,18 @@ class PostgresStore:
 
     @contextmanager
     def transaction(self, expected: Collection[str] = ()) -> Iterator[PostgresTransaction]:
-        with self._pool.begun(_WRITE) as database:
+        with self._pool.begun(begin_writing) as database:
             transaction = PostgresTransaction(database, expected)
             yield transaction
-            transaction.flush()
+            transaction.finish()
 
     @contextmanager
     def snapshot(self, seconds: float = math.inf) -> Iterator[PostgresSnapshot]:
         timeout = 0 if math.isinf(seconds) else math.ceil(seconds * 1000)
         begin = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
-        with self._pool.begun(f"{begin}; SET LOCAL statement_timeout = {timeout}") as database:
+        begin += f"; SET LOCAL statement_timeout = {timeout}"
+        with self._pool.begun(sending(begin)) as database:
+            database.is_patient = not timeout
             yield PostgresSnapshot(database, seconds)
 
     def close(self) -> None:

@@ -1,6 +1,7 @@
 """Reaching the server, and saying why not without saying the password."""
 
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 import psycopg
@@ -9,7 +10,7 @@ from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from buzz_core.errors import InvalidInput
 from buzz_core.text import one_line
 from relay.store import StoreFailure
-from relay.store.postgres.reading import Connection
+from relay.store.postgres.patience import Connection, Silence
 
 # A server that has vanished is noticed within about ten seconds.
 _DEFAULTS = {
@@ -28,56 +29,76 @@ SESSION = """
 """
 
 
+_REST_SECONDS = 1
+
+
 def address_of(url: str) -> str:
-    try:
+    with suppress(psycopg.Error, UnicodeError):  # Its message would quote the URL.
         if url.startswith(("postgresql://", "postgres://")):
-            return make_conninfo("", **_DEFAULTS | conninfo_to_dict(url))
-    except psycopg.Error:
-        pass  # Its message would quote the URL.
-    raise InvalidInput("--database takes a URL such as postgresql://buzz@localhost:5432/buzz.")
+            parts = conninfo_to_dict(url)
+            # A bare @ or / leaves some of the password in these, which errors name.
+            if not any("@" in str(parts.get(name)) for name in ("host", "port", "dbname")):
+                return make_conninfo("", **_DEFAULTS | parts)
+    raise InvalidInput(
+        "--database takes a URL such as postgresql://buzz@localhost:5432/buzz. "
+        "In a password, write @ as %40, / as %2F and % as %25."
+    )
 
 
 class Pool:
     def __init__(self, address: str) -> None:
         self._address = address
         self._idle: list[Connection] = []
+        self._rests_until = 0.0
 
     @contextmanager
-    def begun(self, begin: str) -> Iterator[Connection]:
-        """Yield a connection in a transaction, which is committed if the block ends well."""
+    def begun(self, begin: Callable[[Connection], object]) -> Iterator[Connection]:
+        """Yield a connection after `begin`. Its transaction is committed if the block ends well."""
+        if time.monotonic() < self._rests_until:
+            raise StoreFailure("it does not answer")
         try:
             database = self._take(begin)
             try:
                 yield database
                 database.commit()
             finally:
+                database.is_patient = False
                 with suppress(psycopg.Error):
                     database.rollback()
                 self._idle += [] if database.closed else [database]
         except psycopg.Error as error:
+            if isinstance(error, Silence | psycopg.errors.ConnectionTimeout):
+                # Or all who have queued up behind would wait as long, one after another.
+                self._rests_until = time.monotonic() + _REST_SECONDS
+                self.close()
             raise StoreFailure(reason_for(error)) from None
 
     def close(self) -> None:
-        while self._idle:
-            self._idle.pop().close()
+        with suppress(IndexError):
+            while True:
+                self._idle.pop().close()
 
-    def _take(self, begin: str) -> Connection:
+    def _take(self, begin: Callable[[Connection], object]) -> Connection:
         """One that has been idle may have died with the server."""
         while True:
             try:
                 database, is_new = self._idle.pop(), False
             except IndexError:
-                database, is_new = psycopg.connect(self._address, autocommit=True), True
+                database, is_new = Connection.connect(self._address, autocommit=True), True
             try:
                 if is_new:
                     database.execute(SESSION, prepare=False)
-                database.execute(begin, prepare=False)
+                begin(database)
                 return database
-            except psycopg.Error:
-                has_died = database.closed
+            except psycopg.Error as error:
+                has_died = database.closed and not isinstance(error, Silence)
                 database.close()
                 if is_new or not has_died:
                     raise
+
+
+def sending(statements: str) -> Callable[[Connection], object]:
+    return lambda database: database.execute(statements, prepare=False)
 
 
 def reason_for(error: psycopg.Error) -> str:

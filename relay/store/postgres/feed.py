@@ -14,7 +14,8 @@ import psycopg
 
 from relay import limits
 from relay.store import Transaction
-from relay.store.postgres.connections import SESSION, Pool, reason_for
+from relay.store.postgres.connections import SESSION, Pool, reason_for, sending
+from relay.store.postgres.patience import AsyncConnection
 from relay.store.postgres.schema import LEADER_LOCK
 from relay.store.postgres.writing import PostgresTransaction
 
@@ -23,6 +24,7 @@ log = logging.getLogger(__name__)
 _TICK_SECONDS = 1
 _PRUNE_EVERY = 100
 _CHANNEL = "buzz_feed"
+_NEWEST = "SELECT coalesce(max(number), 0) FROM feed"
 
 
 class PostgresFeed:
@@ -32,11 +34,16 @@ class PostgresFeed:
         self._pool = pool
         self._logins = 0
 
+    def newest(self) -> int:
+        found: list[tuple[int]] = []
+        with self._pool.begun(lambda database: found.extend(database.execute(_NEWEST))):
+            return found[0][0]
+
     def since(self, number: int | None, transaction: Transaction) -> tuple[int, list[bytes] | None]:
         assert isinstance(transaction, PostgresTransaction)
         run = transaction.run_sql
         ((newest, size),) = run(
-            "SELECT (SELECT coalesce(max(number), 0) FROM feed), "
+            f"SELECT ({_NEWEST}), "
             "(SELECT coalesce(sum(length(body)), 0) FROM feed WHERE number > %s)",
             [2**62 if number is None else number],
         )
@@ -51,7 +58,7 @@ class PostgresFeed:
         transaction.run_sql(
             "WITH added AS (INSERT INTO feed (number, body) VALUES (%s, %s)) "
             f"SELECT pg_notify('{_CHANNEL}', %s)",
-            (number, body, self.process),
+            (number, body, f"{self.process} {number}"),
         )
         if number % _PRUNE_EVERY == 0:
             transaction.run_sql(
@@ -62,7 +69,7 @@ class PostgresFeed:
 
     def use_once(self, id_: str, seconds: float) -> bool:
         # Not waiting for the disk: only a crash of the server itself could forget a login.
-        with self._pool.begun("BEGIN; SET LOCAL synchronous_commit = off") as database:
+        with self._pool.begun(sending("BEGIN; SET LOCAL synchronous_commit = off")) as database:
             self._logins += 1
             if self._logins % _PRUNE_EVERY == 1:
                 database.execute(
@@ -75,16 +82,18 @@ class PostgresFeed:
             )
             return added.rowcount == 1
 
-    async def watch(self, wake: Callable[[], None]) -> None:
+    async def watch(self, wake: Callable[[int], None]) -> None:
         async for database in self._connections():
             try:
                 await database.execute(f"LISTEN {_CHANNEL}")
                 while True:
-                    wake()
+                    ((newest,),) = await (await database.execute(_NEWEST)).fetchall()
+                    wake(newest)
                     async with aclosing(database.notifies(timeout=_TICK_SECONDS)) as notices:
                         async for notice in notices:
-                            if notice.payload != self.process:
-                                wake()
+                            process, number = notice.payload.split()
+                            if process != self.process:
+                                wake(int(number))
             except psycopg.Error as error:
                 log.warning("Lost the database: %s", reason_for(error))
             finally:
@@ -107,10 +116,10 @@ class PostgresFeed:
             finally:
                 await database.close()
 
-    async def _connections(self) -> AsyncIterator["psycopg.AsyncConnection[tuple[object, ...]]"]:
+    async def _connections(self) -> AsyncIterator[AsyncConnection]:
         while True:
             try:
-                database = await psycopg.AsyncConnection.connect(self._address, autocommit=True)
+                database = await AsyncConnection.connect(self._address, autocommit=True)
                 await database.execute(SESSION)
             except psycopg.Error:
                 pass

@@ -5,8 +5,6 @@ import time
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
-import psycopg
-
 from buzz_core.nostr import Event, Filter
 from buzz_core.nostr.keys import is_hex_id
 from buzz_core.protocol import tags
@@ -14,10 +12,10 @@ from relay import limits
 from relay.audit import Link
 from relay.state import Filed
 from relay.store import Kept, Query, Record, Reply, Row, Scope, StoreFailure, search
+from relay.store.postgres.patience import Connection
 from relay.store.postgres.schema import lexemes, tag_key
 from relay.store.records import FILE, FILED_COLUMNS, READER, RecordReader, filed_from
 
-Connection = psycopg.Connection[tuple[Any, ...]]
 Clause = tuple[Any, ...]
 """A condition, followed by its parameters."""
 

@@ -48,6 +48,8 @@ MIGRATIONS = (
     ALTER TABLE feed ALTER body SET STORAGE EXTERNAL;
     CREATE TABLE logins (id bytea PRIMARY KEY, expires timestamptz NOT NULL)
     """,
+    # For the newest across channels, as in a feed of mentions.
+    "CREATE INDEX by_time ON events (created_at, id DESC)",
 )
 
 

@@ -6,7 +6,8 @@ from typing import Any
 from relay.audit import Link
 from relay.state import Filed
 from relay.store import Record, search
-from relay.store.postgres.reading import Connection, PostgresSnapshot
+from relay.store.postgres.patience import Connection
+from relay.store.postgres.reading import PostgresSnapshot
 from relay.store.postgres.schema import lexemes, tag_key
 from relay.store.records import MAX_BUFFERED, RecordWriter, indexed_tags, row_of
 
@@ -15,6 +16,7 @@ _START = """
         ARRAY(SELECT id FROM events WHERE id = ANY(%s::bytea[])), last.*
     FROM (SELECT) one LEFT JOIN (SELECT * FROM audit ORDER BY seq DESC LIMIT 1) last ON true
 """
+_WORTH_STATISTICS = 1024
 
 
 class PostgresTransaction(PostgresSnapshot, RecordWriter):
@@ -26,6 +28,7 @@ class PostgresTransaction(PostgresSnapshot, RecordWriter):
         self._links = []
         ids = [bytes.fromhex(id_) for id_ in expected]
         ((self._last_seq, stored, *last),) = self._planned(_START, [ids])
+        self._doubled_at = max(2 ** self._last_seq.bit_length(), _WORTH_STATISTICS)
         self._last_link = Link._make(last) if last[0] else None
         self._absent = set(expected) - {id_.hex() for id_ in stored}
 
@@ -68,6 +71,12 @@ class PostgresTransaction(PostgresSnapshot, RecordWriter):
         if self._links:
             self._copy("audit", self._links)
             self._links = []
+
+    def finish(self) -> None:
+        self.flush()
+        if self._last_seq >= self._doubled_at:
+            # Autovacuum may be late or off, and without statistics a page sorts its whole channel.
+            self._run("ANALYZE (SKIP_LOCKED) events", prepare=False)
 
     def _drop(self, sort: str, key: str) -> None:
         self._run("DELETE FROM records WHERE sort = %s AND key = %s", (sort, key.encode()))
