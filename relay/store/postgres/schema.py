@@ -30,6 +30,7 @@ MIGRATIONS = (
     );
     CREATE INDEX by_channel ON events (channel, created_at DESC, id);
     CREATE INDEX by_kind ON events (kind, channel, created_at DESC, id);
+    CREATE INDEX by_time ON events (created_at, id DESC);
     CREATE INDEX by_author ON events (author, kind, created_at);
     CREATE INDEX by_slot ON events (author, kind, slot) WHERE slot IS NOT NULL;
     CREATE INDEX by_root ON events (root, created_at) WHERE root IS NOT NULL;
@@ -48,8 +49,6 @@ MIGRATIONS = (
     ALTER TABLE feed ALTER body SET STORAGE EXTERNAL;
     CREATE TABLE logins (id bytea PRIMARY KEY, expires timestamptz NOT NULL)
     """,
-    # For the newest across channels, as in a feed of mentions.
-    "CREATE INDEX by_time ON events (created_at, id DESC)",
 )
 
 
