@@ -31,6 +31,7 @@ class Delegation:
     def __init__(self, member: Member, ledger: Ledger, voice: Voice) -> None:
         self.jobs = Jobs(member.lookup)
         self._member, self._ledger, self._voice = member, ledger, voice
+        self.endings_in_hand = 0
         self._gathering = asyncio.Lock()
         self._has_job = asyncio.Event()
         self._of_others: dict[str, None] = {}
@@ -79,6 +80,15 @@ class Delegation:
         self, ending: Event, submit: Callable[[Request], None], turn_over: TurnOver
     ) -> None:
         """Once the last of the jobs that it gave out has ended, ask for one turn with them all."""
+        self.endings_in_hand += 1
+        try:
+            await self._gather(ending, submit, turn_over)
+        finally:
+            self.endings_in_hand -= 1
+
+    async def _gather(
+        self, ending: Event, submit: Callable[[Request], None], turn_over: TurnOver
+    ) -> None:
         if (job := await self._given_by_me(ending)) is None:
             self._ledger.settle([ending.id])
             return

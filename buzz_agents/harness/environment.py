@@ -6,7 +6,7 @@ from pathlib import Path
 
 from buzz_agents import git_login, providers, shims
 from buzz_agents.harness.settings import Permissions, Settings
-from buzz_core.local.files import write_private
+from buzz_core.local.files import private_folder, write_private
 
 POSTING_SERVER = "buzz"
 POSTING_COMMAND = shims.command_of("buzz_agents.tools.posting")
@@ -35,6 +35,8 @@ def for_runtime(settings: Settings) -> dict[str, str]:
         "GOOSE_MODE": "auto" if settings.permissions is Permissions.BYPASS else "approve",
     }
     defaults = {providers.STATE_VARIABLE: str(settings.state / "sessions")}
+    if not os.access("/tmp", os.W_OK):  # As under a read-only root.
+        defaults["TMPDIR"] = str(private_folder(settings.state / "tmp"))
     return defaults | settings.variables | inherited | identity_variables(settings) | ours
 
 

@@ -9,11 +9,13 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from buzz_agents.harness import idleness, processes
 from buzz_agents.harness.approvals import Approvals
 from buzz_agents.harness.commands import Commands
 from buzz_agents.harness.delegation import Delegation
 from buzz_agents.harness.dispatcher import Dispatcher, Route
 from buzz_agents.harness.intake import Command, Intake, Refusal
+from buzz_agents.harness.keeper import Keeper
 from buzz_agents.harness.ledger import Ledger
 from buzz_agents.harness.marks import Marks
 from buzz_agents.harness.observer import Observer
@@ -40,14 +42,23 @@ log = logging.getLogger(__name__)
 
 _GOODBYE_SECONDS = 8
 _TICK_SECONDS = 1
+_JOB_CHECK_SECONDS = 60
 _REFUSALS_PER_MINUTE = 10
 
 
 class Harness:
-    def __init__(self, settings: Settings, member: Member, ledger: Ledger) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        member: Member,
+        ledger: Ledger,
+        keeper: Keeper,
+        started: tags.Order,
+    ) -> None:
         self.shut_down_by_owner = False
         self._settings, self._member, self._ledger = settings, member, ledger
-        self._started = tags.next_moment()
+        self._keeper, self._started = keeper, started
+        self._is_leaving_idle = False
         self._tasks: set[asyncio.Task[object]] = set()
         self._ending: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._refusals: deque[tuple[float, object]] = deque(maxlen=_REFUSALS_PER_MINUTE)
@@ -73,9 +84,10 @@ class Harness:
     async def run(self) -> None:
         self._member.listen(self._notices.put_nowait)
         pulse = self._delegation.keep_alive(self._dispatcher.held)
+        chores = (self._keeper.run(self._sweeper.caught_up), processes.reap_orphans())
         listening = [
             self._job(job)
-            for job in (self._listen(), self._sweeper.run(), self._keep_time(), pulse)
+            for job in (self._listen(), self._sweeper.run(), self._keep_time(), pulse, *chores)
         ]
         speaking = [
             self._job(job) for job in (self._outcomes.marks.run(), self._turns.observer.run())
@@ -115,7 +127,14 @@ class Harness:
                 while self._tasks:
                     await asyncio.wait(self._tasks)
                 await self._outcomes.marks.is_done.wait()
-        await self._turns.pool.stop(even_if_busy=True)
+        settings = self._settings
+        try:
+            if self._is_leaving_idle and settings.owner:
+                seconds = settings.exit_after_inactivity
+                await idleness.say_goodbye(self._member, settings.owner, seconds)
+            await self._keeper.flush()
+        finally:
+            await self._turns.pool.stop(even_if_busy=True)
 
     def _job(self, work: Coroutine[Any, Any, object]) -> asyncio.Task[object]:
         """A part that fails ends the harness. Limping on would leave mentions unanswered."""
@@ -155,6 +174,7 @@ class Harness:
 
     async def _keep_time(self) -> None:
         settings, beat_at = self._settings, time.monotonic() + self._settings.heartbeat_interval
+        check_at = 0.0
         while (
             settings.heartbeat_interval
             or settings.idle_pool_sleep
@@ -162,15 +182,34 @@ class Harness:
         ):
             await asyncio.sleep(_TICK_SECONDS)
             now = time.monotonic()
-            idle = now - self._dispatcher.last_active if self._dispatcher.is_idle else 0
-            if 0 < settings.exit_after_inactivity <= idle:
-                log.info("Nothing has been asked for %g seconds, so it exits", idle // 1)
-                self.stop()
-            elif settings.heartbeat_interval and settings.owner and now >= beat_at:
+            if self._may_leave and now >= check_at:
+                if await idleness.awaits_jobs(self._member):
+                    check_at = now + min(settings.exit_after_inactivity, _JOB_CHECK_SECONDS)
+                elif self._may_leave:  # Work may have come while it asked.
+                    log.info("It has had nothing to do for %d seconds, so it exits", self._idle_for)
+                    self._is_leaving_idle = True
+                    self.stop()
+                    return
+            if settings.heartbeat_interval and settings.owner and now >= beat_at:
                 beat_at = now + settings.heartbeat_interval
                 self._dispatcher.beat()
-            elif 0 < settings.idle_pool_sleep <= idle:
+            elif 0 < settings.idle_pool_sleep <= self._idle_for:
                 await self._turns.pool.stop()
+
+    @property
+    def _idle_for(self) -> float:
+        return time.monotonic() - self._dispatcher.last_active if self._dispatcher.is_idle else 0
+
+    @property
+    def _may_leave(self) -> bool:
+        """What it has yet to read may be work, unless there is no relay to read it from."""
+        is_reading = bool(self._dispatcher.behind or self._delegation.endings_in_hand)
+        is_due = 0 < self._settings.exit_after_inactivity <= self._idle_for
+        return is_due and not (is_reading and not self._member.offline_reason)
+
+    def _submit(self, request: Request) -> None:
+        if self._keeper.is_owed(request):
+            self._dispatcher.submit(request)
 
     def _leave_lost_channels(self) -> None:
         known = self._member.conversations
@@ -197,12 +236,17 @@ class Harness:
             dispatcher = self._dispatcher
             if event.pubkey != self._member.me:
                 self._outcomes.settle(dispatcher.drop_job(jobs.id_in(event)))
-            self._spawn(self._delegation.gather(event, dispatcher.submit, dispatcher.turn_over))
+            self._spawn(self._delegation.gather(event, self._submit, dispatcher.turn_over))
         elif event.kind == Kind.EDIT:
             self._take_edit(conversation, event)
         else:
-            is_stale = not is_live and tags.order_of(event) < self._started
+            is_stale = not is_live and self._predates_start(event)
             self._act_on(conversation, event, event.content, is_stale=is_stale)
+
+    def _predates_start(self, event: Event) -> bool:
+        """A sender whose clock is ahead must not stop a new launch with an old `!shutdown`."""
+        is_ahead = event.created_at > time.time() and not self._sweeper.caught_up.is_set()
+        return is_ahead or tags.order_of(event) < self._started
 
     def _act_on(
         self, conversation: Conversation, event: Event, text: str, *, is_stale: bool
@@ -214,13 +258,15 @@ class Harness:
             else intake.read(conversation, event, text)
         ):
             case Command() as command:
-                self._commands.obey(command, is_stale=is_stale)
+                if not is_stale or self._keeper.is_owed(command.request):
+                    self._commands.obey(command, is_stale=is_stale)
                 return
             case Refusal(why, request):
-                self._refuse(request, why)
+                if self._keeper.is_owed(request):
+                    self._refuse(request, why)
                 return
             case Request() as request:
-                self._dispatcher.submit(request)
+                self._submit(request)
         notes = self._ledger.notes(conversation.id)
         if notes.agent_turns and tags.order_of(event) > notes.last_turn_at:  # noqa: SIM102
             if self._intake.is_person(conversation, event) and not self._intake.why_refused(
@@ -267,7 +313,8 @@ class Harness:
                 is_new = target not in self._ledger and not was_request
                 if is_same and is_new and event.kind in MESSAGE_KINDS:
                     self._act_on(conversation, event, edit.content, is_stale=True)
-            self._ledger.settle([edit.id])
+            if target not in self._ledger:  # Else a new disk needs the edit to find the request.
+                self._ledger.settle([edit.id])
 
         target, me = reactions.target_of(edit) or "", self._member.people[self._member.me]
         if target in self._ledger:

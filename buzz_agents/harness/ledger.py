@@ -1,7 +1,7 @@
 """What a harness must not forget: its queue, what it has handled, its sessions and its spend."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import date
 from pathlib import Path
 
@@ -11,8 +11,15 @@ from buzz_agents.harness.processes import Family
 from buzz_agents.harness.request import Request
 from buzz_core.client.progress import CATCH_UP_SECONDS
 from buzz_core.local.stores import open_database, transaction
+from buzz_core.protocol import checkpoints, tags
+from buzz_core.protocol.checkpoints import Checkpoint, Stay, short
 from buzz_core.protocol.tags import Order
 from buzz_core.protocol.usage import Spend
+
+ENDED = "ended"
+"""In place of a session that is full or on another disk. Its loss is announced."""
+BACKDATING_SECONDS = 960
+"""A relay takes events dated up to 15 minutes from its own clock."""
 
 _THREAD_SECONDS = 90 * 86400
 _MIGRATIONS = (
@@ -26,6 +33,10 @@ _MIGRATIONS = (
     CREATE TABLE families (pid INTEGER PRIMARY KEY, json BLOB NOT NULL);
     CREATE TABLE origin (first_started INTEGER NOT NULL);
     INSERT INTO origin VALUES (strftime('%s') - 5)
+    """,
+    """
+    ALTER TABLE origin ADD COLUMN name TEXT;
+    UPDATE origin SET name = lower(hex(randomblob(8)))
     """,
 )
 
@@ -44,7 +55,10 @@ class Ledger:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._database = open_database(path, _MIGRATIONS)
-        self._first_started: int = self._database.execute("SELECT * FROM origin").fetchone()[0]
+        origin = self._database.execute("SELECT * FROM origin").fetchone()
+        self._first_started: int = origin[0]
+        self.name: str = origin[1]
+        self.on_change: Callable[[], None] = lambda: None
 
     def close(self) -> None:
         self._database.close()
@@ -55,7 +69,8 @@ class Ledger:
         return max(self._first_started, int(time.time()) - CATCH_UP_SECONDS)
 
     def __contains__(self, event_id: str) -> bool:
-        found = self._database.execute("SELECT 1 FROM events WHERE id = ?", [event_id])
+        names = [event_id, short(event_id)]  # What came from a checkpoint has a short id.
+        found = self._database.execute("SELECT 1 FROM events WHERE id IN (?, ?)", names)
         return found.fetchone() is not None
 
     def open_requests(self) -> list[Request]:
@@ -71,11 +86,13 @@ class Ledger:
                 database.execute(
                     "INSERT OR IGNORE INTO marks VALUES (?, ?)", (each.id, each.channel)
                 )
+        self.on_change()
 
     def settle(self, ids: Iterable[str]) -> None:
         rows = [(id_, int(time.time())) for id_ in ids]
         with transaction(self._database, self._path) as database:
             database.executemany("INSERT OR REPLACE INTO events VALUES (?, ?, NULL)", rows)
+        self.on_change()
 
     def marked(self) -> dict[str, str]:
         """Return the channel of each event that may carry the harness's reaction."""
@@ -85,7 +102,8 @@ class Ledger:
         self._write("DELETE FROM marks WHERE id = ?", event_id)
 
     def in_thread_since(self, root: str) -> Order | None:
-        row = self._database.execute("SELECT * FROM threads WHERE root = ?", [root]).fetchone()
+        wanted = "SELECT * FROM threads WHERE root IN (?, ?)"
+        row = self._database.execute(wanted, [root, short(root)]).fetchone()
         return (row[1], row[2], "") if row else None
 
     def enter_thread(self, root: str, order: Order) -> None:
@@ -93,7 +111,7 @@ class Ledger:
             self._write("INSERT INTO threads VALUES (?, ?, ?)", root, *order[:2])
 
     def leave_thread(self, root: str) -> None:
-        self._write("DELETE FROM threads WHERE root = ?", root)
+        self._write("DELETE FROM threads WHERE root IN (?, ?)", root, short(root))
 
     def notes(self, channel: str) -> ChannelNotes:
         row = self._database.execute("SELECT json FROM channels WHERE id = ?", [channel]).fetchone()
@@ -136,6 +154,64 @@ class Ledger:
     def forget_family(self, family: Family) -> None:
         self._write("DELETE FROM families WHERE pid = ?", family.pid)
 
+    def checkpoint(self) -> Checkpoint:
+        """Sum up what a harness with another disk would need."""
+        read, requests = self._database.execute, self.open_requests()
+        notes = {id_: self.notes(id_) for id_ in self.channels() if tags.is_channel_id(id_)}
+        swept = min((x.swept_at for x in notes.values()), default=0) - BACKDATING_SECONDS
+        floor = max(self.horizon, min([swept, *(x.event.created_at for x in requests)]))
+        handled = read(
+            "SELECT id, created_at FROM events WHERE request IS NULL AND created_at >= ? "
+            "ORDER BY created_at DESC LIMIT ?",
+            [floor - BACKDATING_SECONDS, checkpoints.MAX_HANDLED + 1],
+        ).fetchall()
+        if len(handled) > checkpoints.MAX_HANDLED:  # What is forgotten must not be asked again.
+            floor = max(floor, handled.pop()[1] + 1)
+        prompted = [(short(x.id), x.prompted_at[:2]) for x in requests if x.prompted_at]
+        threads = read(
+            "SELECT * FROM threads ORDER BY seconds DESC LIMIT ?", [checkpoints.MAX_THREADS]
+        )
+        days = read("SELECT * FROM spend ORDER BY day DESC LIMIT 2")  # Time zones may differ.
+        return Checkpoint(
+            writer=self.name,
+            at=tags.next_moment()[:2],
+            floor=floor,
+            handled=[short(id_) for id_, _ in handled],
+            prompted=dict(prompted[: checkpoints.MAX_PROMPTED]),
+            threads={short(root): (seconds, ms) for root, seconds, ms in threads},
+            channels={
+                id_: Stay(x.joined_at, bool(x.session), x.agent_turns, x.last_turn_at[0])
+                for id_, x in list(notes.items())[: checkpoints.MAX_CHANNELS]
+            },
+            spend={day: Spend(*spent) for day, *spent in days},
+        )
+
+    def take_over(self, checkpoint: Checkpoint, marked: dict[str, str]) -> None:
+        """Adopt another disk's account. The requests that are still open are found by sweeping."""
+        with transaction(self._database, self._path) as database:
+            database.execute("UPDATE origin SET first_started = ?", [checkpoint.floor])
+            for rows in ("events WHERE request IS NOT NULL", "threads", "channels"):
+                database.execute(f"DELETE FROM {rows}")
+            database.executemany(
+                "INSERT OR IGNORE INTO events VALUES (?, ?, NULL)",
+                [(id_, checkpoint.at[0]) for id_ in checkpoint.handled],
+            )
+            database.executemany("INSERT OR IGNORE INTO marks VALUES (?, ?)", marked.items())
+            for root, since in checkpoint.threads.items():
+                database.execute("INSERT INTO threads VALUES (?, ?, ?)", (root, *since))
+            for id_, stay in checkpoint.channels.items():
+                session, last_turn = ENDED if stay.had_session else None, (stay.last_turn_at, 0, "")
+                notes = ChannelNotes(stay.joined_at, 0, session, stay.agent_turns, last_turn)
+                row = (id_, msgspec.json.encode(notes))
+                database.execute("INSERT INTO channels VALUES (?, ?)", row)
+            for day, spent in checkpoint.spend.items():
+                database.execute(
+                    "INSERT INTO spend VALUES (?1, ?2, ?3, ?4) ON CONFLICT (day) DO UPDATE SET "
+                    "turns = max(turns, ?2), tokens = max(tokens, ?3), cost = max(cost, ?4)",
+                    (day, spent.turns, spent.tokens, spent.cost),
+                )
+        self._first_started = checkpoint.floor
+
     def prune(self) -> None:
         now = int(time.time())
         self._write(
@@ -147,3 +223,4 @@ class Ledger:
     def _write(self, statement: str, *values: object) -> None:
         with transaction(self._database, self._path) as database:
             database.execute(statement, values)
+        self.on_change()

@@ -5,7 +5,7 @@ import logging
 import os
 import signal
 import sys
-from contextlib import closing, suppress
+from contextlib import AsyncExitStack, closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +16,7 @@ from click.core import ParameterSource
 from buzz_agents.harness import environment, hooks, options, processes
 from buzz_agents.harness.flags import all_flags
 from buzz_agents.harness.harness import Harness
+from buzz_agents.harness.keeper import Keeper
 from buzz_agents.harness.ledger import Ledger
 from buzz_agents.harness.runtime import Runtime
 from buzz_agents.harness.sessions import Offer
@@ -25,7 +26,7 @@ from buzz_core.client.member import Member
 from buzz_core.errors import BuzzError, InvalidInput
 from buzz_core.local.instance import Instance
 from buzz_core.local.keyfile import ensure_keys
-from buzz_core.protocol import channels
+from buzz_core.protocol import channels, tags
 from buzz_core.protocol.jobs import ENDINGS
 from buzz_core.protocol.kinds import DELETE_KINDS, MESSAGE_KINDS, Kind
 from buzz_core.text import one_line
@@ -55,6 +56,8 @@ def buzz_acp(context: click.Context, /, **flags: Any) -> None:
     context.obj = flags
     if context.invoked_subcommand:
         return
+    # A container's first process ignores a signal for which it has no handler.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     if context.get_parameter_source("private_key_file") is ParameterSource.COMMANDLINE:
         if context.get_parameter_source("private_key") is ParameterSource.COMMANDLINE:
@@ -131,20 +134,29 @@ async def _run(settings: Settings, instance: Instance, ledger: Ledger) -> None:
     connecting = Member.connect(
         settings.relay, settings.identity, kinds, shows_presence=not settings.no_presence
     )
-    async with connecting as member:
-        harness = Harness(settings, member, ledger)
-        preparing = asyncio.create_task(_prepare(settings, member))
 
-        def stop() -> None:
-            preparing.cancel()  # Or a slow hook would outlive a harness that is then killed.
-            harness.stop()
+    async def start() -> Harness:
+        member = await stack.enter_async_context(connecting)
+        started, keeper = tags.next_moment(), Keeper(member, ledger, settings.budget)
+        _warn(settings)
+        await keeper.restore()
+        await _join(member, settings.joins)
+        await hooks.run(settings, "on_start")
+        return Harness(settings, member, ledger, keeper, started)
 
+    def stop() -> None:
+        # A start is cancelled, or a slow hook would outlive a harness that is then killed.
+        if not starting.cancel() and not starting.cancelled() and not starting.exception():
+            starting.result().stop()
+
+    async with AsyncExitStack() as stack:
+        starting = asyncio.create_task(start())
         for signal_number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(signal_number, stop)
-        with suppress(asyncio.CancelledError):
-            await preparing
-        if preparing.cancelled():
+        await asyncio.wait([starting])
+        if starting.cancelled():
             return
+        harness = starting.result()
         instance.announce_ready()
         log.info("Online at %s as %s", settings.relay, settings.identity.keys.npub)
         try:
@@ -156,12 +168,6 @@ async def _run(settings: Settings, instance: Instance, ledger: Ledger) -> None:
                 log.warning("%s", error)
         if harness.shut_down_by_owner:
             instance.keep_stopped()
-
-
-async def _prepare(settings: Settings, member: Member) -> None:
-    _warn(settings)
-    await _join(member, settings.joins)
-    await hooks.run(settings, "on_start")
 
 
 async def _join(member: Member, names: tuple[str, ...]) -> None:

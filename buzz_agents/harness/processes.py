@@ -1,5 +1,6 @@
 """A runtime and all that it has started."""
 
+import asyncio
 import os
 from collections.abc import Collection
 from contextlib import suppress
@@ -9,6 +10,7 @@ import msgspec
 import psutil
 
 _CLOCK_SLACK_SECONDS = 2
+_REAP_SECONDS = 5
 
 
 class Family(msgspec.Struct, frozen=True):
@@ -47,6 +49,20 @@ class Family(msgspec.Struct, frozen=True):
         except psutil.Error:
             return False
         return abs(age_gap) <= _CLOCK_SLACK_SECONDS
+
+
+async def reap_orphans() -> None:
+    """As a container's first process it inherits every orphan, and nobody else collects them."""
+    ended: set[int] = set()
+    while os.getpid() == 1:
+        await asyncio.sleep(_REAP_SECONDS)
+        before, ended = ended, set()
+        for child in psutil.Process().children():
+            with suppress(OSError, psutil.Error):
+                if child.status() == psutil.STATUS_ZOMBIE:
+                    ended.add(child.pid)
+                    if child.pid in before:  # By now asyncio has collected those that it started.
+                        os.waitpid(child.pid, os.WNOHANG)
 
 
 def running_now() -> frozenset[int]:

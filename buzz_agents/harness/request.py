@@ -78,8 +78,11 @@ class Request(msgspec.Struct, eq=False):
         return self.job is None and self.is_met_by(message)
 
     def is_met_by(self, message: Message) -> bool:
-        is_there = message.root == self.root or (self.is_inline and message.thread is None)
-        return is_there and self.precedes(message)
+        return self.is_place_of(message) and self.precedes(message)
+
+    def is_place_of(self, message: Message) -> bool:
+        is_inline = self.is_inline and message.thread is None and message.channel == self.channel
+        return message.root == self.root or is_inline
 
     def precedes(self, message: Message) -> bool:
         return self.prompted_at is not None and message.order >= self.prompted_at

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from buzz_agents.harness.dispatcher import Dispatcher
-from buzz_agents.harness.ledger import Ledger
+from buzz_agents.harness.ledger import BACKDATING_SECONDS, Ledger
 from buzz_core.client.member import Member
 from buzz_core.errors import Refused, Unreachable
 from buzz_core.nostr import Event, Filter
@@ -16,8 +16,7 @@ from buzz_core.protocol import tags
 
 log = logging.getLogger(__name__)
 
-# A relay takes events dated up to 15 minutes back. A routine check allows for less than that.
-_AFTER_A_GAP_SECONDS, _ROUTINE_SECONDS = 960, 120
+_ROUTINE_SECONDS = 120  # A routine check allows for less backdating than one after a gap.
 _CHANNELS_PER_QUERY = 100
 _NOTE_SECONDS = 300
 
@@ -36,6 +35,8 @@ class Sweeper:
         self._with_gaps = set(dispatcher.behind)
         self._swept_at = int(time.time())
         self._is_due = asyncio.Event()
+        self.caught_up = asyncio.Event()
+        """Set once it has read all that was said before the start."""
 
     def note_gap(self, channel: str) -> None:
         self._with_gaps.add(channel)
@@ -48,6 +49,7 @@ class Sweeper:
             self._is_due.clear()
             try:
                 await self._fill_gaps()
+                self.caught_up.set()
                 if time.monotonic() >= routine_at:
                     routine_at = time.monotonic() + self._interval
                     await self._check_all()
@@ -66,7 +68,7 @@ class Sweeper:
             wanted = tags.channel_filter(channel, self._member.live_kinds)
             try:
                 await self._fetch(
-                    replace(wanted, since=max(horizon, notes.swept_at - _AFTER_A_GAP_SECONDS)),
+                    replace(wanted, since=max(horizon, notes.swept_at - BACKDATING_SECONDS)),
                     channel,
                 )
             except BaseException:

@@ -11,7 +11,7 @@ from functools import partial
 from buzz_agents.harness import failures, hooks, observer
 from buzz_agents.harness.approvals import Approvals, Spawn
 from buzz_agents.harness.failures import ProviderLimit
-from buzz_agents.harness.ledger import Ledger
+from buzz_agents.harness.ledger import ENDED, Ledger
 from buzz_agents.harness.observer import Observer
 from buzz_agents.harness.pool import Pool, Slot
 from buzz_agents.harness.prompt import Writer
@@ -38,8 +38,6 @@ HEARTBEAT = "heartbeat"
 """Stands in for a channel, since heartbeats have a session of their own."""
 
 _AFRESH = "I am in a new session, so of this channel I know only what is in front of me."
-_ENDED = "ended"
-"""In place of a session that was full. It cannot be resumed, so its loss is announced."""
 _STOP_REASONS = ("end_turn", "max_tokens", "cancelled", "error")
 _FULL = ("max_tokens", "max_turn_requests")
 
@@ -152,7 +150,7 @@ class Turns:
         )
         model = self.models.get(turn.place, self.settings.model)
         session = await open_session(
-            runtime, self.settings, standing, None if earlier == _ENDED else earlier, model
+            runtime, self.settings, standing, None if earlier == ENDED else earlier, model
         )
         if earlier and not session.is_resumed:
             self.ledger.note(turn.place, session=None)
@@ -197,7 +195,7 @@ class Turns:
         session.unsent, session.turns = session.unsent if command else [], session.turns + 1
         if transcript.stop_reason in _FULL or session.turns == settings.max_turns_per_session:
             self.pool.drop_session(turn.place)
-            self.ledger.note(turn.place, session=_ENDED)
+            self.ledger.note(turn.place, session=ENDED)
         else:
             self.ledger.note(turn.place, session=session.id)
         return transcript.closing_text

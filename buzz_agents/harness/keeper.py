@@ -1,0 +1,122 @@
+"""Keep the ledger's checkpoint on the relay, and take over from one that another disk wrote."""
+
+import asyncio
+import logging
+import math
+import time
+from contextlib import suppress
+from functools import partial
+
+from msgspec.structs import replace
+
+from buzz_agents.harness.ledger import Ledger
+from buzz_agents.harness.request import Request
+from buzz_agents.harness.traces import Traces
+from buzz_agents.harness.voice import Voice
+from buzz_core.client.member import Member
+from buzz_core.errors import BuzzError, Refused
+from buzz_core.protocol import checkpoints
+from buzz_core.protocol.checkpoints import Checkpoint
+from buzz_core.protocol.usage import Spend
+
+log = logging.getLogger(__name__)
+
+_GAP_SECONDS = 30
+# A kill loses no answer, since the channels show those, but spend is known only from here.
+_BUDGET_GAP_SECONDS = 1
+_AFTER_THE_PROMPT_SECONDS = 0.1
+_FLUSH_SECONDS = 5
+
+
+class Keeper:
+    def __init__(self, member: Member, ledger: Ledger, budget: Spend) -> None:
+        self._member, self._ledger, self._voice = member, ledger, Voice(member)
+        self._has_budget = budget != Spend()
+        self._traces: Traces | None = None
+        self._stored: Checkpoint | None = None
+        self._dated = 0
+        self._is_usable = True
+        self._is_taking_over = False
+        self._changed = asyncio.Event()
+
+    async def restore(self) -> None:
+        """Call before anything reads the ledger. One that wrote the checkpoint is left as it is."""
+        try:
+            fetch = partial(self._member.lookup.current, checkpoints.of(self._member.me))
+            if event := await self._voice.insist(fetch):
+                self._dated = event.created_at
+                self._stored = Checkpoint.open(event, self._member.identity.keys)
+        except Refused as refusal:
+            self._is_usable = False
+            log.warning("It runs without its checkpoint, on what this disk knows. %s", refusal)
+            return
+        if self._stored is None:
+            if event:
+                log.warning("Its checkpoint is damaged, so it runs on what this disk knows.")
+            await self.flush()
+        elif self._stored.writer != self._ledger.name:
+            log.info("Taking over from its checkpoint on the relay")
+            self._traces = await self._traces_after(self._stored)
+            self._ledger.take_over(self._stored, self._traces.marked)
+            self._is_taking_over = True
+
+    def is_owed(self, request: Request) -> bool:
+        """Settle a request that the earlier run dealt with, or note that it had begun on it."""
+        if self._traces is None:
+            return True
+        if self._traces.has_dealt_with(request):
+            self._ledger.settle([request.id])
+            return False
+        request.prompted_at = self._traces.prompted_at(request)
+        return True
+
+    async def run(self, caught_up: asyncio.Event) -> None:
+        # Until the channels are read, only the old checkpoint and its traces say what is owed.
+        await caught_up.wait()
+        self._is_taking_over = False
+        self._ledger.on_change = self._changed.set
+        written_at, has_failed = -math.inf, False
+        while self._is_usable:
+            self._changed.clear()
+            fresh, old, wait = self._ledger.checkpoint(), self._stored, None
+            if old is None or _is_news(fresh, old):
+                is_urgent = self._has_budget and old and fresh.spend != old.spend and not has_failed
+                gap = _BUDGET_GAP_SECONDS if is_urgent else _GAP_SECONDS
+                if (wait := written_at + gap - time.monotonic()) <= 0:
+                    await self._member.online()
+                    await self.flush()
+                    written_at, has_failed = time.monotonic(), self._stored is old
+                    continue
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._changed.wait(), wait)
+            await asyncio.sleep(_AFTER_THE_PROMPT_SECONDS)
+
+    async def flush(self) -> None:
+        if not self._is_usable or self._is_taking_over:
+            return
+        checkpoint = self._ledger.checkpoint()
+        try:
+            template = checkpoint.seal(self._member.identity.keys).replacing(self._dated)
+            self._dated = template.created_at or 0
+            async with asyncio.timeout(_FLUSH_SECONDS):
+                await self._member.publish(template)
+            self._stored = checkpoint
+        except (BuzzError, TimeoutError) as error:
+            log.warning("Could not store its checkpoint: %s", str(error) or "no answer in time.")
+
+    async def _traces_after(self, checkpoint: Checkpoint) -> Traces:
+        found = {}
+        for each in self._member.joined():
+            wanted = checkpoints.traces(self._member.me, each.id, checkpoint.floor)
+            try:
+                fetch = partial(self._member.lookup.bridge.query_all, wanted)
+                found[each.id] = await self._voice.insist(fetch)
+            except Refused as refusal:
+                log.warning("Could not look for its earlier answers: %s", refusal)
+        return Traces(checkpoint, found)
+
+
+def _is_news(fresh: Checkpoint, old: Checkpoint) -> bool:
+    """Time that passes, and ids that fall below the floor with it, are not worth a write."""
+    is_same = replace(fresh, at=old.at, floor=old.floor, handled=old.handled) == old
+    return not (is_same and set(fresh.handled) <= set(old.handled))

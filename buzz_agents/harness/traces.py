@@ -1,0 +1,58 @@
+"""What a run on another disk did after its last checkpoint, read from what it left in channels."""
+
+from buzz_agents.harness import idleness
+from buzz_agents.harness.request import Request
+from buzz_core.nostr import Event
+from buzz_core.protocol import checkpoints, jobs, reactions, tags
+from buzz_core.protocol.agents import QUEUED, WORKING
+from buzz_core.protocol.checkpoints import Checkpoint
+from buzz_core.protocol.jobs import Job
+from buzz_core.protocol.kinds import JOB_UPDATE_KINDS, MESSAGE_KINDS, Kind
+from buzz_core.protocol.messages import Message, Standing
+from buzz_core.protocol.tags import Order
+
+_STILL_OPEN = (Standing.ASKING, Standing.DELAYED, Standing.PAUSED)
+_STOPPED = (Standing.CANCELLED, Standing.FAILED)
+
+
+class Traces:
+    def __init__(self, checkpoint: Checkpoint, by_channel: dict[str, list[Event]]) -> None:
+        self._checkpoint = checkpoint
+        self._marks: dict[str, Event] = {}
+        self._said: list[Message] = []
+        self._updates: list[Event] = []
+        self.marked: dict[str, str] = {}
+        """The channel of each event that still carries the harness's reaction."""
+        for channel, events in by_channel.items():
+            for event in sorted(events, key=tags.order_of):
+                if event.kind in JOB_UPDATE_KINDS:
+                    self._updates.append(event)
+                elif event.kind in MESSAGE_KINDS:
+                    if not idleness.is_goodbye(message := Message.parse(event)):
+                        self._said.append(message)
+                elif event.content in (QUEUED, WORKING) and (target := reactions.target_of(event)):
+                    self._marks[target], self.marked[target] = event, channel
+
+    def prompted_at(self, request: Request) -> Order | None:
+        """Return when a model of that run first saw the request, if one did."""
+        if noted := self._checkpoint.prompted.get(checkpoints.short(request.id)):
+            return (*noted, "")
+        signs = [
+            x for x in self._updates if x.kind == Kind.JOB_ACCEPTED and jobs.id_in(x) == request.id
+        ]
+        if (mark := self._marks.get(request.id)) and mark.content == WORKING:
+            signs.append(mark)
+        return (*tags.order_of(signs[0])[:2], "") if signs else None
+
+    def has_dealt_with(self, request: Request) -> bool:
+        since = self.prompted_at(request) or max(
+            (*self._checkpoint.at, ""), tags.order_of(request.event)
+        )
+        if request.job:
+            its = (x for x in self._updates if jobs.id_in(x) == request.job.id)
+            job = Job(request.job, [x for x in its if tags.order_of(x) >= since])
+            return bool(job.ending or job.spend.turns)  # A turn reports its spend as it ends.
+        said = [x for x in self._said if x.order >= since and request.is_place_of(x)]
+        if mark := self._marks.get(request.id):  # It was open, so other words were not for it.
+            return any(x.standing in _STOPPED and x.order > tags.order_of(mark) for x in said)
+        return any(x.standing not in _STILL_OPEN for x in said)

@@ -1,0 +1,88 @@
+"""What an agent has handled, kept on the relay so that it outlives the agent's disk.
+
+It is NIP-78 application data, which Buzz's relay also stores, encrypted to the agent itself.
+"""
+
+from typing import Self
+
+import msgspec
+
+from buzz_core.errors import BuzzError, Unsupported
+from buzz_core.nostr import Event, Filter, Keys, Template, nip44
+from buzz_core.nostr.event import Timestamp
+from buzz_core.protocol import tags
+from buzz_core.protocol.kinds import JOB_UPDATE_KINDS, MESSAGE_KINDS, Kind
+from buzz_core.protocol.usage import Spend
+
+VERSION = 1
+ID_LENGTH = 12
+"""An event is named by this many of its id's first digits."""
+# With all of these full, it is still within NIP-44's 65,535 bytes.
+MAX_HANDLED, MAX_PROMPTED, MAX_THREADS, MAX_CHANNELS = 2000, 100, 300, 200
+
+_LABEL = "buzz-tui:checkpoint"
+
+Moment = tuple[Timestamp, Timestamp]
+"""Seconds and milliseconds."""
+
+
+class _Header(msgspec.Struct):
+    v: int
+
+
+class Stay(msgspec.Struct, frozen=True, array_like=True):
+    """The agent's time in one channel."""
+
+    joined_at: Timestamp
+    had_session: bool
+    agent_turns: Timestamp
+    last_turn_at: Timestamp
+
+
+class Checkpoint(msgspec.Struct, frozen=True, kw_only=True):
+    v: int = VERSION
+    writer: str
+    """Random for each disk."""
+    at: Moment
+    floor: Timestamp
+    """Nothing dated earlier is owed an answer."""
+    handled: list[str]
+    prompted: dict[str, Moment]
+    """The open requests that a model has seen."""
+    threads: dict[str, Moment]
+    channels: dict[str, Stay]
+    spend: dict[str, Spend]
+    """By day."""
+
+    @classmethod
+    def open(cls, event: Event, keys: Keys) -> Self | None:
+        """Return `None` if it is damaged. One of a newer format must not be replaced."""
+        try:
+            text = nip44.decrypt(event.content, nip44.conversation_key(keys, keys.public))
+            if (version := msgspec.json.decode(text, type=_Header).v) <= VERSION:
+                return msgspec.json.decode(text, type=cls)
+        except (BuzzError, msgspec.DecodeError, RecursionError):
+            return None
+        raise Unsupported(
+            f"It was written by a newer buzz-tui (format {version}; this one reads up to "
+            f"{VERSION}), and is left untouched. Upgrade buzz-tui."
+        )
+
+    def seal(self, keys: Keys) -> Template:
+        text = msgspec.json.encode(self).decode()
+        content = nip44.encrypt(text, nip44.conversation_key(keys, keys.public))
+        return Template(Kind.APP_DATA, content, (("d", _LABEL), ("t", _LABEL)))
+
+
+def short(event_id: str) -> str:
+    return event_id[:ID_LENGTH]
+
+
+def of(agent: str) -> Filter:
+    return Filter(kinds=[Kind.APP_DATA], authors=[agent], tags={"d": [_LABEL]})
+
+
+def traces(agent: str, channel: str, since: int) -> Filter:
+    """What shows how far an agent got after its last checkpoint."""
+    kinds = [Kind.REACTION, *MESSAGE_KINDS, *JOB_UPDATE_KINDS]
+    return Filter(kinds=kinds, authors=[agent], tags={tags.CHANNEL: [channel]}, since=since)
