@@ -33,7 +33,7 @@ group = Group(
     create --name Scout --job 'Watch the builds' --channel general
     create --name Lep --job Review --channel general --provider openrouter --model MODEL
     create --name Far --job Review --channel general --runtime goose --on ssh --set host=box
-    providers
+    providers ssh
     move Scout --on ssh --set host=box
     import ./meadow-core --only lev --channel general
     export Scout --to agent.png --out scout.agent.png

@@ -108,7 +108,7 @@ async def create(host: AgentHost, name: str, job: str, channel: str, **options: 
     """Make an agent, add it to a channel and start it."""
     limits = Limits(**{x: options[x] for x in Limits.__struct_fields__ if x in options})
     conversation, job = await conversation_of(host, channel), inputs.text_or_stdin(job)
-    place = await places.read(options)
+    place = await places.read(host, options)
     agent = await host.create(
         name, job, channel=conversation, limits=limits, place=place, **setup_from(host, options)
     )
@@ -157,7 +157,7 @@ async def stop(host: AgentHost, name: str) -> object:
 async def move(host: AgentHost, name: str, force: bool, **options: Any) -> object:
     """Choose where an agent runs next: --on a provider, or else on this machine."""
     agent = host.named(name)
-    place = await places.read(options, agent.place)
+    place = await places.read(host, options, agent.place)
     folder = (options["folder"] or Path(agent.folder)).absolute()
     try:
         await host.update(replace(agent, place=place, folder=str(folder)), is_gone=force)
@@ -212,6 +212,7 @@ def row_of(host: AgentHost, agent: Agent) -> dict[str, object]:
         "provider": agent.provider or None,
         "model": agent.model or None,
         "folder": agent.folder or None,
+        "on": agent.place.provider if agent.place else None,
         "remote": places.row_of(host, agent),
         "respond_to": agent.gate.mode,
         "limits": agent.limits,

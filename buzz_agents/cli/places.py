@@ -32,7 +32,7 @@ def options(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
-async def read(given: dict[str, Any], before: Place | None = None) -> Place | None:
+async def read(host: AgentHost, given: dict[str, Any], before: Place | None = None) -> Place | None:
     """With the same provider as `before`, what is not given stays as it was."""
     if not given["on"]:
         if given["settings"] or given["agent_relay"] or given["pass_env"]:
@@ -53,9 +53,13 @@ async def read(given: dict[str, Any], before: Place | None = None) -> Place | No
         config = schema.config_from(fields, typed)
     except InvalidInput as fault:
         raise InvalidInput(
-            f"{fault} `buzz agents providers` lists what --set NAME=VALUE takes."
+            f"{fault} `buzz agents providers {kept.provider}` lists what --set takes."
         ) from None
     relay = kept.relay if given["agent_relay"] is None else given["agent_relay"]
+    try:
+        host.relay_from_afar(relay)
+    except InvalidInput as fault:
+        raise InvalidInput(f"{fault} The flag for that is --agent-relay.") from None
     variables = tuple(filter(None, given["pass_env"] or kept.variables))
     return Place(kept.provider, config, relay, variables)
 
@@ -68,27 +72,29 @@ def row_of(host: AgentHost, agent: Agent) -> dict[str, object] | None:
 
 
 @click.command()
+@click.argument("name", required=False)
 @call.local
-async def providers() -> object:
-    """List the providers that run agents on other machines, and their settings."""
-    return await asyncio.gather(*(_described(*each) for each in discovery.installed().items()))
-
-
-async def _described(id_: str, paths: list[Path]) -> dict[str, object]:
-    row = {"id": id_, "path": str(paths[0]), "shadowed": [str(each) for each in paths[1:]]}
-    try:
-        info = await provider.info_of(id_)
-    except BuzzError as error:
-        return {**row, "error": str(error)}
-    settings = [
+async def providers(name: str | None) -> object:
+    """List the providers that run agents on other machines, or the settings of one."""
+    if name is None:
+        return await asyncio.gather(*(_described(*x) for x in discovery.installed().items()))
+    return [
         {
             "name": each.name,
             "type": each.type,
             "required": each.is_required,
             "default": each.default,
-            "options": each.options,
+            "options": list(each.options),
             "description": each.description,
         }
-        for each in info.fields
+        for each in (await provider.info_of(name)).fields
     ]
-    return {**row, "version": info.version, "description": info.description, "settings": settings}
+
+
+async def _described(name: str, paths: list[Path]) -> dict[str, object]:
+    row = {"name": name, "path": str(paths[0]), "shadowed": [str(each) for each in paths[1:]]}
+    try:
+        info = await provider.info_of(name)
+    except BuzzError as error:
+        return {**row, "error": str(error)}
+    return {**row, "version": info.version, "description": info.description}

@@ -37,6 +37,7 @@ _TOO_LONG_FOR_A_ROW = (
     "coordinate",
     "content",
     "limits",
+    "remote",
     "command",
     "picture",
     "parent",

@@ -146,9 +146,12 @@ class AgentHost:
         return Remote(self, agent, agent.place)
 
     def warnings(self, agent: Agent) -> list[str]:
-        remote = self.remote(agent)
-        is_behind = bool(remote and self.is_running(agent) and remote.has_new_settings)
-        return agent.warnings() + [NEXT_LAUNCH] * is_behind
+        warnings, remote = agent.warnings(), self.remote(agent)
+        if remote and self.is_running(agent):
+            warnings += [NEXT_LAUNCH] * remote.has_new_settings
+        elif remote and (last := remote.deployment) and last.problem:
+            warnings.append(f"Its last start failed. {last.problem}")
+        return warnings
 
     def relay_from_afar(self, typed: str = "") -> RelayAddress:
         own = OwnRelay(self.workspace.me, self.home) if self.is_own_workspace else None

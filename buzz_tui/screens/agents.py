@@ -54,7 +54,7 @@ class AgentsScreen(Listing):
         super().__init__(
             [*hints, ("w", "who"), ("b", "limits"), ("r", "rotate"), ("enter", "all actions")]
         )
-        self._workspace, self._host = room.workspace, room.context.agents
+        self._room, self._workspace, self._host = room, room.workspace, room.context.agents
         self.list.add_class("few")
         self._first = first
         self._agents: list[Profile] = []
@@ -119,15 +119,22 @@ class AgentsScreen(Listing):
         self._shows_log = not self._shows_log
         self._show_detail()
 
-    @work
-    async def _attempt(self, meanwhile: str, doing: Awaitable[None]) -> None:
+    def _attempt(self, meanwhile: str, doing: Awaitable[None]) -> None:
+        """The room does the work, so that leaving this screen does not cut a deploy short."""
         self.say(meanwhile)
+        self._room.attempt(self._report(doing))
+
+    async def _report(self, doing: Awaitable[None]) -> None:
+        problem = ""
         try:
             await doing
-            self.say("")
         except BuzzError as error:
-            self.say(str(error), is_problem=True)
-        self._redraws.request()
+            if not self.is_running:
+                raise
+            problem = str(error)
+        if self.is_running:
+            self.say(problem, is_problem=bool(problem))
+            self._redraws.request()
 
     @work
     async def _ask_for_reports(self) -> None:

@@ -72,8 +72,7 @@ class Form(Overlay[Result]):
     def _advance(self) -> None:
         is_first_pass = self.ENTER_VISITS_EVERY_FIELD and not self._problem.display
         if is_first_pass and self.focused is not self.focus_chain[-2]:
-            if (following := self.focus_next()) and following.has_class("aside"):
-                self.focus_next()  # Few change it, so only tab stops there.
+            focus_onward(self)
         else:
             self.action_submit()
 
@@ -145,6 +144,12 @@ class Confirm(Form[None]):
         if self._input.value.strip().lstrip("#").casefold() != self._wanted.casefold():
             raise InvalidInput(f"Type {self._wanted} to confirm.")
         await self._act()
+
+
+def focus_onward(beside: Widget) -> None:
+    """Go to the next field, passing an `aside`: few change that, so only tab stops there."""
+    if (following := beside.screen.focus_next()) and following.has_class("aside"):
+        beside.screen.focus_next()
 
 
 @contextmanager

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from buzz_agents.hosting.remote.provider import Info
 
 _HERE, _UNSET = "This machine", "Not set"
-_ROW_CELLS = 48
+_ROW_CELLS = 45
 _RELAY_HINT = "The relay's address as seen from there. For a tunnel, the address at its far end."
 _VARIABLES_HINT = "Variables of yours that the runtime needs there. They are read at each launch."
 
@@ -101,7 +101,7 @@ class PlaceFields(VerticalGroup):
         self._info, self._boxes = None, {}
         self._settings.remove_children()
         if self.is_remote:
-            self._relay.placeholder = "Needed: the usual one is loopback"
+            self._relay.placeholder = "Needed: from here, the relay is on loopback"
             with suppress(BuzzError):
                 self._relay.placeholder = str(self._host.relay_from_afar())
             self._status = f"Asking {self._where.value} for its settings…"
@@ -135,6 +135,13 @@ class PlaceFields(VerticalGroup):
 
     def _say(self, text: str, color: str = "$quiet") -> None:
         self._hint.update(Content.styled(text, color))
+        if self.has_focus_within:  # In a short window the hint would lie below the edge.
+            self.call_after_refresh(self._keep_in_view)
+
+    def _keep_in_view(self) -> None:
+        self._hint.scroll_visible(animate=False, immediate=True)
+        if focused := self.screen.focused:
+            self.call_after_refresh(focused.scroll_visible, animate=False)
 
 
 def _choice(names: list[str], value: str) -> Choice:

@@ -16,7 +16,7 @@ from buzz_agents.hosting.agents import AgentHost
 from buzz_agents.hosting.built_in import Access
 from buzz_agents.providers import PROVIDERS, Provider
 from buzz_core.errors import BuzzError
-from buzz_tui.screens.form import checking, field, text_input
+from buzz_tui.screens.form import checking, field, focus_onward, text_input
 from buzz_tui.widgets.choice import Choice
 
 _TYPED = "A command"
@@ -184,7 +184,7 @@ class RuntimeFields(VerticalGroup):
         else:
             self._say(f"✓ {verdict}", "$success")
             if button.has_focus:
-                self.screen.focus_next()
+                focus_onward(self)
 
     def _say(self, text: str, color: str) -> None:
         self._verdict.update(Content.styled(text, color))

@@ -82,14 +82,21 @@ class Remote:
             if host.is_own_workspace:  # From now on it must not exit when idle.
                 await asyncio.to_thread(OwnRelay(agent.owner, host.home).start)
             deploy = partial(deployer.deploy, sent, self.place.config, redact)
-            self._save(replace(launch, agent_id=await deploy()))
-            is_lingering = last and time.time() - last.stopped_at < _LINGER_SECONDS
-            if is_lingering and not await self._becomes(_SECOND_TRY_SECONDS, present=True):
+            try:
                 self._save(replace(launch, agent_id=await deploy()))
+                is_lingering = last and time.time() - last.stopped_at < _LINGER_SECONDS
+                if is_lingering and not await self._becomes(_SECOND_TRY_SECONDS, present=True):
+                    self._save(replace(launch, agent_id=await deploy()))
+                await self._await_arrival(relay)
+            except BuzzError as error:  # Its owner may have looked away for those minutes.
+                self._save(replace(self.deployment or launch, problem=str(error)))
+                raise
+
+    async def _await_arrival(self, relay: RelayAddress) -> None:
         if not await self._becomes(ARRIVAL_SECONDS, present=True):
             raise BuzzError(
                 f"It was deployed {self._there}, but is not online after {ARRIVAL_SECONDS} "
-                f"seconds. {reach.likely_cause(relay)} Or {agent.command[0]} is not installed "
+                f"seconds. {reach.likely_cause(relay)} Or {self.agent.command[0]} is missing "
                 "there. Its log on that machine says which."
             )
 

@@ -37,6 +37,8 @@ class Deployment(Document):
     digest: str
     """Of the settings with which it was launched."""
     agent_id: str = ""
+    problem: str = ""
+    """Why it did not come online, with secrets removed."""
     stopped_at: float = 0
     """When it was seen to obey `!shutdown`. Until then it may be running, present or not."""
 

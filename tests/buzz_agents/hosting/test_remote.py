@@ -2,11 +2,13 @@ import base64
 import json
 from pathlib import Path
 
+import psutil
 import pytest
 from msgspec.structs import replace
 
 from buzz_agents.hosting.agents import AgentHost
 from buzz_agents.hosting.built_in import Access
+from buzz_agents.hosting.from_persona import Choices, run_here
 from buzz_agents.hosting.own import OwnRelay, own_keys
 from buzz_agents.hosting.remote import discovery, provider, reach, schema
 from buzz_agents.hosting.remote.records import MayBeRunning, Place
@@ -15,6 +17,7 @@ from buzz_agents.providers import ANTHROPIC
 from buzz_core.errors import BuzzError, InvalidInput
 from buzz_core.local.instance import Instance
 from buzz_core.nostr.address import RelayAddress
+from buzz_core.personas.model import Bundle, Persona
 from tests.support.programs import run
 from tests.support.provider import SCHEMA, installed_in
 from tests.support.waiting import until
@@ -52,13 +55,15 @@ async def test_the_command_deploys_to_an_own_workspace_which_then_stays_up(provi
 
     def relay_flags():
         pid = Instance(home / "workspace").running().pid
-        return Path(f"/proc/{pid}/cmdline").read_text()
+        return " ".join(psutil.Process(pid).cmdline())
 
     providers.add("box")
     address = OwnRelay(own_keys(home).public, home).start()
     await run(
         "buzz", "--as-me", "channels", "create", "--name=ops", "--type=stream", "--visibility=open"
     )
+    assert "box" in [each["name"] for each in (await buzz("providers")).json]
+    assert (await buzz("providers", "box")).json[0]["required"]
     create = ("create", "--name=Far", "--job=Watch", "--channel=ops", "--runtime=scripted")
     create += ("--on=box", "--set=host=h")
     assert "cannot reach the relay" in (await buzz(*create)).err
@@ -140,6 +145,9 @@ async def test_a_bad_provider_is_explained_with_no_secret_shown(host, providers,
         assert not host.identity_of(agent).keys.secret_is_in(said)
         assert API_KEY not in said and base64.b64encode(nsec.encode()).decode() not in said
         assert bool(providers.requests("deploy")) != bool(info)
+        assert info or host.warnings(agent) == [
+            said.replace("Far did not start", "Its last start failed")
+        ]
 
 
 async def test_what_cannot_travel_is_refused_before_anything_is_made(host, providers):
@@ -157,6 +165,19 @@ async def test_what_cannot_travel_is_refused_before_anything_is_made(host, provi
         with pytest.raises(BuzzError, match=wanted):
             await far_agent(host, **fields)
     assert host.all() == []
+
+
+async def test_a_persona_travels_unless_it_needs_files(host, providers, tmp_path):
+    providers.add("box")
+    place = Place("box", {"host": "h"}, str(host.workspace.relay))
+    choices = Choices(command=("goose", "acp"), model="", folder=tmp_path)
+    plain = Persona(id="plain", name="Plain", description="Plain", prompt="Watch")
+    agent = await run_here(host, plain, Bundle(personas=[plain]), choices)
+    await host.update(agent := replace(agent, place=place))
+    assert "only the job" in host.warnings(agent)[0]
+    host.persona_files(agent)[1].touch()
+    with pytest.raises(BuzzError, match="a team to route to, and no provider carries files"):
+        await host.start(agent)
 
 
 def test_the_first_provider_on_the_path_wins(providers, tmp_path, monkeypatch):
