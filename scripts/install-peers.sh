@@ -15,6 +15,8 @@ fi
 
 command -v micromamba >/dev/null || { echo "The interop tests need micromamba."; exit 1; }
 micromamba create --yes --quiet --prefix "$PWD/.peers/postgres" --channel conda-forge postgresql=18
+micromamba create --yes --quiet --prefix "$PWD/.peers/kubernetes" --channel conda-forge \
+    kubernetes-server=1.34 etcd
 
 platform=$(node -p 'process.platform + "-" + process.arch')
 npm install --prefix .peers --ignore-scripts --no-audit --no-fund --no-package-lock \

@@ -1,0 +1,1 @@
+"""Run an agent as a Pod."""

@@ -1,0 +1,50 @@
+"""The `buzz-backend-kubernetes` command, and the two checks that a Pod runs on itself."""
+
+import os
+import sys
+from pathlib import Path
+
+from buzz_agents.backends import preflight
+from buzz_agents.backends.kubernetes import manifests
+from buzz_agents.backends.kubernetes.config import PodConfig
+from buzz_agents.backends.payload import KEY_FILE_VARIABLE, Launch
+from buzz_agents.backends.protocol import Provider
+from buzz_core.client.identity import Identity
+from buzz_core.errors import BuzzError, NotFound
+from buzz_core.local import files
+from buzz_core.local.instance import Instance
+from buzz_core.local.keyfile import read_keys
+from buzz_core.nostr.address import RelayAddress
+
+
+def main() -> None:
+    try:
+        match sys.argv[1:]:
+            case [manifests.CHECK, runtime]:
+                _check(runtime)
+            case [manifests.IS_READY, key]:
+                record = Instance(files.agent_folder(key, files.home())).running()
+                sys.exit(0 if record and record.ready else 1)
+            case _:
+                about = "Runs the agent as a Pod in a cluster from your kubeconfig."
+                Provider("Kubernetes", about, PodConfig, _deploy).serve()
+    except BuzzError as error:
+        sys.exit(str(error))
+
+
+def _deploy(launch: Launch, config: PodConfig) -> None:
+    try:  # Late: it is optional, and takes a second.
+        from buzz_agents.backends.kubernetes import cluster, rollout
+    except ModuleNotFoundError:
+        raise NotFound(
+            "The Kubernetes client is not installed. Install buzz-tui with its extra: "
+            "pip install '.[kubernetes]'."
+        ) from None
+    rollout.deploy(cluster.Cluster(config.context, config.namespace), launch, config)
+
+
+def _check(runtime: str) -> None:
+    preflight.check_runtime(runtime, None, "Build an image that has it.")
+    keys = read_keys(Path(os.environ.get(KEY_FILE_VARIABLE, "")))
+    identity = Identity.with_auth_tag(keys, os.environ.get("BUZZ_AUTH_TAG"))
+    preflight.check_relay(RelayAddress.parse(os.environ.get("BUZZ_RELAY_URL", "")), identity)

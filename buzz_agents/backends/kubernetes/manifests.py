@@ -1,0 +1,130 @@
+"""An agent's Pod and Secret, with the names and labels that Buzz's own provider uses."""
+
+import hmac
+import secrets
+from typing import Any
+
+import msgspec
+
+from buzz_agents.backends.kubernetes.config import PodConfig
+from buzz_agents.backends.kubernetes.pods import Pod
+from buzz_agents.backends.payload import KEY_FILE_VARIABLE, Launch
+
+Manifest = dict[str, Any]
+
+CHECK, IS_READY = "--check", "--is-ready"
+
+_PROVIDER = "buzz-backend-kubernetes"
+_MANAGER = "app.kubernetes.io/managed-by"
+_AGENT = "buzz.block.xyz/agent-pubkey-full"
+_INTENT = "buzz.block.xyz/create-intent"
+_USER = 10001  # As in the Containerfile.
+_HOME, _KEY_FOLDER = "/home/agent", "/run/buzz"
+_KEY = "agent.key"  # No variable has a dot in its name.
+
+
+def is_the_agents(found: Pod, launch: Launch) -> bool:
+    marks = (found.metadata.labels.get(_MANAGER), found.metadata.annotations.get(_AGENT))
+    return marks == (_PROVIDER, launch.identity.key)
+
+
+def is_as_wanted(found: Pod, launch: Launch, config: PodConfig) -> bool:
+    return found.metadata.annotations.get(_INTENT) == _intent(launch, config)
+
+
+def pod(launch: Launch, config: PodConfig) -> Manifest:
+    metadata = _metadata(launch, launch.name)
+    metadata["annotations"][_INTENT] = _intent(launch, config)
+    spec = _spec(launch, config, f"{launch.name}-{secrets.token_hex(4)}")
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
+
+
+def secret(launch: Launch, config: PodConfig, owner: Pod) -> Manifest:
+    reference = {"apiVersion": "v1", "kind": "Pod", "name": launch.name, "uid": owner.metadata.uid}
+    return {
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "metadata": _metadata(launch, owner.secret) | {"ownerReferences": [reference]},
+        "immutable": True,
+        "stringData": launch.variables(config.inactivity_seconds) | {_KEY: launch.key_file_text},
+    }
+
+
+def _metadata(launch: Launch, name: str) -> Manifest:
+    labels = {
+        _MANAGER: _PROVIDER,
+        "buzz.block.xyz/agent-pubkey": launch.identity.key[:32],
+        "buzz.block.xyz/binding-version": "1",
+    }
+    return {"name": name, "labels": labels, "annotations": {_AGENT: launch.identity.key}}
+
+
+def _intent(launch: Launch, config: PodConfig) -> str:
+    """Keyed, so that whoever reads the Pod cannot test guesses at a secret against it."""
+    wanted = [_spec(launch, config, ""), launch.variables(config.inactivity_seconds)]
+    written = msgspec.json.encode(wanted, order="sorted")
+    return hmac.digest(launch.key_file_text.encode(), written, "sha256").hex()
+
+
+def _spec(launch: Launch, config: PodConfig, secret_name: str) -> Manifest:
+    common = _container(launch, config, secret_name)
+    check = {"name": "check", "command": _literal(_PROVIDER, CHECK, launch.runtime)}
+    harness = {
+        "name": "agent",
+        "command": _literal("buzz-acp", *launch.arguments),
+        "startupProbe": {
+            "exec": {"command": [_PROVIDER, IS_READY, launch.identity.key]},
+            "periodSeconds": 2,
+            "timeoutSeconds": 20,
+            "failureThreshold": 60,
+        },
+    }
+    # The file belongs to root; fsGroup and this mode let the agent read it.
+    key = {"secretName": secret_name, "defaultMode": 0o440, "items": [{"key": _KEY, "path": _KEY}]}
+    return {
+        "initContainers": [common | check],
+        "containers": [common | harness],
+        "volumes": [{"name": "home", "emptyDir": {}}, {"name": "key", "secret": key}],
+        "restartPolicy": "Never",
+        "terminationGracePeriodSeconds": 60,
+        "serviceAccountName": config.service_account,
+        "automountServiceAccountToken": config.api_access,
+        "enableServiceLinks": False,  # A Service named buzz-acp would set BUZZ_ACP_ variables.
+        "shareProcessNamespace": True,  # Then the pause process reaps what tools leave behind.
+        "securityContext": {
+            "runAsNonRoot": True,
+            "runAsUser": _USER,
+            "runAsGroup": _USER,
+            "fsGroup": _USER,
+            "seccompProfile": {"type": "RuntimeDefault"},
+        },
+    }
+
+
+def _container(launch: Launch, config: PodConfig, secret_name: str) -> Manifest:
+    plain = {"HOME": _HOME, KEY_FILE_VARIABLE: f"{_KEY_FOLDER}/{_KEY}"}
+    # Any of these may be secret; and in a value from a Secret, $(NAME) is not expanded.
+    given = [
+        {"name": name, "valueFrom": {"secretKeyRef": {"name": secret_name, "key": name}}}
+        for name in sorted(launch.variables(config.inactivity_seconds))
+    ]
+    return {
+        "image": config.image,
+        "workingDir": _HOME,
+        "env": [*({"name": name, "value": value} for name, value in plain.items()), *given],
+        "volumeMounts": [
+            {"name": "home", "mountPath": _HOME},
+            {"name": "key", "mountPath": _KEY_FOLDER, "readOnly": True},
+        ],
+        "resources": {
+            "requests": {"cpu": config.cpu_request, "memory": config.memory_request},
+            "limits": {"cpu": config.cpu_limit, "memory": config.memory_limit},
+        },
+        "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+    }
+
+
+def _literal(*command: str) -> list[str]:
+    """Kubernetes expands $(NAME) in a command, and reads $$ as $."""
+    return [word.replace("$", "$$") for word in command]

@@ -1,0 +1,85 @@
+"""Bring a namespace to one live Pod for an agent.
+
+The Pod comes first and owns its Secret. So the loser of a race writes no Secret, and the cluster
+deletes a Secret whose Pod is gone.
+"""
+
+import time
+from contextlib import suppress
+
+from buzz_agents.backends.kubernetes import manifests
+from buzz_agents.backends.kubernetes.cluster import Cluster
+from buzz_agents.backends.kubernetes.config import PodConfig
+from buzz_agents.backends.kubernetes.pods import Pod
+from buzz_agents.backends.payload import Launch
+from buzz_core.errors import BuzzError, Conflict
+
+_POLL_SECONDS = 0.5
+_LEAVING_SECONDS = 90
+
+
+def deploy(cluster: Cluster, launch: Launch, config: PodConfig) -> None:
+    pod = _one_pod(cluster, launch, config)
+    # Also for a Pod that another deploy made, which may have been cut off before this step.
+    if pod.is_pending and manifests.is_as_wanted(pod, launch, config):
+        try:
+            cluster.create_secret(manifests.secret(launch, config, pod))
+        except BuzzError:
+            with suppress(BuzzError):
+                cluster.remove(pod)
+            raise
+    _see_start(cluster, pod, config.wait_seconds)
+
+
+def _one_pod(cluster: Cluster, launch: Launch, config: PodConfig) -> Pod:
+    pod = _existing(cluster, launch)
+    # Only at first sight, or two deploys with different settings would take turns for ever.
+    if pod and pod.is_pending and (pod.is_stuck or not manifests.is_as_wanted(pod, launch, config)):
+        cluster.remove(pod)
+        pod = _existing(cluster, launch)
+    deadline = time.monotonic() + _LEAVING_SECONDS
+    while time.monotonic() < deadline:
+        if pod is None:
+            if made := cluster.create_pod(manifests.pod(launch, config)):
+                return made
+        elif not pod.is_over:
+            return pod
+        elif pod.metadata.deletion_timestamp:
+            time.sleep(_POLL_SECONDS)
+        else:
+            cluster.remove(pod)
+        pod = _existing(cluster, launch)
+    raise BuzzError(f"The last Pod {launch.name} is still being deleted. Deploy again later.")
+
+
+def _existing(cluster: Cluster, launch: Launch) -> Pod | None:
+    pod = cluster.pod(launch.name)
+    if pod and not manifests.is_the_agents(pod, launch):
+        raise Conflict(
+            f"The Pod {launch.name} in {cluster.namespace} is not this agent's, so it was left "
+            "alone. Remove it, or use another namespace."
+        )
+    return pod
+
+
+def _see_start(cluster: Cluster, pod: Pod, seconds: int) -> None:
+    name, deadline = pod.metadata.name, time.monotonic() + seconds
+    while True:
+        now = cluster.pod(name)
+        if now is None or now.metadata.uid != pod.metadata.uid:
+            cluster.remove(pod)
+            raise BuzzError(f"The Pod {name} was deleted or replaced as it started. Deploy again.")
+        if now.is_over or now.is_stuck:
+            cluster.remove(now)
+            raise BuzzError(
+                f"The Pod {name} did not start, and was removed. Correct this, and deploy again.\n"
+                + now.trouble
+            )
+        if now.has_started or not seconds:
+            return
+        if time.monotonic() > deadline:
+            raise BuzzError(
+                f"The Pod {name} has not started in {seconds} seconds, and still may. Deploy again "
+                f"to wait longer or to change its settings.\n{now.trouble}"
+            )
+        time.sleep(_POLL_SECONDS)

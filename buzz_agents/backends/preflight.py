@@ -1,0 +1,40 @@
+"""What can be known only on the machine where the agent is to run."""
+
+import asyncio
+import shutil
+
+from buzz_agents import shims
+from buzz_core.client.bridge import Bridge
+from buzz_core.client.identity import Identity
+from buzz_core.errors import BuzzError, NotAdmitted, NotFound, Unreachable
+from buzz_core.nostr.address import RelayAddress
+from buzz_core.protocol import members
+
+_RELAY_SECONDS = 20
+
+
+def check_runtime(runtime: str, path: str | None, remedy: str) -> None:
+    if runtime not in shims.PROGRAMS and not shutil.which(runtime, path=path):
+        raise NotFound(f"The runtime “{runtime}” is not installed there. {remedy}")
+
+
+def check_relay(relay: RelayAddress, identity: Identity) -> None:
+    """The harness would wait for its relay for ever, where nobody could see or stop it."""
+
+    async def ask() -> None:
+        async with asyncio.timeout(_RELAY_SECONDS), Bridge(relay, identity) as bridge:
+            await bridge.info()
+            await bridge.query(members.memberships_of(identity.key))
+
+    is_loopback = relay.canonical.host == "127.0.0.1"
+    remedy = "That address means the machine itself. " * is_loopback + (
+        "Give the relay an address that the agent's machine can reach."
+    )
+    try:
+        asyncio.run(ask())
+    except (Unreachable, TimeoutError):
+        raise Unreachable(f"The relay {relay} cannot be reached from there. {remedy}") from None
+    except NotAdmitted as error:
+        raise NotAdmitted(f"From there, {relay} does not admit the agent. {error}") from None
+    except BuzzError as error:
+        raise BuzzError(f"From there, {relay} does not answer as a relay. {error}") from None

@@ -1,0 +1,112 @@
+"""A provider's side of the protocol: one JSON request in, one JSON reply out."""
+
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Any, Generic, TypeVar
+
+import msgspec
+
+from buzz_agents.backends.payload import Launch, Payload
+from buzz_agents.backends.redaction import redacted
+from buzz_core import __version__
+from buzz_core.errors import BuzzError, InvalidInput
+from buzz_core.text import printable
+
+VERSION = 1
+_MAX_REQUEST_BYTES = 2**20  # Also the most that a Kubernetes Secret holds.
+_MAX_ERROR_CHARACTERS = 3000
+_REMEDY = "Check that the caller speaks version 1 of the provider protocol."
+
+Inactivity = Annotated[
+    int,
+    msgspec.Meta(
+        ge=0,
+        le=7 * 86400,
+        title="Stop when idle",
+        description="Seconds without work until it exits; 0 is never.",
+    ),
+]
+
+
+class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """A provider's settings. Their annotations are the schema that a caller draws as a form."""
+
+
+C = TypeVar("C", bound=Config)
+
+
+class _Request(msgspec.Struct):
+    op: str
+    agent: Payload | None = None
+    provider_config: dict[str, str | int | float | bool | None] | None = None
+
+
+@dataclass(frozen=True)
+class Provider(Generic[C]):
+    name: str
+    description: str
+    config: type[C]
+    deploy: Callable[[Launch, C], None]
+
+    def serve(self) -> None:
+        """A failure exits with 0 too: callers discard the output of any other exit."""
+        if sys.stdin.isatty():
+            sys.exit(f'{self.description}\nIt reads a request from stdin, such as {{"op":"info"}}.')
+        reply = self.answer(sys.stdin.buffer.read(_MAX_REQUEST_BYTES + 1))
+        sys.stdout.buffer.write(msgspec.json.encode(reply) + b"\n")
+
+    def answer(self, written: bytes) -> dict[str, Any]:
+        secrets: list[str] = []
+        try:
+            request = _parse(written)
+            if request.op == "info":
+                return self._info()
+            if request.op != "deploy" or request.agent is None:
+                raise InvalidInput(f"A request is info, or deploy with an agent. {_REMEDY}")
+            secrets = request.agent.secrets()
+            launch = Launch.of(request.agent)
+            self.deploy(launch, self._settings(request.provider_config or {}))
+            return {"ok": True, "agent_id": launch.name}
+        except BuzzError as error:
+            problem = str(error)
+        except Exception as error:  # A traceback could show a secret.
+            problem = f"The provider failed; please report this. {type(error).__name__}: {error}"
+        return {"ok": False, "error": printable(redacted(problem, secrets))[:_MAX_ERROR_CHARACTERS]}
+
+    def _info(self) -> dict[str, Any]:
+        (schema,) = msgspec.json.schema_components([self.config])[1].values()
+        return {
+            "ok": True,
+            "name": self.name,
+            "version": __version__,
+            "protocol_version": VERSION,
+            "description": self.description,
+            "config_schema": schema | {"title": self.name},
+        }
+
+    def _settings(self, given: dict[str, Any]) -> C:
+        """A form may send a number as text, and a field that was left alone as empty."""
+        tidy = {k: v.strip() if isinstance(v, str) else v for k, v in given.items()}
+        filled = {name: value for name, value in tidy.items() if value not in ("", None)}
+        for field in msgspec.structs.fields(self.config):
+            value = filled.get(field.name)
+            if value is None and field.required:
+                raise InvalidInput(f"The setting {field.name} is needed. Fill it in.")
+            if isinstance(value, str) and not value.isprintable():
+                raise InvalidInput(f"The setting {field.name} has a control character. Retype it.")
+            if type(value) in (int, float) and not isinstance(field.default, int):
+                filled[field.name] = str(value)  # `2` for a number of CPUs.
+        try:
+            return msgspec.convert(filled, self.config, strict=False)
+        except msgspec.ValidationError as error:
+            raise InvalidInput(f"A setting is not usable: {error}. Correct it.") from None
+
+
+def _parse(written: bytes) -> _Request:
+    if len(written) > _MAX_REQUEST_BYTES:
+        raise InvalidInput("The request is over 1 MiB. Shorten the agent's job or its variables.")
+    try:
+        return msgspec.json.decode(written, type=_Request)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise InvalidInput(f"The request cannot be read: {error}. {_REMEDY}") from None

@@ -1,0 +1,1 @@
+"""Run an agent on a host that the system's `ssh` reaches."""

@@ -1,0 +1,120 @@
+"""The caller's half: hand the request to the host, and explain what ssh says."""
+
+import re
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from buzz_agents.backends.payload import Launch
+from buzz_agents.backends.redaction import last_lines
+from buzz_agents.backends.ssh.config import SshConfig
+from buzz_core.errors import BuzzError, InvalidInput, NotFound
+
+ON_THE_HOST = "--here"
+
+_SECONDS = 300
+_HOST = re.compile(r"(\w[\w.+@-]*@)?[\w:][\w.:%-]*", re.ASCII)
+_SSH_FAILED, _NO_HARNESS, _NO_PROVIDER = 255, 90, 91
+_OPTIONS = (
+    "BatchMode=yes",
+    "ConnectTimeout=20",
+    "ServerAliveInterval=15",
+    "ControlMaster=no",
+    "RemoteCommand=none",
+    "ForwardAgent=no",
+    # A tunnel that ends with this session would make the relay seem reachable.
+    "ClearAllForwardings=yes",
+)
+# Fixed text, which any login shell passes on as it is. All that varies comes on stdin.
+_SCRIPT = "; ".join(
+    [
+        "cd",
+        "IFS= read -r harness",
+        'PATH="$PATH:$HOME/.local/bin"',
+        f'found=$(command -v -- "$harness") || exit {_NO_HARNESS}',
+        f'test -x "$found" || exit {_NO_HARNESS}',
+        'found=$(readlink -f -- "$found" 2>/dev/null || echo "$found")',
+        'provider="${found%/*}/buzz-backend-ssh"',
+        f'test -x "$provider" || exit {_NO_PROVIDER}',
+        f'exec "$provider" {ON_THE_HOST}',
+    ]
+)
+_SSH_SAYS = {
+    "IDENTIFICATION HAS CHANGED": "The host key of {host} has changed. Find out why before you "
+    "correct known_hosts.",
+    "Host key verification failed": "The host key of {host} is not known. Connect once with ssh, "
+    "and check its fingerprint.",
+    "Permission denied (": "{host} refused the login. Set up a login that asks nothing: a key in "
+    "ssh-agent or in your ssh config.",
+    "": "Cannot connect to {host}. Check the host, the port and your ssh config.",
+}
+
+
+class _Reply(msgspec.Struct):
+    ok: bool
+    error: str = ""
+
+
+def deploy(launch: Launch, config: SshConfig) -> None:
+    request = {"op": "deploy", "agent": launch.payload, "provider_config": config}
+    harness = re.sub(r"^~/", "./", config.harness)
+    try:
+        done = subprocess.run(
+            _command(config),
+            input=f"{harness}\n".encode() + msgspec.json.encode(request),
+            capture_output=True,
+            timeout=_SECONDS,
+            check=False,
+        )
+    except FileNotFoundError:
+        raise NotFound("There is no ssh on this machine. Install OpenSSH's client.") from None
+    except subprocess.TimeoutExpired:
+        raise BuzzError(
+            f"{config.host} did not finish in {_SECONDS} seconds. Check it with ssh, and try again."
+        ) from None
+    reply = _reply(done.stdout)
+    if reply is None:
+        raise BuzzError(_explained(done.returncode, done.stderr.decode(errors="replace"), config))
+    if not reply.ok:
+        raise BuzzError(f"On {config.host}: {reply.error}")
+
+
+def _command(config: SshConfig) -> list[str]:
+    if not _HOST.fullmatch(config.host):
+        raise InvalidInput("That is not a host. Write it like build-box or ada@build.example.com.")
+    command = ["ssh", "-T", *(f"-o{option}" for option in _OPTIONS)]
+    if config.port:
+        command += ["-p", str(config.port)]
+    if config.ssh_config:
+        command += ["-F", str(Path(config.ssh_config).expanduser())]
+    return [*command, "--", config.host, f"sh -c '{_SCRIPT}'"]
+
+
+def _reply(output: bytes) -> _Reply | None:
+    """A login script may print too, and need not end its line."""
+    _, start, rest = output.rpartition(b'{"ok":')
+    with suppress(msgspec.DecodeError, UnicodeError):
+        return msgspec.json.decode((start + rest).partition(b"\n")[0], type=_Reply)
+    return None
+
+
+def _explained(code: int, said: str, config: SshConfig) -> str:
+    if code == _NO_HARNESS:
+        return (
+            f"“{config.harness}” is not installed on {config.host}. Install buzz-tui there, or "
+            "give the path of its buzz-acp."
+        )
+    if code == _NO_PROVIDER:
+        return (
+            f"The buzz-acp on {config.host} has no buzz-backend-ssh beside it. Install this "
+            "version of buzz-tui there."
+        )
+    if code == _SSH_FAILED:
+        cause = next(ours for theirs, ours in _SSH_SAYS.items() if theirs in said)
+        return f"{cause.format(host=config.host)} ssh said: {last_lines(said, 2)}"
+    return (
+        f"{config.host} gave no answer (exit code {code}). Check that ssh can run commands there, "
+        f"and that buzz-tui works there.\n{last_lines(said)}"
+    ).strip()

@@ -1,0 +1,103 @@
+"""The host's half: check, store the launch, start it and see it come up."""
+
+import os
+import subprocess
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from buzz_agents.backends import preflight
+from buzz_agents.backends.payload import KEY_FILE_VARIABLE, Launch
+from buzz_agents.backends.redaction import last_lines
+from buzz_agents.backends.ssh import stored, systemd
+from buzz_agents.backends.ssh.config import SshConfig
+from buzz_core.errors import BuzzError
+from buzz_core.local import files
+from buzz_core.local.instance import Instance
+
+_START_SECONDS = 60
+_STOP_SECONDS = 60
+
+
+def deploy(launch: Launch, config: SshConfig) -> None:
+    instance = Instance(files.agent_folder(launch.identity.key, files.home()))
+    folder = instance.folder / "ssh"
+    with files.lock_at(folder / "deploy.lock"):
+        if instance.is_kept_stopped():  # Told to stop, it may still be on its way out.
+            _wait_until(lambda: not instance.is_running(), _STOP_SECONDS)
+        if instance.is_running():
+            return
+        path = _search_path(config)
+        remedy = "Install it, or name its folder in the setting path."
+        preflight.check_runtime(launch.runtime, path, remedy)
+        preflight.check_relay(launch.relay, launch.identity)
+        _store(launch, config, folder, path)
+        command = stored.command_for(folder)
+        if systemd.is_usable():
+            _see_online(systemd.Service(launch.name, command), instance, folder)
+        else:
+            _see_online(_Detached(command), instance, folder)
+
+
+def _search_path(config: SshConfig) -> str:
+    more = [str(_on_host(folder)) for folder in config.path.split(":") if folder]
+    return os.pathsep.join([*more, os.environ.get("PATH", os.defpath)])
+
+
+def _on_host(written: str) -> Path:
+    return Path.home() / written.removeprefix("~/") if written != "~" else Path.home()
+
+
+def _store(launch: Launch, config: SshConfig, folder: Path, path: str) -> None:
+    workdir = files.private_folder(_on_host(config.folder or f"buzz-agents/{launch.name}"))
+    key_file = folder / stored.KEY_FILE
+    files.write_private(key_file, launch.key_file_text.encode())
+    ours = {KEY_FILE_VARIABLE: str(key_file), "BUZZ_HOME": str(files.home()), "PATH": path}
+    variables = launch.variables(config.inactivity_seconds) | ours
+    stored.Stored([*launch.arguments, f"--workdir={workdir}"], variables).save(folder)
+
+
+class _Detached:
+    """A process in a session of its own, which outlives the login."""
+
+    def __init__(self, command: list[str]) -> None:
+        quiet = subprocess.DEVNULL
+        self._process = subprocess.Popen(
+            command, stdin=quiet, stdout=quiet, stderr=quiet, start_new_session=True
+        )
+
+    def lives(self) -> bool:
+        return self._process.poll() is None
+
+    def stop(self) -> None:
+        self._process.terminate()
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(_STOP_SECONDS)
+        self._process.kill()
+
+
+def _see_online(harness: _Detached | systemd.Service, instance: Instance, folder: Path) -> None:
+    def is_ready() -> bool:
+        record = instance.running()
+        return bool(record and record.ready)
+
+    ended = _wait_until(lambda: is_ready() or not harness.lives(), _START_SECONDS)
+    if is_ready():
+        return
+    harness.stop()
+    stored.forget(folder)
+    cause = "stopped as it started" if ended else f"did not start in {_START_SECONDS} seconds"
+    raise BuzzError(
+        f"buzz-acp {cause}. Correct what its log names, and deploy again.\n"
+        + (last_lines(stored.log_of(folder)) or "Its log is empty.")
+    )
+
+
+def _wait_until(condition: Callable[[], bool], seconds: float) -> bool:
+    deadline = time.monotonic() + seconds
+    while not condition():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.1)
+    return True

@@ -1,0 +1,62 @@
+"""A launch kept on the host. Run as a module, this becomes the harness that it describes.
+
+So no value from a request is ever written into a unit file or a shell script.
+"""
+
+import os
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from buzz_agents import shims
+from buzz_agents.backends.payload import RESERVED
+from buzz_core.local.files import write_private
+
+KEY_FILE = "agent.key"
+_LAUNCH, _LOG = "launch.json", "log.txt"
+_OF_THE_LOGIN = ("SSH_", "BUZZ_ACP_")
+
+
+class Stored(msgspec.Struct):
+    arguments: list[str]
+    variables: dict[str, str]
+
+    def save(self, folder: Path) -> None:
+        write_private(folder / _LAUNCH, msgspec.json.encode(self))
+        with suppress(FileNotFoundError):
+            (folder / _LOG).replace(folder / f"previous-{_LOG}")
+
+
+def command_for(folder: Path) -> list[str]:
+    return [*shims.command_of(__name__), str(folder)]
+
+
+def log_of(folder: Path) -> str:
+    with suppress(OSError):
+        return (folder / _LOG).read_text(errors="replace")
+    return ""
+
+
+def forget(folder: Path) -> None:
+    for name in (KEY_FILE, _LAUNCH):
+        (folder / name).unlink(missing_ok=True)
+
+
+def _become_harness(folder: Path) -> None:
+    log = os.open(folder / _LOG, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+    for stream in (sys.stdout, sys.stderr):
+        os.dup2(log, stream.fileno())
+    launch = msgspec.json.decode((folder / _LAUNCH).read_bytes(), type=Stored)
+    inherited = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith(_OF_THE_LOGIN) and not RESERVED.fullmatch(name)
+    }
+    command = [*shims.command_of("buzz_agents.harness"), *launch.arguments]
+    os.execve(command[0], command, inherited | launch.variables)
+
+
+if __name__ == "__main__":
+    _become_harness(Path(sys.argv[1]))

@@ -1,0 +1,111 @@
+"""`buzz-backend-ssh` against a real sshd."""
+
+import asyncio
+import subprocess
+import sys
+
+import psutil
+import pytest
+
+from tests.support import deploying
+from tests.support.agent import Scout, prompts_in
+from tests.support.deploying import API_KEY, agent_for, check_it_works
+from tests.support.programs import SCRIPTED_RUNTIME, unused_port
+from tests.support.sshd import running_sshd
+from tests.support.waiting import until
+
+pytestmark = pytest.mark.interop
+
+
+@pytest.fixture
+async def host(tmp_path, relay):
+    async with running_sshd(tmp_path / "host") as running:
+        yield running
+
+
+@pytest.fixture
+async def scout(relay, tmp_path):
+    return await Scout.enrol(relay, tmp_path / "work")
+
+
+async def deploy(host, scout, settings=None, relay=None, **launch):
+    agent = agent_for(scout.identity, relay or scout.owner.relay, **launch)
+    return await deploying.deploy("ssh", agent, host.settings | (settings or {}))
+
+
+async def shut_down(host, scout):
+    await scout.ask("!shutdown")
+    await until(lambda: not host.instance(scout.key).is_running())
+
+
+async def test_it_runs_once_until_shut_down_and_then_takes_new_settings(host, scout):
+    name, instance = f"buzz-agent-{scout.key[:12]}", host.instance(scout.key)
+    replies = await asyncio.gather(deploy(host, scout), deploy(host, scout))
+    assert replies == [{"ok": True, "agent_id": name}] * 2
+    await check_it_works(scout, host.home / "buzz-agents" / name)
+    harness = psutil.Process(instance.running().pid)
+    assert not scout.identity.keys.secret_is_in(f"{harness.cmdline()} {harness.environ()}")
+    assert API_KEY not in str(harness.cmdline())
+    assert {path.stat().st_mode & 0o777 for path in (instance.folder / "ssh").iterdir()} == {0o600}
+
+    new = {"settings": {"folder": "~/new"}, "policy_env": {"BUZZ_ACP_SYSTEM_PROMPT": "Count sheep"}}
+    assert (await deploy(host, scout, **new))["ok"]
+    assert instance.running().pid == harness.pid and not (host.home / "new").exists()
+    await shut_down(host, scout)
+    assert (await deploy(host, scout, **new))["ok"]
+    question = await scout.ask("again")
+    await until(lambda: "You said: again" in [reply.text for reply in scout.said(question)])
+    assert "Count sheep" in (host.home / "new" / "acp.jsonl").read_text()
+    assert len(prompts_in(host.home / "new")) == 1
+
+
+async def test_it_is_a_user_service_if_the_account_can_linger(host, scout, tmp_path):
+    stand_in = SCRIPTED_RUNTIME[1].replace("scripted_runtime", "systemctl")
+    host.install("systemctl", f'exec {sys.executable} -P {stand_in} "$@"')
+    calls, units = host.home / "systemctl.log", host.home / ".config" / "systemd" / "user"
+    assert (await deploy(host, scout))["ok"] and not units.exists()
+    await shut_down(host, scout)
+
+    host.install("loginctl", 'test "$2" = enable-linger')
+    failed = await deploy(host, scout, env={"BUZZ_ACP_AGENTS": "many"})
+    assert "stopped as it started" in failed["error"] and calls.read_text().endswith("stop\n")
+    name = (await deploy(host, scout))["agent_id"]
+    await check_it_works(scout, host.home / "buzz-agents" / name)
+    unit = units / f"{name}.service"
+    assert "Restart=on-failure" in unit.read_text() and API_KEY not in unit.read_text()
+    verdict = subprocess.run(
+        ["systemd-analyze", "verify", "--user", "--man=no", unit],
+        env={"PATH": "/usr/bin:/bin", "HOME": tmp_path, "XDG_RUNTIME_DIR": tmp_path},
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert verdict.returncode == 0 and name not in verdict.stderr, verdict.stderr
+
+
+async def test_what_is_wrong_on_the_host_is_named(host, scout):
+    async def error(*settings, **more):
+        return (await deploy(host, scout, *settings, **more))["error"]
+
+    assert "is not installed on box" in await error({"harness": "$(touch ran); x"})
+    assert not (host.home / "ran").exists()
+    host.install("other-acp", "")
+    assert "no buzz-backend-ssh beside it" in await error({"harness": "other-acp"})
+    assert "runtime “nothing-acp” is not installed there" in await error(command="nothing-acp")
+    assert "cannot be reached from there" in await error(relay=f"ws://127.0.0.1:{unused_port()}")
+    died = await error(env={"MODEL_API_KEY": API_KEY, "BUZZ_ACP_AGENTS": API_KEY})
+    assert "stopped as it started" in died and "'--agents': '[removed]'" in died
+    assert not list(host.home.rglob("agent.key"))
+
+
+async def test_what_keeps_ssh_out_is_named(host, scout):
+    async def error(**settings):
+        return (await deploy(host, scout, settings))["error"]
+
+    assert "Cannot connect to box" in await error(port=unused_port())
+    (host.folder / "client").unlink()
+    assert "box refused the login" in await error()
+    (host.folder / "known_hosts").write_text(f"[127.0.0.1]:{host.port} {host.new_key('other')}")
+    assert "host key of box has changed" in await error()
+    (host.folder / "known_hosts").write_text("")
+    assert "host key of box is not known" in await error()

@@ -1,0 +1,21 @@
+"""Stands in for `systemctl --user`: it logs each call, and runs a unit's ExecStart."""
+
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+
+home, (_, verb, *units) = Path.home(), sys.argv[1:]
+with (home / "systemctl.log").open("a") as log:
+    print(verb, file=log)
+if verb == "restart":
+    unit = (home / ".config" / "systemd" / "user" / units[0]).read_text()
+    line = unit.partition("ExecStart=:")[2].partition("\n")[0].replace("%%", "%")
+    quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+    service = subprocess.Popen(shlex.split(line), env={"HOME": home}, **quiet)
+    (home / "service.pid").write_text(str(service.pid))
+if verb == "is-active":
+    pid = int((home / "service.pid").read_text())
+    sys.exit(0 if psutil.pid_exists(pid) and psutil.Process(pid).status() != "zombie" else 3)
