@@ -13,14 +13,16 @@ from buzz_agents.hosting.own import OwnRelay, own_keys
 from buzz_agents.hosting.remote import discovery, provider, reach, schema
 from buzz_agents.hosting.remote.records import MayBeRunning, Place
 from buzz_agents.hosting.sharing import Sharing, Way
-from buzz_agents.providers import ANTHROPIC
+from buzz_agents.providers import ANTHROPIC, OPENAI
 from buzz_core.errors import BuzzError, InvalidInput
 from buzz_core.local.instance import Instance
 from buzz_core.nostr.address import RelayAddress
 from buzz_core.personas.model import Bundle, Persona
+from tests.support.mock_provider import KEY, mock_provider
 from tests.support.programs import run
 from tests.support.provider import SCHEMA, installed_in
 from tests.support.waiting import until
+from tests.support.wire_formats import Step
 
 API_KEY = "sk-ant-very-private"
 LEAK = """
@@ -87,6 +89,22 @@ async def test_the_command_deploys_to_an_own_workspace_which_then_stays_up(provi
     await until(is_back)
     assert (await buzz("delete", "Far", "--yes")).json["deleted"]
     await until(lambda: not providers.running())
+
+
+async def test_the_built_in_runtime_answers_from_afar_with_the_key_that_travelled(host, providers):
+    providers.add("box")
+    general = await host.workspace.create_or_join("general")
+    place = Place("box", {"host": "h"}, str(host.workspace.relay))
+    async with mock_provider("chat") as model:
+        model.script = [Step(text="From afar")] * 3
+        access = Access(OPENAI, f"{model.url}/v1", KEY)
+        agent = await host.create(
+            "Far", "Watch", ["buzz-agent"], Path(), general, access, model="mock", place=place
+        )
+        await host.start(agent)
+        await host.workspace.send(general, "@Far hello")
+        assert "From afar" in (await until(general.unread))[0].text
+    assert "loopback" in host.warnings(agent)[0]
 
 
 async def test_a_provider_gets_every_setting_on_a_private_copy(host, providers, monkeypatch):
