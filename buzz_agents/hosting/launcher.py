@@ -18,8 +18,14 @@ from buzz_core.text import one_line
 
 _START_SECONDS = 60
 _STOP_SECONDS = 15
-# Whoever launches must not pass their own identity on.
-_IDENTITY_VARIABLES = ("BUZZ_PRIVATE_KEY", "BUZZ_AUTH_TAG", "BUZZ_RELAY_URL", "BUZZ_ACP_")
+# Whoever launches must not pass on their own identity, or the database of a relay that they run.
+_IDENTITY_VARIABLES = (
+    "BUZZ_PRIVATE_KEY",
+    "BUZZ_AUTH_TAG",
+    "BUZZ_RELAY_URL",
+    "BUZZ_ACP_",
+    "BUZZ_DATABASE_URL",
+)
 
 
 @contextmanager

@@ -78,3 +78,9 @@ async def test_an_agent_whose_runtime_has_gone_says_so(home, tmp_path):
         agent = await agents.create("Scout", "Job", ["uninstalled-acp"], tmp_path, general)
         with pytest.raises(BuzzError, match=r"Scout did not start.*uninstalled-acp.*Install it"):
             await agents.start(agent)
+
+
+async def test_an_operators_database_is_not_handed_to_my_own_relay(home, monkeypatch):
+    monkeypatch.setenv("BUZZ_DATABASE_URL", f"postgresql://buzz@127.0.0.1:{unused_port()}/buzz")
+    OwnRelay(own_keys(home).public, home).start()
+    assert (home / "workspace" / "relay.db").exists()
