@@ -25,6 +25,6 @@ def redacted(text: str, secrets: Iterable[str]) -> str:
     return _SHAPES.sub(_MARK, text)
 
 
-def last_lines(text: str, count: int = 8) -> str:
-    """Whole lines only: half a secret would not be recognised."""
+def last_lines(text: str, count: int = 4) -> str:
+    """Few, since callers cut a long error; whole, since half a secret would not be recognised."""
     return "\n".join([line for line in text.splitlines() if line.strip()][-count:])

@@ -5,6 +5,7 @@ import base64
 import json
 import os
 import re
+import socket
 import ssl
 import subprocess
 import sys
@@ -17,7 +18,6 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from tests.support.peers import installed
-from tests.support.programs import unused_port
 from tests.support.waiting import until
 
 _TOKENS = "admin,admin,1,system:masters\nguest,guest,2\n"
@@ -143,7 +143,20 @@ def _expanded(text, env):
 
 @contextmanager
 def running_cluster(folder):
-    store, peer, port = (unused_port() for _ in range(3))
+    with _held_port() as store, _held_port() as peer, _held_port() as port:
+        yield from _serve(folder, store, peer, port)
+
+
+@contextmanager
+def _held_port():
+    """Bound but not listening, so that a slow server can take it and nobody is handed it."""
+    with socket.socket() as holder:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        yield holder.getsockname()[1]
+
+
+def _serve(folder, store, peer, port):
     store, peer = f"http://127.0.0.1:{store}", f"http://127.0.0.1:{peer}"
     (folder / "tokens").write_text(_TOKENS)
     (folder / "signing").write_bytes(
