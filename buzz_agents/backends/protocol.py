@@ -8,7 +8,7 @@ from typing import Annotated, Any, Generic, TypeVar
 import msgspec
 
 from buzz_agents.backends.payload import Launch, Payload
-from buzz_agents.backends.redaction import redacted
+from buzz_agents.redaction import redacted
 from buzz_core import __version__
 from buzz_core.errors import BuzzError, InvalidInput
 from buzz_core.text import printable

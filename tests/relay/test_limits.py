@@ -28,7 +28,7 @@ from tests.support.waiting import until
 )
 async def test_an_event_past_a_limit_gets_its_reason(relay, template, reason):
     ada = await relay.peer()
-    assert reason in await ada.refusal(template)
+    assert reason in await ada.refusal(template.replacing(None))
     await ada.publish(Template(1, "x" * limits.CONTENT_BYTES))
 
 

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from buzz_agents.backends.redaction import last_lines
+from buzz_agents.redaction import last_lines
 
 # ErrImagePull is not here: one failed pull is often followed by a good one.
 _HOPELESS = ("ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "CreateContainerError")

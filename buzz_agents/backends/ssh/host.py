@@ -9,9 +9,9 @@ from pathlib import Path
 
 from buzz_agents.backends import preflight
 from buzz_agents.backends.payload import KEY_FILE_VARIABLE, Launch
-from buzz_agents.backends.redaction import last_lines
 from buzz_agents.backends.ssh import stored, systemd
 from buzz_agents.backends.ssh.config import SshConfig
+from buzz_agents.redaction import last_lines
 from buzz_core.errors import BuzzError
 from buzz_core.local import files
 from buzz_core.local.instance import Instance

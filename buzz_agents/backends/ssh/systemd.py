@@ -4,7 +4,7 @@ import os
 import subprocess
 from pathlib import Path
 
-from buzz_agents.backends.redaction import last_lines
+from buzz_agents.redaction import last_lines
 from buzz_core.errors import BuzzError
 from buzz_core.local.files import write_private
 

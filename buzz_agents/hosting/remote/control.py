@@ -21,7 +21,7 @@ from buzz_agents.hosting.remote.records import (
     MayBeRunning,
     Place,
 )
-from buzz_agents.hosting.remote.redaction import redacted
+from buzz_agents.redaction import redacted
 from buzz_core.errors import BuzzError, InvalidInput
 from buzz_core.local import files
 from buzz_core.nostr.address import RelayAddress
@@ -71,7 +71,7 @@ class Remote:
             raise InvalidInput("Its API key is gone. Edit the agent, and give the key again.")
         secrets = payload.secrets_of(self.place, access)
         sent = payload.of(agent, keys, relay, access, secrets, self._instructions())
-        redact = partial(redacted, keys=keys, values=secrets.values())
+        redact = partial(redacted, secrets=[*secrets.values(), keys.nsec], keys=keys)
         launch = Deployment(
             agent.name, self.place.provider, host.is_own_workspace, agent.gate, self._digest
         )

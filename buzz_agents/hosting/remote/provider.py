@@ -13,7 +13,7 @@ import msgspec
 
 from buzz_agents.hosting.remote import discovery, process, schema
 from buzz_agents.hosting.remote.records import Scalar
-from buzz_agents.hosting.remote.redaction import redacted
+from buzz_agents.redaction import redacted
 from buzz_core.errors import BuzzError, InvalidInput
 from buzz_core.local.files import private_folder, writing
 from buzz_core.text import one_line
