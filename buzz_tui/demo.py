@@ -8,8 +8,9 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from buzz_agents.hosting.agents import Agent, stop_all_agents
+from buzz_agents.hosting.local import stop_all_agents
 from buzz_agents.hosting.own import stop_own_relay
+from buzz_agents.hosting.record import Agent
 from buzz_core.client.bridge import Bridge
 from buzz_core.protocol import messages, reactions
 from buzz_core.protocol.channels import Changes

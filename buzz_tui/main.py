@@ -65,7 +65,7 @@ def main(
 
 
 def _stop(home: Path) -> str:
-    from buzz_agents.hosting.agents import stop_all_agents
+    from buzz_agents.hosting.local import stop_all_agents
     from buzz_agents.hosting.own import stop_own_relay
     from buzz_agents.hosting.remote.records import deployments_in
 

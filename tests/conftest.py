@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from buzz_agents.hosting.agents import stop_all_agents
+from buzz_agents.hosting.local import stop_all_agents
 from buzz_agents.hosting.own import stop_own_relay
 from tests.support.relay import running_relay
 

@@ -10,7 +10,8 @@ from msgspec.structs import replace
 
 from buzz_agents.cli import call, inputs, places
 from buzz_agents.hosting import built_in, runtimes
-from buzz_agents.hosting.agents import Agent, AgentHost, Limits
+from buzz_agents.hosting.agents import AgentHost
+from buzz_agents.hosting.record import Agent, Limits
 from buzz_agents.hosting.remote.records import MayBeRunning
 from buzz_agents.providers import PROVIDERS
 from buzz_core.client.conversation import Conversation

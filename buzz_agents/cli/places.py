@@ -9,7 +9,8 @@ import click
 from msgspec.structs import asdict
 
 from buzz_agents.cli import call
-from buzz_agents.hosting.agents import Agent, AgentHost
+from buzz_agents.hosting.agents import AgentHost
+from buzz_agents.hosting.record import Agent
 from buzz_agents.hosting.remote import discovery, provider, schema
 from buzz_agents.hosting.remote.records import Place
 from buzz_core.errors import BuzzError, InvalidInput

@@ -8,30 +8,34 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
-from urllib.parse import urlsplit
+from typing import TYPE_CHECKING
 
-import msgspec
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
-from buzz_agents.hosting import built_in, launcher
+from buzz_agents.hosting import local
 from buzz_agents.hosting.built_in import Access
 from buzz_agents.hosting.own import OwnRelay
+from buzz_agents.hosting.record import (
+    AGENT_KEY,
+    PERSONA_PACK,
+    PROVIDER_KEY,
+    RECORD,
+    ROUTED_TEAM,
+    Agent,
+)
 from buzz_agents.hosting.remote import reach
-from buzz_agents.hosting.remote.records import NEXT_LAUNCH, Place
-from buzz_agents.providers import KEY_FILE_VARIABLE, PROVIDERS
+from buzz_agents.hosting.remote.records import NEXT_LAUNCH
+from buzz_agents.providers import PROVIDERS
 from buzz_core.client.bridge import Bridge
 from buzz_core.client.conversation import Conversation
 from buzz_core.client.identity import Identity
 from buzz_core.client.member import Member
-from buzz_core.errors import BuzzError, InvalidInput, NotFound, Refused, StorageError
+from buzz_core.errors import BuzzError, InvalidInput, NotFound, Refused
 from buzz_core.local import files
 from buzz_core.local.instance import Instance
 from buzz_core.local.keyfile import ensure_keys, read_keys
-from buzz_core.local.stores import Document
 from buzz_core.nostr import Keys
 from buzz_core.nostr.address import RelayAddress
-from buzz_core.nostr.event import HexId
 from buzz_core.nostr.nipoa import Attestation
 from buzz_core.protocol import agents, channels, members, profiles
 from buzz_core.protocol.gates import Gate, RespondTo
@@ -42,68 +46,7 @@ from buzz_core.text import one_line, printable
 if TYPE_CHECKING:
     from buzz_agents.hosting.remote.control import Remote
 
-SHARED_WARNING = "Others can give it work, at your cost, and learn what it can read."
-BYPASS_WARNING = "It never asks: whoever it answers can run anything as you."
-_LOCAL_MODEL_WARNING = "Its model's address is loopback, which there means that machine."
-_PERSONA_WARNING = "Of its persona, only the job and the team's instructions travel."
-
-PERSONA_PACK, ROUTED_TEAM = "persona.zip", "team.json"
-_RECORD = "agent.json"
-_PROVIDER_KEY = "provider.key"
 _LOG_TAIL_BYTES = 2**20
-
-
-class Limits(msgspec.Struct, frozen=True):
-    """Each is the harness's flag of the same name."""
-
-    permission_mode: str = "default"
-    agents: Annotated[int, msgspec.Meta(ge=1, le=32)] = 3
-    max_agent_turns: Annotated[int, msgspec.Meta(ge=1)] = 20
-    daily_turns: Annotated[int, msgspec.Meta(ge=0)] = 0
-    daily_tokens: Annotated[int, msgspec.Meta(ge=0)] = 0
-    daily_cost: Annotated[float, msgspec.Meta(ge=0, le=10**9)] = 0
-    idle_timeout: Annotated[int, msgspec.Meta(ge=1)] = 900
-    max_turn_duration: Annotated[int, msgspec.Meta(ge=1)] = 7200
-
-    @property
-    def never_asks(self) -> bool:
-        return self.permission_mode == "bypass-permissions"
-
-
-class Agent(Document):
-    key: HexId
-    owner: HexId
-    name: str
-    job: str
-    command: list[str]
-    folder: str
-    """Where the runtime works. A remote agent has none: its provider chooses."""
-    auth_tag: str
-    relay: str | None
-    """`None` is the owner's own workspace, wherever that listens."""
-    model: str = ""
-    gate: Gate = Gate()
-    limits: Limits = Limits()
-    provider: str = ""
-    """With `address`, for the built-in runtime. Its key is in a file of its own."""
-    address: str = ""
-    about: str = ""
-    persona: str = ""
-    """The slug of the persona that it was made from. Its folder then has a pack of that."""
-    trusted: str = ""
-    """The digest of that pack's commands, to which the owner agreed."""
-    place: Place | None = None
-    """`None` is this machine."""
-
-    def warnings(self) -> list[str]:
-        applies = {
-            SHARED_WARNING: self.gate.is_shared,
-            BYPASS_WARNING: self.limits.never_asks,
-            _LOCAL_MODEL_WARNING: self.place
-            and reach.is_loopback(urlsplit(self.address).hostname or ""),
-            _PERSONA_WARNING: self.place and self.persona,
-        }
-        return [warning for warning, holds in applies.items() if holds]
 
 
 @dataclass(frozen=True)
@@ -115,7 +58,7 @@ class AgentHost:
     is_own_workspace: bool
 
     def all(self) -> list[Agent]:
-        records = (Agent.load(folder / _RECORD) for folder in _folders(self.home))
+        records = (Agent.load(folder / RECORD) for folder in local.folders(self.home))
         here = (self.workspace.me, self._relay)
         return [agent for agent in records if agent and (agent.owner, agent.relay) == here]
 
@@ -202,7 +145,7 @@ class AgentHost:
         agent = Agent(keys.public, self.workspace.me, name, job, list(command), *where)
         agent = self._checked(replace(agent, **more), access)
         state = self._instance(agent.key).folder
-        ensure_keys(state / "agent.key", keys)
+        ensure_keys(state / AGENT_KEY, keys)
         try:
             # Membership first: a relay may refuse it, and then nothing is left behind.
             if channel:
@@ -228,7 +171,7 @@ class AgentHost:
             await remote.release(is_gone=is_gone)
             instance.keep_stopped()
         live = remote.live if remote else None
-        was_running = not remote and await asyncio.to_thread(_stop, instance)
+        was_running = not remote and await asyncio.to_thread(local.stop, instance)
         try:
             await self._describe(replace(agent, gate=live.gate) if live else agent)
             self._save(agent, access)
@@ -249,12 +192,12 @@ class AgentHost:
             shutil.rmtree(self._instance(agent.key).folder)
 
     def identity_of(self, agent: Agent) -> Identity:
-        keys = read_keys(self._instance(agent.key).folder / "agent.key")
+        keys = read_keys(self._instance(agent.key).folder / AGENT_KEY)
         return Identity.with_auth_tag(keys, agent.auth_tag)
 
     def access_of(self, agent: Agent) -> Access | None:
         try:
-            key = (self._instance(agent.key).folder / _PROVIDER_KEY).read_text("utf-8-sig")
+            key = (self._instance(agent.key).folder / PROVIDER_KEY).read_text("utf-8-sig")
             return Access(PROVIDERS[agent.provider], agent.address, key.strip())
         except (KeyError, OSError, UnicodeDecodeError):
             return None
@@ -264,7 +207,7 @@ class AgentHost:
             if remote := self.remote(agent):
                 await remote.start(partial(self._record, agent))
             else:
-                await asyncio.to_thread(self._start, agent)
+                await asyncio.to_thread(local.start, agent, self.workspace.relay, self.home)
         except BuzzError as error:
             raise BuzzError(f"{agent.name} did not start. {error}") from None
 
@@ -280,12 +223,12 @@ class AgentHost:
             )
         instance = self._instance(agent.key)
         instance.keep_stopped()
-        await asyncio.to_thread(_stop, instance)
+        await asyncio.to_thread(local.stop, instance)
 
     def to_resume(self) -> list[Agent]:
         """Return the agents that should run here: all but those that their owner stopped."""
-        local = (agent for agent in self.all() if not agent.place)
-        return [agent for agent in local if not self._instance(agent.key).is_kept_stopped()]
+        here = (agent for agent in self.all() if not agent.place)
+        return [agent for agent in here if not self._instance(agent.key).is_kept_stopped()]
 
     @property
     def _relay(self) -> str | None:
@@ -299,10 +242,10 @@ class AgentHost:
         is_new = access and access != self.access_of(self.get(agent.key) or agent)
         if is_new or not agent.provider:  # First, so that no crash leaves it to a new address.
             with files.writing(folder):
-                (folder / _PROVIDER_KEY).unlink(missing_ok=True)
-        agent.save(folder / _RECORD)
+                (folder / PROVIDER_KEY).unlink(missing_ok=True)
+        agent.save(folder / RECORD)
         if access:
-            files.write_private(folder / _PROVIDER_KEY, f"{access.key}\n".encode())
+            files.write_private(folder / PROVIDER_KEY, f"{access.key}\n".encode())
 
     def _checked(self, agent: Agent, access: Access | None) -> Agent:
         if access:
@@ -342,44 +285,6 @@ class AgentHost:
             if previous:  # With none, this is an older Buzz relay that keeps no such records.
                 raise
 
-    def _start(self, agent: Agent) -> None:
-        instance = self._instance(agent.key)
-        job_file = instance.folder / "job.md"
-        arguments = [
-            f"--relay-url={self.workspace.relay}",
-            f"--private-key-file={instance.folder / 'agent.key'}",
-            f"--system-prompt-file={job_file}",
-            f"--workdir={agent.folder}",
-            f"--agent-command={agent.command[0]}",
-            "--agent-args=",
-            *(f"--agent-arg={argument}" for argument in agent.command[1:]),
-            f"--model={agent.model}",
-            f"--respond-to={agent.gate.mode}",
-            f"--respond-to-allowlist={','.join(agent.gate.allowlist)}",
-            *(f"--{k.replace('_', '-')}={v}" for k, v in asdict(agent.limits).items()),
-            "--relay-observer",
-        ]
-        variables = {"BUZZ_AUTH_TAG": agent.auth_tag, "BUZZ_HOME": str(self.home)}
-        if agent.persona:
-            arguments += [
-                f"--persona-pack={instance.folder / PERSONA_PACK}",
-                f"--trust-commands={agent.trusted}",
-                "--no-join",  # Its owner has chosen its channels.
-            ]
-        if (instance.folder / ROUTED_TEAM).exists():
-            arguments.append(f"--route-team={instance.folder / ROUTED_TEAM}")
-        if provider := PROVIDERS.get(agent.provider):
-            arguments.append(f"--mcp-command={built_in.TOOLS}")
-            # For a persona, Buzz lets the operator's variable override the app's choice.
-            model = (os.environ.get("BUZZ_AGENT_MODEL") if agent.persona else "") or agent.model
-            variables |= built_in.variables(provider, agent.address, model)
-            variables[KEY_FILE_VARIABLE] = str(instance.folder / _PROVIDER_KEY)
-        with launcher.launch_lock(instance):
-            if not _is_local(instance.folder):  # Another window has moved it.
-                raise BuzzError("It runs on another machine now. Try again.")
-            files.write_private(job_file, agent.job.encode())
-            launcher.start(instance, "buzz_agents.harness", arguments, variables)
-
 
 def check_job(job: str) -> None:
     if not check_size(job, "job").strip():
@@ -389,24 +294,3 @@ def check_job(job: str) -> None:
 def check_folder(folder: Path) -> None:
     if not os.path.isdir(folder):  # noqa: PTH112 - `Path.is_dir` raises for a name that is too long
         raise InvalidInput(f"There is no folder {one_line(str(folder))}. Fix the path.")
-
-
-def stop_all_agents(home: Path) -> int:
-    """Stop every agent that runs here, and return how many were running."""
-    return sum(_stop(Instance(folder)) for folder in _folders(home) if _is_local(folder))
-
-
-def _is_local(folder: Path) -> bool:
-    with suppress(StorageError):  # A damaged record must not keep its process from being stopped.
-        agent = Agent.load(folder / _RECORD)
-        return not (agent and agent.place)
-    return True
-
-
-def _folders(home: Path) -> list[Path]:
-    return sorted(record.parent for record in home.glob(f"agents/*/{_RECORD}"))
-
-
-def _stop(instance: Instance) -> bool:
-    with launcher.launch_lock(instance):
-        return launcher.stop(instance)

@@ -8,8 +8,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from buzz_agents.hosting import runtimes
-from buzz_agents.hosting.agents import PERSONA_PACK, ROUTED_TEAM, Agent, AgentHost, Limits
+from buzz_agents.hosting.agents import AgentHost
 from buzz_agents.hosting.built_in import Access
+from buzz_agents.hosting.record import PERSONA_PACK, ROUTED_TEAM, Agent, Limits
 from buzz_core.client.bridge import Bridge
 from buzz_core.client.conversation import Conversation
 from buzz_core.client.memories import Memories

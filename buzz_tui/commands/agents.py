@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-from buzz_agents.hosting.agents import Agent
+from buzz_agents.hosting.record import Agent
 from buzz_core.client.entries import Post
 from buzz_core.client.progress import Progress, State, progress_of
 from buzz_core.protocol.agents import Verb

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from textual.app import App
 
-from buzz_agents.hosting.agents import Agent, AgentHost
+from buzz_agents.hosting.agents import AgentHost
+from buzz_agents.hosting.record import Agent
 from buzz_core.client.conversation import Conversation
 from buzz_core.client.workspace import Workspace
 from buzz_core.errors import InvalidInput

@@ -10,8 +10,9 @@ from textual.app import ComposeResult
 from textual.content import Content
 from textual.widgets import Input, Static
 
-from buzz_agents.hosting import agents, runtimes
-from buzz_agents.hosting.agents import Agent, AgentHost, check_job
+from buzz_agents.hosting import record, runtimes
+from buzz_agents.hosting.agents import AgentHost, check_job
+from buzz_agents.hosting.record import Agent
 from buzz_agents.hosting.remote.records import MayBeRunning, Place
 from buzz_agents.providers import PROVIDERS
 from buzz_core.client.conversation import Conversation
@@ -159,7 +160,7 @@ class EditAgentForm(_Definition):
             changes = Reader()
             changes.show(partial(code_lines, proposed.changes, "diff"))
             is_opened = self._agent.gate.is_shared and self._agent.gate != proposed.before.gate
-            notes = [agents.SHARED_WARNING] * is_opened + [
+            notes = [record.SHARED_WARNING] * is_opened + [
                 f"Left out: {x}" for x in proposed.skipped
             ]
             yield from (Static(Content(note), classes="warning") for note in notes)

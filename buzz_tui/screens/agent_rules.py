@@ -7,8 +7,9 @@ from textual.app import ComposeResult
 from textual.containers import VerticalGroup
 from textual.widgets import Static
 
-from buzz_agents.hosting import agents
-from buzz_agents.hosting.agents import Agent, AgentHost, Limits
+from buzz_agents.hosting import record
+from buzz_agents.hosting.agents import AgentHost
+from buzz_agents.hosting.record import Agent, Limits
 from buzz_core.client.people import People
 from buzz_core.errors import InvalidInput
 from buzz_core.nostr import to_npub
@@ -54,7 +55,7 @@ class GateFields(VerticalGroup):
         self._listed = {people[key].name: key for key in sorted(keys)}
         self._listed |= {to_npub(key): key for key in keys - {*self._listed.values()}}
         self._people = text_input("Names, with commas between", ", ".join(self._listed))
-        self._warning = Static(agents.SHARED_WARNING, classes="warning")
+        self._warning = Static(record.SHARED_WARNING, classes="warning")
 
     def compose(self) -> ComposeResult:
         yield field("Hears", self._mode).add_class(self._row_class)
@@ -116,7 +117,7 @@ class LimitsForm(Form[bool]):
             name: text_input("", f"{getattr(limits, name):.12g}" if getattr(limits, name) else "")
             for name in _NUMBERS
         }
-        self._warning = Static(agents.BYPASS_WARNING, classes="warning")
+        self._warning = Static(record.BYPASS_WARNING, classes="warning")
 
     def fields(self) -> ComposeResult:
         yield field("Asks me", self._asks)

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from buzz_agents import providers
 from buzz_agents.hosting import built_in, runtimes
-from buzz_agents.hosting.agents import Agent
+from buzz_agents.hosting.record import Agent
 from buzz_core import patch
 from buzz_core.errors import BuzzError, InvalidInput
 from buzz_core.protocol.drafts import Draft, Proposal

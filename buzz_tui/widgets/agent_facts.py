@@ -5,7 +5,8 @@ from pathlib import Path
 from rich.cells import set_cell_size
 from textual.content import Content
 
-from buzz_agents.hosting.agents import SHARED_WARNING, Agent, AgentHost
+from buzz_agents.hosting.agents import AgentHost
+from buzz_agents.hosting.record import SHARED_WARNING, Agent
 from buzz_agents.hosting.remote.records import Place
 from buzz_core.client.conversation import Conversation
 from buzz_core.client.workspace import Workspace

@@ -1,6 +1,6 @@
 from msgspec.structs import replace
 
-from buzz_agents.hosting.agents import Limits
+from buzz_agents.hosting.record import Limits
 from buzz_core.client.progress import State, progress_of
 from buzz_core.nostr import to_npub
 from buzz_core.protocol.gates import Gate, RespondTo

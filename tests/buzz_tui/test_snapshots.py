@@ -9,7 +9,7 @@ from PIL import Image
 from pytest_textual_snapshot import SVGImageExtension
 
 from buzz_agents.hosting import sharing
-from buzz_agents.hosting.agents import Limits
+from buzz_agents.hosting.record import Limits
 from buzz_core.client import transfers
 from buzz_core.client.identity import Identity
 from buzz_core.client.trail import signed_form

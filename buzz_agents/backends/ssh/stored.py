@@ -8,23 +8,21 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-import msgspec
-
 from buzz_agents import shims
 from buzz_agents.backends.payload import RESERVED
-from buzz_core.local.files import write_private
+from buzz_core.local.stores import Document
 
 KEY_FILE = "agent.key"
 _LAUNCH, _LOG = "launch.json", "log.txt"
 _OF_THE_LOGIN = ("SSH_", "BUZZ_ACP_")
 
 
-class Stored(msgspec.Struct):
+class Stored(Document):
     arguments: list[str]
     variables: dict[str, str]
 
-    def save(self, folder: Path) -> None:
-        write_private(folder / _LAUNCH, msgspec.json.encode(self))
+    def keep_in(self, folder: Path) -> None:
+        self.save(folder / _LAUNCH)
         with suppress(FileNotFoundError):
             (folder / _LOG).replace(folder / f"previous-{_LOG}")
 
@@ -48,7 +46,9 @@ def _become_harness(folder: Path) -> None:
     log = os.open(folder / _LOG, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
     for stream in (sys.stdout, sys.stderr):
         os.dup2(log, stream.fileno())
-    launch = msgspec.json.decode((folder / _LAUNCH).read_bytes(), type=Stored)
+    launch = Stored.load(folder / _LAUNCH)
+    if launch is None:
+        sys.exit(f"There is no launch in {folder}. Deploy the agent again.")
     inherited = {
         name: value
         for name, value in os.environ.items()

@@ -27,7 +27,8 @@ from buzz_core.local import files
 from buzz_core.nostr.address import RelayAddress
 
 if TYPE_CHECKING:
-    from buzz_agents.hosting.agents import Agent, AgentHost
+    from buzz_agents.hosting.agents import AgentHost
+    from buzz_agents.hosting.record import Agent
 
 ARRIVAL_SECONDS, LEAVING_SECONDS = 60, 30
 # It says goodbye a moment before it exits, and until then a deploy finds it alive and does nothing.

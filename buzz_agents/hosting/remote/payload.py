@@ -18,7 +18,7 @@ from buzz_core.nostr.address import RelayAddress
 from buzz_core.text import one_line
 
 if TYPE_CHECKING:
-    from buzz_agents.hosting.agents import Agent
+    from buzz_agents.hosting.record import Agent
 
 _VARIABLE = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 _RESERVED = re.compile(r"(BUZZ_(?!AGENT_)|NOSTR_).*|BUZZ_AGENT_.*_(FILE|DIR)|PATH|HOME")

@@ -10,7 +10,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from buzz_agents.hosting import from_persona
-from buzz_agents.hosting.agents import Agent
+from buzz_agents.hosting.record import Agent
 from buzz_core.personas import project as projects
 from buzz_core.personas.formats import persona_file, spec
 from buzz_core.personas.model import WORKER, Bundle, Persona

@@ -14,7 +14,8 @@ from textual.widgets import Static
 
 from buzz_agents import providers
 from buzz_agents.hosting import built_in, from_persona, runtimes
-from buzz_agents.hosting.agents import Agent, check_folder, check_job
+from buzz_agents.hosting.agents import check_folder, check_job
+from buzz_agents.hosting.record import Agent
 from buzz_core.errors import InvalidInput
 from buzz_core.personas import consent
 from buzz_core.personas import project as projects
