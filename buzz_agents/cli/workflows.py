@@ -11,6 +11,7 @@ from buzz_core.client.workflow_desk import WorkflowDesk
 from buzz_core.errors import InvalidInput
 from buzz_core.protocol import workflows
 from buzz_core.protocol.workflows import Workflow
+from buzz_core.workflows.definition import why_unreadable
 
 group = Group(
     "workflows",
@@ -114,11 +115,13 @@ def _definition(given: str) -> str:
 
 
 def _row(workflow: Workflow) -> dict[str, object]:
+    fault = why_unreadable(workflow.text, workflow.channel)
     return {
         "workflow_id": workflow.id,
         "content": workflow.text,
         "created_at": workflow.created_at,
         "pubkey": workflow.author,
+        **({"fault": fault} if fault else {}),
     }
 
 

@@ -7,7 +7,7 @@ from buzz_core.errors import InvalidInput, NotFound, Refused, Unsupported
 from buzz_core.protocol import messages, workflows
 from buzz_core.protocol.relay_info import WORKFLOW_RUNS
 from buzz_core.protocol.workflows import Run, Workflow
-from buzz_core.workflows.definition import parse
+from buzz_core.workflows.definition import if_enabled, parse
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class WorkflowDesk:
 
     async def any_enabled(self) -> bool:
         found = map(Workflow.parse, await self.bridge.query_all(workflows.everywhere()))
-        return any(parse(each.text, each.channel).enabled for each in found)
+        return any(if_enabled(each.text, each.channel) for each in found)
 
     async def get(self, id_: str) -> Workflow | None:
         found = await self.bridge.query(workflows.by_id(workflows.checked_id(id_)))

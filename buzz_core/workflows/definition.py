@@ -12,7 +12,7 @@ from buzz_core.nostr import parse_public_key
 from buzz_core.protocol.workflows import MAX_WAIT_SECONDS, Value
 from buzz_core.workflows import templates
 from buzz_core.workflows.calls import Call
-from buzz_core.workflows.fields import Fields
+from buzz_core.workflows.fields import Fault, Fields
 
 MAX_STEPS = 50
 MIN_INTERVAL = 60
@@ -104,6 +104,23 @@ def parse(text: str, channel: str) -> Definition:
         outputs |= {f"steps_{step.id}_output_{k}": v for k, v in _ACTIONS[step.action][2].items()}
     enabled = top.choice("enabled", _BOOLEANS, "true") == "true"
     return Definition(name, enabled, trigger, tuple(steps.values()))
+
+
+def if_enabled(text: str, channel: str) -> Definition | None:
+    """One that an earlier version saved, and this one cannot read, counts as disabled."""
+    try:
+        definition = parse(text, channel)
+    except Fault:
+        return None
+    return definition if definition.enabled else None
+
+
+def why_unreadable(text: str, channel: str) -> str | None:
+    try:
+        parse(text, channel)
+    except Fault as fault:
+        return f"It is disabled until its author corrects it. {fault}"
+    return None
 
 
 def _trigger(fields: Fields) -> Trigger:

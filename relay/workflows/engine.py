@@ -36,7 +36,7 @@ class Engine:
     @property
     def has_work(self) -> bool:
         entries = self._community.triggers.entries.values()
-        return bool(self._tasks) or any(each.definition.enabled for each in entries)
+        return bool(self._tasks) or any(each.definition for each in entries)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:

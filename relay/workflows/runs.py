@@ -40,8 +40,8 @@ def start(
 ) -> str:
     """Return the new run's id. A refusal comes before any write."""
     workflow, now = entry.workflow, time.time()
-    if not entry.definition.enabled:
-        raise invalid("the workflow is disabled; set enabled: true")
+    if (definition := entry.definition) is None:
+        raise invalid(entry.fault or "the workflow is disabled; set enabled: true")
     role_of(workflow.author, workflow, change)
     minute = int(now // 60)
     entry.starts, entry.minute = (entry.starts if entry.minute == minute else 0) + 1, minute
@@ -51,7 +51,7 @@ def start(
     # A condition spells a dot as _, so a key such as `channel.id` would pose as a known field.
     inputs = {name: x for name, x in fields.items() if name.replace(".", "_") not in known}
     given = {"timestamp": str(int(now)), **inputs, **known}
-    run = Run(workflows.new_id(), workflow.id, by, now, [x.id for x in entry.definition.steps])
+    run = Run(workflows.new_id(), workflow.id, by, now, [x.id for x in definition.steps])
     entry.active.append(run.id)
     change.store.put_workflow(entry)
     save(Progress(run, workflow, {f"trigger.{k}": v for k, v in given.items()}, message_id), change)
@@ -67,10 +67,10 @@ def save(progress: Progress, change: Change) -> None:
 def finish_step(
     progress: Progress, output: dict[str, Value], change: Change, status: Status = Status.COMPLETED
 ) -> None:
-    run, step = progress.run, progress.step
-    progress.values |= {f"steps.{step.id}.output.{name}": x for name, x in output.items()}
+    run, step_id = progress.run, progress.step_id
+    progress.values |= {f"steps.{step_id}.output.{name}": x for name, x in output.items()}
     shown = {name: x for name, x in output.items() if name not in _PRIVATE_OUTPUTS}
-    run.execution_trace.append(Trace(step.id, status, shown))
+    run.execution_trace.append(Trace(step_id, status, shown))
     if len(run.execution_trace) == len(run.steps):
         _end(progress, Status.COMPLETED, change)
     else:
@@ -80,7 +80,7 @@ def finish_step(
 
 
 def stop(progress: Progress, status: Status, why: str, change: Change) -> None:
-    progress.run.execution_trace.append(Trace(progress.step.id, status))
+    progress.run.execution_trace.append(Trace(progress.step_id, status))
     progress.run.error_message = why
     _end(progress, status, change)
 

@@ -6,7 +6,7 @@ import msgspec
 
 from buzz_core.protocol.workflows import Gate, Origin, Run, Value, Workflow
 from buzz_core.workflows.calls import Call
-from buzz_core.workflows.definition import Definition, Step, parse
+from buzz_core.workflows.definition import Definition, Step, if_enabled, parse, why_unreadable
 
 
 class Registered(msgspec.Struct):
@@ -20,8 +20,13 @@ class Registered(msgspec.Struct):
     """How many runs started in that minute."""
 
     @property
-    def definition(self) -> Definition:
-        return parse(self.workflow.text, self.workflow.channel)
+    def definition(self) -> Definition | None:
+        """There is none while it is disabled."""
+        return if_enabled(self.workflow.text, self.workflow.channel)
+
+    @property
+    def fault(self) -> str | None:
+        return why_unreadable(self.workflow.text, self.workflow.channel)
 
 
 class Progress(msgspec.Struct):
@@ -44,6 +49,11 @@ class Progress(msgspec.Struct):
     @property
     def step(self) -> Step:
         return self.definition.steps[len(self.run.execution_trace)]
+
+    @property
+    def step_id(self) -> str:
+        """Known without the definition, so that a run whose text no longer parses can end."""
+        return self.run.steps[len(self.run.execution_trace)]
 
     @property
     def origin(self) -> Origin:

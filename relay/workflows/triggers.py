@@ -28,8 +28,8 @@ _KINDS = {"message_posted": Kind.MESSAGE, "diff_posted": Kind.DIFF, "reaction_ad
 class _Watchers:
     """The workflows that wait for one kind of event in one channel."""
 
-    def __init__(self, entries: Iterable[Registered]) -> None:
-        self._triggers = [(each, each.definition.trigger) for each in entries]
+    def __init__(self, triggers: list[tuple[Registered, Trigger]]) -> None:
+        self._triggers = triggers
         self._sieve = Sieve([x.filter.condition if x.filter else None for _, x in self._triggers])
 
     def candidates(self, fields: Mapping[str, str]) -> list[tuple[Registered, Trigger]]:
@@ -44,6 +44,9 @@ class Triggers:
         self.entries: dict[str, Registered] = {}
         self._watchers: dict[tuple[str, int], _Watchers | None] = {}
         self.start_over(entries)
+        for id_, entry in self.entries.items():
+            if fault := entry.fault:
+                log.warning("Cannot read workflow %s. %s", id_, fault)
 
     def start_over(self, entries: Iterable[Registered]) -> None:
         self._update(dict.fromkeys(self.entries) | {each.workflow.id: each for each in entries})
@@ -59,10 +62,9 @@ class Triggers:
         self.entries = {id_: x for id_, x in {**self.entries, **changed}.items() if x}
         for channel in channels:
             here = [x for x in self.entries.values() if x.workflow.channel == channel]
+            enabled = [(x, definition.trigger) for x in here if (definition := x.definition)]
             for on, kind in _KINDS.items():
-                waiting = [
-                    x for x in here if x.definition.enabled and x.definition.trigger.on == on
-                ]
+                waiting = [(entry, trigger) for entry, trigger in enabled if trigger.on == on]
                 self._watchers[channel, kind] = _Watchers(waiting) if waiting else None
 
     def fire(self, facts: Facts, change: Change) -> None:
@@ -78,8 +80,10 @@ def fire_schedule(id_: str, change: Change) -> None:
     """However many times were missed while the relay was down, it runs once."""
     entry, now = change.store.workflow(id_), time.time()
     if entry and entry.due_at and entry.due_at <= now:
-        trigger = entry.definition.trigger
-        entry.due_at = trigger.next_after(now + (MIN_INTERVAL - 1) * bool(trigger.cron))
+        entry.due_at = None
+        if definition := entry.definition:
+            trigger = definition.trigger
+            entry.due_at = trigger.next_after(now + (MIN_INTERVAL - 1) * bool(trigger.cron))
         change.store.put_workflow(entry)
         try:
             runs.start(entry, entry.workflow.author, {}, change)

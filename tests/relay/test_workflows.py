@@ -13,6 +13,7 @@ from buzz_core.protocol import channels, diffs, members, messages, reactions, wo
 from buzz_core.protocol.channels import Channel
 from buzz_core.protocol.members import Role
 from buzz_core.protocol.workflows import Gate
+from buzz_core.workflows import definition
 from relay.workflows import runs
 from relay.workflows.engine import Engine
 from relay.workflows.outgoing import Outgoing, is_public
@@ -229,6 +230,27 @@ async def test_an_enabled_workflow_keeps_an_idle_relay_up(relay):
     assert not (engine.has_work or await flow.desk.any_enabled())
     with pytest.raises(Refused, match="disabled"):
         await flow.desk.trigger(flow.id)
+
+
+async def test_a_workflow_that_a_later_version_cannot_read_is_disabled(tmp_path, monkeypatch):
+    async with running_relay(tmp_path) as relay:
+        ada, _, room = await room_on(relay)
+        flow = await Flow.save(relay, ada.identity, room, ASK, say("done"))
+        await flow.desk.trigger(flow.id)
+        waiting = await flow.reaches("waiting_approval")
+    monkeypatch.setattr(definition, "MAX_STEPS", 1)
+    definition.parse.cache_clear()
+    async with running_relay(tmp_path) as relay:
+        await flow.use(relay)
+        await flow.desk.bridge.publish(messages.post(room, "still heard"))
+        assert not await flow.desk.any_enabled()
+        with pytest.raises(Refused, match=r"disabled until .* Line 6"):
+            await flow.desk.trigger(flow.id)
+        await flow.desk.decide(waiting.approval_token, approved=True)
+        assert "Line 6" in (await flow.reaches("failed")).error_message
+        await flow.desk.save(room, text_of(say("mended")), await flow.desk.existing(flow.id))
+        await flow.desk.trigger(flow.id)
+        await flow.reaches("completed", 2)
 
 
 async def test_a_workflow_goes_with_its_channel_or_at_an_admins_word(relay):
