@@ -1,7 +1,7 @@
 """A relay's repositories, and their issues, patches and pull requests as they now stand."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -127,6 +127,14 @@ class Forge:
         """Return a repository's tickets with their statuses, newest first."""
         return await self.matching(tickets.in_repo(repo, kinds))
 
+    async def open_counts(self) -> defaultdict[RepoName, Counter[str]]:
+        """Count the open tickets of every repository, by noun, with no query for each."""
+        counts: defaultdict[RepoName, Counter[str]] = defaultdict(Counter)
+        for case in await self.matching(Filter(kinds=TICKET_KINDS)):
+            if case.is_open:
+                counts[case.ticket.repo][case.ticket.noun] += 1
+        return counts
+
     async def matching(self, wanted: Filter) -> list[Case]:
         events = await self.bridge.query_all(wanted)
         return await self.with_statuses(sorted(events, key=tags.order_of, reverse=True))
@@ -184,7 +192,7 @@ class Forge:
         for event in sorted(events, key=tags.order_of):
             by_ticket[tickets.ticket_of(event)].append(event)
         is_checked = not events or (await self.bridge.info()).supports(GIT_RULES)
-        names = () if is_checked else {case.ticket.repo for case in cases}
+        names = () if is_checked else {x.ticket.repo for x in cases if by_ticket[x.ticket.id]}
         maintainers = {name: await self._maintainers(name) for name in names}
         for case in cases:
             case.history = [

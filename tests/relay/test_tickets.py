@@ -132,6 +132,8 @@ async def test_a_status_counts_only_from_the_author_or_a_maintainer(relay, proje
     ):
         await peer.publish(tickets.set_status(issue.id, status))
         assert [case.status for case in await forge.cases(project.name)] == [status]
+        counts = await forge.open_counts()
+        assert counts[project.name]["issue"] == (status in (Status.DRAFT, Status.OPEN))
     await project.owner.publish(members.remove(project.channel, admin.key))
     assert (await forge.case(issue.id)).status_word == "resolved"
 

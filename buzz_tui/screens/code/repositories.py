@@ -75,9 +75,8 @@ class RepositoryList(Listing):
     async def _load(self) -> None:
         found = sorted(await self._forge.repos(), key=lambda repo: repo.channel != self._here)
         self._draw(found)
-        for repo in found:
-            cases = await self._forge.cases(repo.name)
-            self._open[repo.name] = Counter(each.ticket.noun for each in cases if each.is_open)
+        counts = await self._forge.open_counts()
+        self._open = {repo.name: counts[repo.name] for repo in found}
         self._draw(found)
 
     def _draw(self, found: list[Repo]) -> None:
