@@ -1,5 +1,5 @@
 # The image for buzz-backend-kubernetes. It has the built-in runtime; add others in an image of
-# your own. See docs/remote-providers.md.
+# your own. See docs/remote-agents.md.
 FROM python:3.13-slim
 
 RUN apt-get update \

@@ -3,7 +3,7 @@ PYTHON ?= $(shell sh scripts/find-python.sh 3.11)
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: run test check interop benchmark benchmark-agents benchmark-client benchmark-git benchmark-postgres benchmark-routing benchmark-sync benchmark-workflows screenshots
+.PHONY: run test check interop benchmark benchmark-agents benchmark-client benchmark-git benchmark-postgres benchmark-routing benchmark-sync benchmark-workflows keys screenshots
 
 run: .venv/installed
 	@$(BIN)/buzz-tui $(ARGS)
@@ -43,6 +43,9 @@ benchmark-sync: .venv/installed-dev
 
 benchmark-workflows: .venv/installed-dev
 	$(BIN)/python -m tests.benchmarks.workflows
+
+keys: .venv/installed
+	$(BIN)/python -m scripts.keys
 
 screenshots: .venv/installed-dev
 	$(BIN)/python -m scripts.screenshots

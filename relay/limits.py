@@ -1,4 +1,4 @@
-"""Every limit that the relay enforces. docs/relay.md explains them."""
+"""Every limit that the relay enforces. docs/relay-protocol.md explains them."""
 
 KIB, MIB = 1024, 1024 * 1024
 

@@ -1,4 +1,4 @@
-"""Jobs: a request to one member, and the updates that end it. docs/jobs.md has the tags."""
+"""Jobs: a request to one member, and the updates that end it. Tags: docs/compatibility.md."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field

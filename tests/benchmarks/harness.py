@@ -1,4 +1,4 @@
-"""Print the table in docs/agents-speed.md. Name `speed`, `command` or `soak` for a part."""
+"""Print its table in docs/benchmarks.md. Name `speed`, `command` or `soak` for a part."""
 
 import asyncio
 import compileall

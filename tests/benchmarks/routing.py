@@ -1,4 +1,4 @@
-"""Print the tables in docs/routing.md. It exits with 1 if routing is over its budget."""
+"""Print its tables in docs/benchmarks.md. It exits with 1 if routing is over its budget."""
 
 import math
 import random

@@ -1,4 +1,4 @@
-"""Print the table in docs/sync.md. It exits with 1 if a median is over the budget."""
+"""Print its table in docs/benchmarks.md. It exits with 1 if a median is over the budget."""
 
 import random
 import statistics

@@ -1,4 +1,4 @@
-"""Print the table in docs/client-speed.md: the real command, timed through its terminal."""
+"""Print its table in docs/benchmarks.md: the real command, timed through its terminal."""
 
 import asyncio
 import compileall

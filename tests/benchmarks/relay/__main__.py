@@ -1,4 +1,4 @@
-"""Print the tables in docs/relay-speed.md. Name race, scale or memory to run only those."""
+"""Print its tables in docs/benchmarks.md. Name race, scale or memory to run only those."""
 
 import sys
 
