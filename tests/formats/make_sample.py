@@ -1,0 +1,133 @@
+"""Store one of every on-disk format, as today's code writes it. Its keys guard nothing.
+
+Whenever a format changes, add `python -m tests.formats.make_sample NUMBER`. Never alter an old one.
+"""
+
+import asyncio
+import subprocess
+import sys
+import tarfile
+import tempfile
+from contextlib import closing
+from datetime import date
+from pathlib import Path
+
+from buzz_agents.backends.ssh.stored import Stored
+from buzz_agents.harness.ledger import Ledger
+from buzz_agents.harness.request import Request
+from buzz_agents.hosting.own import stop_own_relay
+from buzz_agents.hosting.record import Limits
+from buzz_agents.hosting.remote.records import DEPLOYMENT, Deployment
+from buzz_agents.runtime.history import Call, Prompt, Reply, Result
+from buzz_agents.runtime.session import Saved
+from buzz_core.client.outbox import Letter, Outbox
+from buzz_core.local.files import agent_folder
+from buzz_core.local.instance import Running
+from buzz_core.personas.lineup import Lineup
+from buzz_core.personas.model import Persona
+from buzz_core.personas.project import State
+from buzz_core.protocol import messages, tickets
+from buzz_core.protocol.usage import Spend
+from buzz_tui.context import Options, open_context
+from buzz_tui.memory import Draft
+from tests.support.git import project_on
+from tests.support.peers import installed
+from tests.support.postgres import running_postgres
+from tests.support.programs import run
+from tests.support.relay import clients_of
+from tests.support.workflows import Flow, say
+
+DAY = date(2026, 12, 25)
+_NOT_KEPT = (".lock", "log.txt", "-wal", "-shm")
+
+
+async def use(home, scratch):
+    async with open_context(Options(home=home, name="Ada")) as context:
+        ada, general = context.workspace, await context.landing()
+        await ada.load(general)
+        agent = await context.agents.create(
+            "Scout",
+            "Watch the builds",
+            ["goose", "acp"],
+            Path("/"),
+            general,
+            limits=Limits(agents=2),
+        )
+        question = await ada.send(general, "@Scout shall we ship on Monday?")
+        await ada.edit(general, question, "@Scout shall we ship on Friday?")
+        context.settings.change("theme", "light")
+        context.memory.keep_draft(general.id, Draft("Half a thought"))
+        context.memory.save()
+        async with clients_of(ada.relay) as relay:
+            owner = await relay.peer(ada.identity)
+            project = await project_on(relay, scratch / "work", owner, general.id)
+            await owner.publish(tickets.issue(project.name, "Slow start", "It takes a second."))
+            _, file = await relay.upload(ada.identity, b"Release notes")
+            await owner.publish(messages.post(general.id, f"Notes: {file['url']}"))
+            ask = {"action": "request_approval", "from": "author", "message": "Sure?"}
+            flow = await Flow.save(relay, ada.identity, general.id, ask, say("Done"), on="webhook")
+            await flow.desk.trigger(flow.id)
+            await flow.reaches("waiting_approval")
+            with closing(Ledger(agent_folder(agent.key, home) / "ledger.db")) as ledger:
+                event = await ada.lookup.event(question.id)
+                ledger.keep(
+                    [Request(event, general.id, event.content, "mention", True, True, False)]
+                )
+                ledger.note(general.id, session="first")
+                ledger.spend(DAY, Spend(3, 1200, 0.25))
+                identity = context.agents.identity_of(agent)
+                await (await relay.bridge(identity)).publish(
+                    ledger.checkpoint().seal(identity.keys)
+                )
+    with closing(Outbox(next(home.glob("relays/*/outbox.db")))) as outbox:
+        outbox.add(Letter(general.id, None, "Written on the train", (), question.created_at, ()))
+    return agent
+
+
+def write_documents(folder, agent):
+    call = Call("1", "shell", '{"command": "ls"}')
+    history = [Prompt("What is here?"), Reply(calls=[call]), Result("1", "README.md")]
+    Saved("anthropic", "a-model", history).save(folder / "session.json")
+    Deployment("Scout", "ssh", True, agent.gate, "digest", "scout@host").save(folder / DEPLOYMENT)
+    Stored(["--agent-command=goose"], {"LANG": "C.UTF-8"}).keep_in(folder)
+    Lineup.of([Persona(id="api", name="API", topics=["http"])]).save(folder / "team.json")
+    State("web", {"AGENTS.md": "digest"}, ["api"]).save(folder / "sync-state.json")
+    Running(1, "0.1.0", True, "http://127.0.0.1:3000").save(folder / "running.json")
+
+
+async def write_exports(folder, home):
+    async def relay(*arguments):
+        done = await run("buzz-relay", f"--data-dir={home}/workspace", *map(str, arguments))
+        assert done.code == 0, done.err
+
+    await relay("export", folder / "export.jsonl")
+    await relay("export", "--whole", folder / "whole.jsonl")
+    with running_postgres() as server:
+        await relay("import", folder / "whole.jsonl", f"--database={server.url()}")
+        (home / "workspace" / "uses-postgresql").unlink()
+        dump = (installed("postgres/bin/pg_dump"), "--no-owner", "--no-privileges", server.url())
+        (folder / "postgres.sql").write_bytes(subprocess.check_output(dump))
+
+
+def anonymous(member):
+    member.uid = member.gid = member.mtime = 0
+    member.uname = member.gname = ""
+    return None if member.name.endswith(_NOT_KEPT) else member
+
+
+async def main(number):
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch) / "sample"
+        try:
+            agent = await use(folder / "home", Path(scratch))
+        finally:
+            stop_own_relay(folder / "home")
+        write_documents(folder, agent)
+        await write_exports(folder, folder / "home")
+        assert not list(folder.rglob("*-wal")), "a database is still open"
+        with tarfile.open(Path(__file__).with_name(f"sample-{number}.tar.xz"), "x:xz") as archive:
+            archive.add(folder, ".", filter=anonymous)
+
+
+if __name__ == "__main__":
+    asyncio.run(main(int(sys.argv[1])))

@@ -1,0 +1,166 @@
+"""What an earlier release stored opens, whole, in this one."""
+
+import json
+import shutil
+import sqlite3
+import subprocess
+import tarfile
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from buzz_agents.backends.ssh.stored import Stored
+from buzz_agents.harness.ledger import Ledger
+from buzz_agents.hosting.remote.records import Deployment
+from buzz_agents.runtime.session import Saved
+from buzz_core.client.cache import Cache
+from buzz_core.client.forge import Forge
+from buzz_core.client.workflow_desk import WorkflowDesk
+from buzz_core.errors import StorageError
+from buzz_core.local.files import agent_folder
+from buzz_core.local.instance import Running
+from buzz_core.local.stores import Document
+from buzz_core.personas.lineup import Lineup
+from buzz_core.personas.project import State
+from buzz_core.protocol import checkpoints
+from buzz_core.protocol.usage import Spend
+from buzz_tui.context import Options, open_context
+from relay.folder import Folder
+from tests.formats.make_sample import DAY
+from tests.support.git import Project
+from tests.support.peers import installed
+from tests.support.postgres import running_postgres
+from tests.support.programs import run, unused_port
+from tests.support.relay import clients_of
+from tests.support.waiting import until
+
+SAMPLES = sorted(Path(__file__).parent.glob("sample-*.tar.xz"))
+DOCUMENTS = {
+    "session.json": Saved,
+    "deployment.json": Deployment,
+    "launch.json": Stored,
+    "team.json": Lineup,
+    "sync-state.json": State,
+    "running.json": Running,
+}
+
+
+@pytest.fixture(params=SAMPLES, ids=lambda path: path.name[:-7])
+def sample(request, tmp_path):
+    """Its home is the test's own, so whatever is launched from it is stopped."""
+    with tarfile.open(request.param) as archive:
+        archive.extractall(tmp_path, filter="tar")
+    return tmp_path
+
+
+def holds(whole, part):
+    if isinstance(part, dict):
+        return all(name == "format" or holds(whole[name], each) for name, each in part.items())
+    if isinstance(part, list):
+        return len(whole) == len(part) and all(map(holds, whole, part))
+    return whole == part
+
+
+def history(folder, url=None):
+    with Folder(folder, url).store() as store, store.snapshot() as snapshot:
+        return [each.filed.event.content for each in snapshot.kept()]
+
+
+async def test_a_home(sample, home):
+    async with open_context(Options(home=home, port=unused_port())) as context:
+        ada, general = context.workspace, await context.landing()
+        assert (context.memory.name, context.settings.values.theme) == ("Ada", "light")
+        assert context.memory.draft(general.id).text == "Half a thought"
+        await ada.load(general)
+        await until(lambda: not ada.letters)
+        texts = [entry.message.text for entry in general.timeline() if hasattr(entry, "message")]
+        assert {"@Scout shall we ship on Friday?", "Written on the train"} <= {*texts}
+
+        (agent,) = context.agents.all()
+        assert (agent.name, agent.command, agent.limits.agents) == ("Scout", ["goose", "acp"], 2)
+        with closing(Ledger(agent_folder(agent.key, home) / "ledger.db")) as ledger:
+            assert [each.text for each in ledger.open_requests()] == [
+                "@Scout shall we ship on Monday?"
+            ]
+            assert (ledger.spent_on(DAY), ledger.notes(general.id).session) == (
+                Spend(3, 1200, 0.25),
+                "first",
+            )
+        record = await ada.lookup.current(checkpoints.of(agent.key))
+        checkpoint = checkpoints.Checkpoint.open(record, context.agents.identity_of(agent).keys)
+        assert checkpoint.channels[general.id].had_session
+
+        forge, desk = Forge(ada.lookup.bridge), WorkflowDesk(ada.lookup.bridge)
+        (repo,) = await forge.repos()
+        assert [case.ticket.title for case in await forge.cases(repo.name)] == ["Slow start"]
+        (workflow,) = await desk.in_channel(general.id)
+        assert (await desk.runs(workflow.id, 10))[0].approvals
+        async with clients_of(ada.relay) as relay:
+            url, owner = repo.name.clone_url(ada.relay), await relay.peer(ada.identity)
+            assert (
+                "refs/heads/main" in await Project(repo.name, url, sample, "", owner, None).remote()
+            )
+            path = next(text for text in texts if text.startswith("Notes")).partition("/media")[2]
+            assert (await relay.download(ada.identity, f"{ada.relay.http}/media{path}"))[
+                1
+            ] == b"Release notes"
+    assert "holds" in (await run("buzz-relay", "verify", f"--data-dir={home}/workspace")).out
+
+
+def test_the_cache_needs_no_relay(sample):
+    with closing(Cache(next(sample.glob("home/relays/*/cache.db")), "")) as cache:
+        assert any("general" in str(record.tags) for record in cache.records())
+
+
+@pytest.mark.parametrize("name", DOCUMENTS)
+def test_a_document(sample, name):
+    stored = json.loads((sample / name).read_text())
+    assert holds(json.loads(DOCUMENTS[name].load(sample / name).encoded()), stored)
+
+
+@pytest.mark.parametrize("name", ["export.jsonl", "whole.jsonl"])
+async def test_an_export(sample, name):
+    old, new = sample / "home" / "workspace", sample / "new"
+    shutil.copytree(old, new, ignore=shutil.ignore_patterns("relay.db"))
+    assert (await run("buzz-relay", "import", str(sample / name), f"--data-dir={new}")).code == 0
+    assert history(new) == history(old)
+
+
+@pytest.mark.interop
+def test_a_postgresql_database(sample):
+    folder = sample / "home" / "workspace"
+    expected = history(folder)
+    (folder / "uses-postgresql").touch()
+    with running_postgres() as server:
+        restore = (installed("postgres/bin/psql"), "-Xq", "--set=ON_ERROR_STOP=1", server.url())
+        subprocess.run([*restore, "--file", sample / "postgres.sql"], check=True)
+        assert history(folder, server.url()) == expected
+
+
+async def test_a_newer_store_is_refused_untouched(sample, home):
+    async def opens(path):
+        if path.name == "relay.db":
+            return history(path.parent)
+        async with open_context(Options(home=home)) as context:
+            return context
+
+    for path in (home / "workspace" / "relay.db", *home.glob("relays/*/*.db")):
+        original = path.read_bytes()
+        with closing(sqlite3.connect(path)) as database:
+            database.execute("PRAGMA user_version = 99")
+        newer = path.read_bytes()
+        with pytest.raises(StorageError, match="newer"):
+            await opens(path)
+        assert path.read_bytes() == newer
+        path.write_bytes(original)
+
+
+def test_every_kind_of_document_is_in_the_newest_sample():
+    root = Path(__file__).parents[2]
+    sources = (path for name in ("buzz_*", "relay") for path in root.glob(f"{name}/**/*.py"))
+    declared = sum(path.read_text().count(f"({Document.__name__}):") for path in sources)
+    in_the_home = ("window.json", "workspace.json", "agent.json")
+    with tarfile.open(SAMPLES[-1]) as archive:
+        stored = {Path(name).name for name in archive.getnames() if name.endswith(".json")}
+    assert stored == {*DOCUMENTS, *in_the_home} and declared == len(stored)
