@@ -62,10 +62,6 @@ class Project:
     """Those of the problems that are delegation in a circle."""
 
     @property
-    def state_file(self) -> Path:
-        return self.root / self.folder / _STATE
-
-    @property
     def team(self) -> Team | None:
         """The one that was chosen or, with no choice made, the only one."""
         if self.state.team is None and len(self.teams) == 1:

@@ -1,16 +1,19 @@
 """`buzz-backend-ssh` against a real sshd."""
 
 import asyncio
+import shlex
 import subprocess
 import sys
 
 import psutil
 import pytest
 
+from buzz_agents.hosting.own import OwnRelay, own_keys
+from buzz_core.local.instance import Instance
 from tests.support import deploying
 from tests.support.agent import Scout, prompts_in
 from tests.support.deploying import API_KEY, agent_for, check_it_works
-from tests.support.programs import SCRIPTED_RUNTIME, unused_port
+from tests.support.programs import SCRIPTED_RUNTIME, run, unused_port
 from tests.support.sshd import running_sshd
 from tests.support.waiting import until
 
@@ -109,3 +112,29 @@ async def test_what_keeps_ssh_out_is_named(host, scout):
     assert "host key of box has changed" in await error()
     (host.folder / "known_hosts").write_text("")
     assert "host key of box is not known" in await error()
+
+
+async def test_an_owner_deploys_asks_and_stops_with_the_command(host, home):
+    async def buzz(*arguments):
+        return (await run("buzz", "--as-me", *arguments)).json
+
+    host.install("scripted", f'exec {shlex.join(SCRIPTED_RUNTIME)} "$@"')
+    address = OwnRelay(own_keys(home).public, home).start()
+    await buzz("channels", "create", "--name=ops", "--type=stream", "--visibility=open")
+    where = (
+        "--on=ssh",
+        f"--agent-relay={address}",
+        *(f"--set={k}={v}" for k, v in host.settings.items()),
+    )
+    who = ("--name=Far", "--job=Watch", "--channel=ops", "--runtime=scripted")
+    made = await buzz("agents", "create", *who, *where)
+    assert made["running"]
+    await buzz("messages", "send", "--channel=ops", "--content=@Far hello")
+
+    async def has_answered():
+        return "You said: hello" in str(await buzz("messages", "get", "--channel=ops"))
+
+    await until(has_answered)
+    (state,) = host.home.glob("data/agents/*")
+    assert not (await buzz("agents", "stop", "Far"))["running"]
+    await until(lambda: not Instance(state).is_running())
