@@ -88,7 +88,8 @@ class Keeper:
                     written_at, has_failed = time.monotonic(), self._stored is old
                     continue
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._changed.wait(), wait)
+                async with asyncio.timeout(wait):
+                    await self._changed.wait()
             await asyncio.sleep(_AFTER_THE_PROMPT_SECONDS)
 
     async def flush(self) -> None:

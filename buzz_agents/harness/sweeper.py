@@ -59,7 +59,8 @@ class Sweeper:
                 await self._member.online()
                 continue
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._is_due.wait(), routine_at - time.monotonic())
+                async with asyncio.timeout(routine_at - time.monotonic()):
+                    await self._is_due.wait()
 
     async def _fill_gaps(self) -> None:
         while self._with_gaps:

@@ -70,7 +70,9 @@ class Courier:
                 delay = max(error.retry_seconds, 1) if isinstance(error, Busy) else _RETRY_SECONDS
             self._show()
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._has_work.wait(), delay)
+                # In Python 3.11, `wait_for` swallows a cancellation that comes with the wake-up.
+                async with asyncio.timeout(delay):
+                    await self._has_work.wait()
 
     async def _step(self, letter: Letter) -> None:
         if letter.event is None:  # Dated when it first goes out, not when it was written.
