@@ -5,13 +5,15 @@ import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from buzz_core.client import notices
 from buzz_core.client.bridge import accept_invite
+from buzz_core.client.failures import insisting
 from buzz_core.client.identity import Identity
 from buzz_core.client.member import Member
-from buzz_core.errors import NotFound, Refused, Unreachable
+from buzz_core.errors import NotFound, Refused, Stale
 from buzz_core.local.keyfile import ensure_keys
 from buzz_core.nostr import Event
 from buzz_core.nostr.address import RelayAddress
@@ -69,13 +71,11 @@ class Bot:
 
     async def send(self, channel: str, text: str) -> str:
         """Post in a channel, by name or id, and return the message's id. `@Name` mentions."""
-        receipt, _ = await self._member.lookup.send(channel, text)
-        return receipt.event_id
+        return await self._post(channel, text, None)
 
     async def reply(self, mention: Mention, text: str) -> str:
         """Answer in the mention's thread, and return the answer's id."""
-        receipt, _ = await self._member.lookup.send(mention.channel, text, reply_to=mention.id)
-        return receipt.event_id
+        return await self._post(mention.channel, text, mention.id)
 
     async def mentions(self) -> AsyncIterator[Mention]:
         """Yield each message that has mentioned the bot since it connected, once."""
@@ -94,6 +94,19 @@ class Bot:
                         text=message.text,
                     )
 
+    async def _post(self, channel: str, text: str, reply_to: str | None) -> str:
+        """Wait out an outage. Every try is the same event, so a lost answer doubles nothing."""
+        lookup = self._member.lookup
+        message, _ = await insisting(partial(lookup.compose, channel, text, reply_to=reply_to))
+        event = self._member.identity.sign(message)
+        try:
+            await insisting(partial(lookup.bridge.publish, event))
+        except Stale:
+            if not await insisting(partial(lookup.bridge.query, messages.by_id(event.id))):
+                fresh, _ = await lookup.compose(channel, text, reply_to=reply_to)
+                return (await lookup.bridge.publish(fresh)).event_id
+        return event.id
+
     def _hear(self, notice: notices.Notice) -> None:
         if isinstance(notice, notices.ChannelFollowed):
             self._heard.put_nowait(notice.channel)
@@ -101,8 +114,8 @@ class Bot:
             self._heard.put_nowait(notice.event)
 
     async def _missed(self, channel: str) -> list[Event]:
-        """If the relay has gone again, the channel is followed anew once it is back."""
         wanted = messages.mentioning(self.key, channel, since=self._started[0])
-        with suppress(NotFound, Refused, Unreachable):
-            return sorted(await self._member.lookup.bridge.query_all(wanted), key=tags.order_of)
+        with suppress(NotFound, Refused):
+            found = await insisting(partial(self._member.lookup.bridge.query_all, wanted))
+            return sorted(found, key=tags.order_of)
         return []

@@ -1,5 +1,8 @@
 """`buzz dms`."""
 
+from collections.abc import Callable
+from functools import partial
+
 import click
 
 from buzz_agents.cli import output
@@ -48,7 +51,7 @@ async def open_(lookup: Lookup, pubkey: tuple[str, ...]) -> object:
     others = {await lookup.key_of(each) for each in pubkey} - {lookup.me}
     if not 0 < len(others) < dms.MAX_PARTICIPANTS:
         raise InvalidInput(f"Name 1 to {dms.MAX_PARTICIPANTS - 1} members besides yourself.")
-    return await _opened(lookup, dms.open_with(others))
+    return await _opened(lookup, partial(dms.open_with, others))
 
 
 @group.command()
@@ -57,7 +60,7 @@ async def open_(lookup: Lookup, pubkey: tuple[str, ...]) -> object:
 @connected
 async def add_member(lookup: Lookup, channel: str, pubkey: str) -> object:
     """Open the direct message that also has this member. The history stays behind."""
-    command = dms.extend(await lookup.channel_id(channel), [await lookup.key_of(pubkey)])
+    command = partial(dms.extend, await lookup.channel_id(channel), [await lookup.key_of(pubkey)])
     return await _opened(lookup, command)
 
 
@@ -83,6 +86,8 @@ async def _hidden(lookup: Lookup) -> set[str]:
     return hidden
 
 
-async def _opened(lookup: Lookup, command: Template) -> object:
-    receipt = await lookup.bridge.publish(command)
+async def _opened(lookup: Lookup, command: Callable[[], Template]) -> object:
+    receipt = await lookup.bridge.publish(command())
+    if receipt.is_repeat:  # Its answer was lost. Opening it once more only finds it.
+        receipt = await lookup.bridge.publish(command())
     return output.receipt_with(receipt, dm_id=dms.channel_in(receipt.message))

@@ -1,18 +1,29 @@
 """The relay's HTTP routes. Every event that comes back is verified."""
 
-from collections.abc import AsyncIterator, Callable, Iterable
+import asyncio
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from contextlib import asynccontextmanager, suppress
 from functools import partial
+from itertools import takewhile
 from typing import TYPE_CHECKING, Self, TypeVar
 
 import msgspec
 
 from buzz_core.client import failures
 from buzz_core.client.identity import Identity
-from buzz_core.errors import BuzzError, Conflict, InvalidInput, NotFound, Refused, Unsupported
+from buzz_core.errors import (
+    BuzzError,
+    Conflict,
+    InvalidInput,
+    NotFound,
+    Refused,
+    Unreachable,
+    Unsupported,
+)
 from buzz_core.nostr import Event, Filter, Template, nip98
 from buzz_core.nostr.address import RelayAddress
-from buzz_core.protocol import media, roster
+from buzz_core.protocol import media, messages, roster
 from buzz_core.protocol.relay_info import RelayInfo
 
 if TYPE_CHECKING:
@@ -22,6 +33,8 @@ T = TypeVar("T")
 
 _SILENCE_SECONDS = 30
 _TRANSFER_SECONDS = 3600
+_READ_PAUSES = (0, 0.1)
+_RESEND_PAUSES = (0, 0.25, 0.5, 1, 2)
 _NO_INVITES = "This relay has no invites. Its operator admits people by their public key."
 _NO_FILES = "This relay stores no files. Share a link to the file instead."
 _LACKS = {
@@ -36,6 +49,11 @@ class Receipt(msgspec.Struct, frozen=True):
     event_id: str
     accepted: bool
     message: str = ""
+
+    @property
+    def is_repeat(self) -> bool:
+        """The relay had it already, and so gives no command's result."""
+        return self.message.startswith("duplicate:")
 
 
 class _Error(msgspec.Struct):
@@ -56,18 +74,22 @@ class Bridge:
             await self._http.close()
 
     async def info(self) -> RelayInfo:
-        return await self._request("GET", "/", RelayInfo, {"Accept": "application/nostr+json"})
+        accept = {"Accept": "application/nostr+json"}
+        return await _read(partial(self._request, "GET", "/", RelayInfo, accept))
 
     async def publish(self, event: Template | Event, *, may_exist: bool = False) -> Receipt:
         event = self.identity.sign(event) if isinstance(event, Template) else event
-        receipt = await self._post("/events", event.to_json(), Receipt)
-        if not (receipt.accepted or (may_exist and receipt.message.startswith("duplicate:"))):
+        try:
+            receipt = await self._post("/events", event.to_json(), Receipt)
+        except failures.CutOff:
+            receipt = await self._resend(event)
+        if not (receipt.accepted or (may_exist and receipt.is_repeat)):
             raise failures.refused(receipt.message)
         return receipt
 
     async def query(self, *filters: Filter) -> list[Event]:
         body = msgspec.json.encode([wanted.to_wire() for wanted in filters])
-        return authentic(await self._post("/query", body, list[msgspec.Raw]))
+        return authentic(await _read(partial(self._post, "/query", body, list[msgspec.Raw])))
 
     async def query_all(self, wanted: Filter) -> list[Event]:
         """Follow the cursor to the end. Only an empty page is the end; a short one is not."""
@@ -111,6 +133,19 @@ class Bridge:
                 if (max_bytes := max_bytes - len(chunk)) < 0:
                     raise Refused("The file is larger than was stated, or allowed. Ask its sender.")
                 take(chunk)
+
+    async def _resend(self, event: Event) -> Receipt:
+        """The same event is stored once, where a caller who tried again would sign a second."""
+        for pause in _pauses(_RESEND_PAUSES):
+            await asyncio.sleep(pause)
+            with suppress(Unreachable):
+                try:
+                    return await self._post("/events", event.to_json(), Receipt)
+                except Refused:
+                    if event not in await self.query(messages.by_id(event.id)):
+                        raise
+                    return Receipt(event.id, accepted=True, message="duplicate:")
+        raise failures.in_doubt(self.relay)
 
     def _media_login(self, verb: media.Verb, sha256: str) -> dict[str, str]:
         login = media.login(verb, sha256, self.relay).sign(self.identity.keys)
@@ -159,8 +194,10 @@ class Bridge:
                 yield response
         except aiohttp.ClientResponseError:
             raise failures.not_a_relay(self.relay) from None
-        except (aiohttp.ClientError, TimeoutError) as error:
+        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
             raise failures.unreachable(self.relay, error) from None
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise failures.CutOff(str(failures.unreachable(self.relay, error))) from None
 
     def _refusal(self, path: str, status: int, answer: bytes) -> BuzzError:
         if status in (404, 405) and path in _LACKS:
@@ -180,6 +217,23 @@ async def accept_invite(url: str, identity: Identity) -> None:
     if code := roster.invite_code(url):
         async with Bridge(RelayAddress.parse(url), identity) as bridge:
             await bridge.claim_invite(code)
+
+
+async def _read(attempt: Callable[[], Awaitable[T]]) -> T:
+    pauses = _pauses(_READ_PAUSES)
+    while True:
+        try:
+            return await attempt()
+        except failures.CutOff:
+            if (pause := next(pauses, None)) is None:
+                raise
+            await asyncio.sleep(pause)
+
+
+def _pauses(lengths: Iterable[float]) -> Iterator[float]:
+    """They end early once a try has had to wait out the relay's silence."""
+    deadline = time.monotonic() + _SILENCE_SECONDS
+    return takewhile(lambda _: time.monotonic() < deadline, lengths)
 
 
 def authentic(candidates: Iterable[msgspec.Raw]) -> list[Event]:

@@ -32,6 +32,10 @@ _BAD_INVITES = {
 }
 
 
+class CutOff(Unreachable):
+    """The request may have been taken, though no answer came."""
+
+
 def unreachable(relay: RelayAddress, error: BaseException) -> Unreachable:
     cause = getattr(error, "os_error", error)
     if isinstance(error, ssl.SSLError) or isinstance(cause, ssl.SSLError):
@@ -47,6 +51,13 @@ def unreachable(relay: RelayAddress, error: BaseException) -> Unreachable:
         words = "the connection was lost"
     return Unreachable(
         f"Cannot reach the relay at {relay}: {words.lower()}. Check the URL and that it is running."
+    )
+
+
+def in_doubt(relay: RelayAddress) -> CutOff:
+    return CutOff(
+        f"The relay at {relay} stopped answering, and this may have arrived. "
+        "Once it is back, look before you repeat it."
     )
 
 
@@ -96,3 +107,12 @@ async def patiently(attempt: Callable[[], Awaitable[T]], seconds: float = _PATIE
             if waited > seconds:
                 raise
             await asyncio.sleep(max(busy.retry_seconds, 0.1))
+
+
+async def insisting(attempt: Callable[[], Awaitable[T]]) -> T:
+    """Try again for as long as the relay is down or busy."""
+    while True:
+        try:
+            return await attempt()
+        except (Unreachable, Busy) as error:
+            await asyncio.sleep(max(error.retry_seconds, 1) if isinstance(error, Busy) else 1)

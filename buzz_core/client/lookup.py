@@ -3,11 +3,12 @@
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import Any
 
 from buzz_core.client.bridge import Bridge, Receipt
 from buzz_core.client.people import People
 from buzz_core.errors import InvalidInput, InvalidKey, NotFound
-from buzz_core.nostr import Event, Filter, parse_public_key, to_npub
+from buzz_core.nostr import Event, Filter, Template, parse_public_key, to_npub
 from buzz_core.nostr.keys import is_hex_id
 from buzz_core.protocol import (
     agents,
@@ -162,7 +163,12 @@ class Lookup:
     async def thread_answering(self, parent: str | None) -> Thread | None:
         return Thread.answering(await self.event(parent)) if parent else None
 
-    async def send(
+    async def send(self, channel: str, text: str, **options: Any) -> tuple[Receipt, list[str]]:
+        """Post what `compose` makes, and return the receipt and the keys that it mentions."""
+        message, mentioned = await self.compose(channel, text, **options)
+        return await self.bridge.publish(message), mentioned
+
+    async def compose(
         self,
         channel: str,
         text: str,
@@ -172,8 +178,8 @@ class Lookup:
         broadcast: bool = False,
         kind: int | None = None,
         files: Sequence[File] = (),
-    ) -> tuple[Receipt, list[str]]:
-        """Post a message, and return the relay's receipt and the keys that it mentions.
+    ) -> tuple[Template, list[str]]:
+        """Return a message to post, and the keys that it mentions.
 
         With no `kind`, an answer to a forum's post is a comment.
         """
@@ -194,7 +200,7 @@ class Lookup:
             kind=kind,
             files=files,
         )
-        return await self.bridge.publish(message), mentioned
+        return message, mentioned
 
     async def _dm_id(self, name: str, known: Iterable[Channel]) -> str:
         pair = {self.me, await self.key_of(name)}

@@ -3,10 +3,10 @@
 import asyncio
 from collections.abc import AsyncIterator, Collection
 from dataclasses import replace
+from functools import partial
 
-from buzz_core.client import notices
+from buzz_core.client import failures, notices
 from buzz_core.client.member import Member
-from buzz_core.errors import Busy, Unreachable
 from buzz_core.nostr import Event
 from buzz_core.protocol import channels, tags
 
@@ -64,8 +64,5 @@ def _check_readable(member: Member, wanted: Collection[str]) -> None:
 
 async def _stored(member: Member, channel: str, since: int) -> list[Event]:
     wanted = replace(tags.channel_filter(channel, member.live_kinds), since=since)
-    while True:
-        try:
-            return sorted(await member.lookup.bridge.query_all(wanted), key=tags.order_of)
-        except (Unreachable, Busy):
-            await asyncio.sleep(1)
+    found = await failures.insisting(partial(member.lookup.bridge.query_all, wanted))
+    return sorted(found, key=tags.order_of)

@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from buzz_core.client.bridge import Bridge, Receipt
-from buzz_core.errors import InvalidInput, NotFound, Refused, Unsupported
-from buzz_core.protocol import messages, workflows
+from buzz_core.errors import InvalidInput, NotFound, Refused, Unreachable, Unsupported
+from buzz_core.protocol import dms, messages, workflows
 from buzz_core.protocol.relay_info import WORKFLOW_RUNS
 from buzz_core.protocol.workflows import Run, Workflow
 from buzz_core.workflows.definition import if_enabled, parse
@@ -34,9 +36,17 @@ class WorkflowDesk:
         self.bridge.identity.refuse_own_secret(text)
         if previous:
             self.check_mine(previous)
-        parse(text, channel)
+        is_hook = parse(text, channel).trigger.on == "webhook"
         id_ = previous.id if previous else workflows.new_id()
-        return await self.bridge.publish(workflows.save(channel, id_, text, previous))
+        receipt = await self.bridge.publish(workflows.save(channel, id_, text, previous))
+        if not receipt.is_repeat:
+            return receipt
+        if is_hook and not previous:
+            raise Unreachable(
+                f"Workflow {id_} was saved, but the answer with its webhook's secret was lost. "
+                "Delete it, and create it again."
+            )
+        return replace(receipt, message=dms.response(workflow_id=id_))
 
     async def delete(self, workflow: Workflow) -> Receipt:
         """Another's workflow is removed as their message would be, by a channel's admin."""

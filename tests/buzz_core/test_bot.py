@@ -53,7 +53,7 @@ async def test_the_manuals_example_joins_by_invite_and_answers_again_after_a_res
                 await bot.join("nowhere")
 
 
-async def test_a_mention_made_while_the_link_is_down_is_given_once(tmp_path):
+async def test_a_mention_and_a_reply_made_while_the_link_is_down_arrive_once(tmp_path):
     async with relay_behind_proxy(tmp_path / "relay") as (relay, proxy):
         ada = await relay.workspace("Ada")
         general = await ada.create_or_join("general")
@@ -66,8 +66,11 @@ async def test_a_mention_made_while_the_link_is_down_is_given_once(tmp_path):
             first = await anext(mentions)
             proxy.drop(stay_down=True)
             await ada.send(general, "@Echo two")
+            tries, reply = len(proxy.writers), asyncio.create_task(bot.reply(first, "late"))
+            await until(lambda: len(proxy.writers) > tries + 4)
             proxy.is_down = False
             second = await anext(mentions)
+            assert (await ada.lookup.event(await reply)).content == "late"
     assert (first.text, second.text, second.author_name) == ("@Echo one", "@Echo two", "Ada")
 
 

@@ -15,20 +15,20 @@ class Proxy:
         self.is_down = False
         self.is_deaf = False
         """Requests still arrive; their answers do not."""
-        self._writers = []
+        self.writers = []
 
     def drop(self, *, stay_down):
         self.is_down, self.is_deaf = stay_down, False
-        for writer in self._writers:
+        for writer in self.writers:
             writer.transport.abort()
 
     async def serve(self, reader, writer):
-        self._writers.append(writer)
+        self.writers.append(writer)
         if self.is_down:
             writer.transport.abort()
             return
         relay_reader, relay_writer = await asyncio.open_connection("127.0.0.1", self.relay_port)
-        self._writers.append(relay_writer)
+        self.writers.append(relay_writer)
         await asyncio.gather(
             _pipe(reader, relay_writer, lambda: True),
             _pipe(relay_reader, writer, lambda: not self.is_deaf),

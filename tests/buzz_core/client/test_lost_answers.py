@@ -1,0 +1,40 @@
+import asyncio
+
+import pytest
+
+from buzz_core.client.bridge import Bridge
+from buzz_core.client.workflow_desk import WorkflowDesk
+from buzz_core.errors import Unreachable
+from buzz_core.protocol import messages, workflows
+from tests.support.proxy import relay_behind_proxy
+from tests.support.waiting import until
+from tests.support.workflows import say, text_of
+
+
+async def test_a_write_whose_answer_is_lost_happens_once_or_is_said_to_be_in_doubt(
+    tmp_path, monkeypatch
+):
+    async def unanswered(write, *, stay_down=False):
+        async def has_arrived():
+            return len(await ada.read(written)) > before
+
+        before, proxy.is_deaf = len(await ada.read(written)), True
+        writing = asyncio.create_task(write)
+        await until(has_arrived)
+        proxy.drop(stay_down=stay_down)
+        return await writing
+
+    monkeypatch.setattr("buzz_core.client.bridge._RESEND_PAUSES", (0, 0))
+    async with relay_behind_proxy(tmp_path) as (relay, proxy):
+        ada = await relay.peer()
+        room, written = await ada.create(), {"kinds": [9, 30620], "authors": [ada.key]}
+        async with Bridge(proxy.address, ada.identity) as bridge:
+            assert (await unanswered(bridge.publish(messages.post(room, "one")))).accepted
+            desk = WorkflowDesk(bridge)
+            saved = await unanswered(desk.save(room, text_of(say("x"))))
+            assert await desk.get(workflows.result_in(saved.message)["workflow_id"])
+            with pytest.raises(Unreachable, match=r"was saved, .* secret was lost"):
+                await unanswered(desk.save(room, text_of(say("x"), on="webhook")))
+            with pytest.raises(Unreachable, match="may have arrived"):
+                await unanswered(bridge.publish(messages.post(room, "two")), stay_down=True)
+        assert len(await ada.read(written)) == 4
