@@ -143,5 +143,5 @@ async def _relay(options: Options, identity: Identity | None) -> Finding:
         address = own.address
     async with Bridge(address, identity) as bridge, Connection.open(address, identity):
         info = await bridge.info()
-    software = one_line(f"{info.software or 'unnamed software'} {info.version or ''}", 80)
+    software = one_line(f"{info.software or ''} {info.version or ''}", 80) or "unnamed software"
     return Verdict.OK, "relay", f"{address} admits you. It runs {software}."

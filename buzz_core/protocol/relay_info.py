@@ -28,7 +28,7 @@ EXTENSIONS = (
 )
 
 
-class RelayInfo(msgspec.Struct, frozen=True):
+class RelayInfo(msgspec.Struct, frozen=True, omit_defaults=True):
     name: str | None = None
     description: str | None = None
     software: str | None = None

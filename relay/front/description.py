@@ -14,7 +14,14 @@ from relay.front.http import json_response
 from relay.front.origins import Origins
 from relay.state import Member
 
-_NIPS = (1, 2, 5, 9, 10, 11, 16, 17, 23, 25, 29, 33, 34, 38, 42, 45, 50, 98)
+# Buzz's rules break four more. 9: a deletion has one target. 17: a backdated gift wrap is refused.
+# 34: so are its comments and its owner's ref state. 45: filters are summed, not joined.
+_NIPS = (1, 2, 5, 10, 11, 16, 23, 25, 29, 33, 38, 42, 50, 98)
+_CORS = {
+    "Access-Control-Allow-Origin": "*",
+    "Access-Control-Allow-Headers": "*",
+    "Access-Control-Allow-Methods": "GET",
+}
 
 
 @dataclass
@@ -25,6 +32,7 @@ class Description:
     def routes(self) -> list[web.RouteDef]:
         return [
             web.get("/info", self.info),
+            *(web.options(path, _preflight) for path in ("/", "/info")),
             web.get("/health", _health),
             web.get("/.well-known/nostr.json", self._handle),
         ]
@@ -35,8 +43,7 @@ class Description:
             RelayInfo(
                 name="Buzz relay",
                 description="A workspace for people and agents",
-                software="buzz-tui",
-                version=__version__,
+                version=f"buzz-tui {__version__}",  # `software` can only be a home page's URL.
                 key=self.community.keys.public,
                 supported_nips=[*sorted([*_NIPS, 43] if is_closed else _NIPS)],
                 supported_extensions=list(EXTENSIONS),
@@ -54,7 +61,7 @@ class Description:
             )
         )
         response.content_type = "application/nostr+json"
-        response.headers["Access-Control-Allow-Origin"] = "*"  # NIP-11 requires it.
+        response.headers.update(_CORS)
         return response
 
     async def _handle(self, request: web.Request) -> web.Response:
@@ -65,8 +72,12 @@ class Description:
         found = await self.community.query(Member(self.community.keys.public, None), [wanted])
         keys = [e.pubkey for e in map(Event.from_json, found) if profiles.handle_of(e) == handle]
         response = json_response({"names": {name: keys[0]} if len(keys) == 1 else {}})
-        response.headers["Access-Control-Allow-Origin"] = "*"
+        response.headers.update(_CORS)
         return response
+
+
+async def _preflight(_: web.Request) -> web.Response:
+    return web.Response(status=204, headers=_CORS)
 
 
 async def _health(_: web.Request) -> web.Response:

@@ -1,3 +1,4 @@
+import aiohttp
 import pytest
 
 from buzz_core.nostr import Filter, Template
@@ -77,6 +78,18 @@ async def test_a_claimed_handle_is_looked_up(relay):
     for name, names in (("ada", {"ada": ada.key}), ("ad", {}), ("", {})):
         path = f"/.well-known/nostr.json?name={name}"
         assert await relay.http(ada.identity, "GET", path) == (200, {"names": names})
+
+
+async def test_it_describes_itself_to_a_browser_and_claims_only_what_it_meets(relay):
+    async with aiohttp.ClientSession() as http:
+        for method in ("OPTIONS", "GET"):
+            answer = await http.request(method, relay.address.http)
+            assert answer.ok
+            for name in ("Origin", "Headers", "Methods"):
+                assert answer.headers[f"Access-Control-Allow-{name}"]
+        info = await answer.json()
+    assert "software" not in info and info["version"].startswith("buzz-tui ")
+    assert {9, 17, 34, 45}.isdisjoint(info["supported_nips"])
 
 
 async def test_membership_notices_reach_only_their_subject(relay):
