@@ -17,6 +17,11 @@ _BAD_KEY = re.compile(r"\b401\b|authentication.(failed|error)|invalid.api.key", 
 _SIGN_IN = "Sign in to it, or set its API key and restart me."
 # goose ends its turn in the ordinary way, with the provider's error as its words.
 _ERROR_AS_WORDS = "Ran into this error:"
+_EARLY_STOPS = {
+    "refusal": "my model refused to go on.",
+    "max_tokens": "my model reached its limit of tokens.",
+    "max_turn_requests": "my runtime reached its limit of steps for one turn.",
+}
 
 
 class RuntimeFailure(BuzzError):
@@ -29,6 +34,10 @@ class Crash(RuntimeFailure):
 
 class ProviderLimit(RuntimeFailure):
     """Waiting will cure it."""
+
+
+class CutShort(RuntimeFailure):
+    """The model was stopped before it had done."""
 
 
 class Lacking(RuntimeFailure):
@@ -48,6 +57,14 @@ def reported(error: RequestError) -> RuntimeFailure:
 def check_closing_text(text: str) -> None:
     if text.startswith(_ERROR_AS_WORDS):
         raise _quoting(text.removeprefix(_ERROR_AS_WORDS))
+
+
+def with_stop_reason(text: str, reason: str) -> str:
+    """Words that were cut off must not pass for a whole answer."""
+    why = _EARLY_STOPS.get(reason)
+    if why and not text:
+        raise CutShort(why)
+    return f"{text}\n\n(Cut short: {why})" if why else text
 
 
 def _quoting(words: str) -> RuntimeFailure:

@@ -6,7 +6,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from buzz_agents.harness.failures import Crash, ProviderLimit
+from buzz_agents.harness.failures import Crash, CutShort, ProviderLimit
 from buzz_agents.harness.ledger import Ledger
 from buzz_agents.harness.marks import Marks
 from buzz_agents.harness.request import Request
@@ -86,6 +86,8 @@ class Outcomes:
             for request in batch:
                 request.delays, request.not_before = request.delays + 1, not_before
             return list(batch)
+        if isinstance(failure, CutShort):
+            batch = await self.still_unanswered(batch)
         again = [x for x in batch if isinstance(failure, Crash) and x.crashes + 1 < MAX_CRASHES]
         for request in again:
             request.crashes += 1

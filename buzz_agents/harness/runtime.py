@@ -92,7 +92,7 @@ class Runtime:
         us = {"name": "buzz-acp", "version": __version__}
         request = {"protocolVersion": _ACP_VERSION, "clientCapabilities": {}, "clientInfo": us}
         answer = await self.ask("initialize", request)
-        if not isinstance(answer, dict) or "protocolVersion" not in answer:
+        if not isinstance(answer, dict) or answer.get("protocolVersion") != _ACP_VERSION:
             raise RuntimeFailure("my runtime does not speak ACP version 1.")
         self.introduction = answer
 

@@ -1,6 +1,7 @@
 """Open or resume a session, and put it in the wanted mode and model."""
 
 import logging
+import os
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -50,14 +51,16 @@ class Offer(msgspec.Struct, rename="camel"):
     session_id: str = ""
     modes: dict[str, Any] | None = None
     models: dict[str, Any] | None = None
-    config_options: list[_Option] | None = None
+    config_options: list[Any] | None = None
 
     @classmethod
     def of(cls, answer: object) -> Self:
         return shaped(answer, cls) or cls()
 
     def option(self, category: str) -> _Option | None:
-        return next((x for x in self.config_options or () if category in (x.category, x.id)), None)
+        """An option in a shape that we do not know is passed over."""
+        known = filter(None, (shaped(each, _Option) for each in self.config_options or ()))
+        return next((x for x in known if category in (x.category, x.id)), None)
 
     def mode_ids(self) -> list[str]:
         return [each.get("id") for each in (self.modes or {}).get("availableModes", ())]
@@ -124,9 +127,10 @@ def _servers(settings: Settings) -> list[dict[str, object]]:
             else server.variables
         )
         env = [{"name": name, "value": value} for name, value in variables.items()]
+        program = server.command[0]
         described[server.name] = {
             "name": server.name,
-            "command": server.command[0],
+            "command": str(settings.workdir / program) if os.sep in program else program,
             "args": server.command[1:],
             "env": env,
         }
@@ -163,4 +167,6 @@ async def _set_model(runtime: Runtime, offer: Offer, model: str) -> None:
 
 async def _set(runtime: Runtime, offer: Offer, option: _Option, value: str) -> None:
     choice = {"sessionId": offer.session_id, "configId": option.id, "value": value}
-    await runtime.ask("session/set_config_option", choice)
+    # One choice can change the others: a model has its own levels of effort.
+    changed = Offer.of(await runtime.ask("session/set_config_option", choice))
+    offer.config_options = changed.config_options or offer.config_options

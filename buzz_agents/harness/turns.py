@@ -10,7 +10,7 @@ from functools import partial
 
 from buzz_agents.harness import failures, hooks, observer
 from buzz_agents.harness.approvals import Approvals, Spawn
-from buzz_agents.harness.failures import ProviderLimit
+from buzz_agents.harness.failures import CutShort, ProviderLimit
 from buzz_agents.harness.ledger import ENDED, Ledger
 from buzz_agents.harness.observer import Observer
 from buzz_agents.harness.pool import Pool, Slot
@@ -121,9 +121,10 @@ class Turns:
                 turn, runtime, session, [], [*await self.recall.sections(), prompts.heartbeat]
             )
         if prompts.initial and not (session.turns or session.is_resumed):
-            await self._prompt(
-                turn, runtime, session, [], [*await self.recall.sections(), prompts.initial]
-            )
+            with suppress(CutShort):  # Nobody waits for its answer.
+                await self._prompt(
+                    turn, runtime, session, [], [*await self.recall.sections(), prompts.initial]
+                )
         command = self._writer.runtime_command(turn.batch)
         memory, earlier = await asyncio.gather(self.recall.sections(), self._earlier(turn))
         writer = replace(self._writer, is_built_in=runtime.is_built_in and len(turn.batch) == 1)
@@ -198,7 +199,7 @@ class Turns:
             self.ledger.note(turn.place, session=ENDED)
         else:
             self.ledger.note(turn.place, session=session.id)
-        return transcript.closing_text
+        return failures.with_stop_reason(transcript.closing_text, transcript.stop_reason)
 
     async def _mention_silence(self, turn: Turn, transcript: Transcript) -> None:
         """Claude Code retries a refused call for three minutes, and tells nobody."""

@@ -3,7 +3,7 @@
 It speaks raw JSON-RPC, so it does not share the SDK's reading of the protocol with the harness.
 Everything that it receives is appended to acp.jsonl in its working folder. With --loads it can
 resume a session, with --steers it takes a message in the middle of a turn, and with --hardy it
-outlives a command that fails, as real runtimes do.
+outlives a command that fails, as real runtimes do. With --future it answers in ACP version 2.
 """
 
 import itertools
@@ -23,6 +23,8 @@ OPTIONS = [
     {"optionId": "no", "name": "Deny", "kind": "reject_once"},
 ]
 MODELS = {"id": "model", "category": "model", "options": [{"value": "small", "name": "Small"}]}
+EFFORT = {"id": "effort", "category": "thought_level", "options": [{"value": "low", "name": "Low"}]}
+UNKNOWN_OPTION = {"id": "heat", "type": "slider", "options": {"most": 9}}
 JOB = re.compile(
     r"^Content: (.*?)\nTags: .*^To delegate: .*?within=(\w+)", re.MULTILINE | re.DOTALL
 )
@@ -127,6 +129,9 @@ def think(session, verb, rest):
     if verb == "burn":
         update(session, "usage_update", used=900, size=1000, cost={"amount": float(rest)})
         fail("429 rate limit exceeded")
+    if verb in ("refusal", "max_tokens", "max_turn_requests"):
+        update(session, "agent_message_chunk", content={"type": "text", "text": rest})
+        raise Ended({"result": {"stopReason": verb}})
     if verb == "stray":
         shell(session, f"buzz messages send --channel {rest} --content astray")
         return None
@@ -200,17 +205,19 @@ def respond(request):
         case "initialize":
             can = {"agentCapabilities": {"loadSession": "--loads" in sys.argv}}
             can["_meta"] = {"steering": {"supported": "--steers" in sys.argv}}
-            return {"result": {"protocolVersion": 1, **can}}
+            return {"result": {"protocolVersion": 2 if "--future" in sys.argv else 1, **can}}
         case "session/new":
             return {
                 "result": {
                     "sessionId": f"s{os.getpid()}-{next(numbers)}",
-                    "configOptions": [MODELS],
+                    "configOptions": [UNKNOWN_OPTION, MODELS],
                 }
             }
-        case "session/set_config_option" if request["params"]["value"] != "small":
+        case "session/set_config_option" if request["params"]["value"] not in ("small", "low"):
             return {"error": {"code": -32602, "message": "Invalid params"}}
-        case "session/load" | "session/set_config_option":
+        case "session/set_config_option":
+            return {"result": {"configOptions": [MODELS, EFFORT]}}
+        case "session/load":
             return {"result": {}}
         case "session/prompt":
             return turn(request)

@@ -33,13 +33,16 @@ async def test_it_answers_once_in_the_thread_and_keeps_its_session(scout):
 async def test_the_prompt_has_its_layers_in_order(enrolled):
     await enrolled.owner.save_canvas(enrolled.channel, "the plan", None)
     flags = ("--team-instructions=Be kind.", "--initial-message=Warm up.", "--model=small")
-    async with enrolled.running(*flags, f"--mcp-command={SCRIPTED_RUNTIME[0]}"):
+    async with enrolled.running(
+        *flags, "--effort-level=low", f"--mcp-command={SCRIPTED_RUNTIME[0]}"
+    ):
         await enrolled.answer_to(await enrolled.ask("/compact now"))
     opening, asked = enrolled.prompts
     layers = ("[Workspace]", "[Base]", "[System]", "Watch the builds.", "[Team Instructions]")
     places = [opening.index(x) for x in (*layers, "Be kind.", "[Channel Canvas]", "Warm up.")]
     assert places == sorted(places) and asked.startswith("/compact now\n[Agent Memory")
-    assert acp_log(enrolled.folder, "session/set_config_option")[0]["value"] == "small"
+    chosen = acp_log(enrolled.folder, "session/set_config_option")
+    assert [each["value"] for each in chosen] == ["small", "low"]
     assert len(acp_log(enrolled.folder, "session/new")[0]["mcpServers"]) == 2
 
 
@@ -48,6 +51,8 @@ async def test_the_prompt_has_its_layers_in_order(enrolled):
     [
         ("say only text", "only text"),
         ("mute", "My turn ended with nothing posted."),
+        ("refusal", "I could not answer: my model refused to go on."),
+        ("max_tokens Half", "Half\n\n(Cut short: my model reached its limit of tokens.)"),
         (
             "crash",
             "I could not answer: my runtime exited with code 7. What it printed is in my log.",
@@ -81,6 +86,7 @@ async def test_a_runtime_that_shows_nothing_is_mentioned_and_still_waited_for(en
         ("--max-turn-duration=0.5", "hang", "did not finish within 0.5 seconds"),
         ("--model=huge", "hello", "will not use the model “huge”. It offers: small."),
         ("--no-final-text", "say unposted", "nothing posted"),
+        (f"--agent-args={','.join(SCRIPTED_RUNTIME[1:])},--future", "hello", "ACP version 1"),
         ("--agent-command=true", "hello", "exited with code 0"),
     ],
 )
@@ -98,9 +104,10 @@ async def test_a_command_that_goes_missing_is_named(enrolled):
     assert "would not start (No such file" in notice
 
 
-async def test_a_crash_after_its_answer_is_not_answered_again(scout):
-    answer, notice = await scout.answer_to(await scout.ask("then crash"))
-    assert (answer, len(scout.prompts)) == ("You said: then crash", 1) and "cut short" in notice
+@pytest.mark.parametrize("end", ["crash", "max_turn_requests"])
+async def test_a_turn_that_ends_early_after_its_answer_is_not_answered_again(scout, end):
+    answer, notice = await scout.answer_to(await scout.ask(f"then {end}"))
+    assert (answer, len(scout.prompts)) == (f"You said: then {end}", 1) and "cut short" in notice
 
 
 async def test_speaking_needs_no_permission(enrolled):
