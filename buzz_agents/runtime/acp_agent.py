@@ -11,7 +11,7 @@ from acp.connection import Connection
 
 from buzz_agents.runtime.audience import Audience
 from buzz_agents.runtime.config import Config
-from buzz_agents.runtime.history import Picture, Prompt, Result
+from buzz_agents.runtime.history import Picture, Prompt
 from buzz_agents.runtime.model import Model
 from buzz_agents.runtime.servers import Spec
 from buzz_agents.runtime.session import Session
@@ -118,12 +118,7 @@ class Agent:
             await self._close({"sessionId": session.id})
         await self._warm(session)
         await session.toolbox.open()
-        for entry in session.history:  # ACP has the conversation replayed.
-            if entry.text and not isinstance(entry, Result):
-                sort = "user_message_chunk" if isinstance(entry, Prompt) else "agent_message_chunk"
-                await Audience(self._link, session).tell(
-                    sort, content={"type": "text", "text": entry.text}
-                )
+        await Audience(self._link, session).replay()
         return _options(session)
 
     async def _prompt(self, params: Any) -> object:

@@ -1,13 +1,16 @@
 """What the ACP client is told during a turn, and asked."""
 
 import asyncio
+import os
+import uuid
 from typing import Any, Literal
 
 import msgspec
 from acp import RequestError
 from acp.connection import Connection
 
-from buzz_agents.runtime.history import Result, clipped, mended
+from buzz_agents.runtime import permissions
+from buzz_agents.runtime.history import Call, Prompt, Reply, Result, clipped, mended
 from buzz_agents.runtime.session import Session
 
 _SHOWN_BYTES = 4000
@@ -67,9 +70,36 @@ class Audience:
             accumulatedCost=spent.cost,
         )
 
-    async def announce(self, call: dict[str, Any]) -> None:
+    async def replay(self) -> None:
+        """Tell the whole conversation again, as ACP wants of a session that is loaded."""
+        calls: dict[str, dict[str, Any]] = {}
+        for entry in self._session.history:
+            if isinstance(entry, Result):
+                if entry.call_id in calls:
+                    await self.conclude(calls.pop(entry.call_id), entry)
+                continue
+            sort = "user_message_chunk" if isinstance(entry, Prompt) else "agent_message_chunk"
+            if entry.text:
+                await self.tell(sort, content={"type": "text", "text": entry.text})
+            if isinstance(entry, Reply):
+                calls = {call.id: await self.announce(call) for call in entry.calls}
+                continue
+            for picture in entry.pictures:
+                image = {"type": "image", "mimeType": picture.type, "data": picture.base64}
+                await self.tell(sort, content=image)
+
+    async def announce(self, call: Call) -> dict[str, Any]:
+        """Return the call as the client knows it."""
+        offered = self._session.toolbox.offered.get(call.name)
+        shown = {
+            "toolCallId": str(uuid.uuid4()),  # A model's own ids may repeat from round to round.
+            "title": call.name,
+            "kind": permissions.kind_of(offered) if offered else "other",
+            "rawInput": call.parsed(),
+        }
         self._has_words = self._breaks_first = False
-        await self.tell("tool_call", **call, status="pending")
+        await self.tell("tool_call", "session/update", **shown, status="pending")
+        return shown
 
     async def allows(self, call: dict[str, Any]) -> bool:
         question = {"sessionId": self._session.id, "toolCall": call, "options": _OPTIONS}
@@ -91,7 +121,9 @@ class Audience:
         }
         match None if result.is_error else (call["kind"], call["rawInput"]):
             case "edit", {"path": str(path), "old_str": str(old), "new_str": str(new)}:
-                shown = {"type": "diff", "path": path, "oldText": old, "newText": new}
+                steps = (str(call["rawInput"].get("workdir") or "."), path)
+                path = str(self._session.folder.joinpath(*map(os.path.expanduser, steps)))
+                shown = {"type": "diff", "path": path, "oldText": old or None, "newText": new}
             case "think", {"todos": list(items)} if all(isinstance(x, dict) for x in items):
                 await self.tell("plan", entries=list(map(_plan_entry, items)))
         status = "failed" if failed or result.is_error else "completed"

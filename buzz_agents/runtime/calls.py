@@ -1,7 +1,6 @@
 """Run one round's tool calls. Whatever happens, each call gets a result."""
 
 import asyncio
-import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -36,7 +35,7 @@ class Calls:
 
         async def fill(number: int) -> bool:
             async with room:
-                shown = await self._announce(calls[number])
+                shown = await self.audience.announce(calls[number])
                 results[number] = await self._outcome(calls[number], shown, results[number])
                 return await self.audience.conclude(shown, results[number])
 
@@ -46,17 +45,6 @@ class Calls:
         finally:
             self.session.add(*results)
         return all(task.result() for task in tasks)
-
-    async def _announce(self, call: Call) -> dict[str, Any]:
-        offered = self.session.toolbox.offered.get(call.name)
-        shown = {
-            "toolCallId": str(uuid.uuid4()),  # A model's own ids may repeat from round to round.
-            "title": call.name,
-            "kind": permissions.kind_of(offered) if offered else "other",
-            "rawInput": call.parsed(),
-        }
-        await self.audience.announce(shown)
-        return shown
 
     async def _outcome(self, call: Call, shown: dict[str, Any], if_cancelled: Result) -> Result:
         session, arguments = self.session, shown["rawInput"]

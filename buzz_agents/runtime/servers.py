@@ -5,7 +5,7 @@ import logging
 import os
 import time
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 from typing import Any
 
@@ -52,6 +52,8 @@ class Server:
     def __init__(self, spec: Spec, folder: Path) -> None:
         self.name = spec.name
         self.tools: list[types.Tool] = []
+        self.has_other_tools = False
+        """Whether it has told of a change since they were listed."""
         self.is_ours = False
         """Whether it says that it is `buzz-dev-mcp`, whose tools we know."""
         self._rests_until = 0.0
@@ -84,6 +86,14 @@ class Server:
             raise BuzzError(f"The MCP server {self.name} did not start: {outcome}.")
         return outcome
 
+    async def open(self) -> None:
+        """Start it if need be, and bring `tools` up to date."""
+        is_stale, self.has_other_tools = self.has_other_tools, False
+        client = await self.connected()
+        if is_stale:
+            with suppress(MCPError, ValueError):
+                self.tools = await _tools_of(client)
+
     async def call(
         self, tool: str, arguments: Mapping[str, Any], seconds: float
     ) -> types.CallToolResult:
@@ -114,12 +124,9 @@ class Server:
     async def _keep(self, link: "asyncio.Future[Client | str]", leaving: asyncio.Event) -> None:
         """The SDK's client must be left by the task that entered it."""
         began = time.monotonic()
-        us = types.Implementation(name="buzz-agent", version=__version__)
-        client = Client(
-            self._launch, mode="legacy", client_info=us, read_timeout_seconds=_START_SECONDS
-        )
         try:
-            async with client:
+            async with AsyncExitStack() as stack:
+                client = await self._start(stack)
                 self.tools = await _tools_of(client)
                 self.is_ours = bool(
                     client.server_info and client.server_info.name == "buzz-dev-mcp"
@@ -132,6 +139,29 @@ class Server:
                 link.set_result(reason)
                 if time.monotonic() - began >= _START_SECONDS:
                     self._rests_until = time.monotonic() + _REST_SECONDS
+
+    async def _start(self, stack: AsyncExitStack) -> Client:
+        """The handshake first: an old server may exit at any other opening. A new one has none."""
+        try:
+            return await stack.enter_async_context(self._client("legacy"))
+        except Exception as error:
+            cause = _cause(error)
+            is_silence = isinstance(cause, ConnectionClosedError | RequestTimeoutError)
+            if is_silence or not isinstance(cause, MCPError):
+                raise
+        return await stack.enter_async_context(self._client("auto"))
+
+    def _client(self, mode: str) -> Client:
+        return Client(
+            self._launch,
+            mode=mode,
+            client_info=types.Implementation(name="buzz-agent", version=__version__),
+            read_timeout_seconds=_START_SECONDS,
+            message_handler=self._hear,
+        )
+
+    async def _hear(self, message: object) -> None:
+        self.has_other_tools |= isinstance(message, types.ToolListChangedNotification)
 
 
 async def _tools_of(client: Client) -> list[types.Tool]:
@@ -157,9 +187,14 @@ async def _is_alive(client: Client | str) -> bool:
     return True
 
 
-def _reason(error: BaseException) -> str:
+def _cause(error: BaseException) -> BaseException:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
+    return error
+
+
+def _reason(error: BaseException) -> str:
+    error = _cause(error)
     if isinstance(error, ConnectionClosedError):
         return "it exited"
     return one_line(getattr(error, "strerror", None) or str(error) or type(error).__name__)

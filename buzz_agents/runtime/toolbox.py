@@ -1,6 +1,7 @@
 """A session's tools, under the names that the model sees, and its hidden hooks."""
 
 import asyncio
+import itertools
 import re
 from collections.abc import Sequence
 from contextlib import suppress
@@ -13,6 +14,7 @@ from mcp import types
 
 from buzz_agents.runtime.config import Config, Limits
 from buzz_agents.runtime.history import Picture, Result, clipped
+from buzz_agents.runtime.schemas import plain_tool
 from buzz_agents.runtime.servers import Server, Spec
 from buzz_agents.runtime.wires.wire import Tool
 from buzz_core.errors import BuzzError
@@ -37,22 +39,25 @@ class Toolbox:
 
     async def open(self) -> None:
         """Start what is not running. A server that will not start costs only its own tools."""
-        started = await asyncio.gather(
-            *(x.connected() for x in self._servers), return_exceptions=True
-        )
+        started = await asyncio.gather(*(x.open() for x in self._servers), return_exceptions=True)
         self.problems = [str(each) for each in started if isinstance(each, BaseException)]
         self.offered = {}
         for server in self._servers:
             for tool in server.tools:
                 if not tool.name.startswith("_"):
-                    self.offered.setdefault(name_of(server, tool.name), Offered(server, tool))
+                    self.offered[self._free_name(server, tool.name)] = Offered(server, tool)
+
+    async def refresh(self) -> None:
+        """A call can change which tools a server has."""
+        if any(server.has_other_tools for server in self._servers):
+            await self.open()
 
     async def close(self) -> None:
         await asyncio.gather(*(server.stop() for server in self._servers))
 
     def described(self) -> list[Tool]:
         return [
-            Tool(name, each.tool.description or "", {"properties": {}} | each.tool.input_schema)
+            plain_tool(name, each.tool.description or "", each.tool.input_schema)
             for name, each in self.offered.items()
         ]
 
@@ -97,6 +102,12 @@ class Toolbox:
             for x, text in said
             if text
         }
+
+    def _free_name(self, server: Server, tool: str) -> str:
+        """MCP's names may be longer than a provider's, and hold dots, so two can become alike."""
+        numbered = (f"{tool}_{number}" for number in itertools.count(2))
+        names = (name_of(server, each) for each in itertools.chain([tool], numbered))
+        return next(name for name in names if name not in self.offered)
 
 
 def name_of(server: Server, tool: str) -> str:

@@ -86,6 +86,7 @@ class Turn:
         self.interjections = []
 
     async def _next_answer(self) -> Answer:
+        await self._session.toolbox.refresh()
         session, tools = self._session, self._session.toolbox.described()
         if compaction.is_full(session):
             await self._make_room()

@@ -157,12 +157,15 @@ async def mock_provider(wire="chat"):
     assert provider.faults == []
 
 
-def _check_names(names):
-    assert all(re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name) for name in names)
+def _check_tools(tools):
+    for tool in tools:
+        assert re.fullmatch(r"[A-Za-z0-9_-]{1,64}", tool["name"])
+        schema = tool.get("parameters") or tool["input_schema"]
+        assert not {"oneOf", "anyOf", "allOf", "enum", "const", "not"} & schema.keys()
 
 
 def _check_chat(body):
-    _check_names(tool["function"]["name"] for tool in body.get("tools", []))
+    _check_tools(tool["function"] for tool in body.get("tools", []))
     assert body.get("tools") != []
     owed = []
     for message in body["messages"]:
@@ -179,7 +182,7 @@ def _check_chat(body):
 
 
 def _check_messages(body):
-    _check_names(tool["name"] for tool in body.get("tools", []))
+    _check_tools(body.get("tools", []))
     assert body["max_tokens"] > 0
     assert json.dumps(body).count('"cache_control"') <= 4
     owed = []
@@ -195,7 +198,7 @@ def _check_messages(body):
 
 
 def _check_items(body):
-    _check_names(tool["name"] for tool in body["tools"])
+    _check_tools(body["tools"])
     ids = {
         sort: sorted(item["call_id"] for item in body["input"] if item.get("type") == sort)
         for sort in ("function_call", "function_call_output")

@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 import msgspec
 
-from buzz_agents.providers import DATABRICKS, OPENAI
+from buzz_agents.providers import DATABRICKS, OPENAI, OPENROUTER
 from buzz_agents.runtime.history import Call, Entry, Picture, Prompt, Reply, Result
 from buzz_agents.runtime.wires.openai_client import OpenAiClient
 from buzz_agents.runtime.wires.wire import Answer, ProviderFailure, Request, Speak, Stop
@@ -74,6 +74,8 @@ class Chat(OpenAiClient):
             path = f"/serving-endpoints/{quote(request.model, safe='')}/invocations"
         else:
             body |= {"model": request.model, "stream_options": {"include_usage": True}}
+        if self.provider is OPENROUTER and "anthropic/" in request.model:
+            _cache_up_to(body["messages"][-1])
         if request.tools:
             functions = (
                 {"name": x.name, "description": x.description, "parameters": x.schema}
@@ -159,6 +161,13 @@ def _messages(history: Sequence[Entry]) -> Iterator[Message]:
             if pictures and not isinstance(following, Result):
                 yield _user("The pictures that those tools returned:", pictures)
                 pictures = []
+
+
+def _cache_up_to(message: Message) -> None:
+    """Claude caches only when asked. A mark on the whole request would rule out some hosts."""
+    if isinstance(message["content"], str):
+        message["content"] = [{"type": "text", "text": message["content"]}]
+    message["content"][0]["cache_control"] = {"type": "ephemeral"}
 
 
 def _user(text: str, pictures: Sequence[Picture]) -> Message:

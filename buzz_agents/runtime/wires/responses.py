@@ -42,7 +42,10 @@ async def _take(event: Item, answer: Answer, speak: Speak) -> None:
         case {"type": "response.output_text.delta" | "response.refusal.delta", "delta": str(text)}:
             answer.reply.text += text
             await speak("message", text)
-        case {"type": "response.reasoning_summary_text.delta", "delta": str(text)}:
+        case {
+            "type": "response.reasoning_summary_text.delta" | "response.reasoning_text.delta",
+            "delta": str(text),
+        }:
             await speak("thought", text)
         case {"type": "response.output_item.done", "item": {"type": "function_call"} as item}:
             answer.reply.calls.append(

@@ -1,6 +1,7 @@
 """What every wire is given, and gives back."""
 
 import email.utils
+import re
 import time
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -16,13 +17,18 @@ Speak = Callable[[Literal["message", "thought"], str], Awaitable[None]]
 
 # Errors that come within a stream have a name and no status.
 _STATUS_OF = {
-    "invalid_request_error": 400,
-    "invalid_prompt": 400,
-    "context_length_exceeded": 400,
-    "rate_limit_error": 429,
-    "rate_limit_exceeded": 429,
-    "overloaded_error": 529,
+    r"invalid_.*|.*image.*|.*policy.*|context_length_exceeded|data_residency_mismatch": 400,
+    r"authentication_error": 401,
+    r"billing_error": 402,
+    r"permission_error": 403,
+    r"not_found_error": 404,
+    r"rate_limit_.*": 429,
+    r"overloaded_error": 529,
 }
+# OpenAI answers 429 to these too, but no wait cures them.
+_UNPAID = re.compile(
+    r"insufficient_quota|credit_balance_exhausted|billing_not_active|_(spend|usage)_limit_exceeded"
+)
 
 
 @dataclass(frozen=True)
@@ -75,7 +81,7 @@ class ProviderFailure(BuzzError):
                 return cls.told(inner, status, headers)
             case dict():
                 names = [str(body[x]) for x in ("code", "type", "error_code") if body.get(x)]
-                numbers = (int(x) if x.isdecimal() else _STATUS_OF.get(x) for x in names)
+                numbers = map(_status_of, names)
                 words = str(body.get("message") or body.get("error") or body.get("detail") or body)
                 label = next((f"{x}: " for x in names if not x.isdecimal()), "")
                 match body:
@@ -90,7 +96,7 @@ class ProviderFailure(BuzzError):
     def may_pass(self) -> bool:
         if (verdict := self._headers.get("x-should-retry")) in ("true", "false"):
             return verdict == "true"
-        is_unpaid = "insufficient_quota" in str(self)
+        is_unpaid = _UNPAID.search(str(self))
         return not is_unpaid and (self.status in (None, 408, 409, 429) or (self.status or 0) >= 500)
 
     @property
@@ -103,6 +109,11 @@ class ProviderFailure(BuzzError):
         with suppress(ValueError):
             seconds = float(self._headers.get("retry-after-ms", "")) / 1000
         return seconds if seconds and seconds > 0 else None
+
+
+def _status_of(name: str) -> int | None:
+    known = (status for pattern, status in _STATUS_OF.items() if re.fullmatch(pattern, name))
+    return int(name) if name.isdecimal() else next(known, None)
 
 
 @contextmanager

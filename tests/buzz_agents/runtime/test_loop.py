@@ -21,6 +21,7 @@ ODD = {
     "args": [str(Path(__file__).parents[2] / "support/odd_server.py")],
     "env": [],
 }
+PLAIN = ODD | {"name": "plain", "args": [ODD["args"][0].replace("odd_server", "plain_server")]}
 OPEN_ITEM = Step(calls=[("dev__todo", {"todos": [{"text": "Ship it", "done": False}]})])
 
 
@@ -137,11 +138,9 @@ async def test_it_asks_before_commands_edits_and_reads_that_could_reveal_a_key(
         assert (agent.folder / "made").exists() and (
             agent.folder / "notes.txt"
         ).read_text() == "two"
-        assert any(
-            x["content"][0].get("newText") == "two"
-            for x in agent.of("tool_call_update")
-            if "content" in x
-        )
+        diff = {"type": "diff", "path": str(agent.folder / "notes.txt")}
+        shown = [each.get("content") for each in agent.of("tool_call_update")]
+        assert [diff | {"oldText": "one", "newText": "two"}] in shown
 
 
 async def test_a_cancel_ends_the_stream_or_the_command_and_the_session_goes_on(
@@ -209,6 +208,18 @@ async def test_a_server_that_is_missing_dies_hangs_or_floods_costs_only_that_cal
         ]
         await agent.prompt("Again")
         assert re.fullmatch(r"pid \d+", results(provider)[-1]) and results(provider)[-1] != second
+
+
+async def test_every_tool_that_mcp_allows_reaches_the_model(provider, agent_with):
+    async with agent_with() as agent:
+        await agent.open(PLAIN, PLAIN | {"name": "new", "args": [*PLAIN["args"], "--stateless"]})
+        names = ("plain__user_get", "plain__user_get_2", "plain__late", "new__user_get")
+        provider.script = [Step(calls=[(name, {"id": 1})]) for name in names]
+        await agent.prompt("Go")
+        assert results(provider) == ["Ran user.get", "Ran user_get", "Ran late", "Ran user.get"]
+        tool = provider.requests[0]["tools"][0]["function"]
+        assert [*tool["parameters"]["properties"]] == ["id", "name"]
+        assert "oneOf" in tool["description"]
 
 
 async def test_the_stop_hook_holds_a_turn_back_within_bounds(provider, agent_with):
@@ -320,11 +331,14 @@ async def test_a_session_is_resumed_from_disk_and_a_newer_format_is_left_alone(
 ):
     async with agent_with(state_dir=tmp_path / "state") as agent:
         await agent.open()
+        provider.script = [shell("true")]
         await agent.prompt("The word is plum")
     loading = {"sessionId": agent.session, "cwd": str(agent.folder), "mcpServers": []}
     async with agent_with(state_dir=tmp_path / "state") as again:
         await again.call("session/load", loading)
         assert again.of("user_message_chunk")[0]["content"]["text"] == "The word is plum"
+        sorts = [each["sessionUpdate"] for each in again.updates]
+        assert sorts[1:] == ["tool_call", "tool_call_update", "agent_message_chunk"]
         again.session = agent.session
         await again.prompt("Which word?")
         assert "plum" in provider.sent()

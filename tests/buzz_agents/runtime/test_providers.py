@@ -132,6 +132,34 @@ def test_a_hint_is_seconds_or_a_date(hint, seconds):
     )
 
 
+@pytest.mark.parametrize(
+    ("status", "error", "may_pass"),
+    [
+        (429, {"code": "credit_balance_exhausted", "type": "insufficient_quota"}, False),
+        (429, {"code": "project_spend_limit_exceeded"}, False),
+        (429, {"code": "rate_limit_exceeded"}, True),
+        (None, {"code": "misalignment_policy_violation"}, False),
+        (None, {"code": "image_too_large"}, False),
+        (None, {"type": "billing_error"}, False),
+        (None, {"type": "timeout_error"}, True),
+    ],
+)
+def test_an_errors_name_tells_whether_to_try_again(status, error, may_pass):
+    assert ProviderFailure.told({"error": error | {"message": "No"}}, status).may_pass is may_pass
+
+
+async def test_claude_is_asked_to_cache_through_openrouter():
+    async def ignore(*_):
+        pass
+
+    async with mock_provider("openrouter") as provider:
+        model = Model(Config.read(provider.variables))
+        for name in ("anthropic/claude", "openai/gpt"):
+            await model.ask(Request(name, "Be brief.", [Prompt("Hi")], [], 100), ignore, ignore)
+    marked = [{"type": "text", "text": "Hi", "cache_control": {"type": "ephemeral"}}]
+    assert [each["messages"][-1]["content"] for each in provider.requests] == [marked, "Hi"]
+
+
 async def test_what_a_model_cannot_take_is_changed_and_sent_again(provider, ask):
     provider.script = [Refuse(400, "max_tokens is too large: 32768"), Refuse(400, "No image input")]
     await ask(Prompt("See", [Picture("image/png", "iVBOR")]))

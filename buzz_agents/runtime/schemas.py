@@ -1,0 +1,47 @@
+"""MCP allows any JSON Schema for a tool's arguments. Providers want a plain object at its top."""
+
+from typing import Any
+
+import msgspec
+
+from buzz_agents.runtime.wires.wire import Tool
+
+_UNIONS = ("allOf", "anyOf", "oneOf")
+# One of these in one tool makes Anthropic or OpenAI refuse the whole request.
+_REFUSED = (*_UNIONS, "enum", "const", "not")
+
+
+def plain_tool(name: str, description: str, schema: dict[str, Any]) -> Tool:
+    """Offer every branch's properties, and put the rules in words. The server still checks them."""
+    rules = {key: schema[key] for key in _REFUSED if key in schema}
+    if rules:
+        description += f"\n\nIts arguments must also fit: {msgspec.json.encode(rules).decode()}"
+    kept = {key: value for key, value in schema.items() if key not in rules}
+    return Tool(name, description, kept | {"type": "object", "properties": _properties(schema)})
+
+
+def _properties(schema: dict[str, Any]) -> dict[str, Any]:
+    choices: dict[str, list[Any]] = {}
+    for key in _UNIONS:
+        for branch in schema[key] if isinstance(schema.get(key), list) else ():
+            for name, shape in _own(_followed(branch, schema)).items():
+                if shape not in choices.setdefault(name, []):
+                    choices[name].append(shape)
+    joined = {name: {"anyOf": each} if each[1:] else each[0] for name, each in choices.items()}
+    return joined | _own(schema)
+
+
+def _followed(branch: object, schema: dict[str, Any]) -> object:
+    match branch:
+        case {"$ref": str(pointer)}:
+            branch = schema
+            for step in pointer.split("/")[1:]:
+                branch = branch.get(step) if isinstance(branch, dict) else None
+    return branch
+
+
+def _own(schema: object) -> dict[str, Any]:
+    match schema:
+        case {"properties": dict(properties)}:
+            return properties
+    return {}
