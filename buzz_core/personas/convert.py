@@ -12,7 +12,16 @@ from msgspec.structs import replace
 from buzz_core.errors import InvalidInput
 from buzz_core.local.files import writing
 from buzz_core.personas import body, files, secrets, tools, tree, values
-from buzz_core.personas.formats import claude, codex, copilot, pack, persona_file, snapshot, spec
+from buzz_core.personas.formats import (
+    claude,
+    codex,
+    copilot,
+    mcp,
+    pack,
+    persona_file,
+    snapshot,
+    spec,
+)
 from buzz_core.personas.model import BLANK, Bundle, Persona, Server, Use, slug
 from buzz_core.protocol.memory import CORE
 from buzz_core.text import one_line
@@ -257,6 +266,7 @@ def _missing(name: str, value: Any, after: Persona) -> str:
 
 
 def _essence(server: Server) -> object:
+    server = mcp.with_plain_variables(server)
     unknown = {key: value for extras in server.extras.values() for key, value in extras.items()}
     type_ = server.type or "http" * bool(server.url)
     return (server.id, server.argv, server.env, type_, server.url, server.headers, unknown)

@@ -48,6 +48,7 @@ class Target:
     skills: str
     context: str
     servers: McpConfig | None = None
+    spell: Callable[[Server], Server] = mcp.with_plain_variables
 
     def owns(self, path: str) -> bool:
         return path.startswith(
@@ -82,6 +83,7 @@ TARGETS = {
         ".github/skills",
         ".github/context",
         mcp_config.VSCODE,
+        mcp.for_vscode,
     ),
 }
 
@@ -131,7 +133,7 @@ def _add(outputs: Outputs, target: Target, bundle: Bundle, project: Project) -> 
         for server in persona.mcp_servers:
             if target.servers:
                 outputs.servers.setdefault(target.servers, {}).setdefault(
-                    server.id, mcp.entry(server)
+                    server.id, mcp.entry(target.spell(server))
                 )
     outputs.files |= {
         target.skills + path.removeprefix("skills"): data for path, data in bundle.files.items()

@@ -35,7 +35,14 @@ _CLAUDE = {
     "agent": ("Agent",),
     "todo": ("TodoWrite",),
 }
-_COPILOT_ALIASES = {"shell": "execute", "runCommands": "execute", "fetch": "browser"}
+_COPILOT_ALIASES = {
+    "shell": "execute",
+    "bash": "execute",
+    "powershell": "execute",
+    "runCommands": "execute",
+    "custom-agent": "agent",
+    "fetch": "browser",
+}
 _NEAREST = {
     "Write": "edit",
     "MultiEdit": "edit",
@@ -59,7 +66,7 @@ def completes_subtasks(persona: Persona, has_engram: bool) -> bool:
 
 
 def for_copilot(persona: Persona, has_engram: bool) -> list[str]:
-    own = [_NEAREST.get(tool.name, tool.name) for tool in persona.tools]
+    own = [_in_copilot(tool.name) for tool in persona.tools]
     if not persona.role:
         return _once(own)
     added = ["read", "search", *{WORKER: ["edit"], ORCHESTRATOR: ["todo"]}.get(persona.role, [])]
@@ -112,8 +119,14 @@ def same_as(name: str) -> str:
     return (
         _COPILOT_ALIASES.get(name)
         or _NEAREST.get(name)
-        or re.sub(r"^mcp__|/\*$", "", name).replace("/", "__")
+        or re.sub(r"^mcp__|(/|__)\*$", "", name).replace("/", "__")
     )
+
+
+def _in_copilot(name: str) -> str:
+    if found := re.fullmatch(r"mcp__(.+?)(?:__(.+))?", name):
+        return f"{found[1]}/{found[2] or '*'}"
+    return _NEAREST.get(name, name)
 
 
 def _in_claude(name: str, servers: list[str]) -> tuple[str, ...]:

@@ -69,7 +69,10 @@ def write(
         *[next((x for x in persona.mcp_servers if x.id == ENGRAM), ENGRAM_SERVER)] * has_engram,
         *([] if has_project_servers else persona.mcp_servers),
     ]
-    servers = {server.id: mcp.entry(server, FAMILY, local="stdio") for server in reversed(scoped)}
+    servers = {
+        server.id: mcp.entry(server, FAMILY, local="stdio")
+        for server in map(mcp.with_plain_variables, reversed(scoped))
+    }
     lists = {
         "tools": ", ".join(tools.for_claude(persona, has_engram)),
         "disallowedTools": ", ".join(tools.denied_to_claude(persona)),

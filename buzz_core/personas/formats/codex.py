@@ -15,6 +15,7 @@ from buzz_core.text import one_line
 FAMILY = "codex"
 _PROVIDER = "openai"
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
+_BEARER = re.compile(rf"authorization: bearer {_VARIABLE.pattern}", re.IGNORECASE)
 
 
 def read(text: str, file: object) -> Persona:
@@ -71,15 +72,21 @@ def _servers(value: Any) -> list[Server]:
             server.env = {name: f"${{{name}}}" for name in passed} | server.env
         headers = values.settings(rest.pop("env_http_headers", {}))
         server.headers |= {header: f"${{{name}}}" for header, name in headers.items()}
+        if token := values.text(rest.pop("bearer_token_env_var", "")):
+            server.headers["Authorization"] = f"Bearer ${{{token}}}"
         server.extras = {FAMILY: rest} if rest else {}
     return servers
 
 
 def _entry(server: Server) -> dict[str, Any]:
     """Codex expands no `${NAME}`. It passes on the variables that `env_vars` names."""
+    server = mcp.with_plain_variables(server)
     entry = mcp.entry(server, FAMILY)
     entry.pop("type", None)
     for header, value in entry.pop("headers", {}).items():
+        if token := _BEARER.fullmatch(f"{header}: {value}"):
+            entry["bearer_token_env_var"] = token[1]
+            continue
         variable = _VARIABLE.fullmatch(value)
         key = "env_http_headers" if variable else "http_headers"
         entry.setdefault(key, {})[header] = variable[1] if variable else value

@@ -47,7 +47,7 @@ def read(text: str, file: object) -> Persona:
 def write(
     persona: Persona, bundle: Bundle, comment: str = "", *, has_project_servers: bool = False
 ) -> bytes:
-    servers = [] if has_project_servers else persona.mcp_servers
+    servers = [] if has_project_servers else [*map(mcp.with_plain_variables, persona.mcp_servers)]
     fields: dict[str, Any] = {
         "id": slug(persona.id) * bool(persona.role),
         "name": one_line(persona.name),

@@ -1,9 +1,26 @@
 """An MCP server's entry, which every format writes in much the same way."""
 
+import re
 from typing import Any
+
+from msgspec.structs import replace
 
 from buzz_core.personas.model import Server
 from buzz_core.personas.sheet import merged
+
+_VSCODES = re.compile(r"\$\{env:(\w+)\}")
+# A name like `workspaceFolder` is one of VS Code's own, and not the environment's.
+_PLAIN = re.compile(r"\$\{(?![a-z][A-Za-z]*\})(\w+)(?::-[^}]*)?\}")
+
+
+def with_plain_variables(server: Server) -> Server:
+    """Only VS Code reads `${env:NAME}`."""
+    return _respelled(server, _VSCODES, r"${\1}")
+
+
+def for_vscode(server: Server) -> Server:
+    """VS Code leaves `${NAME}` as it is, and has no defaults."""
+    return _respelled(server, _PLAIN, r"${env:\1}")
 
 
 def entry(
@@ -21,4 +38,15 @@ def entry(
     }
     return merged(
         {key: value for key, value in fields.items() if value}, server.extras.get(family, {})
+    )
+
+
+def _respelled(server: Server, pattern: re.Pattern[str], form: str) -> Server:
+    return replace(
+        server,
+        command=pattern.sub(form, server.command),
+        args=[pattern.sub(form, each) for each in server.args],
+        env={name: pattern.sub(form, text) for name, text in server.env.items()},
+        url=pattern.sub(form, server.url),
+        headers={name: pattern.sub(form, text) for name, text in server.headers.items()},
     )

@@ -6,6 +6,7 @@ import yaml
 
 from buzz_core.errors import InvalidInput
 from buzz_core.personas import convert, files
+from buzz_core.personas.formats import mcp
 from buzz_core.personas.model import Bundle, Glob, Persona, Server, Use
 
 SPEC = "id: scout\nname: Scout\ndescription: Watches the builds\nrole: worker\n"
@@ -129,14 +130,33 @@ def test_claudes_servers_are_a_list_and_reach_the_other_tools():
     assert lost == ["scout: claude_mcp_servers (slack) has no place there"]
 
 
+def test_each_tool_gets_variables_in_its_own_spelling():
+    db = Server("db", "db", ["${workspaceFolder}", "${PORT:-1}"], {"DB_KEY": "${env:DB_KEY}"})
+    assert mcp.for_vscode(db).args == ["${workspaceFolder}", "${env:PORT}"]
+    for format_ in ("claude", "copilot", "codex"):
+        text, lost = converted(scout(mcp_servers=[db]), format_)
+        assert "DB_KEY" in text and "${env:" not in text
+        assert not lost
+
+
+def test_tools_cross_between_claude_and_copilot_by_name():
+    persona = read("a.md", CLAUDE.format("tools: mcp__db__query, mcp__web, mcp__git__*"))
+    text, lost = converted(persona, "copilot")
+    assert (head_of(text)["tools"], lost) == (["db/query", "web/*", "git/*"], [])
+    persona = read("a.agent.md", CLAUDE.format("tools: [bash, custom-agent]"))
+    assert head_of(converted(persona, "claude")[0])["tools"] == "Bash, Agent"
+
+
 def test_the_variables_that_codex_passes_on_become_references_and_back():
     servers = (
         '[mcp_servers.db]\ncommand = "db"\nenv_vars = ["DB_KEY"]\n'
         '[mcp_servers.web]\nurl = "https://example.com"\nenv_http_headers = {X-Key = "WEB_KEY"}\n'
+        'bearer_token_env_var = "TOKEN"\n'
     )
     persona = read("a.toml", CODEX + servers)
     db, web = persona.mcp_servers
-    assert (db.env, web.headers) == ({"DB_KEY": "${DB_KEY}"}, {"X-Key": "${WEB_KEY}"})
+    assert db.env == {"DB_KEY": "${DB_KEY}"}
+    assert web.headers == {"X-Key": "${WEB_KEY}", "Authorization": "Bearer ${TOKEN}"}
     text, lost = converted(persona, "codex")
     assert (tomllib.loads(text)["mcp_servers"], lost) == (tomllib.loads(servers)["mcp_servers"], [])
 
