@@ -9,7 +9,7 @@ from buzz_core.errors import InvalidInput
 from buzz_core.protocol import media
 from relay.audit import Link
 from relay.state import Filed
-from relay.store import Record, Snapshot, Transaction
+from relay.store import Record, Snapshot, Transaction, records
 
 
 class _Event(msgspec.Struct, tag="event", omit_defaults=True):
@@ -48,6 +48,8 @@ def parsed(lines: Iterable[tuple[int, bytes]]) -> Iterator[Entry]:
     for number, line in lines:
         try:
             entry: Entry = decode(line)
+            if isinstance(entry, _Record):
+                records.check(entry.sort, bytes(entry.value))
         except (msgspec.DecodeError, UnicodeError, RecursionError) as problem:
             raise InvalidInput(f"Line {number}: {problem}. Nothing was imported.") from None
         yield entry

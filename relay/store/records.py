@@ -3,7 +3,7 @@
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -22,6 +22,18 @@ T = TypeVar("T")
 # Indexed beside an event's own tags, whose names are always one letter.
 READER, FILE = "reader", "file"
 MAX_BUFFERED = 1000
+_SHAPES: dict[str, Any] = {
+    "blob": Blob,
+    "channel": ChannelState,
+    "dm": str,
+    "invite": Invite,
+    "owner": str,
+    "repo": RepoState,
+    "roster": dict[str, Role],
+    "run": Progress,
+    "version": int,
+    "workflow": Registered,
+}
 
 
 class RecordReader(ABC):
@@ -169,6 +181,11 @@ class RecordWriter(RecordReader):
     def _put(self, sort: str, key: str, value: object) -> None:
         self._records_put += 1
         self.put_record(Record(sort, key, msgspec.json.encode(value)))
+
+
+def check(sort: str, value: bytes) -> None:
+    """Raise a `DecodeError` for a record from outside that the relay could not read back."""
+    msgspec.json.decode(value, type=_SHAPES.get(sort, Any))
 
 
 def indexed_tags(filed: Filed, files: Collection[str]) -> set[tuple[str, str]]:

@@ -158,6 +158,15 @@ async def test_a_bad_export_is_named_and_imports_nothing(lived_in, tmp_path):
     assert "Imported" in (await operator(tmp_path / "new")("import", "-", stdin=good.encode())).out
 
 
+async def test_a_whole_export_with_a_damaged_record_imports_nothing(lived_in, tmp_path):
+    good = (await operator(lived_in)("export", "--whole", "-")).out
+    (tmp_path / "new").mkdir()
+    (tmp_path / "new/relay.key").write_bytes((lived_in / "relay.key").read_bytes())
+    damaged = good.replace('"members":{', '"members":{"x":1,').encode()
+    refusal = (await operator(tmp_path / "new")("import", "-", stdin=damaged)).complaint
+    assert "$.members" in refusal and "Nothing was imported" in refusal
+
+
 async def test_verify_finds_each_sort_of_tampering(lived_in, tmp_path):
     head = (await operator(lived_in)("verify")).out.split()[-1]
     assert (await operator(lived_in)("verify", "--head", head)).code == 0
