@@ -72,6 +72,9 @@ def _migrated(
             for number, script in enumerate(migrations[done:], done + 1):
                 database.executescript(f"BEGIN; {script}; PRAGMA user_version = {number}; COMMIT")
     except sqlite3.Error as error:
+        # Even reading needs room for a side file, and a sound database must not be moved away.
+        if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_FULL", "SQLITE_IOERR")):
+            raise StorageError(f"Cannot open {path}: {error}. Check the free space.") from None
         raise _unreadable(path, error) from None
     return database
 

@@ -63,7 +63,7 @@ class Depot:
         if not path.exists():
             with tempfile.TemporaryDirectory(dir=private_folder(path.parent)) as scratch:
                 made = Path(scratch) / "new"
-                _run("init", "--bare", "--template=", made)
+                _run("init", "--quiet", "--bare", "--template=", made)
                 _run("--git-dir", made, "symbolic-ref", "HEAD", DEFAULT_BRANCH)
                 try:
                     made.rename(path)

@@ -70,6 +70,11 @@ def test_a_database_migrates_forward_and_never_back(tmp_path):
     assert path.read_bytes() == before
 
 
+def test_a_database_with_no_room_is_not_called_damaged(tmp_path):
+    with pytest.raises(StorageError, match="Check the free space"):
+        open_database(tmp_path / "db", ["PRAGMA max_page_count = 1; CREATE TABLE t (a)"])
+
+
 def test_a_failed_migration_changes_nothing(tmp_path):
     with pytest.raises(StorageError):
         open_database(tmp_path / "db", ["CREATE TABLE t (a); NONSENSE"])
