@@ -72,7 +72,7 @@ class Case:
     @property
     def text(self) -> str:
         """Its description. Of a patch, that is the commit's message after its first line."""
-        text = self.ticket.event.content
+        text = self.ticket.event.content.replace("\r\n", "\n")
         if self.ticket.event.kind == Kind.PATCH:
             text = _DIFF_START.split(text, maxsplit=1)[0]
             text = text.partition("\n\n")[2] if text.startswith(("From", "Subject:")) else text

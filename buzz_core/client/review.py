@@ -63,6 +63,8 @@ def files_in(patch: str) -> list[ChangedFile]:
     async def read(text: str, limit: int) -> bytes:
         return text.encode()[: limit + 1]
 
+    if patch.partition("\n")[0].endswith("\r"):  # Git ends only a file's own lines so.
+        patch = patch.replace("\r\n", "\n")
     before, *parts = _FILE_START.split(_SIGNATURE.sub("", patch))
     files = []
     for part in parts or [before] * ("\n@@" in before):
