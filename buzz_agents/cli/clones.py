@@ -39,6 +39,8 @@ async def make(lookup: Lookup, url: str, folder: Path) -> None:
 
 async def connect(lookup: Lookup, url: str, folder: Path, remote: str | None) -> str:
     """Return the remote's name. One that points elsewhere is never changed."""
+    if remote and remote.startswith("-"):
+        raise InvalidInput("Git would read that remote's name as a flag. Leave out the dash.")
     try:
         names = (await _git(folder, "remote")).split()
     except git.GitFailed as failure:

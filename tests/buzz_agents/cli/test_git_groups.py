@@ -126,6 +126,7 @@ async def test_a_project_is_imported_beside_its_origin(buzz, ada, project):
     await git(project.folder, "remote", "add", "origin", "../elsewhere")
     await buzz("repos create --id new --channel code")
     assert "git init" in (await buzz("repos connect new")).complaint
+    assert "as a flag" in (await buzz("repos connect new source --remote=--mirror")).complaint
     for _ in range(2):
         assert (await buzz("repos connect new source")).json["next"] == "git push buzz HEAD"
     key = ada.identity.keys.nsec
