@@ -28,6 +28,7 @@ _KEYS = (
     "owner",
     "requester",
     "assignee",
+    "set_off_by",
 )
 _DATES = ("created_at", "updated_at", "published_at", "uploaded")
 _LABELS = {"pubkey": "member", "pubkeys": "members", "mention_pubkeys": "mentioned"}

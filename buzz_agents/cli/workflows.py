@@ -10,8 +10,8 @@ from buzz_core.client.lookup import Lookup
 from buzz_core.client.workflow_desk import WorkflowDesk
 from buzz_core.errors import InvalidInput
 from buzz_core.protocol import workflows
-from buzz_core.protocol.workflows import Workflow
-from buzz_core.workflows.definition import why_unreadable
+from buzz_core.protocol.workflows import Run, Status, Workflow
+from buzz_core.workflows.definition import parse, why_unreadable
 
 group = Group(
     "workflows",
@@ -37,7 +37,7 @@ _yaml_option = click.option("--yaml", required=True, help="The definition, or - 
 async def list_(lookup: Lookup, channel: str) -> object:
     """List a channel's workflows."""
     found = await WorkflowDesk(lookup.bridge).in_channel(await lookup.channel_id(channel))
-    return [_row(each) for each in found]
+    return [*map(_summary if output.chosen_format() == "table" else _row, found)]
 
 
 @group.command()
@@ -95,7 +95,8 @@ async def trigger(lookup: Lookup, workflow: str, inputs: str) -> object:
 @connected
 async def runs(lookup: Lookup, workflow: str, limit: int) -> object:
     """List a workflow's latest runs, step by step."""
-    return await WorkflowDesk(lookup.bridge).runs(workflows.checked_id(workflow), limit)
+    found = await WorkflowDesk(lookup.bridge).runs(workflows.checked_id(workflow), limit)
+    return [*map(_run_summary, found)] if output.chosen_format() == "table" else found
 
 
 @group.command()
@@ -122,6 +123,25 @@ def _row(workflow: Workflow) -> dict[str, object]:
         "created_at": workflow.created_at,
         "pubkey": workflow.author,
         **({"fault": fault} if fault else {}),
+    }
+
+
+def _summary(workflow: Workflow) -> dict[str, object]:
+    if why_unreadable(workflow.text, workflow.channel):
+        return _row(workflow)
+    found = parse(workflow.text, workflow.channel)
+    return {"name": found.name, "on": found.trigger.on, "enabled": found.enabled} | _row(workflow)
+
+
+def _run_summary(run: Run) -> dict[str, object]:
+    done = sum(x.status in (Status.COMPLETED, Status.SKIPPED) for x in run.execution_trace)
+    return {
+        "created_at": int(run.created_at),
+        "set_off_by": run.set_off_by,
+        "status": run.status,
+        "steps": f"{done} of {len(run.steps)}",
+        "why": run.error_message,
+        "approval_token": run.approval_token,
     }
 
 

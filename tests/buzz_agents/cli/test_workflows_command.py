@@ -1,3 +1,5 @@
+import re
+
 from buzz_tui.screens.workflows.examples import EXAMPLES
 from tests.support.waiting import until
 
@@ -23,7 +25,9 @@ async def test_a_workflows_life(ada, buzz):
     granted = (await buzz(f"workflows approve --token {run['approval_token']}")).json
     assert (granted["status"], granted["run_id"]) == ("granted", run_id)
     await until(lambda: run_is("completed"))
-    assert "completed" in (await buzz(f"--format table workflows runs {it}")).out
+    table = (await buzz(f"--format table workflows runs {it}")).out
+    assert re.search(r"\n20\d\d-.* completed +2 of 2$", table)
+    assert "ENABLED" in (await buzz("--format table workflows list --channel room")).out
     assert [x["content"] for x in (await buzz("messages get --channel room")).json] == ["Out: 2.4"]
     assert (await buzz(f"workflows delete {it}")).json["accepted"]
     assert (await buzz(f"workflows get {it}")).json is None
