@@ -11,7 +11,7 @@ from buzz_agents.harness.voice import Voice
 from buzz_core.client.member import Member
 from buzz_core.errors import Refused
 from buzz_core.nostr import Event
-from buzz_core.protocol import messages, reactions
+from buzz_core.protocol import checkpoints, messages, reactions
 from buzz_core.protocol.agents import QUEUED, WORKING
 
 
@@ -22,6 +22,7 @@ class Marks:
         """The events that an earlier run may have marked, with their channels."""
         self._wanted: dict[str, str | None] = dict.fromkeys(self._unknown)
         self._channels = dict(self._unknown)
+        self._requests: dict[str, Request] = {}
         self._frozen: dict[str, str | None] = {}
         self._placed: dict[str, list[Event]] = {}
         self._changed = asyncio.Event()
@@ -29,7 +30,7 @@ class Marks:
 
     def set(self, requests: Iterable[Request], emoji: str | None) -> None:
         for each in requests:
-            self._channels[each.id] = each.channel
+            self._channels[each.id], self._requests[each.id] = each.channel, each
             self._frozen.pop(each.id, None)
             if (each.is_addressed and not each.is_delegated) or emoji is None:
                 self._wanted[each.id] = emoji
@@ -54,6 +55,7 @@ class Marks:
                 if emoji is None and target not in self._wanted:
                     self._placed.pop(target, None)
                     self._channels.pop(target, None)
+                    self._requests.pop(target, None)
                     self._ledger.unmarked(target)
             self.is_done.set()
             self._changed.clear()
@@ -69,7 +71,8 @@ class Marks:
             mine = partial(member.lookup.bridge.query, reactions.by(member.me, channel, target))
             placed += (x for x in await self._voice.insist(mine) if x.content in (QUEUED, WORKING))
         if emoji and all(mark.content != emoji for mark in placed):
-            mark = member.identity.sign(reactions.react(target, emoji))
+            reaction, at = reactions.react(target, emoji), self._requests[target].prompted_at
+            mark = member.identity.sign(checkpoints.noting_prompt(reaction, at))
             placed.append(mark)
             with suppress(Refused):  # It may have arrived on a try whose answer was lost.
                 await self._voice.insist(partial(member.submit, mark))

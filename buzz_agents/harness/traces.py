@@ -37,10 +37,13 @@ class Traces:
         """Return when a model of that run first saw the request, if one did."""
         if noted := self._checkpoint.prompted.get(checkpoints.short(request.id)):
             return (*noted, "")
+        mark = self._marks.get(request.id)
+        if mark and (at := checkpoints.prompt_noted_in(mark)):
+            return at
         signs = [
             x for x in self._updates if x.kind == Kind.JOB_ACCEPTED and jobs.id_in(x) == request.id
         ]
-        if (mark := self._marks.get(request.id)) and mark.content == WORKING:
+        if mark and mark.content == WORKING:
             signs.append(mark)
         return (*tags.order_of(signs[0])[:2], "") if signs else None
 

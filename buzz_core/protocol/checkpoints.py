@@ -21,6 +21,7 @@ ID_LENGTH = 12
 MAX_HANDLED, MAX_PROMPTED, MAX_THREADS, MAX_CHANNELS = 2000, 100, 300, 200
 
 _LABEL = "buzz-tui:checkpoint"
+_PROMPTED = "prompted"
 
 Moment = tuple[Timestamp, Timestamp]
 """Seconds and milliseconds."""
@@ -86,3 +87,13 @@ def traces(agent: str, channel: str, since: int) -> Filter:
     """What shows how far an agent got after its last checkpoint."""
     kinds = [Kind.REACTION, *MESSAGE_KINDS, *JOB_UPDATE_KINDS]
     return Filter(kinds=kinds, authors=[agent], tags={tags.CHANNEL: [channel]}, since=since)
+
+
+def noting_prompt(mark: Template, at: tags.Order | None) -> Template:
+    """A request that waits for a retry is marked as queued again, though it may be answered."""
+    return mark.with_tags((_PROMPTED, f"{at[0]}{at[1]:03}")) if at else mark
+
+
+def prompt_noted_in(mark: Event) -> tags.Order | None:
+    noted = mark.value(_PROMPTED) or ""
+    return (*divmod(int(noted), 1000), "") if noted.isdecimal() and len(noted) < 16 else None

@@ -12,6 +12,7 @@ from buzz_agents.harness.ledger import Ledger
 from buzz_core.local.files import agent_folder, home
 from buzz_core.nostr import Keys, nip44
 from buzz_core.protocol import channels, checkpoints, messages, reactions, tags
+from buzz_core.protocol.agents import QUEUED
 from buzz_core.protocol.checkpoints import Checkpoint
 from buzz_core.protocol.jobs import Brief, Job
 from buzz_core.protocol.kinds import Kind
@@ -97,6 +98,23 @@ async def test_after_a_kill_the_channel_says_what_the_checkpoint_does_not(enroll
     assert [len(scout.said(each)) for each in old] == [1, 1, 1]
     assert "[Retry]" in scout.prompts[before]
     assert await marks_on(scout, queued) == await marks_on(scout, cut_short) == []
+
+
+async def test_what_was_answered_and_then_queued_again_is_not_answered_twice(enrolled):
+    (enrolled.folder / "limit").touch()
+    async with enrolled.running("--retry-delay=200") as process:
+        question = await enrolled.ask("then limited")
+
+        async def waits_for_a_retry():
+            return answers(enrolled, question) and await marks_on(enrolled, question) == [QUEUED]
+
+        await until(waits_for_a_retry)
+        process.kill()
+    wipe(enrolled)
+    (enrolled.folder / "limit").unlink()
+    async with enrolled.running():
+        await answered(enrolled, await enrolled.ask("say later"))
+    assert answers(enrolled, question) == ["You said: then limited"]
 
 
 async def test_a_kill_does_not_reset_the_budget(enrolled):
