@@ -108,7 +108,8 @@ class _Mirror:
         return Changes(files, remark)
 
     async def _fetch(self, tip: Tip) -> None:
-        if not (self._folder / "HEAD").exists():
+        # A full disk or a kill may have left it half made.
+        if not all((self._folder / part).exists() for part in ("HEAD", "objects/pack")):
             private_folder(self._folder)
             await self._git("init", "--bare", "--template=")
         fetch = ("fetch", "--quiet", "--no-tags", "--filter=blob:none", "origin")

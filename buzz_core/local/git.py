@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import signal
 import subprocess
 from collections.abc import Iterable, Mapping
@@ -14,6 +15,9 @@ from buzz_core.text import one_line
 NO_GIT = "This needs git, which is not installed here. Install it, and try again."
 
 _COMPLAINT_BYTES = 64 * 1024
+_HINT = re.compile(r"^hint:.*", re.MULTILINE)
+# By itself git waits for ever on a dead connection. This outlasts a relay's wait for a turn.
+_PATIENCE = {"GIT_HTTP_LOW_SPEED_LIMIT": "1", "GIT_HTTP_LOW_SPEED_TIME": "120"}
 
 
 class GitFailed(BuzzError):
@@ -42,7 +46,7 @@ async def output_of(
         git = await asyncio.create_subprocess_exec(
             "git",
             *arguments,
-            env=os.environ | quiet | with_settings(os.environ, settings),
+            env=_PATIENCE | os.environ | quiet | with_settings(os.environ, settings),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -56,7 +60,8 @@ async def output_of(
         return await git.stdout.readexactly(limit + 1)
     except asyncio.IncompleteReadError as whole:
         if await git.wait():
-            raise GitFailed(f"git failed: {one_line(await complaining, 400)}") from None
+            cause = one_line(_HINT.sub("", await complaining), 400)
+            raise GitFailed(f"git failed: {cause}") from None
         return whole.partial
     finally:
         if git.returncode is None:

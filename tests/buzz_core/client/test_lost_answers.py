@@ -5,6 +5,7 @@ import pytest
 from buzz_core.client.bridge import Bridge
 from buzz_core.client.workflow_desk import WorkflowDesk
 from buzz_core.errors import Unreachable
+from buzz_core.local import git
 from buzz_core.protocol import messages, workflows
 from tests.support.proxy import relay_behind_proxy
 from tests.support.waiting import until
@@ -38,3 +39,11 @@ async def test_a_write_whose_answer_is_lost_happens_once_or_is_said_to_be_in_dou
             with pytest.raises(Unreachable, match="may have arrived"):
                 await unanswered(bridge.publish(messages.post(room, "two")), stay_down=True)
         assert len(await ada.read(written)) == 4
+
+
+async def test_git_gives_up_on_a_connection_that_has_gone_silent(tmp_path, monkeypatch):
+    monkeypatch.setenv("GIT_HTTP_LOW_SPEED_TIME", "1")
+    async with relay_behind_proxy(tmp_path) as (_, proxy):
+        proxy.is_deaf = True
+        with pytest.raises(git.GitFailed, match="too slow"):
+            await git.output_of("ls-remote", f"{proxy.address.http}/git/app.git", limit=100)

@@ -1,8 +1,9 @@
-from buzz_core.client.forge import Case
-from buzz_core.client.review import files_in
+from buzz_core.client.forge import Case, Forge
+from buzz_core.client.review import changes_of, files_in
 from buzz_core.nostr import Keys
 from buzz_core.protocol import tickets
 from buzz_core.protocol.repos import RepoName
+from tests.support.git import project_on
 
 PATCH = """Subject: [PATCH] Greet
 
@@ -24,3 +25,16 @@ def test_a_patch_saved_with_windows_line_ends_reads_the_same():
     event = tickets.patch(RepoName("a" * 64, "app"), text).sign(Keys.generate())
     assert Case(tickets.Ticket.parse(event)).text == "It was rude."
     assert [(x.path, x.added, x.removed) for x in files_in(text)] == [("a.txt", 1, 0)]
+
+
+async def test_a_copy_that_was_left_half_made_is_finished(relay, tmp_path):
+    project = await project_on(relay, tmp_path / "work")
+    tip = tickets.Tip(await project.commit({"a.txt": "a"}), [project.url])
+    await project.push(project.owner, "HEAD:refs/heads/fix")
+    pull = await project.owner.publish(tickets.pull(project.name, "Fix", "", tip))
+    copy = tmp_path / "reviews" / project.name.owner / "app.git"
+    copy.mkdir(parents=True)
+    (copy / "HEAD").write_text("ref: refs/heads/main\n")
+    bridge = await relay.bridge(project.owner.identity)
+    changes = await changes_of(await Forge(bridge).case(pull.id), bridge, tmp_path)
+    assert [each.path for each in changes.files] == ["a.txt"]
