@@ -57,6 +57,15 @@ def parsed(lines: Iterable[tuple[int, bytes]]) -> Iterator[Entry]:
 
 def load(entries: Iterable[Entry], store: Transaction) -> None:
     """The caller checks the result against its audit chain."""
+    try:
+        _load(entries, store)
+    except OverflowError:
+        raise InvalidInput(
+            "A number in the export is too large. Nothing was imported; export it again."
+        ) from None
+
+
+def _load(entries: Iterable[Entry], store: Transaction) -> None:
     is_whole = False
     for count, entry in enumerate(entries):
         is_whole = entry == _End(count)
