@@ -19,7 +19,7 @@ _GROUPS = (
 )
 _EXAMPLES = """\b
 Examples:
-  buzz --as-me --format table messages get --channel general
+  buzz --as-me messages get --channel general
   git log -3 | buzz --as-me messages send --channel release --content -
   buzz messages send --help"""
 
@@ -34,6 +34,15 @@ _FAILURES = (
     (errors.Refused, "relay_error", 2),
     (errors.BuzzError, "error", 4),
 )
+
+
+class _Audience:
+    is_person = False
+
+    def fail(self, category: str, message: str, code: int) -> NoReturn:
+        fields = {"error": category, "message": printable(message)}
+        click.echo(fields["message"] if self.is_person else msgspec.json.encode(fields), err=True)
+        sys.exit(code)
 
 
 class _LazyGroups(click.Group):
@@ -65,18 +74,25 @@ class _LazyGroups(click.Group):
     "--format",
     "output",
     type=click.Choice(FORMATS),
-    default="json",
-    help="compact has fewer fields, and table is for people.",
+    help="compact has fewer fields, and table is for people. "
+    "Default: json, or table with --as-me on a terminal.",
 )
 @click.version_option(__version__, prog_name="buzz")
-def buzz(**_: object) -> None:
+@click.pass_context
+def buzz(context: click.Context, /, as_me: bool, output: str | None, **_: object) -> None:
     """Read and write a Buzz workspace. Results are JSON, and so are errors, on stderr."""
+    # An agent may have a terminal too, but it has no --as-me.
+    context.ensure_object(_Audience).is_person = is_person = (
+        as_me and output in (None, "table") and sys.stdout.isatty()
+    )
+    context.params["output"] = output or ("table" if is_person else "json")
 
 
 def main() -> None:
+    audience = _Audience()
     try:
         streams.guard()
-        buzz.main(prog_name="buzz", standalone_mode=False)
+        buzz.main(prog_name="buzz", standalone_mode=False, obj=audience)
     except streams.ReaderGone:
         sys.exit(141)  # What a shell reports for any program that a broken pipe ends.
     except click.exceptions.NoArgsIsHelpError as error:
@@ -84,17 +100,14 @@ def main() -> None:
         sys.exit(1)
     except click.NoSuchOption as error:
         if any(error.option_name in option.opts for option in buzz.params):
-            _fail("user_error", f"{error.option_name} is global. Put it right after `buzz`.", 1)
-        _fail("user_error", f"{error.format_message()} See --help.", 1)
+            audience.fail(
+                "user_error", f"{error.option_name} is global. Put it right after `buzz`.", 1
+            )
+        audience.fail("user_error", f"{error.format_message()} See --help.", 1)
     except click.ClickException as error:
-        _fail("user_error", f"{error.format_message()} See --help.", 1)
+        audience.fail("user_error", f"{error.format_message()} See --help.", 1)
     except click.Abort:
         sys.exit(130)
     except errors.BuzzError as error:
         category, code = next((c, n) for kind, c, n in _FAILURES if isinstance(error, kind))
-        _fail(category, str(error), code)
-
-
-def _fail(category: str, message: str, code: int) -> NoReturn:
-    click.echo(msgspec.json.encode({"error": category, "message": printable(message)}), err=True)
-    sys.exit(code)
+        audience.fail(category, str(error), code)

@@ -17,6 +17,7 @@ T = TypeVar("T")
 _PATIENCE_SECONDS = 10
 _REMEDIES = {
     "not a channel member": "Check the channel, or ask one of its members to add you.",
+    "p-gated": "That is private to whom it names. Ask only for your own.",
     "actor not authorized": "Ask the channel's owner or an admin.",
     "too far from server time": "Check this machine's clock.",
     "rate-limited": "Wait a moment, and send it again.",
@@ -77,6 +78,8 @@ def not_admitted(relay: RelayAddress, identity: Identity, reason: str) -> NotAdm
             f"The relay at {relay} is closed, and you are not a member. "
             f"Ask its owner for an invite link, or to admit your key, {identity.keys.npub}."
         )
+    if reason.startswith("restricted:"):  # The login was good, and the request is not allowed.
+        return NotAdmitted(str(refused(reason)))
     return NotAdmitted(
         f"The relay at {relay} refused our login ({one_line(reason, 300)}). "
         "Check the URL's spelling and this machine's clock."
