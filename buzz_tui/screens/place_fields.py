@@ -118,6 +118,8 @@ class PlaceFields(VerticalGroup):
             self._status = str(error)
             self._say(self._status, "$error")
             return
+        if provider != self._where.value:  # A cancel that came too late must not mix two forms.
+            return
         kept = self._before.config if self._before and self._before.provider == provider else {}
         self._info = info
         self._boxes = {_box(x, kept.get(x.name, x.default)): x for x in info.fields}

@@ -1,5 +1,9 @@
+import asyncio
+from contextlib import suppress
+
 import pytest
 
+from buzz_agents.hosting.remote.provider import info_of
 from buzz_core.protocol.gates import RespondTo
 from tests.support.provider import installed_in
 from tests.support.waiting import until
@@ -74,3 +78,28 @@ async def test_a_broken_provider_says_so_in_the_form_and_leaves_this_machine_usa
         await ada.sees("whichever")
         await ada.press("left", "enter", "enter")
         await ada.sees("Near is ready")
+
+
+async def test_a_provider_that_was_passed_over_leaves_no_fields(in_general, providers, monkeypatch):
+    async def too_late_to_cancel(name):
+        if name == "0box":
+            asked.set()
+            with suppress(asyncio.CancelledError):
+                await asyncio.Event().wait()
+        return await info_of(name)
+
+    asked = asyncio.Event()
+    monkeypatch.setattr("buzz_agents.hosting.remote.provider.info_of", too_late_to_cancel)
+    providers.add("0box")
+    providers.add(
+        "1box", config_schema={"properties": {"rack": {"type": "string", "title": "Rack"}}}
+    )
+    async with in_general() as ada:
+        await ada.press("ctrl+g")
+        await ada.click("0box")
+        await asked.wait()
+        await ada.press("right")
+        await ada.sees("Rack")
+        await until(lambda: all(each.name != "_ask" for each in ada.app.workers))
+        await ada.picture()
+        assert "Host*" not in ada.text

@@ -73,4 +73,5 @@ async def run(command: Sequence[str], request: bytes, seconds: float, folder: Pa
 
 async def _wait(event: asyncio.Event, seconds: float) -> None:
     with suppress(TimeoutError):
-        await asyncio.wait_for(event.wait(), seconds)
+        async with asyncio.timeout(seconds):  # On Python 3.11, `wait_for` can swallow a cancel.
+            await event.wait()
