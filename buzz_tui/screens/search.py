@@ -20,7 +20,11 @@ from buzz_tui.widgets.timeline.rows import words_of
 
 _HINT = "Type words and press enter. Narrow with from:NAME in:CHANNEL before: after:"
 _LEAD_CHARACTERS = 24
-_MARKS = re.compile(r"\*\*|```\w*|`|^#+ |^> ", re.MULTILINE)
+_SURELY_IN_SIGHT = 60
+# Each alternative's group is what stays. In code, a backslash or a star is meant.
+_MARKS = re.compile(
+    r"\\([!-/:-@\[-`{-~])|```\w*([^`]*)```|`([^`\n]*)`|\*\*|```\w*|^#+ |^> ", re.MULTILINE
+)
 
 
 class SearchScreen(Listing):
@@ -69,7 +73,7 @@ class SearchScreen(Listing):
         self._is_fetching = False
 
     def _row(self, hit: Message, words: list[str]) -> Row:
-        text = _MARKS.sub("", code_links.shortened(words_of(hit)))
+        text = unmarked(code_links.shortened(words_of(hit)))
         text += "".join(f" {file.name}" for file in hit.files)
         content = byline(self._room.workspace, hit) + "\n" + excerpt(text, words)
         return Row(content, partial(self._go, hit))
@@ -78,13 +82,21 @@ class SearchScreen(Listing):
         self._room.attempt(self._room.go_to(hit))
 
 
+def unmarked(markdown: str) -> str:
+    """Far quicker than laying out the whole of every hit."""
+    return _MARKS.sub(r"\1\2\3", markdown)
+
+
 def excerpt(text: str, words: list[str]) -> Content:
     """Return the part around the first hit, with the hits marked in any case or accent."""
     text = one_line(text, len(text) + 1)
     terms = re.findall(r"\w+", _plain(" ".join(words)))
     pattern, plain = re.compile("|".join(terms) or "(?!)"), _plain(text)
     first = pattern.search(plain)
-    start = max(first.start() - _LEAD_CHARACTERS, 0) if first else 0
+    start = 0
+    if first and first.end() > _SURELY_IN_SIGHT:
+        start = max(first.start() - _LEAD_CHARACTERS, 0)
+        start = text.find(" ", start, first.start()) + 1 or start
     part = Content(text[start : start + 300])
     for hit in pattern.finditer(plain[start : start + 300]):
         part = part.stylize("bold underline $accent", hit.start(), hit.end())

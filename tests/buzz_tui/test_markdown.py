@@ -2,6 +2,7 @@ import random
 
 import pytest
 
+from buzz_tui.screens.search import excerpt, unmarked
 from buzz_tui.widgets.markdown import Markdown
 
 
@@ -63,3 +64,15 @@ def test_any_jumble_of_marks_can_be_drawn(seed):
         markdown = Markdown("".join(chance.choices(parts, k=chance.randrange(40))))
         assert all(line.cell_len <= 30 for line in markdown.lines(30)), markdown.source
         assert markdown.links() == []
+
+
+@pytest.mark.parametrize(
+    ("source", "shown"),
+    [
+        (r"**Add \[v2\] \*now\* \`x\`**", "Add [v2] *now* `x`"),
+        ("`a\\.b**2` C:\\dir ```sh\nls \\*\n``` now", r"a\.b**2 C:\dir ls \* now"),
+        ("whole words " * 6 + "go now", "…words whole words go now"),
+    ],
+)
+def test_a_search_excerpt_has_whole_words_and_no_marks(source, shown):
+    assert excerpt(unmarked(source), ["now"]).plain == shown
