@@ -62,7 +62,7 @@ GROUPS = {
     ),
     "jobs": (
         Action("jobs", "List the jobs here in full"),
-        Action("cancel", "Cancel a job", "f8"),
+        Action("cancel", "Cancel a job, or an agent's turn", "f8"),
     ),
     "studio": (
         Action("studio", "Design, import and sync a project's agents", "f3", "FOLDER"),

@@ -17,6 +17,7 @@ MAX_MENTIONS = 50
 MAX_THREAD_DEPTH = 100
 
 _NOTICE = "notice"
+_WORKFLOW_NAME = "workflow_name"
 _BROADCAST = ("broadcast", "1")
 
 
@@ -84,6 +85,8 @@ class Message:
     """For a notice, what it says has become of the request."""
     actor: str | None = None
     """Whose doing a relay's message reports. Anyone can write this, so it proves nothing."""
+    workflow: str | None = None
+    """The name of the workflow that posted it. It counts only if the relay is the author."""
 
     @classmethod
     def parse(cls, event: Event) -> Self:
@@ -102,6 +105,7 @@ class Message:
             standing=next((x for x in Standing if (_NOTICE, "harness", x) in event.tags), None),
             takes_votes=event.kind in FORUM_KINDS,
             actor=event.value(tags.ACTOR),
+            workflow=event.value(_WORKFLOW_NAME),
         )
 
     def after(self, edit: Event) -> Self:
@@ -137,6 +141,10 @@ def post(
     flags = [_BROADCAST] if broadcast else []
     fields = (*thread_tags(thread), *people, *flags, *_file_tags(files))
     return tags.in_channel(kind, channel, _checked(text), *fields)
+
+
+def from_workflow(message: Template, name: str) -> Template:
+    return message.with_tags((_WORKFLOW_NAME, name))
 
 
 def kind_for(thread: Thread | None, *, in_forum: bool) -> Kind:

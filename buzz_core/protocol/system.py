@@ -28,6 +28,9 @@ class Happening(StrEnum):
     VISIBILITY_CHANGED = "visibility_changed"
     MESSAGE_DELETED = "message_deleted"
     REPO_PUSHED = "repo_pushed"
+    APPROVAL_ASKED = "approval_asked"
+    APPROVAL_GRANTED = "approval_granted"
+    APPROVAL_DENIED = "approval_denied"
 
 
 class Report(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -42,6 +45,7 @@ class Report(msgspec.Struct, frozen=True, omit_defaults=True):
     participants: tuple[str, ...] | None = None
     repo: str | None = None
     refs: str | None = None
+    workflow: str | None = None
 
     def post(self, channel: str) -> Template:
         return tags.in_channel(Kind.SYSTEM, channel, msgspec.json.encode(self).decode())

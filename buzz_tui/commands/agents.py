@@ -5,7 +5,7 @@ from functools import partial
 
 from buzz_agents.hosting.record import Agent
 from buzz_core.client.entries import Post
-from buzz_core.client.progress import Progress, State, progress_of
+from buzz_core.client.progress import Progress, State
 from buzz_core.protocol.agents import Verb
 from buzz_core.protocol.members import Role
 from buzz_tui.commands import people
@@ -13,11 +13,11 @@ from buzz_tui.screens.agent_forms import AgentForm
 from buzz_tui.screens.agent_rules import LimitsForm
 from buzz_tui.screens.agents import AgentsScreen
 from buzz_tui.screens.picker import Item, Picker
+from buzz_tui.screens.room.in_hand import progress_in_view
 from buzz_tui.screens.room.view import RoomView
+from buzz_tui.settings import key_of
 from buzz_tui.widgets.agent_facts import starting
 from buzz_tui.widgets.timeline.progress import remedy_for
-
-_LOOK_BACK = 50
 
 
 def agents(room: RoomView, key: str) -> None:
@@ -34,19 +34,21 @@ def agent(room: RoomView, name: str) -> None:
 
 def review(room: RoomView, _: str) -> str | None:
     """An approval comes first. Otherwise see to the selected message, or the last that is stuck."""
-    pane, workspace = room.front, room.workspace
-    if pane.card.display:
-        room.set_focus(pane.card)
+    if room.front.card.display:
+        room.set_focus(room.front.card)
         return None
-    root = pane.place.thread_root if pane.place else None
-    entries = room.here.thread(root) if root else room.here.timeline()
-    recent = (entries[index] for index in range(len(entries))[::-1][:_LOOK_BACK])
-    for post in (pane.timeline.selected, *recent):
-        for progress in progress_of(workspace, room.here, post) if isinstance(post, Post) else ():
-            if isinstance(post, Post) and remedy_for(workspace, progress):
-                room.attempt(_clear(room, post, progress))
-                return None
-    return "No agent is waiting for you."
+    if gate := room.front.gate:
+        from buzz_tui.screens.workflows.decision import Decision  # Late: it loads YAML.
+
+        room.app.push_screen(Decision(room, gate))
+        return None
+    for post, progress in progress_in_view(room):
+        if remedy_for(room.workspace, progress):
+            room.attempt(_clear(room, post, progress))
+            return None
+    if room.workspace.gates.waiting() or room.workspace.pending_drafts():
+        return f"Nothing waits for you here. {key_of('inbox')} shows what waits elsewhere."
+    return "Nothing is waiting for you."
 
 
 async def start(room: RoomView, name: str) -> str | None:

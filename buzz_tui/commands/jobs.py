@@ -1,14 +1,17 @@
-"""The jobs of the thread that is open or selected, or else of the whole channel."""
+"""The work in the thread that is open or selected, or else in the whole channel."""
 
 from functools import partial
 
 from rich.text import Text
 
+from buzz_core.protocol.agents import Verb
 from buzz_core.protocol.jobs import Job
+from buzz_core.protocol.profiles import Profile
 from buzz_core.text import counted, one_line, printable
 from buzz_tui import clock
 from buzz_tui.screens.form import Confirm
 from buzz_tui.screens.picker import Item, Picker
+from buzz_tui.screens.room.in_hand import turns_in_view
 from buzz_tui.screens.room.view import RoomView
 from buzz_tui.screens.viewer import Viewer
 from buzz_tui.widgets.job_rows import JobRows, branches
@@ -33,11 +36,6 @@ def jobs(room: RoomView, _: str) -> str | None:
 def cancel(room: RoomView, _: str) -> str | None:
     where, roots = _in_view(room)
     still_open = [each for each in branches(roots) if each.job.ending is None]
-    if not still_open:
-        return f"No job is open in {where}."
-    if len(still_open) == 1:
-        _confirm(room, still_open[0].job)
-        return None
     items = [
         Item(
             _label(room, each.job, "  " * len(each.above)),
@@ -46,7 +44,21 @@ def cancel(room: RoomView, _: str) -> str | None:
         )
         for each in still_open
     ]
-    room.app.push_screen(Picker("Cancel which job?", items))
+    people, on_a_job = room.workspace.people, {each.job.brief.assignee for each in still_open}
+    turns = {people[x]: root for x, root in turns_in_view(room).items() if x not in on_a_job}
+    items += [
+        Item(f"{agent.name}'s turn", partial(_confirm_turn, room, agent, root), "working")
+        for agent, root in turns.items()
+        if agent.owner == room.workspace.me
+    ]
+    if len(items) == 1:
+        items[0].pick()
+    elif items:
+        room.app.push_screen(Picker("Cancel which?", items))
+    elif agent := next(iter(turns), None):
+        return f"Only {people[agent.owner or ''].name} can cancel {agent.name}'s turn."
+    else:
+        return f"There is nothing to cancel in {where}."
     return None
 
 
@@ -69,3 +81,10 @@ def _confirm(room: RoomView, job: Job) -> None:
         words += f"\n\nThis also cancels {counted(below, 'open job')} under it."
     act = partial(room.workspace.cancel_job, room.here, job)
     room.app.push_screen(Confirm("Cancel this job?", words, "Cancel job", act, way_out="keep it"))
+
+
+def _confirm_turn(room: RoomView, agent: Profile, root: str | None) -> None:
+    words = "What it has queued here is dropped too. Nothing is undone."
+    act = partial(room.workspace.command, room.here.id, agent.key, Verb.CANCEL, root)
+    question = f"Cancel {agent.name}'s turn?"
+    room.app.push_screen(Confirm(question, words, "Cancel turn", act, way_out="keep it"))

@@ -11,6 +11,7 @@ from textual.widgets import Static
 
 from buzz_core.client.conversation import Conversation
 from buzz_core.client.entries import Post
+from buzz_core.protocol.workflows import Gate
 from buzz_core.text import counted, one_line
 from buzz_tui.context import Context
 from buzz_tui.memory import Draft
@@ -73,6 +74,12 @@ class Pane(Vertical):
         self._jobs = JobTree(self._workspace) if in_thread else None
         self.card = ApprovalCard(self._workspace)
         self.composer = Composer(self._suggestions, self._completer)
+
+    @property
+    def gate(self) -> Gate | None:
+        """The first of this channel's workflow runs that waits for my approval."""
+        here = self.place.conversation.id if self.place else None
+        return next((x for x in self._workspace.gates.waiting() if x.channel == here), None)
 
     def compose(self) -> ComposeResult:
         yield self._header
@@ -166,6 +173,9 @@ class Pane(Vertical):
     def _show_status(self, place: Place) -> None:
         workspace, conversation = self._workspace, place.conversation
         text = rows.activity(workspace, conversation.typists(place.thread_root))
+        if gate := self.gate:
+            name = one_line(gate.workflow_name, 20)
+            text = f"! {name} needs your approval  {key_of('review')} reviews"
         is_behind = not place.thread_root and not self.timeline.is_following
         if is_behind and workspace.is_member(conversation) and (unread := conversation.unread()):
             text = f"↓ {counted(len(unread), 'new message')}; esc jumps there"

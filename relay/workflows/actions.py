@@ -110,7 +110,8 @@ def _as_author(action: Template, progress: Progress, change: Change) -> Facts:
 
 
 def _post(action: Template, progress: Progress, change: Change) -> str:
-    event = change.sign(progress.origin.mark(action))
+    named = messages.from_workflow(action, progress.definition.name)
+    event = change.sign(progress.origin.mark(named))
     effects.apply(facts.gather(event, change.store), change)
     return event.id
 

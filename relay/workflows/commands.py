@@ -8,6 +8,7 @@ from buzz_core.nostr import Event
 from buzz_core.protocol import dms, workflows
 from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.members import ADMIN_ROLES
+from buzz_core.protocol.system import Happening, Report
 from buzz_core.protocol.workflows import Gate, Status, Value, Verdict, Workflow
 from buzz_core.text import one_line
 from buzz_core.workflows.definition import parse
@@ -122,7 +123,11 @@ def _decide(command: Event, change: Change) -> None:
     for approval in progress.run.approvals[-1:]:
         approval.status, approval.approver_pubkey = verdict, command.pubkey
         approval.note = note or None
-    if verdict is Verdict.GRANTED:
+    is_granted = verdict is Verdict.GRANTED
+    happening = Happening.APPROVAL_GRANTED if is_granted else Happening.APPROVAL_DENIED
+    report = Report(happening, command.pubkey, workflow=gate.workflow_name)
+    change.emit(report.post(gate.channel), gate.channel)
+    if is_granted:
         # The note is left out: an agent's gate has not been asked about the approver.
         output: dict[str, Value] = {"approved": True, "approver": command.pubkey}
         runs.finish_step(progress, output, change)

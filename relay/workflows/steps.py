@@ -5,6 +5,7 @@ import time
 from buzz_core.errors import InvalidInput
 from buzz_core.protocol import messages, workflows
 from buzz_core.protocol.members import ADMIN_ROLES, Role
+from buzz_core.protocol.system import Happening, Report
 from buzz_core.protocol.workflows import Approval, Gate, Status, Value
 from buzz_core.workflows.definition import ANYONE
 from relay.effects.change import Change
@@ -102,3 +103,6 @@ def _ask(progress: Progress, change: Change) -> None:
     run.status, run.approval_token = Status.WAITING, gate.token
     change.emit(gate.record())
     change.emit(progress.origin.mark(gate.announcement()), channel)
+    asked = None if is_for_anyone else approvers[0]
+    report = Report(Happening.APPROVAL_ASKED, target=asked, workflow=gate.workflow_name)
+    change.emit(report.post(channel), channel)

@@ -82,7 +82,7 @@ async def test_a_row_follows_its_job_and_ticks_while_it_is_open(at_desk, monkeyp
 async def test_the_key_cancels_the_only_job_once_confirmed(at_desk):
     async with at_desk() as desk:
         await desk.ada.press("f8")
-        await desk.ada.sees("No job is open in this thread.")
+        await desk.ada.sees("There is nothing to cancel in this thread.")
         await desk.ask("Tag the release")
         await desk.ada.sees("f8 cancels")
         await desk.ada.press("f8")
@@ -104,7 +104,7 @@ async def test_of_several_jobs_it_asks_which_even_from_the_channel(at_desk):
         await desk.ada.press("escape")
         await desk.ada.sees("3 jobs open")
         await desk.ada.press("f8")
-        await desk.ada.pick("Cancel which job?", "notes")
+        await desk.ada.pick("Cancel which?", "notes")
         await desk.ada.sees("This also cancels 1 open job under it.")
         await desk.ada.press("enter")
         await desk.ada.sees("╰ 1 job open")

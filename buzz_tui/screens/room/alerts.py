@@ -39,6 +39,10 @@ class Alerts:
                     self._announced.add(approval.id)
                     agent = self._workspace.people[approval.agent].name
                     terminal.alert(self._app, agent, f"wants to {approval.title}")
+            for gate in self._workspace.gates.waiting():
+                if gate.token not in self._announced:
+                    self._announced.add(gate.token)
+                    terminal.alert(self._app, gate.workflow_name, "needs your approval")
 
     def _announce_drafts(self) -> None:
         for draft in self._workspace.pending_drafts():

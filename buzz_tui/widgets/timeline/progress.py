@@ -49,4 +49,6 @@ def progress_line(model: Model, progress: Progress) -> Text:
     line = Text(f"{glyph} {agent.name} {_WORDS[state].format(whose=whose)}", calm)
     if remedy := remedy_for(model, progress):
         line.append_tokens([("  " + key_of("review"), colors.accent), (f" {remedy}", colors.quiet)])
+    elif state is State.WORKING and agent.owner == model.me:
+        line.append_tokens([("  " + key_of("cancel"), colors.accent), (" cancels", colors.quiet)])
     return line

@@ -31,6 +31,7 @@ NEW = "new"
 _GROUP_SECONDS = 300
 _MAX_CHARACTERS, _MAX_LINES = 16_000, 400
 _MAX_PICTURES = 4
+_NAME_CHARACTERS = 40
 _LINK_LABEL = re.compile(r"!?\[(?:\\.|[^][\\\n])*\Z")
 _PHRASES = {
     Happening.CHANNEL_CREATED: "{actor} created this channel",
@@ -48,6 +49,9 @@ _PHRASES = {
     Happening.VISIBILITY_CHANGED: "{actor} made this channel {detail}",
     Happening.MESSAGE_DELETED: "{actor} deleted a message",
     Happening.REPO_PUSHED: "{actor} pushed to {repo}: {detail}",
+    Happening.APPROVAL_ASKED: "Workflow {workflow} asked {asked} for approval",
+    Happening.APPROVAL_GRANTED: "{actor} approved workflow {workflow}",
+    Happening.APPROVAL_DENIED: "{actor} denied workflow {workflow}",
 }
 
 
@@ -57,6 +61,7 @@ def continues(previous: Entry | None, entry: Entry) -> bool:
         return previous is not None and type(previous) is type(entry)
     return (
         previous.message.author == entry.message.author
+        and previous.message.workflow == entry.message.workflow
         and entry.created_at - previous.created_at < _GROUP_SECONDS
         and not (entry.message.takes_votes or previous.reply_count or previous.message.files)
         and code_links.SCHEME not in previous.message.text
@@ -157,7 +162,10 @@ class Rows:
         colors, people, me = palette(), self.workspace.people, self.workspace.me
         author = people[message.author]
         heading = Text.assemble((author.name, colors.author(author.key, me)))
-        if label := titles.agent_label(self.workspace, author):
+        label = titles.agent_label(self.workspace, author)
+        if message.workflow and message.author == self.workspace.relay_key:
+            label = f"workflow {one_line(message.workflow, _NAME_CHARACTERS)}"
+        if label:
             heading.append(f" {label}", colors.quiet + Style(italic=True))
         heading.append(f"  {clock.time_label(message.created_at)}", colors.quiet)
         if message.takes_votes:
@@ -214,6 +222,8 @@ class Rows:
         return ("{actor} joined" if joined else _PHRASES[report.type]).format(
             actor=people[actor].name,
             target=people[report.target or actor].name,
+            asked=people[report.target].name if report.target else "this channel",
+            workflow=one_line(report.workflow or "", _NAME_CHARACTERS),
             repo=one_line(report.repo or ""),
             detail=one_line(
                 report.topic or report.purpose or report.visibility or report.refs or "(none)"
