@@ -14,6 +14,8 @@ from buzz_core.local.stores import Document
 from buzz_core.nostr.address import RelayAddress
 from buzz_core.protocol.media import File
 
+KEPT = "Your draft is kept for next time."
+
 _OWN = "own"
 _LEADING_MARKS = re.compile(r"(\[attached: [^/\n]*\]\s*)+")
 
@@ -118,3 +120,24 @@ class Memory:
 
     def _load(self) -> _Saved:
         return _Saved.load(self._path) or _Saved()
+
+
+class KeptDraft:
+    """The draft of one form. A text that is blank, or is still `start`, is no draft."""
+
+    def __init__(self, memory: Memory, place: str, start: str = "") -> None:
+        self._memory, self._place, self._start = memory, place, start
+        self._is_finished = False
+
+    @property
+    def text(self) -> str:
+        return self._memory.draft(self._place).text
+
+    def keep(self, text: str) -> None:
+        is_void = self._is_finished or text.strip() in ("", self._start.strip())
+        self._memory.keep_draft(self._place, Draft() if is_void else Draft(text))
+
+    def finish(self) -> None:
+        """It was sent. News of an edit may still be on its way, and must not bring it back."""
+        self._is_finished = True
+        self.keep("")

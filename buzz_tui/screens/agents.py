@@ -39,7 +39,7 @@ _ACTIONS = {
     "m": "Read its memory",
     "w": "Choose who may talk to it",
     "b": "Set its budgets and permissions",
-    "e": "Edit its name, job, runtime and where it runs",
+    "e": "Edit its name, job, runtime and place",
     "x": "Export it",
     "a": "Add it to a channel",
     "d": "Delete it",
@@ -52,7 +52,13 @@ class AgentsScreen(Listing):
     def __init__(self, room: RoomView, first: str = "") -> None:
         hints = [("s", "start/stop"), ("c", "cancel"), ("l", "log"), ("m", "memory"), ("e", "edit")]
         super().__init__(
-            [*hints, ("w", "who"), ("b", "limits"), ("r", "rotate"), ("enter", "all actions")]
+            [
+                *hints,
+                ("w", "who"),
+                ("b", "limits"),
+                ("r", "fresh session"),
+                ("enter", "all actions"),
+            ]
         )
         self._room, self._workspace, self._host = room, room.workspace, room.context.agents
         self.list.add_class("few")

@@ -47,7 +47,7 @@ class Listing(Overlay[None]):
         self.list = RowList(can_focus=not isinstance(top, Input))
         self.keys = KeyBar(*hints, ("esc", "back"))
         self._top = top
-        self._status = Static(classes="status")
+        self._status = Static(classes="status" if top else "status -first")
 
     def compose(self) -> ComposeResult:
         yield from filter(None, (self.header, self._top))

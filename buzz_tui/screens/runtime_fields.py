@@ -20,7 +20,7 @@ from buzz_tui.screens.form import checking, field, focus_onward, text_input
 from buzz_tui.widgets.choice import Choice
 
 _TYPED = "A command"
-_MODEL_HINT = "Leave it empty, and Test lists them"
+_MODEL_HINT = "Its name, or press enter for a list"
 _LOCAL_HINT = "A local server is like http://localhost:11434/v1"
 
 
@@ -171,6 +171,12 @@ class RuntimeFields(VerticalGroup):
     def _test_pressed(self, event: Button.Pressed) -> None:
         event.stop()
         self._test(event.button)
+
+    @on(Input.Submitted)
+    def _list_models(self, event: Input.Submitted) -> None:
+        if event.input is self._model and self._is_built_in and not event.value.strip():
+            event.stop()
+            self._test(self.query_one(Button))
 
     @work(exclusive=True)
     async def _test(self, button: Button) -> None:

@@ -27,7 +27,7 @@ _FIELDS = {
     Way.PROXY: ("URL", "Point the proxy at 127.0.0.1:{port}, with WebSockets on."),
     Way.NOT_SHARED: ("", "Guests stay members, but cannot reach it."),
 }
-_LIFETIMES = {"3 days": 3 * 86400, "1 hour": 3600, "30 days": 30 * 86400}
+_LIFETIMES = {"1 hour": 3600, "3 days": 3 * 86400, "30 days": 30 * 86400}
 
 
 class ShareForm(Form[Sharing]):
@@ -78,11 +78,11 @@ class InviteForm(Form[str]):
 
     def __init__(self, bridge: Bridge) -> None:
         super().__init__(
-            "Invite to this workspace", "Make link", "enter make  tab next  esc cancel"
+            "Invite to this workspace", "Make link", "enter make link  tab next  esc cancel"
         )
         self._bridge = bridge
         self._uses = Choice({"One person": "the link works once", "Anyone": "who has the link"})
-        self._lifetime = Choice(dict.fromkeys(_LIFETIMES, ""))
+        self._lifetime = Choice(dict.fromkeys(_LIFETIMES, ""), "3 days")
 
     def fields(self) -> ComposeResult:
         yield field("For", self._uses)

@@ -14,7 +14,7 @@ _WORDMARK = """\
 
 class WelcomeScreen(Form[None]):
     def __init__(self, context: Context) -> None:
-        super().__init__("Welcome", "Enter", keys="enter continue  ^q quit")
+        super().__init__("Welcome", "Continue", keys="enter continue  ^q quit")
         self._room = context
         self._name_input = text_input("What should others call you?")
 

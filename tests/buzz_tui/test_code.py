@@ -85,8 +85,10 @@ async def test_from_a_new_repository_to_an_agents_hands(relay, bo, in_general):
         await ada.press("ctrl+s")
         await ada.sees("A title is 1 to 256 bytes", "It crashes")
         await ada.press("escape")
-        await ada.sees("esc again", "It crashes")
-        await ada.press("shift+tab", "end", "ctrl+u")
+        await ada.sees("Your draft is kept")
+        await ada.press("n")
+        await ada.sees("xxxx", "It crashes")
+        await ada.press("end", "ctrl+u")
         await ada.type("Crash")
         await ada.press("ctrl+s")
         await ada.sees("Issue in app", "No comment yet")
@@ -108,6 +110,39 @@ async def test_from_a_new_repository_to_an_agents_hands(relay, bo, in_general):
 
         await until(lambda: scout.me in asked().mentions)
         assert "buzz://issue?id=" in asked().text
+
+
+async def test_an_issue_and_a_comment_outlive_quitting_until_they_are_sent(project, in_general):
+    async def open_the_repository(ada):
+        await ada.press("f4")
+        await ada.sees("Clone it")
+        await ada.press("enter")
+        await ada.sees("n new issue")
+
+    async with in_general() as ada:
+        await open_the_repository(ada)
+        await ada.press("n")
+        await ada.say("Zebras")
+        await ada.type("They escape")
+        await ada.sees("They escape")
+    async with in_general() as ada:
+        await open_the_repository(ada)
+        await ada.press("n")
+        await ada.sees("Zebras", "They escape")
+        await ada.press("ctrl+s")
+        await ada.sees("No comment yet")
+        await ada.press("r")
+        await ada.type("Half a remark")
+        await ada.sees("Half a remark")
+    async with in_general() as ada:
+        await open_the_repository(ada)
+        await ada.press("enter")
+        await ada.sees("No comment yet")
+        await ada.press("r")
+        await ada.sees("Half a remark")
+        await ada.press("enter")
+        await ada.stops_seeing("Comment on")
+        assert ada.app.context.memory.places_with_drafts() == []
 
 
 async def test_the_channel_search_and_inbox_lead_to_an_issue(project, in_general):

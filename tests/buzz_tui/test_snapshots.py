@@ -166,7 +166,7 @@ async def test_jobs(home, size, looks_right, monkeypatch):
             await looks_right(me, "tree", "Write the", "1 failed", "12k tok")
             if size == SMALL:
                 await me.press("f8")
-                await looks_right(me, "which", "Cancel which job?")
+                await looks_right(me, "which", "Cancel which?")
                 await me.press("enter")
                 await looks_right(me, "confirm", "Cancel this job?")
 

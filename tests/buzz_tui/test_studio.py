@@ -289,6 +289,15 @@ async def test_a_request_is_ranked_as_it_is_typed(in_general, project):
         assert ada.where("docs/a.md is in docs/** +25")[1] < ada.where("intent test")[1]
 
 
+async def test_an_empty_studio_offers_only_what_can_be_done(in_general, project):
+    async with in_general(size=(80, 24)) as ada:
+        await ada.press("f3")
+        await ada.sees("Workers 0", "←→ tab")
+        assert "run here" not in ada.text
+        await ada.press("right", "right", "n")
+        await ada.sees("A team is made of agents")
+
+
 async def test_only_the_team_in_use_is_synced(in_general, project):
     write(project / ".agent-teams/agents/tester.yml", SPEC)
     write(project / ".agent-teams/agents/writer.yml", SPEC.replace("tester", "writer"))

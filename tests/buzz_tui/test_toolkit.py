@@ -43,7 +43,7 @@ async def test_an_agent_made_from_a_key_drafts_another_which_its_owner_saves(
         await ada.press("ctrl+g")
         await ada.fill("Scout", "Build the team")
         await choose_a_local_model(ada, provider)
-        await ada.press("enter", "enter")
+        await ada.press("enter")
         await ada.sees("Name a model. It has: mock, large")
         provider.script = [Step(calls=[("ping", {})])]
         await ada.say("mock")

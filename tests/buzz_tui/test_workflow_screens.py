@@ -2,6 +2,7 @@
 
 import pytest
 
+from buzz_core.protocol import messages
 from buzz_tui import clock
 from tests.buzz_tui.test_snapshots import looks_right  # noqa: F401 - a fixture
 from tests.support.waiting import until
@@ -22,7 +23,13 @@ async def test_workflows(home, size, looks_right, monkeypatch):  # noqa: F811
         await me.sees("Valid: 2 steps")
         await me.press(*["down"] * 6, "end", "s")
         await looks_right(me, "editor", "Line 7: “request_approvals” is unknown")
-        await me.press("backspace", "ctrl+s")
+        await me.press("escape")
+        await me.sees("Your draft is kept")
+        await me.press("n", "enter")
+        await me.sees("your draft", "request_approvals")
+        await me.press("ctrl+r")
+        await me.sees("Valid: 2 steps")
+        await me.press("ctrl+s")
         await me.sees("1 workflow")
         await me.press("n")
         await me.sees("A reminder")
@@ -68,6 +75,22 @@ async def test_anothers_workflow_is_read_and_a_long_reason_is_whole(relay, bo, i
         await ada.press("escape")
         await ada.sees("1 workflow")
         await ada.press("t")
-        await ada.sees("Only its author can trigger")
+        await ada.sees("Only its author can run")
         await ada.press("e")
         await ada.sees("only its author can change it", "call_webhook")
+
+
+async def test_the_channel_shows_a_waiting_approval_and_which_workflow_posts(relay, bo, in_general):
+    async with in_general(size=(80, 24)) as ada:
+        ask = {"action": "request_approval", "from": ada.workspace.me, "message": "Ship it?"}
+        flow = await Flow.save(relay, bo.identity, bo.general.id, ask, say("Out"), on="webhook")
+        await flow.desk.trigger(flow.id)
+        await ada.sees("Workflow Test asked Ada for approval", "needs your approval  ctrl+r")
+        await ada.press("ctrl+r")
+        await ada.sees("Ship it?")
+        await ada.say("y")
+        await ada.sees("Ada approved workflow Test", "Buzz workflow Test", "Out")
+        await ada.stops_seeing("needs your approval")
+        await bo.publish(messages.from_workflow(messages.post(bo.general.id, "Posing"), "Payday"))
+        await ada.sees("Posing")
+        assert "Payday" not in ada.text

@@ -6,7 +6,7 @@ from textual import on
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.content import Content
-from textual.widgets import Static
+from textual.widgets import Input, Static, TextArea
 
 from buzz_core.client.conversation import Conversation
 from buzz_core.client.forge import Case, Forge
@@ -15,6 +15,8 @@ from buzz_core.errors import InvalidInput
 from buzz_core.protocol import mentions
 from buzz_core.protocol.repos import RepoName
 from buzz_core.protocol.tickets import Status
+from buzz_tui.context import Context
+from buzz_tui.memory import KEPT, KeptDraft
 from buzz_tui.screens.code import shell
 from buzz_tui.screens.form import Form, checking, field, text_input
 from buzz_tui.settings import hint
@@ -48,35 +50,45 @@ class NewRepository(Form[RepoName]):
 
 
 class _Writing(Form[Result]):
-    """One stray esc does not throw a text away."""
+    """What is typed is a draft until it is sent, so neither esc nor quitting loses it."""
 
-    _may_lose = ""
+    def __init__(self, title: str, verb: str, keys: str, draft: KeptDraft) -> None:
+        super().__init__(title, verb, f"{keys}  esc later")
+        self._draft = draft
 
     @property
     def written(self) -> str:
         raise NotImplementedError
 
     def action_cancel(self) -> None:
-        if self.written.strip() in ("", self._may_lose):
-            super().action_cancel()
-        else:
-            self._may_lose = self.written.strip()
-            self.notify("Not sent. Press esc again to discard it.")
+        self._keep()
+        if not self._busy and self.leave() and self._draft.text:
+            self.notify(KEPT, timeout=3)
+
+    @on(Input.Changed)
+    @on(TextArea.Changed)
+    def _keep(self) -> None:
+        self._draft.keep(self.written)
 
 
 class NewIssue(_Writing[str]):
     ENTER_VISITS_EVERY_FIELD = True
 
-    def __init__(self, workspace: Workspace, repo: RepoName) -> None:
-        super().__init__(f"New issue in {repo.id}", "Open", "tab next  ^s open  esc cancel")
-        self._forge, self._repo = Forge(workspace.lookup.bridge), repo
-        self._subject = text_input("What is wrong, or wanted")
+    def __init__(self, context: Context, repo: RepoName) -> None:
+        draft = KeptDraft(context.memory, f"issue:{repo.owner}:{repo.id}")
+        super().__init__(f"New issue in {repo.id}", "Open", "tab next  ^s open", draft)
+        self._forge, self._repo = Forge(context.workspace.lookup.bridge), repo
+        subject, labels, self._start, *_ = [*draft.text.split("\n", 2), "", ""]
+        self._subject = text_input("What is wrong, or wanted", subject)
         self._text = SafeTextArea("Details, in Markdown")
-        self._labels = text_input("Optional, with commas between")
+        self._labels = text_input("Optional, with commas between", labels)
+
+    def on_mount(self) -> None:
+        self._text.set_draft(self._start)
 
     @property
     def written(self) -> str:
-        return self._subject.value + self._text.text
+        return "\n".join((self._subject.value, self._labels.value, self._text.text))
 
     def fields(self) -> ComposeResult:
         yield field("Title", self._subject)
@@ -88,24 +100,29 @@ class NewIssue(_Writing[str]):
             self._subject.focus()
             raise InvalidInput("An issue needs a title. Say in one line what it is about.")
         labels = [*filter(None, map(str.strip, self._labels.value.split(",")))]
-        return await self._forge.open_issue(
+        issue = await self._forge.open_issue(
             self._repo, self._subject.value, self._text.text.rstrip(), labels
         )
+        self._draft.finish()
+        return issue
 
 
 class NewComment(_Writing[None]):
     AUTO_FOCUS = "Composer"
 
     def __init__(
-        self, workspace: Workspace, case: Case, channel: Conversation | None, start: str
+        self, context: Context, case: Case, channel: Conversation | None, start: str
     ) -> None:
-        keys = f"enter send  {' '.join(hint('newline', 'new line'))}  esc cancel"
-        super().__init__(f"Comment on the {case.ticket.noun}", "Send", keys)
+        keys = f"enter send  {' '.join(hint('newline', 'new line'))}"
+        workspace = context.workspace
+        draft = KeptDraft(context.memory, f"comment:{case.ticket.id}", start)
+        super().__init__(f"Comment on the {case.ticket.noun}", "Send", keys, draft)
         self._workspace, self._case, self._channel = workspace, case, channel
         self._suggestions = Suggestions()
         self._composer = Composer(self._suggestions, Completer(workspace, channel))
         self._meant: frozenset[str] = frozenset()
-        self._start, self._may_lose = start, start.strip()
+        is_begun = start.strip() in draft.text
+        self._start = draft.text if is_begun else f"{draft.text}\n{start}".lstrip("\n")
 
     def on_mount(self) -> None:
         self._composer.set_draft(self._start)
@@ -125,6 +142,7 @@ class NewComment(_Writing[None]):
         members = workspace.members_of(self._channel) if self._channel else []
         told = mentions.resolve(text, members, self._meant)
         await Forge(workspace.lookup.bridge).comment(self._case, text, told)
+        self._draft.finish()
 
     @on(Composer.Submitted)
     def _entered(self, event: Composer.Submitted) -> None:

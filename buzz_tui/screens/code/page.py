@@ -79,7 +79,7 @@ class Page:
             size -= len(shown.pop(0).text)
         yield rule("History", width)
         if not steps:
-            yield Text("No comment yet. r writes one.", quiet)
+            yield Text("No comment yet. Press r to write one.", quiet)
         if left_out := len(steps) - len(shown):
             yield Text(f"{counted(left_out, 'earlier entry', 'earlier entries')} left out", quiet)
         for number, step in enumerate(shown):

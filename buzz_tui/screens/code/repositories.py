@@ -19,7 +19,7 @@ from buzz_tui.screens.code.tickets import TicketList, place_of
 from buzz_tui.screens.listing import Listing, Row
 from buzz_tui.screens.room.view import RoomView
 
-_NONE = "No repository yet. n makes one for this channel, and then tells you how to push to it."
+_NONE = "No repository yet. Press n to create one for this channel."
 _PLURALS = {"patch": "patches"}
 
 

@@ -124,7 +124,7 @@ class TicketScreen(Overlay[None]):
         self._room.attempt(terminal.copy(self.app, text))
 
     def _comment(self, case: Case, about: str = "") -> None:
-        self.app.push_screen(NewComment(self._workspace, case, self._channel, about))
+        self.app.push_screen(NewComment(self._room.context, case, self._channel, about))
 
     def _complain(self, words: str) -> None:
         self._problem.update(Content(words))

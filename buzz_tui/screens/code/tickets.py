@@ -21,7 +21,7 @@ from buzz_tui.screens.room.view import RoomView
 from buzz_tui.widgets import titles
 
 _ROWS_AT_ONCE = 100
-_NONE_OPEN = "Nothing is open. n opens an issue, which you can then hand to an agent."
+_NONE_OPEN = "Nothing is open. Press n to open an issue, which you can hand to an agent."
 _NONE_CLOSED = "Nothing has been closed or merged yet. ← shows what is open."
 
 
@@ -73,7 +73,7 @@ class TicketList(Listing):
             self._draw()
 
     def action_new(self) -> None:
-        self.app.push_screen(NewIssue(self._room.workspace, self._repo_name), self._enter)
+        self.app.push_screen(NewIssue(self._room.context, self._repo_name), self._enter)
 
     async def action_copy(self) -> None:
         await self.copy(self._command)

@@ -25,7 +25,7 @@ def hints_for(focused: Widget | None, conversation: Conversation | None, me: str
         hints = [("↑↓", "move"), ("enter", "open"), ("esc", "write")]
     else:
         hints = [*map(hint, ("jump", "thread", "commands", "search", "canvas"))]
-        hints += [hint("newline", "new line"), hint("editor")]
+        hints += [hint("newline", "new line"), *map(hint, ("agents", "studio", "code", "editor"))]
     return [*hints, hint("help"), hint("quit")]
 
 

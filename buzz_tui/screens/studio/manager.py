@@ -65,7 +65,7 @@ _KEYS = {
     ROUTER: (*_SPEC_KEYS[:2], ("t", "try a request"), *_SPEC_KEYS[2:]),
     _TEAMS: (
         ("n", "new"),
-        ("enter", "use or not"),
+        ("enter", "make active"),
         ("e", "edit"),
         ("t", "try"),
         ("r", "run here"),
@@ -73,6 +73,7 @@ _KEYS = {
     ),
     _FOUND: (("enter", "run, add or convert"), ("i", "import a file")),
 }
+_NEEDS_A_ROW = ("enter", "e", "r", "x", "t")
 _PROBLEMS_SHOWN = 50
 _UNREADABLE = "Cannot be read"
 
@@ -148,6 +149,8 @@ class Manager(Listing):
                 self._tab = spec.persona.role
                 offer_new(self._room, project, spec)
 
+        if self._tab == _TEAMS and not project.specs:
+            raise InvalidInput("A team is made of agents. Go to Workers with ←, and create one.")
         if self._tab == _TEAMS:
             self.app.push_screen(TeamForm(project, None))
         else:
@@ -245,7 +248,7 @@ class Manager(Listing):
         )
         self._card.update(state.card())
         self.keys.show(
-            *_KEYS.get(self._tab, _SPEC_KEYS),
+            *(x for x in _KEYS.get(self._tab, _SPEC_KEYS) if rows or x[0] not in _NEEDS_A_ROW),
             ("←→", "tab"),
             ("f5", "reload"),
             ("s", "sync"),

@@ -19,7 +19,7 @@ from buzz_agents.hosting.record import Agent
 from buzz_core.errors import InvalidInput
 from buzz_core.personas import consent
 from buzz_core.personas import project as projects
-from buzz_core.personas.model import ROUTER, Bundle, Persona
+from buzz_core.personas.model import ORCHESTRATOR, ROUTER, Bundle, Persona
 from buzz_core.personas.project import Project, Spec
 from buzz_core.protocol.gates import Gate
 from buzz_core.text import counted, one_line
@@ -216,10 +216,12 @@ def offer_to_run(room: RoomView, bundle: Bundle, folder: Path, lead: str = "") -
             await room.context.agents.start(agent)
         for warning in await from_persona.publish(room.context.agents, bundle):
             room.tell(warning, "warning")
-        names = ", ".join(agent.name for agent in agents)
-        return (
-            f"{names} are ready." if agents[1:] else f"{names} is ready. Mention it with @{names}."
-        )
+        if len(agents) == 1:
+            return f"{agents[0].name} is ready. Mention it with @{agents[0].name}."
+        roles = {persona.role: persona.name for persona in reversed(bundle.personas)}
+        lead = roles.get(ROUTER) or roles.get(ORCHESTRATOR)
+        how = f"Give the team a task with @{lead}." if lead else "Mention one with @."
+        return f"{len(agents)} agents are ready. {how}"
 
     def created(agents: list[Agent] | None) -> None:
         if agents:

@@ -16,7 +16,7 @@ from buzz_core.errors import BuzzError
 from buzz_core.personas.project import Spec
 from buzz_core.text import one_line
 from buzz_tui.listening import Throttle
-from buzz_tui.memory import Draft, Memory
+from buzz_tui.memory import KEPT, Draft, Memory
 from buzz_tui.screens.form import Confirm
 from buzz_tui.screens.overlay import Overlay
 from buzz_tui.screens.studio import skill_forms
@@ -118,7 +118,7 @@ class Wizard(Overlay[Spec]):
             return
         self._read_rows()
         if self.leave() and self._design.draft:
-            self.notify("Your draft is kept for next time.", timeout=3)
+            self.notify(KEPT, timeout=3)
 
     async def action_save(self) -> None:
         self._read_rows()

@@ -11,12 +11,13 @@ from buzz_core.text import one_line, printable
 from buzz_tui import clock
 from buzz_tui.screens.form import Form, field, text_input
 from buzz_tui.screens.room.view import RoomView
+from buzz_tui.widgets import titles
 
 
 class Decision(Form[None]):
     def __init__(self, room: RoomView, gate: Gate) -> None:
         title = f"{one_line(gate.workflow_name, 40)} needs your approval"
-        super().__init__(title, "Send", "enter send  esc decide later")
+        super().__init__(title, "Send", "enter send  esc later")
         self._room, self._gate = room, gate
         self._answer = text_input("y approves, n denies")
         self._note = text_input("Optional; the channel can read it")
@@ -24,7 +25,7 @@ class Decision(Form[None]):
     def fields(self) -> ComposeResult:
         workspace, gate = self._room.workspace, self._gate
         place = workspace.conversations.get(gate.channel)
-        where = f"In {workspace.title_of(place)}. " if place else ""
+        where = f"In {titles.heading(workspace, place)}. " if place else ""
         who = f"Set off by {workspace.people[gate.set_off_by].name}. " if gate.set_off_by else ""
         yield Static(Content(printable(gate.message)), classes="lead")
         yield field("Approve?", self._answer)

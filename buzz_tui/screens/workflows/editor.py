@@ -16,6 +16,7 @@ from buzz_core.text import counted, printable
 from buzz_core.workflows.definition import parse
 from buzz_core.workflows.fields import Fault
 from buzz_tui.listening import Throttle
+from buzz_tui.memory import KEPT, KeptDraft, Memory
 from buzz_tui.screens.overlay import Overlay
 from buzz_tui.settings import hint
 from buzz_tui.widgets.composer import SafeTextArea
@@ -28,14 +29,20 @@ _CHECK_SECONDS = 0.3
 class WorkflowEditor(Overlay[dict[str, str]]):
     """It closes with the relay's answer, if it saved."""
 
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+s", "save"), Binding("escape", "back")]
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("ctrl+s", "save"),
+        Binding("ctrl+r", "start_over"),
+        Binding("escape", "back"),
+    ]
 
     def __init__(
-        self, desk: WorkflowDesk, channel: str, text: str, previous: Workflow | None
+        self, desk: WorkflowDesk, memory: Memory, channel: str, text: str, previous: Workflow | None
     ) -> None:
         super().__init__()
         self._desk, self._channel, self._previous = desk, channel, previous
-        self._may_lose = printable(text)
+        self._start = printable(text)
+        subject = previous.id if previous else self._start.partition("\n")[0]
+        self._draft = KeptDraft(memory, f"workflow:{channel}:{subject}", self._start)
         self._is_saving = False
         self._header = Header()
         self._editor = SafeTextArea()
@@ -43,33 +50,42 @@ class WorkflowEditor(Overlay[dict[str, str]]):
         self._checks = Throttle(self, self._check, _CHECK_SECONDS)
 
     def compose(self) -> ComposeResult:
-        keys = KeyBar(("^s", "save"), hint("editor", "$EDITOR"), ("esc", "back"))
+        keys = KeyBar(("^s", "save"), hint("editor"), ("esc", "back"))
         yield from (self._header, self._editor, self._verdict, keys)
 
     def on_mount(self) -> None:
-        if self._previous and self._previous.author != self._desk.bridge.identity.key:
-            self._header.show("Workflow (only its author can change it)")
-            self._editor.read_only = True
-        else:
-            self._header.show("Edit workflow" if self._previous else "New workflow")
+        self._editor.read_only = bool(
+            self._previous and self._previous.author != self._desk.bridge.identity.key
+        )
         self._editor.show_line_numbers = True
-        self._editor.load_text(self._may_lose)
         self._editor.focus()
+        self._begin()
+
+    def action_start_over(self) -> None:
+        self._draft.keep("")
+        self._begin()
 
     def action_back(self) -> None:
-        if self._editor.text == self._may_lose:
-            self.leave()
-        else:
-            self._may_lose = self._editor.text
-            self.notify("Not saved. Press esc again to discard it.")
+        self._draft.keep(self._editor.text)
+        if self.leave() and self._draft.text:
+            self.notify(KEPT, timeout=3)
 
     def action_save(self) -> None:
         if not self._is_saving:
             self._is_saving = True
             self.run_worker(self._save())
 
+    def _begin(self) -> None:
+        if self._editor.read_only:
+            self._header.show("Workflow", "only its author can change it")
+        else:
+            note = "your draft; ctrl+r starts over" * bool(self._draft.text)
+            self._header.show("Edit workflow" if self._previous else "New workflow", "", note)
+        self._editor.load_text(self._draft.text or self._start)
+
     @on(TextArea.Changed)
     def _changed(self) -> None:
+        self._draft.keep(self._editor.text)
         self._checks.request()
 
     def _check(self) -> None:
@@ -83,6 +99,7 @@ class WorkflowEditor(Overlay[dict[str, str]]):
     async def _save(self) -> None:
         try:
             receipt = await self._desk.save(self._channel, self._editor.text, self._previous)
+            self._draft.finish()
             self.leave(workflows.result_in(receipt.message))
         except BuzzError as error:
             self._is_saving = False

@@ -54,7 +54,9 @@ class RunHistory(Listing):
             if runs != self._runs:
                 self._show(runs)
             self.say(
-                counted(len(runs), "run") if runs else "No run yet. In the list, t starts one."
+                counted(len(runs), "run")
+                if runs
+                else "No run yet. Go back, and press t to start one."
             )
         self._is_loading = False
 

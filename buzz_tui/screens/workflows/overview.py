@@ -22,8 +22,11 @@ from buzz_tui.screens.workflows.editor import WorkflowEditor
 from buzz_tui.screens.workflows.examples import EXAMPLES
 from buzz_tui.screens.workflows.history import RunHistory
 from buzz_tui.screens.workflows.start import StartRun
+from buzz_tui.widgets import titles
 
-_HINTS = (("enter", "runs"), ("n", "new"), ("e", "edit"), ("t", "trigger"), ("d", "delete"))
+_NEW = ("n", "new")
+_HINTS = (("enter", "past runs"), _NEW, ("e", "edit"), ("t", "run now"), ("d", "delete"))
+_NONE = "No workflow yet. Press n to create one from an example."
 
 
 class Examples(Listing):
@@ -46,14 +49,14 @@ class WorkflowList(Listing):
     ]
 
     def __init__(self, room: RoomView, conversation: Conversation) -> None:
-        super().__init__(_HINTS)
+        super().__init__([_NEW])
         self._room, self._conversation = room, conversation
         self._desk = WorkflowDesk(room.workspace.lookup.bridge)
         self._workflows: list[Workflow] = []
         self._just_saved: str | None = None
 
     def on_mount(self) -> None:
-        self.header.show(f"Workflows in {self._room.workspace.title_of(self._conversation)}")
+        self.header.show("Workflows", titles.heading(self._room.workspace, self._conversation))
 
     def on_screen_resume(self) -> None:
         self.run_worker(self._load(), exclusive=True)
@@ -68,7 +71,7 @@ class WorkflowList(Listing):
     def action_trigger(self) -> None:
         chosen = self._chosen
         if chosen and chosen.author != self._room.workspace.me:
-            self.notify("Only its author can trigger a workflow.")
+            self.notify("Only its author can run a workflow by hand.")
         elif chosen:
             form = StartRun(self._desk, chosen, _described(chosen)[0])
             self.app.push_screen(form, lambda done: self._show_runs(chosen) if done else None)
@@ -87,7 +90,8 @@ class WorkflowList(Listing):
         return None if self.list.highlighted is None else self._workflows[self.list.highlighted]
 
     def _edit(self, text: str, previous: Workflow | None = None) -> None:
-        editor = WorkflowEditor(self._desk, self._conversation.id, text, previous)
+        memory = self._room.context.memory
+        editor = WorkflowEditor(self._desk, memory, self._conversation.id, text, previous)
         self.app.push_screen(editor, self._saved)
 
     def _saved(self, result: dict[str, str] | None) -> None:
@@ -114,7 +118,8 @@ class WorkflowList(Listing):
         self.show(map(self._row, self._workflows), keep_place=True)
         if wanted in (ids := [each.id for each in self._workflows]):
             self.list.highlighted = ids.index(wanted)
-        self.say(counted(len(found), "workflow") if found else "No workflow yet. n makes one.")
+        self.say(counted(len(found), "workflow") if found else _NONE)
+        self.keys.show(*(_HINTS if found else [_NEW]), ("esc", "back"))
 
     def _row(self, workflow: Workflow) -> Row:
         name, details = _described(workflow)
