@@ -23,6 +23,7 @@ async def main() -> None:
     os.chdir(Path.home())  # The agent form shows the current folder.
     async with window_on(open_demo(Options(home=Path())), size=(124, 32)) as me:
         await me.sees("● Scout", "We tag once")
+        await save(me, "chat")
         await me.press("ctrl+o")
         await me.sees("Checklist")
         await save(me, "canvas")
