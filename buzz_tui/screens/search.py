@@ -19,6 +19,7 @@ from buzz_tui.widgets import code_links
 from buzz_tui.widgets.timeline.rows import words_of
 
 _HINT = "Type words and press enter. Narrow with from:NAME in:CHANNEL before: after:"
+_NOTHING = "Nothing found. Try fewer words. Canvases are not searched."
 _LEAD_CHARACTERS = 24
 _SURELY_IN_SIGHT = 60
 # Each alternative's group is what stays. In code, a backslash or a star is meant.
@@ -67,7 +68,7 @@ class SearchScreen(Listing):
                 hits = [x for x in await search.next_page() if x.channel in workspace.conversations]
                 self.extend(self._row(hit, search.words) for hit in hits)
                 found = counted(len(self.rows), "message") + "; more below" * search.has_more
-                self.say(found if self.rows else "Nothing found. Try asking for less.")
+                self.say(found if self.rows else _NOTHING)
         except BuzzError as error:
             self.say(str(error), is_problem=True)
         self._is_fetching = False
