@@ -80,5 +80,5 @@ def found_row(each: Found) -> Content:
 def two_lines(name: str, note: str, below: str, badge: tuple[str, str]) -> Content:
     noted = (f"  {one_line(note, 30)}" * bool(note) + "  ", "$quiet")
     return Content.assemble(
-        (one_line(name, 36), "bold"), noted, badge, (f"\n{one_line(below, 300)}", "$quiet")
+        (one_line(name, 36), "bold"), noted, badge, (f"\n  {one_line(below, 300)}", "$quiet")
     )
