@@ -45,7 +45,10 @@ class Traces:
         ]
         if mark and mark.content == WORKING:
             signs.append(mark)
-        return (*tags.order_of(signs[0])[:2], "") if signs else None
+        moments = [*map(tags.order_of, signs)]
+        if mark:  # Marks can lag behind a turn, but words in a request's own thread are for it.
+            moments += (x.order for x in self._said if x.root == request.id and not x.is_notice)
+        return (*min(moments)[:2], "") if moments else None
 
     def has_dealt_with(self, request: Request) -> bool:
         since = self.prompted_at(request) or max(

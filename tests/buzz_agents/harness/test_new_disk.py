@@ -117,6 +117,19 @@ async def test_what_was_answered_and_then_queued_again_is_not_answered_twice(enr
     assert answers(enrolled, question) == ["You said: then limited"]
 
 
+async def test_an_answer_that_got_ahead_of_its_mark_is_not_repeated(relay, enrolled):
+    async with enrolled.running():
+        await enrolled.answer_to(await enrolled.ask("say first"))
+    wipe(enrolled)
+    question, as_scout = await enrolled.ask("say once"), await relay.peer(enrolled.identity)
+    await as_scout.publish(reactions.react(question.id, QUEUED))
+    thread = messages.Thread.under(question.id)
+    await as_scout.publish(messages.post(question.channel, "once", thread=thread))
+    async with enrolled.running():
+        await answered(enrolled, await enrolled.ask("say later"))
+    assert answers(enrolled, question) == ["once"]
+
+
 async def test_a_kill_does_not_reset_the_budget(enrolled):
     async def is_counted():
         return (await stored(enrolled)).spend == {str(date.today()): Spend(1, 100, 0.25)}
