@@ -1,3 +1,4 @@
+import asyncio
 import os
 
 import pytest
@@ -47,9 +48,12 @@ def home(homes):
 
 
 @pytest.fixture
-async def relay(tmp_path):
+async def relay(tmp_path, homes):
     async with running_relay(tmp_path / "relay") as running:
         yield running
+        # Before `homes` does, and off the loop: an agent waits for its relay as it stops.
+        for agents in tmp_path.glob("*/agents"):
+            await asyncio.to_thread(stop_all_agents, agents.parent)
 
 
 def pytest_sessionfinish(session):

@@ -1,18 +1,14 @@
-import asyncio
 from contextlib import asynccontextmanager
 
 import pytest
 
-from buzz_agents.hosting.local import stop_all_agents
 from tests.support.waiting import until
 from tests.support.window import window
 
 
 @pytest.fixture
-async def ada_on(relay, home):
-    yield lambda **options: window(home, relay=relay.address.websocket, name="Ada", **options)
-    # Off the loop, since the relay runs on it and an agent waits for the relay as it stops.
-    await asyncio.to_thread(stop_all_agents, home)
+def ada_on(relay, home):
+    return lambda **options: window(home, relay=relay.address.websocket, name="Ada", **options)
 
 
 @pytest.fixture
