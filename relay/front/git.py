@@ -226,8 +226,9 @@ class Git:
                     record = partial(repos.record_refs, name.id, refs, moved)
                     await self._community.change(actor, record)
                     recorded = refs
-            except Refusal as refused:  # The push itself is safe, and the next one records it.
+            except Refusal as refused:  # The push itself is safe, and the next visit records it.
                 log.error("Cannot record the refs of %s: %s", name.id, refused)
+                self._recording.pop(name, None)
 
 
 def _protocol(request: web.Request) -> str:

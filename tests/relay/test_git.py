@@ -19,7 +19,7 @@ from buzz_core.protocol.channels import Changes
 from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.members import Role
 from buzz_core.protocol.repos import Protection, Refs
-from relay import limits
+from relay import limits, refusal
 from relay.community import settled
 from relay.folder import Folder
 from relay.front.server import Server
@@ -423,3 +423,16 @@ async def test_a_repository_keeps_an_idle_relay_up(tmp_path):
         assert not waiting.done()
         await publish(repos.withdraw(announcement))
         await waiting
+
+
+async def test_refs_that_could_not_be_recorded_are_at_the_next_visit(relay, project, monkeypatch):
+    def refuse(*_):
+        raise refusal.error("database error")
+
+    forge, tip = Forge(await relay.bridge(project.owner.identity)), await project.commit()
+    with monkeypatch.context() as patch:
+        patch.setattr("relay.effects.repos.record_refs", refuse)
+        assert (await project.push(project.owner, "main")).code == 0
+    assert (await forge.refs(project.name)).commits["refs/heads/main"] != tip
+    await project.remote()
+    assert (await forge.refs(project.name)).commits["refs/heads/main"] == tip
