@@ -1,18 +1,20 @@
 """Our installed commands, run as processes."""
 
 import asyncio
+import itertools
 import json
 import os
 import re
 import socket
 import sys
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from buzz_core.nostr.address import RelayAddress
 
 SCRIPTED_RUNTIME = (sys.executable, str(Path(__file__).with_name("scripted_runtime.py")))
+_turns = itertools.count(os.getpid())
 
 
 def program(name):
@@ -20,8 +22,12 @@ def program(name):
 
 
 def unused_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    """Below the ports that the system lends out, and in a range of this test worker's own."""
+    worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+    while True:
+        port = 10_000 + worker % 40 * 250 + next(_turns) % 250
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
 
 
 def variables_for(identity, address):
