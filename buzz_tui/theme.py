@@ -85,6 +85,7 @@ THEMES = {
 }
 
 
+@cache
 def stylesheets(*, at_start: bool) -> list[Path]:
     """The first frame needs only the room's. The rest are read with the first screen over it."""
     # The wheel carries styles/ inside this package; a checkout has it beside the package.

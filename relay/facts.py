@@ -63,6 +63,7 @@ class Facts:
     proposed_rights: Rights | None = None
     """The same, once this announcement is in force."""
     repos_owned: int = 0
+    """Counted only for a new repository."""
 
     @property
     def role(self) -> Role | None:
@@ -176,6 +177,7 @@ def _add_repo(facts: Facts, store: Snapshot) -> None:
         facts.rights = Rights.of(author, repo, store)
     if event.kind == Kind.REPO:
         facts.proposed_rights = Rights.of(author, RepoState(Repo.parse(event)), store)
+    if event.kind == Kind.REPO and not facts.rights:
         facts.repos_owned = sum(each.info.owner == event.pubkey for each in store.repos())
 
 
