@@ -131,10 +131,9 @@ async def publish_live(lookup: Lookup, event: Event) -> Receipt:
 
 def complete_channel(context: click.Context, _: click.Parameter, start: str) -> list[str]:
     async def names() -> list[str]:
-        async with Bridge(*_caller_in(context).resolve()) as bridge:
-            records = await asyncio.wait_for(
-                bridge.query_all(channels.records()), _COMPLETION_SECONDS
-            )
+        bridge = Bridge(*_caller_in(context).resolve())
+        async with bridge, asyncio.timeout(_COMPLETION_SECONDS):
+            records = await bridge.query_all(channels.records())
         return [each.label for each in map(Channel.parse, records) if not each.participants]
 
     try:

@@ -32,7 +32,8 @@ async def run(settings: Settings, hook: str, text: str = "") -> None:
     except OSError as error:
         raise RuntimeFailure(f"my {hook} hook cannot be run: {error.strerror}.") from None
     try:
-        await asyncio.wait_for(process.communicate(text.encode(errors="replace")), _SECONDS[hook])
+        async with asyncio.timeout(_SECONDS[hook]):
+            await process.communicate(text.encode(errors="replace"))
     except TimeoutError:
         raise RuntimeFailure(f"my {hook} hook took over {_SECONDS[hook]} seconds.") from None
     finally:

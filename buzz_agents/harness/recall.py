@@ -28,7 +28,8 @@ class Recall:
         if settings.owner and not settings.no_memory:
             try:
                 cipher = Cipher.of_agent(settings.identity.keys, settings.owner)
-                core = await asyncio.wait_for(Memories(self._bridge, cipher).head(CORE), _SECONDS)
+                async with asyncio.timeout(_SECONDS):
+                    core = await Memories(self._bridge, cipher).head(CORE)
             except (BuzzError, TimeoutError) as error:
                 log.warning("Could not read the core memory: %s", str(error) or "no answer")
             else:

@@ -166,7 +166,8 @@ class Runtime:
                 raise RuntimeFailure(f"my runtime was silent for {silence:g} seconds.")
             await asyncio.wait([answer], timeout=_WATCH_SECONDS)
         try:
-            return await asyncio.wait_for(answer, _WATCH_SECONDS)
+            async with asyncio.timeout(_WATCH_SECONDS):
+                return await answer
         except RequestError as error:
             raise failures.reported(error) from None
         except (ConnectionError, TimeoutError):
@@ -185,8 +186,8 @@ class Runtime:
         """Some runtimes leave a command running, so whatever the turn started is ended here."""
         answer.add_done_callback(lambda _: answer.cancelled() or answer.exception())
         with suppress(ConnectionError, TimeoutError):
-            notice = self._link.send_notification("session/cancel", {"sessionId": session})
-            await asyncio.wait_for(notice, _CANCEL_SECONDS[0])
+            async with asyncio.timeout(_CANCEL_SECONDS[0]):
+                await self._link.send_notification("session/cancel", {"sessionId": session})
         started = self.family.members(but_for=before)  # Now, before any loses its parent.
         await asyncio.wait([answer], timeout=_CANCEL_SECONDS[0])
         processes.end([*started, *self.family.members(but_for=before)])

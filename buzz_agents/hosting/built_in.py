@@ -85,7 +85,8 @@ async def _run(access: Access, model: str, flag: str) -> str:
         stderr=asyncio.subprocess.PIPE,
     )
     try:
-        out, err = await asyncio.wait_for(process.communicate(), _TRIAL_SECONDS)
+        async with asyncio.timeout(_TRIAL_SECONDS):
+            out, err = await process.communicate()
     except TimeoutError:
         raise BuzzError(
             f"There was no answer in {_TRIAL_SECONDS} seconds. Check the address."

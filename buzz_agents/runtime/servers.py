@@ -181,7 +181,8 @@ async def _is_alive(client: Client | str) -> bool:
         return False
     with suppress(MCPError, TimeoutError):
         try:
-            await asyncio.wait_for(client.session.send_ping(), _PING_SECONDS)
+            async with asyncio.timeout(_PING_SECONDS):
+                await client.session.send_ping()
         except ConnectionClosedError:
             return False
     return True

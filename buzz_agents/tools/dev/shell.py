@@ -118,7 +118,8 @@ async def _start(
 
 async def _comes_within(event: asyncio.Event, seconds: float) -> bool:
     try:
-        return await asyncio.wait_for(event.wait(), seconds)
+        async with asyncio.timeout(seconds):
+            return await event.wait()
     except TimeoutError:
         return False
 
