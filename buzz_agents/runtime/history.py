@@ -7,6 +7,8 @@ import msgspec
 
 _BYTES_PER_TOKEN = 4
 _TOKENS_PER_PICTURE = 1600
+_AFTER = "after"
+"""In a thought that did not come first: how many characters and calls came before it."""
 
 
 class Picture(msgspec.Struct):
@@ -51,6 +53,23 @@ class Reply(msgspec.Struct, tag="reply"):
     phase: str = ""
     """Whether an OpenAI model meant its text as commentary or as its answer."""
 
+    def add_thought(self, thought: dict[str, Any]) -> None:
+        place = [len(self.text), len(self.calls)]
+        self.reasoning.append(thought | {_AFTER: place} if any(place) else thought)
+
+    def parts(self) -> list[dict[str, Any] | str | Call]:
+        """Providers refuse a thought that has moved, or that nothing follows."""
+        parts: list[dict[str, Any] | str | Call] = []
+        said = called = 0
+        for thought in map(dict, self.reasoning):
+            text_end, calls_end = thought.pop(_AFTER, (0, 0))
+            parts += [*_if_any(self.text[said:text_end]), *self.calls[called:calls_end], thought]
+            said, called = text_end, calls_end
+        parts += [*_if_any(self.text[said:]), *self.calls[called:]]
+        while parts and isinstance(parts[-1], dict):
+            parts.pop()
+        return parts
+
 
 class Result(msgspec.Struct, tag="result"):
     call_id: str
@@ -60,6 +79,10 @@ class Result(msgspec.Struct, tag="result"):
 
 
 Entry = Prompt | Reply | Result
+
+
+def _if_any(text: str) -> list[str]:
+    return [text] if text.strip() else []
 
 
 def size_of(entries: Iterable[Entry]) -> int:

@@ -13,6 +13,8 @@ class Step:
     calls: list = field(default_factory=list)
     """Pairs of a name and its arguments, which as a string are sent as they are."""
     thought: str = ""
+    second_thought: str = ""
+    """Comes before the last call, in the formats that have an order."""
     stop: str = ""
     """`length` or `refusal`."""
     read: int = 10
@@ -73,22 +75,26 @@ def chat(step):
     yield head | {"choices": [], "usage": usage | ({"cost": step.cost} if step.cost else {})}
 
 
+def _thinking(thought):
+    deltas = [{"type": "thinking_delta", "thinking": x} for x in _halves(thought)]
+    deltas.append({"type": "signature_delta", "signature": "signed"})
+    return {"type": "thinking", "thinking": "", "signature": ""}, deltas
+
+
 def anthropic(step):
     usage = {"input_tokens": step.read - 4, "cache_read_input_tokens": 4, "output_tokens": 1}
     message = {"id": f"msg_{next(_ids)}", "type": "message", "role": "assistant", "model": "mock"}
     yield {"type": "message_start", "message": message | {"content": [], "usage": usage}}
     yield {"type": "ping"}
-    blocks = []
-    if step.thought:
-        deltas = [{"type": "thinking_delta", "thinking": x} for x in _halves(step.thought)]
-        deltas.append({"type": "signature_delta", "signature": "signed"})
-        blocks.append(({"type": "thinking", "thinking": "", "signature": ""}, deltas))
+    blocks = [_thinking(step.thought)] if step.thought else []
     if step.text:
         deltas = [{"type": "text_delta", "text": x} for x in _halves(step.text)]
         blocks.append(({"type": "text", "text": ""}, deltas))
     for id_, name, arguments in step.numbered_calls():
         deltas = [{"type": "input_json_delta", "partial_json": x} for x in _halves(arguments)]
         blocks.append(({"type": "tool_use", "id": id_, "name": name, "input": {}}, deltas))
+    if step.second_thought:
+        blocks.insert(-1, _thinking(step.second_thought))
     for index, (block, deltas) in enumerate(blocks):
         yield {"type": "content_block_start", "index": index, "content_block": block}
         yield from ({"type": "content_block_delta", "index": index, "delta": x} for x in deltas)
@@ -101,23 +107,19 @@ def anthropic(step):
 
 def responses(step):
     id_, done = f"resp_{next(_ids)}", {"type": "response.output_item.done"}
+    thought = {"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "signed"}
     yield {"type": "response.created", "response": {"id": id_}}
     if step.thought:
         yield {"type": "response.reasoning_summary_text.delta", "delta": step.thought}
-        yield done | {
-            "item": {
-                "type": "reasoning",
-                "id": "rs_1",
-                "summary": [],
-                "encrypted_content": "signed",
-            }
-        }
+        yield done | {"item": thought}
     if step.text:
         item = {"type": "message", "role": "assistant", "id": f"msg_{next(_ids)}", "content": []}
         yield {"type": "response.output_item.added", "item": item}
         yield from ({"type": "response.output_text.delta", "delta": x} for x in _halves(step.text))
         yield done | {"item": item | {"content": [{"type": "output_text", "text": step.text}]}}
-    for call_id, name, arguments in step.numbered_calls():
+    for number, (call_id, name, arguments) in enumerate(step.numbered_calls(), 1):
+        if step.second_thought and number == len(step.calls):
+            yield done | {"item": thought | {"id": "rs_2"}}
         item = {"type": "function_call", "call_id": call_id, "name": name, "arguments": arguments}
         yield done | {"item": item | ({"namespace": step.namespace} if step.namespace else {})}
     usage = {"input_tokens": step.read, "output_tokens": 5, "total_tokens": step.read + 5}

@@ -93,7 +93,7 @@ class _Reading:
                     Call(str(block["id"]), str(block["name"]), block.get("partial_json", ""))
                 )
             elif block["type"] in ("thinking", "redacted_thinking"):
-                reply.reasoning.append(block)
+                reply.add_thought(block)
         read = sum(self._usage.get(name, 0) for name in _INPUT_COUNTS)
         return Answer(reply, self._stop, read, self._usage.get("output_tokens", 0))
 
@@ -113,12 +113,7 @@ def _messages(history: Sequence[Entry]) -> list[Block]:
 
 def _blocks(entry: Entry) -> list[Block]:
     if isinstance(entry, Reply):
-        calls = [
-            {"type": "tool_use", "id": call.id, "name": call.name, "input": call.parsed() or {}}
-            for call in entry.calls
-        ]
-        said = _content(entry.text, []) + calls
-        return entry.reasoning + said if said else []
+        return list(map(_block, entry.parts()))
     content = _content(entry.text, entry.pictures)
     if isinstance(entry, Prompt):
         return content
@@ -130,6 +125,12 @@ def _blocks(entry: Entry) -> list[Block]:
             "is_error": entry.is_error,
         }
     ]
+
+
+def _block(part: Block | str | Call) -> Block:
+    if isinstance(part, Call):
+        return {"type": "tool_use", "id": part.id, "name": part.name, "input": part.parsed() or {}}
+    return {"type": "text", "text": part} if isinstance(part, str) else part
 
 
 def _content(text: str, pictures: Sequence[Picture]) -> list[Block]:

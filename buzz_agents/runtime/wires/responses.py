@@ -55,7 +55,7 @@ async def _take(event: Item, answer: Answer, speak: Speak) -> None:
             answer.reply.phase = phase
         case {"type": "response.output_item.done", "item": {"encrypted_content": str()} as item}:
             kept = ("type", "id", "summary", "encrypted_content")
-            answer.reply.reasoning.append({name: item[name] for name in kept if name in item})
+            answer.reply.add_thought({name: item[name] for name in kept if name in item})
         case {"type": "response.completed" | "response.incomplete", "response": response}:
             reason, usage = (
                 (response.get("incomplete_details") or {}).get("reason"),
@@ -74,21 +74,19 @@ def _items(entry: Entry) -> Iterator[Item]:
     if isinstance(entry, Prompt):
         yield {"role": "user", "content": _content(entry.text, entry.pictures)}
     elif isinstance(entry, Reply):
-        if entry.text or entry.calls:  # Reasoning is refused without what followed it.
-            yield from entry.reasoning
-        if entry.text:
-            phase = {"phase": entry.phase} if entry.phase else {}
-            yield {"role": "assistant", "content": entry.text} | phase
-        for call in entry.calls:
-            yield {
-                "type": "function_call",
-                "call_id": call.id,
-                "name": call.name,
-                "arguments": call.valid_json,
-            }
+        yield from (_item(part, entry.phase) for part in entry.parts())
     else:
         output = _content(entry.text, entry.pictures)
         yield {"type": "function_call_output", "call_id": entry.call_id, "output": output}
+
+
+def _item(part: Item | str | Call, phase: str) -> Item:
+    if isinstance(part, Call):
+        call = {"call_id": part.id, "name": part.name, "arguments": part.valid_json}
+        return {"type": "function_call"} | call
+    if isinstance(part, str):
+        return {"role": "assistant", "content": part} | ({"phase": phase} if phase else {})
+    return part
 
 
 def _content(text: str, pictures: Sequence[Picture]) -> str | list[Item]:

@@ -6,7 +6,7 @@ from aiohttp import web
 from PIL import Image
 
 from buzz_agents.runtime.config import Config
-from buzz_agents.runtime.history import Picture, Prompt
+from buzz_agents.runtime.history import Picture, Prompt, Result
 from buzz_agents.runtime.model import ContextFull, Model, speaks_responses
 from buzz_agents.runtime.wires.wire import ProviderFailure, Request
 from buzz_core.errors import BuzzError
@@ -148,10 +148,31 @@ def test_an_errors_name_tells_whether_to_try_again(status, error, may_pass):
     assert ProviderFailure.told({"error": error | {"message": "No"}}, status).may_pass is may_pass
 
 
-async def test_claude_is_asked_to_cache_through_openrouter():
-    async def ignore(*_):
-        pass
+async def ignore(*_):
+    pass
 
+
+@pytest.mark.parametrize(
+    ("wire", "order"),
+    [
+        ("anthropic", ["thinking", "text", "tool_use", "thinking", "tool_use"]),
+        ("responses", ["reasoning", None, "function_call", "reasoning", "function_call"]),
+    ],
+)
+async def test_a_thought_between_calls_goes_back_in_its_place(wire, order):
+    async with mock_provider(wire) as provider:
+        model, history = Model(Config.read(provider.variables)), [Prompt("Hi")]
+        provider.script = [Step("Both.", [("a", {}), ("b", {})], "First", "Second")]
+        reply = (await model.ask(Request("mock", "", history, [], 100), ignore, ignore)).reply
+        history += [reply, *(Result(call.id, "Ran") for call in reply.calls)]
+        await model.ask(Request("mock", "", history, [], 100), ignore, ignore)
+    body = provider.requests[-1]
+    sent = body["messages"][1]["content"] if wire == "anthropic" else body["input"][1:-2]
+    assert [each.get("type") for each in sent] == order
+    assert "after" not in provider.sent()
+
+
+async def test_claude_is_asked_to_cache_through_openrouter():
     async with mock_provider("openrouter") as provider:
         model = Model(Config.read(provider.variables))
         for name in ("anthropic/claude", "openai/gpt"):
