@@ -1,13 +1,8 @@
-"""The relay behind its front doors: one way to write, one way to read."""
+"""The relay behind its front doors: whom it admits, and the one way to write."""
 
-import asyncio
-import logging
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from functools import partial
-from typing import TypeVar
 
 from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Event, Filter, Keys
@@ -20,38 +15,23 @@ from buzz_core.protocol.kinds import (
     WORKFLOW_COMMAND_KINDS,
     Kind,
 )
-from relay import effects, facts, limits, policy, refusal, views, visibility
+from relay import effects, facts, policy, refusal, visibility
 from relay.effects import roster
 from relay.effects.change import Change
 from relay.hub import Hub
 from relay.job_watch import open_requests
 from relay.policy import envelope
 from relay.presence import GONE, Presence
+from relay.reading import Reading
 from relay.refusal import Refusal
-from relay.siblings import Siblings
-from relay.state import (
-    GLOBAL,
-    Directory,
-    Filed,
-    Member,
-    Outcome,
-    Roster,
-    Whisper,
-    place_of,
-)
-from relay.store import Scope, Snapshot, Store, StoreFailure, Transaction
+from relay.siblings import SharedWriter
+from relay.state import GLOBAL, Directory, Filed, Member, Outcome, Roster, Whisper, place_of
+from relay.store import Store, Transaction
 from relay.timekeeper import Timekeeper
 from relay.workflows import commands as workflows
 from relay.workflows.state import News
 from relay.workflows.triggers import Triggers
-from relay.writer import Job, Verdict, Writer
-
-log = logging.getLogger(__name__)
-
-T = TypeVar("T")
-
-_READER_THREADS = 4
-_INLINE_SECONDS = 0.002
+from relay.writer import Job, Verdict, Writer, settled
 
 
 class Community:
@@ -59,57 +39,38 @@ class Community:
         """It is closed once it has a roster, unless `is_open`."""
         self.keys = keys
         self.feed = store.feed
-        with store.snapshot() as snapshot:
-            self.directory = snapshot.directory()
-            self.triggers = Triggers(snapshot.workflows())
-        self.hub = Hub(self.directory)
         self.presence = Presence()
         self.on_roster_change: Callable[[], None] = lambda: None
         self.on_workflow_news: Callable[[News], None] = lambda _: None
         self.on_lost_track: list[Callable[[], None]] = []
         """Called when this process has missed more than it can be told."""
         self._is_open = is_open
-        self._store = store
-        self._siblings = (
-            Siblings(self.feed, keys.public, self.triggers, self._hear, self._start_over)
-            if self.feed
-            else None
-        )
-        self._writer = Writer(store, self.triggers, self._siblings)
-        self._watching: asyncio.Task[None] | None = None
-        self._readers = ThreadPoolExecutor(_READER_THREADS, "reader")
+        with store.snapshot() as snapshot:
+            self.directory = snapshot.directory()
+            self.triggers = Triggers(snapshot.workflows())
+        self.hub = Hub(self.directory)
+        self.reading = Reading(store, keys, self.directory, self.admits)
         self._times = Timekeeper(self.directory, partial(self._enqueue, keys.public))
+        self._writer = self._writer_for(store)
 
     async def start(self, owner: str | None) -> None:
-        if self.feed:
-            await self.change(self.keys.public, lambda _: None)  # The first one starts over.
-            self._watching = asyncio.create_task(self.feed.watch(self._wake))
-        else:
-            everywhere = list(self.directory.channels)
-            open_jobs = await self.read(partial(open_requests, everywhere, self.keys.public))
-            self._times.start_over(open_jobs)
+        await self._writer.start()
         if owner:
             await self.change(self.keys.public, partial(roster.crown, owner))
 
     async def catch_up(self) -> None:
         """Hear all that other processes have acknowledged, so that it can be read from this one."""
-        if self._siblings:
-            with suppress(Refusal):
-                if not await self.off_the_loop(self._siblings.is_up_to_date):
-                    await self.change(self.keys.public, lambda _: None)
+        await self._writer.catch_up()
 
     async def flush(self) -> None:
         """Wait until every write so far is answered."""
         await self._writer.flush()
 
     async def close(self) -> None:
-        if self._watching:
-            self._watching.cancel()
-            await asyncio.wait([self._watching])
         self._times.stop()
         await self._writer.close()
         self._times.stop()  # The last writes may have set more.
-        self._readers.shutdown()
+        self.reading.close()
 
     @property
     def is_closed(self) -> bool:
@@ -152,36 +113,10 @@ class Community:
         """Commit a write that is not an event, such as an invite or an upload."""
         return await settled(partial(self._enqueue, actor, effect))
 
-    async def query(self, reader: Member, filters: Sequence[Filter]) -> list[bytes]:
-        """Return, as JSON, the stored events that match and that the reader may see."""
-        look = self._scoped(reader, filters, partial(views.answer, self.keys))
-        if views.is_small(filters) and not self.feed:
-            # A page takes less time than the hop to a thread. One that drags is done again there.
-            with suppress(StoreFailure), self._store.snapshot(_INLINE_SECONDS) as snapshot:
-                return look(snapshot)
-        return await self.read(look)
-
-    async def count(self, reader: Member, filters: Sequence[Filter]) -> int:
-        return await self.read(self._scoped(reader, filters, views.count))
-
-    async def read(self, look: Callable[[Snapshot], T]) -> T:
-        def run() -> T:
-            with self._store.snapshot(limits.QUERY_SECONDS) as snapshot:
-                return look(snapshot)
-
-        return await self.off_the_loop(run)
-
-    async def off_the_loop(self, run: Callable[[], T]) -> T:
-        try:
-            return await asyncio.get_running_loop().run_in_executor(self._readers, run)
-        except StoreFailure as failure:
-            log.error("Cannot read: %s", failure)
-            raise refusal.error("database error") from None
-
     def note_departure(self, key: str) -> bool:
         """Return whether that was the key's last socket here."""
         if was_last := self.presence.disconnected(key):
-            self._whisper(Whisper(presence={key: GONE}))
+            self._writer.whisper(Whisper(presence={key: GONE}))
         return was_last
 
     def presence_snapshot(self, filters: Sequence[Filter]) -> list[bytes]:
@@ -189,27 +124,22 @@ class Community:
         entries = (presence.snapshot_entry(key, status) for key, status in present.items())
         return [entry.sign(self.keys).to_json() for entry in entries]
 
-    def _scoped(
-        self,
-        reader: Member,
-        filters: Sequence[Filter],
-        look: Callable[[Sequence[tuple[Filter, Scope]], Snapshot], T],
-    ) -> Callable[[Snapshot], T]:
-        requests = [(each, visibility.scope(reader, each, self.directory)) for each in filters]
-        version = self.directory.version
-
-        def scoped(store: Snapshot) -> T:
-            if store.version() == version:
-                return look(requests, store)
-            # The snapshot holds a commit that the directory has not heard of: perhaps a removal.
-            if not self.admits(reader, store.roster()):
-                raise refusal.restricted("not a relay member")
-            return look(
-                [(each, visibility.narrowed(reader, scope, store)) for each, scope in requests],
+    def _writer_for(self, store: Store) -> Writer:
+        if store.feed:
+            return SharedWriter(
                 store,
+                self.triggers,
+                feed=store.feed,
+                relay_key=self.keys.public,
+                reading=self.reading,
+                presence=self.presence,
+                apply=self._apply,
+                start_over=self._start_over,
             )
-
-        return scoped
+        with store.snapshot() as snapshot:
+            everywhere = list(self.directory.channels)
+            self._times.start_over(open_requests(everywhere, self.keys.public, snapshot))
+        return Writer(store, self.triggers)
 
     def _signal(self, event: Event, size: int) -> Outcome:
         if not envelope.check_signal(event, self.directory):
@@ -220,30 +150,12 @@ class Community:
         readers = visibility.readers_of(event)
         channel = GLOBAL if readers else tags.channel_of(event) or GLOBAL
         whisper.signals.append(Filed(event, channel, readers=readers))
-        self._whisper(whisper, size)
+        self._writer.whisper(whisper, size)
         return Outcome(deliveries=whisper.signals)
-
-    def _whisper(self, whisper: Whisper, size: int = 0) -> None:
-        if self.feed:
-            self._writer.submit(Job(lambda _: Outcome(whisper=whisper), lambda _: None, size=size))
-
-    def _wake(self, newest: int) -> None:
-        """Each transaction starts by catching up, so one that waits is enough."""
-        if self._siblings and not self._siblings.has_heard(newest) and self._writer.is_queue_empty:
-            self._writer.submit(Job(lambda _: Outcome(), lambda _: None))
-
-    def _hear(self, process: str, outcome: Outcome) -> None:
-        if whisper := outcome.whisper:
-            self.presence.note(whisper.presence, process)
-            outcome.deliveries = whisper.signals
-            if whisper.asks_who_is_there:
-                self._whisper(Whisper(presence=self.presence.here()))
-        self._apply(outcome)
 
     def _start_over(self, directory: Directory, open_jobs: list[Event]) -> None:
         vars(self.directory).update(vars(directory))
         self._times.start_over(open_jobs)
-        self._whisper(Whisper(presence=self.presence.here(), asks_who_is_there=True))
         for react in self.on_lost_track:
             react()
 
@@ -291,16 +203,6 @@ class Community:
             self.directory.channels[changed.info.id] = changed
             self.hub.revoke_lost_access(before, changed, verdict.departed)
             self._times.watch(changed)
-
-
-async def settled(submit: Callable[[Callable[[Verdict], None]], None]) -> Outcome:
-    """Wait for a write's verdict, and raise it if it is a refusal."""
-    answered: asyncio.Future[Verdict] = asyncio.get_running_loop().create_future()
-    submit(answered.set_result)
-    verdict = await asyncio.shield(answered)
-    if isinstance(verdict, Refusal):
-        raise verdict
-    return verdict
 
 
 def _write(event: Event, triggers: Triggers, change: Change) -> None:

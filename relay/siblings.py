@@ -1,17 +1,22 @@
-"""The other processes of a community that shares its store: what we tell them, and hear."""
+"""Writing to a store that other processes share: what we tell them, and what we hear."""
 
 import asyncio
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 
 import msgspec
 
 from buzz_core.nostr import Event
 from relay.job_watch import open_requests
-from relay.state import Directory, Outcome
-from relay.store import Feed, Transaction
+from relay.presence import Presence
+from relay.reading import Reading
+from relay.refusal import Refusal
+from relay.state import Directory, Outcome, Whisper
+from relay.store import Feed, Store, Transaction
 from relay.workflows.triggers import Triggers
+from relay.writer import Job, Verdict, Writer, outcomes_in, run, settled
 
 _SIGNAL_SECONDS = 10
 _NOTHING = Outcome()
@@ -23,65 +28,98 @@ class _Bulletin(msgspec.Struct):
     outcomes: list[Outcome]
 
 
-class Siblings:
-    """The writer calls it under the store's lock, so every process hears all in one order."""
+class SharedWriter(Writer):
+    """Each transaction hears and tells under the store's lock, so all hear all in one order."""
 
     def __init__(
         self,
+        store: Store,
+        triggers: Triggers,
+        *,
         feed: Feed,
         relay_key: str,
-        triggers: Triggers,
-        hear: Callable[[str, Outcome], None],
+        reading: Reading,
+        presence: Presence,
+        apply: Callable[[Outcome], None],
         start_over: Callable[[Directory, list[Event]], None],
     ) -> None:
+        super().__init__(store, triggers)
         self._feed = feed
         self._relay_key = relay_key
-        self._triggers = triggers
-        self._loop = asyncio.get_running_loop()
-        self._hear = hear
+        self._reading = reading
+        self._presence = presence
+        self._apply = apply
         self._start_over = start_over
         self._heard: int | None = None
+        self._watching: asyncio.Task[None] | None = None
         self._decode = msgspec.msgpack.Decoder(_Bulletin).decode
 
-    def has_heard(self, newest: int) -> bool:
-        return newest == self._heard
+    async def start(self) -> None:
+        await settled(self._take_a_turn)
+        self._watching = asyncio.create_task(self._feed.watch(self._wake))
 
-    def is_up_to_date(self) -> bool:
-        """It blocks, but takes no lock. What has been heard reaches the loop before this does."""
-        return self.has_heard(self._feed.newest())
+    async def catch_up(self) -> None:
+        """What has been heard reaches the loop before the feed's answer does."""
+        with suppress(Refusal):
+            if not await self._reading.off_the_loop(lambda: self._feed.newest() == self._heard):
+                await settled(self._take_a_turn)
 
-    def catch_up(self, transaction: Transaction) -> None:
+    def whisper(self, whisper: Whisper, size: int = 0) -> None:
+        self.submit(Job(lambda _: Outcome(whisper=whisper), lambda _: None, size=size))
+
+    async def close(self) -> None:
+        if self._watching:
+            self._watching.cancel()
+            await asyncio.wait([self._watching])
+        await super().close()
+
+    def _take_a_turn(self, answer: Callable[[Verdict], None]) -> None:
+        self.submit(Job(lambda _: Outcome(), answer))
+
+    def _wake(self, newest: int) -> None:
+        """Each transaction starts by catching up, so one that waits is enough."""
+        if newest != self._heard and self._queue.empty():
+            self._take_a_turn(lambda _: None)
+
+    def _write(self, jobs: list[Job], event_ids: list[str]) -> list[Verdict]:
+        with self._store.transaction(event_ids) as transaction:
+            self._heard = newest = self._listen(transaction)
+            verdicts = [run(job, transaction) for job in jobs]
+            if news := [x for x in map(_for_others, outcomes_in(verdicts)) if x != _NOTHING]:
+                newest += 1
+                bulletin = _Bulletin(self._feed.process, time.time(), news)
+                self._feed.post(newest, msgspec.msgpack.encode(bulletin), transaction)
+        # A commit whose answer was lost never gets here, and so comes back like any other's.
+        self._heard = newest
+        return verdicts
+
+    def _listen(self, transaction: Transaction) -> int:
         newest, bodies = self._feed.since(self._heard, transaction)
         if bodies is None:
             self._triggers.start_over(transaction.workflows())
             directory = transaction.directory()
             open_jobs = open_requests(list(directory.channels), self._relay_key, transaction)
-            self._loop.call_soon_threadsafe(self._start_over, directory, open_jobs)
+            self._loop.call_soon_threadsafe(self._rejoin, directory, open_jobs)
         for bulletin in map(self._decode, bodies or ()):
             self._triggers.learn(bulletin.outcomes)
             self._loop.call_soon_threadsafe(self._pass_on, bulletin)
-        self._heard = newest
+        return newest
 
-    def tell(self, outcomes: Sequence[Outcome], transaction: Transaction) -> bool:
-        """Return whether there was anything to tell."""
-        assert self._heard is not None, "a transaction starts by catching up"
-        if news := [each for each in map(_for_others, outcomes) if each != _NOTHING]:
-            bulletin = _Bulletin(self._feed.process, time.time(), news)
-            self._feed.post(self._heard + 1, msgspec.msgpack.encode(bulletin), transaction)
-        return bool(news)
-
-    def was_told(self) -> None:
-        """A commit whose answer was lost is not noted here, and so comes back like any other."""
-        self._heard = (self._heard or 0) + 1
+    def _rejoin(self, directory: Directory, open_jobs: list[Event]) -> None:
+        self.whisper(Whisper(presence=self._presence.here(), asks_who_is_there=True))
+        self._start_over(directory, open_jobs)
 
     def _pass_on(self, bulletin: _Bulletin) -> None:
         is_late = time.time() - bulletin.at > _SIGNAL_SECONDS
         for outcome in bulletin.outcomes:
-            if outcome.whisper and bulletin.process == self._feed.process:
-                continue
-            if outcome.whisper and is_late:
-                outcome.whisper.signals.clear()
-            self._hear(bulletin.process, outcome)
+            if not (whisper := outcome.whisper):
+                self._apply(outcome)
+            elif bulletin.process != self._feed.process:
+                self._presence.note(whisper.presence, bulletin.process)
+                if whisper.asks_who_is_there:
+                    self.whisper(Whisper(presence=self._presence.here()))
+                if not is_late:
+                    self._apply(Outcome(deliveries=whisper.signals))
 
 
 def _for_others(outcome: Outcome) -> Outcome:

@@ -3,15 +3,14 @@
 import asyncio
 import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from queue import SimpleQueue
 from typing import NamedTuple
 
 from buzz_core.errors import InvalidInput
 from relay import limits, refusal
 from relay.refusal import Refusal
-from relay.siblings import Siblings
-from relay.state import Outcome
+from relay.state import Outcome, Whisper
 from relay.store import Store, StoreFailure, Transaction
 from relay.workflows.triggers import Triggers
 
@@ -29,12 +28,14 @@ class Job(NamedTuple):
 
 
 class Writer:
-    """The thread takes its next group by itself, so it writes while the loop checks signatures."""
+    """The thread takes its next group by itself, so it writes while the loop checks signatures.
 
-    def __init__(self, store: Store, triggers: Triggers, siblings: Siblings | None) -> None:
+    This one has its store to itself. `SharedWriter` takes turns with other processes.
+    """
+
+    def __init__(self, store: Store, triggers: Triggers) -> None:
         self._store = store
         self._triggers = triggers
-        self._siblings = siblings
         self._complaint = ""
         self._loop = asyncio.get_running_loop()
         self._queue: SimpleQueue[Job | None] = SimpleQueue()
@@ -44,9 +45,14 @@ class Writer:
         self._thread = threading.Thread(target=self._work, name="writer", daemon=True)
         self._thread.start()
 
-    @property
-    def is_queue_empty(self) -> bool:
-        return self._queue.empty()
+    async def start(self) -> None:
+        """Get in step with the other processes, if there are any."""
+
+    async def catch_up(self) -> None:
+        """Hear all that they have acknowledged, so that it can be read from this one."""
+
+    def whisper(self, whisper: Whisper, size: int = 0) -> None:
+        """Tell them something that is never stored."""
 
     def submit(self, job: Job) -> None:
         if job.size and self._unanswered_bytes + job.size > limits.WRITE_BACKLOG_BYTES:
@@ -85,7 +91,7 @@ class Writer:
 
     def _commit(self, jobs: list[Job]) -> list[Verdict]:
         try:
-            return self._write(jobs)
+            verdicts = self._write(jobs, [job.event_id for job in jobs if job.event_id])
         except StoreFailure as failure:
             if self._complaint != (complaint := str(failure)):
                 log.error("Cannot commit: %s", complaint)
@@ -98,23 +104,30 @@ class Writer:
                 return [failure]
             log.exception("A write failed")
             return [refusal.error("internal server error")]
-
-    def _write(self, jobs: list[Job]) -> list[Verdict]:
-        siblings, ids = self._siblings, [job.event_id for job in jobs if job.event_id]
-        with self._store.transaction(ids) as transaction:
-            if siblings:
-                siblings.catch_up(transaction)
-            verdicts = [_run(job, transaction) for job in jobs]
-            outcomes = [each for each in verdicts if isinstance(each, Outcome)]
-            has_told = siblings and siblings.tell(outcomes, transaction)
-        if siblings and has_told:
-            siblings.was_told()
-        self._triggers.learn(outcomes)
+        self._triggers.learn(outcomes_in(verdicts))
         self._complaint = ""
         return verdicts
 
+    def _write(self, jobs: list[Job], event_ids: list[str]) -> list[Verdict]:
+        with self._store.transaction(event_ids) as transaction:
+            return [run(job, transaction) for job in jobs]
 
-def _run(job: Job, transaction: Transaction) -> Verdict:
+
+async def settled(submit: Callable[[Callable[[Verdict], None]], None]) -> Outcome:
+    """Wait for a write's verdict, and raise it if it is a refusal."""
+    answered: asyncio.Future[Verdict] = asyncio.get_running_loop().create_future()
+    submit(answered.set_result)
+    verdict = await asyncio.shield(answered)
+    if isinstance(verdict, Refusal):
+        raise verdict
+    return verdict
+
+
+def outcomes_in(verdicts: Sequence[Verdict]) -> list[Outcome]:
+    return [each for each in verdicts if isinstance(each, Outcome)]
+
+
+def run(job: Job, transaction: Transaction) -> Verdict:
     writes = transaction.writes
     try:
         return job.write(transaction)

@@ -10,13 +10,13 @@ from buzz_core.nostr import Event, Filter
 from buzz_core.protocol import presence
 from buzz_core.protocol.kinds import Kind
 from relay import refusal, visibility
-from relay.community import settled
 from relay.front import frames
 from relay.front.door import Door
 from relay.front.http import Problem, json_response
 from relay.policy.envelope import is_signal
 from relay.refusal import Refusal
 from relay.state import Member
+from relay.writer import settled
 
 
 @dataclass
@@ -52,12 +52,12 @@ class Bridge:
         if all(presence.asks_for_snapshot(wanted) for wanted in filters):
             events = self.door.community.presence_snapshot(filters)
         else:
-            events = await self.door.community.query(reader, filters)
+            events = await self.door.community.reading.query(reader, filters)
         return json_response([msgspec.Raw(event) for event in events])
 
     async def _count(self, request: web.Request) -> web.Response:
         reader, filters = await self._read_request(request)
-        return json_response({"count": await self.door.community.count(reader, filters)})
+        return json_response({"count": await self.door.community.reading.count(reader, filters)})
 
     async def _read_request(self, request: web.Request) -> tuple[Member, list[Filter]]:
         reader, body = await self.door.member_request(request)

@@ -69,7 +69,9 @@ class Description:
         name = request.query.get("name", "").lower()[:64]
         handle = f"{name}@{self.origins.for_links(request).host}"
         wanted = replace(profiles.of(), search=handle)
-        found = await self.community.query(Member(self.community.keys.public, None), [wanted])
+        found = await self.community.reading.query(
+            Member(self.community.keys.public, None), [wanted]
+        )
         keys = [e.pubkey for e in map(Event.from_json, found) if profiles.handle_of(e) == handle]
         response = json_response({"names": {name: keys[0]} if len(keys) == 1 else {}})
         response.headers.update(_CORS)

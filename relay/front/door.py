@@ -81,7 +81,7 @@ class Door:
 
     async def _is_first_use(self, login: Event) -> bool:
         if feed := self.community.feed:
-            return await self.community.off_the_loop(
+            return await self.community.reading.off_the_loop(
                 lambda: feed.use_once(login.id, _LOGIN_SECONDS)
             )
         now = time.monotonic()

@@ -53,7 +53,7 @@ class Invites:
         is_admin = self._community.directory.roster.get(key) in ADMIN_ROLES
         if not (is_admin or key == self._community.keys.public):
             raise Problem(403, effects.ADMINS_ONLY)
-        invites = await self._community.read(lambda store: store.invites())
+        invites = await self._community.reading.look_up(lambda store: store.invites())
         usable = (i for i in invites if i.expires_at > time.time() and i.uses != i.max_uses)
         return json_response([_described(i) for i in sorted(usable, key=lambda i: i.expires_at)])
 

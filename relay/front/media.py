@@ -88,7 +88,9 @@ class Media:
     async def _download(self, request: web.Request) -> web.StreamResponse:
         sha256, suffix = request.match_info["sha256"], request.match_info["suffix"][1:]
         reader = self._login(request, "get", sha256).pubkey
-        blob = await self._door.community.read(partial(visibility.fetchable, reader, sha256))
+        blob = await self._door.community.reading.look_up(
+            partial(visibility.fetchable, reader, sha256)
+        )
         thumbnail = suffix == media.THUMBNAIL
         path = self._shelf.path(sha256, thumbnail=thumbnail)
         if blob is None or not (thumbnail or suffix in ("", blob.extension)) or not path.exists():

@@ -60,7 +60,7 @@ class RunLists:
 
     async def _read(self, request: web.Request, wanted: Filter) -> list[Event]:
         reader, _ = await self.door.member_request(request)
-        return [*map(Event.from_json, await self.door.community.query(reader, [wanted]))]
+        return [*map(Event.from_json, await self.door.community.reading.query(reader, [wanted]))]
 
 
 def _row(run: Run) -> dict[str, object]:

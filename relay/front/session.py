@@ -137,7 +137,7 @@ class Session:
             case frames.Count(id_, filters):
                 await self._community.catch_up()
                 visibility.check_gates(self.key, filters)
-                count = await self._community.count(self.reader, self._for_reading(filters))
+                count = await self._community.reading.count(self.reader, self._for_reading(filters))
                 self._send("COUNT", id_, {"count": count})
             case frames.Unsubscribe(id_):
                 self._unsubscribe(id_)
@@ -195,7 +195,7 @@ class Session:
             self._subscriptions[id_] = (subscription, size)
             self._subscribed_bytes += size
             self._community.hub.add(subscription)
-        for event_json in await self._community.query(self.reader, filters):
+        for event_json in await self._community.reading.query(self.reader, filters):
             self.push(subscription.frame(event_json))
             if self._outbound.is_filling:
                 await self._outbound.flush()

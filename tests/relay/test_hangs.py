@@ -15,7 +15,7 @@ from buzz_core.protocol import members, messages, tags
 from buzz_core.protocol.jobs import Brief, Job
 from buzz_core.protocol.kinds import Kind
 from relay import limits
-from relay.community import Community
+from relay.siblings import SharedWriter
 from relay.store.postgres.patience import Connection
 from relay.store.postgres.schema import WRITER_LOCK
 from relay.workflows import engine, steps
@@ -122,7 +122,7 @@ async def test_one_that_has_not_heard_a_job_speak_does_not_fail_it(tmp_path, url
         await ada.publish(members.add(room, bo.key))
         brief = Brief(channel=room, assignee=bo.key, task="Do it", timeout=600)
         job = Job(await ada.publish(brief.template()))
-        monkeypatch.setattr(Community, "_wake", lambda *_: None)
+        monkeypatch.setattr(SharedWriter, "_wake", lambda *_: None)
         async with running_relay(tmp_path, database=url) as deaf:
             await bo.publish(job.update(Kind.JOB_ACCEPTED))
             deaf.community._times._jobs._expire(job.id)

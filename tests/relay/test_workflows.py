@@ -105,7 +105,9 @@ async def test_a_delay_and_a_missed_schedule_survive_a_restart(tmp_path):
             relay, ada.identity, room, say("tick"), on="schedule", interval="1h"
         )
         await flow.desk.trigger(flow.id)
-        await until(lambda: relay.community.read(lambda store: store.runs()[0].has_begun))
+        await until(
+            lambda: relay.community.reading.look_up(lambda store: store.runs()[0].has_begun)
+        )
         await relay.community.change(ada.key, age)
     async with running_relay(tmp_path) as relay:
         for each in (flow, timed):
@@ -264,7 +266,9 @@ async def test_a_workflow_goes_with_its_channel_or_at_an_admins_word(relay):
     assert "deleted" in (await his.reaches("cancelled")).error_message
     await hers.reaches("waiting_approval")
     await ada.publish(channels.delete(room))
-    assert await relay.community.read(lambda store: store.workflows() + store.runs()) == []
+    assert (
+        await relay.community.reading.look_up(lambda store: store.workflows() + store.runs()) == []
+    )
     gates = await ada.read(workflows.gates_for(ada.key, 0))
     assert [Gate.parse(each).is_open for each in gates] == [False]
 
