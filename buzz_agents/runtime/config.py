@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Self
+from urllib.parse import urlsplit
 
 import msgspec
 
@@ -57,6 +58,10 @@ class Config:
     hook_servers: frozenset[str]
     state: Path | None
     limits: Limits
+
+    @property
+    def is_openai_itself(self) -> bool:
+        return f".{urlsplit(self.address).hostname}".endswith(".openai.com")
 
     @classmethod
     def read(cls, environment: Mapping[str, str], *, needs_model: bool = True) -> Self:

@@ -31,6 +31,8 @@ _ABOUT_CONTEXT = re.compile(
 )
 _ABOUT_PICTURES = re.compile(r"image|vision|multimodal", re.I)
 _ABOUT_REASONING = re.compile(r"thinking|reasoning|signature|encrypted", re.I)
+_ABOUT_TOOLS = re.compile(r"\b(tools|functions)\b", re.I)
+_DATABRICKS_TOOLS = 32
 _REMEDIES = {
     None: "Check the address, and that the server is running.",
     401: "Check the key.",
@@ -102,6 +104,12 @@ class Model:
             return False
         if failure.status == 413 or _ABOUT_CONTEXT.search(words):
             raise ContextFull(f"{self._quoted(failure)} Give the model a larger context.")
+        is_over = len(request.tools) > _DATABRICKS_TOOLS and _ABOUT_TOOLS.search(words)
+        if is_over and self._config.provider is providers.DATABRICKS:
+            raise Rejected(
+                f"{self._quoted(failure)} Databricks takes up to {_DATABRICKS_TOOLS} tools, and "
+                f"this agent has {len(request.tools)}. Remove an MCP server."
+            )
         if _ABOUT_PICTURES.search(words) and history.drop_pictures(request.history):
             return True
         return bool(_ABOUT_REASONING.search(words)) and history.drop_reasoning(request.history)
@@ -140,9 +148,8 @@ def _wire_for(config: Config) -> Wire:
 
 
 def speaks_responses(config: Config) -> bool:
-    is_openai = f".{urlsplit(config.address).hostname}".endswith(".openai.com")
     api = config.openai_api if config.provider is providers.OPENAI else "chat"
-    return api == "responses" or (api == "auto" and is_openai)
+    return api == "responses" or (api == "auto" and config.is_openai_itself)
 
 
 def _backoff(tried: int) -> float:

@@ -24,7 +24,7 @@ _START_SECONDS = 30
 _REST_SECONDS = 600
 """After a start that hung, so that not every turn waits for it."""
 _PING_SECONDS = 0.5
-_MAX_TOOL_PAGES = 20
+_MAX_TOOL_PAGES = 500
 # The SDK adds HOME, PATH and a few more. The provider's key is not among them.
 _INHERITED = (
     *("LANG", "LC_ALL", "LC_CTYPE", "TZ", "TMPDIR", "XDG_CONFIG_HOME", "SSL_CERT_FILE"),
@@ -165,14 +165,17 @@ class Server:
 
 
 async def _tools_of(client: Client) -> list[types.Tool]:
-    tools: list[types.Tool] = []
-    cursor = None
-    for _ in range(_MAX_TOOL_PAGES if client.server_capabilities.tools is not None else 0):
+    """An empty cursor is a cursor too. One that comes again would only go round in a circle."""
+    if client.server_capabilities.tools is None:
+        return []
+    tools: dict[str, types.Tool] = {}
+    cursor, followed = None, set[str | None]()
+    while cursor not in followed and len(followed) < _MAX_TOOL_PAGES:
+        followed.add(cursor)
         page = await client.list_tools(cursor=cursor)
-        tools += page.tools
-        if not (cursor := page.next_cursor):
-            break
-    return tools
+        tools |= {tool.name: tool for tool in page.tools}
+        cursor = page.next_cursor
+    return list(tools.values())
 
 
 async def _is_alive(client: Client | str) -> bool:

@@ -27,8 +27,10 @@ def result(method, params):
             return {"protocolVersion": "2025-11-25", "capabilities": can, "serverInfo": us}
         case "server/discover" if IS_STATELESS:
             return {"supportedVersions": [REVISION], "capabilities": can, "serverInfo": us}
+        case "tools/list" if params is None or "cursor" not in params:
+            return {"tools": [{"name": names[0], "inputSchema": EITHER}], "nextCursor": ""}
         case "tools/list":
-            return {"tools": [{"name": name, "inputSchema": EITHER} for name in names]}
+            return {"tools": [{"name": name, "inputSchema": EITHER} for name in names[1:]]}
         case "tools/call":
             if not IS_STATELESS and "late" not in names:
                 names.append("late")

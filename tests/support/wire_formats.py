@@ -30,7 +30,7 @@ class Step:
 def frames(stream, step):
     for event in stream(step):
         yield frame(event)
-    if stream is chat:
+    if stream in (chat, databricks):
         yield "data: [DONE]\n\n"
 
 
@@ -44,7 +44,7 @@ def _halves(text):
     return filter(None, (text[: len(text) // 2], text[len(text) // 2 :]))
 
 
-def chat(step):
+def chat(step, in_parts=False):
     head = {
         "id": f"c{next(_ids)}",
         "object": "chat.completion.chunk",
@@ -58,8 +58,10 @@ def chat(step):
     yield chunk({"role": "assistant", "content": ""})
     for piece in _halves(step.thought):
         detail = {"type": "reasoning.text", "text": piece, "index": 0}
-        yield chunk({"reasoning": piece, "reasoning_details": [detail]})
-    if step.thought:
+        part = {"type": "reasoning", "summary": [{"type": "summary_text", "text": piece}]}
+        usual = {"reasoning": piece, "reasoning_details": [detail]}
+        yield chunk({"content": [part]} if in_parts else usual)
+    if step.thought and not in_parts:
         yield chunk(
             {"reasoning_details": [{"type": "reasoning.text", "signature": "signed", "index": 0}]}
         )
@@ -73,6 +75,10 @@ def chat(step):
     yield chunk({}, reasons.get(step.stop, "tool_calls" if step.calls else "stop"))
     usage = {"prompt_tokens": step.read, "completion_tokens": 5, "total_tokens": step.read + 5}
     yield head | {"choices": [], "usage": usage | ({"cost": step.cost} if step.cost else {})}
+
+
+def databricks(step):
+    return chat(step, in_parts=True)
 
 
 def _thinking(thought):

@@ -6,7 +6,8 @@ from urllib.parse import quote
 
 import msgspec
 
-from buzz_agents.providers import DATABRICKS, OPENAI, OPENROUTER
+from buzz_agents.providers import DATABRICKS, OPENROUTER
+from buzz_agents.runtime.config import Config
 from buzz_agents.runtime.history import Call, Entry, Picture, Prompt, Reply, Result
 from buzz_agents.runtime.wires.openai_client import OpenAiClient
 from buzz_agents.runtime.wires.wire import Answer, ProviderFailure, Request, Speak, Stop
@@ -14,6 +15,8 @@ from buzz_agents.runtime.wires.wire import Answer, ProviderFailure, Request, Spe
 Message = dict[str, Any]
 
 _STOPS: dict[str, Stop] = {"length": "max_tokens", "content_filter": "refusal"}
+# Ollama silently ignores the new name, and OpenAI's models that reason refuse the old one.
+_OLD_LIMIT, _NEW_LIMIT = "max_tokens", "max_completion_tokens"
 
 
 class _Function(msgspec.Struct):
@@ -39,8 +42,15 @@ class _Delta(msgspec.Struct):
     @property
     def text(self) -> str:
         if isinstance(self.content, list):  # Databricks, for a model that reasons.
-            return "".join(part.get("text", "") for part in self.content)
+            return "".join(part.get("text") or "" for part in self.content)
         return self.content or self.refusal or ""
+
+    @property
+    def thought(self) -> str:
+        if isinstance(self.content, list):
+            summaries = (each for part in self.content for each in part.get("summary") or ())
+            return "".join(each.get("text") or "" for each in summaries)
+        return self.reasoning or self.reasoning_content or ""
 
 
 class _Choice(msgspec.Struct):
@@ -60,11 +70,22 @@ class _Chunk(msgspec.Struct):
 
 
 class Chat(OpenAiClient):
+    def __init__(self, config: Config) -> None:
+        super().__init__(config)
+        self._limit = _NEW_LIMIT if config.is_openai_itself else _OLD_LIMIT
+
     async def stream(self, request: Request, speak: Speak) -> Answer:
-        path, limit = (
-            "/chat/completions",
-            "max_completion_tokens" if self.provider is OPENAI else "max_tokens",
-        )
+        limit = self._limit
+        try:
+            return await self._stream(request, limit, speak)
+        except ProviderFailure as failure:
+            if limit == _NEW_LIMIT or failure.status != 400 or _NEW_LIMIT not in str(failure):
+                raise
+        self._limit = _NEW_LIMIT
+        return await self._stream(request, _NEW_LIMIT, speak)
+
+    async def _stream(self, request: Request, limit: str, speak: Speak) -> Answer:
+        path = "/chat/completions"
         system = {"role": "system", "content": request.system}
         body: Message = {
             "messages": [system, *_messages(request.history)],
@@ -115,7 +136,7 @@ class _Reading:
                 self._add_to_call(part)
             for detail in delta.reasoning_details or ():
                 self._add_reasoning(detail)
-            await speak("thought", delta.reasoning or delta.reasoning_content or "")
+            await speak("thought", delta.thought)
             await speak("message", delta.text)
 
     def _add_to_call(self, part: _CallPart) -> None:

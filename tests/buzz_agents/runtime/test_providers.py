@@ -8,7 +8,7 @@ from PIL import Image
 from buzz_agents.runtime.config import Config
 from buzz_agents.runtime.history import Picture, Prompt, Result
 from buzz_agents.runtime.model import ContextFull, Model, speaks_responses
-from buzz_agents.runtime.wires.wire import ProviderFailure, Request
+from buzz_agents.runtime.wires.wire import ProviderFailure, Request, Tool
 from buzz_core.errors import BuzzError
 from tests.support.acp_client import DEV_TOOLS, buzz_agent
 from tests.support.mock_model import serving
@@ -68,9 +68,9 @@ async def test_a_turn_with_thought_tools_a_picture_and_a_malformed_call(provider
             "iVBOR",
             "not one whole JSON",
             "There is no tool",
-            "signed",
         ):
             assert words in sent
+        assert ("signed" in sent) == (provider.wire != "databricks")
         assert KEY not in sent and "_Stop" not in sent
 
         provider.script = [Refuse(402, "Out of credit")]
@@ -170,6 +170,25 @@ async def test_a_thought_between_calls_goes_back_in_its_place(wire, order):
     sent = body["messages"][1]["content"] if wire == "anthropic" else body["input"][1:-2]
     assert [each.get("type") for each in sent] == order
     assert "after" not in provider.sent()
+
+
+async def test_the_output_limit_has_its_old_name_until_a_server_asks_for_the_new():
+    async with mock_provider("chat") as provider:
+        model = Model(Config.read(provider.variables))
+        provider.script = [Refuse(400, "Use 'max_completion_tokens' in place of 'max_tokens'")]
+        for _ in range(2):
+            await model.ask(Request("mock", "Hm.", [Prompt("Hi")], [], 9000), ignore, ignore)
+    limits = [(x.get("max_tokens"), x.get("max_completion_tokens")) for x in provider.requests]
+    assert limits == [(9000, None), (None, 9000), (None, 9000)]
+
+
+async def test_too_many_tools_for_databricks_come_with_a_remedy():
+    tools = [Tool(f"t{number}", "", {"type": "object"}) for number in range(33)]
+    async with mock_provider("databricks") as provider:
+        model = Model(Config.read(provider.variables))
+        provider.script = [Refuse(400, "Bad value for tools")]
+        with pytest.raises(BuzzError, match="up to 32 tools, and this agent has 33"):
+            await model.ask(Request("mock", "Hm.", [Prompt("Hi")], tools, 100), ignore, ignore)
 
 
 async def test_claude_is_asked_to_cache_through_openrouter():
