@@ -1,5 +1,6 @@
-"""Find messages by words and by `from:`, `in:`, `before:` and `after:`."""
+"""Find messages and canvases by words and by `from:`, `in:`, `before:` and `after:`."""
 
+import asyncio
 import re
 from dataclasses import replace
 from datetime import date, datetime, time, timedelta
@@ -9,11 +10,13 @@ from buzz_core.client.lookup import Lookup
 from buzz_core.client.model import Model
 from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Filter
-from buzz_core.protocol import channels, tags, views
+from buzz_core.protocol import canvas, channels, search, tags, views
+from buzz_core.protocol.canvas import Canvas
 from buzz_core.protocol.kinds import MESSAGE_KINDS
 from buzz_core.protocol.messages import Message
 
 PAGE = 30
+_FILTERS_PER_REQUEST = 10
 _OPERATOR = re.compile(r'(?<!\S)(from|in|before|after):(?:"([^"]*)"|(\S*))', re.IGNORECASE)
 
 
@@ -23,7 +26,7 @@ class Search:
     def __init__(self, query: str, model: Model, bridge: Bridge) -> None:
         self.words = _OPERATOR.sub("", query).split()
         self.has_more = True
-        self._bridge = bridge
+        self._model, self._bridge = model, bridge
         self._pages = 0
         self._given: set[str] = set()
         self._wanted = Filter(kinds=MESSAGE_KINDS, limit=PAGE, search=" ".join(self.words) or None)
@@ -42,6 +45,26 @@ class Search:
         self._given |= {event.id for event in found}
         self.has_more = len(page) >= PAGE and bool(found)
         return await Lookup(self._bridge).as_edited(found)
+
+    async def canvases(self) -> dict[str, Canvas]:
+        """Return by channel the canvases that match as they stand now, the newest first.
+
+        They are matched here, since a relay that indexed them would find old revisions too.
+        """
+        wanted = replace(self._wanted, kinds=None)
+        if wanted.search is None:
+            return {}
+        heads = list(map(canvas.newest, tags.channels_wanted(wanted) or self._model.conversations))
+        starts = range(0, len(heads), _FILTERS_PER_REQUEST)
+        pages = await asyncio.gather(
+            *(self._bridge.query(*heads[n : n + _FILTERS_PER_REQUEST]) for n in starts)
+        )
+        events = sorted((x for page in pages for x in page), key=tags.order_of, reverse=True)
+        return {
+            tags.channel_of(event) or "": Canvas.parse(event)
+            for event in events
+            if wanted.matches(event) and search.matches(event.content, wanted.search)
+        }
 
 
 def _narrowed(wanted: Filter, operator: str, value: str, model: Model) -> Filter:

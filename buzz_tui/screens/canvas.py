@@ -12,6 +12,7 @@ from buzz_core.client import canvases, notices
 from buzz_core.client.conversation import Conversation
 from buzz_core.errors import BuzzError, Conflict
 from buzz_core.merge import first_conflict
+from buzz_core.protocol import search
 from buzz_core.text import printable
 from buzz_tui import clock
 from buzz_tui.context import Context
@@ -41,8 +42,10 @@ class CanvasScreen(Overlay[None]):
         Binding("escape,q", "back"),
     ]
 
-    def __init__(self, context: Context, conversation: Conversation) -> None:
+    def __init__(self, context: Context, conversation: Conversation, sought: str = "") -> None:
+        """It opens at the line that has most of the words in `sought`."""
         super().__init__()
+        self._sought = sought.split()
         self._workspace = context.workspace
         self._memory = context.memory
         self._conversation = conversation
@@ -61,6 +64,10 @@ class CanvasScreen(Overlay[None]):
     def on_mount(self) -> None:
         self._stop_listening = listen(self._workspace, self._hear)
         self._set_editing(False)
+        if self._sought:
+            self.call_after_refresh(
+                self._reader.reveal, lambda line: sum(search.matches(line, x) for x in self._sought)
+            )
 
     def on_unmount(self) -> None:
         self._stop_listening()

@@ -120,7 +120,7 @@ class InboxScreen(Listing):
 
     def _row(self, item: Item) -> Row:
         note = next((words for reason, words in _NOTES.items() if reason in item.reasons), "")
-        first = byline(self._workspace, item.message, note)
+        first = byline(self._workspace, item.message.channel, item.message, note)
         go = partial(self._room.go_to, item.message)
         return _two_lines(
             "●" * item.is_unread, first, gist(item.message), lambda: self._room.attempt(go())

@@ -13,6 +13,7 @@ from textual.widgets import Input, OptionList, Static
 from textual.widgets.option_list import Option
 
 from buzz_core.client.model import Model
+from buzz_core.protocol.canvas import Canvas
 from buzz_core.protocol.messages import Message
 from buzz_tui import clock
 from buzz_tui.screens.overlay import Overlay
@@ -92,9 +93,9 @@ class Listing(Overlay[None]):
             self.near_the_end()
 
 
-def byline(model: Model, message: Message, note: str = "") -> Content:
-    """Say who wrote a message, where and when."""
-    conversation = model.conversations.get(message.channel)
+def byline(model: Model, channel: str, text: Message | Canvas, note: str = "") -> Content:
+    """Say who wrote a text, where and when."""
+    conversation = model.conversations.get(channel)
     where = titles.heading(model, conversation) if conversation else ""
-    details = "  ".join(filter(None, (note, where, clock.moment_label(message.created_at))))
-    return Content.assemble((model.people[message.author].name, "bold"), (f"  {details}", "$quiet"))
+    details = "  ".join(filter(None, (note, where, clock.moment_label(text.created_at))))
+    return Content.assemble((model.people[text.author].name, "bold"), (f"  {details}", "$quiet"))

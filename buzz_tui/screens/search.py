@@ -1,5 +1,6 @@
 """Search every channel that I can read."""
 
+import asyncio
 import re
 import unicodedata
 from functools import partial
@@ -8,10 +9,13 @@ from textual import on, work
 from textual.content import Content
 from textual.widgets import Input
 
+from buzz_core.client.conversation import Conversation
 from buzz_core.client.search import Search
 from buzz_core.errors import BuzzError
+from buzz_core.protocol.canvas import Canvas
 from buzz_core.protocol.messages import Message
 from buzz_core.text import counted, one_line
+from buzz_tui.screens.canvas import CanvasScreen
 from buzz_tui.screens.form import text_input
 from buzz_tui.screens.listing import Listing, Row, byline
 from buzz_tui.screens.room.view import RoomView
@@ -19,7 +23,7 @@ from buzz_tui.widgets import code_links
 from buzz_tui.widgets.timeline.rows import words_of
 
 _HINT = "Type words and press enter. Narrow with from:NAME in:CHANNEL before: after:"
-_NOTHING = "Nothing found. Try fewer words. Canvases are not searched."
+_NOTHING = "Nothing found. Try fewer words."
 _LEAD_CHARACTERS = 24
 _SURELY_IN_SIGHT = 60
 # Each alternative's group is what stays. In code, a backslash or a star is meant.
@@ -30,12 +34,13 @@ _MARKS = re.compile(
 
 class SearchScreen(Listing):
     def __init__(self, room: RoomView, query: str = "") -> None:
-        self._query = text_input("Search messages", query)
-        super().__init__([("↑↓", "move"), ("enter", "search, or go to the message")], self._query)
+        self._query = text_input("Search messages and canvases", query)
+        super().__init__([("↑↓", "move"), ("enter", "search, or go to the result")], self._query)
         self._room = room
         self._search: Search | None = None
         self._searched = ""
         self._is_fetching = False
+        self._canvases_found = 0
 
     def on_mount(self) -> None:
         self.header.show("Search")
@@ -57,26 +62,56 @@ class SearchScreen(Listing):
     @work(exclusive=True)
     async def _fetch(self, query: str | None) -> None:
         """Start a new search, or with no query get the next page of this one."""
-        workspace, self._is_fetching = self._room.workspace, True
+        self._is_fetching = True
         try:
             if query is not None:
-                self._search, self._searched = None, query
-                self.show([])
-                self.say("Searching…")
-                self._search = Search(query, workspace, workspace.lookup.bridge)
-            if search := self._search:
-                hits = [x for x in await search.next_page() if x.channel in workspace.conversations]
-                self.extend(self._row(hit, search.words) for hit in hits)
-                found = counted(len(self.rows), "message") + "; more below" * search.has_more
-                self.say(found if self.rows else _NOTHING)
+                await self._begin(query)
+            elif self._search:
+                self._add(self._search, await self._search.next_page())
         except BuzzError as error:
             self.say(str(error), is_problem=True)
         self._is_fetching = False
 
+    async def _begin(self, query: str) -> None:
+        workspace, self._search, self._searched = self._room.workspace, None, query
+        self.show([])
+        self.say("Searching…")
+        search = Search(query, workspace, workspace.lookup.bridge)
+        canvases, hits = await asyncio.gather(search.canvases(), search.next_page())
+        self.show(
+            self._canvas_row(workspace.conversations[channel], canvas, search.words)
+            for channel, canvas in canvases.items()
+            if channel in workspace.conversations
+        )
+        self._search, self._canvases_found = search, len(self.rows)
+        self._add(search, hits)
+
+    def _add(self, search: Search, hits: list[Message]) -> None:
+        known = self._room.workspace.conversations
+        self.extend(self._row(hit, search.words) for hit in hits if hit.channel in known)
+        canvases, messages = self._canvases_found, len(self.rows) - self._canvases_found
+        counts = [f"{canvases} canvas{'es' * (canvases > 1)}"] * bool(canvases)
+        counts += [counted(messages, "message")] * bool(messages)
+        self.say(" and ".join(counts) + "; more below" * search.has_more if counts else _NOTHING)
+
+    def _canvas_row(self, conversation: Conversation, hit: Canvas, words: list[str]) -> Row:
+        heading = byline(self._room.workspace, conversation.id, hit, "canvas")
+        content = heading + "\n" + excerpt(unmarked(hit.text), words)
+        return Row(content, partial(self._read, conversation, words))
+
+    def _read(self, conversation: Conversation, words: list[str]) -> None:
+        async def read() -> None:
+            await room.workspace.load(conversation)
+            room.open(conversation)
+            room.app.push_screen(CanvasScreen(room.context, conversation, " ".join(words)))
+
+        room = self._room
+        room.attempt(read())
+
     def _row(self, hit: Message, words: list[str]) -> Row:
         text = unmarked(code_links.shortened(words_of(hit)))
         text += "".join(f" {file.name}" for file in hit.files)
-        content = byline(self._room.workspace, hit) + "\n" + excerpt(text, words)
+        content = byline(self._room.workspace, hit.channel, hit) + "\n" + excerpt(text, words)
         return Row(content, partial(self._go, hit))
 
     def _go(self, hit: Message) -> None:

@@ -39,6 +39,11 @@ class Reader(ScrollView, can_focus=True):
         if before and first is not None and not top <= first < top + height - 2:
             self.scroll_to(y=first - height // 2, animate=False, immediate=True)
 
+    def reveal(self, score: Callable[[str], int]) -> None:
+        """Scroll to the first of the lines that score highest."""
+        best = max(range(len(self._lines)), key=lambda y: score(self._lines[y].plain), default=0)
+        self.scroll_to(y=best - self.size.height // 2, animate=False)
+
     def on_resize(self) -> None:
         width = self.scrollable_content_region.width
         if width > 0 and width != self._width:

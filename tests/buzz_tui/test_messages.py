@@ -2,7 +2,7 @@ import time
 
 from msgspec.structs import replace
 
-from buzz_core.protocol import members, messages
+from buzz_core.protocol import canvas, members, messages
 from buzz_core.protocol.channels import Changes
 from buzz_core.protocol.members import Role
 from buzz_core.protocol.messages import Thread
@@ -104,12 +104,13 @@ async def test_a_direct_message_arrives_hides_and_returns(relay, ada_on):
         await ada.sees("● Bo", "@1")
 
 
-async def test_search_goes_to_a_reply_far_back(relay, ada_on):
+async def test_search_goes_to_a_canvas_and_to_a_reply_far_back(relay, ada_on):
     bo = await relay.peer()
     room, earlier = await bo.create("general"), int(time.time()) - 60
     root = await bo.publish(replace(messages.post(room, "the plan"), created_at=earlier))
     reply = messages.post(room, "we chose the Configuración", thread=Thread.under(root.id))
     await bo.publish(replace(reply, created_at=earlier))
+    await bo.publish(canvas.save(room, "filler\n\n" * 60 + "Configure by hand", None))
     for number in range(450):
         await bo.publish(
             replace(messages.post(room, f"chatter {number}"), created_at=earlier + 1 + number // 10)
@@ -121,8 +122,13 @@ async def test_search_goes_to_a_reply_far_back(relay, ada_on):
         await ada.sees("There is no channel “nowhere”")
         await ada.press("ctrl+u")
         await ada.say("config in:#general after:2020-01-01")
-        await ada.sees("1 message", "we chose the Configuración")
+        await ada.sees("1 canvas and 1 message", "canvas  # general", "Configure by hand")
         await ada.press("enter")
+        await ada.sees("e edit", "Configure by hand")
+        await ada.press("escape", "ctrl+f")
+        await ada.say("config")
+        await ada.sees("we chose the Configuración")
+        await ada.press("down", "enter")
         await ada.sees("Thread", "the plan", "▌we chose the Configuración")
 
 

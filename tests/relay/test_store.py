@@ -7,9 +7,10 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from buzz_core.nostr import Event, Filter, Keys, Template
+from buzz_core.protocol import search
 from relay.folder import Folder
 from relay.state import Filed
-from relay.store import Query, Scope, search
+from relay.store import Query, Scope
 
 AUTHORS = [Keys(bytes([number]) * 32) for number in (1, 2, 3)]
 KINDS, CHANNELS = [1, 7, 9], ["", "a", "b"]

@@ -7,11 +7,11 @@ from typing import Any
 
 from buzz_core.nostr import Event, Filter
 from buzz_core.nostr.keys import is_hex_id
-from buzz_core.protocol import tags
+from buzz_core.protocol import search, tags
 from relay import limits
 from relay.audit import Link
 from relay.state import Filed
-from relay.store import Kept, Query, Record, Reply, Row, Scope, StoreFailure, search
+from relay.store import Kept, Query, Record, Reply, Row, Scope, StoreFailure
 from relay.store.postgres.patience import Connection
 from relay.store.postgres.schema import lexemes, tag_key
 from relay.store.records import FILE, FILED_COLUMNS, READER, RecordReader, filed_from

@@ -3,9 +3,10 @@
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
+from buzz_core.protocol import search
 from relay.audit import Link
 from relay.state import Filed
-from relay.store import Record, search
+from relay.store import Record
 from relay.store.postgres.patience import Connection
 from relay.store.postgres.reading import PostgresSnapshot
 from relay.store.postgres.schema import lexemes, tag_key

@@ -7,11 +7,11 @@ import msgspec
 
 from buzz_core.nostr import Event, Filter
 from buzz_core.nostr.keys import is_hex_id
-from buzz_core.protocol import tags
+from buzz_core.protocol import search, tags
 from relay import limits
 from relay.audit import Link
 from relay.state import Filed
-from relay.store import Kept, Query, Record, Reply, Row, Scope, search
+from relay.store import Kept, Query, Record, Reply, Row, Scope
 from relay.store.records import FILE, FILED_COLUMNS, RecordReader, filed_from
 from relay.store.sqlite import filters
 from relay.store.sqlite.schema import origin_words

@@ -5,10 +5,10 @@ from collections.abc import Collection, Sequence
 
 import msgspec
 
-from buzz_core.protocol import media
+from buzz_core.protocol import media, search
 from relay.audit import Link
 from relay.state import Filed
-from relay.store import Record, search
+from relay.store import Record
 from relay.store.records import MAX_BUFFERED, RecordWriter, indexed_tags, row_of
 from relay.store.sqlite.reading import SqliteSnapshot
 from relay.store.sqlite.schema import origin_words

@@ -87,3 +87,4 @@ async def test_what_it_lacks_is_said_or_made_up_for(june, tmp_path, monkeypatch)
         await june.bo.publish(canvas.save(june.room, "ONE\ntwo", base))
         await canvases.save(ada, room, "one\nTWO", base.revision)
         assert room.canvas.text == "ONE\nTWO"
+        assert await Search("two", ada, bridge).canvases() == {room.id: room.canvas}

@@ -8,10 +8,11 @@ async def found(workspace, query):
     search, hits = Search(query, workspace, workspace.lookup.bridge), []
     while search.has_more:
         hits += await search.next_page()
+    hits += (await search.canvases()).values()
     return sorted(hit.text for hit in hits)
 
 
-async def test_operators_edits_and_pages(relay):
+async def test_operators_edits_canvases_and_pages(relay):
     ada, bo = await relay.workspace("Ada L"), await relay.workspace("Bo")
     room, other = await ada.create_or_join("room"), await ada.create_or_join("other")
     many = sorted(f"note {number}" for number in range(70))
@@ -24,6 +25,15 @@ async def test_operators_edits_and_pages(relay):
     assert await found(ada, "note from:@bo after:2020-01-01") == ["a note of mine"]
     assert await found(ada, "wording") == await found(ada, "in:#other") == ["second wording"]
     assert await found(ada, "note before:2020-01-01") == await found(ada, "after:today") == []
+
+    for number in range(10):  # More channels than one request can ask about.
+        last = await ada.create_channel(f"team {number}", private=True)
+    await ada.save_canvas(last, "Decisión: MySQL", None)
+    await ada.save_canvas(last, "Decisión: Postgres", last.canvas.revision)
+    assert await found(ada, "postg DECISION from:me") == ["Decisión: Postgres"]
+    for query in ("mysql", "gres", "postgres in:room", "postgres from:bo", "postgres after:today"):
+        assert await found(ada, query) == []
+    assert await found(bo, "postgres") == []
 
 
 @pytest.mark.parametrize(

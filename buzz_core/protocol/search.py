@@ -26,6 +26,12 @@ def phrases(query: str) -> list[list[str]]:
     return [run for term in query.split() if (run := words(term))]
 
 
+def matches(text: str, query: str) -> bool:
+    """Test one text that no index holds."""
+    padded, runs = " " + " ".join(words(text)), phrases(query)
+    return bool(runs) and all(" " + " ".join(run) in padded for run in runs)
+
+
 def best_first(candidates: Iterable[tuple[int, str]], query: str) -> list[int]:
     """Each candidate is a number and the start of its words. Equals keep their order."""
     runs = phrases(query)
