@@ -136,7 +136,8 @@ def _preparation(own: OwnRelay | None, drawn: asyncio.Event) -> Callable[[], Awa
         was_first, is_first = is_first, False
         if was_first:
             with suppress(TimeoutError):
-                await asyncio.wait_for(drawn.wait(), _FIRST_FRAME_SECONDS)
+                async with asyncio.timeout(_FIRST_FRAME_SECONDS):
+                    await drawn.wait()
         if own:
             await asyncio.to_thread(own.start if was_first else own.revive)
         # In a thread, so that these slow imports do not hold up the first key presses.
