@@ -126,7 +126,7 @@ class KeptDraft:
     """The draft of one form. A text that is blank, or is still `start`, is no draft."""
 
     def __init__(self, memory: Memory, place: str, start: str = "") -> None:
-        self._memory, self._place, self._start = memory, place, start
+        self._memory, self._place, self.start = memory, place, start
         self._is_finished = False
 
     @property
@@ -134,7 +134,7 @@ class KeptDraft:
         return self._memory.draft(self._place).text
 
     def keep(self, text: str) -> None:
-        is_void = self._is_finished or text.strip() in ("", self._start.strip())
+        is_void = self._is_finished or text.strip() in ("", self.start.strip())
         self._memory.keep_draft(self._place, Draft() if is_void else Draft(text))
 
     def finish(self) -> None:

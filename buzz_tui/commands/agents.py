@@ -29,7 +29,7 @@ def agent(room: RoomView, name: str) -> None:
         if new:
             room.attempt(start(room, new.name))
 
-    room.app.push_screen(AgentForm(room.context.agents, room.here, name), created)
+    room.app.push_screen(AgentForm(room.context, room.here, name), created)
 
 
 def review(room: RoomView, _: str) -> str | None:

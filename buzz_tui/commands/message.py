@@ -15,7 +15,7 @@ from buzz_core.protocol.repos import Link
 from buzz_core.text import one_line, printable, size_label
 from buzz_tui import emoji, paths, settings, terminal
 from buzz_tui.commands import people, writing
-from buzz_tui.screens.edit_form import EditForm
+from buzz_tui.screens.edit_form import EditForm, unsaved_edit
 from buzz_tui.screens.form import Confirm
 from buzz_tui.screens.picker import Item, Picker
 from buzz_tui.screens.room.view import RoomView
@@ -74,9 +74,8 @@ class Selection:
             workspace.withdraw(self.post.letter)
         elif message.author == workspace.me or self.conversation.is_mine_to_manage:
             quote = f"{workspace.people[message.author].name}: {one_line(gist(message))}"
-            delete = partial(workspace.delete, self.conversation, message)
             self.room.app.push_screen(
-                Confirm("Delete this message for everyone?", quote, "Delete", delete)
+                Confirm("Delete this message for everyone?", quote, "Delete", self._delete)
             )
         else:
             raise InvalidInput(
@@ -131,6 +130,10 @@ class Selection:
 
     def downvote(self) -> None:
         self._vote(up=False)
+
+    async def _delete(self) -> None:
+        await self.room.workspace.delete(self.conversation, self.post.message)
+        unsaved_edit(self.room.context.memory, self.post.message).finish()
 
     def _vote(self, *, up: bool) -> None:
         if not self.post.message.takes_votes:

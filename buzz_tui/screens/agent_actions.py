@@ -6,14 +6,13 @@ from pathlib import Path
 
 from textual.app import App
 
-from buzz_agents.hosting.agents import AgentHost
 from buzz_agents.hosting.record import Agent
 from buzz_core.client.conversation import Conversation
-from buzz_core.client.workspace import Workspace
 from buzz_core.errors import InvalidInput
 from buzz_core.protocol.agents import Verb
 from buzz_core.protocol.members import Role
 from buzz_core.protocol.profiles import Profile
+from buzz_tui.context import Context
 from buzz_tui.screens.agent_forms import EditAgentForm
 from buzz_tui.screens.agent_memory import MemoryScreen
 from buzz_tui.screens.agent_rules import GateForm, LimitsForm
@@ -29,12 +28,12 @@ class AgentActions:
     def __init__(
         self,
         app: App[object],
-        workspace: Workspace,
-        host: AgentHost,
+        context: Context,
         attempt: Callable[[str, Awaitable[None]], object],
     ) -> None:
         """`attempt` is given what to say meanwhile, and the slow part of an action."""
-        self._app, self._workspace, self._host, self._attempt = app, workspace, host, attempt
+        self._app, self._context, self._attempt = app, context, attempt
+        self._workspace, self._host = context.workspace, context.agents
 
     def start_or_stop(self, agent: Profile) -> None:
         hosted = self._host.get(agent.key)
@@ -66,7 +65,7 @@ class AgentActions:
         self._app.push_screen(LimitsForm(self._host, self._hosted(agent)))
 
     def edit(self, agent: Profile) -> None:
-        self._app.push_screen(EditAgentForm(self._host, self._hosted(agent)))
+        self._app.push_screen(EditAgentForm(self._context, self._hosted(agent)))
 
     def show_memory(self, agent: Profile) -> None:
         self._app.push_screen(MemoryScreen(self._workspace, agent))

@@ -17,9 +17,13 @@ from buzz_agents.hosting.remote.records import MayBeRunning, Place
 from buzz_agents.providers import PROVIDERS
 from buzz_core.client.conversation import Conversation
 from buzz_core.errors import InvalidInput
+from buzz_core.protocol.drafts import Draft
 from buzz_core.text import counted, printable
+from buzz_tui.context import Context
+from buzz_tui.memory import KeptDraft
 from buzz_tui.screens.agent_rules import saving
-from buzz_tui.screens.form import Form, checking, field, text_input
+from buzz_tui.screens.draft_form import RevisionForm
+from buzz_tui.screens.form import checking, field, text_input
 from buzz_tui.screens.place_fields import PlaceFields
 from buzz_tui.screens.runtime_fields import RuntimeFields, Setup, usual_setup
 from buzz_tui.widgets.composer import SafeTextArea
@@ -33,25 +37,26 @@ _OTHERS = "For Claude Code, Codex or goose, see: buzz-tui --doctor"
 @dataclass(frozen=True)
 class Proposed:
     by: str
+    key: str
     before: Agent
     changes: str
     skipped: list[str]
 
 
-class _Definition(Form[Agent]):
+class _Definition(RevisionForm[Agent]):
     """The fields that a new agent and an existing one share."""
 
     DEFAULT_CLASSES = "centred dense"
 
     _host: AgentHost
     _name_input: Input
-    _job: Input | SafeTextArea
     _runtime: RuntimeFields
     _place: PlaceFields
 
     def fields(self) -> ComposeResult:
+        yield self._resumed
         yield field("Name", self._name_input)
-        yield field("Job", self._job)
+        yield field("Job", self._box)
         yield self._runtime
         yield self._place
 
@@ -61,11 +66,10 @@ class _Definition(Form[Agent]):
         self.query("#assurance").set(display=not self._place.is_remote)
 
     def _read(self, key: str = "") -> tuple[str, str, Setup, Path, Place | None]:
-        job = self._job.value if isinstance(self._job, Input) else self._job.text
         with checking(self._name_input):
             name = self._host.check_name(self._name_input.value, but_for=key)
-        with checking(self._job):
-            check_job(job)
+        with checking(self._box):
+            check_job(job := self.written)
         setup = self._runtime.read()
         return name, job, setup, *self._place.read()
 
@@ -75,46 +79,39 @@ class AgentForm(_Definition):
 
     def __init__(
         self,
-        host: AgentHost,
+        context: Context,
         conversation: Conversation,
         name: str = "",
-        job: str = "",
-        drafted_by: str = "",
+        drafted: Draft | None = None,
     ) -> None:
         title = f"New agent in #{conversation.channel.label}"
-        keys = (
-            "tab next  ^s create  esc later" if drafted_by else "enter next  ^s create  esc cancel"
-        )
-        super().__init__(title, "Create and start", keys)
-        self._host, self._conversation, self._draft, self._drafted_by = (
-            host,
-            conversation,
-            job,
-            drafted_by,
-        )
+        box: Input | SafeTextArea
+        if drafted:
+            keys, box = "tab next  ^s create  esc later", SafeTextArea()
+            job = printable(drafted.proposal.system_prompt or "")
+            draft = KeptDraft(context.memory, f"job:{drafted.key}", job)
+            author = context.workspace.people[drafted.author].name
+            self._lead = f"{author} drafted this. Its job has {counted(len(job.split()), 'word')}."
+        else:
+            keys = "enter next  ^s create  esc cancel"
+            box = text_input("e.g. Find out why builds fail, and propose fixes")
+            draft, self._lead = KeptDraft(context.memory, "job:new"), ""
+        super().__init__(title, "Create and start", keys, draft, box)
+        self._host, self._conversation = context.agents, conversation
         self._name_input = text_input("e.g. Scout", name)
-        self._job = (
-            SafeTextArea()
-            if drafted_by
-            else text_input("e.g. Find out why builds fail, and propose fixes")
-        )
-        self._runtime = RuntimeFields(usual_setup(host))
-        self._place = PlaceFields(host, None, Path.cwd())
+        self._runtime = RuntimeFields(usual_setup(self._host))
+        self._place = PlaceFields(self._host, None, Path.cwd())
 
     def fields(self) -> ComposeResult:
-        if self._drafted_by:
-            size = counted(len(self._draft.split()), "word")
-            yield Static(
-                Content(f"{self._drafted_by} drafted this. Its job has {size}."), classes="lead"
-            )
+        if self._lead:
+            yield Static(Content(self._lead), classes="lead")
         yield from super().fields()
         note = _NOTE if runtimes.installed() else f"{_NOTE}\n{_OTHERS}"
         yield Static(note, id="assurance", classes="note")
 
     def on_mount(self) -> None:
-        if isinstance(self._job, SafeTextArea):
-            self._job.set_draft(printable(self._draft))
-            self._job.move_cursor((0, 0))
+        if isinstance(self._box, SafeTextArea):
+            self.call_next(self._box.move_cursor, (0, 0))  # Once the base class has filled it.
 
     async def submit(self) -> Agent:
         name, job, setup, folder, place = self._read()
@@ -133,20 +130,18 @@ class AgentForm(_Definition):
 class EditAgentForm(_Definition):
     AUTO_FOCUS = "Reader, Input"
 
-    def __init__(self, host: AgentHost, agent: Agent, proposed: Proposed | None = None) -> None:
+    def __init__(self, context: Context, agent: Agent, proposed: Proposed | None = None) -> None:
         title = (
             f"{proposed.by} drafted a change to {proposed.before.name}"
             if proposed
             else f"Edit {agent.name}"
         )
-        super().__init__(
-            title,
-            "Save",
-            f"^s {saving(agent)}  tab next  esc {'later' if proposed else 'cancel'}",
-        )
+        keys = f"^s {saving(agent)}  tab next  esc {'later' if proposed else 'cancel'}"
+        draft = KeptDraft(context.memory, f"job:{(proposed or agent).key}", printable(agent.job))
+        super().__init__(title, "Save", keys, draft, SafeTextArea())
+        host = context.agents
         self._host, self._agent, self._proposed = host, agent, proposed
         self._name_input = text_input("", agent.name)
-        self._job = self._job_area = SafeTextArea()
         stored = host.access_of(proposed.before if proposed else agent)
         self._runtime = RuntimeFields(
             Setup(tuple(agent.command), agent.model, PROVIDERS.get(agent.provider), stored),
@@ -166,9 +161,6 @@ class EditAgentForm(_Definition):
             yield from (Static(Content(note), classes="warning") for note in notes)
             yield changes
         yield from super().fields()
-
-    def on_mount(self) -> None:
-        self._job_area.set_draft(self._agent.job)
 
     async def submit(self) -> Agent:
         name, job, setup, folder, place = self._read(self._agent.key)

@@ -90,7 +90,7 @@ class AgentsScreen(Listing):
         self._redraws.request()
 
     def action_do(self, key: str) -> None:
-        actions = AgentActions(self.app, self._workspace, self._host, self._attempt)
+        actions = AgentActions(self.app, self._room.context, self._attempt)
         by_key: dict[str, Callable[[Profile], None]] = {
             "s": actions.start_or_stop,
             "c": actions.cancel,

@@ -43,11 +43,7 @@ def gist_of(draft: Draft) -> str:
 
 
 async def review(room: RoomView, draft: Draft) -> None:
-    host, proposal, author = (
-        room.context.agents,
-        draft.proposal,
-        room.workspace.people[draft.author].name,
-    )
+    proposal, author = draft.proposal, room.workspace.people[draft.author].name
 
     def saved(agent: Agent | None) -> None:
         if agent:
@@ -56,21 +52,20 @@ async def review(room: RoomView, draft: Draft) -> None:
     if proposal.agent_name is None and _opens_in_wizard(room, draft, author):
         return
     if proposal.agent_name is None:
-        name, job = one_line(proposal.display_name or ""), proposal.system_prompt or ""
+        name = one_line(proposal.display_name or "")
         asked_in = room.workspace.conversations.get(proposal.channel_id)
         places = (
             x for x in (asked_in, room.here, *room.workspace.joined()) if x and not x.is_direct
         )
         if (place := next(places, None)) is None:
             raise InvalidInput("A new agent needs a channel. Create or join one first.")
-        room.app.push_screen(AgentForm(host, place, name, job, drafted_by=author), saved)
+        room.app.push_screen(AgentForm(room.context, place, name, draft), saved)
     else:
-        old = host.named(proposal.agent_name)
+        old = room.context.agents.named(proposal.agent_name)
         new, skipped = _as_proposed(old, proposal)
         changes = "\n".join(_changes(old, new)) or "It changes nothing."
-        room.app.push_screen(
-            EditAgentForm(host, new, Proposed(author, old, changes, skipped)), saved
-        )
+        proposed = Proposed(author, draft.key, old, changes, skipped)
+        room.app.push_screen(EditAgentForm(room.context, new, proposed), saved)
 
 
 def discard(room: RoomView, draft: Draft) -> None:

@@ -44,6 +44,9 @@ class Form(Overlay[Result]):
         """Act on the fields. A `BuzzError` is shown, and the form stays as it is."""
         raise NotImplementedError
 
+    def succeeded(self) -> None:
+        """Called once `submit` has returned."""
+
     def compose(self) -> ComposeResult:
         with VerticalScroll(classes="dialog", can_focus=False) as dialog:
             dialog.border_title = Content(self._title)
@@ -79,13 +82,16 @@ class Form(Overlay[Result]):
     async def _submit(self) -> None:
         label, self._button.label = self._button.label, "Working…"
         try:
-            self.leave(await self.submit())
+            result = await self.submit()
         except BuzzError as error:
             self._problem.update(Content(str(error)))
             self._problem.display = True
             self.call_after_refresh(self._problem.scroll_visible, animate=False)
             self._button.label = label
             self._busy = False
+        else:
+            self.succeeded()
+            self.leave(result)
 
 
 class Prompt(Form[Result]):

@@ -5,6 +5,7 @@ from buzz_core.client.progress import State, progress_of
 from buzz_core.nostr import to_npub
 from buzz_core.protocol.gates import Gate, RespondTo
 from buzz_core.protocol.members import Role
+from buzz_tui.memory import Memory
 from tests.support.agent import prompts_in
 from tests.support.programs import SCRIPTED_RUNTIME
 from tests.support.waiting import until
@@ -107,7 +108,7 @@ async def test_a_request_that_is_over_budget_or_orphaned_says_so_until_it_is_see
         await ada.sees("Scout was deleted")
 
 
-async def test_the_agents_screen_shows_the_work_and_commands_it(in_general, tmp_path):
+async def test_the_agents_screen_shows_the_work_and_commands_it(in_general, home, tmp_path):
     async with in_general() as ada:
         scout, host = await make_scout(ada, tmp_path), ada.app.context.agents
         other = await ada.workspace.create_channel("other", private=False)
@@ -139,11 +140,17 @@ async def test_the_agents_screen_shows_the_work_and_commands_it(in_general, tmp_
         await ada.say("2")
         await ada.stops_seeing("Limits of")
         await ada.sees("Budget    2 turns a day")
-        await ada.press("e")
+        await ada.press("e", "tab")
+        await ada.type(" the builds")
+        await until(lambda: Memory(home, None).draft(f"job:{scout.key}").text == "Watch the builds")
+        await ada.press("escape", "e")
+        await ada.sees("your unsaved draft", "Watch the builds")
         await ada.type("Lep")
         await ada.press("ctrl+s")
         await ada.stops_seeing("Edit Scout")
         await ada.sees("● Lep")
+        assert host.get(scout.key).job == "Watch the builds"
+        assert not ada.app.context.memory.places_with_drafts()
         await ada.press("s")
         await ada.sees("○ Lep")
         assert host.to_resume() == []

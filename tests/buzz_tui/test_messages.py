@@ -27,15 +27,25 @@ async def test_react_edit_copy_and_delete_by_keyboard(ada_on):
         await ada.say("rocket")
         await ada.stops_seeing("🚀")
 
-        await ada.press("e", "ctrl+u")
+        await ada.press("e")
+        await ada.type(" again")
+        await ada.press("escape", "e")
+        await ada.sees("your unsaved draft", "🎉 again")
+        await ada.press("ctrl+r")
+        await ada.stops_seeing("again")
+        await ada.press("ctrl+u")
         await ada.say("final **text**")
         await ada.sees("final text (edited)")
         await ada.press("c")
         await until(lambda: ada.app.clipboard == "final **text**")
-        await ada.press("d")
+        assert not ada.app.context.memory.places_with_drafts()
+        await ada.press("e")
+        await ada.type(" unsaved")
+        await ada.press("escape", "d")
         await ada.sees("Delete this message")
         await ada.press("enter")
         await ada.sees("No messages yet")
+        await until(lambda: not ada.app.context.memory.places_with_drafts())
 
 
 async def test_a_refused_message_says_why_and_comes_back(relay, ada_on):

@@ -1,12 +1,12 @@
 """A new repository, issue, comment or status. What was typed stays until the relay has it."""
 
-from typing import ClassVar, TypeVar
+from typing import ClassVar
 
 from textual import on
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.content import Content
-from textual.widgets import Input, Static, TextArea
+from textual.widgets import Static
 
 from buzz_core.client.conversation import Conversation
 from buzz_core.client.forge import Case, Forge
@@ -16,14 +16,13 @@ from buzz_core.protocol import mentions
 from buzz_core.protocol.repos import RepoName
 from buzz_core.protocol.tickets import Status
 from buzz_tui.context import Context
-from buzz_tui.memory import KEPT, KeptDraft
+from buzz_tui.memory import KeptDraft
 from buzz_tui.screens.code import shell
+from buzz_tui.screens.draft_form import DraftForm
 from buzz_tui.screens.form import Form, checking, field, text_input
 from buzz_tui.settings import hint
 from buzz_tui.widgets.completion import Completer
 from buzz_tui.widgets.composer import Composer, SafeTextArea, Suggestions
-
-Result = TypeVar("Result")
 
 
 class NewRepository(Form[RepoName]):
@@ -49,34 +48,12 @@ class NewRepository(Form[RepoName]):
             return await forge.create(self._id_box.value.strip(), about, self._conversation.id)
 
 
-class _Writing(Form[Result]):
-    """What is typed is a draft until it is sent, so neither esc nor quitting loses it."""
-
-    def __init__(self, title: str, verb: str, keys: str, draft: KeptDraft) -> None:
-        super().__init__(title, verb, f"{keys}  esc later")
-        self._draft = draft
-
-    @property
-    def written(self) -> str:
-        raise NotImplementedError
-
-    def action_cancel(self) -> None:
-        self._keep()
-        if not self._busy and self.leave() and self._draft.text:
-            self.notify(KEPT, timeout=3)
-
-    @on(Input.Changed)
-    @on(TextArea.Changed)
-    def _keep(self) -> None:
-        self._draft.keep(self.written)
-
-
-class NewIssue(_Writing[str]):
+class NewIssue(DraftForm[str]):
     ENTER_VISITS_EVERY_FIELD = True
 
     def __init__(self, context: Context, repo: RepoName) -> None:
         draft = KeptDraft(context.memory, f"issue:{repo.owner}:{repo.id}")
-        super().__init__(f"New issue in {repo.id}", "Open", "tab next  ^s open", draft)
+        super().__init__(f"New issue in {repo.id}", "Open", "tab next  ^s open  esc later", draft)
         self._forge, self._repo = Forge(context.workspace.lookup.bridge), repo
         subject, labels, self._start, *_ = [*draft.text.split("\n", 2), "", ""]
         self._subject = text_input("What is wrong, or wanted", subject)
@@ -100,20 +77,18 @@ class NewIssue(_Writing[str]):
             self._subject.focus()
             raise InvalidInput("An issue needs a title. Say in one line what it is about.")
         labels = [*filter(None, map(str.strip, self._labels.value.split(",")))]
-        issue = await self._forge.open_issue(
+        return await self._forge.open_issue(
             self._repo, self._subject.value, self._text.text.rstrip(), labels
         )
-        self._draft.finish()
-        return issue
 
 
-class NewComment(_Writing[None]):
+class NewComment(DraftForm[None]):
     AUTO_FOCUS = "Composer"
 
     def __init__(
         self, context: Context, case: Case, channel: Conversation | None, start: str
     ) -> None:
-        keys = f"enter send  {' '.join(hint('newline', 'new line'))}"
+        keys = f"enter send  {' '.join(hint('newline', 'new line'))}  esc later"
         workspace = context.workspace
         draft = KeptDraft(context.memory, f"comment:{case.ticket.id}", start)
         super().__init__(f"Comment on the {case.ticket.noun}", "Send", keys, draft)
@@ -142,7 +117,6 @@ class NewComment(_Writing[None]):
         members = workspace.members_of(self._channel) if self._channel else []
         told = mentions.resolve(text, members, self._meant)
         await Forge(workspace.lookup.bridge).comment(self._case, text, told)
-        self._draft.finish()
 
     @on(Composer.Submitted)
     def _entered(self, event: Composer.Submitted) -> None:
