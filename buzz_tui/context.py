@@ -19,6 +19,7 @@ from buzz_core.local.keyfile import given_keys
 from buzz_core.nostr import Keys
 from buzz_core.nostr.address import RelayAddress
 from buzz_core.protocol import channels, profiles
+from buzz_core.text import one_line
 from buzz_tui.memory import Memory
 from buzz_tui.settings import SettingsFile
 
@@ -26,6 +27,8 @@ FIRST_CHANNEL = "general"
 OWN_TITLE = "My workspace"
 
 _FIRST_FRAME_SECONDS = 0.5
+# Every relay that was never named gives the first, and none may pass for the user's own.
+_NO_NAMES = ("buzz relay", OWN_TITLE.casefold(), "")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,11 +51,17 @@ class Context:
     memory: Memory
     settings: SettingsFile
     home: Path
-    title: str
     wanted_channel: str | None
     drawn: asyncio.Event
     """Set once the cache is on screen. Until then the work of connecting holds back."""
     is_demo: bool = False
+
+    @property
+    def title(self) -> str:
+        if self.own:
+            return "Demo" if self.is_demo else OWN_TITLE
+        name = one_line(self.workspace.relay_name or "", 40)
+        return self.workspace.relay.authority if name.casefold() in _NO_NAMES else name
 
     @property
     def needs_name(self) -> bool:
@@ -108,7 +117,6 @@ async def open_context(options: Options) -> AsyncIterator[Context]:
             memory=memory,
             settings=settings,
             home=options.home,
-            title=remote.authority if remote else OWN_TITLE,
             wanted_channel=channel,
             drawn=drawn,
         )

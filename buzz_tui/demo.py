@@ -77,7 +77,7 @@ async def open_demo(options: Options) -> AsyncIterator[Context]:
         try:
             async with open_context(demo) as context:
                 await _furnish(context, home)
-                yield replace(context, title="Demo", is_demo=True)
+                yield replace(context, is_demo=True)
         finally:
             await asyncio.to_thread(stop_all_agents, home)
             await asyncio.to_thread(stop_own_relay, home)

@@ -58,6 +58,11 @@ class Member(Model):
     def relay_key(self) -> str | None:
         return self._sync.info.key
 
+    @property
+    def relay_name(self) -> str | None:
+        """Known once the relay has been reached."""
+        return self._sync.info.name
+
     async def settled(self) -> None:
         """Wait until the first attempt to connect and catch up is over, either way."""
         await self._sync.settled.wait()

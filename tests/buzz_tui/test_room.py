@@ -3,6 +3,7 @@ from textual import events
 
 from buzz_core.protocol import messages
 from buzz_core.protocol.members import Role
+from buzz_core.protocol.relay_info import RelayInfo
 from buzz_tui.context import Options
 from buzz_tui.demo import open_demo
 from tests.support.relay import running_relay
@@ -37,9 +38,13 @@ async def test_text_that_cannot_be_sent_comes_back(home, tmp_path):
         await ada.stops_seeing("pending")
 
 
-async def test_each_channel_keeps_its_draft_and_counts_what_is_unread(relay, ada_on):
+async def test_each_channel_keeps_its_draft_and_counts_what_is_unread(relay, ada_on, monkeypatch):
+    def named(**facts):
+        return RelayInfo(**facts | {"name": "Meadow\nLabs"})
+
+    monkeypatch.setattr("relay.front.description.RelayInfo", named)
     async with ada_on() as ada:
-        await ada.sees("Message #general")
+        await ada.sees("Meadow Labs", "Message #general")
         await ada.type("for general")
         general = ada.workspace.named("general")
         await ada.press("ctrl+n")
