@@ -54,8 +54,8 @@ class _Definition(RevisionForm[Agent]):
     _place: PlaceFields
 
     def fields(self) -> ComposeResult:
-        yield self._resumed
         yield field("Name", self._name_input)
+        yield self._resumed
         yield field("Job", self._box)
         yield self._runtime
         yield self._place

@@ -164,6 +164,8 @@ def _box(setting: Field, value: Scalar | None) -> Input | Choice:
     if options := _options(setting):
         chosen = next((label for label, x in options.items() if x == text_of(value)), "")
         return _choice(list(options), chosen)
+    if setting.default == 0:  # It stands for none, as with a port. An empty box is the default.
+        return text_input(_UNSET, one_line(text_of(value or None), 4096))
     return text_input(one_line(setting.description, _ROW_CELLS), one_line(text_of(value), 4096))
 
 

@@ -90,7 +90,7 @@ class SearchScreen(Listing):
         known = self._room.workspace.conversations
         self.extend(self._row(hit, search.words) for hit in hits if hit.channel in known)
         canvases, messages = self._canvases_found, len(self.rows) - self._canvases_found
-        counts = [f"{canvases} canvas{'es' * (canvases > 1)}"] * bool(canvases)
+        counts = [counted(canvases, "canvas", "canvases")] * bool(canvases)
         counts += [counted(messages, "message")] * bool(messages)
         self.say(" and ".join(counts) + "; more below" * search.has_more if counts else _NOTHING)
 

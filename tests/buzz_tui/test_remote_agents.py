@@ -91,15 +91,14 @@ async def test_a_provider_that_was_passed_over_leaves_no_fields(in_general, prov
     asked = asyncio.Event()
     monkeypatch.setattr("buzz_agents.hosting.remote.provider.info_of", too_late_to_cancel)
     providers.add("0box")
-    providers.add(
-        "1box", config_schema={"properties": {"rack": {"type": "string", "title": "Rack"}}}
-    )
+    rack = {"type": "integer", "title": "Rack", "default": 0}
+    providers.add("1box", config_schema={"properties": {"rack": rack}})
     async with in_general() as ada:
         await ada.press("ctrl+g")
         await ada.click("0box")
         await asked.wait()
         await ada.press("right")
-        await ada.sees("Rack")
+        await ada.sees("Rack", "Not set")
         await until(lambda: all(each.name != "_ask" for each in ada.app.workers))
         await ada.picture()
         assert "Host*" not in ada.text

@@ -292,7 +292,7 @@ async def test_a_request_is_ranked_as_it_is_typed(in_general, project):
 async def test_an_empty_studio_offers_only_what_can_be_done(in_general, project):
     async with in_general(size=(80, 24)) as ada:
         await ada.press("f3")
-        await ada.sees("Workers 0", "←→ tab")
+        await ada.sees("← Routers 0", "Workers 0", "Found 0 →")
         assert "run here" not in ada.text
         await ada.press("right", "right", "n")
         await ada.sees("A team is made of agents")

@@ -242,14 +242,14 @@ class Manager(Listing):
             )
             for x in _EMPTY
         )
-        self._tabs.update(Content.assemble(*tabs))
+        # Beside the tabs, since a narrow key bar has no room to say what the arrows do.
+        self._tabs.update(Content.assemble(("←", "$quiet"), *tabs, ("→", "$quiet")))
         self._card.border_title = Content(
             f"Sync {one_line(project.team.name, 40)}" if project.team else "Sync all agents"
         )
         self._card.update(state.card())
         self.keys.show(
             *(x for x in _KEYS.get(self._tab, _SPEC_KEYS) if rows or x[0] not in _NEEDS_A_ROW),
-            ("←→", "tab"),
             ("f5", "reload"),
             ("s", "sync"),
             ("esc", "back"),
