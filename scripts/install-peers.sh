@@ -19,7 +19,8 @@ micromamba create --yes --quiet --prefix "$PWD/.peers/kubernetes" --channel cond
     kubernetes-server=1.34 etcd
 
 platform=$(node -p 'process.platform + "-" + process.arch')
+rm -f .peers/package.json # Or npm keeps what is no longer listed here.
 npm install --prefix .peers --ignore-scripts --no-audit --no-fund --no-package-lock \
     "@aaif/goose-binary-$platform@0.20.1" \
     @agentclientprotocol/claude-agent-acp@0.49.0 \
-    @zed-industries/codex-acp@0.16.0
+    @agentclientprotocol/codex-acp@2.13.0

@@ -40,7 +40,7 @@ class Approvals:
             return True
         if question is None or mode in (Permissions.DONT_ASK, Permissions.PLAN):
             return False
-        title, action = call.describe()
+        title, action = call.describe(self._settings.workdir)
         expiry = int(time.time()) + self._settings.approval_timeout
         where = (self._member.me, question.channel, question.root)
         approval = Approval(approvals.new_id(), *where, title, action, expiry)

@@ -34,7 +34,11 @@ def for_runtime(settings: Settings) -> dict[str, str]:
         # Left to itself, goose runs every tool unasked.
         "GOOSE_MODE": "auto" if settings.permissions is Permissions.BYPASS else "approve",
     }
-    defaults = {providers.STATE_VARIABLE: str(settings.state / "sessions")}
+    defaults = {
+        providers.STATE_VARIABLE: str(settings.state / "sessions"),
+        # Codex waits a second for MCP servers, and then starts the turn without our tools.
+        "CODEX_CONFIG": '{"mcp_optional_startup_grace_ms": 10000}',
+    }
     if not os.access("/tmp", os.W_OK):  # As under a read-only root.
         defaults["TMPDIR"] = str(private_folder(settings.state / "tmp"))
     return defaults | settings.variables | inherited | identity_variables(settings) | ours

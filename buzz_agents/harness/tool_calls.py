@@ -7,6 +7,8 @@ import json
 import os
 import re
 import shlex
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -32,15 +34,19 @@ _ARGUMENTS_BY_TITLE = {
         f"{POSTING_SERVER}__{name}",
     )
 }
-_CODEX_MCP = "Approve MCP tool call"
+_ZED_CODEX_MCP = "Approve MCP tool call"
+_DIFF_KEYS = ("path", "oldText", "newText")
 _VERBS = {"edit": "change a file", "read": "read a file", "delete": "delete a file"}
 
 
 @dataclass(frozen=True)
 class ToolCall:
-    title: str
-    kind: str
-    arguments: Any
+    title: str = ""
+    kind: str = "other"
+    arguments: Any = None
+    locations: Sequence[Mapping[str, Any]] = ()
+    diffs: Sequence[Mapping[str, Any]] = ()
+    """Each of these, and each location, has a `path`. Codex tells of an edit in no other way."""
 
     @property
     def command(self) -> str | None:
@@ -48,6 +54,8 @@ class ToolCall:
         if self.kind != "execute" and (self.kind, self.title) != ("other", _GOOSE_SHELL):
             return None
         match self.arguments:
+            case {"command": str(line), "cwd": _} if _is_quoted(line, self.title):
+                return self.title  # Codex leaves on some of the quotes that `bash -c` needed.
             case {"command": str(line)}:
                 return line
             case {"command": [str(shell), "-c" | "-lc", str(line)]} if _SYSTEM_SHELL.fullmatch(
@@ -61,9 +69,12 @@ class ToolCall:
     def passes_unasked(self) -> bool:
         if self.command is not None:
             return plain_calls.is_harmless(self.command)
+        match self.kind, self.arguments:
+            case "execute", {"server": str(server), "tool": str(tool)} if tool in _OUR_TOOLS:
+                return server == POSTING_SERVER and self.title == f"{server}: {tool}"  # Codex's.
         if self.kind != "other" or not isinstance(self.arguments, dict):
             return False
-        if self.title == _CODEX_MCP:
+        if self.title == _ZED_CODEX_MCP:
             return self.arguments.get("server_name") == POSTING_SERVER
         known = _ARGUMENTS_BY_TITLE.get(self.title)
         return known is not None and self.arguments.keys() <= known
@@ -79,6 +90,9 @@ class ToolCall:
                 paths = [path]
             case "edit", {"changes": dict(changes)} if '"move_path": "' not in json.dumps(changes):
                 paths = list(changes)
+            # With no diff for a file, it may be on its way to anywhere.
+            case "edit", None if set(_paths(self.locations)) == set(_paths(self.diffs)):
+                paths = _paths(self.diffs)
             case _:
                 return False
         inside = os.path.realpath(folder)
@@ -89,13 +103,30 @@ class ToolCall:
         is_from_home = any(path.startswith("~") for path in paths)
         return bool(paths) and not is_from_home and not any("/." in f"/{each}" for each in reached)
 
-    def describe(self) -> tuple[str, str]:
-        """Return what it wants, in a few words and then exactly."""
+    def describe(self, folder: Path) -> tuple[str, str]:
+        """Return what an agent that works in `folder` wants, in a few words and then exactly."""
         if self.command is not None:
             match self.arguments:
-                case {"workdir": str(workdir)} if workdir not in ("", "."):
-                    return "run a command", f"cd {shlex.quote(workdir)}\n{self.command}"
+                case {"workdir": str(place)} | {"cwd": str(place)} if folder / place != folder:
+                    return "run a command", f"cd {shlex.quote(place)}\n{self.command}"
             return "run a command", self.command
-        details = json.dumps(self.arguments, indent=2, ensure_ascii=False)
-        exact = self.title if self.arguments is None else f"{self.title}\n{details}"
-        return _VERBS.get(self.kind, "use a tool"), exact
+        if self.arguments is None:
+            changes = [{key: x.get(key) for key in _DIFF_KEYS} for x in self.diffs]
+            details = [*_paths(self.locations), *map(_shown, changes)]
+        else:
+            details = [_shown(self.arguments)]
+        return _VERBS.get(self.kind, "use a tool"), "\n".join([self.title, *details])
+
+
+def _is_quoted(word: str, text: str) -> bool:
+    with suppress(ValueError):
+        return shlex.split(word) == [text]
+    return False
+
+
+def _paths(items: Sequence[Mapping[str, Any]]) -> list[str]:
+    return [each["path"] for each in items]
+
+
+def _shown(value: object) -> str:
+    return json.dumps(value, indent=2, ensure_ascii=False)

@@ -68,8 +68,9 @@ class Transcript:
         """Merge an update into what is known of its call, since each may be partial."""
         known = self._tool_calls.setdefault(update.tool_call_id, {})
         told = {"title": update.title, "kind": update.kind, "arguments": update.raw_input}
+        told |= {"locations": _about_files(update.locations), "diffs": _about_files(update.content)}
         known |= {name: value for name, value in told.items() if value is not None}
-        return ToolCall(known.get("title", ""), known.get("kind", "other"), known.get("arguments"))
+        return ToolCall(**known)
 
     def finish(self, response: object) -> None:
         fields = response if isinstance(response, dict) else {}
@@ -95,3 +96,8 @@ class Transcript:
         if now["input_tokens"] is not None:
             now["total_tokens"] = now["input_tokens"] + (now["output_tokens"] or 0)
         self.counts = Counts(**now)
+
+
+def _about_files(items: object) -> list[dict[str, Any]] | None:
+    listed = shaped(items, list[dict[str, Any]]) or ()
+    return [each for each in listed if isinstance(each.get("path"), str)] or None

@@ -61,6 +61,7 @@ class Update(msgspec.Struct, rename="camel"):
     kind: str | None = None
     status: str | None = None
     raw_input: Any = None
+    locations: Any = None
     entries: list[dict[str, Any]] = []
     used: int | None = None
     cost: Cost | None = None

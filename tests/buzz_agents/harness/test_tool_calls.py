@@ -1,6 +1,8 @@
 import pytest
 
 from buzz_agents.harness.tool_calls import ToolCall
+from buzz_agents.harness.transcript import Totals, Transcript
+from buzz_core.protocol.observer import Update
 
 SEND = "buzz messages send --channel c"
 
@@ -105,4 +107,35 @@ def test_a_working_folder_counts_toward_where_an_edit_or_a_command_lands(tmp_pat
     assert not is_within(path="~/../a.py") and not is_within(path="a.py", workdir="~/..")
     assert not is_within(path="/etc/passwd", file_path="a.py")
     call = ToolCall("", "execute", {"command": "rm -r .", "workdir": "/srv/my site"})
-    assert call.describe()[1] == "cd '/srv/my site'\nrm -r ."
+    assert call.describe(tmp_path)[1] == "cd '/srv/my site'\nrm -r ."
+    for cwd, shown in ((tmp_path, "ls"), ("/srv", "cd /srv\nls")):
+        call = ToolCall("", "execute", {"command": "ls", "cwd": str(cwd)})
+        assert call.describe(tmp_path)[1] == shown
+
+
+def test_codex_posts_unasked_by_tool_and_by_a_command_that_it_has_quoted():
+    def posts(title, **arguments):
+        return ToolCall(title, "execute", arguments).passes_unasked()
+
+    assert posts("buzz: send_message", server="buzz", tool="send_message")
+    assert not posts("db: send_message", server="db", tool="send_message")
+    assert not posts("deploy", server="buzz", tool="send_message")
+    line, quoted = f"{SEND} --content '$5'", f"\"{SEND} --content '\"'$5'\"'\""
+    assert posts(line, command=quoted, cwd="/")
+    assert not posts(quoted, command=quoted, cwd="/")  # That would run a program of this name.
+    assert not posts(line, command=f"{quoted}; ls", cwd="/")
+
+
+def test_an_edit_with_no_arguments_is_judged_and_shown_by_its_diffs(tmp_path):
+    def edit(sources, targets):
+        transcript = Transcript(Totals())
+        diffs = [{"type": "diff", "path": path, "newText": "fixed"} for path in targets]
+        transcript.take(Update("tool_call", diffs, "id", "Edit files", "edit"))
+        places = [{"path": path} for path in sources]
+        return transcript.tool_call(Update(tool_call_id="id", locations=places))
+
+    assert edit(["a.py"], ["a.py"]).edits_within(tmp_path)
+    for sources, targets in ([], []), (["a.py"], []), (["../a.py"], ["../a.py"]):
+        assert not edit(sources, targets).edits_within(tmp_path)
+    _, shown = edit(["a.py"], ["b.py"]).describe(tmp_path)
+    assert all(part in shown for part in ("a.py", "b.py", "fixed"))
