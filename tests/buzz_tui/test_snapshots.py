@@ -26,7 +26,7 @@ from buzz_core.protocol.messages import Thread
 from buzz_core.protocol.usage import Spend
 from buzz_tui import clock
 from buzz_tui.screens.sharing_forms import InviteForm
-from buzz_tui.screens.studio.fields import STEPS
+from buzz_tui.screens.studio.steps import STEPS
 from buzz_tui.screens.trail import TrailScreen
 from buzz_tui.screens.viewer import Viewer
 from tests.support.programs import SCRIPTED_RUNTIME

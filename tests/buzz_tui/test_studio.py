@@ -10,7 +10,7 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer as Server
 
 from buzz_core.personas import files
-from buzz_tui.screens.studio.fields import STEPS
+from buzz_tui.screens.studio.steps import STEPS
 from tests.support.mock_provider import KEY, mock_provider
 from tests.support.programs import SCRIPTED_RUNTIME
 from tests.support.waiting import until

@@ -20,7 +20,8 @@ from buzz_core.personas.outputs import TARGETS
 from buzz_core.personas.project import Project, Spec
 from buzz_core.personas.sheet import Sheet, Wrong
 from buzz_tui.screens.studio import typed as typing
-from buzz_tui.screens.studio.fields import STEPS, Field, Step
+from buzz_tui.screens.studio.fields import Field, Step
+from buzz_tui.screens.studio.steps import STEPS
 from buzz_tui.screens.studio.typed import Typed
 
 PREVIEWS = {

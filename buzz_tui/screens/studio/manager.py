@@ -1,7 +1,8 @@
 """A project's agents by role, its teams, what other tools keep in it, and the sync card."""
 
 import asyncio
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -217,33 +218,10 @@ class Manager(Listing):
             return
         project, rows = state.project, self._rows(state)
         self.say("" if rows else _EMPTY[self._tab])
-        problems = [
-            (
-                Row(
-                    survey.two_lines(Path(x.file).name, "", str(x), (title, "$error")),
-                    partial(self._explain, str(x), title),
-                    False,
-                ),
-                None,
-            )
-            for x in project.problems[:_PROBLEMS_SHOWN]
-            for title in ["Goes in a circle" if x in project.cycles else _UNREADABLE]
-        ]
-        self._subjects = [subject for _, subject in (*rows, *problems)]
-        self.show([row for row, _ in (*rows, *problems)], keep_place=keep_place)
-        counts = {
-            role: sum(x.persona.role == role for x in project.specs.values()) for role in ROLES
-        }
-        counts |= {_TEAMS: len(project.teams), _FOUND: len(self._found(state))}
-        tabs = (
-            (
-                f" {x.title()}{'s' * (x != _FOUND)} {counts[x]} ",
-                "bold reverse $accent" * (x == self._tab),
-            )
-            for x in _EMPTY
-        )
-        # Beside the tabs, since a narrow key bar has no room to say what the arrows do.
-        self._tabs.update(Content.assemble(("←", "$quiet"), *tabs, ("→", "$quiet")))
+        problems = list(self._problem_rows(project))
+        self._subjects = [*(subject for _, subject in rows), *[None] * len(problems)]
+        self.show([*(row for row, _ in rows), *problems], keep_place=keep_place)
+        self._tabs.update(self._tab_row(state))
         self._card.border_title = Content(
             f"Sync {one_line(project.team.name, 40)}" if project.team else "Sync all agents"
         )
@@ -254,6 +232,22 @@ class Manager(Listing):
             ("s", "sync"),
             ("esc", "back"),
         )
+
+    def _tab_row(self, state: Survey) -> Content:
+        """The arrows are here, since a narrow key bar has no room to say what they do."""
+        counts = Counter(spec.persona.role for spec in state.project.specs.values())
+        counts.update({_TEAMS: len(state.project.teams), _FOUND: len(self._found(state))})
+        row = Content.styled("←", "$quiet")
+        for tab in _EMPTY:
+            label = f" {tab.title()}{'s' * (tab != _FOUND)} {counts[tab]} "
+            row += Content.styled(label, "bold reverse $accent" * (tab == self._tab))
+        return row + Content.styled("→", "$quiet")
+
+    def _problem_rows(self, project: Project) -> Iterator[Row]:
+        for problem in project.problems[:_PROBLEMS_SHOWN]:
+            title = "Goes in a circle" if problem in project.cycles else _UNREADABLE
+            content = survey.two_lines(Path(problem.file).name, "", str(problem), (title, "$error"))
+            yield Row(content, partial(self._explain, str(problem), title), closes=False)
 
     def _rows(self, state: Survey) -> list[tuple[Row, Spec | Team | Found]]:
         if self._tab == _TEAMS:

@@ -22,7 +22,8 @@ from buzz_tui.screens.overlay import Overlay
 from buzz_tui.screens.studio import skill_forms
 from buzz_tui.screens.studio.design import PREVIEWS, Design
 from buzz_tui.screens.studio.editors import Row
-from buzz_tui.screens.studio.fields import STEPS, Kind
+from buzz_tui.screens.studio.fields import Kind
+from buzz_tui.screens.studio.steps import STEPS
 from buzz_tui.widgets.header import Header
 from buzz_tui.widgets.key_bar import KeyBar
 from buzz_tui.widgets.markdown import code_lines
