@@ -49,7 +49,7 @@ class Commands:
             was_busy = self._cancel(request.channel, request)
             self._confirm(request, "Cancelled." if was_busy else "Nothing to cancel.", was_busy)
         elif command.verb is Verb.ROTATE:
-            self._drop(self._dispatcher.stop_turn(request.channel) or [], request)
+            self._drop(self._dispatcher.stop_turn(request.channel), request)
             turns.forget(request.channel)
             self._confirm(request, "My next turn here starts a fresh session.")
         elif command.verb is Verb.RESUME:
@@ -80,10 +80,8 @@ class Commands:
             turns.observer.tell("control_result", result, channel_id=order.channel_id)
 
     def _cancel(self, channel: str, command: Request | None) -> bool:
-        running = self._dispatcher.stop_turn(channel)
-        waiting = self._dispatcher.take_waiting(lambda request: request.channel == channel)
-        self._drop([*(running or ()), *waiting], command)
-        return running is not None or bool(waiting)
+        self._drop(requests := self._dispatcher.clear(channel), command)
+        return bool(requests)
 
     def _drop(self, requests: list[Request], command: Request | None) -> None:
         """They are settled at once, so that no restart brings back what the owner has stopped."""

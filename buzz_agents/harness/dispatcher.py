@@ -76,7 +76,7 @@ class Dispatcher:
             return request.job is not None and request.job.id == id_
 
         places = [x for x, each in self._running.items() if any(map(is_its, each.turn.batch))]
-        stopped = [x for place in places for x in self.stop_turn(place) or ()]
+        stopped = [x for place in places for x in self.stop_turn(place)]
         return [*stopped, *self.take_waiting(is_its)]
 
     def submit(self, request: Request) -> None:
@@ -133,16 +133,20 @@ class Dispatcher:
         if self._has_room and HEARTBEAT not in self._running and not self._why_exhausted():
             self._start(Turn(None, [], self._turns.pool.lend(HEARTBEAT)))
 
-    def stop_turn(self, channel: str) -> list[Request] | None:
+    def stop_turn(self, channel: str) -> list[Request]:
         """End a channel's turn, if it has one, and return the requests that it held."""
         running = self._running.get(channel)
         if running is None or running.is_stopped:
-            return None
+            return []
         running.is_stopped = True
         if running.work:
             running.work.cancel()
         offered, running.steering = running.steering, []
         return [*running.turn.batch, *offered]
+
+    def clear(self, channel: str) -> list[Request]:
+        """End a channel's turn, empty its queue, and return the requests of both."""
+        return self.stop_turn(channel) + self.take_waiting(lambda x: x.channel == channel)
 
     def take_waiting(self, wanted: Callable[[Request], bool]) -> list[Request]:
         taken = self._queue.take(wanted)
@@ -172,7 +176,7 @@ class Dispatcher:
     def close(self) -> list[Request]:
         """End every turn, and return their requests, which stay open in the ledger."""
         self._is_closing = True
-        return [each for channel in list(self._running) for each in self.stop_turn(channel) or ()]
+        return [each for channel in list(self._running) for each in self.stop_turn(channel)]
 
     @property
     def _has_room(self) -> bool:
@@ -195,19 +199,26 @@ class Dispatcher:
         self._turns.spawn(self._outcomes.end(requests, why, standing))
 
     def _begin(self, batch: list[Request]) -> None:
-        channel, limit = batch[0].channel, self._settings.max_agent_turns
+        channel = batch[0].channel
         conversation = self._member.conversations.get(channel)
         if conversation is None or not self._member.is_member(conversation):
             self._outcomes.settle(batch)
         elif why := self._why_exhausted():
             self._end(batch, why, Standing.SPENT)
-        elif any(each.is_from_person for each in batch) or batch[0].prompted_at:
-            self._start(Turn(conversation.channel, batch, self._turns.pool.lend(channel)))
-        elif (turns := self._ledger.notes(channel).agent_turns) < limit:
-            self._ledger.note(channel, agent_turns=turns + 1, last_turn_at=tags.next_moment())
+        elif self._count_turn(batch):
             self._start(Turn(conversation.channel, batch, self._turns.pool.lend(channel)))
         else:
             self._pause(batch)
+
+    def _count_turn(self, batch: list[Request]) -> bool:
+        """Count a new turn with no person in it, and say whether it is within the limit."""
+        if any(each.is_from_person for each in batch) or batch[0].prompted_at:
+            return True
+        channel = batch[0].channel
+        if (turns := self._ledger.notes(channel).agent_turns) >= self._settings.max_agent_turns:
+            return False
+        self._ledger.note(channel, agent_turns=turns + 1, last_turn_at=tags.next_moment())
+        return True
 
     def _pause(self, batch: list[Request]) -> None:
         is_known = any(x.channel == batch[0].channel and x.standing for x in self._queue.waiting)
@@ -311,7 +322,7 @@ class Dispatcher:
     def _interrupt(self, running: _Running, newer: Request) -> None:
         if running.work and running.work.done():
             return  # It is only posting its outcome.
-        batch = self.stop_turn(newer.channel) or []
+        batch = self.stop_turn(newer.channel)
         merged = [each for each in batch if each.answer_thread == newer.answer_thread]
         for request in merged:
             request.was_interrupted = True
