@@ -47,9 +47,12 @@ class Pool:
             slot.sessions.pop(channel, None)
 
     async def runtime_in(self, slot: Slot, watch: Callable[[bool, object], None]) -> Runtime:
-        if slot.runtime and slot.runtime.is_alive:
-            slot.runtime.on_message = watch
-            return slot.runtime
+        if (runtime := slot.runtime) and runtime.is_alive:
+            runtime.on_message = watch
+            # Not when they are dropped: a turn may be running then, and closing would cancel it.
+            await runtime.close_sessions(but_for=[each.id for each in slot.sessions.values()])
+            if runtime.is_alive:
+                return runtime
         await self._empty(slot)
         settings = self._settings
         log.info("Starting %s", settings.command[0])  # Its arguments may hold a secret.

@@ -5,7 +5,7 @@ import logging
 import re
 import sys
 import time
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -49,6 +49,7 @@ class Runtime:
         self.family = Family.of(process.pid)
         self.introduction: dict[str, Any] = {}
         """Its answer to `initialize`."""
+        self.open_sessions: set[str] = set()
         self.on_message: Callable[[bool, object], None] = lambda is_incoming, message: None
         self._process = process
         self._prompt: _Prompt | None = None
@@ -105,6 +106,15 @@ class Runtime:
         await self._exit_within(1)
         with suppress(ConnectionError):
             await self._link.close()
+
+    async def close_sessions(self, but_for: Iterable[str]) -> None:
+        """Each may hold processes, such as its MCP servers, for as long as the runtime runs."""
+        for session in self.open_sessions.difference(but_for):
+            self.open_sessions.remove(session)
+            match self.introduction:
+                case {"agentCapabilities": {"sessionCapabilities": {"close": dict()}}}:
+                    with suppress(RuntimeFailure):
+                        await self.ask("session/close", {"sessionId": session})
 
     async def ask(self, method: str, params: Mapping[str, object]) -> Any:
         answer = asyncio.ensure_future(self._link.send_request(method, params))

@@ -96,6 +96,7 @@ async def open_session(
     offer = offer or Offer.of(await runtime.ask("session/new", params))
     if not offer.session_id:
         raise RuntimeFailure("my runtime does not speak ACP version 1.")
+    runtime.open_sessions.add(offer.session_id)
     await _set_mode(runtime, offer, settings.permissions)
     if model:
         await _set_model(runtime, offer, model)

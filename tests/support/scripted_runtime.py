@@ -204,6 +204,7 @@ def respond(request):
     match request["method"]:
         case "initialize":
             can = {"agentCapabilities": {"loadSession": "--loads" in sys.argv}}
+            can["agentCapabilities"]["sessionCapabilities"] = {"close": {}}
             can["_meta"] = {"steering": {"supported": "--steers" in sys.argv}}
             return {"result": {"protocolVersion": 2 if "--future" in sys.argv else 1, **can}}
         case "session/new":
@@ -217,7 +218,7 @@ def respond(request):
             return {"error": {"code": -32602, "message": "Invalid params"}}
         case "session/set_config_option":
             return {"result": {"configOptions": [MODELS, EFFORT]}}
-        case "session/load":
+        case "session/load" | "session/close":
             return {"result": {}}
         case "session/prompt":
             return turn(request)

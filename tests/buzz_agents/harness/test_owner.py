@@ -65,6 +65,7 @@ async def test_rotate_opens_a_new_session_and_keeps_what_waits(scout):
     await scout.ask("!rotate")
     (after,) = await scout.answer_to(waiting)
     assert after.startswith("This is") and [after] != before
+    assert [f"This is {x['sessionId']}" for x in acp_log(scout.folder, "session/close")] == before
 
 
 async def test_shutdown_is_obeyed_once_and_never_replayed(enrolled):
