@@ -80,7 +80,11 @@ class Dispatcher:
         return [*stopped, *self.take_waiting(is_its)]
 
     def submit(self, request: Request) -> None:
-        self._ledger.keep([request])
+        try:
+            self._ledger.keep([request])
+        except StorageError:
+            self._queue.add([request])  # The harness ends now, and tells all that it holds why.
+            raise
         running, handling = self._running.get(request.channel), self._settings.handling
         if request.job:
             self._delegation.note_job()
@@ -269,7 +273,10 @@ class Dispatcher:
             return []
         if failure is None:
             return await outcomes.after_success(turn.batch, work.result(), turn.began)
-        if isinstance(failure, StorageError) or not isinstance(failure, BuzzError):
+        if isinstance(failure, StorageError):  # Its words name paths, which are not for a channel.
+            log.error("%s", failure)
+            failure = BuzzError("I cannot write to my disk, which may be full.")
+        elif not isinstance(failure, BuzzError):
             log.error("A turn crashed", exc_info=failure)
             failure = BuzzError("something went wrong on my machine; my log says what.")
         return await outcomes.after_failure(turn.batch, failure)

@@ -24,13 +24,17 @@ from buzz_agents.harness.timers import Timers
 from buzz_agents.harness.turns import Turns
 from buzz_agents.harness.voice import Voice
 from buzz_core.client.member import Member
-from buzz_core.errors import Refused
+from buzz_core.errors import Refused, StorageError
 from buzz_core.protocol import tags
 from buzz_core.protocol.agents import QUEUED
 
 log = logging.getLogger(__name__)
 
 _GOODBYE_SECONDS = 8
+_NO_DISK = (
+    "I cannot write to my disk, which may be full, so I am stopping. I will take this up when my "
+    "owner has made room and started me again."
+)
 
 
 class Harness:
@@ -86,6 +90,9 @@ class Harness:
         self._dispatcher.dispatch()
         try:
             await self._ending
+        except StorageError:
+            self._spawn(self._outcomes.explain(self._dispatcher.held(), _NO_DISK, None))
+            raise
         finally:
             for job in listening:
                 job.cancel()

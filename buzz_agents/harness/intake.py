@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from buzz_agents.harness.ledger import Ledger
@@ -10,7 +11,7 @@ from buzz_agents.harness.rules import JOB, MENTION, Rule
 from buzz_agents.harness.settings import Settings
 from buzz_core.client.conversation import Conversation
 from buzz_core.client.member import Member
-from buzz_core.errors import InvalidInput
+from buzz_core.errors import InvalidInput, StorageError
 from buzz_core.nostr import Event, nipoa
 from buzz_core.protocol import mentions, tags
 from buzz_core.protocol.agents import OwnerCommand, without_command
@@ -196,5 +197,6 @@ class Intake:
         request.is_broadcast = settings.broadcast_replies and not request.is_inline
         request.is_alone = "on_message" in settings.hooks  # Its verdict is on one message.
         if request.is_addressed:
-            self.ledger.enter_thread(request.root, tags.order_of(event))
+            with suppress(StorageError):  # Keeping the request fails next, and then it is told why.
+                self.ledger.enter_thread(request.root, tags.order_of(event))
         return request

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import signal
+import sys
 
 import psutil
 import pytest
@@ -76,6 +77,18 @@ async def test_context_is_resumed_or_its_loss_is_announced(enrolled, can, said):
         async with enrolled.running(command=(*SCRIPTED_RUNTIME, *can)):
             answer = await enrolled.answer_to(await enrolled.ask(request))
     assert [text.partition(",")[0] for text in answer] == said
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux can limit another process")
+async def test_a_full_disk_is_announced_and_the_next_start_answers(enrolled):
+    async with enrolled.running() as process:
+        await enrolled.answer_to(await enrolled.ask("say first"))
+        psutil.Process(process.pid).rlimit(psutil.RLIMIT_FSIZE, (0, 0))
+        question = await enrolled.ask("say second")
+        assert "cannot write to my disk" in (await enrolled.words(question, 1))[0]
+        assert await process.wait() == 1
+    async with enrolled.running("--agent-arg=--loads"):
+        assert (await enrolled.words(question, 2))[1:] == ["second"]
 
 
 async def test_a_full_session_is_replaced(enrolled):
