@@ -117,6 +117,8 @@ def convert(bundle: Bundle, format_: str, memory: str = "none") -> Converted:
     losses += _of_bundle(bundle, back)
     for before, after in zip(personas, back.personas, strict=True):
         losses += _of_persona(before, after, bundle)
+        if format_ == "copilot" and (excess := copilot.excess(before, bundle)):
+            losses.append(Loss(before.id, "prompt", excess))
     return Converted(written, format_ == "pack" or len(written) > 1, losses)
 
 

@@ -116,12 +116,15 @@ def outputs_of(project: Project) -> Outputs:
         bundle = project.bundle(by_target[id_])
         bundle.has_engram = has_engram
         _add(outputs, target, bundle, project)
+        for persona in bundle.personas if id_ == COPILOT else ():
+            if excess := copilot.excess(persona, bundle):
+                outputs.notes.append(f"{persona.id}: its prompt {excess}. Shorten it.")
         protocol = _protocol(by_target[CLAUDE], bundle) if id_ != COPILOT else ""
         sections = [protocol, _roster(target, bundle), *_context(target, project)]
         outputs.blocks[target.root_file] = (
             "\n\n".join(filter(None, sections)) if bundle.personas else ""
         )
-    outputs.notes = list(dict.fromkeys(_notes(project, members, has_engram)))
+    outputs.notes += list(dict.fromkeys(_notes(project, members, has_engram)))
     outputs.lacking = {persona.id for persona in members if _missing(persona, project)}
     return outputs
 

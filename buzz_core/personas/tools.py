@@ -42,6 +42,7 @@ _COPILOT_ALIASES = {
     "runCommands": "execute",
     "custom-agent": "agent",
     "fetch": "browser",
+    "web/fetch": "browser",
 }
 _NEAREST = {
     "Write": "edit",
@@ -50,6 +51,7 @@ _NEAREST = {
     "Grep": "search",
     "Glob": "search",
     "Task": "agent",
+    "WebFetch": "web",
 }
 _CLAUDES_OWN = re.compile(r"[A-Z][A-Za-z]*(\(.*\))?|mcp__[\w*-]+")
 
@@ -103,11 +105,11 @@ def denied_to_claude(persona: Persona) -> list[str]:
 
 
 def from_claude(names: list[str]) -> list[Use]:
-    """A name stays Claude's own where ours would grant more."""
+    """A name stays Claude's own where ours would grant more. `browser` drives one in Copilot."""
     ours = {
         each: name
         for name, theirs in _CLAUDE.items()
-        if set(theirs) <= set(names)
+        if set(theirs) <= set(names) and name != "browser"
         for each in theirs
     }
     return [Use(name) for name in _once(ours.get(name, name) for name in names)]
@@ -116,11 +118,9 @@ def from_claude(names: list[str]) -> list[Use]:
 def same_as(name: str) -> str:
     """Return one spelling for all the names of a tool."""
     name = current_name(name)
-    return (
-        _COPILOT_ALIASES.get(name)
-        or _NEAREST.get(name)
-        or re.sub(r"^mcp__|(/|__)\*$", "", name).replace("/", "__")
-    )
+    name = _COPILOT_ALIASES.get(name, name)
+    name = "WebFetch" if name == "browser" else name
+    return _NEAREST.get(name) or re.sub(r"^mcp__|(/|__)\*$", "", name).replace("/", "__")
 
 
 def _in_copilot(name: str) -> str:

@@ -19,6 +19,7 @@ OWN_KEYS = (
     "handoffs",
     "disable-model-invocation",
 )
+_MAX_PROMPT_CHARACTERS = 30_000
 _PATHS = {
     "id": "id",
     "name": "name",
@@ -42,6 +43,13 @@ def read(text: str, file: object) -> Persona:
     stem = re.sub(r"(\.agent|\.chatmode)?\.md$", "", PurePath(str(file)).name, flags=re.I)
     fields |= {"id": slug(fields.get("id") or stem) or "agent", "name": fields.get("name") or stem}
     return Persona(**fields, prompt=prompt, extras={FAMILY: head.rest} if head.rest else {})
+
+
+def excess(persona: Persona, bundle: Bundle) -> str:
+    """Say so if the prompt is longer than Copilot allows. It is written whole all the same."""
+    if (size := len(body.prompt_for(persona, bundle, COPILOT))) <= _MAX_PROMPT_CHARACTERS:
+        return ""
+    return f"has {size:,} characters, and Copilot takes at most {_MAX_PROMPT_CHARACTERS:,}"
 
 
 def write(

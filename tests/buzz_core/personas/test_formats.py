@@ -143,8 +143,10 @@ def test_tools_cross_between_claude_and_copilot_by_name():
     persona = read("a.md", CLAUDE.format("tools: mcp__db__query, mcp__web, mcp__git__*"))
     text, lost = converted(persona, "copilot")
     assert (head_of(text)["tools"], lost) == (["db/query", "web/*", "git/*"], [])
-    persona = read("a.agent.md", CLAUDE.format("tools: [bash, custom-agent]"))
-    assert head_of(converted(persona, "claude")[0])["tools"] == "Bash, Agent"
+    text, lost = converted(read("a.md", CLAUDE.format("tools: WebFetch")), "copilot")
+    assert (head_of(text)["tools"], lost) == (["web"], [])
+    persona = read("a.agent.md", CLAUDE.format("tools: [bash, custom-agent, web/fetch]"))
+    assert head_of(converted(persona, "claude")[0])["tools"] == "Bash, Agent, WebFetch"
 
 
 def test_the_variables_that_codex_passes_on_become_references_and_back():
@@ -187,6 +189,11 @@ def test_an_anthropic_model_moves_between_claude_and_a_persona():
             "never is kept only as words in the prompt",
         ),
         ({"extras": {"claude": {"color": "red"}}}, "copilot", "color has no place there"),
+        (
+            {"prompt": "x" * 30_001},
+            "copilot",
+            "prompt has 30,001 characters, and Copilot takes at most 30,000",
+        ),
         ({"respond_to": "anyone"}, "persona", "respond_to has no place there"),
         ({"skills": [Use("deploy")]}, "agent.json", "skills (deploy) has no place there"),
         ({"claude_effort": "9000"}, "spec", "claude_effort has no place there"),
@@ -194,7 +201,7 @@ def test_an_anthropic_model_moves_between_claude_and_a_persona():
     ],
 )
 def test_what_did_not_fit_is_listed(fields, format_, loss):
-    assert f"scout: {loss}" in converted(scout(prompt="Look.", **fields), format_)[1]
+    assert f"scout: {loss}" in converted(scout(**{"prompt": "Look."} | fields), format_)[1]
 
 
 def test_agents_with_one_name_get_a_file_each():

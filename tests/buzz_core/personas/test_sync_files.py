@@ -135,6 +135,12 @@ def test_claude_gets_its_own_names_or_inherits_every_tool(site, fields, expected
     assert head(site.claude()).get("tools") == expected
 
 
+def test_a_prompt_that_is_too_long_for_copilot_is_noted(site):
+    site.spec(workflow=[f"{n}: {'x' * 300}" for n in range(100)])
+    (note,) = site.plan().notes
+    assert "Copilot takes at most 30,000" in note
+
+
 def test_an_agent_that_delegates_with_no_tool_for_it_is_noted(site):
     site.spec(role="orchestrator", tools=["read"])
     assert site.plan().notes == [
