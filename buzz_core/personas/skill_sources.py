@@ -11,7 +11,8 @@ from pathlib import Path
 
 import msgspec
 
-from buzz_core.errors import BuzzError, InvalidInput, NotFound, Unreachable
+from buzz_core.errors import InvalidInput, NotFound, Unreachable
+from buzz_core.local import git
 from buzz_core.personas import skills, tree
 from buzz_core.personas.model import slug
 from buzz_core.personas.problems import Problem
@@ -147,38 +148,18 @@ def _chosen(files: tree.Folder, found: dict[str, str], wanted: str) -> str:
 
 
 async def _clone(url: str, branch: str, into: Path) -> None:
-    command = [
-        "git",
-        "clone",
-        "--quiet",
-        "--depth=1",
-        *[f"--branch={branch}"] * bool(branch),
-        "--",
-        url,
-        str(into),
-    ]
+    arguments = ["clone", "--quiet", "--depth=1", *[f"--branch={branch}"] * bool(branch)]
     try:
-        git = await asyncio.create_subprocess_exec(
-            *command,
-            env=os.environ | {"GIT_TERMINAL_PROMPT": "0", "GIT_LFS_SKIP_SMUDGE": "1"},
-            stdin=asyncio.subprocess.DEVNULL,
-            stdout=asyncio.subprocess.DEVNULL,
-            stderr=asyncio.subprocess.PIPE,
-            start_new_session=True,  # So that ssh cannot ask for a password over the window.
-        )
-    except (OSError, ValueError):
-        raise BuzzError("git could not be run. Install it, or give a folder.") from None
-    try:
-        _, complaint = await asyncio.wait_for(git.communicate(), _CLONE_SECONDS)
+        async with asyncio.timeout(_CLONE_SECONDS):
+            await git.output_of(
+                *arguments, "--", url, into, limit=2**20, settings=[("lfs.fetchexclude", "*")]
+            )
+        return
     except TimeoutError:
-        complaint = b"it took too long"
-    finally:
-        if git.returncode is None:
-            os.killpg(git.pid, 9)
-            await git.wait()
-    if git.returncode:
-        cause = one_line(_without_login(complaint.decode(errors="replace")), 200)
-        raise Unreachable(f"The repository could not be fetched ({cause}). Check the URL.")
+        cause = "it took too long"
+    except (git.GitFailed, OSError, ValueError) as error:
+        cause = one_line(_without_login(str(error)), 200)
+    raise Unreachable(f"The repository could not be fetched ({cause}). Check the URL.")
 
 
 async def _fetch_catalogue() -> list[msgspec.Raw]:

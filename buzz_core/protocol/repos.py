@@ -10,6 +10,7 @@ import msgspec
 from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Event, Filter, Template
 from buzz_core.nostr.address import RelayAddress
+from buzz_core.nostr.coordinate import Coordinate
 from buzz_core.nostr.event import Tag
 from buzz_core.nostr.keys import is_hex_id
 from buzz_core.protocol import tags
@@ -43,7 +44,7 @@ class RepoName(NamedTuple):
 
     @classmethod
     def in_event(cls, event: Event) -> Self | None:
-        """The repository that an event is about."""
+        """The repository that an event is about. A tag takes no naddr, as `Coordinate` would."""
         if event.kind == Kind.REPO:
             return cls.checked(event.pubkey, event.value("d") or "")
         for address in event.values(ADDRESS):
@@ -59,7 +60,7 @@ class RepoName(NamedTuple):
 
     @property
     def address(self) -> str:
-        return f"{Kind.REPO:d}:{self.owner}:{self.id}"
+        return str(Coordinate(int(Kind.REPO), self.owner, self.id))
 
     @property
     def link(self) -> str:
