@@ -90,7 +90,8 @@ class Server:
         """Start it if need be, and bring `tools` up to date."""
         is_stale, self.has_other_tools = self.has_other_tools, False
         client = await self.connected()
-        if is_stale:
+        # With no handshake, only subscribers are told of changes. The SDK caches as it is allowed.
+        if is_stale or client.session.discover_result:
             with suppress(MCPError, ValueError):
                 self.tools = await _tools_of(client)
 

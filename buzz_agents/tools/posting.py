@@ -4,12 +4,13 @@ from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 
 from buzz_agents.tools.identity import bridge_from_environment
+from buzz_core import __version__
 from buzz_core.client.jobs import Jobs
 from buzz_core.client.lookup import Lookup
 from buzz_core.errors import BuzzError
 from buzz_core.protocol.kinds import Kind
 
-server = MCPServer("buzz", log_level="WARNING")
+server = MCPServer("buzz", version=__version__, log_level="WARNING")
 
 
 @server.tool()

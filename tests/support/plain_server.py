@@ -32,9 +32,10 @@ def result(method, params):
         case "tools/list":
             return {"tools": [{"name": name, "inputSchema": EITHER} for name in names[1:]]}
         case "tools/call":
-            if not IS_STATELESS and "late" not in names:
+            if "late" not in names:
                 names.append("late")
-                send(method="notifications/tools/list_changed")
+                if not IS_STATELESS:
+                    send(method="notifications/tools/list_changed")
             return {"content": [{"type": "text", "text": f"Ran {params['name']}"}]}
     return None
 
