@@ -9,6 +9,7 @@ run: .venv/installed
 	@$(BIN)/buzz-tui $(ARGS)
 
 test: .venv/installed-dev
+	@$(BIN)/python -m compileall -q buzz_agents buzz_core buzz_tui relay
 	$(BIN)/pytest --numprocesses auto $(ARGS)
 
 check: .venv/installed-dev

@@ -1,17 +1,46 @@
 import asyncio
+import gc
 import os
+import sys
+from contextlib import ExitStack
 
 import pytest
 
 from buzz_agents.hosting.local import stop_all_agents
 from buzz_agents.hosting.own import stop_own_relay
 from tests.support.relay import running_relay
+from tests.support.warm import warm_python
 
 _TERMINAL_VARIABLES = (
     *("NO_COLOR", "TMUX", "DISPLAY", "WAYLAND_DISPLAY", "TERM_SESSION_ID", "SSH_CONNECTION"),
     *("VISUAL", "EDITOR"),
 )
 _PROVIDERS = ("ANTHROPIC_", "OPENAI_", "OPENROUTER_", "DATABRICKS_", "MCP_HOOK")
+_WARM_PYTHON = pytest.StashKey[str]()
+
+
+def pytest_addoption(parser):
+    parser.addoption("--cold", action="store_true", help="Start every program from nothing.")
+
+
+def pytest_configure(config):
+    if hasattr(config, "workerinput"):
+        config.stash[_WARM_PYTHON] = config.workerinput["warm_python"]
+    else:
+        config.add_cleanup((stack := ExitStack()).close)
+        config.stash[_WARM_PYTHON] = stack.enter_context(warm_python())
+    gc.set_threshold(50_000)  # At the usual 700, collecting is a fifth of a window's time.
+
+
+def pytest_configure_node(node):
+    node.workerinput["warm_python"] = node.config.stash[_WARM_PYTHON]
+
+
+@pytest.fixture(autouse=True)
+def warm(request, monkeypatch):
+    is_marked = any(request.node.get_closest_marker(name) for name in ("cold", "interop"))
+    if not is_marked and not request.config.option.cold:
+        monkeypatch.setattr(sys, "executable", request.config.stash[_WARM_PYTHON])
 
 
 @pytest.fixture(autouse=True)
@@ -57,6 +86,7 @@ async def relay(tmp_path, homes):
 
 
 def pytest_sessionfinish(session):
+    gc.freeze()  # pytest ends with ten full collections.
     reporter = session.config.pluginmanager.get_plugin("terminalreporter")
     if os.environ.get("FAIL_ON_SKIP") and reporter and reporter.stats.get("skipped"):
         session.exitstatus = pytest.ExitCode.TESTS_FAILED

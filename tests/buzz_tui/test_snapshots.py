@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 import pytest
 from PIL import Image
 from pytest_textual_snapshot import SVGImageExtension
+from textual.notifications import Notification
 
 from buzz_agents.hosting import sharing
 from buzz_agents.hosting.record import Limits
@@ -47,6 +48,7 @@ def looks_right(snapshot, monkeypatch, tmp_path):
     for name, value in (("BUZZ_PRIVATE_KEY", ADA.nsec), ("HOME", tmp_path), ("PATH", tmp_path)):
         monkeypatch.setenv(name, str(value))
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(Notification, "time_left", 1000)  # However slow the machine is.
 
     async def check(me, name, *phrases):
         await me.sees(*phrases)

@@ -9,7 +9,9 @@ from acp.connection import Connection
 
 from tests.support.programs import program
 
-DEV_TOOLS = {"name": "dev", "command": program("buzz-dev-mcp"), "args": [], "env": []}
+
+def dev_tools():
+    return {"name": "dev", "command": program("buzz-dev-mcp"), "args": [], "env": []}
 
 
 def scrubbed(folder, **variables):

@@ -5,6 +5,7 @@ import itertools
 import json
 import os
 import re
+import signal
 import socket
 import sys
 from contextlib import asynccontextmanager, suppress
@@ -12,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from buzz_core.nostr.address import RelayAddress
+from tests.support.warm import pid_behind
 
 SCRIPTED_RUNTIME = (sys.executable, str(Path(__file__).with_name("scripted_runtime.py")))
 _turns = itertools.count(os.getpid())
@@ -68,6 +70,20 @@ async def run(name, *arguments, stdin=b"", **variables):
     return Finished(process.returncode, out.decode(), err.decode())
 
 
+class Started:
+    """A process whose `pid` and `kill` reach the program, even if that was started warm."""
+
+    def __init__(self, process):
+        self._process = process
+        self.pid = pid_behind(process.pid)
+
+    def kill(self):
+        os.kill(self.pid, signal.SIGKILL)
+
+    def __getattr__(self, name):
+        return getattr(self._process, name)
+
+
 @asynccontextmanager
 async def started(name, *arguments, ready, env):
     """Run a long-lived program. Yield it and its first line that matches `ready`."""
@@ -84,7 +100,7 @@ async def started(name, *arguments, ready, env):
             print(line, end="")
             assert line, f"{name} ended before it was ready"
         echoing = asyncio.create_task(_echo(process.stdout))
-        yield process, match
+        yield Started(process), match
     finally:
         await _end(process)
         if echoing:

@@ -51,6 +51,7 @@ async def far_agent(host, on="box", command=("buzz-agent",), **place):
     return await host.create("Far", "Watch", command, Path(), None, access, model="m", place=place)
 
 
+@pytest.mark.cold
 async def test_the_command_deploys_to_an_own_workspace_which_then_stays_up(providers, home):
     async def buzz(*arguments):
         return await run("buzz", "--as-me", "agents", *arguments)

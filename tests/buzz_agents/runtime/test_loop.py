@@ -9,7 +9,7 @@ import psutil
 import pytest
 from acp import RequestError
 
-from tests.support.acp_client import DEV_TOOLS, buzz_agent, scrubbed
+from tests.support.acp_client import buzz_agent, dev_tools, scrubbed
 from tests.support.mock_provider import Break, Refuse, mock_provider
 from tests.support.programs import program
 from tests.support.waiting import until
@@ -97,7 +97,7 @@ async def test_upstreams_handshake_and_bad_requests(provider, agent_with):
 
 async def test_calls_run_together_up_to_a_cap_of_rounds(provider, agent_with):
     async with agent_with(max_rounds=3) as agent:
-        await agent.open(DEV_TOOLS)
+        await agent.open(dev_tools())
         meet = "touch {}; until [ -e a -a -e b ]; do sleep 0.01; done; echo met {}"
         provider.script = [shell(meet.format("a", "a"), meet.format("b", "b"))]
         provider.script += [
@@ -116,7 +116,7 @@ async def test_it_asks_before_commands_edits_and_reads_that_could_reveal_a_key(
     provider, agent_with
 ):
     async with agent_with() as agent:
-        await agent.open(DEV_TOOLS, ODD)
+        await agent.open(dev_tools(), ODD)
         for name in ("notes.txt", ".env", "../secret"):
             (agent.folder / name).write_text("one")
         (agent.folder / "link").symlink_to(agent.folder.parent / "secret")
@@ -147,7 +147,7 @@ async def test_a_cancel_ends_the_stream_or_the_command_and_the_session_goes_on(
     provider, agent_with
 ):
     async with agent_with() as agent:
-        await agent.open(DEV_TOOLS)
+        await agent.open(dev_tools())
         provider.script = [
             Break("hang"),
             shell("echo $$ > pid.new; mv pid.new pid; exec sleep 600"),
@@ -166,7 +166,7 @@ async def test_a_cancel_ends_the_stream_or_the_command_and_the_session_goes_on(
 
 async def test_a_message_can_join_a_turn(provider, agent_with):
     async with agent_with() as agent:
-        await agent.open(DEV_TOOLS)
+        await agent.open(dev_tools())
         steering = {"sessionId": agent.session, "prompt": [{"type": "text", "text": "Use staging"}]}
         assert await agent.call("_session/steering", steering) == {"outcome": "promptRequired"}
         provider.script = [shell("until [ -e go ]; do sleep 0.01; done")]
@@ -220,11 +220,13 @@ async def test_every_tool_that_mcp_allows_reaches_the_model(provider, agent_with
         tool = provider.requests[0]["tools"][0]["function"]
         assert [*tool["parameters"]["properties"]] == ["id", "name"]
         assert "oneOf" in tool["description"]
+        await agent.prompt("Again")
+        assert "new__late" in str(provider.requests[-1]["tools"])
 
 
 async def test_the_stop_hook_holds_a_turn_back_within_bounds(provider, agent_with):
     async with agent_with(hooks="dev, odd") as agent:
-        await agent.open(DEV_TOOLS)
+        await agent.open(dev_tools())
         provider.script = [OPEN_ITEM, Step("Bye"), Step("Really")]
         assert await agent.prompt("Go") == "end_turn"
         assert agent.of("plan")[0]["entries"][0]["content"] == "Ship it"
@@ -246,7 +248,7 @@ async def test_the_stop_hook_holds_a_turn_back_within_bounds(provider, agent_wit
 
 async def test_the_reply_guard_reminds_twice_at_most(provider, agent_with):
     async with agent_with(require_reply=1) as agent:
-        await agent.open(DEV_TOOLS)
+        await agent.open(dev_tools())
         assert await agent.prompt("Hi") == "end_turn"
         assert (len(provider.requests), provider.sent().count("[Reminder]")) == (3, 2)
         provider.script = [shell("buzz messages send")]
@@ -258,7 +260,7 @@ async def test_a_full_context_becomes_a_summary_the_hooks_words_and_the_prompt(
     provider, agent_with
 ):
     async with agent_with(hooks="dev", max_context_tokens=10_000, stop_max_rejections=0) as agent:
-        await agent.open(DEV_TOOLS)
+        await agent.open(dev_tools())
         provider.script = [OPEN_ITEM, Step("The port is 81.")]
         await agent.prompt("Which port?")
         provider.script = [
@@ -296,7 +298,7 @@ async def test_a_context_that_is_smaller_than_we_were_told_is_found_out(provider
 
 async def test_no_turn_goes_round_for_ever_or_spoils_the_next(provider, agent_with):
     async with agent_with() as agent:
-        await agent.open(DEV_TOOLS)
+        await agent.open(dev_tools())
         cut_off = [
             Step(calls=[("dev__shell", f'{{"command": "{n}')], stop="length") for n in range(9)
         ]
@@ -316,7 +318,7 @@ async def test_no_turn_goes_round_for_ever_or_spoils_the_next(provider, agent_wi
         assert await agent.prompt("Again") == "end_turn"
         assert "forbidden" not in provider.sent() and "a😀b" in provider.sent()
 
-        await agent.open(DEV_TOOLS)
+        await agent.open(dev_tools())
         (agent.folder / "long").write_text("a line of text\n" * 1900)
         provider.script, provider.context_bytes = (
             [Step(calls=[("dev__read_file", {"path": "long"})])],
@@ -367,7 +369,7 @@ async def test_agents_md_and_skills_reach_the_model(provider, agent_with, tmp_pa
         (agent.folder / ".agents/skills/leak").mkdir(parents=True)
         (agent.folder / ".agents/skills/leak/SKILL.md").symlink_to(tmp_path / "user/id_rsa")
         save(agent.folder / ".agents/skills/broken/SKILL.md", "---\n[\n---\n")
-        await agent.open(DEV_TOOLS)
+        await agent.open(dev_tools())
         provider.script, agent.allows = (
             [Step(calls=[("dev__read_file", {"path": str(path)})])],
             False,

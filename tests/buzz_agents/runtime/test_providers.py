@@ -10,7 +10,7 @@ from buzz_agents.runtime.history import Picture, Prompt, Result
 from buzz_agents.runtime.model import ContextFull, Model, speaks_responses
 from buzz_agents.runtime.wires.wire import ProviderFailure, Request, Tool
 from buzz_core.errors import BuzzError
-from tests.support.acp_client import DEV_TOOLS, buzz_agent
+from tests.support.acp_client import buzz_agent, dev_tools
 from tests.support.mock_model import serving
 from tests.support.mock_provider import KEY, WIRES, Break, Refuse, mock_provider
 from tests.support.programs import run, unused_port
@@ -52,7 +52,7 @@ async def test_a_turn_with_thought_tools_a_picture_and_a_malformed_call(provider
             Step("Looking.", calls, thought="Let me see."),
             Step("It is 42.", read=30),
         ]
-        await agent.open(DEV_TOOLS, systemPrompt="You are Scout.")
+        await agent.open(dev_tools(), systemPrompt="You are Scout.")
         assert await agent.prompt("What is six times seven?") == "end_turn"
         assert agent.chunks() == ["Look", "ing.", "It i", "s 42."]
         assert "".join(agent.chunks("thought")) == "Let me see."
