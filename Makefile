@@ -9,8 +9,7 @@ run: .venv/installed
 	@$(BIN)/buzz-tui $(ARGS)
 
 test: .venv/installed-dev
-	@$(BIN)/python -m compileall -q buzz_agents buzz_core buzz_tui relay
-	$(BIN)/pytest --numprocesses auto $(ARGS)
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses auto --dist worksteal $(ARGS)
 
 check: .venv/installed-dev
 	$(BIN)/ruff check .

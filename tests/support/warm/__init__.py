@@ -13,14 +13,17 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+_CLIENT = ("aiohttp", "filelock", "buzz_core.client")
+_PROVIDERS = ("anthropic.resources", "openai.resources", "httpcore2")
+_ANYIO = "anyio._backends._asyncio"
 # Each program's module, with its command and what it imports only when it is needed.
 PROGRAMS = {
-    "buzz_agents.cli": ("buzz", ()),
-    "buzz_agents.harness": ("buzz-acp", ()),
-    "buzz_agents.runtime": ("buzz-agent", ("anthropic.resources", "openai.resources")),
-    "buzz_agents.tools.dev": ("buzz-dev-mcp", ()),
-    "buzz_agents.tools.posting": (None, ()),
-    "relay": ("buzz-relay", ()),
+    "buzz_agents.cli": ("buzz", (*_CLIENT, "buzz_core.personas")),
+    "buzz_agents.harness": ("buzz-acp", _CLIENT),
+    "buzz_agents.runtime": ("buzz-agent", (*_PROVIDERS, _ANYIO)),
+    "buzz_agents.tools.dev": ("buzz-dev-mcp", ("rich.logging", _ANYIO)),
+    "buzz_agents.tools.posting": (None, (*_CLIENT, "rich.logging", _ANYIO)),
+    "relay": ("buzz-relay", ("filelock",)),
 }
 _HERE = Path(__file__).parent
 

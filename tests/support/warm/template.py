@@ -18,13 +18,13 @@ from pathlib import Path
 
 def import_all(module, late_imports):
     gc.disable()
-    for name in late_imports:
-        importlib.import_module(name)
-    folders = getattr(importlib.import_module(module), "__path__", [])
-    for each in pkgutil.walk_packages(folders, f"{module}."):
-        if not each.name.endswith("__main__"):
-            importlib.import_module(each.name)
-    if not folders:
+    for name in (module, *late_imports):
+        package = importlib.import_module(name)
+        if name.startswith(("buzz_", "relay")):
+            for each in pkgutil.walk_packages(getattr(package, "__path__", []), f"{name}."):
+                if not each.name.endswith("__main__"):
+                    importlib.import_module(each.name)
+    if not hasattr(sys.modules[module], "__path__"):
         del sys.modules[module]  # It is run anew, as __main__.
     gc.freeze()
     gc.enable()
