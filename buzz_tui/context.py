@@ -19,6 +19,7 @@ from buzz_core.local.keyfile import given_keys
 from buzz_core.nostr import Keys
 from buzz_core.nostr.address import RelayAddress
 from buzz_core.protocol import channels, profiles
+from buzz_core.protocol.relay_info import STOCK_NAME
 from buzz_core.text import one_line
 from buzz_tui.memory import Memory
 from buzz_tui.settings import SettingsFile
@@ -28,7 +29,7 @@ OWN_TITLE = "My workspace"
 
 _FIRST_FRAME_SECONDS = 0.5
 # Every relay that was never named gives the first, and none may pass for the user's own.
-_NO_NAMES = ("buzz relay", OWN_TITLE.casefold(), "")
+_NO_NAMES = (STOCK_NAME.casefold(), OWN_TITLE.casefold(), "")
 
 
 @dataclass(frozen=True, kw_only=True)

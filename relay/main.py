@@ -17,6 +17,8 @@ from buzz_core import __version__
 from buzz_core.errors import BuzzError, InvalidInput
 from buzz_core.nostr import parse_public_key
 from buzz_core.nostr.address import RelayAddress
+from buzz_core.protocol.relay_info import STOCK_NAME
+from buzz_core.text import one_line
 from relay import limits, logs
 from relay.folder import Folder
 from relay.front.server import Server
@@ -24,11 +26,14 @@ from relay.operator import commands
 from relay.operator.commands import with_folder
 from relay.workflows.outgoing import Outgoing
 
+_NAME_LENGTH = 60
+
 
 @dataclass(frozen=True)
 class _Options:
     host: tuple[str, ...]
     port: int
+    name: str
     owner: str | None
     is_open: bool
     public_url: tuple[str, ...]
@@ -48,6 +53,7 @@ class _Options:
 )
 @click.option("--port", default=3000, type=click.IntRange(0, 65535), help="0 picks a free one.")
 @with_folder
+@click.option("--name", default=STOCK_NAME, help="What clients call this workspace.")
 @click.option("--owner", metavar="KEY", help="Close the relay, with this public key as its owner.")
 @click.option("--open", "is_open", is_flag=True, help="Admit any key, even off loopback.")
 @click.option("--public-url", metavar="URL", multiple=True, help="Another name that reaches it.")
@@ -99,7 +105,13 @@ async def _serve(folder: Folder, options: _Options) -> None:
         limited = not options.no_rate_limit
         outgoing = Outgoing(options.allow_private_webhooks, options.allow_webhook_redirects)
         server = Server(
-            community, folder, options.host, public, rate_limit=limited, outgoing=outgoing
+            community,
+            folder,
+            options.host,
+            public,
+            name=one_line(options.name, _NAME_LENGTH),
+            rate_limit=limited,
+            outgoing=outgoing,
         )
         idle = options.exit_when_idle
         running = asyncio.ensure_future(server.until_idle(idle) if idle else asyncio.Future())

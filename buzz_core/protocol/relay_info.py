@@ -4,6 +4,9 @@ from typing import Any
 
 import msgspec
 
+STOCK_NAME = "Buzz relay"
+"""What a relay is called until its operator names it."""
+
 LIVE_DIRECTORY = "buzz-tui/live-directory"
 """A subscription to channel records that names no channel gets them as they change."""
 

@@ -28,6 +28,7 @@ _CORS = {
 class Description:
     community: Community
     origins: Origins
+    name: str
 
     def routes(self) -> list[web.RouteDef]:
         return [
@@ -41,7 +42,7 @@ class Description:
         is_closed = self.community.is_closed
         response = json_response(
             RelayInfo(
-                name="Buzz relay",
+                name=self.name,
                 description="A workspace for people and agents",
                 version=f"buzz-tui {__version__}",  # `software` can only be a home page's URL.
                 key=self.community.keys.public,

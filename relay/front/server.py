@@ -13,6 +13,7 @@ from aiohttp.typedefs import Handler
 from buzz_core.errors import BuzzError
 from buzz_core.nostr.address import RelayAddress
 from buzz_core.protocol import roster
+from buzz_core.protocol.relay_info import STOCK_NAME
 from relay import limits, refusal
 from relay.community import Community
 from relay.folder import Folder
@@ -45,6 +46,7 @@ class Server:
         hosts: Sequence[str],
         public: Sequence[RelayAddress] = (),
         *,
+        name: str = STOCK_NAME,
         rate_limit: bool = True,
         outgoing: Outgoing | None = None,
         runs_workflows: bool = True,
@@ -55,7 +57,7 @@ class Server:
         self._runs_workflows = runs_workflows
         self._hosts = hosts
         self._door = Door(community, Origins(hosts, public), rate_limit=rate_limit)
-        self._description = Description(community, self._door.origins)
+        self._description = Description(community, self._door.origins, name)
         self._sessions: set[Session] = set()
         self._silent: dict[web.RequestHandler, asyncio.TimerHandle] = {}
         self._backlog = Backlog()

@@ -23,6 +23,15 @@ async def test_keeps_its_key_and_what_it_acknowledged_through_a_kill(tmp_path):
         assert (Channel.parse(record).name, [record.pubkey]) == ("kept", keys)
 
 
+@pytest.mark.parametrize("name", ["Café crew", "Café\ncrew\udcff"])
+async def test_it_goes_by_the_name_that_it_is_given(tmp_path, name):
+    async with (
+        relay_process(tmp_path, f"--name={name}") as (_, address),
+        Bridge(address, person()) as bridge,
+    ):
+        assert (await bridge.info()).name.startswith("Café crew")
+
+
 async def test_sigterm_closes_sockets_as_a_restart(tmp_path):
     async with (
         relay_process(tmp_path) as (process, address),

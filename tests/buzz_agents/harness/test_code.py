@@ -3,6 +3,8 @@
 import json
 from dataclasses import replace
 
+import pytest
+
 from buzz_core.protocol import repos, tickets
 from buzz_core.protocol.kinds import MESSAGE_KINDS
 from buzz_core.protocol.messages import Message
@@ -51,6 +53,7 @@ async def test_its_git_is_its_own_in_a_persons_clone_with_no_variable_called_key
     assert refs.values("p") == [scout.key]
 
 
+@pytest.mark.cold
 async def test_plain_git_works_in_the_built_in_runtimes_shell(relay, enrolled, tmp_path):
     scout, ada = enrolled, await relay.peer(enrolled.owner.identity)
     project = await project_on(relay, tmp_path / "source", ada, scout.channel.id)
