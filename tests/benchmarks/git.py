@@ -59,9 +59,16 @@ async def seconds_to_clone(project, url):
     return seconds
 
 
-async def watch(project, reader, relay, delays, sizes):
+async def chat_during_clones(project, url, reader, relay):
+    """Return each message's delay in ms, and the relay's size after it."""
+
+    async def clone():
+        for _ in range(ROUNDS):
+            await seconds_to_clone(project, url)
+
     live, _ = await reader.subscribe(tags.channel_filter(project.channel, [Kind.MESSAGE], 0))
-    while True:
+    delays, sizes, cloning = [], [], asyncio.create_task(clone())
+    while not cloning.done():
         event = project.owner.identity.sign(messages.post(project.channel, "Still here"))
         start = time.perf_counter()
         sending = asyncio.create_task(project.owner.submit(event))
@@ -70,6 +77,17 @@ async def watch(project, reader, relay, delays, sizes):
         await sending
         sizes.append(relay.memory_info().rss)
         await asyncio.sleep(0.02)
+    await cloning
+    await reader.send("CLOSE", live)
+    return delays, sizes
+
+
+def spread(name, delays):
+    return {
+        f"{name}, median, ms": statistics.median(delays),
+        f"{name}, 95th percentile, ms": statistics.quantiles(delays, n=20)[-1],
+        f"{name}, slowest, ms": max(delays),
+    }
 
 
 async def measure(folder, project, relay, reader):
@@ -88,25 +106,22 @@ async def measure(folder, project, relay, reader):
 
         await until(answers)
         os.sync()
-        ours, theirs, delays, sizes = [], [], [], []
+        ours, theirs = [], []
         for _ in range(ROUNDS):
             theirs.append(await seconds_to_clone(project, url))
             ours.append(await seconds_to_clone(project, project.url))
+        delays, sizes = await chat_during_clones(project, project.url, reader, relay)
+        control, _ = await chat_during_clones(project, url, reader, relay)
     finally:
         backend.terminate()
-    watching = asyncio.create_task(watch(project, reader, relay, delays, sizes))
-    for _ in range(ROUNDS):
-        await seconds_to_clone(project, project.url)
-    watching.cancel()
     ours, theirs = statistics.median(ours), statistics.median(theirs)
     return {
         "Clone from `git http-backend`, s": theirs,
         "Clone from the relay, s": ours,
         "Ratio": ours / theirs,
         "Memory that the push and the clones add, MB": (max(sizes) - before) / 1e6,
-        "Chat delivery meanwhile, median, ms": statistics.median(delays),
-        "Chat delivery meanwhile, 95th percentile, ms": statistics.quantiles(delays, n=20)[-1],
-        "Chat delivery meanwhile, slowest, ms": max(delays),
+        **spread("Chat delivery meanwhile", delays),
+        **spread("Chat delivery during the clones from `git http-backend`", control),
     }
 
 
