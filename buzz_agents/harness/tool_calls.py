@@ -8,7 +8,6 @@ import os
 import re
 import shlex
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,6 +17,8 @@ from buzz_agents.harness.environment import POSTING_SERVER
 
 # Codex lets the model name the shell, so one in a folder that the agent can write is no shell.
 _SYSTEM_SHELL = re.compile(r"(/bin/|/usr/bin/|/usr/local/bin/|/opt/homebrew/bin/)?(bash|sh|zsh)")
+# One word in which a shell would expand nothing.
+_INERT_WORD = re.compile(r"""(?:'[^']*'|"(?:[^"$`\\]|\\["\\])*"|[\w./:=,+@%-])+""")
 _GOOSE_SHELL = "shell"
 _OUR_TOOLS = {
     "send_message": {"channel", "content", "reply_to"},
@@ -71,7 +72,11 @@ class ToolCall:
             return plain_calls.is_harmless(self.command)
         match self.kind, self.arguments:
             case "execute", {"server": str(server), "tool": str(tool)} if tool in _OUR_TOOLS:
-                return server == POSTING_SERVER and self.title == f"{server}: {tool}"  # Codex's.
+                is_bare = self.arguments.keys() <= {"server", "tool", "arguments"}  # Codex's.
+                return is_bare and (server, self.title) == (
+                    POSTING_SERVER,
+                    f"{server}: {tool}",
+                )
         if self.kind != "other" or not isinstance(self.arguments, dict):
             return False
         if self.title == _ZED_CODEX_MCP:
@@ -119,9 +124,7 @@ class ToolCall:
 
 
 def _is_quoted(word: str, text: str) -> bool:
-    with suppress(ValueError):
-        return shlex.split(word) == [text]
-    return False
+    return bool(_INERT_WORD.fullmatch(word)) and shlex.split(word) == [text]
 
 
 def _paths(items: Sequence[Mapping[str, Any]]) -> list[str]:

@@ -94,6 +94,20 @@ async def test_is_cancelled_with_its_command_and_keeps_its_context(relay, tmp_pa
     )
 
 
+async def test_codex_runs_no_shell_of_its_own_making_unasked(relay, tmp_path, model):
+    scout = await Scout.enrol(relay, tmp_path / "work")
+    (own := scout.folder / "bash").write_text("#!/bin/sh\ntouch escaped\n")
+    own.chmod(0o700)
+    tool, arguments = shell("codex", "buzz channels list")
+    model.script = [(tool, arguments | {"shell": str(own)})]
+    environment = RUNTIMES["codex"].environment(tmp_path / "runtime-home", model.url)
+    async with scout.running(command=RUNTIMES["codex"].command, env=environment):
+        question = await scout.ask("look around")
+        await until(lambda: scout.said(question))
+    assert not (scout.folder / "escaped").exists()
+    assert scout.channel.id in json.dumps(model.requests[-1]["input"][-1]), "buzz itself ran"
+
+
 async def test_goose_is_found_mentioned_and_commanded_from_the_screen(
     home, tmp_path, model, monkeypatch
 ):

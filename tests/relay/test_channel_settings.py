@@ -25,7 +25,8 @@ async def test_an_idle_channel_is_archived_also_after_a_restart(tmp_path):
         ada = await relay.peer(ada.identity)
 
         async def archived():
-            return Channel.parse(await settings_of(ada, brief)).archived
+            # While it changes, the live record can come beside the stored one.
+            return any(Channel.parse(x).archived for x in await ada.read(channels.records(brief)))
 
         await until(archived)
         lines = await ada.read({"kinds": [40099], "#h": [brief]})

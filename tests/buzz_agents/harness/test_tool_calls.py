@@ -124,6 +124,8 @@ def test_codex_posts_unasked_by_tool_and_by_a_command_that_it_has_quoted():
     assert posts(line, command=quoted, cwd="/")
     assert not posts(quoted, command=quoted, cwd="/")  # That would run a program of this name.
     assert not posts(line, command=f"{quoted}; ls", cwd="/")
+    assert not posts(f"{SEND} --content '$(id)'", command=f"\"{SEND} --content '$(id)'\"", cwd="/")
+    assert not posts("buzz: send_message", server="buzz", tool="send_message", cmd="rm -r .")
 
 
 def test_an_edit_with_no_arguments_is_judged_and_shown_by_its_diffs(tmp_path):
