@@ -4,24 +4,21 @@ import asyncio
 import statistics
 import tempfile
 import time
+from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
 
 from tests.benchmarks.relay.client import connections
-from tests.benchmarks.relay.race import COLUMNS, Workloads
+from tests.benchmarks.relay.race import Workloads, report
 from tests.support.postgres import running_postgres
 from tests.support.programs import relay_process
 
-RUNS = 3
 
-
-async def alone(*flags):
-    with tempfile.TemporaryDirectory() as folder:
-        async with (
-            relay_process(Path(folder), "--no-rate-limit", *flags) as (_, address),
-            connections(address, logs_in=True) as connect,
-        ):
-            return await Workloads(connect, True).run()
+@asynccontextmanager
+async def alone(folder, server=None):
+    flags = [f"--database={server.new_database()}"] if server else []
+    async with relay_process(folder, "--no-rate-limit", *flags) as (_, address):
+        yield address
 
 
 async def across(url):
@@ -46,15 +43,9 @@ async def across(url):
 
 async def main():
     with running_postgres(is_durable=True) as server:
-        runs = {"SQLite": [], "PostgreSQL": []}
-        for _ in range(RUNS):
-            runs["SQLite"].append(await alone())
-            runs["PostgreSQL"].append(await alone(f"--database={server.new_database()}"))
+        stores = {"SQLite": alone, "PostgreSQL": partial(alone, server=server)}
+        await report(stores, logs_in=stores)
         samples = await across(server.new_database())
-    print("| Store |", " | ".join(COLUMNS), "|\n|---|---|---|---|---|")
-    for name, rows in runs.items():
-        ingest, page, delivery, fan_out = map(statistics.median, zip(*rows, strict=True))
-        print(f"| {name} | {ingest:,.0f} | {page:.2f} | {delivery:.2f} | {fan_out:,.0f} |")
     median, p95 = statistics.median(samples), statistics.quantiles(samples, n=20)[-1]
     print(f"Delivery across processes: median {median:.1f} ms, 95th percentile {p95:.1f} ms")
 

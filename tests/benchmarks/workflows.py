@@ -1,6 +1,7 @@
 """What 100 workflows that never fire cost the relay's ingest. The cases take turns on one relay."""
 
 import asyncio
+import operator
 import statistics
 import tempfile
 from pathlib import Path
@@ -11,7 +12,7 @@ from tests.benchmarks.relay.client import connections, event_frame
 from tests.benchmarks.relay.race import Workloads
 from tests.support.workflows import say, text_of
 
-ROUNDS = 5
+ROUNDS, MESSAGES = 30, 1000
 
 
 def words(number):
@@ -55,12 +56,11 @@ async def measure(address):
             texts = [text_of(say("hi"), **trigger(n)) for n in range(100) if trigger]
             saves = (workflows.save(room, workflows.new_id(), text) for text in texts)
             await author.publish_all([event_frame(each, author.keys) for each in saves], 1)
-        rates = {name: [] for name in CASES}
+        rates, writers = {name: [] for name in CASES}, [await connect() for _ in range(4)]
         for turn in range(ROUNDS):
             for name in list(CASES)[:: -1 if turn % 2 else 1]:
-                writers = [await connect() for _ in range(4)]
-                rates[name].append(await load.ingest(writers, rooms[name]))
-    return {name: statistics.median(each) for name, each in rates.items()}
+                rates[name].append(await load.ingest(writers, rooms[name], MESSAGES))
+    return rates
 
 
 async def main():
@@ -68,8 +68,10 @@ async def main():
         async with contenders.ours(Path(folder)) as address:
             rates = await measure(address)
     print("| 100 workflows in the busy channel | Ingest/s | Cost |\n|---|---|---|")
-    for name, rate in rates.items():
-        print(f"| {name} | {rate:,.0f} | {1 - rate / rates['None']:.0%} |")
+    for name, each in rates.items():
+        # Round by round, since a shared machine's speed drifts by more than the cost.
+        kept = statistics.median(map(operator.truediv, each, rates["None"]))
+        print(f"| {name} | {statistics.median(each):,.0f} | {1 - kept:.0%} |")
 
 
 if __name__ == "__main__":

@@ -5,6 +5,8 @@ import random
 import statistics
 import tempfile
 import time
+from collections import defaultdict
+from contextlib import AsyncExitStack
 from pathlib import Path
 
 from buzz_core.protocol import channels, messages
@@ -14,6 +16,7 @@ from tests.benchmarks.relay.client import connections, event_frame, median_ms
 from tests.benchmarks.text import sentence
 
 RUNS = 3
+TURNS, PER_TURN = 20, 15
 COLUMNS = ("Ingest/s", "Page ms", "Delivery ms", "Fan-out/s")
 
 
@@ -31,18 +34,23 @@ class Workloads:
         templates = (messages.post(channel, sentence(self.chance)) for _ in range(count))
         return [event_frame(template, client.keys) for template in templates]
 
-    async def run(self):
-        writers = [await self.connect() for _ in range(4)]
-        busy = await self.channel(writers[0])
-        ingest = await self.ingest(writers, busy)
-        page = await self.page(await self.connect(), busy)
-        return ingest, page, await self.delivery(writers[1]), await self.fan_out(writers[2])
-
-    async def ingest(self, writers, channel):
-        batches = [self.posts(writer, channel, 1500) for writer in writers]
+    async def ingest(self, writers, channel, count=6000):
+        batches = [self.posts(writer, channel, count // len(writers)) for writer in writers]
         start = time.perf_counter()
         await asyncio.gather(*(w.publish_all(b, 32) for w, b in zip(writers, batches, strict=True)))
-        return 6000 / (time.perf_counter() - start)
+        return count / (time.perf_counter() - start)
+
+    async def figures(self):
+        """Yield each column's name and a sample of it, stopping often to let another relay work."""
+        writers = [await self.connect() for _ in range(4)]
+        busy, pager = await self.channel(writers[0]), await self.connect()
+        yield "Ingest/s", await self.ingest(writers, busy)
+        for _ in range(TURNS):
+            yield "Page ms", await self.page(pager, busy)
+        quiet, (reader,) = await self.listeners(writers[1], 1)
+        for _ in range(TURNS):
+            yield "Delivery ms", await self.delivery(writers[1], quiet, reader)
+        yield "Fan-out/s", await self.fan_out(writers[2])
 
     async def page(self, reader, channel):
         async def read(_):
@@ -50,7 +58,7 @@ class Workloads:
                 await reader.subscribe("page", {"kinds": [9], "#h": [channel], "limit": 50}) == 50
             )
 
-        return await median_ms(read, 200)
+        return await median_ms(read, PER_TURN)
 
     async def listeners(self, writer, count):
         channel, readers = await self.channel(writer), [await self.connect() for _ in range(count)]
@@ -58,10 +66,9 @@ class Workloads:
             await reader.subscribe("live", {"kinds": [9], "#h": [channel]})
         return channel, readers
 
-    async def delivery(self, writer):
-        channel, (reader,) = await self.listeners(writer, 1)
+    async def delivery(self, writer, channel, reader):
         samples = []
-        for frame in self.posts(writer, channel, 200):
+        for frame in self.posts(writer, channel, PER_TURN):
             start = time.perf_counter()
             await writer.send(frame)
             await reader.hear(1)
@@ -76,21 +83,24 @@ class Workloads:
         return 5000 / (time.perf_counter() - start)
 
 
-async def measure(name):
-    is_ours = name == "buzz-relay"
-    with tempfile.TemporaryDirectory() as folder:
-        async with (
-            contenders.ALL[name](Path(folder)) as address,
-            connections(address, logs_in=is_ours) as connect,
-        ):
-            return await Workloads(connect, needs_channels=is_ours).run()
-
-
-async def report():
-    runs = [{name: await measure(name) for name in contenders.ALL} for _ in range(RUNS)]
+async def report(starters=contenders.ALL, logs_in=("buzz-relay",)):
+    """The relays take turns, since a shared machine's speed drifts by more than they differ."""
+    samples = defaultdict(list)
+    for _ in range(RUNS):
+        async with AsyncExitStack() as stack:
+            runners = {}
+            for name, start in starters.items():
+                folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+                address, is_ours = await stack.enter_async_context(start(folder)), name in logs_in
+                connect = await stack.enter_async_context(connections(address, logs_in=is_ours))
+                runners[name] = Workloads(connect, needs_channels=is_ours).figures()
+            while runners:
+                for name, runner in list(runners.items()):
+                    if figure := await anext(runner, None):
+                        samples[name, figure[0]].append(figure[1])
+                    else:
+                        del runners[name]
     print("| Relay |", " | ".join(COLUMNS), "|\n|---|---|---|---|---|")
-    for name in contenders.ALL:
-        ingest, page, delivery, fan_out = map(
-            statistics.median, zip(*(run[name] for run in runs), strict=True)
-        )
+    for name in starters:
+        ingest, page, delivery, fan_out = (statistics.median(samples[name, x]) for x in COLUMNS)
         print(f"| {name} | {ingest:,.0f} | {page:.2f} | {delivery:.2f} | {fan_out:,.0f} |")
