@@ -32,10 +32,12 @@ def pytest_configure(config):
     gc.set_threshold(50_000)  # At the usual 700, collecting is a fifth of a window's time.
 
 
+@pytest.hookimpl(optionalhook=True)
 def pytest_xdist_auto_num_workers():
     return min(2 * os.cpu_count(), 16)  # A test spends half of its time waiting.
 
 
+@pytest.hookimpl(optionalhook=True)
 def pytest_configure_node(node):
     node.workerinput["warm_python"] = node.config.stash[_WARM_PYTHON]
 

@@ -48,5 +48,5 @@ def test_the_journeys_run_from(source, tmp_path):
     location = call(python, "-c", "import buzz_tui; print(buzz_tui.__file__)", cwd=elsewhere)
     assert location.startswith(str(tmp_path / "venv"))
     assert "2 passed" in call(
-        python, "-m", "pytest", "tests/journeys/test_first_day.py", cwd=elsewhere
+        python, "-m", "pytest", "--cold", "tests/journeys/test_first_day.py", cwd=elsewhere
     )
