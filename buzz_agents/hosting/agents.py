@@ -221,9 +221,7 @@ class AgentHost:
                 f"{agent.name} runs on {agent.place.provider}, not here. Stop it with "
                 f"/stop {agent.name}, and edit it to move it to this machine."
             )
-        instance = self._instance(agent.key)
-        instance.keep_stopped()
-        await asyncio.to_thread(local.stop, instance)
+        await asyncio.to_thread(local.stop, self._instance(agent.key), for_good=True)
 
     def to_resume(self) -> list[Agent]:
         """Return the agents that should run here: all but those that their owner stopped."""

@@ -29,10 +29,10 @@ _IDENTITY_VARIABLES = (
 
 
 @contextmanager
-def launch_lock(instance: Instance) -> Iterator[None]:
+def launch_lock(folder: Path) -> Iterator[None]:
     """Hold this around `start` and `stop`, so that two windows never race."""
-    lock = lock_at(instance.folder / "launch.lock")
-    with writing(instance.folder):
+    lock = lock_at(folder / "launch.lock")
+    with writing(folder):
         lock.acquire()
     try:
         yield

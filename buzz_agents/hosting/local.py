@@ -54,7 +54,7 @@ def start(agent: Agent, relay: RelayAddress, home: Path) -> None:
         model = (os.environ.get("BUZZ_AGENT_MODEL") if agent.persona else "") or agent.model
         variables |= built_in.variables(provider, agent.address, model)
         variables[KEY_FILE_VARIABLE] = str(instance.folder / PROVIDER_KEY)
-    with launcher.launch_lock(instance):
+    with launcher.launch_lock(instance.folder):
         if not _is_local(instance.folder):  # Another window has moved it.
             raise BuzzError("It runs on another machine now. Try again.")
         files.write_private(job_file, agent.job.encode())
@@ -77,6 +77,8 @@ def folders(home: Path) -> list[Path]:
     return sorted(record.parent for record in home.glob(f"agents/*/{RECORD}"))
 
 
-def stop(instance: Instance) -> bool:
-    with launcher.launch_lock(instance):
+def stop(instance: Instance, *, for_good: bool = False) -> bool:
+    with launcher.launch_lock(instance.folder):
+        if for_good:  # Under the lock, since a start that is under way would wipe the note.
+            instance.keep_stopped()
         return launcher.stop(instance)

@@ -3,6 +3,7 @@
 import random
 import shutil
 import socket
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from buzz_agents.hosting import launcher
@@ -53,23 +54,29 @@ def replace_own_keys(home: Path, keys: Keys) -> Path | None:
     A key that was moved aside earlier gets its workspace back. Stop the agents first.
     """
     key_file, instance = key_file_of(home), _instance(home)
-    old = read_keys(key_file) if key_file.exists() else None
-    if old and old.public == keys.public:
-        return None
-    stop_own_relay(home)
-    if old:
-        ensure_keys(_former(home, old.public) / key_file.name, old)
-    known = _Settings.load(instance.folder / _SETTINGS)
-    earlier = _former(home, keys.public) / instance.folder.name
-    with writing(home):
-        if known and known.owner != keys.public:
-            instance.folder.rename(private_folder(_former(home, known.owner)) / earlier.name)
-        if earlier.exists() and not (instance.folder / _SETTINGS).exists():
-            shutil.rmtree(instance.folder, ignore_errors=True)  # No relay ever ran from it.
-            earlier.rename(instance.folder)
-    write_private(key_file, f"{keys.nsec}\n".encode())
-    instance.keep_stopped()  # A window that is still open must not start it for the old key.
+    with _launch_lock(home):
+        old = read_keys(key_file) if key_file.exists() else None
+        if old and old.public == keys.public:
+            return None
+        launcher.stop(instance)
+        if old:
+            ensure_keys(_former(home, old.public) / key_file.name, old)
+        _swap_workspace(home, keys.public)
+        write_private(key_file, f"{keys.nsec}\n".encode())
+        instance.keep_stopped()  # A window that is still open must not start it for the old key.
     return _former(home, old.public) if old else None
+
+
+def _swap_workspace(home: Path, owner: str) -> None:
+    folder = _instance(home).folder
+    known = _Settings.load(folder / _SETTINGS)
+    earlier = _former(home, owner) / folder.name
+    with writing(home):
+        if known and known.owner != owner:
+            folder.rename(private_folder(_former(home, known.owner)) / earlier.name)
+        if earlier.exists() and not (folder / _SETTINGS).exists():
+            shutil.rmtree(folder, ignore_errors=True)  # No relay ever ran from it.
+            earlier.rename(folder)
 
 
 class OwnRelay:
@@ -109,27 +116,33 @@ class OwnRelay:
 
     def start(self, port: int | None = None, sharing: Sharing | None = None) -> RelayAddress:
         """Make sure that it runs. A `port` or `sharing` holds from now on."""
-        with launcher.launch_lock(self._instance):
-            known = self._known()
-            port = port or (known.port if known else _free_port())
-            sharing = sharing or self.sharing
-            # The end of the last one is no reason to restart it under those who are connected.
-            awaits_agents = bool(known and known.awaits_agents and self.is_running()) or any(
-                each.is_on_own_relay for each in deployments_in(self._home)
-            )
-            settings = _Settings(self._owner, port, sharing, awaits_agents and not sharing.is_on)
-            if settings != known:
-                launcher.stop(self._instance)
-            launcher.start(self._instance, "relay", self._arguments(settings), {})
-            if settings != known:
-                settings.save(self._settings_file)
-        return RelayAddress(_LOOPBACK, port)
+        with _launch_lock(self._home):
+            return self._launch(port, sharing)
 
     def revive(self) -> None:
         """Start it again after a crash or a long sleep, but not after `buzz-tui --stop`."""
-        if self._instance.is_kept_stopped():
-            raise BuzzError("Your workspace was stopped. Quit, and run buzz-tui to start it again.")
-        self.start()
+        with _launch_lock(self._home):
+            if self._instance.is_kept_stopped():
+                raise BuzzError(
+                    "Your workspace was stopped. Quit, and run buzz-tui to start it again."
+                )
+            self._launch(None, None)
+
+    def _launch(self, port: int | None, sharing: Sharing | None) -> RelayAddress:
+        known = self._known()
+        port = port or (known.port if known else _free_port())
+        sharing = sharing or self.sharing
+        # The end of the last one is no reason to restart it under those who are connected.
+        awaits_agents = bool(known and known.awaits_agents and self.is_running()) or any(
+            each.is_on_own_relay for each in deployments_in(self._home)
+        )
+        settings = _Settings(self._owner, port, sharing, awaits_agents and not sharing.is_on)
+        if settings != known:
+            launcher.stop(self._instance)
+        launcher.start(self._instance, "relay", self._arguments(settings), {})
+        if settings != known:
+            settings.save(self._settings_file)
+        return RelayAddress(_LOOPBACK, port)
 
     def _known(self) -> _Settings | None:
         known = _Settings.load(self._settings_file)
@@ -160,7 +173,7 @@ def stop_own_relay(home: Path) -> bool:
     instance = _instance(home)
     if not instance.folder.exists():
         return False
-    with launcher.launch_lock(instance):
+    with _launch_lock(home):
         instance.keep_stopped()
         return launcher.stop(instance)
 
@@ -175,6 +188,11 @@ def _former(home: Path, key: str) -> Path:
 
 def _instance(home: Path) -> Instance:
     return Instance(home / "workspace")
+
+
+def _launch_lock(home: Path) -> AbstractContextManager[None]:
+    """Not in the workspace's folder, which moves when a key is imported."""
+    return launcher.launch_lock(home)
 
 
 def _is_free(port: int) -> bool:

@@ -3,14 +3,16 @@ import os
 import signal
 import socket
 import stat
+from contextlib import suppress
 
 import pytest
 from msgspec.structs import replace
 
-from buzz_agents.hosting.own import OwnRelay, own_keys
+from buzz_agents.hosting.own import OwnRelay, has_own_workspace, own_keys, replace_own_keys
 from buzz_core.client.bridge import Bridge
 from buzz_core.errors import BuzzError, NotAdmitted
 from buzz_core.local.instance import Instance
+from buzz_core.nostr import Keys
 from buzz_core.protocol import channels
 from buzz_tui.context import Options, open_context
 from tests.support.programs import SCRIPTED_RUNTIME, run, unused_port
@@ -50,6 +52,30 @@ async def test_a_window_revives_a_crashed_relay(home):
         await until(lambda: context.workspace.offline_reason)
         await until(lambda: not context.workspace.offline_reason)
         assert (await context.workspace.send(general, "back")).text == "back"
+
+
+async def test_a_window_cannot_revive_the_old_keys_relay_during_an_import(home):
+    relay = OwnRelay(own_keys(home).public, home)
+    relay.start()
+    importing = asyncio.create_task(asyncio.to_thread(replace_own_keys, home, Keys.generate()))
+    await until(lambda: not relay.is_running())
+    while not importing.done():
+        with suppress(BuzzError):
+            await asyncio.to_thread(relay.revive)
+    assert has_own_workspace(await importing)
+    assert not has_own_workspace(home) and not relay.is_running()
+
+
+@pytest.mark.cold
+async def test_an_agent_that_is_stopped_while_it_starts_stays_stopped(home, tmp_path):
+    async with open_context(Options(home=home, name="Ada")) as context:
+        host, general = context.agents, await context.landing()
+        agent = await host.create("Scout", "Job", SCRIPTED_RUNTIME, tmp_path, general)
+        starting = asyncio.create_task(host.start(agent))
+        await until(lambda: list(home.glob("agents/*/log.txt")))
+        await host.stop(agent)
+        await starting
+        assert not host.is_running(agent) and host.to_resume() == []
 
 
 async def test_a_taken_port_is_reported_and_can_be_left(home):
