@@ -4,7 +4,6 @@ import json
 import os
 import re
 
-import psutil
 import pytest
 
 from buzz_core.client.jobs import Jobs
@@ -12,6 +11,7 @@ from buzz_core.protocol.jobs import State
 from tests.support.agent import Scout
 from tests.support.mock_model import mock_model
 from tests.support.peers import RUNTIMES
+from tests.support.processes import has_ended
 from tests.support.waiting import until
 from tests.support.window import window
 
@@ -79,12 +79,11 @@ async def test_is_cancelled_with_its_command_and_keeps_its_context(relay, tmp_pa
         model.script = [shell(name, "sh -c 'echo $$ > pid; exec sleep 600'")]
         question = await scout.ask("wait")
         await scout.owner.decide(await scout.approval(), allow=True)
-        sleeper = psutil.Process(
-            int(await until(lambda: pid_file.exists() and pid_file.read_text()))
-        )
+        sleeper = int(await until(lambda: pid_file.exists() and pid_file.read_text()))
+        assert not has_ended(sleeper)
         await scout.ask("!cancel", question.id)
         await until(lambda: "Cancelled." in [reply.text for reply in scout.said(question)])
-        await until(lambda: not sleeper.is_running() or sleeper.status() == psutil.STATUS_ZOMBIE)
+        await until(lambda: has_ended(sleeper))
     async with scout.running(command=RUNTIMES[name].command, env=environment):
         model.requests.clear()
         (answer,) = await scout.answer_to(await scout.ask("which word?"))

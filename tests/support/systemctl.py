@@ -3,6 +3,7 @@
 import shlex
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -18,4 +19,7 @@ if verb == "restart":
     (home / "service.pid").write_text(str(service.pid))
 if verb == "is-active":
     pid = int((home / "service.pid").read_text())
-    sys.exit(0 if psutil.pid_exists(pid) and psutil.Process(pid).status() != "zombie" else 3)
+    with suppress(psutil.NoSuchProcess):
+        if psutil.Process(pid).status() != psutil.STATUS_ZOMBIE:
+            sys.exit(0)
+    sys.exit(3)

@@ -3,9 +3,8 @@ import json
 import os
 import re
 
-import psutil
-
 from tests.support.agent import acp_log, skill, write_pack
+from tests.support.processes import has_ended
 from tests.support.programs import SCRIPTED_RUNTIME, program, run, variables_for
 from tests.support.waiting import until
 
@@ -45,13 +44,6 @@ async def refusal(scout, *flags, **variables):
 
 def trust_in(words):
     return "--trust-commands=" + re.search(r"--trust-commands (\w+)", words)[1]
-
-
-def has_ended(pid_file):
-    try:
-        return psutil.Process(int(pid_file.read_text())).status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 async def test_a_persona_runs_with_its_channels_triggers_prompt_model_and_skills(
@@ -138,7 +130,7 @@ async def test_commands_run_only_as_agreed_with_variables_filled_and_hooks_bound
         (refused,) = await scout.answer_to(await scout.ask("forbidden"))
         (late,) = await scout.answer_to(await scout.ask("endless"))
         assert "exit code 3" in refused and "took over 5 seconds" in late
-        await until(lambda: has_ended(scout.folder / "child.pid"))
+        await until(lambda: has_ended(int((scout.folder / "child.pid").read_text())))
         assert await scout.answer_to(await scout.ask("hello")) == ["You said: hello"]
     assert len(scout.prompts) == 3
     heard = ["@Scout first", "@Scout forbidden", "@Scout endless", "@Scout hello"]
@@ -178,8 +170,8 @@ async def test_a_start_that_cannot_work_says_why_and_one_that_is_stopped_ends_it
         env=os.environ | variables_for(scout.identity, scout.owner.relay),
     )
     try:
-        await until(child.exists)
+        pid = int(await until(lambda: child.exists() and child.read_text()))
     finally:
         process.terminate()
     assert await process.wait() == 0
-    await until(lambda: has_ended(child))
+    await until(lambda: has_ended(pid))

@@ -1,6 +1,5 @@
 """The owner stays in command."""
 
-import psutil
 import pytest
 from msgspec.structs import replace
 
@@ -10,11 +9,8 @@ from buzz_core.protocol.messages import Message, Thread
 from buzz_core.protocol.observer import Control
 from buzz_core.protocol.usage import Spend
 from tests.support.agent import acp_log, acp_messages
+from tests.support.processes import has_ended
 from tests.support.waiting import until
-
-
-def has_ended(pid):
-    return not psutil.pid_exists(pid) or psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
 
 
 @pytest.mark.parametrize("how", ["hang", "hang stubbornly"])

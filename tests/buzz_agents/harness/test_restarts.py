@@ -11,6 +11,7 @@ import pytest
 from buzz_core.nostr.address import RelayAddress
 from tests.support.agent import Scout, acp_messages
 from tests.support.june import Quota, june_relay
+from tests.support.processes import has_ended
 from tests.support.programs import SCRIPTED_RUNTIME, run, unused_port, variables_for
 from tests.support.proxy import relay_behind_proxy
 from tests.support.relay import person, running_relay
@@ -48,7 +49,7 @@ async def test_after_a_kill_it_ends_the_old_runtime_and_takes_the_turn_again(enr
         os.kill(process.pid, signal.SIGKILL)
         async with enrolled.running():
             await until(lambda: len(enrolled.prompts) == 2)
-            assert all(not x.is_running() or x.status() == psutil.STATUS_ZOMBIE for x in orphans)
+            assert all(has_ended(each.pid) for each in orphans)
             await enrolled.owner.decide(await enrolled.approval(), allow=False)
             await until(
                 lambda: [x.text for x in enrolled.said(question)] == ["The owner said no"],

@@ -18,6 +18,7 @@ from PIL import Image
 from buzz_agents.tools.dev import files
 from buzz_core.client import transfers
 from tests.support.mock_model import serving
+from tests.support.processes import has_ended
 from tests.support.programs import program, variables_for
 from tests.support.relay import person
 from tests.support.waiting import until
@@ -60,13 +61,7 @@ def serve(tmp_path):
 
 
 async def gone(pid):
-    def has_ended():
-        try:
-            return psutil.Process(int(pid)).status() == psutil.STATUS_ZOMBIE
-        except psutil.NoSuchProcess:
-            return True
-
-    return await until(has_ended)
+    return await until(lambda: has_ended(int(pid)))
 
 
 async def test_the_tools_have_upstreams_parameters(serve):
