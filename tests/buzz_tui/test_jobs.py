@@ -76,7 +76,7 @@ async def test_a_row_follows_its_job_and_ticks_while_it_is_open(at_desk, monkeyp
         await desk.ada.stops_seeing("job open")
         await desk.ada.press("ctrl+t")
         await desk.row_says("Tag the release", "done", " 0:0", "$0.25")
-        assert "f8 cancels" not in desk.ada.text
+        assert "f8" not in desk.ada.words
 
 
 async def test_the_key_cancels_the_only_job_once_confirmed(at_desk):

@@ -77,8 +77,7 @@ async def test_a_channel_opens_at_what_is_new_and_is_read_at_the_bottom(relay, a
         assert "story 59." not in ada.text
         await ada.press("escape")
         await ada.sees("story 59.")
-        await ada.stops_seeing("# news              60")
-        await ada.stops_seeing("60 new")
+        await until(lambda: "60" not in ada.words, lambda: ada.text)
 
 
 async def test_the_app_opens_offline_and_sends_when_it_can(home, tmp_path):

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+import re
 from contextlib import asynccontextmanager
 
 from rich.cells import cell_len
@@ -23,6 +24,11 @@ class Window:
     def text(self):
         strips = self._textual_context.run(self.app.screen._compositor.render_strips)
         return "\n".join(strip.text for strip in strips)
+
+    @property
+    def words(self):
+        """For what is short enough to turn up inside a random port or key."""
+        return re.findall(r"\w+", self.text)
 
     async def press(self, *keys):
         await self._as_app(self._pilot.press(*keys))
