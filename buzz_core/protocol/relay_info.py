@@ -20,12 +20,20 @@ WORKFLOW_RUNS = "buzz-tui/workflow-runs"
 GIT_RULES = "buzz-tui/git-rules"
 """Only its author or a maintainer can steer a ticket, so every stored status counts."""
 
+AGENT_BANS = "buzz-tui/agent-bans"
+"""An owner's record that an agent is deleted bans the agent's key."""
+
+ERASURE = "buzz-tui/erasure"
+"""What is deleted is erased from the relay's disk."""
+
 EXTENSIONS = (
     LIVE_DIRECTORY,
     GENEROUS_RATE,
     JOBS,
     WORKFLOW_RUNS,
     GIT_RULES,
+    AGENT_BANS,
+    ERASURE,
     "buzz-tui/invite-management",
     "buzz-tui/private-media",
 )
