@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import tempfile
+import uuid
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
@@ -26,6 +27,7 @@ NO_GIT = "git is not installed on the relay's machine. Ask its operator to insta
 _NICENESS = 10  # Chat comes first.
 _PIPE_BYTES = 256 * 1024
 _GRACE_SECONDS = 5
+_ERASING = ".erasing"
 _USUAL_DEFAULTS = [f"refs/heads/{name}" for name in ("main", "master", "trunk", "develop")]
 # Many old histories have these, and they harm nobody.
 _HARMLESS_FLAWS = (
@@ -71,6 +73,17 @@ class Depot:
                     if not path.exists():  # Or else another request was quicker.
                         raise
         return path
+
+    def erase(self, name: RepoName) -> None:
+        """Remove a repository from disk. Calling it again finishes an interrupted removal."""
+        path = self.path(name)
+        # Renamed first, so that half a repository is never served or copied to a backup.
+        with suppress(FileNotFoundError):
+            path.rename(path.with_name(f".{uuid.uuid4().hex}{_ERASING}"))
+        for doomed in path.parent.glob(f".*{_ERASING}"):
+            while doomed.exists():
+                with suppress(FileNotFoundError):  # Another process is removing it too.
+                    shutil.rmtree(doomed)
 
     def refs(self, name: RepoName) -> Refs:
         """If the default branch does not exist, one that does takes its place."""
