@@ -20,6 +20,8 @@ class Action(StrEnum):
     INVITE_CLAIMED = "invite_claimed"
     INVITE_REVOKED = "invite_revoked"
     OWNER_RECORDED = "owner_recorded"
+    BANNED = "banned"
+    UNBANNED = "unbanned"
 
 
 class Link(NamedTuple):

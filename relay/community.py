@@ -9,6 +9,7 @@ from buzz_core.nostr import Event, Filter, Keys
 from buzz_core.nostr.nipoa import Attestation
 from buzz_core.protocol import presence, tags
 from buzz_core.protocol.kinds import (
+    BAN_COMMAND_KINDS,
     DELETE_KINDS,
     DM_COMMAND_KINDS,
     ROSTER_COMMAND_KINDS,
@@ -16,17 +17,17 @@ from buzz_core.protocol.kinds import (
     Kind,
 )
 from relay import effects, facts, policy, refusal, visibility
-from relay.effects import roster
+from relay.effects import bans, roster
 from relay.effects.change import Change
 from relay.hub import Hub
 from relay.job_watch import open_requests
 from relay.policy import envelope
 from relay.presence import GONE, Presence
 from relay.reading import Reading
-from relay.refusal import Refusal
+from relay.refusal import BANNED, Refusal
 from relay.siblings import SharedWriter
-from relay.state import GLOBAL, Directory, Filed, Member, Outcome, Roster, Whisper, place_of
-from relay.store import Store, Transaction
+from relay.state import GLOBAL, Directory, Filed, Member, Outcome, Whisper, place_of
+from relay.store import Snapshot, Store, Transaction
 from relay.timekeeper import Timekeeper
 from relay.workflows import commands as workflows
 from relay.workflows.state import News
@@ -49,7 +50,7 @@ class Community:
             self.directory = snapshot.directory()
             self.triggers = Triggers(snapshot.workflows())
         self.hub = Hub(self.directory)
-        self.reading = Reading(store, keys, self.directory, self.admits)
+        self.reading = Reading(store, keys, self.directory, self.why_not_admitted)
         self._times = Timekeeper(self.directory, partial(self._enqueue, keys.public))
         self._writer = self._writer_for(store)
 
@@ -76,17 +77,26 @@ class Community:
     def is_closed(self) -> bool:
         return bool(self.directory.roster) and not self._is_open
 
-    def admits(self, member: Member, listing: Roster | None = None) -> bool:
-        listing = self.directory.roster if listing is None else listing
+    def admits(self, member: Member) -> bool:
+        return self.why_not_admitted(member) is None
+
+    def why_not_admitted(self, member: Member, store: Snapshot | None = None) -> Refusal | None:
+        """`store` is a snapshot to ask in place of the directory, which may be behind it."""
+        known = store or self.directory
+        if any(known.is_banned(key) for key in member if key):
+            return refusal.blocked(BANNED)
+        listing = store.roster() if store else self.directory.roster
         listed = member.key in listing or member.vouched_by in listing
-        return listed or not self.is_closed or member.key == self.keys.public
+        if listed or not self.is_closed or member.key == self.keys.public:
+            return None
+        return refusal.restricted("not a relay member")
 
     def admit(self, login: Event, attestation: Attestation | None) -> Member:
         """Let the signer of a verified login in, or refuse."""
         owner = attestation.owner if attestation and attestation.covers(login.created_at) else None
         member = Member(login.pubkey, owner)
-        if not self.admits(member):
-            raise refusal.restricted("not a relay member")
+        if refused := self.why_not_admitted(member):
+            raise refused
         if owner and member.key not in self.directory.owners:
             self.directory.owners[member.key] = owner
             self._enqueue(member.key, partial(roster.record_agent, owner), lambda _: None)
@@ -97,6 +107,8 @@ class Community:
     ) -> None:
         """Take an event through policy, commit and fan-out. `answer` is called exactly once."""
         try:
+            if self.directory.is_banned(sender):  # Its request may have begun before the ban.
+                raise refusal.blocked(BANNED)
             envelope.check(event, sender, time.time())
             if envelope.is_signal(event):
                 self._settle(answer, self._signal(event, size))
@@ -170,7 +182,7 @@ class Community:
         def write(transaction: Transaction) -> Outcome:
             change = Change(transaction, self.keys, actor, self._is_open)
             effect(change)
-            if change.outcome.channel or change.outcome.repo or change.outcome.roster is not None:
+            if change.outcome.changes_directory:
                 change.outcome.version = transaction.version()
             return change.outcome
 
@@ -186,6 +198,9 @@ class Community:
         self.directory.version = max(self.directory.version, verdict.version)
         if verdict.roster is not None:
             self.directory.roster = verdict.roster
+        if verdict.bans is not None:
+            self.directory.bans = verdict.bans
+        if verdict.roster is not None or verdict.bans is not None:
             self.on_roster_change()
         if verdict.workflows:
             self.on_workflow_news(verdict.workflows)
@@ -208,6 +223,8 @@ class Community:
 def _write(event: Event, triggers: Triggers, change: Change) -> None:
     if event.kind in ROSTER_COMMAND_KINDS:
         roster.obey(event, change)
+    elif event.kind in BAN_COMMAND_KINDS:
+        bans.obey(event, change)
     elif change.store.has(event.id):
         is_command = event.kind in DM_COMMAND_KINDS
         change.outcome.message = "duplicate: already processed" if is_command else "duplicate:"

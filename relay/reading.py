@@ -10,7 +10,8 @@ from typing import TypeVar
 
 from buzz_core.nostr import Filter, Keys
 from relay import limits, refusal, views, visibility
-from relay.state import Directory, Member, Roster
+from relay.refusal import Refusal
+from relay.state import Directory, Member
 from relay.store import Scope, Snapshot, Store, StoreFailure
 
 log = logging.getLogger(__name__)
@@ -27,12 +28,12 @@ class Reading:
         store: Store,
         keys: Keys,
         directory: Directory,
-        admits: Callable[[Member, Roster], bool],
+        why_not_admitted: Callable[[Member, Snapshot], Refusal | None],
     ) -> None:
         self._store = store
         self._keys = keys
         self._directory = directory
-        self._admits = admits
+        self._why_not_admitted = why_not_admitted
         self._threads = ThreadPoolExecutor(_THREADS, "reader")
 
     async def query(self, reader: Member, filters: Sequence[Filter]) -> list[bytes]:
@@ -70,6 +71,8 @@ class Reading:
         filters: Sequence[Filter],
         look: Callable[[Sequence[tuple[Filter, Scope]], Snapshot], T],
     ) -> Callable[[Snapshot], T]:
+        if self._directory.is_banned(reader.key):  # Its request may have begun before the ban.
+            raise refusal.blocked(refusal.BANNED)
         requests = [(each, visibility.scope(reader, each, self._directory)) for each in filters]
         version = self._directory.version
 
@@ -77,8 +80,8 @@ class Reading:
             if store.version() == version:
                 return look(requests, store)
             # The snapshot holds a commit that the directory has not heard of: perhaps a removal.
-            if not self._admits(reader, store.roster()):
-                raise refusal.restricted("not a relay member")
+            if refused := self._why_not_admitted(reader, store):
+                raise refused
             return look(
                 [(each, visibility.narrowed(reader, scope, store)) for each, scope in requests],
                 store,

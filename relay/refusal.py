@@ -2,6 +2,8 @@
 
 from functools import partial
 
+BANNED = "you are banned from this community"
+
 
 class Refusal(Exception):
     def __init__(self, prefix: str, reason: object) -> None:
@@ -11,6 +13,7 @@ class Refusal(Exception):
 
 
 auth_required = partial(Refusal, "auth-required")
+blocked = partial(Refusal, "blocked")
 conflict = partial(Refusal, "conflict")
 duplicate = partial(Refusal, "duplicate")
 error = partial(Refusal, "error")

@@ -116,6 +116,7 @@ class Directory:
     version: int = 0
     """Of all but the owners. A snapshot that is ahead of this has a greater one."""
     repos: dict[str, RepoState] = field(default_factory=dict)
+    bans: frozenset[str] = frozenset()
 
     def channel(self, channel_id: str) -> ChannelState | None:
         return self.channels.get(channel_id)
@@ -125,6 +126,10 @@ class Directory:
 
     def owner_of(self, agent: str) -> str | None:
         return self.owners.get(agent)
+
+    def is_banned(self, key: str) -> bool:
+        """A ban on an owner covers their agents."""
+        return key in self.bans or self.owners.get(key) in self.bans
 
 
 @dataclass(slots=True)
@@ -148,8 +153,14 @@ class Outcome:
     """The key that left the channel, if one did."""
     roster: Roster | None = None
     """The new roster, if it changed."""
+    bans: frozenset[str] | None = None
+    """All banned keys, if they changed."""
     repo: RepoState | None = None
     owners: dict[str, str] | None = None
     workflows: News | None = None
     whisper: Whisper | None = None
     version: int = 0
+
+    @property
+    def changes_directory(self) -> bool:
+        return any(each is not None for each in (self.channel, self.repo, self.roster, self.bans))

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from buzz_agents.cli import call, inputs, places
 from buzz_agents.hosting import built_in, runtimes
-from buzz_agents.hosting.agents import AgentHost
+from buzz_agents.hosting.agents import CANNOT_BAN, AgentHost
 from buzz_agents.hosting.record import Agent, Limits
 from buzz_agents.hosting.remote.records import MayBeRunning
 from buzz_agents.providers import PROVIDERS
@@ -181,9 +181,10 @@ async def logs(host: AgentHost, name: str, lines: int) -> object:
 @click.confirmation_option(prompt="Its key will be destroyed. Go on?")
 @hosting
 async def delete(host: AgentHost, name: str) -> object:
-    """Stop an agent, take it out of its channels and destroy its key."""
-    await host.delete(agent := host.named(name))
-    return {"name": agent.name, "pubkey": agent.key, "deleted": True}
+    """Stop an agent, take it out of its channels, and destroy and ban its key."""
+    is_banned = await host.delete(agent := host.named(name))
+    result = {"name": agent.name, "pubkey": agent.key, "deleted": True, "banned": is_banned}
+    return result if is_banned else result | {"warning": CANNOT_BAN}
 
 
 COMMANDS = (create, list_, start, stop, move, logs, delete, places.providers)

@@ -30,14 +30,14 @@ from buzz_core.client.bridge import Bridge
 from buzz_core.client.conversation import Conversation
 from buzz_core.client.identity import Identity
 from buzz_core.client.member import Member
-from buzz_core.errors import BuzzError, InvalidInput, NotFound, Refused
+from buzz_core.errors import BuzzError, InvalidInput, NotAdmitted, NotFound, Refused
 from buzz_core.local import files
 from buzz_core.local.instance import Instance
 from buzz_core.local.keyfile import ensure_keys, read_keys
 from buzz_core.nostr import Keys
 from buzz_core.nostr.address import RelayAddress
 from buzz_core.nostr.nipoa import Attestation
-from buzz_core.protocol import agents, channels, members, profiles
+from buzz_core.protocol import agents, bans, channels, members, profiles
 from buzz_core.protocol.gates import Gate, RespondTo
 from buzz_core.protocol.members import Role
 from buzz_core.protocol.messages import check_size
@@ -46,6 +46,10 @@ from buzz_core.text import one_line, printable
 if TYPE_CHECKING:
     from buzz_agents.hosting.remote.control import Remote
 
+CANNOT_BAN = (
+    "On this relay only an admin can ban a key. Until one does, a copy of the agent's key "
+    "can still read and post as your agent."
+)
 _LOG_TAIL_BYTES = 2**20
 
 
@@ -179,17 +183,20 @@ class AgentHost:
             if was_running and (stored := self.get(agent.key)) and not stored.place:
                 await self.start(stored)
 
-    async def delete(self, agent: Agent) -> None:
-        """Stop it, take it out of its channels and destroy its key. What it wrote stays."""
+    async def delete(self, agent: Agent) -> bool:
+        """Stop it, take it out of its channels and destroy its key. What it wrote stays.
+
+        Return whether the relay has banned the key, so that no copy of it works.
+        """
         remote = self.remote(agent)
         await (remote.stop_if_present() if remote else self.stop_here(agent))
+        with suppress(NotAdmitted):  # It is banned already.
+            await self._leave_channels(agent)
         await self._record(replace(agent, gate=Gate(RespondTo.NOBODY)), deleted=True)
-        async with Bridge(self.workspace.relay, self.identity_of(agent)) as bridge:
-            for record in await bridge.query_all(members.memberships_of(agent.key)):
-                with suppress(Refused):  # A DM cannot be left, nor a channel that it alone owns.
-                    await bridge.publish(members.leave(channels.id_of_record(record)))
+        is_banned = await self._is_banned(agent) or await self._ban(agent)
         with files.writing(self.home):
             shutil.rmtree(self._instance(agent.key).folder)
+        return is_banned
 
     def identity_of(self, agent: Agent) -> Identity:
         keys = read_keys(self._instance(agent.key).folder / AGENT_KEY)
@@ -257,6 +264,26 @@ class AgentHost:
         if agent.gate.mode is RespondTo.ALLOWLIST and not agent.gate.allowlist:
             raise InvalidInput("Name at least one person who may talk to it.")
         return replace(agent, name=self.check_name(agent.name, agent.key), job=agent.job.strip())
+
+    async def _leave_channels(self, agent: Agent) -> None:
+        async with Bridge(self.workspace.relay, self.identity_of(agent)) as bridge:
+            for record in await bridge.query_all(members.memberships_of(agent.key)):
+                with suppress(Refused):  # A DM cannot be left, nor a channel that it alone owns.
+                    await bridge.publish(members.leave(channels.id_of_record(record)))
+
+    async def _ban(self, agent: Agent) -> bool:
+        """Block's relay takes a ban only from its admins."""
+        with suppress(Refused):
+            await self.workspace.lookup.bridge.publish(bans.ban(agent.key))
+        return await self._is_banned(agent)
+
+    async def _is_banned(self, agent: Agent) -> bool:
+        async with Bridge(self.workspace.relay, self.identity_of(agent)) as bridge:
+            try:
+                await bridge.query(profiles.of([agent.key]))
+            except NotAdmitted:
+                return True
+        return False
 
     async def _describe(self, agent: Agent) -> None:
         previous = self.workspace.people.records.get(agent.key)

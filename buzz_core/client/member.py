@@ -22,6 +22,7 @@ from buzz_core.protocol import channels, dms, members, presence, profiles
 from buzz_core.protocol.channels import FORUM, STREAM, Changes, Channel, Visibility
 from buzz_core.protocol.drafts import Draft
 from buzz_core.protocol.members import Role
+from buzz_core.protocol.relay_info import RelayInfo
 
 _GOODBYE_SECONDS = 1
 
@@ -53,6 +54,11 @@ class Member(Model):
                 member = Member(bridge, cache, live_kinds, shows_presence)
                 async with member._running(member._sync.run(None)):
                     yield member
+
+    @property
+    def relay_info(self) -> RelayInfo:
+        """Empty until the relay has been reached."""
+        return self._sync.info
 
     @property
     def relay_key(self) -> str | None:

@@ -9,7 +9,7 @@ from textual.content import Content
 from buzz_core.client.conversation import Conversation
 from buzz_core.errors import InvalidInput, Unreachable
 from buzz_core.nostr import to_npub
-from buzz_core.protocol import roster
+from buzz_core.protocol import bans, roster
 from buzz_core.protocol.members import ADMIN_ROLES, Role
 from buzz_core.protocol.profiles import Profile
 from buzz_core.text import counted, one_line
@@ -110,13 +110,11 @@ def show_card(room: RoomView, key: str, admitted: Mapping[str, Role] | None = No
         Item("Copy their public key", lambda: room.attempt(terminal.copy(room.app, to_npub(key)))),
         *_channel_items(room, member),
     ]
-    if (
-        admitted
-        and admitted.get(workspace.me) in ADMIN_ROLES
-        and key in admitted
-        and key != workspace.me
-    ):
-        items.append(Item("Remove from the workspace", partial(_expel, room, member)))
+    if admitted and admitted.get(workspace.me) in ADMIN_ROLES and key != workspace.me:
+        if member.owner:
+            items.append(Item("Ban from the workspace", partial(_ban, room, member)))
+        elif key in admitted:
+            items.append(Item("Remove from the workspace", partial(_expel, room, member)))
     intro = Content("\n").join(filter(None, facts))
     room.app.push_screen(Picker(member.name, items, filters=False, intro=intro))
 
@@ -154,6 +152,14 @@ def _expel(room: RoomView, member: Profile) -> None:
     room.app.push_screen(
         Confirm(f"Remove {member.name} from the workspace?", warning, "Remove", remove)
     )
+
+
+def _ban(room: RoomView, agent: Profile) -> None:
+    async def ban() -> None:
+        await room.workspace.lookup.bridge.publish(bans.ban(agent.key))
+
+    warning = "Its key is refused at once, wherever it runs. What it wrote stays."
+    room.app.push_screen(Confirm(f"Ban {agent.name} from the workspace?", warning, "Ban", ban))
 
 
 async def _open_dm(room: RoomView, keys: list[str]) -> None:

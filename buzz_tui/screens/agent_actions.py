@@ -6,12 +6,14 @@ from pathlib import Path
 
 from textual.app import App
 
+from buzz_agents.hosting.agents import CANNOT_BAN
 from buzz_agents.hosting.record import Agent
 from buzz_core.client.conversation import Conversation
-from buzz_core.errors import InvalidInput
+from buzz_core.errors import InvalidInput, Unreachable
 from buzz_core.protocol.agents import Verb
 from buzz_core.protocol.members import Role
 from buzz_core.protocol.profiles import Profile
+from buzz_core.protocol.relay_info import AGENT_BANS
 from buzz_tui.context import Context
 from buzz_tui.screens.agent_forms import EditAgentForm
 from buzz_tui.screens.agent_memory import MemoryScreen
@@ -95,17 +97,24 @@ class AgentActions:
 
     def delete(self, agent: Profile) -> None:
         hosted = self._hosted(agent)
+        if self._workspace.offline_reason:
+            raise Unreachable("Deleting an agent needs the relay. Try again once it is back.")
         words = (
-            "It stops, drops what it has not answered, leaves its channels and loses its key. "
+            "It stops, drops what it has not answered and leaves its channels. "
             "Its messages and folder stay."
         )
         if hosted.place:
             words = (
                 "It is sent !shutdown if it is online, and leaves its channels. Its messages stay. "
-                f"So does what {hosted.place.provider} put on the other machine, a copy of its key "
+                f"So does what {hosted.place.provider} put on the other machine, API keys "
                 "included: remove that there."
             )
-        delete = partial(self._host.delete, hosted)
+        can_ban = self._workspace.relay_info.supports(AGENT_BANS)
+        words += " Its key is banned, so no copy of it works." if can_ban else f" {CANNOT_BAN}"
+
+        async def delete() -> None:
+            await self._host.delete(hosted)
+
         self._app.push_screen(Confirm(f"Delete {agent.name}?", words, "Delete", delete, agent.name))
 
     def _command(self, agent: Profile, verb: Verb, among: list[Conversation]) -> None:

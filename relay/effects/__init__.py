@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from buzz_core.protocol.kinds import DM_COMMAND_KINDS, GIT_KINDS, Kind
-from relay.effects import channels, content, dms, jobs, repos, retirement
+from relay.effects import bans, channels, content, dms, jobs, repos, retirement
 from relay.effects.change import Change
 from relay.facts import Facts
 from relay.git import news
@@ -25,6 +25,7 @@ _COMMANDS: dict[int, Callable[[Facts, Change], None]] = {
     Kind.OPEN_DM: dms.open_,
     Kind.EXTEND_DM: dms.extend,
     Kind.HIDE_DM: dms.hide,
+    Kind.MANAGED_AGENT: lambda facts, change: bans.ban_if_deleted(facts.event, change),
     Kind.ARCHIVE_IDENTITY: retirement.obey,
     Kind.UNARCHIVE_IDENTITY: retirement.obey,
 }

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from buzz_core.nostr import Event
 from buzz_core.protocol import roster
+from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.members import ADMIN_ROLES, Role
 from relay.audit import Action
 from relay.effects.change import Change
@@ -29,6 +30,8 @@ def obey(command: Event, change: Change) -> None:
     subject = roster.subject_of(command)
     role = role_after(command, actor_role(change), change.store.roster().get(subject))
     _set_role(subject, role, change)
+    if command.kind == Kind.ROSTER_REMOVE:
+        revoke_invites_of(subject, change)
 
 
 def crown(owner: str, change: Change) -> None:
@@ -64,6 +67,14 @@ def revoke_invite(id_: str, change: Change) -> None:
     _revoke(invite, change)
 
 
+def revoke_invites_of(key: str, change: Change) -> None:
+    """Revoke the links that a key made or joined by: any key could come back by those."""
+    used = change.store.invite_used_by(key)
+    for invite in change.store.invites():
+        if invite == used or invite.creator == key:
+            _revoke(invite, change)
+
+
 def claim_invite(code: str, change: Change) -> None:
     invite = change.store.invite(digest_of(code))
     if invite is None:
@@ -76,6 +87,7 @@ def claim_invite(code: str, change: Change) -> None:
     if invite.uses == invite.max_uses:
         raise forbidden("invite_exhausted")
     change.store.put_invite(replace(invite, uses=invite.uses + 1))
+    change.store.put_claim(change.actor, invite.digest)
     change.audit(Action.INVITE_CLAIMED, invite.digest)
     _set_role(change.actor, Role.MEMBER, change)
     change.outcome.message = JOINED

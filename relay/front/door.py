@@ -8,7 +8,7 @@ from aiohttp import web
 from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Event, nip98
 from buzz_core.nostr.nipoa import Attestation
-from relay import limits
+from relay import limits, refusal
 from relay.community import Community
 from relay.front.http import Problem, body_of
 from relay.front.origins import Origins
@@ -57,6 +57,8 @@ class Door:
             self.origins.check(signed_for, request)
         except InvalidInput as problem:
             raise Problem(401, f"NIP-98: {problem}") from None
+        if self.community.directory.is_banned(login.pubkey):  # A claim needs no admission.
+            raise Problem(403, refusal.blocked(refusal.BANNED))
         return login
 
     def admit(self, login: Event, request: web.Request) -> Member:
@@ -65,6 +67,8 @@ class Door:
             attestation = attestation_in(login, request) or self._attested_sockets.get(login.pubkey)
             member = self.community.admit(login, attestation)
         except Refusal as refused:
+            if refused.prefix == "blocked":
+                raise Problem(403, refused) from None
             raise Problem(403, "relay_membership_required", message=str(refused)) from None
         self.pace(login.pubkey)
         return member

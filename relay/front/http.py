@@ -13,7 +13,7 @@ from relay.refusal import Refusal
 
 T = TypeVar("T")
 
-_STATUS_BY_PREFIX = {"conflict": 409, "error": 500, "rate-limited": 429}
+_STATUS_BY_PREFIX = {"blocked": 403, "conflict": 409, "error": 500, "rate-limited": 429}
 
 
 class Problem(Exception):

@@ -19,7 +19,7 @@ from buzz_core.local import files
 from buzz_core.nostr import Event, parse_public_key, to_npub
 from buzz_core.nostr.address import RelayAddress
 from buzz_core.nostr.keys import is_hex_id
-from buzz_core.protocol import profiles, roster
+from buzz_core.protocol import bans, profiles, roster
 from buzz_core.protocol.members import Role
 from buzz_core.protocol.profiles import Profile
 from buzz_core.text import counted
@@ -29,6 +29,7 @@ from relay.operator import archive, replica
 from relay.operator.backup import back_up
 from relay.operator.control import Control, control
 from relay.operator.verify import verify
+from relay.store import Snapshot
 
 _PLACES = (
     click.option(
@@ -75,6 +76,14 @@ def _controlling(action: Callable[..., Awaitable[None]]) -> Callable[..., None]:
 
 
 @contextmanager
+def _snapshot() -> Iterator[Snapshot]:
+    """Read the store of the running command's relay, for what no route tells."""
+    folder: Folder = click.get_current_context().obj
+    with folder.require().store() as store, store.snapshot() as snapshot:
+        yield snapshot
+
+
+@contextmanager
 def _progress(label: str, total: int) -> Iterator[archive.Progress]:
     bar: Any = click.progressbar(
         length=total,
@@ -93,7 +102,7 @@ def _progress(label: str, total: int) -> Iterator[archive.Progress]:
 @click.group("members")
 @with_folder
 def members(folder: Folder) -> None:
-    """List, add and remove the members of a closed relay."""
+    """List, add, remove and ban members."""
 
 
 @click.group("invites")
@@ -105,8 +114,11 @@ def invites(folder: Folder) -> None:
 @members.command("list")
 @_controlling
 async def list_members(relay: Control) -> None:
-    """Show each member's key, role and name."""
-    roles, names = await relay.roster(), {}
+    """Show each member's key, role and name, and each banned key."""
+    with _snapshot() as store:
+        banned = dict.fromkeys(sorted(store.bans()), "banned")
+        is_open = not store.roster()
+    roles, names = banned if banned and is_open else {**await relay.roster(), **banned}, {}
     for start in range(0, len(roles), limits.ROWS):
         wanted = profiles.of(list(roles)[start : start + limits.ROWS])
         for event in await relay.call("POST", "/query", [wanted.to_wire()]):
@@ -125,6 +137,9 @@ async def list_members(relay: Control) -> None:
 async def add_member(relay: Control, key: str, role: str | None) -> None:
     """Admit KEY, and the agents that it attests."""
     key, roles = parse_public_key(key), await relay.roster()
+    with _snapshot() as store:
+        if store.is_banned(key):
+            raise InvalidInput("That key, or its owner, is banned. First run `members unban`.")
     wanted = Role(role or roles.get(key, Role.MEMBER))
     if roles.get(key) is not wanted:
         _check_not_owner(roles.get(key))
@@ -136,18 +151,40 @@ async def add_member(relay: Control, key: str, role: str | None) -> None:
 @click.argument("key")
 @_controlling
 async def remove_member(relay: Control, key: str) -> None:
-    """Remove KEY. Its sockets, and its agents' sockets, close at once."""
+    """Remove KEY and its agents at once. If KEY is an agent, it is banned."""
     key = parse_public_key(key)
-    role = (await relay.roster()).get(key)
+    with _snapshot() as store:
+        is_agent, role = store.owner_of(key) is not None, store.roster().get(key)
     _check_not_owner(role)
-    if role is None:
+    if role:
+        await relay.publish(roster.remove(key))
+    if is_agent:  # Its owner's attestation would still admit it.
+        await relay.publish(bans.ban(key))
+    elif role is None:
+        await relay.roster()
         raise NotFound("That key is not a member. `buzz-relay members list` shows who is.")
-    await relay.publish(roster.remove(key))
-    click.echo(f"Removed {to_npub(key)}.")
-    if await relay.call("GET", roster.INVITES_PATH):
-        click.echo(
-            "An invite that they hold would let them back in: see `buzz-relay invites list`."
-        )
+    click.echo(f"{'Banned the agent' if is_agent else 'Removed'} {to_npub(key)}.")
+
+
+@members.command("ban")
+@click.argument("key")
+@_controlling
+async def ban_member(relay: Control, key: str) -> None:
+    """Refuse KEY and its agents, whatever would admit them."""
+    await relay.publish(bans.ban(key := parse_public_key(key)))
+    click.echo(f"Banned {to_npub(key)}.")
+
+
+@members.command("unban")
+@click.argument("key")
+@_controlling
+async def unban_member(relay: Control, key: str) -> None:
+    """Lift the ban on KEY."""
+    with _snapshot() as store:
+        if (key := parse_public_key(key)) not in store.bans():
+            raise NotFound("That key is not banned. `buzz-relay members list` shows which are.")
+    await relay.publish(bans.unban(key))
+    click.echo(f"Lifted the ban on {to_npub(key)}.")
 
 
 def _check_not_owner(role: Role | None) -> None:

@@ -6,6 +6,7 @@ from buzz_core.protocol import agent_records, media, retirement, roster, tags
 from buzz_core.protocol.agent_records import Pair
 from buzz_core.protocol.kinds import (
     ARCHIVE_COMMAND_KINDS,
+    BAN_COMMAND_KINDS,
     RELAY_ONLY_KINDS,
     ROSTER_COMMAND_KINDS,
     Kind,
@@ -17,6 +18,7 @@ from relay.refusal import invalid, restricted
 from relay.state import GLOBAL, Directory
 
 _LOGIN_KINDS = (nip42.KIND, nip98.KIND, Kind.MEDIA_LOGIN)
+_UNSTORED = ROSTER_COMMAND_KINDS | BAN_COMMAND_KINDS
 
 
 def is_signal(event: Event) -> bool:
@@ -32,9 +34,7 @@ def check(event: Event, sender: str, now: float) -> None:
         raise restricted("relay-only kind")
     if event.kind in _LOGIN_KINDS:  # Passed on, it would be a credential in others' hands.
         raise invalid("a login cannot be published")
-    if not (
-        is_ephemeral(event.kind) or event.kind in policy.RULES or event.kind in ROSTER_COMMAND_KINDS
-    ):
+    if not (is_ephemeral(event.kind) or event.kind in policy.RULES or event.kind in _UNSTORED):
         raise restricted("unknown event kind")
     if abs(event.created_at - now) > _allowed_drift(event):
         raise invalid("event timestamp too far from server time")
@@ -58,7 +58,7 @@ def check_signal(event: Event, directory: Directory) -> bool:
 
 
 def _allowed_drift(event: Event) -> float:
-    if event.kind in ROSTER_COMMAND_KINDS:
+    if event.kind in _UNSTORED:
         return roster.MAX_DRIFT_SECONDS
     if event.kind in ARCHIVE_COMMAND_KINDS:
         return retirement.MAX_DRIFT_SECONDS

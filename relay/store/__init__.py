@@ -110,8 +110,15 @@ class Snapshot(Protocol):
 
     def roster(self) -> Roster: ...
 
+    def bans(self) -> frozenset[str]: ...
+
+    def is_banned(self, key: str) -> bool:
+        """A ban on an owner covers their agents."""
+
     def version(self) -> int:
-        """A number that grows with each change to a channel, a repository or the roster."""
+        """A number that grows with each change to a channel, a repository, the roster or a ban."""
+
+    def invite_used_by(self, key: str) -> Invite | None: ...
 
     def invite(self, digest: str) -> Invite | None: ...
 
@@ -172,6 +179,11 @@ class Transaction(Snapshot, Protocol):
     def put_owner(self, agent: str, owner: str) -> None: ...
 
     def put_roster(self, roster: Roster) -> None: ...
+
+    def put_bans(self, keys: frozenset[str]) -> None: ...
+
+    def put_claim(self, key: str, digest: str) -> None:
+        """Note which invite admitted a key."""
 
     def put_invite(self, invite: Invite) -> None: ...
 

@@ -23,8 +23,10 @@ T = TypeVar("T")
 READER, FILE = "reader", "file"
 MAX_BUFFERED = 1000
 _SHAPES: dict[str, Any] = {
+    "bans": frozenset[str],
     "blob": Blob,
     "channel": ChannelState,
+    "claim": str,
     "dm": str,
     "invite": Invite,
     "owner": str,
@@ -49,7 +51,7 @@ class RecordReader(ABC):
     def directory(self) -> Directory:
         channels = {state.info.id: state for state in self._all("channel", ChannelState)}
         repos = {place_of(state.info.id): state for state in self.repos()}
-        return Directory(channels, self.owners(), self.roster(), self.version(), repos)
+        return Directory(channels, self.owners(), self.roster(), self.version(), repos, self.bans())
 
     def channel(self, channel_id: str) -> ChannelState | None:
         if channel_id not in self._channels:
@@ -73,6 +75,17 @@ class RecordReader(ABC):
 
     def roster(self) -> Roster:
         return self._one("roster", "", dict[str, Role]) or {}
+
+    def bans(self) -> frozenset[str]:
+        return self._one("bans", "", frozenset[str]) or frozenset()
+
+    def is_banned(self, key: str) -> bool:
+        bans = self.bans()
+        return bool(bans) and (key in bans or self.owner_of(key) in bans)
+
+    def invite_used_by(self, key: str) -> Invite | None:
+        digest = self._one("claim", key, str)
+        return self.invite(digest) if digest else None
 
     def version(self) -> int:
         return self._one("version", "", int) or 0
@@ -152,6 +165,12 @@ class RecordWriter(RecordReader):
 
     def put_roster(self, roster: Roster) -> None:
         self._put_in_directory("roster", "", roster)
+
+    def put_bans(self, keys: frozenset[str]) -> None:
+        self._put_in_directory("bans", "", sorted(keys))
+
+    def put_claim(self, key: str, digest: str) -> None:
+        self._put("claim", key, digest)
 
     def put_invite(self, invite: Invite) -> None:
         self._put("invite", invite.digest, invite)
