@@ -19,6 +19,9 @@ from buzz_core.protocol.memory import CORE, CORE_BYTES, Cipher
 _slug_argument = click.argument("slug", callback=lambda _context, _, name: memory.slug_for(name))
 _owner_option = click.option("--owner", metavar="MEMBER", help="Default: the auth tag's signer.")
 _agent_option = click.option("--agent", metavar="MEMBER", help="Read as this agent's owner.")
+_base_option = click.option(
+    "--base-hash", help="From `hash`. If the memory has changed since, the exit is 5."
+)
 _empty_option = click.option("--allow-empty", is_flag=True, help="Save it even if it is empty.")
 
 group = Group(
@@ -73,7 +76,7 @@ async def get(lookup: Lookup, slug: str, **whose: str | None) -> object:
 @_agent_option
 @connected
 async def hash_(lookup: Lookup, slug: str, **whose: str | None) -> object:
-    """Print a memory's SHA-256, for `patch`."""
+    """Print a memory's SHA-256, for --base-hash."""
     text, _ = await (await _memories(lookup, **whose)).read(slug)
     return memory.hash_of(text)
 
@@ -83,22 +86,30 @@ async def hash_(lookup: Lookup, slug: str, **whose: str | None) -> object:
 )
 @_slug_argument
 @click.argument("value")
+@_base_option
 @_owner_option
 @_empty_option
 @connected
 async def set_(
-    lookup: Lookup, slug: str, value: str, owner: str | None, allow_empty: bool
+    lookup: Lookup,
+    slug: str,
+    value: str,
+    base_hash: str | None,
+    owner: str | None,
+    allow_empty: bool,
 ) -> object:
     """Replace a memory. A VALUE of - reads stdin, and one may begin with a list's dash."""
     text = inputs.text_or_stdin(value, exactly=True)
     inputs.refuse_empty(text, allow_empty or value != "-")
     memories = await _memories(lookup, owner)
-    return _written(slug, text, await memories.write(slug, text, await memories.head(slug)))
+    head = await memories.head(slug)
+    _check_base(slug, (head.text or "") if head else "", base_hash)
+    return _written(slug, text, await memories.write(slug, text, head))
 
 
 @group.command()
 @_slug_argument
-@click.option("--base-hash", help="From `hash`. If the memory has changed since, the exit is 5.")
+@_base_option
 @click.option("--no-base-hash", is_flag=True, help="Skip that check.")
 @click.option("--patch-file", type=PATH, help="Default: standard input.")
 @click.option("--dry-run", is_flag=True)
@@ -124,11 +135,7 @@ async def patch(
         )
     diff, memories = inputs.file_or_stdin(patch_file, exactly=True), await _memories(lookup, owner)
     old, head = await memories.read(slug)
-    if base_hash and base_hash.lower() != memory.hash_of(old):
-        raise Conflict(
-            f"{slug} has changed since that hash. Read it with `buzz mem get {slug}`, and make the "
-            f"patch again. Its hash is now {memory.hash_of(old)}."
-        )
+    _check_base(slug, old, base_hash)
     diff = diff if "\r\n" in old else inputs.plain(diff)
     text = inputs.refuse_empty(patches.apply(diff, old), allow_empty)
     if dry_run:
@@ -179,6 +186,18 @@ async def _memories(lookup: Lookup, owner: str | None, agent: str | None = None)
         if profile.owner != lookup.me and not await memories.all():
             raise NotFound(f"Only its owner can read the memory of {profile.name}. Ask them.")
     return memories
+
+
+def _check_base(slug: str, text: str, base_hash: str | None) -> None:
+    if base_hash is None:
+        return
+    if not is_hex_id(base_hash.lower()):
+        raise InvalidInput(f"Give --base-hash with what `buzz mem hash {slug}` prints.")
+    if base_hash.lower() != memory.hash_of(text):
+        raise Conflict(
+            f"{slug} has changed since that hash. Read it with `buzz mem get {slug}`, and make the "
+            f"change again. Its hash is now {memory.hash_of(text)}."
+        )
 
 
 def _written(slug: str, text: str, event: Event, *, with_hash: bool = False) -> object:

@@ -1,11 +1,17 @@
 """Read and write one agent's memory on the relay."""
 
+import asyncio
+from contextlib import suppress
 from dataclasses import dataclass
 
 from buzz_core.client.bridge import Bridge
 from buzz_core.errors import Conflict, NotFound
 from buzz_core.nostr import Event
+from buzz_core.protocol import memory
 from buzz_core.protocol.memory import CORE, Cipher, Entry
+
+_SETTLE_SECONDS = 1
+"""On a relay that does not check, a rival that read the same head gets this long to write."""
 
 
 @dataclass(frozen=True)
@@ -31,17 +37,30 @@ class Memories:
     async def write(self, slug: str, text: str | None, previous: Entry | None) -> Event:
         """Replace `previous`, the head as it was last read. No text removes the entry."""
         self.bridge.identity.refuse_own_secret(text or "")
-        template = self.cipher.seal(slug, text).replacing(
-            previous.event.created_at if previous else None
-        )
-        event = template.sign(self.bridge.identity.keys)  # As upstream, with no attestation.
-        await self.bridge.publish(event)
+        template, base = self.cipher.seal(slug, text), previous.event if previous else None
+        is_checked = (await self.bridge.info()).supports(memory.CHECKED_WRITES)
+        if base is None or not is_checked:
+            base = await self._base(slug, previous)
+        # As upstream, with no attestation.
+        event = memory.based_on(template, base).sign(self.bridge.identity.keys)
+        # A resend after a lost answer is refused if the first try has been built on since.
+        with suppress(Conflict):
+            await self.bridge.publish(event, may_exist=True)
+            if is_checked:
+                return event
+            if previous:
+                await asyncio.sleep(_SETTLE_SECONDS)
         head = await self.head(slug)
-        if head is None or head.event.id != event.id:
-            raise Conflict(
-                f"Another session wrote {slug} at the same time. Read it, and try again."
-            )
+        if head is None or not memory.includes(head.event, event):
+            raise _conflict(slug)
         return event
+
+    async def _base(self, slug: str, previous: Entry | None) -> Event | None:
+        """Return the event to replace, which may be one that cannot be read."""
+        events = await self.bridge.query(self.cipher.records(slug))
+        if self._heads(events).get(slug) != previous:
+            raise _conflict(slug)
+        return max(events, key=lambda event: event.created_at, default=None)
 
     def _heads(self, events: list[Event]) -> dict[str, Entry]:
         heads: dict[str, Entry] = {}
@@ -49,3 +68,10 @@ class Memories:
             if entry.slug not in heads or entry.event.supersedes(heads[entry.slug].event):
                 heads[entry.slug] = entry
         return heads
+
+
+def _conflict(slug: str) -> Conflict:
+    return Conflict(
+        f"Another session wrote {slug} first, so this change was not saved. "
+        f"Read it with `buzz mem get {slug}`, and try again."
+    )

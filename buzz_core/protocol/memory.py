@@ -17,6 +17,11 @@ from buzz_core.protocol.kinds import Kind
 CORE = "core"
 CORE_BYTES = 10_000
 """Advice and no limit: `core` is paid for on every turn."""
+CHECKED_WRITES = "buzz-tui/checked-memory"
+"""The NIP-11 extension of a relay that refuses a write for which `is_stale` holds."""
+
+_EXPECTED, _NO_REVISION = "expected-revision", "none"
+_ANCESTORS, _MAX_ANCESTORS, _SHORT_ID = "ancestors", 32, 12
 _SLUG = re.compile(r"core|mem(/[a-z0-9][a-z0-9_-]{0,63})+")
 _MAX_SLUG_BYTES = 255
 _ADDRESS_DOMAIN = b"agent-memory/v1/d-tag\0"
@@ -97,8 +102,33 @@ def slug_for(name: str) -> str:
     return slug
 
 
+def based_on(template: Template, base: Event | None) -> Template:
+    """Make it the revision after `base`. Buzz's relay and clients ignore the added tags."""
+    if base is None:
+        return template.with_tags((_EXPECTED, _NO_REVISION)).replacing(None)
+    ancestors = " ".join([base.id[:_SHORT_ID], *_ancestors_of(base)][:_MAX_ANCESTORS])
+    tagged = template.with_tags((_EXPECTED, base.id), (_ANCESTORS, ancestors))
+    return tagged.replacing(base.created_at)
+
+
+def is_stale(revision: Event, head: Event | None) -> bool:
+    expected = revision.value(_EXPECTED)
+    if expected is None:
+        return False
+    return expected != (head.id if head else _NO_REVISION) or not revision.supersedes(head)
+
+
+def includes(head: Event, revision: Event) -> bool:
+    """Whether `head` is that revision or was built on it. A relay keeps only the head."""
+    return head.id == revision.id or revision.id[:_SHORT_ID] in _ancestors_of(head)
+
+
 def hash_of(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
+
+
+def _ancestors_of(revision: Event) -> list[str]:
+    return (revision.value(_ANCESTORS) or "").split()
 
 
 def _is_slug(slug: str) -> bool:

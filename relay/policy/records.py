@@ -1,18 +1,21 @@
 """Rules for records outside any channel. A parser's complaint becomes an `invalid:` refusal."""
 
-from buzz_core.protocol import agent_records, members, retirement
+from buzz_core.protocol import agent_records, members, memory, retirement
 from buzz_core.protocol.agent_records import Pair
 from buzz_core.protocol.members import ADMIN_ROLES
 from relay.facts import Facts
-from relay.refusal import Refusal, restricted
+from relay.refusal import Refusal, conflict, restricted
 
 
 def add_policy_is_sound(facts: Facts) -> None:
     members.parse_add_policy(facts.event)
 
 
-def memory_is_sound(facts: Facts) -> None:
+def memory_is_sound(facts: Facts) -> Refusal | None:
     Pair.of_memory(facts.event)
+    if memory.is_stale(facts.event, facts.previous):
+        return conflict("memory changed since it was read")
+    return None
 
 
 def persona_is_sound(facts: Facts) -> None:

@@ -46,7 +46,9 @@ async def test_an_agent_writes_and_its_owner_reads(relay, ada, buzz):
     assert "dry run" in (await mem(f"patch a --base-hash {base} --dry-run", diff)).err
     assert (await mem(f"patch a --base-hash {base}", diff)).code == 0
     stored = await ada.read({"kinds": [30174], "#p": [ada.key]})
-    assert len(stored) == 4 and {tag[0] for event in stored for tag in event.tags} == {"d", "p"}
+    assert len(stored) == 4
+    names = {tag[0] for event in stored for tag in event.tags}
+    assert names == {"d", "p", "expected-revision", "ancestors"}
 
     for result, category, code in [
         (await mem(f"patch a --base-hash {base}", diff), "conflict", 5),
@@ -67,8 +69,8 @@ async def test_an_agent_writes_and_its_owner_reads(relay, ada, buzz):
 async def test_a_write_that_another_has_overtaken_is_a_conflict(relay, ada):
     scout = agent_of(ada.identity)
     memories = Memories(await relay.bridge(scout), Cipher.of_agent(scout.keys, ada.key))
-    for number in range(30):
+    for number in range(3):
         await memories.write("core", str(number), await memories.head("core"))
     with pytest.raises(Conflict):
         await memories.write("core", "late", None)
-    assert (await memories.read("core"))[0] == "29"
+    assert (await memories.read("core"))[0] == "2"
