@@ -33,6 +33,14 @@ DATABRICKS = Provider(
     "databricks", "Databricks", "DATABRICKS_TOKEN", "DATABRICKS_MODEL", "DATABRICKS_HOST", ""
 )
 PROVIDERS = {each.id: each for each in (ANTHROPIC, OPENAI, OPENROUTER, DATABRICKS)}
+SECRET_VARIABLES = (
+    KEY_FILE_VARIABLE,
+    *(each.key_variable for each in PROVIDERS.values()),
+    *("ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_CUSTOM_HEADERS", "ANTHROPIC_IDENTITY_TOKEN"),
+    *("ANTHROPIC_WEBHOOK_SIGNING_KEY", "CLAUDE_CODE_OAUTH_TOKEN", "CODEX_API_KEY"),
+    *("OPENAI_API_KEY", "OPENAI_ADMIN_KEY", "OPENAI_CUSTOM_HEADERS", "OPENAI_WEBHOOK_SECRET"),
+)
+"""What signs in to a provider, for our runtime, the providers' SDKs and the other runtimes."""
 
 
 def named(id_: str) -> Provider | None:

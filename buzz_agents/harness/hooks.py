@@ -6,6 +6,7 @@ import signal
 import sys
 from contextlib import suppress
 
+from buzz_agents import providers
 from buzz_agents.harness import environment
 from buzz_agents.harness.failures import RuntimeFailure
 from buzz_agents.harness.settings import Settings
@@ -19,6 +20,8 @@ async def run(settings: Settings, hook: str, text: str = "") -> None:
     if (script := settings.hooks.get(hook)) is None:
         return
     variables = environment.for_runtime(settings) | {"AGENT_CWD": str(settings.workdir)}
+    for name in providers.SECRET_VARIABLES:
+        variables.pop(name, None)
     try:
         process = await asyncio.create_subprocess_exec(
             *(["sh"] * (not os.access(script, os.X_OK))),

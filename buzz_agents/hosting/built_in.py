@@ -15,6 +15,7 @@ TOOLS = "buzz-dev-mcp"
 _NO_KEY = "none"
 """`buzz-agent` insists on a key, and a local server takes any."""
 _TRIAL_SECONDS = 60
+_ANTHROPIC_HEADERS = "ANTHROPIC_CUSTOM_HEADERS"
 
 
 @dataclass(frozen=True)
@@ -56,12 +57,17 @@ def check_model(model: str) -> str:
 
 
 def variables(provider: Provider, address: str, model: str) -> dict[str, str]:
-    return {
+    ours = {
         "BUZZ_AGENT_PROVIDER": provider.id,
         "BUZZ_AGENT_MODEL": model,
         provider.address_variable: address,
         "MCP_HOOK_SERVERS": TOOLS,
     }
+    # The shell's headers are for the shell's address, which this replaces.
+    is_elsewhere = provider is providers.ANTHROPIC and address != usual_address(provider)
+    if is_elsewhere and _ANTHROPIC_HEADERS in os.environ:
+        ours[_ANTHROPIC_HEADERS] = ""
+    return ours
 
 
 async def try_out(access: Access, model: str) -> str:

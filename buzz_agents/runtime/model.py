@@ -126,7 +126,10 @@ class Model:
 
     def _explained(self, failure: ProviderFailure) -> str:
         wait = f"It asks for a wait of {x:.0f} s." if (x := failure.hinted_seconds) else ""
-        return f"{self._quoted(failure)} {_REMEDIES.get(failure.status, wait)}".strip()
+        remedy = _REMEDIES.get(failure.status, wait)
+        if 300 <= (failure.status or 0) < 400:
+            remedy = "A redirect is not followed. Give the address that it leads to."
+        return f"{self._quoted(failure)} {remedy}".strip()
 
     def _quoted(self, failure: ProviderFailure) -> str:
         key, host = self._config.key, urlsplit(self._config.address).netloc

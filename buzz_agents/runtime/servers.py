@@ -29,9 +29,12 @@ _MAX_TOOL_PAGES = 500
 _INHERITED = (
     *("LANG", "LC_ALL", "LC_CTYPE", "TZ", "TMPDIR", "XDG_CONFIG_HOME", "SSL_CERT_FILE"),
     *("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy"),
-    *("SSH_AUTH_SOCK", "GIT_ASKPASS", "GIT_SSH_COMMAND", "GIT_CONFIG_GLOBAL", git_login.VARIABLE),
-    *("BUZZ_SHELL", "BUZZ_RELAY_URL", "BUZZ_PRIVATE_KEY", "BUZZ_PRIVATE_KEY_FILE", "BUZZ_AUTH_TAG"),
+    *("SSH_AUTH_SOCK", "GIT_ASKPASS", "GIT_SSH_COMMAND", "GIT_CONFIG_GLOBAL"),
+    *("BUZZ_SHELL", "BUZZ_RELAY_URL"),
 )
+# These act as the agent. Any server but our own gets them only if the client gives them to it.
+_IDENTITY = ("BUZZ_PRIVATE_KEY", "BUZZ_PRIVATE_KEY_FILE", "BUZZ_AUTH_TAG", git_login.VARIABLE)
+_OUR_SERVER = "buzz-dev-mcp"
 
 
 class _Variable(msgspec.Struct):
@@ -57,7 +60,8 @@ class Server:
         self.is_ours = False
         """Whether it says that it is `buzz-dev-mcp`, whose tools we know."""
         self._rests_until = 0.0
-        self.environment = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+        names = (*_INHERITED, *_IDENTITY) if Path(spec.command).name == _OUR_SERVER else _INHERITED
+        self.environment = {name: os.environ[name] for name in names if name in os.environ}
         self.environment |= {each.name: each.value for each in spec.env}
         self._launch = StdioServerParameters(
             command=spec.command, args=spec.args, env=self.environment, cwd=folder

@@ -45,6 +45,7 @@ class MockProvider:
         self.script = []
         """Steps, or functions from a request to one. After the last, it says "Done"."""
         self.requests, self.times, self.faults = [], [], []
+        self.headers = []
         self.context_bytes = 10**9
 
     @property
@@ -69,6 +70,7 @@ class MockProvider:
         return json.dumps(self.requests[number], ensure_ascii=False)
 
     async def handle(self, request):
+        self.headers.append(request.headers)
         given = request.headers.get(
             "x-api-key" if self.wire == "anthropic" else "authorization", ""
         )

@@ -7,6 +7,7 @@ import anthropic
 
 from buzz_agents.runtime.config import Config
 from buzz_agents.runtime.history import Call, Entry, Picture, Prompt, Reply
+from buzz_agents.runtime.wires.isolation import http_options, variables_for
 from buzz_agents.runtime.wires.wire import Answer, Request, Speak, Stop, failures_of
 
 Block = dict[str, Any]
@@ -22,19 +23,20 @@ _GROWING_FIELDS = ("text", "thinking", "signature", "partial_json")
 
 class Messages:
     def __init__(self, config: Config) -> None:
-        self._client = anthropic.AsyncAnthropic(
-            api_key=config.key,
-            base_url=config.address.removesuffix("/v1"),
-            # The SDK sends the key as a bearer token, which older gateways do not read.
-            # This header would follow a redirect to another host, so none is followed.
-            default_headers={
-                "anthropic-version": config.anthropic_version,
-                "X-Api-Key": config.key,
-            },
-            timeout=config.limits.llm_timeout_secs,
-            max_retries=0,
-            http_client=anthropic.DefaultAsyncHttpxClient(follow_redirects=False),
-        )
+        with variables_for(config.address):
+            self._client = anthropic.AsyncAnthropic(
+                api_key=config.key,
+                base_url=config.address.removesuffix("/v1"),
+                # The SDK sends the key as a bearer token, which older gateways do not read.
+                default_headers={
+                    "anthropic-version": config.anthropic_version,
+                    "X-Api-Key": config.key,
+                },
+                timeout=config.limits.llm_timeout_secs,
+                max_retries=0,
+                open_telemetry={"traces": False, "propagation": False},
+                http_client=anthropic.DefaultAsyncHttpxClient(**http_options(config.address)),
+            )
 
     async def models(self) -> list[str]:
         with failures_of(anthropic):

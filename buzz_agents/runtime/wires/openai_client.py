@@ -8,18 +8,21 @@ import openai
 
 from buzz_agents.providers import DATABRICKS
 from buzz_agents.runtime.config import Config
+from buzz_agents.runtime.wires.isolation import http_options, variables_for
 from buzz_agents.runtime.wires.wire import failures_of
 
 
 class OpenAiClient:
     def __init__(self, config: Config) -> None:
         self.provider = config.provider
-        self._client = openai.AsyncOpenAI(
-            api_key=config.key,
-            base_url=config.address,
-            timeout=config.limits.llm_timeout_secs,
-            max_retries=0,
-        )
+        with variables_for(config.address):
+            self._client = openai.AsyncOpenAI(
+                api_key=config.key,
+                base_url=config.address,
+                timeout=config.limits.llm_timeout_secs,
+                max_retries=0,
+                http_client=openai.DefaultAsyncHttpxClient(**http_options(config.address)),
+            )
 
     async def models(self) -> list[str]:
         path, group, name = "/models", "data", "id"
