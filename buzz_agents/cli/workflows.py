@@ -1,5 +1,7 @@
 """`buzz workflows`."""
 
+import sys
+
 import click
 
 from buzz_agents.cli import inputs, output
@@ -9,9 +11,10 @@ from buzz_core.client.bridge import Receipt
 from buzz_core.client.lookup import Lookup
 from buzz_core.client.workflow_desk import WorkflowDesk
 from buzz_core.errors import InvalidInput
-from buzz_core.protocol import workflows
+from buzz_core.protocol import workflow_secrets, workflows
 from buzz_core.protocol.workflows import Run, Status, Workflow
 from buzz_core.workflows.definition import parse, why_unreadable
+from buzz_core.workflows.masking import masked
 
 group = Group(
     "workflows",
@@ -25,10 +28,14 @@ group = Group(
     trigger --workflow ID --inputs '{"version": "2.4"}'
     runs --workflow ID --limit 5
     approve --token TOKEN --approved false --note 'Not on a Friday'
+    secrets set --workflow ID --name API_TOKEN < token.txt
+    secrets list --workflow ID
+    secrets delete --workflow ID --name API_TOKEN
     """,
 )
 _workflow_option = click.option("--workflow", required=True, help="A workflow's id.")
 _yaml_option = click.option("--yaml", required=True, help="The definition, or - to read stdin.")
+_name_option = click.option("--name", required=True, help="As in {{secrets.NAME}}.")
 
 
 @group.command("list")
@@ -37,7 +44,8 @@ _yaml_option = click.option("--yaml", required=True, help="The definition, or - 
 async def list_(lookup: Lookup, channel: str) -> object:
     """List a channel's workflows."""
     found = await WorkflowDesk(lookup.bridge).in_channel(await lookup.channel_id(channel))
-    return [*map(_summary if output.chosen_format() == "table" else _row, found)]
+    row = _summary if output.chosen_format() == "table" else _row
+    return [row(each, lookup) for each in found]
 
 
 @group.command()
@@ -46,7 +54,7 @@ async def list_(lookup: Lookup, channel: str) -> object:
 async def get(lookup: Lookup, workflow: str) -> object:
     """Print a workflow, or null if there is none."""
     found = await WorkflowDesk(lookup.bridge).get(workflow)
-    return _row(found) if found else None
+    return _row(found, lookup) if found else None
 
 
 @group.command()
@@ -109,28 +117,77 @@ async def approve(lookup: Lookup, token: str, approved: bool, note: str) -> obje
     return _result(await WorkflowDesk(lookup.bridge).decide(token, note, approved=approved))
 
 
+@click.command("set")
+@_workflow_option
+@_name_option
+@connected
+async def set_secret(lookup: Lookup, workflow: str, name: str) -> object:
+    """Set or replace a secret. Its value comes from stdin, or a prompt that does not show it."""
+    desk, name = WorkflowDesk(lookup.bridge), workflow_secrets.checked_name(name)
+    found = await desk.existing(workflow)
+    await desk.secrets(found)  # Whatever would be refused is refused before the prompt.
+    return await desk.set_secret(found, name, _secret_value(name))
+
+
+@click.command("list")
+@_workflow_option
+@connected
+async def list_secrets(lookup: Lookup, workflow: str) -> object:
+    """List the names of a workflow's secrets."""
+    desk = WorkflowDesk(lookup.bridge)
+    return await desk.secrets(await desk.existing(workflow))
+
+
+@click.command("delete")
+@_workflow_option
+@_name_option
+@connected
+async def delete_secret(lookup: Lookup, workflow: str, name: str) -> object:
+    """Delete a secret, and list those that are left."""
+    desk = WorkflowDesk(lookup.bridge)
+    return await desk.delete_secret(await desk.existing(workflow), name)
+
+
+group.add_group(
+    "secrets",
+    "Keep tokens for a workflow's calls. Nobody can read them back.",
+    [set_secret, list_secrets, delete_secret],
+)
+
+
+def _secret_value(name: str) -> str:
+    if sys.stdin and sys.stdin.isatty():
+        return str(click.prompt(f"Value of {name}", hide_input=True, err=True))
+    return inputs.text_or_stdin("-")
+
+
 def _definition(given: str) -> str:
     if given.lower().endswith((".yml", ".yaml")) and ": " not in given:
         raise InvalidInput("--yaml takes the definition itself. For a file: --yaml - < FILE")
     return inputs.text_or_stdin(given)
 
 
-def _row(workflow: Workflow) -> dict[str, object]:
-    fault = why_unreadable(workflow.text, workflow.channel)
+def _row(workflow: Workflow, reader: Lookup) -> dict[str, object]:
+    text, fault = workflow.text, why_unreadable(workflow.text, workflow.channel)
+    # An agent may read its owner's calls so that its harness can verify them. Its model may not.
+    if reader.bridge.identity.attestation and workflow.author != reader.me:
+        text = masked(text, workflow.channel)
+        fault = "It is disabled until its author corrects it." if fault else None
     return {
         "workflow_id": workflow.id,
-        "content": workflow.text,
+        "content": text,
         "created_at": workflow.created_at,
         "pubkey": workflow.author,
         **({"fault": fault} if fault else {}),
     }
 
 
-def _summary(workflow: Workflow) -> dict[str, object]:
-    if why_unreadable(workflow.text, workflow.channel):
-        return _row(workflow)
+def _summary(workflow: Workflow, reader: Lookup) -> dict[str, object]:
+    row = _row(workflow, reader)
+    if "fault" in row:
+        return row
     found = parse(workflow.text, workflow.channel)
-    return {"name": found.name, "on": found.trigger.on, "enabled": found.enabled} | _row(workflow)
+    return {"name": found.name, "on": found.trigger.on, "enabled": found.enabled} | row
 
 
 def _run_summary(run: Run) -> dict[str, object]:

@@ -6,10 +6,17 @@ from msgspec.structs import replace
 
 from buzz_core.client.bridge import Bridge, Receipt
 from buzz_core.errors import InvalidInput, NotFound, Refused, Unreachable, Unsupported
-from buzz_core.protocol import dms, messages, workflows
-from buzz_core.protocol.relay_info import WORKFLOW_RUNS
+from buzz_core.nostr import Template
+from buzz_core.protocol import dms, messages, workflow_secrets, workflows
+from buzz_core.protocol.relay_info import WORKFLOW_RUNS, WORKFLOW_SECRETS
+from buzz_core.protocol.workflow_secrets import Listed, Sealed
 from buzz_core.protocol.workflows import Run, Workflow
-from buzz_core.workflows.definition import if_enabled, parse
+from buzz_core.workflows.definition import if_enabled, parse, secrets_used_by
+
+_NOT_FOUND = (
+    "You can see no workflow with that id. `buzz workflows list` shows them. One whose calls may "
+    "hold tokens is shown only to its author and the channel's admins."
+)
 
 
 @dataclass(frozen=True)
@@ -30,13 +37,15 @@ class WorkflowDesk:
     async def existing(self, id_: str) -> Workflow:
         if workflow := await self.get(id_):
             return workflow
-        raise NotFound("You can see no workflow with that id. `buzz workflows list` shows them.")
+        raise NotFound(_NOT_FOUND)
 
     async def save(self, channel: str, text: str, previous: Workflow | None = None) -> Receipt:
         self.bridge.identity.refuse_own_secret(text)
         if previous:
             self.check_mine(previous)
         is_hook = parse(text, channel).trigger.on == "webhook"
+        if secrets_used_by(text, channel):
+            await self._key_for_secrets()
         id_ = previous.id if previous else workflows.new_id()
         receipt = await self.bridge.publish(workflows.save(channel, id_, text, previous))
         if not receipt.is_repeat:
@@ -73,6 +82,36 @@ class WorkflowDesk:
         if not (await self.bridge.info()).supports(WORKFLOW_RUNS):
             raise Unsupported("This relay does not publish its workflows' runs.")
         return workflows.newest_first(await self.bridge.query(workflows.runs_of(id_, limit)))
+
+    async def secrets(self, workflow: Workflow) -> list[Listed]:
+        self.check_mine(workflow)
+        await self._key_for_secrets()
+        return await self._ask(workflow_secrets.list_(workflow.id))
+
+    async def set_secret(self, workflow: Workflow, name: str, value: str) -> list[Listed]:
+        """Spaces and line breaks round the value are dropped: `echo` and editors add them."""
+        self.check_mine(workflow)
+        self.bridge.identity.refuse_own_secret(value)
+        sealed = Sealed.of(value.strip(), name, workflow, await self._key_for_secrets())
+        return await self._ask(workflow_secrets.put(workflow.id, name, sealed))
+
+    async def delete_secret(self, workflow: Workflow, name: str) -> list[Listed]:
+        command = workflow_secrets.delete(workflow.id, name)
+        if name not in {each.name for each in await self.secrets(workflow)}:
+            raise NotFound(f"It has no secret {name}. `buzz workflows secrets list` shows them.")
+        return await self._ask(command)
+
+    async def _ask(self, command: Template) -> list[Listed]:
+        return workflow_secrets.listed_in((await self.bridge.publish(command)).message)
+
+    async def _key_for_secrets(self) -> str:
+        info = await self.bridge.info()
+        if not (info.supports(WORKFLOW_SECRETS) and info.key):
+            raise Unsupported(
+                "This relay keeps no secrets for workflows, so nothing was sent. "
+                "They need a current buzz-relay."
+            )
+        return info.key
 
     def check_mine(self, workflow: Workflow) -> None:
         if workflow.author != self.bridge.identity.key:

@@ -17,6 +17,9 @@ JOBS = "buzz-tui/jobs"
 WORKFLOW_RUNS = "buzz-tui/workflow-runs"
 """Runs are readable as events, and approvals work."""
 
+WORKFLOW_SECRETS = "buzz-tui/workflow-secrets"
+"""A workflow's calls can use values that nobody can read back."""
+
 GIT_RULES = "buzz-tui/git-rules"
 """Only its author or a maintainer can steer a ticket, so every stored status counts."""
 
@@ -31,6 +34,7 @@ EXTENSIONS = (
     GENEROUS_RATE,
     JOBS,
     WORKFLOW_RUNS,
+    WORKFLOW_SECRETS,
     GIT_RULES,
     AGENT_BANS,
     ERASURE,

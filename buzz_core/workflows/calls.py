@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from urllib.parse import quote
 
@@ -22,40 +22,54 @@ _TYPE = "content-type"
 @dataclass(frozen=True)
 class Call:
     method: str
-    url: str
-    headers: dict[str, str]
-    body: str
+    url: str = field(repr=False)
+    headers: dict[str, str] = field(repr=False)
+    body: str = field(repr=False)
+    secrets: tuple[str, ...] = field(default=(), repr=False)
+    """Once it is filled, the secret values in it."""
 
     @classmethod
     def read(cls, step: Fields) -> "Call":
-        url, headers = step.value("url", templates.checked), {}
-        if not _URL.fullmatch(url):
-            raise step.fault("url", "A URL is http(s)://host/…, with no template in its host.")
+        url, headers = step.value("url", templates.checked_in_call), {}
+        if not (_URL.fullmatch(url) or templates.is_one_secret(url)):
+            words = "A URL is http(s)://host/…, with no template in its host, or one whole secret."
+            raise step.fault("url", words)
         if "headers" in step.names:
             given = step.part("headers")
             for name in given.names:
                 if not _HEADER.fullmatch(name.lower()):
                     raise given.fault(name, f"A workflow cannot set “{name}”. Take it out.")
-                headers[name.lower()] = given.value(name, templates.checked, "")
-        if body := step.value("body", templates.checked, ""):
+                headers[name.lower()] = given.value(name, templates.checked_in_call, "")
+        if body := step.value("body", templates.checked_in_call, ""):
             is_json = templates.literal_part(body).lstrip().startswith(("{", "["))
             headers.setdefault(_TYPE, "application/json" if is_json else "text/plain")
         method = step.value("method", str.upper, "POST")
         if method not in _METHODS:
             raise step.fault("method", f"“method” is one of {', '.join(_METHODS)}.")
         call = cls(method, url, headers, body)
-        step.value("body", lambda _: call.filled({}), "")
+        step.value("body", lambda _: call.filled({}, {}), "")
         return call
 
-    def filled(self, values: Mapping[str, Value]) -> "Call":
+    @property
+    def secret_names(self) -> list[str]:
+        texts = [self.url, *self.headers.values(), self.body]
+        return sorted({name for text in texts for name in templates.secrets_in(text)})
+
+    def filled(self, values: Mapping[str, Value], secrets: Mapping[str, str]) -> "Call":
+        values = {**values, **{templates.SECRETS + name: x for name, x in secrets.items()}}
         headers = {
             name: _CONTROLS.sub(" ", templates.render(value, values)).strip()
             for name, value in self.headers.items()
         }
-        url = templates.render(self.url, values, _in_url)
+        is_whole = templates.is_one_secret(self.url)
+        url = templates.render(self.url, values, str if is_whole else _in_url)
+        if is_whole and secrets and not _URL.fullmatch(url):
+            (name,) = templates.secrets_in(self.url)
+            raise InvalidInput(f"The secret {name} is not a URL. Set it to http(s)://host/….")
         if {".", ".."} & {*url.partition("?")[0].split("/")}:
             raise InvalidInput("The URL's path has a . or .. in it, so it is not called.")
-        return replace(self, url=url, headers=headers, body=self._body(values))
+        body = self._body(values)
+        return replace(self, url=url, headers=headers, body=body, secrets=(*secrets.values(),))
 
     def _body(self, values: Mapping[str, Value]) -> str:
         media_type = self.headers.get(_TYPE, "").lower()

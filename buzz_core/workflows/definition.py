@@ -123,6 +123,14 @@ def why_unreadable(text: str, channel: str) -> str | None:
     return None
 
 
+def secrets_used_by(text: str, channel: str) -> list[str]:
+    try:
+        calls = [step.call for step in parse(text, channel).steps if step.call]
+    except Fault:
+        return []
+    return sorted({name for call in calls for name in call.secret_names})
+
+
 def _trigger(fields: Fields) -> Trigger:
     on = fields.choice("on", _TRIGGERS)
     fields.allow(("on", *_TRIGGERS[on]))

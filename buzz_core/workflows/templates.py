@@ -4,9 +4,11 @@ import re
 from collections.abc import Callable, Mapping
 
 from buzz_core.errors import InvalidInput
+from buzz_core.protocol.workflow_secrets import checked_name
 from buzz_core.protocol.workflows import Value
 
 MAX_CHARACTERS = 2**20
+SECRETS = "secrets."
 
 _SLOT = re.compile(r"\{\{([^{}|]*)(?:\|([^{}]*))?\}\}")
 _FIELD = re.compile(r"\{\{\s*trigger\.([^\s{}|]+)|\btrigger_(\w+)")
@@ -25,6 +27,27 @@ def inputs_read_by(definition: str) -> list[str]:
     """The trigger fields that whoever starts a run by hand may want to give."""
     names = dict.fromkeys(each[1] or each[2] for each in _FIELD.finditer(definition))
     return [name for name in names if name not in _FILLED_BY_THE_RELAY]
+
+
+def names_in(template: str) -> list[str]:
+    return [slot[1].strip() for slot in _SLOT.finditer(template)]
+
+
+def secrets_in(template: str) -> list[str]:
+    return [x.removeprefix(SECRETS) for x in names_in(template) if x.startswith(SECRETS)]
+
+
+def is_one_secret(template: str) -> bool:
+    return bool(_SLOT.fullmatch(template) and secrets_in(template))
+
+
+def checked_in_call(template: str) -> str:
+    for slot in _SLOT.finditer(template):
+        if (name := slot[1].strip()).startswith(SECRETS):
+            checked_name(name.removeprefix(SECRETS))
+            if slot[2] is not None:
+                raise InvalidInput("A secret is sent whole. Take out the | and what follows it.")
+    return checked(template)
 
 
 def literal_part(template: str) -> str:

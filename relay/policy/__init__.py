@@ -70,6 +70,7 @@ RULES: dict[int, tuple[Rule, ...]] = {
     Kind.WORKFLOW: _POST,
     # These name no channel. `relay.workflows.commands` checks them against their workflow.
     **dict.fromkeys((Kind.RUN_WORKFLOW, Kind.GRANT_APPROVAL, Kind.DENY_APPROVAL), ()),
+    Kind.WORKFLOW_SECRET: (),
     Kind.CANVAS: (*_POST, content.canvas_is_current),
     Kind.CREATE_CHANNEL: (access.names_channel, channels.is_new, channels.fields_fit),
     Kind.EDIT_CHANNEL: (

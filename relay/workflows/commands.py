@@ -17,7 +17,7 @@ from relay.effects.change import Change
 from relay.facts import Facts
 from relay.refusal import auth_required, conflict, forbidden, invalid
 from relay.state import Filed
-from relay.workflows import runs, steps
+from relay.workflows import runs, secret_values, steps
 from relay.workflows.state import Registered
 
 
@@ -26,6 +26,8 @@ def obey(facts: Facts, change: Change) -> None:
         _save(facts, change)
     elif facts.event.kind == Kind.RUN_WORKFLOW:
         _run(facts.event, change)
+    elif facts.event.kind == Kind.WORKFLOW_SECRET:
+        secret_values.obey(facts.event, change)
     else:
         _decide(facts.event, change)
 
@@ -76,7 +78,7 @@ def _save(facts: Facts, change: Change) -> None:
     entry.workflow = workflow
     entry.due_at = definition.trigger.next_after(time.time()) if definition.enabled else None
     change.store.put_workflow(entry)
-    runs.news(change).workflows[workflow.id] = entry
+    runs.news(change).workflows[workflow.id] = entry.as_news()
     change.introduce()
     change.outcome.message = dms.response(**result)
 

@@ -60,7 +60,7 @@ class Engine:
         """Of the processes on one database, only one keeps the times and makes the calls."""
 
         def take_stock(change: Change) -> None:
-            stock.workflows = {each.workflow.id: each for each in change.store.workflows()}
+            stock.workflows = {x.workflow.id: x.as_news() for x in change.store.workflows()}
             stock.runs = {each.run.id: each.due_at for each in change.store.runs()}
             change.outcome.workflows = stock
 
@@ -78,7 +78,7 @@ class Engine:
             effect, at = partial(triggers.fire_schedule, id_), entry.due_at if entry else None
             self._set(("schedule", id_), None if at is None else self._commit(effect, at))
         for id_, at in news.runs.items():
-            effect = partial(steps.advance, id_)
+            effect = partial(steps.advance, id_, self._community.keys)
             self._set(("run", id_), None if at is None else self._commit(effect, at))
         for id_, (call, seconds) in news.calls.items():
             self._set(("run", id_), self._call(id_, call, seconds))

@@ -1,5 +1,6 @@
 """Make a workflow's call, without letting it into the relay's own network."""
 
+import asyncio
 import ipaddress
 import socket
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from buzz_core.errors import Refused
 from buzz_core.protocol.workflows import Value
 from buzz_core.workflows.calls import Call
 from relay import limits
+from relay.workflows.redaction import redacted
 
 LOOP_HEADER = "x-buzz-workflow"
 """On every call. A relay's hooks refuse it, so that workflows cannot call each other for ever."""
@@ -55,17 +57,21 @@ class Outgoing:
                 call.url,
                 headers=call.headers | {LOOP_HEADER: "1"},
                 data=call.body.encode() or None,
-                allow_redirects=self.allows_redirects,
+                allow_redirects=self.allows_redirects and not call.secrets,
                 timeout=aiohttp.ClientTimeout(seconds),
             ) as response,
         ):
             if response.status in (301, 302, 303, 307, 308):
+                if call.secrets:  # They would go on to a host that the author did not name.
+                    raise Refused("the webhook redirects, and secrets do not follow; fix its URL")
                 raise Refused("the webhook redirects; that needs --allow-webhook-redirects")
             body = b""
             async for chunk in response.content.iter_any():
                 if len(body := body + chunk) > limits.CALL_BYTES:
                     raise Refused("the webhook's answer is over 1 MiB")
-            return {"status": response.status, "body": body.decode(errors="replace")}
+        if call.secrets:
+            body = await asyncio.to_thread(redacted, body, call.secrets)
+        return {"status": response.status, "body": body.decode(errors="replace")}
 
     def _socket(self, target: AddrInfoType) -> socket.socket:
         """This sees the very address to be dialled, whatever name or redirect led to it."""

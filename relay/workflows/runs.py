@@ -8,12 +8,11 @@ from msgspec.structs import replace
 from buzz_core.protocol import workflows
 from buzz_core.protocol.members import Role
 from buzz_core.protocol.workflows import Run, Status, Trace, Value, Verdict, Workflow
+from buzz_core.workflows import templates
 from relay import limits
 from relay.effects.change import Change
 from relay.refusal import forbidden, invalid, rate_limited
 from relay.workflows.state import News, Progress, Registered
-
-_PRIVATE_OUTPUTS = ("body",)  # An answer to a call may hold a secret.
 
 
 def news(change: Change) -> News:
@@ -69,7 +68,7 @@ def finish_step(
 ) -> None:
     run, step_id = progress.run, progress.step_id
     progress.values |= {f"steps.{step_id}.output.{name}": x for name, x in output.items()}
-    shown = {name: x for name, x in output.items() if name not in _PRIVATE_OUTPUTS}
+    shown = {name: x for name, x in output.items() if not _is_private(name, progress)}
     run.execution_trace.append(Trace(step_id, status, shown))
     if len(run.execution_trace) == len(run.steps):
         _end(progress, Status.COMPLETED, change)
@@ -83,6 +82,13 @@ def stop(progress: Progress, status: Status, why: str, change: Change) -> None:
     progress.run.execution_trace.append(Trace(progress.step_id, status))
     progress.run.error_message = why
     _end(progress, status, change)
+
+
+def _is_private(output: str, progress: Progress) -> bool:
+    """A call's answer may be private, and a topic may quote a message that is deleted later."""
+    if output == "topic":
+        return bool(templates.names_in(progress.step.texts["topic"]))
+    return output == "body"
 
 
 def _end(progress: Progress, status: Status, change: Change) -> None:
@@ -99,7 +105,7 @@ def _end(progress: Progress, status: Status, change: Change) -> None:
 
 def _close_gate(progress: Progress, change: Change) -> None:
     if progress.gate:
-        change.emit(replace(progress.gate, is_open=False).record())
+        change.emit(replace(progress.gate, is_open=False, message="").record())
         progress.gate = progress.run.approval_token = None
         for approval in progress.run.approvals:
             if approval.status is Verdict.PENDING:

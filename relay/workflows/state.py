@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import msgspec
 
+from buzz_core.protocol.workflow_secrets import Sealed
 from buzz_core.protocol.workflows import Gate, Origin, Run, Value, Workflow
 from buzz_core.workflows.calls import Call
 from buzz_core.workflows.definition import Definition, Step, if_enabled, parse, why_unreadable
@@ -18,6 +19,11 @@ class Registered(msgspec.Struct):
     minute: int = 0
     starts: int = 0
     """How many runs started in that minute."""
+    secrets: dict[str, Sealed] = {}
+
+    def as_news(self) -> "Registered":
+        """News is kept for other processes for a while, and a replaced secret must not be."""
+        return msgspec.structs.replace(self, secrets={})
 
     @property
     def definition(self) -> Definition | None:

@@ -3,6 +3,7 @@
 import time
 
 from buzz_core.errors import InvalidInput
+from buzz_core.nostr import Keys
 from buzz_core.protocol import messages, workflows
 from buzz_core.protocol.members import ADMIN_ROLES, Role
 from buzz_core.protocol.system import Happening, Report
@@ -10,13 +11,13 @@ from buzz_core.protocol.workflows import Approval, Gate, Status, Value
 from buzz_core.workflows.definition import ANYONE
 from relay.effects.change import Change
 from relay.refusal import Refusal, forbidden, invalid
-from relay.workflows import actions, runs
+from relay.workflows import actions, runs, secret_values
 from relay.workflows.state import Progress
 
 ADMINS_ONLY = "only a channel's owner or admin may use call_webhook"
 
 
-def advance(run_id: str, change: Change) -> None:
+def advance(run_id: str, relay_keys: Keys, change: Change) -> None:
     progress = change.store.run(run_id)
     if progress is None:
         return
@@ -29,7 +30,7 @@ def advance(run_id: str, change: Change) -> None:
         if progress.has_begun:
             _time_is_up(progress, change)
         else:
-            _begin(progress, role, change)
+            _begin(progress, role, relay_keys, change)
     except (Refusal, InvalidInput) as error:
         why = error.reason if isinstance(error, Refusal) else str(error)
         runs.stop(progress, Status.FAILED, why, change)
@@ -46,7 +47,7 @@ def take_answer(run_id: str, answer: dict[str, Value] | str, change: Change) -> 
         runs.stop(progress, Status.FAILED, str(answer), change)
 
 
-def _begin(progress: Progress, role: Role, change: Change) -> None:
+def _begin(progress: Progress, role: Role, relay_keys: Keys, change: Change) -> None:
     step = progress.step
     if step.test and not step.test.holds(progress.values):
         runs.finish_step(progress, {}, change, Status.SKIPPED)
@@ -55,7 +56,8 @@ def _begin(progress: Progress, role: Role, change: Change) -> None:
     elif step.call:
         if role not in ADMIN_ROLES:
             raise forbidden(ADMINS_ONLY)
-        call, progress.has_begun = step.call.filled(progress.values), True
+        secrets = secret_values.for_call(step.call, progress.workflow, relay_keys, change)
+        call, progress.has_begun = step.call.filled(progress.values, secrets), True
         change.store.put_run(progress)
         runs.news(change).calls[progress.run.id] = (call, step.seconds)
     else:

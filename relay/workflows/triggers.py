@@ -89,7 +89,7 @@ def fire_schedule(id_: str, change: Change) -> None:
             runs.start(entry, entry.workflow.author, {}, change)
         except Refusal as refused:
             log.info("Workflow %s did not start: %s", id_, refused)
-    runs.news(change).workflows[id_] = entry
+    runs.news(change).workflows[id_] = entry.as_news() if entry else None
 
 
 def _can_set_off(facts: Facts, change: Change) -> bool:

@@ -46,4 +46,17 @@ steps:
     action: send_message
     text: "The build failed: {{trigger.title | truncate(200)}}"
 """,
+    "A call to another system, with a secret": """\
+name: Page
+trigger:
+  on: message_posted
+  filter: str_starts_with(trigger_text, "page ")
+steps:
+  - id: call
+    action: call_webhook
+    url: "{{secrets.PAGER_URL}}"  # After saving, press s to set secrets.
+    headers:
+      authorization: "Bearer {{secrets.PAGER_TOKEN}}"
+    body: '{"text": "{{trigger.text}}"}'
+""",
 }

@@ -1,6 +1,7 @@
 """The list of a channel's workflows."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import ClassVar
 
@@ -13,7 +14,7 @@ from buzz_core.errors import BuzzError
 from buzz_core.protocol import workflows
 from buzz_core.protocol.workflows import Workflow
 from buzz_core.text import counted, one_line
-from buzz_core.workflows.definition import parse
+from buzz_core.workflows.definition import parse, secrets_used_by
 from buzz_core.workflows.fields import Fault
 from buzz_tui.screens.form import Confirm
 from buzz_tui.screens.listing import Listing, Row
@@ -21,11 +22,19 @@ from buzz_tui.screens.room.view import RoomView
 from buzz_tui.screens.workflows.editor import WorkflowEditor
 from buzz_tui.screens.workflows.examples import EXAMPLES
 from buzz_tui.screens.workflows.history import RunHistory
+from buzz_tui.screens.workflows.secrets import SecretList
 from buzz_tui.screens.workflows.start import StartRun
 from buzz_tui.widgets import titles
 
 _NEW = ("n", "new")
-_HINTS = (("enter", "past runs"), _NEW, ("e", "edit"), ("t", "run now"), ("d", "delete"))
+_HINTS = (
+    ("enter", "runs"),
+    _NEW,
+    ("e", "edit"),
+    ("t", "run now"),
+    ("s", "secrets"),
+    ("d", "delete"),
+)
 _NONE = "No workflow yet. Press n to create one from an example."
 
 
@@ -45,6 +54,7 @@ class WorkflowList(Listing):
         Binding("n", "new"),
         Binding("e", "edit"),
         Binding("t", "trigger"),
+        Binding("s", "secrets"),
         Binding("d", "delete"),
     ]
 
@@ -76,6 +86,13 @@ class WorkflowList(Listing):
             form = StartRun(self._desk, chosen, _described(chosen)[0])
             self.app.push_screen(form, lambda done: self._show_runs(chosen) if done else None)
 
+    def action_secrets(self) -> None:
+        chosen = self._chosen
+        if chosen and chosen.author != self._room.workspace.me:
+            self.notify("Only its author can manage a workflow's secrets.")
+        elif chosen:
+            self.app.push_screen(SecretList(self._desk, chosen, _described(chosen)[0]))
+
     def action_delete(self) -> None:
         if chosen := self._chosen:
 
@@ -83,7 +100,8 @@ class WorkflowList(Listing):
                 await self._desk.delete(chosen)
 
             question = f"Delete {_described(chosen)[0]}?"
-            self.app.push_screen(Confirm(question, "Its runs are cancelled.", "Delete", delete))
+            words = "Its runs are cancelled, and its secrets are deleted."
+            self.app.push_screen(Confirm(question, words, "Delete", delete))
 
     @property
     def _chosen(self) -> Workflow | None:
@@ -112,6 +130,7 @@ class WorkflowList(Listing):
         except BuzzError as error:
             self.say(str(error), is_problem=True)
             return
+        saved = next((each for each in found if each.id == self._just_saved), None)
         wanted = self._just_saved or (self._chosen.id if self._chosen else None)
         self._just_saved = None
         self._workflows = sorted(found, key=lambda each: (_described(each)[0].casefold(), each.id))
@@ -120,6 +139,15 @@ class WorkflowList(Listing):
             self.list.highlighted = ids.index(wanted)
         self.say(counted(len(found), "workflow") if found else _NONE)
         self.keys.show(*(_HINTS if found else [_NEW]), ("esc", "back"))
+        if saved and (missing := await self._missing_secrets(saved)):
+            self.say(f"Saved. Press s to set {', '.join(missing)}.", is_problem=True)
+
+    async def _missing_secrets(self, workflow: Workflow) -> list[str]:
+        if used := secrets_used_by(workflow.text, workflow.channel):
+            with suppress(BuzzError):
+                usable = {each.name for each in await self._desk.secrets(workflow) if each.usable}
+                return [name for name in used if name not in usable]
+        return []
 
     def _row(self, workflow: Workflow) -> Row:
         name, details = _described(workflow)

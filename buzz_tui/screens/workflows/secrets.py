@@ -1,0 +1,98 @@
+"""Set and delete a workflow's secrets. No value is ever shown."""
+
+from functools import partial
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.content import Content
+from textual.widgets import Static
+
+from buzz_core.client.workflow_desk import WorkflowDesk
+from buzz_core.errors import BuzzError
+from buzz_core.protocol import workflow_secrets
+from buzz_core.protocol.workflows import Workflow
+from buzz_core.text import one_line
+from buzz_core.workflows.definition import secrets_used_by
+from buzz_tui.screens.form import Confirm, Form, checking, field, text_input
+from buzz_tui.screens.listing import Listing, Row
+
+_NEW = ("n", "new")
+_HINTS = (("enter", "set"), _NEW, ("d", "delete"))
+_NONE = "No secret yet. Press n to set one, and write {{secrets.NAME}} in a call."
+_SOME = "Only this workflow's calls can use them. A value is never shown."
+
+
+class SetSecret(Form[None]):
+    ENTER_VISITS_EVERY_FIELD = True
+
+    def __init__(self, desk: WorkflowDesk, workflow: Workflow, name: str = "") -> None:
+        title = f"Set {one_line(name, 40)}" if name else "New secret"
+        super().__init__(title, "Save", f"enter {'save' if name else 'next'}  esc cancel")
+        self._desk, self._workflow, self._is_new = desk, workflow, not name
+        self._name_input = text_input("API_TOKEN", name)
+        self._value_input = text_input("Paste it here")
+        self._value_input.password = True
+
+    def fields(self) -> ComposeResult:
+        if self._is_new:
+            yield field("Name", self._name_input)
+        yield field("Value", self._value_input)
+        yield Static("It cannot be shown again, even to you.", classes="note")
+
+    async def submit(self) -> None:
+        with checking(self._name_input if self._is_new else self._value_input):
+            name = workflow_secrets.checked_name(self._name_input.value.strip())
+        await self._desk.set_secret(self._workflow, name, self._value_input.value)
+
+
+class SecretList(Listing):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("n", "set"), Binding("d", "delete")]
+
+    def __init__(self, desk: WorkflowDesk, workflow: Workflow, name: str) -> None:
+        super().__init__([])
+        self._desk, self._workflow, self._title = desk, workflow, name
+        self._names: list[str] = []
+        self._usable: dict[str, bool] = {}
+
+    def on_mount(self) -> None:
+        self.header.show(f"Secrets of {self._title}")
+
+    def on_screen_resume(self) -> None:
+        self.run_worker(self._load(), exclusive=True)
+
+    def action_set(self, name: str = "") -> None:
+        self.app.push_screen(SetSecret(self._desk, self._workflow, name))
+
+    def action_delete(self) -> None:
+        name = "" if self.list.highlighted is None else self._names[self.list.highlighted]
+
+        async def delete() -> None:
+            await self._desk.delete_secret(self._workflow, name)
+
+        if name in self._usable:
+            words = "A call that uses it fails until you set it again."
+            self.app.push_screen(Confirm(f"Delete {one_line(name, 40)}?", words, "Delete", delete))
+
+    async def _load(self) -> None:
+        try:
+            self._usable = {x.name: x.usable for x in await self._desk.secrets(self._workflow)}
+        except BuzzError as error:
+            self.say(str(error), is_problem=True)
+            return
+        used = secrets_used_by(self._workflow.text, self._workflow.channel)
+        self._names = sorted({*used, *self._usable})
+        self.show((self._row(name, name in used) for name in self._names), keep_place=True)
+        self.say(_SOME if self._names else _NONE)
+        self.keys.show(*(_HINTS if self._names else [_NEW]), ("esc", "back"))
+
+    def _row(self, name: str, is_used: bool) -> Row:
+        if name not in self._usable:
+            state = ("not set", "$warning")
+        elif not self._usable[name]:
+            state = ("set on another relay; set it again", "$warning")
+        else:
+            state = ("set" if is_used else "set, but no call uses it", "$quiet")
+        label = one_line(name, 64).ljust(min(max(map(len, self._names)), 30))
+        content = Content.assemble((label, "bold"), "  ", state)
+        return Row(content, partial(self.action_set, name), closes=False)

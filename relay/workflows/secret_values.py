@@ -1,0 +1,50 @@
+"""Keep a workflow's secrets encrypted, and decrypt them only for its calls."""
+
+from buzz_core.errors import BuzzError
+from buzz_core.nostr import Event, Keys
+from buzz_core.protocol import dms, workflows
+from buzz_core.protocol.workflow_secrets import MAX_SECRETS, Listed, Sealed, checked_name
+from buzz_core.protocol.workflows import Workflow
+from buzz_core.workflows.calls import Call
+from relay.effects.change import Change
+from relay.refusal import forbidden, invalid
+from relay.workflows import runs
+
+
+def obey(command: Event, change: Change) -> None:
+    entry = change.store.workflow(workflows.subject_of(command))
+    if entry is None or entry.workflow.author != command.pubkey:
+        raise forbidden("only its author can manage a workflow's secrets")
+    if (name := command.value("set")) is not None:
+        runs.role_of(command.pubkey, entry.workflow, change)
+        if (sealed := Sealed.parse(command)).relay != change.relay_key:
+            raise invalid("the value is encrypted to another relay's key")
+        if checked_name(name) not in entry.secrets and len(entry.secrets) >= MAX_SECRETS:
+            raise invalid(f"a workflow has at most {MAX_SECRETS} secrets; delete one")
+        entry.secrets[name] = sealed
+        change.store.put_workflow(entry)
+    elif (name := command.value("delete")) and name in entry.secrets:
+        del entry.secrets[name]
+        change.store.put_workflow(entry)
+    listed = [Listed(x, entry.secrets[x].relay == change.relay_key) for x in sorted(entry.secrets)]
+    change.outcome.message = dms.response(secrets=listed)
+
+
+def for_call(call: Call, workflow: Workflow, relay_keys: Keys, change: Change) -> dict[str, str]:
+    entry = change.store.workflow(workflow.id)
+    stored = entry.secrets if entry else {}
+    return {x: _opened(x, stored.get(x), workflow, relay_keys) for x in call.secret_names}
+
+
+def _opened(name: str, sealed: Sealed | None, workflow: Workflow, relay_keys: Keys) -> str:
+    remedy = "its author sets it with s in /workflows, or `buzz workflows secrets set`"
+    if sealed is None:
+        raise invalid(f"the secret {name} is not set; {remedy}")
+    if sealed.relay != relay_keys.public:
+        raise invalid(f"the secret {name} was set on another relay, and is missing here; {remedy}")
+    try:
+        return sealed.open(name, workflow, relay_keys)
+    except BuzzError:
+        raise invalid(
+            f"the secret {name} cannot be decrypted for this workflow; {remedy}"
+        ) from None
