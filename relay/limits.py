@@ -63,6 +63,9 @@ CALL_BYTES = 1 * MIB
 
 REPOS = 100
 """Of one key."""
+REPO_BYTES = 10 * 1024 * MIB
+"""Of a repository's objects, those of its kept refs included."""
+KEPT_REF_SECONDS = 30 * 86_400
 PUSH_BYTES = 1024 * MIB
 PUSH_REFS = 10_000
 REF_BYTES = 255

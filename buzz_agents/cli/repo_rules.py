@@ -53,14 +53,17 @@ async def list_protections(lookup: Lookup, id_: str) -> object:
 @click.option("--no-force-push", is_flag=True)
 @click.option("--no-delete", is_flag=True)
 @click.option("--require-patch", is_flag=True, help="Refuse every push, the owner's too.")
+@click.option(
+    "--agents-may-force", is_flag=True, help="Let maintainers' agents rewrite or delete it."
+)
 @connected
 async def set_protection(
     lookup: Lookup, id_: str, ref: str, push: str | None, **switches: bool
 ) -> object:
     """Protect a ref. This replaces its earlier rules."""
-    bans = (repos.NO_FORCE_PUSH, repos.NO_DELETE, repos.REQUIRE_PATCH)
+    known = (repos.NO_FORCE_PUSH, repos.NO_DELETE, repos.REQUIRE_PATCH, repos.AGENTS_MAY_FORCE)
     rules = [f"push:{push}"] if push else []
-    rules += [ban for ban in bans if switches[ban.replace("-", "_")]]
+    rules += [rule for rule in known if switches[rule.replace("-", "_")]]
     protection = Protection.checked(ref, rules)
     announcement = await own_announcement(lookup, id_)
     return await lookup.bridge.publish(repos.protect(announcement, protection))

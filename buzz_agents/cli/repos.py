@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from buzz_agents.cli import clones, naming, output, repo_rules
+from buzz_agents.cli import clones, kept_refs, naming, output, repo_rules
 from buzz_agents.cli.call import PATH, channel_option, complete_channel, connected
 from buzz_agents.cli.credential import credential
 from buzz_agents.cli.group import Group
@@ -39,6 +39,9 @@ group = Group(
     maintainers add --id app --pubkey Ada
     maintainers list --id app
     maintainers remove --id app --pubkey Ada
+    kept list --id app
+    kept restore --id app --kept 3f9a1c07be
+    kept drop --id app --ref main
     delete --id app
     credential get < request.txt
     """,
@@ -46,6 +49,7 @@ group = Group(
 group.add_command(credential)
 group.add_group("protect", "Limit who may change a branch or a tag.", repo_rules.PROTECT)
 group.add_group("maintainers", "Choose who else has an admin's rights.", repo_rules.MAINTAINERS)
+group.add_group("kept", "Restore or erase overwritten and deleted refs.", kept_refs.COMMANDS)
 
 
 @group.command()

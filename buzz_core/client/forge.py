@@ -7,11 +7,14 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TypeVar
 
+import msgspec
+
 from buzz_core.client.bridge import Bridge, Receipt
 from buzz_core.client.lookup import Lookup
-from buzz_core.errors import InvalidInput, NotFound
+from buzz_core.errors import InvalidInput, NotFound, Refused, Unsupported
 from buzz_core.nostr import Event, Filter, Template, nipoa
-from buzz_core.protocol import repos, tags, tickets
+from buzz_core.protocol import kept_refs, repos, tags, tickets
+from buzz_core.protocol.kept_refs import Drop, Dropped, Listed, Query, Restore, Restored
 from buzz_core.protocol.kinds import STATUS_KINDS, TICKET_KINDS, Kind
 from buzz_core.protocol.members import ADMIN_ROLES
 from buzz_core.protocol.messages import Message
@@ -22,6 +25,10 @@ from buzz_core.protocol.tickets import Status, Ticket, Tip
 T = TypeVar("T")
 
 _IDS_PER_QUERY = 500
+_KEEPS_NO_REFS = (
+    "This relay does not keep overwritten or deleted refs. "
+    "To get one back, push it from a clone that still has it."
+)
 _DIFF_START = re.compile(r"^(?:---$|--- |diff --git )", re.MULTILINE)
 
 
@@ -123,6 +130,15 @@ class Forge:
         found = await self.bridge.query(repos.refs_of(name.id, relay_key)) if relay_key else []
         return Refs.parse(found[0]) if found else None
 
+    async def kept_refs(self, name: RepoName, query: Query) -> Listed:
+        return await self._ask_about_kept(name, "list", query, Listed)
+
+    async def restore(self, name: RepoName, wish: Restore) -> Restored:
+        return await self._ask_about_kept(name, "restore", wish, Restored)
+
+    async def drop(self, name: RepoName, wish: Drop) -> Dropped:
+        return await self._ask_about_kept(name, "drop", wish, Dropped)
+
     async def cases(self, repo: RepoName, kinds: Collection[int] = TICKET_KINDS) -> list[Case]:
         """Return a repository's tickets with their statuses, newest first."""
         return await self.matching(tickets.in_repo(repo, kinds))
@@ -186,6 +202,17 @@ class Forge:
         common = tickets.Common([ticket.author])
         change = tickets.set_status(ticket.id, status, text, repo=ticket.repo, common=common)
         return await self.bridge.publish(case.after_all(change))
+
+    async def _ask_about_kept(self, name: RepoName, verb: str, wish: object, shape: type[T]) -> T:
+        if not (await self.bridge.info()).supports(GIT_RULES):
+            raise Unsupported(_KEEPS_NO_REFS)
+        path, body = kept_refs.path_of(name, verb), msgspec.json.encode(wish)
+        try:
+            return await self.bridge._post(path, body, shape)
+        except Refused as refused:
+            if "(404: Not Found)" in str(refused):  # An older relay of ours has no such route.
+                raise Unsupported(_KEEPS_NO_REFS) from None
+            raise
 
     async def _fold(self, cases: Sequence[Case], events: Sequence[Event]) -> None:
         by_ticket: defaultdict[str | None, list[Event]] = defaultdict(list)

@@ -22,9 +22,13 @@ ADDRESS = "a"
 MAX_PROTECTIONS = 50
 MAX_LISTED_REFS = 1000
 BRANCHES_AND_TAGS = ("refs/heads/", "refs/tags/")
+USUAL_DEFAULTS = tuple(f"refs/heads/{name}" for name in ("main", "master", "trunk", "develop"))
+"""The names that a default branch is chosen from, best first."""
 PUSH_ROLES = (Role.MEMBER, Role.ADMIN, Role.OWNER)
 """From the least rights to the most."""
 NO_FORCE_PUSH, NO_DELETE, REQUIRE_PATCH = "no-force-push", "no-delete", "require-patch"
+AGENTS_MAY_FORCE = "agents-may-force"
+"""Agents may rewrite or delete these refs wherever their owners may."""
 
 _ID = re.compile(r"(?!\.)(?!.*\.\.)[A-Za-z0-9._-]{1,64}")
 _PATTERN = re.compile(r"refs(/(\*|[A-Za-z0-9._-]+))*/(\*\*?|[A-Za-z0-9._-]+)")
@@ -118,7 +122,8 @@ class Protection(msgspec.Struct, frozen=True):
 
     @property
     def _known(self) -> tuple[str, ...]:
-        return (NO_FORCE_PUSH, NO_DELETE, REQUIRE_PATCH, *(f"push:{x}" for x in PUSH_ROLES))
+        roles = (f"push:{role}" for role in PUSH_ROLES)
+        return (NO_FORCE_PUSH, NO_DELETE, REQUIRE_PATCH, AGENTS_MAY_FORCE, *roles)
 
     def covers(self, ref: str) -> bool:
         """Case is ignored, since on some disks “Main” is the same file as “main”."""
@@ -186,6 +191,10 @@ class Refs(NamedTuple):
         return Template(
             Kind.REPO_REFS, "", (("d", id_), *self.commits.items(), head, (tags.PERSON, actor))
         )
+
+
+def short_name(ref: str) -> str:
+    return ref.split("/", 2)[2] if ref.startswith(BRANCHES_AND_TAGS) else ref
 
 
 def checked_id(id_: str) -> str:

@@ -1,18 +1,18 @@
 """What announcing, deleting or pushing to a repository changes."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping
 
 from msgspec.structs import replace
 
 from buzz_core.protocol.kinds import Kind
-from buzz_core.protocol.repos import BRANCHES_AND_TAGS, Refs
+from buzz_core.protocol.repos import BRANCHES_AND_TAGS, USUAL_DEFAULTS, Refs, RepoName, short_name
 from buzz_core.protocol.system import Happening, Report
 from relay.effects.change import Change
 from relay.facts import Facts
 from relay.git import news
+from relay.refusal import restricted
 from relay.state import RepoState, place_of
-
-DEFAULT_BRANCH = "refs/heads/main"
 
 _NAMED_IN_A_LINE = 3
 
@@ -23,7 +23,7 @@ def announce(facts: Facts, change: Change) -> None:
     _put(after.repo, change)
     if before is None:
         change.emit(
-            Refs(DEFAULT_BRANCH, {}).record(after.repo.info.id, change.actor), facts.channel_id
+            Refs(USUAL_DEFAULTS[0], {}).record(after.repo.info.id, change.actor), facts.channel_id
         )
     is_new_here = not before or before.repo.deleted or before.channel != after.channel
     if after.channel and is_new_here:
@@ -31,27 +31,42 @@ def announce(facts: Facts, change: Change) -> None:
 
 
 def follow_deletion(facts: Facts, change: Change) -> None:
-    """The code stays on disk, and comes back if its owner announces it again."""
+    """Until it is erased, the code comes back if its owner announces it again."""
     if not (facts.rights and facts.target):
         return
     if facts.target.event.kind == Kind.REPO:
+        record = change.own_record(Kind.REPO_REFS, facts.rights.repo.info.id)
+        if facts.rights.is_agent and record and Refs.parse(record).commits:
+            raise restricted(
+                "an agent cannot delete a repository that has branches or tags; "
+                "ask a person who maintains it to delete those first"
+            )
         _put(replace(facts.rights.repo, deleted=True), change)
     if facts.rights.channel:
         news.take_back(facts.target.event, facts.channel_id, facts.rights.channel, change)
 
 
-def record_refs(id_: str, refs: Refs, pushed: Sequence[str], change: Change) -> None:
-    state = change.store.repo(place_of(id_))
-    assert state, "a repository is never forgotten"
+def record_refs(name: RepoName, refs: Refs, deeds: Mapping[str, Happening], change: Change) -> None:
+    """`deeds` says what happened to each ref. The channel gets a line for each sort."""
+    state = change.store.repo(place_of(name.id))
+    if not state or state.deleted or state.info.name != name:
+        return
     repo = state.info
     refs, record = refs.listed(), change.own_record(Kind.REPO_REFS, repo.id)
     if not record or Refs.parse(record) != refs:
         change.emit(refs.record(repo.id, change.actor), place_of(repo.id))
-    moved = sorted(ref.split("/", 2)[2] for ref in pushed if ref.startswith(BRANCHES_AND_TAGS))
-    if moved and repo.channel:
-        named, rest = moved[:_NAMED_IN_A_LINE], len(moved) - _NAMED_IN_A_LINE
-        summary = ", ".join(named) + f" and {rest} more" * (rest > 0)
-        report = Report(Happening.REPO_PUSHED, change.actor, repo=repo.id, refs=summary)
+    if not repo.channel:
+        return
+    lines: defaultdict[Happening, list[str]] = defaultdict(list)
+    # The default branch comes first, so that it is never among the unnamed rest.
+    for ref in sorted(deeds, key=lambda ref: (ref != refs.head, ref not in USUAL_DEFAULTS, ref)):
+        if ref.startswith(BRANCHES_AND_TAGS) or deeds[ref] is not Happening.REPO_PUSHED:
+            lines[deeds[ref]].append(short_name(ref))
+    for happening, names in lines.items():
+        summary = ", ".join(names[:_NAMED_IN_A_LINE])
+        if rest := names[_NAMED_IN_A_LINE:]:
+            summary += f" and {len(rest)} more"
+        report = Report(happening, change.actor, repo=repo.id, refs=summary)
         change.emit(report.post(repo.channel), repo.channel)
 
 

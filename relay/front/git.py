@@ -5,9 +5,7 @@ import logging
 import re
 import time
 from asyncio.subprocess import Process
-from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -15,31 +13,32 @@ from aiohttp import web
 
 from buzz_core.errors import InvalidInput, StorageError
 from buzz_core.nostr import nip98
-from buzz_core.protocol.repos import Refs, RepoName
+from buzz_core.protocol.repos import RepoName
+from buzz_core.protocol.system import Happening
 from relay import limits
-from relay.effects import repos
 from relay.front.door import Door, attestation_in
 from relay.front.git_body import CHUNK_BYTES, TooLarge, chunks_of, discard
-from relay.git.depot import NO_GIT, Depot
+from relay.front.kept_refs import KeptRefs
+from relay.git import updates
+from relay.git.depot import Depot
+from relay.git.host import BROKEN, BUSY, HIDDEN, Denied, Host
+from relay.git.incoming import Full, Incoming
+from relay.git.program import GitFailed
 from relay.git.push import FLUSH, Push, packet
-from relay.git.rights import Rights
+from relay.git.rights import Rights, Update
 from relay.git.turns import Busy, Turns
 from relay.refusal import Refusal
-from relay.state import Member, place_of
+from relay.state import Member
 
 log = logging.getLogger(__name__)
 
 _FETCH, _PUSH = "git-upload-pack", "git-receive-pack"
-_HIDDEN = "There is no such repository, or you are not in its channel."
-_BROKEN = (
-    "The relay cannot use this repository: its folder is damaged, or the disk is full. "
-    "Ask the operator, whose log has the cause."
-)
-
-
-class _No(Exception):
-    def __init__(self, status: int, reason: object) -> None:
-        self.response = web.Response(status=status, text=f"{reason}\n")
+_HAPPENINGS = {
+    Update.CREATE: Happening.REPO_PUSHED,
+    Update.ADVANCE: Happening.REPO_PUSHED,
+    Update.REWRITE: Happening.REPO_FORCE_PUSHED,
+    Update.DELETE: Happening.REPO_REFS_DELETED,
+}
 
 
 @dataclass(frozen=True)
@@ -55,7 +54,7 @@ class Git:
         self._community = door.community
         self._depot = depot
         self._turns = Turns()
-        self._recording: defaultdict[RepoName, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._host = Host(door.community, depot)
 
     def routes(self) -> list[web.RouteDef]:
         root = "/git/{owner}/{repo}"
@@ -63,6 +62,7 @@ class Git:
             web.get(f"{root}/info/refs", partial(self._handle, self._advertise)),
             web.post(f"{root}/{_FETCH}", partial(self._handle, self._fetch)),
             web.post(f"{root}/{_PUSH}", partial(self._handle, self._push)),
+            *KeptRefs(self._door, self._host, self._turns).routes(),
         ]
 
     async def _handle(
@@ -71,28 +71,25 @@ class Git:
         try:
             visit = self._log_in(request)
             self._rights(visit)
-            if not self._depot.has_git:
-                raise _No(501, NO_GIT)
             async with self._turns.taken_by(visit.member.key):
-                # A crash may have come between a push and its record.
-                if visit.name not in self._recording or not self._depot.path(visit.name).exists():
-                    await self._record(visit.name, self._community.keys.public)
+                self._rights(visit)  # It may have been erased during the wait.
+                await self._host.prepare(visit.name)
                 return await act(visit)
-        except _No as no:
-            return no.response
+        except Denied as denied:
+            return _refusal(request, denied.status, denied.reason)
         except InvalidInput as problem:
-            return _No(400, problem).response
+            return _refusal(request, 400, problem)
         except TooLarge:
-            return _No(413, "That is too much at once. Push or fetch less at a time.").response
+            return _refusal(request, 413, "That is too much at once. Push or fetch less at a time.")
         except Busy:
-            return _No(503, "Too many transfers are under way. Try again in a minute.").response
+            return _refusal(request, 503, BUSY)
         except Refusal as refused:
-            return _No(429 if refused.prefix == "rate-limited" else 500, refused).response
+            return _refusal(request, 429 if refused.prefix == "rate-limited" else 500, refused)
         except (TimeoutError, ConnectionError):
             raise
         except (StorageError, OSError) as error:
             log.error("Cannot serve the repository %r: %s", request.match_info["repo"], error)
-            return _No(500, _BROKEN).response
+            return _refusal(request, 500, BROKEN)
 
     def _log_in(self, request: web.Request) -> _Visit:
         root = f"/git/{request.match_info['owner']}/{request.match_info['repo']}"
@@ -101,39 +98,28 @@ class Git:
             login, signed_for = nip98.verify_for_git(header, root, time.time())
             self._door.origins.check(signed_for, request)
         except InvalidInput as problem:
-            no = _No(401, f"NIP-98: {problem}. `buzz repos clone` sets git up to sign in.")
-            challenges = (f'Nostr realm="buzz", method="{request.method}"', 'Basic realm="buzz"')
-            no.response.headers.extend(("WWW-Authenticate", each) for each in challenges)
-            raise no from None
+            remedy = "`buzz repos clone` sets git up to sign in."
+            raise Denied(401, f"NIP-98: {problem}. {remedy}") from None
         attestation = attestation_in(login, request)
         holds = attestation and attestation.covers(int(time.time()), login.kind)
         try:
             member = self._community.admit(login, attestation if holds else None)
         except Refusal as refused:
-            raise _No(403, refused) from None
+            raise Denied(403, refused) from None
         self._door.pace(member.key)
         if (name := RepoName.in_path(root)) is None:
-            raise _No(404, _HIDDEN)
+            raise Denied(404, HIDDEN)
         return _Visit(request, member, name)
 
     def _rights(self, visit: _Visit) -> Rights:
-        """It is asked again with every chunk, so that a removal also ends a transfer."""
-        directory, member = self._community.directory, visit.member
-        owner = member.vouched_by or directory.owner_of(member.key) or member.key
-        if not (self._community.admits(member) and self._community.admits(Member(owner, None))):
-            raise _No(403, "restricted: not a relay member")
-        repo = directory.repo(place_of(visit.name.id))
-        rights = Rights.of(member, repo, directory) if repo else None
-        if not (rights and rights.can_read and rights.repo.info.name == visit.name):
-            raise _No(404, _HIDDEN)
-        return rights
+        return self._host.rights(visit.member, visit.name)
 
     async def _advertise(self, visit: _Visit) -> web.StreamResponse:
         service, protocol = visit.request.query.get("service"), _protocol(visit.request)
         if service not in (_FETCH, _PUSH):
-            raise _No(403, "Only git's smart protocol is served.")
-        if service == _PUSH and (why := self._rights(visit).why_not_push()):
-            raise _No(403, f"You cannot push: {why}.")
+            raise Denied(403, "Only git's smart protocol is served.")
+        if service == _PUSH:
+            self._pushers_rights(visit)
         is_version_2 = service == _FETCH and protocol == "version=2"
         first = b"" if is_version_2 else packet(f"# service={service}\n".encode()) + FLUSH
         path, program = self._depot.path(visit.name), service.removeprefix("git-")
@@ -153,44 +139,55 @@ class Git:
         body, push = chunks_of(visit.request, limits.PUSH_BYTES), Push()
         try:
             push = await Push.read(body)
-            if not (objections := push.objections(self._rights(visit))):
-                return await self._receive(push, body, visit)
+            if objections := push.objections(self._rights(visit)):
+                raise updates.Rejected(objections)
+            # Before a large push, git sends an empty one to try its login.
+            report = await self._receive(push, body, visit) if push.moves else b""
+        except updates.Rejected as rejected:
+            report = push.refusal(rejected.reasons)
         except TooLarge:
-            most = f"{limits.PUSH_BYTES // limits.MIB:,} MiB"
-            objections = push.all_refused(f"a push is at most {most}; push older commits first")
+            most = _size(limits.PUSH_BYTES)
+            report = push.refusal(f"a push is at most {most}; push older commits first")
+        except Full:
+            report = push.refusal(
+                f"a repository holds at most {_size(limits.REPO_BYTES)}; push less, or make room: "
+                "delete branches, and then run `buzz repos kept drop`"
+            )
         await discard(visit.request, limits.PUSH_BYTES)
-        return web.Response(body=push.report(objections), headers=_headers(f"{_PUSH}-result"))
-
-    async def _receive(
-        self, push: Push, rest: AsyncIterator[bytes], visit: _Visit
-    ) -> web.StreamResponse:
-        """Git keeps what arrives apart from the repository until all of it is there and sound."""
-        rights, path = self._rights(visit), self._depot.path(visit.name)
-        may_rewrite = push.may_rewrite(rights)
-        settings = (f"receive.denyNonFastForwards={not may_rewrite}",)
-        async with self._depot.serving("receive-pack", path, settings=settings) as git:
-            assert git.stdin and git.stdout, "both are pipes"
-            reading = asyncio.ensure_future(git.stdout.read())
-            try:
-                git.stdin.write(push.start if may_rewrite else push.atomic_start)
-                async for chunk in rest:
-                    if self._rights(visit).role is not rights.role:
-                        raise _No(403, "Your role changed during the push.")
-                    # If git has given up, its report says why.
-                    with suppress(ConnectionError, RuntimeError):
-                        git.stdin.write(chunk)
-                        await git.stdin.drain()
-                git.stdin.close()
-                report = await reading
-                await git.wait()
-            finally:
-                reading.cancel()
-                await asyncio.wait([reading])
-        if git.returncode and not report:
-            raise _No(500, _BROKEN)
-        if push.commands:
-            await self._record(visit.name, visit.member.key, push)
         return web.Response(body=report, headers=_headers(f"{_PUSH}-result"))
+
+    async def _receive(self, push: Push, rest: AsyncIterator[bytes], visit: _Visit) -> bytes:
+        path, actor = self._depot.path(visit.name), visit.member.key
+        with Incoming.beside(path) as incoming:
+            try:
+                if push.has_pack:
+                    await incoming.receive(self._pack(push, rest, visit))
+            except GitFailed as failure:
+                why = updates.complaint_of(failure, path)
+                log.warning("Refused the objects of a push to %s: %s", visit.name.id, why)
+                if push.is_shallow:
+                    why += "; your clone is shallow, so try `git fetch --unshallow`"
+                return push.refusal(why)
+            async with self._host.lock(visit.name):
+                rights = self._pushers_rights(visit)
+                done = await asyncio.to_thread(updates.push, incoming, push.moves, rights, actor)
+                news = {ref: _HAPPENINGS[update] for ref, update in done.updates.items()}
+                await self._host.record(visit.name, actor, news)
+        return push.report(done.failures)
+
+    async def _pack(
+        self, push: Push, rest: AsyncIterator[bytes], visit: _Visit
+    ) -> AsyncIterator[bytes]:
+        yield push.pack_start
+        async for chunk in rest:
+            self._pushers_rights(visit)
+            yield chunk
+
+    def _pushers_rights(self, visit: _Visit) -> Rights:
+        rights = self._rights(visit)
+        if why := rights.why_not_push():
+            raise Denied(403, f"You cannot push: {why}.")
+        return rights
 
     async def _pass_on(
         self, git: Process, visit: _Visit, type_: str, first: bytes = b""
@@ -199,7 +196,7 @@ class Git:
         chunk = await git.stdout.read(CHUNK_BYTES)
         # To git, an empty answer can look like an empty repository.
         if not chunk and await git.wait():
-            raise _No(500, _BROKEN)
+            raise Denied(500, BROKEN)
         response = web.StreamResponse(headers=_headers(type_))
         await response.prepare(visit.request)
         try:
@@ -210,25 +207,23 @@ class Git:
                     await response.write(chunk)
                 chunk = await git.stdout.read(CHUNK_BYTES)
             await git.wait()
-        except (_No, TimeoutError, ConnectionError):
+        except (Denied, TimeoutError, ConnectionError):
             if transport := visit.request.transport:
                 transport.abort()
         return response
 
-    async def _record(self, name: RepoName, actor: str, push: Push | None = None) -> None:
-        async with self._recording[name]:
-            await asyncio.to_thread(self._depot.ensure, name)
-            recorded: Refs | None = None
-            try:
-                # Until they stand still: another process may have recorded a later push first.
-                while (refs := await asyncio.to_thread(self._depot.refs, name)) != recorded:
-                    moved = push.landed_in(refs) if push and not recorded else []
-                    record = partial(repos.record_refs, name.id, refs, moved)
-                    await self._community.change(actor, record)
-                    recorded = refs
-            except Refusal as refused:  # The push itself is safe, and the next visit records it.
-                log.error("Cannot record the refs of %s: %s", name.id, refused)
-                self._recording.pop(name, None)
+
+def _refusal(request: web.Request, status: int, reason: object) -> web.Response:
+    response = web.Response(status=status, text=f"{reason}\n")
+    if status == 401:
+        challenges = (f'Nostr realm="buzz", method="{request.method}"', 'Basic realm="buzz"')
+        response.headers.extend(("WWW-Authenticate", each) for each in challenges)
+    return response
+
+
+def _size(limit: int) -> str:
+    gibibytes, rest = divmod(limit, 1024 * limits.MIB)
+    return f"{limit // limits.MIB:,} MiB" if rest else f"{gibibytes} GiB"
 
 
 def _protocol(request: web.Request) -> str:

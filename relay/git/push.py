@@ -1,99 +1,77 @@
-"""The start of a push, which names its refs, and the report that refuses them.
-
-The relay reads these itself and uses no hook: git skips a hook that it cannot run, and would then
-take any push.
-"""
+"""The start of a push, which names its refs, and the report that answers it."""
 
 import re
 from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from buzz_core.errors import InvalidInput
-from buzz_core.protocol.repos import Refs
 from relay import limits
 from relay.git.rights import Rights, Update
+from relay.git.updates import NOTHING, Move, why_not_named
 
 FLUSH = b"0000"
 
 _COMMAND = re.compile(rb"([0-9a-f]{40}) ([0-9a-f]{40}) ([^\0\n]+)(?:\0([^\0\n]*))?\n?")
 _SHALLOW = re.compile(rb"shallow [0-9a-f]{40}\n?")
 _LENGTH = re.compile(rb"[0-9a-f]{4}")
-_NOTHING = b"0" * 40
 _BAND_BYTES = 995
 _MALFORMED = "this is not a push that git would send"
 
 
-class Command(NamedTuple):
-    ref: bytes
-    commit: bytes
-    update: Update
-    """Only git can tell an advance from a rewrite, once it has the commits."""
-
-
 @dataclass
 class Push:
-    commands: list[Command] = field(default_factory=list)
+    moves: list[Move] = field(default_factory=list)
     capabilities: list[bytes] = field(default_factory=list)
-    start: bytearray = field(default_factory=bytearray)
-    """All that was read to learn this."""
-    _first_command: slice = field(default_factory=lambda: slice(0))
+    is_shallow: bool = False
+    pack_start: bytes = b""
+    """What was read past the list of refs."""
 
     @classmethod
     async def read(cls, body: AsyncIterator[bytes]) -> "Push":
-        push, position = cls(), 0
+        push, start, position = cls(), bytearray(), 0
 
         async def take(count: int) -> bytes:
             nonlocal position
-            while len(push.start) < position + count:
+            while len(start) < position + count:
                 if not (chunk := await anext(body, b"")) or position > limits.GIT_REQUEST_BYTES:
                     raise InvalidInput(_MALFORMED)
-                push.start += chunk
+                start.extend(chunk)
             position += count
-            return bytes(push.start[position - count : position])
+            return bytes(start[position - count : position])
 
         while (length := await take(4)) != FLUSH:
             if not _LENGTH.fullmatch(length) or int(length, 16) <= 4:
                 raise InvalidInput(_MALFORMED)
-            if not push.commands:
-                push._first_command = slice(position - 4, position - 4 + int(length, 16))
             push._add(await take(int(length, 16) - 4))
+        push.pack_start = bytes(start[position:])
         return push
 
     @property
-    def atomic_start(self) -> bytes:
-        """As if `--atomic` were given, so that a rewrite which git refuses stops the other refs."""
-        where = self._first_command
-        line = bytes(self.start[where][4:]).removesuffix(b"\n")
-        line += b" atomic" if b"\0" in line else b"\0atomic"
-        return b"".join((self.start[: where.start], packet(line), self.start[where.stop :]))
+    def has_pack(self) -> bool:
+        return any(move.new != NOTHING for move in self.moves)
 
-    def landed_in(self, refs: Refs) -> list[str]:
-        """The refs that stand where this push put them. Others may have pushed meanwhile."""
-        wanted = {x.ref.decode(): x.commit.decode() for x in self.commands}
-        return [x for x in wanted if refs.commits.get(x, _NOTHING.decode()) == wanted[x]]
-
-    def objections(self, rights: Rights) -> dict[bytes, str]:
-        """One refused ref refuses them all, so that nothing is half done."""
+    def objections(self, rights: Rights) -> dict[str, str]:
+        """Return what can be refused before the commits are here."""
         whole = rights.why_not_push()
-        if len(self.commands) > limits.PUSH_REFS:
+        if len(self.moves) > limits.PUSH_REFS:
             whole = f"one push changes at most {limits.PUSH_REFS:,} refs"
-        found = {x.ref: why for x in self.commands if (why := whole or _objection(x, rights))}
-        return self.all_refused("another ref in this push was refused") | found if found else {}
+        return {x.ref: why for x in self.moves if (why := whole or _objection(x, rights))}
 
-    def all_refused(self, why: str) -> dict[bytes, str]:
-        return {command.ref: why for command in self.commands}
+    def refusal(self, reasons: Mapping[str, str] | str) -> bytes:
+        """One refused ref refuses them all, so that nothing is half done."""
+        refs = [move.ref for move in self.moves]
+        if isinstance(reasons, str):
+            return self.report(dict.fromkeys(refs, reasons))
+        return self.report(
+            {**dict.fromkeys(refs, "another ref in this push was refused"), **reasons}
+        )
 
-    def may_rewrite(self, rights: Rights) -> bool:
-        moved = (x.ref.decode() for x in self.commands if x.update is Update.ADVANCE)
-        return not any(rights.why_not(Update.REWRITE, ref) for ref in moved)
-
-    def report(self, objections: Mapping[bytes, str]) -> bytes:
-        lines = [
-            b"unpack ok",
-            *(b"ng %b %b" % (ref[:9999], x.encode()) for ref, x in objections.items()),
-        ]
-        report = b"".join(packet(line + b"\n") for line in lines) + FLUSH
+    def report(self, failures: Mapping[str, str]) -> bytes:
+        lines = ["unpack ok"]
+        for ref, _, _ in self.moves:
+            lines.append(f"ng {ref[:9999]} {failures[ref]}" if ref in failures else f"ok {ref}")
+        packets = (packet(f"{line}\n".encode(errors="surrogateescape")) for line in lines)
+        report = b"".join(packets) + FLUSH
         if not {b"side-band", b"side-band-64k"} & {*self.capabilities}:
             return report
         starts = range(0, len(report), _BAND_BYTES)
@@ -103,14 +81,12 @@ class Push:
         if match := _COMMAND.fullmatch(line):
             old, new, ref, capabilities = match.groups()
             self.capabilities += (capabilities or b"").split()
-            if new == _NOTHING:
-                update = Update.DELETE
-            elif old == _NOTHING:
-                update = Update.CREATE
-            else:
-                update = Update.ADVANCE if ref.startswith(b"refs/heads/") else Update.REWRITE
-            self.commands.append(Command(ref, new, update))
-        elif not _SHALLOW.fullmatch(line):
+            self.moves.append(
+                Move(ref.decode(errors="surrogateescape"), old.decode(), new.decode())
+            )
+        elif _SHALLOW.fullmatch(line):
+            self.is_shallow = True
+        else:
             raise InvalidInput(_MALFORMED)
 
 
@@ -118,11 +94,11 @@ def packet(data: bytes) -> bytes:
     return b"%04x%b" % (len(data) + 4, data)
 
 
-def _objection(command: Command, rights: Rights) -> str | None:
-    """Git checks the rest of a name's form."""
-    ref = command.ref.decode(errors="replace")
-    if not (ref.startswith("refs/") and ref.isprintable()) or "\ufffd" in ref or "/-" in ref:
-        return "a ref's name is printable UTF-8 under refs/, and no part of it starts with a dash"
-    if len(command.ref) > limits.REF_BYTES:
-        return f"a ref's name is at most {limits.REF_BYTES} bytes"
-    return rights.why_not(command.update, ref)
+def _objection(move: Move, rights: Rights) -> str | None:
+    if move.new == NOTHING:
+        mildest = Update.DELETE
+    elif move.old == NOTHING:
+        mildest = Update.CREATE
+    else:
+        mildest = Update.REWRITE if move.ref.startswith("refs/tags/") else Update.ADVANCE
+    return why_not_named(move.ref) or rights.why_not(mildest, move.ref, default_branch=None)

@@ -22,14 +22,20 @@ def may_announce(facts: Facts) -> Refusal | None:
         return restricted(_NO_LONGER_YOURS)
     if not now and facts.repos_owned >= limits.REPOS:
         return restricted(f"one key can own at most {limits.REPOS} repositories, deleted or not")
+    rules = {rule for each in proposed.repo.info.protections for rule in each.rules}
+    if proposed.is_agent and repos.AGENTS_MAY_FORCE in rules:
+        return restricted(f"only a person can set {repos.AGENTS_MAY_FORCE}; leave that rule out")
     if now and now.repo.info.channel == proposed.repo.info.channel:
         return None
     if now and now.repo.deleted and (now.channel or not proposed.channel):
         # Its old code and tickets come back with it, and must not surprise a wider audience.
         where = f"in #{now.channel.info.name}" if now.channel else "in a channel"
         return conflict(f"a deleted repository has that id; restore it {where}, or choose another")
+    if now and now.is_agent and now.channel and now.channel.info.is_private:
+        return restricted("an agent cannot move a repository out of a private channel")
     if proposed.repo.info.channel and not (proposed.channel and proposed.role in repos.PUSH_ROLES):
-        return restricted(NOT_A_MEMBER + "; an agent's owner must be one" * proposed.is_agent)
+        remark = "; an agent's owner must be one" if proposed.is_agent else ""
+        return restricted(NOT_A_MEMBER + remark)
     return None
 
 

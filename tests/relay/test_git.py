@@ -154,7 +154,7 @@ async def test_what_each_role_may_push(relay, project):
         ("refs/heads/*", "require-patch", "main:new", "require-patch"),
         ("refs/heads/main", "require-patch", "main:MAIN", "require-patch"),
         ("refs/**", "no-delete", ":release/1", "no-delete"),
-        ("refs/heads/release/*", "no-force-push", "+main~2:release/1", "non-fast-forward"),
+        ("refs/heads/release/*", "no-force-push", "+main~2:release/1", "no-force-push"),
     ],
 )
 async def test_a_protection_binds_an_admin(relay, project, pattern, rule, ref, why):
@@ -179,7 +179,7 @@ async def test_one_refused_ref_refuses_the_push(relay, project):
 
     await project.push(member, "main")
     assert (
-        "non-fast-forward"
+        "a forced update needs the role admin"
         in (await project.push(member, "main:refs/heads/fine", "+main~:main")).err
     )
     assert "refs/heads/fine" not in await project.remote()
@@ -436,3 +436,43 @@ async def test_refs_that_could_not_be_recorded_are_at_the_next_visit(relay, proj
     assert (await forge.refs(project.name)).commits["refs/heads/main"] != tip
     await project.remote()
     assert (await forge.refs(project.name)).commits["refs/heads/main"] == tip
+
+
+async def test_a_branch_can_give_way_to_one_below_its_name(project):
+    await project.push(project.owner, "main:fix")
+    assert "'refs/heads/fix' exists" in (await project.push(project.owner, "main:fix/a")).err
+    assert (await project.push(project.owner, ":fix", "main:fix/a")).code == 0
+    assert set(await project.remote()) == {"HEAD", "refs/heads/main", "refs/heads/fix/a"}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "why"),
+    [
+        (NOTHING, NOTHING, b"changed it meanwhile"),
+        ("1" * 40, NOTHING, b"changed it meanwhile"),
+        (None, "1" * 40, b"bad object"),
+    ],
+)
+async def test_a_push_that_names_the_wrong_commit_changes_nothing(project, old, new, why):
+    before = await project.remote()
+    command = f"{old or before['HEAD']} {new} refs/heads/main\0report-status".encode()
+    empty_pack = bytes.fromhex("5041434b0000000200000000029d08823bd8a8eab510ad6ac75c823cfd3ed31e")
+    body = packet(command) + b"0000" + empty_pack
+    assert why in (await request(project, "POST", "/git-receive-pack", data=body))[1]
+    assert await project.remote() == before
+
+
+async def test_a_malformed_object_is_refused(project, tmp_path):
+    files = set(stored(tmp_path, project).rglob("*"))
+    blob = (await git(project.folder, "rev-parse", "HEAD:README.md")).out.strip()
+    (project.folder / "tree").write_bytes(b"100644 .git\0" + bytes.fromhex(blob))
+    tree = await git(project.folder, "hash-object", "-w", "--literally", "-t", "tree", "tree")
+    commit = await git(project.folder, "commit-tree", "-m", "Odd", tree.out.strip())
+    pushed = await project.push(project.owner, f"{commit.out.strip()}:refs/heads/odd")
+    assert "hasDotgit" in pushed.err
+    assert set(stored(tmp_path, project).rglob("*")) == files
+
+
+async def test_a_disk_that_ignores_case_takes_no_second_spelling_of_a_ref(project, tmp_path):
+    (stored(tmp_path, project) / "head").touch()  # On such a disk, this finds HEAD.
+    assert "differs only in case" in (await project.push(project.owner, "main:MAIN")).err

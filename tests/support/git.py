@@ -8,8 +8,10 @@ from pathlib import Path
 
 from buzz_core.local.git import with_settings
 from buzz_core.nostr import nip98
-from buzz_core.protocol import members, repos
+from buzz_core.protocol import members, repos, tags
+from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.repos import RepoName
+from buzz_core.protocol.system import SystemLine
 from tests.support.programs import Finished
 
 PLAIN_GIT = {
@@ -70,6 +72,12 @@ class Project:
         await git(self.folder, "add", "--all")
         assert (await git(self.folder, "commit", "--allow-empty", "-m", message)).code == 0
         return (await git(self.folder, "rev-parse", "HEAD")).out.strip()
+
+    async def lines(self):
+        """What the channel was told of its refs after the first push, as (type, actor, refs)."""
+        events = await self.owner.read(tags.channel_filter(self.channel, [Kind.SYSTEM]))
+        reports = [SystemLine.parse(x).report for x in sorted(events, key=tags.order_of)]
+        return [(x.type, x.actor, x.refs) for x in reports if x.refs][1:]
 
     async def add(self, peer, role=None):
         await self.owner.publish(members.add(self.channel, peer.key, role))

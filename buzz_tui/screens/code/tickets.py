@@ -1,5 +1,6 @@
 """A repository's issues, pull requests and patches."""
 
+from contextlib import suppress
 from functools import partial
 from typing import ClassVar
 
@@ -9,10 +10,13 @@ from textual.widgets import Static
 
 from buzz_core.client.forge import Case, Forge
 from buzz_core.client.model import Model
+from buzz_core.errors import Refused, Unreachable
+from buzz_core.protocol.kept_refs import Query
 from buzz_core.protocol.repos import Repo, RepoName
 from buzz_tui import clock
 from buzz_tui.screens.code import shell
 from buzz_tui.screens.code.forms import NewIssue
+from buzz_tui.screens.code.kept_refs import KeptRefList
 from buzz_tui.screens.code.looks import SIGNS
 from buzz_tui.screens.code.reloading import Reloader
 from buzz_tui.screens.code.ticket import TicketScreen
@@ -22,6 +26,7 @@ from buzz_tui.widgets import titles
 
 _ROWS_AT_ONCE = 100
 _NONE_OPEN = "Nothing is open. Press n to open an issue, which you can hand to an agent."
+_SOME_KEPT = "\nPress u to restore a branch or tag that was force-pushed or deleted."
 _NONE_CLOSED = "Nothing has been closed or merged yet. ← shows what is open."
 
 
@@ -37,6 +42,7 @@ class TicketList(Listing):
         Binding("right,l", "tab(True)", priority=True),
         Binding("n", "new"),
         Binding("c", "copy"),
+        Binding("u", "kept_refs"),
     ]
     DEFAULT_CLASSES = "code"
 
@@ -48,7 +54,7 @@ class TicketList(Listing):
         self._repo: Repo | None = None
         self._cases: list[Case] = []
         self._listed: list[Case] = []
-        self._is_empty = self._shows_closed = False
+        self._is_empty = self._shows_closed = self._has_kept_refs = False
         self._reloader = Reloader(self, self._load, partial(self.say, is_problem=True))
 
     def on_mount(self) -> None:
@@ -75,6 +81,9 @@ class TicketList(Listing):
     def action_new(self) -> None:
         self.app.push_screen(NewIssue(self._room.context, self._repo_name), self._enter)
 
+    def action_kept_refs(self) -> None:
+        self.app.push_screen(KeptRefList(self._room.workspace, self._repo_name))
+
     async def action_copy(self) -> None:
         await self.copy(self._command)
 
@@ -94,6 +103,9 @@ class TicketList(Listing):
         self._repo, self._is_empty = repo, not (refs and refs.commits)
         self.header.show(name.id, repo.description, place_of(self._room.workspace, repo))
         self._draw()
+        with suppress(Refused, Unreachable):  # Not every relay keeps them, and guests see none.
+            self._has_kept_refs = bool((await self._forge.kept_refs(name, Query(limit=1))).kept)
+            self._describe()
 
     def _draw(self) -> None:
         place = self.list.highlighted
@@ -115,7 +127,8 @@ class TicketList(Listing):
         lead = "It has no code yet. In a project's folder, run this and then push:\n"
         none = "" if self.rows else f"\n\n{_NONE_CLOSED if self._shows_closed else _NONE_OPEN}"
         command = (self._command, "$secondary")
-        self.say(Content.assemble(lead if self._is_empty else "Clone it: ", command, none))
+        kept = _SOME_KEPT if self._has_kept_refs else ""
+        self.say(Content.assemble(lead if self._is_empty else "Clone it: ", command, kept, none))
         self.keys.show(
             *[("enter", "read")] * bool(self.rows),
             ("n", "new issue"),

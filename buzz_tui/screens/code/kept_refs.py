@@ -1,0 +1,76 @@
+"""A repository's overwritten and deleted refs."""
+
+from functools import partial
+
+from textual.content import Content
+
+from buzz_core.client.forge import Forge
+from buzz_core.client.workspace import Workspace
+from buzz_core.protocol.kept_refs import Cause, KeptRef, Query, Restore
+from buzz_core.protocol.repos import RepoName, short_name
+from buzz_tui import clock
+from buzz_tui.screens.code.reloading import Reloader
+from buzz_tui.screens.form import Confirm
+from buzz_tui.screens.listing import Listing, Row
+
+_DEEDS = {Cause.FORCED: "force-pushed", Cause.DELETED: "deleted", Cause.REPLACED: "replaced"}
+_SOME = "Where each ref pointed before. These are kept for 30 days."
+_MORE = " `buzz repos kept list` also shows older ones."
+_NONE = "Nothing is kept. A branch or tag that is force-pushed or deleted stays here for 30 days."
+
+
+class KeptRefList(Listing):
+    DEFAULT_CLASSES = "code"
+
+    def __init__(self, workspace: Workspace, name: RepoName) -> None:
+        super().__init__([])
+        self._workspace, self._repo_name = workspace, name
+        self._forge = Forge(workspace.lookup.bridge)
+        self._listed: list[KeptRef] = []
+        self._reloader = Reloader(self, self._load, partial(self.say, is_problem=True))
+
+    def on_mount(self) -> None:
+        self.header.show(self._repo_name.id, "Overwritten and deleted refs")
+        self.say("Loading…")
+        self._reloader.watch(self._workspace, lambda _: False)
+
+    def on_unmount(self) -> None:
+        self._reloader.stop()
+
+    def on_screen_resume(self) -> None:
+        self._reloader.request()
+
+    async def _load(self) -> None:
+        found = await self._forge.kept_refs(self._repo_name, Query())
+        place = self.list.highlighted
+        chosen = None if place is None else self._listed[place]
+        self._listed, rows = found.kept, [*map(self._row, found.kept)]
+        if [row.content for row in rows] != [row.content for row in self.rows]:
+            self.show(rows)
+            if chosen and chosen in found.kept:
+                self.list.highlighted = found.kept.index(chosen)
+        if rows:
+            self.say(_SOME + _MORE if found.cursor else _SOME)
+            self.keys.show(("enter", "restore"), ("esc", "back"))
+        else:
+            self.say(_NONE)
+            self.keys.show(("esc", "back"))
+
+    def _row(self, kept: KeptRef) -> Row:
+        who, when = self._workspace.people[kept.actor].name, clock.moment_label(kept.created_at)
+        content = Content.assemble(
+            (short_name(kept.ref), "bold"),
+            (f"  {kept.commit[:10]}", "$secondary"),
+            (f"\n  {_DEEDS[kept.cause]} by {who} · {when} · id {kept.id}", "$quiet"),
+        )
+        return Row(content, partial(self._ask, kept), closes=False)
+
+    def _ask(self, kept: KeptRef) -> None:
+        name = short_name(kept.ref)
+
+        async def restore() -> None:
+            await self._forge.restore(self._repo_name, Restore([kept.id]))
+            self.notify(f"Restored {name} to {kept.commit[:10]}.", markup=False)
+
+        words = f"It will point at {kept.commit[:10]} again. Whatever that replaces is kept too."
+        self.app.push_screen(Confirm(f"Restore {name}?", words, "Restore", restore))

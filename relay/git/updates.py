@@ -1,0 +1,205 @@
+"""The one way in which refs change, for a push and for a restore.
+
+The relay does this itself, and not through receive-pack. Only once the commits are here can it tell
+an advance from a rewrite, and a hook could not be relied on: git skips one that it cannot run.
+"""
+
+import time
+import unicodedata
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from buzz_core.protocol.kept_refs import Cause
+from buzz_core.protocol.repos import Refs
+from buzz_core.text import one_line
+from relay import limits
+from relay.git import kept, upkeep
+from relay.git.depot import KEPT, REFS_LOCK, locked, refs_in, set_default_branch
+from relay.git.incoming import Incoming
+from relay.git.program import GitFailed, run
+from relay.git.rights import Rights, Update
+
+NOTHING = "0" * 40
+
+
+class Move(NamedTuple):
+    ref: str
+    old: str
+    new: str
+
+
+class Outcome(NamedTuple):
+    updates: dict[str, Update]
+    """What happened to each ref that changed."""
+    failures: dict[str, str]
+
+
+class Rejected(Exception):
+    """No ref has changed."""
+
+    def __init__(self, reasons: Mapping[str, str]) -> None:
+        self.reasons = reasons
+        """For each ref that is at fault."""
+
+
+def why_not_named(ref: str) -> str | None:
+    """Git checks the rest of a name's form."""
+    if not (ref.startswith("refs/") and ref.isprintable()) or "/-" in ref:
+        return "a ref's name is printable UTF-8 under refs/, and no part of it starts with a dash"
+    if len(ref.encode()) > limits.REF_BYTES:
+        return f"a ref's name is at most {limits.REF_BYTES} bytes"
+    if ref.count("/") < 2:
+        return "a ref's name has at least three parts, like refs/heads/main"
+    if _folded(ref).startswith(KEPT):
+        return f"{KEPT} is the relay's own; use `buzz repos kept`"
+    return None
+
+
+def push(incoming: Incoming, moves: Sequence[Move], rights: Rights, actor: str) -> Outcome:
+    path = incoming.repository
+    with locked(path, REFS_LOCK):
+        outcome = _Transaction(path, refs_in(path), incoming).apply(moves, rights, actor)
+        upkeep.repack_if_due(path)
+    return outcome
+
+
+def restore(
+    path: Path, targets: Sequence[tuple[str, kept.Entry]], rights: Rights, actor: str
+) -> Outcome:
+    """Point each ref at what an entry kept. What it pointed at is kept in turn."""
+    with locked(path, REFS_LOCK):
+        refs = refs_in(path)
+        moves = [Move(ref, refs.commits.get(ref, NOTHING), x.kept.commit) for ref, x in targets]
+        outcome = _Transaction(path, refs).apply(moves, rights, actor, is_restore=True)
+        # Deleting the default branch is the other way to choose a new one.
+        may_choose = not rights.why_not(Update.DELETE, refs.head, default_branch=refs.head)
+        for ref, entry in targets:
+            if entry.was_default and ref == entry.kept.ref != refs.head and may_choose:
+                set_default_branch(path, ref)
+    return outcome
+
+
+def complaint_of(failure: GitFailed, path: Path) -> str:
+    """Git's own words, without the relay's paths."""
+    words = failure.complaint.replace(str(path.absolute()), "").replace(str(path), "")
+    return one_line(words.replace("fatal: ", "").replace("prepare: ", ""), 400)
+
+
+class _Transaction:
+    def __init__(self, path: Path, refs: Refs, incoming: Incoming | None = None) -> None:
+        self._path, self._refs, self._incoming = path, refs, incoming
+
+    def apply(
+        self, moves: Sequence[Move], rights: Rights, actor: str, *, is_restore: bool = False
+    ) -> Outcome:
+        """Every check comes first, then the objects, then the kept refs, and the refs last."""
+        self._check_names(moves)
+        moves = [move for move in moves if move.old != move.new]
+        if not moves:
+            return Outcome({}, {})
+        later = _in_place_of_deleted(moves)
+        first = [move for move in moves if move not in later]
+        try:
+            self._check_history(moves)
+            self._write(first, is_trial=True)
+        except GitFailed as failure:
+            why = complaint_of(failure, self._path)
+            raise Rejected({move.ref: why for move in moves}) from None
+        updates, head = self._classify(moves), self._refs.head
+        _reject({ref: rights.why_not(x, ref, default_branch=head) for ref, x in updates.items()})
+        if self._incoming:
+            self._incoming.install()
+        self._write(self._to_keep(moves, updates, actor, is_restore))
+        self._write(first)
+        try:
+            self._write(later)
+        except GitFailed as failure:
+            why = complaint_of(failure, self._path)
+            return Outcome({x.ref: updates[x.ref] for x in first}, {x.ref: why for x in later})
+        return Outcome(updates, {})
+
+    def _check_names(self, moves: Sequence[Move]) -> None:
+        commits = self._refs.commits
+        _reject({move.ref: why_not_named(move.ref) for move in moves})
+        if len({move.ref for move in moves}) < len(moves):
+            _reject({move.ref: "a ref can be changed only once at a time" for move in moves})
+        stale = (move.ref for move in moves if move.old != commits.get(move.ref, NOTHING))
+        _reject(dict.fromkeys(stale, "someone has changed it meanwhile; fetch, and try again"))
+        # Where “Main” is the same file as “main”, creating one would overwrite the other.
+        if (self._path / "head").exists():
+            taken = {_folded(ref) for ref in commits}
+            twins = (x.ref for x in moves if x.ref not in commits and _folded(x.ref) in taken)
+            _reject(dict.fromkeys(twins, "another ref's name differs only in case; rename it"))
+
+    def _check_history(self, moves: Sequence[Move]) -> None:
+        if tips := "".join(f"{move.new}\n" for move in moves if move.new != NOTHING):
+            self._git("rev-list", "--objects", "--quiet", "--stdin", "--not", "--all", given=tips)
+
+    def _classify(self, moves: Sequence[Move]) -> dict[str, Update]:
+        is_ancestor, updates = cache(self._is_ancestor), {}
+        for ref, old, new in moves:
+            if new == NOTHING:
+                updates[ref] = Update.DELETE
+            elif old == NOTHING:
+                updates[ref] = Update.CREATE
+            elif not ref.startswith("refs/tags/") and is_ancestor(old, new):
+                updates[ref] = Update.ADVANCE
+            else:
+                updates[ref] = Update.REWRITE
+        return updates
+
+    def _is_ancestor(self, old: str, new: str) -> bool:
+        try:
+            self._git("merge-base", "--is-ancestor", old, new)
+        except GitFailed:
+            return False
+        return True
+
+    def _to_keep(
+        self, moves: Sequence[Move], updates: Mapping[str, Update], actor: str, is_restore: bool
+    ) -> list[Move]:
+        causes = {Update.REWRITE: Cause.FORCED, Update.DELETE: Cause.DELETED}
+        if is_restore:
+            causes = dict.fromkeys((Update.ADVANCE, Update.REWRITE), Cause.REPLACED)
+        now, keeping = time.time_ns(), []
+        for ref, old, _ in moves:
+            if cause := causes.get(updates[ref]):
+                is_default = cause is Cause.DELETED and ref == self._refs.head
+                name = kept.name_for(ref, cause, actor, now, is_default=is_default)
+                keeping.append(Move(name, NOTHING, old))
+        return keeping
+
+    def _write(self, moves: Collection[Move], *, is_trial: bool = False) -> None:
+        if not moves:
+            return
+        commands = "".join(f"update {ref}\0{new}\0{old}\0" for ref, old, new in moves)
+        settings = ("-c", "core.fsync=none") if is_trial else ()
+        script = f"start\0{commands}prepare\0{'abort' if is_trial else 'commit'}\0"
+        self._git(*settings, "update-ref", "--no-deref", "-z", "--stdin", given=script)
+
+    def _git(self, *arguments: str, given: str = "") -> None:
+        variables = self._incoming.variables if self._incoming else None
+        run("--git-dir", self._path, *arguments, given=given, variables=variables)
+
+
+def _in_place_of_deleted(moves: Sequence[Move]) -> set[Move]:
+    """One transaction of git's cannot delete `fix` and create `fix/login`, or the reverse."""
+    deleted = {move.ref for move in moves if move.new == NOTHING}
+    folders = {folder for ref in deleted for folder in _folders_of(ref)}
+    created = (move for move in moves if move.old == NOTHING)
+    return {x for x in created if x.ref in folders or not deleted.isdisjoint(_folders_of(x.ref))}
+
+
+def _folders_of(ref: str) -> Iterable[str]:
+    return (ref[:place] for place, character in enumerate(ref) if character == "/")
+
+
+def _folded(ref: str) -> str:
+    return unicodedata.normalize("NFC", ref).casefold()
+
+
+def _reject(reasons: Mapping[str, str | None]) -> None:
+    if found := {ref: why for ref, why in reasons.items() if why}:
+        raise Rejected(found)
