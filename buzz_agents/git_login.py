@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from buzz_agents import shims
+from buzz_core.local import git
 from buzz_core.nostr.address import RelayAddress
 
 VARIABLE = "GIT_CONFIG_PARAMETERS"
@@ -25,12 +26,13 @@ def settings(relay: RelayAddress, flags: Sequence[str], home: Path | None = None
         (f"credential.{relay.http}.useHttpPath", "true"),
         # From 2.46 git then asks the helper first, which starts your own workspace if it rests.
         (f"http.{relay.http}.proactiveAuth", "auto"),
+        *git.pin_settings(relay),
     ]
 
 
 def for_agent(relay: RelayAddress, key_file: Path, inherited: str) -> dict[str, str]:
     """These outrank a clone's own settings, by whichever name the clone knows this machine."""
-    flags = (f"--relay={relay}", f"--private-key-file={key_file}")
+    flags = (f"--relay={relay.link}", f"--private-key-file={key_file}")
     names = [replace(relay, host=host) for host in ("127.0.0.1", "localhost")]
     same = dict.fromkeys([relay, *(x for x in names if x.canonical == relay.canonical)])
     ours = _quoted(setting for address in same for setting in settings(address, flags))

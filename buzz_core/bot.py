@@ -9,14 +9,14 @@ from functools import partial
 from pathlib import Path
 
 from buzz_core.client import notices
-from buzz_core.client.bridge import accept_invite
+from buzz_core.client.bridge import join
 from buzz_core.client.failures import insisting
 from buzz_core.client.identity import Identity
 from buzz_core.client.member import Member
 from buzz_core.errors import NotFound, Refused, Stale
+from buzz_core.local.files import home
 from buzz_core.local.keyfile import ensure_keys
 from buzz_core.nostr import Event
-from buzz_core.nostr.address import RelayAddress
 from buzz_core.protocol import channels, messages, tags
 from buzz_core.protocol.kinds import MESSAGE_KINDS
 
@@ -50,8 +50,7 @@ class Bot:
     ) -> AsyncIterator["Bot"]:
         """`url` is a relay's or an invite link. The key file is made if it is not there."""
         identity = Identity(ensure_keys(Path(key_file).expanduser()))
-        await accept_invite(url, identity)
-        relay = RelayAddress.parse(url)
+        relay = await join(url, identity, home())
         async with Member.connect(relay, identity, MESSAGE_KINDS, shows_presence=True) as member:
             bot = cls(member)
             if member.people[member.me].name != name:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from buzz_agents.hosting.agents import AgentHost
 from buzz_agents.hosting.own import OwnRelay, own_keys
-from buzz_core.client.bridge import accept_invite
+from buzz_core.client.bridge import join
 from buzz_core.client.conversation import Conversation
 from buzz_core.client.identity import Identity
 from buzz_core.client.workspace import Workspace
@@ -21,6 +21,7 @@ from buzz_core.nostr.address import RelayAddress
 from buzz_core.protocol import channels, profiles
 from buzz_core.protocol.relay_info import STOCK_NAME
 from buzz_core.text import one_line
+from buzz_tui import relay_folder
 from buzz_tui.memory import Memory
 from buzz_tui.settings import SettingsFile
 
@@ -94,19 +95,20 @@ class Context:
 
 @asynccontextmanager
 async def open_context(options: Options) -> AsyncIterator[Context]:
-    remote = RelayAddress.parse(options.relay) if options.relay is not None else None
-    if remote and options.port:
-        raise InvalidInput("--port moves your own relay. For another relay, put it in the URL.")
+    named = RelayAddress.parse(options.relay) if options.relay is not None else None
     name = None if options.name is None else profiles.clean_name(options.name)
     channel = None if options.channel is None else channels.clean_name(options.channel)
     settings, identity = SettingsFile(options.home), identity_in(options.home)
+    own, remote = OwnRelay(identity.key, options.home), None
+    if options.relay and named and not own.is_at(named):
+        if options.port:
+            raise InvalidInput("--port moves your own relay. For another relay, put it in the URL.")
+        remote = await join(options.relay, identity, options.home)
     memory, drawn = Memory(options.home, remote), asyncio.Event()
-    await accept_invite(options.relay or "", identity)
-    own = OwnRelay(identity.key, options.home)
+    relay_folder.gather(remote, identity.key, options.home, memory)
     address = remote or (None if options.port else own.address)
     address = address or await asyncio.to_thread(own.start, options.port)
-    place = f"{remote.canonical.host}-{remote.port}" if remote else "own"
-    folder = options.home / "relays" / f"{place}-{identity.key[:16]}"
+    folder = relay_folder.folder_of(remote, identity.key, options.home)
     if name or not folder.exists():
         drawn.set()  # The relay is needed before anything can be drawn.
     prepare = _preparation(None if remote else own, drawn)

@@ -3,6 +3,7 @@
 import asyncio
 import ipaddress
 import resource
+import shlex
 import signal
 import sys
 from contextlib import suppress
@@ -22,6 +23,7 @@ from buzz_core.text import one_line
 from relay import limits, logs
 from relay.folder import Folder
 from relay.front.server import Server
+from relay.front.tls import Tls, note_use
 from relay.operator import commands
 from relay.operator.commands import with_folder
 from relay.workflows.outgoing import Outgoing
@@ -37,6 +39,7 @@ class _Options:
     owner: str | None
     is_open: bool
     public_url: tuple[str, ...]
+    no_tls: bool
     no_rate_limit: bool
     allow_private_webhooks: bool
     allow_webhook_redirects: bool
@@ -55,8 +58,9 @@ class _Options:
 @with_folder
 @click.option("--name", default=STOCK_NAME, help="What clients call this workspace.")
 @click.option("--owner", metavar="KEY", help="Close the relay, with this public key as its owner.")
-@click.option("--open", "is_open", is_flag=True, help="Admit any key, even off loopback.")
+@click.option("--open", "is_open", is_flag=True, help="Admit any key, from any account or host.")
 @click.option("--public-url", metavar="URL", multiple=True, help="Another name that reaches it.")
+@click.option("--no-tls", is_flag=True, help="Plain ws on every address: for behind a TLS proxy.")
 @click.option("--no-rate-limit", is_flag=True, help="Let a key send as fast as it can.")
 @click.option(
     "--allow-private-webhooks", is_flag=True, help="Let workflows call private addresses."
@@ -99,9 +103,12 @@ async def _serve(folder: Folder, options: _Options) -> None:
     owner = None if options.owner is None else parse_public_key(options.owner)
     public = [RelayAddress.parse(url) for url in options.public_url]
     async with folder.community(owner, is_open=options.is_open) as community:
-        if not (community.is_closed or options.is_open):
+        is_private = not (community.is_closed or options.is_open)
+        if is_private:
             for host in options.host:
                 _check_only_local(host, public)
+        is_local = is_private or all(RelayAddress(host, 0).is_localhost for host in options.host)
+        tls = None if is_local or options.no_tls else Tls.of(folder.path)
         limited = not options.no_rate_limit
         outgoing = Outgoing(options.allow_private_webhooks, options.allow_webhook_redirects)
         server = Server(
@@ -112,17 +119,25 @@ async def _serve(folder: Folder, options: _Options) -> None:
             name=one_line(options.name, _NAME_LENGTH),
             rate_limit=limited,
             outgoing=outgoing,
+            tls=tls,
+            own_account_only=is_private,
         )
         idle = options.exit_when_idle
         running = asyncio.ensure_future(server.until_idle(idle) if idle else asyncio.Future())
         for signal_number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(signal_number, running.cancel)
         async with server.listening(options.port) as address:
+            note_use(folder.path, tls)
             if not folder.url:
-                folder.instance.announce_ready(_from_here(address).http)
+                here = _from_here(address)
+                folder.instance.announce_ready(here.http + here.fragment)
             admitted = "its members and their agents" if community.is_closed else "any key"
+            admitted += " from this account" if is_private else ""
             where = f"PostgreSQL and {folder.path}" if folder.url else folder.path
             click.echo(f"Listening on {address}, open to {admitted}. Data is in {where}.")
+            if tls:
+                link = shlex.quote(server.origins.from_afar(address.port).link)
+                click.echo(f"From another machine: buzz-tui --relay {link}")
             await asyncio.wait([running])
 
 
@@ -141,7 +156,8 @@ def _check_only_local(host: str, public: list[RelayAddress]) -> None:
 
 def _from_here(address: RelayAddress) -> RelayAddress:
     wildcards = {"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}
-    return RelayAddress(wildcards.get(address.host, address.host), address.port)
+    host = wildcards.get(address.host)
+    return RelayAddress(host, address.port) if host else address
 
 
 def _allow_enough_files() -> None:

@@ -148,7 +148,7 @@ def _fixed(payload: Payload, relay: RelayAddress) -> dict[str, str]:
         )
     allowed = map(parse_public_key, payload.respond_to_allowlist or ())
     return owner | {
-        "BUZZ_RELAY_URL": relay.websocket,
+        "BUZZ_RELAY_URL": relay.link,
         "BUZZ_ACP_RESPOND_TO": (payload.respond_to or RespondTo.OWNER_ONLY).value,
         "BUZZ_ACP_RESPOND_TO_ALLOWLIST": ",".join(allowed),
     }

@@ -5,6 +5,7 @@ import shutil
 
 from buzz_agents import shims
 from buzz_core.client.bridge import Bridge
+from buzz_core.client.failures import Untrusted
 from buzz_core.client.identity import Identity
 from buzz_core.errors import BuzzError, NotAdmitted, NotFound, Unreachable
 from buzz_core.nostr.address import RelayAddress
@@ -32,6 +33,8 @@ def check_relay(relay: RelayAddress, identity: Identity) -> None:
     )
     try:
         asyncio.run(ask())
+    except Untrusted as error:
+        raise Untrusted(f"From there, the relay cannot be trusted. {error}") from None
     except (Unreachable, TimeoutError):
         raise Unreachable(f"The relay {relay} cannot be reached from there. {remedy}") from None
     except NotAdmitted as error:

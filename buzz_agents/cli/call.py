@@ -4,19 +4,21 @@ import asyncio
 import functools
 import re
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import click
 from click.core import ParameterSource
 
-from buzz_agents.cli import output
+from buzz_agents.cli import output, patience
 from buzz_core.client import failures
 from buzz_core.client.bridge import Bridge, Receipt
 from buzz_core.client.identity import Identity
 from buzz_core.client.lookup import Lookup
 from buzz_core.errors import BuzzError, InvalidInput, InvalidKey, NotAdmitted
+from buzz_core.local import pins
 from buzz_core.local.files import home
 from buzz_core.local.keyfile import given_keys
 from buzz_core.nostr import Event, Keys
@@ -50,16 +52,27 @@ class Caller:
 
         return existing_own_keys(home())
 
+    def is_own_relay(self, url: str) -> bool:
+        if not self.as_me:
+            return False
+        from buzz_agents.hosting.own import OwnRelay, existing_own_keys  # Late, as above.
+
+        with suppress(NotAdmitted, InvalidKey, InvalidInput):  # `resolve` reports these.
+            return OwnRelay(existing_own_keys(home()).public, home()).is_at(RelayAddress.parse(url))
+        return False
+
     def resolve(self) -> tuple[RelayAddress, Identity]:
         if self.as_me:
             # Imported late: an agent's calls never need the launcher.
             from buzz_agents.hosting.own import OwnRelay, existing_own_keys
+            from buzz_agents.hosting.spellings import gather_agents
 
             me = Identity(existing_own_keys(home()))
-            if self.relay:
-                return RelayAddress.parse(self.relay), me
-            return OwnRelay(me.key, home()).start(), me
-        relay = RelayAddress.parse(self.relay or _DEFAULT_RELAY)
+            joined = pins.resolve(self.relay, home()) if self.relay else None
+            gather_agents(joined, me.key, home())
+            with patience.starting():
+                return joined or OwnRelay(me.key, home()).start(), me
+        relay = pins.resolve(self.relay or _DEFAULT_RELAY, home())
         keys = given_keys(self.private_key, self.private_key_file)
         if keys is None:
             raise NotAdmitted(
@@ -88,7 +101,8 @@ def connected(action: Callable[..., Awaitable[object]]) -> Callable[..., None]:
                 lookup = Lookup(bridge)
                 await output.show(await action(lookup, **options), lookup)
 
-        asyncio.run(run())
+        with patience.watching(relay):
+            asyncio.run(run())
 
     return command
 
@@ -117,7 +131,8 @@ def _caller_in(context: click.Context) -> Caller:
     if len(typed) > 1:
         raise InvalidInput("Give only one of --private-key, --private-key-file and --as-me.")
     overridden: dict[str, Any] = {x: None for x in ways[:2] if typed and x not in typed}
-    return Caller(**root.params | overridden)
+    who = Caller(**root.params | overridden)
+    return replace(who, relay=None) if who.relay and who.is_own_relay(who.relay) else who
 
 
 async def publish_live(lookup: Lookup, event: Event) -> Receipt:

@@ -49,11 +49,14 @@ async def connect(lookup: Lookup, url: str, folder: Path, remote: str | None) ->
             "Run `git init` there first, or use `buzz repos clone`."
         ) from None
     urls = {name: await _setting(folder, f"remote.{name}.url") for name in names}
-    ours = next((name for name in names if urls[name] == url), None)
+    same = (url, url.replace("https://", "http://", 1))  # It may be from before the relay had TLS.
+    ours = next((name for name in names if urls[name] in same), None)
     remote = remote or ours or ("buzz" if "origin" in names else "origin")
     if remote not in names:
         await _git(folder, "remote", "add", "--", remote, url)
-    elif urls[remote] != url:
+    elif urls[remote] in same:
+        await _git(folder, "remote", "set-url", "--", remote, url)
+    else:
         raise InvalidInput(f"The remote “{remote}” points elsewhere. Name another with --remote.")
     await _set_up(lookup, folder, _login(lookup))
     return remote
@@ -84,8 +87,9 @@ def _login(lookup: Lookup) -> list[Setting]:
     who, relay = caller(), lookup.bridge.relay
     if who.as_me:
         # An empty --relay means your own workspace, whatever BUZZ_RELAY_URL says by then.
-        return git_login.settings(relay, ["--as-me", f"--relay={who.relay or ''}"], home())
-    flags = [f"--relay={relay}"]
+        named = relay.link if who.relay else ""
+        return git_login.settings(relay, ["--as-me", f"--relay={named}"], home())
+    flags = [f"--relay={relay.link}"]
     if who.private_key_file and not who.private_key:
         flags.append(f"--private-key-file={Path(who.private_key_file).expanduser().absolute()}")
     unsaved = {"BUZZ_PRIVATE_KEY": who.private_key, "BUZZ_AUTH_TAG": who.auth_tag}

@@ -1,15 +1,20 @@
 """Git's credential helper: a short-lived login for one repository of the caller's relay."""
 
-import time
+import asyncio
+from contextlib import suppress
 
 import click
 
 from buzz_agents.cli import inputs, output
 from buzz_agents.cli.call import caller
+from buzz_core.client import relay_clock
+from buzz_core.client.bridge import Bridge
 from buzz_core.errors import BuzzError, InvalidInput
 from buzz_core.nostr import nip98
 from buzz_core.nostr.address import RelayAddress
 from buzz_core.protocol.repos import RepoName
+
+_CLOCK_SECONDS = 3
 
 
 @click.command()
@@ -31,15 +36,26 @@ def _answer(lines: list[str]) -> dict[str, str]:
     origin = f"{asked.get('protocol')}://{asked.get('host')}"
     if asked.get("protocol") not in ("http", "https"):
         return {}
-    relay, identity = caller().resolve()
-    if RelayAddress.parse(origin).canonical != relay.canonical:
+    who = caller()
+    relay, identity = who.resolve()
+    is_own = who.as_me and not who.relay
+    is_same = RelayAddress.parse(origin).canonical == relay.canonical
+    if not (is_same or (is_own and who.is_own_relay(origin))):
         return {}
     if "path" not in asked:
         raise InvalidInput("Git named no repository. Run `buzz repos connect ID` in the clone.")
     if RepoName.in_path(asked["path"]) is None:
         return {}
-    login = nip98.login_for_git(f"{origin}/{asked['path'].strip('/')}", time.time())
+    if not is_own:
+        asyncio.run(_learn_clock(Bridge(relay, identity)))
+    login = nip98.login_for_git(f"{origin}/{asked['path'].strip('/')}", relay_clock.now(relay))
     scheme, _, token = nip98.header_for(identity.sign(login)).partition(" ")
     if "capability[]=authtype" not in lines:
         return {"username": "nostr", "password": token}
     return {"capability[]": "authtype", "authtype": scheme, "credential": token, "ephemeral": "1"}
+
+
+async def _learn_clock(bridge: Bridge) -> None:
+    with suppress(BuzzError, TimeoutError):  # Git will report a relay that it cannot reach.
+        async with bridge, asyncio.timeout(_CLOCK_SECONDS):
+            await bridge.info()

@@ -90,7 +90,7 @@ async def serve(host: AgentHost, name: str) -> object:
     here = [each for each in alike if Path.cwd().is_relative_to(each.folder)] or alike
     agent = here[0] if len(here) == 1 else host.named(name)
     variables = {
-        "BUZZ_RELAY_URL": host.workspace.relay.websocket,
+        "BUZZ_RELAY_URL": host.workspace.relay.link,
         "BUZZ_PRIVATE_KEY_FILE": str(agent_folder(agent.key, host.home) / "agent.key"),
         "BUZZ_AUTH_TAG": agent.auth_tag,
     }

@@ -16,7 +16,7 @@ WITHHELD = ("BUZZ_PRIVATE_KEY", "BUZZ_AUTH_TAG", "BUZZ_ACP_")
 
 def identity_variables(settings: Settings) -> dict[str, str]:
     variables = {
-        "BUZZ_RELAY_URL": settings.relay.websocket,
+        "BUZZ_RELAY_URL": settings.relay.link,
         "BUZZ_PRIVATE_KEY_FILE": str(settings.key_file),
     }
     if attestation := settings.identity.attestation:

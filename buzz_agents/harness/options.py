@@ -13,10 +13,9 @@ from buzz_agents.harness.settings import Handling, McpServer, Permissions, Promp
 from buzz_agents.small_files import text_of
 from buzz_core.client.identity import Identity
 from buzz_core.errors import InvalidInput, InvalidKey, NotFound
-from buzz_core.local import files
+from buzz_core.local import files, pins
 from buzz_core.local.keyfile import given_keys
 from buzz_core.nostr import parse_public_key
-from buzz_core.nostr.address import RelayAddress
 from buzz_core.personas.model import Persona
 from buzz_core.protocol.gates import Gate, RespondTo
 from buzz_core.protocol.usage import Spend
@@ -45,7 +44,7 @@ def settings_from(options: Options) -> Settings:
     server = options["mcp_command"]
     is_config = options["subscribe"] == "config"
     worked_out = {
-        "relay": RelayAddress.parse(options["relay_url"]),
+        "relay": pins.resolve(options["relay_url"], files.home()),
         "identity": identity,
         "owner": identity.attestation.owner
         if identity.attestation

@@ -26,7 +26,7 @@ def start(agent: Agent, relay: RelayAddress, home: Path) -> None:
     instance = Instance(files.agent_folder(agent.key, home))
     job_file = instance.folder / "job.md"
     arguments = [
-        f"--relay-url={relay}",
+        f"--relay-url={relay.link}",
         f"--private-key-file={instance.folder / AGENT_KEY}",
         f"--system-prompt-file={job_file}",
         f"--workdir={agent.folder}",
@@ -58,7 +58,17 @@ def start(agent: Agent, relay: RelayAddress, home: Path) -> None:
         if not _is_local(instance.folder):  # Another window has moved it.
             raise BuzzError("It runs on another machine now. Try again.")
         files.write_private(job_file, agent.job.encode())
+        _stop_if_pinned_otherwise(instance, relay)
         launcher.start(instance, "buzz_agents.harness", arguments, variables)
+
+
+def _stop_if_pinned_otherwise(instance: Instance, relay: RelayAddress) -> None:
+    """A harness keeps the URL that it was started with, and would try that for ever."""
+    note, wanted = instance.folder / "relay-link", relay.link.encode() if relay.pin else b""
+    with files.writing(note):
+        if (note.read_bytes() if note.exists() else b"") != wanted:
+            launcher.stop(instance)
+            files.write_private(note, wanted)
 
 
 def stop_all_agents(home: Path) -> int:

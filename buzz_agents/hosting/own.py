@@ -8,8 +8,9 @@ from pathlib import Path
 
 from buzz_agents.hosting import launcher
 from buzz_agents.hosting.remote.records import deployments_in
-from buzz_agents.hosting.sharing import Sharing
+from buzz_agents.hosting.sharing import Sharing, Way
 from buzz_core.errors import BuzzError, NotAdmitted
+from buzz_core.local import pins
 from buzz_core.local.files import private_folder, write_private, writing
 from buzz_core.local.instance import Instance
 from buzz_core.local.keyfile import ensure_keys, read_keys
@@ -103,6 +104,28 @@ class OwnRelay:
         known = self._known()
         return bool(known and known.stays_up)
 
+    def is_at(self, address: RelayAddress) -> bool:
+        """Whether an address is one of the spellings of this relay."""
+        known = _Settings.load(self._settings_file)
+        if not known or known.owner != self._owner:
+            return False
+        host, shared = address.host.rstrip("."), known.sharing.address(known.port)
+        if address.pin:
+            return address.pin == self._pin()
+        if shared and (host, address.port) == (shared.host, shared.port):
+            return True
+        is_here = address.is_localhost or host in ("0.0.0.0", socket.gethostname().lower())
+        # While ours rests, a tunnel or another relay may have the port.
+        return (
+            is_here and address.port == known.port and (_is_free(known.port) or self.is_running())
+        )
+
+    def with_pin(self, address: RelayAddress) -> RelayAddress:
+        """Spell one of its addresses for another machine."""
+        is_direct = self.sharing.way is Way.ADDRESS and not address.is_localhost
+        pin = self._pin() if is_direct else None
+        return address.pinned(pin) if pin else address
+
     def is_running(self) -> bool:
         return self._instance.is_running()
 
@@ -142,7 +165,16 @@ class OwnRelay:
         launcher.start(self._instance, "relay", self._arguments(settings), {})
         if settings != known:
             settings.save(self._settings_file)
+        shared = sharing.address(port)
+        if shared and sharing.way is Way.ADDRESS and (pin := self._pin()):
+            pins.remember(shared.pinned(pin), self._home)  # For a bot or a script on this machine.
         return RelayAddress(_LOOPBACK, port)
+
+    def _pin(self) -> str | None:
+        from buzz_core.local import certificate  # Late: X.509 is slow to load.
+
+        path = self._instance.folder / certificate.FILE
+        return certificate.ensure_certificate(path) if path.exists() else None
 
     def _known(self) -> _Settings | None:
         known = _Settings.load(self._settings_file)

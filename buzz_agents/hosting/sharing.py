@@ -52,9 +52,15 @@ class Sharing(msgspec.Struct, frozen=True):
         """A laptop changes networks. The workspace must still open for its owner."""
         return self.way is Way.ADDRESS and not _is_ours(self.where)
 
+    def address(self, port: int) -> RelayAddress | None:
+        """Where guests find a relay that listens on `port`, unless that is through a tunnel."""
+        if self.way is Way.ADDRESS:
+            return RelayAddress(self.where, port, secure=True)
+        return RelayAddress.parse(self.where) if self.way is Way.PROXY else None
+
     def relay_flags(self, port: int) -> list[str]:
         if self.way is Way.ADDRESS and not self.has_lost_its_address:
-            return [f"--host={self.where}", f"--public-url={RelayAddress(self.where, port)}"]
+            return [f"--host={self.where}", f"--public-url={self.address(port)}"]
         return [f"--public-url={self.where}"] if self.way is Way.PROXY else []
 
     def tunnel_command(self, port: int) -> str | None:

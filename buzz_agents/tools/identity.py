@@ -5,8 +5,9 @@ import os
 from buzz_core.client.bridge import Bridge
 from buzz_core.client.identity import Identity
 from buzz_core.errors import NotAdmitted
+from buzz_core.local import pins
+from buzz_core.local.files import home
 from buzz_core.local.keyfile import given_keys
-from buzz_core.nostr.address import RelayAddress
 
 
 def bridge_from_environment() -> Bridge:
@@ -14,4 +15,4 @@ def bridge_from_environment() -> Bridge:
     if keys is None:
         raise NotAdmitted("This server has no key for the relay. Set BUZZ_PRIVATE_KEY_FILE.")
     identity = Identity.with_auth_tag(keys, os.environ.get("BUZZ_AUTH_TAG"))
-    return Bridge(RelayAddress.parse(os.environ.get("BUZZ_RELAY_URL", "")), identity)
+    return Bridge(pins.resolve(os.environ.get("BUZZ_RELAY_URL", ""), home()), identity)

@@ -1,26 +1,27 @@
 """The relay's HTTP routes. Every event that comes back is verified."""
 
 import asyncio
-import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import asynccontextmanager, suppress
 from functools import partial
-from itertools import takewhile
+from pathlib import Path
 from typing import TYPE_CHECKING, Self, TypeVar
 
 import msgspec
 
-from buzz_core.client import failures
+from buzz_core.client import failures, relay_clock, waiting
 from buzz_core.client.identity import Identity
 from buzz_core.errors import (
     BuzzError,
     Conflict,
     InvalidInput,
+    NotAdmitted,
     NotFound,
     Refused,
     Unreachable,
     Unsupported,
 )
+from buzz_core.local import pinning, pins
 from buzz_core.nostr import Event, Filter, Template, nip98
 from buzz_core.nostr.address import RelayAddress
 from buzz_core.protocol import media, messages, roster
@@ -31,8 +32,11 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_SILENCE_SECONDS = 30
+_SILENCE_SECONDS = 20
+_TRANSFER_SILENCE_SECONDS = 30
 _TRANSFER_SECONDS = 3600
+_RETRY_SECONDS = 10
+"""For all the further tries together, once an answer is lost."""
 _READ_PAUSES = (0, 0.1)
 _RESEND_PAUSES = (0, 0.25, 0.5, 1, 2)
 _NO_INVITES = "This relay has no invites. Its operator admits people by their public key."
@@ -75,21 +79,22 @@ class Bridge:
 
     async def info(self) -> RelayInfo:
         accept = {"Accept": "application/nostr+json"}
-        return await _read(partial(self._request, "GET", "/", RelayInfo, accept))
+        return await self._read(partial(self._request, "GET", "/", RelayInfo, accept))
 
     async def publish(self, event: Template | Event, *, may_exist: bool = False) -> Receipt:
         event = self.identity.sign(event) if isinstance(event, Template) else event
-        try:
-            receipt = await self._post("/events", event.to_json(), Receipt)
-        except failures.CutOff:
-            receipt = await self._resend(event)
-        if not (receipt.accepted or (may_exist and receipt.is_repeat)):
-            raise failures.refused(receipt.message)
+        with waiting.writing(unanswered=failures.CutOff):
+            try:
+                receipt = await self._post("/events", event.to_json(), Receipt)
+            except failures.CutOff:
+                receipt = await self._resend(event)
+            if not (receipt.accepted or (may_exist and receipt.is_repeat)):
+                raise failures.refused(receipt.message)
         return receipt
 
     async def query(self, *filters: Filter) -> list[Event]:
         body = msgspec.json.encode([wanted.to_wire() for wanted in filters])
-        return authentic(await _read(partial(self._post, "/query", body, list[msgspec.Raw])))
+        return authentic(await self._read(partial(self._post, "/query", body, list[msgspec.Raw])))
 
     async def query_all(self, wanted: Filter) -> list[Event]:
         """Follow the cursor to the end. Only an empty page is the end; a short one is not."""
@@ -112,60 +117,101 @@ class Bridge:
         self, sha256: str, size: int, chunks: Callable[[], AsyncIterator[bytes]]
     ) -> media.Descriptor:
         async def put(path: str) -> media.Descriptor:
-            headers = self._media_login("upload", sha256)
+            headers = await self._media_login("upload", sha256)
             headers |= {"X-SHA-256": sha256, "Content-Length": str(size)}
             return await self._request("PUT", path, media.Descriptor, headers, chunks())
 
         try:
-            return await failures.patiently(partial(put, "/upload"))
+            return await self._logged_in(partial(put, "/upload"))
         except Unsupported:  # Older Buzz relays have only this route.
-            return await failures.patiently(partial(put, "/media/upload"))
+            return await self._logged_in(partial(put, "/media/upload"))
 
     async def download(
         self, path: str, sha256: str, max_bytes: int, take: Callable[[bytes], object]
     ) -> None:
-        async with self._exchange("GET", path, self._media_login("get", sha256)) as response:
-            if response.status == 404:
-                raise NotFound("The relay does not have that file. Ask its sender for it.")
-            if response.status != 200:
-                raise self._refusal(path, response.status, await response.read())
-            async for chunk in response.content.iter_any():
-                if (max_bytes := max_bytes - len(chunk)) < 0:
-                    raise Refused("The file is larger than was stated, or allowed. Ask its sender.")
-                take(chunk)
+        async def get() -> None:
+            left, login = max_bytes, await self._media_login("get", sha256)
+            async with self._exchange("GET", path, login) as (status, answer):
+                if status == 404:
+                    raise NotFound("The relay does not have that file. Ask its sender for it.")
+                if status != 200:
+                    raise self._refusal(path, status, b"".join([each async for each in answer]))
+                async for chunk in answer:
+                    if (left := left - len(chunk)) < 0:
+                        raise Refused(
+                            "The file is larger than was stated, or allowed. Ask its sender."
+                        )
+                    take(chunk)
+
+        await self._logged_in(get)
+
+    async def now(self) -> int:
+        """Return the time by the relay's clock, for a login that cannot be tried twice."""
+        if not relay_clock.is_known(self.relay):
+            await self.info()
+        return relay_clock.now(self.relay)
+
+    async def _read(self, attempt: Callable[[], Awaitable[T]]) -> T:
+        try:
+            return await attempt()
+        except failures.CutOff as error:
+            lost = error
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_RETRY_SECONDS):
+                for pause in _READ_PAUSES:
+                    await asyncio.sleep(pause)
+                    with suppress(failures.CutOff):
+                        return await attempt()
+        raise lost
 
     async def _resend(self, event: Event) -> Receipt:
         """The same event is stored once, where a caller who tried again would sign a second."""
-        for pause in _pauses(_RESEND_PAUSES):
-            await asyncio.sleep(pause)
-            with suppress(Unreachable):
-                try:
-                    return await self._post("/events", event.to_json(), Receipt)
-                except Refused:
-                    if event not in await self.query(messages.by_id(event.id)):
-                        raise
-                    return Receipt(event.id, accepted=True, message="duplicate:")
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_RETRY_SECONDS):
+                for pause in _RESEND_PAUSES:
+                    await asyncio.sleep(pause)
+                    with suppress(Unreachable):
+                        return await self._post_again(event)
         raise failures.in_doubt(self.relay)
 
-    def _media_login(self, verb: media.Verb, sha256: str) -> dict[str, str]:
-        login = media.login(verb, sha256, self.relay).sign(self.identity.keys)
-        return {"Authorization": nip98.header_for(login)}
+    async def _post_again(self, event: Event) -> Receipt:
+        try:
+            return await self._post("/events", event.to_json(), Receipt)
+        except Refused:
+            if event not in await self.query(messages.by_id(event.id)):
+                raise
+            return Receipt(event.id, accepted=True, message="duplicate:")
+
+    async def _media_login(self, verb: media.Verb, sha256: str) -> dict[str, str]:
+        login = media.login(verb, sha256, self.relay, await self.now())
+        return {"Authorization": nip98.header_for(login.sign(self.identity.keys))}
+
+    async def _logged_in(self, attempt: Callable[[], Awaitable[T]]) -> T:
+        """Try once more if a refusal shows that our login was dated by the wrong clock."""
+        correction = relay_clock.correction(self.relay)
+        try:
+            return await failures.patiently(attempt)
+        except NotAdmitted:
+            if not relay_clock.has_moved(self.relay, correction):
+                raise
+        return await failures.patiently(attempt)
 
     async def _post(self, path: str, body: bytes, shape: type[T]) -> T:
-        return await failures.patiently(partial(self._post_once, path, body, shape))
+        return await self._logged_in(partial(self._post_once, path, body, shape))
 
     async def _post_once(self, path: str, body: bytes, shape: type[T]) -> T:
-        login = nip98.authorization(self.identity.keys, "POST", self.relay.http + path, body)
+        url, now = self.relay.http + path, relay_clock.now(self.relay)
+        login = nip98.authorization(self.identity.keys, "POST", url, body, now)
         headers = {"Authorization": login, "Content-Type": "application/json"}
         return await self._request("POST", path, shape, headers, body)
 
     async def _request(
         self, method: str, path: str, shape: type[T], headers: dict[str, str], body: object = None
     ) -> T:
-        async with self._exchange(method, path, headers, body) as response:
-            answer = await response.read()
-        if response.status != 200:
-            raise self._refusal(path, response.status, answer)
+        async with self._exchange(method, path, headers, body) as (status, chunks):
+            answer = b"".join([chunk async for chunk in chunks])
+        if status != 200:
+            raise self._refusal(path, status, answer)
         try:
             return msgspec.json.decode(answer, type=shape)
         except (msgspec.DecodeError, UnicodeError, RecursionError):
@@ -174,24 +220,32 @@ class Bridge:
     @asynccontextmanager
     async def _exchange(
         self, method: str, path: str, headers: dict[str, str], body: object = None
-    ) -> AsyncIterator["aiohttp.ClientResponse"]:
+    ) -> AsyncIterator[tuple[int, AsyncIterator[bytes]]]:
+        """Yield the answer's status and body."""
         import aiohttp  # Late: it takes as long as all else that a window needs to draw its cache.
 
         self._http = self._http or aiohttp.ClientSession()
         if self.identity.attestation:
             headers = headers | {"x-auth-tag": self.identity.attestation.to_json()}
-        total = _TRANSFER_SECONDS if path.startswith(("/media/", "/upload")) else _SILENCE_SECONDS
-        timeout = aiohttp.ClientTimeout(total, sock_connect=10, sock_read=_SILENCE_SECONDS)
+        is_transfer = path.startswith(("/media/", "/upload"))
+        silence = _TRANSFER_SILENCE_SECONDS if is_transfer else _SILENCE_SECONDS
+        total = _TRANSFER_SECONDS if is_transfer else _TRANSFER_SILENCE_SECONDS
         try:
-            async with self._http.request(
-                method,
-                self.relay.http + path,
-                headers=headers,
-                data=body,
-                timeout=timeout,
-                allow_redirects=False,
-            ) as response:
-                yield response
+            # aiohttp's own read timeout does not start until the relay has taken the whole body.
+            async with (
+                waiting.for_relay(silence) as heard,
+                self._http.request(
+                    method,
+                    self.relay.http + path,
+                    headers=headers,
+                    data=_noting(body, heard) if isinstance(body, AsyncIterator) else body,
+                    timeout=aiohttp.ClientTimeout(total, sock_connect=10),
+                    allow_redirects=False,
+                    ssl=pinning.context_for(self.relay.pin) if self.relay.pin else True,
+                ) as response,
+            ):
+                relay_clock.learn(self.relay, response.headers.get("Date"))
+                yield response.status, _noting(response.content.iter_any(), heard)
         except aiohttp.ClientResponseError:
             raise failures.not_a_relay(self.relay) from None
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
@@ -202,9 +256,7 @@ class Bridge:
     def _refusal(self, path: str, status: int, answer: bytes) -> BuzzError:
         if status in (404, 405) and path in _LACKS:
             return Unsupported(_LACKS[path])
-        try:
-            reason = msgspec.json.decode(answer, type=_Error).error
-        except (msgspec.DecodeError, UnicodeError, RecursionError):
+        if (reason := error_in(answer)) is None:
             return failures.not_a_relay(self.relay, status)
         if status == 401 or (status == 403 and path != roster.INVITES_PATH):
             return failures.not_admitted(self.relay, self.identity, reason)
@@ -212,28 +264,29 @@ class Bridge:
         return Conflict(str(error)) if status == 409 else error
 
 
-async def accept_invite(url: str, identity: Identity) -> None:
-    """Do nothing for a plain URL."""
-    if code := roster.invite_code(url):
-        async with Bridge(RelayAddress.parse(url), identity) as bridge:
+async def join(url: str, identity: Identity, home: Path) -> RelayAddress:
+    """Return the relay of a URL or an invite link. A link's pin is kept, and its invite claimed."""
+    relay = pins.resolve(url, home)
+    async with Bridge(relay, identity) as bridge:
+        if relay != pins.resolve(relay.websocket, home):
+            await bridge.info()  # A pin that the relay does not bear out must replace no other.
+            pins.remember(relay, home)
+        if code := roster.invite_code(url):
             await bridge.claim_invite(code)
+    return relay
 
 
-async def _read(attempt: Callable[[], Awaitable[T]]) -> T:
-    pauses = _pauses(_READ_PAUSES)
-    while True:
-        try:
-            return await attempt()
-        except failures.CutOff:
-            if (pause := next(pauses, None)) is None:
-                raise
-            await asyncio.sleep(pause)
+def error_in(answer: bytes) -> str | None:
+    try:
+        return msgspec.json.decode(answer, type=_Error).error
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        return None
 
 
-def _pauses(lengths: Iterable[float]) -> Iterator[float]:
-    """They end early once a try has had to wait out the relay's silence."""
-    deadline = time.monotonic() + _SILENCE_SECONDS
-    return takewhile(lambda _: time.monotonic() < deadline, lengths)
+async def _noting(chunks: AsyncIterator[bytes], heard: Callable[[], None]) -> AsyncIterator[bytes]:
+    async for chunk in chunks:
+        heard()
+        yield chunk
 
 
 def authentic(candidates: Iterable[msgspec.Raw]) -> list[Event]:

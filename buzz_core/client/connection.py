@@ -16,9 +16,11 @@ import msgspec
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, InvalidHandshake, InvalidStatus
 
-from buzz_core.client import failures
-from buzz_core.client.bridge import authentic
+from buzz_core.client import failures, relay_clock, waiting
+from buzz_core.client.bridge import authentic, error_in
 from buzz_core.client.identity import Identity
+from buzz_core.errors import Unreachable
+from buzz_core.local import pinning
 from buzz_core.nostr import Event, Filter, nip42
 from buzz_core.nostr.address import RelayAddress
 from buzz_core.text import one_line
@@ -52,16 +54,26 @@ class Connection:
     async def open(
         cls, relay: RelayAddress, identity: Identity, paced: bool = True
     ) -> AsyncIterator["Connection"]:
+        tls: dict[str, Any] = {"ssl": pinning.context_for(relay.pin)} if relay.pin else {}
         try:
-            socket = await connect(relay.websocket, proxy=None, close_timeout=1, max_size=2**22)
+            async with waiting.for_relay(ANSWER_SECONDS):
+                socket = await connect(
+                    relay.websocket, proxy=None, close_timeout=1, max_size=2**22, **tls
+                )
         except InvalidStatus as error:
+            reason = error_in(bytes(error.response.body))
+            if error.response.status_code == 403 and reason:
+                raise failures.not_admitted(relay, identity, reason) from None
             raise failures.not_a_relay(relay, error.response.status_code) from None
         except InvalidHandshake:
             raise failures.not_a_relay(relay) from None
         except OSError as error:
             raise failures.unreachable(relay, error) from None
         async with socket:
-            login = identity.sign(nip42.answer(await _challenge(socket, relay), relay))
+            dates = socket.response.headers.get_all("Date") if socket.response else []
+            relay_clock.learn(relay, next(iter(dates), None))
+            challenge = await _challenge(socket, relay)
+            login = identity.sign(nip42.answer(challenge, relay, relay_clock.now(relay)))
             connection = cls(socket, relay, paced)
             if (reason := await connection._ask(login.id, "AUTH", login)) is not None:
                 raise failures.not_admitted(relay, identity, reason)
@@ -73,8 +85,9 @@ class Connection:
         return bool(done)
 
     async def publish(self, event: Event) -> None:
-        if (reason := await self._ask(event.id, "EVENT", event)) is not None:
-            raise failures.refused(reason)
+        with waiting.writing(unanswered=Unreachable):
+            if (reason := await self._ask(event.id, "EVENT", event)) is not None:
+                raise failures.refused(reason)
 
     async def subscribe(
         self,
@@ -101,7 +114,7 @@ class Connection:
         answer: asyncio.Future[str | None] = asyncio.get_running_loop().create_future()
         self._answers[key] = answer
         try:
-            async with asyncio.timeout(ANSWER_SECONDS):
+            async with waiting.for_relay(ANSWER_SECONDS):
                 await self._socket.send(msgspec.json.encode(frame), text=True)
                 either: list[asyncio.Future[Any]] = [answer, self._reading]
                 await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
@@ -159,7 +172,7 @@ class Connection:
 
 async def _challenge(socket: ClientConnection, relay: RelayAddress) -> str:
     try:
-        async with asyncio.timeout(ANSWER_SECONDS):
+        async with waiting.for_relay(ANSWER_SECONDS):
             verb, challenge = msgspec.json.decode(await socket.recv(), type=tuple[str, str])
     except ConnectionClosed as error:
         raise failures.unreachable(relay, error) from None

@@ -7,8 +7,10 @@ import ssl
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
+from buzz_core.client import relay_clock
 from buzz_core.client.identity import Identity
 from buzz_core.errors import Busy, Conflict, NotAdmitted, Refused, Stale, Unreachable
+from buzz_core.local.pinning import WrongCertificate
 from buzz_core.nostr.address import RelayAddress
 from buzz_core.text import one_line
 
@@ -26,6 +28,10 @@ _REMEDIES = {
     "channel is archived": "Its owner or an admin can unarchive it.",
     "cannot remove the last owner": "Make someone else an owner first, or delete the channel.",
 }
+_BANNED = (
+    "This key is banned from the relay. One of the relay's admins did that or, for an agent, "
+    "its owner. Ask them."
+)
 _BAD_INVITES = {
     "invite_invalid": "is mistyped or was revoked",
     "invite_expired": "has expired",
@@ -37,12 +43,26 @@ class CutOff(Unreachable):
     """The request may have been taken, though no answer came."""
 
 
+class Untrusted(Unreachable):
+    """Something answers there, but its certificate does not show it to be the relay."""
+
+
 def unreachable(relay: RelayAddress, error: BaseException) -> Unreachable:
     cause = getattr(error, "os_error", error)
-    if isinstance(error, ssl.SSLError) or isinstance(cause, ssl.SSLError):
+    if isinstance(cause, WrongCertificate):
+        return Untrusted(
+            f"The certificate at {relay} is not the one that its invite link named, so nothing was "
+            "sent. Another machine may be answering there. Ask the relay's owner for a new link."
+        )
+    if isinstance(cause, ssl.SSLCertVerificationError):
+        return Untrusted(
+            f"The certificate at {relay} is not trusted ({cause.verify_message}), so nothing was "
+            "sent. If it is the relay's own, use a whole invite link, which ends in #pin=…"
+        )
+    if isinstance(cause, ssl.SSLError):
+        plain = "forget it in /relays, and use ws://" if relay.pin else "use ws://"
         return Unreachable(
-            f"The secure connection to {relay} failed. "
-            "Check its certificate, or use ws:// if the relay has no TLS."
+            f"The secure connection to {relay} failed. If the relay has no TLS, {plain}."
         )
     if isinstance(cause, TimeoutError):
         words = "it did not answer in time"
@@ -69,6 +89,8 @@ def not_a_relay(relay: RelayAddress, status: int | None = None) -> Unreachable:
 
 
 def not_admitted(relay: RelayAddress, identity: Identity, reason: str) -> NotAdmitted:
+    if reason.startswith("blocked:"):
+        return NotAdmitted(_BANNED)
     if reason in _BAD_INVITES:
         return NotAdmitted(
             f"That invite {_BAD_INVITES[reason]}. Ask whoever sent it for a new one."
@@ -80,6 +102,12 @@ def not_admitted(relay: RelayAddress, identity: Identity, reason: str) -> NotAdm
         )
     if reason.startswith("restricted:"):  # The login was good, and the request is not allowed.
         return NotAdmitted(str(refused(reason)))
+    if abs(seconds := relay_clock.ahead_by(relay)) > relay_clock.MAX_SECONDS:
+        side = "behind" if seconds > 0 else "ahead of"
+        return NotAdmitted(
+            f"This machine's clock is {abs(seconds) / 60:,.0f} minutes {side} the relay's, "
+            "so the relay refused our login. Set whichever clock is wrong."
+        )
     return NotAdmitted(
         f"The relay at {relay} refused our login ({one_line(reason, 300)}). "
         "Check the URL's spelling and this machine's clock."
@@ -87,6 +115,8 @@ def not_admitted(relay: RelayAddress, identity: Identity, reason: str) -> NotAdm
 
 
 def refused(reason: str, *, is_busy: bool = False) -> Refused:
+    if reason.startswith("blocked:"):
+        return NotAdmitted(_BANNED)
     remedy = next((text for cue, text in _REMEDIES.items() if cue in reason), "")
     message = f"The relay refused ({one_line(reason, 300)}). {remedy}".strip()
     if is_busy or reason.startswith(

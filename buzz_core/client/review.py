@@ -2,12 +2,12 @@
 
 import os
 import re
-import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from buzz_core.client import relay_clock
 from buzz_core.client.bridge import Bridge
 from buzz_core.client.forge import Case
 from buzz_core.errors import NotFound
@@ -95,6 +95,7 @@ class _Mirror:
 
     def __init__(self, name: RepoName, bridge: Bridge, home: Path) -> None:
         self._keys, self._attestation = bridge.identity.keys, bridge.identity.attestation
+        self._relay = bridge.relay
         self._url = name.clone_url(bridge.relay)
         self._folder = home / "reviews" / name.owner / f"{name.id}.git"
 
@@ -153,7 +154,8 @@ class _Mirror:
         return ChangedFile(new.decode(errors="replace"), *counts, is_binary, read, renamed_from)
 
     async def _git(self, *arguments: str, limit: int = _LISTING_BYTES) -> bytes:
-        login = nip98.header_for(nip98.login_for_git(self._url, time.time()).sign(self._keys))
+        now = relay_clock.now(self._relay)
+        login = nip98.header_for(nip98.login_for_git(self._url, now).sign(self._keys))
         headers = [f"Authorization: {login}"]
         headers += [f"x-auth-tag: {self._attestation.to_json()}"] if self._attestation else []
         settings = [
@@ -161,6 +163,7 @@ class _Mirror:
             ("credential.helper", ""),
             ("http.followRedirects", "false"),
             ("core.quotePath", "false"),
+            *git.pin_settings(self._relay),
             *((f"http.{self._url}.extraHeader", header) for header in headers),
         ]
         return await git.output_of(

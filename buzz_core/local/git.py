@@ -1,15 +1,18 @@
 """Running the system's `git`."""
 
 import asyncio
+import base64
 import os
 import re
 import signal
 import subprocess
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from buzz_core.errors import BuzzError
+from buzz_core.nostr.address import RelayAddress
 from buzz_core.text import one_line
 
 NO_GIT = "This needs git, which is not installed here. Install it, and try again."
@@ -22,6 +25,20 @@ _PATIENCE = {"GIT_HTTP_LOW_SPEED_LIMIT": "1", "GIT_HTTP_LOW_SPEED_TIME": "120"}
 
 class GitFailed(BuzzError):
     """Git ran, and gave up."""
+
+
+def pin_settings(relay: RelayAddress) -> list[tuple[str, str]]:
+    """Return the settings with which git trusts a relay by its pin, if it has one."""
+    if not relay.pin:
+        return []
+    digest = base64.b64encode(base64.urlsafe_b64decode(f"{relay.pin}=")).decode()
+    return [
+        # curl checks the pin even with sslVerify off, but not on a redirect to another origin.
+        (f"http.{relay.http}.pinnedPubkey", f"sha256//{digest}"),
+        (f"http.{relay.http}.followRedirects", "false"),
+        (f"http.{relay.http}.sslVerify", "false"),
+        (f"url.{relay.http}/.insteadOf", f"{replace(relay, secure=False).http}/"),
+    ]
 
 
 def with_settings(

@@ -1,7 +1,7 @@
 """A relay's address, in the spellings that its socket and its HTTP routes need."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 from urllib.parse import urlsplit
 
@@ -11,6 +11,7 @@ from buzz_core.text import one_line
 _SCHEME_IS_SECURE = {"ws": False, "http": False, "wss": True, "https": True}
 _LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
 _HOST = re.compile(r"[\w-]{1,63}(\.[\w-]{1,63})*\.?|[0-9a-f:.]+:[0-9a-f:.]*")
+_PIN = re.compile(r"pin=([\w-]{43})", re.ASCII)
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,15 +19,18 @@ class RelayAddress:
     host: str
     port: int
     secure: bool = False
+    pin: str = ""
+    """For a self-signed certificate: the SHA-256 of its public key, as unpadded base64url."""
 
     @classmethod
     def parse(cls, url: str) -> Self:
         """Read a ws, wss, http or https URL. A relay lives at the root, so a path is dropped."""
         try:
             parts = urlsplit(url.strip())
-            secure = _SCHEME_IS_SECURE[parts.scheme]
+            pin = _pin_in(parts.fragment)
+            secure = _SCHEME_IS_SECURE[parts.scheme] or bool(pin)
             if parts.hostname and _HOST.fullmatch(parts.hostname) and parts.port != 0:
-                return cls(parts.hostname, parts.port or (443 if secure else 80), secure)
+                return cls(parts.hostname, parts.port or (443 if secure else 80), secure, pin)
         except (KeyError, ValueError):
             pass
         raise InvalidInput(
@@ -48,10 +52,32 @@ class RelayAddress:
         return f"{'https' if self.secure else 'http'}://{self.authority}"
 
     @property
+    def fragment(self) -> str:
+        return f"#pin={self.pin}" if self.pin else ""
+
+    @property
+    def link(self) -> str:
+        """The URL to hand to another program or machine, which may not know the pin."""
+        return self.websocket + self.fragment
+
+    @property
+    def is_localhost(self) -> bool:
+        return self.host in _LOOPBACK_NAMES
+
+    @property
     def canonical(self) -> "RelayAddress":
-        """The same address with every name for loopback spelled one way."""
-        host = "127.0.0.1" if self.host in _LOOPBACK_NAMES else self.host
-        return RelayAddress(host, self.port, self.secure)
+        """The same address with every name for loopback spelled one way, and no pin."""
+        return RelayAddress("127.0.0.1" if self.is_localhost else self.host, self.port, self.secure)
+
+    def pinned(self, pin: str) -> Self:
+        return replace(self, secure=True, pin=pin)
 
     def __str__(self) -> str:
         return self.websocket
+
+
+def _pin_in(fragment: str) -> str:
+    found = _PIN.fullmatch(fragment)
+    if not found and fragment.startswith("pin"):
+        raise InvalidInput("The pin at the end of that link is cut off or mistyped. Copy it again.")
+    return found[1] if found else ""

@@ -8,8 +8,9 @@ KIND = 22242
 MAX_DRIFT_SECONDS = 60
 
 
-def answer(challenge: str, relay: RelayAddress) -> Template:
-    return Template(KIND, tags=(("relay", relay.websocket), ("challenge", challenge)))
+def answer(challenge: str, relay: RelayAddress, now: int | None = None) -> Template:
+    tags = (("relay", relay.websocket), ("challenge", challenge))
+    return Template(KIND, tags=tags, created_at=now)
 
 
 def verify(event: Event, challenge: str, now: float) -> RelayAddress:

@@ -16,7 +16,7 @@ GIT_LOGIN_SECONDS = 600
 """Git signs in once, and may then pack for minutes before it sends."""
 
 
-def authorization(keys: Keys, method: str, url: str, body: bytes) -> str:
+def authorization(keys: Keys, method: str, url: str, body: bytes, now: int | None = None) -> str:
     """Return an Authorization header. Its nonce keeps twin requests from looking replayed."""
     tags = (
         ("u", url),
@@ -24,7 +24,7 @@ def authorization(keys: Keys, method: str, url: str, body: bytes) -> str:
         ("payload", hashlib.sha256(body).hexdigest()),
         ("nonce", str(uuid.uuid4())),
     )
-    return header_for(Template(KIND, tags=tags).sign(keys))
+    return header_for(Template(KIND, tags=tags, created_at=now).sign(keys))
 
 
 def verify(header: str, method: str, path_and_query: str, now: float) -> tuple[Event, RelayAddress]:

@@ -25,7 +25,7 @@ THUMBNAIL = "thumb.jpg"
 LOGIN_AGE_SECONDS, VIDEO_LOGIN_AGE_SECONDS = 600, 3600
 
 _LOGIN_SECONDS = 60
-_MAX_SECONDS_AHEAD = 5
+_MAX_SECONDS_AHEAD = 60  # As for every other login. Buzz allows 5.
 _LINK = re.compile(r"/media/([0-9a-f]{64})")
 _URL = re.compile(
     r"(?P<origin>https?://[^/]+)?/media/(?P<hash>[0-9a-f]{64})\.(?P<ext>[a-z0-9]{1,8})"
@@ -183,10 +183,11 @@ def url(relay: RelayAddress, sha256: str, extension: str) -> str:
     return f"{relay.http}/media/{sha256}.{extension}"
 
 
-def login(verb: Verb, sha256: str, relay: RelayAddress) -> Template:
-    expiry = str(int(time.time()) + _LOGIN_SECONDS)
+def login(verb: Verb, sha256: str, relay: RelayAddress, now: int | None = None) -> Template:
+    now = now or int(time.time())
+    expiry = str(now + _LOGIN_SECONDS)
     fields = (("t", verb), ("x", sha256), ("expiration", expiry), ("server", relay.authority))
-    return Template(Kind.MEDIA_LOGIN, f"{verb} a file", fields)
+    return Template(Kind.MEDIA_LOGIN, f"{verb} a file", fields, now)
 
 
 def check_login(event: Event, verb: Verb, sha256: str, now: float) -> list[str]:

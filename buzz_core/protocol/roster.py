@@ -86,7 +86,7 @@ def current() -> Filter:
 
 
 def invite_link(relay: RelayAddress, code: str) -> str:
-    return f"{relay.http}{LINK_PATH}{code}"
+    return f"{relay.http}{LINK_PATH}{code}{relay.fragment}"
 
 
 def invite_code(url: str) -> str | None:

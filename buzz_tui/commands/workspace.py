@@ -1,13 +1,16 @@
 """Who can come in, which relay is open, and my secret key."""
 
 import asyncio
+import re
 import shlex
 from functools import partial
 
+from buzz_agents.hosting.own import OwnRelay
 from buzz_agents.hosting.sharing import Sharing
-from buzz_core.client.bridge import accept_invite
+from buzz_core.client.bridge import join
 from buzz_core.client.connection import Connection
 from buzz_core.errors import InvalidInput
+from buzz_core.local import pins
 from buzz_core.nostr import Keys
 from buzz_core.nostr.address import RelayAddress
 from buzz_core.text import one_line
@@ -37,7 +40,7 @@ async def invite(room: RoomView, _: str) -> None:
             InviteForm(bridge), lambda link: _show_invite(room, link) if link else None
         )
     else:
-        _show_invite(room, room.workspace.relay.websocket)  # An open relay admits anyone.
+        _show_invite(room, room.workspace.relay.link)  # An open relay admits anyone.
 
 
 def share(room: RoomView, _: str) -> None:
@@ -65,7 +68,7 @@ async def relays(room: RoomView, url: str) -> None:
     note = "An invite link, or a relay's URL such as wss://chat.example.com"
     items.append(Item("Join another…", lambda: room.app.push_screen(prompt(note=note))))
     if others:
-        forget = [Item(each, partial(room.context.memory.forget_relay, each)) for each in others]
+        forget = [Item(each, partial(_forget, room, each)) for each in others]
         picker = partial(Picker, "Take a relay off this list; you stay a member", forget)
         items.append(Item("Forget one…", lambda: room.app.push_screen(picker())))
     room.app.push_screen(Picker(f"Switch from {room.context.title}", items))
@@ -113,15 +116,23 @@ def _show_invite(room: RoomView, link: str) -> None:
 
 async def _join(room: RoomView, url: str) -> None:
     """Make sure that the relay lets us in before this one is closed."""
-    url = url.rpartition("--relay")[2].strip(" \\'")  # The whole command may have been pasted.
-    address, identity = RelayAddress.parse(url), room.workspace.identity
-    await accept_invite(url, identity)
+    # The whole command may have been pasted, as it was wrapped on the screen.
+    url = re.sub(r"[\s\\']", "", url.rpartition("--relay")[2])
+    identity, home = room.workspace.identity, room.context.home
+    if OwnRelay(identity.key, home).is_at(RelayAddress.parse(url)):
+        if room.context.own:
+            raise InvalidInput("That is this workspace. The link is for someone else.")
+        _switch(room, None)
+        return
+    address = await join(url, identity, home)
     async with Connection.open(address, identity):
         pass
-    is_mine = room.context.own and address.canonical == room.workspace.relay.canonical
-    if is_mine:
-        raise InvalidInput("That is this workspace. The link is for someone else.")
     _switch(room, address.websocket)
+
+
+def _forget(room: RoomView, url: str) -> None:
+    room.context.memory.forget_relay(url)
+    pins.forget(RelayAddress.parse(url), room.context.home)
 
 
 def _switch(room: RoomView, relay: str | None) -> None:

@@ -17,13 +17,16 @@ from buzz_tui.widgets.choice import Choice
 
 _WAYS = {
     "SSH tunnel": (Way.TUNNEL, "for guests who can log in here"),
-    "Network": (Way.ADDRESS, "for a LAN or VPN that you trust"),
+    "Network": (Way.ADDRESS, "for a LAN or VPN; encrypted"),
     "Public URL": (Way.PROXY, "behind your own TLS proxy"),
     "Not shared": (Way.NOT_SHARED, "only this machine"),
 }
 _FIELDS = {
     Way.TUNNEL: ("Login", "Each invite comes with the ssh command that opens the tunnel."),
-    Way.ADDRESS: ("Address", "It listens there on port {port}. The traffic is not encrypted."),
+    Way.ADDRESS: (
+        "Address",
+        "It listens on port {port} with TLS. Each invite pins its certificate.",
+    ),
     Way.PROXY: ("URL", "Point the proxy at 127.0.0.1:{port}, with WebSockets on."),
     Way.NOT_SHARED: ("", "Guests stay members, but cannot reach it."),
 }

@@ -3,6 +3,7 @@
 import asyncio
 import math
 import secrets
+import shlex
 import time
 from collections.abc import Callable
 from functools import partial
@@ -45,7 +46,7 @@ class Invites:
         expires_at = int(time.time()) + (terms.ttl_secs or _DEFAULT_SECONDS)
         invite = Invite(effects.digest_of(code), creator, expires_at, terms.max_uses)
         await self._change(creator, partial(effects.create_invite, invite))
-        link = roster.invite_link(self._door.origins.for_links(request), code)
+        link = roster.invite_link(self._door.origins.for_invites(request), code)
         return json_response(_described(invite) | {"code": code, "url": link})
 
     async def _list(self, request: web.Request) -> web.Response:
@@ -83,9 +84,8 @@ class Invites:
     async def _explain(self, request: web.Request) -> web.Response:
         """What a browser shows. It does not say whether the code is good."""
         link = roster.invite_link(self._door.origins.for_links(request), request.match_info["code"])
-        return web.Response(
-            text=f"You are invited to a Buzz workspace. Run:\n\nbuzz-tui --relay {link}\n"
-        )
+        command = f"buzz-tui --relay {shlex.quote(link)}"
+        return web.Response(text=f"You are invited to a Buzz workspace. Run:\n\n{command}\n")
 
     async def _change(self, actor: str, effect: Callable[[Change], None]) -> Outcome:
         try:

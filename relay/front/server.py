@@ -6,6 +6,7 @@ import os
 import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
 
 from aiohttp import WSCloseCode, web
 from aiohttp.typedefs import Handler
@@ -17,6 +18,7 @@ from buzz_core.protocol.relay_info import STOCK_NAME
 from relay import limits, refusal
 from relay.community import Community
 from relay.folder import Folder
+from relay.front import guards
 from relay.front.bridge import Bridge
 from relay.front.description import Description
 from relay.front.door import Door
@@ -29,6 +31,7 @@ from relay.front.origins import Origins
 from relay.front.outbound import Backlog
 from relay.front.run_lists import RunLists
 from relay.front.session import Session
+from relay.front.tls import Detector, Tls
 from relay.workflows.engine import Engine
 from relay.workflows.outgoing import Outgoing
 
@@ -50,13 +53,19 @@ class Server:
         rate_limit: bool = True,
         outgoing: Outgoing | None = None,
         runs_workflows: bool = True,
+        tls: Tls | None = None,
+        own_account_only: bool = False,
     ) -> None:
         self._community = community
         self._folder = folder
         self._engine = Engine(community, outgoing or Outgoing())
         self._runs_workflows = runs_workflows
         self._hosts = hosts
-        self._door = Door(community, Origins(hosts, public), rate_limit=rate_limit)
+        self._tls = tls
+        self._own_account_only = own_account_only
+        self._handshakes: set[asyncio.Task[None]] = set()
+        self.origins = Origins(hosts, public, tls)
+        self._door = Door(community, self.origins, rate_limit=rate_limit)
         self._description = Description(community, self._door.origins, name)
         self._sessions: set[Session] = set()
         self._silent: dict[web.RequestHandler, asyncio.TimerHandle] = {}
@@ -83,11 +92,13 @@ class Server:
             stack.push_async_callback(self._drain)
             if self._runs_workflows:
                 await stack.enter_async_context(self._engine.running())
+            stack.callback(self._end_handshakes)
             for host in self._hosts:
                 listener = await self._listen(runner, host, port)
                 stack.callback(listener.close)
                 port = listener.sockets[0].getsockname()[1]
-            yield RelayAddress(self._hosts[0], port)
+            address = RelayAddress(self._hosts[0], port)
+            yield self._tls.reached_at(address) if self._tls else address
 
     async def until_idle(self, seconds: float) -> None:
         """Return once it has been unused for this long, and has no workflow or repository."""
@@ -109,10 +120,16 @@ class Server:
             self._silent[handler] = loop.call_later(limits.AUTH_SECONDS, self._hang_up, handler)
             return handler
 
+        tls = None if RelayAddress(host, port).is_localhost else self._tls
+        protocol = partial(Detector, tls, accept, self._handshakes) if tls else accept
         try:
-            return await loop.create_server(accept, host, port, backlog=limits.STRANGERS)
+            return await loop.create_server(protocol, host, port, backlog=limits.STRANGERS)
         except OSError as error:
             raise BuzzError(_cannot_listen(host, port, error)) from None
+
+    def _end_handshakes(self) -> None:
+        for task in self._handshakes:
+            task.cancel()
 
     def _hang_up(self, handler: web.RequestHandler) -> None:
         del self._silent[handler]
@@ -135,9 +152,12 @@ class Server:
                 self._requests -= is_counted
                 self._last_visit = time.monotonic()
 
-        application = web.Application(
-            middlewares=[errors_as_json, count_visits], client_max_size=limits.HTTP_BODY_BYTES
-        )
+        application = web.Application(client_max_size=limits.HTTP_BODY_BYTES)
+        if self._tls:
+            application.middlewares.append(guards.tls_only)
+        if self._own_account_only:
+            application.middlewares.append(guards.own_account_only())
+        application.middlewares.extend([errors_as_json, count_visits])
         application.router.add_get("/", self._root)
         door = self._door
         for part in (

@@ -13,29 +13,43 @@ import aiohttp
 import msgspec
 
 from buzz_core.errors import InvalidInput, Refused, Unreachable
+from buzz_core.local import pinning
 from buzz_core.nostr import Event, Keys, Template, nip98
+from buzz_core.nostr.address import RelayAddress
 from buzz_core.protocol import roster
 from buzz_core.protocol.members import Role
 from relay.folder import Folder
 from relay.front.server import Server
+from relay.front.tls import Tls
+
+_TIMEOUT = aiohttp.ClientTimeout(30)
 
 
 @dataclass(frozen=True)
 class Control:
-    url: str
+    address: RelayAddress
     keys: Keys
     is_running: bool
+    tls: Tls | None
+
+    def reached_at(self, name: RelayAddress) -> RelayAddress:
+        """Spell a name for the relay as a link must: with the pin, if it does its own TLS."""
+        return self.tls.reached_at(name, self.address.port) if self.tls else name
 
     async def call(self, method: str, path: str, payload: object = None) -> Any:
         body = b"" if payload is None else msgspec.json.encode(payload)
-        headers = {"Authorization": nip98.authorization(self.keys, method, self.url + path, body)}
+        url, pin = self.address.http + path, self.address.pin
+        headers = {"Authorization": nip98.authorization(self.keys, method, url, body)}
+        trust = pinning.context_for(pin) if pin else True
         try:
             async with aiohttp.request(
-                method, self.url + path, data=body, headers=headers
+                method, url, data=body, headers=headers, ssl=trust, timeout=_TIMEOUT
             ) as reply:
                 answer = await reply.json()
         except (aiohttp.ClientError, TimeoutError):
-            raise Unreachable(f"The relay at {self.url} does not answer. Check its log.") from None
+            raise Unreachable(
+                f"The relay at {self.address.http} does not answer. Check its log."
+            ) from None
         if reply.status != 200:
             raise Refused(f"The relay refused: {answer['error'].removeprefix('invalid: ')}.")
         return answer
@@ -57,10 +71,12 @@ async def control(folder: Folder) -> AsyncIterator[Control]:
         if running and not running.url:
             raise Unreachable("The relay is starting, or busy with another command. Try again.")
         if running:
-            url = running.url
+            address = RelayAddress.parse(running.url)
         else:
             stack.enter_context(folder.claim())
             community = await stack.enter_async_context(folder.community())
-            server = Server(community, folder, ["127.0.0.1"], runs_workflows=False)
-            url = (await stack.enter_async_context(server.listening(0))).http
-        yield Control(url, folder.keys(), running is not None)
+            server = Server(
+                community, folder, ["127.0.0.1"], runs_workflows=False, own_account_only=True
+            )
+            address = await stack.enter_async_context(server.listening(0))
+        yield Control(address, folder.keys(), running is not None, Tls.last_used_in(folder.path))

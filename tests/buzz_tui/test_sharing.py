@@ -1,4 +1,5 @@
 import re
+import shlex
 import stat
 
 import pytest
@@ -27,8 +28,8 @@ async def invite(host, *keys_in_the_share_form, where):
 
 async def test_an_invite_to_a_shared_workspace_works_once_from_another_address(homes):
     async with window(homes("ada"), name="Ada") as ada:
-        link = (await invite(ada, "down", where="127.0.0.2")).removeprefix("buzz-tui --relay ")
-        assert link.startswith(f"http://127.0.0.2:{ada.workspace.relay.port}/invite/")
+        link = shlex.split(await invite(ada, "down", where="127.0.0.2"))[-1]
+        assert link.startswith(f"https://127.0.0.2:{ada.workspace.relay.port}/invite/")
         await ada.press("escape")
         async with window(homes("bo"), relay=link, name="Bo") as bo:
             await bo.sees("Message #general")

@@ -23,7 +23,7 @@ from buzz_agents.hosting.remote.records import (
 )
 from buzz_agents.redaction import redacted
 from buzz_core.errors import BuzzError, InvalidInput
-from buzz_core.local import files
+from buzz_core.local import files, pins
 from buzz_core.nostr.address import RelayAddress
 
 if TYPE_CHECKING:
@@ -154,7 +154,10 @@ class Remote:
         return hashlib.sha256(settings).hexdigest()
 
     def _relay(self) -> RelayAddress:
-        return self.host.relay_from_afar(self.place.relay)
+        relay, home = self.host.relay_from_afar(self.place.relay), self.host.home
+        if self.host.is_own_workspace:
+            return OwnRelay(self.agent.owner, home).with_pin(relay)
+        return pins.resolve(relay.link, home)
 
     def _instructions(self) -> str:
         if not self.agent.persona:

@@ -106,7 +106,7 @@ def of(
         policy |= built_in.variables(access.provider, access.address, agent.model)
     return {
         "name": agent.name,
-        "relay_url": relay.websocket,
+        "relay_url": relay.link,
         "private_key_nsec": keys.nsec,
         "auth_tag": agent.auth_tag,
         "agent_command": agent.command[0],

@@ -18,11 +18,13 @@ def is_loopback(host: str) -> bool:
 
 def relay_for(ours: RelayAddress, sharing: Sharing | None, typed: str) -> RelayAddress:
     """`sharing` is given for the owner's own workspace. A `typed` loopback address is a tunnel."""
-    known = _shared(ours, sharing) if sharing else ours
+    known = (sharing and sharing.address(ours.port)) or ours
     tunnel = f"run `ssh -fNR {ours.port}:127.0.0.1:{ours.port} HOST` and give {ours} as its relay"
     if typed:
         address = RelayAddress.parse(typed)
-        names = (known, ours, RelayAddress(socket.gethostname().lower(), ours.port))
+        names = [known, ours, RelayAddress(socket.gethostname().lower(), ours.port)]
+        if known.secure and (address.host, address.port) == (known.host, known.port):
+            return known
         if sharing and address.canonical not in {each.canonical for each in names}:
             raise InvalidInput(
                 f"Your workspace does not answer to {address}. Share it under that address with "
@@ -43,9 +45,3 @@ def likely_cause(relay: RelayAddress) -> str:
     if is_loopback(relay.host):
         return f"Most likely no tunnel leads from there to {relay}."
     return f"Most likely it cannot reach {relay} from there: check the address and any firewall."
-
-
-def _shared(ours: RelayAddress, sharing: Sharing) -> RelayAddress:
-    if sharing.way is Way.ADDRESS:
-        return RelayAddress(sharing.where, ours.port)
-    return RelayAddress.parse(sharing.where) if sharing.way is Way.PROXY else ours

@@ -1,0 +1,44 @@
+"""The time by a relay's clock. It takes a login only if that is dated within seconds of it."""
+
+import time
+from contextlib import suppress
+from datetime import UTC
+from email.utils import parsedate_to_datetime
+
+from buzz_core.nostr.address import RelayAddress
+
+MAX_SECONDS = 900
+"""Past this a relay refuses events too. It also bounds how far one can have us postdate a login."""
+
+_NOISE_SECONDS = 2  # An HTTP date has whole seconds, and takes a moment to arrive.
+
+_ahead_by: dict[RelayAddress, float] = {}
+
+
+def learn(relay: RelayAddress, date: str | None) -> None:
+    """Take in the Date header of an answer that has just arrived."""
+    _ahead_by.setdefault(relay, 0)
+    with suppress(ValueError, OverflowError):
+        then = parsedate_to_datetime(date or "")
+        seconds = then.replace(tzinfo=then.tzinfo or UTC).timestamp() - time.time()
+        _ahead_by[relay] = seconds if abs(seconds) > _NOISE_SECONDS else 0
+
+
+def is_known(relay: RelayAddress) -> bool:
+    return relay in _ahead_by
+
+
+def ahead_by(relay: RelayAddress) -> float:
+    return _ahead_by.get(relay, 0)
+
+
+def correction(relay: RelayAddress) -> float:
+    return ahead_by(relay) if abs(ahead_by(relay)) <= MAX_SECONDS else 0
+
+
+def has_moved(relay: RelayAddress, earlier_correction: float) -> bool:
+    return abs(correction(relay) - earlier_correction) > _NOISE_SECONDS
+
+
+def now(relay: RelayAddress) -> int:
+    return int(time.time() + correction(relay))
