@@ -5,6 +5,8 @@ import gc
 import logging
 import shlex
 import sys
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -55,13 +57,21 @@ def main(
         elif doctor:
             from buzz_tui.doctor import examine
 
-            sys.exit(asyncio.run(examine(options)))
+            sys.exit(asyncio.run(examine(replace(options, relay=_with_pin(relay, options.home)))))
         else:
             from buzz_tui import running
 
             sys.exit(asyncio.run(running.run_demo(options) if demo else running.run(options)))
     except BuzzError as error:
         sys.exit(f"buzz-tui: {error}")
+
+
+def _with_pin(url: str | None, home: Path) -> str | None:
+    from buzz_core.local import pins
+
+    with suppress(BuzzError):  # The doctor reports a bad URL itself.
+        return url and pins.resolve(url, home).link
+    return url
 
 
 def _stop(home: Path) -> str:

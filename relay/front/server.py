@@ -183,10 +183,8 @@ class Server:
 
     def _evict_former_members(self) -> None:
         for session in self._sessions:
-            if session.member and not self._community.admits(session.member):
-                session.evict(
-                    refusal.restricted("not a relay member"), WSCloseCode.POLICY_VIOLATION
-                )
+            if session.member and (why := self._community.why_not_admitted(session.member)):
+                session.evict(why, WSCloseCode.POLICY_VIOLATION)
 
     def _make_clients_catch_up(self) -> None:
         for session in self._sessions:

@@ -63,6 +63,8 @@ async def test_a_bot_joins_by_the_operators_link_and_then_needs_no_pin(tmp_path)
                 pass
         flags = (f"--relay={relay}", f"--private-key-file={key}")
         assert (await run("buzz", *flags, "users", "get")).json[0]["display_name"] == "Echo"
+        flags = ("--doctor", f"--relay={relay}")
+        assert "admits you" in (await run("buzz-tui", *flags, BUZZ_PRIVATE_KEY_FILE=str(key))).out
 
 
 async def test_plain_traffic_is_told_what_to_do_except_on_localhost(tmp_path):

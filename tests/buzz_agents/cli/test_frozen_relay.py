@@ -45,19 +45,16 @@ def buzz(monkeypatch, capfd):
     return call
 
 
-async def test_it_says_that_it_waits_and_then_whether_the_write_may_have_arrived(buzz, tmp_path):
-    outcomes = {
-        ("users", "set-status", "--text=out"): "may have arrived",
-        ("messages", "send", "--channel=ops", "--content=hi"): "Nothing was changed",
-        ("users", "set-presence", "--status=away"): "Nothing was changed",
-    }
+async def test_it_says_that_it_waits_and_then_that_nothing_was_changed(buzz, tmp_path):
+    over_http = ("messages", "send", "--channel=ops", "--content=hi")
+    over_the_socket = ("users", "set-presence", "--status=away")
     async with relay_process(tmp_path) as (relay, address):
         os.kill(relay.pid, signal.SIGSTOP)
         try:
-            for command, outcome in outcomes.items():
+            for command in (over_http, over_the_socket):
                 code, (notice, error) = await buzz(address, *command)
                 assert (code, notice["notice"], error["error"]) == (2, "waiting", "network_error")
-                assert outcome in error["message"]
+                assert "Nothing was changed" in error["message"]
         finally:
             os.kill(relay.pid, signal.SIGCONT)
 
@@ -66,6 +63,23 @@ async def test_it_says_that_it_waits_and_then_whether_the_write_may_have_arrived
 async def serving(answer):
     async with RawTestServer(answer) as server:
         yield RelayAddress("127.0.0.1", server.port)
+
+
+async def test_a_write_that_gets_no_answer_may_have_arrived(buzz, monkeypatch):
+    silence, is_over = "buzz_core.client.bridge._SILENCE_SECONDS", asyncio.Event()
+
+    async def answer(request):
+        monkeypatch.setattr(silence, 0.2)
+        if request.path == "/events":
+            await is_over.wait()
+        return web.json_response([])
+
+    monkeypatch.setattr(silence, 60)  # The read that comes first must not time out.
+    async with serving(answer) as address:
+        create = ("channels", "create", "--name=ops", "--type=stream", "--visibility=open")
+        code, (notice, error) = await buzz(address, *create)
+        is_over.set()
+    assert (code, notice["notice"]) == (2, "waiting") and "may have arrived" in error["message"]
 
 
 async def test_an_upload_that_the_relay_stops_reading_ends(buzz, tmp_path):
