@@ -42,6 +42,7 @@ class Community:
         self.feed = store.feed
         self.presence = Presence()
         self.on_roster_change: Callable[[], None] = lambda: None
+        self.on_deletion: Callable[[], None] = lambda: None
         self.on_workflow_news: Callable[[News], None] = lambda _: None
         self.on_lost_track: list[Callable[[], None]] = []
         """Called when this process has missed more than it can be told."""
@@ -193,20 +194,28 @@ class Community:
         if isinstance(verdict, Outcome):
             self._apply(verdict)
 
-    def _apply(self, verdict: Outcome) -> None:
+    def _update_directory(self, verdict: Outcome) -> None:
+        """All but the channel, which must wait for its deliveries."""
         self.directory.owners.update(verdict.owners or ())
         self.directory.version = max(self.directory.version, verdict.version)
         if verdict.roster is not None:
             self.directory.roster = verdict.roster
         if verdict.bans is not None:
             self.directory.bans = verdict.bans
+        if verdict.repo:
+            self.directory.repos[place_of(verdict.repo.info.id)] = verdict.repo
+        if verdict.erased_repo:
+            self.directory.repos.pop(verdict.erased_repo, None)
+
+    def _apply(self, verdict: Outcome) -> None:
+        self._update_directory(verdict)
         if verdict.roster is not None or verdict.bans is not None:
             self.on_roster_change()
         if verdict.workflows:
             self.on_workflow_news(verdict.workflows)
-        if verdict.repo:
-            self.directory.repos[place_of(verdict.repo.info.id)] = verdict.repo
         changed = verdict.channel
+        if verdict.needs_cleanup or any(x and x.deleted for x in (changed, verdict.repo)):
+            self.on_deletion()
         before = self.directory.channels.get(changed.info.id) if changed else None
         # A channel's last words must be delivered while its members can still see it.
         if changed and not changed.deleted:

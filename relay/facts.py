@@ -114,12 +114,8 @@ def _target(event: Event, store: Snapshot) -> Filed | None:
         match addresses[0].split(":", 2):
             case [kind, author, slot] if kind.isdecimal() and len(kind) <= 5:
                 found = store.occupant(int(kind), author, slot)
-    if (
-        found
-        and found.readers is not None
-        and event.pubkey not in (*found.readers, found.event.pubkey)
-    ):
-        return None
+    if found and found.event.pubkey != event.pubkey:
+        return found if visibility.is_among_readers(event.pubkey, found, store) else None
     return found
 
 

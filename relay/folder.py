@@ -17,7 +17,9 @@ from buzz_core.local.files import write_private
 from buzz_core.local.instance import Instance
 from buzz_core.local.keyfile import ensure_keys
 from buzz_core.nostr import Keys
+from relay import upgrade
 from relay.community import Community
+from relay.eraser import Eraser
 from relay.git.depot import Depot
 from relay.refusal import Refusal
 from relay.shelf import Shelf
@@ -88,6 +90,7 @@ class Folder:
             with self._postgres(self.url, is_moving) if self.url else self._sqlite() as store:
                 if not is_moving:
                     self._note_choice()
+                upgrade.finish(store, self.keys)
                 yield store
                 self._note_choice()
         except StoreFailure as failure:
@@ -104,7 +107,8 @@ class Folder:
                     await community.start(owner)
                 except Refusal as refused:
                     raise self._failed(refused) from None
-                yield community
+                async with Eraser(community, store, self.shelf, self.depot).running():
+                    yield community
             finally:
                 await community.close()
 

@@ -1,6 +1,5 @@
 """Uploaded files on disk, each named by its hash."""
 
-import os
 import re
 import shutil
 import time
@@ -12,7 +11,7 @@ from pathlib import Path
 
 import filetype
 
-from buzz_core.local.files import private_folder
+from buzz_core.local.files import private_folder, sync
 from buzz_core.protocol.media import PICTURES, THUMBNAIL
 from relay import limits
 from relay.state import Blob
@@ -48,6 +47,10 @@ class Shelf:
     def path(self, sha256: str, *, thumbnail: bool = False) -> Path:
         return self.folder / sha256[:2] / (f"{sha256}.{THUMBNAIL}" if thumbnail else sha256)
 
+    def remove(self, sha256: str) -> None:
+        for is_thumbnail in (False, True):
+            self.path(sha256, thumbnail=is_thumbnail).unlink(missing_ok=True)
+
     def sweep(self, *, is_shared: bool) -> None:
         """Remove the uploads that a crash cut short. In a shared folder, others may be live."""
         for upload in self.folder.glob("incoming/*"):
@@ -72,10 +75,10 @@ class Shelf:
         folder = private_folder(self.path(sha256).parent)
         for source in [upload, thumbnail] if has_thumbnail else [upload]:
             source.chmod(0o600)
-            _sync(source)
+            sync(source)
             source.replace(self.path(sha256, thumbnail=source is thumbnail))
-        _sync(folder)
-        _sync(self.folder)
+        sync(folder)
+        sync(self.folder)
         return Blob(sha256, size, type_, extension, int(time.time()), dim, has_thumbnail)
 
 
@@ -98,11 +101,3 @@ def _examine_picture(upload: Path, thumbnail: Path) -> str:
     if small:
         small.save(thumbnail, "JPEG")
     return dim
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

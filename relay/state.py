@@ -46,6 +46,10 @@ class ChannelState(msgspec.Struct, frozen=True):
     deleted: bool = False
     last_active: float = 0
     """Kept up only for a channel with a time to live."""
+    erase_at: float = 0
+    """Set soon after it is deleted."""
+    erased: bool = False
+    """Only its id is left, so that no new channel takes the place of this one."""
 
     @property
     def deadline(self) -> float | None:
@@ -56,6 +60,8 @@ class ChannelState(msgspec.Struct, frozen=True):
 class RepoState(msgspec.Struct, frozen=True):
     info: Repo
     deleted: bool = False
+    erase_at: float = 0
+    """Set soon after it is deleted."""
 
 
 class Places(Protocol):
@@ -76,7 +82,7 @@ class Filed(msgspec.Struct, frozen=True, gc=False):
     slot: str | None = None
     """An author holds at most one event of a kind in each slot."""
     readers: tuple[str, ...] | None = None
-    """The only keys that may see it, if it is private."""
+    """If it is private, the only keys and groups of keys that may see it."""
     thread: Thread | None = None
     depth: int = 0
 
@@ -127,6 +133,11 @@ class Directory:
     def owner_of(self, agent: str) -> str | None:
         return self.owners.get(agent)
 
+    def awaiting_erasure(self) -> dict[str, ChannelState | RepoState]:
+        """Return by place the channels and repositories that are deleted but still on disk."""
+        channels = {id_: x for id_, x in self.channels.items() if x.deleted and not x.erased}
+        return {**channels, **{place: x for place, x in self.repos.items() if x.deleted}}
+
     def is_banned(self, key: str) -> bool:
         """A ban on an owner covers their agents."""
         return key in self.bans or self.owners.get(key) in self.bans
@@ -156,6 +167,10 @@ class Outcome:
     bans: frozenset[str] | None = None
     """All banned keys, if they changed."""
     repo: RepoState | None = None
+    erased_repo: str | None = None
+    """Its place."""
+    needs_cleanup: bool = False
+    """Whether it erased something, of which the disk still holds traces."""
     owners: dict[str, str] | None = None
     workflows: News | None = None
     whisper: Whisper | None = None
@@ -163,4 +178,5 @@ class Outcome:
 
     @property
     def changes_directory(self) -> bool:
-        return any(each is not None for each in (self.channel, self.repo, self.roster, self.bans))
+        parts = (self.channel, self.repo, self.erased_repo, self.roster, self.bans)
+        return any(each is not None for each in parts)

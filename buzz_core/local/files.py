@@ -1,5 +1,6 @@
 """Owner-only folders and atomic files."""
 
+import fcntl
 import os
 import stat
 import tempfile
@@ -57,8 +58,9 @@ def private_file(path: Path, *, overwrite: bool = True) -> Iterator[BinaryIO]:
             with os.fdopen(descriptor, "wb") as file:
                 yield file
                 file.flush()
-                os.fsync(file.fileno())
+                _sync_descriptor(file.fileno())
             (os.replace if overwrite else os.link)(temporary, path)
+            sync(path.parent)
         except FileExistsError:
             pass
         finally:
@@ -82,7 +84,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
                     os.fchmod(file.fileno(), stat.S_IMODE(old.st_mode))
                 yield file
                 file.flush()
-                os.fsync(file.fileno())
+                _sync_descriptor(file.fileno())
             temporary.replace(real)
         finally:
             temporary.unlink(missing_ok=True)
@@ -98,3 +100,21 @@ def lock_at(path: Path) -> "BaseFileLock":
 def write_private(path: Path, data: bytes, *, overwrite: bool = True) -> None:
     with private_file(path, overwrite=overwrite) as file:
         file.write(data)
+
+
+def sync(path: Path) -> None:
+    """Wait until a file, or a folder's list of names, is on the disk itself."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        _sync_descriptor(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _sync_descriptor(descriptor: int) -> None:
+    """On macOS, fsync leaves the data in the drive's cache. Not every file system has better."""
+    if full_sync := getattr(fcntl, "F_FULLFSYNC", None):
+        with suppress(OSError):
+            fcntl.fcntl(descriptor, full_sync)
+            return
+    os.fsync(descriptor)

@@ -2,15 +2,23 @@
 
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import ClassVar, Self
 
 import msgspec
 
-from buzz_core.errors import StorageError
+from buzz_core.errors import InvalidInput, StorageError
 from buzz_core.local.files import lock_at, private_folder, write_private, writing
+
+_LOG_WAIT_MILLISECONDS = 50
+
+Migration = str | Callable[[sqlite3.Connection], None]
+
+
+class DamagedStore(StorageError):
+    """A database's file is not as SQLite wrote it."""
 
 
 class _Header(msgspec.Struct):
@@ -41,10 +49,10 @@ class Document(msgspec.Struct):
         write_private(path, self.encoded())
 
 
-def open_database(path: Path | None, migrations: Sequence[str]) -> sqlite3.Connection:
+def open_database(path: Path | None, migrations: Sequence[Migration]) -> sqlite3.Connection:
     """Open an owner-only database, or with no path one in memory.
 
-    Script `n` of `migrations` takes format `n` to `n + 1`.
+    Step `n` of `migrations` takes format `n` to `n + 1`.
     """
     if path is None:
         return _migrated(Path(":memory:"), migrations, nullcontext)
@@ -55,7 +63,7 @@ def open_database(path: Path | None, migrations: Sequence[str]) -> sqlite3.Conne
 
 
 def _migrated(
-    path: Path, migrations: Sequence[str], lock: Callable[[], AbstractContextManager[object]]
+    path: Path, migrations: Sequence[Migration], lock: Callable[[], AbstractContextManager[object]]
 ) -> sqlite3.Connection:
     def version() -> int:
         found: int = database.execute("PRAGMA user_version").fetchone()[0]
@@ -64,19 +72,60 @@ def _migrated(
 
     try:
         database = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
-        database.execute("PRAGMA synchronous = FULL")
+        # On macOS a plain fsync leaves the data in the drive's cache.
+        for pragma in ("synchronous = FULL", "fullfsync = ON", "secure_delete = ON"):
+            database.execute(f"PRAGMA {pragma}")
         # Two programs may open a new file at the same moment, and only one may set it up.
         with nullcontext() if version() == len(migrations) else lock():
             database.execute("PRAGMA journal_mode = WAL")
             done = version()
-            for number, script in enumerate(migrations[done:], done + 1):
-                database.executescript(f"BEGIN; {script}; PRAGMA user_version = {number}; COMMIT")
+            for number, step in enumerate(migrations[done:], done + 1):
+                _migrate(database, step, number)
     except sqlite3.Error as error:
         # Even reading needs room for a side file, and a sound database must not be moved away.
-        if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_FULL", "SQLITE_IOERR")):
+        if _error_name(error).startswith(("SQLITE_FULL", "SQLITE_IOERR")):
             raise StorageError(f"Cannot open {path}: {error}. Check the free space.") from None
         raise _unreadable(path, error) from None
     return database
+
+
+def _migrate(database: sqlite3.Connection, step: Migration, number: int) -> None:
+    with database:
+        if isinstance(step, str):
+            database.executescript(f"BEGIN; {step}")
+        else:
+            database.execute("BEGIN")
+            step(database)
+        database.execute(f"PRAGMA user_version = {number}")
+
+
+def truncate_log(database: sqlite3.Connection) -> bool:
+    """Empty the write-ahead log, which holds old versions of pages. A reader can prevent that."""
+    (timeout,) = database.execute("PRAGMA busy_timeout").fetchone()
+    database.execute(f"PRAGMA busy_timeout = {_LOG_WAIT_MILLISECONDS}")
+    try:
+        return not database.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+    finally:
+        database.execute(f"PRAGMA busy_timeout = {timeout}")
+
+
+def find_damage(path: Path) -> str | None:
+    """Read a whole database, and return the first thing that is wrong with it."""
+    try:
+        with closing(sqlite3.connect(path)) as database:
+            (finding,) = database.execute("PRAGMA integrity_check(1)").fetchone()
+    except sqlite3.Error as error:
+        return str(error)
+    return None if finding == "ok" else "some of its pages are unreadable"
+
+
+@contextmanager
+def reading(path: Path | None) -> Iterator[None]:
+    """Explain a failure to read a database, or to decode what is in it."""
+    try:
+        yield
+    except (sqlite3.Error, msgspec.DecodeError, UnicodeError, InvalidInput) as error:
+        raise _unreadable(path, error) from None
 
 
 @contextmanager
@@ -86,6 +135,8 @@ def transaction(database: sqlite3.Connection, path: Path | None) -> Iterator[sql
         with database:
             yield database
     except sqlite3.Error as error:
+        if _is_damage(error):
+            raise _unreadable(path, error) from None
         raise StorageError(f"Cannot write {path}: {error}. Check the free space.") from None
 
 
@@ -97,6 +148,20 @@ def refuse_newer(path: Path, found: int, known: int) -> None:
         )
 
 
-def _unreadable(path: Path, error: Exception) -> StorageError:
+def _unreadable(path: Path | None, error: Exception) -> StorageError:
     cause = error.strerror if isinstance(error, OSError) else error
-    return StorageError(f"Cannot read {path}: {cause}. Fix or restore it, or move it away.")
+    kind = DamagedStore if _is_damage(error) else StorageError
+    return kind(f"Cannot read {path}: {cause}. Fix or restore it, or move it away.")
+
+
+def _is_damage(error: Exception) -> bool:
+    """Text that cannot be decoded has no SQLite error code, and a lost table has the plain one."""
+    names = ("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR")
+    name = _error_name(error)
+    return not isinstance(error, OSError | sqlite3.ProgrammingError) and (
+        not name or name.startswith(names)
+    )
+
+
+def _error_name(error: Exception) -> str:
+    return getattr(error, "sqlite_errorname", "")

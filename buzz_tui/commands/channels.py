@@ -4,6 +4,7 @@ from buzz_core.client.conversation import Conversation
 from buzz_core.errors import InvalidInput
 from buzz_core.protocol.channels import Changes
 from buzz_core.protocol.members import Role
+from buzz_core.protocol.relay_info import ERASURE
 from buzz_tui.screens.canvas import CanvasScreen
 from buzz_tui.screens.channel_forms import ChannelForm, ConfigureForm
 from buzz_tui.screens.form import Confirm
@@ -65,7 +66,12 @@ def destroy(room: RoomView, _: str) -> None:
         await room.workspace.delete_channel(doomed)
         _move_on(room, doomed)
 
-    warning = "Its messages and canvas go for everyone, for good. /archive would keep them."
+    kept = (
+        "The relay erases them after a week."
+        if room.workspace.relay_info.supports(ERASURE)
+        else "This relay may keep them on its disk."
+    )
+    warning = f"Its messages and canvas go for everyone, for good. {kept} /archive would keep them."
     title = f"Delete #{doomed.channel.label}?"
     room.app.push_screen(Confirm(title, warning, "Delete", delete, by_typing=doomed.channel.label))
 

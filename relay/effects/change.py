@@ -1,15 +1,18 @@
 """One write in progress. Whatever it stores is also audited and, once committed, delivered."""
 
+import uuid
 from collections.abc import Collection
+from itertools import islice
 
 from buzz_core.nostr import Event, Keys, Template
 from buzz_core.nostr.event import replacement_slot
-from buzz_core.protocol import profiles
+from buzz_core.protocol import erasure, media, profiles
 from buzz_core.protocol.kinds import Kind
 from relay import visibility
 from relay.audit import Action
 from relay.state import GLOBAL, Filed, Outcome
 from relay.store import Transaction
+from relay.tombstones import tombstone_of
 
 
 class Change:
@@ -30,13 +33,33 @@ class Change:
         self.store.insert(filed, files)
         self.audit(Action.EVENT_CREATED, filed.event.id, filed.channel)
 
-    def hide(self, event: Event) -> None:
+    def delete(self, event: Event) -> None:
+        """Hide an event, and leave only its tombstone."""
+        if event.kind not in erasure.KEPT_KINDS:
+            self.overwrite(event)
         self.store.hide(event.id)
         self.audit(Action.EVENT_DELETED, event.id)
 
+    def overwrite(self, event: Event) -> None:
+        self._release_files(event)
+        self.store.overwrite(event, tombstone_of(event))
+        self.request_cleanup()
+
+    def erase(self, event: Event) -> None:
+        """Remove an event of a deleted channel or repository, and leave nothing."""
+        self._release_files(event)
+        self.store.discard(event)
+        self.audit(Action.EVENT_ERASED, event.id)
+        self.request_cleanup()
+
     def discard(self, event: Event) -> None:
-        self.store.discard(event.id)
+        self.store.discard(event)
         self.audit(Action.EVENT_REPLACED, event.id)
+
+    def request_cleanup(self) -> None:
+        if not self.outcome.needs_cleanup:
+            self.outcome.needs_cleanup = True
+            self.store.put_cleanup_token(uuid.uuid4().hex)
 
     def sign(self, template: Template) -> Event:
         return template.sign(self._relay_keys)
@@ -60,3 +83,12 @@ class Change:
         filed = Filed(event, channel, slot, visibility.readers_of(event))
         self.insert(filed)
         self.outcome.deliveries.append(filed)
+
+    def _release_files(self, event: Event) -> None:
+        """Drop the files that only this event shares. A link to a stranger's file shares none."""
+        for sha256 in media.files_linked_by(event):
+            links = {each.event.id for each in islice(self.store.linking_to(sha256), 2)}
+            blob = self.store.blob(sha256)
+            if blob and (links == {event.id} or (not links and event.pubkey in blob.uploaders)):
+                self.store.drop_blob(sha256)
+                self.audit(Action.MEDIA_ERASED, sha256)

@@ -1,4 +1,4 @@
-"""Storing an event: what it replaces, what it hides, and how search finds it."""
+"""Storing an event: what it replaces, what it deletes, and how search finds it."""
 
 from collections.abc import Collection
 
@@ -31,18 +31,18 @@ def store(facts: Facts, change: Change, files: Collection[str]) -> Filed | None:
     elif event.kind == Kind.EDIT:
         _index_latest_text(event, change)
     elif event.kind in DELETE_KINDS and facts.target:
-        _hide(facts.target.event, change)
+        _delete(facts.target.event, change)
     return filed
 
 
-def _hide(target: Event, change: Change) -> None:
-    change.hide(target)
+def _delete(target: Event, change: Change) -> None:
+    change.delete(target)
     if target.kind == Kind.EDIT:
         _index_latest_text(target, change)
     elif target.kind in MESSAGE_KINDS:
         # An edit holds the whole text, so it must go with its message.
         for edit in change.store.referring_to(target.id, Kind.EDIT):
-            change.hide(edit)
+            change.delete(edit)
 
 
 def _index_latest_text(edit: Event, change: Change) -> None:

@@ -64,7 +64,7 @@ class Media:
         except (OSError, StorageError) as error:
             log.error("Cannot store an upload: %s", error)
             raise Problem(507, "the relay cannot store the file; its disk may be full") from None
-        await self._door.community.change(login.pubkey, partial(_record, blob))
+        await self._door.community.change(login.pubkey, partial(_record, self._shelf, blob))
         url = partial(media.url, self._door.origins.for_links(request), sha256)
         thumb = url(media.THUMBNAIL) if blob.has_thumbnail else None
         details = (sha256, blob.size, blob.type, blob.uploaded, blob.dim, thumb)
@@ -133,7 +133,9 @@ async def _next_chunk(request: web.Request) -> bytes:
         return await request.content.read(_CHUNK_BYTES)
 
 
-def _record(blob: Blob, change: Change) -> None:
+def _record(files: Shelf, blob: Blob, change: Change) -> None:
+    if not files.path(blob.sha256).exists():
+        raise refusal.rate_limited("an earlier copy of the file was being erased; retry in 1s")
     known = change.store.blob(blob.sha256) or blob
     if change.actor not in known.uploaders:
         change.store.put_blob(replace(known, uploaders=(*known.uploaders, change.actor)))

@@ -21,9 +21,10 @@ from relay.effects.change import Change
 from relay.operator.replica import entries_of
 from relay.state import ChannelState
 from relay.store import Snapshot, Transaction
+from relay.tombstones import is_tombstone
 from relay.workflows import moving
 
-FORMAT = 1
+FORMAT = 2
 _RECORDS = (
     *(Kind.CHANNEL, Kind.ADMINS, Kind.MEMBERS, Kind.ROSTER, Kind.HIDDEN_DMS),
     *(Kind.WORKFLOW_RUN, Kind.WORKFLOW_GATE, Kind.REPO_REFS),
@@ -46,11 +47,12 @@ class Header(_Version):
     """How many lines follow the events: one for each workflow, and each unfinished run."""
     whole: bool = False
     """Whether the lines are an exact copy of the store instead."""
+    bans: frozenset[HexId] = frozenset()
 
 
 def write(store: Snapshot, relay_key: str, file: BinaryIO, advance: Progress) -> None:
     states = moving.states(store)
-    header = Header(FORMAT, relay_key, store.size(), store.owners(), len(states))
+    header = Header(FORMAT, relay_key, store.size(), store.owners(), len(states), bans=store.bans())
     file.write(msgspec.json.encode(header) + b"\n")
     for row in store.rows():
         file.write(row.json + b"\n")
@@ -93,12 +95,15 @@ def restore(
 ) -> None:
     """Replay history without its policy, which was applied when each event was first accepted."""
     count, arrival = 0, moving.Arrival(Change(store, keys, keys.public))
+    tombstones = []
     for count, (number, line) in enumerate(lines, 1):
         try:
             if header.events < count <= header.events + header.states:
                 arrival.restore(line)
             else:
-                _restore_event(_verified(line, header.relay, keys), store, keys, arrival)
+                _restore_event(event := _verified(line, header.relay, keys), store, keys, arrival)
+                if is_tombstone(event):
+                    tombstones.append(event.id)
                 advance(1)
         except InvalidInput as problem:
             raise InvalidInput(f"Line {number}: {problem}. Nothing was imported.") from None
@@ -110,10 +115,19 @@ def restore(
     for agent, owner in header.owners.items():
         store.put_owner(agent, owner)
         store.audit(Action.OWNER_RECORDED, agent, owner, "")
+    store.put_bans(header.bans)
+    for key in sorted(header.bans):
+        store.audit(Action.BANNED, keys.public, key, "")
+    # A tombstone is unsigned, so it must not be served even if its deletion is missing.
+    for id_ in tombstones:
+        if filed := store.event(id_):
+            Change(store, keys, keys.public).delete(filed.event)
 
 
 def _verified(line: bytes, old_relay: str, keys: Keys) -> Event:
     event = Event.from_json(line)
+    if is_tombstone(event):
+        return event
     if not event.is_authentic():
         raise InvalidInput("the event's signature does not match it")
     if event.kind not in RELAY_ONLY_KINDS and event.kind != Kind.APPROVAL_REQUESTED:
@@ -136,6 +150,8 @@ def _restore_event(event: Event, store: Transaction, keys: Keys, arrival: moving
     if not arrival.place(known):
         return
     content.store(known, Change(store, keys, event.pubkey), files=())
+    if is_tombstone(event):
+        return
     if known.proposed_rights:
         store.put_repo(known.proposed_rights.repo)
     elif event.kind == Kind.DELETE and known.rights and known.target:

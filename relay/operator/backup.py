@@ -3,6 +3,8 @@
 import os
 import shutil
 import tempfile
+from contextlib import suppress
+from itertools import product
 from pathlib import Path
 
 from buzz_core.errors import InvalidInput
@@ -23,18 +25,34 @@ def back_up(source: Folder, destination: Path) -> None:
         writing(destination),
         tempfile.TemporaryDirectory(dir=parent, prefix=".backup-") as scratch,
     ):
-        copy = Folder(private_folder(Path(scratch) / "relay"))
-        with source.store() as store:
-            shutil.copy2(source.key_file, copy.key_file)
-            if isinstance(store, Copyable):
-                store.copy_to(copy.database)
-            else:
-                with store.snapshot() as old, copy.store() as file, file.transaction() as new:
-                    replica.load(replica.entries_of(old, lambda _: None), new)
-        # Files come second and never change, so every one that the database names is there.
-        if source.shelf.folder.exists():
-            unfinished = shutil.ignore_patterns("incoming")
-            shutil.copytree(source.shelf.folder, copy.shelf.folder, ignore=unfinished)
+        copy = Folder(Path(scratch) / "relay")
+        missing = _copy_events_and_files(source, copy)
+        # A file may be erased meanwhile. One that is missing both times is the audit's to report.
+        while missing and missing != (missing := _copy_events_and_files(source, copy)):
+            pass
         source.depot.copy_to(copy.depot)
         os.sync()
         copy.path.rename(destination)
+
+
+def _copy_events_and_files(source: Folder, copy: Folder) -> set[str]:
+    """Return the hashes of the files that the copied database names and the source lacks."""
+    shutil.rmtree(copy.path, ignore_errors=True)
+    private_folder(copy.path)
+    with source.store() as store:
+        shutil.copy2(source.key_file, copy.key_file)
+        if isinstance(store, Copyable):
+            store.copy_to(copy.database)
+        else:
+            with store.snapshot() as old, copy.store() as file, file.transaction() as new:
+                replica.load(replica.entries_of(old, lambda _: None), new)
+    with copy.store() as store, store.transaction() as transaction:
+        while transaction.clean_up():  # The source may not have got to it yet.
+            pass
+        hashes = [record.key for record in transaction.records("blob")]
+    for sha256, is_thumbnail in product(hashes, (False, True)):
+        target = copy.shelf.path(sha256, thumbnail=is_thumbnail)
+        private_folder(target.parent)
+        with suppress(FileNotFoundError):
+            shutil.copy2(source.shelf.path(sha256, thumbnail=is_thumbnail), target)
+    return {sha256 for sha256 in hashes if not copy.shelf.path(sha256).exists()}

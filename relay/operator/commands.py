@@ -4,7 +4,8 @@ import asyncio
 import functools
 import math
 import sys
-from collections.abc import Awaitable, Callable, Iterator
+import time
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
@@ -14,7 +15,7 @@ import click
 import msgspec
 from click.core import ParameterSource
 
-from buzz_core.errors import InvalidInput, NotFound, Refused
+from buzz_core.errors import InvalidInput, NotFound, Refused, StorageError
 from buzz_core.local import files
 from buzz_core.nostr import Event, parse_public_key, to_npub
 from buzz_core.nostr.address import RelayAddress
@@ -22,15 +23,19 @@ from buzz_core.nostr.keys import is_hex_id
 from buzz_core.protocol import bans, profiles, roster
 from buzz_core.protocol.members import Role
 from buzz_core.protocol.profiles import Profile
-from buzz_core.text import counted
-from relay import limits
+from buzz_core.text import counted, one_line
+from relay import limits, upgrade
+from relay.effects.change import Change
 from relay.folder import Folder
+from relay.front.erase import ERASE_PATH, Place
 from relay.operator import archive, replica
 from relay.operator.backup import back_up
 from relay.operator.control import Control, control
 from relay.operator.verify import verify
+from relay.state import ChannelState, RepoState
 from relay.store import Snapshot
 
+_ERASE_STALL_SECONDS = 120
 _PLACES = (
     click.option(
         "--database",
@@ -238,6 +243,55 @@ async def revoke_invite(relay: Control, id_: str) -> None:
     click.echo(f"Revoked {id_}.")
 
 
+@click.command("erase")
+@click.argument("names", metavar="[NAME]...", nargs=-1)
+@click.option("--all", "everything", is_flag=True, help="Every deleted channel and repository.")
+@_controlling
+async def erase(relay: Control, names: tuple[str, ...], everything: bool) -> None:
+    """Erase deleted channels and repositories now. With no NAME, list them."""
+    with _snapshot() as store:
+        deleted = store.directory().awaiting_erasure()
+    labels = {place: _label(state) for place, state in deleted.items()}
+    chosen = set(deleted) if everything else {x for name in names for x in _named(name, labels)}
+    for place in chosen:
+        await relay.call("POST", ERASE_PATH, Place(place))
+    if chosen:
+        await _until_erased(chosen)
+    for place, state in deleted.items():
+        if place in chosen:
+            click.echo(f"Erased {labels[place]}.")
+        elif not chosen:
+            due = datetime.fromtimestamp(state.erase_at or time.time() + limits.ERASE_AFTER_SECONDS)
+            click.echo(f"{labels[place]}  is erased on {due:%Y-%m-%d %H:%M}")
+    if not deleted:
+        click.echo("No deleted channel or repository is waiting to be erased.", err=True)
+
+
+def _label(state: ChannelState | RepoState) -> str:
+    return state.info.id if isinstance(state, RepoState) else f"#{state.info.label}"
+
+
+def _named(name: str, labels: Mapping[str, str]) -> list[str]:
+    """A bare name is a repository's if there is one, since a shell takes # for a comment."""
+    for wanted in (name.casefold(), f"#{name}".casefold()):
+        if found := [place for place, label in labels.items() if label.casefold() == wanted]:
+            return found
+    raise NotFound(f"Nothing deleted is called “{one_line(name)}”. `buzz-relay erase` lists them.")
+
+
+async def _until_erased(places: set[str]) -> None:
+    last_token, deadline = None, time.monotonic() + _ERASE_STALL_SECONDS
+    while time.monotonic() < deadline:
+        with _snapshot() as store:
+            token = store.cleanup_token()
+            if token is None and places.isdisjoint(store.directory().awaiting_erasure()):
+                return
+        if token != last_token:
+            last_token, deadline = token, time.monotonic() + _ERASE_STALL_SECONDS
+        await asyncio.sleep(0.2)
+    raise StorageError("The relay has not finished, and keeps trying. Its log says what is wrong.")
+
+
 @click.command("verify")
 @click.option(
     "--head", metavar="HASH", help="A head noted earlier, which must still be in the chain."
@@ -303,9 +357,13 @@ def import_(file: BinaryIO, folder: Folder) -> None:
         with _progress("Importing", header.events) as advance:
             if header.whole:
                 replica.load(replica.parsed(lines), transaction)
-                verify(transaction, folder.shelf, None, advance)
             else:
                 archive.restore(header, lines, transaction, folder.keys(), advance)
+            if header.format < archive.FORMAT:
+                upgrade.apply(Change(transaction, folder.keys(), folder.keys().public))
+                transaction.flush()
+            if header.whole:
+                verify(transaction, folder.shelf, None, advance)
     click.echo(f"Imported {counted(header.events, 'event')} into {folder.path}.")
 
 
@@ -321,4 +379,4 @@ def _new_file(path: str) -> Iterator[BinaryIO]:
         yield file
 
 
-ALL: list[click.Command] = [members, invites, verify_chain, backup, export, import_]
+ALL: list[click.Command] = [members, invites, erase, verify_chain, backup, export, import_]

@@ -12,6 +12,9 @@ from relay import audit, visibility
 from relay.audit import Action, Link
 from relay.shelf import Shelf
 from relay.store import Row, Snapshot
+from relay.tombstones import is_tombstone
+
+_REMOVALS = (Action.EVENT_REPLACED, Action.EVENT_ERASED, Action.MEDIA_ERASED)
 
 
 class Tampered(BuzzError):
@@ -27,12 +30,14 @@ class Verified(NamedTuple):
 def verify(
     store: Snapshot, shelf: Shelf, earlier_head: bytes | None, advance: Callable[[int], object]
 ) -> Verified:
-    last, hidden, replaced = _walk(store, earlier_head)
+    last, hidden, removed = _walk(store, earlier_head)
     if last is None:
         raise Tampered("the database holds no history at all")
     rows = store.rows()
     for link in store.links():
-        if link.action == Action.EVENT_CREATED and link.seq > replaced.get(link.subject, 0):
+        if link.seq < removed.get(link.subject, 0):
+            continue
+        if link.action == Action.EVENT_CREATED:
             _check_state(_checked(next(rows, None), link, link.subject in hidden), store)
             advance(1)
         elif link.action == Action.MEDIA_UPLOADED:
@@ -45,20 +50,21 @@ def verify(
 def _walk(
     store: Snapshot, earlier_head: bytes | None
 ) -> tuple[Link | None, set[bytes], dict[bytes, int]]:
-    """Return the last link, the deleted events, and where each replaced event was replaced."""
-    last, hidden, replaced = None, set(), {}
+    """Return the last link, the deleted events, and where each event or file was last removed."""
+    last, hidden, removed = None, set(), {}
     head_found = earlier_head in (None, audit.ORIGIN)
     for link in store.links():
         if not audit.follows(last, link):
             raise Tampered(f"link {last.seq + 1 if last else 1} was changed or removed")
         if link.action == Action.EVENT_DELETED:
             hidden.add(link.subject)
-        elif link.action == Action.EVENT_REPLACED:
-            replaced[link.subject] = link.seq
+        elif link.action in _REMOVALS:
+            removed[link.subject] = link.seq
+            hidden.discard(link.subject)
         head_found, last = head_found or link.hash == earlier_head, link
     if not head_found:
         raise Tampered("that head is not in the chain, so it was cut short or rewritten")
-    return last, hidden, replaced
+    return last, hidden, removed
 
 
 def _checked(row: Row | None, link: Link, is_deleted: bool) -> Event:
@@ -69,11 +75,12 @@ def _checked(row: Row | None, link: Link, is_deleted: bool) -> Event:
         event = Event.from_json(row.json)
     except InvalidInput:
         raise Tampered(f"{name} is damaged") from None
-    if event.id != link.subject.hex() or not event.is_authentic():
+    is_erased = is_deleted and is_tombstone(event)
+    if event.id != link.subject.hex() or not (is_erased or event.is_authentic()):
         raise Tampered(f"{name} was altered")
     if (row.channel, bool(row.hidden)) != (link.detail, is_deleted):
         raise Tampered(f"{name} was moved, hidden or brought back")
-    readers = visibility.readers_of(event)
+    readers = None if is_erased else visibility.readers_of(event)
     if readers is not None and (row.readers is None or tuple(row.readers.split()) != readers):
         raise Tampered(f"{name} was opened to other readers")
     return event

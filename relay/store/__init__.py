@@ -10,6 +10,9 @@ from relay.audit import Link
 from relay.state import Blob, ChannelState, Directory, Filed, Invite, RepoState, Roster
 from relay.workflows.state import Progress, Registered
 
+FEED_CLEANUP_SECONDS = 3
+"""A clean-up spares the feed's newest posts, which other processes may not have read."""
+
 
 class StoreFailure(Exception):
     """The database could not do it. Nothing was changed, unless only a commit's answer was lost."""
@@ -20,6 +23,8 @@ class Scope(NamedTuple):
 
     channels: Collection[str]
     reader: str
+    groups: Collection[str] = ()
+    """The groups of readers that they belong to."""
 
 
 class Query(NamedTuple):
@@ -96,6 +101,21 @@ class Snapshot(Protocol):
 
     def linking_to(self, sha256: str) -> Iterator[Filed]: ...
 
+    def stored_in(self, place: str, limit: int) -> list[Event]:
+        """Any events of a channel or repository, hidden ones too."""
+
+    def of_kinds(self, kinds: Collection[int], *, hidden: bool) -> list[Filed]:
+        """Those that are hidden, or those that are not. It may read every event."""
+
+    def cleanup_token(self) -> str | None:
+        """Set while the disk may hold traces of what was erased. Each erasure changes it."""
+
+    def erased_files(self) -> list[str]:
+        """The hashes of those that may still be on disk."""
+
+    def needs_upgrade(self) -> bool:
+        """Whether it holds events that an earlier format's rules have placed."""
+
     def channel(self, channel_id: str) -> ChannelState | None: ...
 
     def repo(self, place: str) -> RepoState | None: ...
@@ -164,8 +184,21 @@ class Transaction(Snapshot, Protocol):
     def hide(self, event_id: str) -> None:
         """Withdraw an event from every read, but remember it so that it cannot be replayed."""
 
-    def discard(self, event_id: str) -> None:
-        """Forget an event that a newer version replaces."""
+    def overwrite(self, event: Event, tombstone: Event) -> None:
+        """Store the tombstone of a deleted event in its place."""
+
+    def restrict(self, filed: Filed) -> None:
+        """Make a public event private to these readers."""
+
+    def discard(self, event: Event) -> None:
+        """Forget an event altogether."""
+
+    def clean_up(self) -> bool:
+        """Remove some traces of erased events from indexes and logs. Say whether more are left."""
+
+    def put_cleanup_token(self, token: str | None) -> None: ...
+
+    def mark_upgraded(self) -> None: ...
 
     def index_text(self, filed: Filed, text: str) -> None:
         """Set the text by which a search finds an event."""
@@ -190,6 +223,13 @@ class Transaction(Snapshot, Protocol):
     def drop_invite(self, digest: str) -> None: ...
 
     def put_blob(self, blob: Blob) -> None: ...
+
+    def drop_blob(self, sha256: str) -> None:
+        """Its file is then among the `erased_files`."""
+
+    def drop_erased_file(self, sha256: str) -> None: ...
+
+    def drop_repo(self, place: str) -> None: ...
 
     def put_workflow(self, entry: Registered) -> None: ...
 
@@ -246,6 +286,12 @@ class Store(Protocol):
 
     def snapshot(self, seconds: float = ...) -> AbstractContextManager[Snapshot]:
         """Reading fails once `seconds` have passed. By default it may take as long as it needs."""
+
+    def truncate_log(self) -> bool:
+        """Drop old versions of rows from the disk. Say whether readers let that happen."""
+
+    def compact(self) -> None:
+        """Drop what its free space holds. It takes long, and nothing may write meanwhile."""
 
     def close(self) -> None: ...
 

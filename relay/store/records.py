@@ -27,6 +27,7 @@ _SHAPES: dict[str, Any] = {
     "blob": Blob,
     "channel": ChannelState,
     "claim": str,
+    "cleanup": str,
     "dm": str,
     "invite": Invite,
     "owner": str,
@@ -98,6 +99,15 @@ class RecordReader(ABC):
 
     def blob(self, sha256: str) -> Blob | None:
         return self._one("blob", sha256, Blob)
+
+    def cleanup_token(self) -> str | None:
+        return self._one("cleanup", "", str)
+
+    def erased_files(self) -> list[str]:
+        return [each.key for each in self.records("erased_file")]
+
+    def needs_upgrade(self) -> bool:
+        return self._value("upgrade", "") is not None
 
     def workflow(self, id_: str) -> Registered | None:
         return self._one("workflow", id_, Registered)
@@ -180,6 +190,26 @@ class RecordWriter(RecordReader):
 
     def put_blob(self, blob: Blob) -> None:
         self._put("blob", blob.sha256, blob)
+
+    def drop_blob(self, sha256: str) -> None:
+        self._drop("blob", sha256)
+        self._put("erased_file", sha256, None)
+
+    def drop_erased_file(self, sha256: str) -> None:
+        self._drop("erased_file", sha256)
+
+    def drop_repo(self, place: str) -> None:
+        self._drop("repo", place)
+        self._put("version", "", self.version() + 1)
+
+    def put_cleanup_token(self, token: str | None) -> None:
+        if token:
+            self._put("cleanup", "", token)
+        else:
+            self._drop("cleanup", "")
+
+    def mark_upgraded(self) -> None:
+        self._drop("upgrade", "")
 
     def put_workflow(self, entry: Registered) -> None:
         self._put("workflow", entry.workflow.id, entry)

@@ -62,6 +62,7 @@ async def test_a_file_is_seen_only_through_an_event_that_links_to_it(relay):
     assert (await relay.download(bo.identity, file.url))[2]["Content-Disposition"] == "attachment"
     await ada.publish(messages.retract(message.id))
     assert await statuses() == [401, 404, 404]
+    file = await uploaded(relay, ada.identity, b"plans " * 100_000)  # The deletion erased it.
     avatar = await ada.publish(Template(0, json.dumps({"picture": file.url})))
     assert await statuses() == [401, 200, 200]
     await ada.publish(Template(0, "{}").replacing(avatar.created_at))

@@ -149,7 +149,7 @@ async def test_a_bad_export_is_named_and_imports_nothing(lived_in, tmp_path):
         ("\n".join([header, *events[:-1]]), "should hold"),
         (good[:-20], f"Line {len(events) + 1}: malformed event"),
         ("\n".join(events), "not an export's header"),
-        (good.replace('"format":1', '"format":2'), "Upgrade buzz-tui"),
+        (good.replace('"format":2', '"format":3'), "Upgrade buzz-tui"),
     ]:
         assert (
             cause

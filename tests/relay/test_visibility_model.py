@@ -83,6 +83,10 @@ class World:
                 peer, messages.retract(post.id), room.admits(peer) and post.pubkey == peer.key
             ):
                 room.posts.remove(post)
+                self.files = {
+                    url: (None if linking == post else uploader, linking)  # The file is erased.
+                    for url, (uploader, linking) in self.files.items()
+                }
 
     async def join(self, peer, _, room):
         if await self.attempt(peer, members.join(room.id), room.admits(peer)):

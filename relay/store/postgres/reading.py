@@ -87,6 +87,14 @@ class PostgresSnapshot(RecordReader):
     def linking_to(self, sha256: str) -> Iterator[Filed]:
         return iter(self._tagged(FILE, sha256))
 
+    def stored_in(self, place: str, limit: int) -> list[Event]:
+        rows = self._planned("SELECT json FROM events WHERE channel = %s LIMIT %s", (place, limit))
+        return [Event.from_json(event) for (event,) in rows]
+
+    def of_kinds(self, kinds: Collection[int], *, hidden: bool) -> list[Filed]:
+        statement = f"SELECT {FILED_COLUMNS} FROM events e WHERE hidden = %s AND kind = ANY(%s)"
+        return [filed_from(*row) for row in self._planned(statement, (hidden, [*map(int, kinds)]))]
+
     def records(self, sort: str | None = None) -> Iterator[Record]:
         statement = "SELECT * FROM records WHERE sort = coalesce(%s, sort) ORDER BY sort, key"
         rows = self._planned(statement, [sort])
@@ -162,9 +170,10 @@ def _joined(clauses: Sequence[Clause]) -> tuple[str, list[Any]]:
 
 
 def _clauses(query: Query) -> list[Clause]:
-    wanted, reader = query.wanted, tag_key(READER, query.scope.reader)
+    wanted = query.wanted
+    readers = [tag_key(READER, each) for each in (query.scope.reader, *query.scope.groups)]
     clauses = [
-        ("NOT hidden AND (readers IS NULL OR %s = ANY(tags))", reader),
+        ("NOT hidden AND (readers IS NULL OR tags && %s::bytea[])", readers),
         _among("channel", query.scope.channels),
         *(_has_tag(name, values) for name, values in wanted.tags.items()),
     ]

@@ -49,6 +49,7 @@ MIGRATIONS = (
     ALTER TABLE feed ALTER body SET STORAGE EXTERNAL;
     CREATE TABLE logins (id bytea PRIMARY KEY, expires timestamptz NOT NULL)
     """,
+    "INSERT INTO records SELECT 'upgrade', '', '1' FROM events LIMIT 1",
 )
 
 

@@ -3,14 +3,15 @@
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
+from buzz_core.nostr import Event
 from buzz_core.protocol import search
 from relay.audit import Link
 from relay.state import Filed
-from relay.store import Record
+from relay.store import FEED_CLEANUP_SECONDS, Record
 from relay.store.postgres.patience import Connection
 from relay.store.postgres.reading import PostgresSnapshot
 from relay.store.postgres.schema import lexemes, tag_key
-from relay.store.records import MAX_BUFFERED, RecordWriter, indexed_tags, row_of
+from relay.store.records import MAX_BUFFERED, READER, RecordWriter, indexed_tags, row_of
 
 _START = """
     SELECT (SELECT coalesce(max(seq), 0) FROM events),
@@ -48,8 +49,24 @@ class PostgresTransaction(PostgresSnapshot, RecordWriter):
         changes = "hidden = true, slot = NULL, words = NULL, lexemes = NULL"
         self._run(f"UPDATE events SET {changes} WHERE id = %s", [bytes.fromhex(event_id)])
 
-    def discard(self, event_id: str) -> None:
-        self._run("DELETE FROM events WHERE id = %s", [bytes.fromhex(event_id)])
+    def overwrite(self, event: Event, tombstone: Event) -> None:
+        statement = "UPDATE events SET json = %s, tags = NULL WHERE id = %s"
+        self._run(statement, (tombstone.to_json(), bytes.fromhex(event.id)))
+
+    def restrict(self, filed: Filed) -> None:
+        readers = filed.readers or ()
+        keys = [tag_key(READER, each) for each in readers]
+        statement = "UPDATE events SET readers = %s, tags = tags || %s::bytea[] WHERE id = %s"
+        self._run(statement, (" ".join(readers), keys, bytes.fromhex(filed.event.id)))
+
+    def discard(self, event: Event) -> None:
+        self._run("DELETE FROM events WHERE id = %s", [bytes.fromhex(event.id)])
+
+    def clean_up(self) -> bool:
+        """The feed holds whole events. A process that has not yet read these rows starts over."""
+        statement = "DELETE FROM feed WHERE at < now() - %s * interval '1s'"
+        self._run(statement, [FEED_CLEANUP_SECONDS])
+        return False
 
     def index_text(self, filed: Filed, text: str) -> None:
         words = search.words(text)

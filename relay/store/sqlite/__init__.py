@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from buzz_core.local.stores import open_database
+from buzz_core.local.stores import open_database, truncate_log
 from relay.store import StoreFailure
 from relay.store.sqlite.reading import SqliteSnapshot
 from relay.store.sqlite.schema import MIGRATIONS
@@ -36,10 +36,7 @@ class SqliteStore:
 
     @contextmanager
     def snapshot(self, seconds: float = math.inf) -> Iterator[SqliteSnapshot]:
-        try:
-            database = self._idle.pop()
-        except IndexError:
-            database = open_database(self._path, MIGRATIONS)
+        database = self._take_idle()
         deadline = time.monotonic() + seconds
         database.set_progress_handler(
             lambda: time.monotonic() > deadline, _STEPS_BETWEEN_CLOCK_CHECKS
@@ -57,9 +54,34 @@ class SqliteStore:
         except sqlite3.Error as error:
             raise StoreFailure(str(error)) from error
 
+    def truncate_log(self) -> bool:
+        database = self._take_idle()
+        database.set_progress_handler(None, 0)
+        try:
+            return truncate_log(database)
+        except sqlite3.Error as error:
+            raise StoreFailure(str(error)) from error
+        finally:
+            self._idle.append(database)
+
+    def compact(self) -> None:
+        try:
+            # Not on the writer's connection, which would build the copy in memory.
+            with closing(open_database(self._path, MIGRATIONS)) as database:
+                database.execute("VACUUM")
+                truncate_log(database)
+        except sqlite3.Error as error:
+            raise StoreFailure(str(error)) from error
+
     def close(self) -> None:
         for database in (*self._idle, self._writing):
             database.close()
+
+    def _take_idle(self) -> sqlite3.Connection:
+        try:
+            return self._idle.pop()
+        except IndexError:
+            return open_database(self._path, MIGRATIONS)
 
 
 @contextmanager

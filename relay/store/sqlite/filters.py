@@ -72,7 +72,7 @@ def _filter_clauses(wanted: Filter) -> Iterator[Clause]:
 def _scope_clauses(scope: Scope) -> Iterator[Clause]:
     yield ("NOT e.hidden",)
     yield _among("e.channel", scope.channels)
-    names_reader, *parameters = _tagged(READER, [scope.reader])
+    names_reader, *parameters = _tagged(READER, [scope.reader, *scope.groups])
     yield (f"(e.readers IS NULL OR {names_reader})", *parameters)
 
 

@@ -2,6 +2,7 @@
 
 import sqlite3
 from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import lru_cache, partial
 
 import msgspec
 
@@ -10,19 +11,22 @@ from buzz_core.nostr.keys import is_hex_id
 from buzz_core.protocol import search, tags
 from relay import limits
 from relay.audit import Link
-from relay.state import Filed
+from relay.state import GLOBAL, Filed
 from relay.store import Kept, Query, Record, Reply, Row, Scope
 from relay.store.records import FILE, FILED_COLUMNS, RecordReader, filed_from
-from relay.store.sqlite import filters
-from relay.store.sqlite.schema import origin_words
+from relay.store.sqlite import filters, search_index
+from relay.store.sqlite.search_index import origin_words
 
 _TAGGED = "tags t CROSS JOIN events e USING (seq) WHERE t.name = ? AND t.value = ? AND NOT hidden"
-_MAX_COMPLETIONS = 64
 _FEW = 20
+
+_Source = tuple[str, list[object]]
+"""What follows FROM, and its parameters."""
 
 
 class SqliteSnapshot(RecordReader):
     def __init__(self, database: sqlite3.Connection) -> None:
+        self._database = database
         self._run: Callable[..., sqlite3.Cursor] = database.execute
         super().__init__()
 
@@ -33,12 +37,15 @@ class SqliteSnapshot(RecordReader):
         return self._load(seq for (seq,) in self._run(statement, [*parameters, limit]))
 
     def search(self, query: Query, offset: int, limit: int) -> list[bytes]:
-        source, parameters = self._text_matches(query)
-        candidates = self._run(
-            f"SELECT e.seq, substr(words, 1, {search.RANKED_CHARACTERS}) FROM {source} "
-            f"ORDER BY texts.rowid DESC LIMIT {limits.SEARCH_CANDIDATES}",
-            parameters,
-        )
+        candidates: list[tuple[int, str]] = []
+        for source, parameters in self._text_matches(query):
+            candidates += self._run(
+                f"SELECT e.seq, substr(words, 1, {search.RANKED_CHARACTERS}) FROM {source} "
+                "ORDER BY texts.rowid DESC LIMIT ?",
+                [*parameters, limits.SEARCH_CANDIDATES - len(candidates)],
+            )
+            if len(candidates) == limits.SEARCH_CANDIDATES:
+                break
         ranked = search.best_first(candidates, query.wanted.search or "")
         return self._load(ranked[offset : offset + limit])
 
@@ -46,10 +53,11 @@ class SqliteSnapshot(RecordReader):
         if query.wanted.search is None:
             table, _, clauses = filters.entry_point(query)
             tests, parameters = filters.where(query, *clauses)
-            source = f"{table} WHERE {tests}"
+            sources: Iterable[_Source] = [(f"{table} WHERE {tests}", parameters)]
         else:
-            source, parameters = self._text_matches(query)
-        return int(self._run(f"SELECT count(*) FROM {source}", parameters).fetchone()[0])
+            sources = self._text_matches(query)
+        counts = (self._run(f"SELECT count(*) FROM {x}", values) for x, values in sources)
+        return sum(cursor.fetchone()[0] for cursor in counts)
 
     def replies(
         self, root: str, depth: int, after: tuple[int, str], scope: Scope, limit: int
@@ -100,6 +108,18 @@ class SqliteSnapshot(RecordReader):
             for row in self._run(f"SELECT {FILED_COLUMNS} FROM {_TAGGED}", (FILE, sha256))
         )
 
+    def stored_in(self, place: str, limit: int) -> list[Event]:
+        rows = self._run("SELECT json FROM events WHERE channel = ? LIMIT ?", (place, limit))
+        return [Event.from_json(event) for (event,) in rows]
+
+    def of_kinds(self, kinds: Collection[int], *, hidden: bool) -> list[Filed]:
+        rows = self._run(
+            f"SELECT {FILED_COLUMNS} FROM events e "
+            "WHERE hidden = ? AND kind IN (SELECT value FROM json_each(?))",
+            (hidden, str([*map(int, kinds)])),
+        )
+        return [filed_from(*row) for row in rows]
+
     def records(self, sort: str | None = None) -> Iterator[Record]:
         test, parameters = ("WHERE sort = ?", [sort]) if sort else ("", [])
         return map(Record._make, self._run(f"SELECT * FROM records {test}", parameters))
@@ -114,42 +134,30 @@ class SqliteSnapshot(RecordReader):
         )
 
     def kept(self) -> Iterator[Kept]:
-        rows = self._run(
-            f"SELECT hidden, (SELECT words FROM texts WHERE rowid = e.seq), {FILED_COLUMNS} "
-            "FROM events e ORDER BY seq"
-        )
-        return (Kept(filed_from(*rest), bool(hidden), words) for hidden, words, *rest in rows)
+        indexed = set(search_index.partitions(self._database))
+        words_of = lru_cache(1)(partial(search_index.words_of, self._database))
+        rows = self._run(f"SELECT seq, hidden, {FILED_COLUMNS} FROM events e ORDER BY seq")
+        for seq, hidden, *rest in rows:
+            partition = seq // search_index.PARTITION_EVENTS
+            words = words_of(partition).get(seq) if partition in indexed else None
+            yield Kept(filed_from(*rest), bool(hidden), words)
 
     def links(self) -> Iterator[Link]:
         return map(Link._make, self._run("SELECT * FROM audit ORDER BY seq"))
 
-    def _text_matches(self, query: Query) -> tuple[str, list[object]]:
-        wanted, scope = query.wanted, query.scope
-        groups = [self._completions(run) for run in search.phrases(wanted.search or "")] or [['""']]
-        parts = [f"words : ({' OR '.join(group)})" for group in groups]
-        for origins in (
-            [
-                origin_words(channel, "")[0]
-                for channel in scope.channels
-                if "" not in scope.channels
-            ],
-            [origin_words("", author)[1] for author in wanted.authors or ()],
-        ):
-            if 0 < len(origins) <= _FEW:
-                parts.append(f"origin : ({' OR '.join(origins)})")
-        tests, parameters = filters.where(query, ("texts MATCH ?", " AND ".join(parts)))
-        return f"texts CROSS JOIN events e ON e.seq = texts.rowid WHERE {tests}", parameters
-
-    def _completions(self, run: list[str]) -> list[str]:
-        """Spell out a prefix. FTS5's own `*` reads every match before it returns the first."""
-        *start, prefix = run
-        found = self._run(
-            "SELECT word FROM vocabulary WHERE word >= ? AND word < ? LIMIT ?",
-            (prefix, prefix + "\U0010ffff", _MAX_COMPLETIONS + 1),
-        ).fetchall()
-        if len(found) > _MAX_COMPLETIONS:
-            return [f'"{" ".join(run)}"*']
-        return [f'"{" ".join([*start, word])}"' for (word,) in found or [(prefix,)]]
+    def _text_matches(self, query: Query) -> Iterator[_Source]:
+        """Yield the matches in each partition that has the words, the newest first."""
+        runs, origins = search.phrases(query.wanted.search or ""), _origin_tests(query)
+        tests, parameters = filters.where(query)
+        for number in search_index.partitions(self._database) if runs else ():
+            groups = [search_index.completions(self._database, number, run) for run in runs]
+            if all(groups):
+                match = [*(f"words : ({' OR '.join(group)})" for group in groups), *origins]
+                yield (
+                    f"texts_{number} texts CROSS JOIN events e ON e.seq = texts.rowid "
+                    f"WHERE texts_{number} MATCH ? AND {tests}",
+                    [" AND ".join(match), *parameters],
+                )
 
     def _load(self, sequence: Iterable[int]) -> list[bytes]:
         statement = "SELECT e.json FROM json_each(?) CROSS JOIN events e ON e.seq = value"
@@ -173,3 +181,12 @@ class SqliteSnapshot(RecordReader):
         statement = f"SELECT {FILED_COLUMNS} FROM events e WHERE NOT hidden AND {condition} LIMIT 1"
         row = self._run(statement, parameters).fetchone()
         return filed_from(*row) if row else None
+
+
+def _origin_tests(query: Query) -> list[str]:
+    channels, authors = query.scope.channels, query.wanted.authors or ()
+    choices = (
+        [] if GLOBAL in channels else [origin_words(channel, "")[0] for channel in channels],
+        [origin_words("", author)[1] for author in authors],
+    )
+    return [f"origin : ({' OR '.join(each)})" for each in choices if 0 < len(each) <= _FEW]

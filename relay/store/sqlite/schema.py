@@ -1,4 +1,14 @@
-"""The tables. Script `n` takes format `n` to `n + 1`."""
+"""The tables. Step `n` takes format `n` to `n + 1`."""
+
+import sqlite3
+
+from relay.store.sqlite import search_index
+
+
+def _to_format_2(database: sqlite3.Connection) -> None:
+    search_index.split_format_1(database)
+    database.execute("INSERT INTO records SELECT 'upgrade', '', x'31' FROM events LIMIT 1")
+
 
 MIGRATIONS = (
     """
@@ -40,9 +50,5 @@ MIGRATIONS = (
         hash BLOB
     )
     """,
+    _to_format_2,
 )
-
-
-def origin_words(channel: str, author: str) -> tuple[str, str]:
-    """Words that let the search index itself narrow by channel and author."""
-    return f"c{channel.replace('-', '')[:16]}", f"a{author[:16]}"

@@ -3,32 +3,26 @@
 import sqlite3
 from collections.abc import Collection, Sequence
 
-import msgspec
-
+from buzz_core.nostr import Event
 from buzz_core.protocol import media, search
 from relay.audit import Link
 from relay.state import Filed
 from relay.store import Record
-from relay.store.records import MAX_BUFFERED, RecordWriter, indexed_tags, row_of
+from relay.store.records import MAX_BUFFERED, READER, RecordWriter, indexed_tags, row_of
+from relay.store.sqlite import search_index
+from relay.store.sqlite.bulk import insert_rows
 from relay.store.sqlite.reading import SqliteSnapshot
-from relay.store.sqlite.schema import origin_words
-
-_MAX_ROWS = 128
 
 
 class SqliteTransaction(SqliteSnapshot, RecordWriter):
-    """Rows wait in buffers and go in many to a statement.
-
-    Each statement gives up the interpreter lock and must win it back from the event loop, which
-    costs more than the row itself.
-    """
+    """Rows wait in buffers, and go in together."""
 
     def __init__(self, database: sqlite3.Connection, expected: Collection[str]) -> None:
         super().__init__(database)
-        self._database = database
         self._events: dict[str, tuple[object, ...]] = {}
         self._tags: list[tuple[object, ...]] = []
-        self._texts: dict[int | None, tuple[str, str] | None] = {}
+        self._texts: dict[int, tuple[str, str]] = {}
+        self._outdated_texts: set[int] = set()
         self._links: list[Link] = []
         self._run = self._run_after_buffers
         last = database.execute("SELECT * FROM audit ORDER BY seq DESC LIMIT 1").fetchone()
@@ -53,48 +47,66 @@ class SqliteTransaction(SqliteSnapshot, RecordWriter):
         )
 
     def hide(self, event_id: str) -> None:
-        seq = self._seq(event_id)
+        seq = self._remove_text(event_id)
         self._run("UPDATE events SET hidden = 1, slot = NULL WHERE seq = ?", [seq])
-        self._texts[seq] = None
 
-    def discard(self, event_id: str) -> None:
-        filed, seq = self.event(event_id), self._seq(event_id)
-        assert filed, "only the occupant of a slot is discarded"
-        self._run("DELETE FROM events WHERE seq = ?", [seq])
-        self._texts[seq] = None
-        indexed = indexed_tags(filed, media.files_linked_by(filed.event))
-        self._database.executemany(
-            "DELETE FROM tags WHERE (name, value, created_at, seq) = (?, ?, ?, ?)",
-            [(*tag, filed.event.created_at, seq) for tag in indexed],
-        )
+    def overwrite(self, event: Event, tombstone: Event) -> None:
+        seq = self._remove_tags(event)
+        self._run("UPDATE events SET json = ? WHERE seq = ?", (tombstone.to_json(), seq))
+
+    def restrict(self, filed: Filed) -> None:
+        event, readers, seq = filed.event, filed.readers or (), self._seq(filed.event.id)
+        self._run("UPDATE events SET readers = ? WHERE seq = ?", (" ".join(readers), seq))
+        self._tags += ((READER, each, event.created_at, seq, event.kind) for each in readers)
+
+    def discard(self, event: Event) -> None:
+        self._remove_text(event.id)
+        self._run("DELETE FROM events WHERE seq = ?", [self._remove_tags(event)])
 
     def index_text(self, filed: Filed, text: str) -> None:
         event = filed.event
-        seq = (
-            self._last_seq if next(reversed(self._events), "") == event.id else self._seq(event.id)
-        )
-        origin = " ".join(origin_words(filed.channel, event.pubkey))
+        is_new = next(reversed(self._events), "") == event.id
+        seq = self._last_seq if is_new else self._remove_text(event.id)
+        origin = " ".join(search_index.origin_words(filed.channel, event.pubkey))
         self._texts[seq] = (" ".join(search.words(text)), origin)
+
+    def clean_up(self) -> bool:
+        self.flush()
+        return search_index.rebuild_one(self._database)
 
     def put_record(self, record: Record) -> None:
         self._run("INSERT OR REPLACE INTO records VALUES (?, ?, ?)", record)
 
     def flush(self) -> None:
         self._flush_events()
-        self._insert_rows("INSERT INTO audit", self._links)
-        if gone := [seq for seq, text in self._texts.items() if text is None]:
-            self._run(
-                "DELETE FROM texts WHERE rowid IN (SELECT value FROM json_each(?))", [str(gone)]
-            )
-        if texts := [(seq, *text) for seq, text in self._texts.items() if text]:
-            self._insert_rows("INSERT OR REPLACE INTO texts (rowid, words, origin)", texts)
-            words = msgspec.json.encode(set(" ".join(text[1] for text in texts).split())).decode()
-            self._run("INSERT OR IGNORE INTO vocabulary SELECT value FROM json_each(?)", [words])
-        self._links, self._texts = [], {}
+        insert_rows(self._database, "INSERT INTO audit", self._links)
+        search_index.remove(self._database, self._outdated_texts)
+        search_index.add(self._database, ((seq, *text) for seq, text in self._texts.items()))
+        self._links, self._texts, self._outdated_texts = [], {}, set()
+
+    def _remove_text(self, event_id: str) -> int:
+        seq = self._seq(event_id)
+        assert seq is not None, "the event is stored"
+        self._texts.pop(seq, None)
+        self._outdated_texts.add(seq)
+        return seq
+
+    def _remove_tags(self, event: Event) -> int:
+        statement = "SELECT seq, readers FROM events WHERE id = ?"
+        seq, readers = self._run(statement, [bytes.fromhex(event.id)]).fetchone()
+        filed = Filed(event, readers=tuple((readers or "").split()))
+        self._database.executemany(
+            "DELETE FROM tags WHERE (name, value, created_at, seq) = (?, ?, ?, ?)",
+            [
+                (*tag, event.created_at, seq)
+                for tag in indexed_tags(filed, media.files_linked_by(event))
+            ],
+        )
+        return int(seq)
 
     def _flush_events(self) -> None:
-        self._insert_rows("INSERT INTO events", list(self._events.values()))
-        self._insert_rows("INSERT INTO tags", self._tags)
+        insert_rows(self._database, "INSERT INTO events", list(self._events.values()))
+        insert_rows(self._database, "INSERT INTO tags", self._tags)
         self._events, self._tags = {}, []
 
     def _run_after_buffers(
@@ -104,16 +116,6 @@ class SqliteTransaction(SqliteSnapshot, RecordWriter):
         if self._events:
             self._flush_events()
         return self._database.execute(statement, parameters)
-
-    def _insert_rows(self, insert: str, rows: Sequence[Sequence[object]]) -> None:
-        # Powers of two, so that few enough statements are compiled for all to stay cached.
-        done = 0
-        while done < len(rows):
-            count = min(1 << (len(rows) - done).bit_length() - 1, _MAX_ROWS)
-            marks = ",".join([f"({','.join('?' * len(rows[0]))})"] * count)
-            values = [value for row in rows[done : done + count] for value in row]
-            self._database.execute(f"{insert} VALUES {marks}", values)
-            done += count
 
     def _absent_among(self, ids: Collection[str]) -> set[str]:
         ids = list(ids)[:MAX_BUFFERED]

@@ -1,0 +1,34 @@
+"""Whether a workflow's definition is safe for its whole channel to read."""
+
+import re
+
+from buzz_core.errors import InvalidInput
+from buzz_core.workflows.definition import Step, parse
+
+_SECRET = re.compile(r"\{\{\s*secrets\.")
+_PLAIN_HEADERS = ("accept", "content-type")
+
+
+def may_hold_tokens(text: str, channel: str) -> bool:
+    """A token can be anywhere in a URL or a header, so each must be seen to use a secret."""
+    try:
+        calls = [step.call for step in parse(text, channel).steps if step.call]
+    except InvalidInput:
+        return True
+    headers = (
+        x for call in calls for name, x in call.headers.items() if name not in _PLAIN_HEADERS
+    )
+    return not all(map(_SECRET.search, [*(call.url for call in calls), *headers]))
+
+
+def may_address_an_agent(text: str, channel: str) -> bool:
+    """An agent checks the definition before it answers a workflow, and so must read it."""
+    try:
+        return any(map(_addresses_someone, parse(text, channel).steps))
+    except InvalidInput:
+        return False
+
+
+def _addresses_someone(step: Step) -> bool:
+    words = step.texts.get("text", "")
+    return step.action == "send_dm" or "@" in words or "nostr:npub1" in words

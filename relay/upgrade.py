@@ -1,0 +1,49 @@
+"""Bring events that format 1 stored under today's rules. The stores migrate only their tables."""
+
+import logging
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from buzz_core.nostr import Keys
+from buzz_core.protocol import erasure
+from buzz_core.protocol.kinds import Kind
+from relay import visibility
+from relay.audit import Action
+from relay.effects import bans
+from relay.effects.change import Change
+from relay.store import Store, StoreFailure
+from relay.tombstones import is_tombstone
+
+log = logging.getLogger(__name__)
+
+
+def finish(store: Store, keys: Callable[[], Keys]) -> None:
+    with store.snapshot() as snapshot:
+        if not snapshot.needs_upgrade():
+            return
+    with store.transaction() as transaction:
+        apply(Change(transaction, keys(), keys().public))
+    try:
+        store.compact()
+    except StoreFailure as failure:
+        log.warning("Cannot compact the database; the next start tries again: %s", failure)
+        return
+    with store.transaction() as transaction:
+        transaction.mark_upgraded()
+
+
+def apply(change: Change) -> None:
+    """It is harmless to run this again."""
+    store = change.store
+    for filed in store.of_kinds(set(Kind) - set(erasure.KEPT_KINDS), hidden=True):
+        if not is_tombstone(filed.event):
+            change.overwrite(filed.event)
+    for filed in store.of_kinds([Kind.WORKFLOW], hidden=False):
+        if filed.readers is None and (readers := visibility.readers_of(filed.event)):
+            store.restrict(replace(filed, readers=readers))
+    if any(invite.uses for invite in store.invites()):
+        for link in [x for x in store.links() if x.action == Action.INVITE_CLAIMED]:
+            store.put_claim(link.actor.hex(), link.subject.hex())
+    for filed in store.of_kinds([Kind.MANAGED_AGENT], hidden=False):
+        bans.ban_if_deleted(filed.event, change)
