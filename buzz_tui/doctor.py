@@ -8,6 +8,7 @@ import sys
 from collections.abc import AsyncIterator, Iterator
 from contextlib import suppress
 from enum import StrEnum
+from pathlib import Path
 
 import click
 from rich.console import Console
@@ -18,8 +19,9 @@ from buzz_core.client.bridge import Bridge
 from buzz_core.client.connection import Connection
 from buzz_core.client.identity import Identity
 from buzz_core.errors import BuzzError
+from buzz_core.local.stores import find_damage
 from buzz_core.nostr.address import RelayAddress
-from buzz_core.text import one_line
+from buzz_core.text import counted, one_line
 from buzz_tui import paths
 from buzz_tui.context import Options, identity_in, keys_from_environment
 from buzz_tui.settings import Settings, SettingsFile
@@ -34,6 +36,12 @@ class Verdict(StrEnum):
 Finding = tuple[Verdict, str, str]
 
 _COLORS = {Verdict.OK: "green", Verdict.NOTE: "yellow", Verdict.FAIL: "red"}
+_REMEDIES = {
+    "relays/*/cache.db": "Delete it. The app fetches all of it again.",
+    "relays/*/outbox.db": "Move it away. It holds only messages that were not yet sent.",
+    "agents/*/ledger.db": "Stop the agent and move it away. The agent goes on from its checkpoint.",
+    "*/relay.db": "Stop the relay and restore a backup.",
+}
 
 
 async def examine(options: Options) -> int:
@@ -66,12 +74,23 @@ async def _findings(options: Options) -> AsyncIterator[Finding]:
         yield await _relay(options, identity)
     except BuzzError as error:
         yield Verdict.FAIL, "relay", str(error)
+    for finding in _databases(options.home):
+        yield finding
     yield Verdict.OK, "runtime", "Built-in: needs only an API key, or a local model"
     for runtime in runtimes.KNOWN:
         if command := runtime.find():
             yield Verdict.OK, "runtime", f"{runtime.name}: {shutil.which(command[0])}"
         else:
             yield Verdict.NOTE, "runtime", f"{runtime.name} is missing; {runtime.how_to_get}"
+
+
+def _databases(home: Path) -> Iterator[Finding]:
+    found = [(path, remedy) for pattern, remedy in _REMEDIES.items() for path in home.glob(pattern)]
+    damaged = [(path, why, remedy) for path, remedy in found if (why := find_damage(path))]
+    for path, why, remedy in damaged:
+        yield Verdict.FAIL, "data", f"{paths.shown(path)} is damaged: {why}. {remedy}"
+    if found and not damaged:
+        yield Verdict.OK, "data", f"No damage in {counted(len(found), 'database')}."
 
 
 def _terminal() -> Iterator[Finding]:

@@ -58,6 +58,7 @@ class Conversation:
         self._changes: defaultdict[tuple[int, str], list[Event]] = defaultdict(list)
         self._retracted: set[tuple[str, str]] = set()
         self._moderated: set[str] = set()
+        self._deleted: set[str] = set()
 
     @property
     def id(self) -> str:
@@ -105,7 +106,7 @@ class Conversation:
         return any(notice.author in each.mentions for each in later)
 
     def was_deleted(self, message_id: str) -> bool:
-        return message_id in self._seen and message_id not in self._messages
+        return message_id in self._deleted and message_id not in self._messages
 
     def latest_root(self) -> str | None:
         """Return the thread that was last written in."""
@@ -187,7 +188,10 @@ class Conversation:
                 self._moderated.add(target)
             else:
                 self._retracted.add((target, deletion.pubkey))
+            self._deleted.add(target)
             self.jobs.note_deletion(target)
+            if self._canvas and not self._stands(self._canvas.id, self._canvas.pubkey):
+                self._canvas = None
             message = self._messages.get(target)
             if message and not self._stands(target, message.author):
                 del self._messages[target]

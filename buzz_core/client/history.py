@@ -65,7 +65,9 @@ class History:
             if span:
                 wanted = replace(wanted, until=span.oldest_at, before_id=span.oldest_id)
             page = await self._bridge.query(wanted)
-            span = self._cache.span(conversation.id) or span  # Live events have moved its end.
+            had_span, span = span, self._cache.span(conversation.id)  # Its end may have moved.
+            if had_span and not span:
+                return  # The cache has been emptied meanwhile.
             newest = span.newest_at if span else page[0].created_at if page else 0
             before = (span.oldest_at, span.oldest_id) if span else (0, "")
             oldest = (page[-1].created_at, page[-1].id) if page else before

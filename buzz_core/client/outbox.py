@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from buzz_core.local.stores import open_database, transaction
+from buzz_core.local.stores import open_database, reading, transaction, truncate_log
 from buzz_core.nostr import Event, Template
 from buzz_core.protocol import messages
 from buzz_core.protocol.media import File
@@ -78,6 +78,11 @@ class Outbox:
     def close(self) -> None:
         self._database.close()
 
+    def truncate_log(self) -> bool:
+        """The log keeps the text of messages that were sent long ago."""
+        with reading(self._path):
+            return truncate_log(self._database)
+
     def letters(self) -> list[Letter]:
         return self._select("ORDER BY number")
 
@@ -110,16 +115,17 @@ class Outbox:
             return database.execute(statement, [letter.number]).rowcount == 1
 
     def _select(self, which: str) -> list[Letter]:
-        rows = self._database.execute(f"SELECT * FROM letters {which}")
-        return [
-            replace(
-                msgspec.json.decode(json, type=Letter),
-                number=number,
-                event=event and Event.from_json(event),
-                refusal=refusal,
-            )
-            for number, json, event, refusal in rows
-        ]
+        with reading(self._path):
+            rows = self._database.execute(f"SELECT * FROM letters {which}")
+            return [
+                replace(
+                    msgspec.json.decode(json, type=Letter),
+                    number=number,
+                    event=event and Event.from_json(event),
+                    refusal=refusal,
+                )
+                for number, json, event, refusal in rows
+            ]
 
     def _write(self, statement: str, *values: object) -> int:
         with transaction(self._database, self._path) as database:

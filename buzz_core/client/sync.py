@@ -81,6 +81,7 @@ class Sync:
         self._tried = asyncio.Event()
         self._following: dict[str, asyncio.Task[None]] = {}
         self._channels_lock = asyncio.Lock()
+        self._is_refilling = False
         self._refreshes: set[asyncio.Task[None]] = set()
 
     async def connection(self) -> Connection:
@@ -118,11 +119,29 @@ class Sync:
     def take(self, *events: Event) -> None:
         """Take in events that belong to no timeline."""
         news = [event for event in events if self._model.take(event)]
-        if records := [event for event in news if event.kind in _CACHED_RECORDS]:
+        uncached = events if self._is_refilling else news
+        if records := [event for event in uncached if event.kind in _CACHED_RECORDS]:
             self.keep(partial(self._cache.keep_records, records))
         for event in events:
             if event.kind == Kind.APP_DATA:
                 self._follower.hear_app_data(event)
+
+    def refill_cache(self) -> None:
+        """Fetch everything again for a cache that has been emptied."""
+        self._is_refilling = True
+        for channel in self._following:
+            self._follower.fell_behind(channel)
+        self._in_background(self._refill)
+
+    async def _refill(self) -> None:
+        await self.connection()
+        self._cache.belongs_to(self.info.key or "")
+        await self._read_directory()
+        await self.read_channels()
+        self._is_refilling = False
+        for channel in list(self._following):
+            if conversation := self._model.conversations.get(channel):
+                await self._follower.catch_up(conversation)
 
     def _take_live(self, conversation: Conversation, event: Event) -> None:
         if event.kind in _CHANNEL_RECORDS:
@@ -196,11 +215,14 @@ class Sync:
             mine.append(workflows.gates_for(me, int(time.time()) - workflows.MAX_WAIT_SECONDS))
         live = [Filter(kinds=kinds), drafts.settled_by(me), drafts.addressed_to(me)]
         await connection.subscribe([*(replace(each, limit=0) for each in live), *mine], self.take)
-        for wanted in (profiles.of(), profiles.statuses(), agents.directory()):
-            self.take(*await self._bridge.query_all(wanted))
+        await self._read_directory()
         if senders := [each.key for each in self._model.people.agents() if each.owner == me]:
             for wanted in (drafts.settled_by(me), drafts.addressed_to(me, senders)):
                 self.take(*await self._bridge.query_all(wanted))
+
+    async def _read_directory(self) -> None:
+        for wanted in (profiles.of(), profiles.statuses(), agents.directory()):
+            self.take(*await self._bridge.query_all(wanted))
 
     async def _exchange_presence(self, connection: Connection) -> None:
         online = self._bridge.identity.sign(presence.announce(presence.Status.ONLINE))
@@ -246,12 +268,20 @@ class Sync:
         self._refresh_soon()
 
     def _refresh_soon(self) -> None:
+        self._in_background(self._refresh)
+
+    async def _refresh(self) -> None:
+        await self.read_channels()
+        await self.follow_ours()
+
+    def _in_background(self, fetch: Callable[[], Awaitable[None]]) -> None:
+        """The next connection makes up for one that fails."""
+
         async def refresh() -> None:
             try:
-                await self.read_channels()
-                await self.follow_ours()
+                await fetch()
             except BuzzError as error:
-                log.warning("Could not refresh the channel list: %s", error)
+                log.warning("Could not refresh from the relay: %s", error)
 
         task = asyncio.create_task(refresh())
         self._refreshes.add(task)

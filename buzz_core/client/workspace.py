@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from buzz_core.client import notices
 from buzz_core.client.agent_watch import AgentWatch
 from buzz_core.client.bridge import Bridge
-from buzz_core.client.cache import Cache
+from buzz_core.client.cache import END_OF_TIME, Cache
 from buzz_core.client.conversation import Conversation
 from buzz_core.client.courier import Courier
 from buzz_core.client.entries import Post
@@ -22,7 +22,7 @@ from buzz_core.client.inbox import Inbox
 from buzz_core.client.member import Member
 from buzz_core.client.outbox import Letter, Outbox
 from buzz_core.client.read_marks import ReadMarks
-from buzz_core.errors import Conflict, InvalidInput, Refused, Unreachable
+from buzz_core.errors import Conflict, InvalidInput, Refused, StorageError, Unreachable
 from buzz_core.nostr import Event, Template
 from buzz_core.nostr.address import RelayAddress
 from buzz_core.protocol import (
@@ -41,6 +41,7 @@ from buzz_core.protocol.messages import Message, Thread
 
 _ENTRIES_PER_LOAD = 50
 _HELD_AFTER_LEAVING = 1000
+_ERASE_DELAY_SECONDS = 0.5
 
 
 class Workspace(Member):
@@ -53,6 +54,11 @@ class Workspace(Member):
         self._history = History(self, bridge, cache)
         self._marks = ReadMarks(self, cache, self.identity, self.publish)
         self._courier = Courier(self, outbox, bridge, self._prepare, self._deliver)
+        self._outbox = outbox
+        self._has_erased = asyncio.Event()
+        cache.on_erased = self._has_erased.set
+        # Not at once: the damage may come to light in the middle of any read.
+        cache.on_rebuilt = partial(asyncio.get_running_loop().call_soon, self._refill_cache)
         for record in cache.records():
             self.take(record)
 
@@ -76,7 +82,7 @@ class Workspace(Member):
             outbox = stack.enter_context(closing(Outbox(paths[1])))
             workspace = cls(await stack.enter_async_context(Bridge(relay, identity)), cache, outbox)
             jobs = (workspace._sync.run(prepare), workspace._courier.run(), workspace._marks.run())
-            async with workspace._running(*jobs):
+            async with workspace._running(*jobs, workspace._truncate_logs()):
                 yield workspace
 
     def hear(self, conversation: Conversation, event: Event) -> None:
@@ -252,6 +258,19 @@ class Workspace(Member):
         if (head.revision if head else None) != base:
             raise Conflict("Someone else saved the canvas while you were editing.")
         await self._amend(conversation, canvas.save(conversation.id, text, head))
+
+    async def _truncate_logs(self) -> None:
+        """Take erased text off the disk. Another window that is reading can delay that."""
+        while await self._has_erased.wait():
+            await asyncio.sleep(_ERASE_DELAY_SECONDS)
+            with suppress(StorageError):
+                if self._cache.truncate_log() and self._outbox.truncate_log():
+                    self._has_erased.clear()
+
+    def _refill_cache(self) -> None:
+        for conversation in self.conversations.values():
+            conversation.loaded_from, conversation.complete = END_OF_TIME, False
+        self._sync.refill_cache()
 
     async def _order(
         self, channel: str, agent: str, command: OwnerCommand, thread_root: str | None

@@ -37,8 +37,11 @@ class Event(msgspec.Struct, frozen=True, gc=False):
         return msgspec.json.encode(self)
 
     def is_authentic(self) -> bool:
+        return self.matches_id() and verify_signature(self.pubkey, bytes.fromhex(self.id), self.sig)
+
+    def matches_id(self) -> bool:
         digest = _digest(self.pubkey, self.created_at, self.kind, self.tags, self.content)
-        return digest.hex() == self.id and verify_signature(self.pubkey, digest, self.sig)
+        return digest.hex() == self.id
 
     def tags_named(self, name: str) -> list[Tag]:
         return [tag for tag in self.tags if tag and tag[0] == name]
