@@ -18,6 +18,8 @@ from buzz_core.protocol.observer import Control
 
 log = logging.getLogger(__name__)
 
+_HANDING_OVER = "Shutting down here. A standby takes over; say it again to stop that one too."
+
 
 class Commands:
     def __init__(
@@ -57,7 +59,7 @@ class Commands:
             self._confirm(request, "Going on." if was_held else "Nothing is paused here.")
         else:
             self._drop(self._dispatcher.close(), request)
-            self._confirm(request, "Shutting down.")
+            self._confirm(request, _HANDING_OVER if turns.term.standbys else "Shutting down.")
             self._shut_down()
 
     def control(self, frame: Event) -> None:

@@ -17,7 +17,7 @@ from buzz_agents.harness.settings import Handling
 from buzz_agents.harness.turns import HEARTBEAT, Turn, Turns
 from buzz_core.errors import BuzzError, StorageError
 from buzz_core.nostr import Event
-from buzz_core.protocol import observer, tags
+from buzz_core.protocol import tags
 from buzz_core.protocol.agents import QUEUED, WORKING
 from buzz_core.protocol.messages import Standing
 from buzz_core.protocol.observer import Report
@@ -128,8 +128,7 @@ class Dispatcher:
     def report(self) -> None:
         working = {place: each.turn.began[0] for place, each in self._running.items()}
         paused = {x.channel for x in self._queue.waiting if x.standing is Standing.PAUSED}
-        report = Report(working, dict(self._queue.lengths()), sorted(paused))
-        self._turns.observer.tell(observer.REPORT, report)
+        self._turns.observer.report(Report(working, dict(self._queue.lengths()), sorted(paused)))
 
     def beat(self) -> None:
         """A heartbeat gives way to requests, and is skipped rather than queued."""
@@ -282,6 +281,7 @@ class Dispatcher:
         return await outcomes.after_failure(turn.batch, failure)
 
     async def _work(self, turn: Turn) -> str:
+        await self._turns.term.confirmed()
         for request in turn.batch:
             await self._delegation.accept(request)
             if self._route:

@@ -20,6 +20,7 @@ from buzz_agents.harness.outcomes import Outcomes
 from buzz_agents.harness.pool import Pool
 from buzz_agents.harness.recall import Recall
 from buzz_agents.harness.settings import Settings
+from buzz_agents.harness.term import Term
 from buzz_agents.harness.timers import Timers
 from buzz_agents.harness.turns import Turns
 from buzz_agents.harness.voice import Voice
@@ -44,18 +45,21 @@ class Harness:
         member: Member,
         ledger: Ledger,
         keeper: Keeper,
+        term: Term,
         started: tags.Order,
     ) -> None:
         self.shut_down_by_owner = False
         self._settings, self._member, self._keeper = settings, member, keeper
+        self._term = term
         self._is_leaving_idle = False
+        self._is_over = False
         self._tasks: set[asyncio.Task[object]] = set()
         self._ending: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        voice = Voice(member)
+        voice = Voice(member, term, keeper.dated_ahead)
         approvals = Approvals(settings, member, voice, self._spawn)
-        parts = (Pool(settings, ledger), voice, approvals, Observer(settings, member, voice))
+        parts = (Pool(settings, ledger), voice, approvals, Observer(settings, member, voice, term))
         recall = Recall(settings, member.lookup.bridge)
-        self._turns = Turns(settings, member, ledger, *parts, recall, self._spawn)
+        self._turns = Turns(settings, member, ledger, *parts, recall, self._spawn, term)
         self._outcomes = Outcomes(settings, ledger, voice, Marks(member, voice, ledger))
         self._delegation = Delegation(member, ledger, voice)
         self._dispatcher = Dispatcher(self._turns, self._outcomes, self._delegation, self._router())
@@ -74,6 +78,7 @@ class Harness:
         arrivals, sweeper = self._arrivals, self._arrivals.sweeper
         timers = Timers(self._turns, self._dispatcher, self._delegation)
         self._member.listen(arrivals.notices.put_nowait)
+        self._term.on_standbys.append(self._dispatcher.report)
         listening = [
             self._job(arrivals.listen()),
             self._job(sweeper.run()),
@@ -96,9 +101,10 @@ class Harness:
         finally:
             for job in listening:
                 job.cancel()
-            await self._wind_down()
+            await (self._step_down() if self._term.lost.is_set() else self._wind_down())
             for job in (*speaking, *self._tasks):
                 job.cancel()
+            self._is_over = True
 
     def stop(self) -> None:
         if not self._ending.done():
@@ -118,6 +124,11 @@ class Harness:
     def _leave_idle(self) -> None:
         self._is_leaving_idle = True
         self.stop()
+
+    async def _step_down(self) -> None:
+        """Another harness may be answering, so this one ends its runtimes and says nothing."""
+        self._dispatcher.close()
+        await self._turns.pool.stop(even_if_busy=True)
 
     async def _wind_down(self) -> None:
         """A turn that is cut short stays open in the ledger, so the next start takes it up."""
@@ -153,3 +164,5 @@ class Harness:
     def _spawn(self, work: Coroutine[Any, Any, object]) -> None:
         self._tasks.add(task := self._job(work))
         task.add_done_callback(self._tasks.discard)
+        if self._is_over:  # The clean-up of a cancelled turn must not outlive its term.
+            task.get_loop().call_soon(task.cancel)

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from buzz_agents.harness.ledger import Ledger
 from buzz_agents.harness.request import Request
+from buzz_agents.harness.term import Term
 from buzz_agents.harness.traces import Traces
 from buzz_agents.harness.voice import Voice
 from buzz_core.client.member import Member
@@ -23,14 +24,18 @@ log = logging.getLogger(__name__)
 
 _GAP_SECONDS = 30
 # A kill loses no answer, since the channels show those, but spend is known only from here.
-_BUDGET_GAP_SECONDS = 1
+# With a standby, a fresh checkpoint also leaves less to be judged by clocks that may differ.
+_URGENT_GAP_SECONDS = 1
+_CLOCK_GAP_SECONDS = 120
+"""A relay admits clocks that are up to a minute from its own."""
 _AFTER_THE_PROMPT_SECONDS = 0.1
 _FLUSH_SECONDS = 5
 
 
 class Keeper:
-    def __init__(self, member: Member, ledger: Ledger, budget: Spend) -> None:
-        self._member, self._ledger, self._voice = member, ledger, Voice(member)
+    def __init__(self, member: Member, ledger: Ledger, budget: Spend, term: Term) -> None:
+        self._member, self._ledger, self._term = member, ledger, term
+        self._voice = Voice(member, term)
         self._has_budget = budget != Spend()
         self._traces: Traces | None = None
         self._stored: Checkpoint | None = None
@@ -56,34 +61,45 @@ class Keeper:
             await self.flush()
         elif self._stored.writer != self._ledger.name:
             log.info("Taking over from its checkpoint on the relay")
-            self._traces = await self._traces_after(self._stored)
-            self._ledger.take_over(self._stored, self._traces.marked)
+            checkpoint = _covering(self._stored, self._term.waited_since)
+            self._traces = await self._traces_after(checkpoint)
+            self._ledger.take_over(checkpoint, self._traces.marked)
             self._is_taking_over = True
 
     def is_owed(self, request: Request) -> bool:
         """Settle a request that the earlier run dealt with, or note that it had begun on it."""
-        if self._traces is None:
+        if (traces := self._traces) is None:
             return True
-        if self._traces.has_dealt_with(request):
+        request.prompted_at = traces.prompted_at(request)
+        if traces.has_dealt_with(request) or any(map(request.is_answered_by, traces.dated_ahead)):
             self._ledger.settle([request.id])
             return False
-        request.prompted_at = self._traces.prompted_at(request)
+        if request.prompted_at:
+            request.prompted_at = min(request.prompted_at, traces.read_at)
         return True
+
+    @property
+    def dated_ahead(self) -> set[str]:
+        """The earlier run's messages that are dated after this one's start."""
+        return {each.id for each in self._traces.dated_ahead} if self._traces else set()
 
     async def run(self, caught_up: asyncio.Event) -> None:
         # Until the channels are read, only the old checkpoint and its traces say what is owed.
         await caught_up.wait()
         self._is_taking_over = False
         self._ledger.on_change = self._changed.set
+        self._term.on_standbys.append(self._changed.set)
         written_at, has_failed = -math.inf, False
         while self._is_usable:
             self._changed.clear()
             fresh, old, wait = self._ledger.checkpoint(), self._stored, None
             if old is None or _is_news(fresh, old):
-                is_urgent = self._has_budget and old and fresh.spend != old.spend and not has_failed
-                gap = _BUDGET_GAP_SECONDS if is_urgent else _GAP_SECONDS
+                has_spent = self._has_budget and old and fresh.spend != old.spend
+                is_urgent = (has_spent or self._term.standbys) and not has_failed
+                gap = _URGENT_GAP_SECONDS if is_urgent else _GAP_SECONDS
                 if (wait := written_at + gap - time.monotonic()) <= 0:
                     await self._member.online()
+                    await self._term.confirmed()
                     await self.flush()
                     written_at, has_failed = time.monotonic(), self._stored is old
                     continue
@@ -94,6 +110,9 @@ class Keeper:
 
     async def flush(self) -> None:
         if not self._is_usable or self._is_taking_over:
+            return
+        if not self._term.is_confirmed:  # It could overwrite that of a harness that took over.
+            log.warning("Could not store its checkpoint: its lease is not confirmed.")
             return
         checkpoint = self._ledger.checkpoint()
         try:
@@ -106,15 +125,23 @@ class Keeper:
             log.warning("Could not store its checkpoint: %s", str(error) or "no answer in time.")
 
     async def _traces_after(self, checkpoint: Checkpoint) -> Traces:
-        found = {}
+        found, since = {}, max(checkpoint.floor - _CLOCK_GAP_SECONDS, 0)
         for each in self._member.joined():
-            wanted = checkpoints.traces(self._member.me, each.id, checkpoint.floor)
+            wanted = checkpoints.traces(self._member.me, each.id, since)
             try:
                 fetch = partial(self._member.lookup.bridge.query_all, wanted)
                 found[each.id] = await self._voice.insist(fetch)
             except Refused as refusal:
                 log.warning("Could not look for its earlier answers: %s", refusal)
         return Traces(checkpoint, found)
+
+
+def _covering(checkpoint: Checkpoint, waited_since: int | None) -> Checkpoint:
+    """A new agent's floor is its first start, which a fast clock puts after what it was asked."""
+    if waited_since is None or len(checkpoint.handled) >= checkpoints.MAX_HANDLED:
+        return checkpoint
+    floor = max(waited_since, checkpoint.floor - _CLOCK_GAP_SECONDS)
+    return replace(checkpoint, floor=min(floor, checkpoint.floor))
 
 
 def _is_news(fresh: Checkpoint, old: Checkpoint) -> bool:

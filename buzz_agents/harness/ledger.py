@@ -1,5 +1,6 @@
 """What a harness must not forget: its queue, what it has handled, its sessions and its spend."""
 
+import secrets
 import time
 from collections.abc import Callable, Iterable
 from datetime import date
@@ -55,6 +56,7 @@ class Ledger:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._database = open_database(path, _MIGRATIONS)
+        self._inode = path.stat().st_ino
         origin = self._database.execute("SELECT * FROM origin").fetchone()
         self._first_started: int = origin[0]
         self.name: str = origin[1]
@@ -62,6 +64,17 @@ class Ledger:
 
     def close(self) -> None:
         self._database.close()
+
+    @property
+    def file_id(self) -> str:
+        """Unlike `name`, it differs in a copy."""
+        return f"{self.name}:{self._inode}"
+
+    def mark_outdated(self) -> None:
+        """Another harness has run since. Under a new name, this takes over from the checkpoint."""
+        name = secrets.token_hex(8)
+        self._write("UPDATE origin SET name = ?", name)
+        self.name = name
 
     @property
     def horizon(self) -> int:

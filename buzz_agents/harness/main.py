@@ -5,9 +5,10 @@ import logging
 import os
 import signal
 import sys
-from contextlib import AsyncExitStack, closing
+from collections.abc import AsyncIterator, Coroutine
+from contextlib import AsyncExitStack, asynccontextmanager, closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 import msgspec
@@ -17,16 +18,19 @@ from buzz_agents.harness import environment, hooks, options, processes
 from buzz_agents.harness.flags import all_flags
 from buzz_agents.harness.harness import Harness
 from buzz_agents.harness.keeper import Keeper
+from buzz_agents.harness.lease import Lease, is_ban
 from buzz_agents.harness.ledger import Ledger
 from buzz_agents.harness.runtime import Runtime
 from buzz_agents.harness.sessions import Offer
 from buzz_agents.harness.settings import Permissions, Settings
+from buzz_agents.harness.term import Term
 from buzz_core import __version__
+from buzz_core.client import failures
 from buzz_core.client.member import Member
 from buzz_core.errors import BuzzError, InvalidInput
 from buzz_core.local.instance import Instance
 from buzz_core.local.keyfile import ensure_keys
-from buzz_core.protocol import channels, tags
+from buzz_core.protocol import channels, leases, presence, tags
 from buzz_core.protocol.jobs import ENDINGS
 from buzz_core.protocol.kinds import DELETE_KINDS, MESSAGE_KINDS, Kind
 from buzz_core.text import one_line
@@ -35,6 +39,13 @@ if TYPE_CHECKING:
     from buzz_agents.harness.casting import Casting
 
 log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+_BANNED = (
+    "The relay has banned this agent's key, so it stops. Its owner deleted it, or an admin banned "
+    "it. Create a new agent, or ask an admin to lift the ban."
+)
 
 
 @click.group(
@@ -46,6 +57,12 @@ log = logging.getLogger(__name__)
     },
 )
 @all_flags
+@click.option(
+    "--takeover-timeout",
+    default=leases.TIMEOUT_SECONDS,
+    type=click.FloatRange(leases.MIN_TIMEOUT_SECONDS, leases.MAX_TIMEOUT_SECONDS),
+    help="Seconds that it may be silent before a standby with the same key takes over.",
+)
 @click.version_option(__version__, prog_name="buzz-acp")
 @click.pass_context
 def buzz_acp(context: click.Context, /, **flags: Any) -> None:
@@ -78,7 +95,14 @@ def buzz_acp(context: click.Context, /, **flags: Any) -> None:
             ledger.forget_family(family)
         if casting:
             casting.unpack(settings)
-        asyncio.run(_run(settings, instance, ledger))
+        try:
+            asyncio.run(_run(settings, instance, ledger, flags["takeover_timeout"]))
+        except BuzzError as error:
+            if not is_ban(error):
+                raise
+            # With 0, since a supervisor would start it again for ever after a failure.
+            instance.keep_stopped()
+            click.echo(f"buzz-acp: {_BANNED}", err=True)
 
 
 @buzz_acp.command()
@@ -128,37 +152,52 @@ def main() -> None:
         sys.exit(f"buzz-acp: {error}")
 
 
-async def _run(settings: Settings, instance: Instance, ledger: Ledger) -> None:
+async def _run(settings: Settings, instance: Instance, ledger: Ledger, timeout: float) -> None:
+    stopping, lease = asyncio.Event(), Lease(settings, ledger, timeout)
+    for signal_number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(signal_number, stopping.set)
+    async with lease.connected():
+        while not stopping.is_set():
+            if (term := await _unless(lease.acquire(instance.announce_ready), stopping)) is None:
+                return
+            await _serve(settings, instance, ledger, term, stopping)
+            if not term.lost.is_set() or instance.is_kept_stopped():
+                return
+
+
+async def _serve(
+    settings: Settings, instance: Instance, ledger: Ledger, term: Term, stopping: asyncio.Event
+) -> None:
+    """Answer until it is stopped, or loses the lease."""
     kinds = {Kind.EDIT, Kind.JOB_REQUEST, *ENDINGS, *DELETE_KINDS, *MESSAGE_KINDS}
     kinds.update(*(rule.kinds for rule in settings.rules))
-    connecting = Member.connect(
-        settings.relay, settings.identity, kinds, shows_presence=not settings.no_presence
-    )
+
+    async def connect() -> Member:
+        return await stack.enter_async_context(
+            Member.connect(settings.relay, settings.identity, kinds)
+        )
 
     async def start() -> Harness:
-        member = await stack.enter_async_context(connecting)
-        started, keeper = tags.next_moment(), Keeper(member, ledger, settings.budget)
+        member = await (connect() if term.is_at_launch else failures.insisting(connect))
+        if not settings.no_presence:
+            await stack.enter_async_context(_present(member, term))
+        started, keeper = tags.next_moment(), Keeper(member, ledger, settings.budget, term)
         _warn(settings)
         await keeper.restore()
         await _join(member, settings.joins)
         await hooks.run(settings, "on_start")
-        return Harness(settings, member, ledger, keeper, started)
-
-    def stop() -> None:
-        # A start is cancelled, or a slow hook would outlive a harness that is then killed.
-        if not starting.cancel() and not starting.cancelled() and not starting.exception():
-            starting.result().stop()
+        return Harness(settings, member, ledger, keeper, term, started)
 
     async with AsyncExitStack() as stack:
-        starting = asyncio.create_task(start())
-        for signal_number in (signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(signal_number, stop)
-        await asyncio.wait([starting])
-        if starting.cancelled():
+        # A start is cancelled, or a slow hook would outlive a harness that is then killed.
+        if (harness := await _unless(start(), stopping, term.lost)) is None:
             return
-        harness = starting.result()
         instance.announce_ready()
         log.info("Online at %s as %s", settings.relay, settings.identity.keys.npub)
+        for event in (stopping, term.lost):
+            waiting = asyncio.create_task(event.wait())
+            waiting.add_done_callback(lambda _: harness.stop())
+            stack.callback(waiting.cancel)
         try:
             await harness.run()
         finally:
@@ -168,6 +207,28 @@ async def _run(settings: Settings, instance: Instance, ledger: Ledger) -> None:
                 log.warning("%s", error)
         if harness.shut_down_by_owner:
             instance.keep_stopped()
+
+
+@asynccontextmanager
+async def _present(member: Member, term: Term) -> AsyncIterator[None]:
+    """Show as online, and at the end as offline unless another harness may have taken over."""
+    member.shows_presence = True
+    try:
+        await member.signal(presence.announce(presence.Status.ONLINE))
+        yield
+    finally:
+        member.shows_presence = term.is_confirmed
+
+
+async def _unless(work: Coroutine[Any, Any, T], *events: asyncio.Event) -> T | None:
+    """Return what `work` does, or cancel it if one of the events comes first."""
+    task = asyncio.create_task(work)
+    waits = [asyncio.create_task(event.wait()) for event in events]
+    await asyncio.wait([task, *waits], return_when=asyncio.FIRST_COMPLETED)
+    for each in (task, *waits):
+        each.cancel()
+    await asyncio.wait([task])
+    return None if task.cancelled() else task.result()
 
 
 async def _join(member: Member, names: tuple[str, ...]) -> None:

@@ -9,11 +9,12 @@ from typing import Any
 import msgspec
 
 from buzz_agents.harness.settings import Settings
+from buzz_agents.harness.term import Term
 from buzz_agents.harness.voice import Voice
 from buzz_core.client.member import Member
 from buzz_core.nostr import nip44
 from buzz_core.protocol import observer
-from buzz_core.protocol.observer import Telemetry
+from buzz_core.protocol.observer import Report, Telemetry
 
 _FRAME_SECONDS = 1
 _BACKLOG = 2000
@@ -23,14 +24,30 @@ _STRING_CHARACTERS = 4000
 
 
 class Observer:
-    def __init__(self, settings: Settings, member: Member, voice: Voice) -> None:
-        self._member, self._voice = member, voice
-        self._owner = settings.owner if settings.relay_observer else None
+    def __init__(self, settings: Settings, member: Member, voice: Voice, term: Term) -> None:
+        self._member, self._voice, self._term = member, voice, term
+        self._owner, self._is_on = settings.owner, settings.relay_observer
+        # After a takeover, the owner's last report names this harness as a standby.
+        self._told_standbys: list[str] | None = None if term.waited_since else []
         self._unsent: deque[Telemetry] = deque(maxlen=_BACKLOG)
         self._numbers = itertools.count(1)
         self._has_news = asyncio.Event()
 
     def tell(self, kind: str, payload: object = None, **where: Any) -> None:
+        if self._is_on:
+            self._add(kind, payload, **where)
+
+    def report(self, report: Report) -> None:
+        """The owner hears of a standby even if activity is not sent."""
+        standbys = self._term.standbys
+        if self._is_on or standbys or standbys != self._told_standbys:
+            report = report if self._is_on else Report()
+            if standbys:
+                report = msgspec.structs.replace(report, where=self._term.where, standbys=standbys)
+            self._told_standbys = standbys
+            self._add(observer.REPORT, report)
+
+    def _add(self, kind: str, payload: object, **where: Any) -> None:
         if self._owner:
             if kind == observer.REPORT:  # Only the newest is worth sending.
                 self._unsent = deque((x for x in self._unsent if x.kind != kind), _BACKLOG)

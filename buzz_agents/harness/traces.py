@@ -32,6 +32,9 @@ class Traces:
                         self._said.append(message)
                 elif event.content in (QUEUED, WORKING) and (target := reactions.target_of(event)):
                     self._marks[target], self.marked[target] = event, channel
+        self.read_at = tags.next_moment()
+        self.dated_ahead = [x for x in self._said if x.order >= self.read_at and not x.is_notice]
+        """If that run's clock was ahead. By date alone, these would pass for this run's answers."""
 
     def prompted_at(self, request: Request) -> Order | None:
         """Return when a model of that run first saw the request, if one did."""
@@ -58,6 +61,9 @@ class Traces:
             its = (x for x in self._updates if jobs.id_in(x) == request.job.id)
             job = Job(request.job, [x for x in its if tags.order_of(x) >= since])
             return bool(job.ending or job.spend.turns)  # A turn reports its spend as it ends.
+        if request.is_top_level and not request.is_inline:
+            # Its thread is newer than it is, even if the agent's clock is behind the asker's.
+            since = self.prompted_at(request) or (*self._checkpoint.at, "")
         said = [x for x in self._said if x.order >= since and request.is_place_of(x)]
         if mark := self._marks.get(request.id):  # It was open, so other words were not for it.
             return any(x.standing in _STOPPED and x.order > tags.order_of(mark) for x in said)

@@ -20,6 +20,7 @@ from buzz_agents.harness.request import Request
 from buzz_agents.harness.runtime import Runtime
 from buzz_agents.harness.sessions import Session, open_session
 from buzz_agents.harness.settings import Settings
+from buzz_agents.harness.term import Term
 from buzz_agents.harness.transcript import Transcript
 from buzz_agents.harness.voice import Voice
 from buzz_core.client.member import Member
@@ -70,6 +71,7 @@ class Turns:
     observer: Observer
     recall: Recall
     spawn: Spawn
+    term: Term
     models: dict[str, str] = field(default_factory=dict)
     """By channel, where the owner has switched."""
 
@@ -172,12 +174,13 @@ class Turns:
         settings, transcript, day = self.settings, Transcript(session.totals), date.today()
         judge = partial(self.approvals.judge, turn.batch[-1] if turn.batch else None)
         seconds = (settings.idle_timeout, settings.max_turn_duration)
+        await self.term.confirmed()
         self.ledger.spend(day, Spend(turns=1))  # First, so that a crash does not make it free.
         watching = asyncio.create_task(self._mention_silence(turn, transcript))
         try:
-            await runtime.prompt(
-                session.id, [*command, *session.unsent, *sections], transcript, judge, seconds
-            )
+            texts = [*command, *session.unsent, *sections]
+            # A runtime posts by itself, so its calls wait while another harness may be answering.
+            await runtime.prompt(session.id, texts, transcript, self.term.guarding(judge), seconds)
             failures.check_closing_text(transcript.closing_text)
         except BaseException as error:
             if not session.turns:  # Ending the turn's processes may have ended its MCP servers.

@@ -2,12 +2,13 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Container, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
 from typing import TypeVar
 
 from buzz_agents.harness.request import Request
+from buzz_agents.harness.term import Term
 from buzz_core.client.member import Member
 from buzz_core.errors import Busy, BuzzError, Stale, Unreachable
 from buzz_core.nostr import Event, Template
@@ -24,8 +25,11 @@ _FINAL = (Standing.FAILED, Standing.REFUSED, Standing.SPENT, Standing.CANCELLED)
 
 
 class Voice:
-    def __init__(self, member: Member) -> None:
-        self._member = member
+    def __init__(
+        self, member: Member, term: Term | None = None, inherited: Container[str] = ()
+    ) -> None:
+        """`inherited` are another harness's messages, which answer nothing that this one holds."""
+        self._member, self._term, self._inherited = member, term, inherited
         self._unsaid = 0
 
     @property
@@ -34,8 +38,10 @@ class Voice:
         return self._unsaid > 0
 
     async def insist(self, attempt: Callable[[], Awaitable[T]]) -> T:
-        """Try for as long as the relay is down or busy."""
+        """Try for as long as the relay is down or busy, and only while the lease is sure."""
         while True:
+            if self._term:
+                await self._term.confirmed()
             try:
                 return await attempt()
             except (Unreachable, Busy) as error:
@@ -95,7 +101,8 @@ class Voice:
         """Return what the model has posted. Notices do not count."""
         mine = messages.written_by(self._member.me, channel, since)
         events = await self.insist(partial(self._member.lookup.bridge.query_all, mine))
-        return [message for message in map(Message.parse, events) if not message.is_notice]
+        said = map(Message.parse, events)
+        return [each for each in said if not (each.is_notice or each.id in self._inherited)]
 
     @asynccontextmanager
     async def typing(self, about: Request | None) -> AsyncIterator[None]:

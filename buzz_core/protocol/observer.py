@@ -44,6 +44,10 @@ class Report(msgspec.Struct, frozen=True):
     working_since: dict[str, int] = {}
     waiting: dict[str, int] = {}
     paused: list[str] = []
+    standbys: list[str] = []
+    """Where other harnesses with its key stand by."""
+    where: str = ""
+    """Where this one runs, if there are any."""
 
 
 class Cost(msgspec.Struct):

@@ -48,6 +48,7 @@ def agent_row(workspace: Workspace, agent: Profile, spend: Spend, place: Place |
         f"on {place.provider}" if place else "",
         f"{sum(report.waiting.values())} queued" * bool(report.waiting),
         "paused" * bool(report.paused),
+        f"{len(report.standbys)} standing by" if report.standbys else "",
         f"today {counted(spend.turns, 'turn')}",
         f"{spend.tokens:,} tokens" * bool(spend.tokens),
         f"${spend.cost:,.2f}" * bool(spend.cost),
@@ -70,6 +71,10 @@ def agent_facts(workspace: Workspace, agent: Profile, host: AgentHost) -> Conten
         "Runs": _runs(hosted) if hosted else "on another machine",
         "Where": _where(host, hosted) if hosted else "",
     }
+    if (report := report_of(workspace, agent)).standbys:
+        facts["Active"] = report.where
+        facts["Standby"] = f"{', '.join(report.standbys)} (takes over if the active one stops)"
+        facts["Runs"] = facts["Runs"] if hosted else ""
     warnings = host.warnings(hosted) if hosted else [SHARED_WARNING] * bool(gate and gate.is_shared)
     lines = [
         Content.assemble((f"{label:<10}", "$quiet"), one_line(fact, 140))

@@ -60,6 +60,8 @@ class Scout:
     identity: Identity
     folder: Path
     name: str = "Scout"
+    home: Path | None = None
+    """Its BUZZ_HOME, if that is not the test's."""
 
     @classmethod
     async def enrol(cls, relay, folder):
@@ -91,7 +93,13 @@ class Scout:
 
     @asynccontextmanager
     async def running(
-        self, *flags, command=SCRIPTED_RUNTIME, env=None, at=None, job="Watch the builds."
+        self,
+        *flags,
+        command=SCRIPTED_RUNTIME,
+        env=None,
+        at=None,
+        ready="Online",
+        job="Watch the builds.",
     ):
         arguments = [
             f"--workdir={self.folder}",
@@ -101,8 +109,8 @@ class Scout:
             *flags,
         ]
         env = (env or os.environ) | variables_for(self.identity, at or self.owner.relay)
-        env["BUZZ_HOME"] = str(home())
-        async with started("buzz-acp", *arguments, ready="Online", env=env) as (process, _):
+        env["BUZZ_HOME"] = str(self.home or home())
+        async with started("buzz-acp", *arguments, ready=ready, env=env) as (process, _):
             yield process
 
     async def ask(self, text, thread_root=None):
@@ -132,7 +140,7 @@ class Scout:
 
     async def rests(self):
         """Wait until it has finished with all that it has taken up in this channel."""
-        path = agent_folder(self.key, home()) / "ledger.db"
+        path = agent_folder(self.key, self.home or home()) / "ledger.db"
 
         def is_done():
             with closing(sqlite3.connect(path)) as ledger:

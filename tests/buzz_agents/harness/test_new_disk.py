@@ -19,6 +19,9 @@ from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.usage import Spend
 from tests.support.waiting import until
 
+QUICK = "--takeover-timeout=1"
+"""A new disk waits this long for the harness that was killed."""
+
 
 def wipe(scout):
     shutil.rmtree(agent_folder(scout.key, home()))
@@ -82,7 +85,7 @@ async def test_it_answers_what_it_missed_and_repeats_nothing(enrolled, bo):
 
 async def test_after_a_kill_the_channel_says_what_the_checkpoint_does_not(enrolled, bo):
     scout = enrolled
-    async with scout.running() as process:
+    async with scout.running(QUICK) as process:
         old = await handle_three(scout, bo)
         cut_short = await scout.ask("run true")
         await scout.approval()
@@ -102,7 +105,7 @@ async def test_after_a_kill_the_channel_says_what_the_checkpoint_does_not(enroll
 
 async def test_what_was_answered_and_then_queued_again_is_not_answered_twice(enrolled):
     (enrolled.folder / "limit").touch()
-    async with enrolled.running("--retry-delay=200") as process:
+    async with enrolled.running("--retry-delay=200", QUICK) as process:
         question = await enrolled.ask("then limited")
 
         async def waits_for_a_retry():
@@ -134,7 +137,7 @@ async def test_a_kill_does_not_reset_the_budget(enrolled):
     async def is_counted():
         return (await stored(enrolled)).spend == {str(date.today()): Spend(1, 100, 0.25)}
 
-    async with enrolled.running("--daily-tokens=100") as process:
+    async with enrolled.running("--daily-tokens=100", QUICK) as process:
         await enrolled.answer_to(await enrolled.ask("say one"))
         await until(is_counted)
         process.kill()
@@ -156,7 +159,7 @@ async def test_an_open_job_is_resumed_and_a_finished_one_is_not(enrolled):
         wanted = tags.channel_filter(scout.channel.id, [Kind.JOB_RESULT])
         return sorted(each.content for each in await ada.lookup.bridge.query(wanted))
 
-    async with scout.running() as process:
+    async with scout.running(QUICK) as process:
         await give("say first")
         await until(results)
         await give("hang")
