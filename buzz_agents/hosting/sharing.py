@@ -38,7 +38,10 @@ class Sharing(msgspec.Struct, frozen=True):
                 f"“{one_line(where, 60)}” is not one of this machine's network addresses ({ours})."
             )
         if way is Way.PROXY:
-            where = RelayAddress.parse(where if "://" in where else f"https://{where}").http
+            proxy = RelayAddress.parse(where if "://" in where else f"https://{where}")
+            if not (proxy.secure or proxy.is_localhost):
+                raise InvalidInput("That URL has no TLS. Use https://, or choose Network.")
+            where = proxy.http
         if way is Way.TUNNEL and not _SSH_DESTINATION.fullmatch(where):
             raise InvalidInput("Write this machine as ssh knows it, such as ada@build.example.com.")
         return cls(way, "" if way is Way.NOT_SHARED else where)

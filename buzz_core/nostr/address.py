@@ -77,6 +77,7 @@ class RelayAddress:
 
 
 def _pin_in(fragment: str) -> str:
+    fragment = "".join(fragment.split())  # A link that is copied from a screen may be wrapped.
     found = _PIN.fullmatch(fragment)
     if not found and fragment.startswith("pin"):
         raise InvalidInput("The pin at the end of that link is cut off or mistyped. Copy it again.")

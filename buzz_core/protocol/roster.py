@@ -91,5 +91,5 @@ def invite_link(relay: RelayAddress, code: str) -> str:
 
 def invite_code(url: str) -> str | None:
     """Return the code in an invite link, or `None` for a plain relay URL."""
-    path = urlsplit(url.strip()).path
+    path = urlsplit("".join(url.split())).path
     return path.removeprefix(LINK_PATH).strip("/") if path.startswith(LINK_PATH) else None

@@ -108,7 +108,7 @@ def _show_invite(room: RoomView, link: str) -> None:
     lines = [tunnel, f"buzz-tui --relay {shlex.quote(one_line(link, 500))}"]
     commands = "\n".join(filter(None, lines))
     # Wrapped at a space, the last line would look like two commands.
-    shown = commands.replace("--relay ", "--relay \\\n  ")
+    shown = commands.replace("--relay ", "--relay \\\n  ").replace("#pin=", "\n  #pin=")
     text = f"{_SEND_IT}\n\n```\n{shown}\n```"
     room.app.push_screen(Viewer("Invite", "", Markdown(text).lines, commands))
     room.run_worker(terminal.copy(room.app, commands))

@@ -70,6 +70,7 @@ async def test_a_tunnel_invite_has_the_ssh_command_and_a_proxy_invite_its_url(ho
         (Way.ADDRESS, "0.0.0.0"),
         (Way.ADDRESS, "box"),
         (Way.PROXY, "ftp://box"),
+        (Way.PROXY, "http://chat.example.com"),
     ],
 )
 def test_a_bad_place_to_share_at_is_refused(way, where):

@@ -10,22 +10,24 @@ from dataclasses import replace
 
 import pytest
 
+from buzz_agents.backends import preflight
+from buzz_agents.backends.payload import Launch, Payload
 from buzz_core.bot import Bot
 from buzz_core.client import review, transfers
 from buzz_core.client.bridge import Bridge, join
 from buzz_core.client.connection import Connection
 from buzz_core.errors import InvalidInput, NotAdmitted, Unreachable
 from buzz_core.local import pins
-from buzz_core.nostr import nip98
+from buzz_core.nostr import Template, nip98
 from buzz_core.nostr.address import RelayAddress
-from buzz_core.protocol import channels, messages
+from buzz_core.protocol import channels, messages, tags
 from buzz_core.protocol.channels import Channel
 from buzz_core.protocol.repos import RepoName
 from buzz_core.protocol.tickets import Tip
 from relay.front.tls import Tls
 from tests.support.git import PLAIN_GIT, git
 from tests.support.programs import relay_process, run, started, unused_port
-from tests.support.relay import person
+from tests.support.relay import agent_of, person
 
 OTHER_PIN = "A" * 43
 
@@ -58,7 +60,8 @@ async def test_a_bot_joins_by_the_operators_link_and_then_needs_no_pin(tmp_path)
             await Bot.connect(relay.websocket, key, name="Echo").__aenter__()
         link = (await run("buzz-relay", "invites", "create", f"--data-dir={folder}")).out.strip()
         assert link.startswith(f"{relay.http}/invite/") and link.endswith(relay.fragment)
-        for url in (link, relay.websocket, f"ws://{relay.authority}"):
+        wrapped = link.replace("#", "  \n  #")[:-9] + "\n  " + link[-9:]
+        for url in (wrapped, relay.websocket, f"ws://{relay.authority}"):
             async with Bot.connect(url, key, name="Echo"):
                 pass
         flags = (f"--relay={relay}", f"--private-key-file={key}")
@@ -153,6 +156,35 @@ async def test_large_files_and_frames_cross_whole_and_a_link_from_before_tls_hol
                 await connection.publish(bridge.identity.sign(messages.post(room.id, text)))
             await connection.subscribe([replace(channels.records(), kinds=[9])], heard.append)
         assert {event.content for event in heard} > set(texts)
+
+
+async def test_a_reader_that_stalls_behind_tls_is_dropped(tmp_path):
+    ada, room = person(), Channel(channels.new_id(), "room")
+    async with (
+        tls_relay(tmp_path, "--open") as relay,
+        Connection.open(relay, ada) as writer,
+        Connection.open(relay, ada) as reader,
+    ):
+        await writer.publish(ada.sign(room.create()))
+        await reader.subscribe([tags.channel_filter(room.id, [9])], lambda _: None)
+        reader._socket.transport.pause_reading()
+        for _ in range(110):
+            await writer.publish(
+                ada.sign(Template(9, "x" * 250_000, (("h", room.id), ("n", os.urandom(8).hex()))))
+            )
+        reader._socket.transport.resume_reading()
+        assert await reader.wait_closed(30)
+
+
+async def test_our_providers_check_and_hand_on_the_pin(tmp_path):
+    agent = agent_of(person())
+    async with tls_relay(tmp_path, "--open") as relay:
+        tag = agent.attestation.to_json()
+        launch = Launch.of(Payload(relay.link, agent.keys.nsec, tag, "buzz-agent"))
+        assert launch.variables(0)["BUZZ_RELAY_URL"] == relay.link
+        await asyncio.to_thread(preflight.check_relay, launch.relay, agent)
+        with pytest.raises(Unreachable, match="not the one that its invite link named"):
+            await asyncio.to_thread(preflight.check_relay, relay.pinned(OTHER_PIN), agent)
 
 
 async def test_git_trusts_the_pin_and_no_other_certificate(tmp_path, monkeypatch):
