@@ -1,3 +1,3 @@
 """The library that the client, the relay and the agent programs share."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

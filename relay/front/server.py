@@ -22,6 +22,7 @@ from relay.front import guards
 from relay.front.bridge import Bridge
 from relay.front.description import Description
 from relay.front.door import Door
+from relay.front.erase import EraseRoute
 from relay.front.git import Git
 from relay.front.hooks import Hooks
 from relay.front.http import Problem, errors_as_json
@@ -161,8 +162,14 @@ class Server:
         application.router.add_get("/", self._root)
         door = self._door
         for part in (
-            *(self._description, Bridge(door), Invites(door), Media(door, self._folder.shelf)),
-            *(Git(door, self._folder.depot), Hooks(self._community), RunLists(door)),
+            self._description,
+            Bridge(door),
+            Invites(door),
+            Media(door, self._folder.shelf),
+            Git(door, self._folder.depot),
+            Hooks(self._community),
+            RunLists(door),
+            EraseRoute(door),
         ):
             application.add_routes(part.routes())
         return application

@@ -13,7 +13,7 @@ from buzz_core.local.files import write_private, writing
 from buzz_core.nostr.address import RelayAddress
 from relay import limits
 
-_IN_USE = "uses-tls"
+IN_USE_FILE = "uses-tls"
 _HANDSHAKE_RECORD = b"\x16"
 _HANDSHAKE_SECONDS = 10
 _HTTPS_PORT = 443
@@ -38,7 +38,7 @@ class Tls:
 
     @classmethod
     def last_used_in(cls, folder: Path) -> Self | None:
-        return cls.of(folder) if (folder / _IN_USE).exists() else None
+        return cls.of(folder) if (folder / IN_USE_FILE).exists() else None
 
     def reached_at(self, name: RelayAddress, port: int | None = None) -> RelayAddress:
         """Spell a name for the relay on `port` as clients must. A tunnel or proxy stays as is."""
@@ -49,10 +49,10 @@ class Tls:
 def note_use(folder: Path, tls: Tls | None) -> None:
     """The operator's commands must know whether a link needs the pin."""
     if tls:
-        write_private(folder / _IN_USE, b"")
+        write_private(folder / IN_USE_FILE, b"")
     else:
         with writing(folder):
-            (folder / _IN_USE).unlink(missing_ok=True)
+            (folder / IN_USE_FILE).unlink(missing_ok=True)
 
 
 class Detector(asyncio.Protocol):

@@ -10,6 +10,7 @@ from pathlib import Path
 from buzz_core.errors import InvalidInput
 from buzz_core.local.files import private_folder, writing
 from relay.folder import Folder
+from relay.front import tls
 from relay.operator import replica
 from relay.store import Copyable
 
@@ -31,8 +32,17 @@ def back_up(source: Folder, destination: Path) -> None:
         while missing and missing != (missing := _copy_events_and_files(source, copy)):
             pass
         source.depot.copy_to(copy.depot)
+        _copy_certificate(source, copy)
         os.sync()
         copy.path.rename(destination)
+
+
+def _copy_certificate(source: Folder, copy: Folder) -> None:
+    from buzz_core.local import certificate  # Late: a relay on loopback needs no X.509.
+
+    for name in (certificate.FILE, tls.IN_USE_FILE):
+        with suppress(FileNotFoundError):
+            shutil.copy2(source.path / name, copy.path / name)
 
 
 def _copy_events_and_files(source: Folder, copy: Folder) -> set[str]:

@@ -208,7 +208,7 @@ async def create_invite(relay: Control, hours: float, uses: int | None, url: str
     """Print a link for `buzz-tui --relay`. It is shown only this once."""
     if math.isnan(hours):
         raise InvalidInput("--hours takes a number, such as 24.")
-    address = RelayAddress.parse(url) if url else None
+    address = relay.reached_at(RelayAddress.parse(url)) if url else None
     await relay.roster()
     if not (address or relay.is_running):
         raise InvalidInput(

@@ -53,6 +53,16 @@ async def test_the_certificate_is_private_and_outlasts_a_change_of_address(tmp_p
     assert "Restore it from a backup" in again.complaint
 
 
+async def test_a_backup_keeps_the_pin_and_a_stopped_relays_invite_has_it(tmp_path):
+    folder, copy = tmp_path / "relay", tmp_path / "copy"
+    async with tls_relay(folder, f"--owner={person().key}") as relay:
+        assert (await run("buzz-relay", "backup", copy, f"--data-dir={folder}")).code == 0
+    flags = (f"--data-dir={copy}", "--url=ws://box.example:3000")
+    link = (await run("buzz-relay", "invites", "create", *flags)).out.strip()
+    assert link.startswith("https://box.example:3000/invite/") and link.endswith(relay.fragment)
+    assert stat.S_IMODE((copy / "tls.pem").stat().st_mode) == 0o600
+
+
 async def test_a_bot_joins_by_the_operators_link_and_then_needs_no_pin(tmp_path):
     folder, key = tmp_path / "relay", tmp_path / "bot.key"
     async with tls_relay(folder, f"--owner={person().key}") as relay:
