@@ -11,10 +11,12 @@ from buzz_agents.harness.delegation import Delegation
 from buzz_agents.harness.dispatcher import Dispatcher
 from buzz_agents.harness.intake import Command, Intake, Refusal
 from buzz_agents.harness.keeper import Keeper
+from buzz_agents.harness.ledger import BACKDATING_SECONDS
 from buzz_agents.harness.outcomes import Outcomes
 from buzz_agents.harness.request import Request
 from buzz_agents.harness.sweeper import Sweeper
 from buzz_agents.harness.turns import HEARTBEAT, Turns
+from buzz_agents.harness.verifier import Verifier
 from buzz_core.client import notices
 from buzz_core.client.conversation import Conversation
 from buzz_core.nostr import Event
@@ -22,6 +24,8 @@ from buzz_core.nostr.keys import is_hex_id
 from buzz_core.protocol import jobs, mentions, messages, reactions, tags
 from buzz_core.protocol.kinds import DELETE_KINDS, MESSAGE_KINDS, Kind
 from buzz_core.protocol.messages import Standing
+from buzz_core.protocol.workflows import Origin
+from buzz_core.workflows.verification import Unproven
 
 log = logging.getLogger(__name__)
 
@@ -44,10 +48,15 @@ class Arrivals:
         self._keeper, self._started = keeper, started
         self._member, self._ledger, self._spawn = turns.member, turns.ledger, turns.spawn
         self._intake = Intake(turns.settings, turns.member, turns.ledger)
+        self._verifier = Verifier(turns.member, turns.ledger)
+        self._verifying: dict[str, asyncio.Event] = {}
+        self._one_at_a_time = asyncio.Lock()
         self._refusals: deque[tuple[float, object]] = deque(maxlen=_REFUSALS_PER_MINUTE)
         self.notices: asyncio.Queue[notices.Notice] = asyncio.Queue()
         swept, interval = partial(self._take, is_live=False), turns.settings.poll_interval
-        self.sweeper = Sweeper(turns.member, turns.ledger, dispatcher, interval, swept)
+        self.sweeper = Sweeper(
+            turns.member, turns.ledger, dispatcher, interval, swept, self._all_verified
+        )
 
     async def listen(self) -> None:
         self._leave_lost_channels()
@@ -71,6 +80,11 @@ class Arrivals:
         if self._keeper.is_owed(request):
             self._dispatcher.submit(request)
 
+    def _submit_results(self, request: Request) -> None:
+        if ending := self._verifier.job_ending(request.event, request.channel):
+            request.event = ending
+            self._submit(request)
+
     def _leave_lost_channels(self) -> None:
         known = self._member.conversations
         for channel in self._ledger.channels():
@@ -88,18 +102,23 @@ class Arrivals:
             self._delegation.note_request(event)
         if event.kind in DELETE_KINDS:
             self._take_deletion(event)
-        elif event.id in self._ledger:
+        elif event.id in self._ledger or self._is_replayed(channel, event):
             return
         elif event.kind in jobs.ENDINGS:
             dispatcher = self._dispatcher
             if event.pubkey != self._member.me:
                 self._outcomes.settle(dispatcher.drop_job(jobs.id_in(event)))
-            self._spawn(self._delegation.gather(event, self._submit, dispatcher.turn_over))
+            self._spawn(self._delegation.gather(event, self._submit_results, dispatcher.turn_over))
         elif event.kind == Kind.EDIT:
             self._take_edit(conversation, event)
         else:
             is_stale = not is_live and self._predates_start(event)
             self._act_on(conversation, event, event.content, is_stale=is_stale)
+
+    def _is_replayed(self, channel: str, event: Event) -> bool:
+        """A relay can deliver what was signed for another channel, or handled and forgotten."""
+        is_old = event.created_at < self._ledger.horizon - BACKDATING_SECONDS
+        return is_old or tags.channel_of(event) != channel
 
     def _predates_start(self, event: Event) -> bool:
         """A sender whose clock is ahead must not stop a new launch with an old `!shutdown`."""
@@ -109,6 +128,31 @@ class Arrivals:
     def _act_on(
         self, conversation: Conversation, event: Event, text: str, *, is_stale: bool
     ) -> None:
+        if (origin := self._intake.claim_to_verify(conversation, event)) is None:
+            self._read(conversation, event, text, is_stale=is_stale)
+        elif event.id not in self._verifying and self._intake.is_wanted(conversation, event):
+            self._verifying[event.id] = asyncio.Event()
+            self._spawn(self._verify(conversation, event, origin))
+
+    async def _verify(self, conversation: Conversation, post: Event, origin: Origin) -> None:
+        try:
+            async with self._one_at_a_time:
+                signed = await self._verifier.verified(conversation, post, origin)
+            self._read(conversation, signed, signed.content, is_stale=True)
+        except Unproven as why:
+            log.info("Refused %s: %s", post.id, why)
+            refusal = self._intake.unproven(conversation, post, why)
+            if refusal.request.is_addressed and self._keeper.is_owed(refusal.request):
+                self._refuse(refusal.request, refusal.why)
+            self._ledger.settle([post.id])
+        finally:
+            self._verifying.pop(post.id).set()
+
+    async def _all_verified(self) -> None:
+        for done in list(self._verifying.values()):
+            await done.wait()
+
+    def _read(self, conversation: Conversation, event: Event, text: str, *, is_stale: bool) -> None:
         intake, is_job = self._intake, event.kind == Kind.JOB_REQUEST
         match (
             intake.read_job(conversation, event)
@@ -182,7 +226,9 @@ class Arrivals:
 
         target, me = reactions.target_of(edit) or "", self._member.people[self._member.me]
         if target in self._ledger:
-            if not self._intake.command_in(conversation, edit.content):
+            # The relay's post has passed the gate in another's name, and its edit has not.
+            may_edit = self._intake.admits_signer(conversation, edit)
+            if may_edit and not self._intake.command_in(conversation, edit.content):
                 self._dispatcher.amend(target, edit.pubkey, edit.content)
         elif is_hex_id(target) and any(mentions.find(edit.content, [me])):
             self._spawn(reconsider(target))

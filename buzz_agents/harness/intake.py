@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
+from buzz_agents.harness import verifier
 from buzz_agents.harness.ledger import Ledger
 from buzz_agents.harness.request import Request
 from buzz_agents.harness.rules import JOB, MENTION, Rule
@@ -17,13 +18,18 @@ from buzz_core.protocol import mentions, tags
 from buzz_core.protocol.agents import OwnerCommand, without_command
 from buzz_core.protocol.gates import RespondTo
 from buzz_core.protocol.jobs import Brief
-from buzz_core.protocol.kinds import MESSAGE_KINDS
+from buzz_core.protocol.kinds import JOB_KINDS, MESSAGE_KINDS
 from buzz_core.protocol.members import Role
 from buzz_core.protocol.messages import Message
 from buzz_core.protocol.profiles import Profile
-from buzz_core.protocol.workflows import Origin
+from buzz_core.protocol.workflows import Origin, is_workflow_post
 
 log = logging.getLogger(__name__)
+
+_UNTAGGED = (
+    "This message does not mention me, and only the relay says that it was written to me. "
+    "Mention me in it."
+)
 
 
 @dataclass(frozen=True)
@@ -47,7 +53,10 @@ class Intake:
     def read(
         self, conversation: Conversation, event: Event, text: str
     ) -> Request | Command | Refusal | None:
-        """`text` is the event's, or that of an edit which has put the agent's name in it."""
+        """`text` is the event's, or that of an edit which has put the agent's name in it.
+
+        If the event has a `claim_to_verify`, pass only what `Verifier` has made of it.
+        """
         message = Message.parse(event)
         if message.is_notice:
             return None
@@ -62,17 +71,46 @@ class Intake:
         is_addressed = is_named or (is_typed and self._follows_up(conversation, message, text))
         is_inline = conversation.is_direct and message.thread is None
         request = Request(event, conversation.id, text, MENTION, is_addressed, is_person, is_inline)
+        # The channel's record is the relay's, so it is reason enough to reply but not to act.
+        is_pair = len(conversation.channel.participants) == 2 and event.pubkey != self.member.me
+        untagged = Refusal(_UNTAGGED, request) if is_pair and is_typed else None
         if event.kind in MESSAGE_KINDS and (command := self.command_in(conversation, text)):
             if event.pubkey == self.settings.owner:
                 named = mentions.find(without_command(text), self._siblings(conversation))
                 request.is_addressed |= any(self._me in each.candidates for each in named)
+                if untagged and not (request.is_addressed or command.approval_id):
+                    return untagged
                 return Command(command, request) if text == event.content else None
             why = "Only my owner can give me that command."
         else:
             why = self.why_refused(conversation, event)
         if why:
-            return Refusal(why, request) if is_named and is_person else None
-        return self._by_rules(conversation, request)
+            return Refusal(why, request) if (is_named or is_pair) and is_person else None
+        return self._by_rules(conversation, request) or untagged
+
+    def claim_to_verify(self, conversation: Conversation, event: Event) -> Origin | None:
+        """Return whom the relay speaks for, if it would pass the gate only in their name."""
+        origin = self._origin(event)
+        if origin is None or self.admits_signer(conversation, event):
+            return None
+        return None if self.why_refused(conversation, event) else origin
+
+    def admits_signer(self, conversation: Conversation, event: Event) -> bool:
+        return not self._why_refused(conversation, event.pubkey, event)
+
+    def is_wanted(self, conversation: Conversation, post: Event) -> bool:
+        """Whether a relay's post is worth verifying."""
+        if Message.parse(post).is_notice:
+            return False
+        if self.member.me in tags.people_of(post):
+            return True
+        return self._rule_for(conversation, post, is_addressed=False) is not None
+
+    def unproven(self, conversation: Conversation, post: Event, why: object) -> Refusal:
+        is_named = self.member.me in tags.people_of(post)
+        is_inline = conversation.is_direct and Message.parse(post).thread is None
+        request = Request(post, conversation.id, "", MENTION, is_named, False, is_inline)
+        return Refusal(verifier.refusal(why), request)
 
     def read_job(self, conversation: Conversation, event: Event) -> Request | Refusal | None:
         """A job passes the same gate as a mention by its requester."""
@@ -106,7 +144,9 @@ class Intake:
         """
         origin = self._origin(event)
         keys = (origin.set_off_by, origin.author) if origin else (event.pubkey,)
-        return next(filter(None, (self._why_refused(conversation, x, event) for x in keys)), "")
+        why = next(filter(None, (self._why_refused(conversation, x, event) for x in keys)), "")
+        is_anonymous = not origin and is_workflow_post(event, self.member.relay_key)
+        return verifier.refusal(verifier.NO_SOURCE) if why and is_anonymous else why
 
     def _why_refused(self, conversation: Conversation, key: str, event: Event) -> str:
         owner, people, gate = self.settings.owner, self.member.people, self.settings.gate
@@ -129,7 +169,8 @@ class Intake:
         return f"{where}I answer only my owner, {people[owner].name}{',' * bool(others)}{others}."
 
     def _origin(self, event: Event) -> Origin | None:
-        return Origin.of(event, self.member.relay_key)
+        """A relay gives no jobs for anyone."""
+        return None if event.kind in JOB_KINDS else Origin.of(event, self.member.relay_key)
 
     def _owner_of(self, key: str, event: Event) -> str | None:
         return self.member.people[key].owner or nipoa.owner_of(event)
@@ -137,11 +178,9 @@ class Intake:
     def _is_named(
         self, conversation: Conversation, message: Message, text: str, is_person: bool
     ) -> bool:
-        """By a tag, by being written to alone, or by a name that a client left untagged."""
+        """By a tag, or by a name that a client left untagged."""
         me = self.member.me
-        if me in message.mentions or (
-            len(conversation.channel.participants) == 2 and message.author != me
-        ):
+        if me in message.mentions:
             return True
         if not is_person or message.created_at < self.ledger.notes(conversation.id).joined_at:
             return False
@@ -176,20 +215,23 @@ class Intake:
     def _rules_in(self, channel: str) -> Sequence[Rule]:
         return self.settings.rules if channel in (self.settings.channels or [channel]) else ()
 
+    def _rule_for(
+        self, conversation: Conversation, event: Event, is_addressed: bool
+    ) -> Rule | None:
+        try:
+            rules = self._rules_in(conversation.id)
+            return next(
+                (x for x in rules if x.matches(event, conversation.channel, is_addressed)), None
+            )
+        except InvalidInput as error:  # Going on to the next rule could let more through.
+            log.warning("%s", error)
+            return None
+
     def _by_rules(self, conversation: Conversation, request: Request) -> Request | Refusal | None:
         settings, event, channel = self.settings, request.event, conversation.id
         if not request.is_addressed and event.created_at < self.ledger.notes(channel).joined_at:
             return None
-        try:
-            rules = self._rules_in(channel)
-            rule = next(
-                (x for x in rules if x.matches(event, conversation.channel, request.is_addressed)),
-                None,
-            )
-        except InvalidInput as error:  # Going on to the next rule could let more through.
-            log.warning("%s", error)
-            rule = None
-        if rule is None:
+        if (rule := self._rule_for(conversation, event, request.is_addressed)) is None:
             why = "I am not set to answer messages like this one here."
             return Refusal(why, request) if request.is_owed_words else None
         request.tag = rule.tag

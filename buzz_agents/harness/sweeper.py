@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
 
@@ -29,9 +29,11 @@ class Sweeper:
         dispatcher: Dispatcher,
         interval: float,
         take: Callable[[str, Event], None],
+        taken: Callable[[], Awaitable[None]],
     ) -> None:
+        """`taken` waits until all that `take` was given is dealt with, or is in the ledger."""
         self._member, self._ledger, self._interval, self._take = member, ledger, interval, take
-        self._dispatcher = dispatcher
+        self._dispatcher, self._taken = dispatcher, taken
         self._with_gaps = set(dispatcher.behind)
         self._swept_at = int(time.time())
         self._is_due = asyncio.Event()
@@ -101,3 +103,4 @@ class Sweeper:
         for event in sorted(await self._member.lookup.bridge.query_all(wanted), key=tags.order_of):
             if place := channel or tags.channel_of(event):
                 self._take(place, event)
+        await self._taken()

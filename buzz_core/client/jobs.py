@@ -51,14 +51,21 @@ class Jobs:
         return await self._filled(await self.lookup.bridge.query_all(wanted))
 
     async def alongside(self, job: Job) -> list[Job]:
-        """Return it with the others that its requester gave out for the same purpose."""
+        """Return it with the others that its requester gave out for the same purpose.
+
+        Their endings become a prompt, so the relay's words and a stranger's are left out.
+        """
 
         def purpose(each: Job) -> object:
             return (each.requester, each.brief.parent, each.brief.cause, each.brief.thread)
 
         anchor = job.brief.parent or job.brief.thread
         found = await self.under(job.brief.channel, anchor) if anchor else {}
-        return [each for each in found.values() if purpose(each) == purpose(job)] or [job]
+        group = [each for each in found.values() if purpose(each) == purpose(job)] or [job]
+        attestation = self.lookup.bridge.identity.attestation
+        for _, each in (step for top in group for step in top.walk()):
+            each.drop_others_words(attestation.owner if attestation else None)
+        return group
 
     async def assign(
         self, to: str, task: str, *, channel: str | None, within: str | None, timeout: int | None

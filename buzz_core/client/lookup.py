@@ -195,12 +195,18 @@ class Lookup:
             channel,
             text,
             thread=thread,
-            mentions=mentioned,
+            mentions=[*mentioned, *await self._other_party(channel)],
             broadcast=broadcast,
             kind=kind,
             files=files,
         )
         return message, mentioned
+
+    async def _other_party(self, channel: str) -> list[str]:
+        """An agent takes a direct message as its own only if the signed message names it."""
+        record = await self.current(channels.records(channel))
+        everyone = Channel.parse(record).participants if record else ()
+        return [key for key in everyone if key != self.me] if len(everyone) == 2 else []
 
     async def _dm_id(self, name: str, known: Iterable[Channel]) -> str:
         pair = {self.me, await self.key_of(name)}

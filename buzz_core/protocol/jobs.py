@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Self
 
+from msgspec.structs import replace
+
 from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Event, Filter, Template
 from buzz_core.nostr.keys import is_hex_id
@@ -34,6 +36,7 @@ ENDINGS: dict[int, State] = {
     Kind.JOB_CANCEL: State.CANCELLED,
     Kind.JOB_ERROR: State.FAILED,
 }
+_STOPS = (Kind.JOB_CANCEL, Kind.JOB_ERROR)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -120,6 +123,21 @@ class Job:
         return next((each.content for each in reversed(self.updates) if each.content), "")
 
     @property
+    def timeout_reason(self) -> str:
+        has_begun = any(each.kind not in ENDINGS for each in self.updates)
+        silence = "It said nothing" if has_begun else "It was not taken up"
+        return f"{silence} for {self.brief.timeout} seconds. Its agent may be offline."
+
+    def drop_others_words(self, owner: str | None) -> None:
+        """Keep an ending's words only from a party to the job, or from `owner`."""
+        parties = (self.requester, self.brief.assignee, self.brief.asker, owner)
+        for index, update in enumerate(self.updates):
+            if update.pubkey not in parties:
+                words = self.timeout_reason if update.kind == Kind.JOB_ERROR else ""
+                fields = tuple(tag for tag in update.tags if tag[:1] != (_FILE,))
+                self.updates[index] = replace(update, content=words, tags=fields)
+
+    @property
     def files(self) -> list[str]:
         return self.ending.values(_FILE)[:MAX_FILES] if self.ending else []
 
@@ -165,7 +183,9 @@ def linked(events: Iterable[Event]) -> dict[str, Job]:
     ordered = sorted(set(events), key=tags.order_of)
     found = {each.id: Job(each) for each in ordered if each.kind == Kind.JOB_REQUEST}
     for update in (each for each in ordered if each.kind in JOB_UPDATE_KINDS):
-        if job := found.get(id_in(update) or ""):
+        job = found.get(id_in(update) or "")
+        # Others, such as the relay, can stop a job. Only its assignee can speak for the work.
+        if job and (update.pubkey == job.brief.assignee or update.kind in _STOPS):
             job.updates.append(update)
     for job in found.values():
         if parent := found.get(job.brief.parent or ""):

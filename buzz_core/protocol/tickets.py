@@ -20,6 +20,8 @@ from buzz_core.text import one_line
 MAX_TITLE_BYTES = 256
 MAX_PATCH_BYTES = 61_440
 NOUNS: dict[int, str] = {Kind.ISSUE: "issue", Kind.PATCH: "patch", Kind.PULL: "pull request"}
+ADDRESSING_KINDS = TICKET_KINDS | {Kind.NOTE}
+"""These wake an agent that they name. A change of status is no reason to."""
 
 _SORTS: dict[int, str] = {Kind.ISSUE: "issue", Kind.PATCH: "patch", Kind.PULL: "pr"}
 _COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
@@ -276,7 +278,25 @@ def history_of(id_: str) -> list[Filter]:
 
 def as_news_of(message: Template, event: Event) -> Template:
     """Mark the message in which a relay tells a channel of an event."""
-    return message.with_tags((tags.ACTOR, event.pubkey), (_QUOTE, event.id))
+    return message.with_tags(*news_tags(event))
+
+
+def news_tags(event: Event) -> list[Tag]:
+    return [(tags.ACTOR, event.pubkey), (_QUOTE, event.id)]
+
+
+def reported_by(news: Event) -> str | None:
+    return news.value(_QUOTE)
+
+
+def deed(event: Event, ticket: Ticket) -> str:
+    """Say what an event did to its ticket, as in “opened an issue in app”."""
+    if event.kind in TICKET_KINDS:
+        verb = {Kind.ISSUE: "opened an", Kind.PULL: "opened a", Kind.PATCH: "sent a"}
+        return f"{verb[Kind(event.kind)]} {ticket.noun} in {ticket.repo.id}"
+    if event.kind in STATUS_KINDS:
+        return f"marked the {ticket.noun} {Status.of(event).word_for(ticket.event.kind)}"
+    return f"{'commented on' if event.kind == Kind.NOTE else 'updated'} the {ticket.noun}"
 
 
 def news_of(id_: str, relay_key: str) -> Filter:

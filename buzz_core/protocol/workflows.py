@@ -10,6 +10,7 @@ import msgspec
 
 from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Event, Filter, Template
+from buzz_core.nostr.keys import is_hex_id
 from buzz_core.protocol import tags
 from buzz_core.protocol.kinds import Kind
 
@@ -20,6 +21,9 @@ HOOK_PATH = "/hooks/{id}"
 SECRET_HEADER = "x-webhook-secret"
 MAX_INPUT_BYTES = 65_536
 MAX_WAIT_SECONDS = 30 * 86_400
+
+_MARK = ("buzz:workflow", "true")
+_SOURCE = "workflow_source"
 
 
 class Workflow(msgspec.Struct, frozen=True):
@@ -123,7 +127,7 @@ class Gate(msgspec.Struct, frozen=True):
 
 
 class Origin(NamedTuple):
-    """Who stands behind something that the relay posts for a workflow, or for a member."""
+    """Who, the relay says, stands behind what it posts for a workflow or for a member."""
 
     workflow_id: str
     author: str
@@ -131,15 +135,78 @@ class Origin(NamedTuple):
 
     @classmethod
     def of(cls, event: Event, relay_key: str | None) -> Self | None:
-        """Anyone can write the tag, so it counts only under the relay's signature."""
+        """Only the relay's signature makes it a claim worth checking. It proves nothing."""
         if event.pubkey != relay_key:
             return None
         if (marks := event.tags_named("workflow")) and len(marks[0]) == 4:
-            return cls(*marks[0][1:])
-        return cls("", actor, actor) if (actor := event.value(tags.ACTOR)) else None
+            id_, *keys = marks[0][1:]
+            return (
+                cls(id_, *keys) if tags.is_channel_id(id_) and all(map(is_hex_id, keys)) else None
+            )
+        return cls("", actor, actor) if is_hex_id(actor := event.value(tags.ACTOR) or "") else None
 
     def mark(self, post: Template) -> Template:
-        return post.with_tags(("buzz:workflow", "true"), ("workflow", *self))
+        return post.with_tags(_MARK, ("workflow", *self))
+
+
+class Source(NamedTuple):
+    """Where a reader finds the signed events behind a workflow's post."""
+
+    run_id: str
+    step_id: str
+    version: int
+    """The `created_at` of the definition that the run began with."""
+    trigger_id: str
+    """The message, reaction or command. A schedule and a webhook have none."""
+    started_at: int
+    lengths: tuple[int, ...]
+    """How many characters of the text each piece of the step's template gave."""
+
+    @classmethod
+    def of(cls, event: Event) -> Self | None:
+        match event.tags_named(_SOURCE)[:1]:
+            case [(_, run_id, step_id, version, trigger_id, started_at, lengths)]:
+                numbers = [version, started_at, *lengths.split()]
+                is_sound = all(x.isascii() and x.isdigit() and len(x) <= 10 for x in numbers)
+                if is_sound and (is_hex_id(trigger_id) or not trigger_id):
+                    first, second, *rest = map(int, numbers)
+                    return cls(run_id, step_id, first, trigger_id, second, tuple(rest))
+        return None
+
+    def mark(self, post: Template) -> Template:
+        return post.with_tags((_SOURCE, *map(str, self[:-1]), " ".join(map(str, self.lengths))))
+
+
+def is_workflow_post(event: Event, relay_key: str | None) -> bool:
+    """Buzz's relay marks its workflows' posts this way too, and says no more."""
+    return event.pubkey == relay_key and _MARK in event.tags
+
+
+def evidence(signed: Event, slot: str, channel: str, readers: Iterable[str]) -> Template:
+    """The relay's copy of a member's signed event, for agents that could not otherwise read it."""
+    fields = (("d", slot), (tags.CHANNEL, channel), *((tags.PERSON, key) for key in readers))
+    return Template(Kind.WORKFLOW_EVIDENCE, signed.to_json().decode(), fields)
+
+
+def evidence_for(reader: str, slot: str) -> Filter:
+    return Filter(kinds=[Kind.WORKFLOW_EVIDENCE], tags={tags.PERSON: [reader], "d": [slot]})
+
+
+def signed_in(evidence: Event) -> Event | None:
+    signed = Event.from_json(evidence.content)
+    return signed if signed.is_authentic() else None
+
+
+def version_slot(id_: str, version: int) -> str:
+    return f"{id_}:{version}"
+
+
+def command_slot(command_id: str, step_id: str) -> str:
+    return f"{command_id}:{step_id}"
+
+
+def grants_of(approval_ref: str) -> Filter:
+    return Filter(kinds=[Kind.GRANT_APPROVAL], tags={"d": [approval_ref]})
 
 
 def new_id() -> str:

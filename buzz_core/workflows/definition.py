@@ -123,6 +123,10 @@ def why_unreadable(text: str, channel: str) -> str | None:
     return None
 
 
+def outputs_of(step: Step) -> list[str]:
+    return list(_ACTIONS[step.action][2])
+
+
 def secrets_used_by(text: str, channel: str) -> list[str]:
     try:
         calls = [step.call for step in parse(text, channel).steps if step.call]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
+from itertools import pairwise
 
 from buzz_core.errors import InvalidInput
 from buzz_core.protocol.workflow_secrets import checked_name
@@ -31,6 +32,16 @@ def inputs_read_by(definition: str) -> list[str]:
 
 def names_in(template: str) -> list[str]:
     return [slot[1].strip() for slot in _SLOT.finditer(template)]
+
+
+def names_shown_whole(template: str) -> list[str]:
+    return [slot[1].strip() for slot in _SLOT.finditer(template) if slot[2] is None]
+
+
+def pieces(template: str) -> list[str]:
+    """Split it into its slots and the text between them."""
+    edges = [0, *(at for slot in _SLOT.finditer(template) for at in slot.span()), len(template)]
+    return [template[start:end] for start, end in pairwise(edges) if start < end]
 
 
 def secrets_in(template: str) -> list[str]:

@@ -15,9 +15,7 @@ def fail_if_silent(id_: str, change: Change) -> None:
     """One that waits for its children has nothing to say."""
     for job in jobs.lineage(change.store, id_)[:1]:
         if not job.ending and all(child.ending for child in job.children):
-            silence = "It said nothing" if job.updates else "It was not taken up"
-            why = f"{silence} for {job.brief.timeout} seconds. Its agent may be offline."
-            change.emit(job.update(Kind.JOB_ERROR, why), job.brief.channel)
+            change.emit(job.update(Kind.JOB_ERROR, job.timeout_reason), job.brief.channel)
 
 
 def _cancel_below(job: Job, change: Change) -> None:

@@ -7,11 +7,11 @@ import re
 
 from buzz_core.nostr import Event, Template
 from buzz_core.protocol import messages, tags, tickets
-from buzz_core.protocol.kinds import STATUS_KINDS, TICKET_KINDS, Kind
+from buzz_core.protocol.kinds import TICKET_KINDS, Kind
 from buzz_core.protocol.messages import Thread
 from buzz_core.protocol.profiles import Profile
 from buzz_core.protocol.repos import Repo
-from buzz_core.protocol.tickets import Status, Ticket
+from buzz_core.protocol.tickets import Ticket
 from relay import facts
 from relay.effects import content
 from relay.effects.change import Change
@@ -22,7 +22,6 @@ from relay.store import Query, Scope
 _EXCERPT_CHARACTERS = 400
 _MOST_TAKEN_BACK = 500
 _MARKDOWN = re.compile(r"[\\`*\[\]<>~]|(?<![^\W_])_|_(?![^\W_])|&(?=#?\w+;)")
-_ADDRESSING_KINDS = TICKET_KINDS | {Kind.NOTE}
 
 
 def tell_of_repo(repo: Repo, channel: ChannelState, event: Event, change: Change) -> None:
@@ -41,7 +40,8 @@ def tell_of_ticket(known: Facts, change: Change) -> None:
     if ticket.follows and not earlier:
         earlier = _news_of(ticket.follows, channel.info.id, change)
     thread = Thread.under(Thread.answering(earlier[0]).root) if earlier else None
-    lines = [f"{_who(event, change)} {_deed(event, ticket)}: **{_plain(ticket.title)}**"]
+    deed = _plain(tickets.deed(event, ticket))
+    lines = [f"{_who(event, change)} {deed}: **{_plain(ticket.title)}**"]
     lines += [] if event.kind == Kind.PATCH else _quoted(event.content)
     lines += [ticket.link] * (event is opening or not thread)
     _post("\n".join(lines), event, channel, thread, change)
@@ -61,25 +61,14 @@ def take_back(event: Event, place: str, channel: ChannelState, change: Change) -
             _store(messages.retract(message.id), change)
 
 
-def _deed(event: Event, ticket: Ticket) -> str:
-    if event.kind in TICKET_KINDS:
-        verb = {Kind.ISSUE: "opened an", Kind.PULL: "opened a", Kind.PATCH: "sent a"}
-        return f"{verb[Kind(event.kind)]} {ticket.noun} in {_plain(ticket.repo.id)}"
-    if event.kind in STATUS_KINDS:
-        word = Status.of(event).word_for(ticket.event.kind)
-        return f"marked the {ticket.noun} {word}"
-    return f"{'commented on' if event.kind == Kind.NOTE else 'updated'} the {ticket.noun}"
-
-
 def _post(
     text: str, event: Event, channel: ChannelState, thread: Thread | None, change: Change
 ) -> None:
-    # A change of status is no reason to wake an agent.
     told = [
         key
         for key in tags.people_of(event)[: messages.MAX_MENTIONS]
         if key in channel.members and key != event.pubkey
-        if event.kind in _ADDRESSING_KINDS or not change.store.owner_of(key)
+        if event.kind in tickets.ADDRESSING_KINDS or not change.store.owner_of(key)
     ]
     change.introduce()
     kind = messages.kind_for(thread, in_forum=channel.info.is_forum)

@@ -21,6 +21,7 @@ from relay.effects.change import Change
 from relay.facts import Facts
 from relay.refusal import invalid
 from relay.state import ChannelState
+from relay.workflows import evidence
 from relay.workflows.state import Progress
 
 Output = dict[str, Value]
@@ -111,7 +112,9 @@ def _as_author(action: Template, progress: Progress, change: Change) -> Facts:
 
 def _post(action: Template, progress: Progress, change: Change) -> str:
     named = messages.from_workflow(action, progress.definition.name)
-    event = change.sign(progress.origin.mark(named))
+    event = change.sign(
+        evidence.attach(named, progress.step.texts.get("text", ""), progress, change)
+    )
     effects.apply(facts.gather(event, change.store), change)
     return event.id
 

@@ -17,7 +17,7 @@ from relay.effects.change import Change
 from relay.facts import Facts
 from relay.refusal import auth_required, conflict, forbidden, invalid
 from relay.state import Filed
-from relay.workflows import runs, secret_values, steps
+from relay.workflows import evidence, runs, secret_values, steps
 from relay.workflows.state import Registered
 
 
@@ -40,6 +40,8 @@ def follow_deletion(facts: Facts, change: Change) -> None:
                 _forget(entry.workflow.id, change)
     elif facts.target and facts.target.event.kind == Kind.WORKFLOW:
         _forget(workflows.subject_of(facts.target.event), change)
+    elif facts.target and facts.target.event.kind == Kind.RUN_WORKFLOW:
+        evidence.forget_command(facts.target.event, change)
 
 
 def opens(entry: Registered | None, secret: str) -> bool:
@@ -75,6 +77,9 @@ def _save(facts: Facts, change: Change) -> None:
     elif not entry.secret_digest:
         result["webhook_secret"] = secrets.token_urlsafe(32)
         entry.secret_digest = workflows.digest_of(result["webhook_secret"])
+    if facts.previous:
+        evidence.keep_version(entry, facts.previous, change)
+    evidence.prune(entry, change)
     entry.workflow = workflow
     entry.due_at = definition.trigger.next_after(time.time()) if definition.enabled else None
     change.store.put_workflow(entry)
@@ -87,6 +92,7 @@ def _forget(id_: str, change: Change) -> None:
     if entry := change.store.workflow(id_):
         for progress in filter(None, map(change.store.run, entry.active)):
             runs.stop(progress, Status.CANCELLED, "the workflow was deleted", change)
+        evidence.drop(entry, list(entry.copies), change)
         change.store.drop_workflow(id_)
         runs.news(change).workflows[id_] = None
 
@@ -104,7 +110,7 @@ def _run(command: Event, change: Change) -> None:
     if entry is None or entry.workflow.author != command.pubkey:
         raise forbidden("not authorized to trigger this workflow; only its author is")
     inputs = workflows.inputs_in(command.content.encode())
-    run_id = runs.start(entry, command.pubkey, inputs, change)
+    run_id = runs.start(entry, command.pubkey, inputs, change, command.id)
     change.insert(Filed(command, entry.workflow.channel, readers=visibility.readers_of(command)))
     change.outcome.message = dms.response(run_id=run_id)
 

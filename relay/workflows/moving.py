@@ -3,6 +3,7 @@
 import msgspec
 
 from buzz_core.errors import InvalidInput
+from buzz_core.nostr import Template
 from buzz_core.protocol import workflows
 from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.workflows import Workflow
@@ -30,6 +31,9 @@ class Arrival:
     def place(self, facts: Facts) -> bool:
         """A decision names no channel, and belongs in its request's. Say whether to keep it."""
         event = facts.event
+        if event.kind == Kind.WORKFLOW_EVIDENCE:  # Signed afresh, so that this relay can drop it.
+            self._change.emit(Template(event.kind, event.content, event.tags), facts.channel_id)
+            return False
         if event.kind == Kind.APPROVAL_REQUESTED:
             self._asked_in[workflows.digest_of(event.value("token") or "")] = facts.channel_id
         elif event.kind in (Kind.GRANT_APPROVAL, Kind.DENY_APPROVAL):

@@ -8,10 +8,11 @@ from msgspec.structs import replace
 from buzz_core.protocol import workflows
 from buzz_core.protocol.members import Role
 from buzz_core.protocol.workflows import Run, Status, Trace, Value, Verdict, Workflow
-from buzz_core.workflows import templates
+from buzz_core.workflows import templates, trigger_fields
 from relay import limits
 from relay.effects.change import Change
 from relay.refusal import forbidden, invalid, rate_limited
+from relay.workflows import evidence
 from relay.workflows.state import News, Progress, Registered
 
 
@@ -35,7 +36,12 @@ def role_of(key: str, workflow: Workflow, change: Change) -> Role:
 
 
 def start(
-    entry: Registered, by: str, fields: Mapping[str, str], change: Change, message_id: str = ""
+    entry: Registered,
+    by: str,
+    fields: Mapping[str, str],
+    change: Change,
+    trigger_id: str = "",
+    message_id: str = "",
 ) -> str:
     """Return the new run's id. A refusal comes before any write."""
     workflow, now = entry.workflow, time.time()
@@ -46,14 +52,12 @@ def start(
     entry.starts, entry.minute = (entry.starts if entry.minute == minute else 0) + 1, minute
     if entry.starts > limits.RUNS_PER_MINUTE or len(entry.active) >= limits.ACTIVE_RUNS:
         raise rate_limited("this workflow has too many runs; retry in 60s")
-    known = {"author": by, "channel_id": workflow.channel, "message_id": message_id}
-    # A condition spells a dot as _, so a key such as `channel.id` would pose as a known field.
-    inputs = {name: x for name, x in fields.items() if name.replace(".", "_") not in known}
-    given = {"timestamp": str(int(now)), **inputs, **known}
+    values = trigger_fields.values(fields, by, workflow.channel, message_id, int(now))
     run = Run(workflows.new_id(), workflow.id, by, now, [x.id for x in definition.steps])
     entry.active.append(run.id)
+    evidence.prune(entry, change)
     change.store.put_workflow(entry)
-    save(Progress(run, workflow, {f"trigger.{k}": v for k, v in given.items()}, message_id), change)
+    save(Progress(run, workflow, {**values}, message_id, trigger_id=trigger_id), change)
     return run.id
 
 

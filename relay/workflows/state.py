@@ -20,10 +20,12 @@ class Registered(msgspec.Struct):
     starts: int = 0
     """How many runs started in that minute."""
     secrets: dict[str, Sealed] = {}
+    copies: dict[str, int] = {}
+    """The slots of its evidence records, and until when each is needed."""
 
     def as_news(self) -> "Registered":
         """News is kept for other processes for a while, and a replaced secret must not be."""
-        return msgspec.structs.replace(self, secrets={})
+        return msgspec.structs.replace(self, secrets={}, copies={})
 
     @property
     def definition(self) -> Definition | None:
@@ -47,6 +49,8 @@ class Progress(msgspec.Struct):
     has_begun: bool = False
     """Whether the present step is waiting: for its time, a decision or a call's answer."""
     gate: Gate | None = None
+    trigger_id: str | None = None
+    """The signed event that began it, or empty if none did. Format 1 did not record it."""
 
     @property
     def definition(self) -> Definition:

@@ -11,7 +11,7 @@ from buzz_core.protocol.workflows import Approval, Gate, Status, Value
 from buzz_core.workflows.definition import ANYONE
 from relay.effects.change import Change
 from relay.refusal import Refusal, forbidden, invalid
-from relay.workflows import actions, runs, secret_values
+from relay.workflows import actions, evidence, runs, secret_values
 from relay.workflows.state import Progress
 
 ADMINS_ONLY = "only a channel's owner or admin may use call_webhook"
@@ -104,7 +104,9 @@ def _ask(progress: Progress, change: Change) -> None:
     run.approvals.append(Approval(reference, step.id, index, spec, now, gate.expires_at))
     run.status, run.approval_token = Status.WAITING, gate.token
     change.emit(gate.record())
-    change.emit(progress.origin.mark(gate.announcement()), channel)
+    change.emit(
+        evidence.attach(gate.announcement(), step.texts["message"], progress, change), channel
+    )
     asked = None if is_for_anyone else approvers[0]
     report = Report(Happening.APPROVAL_ASKED, target=asked, workflow=gate.workflow_name)
     change.emit(report.post(channel), channel)

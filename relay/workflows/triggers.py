@@ -6,11 +6,11 @@ from collections.abc import Iterable, Mapping
 from itertools import compress
 
 from buzz_core.errors import InvalidInput
-from buzz_core.protocol import reactions
 from buzz_core.protocol.agents import QUEUED, WORKING
 from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.members import Role
 from buzz_core.protocol.messages import Message
+from buzz_core.workflows import trigger_fields
 from buzz_core.workflows.definition import MIN_INTERVAL, Trigger
 from relay.effects.change import Change
 from relay.facts import Facts
@@ -21,8 +21,6 @@ from relay.workflows.sieve import Sieve
 from relay.workflows.state import Registered
 
 log = logging.getLogger(__name__)
-
-_KINDS = {"message_posted": Kind.MESSAGE, "diff_posted": Kind.DIFF, "reaction_added": Kind.REACTION}
 
 
 class _Watchers:
@@ -63,17 +61,17 @@ class Triggers:
         for channel in channels:
             here = [x for x in self.entries.values() if x.workflow.channel == channel]
             enabled = [(x, definition.trigger) for x in here if (definition := x.definition)]
-            for on, kind in _KINDS.items():
+            for on, kind in trigger_fields.KINDS.items():
                 waiting = [(entry, trigger) for entry, trigger in enabled if trigger.on == on]
                 self._watchers[channel, kind] = _Watchers(waiting) if waiting else None
 
     def fire(self, facts: Facts, change: Change) -> None:
         if watchers := self._watchers.get((facts.channel_id, facts.event.kind)):
-            fields = _fields_of(facts)
+            fields = trigger_fields.of_event(facts.event, facts.channel_id)
             if (candidates := watchers.candidates(fields)) and _can_set_off(facts, change):
                 values = {f"trigger.{name}": value for name, value in fields.items()}
                 for entry, trigger in candidates:
-                    _try(entry, trigger, fields, values, change)
+                    _try(entry, trigger, facts.event.id, fields, values, change)
 
 
 def fire_schedule(id_: str, change: Change) -> None:
@@ -105,21 +103,10 @@ def _is_mark(facts: Facts, change: Change) -> bool:
     return facts.role is Role.BOT or change.store.owner_of(event.pubkey) is not None
 
 
-def _fields_of(facts: Facts) -> dict[str, str]:
-    event, is_reaction = facts.event, facts.event.kind == Kind.REACTION
-    return {
-        "text": event.content,
-        "emoji": reactions.emoji_of(event) if is_reaction else "",
-        "timestamp": str(event.created_at),
-        "author": event.pubkey,
-        "channel_id": facts.channel_id,
-        "message_id": facts.target.event.id if is_reaction and facts.target else event.id,
-    }
-
-
 def _try(
     entry: Registered,
     trigger: Trigger,
+    event_id: str,
     fields: dict[str, str],
     values: dict[str, str],
     change: Change,
@@ -131,6 +118,6 @@ def _try(
             return
         stored = change.store.workflow(entry.workflow.id)
         if stored and stored.workflow == entry.workflow:
-            runs.start(stored, fields["author"], fields, change, fields["message_id"])
+            runs.start(stored, fields["author"], fields, change, event_id, fields["message_id"])
     except (Refusal, InvalidInput) as refused:  # The message itself must still be accepted.
         log.info("Workflow %s did not start: %s", entry.workflow.id, refused)

@@ -1,0 +1,133 @@
+"""Give an agent's harness the signed events that it needs to verify a post, and cannot read.
+
+Those are a definition that has since been replaced, and the private command that began a run.
+"""
+
+import time
+from collections.abc import Collection
+
+from buzz_core.nostr import Event, Filter, Template
+from buzz_core.protocol import tags, workflows
+from buzz_core.protocol.kinds import Kind
+from buzz_core.protocol.members import Role
+from buzz_core.protocol.workflows import Source
+from buzz_core.workflows import templates
+from relay.effects.change import Change
+from relay.store import Query, Scope
+from relay.workflows.state import Progress, Registered
+
+_KEEP_SECONDS = 2 * 86_400  # A harness reads back for one day.
+_MAX_COPIES = 500
+_COMMAND_SECONDS = 60
+
+
+def attach(post: Template, template: str, progress: Progress, change: Change) -> Template:
+    """Mark a post with who and what stand behind it. `template` is what gave its text."""
+    run, trigger_id = progress.run, progress.trigger_id
+    if trigger_id is None:
+        trigger_id = _find_trigger(progress, change)
+    if trigger_id and not progress.message_id:
+        told = [tag[1] for tag in post.tags if tag[0] == tags.PERSON]
+        _share_command(trigger_id, told, template, progress, change)
+    lengths = tuple(len(templates.render(x, progress.values)) for x in templates.pieces(template))
+    version, started_at = progress.workflow.created_at, int(run.created_at)
+    source = Source(run.id, progress.step_id, version, trigger_id, started_at, lengths)
+    return source.mark(progress.origin.mark(post))
+
+
+def keep_version(entry: Registered, replaced: Event, change: Change) -> None:
+    """Call before `entry` takes its new definition. The caller stores the entry."""
+    workflow, definition = entry.workflow, entry.definition
+    if definition is None or not entry.starts:
+        return
+    readers = _agents_in(workflow.channel, change)
+    if any(step.call for step in definition.steps):
+        readers = [key for key in readers if change.store.owner_of(key) == workflow.author]
+    waits = sum(step.seconds for step in definition.steps) if entry.active else 0
+    slot = workflows.version_slot(workflow.id, workflow.created_at)
+    _copy(replaced, slot, readers, waits, entry, change)
+
+
+def prune(entry: Registered, change: Change) -> None:
+    """The caller stores the entry."""
+    now, slots = time.time(), sorted(entry.copies, key=entry.copies.__getitem__, reverse=True)
+    stale = [x for n, x in enumerate(slots) if n >= _MAX_COPIES or entry.copies[x] < now]
+    drop(entry, stale, change)
+
+
+def drop(entry: Registered, slots: Collection[str], change: Change) -> None:
+    for slot in slots:
+        del entry.copies[slot]
+        if record := change.own_record(Kind.WORKFLOW_EVIDENCE, slot):
+            change.discard(record)
+
+
+def forget_command(command: Event, change: Change) -> None:
+    if entry := change.store.workflow(workflows.subject_of(command)):
+        drop(entry, [slot for slot in entry.copies if slot.startswith(command.id)], change)
+        change.store.put_workflow(entry)
+
+
+def _share_command(
+    id_: str, told: Collection[str], template: str, progress: Progress, change: Change
+) -> None:
+    """Its inputs are private, so another's agent gets it only if the post shows them all."""
+    workflow = progress.workflow
+    command, entry = change.store.event(id_), change.store.workflow(workflow.id)
+    if command is None or entry is None:
+        return
+    inputs = workflows.inputs_in(command.event.content.encode())
+    shown = templates.names_shown_whole(template)
+    is_shown = all(f"trigger.{name}" in shown for name, value in inputs.items() if value)
+    readers = [
+        key
+        for key in _agents_in(workflow.channel, change)
+        if key in told and (is_shown or change.store.owner_of(key) == workflow.author)
+    ]
+    _copy(command.event, workflows.command_slot(id_, progress.step_id), readers, 0, entry, change)
+    change.store.put_workflow(entry)
+
+
+def _copy(
+    signed: Event, slot: str, readers: list[str], seconds: int, entry: Registered, change: Change
+) -> None:
+    if readers:
+        channel = entry.workflow.channel
+        change.emit(workflows.evidence(signed, slot, channel, readers), channel)
+        entry.copies[slot] = int(time.time()) + seconds + _KEEP_SECONDS
+
+
+def _agents_in(channel: str, change: Change) -> list[str]:
+    state = change.store.channel(channel)
+    members = state.members if state else {}
+    return [key for key, role in members.items() if role is Role.BOT or change.store.owner_of(key)]
+
+
+def _find_trigger(progress: Progress, change: Change) -> str:
+    """For a run that was stored without its trigger's id."""
+    run, values = progress.run, progress.values
+    if progress.message_id and progress.definition.trigger.on == "reaction_added":
+        slot = f"{progress.message_id}:{values.get('trigger.emoji')}"
+        reaction = change.store.occupant(Kind.REACTION, run.set_off_by, slot)
+        return reaction.event.id if reaction else ""
+    if progress.message_id:
+        return progress.message_id
+    began = int(run.created_at)
+    wanted = Filter(
+        kinds=[Kind.RUN_WORKFLOW],
+        tags={"d": [run.workflow_id]},
+        since=began - _COMMAND_SECONDS,
+        until=began + _COMMAND_SECONDS,
+    )
+    query = Query(wanted, Scope([progress.workflow.channel], run.set_off_by))
+    commands = [*map(Event.from_json, change.store.query(query, 200))]
+
+    def distance(command: Event) -> float:
+        seconds, milliseconds, _ = tags.order_of(command)
+        return abs(seconds + milliseconds / 1000 - run.created_at)
+
+    for command in sorted(commands, key=distance):
+        inputs = workflows.inputs_in(command.content.encode())
+        if all(values.get(f"trigger.{name}") == value for name, value in inputs.items()):
+            return command.id
+    return ""
