@@ -72,9 +72,10 @@ class Intake:
         is_inline = conversation.is_direct and message.thread is None
         request = Request(event, conversation.id, text, MENTION, is_addressed, is_person, is_inline)
         # The channel's record is the relay's, so it is reason enough to reply but not to act.
+        is_message = event.kind in MESSAGE_KINDS
         is_pair = len(conversation.channel.participants) == 2 and event.pubkey != self.member.me
-        untagged = Refusal(_UNTAGGED, request) if is_pair and is_typed else None
-        if event.kind in MESSAGE_KINDS and (command := self.command_in(conversation, text)):
+        untagged = Refusal(_UNTAGGED, request) if is_pair and is_typed and is_message else None
+        if is_message and (command := self.command_in(conversation, text)):
             if event.pubkey == self.settings.owner:
                 named = mentions.find(without_command(text), self._siblings(conversation))
                 request.is_addressed |= any(self._me in each.candidates for each in named)

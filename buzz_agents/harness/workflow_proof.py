@@ -63,7 +63,9 @@ class WorkflowProof:
         template = step.texts["message" if step.action == "request_approval" else "text"]
         text = replay.signed_text(template, self.post.content, self.source.lengths)
         here = (workflow.author, workflow.id, step.id)
-        claims: list[list[Claim]] = [start.claims, *([(x.id,)] for x in grants.values())]
+        claims = [start.claims]
+        for grant in grants.values():
+            claims.append([(grant.id,)])
         return Proof(
             text,
             [*self._tags(step, definition, start.message, is_for_me)],

@@ -26,8 +26,10 @@ def role_of(key: str, workflow: Workflow, change: Change) -> Role:
     channel, roster = change.store.channel(workflow.channel), change.store.roster()
     role = channel.members.get(key) if channel and not channel.deleted else None
     is_listed = key in roster or change.store.owner_of(key) in roster
+    who = "the workflow's author is " if key == workflow.author else ""
+    if change.store.is_banned(key):
+        raise forbidden(f"{who}banned from this relay")
     if role in (None, Role.GUEST) or (roster and not change.is_open and not is_listed):
-        who = "the workflow's author is " if key == workflow.author else ""
         raise forbidden(f"{who}not a member of this channel")
     if channel and channel.info.archived:
         raise invalid("channel is archived")
