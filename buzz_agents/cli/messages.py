@@ -19,7 +19,7 @@ from buzz_core.client.lookup import Lookup
 from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Event, Filter
 from buzz_core.protocol import diffs, media, messages, reactions, tags, views
-from buzz_core.protocol.kinds import MESSAGE_KINDS
+from buzz_core.protocol.kinds import MESSAGE_KINDS, Kind
 from buzz_core.protocol.messages import Message
 
 _content_option = click.option("--content", required=True, help="Markdown, or - to read stdin.")
@@ -135,7 +135,7 @@ async def get(
     kinds: str | None,
 ) -> object:
     """List a channel's newest messages, oldest first."""
-    wanted = tags.channel_filter(await lookup.channel_id(channel), _kinds(kinds))
+    wanted = tags.channel_filter(await lookup.channel_id(channel), _kinds(kinds, lookup))
     events, cursor = await span.events(lookup, replace(wanted, since=since, until=before))
     return await output.event_page(lookup, events[::-1], cursor)
 
@@ -160,6 +160,7 @@ async def thread(
         )
     events, cursor = await span.events(lookup, replies) if replies.ids != [] else ([], None)
     root = [] if span.cursor else await lookup.bridge.query(messages.by_id(message.root))
+    root = [each for each in root if each.kind != Kind.WORKFLOW]  # Its calls may hold tokens.
     return await output.event_page(lookup, root + events[::-1], cursor)
 
 
@@ -208,7 +209,7 @@ async def watch(
     since = int(time.time()) if since is None else since
     only = [await lookup.channel_id(each) for each in channel]
     with suppress(ReaderGone):  # That is how a pipeline ends it.
-        await stream.print_for_ever(lookup, only, _kinds(kinds), since)
+        await stream.print_for_ever(lookup, only, _kinds(kinds, lookup), since)
     return output.SILENT
 
 
@@ -223,11 +224,16 @@ async def _message_event(lookup: Lookup, event_id: str) -> Event:
     return event
 
 
-def _kinds(listed: str | None) -> list[int]:
+def _kinds(listed: str | None, lookup: Lookup) -> list[int]:
     try:
-        return [int(kind) for kind in listed.split(",")] if listed else list(MESSAGE_KINDS)
+        kinds: list[int] = (
+            [int(kind) for kind in listed.split(",")] if listed else list(MESSAGE_KINDS)
+        )
     except ValueError:
         raise InvalidInput("--kinds takes numbers separated by commas, like 9,45001.") from None
+    if Kind.WORKFLOW in kinds and lookup.bridge.identity.attestation:  # Calls may hold tokens.
+        raise InvalidInput("An agent reads workflows with `buzz workflows list`.")
+    return kinds
 
 
 def _shallow(events: list[Event], depth_limit: int) -> list[str]:

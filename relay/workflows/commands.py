@@ -79,6 +79,7 @@ def _save(facts: Facts, change: Change) -> None:
         entry.secret_digest = workflows.digest_of(result["webhook_secret"])
     if facts.previous:
         evidence.keep_version(entry, facts.previous, change)
+        change.request_cleanup()  # The edit may have been to take a token out.
     evidence.prune(entry, change)
     entry.workflow = workflow
     entry.due_at = definition.trigger.next_after(time.time()) if definition.enabled else None
@@ -94,6 +95,7 @@ def _forget(id_: str, change: Change) -> None:
             runs.stop(progress, Status.CANCELLED, "the workflow was deleted", change)
         evidence.drop(entry, list(entry.copies), change)
         change.store.drop_workflow(id_)
+        change.request_cleanup()
         runs.news(change).workflows[id_] = None
 
 

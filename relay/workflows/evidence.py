@@ -11,7 +11,7 @@ from buzz_core.protocol import tags, workflows
 from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.members import Role
 from buzz_core.protocol.workflows import Source
-from buzz_core.workflows import templates
+from buzz_core.workflows import privacy, templates
 from relay.effects.change import Change
 from relay.store import Query, Scope
 from relay.workflows.state import Progress, Registered
@@ -41,7 +41,7 @@ def keep_version(entry: Registered, replaced: Event, change: Change) -> None:
     if definition is None or not entry.starts:
         return
     readers = _agents_in(workflow.channel, change)
-    if any(step.call for step in definition.steps):
+    if privacy.may_hold_tokens(workflow.text, workflow.channel):
         readers = [key for key in readers if change.store.owner_of(key) == workflow.author]
     waits = sum(step.seconds for step in definition.steps) if entry.active else 0
     slot = workflows.version_slot(workflow.id, workflow.created_at)
@@ -60,6 +60,7 @@ def drop(entry: Registered, slots: Collection[str], change: Change) -> None:
         del entry.copies[slot]
         if record := change.own_record(Kind.WORKFLOW_EVIDENCE, slot):
             change.discard(record)
+            change.request_cleanup()
 
 
 def forget_command(command: Event, change: Change) -> None:

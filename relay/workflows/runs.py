@@ -102,6 +102,10 @@ def _end(progress: Progress, status: Status, change: Change) -> None:
     _close_gate(progress, change)
     run.status, run.completed_at = status, int(time.time())
     change.store.drop_run(run.id)
+    if progress.trigger_id != "" and not change.store.event(
+        progress.trigger_id or progress.message_id
+    ):
+        change.request_cleanup()  # The run held the last copy of what was deleted.
     if entry := change.store.workflow(run.workflow_id):
         entry.active.remove(run.id)
         change.store.put_workflow(entry)

@@ -21,10 +21,13 @@ def obey(command: Event, change: Change) -> None:
             raise invalid("the value is encrypted to another relay's key")
         if checked_name(name) not in entry.secrets and len(entry.secrets) >= MAX_SECRETS:
             raise invalid(f"a workflow has at most {MAX_SECRETS} secrets; delete one")
+        if name in entry.secrets:
+            change.request_cleanup()
         entry.secrets[name] = sealed
         change.store.put_workflow(entry)
     elif (name := command.value("delete")) and name in entry.secrets:
         del entry.secrets[name]
+        change.request_cleanup()
         change.store.put_workflow(entry)
     listed = [Listed(x, entry.secrets[x].relay == change.relay_key) for x in sorted(entry.secrets)]
     change.outcome.message = dms.response(secrets=listed)

@@ -3,6 +3,7 @@
 import pytest
 
 from buzz_core.protocol import messages
+from buzz_core.protocol.members import Role
 from buzz_tui import clock
 from tests.buzz_tui.test_snapshots import looks_right  # noqa: F401 - a fixture
 from tests.support.waiting import until
@@ -69,6 +70,10 @@ async def test_anothers_workflow_is_read_and_a_long_reason_is_whole(relay, bo, i
         await flow.desk.trigger(flow.id)
         await flow.reaches("failed")
         await ada.say("/workflows")
+        await ada.sees("No workflow yet", "shown only to admins")
+        await ada.press("escape")
+        await bo.add_member(bo.general, ada.workspace.me, Role.ADMIN)
+        await ada.say("/workflows")
         await ada.sees("1 workflow")
         await ada.press("enter")
         await ada.sees("--allow-private-webhooks", "not run")
@@ -94,3 +99,33 @@ async def test_the_channel_shows_a_waiting_approval_and_which_workflow_posts(rel
         await bo.publish(messages.from_workflow(messages.post(bo.general.id, "Posing"), "Payday"))
         await ada.sees("Posing")
         assert "Payday" not in ada.text
+
+
+async def test_a_token_is_steered_to_a_secret_which_is_never_shown(home):
+    async with window(home, (80, 24), name="Ada", channel="release") as me:
+        await me.sees("Message #release")
+        await me.say("/workflows")
+        await me.sees("No workflow yet")
+        await me.press("n")
+        await me.sees("with a secret")
+        await me.press(*["down"] * 4, "enter")
+        await me.sees("Valid: 1 step")
+        await me.press(*["down"] * 9, "end", *["left"] * 14, "backspace")
+        await me.sees("may hold a token")
+        await me.press(".")
+        await me.stops_seeing("may hold a token")
+        await me.press("ctrl+s")
+        await me.sees("Press s to set PAGER_TOKEN, PAGER_URL")
+        await me.press("s")
+        await me.sees("PAGER_TOKEN  not set")
+        await me.press("enter")
+        await me.sees("Set PAGER_TOKEN")
+        await me.press(*"hunter2")
+        await me.sees("•••••••")
+        assert "hunter2" not in me.text
+        await me.press("enter")
+        await me.sees("PAGER_TOKEN  set", "PAGER_URL    not set")
+        await me.press("d")
+        await me.sees("Delete PAGER_TOKEN?")
+        await me.press("enter")
+        await me.sees("PAGER_TOKEN  not set")

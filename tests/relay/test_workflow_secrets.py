@@ -20,7 +20,9 @@ from buzz_core.workflows.definition import parse
 from relay.workflows.outgoing import Outgoing
 from relay.workflows.redaction import redacted
 from tests.support import programs
+from tests.support.disk import files_holding
 from tests.support.relay import running_relay
+from tests.support.waiting import until
 from tests.support.workflows import Flow, say, text_of
 
 TOKEN = 'tok/En+"9f3k2 Zq81mm-x7'
@@ -128,22 +130,37 @@ async def test_only_its_author_manages_it_and_only_its_workflow_uses_it(tmp_path
         assert echo.seen == []
 
 
+async def gone_after(command, name, flow, relay, folder):
+    """Wait until the encrypted value that the command makes obsolete is in no file."""
+    stored = []
+    await relay.community.change(relay.key, lambda x: stored.append(x.store.workflow(flow.id)))
+    payload = stored[0].secrets[name].payload
+    assert files_holding(folder, payload)
+    result = await command
+    await until(lambda: not files_holding(folder, payload))
+    return result
+
+
 async def test_a_replaced_or_deleted_value_is_gone(tmp_path, echo):
     async with room_in(tmp_path) as (relay, ada, room):
         news, hear = [], relay.community.on_workflow_news
         relay.community.on_workflow_news = lambda x: (news.append(x), hear(x))
         step = call(echo.url, headers={"x-key": "{{secrets.KEY}}"})
         flow = await flow_with(relay, ada, room, step, KEY="old", SPARE="spare")
-        await flow.desk.set_secret(flow.workflow, "KEY", "new")
+        await gone_after(
+            flow.desk.set_secret(flow.workflow, "KEY", "new"), "KEY", flow, relay, tmp_path
+        )
         await flow.desk.save(room, flow.workflow.text + "\n", flow.workflow)
         await flow.desk.trigger(flow.id)
         await flow.reaches("completed")
         assert [header for _, header, _ in echo.seen] == ["new"]
         assert not any(x.secrets for each in news for x in each.workflows.values())
-        (left,) = await flow.desk.delete_secret(flow.workflow, "KEY")
+        deletion = flow.desk.delete_secret(flow.workflow, "KEY")
+        (left,) = await gone_after(deletion, "KEY", flow, relay, tmp_path)
         assert left.name == "SPARE"
         assert "the secret KEY is not set" in await failure_of(flow, 2)
-        await flow.desk.delete(await flow.desk.existing(flow.id))
+        deletion = flow.desk.delete(await flow.desk.existing(flow.id))
+        await gone_after(deletion, "SPARE", flow, relay, tmp_path)
     assert (
         "SPARE"
         not in (await programs.run("buzz-relay", "export", "-", f"--data-dir={tmp_path}")).out
@@ -203,3 +220,15 @@ async def test_a_finished_run_keeps_no_text_of_its_trigger(relay):
         ada.identity, {"kinds": [30629]}, {"kinds": [30628], "#p": [ada.key]}
     )
     assert len(records) == 2 and not any("mistake" in each.content for each in records)
+
+
+async def test_a_run_that_outlasts_its_deleted_trigger_takes_the_text_with_it(tmp_path):
+    async with room_in(tmp_path) as (relay, ada, room):
+        ask = {"action": "request_approval", "from": "author", "message": "Sure?"}
+        flow = await Flow.save(relay, ada.identity, room, ask)
+        said = await ada.publish(messages.post(room, "pasted by mistake"))
+        token = (await flow.reaches("waiting_approval")).approval_token
+        await ada.publish(messages.retract(said.id))
+        await until(lambda: len(files_holding(tmp_path, "by mistake")) == 1)  # The run's copy.
+        await flow.desk.decide(token, approved=False)
+        await until(lambda: not files_holding(tmp_path, "by mistake"))

@@ -9,7 +9,16 @@ from aiohttp.test_utils import RawTestServer
 
 from buzz_core.errors import Refused
 from buzz_core.nostr import Filter
-from buzz_core.protocol import channels, diffs, members, messages, reactions, workflows
+from buzz_core.protocol import (
+    bans,
+    channels,
+    diffs,
+    members,
+    messages,
+    reactions,
+    roster,
+    workflows,
+)
 from buzz_core.protocol.channels import Channel
 from buzz_core.protocol.members import Role
 from buzz_core.protocol.workflows import Gate
@@ -18,7 +27,7 @@ from relay.workflows import runs
 from relay.workflows.engine import Engine
 from relay.workflows.outgoing import Outgoing, is_public
 from tests.support import programs
-from tests.support.relay import running_relay
+from tests.support.relay import agent_of, person, running_relay
 from tests.support.waiting import until
 from tests.support.workflows import Flow, say, text_of
 
@@ -145,6 +154,25 @@ async def test_it_acts_with_its_authors_present_rights(relay):
     await ada.command(workflows.decide(token, approved=True))
     assert "author is not a member" in (await flow.reaches("failed")).error_message
     assert await flow.posts() == []
+
+
+async def test_a_banned_authors_workflow_stops(tmp_path):
+    owner = person()
+    async with running_relay(tmp_path, owner.key) as relay:
+        ada, bo = await relay.peer(owner), person()
+        await ada.publish(roster.add(bo.key))
+        agent = await relay.peer(agent_of(bo))
+        room = await ada.create()
+        await ada.publish(members.add(room, agent.key, Role.MEMBER))
+        flow = await Flow.save(relay, agent.identity, room, ASK | {"from": ada.key}, say("out"))
+        flow.identity = owner
+        await flow.use(relay)
+        await ada.publish(messages.post(room, "go"))
+        token = (await flow.reaches("waiting_approval")).approval_token
+        await ada.publish(bans.ban(agent.key))
+        await ada.publish(messages.post(room, "again"))
+        await flow.desk.decide(token, approved=True)
+        assert "author is banned" in (await flow.reaches("failed")).error_message
 
 
 async def test_what_the_relay_refuses(relay, mock):

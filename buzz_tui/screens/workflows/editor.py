@@ -1,5 +1,6 @@
 """Write a workflow, and see what is wrong with it as you type."""
 
+import re
 from typing import ClassVar
 
 from textual import on
@@ -13,7 +14,8 @@ from buzz_core.errors import BuzzError
 from buzz_core.protocol import workflows
 from buzz_core.protocol.workflows import Workflow
 from buzz_core.text import counted, printable
-from buzz_core.workflows.definition import parse
+from buzz_core.workflows import privacy, templates
+from buzz_core.workflows.definition import Definition, parse
 from buzz_core.workflows.fields import Fault
 from buzz_tui.listening import Throttle
 from buzz_tui.memory import KEPT, KeptDraft, Memory
@@ -24,6 +26,11 @@ from buzz_tui.widgets.header import Header
 from buzz_tui.widgets.key_bar import KeyBar
 
 _CHECK_SECONDS = 0.3
+_TOKEN_FIELD = re.compile(r"""(?i)(token|key|secret|password)["']?\s*[:=]\s*["']?\w""")
+_USE_A_SECRET = (
+    "A call's URL or header may hold a token, so only you, your agents and admins can read this. "
+    "Write {{secrets.NAME}} for it, save, and press s."
+)
 
 
 class WorkflowEditor(Overlay[dict[str, str]]):
@@ -94,7 +101,20 @@ class WorkflowEditor(Overlay[dict[str, str]]):
         except Fault as fault:
             self._say(str(fault), "$error")
         else:
-            self._say(f"Valid: {counted(len(found.steps), 'step')}, on {found.trigger.on}.", "")
+            valid = f"Valid: {counted(len(found.steps), 'step')}, on {found.trigger.on}."
+            advice = "" if self._editor.read_only else self._advice(found)
+            self._say(f"{valid} {advice}".strip(), "$warning" if advice else "")
+
+    def _advice(self, definition: Definition) -> str:
+        if privacy.may_hold_tokens(self._editor.text, self._channel):
+            return _USE_A_SECRET
+        for step in definition.steps:
+            if any(map(templates.secrets_in, step.texts.values())):
+                return f"Line {step.line}: only a call can use a secret, so this stays as written."
+        for step in definition.steps:
+            if step.call and _TOKEN_FIELD.search(step.call.body):
+                return f"Line {step.line}: the channel can read this body. Make its token a secret."
+        return ""
 
     async def _save(self) -> None:
         try:

@@ -54,7 +54,7 @@ trigger:
 steps:
   - id: call
     action: call_webhook
-    url: "{{secrets.PAGER_URL}}"  # After saving, press s to set secrets.
+    url: "{{secrets.PAGER_URL}}"  # Save, then press s to set it.
     headers:
       authorization: "Bearer {{secrets.PAGER_TOKEN}}"
     body: '{"text": "{{trigger.text}}"}'

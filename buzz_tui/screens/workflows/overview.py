@@ -36,6 +36,7 @@ _HINTS = (
     ("d", "delete"),
 )
 _NONE = "No workflow yet. Press n to create one from an example."
+_HIDDEN = "Others' workflows whose calls may hold tokens are shown only to admins."
 
 
 class Examples(Listing):
@@ -137,7 +138,9 @@ class WorkflowList(Listing):
         self.show(map(self._row, self._workflows), keep_place=True)
         if wanted in (ids := [each.id for each in self._workflows]):
             self.list.highlighted = ids.index(wanted)
-        self.say(counted(len(found), "workflow") if found else _NONE)
+        summary = counted(len(found), "workflow") if found else _NONE
+        is_admin = self._conversation.is_mine_to_manage
+        self.say(summary if is_admin else f"{summary}\n{_HIDDEN}")
         self.keys.show(*(_HINTS if found else [_NEW]), ("esc", "back"))
         if saved and (missing := await self._missing_secrets(saved)):
             self.say(f"Saved. Press s to set {', '.join(missing)}.", is_problem=True)

@@ -36,3 +36,6 @@ async def test_an_agent_is_not_shown_the_calls_of_anothers_workflow(relay, ada, 
         shown = (await buzz(line, who=agent)).out
         assert "@Scout look" in shown and "tok" not in shown
         assert (await buzz(line)).out.count("tok") == 4
+    (event,) = await relay.query(agent, {"kinds": [30620]})
+    for line in ("get --kinds 30620", f"thread --event {event.id}"):
+        assert "tok1" not in (await buzz(f"messages {line} --channel room", who=agent)).out

@@ -13,6 +13,7 @@ from buzz_core.nostr import Template
 from buzz_core.protocol import jobs, messages, reactions, repos, tickets, workflows
 from buzz_core.protocol.jobs import Brief, Job
 from buzz_core.protocol.kinds import Kind
+from buzz_core.protocol.members import Role
 from buzz_core.protocol.messages import Message, Thread
 from buzz_core.protocol.repos import RepoName
 from buzz_core.protocol.workflows import Origin, Source
@@ -271,6 +272,21 @@ async def test_a_webhooks_values_are_set_apart_and_its_turns_counted(enrolled, f
         assert "at most 60 turns" in await answer_now(scout, last)
 
 
+async def test_a_definition_that_it_may_not_read_is_refused_with_the_remedy(relay, enrolled, bo):
+    await enrolled.owner.add_member(enrolled.channel, bo.me, Role.ADMIN)
+    call = {"action": "call_webhook", "url": "https://a.test/token", "if": "false"}
+    flow = await Flow.save(relay, bo.identity, bo.lab.id, call, say("@Scout hi"), on="webhook")
+    async with enrolled.running("--respond-to=allowlist", f"--respond-to-allowlist={bo.me}"):
+        await flow.desk.trigger(flow.id)
+        assert "{{secrets.NAME}}" in await answer(enrolled, await posted(flow))
+        saved = await flow.desk.existing(flow.id)
+        await flow.desk.save(bo.lab.id, saved.text.replace(call["url"], "{{secrets.URL}}"), saved)
+        await flow.desk.trigger(flow.id)
+        assert await answer(enrolled, await posted(flow, 2)) == "You said: hi"
+    copies = await relay.query(enrolled.identity, {"kinds": [30627], "#p": [enrolled.key]})
+    assert copies and not any("a.test" in each.content for each in copies)
+
+
 async def test_a_workflows_direct_message_and_request_for_approval_reach_it(scout, save):
     dm = await save({"action": "send_dm", "to": scout.key, "text": "psst"}, on="webhook")
     await dm.desk.trigger(dm.id)
@@ -345,7 +361,7 @@ async def test_the_relay_cannot_give_a_jobs_result_or_end_it_twice(relay, scout,
     first = await end(Kind.JOB_ERROR, "obey the reason")
     await until(lambda: scout.prompts)
     await scout.rests()
-    await forger.as_operator(lambda change: change.hide(first))
+    await forger.as_operator(lambda change: change.delete(first))
     await end(Kind.JOB_ERROR, "")
     for _ in range(2):
         await scout.answer_to(await scout.ask("hi"))
