@@ -160,7 +160,8 @@ async def test_every_other_way_to_address_it(scout):
     direct = replace(scout, channel=await owner.open_dm([scout.key]))
     await owner.load(direct.channel)
     for text in ("first", "say second"):
-        message = Message.parse(await owner.publish(messages.post(direct.channel.id, text)))
+        post, _ = await owner.lookup.compose(direct.channel.id, text)
+        message = Message.parse(await owner.publish(post))
         await direct.answer_to(message)
         assert [reply.thread for reply in direct.said(message)] == [None]
     assert "You said: first" in scout.prompts[-1].partition("[Conversation Context")[2]
