@@ -22,7 +22,7 @@ _KEPT_HELP = "A kept ref's id, from `list`. Repeat it for several."
 @paged(100, MAX_LISTED)
 @connected
 async def list_kept(lookup: Lookup, id_: str, ref: str | None, span: Span) -> object:
-    """List the overwritten and deleted refs of the last 30 days, newest first."""
+    """List what was overwritten or deleted in the last 30 days."""
     name = await naming.repo(lookup, id_)
     found = await Forge(lookup.bridge).kept_refs(name, Query(ref, span.limit, span.cursor))
     is_table = output.chosen_format() == "table"

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 
@@ -24,7 +25,7 @@ from relay.state import Member
 
 log = logging.getLogger(__name__)
 
-_PRUNE_WAIT_SECONDS = 15  # Less than a client waits for an answer.
+_DROP_SECONDS = 15  # Then it answers and goes on pruning, since a client waits only 30.
 _MOST_HOLDERS_NAMED = 50
 
 _Act = Callable[[Member, RepoName, bytes], Awaitable[object]]
@@ -96,6 +97,7 @@ class KeptRefs:
 
     async def _drop(self, member: Member, name: RepoName, body: bytes) -> Dropped:
         wish, path = decoded(body, Drop), self._host.depot.path(name)
+        deadline = time.monotonic() + _DROP_SECONDS
         async with self._host.lock(name):
             if why := self._host.rights(member, name).why_not_drop():
                 raise restricted(why)
@@ -106,7 +108,7 @@ class KeptRefs:
         pruning = asyncio.create_task(self._prune(name))
         self._prunings.add(pruning)
         pruning.add_done_callback(self._prunings.discard)
-        await asyncio.wait([pruning], timeout=_PRUNE_WAIT_SECONDS)
+        await asyncio.wait([pruning], timeout=max(deadline - time.monotonic(), 0))
         if pruning.done() and not pruning.result():
             raise Problem(500, BROKEN)
         return Dropped([x.kept.id for x in entries], holders[:_MOST_HOLDERS_NAMED], pruning.done())

@@ -17,6 +17,7 @@ from buzz_core.local.files import private_folder
 from buzz_core.local.git import tail_of
 from buzz_core.protocol.repos import USUAL_DEFAULTS, Refs, RepoName
 from buzz_core.text import one_line
+from relay import refusal
 from relay.git.program import run, running
 
 log = logging.getLogger(__name__)
@@ -65,11 +66,19 @@ class Depot:
         return path
 
     def erase(self, name: RepoName) -> None:
-        """Remove a repository from disk. Calling it again finishes an interrupted removal."""
+        """Remove a repository from disk. Calling it again finishes an interrupted removal.
+
+        It refuses while git works there, and does not wait: every other write would wait too.
+        """
         path = self.path(name)
-        # Renamed first, so that half a repository is never served or copied to a backup.
-        with suppress(FileNotFoundError), locked(path, GC_LOCK), locked(path, REFS_LOCK):
-            path.rename(path.with_name(f".{uuid.uuid4().hex}{_ERASING}"))
+        try:
+            with locked(path, GC_LOCK, wait=False), locked(path, REFS_LOCK, wait=False):
+                # Renamed first, so that half a repository is never served or copied to a backup.
+                path.rename(path.with_name(f".{uuid.uuid4().hex}{_ERASING}"))
+        except FileNotFoundError:
+            pass
+        except BlockingIOError:
+            raise refusal.error(f"git is still at work in {name.id}; try again shortly") from None
         for doomed in path.parent.glob(f".*{_ERASING}"):
             while doomed.exists():
                 with suppress(FileNotFoundError):  # Another process is removing it too.

@@ -17,6 +17,7 @@ from relay.git.program import GitFailed, run
 log = logging.getLogger(__name__)
 
 _SWEEP_SECONDS = 6 * 3600
+_LONGEST_WAIT_SECONDS = 600  # The loop's clock stands still while a laptop sleeps.
 _ABANDONED_SECONDS = 86_400
 _PRUNE_DUE = "buzz-prune-due"
 """This file outlasts a crash between the removal of kept refs and that of their objects."""
@@ -72,9 +73,11 @@ async def sweeping(depot: Depot) -> AsyncIterator[None]:
 
 async def _keep_sweeping(depot: Depot) -> None:
     while True:
+        due = time.time() + _SWEEP_SECONDS
         for path in list(depot.stored()):
             try:
                 await asyncio.to_thread(sweep, path)
             except (StorageError, OSError) as error:
                 log.error("Cannot remove the expired refs of %s: %s", path, error)
-        await asyncio.sleep(_SWEEP_SECONDS)
+        while (left := due - time.time()) > 0:
+            await asyncio.sleep(min(left, _LONGEST_WAIT_SECONDS))

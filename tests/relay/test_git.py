@@ -476,3 +476,12 @@ async def test_a_malformed_object_is_refused(project, tmp_path):
 async def test_a_disk_that_ignores_case_takes_no_second_spelling_of_a_ref(project, tmp_path):
     (stored(tmp_path, project) / "head").touch()  # On such a disk, this finds HEAD.
     assert "differs only in case" in (await project.push(project.owner, "main:MAIN")).err
+
+
+async def test_a_shallow_clone_cannot_push_what_lacks_its_history(project):
+    await project.commit({"a": "1"})
+    await project.commit({"a": "2"})
+    await git(project.folder, "clone", "--depth=1", project.folder.as_uri(), "../part")
+    project.folder = project.folder.parent / "part"
+    assert "git fetch --unshallow" in (await project.push(project.owner, "main:part")).err
+    assert "refs/heads/part" not in await project.remote()
