@@ -85,7 +85,7 @@ class Bridge:
         event = self.identity.sign(event) if isinstance(event, Template) else event
         with waiting.writing(unanswered=failures.CutOff):
             try:
-                receipt = await self._post("/events", event.to_json(), Receipt)
+                receipt = await self.post("/events", event.to_json(), Receipt)
             except failures.CutOff:
                 receipt = await self._resend(event)
             if not (receipt.accepted or (may_exist and receipt.is_repeat)):
@@ -94,7 +94,7 @@ class Bridge:
 
     async def query(self, *filters: Filter) -> list[Event]:
         body = msgspec.json.encode([wanted.to_wire() for wanted in filters])
-        return authentic(await self._read(partial(self._post, "/query", body, list[msgspec.Raw])))
+        return authentic(await self._read(partial(self.post, "/query", body, list[msgspec.Raw])))
 
     async def query_all(self, wanted: Filter) -> list[Event]:
         """Follow the cursor to the end. Only an empty page is the end; a short one is not."""
@@ -106,12 +106,10 @@ class Bridge:
 
     async def invite(self, terms: roster.InviteTerms) -> str:
         """Make an invite, and return its link."""
-        return (
-            await self._post(roster.INVITES_PATH, msgspec.json.encode(terms), roster.Invite)
-        ).url
+        return (await self.post(roster.INVITES_PATH, msgspec.json.encode(terms), roster.Invite)).url
 
     async def claim_invite(self, code: str) -> None:
-        await self._post(roster.CLAIM_PATH, msgspec.json.encode(roster.Claim(code)), dict)
+        await self.post(roster.CLAIM_PATH, msgspec.json.encode(roster.Claim(code)), dict)
 
     async def upload(
         self, sha256: str, size: int, chunks: Callable[[], AsyncIterator[bytes]]
@@ -176,7 +174,7 @@ class Bridge:
 
     async def _post_again(self, event: Event) -> Receipt:
         try:
-            return await self._post("/events", event.to_json(), Receipt)
+            return await self.post("/events", event.to_json(), Receipt)
         except Refused:
             if event not in await self.query(messages.by_id(event.id)):
                 raise
@@ -196,7 +194,7 @@ class Bridge:
                 raise
         return await failures.patiently(attempt)
 
-    async def _post(self, path: str, body: bytes, shape: type[T]) -> T:
+    async def post(self, path: str, body: bytes, shape: type[T]) -> T:
         return await self._logged_in(partial(self._post_once, path, body, shape))
 
     async def _post_once(self, path: str, body: bytes, shape: type[T]) -> T:

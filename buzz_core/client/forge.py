@@ -208,7 +208,7 @@ class Forge:
             raise Unsupported(_KEEPS_NO_REFS)
         path, body = kept_refs.path_of(name, verb), msgspec.json.encode(wish)
         try:
-            return await self.bridge._post(path, body, shape)
+            return await self.bridge.post(path, body, shape)
         except Refused as refused:
             if "(404: Not Found)" in str(refused):  # An older relay of ours has no such route.
                 raise Unsupported(_KEEPS_NO_REFS) from None

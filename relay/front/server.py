@@ -33,6 +33,7 @@ from relay.front.outbound import Backlog
 from relay.front.run_lists import RunLists
 from relay.front.session import Session
 from relay.front.tls import Detector, Tls
+from relay.git import upkeep
 from relay.workflows.engine import Engine
 from relay.workflows.outgoing import Outgoing
 
@@ -91,6 +92,7 @@ class Server:
         async with AsyncExitStack() as stack:
             stack.push_async_callback(runner.cleanup)
             stack.push_async_callback(self._drain)
+            await stack.enter_async_context(upkeep.sweeping(self._folder.depot))
             if self._runs_workflows:
                 await stack.enter_async_context(self._engine.running())
             stack.callback(self._end_handshakes)

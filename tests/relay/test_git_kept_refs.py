@@ -184,7 +184,9 @@ async def test_dropping_erases_the_objects_or_says_what_holds_them(project, forg
     assert (await git(depot.path(project.name), "fsck", "--full")).code == 0
 
 
-async def test_a_kept_ref_expires_with_its_objects(project, forge, depot, lost, monkeypatch):
+async def test_a_kept_ref_expires_with_its_objects(
+    project, forge, depot, lost, monkeypatch, tmp_path
+):
     path = depot.path(project.name)
     abandoned = path / "objects/buzz-incoming-crashed"
     abandoned.mkdir()
@@ -197,7 +199,10 @@ async def test_a_kept_ref_expires_with_its_objects(project, forge, depot, lost, 
     assert await listed(forge, project) == []
     with pytest.raises(Refused, match="no kept ref has the id"):
         await forge.restore(project.name, Restore([entry.id]))
-    async with upkeep.sweeping(depot):
+    copy = Depot(tmp_path / "restarted" / "git")
+    depot.copy_to(copy)
+    path = copy.path(project.name)
+    async with running_relay(tmp_path / "restarted"):
         await until(lambda: not (kept.entries_in(path) or (path / "buzz-prune-due").exists()))
     assert not await holds(path, lost)
 
