@@ -22,7 +22,7 @@ from buzz_agents.harness.settings import Settings
 from buzz_agents.harness.term import Moment, Term
 from buzz_core.client import failures
 from buzz_core.client.connection import Connection
-from buzz_core.errors import Busy, BuzzError, Refused, StorageError
+from buzz_core.errors import Busy, BuzzError, NotAdmitted, Refused, StorageError
 from buzz_core.local.files import home, write_private
 from buzz_core.nostr import Event, Template
 from buzz_core.protocol import leases, observer
@@ -39,7 +39,7 @@ _GOODBYE_SECONDS = 1
 
 
 def is_ban(error: BaseException) -> bool:
-    return isinstance(error, Refused) and "you are banned" in str(error)
+    return isinstance(error, NotAdmitted) and "is banned from" in str(error)
 
 
 class Lease:

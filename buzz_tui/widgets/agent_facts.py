@@ -48,7 +48,7 @@ def agent_row(workspace: Workspace, agent: Profile, spend: Spend, place: Place |
         f"on {place.provider}" if place else "",
         f"{sum(report.waiting.values())} queued" * bool(report.waiting),
         "paused" * bool(report.paused),
-        f"{len(report.standbys)} standing by" if report.standbys else "",
+        counted(len(report.standbys), "standby") if report.standbys else "",
         f"today {counted(spend.turns, 'turn')}",
         f"{spend.tokens:,} tokens" * bool(spend.tokens),
         f"${spend.cost:,.2f}" * bool(spend.cost),

@@ -12,12 +12,14 @@ import psutil
 import pytest
 
 from buzz_agents.harness.ledger import Ledger
+from buzz_agents.hosting.agents import AgentHost
 from buzz_core.local.files import agent_folder, home
 from buzz_core.local.instance import Instance
 from buzz_core.protocol import agents, leases, observer, presence
 from buzz_core.protocol.gates import Gate
 from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.leases import Claim
+from buzz_tui.widgets.agent_facts import agent_facts
 from tests.support.agent import Scout, acp_messages
 from tests.support.june import june_relay
 from tests.support.programs import relay_process, run, unused_port, variables_for
@@ -101,6 +103,9 @@ async def test_one_answers_and_the_other_takes_over_when_it_stops(relay, enrolle
         async with second.running(ready=STANDS_BY) as standby:
             assert Instance(agent_folder(second.key, second.home)).running().ready
             await standbys_are(first, second)
+            owner, host = first.owner, AgentHost(first.owner, home(), False)
+            shown = agent_facts(owner, owner.people[first.key], host).plain
+            assert "Standby" in shown.partition("Active")[2]
             early = await answered(first, "early")
             assert psutil.Process(standby.pid).children() == []
         await standbys_are(first)
