@@ -120,13 +120,18 @@ async def approve(lookup: Lookup, token: str, approved: bool, note: str) -> obje
 @click.command("set")
 @_workflow_option
 @_name_option
-@connected
-async def set_secret(lookup: Lookup, workflow: str, name: str) -> object:
+def set_secret(workflow: str, name: str) -> None:
     """Set or replace a secret. Its value comes from stdin, or a prompt that does not show it."""
-    desk, name = WorkflowDesk(lookup.bridge), workflow_secrets.checked_name(name)
-    found = await desk.existing(workflow)
-    await desk.secrets(found)  # Whatever would be refused is refused before the prompt.
-    return await desk.set_secret(found, name, _secret_value(name))
+
+    @connected
+    async def send(lookup: Lookup) -> object:
+        desk = WorkflowDesk(lookup.bridge)
+        return await desk.set_secret(await desk.existing(workflow), name, value)
+
+    workflows.checked_id(workflow)
+    # Asked before the event loop starts, in which ctrl+c would not end the prompt.
+    value = _secret_value(workflow_secrets.checked_name(name))
+    send()
 
 
 @click.command("list")

@@ -13,7 +13,7 @@ from aiohttp.test_utils import RawTestServer
 
 from buzz_core.errors import InvalidInput, Refused, Unsupported
 from buzz_core.nostr import nip44
-from buzz_core.protocol import members, messages, workflow_secrets
+from buzz_core.protocol import members, messages, workflow_secrets, workflows
 from buzz_core.protocol.members import Role
 from buzz_core.protocol.workflow_secrets import Sealed
 from buzz_core.workflows.definition import parse
@@ -21,7 +21,7 @@ from relay.workflows.outgoing import Outgoing
 from relay.workflows.redaction import redacted
 from tests.support import programs
 from tests.support.disk import files_holding
-from tests.support.relay import running_relay
+from tests.support.relay import agent_of, running_relay
 from tests.support.waiting import until
 from tests.support.workflows import Flow, say, text_of
 
@@ -232,3 +232,23 @@ async def test_a_run_that_outlasts_its_deleted_trigger_takes_the_text_with_it(tm
         await until(lambda: len(files_holding(tmp_path, "by mistake")) == 1)  # The run's copy.
         await flow.desk.decide(token, approved=False)
         await until(lambda: not files_holding(tmp_path, "by mistake"))
+
+
+async def test_an_agents_copy_of_a_replaced_version_moves_with_an_export(tmp_path):
+    old, new = tmp_path / "old", tmp_path / "new"
+    async with room_in(old) as (relay, ada, room):
+        agent = await relay.peer(agent_of(ada.identity))
+        await ada.publish(members.add(room, agent.key, Role.BOT))
+        flow = await flow_with(relay, ada, room, {"action": "delay", "duration": "1h"})
+        await flow.desk.trigger(flow.id)
+        await flow.desk.save(room, text_of(say("new")), flow.workflow)
+    export = (await programs.run("buzz-relay", "export", "-", f"--data-dir={old}")).out
+    await programs.run("buzz-relay", "import", "-", f"--data-dir={new}", stdin=export.encode())
+    async with room_in(new) as (relay, _, _):
+        copies = partial(relay.query, agent.identity, {"kinds": [30627], "#p": [agent.key]})
+        (copy,) = await copies()
+        assert workflows.signed_in(copy).content == flow.workflow.text
+        await flow.use(relay)
+        await flow.desk.delete(await flow.desk.existing(flow.id))
+        assert await copies() == []
+    assert "holds" in (await programs.run("buzz-relay", "verify", f"--data-dir={new}")).out

@@ -1,8 +1,11 @@
+import signal
+
 from buzz_core.protocol import members
 from buzz_core.protocol.members import Role
 from tests.support.programs import program, variables_for
 from tests.support.relay import agent_of
 from tests.support.terminal import on_terminal
+from tests.support.waiting import until
 from tests.support.workflows import Flow, say
 
 
@@ -14,7 +17,13 @@ async def test_secrets_are_set_from_stdin_or_a_prompt_and_listed_by_name(relay, 
     ]
     assert "empty" in (await buzz(f"workflows secrets set {it} --name B")).complaint
     typed = (program("buzz"), "workflows", "secrets", "set", *it.split(), "--name=B")
-    async with on_terminal(*typed, **variables_for(ada.identity, relay.address)) as terminal:
+    variables = variables_for(ada.identity, relay.address)
+    async with on_terminal(*typed, **variables) as terminal:
+        await terminal.shows("Value of B")
+        terminal.process.send_signal(signal.SIGINT)
+        await until(lambda: terminal.process.poll())
+        assert b"Traceback" not in terminal.output
+    async with on_terminal(*typed, **variables) as terminal:
         await terminal.shows("Value of B")
         terminal.write("hunter2\r")
         await terminal.shows("usable")
