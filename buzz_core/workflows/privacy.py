@@ -3,9 +3,10 @@
 import re
 
 from buzz_core.errors import InvalidInput
-from buzz_core.workflows.definition import Step, parse
+from buzz_core.workflows.definition import ANYONE, AUTHOR, Step, parse
 
 _SECRET = re.compile(r"\{\{\s*secrets\.")
+_TOKEN_FIELD = re.compile(r"""(?i)(token|key|secret|password)["']?\s*[:=]\s*["']?\w""")
 _PLAIN_HEADERS = ("accept", "content-type")
 
 
@@ -18,6 +19,8 @@ def may_hold_tokens(text: str, channel: str) -> bool:
     headers = (
         x for call in calls for name, x in call.headers.items() if name not in _PLAIN_HEADERS
     )
+    if any(_TOKEN_FIELD.search(call.body) for call in calls):
+        return True
     return not all(map(_SECRET.search, [*(call.url for call in calls), *headers]))
 
 
@@ -31,4 +34,6 @@ def may_address_an_agent(text: str, channel: str) -> bool:
 
 def _addresses_someone(step: Step) -> bool:
     words = step.texts.get("text", "")
+    if step.action == "request_approval":
+        return step.texts["from"] not in ("", ANYONE, AUTHOR)
     return step.action == "send_dm" or "@" in words or "nostr:npub1" in words

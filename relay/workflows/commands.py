@@ -6,7 +6,7 @@ import time
 
 from buzz_core.nostr import Event
 from buzz_core.protocol import dms, workflows
-from buzz_core.protocol.kinds import Kind
+from buzz_core.protocol.kinds import MESSAGE_KINDS, Kind
 from buzz_core.protocol.members import ADMIN_ROLES
 from buzz_core.protocol.system import Happening, Report
 from buzz_core.protocol.workflows import Gate, Status, Value, Verdict, Workflow
@@ -33,7 +33,7 @@ def obey(facts: Facts, change: Change) -> None:
 
 
 def follow_deletion(facts: Facts, change: Change) -> None:
-    """A workflow goes with its definition, and with its channel."""
+    """A workflow goes with its definition or its channel, and a run with its message."""
     if facts.event.kind == Kind.DELETE_CHANNEL:
         for entry in change.store.workflows():
             if entry.workflow.channel == facts.channel_id:
@@ -42,6 +42,10 @@ def follow_deletion(facts: Facts, change: Change) -> None:
         _forget(workflows.subject_of(facts.target.event), change)
     elif facts.target and facts.target.event.kind == Kind.RUN_WORKFLOW:
         evidence.forget_command(facts.target.event, change)
+    elif facts.target and facts.target.event.kind in MESSAGE_KINDS:
+        for progress in change.store.runs():  # Each holds the text that set it off.
+            if progress.message_id == facts.target.event.id:
+                runs.stop(progress, Status.CANCELLED, "its message was deleted", change)
 
 
 def opens(entry: Registered | None, secret: str) -> bool:

@@ -52,3 +52,9 @@ async def test_a_token_reaches_only_the_author_and_admins(relay, text):
     assert (await admin.read(wanted), await member.read(wanted)) == ([], [saved])
     await member.publish(messages.moderate(room, saved.id))
     assert await ada.read(wanted) == []
+
+
+def test_a_token_in_a_body_is_private_too():
+    call = CALL.replace("headers: {%s}", "body: '%s'")
+    assert may_hold_tokens(call % ("{{secrets.URL}}", '{"routing_key": "hunter2"}'), "")
+    assert not may_hold_tokens(call % ("{{secrets.URL}}", '{"key": "{{secrets.KEY}}"}'), "")

@@ -222,15 +222,14 @@ async def test_a_finished_run_keeps_no_text_of_its_trigger(relay):
     assert len(records) == 2 and not any("mistake" in each.content for each in records)
 
 
-async def test_a_run_that_outlasts_its_deleted_trigger_takes_the_text_with_it(tmp_path):
+async def test_deleting_a_message_ends_its_runs_and_erases_their_copy(tmp_path):
     async with room_in(tmp_path) as (relay, ada, room):
         ask = {"action": "request_approval", "from": "author", "message": "Sure?"}
         flow = await Flow.save(relay, ada.identity, room, ask)
         said = await ada.publish(messages.post(room, "pasted by mistake"))
-        token = (await flow.reaches("waiting_approval")).approval_token
+        await flow.reaches("waiting_approval")
         await ada.publish(messages.retract(said.id))
-        await until(lambda: len(files_holding(tmp_path, "by mistake")) == 1)  # The run's copy.
-        await flow.desk.decide(token, approved=False)
+        assert (await flow.reaches("cancelled")).error_message == "its message was deleted"
         await until(lambda: not files_holding(tmp_path, "by mistake"))
 
 

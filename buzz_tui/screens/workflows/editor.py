@@ -1,6 +1,5 @@
 """Write a workflow, and see what is wrong with it as you type."""
 
-import re
 from typing import ClassVar
 
 from textual import on
@@ -26,9 +25,8 @@ from buzz_tui.widgets.header import Header
 from buzz_tui.widgets.key_bar import KeyBar
 
 _CHECK_SECONDS = 0.3
-_TOKEN_FIELD = re.compile(r"""(?i)(token|key|secret|password)["']?\s*[:=]\s*["']?\w""")
 _USE_A_SECRET = (
-    "A call's URL or header may hold a token, so only you, your agents and admins can read this. "
+    "A call may hold a token, so only you, your agents and admins can read this. "
     "Write {{secrets.NAME}} for it, save, and press s."
 )
 
@@ -111,9 +109,6 @@ class WorkflowEditor(Overlay[dict[str, str]]):
         for step in definition.steps:
             if any(map(templates.secrets_in, step.texts.values())):
                 return f"Line {step.line}: only a call can use a secret, so this stays as written."
-        for step in definition.steps:
-            if step.call and _TOKEN_FIELD.search(step.call.body):
-                return f"Line {step.line}: the channel can read this body. Make its token a secret."
         return ""
 
     async def _save(self) -> None:
