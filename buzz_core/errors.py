@@ -35,6 +35,10 @@ class NotAdmitted(Refused):
     """The relay does not accept this identity."""
 
 
+class Banned(NotAdmitted):
+    """The relay has banned this key, so trying again is useless."""
+
+
 class Unsupported(Refused):
     """This relay lacks the feature."""
 

@@ -22,7 +22,7 @@ from buzz_agents.harness.settings import Settings
 from buzz_agents.harness.term import Moment, Term
 from buzz_core.client import failures
 from buzz_core.client.connection import Connection
-from buzz_core.errors import Busy, BuzzError, NotAdmitted, Refused, StorageError
+from buzz_core.errors import Banned, Busy, BuzzError, Refused, StorageError
 from buzz_core.local.files import home, write_private
 from buzz_core.nostr import Event, Template
 from buzz_core.protocol import leases, observer
@@ -36,10 +36,6 @@ _CONFIRMED_PART = 0.7
 """Of the timeout. In the rest, a holder that is cut off ends its turns."""
 _FIRST_RETRY_SECONDS = 0.25
 _GOODBYE_SECONDS = 1
-
-
-def is_ban(error: BaseException) -> bool:
-    return isinstance(error, NotAdmitted) and "is banned from" in str(error)
 
 
 class Lease:
@@ -126,7 +122,7 @@ class Lease:
                     log.warning("This relay takes no lease, so run this key only once. %s", error)
                     self._begin_term(math.inf)
                     return
-                is_final = isinstance(error, StorageError) or is_ban(error)
+                is_final = isinstance(error, StorageError | Banned)
                 if is_final or not (self._has_started or isinstance(error, Busy)):
                     raise
                 if str(error) != last_error:

@@ -1,8 +1,10 @@
 """What a harness must not forget: its queue, what it has handled, its sessions and its spend."""
 
 import secrets
+import sqlite3
 import time
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from datetime import date
 from pathlib import Path
 
@@ -11,7 +13,7 @@ import msgspec
 from buzz_agents.harness.processes import Family
 from buzz_agents.harness.request import Request
 from buzz_core.client.progress import CATCH_UP_SECONDS
-from buzz_core.local.stores import open_database, transaction
+from buzz_core.local.stores import open_database, transaction, truncate_log
 from buzz_core.protocol import checkpoints, tags
 from buzz_core.protocol.checkpoints import Checkpoint, Stay, short
 from buzz_core.protocol.tags import Order
@@ -101,10 +103,14 @@ class Ledger:
                 )
         self.on_change()
 
-    def settle(self, ids: Iterable[str]) -> None:
-        rows = [(id_, int(time.time())) for id_ in ids]
+    def settle(self, ids: Iterable[str], at: int = 0) -> None:
+        """`at` is when the time for which they are remembered begins, if not now."""
+        rows = [(id_, at or int(time.time())) for id_ in ids]
         with transaction(self._database, self._path) as database:
             database.executemany("INSERT OR REPLACE INTO events VALUES (?, ?, NULL)", rows)
+        if rows:
+            with suppress(sqlite3.Error):  # The log has their text, which may be deleted later.
+                truncate_log(self._database)
         self.on_change()
 
     def marked(self) -> dict[str, str]:

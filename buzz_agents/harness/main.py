@@ -18,7 +18,7 @@ from buzz_agents.harness import environment, hooks, options, processes
 from buzz_agents.harness.flags import all_flags
 from buzz_agents.harness.harness import Harness
 from buzz_agents.harness.keeper import Keeper
-from buzz_agents.harness.lease import Lease, is_ban
+from buzz_agents.harness.lease import Lease
 from buzz_agents.harness.ledger import Ledger
 from buzz_agents.harness.runtime import Runtime
 from buzz_agents.harness.sessions import Offer
@@ -27,7 +27,7 @@ from buzz_agents.harness.term import Term
 from buzz_core import __version__
 from buzz_core.client import failures
 from buzz_core.client.member import Member
-from buzz_core.errors import BuzzError, InvalidInput
+from buzz_core.errors import Banned, BuzzError, InvalidInput
 from buzz_core.local.instance import Instance
 from buzz_core.local.keyfile import ensure_keys
 from buzz_core.protocol import channels, leases, presence, tags
@@ -97,9 +97,7 @@ def buzz_acp(context: click.Context, /, **flags: Any) -> None:
             casting.unpack(settings)
         try:
             asyncio.run(_run(settings, instance, ledger, flags["takeover_timeout"]))
-        except BuzzError as error:
-            if not is_ban(error):
-                raise
+        except Banned:
             # With 0, since a supervisor would start it again for ever after a failure.
             instance.keep_stopped()
             click.echo(f"buzz-acp: {_BANNED}", err=True)

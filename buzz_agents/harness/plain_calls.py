@@ -43,7 +43,7 @@ _UNASKED = {
     "mem ls": "--json",
     "mem get": "SLUG",
     "mem hash": "SLUG",
-    "mem set": "SLUG VALUE --allow-empty",
+    "mem set": "SLUG VALUE --base-hash --allow-empty",
     "mem patch": "SLUG --base-hash --no-base-hash --dry-run --allow-empty",
     "mem rm": "SLUG",
     "agents draft-create": "--channel --display-name --system-prompt",

@@ -7,7 +7,7 @@ from buzz_agents.harness.settings import Settings
 from buzz_core.client.bridge import Bridge
 from buzz_core.client.memories import Memories
 from buzz_core.errors import BuzzError
-from buzz_core.protocol.memory import CORE, CORE_BYTES, Cipher
+from buzz_core.protocol.memory import CORE, CORE_BYTES, Cipher, hash_of
 
 log = logging.getLogger(__name__)
 
@@ -34,6 +34,7 @@ class Recall:
                 log.warning("Could not read the core memory: %s", str(error) or "no answer")
             else:
                 text = (core.text or "").strip() if core else ""
-                self._sections = [f"{_HEADER}\n{text or _ABSENT}"]
+                base = hash_of((core.text or "") if core else "")
+                self._sections = [f"{_HEADER}\n{text or _ABSENT}\n[Its hash: {base}]"]
                 self._sections += [_TOO_LONG] * bool(core and core.size > CORE_BYTES)
         return self._sections

@@ -71,9 +71,7 @@ class Verifier:
             if (claim := next(own, None) or next(free, None)) is None:
                 return False
             ids += [_id(claim), _id((*claim, post.id))]
-        ledger.settle(ids)
-        for id_ in ids if until else ():
-            ledger._write("UPDATE events SET created_at = ? WHERE id = ?", until, id_)
+        ledger.settle(ids, until)
         return True
 
 

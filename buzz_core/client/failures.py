@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from buzz_core.client import relay_clock
 from buzz_core.client.identity import Identity
-from buzz_core.errors import Busy, Conflict, NotAdmitted, Refused, Stale, Unreachable
+from buzz_core.errors import Banned, Busy, Conflict, NotAdmitted, Refused, Stale, Unreachable
 from buzz_core.local.pinning import WrongCertificate
 from buzz_core.nostr.address import RelayAddress
 from buzz_core.text import one_line
@@ -90,7 +90,7 @@ def not_a_relay(relay: RelayAddress, status: int | None = None) -> Unreachable:
 
 def not_admitted(relay: RelayAddress, identity: Identity, reason: str) -> NotAdmitted:
     if reason.startswith("blocked:"):
-        return NotAdmitted(_BANNED)
+        return Banned(_BANNED)
     if reason in _BAD_INVITES:
         return NotAdmitted(
             f"That invite {_BAD_INVITES[reason]}. Ask whoever sent it for a new one."
@@ -116,7 +116,7 @@ def not_admitted(relay: RelayAddress, identity: Identity, reason: str) -> NotAdm
 
 def refused(reason: str, *, is_busy: bool = False) -> Refused:
     if reason.startswith("blocked:"):
-        return NotAdmitted(_BANNED)
+        return Banned(_BANNED)
     remedy = next((text for cue, text in _REMEDIES.items() if cue in reason), "")
     message = f"The relay refused ({one_line(reason, 300)}). {remedy}".strip()
     if is_busy or reason.startswith(

@@ -9,6 +9,7 @@ from buzz_core.errors import Conflict, NotFound
 from buzz_core.nostr import Event
 from buzz_core.protocol import memory
 from buzz_core.protocol.memory import CORE, Cipher, Entry
+from buzz_core.protocol.relay_info import CHECKED_MEMORY
 
 _SETTLE_SECONDS = 1
 """On a relay that does not check, a rival that read the same head gets this long to write."""
@@ -38,7 +39,7 @@ class Memories:
         """Replace `previous`, the head as it was last read. No text removes the entry."""
         self.bridge.identity.refuse_own_secret(text or "")
         template, base = self.cipher.seal(slug, text), previous.event if previous else None
-        is_checked = (await self.bridge.info()).supports(memory.CHECKED_WRITES)
+        is_checked = (await self.bridge.info()).supports(CHECKED_MEMORY)
         if base is None or not is_checked:
             base = await self._base(slug, previous)
         # As upstream, with no attestation.

@@ -17,9 +17,6 @@ from buzz_core.protocol.kinds import Kind
 CORE = "core"
 CORE_BYTES = 10_000
 """Advice and no limit: `core` is paid for on every turn."""
-CHECKED_WRITES = "buzz-tui/checked-memory"
-"""The NIP-11 extension of a relay that refuses a write for which `is_stale` holds."""
-
 _EXPECTED, _NO_REVISION = "expected-revision", "none"
 _ANCESTORS, _MAX_ANCESTORS, _SHORT_ID = "ancestors", 32, 12
 _SLUG = re.compile(r"core|mem(/[a-z0-9][a-z0-9_-]{0,63})+")

@@ -29,7 +29,11 @@ AGENT_BANS = "buzz-tui/agent-bans"
 ERASURE = "buzz-tui/erasure"
 """What is deleted is erased from the relay's disk."""
 
+CHECKED_MEMORY = "buzz-tui/checked-memory"
+"""A write to memory is refused if the revision that it names is no longer the newest."""
+
 EXTENSIONS = (
+    CHECKED_MEMORY,
     LIVE_DIRECTORY,
     GENEROUS_RATE,
     JOBS,

@@ -13,6 +13,7 @@ from buzz_core.protocol.channels import Changes
 from buzz_core.protocol.gates import Gate
 from buzz_core.protocol.messages import Message, Standing, Thread
 from tests.support.agent import acp_log, acp_messages
+from tests.support.disk import files_holding
 from tests.support.programs import SCRIPTED_RUNTIME
 from tests.support.waiting import until
 
@@ -290,3 +291,8 @@ async def test_a_turn_in_a_channel_that_is_archived_waits_for_its_reopening(scou
     await owner.decide(await scout.approval(), allow=False)
     await until(lambda: [x.text for x in scout.said(question)] == ["The owner said no"])
     await until(lambda: not lab.post(question.id).marks)
+
+
+async def test_its_ledger_keeps_no_text_of_what_it_has_answered(scout, home):
+    await scout.answer_to(await scout.ask("zq7hunter2token"))
+    await until(lambda: not files_holding(home, "zq7hunter2token"))
