@@ -79,7 +79,7 @@ async def export(lookup: Lookup, file: Path | None, scope: str) -> object:
     if file is None:
         return palette
     with replacing(file) as target:
-        target.write(msgspec.json.encode(palette) + b"\n")
+        target.write(output.json_text(palette).encode() + b"\n")
     return output.SILENT
 
 

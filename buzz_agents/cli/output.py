@@ -1,5 +1,6 @@
 """Printing a result: as JSON, bare text or a table, with a word on stderr if it was cut off."""
 
+import re
 import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -16,6 +17,9 @@ from buzz_core.text import counted, printable
 FORMATS = ("json", "compact", "table")
 SILENT = object()
 """The result of a command that has nothing more to print."""
+
+# JSON allows these raw, but a terminal obeys them: DEL, C1, line separators and bidi controls.
+_CONTROLS = re.compile("[\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]")
 
 
 @dataclass(frozen=True)
@@ -91,8 +95,12 @@ async def show(result: Any, lookup: Lookup | None) -> None:
         write_json(result)
 
 
+def json_text(value: object) -> str:
+    return _CONTROLS.sub(lambda x: f"\\u{ord(x[0]):04x}", msgspec.json.encode(value).decode())
+
+
 def write_json(result: object) -> None:
-    write(msgspec.json.encode(result).decode())
+    write(json_text(result))
 
 
 def write(text: str, end: str = "\n") -> None:
@@ -108,4 +116,4 @@ def report(text: str) -> None:
 def remark(sort: str, message: str, **details: object) -> None:
     """Say something on stderr, in the form that the reader asked for."""
     fields = {"notice": sort, "message": printable(message), **details}
-    report(message if chosen_format() == "table" else msgspec.json.encode(fields).decode())
+    report(message if chosen_format() == "table" else json_text(fields))

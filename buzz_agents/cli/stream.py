@@ -2,8 +2,6 @@
 
 from collections.abc import Collection
 
-import msgspec
-
 from buzz_agents.cli import output
 from buzz_core.client import notices, watching
 from buzz_core.client.lookup import Lookup
@@ -29,7 +27,7 @@ async def print_for_ever(
 def _line(member: Member, channel: str, event: Event) -> str:
     (row,) = output.event_rows([event])
     if output.chosen_format() != "table":
-        return msgspec.json.encode(row).decode()
+        return output.json_text(row)
     from buzz_agents.cli import table  # Late, as in `output`.
 
     place = member.conversations.get(channel)
