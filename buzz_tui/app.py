@@ -1,11 +1,14 @@
 """The application: the settings in force, and the first screen."""
 
-from typing import ClassVar
+import sys
+from contextlib import suppress
+from typing import Any, ClassVar
 
 from textual.binding import BindingType
 from textual.screen import Screen
 
 from buzz_core.errors import BuzzError
+from buzz_core.text import printable
 from buzz_tui import settings, theme
 from buzz_tui.context import Context, Options
 from buzz_tui.key_order import OrderedKeysApp
@@ -25,7 +28,8 @@ class BuzzApp(OrderedKeysApp[Options]):
         super().__init__(css_path=list(theme.stylesheets(at_start=True)))
         self.context = context
         self._news = news
-        self._save_failed = False
+        self._save_error = ""
+        self._is_asking_to_leave = False
         settings.ACTIVE.set(context.settings)
         for each in theme.THEMES.values():
             self.register_theme(each)
@@ -52,6 +56,37 @@ class BuzzApp(OrderedKeysApp[Options]):
     def on_unmount(self) -> None:
         self._save()
 
+    async def run_async(self, **options: Any) -> Options | None:
+        try:
+            return await super().run_async(**options)
+        finally:
+            self._print_unsaved()
+
+    async def action_quit(self) -> None:
+        self.leave()
+
+    def leave(self, following: Options | None = None) -> None:
+        """Quit or switch workspace, asking first if that would lose a draft."""
+        self._save()
+        if self._is_asking_to_leave or not self.context.memory.unsaved():
+            self.exit(following)
+            return
+        from buzz_tui.screens.form import Confirm  # Late: the first frame needs no form.
+
+        async def go() -> None:
+            self.exit(following)
+
+        def stayed(_: None) -> None:
+            self._is_asking_to_leave = False
+
+        words = (
+            f"{self._save_error}\n\nStay and make room, and it is saved by itself. "
+            "If you leave, it is printed in the terminal for you to copy."
+        )
+        self._is_asking_to_leave = True
+        question = Confirm("Your draft is not saved", words, "Leave", go, way_out="stay")
+        self.push_screen(question, stayed)
+
     def apply_settings(self) -> None:
         values = self.context.settings.values
         self.theme = values.theme
@@ -63,8 +98,15 @@ class BuzzApp(OrderedKeysApp[Options]):
     def _save(self) -> None:
         try:
             self.context.memory.save()
-            self._save_failed = False
+            self._save_error = ""
         except BuzzError as error:
-            if not self._save_failed:
+            if not self._save_error:
                 self.notify(f"Drafts are not being saved. {error}", severity="error", markup=False)
-            self._save_failed = True
+            self._save_error = str(error)
+
+    def _print_unsaved(self) -> None:
+        """A signal gives no chance to ask, so this is done however the app ends."""
+        for text in self.context.memory.unsaved():
+            with suppress(OSError):  # The terminal may have gone.
+                print(f"This draft was not saved. {self._save_error}\n", file=sys.stderr)
+                print(f"{printable(text)}\n", file=sys.stderr, flush=True)

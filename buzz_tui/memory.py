@@ -61,6 +61,11 @@ class Memory:
     def places_with_drafts(self) -> list[str]:
         return [place for place, draft in self._drafts.items() if draft.text.strip()]
 
+    def unsaved(self) -> list[str]:
+        """Return the text of each draft that `save` has not yet written."""
+        texts = (self._drafts[place].text for place in sorted(self._changed))
+        return [self.with_links(text) for text in texts if text.strip()]
+
     def keep_draft(self, place: str, draft: Draft) -> None:
         used = {mark: file for mark, file in self.files.items() if mark in draft.text}
         if (draft := replace(draft, files=used)) != self.draft(place):

@@ -32,6 +32,7 @@ async def main() -> None:
         await me.say("@Scout (scripted) push it")
         await me.sees("wants to run a command", "I need my owner")
         await me.press("ctrl+r")
+        await me.sees("y allow")
         await save(me, "room")
         await me.press("escape", "f2")
         await me.sees("Push the branch", "+httpx", "(working)")

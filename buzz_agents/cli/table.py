@@ -13,9 +13,10 @@ from rich.text import Text
 from buzz_core.client.lookup import Lookup
 from buzz_core.client.people import People
 from buzz_core.nostr.keys import is_hex_id
-from buzz_core.protocol import channels
+from buzz_core.protocol import channels, names
 from buzz_core.protocol.channels import Channel
 from buzz_core.protocol.kinds import MESSAGE_KINDS
+from buzz_core.protocol.profiles import MAX_NAME_CHARACTERS
 from buzz_core.text import one_line, printable
 
 _KEYS = (
@@ -59,7 +60,10 @@ async def drawn(result: Any, lookup: Lookup | None) -> str:
     if lookup and any(row.get("channel") or row.get("channels") for row in rows):
         await _name_channels(rows, lookup)
     keys = set(_keys_in(rows))
-    people = await lookup.people(keys) if keys and lookup else People()
+    # Everyone, since a name's double may be in none of the rows.
+    people = await lookup.people() if keys and lookup else People()
+    for row in rows:
+        _mark_name(row, people)
     width = shutil.get_terminal_size().columns if sys.stdout.isatty() else _UNWRAPPED
     if isinstance(result, list):
         table = _of_rows([_shortened(row) for row in rows], people, width)
@@ -82,7 +86,7 @@ def heard(row: dict[str, Any], channel: str, people: People) -> str:
 async def _name_channels(rows: list[dict[str, Any]], lookup: Lookup) -> None:
     known = [*map(Channel.parse, await lookup.bridge.query_all(channels.records()))]
     keys = {key for channel in known for key in channel.participants}
-    people = await lookup.people(keys) if keys else People()
+    people = await lookup.people() if keys else People()
     names = {
         x.id: ", ".join(f"@{people[key].name}" for key in x.participants if key != lookup.me)
         or f"#{x.label}"
@@ -93,6 +97,14 @@ async def _name_channels(rows: list[dict[str, Any]], lookup: Lookup) -> None:
             row["channel"] = names.get(row["channel"], row["channel"])
         if "channels" in row:
             row["channels"] = [names.get(each, each) for each in row["channels"]]
+
+
+def _mark_name(row: dict[str, Any], people: People) -> None:
+    field = "display_name" if row.get("display_name") else "name"
+    if row.get(field) and (key := row.get("pubkey") or row.get("key")) in people.records:
+        member = people[key]
+        if names.displayable(one_line(str(row[field]), MAX_NAME_CHARACTERS)) == member.given_name:
+            row[field] = member.name
 
 
 def _shortened(row: dict[str, Any]) -> dict[str, Any]:
@@ -152,6 +164,6 @@ def _cell(field: str, value: object, people: People) -> str:
 
 
 def _keys_in(rows: list[dict[str, Any]]) -> Iterator[str]:
-    for value in (row[field] for row in rows for field in _KEYS if field in row):
+    for value in (row[field] for row in rows for field in (*_KEYS, "key") if field in row):
         listed = value if isinstance(value, list) else [value]
         yield from (each for each in listed if isinstance(each, str) and is_hex_id(each))

@@ -75,7 +75,7 @@ def _step(event: Event, case: Case) -> dict[str, object]:
 
 async def _page(lookup: Lookup, case: Case) -> str:
     ticket, tip = case.ticket, case.tip
-    people = await lookup.people({each.pubkey for each in (ticket.event, *case.history)})
+    people = await lookup.people()
 
     def told(step: Step) -> str:
         when = f"{datetime.fromtimestamp(step.created_at):%Y-%m-%d %H:%M}"

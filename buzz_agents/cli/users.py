@@ -46,7 +46,7 @@ async def get(
     found = [each for each in people.everyone() if wanted in _names(people.records[each.key])]
     if owner is not None:
         key = await _owner_key(lookup, owner)
-        found = [x for x in found if x.owner == key and wanted in ("", x.name.casefold())]
+        found = [x for x in found if x.owner == key and wanted in ("", x.given_name.casefold())]
     found.sort(key=lambda each: (each.name.casefold(), each.key))
     return span.of([_row(people.records[each.key]) for each in found])
 

@@ -15,9 +15,11 @@ from buzz_agents.harness.voice import Voice
 from buzz_core.client.member import Member
 from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Event, Filter, Template
+from buzz_core.nostr.keys import is_hex_id
 from buzz_core.protocol import approvals, messages
 from buzz_core.protocol.approvals import Approval, Outcome
 from buzz_core.protocol.messages import Message, Standing
+from buzz_core.protocol.workflows import Origin
 
 Spawn = Callable[[Coroutine[Any, Any, object]], object]
 
@@ -43,12 +45,17 @@ class Approvals:
         title, action = call.describe(self._settings.workdir)
         expiry = int(time.time()) + self._settings.approval_timeout
         where = (self._member.me, question.channel, question.root)
-        approval = Approval(approvals.new_id(), *where, title, action, expiry)
-        try:
-            self._seal(replace(approval, outcome=Outcome.WITHDRAWN))
-        except (InvalidInput, UnicodeError):
-            too_long = f"I was refused leave to {title}: the request is too long to show my owner."
-            await self._voice.notice(question, too_long)
+        approval = Approval(
+            approvals.new_id(),
+            *where,
+            title,
+            action,
+            expiry,
+            arguments=call.other_arguments(),
+            asked_by=self._asker(question),
+        )
+        if why := self._why_not_shown(approval):
+            await self._voice.notice(question, f"I may not {title}: {why}.")
             return False
         outcome = await self._ask(question, approval)
         if outcome is Outcome.EXPIRED:
@@ -74,9 +81,26 @@ class Approvals:
             for notice in map(
                 Message.parse, await self._all(messages.written_by(me, channel, since))
             ):
-                is_live = any(f"!allow {id_}" in notice.text for id_ in self._waiting)
+                is_live = any(f"!deny {id_}" in notice.text for id_ in self._waiting)
                 if notice.standing is Standing.ASKING and not is_live:
                     await self._voice.say(partial(messages.retract, notice.id))
+
+    def _asker(self, question: Request) -> str:
+        event = question.job or question.event
+        origin = Origin.of(event, self._member.relay_key)
+        return origin.set_off_by if origin and is_hex_id(origin.set_off_by) else event.pubkey
+
+    def _why_not_shown(self, approval: Approval) -> str:
+        """The owner gets all of a request or none of it."""
+        if not approval.action:
+            return "my runtime did not say what it would do"
+        try:
+            self._seal(replace(approval, outcome=Outcome.WITHDRAWN))
+        except InvalidInput:
+            return "the request is too long to show my owner"
+        except UnicodeError:
+            return "the request is not valid text, so it cannot be shown to my owner"
+        return ""
 
     async def _all(self, wanted: Filter) -> list[Event]:
         return await self._voice.insist(partial(self._member.lookup.bridge.query_all, wanted))
@@ -86,10 +110,15 @@ class Approvals:
         outcome, request, notice = Outcome.WITHDRAWN, None, None
         try:
             request = await self._voice.say(partial(self._seal, approval))
+            if request is None:
+                why = "the relay refused my request, so my owner cannot see it"
+                await self._voice.notice(question, f"I may not {approval.title}: {why}.")
+                return outcome
+            # The action is for the owner alone, so this must not invite an answer of yes unseen.
             notice = await self._voice.notice(
                 question,
-                f"I need my owner's approval to {approval.title}: "
-                f"`!allow {approval.id}` or `!deny {approval.id}`",
+                f"I need my owner's approval to {approval.title}. "
+                f"They can read it in buzz-tui, or refuse it with `!deny {approval.id}`.",
                 Standing.ASKING,
             )
             await asyncio.wait([answer], timeout=approval.expires_at + 1 - time.time())

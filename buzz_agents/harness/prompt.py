@@ -15,6 +15,7 @@ from buzz_core.protocol.canvas import Canvas
 from buzz_core.protocol.channels import Channel
 from buzz_core.protocol.gates import RespondTo
 from buzz_core.protocol.messages import Message, Thread
+from buzz_core.protocol.profiles import Profile
 
 _RETRIED = (
     "[Retry]\nAn earlier turn on this ended before you had answered it there. Tools that you ran "
@@ -48,7 +49,7 @@ class Writer:
     def standing(self, channel: Channel | None, canvas: Canvas | None) -> list[str]:
         settings, prompts = self.settings, self.settings.prompts
         me, owner = self.people[settings.identity.key], self.people[settings.owner or "0" * 64]
-        who = f"Your name is {me.name}. Your owner is {owner.name} ({owner.key})."
+        who = f"Your name is {me.given_name}. Your owner is {owner.name} ({owner.key})."
         audience = _AUDIENCE.get(settings.gate.mode, "")
         layers = {
             "Workspace": str(settings.workdir),
@@ -111,6 +112,15 @@ class Writer:
         """A small model copies a sample command as it stands, and then never gets to its answer."""
         return self.is_built_in and request.is_owed_words and not self.settings.no_final_text
 
+    def _about_name(self, author: Profile) -> dict[str, str]:
+        if not author.is_marked:
+            return {}
+        who = "your owner" if author.key == self.settings.owner else "not your owner"
+        sort = "an agent" if author.owner else "not an agent"
+        return {
+            "Caution": f"This name could be mistaken, so go by the key. It is {who}, and {sort}."
+        }
+
     def _event(self, channel: Channel, request: Request) -> str:
         author, event = self.people[request.author], request.event
         shown_tags = [tag for tag in event.tags if tag[:1] not in (("auth",), ("ms",))]
@@ -120,6 +130,7 @@ class Writer:
             "Channel": _channel(channel),
             "Kind": event.kind,
             "From": f"{author.name} (npub: {to_npub(author.key)}, hex: {author.key})",
+            **self._about_name(author),
             "Time": _time(event.created_at),
             "Content": _indented(request.text),
             "Tags": msgspec.json.encode(shown_tags).decode()[:_MAX_EARLIER_CHARACTERS],

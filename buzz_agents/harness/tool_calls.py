@@ -20,6 +20,10 @@ _SYSTEM_SHELL = re.compile(r"(/bin/|/usr/bin/|/usr/local/bin/|/opt/homebrew/bin/
 # One word in which a shell would expand nothing.
 _INERT_WORD = re.compile(r"""(?:'[^']*'|"(?:[^"$`\\]|\\["\\])*"|[\w./:=,+@%-])+""")
 _GOOSE_SHELL = "shell"
+# An argument that changes what a command line runs.
+_CHANGES_COMMAND = re.compile(
+    r"(?i)(?:^|_)env|^(?:shell|executable|program|interpreter|cmd|args|argv|script|stdin|input)$"
+)
 _OUR_TOOLS = {
     "send_message": {"channel", "content", "reply_to"},
     "dispatch_task": {"agent", "description", "within", "channel"},
@@ -36,6 +40,7 @@ _ARGUMENTS_BY_TITLE = {
     )
 }
 _ZED_CODEX_MCP = "Approve MCP tool call"
+_PLACE_KEYS = ("workdir", "cwd")
 _DIFF_KEYS = ("path", "oldText", "newText")
 _VERBS = {"edit": "change a file", "read": "read a file", "delete": "delete a file"}
 
@@ -69,7 +74,8 @@ class ToolCall:
 
     def passes_unasked(self) -> bool:
         if self.command is not None:
-            return plain_calls.is_harmless(self.command)
+            is_changed = any(x and _CHANGES_COMMAND.search(k) for k, x in self.arguments.items())
+            return not is_changed and plain_calls.is_harmless(self.command)
         match self.kind, self.arguments:
             case "execute", {"server": str(server), "tool": str(tool)} if tool in _OUR_TOOLS:
                 is_bare = self.arguments.keys() <= {"server", "tool", "arguments"}  # Codex's.
@@ -111,16 +117,28 @@ class ToolCall:
     def describe(self, folder: Path) -> tuple[str, str]:
         """Return what an agent that works in `folder` wants, in a few words and then exactly."""
         if self.command is not None:
-            match self.arguments:
-                case {"workdir": str(place)} | {"cwd": str(place)} if folder / place != folder:
-                    return "run a command", f"cd {shlex.quote(place)}\n{self.command}"
-            return "run a command", self.command
-        if self.arguments is None:
-            changes = [{key: x.get(key) for key in _DIFF_KEYS} for x in self.diffs]
-            details = [*_paths(self.locations), *map(_shown, changes)]
-        else:
-            details = [_shown(self.arguments)]
-        return _VERBS.get(self.kind, "use a tool"), "\n".join([self.title, *details])
+            moves = [f"cd {shlex.quote(x)}" for x in self._places() if folder / x != folder]
+            return "run a command", "\n".join([*moves, self.command])
+        given = "" if self.arguments is None else _shown(self.arguments)
+        # A runtime may tell of a file only beside the arguments.
+        places = [x for x in _paths(self.locations) if _shown(x) not in given]
+        diffs = (x for x in self.diffs if _shown(x["path"]) not in given)
+        changes = [_shown({key: x.get(key) for key in _DIFF_KEYS}) for x in diffs]
+        details = filter(None, [self.title, given, *places, *changes])
+        return _VERBS.get(self.kind, "use a tool"), "\n".join(details)
+
+    def other_arguments(self) -> str:
+        """Return all that comes with a command and that `describe` leaves out."""
+        if self.command is None:
+            return ""
+        told = ("command", *_PLACE_KEYS) if self._places() else ("command",)
+        rest = {k: x for k, x in self.arguments.items() if k not in told and x is not None}
+        return "\n".join(json.dumps({k: x}, ensure_ascii=False)[1:-1] for k, x in rest.items())
+
+    def _places(self) -> list[str]:
+        """Return a command's folder, if its arguments name just one."""
+        named = [self.arguments[key] for key in _PLACE_KEYS if self.arguments.get(key) is not None]
+        return named if len(named) == 1 and isinstance(named[0], str) else []
 
 
 def _is_quoted(word: str, text: str) -> bool:

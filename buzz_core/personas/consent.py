@@ -2,14 +2,18 @@
 
 import hashlib
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import msgspec
 
+from buzz_core.errors import InvalidInput
 from buzz_core.personas.model import Bundle, Persona, Server
-from buzz_core.text import one_line, printable
+from buzz_core.text import printable, size_label
+from buzz_core.visible import WRAPPED, folded, visible
 
-_SHOWN_BYTES = 20_000
+_MAX_SHOWN_BYTES = 1_000_000
+_ROW_CELLS = 74
 
 
 def servers_of(persona: Persona) -> list[Server]:
@@ -19,31 +23,70 @@ def servers_of(persona: Persona) -> list[Server]:
 
 
 def commands_of(persona: Persona) -> list[str]:
+    return [visible(command) for command in _commands(persona)]
+
+
+def _commands(persona: Persona) -> list[str]:
     def line(server: Server) -> str:
         variables = (f"{name}={shlex.quote(value)}" for name, value in server.env.items())
         return f"MCP server {server.id}: {' '.join([*variables, shlex.join(server.argv)])}"
 
     hooks = (f"Hook {name}: ./{script}" for name, script in persona.hooks.items() if script)
-    return [
-        printable(each).replace("\n", "\\n") for each in (*map(line, servers_of(persona)), *hooks)
-    ]
+    return [*map(line, servers_of(persona)), *hooks]
 
 
-def listing_of(personas: Sequence[Persona], bundle: Bundle) -> list[str]:
-    """Return their commands, and then once each file that their hooks come with.
+@dataclass(frozen=True)
+class Listing:
+    """Their commands, and then once each file that their hooks come with. It iterates as rows."""
 
-    A path tells the owner nothing. Only a file's own text is indented.
-    """
-    lines = [f"{one_line(x.id)}: {command}" for x in personas for command in commands_of(x)]
-    scripts = {path: data for x in personas for path, data in scripts_of(x, bundle).items()}
-    for path, data in scripts.items():
-        text = printable(data[:_SHOWN_BYTES].decode(errors="replace"))
-        lines += [f"./{one_line(path, 300)} is:", *(f"  | {x}" for x in text.splitlines())]
-        if len(data) > _SHOWN_BYTES:
-            lines.append(
-                f"Only the start of its {len(data):,} bytes is shown. Read it in the pack."
+    personas: Sequence[Persona]
+    bundle: Bundle
+
+    def __bool__(self) -> bool:
+        return any(map(_commands, self.personas))
+
+    def __iter__(self) -> Iterator[str]:
+        for heading, text in self.parts():
+            yield from _rows("", heading)
+            for line in text.removesuffix("\n").split("\n") if text else ():
+                yield from _rows("  | ", line)
+
+    def parts(self) -> list[tuple[str, str]]:
+        """Return each heading with the file's text that belongs under it, neither yet marked."""
+        personas = self.personas
+        parts = [(f"{x.id}: {command}", "") for x in personas for command in _commands(x)]
+        hooks = {script for x in personas for script in x.hooks.values()}
+        files = {path: data for x in personas for path, data in scripts_of(x, self.bundle).items()}
+        texts = {path: data for path, data in files.items() if path in hooks or _is_text(data)}
+        if (size := sum(map(len, texts.values()))) > _MAX_SHOWN_BYTES:
+            raise InvalidInput(
+                f"The hooks and the files beside them come to {size_label(size)}, and at most "
+                f"{size_label(_MAX_SHOWN_BYTES)} can be shown for you to agree to. Take out of "
+                "the pack what its hooks do not need, or go on without its commands."
             )
-    return lines
+        for path, data in files.items():
+            if path in texts:
+                parts.append((f"./{path} is:", data.decode(errors="surrogateescape")))
+            else:
+                parts.append((f"./{path} is not text, and has {size_label(len(data))}", ""))
+        return parts
+
+
+def listing_of(personas: Sequence[Persona], bundle: Bundle) -> Listing:
+    return Listing(personas, bundle)
+
+
+def _rows(prefix: str, line: str) -> list[str]:
+    """Folded here, since a terminal's own wrapping looks like a new line."""
+    first, *rest = folded(visible(line), _ROW_CELLS)
+    return [prefix + first, *(f"  {WRAPPED} {row}" for row in rest)]
+
+
+def _is_text(data: bytes) -> bool:
+    """A shell runs a script with stray bytes in it, so only a known binary type is left out."""
+    import filetype  # Late: few starts have a pack to agree to.
+
+    return not (b"\0" in data[:80] and filetype.guess(data))
 
 
 def scripts_of(persona: Persona, bundle: Bundle) -> dict[str, bytes]:
@@ -62,7 +105,7 @@ def digest_of(persona: Persona, bundle: Bundle) -> str:
     Those include its skills, which are copied to the folder that the commands run in.
     """
     parts = (
-        sorted(commands_of(persona)),
+        sorted(printable(x).replace("\n", "\\n") for x in _commands(persona)),
         [(x.argv, x.env) for x in servers_of(persona)],
         scripts_of(persona, bundle),
         {x: data for x, data in bundle.with_only(persona).files.items() if x.startswith("skills/")},

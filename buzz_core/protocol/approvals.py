@@ -38,6 +38,10 @@ class Approval(msgspec.Struct, frozen=True):
     """Exactly what would run or change."""
     expires_at: Timestamp
     outcome: Outcome = Outcome.PENDING
+    arguments: str = ""
+    """A command's other arguments, such as its variables: one on each line, as JSON."""
+    asked_by: HexId | None = None
+    """Who started the turn."""
 
     @classmethod
     def open(cls, event: Event, reader: Keys) -> Self | None:

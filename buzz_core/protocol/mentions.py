@@ -27,7 +27,7 @@ class Mention:
 class Ambiguous(InvalidInput):
     def __init__(self, candidates: tuple[Profile, ...]) -> None:
         super().__init__(
-            f"{len(candidates)} members are called {candidates[0].name}. Choose one: "
+            f"{len(candidates)} members are called {candidates[0].given_name}. Choose one: "
             + " or ".join(f"nostr:{to_npub(member.key)}" for member in candidates)
         )
         self.candidates = candidates
@@ -38,9 +38,12 @@ def find(text: str, members: Iterable[Profile]) -> Iterator[Mention]:
     if "@" not in text:
         return
     by_name: dict[str, list[Profile]] = {}
+    sizes: set[int] = set()
     for member in members:
-        by_name.setdefault(member.name.lower(), []).append(member)
-    lengths = sorted({len(m.name) for named in by_name.values() for m in named}, reverse=True)
+        for name in {member.name, member.given_name}:
+            by_name.setdefault(name.lower(), []).append(member)
+            sizes.add(len(name))
+    lengths = sorted(sizes, reverse=True)
     prose = _without_code(text)
     for at_sign in _AT_SIGN.finditer(prose):
         starts = [at_sign.end() + len(x) for x in _OPENERS if prose.startswith(x, at_sign.end())]

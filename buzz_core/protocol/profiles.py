@@ -8,7 +8,7 @@ import msgspec
 
 from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Event, Filter, Template, nipoa, to_npub
-from buzz_core.protocol import tags
+from buzz_core.protocol import names, tags
 from buzz_core.protocol.kinds import Kind
 from buzz_core.text import one_line
 
@@ -22,9 +22,18 @@ _GENERAL = "general"  # NIP-38 has other slots, such as one for music.
 class Profile:
     key: str
     name: str
-    """Safe to print."""
+    """Safe to print. `People` adds the start of the key to one that could be mistaken."""
     about: str = ""
     owner: str | None = None
+
+    @property
+    def given_name(self) -> str:
+        """The name alone, as it is typed."""
+        return names.without_badge(self.name)
+
+    @property
+    def is_marked(self) -> bool:
+        return self.name != self.given_name
 
     @classmethod
     def parse(cls, event: Event) -> Self:
@@ -32,7 +41,7 @@ class Profile:
         name = one_line(texts.get("display_name") or texts.get("name", ""), MAX_NAME_CHARACTERS)
         return cls(
             key=event.pubkey,
-            name=name or cls.unknown(event.pubkey).name,
+            name=names.displayable(name) or cls.unknown(event.pubkey).name,
             about=texts.get("about", ""),
             owner=nipoa.owner_of(event),
         )

@@ -33,22 +33,36 @@ def agent(room: RoomView, name: str) -> None:
 
 
 def review(room: RoomView, _: str) -> str | None:
-    """An approval comes first. Otherwise see to the selected message, or the last that is stuck."""
-    if room.front.card.display:
-        room.set_focus(room.front.card)
+    """See to the selected message, or else the card, a workflow, or the last message stuck."""
+    stuck = [(post, x) for post, x in progress_in_view(room) if remedy_for(room.workspace, x)]
+    if stuck and stuck[0][0] == room.selected:
+        _see_to(room, *stuck[0])
+        return None
+    if approval := room.front.card.approval:
+        room.review(approval)
         return None
     if gate := room.front.gate:
         from buzz_tui.screens.workflows.decision import Decision  # Late: it loads YAML.
 
         room.app.push_screen(Decision(room, gate))
         return None
-    for post, progress in progress_in_view(room):
-        if remedy_for(room.workspace, progress):
-            room.attempt(_clear(room, post, progress))
-            return None
-    if room.workspace.gates.waiting() or room.workspace.pending_drafts():
+    if stuck:
+        _see_to(room, *stuck[0])
+        return None
+    workspace = room.workspace
+    if workspace.pending_approvals() or workspace.gates.waiting() or workspace.pending_drafts():
         return f"Nothing waits for you here. {key_of('inbox')} shows what waits elsewhere."
     return "Nothing is waiting for you."
+
+
+def _see_to(room: RoomView, post: Post, progress: Progress) -> None:
+    if progress.state is not State.ASKING:
+        room.attempt(_clear(room, post, progress))
+        return
+    for approval in room.workspace.pending_approvals():
+        if (approval.agent, approval.thread_root) == (progress.agent, post.message.root):
+            room.review(approval)
+            return
 
 
 async def start(room: RoomView, name: str) -> str | None:

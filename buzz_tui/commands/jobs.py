@@ -14,6 +14,7 @@ from buzz_tui.screens.picker import Item, Picker
 from buzz_tui.screens.room.in_hand import turns_in_view
 from buzz_tui.screens.room.view import RoomView
 from buzz_tui.screens.viewer import Viewer
+from buzz_tui.widgets import origins
 from buzz_tui.widgets.job_rows import JobRows, branches
 
 _LABEL_CHARACTERS = 40
@@ -63,8 +64,8 @@ def cancel(room: RoomView, _: str) -> str | None:
 
 
 def _in_view(room: RoomView) -> tuple[str, list[Job]]:
-    trees, place, selected = room.here.jobs, room.thread.place, room.channel.timeline.selected
-    if root := selected.message.root if selected else place.thread_root if place else None:
+    trees = room.here.jobs
+    if root := room.thread_in_front:
         return "this thread", trees.roots(root)
     roots = (job for thread in trees.threads() for job in trees.roots(thread))
     return "this channel", sorted(roots, key=lambda job: job.request.created_at)
@@ -84,7 +85,8 @@ def _confirm(room: RoomView, job: Job) -> None:
 
 
 def _confirm_turn(room: RoomView, agent: Profile, root: str | None) -> None:
-    words = "What it has queued here is dropped too. Nothing is undone."
+    where = origins.place(room.workspace, room.here.id, root)
+    words = f"In {where}.\nWhat it has queued here is dropped too. Nothing is undone."
     act = partial(room.workspace.command, room.here.id, agent.key, Verb.CANCEL, root)
     question = f"Cancel {agent.name}'s turn?"
     room.app.push_screen(Confirm(question, words, "Cancel turn", act, way_out="keep it"))

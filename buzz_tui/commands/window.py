@@ -50,4 +50,5 @@ def help(room: RoomView, _: str) -> None:
 
 
 def quit(room: RoomView, _: str) -> None:
-    room.app.exit()
+    assert isinstance(room.app, BuzzApp)
+    room.app.leave()

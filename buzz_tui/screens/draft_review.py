@@ -3,8 +3,10 @@
 import shlex
 from collections.abc import Iterator
 from functools import partial
+from typing import ClassVar
 
 from msgspec.structs import replace
+from textual.binding import Binding, BindingType
 
 from buzz_agents import providers
 from buzz_agents.hosting import built_in, runtimes
@@ -16,9 +18,12 @@ from buzz_core.protocol.gates import Gate, RespondTo
 from buzz_core.text import one_line, printable
 from buzz_tui.commands.agents import start
 from buzz_tui.screens.agent_forms import AgentForm, EditAgentForm, Proposed
+from buzz_tui.screens.agreement import Agreement
 from buzz_tui.screens.form import Confirm
 from buzz_tui.screens.room.view import RoomView
+from buzz_tui.widgets import origins
 from buzz_tui.widgets.agent_facts import GATE_NAMES
+from buzz_tui.widgets.exact_text import Part
 
 
 def wish_of(draft: Draft) -> str:
@@ -42,7 +47,41 @@ def gist_of(draft: Draft) -> str:
     )
 
 
-async def review(room: RoomView, draft: Draft) -> None:
+class DraftScreen(Agreement):
+    """All of a draft as it was sent. The form that follows shows only a few lines at a time."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("enter", "answer(True)")]
+
+    def __init__(self, room: RoomView, draft: Draft) -> None:
+        proposal, workspace = draft.proposal, room.workspace
+        facts = {
+            "Name": proposal.display_name,
+            "Runtime": proposal.runtime,
+            "Provider": proposal.provider,
+            "Model": proposal.model,
+            "Hears": proposal.respond_to,
+        }
+        parts = [Part(f"{label}: {value}") for label, value in facts.items() if value]
+        if proposal.system_prompt:
+            parts.append(Part("Job", proposal.system_prompt, is_prose=True))
+        title = f"{workspace.people[draft.author].name} {wish_of(draft)}"
+        where = f"in {origins.place(workspace, proposal.channel_id)}"
+        super().__init__(title, where, parts, ("enter", "open it in the form"), ("esc", "later"))
+
+    @property
+    def can_agree(self) -> bool:
+        return self.text.is_seen  # The form has to be saved as well.
+
+
+def review(room: RoomView, draft: Draft) -> None:
+    def read(is_wanted: bool | None) -> None:
+        if is_wanted:
+            room.attempt(_open_form(room, draft))
+
+    room.app.push_screen(DraftScreen(room, draft), read)
+
+
+async def _open_form(room: RoomView, draft: Draft) -> None:
     proposal, author = draft.proposal, room.workspace.people[draft.author].name
 
     def saved(agent: Agent | None) -> None:

@@ -48,7 +48,12 @@ class HelpScreen(Overlay[None]):
                 (settings.current().key_of(x.name), x.summary) for x in actions.ON_MESSAGE
             ),
             MOVING: actions.MOVING_KEYS,
-            APPROVAL: [("y", "Allow it, once"), ("n", "Deny it"), ("esc", "Decide later")],
+            APPROVAL: [
+                ("space", "Show the next page"),
+                ("y", "Allow it once, after all of it was shown"),
+                ("n", "Deny it"),
+                ("esc", "Decide later"),
+            ],
             "To your agent": ((f"@Name {text}", words) for text, words in actions.AGENT_COMMANDS),
             "Your public key": [(self._npub, "")],
         }

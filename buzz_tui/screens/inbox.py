@@ -11,10 +11,10 @@ from textual.widgets import OptionList, Static
 
 from buzz_core.client.inbox import Item, Reason
 from buzz_core.client.outbox import Letter
-from buzz_core.protocol.approvals import Approval
 from buzz_core.protocol.drafts import Draft
 from buzz_core.protocol.workflows import Gate
 from buzz_core.text import counted, one_line
+from buzz_core.visible import visible
 from buzz_tui.commands.writing import recover
 from buzz_tui.listening import Throttle, listen
 from buzz_tui.screens import draft_review
@@ -22,9 +22,11 @@ from buzz_tui.screens.listing import Listing, Row, byline
 from buzz_tui.screens.room.view import RoomView
 from buzz_tui.screens.workflows.decision import Decision
 from buzz_tui.settings import key_of
+from buzz_tui.widgets import origins
 from buzz_tui.widgets.timeline.rows import gist
 
 _MAX_ROWS = 100
+_START_CHARACTERS = 200
 _REFRESH_SECONDS = 0.5
 _WAITING = "Needs you"
 # Each tab's reason, and what it says when empty.
@@ -132,37 +134,38 @@ class InboxScreen(Listing):
             first = Content.assemble(
                 (agent, "bold"), (f"  {draft_review.wish_of(draft)}", "$warning")
             )
+            gist_ = draft_review.gist_of(draft)[:_START_CHARACTERS].replace("\n", " ")
             yield _two_lines(
-                "!", first, draft_review.gist_of(draft), partial(self._open_draft, draft)
+                "!", first, visible(gist_, is_prose=True), partial(self._open_draft, draft)
             )
         for approval in self._workspace.pending_approvals():
             agent = self._workspace.people[approval.agent].name
             wish = f"  wants to {one_line(approval.title, 60)}"
             first = Content.assemble((agent, "bold"), (wish, "$warning"))
-            yield _two_lines("!", first, approval.action, partial(self._review, approval))
+            first += Content.styled(f"  {origins.of_approval(self._workspace, approval)}", "$quiet")
+            yield _request(first, approval.action, partial(self._room.go_to_review, approval))
         for gate in self._workspace.gates.waiting():
             name = one_line(gate.workflow_name, 40)
             first = Content.assemble((name, "bold"), ("  needs your approval", "$warning"))
-            yield _two_lines("!", first, gate.message, partial(self._decide, gate))
+            first += Content.styled(f"  {origins.of_gate(self._workspace, gate)}", "$quiet")
+            yield _request(first, gate.message, partial(self._decide, gate))
         for letter in (each for each in self._workspace.letters if each.refusal):
             first = Content.assemble(("Not sent", "bold"), (f"  {letter.refusal}", "$error"))
             yield _two_lines("!", first, letter.text, partial(self._recover, letter))
 
     def _open_draft(self, draft: Draft) -> None:
-        self._room.attempt(draft_review.review(self._room, draft))
-
-    def _review(self, approval: Approval) -> None:
-        if conversation := self._workspace.conversations.get(approval.channel):
-            self._room.open(conversation)
-            if conversation.post(approval.thread_root):
-                self._room.show_thread(approval.thread_root)
-        self._room.attempt(self._room.perform("review"))
+        draft_review.review(self._room, draft)
 
     def _decide(self, gate: Gate) -> None:
         self._room.app.push_screen(Decision(self._room, gate))
 
     def _recover(self, letter: Letter) -> None:
         recover(self._room, letter)
+
+
+def _request(first: Content, text: str, pick: Callable[[], object]) -> Row:
+    start = visible(text[:_START_CHARACTERS]) + ("…" if text[_START_CHARACTERS:] else "")
+    return Row(Content.assemble(("! ", "$accent"), first, f"\n  {start}"), pick)
 
 
 def _two_lines(mark: str, first: Content, text: str, pick: Callable[[], object]) -> Row:

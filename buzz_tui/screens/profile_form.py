@@ -13,7 +13,11 @@ class ProfileForm(Form[None]):
         super().__init__("Your profile", "Save", "enter save  tab next  esc cancel")
         self._room, self._at_status = context, at_status
         people, me = context.workspace.people, context.workspace.me
-        self._before = (people[me].name, one_line(people[me].about, 1000), people.status_text(me))
+        self._before = (
+            people[me].given_name,
+            one_line(people[me].about, 1000),
+            people.status_text(me),
+        )
         self._name_input = text_input("What others call you", self._before[0])
         self._about = text_input("What you do (optional)", self._before[1])
         self._status = text_input("e.g. Back at 3 (optional)", self._before[2])

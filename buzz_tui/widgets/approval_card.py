@@ -3,21 +3,23 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from textual.app import ComposeResult
+from textual import events, on
 from textual.binding import Binding, BindingType
-from textual.containers import VerticalScroll
 from textual.content import Content
 from textual.message import Message
-from textual.widgets import Static
 
 from buzz_core.client.workspace import Workspace
 from buzz_core.protocol.approvals import Approval
-from buzz_core.text import one_line, printable
+from buzz_core.text import one_line
 from buzz_tui import settings
+from buzz_tui.widgets import origins
+from buzz_tui.widgets.exact_text import ExactText, Part
+
+_OWN_LETTERS = "ynjkgG ?"
 
 
-class ApprovalCard(VerticalScroll):
-    """It never takes the focus by itself: a `y` in the middle of a word must not approve."""
+class ApprovalCard(ExactText, can_focus=False):
+    """Only `review` gives it the focus: a `y` in the middle of a word must not approve."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("y", "decide(True)"),
@@ -29,44 +31,69 @@ class ApprovalCard(VerticalScroll):
         approval: Approval
         allow: bool
 
-    class Withdrawn(Message):
-        """The request under review is gone, so the focus must not stay for the next one."""
+    @dataclass
+    class Left(Message):
+        """The request under review is gone, or the user is typing something else."""
+
+        typed: str = ""
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__()
         self._workspace = workspace
-        self._approval: Approval | None = None
-        self._action = Static()
+        self.approval: Approval | None = None
+        self.is_under_review = False
 
-    def compose(self) -> ComposeResult:
-        yield self._action
-
-    def show(self, approval: Approval | None) -> None:
-        if approval == self._approval:
-            return
-        if self.has_focus:
-            self.post_message(self.Withdrawn())
-        self._approval = approval
-        self.display = approval is not None
+    def offer(self, approval: Approval | None) -> None:
+        if approval != self.approval:
+            if self.is_under_review:
+                self.post_message(self.Left())
+            self.approval, self.is_under_review = approval, False
+            self.display = approval is not None
+            self.present(_parts(approval) if approval else ())
         if approval:
             agent = self._workspace.people[approval.agent].name
             self.border_title = Content(f"{agent} wants to {one_line(approval.title, 40)}")
-            self._action.update(Content(printable(approval.action).expandtabs(4)))
-            self.scroll_home(animate=False)
+            self.introduce(origins.of_approval(self._workspace, approval))
+            self.look()
             self._label()
 
-    def on_mount(self) -> None:
-        self.watch(self, "has_focus", self._label)
+    def review(self) -> None:
+        self.can_focus = self.is_under_review = True
+        self.screen.set_focus(self)
+        self._label()
 
-    def watch_virtual_size(self) -> None:
-        self.call_after_refresh(self._label)
+    def on_click(self) -> None:
+        self.review()
+
+    def on_blur(self) -> None:
+        if self.screen.focused not in (None, self):  # Not for another window.
+            self.can_focus = self.is_under_review = False
+            self._label()
+
+    def on_key(self, event: events.Key) -> None:
+        if event.is_printable and event.character and event.character not in _OWN_LETTERS:
+            event.stop()
+            self.is_under_review = False
+            self.post_message(self.Left(event.character))
 
     def action_decide(self, allow: bool) -> None:
-        if self._approval:
-            self.post_message(self.Decided(self._approval, allow))
+        if self.approval and self.is_under_review and (self.can_agree or not allow):
+            self.is_under_review = False
+            self.post_message(self.Decided(self.approval, allow))
 
+    @on(ExactText.Progressed)
     def _label(self) -> None:
-        key, _ = settings.hint("review")
-        keys = "y allow  n deny" if self.has_focus else f"{key} review" if key else "/review"
-        more = f"↓ {self.virtual_size.height} lines  " if self.max_scroll_y else ""
-        self.border_subtitle = Content(more + keys)
+        if not self.is_under_review:
+            key, _ = settings.hint("review")
+            more = "" if self.is_seen or not self.max_scroll_y else f"↓ {self.more}  "
+            keys = more + (f"{key} review" if key else "/review")
+        elif self.can_agree:
+            keys = "y allow  n deny"
+        else:
+            keys = "n deny" if self.is_seen else f"space: {self.more}  n deny"
+        self.border_subtitle = Content(keys)
+
+
+def _parts(approval: Approval) -> list[Part]:
+    arguments = [Part("Its other arguments", approval.arguments)] if approval.arguments else []
+    return [Part("", approval.action), *arguments]

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 from buzz_core.client.conversation import Conversation
 from buzz_core.client.model import Model
-from buzz_core.nostr import to_npub
 from buzz_core.protocol.agents import OwnerCommand
 from buzz_core.protocol.profiles import MAX_NAME_CHARACTERS, Profile
 from buzz_core.text import one_line
@@ -96,13 +95,12 @@ def _mention(text: str, members: Sequence[Profile], note: str = "") -> list[Sugg
     match = _MENTION.search(text)
     if match is None or match[1].startswith(" "):
         return []
-    typed, names = match[1].casefold(), [member.name.casefold() for member in members]
+    typed, names = match[1].casefold(), [member.given_name.casefold() for member in members]
     suggestions = []
     for member, name in sorted(zip(members, names, strict=True), key=lambda pair: pair[1]):
         if name.startswith(typed) or f" {typed}" in name:
-            notes = ["agent" if member.owner else "", note]
-            if names.count(name) > 1:
-                notes.append(to_npub(member.key)[:16])
+            mark = member.name.removeprefix(member.given_name).strip()
+            notes = [mark, "agent" if member.owner else "", note]
             words = " · ".join(filter(None, notes))
-            suggestions.append(Suggestion(match[0], f"@{member.name}", words, member.key))
+            suggestions.append(Suggestion(match[0], f"@{member.given_name}", words, member.key))
     return suggestions

@@ -16,7 +16,7 @@ from buzz_core.text import counted, one_line
 from buzz_tui.context import Context
 from buzz_tui.memory import Draft
 from buzz_tui.settings import key_of
-from buzz_tui.widgets import titles
+from buzz_tui.widgets import origins, titles
 from buzz_tui.widgets.approval_card import ApprovalCard
 from buzz_tui.widgets.completion import Completer
 from buzz_tui.widgets.composer import Composer, Suggestions
@@ -170,12 +170,24 @@ class Pane(Vertical):
         sign = "" if conversation.is_direct else "#"
         return f"{verb} {sign}{self._workspace.title_of(conversation)}"
 
+    def _waiting(self, conversation: Conversation) -> str:
+        """Name what waits for me and has no card here. A card has first call on the review key."""
+        workspace, inbox = self._workspace, f"{key_of('inbox')} inbox"
+        waiting = workspace.pending_approvals()
+        if gate := self.gate:
+            has_card = self.card.approval or any(x.channel == conversation.id for x in waiting)
+            key = inbox if has_card else f"{key_of('review')} reviews"
+            return f"! {one_line(gate.workflow_name, 20)} needs your approval  {key}"
+        for approval in waiting:
+            if approval.channel != conversation.id and approval != self.card.approval:
+                where = origins.place(workspace, approval.channel)
+                return f"! {workspace.people[approval.agent].name} asks in {where}  {inbox}"
+        return ""
+
     def _show_status(self, place: Place) -> None:
         workspace, conversation = self._workspace, place.conversation
-        text = rows.activity(workspace, conversation.typists(place.thread_root))
-        if gate := self.gate:
-            name = one_line(gate.workflow_name, 20)
-            text = f"! {name} needs your approval  {key_of('review')} reviews"
+        typists = conversation.typists(place.thread_root)
+        text = self._waiting(conversation) or rows.activity(workspace, conversation, typists)
         is_behind = not place.thread_root and not self.timeline.is_following
         if is_behind and workspace.is_member(conversation) and (unread := conversation.unread()):
             text = f"↓ {counted(len(unread), 'new message')}; esc jumps there"
@@ -225,9 +237,15 @@ class Pane(Vertical):
         self.timeline.action_page(event.pages)
 
     @on(Timeline.LeftBottom)
-    @on(ApprovalCard.Withdrawn)
     def _write(self) -> None:
         self.composer.focus()
+
+    @on(ApprovalCard.Left)
+    def _leave_card(self, event: ApprovalCard.Left) -> None:
+        if not self.card.is_under_review:
+            self.screen.set_focus(self.composer)
+        if event.typed:
+            self.composer.insert(event.typed)
 
     @on(Suggestions.OptionSelected)
     def _complete(self, event: Suggestions.OptionSelected) -> None:

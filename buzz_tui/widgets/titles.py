@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from buzz_core.client.conversation import Conversation
 from buzz_core.client.model import Model
+from buzz_core.protocol.names import badge
 from buzz_core.protocol.profiles import Profile
 
 
@@ -40,4 +41,11 @@ def agent_label(model: Model, member: Profile) -> str:
     """Name an agent's verified owner, unless that is me. A person gets no label."""
     if member.owner is None:
         return ""
-    return "agent" if member.owner == model.me else f"agent of {model.people[member.owner].name}"
+    owner = model.people[member.owner]
+    return badge("agent" if owner.key == model.me else f"agent of {owner.name}")
+
+
+def badge_of(model: Model, member: Profile) -> str:
+    """Few know their own key by sight, so a marked name of mine also says that it is me."""
+    is_me = member.key == model.me and member.is_marked
+    return badge("you") if is_me else agent_label(model, member)

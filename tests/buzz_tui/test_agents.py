@@ -33,7 +33,7 @@ async def test_the_line_under_a_message_follows_the_work_and_one_key_unblocks_it
         await ada.say("@Scout fail badly")
         await ada.sees("Scout has it queued")
         assert "👀" not in ada.text and "💬" not in ada.text
-        await ada.press("ctrl+r", "y")
+        await ada.allow()
         await ada.sees("The owner said yes", "Scout failed  ctrl+r asks again")
         await ada.stops_seeing("wants to run")
         await ada.press("ctrl+r")

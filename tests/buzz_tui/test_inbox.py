@@ -47,7 +47,7 @@ async def test_it_gathers_what_concerns_me_and_works_offline(home, tmp_path):
             await ada.press("l", "l")
             await ada.sees("1 item,", "Bo  replied  # work")
             await ada.press("enter")
-            await ada.sees("Thread", "▌just one")
+            await ada.sees("Thread", "▌  just one")
             await ada.sees("Inbox               ^y")
 
 

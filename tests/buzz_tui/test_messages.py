@@ -139,7 +139,7 @@ async def test_search_goes_to_a_canvas_and_to_a_reply_far_back(relay, ada_on):
         await ada.say("config")
         await ada.sees("we chose the Configuración")
         await ada.press("down", "enter")
-        await ada.sees("Thread", "the plan", "▌we chose the Configuración")
+        await ada.sees("Thread", "the plan", "▌  we chose the Configuración")
 
 
 async def test_what_came_while_away_is_new_in_the_channel_that_opens_first(relay, ada_on):

@@ -119,7 +119,7 @@ async def test_the_trail_holds_all_that_a_key_signed_and_nothing_private(in_gene
         assert everything.count("filler") == 70 and "set their profile  Bo" in everything
         assert "secret" not in everything and "not for Ada" not in everything
         await ada.click("the very first")
-        await ada.sees("▌the very first")
+        await ada.sees("▌  the very first")
 
 
 async def test_words_typed_while_a_dm_opens_never_reach_the_channel(home, tmp_path):

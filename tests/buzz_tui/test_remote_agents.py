@@ -40,7 +40,7 @@ async def test_an_agent_made_in_the_form_is_deployed_and_stays_under_its_owners_
 
         await ada.say("@Far run true")
         await ada.sees("Far is waiting for your approval")
-        await ada.press("ctrl+r", "y")
+        await ada.allow()
         await ada.sees("The owner said yes")
 
         await ada.press("f2")

@@ -105,12 +105,19 @@ async def test_a_busy_room(home, size, looks_right):
             await me.press("backspace", "up", "up", "enter")
             expiry = int(time.time()) + 600
             request = Approval(
-                "k3f9p", SCOUT.public, room.id, question.id, "run a command", "git push", expiry
+                "k3f9p",
+                SCOUT.public,
+                room.id,
+                question.id,
+                "run a command",
+                "git push",
+                expiry,
+                asked_by=ADA.public,
             )
             await scout.publish(request.seal(SCOUT, ADA.public))
             await me.sees("wants to run")
             await me.press("ctrl+r")
-            await looks_right(me, "thread", "Thread", "n deny")
+            await looks_right(me, "thread", "Thread", "y allow  n deny", "y allow  n deny  ↑↓")
             await me.press("escape", "escape", "ctrl+f")
             await me.say("lock from:scout")
             await looks_right(me, "search", "1 message")

@@ -365,7 +365,7 @@ async def test_an_imported_hook_runs_only_once_it_is_shown_and_allowed(in_genera
         await ada.press("up")
         await ada.sees("sonnet")
         await use_the_mock(ada, provider)
-        await ada.sees("Allow these commands?", "start.sh", "touch ")
+        await ada.sees("Allow these commands?", "start.sh", "touch ", "y allow")
         assert not mark.exists() and ada.app.context.agents.all() == []
         await ada.press(answer)
         await ada.sees("Lev is ready")
@@ -389,6 +389,8 @@ async def test_the_designers_proposal_opens_in_the_wizard(in_general, project):
         assert "You help your owner design" in provider.requests[0]["messages"][0]["content"]
         await ada.say("/inbox")
         await ada.sees("drafted a new agent, Docs")
+        await ada.press("enter")
+        await ada.sees("enter open it in the form")
         await ada.press("enter")
         await ada.sees("drafted by Designer", "● orchestrator", "Keeps the manual current.")
         assert not (project / ".agent-teams").exists()

@@ -28,17 +28,17 @@ async def test_scrolling_back_shows_every_line_once_and_loading_moves_nothing(re
 
         async def reached_the_top():
             await ada.press("pageup")
-            before = [line for line in body(ada) if line.startswith(" line")]
+            before = [line for line in body(ada) if line.startswith("   line")]
             await until(lambda: not ada.app.screen._is_loading_older)
             await ada.picture()
-            assert [line for line in body(ada) if line.startswith(" line")][-10:] == before[-10:]
+            assert [line for line in body(ada) if line.startswith("   line")][-10:] == before[-10:]
             seen.update(before)
-            return " line 0." in seen
+            return "   line 0." in seen
 
         seen.update(body(ada))
         while not await reached_the_top():
             pass
-        assert seen >= {f" line {n}." for n in range(700)}
+        assert seen >= {f"   line {n}." for n in range(700)}
         assert not timeline.is_following
 
 
@@ -62,16 +62,16 @@ async def test_vim_keys_move_between_messages_and_panes(relay, in_general):
     async with in_general() as ada:
         await ada.sees("line 59.")
         await ada.press("up", "k", "k")
-        await ada.sees("▌line 57.")
+        await ada.sees("▌  line 57.")
         await ada.press("g")
-        await ada.sees("▌line 0.")
+        await ada.sees("▌  line 0.")
         await ada.press("j")
-        await ada.sees("▌line 1.")
+        await ada.sees("▌  line 1.")
         await ada.press("G", "question_mark")
         await ada.sees("Help")
         assert ada.where("On a message")[1] < 5
         await ada.press("escape")
-        await ada.sees("▌line 59.")
+        await ada.sees("▌  line 59.")
         await ada.press("h", "k", "enter")
         await ada.sees("Mentions", "Needs you")
         await ada.press("escape", "i")
@@ -86,7 +86,7 @@ async def test_a_message_taller_than_the_screen_can_be_read_through(in_general, 
         await ada.sees("row 79.")
         await ada.press("up")
         seen = ada.text
-        while "▌before" not in ada.text:
+        while "▌  before" not in ada.text:
             await ada.press("up")
             seen += ada.text
         assert all(f"row {number}." in seen for number in range(80))
@@ -158,4 +158,4 @@ async def test_moving_from_a_message_that_has_just_gone(in_general, bo):
         await ada.press("up")
         ada.app.screen.here.fold(bo.identity.sign(messages.retract(doomed.id)))  # With no redraw.
         await ada.press("k")
-        await ada.sees("▌stays")
+        await ada.sees("▌  stays")

@@ -69,6 +69,8 @@ async def test_an_agent_made_from_a_key_drafts_another_which_its_owner_saves(
         await ada.say("/inbox")
         await ada.sees("Scout  drafted a new agent, Lep", "Review each diff. Be kind.", "x discard")
         await ada.press("enter")
+        await ada.sees("enter open it in the form")
+        await ada.press("enter")
         await ada.sees("Scout drafted this", "Review each diff.", "Be kind.")
         assert [agent.name for agent in host.all()] == ["Scout"]
         await ada.press("ctrl+s")
@@ -116,6 +118,8 @@ async def test_a_change_waits_for_its_owner_shows_as_a_diff_and_is_settled_once(
         await ada.say("/inbox")
         await ada.sees("drafted a change to scout")
         await ada.press("enter")
+        await ada.sees("enter open it in the form")
+        await ada.press("enter")
         await ada.sees(
             "-Report.",
             "+Fix it.",
@@ -126,6 +130,8 @@ async def test_a_change_waits_for_its_owner_shows_as_a_diff_and_is_settled_once(
         await ada.press("escape")
         assert host.get(scout.key) == scout
         await ada.say("/inbox")
+        await ada.press("enter")
+        await ada.sees("enter open it in the form")
         await ada.press("enter")
         await ada.sees("+Fix it.")
         await ada.press("ctrl+s")

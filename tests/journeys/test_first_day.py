@@ -143,6 +143,6 @@ async def test_with_a_teammate_on_a_shared_relay(homes, tmp_path, monkeypatch):
         await bo.sees("Scout is waiting for Ada's approval")
         assert "wants to run" not in bo.text
         assert not (tmp_path / "proof.txt").exists()
-        await ada.press("ctrl+r", "y")
+        await ada.allow()
         await bo.sees("Scout: The owner said yes")
         assert (tmp_path / "proof.txt").read_text() == "done\n"

@@ -83,7 +83,7 @@ async def test_a_visit_in_tmux(tmux, home, relay, tmp_path, monkeypatch):
     await tmux.keys("Enter")
     await tmux.sees("│ Message #general")
     await tmux.keys("Up")
-    await tmux.sees("▌third line")
+    await tmux.sees("▌  third line")
     await tmux.keys("c")
     await tmux.sees("Copied")
     assert await tmux("show-buffer") == "pasted 界\nsecond line\nthird line"

@@ -62,6 +62,12 @@ class Window:
         await self.type(text)
         await self.press("enter")
 
+    async def allow(self):
+        await self.sees("^r review")
+        await self.press("ctrl+r")
+        await self.sees("y allow")
+        await self.press("y")
+
     async def pick(self, title, query=""):
         """Wait for a list, narrow it, and choose its first row."""
         await self.sees(title)

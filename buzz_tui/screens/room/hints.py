@@ -14,7 +14,9 @@ from buzz_tui.widgets.timeline.view import Timeline
 
 def hints_for(focused: Widget | None, conversation: Conversation | None, me: str) -> list[Hint]:
     if isinstance(focused, ApprovalCard):
-        hints = [("y", "allow"), ("n", "deny"), ("↑↓", "scroll"), ("esc", "later")]
+        hints = [("y", "allow")] if focused.can_agree else []
+        reading = ("↑↓", "scroll") if focused.is_seen else ("space", "read on")
+        hints += [("n", "deny"), reading, ("esc", "later")]
     elif isinstance(focused, Timeline):
         return [
             *_on_message(focused.selected, conversation, me),

@@ -8,6 +8,8 @@ from buzz_core.client.conversation import Conversation
 from buzz_core.errors import BuzzError, InvalidInput
 from buzz_core.nostr import to_npub
 from buzz_core.protocol import mentions
+from buzz_core.protocol.agents import OwnerCommand, Verb
+from buzz_core.protocol.approvals import Approval
 from buzz_core.protocol.members import Role
 from buzz_core.protocol.profiles import Profile
 from buzz_core.text import one_line
@@ -32,6 +34,9 @@ class Sending:
         workspace, memory = self.room.workspace, self.room.context.memory
         conversation, text = self.place.conversation, memory.with_links(self.text.rstrip())
         try:
+            if approval := self._approval_allowed():
+                self.room.go_to_review(approval)
+                return
             if conversation.channel.archived:
                 raise InvalidInput("This channel is archived. /archive brings it back.")
             if outsiders := self._outsiders(conversation):
@@ -48,7 +53,7 @@ class Sending:
                 )
                 for each in doubt.candidates
             ]
-            self._ask(f"Which {doubt.candidates[0].name} do you mean?", items)
+            self._ask(f"Which {doubt.candidates[0].given_name} do you mean?", items)
         except BuzzError as error:
             self.pane.give_back(self.place, self.text)
             self.room.tell(str(error), "error")
@@ -56,6 +61,19 @@ class Sending:
             self.pane.timeline.follow()
             self.pane.redraw()
             self.room.redraw_soon()
+
+    def _approval_allowed(self) -> Approval | None:
+        """`!allow ID` opens the request's card, since nothing is allowed unseen."""
+        workspace = self.room.workspace
+        members = workspace.members_of(self.place.conversation)
+        mine = [each for each in members if each.owner == workspace.me]
+        command = OwnerCommand.parse(self.text, mine) or OwnerCommand.parse(self.text, members)
+        if command is None or command.verb is not Verb.ALLOW:
+            return None
+        for approval in workspace.pending_approvals():
+            if approval.id == command.approval_id:
+                return approval
+        raise InvalidInput(f"No request {command.approval_id} is waiting for you.")
 
     def _outsiders(self, conversation: Conversation) -> Sequence[Profile]:
         """Return who is meant by the first name that would notify nobody here."""
@@ -68,9 +86,9 @@ class Sending:
         return ()
 
     def _offer_to_add(self, outsiders: Sequence[Profile]) -> None:
-        name, channel = outsiders[0].name, self.place.conversation.channel
+        name, channel = outsiders[0].given_name, self.place.conversation.channel
         adding = [
-            Item(f"Add {name}, and send", partial(self._add, each), self._who(each))
+            Item(f"Add {each.name}, and send", partial(self._add, each), self._who(each))
             for each in outsiders
         ]
         anyway = replace(self, left_out=self.left_out | set(outsiders))._resume
@@ -97,5 +115,9 @@ class Sending:
 
     def _who(self, member: Profile) -> str:
         label = titles.agent_label(self.room.workspace, member)
-        notes = (to_npub(member.key)[:14], label, one_line(member.about, 40))
+        notes = (
+            "" if member.is_marked else to_npub(member.key)[:14],
+            label,
+            one_line(member.about, 40),
+        )
         return " · ".join(filter(None, notes))

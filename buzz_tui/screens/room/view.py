@@ -12,7 +12,9 @@ from textual.screen import Screen
 
 from buzz_core.client import notices
 from buzz_core.client.conversation import Conversation
+from buzz_core.client.entries import Post
 from buzz_core.errors import BuzzError, InvalidInput, StorageError, Unreachable
+from buzz_core.protocol.approvals import Approval
 from buzz_core.protocol.messages import Message
 from buzz_tui import commands
 from buzz_tui.context import Context
@@ -21,6 +23,7 @@ from buzz_tui.screens.room.alerts import Alerts
 from buzz_tui.screens.room.hints import hints_for
 from buzz_tui.screens.room.orphans import rescue_drafts
 from buzz_tui.settings import key_of
+from buzz_tui.widgets.exact_text import ExactText
 from buzz_tui.widgets.key_bar import KeyBar
 from buzz_tui.widgets.pane import Pane, Place
 from buzz_tui.widgets.pictures import Pictures
@@ -75,6 +78,17 @@ class RoomView(Screen[None]):
     def front(self) -> Pane:
         return self.thread if self.thread.place else self.channel
 
+    @property
+    def selected(self) -> Post | None:
+        return self.channel.timeline.selected or self.thread.timeline.selected
+
+    @property
+    def thread_in_front(self) -> str | None:
+        """The selected message's thread, or else the open one."""
+        if self.selected:
+            return self.selected.message.root
+        return self.thread.place.thread_root if self.thread.place else None
+
     def compose(self) -> ComposeResult:
         yield Horizontal(self.sidebar, self.channel, self.thread)
         yield self._keys
@@ -117,6 +131,22 @@ class RoomView(Screen[None]):
     def show_thread(self, root: str | None) -> None:
         self._set_thread(root)
         self._redraw()
+
+    def review(self, approval: Approval) -> None:
+        """Put this request on the card, and give that the keys."""
+        if approval not in self.workspace.pending_approvals():
+            self.tell("That request is no longer waiting.")
+            return
+        self.front.card.offer(approval)
+        self.front.card.review()
+        self._redraw()
+
+    def go_to_review(self, approval: Approval) -> None:
+        if conversation := self.workspace.conversations.get(approval.channel):
+            self.open(conversation)
+            if conversation.post(approval.thread_root):
+                self.show_thread(approval.thread_root)
+        self.review(approval)
 
     async def go_to(self, message: Message) -> str | None:
         """Open a message's channel and thread, however far back, and select it."""
@@ -165,6 +195,7 @@ class RoomView(Screen[None]):
         self.redraw_soon()
 
     @on(Timeline.Moved)
+    @on(ExactText.Progressed)
     @on(events.ScreenResume)
     @on(events.DescendantFocus)
     def redraw_soon(self) -> None:
@@ -197,6 +228,7 @@ class RoomView(Screen[None]):
     def _set_thread(self, root: str | None) -> None:
         self.thread.open(Place(self.conversation, root) if self.conversation and root else None)
         self.set_class(root is not None, "-thread")
+        self.channel.card.is_under_review = self.thread.card.is_under_review = False
         self.set_focus(self.front.composer)
 
     def _hear(self, notice: notices.Notice) -> None:
@@ -230,11 +262,20 @@ class RoomView(Screen[None]):
         elif thread and not shown.post(thread.thread_root or ""):
             self.show_thread(None)
 
+    def _approval_in_front(self) -> Approval | None:
+        """The one under review stays. Else it is this channel's, this thread's if possible."""
+        waiting, card = self.workspace.pending_approvals(), self.front.card
+        if card.is_under_review and card.approval in waiting:
+            return card.approval
+        here = [x for x in waiting if self.conversation and x.channel == self.conversation.id]
+        root = self.thread_in_front
+        return min(here, key=lambda x: (x.thread_root != root, x != card.approval), default=None)
+
     def _redraw(self) -> None:
-        waiting = next(iter(self.workspace.pending_approvals()), None)
+        waiting = self._approval_in_front()
         for pane in (self.channel, self.thread):
+            pane.card.offer(waiting if pane is self.front else None)
             pane.redraw()
-            pane.card.show(waiting if pane is self.front else None)
         self._mark_read()
         self.sidebar.show(self.conversation)
         self._keys.show(*hints_for(self.focused, self.conversation, self.workspace.me))

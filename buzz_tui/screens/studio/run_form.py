@@ -2,11 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import ClassVar
 
-from rich.text import Text
 from textual.app import App, ComposeResult
 from textual.binding import Binding, BindingType
 from textual.content import Content
@@ -25,44 +23,39 @@ from buzz_core.protocol.gates import Gate
 from buzz_core.text import counted, one_line
 from buzz_tui import paths
 from buzz_tui.screens.agent_rules import GateFields
+from buzz_tui.screens.agreement import Agreement
 from buzz_tui.screens.form import Form, checking, field, text_input
-from buzz_tui.screens.overlay import Overlay
 from buzz_tui.screens.room.view import RoomView
 from buzz_tui.screens.runtime_fields import RuntimeFields, Setup, usual_setup
-from buzz_tui.widgets.header import Header
-from buzz_tui.widgets.key_bar import KeyBar
-from buzz_tui.widgets.markdown import wrapped
+from buzz_tui.widgets.exact_text import Part
 from buzz_tui.widgets.options import Options
-from buzz_tui.widgets.reader import Reader
 
 
-class ConsentScreen(Overlay[bool]):
+class ConsentScreen(Agreement):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("y", "answer(True)"),
         Binding("n", "answer(False)"),
-        Binding("escape", "leave"),
     ]
 
     def __init__(self, bundle: Bundle) -> None:
-        super().__init__()
-        self._bundle = bundle
-
-    def compose(self) -> ComposeResult:
-        header, reader, text = Header(), Reader(), Text()
-        header.show("Allow these commands?", "they run as you, with no further question")
-        for line in consent.listing_of(self._bundle.personas, self._bundle):
-            text.append(f"{line}\n", "" if line.startswith(" ") else "bold")
-        reader.show(partial(wrapped, text))
-        yield from (
-            header,
-            reader,
-            KeyBar(
-                ("↑↓", "scroll"), ("y", "allow"), ("n", "go on without them"), ("esc", "cancel")
-            ),
+        try:
+            listed = consent.listing_of(bundle.personas, bundle).parts()
+            parts = [Part(heading, text.removesuffix("\n")) for heading, text in listed]
+            self._is_whole = True
+        except InvalidInput as error:
+            parts, self._is_whole = [Part(str(error))], False
+        super().__init__(
+            "Allow these commands?",
+            "they run as you, with no further question",
+            parts,
+            ("y", "allow"),
+            ("n", "go on without them"),
+            ("esc", "cancel"),
         )
 
-    def action_answer(self, allowed: bool) -> None:
-        self.leave(allowed)
+    @property
+    def can_agree(self) -> bool:
+        return self._is_whole and super().can_agree
 
 
 def after_consent(app: App[object], bundle: Bundle, go_on: Callable[[bool], object]) -> None:

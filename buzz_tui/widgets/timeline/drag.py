@@ -7,6 +7,8 @@ from rich.style import Style
 from textual.geometry import Offset
 from textual.strip import Strip
 
+from buzz_tui.widgets.timeline.rows import INDENT
+
 
 @dataclass
 class Drag:
@@ -20,8 +22,12 @@ class Drag:
         return self.start != self.end
 
     def text(self, strips: Sequence[Strip]) -> str:
-        parts = (strip.crop(*span) for strip, span in self._spans(strips) if span)
-        return "\n".join(part.text.rstrip() for part in parts)
+        lines = []
+        for strip, span in self._spans(strips):
+            if span:
+                words = strip.crop(*span).text.rstrip()
+                lines.append(words.removeprefix(INDENT) if span[0] == self.margin else words)
+        return "\n".join(lines)
 
     def shown_on(self, strips: Sequence[Strip]) -> list[Strip]:
         return [_reversed(strip, *span) if span else strip for strip, span in self._spans(strips)]

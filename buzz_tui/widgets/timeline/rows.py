@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from rich.style import Style
 from rich.text import Text
@@ -16,6 +16,7 @@ from buzz_core.client.workspace import Workspace
 from buzz_core.protocol.agents import OwnerCommand
 from buzz_core.protocol.media import PICTURES
 from buzz_core.protocol.messages import Message
+from buzz_core.protocol.names import badge, displayable
 from buzz_core.protocol.system import Happening, Report
 from buzz_core.text import counted, one_line, size_label
 from buzz_tui import clock
@@ -27,11 +28,14 @@ from buzz_tui.widgets.pictures import Pictures
 from buzz_tui.widgets.timeline.progress import progress_line
 
 NEW = "new"
+INDENT = "  "
 
 _GROUP_SECONDS = 300
 _MAX_CHARACTERS, _MAX_LINES = 16_000, 400
 _MAX_PICTURES = 4
 _NAME_CHARACTERS = 40
+_LEAST_NAME_CELLS = 10
+_NO_BADGE = str.maketrans("⟦⟧", "[]")
 _LINK_LABEL = re.compile(r"!?\[(?:\\.|[^][\\\n])*\Z")
 _PHRASES = {
     Happening.CHANNEL_CREATED: "{actor} created this channel",
@@ -95,17 +99,26 @@ def words_of(message: Message) -> str:
 
 
 def gist(message: Message) -> str:
-    return Markdown(words_of(message)).summary() or ", ".join(f.name for f in message.files)
+    words = Markdown(words_of(message)).summary() or ", ".join(f.name for f in message.files)
+    return words.translate(_NO_BADGE)
 
 
-def activity(workspace: Workspace, keys: tuple[str, ...]) -> str:
+def activity(workspace: Workspace, conversation: Conversation, keys: tuple[str, ...]) -> str:
     """Say who is typing or, for an agent, working."""
-    waiting = {approval.agent for approval in workspace.pending_approvals()}
+    waiting = {x.agent for x in workspace.pending_approvals() if x.channel == conversation.id}
     phrases = []
     for member in (workspace.people[key] for key in keys if key != workspace.me):
         doing = "is working…" if member.owner else "is typing…"
         phrases.append(f"{member.name} {'needs your approval' if member.key in waiting else doing}")
     return " · ".join(phrases[:3])
+
+
+def _typed(lines: Sequence[Text]) -> list[Text]:
+    """Indent what a member wrote, so that it cannot pass for a heading or a line of ours."""
+    indented = [Text.assemble(INDENT, line) for line in lines]
+    for line in indented:
+        line.plain = line.plain.translate(_NO_BADGE)
+    return indented
 
 
 @dataclass(frozen=True)
@@ -118,23 +131,31 @@ class Rows:
 
     def of(self, entry: Entry, progress: Sequence[Progress], *, continued: bool) -> list[Text]:
         if not isinstance(entry, Post):
-            return wrapped(Text(f"· {self._phrase(entry.report)}", palette().quiet), self.width)
+            return self._own_line(Text(f"· {self._phrase(entry.report)}", palette().quiet))
+        inner = replace(self, width=self.width - len(INDENT))
         lines = [] if continued else [self._heading(entry)]
-        lines += [*self._body(entry.message), *self._files(entry.message)]
+        lines += _typed([*inner._body(entry.message), *inner._files(entry.message)])
         if entry.letter:
             lines = self._unsent(entry.letter, lines, entry.is_late)
         # An agent's marks are told in words below.
         marks = Counter(emoji for key, emoji in entry.marks if self.workspace.people[key].owner)
         if reactions := Counter(dict(entry.reactions)) - marks:
             counts = (f"{one_line(emoji, 24)} {count}" for emoji, count in reactions.items())
-            lines += wrapped(Text("   ".join(counts), palette().quiet), self.width)
+            lines += _typed(wrapped(Text("   ".join(counts), palette().quiet), inner.width))
         told = {each.agent for each in progress}
         typists = tuple(key for key in entry.typists if key not in told)
         if not self.in_thread and (summary := self._thread_summary(entry, typists)):
             lines.append(summary)
         for each in progress:
-            lines += wrapped(progress_line(self.workspace, each), self.width)
+            lines += self._own_line(progress_line(self.workspace, each))
         return lines
+
+    def _own_line(self, line: Text) -> list[Text]:
+        """It may quote a member, so only its first row starts at the edge."""
+        if line.cell_len <= self.width:
+            return [line]
+        first, *rest = wrapped(line, self.width - len(INDENT))
+        return [first, *(Text.assemble(INDENT, row) for row in rest)]
 
     def _unsent(self, letter: Letter, lines: list[Text], is_late: bool) -> list[Text]:
         if letter.refusal:
@@ -164,18 +185,23 @@ class Rows:
         message = post.message
         colors, people, me = palette(), self.workspace.people, self.workspace.me
         author = people[message.author]
-        heading = Text.assemble((author.name, colors.author(author.key, me)))
-        label = titles.agent_label(self.workspace, author)
+        name = Text(author.given_name, colors.author(author.key, me))
+        heading = Text.assemble((author.name.removeprefix(author.given_name), colors.warning))
+        label = titles.badge_of(self.workspace, author)
         if message.workflow and message.author == self.workspace.relay_key:
-            label = f"workflow {one_line(message.workflow, _NAME_CHARACTERS)}"
+            workflow = displayable(one_line(message.workflow, _NAME_CHARACTERS))
+            name.plain, label = badge(f"{author.given_name} workflow {workflow}"), ""
         if label:
-            heading.append(f" {label}", colors.quiet + Style(italic=True))
+            heading.append(f" {label}", colors.quiet)
         heading.append(f"  {clock.time_label(message.created_at)}", colors.quiet)
         if message.takes_votes:
             arrow = {1: "▲", 0: "△", -1: "▼"}[post.my_vote]
             heading.append(
                 f"  {arrow} {post.score}", colors.accent if post.my_vote else colors.quiet
             )
+        # The name gives way first, or a long one would push its marks out of sight.
+        name.truncate(max(self.width - heading.cell_len, _LEAST_NAME_CELLS), overflow="ellipsis")
+        heading = Text.assemble(name, heading)
         heading.truncate(self.width, overflow="ellipsis")
         return heading
 
@@ -208,7 +234,7 @@ class Rows:
             parts.append(Text(replies(self.conversation, post.reply_count), colors.link))
         if post.open_jobs:
             parts.append(Text(f"{counted(post.open_jobs, 'job')} open", colors.warning))
-        if busy := activity(self.workspace, typists):
+        if busy := activity(self.workspace, self.conversation, typists):
             parts.append(Text(busy, colors.warning))
         elif last := post.last_reply:
             name = self.workspace.people[last.author].name

@@ -66,7 +66,7 @@ async def test_a_request_for_approval_does_not_outlive_a_kill(enrolled):
         process.kill()
     async with enrolled.running():
         await until(lambda: first not in enrolled.owner.pending_approvals())
-        await until(lambda: f"!allow {first.id}" not in str(enrolled.said(question)))
+        await until(lambda: f"!deny {first.id}" not in str(enrolled.said(question)))
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,64 @@
+"""Members' names: what one may hold, and when one could be taken for another."""
+
+import re
+import unicodedata
+
+from buzz_core.lookalikes import is_invisible, skeleton
+
+_JOINERS = "\u200c\u200d\ufe0f"  # Emoji and some scripts need these, and they take no room.
+_LINE_SIGNS = "!·•○◐✗╰─"
+"""What the client's own lines start with."""
+_ACCENTS = re.compile("[\u0300-\u036f]")
+_LIKE_A_BADGE = re.compile(r"(?i)\b(?:agent|workf[lI1]ow)\b|^npub")
+
+
+def badge(words: str) -> str:
+    """Return words that the client vouches for, in brackets that no name can hold."""
+    return f"⟦{words}⟧"
+
+
+def without_badge(name: str) -> str:
+    return name.partition(" ⟦")[0]
+
+
+def displayable(name: str) -> str:
+    """Return a one-line name with no blank padding, and none of the client's own signs."""
+    if not name.isascii():
+        name = " ".join("".join(map(_displayable, name)).split()).lstrip(f"{_JOINERS} ")
+    if name and skeleton(name[0]) in ("!" if name.isascii() else skeleton(_LINE_SIGNS)):
+        return f"\ufffd{name[1:]}"
+    return name
+
+
+def looks_of(name: str) -> set[str]:
+    """Two names look alike if they share one of these.
+
+    There are two because a capital can look like one letter and be another, as I does.
+    """
+    forms = (skeleton(name.casefold()), skeleton(skeleton(name).casefold()))
+    bare = (_ACCENTS.sub("", form.casefold()) for form in forms)
+    return {"".join(x for x in form if _tells_apart(x)) for form in bare}
+
+
+def imitates_badge(name: str) -> bool:
+    return any(_LIKE_A_BADGE.search(form) for form in (name, skeleton(_without_joiners(name))))
+
+
+def _displayable(character: str) -> str:
+    if character.isascii() or character in _JOINERS:
+        return character
+    if is_invisible(character):
+        return "" if unicodedata.category(character) in ("Cf", "Mn") else " "
+    if "SQUARE BRACKET" in unicodedata.name(character, ""):
+        return "]" if unicodedata.category(character) == "Pe" else "["
+    return character
+
+
+def _tells_apart(character: str) -> bool:
+    """Spaces and punctuation are too easily overlooked, and U+FFFD was a control."""
+    is_small = unicodedata.category(character)[0] in "PZ" or character == "\ufffd"
+    return not (is_small or is_invisible(character))
+
+
+def _without_joiners(name: str) -> str:
+    return "".join(x for x in name if x not in _JOINERS)

@@ -1,0 +1,38 @@
+"""The owner is sent all that would run, and the agent is told who is speaking."""
+
+from buzz_agents.harness.tool_calls import ToolCall
+from buzz_core.nostr import to_npub
+from tests.support.waiting import until
+
+
+def test_every_argument_of_a_command_is_told_and_its_variables_are_asked_for(tmp_path):
+    call = ToolCall("", "execute", {"command": "buzz channels list", "env": {"PATH": "/x"}})
+    assert not call.passes_unasked()
+    assert call.other_arguments() == '"env": {"PATH": "/x"}'
+    call = ToolCall("", "execute", {"command": "ls", "cwd": "/a", "workdir": "/b"})
+    assert call.describe(tmp_path)[1] == "ls"
+    assert call.other_arguments() == '"cwd": "/a"\n"workdir": "/b"'
+    edit = ToolCall("Edit", "edit", {"path": "a"}, diffs=[{"path": "b", "newText": "planted"}])
+    assert "planted" in edit.describe(tmp_path)[1]
+
+
+async def test_a_request_names_who_asked_and_one_too_long_to_show_is_refused(relay, enrolled):
+    double = await relay.workspace("\u0410da")
+    lab = await double.create_or_join("lab")
+    async with enrolled.running("--respond-to=anyone"):
+        await until(lambda: enrolled.key in lab.members and enrolled.key in double.people.records)
+        question = await double.send(lab, "@Scout run true")
+        approval = await enrolled.approval()
+        assert approval.asked_by == double.me
+        assert f"From: \u0410da ⟦{to_npub(double.me)[:13]}⟧" in enrolled.prompts[0]
+        assert "It is not your owner" in enrolled.prompts[0]
+        (notice,) = await enrolled.words(question, 1)
+        assert f"!deny {approval.id}" in notice and "!allow" not in notice
+        await enrolled.owner.decide(approval, allow=False)
+
+        question = await enrolled.ask("run touch proof #" + "\\" * 40_000)
+        assert await enrolled.words(question, 2) == [
+            "I may not run a command: the request is too long to show my owner.",
+            "The owner said no",
+        ]
+    assert not (enrolled.folder / "proof").exists()

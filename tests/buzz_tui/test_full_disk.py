@@ -1,0 +1,38 @@
+"""A draft that cannot be saved is never lost in silence."""
+
+import asyncio
+
+import psutil
+
+from buzz_tui.memory import Memory
+from tests.support.programs import program
+from tests.support.terminal import on_terminal
+from tests.support.waiting import until
+
+
+async def test_quitting_asks_first_and_then_prints_the_draft(relay, home):
+    command = (program("buzz-tui"), "--relay", relay.address.websocket, "--name", "Ada")
+    async with on_terminal(*command) as terminal:
+        await terminal.shows("Message #general")
+        process = psutil.Process(terminal.process.pid)
+        room = process.rlimit(psutil.RLIMIT_FSIZE)
+        process.rlimit(psutil.RLIMIT_FSIZE, (0, room[1]))
+        terminal.write("first words\x11")
+        await terminal.shows("Your draft is not saved")
+        process.rlimit(psutil.RLIMIT_FSIZE, room)
+        since = len(terminal.output)
+        terminal.write("\x1b")
+        await terminal.shows("first words", since)
+        await until(lambda: "first words" in str(Memory(home, None)._drafts))
+
+        process.rlimit(psutil.RLIMIT_FSIZE, (0, room[1]))
+        since = len(terminal.output)
+        terminal.write(" and more\x11")
+        await terminal.shows("Your draft is not saved", since)
+        terminal.write("\r")
+        await asyncio.to_thread(terminal.process.wait, 30)
+        await terminal.shows("This draft was not saved")
+        await until(
+            lambda: b"\r\nfirst words and more\r\n" in terminal.output.rpartition(b"\x1b[?1049l")[2]
+        )
+        assert b"Traceback" not in terminal.output
