@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from rich.style import Style
 from rich.text import Text
-from textual.geometry import Region
+from textual.geometry import Region, Size
 from textual.message import Message
 
 from buzz_core.text import counted
@@ -64,16 +64,25 @@ class ExactText(Reader):
         self._parts, self._ends, self._seen, self._seen_whole_at = parts, [], 0, None
         self.scroll_to(y=0, animate=False, immediate=True)
         self.show(self._rows)
+        self.refresh(layout=True)
 
     def introduce(self, lead: str) -> None:
         """Put words of the client's own above the text."""
         if lead != self._lead:
             self._lead = lead
             self.show(self._rows)
+            self.refresh(layout=True)
 
     def on_mount(self) -> None:
         self.watch(self, "scroll_y", self.look)
         self.screen.screen_layout_refresh_signal.subscribe(self, lambda _: self.look())
+
+    def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
+        """Answered at once: a dialog may not lay itself out again when the rows follow later."""
+        width -= self.scrollbar_size_vertical
+        if width == self._width:
+            return len(self._lines)
+        return len(self._lead_rows(width)) + sum(1 for _ in self._folded(width))
 
     def look(self) -> None:
         """Count what is in view as seen, once it has been drawn."""
@@ -106,8 +115,11 @@ class ExactText(Reader):
             self.set_timer(REACTION_SECONDS + 0.01, lambda: self.post_message(self.Progressed()))
         self.post_message(self.Progressed())
 
+    def _lead_rows(self, width: int) -> list[Text]:
+        return wrapped(Text(self._lead, palette().quiet), width) if self._lead else []
+
     def _rows(self, width: int) -> list[Text]:
-        rows = wrapped(Text(self._lead, palette().quiet), width) if self._lead else []
+        rows = self._lead_rows(width)
         self._ends, end = [0] * len(rows), 0
         for gutter, row, style, size in self._folded(width):
             text = Text(row, style)
