@@ -1,7 +1,6 @@
 """The objects of a push, held apart from the repository until the push is accepted."""
 
 import asyncio
-import os
 import shutil
 import tempfile
 from collections.abc import AsyncIterator, Iterable, Iterator
@@ -9,6 +8,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from buzz_core.local.files import sync
 from buzz_core.local.git import tail_of
 from relay import limits
 from relay.git.program import GitFailed, running
@@ -80,11 +80,7 @@ class Incoming:
         # Git finds a pack by its index, so that comes last.
         for file in sorted(self.folder.glob("pack/pack-*"), key=lambda x: x.suffix == ".idx"):
             file.replace(packs / file.name)
-        descriptor = os.open(packs, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+        sync(packs)
 
     def _room(self) -> int:
         objects = self.repository / "objects"

@@ -14,7 +14,9 @@ from buzz_core.text import one_line
 _NICENESS = 10  # Chat comes first.
 _PIPE_BYTES = 256 * 1024
 _GRACE_SECONDS = 5
-_GIT = ("git", "-c", "core.fsync=all", "-c", f"core.hooksPath={os.devnull}")
+# On macOS, git's default method leaves the data in the drive's cache.
+_DURABLE = ("-c", "core.fsync=all", "-c", "core.fsyncMethod=fsync")
+_GIT = ("git", *_DURABLE, "-c", f"core.hooksPath={os.devnull}")
 
 
 class GitFailed(StorageError):
