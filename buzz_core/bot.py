@@ -53,7 +53,7 @@ class Bot:
         relay = await join(url, identity, home())
         async with Member.connect(relay, identity, MESSAGE_KINDS, shows_presence=True) as member:
             bot = cls(member)
-            if member.people[member.me].name != name:
+            if member.people[member.me].given_name != name:
                 await member.set_name(name)
             yield bot
 
@@ -89,7 +89,7 @@ class Bot:
                         id=message.id,
                         channel=message.channel,
                         author=message.author,
-                        author_name=self._member.people[message.author].name,
+                        author_name=self._member.people[message.author].given_name,
                         text=message.text,
                     )
 

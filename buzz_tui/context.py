@@ -124,7 +124,7 @@ async def open_context(options: Options) -> AsyncIterator[Context]:
             drawn=drawn,
         )
         name = name or (memory.name if context.needs_name else None)
-        if name and name != workspace.people[workspace.me].name:
+        if name and name != workspace.people[workspace.me].given_name:
             await context.set_name(name)
         yield context
 

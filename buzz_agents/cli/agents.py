@@ -126,7 +126,7 @@ async def _propose(
 
 
 async def _check_sibling(lookup: Lookup, owner: str, name: str) -> None:
-    names = [each.name for each in (await lookup.people()).agents() if each.owner == owner]
+    names = [each.given_name for each in (await lookup.people()).agents() if each.owner == owner]
     if name.casefold() not in map(str.casefold, names):
         known = one_line(", ".join(names), 500)
         raise NotFound(f"Your owner has no agent called {one_line(name)}. Theirs are: {known}.")

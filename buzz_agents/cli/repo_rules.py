@@ -21,7 +21,7 @@ async def own_announcement(lookup: Lookup, name: str) -> Event:
             return found
     found = await naming.announcement(lookup, name)
     if found.pubkey != lookup.me:
-        owner = (await lookup.people([found.pubkey]))[found.pubkey].name
+        owner = (await lookup.people())[found.pubkey].name
         raise NotFound(f"“{repos.id_of(found)}” is not yours to change. Ask its owner, {owner}.")
     return found
 

@@ -110,5 +110,5 @@ class Routing:
     def _present(self, channel: str) -> dict[str, str]:
         """Return keys by id. Only the owner's own agents count, so nobody can take a name."""
         roster = self._member.members_of(self._member.conversations[channel])
-        keys = {x.name.casefold(): x.key for x in roster if x.owner == self._settings.owner}
+        keys = {x.given_name.casefold(): x.key for x in roster if x.owner == self._settings.owner}
         return {x.id: keys[x.name.casefold()] for x in self._team if x.name.casefold() in keys}

@@ -123,7 +123,7 @@ class AgentHost:
         """An agent may keep its name, even if a person who came later has it too."""
         name, people, mine = profiles.clean_name(name), self.workspace.people, self.all()
         persons = [people[self.workspace.me], *(x for x in people.everyone() if not x.owner)]
-        taken = {x.name.casefold() for x in persons} | {x.name.casefold() for x in mine}
+        taken = {x.given_name.casefold() for x in persons} | {x.name.casefold() for x in mine}
         taken -= {x.name.casefold() for x in mine if x.key == but_for}
         if name.casefold() in taken:
             raise InvalidInput(f"The name {name} is taken. Choose another.")

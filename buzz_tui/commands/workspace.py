@@ -15,6 +15,7 @@ from buzz_core.nostr import Keys
 from buzz_core.nostr.address import RelayAddress
 from buzz_core.text import one_line
 from buzz_tui import own_key, paths, terminal
+from buzz_tui.app import BuzzApp
 from buzz_tui.context import OWN_TITLE, Options
 from buzz_tui.screens.form import Prompt
 from buzz_tui.screens.picker import Item, Picker
@@ -136,7 +137,8 @@ def _forget(room: RoomView, url: str) -> None:
 
 
 def _switch(room: RoomView, relay: str | None) -> None:
-    room.app.exit(Options(home=room.context.home, relay=relay))
+    assert isinstance(room.app, BuzzApp)
+    room.app.leave(Options(home=room.context.home, relay=relay))
 
 
 def _not_in_demo(room: RoomView) -> None:

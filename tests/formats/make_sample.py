@@ -21,12 +21,14 @@ from buzz_agents.hosting.remote.records import DEPLOYMENT, Deployment
 from buzz_agents.runtime.history import Call, Prompt, Reply, Result
 from buzz_agents.runtime.session import Saved
 from buzz_core.client.outbox import Letter, Outbox
+from buzz_core.local import pins
 from buzz_core.local.files import agent_folder
 from buzz_core.local.instance import Running
+from buzz_core.nostr.address import RelayAddress
 from buzz_core.personas.lineup import Lineup
 from buzz_core.personas.model import Persona
 from buzz_core.personas.project import State
-from buzz_core.protocol import messages, tickets
+from buzz_core.protocol import bans, messages, tickets
 from buzz_core.protocol.usage import Spend
 from buzz_tui.context import Options, open_context
 from buzz_tui.memory import Draft
@@ -34,10 +36,11 @@ from tests.support.git import project_on
 from tests.support.peers import installed
 from tests.support.postgres import running_postgres
 from tests.support.programs import run
-from tests.support.relay import clients_of
+from tests.support.relay import clients_of, person
 from tests.support.workflows import Flow, say
 
 DAY = date(2026, 12, 25)
+PIN = "A" * 43
 _NOT_KEPT = (".lock", "log.txt", "-wal", "-shm")
 
 
@@ -55,6 +58,8 @@ async def use(home, scratch):
         )
         question = await ada.send(general, "@Scout shall we ship on Monday?")
         await ada.edit(general, question, "@Scout shall we ship on Friday?")
+        await ada.delete(general, await ada.send(general, "Pasted by mistake"))
+        pins.remember(RelayAddress("10.0.0.5", 3000).pinned(PIN), home)
         context.settings.change("theme", "light")
         context.memory.keep_draft(general.id, Draft("Half a thought"))
         context.memory.save()
@@ -62,10 +67,12 @@ async def use(home, scratch):
             owner = await relay.peer(ada.identity)
             project = await project_on(relay, scratch / "work", owner, general.id)
             await owner.publish(tickets.issue(project.name, "Slow start", "It takes a second."))
+            await owner.publish(bans.ban(person().key))
             _, file = await relay.upload(ada.identity, b"Release notes")
             await owner.publish(messages.post(general.id, f"Notes: {file['url']}"))
             ask = {"action": "request_approval", "from": "author", "message": "Sure?"}
             flow = await Flow.save(relay, ada.identity, general.id, ask, say("Done"), on="webhook")
+            await flow.desk.set_secret(flow.workflow, "TOKEN", "a secret value")
             await flow.desk.trigger(flow.id)
             await flow.reaches("waiting_approval")
             with closing(Ledger(agent_folder(agent.key, home) / "ledger.db")) as ledger:

@@ -18,6 +18,7 @@ from buzz_core.client.cache import Cache
 from buzz_core.client.forge import Forge
 from buzz_core.client.workflow_desk import WorkflowDesk
 from buzz_core.errors import StorageError
+from buzz_core.local import pins
 from buzz_core.local.files import agent_folder
 from buzz_core.local.instance import Running
 from buzz_core.local.stores import Document
@@ -27,7 +28,7 @@ from buzz_core.protocol import checkpoints
 from buzz_core.protocol.usage import Spend
 from buzz_tui.context import Options, open_context
 from relay.folder import Folder
-from tests.formats.make_sample import DAY
+from tests.formats.make_sample import DAY, PIN
 from tests.support.git import Project
 from tests.support.peers import installed
 from tests.support.postgres import running_postgres
@@ -108,6 +109,14 @@ async def test_a_home(sample, home):
     assert "holds" in (await run("buzz-relay", "verify", f"--data-dir={home}/workspace")).out
 
 
+@pytest.mark.parametrize("sample", SAMPLES[1:], indirect=True)
+def test_what_the_second_sample_added(sample, home):
+    assert pins.resolve("ws://10.0.0.5:3000", home).pin == PIN
+    with Folder(home / "workspace").store() as store, store.snapshot() as snapshot:
+        assert len(snapshot.bans()) == 1
+        assert [list(each.secrets) for each in snapshot.workflows()] == [["TOKEN"]]
+
+
 def test_the_cache_needs_no_relay(sample):
     with closing(Cache(next(sample.glob("home/relays/*/cache.db")), "")) as cache:
         assert any("general" in str(record.tags) for record in cache.records())
@@ -160,7 +169,7 @@ def test_every_kind_of_document_is_in_the_newest_sample():
     root = Path(__file__).parents[2]
     sources = (path for name in ("buzz_*", "relay") for path in root.glob(f"{name}/**/*.py"))
     declared = sum(path.read_text().count(f"({Document.__name__}):") for path in sources)
-    in_the_home = ("window.json", "workspace.json", "agent.json")
+    in_the_home = ("window.json", "workspace.json", "agent.json", "pins.json")
     with tarfile.open(SAMPLES[-1]) as archive:
         stored = {Path(name).name for name in archive.getnames() if name.endswith(".json")}
     assert stored == {*DOCUMENTS, *in_the_home} and declared == len(stored)
