@@ -72,7 +72,7 @@ async def use(home, scratch):
             await owner.publish(messages.post(general.id, f"Notes: {file['url']}"))
             ask = {"action": "request_approval", "from": "author", "message": "Sure?"}
             flow = await Flow.save(relay, ada.identity, general.id, ask, say("Done"), on="webhook")
-            await flow.desk.set_secret(flow.workflow, "TOKEN", "a secret value")
+            await flow.desk.set_secret(await flow.desk.existing(flow.id), "TOKEN", "a value")
             await flow.desk.trigger(flow.id)
             await flow.reaches("waiting_approval")
             with closing(Ledger(agent_folder(agent.key, home) / "ledger.db")) as ledger:
