@@ -77,7 +77,7 @@ async def test_another_account_is_refused_on_every_route(tmp_path):
 
 
 @as_root
-@pytest.mark.parametrize("flag", ["--open", f"--owner={person().key}"])
+@pytest.mark.parametrize("flag", ["--open", f"--owner={person().key}"], ids=["open", "owner"])
 async def test_a_flag_lets_other_accounts_in(tmp_path, flag):
     async with relay_process(tmp_path, flag) as (_, ours):
         with through_account(NOBODY, ours.host, ours.port) as theirs:
