@@ -52,7 +52,7 @@ async def test_a_community_goes_there_and_back_whole(postgres, tmp_path):
     lines = (tmp_path / "out").read_bytes().splitlines(keepends=True)
     for damaged, why in (
         (lines[:-1], "lacks some lines"),
-        ([x.replace(b"oops", b"okay") for x in lines], "was altered"),
+        ([x.replace(b"Zebra", b"Horse") for x in lines], "was altered"),
         ([*lines[:3], b"{]\n"], "Line 4"),
     ):
         (tmp_path / "bad").write_bytes(b"".join(damaged))
