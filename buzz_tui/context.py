@@ -66,6 +66,19 @@ class Context:
         return self.workspace.relay.authority if name.casefold() in _NO_NAMES else name
 
     @property
+    def public_address(self) -> RelayAddress:
+        """Where other machines reach the relay, if they can."""
+        relay = self.workspace.relay
+        shared = self.own.sharing.address(relay.port) if self.own else None
+        return self.own.with_pin(shared) if self.own and shared else relay
+
+    @property
+    def folder(self) -> Path:
+        """What is kept for this relay and this key."""
+        relay = None if self.own else self.workspace.relay
+        return relay_folder.folder_of(relay, self.workspace.me, self.home)
+
+    @property
     def needs_name(self) -> bool:
         return self.workspace.me not in self.workspace.people.records
 

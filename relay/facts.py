@@ -47,6 +47,8 @@ class Facts:
     subject: str = ""
     """The key whose membership or standing is at stake, or the agent that reports usage."""
     subject_owner: str | None = None
+    author_owner: str | None = None
+    """Looked up only where there is a subject."""
     subject_policy: AddPolicy = AddPolicy.ANYONE
     relay_role: Role | None = None
     """The author's place on the roster, where that matters."""
@@ -141,6 +143,7 @@ def _add_subject(facts: Facts, store: Snapshot) -> None:
     is_usage = facts.event.kind == Kind.USAGE
     facts.subject = facts.event.pubkey if is_usage else members.subject_of(facts.event)
     facts.subject_owner = store.owner_of(facts.subject)
+    facts.author_owner = store.owner_of(facts.event.pubkey) or nipoa.owner_of(facts.event)
     if record := store.occupant(Kind.ADD_POLICY, facts.subject, ""):
         facts.subject_policy = members.parse_add_policy(record.event)
 

@@ -11,10 +11,10 @@ from buzz_agents.cli import call, hosted, output, personas
 from buzz_agents.hosting import from_persona
 from buzz_agents.hosting.agents import AgentHost
 from buzz_core.client.conversation import Conversation
-from buzz_core.errors import BuzzError, InvalidInput
+from buzz_core.errors import BuzzError
 from buzz_core.local.files import agent_folder
 from buzz_core.personas import consent
-from buzz_core.personas.model import Bundle, Persona
+from buzz_core.personas.model import Persona
 
 
 @click.command("import")
@@ -22,7 +22,7 @@ from buzz_core.personas.model import Bundle, Persona
 @personas.only_option
 @click.option("--channel", multiple=True, help="Default: those that it subscribes to.")
 @hosted.runtime_options
-@click.option("--trust-commands", metavar="DIGEST", help="Agree to its MCP servers and hooks.")
+@click.option("--trust-commands", metavar="DIGEST", help="Agree to the commands that it would run.")
 @click.option("--without-commands", is_flag=True, help="Run it without them.")
 @click.option("--with-memory", is_flag=True, help="Give it the memory that the file holds.")
 @hosted.hosting
@@ -40,7 +40,7 @@ async def import_(
     """Run the agents of any file that `buzz personas show` reads."""
     bundle = personas.read(path, only)
     if not without_commands:
-        _check_agreed(bundle, trust_commands)
+        consent.check_agreed(bundle, trust_commands, "Or give --without-commands.")
     chosen = [await hosted.conversation_of(host, each) for each in channel]
     for persona in bundle.personas:
         known = from_persona.running_as(host, persona)
@@ -109,12 +109,3 @@ def _subscribed(host: AgentHost, persona: Persona) -> list[Conversation]:
                 f"{persona.name} subscribes to #{name}, which you are not in, so it is not added.",
             )
     return found
-
-
-def _check_agreed(bundle: Bundle, given: str | None) -> None:
-    commands = consent.listing_of(bundle.personas, bundle)
-    if commands and given != (digest := consent.digest_of_all(bundle)):
-        raise InvalidInput(
-            "\n".join(["These would run as you:", *commands])
-            + f"\nIf you agree, give --trust-commands {digest}. Or give --without-commands."
-        )

@@ -95,4 +95,4 @@ def _facts(persona: Persona, bundle: Bundle) -> Iterator[tuple[str, object]]:
             f"{name}={value}" for name, value in pack.environment(persona).items()
         ),
     }.items()
-    yield from (("Runs", command) for command in consent.commands_of(persona))
+    yield from (("Runs", command) for command in consent.commands_of(persona, bundle))

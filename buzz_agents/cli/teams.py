@@ -10,9 +10,10 @@ from buzz_agents.cli.call import PATH, local
 from buzz_agents.cli.group import Group
 from buzz_agents.cli.paging import Span, paged
 from buzz_core.errors import InvalidInput, NotFound
+from buzz_core.personas import consent, skill_sources
 from buzz_core.personas import project as projects
-from buzz_core.personas import skill_sources
 from buzz_core.personas import sync as syncing
+from buzz_core.personas.model import Bundle
 from buzz_core.personas.project import Project
 from buzz_core.personas.routing import Router
 from buzz_core.personas.sync import Action, Change, Plan
@@ -160,13 +161,19 @@ async def skills(folder: Path | None, catalogue: bool, query: str, span: Span) -
 @group.command()
 @click.argument("source")
 @click.argument("name", default="")
+@click.option("--trust-commands", metavar="DIGEST", help="Agree to the commands that it would run.")
 @_project_option
 @local
-async def install(source: str, name: str, folder: Path | None) -> object:
+async def install(
+    source: str, name: str, trust_commands: str | None, folder: Path | None
+) -> object:
     """Add a skill from a folder, a git URL or the catalogue. NAME picks one of several."""
-    return {
-        "installed": await skill_sources.install(_project(folder, must_exist=False), source, name)
-    }
+
+    async def agree(skill: Bundle) -> None:
+        consent.check_agreed(skill, trust_commands)
+
+    project = _project(folder, must_exist=False)
+    return {"installed": await skill_sources.install(project, source, name, agree)}
 
 
 def _project(folder: Path | None, *, must_exist: bool = True) -> Project:

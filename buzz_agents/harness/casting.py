@@ -33,8 +33,10 @@ class Casting:
         self._options = options
         self._bundle = pack.read(pack.open_(options["persona_pack"]))
         self._persona = _chosen(self._bundle, options["persona_name"])
+        self._left_out: list[str] = []
         if options["without_commands"]:
-            self._persona = consent.without_commands(self._persona)
+            self._left_out += consent.active_skills(self._persona, self._bundle)
+            self._persona = consent.without_commands(self._persona, self._bundle)
         self._bundle = self._bundle.with_only(self._persona)
         if missing := sorted(set(self._persona.hooks.values()) - self._bundle.files.keys()):
             raise NotFound(
@@ -86,7 +88,8 @@ class Casting:
             shutil.rmtree(folder, ignore_errors=True)
         for path, data in consent.scripts_of(self._persona, self._bundle).items():
             tree.save(folder / path, data.replace(b"\r\n", b"\n") if tree.is_script(data) else data)
-        places = [".agents/skills", *[".claude/skills"] * (self._runtime == "claude")]
+        skill_copies.remove(self._left_out, settings.workdir)
+        places = skill_copies.PLACES if self._runtime == "claude" else skill_copies.PLACES[:1]
         for warning in self._bundle.warnings + skill_copies.copy(
             self._bundle, settings.workdir, places
         ):

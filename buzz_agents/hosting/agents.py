@@ -26,6 +26,7 @@ from buzz_agents.hosting.record import (
 from buzz_agents.hosting.remote import reach
 from buzz_agents.hosting.remote.records import NEXT_LAUNCH
 from buzz_agents.providers import PROVIDERS
+from buzz_agents.redaction import redacted
 from buzz_core.client.bridge import Bridge
 from buzz_core.client.conversation import Conversation
 from buzz_core.client.identity import Identity
@@ -214,7 +215,10 @@ class AgentHost:
             if remote := self.remote(agent):
                 await remote.start(partial(self._record, agent))
             else:
-                await asyncio.to_thread(local.start, agent, self.workspace.relay, self.home)
+                own = (
+                    OwnRelay(self.workspace.me, self.home).folder if self.is_own_workspace else None
+                )
+                await asyncio.to_thread(local.start, agent, self.workspace.relay, self.home, own)
         except BuzzError as error:
             raise BuzzError(f"{agent.name} did not start. {error}") from None
 
@@ -288,9 +292,8 @@ class AgentHost:
     async def _describe(self, agent: Agent) -> None:
         previous = self.workspace.people.records.get(agent.key)
         async with Bridge(self.workspace.relay, self.identity_of(agent)) as bridge:
-            await bridge.publish(
-                profiles.describe(agent.name, one_line(agent.about or agent.job), previous)
-            )
+            about = one_line(redacted(agent.about or agent.job))  # Every member reads a profile.
+            await bridge.publish(profiles.describe(agent.name, about, previous))
         await self._record(agent)
 
     async def _record(self, agent: Agent, *, deleted: bool = False) -> None:

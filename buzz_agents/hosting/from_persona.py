@@ -16,7 +16,7 @@ from buzz_core.client.conversation import Conversation
 from buzz_core.client.memories import Memories
 from buzz_core.errors import BuzzError, InvalidInput
 from buzz_core.local.files import agent_folder, write_private
-from buzz_core.personas import body, consent, records, tree
+from buzz_core.personas import body, consent, records, skill_copies, tree
 from buzz_core.personas.formats import pack
 from buzz_core.personas.lineup import Lineup
 from buzz_core.personas.model import ROUTER, Bundle, Persona, slug
@@ -60,8 +60,8 @@ async def run_here(host: AgentHost, persona: Persona, bundle: Bundle, choices: C
     """Create its agent, or bring the one that it has up to date. It is not yet started."""
     job, data = job_of(persona, bundle), _pack_of(persona, bundle, choices)
     stored = pack.read(tree.Held(data))
-    agreed = consent.commands_of(persona) if choices.allows_commands else []
-    if not set(consent.commands_of(stored.personas[0])) <= set(agreed):
+    agreed = consent.commands_of(persona, bundle) if choices.allows_commands else []
+    if not set(consent.commands_of(stored.personas[0], stored)) <= set(agreed):
         raise InvalidInput(
             f"{persona.name} would run a command that you were not shown. Check the pack's hooks."
         )
@@ -83,6 +83,8 @@ async def run_here(host: AgentHost, persona: Persona, bundle: Bundle, choices: C
             persona.name, job, choices.command, *where, limits=_limits(persona), **fields
         )
     write_private(agent_folder(agent.key, host.home) / PERSONA_PACK, tree.zipped(data))
+    if not choices.allows_commands:
+        skill_copies.remove(consent.active_skills(persona, bundle), choices.folder)
     team = agent_folder(agent.key, host.home) / ROUTED_TEAM
     if persona.role == ROUTER:
         write_private(team, Lineup.of(choices.team or bundle.personas).encoded())
@@ -129,7 +131,7 @@ async def bundle_of(host: AgentHost, agent: Agent, with_memory: bool) -> Bundle:
 
 def _pack_of(persona: Persona, bundle: Bundle, choices: Choices) -> dict[str, bytes]:
     """A copy, so that a later change to the source runs nothing that was not agreed to."""
-    persona = persona if choices.allows_commands else consent.without_commands(persona)
+    persona = persona if choices.allows_commands else consent.without_commands(persona, bundle)
     persona = replace(
         persona, role="", prompt="", mcp_servers=consent.servers_of(persona), claude_mcp_servers=[]
     )

@@ -17,12 +17,13 @@ from buzz_agents.hosting.record import (
 )
 from buzz_agents.providers import KEY_FILE_VARIABLE, PROVIDERS
 from buzz_core.errors import BuzzError, StorageError
-from buzz_core.local import files
+from buzz_core.local import files, own_port
 from buzz_core.local.instance import Instance
 from buzz_core.nostr.address import RelayAddress
 
 
-def start(agent: Agent, relay: RelayAddress, home: Path) -> None:
+def start(agent: Agent, relay: RelayAddress, home: Path, own_relay: Path | None) -> None:
+    """`own_relay` is the relay's folder, if that is your own workspace."""
     instance = Instance(files.agent_folder(agent.key, home))
     job_file = instance.folder / "job.md"
     arguments = [
@@ -40,6 +41,7 @@ def start(agent: Agent, relay: RelayAddress, home: Path) -> None:
         "--relay-observer",
     ]
     variables = {"BUZZ_AUTH_TAG": agent.auth_tag, "BUZZ_HOME": str(home)}
+    variables[own_port.VARIABLE] = str(own_relay or "")
     if agent.persona:
         arguments += [
             f"--persona-pack={instance.folder / PERSONA_PACK}",

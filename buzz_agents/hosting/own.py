@@ -126,6 +126,10 @@ class OwnRelay:
         pin = self._pin() if is_direct else None
         return address.pinned(pin) if pin else address
 
+    @property
+    def folder(self) -> Path:
+        return self._instance.folder
+
     def is_running(self) -> bool:
         return self._instance.is_running()
 

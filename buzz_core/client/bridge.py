@@ -21,7 +21,7 @@ from buzz_core.errors import (
     Unreachable,
     Unsupported,
 )
-from buzz_core.local import pinning, pins
+from buzz_core.local import own_port, pinning, pins
 from buzz_core.nostr import Event, Filter, Template, nip98
 from buzz_core.nostr.address import RelayAddress
 from buzz_core.protocol import media, messages, roster
@@ -222,6 +222,7 @@ class Bridge:
         """Yield the answer's status and body."""
         import aiohttp  # Late: it takes as long as all else that a window needs to draw its cache.
 
+        own_port.check(self.relay)
         self._http = self._http or aiohttp.ClientSession()
         if self.identity.attestation:
             headers = headers | {"x-auth-tag": self.identity.attestation.to_json()}

@@ -20,7 +20,7 @@ from buzz_core.client import failures, relay_clock, waiting
 from buzz_core.client.bridge import authentic, error_in
 from buzz_core.client.identity import Identity
 from buzz_core.errors import Unreachable
-from buzz_core.local import pinning
+from buzz_core.local import own_port, pinning
 from buzz_core.nostr import Event, Filter, nip42
 from buzz_core.nostr.address import RelayAddress
 from buzz_core.text import one_line
@@ -54,6 +54,7 @@ class Connection:
     async def open(
         cls, relay: RelayAddress, identity: Identity, paced: bool = True
     ) -> AsyncIterator["Connection"]:
+        own_port.check(relay)
         tls: dict[str, Any] = {"ssl": pinning.context_for(relay.pin)} if relay.pin else {}
         try:
             async with waiting.for_relay(ANSWER_SECONDS):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from buzz_core.client import relay_clock
+from buzz_core.client import relay_clock, review_copies
 from buzz_core.client.bridge import Bridge
 from buzz_core.client.forge import Case
 from buzz_core.errors import NotFound
@@ -51,12 +51,12 @@ class Changes:
     """What a reviewer must know about how complete this is."""
 
 
-async def changes_of(case: Case, bridge: Bridge, home: Path) -> Changes:
+async def changes_of(case: Case, bridge: Bridge, folder: Path) -> Changes:
     if case.ticket.event.kind == Kind.PATCH:
         return Changes(files_in(case.ticket.event.content))
     if case.tip is None:
         return Changes([])
-    return await _Mirror(case.ticket.repo, bridge, home).changes(case.tip)
+    return await _Mirror(case.ticket.repo, bridge, folder).changes(case.tip)
 
 
 def files_in(patch: str) -> list[ChangedFile]:
@@ -93,11 +93,11 @@ class _Mirror:
     It fetches from this relay alone: a pull request's own URLs could point anywhere.
     """
 
-    def __init__(self, name: RepoName, bridge: Bridge, home: Path) -> None:
+    def __init__(self, name: RepoName, bridge: Bridge, folder: Path) -> None:
         self._keys, self._attestation = bridge.identity.keys, bridge.identity.attestation
         self._relay = bridge.relay
         self._url = name.clone_url(bridge.relay)
-        self._folder = home / "reviews" / name.owner / f"{name.id}.git"
+        self._folder = review_copies.path_of(name, folder)
 
     async def changes(self, tip: Tip) -> Changes:
         await self._fetch(tip)

@@ -1,7 +1,6 @@
 """Running the system's `git`."""
 
 import asyncio
-import base64
 import os
 import re
 import signal
@@ -31,10 +30,9 @@ def pin_settings(relay: RelayAddress) -> list[tuple[str, str]]:
     """Return the settings with which git trusts a relay by its pin, if it has one."""
     if not relay.pin:
         return []
-    digest = base64.b64encode(base64.urlsafe_b64decode(f"{relay.pin}=")).decode()
     return [
         # curl checks the pin even with sslVerify off, but not on a redirect to another origin.
-        (f"http.{relay.http}.pinnedPubkey", f"sha256//{digest}"),
+        (f"http.{relay.http}.pinnedPubkey", relay.curl_pin),
         (f"http.{relay.http}.followRedirects", "false"),
         (f"http.{relay.http}.sslVerify", "false"),
         (f"url.{relay.http}/.insteadOf", f"{replace(relay, secure=False).http}/"),

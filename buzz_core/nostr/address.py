@@ -1,5 +1,6 @@
 """A relay's address, in the spellings that its socket and its HTTP routes need."""
 
+import base64
 import re
 from dataclasses import dataclass, replace
 from typing import Self
@@ -54,6 +55,16 @@ class RelayAddress:
     @property
     def fragment(self) -> str:
         return f"#pin={self.pin}" if self.pin else ""
+
+    @property
+    def curl_pin(self) -> str:
+        """The pin as curl and git spell it."""
+        return f"sha256//{base64.b64encode(base64.urlsafe_b64decode(f'{self.pin}=')).decode()}"
+
+    @property
+    def is_exposed(self) -> bool:
+        """Whether what is sent to it crosses a network unencrypted."""
+        return not (self.secure or self.is_localhost)
 
     @property
     def link(self) -> str:

@@ -9,6 +9,7 @@ import msgspec
 
 from buzz_core.errors import InvalidInput
 from buzz_core.personas.model import Bundle, Persona, Server
+from buzz_core.personas.skill_powers import powers_of
 from buzz_core.text import printable, size_label
 from buzz_core.visible import WRAPPED, folded, visible
 
@@ -22,8 +23,19 @@ def servers_of(persona: Persona) -> list[Server]:
     return [named[id_] for id_ in sorted(named) if named[id_].command]
 
 
-def commands_of(persona: Persona) -> list[str]:
-    return [visible(command) for command in _commands(persona)]
+def commands_of(persona: Persona, bundle: Bundle) -> list[str]:
+    return [visible(command) for command in _all_commands(persona, bundle)]
+
+
+def active_skills(persona: Persona, bundle: Bundle) -> dict[str, list[str]]:
+    """Return its skills that are more than instructions, each with what it does."""
+    powers = {skill.name: powers_of(skill.name, bundle.files) for skill in persona.skills}
+    return {name: each for name, each in powers.items() if each}
+
+
+def _all_commands(persona: Persona, bundle: Bundle) -> list[str]:
+    skills = active_skills(persona, bundle).items()
+    return [*_commands(persona), *(f"Skill {name}: {', '.join(does)}" for name, does in skills)]
 
 
 def _commands(persona: Persona) -> list[str]:
@@ -37,13 +49,13 @@ def _commands(persona: Persona) -> list[str]:
 
 @dataclass(frozen=True)
 class Listing:
-    """Their commands, and then once each file that their hooks come with. It iterates as rows."""
+    """Their commands, and then once each file of their hooks and skills. It iterates as rows."""
 
     personas: Sequence[Persona]
     bundle: Bundle
 
     def __bool__(self) -> bool:
-        return any(map(_commands, self.personas))
+        return any(_all_commands(x, self.bundle) for x in self.personas)
 
     def __iter__(self) -> Iterator[str]:
         for heading, text in self.parts():
@@ -53,16 +65,19 @@ class Listing:
 
     def parts(self) -> list[tuple[str, str]]:
         """Return each heading with the file's text that belongs under it, neither yet marked."""
-        personas = self.personas
-        parts = [(f"{x.id}: {command}", "") for x in personas for command in _commands(x)]
+        personas, bundle = self.personas, self.bundle
+        parts = [(f"{x.id}: {each}", "") for x in personas for each in _all_commands(x, bundle)]
         hooks = {script for x in personas for script in x.hooks.values()}
-        files = {path: data for x in personas for path, data in scripts_of(x, self.bundle).items()}
+        files = {path: data for x in personas for path, data in scripts_of(x, bundle).items()}
+        skills = tuple(f"skills/{name}/" for x in personas for name in active_skills(x, bundle))
+        files |= {path: data for path, data in bundle.files.items() if path.startswith(skills)}
+        hooks |= {path for path in files if path.lower().endswith("/skill.md")}
         texts = {path: data for path, data in files.items() if path in hooks or _is_text(data)}
         if (size := sum(map(len, texts.values()))) > _MAX_SHOWN_BYTES:
             raise InvalidInput(
-                f"The hooks and the files beside them come to {size_label(size)}, and at most "
-                f"{size_label(_MAX_SHOWN_BYTES)} can be shown for you to agree to. Take out of "
-                "the pack what its hooks do not need, or go on without its commands."
+                f"The hooks, skills and files beside them come to {size_label(size)}, and at most "
+                f"{size_label(_MAX_SHOWN_BYTES)} can be shown for you to agree to. Take out "
+                "what they do not need, or go on without its commands."
             )
         for path, data in files.items():
             if path in texts:
@@ -118,5 +133,23 @@ def digest_of_all(bundle: Bundle) -> str:
     return hashlib.sha256(digests.encode()).hexdigest()[:32]
 
 
-def without_commands(persona: Persona) -> Persona:
-    return msgspec.structs.replace(persona, mcp_servers=[], claude_mcp_servers=[], hooks={})
+def without_commands(persona: Persona, bundle: Bundle) -> Persona:
+    active = active_skills(persona, bundle)
+    skills = [skill for skill in persona.skills if skill.name not in active]
+    return msgspec.structs.replace(
+        persona, mcp_servers=[], claude_mcp_servers=[], hooks={}, skills=skills
+    )
+
+
+def all_without_commands(bundle: Bundle) -> Bundle:
+    personas = [without_commands(persona, bundle) for persona in bundle.personas]
+    kept = {path: data for x in personas for path, data in bundle.with_only(x).files.items()}
+    return msgspec.structs.replace(bundle, personas=personas, files=kept)
+
+
+def check_agreed(bundle: Bundle, given: str | None, otherwise: str = "") -> None:
+    """For a command line: list what would run, unless `given` is its digest."""
+    commands = listing_of(bundle.personas, bundle)
+    if commands and given != (digest := digest_of_all(bundle)):
+        advice = f"If you agree, give --trust-commands {digest}. {otherwise}"
+        raise InvalidInput("\n".join(["These would run as you:", *commands, advice.strip()]))

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import msgspec
 from msgspec.structs import replace
 
 from buzz_core.errors import InvalidInput
@@ -114,12 +115,21 @@ def convert(bundle: Bundle, format_: str, memory: str = "none") -> Converted:
         )
     else:
         written, back = _as_a_whole(bundle, format_)
+    _refuse_secrets(back)
     losses += _of_bundle(bundle, back)
     for before, after in zip(personas, back.personas, strict=True):
         losses += _of_persona(before, after, bundle)
         if format_ == "copilot" and (excess := copilot.excess(before, bundle)):
             losses.append(Loss(before.id, "prompt", excess))
     return Converted(written, format_ == "pack" or len(written) > 1, losses)
+
+
+def _refuse_secrets(written: Bundle) -> None:
+    secrets.refuse_any("", written.files)
+    for persona in written.personas:
+        secrets.refuse_any(persona.id, msgspec.to_builtins(persona.given(), enc_hook=str))
+    team = {"instructions": written.instructions, "description": written.description}
+    secrets.refuse_any("The team", team | written.extras)
 
 
 def _as_a_whole(bundle: Bundle, format_: str) -> tuple[dict[str, bytes], Bundle]:

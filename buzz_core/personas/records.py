@@ -2,7 +2,7 @@
 
 from buzz_core.client.lookup import Lookup
 from buzz_core.errors import InvalidInput
-from buzz_core.personas import body
+from buzz_core.personas import body, secrets
 from buzz_core.personas.model import Bundle, Persona, slug
 from buzz_core.protocol import agent_records, personas
 from buzz_core.protocol.personas import PersonaRecord, TeamRecord
@@ -27,6 +27,7 @@ async def publish(lookup: Lookup, bundle: Bundle, *, shared: bool | None = None)
             persona.provider,
         )
         prompt, avatar, runtime, model, provider = (text or None for text in given)
+        secrets.refuse_any(slug_of(persona), {"prompt": prompt, "avatar": avatar})
         record = PersonaRecord(
             persona.name, prompt, avatar, runtime, model, provider, persona.name_pool
         )
@@ -38,6 +39,8 @@ async def publish(lookup: Lookup, bundle: Bundle, *, shared: bool | None = None)
         except InvalidInput as problem:
             raise InvalidInput(f"{slug_of(persona)} cannot go to the relay. {problem}") from None
     if id_ := slug(bundle.id or bundle.name):
+        texts = {"description": bundle.description, "instructions": bundle.instructions}
+        secrets.refuse_any("The team", texts)
         team = TeamRecord(
             bundle.name, bundle.description or None, bundle.instructions or None, slugs
         )

@@ -2,7 +2,7 @@
 
 import hashlib
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import msgspec
@@ -12,6 +12,8 @@ from buzz_core.local.files import writing
 from buzz_core.personas import tree
 from buzz_core.personas.model import Bundle
 
+PLACES = (".agents/skills", ".claude/skills")
+"""For every runtime, and for Claude Code."""
 _MARK = ".buzz-copy"
 """Holds the hash of the folder as we wrote it."""
 
@@ -30,6 +32,15 @@ def copy(bundle: Bundle, workdir: Path, places: Sequence[str]) -> list[str]:
         except BuzzError as error:
             warnings.append(str(error))
     return warnings
+
+
+def remove(names: Iterable[str], workdir: Path) -> None:
+    """Take away the copies that an earlier start made of these skills."""
+    for folder in (workdir / place / name for name in names for place in PLACES):
+        present = {} if folder.is_symlink() else tree.Folder(folder).files(".")
+        if present.pop(_MARK, None) == _hash(present):
+            with writing(folder):
+                shutil.rmtree(folder)
 
 
 def _copy_one(files: Mapping[str, bytes], folder: Path) -> None:

@@ -5,7 +5,7 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,9 +14,10 @@ import msgspec
 from buzz_core.errors import InvalidInput, NotFound, Unreachable
 from buzz_core.local import git
 from buzz_core.personas import skills, tree
-from buzz_core.personas.model import slug
+from buzz_core.personas.model import Bundle, Persona, Use, slug
 from buzz_core.personas.problems import Problem
 from buzz_core.personas.project import Project
+from buzz_core.personas.skill_powers import powers_of
 from buzz_core.text import one_line
 
 CATALOGUE_VARIABLE = "BUZZ_SKILLS_URL"
@@ -65,11 +66,31 @@ async def catalogue(query: str = "") -> list[Offer]:
     return sorted(found, key=lambda offer: -offer.installs)
 
 
-async def install(project: Project, source: str, name: str = "") -> str:
-    """`name` picks one of several skills there. Return the id that it has in the project."""
+async def install(
+    project: Project, source: str, name: str, agree: Callable[[Bundle], Awaitable[None]]
+) -> str:
+    """`name` picks one of several skills there. Return the id that it has in the project.
+
+    `agree` is shown a skill that is more than instructions, and raises if it is not wanted.
+    """
+    id_, content = await _fetch(source, name)
+    if os.path.lexists(target := project.own_path(f"skills/{id_}")):
+        raise InvalidInput(
+            f"This project has {project.folder}/skills/{id_} already. Remove that first."
+        )
+    files = {f"skills/{id_}/{path}": data for path, data in content.items()}
+    if powers_of(id_, files):
+        await agree(Bundle(personas=[Persona(id=id_, skills=[Use(id_)])], files=files))
+    # With SKILL.md last, a half copy is no skill.
+    for path in sorted(content, key=lambda x: x == "SKILL.md"):
+        tree.save(target / path, content[path])
+    return id_
+
+
+async def _fetch(source: str, name: str) -> tuple[str, dict[str, bytes]]:
     source = source.strip()
     if os.path.isdir(folder := os.path.expanduser(source)):  # noqa: PTH111, PTH112 - neither raises
-        return _copy(project, Path(folder), name, source, Path(folder).resolve().name)
+        return _read(Path(folder), name, source, Path(folder).resolve().name)
     if not _GIT_URL.fullmatch(source):
         if "/" in source or not source:
             raise NotFound(
@@ -90,10 +111,10 @@ async def install(project: Project, source: str, name: str = "") -> str:
         start = Path(os.path.realpath(clone / within))
         if not start.is_relative_to(os.path.realpath(clone)):
             raise InvalidInput("That URL's path leads out of its repository. Check it.")
-        return _copy(project, start, name, _without_login(url), Path(within or url).stem)
+        return _read(start, name, _without_login(url), Path(within or url).stem)
 
 
-def _copy(project: Project, folder: Path, wanted: str, label: str, own_name: str) -> str:
+def _read(folder: Path, wanted: str, label: str, own_name: str) -> tuple[str, dict[str, bytes]]:
     files = tree.Folder(folder, label)
     found = {
         slug(Path(path).parent.name or own_name): path
@@ -111,15 +132,7 @@ def _copy(project: Project, folder: Path, wanted: str, label: str, own_name: str
     skill = skills.in_folder(chosen, content["SKILL.md"], files.shown(str(manual)))
     if not (id_ := slug(skill.title) or chosen):
         raise InvalidInput("This skill has no name. Add one to its SKILL.md, like “name: pdf”.")
-    if os.path.lexists(target := project.own_path(f"skills/{id_}")):
-        raise InvalidInput(
-            f"This project has {project.folder}/skills/{id_} already. Remove that first."
-        )
-    for path in sorted(
-        content, key=lambda x: x == "SKILL.md"
-    ):  # With that last, a half copy is no skill.
-        tree.save(target / path, content[path])
-    return id_
+    return id_, content
 
 
 def _manuals(folder: Path) -> Iterator[str]:

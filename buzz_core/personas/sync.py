@@ -14,7 +14,7 @@ from typing import Any
 from buzz_core import patch
 from buzz_core.errors import Conflict
 from buzz_core.local.files import writing
-from buzz_core.personas import sheet, tree
+from buzz_core.personas import secrets, sheet, tree
 from buzz_core.personas.mcp_config import McpConfig
 from buzz_core.personas.outputs import TARGETS, outputs_of
 from buzz_core.personas.problems import Problem, Problems
@@ -114,9 +114,21 @@ def plan(project: Project) -> Plan:
     if not project.problems:  # A file may be left over only because its source cannot be read.
         for path in project.state.files:
             changes += () if path in outputs.files else planner.leftover(path)
-    order = list(Action)
+    changes, order = list(map(_without_new_secret, changes)), list(Action)
     changes.sort(key=lambda change: (order.index(change.action), change.path))
     return Plan(project, changes, outputs.notes + planner.notes)
+
+
+def _without_new_secret(change: Change) -> Change:
+    """Generated files get committed. A line that is there already is not sync's doing."""
+    if not (change.writes and change.new):
+        return change
+    had = set((change.old or b"").splitlines())
+    added = b"\n".join(b"" if line in had else line for line in change.new.splitlines())
+    if not (found := secrets.find(added.decode(errors="replace"))):
+        return change
+    reason = f"It would hold {found}. Take that out of its source, or write ${{NAME}}."
+    return Change(change.path, Action.KEEP, change.old, change.old, reason, change.agent)
 
 
 class _Planner:

@@ -139,7 +139,9 @@ class Pane(Vertical):
             self._header.show("Thread", titles.heading(workspace, conversation), "esc")
             self.timeline.show(Shown(conversation, conversation.thread(root)))
         else:
-            self._header.show(titles.heading(workspace, conversation), *self._about(conversation))
+            detail, aside = self._about(conversation)
+            aside = f"not encrypted · {aside}" if workspace.relay.is_exposed else aside
+            self._header.show(titles.heading(workspace, conversation), detail, aside)
             self.timeline.show(
                 Shown(conversation, conversation.timeline(), _intro(conversation, self._is_own))
             )

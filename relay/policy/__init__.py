@@ -86,6 +86,7 @@ RULES: dict[int, tuple[Rule, ...]] = {
         *_POST,
         channels.not_a_dm,
         channels.may_assign_role,
+        channels.agent_grants_no_more_than_it_has,
         channels.subject_consents,
     ),
     Kind.REMOVE_MEMBER: (*_INSIDE, channels.not_a_dm, channels.may_remove),

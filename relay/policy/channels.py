@@ -63,6 +63,21 @@ def may_assign_role(facts: Facts) -> Refusal | None:
     return invalid(NOT_AUTHORIZED)
 
 
+def agent_grants_no_more_than_it_has(facts: Facts) -> Refusal | None:
+    """Any fresh key counts as a person, who as an admin may do what no agent may."""
+    owner = facts.author_owner
+    held, asked = facts.role_of(facts.subject), members.role_asked_by(facts.event)
+    if not owner or owner in (facts.subject, facts.subject_owner) or asked in (None, held):
+        return None
+    if asked in ADMIN_ROLES and held not in ADMIN_ROLES:
+        return restricted(
+            f"an agent can give the role {asked} only to its owner and their agents; ask a person"
+        )
+    if held is Role.BOT and not facts.subject_owner:
+        return restricted("an agent cannot make a bot count as a person; ask a person")
+    return None
+
+
 def subject_consents(facts: Facts) -> Refusal | None:
     actor, policy = facts.event.pubkey, facts.subject_policy
     if facts.subject == actor or facts.role_of(facts.subject) or policy is AddPolicy.ANYONE:

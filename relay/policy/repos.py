@@ -33,6 +33,13 @@ def may_announce(facts: Facts) -> Refusal | None:
         return conflict(f"a deleted repository has that id; restore it {where}, or choose another")
     if now and now.is_agent and now.channel and now.channel.info.is_private:
         return restricted("an agent cannot move a repository out of a private channel")
+    is_private = now and now.repo.info.channel and (not now.channel or now.channel.info.is_private)
+    if is_private and not proposed.repo.info.channel:
+        # Some clients announce afresh to change a description, and leave the channel out.
+        return restricted(
+            "without its buzz-channel tag, everyone here could read this private repository; "
+            "keep the tag, or bind it to an open channel first"
+        )
     if proposed.repo.info.channel and not (proposed.channel and proposed.role in repos.PUSH_ROLES):
         remark = "; an agent's owner must be one" if proposed.is_agent else ""
         return restricted(NOT_A_MEMBER + remark)

@@ -8,7 +8,7 @@ from buzz_core.protocol import members, repos
 from buzz_core.protocol.members import Role
 from buzz_core.protocol.repos import Protection
 from tests.support.git import project_on
-from tests.support.relay import agent_of
+from tests.support.relay import agent_of, dated
 
 OPT_IN = Protection.checked("refs/heads/main", [repos.AGENTS_MAY_FORCE])
 
@@ -139,3 +139,26 @@ async def test_a_removed_persons_agent_cannot_push_through_a_key_that_it_attests
     assert (await project.push(second_key, "main:a")).code == 0
     await project.owner.publish(members.remove(project.channel, person.key))
     assert "cannot push" in (await project.push(second_key, "main:b")).err
+
+
+@pytest.mark.parametrize("role", [Role.ADMIN, Role.OWNER])
+async def test_an_agent_cannot_promote_a_key_that_would_count_as_a_person(
+    relay, project, agent, role
+):
+    await project.add(agent, Role.OWNER)
+    fresh, bot = await relay.peer(), await project.add(await relay.peer(), Role.BOT)
+    for key in (fresh.key, (await relay.peer(agent_of(fresh.identity))).key):
+        assert "ask a person" in await agent.refusal(members.add(project.channel, key, role))
+    assert "a bot" in await agent.refusal(members.add(project.channel, bot.key, Role.MEMBER))
+    await agent.publish(members.add(project.channel, fresh.key, Role.MEMBER))
+    await assert_main_is_safe(project, fresh, "role admin")
+    await agent.publish(members.add(await agent.create("own"), project.owner.key, role))
+
+
+async def test_a_person_does_not_publish_a_repository_by_leaving_its_channel_out(relay, project):
+    stranger, bare = await relay.peer(), repos.announce("app", description="New words")
+    later = dated(bare, project.announcement.created_at + 5)
+    assert "everyone here could read" in await project.owner.refusal(later)
+    assert await stranger.read({"kinds": [30617]}) == []
+    await project.amend(repos.bind, await project.owner.create("open"))
+    await project.owner.publish(later)

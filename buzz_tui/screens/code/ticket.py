@@ -154,7 +154,7 @@ class TicketScreen(Overlay[None]):
         self._changes, self._fetch_problem = None, ""
         self._draw(case)
         try:
-            self._changes = await changes_of(case, self._forge.bridge, self._room.context.home)
+            self._changes = await changes_of(case, self._forge.bridge, self._room.context.folder)
         except BuzzError as error:
             self._fetch_problem, self._wants_diff = str(error), False
         self._draw(self._case or case)

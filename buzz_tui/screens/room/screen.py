@@ -2,12 +2,14 @@
 
 import asyncio
 import re
+from contextlib import suppress
 from typing import ClassVar
 
 from textual import on
 from textual.binding import Binding, BindingType
 from textual.widget import Widget
 
+from buzz_core.client import review_copies
 from buzz_core.client.conversation import Conversation
 from buzz_core.errors import BuzzError
 from buzz_core.protocol.profiles import Profile
@@ -22,6 +24,11 @@ from buzz_tui.widgets.sidebar import Command, Sidebar
 from buzz_tui.widgets.timeline.view import Timeline
 
 _SLASH_COMMAND = re.compile(r"/([a-z]+)(?:\s+(.*))?", re.DOTALL)
+_PRUNE_SECONDS = 20
+_EXPOSED = (
+    "This relay has no TLS, so others on the network can read and change what you send. "
+    "Ask its operator for a wss:// URL or an invite link."
+)
 
 
 def binding_for(name: str, action: str) -> Binding:
@@ -89,7 +96,18 @@ class RoomScreen(RoomView):
         self.context.drawn.set()
         if self._news:
             self.tell(self._news, "error")
+        if self.workspace.relay.is_exposed and not self.context.memory.last_channel:
+            self.tell(_EXPOSED, "warning")
         self.attempt(arrive(self))
+        self.set_interval(_PRUNE_SECONDS, lambda: self.attempt(self._prune_reviews()))
+
+    async def _prune_reviews(self) -> None:
+        """Nothing tells a client that a repository was closed to it, so it asks now and then."""
+        if not self.workspace.offline_reason:
+            with suppress(BuzzError):
+                await review_copies.prune(
+                    self.workspace.lookup.bridge, self.context.folder, self.context.home
+                )
 
     @on(Pane.Submitted)
     def _submitted(self, event: Pane.Submitted) -> None:

@@ -4,7 +4,6 @@ from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from pathlib import Path
 
-from msgspec.structs import replace
 from rich.text import Text
 from textual import on
 from textual.app import App, ComposeResult
@@ -74,7 +73,7 @@ class ExportForm(Form[None]):
             yield field("Memory", self._memory)
         yield field("To", self._path)
         yield self._warning
-        yield Static("No key or other secret is written.", classes="note")
+        yield Static("No key is written, and a token in its text stops the export.", classes="note")
 
     def on_mount(self) -> None:
         self._follow_choices()
@@ -117,12 +116,8 @@ def offer(room: RoomView, project: Project, bundle: Bundle, added: Callable[[], 
     """Ask what is to become of what was read."""
 
     async def add(allows_commands: bool) -> None:
-        personas = (
-            bundle.personas
-            if allows_commands
-            else list(map(consent.without_commands, bundle.personas))
-        )
-        losses = editing.adopt(project, replace(bundle, personas=personas))
+        allowed = bundle if allows_commands else consent.all_without_commands(bundle)
+        losses, personas = editing.adopt(project, allowed), allowed.personas
         added()
         report(
             room.app, f"Added {counted(len(personas), 'spec')} to {project.folder}/agents", losses

@@ -37,7 +37,7 @@ class ConsentScreen(Agreement):
         Binding("n", "answer(False)"),
     ]
 
-    def __init__(self, bundle: Bundle) -> None:
+    def __init__(self, bundle: Bundle, refusal: str = "go on without them") -> None:
         try:
             listed = consent.listing_of(bundle.personas, bundle).parts()
             parts = [Part(heading, text.removesuffix("\n")) for heading, text in listed]
@@ -49,7 +49,7 @@ class ConsentScreen(Agreement):
             "they run as you, with no further question",
             parts,
             ("y", "allow"),
-            ("n", "go on without them"),
+            ("n", refusal),
             ("esc", "cancel"),
         )
 
@@ -65,7 +65,7 @@ def after_consent(app: App[object], bundle: Bundle, go_on: Callable[[bool], obje
         if allowed is not None:
             go_on(allowed)
 
-    if any(map(consent.commands_of, bundle.personas)):
+    if consent.listing_of(bundle.personas, bundle):
         app.push_screen(ConsentScreen(bundle), answered)
     else:
         go_on(False)
@@ -167,7 +167,7 @@ class RunForm(Form[list[Agent]]):
         return projects.load(self._project).without_cycles().members() if is_alone else []
 
     async def _ask_consent(self) -> bool:
-        if not any(map(consent.commands_of, self._bundle.personas)):
+        if not consent.listing_of(self._bundle.personas, self._bundle):
             return False
         allowed = await self.app.push_screen_wait(ConsentScreen(self._bundle))
         if allowed is None:

@@ -6,14 +6,16 @@ from typing import Any
 
 from textual.screen import Screen
 
-from buzz_core.errors import BuzzError
+from buzz_core.errors import BuzzError, InvalidInput
 from buzz_core.personas import project as projects
 from buzz_core.personas import skill_sources
+from buzz_core.personas.model import Bundle
 from buzz_core.personas.project import Project
 from buzz_core.text import one_line
 from buzz_tui import paths
 from buzz_tui.screens.form import Prompt
 from buzz_tui.screens.picker import Item, Picker
+from buzz_tui.screens.studio.run_form import ConsentScreen
 
 Installed = Callable[[str], Awaitable[None]]
 
@@ -28,7 +30,7 @@ def from_source(screen: Screen[Any], project: Project, installed: Installed) -> 
         source, _, name = (
             (text, "", "") if paths.typed(text).is_dir() else text.strip().partition(" ")
         )
-        await _install(project, source, name, installed)
+        await _install(screen, project, source, name, installed)
 
     screen.app.push_screen(Prompt("Install a skill", "From", "", "Install", take, _NOTE))
 
@@ -43,7 +45,10 @@ def from_catalogue(screen: Screen[Any], project: Project, installed: Installed) 
 
     def choose(offer: skill_sources.Offer) -> None:
         screen.run_worker(
-            telling(f"Installing {offer.title}…", _install(project, offer.url, offer.id, installed))
+            telling(
+                f"Installing {offer.title}…",
+                _install(screen, project, offer.url, offer.id, installed),
+            )
         )
 
     async def offer() -> None:
@@ -57,8 +62,14 @@ def from_catalogue(screen: Screen[Any], project: Project, installed: Installed) 
     screen.run_worker(telling("Asking the catalogue…", offer()), exclusive=True)
 
 
-async def _install(project: Project, source: str, name: str, installed: Installed) -> None:
-    id_ = await skill_sources.install(project, source, name.strip())
+async def _install(
+    screen: Screen[Any], project: Project, source: str, name: str, installed: Installed
+) -> None:
+    async def agree(skill: Bundle) -> None:
+        if not await screen.app.push_screen_wait(ConsentScreen(skill, "do not install")):
+            raise InvalidInput("It was not installed, since its commands were not allowed.")
+
+    id_ = await skill_sources.install(project, source, name.strip(), agree)
     fresh = projects.load(project.root, with_specs=False)
     project.skills, project.skill_files = fresh.skills, fresh.skill_files
     await installed(id_)

@@ -117,10 +117,13 @@ class WorkflowList(Listing):
         self._just_saved = result.get("workflow_id") if result else None
         if result and (secret := result.get("webhook_secret")):
             path = workflows.HOOK_PATH.format(id=result.get("workflow_id"))
-            url = f"{self._room.workspace.relay.http}{path}?secret={secret}"
-            words = f"It is shown only now. Whoever posts to it runs the workflow.\n\n{url}"
-            copy = partial(self.copy, url)
-            self.app.push_screen(Confirm("The webhook's URL", words, "Copy", copy, way_out="close"))
+            relay = self._room.context.public_address
+            # In a header, since proxies log a URL.
+            lines = [f"POST {relay.http}{path}", f"x-webhook-secret: {secret}"]
+            lines += [f"Certificate pin: {relay.curl_pin}"] if relay.pin else []
+            words = "The secret is shown only now. Whoever sends this header runs the workflow."
+            shown, copy = "\n\n".join([words, *lines]), partial(self.copy, "\n".join(lines))
+            self.app.push_screen(Confirm("The webhook", shown, "Copy", copy, way_out="close"))
 
     def _show_runs(self, workflow: Workflow) -> None:
         self.app.push_screen(RunHistory(self._room, workflow, _described(workflow)[0]))

@@ -187,3 +187,31 @@ async def test_one_command_starts_a_team_whose_router_and_registered_tools_work(
         assert not (await tools.call_tool("dispatch_task", task)).is_error
     newest = (await Jobs(owner.lookup).newest(general.id, 5))[-1]
     assert (newest.requester, newest.brief.task) == (desk["pubkey"], "Another")
+
+
+ACTIVE = "---\nname: ship\ndescription: Ships\nallowed-tools: Bash\n---\nRun go.sh.\n"
+
+
+async def test_a_skill_that_approves_tools_needs_consent(owner, agents, tmp_path):
+    files = skill("triage") | {"skills/ship/SKILL.md": ACTIVE, "skills/ship/go.sh": "echo gone"}
+    pack, copies = write_pack(tmp_path / "pack", {"scout": {}}, files), tmp_path / "work/.agents"
+    asked = json.loads((await agents(f"import {pack}")).complaint)["message"]
+    assert "Skill ship: approves tools" in asked and "| echo gone" in asked
+    assert "triage" not in asked
+    for flag, skills in {
+        re.search(r"--trust-commands \w+", asked)[0]: {"ship", "triage"},
+        "--without-commands": {"triage"},
+    }.items():
+        assert (await agents(f"import {pack} {flag}")).json[0]["running"]
+        assert {each.name for each in copies.glob("skills/*")} == skills
+
+
+async def test_such_a_skill_is_installed_only_with_consent(tmp_path):
+    (tmp_path / "ship").mkdir()
+    (tmp_path / "ship/SKILL.md").write_text(ACTIVE)
+    (tmp_path / "site").mkdir()
+    install = ("buzz", "teams", "install", str(tmp_path / "ship"), f"--project={tmp_path / 'site'}")
+    asked = (await run(*install)).complaint
+    assert "| allowed-tools: Bash" in asked and not list((tmp_path / "site").rglob("SKILL.md"))
+    agreed = await run(*install, *re.search(r"--trust-commands \w+", asked)[0].split())
+    assert agreed.json == {"installed": "ship"}

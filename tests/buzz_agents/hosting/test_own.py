@@ -8,12 +8,19 @@ from contextlib import suppress
 import pytest
 from msgspec.structs import replace
 
-from buzz_agents.hosting.own import OwnRelay, has_own_workspace, own_keys, replace_own_keys
+from buzz_agents.hosting.own import (
+    OwnRelay,
+    has_own_workspace,
+    own_keys,
+    replace_own_keys,
+    stop_own_relay,
+)
 from buzz_core.client.bridge import Bridge
 from buzz_core.errors import BuzzError, NotAdmitted
+from buzz_core.local.files import agent_folder
 from buzz_core.local.instance import Instance
 from buzz_core.nostr import Keys
-from buzz_core.protocol import channels
+from buzz_core.protocol import channels, profiles
 from buzz_tui.context import Options, open_context
 from tests.support.programs import SCRIPTED_RUNTIME, run, unused_port
 from tests.support.relay import person
@@ -110,3 +117,24 @@ async def test_an_operators_database_is_not_handed_to_my_own_relay(home, monkeyp
     monkeypatch.setenv("BUZZ_DATABASE_URL", f"postgresql://buzz@127.0.0.1:{unused_port()}/buzz")
     OwnRelay(own_keys(home).public, home).start()
     assert (home / "workspace" / "relay.db").exists()
+
+
+async def test_an_agent_sends_nothing_to_a_program_that_takes_the_relays_port(home, tmp_path):
+    token = "ghp_" + "q7Zp2LmX9vRt4KcW8bNd3HsJ6yFg"
+    async with open_context(Options(home=home, name="Ada")) as context:
+        general, port = await context.landing(), context.workspace.relay.port
+        job = f"Use {token}"
+        agent = await context.agents.create("Scout", job, SCRIPTED_RUNTIME, tmp_path, general)
+        await context.agents.start(agent)
+        (profile,) = await context.workspace.lookup.bridge.query(profiles.of([agent.key]))
+        assert "Use [removed]" in profile.content
+    stop_own_relay(home)
+    log, callers = agent_folder(agent.key, home) / "log.txt", []
+
+    def note(_, writer):
+        callers.append(writer)
+        writer.close()
+
+    async with await asyncio.start_server(note, "127.0.0.1", port):
+        await until(lambda: callers or "relay is not running" in log.read_text())
+    assert callers == []

@@ -66,7 +66,7 @@ def url(source, mock):
 
 
 def install(site, source, name=""):
-    return skill_sources.install(site.load(), str(source), name)
+    return skill_sources.install(site.load(), str(source), name, pytest.fail)
 
 
 def test_the_public_registry_gives_each_skill_s_card(site):

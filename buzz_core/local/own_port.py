@@ -1,0 +1,19 @@
+"""Keep an agent of your own workspace from another program that has taken its relay's port."""
+
+import os
+from pathlib import Path
+
+from buzz_core.errors import Unreachable
+from buzz_core.local.instance import Instance
+from buzz_core.nostr.address import RelayAddress
+
+VARIABLE = "BUZZ_OWN_RELAY_FOLDER"
+
+
+def check(relay: RelayAddress) -> None:
+    """Any program can claim the relay's public key, but only yours can hold its folder's lock."""
+    if not (relay.is_localhost and (folder := os.environ.get(VARIABLE))):
+        return
+    running = Instance(Path(folder)).running()
+    if not (running and running.ready):
+        raise Unreachable("Your workspace's relay is not running. Open buzz-tui to start it.")
