@@ -124,6 +124,7 @@ async def test_only_the_channel_sees_a_private_repository(relay, project):
 
 
 async def test_an_unbound_repository_is_read_by_all_and_pushed_by_its_maintainers(relay, project):
+    await project.amend(repos.bind, await project.owner.create("open"))
     await project.amend(lambda x: repos.announce("app").replacing(x.created_at))
     other = await relay.peer()
     assert "refs/heads/main" in await project.remote(other)
