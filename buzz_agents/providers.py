@@ -10,7 +10,7 @@ STATE_VARIABLE = "BUZZ_AGENT_STATE_DIR"
 
 
 @dataclass(frozen=True)
-class Provider:
+class ModelProvider:
     id: str
     name: str
     key_variable: str
@@ -20,8 +20,8 @@ class Provider:
     """The default, if there is one."""
 
 
-def _provider(id_: str, name: str, prefix: str, address: str) -> Provider:
-    return Provider(
+def _provider(id_: str, name: str, prefix: str, address: str) -> ModelProvider:
+    return ModelProvider(
         id_, name, f"{prefix}_API_KEY", f"{prefix}_MODEL", f"{prefix}_BASE_URL", address
     )
 
@@ -29,7 +29,7 @@ def _provider(id_: str, name: str, prefix: str, address: str) -> Provider:
 ANTHROPIC = _provider("anthropic", "Anthropic", "ANTHROPIC", "https://api.anthropic.com")
 OPENAI = _provider("openai", "OpenAI or local", "OPENAI_COMPAT", "https://api.openai.com/v1")
 OPENROUTER = _provider("openrouter", "OpenRouter", "OPENROUTER", "https://openrouter.ai/api/v1")
-DATABRICKS = Provider(
+DATABRICKS = ModelProvider(
     "databricks", "Databricks", "DATABRICKS_TOKEN", "DATABRICKS_MODEL", "DATABRICKS_HOST", ""
 )
 PROVIDERS = {each.id: each for each in (ANTHROPIC, OPENAI, OPENROUTER, DATABRICKS)}
@@ -43,7 +43,7 @@ SECRET_VARIABLES = (
 """What signs in to a provider, for our runtime, the providers' SDKs and the other runtimes."""
 
 
-def named(id_: str) -> Provider | None:
+def named(id_: str) -> ModelProvider | None:
     return PROVIDERS.get(id_.strip().lower().removesuffix("-compat"))
 
 

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from buzz_core.client import notices
-from buzz_core.client.bridge import join
-from buzz_core.client.failures import insisting
 from buzz_core.client.identity import Identity
-from buzz_core.client.member import Member
+from buzz_core.client.live_client import LiveClient
+from buzz_core.client.state import notifications
+from buzz_core.client.transport.failures import retry_until_online
+from buzz_core.client.transport.http import join_relay
 from buzz_core.errors import NotFound, Refused, Stale
 from buzz_core.local.files import home
 from buzz_core.local.keyfile import ensure_keys
@@ -34,10 +34,10 @@ class Mention:
 
 
 class Bot:
-    def __init__(self, member: Member) -> None:
+    def __init__(self, member: LiveClient) -> None:
         """Use `connect`."""
         self._member = member
-        self._started = tags.next_moment()
+        self._started = tags.next_timestamp()
         self._given: set[str] = set()
         self._heard: asyncio.Queue[Event | str] = asyncio.Queue()
         """Messages, and the channels in which some may have been missed."""
@@ -50,8 +50,10 @@ class Bot:
     ) -> AsyncIterator["Bot"]:
         """`url` is a relay's or an invite link. The key file is made if it is not there."""
         identity = Identity(ensure_keys(Path(key_file).expanduser()))
-        relay = await join(url, identity, home())
-        async with Member.connect(relay, identity, MESSAGE_KINDS, shows_presence=True) as member:
+        relay = await join_relay(url, identity, home())
+        async with LiveClient.connect(
+            relay, identity, MESSAGE_KINDS, shows_presence=True
+        ) as member:
             bot = cls(member)
             if member.people[member.me].given_name != name:
                 await member.set_name(name)
@@ -95,26 +97,30 @@ class Bot:
 
     async def _post(self, channel: str, text: str, reply_to: str | None) -> str:
         """Wait out an outage. Every try is the same event, so a lost answer doubles nothing."""
-        lookup = self._member.lookup
-        message, _ = await insisting(partial(lookup.compose, channel, text, reply_to=reply_to))
+        queries = self._member.queries
+        message, _ = await retry_until_online(
+            partial(queries.compose, channel, text, reply_to=reply_to)
+        )
         event = self._member.identity.sign(message)
         try:
-            await insisting(partial(lookup.bridge.publish, event))
+            await retry_until_online(partial(queries.http.publish, event))
         except Stale:
-            if not await insisting(partial(lookup.bridge.query, messages.by_id(event.id))):
-                fresh, _ = await lookup.compose(channel, text, reply_to=reply_to)
-                return (await lookup.bridge.publish(fresh)).event_id
+            if not await retry_until_online(partial(queries.http.query, messages.by_id(event.id))):
+                fresh, _ = await queries.compose(channel, text, reply_to=reply_to)
+                return (await queries.http.publish(fresh)).event_id
         return event.id
 
-    def _hear(self, notice: notices.Notice) -> None:
-        if isinstance(notice, notices.ChannelFollowed):
+    def _hear(self, notice: notifications.Notification) -> None:
+        if isinstance(notice, notifications.ChannelFollowed):
             self._heard.put_nowait(notice.channel)
-        elif isinstance(notice, notices.Heard) and self.key in tags.people_of(notice.event):
+        elif isinstance(notice, notifications.EventReceived) and self.key in tags.people_of(
+            notice.event
+        ):
             self._heard.put_nowait(notice.event)
 
     async def _missed(self, channel: str) -> list[Event]:
         wanted = messages.mentioning(self.key, channel, since=self._started[0])
         with suppress(NotFound, Refused):
-            found = await insisting(partial(self._member.lookup.bridge.query_all, wanted))
+            found = await retry_until_online(partial(self._member.queries.http.query_all, wanted))
             return sorted(found, key=tags.order_of)
         return []

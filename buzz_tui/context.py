@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from buzz_agents.hosting.agents import AgentHost
-from buzz_agents.hosting.own import OwnRelay, own_keys
-from buzz_core.client.bridge import join
-from buzz_core.client.conversation import Conversation
+from buzz_agents.hosting.own_relay import OwnRelay, own_keys
 from buzz_core.client.identity import Identity
+from buzz_core.client.state.conversation import Conversation
+from buzz_core.client.transport.http import join_relay
 from buzz_core.client.workspace import Workspace
 from buzz_core.errors import InvalidInput
 from buzz_core.local.keyfile import given_keys
@@ -116,7 +116,7 @@ async def open_context(options: Options) -> AsyncIterator[Context]:
     if options.relay and named and not own.is_at(named):
         if options.port:
             raise InvalidInput("--port moves your own relay. For another relay, put it in the URL.")
-        remote = await join(options.relay, identity, options.home)
+        remote = await join_relay(options.relay, identity, options.home)
     memory, drawn = Memory(options.home, remote), asyncio.Event()
     relay_folder.gather(remote, identity.key, options.home, memory)
     address = remote or (None if options.port else own.address)
@@ -165,7 +165,7 @@ def _preparation(own: OwnRelay | None, drawn: asyncio.Event) -> Callable[[], Awa
         if own:
             await asyncio.to_thread(own.start if was_first else own.revive)
         # In a thread, so that these slow imports do not hold up the first key presses.
-        for module in ("aiohttp", "buzz_core.client.connection"):
+        for module in ("aiohttp", "buzz_core.client.transport.connection"):
             await asyncio.to_thread(importlib.import_module, module)
 
     return prepare

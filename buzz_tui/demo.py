@@ -8,12 +8,12 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from buzz_agents.hosting.local import stop_all_agents
-from buzz_agents.hosting.own import stop_own_relay
-from buzz_agents.hosting.record import Agent
-from buzz_core.client.bridge import Bridge
+from buzz_agents.hosting.agent_config import AgentConfig
+from buzz_agents.hosting.local_agents import stop_all_agents
+from buzz_agents.hosting.own_relay import stop_own_relay
+from buzz_core.client.transport.http import HttpClient
 from buzz_core.protocol import messages, reactions
-from buzz_core.protocol.channels import Changes
+from buzz_core.protocol.channels import ChannelChanges
 from buzz_core.protocol.members import Role
 from buzz_core.protocol.messages import Thread
 from buzz_tui.context import FIRST_CHANNEL, Context, Options, open_context
@@ -89,7 +89,7 @@ async def _furnish(context: Context, home: Path) -> None:
     await workspace.send(general, _WELCOME)
     release = await workspace.create_channel("release", private=False)
     security = await workspace.create_channel("security", private=True)
-    await workspace.change(release, Changes(topic="Ship 2.4 on Friday"))
+    await workspace.change(release, ChannelChanges(topic="Ship 2.4 on Friday"))
     await workspace.save_canvas(release, _CANVAS, None)
     scout = await context.agents.create("Scout (scripted)", _JOB, _RUNTIME, home, release)
     for channel in (general, security):
@@ -97,10 +97,10 @@ async def _furnish(context: Context, home: Path) -> None:
     await _converse(context, scout, release.id, security.id)
 
 
-async def _converse(context: Context, scout: Agent, release: str, security: str) -> None:
+async def _converse(context: Context, scout: AgentConfig, release: str, security: str) -> None:
     """Write the sample history. It mentions nobody, so it wakes nobody."""
     workspace = context.workspace
-    async with Bridge(workspace.relay, context.agents.identity_of(scout)) as as_scout:
+    async with HttpClient(workspace.relay, context.agents.identity_of(scout)) as as_scout:
         question = await workspace.publish(messages.post(release, "Scout, why did CI fail?"))
         checklist = await as_scout.publish(messages.post(release, _CHECKLIST))
         await workspace.publish(reactions.react(checklist.event_id, "👍"))

@@ -14,10 +14,10 @@ import click
 from rich.console import Console
 
 from buzz_agents.hosting import runtimes
-from buzz_agents.hosting.own import OwnRelay, key_file_of
-from buzz_core.client.bridge import Bridge
-from buzz_core.client.connection import Connection
+from buzz_agents.hosting.own_relay import OwnRelay, key_file_of
 from buzz_core.client.identity import Identity
+from buzz_core.client.transport.connection import Connection
+from buzz_core.client.transport.http import HttpClient
 from buzz_core.errors import BuzzError
 from buzz_core.local.stores import find_damage
 from buzz_core.nostr.address import RelayAddress
@@ -160,7 +160,7 @@ async def _relay(options: Options, identity: Identity | None) -> Finding:
             own.check_port()
             return Verdict.OK, "relay", "Yours is not running. It starts with the app."
         address = own.address
-    async with Bridge(address, identity) as bridge, Connection.open(address, identity):
-        info = await bridge.info()
+    async with HttpClient(address, identity) as http, Connection.open(address, identity):
+        info = await http.info()
     software = one_line(f"{info.software or ''} {info.version or ''}", 80) or "unnamed software"
     return Verdict.OK, "relay", f"{address} admits you. It runs {software}."

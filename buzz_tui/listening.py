@@ -7,8 +7,8 @@ from collections.abc import Callable
 
 from textual.message_pump import MessagePump
 
-from buzz_core.client.model import Model
-from buzz_core.client.notices import Notice
+from buzz_core.client.state.notifications import Notification
+from buzz_core.client.state.relay_state import RelayState
 
 
 class Throttle:
@@ -32,7 +32,7 @@ class Throttle:
             self._method()
 
 
-def listen(model: Model, handler: Callable[[Notice], object]) -> Callable[[], None]:
+def listen(model: RelayState, handler: Callable[[Notification], object]) -> Callable[[], None]:
     """Notices come from the workspace's own tasks, which know neither the app nor its settings."""
     context = contextvars.copy_context()
     return model.listen(lambda notice: context.copy().run(handler, notice))

@@ -75,8 +75,8 @@ def _with_pin(url: str | None, home: Path) -> str | None:
 
 
 def _stop(home: Path) -> str:
-    from buzz_agents.hosting.local import stop_all_agents
-    from buzz_agents.hosting.own import stop_own_relay
+    from buzz_agents.hosting.local_agents import stop_all_agents
+    from buzz_agents.hosting.own_relay import stop_own_relay
     from buzz_agents.hosting.remote.records import deployments_in
 
     agents = stop_all_agents(home)

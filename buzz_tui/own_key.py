@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
-from buzz_agents.hosting.local import stop_all_agents
-from buzz_agents.hosting.own import key_file_of, replace_own_keys
+from buzz_agents.hosting.local_agents import stop_all_agents
+from buzz_agents.hosting.own_relay import key_file_of, replace_own_keys
 from buzz_core.errors import InvalidInput
 from buzz_core.local.keyfile import ensure_keys, read_keys
 from buzz_core.nostr import Keys

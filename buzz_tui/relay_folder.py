@@ -5,8 +5,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from buzz_agents.hosting import spellings
-from buzz_core.client.outbox import Outbox
+from buzz_agents.hosting import relay_aliases
+from buzz_core.client.storage.outbox import Outbox
 from buzz_core.local.files import lock_at, writing
 from buzz_core.nostr.address import RelayAddress
 from buzz_tui.memory import Memory
@@ -21,9 +21,9 @@ def folder_of(relay: RelayAddress | None, me: str, home: Path) -> Path:
 
 def gather(relay: RelayAddress | None, me: str, home: Path, memory: Memory) -> None:
     """Bring together the agents, unsent messages and last channel of all of a relay's URLs."""
-    spellings.gather_agents(relay, me, home)
+    relay_aliases.gather_agents(relay, me, home)
     for url in memory.other_relays():
-        if spellings.leads_to(url, relay, me, home):
+        if relay_aliases.leads_to(url, relay, me, home):
             former = RelayAddress.parse(url)
             _move_letters(folder_of(former, me, home), folder_of(relay, me, home))
             memory.last_channel = memory.last_channel or Memory(home, former).last_channel
@@ -40,9 +40,9 @@ def _move_letters(source: Path, target: Path) -> None:
         closing(Outbox(source / _OUTBOX)) as old,
         closing(Outbox(target / _OUTBOX)) as new,
     ):
-        for letter in old.letters():
-            unsealed = replace(letter, event=None)
+        for outbox_entry in old.outbox_entries():
+            unsealed = replace(outbox_entry, event=None)
             number = new.add(unsealed)
-            if letter.event:  # It may have arrived, so it must stay the same event.
-                new.seal(replace(unsealed, number=number), letter.event)
-            old.remove(letter)
+            if outbox_entry.event:  # It may have arrived, so it must stay the same event.
+                new.seal(replace(unsealed, number=number), outbox_entry.event)
+            old.remove(outbox_entry)

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import click
 
-from buzz_agents.hosting.own import has_own_workspace
+from buzz_agents.hosting.own_relay import has_own_workspace
 from buzz_core.errors import BuzzError
 from buzz_core.protocol import repos
 from buzz_tui.app import BuzzApp
@@ -65,13 +65,13 @@ async def _say_what_stays(context: Context) -> None:
     staying = [agent.name for agent in running if not agent.place]
     remote = [agent.name for agent in running if agent.place]
     if context.own and not context.workspace.offline_reason:
-        from buzz_core.client.workflow_desk import WorkflowDesk  # Late: it loads YAML.
+        from buzz_core.client.api.workflows import WorkflowApi  # Late: it loads YAML.
 
         with suppress(BuzzError, TimeoutError):
             async with asyncio.timeout(_ASKING_SECONDS):
-                if await WorkflowDesk(context.workspace.lookup.bridge).any_enabled():
+                if await WorkflowApi(context.workspace.queries.http).any_enabled():
                     staying.append("workflows")
-                if await context.workspace.lookup.current(repos.announcements()):
+                if await context.workspace.queries.current(repos.announcements()):
                     staying.append("repositories")
     if context.own and (staying or context.own.stays_up):
         staying.append("your shared relay" if context.own.sharing.is_on else "your relay")

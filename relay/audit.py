@@ -9,7 +9,7 @@ import msgspec
 ORIGIN = bytes(32)
 
 
-class Action(StrEnum):
+class AuditAction(StrEnum):
     EVENT_CREATED = "event_created"
     EVENT_DELETED = "event_deleted"
     EVENT_REPLACED = "event_replaced"
@@ -27,7 +27,7 @@ class Action(StrEnum):
     UNBANNED = "unbanned"
 
 
-class Link(NamedTuple):
+class AuditLink(NamedTuple):
     seq: int
     at: int
     action: str
@@ -39,14 +39,14 @@ class Link(NamedTuple):
 
 
 def link(
-    previous: Link | None, at: int, action: str, actor: bytes, subject: bytes, detail: str
-) -> Link:
+    previous: AuditLink | None, at: int, action: str, actor: bytes, subject: bytes, detail: str
+) -> AuditLink:
     seq = previous.seq + 1 if previous else 1
     fields = msgspec.json.encode((seq, at, action, actor.hex(), subject.hex(), detail))
     digest = hashlib.sha256((previous.hash if previous else ORIGIN) + fields).digest()
-    return Link(seq, at, action, actor, subject, detail, digest)
+    return AuditLink(seq, at, action, actor, subject, detail, digest)
 
 
-def follows(previous: Link | None, current: Link) -> bool:
+def follows(previous: AuditLink | None, current: AuditLink) -> bool:
     is_whole = isinstance(current.actor, bytes) and isinstance(current.subject, bytes)
     return is_whole and link(previous, *current[1:-1]) == current

@@ -16,23 +16,33 @@ from buzz_core.protocol.kinds import (
     WORKFLOW_COMMAND_KINDS,
     Kind,
 )
-from relay import effects, facts, policy, refusal, visibility
+from relay import effects, policy, refusal
+from relay.background.job_timeouts import open_requests
+from relay.background.timers import Timers
 from relay.effects import bans, roster
-from relay.effects.change import Change
-from relay.hub import Hub
-from relay.job_watch import open_requests
+from relay.effects.write_context import WriteContext
 from relay.policy import envelope
-from relay.presence import GONE, Presence
-from relay.reading import Reading
+from relay.read import visibility
+from relay.read.hub import SubscriptionHub
+from relay.read.presence import GONE, Presence
+from relay.read.query_service import QueryService
 from relay.refusal import BANNED, Refusal
-from relay.siblings import SharedWriter
-from relay.state import GLOBAL, Directory, Filed, Member, Outcome, Whisper, place_of
+from relay.state import (
+    GLOBAL,
+    ClusterSignal,
+    Directory,
+    Principal,
+    StoredEvent,
+    WriteOutcome,
+    place_of,
+)
 from relay.store import Snapshot, Store, Transaction
-from relay.timekeeper import Timekeeper
 from relay.workflows import commands as workflows
-from relay.workflows.state import News
+from relay.workflows.state import WorkflowUpdates
 from relay.workflows.triggers import Triggers
-from relay.writer import Job, Verdict, Writer, settled
+from relay.write import event_context
+from relay.write.cluster import ClusterWriter
+from relay.write.writer import WriteJob, Writer, WriteResult, settled
 
 
 class Community:
@@ -43,16 +53,16 @@ class Community:
         self.presence = Presence()
         self.on_roster_change: Callable[[], None] = lambda: None
         self.on_deletion: Callable[[], None] = lambda: None
-        self.on_workflow_news: Callable[[News], None] = lambda _: None
+        self.on_workflow_news: Callable[[WorkflowUpdates], None] = lambda _: None
         self.on_lost_track: list[Callable[[], None]] = []
         """Called when this process has missed more than it can be told."""
         self._is_open = is_open
         with store.snapshot() as snapshot:
             self.directory = snapshot.directory()
             self.triggers = Triggers(snapshot.workflows())
-        self.hub = Hub(self.directory)
-        self.reading = Reading(store, keys, self.directory, self.why_not_admitted)
-        self._times = Timekeeper(self.directory, partial(self._enqueue, keys.public))
+        self.hub = SubscriptionHub(self.directory)
+        self.reading = QueryService(store, keys, self.directory, self.why_not_admitted)
+        self._times = Timers(self.directory, partial(self._enqueue, keys.public))
         self._writer = self._writer_for(store)
 
     async def start(self, owner: str | None) -> None:
@@ -78,10 +88,10 @@ class Community:
     def is_closed(self) -> bool:
         return bool(self.directory.roster) and not self._is_open
 
-    def admits(self, member: Member) -> bool:
+    def admits(self, member: Principal) -> bool:
         return self.why_not_admitted(member) is None
 
-    def why_not_admitted(self, member: Member, store: Snapshot | None = None) -> Refusal | None:
+    def why_not_admitted(self, member: Principal, store: Snapshot | None = None) -> Refusal | None:
         """`store` is a snapshot to ask in place of the directory, which may be behind it."""
         known = store or self.directory
         if any(known.is_banned(key) for key in member if key):
@@ -92,10 +102,10 @@ class Community:
             return None
         return refusal.restricted("not a relay member")
 
-    def admit(self, login: Event, attestation: Attestation | None) -> Member:
+    def admit(self, login: Event, attestation: Attestation | None) -> Principal:
         """Let the signer of a verified login in, or refuse."""
         owner = attestation.owner if attestation and attestation.covers(login.created_at) else None
-        member = Member(login.pubkey, owner)
+        member = Principal(login.pubkey, owner)
         if refused := self.why_not_admitted(member):
             raise refused
         if owner and member.key not in self.directory.owners:
@@ -104,7 +114,7 @@ class Community:
         return member
 
     def submit(
-        self, event: Event, sender: str, size: int, answer: Callable[[Verdict], None]
+        self, event: Event, sender: str, size: int, answer: Callable[[WriteResult], None]
     ) -> None:
         """Take an event through policy, commit and fan-out. `answer` is called exactly once."""
         try:
@@ -122,14 +132,14 @@ class Community:
         except InvalidInput as problem:
             answer(refusal.invalid(problem))
 
-    async def change(self, actor: str, effect: Callable[[Change], None]) -> Outcome:
+    async def change(self, actor: str, effect: Callable[[WriteContext], None]) -> WriteOutcome:
         """Commit a write that is not an event, such as an invite or an upload."""
         return await settled(partial(self._enqueue, actor, effect))
 
     def note_departure(self, key: str) -> bool:
         """Return whether that was the key's last socket here."""
         if was_last := self.presence.disconnected(key):
-            self._writer.whisper(Whisper(presence={key: GONE}))
+            self._writer.cluster_signal(ClusterSignal(presence={key: GONE}))
         return was_last
 
     def presence_snapshot(self, filters: Sequence[Filter]) -> list[bytes]:
@@ -139,7 +149,7 @@ class Community:
 
     def _writer_for(self, store: Store) -> Writer:
         if store.feed:
-            return SharedWriter(
+            return ClusterWriter(
                 store,
                 self.triggers,
                 feed=store.feed,
@@ -154,17 +164,19 @@ class Community:
             self._times.start_over(open_requests(everywhere, self.keys.public, snapshot))
         return Writer(store, self.triggers)
 
-    def _signal(self, event: Event, size: int) -> Outcome:
+    def _signal(self, event: Event, size: int) -> WriteOutcome:
         if not envelope.check_signal(event, self.directory):
-            return Outcome()
-        whisper = Whisper()
+            return WriteOutcome()
+        cluster_signal = ClusterSignal()
         if event.kind == Kind.PRESENCE:
-            whisper.presence = self.presence.announce(event.pubkey, presence.status_of(event))
+            cluster_signal.presence = self.presence.announce(
+                event.pubkey, presence.status_of(event)
+            )
         readers = visibility.readers_of(event)
         channel = GLOBAL if readers else tags.channel_of(event) or GLOBAL
-        whisper.signals.append(Filed(event, channel, readers=readers))
-        self._writer.whisper(whisper, size)
-        return Outcome(deliveries=whisper.signals)
+        cluster_signal.signals.append(StoredEvent(event, channel, readers=readers))
+        self._writer.cluster_signal(cluster_signal, size)
+        return WriteOutcome(deliveries=cluster_signal.signals)
 
     def _start_over(self, directory: Directory, open_jobs: list[Event]) -> None:
         vars(self.directory).update(vars(directory))
@@ -175,26 +187,26 @@ class Community:
     def _enqueue(
         self,
         actor: str,
-        effect: Callable[[Change], None],
-        answer: Callable[[Verdict], None],
+        effect: Callable[[WriteContext], None],
+        answer: Callable[[WriteResult], None],
         event_id: str = "",
         size: int = 0,
     ) -> None:
-        def write(transaction: Transaction) -> Outcome:
-            change = Change(transaction, self.keys, actor, self._is_open)
+        def write(transaction: Transaction) -> WriteOutcome:
+            change = WriteContext(transaction, self.keys, actor, self._is_open)
             effect(change)
             if change.outcome.changes_directory:
                 change.outcome.version = transaction.version()
             return change.outcome
 
-        self._writer.submit(Job(write, partial(self._settle, answer), event_id, size))
+        self._writer.submit(WriteJob(write, partial(self._settle, answer), event_id, size))
 
-    def _settle(self, answer: Callable[[Verdict], None], verdict: Verdict) -> None:
+    def _settle(self, answer: Callable[[WriteResult], None], verdict: WriteResult) -> None:
         answer(verdict)
-        if isinstance(verdict, Outcome):
+        if isinstance(verdict, WriteOutcome):
             self._apply(verdict)
 
-    def _update_directory(self, verdict: Outcome) -> None:
+    def _update_directory(self, verdict: WriteOutcome) -> None:
         """All but the channel, which must wait for its deliveries."""
         self.directory.owners.update(verdict.owners or ())
         self.directory.version = max(self.directory.version, verdict.version)
@@ -207,7 +219,7 @@ class Community:
         if verdict.erased_repo:
             self.directory.repos.pop(verdict.erased_repo, None)
 
-    def _apply(self, verdict: Outcome) -> None:
+    def _apply(self, verdict: WriteOutcome) -> None:
         self._update_directory(verdict)
         if verdict.roster is not None or verdict.bans is not None:
             self.on_roster_change()
@@ -220,16 +232,16 @@ class Community:
         # A channel's last words must be delivered while its members can still see it.
         if changed and not changed.deleted:
             self.directory.channels[changed.info.id] = changed
-        for filed in verdict.deliveries:
-            self.hub.deliver(filed)
-            self._times.note(filed.event)
+        for stored_event in verdict.deliveries:
+            self.hub.deliver(stored_event)
+            self._times.note(stored_event.event)
         if changed:
             self.directory.channels[changed.info.id] = changed
             self.hub.revoke_lost_access(before, changed, verdict.departed)
             self._times.watch(changed)
 
 
-def _write(event: Event, triggers: Triggers, change: Change) -> None:
+def _write(event: Event, triggers: Triggers, change: WriteContext) -> None:
     if event.kind in ROSTER_COMMAND_KINDS:
         roster.obey(event, change)
     elif event.kind in BAN_COMMAND_KINDS:
@@ -238,7 +250,7 @@ def _write(event: Event, triggers: Triggers, change: Change) -> None:
         is_command = event.kind in DM_COMMAND_KINDS
         change.outcome.message = "duplicate: already processed" if is_command else "duplicate:"
     else:
-        known = facts.gather(event, change.store)
+        known = event_context.gather(event, change.store)
         policy.check(known)
         if event.kind in WORKFLOW_COMMAND_KINDS:
             workflows.obey(known, change)

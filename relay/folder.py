@@ -14,21 +14,21 @@ from pathlib import Path
 
 from buzz_core.errors import InvalidInput, NotFound, StorageError
 from buzz_core.local.files import write_private
-from buzz_core.local.instance import Instance
 from buzz_core.local.keyfile import ensure_keys
+from buzz_core.local.process_lock import ProcessLock
 from buzz_core.nostr import Keys
 from relay import upgrade
+from relay.background.eraser import Eraser
+from relay.blob_store import BlobStore
 from relay.community import Community
-from relay.eraser import Eraser
-from relay.git.depot import Depot
+from relay.git.repo_store import RepoStore
 from relay.refusal import Refusal
-from relay.shelf import Shelf
 from relay.store import Store, StoreFailure
 from relay.store.sqlite import SqliteStore
 
 
 @dataclass(frozen=True)
-class Folder:
+class DataFolder:
     path: Path
     url: str | None = field(default=None, repr=False)
     """Of the PostgreSQL database that takes the place of its own file."""
@@ -47,16 +47,16 @@ class Folder:
         return self.path / "relay.key"
 
     @property
-    def shelf(self) -> Shelf:
-        return Shelf(self.path / "media")
+    def blob_store(self) -> BlobStore:
+        return BlobStore(self.path / "media")
 
     @property
-    def depot(self) -> Depot:
-        return Depot(self.path / "git")
+    def repo_store(self) -> RepoStore:
+        return RepoStore(self.path / "git")
 
     @property
-    def instance(self) -> Instance:
-        return Instance(self.path)
+    def instance(self) -> ProcessLock:
+        return ProcessLock(self.path)
 
     def keys(self) -> Keys:
         """A new key would disown every record that the old one signed."""
@@ -72,7 +72,7 @@ class Folder:
         busy = f"A relay already runs on {self.path}. Stop it, or use another --data-dir."
         return self.instance.claim(busy)
 
-    def require(self) -> "Folder":
+    def require(self) -> "DataFolder":
         if not (self.database.exists() or self.marker.exists()):
             raise NotFound(f"There is no relay in {self.path}. Name its folder with --data-dir.")
         return self
@@ -107,7 +107,7 @@ class Folder:
                     await community.start(owner)
                 except Refusal as refused:
                     raise self._failed(refused) from None
-                async with Eraser(community, store, self.shelf, self.depot).running():
+                async with Eraser(community, store, self.blob_store, self.repo_store).running():
                     yield community
             finally:
                 await community.close()

@@ -8,15 +8,17 @@ from relay.store import Snapshot
 
 def load(store: Snapshot, id_: str | None) -> Job | None:
     """With its acceptance and its ending. Its progress can be long, and decides nothing."""
-    filed = store.event(id_) if id_ else None
-    if filed is None or filed.event.kind != Kind.JOB_REQUEST:
+    stored_event = store.event(id_) if id_ else None
+    if stored_event is None or stored_event.event.kind != Kind.JOB_REQUEST:
         return None
     named = (
         x
         for kind in (Kind.JOB_ACCEPTED, *ENDINGS)
-        for x in store.referring_to(filed.event.id, kind)
+        for x in store.referring_to(stored_event.event.id, kind)
     )
-    return Job(filed.event, sorted((x for x in named if jobs.id_in(x) == id_), key=tags.order_of))
+    return Job(
+        stored_event.event, sorted((x for x in named if jobs.id_in(x) == id_), key=tags.order_of)
+    )
 
 
 def children_of(store: Snapshot, job: Job) -> list[Job]:

@@ -21,12 +21,12 @@ from buzz_core.nostr.address import RelayAddress
 from buzz_core.protocol.relay_info import STOCK_NAME
 from buzz_core.text import one_line
 from relay import limits, logs
-from relay.folder import Folder
-from relay.front.server import Server
-from relay.front.tls import Tls, note_use
+from relay.folder import DataFolder
 from relay.operator import commands
 from relay.operator.commands import with_folder
-from relay.workflows.outgoing import Outgoing
+from relay.server.app import RelayServer
+from relay.server.tls import Tls, note_use
+from relay.workflows.webhook_client import WebhookClient
 
 _NAME_LENGTH = 60
 
@@ -74,7 +74,7 @@ class _Options:
 )
 @click.version_option(__version__, prog_name="buzz-relay")
 @click.pass_context
-def buzz_relay(context: click.Context, /, folder: Folder, **options: Any) -> None:
+def buzz_relay(context: click.Context, /, folder: DataFolder, **options: Any) -> None:
     """Run a Buzz relay: one process, one port, one folder. The commands look after one."""
     if context.invoked_subcommand is None:
         logs.start()
@@ -97,7 +97,7 @@ def main() -> None:
         sys.exit(f"buzz-relay: {where}{error.strerror}. Check permissions and the free space.")
 
 
-async def _serve(folder: Folder, options: _Options) -> None:
+async def _serve(folder: DataFolder, options: _Options) -> None:
     if options.owner is not None and options.is_open:
         raise InvalidInput("--owner closes the relay and --open opens it. Choose one.")
     owner = None if options.owner is None else parse_public_key(options.owner)
@@ -110,8 +110,8 @@ async def _serve(folder: Folder, options: _Options) -> None:
         is_local = is_private or all(RelayAddress(host, 0).is_localhost for host in options.host)
         tls = None if is_local or options.no_tls else Tls.of(folder.path)
         limited = not options.no_rate_limit
-        outgoing = Outgoing(options.allow_private_webhooks, options.allow_webhook_redirects)
-        server = Server(
+        outgoing = WebhookClient(options.allow_private_webhooks, options.allow_webhook_redirects)
+        server = RelayServer(
             community,
             folder,
             options.host,

@@ -11,8 +11,8 @@ from buzz_core.protocol.channels import Channel
 from buzz_core.protocol.members import Role
 from buzz_core.protocol.messages import Thread
 from buzz_core.protocol.repos import Repo
-from relay.presence import Sightings
-from relay.workflows.state import News
+from relay.read.presence import Sightings
+from relay.workflows.state import WorkflowUpdates
 
 GLOBAL = ""
 """The channel of an event that is stored in none."""
@@ -22,7 +22,7 @@ _REPO = "repo:"
 Roster = Mapping[str, Role]
 
 
-class Member(NamedTuple):
+class Principal(NamedTuple):
     """Someone who has logged in."""
 
     key: str
@@ -74,7 +74,7 @@ class Places(Protocol):
     def owner_of(self, agent: str, /) -> str | None: ...
 
 
-class Filed(msgspec.Struct, frozen=True, gc=False):
+class StoredEvent(msgspec.Struct, frozen=True, gc=False):
     """An event, and where the relay keeps it."""
 
     event: Event
@@ -144,20 +144,20 @@ class Directory:
 
 
 @dataclass(slots=True)
-class Whisper:
+class ClusterSignal:
     """What is never stored, on its way to the community's other processes."""
 
-    signals: list[Filed] = field(default_factory=list)
+    signals: list[StoredEvent] = field(default_factory=list)
     presence: Sightings = field(default_factory=dict)
     asks_who_is_there: bool = False
 
 
 @dataclass(slots=True)
-class Outcome:
+class WriteOutcome:
     """What one committed write did."""
 
     message: str = ""
-    deliveries: list[Filed] = field(default_factory=list)
+    deliveries: list[StoredEvent] = field(default_factory=list)
     channel: ChannelState | None = None
     """The channel's new state, if it changed."""
     departed: str | None = None
@@ -172,8 +172,8 @@ class Outcome:
     needs_cleanup: bool = False
     """Whether it erased something, of which the disk still holds traces."""
     owners: dict[str, str] | None = None
-    workflows: News | None = None
-    whisper: Whisper | None = None
+    workflows: WorkflowUpdates | None = None
+    cluster_signal: ClusterSignal | None = None
     version: int = 0
 
     @property

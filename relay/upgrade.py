@@ -8,10 +8,10 @@ from msgspec.structs import replace
 from buzz_core.nostr import Keys
 from buzz_core.protocol import erasure
 from buzz_core.protocol.kinds import Kind
-from relay import visibility
-from relay.audit import Action
+from relay.audit import AuditAction
 from relay.effects import bans
-from relay.effects.change import Change
+from relay.effects.write_context import WriteContext
+from relay.read import visibility
 from relay.store import Store, StoreFailure
 from relay.tombstones import is_tombstone
 
@@ -23,7 +23,7 @@ def finish(store: Store, keys: Callable[[], Keys]) -> None:
         if not snapshot.needs_upgrade():
             return
     with store.transaction() as transaction:
-        apply(Change(transaction, keys(), keys().public))
+        apply(WriteContext(transaction, keys(), keys().public))
     try:
         store.compact()
     except StoreFailure as failure:
@@ -33,17 +33,17 @@ def finish(store: Store, keys: Callable[[], Keys]) -> None:
         transaction.mark_upgraded()
 
 
-def apply(change: Change) -> None:
+def apply(change: WriteContext) -> None:
     """It is harmless to run this again."""
     store = change.store
-    for filed in store.of_kinds(set(Kind) - set(erasure.KEPT_KINDS), hidden=True):
-        if not is_tombstone(filed.event):
-            change.overwrite(filed.event)
-    for filed in store.of_kinds([Kind.WORKFLOW], hidden=False):
-        if filed.readers is None and (readers := visibility.readers_of(filed.event)):
-            store.restrict(replace(filed, readers=readers))
+    for stored_event in store.of_kinds(set(Kind) - set(erasure.KEPT_KINDS), hidden=True):
+        if not is_tombstone(stored_event.event):
+            change.overwrite(stored_event.event)
+    for stored_event in store.of_kinds([Kind.WORKFLOW], hidden=False):
+        if stored_event.readers is None and (readers := visibility.readers_of(stored_event.event)):
+            store.restrict(replace(stored_event, readers=readers))
     if any(invite.uses for invite in store.invites()):
-        for link in [x for x in store.links() if x.action == Action.INVITE_CLAIMED]:
+        for link in [x for x in store.links() if x.action == AuditAction.INVITE_CLAIMED]:
             store.put_claim(link.actor.hex(), link.subject.hex())
-    for filed in store.of_kinds([Kind.MANAGED_AGENT], hidden=False):
-        bans.ban_if_deleted(filed.event, change)
+    for stored_event in store.of_kinds([Kind.MANAGED_AGENT], hidden=False):
+        bans.ban_if_deleted(stored_event.event, change)

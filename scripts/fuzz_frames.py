@@ -14,9 +14,9 @@ with atheris.instrument_imports(include=["buzz_core", "relay"]):
     from buzz_core.errors import InvalidInput
     from buzz_core.nostr import Keys, Template
     from buzz_core.protocol import media, views
-    from relay.front import frames
     from relay.policy import envelope
     from relay.refusal import Refusal
+    from relay.server import frames
     from relay.state import Directory
 
 _TAGS = (("h", "room"), ("e", "a" * 64, "", "reply"), ("imeta", "url /media/a.png", "size 1"))
@@ -38,7 +38,7 @@ def check(data: bytes) -> None:
                 envelope.check_signal(event, Directory())
             case frames.Subscribe(_, filters) | frames.Count(_, filters):
                 for wanted in filters:
-                    views.View.of(wanted)
+                    views.QueryView.of(wanted)
 
 
 with tempfile.TemporaryDirectory() as corpus:

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from buzz_core.client.bridge import Bridge
-from buzz_core.client.forge import Forge
+from buzz_core.client.api.repositories import RepositoryApi
 from buzz_core.client.identity import Identity
+from buzz_core.client.transport.http import HttpClient
 from buzz_core.local.git import with_settings
 from buzz_core.protocol import tickets
 from buzz_tui.context import Context
@@ -46,8 +46,8 @@ _DATES = dict.fromkeys(("GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"), "2026-01-05T10
 async def stage(context: Context, agent: Identity, folder: Path) -> None:
     """The agent is a member of the channel that is open."""
     workspace, channel = context.workspace, context.memory.last_channel
-    forge = Forge(workspace.lookup.bridge)
-    repo = await forge.create("app", "The public API", channel)
+    repo_api = RepositoryApi(workspace.queries.http)
+    repo = await repo_api.create("app", "The public API", channel)
     url = repo.clone_url(workspace.relay)
 
     async def push(who: Identity, branch: str, files: dict[str, str]) -> str:
@@ -64,10 +64,10 @@ async def stage(context: Context, agent: Identity, folder: Path) -> None:
     await git(folder, "init", "--initial-branch=main")
     await push(workspace.identity, "main", {"app/auth.py": _BEFORE})
     text = "`check` uses `!=`, which leaks timing."
-    await forge.open_issue(repo, "Tokens are compared unsafely", text, ["security"])
+    await repo_api.open_issue(repo, "Tokens are compared unsafely", text, ["security"])
     changed = {"app/auth.py": _AFTER, "docs/flow.png": "\0", "tests/test_auth.py": _TEST}
     tip = tickets.Tip(await push(agent, "safe-compare", changed), [url])
     text = "Uses `hmac.compare_digest`, and denies a **missing** token outright."
     pull = tickets.pull(repo, "Compare tokens in constant time", text, tip, branch="safe-compare")
-    async with Bridge(workspace.relay, agent) as bridge:
-        await bridge.publish(pull)
+    async with HttpClient(workspace.relay, agent) as http:
+        await http.publish(pull)

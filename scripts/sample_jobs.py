@@ -4,10 +4,10 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 
-from buzz_core.client.member import Member
+from buzz_core.client.live_client import LiveClient
 from buzz_core.nostr import Event, Template
 from buzz_core.protocol import messages
-from buzz_core.protocol.jobs import Brief, Job
+from buzz_core.protocol.jobs import Job, JobRequest
 from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.messages import Thread
 from buzz_core.protocol.usage import Spend
@@ -33,13 +33,15 @@ async def staged(context: Context) -> AsyncIterator[None]:
         team = {}
         for name in ("Router", "Api", "Ui", "Lep", "Joiner"):
             agent = await host.create(name, "A sample.", ["true"], context.home, channel)
-            online = Member.connect(workspace.relay, host.identity_of(agent), shows_presence=True)
+            online = LiveClient.connect(
+                workspace.relay, host.identity_of(agent), shows_presence=True
+            )
             team[name] = await stack.enter_async_context(online)
         await _play(workspace, team, channel.id)
         yield
 
 
-async def _play(asker: Member, team: dict[str, Member], channel: str) -> None:
+async def _play(asker: LiveClient, team: dict[str, LiveClient], channel: str) -> None:
     start = int(time.time()) + 1  # Dated ahead, to follow the relay's lines about who was added.
     question = messages.post(channel, f"@Router {_TASK}", mentions=[team["Router"].me])
     root = await asker.publish(dated(question, start))
@@ -49,7 +51,7 @@ async def _play(asker: Member, team: dict[str, Member], channel: str) -> None:
         return await team[name].publish(dated(template, start + second))
 
     async def give(by: str, second: int, to: str, task: str, parent: str | None = None) -> Job:
-        brief = Brief(
+        brief = JobRequest(
             channel=channel, assignee=team[to].me, task=task, thread=root.id, parent=parent
         )
         return Job(await post(by, second, brief.template()))

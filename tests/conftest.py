@@ -6,8 +6,8 @@ from contextlib import ExitStack
 
 import pytest
 
-from buzz_agents.hosting.local import stop_all_agents
-from buzz_agents.hosting.own import stop_own_relay
+from buzz_agents.hosting.local_agents import stop_all_agents
+from buzz_agents.hosting.own_relay import stop_own_relay
 from tests.support.relay import running_relay
 from tests.support.warm import warm_python
 

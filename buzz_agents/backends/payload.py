@@ -27,7 +27,7 @@ RESERVED = re.compile(
 _OF_THE_CALLERS_MACHINE = ("PATH", "HOME", "BUZZ_HOME", "CLAUDE_CODE_EXECUTABLE")
 
 
-class Resolved(msgspec.Struct):
+class ResolvedSettings(msgspec.Struct):
     command: str | None = None
     args: list[str] | None = None
     env: dict[str, str] | None = None
@@ -35,7 +35,7 @@ class Resolved(msgspec.Struct):
     owner_pubkey: str | None = None
 
 
-class Payload(msgspec.Struct):
+class DeployPayload(msgspec.Struct):
     relay_url: str
     private_key_nsec: str
     auth_tag: str | None = None
@@ -50,12 +50,12 @@ class Payload(msgspec.Struct):
     respond_to: RespondTo | None = None
     respond_to_allowlist: list[str] | None = None
     env_vars: dict[str, str] | None = None
-    launch: Resolved | None = None
+    launch: ResolvedSettings | None = None
 
     @property
-    def resolved(self) -> Resolved:
+    def resolved(self) -> ResolvedSettings:
         """Older callers send no `launch`."""
-        return self.launch or Resolved(self.agent_command, self.agent_args, self.env_vars)
+        return self.launch or ResolvedSettings(self.agent_command, self.agent_args, self.env_vars)
 
     def secrets(self) -> list[str]:
         users = [*(self.env_vars or {}).items(), *(self.resolved.env or {}).items()]
@@ -72,7 +72,7 @@ class Payload(msgspec.Struct):
 class Launch:
     """All that a harness needs, checked. The key is in no argument or variable."""
 
-    payload: Payload
+    payload: DeployPayload
     identity: Identity
     relay: RelayAddress
     runtime: str
@@ -80,7 +80,7 @@ class Launch:
     _variables: dict[str, str]
 
     @classmethod
-    def of(cls, payload: Payload) -> Self:
+    def of(cls, payload: DeployPayload) -> Self:
         try:
             keys = Keys.parse(payload.private_key_nsec)
         except InvalidKey as error:
@@ -113,7 +113,7 @@ class Launch:
         return self._variables | {"BUZZ_ACP_EXIT_AFTER_INACTIVITY": str(inactivity_seconds)}
 
 
-def _defaults(payload: Payload, runtime: str) -> dict[str, str]:
+def _defaults(payload: DeployPayload, runtime: str) -> dict[str, str]:
     is_built_in = PurePosixPath(runtime).name == "buzz-agent"
     values = {
         "BUZZ_ACP_SYSTEM_PROMPT": payload.system_prompt,
@@ -126,7 +126,7 @@ def _defaults(payload: Payload, runtime: str) -> dict[str, str]:
     return {name: str(value) for name, value in values.items() if value}
 
 
-def _given(payload: Payload) -> dict[str, str]:
+def _given(payload: DeployPayload) -> dict[str, str]:
     given = (payload.resolved.policy_env or {}) | (payload.resolved.env or {})
     if not all(map(_NAME.fullmatch, given)):  # Not quoted, since it may be a whole NAME=secret.
         raise InvalidInput("A variable's name is not usable. Use only letters, digits and _.")
@@ -137,7 +137,7 @@ def _given(payload: Payload) -> dict[str, str]:
     }
 
 
-def _fixed(payload: Payload, relay: RelayAddress) -> dict[str, str]:
+def _fixed(payload: DeployPayload, relay: RelayAddress) -> dict[str, str]:
     if payload.auth_tag:
         owner = {"BUZZ_AUTH_TAG": payload.auth_tag}
     elif named := payload.resolved.owner_pubkey:

@@ -4,9 +4,9 @@ import asyncio
 import shutil
 
 from buzz_agents import shims
-from buzz_core.client.bridge import Bridge
-from buzz_core.client.failures import Untrusted
 from buzz_core.client.identity import Identity
+from buzz_core.client.transport.failures import Untrusted
+from buzz_core.client.transport.http import HttpClient
 from buzz_core.errors import BuzzError, NotAdmitted, NotFound, Unreachable
 from buzz_core.nostr.address import RelayAddress
 from buzz_core.protocol import members
@@ -23,9 +23,9 @@ def check_relay(relay: RelayAddress, identity: Identity) -> None:
     """The harness would wait for its relay for ever, where nobody could see or stop it."""
 
     async def ask() -> None:
-        async with asyncio.timeout(_RELAY_SECONDS), Bridge(relay, identity) as bridge:
-            await bridge.info()
-            await bridge.query(members.memberships_of(identity.key))
+        async with asyncio.timeout(_RELAY_SECONDS), HttpClient(relay, identity) as http:
+            await http.info()
+            await http.query(members.memberships_of(identity.key))
 
     is_loopback = relay.canonical.host == "127.0.0.1"
     remedy = "That address means the machine itself. " * is_loopback + (

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Generic, TypeVar
 
 import msgspec
 
-from buzz_agents.backends.payload import Launch, Payload
+from buzz_agents.backends.payload import DeployPayload, Launch
 from buzz_agents.redaction import redacted
 from buzz_core import __version__
 from buzz_core.errors import BuzzError, InvalidInput
@@ -29,21 +29,21 @@ Inactivity = Annotated[
 ]
 
 
-class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class BackendConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """A provider's settings. Their annotations are the schema that a caller draws as a form."""
 
 
-C = TypeVar("C", bound=Config)
+C = TypeVar("C", bound=BackendConfig)
 
 
 class _Request(msgspec.Struct):
     op: str
-    agent: Payload | None = None
+    agent: DeployPayload | None = None
     provider_config: dict[str, str | int | float | bool | None] | None = None
 
 
 @dataclass(frozen=True)
-class Provider(Generic[C]):
+class Backend(Generic[C]):
     name: str
     description: str
     config: type[C]

@@ -7,8 +7,8 @@ from typing import NoReturn
 import click
 import msgspec
 
-from buzz_agents.cli import streams
-from buzz_agents.cli.output import FORMATS
+from buzz_agents.cli.common import streams
+from buzz_agents.cli.common.output import FORMATS
 from buzz_core import __version__, errors
 from buzz_core.text import printable
 
@@ -54,7 +54,7 @@ class _LazyGroups(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _GROUPS:
             return None
-        group: click.Group = importlib.import_module(f"{__package__}.{cmd_name}").group
+        group: click.Group = importlib.import_module(f"{__package__}.commands.{cmd_name}").group
         return group
 
 

@@ -1,4 +1,4 @@
-"""The parts of a harness, put together: events go in through `Arrivals`, and turns come out."""
+"""The parts of a harness, put together: events go in through `EventHandler`, and turns come out."""
 
 import asyncio
 import logging
@@ -6,25 +6,26 @@ from collections.abc import Coroutine
 from contextlib import suppress
 from typing import Any
 
-from buzz_agents.harness import idleness, processes
-from buzz_agents.harness.approvals import Approvals
-from buzz_agents.harness.arrivals import Arrivals
-from buzz_agents.harness.commands import Commands
-from buzz_agents.harness.delegation import Delegation
-from buzz_agents.harness.dispatcher import Dispatcher, Route
-from buzz_agents.harness.keeper import Keeper
-from buzz_agents.harness.ledger import Ledger
-from buzz_agents.harness.marks import Marks
-from buzz_agents.harness.observer import Observer
-from buzz_agents.harness.outcomes import Outcomes
-from buzz_agents.harness.pool import Pool
-from buzz_agents.harness.recall import Recall
-from buzz_agents.harness.settings import Settings
-from buzz_agents.harness.term import Term
-from buzz_agents.harness.timers import Timers
-from buzz_agents.harness.turns import Turns
-from buzz_agents.harness.voice import Voice
-from buzz_core.client.member import Member
+from buzz_agents.harness.acp import processes
+from buzz_agents.harness.acp.pool import Pool
+from buzz_agents.harness.approvals.broker import Approvals
+from buzz_agents.harness.config.settings import HarnessConfig
+from buzz_agents.harness.events.commands import Commands
+from buzz_agents.harness.events.handler import EventHandler
+from buzz_agents.harness.jobs.delegation import Delegation
+from buzz_agents.harness.output.marks import Marks
+from buzz_agents.harness.output.observer import Observer
+from buzz_agents.harness.output.outcomes import Outcomes
+from buzz_agents.harness.output.publisher import Publisher
+from buzz_agents.harness.scheduling import idleness
+from buzz_agents.harness.scheduling.dispatcher import Dispatcher, Route
+from buzz_agents.harness.scheduling.timers import Timers
+from buzz_agents.harness.state.checkpoint_sync import CheckpointSync
+from buzz_agents.harness.state.ledger import Ledger
+from buzz_agents.harness.state.term import Term
+from buzz_agents.harness.turn.core_memory import Recall
+from buzz_agents.harness.turn.runner import Turns
+from buzz_core.client.live_client import LiveClient
 from buzz_core.errors import Refused, StorageError
 from buzz_core.protocol import tags
 from buzz_core.protocol.agents import QUEUED
@@ -41,10 +42,10 @@ _NO_DISK = (
 class Harness:
     def __init__(
         self,
-        settings: Settings,
-        member: Member,
+        settings: HarnessConfig,
+        member: LiveClient,
         ledger: Ledger,
-        keeper: Keeper,
+        keeper: CheckpointSync,
         term: Term,
         started: tags.Order,
     ) -> None:
@@ -55,16 +56,16 @@ class Harness:
         self._is_over = False
         self._tasks: set[asyncio.Task[object]] = set()
         self._ending: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        voice = Voice(member, term, keeper.dated_ahead)
+        voice = Publisher(member, term, keeper.dated_ahead)
         approvals = Approvals(settings, member, voice, self._spawn)
         parts = (Pool(settings, ledger), voice, approvals, Observer(settings, member, voice, term))
-        recall = Recall(settings, member.lookup.bridge)
+        recall = Recall(settings, member.queries.http)
         self._turns = Turns(settings, member, ledger, *parts, recall, self._spawn, term)
         self._outcomes = Outcomes(settings, ledger, voice, Marks(member, voice, ledger))
         self._delegation = Delegation(member, ledger, voice)
         self._dispatcher = Dispatcher(self._turns, self._outcomes, self._delegation, self._router())
         commands = Commands(self._turns, self._outcomes, self._dispatcher, self._shut_down)
-        self._arrivals = Arrivals(
+        self._arrivals = EventHandler(
             self._turns,
             self._outcomes,
             self._delegation,
@@ -113,7 +114,7 @@ class Harness:
     def _router(self) -> Route | None:
         if self._settings.route_team is None:
             return None
-        from buzz_agents.harness.routing import Routing  # Late: few agents are routers.
+        from buzz_agents.harness.jobs.routing import Routing  # Late: few agents are routers.
 
         return Routing(self._settings.route_team, self._turns, self._delegation).handle
 

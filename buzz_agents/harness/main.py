@@ -14,29 +14,31 @@ import click
 import msgspec
 from click.core import ParameterSource
 
-from buzz_agents.harness import environment, hooks, options, processes
-from buzz_agents.harness.flags import all_flags
+from buzz_agents.harness.acp import processes
+from buzz_agents.harness.acp.runtime import Runtime
+from buzz_agents.harness.acp.sessions import Offer
+from buzz_agents.harness.config import environment, options
+from buzz_agents.harness.config.flags import all_flags
+from buzz_agents.harness.config.settings import HarnessConfig, Permissions
 from buzz_agents.harness.harness import Harness
-from buzz_agents.harness.keeper import Keeper
-from buzz_agents.harness.lease import Lease
-from buzz_agents.harness.ledger import Ledger
-from buzz_agents.harness.runtime import Runtime
-from buzz_agents.harness.sessions import Offer
-from buzz_agents.harness.settings import Permissions, Settings
-from buzz_agents.harness.term import Term
+from buzz_agents.harness.state.checkpoint_sync import CheckpointSync
+from buzz_agents.harness.state.lease import Lease
+from buzz_agents.harness.state.ledger import Ledger
+from buzz_agents.harness.state.term import Term
+from buzz_agents.harness.turn import hooks
 from buzz_core import __version__
-from buzz_core.client import failures
-from buzz_core.client.member import Member
+from buzz_core.client.live_client import LiveClient
+from buzz_core.client.transport import failures
 from buzz_core.errors import Banned, BuzzError, InvalidInput
-from buzz_core.local.instance import Instance
 from buzz_core.local.keyfile import ensure_keys
+from buzz_core.local.process_lock import ProcessLock
 from buzz_core.protocol import channels, leases, presence, tags
 from buzz_core.protocol.jobs import ENDINGS
 from buzz_core.protocol.kinds import DELETE_KINDS, MESSAGE_KINDS, Kind
 from buzz_core.text import one_line
 
 if TYPE_CHECKING:
-    from buzz_agents.harness.casting import Casting
+    from buzz_agents.harness.config.persona import PersonaConfig
 
 log = logging.getLogger(__name__)
 
@@ -83,7 +85,7 @@ def buzz_acp(context: click.Context, /, **flags: Any) -> None:
     casting = _casting(context, flags)
     settings = options.settings_from(flags)
     settings = casting.applied_to(settings) if casting else settings
-    instance = Instance(settings.state)
+    instance = ProcessLock(settings.state)
     with (
         instance.claim("This agent is already running on this machine. Stop that one first."),
         closing(Ledger(settings.state / "ledger.db")) as ledger,
@@ -130,14 +132,16 @@ def models(flags: dict[str, Any], /, as_json: bool, **runtime: str | None) -> No
         click.echo("\n".join(lines) or "This runtime offers no choice of model.")
 
 
-def _casting(context: click.Context, flags: dict[str, Any]) -> "Casting | None":
+def _casting(context: click.Context, flags: dict[str, Any]) -> "PersonaConfig | None":
     if flags["persona_pack"] is None:
         if flags["persona_name"]:
             raise InvalidInput("--persona-name needs --persona-pack.")
         return None
-    from buzz_agents.harness.casting import Casting  # Late: it costs memory that most never need.
+    from buzz_agents.harness.config.persona import (
+        PersonaConfig,  # Late: it costs memory that most never need.
+    )
 
-    casting = Casting(flags)
+    casting = PersonaConfig(flags)
     if casting.command and context.get_parameter_source("agent_command") is ParameterSource.DEFAULT:
         flags["agent_command"] = casting.command
     return casting
@@ -150,7 +154,9 @@ def main() -> None:
         sys.exit(f"buzz-acp: {error}")
 
 
-async def _run(settings: Settings, instance: Instance, ledger: Ledger, timeout: float) -> None:
+async def _run(
+    settings: HarnessConfig, instance: ProcessLock, ledger: Ledger, timeout: float
+) -> None:
     stopping, lease = asyncio.Event(), Lease(settings, ledger, timeout)
     for signal_number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(signal_number, stopping.set)
@@ -164,22 +170,29 @@ async def _run(settings: Settings, instance: Instance, ledger: Ledger, timeout: 
 
 
 async def _serve(
-    settings: Settings, instance: Instance, ledger: Ledger, term: Term, stopping: asyncio.Event
+    settings: HarnessConfig,
+    instance: ProcessLock,
+    ledger: Ledger,
+    term: Term,
+    stopping: asyncio.Event,
 ) -> None:
     """Answer until it is stopped, or loses the lease."""
     kinds = {Kind.EDIT, Kind.JOB_REQUEST, *ENDINGS, *DELETE_KINDS, *MESSAGE_KINDS}
     kinds.update(*(rule.kinds for rule in settings.rules))
 
-    async def connect() -> Member:
+    async def connect() -> LiveClient:
         return await stack.enter_async_context(
-            Member.connect(settings.relay, settings.identity, kinds)
+            LiveClient.connect(settings.relay, settings.identity, kinds)
         )
 
     async def start() -> Harness:
-        member = await (connect() if term.is_at_launch else failures.insisting(connect))
+        member = await (connect() if term.is_at_launch else failures.retry_until_online(connect))
         if not settings.no_presence:
             await stack.enter_async_context(_present(member, term))
-        started, keeper = tags.next_moment(), Keeper(member, ledger, settings.budget, term)
+        started, keeper = (
+            tags.next_timestamp(),
+            CheckpointSync(member, ledger, settings.budget, term),
+        )
         _warn(settings)
         await keeper.restore()
         await _join(member, settings.joins)
@@ -208,11 +221,11 @@ async def _serve(
 
 
 @asynccontextmanager
-async def _present(member: Member, term: Term) -> AsyncIterator[None]:
+async def _present(member: LiveClient, term: Term) -> AsyncIterator[None]:
     """Show as online, and at the end as offline unless another harness may have taken over."""
     member.shows_presence = True
     try:
-        await member.signal(presence.announce(presence.Status.ONLINE))
+        await member.signal(presence.announce(presence.PresenceStatus.ONLINE))
         yield
     finally:
         member.shows_presence = term.is_confirmed
@@ -229,7 +242,7 @@ async def _unless(work: Coroutine[Any, Any, T], *events: asyncio.Event) -> T | N
     return None if task.cancelled() else task.result()
 
 
-async def _join(member: Member, names: tuple[str, ...]) -> None:
+async def _join(member: LiveClient, names: tuple[str, ...]) -> None:
     for name in names:
         try:
             if (conversation := member.named(name)) is None:
@@ -239,7 +252,7 @@ async def _join(member: Member, names: tuple[str, ...]) -> None:
             log.warning("It subscribes to #%s, but is not in it. %s", one_line(name), error)
 
 
-def _warn(settings: Settings) -> None:
+def _warn(settings: HarnessConfig) -> None:
     if not settings.owner:
         log.warning("It has no owner, so it answers nothing. Set BUZZ_AUTH_TAG or --agent-owner.")
     if settings.permissions is Permissions.BYPASS:

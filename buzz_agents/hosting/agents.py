@@ -12,29 +12,29 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from buzz_agents.hosting import local
-from buzz_agents.hosting.built_in import Access
-from buzz_agents.hosting.own import OwnRelay
-from buzz_agents.hosting.record import (
+from buzz_agents.hosting import local_agents
+from buzz_agents.hosting.agent_config import (
     AGENT_KEY,
     PERSONA_PACK,
     PROVIDER_KEY,
     RECORD,
     ROUTED_TEAM,
-    Agent,
+    AgentConfig,
 )
-from buzz_agents.hosting.remote import reach
+from buzz_agents.hosting.built_in import ProviderAccess
+from buzz_agents.hosting.own_relay import OwnRelay
+from buzz_agents.hosting.remote import relay_address
 from buzz_agents.hosting.remote.records import NEXT_LAUNCH
 from buzz_agents.providers import PROVIDERS
 from buzz_agents.redaction import redacted
-from buzz_core.client.bridge import Bridge
-from buzz_core.client.conversation import Conversation
 from buzz_core.client.identity import Identity
-from buzz_core.client.member import Member
+from buzz_core.client.live_client import LiveClient
+from buzz_core.client.state.conversation import Conversation
+from buzz_core.client.transport.http import HttpClient
 from buzz_core.errors import BuzzError, InvalidInput, NotAdmitted, NotFound, Refused
 from buzz_core.local import files
-from buzz_core.local.instance import Instance
 from buzz_core.local.keyfile import ensure_keys, read_keys
+from buzz_core.local.process_lock import ProcessLock
 from buzz_core.nostr import Keys
 from buzz_core.nostr.address import RelayAddress
 from buzz_core.nostr.nipoa import Attestation
@@ -45,7 +45,7 @@ from buzz_core.protocol.messages import check_size
 from buzz_core.text import one_line, printable
 
 if TYPE_CHECKING:
-    from buzz_agents.hosting.remote.control import Remote
+    from buzz_agents.hosting.remote.control import RemoteAgent
 
 CANNOT_BAN = (
     "On this relay only an admin can ban a key. Until one does, a copy of the agent's key "
@@ -58,22 +58,22 @@ _LOG_TAIL_BYTES = 2**20
 class AgentHost:
     """My agents in one workspace."""
 
-    workspace: Member
+    workspace: LiveClient
     home: Path
     is_own_workspace: bool
 
-    def all(self) -> list[Agent]:
-        records = (Agent.load(folder / RECORD) for folder in local.folders(self.home))
+    def all(self) -> list[AgentConfig]:
+        records = (AgentConfig.load(folder / RECORD) for folder in local_agents.folders(self.home))
         here = (self.workspace.me, self._relay)
         return [agent for agent in records if agent and (agent.owner, agent.relay) == here]
 
-    def running(self) -> list[Agent]:
+    def running(self) -> list[AgentConfig]:
         return [agent for agent in self.all() if self.is_running(agent)]
 
-    def get(self, key: str) -> Agent | None:
+    def get(self, key: str) -> AgentConfig | None:
         return next((agent for agent in self.all() if agent.key == key), None)
 
-    def named(self, name: str) -> Agent:
+    def named(self, name: str) -> AgentConfig:
         mine = self.all()
         for agent in mine:
             if agent.name.casefold() == profiles.clean_name(name).casefold():
@@ -81,19 +81,21 @@ class AgentHost:
         yours = ", ".join(agent.name for agent in mine) or "none yet"
         raise NotFound(f"No agent of that name runs from this machine. Yours: {yours}.")
 
-    def is_running(self, agent: Agent) -> bool:
+    def is_running(self, agent: AgentConfig) -> bool:
         if agent.place:
             return self.workspace.people.is_present(agent.key)
         return self._instance(agent.key).is_running()
 
-    def remote(self, agent: Agent) -> "Remote | None":
+    def remote(self, agent: AgentConfig) -> "RemoteAgent | None":
         if agent.place is None:
             return None
-        from buzz_agents.hosting.remote.control import Remote  # Late: most have no remote agent.
+        from buzz_agents.hosting.remote.control import (
+            RemoteAgent,  # Late: most have no remote agent.
+        )
 
-        return Remote(self, agent, agent.place)
+        return RemoteAgent(self, agent, agent.place)
 
-    def warnings(self, agent: Agent) -> list[str]:
+    def warnings(self, agent: AgentConfig) -> list[str]:
         warnings, remote = agent.warnings(), self.remote(agent)
         if remote and self.is_running(agent):
             warnings += [NEXT_LAUNCH] * remote.has_new_settings
@@ -101,15 +103,15 @@ class AgentHost:
             warnings.append(f"Its last start failed. {last.problem}")
         return warnings
 
-    def relay_from_afar(self, typed: str = "") -> RelayAddress:
+    def relay_for_remote_agents(self, typed: str = "") -> RelayAddress:
         own = OwnRelay(self.workspace.me, self.home) if self.is_own_workspace else None
-        return reach.relay_for(self.workspace.relay, own.sharing if own else None, typed)
+        return relay_address.relay_for(self.workspace.relay, own.sharing if own else None, typed)
 
-    def persona_files(self, agent: Agent) -> tuple[Path, Path]:
+    def persona_files(self, agent: AgentConfig) -> tuple[Path, Path]:
         folder = self._instance(agent.key).folder
         return folder / PERSONA_PACK, folder / ROUTED_TEAM
 
-    def log_tail(self, agent: Agent, lines: int) -> str:
+    def log_tail(self, agent: AgentConfig, lines: int) -> str:
         """The run before counts too, since a restart is often the answer to what went wrong."""
         if agent.place:
             return f"Its log is on the machine that runs it, through {agent.place.provider}."
@@ -137,9 +139,9 @@ class AgentHost:
         command: Sequence[str],
         folder: Path,
         channel: Conversation | None,
-        access: Access | None = None,
+        access: ProviderAccess | None = None,
         **more: object,
-    ) -> Agent:
+    ) -> AgentConfig:
         """Give a new agent its key, attestation, profile and membership. It is not yet started.
 
         `more` sets its other fields.
@@ -147,7 +149,7 @@ class AgentHost:
         keys = Keys.generate()
         attestation = Attestation.issue(self.workspace.identity.keys, keys.public)
         where = (str(folder.absolute()), attestation.to_json(), self._relay)
-        agent = Agent(keys.public, self.workspace.me, name, job, list(command), *where)
+        agent = AgentConfig(keys.public, self.workspace.me, name, job, list(command), *where)
         agent = self._checked(replace(agent, **more), access)
         state = self._instance(agent.key).folder
         ensure_keys(state / AGENT_KEY, keys)
@@ -163,7 +165,7 @@ class AgentHost:
         return agent
 
     async def update(
-        self, agent: Agent, access: Access | None = None, *, is_gone: bool = False
+        self, agent: AgentConfig, access: ProviderAccess | None = None, *, is_gone: bool = False
     ) -> None:
         """It is stopped meanwhile, so that its gate and its owner's record of that never differ.
 
@@ -176,7 +178,7 @@ class AgentHost:
             await remote.release(is_gone=is_gone)
             instance.keep_stopped()
         live = remote.live if remote else None
-        was_running = not remote and await asyncio.to_thread(local.stop, instance)
+        was_running = not remote and await asyncio.to_thread(local_agents.stop, instance)
         try:
             await self._describe(replace(agent, gate=live.gate) if live else agent)
             self._save(agent, access)
@@ -184,7 +186,7 @@ class AgentHost:
             if was_running and (stored := self.get(agent.key)) and not stored.place:
                 await self.start(stored)
 
-    async def delete(self, agent: Agent) -> bool:
+    async def delete(self, agent: AgentConfig) -> bool:
         """Stop it, take it out of its channels and destroy its key. What it wrote stays.
 
         Return whether the relay has banned the key, so that no copy of it works.
@@ -199,18 +201,18 @@ class AgentHost:
             shutil.rmtree(self._instance(agent.key).folder)
         return is_banned
 
-    def identity_of(self, agent: Agent) -> Identity:
+    def identity_of(self, agent: AgentConfig) -> Identity:
         keys = read_keys(self._instance(agent.key).folder / AGENT_KEY)
         return Identity.with_auth_tag(keys, agent.auth_tag)
 
-    def access_of(self, agent: Agent) -> Access | None:
+    def access_of(self, agent: AgentConfig) -> ProviderAccess | None:
         try:
             key = (self._instance(agent.key).folder / PROVIDER_KEY).read_text("utf-8-sig")
-            return Access(PROVIDERS[agent.provider], agent.address, key.strip())
+            return ProviderAccess(PROVIDERS[agent.provider], agent.address, key.strip())
         except (KeyError, OSError, UnicodeDecodeError):
             return None
 
-    async def start(self, agent: Agent) -> None:
+    async def start(self, agent: AgentConfig) -> None:
         try:
             if remote := self.remote(agent):
                 await remote.start(partial(self._record, agent))
@@ -218,23 +220,25 @@ class AgentHost:
                 own = (
                     OwnRelay(self.workspace.me, self.home).folder if self.is_own_workspace else None
                 )
-                await asyncio.to_thread(local.start, agent, self.workspace.relay, self.home, own)
+                await asyncio.to_thread(
+                    local_agents.start, agent, self.workspace.relay, self.home, own
+                )
         except BuzzError as error:
             raise BuzzError(f"{agent.name} did not start. {error}") from None
 
-    async def stop(self, agent: Agent) -> None:
+    async def stop(self, agent: AgentConfig) -> None:
         remote = self.remote(agent)
         await (remote.stop() if remote else self.stop_here(agent))
 
-    async def stop_here(self, agent: Agent) -> None:
+    async def stop_here(self, agent: AgentConfig) -> None:
         if agent.place:
             raise InvalidInput(
                 f"{agent.name} runs on {agent.place.provider}, not here. Stop it with "
                 f"/stop {agent.name}, and edit it to move it to this machine."
             )
-        await asyncio.to_thread(local.stop, self._instance(agent.key), for_good=True)
+        await asyncio.to_thread(local_agents.stop, self._instance(agent.key), for_good=True)
 
-    def to_resume(self) -> list[Agent]:
+    def to_resume(self) -> list[AgentConfig]:
         """Return the agents that should run here: all but those that their owner stopped."""
         here = (agent for agent in self.all() if not agent.place)
         return [agent for agent in here if not self._instance(agent.key).is_kept_stopped()]
@@ -243,10 +247,10 @@ class AgentHost:
     def _relay(self) -> str | None:
         return None if self.is_own_workspace else self.workspace.relay.canonical.websocket
 
-    def _instance(self, key: str) -> Instance:
-        return Instance(files.agent_folder(key, self.home))
+    def _instance(self, key: str) -> ProcessLock:
+        return ProcessLock(files.agent_folder(key, self.home))
 
-    def _save(self, agent: Agent, access: Access | None) -> None:
+    def _save(self, agent: AgentConfig, access: ProviderAccess | None) -> None:
         folder = self._instance(agent.key).folder
         is_new = access and access != self.access_of(self.get(agent.key) or agent)
         if is_new or not agent.provider:  # First, so that no crash leaves it to a new address.
@@ -256,7 +260,7 @@ class AgentHost:
         if access:
             files.write_private(folder / PROVIDER_KEY, f"{access.key}\n".encode())
 
-    def _checked(self, agent: Agent, access: Access | None) -> Agent:
+    def _checked(self, agent: AgentConfig, access: ProviderAccess | None) -> AgentConfig:
         if access:
             agent = replace(agent, provider=access.provider.id, address=access.address)
         check_job(agent.job)
@@ -269,34 +273,34 @@ class AgentHost:
             raise InvalidInput("Name at least one person who may talk to it.")
         return replace(agent, name=self.check_name(agent.name, agent.key), job=agent.job.strip())
 
-    async def _leave_channels(self, agent: Agent) -> None:
-        async with Bridge(self.workspace.relay, self.identity_of(agent)) as bridge:
-            for record in await bridge.query_all(members.memberships_of(agent.key)):
+    async def _leave_channels(self, agent: AgentConfig) -> None:
+        async with HttpClient(self.workspace.relay, self.identity_of(agent)) as http:
+            for record in await http.query_all(members.memberships_of(agent.key)):
                 with suppress(Refused):  # A DM cannot be left, nor a channel that it alone owns.
-                    await bridge.publish(members.leave(channels.id_of_record(record)))
+                    await http.publish(members.leave(channels.id_of_record(record)))
 
-    async def _ban(self, agent: Agent) -> bool:
+    async def _ban(self, agent: AgentConfig) -> bool:
         """Block's relay takes a ban only from its admins."""
         with suppress(Refused):
-            await self.workspace.lookup.bridge.publish(bans.ban(agent.key))
+            await self.workspace.queries.http.publish(bans.ban(agent.key))
         return await self._is_banned(agent)
 
-    async def _is_banned(self, agent: Agent) -> bool:
-        async with Bridge(self.workspace.relay, self.identity_of(agent)) as bridge:
+    async def _is_banned(self, agent: AgentConfig) -> bool:
+        async with HttpClient(self.workspace.relay, self.identity_of(agent)) as http:
             try:
-                await bridge.query(profiles.of([agent.key]))
+                await http.query(profiles.of([agent.key]))
             except NotAdmitted:
                 return True
         return False
 
-    async def _describe(self, agent: Agent) -> None:
+    async def _describe(self, agent: AgentConfig) -> None:
         previous = self.workspace.people.records.get(agent.key)
-        async with Bridge(self.workspace.relay, self.identity_of(agent)) as bridge:
+        async with HttpClient(self.workspace.relay, self.identity_of(agent)) as http:
             about = one_line(redacted(agent.about or agent.job))  # Every member reads a profile.
-            await bridge.publish(profiles.describe(agent.name, about, previous))
+            await http.publish(profiles.describe(agent.name, about, previous))
         await self._record(agent)
 
-    async def _record(self, agent: Agent, *, deleted: bool = False) -> None:
+    async def _record(self, agent: AgentConfig, *, deleted: bool = False) -> None:
         previous = self.workspace.people.agent_record(agent.key, agent.owner)
         record = agents.record(
             agent.key,

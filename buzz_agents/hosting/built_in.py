@@ -5,7 +5,7 @@ import os
 from dataclasses import dataclass, field
 
 from buzz_agents import providers, shims
-from buzz_agents.providers import Provider
+from buzz_agents.providers import ModelProvider
 from buzz_core.errors import BuzzError, InvalidInput
 from buzz_core.text import one_line
 
@@ -19,34 +19,34 @@ _ANTHROPIC_HEADERS = "ANTHROPIC_CUSTOM_HEADERS"
 
 
 @dataclass(frozen=True)
-class Access:
-    provider: Provider
+class ProviderAccess:
+    provider: ModelProvider
     address: str
     key: str = field(repr=False)
 
 
-def usual_address(provider: Provider) -> str:
+def usual_address(provider: ModelProvider) -> str:
     return os.environ.get(provider.address_variable, "").strip().rstrip("/") or provider.address
 
 
-def checked_address(provider: Provider, typed: str) -> str:
+def checked_address(provider: ModelProvider, typed: str) -> str:
     return providers.checked_address(typed.strip() or usual_address(provider), "The address")
 
 
 def access_to(
-    provider: Provider, address: str, typed_key: str, stored: Access | None = None
-) -> Access:
+    provider: ModelProvider, address: str, typed_key: str, stored: ProviderAccess | None = None
+) -> ProviderAccess:
     """With no key typed, use a known one, but never at another address than it was given for."""
     address = checked_address(provider, address)
     is_usual = address == usual_address(provider)
     if typed_key.strip():
-        return Access(provider, address, providers.checked_key(typed_key, "The key"))
+        return ProviderAccess(provider, address, providers.checked_key(typed_key, "The key"))
     if stored and (stored.provider, stored.address) == (provider, address):
         return stored
     if is_usual and (key := os.environ.get(provider.key_variable, "").strip()):
-        return Access(provider, address, providers.checked_key(key, provider.key_variable))
+        return ProviderAccess(provider, address, providers.checked_key(key, provider.key_variable))
     if provider is providers.OPENAI and address != provider.address:
-        return Access(provider, address, _NO_KEY)
+        return ProviderAccess(provider, address, _NO_KEY)
     raise InvalidInput(f"Give the key for {address}.")
 
 
@@ -56,7 +56,7 @@ def check_model(model: str) -> str:
     return model.strip()
 
 
-def variables(provider: Provider, address: str, model: str) -> dict[str, str]:
+def variables(provider: ModelProvider, address: str, model: str) -> dict[str, str]:
     ours = {
         "BUZZ_AGENT_PROVIDER": provider.id,
         "BUZZ_AGENT_MODEL": model,
@@ -70,7 +70,7 @@ def variables(provider: Provider, address: str, model: str) -> dict[str, str]:
     return ours
 
 
-async def try_out(access: Access, model: str) -> str:
+async def test_model(access: ProviderAccess, model: str) -> str:
     """Return how one small request went or, with no model, the names of the provider's."""
     if model:
         return await _run(access, check_model(model), "--check")
@@ -78,7 +78,7 @@ async def try_out(access: Access, model: str) -> str:
     raise InvalidInput(f"Name a model. It has: {one_line(names, 300) or 'none'}")
 
 
-async def _run(access: Access, model: str, flag: str) -> str:
+async def _run(access: ProviderAccess, model: str, flag: str) -> str:
     """In a process of its own, since the providers' SDKs are too heavy to load into a window."""
     ours = variables(access.provider, access.address, model)
     ours |= {access.provider.key_variable: access.key, providers.KEY_FILE_VARIABLE: ""}

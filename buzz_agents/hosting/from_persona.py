@@ -8,43 +8,47 @@ from typing import Any
 from msgspec.structs import replace
 
 from buzz_agents.hosting import runtimes
+from buzz_agents.hosting.agent_config import PERSONA_PACK, ROUTED_TEAM, AgentConfig, AgentLimits
 from buzz_agents.hosting.agents import AgentHost
-from buzz_agents.hosting.built_in import Access
-from buzz_agents.hosting.record import PERSONA_PACK, ROUTED_TEAM, Agent, Limits
-from buzz_core.client.bridge import Bridge
-from buzz_core.client.conversation import Conversation
-from buzz_core.client.memories import Memories
+from buzz_agents.hosting.built_in import ProviderAccess
+from buzz_core.client.api.memory import MemoryApi
+from buzz_core.client.state.conversation import Conversation
+from buzz_core.client.transport.http import HttpClient
 from buzz_core.errors import BuzzError, InvalidInput
 from buzz_core.local.files import agent_folder, write_private
-from buzz_core.personas import body, consent, records, skill_copies, tree
+from buzz_core.personas import consent, records, role_prompt
 from buzz_core.personas.formats import pack
-from buzz_core.personas.lineup import Lineup
 from buzz_core.personas.model import ROUTER, Bundle, Persona, slug
+from buzz_core.personas.parsing import file_tree
+from buzz_core.personas.routing.team import RoutingTeam
+from buzz_core.personas.skills import skill_copies
 from buzz_core.protocol.gates import Gate
 from buzz_core.protocol.members import Role
-from buzz_core.protocol.memory import Cipher
+from buzz_core.protocol.memory import MemoryCipher
 
 _WEEK_SECONDS = 7 * 86400
 
 
 @dataclass(frozen=True, kw_only=True)
-class Choices:
+class ImportOptions:
     """All that is the owner's to decide, whatever the file asks for."""
 
     command: Sequence[str]
     model: str
-    access: Access | None = None
+    access: ProviderAccess | None = None
     folder: Path
     channels: Sequence[Conversation] = ()
     gate: Gate = field(default_factory=Gate)
     allows_commands: bool = False
     keeps_memory: bool = False
-    replaces: Agent | None = None
+    replaces: AgentConfig | None = None
     team: Sequence[Persona] = ()
     """For a router, those whom it routes to, if they are not in its bundle."""
 
 
-def running_as(host: AgentHost, persona: Persona, project: Path | None = None) -> Agent | None:
+def running_as(
+    host: AgentHost, persona: Persona, project: Path | None = None
+) -> AgentConfig | None:
     """Two packs may share an id, so the name must match too, unless it is this project's spec."""
     alike = [x for x in host.all() if x.persona == records.slug_of(persona)]
     named = (x for x in alike if x.name.casefold() == persona.name.casefold())
@@ -53,13 +57,15 @@ def running_as(host: AgentHost, persona: Persona, project: Path | None = None) -
 
 
 def job_of(persona: Persona, bundle: Bundle) -> str:
-    return body.prompt_for(persona, bundle, body.CHANNEL) or persona.description
+    return role_prompt.prompt_for(persona, bundle, role_prompt.CHANNEL) or persona.description
 
 
-async def run_here(host: AgentHost, persona: Persona, bundle: Bundle, choices: Choices) -> Agent:
+async def run_here(
+    host: AgentHost, persona: Persona, bundle: Bundle, choices: ImportOptions
+) -> AgentConfig:
     """Create its agent, or bring the one that it has up to date. It is not yet started."""
     job, data = job_of(persona, bundle), _pack_of(persona, bundle, choices)
-    stored = pack.read(tree.Held(data))
+    stored = pack.read(file_tree.MemoryTree(data))
     agreed = consent.commands_of(persona, bundle) if choices.allows_commands else []
     if not set(consent.commands_of(stored.personas[0], stored)) <= set(agreed):
         raise InvalidInput(
@@ -82,12 +88,12 @@ async def run_here(host: AgentHost, persona: Persona, bundle: Bundle, choices: C
         agent = await host.create(
             persona.name, job, choices.command, *where, limits=_limits(persona), **fields
         )
-    write_private(agent_folder(agent.key, host.home) / PERSONA_PACK, tree.zipped(data))
+    write_private(agent_folder(agent.key, host.home) / PERSONA_PACK, file_tree.zipped(data))
     if not choices.allows_commands:
         skill_copies.remove(consent.active_skills(persona, bundle), choices.folder)
     team = agent_folder(agent.key, host.home) / ROUTED_TEAM
     if persona.role == ROUTER:
-        write_private(team, Lineup.of(choices.team or bundle.personas).encoded())
+        write_private(team, RoutingTeam.of(choices.team or bundle.personas).encoded())
     else:
         team.unlink(missing_ok=True)
     for channel in choices.channels:
@@ -101,17 +107,17 @@ async def run_here(host: AgentHost, persona: Persona, bundle: Bundle, choices: C
 async def publish(host: AgentHost, bundle: Bundle) -> list[str]:
     """The agents run whether or not their records can be kept, so return only a warning."""
     try:
-        await records.publish(host.workspace.lookup, bundle)
+        await records.publish(host.workspace.queries, bundle)
     except BuzzError as error:
         return [f"No record was kept on the relay. {error}"]
     return []
 
 
-async def bundle_of(host: AgentHost, agent: Agent, with_memory: bool) -> Bundle:
+async def bundle_of(host: AgentHost, agent: AgentConfig, with_memory: bool) -> Bundle:
     stored = agent_folder(agent.key, host.home) / PERSONA_PACK
     bundle = pack.read(pack.open_(stored)) if agent.persona else Bundle(personas=[Persona()])
-    cipher = Cipher.of_owner(host.workspace.identity.keys, agent.key)
-    entries = await Memories(host.workspace.lookup.bridge, cipher).all() if with_memory else []
+    cipher = MemoryCipher.of_owner(host.workspace.identity.keys, agent.key)
+    entries = await MemoryApi(host.workspace.queries.http, cipher).all() if with_memory else []
     persona = replace(
         bundle.personas[0],
         id=agent.persona or slug(agent.name) or "agent",
@@ -129,7 +135,7 @@ async def bundle_of(host: AgentHost, agent: Agent, with_memory: bool) -> Bundle:
     return Bundle(personas=[persona], instructions=bundle.instructions, files=bundle.files)
 
 
-def _pack_of(persona: Persona, bundle: Bundle, choices: Choices) -> dict[str, bytes]:
+def _pack_of(persona: Persona, bundle: Bundle, choices: ImportOptions) -> dict[str, bytes]:
     """A copy, so that a later change to the source runs nothing that was not agreed to."""
     persona = persona if choices.allows_commands else consent.without_commands(persona, bundle)
     persona = replace(
@@ -144,9 +150,9 @@ def _pack_of(persona: Persona, bundle: Bundle, choices: Choices) -> dict[str, by
     return pack.write(replace(bundle, files=files))
 
 
-def _limits(persona: Persona) -> Limits:
-    usual = Limits()
-    return Limits(
+def _limits(persona: Persona) -> AgentLimits:
+    usual = AgentLimits()
+    return AgentLimits(
         agents=min(persona.parallelism or usual.agents, 32),
         idle_timeout=min(persona.idle_timeout_seconds or usual.idle_timeout, _WEEK_SECONDS),
         max_turn_duration=min(
@@ -155,9 +161,9 @@ def _limits(persona: Persona) -> Limits:
     )
 
 
-async def _remember(host: AgentHost, agent: Agent, persona: Persona) -> None:
+async def _remember(host: AgentHost, agent: AgentConfig, persona: Persona) -> None:
     identity = host.identity_of(agent)
-    async with Bridge(host.workspace.relay, identity) as bridge:
-        memories = Memories(bridge, Cipher.of_agent(identity.keys, agent.owner))
+    async with HttpClient(host.workspace.relay, identity) as http:
+        memories = MemoryApi(http, MemoryCipher.of_agent(identity.keys, agent.owner))
         for name, text in persona.memory.items():
             await memories.write(name, text, await memories.head(name))

@@ -13,7 +13,7 @@ from pathlib import Path
 from buzz_core import __version__
 from buzz_core.errors import BuzzError
 from buzz_core.local.files import lock_at, write_private, writing
-from buzz_core.local.instance import Instance
+from buzz_core.local.process_lock import ProcessLock
 from buzz_core.text import one_line
 
 _START_SECONDS = 60
@@ -41,7 +41,7 @@ def launch_lock(folder: Path) -> Iterator[None]:
 
 
 def start(
-    instance: Instance, module: str, arguments: Sequence[str], variables: Mapping[str, str]
+    instance: ProcessLock, module: str, arguments: Sequence[str], variables: Mapping[str, str]
 ) -> None:
     """Return once the program is ready. One of an older version is restarted."""
     if running := instance.running():
@@ -57,13 +57,13 @@ def start(
 
     _wait_until(lambda: process.poll() is not None or is_ready(), _START_SECONDS)
     if process.poll() is not None:
-        raise BuzzError(_last_words(log))
+        raise BuzzError(_final_text(log))
     if not is_ready():
         process.terminate()
         raise BuzzError(f"It did not start within {_START_SECONDS} seconds. See {log}.")
 
 
-def stop(instance: Instance) -> bool:
+def stop(instance: ProcessLock) -> bool:
     """End the program, gently at first. Return whether it was running."""
     running = instance.running()
     if running is None:
@@ -101,7 +101,7 @@ def _spawn(
     return process
 
 
-def _last_words(log: Path) -> str:
+def _final_text(log: Path) -> str:
     """Return why a program gave up, without the name that it puts first."""
     lines = log.read_text(errors="replace").strip().splitlines()
     name, _, reason = lines[-1].partition(": ") if lines else ("", "", "")

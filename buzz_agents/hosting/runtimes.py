@@ -13,7 +13,7 @@ from buzz_core.text import one_line
 
 
 @dataclass(frozen=True)
-class Runtime:
+class RuntimeInfo:
     name: str
     commands: tuple[tuple[str, ...], ...]
     how_to_get: str
@@ -26,13 +26,13 @@ class Runtime:
 
 
 KNOWN = (
-    Runtime(
+    RuntimeInfo(
         "Claude Code",
         (("claude-agent-acp",), ("claude-code-acp",)),
         "npm i -g @agentclientprotocol/claude-agent-acp",
     ),
-    Runtime("Codex", (("codex-acp",),), "npm i -g @agentclientprotocol/codex-acp"),
-    Runtime("goose", (("goose", "acp"),), "see github.com/block/goose"),
+    RuntimeInfo("Codex", (("codex-acp",),), "npm i -g @agentclientprotocol/codex-acp"),
+    RuntimeInfo("goose", (("goose", "acp"),), "see github.com/block/goose"),
 )
 
 

@@ -17,7 +17,7 @@ from buzz_core.text import one_line
 _SSH_DESTINATION = re.compile(r"(\w[\w.-]*@)?\w[\w.:-]*", re.ASCII)
 
 
-class Way(StrEnum):
+class SharingMethod(StrEnum):
     NOT_SHARED = "not-shared"
     ADDRESS = "address"
     PROXY = "proxy"
@@ -25,51 +25,51 @@ class Way(StrEnum):
 
 
 class Sharing(msgspec.Struct, frozen=True):
-    way: Way = Way.NOT_SHARED
+    way: SharingMethod = SharingMethod.NOT_SHARED
     where: str = ""
     """An IP address of this machine, a public URL or an SSH destination."""
 
     @classmethod
-    def checked(cls, way: Way, where: str) -> Self:
+    def checked(cls, way: SharingMethod, where: str) -> Self:
         where = where.strip()
-        if way is Way.ADDRESS and not _is_ours(where):
+        if way is SharingMethod.ADDRESS and not _is_ours(where):
             ours = ", ".join(network_addresses()) or "it has none but loopback"
             raise InvalidInput(
                 f"“{one_line(where, 60)}” is not one of this machine's network addresses ({ours})."
             )
-        if way is Way.PROXY:
+        if way is SharingMethod.PROXY:
             proxy = RelayAddress.parse(where if "://" in where else f"https://{where}")
             if not (proxy.secure or proxy.is_localhost):
                 raise InvalidInput("That URL has no TLS. Use https://, or choose Network.")
             where = proxy.http
-        if way is Way.TUNNEL and not _SSH_DESTINATION.fullmatch(where):
+        if way is SharingMethod.TUNNEL and not _SSH_DESTINATION.fullmatch(where):
             raise InvalidInput("Write this machine as ssh knows it, such as ada@build.example.com.")
-        return cls(way, "" if way is Way.NOT_SHARED else where)
+        return cls(way, "" if way is SharingMethod.NOT_SHARED else where)
 
     @property
     def is_on(self) -> bool:
-        return self.way is not Way.NOT_SHARED
+        return self.way is not SharingMethod.NOT_SHARED
 
     @property
     def has_lost_its_address(self) -> bool:
         """A laptop changes networks. The workspace must still open for its owner."""
-        return self.way is Way.ADDRESS and not _is_ours(self.where)
+        return self.way is SharingMethod.ADDRESS and not _is_ours(self.where)
 
     def address(self, port: int) -> RelayAddress | None:
         """Where guests find a relay that listens on `port`, unless that is through a tunnel."""
-        if self.way is Way.ADDRESS:
+        if self.way is SharingMethod.ADDRESS:
             return RelayAddress(self.where, port, secure=True)
-        return RelayAddress.parse(self.where) if self.way is Way.PROXY else None
+        return RelayAddress.parse(self.where) if self.way is SharingMethod.PROXY else None
 
     def relay_flags(self, port: int) -> list[str]:
-        if self.way is Way.ADDRESS and not self.has_lost_its_address:
+        if self.way is SharingMethod.ADDRESS and not self.has_lost_its_address:
             return [f"--host={self.where}", f"--public-url={self.address(port)}"]
-        return [f"--public-url={self.where}"] if self.way is Way.PROXY else []
+        return [f"--public-url={self.where}"] if self.way is SharingMethod.PROXY else []
 
     def tunnel_command(self, port: int) -> str | None:
         """Return what a guest must run before joining, if anything."""
         command = f"ssh -fNL {port}:127.0.0.1:{port} {self.where}"
-        return command if self.way is Way.TUNNEL else None
+        return command if self.way is SharingMethod.TUNNEL else None
 
 
 def network_addresses() -> list[str]:

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 import msgspec
 
 from buzz_agents import providers
-from buzz_agents.providers import KEY_FILE_VARIABLE, STATE_VARIABLE, Provider
+from buzz_agents.providers import KEY_FILE_VARIABLE, STATE_VARIABLE, ModelProvider
 from buzz_agents.small_files import text_of
 from buzz_core.errors import InvalidInput
 from buzz_core.text import one_line
@@ -47,7 +47,7 @@ class Limits(msgspec.Struct, frozen=True):
 
 @dataclass(frozen=True, kw_only=True)
 class Config:
-    provider: Provider
+    provider: ModelProvider
     key: str = field(repr=False)
     model: str
     address: str
@@ -93,7 +93,7 @@ class Config:
         )
 
 
-def _key(given: Mapping[str, str], provider: Provider) -> str:
+def _key(given: Mapping[str, str], provider: ModelProvider) -> str:
     if KEY_FILE_VARIABLE in given:
         return providers.checked_key(
             _file(given, KEY_FILE_VARIABLE), f"What {KEY_FILE_VARIABLE} holds"

@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 _KEPT_SECONDS = 90 * 86400
 
 
-class Saved(Document):
+class SavedSession(Document):
     provider: str
     model: str
     history: list[Entry]
@@ -61,7 +61,7 @@ class Session:
         saved = None
         with suppress(ValueError):
             self.id = str(uuid.UUID(id_))
-            saved = Saved.load(self._path) if self._path else None
+            saved = SavedSession.load(self._path) if self._path else None
         if saved is None:
             raise NotFound("There is no such session. Start a new one.")
         self.start_from(saved.history)
@@ -71,7 +71,7 @@ class Session:
     def save(self) -> None:
         try:
             if self._path:
-                Saved(self.config.provider.id, self.model, self.history).save(self._path)
+                SavedSession(self.config.provider.id, self.model, self.history).save(self._path)
         except StorageError as error:
             log.warning("The session will not outlive this process. %s", error)
 

@@ -2,17 +2,17 @@
 
 import os
 
-from buzz_core.client.bridge import Bridge
 from buzz_core.client.identity import Identity
+from buzz_core.client.transport.http import HttpClient
 from buzz_core.errors import NotAdmitted
 from buzz_core.local import pins
 from buzz_core.local.files import home
 from buzz_core.local.keyfile import given_keys
 
 
-def bridge_from_environment() -> Bridge:
+def bridge_from_environment() -> HttpClient:
     keys = given_keys(None, os.environ.get("BUZZ_PRIVATE_KEY_FILE"))
     if keys is None:
         raise NotAdmitted("This server has no key for the relay. Set BUZZ_PRIVATE_KEY_FILE.")
     identity = Identity.with_auth_tag(keys, os.environ.get("BUZZ_AUTH_TAG"))
-    return Bridge(pins.resolve(os.environ.get("BUZZ_RELAY_URL", ""), home()), identity)
+    return HttpClient(pins.resolve(os.environ.get("BUZZ_RELAY_URL", ""), home()), identity)

@@ -5,8 +5,8 @@ from mcp.server.mcpserver.exceptions import ToolError
 
 from buzz_agents.tools.identity import bridge_from_environment
 from buzz_core import __version__
-from buzz_core.client.jobs import Jobs
-from buzz_core.client.lookup import Lookup
+from buzz_core.client.api.jobs import JobApi
+from buzz_core.client.api.queries import Queries
 from buzz_core.errors import BuzzError
 from buzz_core.protocol.kinds import Kind
 
@@ -17,8 +17,8 @@ server = MCPServer("buzz", version=__version__, log_level="WARNING")
 async def send_message(channel: str, content: str, reply_to: str | None = None) -> str:
     """Post Markdown to a Buzz channel, by its id. `reply_to` is the id of the message to answer."""
     try:
-        async with bridge_from_environment() as bridge:
-            receipt, _ = await Lookup(bridge).send(channel, content, reply_to=reply_to)
+        async with bridge_from_environment() as http:
+            receipt, _ = await Queries(http).send(channel, content, reply_to=reply_to)
     except BuzzError as error:
         raise ToolError(str(error)) from None
     return f"Posted as {receipt.event_id}."
@@ -31,8 +31,8 @@ async def dispatch_task(
     """Give a task to a member, by name. `within` is the id of your job, or else of the message
     that you are answering. Call it once for each part, then end your turn to wait for results."""
     try:
-        async with bridge_from_environment() as bridge:
-            jobs = Jobs(Lookup(bridge))
+        async with bridge_from_environment() as http:
+            jobs = JobApi(Queries(http))
             given = await jobs.assign(
                 agent, description, channel=channel, within=within, timeout=None
             )
@@ -49,8 +49,8 @@ async def dispatch_task(
 async def complete_subtask(job: str, summary: str, files: list[str] | None = None) -> str:
     """Finish your job, by its id, with its result and the files that you changed."""
     try:
-        async with bridge_from_environment() as bridge:
-            await Jobs(Lookup(bridge)).update(job, Kind.JOB_RESULT, summary, files or ())
+        async with bridge_from_environment() as http:
+            await JobApi(Queries(http)).update(job, Kind.JOB_RESULT, summary, files or ())
     except BuzzError as error:
         raise ToolError(str(error)) from None
     return "The job is done."

@@ -4,7 +4,7 @@ import asyncio
 import shutil
 from pathlib import Path
 
-from buzz_core.client.bridge import Bridge
+from buzz_core.client.transport.http import HttpClient
 from buzz_core.protocol import repos
 from buzz_core.protocol.repos import RepoName
 
@@ -16,12 +16,12 @@ def path_of(name: RepoName, folder: Path) -> Path:
     return folder / _FOLDER / name.owner / f"{name.id}.git"
 
 
-async def prune(bridge: Bridge, folder: Path, home: Path) -> None:
+async def prune(http: HttpClient, folder: Path, home: Path) -> None:
     """Erase each copy whose repository the relay no longer shows to this key."""
     await _erase(home / _FOLDER)  # Where 0.1.0 kept the copies of all relays together.
     if not (copies := set((folder / _FOLDER).glob("*/*.git"))):
         return
-    shown = await bridge.query_all(repos.announcements())
+    shown = await http.query_all(repos.announcements())
     readable = {path_of(RepoName(x.pubkey, repos.id_of(x)), folder) for x in shown}
     for copy in copies - readable:
         await _erase(copy)

@@ -1,4 +1,4 @@
-"""Keep a `Model` in step with its relay, across reconnections."""
+"""Keep a `RelayState` in step with its relay, across reconnections."""
 
 from __future__ import annotations
 
@@ -12,11 +12,12 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Protocol
 
-from buzz_core.client import failures, notices
-from buzz_core.client.bridge import Bridge
-from buzz_core.client.cache import Cache
-from buzz_core.client.conversation import Conversation
-from buzz_core.client.model import Model
+from buzz_core.client.state import notifications
+from buzz_core.client.state.conversation import Conversation
+from buzz_core.client.state.relay_state import RelayState
+from buzz_core.client.storage.cache import Cache
+from buzz_core.client.transport import failures
+from buzz_core.client.transport.http import HttpClient
 from buzz_core.errors import BuzzError, StorageError, Unreachable
 from buzz_core.nostr import Event, Filter
 from buzz_core.protocol import (
@@ -35,10 +36,10 @@ from buzz_core.protocol import (
 )
 from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.relay_info import GENEROUS_RATE, LIVE_DIRECTORY, WORKFLOW_RUNS, RelayInfo
-from buzz_core.protocol.system import Happening, SystemLine
+from buzz_core.protocol.system import SystemEventType, SystemLine
 
 if TYPE_CHECKING:
-    from buzz_core.client.connection import Connection
+    from buzz_core.client.transport.connection import Connection
 
 log = logging.getLogger(__name__)
 
@@ -55,26 +56,28 @@ _FRAME_OVERHEAD_BYTES = len('["EVENT",]')
 _APPROVAL_HISTORY_SECONDS = 3600
 
 
-class Follower(Protocol):
+class ChannelFollower(Protocol):
     """Whatever takes the channels' events."""
 
     live_kinds: Collection[int]
     shows_presence: bool
 
     def hear(self, conversation: Conversation, event: Event) -> None: ...
-    def hear_app_data(self, event: Event) -> None: ...
+    def on_app_data(self, event: Event) -> None: ...
     async def catch_up(self, conversation: Conversation) -> None: ...
-    def fell_behind(self, channel: str) -> None: ...
+    def mark_stale(self, channel: str) -> None: ...
 
 
-class Sync:
-    def __init__(self, model: Model, follower: Follower, bridge: Bridge, cache: Cache) -> None:
+class StateSync:
+    def __init__(
+        self, model: RelayState, follower: ChannelFollower, http: HttpClient, cache: Cache
+    ) -> None:
         self.info = RelayInfo()
         self.first_error: BuzzError | None = None
         self.settled = asyncio.Event()
         """Set once the first attempt to connect has wholly succeeded, or failed."""
         self._model = model
-        self._bridge = bridge
+        self._http = http
         self._cache = cache
         self._follower = follower
         self._connection: Connection | None = None
@@ -95,7 +98,7 @@ class Sync:
     async def send(self, event: Event) -> None:
         connection = await self.connection()
         if len(event.to_json()) + _FRAME_OVERHEAD_BYTES > self.info.frame_bytes:
-            await self._bridge.publish(event)  # The socket would be closed on us.
+            await self._http.publish(event)  # The socket would be closed on us.
         else:
             await connection.publish(event)
 
@@ -124,13 +127,13 @@ class Sync:
             self.keep(partial(self._cache.keep_records, records))
         for event in events:
             if event.kind == Kind.APP_DATA:
-                self._follower.hear_app_data(event)
+                self._follower.on_app_data(event)
 
     def refill_cache(self) -> None:
         """Fetch everything again for a cache that has been emptied."""
         self._is_refilling = True
         for channel in self._following:
-            self._follower.fell_behind(channel)
+            self._follower.mark_stale(channel)
         self._in_background(self._refill)
 
     async def _refill(self) -> None:
@@ -149,13 +152,13 @@ class Sync:
         else:
             self._follower.hear(conversation, event)
             line = SystemLine.parse(event) if event.kind == Kind.SYSTEM else None
-            if line and line.report.type is Happening.CHANNEL_DELETED:
+            if line and line.report.type is SystemEventType.CHANNEL_DELETED:
                 self._refresh_soon()
 
     async def read_channels(self) -> None:
         async with self._channels_lock:
             known = set(self._model.conversations)
-            records = await self._bridge.query_all(channels.records(kinds=_CHANNEL_RECORDS))
+            records = await self._http.query_all(channels.records(kinds=_CHANNEL_RECORDS))
             self.take(*records)
             for gone in known - {channels.id_of_record(record) for record in records}:
                 self._model.forget(gone)
@@ -175,13 +178,15 @@ class Sync:
         task.result()
 
     async def _stay_connected(self) -> None:
-        from buzz_core.client.connection import Connection  # Late, like the bridge's library.
+        from buzz_core.client.transport.connection import (
+            Connection,  # Late, like the bridge's library.
+        )
 
-        self.info = await self._bridge.info()
+        self.info = await self._http.info()
         if not self._cache.belongs_to(self.info.key or ""):
             self._model.start_afresh()
         paced = not self.info.supports(GENEROUS_RATE)
-        async with Connection.open(self._bridge.relay, self._bridge.identity, paced) as connection:
+        async with Connection.open(self._http.relay, self._http.identity, paced) as connection:
             try:
                 await self._subscribe_globally(connection)
                 await self.read_channels()
@@ -189,13 +194,13 @@ class Sync:
                 self._tried.set()
                 self._model.set_offline(None)
                 await self._exchange_presence(connection)
-                await self.follow_ours()
+                await self.follow_joined()
                 self.settled.set()
                 while not await connection.wait_closed(presence.HEARTBEAT_SECONDS):
                     await self._exchange_presence(connection)
                     if not self.info.supports(LIVE_DIRECTORY):
                         await self.read_channels()
-                    await self.follow_ours()
+                    await self.follow_joined()
             finally:
                 self._connection = None
                 for task in (*self._refreshes, *self._following.values()):
@@ -212,29 +217,29 @@ class Sync:
         requests = approvals.addressed_to(me, int(time.time()) - _APPROVAL_HISTORY_SECONDS)
         mine = [requests, read_state.of(me), dms.hidden_by(me), observer.frames_for(me)]
         if self.info.supports(WORKFLOW_RUNS):
-            mine.append(workflows.gates_for(me, int(time.time()) - workflows.MAX_WAIT_SECONDS))
+            mine.append(workflows.approvals_for(me, int(time.time()) - workflows.MAX_WAIT_SECONDS))
         live = [Filter(kinds=kinds), drafts.settled_by(me), drafts.addressed_to(me)]
         await connection.subscribe([*(replace(each, limit=0) for each in live), *mine], self.take)
         await self._read_directory()
         if senders := [each.key for each in self._model.people.agents() if each.owner == me]:
             for wanted in (drafts.settled_by(me), drafts.addressed_to(me, senders)):
-                self.take(*await self._bridge.query_all(wanted))
+                self.take(*await self._http.query_all(wanted))
 
     async def _read_directory(self) -> None:
         for wanted in (profiles.of(), profiles.statuses(), agents.directory()):
-            self.take(*await self._bridge.query_all(wanted))
+            self.take(*await self._http.query_all(wanted))
 
     async def _exchange_presence(self, connection: Connection) -> None:
-        online = self._bridge.identity.sign(presence.announce(presence.Status.ONLINE))
+        online = self._http.identity.sign(presence.announce(presence.PresenceStatus.ONLINE))
         if self._follower.shows_presence:
-            await failures.patiently(partial(connection.publish, online))
+            await failures.retry_while_busy(partial(connection.publish, online))
         # A client that dies says no goodbye, so only a snapshot shows that it has gone.
         before = self._model.people.statuses
         keys = list({self._model.me, *self._model.people.records})
         snapshot = {
             key: presence.status_of(entry)
             for start in range(0, len(keys), _KEYS_PER_QUERY)
-            for entry in await self._bridge.query(
+            for entry in await self._http.query(
                 presence.snapshot_of(keys[start:][:_KEYS_PER_QUERY])
             )
             for key in tags.people_of(entry)
@@ -242,7 +247,7 @@ class Sync:
         heard_meanwhile = self._model.people.statuses.items() - before.items()
         self._model.set_statuses(snapshot | dict(heard_meanwhile))
 
-    async def follow_ours(self) -> None:
+    async def follow_joined(self) -> None:
         """Follow the channels that we are in or have open, the open ones first."""
         for conversation in sorted(self._model.conversations.values(), key=lambda c: not c.loaded):
             is_listed = conversation.id in self._model.conversations
@@ -256,12 +261,12 @@ class Sync:
             partial(self._take_live, conversation),
             partial(self._was_unsubscribed, conversation.id),
         )
-        await failures.patiently(partial(self._follower.catch_up, conversation), math.inf)
-        self._model.tell(notices.ChannelFollowed(conversation.id))
+        await failures.retry_while_busy(partial(self._follower.catch_up, conversation), math.inf)
+        self._model.tell(notifications.ChannelFollowed(conversation.id))
 
     def _stop_following(self, channel: str) -> None:
         self._following.pop(channel, None)
-        self._follower.fell_behind(channel)
+        self._follower.mark_stale(channel)
 
     def _was_unsubscribed(self, channel: str) -> None:
         self._stop_following(channel)
@@ -272,7 +277,7 @@ class Sync:
 
     async def _refresh(self) -> None:
         await self.read_channels()
-        await self.follow_ours()
+        await self.follow_joined()
 
     def _in_background(self, fetch: Callable[[], Awaitable[None]]) -> None:
         """The next connection makes up for one that fails."""
@@ -294,7 +299,7 @@ class Sync:
         except StorageError as error:
             log.warning("Could not cache: %s", error)
             for channel in self._following:
-                self._follower.fell_behind(channel)
+                self._follower.mark_stale(channel)
 
 
 def _delays() -> Iterator[float]:

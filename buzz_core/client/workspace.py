@@ -9,19 +9,19 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from buzz_core.client import notices
-from buzz_core.client.agent_watch import AgentWatch
-from buzz_core.client.bridge import Bridge
-from buzz_core.client.cache import END_OF_TIME, Cache
-from buzz_core.client.conversation import Conversation
-from buzz_core.client.courier import Courier
-from buzz_core.client.entries import Post
-from buzz_core.client.history import History
 from buzz_core.client.identity import Identity
-from buzz_core.client.inbox import Inbox
-from buzz_core.client.member import Member
-from buzz_core.client.outbox import Letter, Outbox
-from buzz_core.client.read_marks import ReadMarks
+from buzz_core.client.live_client import LiveClient
+from buzz_core.client.state import notifications
+from buzz_core.client.state.agent_activity import AgentActivityFeed
+from buzz_core.client.state.conversation import Conversation
+from buzz_core.client.state.entries import Post
+from buzz_core.client.state.inbox import Inbox
+from buzz_core.client.storage.cache import END_OF_TIME, Cache
+from buzz_core.client.storage.history import HistoryLoader
+from buzz_core.client.storage.outbox import Outbox, OutboxEntry
+from buzz_core.client.storage.outbox_sender import OutboxSender
+from buzz_core.client.storage.read_marks import ReadMarks
+from buzz_core.client.transport.http import HttpClient
 from buzz_core.errors import Conflict, InvalidInput, Refused, StorageError, Unreachable
 from buzz_core.nostr import Event, Template
 from buzz_core.nostr.address import RelayAddress
@@ -32,7 +32,7 @@ from buzz_core.protocol import (
     presence,
     reactions,
 )
-from buzz_core.protocol.agents import OwnerCommand, Verb, without_command
+from buzz_core.protocol.agents import CommandVerb, OwnerCommand, without_command
 from buzz_core.protocol.approvals import Approval
 from buzz_core.protocol.jobs import Job
 from buzz_core.protocol.kinds import TIMELINE_KINDS, Kind
@@ -44,16 +44,16 @@ _HELD_AFTER_LEAVING = 1000
 _ERASE_DELAY_SECONDS = 0.5
 
 
-class Workspace(Member):
-    def __init__(self, bridge: Bridge, cache: Cache, outbox: Outbox) -> None:
-        super().__init__(bridge, cache, TIMELINE_KINDS | {Kind.CANVAS, Kind.TYPING})
+class Workspace(LiveClient):
+    def __init__(self, http: HttpClient, cache: Cache, outbox: Outbox) -> None:
+        super().__init__(http, cache, TIMELINE_KINDS | {Kind.CANVAS, Kind.TYPING})
         self.inbox = Inbox(self, cache)
-        self.watch = AgentWatch(self)
+        self.watch = AgentActivityFeed(self)
         self._cache = cache
         self._typed_at = 0.0
-        self._history = History(self, bridge, cache)
+        self._history = HistoryLoader(self, http, cache)
         self._marks = ReadMarks(self, cache, self.identity, self.publish)
-        self._courier = Courier(self, outbox, bridge, self._prepare, self._deliver)
+        self._outbox_sender = OutboxSender(self, outbox, http, self._prepare, self._deliver)
         self._outbox = outbox
         self._has_erased = asyncio.Event()
         cache.on_erased = self._has_erased.set
@@ -80,8 +80,14 @@ class Workspace(Member):
             paths = (folder / "cache.db", folder / "outbox.db") if folder else (None, None)
             cache = stack.enter_context(closing(Cache(paths[0], identity.key)))
             outbox = stack.enter_context(closing(Outbox(paths[1])))
-            workspace = cls(await stack.enter_async_context(Bridge(relay, identity)), cache, outbox)
-            jobs = (workspace._sync.run(prepare), workspace._courier.run(), workspace._marks.run())
+            workspace = cls(
+                await stack.enter_async_context(HttpClient(relay, identity)), cache, outbox
+            )
+            jobs = (
+                workspace._sync.run(prepare),
+                workspace._outbox_sender.run(),
+                workspace._marks.run(),
+            )
             async with workspace._running(*jobs, workspace._truncate_logs()):
                 yield workspace
 
@@ -89,14 +95,14 @@ class Workspace(Member):
         if self.take_live(conversation, event):
             self._sync.keep(partial(self._history.keep_live, conversation, event))
 
-    def hear_app_data(self, event: Event) -> None:
+    def on_app_data(self, event: Event) -> None:
         self._marks.take(event)
 
     async def catch_up(self, conversation: Conversation) -> None:
         await self._history.catch_up(conversation)
 
-    def fell_behind(self, channel: str) -> None:
-        self._history.fell_behind(channel)
+    def mark_stale(self, channel: str) -> None:
+        self._history.mark_stale(channel)
 
     def recall(self, conversation: Conversation) -> None:
         """Show at once what the cache has of a channel."""
@@ -107,16 +113,16 @@ class Workspace(Member):
         """Count from the cache, without waiting for the relay, and let the screen be drawn too."""
         for conversation in self.joined():
             if not (conversation.loaded or conversation.is_current):
-                self._history.recall_unread(conversation)
+                self._history.load_cached_unread(conversation)
                 if conversation.unread():
-                    self.tell(notices.ConversationChanged(conversation.id))
+                    self.tell(notifications.ConversationChanged(conversation.id))
                 await asyncio.sleep(0)
 
     def unload(self, conversation: Conversation) -> None:
         """Free the memory of a channel that has been left, if it has grown large."""
         if conversation.events_held > _HELD_AFTER_LEAVING:
             conversation.unload()
-            self._history.recall_unread(conversation)
+            self._history.load_cached_unread(conversation)
 
     async def load(self, conversation: Conversation) -> None:
         self.recall(conversation)
@@ -164,7 +170,7 @@ class Workspace(Member):
         thread_root: str | None = None,
         chosen: Iterable[str] = (),
         files: Iterable[File] = (),
-    ) -> Letter:
+    ) -> OutboxEntry:
         """Put a message in the outbox. `chosen` settles names that members share.
 
         Of `files`, it carries those whose links are in the text.
@@ -184,7 +190,7 @@ class Workspace(Member):
             mentioned = [key for key in conversation.channel.participants if key != self.me]
         else:
             mentioned = mentions.resolve(text, roster, chosen)
-        letter = Letter(
+        outbox_entry = OutboxEntry(
             conversation.id,
             thread_root,
             text,
@@ -194,23 +200,25 @@ class Workspace(Member):
             in_forum=conversation.channel.is_forum and not command,
         )
         self._typed_at = 0
-        letter.template()  # Refuses text that no relay would take.
-        return replace(letter, number=self._courier.post(letter))
+        outbox_entry.template()  # Refuses text that no relay would take.
+        return replace(outbox_entry, number=self._outbox_sender.post(outbox_entry))
 
     async def send(
         self, conversation: Conversation, text: str, thread_root: str | None = None
     ) -> Message:
         """Post a message, and wait until the relay has it."""
-        letter = self.post(conversation, text, thread_root)
-        return Message.parse(await self._courier.receipt(letter.number))
+        outbox_entry = self.post(conversation, text, thread_root)
+        return Message.parse(await self._outbox_sender.receipt(outbox_entry.number))
 
     def set_aside(self, channel: str, root: str | None, text: str, files: tuple[File, ...]) -> None:
         """Keep text that has nowhere to go among the refused messages."""
         why = "The channel or thread of this draft is gone."
-        self._courier.post(Letter(channel, root, text, (), int(time.time()), files, refusal=why))
+        self._outbox_sender.post(
+            OutboxEntry(channel, root, text, (), int(time.time()), files, refusal=why)
+        )
 
-    def withdraw(self, letter: Letter) -> None:
-        self._courier.withdraw(letter)
+    def withdraw(self, outbox_entry: OutboxEntry) -> None:
+        self._outbox_sender.withdraw(outbox_entry)
 
     async def edit(self, conversation: Conversation, message: Message, text: str) -> None:
         kept = [f for f in message.files if f.url in text or f.url not in message.text]
@@ -239,12 +247,12 @@ class Workspace(Member):
             await self._amend(conversation, reactions.vote(conversation.id, post.id, up=up))
 
     async def command(
-        self, channel: str, agent: str, verb: Verb, thread_root: str | None = None
+        self, channel: str, agent: str, verb: CommandVerb, thread_root: str | None = None
     ) -> None:
         await self._order(channel, agent, OwnerCommand(verb), thread_root)
 
     async def decide(self, approval: Approval, *, allow: bool) -> None:
-        command = OwnerCommand(Verb.ALLOW if allow else Verb.DENY, approval.id)
+        command = OwnerCommand(CommandVerb.ALLOW if allow else CommandVerb.DENY, approval.id)
         await self._order(approval.channel, approval.agent, command, approval.thread_root)
 
     async def cancel_job(self, conversation: Conversation, job: Job) -> None:
@@ -283,16 +291,16 @@ class Workspace(Member):
     async def _amend(self, conversation: Conversation, change: Template) -> None:
         self.hear(conversation, await self.publish(change))
 
-    async def _prepare(self, letter: Letter) -> None:
+    async def _prepare(self, outbox_entry: OutboxEntry) -> None:
         """Writing in a channel joins it."""
         await self._sync.connection()
-        if conversation := self.conversations.get(letter.channel):
+        if conversation := self.conversations.get(outbox_entry.channel):
             with suppress(Refused):  # The message's own refusal will say why.
                 await self.join(conversation)
 
-    async def _deliver(self, letter: Letter, event: Event) -> None:
+    async def _deliver(self, outbox_entry: OutboxEntry, event: Event) -> None:
         await self._sync.send(event)
-        if conversation := self.conversations.get(letter.channel):
+        if conversation := self.conversations.get(outbox_entry.channel):
             self.hear(conversation, event)
 
     async def _say_goodbye(self) -> None:

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from buzz_core.errors import Unreachable
-from buzz_core.local.instance import Instance
+from buzz_core.local.process_lock import ProcessLock
 from buzz_core.nostr.address import RelayAddress
 
 VARIABLE = "BUZZ_OWN_RELAY_FOLDER"
@@ -14,6 +14,6 @@ def check(relay: RelayAddress) -> None:
     """Any program can claim the relay's public key, but only yours can hold its folder's lock."""
     if not (relay.is_localhost and (folder := os.environ.get(VARIABLE))):
         return
-    running = Instance(Path(folder)).running()
+    running = ProcessLock(Path(folder)).running()
     if not (running and running.ready):
         raise Unreachable("Your workspace's relay is not running. Open buzz-tui to start it.")

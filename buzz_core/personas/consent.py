@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import msgspec
 
 from buzz_core.errors import InvalidInput
-from buzz_core.personas.model import Bundle, Persona, Server
+from buzz_core.personas.model import Bundle, McpServerSpec, Persona
 from buzz_core.personas.skill_powers import powers_of
 from buzz_core.text import printable, size_label
 from buzz_core.visible import WRAPPED, folded, visible
@@ -17,7 +17,7 @@ _MAX_SHOWN_BYTES = 1_000_000
 _ROW_CELLS = 74
 
 
-def servers_of(persona: Persona) -> list[Server]:
+def servers_of(persona: Persona) -> list[McpServerSpec]:
     """Only those that are commands can be given to a runtime."""
     named = {server.id: server for server in (*persona.mcp_servers, *persona.claude_mcp_servers)}
     return [named[id_] for id_ in sorted(named) if named[id_].command]
@@ -39,7 +39,7 @@ def _all_commands(persona: Persona, bundle: Bundle) -> list[str]:
 
 
 def _commands(persona: Persona) -> list[str]:
-    def line(server: Server) -> str:
+    def line(server: McpServerSpec) -> str:
         variables = (f"{name}={shlex.quote(value)}" for name, value in server.env.items())
         return f"MCP server {server.id}: {' '.join([*variables, shlex.join(server.argv)])}"
 
@@ -48,7 +48,7 @@ def _commands(persona: Persona) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Listing:
+class ConsentListing:
     """Their commands, and then once each file of their hooks and skills. It iterates as rows."""
 
     personas: Sequence[Persona]
@@ -87,8 +87,8 @@ class Listing:
         return parts
 
 
-def listing_of(personas: Sequence[Persona], bundle: Bundle) -> Listing:
-    return Listing(personas, bundle)
+def listing_of(personas: Sequence[Persona], bundle: Bundle) -> ConsentListing:
+    return ConsentListing(personas, bundle)
 
 
 def _rows(prefix: str, line: str) -> list[str]:

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from buzz_core.errors import InvalidInput
 from buzz_core.local.files import writing
-from buzz_core.personas import body, files, secrets, tools, tree, values
+from buzz_core.personas import files, role_prompt, secrets, tools
 from buzz_core.personas.formats import (
     claude,
     codex,
@@ -23,7 +23,8 @@ from buzz_core.personas.formats import (
     snapshot,
     spec,
 )
-from buzz_core.personas.model import BLANK, Bundle, Persona, Server, Use, slug
+from buzz_core.personas.model import BLANK, Bundle, Capability, McpServerSpec, Persona, slug
+from buzz_core.personas.parsing import file_tree, values
 from buzz_core.protocol.memory import CORE
 from buzz_core.text import one_line
 
@@ -93,7 +94,7 @@ class Converted:
                         f"{one_line(str(path), 300)} exists. Choose another path, or overwrite it."
                     )
         for path, data in paths.items():
-            tree.save(path, data)
+            file_tree.save(path, data)
         return list(paths)
 
 
@@ -138,13 +139,13 @@ def _as_a_whole(bundle: Bundle, format_: str) -> tuple[dict[str, bytes], Bundle]
         data = snapshot.write(bundle, format_)
         return {name: data}, snapshot.read(data, name)
     written = pack.write(bundle)
-    return written if format_ == "pack" else {name: tree.zipped(written)}, pack.read(
-        tree.Held(written)
+    return written if format_ == "pack" else {name: file_tree.zipped(written)}, pack.read(
+        file_tree.MemoryTree(written)
     )
 
 
 def _for_export(persona: Persona, level: str, losses: list[Loss]) -> Persona:
-    def masked(server: Server) -> Server:
+    def masked(server: McpServerSpec) -> McpServerSpec:
         server, names = secrets.masked(server)
         losses.extend(
             Loss(persona.id, f"{server.id}.{x}", f"looks secret, so it became ${{{x}}}")
@@ -226,7 +227,7 @@ def _of_persona(before: Persona, after: Persona, bundle: Bundle) -> Iterator[Los
             continue
         elif lost := _missing(name, value, after):
             is_in_prompt = (
-                is_compiled and name in body.FIELDS and _is_spelled_out(name, before, bundle)
+                is_compiled and name in role_prompt.FIELDS and _is_spelled_out(name, before, bundle)
             )
             yield Loss(
                 before.id,
@@ -237,8 +238,8 @@ def _of_persona(before: Persona, after: Persona, bundle: Bundle) -> Iterator[Los
 
 def _is_spelled_out(name: str, persona: Persona, bundle: Bundle) -> bool:
     without = replace(persona, **{name: getattr(BLANK, name)})
-    return body.prompt_for(without, bundle, body.CHANNEL) != body.prompt_for(
-        persona, bundle, body.CHANNEL
+    return role_prompt.prompt_for(without, bundle, role_prompt.CHANNEL) != role_prompt.prompt_for(
+        persona, bundle, role_prompt.CHANNEL
     )
 
 
@@ -269,7 +270,7 @@ def _missing(name: str, value: Any, after: Persona) -> str:
         gone = [
             x.name
             for x in value
-            if x not in kept and not (Use(x.name) in kept and x.when in after.prompt)
+            if x not in kept and not (Capability(x.name) in kept and x.when in after.prompt)
         ]
     else:
         is_same = value == kept or (name == "description" and value.split() == kept.split())
@@ -277,7 +278,7 @@ def _missing(name: str, value: Any, after: Persona) -> str:
     return f"{name} ({one_line(', '.join(gone), 120)})" if gone else ""
 
 
-def _essence(server: Server) -> object:
+def _essence(server: McpServerSpec) -> object:
     server = mcp.with_plain_variables(server)
     unknown = {key: value for extras in server.extras.values() for key, value in extras.items()}
     type_ = server.type or "http" * bool(server.url)

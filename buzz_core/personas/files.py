@@ -7,8 +7,6 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from buzz_core.nostr import Keys
-from buzz_core.personas import project, sheet
-from buzz_core.personas.cycles import Chart, Handoffs
 from buzz_core.personas.formats import (
     claude,
     codex,
@@ -20,8 +18,11 @@ from buzz_core.personas.formats import (
     spec,
 )
 from buzz_core.personas.model import Bundle, Persona
-from buzz_core.personas.problems import Problem
-from buzz_core.personas.sheet import Sheet
+from buzz_core.personas.parsing import field_reader
+from buzz_core.personas.parsing.field_reader import FieldReader
+from buzz_core.personas.parsing.problems import FileProblem
+from buzz_core.personas.project import loader
+from buzz_core.personas.project.cycles import DelegationGraph, Handoffs
 
 _KNOWN = "a pack, a .persona.md, a snapshot, a spec, or a Claude Code, Copilot or Codex agent"
 
@@ -31,12 +32,12 @@ def read(path: Path, keys: Keys | None = None) -> Bundle:
     try:
         is_folder = path.is_dir()
     except OSError as error:
-        raise Problem(path, f"It cannot be read: {error.strerror}. Check the path.") from None
+        raise FileProblem(path, f"It cannot be read: {error.strerror}. Check the path.") from None
     if path.name == "plugin.json" and path.parent.name == ".plugin":
         return pack.read(pack.open_(path.parent.parent))
-    if is_folder and not (path / pack.MANIFEST).exists() and project.has_specs(path):
-        return project.load(path).whole()
-    data = b"" if is_folder else sheet.bytes_of(path, snapshot.MAX_BYTES * 2)
+    if is_folder and not (path / pack.MANIFEST).exists() and loader.has_specs(path):
+        return loader.load(path).whole()
+    data = b"" if is_folder else field_reader.bytes_of(path, snapshot.MAX_BYTES * 2)
     if is_folder or data.startswith(b"PK\x03\x04"):
         return pack.read(pack.open_(path))
     bundle = parse(data, path, keys)
@@ -44,14 +45,14 @@ def read(path: Path, keys: Keys | None = None) -> Bundle:
         return bundle
     (persona,), folders = bundle.personas, path.absolute().parents
     own = Handoffs(persona.id, persona.delegates_to, partial(_spec_keys, data, path))
-    if len(folders) > 2 and folders[1].name in project.FOLDERS:
-        around = project.load(folders[2], with_specs=bool(own.to))
+    if len(folders) > 2 and folders[1].name in loader.FOLDERS:
+        around = loader.load(folders[2], with_specs=bool(own.to))
         cycle, bundle = (
             around.cycle_with(own),
             replace(around.bundle([persona]), format=bundle.format),
         )
     else:
-        cycle = Chart([own]).problem_of(persona.id)
+        cycle = DelegationGraph([own]).problem_of(persona.id)
     if cycle:
         raise cycle
     return bundle
@@ -60,7 +61,7 @@ def read(path: Path, keys: Keys | None = None) -> Bundle:
 def parse(data: bytes, path: Path, keys: Keys | None = None) -> Bundle:
     suffix = path.suffix.lower()
     if not data.strip():
-        raise Problem(path, "It is empty. Save or export it again.")
+        raise FileProblem(path, "It is empty. Save or export it again.")
     if data.startswith(png.MAGIC) or (suffix in (".json", ".png") and not _is_json_spec(data)):
         return snapshot.read(data, path, keys)
     if suffix in (".yml", ".yaml", ".json"):
@@ -70,18 +71,18 @@ def parse(data: bytes, path: Path, keys: Keys | None = None) -> Bundle:
     if suffix == ".toml":
         return _alone("codex", codex.read(text, path))
     if suffix != ".md":
-        raise Problem(path, f"Its format cannot be told from its name. Give {_KNOWN}.")
+        raise FileProblem(path, f"Its format cannot be told from its name. Give {_KNOWN}.")
     format_ = _markdown_format(text, path)
     readers = {"persona": persona_file.read, "copilot": copilot.read, "claude": claude.read}
     return _alone(format_, readers[format_](text, path))
 
 
 def _text_of(data: bytes, path: Path) -> str:
-    return sheet.decoded(sheet.within(data, sheet.MAX_BYTES, path), path)
+    return field_reader.decoded(field_reader.within(data, field_reader.MAX_BYTES, path), path)
 
 
-def _spec_keys(data: bytes, path: Path) -> Sheet:
-    read_keys = Sheet.of_json if path.suffix.lower() == ".json" else Sheet.of_yaml
+def _spec_keys(data: bytes, path: Path) -> FieldReader:
+    read_keys = FieldReader.of_json if path.suffix.lower() == ".json" else FieldReader.of_yaml
     return read_keys(_text_of(data, path), path)
 
 
@@ -101,7 +102,7 @@ def _markdown_format(text: str, path: Path) -> str:
         return "claude"
     if name.endswith((".agent.md", ".chatmode.md")) or ".github" in folders:
         return "copilot"
-    head, _ = Sheet.of_markdown(text, path, is_loose=True)
+    head, _ = FieldReader.of_markdown(text, path, is_loose=True)
     if head.has("display_name"):
         return "persona"
     return "copilot" if any(key in head.rest for key in copilot.OWN_KEYS) else "claude"

@@ -29,14 +29,14 @@ class Glob(msgspec.Struct, frozen=True):
     priority: str = "medium"
 
 
-class Use(msgspec.Struct, frozen=True, omit_defaults=True):
+class Capability(msgspec.Struct, frozen=True, omit_defaults=True):
     """A tool or a skill."""
 
     name: str
     when: str = ""
 
 
-class Server(msgspec.Struct, omit_defaults=True):
+class McpServerSpec(msgspec.Struct, omit_defaults=True):
     """An MCP server. With neither command nor URL, it names one that is set up elsewhere."""
 
     id: str
@@ -86,9 +86,9 @@ class Persona(msgspec.Struct, kw_only=True):
     path_globs: list[Glob] = []
     excludes: list[str] = []
     workflow: list[str] = []
-    tools: list[Use] = []
-    skills: list[Use] = []
-    mcp_servers: list[Server] = []
+    tools: list[Capability] = []
+    skills: list[Capability] = []
+    mcp_servers: list[McpServerSpec] = []
     permissions: dict[str, bool] = {}
     always: list[str] = []
     never: list[str] = []
@@ -113,7 +113,7 @@ class Persona(msgspec.Struct, kw_only=True):
     claude_permission_mode: str = ""
     claude_background: bool = False
     claude_disallowed_tools: list[str] = []
-    claude_mcp_servers: list[Server] = []
+    claude_mcp_servers: list[McpServerSpec] = []
 
     runtime: str = ""
     provider: str = ""

@@ -1,8 +1,8 @@
 """Keep personas and teams on the relay, where their owner's other machines find them."""
 
-from buzz_core.client.lookup import Lookup
+from buzz_core.client.api.queries import Queries
 from buzz_core.errors import InvalidInput
-from buzz_core.personas import body, secrets
+from buzz_core.personas import role_prompt, secrets
 from buzz_core.personas.model import Bundle, Persona, slug
 from buzz_core.protocol import agent_records, personas
 from buzz_core.protocol.personas import PersonaRecord, TeamRecord
@@ -12,15 +12,15 @@ def slug_of(persona: Persona) -> str:
     return slug(persona.id) or "agent"
 
 
-async def publish(lookup: Lookup, bundle: Bundle, *, shared: bool | None = None) -> list[str]:
+async def publish(queries: Queries, bundle: Bundle, *, shared: bool | None = None) -> list[str]:
     """Return the personas' slugs. Unless told, each stays as shared or private as it was."""
     slugs, records = list(map(slug_of, bundle.personas)), []
     if shared_slug := next((x for x in slugs if slugs.count(x) > 1), None):
         raise InvalidInput(f"Two personas would be {shared_slug} on the relay. Rename one.")
     for persona in bundle.personas:
-        previous = await lookup.current(personas.personas_by(lookup.me, slug_of(persona)))
+        previous = await queries.current(personas.personas_by(queries.me, slug_of(persona)))
         given = (
-            body.prompt_for(persona, bundle, body.CHANNEL),
+            role_prompt.prompt_for(persona, bundle, role_prompt.CHANNEL),
             persona.avatar_url,
             persona.runtime,
             persona.model,
@@ -44,13 +44,13 @@ async def publish(lookup: Lookup, bundle: Bundle, *, shared: bool | None = None)
         team = TeamRecord(
             bundle.name, bundle.description or None, bundle.instructions or None, slugs
         )
-        records.append(team.save(id_, await lookup.current(personas.team_by(lookup.me, id_))))
+        records.append(team.save(id_, await queries.current(personas.team_by(queries.me, id_))))
     for template in records:
-        await lookup.bridge.publish(template)
+        await queries.http.publish(template)
     return slugs
 
 
-async def on_relay(lookup: Lookup) -> list[Persona]:
+async def on_relay(queries: Queries) -> list[Persona]:
     """Return mine, and those that others have shared. Each has its publisher's key as author."""
     return [
         Persona(
@@ -64,6 +64,6 @@ async def on_relay(lookup: Lookup) -> list[Persona]:
             provider=record.provider or "",
             name_pool=record.name_pool,
         )
-        for event in await lookup.bridge.query_all(personas.personas_by(None))
+        for event in await queries.http.query_all(personas.personas_by(None))
         if (record := PersonaRecord.parse(event))
     ]

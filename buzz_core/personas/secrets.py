@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from buzz_core.errors import InvalidInput
-from buzz_core.personas.model import Server
+from buzz_core.personas.model import McpServerSpec
 from buzz_core.text import one_line
 
 _SECRET = re.compile(
@@ -86,7 +86,7 @@ def _looks_random(word: str) -> bool:
     return bool(_HEX.fullmatch(word)) or _switches(word) * 4 >= len(word)
 
 
-def masked(server: Server) -> tuple[Server, list[str]]:
+def masked(server: McpServerSpec) -> tuple[McpServerSpec, list[str]]:
     """Put `${NAME}` for each secret value that is written out. Also return those names."""
     mask = _Mask()
     flags = [x if re.fullmatch(r"--[\w-]+", x) else "" for x in ("", *server.args)]

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
-from buzz_core.personas.problems import Problem
-from buzz_core.personas.sheet import Sheet
+from buzz_core.personas.parsing.field_reader import FieldReader
+from buzz_core.personas.parsing.problems import FileProblem
 
 _KEYS = {"allowed-tools": "approves tools", "hooks": "has hooks"}
 _FRONT_MATTER = re.compile(r"\A\W*?---(.*?)(?:^---|\Z)", re.DOTALL | re.MULTILINE)
@@ -30,8 +30,8 @@ def _in_manual(text: str) -> Iterator[str]:
     """Keys are sought both as text and as YAML, since two parsers may read one file differently."""
     head = found[1] if (found := _FRONT_MATTER.match(text)) else ""
     keys = re.findall(r"""(?:^|[{,])[ \t]*["']?([\w-]+)["']?[ \t]*:""", head, re.MULTILINE)
-    with suppress(Problem):
-        keys += map(str, Sheet.of_yaml(head, "SKILL.md").rest)
+    with suppress(FileProblem):
+        keys += map(str, FieldReader.of_yaml(head, "SKILL.md").rest)
     yield from (words for key, words in _KEYS.items() if key in map(str.lower, keys))
     if _INLINE_COMMAND.search(text):
         yield "runs commands when it is loaded"

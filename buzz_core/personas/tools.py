@@ -3,7 +3,15 @@
 import re
 from collections.abc import Iterable
 
-from buzz_core.personas.model import CLAUDE, COPILOT, ENGRAM, ORCHESTRATOR, WORKER, Persona, Use
+from buzz_core.personas.model import (
+    CLAUDE,
+    COPILOT,
+    ENGRAM,
+    ORCHESTRATOR,
+    WORKER,
+    Capability,
+    Persona,
+)
 
 STANDARD = (
     "read",
@@ -104,7 +112,7 @@ def denied_to_claude(persona: Persona) -> list[str]:
     return _once(x for name in persona.claude_disallowed_tools for x in _CLAUDE.get(name, (name,)))
 
 
-def from_claude(names: list[str]) -> list[Use]:
+def from_claude(names: list[str]) -> list[Capability]:
     """A name stays Claude's own where ours would grant more. `browser` drives one in Copilot."""
     ours = {
         each: name
@@ -112,7 +120,7 @@ def from_claude(names: list[str]) -> list[Use]:
         if set(theirs) <= set(names) and name != "browser"
         for each in theirs
     }
-    return [Use(name) for name in _once(ours.get(name, name) for name in names)]
+    return [Capability(name) for name in _once(ours.get(name, name) for name in names)]
 
 
 def same_as(name: str) -> str:

@@ -16,7 +16,7 @@ _SHARED = ("shared", "true")
 
 
 @dataclass(frozen=True)
-class Pair:
+class AgentOwnerPair:
     """The agent and the owner that an event claims to be between."""
 
     agent: str

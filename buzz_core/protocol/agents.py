@@ -28,7 +28,7 @@ class _Record(msgspec.Struct, omit_defaults=True):
     """These two are for other clients, so whatever one of them wrote is passed over."""
 
 
-class Verb(StrEnum):
+class CommandVerb(StrEnum):
     CANCEL = "cancel"
     ROTATE = "rotate"
     SHUTDOWN = "shutdown"
@@ -47,7 +47,7 @@ _COMMAND = re.compile(
 
 @dataclass(frozen=True, slots=True)
 class OwnerCommand:
-    verb: Verb
+    verb: CommandVerb
     approval_id: str = ""
 
     @classmethod
@@ -56,7 +56,7 @@ class OwnerCommand:
         match = _COMMAND.search(text) if "!" in text else None
         if match is None or after_mentions(without_command(text), addressees).strip(_AROUND_NAMES):
             return None
-        return cls(Verb((match[1] or match[2]).lower()), (match[3] or "").lower())
+        return cls(CommandVerb((match[1] or match[2]).lower()), (match[3] or "").lower())
 
     def __str__(self) -> str:
         """The bare form, which is the only one that upstream's harness obeys."""

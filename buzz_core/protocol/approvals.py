@@ -20,7 +20,7 @@ _LABEL = "buzz-tui:approval"
 _ID_ALPHABET = "abcdefghjkmnpqrstuvwxyz23456789"
 
 
-class Outcome(StrEnum):
+class ApprovalStatus(StrEnum):
     PENDING = "pending"
     ALLOWED = "allowed"
     DENIED = "denied"
@@ -37,7 +37,7 @@ class Approval(msgspec.Struct, frozen=True):
     action: str
     """Exactly what would run or change."""
     expires_at: Timestamp
-    outcome: Outcome = Outcome.PENDING
+    outcome: ApprovalStatus = ApprovalStatus.PENDING
     arguments: str = ""
     """A command's other arguments, such as its variables: one on each line, as JSON."""
     asked_by: HexId | None = None

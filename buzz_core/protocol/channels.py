@@ -63,7 +63,7 @@ class Channel(msgspec.Struct, frozen=True):
         channel_type = command.value("channel_type") or "stream"
         if channel_type not in _TYPES:
             raise InvalidInput("unknown channel_type")
-        changes = Changes.parse(command)
+        changes = ChannelChanges.parse(command)
         if changes.name is None:
             raise InvalidInput("channel name is required")
         return cls(
@@ -117,7 +117,7 @@ class Channel(msgspec.Struct, frozen=True):
         return Template(Kind.CHANNEL, tags=(*fields, *flags))
 
 
-class Changes(msgspec.Struct, frozen=True, omit_defaults=True):
+class ChannelChanges(msgspec.Struct, frozen=True, omit_defaults=True):
     """A partial update of a channel. `None` leaves a field as it is."""
 
     name: str | None = None
@@ -148,7 +148,7 @@ class Changes(msgspec.Struct, frozen=True, omit_defaults=True):
 
     @property
     def needs_admin(self) -> bool:
-        return msgspec.structs.replace(self, topic=None, purpose=None) != Changes()
+        return msgspec.structs.replace(self, topic=None, purpose=None) != ChannelChanges()
 
     def applied_to(self, channel: Channel) -> Channel:
         fields = msgspec.structs.asdict(self).items()

@@ -31,7 +31,7 @@ class _Header(msgspec.Struct):
     v: int
 
 
-class Stay(msgspec.Struct, frozen=True, array_like=True):
+class ChannelCheckpoint(msgspec.Struct, frozen=True, array_like=True):
     """The agent's time in one channel."""
 
     joined_at: Timestamp
@@ -51,7 +51,7 @@ class Checkpoint(msgspec.Struct, frozen=True, kw_only=True):
     prompted: dict[str, Moment]
     """The open requests that a model has seen."""
     threads: dict[str, Moment]
-    channels: dict[str, Stay]
+    channels: dict[str, ChannelCheckpoint]
     spend: dict[str, Spend]
     """By day."""
 
@@ -83,7 +83,7 @@ def of(agent: str) -> Filter:
     return Filter(kinds=[Kind.APP_DATA], authors=[agent], tags={"d": [_LABEL]})
 
 
-def traces(agent: str, channel: str, since: int) -> Filter:
+def activity_since(agent: str, channel: str, since: int) -> Filter:
     """What shows how far an agent got after its last checkpoint."""
     kinds = [Kind.REACTION, *MESSAGE_KINDS, *JOB_UPDATE_KINDS]
     return Filter(kinds=kinds, authors=[agent], tags={tags.CHANNEL: [channel]}, since=since)

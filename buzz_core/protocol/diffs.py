@@ -14,7 +14,7 @@ _COMMIT = re.compile(r"[0-9a-fA-F]{7,64}")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Origin:
+class DiffSource:
     """Where a diff comes from."""
 
     repo: str
@@ -28,7 +28,7 @@ class Origin:
     description: str | None = None
 
 
-def post(channel: str, diff: str, origin: Origin, thread: Thread | None = None) -> Template:
+def post(channel: str, diff: str, origin: DiffSource, thread: Thread | None = None) -> Template:
     """Build a diff message. One over the limit is cut at a line and marked as truncated."""
     if problem := _origin_problem(origin.repo, origin.commit):
         raise InvalidInput(f"The diff cannot be sent: {problem}.")

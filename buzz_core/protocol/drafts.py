@@ -63,7 +63,7 @@ class _Payload(msgspec.Struct, rename="camel", tag_field="type", tag=_TYPE):
 
 
 @dataclass(frozen=True)
-class Draft:
+class AgentDraft:
     id: str
     author: str
     proposal: Proposal
@@ -71,13 +71,13 @@ class Draft:
 
     @classmethod
     def new(cls, author: str, proposal: Proposal) -> Self:
-        return cls(str(uuid.uuid4()), author, proposal.checked(), tags.next_moment()[0])
+        return cls(str(uuid.uuid4()), author, proposal.checked(), tags.next_timestamp()[0])
 
     @classmethod
     def told_by(cls, telemetry: Telemetry | None, event: Event) -> Self | None:
         if telemetry is None or telemetry.kind != _TYPE:
             return None
-        payload = observer.shaped(telemetry.payload, _Payload)
+        payload = observer.convert_payload(telemetry.payload, _Payload)
         if payload is None or payload.action != payload.request.action:
             return None
         try:
@@ -89,7 +89,7 @@ class Draft:
 
     @classmethod
     def open(cls, record: Event, owner: Keys) -> Self | None:
-        return cls.told_by(observer.opened(record, owner, Telemetry), record)
+        return cls.told_by(observer.decrypt(record, owner, Telemetry), record)
 
     @property
     def key(self) -> str:
@@ -101,7 +101,7 @@ class Draft:
 
     def record(self, agent: Keys, owner: str) -> Template:
         fields = (("d", f"{_WAITING}:{self.id}"), ("t", _WAITING), (tags.PERSON, owner))
-        return Template(Kind.APP_DATA, observer.sealed(self._telemetry, agent, owner), fields)
+        return Template(Kind.APP_DATA, observer.encrypt(self._telemetry, agent, owner), fields)
 
     def settlement(self) -> Template:
         """The owner's word, for their other machines, that it was saved or discarded."""

@@ -16,14 +16,14 @@ from buzz_core.protocol.messages import Thread
 from buzz_core.protocol.usage import Spend
 
 MAX_DEPTH, MAX_CHILDREN, MAX_FILES = 3, 10, 200
-PATIENCE_SECONDS, MAX_PATIENCE_SECONDS = 180, 7 * 86400
+DEFAULT_TIMEOUT_SECONDS, MAX_TIMEOUT_SECONDS = 180, 7 * 86400
 """How long an agent may say nothing about its job. Its harness speaks three times as often."""
 
 _PARENT, _TIMEOUT, _CAUSE, _FILE, _SPEND = "parent", "timeout", "cause", "file", "spend"
 _FOR, _ANSWER = "for", "answer"
 
 
-class State(StrEnum):
+class JobState(StrEnum):
     WAITING = "waiting"
     WORKING = "working"
     DONE = "done"
@@ -31,16 +31,16 @@ class State(StrEnum):
     FAILED = "failed"
 
 
-ENDINGS: dict[int, State] = {
-    Kind.JOB_RESULT: State.DONE,
-    Kind.JOB_CANCEL: State.CANCELLED,
-    Kind.JOB_ERROR: State.FAILED,
+ENDINGS: dict[int, JobState] = {
+    Kind.JOB_RESULT: JobState.DONE,
+    Kind.JOB_CANCEL: JobState.CANCELLED,
+    Kind.JOB_ERROR: JobState.FAILED,
 }
 _STOPS = (Kind.JOB_CANCEL, Kind.JOB_ERROR)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Brief:
+class JobRequest:
     """All that a request says."""
 
     channel: str
@@ -67,7 +67,7 @@ class Brief:
             task=event.content,
             thread=thread.root if thread else None,
             parent=next(marked, None),
-            timeout=min(_whole(event.value(_TIMEOUT)), MAX_PATIENCE_SECONDS),
+            timeout=min(_whole(event.value(_TIMEOUT)), MAX_TIMEOUT_SECONDS),
             cause=next(filter(is_hex_id, event.values(_CAUSE)), None),
             asker=next(filter(is_hex_id, asker[1:2]), None),
             answers=_ANSWER in asker[2:],
@@ -95,7 +95,7 @@ class Job:
     children: list["Job"] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        self.brief = Brief.parse(self.request)
+        self.brief = JobRequest.parse(self.request)
 
     @property
     def id(self) -> str:
@@ -110,13 +110,13 @@ class Job:
         return next((each for each in self.updates if each.kind in ENDINGS), None)
 
     @property
-    def state(self) -> State:
+    def state(self) -> JobState:
         if ending := self.ending:
             return ENDINGS[ending.kind]
-        return State.WORKING if self.updates else State.WAITING
+        return JobState.WORKING if self.updates else JobState.WAITING
 
     @property
-    def last_words(self) -> str:
+    def final_text(self) -> str:
         """Its result, why it has none, or else its latest progress."""
         if ending := self.ending:
             return ending.content
@@ -128,7 +128,7 @@ class Job:
         silence = "It said nothing" if has_begun else "It was not taken up"
         return f"{silence} for {self.brief.timeout} seconds. Its agent may be offline."
 
-    def drop_others_words(self, owner: str | None) -> None:
+    def drop_unsigned_text(self, owner: str | None) -> None:
         """Keep an ending's words only from a party to the job, or from `owner`."""
         parties = (self.requester, self.brief.assignee, self.brief.asker, owner)
         for index, update in enumerate(self.updates):

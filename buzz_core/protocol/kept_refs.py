@@ -11,7 +11,7 @@ from buzz_core.protocol.repos import RepoName
 MAX_LISTED = 1000
 
 
-class Cause(StrEnum):
+class KeepReason(StrEnum):
     FORCED = "forced"
     DELETED = "deleted"
     REPLACED = "replaced"
@@ -23,42 +23,42 @@ class KeptRef(msgspec.Struct, frozen=True):
     ref: str
     commit: str
     """Where the ref pointed."""
-    cause: Cause
+    cause: KeepReason
     actor: HexId
     created_at: int
     expires_at: int
 
 
-class Query(msgspec.Struct, frozen=True):
+class KeptRefQuery(msgspec.Struct, frozen=True):
     ref: str | None = None
     """In full, or a branch's or tag's short name."""
     limit: Annotated[int, msgspec.Meta(ge=1, le=MAX_LISTED)] = 100
     cursor: str | None = None
 
 
-class Listed(msgspec.Struct, frozen=True):
+class KeptRefListing(msgspec.Struct, frozen=True):
     kept: list[KeptRef]
     cursor: str | None
 
 
-class Restore(msgspec.Struct, frozen=True):
+class RestoreRequest(msgspec.Struct, frozen=True):
     ids: Annotated[list[str], msgspec.Meta(min_length=1)]
     branch: str | None = None
     """A new branch to make, in place of moving the ref itself."""
 
 
-class Restored(msgspec.Struct, frozen=True):
+class RestoreResult(msgspec.Struct, frozen=True):
     restored: dict[str, str]
     """Where each ref now points."""
 
 
-class Drop(msgspec.Struct, frozen=True):
+class DropRequest(msgspec.Struct, frozen=True):
     ids: list[str] = []
     ref: str | None = None
     everything: bool = False
 
 
-class Dropped(msgspec.Struct, frozen=True):
+class DropResult(msgspec.Struct, frozen=True):
     dropped: list[str]
     still_in: list[str]
     """Refs, and ids of kept refs, that hold some of the same commits."""

@@ -19,7 +19,7 @@ TIMEOUT_SECONDS, MIN_TIMEOUT_SECONDS, MAX_TIMEOUT_SECONDS = 15, 1, 3600
 _LABEL = "buzz-tui:lease"
 
 
-class Claim(msgspec.Struct, frozen=True, kw_only=True):
+class LeaseClaim(msgspec.Struct, frozen=True, kw_only=True):
     launch: str
     """Random for each process."""
     folder: str
@@ -31,23 +31,23 @@ class Claim(msgspec.Struct, frozen=True, kw_only=True):
     is_released: bool = False
 
     def seal(self, keys: Keys) -> Template:
-        content = observer.sealed(self, keys, keys.public)
+        content = observer.encrypt(self, keys, keys.public)
         return Template(Kind.APP_DATA, content, (("d", _LABEL), ("t", _LABEL)))
 
 
-class State(StrEnum):
+class LeaseState(StrEnum):
     ACTIVE = "active"
     STANDBY = "standby"
     LEAVING = "leaving"
 
 
-class Heartbeat(msgspec.Struct, frozen=True):
+class LeaseHeartbeat(msgspec.Struct, frozen=True):
     launch: str
     where: str
-    state: State
+    state: LeaseState
 
     def seal(self, keys: Keys) -> Template:
-        return Template(HEARTBEAT_KIND, observer.sealed(self, keys, keys.public))
+        return Template(HEARTBEAT_KIND, observer.encrypt(self, keys, keys.public))
 
 
 def claim_of(agent: str) -> Filter:

@@ -25,7 +25,7 @@ _ADDRESS_DOMAIN = b"agent-memory/v1/d-tag\0"
 
 
 @dataclass(frozen=True)
-class Entry:
+class MemoryEntry:
     slug: str
     text: str | None
     """`None` marks one that was removed."""
@@ -37,7 +37,7 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class Cipher:
+class MemoryCipher:
     """What one agent and its owner share. Either of them arrives at the same key."""
 
     agent: str
@@ -71,7 +71,7 @@ class Cipher:
         fields = (("d", self.address(slug)), (tags.PERSON, self.owner))
         return Template(Kind.MEMORY, nip44.encrypt(body.decode(), self.key, nonce), fields)
 
-    def open(self, event: Event) -> Entry | None:
+    def open(self, event: Event) -> MemoryEntry | None:
         """Return `None` for an event that the NIP calls invalid."""
         envelope = (event.kind, event.pubkey, tags.sole_value(event, tags.PERSON))
         if envelope != (Kind.MEMORY, self.agent, self.owner):
@@ -81,8 +81,8 @@ class Cipher:
             slug, text = body["slug"], body[_text_field(body["slug"])]
             if _is_slug(slug) and self.address(slug) == tags.sole_value(event, "d"):
                 if text is None and slug != CORE:
-                    return Entry(slug, None, event)
-                return Entry(slug, str.encode(text).decode(), event)  # Text, and valid UTF-8.
+                    return MemoryEntry(slug, None, event)
+                return MemoryEntry(slug, str.encode(text).decode(), event)  # Text, and valid UTF-8.
         except (InvalidInput, ValueError, TypeError, KeyError, RecursionError):
             pass
         return None

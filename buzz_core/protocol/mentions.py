@@ -18,13 +18,13 @@ _KEY_LINK = re.compile(r"nostr:(npub1[0-9a-z]{58})")
 
 
 @dataclass(frozen=True, slots=True)
-class Mention:
+class MentionMatch:
     start: int
     end: int
     candidates: tuple[Profile, ...]
 
 
-class Ambiguous(InvalidInput):
+class AmbiguousMention(InvalidInput):
     def __init__(self, candidates: tuple[Profile, ...]) -> None:
         super().__init__(
             f"{len(candidates)} members are called {candidates[0].given_name}. Choose one: "
@@ -33,7 +33,7 @@ class Ambiguous(InvalidInput):
         self.candidates = candidates
 
 
-def find(text: str, members: Iterable[Profile]) -> Iterator[Mention]:
+def find(text: str, members: Iterable[Profile]) -> Iterator[MentionMatch]:
     """Yield each @name outside code, taking the longest member name that fits, in any case."""
     if "@" not in text:
         return
@@ -51,7 +51,7 @@ def find(text: str, members: Iterable[Profile]) -> Iterator[Mention]:
             end = start + length
             candidates = by_name.get(prose[start:end].lower())
             if candidates and end <= len(prose) and not _continues(prose, end):
-                yield Mention(at_sign.start(), end, tuple(candidates))
+                yield MentionMatch(at_sign.start(), end, tuple(candidates))
                 break
 
 
@@ -66,7 +66,7 @@ def resolve(text: str, members: Iterable[Profile], chosen: Iterable[str] = ()) -
         candidates = [member.key for member in mention.candidates]
         settled = [key for key in candidates if key in preferred]
         if len(candidates) > 1 and not settled:
-            raise Ambiguous(mention.candidates)
+            raise AmbiguousMention(mention.candidates)
         keys += settled or candidates
     return list(dict.fromkeys(keys))
 

@@ -21,7 +21,7 @@ _WORKFLOW_NAME = "workflow_name"
 _BROADCAST = ("broadcast", "1")
 
 
-class Standing(StrEnum):
+class RequestStatus(StrEnum):
     ASKING = "asking"
     DELAYED = "delayed"
     PAUSED = "paused"
@@ -81,7 +81,7 @@ class Message:
     edited: bool = False
     files: tuple[File, ...] = ()
     takes_votes: bool = False
-    standing: Standing | None = None
+    standing: RequestStatus | None = None
     """For a notice, what it says has become of the request."""
     actor: str | None = None
     """Whose doing a relay's message reports. Anyone can write this, so it proves nothing."""
@@ -102,7 +102,9 @@ class Message:
             is_diff=event.kind == Kind.DIFF,
             is_notice=bool(event.tags_named(_NOTICE)),
             files=File.all_of(event),
-            standing=next((x for x in Standing if (_NOTICE, "harness", x) in event.tags), None),
+            standing=next(
+                (x for x in RequestStatus if (_NOTICE, "harness", x) in event.tags), None
+            ),
             takes_votes=event.kind in FORUM_KINDS,
             actor=event.value(tags.ACTOR),
             workflow=event.value(_WORKFLOW_NAME),
@@ -157,7 +159,7 @@ def as_broadcast(reply: Template) -> Template:
     return reply.with_tags(_BROADCAST)
 
 
-def as_notice(message: Template, standing: Standing | None = None) -> Template:
+def as_notice(message: Template, standing: RequestStatus | None = None) -> Template:
     """Mark a harness's status line. Clients that do not know the tag show a plain message."""
     return message.with_tags((_NOTICE, "harness", *([standing.value] if standing else [])))
 

@@ -76,7 +76,7 @@ def save(
         d=checked_slug(slug),
         title=title,
         summary=summary,
-        published_at=str(first or tags.next_moment()[0]),
+        published_at=str(first or tags.next_timestamp()[0]),
     )
     template = Template(Kind.ARTICLE, text, (*fields, *(("t", each) for each in topics or ())))
     return template.replacing(previous.event.created_at if previous else None)

@@ -15,7 +15,7 @@ T = TypeVar("T")
 READ, WRITE = "acp_read", "acp_write"
 TURN_STARTED, TURN_COMPLETED, TURN_ERROR = "turn_started", "turn_completed", "turn_error"
 REPORT = "harness_report"
-"""Ours: a telemetry kind whose payload is a `Report`, and the control that asks for one."""
+"""Ours: a telemetry kind whose payload is a `HarnessReport`, and the control that asks for one."""
 
 _BATCH = "batch"
 
@@ -31,14 +31,14 @@ class Telemetry(msgspec.Struct, rename="camel"):
     turn_id: str | None = None
 
 
-class Control(msgspec.Struct, rename="camel", omit_defaults=True):
+class OwnerControl(msgspec.Struct, rename="camel", omit_defaults=True):
     type: str
     channel_id: str | None = None
     model_id: str | None = None
     request_id: str | None = None
 
 
-class Report(msgspec.Struct, frozen=True):
+class HarnessReport(msgspec.Struct, frozen=True):
     """What a harness has in hand, by channel."""
 
     working_since: dict[str, int] = {}
@@ -55,7 +55,7 @@ class Cost(msgspec.Struct):
     currency: str = "USD"
 
 
-class Update(msgspec.Struct, rename="camel"):
+class SessionUpdate(msgspec.Struct, rename="camel"):
     """The fields that we read of an ACP `session/update`, of whatever sort, and of a tool call."""
 
     session_update: str = ""
@@ -75,11 +75,15 @@ class Update(msgspec.Struct, rename="camel"):
     meta: dict[str, Any] | None = msgspec.field(name="_meta", default=None)
 
     @staticmethod
-    def carried_by(rpc: object) -> "tuple[str, Update] | None":
+    def carried_by(rpc: object) -> "tuple[str, SessionUpdate] | None":
         """Return the session and the update in a JSON-RPC message, if it holds one."""
         match rpc:
             case {"method": str(method), "params": {"sessionId": str(session), "update": fields}}:
-                update = shaped(fields, Update) if method.endswith("session/update") else None
+                update = (
+                    convert_payload(fields, SessionUpdate)
+                    if method.endswith("session/update")
+                    else None
+                )
                 return (session, update) if update else None
         return None
 
@@ -91,7 +95,7 @@ class Update(msgspec.Struct, rename="camel"):
         return ""
 
 
-def shaped(value: object, shape: type[T]) -> T | None:
+def convert_payload(value: object, shape: type[T]) -> T | None:
     try:
         return msgspec.convert(value, shape)
     except (msgspec.ValidationError, RecursionError):
@@ -104,18 +108,18 @@ def telemetry(agent: Keys, owner: str, events: Sequence[Telemetry]) -> Template:
     return _frame(agent, owner, agent.public, "telemetry", whole if events[1:] else last)
 
 
-def control(owner: Keys, agent: str, order: Control) -> Template:
+def control(owner: Keys, agent: str, order: OwnerControl) -> Template:
     return _frame(owner, agent, agent, "control", order)
 
 
 def telemetry_in(frame: Event, owner: Keys) -> list[Telemetry]:
-    event = opened(frame, owner, Telemetry)
+    event = decrypt(frame, owner, Telemetry)
     if event and event.kind == _BATCH and isinstance(event.payload, dict):
-        return shaped(event.payload.get("events"), list[Telemetry]) or []
+        return convert_payload(event.payload.get("events"), list[Telemetry]) or []
     return [event] if event else []
 
 
-def opened(event: Event, reader: Keys, shape: type[T]) -> T | None:
+def decrypt(event: Event, reader: Keys, shape: type[T]) -> T | None:
     """Decrypt and decode what its author sealed for the reader."""
     try:
         text = nip44.decrypt(event.content, nip44.conversation_key(reader, event.pubkey))
@@ -124,7 +128,7 @@ def opened(event: Event, reader: Keys, shape: type[T]) -> T | None:
         return None
 
 
-def sealed(value: object, author: Keys, reader: str) -> str:
+def encrypt(value: object, author: Keys, reader: str) -> str:
     return nip44.encrypt(
         msgspec.json.encode(value).decode(), nip44.conversation_key(author, reader)
     )
@@ -136,4 +140,4 @@ def frames_for(reader: str) -> Filter:
 
 def _frame(author: Keys, reader: str, agent: str, sort: str, value: object) -> Template:
     fields = ((tags.PERSON, reader), ("agent", agent), ("frame", sort))
-    return Template(Kind.OBSERVER_FRAME, sealed(value, author, reader), fields)
+    return Template(Kind.OBSERVER_FRAME, encrypt(value, author, reader), fields)

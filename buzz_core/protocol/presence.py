@@ -14,21 +14,23 @@ TYPING_INTERVAL_SECONDS = 3
 TYPING_LIFETIME_SECONDS = 8
 
 
-class Status(StrEnum):
+class PresenceStatus(StrEnum):
     ONLINE = "online"
     AWAY = "away"
     OFFLINE = "offline"
 
 
-def announce(status: Status) -> Template:
+def announce(status: PresenceStatus) -> Template:
     return tags.stamped(Kind.PRESENCE, status.value, ("status", status.value))
 
 
-def status_of(event: Event) -> Status:
-    return next((status for status in Status if status == event.content), Status.OFFLINE)
+def status_of(event: Event) -> PresenceStatus:
+    return next(
+        (status for status in PresenceStatus if status == event.content), PresenceStatus.OFFLINE
+    )
 
 
-def snapshot_entry(subject: str, status: Status) -> Template:
+def snapshot_entry(subject: str, status: PresenceStatus) -> Template:
     """The relay's word on someone's presence."""
     return Template(Kind.PRESENCE, status.value, ((tags.PERSON, subject),))
 

@@ -68,14 +68,14 @@ class RepoName(NamedTuple):
 
     @property
     def link(self) -> str:
-        return str(Link("repo", self))
+        return str(RepoLink("repo", self))
 
     def clone_url(self, relay: RelayAddress) -> str:
         # The suffix is always written, so that an id may itself end in “.git”.
         return f"{relay.http}/git/{self.owner}/{self.id}.git"
 
 
-class Link(NamedTuple):
+class RepoLink(NamedTuple):
     """A `buzz://` link to a repository, or to an issue, patch or pull request in one."""
 
     sort: str

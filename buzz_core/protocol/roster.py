@@ -26,11 +26,11 @@ class InviteTerms(msgspec.Struct, omit_defaults=True):
     max_uses: Annotated[int, msgspec.Meta(ge=1, le=1_000_000)] | None = None
 
 
-class Invite(msgspec.Struct):
+class InviteResponse(msgspec.Struct):
     url: str
 
 
-class Claim(msgspec.Struct):
+class InviteClaim(msgspec.Struct):
     code: str
 
 

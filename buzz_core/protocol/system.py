@@ -12,7 +12,7 @@ from buzz_core.protocol import tags
 from buzz_core.protocol.kinds import Kind
 
 
-class Happening(StrEnum):
+class SystemEventType(StrEnum):
     CHANNEL_CREATED = "channel_created"
     CHANNEL_DELETED = "channel_deleted"
     CHANNEL_ARCHIVED = "channel_archived"
@@ -36,8 +36,8 @@ class Happening(StrEnum):
     APPROVAL_DENIED = "approval_denied"
 
 
-class Report(msgspec.Struct, frozen=True, omit_defaults=True):
-    type: Happening
+class SystemReport(msgspec.Struct, frozen=True, omit_defaults=True):
+    type: SystemEventType
     actor: HexId | None = None
     target: HexId | None = None
     topic: str | None = None
@@ -58,13 +58,13 @@ class Report(msgspec.Struct, frozen=True, omit_defaults=True):
 class SystemLine:
     id: str
     order: tags.Order
-    report: Report
+    report: SystemReport
 
     @classmethod
     def parse(cls, event: Event) -> Self | None:
         """Return `None` for a happening that this version does not know."""
         try:
-            report = msgspec.json.decode(event.content, type=Report)
+            report = msgspec.json.decode(event.content, type=SystemReport)
         except (msgspec.DecodeError, RecursionError):
             return None
         return cls(event.id, tags.order_of(event), report)

@@ -20,7 +20,7 @@ Order = tuple[int, int, str]
 _last_stamp = 0
 
 
-def next_moment() -> Order:
+def next_timestamp() -> Order:
     """Return a place in the order after all that this process has stamped."""
     global _last_stamp
     now = time.time_ns() // 1_000_000
@@ -31,7 +31,7 @@ def next_moment() -> Order:
 
 def stamped(kind: int, content: str, *tags: Tag) -> Template:
     """Build an event with an `ms` tag, so quick events keep their order and twins stay two."""
-    seconds, milliseconds, _ = next_moment()
+    seconds, milliseconds, _ = next_timestamp()
     return Template(kind, content, (*tags, ("ms", str(milliseconds))), seconds)
 
 

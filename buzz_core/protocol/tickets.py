@@ -14,7 +14,7 @@ from buzz_core.nostr.event import Tag
 from buzz_core.protocol import tags
 from buzz_core.protocol.kinds import MESSAGE_KINDS, STATUS_KINDS, TICKET_KINDS, Kind
 from buzz_core.protocol.messages import MAX_MENTIONS, check_size
-from buzz_core.protocol.repos import ADDRESS, Link, RepoName
+from buzz_core.protocol.repos import ADDRESS, RepoLink, RepoName
 from buzz_core.text import one_line
 
 MAX_TITLE_BYTES = 256
@@ -30,7 +30,7 @@ _SERIES_STARTS = ("root", "root-revision")
 _LABEL, _PULL, _TIP, _BASE, _QUOTE = "t", "E", "c", "merge-base", "q"
 
 
-class Status(StrEnum):
+class TicketStatus(StrEnum):
     OPEN = "open"
     DONE = "done"
     """An issue is resolved, and a patch or pull request merged."""
@@ -38,11 +38,11 @@ class Status(StrEnum):
     DRAFT = "draft"
 
     @classmethod
-    def of(cls, event: Event) -> "Status":
+    def of(cls, event: Event) -> "TicketStatus":
         return cls[Kind(event.kind).name.removeprefix("TICKET_")]
 
     def word_for(self, ticket_kind: int) -> str:
-        if self is not Status.DONE:
+        if self is not TicketStatus.DONE:
             return self.value
         return "resolved" if ticket_kind == Kind.ISSUE else "merged"
 
@@ -103,7 +103,7 @@ class Ticket:
 
     @property
     def link(self) -> str:
-        return str(Link(_SORTS[self.event.kind], self.repo, self.id))
+        return str(RepoLink(_SORTS[self.event.kind], self.repo, self.id))
 
     @property
     def follows(self) -> str | None:
@@ -114,7 +114,7 @@ class Ticket:
 
 
 @dataclass(frozen=True)
-class Common:
+class CommonTags:
     """What most of these events may carry."""
 
     to: Sequence[str] = ()
@@ -158,7 +158,7 @@ class PatchDetails:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Landing:
+class MergeDetails:
     """How a patch or a pull request was merged."""
 
     merge_commit: str | None = None
@@ -177,18 +177,18 @@ class Landing:
         ]
 
 
-_PLAIN, _NO_DETAILS, _NO_LANDING = Common(), PatchDetails(), Landing()
+_PLAIN, _NO_DETAILS, _NO_LANDING = CommonTags(), PatchDetails(), MergeDetails()
 
 
 def issue(
-    repo: RepoName, title: str, text: str, labels: Sequence[str] = (), common: Common = _PLAIN
+    repo: RepoName, title: str, text: str, labels: Sequence[str] = (), common: CommonTags = _PLAIN
 ) -> Template:
     fields = (*common.tags(repo), *_heading(title, labels))
     return tags.stamped(Kind.ISSUE, check_size(text, "issue"), *fields)
 
 
 def patch(
-    repo: RepoName, text: str, details: PatchDetails = _NO_DETAILS, common: Common = _PLAIN
+    repo: RepoName, text: str, details: PatchDetails = _NO_DETAILS, common: CommonTags = _PLAIN
 ) -> Template:
     if not text.strip():
         raise InvalidInput("The patch is empty. Make one with `git format-patch`.")
@@ -207,7 +207,7 @@ def pull(
     labels: Sequence[str] = (),
     channel: str | None = None,
     revision_of: str | None = None,
-    common: Common = _PLAIN,
+    common: CommonTags = _PLAIN,
 ) -> Template:
     named = {"branch-name": branch, tags.CHANNEL: channel, tags.TARGET: revision_of}
     fields = (*common.tags(repo), *_heading(title, labels), *tip.tags(), *tags.optional(**named))
@@ -215,7 +215,7 @@ def pull(
 
 
 def pull_update(
-    repo: RepoName, pull_id: str, author: str, tip: Tip, text: str = "", common: Common = _PLAIN
+    repo: RepoName, pull_id: str, author: str, tip: Tip, text: str = "", common: CommonTags = _PLAIN
 ) -> Template:
     fields = (*common.tags(repo), (_PULL, pull_id), ("P", author), *tip.tags())
     return tags.stamped(Kind.PULL_UPDATE, check_size(text, "description"), *fields)
@@ -223,15 +223,15 @@ def pull_update(
 
 def set_status(
     ticket: str,
-    status: Status,
+    status: TicketStatus,
     text: str = "",
     *,
     repo: RepoName | None = None,
     revision: str | None = None,
-    landing: Landing = _NO_LANDING,
-    common: Common = _PLAIN,
+    landing: MergeDetails = _NO_LANDING,
+    common: CommonTags = _PLAIN,
 ) -> Template:
-    if landing.tags() and status is not Status.DONE:
+    if landing.tags() and status is not TicketStatus.DONE:
         raise InvalidInput("Commits and applied patches go only with the status “merged”.")
     accepted = [(tags.TARGET, revision, "", "reply")] if revision else []
     fields = ((tags.TARGET, ticket, "", "root"), *accepted, *common.tags(repo), *landing.tags())
@@ -242,7 +242,10 @@ def comment(ticket: Ticket, text: str, to: Sequence[str] = ()) -> Template:
     """A plain note, as Buzz's own client writes. Its relay does not take NIP-22's kind."""
     if not text.strip():
         raise InvalidInput("The comment is empty. Write something first.")
-    fields = ((tags.TARGET, ticket.id, "", "root"), *Common([ticket.author, *to]).tags(ticket.repo))
+    fields = (
+        (tags.TARGET, ticket.id, "", "root"),
+        *CommonTags([ticket.author, *to]).tags(ticket.repo),
+    )
     return tags.stamped(Kind.NOTE, check_size(text, "comment"), *fields)
 
 
@@ -289,13 +292,13 @@ def reported_by(news: Event) -> str | None:
     return news.value(_QUOTE)
 
 
-def deed(event: Event, ticket: Ticket) -> str:
+def describe_action(event: Event, ticket: Ticket) -> str:
     """Say what an event did to its ticket, as in “opened an issue in app”."""
     if event.kind in TICKET_KINDS:
         verb = {Kind.ISSUE: "opened an", Kind.PULL: "opened a", Kind.PATCH: "sent a"}
         return f"{verb[Kind(event.kind)]} {ticket.noun} in {ticket.repo.id}"
     if event.kind in STATUS_KINDS:
-        return f"marked the {ticket.noun} {Status.of(event).word_for(ticket.event.kind)}"
+        return f"marked the {ticket.noun} {TicketStatus.of(event).word_for(ticket.event.kind)}"
     return f"{'commented on' if event.kind == Kind.NOTE else 'updated'} the {ticket.noun}"
 
 

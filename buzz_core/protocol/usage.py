@@ -7,7 +7,7 @@ from buzz_core.protocol import observer, tags
 from buzz_core.protocol.kinds import Kind
 
 
-class Counts(msgspec.Struct, frozen=True, rename="camel"):
+class TokenCounts(msgspec.Struct, frozen=True, rename="camel"):
     """`None` is unknown, not zero."""
 
     input_tokens: int | None = None
@@ -23,13 +23,13 @@ class Usage(msgspec.Struct, frozen=True, rename="camel"):
     channel_id: str | None = None
     session_id: str | None = None
     turn_id: str | None = None
-    turn: Counts | None = None
+    turn: TokenCounts | None = None
     delta_reliable: bool = True
     stop_reason: str = "unknown"
 
     def seal(self, agent: Keys, owner: str) -> Template:
         fields = ((tags.PERSON, owner), ("agent", agent.public))
-        return Template(Kind.USAGE, observer.sealed(self, agent, owner), fields)
+        return Template(Kind.USAGE, observer.encrypt(self, agent, owner), fields)
 
 
 class Spend(msgspec.Struct, frozen=True):
@@ -42,8 +42,8 @@ class Spend(msgspec.Struct, frozen=True):
 
 
 def spend_in(record: Event, owner: Keys) -> Spend:
-    usage = observer.opened(record, owner, Usage)
-    counts = usage.turn if usage and usage.turn else Counts()
+    usage = observer.decrypt(record, owner, Usage)
+    counts = usage.turn if usage and usage.turn else TokenCounts()
     return Spend(1, counts.total_tokens or 0, counts.cost_usd or 0)
 
 

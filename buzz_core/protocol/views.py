@@ -21,7 +21,7 @@ FEEDS = {
 }
 
 
-class View(msgspec.Struct, frozen=True):
+class QueryView(msgspec.Struct, frozen=True):
     top_level: Any = False
     include_aux: Any = False
     include_summaries: Any = False
@@ -40,7 +40,7 @@ class View(msgspec.Struct, frozen=True):
             raise InvalidInput(f"malformed filter: {error}") from None
 
 
-class Summary(msgspec.Struct):
+class ThreadSummary(msgspec.Struct):
     reply_count: int
     descendant_count: int
     last_reply_at: int

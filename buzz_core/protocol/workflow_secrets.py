@@ -19,7 +19,7 @@ _CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]")
 _MAX_SEALED_CHARACTERS = 4 * MAX_BYTES
 
 
-class Sealed(msgspec.Struct, frozen=True):
+class EncryptedSecret(msgspec.Struct, frozen=True):
     """A value encrypted with a one-time key, so that not even its author can decrypt it."""
 
     relay: HexId
@@ -27,13 +27,13 @@ class Sealed(msgspec.Struct, frozen=True):
     payload: str
 
     @classmethod
-    def of(cls, value: str, name: str, workflow: Workflow, relay_key: str) -> "Sealed":
+    def of(cls, value: str, name: str, workflow: Workflow, relay_key: str) -> "EncryptedSecret":
         once, text = Keys.generate(), _prefix(name, workflow) + checked_value(value)
         payload = nip44.encrypt(text, nip44.conversation_key(once, relay_key))
         return cls(relay_key, once.public, payload)
 
     @classmethod
-    def parse(cls, command: Event) -> "Sealed":
+    def parse(cls, command: Event) -> "EncryptedSecret":
         try:
             if len(command.content) <= _MAX_SEALED_CHARACTERS:
                 sealed = msgspec.json.decode(command.content, type=cls)
@@ -50,14 +50,14 @@ class Sealed(msgspec.Struct, frozen=True):
         return checked_value(text.removeprefix(prefix))
 
 
-class Listed(msgspec.Struct, frozen=True):
+class SecretInfo(msgspec.Struct, frozen=True):
     name: str
     usable: bool
     """False if it was encrypted to another relay's key."""
 
 
 class _Answer(msgspec.Struct):
-    secrets: list[Listed]
+    secrets: list[SecretInfo]
 
 
 def checked_name(name: str) -> str:
@@ -76,7 +76,7 @@ def checked_value(value: str) -> str:
     return value
 
 
-def put(id_: str, name: str, sealed: Sealed) -> Template:
+def put(id_: str, name: str, sealed: EncryptedSecret) -> Template:
     content = msgspec.json.encode(sealed).decode()
     return tags.stamped(Kind.WORKFLOW_SECRET, content, ("d", id_), ("set", checked_name(name)))
 
@@ -89,7 +89,7 @@ def list_(id_: str) -> Template:
     return tags.stamped(Kind.WORKFLOW_SECRET, "", ("d", id_))
 
 
-def listed_in(response: str) -> list[Listed]:
+def listed_in(response: str) -> list[SecretInfo]:
     """The relay answers each of these commands with the secrets that the workflow now has."""
     try:
         return msgspec.json.decode(response.removeprefix("response:"), type=_Answer).secrets

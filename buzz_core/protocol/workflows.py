@@ -39,7 +39,7 @@ class Workflow(msgspec.Struct, frozen=True):
         return cls(subject_of(event), channel, event.pubkey, event.content, event.created_at)
 
 
-class Status(StrEnum):
+class RunStatus(StrEnum):
     RUNNING = "running"
     WAITING = "waiting_approval"
     COMPLETED = "completed"
@@ -48,13 +48,13 @@ class Status(StrEnum):
     CANCELLED = "cancelled"
 
 
-class Trace(msgspec.Struct, frozen=True):
+class StepResult(msgspec.Struct, frozen=True):
     step_id: str
-    status: Status
+    status: RunStatus
     output: dict[str, Value] = {}
 
 
-class Verdict(StrEnum):
+class ApprovalDecision(StrEnum):
     PENDING = "pending"
     GRANTED = "granted"
     DENIED = "denied"
@@ -62,7 +62,7 @@ class Verdict(StrEnum):
     """Its time ran out, or its run was stopped."""
 
 
-class Approval(msgspec.Struct):
+class StepApproval(msgspec.Struct):
     """What the channel may know of a request for approval, in Buzz's words."""
 
     approval_ref: str
@@ -71,34 +71,34 @@ class Approval(msgspec.Struct):
     approver_spec: str
     created_at: int
     expires_at: int
-    status: Verdict = Verdict.PENDING
+    status: ApprovalDecision = ApprovalDecision.PENDING
     approver_pubkey: str | None = None
     note: str | None = None
 
 
-class Run(msgspec.Struct):
+class WorkflowRun(msgspec.Struct):
     id: str
     workflow_id: str
     set_off_by: str
     created_at: float
     steps: list[str]
-    status: Status = Status.RUNNING
-    execution_trace: list[Trace] = []
+    status: RunStatus = RunStatus.RUNNING
+    execution_trace: list[StepResult] = []
     completed_at: int | None = None
     error_message: str | None = None
     approval_token: str | None = None
-    approvals: list[Approval] = []
+    approvals: list[StepApproval] = []
 
     @classmethod
-    def parse(cls, record: Event) -> "Run":
-        return _decoded(record.content, Run)
+    def parse(cls, record: Event) -> "WorkflowRun":
+        return _decoded(record.content, WorkflowRun)
 
     def record(self, channel: str) -> Template:
         fields = (("d", self.id), (tags.CHANNEL, channel), ("w", self.workflow_id))
         return Template(Kind.WORKFLOW_RUN, msgspec.json.encode(self).decode(), fields)
 
 
-class Gate(msgspec.Struct, frozen=True):
+class WorkflowApproval(msgspec.Struct, frozen=True):
     """A run's request for approval."""
 
     token: str
@@ -112,8 +112,8 @@ class Gate(msgspec.Struct, frozen=True):
     set_off_by: str = ""
 
     @classmethod
-    def parse(cls, record: Event) -> "Gate":
-        return _decoded(record.content, Gate)
+    def parse(cls, record: Event) -> "WorkflowApproval":
+        return _decoded(record.content, WorkflowApproval)
 
     def record(self) -> Template:
         """For the approvers' inboxes. It is replaced when the matter is settled."""
@@ -126,7 +126,7 @@ class Gate(msgspec.Struct, frozen=True):
         return tags.in_channel(Kind.APPROVAL_REQUESTED, self.channel, self.message, *fields)
 
 
-class Origin(NamedTuple):
+class WorkflowOrigin(NamedTuple):
     """Who, the relay says, stands behind what it posts for a workflow or for a member."""
 
     workflow_id: str
@@ -149,7 +149,7 @@ class Origin(NamedTuple):
         return post.with_tags(_MARK, ("workflow", *self))
 
 
-class Source(NamedTuple):
+class WorkflowSource(NamedTuple):
     """Where a reader finds the signed events behind a workflow's post."""
 
     run_id: str
@@ -290,11 +290,11 @@ def one_run(id_: str, run_id: str) -> Filter:
     return Filter(kinds=[Kind.WORKFLOW_RUN], tags={"w": [id_], "d": [run_id]})
 
 
-def newest_first(records: Iterable[Event]) -> list[Run]:
-    return sorted(map(Run.parse, records), key=lambda run: -run.created_at)
+def newest_first(records: Iterable[Event]) -> list[WorkflowRun]:
+    return sorted(map(WorkflowRun.parse, records), key=lambda run: -run.created_at)
 
 
-def gates_for(approver: str, since: int) -> Filter:
+def approvals_for(approver: str, since: int) -> Filter:
     return Filter(kinds=[Kind.WORKFLOW_GATE], tags={tags.PERSON: [approver]}, since=since)
 
 

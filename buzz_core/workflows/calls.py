@@ -20,7 +20,7 @@ _TYPE = "content-type"
 
 
 @dataclass(frozen=True)
-class Call:
+class WebhookCall:
     method: str
     url: str = field(repr=False)
     headers: dict[str, str] = field(repr=False)
@@ -29,7 +29,7 @@ class Call:
     """Once it is filled, the secret values in it."""
 
     @classmethod
-    def read(cls, step: Fields) -> "Call":
+    def read(cls, step: Fields) -> "WebhookCall":
         url, headers = step.value("url", templates.checked_in_call), {}
         if not (_URL.fullmatch(url) or templates.is_one_secret(url)):
             words = "A URL is http(s)://host/…, with no template in its host, or one whole secret."
@@ -55,7 +55,7 @@ class Call:
         texts = [self.url, *self.headers.values(), self.body]
         return sorted({name for text in texts for name in templates.secrets_in(text)})
 
-    def filled(self, values: Mapping[str, Value], secrets: Mapping[str, str]) -> "Call":
+    def filled(self, values: Mapping[str, Value], secrets: Mapping[str, str]) -> "WebhookCall":
         values = {**values, **{templates.SECRETS + name: x for name, x in secrets.items()}}
         headers = {
             name: _CONTROLS.sub(" ", templates.render(value, values)).strip()

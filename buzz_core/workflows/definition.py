@@ -11,8 +11,8 @@ from buzz_core.errors import InvalidInput, InvalidKey
 from buzz_core.nostr import parse_public_key
 from buzz_core.protocol.workflows import MAX_WAIT_SECONDS, Value
 from buzz_core.workflows import templates
-from buzz_core.workflows.calls import Call
-from buzz_core.workflows.fields import Fault, Fields
+from buzz_core.workflows.calls import WebhookCall
+from buzz_core.workflows.fields import DefinitionError, Fields
 
 MAX_STEPS = 50
 MIN_INTERVAL = 60
@@ -39,7 +39,7 @@ _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400}
 _BOOLEANS = ("true", "false")
 
 
-class Test:
+class StepCondition:
     """A condition over a run's values. A trigger field that is absent reads as empty."""
 
     def __init__(self, outputs: Mapping[str, Value], text: str) -> None:
@@ -55,7 +55,7 @@ class Test:
 @dataclass(frozen=True)
 class Trigger:
     on: str
-    filter: Test | None
+    filter: StepCondition | None
     emoji: str
     cron: str
     interval: int
@@ -67,35 +67,35 @@ class Trigger:
 
 
 @dataclass(frozen=True)
-class Step:
+class WorkflowStep:
     id: str
     line: int
     action: str
-    test: Test | None
+    test: StepCondition | None
     texts: dict[str, str]
     seconds: int
     """How long it waits: a delay, or the time allowed for an approval or a call."""
     in_thread: bool
-    call: Call | None
+    call: WebhookCall | None
 
 
 @dataclass(frozen=True)
-class Definition:
+class WorkflowDefinition:
     name: str
     enabled: bool
     trigger: Trigger
-    steps: tuple[Step, ...]
+    steps: tuple[WorkflowStep, ...]
 
 
 @lru_cache(maxsize=512)
-def parse(text: str, channel: str) -> Definition:
-    """Raise a `Fault`, with its line, for the first thing that is wrong."""
+def parse(text: str, channel: str) -> WorkflowDefinition:
+    """Raise a `DefinitionError`, with its line, for the first thing that is wrong."""
     top = Fields.read(text)
     top.allow(("name", "description", "enabled", "trigger", "steps"))
     name, trigger = top.text("name"), _trigger(top.part("trigger"))
     if len(name) > 200:
         raise top.fault("name", "A name is at most 200 characters. Shorten it.")
-    steps: dict[str, Step] = {}
+    steps: dict[str, WorkflowStep] = {}
     outputs: dict[str, Value] = {}
     for fields in top.parts("steps", "A step", MAX_STEPS):
         step = _step(fields, outputs, channel)
@@ -103,14 +103,14 @@ def parse(text: str, channel: str) -> Definition:
             raise fields.fault("id", f"Two steps have the id “{step.id}”. Rename one.")
         outputs |= {f"steps_{step.id}_output_{k}": v for k, v in _ACTIONS[step.action][2].items()}
     enabled = top.choice("enabled", _BOOLEANS, "true") == "true"
-    return Definition(name, enabled, trigger, tuple(steps.values()))
+    return WorkflowDefinition(name, enabled, trigger, tuple(steps.values()))
 
 
-def if_enabled(text: str, channel: str) -> Definition | None:
+def if_enabled(text: str, channel: str) -> WorkflowDefinition | None:
     """One that an earlier version saved, and this one cannot read, counts as disabled."""
     try:
         definition = parse(text, channel)
-    except Fault:
+    except DefinitionError:
         return None
     return definition if definition.enabled else None
 
@@ -118,19 +118,19 @@ def if_enabled(text: str, channel: str) -> Definition | None:
 def why_unreadable(text: str, channel: str) -> str | None:
     try:
         parse(text, channel)
-    except Fault as fault:
+    except DefinitionError as fault:
         return f"It is disabled until its author corrects it. {fault}"
     return None
 
 
-def outputs_of(step: Step) -> list[str]:
+def outputs_of(step: WorkflowStep) -> list[str]:
     return list(_ACTIONS[step.action][2])
 
 
 def secrets_used_by(text: str, channel: str) -> list[str]:
     try:
         calls = [step.call for step in parse(text, channel).steps if step.call]
-    except Fault:
+    except DefinitionError:
         return []
     return sorted({name for call in calls for name in call.secret_names})
 
@@ -149,7 +149,7 @@ def _trigger(fields: Fields) -> Trigger:
     return Trigger(on, _test(fields, "filter", {}), fields.text("emoji", ""), cron, interval)
 
 
-def _step(fields: Fields, outputs: Mapping[str, Value], channel: str) -> Step:
+def _step(fields: Fields, outputs: Mapping[str, Value], channel: str) -> WorkflowStep:
     action, id_ = fields.choice("action", _ACTIONS), fields.text("id")
     required, others, _ = _ACTIONS[action]
     fields.allow(("id", "name", "if", "timeout_secs", "action", *f"{required} {others}".split()))
@@ -167,13 +167,13 @@ def _step(fields: Fields, outputs: Mapping[str, Value], channel: str) -> Step:
     elif action == "send_dm":
         texts["to"] = fields.value("to", _person)
     in_thread = fields.choice("reply_in_thread", _BOOLEANS, "false") == "true"
-    call = Call.read(fields) if action == "call_webhook" else None
+    call = WebhookCall.read(fields) if action == "call_webhook" else None
     test = _test(fields, "if", outputs)
-    return Step(id_, fields.line, action, test, texts, seconds, in_thread, call)
+    return WorkflowStep(id_, fields.line, action, test, texts, seconds, in_thread, call)
 
 
-def _test(fields: Fields, name: str, outputs: Mapping[str, Value]) -> Test | None:
-    return fields.value(name, partial(Test, outputs)) if name in fields.names else None
+def _test(fields: Fields, name: str, outputs: Mapping[str, Value]) -> StepCondition | None:
+    return fields.value(name, partial(StepCondition, outputs)) if name in fields.names else None
 
 
 def _person(text: str) -> str:

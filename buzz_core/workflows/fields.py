@@ -15,7 +15,7 @@ MAX_BYTES = 65_536
 MAX_DEPTH = 8
 
 
-class Fault(InvalidInput):
+class DefinitionError(InvalidInput):
     def __init__(self, line: int, words: str) -> None:
         super().__init__(f"Line {line}: {one_line(words, 500)}")
         self.line = line
@@ -25,16 +25,18 @@ class Fields:
     def __init__(self, node: yaml.Node | None, noun: str) -> None:
         self.line = node.start_mark.line + 1 if node else 1
         if not isinstance(node, yaml.MappingNode):
-            raise Fault(self.line, f"{noun} must be keys with values, one `key: value` a line.")
+            raise DefinitionError(
+                self.line, f"{noun} must be keys with values, one `key: value` a line."
+            )
         self._noun = noun
         self._lines: dict[str, int] = {}
         self._nodes: dict[str, yaml.Node] = {}
         for key, value in node.value:
             line = key.start_mark.line + 1
             if not isinstance(key, yaml.ScalarNode):
-                raise Fault(line, "Put quotes round a value that starts with {{.")
+                raise DefinitionError(line, "Put quotes round a value that starts with {{.")
             if key.value in self._lines:
-                raise Fault(line, f"“{key.value}” is there twice. Keep one.")
+                raise DefinitionError(line, f"“{key.value}” is there twice. Keep one.")
             self._lines[key.value] = line
             if value.value not in ("", "~", "null") or value.style:
                 self._nodes[key.value] = value
@@ -42,20 +44,20 @@ class Fields:
     @classmethod
     def read(cls, text: str) -> "Fields":
         if len(text.encode(errors="replace")) > MAX_BYTES:
-            raise Fault(1, f"A workflow is at most {MAX_BYTES:,} bytes. Split it.")
+            raise DefinitionError(1, f"A workflow is at most {MAX_BYTES:,} bytes. Split it.")
         try:
             _check_shape(text)
             return cls(yaml.compose(text, yaml.CBaseLoader), "A workflow")
         except (yaml.YAMLError, ValueError) as error:
             line, words = yaml_errors.explain(error, text)
-            raise Fault(line + 1, words) from None
+            raise DefinitionError(line + 1, words) from None
 
     @property
     def names(self) -> list[str]:
         return list(self._nodes)
 
-    def fault(self, name: str, words: str) -> Fault:
-        return Fault(self._lines.get(name, self.line), words)
+    def fault(self, name: str, words: str) -> DefinitionError:
+        return DefinitionError(self._lines.get(name, self.line), words)
 
     def allow(self, names: Collection[str]) -> None:
         for name in self._lines:
@@ -111,6 +113,8 @@ def _check_shape(text: str) -> None:
         depth -= isinstance(event, yaml.CollectionEndEvent)
         mark: Any = event.start_mark
         if isinstance(event, yaml.AliasEvent):
-            raise Fault(mark.line + 1, "A workflow takes no aliases. Write the value out.")
+            raise DefinitionError(
+                mark.line + 1, "A workflow takes no aliases. Write the value out."
+            )
         if depth > MAX_DEPTH:
-            raise Fault(mark.line + 1, f"This nests deeper than {MAX_DEPTH}. Flatten it.")
+            raise DefinitionError(mark.line + 1, f"This nests deeper than {MAX_DEPTH}. Flatten it.")

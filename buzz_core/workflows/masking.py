@@ -3,7 +3,7 @@
 import yaml
 
 from buzz_core.workflows.definition import parse
-from buzz_core.workflows.fields import Fault
+from buzz_core.workflows.fields import DefinitionError
 
 _HIDDEN = "[hidden]"
 
@@ -13,7 +13,7 @@ def masked(text: str, channel: str) -> str:
     try:
         if not any(step.call for step in parse(text, channel).steps):
             return text
-    except Fault:
+    except DefinitionError:
         return _HIDDEN  # There is no telling where its calls are.
     data = yaml.load(text, yaml.CBaseLoader)
     for step in data["steps"]:

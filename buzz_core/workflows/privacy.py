@@ -3,7 +3,7 @@
 import re
 
 from buzz_core.errors import InvalidInput
-from buzz_core.workflows.definition import ANYONE, AUTHOR, Step, parse
+from buzz_core.workflows.definition import ANYONE, AUTHOR, WorkflowStep, parse
 
 _SECRET = re.compile(r"\{\{\s*secrets\.")
 _TOKEN_FIELD = re.compile(r"""(?i)(token|key|secret|password)["']?\s*[:=]\s*["']?\w""")
@@ -32,7 +32,7 @@ def may_address_an_agent(text: str, channel: str) -> bool:
         return False
 
 
-def _addresses_someone(step: Step) -> bool:
+def _addresses_someone(step: WorkflowStep) -> bool:
     words = step.texts.get("text", "")
     if step.action == "request_approval":
         return step.texts["from"] not in ("", ANYONE, AUTHOR)

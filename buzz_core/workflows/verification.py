@@ -9,7 +9,13 @@ from buzz_core.errors import BuzzError
 from buzz_core.nostr import Event
 from buzz_core.protocol.workflows import Value
 from buzz_core.workflows import templates
-from buzz_core.workflows.definition import ANYONE, AUTHOR, Definition, Step, outputs_of
+from buzz_core.workflows.definition import (
+    ANYONE,
+    AUTHOR,
+    WorkflowDefinition,
+    WorkflowStep,
+    outputs_of,
+)
 
 CLOCK_SECONDS = 60
 """How far two members' clocks may differ before their events seem out of order."""
@@ -21,12 +27,12 @@ _UNSIGNED = (
 )
 
 
-class Unproven(BuzzError):
+class VerificationError(BuzzError):
     """What members have signed does not bear out what the relay posted."""
 
 
 @dataclass
-class Replay:
+class RunReplay:
     author: str
     values: dict[str, Value]
     earliest: int
@@ -35,17 +41,19 @@ class Replay:
     is_webhook: bool = False
     _unsigned: set[str] = field(default_factory=set)
 
-    def advance_to(self, step_id: str, definition: Definition, grants: Mapping[str, Event]) -> Step:
+    def advance_to(
+        self, step_id: str, definition: WorkflowDefinition, grants: Mapping[str, Event]
+    ) -> WorkflowStep:
         """`grants` has the signed approvals of earlier steps, by the step's id."""
         for step in definition.steps:
             runs = self._runs(step)
             if step.id == step_id:
                 if runs is False:
-                    raise Unproven("The step's `if` does not hold.")
+                    raise VerificationError("The step's `if` does not hold.")
                 return step
             if runs is not False:
                 self._take(step, grants.get(step.id), is_certain=bool(runs))
-        raise Unproven("The signed workflow has no such step.")
+        raise VerificationError("The signed workflow has no such step.")
 
     def member_in(self, template: str) -> str | None:
         """Return the key that a `to` or a `from` names, unless only the relay could say."""
@@ -56,7 +64,7 @@ class Replay:
     def signed_text(self, template: str, posted: str, lengths: Sequence[int]) -> str:
         """Check the posted text. Return it with each unsigned value set apart, below it."""
         pieces = templates.pieces(template)
-        mismatch = Unproven("Its text is not what the signed workflow and trigger give.")
+        mismatch = VerificationError("Its text is not what the signed workflow and trigger give.")
         if len(pieces) != len(lengths) or sum(lengths) != len(posted):
             raise mismatch
         unsigned: dict[str, str] = {}
@@ -76,7 +84,7 @@ class Replay:
         lines = [f"<{name}> = {_quoted(value)}" for name, value in unsigned.items()]
         return "\n".join(["".join(words), "", _UNSIGNED, *lines]) if lines else posted
 
-    def _take(self, step: Step, grant: Event | None, *, is_certain: bool) -> None:
+    def _take(self, step: WorkflowStep, grant: Event | None, *, is_certain: bool) -> None:
         outputs: dict[str, Value] = {}
         if step.action == "request_approval":
             if grant is None and not is_certain:
@@ -94,16 +102,16 @@ class Replay:
         self.values |= {prefix + name: value for name, value in outputs.items()}
         self._unsigned |= {_flat(prefix + x) for x in outputs_of(step) if x not in outputs}
 
-    def _approver(self, step: Step, grant: Event | None) -> str:
+    def _approver(self, step: WorkflowStep, grant: Event | None) -> str:
         if grant is None or self.member_in(step.texts["from"]) not in (None, grant.pubkey):
-            raise Unproven(f"Its step {step.id} has no approval signed by the approver.")
+            raise VerificationError(f"Its step {step.id} has no approval signed by the approver.")
         if grant.created_at < self.earliest - CLOCK_SECONDS:
-            raise Unproven(f"The approval of its step {step.id} is older than the run.")
+            raise VerificationError(f"The approval of its step {step.id} is older than the run.")
         self.latest = min(grant.created_at, self.latest + step.seconds)
         self.earliest = min(grant.created_at, self.latest)
         return grant.pubkey
 
-    def _runs(self, step: Step) -> bool | None:
+    def _runs(self, step: WorkflowStep) -> bool | None:
         """`None` if its `if` reads a value that only the relay knows."""
         if step.test is None:
             return True

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from functools import partial
 
-from buzz_agents.hosting.record import Agent
-from buzz_core.client.entries import Post
-from buzz_core.client.progress import Progress, State
-from buzz_core.protocol.agents import Verb
+from buzz_agents.hosting.agent_config import AgentConfig
+from buzz_core.client.state.entries import Post
+from buzz_core.client.state.progress import AgentProgress, ProgressState
+from buzz_core.protocol.agents import CommandVerb
 from buzz_core.protocol.members import Role
 from buzz_tui.commands import people
 from buzz_tui.screens.agent_forms import AgentForm
@@ -25,7 +25,7 @@ def agents(room: RoomView, key: str) -> None:
 
 
 def agent(room: RoomView, name: str) -> None:
-    def created(new: Agent | None) -> None:
+    def created(new: AgentConfig | None) -> None:
         if new:
             room.attempt(start(room, new.name))
 
@@ -55,8 +55,8 @@ def review(room: RoomView, _: str) -> str | None:
     return "Nothing is waiting for you."
 
 
-def _see_to(room: RoomView, post: Post, progress: Progress) -> None:
-    if progress.state is not State.ASKING:
+def _see_to(room: RoomView, post: Post, progress: AgentProgress) -> None:
+    if progress.state is not ProgressState.ASKING:
         room.attempt(_clear(room, post, progress))
         return
     for approval in room.workspace.pending_approvals():
@@ -79,7 +79,7 @@ async def stop(room: RoomView, name: str) -> str | None:
     return None
 
 
-async def _clear(room: RoomView, post: Post, progress: Progress) -> str | None:
+async def _clear(room: RoomView, post: Post, progress: AgentProgress) -> str | None:
     workspace, here, stuck = room.workspace, room.here, room.workspace.people[progress.agent]
     message, hosted = post.message, room.context.agents.get(stuck.key)
 
@@ -87,33 +87,33 @@ async def _clear(room: RoomView, post: Post, progress: Progress) -> str | None:
         root = None if here.is_direct and not message.thread else message.root
         workspace.post(here, message.text, root, [stuck.key], message.files)
 
-    if progress.state is State.OUTSIDE:
+    if progress.state is ProgressState.OUTSIDE:
         await workspace.add_member(here, stuck.key, Role.BOT)
-    elif progress.state is State.FAILED:
+    elif progress.state is ProgressState.FAILED:
         ask_again()
-    elif progress.state in (State.PAUSED, State.DELAYED):
-        await workspace.command(here.id, stuck.key, Verb.RESUME, message.root)
+    elif progress.state in (ProgressState.PAUSED, ProgressState.DELAYED):
+        await workspace.command(here.id, stuck.key, CommandVerb.RESUME, message.root)
     elif stuck.owner != workspace.me:
-        wish = "let me talk to" if progress.state is State.CLOSED else "start"
+        wish = "let me talk to" if progress.state is ProgressState.CLOSED else "start"
         await people.dm(room, stuck.owner or "")
         room.front.give_back(room.front.place, f"Could you {wish} {stuck.name}?", last=True)
     elif hosted is None:
-        deed = "Raise its budget" if progress.state is State.SPENT else "Start it"
+        deed = "Raise its budget" if progress.state is ProgressState.SPENT else "Start it"
         return f"{stuck.name} is kept on another machine. {deed} there."
-    elif progress.state is State.SPENT:
+    elif progress.state is ProgressState.SPENT:
         _raise_budget(room, hosted, ask_again)
     else:
         await _launch(room, hosted)
     return None
 
 
-async def _launch(room: RoomView, agent: Agent) -> None:
+async def _launch(room: RoomView, agent: AgentConfig) -> None:
     if agent.place:
         room.tell(starting(agent))
     await room.context.agents.start(agent)
 
 
-def _raise_budget(room: RoomView, agent: Agent, ask_again: Callable[[], None]) -> None:
+def _raise_budget(room: RoomView, agent: AgentConfig, ask_again: Callable[[], None]) -> None:
     def closed(is_saved: bool | None) -> None:
         if is_saved and agent.place:
             room.tell(f"That applies after /stop {agent.name} and /start {agent.name}.")
@@ -123,7 +123,7 @@ def _raise_budget(room: RoomView, agent: Agent, ask_again: Callable[[], None]) -
     room.app.push_screen(LimitsForm(room.context.agents, agent), closed)
 
 
-def _named(room: RoomView, command: str, name: str) -> Agent | None:
+def _named(room: RoomView, command: str, name: str) -> AgentConfig | None:
     """With no name, ask which agent, and then do the command again."""
 
     def again(name: str) -> None:

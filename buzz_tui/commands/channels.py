@@ -1,8 +1,8 @@
 """Making channels, and looking after the one that is open."""
 
-from buzz_core.client.conversation import Conversation
+from buzz_core.client.state.conversation import Conversation
 from buzz_core.errors import InvalidInput
-from buzz_core.protocol.channels import Changes
+from buzz_core.protocol.channels import ChannelChanges
 from buzz_core.protocol.members import Role
 from buzz_core.protocol.relay_info import ERASURE
 from buzz_tui.screens.canvas import CanvasScreen
@@ -26,7 +26,7 @@ def configure(room: RoomView, _: str) -> None:
 
 async def topic(room: RoomView, text: str) -> None:
     if text:
-        await room.workspace.change(room.here, Changes(topic=text))
+        await room.workspace.change(room.here, ChannelChanges(topic=text))
     else:
         configure(room, "")
 
@@ -54,7 +54,9 @@ async def leave(room: RoomView, _: str) -> None:
 
 
 async def archive(room: RoomView, _: str) -> None:
-    await room.workspace.change(_channel(room), Changes(archived=not room.here.channel.archived))
+    await room.workspace.change(
+        _channel(room), ChannelChanges(archived=not room.here.channel.archived)
+    )
 
 
 def destroy(room: RoomView, _: str) -> None:

@@ -1,6 +1,6 @@
 """Repositories, issues, patches and pull requests."""
 
-from buzz_core.protocol.repos import Link
+from buzz_core.protocol.repos import RepoLink
 from buzz_tui.screens.code.repositories import RepositoryList
 from buzz_tui.screens.code.ticket import TicketScreen
 from buzz_tui.screens.code.tickets import TicketList
@@ -11,7 +11,7 @@ def code(room: RoomView, _: str) -> None:
     room.app.push_screen(RepositoryList(room))
 
 
-def follow(room: RoomView, link: Link) -> None:
+def follow(room: RoomView, link: RepoLink) -> None:
     is_ticket = link.sort != "repo"
     room.app.push_screen(
         TicketScreen(room, link.event) if is_ticket else TicketList(room, link.repo)

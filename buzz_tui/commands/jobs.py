@@ -4,7 +4,7 @@ from functools import partial
 
 from rich.text import Text
 
-from buzz_core.protocol.agents import Verb
+from buzz_core.protocol.agents import CommandVerb
 from buzz_core.protocol.jobs import Job
 from buzz_core.protocol.profiles import Profile
 from buzz_core.text import counted, one_line, printable
@@ -87,6 +87,6 @@ def _confirm(room: RoomView, job: Job) -> None:
 def _confirm_turn(room: RoomView, agent: Profile, root: str | None) -> None:
     where = origins.place(room.workspace, room.here.id, root)
     words = f"In {where}.\nWhat it has queued here is dropped too. Nothing is undone."
-    act = partial(room.workspace.command, room.here.id, agent.key, Verb.CANCEL, root)
+    act = partial(room.workspace.command, room.here.id, agent.key, CommandVerb.CANCEL, root)
     question = f"Cancel {agent.name}'s turn?"
     room.app.push_screen(Confirm(question, words, "Cancel turn", act, way_out="keep it"))

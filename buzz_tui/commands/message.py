@@ -5,13 +5,13 @@ from functools import partial
 
 from rich.text import Text
 
-from buzz_core.client import transfers
-from buzz_core.client.conversation import Conversation
-from buzz_core.client.entries import Post
-from buzz_core.client.trail import signed_form
+from buzz_core.client.api import transfers
+from buzz_core.client.api.audit_trail import signed_form
+from buzz_core.client.state.conversation import Conversation
+from buzz_core.client.state.entries import Post
 from buzz_core.errors import BuzzError, InvalidInput
 from buzz_core.protocol.media import File
-from buzz_core.protocol.repos import Link
+from buzz_core.protocol.repos import RepoLink
 from buzz_core.text import one_line, printable, size_label
 from buzz_tui import emoji, paths, settings, terminal
 from buzz_tui.commands import people, writing
@@ -37,7 +37,7 @@ class Selection:
 
     def do(self, action: str) -> None:
         try:
-            if self.post.letter and action in _NEED_THE_RELAY:
+            if self.post.outbox_entry and action in _NEED_THE_RELAY:
                 raise InvalidInput("That message is not on the relay yet.")
             getattr(self, action)()
         except BuzzError as error:
@@ -59,8 +59,8 @@ class Selection:
         self.room.app.push_screen(Picker("React, or take a reaction back", items))
 
     def edit(self) -> None:
-        if self.post.letter:
-            writing.recover(self.room, self.post.letter)
+        if self.post.outbox_entry:
+            writing.recover(self.room, self.post.outbox_entry)
         elif self.post.message.author == self.room.workspace.me:
             self.room.app.push_screen(
                 EditForm(self.room.context, self.conversation, self.post.message)
@@ -70,8 +70,8 @@ class Selection:
 
     def delete(self) -> None:
         workspace, message = self.room.workspace, self.post.message
-        if self.post.letter:
-            workspace.withdraw(self.post.letter)
+        if self.post.outbox_entry:
+            workspace.withdraw(self.post.outbox_entry)
         elif message.author == workspace.me or self.conversation.is_mine_to_manage:
             quote = f"{workspace.people[message.author].name}: {one_line(gist(message))}"
             self.room.app.push_screen(
@@ -143,7 +143,7 @@ class Selection:
     def _copy(self, text: str) -> None:
         self.room.attempt(terminal.copy(self.room.app, text))
 
-    def _follow(self, link: Link) -> None:
+    def _follow(self, link: RepoLink) -> None:
         from buzz_tui.commands.code import follow  # Late: it brings all the screens for code.
 
         follow(self.room, link)
@@ -159,8 +159,8 @@ class Selection:
 
     def _save(self, file: File) -> None:
         async def download() -> str:
-            bridge, folder = self.room.workspace.lookup.bridge, settings.downloads_folder()
+            http, folder = self.room.workspace.queries.http, settings.downloads_folder()
             with writing.showing_progress(self.room, f"Saving {file.name}") as progress:
-                return f"Saved {paths.shown(await transfers.save(bridge, file, folder, progress))}"
+                return f"Saved {paths.shown(await transfers.save(http, file, folder, progress))}"
 
         self.room.attempt(download())

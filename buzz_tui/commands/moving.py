@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from buzz_core.client.conversation import Conversation
+from buzz_core.client.state.conversation import Conversation
 from buzz_core.text import counted
 from buzz_tui.commands.people import write_to
 from buzz_tui.screens.browser import BrowserScreen
@@ -40,7 +40,7 @@ def inbox(room: RoomView, _: str) -> None:
 
 def thread(room: RoomView, _: str) -> str | None:
     post = room.channel.timeline.selected
-    root = post.message.root if post and not post.letter else room.here.latest_root()
+    root = post.message.root if post and not post.outbox_entry else room.here.latest_root()
     if root is None:
         return "There is no message to reply to yet."
     room.show_thread(root)
@@ -61,19 +61,19 @@ def _urgency(room: RoomView, conversation: Conversation) -> int:
         return 3
     if not room.workspace.is_member(conversation):
         return 2
-    tally, is_muted = (
-        room.workspace.inbox.tally(conversation),
+    unread_counts, is_muted = (
+        room.workspace.inbox.unread_counts(conversation),
         conversation.id in room.context.memory.muted,
     )
-    if tally.mentions or (tally.for_me and not is_muted):
+    if unread_counts.mentions or (unread_counts.for_me and not is_muted):
         return 0
-    return 1 if tally.unread and not is_muted else 2
+    return 1 if unread_counts.unread and not is_muted else 2
 
 
 def _note(room: RoomView, conversation: Conversation) -> str:
     if not room.workspace.is_member(conversation):
         return "not joined"
-    tally = room.workspace.inbox.tally(conversation)
-    if tally.mentions:
-        return counted(tally.mentions, "mention")
-    return f"{tally.unread} unread" if tally.unread else ""
+    unread_counts = room.workspace.inbox.unread_counts(conversation)
+    if unread_counts.mentions:
+        return counted(unread_counts.mentions, "mention")
+    return f"{unread_counts.unread} unread" if unread_counts.unread else ""

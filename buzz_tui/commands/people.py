@@ -6,7 +6,7 @@ from functools import partial
 
 from textual.content import Content
 
-from buzz_core.client.conversation import Conversation
+from buzz_core.client.state.conversation import Conversation
 from buzz_core.errors import InvalidInput, Unreachable
 from buzz_core.nostr import to_npub
 from buzz_core.protocol import bans, roster
@@ -60,7 +60,7 @@ async def add(room: RoomView, who: str) -> None:
 async def people(room: RoomView, _: str) -> None:
     workspace, roles = room.workspace, {}
     with suppress(Unreachable):
-        for record in await workspace.lookup.bridge.query(roster.current()):
+        for record in await workspace.queries.http.query(roster.current()):
             roles = roster.parse(record)
     everyone = {*roles, *workspace.people.records}
     present = (workspace.people[key] for key in everyone)
@@ -146,7 +146,7 @@ def _later(
 
 def _expel(room: RoomView, member: Profile) -> None:
     async def remove() -> None:
-        await room.workspace.lookup.bridge.publish(roster.remove(member.key))
+        await room.workspace.queries.http.publish(roster.remove(member.key))
 
     warning = f"They and their agents are cut off at once. {_STAYS}"
     room.app.push_screen(
@@ -156,7 +156,7 @@ def _expel(room: RoomView, member: Profile) -> None:
 
 def _ban(room: RoomView, agent: Profile) -> None:
     async def ban() -> None:
-        await room.workspace.lookup.bridge.publish(bans.ban(agent.key))
+        await room.workspace.queries.http.publish(bans.ban(agent.key))
 
     warning = "Its key is refused at once, wherever it runs. What it wrote stays."
     room.app.push_screen(Confirm(f"Ban {agent.name} from the workspace?", warning, "Ban", ban))

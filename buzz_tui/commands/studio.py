@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from buzz_agents.hosting.agents import check_folder
-from buzz_core.personas.project import root_for
+from buzz_core.personas.project.loader import root_for
 from buzz_tui import paths
 from buzz_tui.screens.room.view import RoomView
 from buzz_tui.screens.studio.designer import talk_to_designer

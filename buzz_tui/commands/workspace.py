@@ -5,10 +5,10 @@ import re
 import shlex
 from functools import partial
 
-from buzz_agents.hosting.own import OwnRelay
+from buzz_agents.hosting.own_relay import OwnRelay
 from buzz_agents.hosting.sharing import Sharing
-from buzz_core.client.bridge import join
-from buzz_core.client.connection import Connection
+from buzz_core.client.transport.connection import Connection
+from buzz_core.client.transport.http import join_relay
 from buzz_core.errors import InvalidInput
 from buzz_core.local import pins
 from buzz_core.nostr import Keys
@@ -30,15 +30,15 @@ _SEND_IT = "Send them this to run. It is on your clipboard, if the terminal allo
 
 async def invite(room: RoomView, _: str) -> None:
     _not_in_demo(room)
-    own, bridge = room.context.own, room.workspace.lookup.bridge
+    own, http = room.context.own, room.workspace.queries.http
     if own and (not own.sharing.is_on or own.sharing.has_lost_its_address):
         form = ShareForm(own, room.workspace.relay.port)
         room.app.push_screen(
             form, lambda x: room.attempt(invite(room, "")) if x and x.is_on else None
         )
-    elif _NIP_CLOSED_RELAY in (await bridge.info()).supported_nips:
+    elif _NIP_CLOSED_RELAY in (await http.info()).supported_nips:
         room.app.push_screen(
-            InviteForm(bridge), lambda link: _show_invite(room, link) if link else None
+            InviteForm(http), lambda link: _show_invite(room, link) if link else None
         )
     else:
         _show_invite(room, room.workspace.relay.link)  # An open relay admits anyone.
@@ -125,7 +125,7 @@ async def _join(room: RoomView, url: str) -> None:
             raise InvalidInput("That is this workspace. The link is for someone else.")
         _switch(room, None)
         return
-    address = await join(url, identity, home)
+    address = await join_relay(url, identity, home)
     async with Connection.open(address, identity):
         pass
     _switch(room, address.websocket)

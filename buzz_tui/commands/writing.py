@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-from buzz_core.client import transfers
-from buzz_core.client.outbox import Letter
+from buzz_core.client.api import transfers
+from buzz_core.client.storage.outbox import OutboxEntry
 from buzz_core.errors import BuzzError
 from buzz_core.text import one_line
 from buzz_tui import paths
@@ -34,24 +34,29 @@ def newline(room: RoomView, _: str) -> None:
 
 
 def unsent(room: RoomView, _: str) -> None:
-    refused = (letter for letter in room.workspace.letters if letter.refusal)
-    items = [Item(one_line(letter.text, 60), partial(recover, room, letter)) for letter in refused]
+    refused = (
+        outbox_entry for outbox_entry in room.workspace.outbox_entries if outbox_entry.refusal
+    )
+    items = [
+        Item(one_line(outbox_entry.text, 60), partial(recover, room, outbox_entry))
+        for outbox_entry in refused
+    ]
     title, empty = "Put an unsent message in the composer", "No message has been refused."
     room.app.push_screen(Picker(title, items, filters=False, empty=empty))
 
 
-def recover(room: RoomView, letter: Letter) -> None:
+def recover(room: RoomView, outbox_entry: OutboxEntry) -> None:
     """Turn a letter back into a draft: where it was written, if that place is still there."""
-    conversation = room.workspace.conversations.get(letter.channel)
-    if conversation and letter not in room.workspace.stranded_letters():
+    conversation = room.workspace.conversations.get(outbox_entry.channel)
+    if conversation and outbox_entry not in room.workspace.orphaned_outbox_entries():
         room.open(conversation)
-        room.show_thread(letter.thread_root)
+        room.show_thread(outbox_entry.thread_root)
     pane, memory = room.front, room.context.memory
-    text = memory.with_marks(letter.text, letter.files)
+    text = memory.with_marks(outbox_entry.text, outbox_entry.files)
     pane.give_back(pane.place, text)
     try:
         memory.save()  # The draft is on disk before the letter leaves it.
-        room.workspace.withdraw(letter)
+        room.workspace.withdraw(outbox_entry)
     except BuzzError as error:
         pane.take_out(pane.place, text)
         room.tell(str(error), "warning")
@@ -78,5 +83,5 @@ async def _upload(room: RoomView, path: Path) -> None:
     """The file joins the draft, so that words can go with it."""
     pane, place = room.front, room.front.place
     with showing_progress(room, f"Uploading {path.name}") as progress:
-        file = await transfers.upload(room.workspace.lookup.bridge, path, progress)
+        file = await transfers.upload(room.workspace.queries.http, path, progress)
     pane.give_back(place, f"{room.context.memory.mark_for(file)} ", last=True)

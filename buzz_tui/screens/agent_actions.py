@@ -6,11 +6,11 @@ from pathlib import Path
 
 from textual.app import App
 
+from buzz_agents.hosting.agent_config import AgentConfig
 from buzz_agents.hosting.agents import CANNOT_BAN
-from buzz_agents.hosting.record import Agent
-from buzz_core.client.conversation import Conversation
+from buzz_core.client.state.conversation import Conversation
 from buzz_core.errors import InvalidInput, Unreachable
-from buzz_core.protocol.agents import Verb
+from buzz_core.protocol.agents import CommandVerb
 from buzz_core.protocol.members import Role
 from buzz_core.protocol.profiles import Profile
 from buzz_core.protocol.relay_info import AGENT_BANS
@@ -40,7 +40,7 @@ class AgentActions:
     def start_or_stop(self, agent: Profile) -> None:
         hosted = self._host.get(agent.key)
         if hosted is None and self._workspace.people.is_present(agent.key):
-            self._command(agent, Verb.SHUTDOWN, channels_of(self._workspace, agent)[:1])
+            self._command(agent, CommandVerb.SHUTDOWN, channels_of(self._workspace, agent)[:1])
         elif self._host.is_running(hosted := self._hosted(agent)):
             self._attempt(f"Stopping {agent.name}…", self._host.stop(hosted))
         else:
@@ -55,10 +55,10 @@ class AgentActions:
         ]
         if not busy:
             raise InvalidInput(f"{agent.name} has nothing in hand.")
-        self._command(agent, Verb.CANCEL, busy)
+        self._command(agent, CommandVerb.CANCEL, busy)
 
     def rotate(self, agent: Profile) -> None:
-        self._command(agent, Verb.ROTATE, channels_of(self._workspace, agent))
+        self._command(agent, CommandVerb.ROTATE, channels_of(self._workspace, agent))
 
     def choose_audience(self, agent: Profile) -> None:
         self._app.push_screen(GateForm(self._host, self._hosted(agent)))
@@ -117,7 +117,7 @@ class AgentActions:
 
         self._app.push_screen(Confirm(f"Delete {agent.name}?", words, "Delete", delete, agent.name))
 
-    def _command(self, agent: Profile, verb: Verb, among: list[Conversation]) -> None:
+    def _command(self, agent: Profile, verb: CommandVerb, among: list[Conversation]) -> None:
         """As a message, so that it works from any machine and the channel sees why it stopped."""
 
         def send(conversation: Conversation) -> None:
@@ -136,7 +136,7 @@ class AgentActions:
         items = [Item(titles.heading(self._workspace, each), partial(take, each)) for each in among]
         self._app.push_screen(Picker(title, items, empty="Nothing matches." if items else none))
 
-    def _hosted(self, agent: Profile) -> Agent:
+    def _hosted(self, agent: Profile) -> AgentConfig:
         if hosted := self._host.get(agent.key):
             return hosted
         raise InvalidInput(f"{agent.name} is kept on another machine, so do that there.")

@@ -10,14 +10,14 @@ from textual.app import ComposeResult
 from textual.content import Content
 from textual.widgets import Input, Static
 
-from buzz_agents.hosting import record, runtimes
+from buzz_agents.hosting import agent_config, runtimes
+from buzz_agents.hosting.agent_config import AgentConfig
 from buzz_agents.hosting.agents import AgentHost, check_job
-from buzz_agents.hosting.record import Agent
-from buzz_agents.hosting.remote.records import MayBeRunning, Place
+from buzz_agents.hosting.remote.records import MayBeRunning, RemoteTarget
 from buzz_agents.providers import PROVIDERS
-from buzz_core.client.conversation import Conversation
+from buzz_core.client.state.conversation import Conversation
 from buzz_core.errors import InvalidInput
-from buzz_core.protocol.drafts import Draft
+from buzz_core.protocol.drafts import AgentDraft
 from buzz_core.text import counted, printable
 from buzz_tui.context import Context
 from buzz_tui.memory import KeptDraft
@@ -38,12 +38,12 @@ _OTHERS = "For Claude Code, Codex or goose, see: buzz-tui --doctor"
 class Proposed:
     by: str
     key: str
-    before: Agent
+    before: AgentConfig
     changes: str
     skipped: list[str]
 
 
-class _Definition(RevisionForm[Agent]):
+class _Definition(RevisionForm[AgentConfig]):
     """The fields that a new agent and an existing one share."""
 
     DEFAULT_CLASSES = "centred dense"
@@ -65,7 +65,7 @@ class _Definition(RevisionForm[Agent]):
         self._runtime.move(is_remote=self._place.is_remote)
         self.query("#assurance").set(display=not self._place.is_remote)
 
-    def _read(self, key: str = "") -> tuple[str, str, Setup, Path, Place | None]:
+    def _read(self, key: str = "") -> tuple[str, str, Setup, Path, RemoteTarget | None]:
         with checking(self._name_input):
             name = self._host.check_name(self._name_input.value, but_for=key)
         with checking(self._box):
@@ -82,7 +82,7 @@ class AgentForm(_Definition):
         context: Context,
         conversation: Conversation,
         name: str = "",
-        drafted: Draft | None = None,
+        drafted: AgentDraft | None = None,
     ) -> None:
         title = f"New agent in #{conversation.channel.label}"
         box: Input | SafeTextArea
@@ -113,7 +113,7 @@ class AgentForm(_Definition):
         if isinstance(self._box, SafeTextArea):
             self.call_next(self._box.move_cursor, (0, 0))  # Once the base class has filled it.
 
-    async def submit(self) -> Agent:
+    async def submit(self) -> AgentConfig:
         name, job, setup, folder, place = self._read()
         return await self._host.create(
             name,
@@ -130,7 +130,9 @@ class AgentForm(_Definition):
 class EditAgentForm(_Definition):
     AUTO_FOCUS = "Reader, Input"
 
-    def __init__(self, context: Context, agent: Agent, proposed: Proposed | None = None) -> None:
+    def __init__(
+        self, context: Context, agent: AgentConfig, proposed: Proposed | None = None
+    ) -> None:
         title = (
             f"{proposed.by} drafted a change to {proposed.before.name}"
             if proposed
@@ -155,14 +157,14 @@ class EditAgentForm(_Definition):
             changes = Reader()
             changes.show(partial(code_lines, proposed.changes, "diff"))
             is_opened = self._agent.gate.is_shared and self._agent.gate != proposed.before.gate
-            notes = [record.SHARED_WARNING] * is_opened + [
+            notes = [agent_config.SHARED_WARNING] * is_opened + [
                 f"Left out: {x}" for x in proposed.skipped
             ]
             yield from (Static(Content(note), classes="warning") for note in notes)
             yield changes
         yield from super().fields()
 
-    async def submit(self) -> Agent:
+    async def submit(self) -> AgentConfig:
         name, job, setup, folder, place = self._read(self._agent.key)
         runtime = {
             "command": list(setup.command),

@@ -11,10 +11,10 @@ from textual.binding import Binding, BindingType
 from textual.content import Content
 from textual.widgets import OptionList
 
-from buzz_core.client.memories import Memories
+from buzz_core.client.api.memory import MemoryApi
 from buzz_core.client.workspace import Workspace
 from buzz_core.errors import BuzzError
-from buzz_core.protocol.memory import CORE, CORE_BYTES, Cipher, Entry
+from buzz_core.protocol.memory import CORE, CORE_BYTES, MemoryCipher, MemoryEntry
 from buzz_core.protocol.profiles import Profile
 from buzz_core.text import counted, one_line, printable, size_label
 from buzz_tui import clock
@@ -31,10 +31,10 @@ class MemoryScreen(Listing):
     def __init__(self, workspace: Workspace, agent: Profile) -> None:
         super().__init__([("↑↓", "move"), ("tab", "scroll"), ("c", "copy"), ("r", "reload")])
         self._agent = agent
-        self._memories = Memories(
-            workspace.lookup.bridge, Cipher.of_owner(workspace.identity.keys, agent.key)
+        self._memories = MemoryApi(
+            workspace.queries.http, MemoryCipher.of_owner(workspace.identity.keys, agent.key)
         )
-        self._entries: list[Entry] = []
+        self._entries: list[MemoryEntry] = []
         self._reader = Reader()
         self.list.add_class("few")
 
@@ -75,7 +75,7 @@ class MemoryScreen(Listing):
             return Content.styled(note, "$warning")
         return f"{counted(len(self._entries), 'memory', 'memories')}. To change one, ask it."
 
-    def _row(self, entry: Entry) -> Row:
+    def _row(self, entry: MemoryEntry) -> Row:
         content = Content.assemble(
             (
                 set_cell_size(
@@ -96,5 +96,5 @@ class MemoryScreen(Listing):
         self._reader.scroll_home(animate=False)
 
 
-def _is_heavy(entry: Entry) -> bool:
+def _is_heavy(entry: MemoryEntry) -> bool:
     return entry.slug == CORE and entry.size > CORE_BYTES

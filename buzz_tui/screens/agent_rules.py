@@ -7,10 +7,10 @@ from textual.app import ComposeResult
 from textual.containers import VerticalGroup
 from textual.widgets import Static
 
-from buzz_agents.hosting import record
+from buzz_agents.hosting import agent_config
+from buzz_agents.hosting.agent_config import AgentConfig, AgentLimits
 from buzz_agents.hosting.agents import AgentHost
-from buzz_agents.hosting.record import Agent, Limits
-from buzz_core.client.people import People
+from buzz_core.client.state.people import People
 from buzz_core.errors import InvalidInput
 from buzz_core.nostr import to_npub
 from buzz_core.nostr.keys import is_hex_id
@@ -36,11 +36,11 @@ _NUMBERS = {
 _VALID = {"max_agent_turns": "1 or more", "agents": "from 1 to 32"}
 
 
-def saving(agent: Agent) -> str:
+def saving(agent: AgentConfig) -> str:
     return "save for its next launch" if agent.place else "save and restart it"
 
 
-def _save_keys(agent: Agent) -> str:
+def _save_keys(agent: AgentConfig) -> str:
     return f"enter {saving(agent)}  tab next  esc cancel"
 
 
@@ -55,7 +55,7 @@ class GateFields(VerticalGroup):
         self._listed = {people[key].name: key for key in sorted(keys)}
         self._listed |= {to_npub(key): key for key in keys - {*self._listed.values()}}
         self._people = text_input("Names, with commas between", ", ".join(self._listed))
-        self._warning = Static(record.SHARED_WARNING, classes="warning")
+        self._warning = Static(agent_config.SHARED_WARNING, classes="warning")
 
     def compose(self) -> ComposeResult:
         yield field("Hears", self._mode).add_class(self._row_class)
@@ -89,7 +89,7 @@ class GateFields(VerticalGroup):
 class GateForm(Form[None]):
     AUTO_FOCUS = "Choice"
 
-    def __init__(self, host: AgentHost, agent: Agent) -> None:
+    def __init__(self, host: AgentHost, agent: AgentConfig) -> None:
         super().__init__(f"Who may talk to {agent.name}?", "Save", _save_keys(agent))
         self._host, self._agent = host, agent
         self._gate = GateFields(host.workspace.people, agent.gate)
@@ -104,7 +104,7 @@ class GateForm(Form[None]):
 class LimitsForm(Form[bool]):
     AUTO_FOCUS = "Choice"
 
-    def __init__(self, host: AgentHost, agent: Agent) -> None:
+    def __init__(self, host: AgentHost, agent: AgentConfig) -> None:
         super().__init__(f"Limits of {agent.name}", "Save", _save_keys(agent))
         self._host, self._agent, limits = host, agent, agent.limits
         modes = dict(_PERMISSIONS)
@@ -117,7 +117,7 @@ class LimitsForm(Form[bool]):
             name: text_input("", f"{getattr(limits, name):.12g}" if getattr(limits, name) else "")
             for name in _NUMBERS
         }
-        self._warning = Static(record.BYPASS_WARNING, classes="warning")
+        self._warning = Static(agent_config.BYPASS_WARNING, classes="warning")
 
     def fields(self) -> ComposeResult:
         yield field("Asks me", self._asks)
@@ -138,17 +138,17 @@ class LimitsForm(Form[bool]):
             if text := box.value.strip().lstrip("$"):
                 with checking(box):
                     fields[name] = _number(name, text)
-        await self._host.update(replace(self._agent, limits=msgspec.convert(fields, Limits)))
+        await self._host.update(replace(self._agent, limits=msgspec.convert(fields, AgentLimits)))
         return True
 
     @on(Choice.Changed)
     def _show_warning(self) -> None:
-        self._warning.display = Limits(self._modes[self._asks.value]).never_asks
+        self._warning.display = AgentLimits(self._modes[self._asks.value]).never_asks
 
 
 def _number(name: str, text: str) -> object:
     try:
-        return getattr(msgspec.convert({name: text}, Limits, strict=False), name)
+        return getattr(msgspec.convert({name: text}, AgentLimits, strict=False), name)
     except msgspec.ValidationError:
         hint = _VALID.get(name, "such as 50, or nothing for no limit")
         raise InvalidInput(f"{_NUMBERS[name][0]} takes a number, {hint}.") from None

@@ -11,7 +11,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.widgets import OptionList, Static
 
-from buzz_core.client import notices
+from buzz_core.client.state import notifications
 from buzz_core.errors import BuzzError
 from buzz_core.protocol.profiles import Profile
 from buzz_core.protocol.usage import Spend
@@ -153,8 +153,8 @@ class AgentsScreen(Listing):
             self._spend[agent] = (turns_ended, await self._workspace.watch.spend_today(agent))
             self._redraws.request()
 
-    def _hear(self, notice: notices.Notice) -> None:
-        if not isinstance(notice, notices.MessageArrived | notices.ConversationChanged):
+    def _hear(self, notice: notifications.Notification) -> None:
+        if not isinstance(notice, notifications.MessageArrived | notifications.ConversationChanged):
             self._redraws.request()
 
     def _redraw(self) -> None:

@@ -6,7 +6,7 @@ from textual import on
 from textual.content import Content
 from textual.widgets import Input
 
-from buzz_core.client.conversation import Conversation
+from buzz_core.client.state.conversation import Conversation
 from buzz_core.text import counted, one_line
 from buzz_tui import fuzzy
 from buzz_tui.screens.form import text_input

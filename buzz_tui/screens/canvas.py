@@ -8,8 +8,9 @@ from textual.binding import Binding, BindingType
 from textual.content import Content
 from textual.widgets import Static
 
-from buzz_core.client import canvases, notices
-from buzz_core.client.conversation import Conversation
+from buzz_core.client.api import canvases
+from buzz_core.client.state import notifications
+from buzz_core.client.state.conversation import Conversation
 from buzz_core.errors import BuzzError, Conflict
 from buzz_core.merge import first_conflict
 from buzz_core.protocol import search
@@ -140,8 +141,8 @@ class CanvasScreen(Overlay[None]):
             draft = Draft(self._editor.text, self._base) if changed else Draft()
             self._memory.keep_draft(self._draft_key, draft)
 
-    def _hear(self, notice: notices.Notice) -> None:
-        if notice == notices.ConversationChanged(self._conversation.id):
+    def _hear(self, notice: notifications.Notification) -> None:
+        if notice == notifications.ConversationChanged(self._conversation.id):
             self._redraw()
 
     def _set_editing(self, editing: bool) -> None:

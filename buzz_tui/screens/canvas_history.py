@@ -10,8 +10,8 @@ from textual.content import Content
 from textual.widgets import OptionList
 
 from buzz_core import patch
-from buzz_core.client import canvases
-from buzz_core.client.conversation import Conversation
+from buzz_core.client.api import canvases
+from buzz_core.client.state.conversation import Conversation
 from buzz_core.client.workspace import Workspace
 from buzz_core.errors import BuzzError
 from buzz_core.merge import MAX_COMPARED_LINES

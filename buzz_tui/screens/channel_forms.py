@@ -3,10 +3,10 @@
 from textual.app import ComposeResult
 from textual.widgets import Static
 
-from buzz_core.client.conversation import Conversation
+from buzz_core.client.state.conversation import Conversation
 from buzz_core.client.workspace import Workspace
 from buzz_core.errors import InvalidInput
-from buzz_core.protocol.channels import Changes, Visibility
+from buzz_core.protocol.channels import ChannelChanges, Visibility
 from buzz_core.protocol.members import Role
 from buzz_core.text import one_line
 from buzz_tui.screens.form import Form, checking, field, text_input
@@ -80,7 +80,7 @@ class ConfigureForm(Form[None]):
         with checking(self._idle):
             changed = {k: v for k, v in self._values().items() if v != self._before[k]}
         if changed:
-            await self._workspace.change(self._conversation, Changes(**changed))  # type: ignore[arg-type]
+            await self._workspace.change(self._conversation, ChannelChanges(**changed))  # type: ignore[arg-type]
 
     def _values(self) -> dict[str, object]:
         return {

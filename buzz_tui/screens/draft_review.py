@@ -10,10 +10,10 @@ from textual.binding import Binding, BindingType
 
 from buzz_agents import providers
 from buzz_agents.hosting import built_in, runtimes
-from buzz_agents.hosting.record import Agent
+from buzz_agents.hosting.agent_config import AgentConfig
 from buzz_core import patch
 from buzz_core.errors import BuzzError, InvalidInput
-from buzz_core.protocol.drafts import Draft, Proposal
+from buzz_core.protocol.drafts import AgentDraft, Proposal
 from buzz_core.protocol.gates import Gate, RespondTo
 from buzz_core.text import one_line, printable
 from buzz_tui.commands.agents import start
@@ -26,14 +26,14 @@ from buzz_tui.widgets.agent_facts import GATE_NAMES
 from buzz_tui.widgets.exact_text import Part
 
 
-def wish_of(draft: Draft) -> str:
+def wish_of(draft: AgentDraft) -> str:
     proposal = draft.proposal
     if proposal.agent_name is None:
         return f"drafted a new agent, {one_line(proposal.display_name or '', 40)}"
     return f"drafted a change to {one_line(proposal.agent_name, 40)}"
 
 
-def gist_of(draft: Draft) -> str:
+def gist_of(draft: AgentDraft) -> str:
     proposal = draft.proposal
     fields = (
         proposal.display_name,
@@ -52,7 +52,7 @@ class DraftScreen(Agreement):
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("enter", "answer(True)")]
 
-    def __init__(self, room: RoomView, draft: Draft) -> None:
+    def __init__(self, room: RoomView, draft: AgentDraft) -> None:
         proposal, workspace = draft.proposal, room.workspace
         facts = {
             "Name": proposal.display_name,
@@ -73,7 +73,7 @@ class DraftScreen(Agreement):
         return self.text.is_seen  # The form has to be saved as well.
 
 
-def review(room: RoomView, draft: Draft) -> None:
+def review(room: RoomView, draft: AgentDraft) -> None:
     def read(is_wanted: bool | None) -> None:
         if is_wanted:
             room.attempt(_open_form(room, draft))
@@ -81,10 +81,10 @@ def review(room: RoomView, draft: Draft) -> None:
     room.app.push_screen(DraftScreen(room, draft), read)
 
 
-async def _open_form(room: RoomView, draft: Draft) -> None:
+async def _open_form(room: RoomView, draft: AgentDraft) -> None:
     proposal, author = draft.proposal, room.workspace.people[draft.author].name
 
-    def saved(agent: Agent | None) -> None:
+    def saved(agent: AgentConfig | None) -> None:
         if agent:
             room.attempt(_settle(room, draft, agent))
 
@@ -107,21 +107,21 @@ async def _open_form(room: RoomView, draft: Draft) -> None:
         room.app.push_screen(EditAgentForm(room.context, new, proposed), saved)
 
 
-def discard(room: RoomView, draft: Draft) -> None:
+def discard(room: RoomView, draft: AgentDraft) -> None:
     words = f"{room.workspace.people[draft.author].name} {wish_of(draft)}. No agent will change."
     room.app.push_screen(
         Confirm("Discard the draft?", words, "Discard", partial(room.workspace.settle, draft))
     )
 
 
-def _opens_in_wizard(room: RoomView, draft: Draft, author: str) -> bool:
+def _opens_in_wizard(room: RoomView, draft: AgentDraft, author: str) -> bool:
     # Late: the studio is slow to load, and most who open their inbox have no draft in it.
     from buzz_tui.screens.studio import designer
 
     return designer.open_in_wizard(room, draft, author)
 
 
-async def _settle(room: RoomView, draft: Draft, agent: Agent) -> str | None:
+async def _settle(room: RoomView, draft: AgentDraft, agent: AgentConfig) -> str | None:
     await room.workspace.settle(draft)
     return (
         await start(room, agent.name)
@@ -130,7 +130,7 @@ async def _settle(room: RoomView, draft: Draft, agent: Agent) -> str | None:
     )
 
 
-def _as_proposed(agent: Agent, proposal: Proposal) -> tuple[Agent, list[str]]:
+def _as_proposed(agent: AgentConfig, proposal: Proposal) -> tuple[AgentConfig, list[str]]:
     """Also return what was passed over. A draft can name a runtime, but never a command."""
     skipped = []
     agent = replace(
@@ -158,8 +158,8 @@ def _as_proposed(agent: Agent, proposal: Proposal) -> tuple[Agent, list[str]]:
     return agent, skipped
 
 
-def _changes(old: Agent, new: Agent) -> Iterator[str]:
-    def facts(agent: Agent) -> dict[str, str]:
+def _changes(old: AgentConfig, new: AgentConfig) -> Iterator[str]:
+    def facts(agent: AgentConfig) -> dict[str, str]:
         return {
             "Hears": GATE_NAMES.get(agent.gate.mode, "Nobody"),
             "Name": agent.name,

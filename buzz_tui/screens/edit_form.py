@@ -3,7 +3,7 @@
 from textual import on
 from textual.app import ComposeResult
 
-from buzz_core.client.conversation import Conversation
+from buzz_core.client.state.conversation import Conversation
 from buzz_core.protocol.messages import Message
 from buzz_core.text import printable
 from buzz_tui.context import Context

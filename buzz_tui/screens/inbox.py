@@ -9,10 +9,10 @@ from textual.binding import Binding, BindingType
 from textual.content import Content
 from textual.widgets import OptionList, Static
 
-from buzz_core.client.inbox import Item, Reason
-from buzz_core.client.outbox import Letter
-from buzz_core.protocol.drafts import Draft
-from buzz_core.protocol.workflows import Gate
+from buzz_core.client.state.inbox import InboxItem, InboxReason
+from buzz_core.client.storage.outbox import OutboxEntry
+from buzz_core.protocol.drafts import AgentDraft
+from buzz_core.protocol.workflows import WorkflowApproval
 from buzz_core.text import counted, one_line
 from buzz_core.visible import visible
 from buzz_tui.commands.writing import recover
@@ -30,14 +30,18 @@ _START_CHARACTERS = 200
 _REFRESH_SECONDS = 0.5
 _WAITING = "Needs you"
 # Each tab's reason, and what it says when empty.
-_TABS: dict[str, tuple[Reason | None, str]] = {
+_TABS: dict[str, tuple[InboxReason | None, str]] = {
     "All": (None, "Nothing yet. Mentions, replies and your agents' work gather here."),
-    "Mentions": (Reason.MENTION, "Nobody has mentioned you, or written to you directly."),
-    "Replies": (Reason.REPLY, "Nobody has answered in a thread that you wrote in."),
+    "Mentions": (InboxReason.MENTION, "Nobody has mentioned you, or written to you directly."),
+    "Replies": (InboxReason.REPLY, "Nobody has answered in a thread that you wrote in."),
     _WAITING: (None, "No approval or draft waits for you, and no message was refused."),
-    "Agents": (Reason.AGENT, "Your agents have written nothing. {agent} creates one."),
+    "Agents": (InboxReason.AGENT, "Your agents have written nothing. {agent} creates one."),
 }
-_NOTES = {Reason.MENTION: "mentioned you", Reason.REPLY: "replied", Reason.AGENT: "wrote"}
+_NOTES = {
+    InboxReason.MENTION: "mentioned you",
+    InboxReason.REPLY: "replied",
+    InboxReason.AGENT: "wrote",
+}
 
 
 class InboxScreen(Listing):
@@ -51,7 +55,7 @@ class InboxScreen(Listing):
     def __init__(self, room: RoomView) -> None:
         self._tabs = Static(classes="tabs")
         super().__init__([], self._tabs)
-        self._drafts: list[Draft] = []
+        self._drafts: list[AgentDraft] = []
         """Those of the first rows."""
         self._room = room
         self._workspace = room.workspace
@@ -73,7 +77,7 @@ class InboxScreen(Listing):
 
     def action_mark_read(self) -> None:
         for conversation in self._workspace.joined():
-            if self._workspace.inbox.tally(conversation).for_me:
+            if self._workspace.inbox.unread_counts(conversation).for_me:
                 self._workspace.mark_read(conversation)
         self._redraw()
 
@@ -82,7 +86,7 @@ class InboxScreen(Listing):
             draft_review.discard(self._room, draft)
 
     @property
-    def _chosen_draft(self) -> Draft | None:
+    def _chosen_draft(self) -> AgentDraft | None:
         index = self.list.highlighted
         return self._drafts[index] if index is not None and index < len(self._drafts) else None
 
@@ -120,7 +124,7 @@ class InboxScreen(Listing):
         self._tabs.update(Content.assemble(*tabs))
         self._show_keys()
 
-    def _row(self, item: Item) -> Row:
+    def _row(self, item: InboxItem) -> Row:
         note = next((words for reason, words in _NOTES.items() if reason in item.reasons), "")
         first = byline(self._workspace, item.message.channel, item.message, note)
         go = partial(self._room.go_to, item.message)
@@ -149,18 +153,18 @@ class InboxScreen(Listing):
             first = Content.assemble((name, "bold"), ("  needs your approval", "$warning"))
             first += Content.styled(f"  {origins.of_gate(self._workspace, gate)}", "$quiet")
             yield _request(first, gate.message, partial(self._decide, gate))
-        for letter in (each for each in self._workspace.letters if each.refusal):
-            first = Content.assemble(("Not sent", "bold"), (f"  {letter.refusal}", "$error"))
-            yield _two_lines("!", first, letter.text, partial(self._recover, letter))
+        for outbox_entry in (each for each in self._workspace.outbox_entries if each.refusal):
+            first = Content.assemble(("Not sent", "bold"), (f"  {outbox_entry.refusal}", "$error"))
+            yield _two_lines("!", first, outbox_entry.text, partial(self._recover, outbox_entry))
 
-    def _open_draft(self, draft: Draft) -> None:
+    def _open_draft(self, draft: AgentDraft) -> None:
         draft_review.review(self._room, draft)
 
-    def _decide(self, gate: Gate) -> None:
+    def _decide(self, gate: WorkflowApproval) -> None:
         self._room.app.push_screen(Decision(self._room, gate))
 
-    def _recover(self, letter: Letter) -> None:
-        recover(self._room, letter)
+    def _recover(self, outbox_entry: OutboxEntry) -> None:
+        recover(self._room, outbox_entry)
 
 
 def _request(first: Content, text: str, pick: Callable[[], object]) -> Row:

@@ -12,7 +12,7 @@ from textual.widget import Widget
 from textual.widgets import Input, OptionList, Static
 from textual.widgets.option_list import Option
 
-from buzz_core.client.model import Model
+from buzz_core.client.state.relay_state import RelayState
 from buzz_core.protocol.canvas import Canvas
 from buzz_core.protocol.messages import Message
 from buzz_tui import clock
@@ -93,7 +93,7 @@ class Listing(Overlay[None]):
             self.near_the_end()
 
 
-def byline(model: Model, channel: str, text: Message | Canvas, note: str = "") -> Content:
+def byline(model: RelayState, channel: str, text: Message | Canvas, note: str = "") -> Content:
     """Say who wrote a text, where and when."""
     conversation = model.conversations.get(channel)
     where = titles.heading(model, conversation) if conversation else ""

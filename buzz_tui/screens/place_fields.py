@@ -14,8 +14,8 @@ from textual.widgets import Input, Static
 
 from buzz_agents.hosting.agents import AgentHost, check_folder
 from buzz_agents.hosting.remote import discovery, payload
-from buzz_agents.hosting.remote.records import Place, Scalar
-from buzz_agents.hosting.remote.schema import Field, text_of
+from buzz_agents.hosting.remote.records import RemoteTarget, Scalar
+from buzz_agents.hosting.remote.schema import ConfigField, text_of
 from buzz_core.errors import BuzzError, InvalidInput
 from buzz_core.text import one_line
 from buzz_tui import paths
@@ -23,7 +23,7 @@ from buzz_tui.screens.form import checking, field, text_input
 from buzz_tui.widgets.choice import Choice
 
 if TYPE_CHECKING:
-    from buzz_agents.hosting.remote.provider import Info
+    from buzz_agents.hosting.remote.provider import ProviderInfo
 
 _HERE, _UNSET = "This machine", "Not set"
 _ROW_CELLS = 45
@@ -35,7 +35,7 @@ class PlaceFields(VerticalGroup):
     class Moved(Message):
         pass
 
-    def __init__(self, host: AgentHost, place: Place | None, folder: Path) -> None:
+    def __init__(self, host: AgentHost, place: RemoteTarget | None, folder: Path) -> None:
         super().__init__()
         self._host, self._before = host, place
         names = [_HERE, *sorted({*discovery.installed(), *([place.provider] if place else [])})]
@@ -47,8 +47,8 @@ class PlaceFields(VerticalGroup):
             "e.g. ANTHROPIC_API_KEY", ", ".join(place.variables) if place else ""
         )
         self._settings, self._hint = VerticalGroup(), Static(classes="hint")
-        self._boxes: dict[Input | Choice, Field] = {}
-        self._info: Info | None = None
+        self._boxes: dict[Input | Choice, ConfigField] = {}
+        self._info: ProviderInfo | None = None
         self._status = ""
         """Why there are no fields yet."""
 
@@ -69,7 +69,7 @@ class PlaceFields(VerticalGroup):
     def on_mount(self) -> None:
         self._show_place()
 
-    def read(self) -> tuple[Path, Place | None]:
+    def read(self) -> tuple[Path, RemoteTarget | None]:
         if not self.is_remote:
             with checking(self._folder):
                 check_folder(folder := paths.typed(self._folder.value).absolute())
@@ -83,10 +83,10 @@ class PlaceFields(VerticalGroup):
                 if (value := setting.read(_typed(box, setting))) is not None:
                     config[setting.name] = value
         with checking(self._relay):
-            self._host.relay_from_afar(relay := self._relay.value.strip())
+            self._host.relay_for_remote_agents(relay := self._relay.value.strip())
         with checking(self._variables):
             payload.check_variables(names := self._variables.value.replace(",", " ").split())
-        return Path(), Place(self._where.value, config, relay, tuple(names))
+        return Path(), RemoteTarget(self._where.value, config, relay, tuple(names))
 
     @on(Choice.Changed)
     def _choice_changed(self, event: Choice.Changed) -> None:
@@ -103,7 +103,7 @@ class PlaceFields(VerticalGroup):
         if self.is_remote:
             self._relay.placeholder = "Needed: from here, the relay is on loopback"
             with suppress(BuzzError):
-                self._relay.placeholder = str(self._host.relay_from_afar())
+                self._relay.placeholder = str(self._host.relay_for_remote_agents())
             self._status = f"Asking {self._where.value} for its settings…"
             self._say(self._status)
             self._ask(self._where.value)
@@ -151,7 +151,7 @@ def _choice(names: list[str], value: str) -> Choice:
     return Choice(dict.fromkeys(names, ""), value, in_a_row=fits)
 
 
-def _options(setting: Field) -> dict[str, str]:
+def _options(setting: ConfigField) -> dict[str, str]:
     """Return what each choice stands for, by its label."""
     listed = {one_line(text_of(x), 40): text_of(x) for x in setting.options}
     if setting.type == "boolean" and not listed:
@@ -160,7 +160,7 @@ def _options(setting: Field) -> dict[str, str]:
     return ({_UNSET: ""} if may_be_unset else {}) | listed
 
 
-def _box(setting: Field, value: Scalar | None) -> Input | Choice:
+def _box(setting: ConfigField, value: Scalar | None) -> Input | Choice:
     if options := _options(setting):
         chosen = next((label for label, x in options.items() if x == text_of(value)), "")
         return _choice(list(options), chosen)
@@ -169,5 +169,5 @@ def _box(setting: Field, value: Scalar | None) -> Input | Choice:
     return text_input(one_line(setting.description, _ROW_CELLS), one_line(text_of(value), 4096))
 
 
-def _typed(box: Input | Choice, setting: Field) -> str:
+def _typed(box: Input | Choice, setting: ConfigField) -> str:
     return _options(setting)[box.value] if isinstance(box, Choice) else box.value

@@ -13,8 +13,8 @@ from textual.widgets import Button, Input, Static
 from buzz_agents import providers
 from buzz_agents.hosting import built_in, runtimes
 from buzz_agents.hosting.agents import AgentHost
-from buzz_agents.hosting.built_in import Access
-from buzz_agents.providers import PROVIDERS, Provider
+from buzz_agents.hosting.built_in import ProviderAccess
+from buzz_agents.providers import PROVIDERS, ModelProvider
 from buzz_core.errors import BuzzError
 from buzz_tui.screens.form import checking, field, focus_onward, text_input
 from buzz_tui.widgets.choice import Choice
@@ -28,8 +28,8 @@ _LOCAL_HINT = "A local server is like http://localhost:11434/v1"
 class Setup:
     command: tuple[str, ...] = ()
     model: str = ""
-    provider: Provider | None = None
-    access: Access | None = None
+    provider: ModelProvider | None = None
+    access: ProviderAccess | None = None
     """For the built-in runtime. Given to the form, it is the one that is stored."""
 
 
@@ -113,10 +113,10 @@ class RuntimeFields(VerticalGroup):
         return self._runtime.value == built_in.NAME
 
     @property
-    def _chosen(self) -> Provider:
+    def _chosen(self) -> ModelProvider:
         return next(each for each in PROVIDERS.values() if each.name == self._provider.value)
 
-    def _access(self) -> Access:
+    def _access(self) -> ProviderAccess:
         with checking(self._address):
             built_in.checked_address(self._chosen, self._address.value)
         with checking(self._key):
@@ -182,7 +182,7 @@ class RuntimeFields(VerticalGroup):
     async def _test(self, button: Button) -> None:
         self._say("Testing…", "$quiet")
         try:
-            verdict = await built_in.try_out(self._access(), self._model.value.strip())
+            verdict = await built_in.test_model(self._access(), self._model.value.strip())
         except BuzzError as error:
             self._say(str(error), "$error")
             if button.has_focus:

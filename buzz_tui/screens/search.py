@@ -9,8 +9,8 @@ from textual import on, work
 from textual.content import Content
 from textual.widgets import Input
 
-from buzz_core.client.conversation import Conversation
-from buzz_core.client.search import Search
+from buzz_core.client.api.search import MessageSearch
+from buzz_core.client.state.conversation import Conversation
 from buzz_core.errors import BuzzError
 from buzz_core.protocol.canvas import Canvas
 from buzz_core.protocol.messages import Message
@@ -37,7 +37,7 @@ class SearchScreen(Listing):
         self._query = text_input("Search messages and canvases", query)
         super().__init__([("↑↓", "move"), ("enter", "search, or go to the result")], self._query)
         self._room = room
-        self._search: Search | None = None
+        self._search: MessageSearch | None = None
         self._searched = ""
         self._is_fetching = False
         self._canvases_found = 0
@@ -76,7 +76,7 @@ class SearchScreen(Listing):
         workspace, self._search, self._searched = self._room.workspace, None, query
         self.show([])
         self.say("Searching…")
-        search = Search(query, workspace, workspace.lookup.bridge)
+        search = MessageSearch(query, workspace, workspace.queries.http)
         canvases, hits = await asyncio.gather(search.canvases(), search.next_page())
         self.show(
             self._canvas_row(workspace.conversations[channel], canvas, search.words)
@@ -86,7 +86,7 @@ class SearchScreen(Listing):
         self._search, self._canvases_found = search, len(self.rows)
         self._add(search, hits)
 
-    def _add(self, search: Search, hits: list[Message]) -> None:
+    def _add(self, search: MessageSearch, hits: list[Message]) -> None:
         known = self._room.workspace.conversations
         self.extend(self._row(hit, search.words) for hit in hits if hit.channel in known)
         canvases, messages = self._canvases_found, len(self.rows) - self._canvases_found

@@ -8,27 +8,30 @@ from textual.content import Content
 from textual.widgets import Label, Static
 
 from buzz_agents.hosting import sharing
-from buzz_agents.hosting.own import OwnRelay
-from buzz_agents.hosting.sharing import Sharing, Way
-from buzz_core.client.bridge import Bridge
+from buzz_agents.hosting.own_relay import OwnRelay
+from buzz_agents.hosting.sharing import Sharing, SharingMethod
+from buzz_core.client.transport.http import HttpClient
 from buzz_core.protocol.roster import InviteTerms
 from buzz_tui.screens.form import Form, checking, field, text_input
 from buzz_tui.widgets.choice import Choice
 
 _WAYS = {
-    "SSH tunnel": (Way.TUNNEL, "for guests who can log in here"),
-    "Network": (Way.ADDRESS, "for a LAN or VPN; encrypted"),
-    "Public URL": (Way.PROXY, "behind your own TLS proxy"),
-    "Not shared": (Way.NOT_SHARED, "only this machine"),
+    "SSH tunnel": (SharingMethod.TUNNEL, "for guests who can log in here"),
+    "Network": (SharingMethod.ADDRESS, "for a LAN or VPN; encrypted"),
+    "Public URL": (SharingMethod.PROXY, "behind your own TLS proxy"),
+    "Not shared": (SharingMethod.NOT_SHARED, "only this machine"),
 }
 _FIELDS = {
-    Way.TUNNEL: ("Login", "Each invite comes with the ssh command that opens the tunnel."),
-    Way.ADDRESS: (
+    SharingMethod.TUNNEL: (
+        "Login",
+        "Each invite comes with the ssh command that opens the tunnel.",
+    ),
+    SharingMethod.ADDRESS: (
         "Address",
         "It listens on port {port} with TLS. Each invite pins its certificate.",
     ),
-    Way.PROXY: ("URL", "Point the proxy at 127.0.0.1:{port}, with WebSockets on."),
-    Way.NOT_SHARED: ("", "Guests stay members, but cannot reach it."),
+    SharingMethod.PROXY: ("URL", "Point the proxy at 127.0.0.1:{port}, with WebSockets on."),
+    SharingMethod.NOT_SHARED: ("", "Guests stay members, but cannot reach it."),
 }
 _LIFETIMES = {"1 hour": 3600, "3 days": 3 * 86400, "30 days": 30 * 86400}
 
@@ -41,8 +44,8 @@ class ShareForm(Form[Sharing]):
         super().__init__("How will others reach your workspace?", "Save", "enter next  esc cancel")
         self._own, self._port, now = own, port, own.sharing
         self._suggested = {
-            Way.TUNNEL: sharing.ssh_destination(),
-            Way.ADDRESS: next(iter(sharing.network_addresses()), ""),
+            SharingMethod.TUNNEL: sharing.ssh_destination(),
+            SharingMethod.ADDRESS: next(iter(sharing.network_addresses()), ""),
             now.way: now.where,
         }
         chosen = next(name for name, (way, _) in _WAYS.items() if way is now.way)
@@ -79,11 +82,11 @@ class ShareForm(Form[Sharing]):
 class InviteForm(Form[str]):
     AUTO_FOCUS = "Choice"
 
-    def __init__(self, bridge: Bridge) -> None:
+    def __init__(self, http: HttpClient) -> None:
         super().__init__(
             "Invite to this workspace", "Make link", "enter make link  tab next  esc cancel"
         )
-        self._bridge = bridge
+        self._http = http
         self._uses = Choice({"One person": "the link works once", "Anyone": "who has the link"})
         self._lifetime = Choice(dict.fromkeys(_LIFETIMES, ""), "3 days")
 
@@ -93,4 +96,4 @@ class InviteForm(Form[str]):
 
     async def submit(self) -> str:
         uses = 1 if self._uses.value == "One person" else None
-        return await self._bridge.invite(InviteTerms(_LIFETIMES[self._lifetime.value], uses))
+        return await self._http.invite(InviteTerms(_LIFETIMES[self._lifetime.value], uses))

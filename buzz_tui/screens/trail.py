@@ -7,7 +7,7 @@ from textual import work
 from textual.binding import Binding, BindingType
 from textual.content import Content
 
-from buzz_core.client.trail import Deed, Trail
+from buzz_core.client.api.audit_trail import AuditEntry, AuditTrail
 from buzz_core.errors import BuzzError
 from buzz_core.nostr import to_npub
 from buzz_core.protocol.profiles import Profile
@@ -28,8 +28,8 @@ class TrailScreen(Listing):
     def __init__(self, room: RoomView, member: Profile) -> None:
         super().__init__([("↑↓", "move"), ("enter", "go there"), ("v", "signed event")])
         self._room, self._member = room, member
-        self._trail = Trail(member.key, room.workspace, room.workspace.lookup.bridge)
-        self._deeds: list[Deed] = []
+        self._trail = AuditTrail(member.key, room.workspace, room.workspace.queries.http)
+        self._deeds: list[AuditEntry] = []
         self._is_fetching = False
 
     def on_mount(self) -> None:
@@ -59,7 +59,7 @@ class TrailScreen(Listing):
             self.say(str(error), is_problem=True)
         self._is_fetching = False
 
-    def _row(self, deed: Deed) -> Row:
+    def _row(self, deed: AuditEntry) -> Row:
         workspace = self._room.workspace
         conversation = workspace.conversations.get(deed.channel or "")
         where = f"  {titles.heading(workspace, conversation)}" if conversation else ""

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from rich.style import Style
 from rich.text import Text
 
-from buzz_core.client.agent_watch import UNFINISHED, Sort, Step
-from buzz_core.client.model import Model
+from buzz_core.client.state.agent_activity import UNFINISHED, ActivityKind, ActivityStep
+from buzz_core.client.state.relay_state import RelayState
 from buzz_core.text import one_line, printable
 from buzz_tui.theme import palette
 from buzz_tui.widgets import titles
@@ -17,19 +17,22 @@ _OUTPUT_LINES, _DIFF_LINES = 6, 30
 _STATUS_MARKS = {"completed": "✓", "failed": "✗", UNFINISHED: "·"}
 
 
-def activity_lines(model: Model, steps: Iterable[Step], width: int) -> list[Text]:
+def activity_lines(model: RelayState, steps: Iterable[ActivityStep], width: int) -> list[Text]:
     return [line for step in steps for line in _lines(model, step, width)]
 
 
-def _lines(model: Model, step: Step, width: int) -> list[Text]:
+def _lines(model: RelayState, step: ActivityStep, width: int) -> list[Text]:
     colors = palette()
-    if step.sort is Sort.TURN:
+    if step.sort is ActivityKind.TURN:
         conversation = model.conversations.get(step.channel or "")
         where = titles.heading(model, conversation) if conversation else "elsewhere"
         return [rule(one_line(where, width - 6) if step.channel else "heartbeat", width)]
-    if step.sort is not Sort.TOOL:
-        styles = {Sort.THOUGHT: colors.quiet + Style(italic=True), Sort.PLAN: colors.link}
-        style = colors.bad if step.sort is Sort.ERROR else styles.get(step.sort, Style())
+    if step.sort is not ActivityKind.TOOL:
+        styles = {
+            ActivityKind.THOUGHT: colors.quiet + Style(italic=True),
+            ActivityKind.PLAN: colors.link,
+        }
+        style = colors.bad if step.sort is ActivityKind.ERROR else styles.get(step.sort, Style())
         return wrapped(Text(printable(step.text).strip(), style), width)
     by_status = {"completed": colors.good, "failed": colors.bad, UNFINISHED: colors.quiet}
     color = by_status.get(step.status, colors.warning)

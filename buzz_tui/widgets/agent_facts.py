@@ -5,13 +5,13 @@ from pathlib import Path
 from rich.cells import set_cell_size
 from textual.content import Content
 
+from buzz_agents.hosting.agent_config import SHARED_WARNING, AgentConfig
 from buzz_agents.hosting.agents import AgentHost
-from buzz_agents.hosting.record import SHARED_WARNING, Agent
-from buzz_agents.hosting.remote.records import Place
-from buzz_core.client.conversation import Conversation
+from buzz_agents.hosting.remote.records import RemoteTarget
+from buzz_core.client.state.conversation import Conversation
 from buzz_core.client.workspace import Workspace
 from buzz_core.protocol.gates import Gate, RespondTo
-from buzz_core.protocol.observer import Report
+from buzz_core.protocol.observer import HarnessReport
 from buzz_core.protocol.profiles import Profile
 from buzz_core.protocol.usage import Spend
 from buzz_core.text import counted, one_line
@@ -29,19 +29,21 @@ def channels_of(workspace: Workspace, agent: Profile) -> list[Conversation]:
     return [each for each in workspace.active_conversations() if agent.key in each.members]
 
 
-def report_of(workspace: Workspace, agent: Profile) -> Report:
+def report_of(workspace: Workspace, agent: Profile) -> HarnessReport:
     """Its latest report, which lapses when it goes offline."""
     report = workspace.watch.activity[agent.key].report
-    return report if report and workspace.people.is_present(agent.key) else Report()
+    return report if report and workspace.people.is_present(agent.key) else HarnessReport()
 
 
-def starting(agent: Agent) -> str:
+def starting(agent: AgentConfig) -> str:
     if agent.place:
         return f"Deploying {agent.name} on {agent.place.provider}. That can take some minutes…"
     return f"Starting {agent.name}…"
 
 
-def agent_row(workspace: Workspace, agent: Profile, spend: Spend, place: Place | None) -> Content:
+def agent_row(
+    workspace: Workspace, agent: Profile, spend: Spend, place: RemoteTarget | None
+) -> Content:
     report = report_of(workspace, agent)
     state = titles.agent_state(workspace, agent.key, is_busy=bool(report.working_since))
     notes = [
@@ -100,19 +102,19 @@ def _audience(workspace: Workspace, gate: Gate) -> str:
     return GATE_NAMES.get(gate.mode, "Nobody") + f": {guests}" * bool(guests)
 
 
-def _runs(agent: Agent) -> str:
+def _runs(agent: AgentConfig) -> str:
     runtime = f"{agent.model} ({agent.provider})" if agent.provider else Path(agent.command[0]).name
     return runtime if agent.place else f"{runtime} in {paths.shown(Path(agent.folder))}"
 
 
-def _where(host: AgentHost, agent: Agent) -> str:
+def _where(host: AgentHost, agent: AgentConfig) -> str:
     if (remote := host.remote(agent)) is None:
         return ""
     last = remote.deployment
     return f"{remote.place.provider} · {(last and last.agent_id) or 'not deployed yet'}"
 
 
-def _budget(agent: Agent) -> str:
+def _budget(agent: AgentConfig) -> str:
     limits = agent.limits
     parts = (
         counted(limits.daily_turns, "turn") * bool(limits.daily_turns),

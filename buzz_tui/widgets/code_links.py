@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 
 from rich.style import Style
 
-from buzz_core.client.conversation import Conversation
+from buzz_core.client.state.conversation import Conversation
 from buzz_core.protocol.messages import Message
 from buzz_tui.theme import palette
 
 if TYPE_CHECKING:
-    from buzz_core.protocol.repos import Link
+    from buzz_core.protocol.repos import RepoLink
 
 SCHEME = "buzz://"
 
@@ -21,16 +21,16 @@ _META = "code_link"
 _MOST = 50
 
 
-def noun(link: "Link") -> str:
+def noun(link: "RepoLink") -> str:
     return _NOUNS.get(link.sort, link.sort)
 
 
-def label(link: "Link") -> str:
+def label(link: "RepoLink") -> str:
     which = "" if link.sort == "repo" else f"{link.event[:8]} in "
     return f"{noun(link)} {which}{link.repo.id}"
 
 
-def of_message(conversation: Conversation, message: Message) -> list["Link"]:
+def of_message(conversation: Conversation, message: Message) -> list["RepoLink"]:
     """Return its own links or, if it has none, those of its thread's first message."""
     root = conversation.post(message.root)
     found = [*_found(message.text)] or [*_found(root.message.text if root else "")]
@@ -50,13 +50,13 @@ def spans(text: str, style: Style) -> Iterator[tuple[str, Style]]:
     yield text[done:], style
 
 
-def under_pointer(style: Style) -> "Link | None":
+def under_pointer(style: Style) -> "RepoLink | None":
     return next((link for _, link in _found(style.meta.get(_META, ""))), None)
 
 
-def _found(text: str) -> Iterator[tuple[re.Match[str], "Link"]]:
+def _found(text: str) -> Iterator[tuple[re.Match[str], "RepoLink"]]:
     for _, match in zip(range(_MOST), _CANDIDATE.finditer(text), strict=False):
-        from buzz_core.protocol.repos import Link  # Late: a first screen may hold no link.
+        from buzz_core.protocol.repos import RepoLink  # Late: a first screen may hold no link.
 
-        if link := Link.first_in(match[0]):
+        if link := RepoLink.first_in(match[0]):
             yield match, link

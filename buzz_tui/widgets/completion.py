@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from buzz_core.client.conversation import Conversation
-from buzz_core.client.model import Model
+from buzz_core.client.state.conversation import Conversation
+from buzz_core.client.state.relay_state import RelayState
 from buzz_core.protocol.agents import OwnerCommand
 from buzz_core.protocol.profiles import MAX_NAME_CHARACTERS, Profile
 from buzz_core.text import one_line
@@ -32,7 +32,7 @@ class Suggestion:
 
 @dataclass
 class Completer:
-    model: Model
+    model: RelayState
     conversation: Conversation | None = None
 
     def suggest(self, before_cursor: str) -> list[Suggestion]:

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from rich.style import Style
 from rich.text import Text
 
-from buzz_core.client.model import Model
-from buzz_core.protocol.jobs import MAX_DEPTH, Job, State
+from buzz_core.client.state.relay_state import RelayState
+from buzz_core.protocol.jobs import MAX_DEPTH, Job, JobState
 from buzz_core.protocol.usage import Spend
 from buzz_core.text import one_line
 from buzz_tui import clock
@@ -17,14 +17,14 @@ from buzz_tui.theme import palette
 from buzz_tui.widgets.markdown import wrapped
 
 _GLYPHS = {
-    State.WAITING: "○",
-    State.WORKING: "◐",
-    State.DONE: "✓",
-    State.FAILED: "✗",
-    State.CANCELLED: "⊘",
+    JobState.WAITING: "○",
+    JobState.WORKING: "◐",
+    JobState.DONE: "✓",
+    JobState.FAILED: "✗",
+    JobState.CANCELLED: "⊘",
 }
-_URGENCY = (State.WORKING, State.WAITING, State.FAILED, State.CANCELLED, State.DONE)
-_NEEDS_A_REASON = (State.FAILED, State.CANCELLED)
+_URGENCY = (JobState.WORKING, JobState.WAITING, JobState.FAILED, JobState.CANCELLED, JobState.DONE)
+_NEEDS_A_REASON = (JobState.FAILED, JobState.CANCELLED)
 _LEAST_FOR_THE_TASK = 26
 """With less than this for the guides, assignee and task, only the glyph tells the state."""
 _LONGEST_NAME, _LONGEST_TEXT = 14, 2000
@@ -69,7 +69,7 @@ def spend_label(spend: Spend) -> str:
 class JobRows:
     """Keep it while the jobs stay the same: a state or a spend is read from every update."""
 
-    def __init__(self, model: Model, roots: Sequence[Job], width: int) -> None:
+    def __init__(self, model: RelayState, roots: Sequence[Job], width: int) -> None:
         self._model, self._roots, self._width = model, roots, width
         self._all = branches(roots)
         self._states = {each.job.id: each.job.state for each in self._all}
@@ -87,7 +87,7 @@ class JobRows:
             lines.append(row)
             if task not in row.plain:
                 lines += self._under(branch, task, Style())
-            lines += self._last_words(branch)
+            lines += self._final_text(branch)
         return lines
 
     def fitted(self, height: int) -> list[Text]:
@@ -116,7 +116,10 @@ class JobRows:
 
     def _heading(self) -> Text:
         colors, counts = palette(), Counter(self._states.values())
-        still_open, failed = counts[State.WAITING] + counts[State.WORKING], counts[State.FAILED]
+        still_open, failed = (
+            counts[JobState.WAITING] + counts[JobState.WORKING],
+            counts[JobState.FAILED],
+        )
         facts = [
             f"{still_open} open" * bool(still_open),
             f"{failed} failed" * bool(failed),
@@ -136,7 +139,7 @@ class JobRows:
         for branch, row in self._rows(shown):
             lines.append(row)
             if self._states[branch.job.id] in _NEEDS_A_REASON:
-                lines += self._last_words(branch, lines_per_reason)
+                lines += self._final_text(branch, lines_per_reason)
         return lines
 
     def _rows(self, shown: Sequence[Branch]) -> Iterator[tuple[Branch, Text]]:
@@ -172,12 +175,14 @@ class JobRows:
         name.truncate(_LONGEST_NAME, overflow="ellipsis")
         return name
 
-    def _last_words(self, branch: Branch, most: int | None = None) -> list[Text]:
+    def _final_text(self, branch: Branch, most: int | None = None) -> list[Text]:
         job, colors = branch.job, palette()
-        words = one_line(job.last_words[: 2 * _LONGEST_TEXT], _LONGEST_TEXT)
+        words = one_line(job.final_text[: 2 * _LONGEST_TEXT], _LONGEST_TEXT)
         if not words and job.state in _NEEDS_A_REASON:
-            words = f"It {'failed' if job.state is State.FAILED else 'was cancelled'}, unexplained."
-        ink = colors.bad if job.state is State.FAILED else colors.quiet
+            words = (
+                f"It {'failed' if job.state is JobState.FAILED else 'was cancelled'}, unexplained."
+            )
+        ink = colors.bad if job.state is JobState.FAILED else colors.quiet
         return self._under(branch, words, ink, most) if words else []
 
     def _under(self, branch: Branch, words: str, ink: Style, most: int | None = None) -> list[Text]:
@@ -190,7 +195,11 @@ class JobRows:
         return [Text.assemble((stem, palette().quiet), line) for line in lines]
 
 
-def _ink(state: State) -> Style:
+def _ink(state: JobState) -> Style:
     colors = palette()
-    inks = {State.WORKING: colors.warning, State.DONE: colors.good, State.FAILED: colors.bad}
+    inks = {
+        JobState.WORKING: colors.warning,
+        JobState.DONE: colors.good,
+        JobState.FAILED: colors.bad,
+    }
     return inks.get(state, colors.quiet)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from textual.timer import Timer
 
-from buzz_core.client.model import Model
+from buzz_core.client.state.relay_state import RelayState
 from buzz_core.protocol.jobs import Job
 from buzz_tui.widgets.job_rows import JobRows, branches
 from buzz_tui.widgets.lines import Lines
@@ -16,7 +16,7 @@ _TICK_SECONDS = 0.5  # At one second, a late tick would skip a number.
 class JobTree(Lines):
     """It asks for the lines that it needs, and fits itself into those that it is given."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: RelayState) -> None:
         super().__init__()
         self._model = model
         self._roots: Sequence[Job] = ()

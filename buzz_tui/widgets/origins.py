@@ -1,8 +1,8 @@
 """Who asked for something that waits for my decision, and where."""
 
-from buzz_core.client.model import Model
+from buzz_core.client.state.relay_state import RelayState
 from buzz_core.protocol.approvals import Approval
-from buzz_core.protocol.workflows import Gate
+from buzz_core.protocol.workflows import WorkflowApproval
 from buzz_core.text import one_line
 from buzz_tui.widgets import titles
 from buzz_tui.widgets.timeline.rows import gist
@@ -10,22 +10,22 @@ from buzz_tui.widgets.timeline.rows import gist
 _GIST_CHARACTERS = 30
 
 
-def of_approval(model: Model, approval: Approval) -> str:
+def of_approval(model: RelayState, approval: Approval) -> str:
     asker = f" by {member(model, approval.asked_by)}" if approval.asked_by else ""
     return f"Asked{asker} in {place(model, approval.channel, approval.thread_root)}"
 
 
-def of_gate(model: Model, gate: Gate) -> str:
+def of_gate(model: RelayState, gate: WorkflowApproval) -> str:
     who = f" Set off by {member(model, gate.set_off_by)}." if gate.set_off_by else ""
     return f"In {place(model, gate.channel)}.{who}"
 
 
-def member(model: Model, key: str) -> str:
+def member(model: RelayState, key: str) -> str:
     profile = model.people[key]
     return f"{profile.name} {titles.badge_of(model, profile)}".rstrip()
 
 
-def place(model: Model, channel: str, thread_root: str | None = None) -> str:
+def place(model: RelayState, channel: str, thread_root: str | None = None) -> str:
     conversation = model.conversations.get(channel)
     where = titles.heading(model, conversation) if conversation else "a channel closed to you"
     if thread_root is None:

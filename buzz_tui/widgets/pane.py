@@ -9,9 +9,9 @@ from textual.content import Content
 from textual.message import Message
 from textual.widgets import Static
 
-from buzz_core.client.conversation import Conversation
-from buzz_core.client.entries import Post
-from buzz_core.protocol.workflows import Gate
+from buzz_core.client.state.conversation import Conversation
+from buzz_core.client.state.entries import Post
+from buzz_core.protocol.workflows import WorkflowApproval
 from buzz_core.text import counted, one_line
 from buzz_tui.context import Context
 from buzz_tui.memory import Draft
@@ -76,7 +76,7 @@ class Pane(Vertical):
         self.composer = Composer(self._suggestions, self._completer)
 
     @property
-    def gate(self) -> Gate | None:
+    def gate(self) -> WorkflowApproval | None:
         """The first of this channel's workflow runs that waits for my approval."""
         here = self.place.conversation.id if self.place else None
         return next((x for x in self._workspace.gates.waiting() if x.channel == here), None)
@@ -193,7 +193,7 @@ class Pane(Vertical):
         is_behind = not place.thread_root and not self.timeline.is_following
         if is_behind and workspace.is_member(conversation) and (unread := conversation.unread()):
             text = f"↓ {counted(len(unread), 'new message')}; esc jumps there"
-        if not text and (stranded := workspace.stranded_letters()):
+        if not text and (stranded := workspace.orphaned_outbox_entries()):
             text = f"{counted(len(stranded), 'message')} not sent; /unsent has the text"
         if conversation.id not in workspace.conversations:
             text = "This channel is gone, or closed to you. /unsent will have your text."

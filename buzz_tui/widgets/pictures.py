@@ -75,12 +75,14 @@ class Pictures:
         return chosen if chosen != "auto" else "kitty" if is_kitty else "blocks"
 
     async def _load(self, file: File) -> None:
-        from buzz_core.client import transfers  # Late: a start with no picture does not need it.
+        from buzz_core.client.api import (
+            transfers,  # Late: a start with no picture does not need it.
+        )
 
         try:
             await self._workspace.settled()
             async with self._decoding:
-                data = await transfers.preview(self._workspace.lookup.bridge, file)
+                data = await transfers.preview(self._workspace.queries.http, file)
                 self._loaded[file.sha256] = await asyncio.to_thread(_shrink, data)
         except BuzzError:
             self._loaded[file.sha256] = None

@@ -11,7 +11,7 @@ from textual.binding import Binding, BindingType
 from textual.message import Message
 from textual.strip import Strip
 
-from buzz_core.client.conversation import MAX_UNREAD, Conversation
+from buzz_core.client.state.conversation import MAX_UNREAD, Conversation
 from buzz_core.protocol.profiles import Profile
 from buzz_tui import settings
 from buzz_tui.context import Context
@@ -181,9 +181,9 @@ class Sidebar(Lines, can_focus=True):
         workspace, mentions, unread = self._workspace, 0, 0
         for row in rows:
             if isinstance(row, Conversation) and workspace.is_member(row):
-                tally = workspace.inbox.tally(row)
-                mentions += tally.mentions
-                unread += 0 if row.id in self._room.memory.muted else tally.unread
+                unread_counts = workspace.inbox.unread_counts(row)
+                mentions += unread_counts.mentions
+                unread += 0 if row.id in self._room.memory.muted else unread_counts.unread
         if mentions:
             return (f"@{mentions}", palette().accent + _BOLD)
         return (f"{MAX_UNREAD - 1}+" if unread >= MAX_UNREAD else str(unread or ""), _PLAIN)

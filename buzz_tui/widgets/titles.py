@@ -2,13 +2,13 @@
 
 from typing import NamedTuple
 
-from buzz_core.client.conversation import Conversation
-from buzz_core.client.model import Model
+from buzz_core.client.state.conversation import Conversation
+from buzz_core.client.state.relay_state import RelayState
 from buzz_core.protocol.names import badge
 from buzz_core.protocol.profiles import Profile
 
 
-def heading(model: Model, conversation: Conversation) -> str:
+def heading(model: RelayState, conversation: Conversation) -> str:
     return f"{sigil(conversation)} {model.title_of(conversation)}"
 
 
@@ -27,7 +27,7 @@ class AgentState(NamedTuple):
     """A theme variable."""
 
 
-def agent_state(model: Model, key: str, *, is_busy: bool = False) -> AgentState:
+def agent_state(model: RelayState, key: str, *, is_busy: bool = False) -> AgentState:
     if not model.people.is_present(key):
         return AgentState("○", "off", "$quiet")
     if any(approval.agent == key for approval in model.pending_approvals()):
@@ -37,7 +37,7 @@ def agent_state(model: Model, key: str, *, is_busy: bool = False) -> AgentState:
     return AgentState("●", "", "$success")
 
 
-def agent_label(model: Model, member: Profile) -> str:
+def agent_label(model: RelayState, member: Profile) -> str:
     """Name an agent's verified owner, unless that is me. A person gets no label."""
     if member.owner is None:
         return ""
@@ -45,7 +45,7 @@ def agent_label(model: Model, member: Profile) -> str:
     return badge("agent" if owner.key == model.me else f"agent of {owner.name}")
 
 
-def badge_of(model: Model, member: Profile) -> str:
+def badge_of(model: RelayState, member: Profile) -> str:
     """Few know their own key by sight, so a marked name of mine also says that it is me."""
     is_me = member.key == model.me and member.is_marked
     return badge("you") if is_me else agent_label(model, member)

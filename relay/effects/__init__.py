@@ -3,13 +3,13 @@
 from collections.abc import Callable
 
 from buzz_core.protocol.kinds import DM_COMMAND_KINDS, GIT_KINDS, Kind
-from relay.effects import bans, channels, content, dms, jobs, repos, retirement
-from relay.effects.change import Change
-from relay.facts import Facts
-from relay.git import news
+from relay.effects import archived_identities, bans, channels, content, dms, jobs, repos
+from relay.effects.write_context import WriteContext
+from relay.git import channel_posts
+from relay.write.event_context import EventContext
 
-_COMMANDS: dict[int, Callable[[Facts, Change], None]] = {
-    **dict.fromkeys(GIT_KINDS, news.tell_of_ticket),
+_COMMANDS: dict[int, Callable[[EventContext, WriteContext], None]] = {
+    **dict.fromkeys(GIT_KINDS, channel_posts.tell_of_ticket),
     Kind.REPO: repos.announce,
     Kind.DELETE: repos.follow_deletion,
     Kind.MODERATE: channels.report_deletion,
@@ -26,18 +26,18 @@ _COMMANDS: dict[int, Callable[[Facts, Change], None]] = {
     Kind.EXTEND_DM: dms.extend,
     Kind.HIDE_DM: dms.hide,
     Kind.MANAGED_AGENT: lambda facts, change: bans.ban_if_deleted(facts.event, change),
-    Kind.ARCHIVE_IDENTITY: retirement.obey,
-    Kind.UNARCHIVE_IDENTITY: retirement.obey,
+    Kind.ARCHIVE_IDENTITY: archived_identities.obey,
+    Kind.UNARCHIVE_IDENTITY: archived_identities.obey,
 }
 
 
-def apply(facts: Facts, change: Change) -> None:
-    filed = content.store(facts, change, facts.files)
-    if filed is None:
+def apply(facts: EventContext, change: WriteContext) -> None:
+    stored_event = content.store(facts, change, facts.files)
+    if stored_event is None:
         change.outcome.message = "duplicate:"
         return
     if command := _COMMANDS.get(facts.event.kind):
         command(facts, change)
     channels.note_activity(facts, change)
     if facts.event.kind not in DM_COMMAND_KINDS:
-        change.outcome.deliveries.append(filed)
+        change.outcome.deliveries.append(stored_event)

@@ -4,13 +4,13 @@ from buzz_core.nostr import Event
 from buzz_core.protocol import agents, members
 from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.members import Role
-from relay.audit import Action
+from relay.audit import AuditAction
 from relay.effects import roster
-from relay.effects.change import Change
+from relay.effects.write_context import WriteContext
 from relay.policy.roster import check_ban
 
 
-def obey(command: Event, change: Change) -> None:
+def obey(command: Event, change: WriteContext) -> None:
     key = members.subject_of(command)
     held = Role.OWNER if key == change.relay_key else change.store.roster().get(key)
     owns_it = change.store.owner_of(key) == change.actor
@@ -18,7 +18,7 @@ def obey(command: Event, change: Change) -> None:
     _set_banned(key, command.kind == Kind.BAN, change)
 
 
-def ban_if_deleted(record: Event, change: Change) -> None:
+def ban_if_deleted(record: Event, change: WriteContext) -> None:
     """An attestation never expires, so a copy of the key would go on working."""
     agent = agents.subject_of(record)
     if (
@@ -29,12 +29,12 @@ def ban_if_deleted(record: Event, change: Change) -> None:
         _set_banned(agent, True, change)
 
 
-def _set_banned(key: str, is_banned: bool, change: Change) -> None:
+def _set_banned(key: str, is_banned: bool, change: WriteContext) -> None:
     bans = change.store.bans()
     if (key in bans) == is_banned:
         return
     change.outcome.bans = bans ^ {key}
     change.store.put_bans(change.outcome.bans)
-    change.audit(Action.BANNED if is_banned else Action.UNBANNED, key)
+    change.audit(AuditAction.BANNED if is_banned else AuditAction.UNBANNED, key)
     if is_banned:
         roster.revoke_invites_of(key, change)

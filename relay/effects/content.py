@@ -6,36 +6,36 @@ from buzz_core.nostr import Event
 from buzz_core.protocol import profiles, tags
 from buzz_core.protocol.kinds import DELETE_KINDS, MESSAGE_KINDS, TICKET_KINDS, Kind
 from buzz_core.protocol.tickets import Ticket
-from relay.effects.change import Change
-from relay.facts import Facts
-from relay.state import Filed
+from relay.effects.write_context import WriteContext
+from relay.state import StoredEvent
+from relay.write.event_context import EventContext
 
 _SEARCHED_KINDS = MESSAGE_KINDS | {Kind.NOTE, Kind.ARTICLE}
 
 
-def store(facts: Facts, change: Change, files: Collection[str]) -> Filed | None:
+def store(facts: EventContext, change: WriteContext, files: Collection[str]) -> StoredEvent | None:
     """Return the event as filed, or `None` if a newer version is there already."""
     event = facts.event
     if facts.slot is not None and facts.previous:
         if not event.supersedes(facts.previous):
             return None
         change.discard(facts.previous)
-    filed = facts.filed()
-    change.insert(filed, files)
+    stored_event = facts.stored_event()
+    change.insert(stored_event, files)
     if event.kind in _SEARCHED_KINDS:
-        change.store.index_text(filed, event.content)
+        change.store.index_text(stored_event, event.content)
     elif event.kind in TICKET_KINDS:
-        change.store.index_text(filed, f"{Ticket.parse(event).title} {event.content}")
+        change.store.index_text(stored_event, f"{Ticket.parse(event).title} {event.content}")
     elif event.kind == Kind.PROFILE:
-        change.store.index_text(filed, profiles.searchable_text(event))
+        change.store.index_text(stored_event, profiles.searchable_text(event))
     elif event.kind == Kind.EDIT:
         _index_latest_text(event, change)
     elif event.kind in DELETE_KINDS and facts.target:
         _delete(facts.target.event, change)
-    return filed
+    return stored_event
 
 
-def _delete(target: Event, change: Change) -> None:
+def _delete(target: Event, change: WriteContext) -> None:
     change.delete(target)
     if target.kind == Kind.EDIT:
         _index_latest_text(target, change)
@@ -45,7 +45,7 @@ def _delete(target: Event, change: Change) -> None:
             change.delete(edit)
 
 
-def _index_latest_text(edit: Event, change: Change) -> None:
+def _index_latest_text(edit: Event, change: WriteContext) -> None:
     message = change.store.event(next(iter(tags.targets_of(edit)), ""))
     if message and message.event.kind in MESSAGE_KINDS:
         edits = change.store.referring_to(message.event.id, Kind.EDIT)

@@ -3,22 +3,22 @@
 from buzz_core.protocol.jobs import Job
 from buzz_core.protocol.kinds import Kind
 from relay import jobs
-from relay.effects.change import Change
-from relay.facts import Facts
+from relay.effects.write_context import WriteContext
+from relay.write.event_context import EventContext
 
 
-def cancel_children(facts: Facts, change: Change) -> None:
+def cancel_children(facts: EventContext, change: WriteContext) -> None:
     _cancel_below(facts.jobs[0], change)
 
 
-def fail_if_silent(id_: str, change: Change) -> None:
+def fail_if_silent(id_: str, change: WriteContext) -> None:
     """One that waits for its children has nothing to say."""
     for job in jobs.lineage(change.store, id_)[:1]:
         if not job.ending and all(child.ending for child in job.children):
             change.emit(job.update(Kind.JOB_ERROR, job.timeout_reason), job.brief.channel)
 
 
-def _cancel_below(job: Job, change: Change) -> None:
+def _cancel_below(job: Job, change: WriteContext) -> None:
     for child in jobs.children_of(change.store, job):
         if not child.ending:
             _cancel_below(child, change)

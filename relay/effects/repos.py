@@ -7,17 +7,17 @@ from msgspec.structs import replace
 
 from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.repos import BRANCHES_AND_TAGS, USUAL_DEFAULTS, Refs, RepoName, short_name
-from buzz_core.protocol.system import Happening, Report
-from relay.effects.change import Change
-from relay.facts import Facts
-from relay.git import news
+from buzz_core.protocol.system import SystemEventType, SystemReport
+from relay.effects.write_context import WriteContext
+from relay.git import channel_posts
 from relay.refusal import restricted
 from relay.state import RepoState, place_of
+from relay.write.event_context import EventContext
 
 _NAMED_IN_A_LINE = 3
 
 
-def announce(facts: Facts, change: Change) -> None:
+def announce(facts: EventContext, change: WriteContext) -> None:
     before, after = facts.rights, facts.proposed_rights
     assert after, "an announcement has been parsed"
     _put(after.repo, change)
@@ -27,10 +27,10 @@ def announce(facts: Facts, change: Change) -> None:
         )
     is_new_here = not before or before.repo.deleted or before.channel != after.channel
     if after.channel and is_new_here:
-        news.tell_of_repo(after.repo.info, after.channel, facts.event, change)
+        channel_posts.tell_of_repo(after.repo.info, after.channel, facts.event, change)
 
 
-def follow_deletion(facts: Facts, change: Change) -> None:
+def follow_deletion(facts: EventContext, change: WriteContext) -> None:
     """Until it is erased, the code comes back if its owner announces it again."""
     if not (facts.rights and facts.target):
         return
@@ -43,10 +43,12 @@ def follow_deletion(facts: Facts, change: Change) -> None:
             )
         _put(replace(facts.rights.repo, deleted=True), change)
     if facts.rights.channel:
-        news.take_back(facts.target.event, facts.channel_id, facts.rights.channel, change)
+        channel_posts.take_back(facts.target.event, facts.channel_id, facts.rights.channel, change)
 
 
-def record_refs(name: RepoName, refs: Refs, deeds: Mapping[str, Happening], change: Change) -> None:
+def record_refs(
+    name: RepoName, refs: Refs, deeds: Mapping[str, SystemEventType], change: WriteContext
+) -> None:
     """`deeds` says what happened to each ref. The channel gets a line for each sort."""
     state = change.store.repo(place_of(name.id))
     if not state or state.deleted or state.info.name != name:
@@ -57,19 +59,19 @@ def record_refs(name: RepoName, refs: Refs, deeds: Mapping[str, Happening], chan
         change.emit(refs.record(repo.id, change.actor), place_of(repo.id))
     if not repo.channel:
         return
-    lines: defaultdict[Happening, list[str]] = defaultdict(list)
+    lines: defaultdict[SystemEventType, list[str]] = defaultdict(list)
     # The default branch comes first, so that it is never among the unnamed rest.
     for ref in sorted(deeds, key=lambda ref: (ref != refs.head, ref not in USUAL_DEFAULTS, ref)):
-        if ref.startswith(BRANCHES_AND_TAGS) or deeds[ref] is not Happening.REPO_PUSHED:
+        if ref.startswith(BRANCHES_AND_TAGS) or deeds[ref] is not SystemEventType.REPO_PUSHED:
             lines[deeds[ref]].append(short_name(ref))
-    for happening, names in lines.items():
+    for event_type, names in lines.items():
         summary = ", ".join(names[:_NAMED_IN_A_LINE])
         if rest := names[_NAMED_IN_A_LINE:]:
             summary += f" and {len(rest)} more"
-        report = Report(happening, change.actor, repo=repo.id, refs=summary)
+        report = SystemReport(event_type, change.actor, repo=repo.id, refs=summary)
         change.emit(report.post(repo.channel), repo.channel)
 
 
-def _put(state: RepoState, change: Change) -> None:
+def _put(state: RepoState, change: WriteContext) -> None:
     change.store.put_repo(state)
     change.outcome.repo = state

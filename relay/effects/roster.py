@@ -9,8 +9,8 @@ from buzz_core.nostr import Event
 from buzz_core.protocol import roster
 from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.members import ADMIN_ROLES, Role
-from relay.audit import Action
-from relay.effects.change import Change
+from relay.audit import AuditAction
+from relay.effects.write_context import WriteContext
 from relay.policy.roster import role_after
 from relay.refusal import forbidden
 from relay.state import Invite
@@ -19,14 +19,14 @@ JOINED, ALREADY_MEMBER = "joined", "already_member"
 ADMINS_ONLY = "only the relay's owner or an admin can manage invites"
 
 
-def actor_role(change: Change) -> Role | None:
+def actor_role(change: WriteContext) -> Role | None:
     """The relay's own key speaks for the operator, who may do all that the owner may."""
     return (
         Role.OWNER if change.actor == change.relay_key else change.store.roster().get(change.actor)
     )
 
 
-def obey(command: Event, change: Change) -> None:
+def obey(command: Event, change: WriteContext) -> None:
     subject = roster.subject_of(command)
     role = role_after(command, actor_role(change), change.store.roster().get(subject))
     _set_role(subject, role, change)
@@ -34,7 +34,7 @@ def obey(command: Event, change: Change) -> None:
         revoke_invites_of(subject, change)
 
 
-def crown(owner: str, change: Change) -> None:
+def crown(owner: str, change: WriteContext) -> None:
     """Make this key the one owner. A previous owner stays as an admin."""
     for key, role in change.store.roster().items():
         if role is Role.OWNER and key != owner:
@@ -42,24 +42,24 @@ def crown(owner: str, change: Change) -> None:
     _set_role(owner, Role.OWNER, change)
 
 
-def record_agent(owner: str, change: Change) -> None:
+def record_agent(owner: str, change: WriteContext) -> None:
     if change.store.owner_of(change.actor) is None:
         change.store.put_owner(change.actor, owner)
         change.outcome.owners = {change.actor: owner}
-        change.audit(Action.OWNER_RECORDED, owner)
+        change.audit(AuditAction.OWNER_RECORDED, owner)
 
 
 def digest_of(code: str) -> str:
     return hashlib.sha256(code.encode()).hexdigest()
 
 
-def create_invite(invite: Invite, change: Change) -> None:
+def create_invite(invite: Invite, change: WriteContext) -> None:
     _check_admin(change)
     change.store.put_invite(invite)
-    change.audit(Action.INVITE_CREATED, invite.digest)
+    change.audit(AuditAction.INVITE_CREATED, invite.digest)
 
 
-def revoke_invite(id_: str, change: Change) -> None:
+def revoke_invite(id_: str, change: WriteContext) -> None:
     _check_admin(change)
     invite = next((each for each in change.store.invites() if each.id == id_), None)
     if invite is None:
@@ -67,7 +67,7 @@ def revoke_invite(id_: str, change: Change) -> None:
     _revoke(invite, change)
 
 
-def revoke_invites_of(key: str, change: Change) -> None:
+def revoke_invites_of(key: str, change: WriteContext) -> None:
     """Revoke the links that a key made or joined by: any key could come back by those."""
     used = change.store.invite_used_by(key)
     for invite in change.store.invites():
@@ -75,7 +75,7 @@ def revoke_invites_of(key: str, change: Change) -> None:
             _revoke(invite, change)
 
 
-def claim_invite(code: str, change: Change) -> None:
+def claim_invite(code: str, change: WriteContext) -> None:
     invite = change.store.invite(digest_of(code))
     if invite is None:
         raise forbidden("invite_invalid")
@@ -88,22 +88,22 @@ def claim_invite(code: str, change: Change) -> None:
         raise forbidden("invite_exhausted")
     change.store.put_invite(replace(invite, uses=invite.uses + 1))
     change.store.put_claim(change.actor, invite.digest)
-    change.audit(Action.INVITE_CLAIMED, invite.digest)
+    change.audit(AuditAction.INVITE_CLAIMED, invite.digest)
     _set_role(change.actor, Role.MEMBER, change)
     change.outcome.message = JOINED
 
 
-def _check_admin(change: Change) -> None:
+def _check_admin(change: WriteContext) -> None:
     if actor_role(change) not in ADMIN_ROLES:
         raise forbidden(ADMINS_ONLY)
 
 
-def _revoke(invite: Invite, change: Change) -> None:
+def _revoke(invite: Invite, change: WriteContext) -> None:
     change.store.drop_invite(invite.digest)
-    change.audit(Action.INVITE_REVOKED, invite.digest)
+    change.audit(AuditAction.INVITE_REVOKED, invite.digest)
 
 
-def _set_role(key: str, role: Role | None, change: Change) -> None:
+def _set_role(key: str, role: Role | None, change: WriteContext) -> None:
     members = dict(change.store.roster())
     held = members.pop(key, None)
     if held is role:
@@ -112,7 +112,7 @@ def _set_role(key: str, role: Role | None, change: Change) -> None:
         members[key] = role
     change.store.put_roster(members)
     change.outcome.roster = members
-    change.audit(Action.ROLE_SET if role else Action.MEMBER_REMOVED, key, role or "")
+    change.audit(AuditAction.ROLE_SET if role else AuditAction.MEMBER_REMOVED, key, role or "")
     if None in (held, role):
         change.emit(roster.notice(key, joined=held is None))
     change.emit(roster.record(members))

@@ -10,17 +10,17 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from buzz_core.protocol.kept_refs import Cause, KeptRef
+from buzz_core.protocol.kept_refs import KeepReason, KeptRef
 from relay import limits
-from relay.git.depot import KEPT, list_refs, refs_in
 from relay.git.program import run
+from relay.git.repo_store import KEPT, list_refs, refs_in
 
 _WAS_DEFAULT = "-default"
-_NAME = re.compile(rf"{KEPT}(\d+)/({'|'.join(Cause)})({_WAS_DEFAULT})?/([0-9a-f]{{64}})/(.+)")
+_NAME = re.compile(rf"{KEPT}(\d+)/({'|'.join(KeepReason)})({_WAS_DEFAULT})?/([0-9a-f]{{64}})/(.+)")
 _MOST_COMMITS_TRACED = 200
 
 
-class Entry(NamedTuple):
+class KeptRefEntry(NamedTuple):
     name: str
     """Of the hidden ref."""
     kept: KeptRef
@@ -31,12 +31,12 @@ class Entry(NamedTuple):
         return self.kept.expires_at <= time.time()
 
 
-def name_for(ref: str, cause: Cause, actor: str, nanoseconds: int, *, is_default: bool) -> str:
+def name_for(ref: str, cause: KeepReason, actor: str, nanoseconds: int, *, is_default: bool) -> str:
     label = f"{cause}{_WAS_DEFAULT}" if is_default else cause
     return f"{KEPT}{nanoseconds:020}/{label}/{actor}/{ref.removeprefix('refs/')}"
 
 
-def entries_in(path: Path) -> list[Entry]:
+def entries_in(path: Path) -> list[KeptRefEntry]:
     """Newest first, with any that have expired and are not yet removed."""
     entries = []
     for name, commit in list_refs(path, "--sort=-refname", KEPT).items():
@@ -44,17 +44,17 @@ def entries_in(path: Path) -> list[Entry]:
             nanoseconds, cause, was_default, actor, rest = match.groups()
             id_, at = hashlib.sha256(name.encode()).hexdigest()[:10], int(nanoseconds) // 10**9
             expiry = at + limits.KEPT_REF_SECONDS
-            kept = KeptRef(id_, f"refs/{rest}", commit, Cause(cause), actor, at, expiry)
-            entries.append(Entry(name, kept, bool(was_default)))
+            kept = KeptRef(id_, f"refs/{rest}", commit, KeepReason(cause), actor, at, expiry)
+            entries.append(KeptRefEntry(name, kept, bool(was_default)))
     return entries
 
 
-def remove(path: Path, entries: Iterable[Entry]) -> None:
+def remove(path: Path, entries: Iterable[KeptRefEntry]) -> None:
     commands = "".join(f"delete {entry.name}\0\0" for entry in entries)
     run("--git-dir", path, "update-ref", "-z", "--stdin", given=commands)
 
 
-def other_holders(path: Path, entries: Collection[Entry]) -> list[str]:
+def other_holders(path: Path, entries: Collection[KeptRefEntry]) -> list[str]:
     """Return the refs, and the ids of other kept refs, that hold commits which these lost."""
     refs = refs_in(path)
     tips = {entry.kept.commit for entry in entries}

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 from buzz_core.errors import InvalidInput
 from relay import limits
-from relay.git.rights import Rights, Update
-from relay.git.updates import NOTHING, Move, why_not_named
+from relay.git.permissions import RefUpdate, RepoPermissions
+from relay.git.updates import NOTHING, RefMove, why_not_named
 
 FLUSH = b"0000"
 
@@ -20,7 +20,7 @@ _MALFORMED = "this is not a push that git would send"
 
 @dataclass
 class Push:
-    moves: list[Move] = field(default_factory=list)
+    moves: list[RefMove] = field(default_factory=list)
     capabilities: list[bytes] = field(default_factory=list)
     is_shallow: bool = False
     pack_start: bytes = b""
@@ -50,7 +50,7 @@ class Push:
     def has_pack(self) -> bool:
         return any(move.new != NOTHING for move in self.moves)
 
-    def objections(self, rights: Rights) -> dict[str, str]:
+    def objections(self, rights: RepoPermissions) -> dict[str, str]:
         """Return what can be refused before the commits are here."""
         whole = rights.why_not_push()
         if len(self.moves) > limits.PUSH_REFS:
@@ -82,7 +82,7 @@ class Push:
             old, new, ref, capabilities = match.groups()
             self.capabilities += (capabilities or b"").split()
             self.moves.append(
-                Move(ref.decode(errors="surrogateescape"), old.decode(), new.decode())
+                RefMove(ref.decode(errors="surrogateescape"), old.decode(), new.decode())
             )
         elif _SHALLOW.fullmatch(line):
             self.is_shallow = True
@@ -94,11 +94,11 @@ def packet(data: bytes) -> bytes:
     return b"%04x%b" % (len(data) + 4, data)
 
 
-def _objection(move: Move, rights: Rights) -> str | None:
+def _objection(move: RefMove, rights: RepoPermissions) -> str | None:
     if move.new == NOTHING:
-        mildest = Update.DELETE
+        mildest = RefUpdate.DELETE
     elif move.old == NOTHING:
-        mildest = Update.CREATE
+        mildest = RefUpdate.CREATE
     else:
-        mildest = Update.REWRITE if move.ref.startswith("refs/tags/") else Update.ADVANCE
+        mildest = RefUpdate.REWRITE if move.ref.startswith("refs/tags/") else RefUpdate.ADVANCE
     return why_not_named(move.ref) or rights.why_not(mildest, move.ref, default_branch=None)

@@ -11,27 +11,27 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from buzz_core.protocol.kept_refs import Cause
+from buzz_core.protocol.kept_refs import KeepReason
 from buzz_core.protocol.repos import Refs
 from buzz_core.text import one_line
 from relay import limits
 from relay.git import kept, upkeep
-from relay.git.depot import KEPT, REFS_LOCK, locked, refs_in, set_default_branch
 from relay.git.incoming import Incoming
+from relay.git.permissions import RefUpdate, RepoPermissions
 from relay.git.program import GitFailed, run
-from relay.git.rights import Rights, Update
+from relay.git.repo_store import KEPT, REFS_LOCK, locked, refs_in, set_default_branch
 
 NOTHING = "0" * 40
 
 
-class Move(NamedTuple):
+class RefMove(NamedTuple):
     ref: str
     old: str
     new: str
 
 
-class Outcome(NamedTuple):
-    updates: dict[str, Update]
+class UpdateResult(NamedTuple):
+    updates: dict[str, RefUpdate]
     """What happened to each ref that changed."""
     failures: dict[str, str]
 
@@ -57,7 +57,9 @@ def why_not_named(ref: str) -> str | None:
     return None
 
 
-def push(incoming: Incoming, moves: Sequence[Move], rights: Rights, actor: str) -> Outcome:
+def push(
+    incoming: Incoming, moves: Sequence[RefMove], rights: RepoPermissions, actor: str
+) -> UpdateResult:
     path = incoming.repository
     with locked(path, REFS_LOCK):
         outcome = _Transaction(path, refs_in(path), incoming).apply(moves, rights, actor)
@@ -66,15 +68,18 @@ def push(incoming: Incoming, moves: Sequence[Move], rights: Rights, actor: str) 
 
 
 def restore(
-    path: Path, targets: Sequence[tuple[str, kept.Entry]], rights: Rights, actor: str
-) -> Outcome:
+    path: Path,
+    targets: Sequence[tuple[str, kept.KeptRefEntry]],
+    rights: RepoPermissions,
+    actor: str,
+) -> UpdateResult:
     """Point each ref at what an entry kept. What it pointed at is kept in turn."""
     with locked(path, REFS_LOCK):
         refs = refs_in(path)
-        moves = [Move(ref, refs.commits.get(ref, NOTHING), x.kept.commit) for ref, x in targets]
+        moves = [RefMove(ref, refs.commits.get(ref, NOTHING), x.kept.commit) for ref, x in targets]
         outcome = _Transaction(path, refs).apply(moves, rights, actor, is_restore=True)
         # Deleting the default branch is the other way to choose a new one.
-        may_choose = not rights.why_not(Update.DELETE, refs.head, default_branch=refs.head)
+        may_choose = not rights.why_not(RefUpdate.DELETE, refs.head, default_branch=refs.head)
         for ref, entry in targets:
             if entry.was_default and ref == entry.kept.ref != refs.head and may_choose:
                 set_default_branch(path, ref)
@@ -92,13 +97,18 @@ class _Transaction:
         self._path, self._refs, self._incoming = path, refs, incoming
 
     def apply(
-        self, moves: Sequence[Move], rights: Rights, actor: str, *, is_restore: bool = False
-    ) -> Outcome:
+        self,
+        moves: Sequence[RefMove],
+        rights: RepoPermissions,
+        actor: str,
+        *,
+        is_restore: bool = False,
+    ) -> UpdateResult:
         """Every check comes first, then the objects, then the kept refs, and the refs last."""
         self._check_names(moves)
         moves = [move for move in moves if move.old != move.new]
         if not moves:
-            return Outcome({}, {})
+            return UpdateResult({}, {})
         later = _in_place_of_deleted(moves)
         first = [move for move in moves if move not in later]
         try:
@@ -117,10 +127,10 @@ class _Transaction:
             self._write(later)
         except GitFailed as failure:
             why = complaint_of(failure, self._path)
-            return Outcome({x.ref: updates[x.ref] for x in first}, {x.ref: why for x in later})
-        return Outcome(updates, {})
+            return UpdateResult({x.ref: updates[x.ref] for x in first}, {x.ref: why for x in later})
+        return UpdateResult(updates, {})
 
-    def _check_names(self, moves: Sequence[Move]) -> None:
+    def _check_names(self, moves: Sequence[RefMove]) -> None:
         commits = self._refs.commits
         _reject({move.ref: why_not_named(move.ref) for move in moves})
         if len({move.ref for move in moves}) < len(moves):
@@ -133,21 +143,21 @@ class _Transaction:
             twins = (x.ref for x in moves if x.ref not in commits and _folded(x.ref) in taken)
             _reject(dict.fromkeys(twins, "another ref's name differs only in case; rename it"))
 
-    def _check_history(self, moves: Sequence[Move]) -> None:
+    def _check_history(self, moves: Sequence[RefMove]) -> None:
         if tips := "".join(f"{move.new}\n" for move in moves if move.new != NOTHING):
             self._git("rev-list", "--objects", "--quiet", "--stdin", "--not", "--all", given=tips)
 
-    def _classify(self, moves: Sequence[Move]) -> dict[str, Update]:
+    def _classify(self, moves: Sequence[RefMove]) -> dict[str, RefUpdate]:
         is_ancestor, updates = cache(self._is_ancestor), {}
         for ref, old, new in moves:
             if new == NOTHING:
-                updates[ref] = Update.DELETE
+                updates[ref] = RefUpdate.DELETE
             elif old == NOTHING:
-                updates[ref] = Update.CREATE
+                updates[ref] = RefUpdate.CREATE
             elif not ref.startswith("refs/tags/") and is_ancestor(old, new):
-                updates[ref] = Update.ADVANCE
+                updates[ref] = RefUpdate.ADVANCE
             else:
-                updates[ref] = Update.REWRITE
+                updates[ref] = RefUpdate.REWRITE
         return updates
 
     def _is_ancestor(self, old: str, new: str) -> bool:
@@ -158,20 +168,24 @@ class _Transaction:
         return True
 
     def _to_keep(
-        self, moves: Sequence[Move], updates: Mapping[str, Update], actor: str, is_restore: bool
-    ) -> list[Move]:
-        causes = {Update.REWRITE: Cause.FORCED, Update.DELETE: Cause.DELETED}
+        self,
+        moves: Sequence[RefMove],
+        updates: Mapping[str, RefUpdate],
+        actor: str,
+        is_restore: bool,
+    ) -> list[RefMove]:
+        causes = {RefUpdate.REWRITE: KeepReason.FORCED, RefUpdate.DELETE: KeepReason.DELETED}
         if is_restore:
-            causes = dict.fromkeys((Update.ADVANCE, Update.REWRITE), Cause.REPLACED)
+            causes = dict.fromkeys((RefUpdate.ADVANCE, RefUpdate.REWRITE), KeepReason.REPLACED)
         now, keeping = time.time_ns(), []
         for ref, old, _ in moves:
             if cause := causes.get(updates[ref]):
-                is_default = cause is Cause.DELETED and ref == self._refs.head
+                is_default = cause is KeepReason.DELETED and ref == self._refs.head
                 name = kept.name_for(ref, cause, actor, now, is_default=is_default)
-                keeping.append(Move(name, NOTHING, old))
+                keeping.append(RefMove(name, NOTHING, old))
         return keeping
 
-    def _write(self, moves: Collection[Move], *, is_trial: bool = False) -> None:
+    def _write(self, moves: Collection[RefMove], *, is_trial: bool = False) -> None:
         if not moves:
             return
         commands = "".join(f"update {ref}\0{new}\0{old}\0" for ref, old, new in moves)
@@ -184,7 +198,7 @@ class _Transaction:
         run("--git-dir", self._path, *arguments, given=given, variables=variables)
 
 
-def _in_place_of_deleted(moves: Sequence[Move]) -> set[Move]:
+def _in_place_of_deleted(moves: Sequence[RefMove]) -> set[RefMove]:
     """One transaction of git's cannot delete `fix` and create `fix/login`, or the reverse."""
     deleted = {move.ref for move in moves if move.new == NOTHING}
     folders = {folder for ref in deleted for folder in _folders_of(ref)}

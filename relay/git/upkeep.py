@@ -11,8 +11,8 @@ from pathlib import Path
 from buzz_core.errors import StorageError
 from buzz_core.local.files import write_private
 from relay.git import incoming, kept
-from relay.git.depot import GC_LOCK, REFS_LOCK, Depot, locked
 from relay.git.program import GitFailed, run
+from relay.git.repo_store import GC_LOCK, REFS_LOCK, RepoStore, locked
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +32,7 @@ def repack_if_due(path: Path) -> None:
         log.error("Cannot repack %s: %s", path, error)
 
 
-def drop(path: Path, entries: Collection[kept.Entry]) -> None:
+def drop(path: Path, entries: Collection[kept.KeptRefEntry]) -> None:
     """Remove kept refs. `prune` then removes their objects."""
     with locked(path, REFS_LOCK):
         write_private(path / _PRUNE_DUE, b"")
@@ -61,9 +61,9 @@ def sweep(path: Path) -> None:
 
 
 @asynccontextmanager
-async def sweeping(depot: Depot) -> AsyncIterator[None]:
+async def sweeping(repo_store: RepoStore) -> AsyncIterator[None]:
     """Sweep every repository now, and every few hours until the block ends."""
-    task = asyncio.create_task(_keep_sweeping(depot))
+    task = asyncio.create_task(_keep_sweeping(repo_store))
     try:
         yield
     finally:
@@ -71,10 +71,10 @@ async def sweeping(depot: Depot) -> AsyncIterator[None]:
         await asyncio.wait([task])
 
 
-async def _keep_sweeping(depot: Depot) -> None:
+async def _keep_sweeping(repo_store: RepoStore) -> None:
     while True:
         due = time.time() + _SWEEP_SECONDS
-        for path in list(depot.stored()):
+        for path in list(repo_store.stored()):
             try:
                 await asyncio.to_thread(sweep, path)
             except (StorageError, OSError) as error:

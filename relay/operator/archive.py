@@ -13,16 +13,17 @@ from buzz_core.nostr.event import HexId, is_ephemeral
 from buzz_core.protocol import members, roster
 from buzz_core.protocol.channels import Channel
 from buzz_core.protocol.kinds import RELAY_ONLY_KINDS, Kind
-from buzz_core.protocol.system import Happening, SystemLine
-from relay import facts, limits, policy
-from relay.audit import Action
+from buzz_core.protocol.system import SystemEventType, SystemLine
+from relay import limits, policy
+from relay.audit import AuditAction
 from relay.effects import content
-from relay.effects.change import Change
+from relay.effects.write_context import WriteContext
 from relay.operator.replica import entries_of
 from relay.state import ChannelState
 from relay.store import Snapshot, Transaction
 from relay.tombstones import is_tombstone
-from relay.workflows import moving
+from relay.workflows import export
+from relay.write import event_context
 
 FORMAT = 2
 _RECORDS = (
@@ -51,7 +52,7 @@ class Header(_Version):
 
 
 def write(store: Snapshot, relay_key: str, file: BinaryIO, advance: Progress) -> None:
-    states = moving.states(store)
+    states = export.states(store)
     header = Header(FORMAT, relay_key, store.size(), store.owners(), len(states), bans=store.bans())
     file.write(msgspec.json.encode(header) + b"\n")
     for row in store.rows():
@@ -94,7 +95,7 @@ def restore(
     advance: Progress,
 ) -> None:
     """Replay history without its policy, which was applied when each event was first accepted."""
-    count, arrival = 0, moving.Arrival(Change(store, keys, keys.public))
+    count, arrival = 0, export.WorkflowImporter(WriteContext(store, keys, keys.public))
     tombstones = []
     for count, (number, line) in enumerate(lines, 1):
         try:
@@ -114,14 +115,14 @@ def restore(
         )
     for agent, owner in header.owners.items():
         store.put_owner(agent, owner)
-        store.audit(Action.OWNER_RECORDED, agent, owner, "")
+        store.audit(AuditAction.OWNER_RECORDED, agent, owner, "")
     store.put_bans(header.bans)
     for key in sorted(header.bans):
-        store.audit(Action.BANNED, keys.public, key, "")
+        store.audit(AuditAction.BANNED, keys.public, key, "")
     # A tombstone is unsigned, so it must not be served even if its deletion is missing.
     for id_ in tombstones:
-        if filed := store.event(id_):
-            Change(store, keys, keys.public).delete(filed.event)
+        if stored_event := store.event(id_):
+            WriteContext(store, keys, keys.public).delete(stored_event.event)
 
 
 def _verified(line: bytes, old_relay: str, keys: Keys) -> Event:
@@ -141,15 +142,17 @@ def _verified(line: bytes, old_relay: str, keys: Keys) -> Event:
     return Template(event.kind, event.content, event.tags, event.created_at).sign(keys)
 
 
-def _restore_event(event: Event, store: Transaction, keys: Keys, arrival: moving.Arrival) -> None:
+def _restore_event(
+    event: Event, store: Transaction, keys: Keys, arrival: export.WorkflowImporter
+) -> None:
     if store.has(event.id):
         raise InvalidInput("the event is in the file twice")
-    known = facts.gather(event, store)
+    known = event_context.gather(event, store)
     if event.kind in (Kind.REACTION, Kind.DELETE) and known.target is None:
         return  # Its target was a record since replaced, so nothing says who may see it.
     if not arrival.place(known):
         return
-    content.store(known, Change(store, keys, event.pubkey), files=())
+    content.store(known, WriteContext(store, keys, event.pubkey), files=())
     if is_tombstone(event):
         return
     if known.proposed_rights:
@@ -160,7 +163,7 @@ def _restore_event(event: Event, store: Transaction, keys: Keys, arrival: moving
         _restore_channel(known, store)
 
 
-def _restore_channel(known: facts.Facts, store: Transaction) -> None:
+def _restore_channel(known: event_context.EventContext, store: Transaction) -> None:
     event = known.event
     state = known.channel or ChannelState(Channel(known.channel_id, ""), {})
     line = SystemLine.parse(event) if event.kind == Kind.SYSTEM else None
@@ -170,7 +173,7 @@ def _restore_channel(known: facts.Facts, store: Transaction) -> None:
         store.put_channel(replace(state, members=members.parse(event)))
     elif event.kind == Kind.ROSTER:
         store.put_roster(roster.parse(event))
-    elif line and line.report.type is Happening.CHANNEL_DELETED:
+    elif line and line.report.type is SystemEventType.CHANNEL_DELETED:
         store.put_channel(replace(state, deleted=True))
     elif state.info.ttl:
         store.put_channel(replace(state, last_active=max(state.last_active, event.created_at)))

@@ -9,13 +9,13 @@ from pathlib import Path
 
 from buzz_core.errors import InvalidInput
 from buzz_core.local.files import private_folder, writing
-from relay.folder import Folder
-from relay.front import tls
+from relay.folder import DataFolder
 from relay.operator import replica
+from relay.server import tls
 from relay.store import Copyable
 
 
-def back_up(source: Folder, destination: Path) -> None:
+def back_up(source: DataFolder, destination: Path) -> None:
     """The copy appears whole or not at all."""
     if os.path.lexists(destination):
         raise InvalidInput(f"{destination} exists already. Name a new folder for the backup.")
@@ -26,18 +26,18 @@ def back_up(source: Folder, destination: Path) -> None:
         writing(destination),
         tempfile.TemporaryDirectory(dir=parent, prefix=".backup-") as scratch,
     ):
-        copy = Folder(Path(scratch) / "relay")
+        copy = DataFolder(Path(scratch) / "relay")
         missing = _copy_events_and_files(source, copy)
         # A file may be erased meanwhile. One that is missing both times is the audit's to report.
         while missing and missing != (missing := _copy_events_and_files(source, copy)):
             pass
-        source.depot.copy_to(copy.depot)
+        source.repo_store.copy_to(copy.repo_store)
         _copy_certificate(source, copy)
         os.sync()
         copy.path.rename(destination)
 
 
-def _copy_certificate(source: Folder, copy: Folder) -> None:
+def _copy_certificate(source: DataFolder, copy: DataFolder) -> None:
     from buzz_core.local import certificate  # Late: a relay on loopback needs no X.509.
 
     for name in (certificate.FILE, tls.IN_USE_FILE):
@@ -45,7 +45,7 @@ def _copy_certificate(source: Folder, copy: Folder) -> None:
             shutil.copy2(source.path / name, copy.path / name)
 
 
-def _copy_events_and_files(source: Folder, copy: Folder) -> set[str]:
+def _copy_events_and_files(source: DataFolder, copy: DataFolder) -> set[str]:
     """Return the hashes of the files that the copied database names and the source lacks."""
     shutil.rmtree(copy.path, ignore_errors=True)
     private_folder(copy.path)
@@ -61,8 +61,8 @@ def _copy_events_and_files(source: Folder, copy: Folder) -> set[str]:
             pass
         hashes = [record.key for record in transaction.records("blob")]
     for sha256, is_thumbnail in product(hashes, (False, True)):
-        target = copy.shelf.path(sha256, thumbnail=is_thumbnail)
+        target = copy.blob_store.path(sha256, thumbnail=is_thumbnail)
         private_folder(target.parent)
         with suppress(FileNotFoundError):
-            shutil.copy2(source.shelf.path(sha256, thumbnail=is_thumbnail), target)
-    return {sha256 for sha256 in hashes if not copy.shelf.path(sha256).exists()}
+            shutil.copy2(source.blob_store.path(sha256, thumbnail=is_thumbnail), target)
+    return {sha256 for sha256 in hashes if not copy.blob_store.path(sha256).exists()}

@@ -25,13 +25,13 @@ from buzz_core.protocol.members import Role
 from buzz_core.protocol.profiles import Profile
 from buzz_core.text import counted, one_line
 from relay import limits, upgrade
-from relay.effects.change import Change
-from relay.folder import Folder
-from relay.front.erase import ERASE_PATH, Place
+from relay.effects.write_context import WriteContext
+from relay.folder import DataFolder
 from relay.operator import archive, replica
 from relay.operator.backup import back_up
-from relay.operator.control import Control, control
+from relay.operator.control import RelayControl, control
 from relay.operator.verify import verify
+from relay.server.routes.erase import ERASE_PATH, EraseRequest
 from relay.state import ChannelState, RepoState
 from relay.store import Snapshot
 
@@ -58,10 +58,10 @@ def with_folder(action: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(action)
     def command(*arguments: Any, data_dir: Path | None, database: str | None, **rest: Any) -> None:
         context = click.get_current_context()
-        outer: Folder = context.obj or Folder(files.home() / "relay")
+        outer: DataFolder = context.obj or DataFolder(files.home() / "relay")
         is_typed = context.get_parameter_source("database") is ParameterSource.COMMANDLINE
         url = database if is_typed else outer.url or database
-        context.obj = Folder(data_dir or outer.path, url)
+        context.obj = DataFolder(data_dir or outer.path, url)
         action(*arguments, folder=context.obj, **rest)
 
     return _PLACES[1](_PLACES[0](command))
@@ -70,7 +70,7 @@ def with_folder(action: Callable[..., None]) -> Callable[..., None]:
 def _controlling(action: Callable[..., Awaitable[None]]) -> Callable[..., None]:
     @with_folder
     @functools.wraps(action)
-    def command(folder: Folder, **options: Any) -> None:
+    def command(folder: DataFolder, **options: Any) -> None:
         async def run() -> None:
             async with control(folder) as relay:
                 await action(relay, **options)
@@ -83,7 +83,7 @@ def _controlling(action: Callable[..., Awaitable[None]]) -> Callable[..., None]:
 @contextmanager
 def _snapshot() -> Iterator[Snapshot]:
     """Read the store of the running command's relay, for what no route tells."""
-    folder: Folder = click.get_current_context().obj
+    folder: DataFolder = click.get_current_context().obj
     with folder.require().store() as store, store.snapshot() as snapshot:
         yield snapshot
 
@@ -106,19 +106,19 @@ def _progress(label: str, total: int) -> Iterator[archive.Progress]:
 
 @click.group("members")
 @with_folder
-def members(folder: Folder) -> None:
+def members(folder: DataFolder) -> None:
     """List, add, remove and ban members."""
 
 
 @click.group("invites")
 @with_folder
-def invites(folder: Folder) -> None:
+def invites(folder: DataFolder) -> None:
     """Create, list and revoke invite links."""
 
 
 @members.command("list")
 @_controlling
-async def list_members(relay: Control) -> None:
+async def list_members(relay: RelayControl) -> None:
     """Show each member's key, role and name, and each banned key."""
     with _snapshot() as store:
         banned = dict.fromkeys(sorted(store.bans()), "banned")
@@ -139,7 +139,7 @@ async def list_members(relay: Control) -> None:
     "--role", type=click.Choice(["member", "admin"]), help="Also changes a member's role."
 )
 @_controlling
-async def add_member(relay: Control, key: str, role: str | None) -> None:
+async def add_member(relay: RelayControl, key: str, role: str | None) -> None:
     """Admit KEY, and the agents that it attests."""
     key, roles = parse_public_key(key), await relay.roster()
     with _snapshot() as store:
@@ -155,7 +155,7 @@ async def add_member(relay: Control, key: str, role: str | None) -> None:
 @members.command("remove")
 @click.argument("key")
 @_controlling
-async def remove_member(relay: Control, key: str) -> None:
+async def remove_member(relay: RelayControl, key: str) -> None:
     """Remove KEY and its agents at once. If KEY is an agent, it is banned."""
     key = parse_public_key(key)
     with _snapshot() as store:
@@ -174,7 +174,7 @@ async def remove_member(relay: Control, key: str) -> None:
 @members.command("ban")
 @click.argument("key")
 @_controlling
-async def ban_member(relay: Control, key: str) -> None:
+async def ban_member(relay: RelayControl, key: str) -> None:
     """Refuse KEY and its agents, whatever would admit them."""
     await relay.publish(bans.ban(key := parse_public_key(key)))
     click.echo(f"Banned {to_npub(key)}.")
@@ -183,7 +183,7 @@ async def ban_member(relay: Control, key: str) -> None:
 @members.command("unban")
 @click.argument("key")
 @_controlling
-async def unban_member(relay: Control, key: str) -> None:
+async def unban_member(relay: RelayControl, key: str) -> None:
     """Lift the ban on KEY."""
     with _snapshot() as store:
         if (key := parse_public_key(key)) not in store.bans():
@@ -204,7 +204,9 @@ def _check_not_owner(role: Role | None) -> None:
 )
 @click.option("--url", help="The relay's address, if it is not running or you want another.")
 @_controlling
-async def create_invite(relay: Control, hours: float, uses: int | None, url: str | None) -> None:
+async def create_invite(
+    relay: RelayControl, hours: float, uses: int | None, url: str | None
+) -> None:
     """Print a link for `buzz-tui --relay`. It is shown only this once."""
     if math.isnan(hours):
         raise InvalidInput("--hours takes a number, such as 24.")
@@ -221,7 +223,7 @@ async def create_invite(relay: Control, hours: float, uses: int | None, url: str
 
 @invites.command("list")
 @_controlling
-async def list_invites(relay: Control) -> None:
+async def list_invites(relay: RelayControl) -> None:
     """Show the invites that can still be used."""
     usable = await relay.call("GET", roster.INVITES_PATH)
     for invite in usable:
@@ -235,7 +237,7 @@ async def list_invites(relay: Control) -> None:
 @invites.command("revoke")
 @click.argument("id_", metavar="ID")
 @_controlling
-async def revoke_invite(relay: Control, id_: str) -> None:
+async def revoke_invite(relay: RelayControl, id_: str) -> None:
     """End an invite. Those who have used it stay."""
     if id_ not in (invite["id"] for invite in await relay.call("GET", roster.INVITES_PATH)):
         raise NotFound("No open invite has that id. `buzz-relay invites list` shows them.")
@@ -247,14 +249,14 @@ async def revoke_invite(relay: Control, id_: str) -> None:
 @click.argument("names", metavar="[NAME]...", nargs=-1)
 @click.option("--all", "everything", is_flag=True, help="Every deleted channel and repository.")
 @_controlling
-async def erase(relay: Control, names: tuple[str, ...], everything: bool) -> None:
+async def erase(relay: RelayControl, names: tuple[str, ...], everything: bool) -> None:
     """Erase deleted channels and repositories now. With no NAME, list them."""
     with _snapshot() as store:
         deleted = store.directory().awaiting_erasure()
     labels = {place: _label(state) for place, state in deleted.items()}
     chosen = set(deleted) if everything else {x for name in names for x in _named(name, labels)}
     for place in chosen:
-        await relay.call("POST", ERASE_PATH, Place(place))
+        await relay.call("POST", ERASE_PATH, EraseRequest(place))
     if chosen:
         await _until_erased(chosen)
     for place, state in deleted.items():
@@ -297,7 +299,7 @@ async def _until_erased(places: set[str]) -> None:
     "--head", metavar="HASH", help="A head noted earlier, which must still be in the chain."
 )
 @with_folder
-def verify_chain(head: str | None, folder: Folder) -> None:
+def verify_chain(head: str | None, folder: DataFolder) -> None:
     """Check the audit chain, and all history against it."""
     if head is not None and not is_hex_id(head.strip().lower()):
         raise InvalidInput("--head takes the 64 hex digits that an earlier run printed.")
@@ -307,14 +309,14 @@ def verify_chain(head: str | None, folder: Folder) -> None:
         store.snapshot() as snapshot,
         _progress("Verifying", snapshot.size()) as advance,
     ):
-        result = verify(snapshot, folder.shelf, bytes.fromhex(head) if head else None, advance)
+        result = verify(snapshot, folder.blob_store, bytes.fromhex(head) if head else None, advance)
     click.echo(f"The chain holds: {counted(result.links, 'link')}. Its head is {result.head}")
 
 
 @click.command("backup")
 @click.argument("destination", type=click.Path(path_type=Path))
 @with_folder
-def backup(destination: Path, folder: Folder) -> None:
+def backup(destination: Path, folder: DataFolder) -> None:
     """Copy a relay, running or not, to a new folder."""
     back_up(folder.require(), destination)
     click.echo(f"Backed up to {destination}. To restore it, run a relay with it as --data-dir.")
@@ -324,7 +326,7 @@ def backup(destination: Path, folder: Folder) -> None:
 @click.argument("path", metavar="FILE", type=click.Path(dir_okay=False, allow_dash=True))
 @click.option("--whole", is_flag=True, help="Copy it exactly, to move it to another database.")
 @with_folder
-def export(path: str, whole: bool, folder: Folder) -> None:
+def export(path: str, whole: bool, folder: DataFolder) -> None:
     """Write the signed history as JSON Lines; - is stdout."""
     folder.require()
     with folder.store() as store, store.snapshot() as snapshot:
@@ -338,7 +340,7 @@ def export(path: str, whole: bool, folder: Folder) -> None:
 @click.command("import")
 @click.argument("file", type=click.File("rb"))
 @with_folder
-def import_(file: BinaryIO, folder: Folder) -> None:
+def import_(file: BinaryIO, folder: DataFolder) -> None:
     """Read an export into an empty relay; - is stdin."""
     lines = archive.lines_of(file)
     header = archive.read_header(lines)
@@ -360,10 +362,10 @@ def import_(file: BinaryIO, folder: Folder) -> None:
             else:
                 archive.restore(header, lines, transaction, folder.keys(), advance)
             if header.format < archive.FORMAT:
-                upgrade.apply(Change(transaction, folder.keys(), folder.keys().public))
+                upgrade.apply(WriteContext(transaction, folder.keys(), folder.keys().public))
                 transaction.flush()
             if header.whole:
-                verify(transaction, folder.shelf, None, advance)
+                verify(transaction, folder.blob_store, None, advance)
     click.echo(f"Imported {counted(header.events, 'event')} into {folder.path}.")
 
 

@@ -18,15 +18,15 @@ from buzz_core.nostr import Event, Keys, Template, nip98
 from buzz_core.nostr.address import RelayAddress
 from buzz_core.protocol import roster
 from buzz_core.protocol.members import Role
-from relay.folder import Folder
-from relay.front.server import Server
-from relay.front.tls import Tls
+from relay.folder import DataFolder
+from relay.server.app import RelayServer
+from relay.server.tls import Tls
 
 _TIMEOUT = aiohttp.ClientTimeout(30)
 
 
 @dataclass(frozen=True)
-class Control:
+class RelayControl:
     address: RelayAddress
     keys: Keys
     is_running: bool
@@ -65,7 +65,7 @@ class Control:
 
 
 @asynccontextmanager
-async def control(folder: Folder) -> AsyncIterator[Control]:
+async def control(folder: DataFolder) -> AsyncIterator[RelayControl]:
     async with AsyncExitStack() as stack:
         running = folder.require().instance.running()
         if running and not running.url:
@@ -75,8 +75,10 @@ async def control(folder: Folder) -> AsyncIterator[Control]:
         else:
             stack.enter_context(folder.claim())
             community = await stack.enter_async_context(folder.community())
-            server = Server(
+            server = RelayServer(
                 community, folder, ["127.0.0.1"], runs_workflows=False, own_account_only=True
             )
             address = await stack.enter_async_context(server.listening(0))
-        yield Control(address, folder.keys(), running is not None, Tls.last_used_in(folder.path))
+        yield RelayControl(
+            address, folder.keys(), running is not None, Tls.last_used_in(folder.path)
+        )

@@ -7,13 +7,13 @@ import msgspec
 
 from buzz_core.errors import InvalidInput
 from buzz_core.protocol import media
-from relay.audit import Link
-from relay.state import Filed
+from relay.audit import AuditLink
+from relay.state import StoredEvent
 from relay.store import Record, Snapshot, Transaction, records
 
 
 class _Event(msgspec.Struct, tag="event", omit_defaults=True):
-    filed: Filed
+    stored_event: StoredEvent = msgspec.field(name="filed")
     is_hidden: bool = False
     words: str | None = None
     files: tuple[str, ...] = ()
@@ -26,7 +26,7 @@ class _Record(msgspec.Struct, tag="record"):
 
 
 class _Link(msgspec.Struct, tag="link"):
-    link: Link
+    link: AuditLink
 
 
 class _End(msgspec.Struct, tag="end"):
@@ -70,12 +70,12 @@ def _load(entries: Iterable[Entry], store: Transaction) -> None:
     for count, entry in enumerate(entries):
         is_whole = entry == _End(count)
         match entry:
-            case _Event(filed, is_hidden, words, files):
-                store.insert(filed, files)
+            case _Event(stored_event, is_hidden, words, files):
+                store.insert(stored_event, files)
                 if words is not None:
-                    store.index_text(filed, words)
+                    store.index_text(stored_event, words)
                 if is_hidden:
-                    store.hide(filed.event.id)
+                    store.hide(stored_event.event.id)
             case _Record(sort, key, value):
                 store.put_record(Record(sort, key, bytes(value)))
             case _Link(link):
@@ -88,12 +88,15 @@ def _load(entries: Iterable[Entry], store: Transaction) -> None:
 def _contents(store: Snapshot, advance: Callable[[int], object]) -> Iterator[Entry]:
     @lru_cache(1024)
     def sharing(sha256: str) -> set[str]:
-        return {filed.event.id for filed in store.linking_to(sha256)}
+        return {stored_event.event.id for stored_event in store.linking_to(sha256)}
 
-    for filed, is_hidden, words in store.kept():
-        linked = media.files_linked_by(filed.event)
+    for stored_event, is_hidden, words in store.kept():
+        linked = media.files_linked_by(stored_event.event)
         yield _Event(
-            filed, is_hidden, words, tuple(x for x in linked if filed.event.id in sharing(x))
+            stored_event,
+            is_hidden,
+            words,
+            tuple(x for x in linked if stored_event.event.id in sharing(x)),
         )
         advance(1)
     yield from (_Record(sort, key, msgspec.Raw(value)) for sort, key, value in store.records())

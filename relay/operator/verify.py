@@ -8,13 +8,14 @@ from buzz_core.errors import BuzzError, InvalidInput
 from buzz_core.nostr import Event
 from buzz_core.protocol import channels, members, roster
 from buzz_core.protocol.kinds import Kind
-from relay import audit, visibility
-from relay.audit import Action, Link
-from relay.shelf import Shelf
+from relay import audit
+from relay.audit import AuditAction, AuditLink
+from relay.blob_store import BlobStore
+from relay.read import visibility
 from relay.store import Row, Snapshot
 from relay.tombstones import is_tombstone
 
-_REMOVALS = (Action.EVENT_REPLACED, Action.EVENT_ERASED, Action.MEDIA_ERASED)
+_REMOVALS = (AuditAction.EVENT_REPLACED, AuditAction.EVENT_ERASED, AuditAction.MEDIA_ERASED)
 
 
 class Tampered(BuzzError):
@@ -28,7 +29,10 @@ class Verified(NamedTuple):
 
 
 def verify(
-    store: Snapshot, shelf: Shelf, earlier_head: bytes | None, advance: Callable[[int], object]
+    store: Snapshot,
+    blob_store: BlobStore,
+    earlier_head: bytes | None,
+    advance: Callable[[int], object],
 ) -> Verified:
     last, hidden, removed = _walk(store, earlier_head)
     if last is None:
@@ -37,11 +41,11 @@ def verify(
     for link in store.links():
         if link.seq < removed.get(link.subject, 0):
             continue
-        if link.action == Action.EVENT_CREATED:
+        if link.action == AuditAction.EVENT_CREATED:
             _check_state(_checked(next(rows, None), link, link.subject in hidden), store)
             advance(1)
-        elif link.action == Action.MEDIA_UPLOADED:
-            _check_file(shelf, link.subject.hex())
+        elif link.action == AuditAction.MEDIA_UPLOADED:
+            _check_file(blob_store, link.subject.hex())
     if extra := next(rows, None):
         raise Tampered(f"event {extra.id.hex()} is stored, but was never accepted")
     return Verified(last.seq, last.hash.hex())
@@ -49,14 +53,14 @@ def verify(
 
 def _walk(
     store: Snapshot, earlier_head: bytes | None
-) -> tuple[Link | None, set[bytes], dict[bytes, int]]:
+) -> tuple[AuditLink | None, set[bytes], dict[bytes, int]]:
     """Return the last link, the deleted events, and where each event or file was last removed."""
     last, hidden, removed = None, set(), {}
     head_found = earlier_head in (None, audit.ORIGIN)
     for link in store.links():
         if not audit.follows(last, link):
             raise Tampered(f"link {last.seq + 1 if last else 1} was changed or removed")
-        if link.action == Action.EVENT_DELETED:
+        if link.action == AuditAction.EVENT_DELETED:
             hidden.add(link.subject)
         elif link.action in _REMOVALS:
             removed[link.subject] = link.seq
@@ -67,7 +71,7 @@ def _walk(
     return last, hidden, removed
 
 
-def _checked(row: Row | None, link: Link, is_deleted: bool) -> Event:
+def _checked(row: Row | None, link: AuditLink, is_deleted: bool) -> Event:
     name = f"event {link.subject.hex()}"
     if row is None or row.id != link.subject:
         raise Tampered(f"{name} is missing or out of place")
@@ -101,9 +105,9 @@ def _check_state(record: Event, store: Snapshot) -> None:
             raise Tampered(f"channel {id_} differs from its signed record")
 
 
-def _check_file(shelf: Shelf, sha256: str) -> None:
+def _check_file(blob_store: BlobStore, sha256: str) -> None:
     try:
-        with shelf.path(sha256).open("rb") as file:
+        with blob_store.path(sha256).open("rb") as file:
             is_intact = hashlib.file_digest(file, "sha256").hexdigest() == sha256
     except OSError:
         is_intact = False

@@ -9,9 +9,9 @@ from buzz_core.protocol.kinds import (
     STATUS_KINDS,
     Kind,
 )
-from relay.facts import Facts
 from relay.policy import access, channels, content, jobs, records, repos
 from relay.policy.access import Rule
+from relay.write.event_context import EventContext
 
 _INSIDE: tuple[Rule, ...] = (access.names_channel, access.can_reach, access.not_archived)
 _POST: tuple[Rule, ...] = (*_INSIDE, access.not_guest)
@@ -97,7 +97,7 @@ RULES: dict[int, tuple[Rule, ...]] = {
 }
 
 
-def check(facts: Facts) -> None:
+def check(facts: EventContext) -> None:
     for rule in RULES[facts.event.kind]:
         if refusal := rule(facts):
             raise refusal

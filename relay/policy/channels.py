@@ -1,23 +1,23 @@
 """Rules for shaping channels and their membership: the role matrix."""
 
 from buzz_core.protocol import dms, members, tags
-from buzz_core.protocol.channels import Changes, Channel
+from buzz_core.protocol.channels import Channel, ChannelChanges
 from buzz_core.protocol.members import ADMIN_ROLES, AddPolicy, Role
 from relay import limits
-from relay.facts import Facts
 from relay.policy.access import NOT_A_MEMBER, NOT_AUTHORIZED, can_reach, not_archived
 from relay.refusal import Refusal, duplicate, forbidden, invalid, restricted
+from relay.write.event_context import EventContext
 
 
-def is_new(facts: Facts) -> Refusal | None:
+def is_new(facts: EventContext) -> Refusal | None:
     if not tags.is_channel_id(facts.channel_id):
         return invalid("the h tag must be a lowercase UUID")
     Channel.created_by(facts.event)
     return duplicate("channel already exists") if facts.channel else None
 
 
-def fields_fit(facts: Facts) -> Refusal | None:
-    changes = Changes.parse(facts.event)
+def fields_fit(facts: EventContext) -> Refusal | None:
+    changes = ChannelChanges.parse(facts.event)
     if len(changes.name or "") > limits.CHANNEL_NAME_CHARACTERS:
         return invalid(f"a channel's name is at most {limits.CHANNEL_NAME_CHARACTERS} characters")
     texts = (changes.about, changes.topic, changes.purpose)
@@ -28,9 +28,9 @@ def fields_fit(facts: Facts) -> Refusal | None:
     return None
 
 
-def may_edit(facts: Facts) -> Refusal | None:
-    changes = Changes.parse(facts.event)
-    if changes == Changes():
+def may_edit(facts: EventContext) -> Refusal | None:
+    changes = ChannelChanges.parse(facts.event)
+    if changes == ChannelChanges():
         return invalid("no channel field to change")
     if changes.archived is not False and (refusal := not_archived(facts)):
         return refusal
@@ -39,17 +39,17 @@ def may_edit(facts: Facts) -> Refusal | None:
     return None
 
 
-def owns(facts: Facts) -> Refusal | None:
+def owns(facts: EventContext) -> Refusal | None:
     return None if facts.role is Role.OWNER else invalid(NOT_AUTHORIZED)
 
 
-def may_join(facts: Facts) -> Refusal | None:
+def may_join(facts: EventContext) -> Refusal | None:
     if facts.channel and not facts.channel.deleted and can_reach(facts):
         return restricted("channel is private")
     return can_reach(facts)
 
 
-def may_assign_role(facts: Facts) -> Refusal | None:
+def may_assign_role(facts: EventContext) -> Refusal | None:
     held, asked = facts.role_of(facts.subject), members.role_asked_by(facts.event)
     if asked is None or asked is held:
         return None
@@ -63,7 +63,7 @@ def may_assign_role(facts: Facts) -> Refusal | None:
     return invalid(NOT_AUTHORIZED)
 
 
-def agent_grants_no_more_than_it_has(facts: Facts) -> Refusal | None:
+def agent_grants_no_more_than_it_has(facts: EventContext) -> Refusal | None:
     """Any fresh key counts as a person, who as an admin may do what no agent may."""
     owner = facts.author_owner
     held, asked = facts.role_of(facts.subject), members.role_asked_by(facts.event)
@@ -78,7 +78,7 @@ def agent_grants_no_more_than_it_has(facts: Facts) -> Refusal | None:
     return None
 
 
-def subject_consents(facts: Facts) -> Refusal | None:
+def subject_consents(facts: EventContext) -> Refusal | None:
     actor, policy = facts.event.pubkey, facts.subject_policy
     if facts.subject == actor or facts.role_of(facts.subject) or policy is AddPolicy.ANYONE:
         return None
@@ -87,7 +87,7 @@ def subject_consents(facts: Facts) -> Refusal | None:
     return invalid(f"policy:{policy}: this member's add policy does not allow it")
 
 
-def may_remove(facts: Facts) -> Refusal | None:
+def may_remove(facts: EventContext) -> Refusal | None:
     actor, held = facts.event.pubkey, facts.role_of(facts.subject)
     if facts.role is None:
         return restricted(NOT_A_MEMBER)
@@ -100,14 +100,14 @@ def may_remove(facts: Facts) -> Refusal | None:
     return invalid(NOT_AUTHORIZED)
 
 
-def not_a_dm(facts: Facts) -> Refusal | None:
+def not_a_dm(facts: EventContext) -> Refusal | None:
     """Adding someone would show them a history that the others wrote in private."""
     if facts.channel and facts.channel.info.participants:
         return invalid("a DM's participants are fixed; open a larger DM, or hide this one")
     return None
 
 
-def may_open_dm(facts: Facts) -> Refusal | None:
+def may_open_dm(facts: EventContext) -> Refusal | None:
     others = dms.invited_by(facts.event) - {facts.event.pubkey}
     if not others:
         return invalid("pubkeys must contain at least 1 other participant")
@@ -116,13 +116,13 @@ def may_open_dm(facts: Facts) -> Refusal | None:
     return None
 
 
-def is_in_dm(facts: Facts) -> Refusal | None:
+def is_in_dm(facts: EventContext) -> Refusal | None:
     if facts.channel is None or facts.role is None:
         return forbidden("not a member of this DM")
     return None if facts.channel.info.participants else invalid("channel is not a DM")
 
 
-def may_extend_dm(facts: Facts) -> Refusal | None:
+def may_extend_dm(facts: EventContext) -> Refusal | None:
     present = set(facts.channel.members if facts.channel else ())
     everyone = present | dms.invited_by(facts.event)
     if everyone == present:
@@ -132,7 +132,7 @@ def may_extend_dm(facts: Facts) -> Refusal | None:
     return None
 
 
-def _leaves_an_owner(facts: Facts) -> Refusal | None:
+def _leaves_an_owner(facts: EventContext) -> Refusal | None:
     roles = facts.channel.members if facts.channel else {}
     owners = [key for key, role in roles.items() if role is Role.OWNER]
     return invalid("cannot remove the last owner") if owners == [facts.subject] else None

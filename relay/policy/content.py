@@ -4,12 +4,12 @@ from buzz_core.protocol import canvas, diffs, media, messages, reactions, tags
 from buzz_core.protocol.kinds import CHANNEL_STATE_KINDS, FORUM_KINDS, Kind
 from buzz_core.protocol.members import ADMIN_ROLES
 from buzz_core.protocol.messages import MAX_THREAD_DEPTH, Thread
-from relay.facts import Facts
 from relay.policy.access import NOT_AUTHORIZED, Rule
 from relay.refusal import Refusal, conflict, duplicate, invalid
+from relay.write.event_context import EventContext
 
 
-def thread_is_sound(facts: Facts) -> Refusal | None:
+def thread_is_sound(facts: EventContext) -> Refusal | None:
     if facts.thread is None:
         return None
     parent = facts.target
@@ -25,7 +25,7 @@ def thread_is_sound(facts: Facts) -> Refusal | None:
     return None
 
 
-def attachments_exist(facts: Facts) -> Refusal | None:
+def attachments_exist(facts: EventContext) -> Refusal | None:
     for claim in media.attachments_of(facts.event):
         blob = facts.files.get(claim.sha256)
         if blob is None:
@@ -35,13 +35,13 @@ def attachments_exist(facts: Facts) -> Refusal | None:
     return None
 
 
-def diff_is_sound(facts: Facts) -> Refusal | None:
+def diff_is_sound(facts: EventContext) -> Refusal | None:
     problem = diffs.problem_with(facts.event)
     return invalid(problem) if problem else None
 
 
 def has_target(noun: str) -> Rule:
-    def rule(facts: Facts) -> Refusal | None:
+    def rule(facts: EventContext) -> Refusal | None:
         found = facts.target and facts.target.channel == facts.channel_id
         return None if found else invalid(f"{noun} target event not found")
 
@@ -49,7 +49,7 @@ def has_target(noun: str) -> Rule:
 
 
 def has_one_target(noun: str) -> Rule:
-    def rule(facts: Facts) -> Refusal | None:
+    def rule(facts: EventContext) -> Refusal | None:
         if len(tags.targets_of(facts.event) + messages.addresses_deleted_by(facts.event)) != 1:
             return invalid("must reference exactly one target")
         return has_target(noun)(facts)
@@ -57,17 +57,17 @@ def has_one_target(noun: str) -> Rule:
     return rule
 
 
-def wrote_target(facts: Facts) -> Refusal | None:
+def wrote_target(facts: EventContext) -> Refusal | None:
     wrote = facts.target and facts.target.event.pubkey == facts.event.pubkey
     return None if wrote else invalid("must be event author")
 
 
-def edits_an_original(facts: Facts) -> Refusal | None:
+def edits_an_original(facts: EventContext) -> Refusal | None:
     is_edit = facts.target and facts.target.event.kind == Kind.EDIT
     return invalid("an edit must name the original message") if is_edit else None
 
 
-def spares_newer_versions(facts: Facts) -> Refusal | None:
+def spares_newer_versions(facts: EventContext) -> Refusal | None:
     """By NIP-09, deleting an address covers only the versions up to the deletion's own date."""
     by_address = messages.addresses_deleted_by(facts.event)
     if by_address and facts.target and facts.target.event.created_at > facts.event.created_at:
@@ -75,7 +75,7 @@ def spares_newer_versions(facts: Facts) -> Refusal | None:
     return None
 
 
-def may_moderate(facts: Facts) -> Refusal | None:
+def may_moderate(facts: EventContext) -> Refusal | None:
     if facts.target and facts.target.event.kind in CHANNEL_STATE_KINDS:
         return invalid(NOT_AUTHORIZED)
     if facts.role in ADMIN_ROLES:
@@ -85,13 +85,13 @@ def may_moderate(facts: Facts) -> Refusal | None:
     return wrote_target(facts)
 
 
-def reaction_is_new(facts: Facts) -> Refusal | None:
+def reaction_is_new(facts: EventContext) -> Refusal | None:
     if len(facts.event.content) > reactions.MAX_EMOJI_CHARACTERS:
         return invalid(f"reaction exceeds {reactions.MAX_EMOJI_CHARACTERS} characters")
     return duplicate("reaction already exists") if facts.previous else None
 
 
-def vote_is_sound(facts: Facts) -> Refusal | None:
+def vote_is_sound(facts: EventContext) -> Refusal | None:
     if facts.target and facts.target.event.kind not in FORUM_KINDS:
         return invalid("vote target must be a forum post or comment")
     if facts.event.content not in (reactions.UP, reactions.DOWN):
@@ -99,6 +99,6 @@ def vote_is_sound(facts: Facts) -> Refusal | None:
     return None
 
 
-def canvas_is_current(facts: Facts) -> Refusal | None:
+def canvas_is_current(facts: EventContext) -> Refusal | None:
     stale = canvas.is_stale(facts.event, facts.previous)
     return conflict("canvas changed since it was loaded") if stale else None

@@ -2,8 +2,8 @@
 
 from buzz_core.nostr import Event, nip42, nip98
 from buzz_core.nostr.event import is_ephemeral, replacement_slot
-from buzz_core.protocol import agent_records, media, retirement, roster, tags
-from buzz_core.protocol.agent_records import Pair
+from buzz_core.protocol import agent_records, archived_identities, media, roster, tags
+from buzz_core.protocol.agent_records import AgentOwnerPair
 from buzz_core.protocol.kinds import (
     ARCHIVE_COMMAND_KINDS,
     BAN_COMMAND_KINDS,
@@ -12,10 +12,10 @@ from buzz_core.protocol.kinds import (
     Kind,
 )
 from relay import limits, policy
-from relay.facts import Facts
 from relay.policy import access
 from relay.refusal import invalid, restricted
 from relay.state import GLOBAL, Directory
+from relay.write.event_context import EventContext
 
 _LOGIN_KINDS = (nip42.KIND, nip98.KIND, Kind.MEDIA_LOGIN)
 _UNSTORED = ROSTER_COMMAND_KINDS | BAN_COMMAND_KINDS
@@ -46,12 +46,12 @@ def check(event: Event, sender: str, now: float) -> None:
 def check_signal(event: Event, directory: Directory) -> bool:
     """Return whether an ephemeral event is to be delivered, and not quietly dropped."""
     if event.kind == Kind.OBSERVER_FRAME:
-        pair = Pair.of_frame(event)
+        pair = AgentOwnerPair.of_frame(event)
         if pair and directory.owners.get(pair.agent) != pair.owner:
             raise restricted("observer frame is not authorized for this agent owner")
         return pair is not None
     channel = tags.channel_of(event) or GLOBAL
-    facts = Facts(event, channel, directory.channels.get(channel))
+    facts = EventContext(event, channel, directory.channels.get(channel))
     if refusal := access.can_reach(facts) or access.not_guest(facts):
         raise refusal
     return True
@@ -61,7 +61,7 @@ def _allowed_drift(event: Event) -> float:
     if event.kind in _UNSTORED:
         return roster.MAX_DRIFT_SECONDS
     if event.kind in ARCHIVE_COMMAND_KINDS:
-        return retirement.MAX_DRIFT_SECONDS
+        return archived_identities.MAX_DRIFT_SECONDS
     if event.kind == Kind.OBSERVER_FRAME:
         return agent_records.FRAME_DRIFT_SECONDS
     return float("inf") if is_ephemeral(event.kind) else limits.CLOCK_DRIFT_SECONDS

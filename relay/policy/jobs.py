@@ -1,15 +1,15 @@
 """Who may make, work on and end a job, and how far a tree of them may grow."""
 
 from buzz_core.protocol import jobs, tags
-from buzz_core.protocol.jobs import MAX_CHILDREN, MAX_DEPTH, Brief
+from buzz_core.protocol.jobs import MAX_CHILDREN, MAX_DEPTH, JobRequest
 from buzz_core.protocol.kinds import JOB_KINDS, MESSAGE_KINDS, Kind
 from buzz_core.protocol.members import ADMIN_ROLES, Role
-from relay.facts import Facts
 from relay.refusal import Refusal, invalid, restricted
+from relay.write.event_context import EventContext
 
 
-def request_is_sound(facts: Facts) -> Refusal | None:
-    brief = Brief.parse(facts.event)
+def request_is_sound(facts: EventContext) -> Refusal | None:
+    brief = JobRequest.parse(facts.event)
     if not brief.assignee or tags.sole_value(facts.event, tags.PERSON) is None:
         return invalid("a job has exactly one assignee")
     if facts.role_of(brief.assignee) in (None, Role.GUEST):
@@ -23,8 +23,8 @@ def request_is_sound(facts: Facts) -> Refusal | None:
     return None
 
 
-def fits_its_parent(facts: Facts) -> Refusal | None:
-    if Brief.parse(facts.event).parent is None:
+def fits_its_parent(facts: EventContext) -> Refusal | None:
+    if JobRequest.parse(facts.event).parent is None:
         return None
     if refusal := _is_open(facts, "parent job"):
         return refusal
@@ -38,7 +38,7 @@ def fits_its_parent(facts: Facts) -> Refusal | None:
     return None
 
 
-def update_is_allowed(facts: Facts) -> Refusal | None:
+def update_is_allowed(facts: EventContext) -> Refusal | None:
     if refusal := _is_open(facts, "job"):
         return refusal
     job, event = facts.jobs[0], facts.event
@@ -51,14 +51,14 @@ def update_is_allowed(facts: Facts) -> Refusal | None:
         )
     if event.pubkey != job.brief.assignee:
         return restricted("only the assignee of a job may accept, report, finish or fail it")
-    if event.kind == Kind.JOB_ACCEPTED and job.state is not jobs.State.WAITING:
+    if event.kind == Kind.JOB_ACCEPTED and job.state is not jobs.JobState.WAITING:
         return invalid("job is already accepted")
     if event.kind == Kind.JOB_RESULT and not all(child.ending for child in job.children):
         return invalid("job has open children; wait for them or cancel them")
     return None
 
 
-def spares_the_record(facts: Facts) -> Refusal | None:
+def spares_the_record(facts: EventContext) -> Refusal | None:
     """A deleted child or ending would lift a limit or reopen a job, and an edit would mislead."""
     is_job = facts.target and facts.target.event.kind in JOB_KINDS
     is_moderation = facts.event.kind == Kind.MODERATE and facts.role in ADMIN_ROLES
@@ -70,7 +70,7 @@ def spares_the_record(facts: Facts) -> Refusal | None:
     )
 
 
-def _is_open(facts: Facts, noun: str) -> Refusal | None:
+def _is_open(facts: EventContext, noun: str) -> Refusal | None:
     if not facts.jobs or facts.jobs[0].brief.channel != facts.channel_id:
         return invalid(f"{noun} not found")
     return invalid(f"{noun} is already {facts.jobs[0].state}") if facts.jobs[0].ending else None

@@ -1,39 +1,39 @@
 """Rules for records outside any channel. A parser's complaint becomes an `invalid:` refusal."""
 
-from buzz_core.protocol import agent_records, members, memory, retirement
-from buzz_core.protocol.agent_records import Pair
+from buzz_core.protocol import agent_records, archived_identities, members, memory
+from buzz_core.protocol.agent_records import AgentOwnerPair
 from buzz_core.protocol.members import ADMIN_ROLES
-from relay.facts import Facts
 from relay.refusal import Refusal, conflict, restricted
+from relay.write.event_context import EventContext
 
 
-def add_policy_is_sound(facts: Facts) -> None:
+def add_policy_is_sound(facts: EventContext) -> None:
     members.parse_add_policy(facts.event)
 
 
-def memory_is_sound(facts: Facts) -> Refusal | None:
-    Pair.of_memory(facts.event)
+def memory_is_sound(facts: EventContext) -> Refusal | None:
+    AgentOwnerPair.of_memory(facts.event)
     if memory.is_stale(facts.event, facts.previous):
         return conflict("memory changed since it was read")
     return None
 
 
-def persona_is_sound(facts: Facts) -> None:
+def persona_is_sound(facts: EventContext) -> None:
     agent_records.check_persona(facts.event)
 
 
-def sharing_is_sound(facts: Facts) -> None:
+def sharing_is_sound(facts: EventContext) -> None:
     agent_records.check_sharing(facts.event)
 
 
-def may_archive(facts: Facts) -> Refusal | None:
-    retirement.Request.parse(facts.event)
+def may_archive(facts: EventContext) -> Refusal | None:
+    archived_identities.ArchiveRequest.parse(facts.event)
     if consent_to_archive(facts) is None:
         return restricted("only a key itself, its owner or a relay admin can archive it")
     return None
 
 
-def consent_to_archive(facts: Facts) -> str | None:
+def consent_to_archive(facts: EventContext) -> str | None:
     actor = facts.event.pubkey
     grounds = {
         "self": actor == facts.subject,
@@ -43,7 +43,7 @@ def consent_to_archive(facts: Facts) -> str | None:
     return next((name for name, holds in grounds.items() if holds), None)
 
 
-def usage_goes_to_owner(facts: Facts) -> Refusal | None:
-    if Pair.of_usage(facts.event).owner != facts.subject_owner:
+def usage_goes_to_owner(facts: EventContext) -> Refusal | None:
+    if AgentOwnerPair.of_usage(facts.event).owner != facts.subject_owner:
         return restricted("agent-turn-metric p tag must be the registered owner of this agent")
     return None

@@ -5,15 +5,15 @@ from buzz_core.protocol.kinds import TICKET_KINDS, Kind
 from buzz_core.protocol.members import Role
 from buzz_core.protocol.repos import RepoName
 from relay import limits
-from relay.facts import Facts
 from relay.policy.access import NOT_A_MEMBER, NOT_FOUND
 from relay.refusal import Refusal, conflict, invalid, restricted
 from relay.state import is_repo
+from relay.write.event_context import EventContext
 
 _NO_LONGER_YOURS = f"{NOT_A_MEMBER}, so the repository is no longer yours to change"
 
 
-def may_announce(facts: Facts) -> Refusal | None:
+def may_announce(facts: EventContext) -> Refusal | None:
     now, proposed = facts.rights, facts.proposed_rights
     assert proposed, "an announcement that cannot be parsed is refused before policy"
     if now and now.repo.info.name != proposed.repo.info.name:
@@ -46,13 +46,13 @@ def may_announce(facts: Facts) -> Refusal | None:
     return None
 
 
-def may_withdraw(facts: Facts) -> Refusal | None:
+def may_withdraw(facts: EventContext) -> Refusal | None:
     if facts.rights and facts.target and facts.target.event.kind == Kind.REPO:
         return None if facts.rights.role in repos.PUSH_ROLES else restricted(_NO_LONGER_YOURS)
     return None
 
 
-def may_take_part(facts: Facts) -> Refusal | None:
+def may_take_part(facts: EventContext) -> Refusal | None:
     if not is_repo(facts.channel_id):
         return None if facts.event.kind in (Kind.NOTE, Kind.REACTION) else invalid(NOT_FOUND)
     rights = facts.rights
@@ -67,12 +67,12 @@ def may_take_part(facts: Facts) -> Refusal | None:
     return None
 
 
-def pull_has_a_tip(facts: Facts) -> Refusal | None:
+def pull_has_a_tip(facts: EventContext) -> Refusal | None:
     has_tip = tickets.Tip.parse(facts.event)
     return None if has_tip else invalid("a pull request names its whole commit id in a c tag")
 
 
-def steers_the_ticket(facts: Facts) -> Refusal | None:
+def steers_the_ticket(facts: EventContext) -> Refusal | None:
     """Refused here, a status stays true after its maintainer has left."""
     ticket, kinds = facts.target, TICKET_KINDS
     if facts.event.kind == Kind.PULL_UPDATE:

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import NamedTuple, Protocol, runtime_checkable
 
 from buzz_core.nostr import Event, Filter
-from relay.audit import Link
-from relay.state import Blob, ChannelState, Directory, Filed, Invite, RepoState, Roster
-from relay.workflows.state import Progress, Registered
+from relay.audit import AuditLink
+from relay.state import Blob, ChannelState, Directory, Invite, RepoState, Roster, StoredEvent
+from relay.workflows.state import RunState, StoredWorkflow
 
 FEED_CLEANUP_SECONDS = 3
 """A clean-up spares the feed's newest posts, which other processes may not have read."""
@@ -27,13 +27,13 @@ class Scope(NamedTuple):
     """The groups of readers that they belong to."""
 
 
-class Query(NamedTuple):
+class ScopedQuery(NamedTuple):
     wanted: Filter
     scope: Scope
     top_level: bool = False
 
 
-class Reply(NamedTuple):
+class ReplyRow(NamedTuple):
     id: str
     parent: str
     author: str
@@ -51,8 +51,8 @@ class Row(NamedTuple):
     hidden: bool
 
 
-class Kept(NamedTuple):
-    filed: Filed
+class EventCopy(NamedTuple):
+    stored_event: StoredEvent
     is_hidden: bool
     words: str | None
     """By which a search finds it."""
@@ -72,39 +72,39 @@ class Snapshot(Protocol):
     Lists of JSON stop after the event that passes `limits.RESULT_BYTES`.
     """
 
-    def query(self, query: Query, limit: int) -> list[bytes]:
+    def query(self, query: ScopedQuery, limit: int) -> list[bytes]:
         """Newest first, then by id."""
 
-    def search(self, query: Query, offset: int, limit: int) -> list[bytes]:
+    def search(self, query: ScopedQuery, offset: int, limit: int) -> list[bytes]:
         """Best first, among the newest `limits.SEARCH_CANDIDATES` matches."""
 
-    def count(self, query: Query) -> int: ...
+    def count(self, query: ScopedQuery) -> int: ...
 
     def replies(
         self, root: str, depth: int, after: tuple[int, str], scope: Scope, limit: int
     ) -> list[bytes]:
         """Oldest first, from just after a date and id."""
 
-    def outline(self, roots: Collection[str]) -> list[Reply]:
+    def outline(self, roots: Collection[str]) -> list[ReplyRow]:
         """Every reply in these threads, hidden ones too."""
 
     def has(self, event_id: str) -> bool:
         """Whether the event is stored, hidden or not."""
 
-    def event(self, event_id: str) -> Filed | None: ...
+    def event(self, event_id: str) -> StoredEvent | None: ...
 
-    def occupant(self, kind: int, author: str, slot: str) -> Filed | None: ...
+    def occupant(self, kind: int, author: str, slot: str) -> StoredEvent | None: ...
 
     def newest(self, channel: str, kind: int) -> Event | None: ...
 
     def referring_to(self, event_id: str, kind: int) -> list[Event]: ...
 
-    def linking_to(self, sha256: str) -> Iterator[Filed]: ...
+    def linking_to(self, sha256: str) -> Iterator[StoredEvent]: ...
 
     def stored_in(self, place: str, limit: int) -> list[Event]:
         """Any events of a channel or repository, hidden ones too."""
 
-    def of_kinds(self, kinds: Collection[int], *, hidden: bool) -> list[Filed]:
+    def of_kinds(self, kinds: Collection[int], *, hidden: bool) -> list[StoredEvent]:
         """Those that are hidden, or those that are not. It may read every event."""
 
     def cleanup_token(self) -> str | None:
@@ -146,13 +146,13 @@ class Snapshot(Protocol):
 
     def blob(self, sha256: str) -> Blob | None: ...
 
-    def workflow(self, id_: str) -> Registered | None: ...
+    def workflow(self, id_: str) -> StoredWorkflow | None: ...
 
-    def workflows(self) -> list[Registered]: ...
+    def workflows(self) -> list[StoredWorkflow]: ...
 
-    def run(self, id_: str) -> Progress | None: ...
+    def run(self, id_: str) -> RunState | None: ...
 
-    def runs(self) -> list[Progress]:
+    def runs(self) -> list[RunState]:
         """Those that have not ended."""
 
     def size(self) -> int:
@@ -161,14 +161,14 @@ class Snapshot(Protocol):
     def rows(self) -> Iterator[Row]:
         """Every event, hidden ones too, in the order accepted."""
 
-    def kept(self) -> Iterator[Kept]:
+    def kept(self) -> Iterator[EventCopy]:
         """The same, with all that a copy needs."""
 
     def records(self, sort: str | None = None) -> Iterator[Record]: ...
 
     def directory(self) -> Directory: ...
 
-    def links(self) -> Iterator[Link]: ...
+    def links(self) -> Iterator[AuditLink]: ...
 
 
 class Transaction(Snapshot, Protocol):
@@ -178,7 +178,7 @@ class Transaction(Snapshot, Protocol):
     def writes(self) -> int:
         """A number that changes with every write."""
 
-    def insert(self, filed: Filed, files: Collection[str]) -> None:
+    def insert(self, stored_event: StoredEvent, files: Collection[str]) -> None:
         """Store an event, and which uploaded files it gives access to."""
 
     def hide(self, event_id: str) -> None:
@@ -187,7 +187,7 @@ class Transaction(Snapshot, Protocol):
     def overwrite(self, event: Event, tombstone: Event) -> None:
         """Store the tombstone of a deleted event in its place."""
 
-    def restrict(self, filed: Filed) -> None:
+    def restrict(self, stored_event: StoredEvent) -> None:
         """Make a public event private to these readers."""
 
     def discard(self, event: Event) -> None:
@@ -200,7 +200,7 @@ class Transaction(Snapshot, Protocol):
 
     def mark_upgraded(self) -> None: ...
 
-    def index_text(self, filed: Filed, text: str) -> None:
+    def index_text(self, stored_event: StoredEvent, text: str) -> None:
         """Set the text by which a search finds an event."""
 
     def audit(self, action: str, actor: str, subject: str, detail: str) -> None: ...
@@ -231,17 +231,17 @@ class Transaction(Snapshot, Protocol):
 
     def drop_repo(self, place: str) -> None: ...
 
-    def put_workflow(self, entry: Registered) -> None: ...
+    def put_workflow(self, entry: StoredWorkflow) -> None: ...
 
     def drop_workflow(self, id_: str) -> None: ...
 
-    def put_run(self, progress: Progress) -> None: ...
+    def put_run(self, progress: RunState) -> None: ...
 
     def drop_run(self, id_: str) -> None: ...
 
     def put_record(self, record: Record) -> None: ...
 
-    def put_link(self, link: Link) -> None: ...
+    def put_link(self, link: AuditLink) -> None: ...
 
     def flush(self) -> None:
         """Let `links` and searches see what has been written. Other lookups always do."""

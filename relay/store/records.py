@@ -12,10 +12,19 @@ from buzz_core.protocol import messages, tags
 from buzz_core.protocol.members import Role
 from buzz_core.protocol.messages import Thread
 from relay import audit
-from relay.audit import Link
-from relay.state import Blob, ChannelState, Directory, Filed, Invite, RepoState, Roster, place_of
+from relay.audit import AuditLink
+from relay.state import (
+    Blob,
+    ChannelState,
+    Directory,
+    Invite,
+    RepoState,
+    Roster,
+    StoredEvent,
+    place_of,
+)
 from relay.store import Record
-from relay.workflows.state import Progress, Registered
+from relay.workflows.state import RunState, StoredWorkflow
 
 T = TypeVar("T")
 
@@ -33,9 +42,9 @@ _SHAPES: dict[str, Any] = {
     "owner": str,
     "repo": RepoState,
     "roster": dict[str, Role],
-    "run": Progress,
+    "run": RunState,
     "version": int,
-    "workflow": Registered,
+    "workflow": StoredWorkflow,
 }
 
 
@@ -109,17 +118,17 @@ class RecordReader(ABC):
     def needs_upgrade(self) -> bool:
         return self._value("upgrade", "") is not None
 
-    def workflow(self, id_: str) -> Registered | None:
-        return self._one("workflow", id_, Registered)
+    def workflow(self, id_: str) -> StoredWorkflow | None:
+        return self._one("workflow", id_, StoredWorkflow)
 
-    def workflows(self) -> list[Registered]:
-        return self._all("workflow", Registered)
+    def workflows(self) -> list[StoredWorkflow]:
+        return self._all("workflow", StoredWorkflow)
 
-    def run(self, id_: str) -> Progress | None:
-        return self._one("run", id_, Progress)
+    def run(self, id_: str) -> RunState | None:
+        return self._one("run", id_, RunState)
 
-    def runs(self) -> list[Progress]:
-        return self._all("run", Progress)
+    def runs(self) -> list[RunState]:
+        return self._all("run", RunState)
 
     def _one(self, sort: str, key: str, shape: type[T]) -> T | None:
         value = self._value(sort, key)
@@ -130,8 +139,8 @@ class RecordReader(ABC):
 
 
 class RecordWriter(RecordReader):
-    _last_link: Link | None
-    _links: list[Link]
+    _last_link: AuditLink | None
+    _links: list[AuditLink]
     """Those that `flush` has yet to write."""
     _records_put = 0
 
@@ -155,7 +164,7 @@ class RecordWriter(RecordReader):
             audit.link(self._last_link, int(time.time()), str(action), *keys, str(detail))
         )
 
-    def put_link(self, link: Link) -> None:
+    def put_link(self, link: AuditLink) -> None:
         self._last_link = link
         self._links.append(link)
         if len(self._links) >= MAX_BUFFERED:
@@ -211,13 +220,13 @@ class RecordWriter(RecordReader):
     def mark_upgraded(self) -> None:
         self._drop("upgrade", "")
 
-    def put_workflow(self, entry: Registered) -> None:
+    def put_workflow(self, entry: StoredWorkflow) -> None:
         self._put("workflow", entry.workflow.id, entry)
 
     def drop_workflow(self, id_: str) -> None:
         self._drop("workflow", id_)
 
-    def put_run(self, progress: Progress) -> None:
+    def put_run(self, progress: RunState) -> None:
         self._put("run", progress.run.id, progress)
 
     def drop_run(self, id_: str) -> None:
@@ -237,30 +246,30 @@ def check(sort: str, value: bytes) -> None:
     msgspec.json.decode(value, type=_SHAPES.get(sort, Any))
 
 
-def indexed_tags(filed: Filed, files: Collection[str]) -> set[tuple[str, str]]:
-    own = (tag for tag in filed.event.tags if len(tag) > 1 and len(tag[0]) == 1)
+def indexed_tags(stored_event: StoredEvent, files: Collection[str]) -> set[tuple[str, str]]:
+    own = (tag for tag in stored_event.event.tags if len(tag) > 1 and len(tag[0]) == 1)
     return {
         *((tag[0], tag[1]) for tag in own if tag[0] != tags.CHANNEL),
-        *((READER, key) for key in filed.readers or ()),
+        *((READER, key) for key in stored_event.readers or ()),
         *((FILE, sha256) for sha256 in files),
     }
 
 
-def row_of(filed: Filed) -> tuple[object, ...]:
+def row_of(stored_event: StoredEvent) -> tuple[object, ...]:
     """The columns of `events` from `id` to `json`."""
-    event, thread = filed.event, filed.thread
+    event, thread = stored_event.event, stored_event.thread
     return (
         bytes.fromhex(event.id),
         bytes.fromhex(event.pubkey),
         event.kind,
         event.created_at,
-        filed.channel,
-        filed.slot,
-        None if filed.readers is None else " ".join(filed.readers),
+        stored_event.channel,
+        stored_event.slot,
+        None if stored_event.readers is None else " ".join(stored_event.readers),
         thread and thread.root,
         thread and thread.parent,
-        filed.depth,
-        filed.depth == 0 or (filed.depth == 1 and messages.is_broadcast(event)),
+        stored_event.depth,
+        stored_event.depth == 0 or (stored_event.depth == 1 and messages.is_broadcast(event)),
         False,
         event.to_json(),
     )
@@ -277,7 +286,7 @@ def filed_from(
     root: str | None,
     parent: str,
     depth: int,
-) -> Filed:
+) -> StoredEvent:
     keys = None if readers is None else tuple(readers.split())
     thread = Thread(root, parent) if root else None
-    return Filed(Event.from_json(event), channel, slot, keys, thread, depth)
+    return StoredEvent(Event.from_json(event), channel, slot, keys, thread, depth)

@@ -8,20 +8,27 @@ from buzz_core.nostr import Event
 from buzz_core.protocol import dms, workflows
 from buzz_core.protocol.kinds import MESSAGE_KINDS, Kind
 from buzz_core.protocol.members import ADMIN_ROLES
-from buzz_core.protocol.system import Happening, Report
-from buzz_core.protocol.workflows import Gate, Status, Value, Verdict, Workflow
+from buzz_core.protocol.system import SystemEventType, SystemReport
+from buzz_core.protocol.workflows import (
+    ApprovalDecision,
+    RunStatus,
+    Value,
+    Workflow,
+    WorkflowApproval,
+)
 from buzz_core.text import one_line
 from buzz_core.workflows.definition import parse
-from relay import effects, limits, visibility
-from relay.effects.change import Change
-from relay.facts import Facts
+from relay import effects, limits
+from relay.effects.write_context import WriteContext
+from relay.read import visibility
 from relay.refusal import auth_required, conflict, forbidden, invalid
-from relay.state import Filed
+from relay.state import StoredEvent
 from relay.workflows import evidence, runs, secret_values, steps
-from relay.workflows.state import Registered
+from relay.workflows.state import StoredWorkflow
+from relay.write.event_context import EventContext
 
 
-def obey(facts: Facts, change: Change) -> None:
+def obey(facts: EventContext, change: WriteContext) -> None:
     if facts.event.kind == Kind.WORKFLOW:
         _save(facts, change)
     elif facts.event.kind == Kind.RUN_WORKFLOW:
@@ -32,7 +39,7 @@ def obey(facts: Facts, change: Change) -> None:
         _decide(facts.event, change)
 
 
-def follow_deletion(facts: Facts, change: Change) -> None:
+def follow_deletion(facts: EventContext, change: WriteContext) -> None:
     """A workflow goes with its definition or its channel, and a run with its message."""
     if facts.event.kind == Kind.DELETE_CHANNEL:
         for entry in change.store.workflows():
@@ -45,22 +52,22 @@ def follow_deletion(facts: Facts, change: Change) -> None:
     elif facts.target and facts.target.event.kind in MESSAGE_KINDS:
         for progress in change.store.runs():  # Each holds the text that set it off.
             if progress.message_id == facts.target.event.id:
-                runs.stop(progress, Status.CANCELLED, "its message was deleted", change)
+                runs.stop(progress, RunStatus.CANCELLED, "its message was deleted", change)
 
 
-def opens(entry: Registered | None, secret: str) -> bool:
+def opens(entry: StoredWorkflow | None, secret: str) -> bool:
     expected = entry.secret_digest if entry else ""
     return hmac.compare_digest(expected, workflows.digest_of(secret))
 
 
-def run_by_hook(id_: str, secret: str, inputs: dict[str, str], change: Change) -> None:
+def run_by_hook(id_: str, secret: str, inputs: dict[str, str], change: WriteContext) -> None:
     entry = change.store.workflow(id_)
     if entry is None or not opens(entry, secret):
         raise auth_required("the workflow has changed")
     change.outcome.message = runs.start(entry, entry.workflow.author, inputs, change)
 
 
-def _save(facts: Facts, change: Change) -> None:
+def _save(facts: EventContext, change: WriteContext) -> None:
     workflow = Workflow.parse(facts.event)
     if workflows.checked_id(workflow.id) != workflow.id:
         raise invalid("a workflow's id is a UUID in lower case")
@@ -93,53 +100,57 @@ def _save(facts: Facts, change: Change) -> None:
     change.outcome.message = dms.response(**result)
 
 
-def _forget(id_: str, change: Change) -> None:
+def _forget(id_: str, change: WriteContext) -> None:
     if entry := change.store.workflow(id_):
         for progress in filter(None, map(change.store.run, entry.active)):
-            runs.stop(progress, Status.CANCELLED, "the workflow was deleted", change)
+            runs.stop(progress, RunStatus.CANCELLED, "the workflow was deleted", change)
         evidence.drop(entry, list(entry.copies), change)
         change.store.drop_workflow(id_)
         change.request_cleanup()
         runs.news(change).workflows[id_] = None
 
 
-def _first(workflow: Workflow, change: Change) -> Registered:
+def _first(workflow: Workflow, change: WriteContext) -> StoredWorkflow:
     others = [each.workflow for each in change.store.workflows()]
     here = sum(each.channel == workflow.channel for each in others)
     if max(here, sum(each.author == workflow.author for each in others)) >= limits.WORKFLOWS:
         raise invalid(f"a channel or an author has at most {limits.WORKFLOWS} workflows")
-    return Registered(workflow)
+    return StoredWorkflow(workflow)
 
 
-def _run(command: Event, change: Change) -> None:
+def _run(command: Event, change: WriteContext) -> None:
     entry = change.store.workflow(workflows.subject_of(command))
     if entry is None or entry.workflow.author != command.pubkey:
         raise forbidden("not authorized to trigger this workflow; only its author is")
     inputs = workflows.inputs_in(command.content.encode())
     run_id = runs.start(entry, command.pubkey, inputs, change, command.id)
-    change.insert(Filed(command, entry.workflow.channel, readers=visibility.readers_of(command)))
+    change.insert(
+        StoredEvent(command, entry.workflow.channel, readers=visibility.readers_of(command))
+    )
     change.outcome.message = dms.response(run_id=run_id)
 
 
-def _decide(command: Event, change: Change) -> None:
+def _decide(command: Event, change: WriteContext) -> None:
     record = change.own_record(Kind.WORKFLOW_GATE, workflows.subject_of(command))
-    gate = Gate.parse(record) if record else None
+    gate = WorkflowApproval.parse(record) if record else None
     if gate is None or command.pubkey not in gate.approvers:
         raise forbidden("no approval with this token waits for you")
     progress = change.store.run(gate.run_id)
     if progress is None or not gate.is_open or progress.due_at <= time.time():
         raise invalid("this approval is already settled or has expired")
     runs.role_of(command.pubkey, progress.workflow, change)
-    change.insert(filed := Filed(command, gate.channel))
-    change.outcome.deliveries.append(filed)
-    verdict = Verdict.GRANTED if command.kind == Kind.GRANT_APPROVAL else Verdict.DENIED
+    change.insert(stored_event := StoredEvent(command, gate.channel))
+    change.outcome.deliveries.append(stored_event)
+    verdict = (
+        ApprovalDecision.GRANTED if command.kind == Kind.GRANT_APPROVAL else ApprovalDecision.DENIED
+    )
     note = one_line(command.content, 200)
     for approval in progress.run.approvals[-1:]:
         approval.status, approval.approver_pubkey = verdict, command.pubkey
         approval.note = note or None
-    is_granted = verdict is Verdict.GRANTED
-    happening = Happening.APPROVAL_GRANTED if is_granted else Happening.APPROVAL_DENIED
-    report = Report(happening, command.pubkey, workflow=gate.workflow_name)
+    is_granted = verdict is ApprovalDecision.GRANTED
+    event_type = SystemEventType.APPROVAL_GRANTED if is_granted else SystemEventType.APPROVAL_DENIED
+    report = SystemReport(event_type, command.pubkey, workflow=gate.workflow_name)
     change.emit(report.post(gate.channel), gate.channel)
     if is_granted:
         # The note is left out: an agent's gate has not been asked about the approver.
@@ -147,5 +158,5 @@ def _decide(command: Event, change: Change) -> None:
         runs.finish_step(progress, output, change)
     else:
         why = ": ".join(filter(None, ("it was denied", note)))
-        runs.stop(progress, Status.CANCELLED, why, change)
+        runs.stop(progress, RunStatus.CANCELLED, why, change)
     change.outcome.message = dms.response(status=verdict.value, run_id=gate.run_id)

@@ -7,30 +7,30 @@ from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager
 from functools import partial
 
-from buzz_core.workflows.calls import Call
+from buzz_core.workflows.calls import WebhookCall
 from relay import limits
 from relay.community import Community
-from relay.effects.change import Change
+from relay.effects.write_context import WriteContext
 from relay.refusal import Refusal
 from relay.workflows import steps, triggers
-from relay.workflows.outgoing import Outgoing
-from relay.workflows.state import News
+from relay.workflows.state import WorkflowUpdates
+from relay.workflows.webhook_client import WebhookClient
 
 log = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 5
 _LONGEST_NAP = 60  # The loop's clock stands still while a laptop sleeps.
 
-Effect = Callable[[Change], None]
+Effect = Callable[[WriteContext], None]
 
 
-class Engine:
-    def __init__(self, community: Community, outgoing: Outgoing) -> None:
+class WorkflowEngine:
+    def __init__(self, community: Community, outgoing: WebhookClient) -> None:
         self._community = community
         self._outgoing = outgoing
         self._tasks: dict[tuple[str, str], asyncio.Task[None]] = {}
         self._is_leader = False
-        self._awaited: News | None = News()
+        self._awaited: WorkflowUpdates | None = WorkflowUpdates()
         self._lines = asyncio.Semaphore(limits.CALLS)
 
     @property
@@ -59,18 +59,18 @@ class Engine:
     def _lead(self, is_leader: bool) -> None:
         """Of the processes on one database, only one keeps the times and makes the calls."""
 
-        def take_stock(change: Change) -> None:
+        def take_stock(change: WriteContext) -> None:
             stock.workflows = {x.workflow.id: x.as_news() for x in change.store.workflows()}
             stock.runs = {each.run.id: each.due_at for each in change.store.runs()}
             change.outcome.workflows = stock
 
-        self._is_leader, self._awaited = is_leader, (stock := News())
+        self._is_leader, self._awaited = is_leader, (stock := WorkflowUpdates())
         for key in list(self._tasks):
             self._set(key, None)
         if is_leader:
             self._set(("stock", ""), self._commit(take_stock, 0))
 
-    def _hear(self, news: News) -> None:
+    def _hear(self, news: WorkflowUpdates) -> None:
         if self._awaited is not None and news is not self._awaited:
             return  # The stock will hold it.
         self._awaited = None
@@ -94,7 +94,7 @@ class Engine:
             self._tasks[key] = asyncio.create_task(work)
             self._tasks[key].add_done_callback(forget)
 
-    async def _call(self, run_id: str, call: Call, seconds: int) -> None:
+    async def _call(self, run_id: str, call: WebhookCall, seconds: int) -> None:
         async with self._lines:
             answer = await self._outgoing.send(call, seconds)
         await self._commit(partial(steps.take_answer, run_id, answer), 0)

@@ -10,18 +10,18 @@ from buzz_core.nostr import Event, Filter, Template
 from buzz_core.protocol import tags, workflows
 from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.members import Role
-from buzz_core.protocol.workflows import Source
+from buzz_core.protocol.workflows import WorkflowSource
 from buzz_core.workflows import privacy, templates
-from relay.effects.change import Change
-from relay.store import Query, Scope
-from relay.workflows.state import Progress, Registered
+from relay.effects.write_context import WriteContext
+from relay.store import Scope, ScopedQuery
+from relay.workflows.state import RunState, StoredWorkflow
 
 _KEEP_SECONDS = 2 * 86_400  # A harness reads back for one day.
 _MAX_COPIES = 500
 _COMMAND_SECONDS = 60
 
 
-def attach(post: Template, template: str, progress: Progress, change: Change) -> Template:
+def attach(post: Template, template: str, progress: RunState, change: WriteContext) -> Template:
     """Mark a post with who and what stand behind it. `template` is what gave its text."""
     run, trigger_id = progress.run, progress.trigger_id
     if trigger_id is None:
@@ -31,11 +31,11 @@ def attach(post: Template, template: str, progress: Progress, change: Change) ->
         _share_command(trigger_id, told, template, progress, change)
     lengths = tuple(len(templates.render(x, progress.values)) for x in templates.pieces(template))
     version, started_at = progress.workflow.created_at, int(run.created_at)
-    source = Source(run.id, progress.step_id, version, trigger_id, started_at, lengths)
+    source = WorkflowSource(run.id, progress.step_id, version, trigger_id, started_at, lengths)
     return source.mark(progress.origin.mark(post))
 
 
-def keep_version(entry: Registered, replaced: Event, change: Change) -> None:
+def keep_version(entry: StoredWorkflow, replaced: Event, change: WriteContext) -> None:
     """Call before `entry` takes its new definition. The caller stores the entry."""
     workflow, definition = entry.workflow, entry.definition
     if definition is None or not entry.starts:
@@ -48,14 +48,14 @@ def keep_version(entry: Registered, replaced: Event, change: Change) -> None:
     _copy(replaced, slot, readers, waits, entry, change)
 
 
-def prune(entry: Registered, change: Change) -> None:
+def prune(entry: StoredWorkflow, change: WriteContext) -> None:
     """The caller stores the entry."""
     now, slots = time.time(), sorted(entry.copies, key=entry.copies.__getitem__, reverse=True)
     stale = [x for n, x in enumerate(slots) if n >= _MAX_COPIES or entry.copies[x] < now]
     drop(entry, stale, change)
 
 
-def drop(entry: Registered, slots: Collection[str], change: Change) -> None:
+def drop(entry: StoredWorkflow, slots: Collection[str], change: WriteContext) -> None:
     for slot in slots:
         del entry.copies[slot]
         if record := change.own_record(Kind.WORKFLOW_EVIDENCE, slot):
@@ -63,14 +63,14 @@ def drop(entry: Registered, slots: Collection[str], change: Change) -> None:
             change.request_cleanup()
 
 
-def forget_command(command: Event, change: Change) -> None:
+def forget_command(command: Event, change: WriteContext) -> None:
     if entry := change.store.workflow(workflows.subject_of(command)):
         drop(entry, [slot for slot in entry.copies if slot.startswith(command.id)], change)
         change.store.put_workflow(entry)
 
 
 def _share_command(
-    id_: str, told: Collection[str], template: str, progress: Progress, change: Change
+    id_: str, told: Collection[str], template: str, progress: RunState, change: WriteContext
 ) -> None:
     """Its inputs are private, so another's agent gets it only if the post shows them all."""
     workflow = progress.workflow
@@ -90,7 +90,12 @@ def _share_command(
 
 
 def _copy(
-    signed: Event, slot: str, readers: list[str], seconds: int, entry: Registered, change: Change
+    signed: Event,
+    slot: str,
+    readers: list[str],
+    seconds: int,
+    entry: StoredWorkflow,
+    change: WriteContext,
 ) -> None:
     if readers:
         channel = entry.workflow.channel
@@ -98,13 +103,13 @@ def _copy(
         entry.copies[slot] = int(time.time()) + seconds + _KEEP_SECONDS
 
 
-def _agents_in(channel: str, change: Change) -> list[str]:
+def _agents_in(channel: str, change: WriteContext) -> list[str]:
     state = change.store.channel(channel)
     members = state.members if state else {}
     return [key for key, role in members.items() if role is Role.BOT or change.store.owner_of(key)]
 
 
-def _find_trigger(progress: Progress, change: Change) -> str:
+def _find_trigger(progress: RunState, change: WriteContext) -> str:
     """For a run that was stored without its trigger's id."""
     run, values = progress.run, progress.values
     if progress.message_id and progress.definition.trigger.on == "reaction_added":
@@ -120,7 +125,7 @@ def _find_trigger(progress: Progress, change: Change) -> str:
         since=began - _COMMAND_SECONDS,
         until=began + _COMMAND_SECONDS,
     )
-    query = Query(wanted, Scope([progress.workflow.channel], run.set_off_by))
+    query = ScopedQuery(wanted, Scope([progress.workflow.channel], run.set_off_by))
     commands = [*map(Event.from_json, change.store.query(query, 200))]
 
     def distance(command: Event) -> float:

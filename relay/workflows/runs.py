@@ -7,21 +7,28 @@ from msgspec.structs import replace
 
 from buzz_core.protocol import workflows
 from buzz_core.protocol.members import Role
-from buzz_core.protocol.workflows import Run, Status, Trace, Value, Verdict, Workflow
+from buzz_core.protocol.workflows import (
+    ApprovalDecision,
+    RunStatus,
+    StepResult,
+    Value,
+    Workflow,
+    WorkflowRun,
+)
 from buzz_core.workflows import templates, trigger_fields
 from relay import limits
-from relay.effects.change import Change
+from relay.effects.write_context import WriteContext
 from relay.refusal import forbidden, invalid, rate_limited
 from relay.workflows import evidence
-from relay.workflows.state import News, Progress, Registered
+from relay.workflows.state import RunState, StoredWorkflow, WorkflowUpdates
 
 
-def news(change: Change) -> News:
-    change.outcome.workflows = change.outcome.workflows or News()
+def news(change: WriteContext) -> WorkflowUpdates:
+    change.outcome.workflows = change.outcome.workflows or WorkflowUpdates()
     return change.outcome.workflows
 
 
-def role_of(key: str, workflow: Workflow, change: Change) -> Role:
+def role_of(key: str, workflow: Workflow, change: WriteContext) -> Role:
     """Refuse unless this key may, as things stand now, write in the workflow's channel."""
     channel, roster = change.store.channel(workflow.channel), change.store.roster()
     role = channel.members.get(key) if channel and not channel.deleted else None
@@ -38,10 +45,10 @@ def role_of(key: str, workflow: Workflow, change: Change) -> Role:
 
 
 def start(
-    entry: Registered,
+    entry: StoredWorkflow,
     by: str,
     fields: Mapping[str, str],
-    change: Change,
+    change: WriteContext,
     trigger_id: str = "",
     message_id: str = "",
 ) -> str:
@@ -55,49 +62,52 @@ def start(
     if entry.starts > limits.RUNS_PER_MINUTE or len(entry.active) >= limits.ACTIVE_RUNS:
         raise rate_limited("this workflow has too many runs; retry in 60s")
     values = trigger_fields.values(fields, by, workflow.channel, message_id, int(now))
-    run = Run(workflows.new_id(), workflow.id, by, now, [x.id for x in definition.steps])
+    run = WorkflowRun(workflows.new_id(), workflow.id, by, now, [x.id for x in definition.steps])
     entry.active.append(run.id)
     evidence.prune(entry, change)
     change.store.put_workflow(entry)
-    save(Progress(run, workflow, {**values}, message_id, trigger_id=trigger_id), change)
+    save(RunState(run, workflow, {**values}, message_id, trigger_id=trigger_id), change)
     return run.id
 
 
-def save(progress: Progress, change: Change) -> None:
+def save(progress: RunState, change: WriteContext) -> None:
     change.store.put_run(progress)
     _publish(progress, change)
     news(change).runs[progress.run.id] = progress.due_at
 
 
 def finish_step(
-    progress: Progress, output: dict[str, Value], change: Change, status: Status = Status.COMPLETED
+    progress: RunState,
+    output: dict[str, Value],
+    change: WriteContext,
+    status: RunStatus = RunStatus.COMPLETED,
 ) -> None:
     run, step_id = progress.run, progress.step_id
     progress.values |= {f"steps.{step_id}.output.{name}": x for name, x in output.items()}
     shown = {name: x for name, x in output.items() if not _is_private(name, progress)}
-    run.execution_trace.append(Trace(step_id, status, shown))
+    run.execution_trace.append(StepResult(step_id, status, shown))
     if len(run.execution_trace) == len(run.steps):
-        _end(progress, Status.COMPLETED, change)
+        _end(progress, RunStatus.COMPLETED, change)
     else:
         _close_gate(progress, change)
-        run.status, progress.due_at, progress.has_begun = Status.RUNNING, 0, False
+        run.status, progress.due_at, progress.has_begun = RunStatus.RUNNING, 0, False
         save(progress, change)
 
 
-def stop(progress: Progress, status: Status, why: str, change: Change) -> None:
-    progress.run.execution_trace.append(Trace(progress.step_id, status))
+def stop(progress: RunState, status: RunStatus, why: str, change: WriteContext) -> None:
+    progress.run.execution_trace.append(StepResult(progress.step_id, status))
     progress.run.error_message = why
     _end(progress, status, change)
 
 
-def _is_private(output: str, progress: Progress) -> bool:
+def _is_private(output: str, progress: RunState) -> bool:
     """A call's answer may be private, and a topic may quote a message that is deleted later."""
     if output == "topic":
         return bool(templates.names_in(progress.step.texts["topic"]))
     return output == "body"
 
 
-def _end(progress: Progress, status: Status, change: Change) -> None:
+def _end(progress: RunState, status: RunStatus, change: WriteContext) -> None:
     run = progress.run
     _close_gate(progress, change)
     run.status, run.completed_at = status, int(time.time())
@@ -113,14 +123,14 @@ def _end(progress: Progress, status: Status, change: Change) -> None:
     news(change).runs[run.id] = None
 
 
-def _close_gate(progress: Progress, change: Change) -> None:
+def _close_gate(progress: RunState, change: WriteContext) -> None:
     if progress.gate:
         change.emit(replace(progress.gate, is_open=False, message="").record())
         progress.gate = progress.run.approval_token = None
         for approval in progress.run.approvals:
-            if approval.status is Verdict.PENDING:
-                approval.status = Verdict.EXPIRED
+            if approval.status is ApprovalDecision.PENDING:
+                approval.status = ApprovalDecision.EXPIRED
 
 
-def _publish(progress: Progress, change: Change) -> None:
+def _publish(progress: RunState, change: WriteContext) -> None:
     change.emit(progress.run.record(progress.workflow.channel), progress.workflow.channel)

@@ -3,21 +3,26 @@
 from buzz_core.errors import BuzzError
 from buzz_core.nostr import Event, Keys
 from buzz_core.protocol import dms, workflows
-from buzz_core.protocol.workflow_secrets import MAX_SECRETS, Listed, Sealed, checked_name
+from buzz_core.protocol.workflow_secrets import (
+    MAX_SECRETS,
+    EncryptedSecret,
+    SecretInfo,
+    checked_name,
+)
 from buzz_core.protocol.workflows import Workflow
-from buzz_core.workflows.calls import Call
-from relay.effects.change import Change
+from buzz_core.workflows.calls import WebhookCall
+from relay.effects.write_context import WriteContext
 from relay.refusal import forbidden, invalid
 from relay.workflows import runs
 
 
-def obey(command: Event, change: Change) -> None:
+def obey(command: Event, change: WriteContext) -> None:
     entry = change.store.workflow(workflows.subject_of(command))
     if entry is None or entry.workflow.author != command.pubkey:
         raise forbidden("only its author can manage a workflow's secrets")
     if (name := command.value("set")) is not None:
         runs.role_of(command.pubkey, entry.workflow, change)
-        if (sealed := Sealed.parse(command)).relay != change.relay_key:
+        if (sealed := EncryptedSecret.parse(command)).relay != change.relay_key:
             raise invalid("the value is encrypted to another relay's key")
         if checked_name(name) not in entry.secrets and len(entry.secrets) >= MAX_SECRETS:
             raise invalid(f"a workflow has at most {MAX_SECRETS} secrets; delete one")
@@ -29,17 +34,21 @@ def obey(command: Event, change: Change) -> None:
         del entry.secrets[name]
         change.request_cleanup()
         change.store.put_workflow(entry)
-    listed = [Listed(x, entry.secrets[x].relay == change.relay_key) for x in sorted(entry.secrets)]
+    listed = [
+        SecretInfo(x, entry.secrets[x].relay == change.relay_key) for x in sorted(entry.secrets)
+    ]
     change.outcome.message = dms.response(secrets=listed)
 
 
-def for_call(call: Call, workflow: Workflow, relay_keys: Keys, change: Change) -> dict[str, str]:
+def for_call(
+    call: WebhookCall, workflow: Workflow, relay_keys: Keys, change: WriteContext
+) -> dict[str, str]:
     entry = change.store.workflow(workflow.id)
     stored = entry.secrets if entry else {}
     return {x: _opened(x, stored.get(x), workflow, relay_keys) for x in call.secret_names}
 
 
-def _opened(name: str, sealed: Sealed | None, workflow: Workflow, relay_keys: Keys) -> str:
+def _opened(name: str, sealed: EncryptedSecret | None, workflow: Workflow, relay_keys: Keys) -> str:
     remedy = "its author sets it with s in /workflows, or `buzz workflows secrets set`"
     if sealed is None:
         raise invalid(f"the secret {name} is not set; {remedy}")

@@ -4,13 +4,25 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from buzz_core.protocol.workflow_secrets import Sealed
-from buzz_core.protocol.workflows import Gate, Origin, Run, Value, Workflow
-from buzz_core.workflows.calls import Call
-from buzz_core.workflows.definition import Definition, Step, if_enabled, parse, why_unreadable
+from buzz_core.protocol.workflow_secrets import EncryptedSecret
+from buzz_core.protocol.workflows import (
+    Value,
+    Workflow,
+    WorkflowApproval,
+    WorkflowOrigin,
+    WorkflowRun,
+)
+from buzz_core.workflows.calls import WebhookCall
+from buzz_core.workflows.definition import (
+    WorkflowDefinition,
+    WorkflowStep,
+    if_enabled,
+    parse,
+    why_unreadable,
+)
 
 
-class Registered(msgspec.Struct):
+class StoredWorkflow(msgspec.Struct):
     workflow: Workflow
     secret_digest: str = ""
     due_at: float | None = None
@@ -19,16 +31,16 @@ class Registered(msgspec.Struct):
     minute: int = 0
     starts: int = 0
     """How many runs started in that minute."""
-    secrets: dict[str, Sealed] = {}
+    secrets: dict[str, EncryptedSecret] = {}
     copies: dict[str, int] = {}
     """The slots of its evidence records, and until when each is needed."""
 
-    def as_news(self) -> "Registered":
+    def as_news(self) -> "StoredWorkflow":
         """News is kept for other processes for a while, and a replaced secret must not be."""
         return msgspec.structs.replace(self, secrets={}, copies={})
 
     @property
-    def definition(self) -> Definition | None:
+    def definition(self) -> WorkflowDefinition | None:
         """There is none while it is disabled."""
         return if_enabled(self.workflow.text, self.workflow.channel)
 
@@ -37,10 +49,10 @@ class Registered(msgspec.Struct):
         return why_unreadable(self.workflow.text, self.workflow.channel)
 
 
-class Progress(msgspec.Struct):
+class RunState(msgspec.Struct):
     """A run that has not ended. It keeps the definition that it started with."""
 
-    run: Run
+    run: WorkflowRun
     workflow: Workflow
     values: dict[str, Value]
     message_id: str
@@ -48,16 +60,16 @@ class Progress(msgspec.Struct):
     due_at: float = 0
     has_begun: bool = False
     """Whether the present step is waiting: for its time, a decision or a call's answer."""
-    gate: Gate | None = None
+    gate: WorkflowApproval | None = None
     trigger_id: str | None = None
     """The signed event that began it, or empty if none did. Format 1 did not record it."""
 
     @property
-    def definition(self) -> Definition:
+    def definition(self) -> WorkflowDefinition:
         return parse(self.workflow.text, self.workflow.channel)
 
     @property
-    def step(self) -> Step:
+    def step(self) -> WorkflowStep:
         return self.definition.steps[len(self.run.execution_trace)]
 
     @property
@@ -66,14 +78,14 @@ class Progress(msgspec.Struct):
         return self.run.steps[len(self.run.execution_trace)]
 
     @property
-    def origin(self) -> Origin:
-        return Origin(self.workflow.id, self.workflow.author, self.run.set_off_by)
+    def origin(self) -> WorkflowOrigin:
+        return WorkflowOrigin(self.workflow.id, self.workflow.author, self.run.set_off_by)
 
 
 @dataclass(slots=True)
-class News:
+class WorkflowUpdates:
     """What one write leaves for the engine to do. `None` means that the thing is gone."""
 
-    workflows: dict[str, Registered | None] = field(default_factory=dict)
+    workflows: dict[str, StoredWorkflow | None] = field(default_factory=dict)
     runs: dict[str, float | None] = field(default_factory=dict)
-    calls: dict[str, tuple[Call, int]] = field(default_factory=dict)
+    calls: dict[str, tuple[WebhookCall, int]] = field(default_factory=dict)

@@ -6,18 +6,18 @@ from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Keys
 from buzz_core.protocol import messages, workflows
 from buzz_core.protocol.members import ADMIN_ROLES, Role
-from buzz_core.protocol.system import Happening, Report
-from buzz_core.protocol.workflows import Approval, Gate, Status, Value
+from buzz_core.protocol.system import SystemEventType, SystemReport
+from buzz_core.protocol.workflows import RunStatus, StepApproval, Value, WorkflowApproval
 from buzz_core.workflows.definition import ANYONE
-from relay.effects.change import Change
+from relay.effects.write_context import WriteContext
 from relay.refusal import Refusal, forbidden, invalid
 from relay.workflows import actions, evidence, runs, secret_values
-from relay.workflows.state import Progress
+from relay.workflows.state import RunState
 
 ADMINS_ONLY = "only a channel's owner or admin may use call_webhook"
 
 
-def advance(run_id: str, relay_keys: Keys, change: Change) -> None:
+def advance(run_id: str, relay_keys: Keys, change: WriteContext) -> None:
     progress = change.store.run(run_id)
     if progress is None:
         return
@@ -33,10 +33,10 @@ def advance(run_id: str, relay_keys: Keys, change: Change) -> None:
             _begin(progress, role, relay_keys, change)
     except (Refusal, InvalidInput) as error:
         why = error.reason if isinstance(error, Refusal) else str(error)
-        runs.stop(progress, Status.FAILED, why, change)
+        runs.stop(progress, RunStatus.FAILED, why, change)
 
 
-def take_answer(run_id: str, answer: dict[str, Value] | str, change: Change) -> None:
+def take_answer(run_id: str, answer: dict[str, Value] | str, change: WriteContext) -> None:
     """`answer` is a call's output, or why there is none."""
     progress = change.store.run(run_id)
     if not (progress and progress.has_begun):
@@ -44,13 +44,13 @@ def take_answer(run_id: str, answer: dict[str, Value] | str, change: Change) -> 
     if isinstance(answer, dict):
         runs.finish_step(progress, answer, change)
     else:
-        runs.stop(progress, Status.FAILED, str(answer), change)
+        runs.stop(progress, RunStatus.FAILED, str(answer), change)
 
 
-def _begin(progress: Progress, role: Role, relay_keys: Keys, change: Change) -> None:
+def _begin(progress: RunState, role: Role, relay_keys: Keys, change: WriteContext) -> None:
     step = progress.step
     if step.test and not step.test.holds(progress.values):
-        runs.finish_step(progress, {}, change, Status.SKIPPED)
+        runs.finish_step(progress, {}, change, RunStatus.SKIPPED)
     elif act := actions.IMMEDIATE.get(step.action):
         runs.finish_step(progress, act(progress, change), change)
     elif step.call:
@@ -67,16 +67,16 @@ def _begin(progress: Progress, role: Role, relay_keys: Keys, change: Change) -> 
         runs.save(progress, change)
 
 
-def _time_is_up(progress: Progress, change: Change) -> None:
+def _time_is_up(progress: RunState, change: WriteContext) -> None:
     if progress.gate:
-        runs.stop(progress, Status.CANCELLED, "nobody approved it in time", change)
+        runs.stop(progress, RunStatus.CANCELLED, "nobody approved it in time", change)
     elif progress.step.call:
         raise invalid("the relay stopped during the call, which may have arrived; not repeated")
     else:
         runs.finish_step(progress, {"slept_secs": progress.step.seconds}, change)
 
 
-def _ask(progress: Progress, change: Change) -> None:
+def _ask(progress: RunState, change: WriteContext) -> None:
     step, members = progress.step, actions.members_of(progress, change)
     if is_for_anyone := step.texts["from"] in ("", ANYONE):
         approvers = [
@@ -89,7 +89,7 @@ def _ask(progress: Progress, change: Change) -> None:
     if all(members[key] is Role.GUEST for key in approvers):
         raise invalid("nobody could approve it; name a member who is not a guest in “from”")
     run, channel = progress.run, progress.workflow.channel
-    progress.gate = gate = Gate(
+    progress.gate = gate = WorkflowApproval(
         token=workflows.new_id(),
         run_id=run.id,
         workflow_name=progress.definition.name,
@@ -101,12 +101,12 @@ def _ask(progress: Progress, change: Change) -> None:
     )
     reference, spec = workflows.digest_of(gate.token), ANYONE if is_for_anyone else approvers[0]
     index, now = len(run.execution_trace), int(time.time())
-    run.approvals.append(Approval(reference, step.id, index, spec, now, gate.expires_at))
-    run.status, run.approval_token = Status.WAITING, gate.token
+    run.approvals.append(StepApproval(reference, step.id, index, spec, now, gate.expires_at))
+    run.status, run.approval_token = RunStatus.WAITING, gate.token
     change.emit(gate.record())
     change.emit(
         evidence.attach(gate.announcement(), step.texts["message"], progress, change), channel
     )
     asked = None if is_for_anyone else approvers[0]
-    report = Report(Happening.APPROVAL_ASKED, target=asked, workflow=gate.workflow_name)
+    report = SystemReport(SystemEventType.APPROVAL_ASKED, target=asked, workflow=gate.workflow_name)
     change.emit(report.post(channel), channel)

@@ -12,13 +12,13 @@ from buzz_core.protocol.members import Role
 from buzz_core.protocol.messages import Message
 from buzz_core.workflows import trigger_fields
 from buzz_core.workflows.definition import MIN_INTERVAL, Trigger
-from relay.effects.change import Change
-from relay.facts import Facts
+from relay.effects.write_context import WriteContext
 from relay.refusal import Refusal
-from relay.state import Outcome
+from relay.state import WriteOutcome
 from relay.workflows import runs
-from relay.workflows.sieve import Sieve
-from relay.workflows.state import Registered
+from relay.workflows.prefilter import Prefilter
+from relay.workflows.state import StoredWorkflow
+from relay.write.event_context import EventContext
 
 log = logging.getLogger(__name__)
 
@@ -26,35 +26,37 @@ log = logging.getLogger(__name__)
 class _Watchers:
     """The workflows that wait for one kind of event in one channel."""
 
-    def __init__(self, triggers: list[tuple[Registered, Trigger]]) -> None:
+    def __init__(self, triggers: list[tuple[StoredWorkflow, Trigger]]) -> None:
         self._triggers = triggers
-        self._sieve = Sieve([x.filter.condition if x.filter else None for _, x in self._triggers])
+        self._prefilter = Prefilter(
+            [x.filter.condition if x.filter else None for _, x in self._triggers]
+        )
 
-    def candidates(self, fields: Mapping[str, str]) -> list[tuple[Registered, Trigger]]:
+    def candidates(self, fields: Mapping[str, str]) -> list[tuple[StoredWorkflow, Trigger]]:
         names = {f"trigger_{name}": value for name, value in fields.items()}
-        return list(compress(self._triggers, self._sieve.might_hold(names)))
+        return list(compress(self._triggers, self._prefilter.might_hold(names)))
 
 
 class Triggers:
     """The writer updates it after a commit. It takes it as a hint, and asks the store."""
 
-    def __init__(self, entries: Iterable[Registered]) -> None:
-        self.entries: dict[str, Registered] = {}
+    def __init__(self, entries: Iterable[StoredWorkflow]) -> None:
+        self.entries: dict[str, StoredWorkflow] = {}
         self._watchers: dict[tuple[str, int], _Watchers | None] = {}
         self.start_over(entries)
         for id_, entry in self.entries.items():
             if fault := entry.fault:
                 log.warning("Cannot read workflow %s. %s", id_, fault)
 
-    def start_over(self, entries: Iterable[Registered]) -> None:
+    def start_over(self, entries: Iterable[StoredWorkflow]) -> None:
         self._update(dict.fromkeys(self.entries) | {each.workflow.id: each for each in entries})
 
-    def learn(self, outcomes: Iterable[Outcome]) -> None:
+    def learn(self, outcomes: Iterable[WriteOutcome]) -> None:
         for outcome in outcomes:
             if outcome.workflows and outcome.workflows.workflows:
                 self._update(outcome.workflows.workflows)
 
-    def _update(self, changed: Mapping[str, Registered | None]) -> None:
+    def _update(self, changed: Mapping[str, StoredWorkflow | None]) -> None:
         touched = (*changed.values(), *map(self.entries.get, changed))
         channels = {each.workflow.channel for each in touched if each}
         self.entries = {id_: x for id_, x in {**self.entries, **changed}.items() if x}
@@ -65,7 +67,7 @@ class Triggers:
                 waiting = [(entry, trigger) for entry, trigger in enabled if trigger.on == on]
                 self._watchers[channel, kind] = _Watchers(waiting) if waiting else None
 
-    def fire(self, facts: Facts, change: Change) -> None:
+    def fire(self, facts: EventContext, change: WriteContext) -> None:
         if watchers := self._watchers.get((facts.channel_id, facts.event.kind)):
             fields = trigger_fields.of_event(facts.event, facts.channel_id)
             if (candidates := watchers.candidates(fields)) and _can_set_off(facts, change):
@@ -74,7 +76,7 @@ class Triggers:
                     _try(entry, trigger, facts.event.id, fields, values, change)
 
 
-def fire_schedule(id_: str, change: Change) -> None:
+def fire_schedule(id_: str, change: WriteContext) -> None:
     """However many times were missed while the relay was down, it runs once."""
     entry, now = change.store.workflow(id_), time.time()
     if entry and entry.due_at and entry.due_at <= now:
@@ -90,12 +92,12 @@ def fire_schedule(id_: str, change: Change) -> None:
     runs.news(change).workflows[id_] = entry.as_news() if entry else None
 
 
-def _can_set_off(facts: Facts, change: Change) -> bool:
+def _can_set_off(facts: EventContext, change: WriteContext) -> bool:
     is_private = facts.target and facts.target.readers is not None
     return not (is_private or Message.parse(facts.event).is_notice or _is_mark(facts, change))
 
 
-def _is_mark(facts: Facts, change: Change) -> bool:
+def _is_mark(facts: EventContext, change: WriteContext) -> bool:
     """Even a paused agent marks each request, so its chain limit would not end such a loop."""
     event = facts.event
     if event.kind != Kind.REACTION or event.content not in (QUEUED, WORKING):
@@ -104,12 +106,12 @@ def _is_mark(facts: Facts, change: Change) -> bool:
 
 
 def _try(
-    entry: Registered,
+    entry: StoredWorkflow,
     trigger: Trigger,
     event_id: str,
     fields: dict[str, str],
     values: dict[str, str],
-    change: Change,
+    change: WriteContext,
 ) -> None:
     if trigger.emoji not in ("", fields["emoji"]):
         return

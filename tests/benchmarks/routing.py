@@ -7,8 +7,8 @@ import sys
 import time
 from fnmatch import fnmatchcase
 
-from buzz_core.personas.routing import Router
-from buzz_core.personas.scoring import SYNONYMS
+from buzz_core.personas.routing.router import Router
+from buzz_core.personas.routing.scoring import SYNONYMS
 from tests.benchmarks.routing_requests import REQUESTS, TEAM, worker
 from tests.benchmarks.text import sentence
 

@@ -9,8 +9,9 @@ from pathlib import Path
 
 import yaml
 
-from buzz_core.personas import project, sync
 from buzz_core.personas.model import ROLES, SYNC_TARGETS
+from buzz_core.personas.project import loader
+from buzz_core.personas.sync import planner
 from tests.benchmarks.text import sentence
 
 SPECS, SHARED, TRIES, BUDGET_SECONDS = 500, 10, 7, 2
@@ -65,7 +66,7 @@ def measure(name, root):
     walls, cpus = [], []
     for _ in range(TRIES):
         wall, cpu = time.perf_counter(), time.process_time()
-        plan = sync.plan(project.load(root))
+        plan = planner.plan(loader.load(root))
         walls.append(time.perf_counter() - wall)
         cpus.append(time.process_time() - cpu)
     assert (len(plan.project.specs), plan.project.problems) == (SPECS, [])
@@ -81,7 +82,7 @@ def main():
         plan, first = measure("Never synced", root)
         plan.apply()
         plan, second = measure("Up to date", root)
-        assert plan.count(sync.Action.SKIP) == len(plan.changes)
+        assert plan.count(planner.SyncAction.SKIP) == len(plan.changes)
     return max(first, second) >= BUDGET_SECONDS
 
 

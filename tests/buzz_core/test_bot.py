@@ -35,7 +35,7 @@ async def test_the_manuals_example_joins_by_invite_and_answers_again_after_a_res
         ada = await relay.workspace("Ada", owner)
         general = await ada.create_or_join("general")
         await ada.load(general)
-        link = await ada.lookup.bridge.invite(roster.InviteTerms(max_uses=1))
+        link = await ada.queries.http.invite(roster.InviteTerms(max_uses=1))
 
         async def is_answered(text):
             question = await ada.send(general, text)
@@ -70,7 +70,7 @@ async def test_a_mention_and_a_reply_made_while_the_link_is_down_arrive_once(tmp
             await until(lambda: len(proxy.writers) > tries + 4)
             proxy.is_down = False
             second = await anext(mentions)
-            assert (await ada.lookup.event(await reply)).content == "late"
+            assert (await ada.queries.event(await reply)).content == "late"
     assert (first.text, second.text, second.author_name) == ("@Echo one", "@Echo two", "Ada")
 
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from buzz_core.client.people import People
+from buzz_core.client.state.people import People
 from buzz_core.nostr import Template, to_npub
 from buzz_core.protocol import agents, mentions
 from buzz_core.protocol.gates import Gate

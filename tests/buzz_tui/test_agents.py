@@ -1,7 +1,7 @@
 from msgspec.structs import replace
 
-from buzz_agents.hosting.record import Limits
-from buzz_core.client.progress import State, progress_of
+from buzz_agents.hosting.agent_config import AgentLimits
+from buzz_core.client.state.progress import ProgressState, progress_of
 from buzz_core.nostr import to_npub
 from buzz_core.protocol.gates import Gate, RespondTo
 from buzz_core.protocol.members import Role
@@ -82,7 +82,7 @@ async def test_a_teammate_is_told_that_it_is_closed_until_the_owner_opens_it(
         question = await bo.workspace.send(direct, "psst")
         assert (
             progress_of(bo.workspace, direct, direct.post(question.id))[0].state
-            is State.CHANNELS_ONLY
+            is ProgressState.CHANNELS_ONLY
         )
 
 
@@ -91,7 +91,7 @@ async def test_a_request_that_is_over_budget_or_orphaned_says_so_until_it_is_see
 ):
     async with in_general() as ada:
         scout, host = await make_scout(ada, tmp_path), ada.app.context.agents
-        await host.update(replace(scout, limits=Limits(daily_turns=1)))
+        await host.update(replace(scout, limits=AgentLimits(daily_turns=1)))
         await ada.say("@Scout one")
         await ada.sees("You said: one")
         await ada.say("@Scout two")

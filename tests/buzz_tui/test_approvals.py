@@ -9,7 +9,7 @@ from buzz_core.nostr import Filter
 from buzz_core.personas.model import Bundle, Persona
 from buzz_core.protocol import approvals, profiles
 from buzz_core.protocol.approvals import Approval
-from buzz_core.protocol.drafts import Draft, Proposal
+from buzz_core.protocol.drafts import AgentDraft, Proposal
 from buzz_core.protocol.members import Role
 from buzz_tui.screens import draft_review
 from buzz_tui.screens.studio.run_form import ConsentScreen
@@ -34,7 +34,7 @@ def with_scout(relay, bo, in_general):
     async def opening():
         async with in_general(size=(80, 24)) as ada:
             mine, identity = ada.workspace, agent_of(ada.workspace.identity)
-            scout = await relay.bridge(identity)
+            scout = await relay.http_client(identity)
             await scout.publish(profiles.describe("Scout"))
             await mine.add_member(mine.named("general"), identity.key, Role.BOT)
             root = await bo.send(bo.general, "tidy up")
@@ -137,7 +137,7 @@ async def test_the_review_key_acts_on_this_channel_and_a_workflow_is_read_whole(
         ask = {"action": "request_approval", "from": mine.me, "message": f"a\r{LONG}"}
         place = mine.named("other").id
         flow = await Flow.save(relay, mine.identity, place, ask, say("Out"), on="webhook")
-        await flow.desk.trigger(flow.id)
+        await flow.workflow_api.trigger(flow.id)
         await ada.sees("ctrl+r reviews")
         await ada.press("ctrl+r")
         await ada.sees("a⟦CR⟧git status", "In # other. Set off by Ada", "pgdn:")
@@ -167,7 +167,7 @@ async def test_a_draft_is_shown_whole_before_its_form(with_scout, bo):
         ada.run(
             draft_review.review,
             ada.app.screen,
-            Draft("id", ada.workspace.people.agents()[0].key, proposal, 0),
+            AgentDraft("id", ada.workspace.people.agents()[0].key, proposal, 0),
         )
         await ada.sees("Scout drafted a new agent, Lep  in # general", "a⟦U+E0041⟧git status")
         await ada.press("enter")

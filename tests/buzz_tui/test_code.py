@@ -4,8 +4,8 @@ import shutil
 
 import pytest
 
-from buzz_core.client.bridge import Bridge
 from buzz_core.client.identity import Identity
+from buzz_core.client.transport.http import HttpClient
 from buzz_core.nostr.address import RelayAddress
 from buzz_core.nostr.nipoa import Attestation
 from buzz_core.protocol import profiles, tickets
@@ -36,8 +36,8 @@ async def test_a_review(home, tmp_path, size, looks_right, monkeypatch):  # noqa
     async with window(home, size, name="Ada", channel="release") as me:
         await me.sees("Message #release")
         scout = Identity(SCOUT, Attestation.issue(ADA, SCOUT.public))
-        async with Bridge(me.workspace.relay, scout) as bridge:
-            await bridge.publish(profiles.describe("Scout"))
+        async with HttpClient(me.workspace.relay, scout) as http:
+            await http.publish(profiles.describe("Scout"))
         await me.workspace.add_member(me.app.screen.here, scout.key, Role.BOT)
         await me.press("f4")
         await me.sees("No repository yet")
@@ -147,7 +147,7 @@ async def test_an_issue_and_a_comment_outlive_quitting_until_they_are_sent(proje
 
 async def test_the_channel_search_and_inbox_lead_to_an_issue(project, in_general):
     async with in_general(size=(80, 24)) as ada:
-        told = tickets.Common([ada.workspace.me])
+        told = tickets.CommonTags([ada.workspace.me])
         opening = tickets.issue(project.name, "Zebras [b]escape", "All of them", common=told)
         issue = await project.owner.publish(opening)
         label = f"issue {issue.id[:8]} in app"
@@ -220,7 +220,7 @@ async def test_without_git_or_the_relay_the_remedy_is_shown(project, in_general,
         await ada.click(f"pull request {pull.id[:8]}")
         await ada.sees("This needs git")
         nowhere = RelayAddress.parse(f"ws://127.0.0.1:{unused_port()}")
-        monkeypatch.setattr(ada.workspace.lookup.bridge, "relay", nowhere)
+        monkeypatch.setattr(ada.workspace.queries.http, "relay", nowhere)
         await ada.press("r")
         await ada.say("Looks fine")
         await ada.sees("connection refused", "Looks fine")

@@ -3,10 +3,10 @@
 import pytest
 from rich.cells import cell_len
 
-from buzz_core.client import transfers
+from buzz_core.client.api import transfers
 from buzz_core.nostr import Template
 from buzz_core.protocol import members, messages, profiles, reactions
-from buzz_core.protocol.channels import Changes
+from buzz_core.protocol.channels import ChannelChanges
 from buzz_core.text import printable
 from buzz_tui import fuzzy
 from tests.support.waiting import until
@@ -27,10 +27,10 @@ async def test_it_stays_inert_and_in_its_columns_everywhere(relay, ada_on, tmp_p
     )
     await eve.set_status(NASTY)
     room = await eve.create_channel(NASTY, NASTY, private=False)
-    await eve.change(room, Changes(topic=NASTY, purpose=NASTY))
+    await eve.change(room, ChannelChanges(topic=NASTY, purpose=NASTY))
     await eve.save_canvas(room, f"# {NASTY}", None)
     (tmp_path / "file").write_text("x")
-    file = await transfers.upload(eve.lookup.bridge, tmp_path / "file", lambda _: None)
+    file = await transfers.upload(eve.queries.http, tmp_path / "file", lambda _: None)
     named = (*file.imeta()[:-1], f"filename {MARKUP.replace('/', '')}\x9b\u202e")
     async with ada_on(size=size) as ada:
         await eve.publish(members.add(room.id, ada.workspace.me))

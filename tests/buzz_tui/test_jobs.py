@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 import pytest
 
 from buzz_core.protocol import jobs, messages
-from buzz_core.protocol.jobs import Brief, Job
+from buzz_core.protocol.jobs import Job, JobRequest
 from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.usage import Spend
 from buzz_tui import clock
@@ -20,7 +20,7 @@ class Desk:
         self.ada, self.bo, self.root = ada, bo, root
 
     async def ask(self, task, parent=None, by=None):
-        brief = Brief(
+        brief = JobRequest(
             channel=self.bo.general.id,
             assignee=self.bo.me,
             task=task,
@@ -34,7 +34,7 @@ class Desk:
         await self.bo.publish(job.update(kind, text, **options))
 
     async def states(self):
-        found = await self.bo.lookup.bridge.query(jobs.naming(self.bo.general.id, [self.root.id]))
+        found = await self.bo.queries.http.query(jobs.naming(self.bo.general.id, [self.root.id]))
         return {job.brief.task: job.state for job in jobs.linked(found).values()}
 
     async def row_says(self, task, *phrases):
@@ -60,55 +60,57 @@ def at_desk(in_general, bo):
 
 
 async def test_a_row_follows_its_job_and_ticks_while_it_is_open(at_desk, monkeypatch):
-    async with at_desk() as desk:
-        job = await desk.ask("Tag the release")
-        await desk.row_says("Bo Tag the release", "waiting")
-        await desk.tell(job, Kind.JOB_ACCEPTED)
-        await desk.tell(job, Kind.JOB_PROGRESS, spend=Spend(1, 12_300, 0))
-        await desk.row_says("Tag the release", "working", "12k tok")
-        await desk.ada.picture()  # No redraw is due now, so only a tick can show the new time.
+    async with at_desk() as workflow_api:
+        job = await workflow_api.ask("Tag the release")
+        await workflow_api.row_says("Bo Tag the release", "waiting")
+        await workflow_api.tell(job, Kind.JOB_ACCEPTED)
+        await workflow_api.tell(job, Kind.JOB_PROGRESS, spend=Spend(1, 12_300, 0))
+        await workflow_api.row_says("Tag the release", "working", "12k tok")
+        await (
+            workflow_api.ada.picture()
+        )  # No redraw is due now, so only a tick can show the new time.
         monkeypatch.setattr(clock, "now", lambda: job.request.created_at + 754)
-        await desk.row_says("Tag the release", "12:34")
+        await workflow_api.row_says("Tag the release", "12:34")
 
-        await desk.ada.press("escape")
-        await desk.ada.sees("╰ 1 job open")
-        await desk.tell(job, Kind.JOB_RESULT, "Tagged", spend=Spend(1, 100, 0.25))
-        await desk.ada.stops_seeing("job open")
-        await desk.ada.press("ctrl+t")
-        await desk.row_says("Tag the release", "done", " 0:0", "$0.25")
-        assert "f8" not in desk.ada.words
+        await workflow_api.ada.press("escape")
+        await workflow_api.ada.sees("╰ 1 job open")
+        await workflow_api.tell(job, Kind.JOB_RESULT, "Tagged", spend=Spend(1, 100, 0.25))
+        await workflow_api.ada.stops_seeing("job open")
+        await workflow_api.ada.press("ctrl+t")
+        await workflow_api.row_says("Tag the release", "done", " 0:0", "$0.25")
+        assert "f8" not in workflow_api.ada.words
 
 
 async def test_the_key_cancels_the_only_job_once_confirmed(at_desk):
-    async with at_desk() as desk:
-        await desk.ada.press("f8")
-        await desk.ada.sees("There is nothing to cancel in this thread.")
-        await desk.ask("Tag the release")
-        await desk.ada.sees("f8 cancels")
-        await desk.ada.press("f8")
-        await desk.ada.sees("Cancel this job?", "Bo: Tag the release")
-        await desk.ada.press("escape")
-        assert await desk.states() == {"Tag the release": "waiting"}
-        await desk.ada.press("f8", "enter")
-        await desk.row_says("Tag the release", "cancelled")
-        await desk.ada.sees("Cancelled by Ada.")
-        assert await desk.states() == {"Tag the release": "cancelled"}
+    async with at_desk() as workflow_api:
+        await workflow_api.ada.press("f8")
+        await workflow_api.ada.sees("There is nothing to cancel in this thread.")
+        await workflow_api.ask("Tag the release")
+        await workflow_api.ada.sees("f8 cancels")
+        await workflow_api.ada.press("f8")
+        await workflow_api.ada.sees("Cancel this job?", "Bo: Tag the release")
+        await workflow_api.ada.press("escape")
+        assert await workflow_api.states() == {"Tag the release": "waiting"}
+        await workflow_api.ada.press("f8", "enter")
+        await workflow_api.row_says("Tag the release", "cancelled")
+        await workflow_api.ada.sees("Cancelled by Ada.")
+        assert await workflow_api.states() == {"Tag the release": "cancelled"}
 
 
 async def test_of_several_jobs_it_asks_which_even_from_the_channel(at_desk):
-    async with at_desk() as desk:
-        await desk.ask("Tag the release")
-        notes = await desk.ask("Write the notes")
-        await desk.tell(notes, Kind.JOB_ACCEPTED)
-        await desk.ask("List the commits", notes)
-        await desk.ada.press("escape")
-        await desk.ada.sees("3 jobs open")
-        await desk.ada.press("f8")
-        await desk.ada.pick("Cancel which?", "notes")
-        await desk.ada.sees("This also cancels 1 open job under it.")
-        await desk.ada.press("enter")
-        await desk.ada.sees("╰ 1 job open")
-        assert await desk.states() == {
+    async with at_desk() as workflow_api:
+        await workflow_api.ask("Tag the release")
+        notes = await workflow_api.ask("Write the notes")
+        await workflow_api.tell(notes, Kind.JOB_ACCEPTED)
+        await workflow_api.ask("List the commits", notes)
+        await workflow_api.ada.press("escape")
+        await workflow_api.ada.sees("3 jobs open")
+        await workflow_api.ada.press("f8")
+        await workflow_api.ada.pick("Cancel which?", "notes")
+        await workflow_api.ada.sees("This also cancels 1 open job under it.")
+        await workflow_api.ada.press("enter")
+        await workflow_api.ada.sees("╰ 1 job open")
+        assert await workflow_api.states() == {
             "Tag the release": "waiting",
             "Write the notes": "cancelled",
             "List the commits": "cancelled",
@@ -116,51 +118,59 @@ async def test_of_several_jobs_it_asks_which_even_from_the_channel(at_desk):
 
 
 async def test_a_refusal_is_shown_and_the_job_goes_on(at_desk):
-    async with at_desk() as desk:
-        await desk.ask("Tag the release", by=desk.bo)
-        await desk.ada.sees("f8 cancels")
-        await desk.ada.press("f8", "enter")
-        await desk.ada.sees("The relay refused", "only who asked")
-        assert await desk.states() == {"Tag the release": "waiting"}
+    async with at_desk() as workflow_api:
+        await workflow_api.ask("Tag the release", by=workflow_api.bo)
+        await workflow_api.ada.sees("f8 cancels")
+        await workflow_api.ada.press("f8", "enter")
+        await workflow_api.ada.sees("The relay refused", "only who asked")
+        assert await workflow_api.states() == {"Tag the release": "waiting"}
 
 
 @pytest.mark.parametrize("size", [(80, 24), (110, 24)])
 async def test_a_big_tree_keeps_what_matters_in_view(at_desk, size):
-    async with at_desk(size) as desk:
-        failing = await desk.ask("Audit")
-        await desk.tell(failing, Kind.JOB_ERROR, "No scanner")
-        await desk.ask("Deploy")
+    async with at_desk(size) as workflow_api:
+        failing = await workflow_api.ask("Audit")
+        await workflow_api.tell(failing, Kind.JOB_ERROR, "No scanner")
+        await workflow_api.ask("Deploy")
         for number in range(20):
-            await desk.tell(await desk.ask(f"Chore {number:02}"), Kind.JOB_RESULT, f"Did {number}")
-            await desk.bo.send(desk.bo.general, f"chatter {number}", desk.root.id)
-        await desk.ada.sees("✓ Bo Chore 19", "chatter 19", "more; /jobs lists all")
-        await desk.ada.sees("✗ Bo Audit", "No scanner", "○ Bo Deploy", "f8 cancels", "Reply")
-        assert "Chore 00" not in desk.ada.text
-        await desk.ada.type("line\n" * 8 + "last")
-        await desk.ada.sees("last", "○ Bo Deploy", "lists all", "chatter 19")
+            await workflow_api.tell(
+                await workflow_api.ask(f"Chore {number:02}"), Kind.JOB_RESULT, f"Did {number}"
+            )
+            await workflow_api.bo.send(
+                workflow_api.bo.general, f"chatter {number}", workflow_api.root.id
+            )
+        await workflow_api.ada.sees("✓ Bo Chore 19", "chatter 19", "more; /jobs lists all")
+        await workflow_api.ada.sees(
+            "✗ Bo Audit", "No scanner", "○ Bo Deploy", "f8 cancels", "Reply"
+        )
+        assert "Chore 00" not in workflow_api.ada.text
+        await workflow_api.ada.type("line\n" * 8 + "last")
+        await workflow_api.ada.sees("last", "○ Bo Deploy", "lists all", "chatter 19")
 
 
 async def test_the_full_list_has_results_and_text_stays_text(at_desk):
-    async with at_desk() as desk:
-        failing = await desk.ask("[b]x[/b]\x1b[2J\nsecond")
-        await desk.tell(failing, Kind.JOB_ERROR, "[red]no[/]\x07")
-        await desk.tell(await desk.ask("漢字 " * 30 + "the end"), Kind.JOB_RESULT, "All is well")
-        await desk.row_says("[b]x[/b]\ufffd[2J second", "failed")
-        await desk.row_says("漢字", "…", "done")
-        await desk.ada.sees("[red]no[/]\ufffd")
-        await desk.ada.say("/jobs ")
-        await desk.ada.sees("in this thread", "end", "All is well", "[red]no[/]\ufffd")
+    async with at_desk() as workflow_api:
+        failing = await workflow_api.ask("[b]x[/b]\x1b[2J\nsecond")
+        await workflow_api.tell(failing, Kind.JOB_ERROR, "[red]no[/]\x07")
+        await workflow_api.tell(
+            await workflow_api.ask("漢字 " * 30 + "the end"), Kind.JOB_RESULT, "All is well"
+        )
+        await workflow_api.row_says("[b]x[/b]\ufffd[2J second", "failed")
+        await workflow_api.row_says("漢字", "…", "done")
+        await workflow_api.ada.sees("[red]no[/]\ufffd")
+        await workflow_api.ada.say("/jobs ")
+        await workflow_api.ada.sees("in this thread", "end", "All is well", "[red]no[/]\ufffd")
 
 
 async def test_a_job_that_an_admin_removes_leaves_the_tree(at_desk):
-    async with at_desk() as desk:
-        await desk.ask("Tag the release")
-        rude = await desk.ask("Something rude")
-        await desk.ada.sees("Something rude", "2 open")
-        await desk.bo.publish(rude.update(Kind.JOB_CANCEL))
-        await desk.bo.publish(messages.moderate(desk.bo.general.id, rude.id))
-        await desk.ada.sees("Tag the release", "1 open")
-        await desk.ada.stops_seeing("rude")
+    async with at_desk() as workflow_api:
+        await workflow_api.ask("Tag the release")
+        rude = await workflow_api.ask("Something rude")
+        await workflow_api.ada.sees("Something rude", "2 open")
+        await workflow_api.bo.publish(rude.update(Kind.JOB_CANCEL))
+        await workflow_api.bo.publish(messages.moderate(workflow_api.bo.general.id, rude.id))
+        await workflow_api.ada.sees("Tag the release", "1 open")
+        await workflow_api.ada.stops_seeing("rude")
 
 
 def test_times_and_spend_stay_short():

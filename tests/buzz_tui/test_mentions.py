@@ -53,7 +53,7 @@ async def test_two_enters_do_not_let_anyone_into_a_private_channel(in_general, b
         await ada.pick("Jump to", "secret")
         await ada.say("a gift for @Bo soon")
         await ada.pick("Bo is not in #secret")
-        await until(lambda: secret.timeline().has_posts and not ada.workspace.letters)
+        await until(lambda: secret.timeline().has_posts and not ada.workspace.outbox_entries)
         assert list(secret.members) == [ada.workspace.me]
 
 
@@ -73,7 +73,7 @@ async def test_my_secret_key_is_not_sent(in_general):
     async with in_general() as ada:
         await ada.say(f"is {ada.workspace.identity.keys.nsec} right")
         await ada.sees("holds your secret key", "No messages yet")
-        assert ada.workspace.letters == []
+        assert ada.workspace.outbox_entries == []
         await ada.press("f7", "backspace")
         await ada.say(f"/topic {ada.workspace.identity.keys.nsec.upper()}")
         await ada.sees("holds your secret key", "│ /topic")

@@ -3,7 +3,7 @@ import time
 from msgspec.structs import replace
 
 from buzz_core.protocol import canvas, members, messages
-from buzz_core.protocol.channels import Changes
+from buzz_core.protocol.channels import ChannelChanges
 from buzz_core.protocol.members import Role
 from buzz_core.protocol.messages import Thread
 from tests.support.proxy import relay_behind_proxy
@@ -18,7 +18,7 @@ async def test_react_edit_copy_and_delete_by_keyboard(ada_on):
         await ada.sees("tada")
         await ada.press("tab", "enter")
         await ada.sees("first draft 🎉")
-        await until(lambda: not ada.workspace.letters)
+        await until(lambda: not ada.workspace.outbox_entries)
 
         await ada.press("up", "+")
         await ada.say("rocket")
@@ -51,7 +51,7 @@ async def test_react_edit_copy_and_delete_by_keyboard(ada_on):
 async def test_a_refused_message_says_why_and_comes_back(relay, ada_on):
     bo = await relay.peer()
     room = await bo.create("general")
-    await bo.publish(Changes(join_role=Role.GUEST).command(room))
+    await bo.publish(ChannelChanges(join_role=Role.GUEST).command(room))
     async with ada_on() as ada:
         await ada.sees("Message #general")
         await ada.say("let me speak")
@@ -85,14 +85,14 @@ async def test_the_app_opens_offline_and_sends_when_it_can(home, tmp_path):
         async with window(home, relay=proxy.address.websocket, name="Ada") as ada:
             await ada.sees("Message #general")
             await ada.say("from before")
-            await until(lambda: not ada.workspace.letters and "from before" in ada.text)
+            await until(lambda: not ada.workspace.outbox_entries and "from before" in ada.text)
         proxy.drop(stay_down=True)
         async with window(home, relay=proxy.address.websocket) as ada:
             await ada.sees("from before", "Offline.")
             await ada.say("on the train")
             await ada.sees("on the train", "pending")
             proxy.drop(stay_down=False)
-            await until(lambda: not ada.workspace.letters)
+            await until(lambda: not ada.workspace.outbox_entries)
             await ada.stops_seeing("pending")
             assert ada.text.count("on the train") == 1
 
@@ -177,4 +177,4 @@ async def test_a_message_to_a_channel_that_is_lost_can_be_recovered(home, tmp_pa
         await ada.sees("Put an unsent message")
         await ada.press("enter")
         await ada.sees("│ precious")
-        assert ada.workspace.letters == []
+        assert ada.workspace.outbox_entries == []

@@ -1,5 +1,5 @@
 from buzz_core.protocol import messages
-from buzz_core.protocol.channels import Changes
+from buzz_core.protocol.channels import ChannelChanges
 from buzz_core.protocol.members import Role
 from tests.support.proxy import relay_behind_proxy
 from tests.support.waiting import until
@@ -49,7 +49,7 @@ async def test_channel_settings_archive_browse_and_delete(in_general):
         old = ada.app.screen.here
         await ada.say("/configure")
         await ada.sees("Settings of #old")
-        await ada.workspace.change(old, Changes(topic="set meanwhile"))
+        await ada.workspace.change(old, ChannelChanges(topic="set meanwhile"))
         await ada.type("older")
         await ada.press(*["tab"] * 4)
         await ada.say("soon")

@@ -18,7 +18,7 @@ async def test_a_paste_is_one_clean_draft_and_is_not_sent(ada_on):
         composer = ada.app.screen.channel.composer
         assert await until(lambda: composer.text) == "one\ntwo\ufffd\n"
         await ada.sees("No messages yet")
-        assert ada.workspace.letters == []
+        assert ada.workspace.outbox_entries == []
 
 
 async def test_text_that_cannot_be_sent_comes_back(home, tmp_path):
@@ -42,7 +42,7 @@ async def test_each_channel_keeps_its_draft_and_counts_what_is_unread(relay, ada
     def named(**facts):
         return RelayInfo(**facts | {"name": "Meadow\nLabs"})
 
-    monkeypatch.setattr("relay.front.description.RelayInfo", named)
+    monkeypatch.setattr("relay.server.routes.info.RelayInfo", named)
     async with ada_on() as ada:
         await ada.sees("Meadow Labs", "Message #general")
         await ada.type("for general")
@@ -146,7 +146,7 @@ async def test_a_draft_in_a_channel_that_is_taken_away_is_kept(in_general, bo):
         await ada.sees("▌# general")
         await bo.remove_member(secret, ada.workspace.me)
         await ada.sees("1 message not sent")
-        assert [letter.text for letter in ada.workspace.letters] == ["private"]
+        assert [outbox_entry.text for outbox_entry in ada.workspace.outbox_entries] == ["private"]
 
 
 async def test_what_an_open_thread_hides_stays_unread(in_general, bo):

@@ -3,7 +3,7 @@
 import asyncio
 import re
 
-from buzz_agents.hosting.sharing import Sharing, Way
+from buzz_agents.hosting.sharing import Sharing, SharingMethod
 from buzz_core.client import review_copies
 from buzz_core.protocol import repos
 from buzz_core.protocol.repos import RepoName
@@ -16,7 +16,9 @@ async def test_a_webhook_has_the_shared_address_and_its_secret_in_a_header(home)
     async with window(home, (80, 24), name="Ada") as ada:
         await ada.sees("Message #general")
         assert "not encrypted" not in ada.text
-        await asyncio.to_thread(ada.app.context.own.start, None, Sharing(Way.ADDRESS, "127.0.0.2"))
+        await asyncio.to_thread(
+            ada.app.context.own.start, None, Sharing(SharingMethod.ADDRESS, "127.0.0.2")
+        )
         await ada.say("/workflows")
         await ada.sees("No workflow yet")
         await ada.press("n")

@@ -4,10 +4,10 @@ import stat
 
 import pytest
 
-from buzz_agents.hosting.own import own_keys
-from buzz_agents.hosting.sharing import Sharing, Way
+from buzz_agents.hosting.own_relay import own_keys
+from buzz_agents.hosting.sharing import Sharing, SharingMethod
 from buzz_core.errors import BuzzError
-from buzz_core.local.instance import Instance
+from buzz_core.local.process_lock import ProcessLock
 from buzz_core.nostr import Keys
 from buzz_tui.context import Options, open_context
 from tests.support.programs import run, unused_port
@@ -65,12 +65,12 @@ async def test_a_tunnel_invite_has_the_ssh_command_and_a_proxy_invite_its_url(ho
 @pytest.mark.parametrize(
     ("way", "where"),
     [
-        (Way.TUNNEL, "a; rm -rf ~"),
-        (Way.TUNNEL, "-oProxyCommand=x"),
-        (Way.ADDRESS, "0.0.0.0"),
-        (Way.ADDRESS, "box"),
-        (Way.PROXY, "ftp://box"),
-        (Way.PROXY, "http://chat.example.com"),
+        (SharingMethod.TUNNEL, "a; rm -rf ~"),
+        (SharingMethod.TUNNEL, "-oProxyCommand=x"),
+        (SharingMethod.ADDRESS, "0.0.0.0"),
+        (SharingMethod.ADDRESS, "box"),
+        (SharingMethod.PROXY, "ftp://box"),
+        (SharingMethod.PROXY, "http://chat.example.com"),
     ],
 )
 def test_a_bad_place_to_share_at_is_refused(way, where):
@@ -79,7 +79,7 @@ def test_a_bad_place_to_share_at_is_refused(way, where):
 
 
 def test_an_address_that_the_machine_has_lost_is_not_listened_on():
-    assert Sharing(Way.ADDRESS, "no longer ours").relay_flags(20000) == []
+    assert Sharing(SharingMethod.ADDRESS, "no longer ours").relay_flags(20000) == []
 
 
 async def test_joining_another_relay_checks_it_first_and_lists_it_after(home, relay):
@@ -122,7 +122,9 @@ async def test_a_key_is_backed_up_and_each_key_keeps_its_own_workspace(home, tmp
         assert other.nsec[:20] not in ada.text
         ada.hit("enter")
         await until(lambda: ada.app.return_value)
-    assert own_keys(home).public == other.public and not Instance(home / "workspace").is_running()
+    assert (
+        own_keys(home).public == other.public and not ProcessLock(home / "workspace").is_running()
+    )
     async with window(home) as ada:
         await ada.sees("No messages yet")
 

@@ -10,17 +10,17 @@ from pytest_textual_snapshot import SVGImageExtension
 from textual.notifications import Notification
 
 from buzz_agents.hosting import sharing
-from buzz_agents.hosting.record import Limits
-from buzz_core.client import transfers
+from buzz_agents.hosting.agent_config import AgentLimits
+from buzz_core.client.api import transfers
+from buzz_core.client.api.audit_trail import signed_form
 from buzz_core.client.identity import Identity
-from buzz_core.client.trail import signed_form
 from buzz_core.nostr import Event, Keys
 from buzz_core.nostr.nipoa import Attestation
 from buzz_core.protocol import messages, profiles, reactions, roster
 from buzz_core.protocol.approvals import Approval
-from buzz_core.protocol.channels import Changes
+from buzz_core.protocol.channels import ChannelChanges
 from buzz_core.protocol.gates import Gate, RespondTo
-from buzz_core.protocol.jobs import Brief, Job
+from buzz_core.protocol.jobs import Job, JobRequest
 from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.members import Role
 from buzz_core.protocol.messages import Thread
@@ -83,7 +83,7 @@ async def test_a_busy_room(home, size, looks_right):
         await me.sees("Message #release")
         mine, room = me.workspace, me.workspace.named("release")
         await mine.create_channel("security", private=True)
-        await mine.change(room, Changes(topic="Ship 2.4 on Friday"))
+        await mine.change(room, ChannelChanges(topic="Ship 2.4 on Friday"))
         await mine.save_canvas(
             room, "# Plan\n\n1. Freeze\n2. Tag `v2.4`\n\n> No new features.", None
         )
@@ -140,7 +140,7 @@ async def test_jobs(home, size, looks_right, monkeypatch):
     async with window(home, size, name="Ada", channel="release") as me:
         await me.sees("Message #release")
         mine, room = me.workspace, me.workspace.named("release")
-        await mine.lookup.bridge.publish(roster.add(BO.public))
+        await mine.queries.http.publish(roster.add(BO.public))
         await mine.add_member(room, SCOUT.public, Role.BOT)
         await mine.add_member(room, BO.public, Role.MEMBER)
         identity = Identity(SCOUT, Attestation.issue(ADA, SCOUT.public))
@@ -153,7 +153,7 @@ async def test_jobs(home, size, looks_right, monkeypatch):
             root = await mine.send(room, "Ship 2.4 today.")
 
             async def ask(asker, assignee, task, second, parent=None):
-                brief = Brief(
+                brief = JobRequest(
                     channel=room.id, assignee=assignee.me, task=task, thread=root.id, parent=parent
                 )
                 return Job(await asker.publish(dated(brief.template(), start + second)))
@@ -186,7 +186,7 @@ async def team(home, tmp_path):
     async with window(home, SMALL, name="Ada") as me:
         await me.sees("Message #general")
         mine, general = me.workspace, me.workspace.named("general")
-        await mine.lookup.bridge.publish(roster.add(BO.public))
+        await mine.queries.http.publish(roster.add(BO.public))
         async with mine.open(mine.relay, Identity(BO)) as bo:
             await bo.set_name("Bo", "Keeps the builds green")
             await bo.set_status("Back at 3")
@@ -199,7 +199,7 @@ async def team(home, tmp_path):
             await mine.save_canvas(general, "# Plan\nFreeze\nTag", None)
             await mine.save_canvas(general, "# Plan\nFreeze\nTag v2.4", general.canvas.revision)
             Image.new("RGB", (40, 10), "teal").save(tmp_path / "chart.png")
-            file = await transfers.upload(bo.lookup.bridge, tmp_path / "chart.png", lambda _: None)
+            file = await transfers.upload(bo.queries.http, tmp_path / "chart.png", lambda _: None)
             text = f"@Ada see https://example.com/ci\n```py\nretries = 3\n```\n{file.markdown}"
             await bo.publish(messages.post(general.id, text, mentions=[ADA.public], files=[file]))
             await me.sees("[image] chart.png", "≡ ideas          @1", "Inbox             1")
@@ -260,7 +260,7 @@ async def test_what_is_signed_and_an_invite(home, looks_right):
         me.run(lambda: me.app.push_screen(Viewer.of_events([signed_form(event)])))
         await looks_right(me, "signed-event", "created_at")
         await me.press("escape")
-        me.run(lambda: me.app.push_screen(InviteForm(me.workspace.lookup.bridge)))
+        me.run(lambda: me.app.push_screen(InviteForm(me.workspace.queries.http)))
         await looks_right(me, "invite", "Lasts")
         await me.press("escape")
         await me.workspace.send(room.here, "hello")
@@ -281,10 +281,10 @@ async def test_agents(home, tmp_path, size, looks_right, monkeypatch):
         runtime = tmp_path / "scripted-acp"
         runtime.write_text(f"#!/bin/sh\nexec {shlex.join(SCRIPTED_RUNTIME)}")
         runtime.chmod(0o700)
-        more = {"gate": Gate(RespondTo.ANYONE), "limits": Limits(daily_turns=50)}
+        more = {"gate": Gate(RespondTo.ANYONE), "limits": AgentLimits(daily_turns=50)}
         scout = await host.create("Scout", "Watch", ["scripted-acp"], tmp_path, general, **more)
         await me.say("@Scout say all green")
-        await until(lambda: not me.workspace.letters)
+        await until(lambda: not me.workspace.outbox_entries)
         await looks_right(me, "offline", "ctrl+r starts it", "2 members", "Ada added Scout")
         await host.start(scout)
         await me.sees("Scout: all green")

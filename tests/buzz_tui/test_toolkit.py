@@ -5,12 +5,12 @@ import json
 import pytest
 
 from buzz_agents.providers import PROVIDERS
-from buzz_core.client.memories import Memories
+from buzz_core.client.api.memory import MemoryApi
 from buzz_core.nostr import Filter, Template
 from buzz_core.protocol import members, observer, profiles
-from buzz_core.protocol.drafts import Draft, Proposal
+from buzz_core.protocol.drafts import AgentDraft, Proposal
 from buzz_core.protocol.gates import Gate, RespondTo
-from buzz_core.protocol.memory import Cipher
+from buzz_core.protocol.memory import MemoryCipher
 from tests.support.mock_provider import KEY, mock_provider
 from tests.support.programs import SCRIPTED_RUNTIME, run, variables_for
 from tests.support.relay import agent_of, person
@@ -164,13 +164,13 @@ async def test_only_a_sound_draft_from_my_own_agent_counts_and_a_frame_is_enough
         await agent.publish(members.join(room.id))
     await until(lambda: len(room.members) == 3 and len(ada.people.agents()) == 2)
     proposal = Proposal(room.id, display_name="Lep", system_prompt="Review.")
-    await theirs.publish(Draft.new(theirs.key, proposal).record(theirs.identity.keys, ada.me))
-    keys, sound = mine.identity.keys, Draft.new(mine.key, proposal)
+    await theirs.publish(AgentDraft.new(theirs.key, proposal).record(theirs.identity.keys, ada.me))
+    keys, sound = mine.identity.keys, AgentDraft.new(mine.key, proposal)
     for extra in ({"respondTo": "anyone"}, {"command": "evil"}, {"channelId": "elsewhere"}):
-        frame = Draft.new(mine.key, proposal).frame(keys, ada.me)
-        told = observer.opened(frame.sign(keys), ada.identity.keys, dict)
+        frame = AgentDraft.new(mine.key, proposal).frame(keys, ada.me)
+        told = observer.decrypt(frame.sign(keys), ada.identity.keys, dict)
         told["payload"]["request"] |= extra
-        await mine.publish(Template(frame.kind, observer.sealed(told, keys, ada.me), frame.tags))
+        await mine.publish(Template(frame.kind, observer.encrypt(told, keys, ada.me), frame.tags))
     for _ in range(2):
         await mine.publish(sound.frame(keys, ada.me))
     assert [draft.id for draft in await until(ada.pending_drafts)] == [sound.id]
@@ -209,8 +209,8 @@ async def test_the_owner_reads_an_agents_memory(in_general, relay, tmp_path):
         await ada.sees("○ Scout")
         await ada.press("f2", "m")
         await ada.sees("Memory of Scout", "It remembers nothing yet")
-        memories = Memories(
-            await relay.bridge(scout), Cipher.of_agent(scout.keys, ada.workspace.me)
+        memories = MemoryApi(
+            await relay.http_client(scout), MemoryCipher.of_agent(scout.keys, ada.workspace.me)
         )
         await memories.write("mem/deploys", "[bold]<!-- Fridays -->\x1b[2J", None)
         await memories.write("core", "Use tabs.", None)

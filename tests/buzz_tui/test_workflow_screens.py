@@ -67,7 +67,7 @@ async def test_anothers_workflow_is_read_and_a_long_reason_is_whole(relay, bo, i
     async with in_general(size=(80, 24)) as ada:
         call = {"action": "call_webhook", "url": relay.address.http}
         flow = await Flow.save(relay, bo.identity, bo.general.id, call, say("x"), on="webhook")
-        await flow.desk.trigger(flow.id)
+        await flow.workflow_api.trigger(flow.id)
         await flow.reaches("failed")
         await ada.say("/workflows")
         await ada.sees("No workflow yet", "shown only to admins")
@@ -89,7 +89,7 @@ async def test_the_channel_shows_a_waiting_approval_and_which_workflow_posts(rel
     async with in_general(size=(80, 24)) as ada:
         ask = {"action": "request_approval", "from": ada.workspace.me, "message": "Ship it?"}
         flow = await Flow.save(relay, bo.identity, bo.general.id, ask, say("Out"), on="webhook")
-        await flow.desk.trigger(flow.id)
+        await flow.workflow_api.trigger(flow.id)
         await ada.sees("Workflow Test asked Ada for approval", "needs your approval  ctrl+r")
         await ada.press("ctrl+r")
         await ada.sees("Ship it?")

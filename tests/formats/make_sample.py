@@ -12,22 +12,22 @@ from contextlib import closing
 from datetime import date
 from pathlib import Path
 
-from buzz_agents.backends.ssh.stored import Stored
-from buzz_agents.harness.ledger import Ledger
-from buzz_agents.harness.request import Request
-from buzz_agents.hosting.own import stop_own_relay
-from buzz_agents.hosting.record import Limits
+from buzz_agents.backends.ssh.stored import StoredLaunch
+from buzz_agents.harness.scheduling.request import AgentRequest
+from buzz_agents.harness.state.ledger import Ledger
+from buzz_agents.hosting.agent_config import AgentLimits
+from buzz_agents.hosting.own_relay import stop_own_relay
 from buzz_agents.hosting.remote.records import DEPLOYMENT, Deployment
 from buzz_agents.runtime.history import Call, Prompt, Reply, Result
-from buzz_agents.runtime.session import Saved
-from buzz_core.client.outbox import Letter, Outbox
+from buzz_agents.runtime.session import SavedSession
+from buzz_core.client.storage.outbox import Outbox, OutboxEntry
 from buzz_core.local import pins
 from buzz_core.local.files import agent_folder
-from buzz_core.local.instance import Running
+from buzz_core.local.process_lock import ProcessInfo
 from buzz_core.nostr.address import RelayAddress
-from buzz_core.personas.lineup import Lineup
 from buzz_core.personas.model import Persona
-from buzz_core.personas.project import State
+from buzz_core.personas.project.loader import SyncState
+from buzz_core.personas.routing.team import RoutingTeam
 from buzz_core.protocol import bans, messages, tickets
 from buzz_core.protocol.usage import Spend
 from buzz_tui.context import Options, open_context
@@ -54,7 +54,7 @@ async def use(home, scratch):
             ["goose", "acp"],
             Path("/"),
             general,
-            limits=Limits(agents=2),
+            limits=AgentLimits(agents=2),
         )
         question = await ada.send(general, "@Scout shall we ship on Monday?")
         await ada.edit(general, question, "@Scout shall we ship on Friday?")
@@ -72,34 +72,38 @@ async def use(home, scratch):
             await owner.publish(messages.post(general.id, f"Notes: {file['url']}"))
             ask = {"action": "request_approval", "from": "author", "message": "Sure?"}
             flow = await Flow.save(relay, ada.identity, general.id, ask, say("Done"), on="webhook")
-            await flow.desk.set_secret(await flow.desk.existing(flow.id), "TOKEN", "a value")
-            await flow.desk.trigger(flow.id)
+            await flow.workflow_api.set_secret(
+                await flow.workflow_api.existing(flow.id), "TOKEN", "a value"
+            )
+            await flow.workflow_api.trigger(flow.id)
             await flow.reaches("waiting_approval")
             with closing(Ledger(agent_folder(agent.key, home) / "ledger.db")) as ledger:
-                event = await ada.lookup.event(question.id)
+                event = await ada.queries.event(question.id)
                 ledger.keep(
-                    [Request(event, general.id, event.content, "mention", True, True, False)]
+                    [AgentRequest(event, general.id, event.content, "mention", True, True, False)]
                 )
                 ledger.note(general.id, session="first")
                 ledger.spend(DAY, Spend(3, 1200, 0.25))
                 identity = context.agents.identity_of(agent)
-                await (await relay.bridge(identity)).publish(
+                await (await relay.http_client(identity)).publish(
                     ledger.checkpoint().seal(identity.keys)
                 )
     with closing(Outbox(next(home.glob("relays/*/outbox.db")))) as outbox:
-        outbox.add(Letter(general.id, None, "Written on the train", (), question.created_at, ()))
+        outbox.add(
+            OutboxEntry(general.id, None, "Written on the train", (), question.created_at, ())
+        )
     return agent
 
 
 def write_documents(folder, agent):
     call = Call("1", "shell", '{"command": "ls"}')
     history = [Prompt("What is here?"), Reply(calls=[call]), Result("1", "README.md")]
-    Saved("anthropic", "a-model", history).save(folder / "session.json")
+    SavedSession("anthropic", "a-model", history).save(folder / "session.json")
     Deployment("Scout", "ssh", True, agent.gate, "digest", "scout@host").save(folder / DEPLOYMENT)
-    Stored(["--agent-command=goose"], {"LANG": "C.UTF-8"}).keep_in(folder)
-    Lineup.of([Persona(id="api", name="API", topics=["http"])]).save(folder / "team.json")
-    State("web", {"AGENTS.md": "digest"}, ["api"]).save(folder / "sync-state.json")
-    Running(1, "0.1.0", True, "http://127.0.0.1:3000").save(folder / "running.json")
+    StoredLaunch(["--agent-command=goose"], {"LANG": "C.UTF-8"}).keep_in(folder)
+    RoutingTeam.of([Persona(id="api", name="API", topics=["http"])]).save(folder / "team.json")
+    SyncState("web", {"AGENTS.md": "digest"}, ["api"]).save(folder / "sync-state.json")
+    ProcessInfo(1, "0.1.0", True, "http://127.0.0.1:3000").save(folder / "running.json")
 
 
 async def write_exports(folder, home):

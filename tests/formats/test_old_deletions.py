@@ -11,12 +11,12 @@ from pathlib import Path
 
 import pytest
 
-from buzz_core.client.cache import Cache
 from buzz_core.client.identity import Identity
+from buzz_core.client.storage.cache import Cache
 from buzz_core.nostr import Filter, Keys
 from buzz_core.nostr.nipoa import Attestation
 from buzz_core.protocol import workflows
-from relay.folder import Folder
+from relay.folder import DataFolder
 from tests.support.disk import files_holding
 from tests.support.programs import run
 from tests.support.relay import running_relay
@@ -59,7 +59,7 @@ async def test_a_relay(old, export):
 
 
 def test_an_invite_that_was_used_is_known(old):
-    with Folder(old / "relay").store() as store, store.snapshot() as snapshot:
+    with DataFolder(old / "relay").store() as store, store.snapshot() as snapshot:
         assert snapshot.invite_used_by(BO.public) == snapshot.invites()[0]
 
 

@@ -10,24 +10,24 @@ from pathlib import Path
 
 import pytest
 
-from buzz_agents.backends.ssh.stored import Stored
-from buzz_agents.harness.ledger import Ledger
+from buzz_agents.backends.ssh.stored import StoredLaunch
+from buzz_agents.harness.state.ledger import Ledger
 from buzz_agents.hosting.remote.records import Deployment
-from buzz_agents.runtime.session import Saved
-from buzz_core.client.cache import Cache
-from buzz_core.client.forge import Forge
-from buzz_core.client.workflow_desk import WorkflowDesk
+from buzz_agents.runtime.session import SavedSession
+from buzz_core.client.api.repositories import RepositoryApi
+from buzz_core.client.api.workflows import WorkflowApi
+from buzz_core.client.storage.cache import Cache
 from buzz_core.errors import StorageError
 from buzz_core.local import pins
 from buzz_core.local.files import agent_folder
-from buzz_core.local.instance import Running
+from buzz_core.local.process_lock import ProcessInfo
 from buzz_core.local.stores import Document
-from buzz_core.personas.lineup import Lineup
-from buzz_core.personas.project import State
+from buzz_core.personas.project.loader import SyncState
+from buzz_core.personas.routing.team import RoutingTeam
 from buzz_core.protocol import checkpoints
 from buzz_core.protocol.usage import Spend
 from buzz_tui.context import Options, open_context
-from relay.folder import Folder
+from relay.folder import DataFolder
 from tests.formats.make_sample import DAY, PIN
 from tests.support.git import Project
 from tests.support.peers import installed
@@ -38,12 +38,12 @@ from tests.support.waiting import until
 
 SAMPLES = sorted(Path(__file__).parent.glob("sample-*.tar.xz"))
 DOCUMENTS = {
-    "session.json": Saved,
+    "session.json": SavedSession,
     "deployment.json": Deployment,
-    "launch.json": Stored,
-    "team.json": Lineup,
-    "sync-state.json": State,
-    "running.json": Running,
+    "launch.json": StoredLaunch,
+    "team.json": RoutingTeam,
+    "sync-state.json": SyncState,
+    "running.json": ProcessInfo,
 }
 
 
@@ -64,8 +64,8 @@ def holds(whole, part):
 
 
 def history(folder, url=None):
-    with Folder(folder, url).store() as store, store.snapshot() as snapshot:
-        return [each.filed.event.content for each in snapshot.kept()]
+    with DataFolder(folder, url).store() as store, store.snapshot() as snapshot:
+        return [each.stored_event.event.content for each in snapshot.kept()]
 
 
 async def test_a_home(sample, home):
@@ -74,7 +74,7 @@ async def test_a_home(sample, home):
         assert (context.memory.name, context.settings.values.theme) == ("Ada", "light")
         assert context.memory.draft(general.id).text == "Half a thought"
         await ada.load(general)
-        await until(lambda: not ada.letters)
+        await until(lambda: not ada.outbox_entries)
         texts = [entry.message.text for entry in general.timeline() if hasattr(entry, "message")]
         assert {"@Scout shall we ship on Friday?", "Written on the train"} <= {*texts}
 
@@ -88,15 +88,15 @@ async def test_a_home(sample, home):
                 Spend(3, 1200, 0.25),
                 "first",
             )
-        record = await ada.lookup.current(checkpoints.of(agent.key))
+        record = await ada.queries.current(checkpoints.of(agent.key))
         checkpoint = checkpoints.Checkpoint.open(record, context.agents.identity_of(agent).keys)
         assert checkpoint.channels[general.id].had_session
 
-        forge, desk = Forge(ada.lookup.bridge), WorkflowDesk(ada.lookup.bridge)
-        (repo,) = await forge.repos()
-        assert [case.ticket.title for case in await forge.cases(repo.name)] == ["Slow start"]
-        (workflow,) = await desk.in_channel(general.id)
-        assert (await desk.runs(workflow.id, 10))[0].approvals
+        repo_api, workflow_api = RepositoryApi(ada.queries.http), WorkflowApi(ada.queries.http)
+        (repo,) = await repo_api.repos()
+        assert [case.ticket.title for case in await repo_api.cases(repo.name)] == ["Slow start"]
+        (workflow,) = await workflow_api.in_channel(general.id)
+        assert (await workflow_api.runs(workflow.id, 10))[0].approvals
         async with clients_of(ada.relay) as relay:
             url, owner = repo.name.clone_url(ada.relay), await relay.peer(ada.identity)
             assert (
@@ -112,7 +112,7 @@ async def test_a_home(sample, home):
 @pytest.mark.parametrize("sample", SAMPLES[1:], indirect=True)
 def test_what_the_second_sample_added(sample, home):
     assert pins.resolve("ws://10.0.0.5:3000", home).pin == PIN
-    with Folder(home / "workspace").store() as store, store.snapshot() as snapshot:
+    with DataFolder(home / "workspace").store() as store, store.snapshot() as snapshot:
         assert len(snapshot.bans()) == 1
         assert [list(each.secrets) for each in snapshot.workflows()] == [["TOKEN"]]
 

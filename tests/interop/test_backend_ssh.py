@@ -8,8 +8,8 @@ import sys
 import psutil
 import pytest
 
-from buzz_agents.hosting.own import OwnRelay, own_keys
-from buzz_core.local.instance import Instance
+from buzz_agents.hosting.own_relay import OwnRelay, own_keys
+from buzz_core.local.process_lock import ProcessLock
 from tests.support import deploying
 from tests.support.agent import Scout, prompts_in
 from tests.support.deploying import API_KEY, agent_for, check_it_works
@@ -137,4 +137,4 @@ async def test_an_owner_deploys_asks_and_stops_with_the_command(host, home):
     await until(has_answered)
     (state,) = host.home.glob("data/agents/*")
     assert not (await buzz("agents", "stop", "Far"))["running"]
-    await until(lambda: not Instance(state).is_running())
+    await until(lambda: not ProcessLock(state).is_running())

@@ -1,6 +1,6 @@
 import pytest
 
-from buzz_agents.hosting.own import own_keys
+from buzz_agents.hosting.own_relay import own_keys
 from buzz_core.client.identity import Identity
 from buzz_tui.context import Options, open_context
 from tests.support.buzzkit import buzzkit

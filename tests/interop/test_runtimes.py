@@ -6,8 +6,8 @@ import re
 
 import pytest
 
-from buzz_core.client.jobs import Jobs
-from buzz_core.protocol.jobs import State
+from buzz_core.client.api.jobs import JobApi
+from buzz_core.protocol.jobs import JobState
 from tests.support.agent import Scout
 from tests.support.mock_model import mock_model
 from tests.support.peers import RUNTIMES
@@ -56,7 +56,7 @@ async def test_posts_and_delegates_unasked_and_asks_for_the_rest(relay, tmp_path
             await scout.owner.decide(approval, allow=allow)
             await until(lambda done=approval: done not in scout.owner.pending_approvals())
         assert await scout.answer_to(question) == ["By shell: $HOME `x`", "By tool"]
-        jobs = Jobs(scout.owner.lookup)
+        jobs = JobApi(scout.owner.queries)
         (given,) = (await jobs.under(channel, question.id)).values()
         assert (given.requester, given.brief.assignee) == (scout.key, scout.owner.me)
         assert f"Job {given.id} is made." in json.dumps(model.requests)
@@ -65,7 +65,11 @@ async def test_posts_and_delegates_unasked_and_asks_for_the_rest(relay, tmp_path
         job = await jobs.assign("Scout", "Fix it", channel=channel, within=None, timeout=None)
         await until(lambda: "The job is done." in json.dumps(model.requests[-1]))
         done = await jobs.get(job.id)
-        assert (done.state, done.last_words, done.files) == (State.DONE, "Fixed", ["a.py", "b.py"])
+        assert (done.state, done.final_text, done.files) == (
+            JobState.DONE,
+            "Fixed",
+            ["a.py", "b.py"],
+        )
     assert [path.name for path in scout.folder.iterdir() if path.is_file()] == ["allowed"]
     assert "Watch the builds." in json.dumps(model.requests)
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from buzz_core.client.forge import Forge
+from buzz_core.client.api.repositories import RepositoryApi
 from buzz_core.protocol import members, tickets
 from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.members import Role
@@ -62,7 +62,7 @@ async def test_an_agent_takes_an_issue_and_loses_its_rights_with_its_owner(
         await ada.say("run sh take.sh <<END")
 
         await ada.sees("Scout opened a pull request")
-        (case,) = await Forge(owner.lookup.bridge).cases(project.name, [Kind.PULL])
+        (case,) = await RepositoryApi(owner.queries.http).cases(project.name, [Kind.PULL])
         assert (case.ticket.author, case.ticket.branch) == (scout.key, "greet")
         assert (await project.remote())["refs/heads/greet"] == case.tip.commit
 

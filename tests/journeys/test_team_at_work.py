@@ -6,9 +6,9 @@ from contextlib import AsyncExitStack, asynccontextmanager
 import pytest
 from mcp import Client, StdioServerParameters
 
-from buzz_core.client.jobs import Jobs
+from buzz_core.client.api.jobs import JobApi
 from buzz_core.protocol.gates import Gate, RespondTo
-from buzz_core.protocol.jobs import Brief, State
+from buzz_core.protocol.jobs import JobRequest, JobState
 from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.members import Role
 from tests.support.agent import Scout, acp_messages
@@ -53,7 +53,7 @@ def team(relay, scout, tmp_path):
 
 
 async def tree(scout):
-    roots = await Jobs(scout.owner.lookup).newest(scout.channel.id, 50)
+    roots = await JobApi(scout.owner.queries).newest(scout.channel.id, 50)
     names = scout.owner.people
     return [(n, names[x.brief.assignee].name, x) for root in roots for n, x in root.walk()]
 
@@ -79,7 +79,7 @@ async def test_one_message_runs_two_workers_and_one_answer_names_their_conflict(
         router = agents["Router"]
         question = await router.ask(BOTH)
         (answer,) = await until(lambda: answers_to(scout, question))
-        await states_become(scout, *((0, name, State.DONE) for name in ("Ui", "Api", "Joiner")))
+        await states_become(scout, *((0, name, JobState.DONE) for name in ("Ui", "Api", "Joiner")))
         assert answer.author == agents["Joiner"].key and answer.mentions == (scout.owner.me,)
         assert answer.text == "@Ada All done.\n\nConflict: shared.py was changed by Api and Ui."
         assert (await router.words(question, 1))[0].splitlines() == [
@@ -112,7 +112,7 @@ async def test_a_worker_that_is_killed_fails_its_job_and_is_reported_missing(sco
             return any(job.updates[4:] for _, name, job in await tree(scout) if name == "Api")
 
         await until(has_outlived_its_timeout)
-        await states_become(scout, (0, "Api", State.WORKING), (0, "Ui", State.DONE))
+        await states_become(scout, (0, "Api", JobState.WORKING), (0, "Ui", JobState.DONE))
         agents["Api"].process.kill()
         (answer,) = await until(lambda: answers_to(scout, question))
     assert "Missing: the job of Api is failed. It said nothing for 6 seconds" in answer.text
@@ -126,7 +126,7 @@ async def test_an_orchestrator_splits_waits_and_is_cancelled_with_its_children(s
 
     async with team(Lead="split Ui Api", Ui="say Made it.", Api="fail no key") as agents:
         first = (await jobs("create", "--channel=lab", "--to=Lead", "--content=Ship it"))["job"]
-        ended = [(0, "Lead", State.DONE), (1, "Ui", State.DONE), (1, "Api", State.FAILED)]
+        ended = [(0, "Lead", JobState.DONE), (1, "Ui", JobState.DONE), (1, "Api", JobState.FAILED)]
         await states_become(scout, *ended)
         result = (await jobs("get", first))[0]["result"]
         assert "Made it." in result and "Missing: the job of Api is failed" in result
@@ -153,8 +153,8 @@ async def test_a_stranger_reaches_no_owner_only_agent_by_a_router_or_a_job(relay
         question = await bo.send(lab, "@Router the form")
         (answer,) = await until(lambda: answers_to(scout, question))
         assert answer.mentions == (bo.me,) and "I answer only my owner, Ada" in answer.text
-        await Jobs(bo.lookup).assign("Ui", "the form", channel="lab", within=None, timeout=0)
-        await states_become(scout, *[(0, "Ui", State.FAILED)] * 2)
+        await JobApi(bo.queries).assign("Ui", "the form", channel="lab", within=None, timeout=0)
+        await states_become(scout, *[(0, "Ui", JobState.FAILED)] * 2)
         assert agents["Ui"].prompts == []
 
 
@@ -175,7 +175,7 @@ async def test_jobs_wait_out_a_restart_and_count_toward_the_chain_limit(relay, s
             task = {"agent": "Scout", "description": "Count", "channel": "lab"}
             assert not (await tools.call_tool("dispatch_task", task)).is_error
         async with scout.running("--max-agent-turns=1"):
-            await states_become(scout, (0, "Scout", State.DONE), (0, "Scout", State.WAITING))
+            await states_become(scout, (0, "Scout", JobState.DONE), (0, "Scout", JobState.WAITING))
             waiting = (await tree(scout))[1][2]
             await until(
                 lambda: "I have paused" in str(list(scout.channel.thread(waiting.brief.thread)))
@@ -183,14 +183,14 @@ async def test_jobs_wait_out_a_restart_and_count_toward_the_chain_limit(relay, s
         assert len(scout.prompts) == 1
         theirs = await tools.call_tool("complete_subtask", {"job": waiting.id, "summary": "x"})
         assert theirs.is_error and "only the assignee" in theirs.content[0].text
-        own = await Jobs(scout.owner.lookup).assign(
+        own = await JobApi(scout.owner.queries).assign(
             "job-giver", "Go", channel="lab", within=None, timeout=0
         )
         await tools.call_tool(
             "complete_subtask", {"job": own.id, "summary": "Gone", "files": ["a"]}
         )
-    done = await Jobs(scout.owner.lookup).get(own.id)
-    assert (done.last_words, done.files) == ("Gone", ["a"])
+    done = await JobApi(scout.owner.queries).get(own.id)
+    assert (done.final_text, done.files) == ("Gone", ["a"])
 
 
 async def test_an_answer_comes_despite_a_guest_a_failed_turn_or_an_odd_tag(scout, team):
@@ -199,9 +199,9 @@ async def test_an_answer_comes_despite_a_guest_a_failed_turn_or_an_odd_tag(scout
         assert (await until(lambda: answers_to(scout, alone)))[0].text == "@Ada Wired."
 
         odd = {"cause": "nope", "asker": scout.owner.me, "answers": True, "thread": alone.id}
-        brief = Brief(channel=scout.channel.id, assignee=agents["Ui"].key, task="Go", **odd)
+        brief = JobRequest(channel=scout.channel.id, assignee=agents["Ui"].key, task="Go", **odd)
         await scout.owner.publish(brief.template())
-        await states_become(scout, (0, "Api", State.DONE), (0, "Ui", State.DONE))
+        await states_become(scout, (0, "Api", JobState.DONE), (0, "Ui", JobState.DONE))
 
         await scout.owner.add_member(scout.channel, agents["Ui"].key, Role.GUEST)
         both = await agents["Router"].ask(BOTH)
@@ -210,12 +210,12 @@ async def test_an_answer_comes_despite_a_guest_a_failed_turn_or_an_odd_tag(scout
 
 
 async def test_a_job_is_kept_alive_while_its_agent_is_busy_with_something_else(scout, team):
-    jobs = Jobs(scout.owner.lookup)
+    jobs = JobApi(scout.owner.queries)
     async with team(Lead="split Ada") as agents:
         given = await jobs.assign("Lead", "Ship", channel="lab", within=None, timeout=6)
 
         async def waits():
-            return (job := await jobs.get(given.id)).last_words.startswith("Waiting") and job
+            return (job := await jobs.get(given.id)).final_text.startswith("Waiting") and job
 
         (child,) = (await until(waits)).children
         await agents["Lead"].busy()
@@ -226,12 +226,12 @@ async def test_a_job_is_kept_alive_while_its_agent_is_busy_with_something_else(s
 
         await until(has_spoken_twice)
         await agents["Lead"].ask("!cancel")
-        await states_become(scout, (0, "Lead", State.FAILED), (1, "Ada", State.DONE))
-        assert (await jobs.get(given.id)).last_words == "My owner cancelled this."
+        await states_become(scout, (0, "Lead", JobState.FAILED), (1, "Ada", JobState.DONE))
+        assert (await jobs.get(given.id)).final_text == "My owner cancelled this."
 
 
 async def test_without_the_extension_a_task_goes_as_a_mention(scout, monkeypatch):
-    monkeypatch.setattr("relay.front.description.EXTENSIONS", ())
+    monkeypatch.setattr("relay.server.routes.info.EXTENSIONS", ())
     as_ada = variables_for(scout.owner.identity, scout.owner.relay)
     async with scout.running():
         made = await run(

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from buzz_core.client import transfers
+from buzz_core.client.api import transfers
 from buzz_core.protocol import messages
 from buzz_core.protocol.members import Role
 from tests.support.programs import program
@@ -136,7 +136,7 @@ async def test_kitty_gets_the_picture_and_cells_that_name_it(home, relay, tmp_pa
     Image.effect_noise((200, 100), 64).save(tmp_path / "noise.png")
     bo = await relay.workspace("Bo")
     general = await bo.create_or_join("general")
-    file = await transfers.upload(bo.lookup.bridge, tmp_path / "noise.png", lambda _: None)
+    file = await transfers.upload(bo.queries.http, tmp_path / "noise.png", lambda _: None)
     await bo.publish(messages.post(general.id, file.markdown, files=[file]))
     command = (program("buzz-tui"), f"--relay={relay.address}", "--name=Ada")
     async with on_terminal(*command, TERM="xterm-kitty") as terminal:

@@ -37,10 +37,10 @@ async def post(url, body=BODY, **headers):
 )
 async def test_a_closed_relay_admits_its_owner_and_their_agents(tmp_path, identity, admitted):
     async with running_relay(tmp_path, owner=OWNER.key) as relay:
-        peer, bridge = await relay.stranger(identity), await relay.bridge(identity)
+        peer, http = await relay.stranger(identity), await relay.http_client(identity)
         if admitted:
             assert await peer.log_in(relay.address) == (True, "")
-            assert await bridge.query(profiles.of()) == []
+            assert await http.query(profiles.of()) == []
         else:
             assert await peer.log_in(relay.address) == (False, "restricted: not a relay member")
             assert await peer.read(profiles.of()) == "auth-required: not authenticated"
@@ -48,7 +48,7 @@ async def test_a_closed_relay_admits_its_owner_and_their_agents(tmp_path, identi
                 await peer.refusal(profiles.describe("Eve")) == "auth-required: not authenticated"
             )
             with pytest.raises(NotAdmitted):
-                await bridge.query(profiles.of())
+                await http.query(profiles.of())
 
 
 async def test_an_attested_socket_vouches_for_http_only_while_it_is_open(tmp_path):

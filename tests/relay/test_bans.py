@@ -52,7 +52,7 @@ async def test_a_copy_of_a_deleted_agents_key_is_refused_on_every_route(closed, 
     assert await login(closed, copy) == (False, BLOCKED)
     post = copy.sign(messages.post(channel.id, "Still here"))
     with pytest.raises(NotAdmitted, match="banned"):
-        await (await closed.bridge(copy)).publish(post)
+        await (await closed.http_client(copy)).publish(post)
     for path, body in (("/query", [{"kinds": [9]}]), ("/count", [{}]), (roster.CLAIM_PATH, claim)):
         assert await closed.http(copy, "POST", path, body) == (403, {"error": BLOCKED})
     assert (await closed.upload(copy, b"more"))[0] == 403

@@ -3,7 +3,7 @@ from datetime import datetime
 
 from buzz_core.protocol import canvas, channels, members, messages, presence, reactions
 from buzz_core.protocol.canvas import Canvas
-from buzz_core.protocol.channels import Changes, Channel
+from buzz_core.protocol.channels import Channel, ChannelChanges
 from buzz_core.protocol.members import Role
 from tests.support.relay import running_relay
 from tests.support.waiting import until
@@ -18,8 +18,8 @@ async def test_an_idle_channel_is_archived_also_after_a_restart(tmp_path):
     async with running_relay(tmp_path) as relay:
         ada = await relay.peer()
         brief, lasting = await ada.create(), await ada.create()
-        await ada.publish(Changes(ttl=3600).command(lasting))
-        await ada.publish(Changes(ttl=1).command(brief))
+        await ada.publish(ChannelChanges(ttl=3600).command(lasting))
+        await ada.publish(ChannelChanges(ttl=1).command(brief))
 
     async with running_relay(tmp_path) as relay:
         ada = await relay.peer(ada.identity)
@@ -35,14 +35,14 @@ async def test_an_idle_channel_is_archived_also_after_a_restart(tmp_path):
         record = await settings_of(ada, lasting)
         deadline = datetime.fromisoformat(record.value("ttl_deadline")).timestamp()
         assert (record.value("ttl"), round((deadline - record.created_at) / 60)) == ("3600", 60)
-        await ada.publish(Changes(ttl=0).command(lasting))
+        await ada.publish(ChannelChanges(ttl=0).command(lasting))
         assert (await settings_of(ada, lasting)).value("ttl") is None
 
 
 async def test_a_message_puts_off_the_deadline(relay):
     ada = await relay.peer()
     room = await ada.create()
-    await ada.publish(Changes(ttl=3600).command(room))
+    await ada.publish(ChannelChanges(ttl=3600).command(room))
     before = relay.community.directory.channels[room].deadline
     await ada.publish(messages.post(room, "still here"))
     assert relay.community.directory.channels[room].deadline > before
@@ -51,7 +51,7 @@ async def test_a_message_puts_off_the_deadline(relay):
 async def test_in_an_announcement_channel_newcomers_only_read(relay):
     ada, bo = await relay.peer(), await relay.peer()
     room = await ada.create()
-    await ada.publish(Changes(join_role=Role.GUEST).command(room))
+    await ada.publish(ChannelChanges(join_role=Role.GUEST).command(room))
     news = await ada.publish(messages.post(room, "news"))
     for has_joined in (False, True):
         if has_joined:

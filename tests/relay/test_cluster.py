@@ -14,10 +14,10 @@ from buzz_core.nostr import Filter, nip98
 from buzz_core.nostr.address import RelayAddress
 from buzz_core.protocol import members, messages, presence, roster, tags, workflows
 from buzz_core.protocol.kinds import Kind
-from buzz_core.protocol.presence import Status
+from buzz_core.protocol.presence import PresenceStatus
 from relay import limits
-from relay.workflows.outgoing import Outgoing
 from relay.workflows.runs import news
+from relay.workflows.webhook_client import WebhookClient
 from tests.support.git import project_on
 from tests.support.load import flood
 from tests.support.postgres import running_postgres
@@ -39,7 +39,7 @@ def url(postgres):
 
 @pytest.fixture
 def another(tmp_path, url):
-    options = {"public": [], "outgoing": Outgoing(True), "database": url}
+    options = {"public": [], "outgoing": WebhookClient(True), "database": url}
     return partial(running_relay, tmp_path / "relay", **options)
 
 
@@ -100,9 +100,9 @@ async def test_presence_crosses_and_reaches_a_newcomer(pair, another):
         found = await relay.query(bo.identity, presence.snapshot_of([ada.key]).to_wire())
         return [each.content for each in found] == [*statuses]
 
-    await twin.publish(presence.announce(Status.AWAY))
+    await twin.publish(presence.announce(PresenceStatus.AWAY))
     await until(lambda: shows(pair[0], "away"))
-    await ada.publish(presence.announce(Status.ONLINE))
+    await ada.publish(presence.announce(PresenceStatus.ONLINE))
     async with another() as third:
         for relay in (*pair, third):
             await until(partial(shows, relay, "online"))
@@ -257,7 +257,7 @@ async def test_killing_one_under_load_loses_nothing(tmp_path, url):
         delivered = []
         while delivered[-1:] != [last.id]:
             delivered.append((await witness.expect("EVENT", live))[2]["id"])
-        stored = await (await two.bridge(person())).query_all(wanted)
+        stored = await (await two.http_client(person())).query_all(wanted)
     assert acknowledged <= set(stored)
     assert sorted(delivered) == sorted(event.id for event in stored)
     verified = await run("buzz-relay", "verify", f"--data-dir={tmp_path}", f"--database={url}")
@@ -291,7 +291,7 @@ async def test_a_client_that_moves_to_the_other_sees_no_gap_or_repeat(tmp_path, 
             posts = (getattr(entry, "message", None) for entry in conversation.timeline())
             return [x.text for x in posts if x and x.text.startswith(name)]
 
-        await until(lambda: not ada.letters and len(texts("")) >= 120)
+        await until(lambda: not ada.outbox_entries and len(texts("")) >= 120)
         for name in ("ada", "bo"):
             assert texts(name) == [f"{name} {number}" for number in range(60)]
         assert len(await bo.read(tags.channel_filter(room, [Kind.MESSAGE]))) == 120

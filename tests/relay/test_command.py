@@ -3,8 +3,8 @@ import socket
 import pytest
 from websockets.exceptions import ConnectionClosed
 
-from buzz_core.client.bridge import Bridge
-from buzz_core.client.connection import Connection
+from buzz_core.client.transport.connection import Connection
+from buzz_core.client.transport.http import HttpClient
 from buzz_core.protocol import channels
 from buzz_core.protocol.channels import Channel
 from tests.support.programs import relay_process, run
@@ -13,13 +13,13 @@ from tests.support.relay import person
 
 async def test_keeps_its_key_and_what_it_acknowledged_through_a_kill(tmp_path):
     ada, keys = person(), []
-    async with relay_process(tmp_path) as (process, address), Bridge(address, ada) as bridge:
-        await bridge.publish(Channel(channels.new_id(), "kept").create())
-        keys.append((await bridge.info()).key)
+    async with relay_process(tmp_path) as (process, address), HttpClient(address, ada) as http:
+        await http.publish(Channel(channels.new_id(), "kept").create())
+        keys.append((await http.info()).key)
         process.kill()
         await process.wait()
-    async with relay_process(tmp_path) as (_, address), Bridge(address, ada) as bridge:
-        (record,) = await bridge.query(channels.records())
+    async with relay_process(tmp_path) as (_, address), HttpClient(address, ada) as http:
+        (record,) = await http.query(channels.records())
         assert (Channel.parse(record).name, [record.pubkey]) == ("kept", keys)
 
 
@@ -27,9 +27,9 @@ async def test_keeps_its_key_and_what_it_acknowledged_through_a_kill(tmp_path):
 async def test_it_goes_by_the_name_that_it_is_given(tmp_path, name):
     async with (
         relay_process(tmp_path, f"--name={name}") as (_, address),
-        Bridge(address, person()) as bridge,
+        HttpClient(address, person()) as http,
     ):
-        assert (await bridge.info()).name.startswith("Café crew")
+        assert (await http.info()).name.startswith("Café crew")
 
 
 async def test_sigterm_closes_sockets_as_a_restart(tmp_path):

@@ -1,7 +1,7 @@
 import json
 
 from buzz_core.protocol import channels, dms, members, messages
-from buzz_core.protocol.channels import Changes, Visibility
+from buzz_core.protocol.channels import ChannelChanges, Visibility
 from tests.support.relay import person
 
 
@@ -29,7 +29,10 @@ async def test_one_private_channel_for_each_set(relay):
     await ada.publish(messages.post(dm, "between us"))
     assert await eve.read({"kinds": [9, 39000, 39002, 40099, 41010]}) == []
     assert await eve.refusal(dms.hide(dm)) == "forbidden: not a member of this DM"
-    for widening in (members.add(dm, eve.key), Changes(visibility=Visibility.OPEN).command(dm)):
+    for widening in (
+        members.add(dm, eve.key),
+        ChannelChanges(visibility=Visibility.OPEN).command(dm),
+    ):
         assert (await ada.refusal(widening)).startswith("invalid:")
 
     group = (await ada.command(dms.extend(dm, [eve.key])))["channel_id"]

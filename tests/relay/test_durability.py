@@ -29,9 +29,9 @@ async def test_stopping_under_load_loses_nothing_acknowledged(tmp_path, stop, cl
         await process.wait()
 
     async with relay_process(tmp_path) as (_, address), clients_of(address) as relay:
-        bridge = await relay.bridge(person())
-        stored = set(await bridge.query_all(Filter(kinds=[9, 9000])))
-        (record,) = await bridge.query(channels.records(kinds=[39002]))
+        http = await relay.http_client(person())
+        stored = set(await http.query_all(Filter(kinds=[9, 9000])))
+        (record,) = await http.query(channels.records(kinds=[39002]))
     assert acknowledged <= stored if stop == "kill" else acknowledged == stored
     added = {event.value("p") for event in stored if event.kind == 9000}
     assert members.parse(record).keys() == added | {peers[0].key}

@@ -11,7 +11,7 @@ from buzz_core.nostr import Filter
 from buzz_core.protocol import canvas, channels, members, messages, repos, tickets
 from buzz_core.protocol.messages import Thread
 from relay import limits
-from relay.front.erase import ERASE_PATH
+from relay.server.routes.erase import ERASE_PATH
 from relay.store.sqlite import search_index
 from tests.support.disk import files_holding
 from tests.support.git import project_on

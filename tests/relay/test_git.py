@@ -11,20 +11,20 @@ from functools import partial
 import aiohttp
 import pytest
 
-from buzz_core.client.forge import Forge
+from buzz_core.client.api.repositories import RepositoryApi
 from buzz_core.errors import StorageError
 from buzz_core.nostr import Template, nip98
 from buzz_core.protocol import members, repos, tags
-from buzz_core.protocol.channels import Changes
+from buzz_core.protocol.channels import ChannelChanges
 from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.members import Role
 from buzz_core.protocol.repos import Protection, Refs
 from relay import limits, refusal
 from relay.community import settled
-from relay.folder import Folder
-from relay.front.server import Server
-from relay.git.depot import Depot
+from relay.folder import DataFolder
 from relay.git.push import packet
+from relay.git.repo_store import RepoStore
+from relay.server.app import RelayServer
 from tests.support.git import git, login_headers, project_on
 from tests.support.programs import run
 from tests.support.relay import agent_of, person, running_relay
@@ -71,7 +71,7 @@ async def test_the_default_branch_is_one_that_exists(relay, project):
     other = await project.owner.publish(repos.announce("other"))
     project.url = repos.Repo.parse(other).name.clone_url(relay.address)
     await project.push(project.owner, "main:master", "main:alpha")
-    refs = await Forge(await relay.bridge(person())).refs(repos.Repo.parse(other).name)
+    refs = await RepositoryApi(await relay.http_client(person())).refs(repos.Repo.parse(other).name)
     assert refs.head == "refs/heads/master"
 
 
@@ -233,7 +233,7 @@ async def test_the_repositorys_own_owner_can_be_removed(relay, tmp_path):
 
 
 async def test_an_archived_channel_takes_no_push(project):
-    await project.owner.publish(Changes(archived=True).command(project.channel))
+    await project.owner.publish(ChannelChanges(archived=True).command(project.channel))
     assert "archived" in (await project.push(project.owner, "main:x")).err
     assert "refs/heads/main" in await project.remote()
 
@@ -381,7 +381,7 @@ async def test_a_damaged_repository_says_so_and_can_be_pushed_anew(project, tmp_
     assert "does not appear to be a git repository" in caplog.text
     caplog.clear()
     with pytest.raises(StorageError, match=r"Cannot copy .*/app\.git:"):
-        Depot(folder.parent.parent).copy_to(Depot(tmp_path / "copy"))
+        RepoStore(folder.parent.parent).copy_to(RepoStore(tmp_path / "copy"))
 
     folder.rename(tmp_path / "damaged")
     assert await project.remote() == {}
@@ -410,8 +410,8 @@ async def test_a_backup_holds_the_repositories(relay, project, tmp_path):
 
 
 async def test_a_repository_keeps_an_idle_relay_up(tmp_path):
-    async with Folder(tmp_path).community() as community:
-        server, owner = Server(community, Folder(tmp_path), ["127.0.0.1"]), person()
+    async with DataFolder(tmp_path).community() as community:
+        server, owner = RelayServer(community, DataFolder(tmp_path), ["127.0.0.1"]), person()
 
         async def publish(template):
             event = owner.sign(template)
@@ -430,13 +430,16 @@ async def test_refs_that_could_not_be_recorded_are_at_the_next_visit(relay, proj
     def refuse(*_):
         raise refusal.error("database error")
 
-    forge, tip = Forge(await relay.bridge(project.owner.identity)), await project.commit()
+    repo_api, tip = (
+        RepositoryApi(await relay.http_client(project.owner.identity)),
+        await project.commit(),
+    )
     with monkeypatch.context() as patch:
         patch.setattr("relay.effects.repos.record_refs", refuse)
         assert (await project.push(project.owner, "main")).code == 0
-    assert (await forge.refs(project.name)).commits["refs/heads/main"] != tip
+    assert (await repo_api.refs(project.name)).commits["refs/heads/main"] != tip
     await project.remote()
-    assert (await forge.refs(project.name)).commits["refs/heads/main"] == tip
+    assert (await repo_api.refs(project.name)).commits["refs/heads/main"] == tip
 
 
 async def test_a_branch_can_give_way_to_one_below_its_name(project):

@@ -6,16 +6,16 @@ import random
 
 import pytest
 
-from buzz_core.client.forge import Forge
+from buzz_core.client.api.repositories import RepositoryApi
 from buzz_core.errors import Refused, StorageError, Unsupported
 from buzz_core.protocol import repos
-from buzz_core.protocol.kept_refs import Drop, Query, Restore
+from buzz_core.protocol.kept_refs import DropRequest, KeptRefQuery, RestoreRequest
 from buzz_core.protocol.members import Role
 from buzz_core.protocol.repos import Protection
 from relay import limits
-from relay.front.kept_refs import KeptRefs
 from relay.git import kept, updates, upkeep
-from relay.git.depot import Depot
+from relay.git.repo_store import RepoStore
+from relay.server.routes.kept_refs import KeptRefRoutes
 from tests.support.git import git, project_on
 from tests.support.relay import agent_of, running_relay
 from tests.support.waiting import until
@@ -29,13 +29,13 @@ async def project(relay, tmp_path):
 
 
 @pytest.fixture
-async def forge(relay, project):
-    return Forge(await relay.bridge(project.owner.identity))
+async def repo_api(relay, project):
+    return RepositoryApi(await relay.http_client(project.owner.identity))
 
 
 @pytest.fixture
-def depot(tmp_path):
-    return Depot(tmp_path / "relay" / "git")
+def repo_store(tmp_path):
+    return RepoStore(tmp_path / "relay" / "git")
 
 
 @pytest.fixture
@@ -47,31 +47,31 @@ async def lost(project):
     return commit
 
 
-async def listed(forge, project, **query):
-    return (await forge.kept_refs(project.name, Query(**query))).kept
+async def listed(repo_api, project, **query):
+    return (await repo_api.kept_refs(project.name, KeptRefQuery(**query))).kept
 
 
 async def holds(folder, object_id):
     return (await git(folder, "cat-file", "-e", object_id)).code == 0
 
 
-async def test_a_forced_push_can_be_undone_and_so_can_that(project, forge, depot, lost):
+async def test_a_forced_push_can_be_undone_and_so_can_that(project, repo_api, repo_store, lost):
     forced, me = (await project.remote())[MAIN], project.owner.key
-    await git(depot.path(project.name), "gc", "--prune=now")
-    (entry,) = await listed(forge, project)
+    await git(repo_store.path(project.name), "gc", "--prune=now")
+    (entry,) = await listed(repo_api, project)
     assert (entry.ref, entry.commit, entry.cause, entry.actor) == (MAIN, lost, "forced", me)
     assert entry.expires_at - entry.created_at == 30 * 86_400
 
-    await forge.restore(project.name, Restore([entry.id]))
-    assert (await forge.refs(project.name)).commits == {MAIN: lost}
-    undo, _ = await listed(forge, project)
-    await forge.restore(project.name, Restore([undo.id]))
+    await repo_api.restore(project.name, RestoreRequest([entry.id]))
+    assert (await repo_api.refs(project.name)).commits == {MAIN: lost}
+    undo, _ = await listed(repo_api, project)
+    await repo_api.restore(project.name, RestoreRequest([undo.id]))
     assert (await project.remote())[MAIN] == forced
     told = [type_ for type_, _, _ in await project.lines()]
     assert told == ["repo_pushed", "repo_force_pushed", "repo_refs_restored", "repo_refs_restored"]
 
 
-async def test_the_channel_is_told_the_truth_of_each_ref(project, forge):
+async def test_the_channel_is_told_the_truth_of_each_ref(project, repo_api):
     await project.commit()
     names = ("heads/ahead", "heads/back", "heads/gone", "tags/v1", "notes/x")
     await project.push(project.owner, *(f"main:refs/{name}" for name in names))
@@ -84,36 +84,36 @@ async def test_the_channel_is_told_the_truth_of_each_ref(project, forge):
         "repo_force_pushed": "back, v1",
         "repo_refs_deleted": "gone",
     }
-    assert {x.ref: x.cause for x in await listed(forge, project)} == {
+    assert {x.ref: x.cause for x in await listed(repo_api, project)} == {
         "refs/heads/back": "forced",
         "refs/tags/v1": "forced",
         "refs/heads/gone": "deleted",
     }
-    first = await forge.kept_refs(project.name, Query(limit=2))
-    assert first.kept + await listed(forge, project, cursor=first.cursor) == await listed(
-        forge, project
+    first = await repo_api.kept_refs(project.name, KeptRefQuery(limit=2))
+    assert first.kept + await listed(repo_api, project, cursor=first.cursor) == await listed(
+        repo_api, project
     )
 
 
-async def test_a_deleted_default_branch_comes_back_as_the_default(project, forge):
+async def test_a_deleted_default_branch_comes_back_as_the_default(project, repo_api):
     await project.push(project.owner, "main:other")
     await project.push(project.owner, ":main")
-    assert (await forge.refs(project.name)).head == "refs/heads/other"
-    (entry,) = await listed(forge, project, ref="main")
-    await forge.restore(project.name, Restore([entry.id]))
-    assert (await forge.refs(project.name)).head == MAIN
+    assert (await repo_api.refs(project.name)).head == "refs/heads/other"
+    (entry,) = await listed(repo_api, project, ref="main")
+    await repo_api.restore(project.name, RestoreRequest([entry.id]))
+    assert (await repo_api.refs(project.name)).head == MAIN
 
 
-async def test_an_agent_cannot_choose_the_default_branch_by_a_restore(relay, project, forge):
+async def test_an_agent_cannot_choose_the_default_branch_by_a_restore(relay, project, repo_api):
     await project.push(project.owner, "main:other")
     await project.push(project.owner, ":main")
-    agent = Forge(await relay.bridge(agent_of(project.owner.identity)))
-    await agent.restore(project.name, Restore([x.id for x in await listed(agent, project)]))
-    refs = await forge.refs(project.name)
+    agent = RepositoryApi(await relay.http_client(agent_of(project.owner.identity)))
+    await agent.restore(project.name, RestoreRequest([x.id for x in await listed(agent, project)]))
+    refs = await repo_api.refs(project.name)
     assert MAIN in refs.commits and refs.head == "refs/heads/other"
 
 
-async def test_a_ref_is_kept_before_it_moves(project, forge, monkeypatch):
+async def test_a_ref_is_kept_before_it_moves(project, repo_api, monkeypatch):
     tip, write = await project.commit(), updates._Transaction._write
     await project.push(project.owner, "main")
 
@@ -124,117 +124,120 @@ async def test_a_ref_is_kept_before_it_moves(project, forge, monkeypatch):
 
     monkeypatch.setattr(updates._Transaction, "_write", fail_at_main)
     assert (await project.push(project.owner, "+main~:main")).code != 0
-    assert [x.commit for x in await listed(forge, project)] == [tip]
+    assert [x.commit for x in await listed(repo_api, project)] == [tip]
 
 
-async def test_kept_refs_are_neither_cloned_nor_pushed_to(project, depot, lost):
+async def test_kept_refs_are_neither_cloned_nor_pushed_to(project, repo_store, lost):
     for version in ("0", "2"):
         clone = ("-c", f"protocol.version={version}", "clone", "--mirror", project.url)
         assert (await project.git(project.owner, *clone, f"../{version}")).code == 0
         assert not await holds(project.folder.parent / version, lost)
-    before = kept.entries_in(depot.path(project.name))
+    before = kept.entries_in(repo_store.path(project.name))
     name = before[0].name
     for ref in (f"+main~:{name}", f":{name}", f"main:{name.replace('buzz', 'BUZZ')}"):
         assert "the relay's own" in (await project.push(project.owner, ref)).err
     assert (await project.push(project.owner, "--mirror")).code == 0
-    assert kept.entries_in(depot.path(project.name)) == before
+    assert kept.entries_in(repo_store.path(project.name)) == before
 
 
-async def test_who_may_list_restore_and_drop(relay, project, forge, lost):
+async def test_who_may_list_restore_and_drop(relay, project, repo_api, lost):
     await git(project.folder, "reset", "--hard", "HEAD~")
     await project.commit(message="Another way")
     await project.push(project.owner, "main")
-    (entry,) = await listed(forge, project)
+    (entry,) = await listed(repo_api, project)
     people = [await project.add(await relay.peer(), role) for role in (Role.GUEST, Role.MEMBER)]
     identities = [*(x.identity for x in (await relay.peer(), *people))]
     stranger, guest, member, agent = [
-        Forge(await relay.bridge(x)) for x in (*identities, agent_of(project.owner.identity))
+        RepositoryApi(await relay.http_client(x))
+        for x in (*identities, agent_of(project.owner.identity))
     ]
     for who, why in ((stranger, "no such repository"), (guest, "only those who can push")):
         with pytest.raises(Refused, match=why):
             await listed(who, project)
     for who, why in ((member, "role admin|only a maintainer"), (agent, "an agent cannot")):
         with pytest.raises(Refused, match=why):
-            await who.restore(project.name, Restore([entry.id]))
+            await who.restore(project.name, RestoreRequest([entry.id]))
         with pytest.raises(Refused, match=why):
-            await who.drop(project.name, Drop([entry.id]))
+            await who.drop(project.name, DropRequest([entry.id]))
     await project.amend(repos.protect, Protection.checked(MAIN, ["no-force-push"]))
     with pytest.raises(Refused, match="no-force-push"):
-        await forge.restore(project.name, Restore([entry.id]))
+        await repo_api.restore(project.name, RestoreRequest([entry.id]))
 
     for branch, why in (("main", "exists already"), ("a b", "a b"), ("a\0b", "printable")):
         with pytest.raises(Refused, match=why):
-            await member.restore(project.name, Restore([entry.id], branch))
-    await member.restore(project.name, Restore([entry.id], "rescued"))
+            await member.restore(project.name, RestoreRequest([entry.id], branch))
+    await member.restore(project.name, RestoreRequest([entry.id], "rescued"))
     assert (await project.remote())["refs/heads/rescued"] == lost
 
 
-async def test_dropping_erases_the_objects_or_says_what_holds_them(project, forge, depot, lost):
+async def test_dropping_erases_the_objects_or_says_what_holds_them(
+    project, repo_api, repo_store, lost
+):
     blob = (await git(project.folder, "rev-parse", "HEAD:secret")).out.strip()
     await project.commit(message="On top of it")
     await project.push(project.owner, "main:topic")
-    done = await forge.drop(project.name, Drop(ref="main"))
+    done = await repo_api.drop(project.name, DropRequest(ref="main"))
     assert done.still_in == ["refs/heads/topic"]
 
     await project.push(project.owner, ":topic")
-    assert await holds(depot.path(project.name), blob)
-    done = await forge.drop(project.name, Drop(everything=True))
-    assert (done.still_in, done.erased, await listed(forge, project)) == ([], True, [])
-    assert not await holds(depot.path(project.name), blob)
-    assert (await git(depot.path(project.name), "fsck", "--full")).code == 0
+    assert await holds(repo_store.path(project.name), blob)
+    done = await repo_api.drop(project.name, DropRequest(everything=True))
+    assert (done.still_in, done.erased, await listed(repo_api, project)) == ([], True, [])
+    assert not await holds(repo_store.path(project.name), blob)
+    assert (await git(repo_store.path(project.name), "fsck", "--full")).code == 0
 
 
 async def test_a_kept_ref_expires_with_its_objects(
-    project, forge, depot, lost, monkeypatch, tmp_path
+    project, repo_api, repo_store, lost, monkeypatch, tmp_path
 ):
-    path = depot.path(project.name)
+    path = repo_store.path(project.name)
     abandoned = path / "objects/buzz-incoming-crashed"
     abandoned.mkdir()
     os.utime(abandoned, (0, 0))
     await asyncio.to_thread(upkeep.sweep, path)
-    (entry,) = await listed(forge, project)
+    (entry,) = await listed(repo_api, project)
     assert not abandoned.exists()
 
     monkeypatch.setattr(limits, "KEPT_REF_SECONDS", 0)
-    assert await listed(forge, project) == []
+    assert await listed(repo_api, project) == []
     with pytest.raises(Refused, match="no kept ref has the id"):
-        await forge.restore(project.name, Restore([entry.id]))
-    copy = Depot(tmp_path / "restarted" / "git")
-    depot.copy_to(copy)
+        await repo_api.restore(project.name, RestoreRequest([entry.id]))
+    copy = RepoStore(tmp_path / "restarted" / "git")
+    repo_store.copy_to(copy)
     path = copy.path(project.name)
     async with running_relay(tmp_path / "restarted"):
         await until(lambda: not (kept.entries_in(path) or (path / "buzz-prune-due").exists()))
     assert not await holds(path, lost)
 
 
-async def test_a_drop_that_was_cut_short_is_finished(project, depot, lost):
-    path = depot.path(project.name)
+async def test_a_drop_that_was_cut_short_is_finished(project, repo_store, lost):
+    path = repo_store.path(project.name)
     upkeep.drop(path, kept.entries_in(path))
     assert await holds(path, lost)
     await asyncio.to_thread(upkeep.sweep, path)
     assert not await holds(path, lost)
 
 
-async def test_a_backup_holds_them(project, depot, lost, tmp_path):
-    copy = Depot(tmp_path / "copy")
-    depot.copy_to(copy)
+async def test_a_backup_holds_them(project, repo_store, lost, tmp_path):
+    copy = RepoStore(tmp_path / "copy")
+    repo_store.copy_to(copy)
     (entry,) = kept.entries_in(copy.path(project.name))
-    assert [entry] == kept.entries_in(depot.path(project.name))
+    assert [entry] == kept.entries_in(repo_store.path(project.name))
     assert await holds(copy.path(project.name), lost)
 
 
 async def test_a_relay_that_keeps_nothing_says_so(project, tmp_path, monkeypatch):
-    monkeypatch.setattr(KeptRefs, "routes", lambda _: [])
+    monkeypatch.setattr(KeptRefRoutes, "routes", lambda _: [])
     async with running_relay(tmp_path / "older") as older:
         with pytest.raises(Unsupported, match="does not keep"):
-            await listed(Forge(await older.bridge(project.owner.identity)), project)
+            await listed(RepositoryApi(await older.http_client(project.owner.identity)), project)
 
 
 async def test_a_full_repository_takes_no_objects_until_there_is_room(
-    project, forge, depot, monkeypatch
+    project, repo_api, repo_store, monkeypatch
 ):
     monkeypatch.setattr(limits, "REPO_BYTES", limits.MIB)
-    data, path = random.Random(0).randbytes(700_000), depot.path(project.name)
+    data, path = random.Random(0).randbytes(700_000), repo_store.path(project.name)
     await project.commit({"big": data})
     assert (await project.push(project.owner, "main:big")).code == 0
     files = set(path.rglob("*"))
@@ -251,15 +254,15 @@ async def test_a_full_repository_takes_no_objects_until_there_is_room(
     await git(project.folder, "reset", "--hard", "main~3")
     await project.commit({"other": data[::-1]})
     assert "holds at most" in (await project.push(project.owner, "main")).err
-    await forge.drop(project.name, Drop(ref="big"))
+    await repo_api.drop(project.name, DropRequest(ref="big"))
     assert (await project.push(project.owner, "main")).code == 0
 
 
-async def test_an_erased_repository_starts_again_empty(project, forge, depot, lost):
+async def test_an_erased_repository_starts_again_empty(project, repo_api, repo_store, lost):
     deletion = await project.owner.publish(repos.withdraw(project.announcement))
-    depot.erase(project.name)
+    repo_store.erase(project.name)
     again = repos.announce("app", channel=project.channel).replacing(deletion.created_at)
     await project.owner.publish(again)
-    assert (await project.remote(), await listed(forge, project)) == ({}, [])
-    assert (await forge.refs(project.name)).commits == {}
+    assert (await project.remote(), await listed(repo_api, project)) == ({}, [])
+    assert (await repo_api.refs(project.name)).commits == {}
     assert (await project.push(project.owner, "main")).code == 0

@@ -12,14 +12,14 @@ from aiohttp.test_utils import RawTestServer
 
 from buzz_core.nostr import Filter
 from buzz_core.protocol import members, messages, tags
-from buzz_core.protocol.jobs import Brief, Job
+from buzz_core.protocol.jobs import Job, JobRequest
 from buzz_core.protocol.kinds import Kind
 from relay import limits
-from relay.siblings import SharedWriter
-from relay.store.postgres.patience import Connection
 from relay.store.postgres.schema import WRITER_LOCK
+from relay.store.postgres.timeouts import TimedConnection
 from relay.workflows import engine, steps
-from relay.workflows.outgoing import Outgoing
+from relay.workflows.webhook_client import WebhookClient
+from relay.write.cluster import ClusterWriter
 from tests.support.relay import running_relay
 from tests.support.waiting import until
 from tests.support.workflows import Flow, say
@@ -74,7 +74,7 @@ async def test_a_server_that_hangs_gives_an_error_and_service_resumes(
 @pytest.fixture
 def lose_an_answer(monkeypatch):
     """Call it within a write: that commit is made, but the relay is told that it failed."""
-    commit, doomed = Connection.commit, set()
+    commit, doomed = TimedConnection.commit, set()
 
     def commit_unanswered(database):
         commit(database)
@@ -83,7 +83,7 @@ def lose_an_answer(monkeypatch):
             database.close()
             raise psycopg.OperationalError("the connection is lost")
 
-    monkeypatch.setattr(Connection, "commit", commit_unanswered)
+    monkeypatch.setattr(TimedConnection, "commit", commit_unanswered)
     return lambda: doomed.add(threading.current_thread())
 
 
@@ -103,14 +103,14 @@ async def test_a_calls_answer_that_is_saved_twice_skips_no_step(
     monkeypatch.setattr(engine, "_RETRY_SECONDS", 0)
     async with (
         RawTestServer(answer) as mock,
-        running_relay(tmp_path, database=url, outgoing=Outgoing(True)) as relay,
+        running_relay(tmp_path, database=url, outgoing=WebhookClient(True)) as relay,
     ):
         ada = await relay.peer()
         call = {"action": "call_webhook", "url": f"http://127.0.0.1:{mock.port}/hook"}
         flow = await Flow.save(
             relay, ada.identity, await ada.create(), call, say("after"), on="webhook"
         )
-        await flow.desk.trigger(flow.id)
+        await flow.workflow_api.trigger(flow.id)
         await flow.reaches("completed")
         assert await flow.posts() == ["after"]
 
@@ -120,9 +120,9 @@ async def test_one_that_has_not_heard_a_job_speak_does_not_fail_it(tmp_path, url
         ada, bo = await one.peer(), await one.peer()
         room = await ada.create()
         await ada.publish(members.add(room, bo.key))
-        brief = Brief(channel=room, assignee=bo.key, task="Do it", timeout=600)
+        brief = JobRequest(channel=room, assignee=bo.key, task="Do it", timeout=600)
         job = Job(await ada.publish(brief.template()))
-        monkeypatch.setattr(SharedWriter, "_wake", lambda *_: None)
+        monkeypatch.setattr(ClusterWriter, "_wake", lambda *_: None)
         async with running_relay(tmp_path, database=url) as deaf:
             await bo.publish(job.update(Kind.JOB_ACCEPTED))
             deaf.community._times._jobs._expire(job.id)

@@ -2,7 +2,7 @@ import pytest
 
 from buzz_core.nostr import Filter, Template
 from buzz_core.protocol import jobs, members, messages
-from buzz_core.protocol.jobs import Brief, Job, State
+from buzz_core.protocol.jobs import Job, JobRequest, JobState
 from buzz_core.protocol.kinds import JOB_KINDS, Kind
 from buzz_core.protocol.members import Role
 from tests.support.relay import agent_of, running_relay
@@ -21,7 +21,7 @@ class Room:
 
     def brief(self, parent=None, **fields):
         usual = {"channel": self.id, "assignee": self.worker.key, "task": "Do it"}
-        return Brief(**usual | fields, parent=parent and parent.id).template()
+        return JobRequest(**usual | fields, parent=parent and parent.id).template()
 
     async def job(self, parent=None, **fields):
         by = self.worker if parent else self.asker
@@ -99,7 +99,11 @@ async def test_who_may_cancel_and_that_an_end_takes_all_below_with_it(room, rela
             assert "may cancel" in await outsider.refusal(root.update(Kind.JOB_CANCEL))
         await peer.publish(root.update(kind))
         _, *below = (job for _, job in (await room.jobs())[root.id].walk())
-        assert [job.state for job in below] == [State.DONE, State.CANCELLED, State.CANCELLED]
+        assert [job.state for job in below] == [
+            JobState.DONE,
+            JobState.CANCELLED,
+            JobState.CANCELLED,
+        ]
         assert below[-1].ending.pubkey == relay.key
 
 
@@ -115,9 +119,12 @@ async def test_silence_fails_a_job_after_a_restart_too_but_not_one_that_waits(tm
         id_, _ = await room.admin.subscribe(errors)
         await room.admin.expect("EVENT", id_)
         found = await room.jobs()
-        assert "not taken up for 4 seconds" in found[silent.id].last_words
-        assert found[parent.id].state is State.WAITING
+        assert "not taken up for 4 seconds" in found[silent.id].final_text
+        assert found[parent.id].state is JobState.WAITING
         await worker.publish(child.update(Kind.JOB_RESULT))
         await room.admin.expect("EVENT", id_)
         found = await room.jobs()
-        assert (found[parent.id].state, found[endless.id].state) == (State.FAILED, State.WAITING)
+        assert (found[parent.id].state, found[endless.id].state) == (
+            JobState.FAILED,
+            JobState.WAITING,
+        )

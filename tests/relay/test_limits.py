@@ -103,7 +103,7 @@ async def test_the_rate_limit_is_for_each_key_and_spares_answers(tmp_path, monke
     async with running_relay(tmp_path, rate_limit=limited) as relay:
         ada, bo = await relay.peer(), await relay.peer()
         for _ in range(5):
-            await ada.submit(presence.announce(presence.Status.ONLINE))
+            await ada.submit(presence.announce(presence.PresenceStatus.ONLINE))
         replies = [await ada.submit(Template(1, str(number))) for number in range(4)]
         status, _ = await relay.http(ada.identity, "POST", "/query", [{"kinds": [1]}])
         await bo.publish(Template(1, "mine"))

@@ -4,8 +4,8 @@ import pytest
 
 from buzz_core.nostr import Filter, Template
 from buzz_core.protocol import messages, reactions, roster, tickets
-from relay.folder import Folder
-from relay.state import Filed
+from relay.folder import DataFolder
+from relay.state import StoredEvent
 from tests.support.git import project_on
 from tests.support.postgres import PASSWORD
 from tests.support.programs import run, unused_port
@@ -16,7 +16,7 @@ pytestmark = pytest.mark.interop
 
 
 def contents(folder, url=None):
-    with Folder(folder, url).store() as store, store.snapshot() as snapshot:
+    with DataFolder(folder, url).store() as store, store.snapshot() as snapshot:
         return [*snapshot.kept()], sorted(snapshot.records()), [*snapshot.links()]
 
 
@@ -40,10 +40,10 @@ async def test_a_community_goes_there_and_back_whole(postgres, tmp_path):
         gone = await ada.publish(messages.post(room, "oops"))
         await ada.publish(reactions.react(gone.id, "👍"))
         await ada.publish(messages.retract(gone.id))
-        invite = await (await relay.bridge(owner)).invite(roster.InviteTerms())
+        invite = await (await relay.http_client(owner)).invite(roster.InviteTerms())
         ask = {"action": "request_approval", "from": "author", "message": "Sure?"}
         flow = await Flow.save(relay, owner, room, ask, say("done"), on="webhook")
-        await flow.desk.trigger(flow.id)
+        await flow.workflow_api.trigger(flow.id)
         await flow.reaches("waiting_approval")
     before = contents(folder)
 
@@ -74,14 +74,14 @@ async def test_a_community_goes_there_and_back_whole(postgres, tmp_path):
     async with running_relay(folder, port=relay.address.port) as relay:
         assert (await relay.download(guest, file["url"]))[1] == b"notes"
         assert await (await relay.peer(guest)).read(Filter(kinds=[9], search="zebra")) == [first]
-        await (await relay.bridge(person())).claim_invite(invite.rpartition("/")[2])
+        await (await relay.http_client(person())).claim_invite(invite.rpartition("/")[2])
         assert "refs/heads/main" in await project.remote()
 
 
 async def test_each_wrong_database_is_explained_without_its_password(postgres, tmp_path):
     taken, newer = postgres.new_database(), postgres.new_database()
     for name, url in (("first", taken), ("second", newer)):
-        with Folder(tmp_path / name, url).store():
+        with DataFolder(tmp_path / name, url).store():
             pass
     postgres.sql("UPDATE buzz SET format = 99", newer)
     for url, why in (
@@ -118,7 +118,7 @@ async def test_a_plain_export_starts_a_community_on_postgresql(postgres, tmp_pat
 
 def test_a_store_that_has_grown_has_statistics_at_once(postgres, tmp_path):
     url, keys = postgres.new_database(), person().keys
-    with Folder(tmp_path, url).store() as store, store.transaction() as transaction:
+    with DataFolder(tmp_path, url).store() as store, store.transaction() as transaction:
         for number in range(1024):
-            transaction.insert(Filed(Template(1, str(number)).sign(keys)), ())
+            transaction.insert(StoredEvent(Template(1, str(number)).sign(keys)), ())
     assert postgres.sql("SELECT 1 FROM pg_stats WHERE tablename = 'events'", url)

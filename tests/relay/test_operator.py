@@ -12,7 +12,7 @@ from websockets.exceptions import ConnectionClosed
 
 from buzz_core.protocol import canvas, channels, dms, members, messages, profiles, reactions, roster
 from buzz_core.protocol.canvas import Canvas
-from buzz_core.protocol.channels import Changes
+from buzz_core.protocol.channels import ChannelChanges
 from buzz_core.protocol.kinds import RELAY_ONLY_KINDS
 from buzz_core.protocol.members import Role
 from buzz_core.protocol.messages import Thread
@@ -54,7 +54,7 @@ async def lived_in(tmp_path):
             draft = await ada.publish(canvas.save(channel, "one", None))
             await bo.publish(canvas.save(channel, "two", Canvas.parse(draft)))
         await ada.submit(dms.hide(channel))
-        await ada.publish(Changes(topic="Now", ttl=9999, archived=True).command(room))
+        await ada.publish(ChannelChanges(topic="Now", ttl=9999, archived=True).command(room))
         await ada.publish(channels.delete(gone))
         await relay.upload(ADA, b"a file")
     return tmp_path / "old"

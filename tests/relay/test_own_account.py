@@ -10,12 +10,12 @@ from contextlib import contextmanager
 import aiohttp
 import pytest
 
-from buzz_core.client.bridge import Bridge
-from buzz_core.client.connection import Connection
+from buzz_core.client.transport.connection import Connection
+from buzz_core.client.transport.http import HttpClient
 from buzz_core.errors import NotAdmitted
 from buzz_core.nostr.address import RelayAddress
 from buzz_core.protocol import channels
-from relay.front.peer_account import PeerAccounts, end_of
+from relay.server.peer_account import PeerAccounts, end_of
 from tests.support.git import git
 from tests.support.programs import relay_process, run, variables_for
 from tests.support.relay import person
@@ -72,8 +72,8 @@ async def test_another_account_is_refused_on_every_route(tmp_path):
             assert "only the account that started it" in cloned.err
             for route in ("GET /health", "PUT /upload", "POST /hooks/x", f"GET /media/{'a' * 64}"):
                 assert await status_of(theirs, *reversed(route.split())) == 403
-        async with Bridge(ours, person()) as bridge, Connection.open(ours, person()):
-            assert await bridge.query(channels.records()) == []
+        async with HttpClient(ours, person()) as http, Connection.open(ours, person()):
+            assert await http.query(channels.records()) == []
 
 
 @as_root

@@ -3,8 +3,8 @@ import pytest
 
 from buzz_core.nostr import Filter, Template
 from buzz_core.protocol import channels, members, messages, presence, reactions, tags
-from buzz_core.protocol.channels import Changes, Visibility
-from buzz_core.protocol.presence import Status
+from buzz_core.protocol.channels import ChannelChanges, Visibility
+from buzz_core.protocol.presence import PresenceStatus
 
 
 async def test_a_private_channel_is_hidden_on_every_path(relay):
@@ -16,7 +16,7 @@ async def test_a_private_channel_is_hidden_on_every_path(relay):
     await ada.publish(presence.typing(secret, None))
 
     assert await eve.read({"#h": [secret]}) == "restricted: not a channel member"
-    bridge = await relay.bridge(eve.identity)
+    http = await relay.http_client(eve.identity)
     for wanted in (
         Filter(kinds=[9]),
         Filter(ids=[message.id]),
@@ -26,7 +26,7 @@ async def test_a_private_channel_is_hidden_on_every_path(relay):
         Filter(kinds=[9], tags={"h": [room, secret]}),
         channels.records(secret),
     ):
-        assert await eve.read(wanted) == await bridge.query(wanted) == []
+        assert await eve.read(wanted) == await http.query(wanted) == []
         await eve.send("COUNT", "n", wanted.to_wire())
         assert await eve.expect("COUNT") == ["COUNT", "n", {"count": 0}]
     assert await eve.live(both) == []
@@ -41,7 +41,7 @@ async def test_losing_access_ends_a_subscription(relay, how):
     if how == "removed":
         await ada.publish(members.add(room, bo.key))
     subscription, _ = await bo.subscribe({"kinds": [9], "#h": [room]})
-    made_private = Changes(visibility=Visibility.PRIVATE).command(room)
+    made_private = ChannelChanges(visibility=Visibility.PRIVATE).command(room)
     await ada.publish(members.remove(room, bo.key) if how == "removed" else made_private)
     await ada.publish(messages.post(room, "after"))
     assert (await bo.expect("CLOSED", subscription))[2] == "restricted: channel access revoked"
@@ -67,7 +67,7 @@ async def test_a_channel_that_was_never_readable_does_not_end_a_subscription(rel
     ada, eve = await relay.peer(), await relay.peer()
     room, secret = await ada.create(), await ada.create(private=True)
     both, _ = await eve.subscribe({"kinds": [9], "#h": [room, secret]})
-    await ada.publish(Changes(topic="new").command(secret))
+    await ada.publish(ChannelChanges(topic="new").command(secret))
     message = await ada.publish(messages.post(room, "hi"))
     assert await eve.live(both) == [message]
 
@@ -136,9 +136,9 @@ async def test_search_forgives_and_follows_edits(relay):
 async def test_presence_is_live_and_in_a_snapshot(relay):
     ada, bo = await relay.peer(), await relay.peer()
     subscription, _ = await bo.subscribe({"kinds": [20001]})
-    signal = await ada.publish(presence.announce(Status.AWAY))
+    signal = await ada.publish(presence.announce(PresenceStatus.AWAY))
     assert await bo.live(subscription) == [signal]
-    (entry,) = await (await relay.bridge(bo.identity)).query(
+    (entry,) = await (await relay.http_client(bo.identity)).query(
         presence.snapshot_of([ada.key, bo.key])
     )
     assert (entry.pubkey, entry.content, entry.tags) == (relay.key, "away", (("p", ada.key),))

@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from buzz_core.conditions import Condition
-from relay.workflows.sieve import Sieve
+from relay.workflows.prefilter import Prefilter
 
 _TEXTS = st.text("abé", max_size=3)
 _OPERANDS = st.sampled_from(["one", "two", "absent"]) | _TEXTS.map('"{}"'.format)
@@ -25,7 +25,7 @@ _CONDITIONS = st.recursive(
 def test_a_sieve_agrees_with_each_condition(texts, one, two):
     names = {"one": one, "two": two, "absent": ""}
     conditions = [Condition(text, names) for text in texts]
-    verdicts = Sieve(conditions).might_hold({"one": one, "two": two})
+    verdicts = Prefilter(conditions).might_hold({"one": one, "two": two})
     assert list(verdicts) == [each.holds(names) for each in conditions]
 
 
@@ -33,4 +33,4 @@ def test_a_sieve_agrees_with_each_condition(texts, one, two):
     "text", ["str_len(one) + 1 > 9", 'one == "a" && one > 5', "!" * 200 + "false"], ids=range(3)
 )
 def test_a_sieve_passes_on_what_it_cannot_judge(text):
-    assert all(Sieve([Condition(text, {"one": ""}), None]).might_hold({"one": "a"}))
+    assert all(Prefilter([Condition(text, {"one": ""}), None]).might_hold({"one": "a"}))

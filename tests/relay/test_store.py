@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from buzz_core.nostr import Event, Filter, Keys, Template
 from buzz_core.protocol import search
-from relay.folder import Folder
-from relay.state import Filed
-from relay.store import Query, Scope
+from relay.folder import DataFolder
+from relay.state import StoredEvent
+from relay.store import Scope, ScopedQuery
 
 AUTHORS = [Keys(bytes([number]) * 32) for number in (1, 2, 3)]
 KINDS, CHANNELS = [1, 7, 9], ["", "a", "b"]
@@ -24,12 +24,14 @@ def make_history():
         tags += chance.sample([("e",), (), ("title", "x"), ("t", "x", "more")], 1)
         template = Template(chance.choice(KINDS), str(number), tuple(tags), chance.randrange(8))
         readers = chance.choice([None, None, None, (), ("me",), ("you",), ("you", "me")])
-        yield Filed(template.sign(chance.choice(AUTHORS)), chance.choice(CHANNELS), None, readers)
+        yield StoredEvent(
+            template.sign(chance.choice(AUTHORS)), chance.choice(CHANNELS), None, readers
+        )
 
 
 HISTORY = list(make_history())
-HIDDEN = {filed.event.id for filed in HISTORY[::9]}
-IDS = [filed.event.id for filed in HISTORY]
+HIDDEN = {stored_event.event.id for stored_event in HISTORY[::9]}
+IDS = [stored_event.event.id for stored_event in HISTORY]
 
 
 def some(values, most=3):
@@ -50,10 +52,10 @@ FILTERS = st.builds(
 
 @pytest.fixture
 def store(tmp_path, database):
-    with Folder(tmp_path, database).store() as store:
+    with DataFolder(tmp_path, database).store() as store:
         with store.transaction() as transaction:
-            for filed in HISTORY:
-                transaction.insert(filed, ())
+            for stored_event in HISTORY:
+                transaction.insert(stored_event, ())
             for id_ in HIDDEN:
                 transaction.hide(id_)
         yield store
@@ -69,15 +71,15 @@ def store(tmp_path, database):
 @given(FILTERS, st.just(frozenset(CHANNELS)) | some(CHANNELS), st.sampled_from([0, 1, 7, 1000]))
 def test_sql_finds_what_the_matcher_does_in_the_same_order(store, wanted, channels, limit):
     expected = [
-        filed.event
-        for filed in HISTORY
-        if wanted.matches(filed.event)
-        and filed.channel in channels
-        and filed.event.id not in HIDDEN
-        if filed.readers is None or "me" in filed.readers
+        stored_event.event
+        for stored_event in HISTORY
+        if wanted.matches(stored_event.event)
+        and stored_event.channel in channels
+        and stored_event.event.id not in HIDDEN
+        if stored_event.readers is None or "me" in stored_event.readers
     ]
     expected.sort(key=lambda event: (-event.created_at, event.id))
-    query = Query(wanted, Scope(channels, "me"))
+    query = ScopedQuery(wanted, Scope(channels, "me"))
     with store.snapshot() as snapshot:
         assert list(map(Event.from_json, snapshot.query(query, limit))) == expected[:limit]
         assert snapshot.count(query) == len(expected)
@@ -86,7 +88,7 @@ def test_sql_finds_what_the_matcher_does_in_the_same_order(store, wanted, channe
 def test_a_lookup_is_not_mistaken_for_a_write(store):
     """The writer undoes a whole group when a job is refused after it has written."""
     with store.transaction() as transaction:
-        transaction.insert(Filed(Template(1, "buffered").sign(AUTHORS[0])), ())
+        transaction.insert(StoredEvent(Template(1, "buffered").sign(AUTHORS[0])), ())
         before = transaction.writes
         assert transaction.event("0" * 64) is None
         assert transaction.writes == before
@@ -118,8 +120,8 @@ TEXTS = st.lists(st.sampled_from(WORDS), max_size=5).map(" ".join)
 def test_search_finds_every_phrase_in_the_latest_text_best_first(store, texts, queries, data):
     visible = [x for x in HISTORY if x.readers is None and x.event.id not in HIDDEN][:8]
     with store.transaction() as transaction:
-        for filed, text in zip(visible, texts, strict=True):
-            transaction.index_text(filed, text)
+        for stored_event, text in zip(visible, texts, strict=True):
+            transaction.index_text(stored_event, text)
     indexed = [" ".join(search.words(text)) for text in texts]
     for query in queries:
         query = query[: data.draw(st.integers(0, 40))].replace(
@@ -132,7 +134,7 @@ def test_search_finds_every_phrase_in_the_latest_text_best_first(store, texts, q
             if runs and all(run in f" {words}" for run in runs)
         ]
         expected = [visible[number].event for number in search.best_first(found[::-1], query)]
-        asked = Query(Filter(search=query), Scope(CHANNELS, "me"))
+        asked = ScopedQuery(Filter(search=query), Scope(CHANNELS, "me"))
         with store.snapshot() as snapshot:
             assert [*map(Event.from_json, snapshot.search(asked, 0, 100))] == expected
             assert snapshot.count(asked) == len(expected)
@@ -140,11 +142,13 @@ def test_search_finds_every_phrase_in_the_latest_text_best_first(store, texts, q
 
 def test_odd_values_are_only_values(store):
     long = "".join(random.Random(1).choices("abcdefgh", k=50_000))
-    filed = Filed(Template(1, "", (("t", long),)).sign(AUTHORS[0]))
+    stored_event = StoredEvent(Template(1, "", (("t", long),)).sign(AUTHORS[0]))
     with store.transaction() as transaction:
-        transaction.insert(filed, ())
+        transaction.insert(stored_event, ())
     with store.snapshot() as snapshot:
         for value, count in ((long, 1), ("\0", 0), ("%s", 0)):
-            assert snapshot.count(Query(Filter(tags={"t": [value]}), Scope([""], "me"))) == count
+            assert (
+                snapshot.count(ScopedQuery(Filter(tags={"t": [value]}), Scope([""], "me"))) == count
+            )
         assert snapshot.workflow("\0") is snapshot.occupant(1, AUTHORS[0].public, "\0") is None
         assert snapshot.replies("\0", 1, (0, ""), Scope([""], "me"), 1) == []

@@ -1,15 +1,15 @@
 import pytest
 
-from buzz_core.client.forge import Forge
-from buzz_core.client.review import changes_of
+from buzz_core.client.api.repositories import RepositoryApi
+from buzz_core.client.api.review import changes_of
 from buzz_core.errors import NotFound
 from buzz_core.nostr import Filter, Template
 from buzz_core.protocol import channels, members, messages, reactions, repos, tags, tickets
 from buzz_core.protocol.kinds import GIT_KINDS, MESSAGE_KINDS, Kind
 from buzz_core.protocol.members import Role
 from buzz_core.protocol.messages import Message
-from buzz_core.protocol.repos import Link, RepoName
-from buzz_core.protocol.tickets import PatchDetails, Status, Ticket, Tip
+from buzz_core.protocol.repos import RepoLink, RepoName
+from buzz_core.protocol.tickets import PatchDetails, Ticket, TicketStatus, Tip
 from relay import limits, policy
 from tests.support.git import git, project_on
 from tests.support.programs import run
@@ -29,7 +29,7 @@ async def discussed_issue(project, author=None):
     author = author or project.owner
     issue = await author.publish(tickets.issue(project.name, "Secret plan", "About zebras"))
     await author.publish(Template(Kind.NOTE, "A secret remark", (("e", issue.id, "", "root"),)))
-    await author.publish(tickets.set_status(issue.id, Status.DRAFT))
+    await author.publish(tickets.set_status(issue.id, TicketStatus.DRAFT))
     await author.publish(reactions.react(issue.id, "👍"))
     return issue
 
@@ -58,7 +58,7 @@ async def test_nothing_of_a_private_repository_reaches_a_stranger(relay, project
     for attempt in (
         tickets.issue(project.name, "Hello", ""),
         tickets.comment(Ticket.parse(issue), "Hello"),
-        tickets.set_status(issue.id, Status.CLOSED),
+        tickets.set_status(issue.id, TicketStatus.CLOSED),
         reactions.react(issue.id, "👀"),
     ):
         assert await stranger.refusal(attempt) == "invalid: repository not found"
@@ -95,7 +95,7 @@ async def test_what_i_did_is_not_unread_for_me(relay, tmp_path):
     room = await ada.create_channel("code", private=False)
     await ada.load(room)
     bo = await relay.peer()
-    await ada.lookup.bridge.publish(repos.announce("app", channel=room.id))
+    await ada.queries.http.publish(repos.announce("app", channel=room.id))
     await bo.publish(tickets.issue(RepoName(ada.me, "app"), "Broken", ""))
     (unread,) = await until(lambda: "Broken" in str(room.unread()) and room.unread())
     assert (unread.actor, ada.inbox.count()) == (bo.key, 1)
@@ -121,33 +121,35 @@ async def test_a_status_counts_only_from_the_author_or_a_maintainer(relay, proje
     await project.amend(repos.set_maintainers, [named.key])
     issue = await author.publish(tickets.issue(project.name, "Broken", ""))
     for peer in (member, await relay.peer(agent_of(member.identity))):
-        assert "only its author" in await peer.refusal(tickets.set_status(issue.id, Status.CLOSED))
+        assert "only its author" in await peer.refusal(
+            tickets.set_status(issue.id, TicketStatus.CLOSED)
+        )
 
-    forge = Forge(await relay.bridge(member.identity))
+    repo_api = RepositoryApi(await relay.http_client(member.identity))
     for peer, status in (
-        (author, Status.DRAFT),
-        (named, Status.CLOSED),
-        (await relay.peer(agent_of(admin.identity)), Status.OPEN),
-        (admin, Status.DONE),
+        (author, TicketStatus.DRAFT),
+        (named, TicketStatus.CLOSED),
+        (await relay.peer(agent_of(admin.identity)), TicketStatus.OPEN),
+        (admin, TicketStatus.DONE),
     ):
         await peer.publish(tickets.set_status(issue.id, status))
-        assert [case.status for case in await forge.cases(project.name)] == [status]
-        counts = await forge.open_counts()
-        assert counts[project.name]["issue"] == (status in (Status.DRAFT, Status.OPEN))
+        assert [case.status for case in await repo_api.cases(project.name)] == [status]
+        counts = await repo_api.open_counts()
+        assert counts[project.name]["issue"] == (status in (TicketStatus.DRAFT, TicketStatus.OPEN))
     await project.owner.publish(members.remove(project.channel, admin.key))
-    assert (await forge.case(issue.id)).status_word == "resolved"
+    assert (await repo_api.case(issue.id)).status_word == "resolved"
 
 
 async def test_a_reader_chooses_the_statuses_where_the_relay_does_not(relay, project, monkeypatch):
-    monkeypatch.setattr("relay.front.description.EXTENSIONS", ())
+    monkeypatch.setattr("relay.server.routes.info.EXTENSIONS", ())
     monkeypatch.setitem(policy.RULES, Kind.TICKET_CLOSED, ())
     author, member = [await project.add(await relay.peer()) for _ in range(2)]
     issue = await author.publish(tickets.issue(project.name, "Broken", ""))
-    forge = Forge(await relay.bridge(author.identity))
-    await member.publish(tickets.set_status(issue.id, Status.CLOSED))
-    assert (await forge.case(issue.id)).status is Status.OPEN
-    await project.owner.publish(tickets.set_status(issue.id, Status.CLOSED))
-    assert (await forge.case(issue.id)).status is Status.CLOSED
+    repo_api = RepositoryApi(await relay.http_client(author.identity))
+    await member.publish(tickets.set_status(issue.id, TicketStatus.CLOSED))
+    assert (await repo_api.case(issue.id)).status is TicketStatus.OPEN
+    await project.owner.publish(tickets.set_status(issue.id, TicketStatus.CLOSED))
+    assert (await repo_api.case(issue.id)).status is TicketStatus.CLOSED
 
 
 async def test_the_channel_is_told_in_one_thread_for_each_ticket(relay, project):
@@ -155,11 +157,11 @@ async def test_the_channel_is_told_in_one_thread_for_each_ticket(relay, project)
     body = "word " * 200 + "zebra"
     issue = await author.publish(tickets.issue(project.name, "**Bold** [x](y)", body))
     await project.owner.publish(tickets.comment(Ticket.parse(issue), "I will look"))
-    await project.owner.publish(tickets.set_status(issue.id, Status.DONE))
+    await project.owner.publish(tickets.set_status(issue.id, TicketStatus.DONE))
 
     added, opened, commented, resolved = await said_in(project)
-    assert Link.first_in(added.text) == ("repo", project.name, "")
-    assert Link.first_in(opened.text) == ("issue", project.name, issue.id)
+    assert RepoLink.first_in(added.text) == ("repo", project.name, "")
+    assert RepoLink.first_in(opened.text) == ("issue", project.name, issue.id)
     assert r"opened an issue in app: **\*\*Bold\*\* \[x\](y)**" in opened.text
     assert (opened.mentions, commented.mentions) == ((project.owner.key,), (author.key,))
     assert commented.root == resolved.root == opened.id
@@ -224,9 +226,9 @@ async def test_an_agent_can_own_a_repository(relay, tmp_path):
 
 
 async def test_a_ticket_cannot_put_its_own_link_before_the_relays(project):
-    decoy = str(Link("issue", project.name, "0" * 64))
+    decoy = str(RepoLink("issue", project.name, "0" * 64))
     issue = await project.owner.publish(tickets.issue(project.name, decoy, decoy))
-    assert Link.first_in((await said_in(project))[-1].text).event == issue.id
+    assert RepoLink.first_in((await said_in(project))[-1].text).event == issue.id
 
 
 @pytest.mark.sqlite_only
@@ -254,10 +256,10 @@ async def test_what_a_pull_request_changes(relay, project, tmp_path):
     await project.push(project.owner, "main:topic")
     proposal = Tip(tip, [project.url], merge_base=hidden)
     pull = await project.owner.publish(tickets.pull(project.name, "Improve", "", proposal))
-    bridge = await relay.bridge(agent_of(project.owner.identity))
+    http = await relay.http_client(agent_of(project.owner.identity))
 
     async def changes():
-        return await changes_of(await Forge(bridge).case(pull.id), bridge, tmp_path / "home")
+        return await changes_of(await RepositoryApi(http).case(pull.id), http, tmp_path / "home")
 
     files = {each.path: each for each in (await changes()).files}
     assert {path: (x.added, x.removed, x.is_binary) for path, x in files.items()} == {
@@ -293,10 +295,10 @@ async def test_what_a_patch_changes(relay, project, tmp_path):
     await project.commit({"second.txt": "2\n"})
     text = (await git(project.folder, "format-patch", "-2", "--stdout")).out
     patch = await project.owner.publish(tickets.patch(project.name, text))
-    bridge = await relay.bridge(project.owner.identity)
-    case = await Forge(bridge).case(patch.id)
+    http = await relay.http_client(project.owner.identity)
+    case = await RepositoryApi(http).case(patch.id)
     assert case.ticket.title == "Grüße an alle"
-    changed = (await changes_of(case, bridge, tmp_path)).files
+    changed = (await changes_of(case, http, tmp_path)).files
     assert [(x.path, x.added, x.removed, x.is_binary) for x in changed] == [
         ("README.md", 2, 1, False),
         ("logo.png", 0, 0, True),

@@ -11,11 +11,11 @@ from dataclasses import replace
 import pytest
 
 from buzz_agents.backends import preflight
-from buzz_agents.backends.payload import Launch, Payload
+from buzz_agents.backends.payload import DeployPayload, Launch
 from buzz_core.bot import Bot
-from buzz_core.client import review, transfers
-from buzz_core.client.bridge import Bridge, join
-from buzz_core.client.connection import Connection
+from buzz_core.client.api import review, transfers
+from buzz_core.client.transport.connection import Connection
+from buzz_core.client.transport.http import HttpClient, join_relay
 from buzz_core.errors import InvalidInput, NotAdmitted, Unreachable
 from buzz_core.local import pins
 from buzz_core.nostr import Template, nip98
@@ -24,7 +24,7 @@ from buzz_core.protocol import channels, messages, tags
 from buzz_core.protocol.channels import Channel
 from buzz_core.protocol.repos import RepoName
 from buzz_core.protocol.tickets import Tip
-from relay.front.tls import Tls
+from relay.server.tls import Tls
 from tests.support.git import PLAIN_GIT, git
 from tests.support.programs import relay_process, run, started, unused_port
 from tests.support.relay import agent_of, person
@@ -85,9 +85,9 @@ async def test_plain_traffic_is_told_what_to_do_except_on_localhost(tmp_path):
         plain = RelayAddress(relay.host, relay.port)
         with pytest.raises(NotAdmitted, match="new invite link"):
             await Connection.open(plain, person()).__aenter__()
-        async with Bridge(plain, person()) as bridge:
+        async with HttpClient(plain, person()) as http:
             with pytest.raises(NotAdmitted, match="new invite link"):
-                await bridge.query(channels.records())
+                await http.query(channels.records())
         cloned = await git(tmp_path, "ls-remote", RepoName(person().key, "app").clone_url(plain))
         assert "buzz repos connect" in cloned.err
         async with Connection.open(replace(plain, host="localhost"), person()):
@@ -95,10 +95,10 @@ async def test_plain_traffic_is_told_what_to_do_except_on_localhost(tmp_path):
 
 
 async def test_a_login_that_was_sent_in_the_clear_is_no_good_over_tls(tmp_path):
-    async with tls_relay(tmp_path, "--open") as relay, Bridge(relay, person()) as bridge:
+    async with tls_relay(tmp_path, "--open") as relay, HttpClient(relay, person()) as http:
         seen = nip98.authorization(person().keys, "POST", f"http://{relay.authority}/query", b"[]")
         with pytest.raises(NotAdmitted, match="does not answer to"):
-            await bridge._request("POST", "/query", list, {"Authorization": seen}, b"[]")
+            await http._request("POST", "/query", list, {"Authorization": seen}, b"[]")
 
 
 async def test_no_tls_is_for_behind_a_proxy(tmp_path):
@@ -132,7 +132,7 @@ async def test_nothing_is_sent_to_a_server_with_another_certificate(tmp_path, ho
     async with await asyncio.start_server(record, "127.0.0.1", 0, ssl=tls.context) as server:
         relay = RelayAddress("127.0.0.1", server.sockets[0].getsockname()[1]).pinned(OTHER_PIN)
         for attempt in (
-            join(f"{relay.http}/invite/secret{relay.fragment}", person(), home),
+            join_relay(f"{relay.http}/invite/secret{relay.fragment}", person(), home),
             Connection.open(relay, person()).__aenter__(),
         ):
             with pytest.raises(Unreachable, match="not the one that its invite link named"):
@@ -148,22 +148,25 @@ def test_a_link_whose_pin_is_cut_off_is_refused():
 async def test_large_files_and_frames_cross_whole_and_a_link_from_before_tls_holds(tmp_path):
     data = random.Random(0).randbytes(12 * 2**20)
     (path := tmp_path / "big.bin").write_bytes(b"data" + data)
-    async with tls_relay(tmp_path / "relay", "--open") as relay, Bridge(relay, person()) as bridge:
-        file = await transfers.upload(bridge, path)
+    async with (
+        tls_relay(tmp_path / "relay", "--open") as relay,
+        HttpClient(relay, person()) as http,
+    ):
+        file = await transfers.upload(http, path)
         assert file.url.startswith(f"{relay.http}/media/")
         old = type(file)(
             file.name, file.url.replace("https", "http"), file.sha256, file.type, file.size
         )
         room = Channel(channels.new_id(), "room")
-        await bridge.publish(room.create())
-        await bridge.publish(messages.post(room.id, "old", files=[old]))
-        saved = await transfers.save(bridge, old, tmp_path / "saved", lambda _: None)
+        await http.publish(room.create())
+        await http.publish(messages.post(room.id, "old", files=[old]))
+        saved = await transfers.save(http, old, tmp_path / "saved", lambda _: None)
         assert saved.read_bytes() == path.read_bytes()
 
         heard, texts = [], [f"{number} {'x' * 60_000}" for number in range(40)]
-        async with Connection.open(relay, bridge.identity) as connection:
+        async with Connection.open(relay, http.identity) as connection:
             for text in texts:
-                await connection.publish(bridge.identity.sign(messages.post(room.id, text)))
+                await connection.publish(http.identity.sign(messages.post(room.id, text)))
             await connection.subscribe([replace(channels.records(), kinds=[9])], heard.append)
         assert {event.content for event in heard} > set(texts)
 
@@ -190,7 +193,7 @@ async def test_our_providers_check_and_hand_on_the_pin(tmp_path):
     agent = agent_of(person())
     async with tls_relay(tmp_path, "--open") as relay:
         tag = agent.attestation.to_json()
-        launch = Launch.of(Payload(relay.link, agent.keys.nsec, tag, "buzz-agent"))
+        launch = Launch.of(DeployPayload(relay.link, agent.keys.nsec, tag, "buzz-agent"))
         assert launch.variables(0)["BUZZ_RELAY_URL"] == relay.link
         await asyncio.to_thread(preflight.check_relay, launch.relay, agent)
         with pytest.raises(Unreachable, match="not the one that its invite link named"):
@@ -216,8 +219,8 @@ async def test_git_trusts_the_pin_and_no_other_certificate(tmp_path, monkeypatch
         await git(clone, "commit", "-m", "Start")
         assert (await git(clone, "push", "origin", "HEAD:main")).code == 0
         head = (await git(clone, "rev-parse", "HEAD")).out.strip()
-        async with Bridge(relay, ada) as bridge:
-            mirror = review._Mirror(RepoName(ada.key, "app"), bridge, tmp_path)
+        async with HttpClient(relay, ada) as http:
+            mirror = review._Mirror(RepoName(ada.key, "app"), http, tmp_path)
             changes = await mirror.changes(Tip(head, [], None))
             assert [file.path for file in changes.files] == ["big.bin"]
 

@@ -7,7 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from buzz_core.protocol import channels, members, messages
-from buzz_core.protocol.channels import Changes, Visibility
+from buzz_core.protocol.channels import ChannelChanges, Visibility
 from buzz_core.protocol.media import Descriptor
 from buzz_core.protocol.messages import Thread
 
@@ -108,7 +108,7 @@ class World:
             room.listeners.pop(other, None)
 
     async def toggle(self, peer, _, room):
-        change = Changes(visibility=Visibility.OPEN if room.private else Visibility.PRIVATE)
+        change = ChannelChanges(visibility=Visibility.OPEN if room.private else Visibility.PRIVATE)
         if await self.attempt(
             room.owner or peer, change.command(room.id), room.owner and not room.deleted
         ):

@@ -15,10 +15,10 @@ from buzz_core.errors import InvalidInput, Refused, Unsupported
 from buzz_core.nostr import nip44
 from buzz_core.protocol import members, messages, workflow_secrets, workflows
 from buzz_core.protocol.members import Role
-from buzz_core.protocol.workflow_secrets import Sealed
+from buzz_core.protocol.workflow_secrets import EncryptedSecret
 from buzz_core.workflows.definition import parse
-from relay.workflows.outgoing import Outgoing
 from relay.workflows.redaction import redacted
+from relay.workflows.webhook_client import WebhookClient
 from tests.support import programs
 from tests.support.disk import files_holding
 from tests.support.relay import agent_of, running_relay
@@ -44,7 +44,7 @@ async def echo():
 
 @asynccontextmanager
 async def room_in(folder):
-    async with running_relay(folder, outgoing=Outgoing(True, True)) as relay:
+    async with running_relay(folder, outgoing=WebhookClient(True, True)) as relay:
         ada = await relay.peer()
         yield relay, ada, await ada.create()
 
@@ -55,14 +55,14 @@ def call(url, **more):
 
 async def flow_with(relay, who, room, *steps, **secrets):
     flow = await Flow.save(relay, who.identity, room, *steps, on="webhook")
-    flow.workflow = await flow.desk.existing(flow.id)
+    flow.workflow = await flow.workflow_api.existing(flow.id)
     for name, value in secrets.items():
-        await flow.desk.set_secret(flow.workflow, name, value)
+        await flow.workflow_api.set_secret(flow.workflow, name, value)
     return flow
 
 
 async def failure_of(flow, count=1):
-    await flow.desk.trigger(flow.id)
+    await flow.workflow_api.trigger(flow.id)
     return (await flow.reaches("failed", count)).error_message
 
 
@@ -78,7 +78,7 @@ async def test_it_reaches_the_call_and_no_message_run_or_file(tmp_path, echo):
         flow = await flow_with(
             relay, ada, room, *steps, say("{{steps.s1.output.body}}"), KEY=f"{TOKEN}\r\n", HOOK=hook
         )
-        await flow.desk.trigger(flow.id, '{"x": "{{secrets.HOOK}}", "secrets.KEY": "mine"}')
+        await flow.workflow_api.trigger(flow.id, '{"x": "{{secrets.HOOK}}", "secrets.KEY": "mine"}')
         await flow.reaches("completed")
         (path, header, body), (whole, _, _) = echo.seen
         assert (parse_qs(path[2:]), header) == ({"k": [TOKEN]}, TOKEN)
@@ -115,7 +115,7 @@ async def test_only_its_author_manages_it_and_only_its_workflow_uses_it(tmp_path
         bo = await relay.peer()
         await ada.publish(members.add(room, bo.key, Role.ADMIN))
         flow, other = [await flow_with(relay, who, room, step) for who in (ada, bo)]
-        sealed = Sealed.of(TOKEN, "KEY", flow.workflow, relay.key)
+        sealed = EncryptedSecret.of(TOKEN, "KEY", flow.workflow, relay.key)
         with pytest.raises(InvalidInput):
             nip44.decrypt(sealed.payload, nip44.conversation_key(ada.identity.keys, relay.key))
         put = partial(workflow_secrets.put, name="KEY", sealed=sealed)
@@ -148,18 +148,18 @@ async def test_a_replaced_or_deleted_value_is_gone(tmp_path, echo):
         step = call(echo.url, headers={"x-key": "{{secrets.KEY}}"})
         flow = await flow_with(relay, ada, room, step, KEY="old", SPARE="spare")
         await gone_after(
-            flow.desk.set_secret(flow.workflow, "KEY", "new"), "KEY", flow, relay, tmp_path
+            flow.workflow_api.set_secret(flow.workflow, "KEY", "new"), "KEY", flow, relay, tmp_path
         )
-        await flow.desk.save(room, flow.workflow.text + "\n", flow.workflow)
-        await flow.desk.trigger(flow.id)
+        await flow.workflow_api.save(room, flow.workflow.text + "\n", flow.workflow)
+        await flow.workflow_api.trigger(flow.id)
         await flow.reaches("completed")
         assert [header for _, header, _ in echo.seen] == ["new"]
         assert not any(x.secrets for each in news for x in each.workflows.values())
-        deletion = flow.desk.delete_secret(flow.workflow, "KEY")
+        deletion = flow.workflow_api.delete_secret(flow.workflow, "KEY")
         (left,) = await gone_after(deletion, "KEY", flow, relay, tmp_path)
         assert left.name == "SPARE"
         assert "the secret KEY is not set" in await failure_of(flow, 2)
-        deletion = flow.desk.delete(await flow.desk.existing(flow.id))
+        deletion = flow.workflow_api.delete(await flow.workflow_api.existing(flow.id))
         await gone_after(deletion, "SPARE", flow, relay, tmp_path)
     assert (
         "SPARE"
@@ -178,9 +178,9 @@ async def test_an_import_says_which_secret_is_missing(tmp_path, echo):
     async with room_in(new) as (relay, _, _):
         await flow.use(relay)
         assert "the secret KEY was set on another relay" in await failure_of(flow)
-        assert [x.usable for x in await flow.desk.secrets(flow.workflow)] == [False]
-        await flow.desk.set_secret(flow.workflow, "KEY", "again")
-        await flow.desk.trigger(flow.id)
+        assert [x.usable for x in await flow.workflow_api.secrets(flow.workflow)] == [False]
+        await flow.workflow_api.set_secret(flow.workflow, "KEY", "again")
+        await flow.workflow_api.trigger(flow.id)
         await flow.reaches("completed", 2)
 
 
@@ -188,7 +188,7 @@ async def test_what_is_refused_does_not_repeat_the_value(tmp_path, echo, monkeyp
     async with room_in(tmp_path) as (relay, ada, room):
         flow = await flow_with(relay, ada, room, call("{{secrets.URL}}"), URL=TOKEN)
         assert await failure_of(flow) == "The secret URL is not a URL. Set it to http(s)://host/…."
-        put = partial(flow.desk.set_secret, flow.workflow)
+        put = partial(flow.workflow_api.set_secret, flow.workflow)
         await put("URL", echo.url + "/moved")
         assert "secrets do not follow" in await failure_of(flow, 2)
         assert len(echo.seen) == 1
@@ -200,9 +200,9 @@ async def test_what_is_refused_does_not_repeat_the_value(tmp_path, echo, monkeyp
             await put("MORE", "x")
         with pytest.raises(InvalidInput, match="A secret is sent whole"):
             parse(text_of(call(echo.url, body="{{secrets.A | truncate(1)}}")), room)
-        monkeypatch.setattr("relay.front.description.EXTENSIONS", ())
-        monkeypatch.setattr(flow.desk.bridge, "publish", None)  # Nothing may be sent.
-        for attempt in (put("A", TOKEN), flow.desk.save(room, flow.workflow.text)):
+        monkeypatch.setattr("relay.server.routes.info.EXTENSIONS", ())
+        monkeypatch.setattr(flow.workflow_api.http, "publish", None)  # Nothing may be sent.
+        for attempt in (put("A", TOKEN), flow.workflow_api.save(room, flow.workflow.text)):
             with pytest.raises(Unsupported, match="keeps no secrets"):
                 await attempt
 
@@ -214,7 +214,9 @@ async def test_a_finished_run_keeps_no_text_of_its_trigger(relay):
     topic = {"action": "set_channel_topic", "topic": "{{trigger.text}}"}
     flow = await Flow.save(relay, ada.identity, room, ask, topic)
     await ada.publish(messages.post(room, "pasted by mistake"))
-    await flow.desk.decide((await flow.reaches("waiting_approval")).approval_token, approved=True)
+    await flow.workflow_api.decide(
+        (await flow.reaches("waiting_approval")).approval_token, approved=True
+    )
     await flow.reaches("completed")
     records = await relay.query(
         ada.identity, {"kinds": [30629]}, {"kinds": [30628], "#p": [ada.key]}
@@ -239,8 +241,8 @@ async def test_an_agents_copy_of_a_replaced_version_moves_with_an_export(tmp_pat
         agent = await relay.peer(agent_of(ada.identity))
         await ada.publish(members.add(room, agent.key, Role.BOT))
         flow = await flow_with(relay, ada, room, {"action": "delay", "duration": "1h"})
-        await flow.desk.trigger(flow.id)
-        await flow.desk.save(room, text_of(say("new")), flow.workflow)
+        await flow.workflow_api.trigger(flow.id)
+        await flow.workflow_api.save(room, text_of(say("new")), flow.workflow)
     export = (await programs.run("buzz-relay", "export", "-", f"--data-dir={old}")).out
     await programs.run("buzz-relay", "import", "-", f"--data-dir={new}", stdin=export.encode())
     async with room_in(new) as (relay, _, _):
@@ -248,6 +250,6 @@ async def test_an_agents_copy_of_a_replaced_version_moves_with_an_export(tmp_pat
         (copy,) = await copies()
         assert workflows.signed_in(copy).content == flow.workflow.text
         await flow.use(relay)
-        await flow.desk.delete(await flow.desk.existing(flow.id))
+        await flow.workflow_api.delete(await flow.workflow_api.existing(flow.id))
         assert await copies() == []
     assert "holds" in (await programs.run("buzz-relay", "verify", f"--data-dir={new}")).out

@@ -21,11 +21,11 @@ from buzz_core.protocol import (
 )
 from buzz_core.protocol.channels import Channel
 from buzz_core.protocol.members import Role
-from buzz_core.protocol.workflows import Gate
+from buzz_core.protocol.workflows import WorkflowApproval
 from buzz_core.workflows import definition
 from relay.workflows import runs
-from relay.workflows.engine import Engine
-from relay.workflows.outgoing import Outgoing, is_public
+from relay.workflows.engine import WorkflowEngine
+from relay.workflows.webhook_client import WebhookClient, is_public
 from tests.support import programs
 from tests.support.relay import agent_of, person, running_relay
 from tests.support.waiting import until
@@ -84,7 +84,7 @@ async def test_reaction_diff_and_webhook_triggers(relay):
     diff = await Flow.save(*here, say("diff"), on="diff_posted")
     hook = await Flow.save(*here, say("{{trigger.n}} {{trigger.author}}"), on="webhook")
     posted = await bo.publish(
-        diffs.post(room, "+x", diffs.Origin(repo="https://a.test/r", commit="a" * 40))
+        diffs.post(room, "+x", diffs.DiffSource(repo="https://a.test/r", commit="a" * 40))
     )
     await diff.reaches("completed")
     for emoji in "👍🐛":
@@ -113,7 +113,7 @@ async def test_a_delay_and_a_missed_schedule_survive_a_restart(tmp_path):
         timed = await Flow.save(
             relay, ada.identity, room, say("tick"), on="schedule", interval="1h"
         )
-        await flow.desk.trigger(flow.id)
+        await flow.workflow_api.trigger(flow.id)
         await until(
             lambda: relay.community.reading.look_up(lambda store: store.runs()[0].has_begun)
         )
@@ -136,7 +136,7 @@ async def test_an_approval_is_the_approvers_and_is_settled_once(relay):
     assert "settled" in await ada.refusal(workflows.decide(token, approved=True))
     await bo.publish(messages.post(room, "two"))
     await flow.reaches("waiting_approval", 2)
-    await flow.desk.delete(await flow.desk.existing(flow.id))
+    await flow.workflow_api.delete(await flow.workflow_api.existing(flow.id))
     assert "deleted" in (await flow.reaches("cancelled", 2)).error_message
     brief = await Flow.save(relay, ada.identity, room, ASK | {"timeout": "1s"}, say("done"))
     await bo.publish(messages.post(room, "three"))
@@ -171,7 +171,7 @@ async def test_a_banned_authors_workflow_stops(tmp_path):
         token = (await flow.reaches("waiting_approval")).approval_token
         await ada.publish(bans.ban(agent.key))
         await ada.publish(messages.post(room, "again"))
-        await flow.desk.decide(token, approved=True)
+        await flow.workflow_api.decide(token, approved=True)
         assert "author is banned" in (await flow.reaches("failed")).error_message
 
 
@@ -201,14 +201,17 @@ async def test_runs_are_limited_and_the_message_is_still_taken(relay, monkeypatc
 
 @pytest.mark.parametrize(
     ("outgoing", "path", "why"),
-    [(Outgoing(), "/", "private"), (Outgoing(allows_private=True), "/moved", "redirects")],
+    [
+        (WebhookClient(), "/", "private"),
+        (WebhookClient(allows_private=True), "/moved", "redirects"),
+    ],
 )
 async def test_a_call_needs_the_operators_leave(tmp_path, mock, outgoing, path, why):
     async with running_relay(tmp_path, outgoing=outgoing) as relay:
         ada, _, room = await room_on(relay)
         call = {"action": "call_webhook", "url": mock.url + path}
         flow = await Flow.save(relay, ada.identity, room, call)
-        await flow.desk.trigger(flow.id)
+        await flow.workflow_api.trigger(flow.id)
         assert why in (await flow.reaches("failed")).error_message
     assert [x[0] for x in mock.seen] == [path] * outgoing.allows_private
 
@@ -216,7 +219,7 @@ async def test_a_call_needs_the_operators_leave(tmp_path, mock, outgoing, path, 
 async def test_values_stay_data_in_a_call(tmp_path, mock):
     text, slot = 'a/b?c=1&d", "admin": "x\r\nEvil: 1', "{{trigger.text}}"
     call = {"action": "call_webhook", "url": f"{mock.url}/p/{slot}", "headers": {"X-A": slot}}
-    async with running_relay(tmp_path, outgoing=Outgoing(True, True)) as relay:
+    async with running_relay(tmp_path, outgoing=WebhookClient(True, True)) as relay:
         ada, bo, room = await room_on(relay)
         steps = (call | {"body": json.dumps({"t": slot})}, call | {"url": f"{mock.url}/moved"})
         flow = await Flow.save(relay, ada.identity, room, *steps)
@@ -229,17 +232,17 @@ async def test_values_stay_data_in_a_call(tmp_path, mock):
 
 
 async def test_a_call_cut_short_by_a_restart_is_not_repeated(tmp_path, mock):
-    async with running_relay(tmp_path, outgoing=Outgoing(True)) as relay:
+    async with running_relay(tmp_path, outgoing=WebhookClient(True)) as relay:
         ada, _, room = await room_on(relay)
         call = {"action": "call_webhook", "url": f"{mock.url}/hang"}
         flow = await Flow.save(relay, ada.identity, room, call)
-        await flow.desk.trigger(flow.id)
+        await flow.workflow_api.trigger(flow.id)
         await until(lambda: mock.seen)
-    async with running_relay(tmp_path, outgoing=Outgoing(True)) as relay:
+    async with running_relay(tmp_path, outgoing=WebhookClient(True)) as relay:
         await flow.use(relay)
         assert "not repeated" in (await flow.reaches("failed")).error_message
         with pytest.raises(Refused, match="not authorized"):
-            await flow.desk.trigger(workflows.new_id())
+            await flow.workflow_api.trigger(workflows.new_id())
     assert len(mock.seen) == 1
 
 
@@ -252,34 +255,36 @@ def test_which_addresses_are_public():
 
 async def test_an_enabled_workflow_keeps_an_idle_relay_up(relay):
     ada, _, room = await room_on(relay)
-    engine = Engine(relay.community, Outgoing())
+    engine = WorkflowEngine(relay.community, WebhookClient())
     flow = await Flow.save(relay, ada.identity, room, say("x"))
-    assert engine.has_work and await flow.desk.any_enabled()
-    saved = await flow.desk.existing(flow.id)
-    await flow.desk.save(room, saved.text.replace("{", '{"enabled": false,', 1), saved)
-    assert not (engine.has_work or await flow.desk.any_enabled())
+    assert engine.has_work and await flow.workflow_api.any_enabled()
+    saved = await flow.workflow_api.existing(flow.id)
+    await flow.workflow_api.save(room, saved.text.replace("{", '{"enabled": false,', 1), saved)
+    assert not (engine.has_work or await flow.workflow_api.any_enabled())
     with pytest.raises(Refused, match="disabled"):
-        await flow.desk.trigger(flow.id)
+        await flow.workflow_api.trigger(flow.id)
 
 
 async def test_a_workflow_that_a_later_version_cannot_read_is_disabled(tmp_path, monkeypatch):
     async with running_relay(tmp_path) as relay:
         ada, _, room = await room_on(relay)
         flow = await Flow.save(relay, ada.identity, room, ASK, say("done"))
-        await flow.desk.trigger(flow.id)
+        await flow.workflow_api.trigger(flow.id)
         waiting = await flow.reaches("waiting_approval")
     monkeypatch.setattr(definition, "MAX_STEPS", 1)
     definition.parse.cache_clear()
     async with running_relay(tmp_path) as relay:
         await flow.use(relay)
-        await flow.desk.bridge.publish(messages.post(room, "still heard"))
-        assert not await flow.desk.any_enabled()
+        await flow.workflow_api.http.publish(messages.post(room, "still heard"))
+        assert not await flow.workflow_api.any_enabled()
         with pytest.raises(Refused, match=r"disabled until .* Line 6"):
-            await flow.desk.trigger(flow.id)
-        await flow.desk.decide(waiting.approval_token, approved=True)
+            await flow.workflow_api.trigger(flow.id)
+        await flow.workflow_api.decide(waiting.approval_token, approved=True)
         assert "Line 6" in (await flow.reaches("failed")).error_message
-        await flow.desk.save(room, text_of(say("mended")), await flow.desk.existing(flow.id))
-        await flow.desk.trigger(flow.id)
+        await flow.workflow_api.save(
+            room, text_of(say("mended")), await flow.workflow_api.existing(flow.id)
+        )
+        await flow.workflow_api.trigger(flow.id)
         await flow.reaches("completed", 2)
 
 
@@ -289,23 +294,23 @@ async def test_a_workflow_goes_with_its_channel_or_at_an_admins_word(relay):
     await bo.publish(messages.post(room, "go"))
     await his.reaches("waiting_approval")
     with pytest.raises(Refused, match="Only its author or the channel's admins"):
-        await his.desk.delete(await his.desk.existing(hers.id))
-    await hers.desk.delete(await hers.desk.existing(his.id))
+        await his.workflow_api.delete(await his.workflow_api.existing(hers.id))
+    await hers.workflow_api.delete(await hers.workflow_api.existing(his.id))
     assert "deleted" in (await his.reaches("cancelled")).error_message
     await hers.reaches("waiting_approval")
     await ada.publish(channels.delete(room))
     assert (
         await relay.community.reading.look_up(lambda store: store.workflows() + store.runs()) == []
     )
-    gates = await ada.read(workflows.gates_for(ada.key, 0))
-    assert [Gate.parse(each).is_open for each in gates] == [False]
+    gates = await ada.read(workflows.approvals_for(ada.key, 0))
+    assert [WorkflowApproval.parse(each).is_open for each in gates] == [False]
 
 
 async def test_an_approval_that_nobody_could_give_fails_at_once(relay):
     ada, bo, room = await room_on(relay)
     await ada.publish(members.add(room, bo.key, Role.GUEST))
     flow = await Flow.save(relay, ada.identity, room, ASK | {"from": bo.key})
-    await flow.desk.trigger(flow.id)
+    await flow.workflow_api.trigger(flow.id)
     assert "not a guest" in (await flow.reaches("failed")).error_message
 
 
@@ -313,7 +318,7 @@ async def test_an_input_cannot_pose_as_a_field_that_the_relay_fills(relay):
     ada, _, room = await room_on(relay)
     step = say("fooled", **{"if": 'trigger_channel_id == "x"'})
     flow = await Flow.save(relay, ada.identity, room, step, on="webhook")
-    await flow.desk.trigger(flow.id, '{"channel_id": "x", "channel.id": "x"}')
+    await flow.workflow_api.trigger(flow.id, '{"channel_id": "x", "channel.id": "x"}')
     await flow.reaches("completed")
     assert await flow.posts() == []
 
@@ -322,9 +327,9 @@ async def test_runs_and_approvals_over_http_are_the_channels_alone(relay):
     ada, eve = await relay.peer(), await relay.peer()
     flow = await Flow.save(relay, ada.identity, await ada.create(private=True), ASK)
     for count in (1, 2, 3):
-        await flow.desk.trigger(flow.id)
+        await flow.workflow_api.trigger(flow.id)
         last = await flow.reaches("waiting_approval", count)
-    await flow.desk.decide(last.approval_token, "fine", approved=True)
+    await flow.workflow_api.decide(last.approval_token, "fine", approved=True)
     path = f"/workflows/{flow.id}/runs"
     approvals = f"{path}/{last.id}/approvals"
     _, first = await relay.http(ada.identity, "GET", f"{path}?limit=2")
@@ -350,10 +355,10 @@ async def test_workflows_and_a_waiting_run_survive_export_and_import(tmp_path):
         steps = (say("before"), ASK, say("after {{trigger.n}}"))
         room = await ada.create(private=True)
         flow = await Flow.save(relay, ada.identity, room, *steps, on="webhook")
-        await flow.desk.trigger(flow.id)
+        await flow.workflow_api.trigger(flow.id)
         token = (await flow.reaches("waiting_approval")).approval_token
-        await flow.desk.decide(token, "a private note", approved=False)
-        await flow.desk.trigger(flow.id, '{"n": "private"}')
+        await flow.workflow_api.decide(token, "a private note", approved=False)
+        await flow.workflow_api.trigger(flow.id, '{"n": "private"}')
         token = (await flow.reaches("waiting_approval", 2)).approval_token
     export = (await programs.run("buzz-relay", "export", "-", f"--data-dir={old}")).out
     head, mark, states = export.partition('{"workflow":{"workflow"')
@@ -366,7 +371,7 @@ async def test_workflows_and_a_waiting_run_survive_export_and_import(tmp_path):
         commands = {"kinds": [46020, 46031]}
         assert await relay.query((await relay.peer()).identity, commands) == []
         assert len(await relay.query(ada.identity, commands)) == 3
-        await flow.desk.decide(token, approved=True)
+        await flow.workflow_api.decide(token, approved=True)
         await flow.reaches("completed", 2)
         assert await flow.posts() == ["before", "before", "after private"]
         url = f"{relay.address.http}/hooks/{flow.id}?secret={flow.saved['webhook_secret']}"

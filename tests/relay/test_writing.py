@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from buzz_core.nostr import Filter, Template
 from buzz_core.protocol import canvas, channels, members, messages, profiles, reactions, tags
-from buzz_core.protocol.channels import Changes, Channel
+from buzz_core.protocol.channels import Channel, ChannelChanges
 from buzz_core.protocol.members import AddPolicy, Role
 from buzz_core.protocol.messages import Thread
 from tests.support.relay import agent_of, person
@@ -92,9 +92,9 @@ async def test_refusals_use_buzzs_words(relay):
 ACTIONS = {
     "post": lambda room, _: messages.post(room, "hi"),
     "add": lambda room, _: members.add(room, person().key, Role.BOT),
-    "topic": lambda room, _: Changes(topic="new").command(room),
+    "topic": lambda room, _: ChannelChanges(topic="new").command(room),
     "leave": lambda room, _: members.leave(room),
-    "rename": lambda room, _: Changes(name="new").command(room),
+    "rename": lambda room, _: ChannelChanges(name="new").command(room),
     "promote": lambda room, other: members.add(room, other.pubkey, Role.ADMIN),
     "remove": lambda room, other: members.remove(room, other.pubkey),
     "moderate": lambda room, other: messages.moderate(room, other.id),
@@ -143,10 +143,10 @@ async def test_an_agent_is_added_by_its_policy_and_removed_by_its_owner(relay):
 async def test_an_archived_channel_takes_only_unarchive(relay):
     ada = await relay.peer()
     room = await ada.create()
-    await ada.publish(Changes(archived=True).command(room))
-    for write in (messages.post(room, "hi"), Changes(topic="x").command(room)):
+    await ada.publish(ChannelChanges(archived=True).command(room))
+    for write in (messages.post(room, "hi"), ChannelChanges(topic="x").command(room)):
         assert await ada.refusal(write) == "invalid: channel is archived"
-    await ada.publish(Changes(archived=False).command(room))
+    await ada.publish(ChannelChanges(archived=False).command(room))
     await ada.publish(messages.post(room, "hi"))
 
 

@@ -7,8 +7,8 @@ from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from buzz_core.client.conversation import Conversation
 from buzz_core.client.identity import Identity
+from buzz_core.client.state.conversation import Conversation
 from buzz_core.client.workspace import Workspace
 from buzz_core.local.files import agent_folder, home
 from buzz_core.protocol import agents, presence, profiles
@@ -73,7 +73,7 @@ class Scout:
     async def sibling(self, relay, name, gate=None, folder=None):
         """Another agent of the same owner, in the same channel."""
         identity, folder = agent_of(self.owner.identity), folder or self.folder.with_name(name)
-        await (await relay.bridge(identity)).publish(profiles.describe(name))
+        await (await relay.http_client(identity)).publish(profiles.describe(name))
         if gate:
             await self.owner.publish(agents.record(identity.key, name, gate))
         await self.owner.add_member(self.channel, identity.key, Role.BOT)
@@ -148,7 +148,7 @@ class Scout:
                 return not ledger.execute(held, [self.channel.id]).fetchone()
 
         await until(is_done)
-        await self.owner.publish(presence.announce(presence.Status.ONLINE))  # A fence.
+        await self.owner.publish(presence.announce(presence.PresenceStatus.ONLINE))  # A fence.
 
     async def approval(self):
         return (await until(self.owner.pending_approvals))[0]

@@ -6,7 +6,7 @@ import signal
 import sys
 from contextlib import contextmanager
 
-from buzz_core.local.instance import Instance
+from buzz_core.local.process_lock import ProcessLock
 from tests.support.programs import SCRIPTED_RUNTIME, program
 
 SCHEMA = {
@@ -74,7 +74,7 @@ agent = request["agent"]
         return [each for each in map(json.loads, lines) if each["op"] == op]
 
     def running(self):
-        return [found for x in self.far.glob("agents/*") if (found := Instance(x).running())]
+        return [found for x in self.far.glob("agents/*") if (found := ProcessLock(x).running())]
 
     def _write(self, name, text):
         (path := self.bin / name).write_text(text)

@@ -10,16 +10,16 @@ from dataclasses import dataclass
 import aiohttp
 from websockets.asyncio.client import connect
 
-from buzz_core.client.bridge import Bridge
 from buzz_core.client.identity import Identity
+from buzz_core.client.transport.http import HttpClient
 from buzz_core.client.workspace import Workspace
 from buzz_core.nostr import Event, Filter, Keys, Template, nip42, nip98
 from buzz_core.nostr.address import RelayAddress
 from buzz_core.nostr.nipoa import Attestation
 from buzz_core.protocol import channels, dms, media
 from buzz_core.protocol.channels import Channel, Visibility
-from relay.folder import Folder
-from relay.front.server import Server
+from relay.folder import DataFolder
+from relay.server.app import RelayServer
 
 
 def person():
@@ -38,9 +38,9 @@ def dated(template, seconds, milliseconds=0):
 
 @asynccontextmanager
 async def running_relay(folder, owner=None, port=0, database=None, **server_options):
-    data = Folder(folder, database)
+    data = DataFolder(folder, database)
     async with data.community(owner) as community:
-        server = Server(community, data, ["127.0.0.1"], **server_options)
+        server = RelayServer(community, data, ["127.0.0.1"], **server_options)
         async with server.listening(port) as address, AsyncExitStack() as clients:
             yield RunningRelay(address, community.keys.public, clients, community)
 
@@ -71,8 +71,8 @@ class RunningRelay:
         assert await peer.log_in(self.address) == (True, "")
         return peer
 
-    async def bridge(self, identity):
-        return await self.clients.enter_async_context(Bridge(self.address, identity))
+    async def http_client(self, identity):
+        return await self.clients.enter_async_context(HttpClient(self.address, identity))
 
     async def http(self, identity, method, path, payload=None):
         """Make a NIP-98 request, and return its status and JSON."""

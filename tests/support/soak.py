@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import psutil
 
 from buzz_core.protocol import messages
-from buzz_core.protocol.messages import Message, Standing
+from buzz_core.protocol.messages import Message, RequestStatus
 from tests.support.agent import Scout
 from tests.support.programs import relay_process, unused_port
 from tests.support.relay import clients_of
@@ -109,8 +109,8 @@ async def _count(first, scouts, asked, kills):
     answers, failed = Counter(), set()
     for scout in scouts:
         wanted = messages.written_by(scout.key, scout.channel.id, 0)
-        for message in map(Message.parse, await first.owner.lookup.bridge.query_all(wanted)):
-            if message.standing is Standing.FAILED:
+        for message in map(Message.parse, await first.owner.queries.http.query_all(wanted)):
+            if message.standing is RequestStatus.FAILED:
                 failed.add(message.root)
             elif not message.is_notice:
                 answers[message.root, re.search(r"n\d+", message.text)[0]] += 1

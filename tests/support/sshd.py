@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from buzz_core.local.files import agent_folder
-from buzz_core.local.instance import Instance
+from buzz_core.local.process_lock import ProcessLock
 from tests.support.programs import program, unused_port
 
 _SERVER = """\
@@ -49,7 +49,7 @@ class Host:
         return {"host": "box", "ssh_config": str(self.folder / "ssh_config")}
 
     def instance(self, key):
-        return Instance(agent_folder(key, self.home / "data"))
+        return ProcessLock(agent_folder(key, self.home / "data"))
 
     def install(self, name, script):
         path = self.folder / "bin" / name
@@ -74,7 +74,7 @@ async def running_sshd(folder):
         yield host
     finally:
         for state in host.home.glob("data/agents/*"):
-            if running := Instance(state).running():
+            if running := ProcessLock(state).running():
                 os.kill(running.pid, 15)
         with suppress(ProcessLookupError):
             server.terminate()

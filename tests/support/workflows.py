@@ -2,7 +2,7 @@
 
 import json
 
-from buzz_core.client.workflow_desk import WorkflowDesk
+from buzz_core.client.api.workflows import WorkflowApi
 from buzz_core.protocol import tags, workflows
 from tests.support.waiting import until
 
@@ -24,16 +24,16 @@ class Flow:
         self.channel, self.identity = channel, identity
         await self.use(relay)
         self.saved = workflows.result_in(
-            (await self.desk.save(channel, text_of(*steps, **trigger))).message
+            (await self.workflow_api.save(channel, text_of(*steps, **trigger))).message
         )
         self.id = self.saved["workflow_id"]
         return self
 
     async def use(self, relay):
-        self.desk = WorkflowDesk(await relay.bridge(self.identity))
+        self.workflow_api = WorkflowApi(await relay.http_client(self.identity))
 
     async def runs(self):
-        return await self.desk.runs(self.id, 100)
+        return await self.workflow_api.runs(self.id, 100)
 
     async def reaches(self, status, count=1):
         seen = []
@@ -46,5 +46,5 @@ class Flow:
         return seen[0]
 
     async def posts(self, kind=9):
-        events = await self.desk.bridge.query(tags.channel_filter(self.channel, [kind]))
+        events = await self.workflow_api.http.query(tags.channel_filter(self.channel, [kind]))
         return [x.content for x in sorted(events, key=tags.order_of) if x.value("workflow")]

@@ -4,10 +4,10 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from buzz_agents.backends.protocol import Config, Inactivity
+from buzz_agents.backends.protocol import BackendConfig, Inactivity
 
 
-class PodConfig(Config, frozen=True):
+class PodConfig(BackendConfig, frozen=True):
     image: Annotated[
         str,
         Meta(title="Image", description="Built from buzz-tui's Containerfile, with the runtime."),

@@ -8,12 +8,12 @@ from buzz_agents.backends import preflight
 from buzz_agents.backends.kubernetes import manifests
 from buzz_agents.backends.kubernetes.config import PodConfig
 from buzz_agents.backends.payload import KEY_FILE_VARIABLE, Launch
-from buzz_agents.backends.protocol import Provider
+from buzz_agents.backends.protocol import Backend
 from buzz_core.client.identity import Identity
 from buzz_core.errors import BuzzError, NotFound
 from buzz_core.local import files
-from buzz_core.local.instance import Instance
 from buzz_core.local.keyfile import read_keys
+from buzz_core.local.process_lock import ProcessLock
 from buzz_core.nostr.address import RelayAddress
 
 
@@ -23,11 +23,11 @@ def main() -> None:
             case [manifests.CHECK, runtime]:
                 _check(runtime)
             case [manifests.IS_READY, key]:
-                record = Instance(files.agent_folder(key, files.home())).running()
+                record = ProcessLock(files.agent_folder(key, files.home())).running()
                 sys.exit(0 if record and record.ready else 1)
             case _:
                 about = "Runs the agent as a Pod in a cluster from your kubeconfig."
-                Provider("Kubernetes", about, PodConfig, _deploy).serve()
+                Backend("Kubernetes", about, PodConfig, _deploy).serve()
     except BuzzError as error:
         sys.exit(str(error))
 

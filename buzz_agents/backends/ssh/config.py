@@ -4,10 +4,10 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from buzz_agents.backends.protocol import Config, Inactivity
+from buzz_agents.backends.protocol import BackendConfig, Inactivity
 
 
-class SshConfig(Config, frozen=True):
+class SshConfig(BackendConfig, frozen=True):
     host: Annotated[
         str, Meta(title="Host", description="As you give it to ssh: an alias, or user@host.")
     ]

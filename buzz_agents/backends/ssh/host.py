@@ -14,14 +14,14 @@ from buzz_agents.backends.ssh.config import SshConfig
 from buzz_agents.redaction import last_lines
 from buzz_core.errors import BuzzError
 from buzz_core.local import files
-from buzz_core.local.instance import Instance
+from buzz_core.local.process_lock import ProcessLock
 
 _START_SECONDS = 60
 _STOP_SECONDS = 60
 
 
 def deploy(launch: Launch, config: SshConfig) -> None:
-    instance = Instance(files.agent_folder(launch.identity.key, files.home()))
+    instance = ProcessLock(files.agent_folder(launch.identity.key, files.home()))
     folder = instance.folder / "ssh"
     with files.lock_at(folder / "deploy.lock"):
         if instance.is_kept_stopped():  # Told to stop, it may still be on its way out.
@@ -55,7 +55,7 @@ def _store(launch: Launch, config: SshConfig, folder: Path, path: str) -> None:
     files.write_private(key_file, launch.key_file_text.encode())
     ours = {KEY_FILE_VARIABLE: str(key_file), "BUZZ_HOME": str(files.home()), "PATH": path}
     variables = launch.variables(config.inactivity_seconds) | ours
-    stored.Stored([*launch.arguments, f"--workdir={workdir}"], variables).keep_in(folder)
+    stored.StoredLaunch([*launch.arguments, f"--workdir={workdir}"], variables).keep_in(folder)
 
 
 class _Detached:
@@ -77,7 +77,7 @@ class _Detached:
         self._process.kill()
 
 
-def _see_online(harness: _Detached | systemd.Service, instance: Instance, folder: Path) -> None:
+def _see_online(harness: _Detached | systemd.Service, instance: ProcessLock, folder: Path) -> None:
     def is_ready() -> bool:
         record = instance.running()
         return bool(record and record.ready)

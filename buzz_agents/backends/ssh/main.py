@@ -2,11 +2,11 @@
 
 import sys
 
-from buzz_agents.backends.protocol import Provider
+from buzz_agents.backends.protocol import Backend
 from buzz_agents.backends.ssh import connection, host
 from buzz_agents.backends.ssh.config import SshConfig
 
 
 def main() -> None:
     deploy = host.deploy if sys.argv[1:] == [connection.ON_THE_HOST] else connection.deploy
-    Provider("SSH", "Runs the agent on a host that you reach with ssh.", SshConfig, deploy).serve()
+    Backend("SSH", "Runs the agent on a host that you reach with ssh.", SshConfig, deploy).serve()

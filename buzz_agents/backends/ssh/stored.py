@@ -17,7 +17,7 @@ _LAUNCH, _LOG = "launch.json", "log.txt"
 _OF_THE_LOGIN = ("SSH_", "BUZZ_ACP_")
 
 
-class Stored(Document):
+class StoredLaunch(Document):
     arguments: list[str]
     variables: dict[str, str]
 
@@ -46,7 +46,7 @@ def _become_harness(folder: Path) -> None:
     log = os.open(folder / _LOG, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
     for stream in (sys.stdout, sys.stderr):
         os.dup2(log, stream.fileno())
-    launch = Stored.load(folder / _LAUNCH)
+    launch = StoredLaunch.load(folder / _LAUNCH)
     if launch is None:
         sys.exit(f"There is no launch in {folder}. Deploy the agent again.")
     inherited = {

@@ -12,14 +12,14 @@ from typing import TYPE_CHECKING
 import msgspec
 from msgspec.structs import replace
 
-from buzz_agents.hosting.own import OwnRelay
-from buzz_agents.hosting.remote import discovery, link, payload, provider, reach
+from buzz_agents.hosting.own_relay import OwnRelay
+from buzz_agents.hosting.remote import agent_presence, discovery, payload, provider, relay_address
 from buzz_agents.hosting.remote.records import (
     DEPLOYMENT,
     NEXT_LAUNCH,
     Deployment,
     MayBeRunning,
-    Place,
+    RemoteTarget,
 )
 from buzz_agents.redaction import redacted
 from buzz_core.errors import BuzzError, InvalidInput
@@ -27,8 +27,8 @@ from buzz_core.local import files, pins
 from buzz_core.nostr.address import RelayAddress
 
 if TYPE_CHECKING:
+    from buzz_agents.hosting.agent_config import AgentConfig
     from buzz_agents.hosting.agents import AgentHost
-    from buzz_agents.hosting.record import Agent
 
 ARRIVAL_SECONDS, LEAVING_SECONDS = 60, 30
 # It says goodbye a moment before it exits, and until then a deploy finds it alive and does nothing.
@@ -36,10 +36,10 @@ _LINGER_SECONDS, _SECOND_TRY_SECONDS = 120, 10
 
 
 @dataclass(frozen=True)
-class Remote:
+class RemoteAgent:
     host: "AgentHost"
-    agent: "Agent"
-    place: Place
+    agent: "AgentConfig"
+    place: RemoteTarget
 
     @property
     def deployment(self) -> Deployment | None:
@@ -97,7 +97,7 @@ class Remote:
         if not await self._becomes(ARRIVAL_SECONDS, present=True):
             raise BuzzError(
                 f"It was deployed {self._there}, but is not online after {ARRIVAL_SECONDS} "
-                f"seconds. {reach.likely_cause(relay)} Or {self.agent.command[0]} is missing "
+                f"seconds. {relay_address.likely_cause(relay)} Or {self.agent.command[0]} is missing "
                 "there. Its log on that machine says which."
             )
 
@@ -110,7 +110,7 @@ class Remote:
                     f"{self._there}, end it there."
                 )
             return
-        await link.say_shutdown(self.host.workspace, self.agent.key)
+        await agent_presence.say_shutdown(self.host.workspace, self.agent.key)
         if not await self._becomes(LEAVING_SECONDS, present=False):
             raise BuzzError(
                 f"{name} was sent !shutdown, but still shows as online. After a crash that lasts "
@@ -154,7 +154,7 @@ class Remote:
         return hashlib.sha256(settings).hexdigest()
 
     def _relay(self) -> RelayAddress:
-        relay, home = self.host.relay_from_afar(self.place.relay), self.host.home
+        relay, home = self.host.relay_for_remote_agents(self.place.relay), self.host.home
         if self.host.is_own_workspace:
             return OwnRelay(self.agent.owner, home).with_pin(relay)
         return pins.resolve(relay.link, home)
@@ -169,7 +169,9 @@ class Remote:
             deployment.save(self._folder / DEPLOYMENT)
 
     async def _is_present(self) -> bool:
-        return await link.is_present(self.host.workspace, self.agent.key)
+        return await agent_presence.is_present(self.host.workspace, self.agent.key)
 
     async def _becomes(self, seconds: float, *, present: bool) -> bool:
-        return await link.becomes(self.host.workspace, self.agent.key, seconds, present=present)
+        return await agent_presence.becomes(
+            self.host.workspace, self.agent.key, seconds, present=present
+        )

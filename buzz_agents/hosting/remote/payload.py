@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING
 from msgspec.structs import asdict
 
 from buzz_agents.hosting import built_in
-from buzz_agents.hosting.built_in import Access
+from buzz_agents.hosting.built_in import ProviderAccess
 from buzz_agents.hosting.remote import schema
-from buzz_agents.hosting.remote.records import Place
+from buzz_agents.hosting.remote.records import RemoteTarget
 from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Keys
 from buzz_core.nostr.address import RelayAddress
 from buzz_core.text import one_line
 
 if TYPE_CHECKING:
-    from buzz_agents.hosting.record import Agent
+    from buzz_agents.hosting.agent_config import AgentConfig
 
 _VARIABLE = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 _RESERVED = re.compile(r"(BUZZ_(?!AGENT_)|NOSTR_).*|BUZZ_AGENT_.*_(FILE|DIR)|PATH|HOME")
@@ -44,7 +44,7 @@ def check_variables(names: Sequence[str]) -> None:
             raise InvalidInput(f"{name} cannot be passed on: the other machine has its own.")
 
 
-def check(agent: "Agent", place: Place) -> None:
+def check(agent: "AgentConfig", place: RemoteTarget) -> None:
     check_command(agent.command)
     check_variables(place.variables)
     schema.check_config(place.config)
@@ -71,7 +71,7 @@ def team_instructions(name: str, pack_file: Path, team_file: Path) -> str:
     return bundle.instructions
 
 
-def secrets_of(place: Place, access: Access | None) -> dict[str, str]:
+def secrets_of(place: RemoteTarget, access: ProviderAccess | None) -> dict[str, str]:
     if missing := [name for name in place.variables if not os.environ.get(name)]:
         raise InvalidInput(f"{missing[0]} is not set here. Export it, or stop passing it on.")
     passed = {name: os.environ[name] for name in place.variables}
@@ -83,10 +83,10 @@ def secrets_of(place: Place, access: Access | None) -> dict[str, str]:
 
 
 def of(
-    agent: "Agent",
+    agent: "AgentConfig",
     keys: Keys,
     relay: RelayAddress,
-    access: Access | None,
+    access: ProviderAccess | None,
     secrets: dict[str, str],
     instructions: str,
 ) -> dict[str, object]:

@@ -17,7 +17,7 @@ _DRAIN_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
-class Outcome:
+class ProcessResult:
     code: int | None
     """`None` if we ended it."""
     reply: bytes
@@ -48,7 +48,9 @@ class _Listener(asyncio.SubprocessProtocol):
         self.is_drained.set()
 
 
-async def run(command: Sequence[str], request: bytes, seconds: float, folder: Path) -> Outcome:
+async def run(
+    command: Sequence[str], request: bytes, seconds: float, folder: Path
+) -> ProcessResult:
     transport, heard = await asyncio.get_running_loop().subprocess_exec(
         _Listener,
         *command,
@@ -68,7 +70,7 @@ async def run(command: Sequence[str], request: bytes, seconds: float, folder: Pa
                 with suppress(ProcessLookupError, PermissionError):
                     os.killpg(transport.get_pid(), signal.SIGKILL)
             await _wait(heard.is_drained, _DRAIN_SECONDS)
-    return Outcome(code, bytes(heard.reply), heard.complaint.decode(errors="replace"))
+    return ProcessResult(code, bytes(heard.reply), heard.complaint.decode(errors="replace"))
 
 
 async def _wait(event: asyncio.Event, seconds: float) -> None:

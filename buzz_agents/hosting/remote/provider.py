@@ -26,10 +26,10 @@ Redact = Callable[[str], str]
 
 
 @dataclass(frozen=True)
-class Info:
+class ProviderInfo:
     version: str
     description: str
-    fields: list[schema.Field]
+    fields: list[schema.ConfigField]
 
 
 @dataclass(frozen=True)
@@ -48,8 +48,8 @@ class _Program:
             raise BuzzError(f"{self.path} cannot be run: {error.strerror}. {_REPLACE}") from None
         if len(outcome.reply) > process.MAX_REPLY_BYTES:
             raise BuzzError(f"{self.path} answered with more than 1 MB. {_REPLACE}")
-        last_words = one_line(redact(outcome.complaint).strip().rpartition("\n")[2], 300)
-        said = f" It last said: {last_words}" * bool(last_words)
+        final_text = one_line(redact(outcome.complaint).strip().rpartition("\n")[2], 300)
+        said = f" It last said: {final_text}" * bool(final_text)
         if outcome.code is None:
             raise BuzzError(
                 f"{self.path} did not answer `{op}` within {seconds:g} seconds, and was ended. "
@@ -69,7 +69,7 @@ class _Program:
             )
         return reply
 
-    async def info(self) -> Info:
+    async def info(self) -> ProviderInfo:
         reply = await self.ask("info", INFO_SECONDS)
         version = reply.get("protocol_version")
         if type(version) is not int or version != PROTOCOL_VERSION:
@@ -83,7 +83,7 @@ class _Program:
         except InvalidInput as fault:
             raise BuzzError(f"{self.path} cannot be used: {fault}. {_REPLACE}") from None
         words = (one_line(str(reply.get(name) or ""), 300) for name in ("version", "description"))
-        return Info(next(words), next(words), fields)
+        return ProviderInfo(next(words), next(words), fields)
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,7 @@ class Deployer:
         return one_line(redact(agent_id))
 
 
-async def info_of(provider: str) -> Info:
+async def info_of(provider: str) -> ProviderInfo:
     path = discovery.program_of(provider)
     return await _Program(path, (str(path),), Path("/")).info()
 

@@ -18,7 +18,7 @@ class MayBeRunning(BuzzError):
     """An agent is offline, but may only have lost its connection."""
 
 
-class Place(msgspec.Struct, frozen=True):
+class RemoteTarget(msgspec.Struct, frozen=True):
     provider: str
     config: dict[str, Scalar] = {}
     relay: str = ""

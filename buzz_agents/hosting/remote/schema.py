@@ -21,7 +21,7 @@ _TRUTHS = {"true": True, "yes": True, "false": False, "no": False}
 
 
 @dataclass(frozen=True)
-class Field:
+class ConfigField:
     name: str
     type: str
     title: str
@@ -68,7 +68,7 @@ def text_of(value: Scalar | None) -> str:
     return "" if value is None else value if isinstance(value, str) else json.dumps(value)
 
 
-def fields_of(schema: object) -> list[Field]:
+def fields_of(schema: object) -> list[ConfigField]:
     """A field that we must not or cannot fill is left out, unless the provider insists on it."""
     schema = schema if isinstance(schema, dict) else {}
     listed, required = schema.get("properties"), schema.get("required")
@@ -86,7 +86,7 @@ def fields_of(schema: object) -> list[Field]:
     return fields
 
 
-def config_from(fields: Sequence[Field], typed: Mapping[str, str]) -> dict[str, Scalar]:
+def config_from(fields: Sequence[ConfigField], typed: Mapping[str, str]) -> dict[str, Scalar]:
     check_config(typed)
     if unknown := sorted(typed.keys() - {each.name for each in fields}):
         known = one_line(", ".join(each.name for each in fields), 400) or "none"
@@ -109,7 +109,7 @@ def _looks_secret(name: str) -> bool:
     return any(word.lower() in _SECRET_WORDS for word in _WORD.findall(name))
 
 
-def _field(name: str, about: dict[str, object], is_required: bool) -> Field | None:
+def _field(name: str, about: dict[str, object], is_required: bool) -> ConfigField | None:
     types = about.get("type", "string")
     type_ = next((x for x in _TYPES if x == types or (isinstance(types, list) and x in types)), "")
     if not type_ or _looks_secret(name):
@@ -117,7 +117,7 @@ def _field(name: str, about: dict[str, object], is_required: bool) -> Field | No
     title, description, default, options = map(
         about.get, ("title", "description", "default", "enum")
     )
-    return Field(
+    return ConfigField(
         name,
         type_,
         one_line(title if isinstance(title, str) and title.strip() else name, 40),

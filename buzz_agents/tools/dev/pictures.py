@@ -10,7 +10,7 @@ from PIL import Image, ImageOps
 
 from buzz_agents.tools.dev import files
 from buzz_agents.tools.identity import bridge_from_environment
-from buzz_core.client import transfers
+from buzz_core.client.api import transfers
 from buzz_core.errors import InvalidInput, Unreachable
 from buzz_core.protocol import media
 from buzz_core.text import one_line
@@ -32,8 +32,8 @@ async def load(source: str, workdir: str | None) -> bytes:
             files.contents, files.resolve(source, workdir), MAX_SOURCE_BYTES
         )
     if (name := media.name_in(source)) and os.environ.get("BUZZ_RELAY_URL"):
-        async with bridge_from_environment() as bridge:  # An attachment is served only to members.
-            await transfers.fetch(bridge, name, target := io.BytesIO(), MAX_SOURCE_BYTES)
+        async with bridge_from_environment() as http:  # An attachment is served only to members.
+            await transfers.fetch(http, name, target := io.BytesIO(), MAX_SOURCE_BYTES)
         return target.getvalue()
     return await _fetched(source)
 

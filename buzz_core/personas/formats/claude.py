@@ -2,14 +2,15 @@
 
 from typing import Any
 
-from buzz_core.personas import body, sheet, tools, values
+from buzz_core.personas import role_prompt, tools
 from buzz_core.personas.formats import mcp
-from buzz_core.personas.model import BLANK, CLAUDE, ENGRAM, Bundle, Persona, Server, slug
-from buzz_core.personas.sheet import Sheet
+from buzz_core.personas.model import BLANK, CLAUDE, ENGRAM, Bundle, McpServerSpec, Persona, slug
+from buzz_core.personas.parsing import field_reader, values
+from buzz_core.personas.parsing.field_reader import FieldReader
 from buzz_core.text import one_line
 
 FAMILY = "claude"
-ENGRAM_SERVER = Server(ENGRAM, "engram", ["mcp"])
+ENGRAM_SERVER = McpServerSpec(ENGRAM, "engram", ["mcp"])
 _OPTIONS = {
     "claude_model": "model",
     "claude_max_turns": "maxTurns",
@@ -33,7 +34,7 @@ _CONVERTERS = values.CONVERTERS | {
 
 
 def read(text: str, file: object) -> Persona:
-    head, prompt = Sheet.of_markdown(text, file, is_loose=True)
+    head, prompt = FieldReader.of_markdown(text, file, is_loose=True)
     name = head.need("name", values.text, "name: code-reviewer")
     description = head.need("description", values.text, "description: Reviews each diff")
     fields = head.take_all(_PATHS, _CONVERTERS)
@@ -54,7 +55,7 @@ def write(
     persona: Persona, bundle: Bundle, comment: str = "", *, has_project_servers: bool = False
 ) -> bytes:
     """In a project, the persona's shared servers are in `.mcp.json` and not in this file."""
-    has_engram = body.has_engram(persona, bundle)
+    has_engram = role_prompt.has_engram(persona, bundle)
     head: dict[str, Any] = {
         "name": slug(persona.id) or "agent",
         "description": one_line(persona.description or persona.name, 10**5),
@@ -83,8 +84,8 @@ def write(
         ],
     }
     head |= {key: value for key, value in lists.items() if value}
-    return sheet.markdown(
-        sheet.merged(head, persona.extras.get(FAMILY, {})),
-        body.prompt_for(persona, bundle, CLAUDE),
+    return field_reader.markdown(
+        field_reader.merged(head, persona.extras.get(FAMILY, {})),
+        role_prompt.prompt_for(persona, bundle, CLAUDE),
         comment,
     )

@@ -5,11 +5,12 @@ from typing import Any
 
 import tomli_w
 
-from buzz_core.personas import body, values
+from buzz_core.personas import role_prompt
 from buzz_core.personas.formats import mcp
 from buzz_core.personas.formats.claude import ENGRAM_SERVER
-from buzz_core.personas.model import CODEX, Bundle, Persona, Server, slug
-from buzz_core.personas.sheet import Sheet, merged
+from buzz_core.personas.model import CODEX, Bundle, McpServerSpec, Persona, slug
+from buzz_core.personas.parsing import values
+from buzz_core.personas.parsing.field_reader import FieldReader, merged
 from buzz_core.text import one_line
 
 FAMILY = "codex"
@@ -19,7 +20,7 @@ _BEARER = re.compile(rf"authorization: bearer {_VARIABLE.pattern}", re.IGNORECAS
 
 
 def read(text: str, file: object) -> Persona:
-    sheet = Sheet.of_toml(text, file)
+    sheet = FieldReader.of_toml(text, file)
     name = sheet.need("name", values.text, 'name = "reviewer"')
     model = sheet.take("model", values.text) or ""
     persona = Persona(
@@ -51,9 +52,9 @@ def write(persona: Persona, bundle: Bundle, comment: str = "") -> bytes:
     if persona.model and persona.provider == _PROVIDER:
         data["model"] = persona.model
     data["developer_instructions"] = (
-        f"{body.prompt_for(persona, bundle, CODEX) or data['description']}\n"
+        f"{role_prompt.prompt_for(persona, bundle, CODEX) or data['description']}\n"
     )
-    servers = [*[ENGRAM_SERVER] * body.has_engram(persona, bundle), *persona.mcp_servers]
+    servers = [*[ENGRAM_SERVER] * role_prompt.has_engram(persona, bundle), *persona.mcp_servers]
     if entries := {
         x.id: _entry(x) for x in servers if x.command or (x.url and x.type in ("", "http"))
     }:
@@ -62,7 +63,7 @@ def write(persona: Persona, bundle: Bundle, comment: str = "") -> bytes:
     return (f"# {comment}\n" * bool(comment) + text).encode()
 
 
-def _servers(value: Any) -> list[Server]:
+def _servers(value: Any) -> list[McpServerSpec]:
     """The variables that Codex passes on are those that other formats write as `${NAME}`."""
     servers = values.servers(FAMILY)(value)
     for server in servers:
@@ -78,7 +79,7 @@ def _servers(value: Any) -> list[Server]:
     return servers
 
 
-def _entry(server: Server) -> dict[str, Any]:
+def _entry(server: McpServerSpec) -> dict[str, Any]:
     """Codex expands no `${NAME}`. It passes on the variables that `env_vars` names."""
     server = mcp.with_plain_variables(server)
     entry = mcp.entry(server, FAMILY)

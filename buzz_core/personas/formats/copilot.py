@@ -4,10 +4,11 @@ import re
 from pathlib import PurePath
 from typing import Any
 
-from buzz_core.personas import body, sheet, tools, values
+from buzz_core.personas import role_prompt, tools
 from buzz_core.personas.formats import mcp
 from buzz_core.personas.model import COPILOT, WORKER, Bundle, Persona, slug
-from buzz_core.personas.sheet import Sheet
+from buzz_core.personas.parsing import field_reader, values
+from buzz_core.personas.parsing.field_reader import FieldReader
 from buzz_core.text import one_line
 
 FAMILY = "copilot"
@@ -32,7 +33,7 @@ _CONVERTERS = values.CONVERTERS | {"mcp_servers": values.servers(FAMILY)}
 
 def read(text: str, file: object) -> Persona:
     """Every key is optional, and the file's name stands in for the agent's."""
-    head, prompt = Sheet.of_markdown(text, file, is_required=False, is_loose=True)
+    head, prompt = FieldReader.of_markdown(text, file, is_required=False, is_loose=True)
     fields = head.take_all(_PATHS, _CONVERTERS)
     if fields.get("tools") == []:  # That means no tools, and no key means all.
         head.rest["tools"] = []
@@ -47,7 +48,7 @@ def read(text: str, file: object) -> Persona:
 
 def excess(persona: Persona, bundle: Bundle) -> str:
     """Say so if the prompt is longer than Copilot allows. It is written whole all the same."""
-    if (size := len(body.prompt_for(persona, bundle, COPILOT))) <= _MAX_PROMPT_CHARACTERS:
+    if (size := len(role_prompt.prompt_for(persona, bundle, COPILOT))) <= _MAX_PROMPT_CHARACTERS:
         return ""
     return f"has {size:,} characters, and Copilot takes at most {_MAX_PROMPT_CHARACTERS:,}"
 
@@ -60,7 +61,7 @@ def write(
         "id": slug(persona.id) * bool(persona.role),
         "name": one_line(persona.name),
         "description": one_line(persona.description or persona.name, 10**5),
-        "tools": tools.for_copilot(persona, body.has_engram(persona, bundle)),
+        "tools": tools.for_copilot(persona, role_prompt.has_engram(persona, bundle)),
         "mcp-servers": {
             x.id: {"tools": ["*"]} | mcp.entry(x, FAMILY, local="local") for x in servers
         },
@@ -68,8 +69,8 @@ def write(
     head = {key: value for key, value in fields.items() if value}
     if persona.role == WORKER and persona.receives_from:
         head["user-invocable"] = False
-    return sheet.markdown(
-        sheet.merged(head, persona.extras.get(FAMILY, {})),
-        body.prompt_for(persona, bundle, COPILOT),
+    return field_reader.markdown(
+        field_reader.merged(head, persona.extras.get(FAMILY, {})),
+        role_prompt.prompt_for(persona, bundle, COPILOT),
         comment,
     )

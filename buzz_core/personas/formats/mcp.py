@@ -5,26 +5,26 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from buzz_core.personas.model import Server
-from buzz_core.personas.sheet import merged
+from buzz_core.personas.model import McpServerSpec
+from buzz_core.personas.parsing.field_reader import merged
 
 _VSCODES = re.compile(r"\$\{env:(\w+)\}")
 # A name like `workspaceFolder` is one of VS Code's own, and not the environment's.
 _PLAIN = re.compile(r"\$\{(?![a-z][A-Za-z]*\})(\w+)(?::-[^}]*)?\}")
 
 
-def with_plain_variables(server: Server) -> Server:
+def with_plain_variables(server: McpServerSpec) -> McpServerSpec:
     """Only VS Code reads `${env:NAME}`."""
     return _respelled(server, _VSCODES, r"${\1}")
 
 
-def for_vscode(server: Server) -> Server:
+def for_vscode(server: McpServerSpec) -> McpServerSpec:
     """VS Code leaves `${NAME}` as it is, and has no defaults."""
     return _respelled(server, _PLAIN, r"${env:\1}")
 
 
 def entry(
-    server: Server, family: str = "", *, splits: bool = True, local: str = ""
+    server: McpServerSpec, family: str = "", *, splits: bool = True, local: str = ""
 ) -> dict[str, Any]:
     """`local` is the format's word for a server that is a command, if it wants one."""
     command, *arguments = server.argv if splits else [server.command, *server.args]
@@ -41,7 +41,7 @@ def entry(
     )
 
 
-def _respelled(server: Server, pattern: re.Pattern[str], form: str) -> Server:
+def _respelled(server: McpServerSpec, pattern: re.Pattern[str], form: str) -> McpServerSpec:
     return replace(
         server,
         command=pattern.sub(form, server.command),

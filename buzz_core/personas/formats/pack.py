@@ -11,13 +11,13 @@ from typing import Any
 import filetype
 from msgspec.structs import replace
 
-from buzz_core.personas import sheet, tree, values
 from buzz_core.personas.formats import persona_file
 from buzz_core.personas.formats.persona_file import FAMILY
-from buzz_core.personas.model import Bundle, Persona, Server, Triggers, Use, slug
-from buzz_core.personas.problems import Problem, Problems
-from buzz_core.personas.sheet import Sheet, merged
-from buzz_core.personas.tree import Tree
+from buzz_core.personas.model import Bundle, Capability, McpServerSpec, Persona, Triggers, slug
+from buzz_core.personas.parsing import field_reader, file_tree, values
+from buzz_core.personas.parsing.field_reader import FieldReader, merged
+from buzz_core.personas.parsing.file_tree import FileTree
+from buzz_core.personas.parsing.problems import FileProblem, FileProblems
 
 MANIFEST = ".plugin/plugin.json"
 MAX_AVATAR_BYTES = 2 * 2**20
@@ -26,18 +26,18 @@ _MAX_WARNINGS = 50
 _KEPT = ("$schema", "author", "license", "homepage", "repository", "keywords", "engines")
 
 
-def open_(path: Path) -> Tree:
+def open_(path: Path) -> FileTree:
     if not os.path.lexists(path):
-        raise Problem(path, "There is no such folder or zip. Check the path.")
-    return tree.Folder(path) if path.is_dir() else tree.unzipped(path, MANIFEST)
+        raise FileProblem(path, "There is no such folder or zip. Check the path.")
+    return file_tree.FolderTree(path) if path.is_dir() else file_tree.unzipped(path, MANIFEST)
 
 
-def read(files: Tree) -> Bundle:
+def read(files: FileTree) -> Bundle:
     if not files.has(MANIFEST):
-        raise Problem(
+        raise FileProblem(
             files.shown(MANIFEST), "A pack needs this file, with id, name, version and personas."
         )
-    manifest = Sheet.of_json(files.text(MANIFEST), files.shown(MANIFEST))
+    manifest = FieldReader.of_json(files.text(MANIFEST), files.shown(MANIFEST))
     bundle = Bundle(
         format="pack",
         id=manifest.need("id", values.text, '"id": "com.example.team"'),
@@ -49,12 +49,14 @@ def read(files: Tree) -> Bundle:
     defaults = _defaults(manifest.part("defaults"), bundle)
     servers = _shared_servers(*_declared(files, manifest, "mcp_config", ".mcp.json"), bundle)
     text, name = _declared(files, manifest, "hooks_config", "hooks/hooks.json")
-    hooks = Sheet({"hooks": Sheet.of_json(text or "{}", name).rest}, name, text).take(
+    hooks = FieldReader({"hooks": FieldReader.of_json(text or "{}", name).rest}, name, text).take(
         "hooks", persona_file.hooks
     )
     personas = _personas(files, manifest, defaults)
     skills = _skills(files, bundle)
-    unclaimed = [Use(x) for x in skills if all(Use(x) not in each.skills for each in personas)]
+    unclaimed = [
+        Capability(x) for x in skills if all(Capability(x) not in each.skills for each in personas)
+    ]
     for persona in personas:
         own = {server.id: server for server in (*servers, *persona.mcp_servers)}
         persona.mcp_servers = [own[id_] for id_ in sorted(own)]
@@ -120,16 +122,16 @@ def data_url(picture: bytes) -> str:
     return f"data:{type_};base64,{base64.b64encode(picture).decode()}"
 
 
-def _declared(files: Tree, manifest: Sheet, key: str, usual: str) -> tuple[str, str]:
+def _declared(files: FileTree, manifest: FieldReader, key: str, usual: str) -> tuple[str, str]:
     """Return a file's text and name. One that is not declared is read if it is there."""
     path = manifest.take(key, values.text) or (usual if files.has(usual) else "")
     return (_text_of(files, manifest, key, path) if path else "", files.shown(path or usual))
 
 
-def _text_of(files: Tree, manifest: Sheet, key: str, path: str) -> str:
+def _text_of(files: FileTree, manifest: FieldReader, key: str, path: str) -> str:
     """A wrong path is the manifest's fault, so the message points there."""
     path = path.replace("\\", "/")
-    if not tree.is_inside(path):
+    if not file_tree.is_inside(path):
         raise manifest.problem(
             key, f"“{path}” leads out of the pack. Put the file inside, and name it from there."
         )
@@ -137,11 +139,11 @@ def _text_of(files: Tree, manifest: Sheet, key: str, path: str) -> str:
         raise manifest.problem(key, f"There is no “{path}”. Add it, or fix the path.")
     text = files.text(path)
     if path.endswith(".json") and not text.strip():
-        raise Problem(files.shown(path), "It is empty. Write {} in it, or remove it.")
+        raise FileProblem(files.shown(path), "It is empty. Write {} in it, or remove it.")
     return text
 
 
-def _defaults(defaults: Sheet, bundle: Bundle) -> dict[str, Any]:
+def _defaults(defaults: FieldReader, bundle: Bundle) -> dict[str, Any]:
     if isinstance(triggers := defaults.rest.get("triggers"), dict):
         _warn_of_keys(defaults.part("triggers", triggers), Triggers.__struct_fields__, bundle)
     fields = persona_file.behaviour_in(defaults)
@@ -149,8 +151,8 @@ def _defaults(defaults: Sheet, bundle: Bundle) -> dict[str, Any]:
     return fields
 
 
-def _shared_servers(text: str, name: str, bundle: Bundle) -> list[Server]:
-    config = Sheet.of_json(text or "{}", name)
+def _shared_servers(text: str, name: str, bundle: Bundle) -> list[McpServerSpec]:
+    config = FieldReader.of_json(text or "{}", name)
     servers = config.take("mcpServers", values.servers(FAMILY)) or []
     for server in [each for each in servers if not each.command][:_MAX_WARNINGS]:
         words = "It has no command, so it is left out. A pack can hold only stdio servers."
@@ -158,7 +160,7 @@ def _shared_servers(text: str, name: str, bundle: Bundle) -> list[Server]:
     return [server for server in servers if server.command]
 
 
-def _personas(files: Tree, manifest: Sheet, defaults: dict[str, Any]) -> list[Persona]:
+def _personas(files: FileTree, manifest: FieldReader, defaults: dict[str, Any]) -> list[Persona]:
     personas: dict[str, Persona] = {}
     problems = []
     paths = manifest.need("personas", values.texts, '"personas": ["agents/scout.persona.md"]')
@@ -169,25 +171,27 @@ def _personas(files: Tree, manifest: Sheet, defaults: dict[str, Any]) -> list[Pe
             text = _text_of(files, manifest, f"personas.{number}", path)
             persona = persona_file.read(text, files.shown(path), defaults)
             if personas.setdefault(persona.id.lower(), persona) is not persona:
-                head, _ = Sheet.of_markdown(text, files.shown(path))
+                head, _ = FieldReader.of_markdown(text, files.shown(path))
                 raise head.problem("name", f"Another persona is called {persona.id}. Rename one.")
-        except Problem as problem:
+        except FileProblem as problem:
             problems.append(problem)
     if problems:
-        raise Problems(problems)
+        raise FileProblems(problems)
     return list(personas.values())
 
 
-def _skills(files: Tree, bundle: Bundle) -> list[str]:
+def _skills(files: FileTree, bundle: Bundle) -> list[str]:
     found, names = files.files("skills"), []
     for path in (x for x in found if x.count("/") == 2 and x.endswith("/SKILL.md")):
         try:
-            head, _ = Sheet.of_markdown(
-                sheet.decoded(found[path], files.shown(path)), files.shown(path), is_loose=True
+            head, _ = FieldReader.of_markdown(
+                field_reader.decoded(found[path], files.shown(path)),
+                files.shown(path),
+                is_loose=True,
             )
             name, folder = head.need("name", values.text, "name: deploy"), path.split("/")[1]
             head.need("description", values.text, "description: How to ship")
-        except Problem as problem:
+        except FileProblem as problem:
             bundle.warnings.append(f"{problem} Until then the skill is left out.")
             continue
         if name != folder:
@@ -199,25 +203,29 @@ def _skills(files: Tree, bundle: Bundle) -> list[str]:
     return names
 
 
-def _gather_files(files: Tree, persona: Persona, bundle: Bundle) -> None:
+def _gather_files(files: FileTree, persona: Persona, bundle: Bundle) -> None:
     """A hook may call the scripts beside it, so those come too."""
     for script in persona.hooks.values():
         if not files.has(script):
             bundle.warnings.append(
-                str(Problem(files.shown(script), "This hook is missing. Add it, or fix its path."))
+                str(
+                    FileProblem(
+                        files.shown(script), "This hook is missing. Add it, or fix its path."
+                    )
+                )
             )
         elif script not in bundle.files:
-            bundle.files[script] = files.read(script, tree.MAX_FILE_BYTES)
+            bundle.files[script] = files.read(script, file_tree.MAX_FILE_BYTES)
             bundle.files |= files.files(folder) if (folder := posixpath.dirname(script)) else {}
-    if persona.avatar and tree.is_inside(persona.avatar) and files.has(persona.avatar):
+    if persona.avatar and file_tree.is_inside(persona.avatar) and files.has(persona.avatar):
         try:
             picture = files.read(persona.avatar, MAX_AVATAR_BYTES)
             persona.avatar = data_url(picture) if filetype.is_image(picture) else persona.avatar
-        except Problem as problem:
+        except FileProblem as problem:
             bundle.warnings.append(str(problem))
 
 
-def _warn_of_keys(keys: Sheet, known: tuple[str, ...], bundle: Bundle) -> None:
+def _warn_of_keys(keys: FieldReader, known: tuple[str, ...], bundle: Bundle) -> None:
     unknown = [key for key in keys.rest if key not in known][:_MAX_WARNINGS]
     bundle.warnings += [
         str(keys.problem(key, "This key is unknown. Check its spelling.")) for key in unknown

@@ -7,11 +7,12 @@ from typing import Any
 
 import msgspec
 
-from buzz_core.personas import body, sheet, tree, values
+from buzz_core.personas import role_prompt
 from buzz_core.personas.formats import mcp
-from buzz_core.personas.model import BLANK, HOOKS, Bundle, Persona, Use, slug
-from buzz_core.personas.problems import Problem
-from buzz_core.personas.sheet import Sheet, Wrong
+from buzz_core.personas.model import BLANK, HOOKS, Bundle, Capability, Persona, slug
+from buzz_core.personas.parsing import field_reader, file_tree, values
+from buzz_core.personas.parsing.field_reader import FieldReader, InvalidValue
+from buzz_core.personas.parsing.problems import FileProblem
 
 FAMILY = "pack"
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
@@ -36,46 +37,54 @@ def hooks(value: Any) -> dict[str, str]:
     values.keyed(value, "{on_start: ./hooks/setup.sh}")
     scripts = {key.lower(): values.text(each or "") for key, each in value.items()}
     if unknown := scripts.keys() - set(HOOKS):
-        raise Wrong(f"“{min(unknown)}” is not a hook. Use {', '.join(HOOKS)}.")
+        raise InvalidValue(f"“{min(unknown)}” is not a hook. Use {', '.join(HOOKS)}.")
     paths = {name: script and _inside(script) for name, script in scripts.items()}
     return paths or dict.fromkeys(HOOKS, "")
 
 
 def _inside(path: str) -> str:
-    if not tree.is_inside(path):
-        raise Wrong(f"“{path}” leads out of the pack. Put the file inside, and name it from there.")
+    if not file_tree.is_inside(path):
+        raise InvalidValue(
+            f"“{path}” leads out of the pack. Put the file inside, and name it from there."
+        )
     return posixpath.normpath(path.replace("\\", "/"))
 
 
-def _skills(value: Any) -> list[Use]:
-    return [Use(posixpath.basename(_inside(path))) for path in values.texts(value)]
+def _skills(value: Any) -> list[Capability]:
+    return [Capability(posixpath.basename(_inside(path))) for path in values.texts(value)]
 
 
 def _name(value: Any) -> str:
     if not _NAME.fullmatch(name := values.text(value)):
-        raise Wrong(f"Use up to 64 letters, digits, - and _, like “{slug(name) or 'scout'}”.")
+        raise InvalidValue(
+            f"Use up to 64 letters, digits, - and _, like “{slug(name) or 'scout'}”."
+        )
     return name
 
 
 def _servers(value: Any) -> Any:
     servers = values.servers(FAMILY)(value)
     if lacking := next((server.id for server in servers if not server.command), None):
-        raise Wrong(f"The server “{lacking}” has no command. A pack can hold only stdio servers.")
+        raise InvalidValue(
+            f"The server “{lacking}” has no command. A pack can hold only stdio servers."
+        )
     return servers
 
 
 _CONVERTERS = values.CONVERTERS | {"skills": _skills, "hooks": hooks, "mcp_servers": _servers}
 
 
-def behaviour_in(keys: Sheet) -> dict[str, Any]:
+def behaviour_in(keys: FieldReader) -> dict[str, Any]:
     """A null is left out, so that it falls through. An empty list or map stays, and overrides."""
     return keys.take_all(_BEHAVIOUR, _CONVERTERS)
 
 
 def read(text: str, file: object, defaults: Mapping[str, Any] | None = None) -> Persona:
-    head, prompt = Sheet.of_markdown(text, file)
+    head, prompt = FieldReader.of_markdown(text, file)
     if len(prompt.encode()) > _MAX_BODY_BYTES:
-        raise Problem(file, "Its prompt is over 256 KiB. Shorten it, or move detail into skills.")
+        raise FileProblem(
+            file, "Its prompt is over 256 KiB. Shorten it, or move detail into skills."
+        )
     identity: dict[str, Any] = {
         "id": head.need("name", _name, "name: scout"),
         "name": head.need("display_name", values.text, "display_name: Scout"),
@@ -121,4 +130,4 @@ def write(persona: Persona, bundle: Bundle) -> bytes:
         value = shaped[name] if name in shaped else getattr(persona, name)
         if value != getattr(BLANK, name):
             head[name] = msgspec.to_builtins(value)
-    return sheet.markdown(head, body.prompt_for(persona, bundle, body.CHANNEL))
+    return field_reader.markdown(head, role_prompt.prompt_for(persona, bundle, role_prompt.CHANNEL))

@@ -6,11 +6,12 @@ from typing import Any
 
 from buzz_core.errors import BuzzError
 from buzz_core.nostr import Keys, nip44
-from buzz_core.personas import body, secrets, sheet, values
+from buzz_core.personas import role_prompt, secrets
 from buzz_core.personas.formats import pack, png
 from buzz_core.personas.model import BLANK, Bundle, Persona, slug
-from buzz_core.personas.problems import Problem, Problems
-from buzz_core.personas.sheet import Sheet, Wrong, merged, put
+from buzz_core.personas.parsing import field_reader, values
+from buzz_core.personas.parsing.field_reader import FieldReader, InvalidValue, merged, put
+from buzz_core.personas.parsing.problems import FileProblem, FileProblems
 from buzz_core.protocol import memory
 
 FAMILY = "snapshot"
@@ -43,13 +44,15 @@ _PATHS = {
 def read(data: bytes, file: object, keys: Keys | None = None) -> Bundle:
     """`keys` open a locked card, if they are its owner's or its agent's."""
     is_png = data.startswith(png.MAGIC)
-    sheet.within(data, _MEBIBYTES["team.png" if is_png else "team.json"] * 2**20, file)
-    top = Sheet.of_json(sheet.decoded(_carried(data, file) if is_png else data, file), file)
+    field_reader.within(data, _MEBIBYTES["team.png" if is_png else "team.json"] * 2**20, file)
+    top = FieldReader.of_json(
+        field_reader.decoded(_carried(data, file) if is_png else data, file), file
+    )
     if _format_of(top) == _LOCKED:
         top = _unlocked(top, keys)
     is_team = _format_of(top) == _TEAM
     format_ = f"{'team' if is_team else 'agent'}.{'png' if is_png else 'json'}"
-    sheet.within(data, _MEBIBYTES[format_] * 2**20, file)
+    field_reader.within(data, _MEBIBYTES[format_] * 2**20, file)
     if not is_team:
         persona = _agent(top)
         if (
@@ -97,7 +100,7 @@ def write(bundle: Bundle, format_: str) -> bytes:
         result = png.carrying(
             _TEAM_CHUNK if is_team else _AGENT_CHUNK, base64.b64encode(result), picture
         )
-    return sheet.within(result, _MEBIBYTES[format_] * 2**20, f"The {format_}")
+    return field_reader.within(result, _MEBIBYTES[format_] * 2**20, f"The {format_}")
 
 
 def _member(persona: Persona, bundle: Bundle) -> dict[str, Any]:
@@ -108,7 +111,7 @@ def _member(persona: Persona, bundle: Bundle) -> dict[str, Any]:
         "profile": {"displayName": persona.name},
     }
     shaped = {
-        "prompt": body.prompt_for(persona, bundle, body.CHANNEL),
+        "prompt": role_prompt.prompt_for(persona, bundle, role_prompt.CHANNEL),
         "avatar": persona.avatar * persona.avatar.startswith("data:"),
         "respond_to": persona.respond_to * (persona.respond_to != "nobody"),
     }
@@ -129,21 +132,21 @@ def _member(persona: Persona, bundle: Bundle) -> dict[str, Any]:
     return merged(data, secrets.without_secrets(persona.extras.get(FAMILY, {})))
 
 
-def _members(team: Sheet, members: list[Any]) -> list[Persona]:
+def _members(team: FieldReader, members: list[Any]) -> list[Persona]:
     personas, problems = [], []
     for number, member in enumerate(members):
         try:
             personas.append(_agent(team.part(f"members.{number}", member)))
-        except Problem as problem:
+        except FileProblem as problem:
             problems.append(problem)
         if len(problems) == _MAX_PROBLEMS:
             break
     if problems:
-        raise Problems(problems)
+        raise FileProblems(problems)
     return personas
 
 
-def _agent(keys: Sheet) -> Persona:
+def _agent(keys: FieldReader) -> Persona:
     _check_format(keys, _AGENT)
     name = keys.need("definition.name", values.text, '"name": "scout"')
     keys.take("definition.sourceIsBuiltin", values.flag)
@@ -181,17 +184,17 @@ def _entries(value: Any) -> dict[str, str]:
             for each in entries
         }
     except (KeyError, TypeError, BuzzError):
-        raise Wrong(
+        raise InvalidValue(
             "Each entry needs a slug, such as core or mem/plans, and a body of text."
         ) from None
 
 
-def _format_of(keys: Sheet) -> str:
-    spelled = sheet.keys_along(keys.rest, "format")
+def _format_of(keys: FieldReader) -> str:
+    spelled = field_reader.keys_along(keys.rest, "format")
     return str(keys.rest[spelled[0]]).strip().lower() if spelled else ""
 
 
-def _check_format(keys: Sheet, wanted: str) -> None:
+def _check_format(keys: FieldReader, wanted: str) -> None:
     if keys.take("format", lambda value: values.text(value).lower()) != wanted:
         raise keys.problem(
             "format", f"It must be “{wanted}”. Export the agent or team again as a snapshot."
@@ -207,12 +210,12 @@ def _carried(data: bytes, file: object) -> bytes:
     try:
         return base64.b64decode(texts.get(_AGENT_CHUNK) or texts[_TEAM_CHUNK])
     except (KeyError, ValueError):
-        raise Problem(
+        raise FileProblem(
             file, "This picture holds no snapshot. Chat apps strip that, so have it sent as a file."
         ) from None
 
 
-def _unlocked(card: Sheet, keys: Keys | None) -> Sheet:
+def _unlocked(card: FieldReader, keys: Keys | None) -> FieldReader:
     owner, agent, text = (
         card.take(f"encryption.{x}", values.text) or ""
         for x in ("ownerPubkey", "agentPubkey", "ciphertext")
@@ -220,7 +223,9 @@ def _unlocked(card: Sheet, keys: Keys | None) -> Sheet:
     try:
         if keys and keys.public in (owner, agent):
             peer = agent if keys.public == owner else owner
-            return Sheet.of_json(nip44.decrypt(text, nip44.conversation_key(keys, peer)), card.file)
+            return FieldReader.of_json(
+                nip44.decrypt(text, nip44.conversation_key(keys, peer)), card.file
+            )
     except BuzzError:
         pass
     raise card.problem(

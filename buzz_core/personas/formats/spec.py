@@ -5,10 +5,16 @@ from typing import Any
 
 import msgspec
 
-from buzz_core.personas import values, yaml_text
 from buzz_core.personas.formats import mcp
 from buzz_core.personas.model import BLANK, WORKER, Persona, slug
-from buzz_core.personas.sheet import Sheet, Wrong, keys_along, merged, put
+from buzz_core.personas.parsing import values, yaml_text
+from buzz_core.personas.parsing.field_reader import (
+    FieldReader,
+    InvalidValue,
+    keys_along,
+    merged,
+    put,
+)
 
 FAMILY = "spec"
 RICH, SHORT, OLDEST = "spec", "spec-short", "spec-legacy"
@@ -65,7 +71,7 @@ _REQUIRED = {
 
 def _id(value: Any) -> str:
     if not _ID.fullmatch(id_ := values.text(value).lower()):
-        raise Wrong(
+        raise InvalidValue(
             f"It may hold only a-z, 0-9 and -. Write it like “{slug(id_) or 'form-builder'}”."
         )
     return id_
@@ -88,7 +94,7 @@ def _mode(value: Any) -> str:
 def _servers(value: Any) -> Any:
     servers = values.servers(FAMILY)(value)
     if lacking := next((x.id for x in servers if not (x.command or x.url)), None):
-        raise Wrong(f"The server “{lacking}” has no command. Add one, like “command: npx”.")
+        raise InvalidValue(f"The server “{lacking}” has no command. Add one, like “command: npx”.")
     return servers
 
 
@@ -100,11 +106,11 @@ CONVERTERS: dict[str, values.Converter] = values.CONVERTERS | {
 }
 
 
-def form_of(sheet: Sheet) -> str:
+def form_of(sheet: FieldReader) -> str:
     return OLDEST if sheet.has(_OLD[:-1]) else SHORT if sheet.has("routing") else RICH
 
 
-def fields_in(sheet: Sheet) -> dict[str, Any]:
+def fields_in(sheet: FieldReader) -> dict[str, Any]:
     """For a whole spec, or a part that overrides one."""
     for holder, example in _HOLDERS.items():
         spelled = keys_along(sheet.rest, holder)
@@ -113,7 +119,7 @@ def fields_in(sheet: Sheet) -> dict[str, Any]:
     return sheet.take_all(PATHS, CONVERTERS)
 
 
-def read(sheet: Sheet) -> Persona:
+def read(sheet: FieldReader) -> Persona:
     fields = fields_in(sheet)
     for name, example in _REQUIRED.items():
         if not fields.get(name):

@@ -14,8 +14,8 @@ from textual.containers import Horizontal
 from textual.content import Content
 from textual.widgets import Static
 
-from buzz_core.client.forge import Case
-from buzz_core.client.review import ChangedFile, Changes
+from buzz_core.client.api.repositories import TicketState
+from buzz_core.client.api.review import ChangedFile, ChangeSet
 from buzz_core.errors import BuzzError
 from buzz_core.text import size_label
 from buzz_tui.screens.code import looks, shell
@@ -69,7 +69,9 @@ class DiffScreen(Overlay[None]):
     ]
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (130, "-roomy")]  # noqa: RUF012
 
-    def __init__(self, case: Case, changes: Changes, comment: Callable[[str], None]) -> None:
+    def __init__(
+        self, case: TicketState, changes: ChangeSet, comment: Callable[[str], None]
+    ) -> None:
         super().__init__()
         self._case, self._files, self._comment = case, changes.files, comment
         self._remark = changes.remark

@@ -8,13 +8,13 @@ from textual.binding import Binding, BindingType
 from textual.content import Content
 from textual.widgets import Static
 
-from buzz_core.client.conversation import Conversation
-from buzz_core.client.forge import Case, Forge
+from buzz_core.client.api.repositories import RepositoryApi, TicketState
+from buzz_core.client.state.conversation import Conversation
 from buzz_core.client.workspace import Workspace
 from buzz_core.errors import InvalidInput
 from buzz_core.protocol import mentions
 from buzz_core.protocol.repos import RepoName
-from buzz_core.protocol.tickets import Status
+from buzz_core.protocol.tickets import TicketStatus
 from buzz_tui.context import Context
 from buzz_tui.memory import KeptDraft
 from buzz_tui.screens.code import shell
@@ -42,10 +42,10 @@ class NewRepository(Form[RepoName]):
         yield Static(f"{readers} can read it. Its news comes to the channel.", classes="note")
 
     async def submit(self) -> RepoName:
-        forge, about = Forge(self._workspace.lookup.bridge), self._about.value.strip()
+        repo_api, about = RepositoryApi(self._workspace.queries.http), self._about.value.strip()
         with checking(self._id_box):
             await self._workspace.join(self._conversation)
-            return await forge.create(self._id_box.value.strip(), about, self._conversation.id)
+            return await repo_api.create(self._id_box.value.strip(), about, self._conversation.id)
 
 
 class NewIssue(DraftForm[str]):
@@ -54,7 +54,7 @@ class NewIssue(DraftForm[str]):
     def __init__(self, context: Context, repo: RepoName) -> None:
         draft = KeptDraft(context.memory, f"issue:{repo.owner}:{repo.id}")
         super().__init__(f"New issue in {repo.id}", "Open", "tab next  ^s open  esc later", draft)
-        self._forge, self._repo = Forge(context.workspace.lookup.bridge), repo
+        self._repo_api, self._repo = RepositoryApi(context.workspace.queries.http), repo
         subject, labels, self._start, *_ = [*draft.text.split("\n", 2), "", ""]
         self._subject = text_input("What is wrong, or wanted", subject)
         self._text = SafeTextArea("Details, in Markdown")
@@ -77,7 +77,7 @@ class NewIssue(DraftForm[str]):
             self._subject.focus()
             raise InvalidInput("An issue needs a title. Say in one line what it is about.")
         labels = [*filter(None, map(str.strip, self._labels.value.split(",")))]
-        return await self._forge.open_issue(
+        return await self._repo_api.open_issue(
             self._repo, self._subject.value, self._text.text.rstrip(), labels
         )
 
@@ -86,7 +86,7 @@ class NewComment(DraftForm[None]):
     AUTO_FOCUS = "Composer"
 
     def __init__(
-        self, context: Context, case: Case, channel: Conversation | None, start: str
+        self, context: Context, case: TicketState, channel: Conversation | None, start: str
     ) -> None:
         keys = f"enter send  {' '.join(hint('newline', 'new line'))}  esc later"
         workspace = context.workspace
@@ -116,7 +116,7 @@ class NewComment(DraftForm[None]):
         workspace, text = self._workspace, self.written.rstrip()
         members = workspace.members_of(self._channel) if self._channel else []
         told = mentions.resolve(text, members, self._meant)
-        await Forge(workspace.lookup.bridge).comment(self._case, text, told)
+        await RepositoryApi(workspace.queries.http).comment(self._case, text, told)
 
     @on(Composer.Submitted)
     def _entered(self, event: Composer.Submitted) -> None:
@@ -128,14 +128,16 @@ class NewComment(DraftForm[None]):
 class NewStatus(Form[None]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+y", "copy", priority=True)]
 
-    def __init__(self, forge: Forge, case: Case, status: Status) -> None:
+    def __init__(self, repo_api: RepositoryApi, case: TicketState, status: TicketStatus) -> None:
         word, noun = status.word_for(case.ticket.event.kind), case.ticket.noun
-        verb = {Status.OPEN: "Reopen", Status.CLOSED: "Close"}.get(status, f"Mark {word}")
-        title = f"Mark the {noun} {word}?" if status is Status.DONE else f"{verb} the {noun}?"
-        self._is_merge = status is Status.DONE and case.has_changes
+        verb = {TicketStatus.OPEN: "Reopen", TicketStatus.CLOSED: "Close"}.get(
+            status, f"Mark {word}"
+        )
+        title = f"Mark the {noun} {word}?" if status is TicketStatus.DONE else f"{verb} the {noun}?"
+        self._is_merge = status is TicketStatus.DONE and case.has_changes
         copy = f"^y copy the {'command' if case.tip else 'patch'}  " * self._is_merge
         super().__init__(title, verb, f"enter {verb.lower()}  {copy}esc cancel")
-        self._forge, self._case, self._status = forge, case, status
+        self._repo_api, self._case, self._status = repo_api, case, status
         self._remark = text_input("Optional")
 
     def fields(self) -> ComposeResult:
@@ -155,4 +157,4 @@ class NewStatus(Form[None]):
             await self.copy(shell.merge(self._case) or self._case.ticket.event.content)
 
     async def submit(self) -> None:
-        await self._forge.set_status(self._case, self._status, self._remark.value.strip())
+        await self._repo_api.set_status(self._case, self._status, self._remark.value.strip())

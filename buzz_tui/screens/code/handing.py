@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from functools import partial
 
-from buzz_core.client.conversation import Conversation
-from buzz_core.client.forge import Case, Forge
+from buzz_core.client.api.repositories import RepositoryApi, TicketState
+from buzz_core.client.state.conversation import Conversation
 from buzz_core.errors import InvalidInput
 from buzz_core.protocol.profiles import Profile
 from buzz_core.text import one_line
@@ -19,7 +19,7 @@ from buzz_tui.widgets import titles
 @dataclass(frozen=True)
 class Handing:
     room: RoomView
-    case: Case
+    case: TicketState
     channel: Conversation
 
     def begin(self) -> None:
@@ -54,7 +54,7 @@ class Handing:
     async def _take(self, agent: Profile, wish: str) -> None:
         """All that needs the relay comes first, so that a failure leaves the form open."""
         workspace = self.room.workspace
-        news = await Forge(workspace.lookup.bridge).news_of(self.case)
+        news = await RepositoryApi(workspace.queries.http).news_of(self.case)
         root = news.root if news and news.channel == self.channel.id else None
         if root:
             await workspace.load_back_to(self.channel, root)

@@ -4,16 +4,20 @@ from functools import partial
 
 from textual.content import Content
 
-from buzz_core.client.forge import Forge
+from buzz_core.client.api.repositories import RepositoryApi
 from buzz_core.client.workspace import Workspace
-from buzz_core.protocol.kept_refs import Cause, KeptRef, Query, Restore
+from buzz_core.protocol.kept_refs import KeepReason, KeptRef, KeptRefQuery, RestoreRequest
 from buzz_core.protocol.repos import RepoName, short_name
 from buzz_tui import clock
 from buzz_tui.screens.code.reloading import Reloader
 from buzz_tui.screens.form import Confirm
 from buzz_tui.screens.listing import Listing, Row
 
-_DEEDS = {Cause.FORCED: "force-pushed", Cause.DELETED: "deleted", Cause.REPLACED: "replaced"}
+_DEEDS = {
+    KeepReason.FORCED: "force-pushed",
+    KeepReason.DELETED: "deleted",
+    KeepReason.REPLACED: "replaced",
+}
 _SOME = "Where each ref pointed before. These are kept for 30 days."
 _MORE = " `buzz repos kept list` also shows older ones."
 _NONE = "Nothing is kept. A branch or tag that is force-pushed or deleted stays here for 30 days."
@@ -25,7 +29,7 @@ class KeptRefList(Listing):
     def __init__(self, workspace: Workspace, name: RepoName) -> None:
         super().__init__([])
         self._workspace, self._repo_name = workspace, name
-        self._forge = Forge(workspace.lookup.bridge)
+        self._repo_api = RepositoryApi(workspace.queries.http)
         self._listed: list[KeptRef] = []
         self._reloader = Reloader(self, self._load, partial(self.say, is_problem=True))
 
@@ -41,7 +45,7 @@ class KeptRefList(Listing):
         self._reloader.request()
 
     async def _load(self) -> None:
-        found = await self._forge.kept_refs(self._repo_name, Query())
+        found = await self._repo_api.kept_refs(self._repo_name, KeptRefQuery())
         place = self.list.highlighted
         chosen = None if place is None else self._listed[place]
         self._listed, rows = found.kept, [*map(self._row, found.kept)]
@@ -69,7 +73,7 @@ class KeptRefList(Listing):
         name = short_name(kept.ref)
 
         async def restore() -> None:
-            await self._forge.restore(self._repo_name, Restore([kept.id]))
+            await self._repo_api.restore(self._repo_name, RestoreRequest([kept.id]))
             self.notify(f"Restored {name} to {kept.commit[:10]}.", markup=False)
 
         words = f"It will point at {kept.commit[:10]} again. Whatever that replaces is kept too."

@@ -3,16 +3,16 @@
 from rich.cells import cell_len
 from rich.text import Text
 
-from buzz_core.client.review import ChangedFile
-from buzz_core.protocol.tickets import Status
+from buzz_core.client.api.review import ChangedFile
+from buzz_core.protocol.tickets import TicketStatus
 from buzz_core.text import one_line
 from buzz_tui.theme import palette
 
 SIGNS = {
-    Status.OPEN: ("●", "$success"),
-    Status.DRAFT: ("○", "$quiet"),
-    Status.DONE: ("✓", "$secondary"),
-    Status.CLOSED: ("✗", "$error"),
+    TicketStatus.OPEN: ("●", "$success"),
+    TicketStatus.DRAFT: ("○", "$quiet"),
+    TicketStatus.DONE: ("✓", "$secondary"),
+    TicketStatus.CLOSED: ("✗", "$error"),
 }
 
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from rich.style import Style
 from rich.text import Text
 
-from buzz_core.client.forge import Case, Step
-from buzz_core.client.model import Model
-from buzz_core.client.review import Changes
+from buzz_core.client.api.repositories import TicketState, TicketUpdate
+from buzz_core.client.api.review import ChangeSet
+from buzz_core.client.state.relay_state import RelayState
 from buzz_core.protocol.profiles import Profile
-from buzz_core.protocol.tickets import Status
+from buzz_core.protocol.tickets import TicketStatus
 from buzz_core.text import counted
 from buzz_tui import clock
 from buzz_tui.screens.code import looks
@@ -26,10 +26,10 @@ _HISTORY_CHARACTERS = 150_000
 
 @dataclass(frozen=True)
 class Page:
-    model: Model = field(compare=False)
-    case: Case
+    model: RelayState = field(compare=False)
+    case: TicketState
     members: Sequence[Profile]
-    changes: Changes | None
+    changes: ChangeSet | None
     problem: str
     """Why there are no changes to show, if they could not be fetched."""
 
@@ -41,7 +41,11 @@ class Page:
 
     def _facts(self, width: int) -> list[Text]:
         case, ticket, colors = self.case, self.case.ticket, palette()
-        inks = {Status.OPEN: colors.good, Status.DONE: colors.link, Status.CLOSED: colors.bad}
+        inks = {
+            TicketStatus.OPEN: colors.good,
+            TicketStatus.DONE: colors.link,
+            TicketStatus.CLOSED: colors.bad,
+        }
         state = f"{looks.SIGNS[case.status][0]} {case.status_word}"
         commit = case.tip.commit[:10] if case.tip else ""
         facts = (clock.age_label(case.opened_at), f"{ticket.branch} {commit}".strip())
@@ -86,7 +90,7 @@ class Page:
             yield from [Text()] * bool(number)
             yield from self._step(step, width)
 
-    def _step(self, step: Step, width: int) -> list[Text]:
+    def _step(self, step: TicketUpdate, width: int) -> list[Text]:
         when = (f"  {clock.moment_label(step.created_at)}", palette().quiet)
         heading = Text.assemble(self._name(step.author), f" {step.deed}".rstrip(), when)
         text = Markdown(step.text, self.members).lines(width) if step.text else []

@@ -5,8 +5,8 @@ from typing import Any
 
 from textual.screen import Screen
 
-from buzz_core.client import notices
-from buzz_core.client.model import Model
+from buzz_core.client.state import notifications
+from buzz_core.client.state.relay_state import RelayState
 from buzz_core.errors import BuzzError
 from buzz_tui.listening import Throttle, listen
 
@@ -27,14 +27,14 @@ class Reloader:
         self._starts = Throttle(screen, self._start, _PAUSE_SECONDS)
         self._is_loading = self._is_stale = False
 
-    def watch(self, model: Model, concerns: Callable[[str], bool]) -> None:
+    def watch(self, model: RelayState, concerns: Callable[[str], bool]) -> None:
         """`concerns` says whether news in a channel may change the screen."""
 
-        def hear(notice: notices.Notice) -> None:
-            is_news = isinstance(notice, notices.MessageArrived) and concerns(
+        def hear(notice: notifications.Notification) -> None:
+            is_news = isinstance(notice, notifications.MessageArrived) and concerns(
                 notice.message.channel
             )
-            if is_news or isinstance(notice, notices.LinkChanged):
+            if is_news or isinstance(notice, notifications.ConnectionChanged):
                 self.request()
 
         self.stop = listen(model, hear)

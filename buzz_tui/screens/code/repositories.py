@@ -9,7 +9,7 @@ from textual.binding import Binding, BindingType
 from textual.content import Content
 from textual.widgets import OptionList
 
-from buzz_core.client.forge import Forge
+from buzz_core.client.api.repositories import RepositoryApi
 from buzz_core.protocol.repos import Repo, RepoName
 from buzz_core.text import counted
 from buzz_tui.screens.code import shell
@@ -30,7 +30,7 @@ class RepositoryList(Listing):
     def __init__(self, room: RoomView) -> None:
         super().__init__([("n", "new repository")])
         self._room = room
-        self._forge = Forge(room.workspace.lookup.bridge)
+        self._repo_api = RepositoryApi(room.workspace.queries.http)
         self._repos: list[Repo] = []
         self._open: dict[RepoName, Counter[str]] = {}
         self._reloader = Reloader(self, self._load, partial(self.say, is_problem=True))
@@ -73,9 +73,9 @@ class RepositoryList(Listing):
             self.app.push_screen(TicketList(self._room, name))
 
     async def _load(self) -> None:
-        found = sorted(await self._forge.repos(), key=lambda repo: repo.channel != self._here)
+        found = sorted(await self._repo_api.repos(), key=lambda repo: repo.channel != self._here)
         self._draw(found)
-        counts = await self._forge.open_counts()
+        counts = await self._repo_api.open_counts()
         self._open = {repo.name: counts[repo.name] for repo in found}
         self._draw(found)
 
@@ -97,13 +97,19 @@ class RepositoryList(Listing):
         self.keys.show(*about_row, ("n", "new repository"), ("esc", "back"))
 
     def _row(self, repo: Repo) -> Row:
-        tally = self._open.get(repo.name)
-        each = (counted(n, x, _PLURALS.get(x, "")) for x, n in sorted((tally or {}).items()))
-        state = f"{', '.join(each)} open" if tally else "nothing open" * (tally is not None)
+        unread_counts = self._open.get(repo.name)
+        each = (
+            counted(n, x, _PLURALS.get(x, "")) for x, n in sorted((unread_counts or {}).items())
+        )
+        state = (
+            f"{', '.join(each)} open"
+            if unread_counts
+            else "nothing open" * (unread_counts is not None)
+        )
         content = Content.assemble(
             (repo.id, "bold"),
             (f"  {place_of(self._room.workspace, repo)}  ", "$quiet"),
-            (state, "$success" if tally else "$quiet"),
+            (state, "$success" if unread_counts else "$quiet"),
             (f"\n  {repo.description or repo.title or 'No description'}", "$quiet"),
         )
         return Row(content, partial(self._enter, repo.name), closes=False)

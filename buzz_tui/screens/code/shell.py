@@ -2,7 +2,7 @@
 
 import shlex
 
-from buzz_core.client.forge import Case
+from buzz_core.client.api.repositories import TicketState
 from buzz_core.protocol.repos import RepoName
 from buzz_tui.context import Context
 
@@ -15,12 +15,12 @@ def connect(context: Context, repo: RepoName) -> str:
     return _repos(context, "connect", repo)
 
 
-def check_out(case: Case) -> str:
+def check_out(case: TicketState) -> str:
     tip = case.tip
     return f"git fetch origin {tip.commit} && git switch --detach FETCH_HEAD" if tip else ""
 
 
-def merge(case: Case) -> str:
+def merge(case: TicketState) -> str:
     tip = case.tip
     return f"git pull --no-rebase origin {tip.commit} && git push" if tip else ""
 

@@ -10,11 +10,11 @@ from textual.binding import Binding, BindingType
 from textual.content import Content
 from textual.widgets import Static
 
-from buzz_core.client.conversation import Conversation
-from buzz_core.client.forge import Case, Forge
-from buzz_core.client.review import Changes, changes_of
+from buzz_core.client.api.repositories import RepositoryApi, TicketState
+from buzz_core.client.api.review import ChangeSet, changes_of
+from buzz_core.client.state.conversation import Conversation
 from buzz_core.errors import BuzzError, NotFound
-from buzz_core.protocol.tickets import Status
+from buzz_core.protocol.tickets import TicketStatus
 from buzz_core.text import one_line
 from buzz_tui import terminal
 from buzz_tui.screens.code import shell
@@ -47,10 +47,10 @@ class TicketScreen(Overlay[None]):
     def __init__(self, room: RoomView, ticket: str) -> None:
         super().__init__()
         self._room, self._workspace, self._ticket = room, room.workspace, ticket
-        self._forge = Forge(room.workspace.lookup.bridge)
-        self._case: Case | None = None
+        self._repo_api = RepositoryApi(room.workspace.queries.http)
+        self._case: TicketState | None = None
         self._channel: Conversation | None = None
-        self._changes: Changes | None = None
+        self._changes: ChangeSet | None = None
         self._fetch_problem = ""
         self._wants_diff = False
         self._page: Page | None = None
@@ -95,12 +95,12 @@ class TicketScreen(Overlay[None]):
 
     def action_mark(self) -> None:
         if self._case and self._case.is_open:
-            self.app.push_screen(NewStatus(self._forge, self._case, Status.DONE))
+            self.app.push_screen(NewStatus(self._repo_api, self._case, TicketStatus.DONE))
 
     def action_close(self) -> None:
         if case := self._case:
-            status = Status.CLOSED if case.is_open else Status.OPEN
-            self.app.push_screen(NewStatus(self._forge, case, status))
+            status = TicketStatus.CLOSED if case.is_open else TicketStatus.OPEN
+            self.app.push_screen(NewStatus(self._repo_api, case, status))
 
     def action_copy(self) -> None:
         if (case := self._case) is None:
@@ -123,7 +123,7 @@ class TicketScreen(Overlay[None]):
     def _copy(self, text: str) -> None:
         self._room.attempt(terminal.copy(self.app, text))
 
-    def _comment(self, case: Case, about: str = "") -> None:
+    def _comment(self, case: TicketState, about: str = "") -> None:
         self.app.push_screen(NewComment(self._room.context, case, self._channel, about))
 
     def _complain(self, words: str) -> None:
@@ -134,11 +134,11 @@ class TicketScreen(Overlay[None]):
 
     async def _load(self) -> None:
         try:
-            case = await self._forge.case(self._ticket)
+            case = await self._repo_api.case(self._ticket)
         except NotFound:
             raise NotFound(_GONE) from None
         with suppress(NotFound):
-            repo = await self._forge.repo(case.ticket.repo.id, case.ticket.repo.owner)
+            repo = await self._repo_api.repo(case.ticket.repo.id, case.ticket.repo.owner)
             self._channel = self._workspace.conversations.get(repo.channel or "")
         before, self._case = self._case, case
         self._complain("")
@@ -150,18 +150,18 @@ class TicketScreen(Overlay[None]):
             self._reader.scroll_end(animate=False)
 
     @work(exclusive=True, group="changes")
-    async def _fetch(self, case: Case) -> None:
+    async def _fetch(self, case: TicketState) -> None:
         self._changes, self._fetch_problem = None, ""
         self._draw(case)
         try:
-            self._changes = await changes_of(case, self._forge.bridge, self._room.context.folder)
+            self._changes = await changes_of(case, self._repo_api.http, self._room.context.folder)
         except BuzzError as error:
             self._fetch_problem, self._wants_diff = str(error), False
         self._draw(self._case or case)
         if self._wants_diff and self.is_active:
             self.action_diff()
 
-    def _draw(self, case: Case) -> None:
+    def _draw(self, case: TicketState) -> None:
         ticket = case.ticket
         members = self._workspace.members_of(self._channel) if self._channel else []
         page = Page(self._workspace, case, members, self._changes, self._fetch_problem)
@@ -171,7 +171,7 @@ class TicketScreen(Overlay[None]):
         self._header.show(
             f"{ticket.noun.capitalize()} in {ticket.repo.id}", ticket.title, case.status_word
         )
-        mark = ("m", f"mark {Status.DONE.word_for(ticket.event.kind)}")
+        mark = ("m", f"mark {TicketStatus.DONE.word_for(ticket.event.kind)}")
         self._keys.show(
             *[("d", "diff")] * case.has_changes,
             ("r", "comment"),

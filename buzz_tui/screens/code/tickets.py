@@ -8,10 +8,10 @@ from textual.binding import Binding, BindingType
 from textual.content import Content
 from textual.widgets import Static
 
-from buzz_core.client.forge import Case, Forge
-from buzz_core.client.model import Model
+from buzz_core.client.api.repositories import RepositoryApi, TicketState
+from buzz_core.client.state.relay_state import RelayState
 from buzz_core.errors import Refused, Unreachable
-from buzz_core.protocol.kept_refs import Query
+from buzz_core.protocol.kept_refs import KeptRefQuery
 from buzz_core.protocol.repos import Repo, RepoName
 from buzz_tui import clock
 from buzz_tui.screens.code import shell
@@ -30,7 +30,7 @@ _SOME_KEPT = "\nPress u to restore a branch or tag that was force-pushed or dele
 _NONE_CLOSED = "Nothing has been closed or merged yet. ← shows what is open."
 
 
-def place_of(model: Model, repo: Repo) -> str:
+def place_of(model: RelayState, repo: Repo) -> str:
     if conversation := model.conversations.get(repo.channel or ""):
         return titles.heading(model, conversation)
     return "another channel" if repo.channel else "no channel"
@@ -50,10 +50,10 @@ class TicketList(Listing):
         self._tabs = Static(classes="tabs")
         super().__init__([], self._tabs)
         self._room, self._repo_name = room, name
-        self._forge = Forge(room.workspace.lookup.bridge)
+        self._repo_api = RepositoryApi(room.workspace.queries.http)
         self._repo: Repo | None = None
-        self._cases: list[Case] = []
-        self._listed: list[Case] = []
+        self._cases: list[TicketState] = []
+        self._listed: list[TicketState] = []
         self._is_empty = self._shows_closed = self._has_kept_refs = False
         self._reloader = Reloader(self, self._load, partial(self.say, is_problem=True))
 
@@ -98,13 +98,15 @@ class TicketList(Listing):
 
     async def _load(self) -> None:
         name = self._repo_name
-        repo, refs = await self._forge.repo(name.id, name.owner), await self._forge.refs(name)
-        self._cases = await self._forge.cases(name)
+        repo, refs = await self._repo_api.repo(name.id, name.owner), await self._repo_api.refs(name)
+        self._cases = await self._repo_api.cases(name)
         self._repo, self._is_empty = repo, not (refs and refs.commits)
         self.header.show(name.id, repo.description, place_of(self._room.workspace, repo))
         self._draw()
         with suppress(Refused, Unreachable):  # Not every relay keeps them, and guests see none.
-            self._has_kept_refs = bool((await self._forge.kept_refs(name, Query(limit=1))).kept)
+            self._has_kept_refs = bool(
+                (await self._repo_api.kept_refs(name, KeptRefQuery(limit=1))).kept
+            )
             self._describe()
 
     def _draw(self) -> None:
@@ -137,7 +139,7 @@ class TicketList(Listing):
             ("esc", "back"),
         )
 
-    def _row(self, case: Case) -> Row:
+    def _row(self, case: TicketState) -> Row:
         ticket, (sign, color) = case.ticket, SIGNS[case.status]
         author = self._room.workspace.people[ticket.author].name
         facts = f"{case.status_word} {ticket.noun} · {author} · {clock.age_label(case.opened_at)}"

@@ -6,7 +6,7 @@ from typing import Any
 
 from textual.app import App
 
-from buzz_core.client import notices
+from buzz_core.client.state import notifications
 from buzz_core.protocol.messages import Message
 from buzz_tui import terminal
 from buzz_tui.context import Context
@@ -28,12 +28,12 @@ class Alerts:
         self._announced: set[str] = set()
         self._quiet_until = 0.0
 
-    def hear(self, notice: notices.Notice) -> None:
-        if isinstance(notice, notices.MessageArrived):
+    def hear(self, notice: notifications.Notification) -> None:
+        if isinstance(notice, notifications.MessageArrived):
             self._consider(notice.message)
-        elif isinstance(notice, notices.DraftsChanged | notices.ChannelsChanged):
+        elif isinstance(notice, notifications.DraftsChanged | notifications.ChannelsChanged):
             self._announce_drafts()
-        elif isinstance(notice, notices.ApprovalsChanged):
+        elif isinstance(notice, notifications.ApprovalsChanged):
             for approval in self._workspace.pending_approvals():
                 if approval.id not in self._announced:
                     self._announced.add(approval.id)
@@ -60,7 +60,7 @@ class Alerts:
         if self._in_sight(message) or message.channel in self._memory.muted:
             return
         is_due = time.monotonic() >= self._quiet_until
-        if conversation and is_due and workspace.inbox.calls_for_me(message):
+        if conversation and is_due and workspace.inbox.is_for_me(message):
             self._quiet_until = time.monotonic() + _QUIET_SECONDS
             where = (
                 "" if conversation.is_direct else f" in {titles.heading(workspace, conversation)}"

@@ -2,8 +2,8 @@
 
 from textual.widget import Widget
 
-from buzz_core.client.conversation import Conversation
-from buzz_core.client.entries import Post
+from buzz_core.client.state.conversation import Conversation
+from buzz_core.client.state.entries import Post
 from buzz_tui.settings import hint
 from buzz_tui.widgets import code_links
 from buzz_tui.widgets.approval_card import ApprovalCard
@@ -34,7 +34,7 @@ def hints_for(focused: Widget | None, conversation: Conversation | None, me: str
 def _on_message(post: Post | None, conversation: Conversation | None, me: str) -> list[Hint]:
     if post is None or conversation is None:
         return []
-    if post.letter:
+    if post.outbox_entry:
         return [hint("edit"), hint("delete", "discard"), hint("copy")]
     special = [
         *(("upvote", "downvote") if post.message.takes_votes else ()),

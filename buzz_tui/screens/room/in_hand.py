@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from buzz_core.client.entries import Post
-from buzz_core.client.progress import Progress, State, progress_of
+from buzz_core.client.state.entries import Post
+from buzz_core.client.state.progress import AgentProgress, ProgressState, progress_of
 from buzz_tui.screens.room.view import RoomView
 
 _LOOK_BACK = 50
 
 
-def progress_in_view(room: RoomView) -> Iterator[tuple[Post, Progress]]:
+def progress_in_view(room: RoomView) -> Iterator[tuple[Post, AgentProgress]]:
     """The selected message comes first, and then the latest."""
     pane, here = room.front, room.conversation
     if here is None:
@@ -30,7 +30,7 @@ def turns_in_view(room: RoomView) -> dict[str, str | None]:
     turns = [(key, root) for key, root in typing.items() if people[key].owner] + [
         (progress.agent, post.message.root)
         for post, progress in progress_in_view(room)
-        if progress.state in (State.WORKING, State.ASKING)
+        if progress.state in (ProgressState.WORKING, ProgressState.ASKING)
     ]
     thread = room.thread_in_front
     return {key: root for key, root in turns if thread in (None, root) or not room.selected}

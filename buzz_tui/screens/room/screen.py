@@ -10,7 +10,7 @@ from textual.binding import Binding, BindingType
 from textual.widget import Widget
 
 from buzz_core.client import review_copies
-from buzz_core.client.conversation import Conversation
+from buzz_core.client.state.conversation import Conversation
 from buzz_core.errors import BuzzError
 from buzz_core.protocol.profiles import Profile
 from buzz_tui import actions, commands, terminal
@@ -106,7 +106,7 @@ class RoomScreen(RoomView):
         if not self.workspace.offline_reason:
             with suppress(BuzzError):
                 await review_copies.prune(
-                    self.workspace.lookup.bridge, self.context.folder, self.context.home
+                    self.workspace.queries.http, self.context.folder, self.context.home
                 )
 
     @on(Pane.Submitted)

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from buzz_core.client.conversation import Conversation
+from buzz_core.client.state.conversation import Conversation
 from buzz_core.errors import BuzzError, InvalidInput
 from buzz_core.nostr import to_npub
 from buzz_core.protocol import mentions
-from buzz_core.protocol.agents import OwnerCommand, Verb
+from buzz_core.protocol.agents import CommandVerb, OwnerCommand
 from buzz_core.protocol.approvals import Approval
 from buzz_core.protocol.members import Role
 from buzz_core.protocol.profiles import Profile
@@ -44,7 +44,7 @@ class Sending:
                 return
             root, files = self.place.thread_root, memory.files.values()
             workspace.post(conversation, text, root, self.chosen, files)
-        except mentions.Ambiguous as doubt:
+        except mentions.AmbiguousMention as doubt:
             items = [
                 Item(
                     each.name,
@@ -68,7 +68,7 @@ class Sending:
         members = workspace.members_of(self.place.conversation)
         mine = [each for each in members if each.owner == workspace.me]
         command = OwnerCommand.parse(self.text, mine) or OwnerCommand.parse(self.text, members)
-        if command is None or command.verb is not Verb.ALLOW:
+        if command is None or command.verb is not CommandVerb.ALLOW:
             return None
         for approval in workspace.pending_approvals():
             if approval.id == command.approval_id:

@@ -10,9 +10,9 @@ from textual.containers import Horizontal
 from textual.notifications import SeverityLevel
 from textual.screen import Screen
 
-from buzz_core.client import notices
-from buzz_core.client.conversation import Conversation
-from buzz_core.client.entries import Post
+from buzz_core.client.state import notifications
+from buzz_core.client.state.conversation import Conversation
+from buzz_core.client.state.entries import Post
 from buzz_core.errors import BuzzError, InvalidInput, StorageError, Unreachable
 from buzz_core.protocol.approvals import Approval
 from buzz_core.protocol.messages import Message
@@ -33,11 +33,11 @@ from buzz_tui.widgets.timeline.view import Timeline
 # However fast messages come, keys get the time between two redraws.
 _REDRAW_SECONDS = 0.1
 _CHANGES_LOOKS = (
-    notices.PeopleChanged
-    | notices.ChannelsChanged
-    | notices.ApprovalsChanged
-    | notices.DraftsChanged
-    | notices.LinkChanged
+    notifications.PeopleChanged
+    | notifications.ChannelsChanged
+    | notifications.ApprovalsChanged
+    | notifications.DraftsChanged
+    | notifications.ConnectionChanged
 )
 
 
@@ -231,14 +231,17 @@ class RoomView(Screen[None]):
         self.channel.card.is_under_review = self.thread.card.is_under_review = False
         self.set_focus(self.front.composer)
 
-    def _hear(self, notice: notices.Notice) -> None:
-        if isinstance(notice, notices.LinkChanged) and not self.workspace.offline_reason:
+    def _hear(self, notice: notifications.Notification) -> None:
+        if (
+            isinstance(notice, notifications.ConnectionChanged)
+            and not self.workspace.offline_reason
+        ):
             self._pictures.forget()
             if self.conversation and self.conversation.id in self.workspace.conversations:
                 self.attempt(_if_online(self.workspace.load(self.conversation)))
         if isinstance(notice, _CHANGES_LOOKS):
             self.forget_looks()
-        elif not isinstance(notice, notices.FrameArrived | notices.AgentActed):
+        elif not isinstance(notice, notifications.FrameArrived | notifications.AgentActed):
             self.redraw_soon()
 
     def _catch_up(self) -> None:

@@ -11,14 +11,16 @@ import msgspec
 from msgspec.structs import replace
 
 from buzz_core.errors import InvalidInput
-from buzz_core.personas import body, editing, files, secrets, sheet, tree
-from buzz_core.personas.cycles import Handoffs
+from buzz_core.personas import files, role_prompt, secrets
 from buzz_core.personas.formats import spec
 from buzz_core.personas.formats.claude import ENGRAM_SERVER
 from buzz_core.personas.model import BLANK, CLAUDE, CODEX, COPILOT, ROUTER, WORKER, Persona, slug
-from buzz_core.personas.outputs import TARGETS
-from buzz_core.personas.project import Project, Spec
-from buzz_core.personas.sheet import Sheet, Wrong
+from buzz_core.personas.parsing import field_reader, file_tree
+from buzz_core.personas.parsing.field_reader import FieldReader, InvalidValue
+from buzz_core.personas.project import editing
+from buzz_core.personas.project.cycles import Handoffs
+from buzz_core.personas.project.loader import Project, SpecFile
+from buzz_core.personas.sync.outputs import TARGETS
 from buzz_tui.screens.studio import typed as typing
 from buzz_tui.screens.studio.fields import Field, Step
 from buzz_tui.screens.studio.steps import STEPS
@@ -26,7 +28,7 @@ from buzz_tui.screens.studio.typed import Typed
 
 PREVIEWS = {
     "Spec": "",
-    "Prompt": body.CHANNEL,
+    "Prompt": role_prompt.CHANNEL,
     "Claude": CLAUDE,
     "Copilot": COPILOT,
     "Codex": CODEX,
@@ -36,7 +38,7 @@ _FIELDS = {field.name: (step, field) for step in STEPS for field in step.fields}
 
 class Design:
     def __init__(
-        self, project: Project, edited: Spec | None = None, start: Persona | None = None
+        self, project: Project, edited: SpecFile | None = None, start: Persona | None = None
     ) -> None:
         self.project, self.edited = project, edited
         self._base = edited.persona if edited else start or Persona(role=WORKER)
@@ -84,7 +86,7 @@ class Design:
                     fields[name] = typing.value_of(
                         field, self.typed[name], getattr(self._base, name)
                     )
-                except Wrong as wrong:
+                except InvalidValue as wrong:
                     errors[name] = str(wrong)
         persona = replace(self._base, **fields)
         persona.id = persona.id if self.edited else slug(persona.name)
@@ -104,14 +106,14 @@ class Design:
         persona, project = self.result()[0], self.project
         try:
             if not PREVIEWS[name]:
-                return sheet.decoded(self._spec_of(persona), ""), "yaml"
+                return field_reader.decoded(self._spec_of(persona), ""), "yaml"
         except InvalidInput as problem:
             return str(problem), ""
         bundle = project.bundle([persona := project.resolved(persona)])
         if target := TARGETS.get(PREVIEWS[name]):
             language = "toml" if PREVIEWS[name] == CODEX else "markdown"
             return target.write(persona, bundle).decode(), language
-        return body.prompt_for(persona, bundle, body.CHANNEL), "markdown"
+        return role_prompt.prompt_for(persona, bundle, role_prompt.CHANNEL), "markdown"
 
     def caution(self) -> str:
         """Return what to think twice about before saving, if there is anything."""
@@ -123,7 +125,7 @@ class Design:
                     f"{names[0]} looks like a secret, and specs are shared: write ${{{names[0]}}}."
                 )
         if self._file:
-            now = files.parse(sheet.bytes_of(self._file), self._file).personas[0]
+            now = files.parse(field_reader.bytes_of(self._file), self._file).personas[0]
             for name, (_, field) in _FIELDS.items():
                 if len({repr(getattr(x, name)) for x in (self._base, persona, now)}) == 3:
                     return (
@@ -131,15 +133,15 @@ class Design:
                     )
         return ""
 
-    def save(self) -> Spec:
+    def save(self) -> SpecFile:
         persona = self.result()[0]
         if self.edited is None:
-            return Spec(editing.create_spec(self.project, persona), persona)
+            return SpecFile(editing.create_spec(self.project, persona), persona)
         if self._file:
             editing.change_spec(self._file, self._base, persona)
         else:
-            tree.save(self.project.root / self.edited.file, spec.write(persona))
-        return Spec(self.edited.file, persona)
+            file_tree.save(self.project.root / self.edited.file, spec.write(persona))
+        return SpecFile(self.edited.file, persona)
 
     @property
     def _file(self) -> Path | None:
@@ -150,12 +152,12 @@ class Design:
     def _spec_of(self, persona: Persona) -> bytes:
         if self.edited is None or (path := self._file) is None:
             return spec.write(persona)
-        old = sheet.bytes_of(path)
+        old = field_reader.bytes_of(path)
         return editing.changed_spec(old, self.edited.file, self._base, persona)
 
-    def _keys_of(self, persona: Persona) -> Sheet:
+    def _keys_of(self, persona: Persona) -> FieldReader:
         name = Path(self.edited.file).name if self.edited else f"{persona.id}.yml"
-        return Sheet.of_yaml(sheet.decoded(self._spec_of(persona), name), name)
+        return FieldReader.of_yaml(field_reader.decoded(self._spec_of(persona), name), name)
 
     def _cycle_with(self, persona: Persona) -> str:
         own = Handoffs(persona.id, persona.delegates_to, partial(self._keys_of, persona))

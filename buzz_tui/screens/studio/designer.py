@@ -10,14 +10,14 @@ from typing import Any
 from msgspec.structs import replace
 
 from buzz_agents.hosting import from_persona
-from buzz_agents.hosting.record import Agent
-from buzz_core.personas import project as projects
+from buzz_agents.hosting.agent_config import AgentConfig
 from buzz_core.personas.formats import persona_file, spec
 from buzz_core.personas.model import WORKER, Bundle, Persona
-from buzz_core.personas.problems import Problem
-from buzz_core.personas.project import Spec
-from buzz_core.personas.sheet import Sheet
-from buzz_core.protocol.drafts import Draft, Proposal
+from buzz_core.personas.parsing.field_reader import FieldReader
+from buzz_core.personas.parsing.problems import FileProblem
+from buzz_core.personas.project import loader as projects
+from buzz_core.personas.project.loader import SpecFile
+from buzz_core.protocol.drafts import AgentDraft, Proposal
 from buzz_tui.commands.people import dm
 from buzz_tui.screens.room.view import RoomView
 from buzz_tui.screens.studio.design import Design
@@ -37,14 +37,14 @@ def talk_to_designer(
     )
     host = room.context.agents
 
-    async def open_with(agent: Agent) -> str:
+    async def open_with(agent: AgentConfig) -> str:
         if agent.folder != str(folder):
             await host.update(agent := replace(agent, folder=str(folder)))
         await host.start(agent)
         await dm(room, agent.key)
         return "Describe the agent that you want. Its draft will come to your inbox."
 
-    def ready(agents: list[Agent] | None) -> None:
+    def ready(agents: list[AgentConfig] | None) -> None:
         if agents:
             before()
             room.attempt(open_with(agents[0]))
@@ -57,14 +57,14 @@ def talk_to_designer(
         )
 
 
-def open_in_wizard(room: RoomView, draft: Draft, author: str) -> bool:
+def open_in_wizard(room: RoomView, draft: AgentDraft, author: str) -> bool:
     """Return whether the draft holds a spec. It belongs to the project where its author works."""
     if (persona := _design_in(draft.proposal)) is None:
         return False
     sender = room.context.agents.get(draft.author)
     project = projects.load(projects.root_for(Path(sender.folder) if sender else Path.cwd()))
 
-    def created(new: Spec | None) -> None:
+    def created(new: SpecFile | None) -> None:
         if new:
             room.attempt(room.workspace.settle(draft))
             offer_new(room, project, new)
@@ -79,14 +79,16 @@ def open_in_wizard(room: RoomView, draft: Draft, author: str) -> bool:
 def _design_in(proposal: Proposal) -> Persona | None:
     """Return the spec that a draft holds in place of a prompt. It never names a command."""
     try:
-        keys = Sheet.of_yaml(re.sub(r"(?m)^```\w*$", "", proposal.system_prompt or ""), "The draft")
-    except Problem:
+        keys = FieldReader.of_yaml(
+            re.sub(r"(?m)^```\w*$", "", proposal.system_prompt or ""), "The draft"
+        )
+    except FileProblem:
         return None
     if not (keys.has("role") and keys.has("description")):
         return None
     fields: dict[str, Any] = {"name": proposal.display_name, "role": WORKER}
     for name, paths in spec.PATHS.items():
         if name != "mcp_servers" and not name.startswith("claude_"):
-            with suppress(Problem):  # The owner fills in whatever the model got wrong.
+            with suppress(FileProblem):  # The owner fills in whatever the model got wrong.
                 fields |= keys.take_all({name: paths}, spec.CONVERTERS)
     return Persona(**fields)

@@ -14,8 +14,8 @@ from textual.suggester import SuggestFromList
 from textual.widget import Widget
 from textual.widgets import Collapsible, Input, Label, Static, TextArea
 
-from buzz_core.personas.project import Project
-from buzz_core.personas.skills import Skill
+from buzz_core.personas.project.loader import Project
+from buzz_core.personas.skills.registry import ProjectSkill
 from buzz_core.text import counted, one_line, printable
 from buzz_tui.screens.form import SafeInput
 from buzz_tui.screens.studio.fields import Field, Kind
@@ -195,8 +195,8 @@ def _for_one_value(field: Field, typed: str, box: Input) -> tuple[Widget, Callab
     return box, lambda: typed if box.value == safe else box.value
 
 
-def _cards(skills: Mapping[str, Skill]) -> Options:
-    def note(skill: Skill) -> Content:
+def _cards(skills: Mapping[str, ProjectSkill]) -> Options:
+    def note(skill: ProjectSkill) -> Content:
         roles = f"for {', '.join(skill.roles)}" * bool(skill.roles)
         facts = [
             (skill.security_level, _LEVEL_COLORS.get(skill.security_level, "")),

@@ -11,11 +11,12 @@ from textual.content import Content
 from textual.widgets import Static
 
 from buzz_core.errors import InvalidInput
-from buzz_core.personas import consent, convert, editing
+from buzz_core.personas import consent, convert
 from buzz_core.personas.convert import Loss
 from buzz_core.personas.formats import pack
 from buzz_core.personas.model import Bundle, slug
-from buzz_core.personas.project import Project
+from buzz_core.personas.project import editing
+from buzz_core.personas.project.loader import Project
 from buzz_core.text import counted, one_line, printable
 from buzz_tui import paths
 from buzz_tui.screens.file_picker import FilePicker

@@ -18,7 +18,6 @@ from textual.widgets import Static
 
 from buzz_core.errors import BuzzError, InvalidInput
 from buzz_core.personas import files, records
-from buzz_core.personas.found import Found
 from buzz_core.personas.model import (
     AGGREGATOR,
     ORCHESTRATOR,
@@ -28,8 +27,9 @@ from buzz_core.personas.model import (
     Bundle,
     Persona,
 )
-from buzz_core.personas.project import Project, Spec, State
-from buzz_core.personas.teams import Team
+from buzz_core.personas.project.discovery import DiscoveredAgent
+from buzz_core.personas.project.loader import Project, SpecFile, SyncState
+from buzz_core.personas.project.teams import Team
 from buzz_core.text import one_line
 from buzz_tui import paths
 from buzz_tui.screens.listing import Listing, Row
@@ -92,8 +92,8 @@ class Manager(Listing):
         super().__init__([], self._tabs)
         self._room, self._root, self._tab = room, root, WORKER
         self._survey: Survey | None = None
-        self._on_relay: list[Found] = []
-        self._subjects: list[Spec | Team | Found | None] = []
+        self._on_relay: list[DiscoveredAgent] = []
+        self._subjects: list[SpecFile | Team | DiscoveredAgent | None] = []
         self._card = Static(classes="card")
 
     def compose(self) -> ComposeResult:
@@ -141,11 +141,11 @@ class Manager(Listing):
             self.say(str(error), is_problem=True)
 
     @property
-    def _chosen(self) -> Spec | Team | Found | None:
+    def _chosen(self) -> SpecFile | Team | DiscoveredAgent | None:
         return self._subjects[self.list.highlighted or 0] if self._subjects else None
 
     def _new(self, project: Project) -> None:
-        def created(spec: Spec | None) -> None:
+        def created(spec: SpecFile | None) -> None:
             if spec:
                 self._tab = spec.persona.role
                 offer_new(self._room, project, spec)
@@ -161,7 +161,7 @@ class Manager(Listing):
             self.app.push_screen(Wizard(design, self._room.context.memory), created)
 
     def _edit(self, project: Project) -> None:
-        if isinstance(chosen := self._chosen, Spec):
+        if isinstance(chosen := self._chosen, SpecFile):
             self.app.push_screen(Wizard(Design(project, chosen), self._room.context.memory))
         elif isinstance(chosen, Team):
             self.app.push_screen(TeamForm(project, chosen))
@@ -192,11 +192,11 @@ class Manager(Listing):
 
     def _bundle(self, project: Project) -> Bundle:
         match self._chosen:
-            case Spec(persona=persona):
+            case SpecFile(persona=persona):
                 return project.without_cycles().bundle([project.resolved(persona)])
             case Team(id=id_):
-                return replace(project, state=State(team=id_)).whole()
-            case Found(bundle=Bundle() as bundle):
+                return replace(project, state=SyncState(team=id_)).whole()
+            case DiscoveredAgent(bundle=Bundle() as bundle):
                 return bundle
         raise InvalidInput("Choose an agent or a team first.")
 
@@ -205,11 +205,11 @@ class Manager(Listing):
         workspace = self._room.workspace
         with suppress(BuzzError):
             self._on_relay = [
-                Found(
+                DiscoveredAgent(
                     f"on the relay, from {workspace.people[x.author].name}",
                     Bundle(format="persona", personas=[x]),
                 )
-                for x in await records.on_relay(workspace.lookup)
+                for x in await records.on_relay(workspace.queries)
             ]
             self._redraw()
 
@@ -249,7 +249,7 @@ class Manager(Listing):
             content = survey.two_lines(Path(problem.file).name, "", str(problem), (title, "$error"))
             yield Row(content, partial(self._explain, str(problem), title), closes=False)
 
-    def _rows(self, state: Survey) -> list[tuple[Row, Spec | Team | Found]]:
+    def _rows(self, state: Survey) -> list[tuple[Row, SpecFile | Team | DiscoveredAgent]]:
         if self._tab == _TEAMS:
             return [
                 (Row(state.team_row(x), partial(self.action_do, "use"), False), x)
@@ -266,7 +266,7 @@ class Manager(Listing):
             for content, x in state.spec_rows(self._tab, running)
         ]
 
-    def _found(self, state: Survey) -> list[Found]:
+    def _found(self, state: Survey) -> list[DiscoveredAgent]:
         elsewhere = (
             x
             for x in self._on_relay
@@ -274,7 +274,7 @@ class Manager(Listing):
         )
         return [*state.found, *elsewhere]
 
-    def _offer(self, project: Project, found: Found) -> None:
+    def _offer(self, project: Project, found: DiscoveredAgent) -> None:
         if found.bundle:
             self._take_in(project, found.bundle)
         else:

@@ -5,9 +5,9 @@ from textual.content import Content
 from textual.widgets import Input
 
 from buzz_core.errors import InvalidInput
-from buzz_core.personas.project import Project
-from buzz_core.personas.routing import Route, Router
-from buzz_core.personas.scoring import Fit
+from buzz_core.personas.project.loader import Project
+from buzz_core.personas.routing.router import Route, Router
+from buzz_core.personas.routing.scoring import RoutingScore
 from buzz_core.text import one_line
 from buzz_tui.screens.form import text_input
 from buzz_tui.screens.listing import Listing, Row
@@ -39,7 +39,7 @@ class RouteTrial(Listing):
         self.show(_row(fit, route) for fit in route.ranking[:_SHOWN])
 
 
-def _row(fit: Fit, route: Route) -> Row:
+def _row(fit: RoutingScore, route: Route) -> Row:
     is_chosen = any(handoff.fit is fit for handoff in route.handoffs)
     badge = (f"{fit.score} points", "bold $success" if is_chosen else "")
     content = two_lines(fit.persona.name, fit.persona.domain, fit.why, badge)

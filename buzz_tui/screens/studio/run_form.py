@@ -12,13 +12,13 @@ from textual.widgets import Static
 
 from buzz_agents import providers
 from buzz_agents.hosting import built_in, from_persona, runtimes
+from buzz_agents.hosting.agent_config import AgentConfig
 from buzz_agents.hosting.agents import check_folder, check_job
-from buzz_agents.hosting.record import Agent
 from buzz_core.errors import InvalidInput
 from buzz_core.personas import consent
-from buzz_core.personas import project as projects
 from buzz_core.personas.model import ORCHESTRATOR, ROUTER, Bundle, Persona
-from buzz_core.personas.project import Project, Spec
+from buzz_core.personas.project import loader as projects
+from buzz_core.personas.project.loader import Project, SpecFile
 from buzz_core.protocol.gates import Gate
 from buzz_core.text import counted, one_line
 from buzz_tui import paths
@@ -71,7 +71,7 @@ def after_consent(app: App[object], bundle: Bundle, go_on: Callable[[bool], obje
         go_on(False)
 
 
-class RunForm(Form[list[Agent]]):
+class RunForm(Form[list[AgentConfig]]):
     DEFAULT_CLASSES = "centred dense"
     AUTO_FOCUS = "Choice"
     ENTER_VISITS_EVERY_FIELD = True
@@ -134,7 +134,7 @@ class RunForm(Form[list[Agent]]):
             yield field("Memory", self._memory).add_class("tight")
         yield field("Folder", self._folder).add_class("tight")
 
-    async def submit(self) -> list[Agent]:
+    async def submit(self) -> list[AgentConfig]:
         host, bundle, setup = self._host, self._bundle, self._runtime.read()
         with checking(self._folder):
             check_folder(folder := paths.typed(self._folder.value).absolute())
@@ -143,7 +143,7 @@ class RunForm(Form[list[Agent]]):
         for persona, known in cast:
             host.check_name(persona.name, known.key if known else "")
             check_job(from_persona.job_of(persona, bundle))
-        choices = from_persona.Choices(
+        choices = from_persona.ImportOptions(
             command=setup.command,
             model=setup.model,
             access=setup.access,
@@ -180,7 +180,7 @@ class RunForm(Form[list[Agent]]):
         is_as_wished = setup.model == first.model and persona.provider == first.provider
         return (persona.model if is_as_wished else "") or setup.model
 
-    def _setup_for(self, persona: Persona, known: Agent | None) -> Setup:
+    def _setup_for(self, persona: Persona, known: AgentConfig | None) -> Setup:
         if known:
             return Setup(
                 tuple(known.command),
@@ -204,7 +204,7 @@ class RunForm(Form[list[Agent]]):
 
 
 def offer_to_run(room: RoomView, bundle: Bundle, folder: Path, lead: str = "") -> None:
-    async def start(agents: list[Agent]) -> str:
+    async def start(agents: list[AgentConfig]) -> str:
         for agent in agents:
             await room.context.agents.start(agent)
         for warning in await from_persona.publish(room.context.agents, bundle):
@@ -216,13 +216,13 @@ def offer_to_run(room: RoomView, bundle: Bundle, folder: Path, lead: str = "") -
         how = f"Give the team a task with @{lead}." if lead else "Mention one with @."
         return f"{len(agents)} agents are ready. {how}"
 
-    def created(agents: list[Agent] | None) -> None:
+    def created(agents: list[AgentConfig] | None) -> None:
         if agents:
             room.attempt(start(agents))
 
     room.app.push_screen(RunForm(room, bundle, folder, lead), created)
 
 
-def offer_new(room: RoomView, project: Project, spec: Spec) -> None:
+def offer_new(room: RoomView, project: Project, spec: SpecFile) -> None:
     bundle = project.bundle([project.resolved(spec.persona)])
     offer_to_run(room, bundle, project.root, f"Saved {spec.file}")

@@ -7,10 +7,10 @@ from typing import Any
 from textual.screen import Screen
 
 from buzz_core.errors import BuzzError, InvalidInput
-from buzz_core.personas import project as projects
-from buzz_core.personas import skill_sources
 from buzz_core.personas.model import Bundle
-from buzz_core.personas.project import Project
+from buzz_core.personas.project import loader as projects
+from buzz_core.personas.project.loader import Project
+from buzz_core.personas.skills import installer
 from buzz_core.text import one_line
 from buzz_tui import paths
 from buzz_tui.screens.form import Prompt
@@ -43,7 +43,7 @@ def from_catalogue(screen: Screen[Any], project: Project, installed: Installed) 
         except BuzzError as error:
             screen.notify(str(error), markup=False, severity="error", timeout=10)
 
-    def choose(offer: skill_sources.Offer) -> None:
+    def choose(offer: installer.CatalogueSkill) -> None:
         screen.run_worker(
             telling(
                 f"Installing {offer.title}…",
@@ -52,7 +52,7 @@ def from_catalogue(screen: Screen[Any], project: Project, installed: Installed) 
         )
 
     async def offer() -> None:
-        offers = await skill_sources.catalogue()
+        offers = await installer.catalogue()
         items = [
             Item(x.title, partial(choose, x), one_line(f"{x.installs:,} · {x.description}"), x.id)
             for x in offers
@@ -69,7 +69,7 @@ async def _install(
         if not await screen.app.push_screen_wait(ConsentScreen(skill, "do not install")):
             raise InvalidInput("It was not installed, since its commands were not allowed.")
 
-    id_ = await skill_sources.install(project, source, name.strip(), agree)
+    id_ = await installer.install(project, source, name.strip(), agree)
     fresh = projects.load(project.root, with_specs=False)
     project.skills, project.skill_files = fresh.skills, fresh.skill_files
     await installed(id_)

@@ -1,6 +1,6 @@
 """The wizard's six steps and their fields, as data."""
 
-from buzz_core.personas import body, tools, values
+from buzz_core.personas import role_prompt, tools
 from buzz_core.personas.model import (
     AGGREGATOR,
     CLAUDE,
@@ -11,6 +11,7 @@ from buzz_core.personas.model import (
     ROUTER,
     WORKER,
 )
+from buzz_core.personas.parsing import values
 from buzz_tui.screens.studio.fields import Field, Kind, Step
 
 
@@ -173,7 +174,9 @@ _RULES = (
         "May",
         Kind.PERMISSIONS,
         "Space allows, and again forbids. This is in its prompt, not enforced.",
-        options={k: v.replace("configuration", "config") for k, v in body.PERMISSIONS.items()},
+        options={
+            k: v.replace("configuration", "config") for k, v in role_prompt.PERMISSIONS.items()
+        },
         hidden_for=_NOT_ROUTER,
     ),
     Field(

@@ -6,14 +6,15 @@ from pathlib import Path
 from textual.content import Content
 
 from buzz_core.errors import InvalidInput
-from buzz_core.personas import found, outputs, sync
-from buzz_core.personas import project as projects
-from buzz_core.personas.found import Found
-from buzz_core.personas.project import Project, Spec
-from buzz_core.personas.sync import Action, Plan
-from buzz_core.personas.teams import Team
+from buzz_core.personas.project import discovery
+from buzz_core.personas.project import loader as projects
+from buzz_core.personas.project.discovery import DiscoveredAgent
+from buzz_core.personas.project.loader import Project, SpecFile
+from buzz_core.personas.project.teams import Team
+from buzz_core.personas.sync import outputs, planner
+from buzz_core.personas.sync.planner import SyncAction, SyncPlan
 from buzz_core.text import counted, one_line
-from buzz_tui.screens.studio.sync_review import tally
+from buzz_tui.screens.studio.sync_review import unread_counts
 
 NOT_SYNCED = ("Not synced", "bold $warning")
 
@@ -21,20 +22,20 @@ NOT_SYNCED = ("Not synced", "bold $warning")
 @dataclass(frozen=True)
 class Survey:
     project: Project
-    plan: Plan | None
+    plan: SyncPlan | None
     """None while a problem keeps it from being known."""
-    found: list[Found] = field(default_factory=list)
+    found: list[DiscoveredAgent] = field(default_factory=list)
 
     @classmethod
     def of(cls, root: Path) -> "Survey":
         project = projects.load(root)
         try:
-            plan = sync.plan(project)
+            plan = planner.plan(project)
         except InvalidInput:
             plan = None
-        return cls(project, plan, found.in_project(project))
+        return cls(project, plan, discovery.in_project(project))
 
-    def spec_rows(self, role: str, running: set[str]) -> list[tuple[Content, Spec]]:
+    def spec_rows(self, role: str, running: set[str]) -> list[tuple[Content, SpecFile]]:
         unsynced, team, rows = self.plan.unsynced() if self.plan else set(), self.project.team, []
         for id_, spec in self.project.specs.items():
             if spec.persona.role == role:
@@ -63,14 +64,14 @@ class Survey:
             return Content.styled(
                 "Nothing to sync yet. Claude Code, Copilot and Codex each get a file.", "$quiet"
             )
-        if self.plan.count(Action.SKIP) == len(self.plan.changes):
+        if self.plan.count(SyncAction.SKIP) == len(self.plan.changes):
             return Content.styled(
                 f"Up to date: {counted(len(self.plan.changes), 'file')}.", "$quiet"
             )
-        return tally(self.plan) + Content.styled("   Press s to preview.", "$quiet")
+        return unread_counts(self.plan) + Content.styled("   Press s to preview.", "$quiet")
 
 
-def found_row(each: Found) -> Content:
+def found_row(each: DiscoveredAgent) -> Content:
     if each.bundle is None:
         return two_lines(each.path, "", each.problem, ("Cannot be read", "$error"))
     names = ", ".join(persona.name for persona in each.bundle.personas)

@@ -11,7 +11,7 @@ from textual.content import Content
 from textual.widgets import OptionList
 
 from buzz_core.errors import BuzzError
-from buzz_core.personas.sync import Action, Change, Plan
+from buzz_core.personas.sync.planner import FileChange, SyncAction, SyncPlan
 from buzz_core.text import counted, one_line
 from buzz_tui import paths
 from buzz_tui.screens.listing import Listing, Row
@@ -19,23 +19,25 @@ from buzz_tui.widgets.markdown import code_lines
 from buzz_tui.widgets.reader import Reader
 
 _COLORS = {
-    Action.CREATE: "$success",
-    Action.UPDATE: "$warning",
-    Action.DELETE: "$error",
-    Action.KEEP: "$error",
-    Action.SKIP: "$quiet",
+    SyncAction.CREATE: "$success",
+    SyncAction.UPDATE: "$warning",
+    SyncAction.DELETE: "$error",
+    SyncAction.KEEP: "$error",
+    SyncAction.SKIP: "$quiet",
 }
 
 
-def tally(plan: Plan) -> Content:
-    parts = (Content.styled(f"{plan.count(x)} to {x}", _COLORS[x]) for x in Action if plan.count(x))
+def unread_counts(plan: SyncPlan) -> Content:
+    parts = (
+        Content.styled(f"{plan.count(x)} to {x}", _COLORS[x]) for x in SyncAction if plan.count(x)
+    )
     return Content.styled(" · ", "$quiet").join(parts)
 
 
 class SyncReview(Listing):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+s,s", "apply")]
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: SyncPlan) -> None:
         self._count = sum(change.writes for change in plan.changes)
         super().__init__(
             [("↑↓", "move"), ("tab", "scroll"), ("^s" * bool(self._count), "write them")]
@@ -53,7 +55,7 @@ class SyncReview(Listing):
             paths.shown(self._plan.project.root),
             "nothing is written yet" * bool(self._count),
         )
-        self.say(tally(self._plan))
+        self.say(unread_counts(self._plan))
         notes = [
             Row(Content.styled(f"{'note':<8}{one_line(x)}", "$warning"), self._reader.focus, False)
             for x in self._plan.notes
@@ -71,7 +73,7 @@ class SyncReview(Listing):
         except BuzzError as error:
             self.say(str(error), is_problem=True)
 
-    def _row(self, change: Change) -> Row:
+    def _row(self, change: FileChange) -> Row:
         content = Content.assemble(
             (f"{change.action:<8}", _COLORS[change.action]), one_line(change.path)
         )

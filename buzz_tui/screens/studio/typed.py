@@ -4,9 +4,9 @@ import re
 import shlex
 from typing import Any
 
-from buzz_core.personas import values
-from buzz_core.personas.model import BLANK, Server, Use
-from buzz_core.personas.sheet import Wrong
+from buzz_core.personas.model import BLANK, Capability, McpServerSpec
+from buzz_core.personas.parsing import values
+from buzz_core.personas.parsing.field_reader import InvalidValue
 from buzz_tui.screens.studio.fields import Field, Kind
 
 Typed = str | list[str]
@@ -34,7 +34,7 @@ def shown(field: Field, value: Any) -> Typed:
 
 
 def value_of(field: Field, typed: Typed, before: Any) -> Any:
-    """Raise `Wrong`. `before` is the value that it had, whose untouched items are kept whole."""
+    """Raise `InvalidValue`. `before` is the value that it had, whose untouched items are kept whole."""
     if not typed and field.kind in (Kind.TEXT, Kind.CHOICE, Kind.TOGGLE):
         return getattr(BLANK, field.name)
     match field.kind:
@@ -52,12 +52,12 @@ def value_of(field: Field, typed: Typed, before: Any) -> Any:
     return values.CONVERTERS[field.name](typed)
 
 
-def use_in(line: str) -> Use:
+def use_in(line: str) -> Capability:
     name, _, when = line.partition(WHEN)
-    return Use(name.strip(), when.strip())
+    return Capability(name.strip(), when.strip())
 
 
-def _line_of(server: Server) -> str:
+def _line_of(server: McpServerSpec) -> str:
     settings = [
         f"{name}={text}" for name, text in (server.headers if server.url else server.env).items()
     ]
@@ -68,25 +68,25 @@ def _line_of(server: Server) -> str:
     return f"{server.id}: {' '.join(quoted)}".strip()
 
 
-def _server_in(line: str, before: list[Server]) -> Server:
+def _server_in(line: str, before: list[McpServerSpec]) -> McpServerSpec:
     id_, colon, rest = (part.strip() for part in line.partition(":"))
     try:
         words = shlex.split(rest)
     except ValueError:
-        raise Wrong("A quote is not closed.") from None
+        raise InvalidValue("A quote is not closed.") from None
     settings = {}
     while words and _SETTING.fullmatch(words[0]):
         name, _, text = words.pop(0).partition("=")
         settings[name] = text
     if not (colon and words and re.fullmatch(r"[\w.-]+", id_)) or rest.startswith("//"):
-        raise Wrong("Write a name, a colon, and then its command or URL.")
+        raise InvalidValue("Write a name, a colon, and then its command or URL.")
     extras = next((server.extras for server in before if server.id == id_), {})
     if "://" in words[-1] and words[:-1] in ([], *([each] for each in _REMOTE_TYPES)):
-        return Server(
+        return McpServerSpec(
             id_,
             type=words[0] if words[1:] else "http",
             url=words[-1],
             headers=settings,
             extras=extras,
         )
-    return Server(id_, words[0], words[1:], settings, extras=extras)
+    return McpServerSpec(id_, words[0], words[1:], settings, extras=extras)

@@ -13,7 +13,7 @@ from textual.widgets import Static
 from textual.widgets.collapsible import CollapsibleTitle
 
 from buzz_core.errors import BuzzError
-from buzz_core.personas.project import Spec
+from buzz_core.personas.project.loader import SpecFile
 from buzz_core.text import one_line
 from buzz_tui.listening import Throttle
 from buzz_tui.memory import KEPT, Draft, Memory
@@ -36,7 +36,7 @@ class _Steps(VerticalScroll, can_focus=False, inherit_bindings=False):
     """With no keys of its own, so that the arrows go from field to field."""
 
 
-class Wizard(Overlay[Spec]):
+class Wizard(Overlay[SpecFile]):
     AUTO_FOCUS = None
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape", "back"),

@@ -8,9 +8,9 @@ from textual.binding import Binding, BindingType
 from textual.content import Content
 from textual.widgets import Static
 
-from buzz_core.client.workflow_desk import WorkflowDesk
+from buzz_core.client.api.workflows import WorkflowApi
 from buzz_core.errors import InvalidInput
-from buzz_core.protocol.workflows import Gate
+from buzz_core.protocol.workflows import WorkflowApproval
 from buzz_core.text import one_line
 from buzz_tui import clock
 from buzz_tui.screens.form import Form, field, text_input
@@ -27,7 +27,7 @@ class Decision(Form[None]):
         Binding("pageup", "page(False)", priority=True),
     ]
 
-    def __init__(self, room: RoomView, gate: Gate) -> None:
+    def __init__(self, room: RoomView, gate: WorkflowApproval) -> None:
         super().__init__(f"{one_line(gate.workflow_name, 40)} needs your approval", "Send", _KEYS)
         self._room, self._gate = room, gate
         self._request = ExactText([Part("", gate.message or " ")])
@@ -54,10 +54,13 @@ class Decision(Form[None]):
         answer = self._answer.value.strip().lower()
         if answer not in ("y", "yes", "n", "no"):
             raise InvalidInput("Type y to approve, or n to deny.")
-        approved, desk = answer.startswith("y"), WorkflowDesk(self._room.workspace.lookup.bridge)
+        approved, workflow_api = (
+            answer.startswith("y"),
+            WorkflowApi(self._room.workspace.queries.http),
+        )
         if approved and not self._request.is_seen:
             raise InvalidInput("Read all of the request first. pgdn shows the rest.")
-        await desk.decide(self._gate.token, self._note.value, approved=approved)
+        await workflow_api.decide(self._gate.token, self._note.value, approved=approved)
         self._room.tell("Approved. The run goes on." if approved else "Denied. The run is over.")
 
     @on(ExactText.Progressed)

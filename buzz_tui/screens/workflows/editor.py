@@ -8,14 +8,14 @@ from textual.binding import Binding, BindingType
 from textual.content import Content
 from textual.widgets import Static, TextArea
 
-from buzz_core.client.workflow_desk import WorkflowDesk
+from buzz_core.client.api.workflows import WorkflowApi
 from buzz_core.errors import BuzzError
 from buzz_core.protocol import workflows
 from buzz_core.protocol.workflows import Workflow
 from buzz_core.text import counted, printable
 from buzz_core.workflows import privacy, templates
-from buzz_core.workflows.definition import Definition, parse
-from buzz_core.workflows.fields import Fault
+from buzz_core.workflows.definition import WorkflowDefinition, parse
+from buzz_core.workflows.fields import DefinitionError
 from buzz_tui.listening import Throttle
 from buzz_tui.memory import KEPT, KeptDraft, Memory
 from buzz_tui.screens.overlay import Overlay
@@ -41,10 +41,15 @@ class WorkflowEditor(Overlay[dict[str, str]]):
     ]
 
     def __init__(
-        self, desk: WorkflowDesk, memory: Memory, channel: str, text: str, previous: Workflow | None
+        self,
+        workflow_api: WorkflowApi,
+        memory: Memory,
+        channel: str,
+        text: str,
+        previous: Workflow | None,
     ) -> None:
         super().__init__()
-        self._desk, self._channel, self._previous = desk, channel, previous
+        self._workflow_api, self._channel, self._previous = workflow_api, channel, previous
         self._start = printable(text)
         subject = previous.id if previous else self._start.partition("\n")[0]
         self._draft = KeptDraft(memory, f"workflow:{channel}:{subject}", self._start)
@@ -60,7 +65,7 @@ class WorkflowEditor(Overlay[dict[str, str]]):
 
     def on_mount(self) -> None:
         self._editor.read_only = bool(
-            self._previous and self._previous.author != self._desk.bridge.identity.key
+            self._previous and self._previous.author != self._workflow_api.http.identity.key
         )
         self._editor.show_line_numbers = True
         self._editor.focus()
@@ -96,14 +101,14 @@ class WorkflowEditor(Overlay[dict[str, str]]):
     def _check(self) -> None:
         try:
             found = parse(self._editor.text, self._channel)
-        except Fault as fault:
+        except DefinitionError as fault:
             self._say(str(fault), "$error")
         else:
             valid = f"Valid: {counted(len(found.steps), 'step')}, on {found.trigger.on}."
             advice = "" if self._editor.read_only else self._advice(found)
             self._say(f"{valid} {advice}".strip(), "$warning" if advice else "")
 
-    def _advice(self, definition: Definition) -> str:
+    def _advice(self, definition: WorkflowDefinition) -> str:
         if privacy.may_hold_tokens(self._editor.text, self._channel):
             return _USE_A_SECRET
         for step in definition.steps:
@@ -113,13 +118,15 @@ class WorkflowEditor(Overlay[dict[str, str]]):
 
     async def _save(self) -> None:
         try:
-            receipt = await self._desk.save(self._channel, self._editor.text, self._previous)
+            receipt = await self._workflow_api.save(
+                self._channel, self._editor.text, self._previous
+            )
             self._draft.finish()
             self.leave(workflows.result_in(receipt.message))
         except BuzzError as error:
             self._is_saving = False
             self._say(str(error), "$error")
-            if isinstance(error, Fault):
+            if isinstance(error, DefinitionError):
                 self._editor.move_cursor((error.line - 1, 0))
 
     def _say(self, words: str, style: str) -> None:

@@ -5,9 +5,9 @@ from itertools import zip_longest
 
 from textual.content import Content
 
-from buzz_core.client.workflow_desk import WorkflowDesk
+from buzz_core.client.api.workflows import WorkflowApi
 from buzz_core.errors import BuzzError
-from buzz_core.protocol.workflows import Run, Status, Verdict, Workflow
+from buzz_core.protocol.workflows import ApprovalDecision, RunStatus, Workflow, WorkflowRun
 from buzz_core.text import counted, one_line
 from buzz_core.workflows.definition import ANYONE
 from buzz_tui import clock
@@ -18,12 +18,12 @@ from buzz_tui.screens.workflows.decision import Decision
 _RUNS = 30
 _REFRESH_SECONDS = 1
 _LOOKS = {
-    Status.RUNNING: ("◐", "running", "$accent"),
-    Status.WAITING: ("!", "waits for approval", "$warning"),
-    Status.COMPLETED: ("✓", "completed", "$success"),
-    Status.SKIPPED: ("–", "skipped", "$quiet"),
-    Status.FAILED: ("✗", "failed", "$error"),
-    Status.CANCELLED: ("✗", "cancelled", "$warning"),
+    RunStatus.RUNNING: ("◐", "running", "$accent"),
+    RunStatus.WAITING: ("!", "waits for approval", "$warning"),
+    RunStatus.COMPLETED: ("✓", "completed", "$success"),
+    RunStatus.SKIPPED: ("–", "skipped", "$quiet"),
+    RunStatus.FAILED: ("✗", "failed", "$error"),
+    RunStatus.CANCELLED: ("✗", "cancelled", "$warning"),
 }
 
 
@@ -31,8 +31,8 @@ class RunHistory(Listing):
     def __init__(self, room: RoomView, workflow: Workflow, name: str) -> None:
         super().__init__([("↑↓", "move"), ("enter", "approve or deny")])
         self._room, self._workflow, self._title = room, workflow, name
-        self._desk = WorkflowDesk(room.workspace.lookup.bridge)
-        self._runs: list[Run] = []
+        self._workflow_api = WorkflowApi(room.workspace.queries.http)
+        self._runs: list[WorkflowRun] = []
         self._is_loading = False
 
     def on_mount(self) -> None:
@@ -47,7 +47,7 @@ class RunHistory(Listing):
 
     async def _load(self) -> None:
         try:
-            runs = await self._desk.runs(self._workflow.id, _RUNS)
+            runs = await self._workflow_api.runs(self._workflow.id, _RUNS)
         except BuzzError as error:
             self.say(str(error), is_problem=True)
         else:
@@ -60,21 +60,21 @@ class RunHistory(Listing):
             )
         self._is_loading = False
 
-    def _show(self, runs: list[Run]) -> None:
+    def _show(self, runs: list[WorkflowRun]) -> None:
         """A new run comes in at the top, and must not slip under a finger that is on enter."""
         chosen = None if self.list.highlighted is None else self._runs[self.list.highlighted].id
         self._runs = runs
         self.show(Row(self._drawn(x), partial(self._decide, x), closes=False) for x in runs)
         self.list.highlighted = next((n for n, x in enumerate(runs) if x.id == chosen), 0)
 
-    def _decide(self, run: Run) -> None:
+    def _decide(self, run: WorkflowRun) -> None:
         waiting = self._room.workspace.gates.waiting()
         if gate := next((each for each in waiting if each.run_id == run.id), None):
             self.app.push_screen(Decision(self._room, gate))
         else:
             self.notify("This run does not wait for you.")
 
-    def _drawn(self, run: Run) -> Content:
+    def _drawn(self, run: WorkflowRun) -> Content:
         who, when = self._room.workspace.people[run.set_off_by].name, int(run.created_at)
         lines = [Content.assemble((clock.moment_label(when), "bold"), (f"  by {who}", "$quiet"))]
         statuses = [each.status for each in run.execution_trace]
@@ -87,18 +87,20 @@ class RunHistory(Listing):
             lines.append(Content.assemble((f"  {mark} ", style), name, (f"  {words}", style)))
         return Content("\n").join(lines)
 
-    def _outcome(self, run: Run, index: int, status: Status | None) -> str:
+    def _outcome(self, run: WorkflowRun, index: int, status: RunStatus | None) -> str:
         """What there is to say of a step beyond its status."""
         people = self._room.workspace.people
         asked = next((each for each in run.approvals if each.step_index == index), None)
         if asked and asked.approver_pubkey:
-            verb = "approved" if asked.status is Verdict.GRANTED else "denied"
+            verb = "approved" if asked.status is ApprovalDecision.GRANTED else "denied"
             note = f": {one_line(asked.note)}" if asked.note else ""
             return f"{verb} by {people[asked.approver_pubkey].name}{note}"
-        if asked and status is Status.WAITING and asked.approver_spec != ANYONE:
+        if asked and status is RunStatus.WAITING and asked.approver_spec != ANYONE:
             return f"waits for approval by {people[asked.approver_spec].name}"
         if run.error_message and status is run.status:
             return f"{_LOOKS[status][1]}: {one_line(run.error_message, 500)}"
-        if status is Status.COMPLETED and (code := run.execution_trace[index].output.get("status")):
+        if status is RunStatus.COMPLETED and (
+            code := run.execution_trace[index].output.get("status")
+        ):
             return f"answered {one_line(str(code))}"
         return ""

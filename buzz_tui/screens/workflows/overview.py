@@ -8,14 +8,14 @@ from typing import ClassVar
 from textual.binding import Binding, BindingType
 from textual.content import Content
 
-from buzz_core.client.conversation import Conversation
-from buzz_core.client.workflow_desk import WorkflowDesk
+from buzz_core.client.api.workflows import WorkflowApi
+from buzz_core.client.state.conversation import Conversation
 from buzz_core.errors import BuzzError
 from buzz_core.protocol import workflows
 from buzz_core.protocol.workflows import Workflow
 from buzz_core.text import counted, one_line
 from buzz_core.workflows.definition import parse, secrets_used_by
-from buzz_core.workflows.fields import Fault
+from buzz_core.workflows.fields import DefinitionError
 from buzz_tui.screens.form import Confirm
 from buzz_tui.screens.listing import Listing, Row
 from buzz_tui.screens.room.view import RoomView
@@ -62,7 +62,7 @@ class WorkflowList(Listing):
     def __init__(self, room: RoomView, conversation: Conversation) -> None:
         super().__init__([_NEW])
         self._room, self._conversation = room, conversation
-        self._desk = WorkflowDesk(room.workspace.lookup.bridge)
+        self._workflow_api = WorkflowApi(room.workspace.queries.http)
         self._workflows: list[Workflow] = []
         self._just_saved: str | None = None
 
@@ -84,7 +84,7 @@ class WorkflowList(Listing):
         if chosen and chosen.author != self._room.workspace.me:
             self.notify("Only its author can run a workflow by hand.")
         elif chosen:
-            form = StartRun(self._desk, chosen, _described(chosen)[0])
+            form = StartRun(self._workflow_api, chosen, _described(chosen)[0])
             self.app.push_screen(form, lambda done: self._show_runs(chosen) if done else None)
 
     def action_secrets(self) -> None:
@@ -92,13 +92,13 @@ class WorkflowList(Listing):
         if chosen and chosen.author != self._room.workspace.me:
             self.notify("Only its author can manage a workflow's secrets.")
         elif chosen:
-            self.app.push_screen(SecretList(self._desk, chosen, _described(chosen)[0]))
+            self.app.push_screen(SecretList(self._workflow_api, chosen, _described(chosen)[0]))
 
     def action_delete(self) -> None:
         if chosen := self._chosen:
 
             async def delete() -> None:
-                await self._desk.delete(chosen)
+                await self._workflow_api.delete(chosen)
 
             question = f"Delete {_described(chosen)[0]}?"
             words = "Its runs are cancelled, and its secrets are deleted."
@@ -110,7 +110,7 @@ class WorkflowList(Listing):
 
     def _edit(self, text: str, previous: Workflow | None = None) -> None:
         memory = self._room.context.memory
-        editor = WorkflowEditor(self._desk, memory, self._conversation.id, text, previous)
+        editor = WorkflowEditor(self._workflow_api, memory, self._conversation.id, text, previous)
         self.app.push_screen(editor, self._saved)
 
     def _saved(self, result: dict[str, str] | None) -> None:
@@ -130,7 +130,7 @@ class WorkflowList(Listing):
 
     async def _load(self) -> None:
         try:
-            found = await self._desk.in_channel(self._conversation.id)
+            found = await self._workflow_api.in_channel(self._conversation.id)
         except BuzzError as error:
             self.say(str(error), is_problem=True)
             return
@@ -151,7 +151,9 @@ class WorkflowList(Listing):
     async def _missing_secrets(self, workflow: Workflow) -> list[str]:
         if used := secrets_used_by(workflow.text, workflow.channel):
             with suppress(BuzzError):
-                usable = {each.name for each in await self._desk.secrets(workflow) if each.usable}
+                usable = {
+                    each.name for each in await self._workflow_api.secrets(workflow) if each.usable
+                }
                 return [name for name in used if name not in usable]
         return []
 
@@ -165,7 +167,7 @@ class WorkflowList(Listing):
 def _described(workflow: Workflow) -> tuple[str, str]:
     try:
         found = parse(workflow.text, workflow.channel)
-    except Fault as fault:  # Another relay may take what we would not.
+    except DefinitionError as fault:  # Another relay may take what we would not.
         return workflow.id, str(fault)
     state = "" if found.enabled else "Disabled · "
     steps = counted(len(found.steps), "step")

@@ -8,7 +8,7 @@ from textual.binding import Binding, BindingType
 from textual.content import Content
 from textual.widgets import Static
 
-from buzz_core.client.workflow_desk import WorkflowDesk
+from buzz_core.client.api.workflows import WorkflowApi
 from buzz_core.errors import BuzzError
 from buzz_core.protocol import workflow_secrets
 from buzz_core.protocol.workflows import Workflow
@@ -26,10 +26,10 @@ _SOME = "Only this workflow's calls can use them. A value is never shown."
 class SetSecret(Form[None]):
     ENTER_VISITS_EVERY_FIELD = True
 
-    def __init__(self, desk: WorkflowDesk, workflow: Workflow, name: str = "") -> None:
+    def __init__(self, workflow_api: WorkflowApi, workflow: Workflow, name: str = "") -> None:
         title = f"Set {one_line(name, 40)}" if name else "New secret"
         super().__init__(title, "Save", f"enter {'save' if name else 'next'}  esc cancel")
-        self._desk, self._workflow, self._is_new = desk, workflow, not name
+        self._workflow_api, self._workflow, self._is_new = workflow_api, workflow, not name
         self._name_input = text_input("API_TOKEN", name)
         self._value_input = text_input("Paste it here")
         self._value_input.password = True
@@ -43,15 +43,15 @@ class SetSecret(Form[None]):
     async def submit(self) -> None:
         with checking(self._name_input if self._is_new else self._value_input):
             name = workflow_secrets.checked_name(self._name_input.value.strip())
-        await self._desk.set_secret(self._workflow, name, self._value_input.value)
+        await self._workflow_api.set_secret(self._workflow, name, self._value_input.value)
 
 
 class SecretList(Listing):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("n", "set"), Binding("d", "delete")]
 
-    def __init__(self, desk: WorkflowDesk, workflow: Workflow, name: str) -> None:
+    def __init__(self, workflow_api: WorkflowApi, workflow: Workflow, name: str) -> None:
         super().__init__([])
-        self._desk, self._workflow, self._title = desk, workflow, name
+        self._workflow_api, self._workflow, self._title = workflow_api, workflow, name
         self._names: list[str] = []
         self._usable: dict[str, bool] = {}
 
@@ -62,13 +62,13 @@ class SecretList(Listing):
         self.run_worker(self._load(), exclusive=True)
 
     def action_set(self, name: str = "") -> None:
-        self.app.push_screen(SetSecret(self._desk, self._workflow, name))
+        self.app.push_screen(SetSecret(self._workflow_api, self._workflow, name))
 
     def action_delete(self) -> None:
         name = "" if self.list.highlighted is None else self._names[self.list.highlighted]
 
         async def delete() -> None:
-            await self._desk.delete_secret(self._workflow, name)
+            await self._workflow_api.delete_secret(self._workflow, name)
 
         if name in self._usable:
             words = "A call that uses it fails until you set it again."
@@ -76,7 +76,9 @@ class SecretList(Listing):
 
     async def _load(self) -> None:
         try:
-            self._usable = {x.name: x.usable for x in await self._desk.secrets(self._workflow)}
+            self._usable = {
+                x.name: x.usable for x in await self._workflow_api.secrets(self._workflow)
+            }
         except BuzzError as error:
             self.say(str(error), is_problem=True)
             return

@@ -6,7 +6,7 @@ from textual.app import ComposeResult
 from textual.content import Content
 from textual.widgets import Static
 
-from buzz_core.client.workflow_desk import WorkflowDesk
+from buzz_core.client.api.workflows import WorkflowApi
 from buzz_core.protocol.workflows import Workflow
 from buzz_core.text import one_line
 from buzz_core.workflows.templates import inputs_read_by
@@ -19,8 +19,8 @@ class StartRun(Form[bool]):
     AUTO_FOCUS = "Input, Button"
     ENTER_VISITS_EVERY_FIELD = True
 
-    def __init__(self, desk: WorkflowDesk, workflow: Workflow, name: str) -> None:
-        self._desk, self._workflow = desk, workflow
+    def __init__(self, workflow_api: WorkflowApi, workflow: Workflow, name: str) -> None:
+        self._workflow_api, self._workflow = workflow_api, workflow
         self._inputs = {
             each: text_input(f"Stands for trigger.{one_line(each, 40)}")
             for each in inputs_read_by(workflow.text)[:_MOST_INPUTS]
@@ -35,5 +35,5 @@ class StartRun(Form[bool]):
 
     async def submit(self) -> bool:
         given = {name: widget.value for name, widget in self._inputs.items()}
-        await self._desk.trigger(self._workflow.id, json.dumps(given, ensure_ascii=False))
+        await self._workflow_api.trigger(self._workflow.id, json.dumps(given, ensure_ascii=False))
         return True

@@ -7,9 +7,9 @@ from rich.text import Text
 from textual.cache import LRUCache
 from textual.strip import Strip
 
-from buzz_core.client.conversation import Conversation
-from buzz_core.client.entries import Entries, Entry, Post
-from buzz_core.client.progress import progress_of
+from buzz_core.client.state.conversation import Conversation
+from buzz_core.client.state.entries import Entry, EntryList, Post
+from buzz_core.client.state.progress import progress_of
 from buzz_core.client.workspace import Workspace
 from buzz_tui import clock
 from buzz_tui.theme import palette
@@ -33,7 +33,7 @@ class Block:
 @dataclass(frozen=True)
 class Shown:
     conversation: Conversation
-    entries: Entries
+    entries: EntryList
     intro: str = ""
     """Markdown that stands above the first entry."""
 

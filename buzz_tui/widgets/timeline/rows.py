@@ -8,16 +8,16 @@ from dataclasses import dataclass, replace
 from rich.style import Style
 from rich.text import Text
 
-from buzz_core.client.conversation import Conversation
-from buzz_core.client.entries import Entry, Post
-from buzz_core.client.outbox import Letter
-from buzz_core.client.progress import Progress
+from buzz_core.client.state.conversation import Conversation
+from buzz_core.client.state.entries import Entry, Post
+from buzz_core.client.state.progress import AgentProgress
+from buzz_core.client.storage.outbox import OutboxEntry
 from buzz_core.client.workspace import Workspace
 from buzz_core.protocol.agents import OwnerCommand
 from buzz_core.protocol.media import PICTURES
 from buzz_core.protocol.messages import Message
 from buzz_core.protocol.names import badge, displayable
-from buzz_core.protocol.system import Happening, Report
+from buzz_core.protocol.system import SystemEventType, SystemReport
 from buzz_core.text import counted, one_line, size_label
 from buzz_tui import clock
 from buzz_tui.settings import key_of
@@ -38,27 +38,27 @@ _LEAST_NAME_CELLS = 10
 _NO_BADGE = str.maketrans("⟦⟧", "[]")
 _LINK_LABEL = re.compile(r"!?\[(?:\\.|[^][\\\n])*\Z")
 _PHRASES = {
-    Happening.CHANNEL_CREATED: "{actor} created this channel",
-    Happening.CHANNEL_DELETED: "{actor} deleted this channel",
-    Happening.CHANNEL_ARCHIVED: "{actor} archived this channel",
-    Happening.CHANNEL_UNARCHIVED: "{actor} unarchived this channel",
-    Happening.CHANNEL_AUTO_ARCHIVED: "This channel was idle, so it was archived",
-    Happening.DM_CREATED: "{actor} started this conversation",
-    Happening.TTL_CHANGED: "{actor} changed how long this channel may be idle",
-    Happening.MEMBER_JOINED: "{actor} added {target}",
-    Happening.MEMBER_REMOVED: "{actor} removed {target}",
-    Happening.MEMBER_LEFT: "{actor} left",
-    Happening.TOPIC_CHANGED: "{actor} set the topic: {detail}",
-    Happening.PURPOSE_CHANGED: "{actor} set the purpose: {detail}",
-    Happening.VISIBILITY_CHANGED: "{actor} made this channel {detail}",
-    Happening.MESSAGE_DELETED: "{actor} deleted a message",
-    Happening.REPO_PUSHED: "{actor} pushed to {repo}: {detail}",
-    Happening.REPO_FORCE_PUSHED: "{actor} force-pushed to {repo}: {detail}",
-    Happening.REPO_REFS_DELETED: "{actor} deleted from {repo}: {detail}",
-    Happening.REPO_REFS_RESTORED: "{actor} restored in {repo}: {detail}",
-    Happening.APPROVAL_ASKED: "Workflow {workflow} asked {asked} for approval",
-    Happening.APPROVAL_GRANTED: "{actor} approved workflow {workflow}",
-    Happening.APPROVAL_DENIED: "{actor} denied workflow {workflow}",
+    SystemEventType.CHANNEL_CREATED: "{actor} created this channel",
+    SystemEventType.CHANNEL_DELETED: "{actor} deleted this channel",
+    SystemEventType.CHANNEL_ARCHIVED: "{actor} archived this channel",
+    SystemEventType.CHANNEL_UNARCHIVED: "{actor} unarchived this channel",
+    SystemEventType.CHANNEL_AUTO_ARCHIVED: "This channel was idle, so it was archived",
+    SystemEventType.DM_CREATED: "{actor} started this conversation",
+    SystemEventType.TTL_CHANGED: "{actor} changed how long this channel may be idle",
+    SystemEventType.MEMBER_JOINED: "{actor} added {target}",
+    SystemEventType.MEMBER_REMOVED: "{actor} removed {target}",
+    SystemEventType.MEMBER_LEFT: "{actor} left",
+    SystemEventType.TOPIC_CHANGED: "{actor} set the topic: {detail}",
+    SystemEventType.PURPOSE_CHANGED: "{actor} set the purpose: {detail}",
+    SystemEventType.VISIBILITY_CHANGED: "{actor} made this channel {detail}",
+    SystemEventType.MESSAGE_DELETED: "{actor} deleted a message",
+    SystemEventType.REPO_PUSHED: "{actor} pushed to {repo}: {detail}",
+    SystemEventType.REPO_FORCE_PUSHED: "{actor} force-pushed to {repo}: {detail}",
+    SystemEventType.REPO_REFS_DELETED: "{actor} deleted from {repo}: {detail}",
+    SystemEventType.REPO_REFS_RESTORED: "{actor} restored in {repo}: {detail}",
+    SystemEventType.APPROVAL_ASKED: "Workflow {workflow} asked {asked} for approval",
+    SystemEventType.APPROVAL_GRANTED: "{actor} approved workflow {workflow}",
+    SystemEventType.APPROVAL_DENIED: "{actor} denied workflow {workflow}",
 }
 
 
@@ -129,14 +129,14 @@ class Rows:
     width: int
     in_thread: bool
 
-    def of(self, entry: Entry, progress: Sequence[Progress], *, continued: bool) -> list[Text]:
+    def of(self, entry: Entry, progress: Sequence[AgentProgress], *, continued: bool) -> list[Text]:
         if not isinstance(entry, Post):
             return self._own_line(Text(f"· {self._phrase(entry.report)}", palette().quiet))
         inner = replace(self, width=self.width - len(INDENT))
         lines = [] if continued else [self._heading(entry)]
         lines += _typed([*inner._body(entry.message), *inner._files(entry.message)])
-        if entry.letter:
-            lines = self._unsent(entry.letter, lines, entry.is_late)
+        if entry.outbox_entry:
+            lines = self._unsent(entry.outbox_entry, lines, entry.is_late)
         # An agent's marks are told in words below.
         marks = Counter(emoji for key, emoji in entry.marks if self.workspace.people[key].owner)
         if reactions := Counter(dict(entry.reactions)) - marks:
@@ -157,10 +157,10 @@ class Rows:
         first, *rest = wrapped(line, self.width - len(INDENT))
         return [first, *(Text.assemble(INDENT, row) for row in rest)]
 
-    def _unsent(self, letter: Letter, lines: list[Text], is_late: bool) -> list[Text]:
-        if letter.refusal:
+    def _unsent(self, outbox_entry: OutboxEntry, lines: list[Text], is_late: bool) -> list[Text]:
+        if outbox_entry.refusal:
             keys = f"{key_of('edit')} edits, {key_of('delete')} discards"
-            why = f"Not sent. {letter.refusal} Select it: {keys}."
+            why = f"Not sent. {outbox_entry.refusal} Select it: {keys}."
             return lines + wrapped(Text(why, palette().bad), self.width)
         if is_late or self.workspace.offline_reason:
             return [*lines, Text("pending", palette().warning + Style(italic=True))]
@@ -245,9 +245,12 @@ class Rows:
         summary.truncate(self.width, overflow="ellipsis")
         return summary
 
-    def _phrase(self, report: Report) -> str:
+    def _phrase(self, report: SystemReport) -> str:
         people, actor = self.workspace.people, report.actor or "0" * 64
-        joined = report.type is Happening.MEMBER_JOINED and report.target in (None, report.actor)
+        joined = report.type is SystemEventType.MEMBER_JOINED and report.target in (
+            None,
+            report.actor,
+        )
         return ("{actor} joined" if joined else _PHRASES[report.type]).format(
             actor=people[actor].name,
             target=people[report.target or actor].name,

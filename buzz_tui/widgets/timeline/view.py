@@ -9,7 +9,7 @@ from textual.binding import BindingType
 from textual.message import Message
 from textual.strip import Strip
 
-from buzz_core.client.entries import Post
+from buzz_core.client.state.entries import Post
 from buzz_core.client.workspace import Workspace
 from buzz_tui import actions, settings
 from buzz_tui.theme import palette
@@ -21,7 +21,7 @@ from buzz_tui.widgets.timeline.drag import Drag
 from buzz_tui.widgets.timeline.viewport import Anchor, Viewport
 
 if TYPE_CHECKING:
-    from buzz_core.protocol.repos import Link
+    from buzz_core.protocol.repos import RepoLink
 
 _LINES_OF_CONTEXT = 2
 _WHEEL_LINES = 3
@@ -43,7 +43,7 @@ class Timeline(Lines, can_focus=True):
 
     @dataclass
     class LinkClicked(Message):
-        link: "Link"
+        link: "RepoLink"
 
     class Moved(Message):
         """The view or the selection changed."""

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from buzz_core.client.entries import Entries, Entry
+from buzz_core.client.state.entries import Entry, EntryList
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Anchor:
 
 @dataclass(frozen=True)
 class Viewport:
-    entries: Entries
+    entries: EntryList
     height_of: Callable[[int], int]
     height: int
 

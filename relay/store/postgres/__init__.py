@@ -8,9 +8,9 @@ from buzz_core.errors import StorageError
 from relay.store.postgres.connections import Pool, address_of, sending
 from relay.store.postgres.feed import PostgresFeed
 from relay.store.postgres.lock import begin_writing
-from relay.store.postgres.patience import Connection
 from relay.store.postgres.reading import PostgresSnapshot
 from relay.store.postgres.schema import MIGRATIONS
+from relay.store.postgres.timeouts import TimedConnection
 from relay.store.postgres.writing import PostgresTransaction
 
 _OLDEST_SERVER = 14
@@ -69,7 +69,7 @@ class PostgresStore:
         self._pool.close()
 
 
-def _check_server(database: Connection) -> None:
+def _check_server(database: TimedConnection) -> None:
     if database.info.server_version < _OLDEST_SERVER * 10_000:
         raise StorageError(f"The relay needs PostgreSQL {_OLDEST_SERVER} or later. Upgrade it.")
     if database.info.parameter_status("server_encoding") != "UTF8":

@@ -10,7 +10,7 @@ from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from buzz_core.errors import InvalidInput
 from buzz_core.text import one_line
 from relay.store import StoreFailure
-from relay.store.postgres.patience import Connection, Silence
+from relay.store.postgres.timeouts import ServerTimeout, TimedConnection
 
 # A server that has vanished is noticed within about ten seconds.
 _DEFAULTS = {
@@ -48,11 +48,11 @@ def address_of(url: str) -> str:
 class Pool:
     def __init__(self, address: str) -> None:
         self._address = address
-        self._idle: list[Connection] = []
+        self._idle: list[TimedConnection] = []
         self._rests_until = 0.0
 
     @contextmanager
-    def begun(self, begin: Callable[[Connection], object]) -> Iterator[Connection]:
+    def begun(self, begin: Callable[[TimedConnection], object]) -> Iterator[TimedConnection]:
         """Yield a connection after `begin`. Its transaction is committed if the block ends well."""
         if time.monotonic() < self._rests_until:
             raise StoreFailure("it does not answer")
@@ -67,7 +67,7 @@ class Pool:
                     database.rollback()
                 self._idle += [] if database.closed else [database]
         except psycopg.Error as error:
-            if isinstance(error, Silence | psycopg.errors.ConnectionTimeout):
+            if isinstance(error, ServerTimeout | psycopg.errors.ConnectionTimeout):
                 # Or all who have queued up behind would wait as long, one after another.
                 self._rests_until = time.monotonic() + _REST_SECONDS
                 self.close()
@@ -78,26 +78,26 @@ class Pool:
             while True:
                 self._idle.pop().close()
 
-    def _take(self, begin: Callable[[Connection], object]) -> Connection:
+    def _take(self, begin: Callable[[TimedConnection], object]) -> TimedConnection:
         """One that has been idle may have died with the server."""
         while True:
             try:
                 database, is_new = self._idle.pop(), False
             except IndexError:
-                database, is_new = Connection.connect(self._address, autocommit=True), True
+                database, is_new = TimedConnection.connect(self._address, autocommit=True), True
             try:
                 if is_new:
                     database.execute(SESSION, prepare=False)
                 begin(database)
                 return database
             except psycopg.Error as error:
-                has_died = database.closed and not isinstance(error, Silence)
+                has_died = database.closed and not isinstance(error, ServerTimeout)
                 database.close()
                 if is_new or not has_died:
                     raise
 
 
-def sending(statements: str) -> Callable[[Connection], object]:
+def sending(statements: str) -> Callable[[TimedConnection], object]:
     return lambda database: database.execute(statements, prepare=False)
 
 

@@ -15,8 +15,8 @@ import psycopg
 from relay import limits
 from relay.store import Transaction
 from relay.store.postgres.connections import SESSION, Pool, reason_for, sending
-from relay.store.postgres.patience import AsyncConnection
 from relay.store.postgres.schema import LEADER_LOCK
+from relay.store.postgres.timeouts import AsyncTimedConnection
 from relay.store.postgres.writing import PostgresTransaction
 
 log = logging.getLogger(__name__)
@@ -116,10 +116,10 @@ class PostgresFeed:
             finally:
                 await database.close()
 
-    async def _connections(self) -> AsyncIterator[AsyncConnection]:
+    async def _connections(self) -> AsyncIterator[AsyncTimedConnection]:
         while True:
             try:
-                database = await AsyncConnection.connect(self._address, autocommit=True)
+                database = await AsyncTimedConnection.connect(self._address, autocommit=True)
                 await database.execute(SESSION)
             except psycopg.Error:
                 pass

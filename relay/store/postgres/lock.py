@@ -5,8 +5,8 @@ import logging
 import psycopg
 
 from relay import limits
-from relay.store.postgres.patience import Connection
 from relay.store.postgres.schema import WRITER_LOCK
+from relay.store.postgres.timeouts import TimedConnection
 
 log = logging.getLogger(__name__)
 
@@ -19,7 +19,7 @@ _CUT_OFF = f"""
 """
 
 
-def begin_writing(database: Connection) -> None:
+def begin_writing(database: TimedConnection) -> None:
     # Each statement after the lock must see what its last holder committed.
     begin = f"""
         BEGIN ISOLATION LEVEL READ COMMITTED;

@@ -9,11 +9,11 @@ from buzz_core.nostr import Event, Filter
 from buzz_core.nostr.keys import is_hex_id
 from buzz_core.protocol import search, tags
 from relay import limits
-from relay.audit import Link
-from relay.state import Filed
-from relay.store import Kept, Query, Record, Reply, Row, Scope, StoreFailure
-from relay.store.postgres.patience import Connection
+from relay.audit import AuditLink
+from relay.state import StoredEvent
+from relay.store import EventCopy, Record, ReplyRow, Row, Scope, ScopedQuery, StoreFailure
 from relay.store.postgres.schema import lexemes, tag_key
+from relay.store.postgres.timeouts import TimedConnection
 from relay.store.records import FILE, FILED_COLUMNS, READER, RecordReader, filed_from
 
 Clause = tuple[Any, ...]
@@ -23,15 +23,15 @@ _PAGE = 200
 
 
 class PostgresSnapshot(RecordReader):
-    def __init__(self, database: Connection, seconds: float = math.inf) -> None:
+    def __init__(self, database: TimedConnection, seconds: float = math.inf) -> None:
         super().__init__()
         self._database = database
         self._deadline = time.monotonic() + seconds
 
-    def query(self, query: Query, limit: int) -> list[bytes]:
+    def query(self, query: ScopedQuery, limit: int) -> list[bytes]:
         return self._page(_clauses(query), "created_at DESC, id", limit)
 
-    def search(self, query: Query, offset: int, limit: int) -> list[bytes]:
+    def search(self, query: ScopedQuery, offset: int, limit: int) -> list[bytes]:
         tests, parameters = _joined([*_clauses(query), *_text_clauses(query.wanted)])
         candidates = self._planned(
             f"SELECT seq, left(words, {search.RANKED_CHARACTERS}) FROM events WHERE {tests} "
@@ -42,7 +42,7 @@ class PostgresSnapshot(RecordReader):
         ranked = "SELECT json, rank FROM unnest(%s::bigint[]) WITH ORDINALITY chosen (seq, rank)"
         return self._until_full(f"{ranked} JOIN events USING (seq)", "rank", [chosen])
 
-    def count(self, query: Query) -> int:
+    def count(self, query: ScopedQuery) -> int:
         text = [] if query.wanted.search is None else _text_clauses(query.wanted)
         tests, parameters = _joined([*_clauses(query), *text])
         return int(self._planned(f"SELECT count(*) FROM events WHERE {tests}", parameters)[0][0])
@@ -54,23 +54,25 @@ class PostgresSnapshot(RecordReader):
             return []
         position = ("(created_at, id) > (%s, %s)", after[0], bytes.fromhex(after[1]))
         clauses = [("root = %s AND depth <= %s", root, depth), position]
-        return self._page([*clauses, *_clauses(Query(Filter(), scope))], "created_at, id", limit)
+        return self._page(
+            [*clauses, *_clauses(ScopedQuery(Filter(), scope))], "created_at, id", limit
+        )
 
-    def outline(self, roots: Collection[str]) -> list[Reply]:
+    def outline(self, roots: Collection[str]) -> list[ReplyRow]:
         rows = self._planned(
             "SELECT id, parent, author, created_at, hidden FROM events WHERE root = ANY(%s) "
             "ORDER BY created_at, seq",
             [list(roots)],
         )
-        return [Reply(id_.hex(), parent, key.hex(), *rest) for id_, parent, key, *rest in rows]
+        return [ReplyRow(id_.hex(), parent, key.hex(), *rest) for id_, parent, key, *rest in rows]
 
     def has(self, event_id: str) -> bool:
         return bool(self._run("SELECT 1 FROM events WHERE id = %s", [bytes.fromhex(event_id)]))
 
-    def event(self, event_id: str) -> Filed | None:
+    def event(self, event_id: str) -> StoredEvent | None:
         return self._find("id = %s", bytes.fromhex(event_id)) if is_hex_id(event_id) else None
 
-    def occupant(self, kind: int, author: str, slot: str) -> Filed | None:
+    def occupant(self, kind: int, author: str, slot: str) -> StoredEvent | None:
         if not is_hex_id(author) or "\0" in slot:
             return None
         parameters = (bytes.fromhex(author), int(kind), slot)
@@ -78,20 +80,20 @@ class PostgresSnapshot(RecordReader):
 
     def newest(self, channel: str, kind: int) -> Event | None:
         condition = "channel = %s AND kind = %s ORDER BY created_at DESC, id"
-        filed = self._find(condition, channel, int(kind))
-        return filed.event if filed else None
+        stored_event = self._find(condition, channel, int(kind))
+        return stored_event.event if stored_event else None
 
     def referring_to(self, event_id: str, kind: int) -> list[Event]:
         return [x.event for x in self._tagged(tags.TARGET, event_id, ("kind = %s", int(kind)))]
 
-    def linking_to(self, sha256: str) -> Iterator[Filed]:
+    def linking_to(self, sha256: str) -> Iterator[StoredEvent]:
         return iter(self._tagged(FILE, sha256))
 
     def stored_in(self, place: str, limit: int) -> list[Event]:
         rows = self._planned("SELECT json FROM events WHERE channel = %s LIMIT %s", (place, limit))
         return [Event.from_json(event) for (event,) in rows]
 
-    def of_kinds(self, kinds: Collection[int], *, hidden: bool) -> list[Filed]:
+    def of_kinds(self, kinds: Collection[int], *, hidden: bool) -> list[StoredEvent]:
         statement = f"SELECT {FILED_COLUMNS} FROM events e WHERE hidden = %s AND kind = ANY(%s)"
         return [filed_from(*row) for row in self._planned(statement, (hidden, [*map(int, kinds)]))]
 
@@ -106,12 +108,12 @@ class PostgresSnapshot(RecordReader):
     def rows(self) -> Iterator[Row]:
         return map(Row._make, self._in_order("events e", "id, json, channel, readers, hidden"))
 
-    def kept(self) -> Iterator[Kept]:
+    def kept(self) -> Iterator[EventCopy]:
         rows = self._in_order("events e", f"hidden, words, {FILED_COLUMNS}")
-        return (Kept(filed_from(*rest), hidden, words) for hidden, words, *rest in rows)
+        return (EventCopy(filed_from(*rest), hidden, words) for hidden, words, *rest in rows)
 
-    def links(self) -> Iterator[Link]:
-        return map(Link._make, self._in_order("audit", "*"))
+    def links(self) -> Iterator[AuditLink]:
+        return map(AuditLink._make, self._in_order("audit", "*"))
 
     def _value(self, sort: str, key: str) -> bytes | None:
         statement = "SELECT value FROM records WHERE sort = %s AND key = %s"
@@ -132,12 +134,12 @@ class PostgresSnapshot(RecordReader):
         )
         return [event for (event,) in rows]
 
-    def _tagged(self, name: str, value: str, *more: Clause) -> list[Filed]:
+    def _tagged(self, name: str, value: str, *more: Clause) -> list[StoredEvent]:
         tests, parameters = _joined([("NOT hidden",), _has_tag(name, [value]), *more])
         statement = f"SELECT {FILED_COLUMNS} FROM events e WHERE {tests} ORDER BY created_at, seq"
         return [filed_from(*row) for row in self._planned(statement, parameters)]
 
-    def _find(self, condition: str, *parameters: object) -> Filed | None:
+    def _find(self, condition: str, *parameters: object) -> StoredEvent | None:
         statement = f"SELECT {FILED_COLUMNS} FROM events e WHERE NOT hidden AND {condition} LIMIT 1"
         return next((filed_from(*row) for row in self._run(statement, parameters)), None)
 
@@ -169,7 +171,7 @@ def _joined(clauses: Sequence[Clause]) -> tuple[str, list[Any]]:
     return " AND ".join(c[0] for c in clauses), [value for c in clauses for value in c[1:]]
 
 
-def _clauses(query: Query) -> list[Clause]:
+def _clauses(query: ScopedQuery) -> list[Clause]:
     wanted = query.wanted
     readers = [tag_key(READER, each) for each in (query.scope.reader, *query.scope.groups)]
     clauses = [

@@ -5,12 +5,12 @@ from typing import Any
 
 from buzz_core.nostr import Event
 from buzz_core.protocol import search
-from relay.audit import Link
-from relay.state import Filed
+from relay.audit import AuditLink
+from relay.state import StoredEvent
 from relay.store import FEED_CLEANUP_SECONDS, Record
-from relay.store.postgres.patience import Connection
 from relay.store.postgres.reading import PostgresSnapshot
 from relay.store.postgres.schema import lexemes, tag_key
+from relay.store.postgres.timeouts import TimedConnection
 from relay.store.records import MAX_BUFFERED, READER, RecordWriter, indexed_tags, row_of
 
 _START = """
@@ -24,26 +24,32 @@ _WORTH_STATISTICS = 1024
 class PostgresTransaction(PostgresSnapshot, RecordWriter):
     """It holds the one lock for writers. Rows wait in buffers, and go in together."""
 
-    def __init__(self, database: Connection, expected: Collection[str]) -> None:
+    def __init__(self, database: TimedConnection, expected: Collection[str]) -> None:
         super().__init__(database)
         self._events: dict[str, list[object]] = {}
         self._links = []
         ids = [bytes.fromhex(id_) for id_ in expected]
         ((self._last_seq, stored, *last),) = self._planned(_START, [ids])
         self._doubled_at = max(2 ** self._last_seq.bit_length(), _WORTH_STATISTICS)
-        self._last_link = Link._make(last) if last[0] else None
+        self._last_link = AuditLink._make(last) if last[0] else None
         self._absent = set(expected) - {id_.hex() for id_ in stored}
 
     def has(self, event_id: str) -> bool:
         return event_id not in self._absent and super().has(event_id)
 
-    def insert(self, filed: Filed, files: Collection[str]) -> None:
+    def insert(self, stored_event: StoredEvent, files: Collection[str]) -> None:
         if len(self._events) >= MAX_BUFFERED:
             self._flush_events()
         self._last_seq += 1
-        self._absent.discard(filed.event.id)
-        keys = [tag_key(*tag) for tag in indexed_tags(filed, files)]
-        self._events[filed.event.id] = [self._last_seq, *row_of(filed), keys or None, None, None]
+        self._absent.discard(stored_event.event.id)
+        keys = [tag_key(*tag) for tag in indexed_tags(stored_event, files)]
+        self._events[stored_event.event.id] = [
+            self._last_seq,
+            *row_of(stored_event),
+            keys or None,
+            None,
+            None,
+        ]
 
     def hide(self, event_id: str) -> None:
         changes = "hidden = true, slot = NULL, words = NULL, lexemes = NULL"
@@ -53,11 +59,11 @@ class PostgresTransaction(PostgresSnapshot, RecordWriter):
         statement = "UPDATE events SET json = %s, tags = NULL WHERE id = %s"
         self._run(statement, (tombstone.to_json(), bytes.fromhex(event.id)))
 
-    def restrict(self, filed: Filed) -> None:
-        readers = filed.readers or ()
+    def restrict(self, stored_event: StoredEvent) -> None:
+        readers = stored_event.readers or ()
         keys = [tag_key(READER, each) for each in readers]
         statement = "UPDATE events SET readers = %s, tags = tags || %s::bytea[] WHERE id = %s"
-        self._run(statement, (" ".join(readers), keys, bytes.fromhex(filed.event.id)))
+        self._run(statement, (" ".join(readers), keys, bytes.fromhex(stored_event.event.id)))
 
     def discard(self, event: Event) -> None:
         self._run("DELETE FROM events WHERE id = %s", [bytes.fromhex(event.id)])
@@ -68,14 +74,14 @@ class PostgresTransaction(PostgresSnapshot, RecordWriter):
         self._run(statement, [FEED_CLEANUP_SECONDS])
         return False
 
-    def index_text(self, filed: Filed, text: str) -> None:
+    def index_text(self, stored_event: StoredEvent, text: str) -> None:
         words = search.words(text)
         columns = [" ".join(words), " ".join(lexemes(set(words)))]
-        if row := self._events.get(filed.event.id):
+        if row := self._events.get(stored_event.event.id):
             row[-2:] = columns
         else:
             statement = "UPDATE events SET words = %s, lexemes = %s::tsvector WHERE id = %s"
-            self._run(statement, [*columns, bytes.fromhex(filed.event.id)])
+            self._run(statement, [*columns, bytes.fromhex(stored_event.event.id)])
 
     def put_record(self, record: Record) -> None:
         self._run(

@@ -8,7 +8,7 @@ import msgspec
 from buzz_core.nostr import Filter
 from buzz_core.protocol.kinds import Kind
 from relay.state import GLOBAL
-from relay.store import Query, Scope
+from relay.store import Scope, ScopedQuery
 from relay.store.records import READER
 
 _AUTHORS_WORTH_AN_INDEX = 20
@@ -17,7 +17,7 @@ Clause = tuple[Any, ...]
 """A condition, followed by its parameters."""
 
 
-def where(query: Query, *more: Clause) -> tuple[str, list[Any]]:
+def where(query: ScopedQuery, *more: Clause) -> tuple[str, list[Any]]:
     """Return the conditions on `events e`, and their parameters."""
     clauses = [*more, *_filter_clauses(query.wanted), *_scope_clauses(query.scope)]
     if query.top_level:
@@ -25,7 +25,7 @@ def where(query: Query, *more: Clause) -> tuple[str, list[Any]]:
     return " AND ".join(c[0] for c in clauses), [value for c in clauses for value in c[1:]]
 
 
-def entry_point(query: Query) -> tuple[str, str, list[Clause]]:
+def entry_point(query: ScopedQuery) -> tuple[str, str, list[Clause]]:
     """Return where to start reading, the order that is cheap from there, and what that needs."""
     wanted, newest_first = query.wanted, "e.created_at DESC, e.id"
     if wanted.ids is not None:

@@ -10,9 +10,9 @@ from buzz_core.nostr import Event, Filter
 from buzz_core.nostr.keys import is_hex_id
 from buzz_core.protocol import search, tags
 from relay import limits
-from relay.audit import Link
-from relay.state import GLOBAL, Filed
-from relay.store import Kept, Query, Record, Reply, Row, Scope
+from relay.audit import AuditLink
+from relay.state import GLOBAL, StoredEvent
+from relay.store import EventCopy, Record, ReplyRow, Row, Scope, ScopedQuery
 from relay.store.records import FILE, FILED_COLUMNS, RecordReader, filed_from
 from relay.store.sqlite import filters, search_index
 from relay.store.sqlite.search_index import origin_words
@@ -30,13 +30,13 @@ class SqliteSnapshot(RecordReader):
         self._run: Callable[..., sqlite3.Cursor] = database.execute
         super().__init__()
 
-    def query(self, query: Query, limit: int) -> list[bytes]:
+    def query(self, query: ScopedQuery, limit: int) -> list[bytes]:
         source, order, clauses = filters.entry_point(query)
         tests, parameters = filters.where(query, *clauses)
         statement = f"SELECT e.seq FROM {source} WHERE {tests} ORDER BY {order} LIMIT ?"
         return self._load(seq for (seq,) in self._run(statement, [*parameters, limit]))
 
-    def search(self, query: Query, offset: int, limit: int) -> list[bytes]:
+    def search(self, query: ScopedQuery, offset: int, limit: int) -> list[bytes]:
         candidates: list[tuple[int, str]] = []
         for source, parameters in self._text_matches(query):
             candidates += self._run(
@@ -49,7 +49,7 @@ class SqliteSnapshot(RecordReader):
         ranked = search.best_first(candidates, query.wanted.search or "")
         return self._load(ranked[offset : offset + limit])
 
-    def count(self, query: Query) -> int:
+    def count(self, query: ScopedQuery) -> int:
         if query.wanted.search is None:
             table, _, clauses = filters.entry_point(query)
             tests, parameters = filters.where(query, *clauses)
@@ -64,37 +64,39 @@ class SqliteSnapshot(RecordReader):
     ) -> list[bytes]:
         position = ("(e.created_at, e.id) > (?, ?)", after[0], bytes.fromhex(after[1]))
         in_thread = ("e.root = ? AND e.depth <= ?", root, depth)
-        tests, parameters = filters.where(Query(Filter(), scope), in_thread, position)
+        tests, parameters = filters.where(ScopedQuery(Filter(), scope), in_thread, position)
         statement = (
             f"SELECT e.seq FROM events e INDEXED BY by_root WHERE {tests} "
             "ORDER BY e.created_at, e.id LIMIT ?"
         )
         return self._load(seq for (seq,) in self._run(statement, [*parameters, limit]))
 
-    def outline(self, roots: Collection[str]) -> list[Reply]:
+    def outline(self, roots: Collection[str]) -> list[ReplyRow]:
         rows = self._run(
             "SELECT id, parent, author, created_at, hidden FROM events INDEXED BY by_root "
             "WHERE root IN (SELECT value FROM json_each(?))",
             [msgspec.json.encode(roots).decode()],
         )
         return [
-            Reply(id_.hex(), parent, author.hex(), *rest) for id_, parent, author, *rest in rows
+            ReplyRow(id_.hex(), parent, author.hex(), *rest) for id_, parent, author, *rest in rows
         ]
 
     def has(self, event_id: str) -> bool:
         return self._seq(event_id) is not None
 
-    def event(self, event_id: str) -> Filed | None:
+    def event(self, event_id: str) -> StoredEvent | None:
         return self._find("id = ?", bytes.fromhex(event_id)) if is_hex_id(event_id) else None
 
-    def occupant(self, kind: int, author: str, slot: str) -> Filed | None:
+    def occupant(self, kind: int, author: str, slot: str) -> StoredEvent | None:
         if not is_hex_id(author):
             return None
         return self._find("author = ? AND kind = ? AND slot = ?", bytes.fromhex(author), kind, slot)
 
     def newest(self, channel: str, kind: int) -> Event | None:
-        filed = self._find("channel = ? AND kind = ? ORDER BY created_at DESC, id", channel, kind)
-        return filed.event if filed else None
+        stored_event = self._find(
+            "channel = ? AND kind = ? ORDER BY created_at DESC, id", channel, kind
+        )
+        return stored_event.event if stored_event else None
 
     def referring_to(self, event_id: str, kind: int) -> list[Event]:
         rows = self._run(
@@ -102,7 +104,7 @@ class SqliteSnapshot(RecordReader):
         )
         return [Event.from_json(event) for (event,) in rows]
 
-    def linking_to(self, sha256: str) -> Iterator[Filed]:
+    def linking_to(self, sha256: str) -> Iterator[StoredEvent]:
         return (
             filed_from(*row)
             for row in self._run(f"SELECT {FILED_COLUMNS} FROM {_TAGGED}", (FILE, sha256))
@@ -112,7 +114,7 @@ class SqliteSnapshot(RecordReader):
         rows = self._run("SELECT json FROM events WHERE channel = ? LIMIT ?", (place, limit))
         return [Event.from_json(event) for (event,) in rows]
 
-    def of_kinds(self, kinds: Collection[int], *, hidden: bool) -> list[Filed]:
+    def of_kinds(self, kinds: Collection[int], *, hidden: bool) -> list[StoredEvent]:
         rows = self._run(
             f"SELECT {FILED_COLUMNS} FROM events e "
             "WHERE hidden = ? AND kind IN (SELECT value FROM json_each(?))",
@@ -133,19 +135,19 @@ class SqliteSnapshot(RecordReader):
             self._run("SELECT id, json, channel, readers, hidden FROM events ORDER BY seq"),
         )
 
-    def kept(self) -> Iterator[Kept]:
+    def kept(self) -> Iterator[EventCopy]:
         indexed = set(search_index.partitions(self._database))
         words_of = lru_cache(1)(partial(search_index.words_of, self._database))
         rows = self._run(f"SELECT seq, hidden, {FILED_COLUMNS} FROM events e ORDER BY seq")
         for seq, hidden, *rest in rows:
             partition = seq // search_index.PARTITION_EVENTS
             words = words_of(partition).get(seq) if partition in indexed else None
-            yield Kept(filed_from(*rest), bool(hidden), words)
+            yield EventCopy(filed_from(*rest), bool(hidden), words)
 
-    def links(self) -> Iterator[Link]:
-        return map(Link._make, self._run("SELECT * FROM audit ORDER BY seq"))
+    def links(self) -> Iterator[AuditLink]:
+        return map(AuditLink._make, self._run("SELECT * FROM audit ORDER BY seq"))
 
-    def _text_matches(self, query: Query) -> Iterator[_Source]:
+    def _text_matches(self, query: ScopedQuery) -> Iterator[_Source]:
         """Yield the matches in each partition that has the words, the newest first."""
         runs, origins = search.phrases(query.wanted.search or ""), _origin_tests(query)
         tests, parameters = filters.where(query)
@@ -177,13 +179,13 @@ class SqliteSnapshot(RecordReader):
         row = self._run("SELECT seq FROM events WHERE id = ?", [bytes.fromhex(event_id)]).fetchone()
         return int(row[0]) if row else None
 
-    def _find(self, condition: str, *parameters: object) -> Filed | None:
+    def _find(self, condition: str, *parameters: object) -> StoredEvent | None:
         statement = f"SELECT {FILED_COLUMNS} FROM events e WHERE NOT hidden AND {condition} LIMIT 1"
         row = self._run(statement, parameters).fetchone()
         return filed_from(*row) if row else None
 
 
-def _origin_tests(query: Query) -> list[str]:
+def _origin_tests(query: ScopedQuery) -> list[str]:
     channels, authors = query.scope.channels, query.wanted.authors or ()
     choices = (
         [] if GLOBAL in channels else [origin_words(channel, "")[0] for channel in channels],

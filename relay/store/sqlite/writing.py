@@ -5,8 +5,8 @@ from collections.abc import Collection, Sequence
 
 from buzz_core.nostr import Event
 from buzz_core.protocol import media, search
-from relay.audit import Link
-from relay.state import Filed
+from relay.audit import AuditLink
+from relay.state import StoredEvent
 from relay.store import Record
 from relay.store.records import MAX_BUFFERED, READER, RecordWriter, indexed_tags, row_of
 from relay.store.sqlite import search_index
@@ -23,10 +23,10 @@ class SqliteTransaction(SqliteSnapshot, RecordWriter):
         self._tags: list[tuple[object, ...]] = []
         self._texts: dict[int, tuple[str, str]] = {}
         self._outdated_texts: set[int] = set()
-        self._links: list[Link] = []
+        self._links: list[AuditLink] = []
         self._run = self._run_after_buffers
         last = database.execute("SELECT * FROM audit ORDER BY seq DESC LIMIT 1").fetchone()
-        self._last_link = Link._make(last) if last else None
+        self._last_link = AuditLink._make(last) if last else None
         self._last_seq: int = database.execute("SELECT ifnull(max(seq), 0) FROM events").fetchone()[
             0
         ]
@@ -35,15 +35,15 @@ class SqliteTransaction(SqliteSnapshot, RecordWriter):
     def has(self, event_id: str) -> bool:
         return event_id not in self._absent and super().has(event_id)
 
-    def insert(self, filed: Filed, files: Collection[str]) -> None:
+    def insert(self, stored_event: StoredEvent, files: Collection[str]) -> None:
         if len(self._events) >= MAX_BUFFERED:
             self.flush()
-        event = filed.event
+        event = stored_event.event
         seq = self._last_seq = self._last_seq + 1
         self._absent.discard(event.id)
-        self._events[event.id] = (seq, *row_of(filed))
+        self._events[event.id] = (seq, *row_of(stored_event))
         self._tags += (
-            (*tag, event.created_at, seq, event.kind) for tag in indexed_tags(filed, files)
+            (*tag, event.created_at, seq, event.kind) for tag in indexed_tags(stored_event, files)
         )
 
     def hide(self, event_id: str) -> None:
@@ -54,8 +54,12 @@ class SqliteTransaction(SqliteSnapshot, RecordWriter):
         seq = self._remove_tags(event)
         self._run("UPDATE events SET json = ? WHERE seq = ?", (tombstone.to_json(), seq))
 
-    def restrict(self, filed: Filed) -> None:
-        event, readers, seq = filed.event, filed.readers or (), self._seq(filed.event.id)
+    def restrict(self, stored_event: StoredEvent) -> None:
+        event, readers, seq = (
+            stored_event.event,
+            stored_event.readers or (),
+            self._seq(stored_event.event.id),
+        )
         self._run("UPDATE events SET readers = ? WHERE seq = ?", (" ".join(readers), seq))
         self._tags += ((READER, each, event.created_at, seq, event.kind) for each in readers)
 
@@ -63,11 +67,11 @@ class SqliteTransaction(SqliteSnapshot, RecordWriter):
         self._remove_text(event.id)
         self._run("DELETE FROM events WHERE seq = ?", [self._remove_tags(event)])
 
-    def index_text(self, filed: Filed, text: str) -> None:
-        event = filed.event
+    def index_text(self, stored_event: StoredEvent, text: str) -> None:
+        event = stored_event.event
         is_new = next(reversed(self._events), "") == event.id
         seq = self._last_seq if is_new else self._remove_text(event.id)
-        origin = " ".join(search_index.origin_words(filed.channel, event.pubkey))
+        origin = " ".join(search_index.origin_words(stored_event.channel, event.pubkey))
         self._texts[seq] = (" ".join(search.words(text)), origin)
 
     def clean_up(self) -> bool:
@@ -94,12 +98,12 @@ class SqliteTransaction(SqliteSnapshot, RecordWriter):
     def _remove_tags(self, event: Event) -> int:
         statement = "SELECT seq, readers FROM events WHERE id = ?"
         seq, readers = self._run(statement, [bytes.fromhex(event.id)]).fetchone()
-        filed = Filed(event, readers=tuple((readers or "").split()))
+        stored_event = StoredEvent(event, readers=tuple((readers or "").split()))
         self._database.executemany(
             "DELETE FROM tags WHERE (name, value, created_at, seq) = (?, ?, ?, ?)",
             [
                 (*tag, event.created_at, seq)
-                for tag in indexed_tags(filed, media.files_linked_by(event))
+                for tag in indexed_tags(stored_event, media.files_linked_by(event))
             ],
         )
         return int(seq)

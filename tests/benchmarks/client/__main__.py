@@ -14,10 +14,10 @@ from pathlib import Path
 import buzz_agents
 import buzz_core
 import buzz_tui
-from buzz_agents.hosting.own import OwnRelay, stop_own_relay
+from buzz_agents.hosting.own_relay import OwnRelay, stop_own_relay
 from buzz_core.client.identity import Identity
 from buzz_core.protocol import messages, roster
-from tests.benchmarks.client.history import CLOSING, WITH_UNREAD, History, last_words
+from tests.benchmarks.client.history import CLOSING, WITH_UNREAD, History, final_text
 from tests.benchmarks.text import sentence
 from tests.support.programs import program
 from tests.support.relay import clients_of
@@ -75,10 +75,10 @@ async def answer_ms(terminal, keys, text):
 async def keystrokes(terminal):
     """Type at a person's pace, in letters that no message holds."""
     chance, times, before = random.Random(2), [], len(terminal.output)
-    for letter in itertools.islice(itertools.cycle("αβγδεζηθικλμνξοπρστυφχψω"), 240):
-        times.append(await answer_ms(terminal, letter, letter))
+    for outbox_entry in itertools.islice(itertools.cycle("αβγδεζηθικλμνξοπρστυφχψω"), 240):
+        times.append(await answer_ms(terminal, outbox_entry, outbox_entry))
         await asyncio.sleep(chance.uniform(0.05, 0.12))
-        if letter == "ω":
+        if outbox_entry == "ω":
             await answer_ms(terminal, "\x15", "Message #")
     return times, (len(terminal.output) - before) / len(times)
 
@@ -98,7 +98,7 @@ async def measure(history):
         for member in history.others:
             await owner.publish(roster.add(member.public))
     async with app(home) as terminal:  # The first run fetches the channels and the profiles.
-        await terminal.shows(last_words(0), patience=600)
+        await terminal.shows(final_text(0), patience=600)
         await until_calm(terminal)
     bare, ours = [], []
     for _ in range(9):
@@ -106,11 +106,11 @@ async def measure(history):
         bare.append(
             await start_ms(on_terminal(sys.executable, "-c", BARE_APP, size=SIZE), "bare-app")
         )
-        ours.append(await start_ms(app(home), last_words(0)))
+        ours.append(await start_ms(app(home), final_text(0)))
     row["Bare Textual app's start, ms"] = statistics.median(bare)
     row["First messages on screen, ms"] = statistics.median(ours)
     async with app(home) as terminal, clients_of(address) as relay:
-        await terminal.shows(last_words(0))
+        await terminal.shows(final_text(0))
         await until_calm(terminal)
         written, cpu = len(terminal.output), cpu_seconds(terminal)
         await asyncio.sleep(IDLE_SECONDS)
@@ -126,7 +126,7 @@ async def measure(history):
         row["Channel switch, 95th percentile, ms"] = p95(times)
         peers = [await relay.peer(Identity(keys)) for keys in history.others]
         await answer_ms(terminal, "\x0b", "Type to filter")
-        await answer_ms(terminal, "room-000\r", last_words(0))
+        await answer_ms(terminal, "room-000\r", final_text(0))
         await until_calm(terminal)
         written, room = len(terminal.output), history.rooms[0]
         await flood(peers, room, per_second=2, count=20)

@@ -4,16 +4,17 @@ import random
 import time
 from contextlib import closing
 
-from buzz_agents.hosting.own import own_keys
-from buzz_core.client.cache import Cache, Span
+from buzz_agents.hosting.own_relay import own_keys
+from buzz_core.client.storage.cache import Cache, CachedRange
 from buzz_core.nostr import Keys
 from buzz_core.protocol import channels, members, messages, profiles, reactions, tags
 from buzz_core.protocol.channels import Channel
 from buzz_core.protocol.messages import Thread
 from buzz_tui.memory import Memory
-from relay import effects, facts, policy
-from relay.effects.change import Change
-from relay.folder import Folder
+from relay import effects, policy
+from relay.effects.write_context import WriteContext
+from relay.folder import DataFolder
+from relay.write import event_context
 from tests.benchmarks.text import sentence
 from tests.support.relay import dated
 
@@ -22,7 +23,7 @@ CLOSING = "closing-"
 _CODE = "```python\ndef check(token):\n    return compare(token, expected)  # constant time\n```"
 
 
-def last_words(number):
+def final_text(number):
     return f"{CLOSING}{number:03}"
 
 
@@ -32,7 +33,7 @@ class History:
     def __init__(self, home, size):
         self.home, self.size, self.chance = home, size, random.Random(1)
         self.me, self.others = own_keys(home), [Keys.generate() for _ in range(19)]
-        self.folder = Folder(home / "workspace")
+        self.folder = DataFolder(home / "workspace")
         self.rooms = [channels.well_known_id("benchmark", str(n)) for n in range(CHANNELS)]
 
     def write(self):
@@ -48,7 +49,7 @@ class History:
                 self._to_relay(events)
                 first, last = events[0], events[-1]
                 cache.keep_events(
-                    room, events, Span(first.created_at, first.id, True, last.created_at)
+                    room, events, CachedRange(first.created_at, first.id, True, last.created_at)
                 )
                 is_unread = 0 < number <= WITH_UNREAD
                 read_to = tags.order_of(events[-5]) if is_unread else (last.created_at + 1, 0, "")
@@ -69,7 +70,7 @@ class History:
             text += " **soon**, in `main.py`" * (roll < 0.2) + f"\n{_CODE}" * (roll > 0.95)
             thread = Thread.under(root.id) if root and position % 10 == 3 else None
             if position == count - 1:
-                author, text = self.others[0], last_words(number)
+                author, text = self.others[0], final_text(number)
             at = start + 600 * position
             event = dated(messages.post(room, text, thread=thread), at).sign(author)
             root = root if thread else event
@@ -82,6 +83,6 @@ class History:
         keys = self.folder.keys()
         with self.folder.store() as store, store.transaction() as transaction:
             for event in events:
-                known = facts.gather(event, transaction)
+                known = event_context.gather(event, transaction)
                 policy.check(known)
-                effects.apply(known, Change(transaction, keys, event.pubkey))
+                effects.apply(known, WriteContext(transaction, keys, event.pubkey))

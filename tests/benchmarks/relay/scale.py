@@ -13,9 +13,10 @@ from buzz_core.nostr import Filter, Keys, nip98
 from buzz_core.protocol import channels, messages, reactions
 from buzz_core.protocol.channels import Channel
 from buzz_core.protocol.messages import Thread
-from relay import effects, facts, policy
-from relay.effects.change import Change
-from relay.folder import Folder
+from relay import effects, policy
+from relay.effects.write_context import WriteContext
+from relay.folder import DataFolder
+from relay.write import event_context
 from tests.benchmarks.relay.client import median_ms
 from tests.benchmarks.text import COMMON, sentence
 from tests.support.programs import relay_process
@@ -28,7 +29,7 @@ class History:
     """Fifty people in a hundred channels. A fifth of events are replies, and a tenth reactions."""
 
     def __init__(self, folder):
-        self.folder, self.chance = Folder(folder), random.Random(1)
+        self.folder, self.chance = DataFolder(folder), random.Random(1)
         self.people = [Keys.generate() for _ in range(50)]
         self.channels = [channels.new_id() for _ in range(100)]
         self.clock, self.size = int(time.time()) - 10 * SIZES[-1], 0
@@ -66,9 +67,9 @@ class History:
         keys = self.folder.keys()
         with self.folder.store() as store, store.transaction() as transaction:
             for event in events:
-                known = facts.gather(event, transaction)
+                known = event_context.gather(event, transaction)
                 policy.check(known)
-                effects.apply(known, Change(transaction, keys, event.pubkey))
+                effects.apply(known, WriteContext(transaction, keys, event.pubkey))
 
     def reads(self):
         here, me = {"h": self.channels[:1]}, {"p": [self.people[1].public]}

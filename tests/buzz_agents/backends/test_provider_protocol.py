@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from buzz_agents.backends.protocol import Provider
+from buzz_agents.backends.protocol import Backend
 from buzz_agents.backends.ssh.config import SshConfig
 from tests.support.deploying import API_KEY, agent_for, ask, deploy
 from tests.support.relay import agent_of, person
@@ -14,7 +14,7 @@ RELAY = "ws://127.0.0.1:9"
 
 def answer(agent, config=None, act=lambda *_: None):
     request = {"op": "deploy", "agent": agent, "provider_config": config or {"host": "box"}}
-    return Provider("Test", "", SshConfig, act).answer(json.dumps(request).encode())
+    return Backend("Test", "", SshConfig, act).answer(json.dumps(request).encode())
 
 
 def launched(agent, config=None):
@@ -58,7 +58,7 @@ async def test_what_is_missing_here_is_named(provider, config, expected, bare):
 def test_a_bad_request_gets_a_reason():
     deep = b'{"op":"info","x":' + b"[" * 10**5
     for written in (b"", b"[]", b'{"op":"\xff"}', b'{"op":"deploy"}', deep, b" " * 2**21):
-        reply = Provider("Test", "", SshConfig, print).answer(written)
+        reply = Backend("Test", "", SshConfig, print).answer(written)
         assert not reply["ok"] and "request" in reply["error"]
 
 

@@ -99,7 +99,9 @@ async def test_errors_are_json_with_upstreams_exit_codes(ada, buzz):
 
 
 async def test_it_starts_without_the_heavy_libraries():
-    probe = "import sys, buzz_agents.cli.main, buzz_agents.cli.messages; print(*sys.modules)"
+    probe = (
+        "import sys, buzz_agents.cli.main, buzz_agents.cli.commands.messages; print(*sys.modules)"
+    )
     loaded = set((await run(sys.executable.rpartition("/")[2], "-c", probe)).out.split())
     assert "click" in loaded
     assert not loaded & {"acp", "mcp", "pydantic", "rich", "textual", "websockets"}

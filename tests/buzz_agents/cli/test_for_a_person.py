@@ -1,4 +1,4 @@
-from buzz_agents.hosting.own import key_file_of
+from buzz_agents.hosting.own_relay import key_file_of
 from tests.support.programs import program, variables_for
 from tests.support.terminal import on_terminal
 

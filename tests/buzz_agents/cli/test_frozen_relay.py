@@ -12,8 +12,8 @@ from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
 from buzz_agents.cli.main import main
-from buzz_core.client.bridge import Bridge
-from buzz_core.client.connection import Connection
+from buzz_core.client.transport.connection import Connection
+from buzz_core.client.transport.http import HttpClient
 from buzz_core.errors import NotAdmitted
 from buzz_core.nostr.address import RelayAddress
 from buzz_core.protocol import channels
@@ -25,11 +25,11 @@ from tests.support.relay import person
 @pytest.fixture
 def buzz(monkeypatch, capfd):
     """Run the command in this process, with its waits cut short. Return its code and stderr."""
-    monkeypatch.setattr("buzz_core.client.waiting.SLOW_SECONDS", 0.05)
-    monkeypatch.setattr("buzz_core.client.connection.ANSWER_SECONDS", 0.2)
-    monkeypatch.setattr("buzz_agents.cli.streams.guard", lambda: None)
+    monkeypatch.setattr("buzz_core.client.transport.slow_relay.SLOW_SECONDS", 0.05)
+    monkeypatch.setattr("buzz_core.client.transport.connection.ANSWER_SECONDS", 0.2)
+    monkeypatch.setattr("buzz_agents.cli.common.streams.guard", lambda: None)
     for name in ("_SILENCE_SECONDS", "_TRANSFER_SILENCE_SECONDS", "_RETRY_SECONDS"):
-        monkeypatch.setattr(f"buzz_core.client.bridge.{name}", 0.2)
+        monkeypatch.setattr(f"buzz_core.client.transport.http.{name}", 0.2)
     monkeypatch.setenv("BUZZ_PRIVATE_KEY", person().keys.nsec)
 
     def exit_code():
@@ -66,7 +66,7 @@ async def serving(answer):
 
 
 async def test_a_write_that_gets_no_answer_may_have_arrived(buzz, monkeypatch):
-    silence, is_over = "buzz_core.client.bridge._SILENCE_SECONDS", asyncio.Event()
+    silence, is_over = "buzz_core.client.transport.http._SILENCE_SECONDS", asyncio.Event()
 
     async def answer(request):
         monkeypatch.setattr(silence, 0.2)
@@ -111,10 +111,10 @@ async def test_a_ban_is_put_in_plain_words():
         await socket.receive()
         return socket
 
-    async with serving(answer) as address, Bridge(address, person()) as bridge:
+    async with serving(answer) as address, HttpClient(address, person()) as http:
         for attempt in (
-            bridge.query(channels.records()),
-            bridge.invite(InviteTerms()),
+            http.query(channels.records()),
+            http.invite(InviteTerms()),
             Connection.open(address, person()).__aenter__(),
         ):
             with pytest.raises(NotAdmitted, match=r"This key is banned.*admins.*its owner"):

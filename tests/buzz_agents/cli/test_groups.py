@@ -80,7 +80,7 @@ async def test_users_and_the_feed(relay, ada, buzz):
     found = await buzz("--format compact users get --owner me --name scout")
     assert found.json == [{"pubkey": scout.key, "display_name": "Scout"}]
 
-    await scout.publish(presence.announce(presence.Status.AWAY))
+    await scout.publish(presence.announce(presence.PresenceStatus.AWAY))
     (row,) = (await buzz("users presence --pubkeys Scout,me")).json
     assert (row["pubkey"], row["status"]) == (scout.key, "away")
     watching, _ = await scout.subscribe({"kinds": [20001], "limit": 0})
@@ -208,7 +208,7 @@ async def test_a_draft_goes_to_the_owner_in_upstreams_form(relay, ada, buzz):
     assert (sent["action"], sent["saved"], sent["accepted"]) == ("create", False, True)
     (frame,) = await ada.live(frames)
     assert frame.tags == (("p", ada.key), ("agent", scout.key), ("frame", "telemetry"))
-    told = observer.opened(frame, ada.identity.keys, dict)
+    told = observer.decrypt(frame, ada.identity.keys, dict)
     assert datetime.fromisoformat(told.pop("timestamp")).tzinfo
     assert told == {
         "seq": 0,

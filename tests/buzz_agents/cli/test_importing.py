@@ -10,11 +10,11 @@ import yaml
 from mcp import Client, StdioServerParameters
 
 from buzz_agents.hosting.agents import AgentHost
-from buzz_agents.hosting.own import existing_own_keys
+from buzz_agents.hosting.own_relay import existing_own_keys
+from buzz_core.client.api.jobs import JobApi
+from buzz_core.client.api.memory import MemoryApi
 from buzz_core.client.identity import Identity
-from buzz_core.client.jobs import Jobs
-from buzz_core.client.memories import Memories
-from buzz_core.protocol.memory import Cipher
+from buzz_core.protocol.memory import MemoryCipher
 from tests.support.agent import acp_log, prompts_in, skill, write_pack
 from tests.support.programs import SCRIPTED_RUNTIME, run
 from tests.support.relay import person
@@ -87,7 +87,9 @@ async def test_a_pack_is_imported_with_consent_and_exported_with_no_secret(
     assert {each.value("d") for each in records} == {"scout", "lev", "crew"}
 
     identity = host.identity_of(host.named("Scout"))
-    memories = Memories(await relay.bridge(identity), Cipher.of_agent(identity.keys, owner.me))
+    memories = MemoryApi(
+        await relay.http_client(identity), MemoryCipher.of_agent(identity.keys, owner.me)
+    )
     for name, text in (("core", "Use tabs."), ("mem/plans", "Ship it.")):
         await memories.write(name, text, None)
     secrets = ("hunter2", identity.keys.nsec, identity.attestation.to_json(), str(relay.address))
@@ -104,8 +106,8 @@ async def test_a_pack_is_imported_with_consent_and_exported_with_no_secret(
     for flag, slugs in (("", []), ("--with-memory", ["core", "mem/plans"])):
         (copy,) = (await agents(f"import {out} --channel lab --no-start {flag}")).json
         assert (copy["respond_to"], copy["running"]) == ("owner-only", False)
-        cipher = Cipher.of_owner(owner.identity.keys, copy["pubkey"])
-        assert [x.slug for x in await Memories(owner.lookup.bridge, cipher).all()] == slugs
+        cipher = MemoryCipher.of_owner(owner.identity.keys, copy["pubkey"])
+        assert [x.slug for x in await MemoryApi(owner.queries.http, cipher).all()] == slugs
     assert copy["pubkey"] != scout["pubkey"]
 
 
@@ -122,7 +124,7 @@ async def test_an_import_runs_no_command_and_joins_no_channel_that_its_owner_lef
     assert await answer(owner, lab, scout, "hello") == "You said: hello"
     (session,) = acp_log(tmp_path / "work", "session/new")
     assert [each["name"] for each in session["mcpServers"]] == ["buzz"]
-    assert scout["pubkey"] not in await owner.lookup.members(other.id)
+    assert scout["pubkey"] not in await owner.queries.members(other.id)
 
 
 async def test_records_reach_the_relay_and_stay_private_until_shared(ada, buzz, tmp_path):
@@ -167,8 +169,8 @@ async def test_one_command_starts_a_team_whose_router_and_registered_tools_work(
     project, general = specs.parents[1], owner.named("general")
     await owner.load(general)
     (tmp_path / "work/job.txt").write_text("say It is built.")
-    desk, forms = (await agents(f"import {project} --channel general")).json
-    await until(lambda: desk["pubkey"] in general.members and owner.people.called("Desk"))
+    workflow_api, forms = (await agents(f"import {project} --channel general")).json
+    await until(lambda: workflow_api["pubkey"] in general.members and owner.people.called("Desk"))
     question = await owner.send(general, "@Desk a form, please")
     (said,) = await until(lambda: general.said_after(question, forms["pubkey"]))
     assert said.text == "@Ada It is built."
@@ -185,8 +187,8 @@ async def test_one_command_starts_a_team_whose_router_and_registered_tools_work(
     async with Client(server) as tools:
         task = {"agent": "Forms", "description": "Another", "channel": "general"}
         assert not (await tools.call_tool("dispatch_task", task)).is_error
-    newest = (await Jobs(owner.lookup).newest(general.id, 5))[-1]
-    assert (newest.requester, newest.brief.task) == (desk["pubkey"], "Another")
+    newest = (await JobApi(owner.queries).newest(general.id, 5))[-1]
+    assert (newest.requester, newest.brief.task) == (workflow_api["pubkey"], "Another")
 
 
 ACTIVE = "---\nname: ship\ndescription: Ships\nallowed-tools: Bash\n---\nRun go.sh.\n"

@@ -4,16 +4,16 @@ import re
 
 import pytest
 
-from buzz_core.client.memories import Memories
+from buzz_core.client.api.memory import MemoryApi
 from buzz_core.errors import Conflict
 from buzz_core.protocol import profiles
-from buzz_core.protocol.memory import Cipher
+from buzz_core.protocol.memory import MemoryCipher
 from tests.support.relay import agent_of, person
 
 
 async def test_an_agent_writes_and_its_owner_reads(relay, ada, buzz):
     scout = agent_of(ada.identity)
-    await (await relay.bridge(scout)).publish(profiles.describe("Scout"))
+    await (await relay.http_client(scout)).publish(profiles.describe("Scout"))
 
     def mem(line, stdin=b""):
         return buzz(f"mem {line}", stdin, scout)
@@ -68,7 +68,7 @@ async def test_an_agent_writes_and_its_owner_reads(relay, ada, buzz):
 
 async def test_a_write_that_another_has_overtaken_is_a_conflict(relay, ada):
     scout = agent_of(ada.identity)
-    memories = Memories(await relay.bridge(scout), Cipher.of_agent(scout.keys, ada.key))
+    memories = MemoryApi(await relay.http_client(scout), MemoryCipher.of_agent(scout.keys, ada.key))
     for number in range(3):
         await memories.write("core", str(number), await memories.head("core"))
     with pytest.raises(Conflict):

@@ -5,20 +5,20 @@ from types import SimpleNamespace
 
 import pytest
 
-from buzz_core.client.bridge import Bridge
-from buzz_core.client.memories import Memories
+from buzz_core.client.api.memory import MemoryApi
+from buzz_core.client.transport.http import HttpClient
 from buzz_core.errors import Conflict
 from buzz_core.nostr import Template
 from buzz_core.protocol import memory
-from buzz_core.protocol.memory import Cipher, hash_of
+from buzz_core.protocol.memory import MemoryCipher, hash_of
 from tests.support.proxy import relay_behind_proxy
 from tests.support.relay import agent_of, person
 from tests.support.waiting import until
 
 
 async def memories_of(relay, agent):
-    cipher = Cipher.of_agent(agent.keys, agent.attestation.owner)
-    return Memories(await relay.bridge(agent), cipher)
+    cipher = MemoryCipher.of_agent(agent.keys, agent.attestation.owner)
+    return MemoryApi(await relay.http_client(agent), cipher)
 
 
 async def text_of(memories):
@@ -56,7 +56,7 @@ async def test_the_relay_takes_one_revision_on_each_base(relay):
 
 async def test_a_slower_rival_is_noticed_on_a_relay_that_does_not_check(relay, monkeypatch):
     monkeypatch.setattr(memory, "is_stale", lambda *_: False)
-    monkeypatch.setattr("relay.front.description.EXTENSIONS", ())
+    monkeypatch.setattr("relay.server.routes.info.EXTENSIONS", ())
     memories = await memories_of(relay, agent_of(person()))
     base = await memories.write("core", "old", None)
     head = await memories.head("core")
@@ -64,9 +64,9 @@ async def test_a_slower_rival_is_noticed_on_a_relay_that_does_not_check(relay, m
     async def meanwhile(_seconds):
         assert await text_of(memories) == "mine"
         rival = memory.based_on(memories.cipher.seal("core", "rival"), base)
-        await memories.bridge.publish(rival.replacing(base.created_at + 30))
+        await memories.http.publish(rival.replacing(base.created_at + 30))
 
-    monkeypatch.setattr("buzz_core.client.memories.asyncio", SimpleNamespace(sleep=meanwhile))
+    monkeypatch.setattr("buzz_core.client.api.memory.asyncio", SimpleNamespace(sleep=meanwhile))
     with pytest.raises(Conflict):
         await memories.write("core", "mine", head)
     with pytest.raises(Conflict):
@@ -83,13 +83,13 @@ async def test_a_write_whose_answer_is_lost_is_no_conflict(tmp_path, is_built_on
         async def is_stored():
             return await direct.head("core")
 
-        class Deafened(Bridge):
+        class Deafened(HttpClient):
             async def publish(self, *arguments, **options):
                 proxy.is_deaf = True
                 return await super().publish(*arguments, **options)
 
-        async with Deafened(proxy.address, scout) as bridge:
-            mine = asyncio.create_task(Memories(bridge, direct.cipher).write("core", "mine", None))
+        async with Deafened(proxy.address, scout) as http:
+            mine = asyncio.create_task(MemoryApi(http, direct.cipher).write("core", "mine", None))
             head = await until(is_stored)
             for text in ("more", "most") if is_built_on else ():
                 await direct.write("core", text, await direct.head("core"))
@@ -101,7 +101,7 @@ async def test_a_write_whose_answer_is_lost_is_no_conflict(tmp_path, is_built_on
 async def test_an_unreadable_revision_can_be_replaced(relay):
     memories = await memories_of(relay, agent_of(person()))
     sealed, other = (memories.cipher.seal(slug, "x") for slug in ("core", "mem/other"))
-    await memories.bridge.publish(Template(sealed.kind, other.content, sealed.tags))
+    await memories.http.publish(Template(sealed.kind, other.content, sealed.tags))
     assert await memories.head("core") is None
     await memories.write("core", "mended", None)
     assert await text_of(memories) == "mended"

@@ -39,8 +39,8 @@ async def test_an_agent_is_not_shown_the_calls_of_anothers_workflow(relay, ada, 
     await ada.publish(members.add(room, agent.key, Role.BOT))
     call = {"action": "call_webhook", "url": "https://a.test/tok1", "headers": {"x-key": "tok2"}}
     flow = await Flow.save(relay, ada.identity, room, call | {"body": "tok3"}, say("@Scout look"))
-    saved = await flow.desk.existing(flow.id)
-    await flow.desk.save(room, saved.text + "\n# tok4", saved)
+    saved = await flow.workflow_api.existing(flow.id)
+    await flow.workflow_api.save(room, saved.text + "\n# tok4", saved)
     for line in (f"workflows get --workflow {flow.id}", "workflows list --channel room"):
         shown = (await buzz(line, who=agent)).out
         assert "@Scout look" in shown and "tok" not in shown

@@ -9,9 +9,9 @@ import psutil
 import pytest
 
 from buzz_core.protocol import members, messages
-from buzz_core.protocol.channels import Changes
+from buzz_core.protocol.channels import ChannelChanges
 from buzz_core.protocol.gates import Gate
-from buzz_core.protocol.messages import Message, Standing, Thread
+from buzz_core.protocol.messages import Message, RequestStatus, Thread
 from tests.support.agent import acp_log, acp_messages
 from tests.support.disk import files_holding
 from tests.support.programs import SCRIPTED_RUNTIME
@@ -126,7 +126,7 @@ async def test_a_providers_limit_delays_a_request_across_a_restart(enrolled):
         await enrolled.words(question, 2)
         notice, answer = await enrolled.answer_to(question)
     assert "429 rate limit" in notice and answer == "You said: limited"
-    assert enrolled.said(question)[0].standing is Standing.DELAYED
+    assert enrolled.said(question)[0].standing is RequestStatus.DELAYED
 
 
 async def test_a_person_follows_up_with_no_mention_and_an_agent_does_not(relay, enrolled):
@@ -135,7 +135,7 @@ async def test_a_person_follows_up_with_no_mention_and_an_agent_does_not(relay, 
         question = await enrolled.ask("hello")
         await enrolled.answer_to(question)
         aside = messages.post(enrolled.channel.id, "an aside", thread=Thread.under(question.id))
-        await (await relay.bridge(lep.identity)).publish(aside)
+        await (await relay.http_client(lep.identity)).publish(aside)
         follow_up = await enrolled.owner.send(enrolled.channel, "and then", question.id)
         assert await enrolled.answer_to(follow_up) == ["You said: and then"]
         await lep.ask("your turn", question.id)
@@ -161,7 +161,7 @@ async def test_every_other_way_to_address_it(scout):
     direct = replace(scout, channel=await owner.open_dm([scout.key]))
     await owner.load(direct.channel)
     for text in ("first", "say second"):
-        post, _ = await owner.lookup.compose(direct.channel.id, text)
+        post, _ = await owner.queries.compose(direct.channel.id, text)
         message = Message.parse(await owner.publish(post))
         await direct.answer_to(message)
         assert [reply.thread for reply in direct.said(message)] == [None]
@@ -283,11 +283,11 @@ async def test_a_turn_in_a_channel_that_is_archived_waits_for_its_reopening(scou
     question = await scout.ask("run until test -e go; do sleep 0.05; done")
     await owner.decide(await scout.approval(), allow=True)
     await until(lambda: not owner.pending_approvals() and not scout.said(question))
-    await owner.change(lab, Changes(archived=True))
+    await owner.change(lab, ChannelChanges(archived=True))
     gate.touch()
     runtime = acp_messages(scout.folder, "initialize")[0]["pid"]
     await until(lambda: not psutil.pid_exists(runtime))  # The relay refused its post.
-    await owner.change(lab, Changes(archived=False))
+    await owner.change(lab, ChannelChanges(archived=False))
     await owner.decide(await scout.approval(), allow=False)
     await until(lambda: [x.text for x in scout.said(question)] == ["The owner said no"])
     await until(lambda: not lab.post(question.id).marks)

@@ -2,11 +2,11 @@
 
 from contextlib import closing
 
-from buzz_agents.harness.delegation import Delegation
-from buzz_agents.harness.ledger import Ledger
-from buzz_agents.harness.voice import Voice
-from buzz_core.client.member import Member
-from buzz_core.protocol.jobs import Brief, Job
+from buzz_agents.harness.jobs.delegation import Delegation
+from buzz_agents.harness.output.publisher import Publisher
+from buzz_agents.harness.state.ledger import Ledger
+from buzz_core.client.live_client import LiveClient
+from buzz_core.protocol.jobs import Job, JobRequest
 from buzz_core.protocol.kinds import Kind
 from tests.support.agent import Scout
 
@@ -14,21 +14,21 @@ from tests.support.agent import Scout
 async def test_the_tree_of_anothers_job_is_not_fetched(relay, tmp_path, monkeypatch):
     scout = await Scout.enrol(relay, tmp_path / "work")
     ada, root = scout.owner, await scout.owner.send(scout.channel, "Time to ship")
-    brief = Brief(channel=scout.channel.id, assignee=ada.me, task="Tag it", thread=root.id)
+    brief = JobRequest(channel=scout.channel.id, assignee=ada.me, task="Tag it", thread=root.id)
     job = Job(await ada.publish(brief.template()))
     ending, asked = await ada.publish(job.update(Kind.JOB_RESULT, "Tagged")), []
 
-    async with Member.connect(ada.relay, scout.identity) as member:
+    async with LiveClient.connect(ada.relay, scout.identity) as member:
         await member.settled()
-        query = member.lookup.bridge.query
+        query = member.queries.http.query
 
         async def counting(*filters):
             asked.extend(each for each in filters if job.id in str(each))
             return await query(*filters)
 
-        monkeypatch.setattr(member.lookup.bridge, "query", counting)
+        monkeypatch.setattr(member.queries.http, "query", counting)
         with closing(Ledger(tmp_path / "ledger.db")) as ledger:
-            delegation = Delegation(member, ledger, Voice(member))
+            delegation = Delegation(member, ledger, Publisher(member))
             assert await delegation.group_of(ending) == [] and len(asked) == 1
             delegation.note_request(job.request)
             await delegation.gather(ending, None, None)

@@ -6,7 +6,7 @@ import shutil
 
 from buzz_core.local.files import agent_folder, home
 from buzz_core.protocol import messages, presence
-from buzz_core.protocol.jobs import Brief, Job
+from buzz_core.protocol.jobs import Job, JobRequest
 from buzz_core.protocol.kinds import Kind
 from tests.support.agent import Scout
 from tests.support.programs import SCRIPTED_RUNTIME, program, run, started, unused_port
@@ -19,7 +19,7 @@ IDLE = "--exit-after-inactivity=2"
 async def goodbyes(scout):
     place = scout.owner.dm_with([scout.key])
     wanted = place and messages.written_by(scout.key, place.id, 0)
-    found = await scout.owner.lookup.bridge.query(wanted) if wanted else []
+    found = await scout.owner.queries.http.query(wanted) if wanted else []
     return [*map(messages.Message.parse, found)]
 
 
@@ -60,9 +60,11 @@ async def test_an_approval_and_a_job_that_it_gave_out_keep_it(relay, enrolled):
     async with scout.running(IDLE) as process:
         approval = await scout.approval()
         assert await outlasts_its_idle_time(process)
-        brief = Brief(channel=scout.channel.id, assignee=ada.me, task="Sign", thread=question.id)
+        brief = JobRequest(
+            channel=scout.channel.id, assignee=ada.me, task="Sign", thread=question.id
+        )
         job = Job(scout.identity.sign(brief.template()))
-        await (await relay.bridge(scout.identity)).publish(job.request)
+        await (await relay.http_client(scout.identity)).publish(job.request)
         await ada.decide(approval, allow=True)
         await scout.rests()
         assert await outlasts_its_idle_time(process)

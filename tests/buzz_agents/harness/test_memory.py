@@ -1,5 +1,5 @@
-from buzz_core.client.memories import Memories
-from buzz_core.protocol.memory import Cipher
+from buzz_core.client.api.memory import MemoryApi
+from buzz_core.protocol.memory import MemoryCipher
 from tests.support.acp_client import scrubbed
 from tests.support.mock_provider import Break, Refuse, mock_provider
 from tests.support.wire_formats import Step
@@ -10,8 +10,9 @@ BUILT_IN = ("--mcp-command=buzz-dev-mcp", "--retry-delay=0.1")
 
 async def test_every_prompt_has_the_current_core_unless_that_is_turned_off(relay, enrolled):
     scout = enrolled
-    memories = Memories(
-        await relay.bridge(scout.identity), Cipher.of_agent(scout.identity.keys, scout.owner.me)
+    memories = MemoryApi(
+        await relay.http_client(scout.identity),
+        MemoryCipher.of_agent(scout.identity.keys, scout.owner.me),
     )
     async with scout.running():
         await scout.answer_to(await scout.ask("say one"))

@@ -8,13 +8,13 @@ from datetime import date
 
 import msgspec
 
-from buzz_agents.harness.ledger import Ledger
+from buzz_agents.harness.state.ledger import Ledger
 from buzz_core.local.files import agent_folder, home
 from buzz_core.nostr import Keys, nip44
 from buzz_core.protocol import channels, checkpoints, messages, reactions, tags
 from buzz_core.protocol.agents import QUEUED
 from buzz_core.protocol.checkpoints import Checkpoint
-from buzz_core.protocol.jobs import Brief, Job
+from buzz_core.protocol.jobs import Job, JobRequest
 from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.usage import Spend
 from tests.support.waiting import until
@@ -38,7 +38,7 @@ async def answered(scout, question):
 
 
 async def record(scout):
-    return await scout.owner.lookup.current(checkpoints.of(scout.key))
+    return await scout.owner.queries.current(checkpoints.of(scout.key))
 
 
 async def stored(scout):
@@ -46,7 +46,7 @@ async def stored(scout):
 
 
 async def marks_on(scout, question):
-    found = await scout.owner.lookup.bridge.query(reactions.to(question.id))
+    found = await scout.owner.queries.http.query(reactions.to(question.id))
     return [each.content for each in found]
 
 
@@ -152,12 +152,14 @@ async def test_an_open_job_is_resumed_and_a_finished_one_is_not(enrolled):
 
     async def give(script):
         (scout.folder / "job.txt").write_text(script)
-        brief = Brief(channel=scout.channel.id, assignee=scout.key, task="Tag it", thread=root.id)
+        brief = JobRequest(
+            channel=scout.channel.id, assignee=scout.key, task="Tag it", thread=root.id
+        )
         return Job(await ada.publish(brief.template()))
 
     async def results():
         wanted = tags.channel_filter(scout.channel.id, [Kind.JOB_RESULT])
-        return sorted(each.content for each in await ada.lookup.bridge.query(wanted))
+        return sorted(each.content for each in await ada.queries.http.query(wanted))
 
     async with scout.running(QUICK) as process:
         await give("say first")
@@ -193,14 +195,14 @@ async def test_an_old_disk_learns_what_was_answered_elsewhere(enrolled, tmp_path
 
 async def test_a_newer_checkpoint_is_left_untouched_and_a_damaged_one_is_replaced(relay, enrolled):
     scout, keys = enrolled, enrolled.identity.keys
-    bridge = await relay.bridge(scout.identity)
+    http = await relay.http_client(scout.identity)
     with closing(Ledger(scout.folder / "blank.db")) as ledger:
         blank = ledger.checkpoint().seal(keys)
     for age, (version, is_kept) in enumerate(((2, True), (1, False))):
         content = nip44.encrypt(
             json.dumps({"v": version}), nip44.conversation_key(keys, keys.public)
         )
-        await bridge.publish(
+        await http.publish(
             msgspec.structs.replace(blank, content=content, created_at=int(time.time()) + age)
         )
         async with scout.running():
@@ -214,7 +216,7 @@ def test_a_full_checkpoint_fits_in_one_event_and_forgets_nothing_above_its_floor
         now, full = int(time.time()), ledger.checkpoint()
     assert len(full.handled) == checkpoints.MAX_HANDLED and full.floor >= now
     moments = [(id_, (now, 999)) for id_ in full.handled]
-    stay = checkpoints.Stay(now, False, 1000, now)
+    stay = checkpoints.ChannelCheckpoint(now, False, 1000, now)
     full = msgspec.structs.replace(
         full,
         prompted=dict(moments[: checkpoints.MAX_PROMPTED]),

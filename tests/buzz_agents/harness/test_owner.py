@@ -3,10 +3,10 @@
 import pytest
 from msgspec.structs import replace
 
-from buzz_core.client.agent_watch import Sort
+from buzz_core.client.state.agent_activity import ActivityKind
 from buzz_core.protocol import messages, observer
 from buzz_core.protocol.messages import Message, Thread
-from buzz_core.protocol.observer import Control
+from buzz_core.protocol.observer import OwnerControl
 from buzz_core.protocol.usage import Spend
 from tests.support.agent import acp_log, acp_messages
 from tests.support.processes import has_ended
@@ -156,11 +156,13 @@ async def test_the_owner_watches_and_cancels_by_frames(relay, enrolled):
         assert (command.command, command.status) == ("tail ci.log", "completed")
         assert "-httpx 27\n+httpx 28" in edit.diff
         assert list(activity.report.working_since) == [enrolled.channel.id]
-        order = Control("cancel_turn", enrolled.channel.id)
+        order = OwnerControl("cancel_turn", enrolled.channel.id)
         await owner.publish(observer.control(owner.identity.keys, enrolled.key, order))
         assert await enrolled.answer_to(question) == ["My owner cancelled this."]
         await until(
-            lambda: activity.steps[-1].sort is Sort.ERROR and not activity.report.working_since
+            lambda: (
+                activity.steps[-1].sort is ActivityKind.ERROR and not activity.report.working_since
+            )
         )
 
 

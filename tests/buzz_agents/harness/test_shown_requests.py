@@ -1,6 +1,6 @@
 """The owner is sent all that would run, and the agent is told who is speaking."""
 
-from buzz_agents.harness.tool_calls import ToolCall
+from buzz_agents.harness.approvals.tool_calls import ToolCall
 from buzz_core.nostr import to_npub
 from tests.support.waiting import until
 

@@ -11,14 +11,14 @@ from dataclasses import replace
 import psutil
 import pytest
 
-from buzz_agents.harness.ledger import Ledger
+from buzz_agents.harness.state.ledger import Ledger
 from buzz_agents.hosting.agents import AgentHost
 from buzz_core.local.files import agent_folder, home
-from buzz_core.local.instance import Instance
+from buzz_core.local.process_lock import ProcessLock
 from buzz_core.protocol import agents, leases, observer, presence
 from buzz_core.protocol.gates import Gate
 from buzz_core.protocol.kinds import Kind
-from buzz_core.protocol.leases import Claim
+from buzz_core.protocol.leases import LeaseClaim
 from buzz_tui.widgets.agent_facts import agent_facts
 from tests.support.agent import Scout, acp_messages
 from tests.support.june import june_relay
@@ -59,8 +59,8 @@ async def standbys_are(scout, *twins):
 
 
 async def claim(scout):
-    record = await scout.owner.lookup.current(leases.claim_of(scout.key))
-    return observer.opened(record, scout.identity.keys, Claim)
+    record = await scout.owner.queries.current(leases.claim_of(scout.key))
+    return observer.decrypt(record, scout.identity.keys, LeaseClaim)
 
 
 def runtime_of(scout):
@@ -101,7 +101,7 @@ async def test_one_answers_and_the_other_takes_over_when_it_stops(relay, enrolle
     statuses, _ = await watcher.subscribe({"kinds": [Kind.PRESENCE], "authors": [first.key]})
     async with first.running(NEVER):
         async with second.running(ready=STANDS_BY) as standby:
-            assert Instance(agent_folder(second.key, second.home)).running().ready
+            assert ProcessLock(agent_folder(second.key, second.home)).running().ready
             await standbys_are(first, second)
             owner, host = first.owner, AgentHost(first.owner, home(), False)
             shown = agent_facts(owner, owner.people[first.key], host).plain
@@ -292,7 +292,7 @@ async def test_a_banned_agent_stops_for_good(enrolled):
         await owner.publish(agents.record(first.key, "Scout", Gate(), deleted=True))
         assert (await active.wait(), await standby.wait()) == (0, 0)
     assert not psutil.pid_exists(runtime_of(first))
-    assert Instance(agent_folder(first.key, home())).is_kept_stopped()
+    assert ProcessLock(agent_folder(first.key, home())).is_kept_stopped()
     again = await run(
         "buzz-acp", "--agent-command=true", **variables_for(first.identity, owner.relay)
     )

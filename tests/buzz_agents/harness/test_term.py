@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from buzz_agents.harness.term import Moment, Term
+from buzz_agents.harness.state.term import Moment, Term
 
 
 @pytest.mark.parametrize("clock", ["monotonic", "wall"])

@@ -1,8 +1,8 @@
 import pytest
 
-from buzz_agents.harness.tool_calls import ToolCall
-from buzz_agents.harness.transcript import Totals, Transcript
-from buzz_core.protocol.observer import Update
+from buzz_agents.harness.approvals.tool_calls import ToolCall
+from buzz_agents.harness.turn.transcript import Totals, Transcript
+from buzz_core.protocol.observer import SessionUpdate
 
 SEND = "buzz messages send --channel c"
 
@@ -132,9 +132,9 @@ def test_an_edit_with_no_arguments_is_judged_and_shown_by_its_diffs(tmp_path):
     def edit(sources, targets):
         transcript = Transcript(Totals())
         diffs = [{"type": "diff", "path": path, "newText": "fixed"} for path in targets]
-        transcript.take(Update("tool_call", diffs, "id", "Edit files", "edit"))
+        transcript.take(SessionUpdate("tool_call", diffs, "id", "Edit files", "edit"))
         places = [{"path": path} for path in sources]
-        return transcript.tool_call(Update(tool_call_id="id", locations=places))
+        return transcript.tool_call(SessionUpdate(tool_call_id="id", locations=places))
 
     assert edit(["a.py"], ["a.py"]).edits_within(tmp_path)
     for sources, targets in ([], []), (["a.py"], []), (["../a.py"], ["../a.py"]):

@@ -8,17 +8,17 @@ from contextlib import suppress
 import pytest
 from msgspec.structs import replace
 
-from buzz_agents.hosting.own import (
+from buzz_agents.hosting.own_relay import (
     OwnRelay,
     has_own_workspace,
     own_keys,
     replace_own_keys,
     stop_own_relay,
 )
-from buzz_core.client.bridge import Bridge
+from buzz_core.client.transport.http import HttpClient
 from buzz_core.errors import BuzzError, NotAdmitted
 from buzz_core.local.files import agent_folder
-from buzz_core.local.instance import Instance
+from buzz_core.local.process_lock import ProcessLock
 from buzz_core.nostr import Keys
 from buzz_core.protocol import channels, profiles
 from buzz_tui.context import Options, open_context
@@ -32,9 +32,9 @@ async def test_another_account_can_read_neither_the_port_nor_the_files(home, tmp
         general = await context.landing()
         agent = await context.agents.create("Scout", "Job", SCRIPTED_RUNTIME, tmp_path, general)
         await context.agents.start(agent)
-        async with Bridge(context.workspace.relay, person()) as bridge:
+        async with HttpClient(context.workspace.relay, person()) as http:
             with pytest.raises(NotAdmitted):
-                await bridge.query(channels.records())
+                await http.query(channels.records())
         exposed = [p for p in [home, *home.rglob("*")] if stat.S_IMODE(p.stat().st_mode) & 0o077]
         assert exposed == []
     listed = await run("buzz", "--as-me", "channels", "list")
@@ -42,7 +42,7 @@ async def test_another_account_can_read_neither_the_port_nor_the_files(home, tmp
 
 
 async def test_two_launchers_share_one_relay_and_an_older_one_is_replaced(home):
-    relay, instance = OwnRelay(own_keys(home).public, home), Instance(home / "workspace")
+    relay, instance = OwnRelay(own_keys(home).public, home), ProcessLock(home / "workspace")
     first, second = await asyncio.gather(*(asyncio.to_thread(relay.start) for _ in range(2)))
     running = instance.running()
     assert first == second == relay.start()
@@ -55,7 +55,7 @@ async def test_two_launchers_share_one_relay_and_an_older_one_is_replaced(home):
 async def test_a_window_revives_a_crashed_relay(home):
     async with open_context(Options(home=home, name="Ada")) as context:
         general = await context.landing()
-        os.kill(Instance(home / "workspace").running().pid, signal.SIGKILL)
+        os.kill(ProcessLock(home / "workspace").running().pid, signal.SIGKILL)
         await until(lambda: context.workspace.offline_reason)
         await until(lambda: not context.workspace.offline_reason)
         assert (await context.workspace.send(general, "back")).text == "back"
@@ -126,7 +126,7 @@ async def test_an_agent_sends_nothing_to_a_program_that_takes_the_relays_port(ho
         job = f"Use {token}"
         agent = await context.agents.create("Scout", job, SCRIPTED_RUNTIME, tmp_path, general)
         await context.agents.start(agent)
-        (profile,) = await context.workspace.lookup.bridge.query(profiles.of([agent.key]))
+        (profile,) = await context.workspace.queries.http.query(profiles.of([agent.key]))
         assert "Use [removed]" in profile.content
     stop_own_relay(home)
     log, callers = agent_folder(agent.key, home) / "log.txt", []

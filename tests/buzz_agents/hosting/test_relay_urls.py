@@ -9,11 +9,11 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
-from buzz_agents.hosting.own import OwnRelay, own_keys, stop_own_relay
-from buzz_agents.hosting.record import Agent
-from buzz_agents.hosting.remote.records import Place
-from buzz_agents.hosting.sharing import Sharing, Way
-from buzz_core.client.outbox import Letter, Outbox
+from buzz_agents.hosting.agent_config import AgentConfig
+from buzz_agents.hosting.own_relay import OwnRelay, own_keys, stop_own_relay
+from buzz_agents.hosting.remote.records import RemoteTarget
+from buzz_agents.hosting.sharing import Sharing, SharingMethod
+from buzz_core.client.storage.outbox import Outbox, OutboxEntry
 from buzz_core.nostr.address import RelayAddress
 from buzz_core.protocol.roster import InviteTerms
 from buzz_tui.context import Options, open_context
@@ -23,7 +23,7 @@ from tests.support.programs import SCRIPTED_RUNTIME, run, started
 from tests.support.provider import installed_in
 from tests.support.waiting import until
 
-SHARED = Sharing(Way.ADDRESS, "127.0.0.2")
+SHARED = Sharing(SharingMethod.ADDRESS, "127.0.0.2")
 
 
 def texts_in(conversation):
@@ -34,7 +34,7 @@ async def test_every_spelling_of_my_relay_is_my_workspace(home, tmp_path):
     port = OwnRelay(own_keys(home).public, home).start(None, SHARED).port
     async with open_context(Options(home=home, name="Ada")) as context:
         await context.agents.create("Scout", "Job", SCRIPTED_RUNTIME, tmp_path, None)
-        link = await context.workspace.lookup.bridge.invite(InviteTerms())
+        link = await context.workspace.queries.http.invite(InviteTerms())
     hosts = ("localhost", "[::1]", socket.gethostname().upper(), "127.0.0.2")
     for url in (link, *(f"http://{host}:{port}/" for host in hosts)):
         async with open_context(Options(home=home, relay=url)) as context:
@@ -66,13 +66,13 @@ async def test_what_was_stored_under_my_relays_url_is_found(home, tmp_path, open
         return
     Memory(home, relay).save()
     with closing(Outbox(folder_of(relay, agent.owner, home) / "outbox.db")) as outbox:
-        outbox.add(Letter(general.id, None, "unsent", (), 0))
+        outbox.add(OutboxEntry(general.id, None, "unsent", (), 0))
     async with open_context(Options(home=home)) as context:
-        assert context.agents.to_resume() == [agent] == [Agent.load(record)]
+        assert context.agents.to_resume() == [agent] == [AgentConfig.load(record)]
         assert context.memory.other_relays() == []
         await context.workspace.settled()
         await context.workspace.load(general := await context.landing())
-        await until(lambda: "unsent" in texts_in(general) and not context.workspace.letters)
+        await until(lambda: "unsent" in texts_in(general) and not context.workspace.outbox_entries)
 
 
 async def test_a_guest_from_before_tls_keeps_everything_with_the_new_link(homes, tmp_path):
@@ -97,20 +97,20 @@ async def test_a_guest_from_before_tls_keeps_everything_with_the_new_link(homes,
             await guest.workspace.settled()
             assert "new invite link" in guest.workspace.offline_reason
             guest.workspace.post(guest.workspace.conversations[general.id], "written meanwhile")
-        link = await host.workspace.lookup.bridge.invite(InviteTerms())
+        link = await host.workspace.queries.http.invite(InviteTerms())
         async with open_context(Options(home=bo, relay=link)) as guest:
             assert guest.memory.draft(general.id).text == "half a thought"
             assert (guest.memory.last_channel, guest.memory.other_relays()) == (general.id, [])
             await guest.workspace.settled()
             await guest.workspace.load(general := await guest.landing())
-            await until(lambda: not guest.workspace.letters)
+            await until(lambda: not guest.workspace.outbox_entries)
             assert texts_in(general).count("written meanwhile") == 1
             await guest.agents.start(*guest.agents.to_resume())
             await guest.workspace.send(general, "@Scout hello")
             assert (await until(general.unread))[0].author == agent.key
 
-        await asyncio.to_thread(own.start, None, Sharing(Way.ADDRESS, "127.0.0.3"))
-        link = await host.workspace.lookup.bridge.invite(InviteTerms())
+        await asyncio.to_thread(own.start, None, Sharing(SharingMethod.ADDRESS, "127.0.0.3"))
+        link = await host.workspace.queries.http.invite(InviteTerms())
         async with open_context(Options(home=bo, relay=link)) as guest:
             assert [each.key for each in guest.agents.to_resume()] == [agent.key]
             await guest.agents.stop(agent)
@@ -122,7 +122,7 @@ async def test_a_remote_agent_is_given_the_pin(home, tmp_path, monkeypatch):
         providers.add("box")
         async with open_context(Options(home=home, name="Ada")) as context:
             general = await context.landing()
-            place = Place("box", {"host": "h"}, f"ws://127.0.0.2:{port}")
+            place = RemoteTarget("box", {"host": "h"}, f"ws://127.0.0.2:{port}")
             agent = await context.agents.create(
                 "Far", "Watch", ["scripted"], Path(), general, place=place
             )

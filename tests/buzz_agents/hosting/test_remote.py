@@ -7,15 +7,15 @@ import pytest
 from msgspec.structs import replace
 
 from buzz_agents.hosting.agents import AgentHost
-from buzz_agents.hosting.built_in import Access
-from buzz_agents.hosting.from_persona import Choices, run_here
-from buzz_agents.hosting.own import OwnRelay, own_keys
-from buzz_agents.hosting.remote import discovery, provider, reach, schema
-from buzz_agents.hosting.remote.records import MayBeRunning, Place
-from buzz_agents.hosting.sharing import Sharing, Way
+from buzz_agents.hosting.built_in import ProviderAccess
+from buzz_agents.hosting.from_persona import ImportOptions, run_here
+from buzz_agents.hosting.own_relay import OwnRelay, own_keys
+from buzz_agents.hosting.remote import discovery, provider, relay_address, schema
+from buzz_agents.hosting.remote.records import MayBeRunning, RemoteTarget
+from buzz_agents.hosting.sharing import Sharing, SharingMethod
 from buzz_agents.providers import ANTHROPIC, OPENAI
 from buzz_core.errors import BuzzError, InvalidInput
-from buzz_core.local.instance import Instance
+from buzz_core.local.process_lock import ProcessLock
 from buzz_core.nostr.address import RelayAddress
 from buzz_core.personas.model import Bundle, Persona
 from tests.support.mock_provider import KEY, mock_provider
@@ -46,8 +46,10 @@ async def host(relay, home):
 
 
 async def far_agent(host, on="box", command=("buzz-agent",), **place):
-    place = Place(on, **{"config": {"host": "h"}, "relay": str(host.workspace.relay)} | place)
-    access = Access(ANTHROPIC, ANTHROPIC.address, API_KEY)
+    place = RemoteTarget(
+        on, **{"config": {"host": "h"}, "relay": str(host.workspace.relay)} | place
+    )
+    access = ProviderAccess(ANTHROPIC, ANTHROPIC.address, API_KEY)
     return await host.create("Far", "Watch", command, Path(), None, access, model="m", place=place)
 
 
@@ -57,7 +59,7 @@ async def test_the_command_deploys_to_an_own_workspace_which_then_stays_up(provi
         return await run("buzz", "--as-me", "agents", *arguments)
 
     def relay_flags():
-        pid = Instance(home / "workspace").running().pid
+        pid = ProcessLock(home / "workspace").running().pid
         return " ".join(psutil.Process(pid).cmdline())
 
     providers.add("box")
@@ -95,10 +97,10 @@ async def test_the_command_deploys_to_an_own_workspace_which_then_stays_up(provi
 async def test_the_built_in_runtime_answers_from_afar_with_the_key_that_travelled(host, providers):
     providers.add("box")
     general = await host.workspace.create_or_join("general")
-    place = Place("box", {"host": "h"}, str(host.workspace.relay))
+    place = RemoteTarget("box", {"host": "h"}, str(host.workspace.relay))
     async with mock_provider("chat") as model:
         model.script = [Step(text="From afar")] * 3
-        access = Access(OPENAI, f"{model.url}/v1", KEY)
+        access = ProviderAccess(OPENAI, f"{model.url}/v1", KEY)
         agent = await host.create(
             "Far", "Watch", ["buzz-agent"], Path(), general, access, model="mock", place=place
         )
@@ -188,8 +190,8 @@ async def test_what_cannot_travel_is_refused_before_anything_is_made(host, provi
 
 async def test_a_persona_travels_unless_it_needs_files(host, providers, tmp_path):
     providers.add("box")
-    place = Place("box", {"host": "h"}, str(host.workspace.relay))
-    choices = Choices(command=("goose", "acp"), model="", folder=tmp_path)
+    place = RemoteTarget("box", {"host": "h"}, str(host.workspace.relay))
+    choices = ImportOptions(command=("goose", "acp"), model="", folder=tmp_path)
     plain = Persona(id="plain", name="Plain", description="Plain", prompt="Watch")
     agent = await run_here(host, plain, Bundle(personas=[plain]), choices)
     await host.update(agent := replace(agent, place=place))
@@ -223,7 +225,10 @@ def test_settings_take_their_types_from_the_schema():
 
 
 def test_a_shared_workspace_is_reached_by_its_public_address():
-    ours, proxy = RelayAddress("127.0.0.1", 20000), Sharing(Way.PROXY, "https://buzz.example")
-    assert str(reach.relay_for(ours, proxy, "")) == "wss://buzz.example"
+    ours, proxy = (
+        RelayAddress("127.0.0.1", 20000),
+        Sharing(SharingMethod.PROXY, "https://buzz.example"),
+    )
+    assert str(relay_address.relay_for(ours, proxy, "")) == "wss://buzz.example"
     with pytest.raises(InvalidInput, match="does not answer to"):
-        reach.relay_for(ours, Sharing(), "ws://127.0.0.1:3000")
+        relay_address.relay_for(ours, Sharing(), "ws://127.0.0.1:3000")

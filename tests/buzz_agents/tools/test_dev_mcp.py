@@ -16,7 +16,7 @@ from mcp import Client, StdioServerParameters
 from PIL import Image
 
 from buzz_agents.tools.dev import files
-from buzz_core.client import transfers
+from buzz_core.client.api import transfers
 from tests.support.mock_model import serving
 from tests.support.processes import has_ended
 from tests.support.programs import program, variables_for
@@ -234,7 +234,7 @@ async def test_pictures(serve, relay, tmp_path):
     frames[0].save(tmp_path / "moving.gif", save_all=True, append_images=frames[1:])
     (tmp_path / "cut.png").write_bytes(path.read_bytes()[:200])
     ada = person()
-    attached = await transfers.upload(await relay.bridge(ada), path)
+    attached = await transfers.upload(await relay.http_client(ada), path)
 
     async def host(request):
         return web.Response(

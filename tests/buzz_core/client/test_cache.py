@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from buzz_core.client.cache import END_OF_TIME, Cache
+from buzz_core.client.storage.cache import END_OF_TIME, Cache
 from buzz_core.client.workspace import Workspace
 from buzz_core.errors import StorageError
 from buzz_core.local.stores import open_database

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from buzz_core.client.conversation import Conversation
+from buzz_core.client.state.conversation import Conversation
 from buzz_core.protocol import messages, reactions
 from buzz_core.protocol.channels import Channel
 from buzz_core.protocol.messages import Thread

@@ -2,8 +2,8 @@
 
 import pytest
 
-from buzz_core.client import canvases, transfers
-from buzz_core.client.search import Search
+from buzz_core.client.api import canvases, transfers
+from buzz_core.client.api.search import MessageSearch
 from buzz_core.client.workspace import Workspace
 from buzz_core.errors import Unsupported
 from buzz_core.protocol import canvas, members, messages, presence, tags
@@ -52,7 +52,7 @@ async def test_a_burst_and_a_message_too_long_for_a_frame_go_once_and_in_order(j
     async with Workspace.open(june.address, ADA) as ada:
         for text in texts:
             ada.post(ada.conversations[june.room], text)
-        await until(lambda: not ada.letters)
+        await until(lambda: not ada.outbox_entries)
     stored = await june.bo.read({"kinds": [9], "#h": [june.room]})
     assert [event.content for event in sorted(stored, key=tags.order_of)] == texts
     assert june.sockets == 1 and june.stored.asked > len(texts)
@@ -70,15 +70,15 @@ async def test_what_it_lacks_is_said_or_made_up_for(june, tmp_path, monkeypatch)
     for number in range(40):
         await june.bo.publish(messages.post(june.room, f"needle {number}"))
     async with Workspace.open(june.address, ADA) as ada:
-        room, bridge = ada.conversations[june.room], ada.lookup.bridge
+        room, http = ada.conversations[june.room], ada.queries.http
         with pytest.raises(Unsupported, match="no invites"):
-            await bridge.invite(InviteTerms())
+            await http.invite(InviteTerms())
 
         (tmp_path / "notes").write_text("notes")
-        file = await transfers.upload(bridge, tmp_path / "notes", lambda _: None)
-        assert await transfers.preview(bridge, file) == b"notes"
+        file = await transfers.upload(http, tmp_path / "notes", lambda _: None)
+        assert await transfers.preview(http, file) == b"notes"
 
-        search = Search("needle", ada, bridge)
+        search = MessageSearch("needle", ada, http)
         pages = [await search.next_page(), await search.next_page()]
         assert ([len(page) for page in pages], search.has_more) == ([30, 0], False)
 
@@ -87,4 +87,4 @@ async def test_what_it_lacks_is_said_or_made_up_for(june, tmp_path, monkeypatch)
         await june.bo.publish(canvas.save(june.room, "ONE\ntwo", base))
         await canvases.save(ada, room, "one\nTWO", base.revision)
         assert room.canvas.text == "ONE\nTWO"
-        assert await Search("two", ada, bridge).canvases() == {room.id: room.canvas}
+        assert await MessageSearch("two", ada, http).canvases() == {room.id: room.canvas}

@@ -2,8 +2,8 @@ import asyncio
 
 import pytest
 
-from buzz_core.client.bridge import Bridge
-from buzz_core.client.workflow_desk import WorkflowDesk
+from buzz_core.client.api.workflows import WorkflowApi
+from buzz_core.client.transport.http import HttpClient
 from buzz_core.errors import Unreachable
 from buzz_core.local import git
 from buzz_core.protocol import messages, workflows
@@ -25,19 +25,19 @@ async def test_a_write_whose_answer_is_lost_happens_once_or_is_said_to_be_in_dou
         proxy.drop(stay_down=stay_down)
         return await writing
 
-    monkeypatch.setattr("buzz_core.client.bridge._RESEND_PAUSES", (0, 0))
+    monkeypatch.setattr("buzz_core.client.transport.http._RESEND_PAUSES", (0, 0))
     async with relay_behind_proxy(tmp_path) as (relay, proxy):
         ada = await relay.peer()
         room, written = await ada.create(), {"kinds": [9, 30620], "authors": [ada.key]}
-        async with Bridge(proxy.address, ada.identity) as bridge:
-            assert (await unanswered(bridge.publish(messages.post(room, "one")))).accepted
-            desk = WorkflowDesk(bridge)
-            saved = await unanswered(desk.save(room, text_of(say("x"))))
-            assert await desk.get(workflows.result_in(saved.message)["workflow_id"])
+        async with HttpClient(proxy.address, ada.identity) as http:
+            assert (await unanswered(http.publish(messages.post(room, "one")))).accepted
+            workflow_api = WorkflowApi(http)
+            saved = await unanswered(workflow_api.save(room, text_of(say("x"))))
+            assert await workflow_api.get(workflows.result_in(saved.message)["workflow_id"])
             with pytest.raises(Unreachable, match=r"was saved, .* secret was lost"):
-                await unanswered(desk.save(room, text_of(say("x"), on="webhook")))
+                await unanswered(workflow_api.save(room, text_of(say("x"), on="webhook")))
             with pytest.raises(Unreachable, match="may have arrived"):
-                await unanswered(bridge.publish(messages.post(room, "two")), stay_down=True)
+                await unanswered(http.publish(messages.post(room, "two")), stay_down=True)
         assert len(await ada.read(written)) == 4
 
 

@@ -7,15 +7,15 @@ from contextlib import closing
 import pytest
 from msgspec.structs import replace
 
-from buzz_core.client import connection
-from buzz_core.client.cache import Cache, Span
-from buzz_core.client.entries import Post
-from buzz_core.client.outbox import Letter, Outbox
+from buzz_core.client.state.entries import Post
+from buzz_core.client.storage.cache import Cache, CachedRange
+from buzz_core.client.storage.outbox import Outbox, OutboxEntry
+from buzz_core.client.transport import connection
 from buzz_core.client.workspace import Workspace
 from buzz_core.errors import Conflict, Refused
 from buzz_core.protocol import members, messages, tags
-from buzz_core.protocol.channels import Changes
-from buzz_core.protocol.jobs import Brief, Job
+from buzz_core.protocol.channels import ChannelChanges
+from buzz_core.protocol.jobs import Job, JobRequest
 from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.usage import Spend
 from relay import limits
@@ -71,7 +71,7 @@ async def test_it_opens_from_its_cache_and_sends_later_in_order(scene):
     await scene.bo.publish(messages.retract(doomed.id))
     scene.proxy.drop(stay_down=False)
     async with scene.ada() as ada, scene.ada() as second_window:
-        await until(lambda: not ada.letters and not second_window.letters)
+        await until(lambda: not ada.outbox_entries and not second_window.outbox_entries)
         await ada.load(ada.conversations[scene.room])
         await until(lambda: scene.shown(ada) == ["edited", "one", "two", "two"])
     assert await scene.on_relay() == ["kept", "one", "two", "two"]
@@ -86,24 +86,24 @@ async def test_a_message_whose_answer_was_lost_is_not_sent_twice(scene, monkeypa
         ada.post(room, "once")
         await until(lambda: ada.offline_reason)
         monkeypatch.undo()
-        assert (await scene.on_relay(), len(ada.letters)) == (["once"], 1)
+        assert (await scene.on_relay(), len(ada.outbox_entries)) == (["once"], 1)
         scene.proxy.drop(stay_down=False)
-        await until(lambda: not ada.letters)
+        await until(lambda: not ada.outbox_entries)
         assert await scene.on_relay() == scene.shown(ada) == ["once"]
 
 
 @pytest.mark.parametrize("had_arrived", [True, False])
 async def test_a_try_from_an_hour_ago_is_finished_exactly_once(scene, monkeypatch, had_arrived):
-    letter = Letter(scene.room, None, "old", (), int(time.time()) - 3600)
-    event = ADA.sign(replace(letter.template(), created_at=letter.written_at))
+    outbox_entry = OutboxEntry(scene.room, None, "old", (), int(time.time()) - 3600)
+    event = ADA.sign(replace(outbox_entry.template(), created_at=outbox_entry.written_at))
     with closing(Outbox(scene.folder / "laptop" / "outbox.db")) as outbox:
-        outbox.seal(replace(letter, number=outbox.add(letter)), event)
+        outbox.seal(replace(outbox_entry, number=outbox.add(outbox_entry)), event)
     if had_arrived:
         with monkeypatch.context() as back_then:
             back_then.setattr(limits, "CLOCK_DRIFT_SECONDS", 7200)
             assert await (await scene.relay.peer(ADA)).submit(event) == (True, "")
     async with scene.ada() as ada:
-        await until(lambda: not ada.letters)
+        await until(lambda: not ada.outbox_entries)
     assert await scene.on_relay() == ["old"]
 
 
@@ -112,27 +112,30 @@ async def test_a_message_that_another_window_sent_cannot_be_taken_back(scene):
         pass
     scene.proxy.drop(stay_down=True)
     async with scene.ada() as offline:
-        letter = offline.post(offline.conversations[scene.room], "once")
+        outbox_entry = offline.post(offline.conversations[scene.room], "once")
         async with Workspace.open(
             scene.relay.address, ADA, folder=scene.folder / "laptop"
         ) as online:
-            await until(lambda: not online.letters)
+            await until(lambda: not online.outbox_entries)
         with pytest.raises(Conflict, match="may have arrived"):
-            offline.withdraw(letter)
+            offline.withdraw(outbox_entry)
     assert await scene.on_relay() == ["once"]
 
 
 async def test_a_refused_message_keeps_its_text_and_holds_up_nothing(scene):
     async with scene.ada() as ada:
         room = ada.conversations[scene.room]
-        await scene.bo.publish(Changes(archived=True).command(scene.room))
+        await scene.bo.publish(ChannelChanges(archived=True).command(scene.room))
         with pytest.raises(Refused, match="archived"):
             await ada.send(room, "too late")
-        await scene.bo.publish(Changes(archived=False).command(scene.room))
+        await scene.bo.publish(ChannelChanges(archived=False).command(scene.room))
         await ada.send(room, "next")
     async with scene.ada() as ada:
-        (letter,) = ada.letters
-        assert (letter.text, "channel is archived" in letter.refusal) == ("too late", True)
+        (outbox_entry,) = ada.outbox_entries
+        assert (outbox_entry.text, "channel is archived" in outbox_entry.refusal) == (
+            "too late",
+            True,
+        )
     assert await scene.on_relay() == ["next"]
 
 
@@ -176,7 +179,7 @@ async def test_unread_counts_survive_a_restart_and_reach_another_machine(scene):
 async def test_a_first_sync_that_was_cut_short_is_finished(scene):
     message = await scene.bo_says("unread")
     with closing(Cache(scene.folder / "laptop" / "cache.db", ADA.key)) as cache:
-        span = Span(message.created_at, message.id, False, message.created_at)
+        span = CachedRange(message.created_at, message.id, False, message.created_at)
         cache.keep_events(scene.room, [message], span)
     async with scene.ada() as ada:
         assert [each.text for each in ada.conversations[scene.room].unread()] == ["unread"]
@@ -209,9 +212,11 @@ async def test_another_relay_at_the_same_address_does_not_inherit_the_cache(tmp_
 
 async def test_jobs_come_from_history_and_the_cache_and_crowd_out_no_message(scene):
     root = await scene.bo_says("ship it", mentions=[ADA.key])
-    brief = Brief(channel=scene.room, assignee=scene.bo.key, task="Tag", thread=root.id)
+    brief = JobRequest(channel=scene.room, assignee=scene.bo.key, task="Tag", thread=root.id)
     job = Job(await scene.bo.publish(brief.template()))
-    await scene.bo.publish(Brief(channel=scene.room, assignee=ADA.key, task="Loose").template())
+    await scene.bo.publish(
+        JobRequest(channel=scene.room, assignee=ADA.key, task="Loose").template()
+    )
     await scene.bo.publish(job.update(Kind.JOB_ACCEPTED))
     for beat in range(450):  # More than two pages, all newer than the message.
         progress = job.update(Kind.JOB_PROGRESS, spend=Spend(1, 2, 0))

@@ -1,5 +1,5 @@
-from buzz_core.client.forge import Case, Forge
-from buzz_core.client.review import changes_of, files_in
+from buzz_core.client.api.repositories import RepositoryApi, TicketState
+from buzz_core.client.api.review import changes_of, files_in
 from buzz_core.nostr import Keys
 from buzz_core.protocol import tickets
 from buzz_core.protocol.repos import RepoName
@@ -23,7 +23,7 @@ diff --git a/a.txt b/a.txt
 def test_a_patch_saved_with_windows_line_ends_reads_the_same():
     text = PATCH.replace("\n", "\r\n")
     event = tickets.patch(RepoName("a" * 64, "app"), text).sign(Keys.generate())
-    assert Case(tickets.Ticket.parse(event)).text == "It was rude."
+    assert TicketState(tickets.Ticket.parse(event)).text == "It was rude."
     assert [(x.path, x.added, x.removed) for x in files_in(text)] == [("a.txt", 1, 0)]
 
 
@@ -35,6 +35,6 @@ async def test_a_copy_that_was_left_half_made_is_finished(relay, tmp_path):
     copy = tmp_path / "reviews" / project.name.owner / "app.git"
     copy.mkdir(parents=True)
     (copy / "HEAD").write_text("ref: refs/heads/main\n")
-    bridge = await relay.bridge(project.owner.identity)
-    changes = await changes_of(await Forge(bridge).case(pull.id), bridge, tmp_path)
+    http = await relay.http_client(project.owner.identity)
+    changes = await changes_of(await RepositoryApi(http).case(pull.id), http, tmp_path)
     assert [each.path for each in changes.files] == ["a.txt"]

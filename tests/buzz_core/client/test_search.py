@@ -1,11 +1,11 @@
 import pytest
 
-from buzz_core.client.search import Search
+from buzz_core.client.api.search import MessageSearch
 from buzz_core.errors import BuzzError
 
 
 async def found(workspace, query):
-    search, hits = Search(query, workspace, workspace.lookup.bridge), []
+    search, hits = MessageSearch(query, workspace, workspace.queries.http), []
     while search.has_more:
         hits += await search.next_page()
     hits += (await search.canvases()).values()

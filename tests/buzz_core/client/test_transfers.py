@@ -1,37 +1,37 @@
 import pytest
 from msgspec.structs import replace
 
-from buzz_core.client import transfers
+from buzz_core.client.api import transfers
 from buzz_core.errors import Refused
 from buzz_core.protocol import messages
 from buzz_core.protocol.media import File
-from relay.folder import Folder
+from relay.folder import DataFolder
 from tests.support.relay import person
 
 
 @pytest.fixture
 async def sent(relay, tmp_path):
     (tmp_path / "data.bin").write_bytes(bytes(range(256)) * 4096)
-    bridge, steps = await relay.bridge(person()), []
-    file = await transfers.upload(bridge, tmp_path / "data.bin", steps.append)
+    http, steps = await relay.http_client(person()), []
+    file = await transfers.upload(http, tmp_path / "data.bin", steps.append)
     assert steps == [0.25, 0.5, 0.75, 1]
-    return bridge, file
+    return http, file
 
 
 async def test_a_file_comes_from_our_relay_whatever_host_its_link_names(sent, tmp_path):
-    bridge, file = sent
+    http, file = sent
     elsewhere, steps = replace(file, url=f"http://elsewhere.invalid{file.path}"), []
-    path = await transfers.save(bridge, elsewhere, tmp_path / "saved", steps.append)
+    path = await transfers.save(http, elsewhere, tmp_path / "saved", steps.append)
     assert path.read_bytes() == (tmp_path / "data.bin").read_bytes() and steps[-1] == 1
 
 
 async def test_a_file_that_is_not_what_was_promised_leaves_nothing(sent, tmp_path):
-    bridge, file = sent
+    http, file = sent
     with pytest.raises(Refused, match="larger than was stated"):
-        await transfers.save(bridge, replace(file, size=10), tmp_path / "saved", lambda _: None)
-    Folder(tmp_path / "relay").shelf.path(file.sha256).write_bytes(b"swapped")
+        await transfers.save(http, replace(file, size=10), tmp_path / "saved", lambda _: None)
+    DataFolder(tmp_path / "relay").shelf.path(file.sha256).write_bytes(b"swapped")
     with pytest.raises(Refused, match=r"is not data\.bin"):
-        await transfers.save(bridge, file, tmp_path / "saved", lambda _: None)
+        await transfers.save(http, file, tmp_path / "saved", lambda _: None)
     assert list((tmp_path / "saved").iterdir()) == []
 
 

@@ -6,8 +6,8 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
-from buzz_core.client.bridge import Bridge
-from buzz_core.client.entries import Post
+from buzz_core.client.state.entries import Post
+from buzz_core.client.transport.http import HttpClient
 from buzz_core.client.workspace import Workspace
 from buzz_core.errors import Conflict, InvalidInput, NotAdmitted, Unreachable
 from buzz_core.nostr import Filter
@@ -34,7 +34,7 @@ async def test_reconnects_and_fills_the_gap(tmp_path):
     try:
         await until(lambda: workspace.offline_reason)
         with pytest.raises(Unreachable):
-            await workspace.change(room, channels.Changes(topic="needs the relay"))
+            await workspace.change(room, channels.ChannelChanges(topic="needs the relay"))
         async with running_relay(tmp_path) as elsewhere:
             peer = await elsewhere.peer(ada)
             await peer.publish(messages.edit(room.id, kept.id, "edited"))
@@ -121,7 +121,7 @@ async def test_forged_events_are_dropped_and_a_web_server_is_named():
 
     async with RawTestServer(handle) as server:
         address = RelayAddress("127.0.0.1", server.port)
-        async with Bridge(address, person()) as bridge:
-            assert await bridge.query(Filter()) == [honest]
+        async with HttpClient(address, person()) as http:
+            assert await http.query(Filter()) == [honest]
         with pytest.raises(Unreachable, match="not as a Buzz relay"):
             await Workspace.open(address, person()).__aenter__()

@@ -10,11 +10,11 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
-from buzz_agents.cli import credential
-from buzz_agents.cli.call import Caller
-from buzz_core.client import transfers
-from buzz_core.client.bridge import Bridge
-from buzz_core.client.connection import Connection
+from buzz_agents.cli.common.context import Caller
+from buzz_agents.cli.git import credential
+from buzz_core.client.api import transfers
+from buzz_core.client.transport.connection import Connection
+from buzz_core.client.transport.http import HttpClient
 from buzz_core.errors import NotAdmitted
 from buzz_core.nostr import nip98
 from buzz_core.nostr.address import RelayAddress
@@ -28,27 +28,27 @@ true_time = time.time
 
 @pytest.fixture
 def set_clock(monkeypatch):
-    monkeypatch.setattr("buzz_core.client.relay_clock._ahead_by", {})
+    monkeypatch.setattr("buzz_core.client.transport.relay_clock._ahead_by", {})
     return lambda seconds: monkeypatch.setattr(time, "time", lambda: true_time() + seconds)
 
 
 async def test_every_login_works_with_a_clock_that_is_fast_or_slow(tmp_path, set_clock):
     (path := tmp_path / "notes.txt").write_text("notes")
-    async with relay_process(tmp_path / "relay") as (_, relay), Bridge(relay, person()) as bridge:
+    async with relay_process(tmp_path / "relay") as (_, relay), HttpClient(relay, person()) as http:
         for seconds in (10, -100, 600, -600):
             set_clock(seconds)
-            file = await transfers.upload(bridge, path)
+            file = await transfers.upload(http, path)
             set_clock(-seconds)
-            await transfers.fetch(bridge, file.sha256, copy := io.BytesIO())
+            await transfers.fetch(http, file.sha256, copy := io.BytesIO())
             assert copy.getvalue() == b"notes"
             set_clock(seconds)
-            assert await bridge.query(channels.records()) == []
+            assert await http.query(channels.records()) == []
             set_clock(-seconds)
             async with Connection.open(relay, person()):
                 pass
         set_clock(3600)
         with pytest.raises(NotAdmitted, match="clock is 60 minutes ahead of the relay's"):
-            await bridge.query(channels.records())
+            await http.query(channels.records())
 
 
 async def test_a_git_login_is_dated_by_the_relay(tmp_path, set_clock, monkeypatch):
@@ -80,9 +80,9 @@ async def test_a_login_meets_buzzs_strictest_rule_at_the_first_try(set_clock, se
     set_clock(seconds)
     async with (
         RawTestServer(answer) as server,
-        Bridge(RelayAddress("127.0.0.1", server.port), person()) as bridge,
+        HttpClient(RelayAddress("127.0.0.1", server.port), person()) as http,
     ):
-        await bridge.download("/media/x", "a" * 64, 10, len)
+        await http.download("/media/x", "a" * 64, 10, len)
     (login,) = logins
     assert login.created_at - 5 <= true_time() < int(login.value("expiration"))
     assert int(login.value("expiration")) - login.created_at <= 60

@@ -4,8 +4,8 @@ import stat
 import pytest
 
 from buzz_core.errors import BuzzError, InvalidKey, StorageError
-from buzz_core.local.instance import Instance
 from buzz_core.local.keyfile import ensure_keys
+from buzz_core.local.process_lock import ProcessLock
 from buzz_core.local.stores import Document, open_database
 from buzz_core.nostr import Keys
 
@@ -82,7 +82,7 @@ def test_a_failed_migration_changes_nothing(tmp_path):
 
 
 def test_an_instance_runs_only_while_its_lock_is_held(tmp_path):
-    instance = Instance(tmp_path)
+    instance = ProcessLock(tmp_path)
     with instance.claim("busy"):
         record = (tmp_path / "running.json").read_bytes()
         assert instance.is_running()

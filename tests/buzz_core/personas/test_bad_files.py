@@ -5,9 +5,11 @@ from pathlib import Path
 import pytest
 
 from buzz_core.errors import InvalidInput
-from buzz_core.personas import convert, files, found, project, tree
-from buzz_core.personas.model import Bundle, Persona, Server, Use
-from buzz_core.personas.problems import Problem
+from buzz_core.personas import convert, files
+from buzz_core.personas.model import Bundle, Capability, McpServerSpec, Persona
+from buzz_core.personas.parsing import file_tree
+from buzz_core.personas.parsing.problems import FileProblem
+from buzz_core.personas.project import discovery, loader
 
 SPEC = "id: scout\nname: Scout\ndescription: Watches the builds\nrole: worker\n"
 CLAUDE = "---\nname: scout\ndescription: Use when: asked\n{}\n---\nLook.\n"
@@ -16,7 +18,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
 
 
 def refusal(name, text):
-    with pytest.raises(Problem) as raised:
+    with pytest.raises(FileProblem) as raised:
         files.parse(text if isinstance(text, bytes) else text.encode(), Path(name))
     return raised.value
 
@@ -109,7 +111,7 @@ def test_a_path_that_is_no_agent_is_explained(tmp_path):
         "x" * 300: "name too long",
     }
     for name, words in wanted.items():
-        with pytest.raises(Problem, match=words):
+        with pytest.raises(FileProblem, match=words):
             files.read(tmp_path / name)
 
 
@@ -121,10 +123,10 @@ def test_one_bad_file_does_not_hide_the_rest(tmp_path):
         ".claude/agents/good.md": CLAUDE.format(""),
     }
     for name, text in held.items():
-        tree.save(tmp_path / name, text.encode())
+        file_tree.save(tmp_path / name, text.encode())
     bundle = files.read(tmp_path)
     assert [x.id for x in bundle.personas] == ["scout"] and "bad.yml:" in bundle.warnings[0]
-    bad, good = found.in_project(project.load(tmp_path))
+    bad, good = discovery.in_project(loader.load(tmp_path))
     assert bad.problem.startswith(".claude/agents/bad.md:1: ") and good.bundle.format == "claude"
 
 
@@ -134,8 +136,8 @@ def test_a_damaged_file_is_read_or_explained(format_, tmp_path):
         id="a",
         name="A",
         prompt="Look.",
-        tools=[Use("read")],
-        mcp_servers=[Server("db", "db", ["x"])],
+        tools=[Capability("read")],
+        mcp_servers=[McpServerSpec("db", "db", ["x"])],
     )
     ((name, whole),) = convert.convert(Bundle(personas=[persona]), format_).files.items()
     chance, refused = random.Random(1), 0

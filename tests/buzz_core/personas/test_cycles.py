@@ -5,7 +5,9 @@ import shutil
 import pytest
 
 from buzz_core.errors import InvalidInput
-from buzz_core.personas import editing, files, lineup
+from buzz_core.personas import files
+from buzz_core.personas.project import editing
+from buzz_core.personas.routing import team
 from tests.buzz_core.personas.sync_example import Site
 from tests.support.samples import sample_path
 
@@ -45,7 +47,7 @@ def test_each_circle_is_told_once_at_the_line_that_closes_it(site):
         lambda site: site.plan(),
         lambda site: files.read(site.root),
         lambda site: files.read(site.root / ".agent-teams/agents/b.yml"),
-        lambda site: lineup.read(site.root),
+        lambda site: team.read(site.root),
     ],
     ids=["sync", "the project", "one of its specs", "a router"],
 )

@@ -5,8 +5,9 @@ import pytest
 from msgspec.structs import replace
 
 from buzz_core.errors import InvalidInput
-from buzz_core.personas import editing, files, project
-from buzz_core.personas.model import Bundle, Glob, Persona, Use
+from buzz_core.personas import files
+from buzz_core.personas.model import Bundle, Capability, Glob, Persona
+from buzz_core.personas.project import editing, loader
 
 SPEC = """\
 # Ours.
@@ -61,8 +62,8 @@ def edited(text, **changes):
         ({"expertise": ["make", "ninja", "go"]}, "a little\n", "a little\n  - go\n"),
         ({"expertise": ["make"]}, "  - ninja  # a little\n", ""),
         ({"expertise": ["ninja"]}, "  - make  # mostly\n", ""),
-        ({"tools": [Use("read"), Use("edit")]}, "mine\n", "mine\n  - name: edit\n"),
-        ({"tools": [Use("read", "asked")]}, "mine\n", "mine\n    when: asked\n"),
+        ({"tools": [Capability("read"), Capability("edit")]}, "mine\n", "mine\n  - name: edit\n"),
+        ({"tools": [Capability("read", "asked")]}, "mine\n", "mine\n    when: asked\n"),
         ({"permissions": {"can_delegate": False}}, "  can_edit_files: true\n", ""),
         ({"prompt": ""}, "instructions: |\n  # A heading\n\n  Look.\n", ""),
         ({"never": ["Push"]}, "# The end", "constraints:\n  never:\n    - Push\n# The end"),
@@ -110,22 +111,22 @@ def test_a_file_broken_meanwhile_is_left_alone(tmp_path, text, words):
 
 
 def test_a_new_spec_takes_no_name_that_is_in_use(tmp_path):
-    assert editing.create_spec(project.load(tmp_path), SCOUT) == ".agent-teams/agents/scout.yml"
+    assert editing.create_spec(loader.load(tmp_path), SCOUT) == ".agent-teams/agents/scout.yml"
     with pytest.raises(InvalidInput, match="id scout is in use"):
-        editing.create_spec(project.load(tmp_path), replace(SCOUT, name="Other"))
-    assert project.load(tmp_path).specs["scout"].persona == SCOUT
+        editing.create_spec(loader.load(tmp_path), replace(SCOUT, name="Other"))
+    assert loader.load(tmp_path).specs["scout"].persona == SCOUT
 
 
 def test_a_team_is_adopted_with_its_skills_and_can_then_be_edited(tmp_path):
     skill = {"skills/x/SKILL.md": b"---\nname: x\ndescription: y\n---\nDo it."}
-    personas = [replace(SCOUT, skills=[Use("x")]), replace(SCOUT, id="b", temperature=0.1)]
+    personas = [replace(SCOUT, skills=[Capability("x")]), replace(SCOUT, id="b", temperature=0.1)]
     bundle = Bundle(name="Crew", description="Ours", personas=personas, files=skill)
-    losses = editing.adopt(project.load(tmp_path), bundle)
+    losses = editing.adopt(loader.load(tmp_path), bundle)
     assert [str(x) for x in losses] == ["b: temperature has no place there"]
-    path = tmp_path / (team := project.load(tmp_path).teams["crew"]).file
+    path = tmp_path / (team := loader.load(tmp_path).teams["crew"]).file
     path.write_text(f"# Mine.\n{path.read_text()}colour: red\n")
-    editing.save_team(project.load(tmp_path), team, "Crew", "Ours", ["b"])
-    now = project.load(tmp_path)
+    editing.save_team(loader.load(tmp_path), team, "Crew", "Ours", ["b"])
+    now = loader.load(tmp_path)
     assert (list(filter(now.teams["crew"].has, now.specs)), now.skill_files) == (["b"], skill)
     assert path.read_text().startswith("# Mine.\n") and path.read_text().endswith("colour: red\n")
     with pytest.raises(InvalidInput, match="has the id b already"):

@@ -7,7 +7,7 @@ import yaml
 from buzz_core.errors import InvalidInput
 from buzz_core.personas import convert, files
 from buzz_core.personas.formats import mcp
-from buzz_core.personas.model import Bundle, Glob, Persona, Server, Use
+from buzz_core.personas.model import Bundle, Capability, Glob, McpServerSpec, Persona
 
 SPEC = "id: scout\nname: Scout\ndescription: Watches the builds\nrole: worker\n"
 CLAUDE = "---\nname: scout\ndescription: Watches the builds\n{}\n---\nLook.\n"
@@ -53,7 +53,7 @@ def test_a_format_is_told_from_the_name_and_then_the_keys(name, text, format_):
 
 def test_the_short_form_fills_the_rich_fields():
     persona = read("a.yml", SPEC + "skills: [code_analysis]\nrouting: {keywords: [a], paths: [b]}")
-    assert (persona.skills, persona.topics) == ([Use("code_analysis")], ["a"])
+    assert (persona.skills, persona.topics) == ([Capability("code_analysis")], ["a"])
     assert persona.path_globs == [Glob("b")]
 
 
@@ -71,7 +71,7 @@ def test_the_short_form_fills_the_rich_fields():
         ("workflow:\n- Retries: 0\n- Then: stop", "workflow", ["Retries: 0", "Then: stop"]),
         ("scope: {path_globs: ['src/**::high']}", "path_globs", [Glob("src/**", "high")]),
         ("permissions: {can_delegate: no}", "permissions", {"can_delegate": False}),
-        ("tools: read, edit", "tools", [Use("read"), Use("edit")]),
+        ("tools: read, edit", "tools", [Capability("read"), Capability("edit")]),
         ("instructions: Be brief.", "prompt", "Be brief."),
         ("constraints:", "always", []),
     ],
@@ -93,7 +93,10 @@ def test_a_spec_as_people_type_it(line, field, value):
 def test_claude_front_matter_need_not_quote_a_description(description):
     text = f"---\nname: scout\ndescription: {description}\ntools: [Bash,\n  Read]\n---\nLook."
     persona = read("a.md", text)
-    assert (persona.description, persona.tools) == (description, [Use("execute"), Use("read")])
+    assert (persona.description, persona.tools) == (
+        description,
+        [Capability("execute"), Capability("read")],
+    )
     assert head_of(converted(persona, "claude")[0])["description"] == " ".join(description.split())
 
 
@@ -131,7 +134,9 @@ def test_claudes_servers_are_a_list_and_reach_the_other_tools():
 
 
 def test_each_tool_gets_variables_in_its_own_spelling():
-    db = Server("db", "db", ["${workspaceFolder}", "${PORT:-1}"], {"DB_KEY": "${env:DB_KEY}"})
+    db = McpServerSpec(
+        "db", "db", ["${workspaceFolder}", "${PORT:-1}"], {"DB_KEY": "${env:DB_KEY}"}
+    )
     assert mcp.for_vscode(db).args == ["${workspaceFolder}", "${env:PORT}"]
     for format_ in ("claude", "copilot", "codex"):
         text, lost = converted(scout(mcp_servers=[db]), format_)
@@ -182,7 +187,11 @@ def test_an_anthropic_model_moves_between_claude_and_a_persona():
     [
         ({"temperature": 0.2}, "claude", "temperature has no place there"),
         ({"name": "Scout"}, "claude", "name became “scout”"),
-        ({"tools": [Use("read"), Use("vscode")]}, "claude", "tools (vscode) has no place there"),
+        (
+            {"tools": [Capability("read"), Capability("vscode")]},
+            "claude",
+            "tools (vscode) has no place there",
+        ),
         (
             {"role": "worker", "never": ["Push"]},
             "codex",
@@ -195,9 +204,9 @@ def test_an_anthropic_model_moves_between_claude_and_a_persona():
             "prompt has 30,001 characters, and Copilot takes at most 30,000",
         ),
         ({"respond_to": "anyone"}, "persona", "respond_to has no place there"),
-        ({"skills": [Use("deploy")]}, "agent.json", "skills (deploy) has no place there"),
+        ({"skills": [Capability("deploy")]}, "agent.json", "skills (deploy) has no place there"),
         ({"claude_effort": "9000"}, "spec", "claude_effort has no place there"),
-        ({"mcp_servers": [Server("db")]}, "spec", "mcp_servers (db) has no place there"),
+        ({"mcp_servers": [McpServerSpec("db")]}, "spec", "mcp_servers (db) has no place there"),
     ],
 )
 def test_what_did_not_fit_is_listed(fields, format_, loss):
@@ -230,7 +239,7 @@ def test_agents_with_one_name_get_a_file_each():
     ],
 )
 def test_a_secret_is_masked_in_every_format(fields):
-    persona = scout(mcp_servers=[Server(**{"id": "db", "command": "db"} | fields)])
+    persona = scout(mcp_servers=[McpServerSpec(**{"id": "db", "command": "db"} | fields)])
     for format_ in ("spec", "claude", "copilot", "codex", "persona", "pack", "agent.json"):
         text, lost = converted(persona, format_)
         assert SECRET not in text + "".join(lost)
@@ -238,7 +247,7 @@ def test_a_secret_is_masked_in_every_format(fields):
 
 
 def test_what_is_no_secret_is_left_alone():
-    server = Server(
+    server = McpServerSpec(
         "db",
         "db",
         ["--port", "80", "--no-auth", "--max-tokens=9", "https://example.com:1/a?b=c"],
@@ -259,7 +268,7 @@ def test_nothing_is_written_if_any_file_would_be_overwritten(tmp_path):
 
 
 def test_an_agents_own_engram_takes_the_place_of_the_usual_one():
-    persona = scout(role="worker", mcp_servers=[Server("engram", "/opt/engram", ["serve"])])
+    persona = scout(role="worker", mcp_servers=[McpServerSpec("engram", "/opt/engram", ["serve"])])
     (claude,) = head_of(converted(persona, "claude")[0])["mcpServers"]
     codex = tomllib.loads(converted(persona, "codex")[0])["mcp_servers"]
     assert claude["engram"]["command"] == codex["engram"]["command"] == "/opt/engram"

@@ -3,8 +3,10 @@
 import pytest
 
 from buzz_core.errors import InvalidInput
-from buzz_core.personas import convert, project, records, secrets, sync
-from buzz_core.personas.model import Bundle, Persona, Server, Use
+from buzz_core.personas import convert, records, secrets
+from buzz_core.personas.model import Bundle, Capability, McpServerSpec, Persona
+from buzz_core.personas.project import loader
+from buzz_core.personas.sync import planner
 
 RANDOM = "q7Zp2LmX9vRt4KcW8bNd3HsJ6yFg"
 TOKEN = "ghp_" + RANDOM
@@ -13,7 +15,7 @@ MANUAL = b"---\nname: ship\ndescription: Ships\n---\nShip it.\n"
 
 
 def test_random_values_become_variables_of_their_own():
-    server = Server(
+    server = McpServerSpec(
         id="docs",
         command="docs",
         args=[RANDOM, "--account", RANDOM[::-1]],
@@ -36,7 +38,7 @@ def test_random_values_become_variables_of_their_own():
     ],
 )
 def test_names_and_pinned_versions_stay(value):
-    assert secrets.masked(Server(id="docs", command="docs", args=[value]))[1] == []
+    assert secrets.masked(McpServerSpec(id="docs", command="docs", args=[value]))[1] == []
 
 
 @pytest.mark.parametrize("format_", convert.FORMATS)
@@ -50,7 +52,7 @@ def test_a_token_in_a_prompt_stops_every_export(format_):
 
 
 def test_a_private_key_in_a_skill_stops_only_an_export_that_holds_it():
-    scout = Persona(id="scout", name="Scout", description="Looks", skills=[Use("ship")])
+    scout = Persona(id="scout", name="Scout", description="Looks", skills=[Capability("ship")])
     files = {"skills/ship/SKILL.md": MANUAL, "skills/ship/go.sh": f"cat <<E\n{KEY}".encode()}
     bundle = Bundle(personas=[scout], files=files)
     with pytest.raises(InvalidInput, match=r"skills/ship/go\.sh holds a private key on line 2"):
@@ -59,11 +61,11 @@ def test_a_private_key_in_a_skill_stops_only_an_export_that_holds_it():
 
 
 async def test_a_record_with_a_token_is_not_published(relay):
-    lookup = (await relay.workspace("Ada")).lookup
+    queries = (await relay.workspace("Ada")).queries
     personas = [Persona(id="lev", name="Lev"), Persona(id="scout", name="Scout", prompt=TOKEN)]
     with pytest.raises(InvalidInput, match="scout: prompt holds a token"):
-        await records.publish(lookup, Bundle(personas=personas))
-    assert await records.on_relay(lookup) == []
+        await records.publish(queries, Bundle(personas=personas))
+    assert await records.on_relay(queries) == []
 
 
 def test_sync_writes_no_token_from_a_variable(tmp_path, monkeypatch):
@@ -74,7 +76,7 @@ def test_sync_writes_no_token_from_a_variable(tmp_path, monkeypatch):
     }.items():
         (file := tmp_path / ".agent-teams" / path).parent.mkdir(parents=True)
         file.write_text(text)
-    (plan := sync.plan(project.load(tmp_path))).apply()
+    (plan := planner.plan(loader.load(tmp_path))).apply()
     assert any("would hold a token" in change.reason for change in plan.changes)
     assert (tmp_path / ".claude/agents/scout.md").exists()
     assert not any(TOKEN in x.read_text() for x in tmp_path.rglob("*") if x.is_file())

@@ -8,9 +8,10 @@ import pytest
 from PIL import Image
 
 from buzz_core.errors import InvalidInput
-from buzz_core.personas import convert, files, tree
+from buzz_core.personas import convert, files
 from buzz_core.personas.formats import pack
-from buzz_core.personas.model import Triggers, Use
+from buzz_core.personas.model import Capability, Triggers
+from buzz_core.personas.parsing import file_tree
 
 DEFAULTS = {
     "model": "ollama:llama:8b",
@@ -39,7 +40,7 @@ def contents(more="", others=None, **manifest):
 
 def folder(root, held):
     for name, data in held.items():
-        tree.save(root / "pack" / name, data)
+        file_tree.save(root / "pack" / name, data)
     return root / "pack"
 
 
@@ -97,7 +98,10 @@ def test_team_instructions_follow_the_prompt_even_if_undeclared(load):
 def test_a_listed_skill_goes_to_its_personas_and_any_other_to_all(load):
     others = {f"skills/{x}/SKILL.md": skill(x) for x in ("own", "shared")}
     a, b = load("skills: [./skills/own/]", others | {"b.persona.md": persona("b")}).personas
-    assert (a.skills, b.skills) == ([Use("own"), Use("shared")], [Use("shared")])
+    assert (a.skills, b.skills) == (
+        [Capability("own"), Capability("shared")],
+        [Capability("shared")],
+    )
 
 
 def test_a_personas_server_replaces_the_packs_whole(load):
@@ -139,7 +143,7 @@ def test_doubtful_things_are_warnings(load):
     bundle = load("", others, colour=1, defaults={"modle": "x", "triggers": {"mention": True}})
     wanted = ("defaults.triggers.mention:", "defaults.modle:", "left out", "Make it “x”", "colour:")
     assert all(words in x for words, x in zip(wanted, bundle.warnings, strict=True))
-    assert bundle.personas[0].skills == [Use("x")]
+    assert bundle.personas[0].skills == [Capability("x")]
 
 
 def test_one_bad_persona_does_not_hide_the_next(load):
@@ -176,7 +180,7 @@ def test_a_personas_path_that_leaves_the_pack_is_refused(load, line):
 
 @pytest.mark.parametrize("link", ["instructions.md", "skills/x/notes.md"])
 def test_nothing_is_read_through_a_link_out_of_the_pack(tmp_path, link):
-    tree.save(tmp_path / "outside/SKILL.md", skill("y").encode())
+    file_tree.save(tmp_path / "outside/SKILL.md", skill("y").encode())
     root = folder(tmp_path, contents("", {"skills/x/SKILL.md": skill("x")}))
     (root / link).symlink_to(tmp_path / "outside/SKILL.md")
     with pytest.raises(InvalidInput, match=f"{link}: This path leads out"):
@@ -184,7 +188,7 @@ def test_nothing_is_read_through_a_link_out_of_the_pack(tmp_path, link):
 
 
 def test_a_linked_folder_is_not_followed(tmp_path):
-    tree.save(tmp_path / "outside/SKILL.md", skill("y").encode())
+    file_tree.save(tmp_path / "outside/SKILL.md", skill("y").encode())
     root = folder(tmp_path, contents("", {"skills/x/SKILL.md": skill("x")}))
     (root / "skills/y").symlink_to(tmp_path / "outside")
     assert list(files.read(root).files) == ["skills/x/SKILL.md"]

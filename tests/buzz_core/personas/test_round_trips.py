@@ -4,9 +4,11 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from buzz_core.personas import convert, editing, files, model, tree, values
+from buzz_core.personas import convert, files, model
 from buzz_core.personas.formats import pack, spec
-from buzz_core.personas.model import Bundle, Glob, Persona, Server, Triggers, Use
+from buzz_core.personas.model import Bundle, Capability, Glob, McpServerSpec, Persona, Triggers
+from buzz_core.personas.parsing import file_tree, values
+from buzz_core.personas.project import editing
 
 seeded = settings(
     derandomize=True, max_examples=25, deadline=None, suppress_health_check=list(HealthCheck)
@@ -30,7 +32,11 @@ def some(items, key=None):
 
 SERVERS = some(
     st.builds(
-        Server, IDS, st.just("npx"), some(LINES), st.dictionaries(st.sampled_from("AB"), LINES)
+        McpServerSpec,
+        IDS,
+        st.just("npx"),
+        some(LINES),
+        st.dictionaries(st.sampled_from("AB"), LINES),
     ),
     lambda server: server.id,
 ).map(lambda servers: sorted(servers, key=lambda server: server.id))
@@ -40,7 +46,7 @@ SPEC = COMMON | {
     **dict.fromkeys(("expertise", "topics", "workflow", "never", "never_include"), some(TEXTS)),
     **dict.fromkeys(("intents", "delegates_to", "context_packs"), some(IDS)),
     "path_globs": some(st.builds(Glob, LINES, st.sampled_from(model.PRIORITIES))),
-    **dict.fromkeys(("tools", "skills"), some(st.builds(Use, IDS, st.just("") | LINES))),
+    **dict.fromkeys(("tools", "skills"), some(st.builds(Capability, IDS, st.just("") | LINES))),
     "permissions": st.dictionaries(st.sampled_from(["can_delegate", "can_fly"]), st.booleans()),
     "mcp_servers": SERVERS,
     "template": st.sampled_from(values.TEMPLATES),
@@ -64,7 +70,7 @@ SNAPSHOT = COMMON | {
     "memory": st.dictionaries(st.sampled_from(["core", "mem/plans"]), st.text(max_size=9)),
 }
 NAMED_BY_ID = COMMON | {"id": st.just("scout"), "name": st.just("scout")}
-TOOLS = some(st.sampled_from(["read", "edit", "search", "execute"]).map(Use))
+TOOLS = some(st.sampled_from(["read", "edit", "search", "execute"]).map(Capability))
 FITTING = {
     **dict.fromkeys(("spec", "spec-short", "spec-legacy"), SPEC),
     **dict.fromkeys(("persona", "pack"), PERSONA),
@@ -79,7 +85,7 @@ FITTING = {
 def through(persona, format_):
     result = convert.convert(Bundle(personas=[persona]), format_, "everything")
     if format_ == "pack":
-        return pack.read(tree.Held(result.files)).personas[0], result.losses
+        return pack.read(file_tree.MemoryTree(result.files)).personas[0], result.losses
     ((name, data),) = result.files.items()
     return files.parse(data, Path(name)).personas[0], result.losses
 

@@ -5,7 +5,7 @@ from wcmatch import glob
 
 from buzz_core.errors import InvalidInput
 from buzz_core.personas.model import Glob, Persona
-from buzz_core.personas.routing import Router
+from buzz_core.personas.routing.router import Router
 
 
 def agent(id_, domain="general", role="worker", globs=(), **fields):

@@ -3,8 +3,9 @@ import shutil
 
 import pytest
 
-from buzz_core.personas import convert, editing, files, found, project
-from buzz_core.personas.model import Glob, Use
+from buzz_core.personas import convert, files
+from buzz_core.personas.model import Capability, Glob
+from buzz_core.personas.project import discovery, editing, loader
 from tests.support.samples import sample_path
 
 SAMPLES = {
@@ -94,7 +95,7 @@ def test_the_oldest_spec():
     assert (worker.role, worker.topics[0], worker.skills[0]) == (
         "worker",
         "vitest",
-        Use("file_edit"),
+        Capability("file_edit"),
     )
     assert worker.context_packs[0] == "project:architecture"
     assert worker.extras["spec"]["_metadata"]["context"]["max_files"] == 8
@@ -122,5 +123,5 @@ def test_the_agents_of_other_tools_are_found_in_a_project(tmp_path):
     }
     for name, place in places.items():
         shutil.copytree(sample_path(name), tmp_path / place)
-    agents = found.in_project(project.load(tmp_path))
+    agents = discovery.in_project(loader.load(tmp_path))
     assert [x.bundle.format for x in agents] == ["claude"] * 4 + ["copilot"] * 3 + ["pack"] * 2

@@ -7,7 +7,7 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer as Server
 
 from buzz_core.errors import BuzzError, InvalidInput, NotFound, StorageError, Unreachable
-from buzz_core.personas import skill_sources
+from buzz_core.personas.skills import installer
 from tests.buzz_core.personas.sync_example import Site
 from tests.support.programs import unused_port
 from tests.support.samples import sample
@@ -66,7 +66,7 @@ def url(source, mock):
 
 
 def install(site, source, name=""):
-    return skill_sources.install(site.load(), str(source), name, pytest.fail)
+    return installer.install(site.load(), str(source), name, pytest.fail)
 
 
 def test_the_public_registry_gives_each_skill_s_card(site):
@@ -192,7 +192,7 @@ async def test_the_catalogue_is_filtered_here_with_the_most_installed_first(mock
         {"id": "pdf-on-disk", "source": "file:///nowhere"},
         "not an entry",
     )
-    assert [offer.id for offer in await skill_sources.catalogue("Pdf")] == ["scan", "pdf", "print"]
+    assert [offer.id for offer in await installer.catalogue("Pdf")] == ["scan", "pdf", "print"]
     assert mock.queries == ["limit=500"]
 
 
@@ -215,10 +215,10 @@ async def test_a_skill_comes_from_the_catalogue_by_its_id(site, mock, url):
 async def test_a_catalogue_that_fails_is_a_plain_message(mock, response, words):
     mock.answer = lambda: web.Response(**response)
     with pytest.raises(Unreachable, match=words):
-        await skill_sources.catalogue()
+        await installer.catalogue()
 
 
 async def test_a_catalogue_that_is_down_is_a_plain_message(monkeypatch):
     monkeypatch.setenv("BUZZ_SKILLS_URL", f"http://127.0.0.1:{unused_port()}/skills")
     with pytest.raises(Unreachable, match=r"cannot be reached\. Try later, or install from a"):
-        await skill_sources.catalogue()
+        await installer.catalogue()

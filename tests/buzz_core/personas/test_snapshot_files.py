@@ -10,7 +10,7 @@ from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Keys, nip44
 from buzz_core.personas import convert, files
 from buzz_core.personas.formats import pack
-from buzz_core.personas.model import Bundle, Persona, Server
+from buzz_core.personas.model import Bundle, McpServerSpec, Persona
 
 FORMATS = ["agent.json", "agent.png", "team.json", "team.png"]
 MEMORY = {"core": "I am Scout.\n", "mem/plans": "Ship."}
@@ -117,7 +117,7 @@ def test_no_secret_or_setting_of_a_machine_is_exported(format_):
     )
     settings = dict.fromkeys(names, "hunter2") | {"environment": {"REGION": "hunter2"}}
     bundle = read(agent(definition=settings, note=(nsec := Keys.generate().nsec)))
-    bundle.personas[0].mcp_servers = [Server("db", "hunter2")]
+    bundle.personas[0].mcp_servers = [McpServerSpec("db", "hunter2")]
     text = json.dumps(json_in(exported(bundle, format_), format_))
     assert "hunter2" not in text and nsec not in text
     assert '"environment": ["REGION"]' in text

@@ -1,8 +1,8 @@
 import pytest
 
 from buzz_core.errors import NotFound
-from buzz_core.personas import project
-from buzz_core.personas.problems import Problems
+from buzz_core.personas.parsing.problems import FileProblems
+from buzz_core.personas.project import loader
 from tests.buzz_core.personas.sync_example import EVERY_TARGET, Site, actions, head
 
 
@@ -144,7 +144,7 @@ def test_names_that_match_nothing_are_noted(three):
 )
 def test_nothing_is_planned_while_it_is_unknown_who_belongs(three, path, text, words):
     three.own(path, text)
-    with pytest.raises(Problems) as raised:
+    with pytest.raises(FileProblems) as raised:
         three.plan()
     assert words in str(raised.value)
 
@@ -173,5 +173,5 @@ def test_the_older_folder_name_is_read_and_keeps_the_state(site):
 
 def test_the_project_is_found_from_below_but_not_beyond_a_repository(site):
     site.write("vendor/lib/.git", "")
-    assert project.root_for(site.root / "vendor") == site.root
-    assert project.root_for(site.root / "vendor/lib/src") == site.root / "vendor/lib"
+    assert loader.root_for(site.root / "vendor") == site.root
+    assert loader.root_for(site.root / "vendor/lib/src") == site.root / "vendor/lib"

@@ -2,10 +2,10 @@ import pytest
 
 from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Keys, Template, nip44
-from buzz_core.protocol.memory import Cipher, slug_for
+from buzz_core.protocol.memory import MemoryCipher, slug_for
 
 AGENT, OWNER = (Keys(number.to_bytes(32)) for number in (1, 2))
-CIPHER = Cipher.of_agent(AGENT, OWNER.public)
+CIPHER = MemoryCipher.of_agent(AGENT, OWNER.public)
 # NIP-AE's reference vectors. An event's id covers its address and its ciphertext.
 VECTORS = [
     (
@@ -33,7 +33,7 @@ def test_the_vectors(number):
     sealed = CIPHER.seal(slug, text, nonce=(number + 1).to_bytes(32))
     event = Template(sealed.kind, sealed.content, sealed.tags, 1_700_000_000 + number).sign(AGENT)
     assert event.id == id_
-    entry = Cipher.of_owner(OWNER, AGENT.public).open(event)
+    entry = MemoryCipher.of_owner(OWNER, AGENT.public).open(event)
     assert (entry.slug, entry.text) == (slug, text)
 
 

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from buzz_core.workflows.definition import parse
-from buzz_core.workflows.fields import Fault
+from buzz_core.workflows.fields import DefinitionError
 from buzz_core.workflows.templates import render
 from buzz_tui.screens.workflows.examples import EXAMPLES
 
@@ -40,7 +40,7 @@ DELAY = "action: delay\n  duration: 5m"
     ids=lambda text: text[:20],
 )
 def test_a_fault_has_its_line_and_reason(old, new, said):
-    with pytest.raises(Fault) as fault:
+    with pytest.raises(DefinitionError) as fault:
         parse(GOOD.replace(old, new), "")
     assert str(fault.value).startswith(said)
 
@@ -54,7 +54,7 @@ def test_a_file_from_windows_with_keywords_in_capitals_reads_the_same():
 @given(st.sampled_from([*EXAMPLES.values()]), st.integers(0, 250), st.text(max_size=8))
 def test_a_damaged_example_is_read_or_refused(text, at, noise):
     assert parse(text, "").steps
-    with suppress(Fault):
+    with suppress(DefinitionError):
         assert parse(text[:at] + noise + text[at + 2 :], "").steps
 
 

@@ -4,7 +4,8 @@ from pathlib import Path
 
 import yaml
 
-from buzz_core.personas import project, sync
+from buzz_core.personas.project import loader
+from buzz_core.personas.sync import planner
 
 SPECS, EXPECTED = (Path(__file__).with_name(name) for name in ("specs", "expected"))
 EVERY_TARGET = ["github_copilot", "claude_code", "codex"]
@@ -51,10 +52,10 @@ class Site:
         return sorted(path.stem for path in self.root.glob(".claude/agents/*"))
 
     def load(self):
-        return project.load(self.root)
+        return loader.load(self.root)
 
     def plan(self):
-        return sync.plan(self.load())
+        return planner.plan(self.load())
 
     def sync(self):
         """Every sync in these tests also shows that the next one has nothing to write."""

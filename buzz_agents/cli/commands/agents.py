@@ -1,0 +1,153 @@
+"""`buzz agents`: drafts for an owner to review, and archived identities."""
+
+from typing import Any
+
+import click
+
+from buzz_agents.cli.common import inputs, output
+from buzz_agents.cli.common.context import channel_option, connected, publish_live
+from buzz_agents.cli.common.group import Group
+from buzz_agents.cli.own_agents import import_export, manage
+from buzz_core.client.api.queries import Queries
+from buzz_core.errors import InvalidInput, NotAdmitted, NotFound
+from buzz_core.nostr.nipoa import Attestation
+from buzz_core.protocol import archived_identities, profiles
+from buzz_core.protocol.drafts import AgentDraft, Proposal
+from buzz_core.text import one_line
+
+_SENT = "Draft sent to Buzz Desktop for owner review. Nothing changes until the owner saves it."
+"""Upstream's words, which its prompts and scripts look for."""
+_PROMPT_HELP = "Its job, or - to read stdin."
+_target_argument = click.argument("member")
+_reason_option = click.option("--reason", help="A short code, such as retired or rotated.")
+_words_option = click.option("--content", default="", help="The reason in words.")
+
+group = Group(
+    "agents",
+    "Propose agents to your owner. With `buzz --as-me`, create and run your own.",
+    """
+    draft-create --channel general --display-name Lep --system-prompt 'Review each diff'
+    draft-update --channel general --agent-name Lep --system-prompt - < job.md
+    archive Lep --reason retired
+    unarchive Lep
+    archived
+    create --name Scout --job 'Watch the builds' --channel general
+    create --name Lep --job Review --channel general --provider openrouter --model MODEL
+    create --name Far --job Review --channel general --runtime goose --on ssh --set host=box
+    providers ssh
+    move Scout --on ssh --set host=box
+    import ./meadow-core --only lev --channel general
+    export Scout --to agent.png --out scout.agent.png
+    serve Scout
+    list
+    start Scout
+    stop Scout
+    logs Scout --lines 20
+    delete Scout --yes
+    """,
+)
+for _command in (
+    *manage.COMMANDS,
+    import_export.import_,
+    import_export.export,
+    import_export.serve,
+):
+    group.add_command(_command)
+
+
+@group.command()
+@channel_option
+@click.option("--display-name", required=True)
+@click.option("--system-prompt", required=True, help=_PROMPT_HELP)
+@connected
+async def draft_create(queries: Queries, **fields: Any) -> object:
+    """Propose a new agent. It exists only once your owner saves it."""
+    return await _propose(queries, **fields)
+
+
+@group.command()
+@channel_option
+@click.option("--agent-name", required=True, help="One of your owner's agents.")
+@click.option("--display-name")
+@click.option("--system-prompt", help=_PROMPT_HELP)
+@click.option("--runtime", help="buzz-agent, claude, codex or goose.")
+@click.option("--provider")
+@click.option("--model")
+@click.option("--respond-to", type=click.Choice(["owner-only", "anyone"]))
+@connected
+async def draft_update(queries: Queries, **fields: Any) -> object:
+    """Propose a change to an agent, yourself included."""
+    return await _propose(queries, **fields)
+
+
+@group.command()
+@_target_argument
+@_reason_option
+@click.option("--replaced-by", metavar="MEMBER")
+@_words_option
+@connected
+async def archive(queries: Queries, replaced_by: str | None, **request: Any) -> object:
+    """List a key as no longer in use: your own, your agent's or, as an admin, any."""
+    successor = await queries.key_of(replaced_by) if replaced_by else None
+    return await _request(queries, archives=True, successor=successor, **request)
+
+
+@group.command()
+@_target_argument
+@_reason_option
+@_words_option
+@connected
+async def unarchive(queries: Queries, **request: Any) -> object:
+    """Take a key off that list."""
+    return await _request(queries, archives=False, **request)
+
+
+@group.command()
+@connected
+async def archived(queries: Queries) -> object:
+    """List the archived keys."""
+    return {"archived": await queries.archived()}
+
+
+async def _propose(
+    queries: Queries, channel: str, system_prompt: str | None, **fields: Any
+) -> object:
+    identity = queries.http.identity
+    if identity.attestation is None:
+        raise NotAdmitted("A draft goes from an agent to its owner, so it needs BUZZ_AUTH_TAG.")
+    owner, channel = identity.attestation.owner, await queries.channel_id(channel)
+    prompt = system_prompt and inputs.text_or_stdin(system_prompt)
+    draft = AgentDraft.new(queries.me, Proposal(channel, system_prompt=prompt, **fields))
+    identity.refuse_own_secret(" ".join(filter(None, (prompt, *fields.values()))))
+    if not {queries.me, owner} <= (await queries.members(channel)).keys():
+        raise InvalidInput("Name a channel that both you and your owner are in.")
+    if name := draft.proposal.agent_name:
+        await _check_sibling(queries, owner, name)
+    await queries.http.publish(draft.record(identity.keys, owner).sign(identity.keys))
+    receipt = await publish_live(queries, draft.frame(identity.keys, owner).sign(identity.keys))
+    action = draft.proposal.action
+    return output.receipt_with(
+        receipt, message=_SENT, request_id=draft.id, action=action, saved=False
+    )
+
+
+async def _check_sibling(queries: Queries, owner: str, name: str) -> None:
+    names = [each.given_name for each in (await queries.people()).agents() if each.owner == owner]
+    if name.casefold() not in map(str.casefold, names):
+        known = one_line(", ".join(names), 500)
+        raise NotFound(f"Your owner has no agent called {one_line(name)}. Theirs are: {known}.")
+
+
+async def _request(queries: Queries, member: str, content: str, **details: Any) -> object:
+    request = archived_identities.ArchiveRequest(
+        target=await queries.key_of(member), words=content, **details
+    )
+    profile = await queries.current(profiles.of([request.target]))
+    proof = Attestation.carried_by(profile) if profile else None
+    command = request.command(proof if proof and proof.owner == queries.me else None)
+    identity = queries.http.identity
+    identity.refuse_own_secret(f"{content} {request.reason}")
+    # Here an auth tag is about the target, so the caller's own is left off.
+    receipt = await queries.http.publish(command.sign(identity.keys))
+    action = "archive" if request.archives else "unarchive"
+    return {"ok": True, "event_id": receipt.event_id, "action": action, "target": request.target}

@@ -1,0 +1,93 @@
+"""`buzz dms`."""
+
+from collections.abc import Callable
+from functools import partial
+
+import click
+
+from buzz_agents.cli.common import output
+from buzz_agents.cli.common.context import MEMBER_HELP, channel_option, connected, pubkey_option
+from buzz_agents.cli.common.group import Group
+from buzz_agents.cli.common.paging import Span, paged
+from buzz_core.client.api.queries import Queries
+from buzz_core.errors import InvalidInput
+from buzz_core.nostr import Template
+from buzz_core.protocol import channels, dms, tags
+from buzz_core.protocol.channels import Channel
+from buzz_core.protocol.kinds import MESSAGE_KINDS
+
+group = Group(
+    "dms",
+    "Open and list direct messages. Write in one with `buzz messages send --channel @Name`.",
+    """
+    list
+    open --pubkey Ada --pubkey Scout
+    add-member --channel @Ada --pubkey Bo
+    hide --channel @Ada
+    """,
+)
+
+
+@group.command("list")
+@click.option("--include-hidden", is_flag=True)
+@paged(50, 200)
+@connected
+async def list_(queries: Queries, include_hidden: bool, span: Span) -> object:
+    """List your direct messages, newest first."""
+    hidden = set() if include_hidden else await _hidden(queries)
+    rows = [
+        {"dm_id": channel.id, "participants": channel.participants, "created_at": each.created_at}
+        for each in await queries.http.query_all(channels.records())
+        if queries.me in (channel := Channel.parse(each)).participants and channel.id not in hidden
+    ]
+    return span.of(rows)
+
+
+@group.command("open")
+@click.option("--pubkey", required=True, multiple=True, metavar="MEMBER", help=MEMBER_HELP)
+@connected
+async def open_(queries: Queries, pubkey: tuple[str, ...]) -> object:
+    """Open the direct message with these members, or find it again."""
+    others = {await queries.key_of(each) for each in pubkey} - {queries.me}
+    if not 0 < len(others) < dms.MAX_PARTICIPANTS:
+        raise InvalidInput(f"Name 1 to {dms.MAX_PARTICIPANTS - 1} members besides yourself.")
+    return await _opened(queries, partial(dms.open_with, others))
+
+
+@group.command()
+@channel_option
+@pubkey_option
+@connected
+async def add_member(queries: Queries, channel: str, pubkey: str) -> object:
+    """Open the direct message that also has this member. The history stays behind."""
+    command = partial(dms.extend, await queries.channel_id(channel), [await queries.key_of(pubkey)])
+    return await _opened(queries, command)
+
+
+@group.command()
+@channel_option
+@connected
+async def hide(queries: Queries, channel: str) -> object:
+    """Hide a direct message until there is something new in it."""
+    return await queries.http.publish(dms.hide(await queries.channel_id(channel)))
+
+
+async def _hidden(queries: Queries) -> set[str]:
+    """A relay's record lists one until it is opened again, even if someone has written in it."""
+    record, hidden = await queries.current(dms.hidden_by(queries.me)), set()
+    if record is None:
+        return set()
+    commands = await queries.http.query_all(dms.hidings_by(queries.me))
+    hidings = {tags.channel_of(each): each for each in sorted(commands, key=tags.order_of)}
+    for channel in dms.hidden_in(record):
+        last = await queries.newest(tags.channel_filter(channel, MESSAGE_KINDS, limit=1))
+        if not last or tags.order_of(last[0]) < tags.order_of(hidings.get(channel, record)):
+            hidden.add(channel)
+    return hidden
+
+
+async def _opened(queries: Queries, command: Callable[[], Template]) -> object:
+    receipt = await queries.http.publish(command())
+    if receipt.is_repeat:  # Its answer was lost. Opening it once more only finds it.
+        receipt = await queries.http.publish(command())
+    return output.receipt_with(receipt, dm_id=dms.channel_in(receipt.message))

@@ -1,0 +1,61 @@
+"""`buzz issues`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import click
+
+from buzz_agents.cli.common.context import connected
+from buzz_agents.cli.common.group import Group
+from buzz_agents.cli.common.inputs import text_or_stdin
+from buzz_agents.cli.git import naming
+from buzz_agents.cli.git import tickets as shared
+from buzz_core.client.api.queries import Queries
+from buzz_core.protocol import tickets
+from buzz_core.protocol.kinds import Kind
+
+group = Group(
+    "issues",
+    "Report, discuss and close a repository's issues.",
+    """
+    create --repo-id app --title 'Login fails' --content - --label bug < report.md
+    list --repo-id app --status open
+    get --event ISSUE_ID
+    show --event 'buzz://issue?id=…'
+    comment --event ISSUE_ID --content '@Scout can you take this?'
+    status --issue ISSUE_ID --status resolved
+    """,
+)
+shared.add_shared_commands(group, Kind.ISSUE, "--issue")
+
+
+@group.command()
+@naming.repo_options()
+@click.option("--title", required=True)
+@click.option("--content", required=True, help="Markdown, or - to read stdin.")
+@shared.label_option
+@naming.to_option
+@connected
+async def create(
+    queries: Queries,
+    repo_id: str,
+    repo_owner: str | None,
+    title: str,
+    content: str,
+    labels: Sequence[str],
+    to: Sequence[str],
+) -> object:
+    """Open an issue."""
+    repo, told = await naming.repo(queries, repo_id, repo_owner), await naming.common(queries, to)
+    issue = tickets.issue(repo, title, text_or_stdin(content), labels, told)
+    return await shared.opened(queries, issue)
+
+
+@group.command()
+@shared.status_options(Kind.ISSUE, "--issue")
+@click.option("--content", default="", help="A remark, or - to read stdin.")
+@connected
+async def status(queries: Queries, content: str, **flags: Any) -> object:
+    """Change the status, as its author or a maintainer."""
+    text = text_or_stdin(content)
+    return await shared.set_status(queries, Kind.ISSUE, text, tickets.MergeDetails(), **flags)

@@ -1,0 +1,123 @@
+"""`buzz jobs`."""
+
+import time
+from collections.abc import Callable
+
+import click
+
+from buzz_agents.cli.common.context import connected
+from buzz_agents.cli.common.group import Group
+from buzz_agents.cli.common.inputs import text_or_stdin
+from buzz_core.client.api.jobs import JobApi
+from buzz_core.client.api.queries import Queries
+from buzz_core.protocol.jobs import MAX_TIMEOUT_SECONDS, Job
+from buzz_core.protocol.kinds import Kind
+
+group = Group(
+    "jobs",
+    "Give a member a task, and follow it to its end.",
+    """
+    create --channel general --to Scout --content 'Find out why CI is red'
+    create --within JOB_ID --to Lep --content 'Review the fix'
+    list --channel general --open
+    get JOB_ID
+    accept JOB_ID
+    report JOB_ID --content 'Half way'
+    fail JOB_ID --content 'I have no access'
+    complete JOB_ID --content 'Fixed' --file src/a.py
+    cancel JOB_ID
+    """,
+)
+
+
+@group.command()
+@click.option("--to", required=True, metavar="MEMBER", help="A name or a key.")
+@click.option("--content", required=True, help="The task, or - for standard input.")
+@click.option("--channel", help="A name or an id. Not needed with --within.")
+@click.option(
+    "--within",
+    metavar="ID",
+    help="Your job that it is part of, or a message whose thread it goes in.",
+)
+@click.option(
+    "--timeout",
+    type=click.IntRange(0, MAX_TIMEOUT_SECONDS),
+    metavar="SECONDS",
+    help="Fail it after this much silence. Default: 180 for an agent, and 0 (never) for a person.",
+)
+@connected
+async def create(
+    queries: Queries,
+    to: str,
+    content: str,
+    channel: str | None,
+    within: str | None,
+    timeout: int | None,
+) -> object:
+    """Make a job. On a relay that has none, mention the member instead."""
+    given = await JobApi(queries).assign(
+        to, text_or_stdin(content), channel=channel, within=within, timeout=timeout
+    )
+    return {"event_id": given.id, "accepted": True, "job": given.id if given.is_job else None}
+
+
+@group.command("list")
+@click.option("--channel", required=True, help="A name or an id.")
+@click.option("--open", "only_open", is_flag=True, help="Leave out those that have ended.")
+@click.option("--limit", type=click.IntRange(1, 500), default=50, help="Of the newest requests.")
+@connected
+async def list_(queries: Queries, channel: str, only_open: bool, limit: int) -> object:
+    """List jobs, each followed by its children."""
+    roots = await JobApi(queries).newest(await queries.channel_id(channel), limit)
+    return [_row(job) for root in roots for _, job in root.walk() if not (only_open and job.ending)]
+
+
+@group.command()
+@click.argument("job")
+@connected
+async def get(queries: Queries, job: str) -> object:
+    """Show a job, and then all that are below it."""
+    return [_row(each) for _, each in (await JobApi(queries).get(job)).walk()]
+
+
+def _updating(name: str, kind: Kind, summary: str, text_help: str, *, is_needed: bool) -> None:
+    @connected
+    async def update(
+        queries: Queries, job: str, content: str | None, files: tuple[str, ...] = ()
+    ) -> object:
+        event = await JobApi(queries).update(job, kind, text_or_stdin(content or ""), files)
+        return {"event_id": event, "accepted": True}
+
+    command: Callable[..., None] = update
+    if kind is Kind.JOB_RESULT:
+        command = click.option("--file", "files", multiple=True, help="One that you changed.")(
+            command
+        )
+    command = click.option("--content", required=is_needed, help=text_help)(command)
+    group.command(name, help=summary)(click.argument("job")(command))
+
+
+_updating("accept", Kind.JOB_ACCEPTED, "Take up your job.", "A remark.", is_needed=False)
+_updating("report", Kind.JOB_PROGRESS, "Say how your job is going.", "The news.", is_needed=True)
+_updating("complete", Kind.JOB_RESULT, "Finish your job.", "Its result.", is_needed=True)
+_updating(
+    "fail", Kind.JOB_ERROR, "Give up your job, and cancel its children.", "Why.", is_needed=True
+)
+_updating("cancel", Kind.JOB_CANCEL, "Cancel a job and its children.", "Why.", is_needed=False)
+
+
+def _row(job: Job) -> dict[str, object]:
+    return {
+        "job": job.id,
+        "parent": job.brief.parent,
+        "thread": job.brief.thread,
+        "requester": job.requester,
+        "assignee": job.brief.assignee,
+        "state": job.state,
+        "seconds": job.seconds(time.time()),
+        "tokens": job.spend.tokens,
+        "cost": job.spend.cost,
+        "task": job.brief.task,
+        "result": job.final_text,
+        "files": job.files,
+    }

@@ -1,0 +1,245 @@
+"""`buzz messages`."""
+
+import time
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import click
+
+from buzz_agents.cli.common import context, inputs, output
+from buzz_agents.cli.common.context import channel_option, connected, event_option
+from buzz_agents.cli.common.group import Group
+from buzz_agents.cli.common.paging import Span, paged
+from buzz_agents.cli.common.streams import ReaderGone
+from buzz_core.client.api import transfers
+from buzz_core.client.api.queries import Queries
+from buzz_core.errors import InvalidInput
+from buzz_core.nostr import Event, Filter
+from buzz_core.protocol import diffs, media, messages, reactions, tags, views
+from buzz_core.protocol.kinds import MESSAGE_KINDS, Kind
+from buzz_core.protocol.messages import Message
+
+_content_option = click.option("--content", required=True, help="Markdown, or - to read stdin.")
+_reply_option = click.option("--reply-to", metavar="EVENT", help="The message to answer.")
+_kinds_option = click.option("--kinds", help="Event kinds, separated by commas.")
+
+group = Group(
+    "messages",
+    "Post, read, change and search messages.",
+    """
+    send --channel general --content 'Deployed **2.4**, @Ada'
+    send --channel general --reply-to EVENT_ID --file log.txt --content - < why.md
+    send-diff --channel general --repo https://example.com/app --commit 1a2b3c4 --diff -
+    edit --event EVENT_ID --content 'Deployed **2.5**'
+    delete --event EVENT_ID
+    vote --event EVENT_ID --direction up
+    get --channel general --limit 10
+    thread --channel general --event EVENT_ID
+    search --query 'lock file' --author Scout
+    watch --channel general | jq -r .content
+    """,
+)
+
+
+@group.command()
+@channel_option
+@_content_option
+@_reply_option
+@click.option("--mention", multiple=True, metavar="MEMBER", help="Notify; @Name also does.")
+@click.option("--file", multiple=True, type=context.PATH, help="Attach a file.")
+@click.option("--broadcast", is_flag=True, help="Show a reply on the timeline too.")
+@click.option("--kind", type=int, help="45001 for a forum post. A reply to one is 45003.")
+@connected
+async def send(
+    queries: Queries, channel: str, content: str, file: tuple[Path, ...], **options: Any
+) -> object:
+    """Post a message."""
+    text, channel = inputs.text_or_stdin(content), await queries.channel_id(channel)
+    files = [await transfers.upload(queries.http, path) for path in file]
+    receipt, mentioned = await queries.send(channel, text, files=files, **options)
+    return output.receipt_with(receipt, mention_pubkeys=mentioned)
+
+
+@group.command()
+@channel_option
+@click.option("--diff", required=True, help="A unified diff, or - to read stdin.")
+@click.option("--repo", required=True, metavar="URL")
+@click.option("--commit", required=True)
+@click.option("--file")
+@click.option("--parent-commit")
+@click.option("--source-branch")
+@click.option("--target-branch")
+@click.option("--pr", type=click.IntRange(1))
+@click.option("--lang")
+@click.option("--description")
+@_reply_option
+@connected
+async def send_diff(
+    queries: Queries, channel: str, diff: str, reply_to: str | None, **origin: Any
+) -> object:
+    """Post a code diff."""
+    thread = await queries.thread_answering(reply_to)
+    channel = await queries.channel_id(channel)
+    post = diffs.post(channel, inputs.text_or_stdin(diff), diffs.DiffSource(**origin), thread)
+    return await queries.http.publish(post)
+
+
+@group.command()
+@event_option
+@_content_option
+@connected
+async def edit(queries: Queries, event: str, content: str) -> object:
+    """Replace the text of your message. Its files stay."""
+    (target,) = await queries.as_edited([await _message_event(queries, event)])
+    text = media.with_links(inputs.text_or_stdin(content), target.files)
+    change = messages.edit(target.channel, target.id, text, target.files)
+    return await queries.http.publish(change)
+
+
+@group.command()
+@event_option
+@connected
+async def delete(queries: Queries, event: str) -> object:
+    """Delete your message or, as an admin, anyone's."""
+    target = await _message(queries, event)
+    return await queries.http.publish(messages.moderate(target.channel, target.id))
+
+
+@group.command()
+@event_option
+@click.option("--direction", required=True, type=click.Choice(["up", "down"]))
+@connected
+async def vote(queries: Queries, event: str, direction: str) -> object:
+    """Vote on a forum post or comment."""
+    target = await _message(queries, event)
+    ballot = reactions.vote(target.channel, target.id, up=direction == "up")
+    return await queries.http.publish(ballot)
+
+
+@group.command()
+@channel_option
+@paged(50, 200)
+@click.option("--before", type=context.SECONDS, help="Unix seconds.")
+@context.since_option
+@_kinds_option
+@connected
+async def get(
+    queries: Queries,
+    channel: str,
+    span: Span,
+    before: int | None,
+    since: int | None,
+    kinds: str | None,
+) -> object:
+    """List a channel's newest messages, oldest first."""
+    wanted = tags.channel_filter(await queries.channel_id(channel), _kinds(kinds, queries))
+    events, cursor = await span.events(queries, replace(wanted, since=since, until=before))
+    return await output.event_page(queries, events[::-1], cursor)
+
+
+@group.command()
+@channel_option
+@event_option
+@paged(100, 500)
+@click.option("--depth-limit", type=click.IntRange(0), help="Leave out replies nested deeper.")
+@connected
+async def thread(
+    queries: Queries, channel: str, event: str, span: Span, depth_limit: int | None
+) -> object:
+    """List the thread that a message is in: its root, and then its newest replies."""
+    message = await _message(queries, event)
+    if message.channel != await queries.channel_id(channel):
+        raise InvalidInput(f"That message is in another channel. Give --channel {message.channel}")
+    replies = messages.replies_to(message.channel, message.root)
+    if depth_limit is not None:
+        replies = replace(replies, ids=_shallow(await queries.http.query_all(replies), depth_limit))
+    events, cursor = await span.events(queries, replies) if replies.ids != [] else ([], None)
+    root = [] if span.cursor else await queries.http.query(messages.by_id(message.root))
+    root = [each for each in root if each.kind != Kind.WORKFLOW]  # Its calls may hold tokens.
+    return await output.event_page(queries, root + events[::-1], cursor)
+
+
+@group.command()
+@click.option("--query", help="Words to find. Case and accents do not matter.")
+@click.option("--author", help="A key, or a name that only one member has.")
+@context.since_option
+@paged(20, 100)
+@connected
+async def search(
+    queries: Queries, query: str | None, author: str | None, since: int | None, span: Span
+) -> object:
+    """Find messages in every channel that you can read."""
+    if not (query or author):
+        raise InvalidInput("Give --query, --author or both.")
+    authors = [await queries.key_of(author)] if author else None
+    wanted = Filter(kinds=MESSAGE_KINDS, authors=authors, since=since)
+    # As edited, since the words may be only in an edit.
+    page = partial(output.event_page, queries, as_edited=True, names_channels=True)
+    if not query:
+        return await page(*await span.events(queries, wanted))
+    # By relevance, so a page has a number and not a place in time.
+    wanted, number = replace(wanted, search=query, limit=span.limit), span.offset or 1
+    events = await queries.http.query(views.search_page(wanted, number))
+    beyond = views.search_page(replace(wanted, limit=1), number * span.limit + 1)
+    has_more = len(events) == span.limit and {*await queries.http.query(beyond)} - {*events}
+    return await page(events, str(number + 1) if has_more else None)
+
+
+@group.command()
+@click.option(
+    "--channel",
+    multiple=True,
+    help=f"{context.CHANNEL_HELP} Default: all of yours.",
+    shell_complete=context.complete_channel,
+)
+@click.option("--since", type=context.SECONDS, help="Begin with what was posted from then on.")
+@_kinds_option
+@connected
+async def watch(
+    queries: Queries, channel: tuple[str, ...], since: int | None, kinds: str | None
+) -> object:
+    """Print messages as they come, one JSON object a line, through any reconnection."""
+    from buzz_agents.cli.common import (
+        watch_output,  # Late: `send` must not pay for a socket and a cache.
+    )
+
+    since = int(time.time()) if since is None else since
+    only = [await queries.channel_id(each) for each in channel]
+    with suppress(ReaderGone):  # That is how a pipeline ends it.
+        await watch_output.print_for_ever(queries, only, _kinds(kinds, queries), since)
+    return output.SILENT
+
+
+async def _message(queries: Queries, event_id: str) -> Message:
+    return Message.parse(await _message_event(queries, event_id))
+
+
+async def _message_event(queries: Queries, event_id: str) -> Event:
+    event = await queries.event(event_id)
+    if event.kind not in MESSAGE_KINDS:
+        raise InvalidInput(f"{event.id} is not a message. Copy an id from `buzz messages get`.")
+    return event
+
+
+def _kinds(listed: str | None, queries: Queries) -> list[int]:
+    try:
+        kinds: list[int] = (
+            [int(kind) for kind in listed.split(",")] if listed else list(MESSAGE_KINDS)
+        )
+    except ValueError:
+        raise InvalidInput("--kinds takes numbers separated by commas, like 9,45001.") from None
+    if Kind.WORKFLOW in kinds and queries.http.identity.attestation:  # Calls may hold tokens.
+        raise InvalidInput("An agent reads workflows with `buzz workflows list`.")
+    return kinds
+
+
+def _shallow(events: list[Event], depth_limit: int) -> list[str]:
+    parents = {event.id: reply.parent for event in events if (reply := Message.parse(event).thread)}
+
+    def depth(event_id: str) -> int:
+        return 1 + depth(parents[event_id]) if event_id in parents else 0
+
+    return [event.id for event in events if depth(event.id) <= depth_limit]

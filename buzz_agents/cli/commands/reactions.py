@@ -1,0 +1,73 @@
+"""`buzz reactions`."""
+
+from dataclasses import replace
+
+import click
+
+from buzz_agents.cli.common.context import connected, event_option
+from buzz_agents.cli.common.group import Group
+from buzz_core.client.api.queries import Queries
+from buzz_core.errors import InvalidInput, NotFound
+from buzz_core.protocol import messages, reactions
+
+
+def _not_blank(_context: click.Context, _: click.Parameter, emoji: str) -> str:
+    """The protocol reads an empty reaction as +, which an unset variable did not mean."""
+    if not emoji.strip():
+        raise InvalidInput("--emoji is empty. Give one, such as 👍.")
+    return emoji
+
+
+_emoji_option = click.option(
+    "--emoji", required=True, callback=_not_blank, help="An emoji, or a custom one's shortcode."
+)
+
+group = Group(
+    "reactions",
+    "React to messages.",
+    """
+    add --event EVENT_ID --emoji 👍
+    remove --event EVENT_ID --emoji 👍
+    get --event EVENT_ID
+    """,
+)
+
+
+@group.command()
+@event_option
+@_emoji_option
+@click.option("--emoji-url", metavar="URL", help="The picture of a custom emoji.")
+@connected
+async def add(queries: Queries, event: str, emoji: str, emoji_url: str | None) -> object:
+    """Add a reaction. If you have made it already, `accepted` is false."""
+    target = (await queries.event(event)).id
+    if emoji_url:
+        reaction = reactions.react_with_picture(target, emoji, emoji_url)
+    else:
+        reaction = reactions.react(target, emoji)
+    return await queries.http.publish(reaction, may_exist=True)
+
+
+@group.command()
+@event_option
+@_emoji_option
+@connected
+async def remove(queries: Queries, event: str, emoji: str) -> object:
+    """Take back a reaction of yours."""
+    mine = replace(reactions.to((await queries.event(event)).id), authors=[queries.me])
+    for reaction in await queries.http.query_all(mine):
+        if reactions.emoji_of(reaction) in (emoji, f":{emoji.strip(':').lower()}:"):
+            return await queries.http.publish(messages.retract(reaction.id))
+    raise NotFound("You have no such reaction there. `buzz reactions get` lists them.")
+
+
+@group.command()
+@event_option
+@connected
+async def get(queries: Queries, event: str) -> object:
+    """List a message's reactions, and who made each."""
+    keys: dict[str, list[str]] = {}
+    for reaction in await queries.http.query_all(reactions.to((await queries.event(event)).id)):
+        keys.setdefault(reactions.emoji_of(reaction), []).append(reaction.pubkey)
+    rows = [{"emoji": x, "count": len(keys[x]), "pubkeys": keys[x]} for x in sorted(keys)]
+    return {"reactions": rows}

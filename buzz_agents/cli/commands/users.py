@@ -1,0 +1,133 @@
+"""`buzz users`."""
+
+import click
+
+from buzz_agents.cli.common import output
+from buzz_agents.cli.common.context import MEMBER_HELP, connected, publish_live
+from buzz_agents.cli.common.group import Group
+from buzz_agents.cli.common.paging import Span, paged
+from buzz_core.client.api.queries import Queries
+from buzz_core.errors import InvalidInput
+from buzz_core.nostr import Event
+from buzz_core.protocol import presence, profiles, tags
+from buzz_core.protocol.presence import PresenceStatus
+from buzz_core.protocol.profiles import Profile
+
+group = Group(
+    "users",
+    "Look up members, and set your own profile and status.",
+    """
+    get --name ada
+    get --owner me
+    set-profile --name Scout --about 'Watches the builds'
+    presence --pubkeys Ada,Scout
+    set-presence --status away
+    set-status --text 'Back at 3' --emoji 🥪
+    """,
+)
+
+
+@group.command()
+@click.option("--pubkey", multiple=True, metavar="MEMBER", help=MEMBER_HELP)
+@click.option("--name", help="Part of a name, in any case.")
+@click.option("--owner", metavar="MEMBER", help="Only their agents. --name must then be whole.")
+@paged(200, 1000)
+@connected
+async def get(
+    queries: Queries, pubkey: tuple[str, ...], name: str | None, owner: str | None, span: Span
+) -> object:
+    """Show profiles: yours, unless you say whose."""
+    if name is None and owner is None:
+        keys = [await queries.key_of(each) for each in pubkey or ["me"]]
+        return span.of([_row(each) for each in await queries.http.query_all(profiles.of(keys))])
+    if pubkey or not (name is None or name.strip()):
+        raise InvalidInput("Give --pubkey, or else a --name that is not empty, --owner or both.")
+    people, wanted = await queries.people(), (name or "").strip().casefold()
+    found = [each for each in people.everyone() if wanted in _names(people.records[each.key])]
+    if owner is not None:
+        key = await _owner_key(queries, owner)
+        found = [x for x in found if x.owner == key and wanted in ("", x.given_name.casefold())]
+    found.sort(key=lambda each: (each.name.casefold(), each.key))
+    return span.of([_row(people.records[each.key]) for each in found])
+
+
+@group.command()
+@click.option("--name")
+@click.option("--avatar", metavar="URL")
+@click.option("--about")
+@click.option("--nip05", metavar="NAME@HOST")
+@connected
+async def set_profile(
+    queries: Queries, name: str | None, avatar: str | None, about: str | None, nip05: str | None
+) -> object:
+    """Change your profile. What you leave out stays."""
+    if (name, avatar, about, nip05) == (None,) * 4:
+        raise InvalidInput("Give --name, --avatar, --about or --nip05.")
+    previous = await queries.current(profiles.of([queries.me]))
+    profile = profiles.describe(name, about, previous, picture=avatar, handle=nip05)
+    return await queries.http.publish(profile)
+
+
+@group.command("presence")
+@click.option("--pubkeys", required=True, metavar="MEMBERS", help="Separated by commas.")
+@connected
+async def get_presence(queries: Queries, pubkeys: str) -> object:
+    """List which of these members are here. Those who are offline are left out."""
+    keys = [await queries.key_of(each.strip()) for each in pubkeys.split(",") if each.strip()]
+    if not keys:
+        raise InvalidInput("Name at least one member in --pubkeys.")
+    return [
+        {"pubkey": key, "status": presence.status_of(entry), "updated_at": entry.created_at}
+        for entry in await queries.http.query(presence.snapshot_of(keys))
+        for key in tags.people_of(entry)
+    ]
+
+
+@group.command()
+@click.option("--status", required=True, type=click.Choice([each.value for each in PresenceStatus]))
+@connected
+async def set_presence(queries: Queries, status: str) -> object:
+    """Announce your presence. A relay keeps it only while you have a socket open."""
+    announcement = presence.announce(PresenceStatus(status))
+    return await publish_live(queries, queries.http.identity.sign(announcement))
+
+
+@group.command()
+@click.option("--text")
+@click.option("--emoji")
+@click.option("--clear", is_flag=True)
+@connected
+async def set_status(queries: Queries, text: str | None, emoji: str | None, clear: bool) -> object:
+    """Set or clear the line that is shown beside your name."""
+    if clear == (text is not None) or (clear and emoji):
+        raise InvalidInput("Give --text, with --emoji if you like, or else --clear.")
+    previous = await queries.current(profiles.statuses([queries.me]))
+    return await queries.http.publish(profiles.set_status(text or "", previous, emoji))
+
+
+async def _owner_key(queries: Queries, owner: str) -> str:
+    """To an agent, `me` is its own owner, whose other agents it looks for."""
+    attestation = queries.http.identity.attestation
+    return attestation.owner if attestation and owner == "me" else await queries.key_of(owner)
+
+
+def _names(record: Event) -> str:
+    return f"{Profile.parse(record).name}\n{profiles.fields_of(record).get('name', '')}".casefold()
+
+
+def _row(record: Event) -> dict[str, object]:
+    fields = profiles.fields_of(record)
+    if output.is_compact():
+        return {
+            "pubkey": record.pubkey,
+            "display_name": fields.get("display_name") or fields.get("name"),
+        }
+    if output.chosen_format() == "table":
+        profile = Profile.parse(record)
+        return {
+            "name": profile.name,
+            "about": profile.about,
+            "owner": profile.owner,
+            "key": profile.key,
+        }
+    return fields | {"pubkey": record.pubkey}

@@ -1,0 +1,1 @@
+"""What all commands share: the connection, input and output."""

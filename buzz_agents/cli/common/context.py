@@ -1,0 +1,174 @@
+"""What every `buzz` subcommand shares: who is calling, the connection, and common flags."""
+
+import asyncio
+import functools
+import re
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import click
+from click.core import ParameterSource
+
+from buzz_agents.cli.common import output, relay_timeout
+from buzz_core.client.api.queries import Queries
+from buzz_core.client.identity import Identity
+from buzz_core.client.transport import failures
+from buzz_core.client.transport.http import HttpClient, Receipt
+from buzz_core.errors import BuzzError, InvalidInput, InvalidKey, NotAdmitted
+from buzz_core.local import pins
+from buzz_core.local.files import home
+from buzz_core.local.keyfile import given_keys
+from buzz_core.nostr import Event, Keys
+from buzz_core.nostr.address import RelayAddress
+from buzz_core.protocol import channels
+from buzz_core.protocol.channels import Channel
+
+_DEFAULT_RELAY = "http://localhost:3000"
+_COMPLETION_SECONDS = 2
+_PLAIN_WORD = re.compile(r"\w[\w.-]*")
+
+CHANNEL_HELP = "A channel's name or id, or @Name for a direct message."
+MEMBER_HELP = "A name, a key as hex or npub, or `me`."
+PATH = click.Path(path_type=Path, readable=False)
+SECONDS = click.IntRange(0, 2**53)
+
+
+@dataclass(frozen=True)
+class Caller:
+    relay: str | None
+    private_key: str | None
+    private_key_file: str | None
+    auth_tag: str | None
+    as_me: bool
+    output: str
+
+    def keys(self) -> Keys | None:
+        if not self.as_me:
+            return given_keys(self.private_key, self.private_key_file)
+        from buzz_agents.hosting.own_relay import existing_own_keys  # Late: it loads the launcher.
+
+        return existing_own_keys(home())
+
+    def is_own_relay(self, url: str) -> bool:
+        if not self.as_me:
+            return False
+        from buzz_agents.hosting.own_relay import (
+            OwnRelay,
+            existing_own_keys,  # Late, as above.
+        )
+
+        with suppress(NotAdmitted, InvalidKey, InvalidInput):  # `resolve` reports these.
+            return OwnRelay(existing_own_keys(home()).public, home()).is_at(RelayAddress.parse(url))
+        return False
+
+    def resolve(self) -> tuple[RelayAddress, Identity]:
+        if self.as_me:
+            # Imported late: an agent's calls never need the launcher.
+            from buzz_agents.hosting.own_relay import OwnRelay, existing_own_keys
+            from buzz_agents.hosting.relay_aliases import gather_agents
+
+            me = Identity(existing_own_keys(home()))
+            joined = pins.resolve(self.relay, home()) if self.relay else None
+            gather_agents(joined, me.key, home())
+            with relay_timeout.starting():
+                return joined or OwnRelay(me.key, home()).start(), me
+        relay = pins.resolve(self.relay or _DEFAULT_RELAY, home())
+        keys = given_keys(self.private_key, self.private_key_file)
+        if keys is None:
+            raise NotAdmitted(
+                "No key. Set BUZZ_PRIVATE_KEY_FILE or BUZZ_PRIVATE_KEY, "
+                "or act as yourself with `buzz --as-me`."
+            )
+        try:
+            return relay, Identity.with_auth_tag(keys, self.auth_tag)
+        except InvalidKey as problem:
+            raise NotAdmitted(str(problem)) from None
+
+
+def connected(action: Callable[..., Awaitable[object]]) -> Callable[..., None]:
+    """Run an async subcommand with a `Queries`, and print what it returns."""
+
+    @functools.wraps(action)
+    def command(**options: Any) -> None:
+        for name, value in options.items():
+            texts = value if isinstance(value, tuple) else [value]
+            if any(isinstance(text, str) and not _is_utf8(text) for text in texts):
+                raise InvalidInput(f"--{name.replace('_', '-')} is not valid UTF-8. Convert it.")
+        relay, identity = caller().resolve()
+
+        async def run() -> None:
+            async with HttpClient(relay, identity) as http:
+                queries = Queries(http)
+                await output.show(await action(queries, **options), queries)
+
+        with relay_timeout.watching(relay):
+            asyncio.run(run())
+
+    return command
+
+
+def local(action: Callable[..., Awaitable[object]]) -> Callable[..., None]:
+    """The same, for a subcommand that needs no relay and no key."""
+
+    @functools.wraps(action)
+    def command(**options: Any) -> None:
+        async def run() -> None:
+            await output.show(await action(**options), None)
+
+        asyncio.run(run())
+
+    return command
+
+
+def caller() -> Caller:
+    return _caller_in(click.get_current_context())
+
+
+def _caller_in(context: click.Context) -> Caller:
+    """There are three ways to name a key, and a flag for one beats a variable for another."""
+    root, ways = context.find_root(), ("private_key", "private_key_file", "as_me")
+    typed = [x for x in ways if root.get_parameter_source(x) is ParameterSource.COMMANDLINE]
+    if len(typed) > 1:
+        raise InvalidInput("Give only one of --private-key, --private-key-file and --as-me.")
+    overridden: dict[str, Any] = {x: None for x in ways[:2] if typed and x not in typed}
+    who = Caller(**root.params | overridden)
+    return replace(who, relay=None) if who.relay and who.is_own_relay(who.relay) else who
+
+
+async def publish_live(queries: Queries, event: Event) -> Receipt:
+    """A relay takes ephemeral events only on its socket."""
+    from buzz_core.client.transport.connection import Connection  # Late: few commands need one.
+
+    async with Connection.open(queries.http.relay, queries.http.identity) as connection:
+        await failures.retry_while_busy(functools.partial(connection.publish, event))
+    return Receipt(event.id, accepted=True)
+
+
+def complete_channel(context: click.Context, _: click.Parameter, start: str) -> list[str]:
+    async def names() -> list[str]:
+        http = HttpClient(*_caller_in(context).resolve())
+        async with http, asyncio.timeout(_COMPLETION_SECONDS):
+            records = await http.query_all(channels.records())
+        return [each.label for each in map(Channel.parse, records) if not each.participants]
+
+    try:
+        # A shell puts a completion on the line unquoted, and anyone can name a channel.
+        plain = filter(_PLAIN_WORD.fullmatch, asyncio.run(names()))
+        return sorted(name for name in plain if name.lower().startswith(start.lower()))
+    except (BuzzError, TimeoutError):
+        return []
+
+
+def _is_utf8(argument: str) -> bool:
+    return not any("\ud800" <= character <= "\udfff" for character in argument)
+
+
+channel_option = click.option(
+    "--channel", required=True, help=CHANNEL_HELP, shell_complete=complete_channel
+)
+event_option = click.option("--event", required=True, help="An event's id.")
+pubkey_option = click.option("--pubkey", required=True, metavar="MEMBER", help=MEMBER_HELP)
+since_option = click.option("--since", type=SECONDS, help="Unix seconds.")

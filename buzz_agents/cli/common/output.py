@@ -1,0 +1,121 @@
+"""Printing a result: as JSON, bare text or a table, with a word on stderr if it was cut off."""
+
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import click
+import msgspec
+
+from buzz_core.client.api.queries import Queries
+from buzz_core.client.transport.http import Receipt
+from buzz_core.nostr import Event
+from buzz_core.text import counted, printable
+
+FORMATS = ("json", "compact", "table")
+SILENT = object()
+"""The result of a command that has nothing more to print."""
+
+# JSON allows these raw, but a terminal obeys them: DEL, C1, line separators and bidi controls.
+_CONTROLS = re.compile("[\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]")
+
+
+@dataclass(frozen=True)
+class Page:
+    rows: Sequence[object]
+    cursor: str | None
+    """What `--cursor` takes for the next page, if there is one."""
+
+
+@dataclass(frozen=True)
+class Exact:
+    """A text that gets no line end added, since it may be hashed or patched."""
+
+    text: str
+
+
+def chosen_format() -> str:
+    return str(click.get_current_context().find_root().params["output"])
+
+
+def is_compact() -> bool:
+    return chosen_format() == "compact"
+
+
+def receipt_with(receipt: Receipt, **extra: object) -> dict[str, object]:
+    return msgspec.structs.asdict(receipt) | extra
+
+
+def event_rows(events: Iterable[Event]) -> list[dict[str, object]]:
+    full = ("id", "pubkey", "kind", "content", "created_at", "tags")
+    fields = ("id", "content", "created_at") if is_compact() else full
+    return [{name: getattr(event, name) for name in fields} for event in events]
+
+
+async def event_page(
+    queries: Queries,
+    events: Sequence[Event],
+    cursor: str | None,
+    *,
+    as_edited: bool = False,
+    names_channels: bool = False,
+) -> Page:
+    """A table always has the edited text, and only a table has a column for the channel."""
+    rows, is_table = event_rows(events), chosen_format() == "table"
+    if is_table or as_edited:
+        for row, message in zip(rows, await queries.as_edited(events), strict=True):
+            if is_table:
+                row["content"] = message.text.rstrip() + " (edited)" * message.edited
+                row["channel"] = message.channel if names_channels else None
+            elif message.edited:
+                row |= {"content": message.text, "edited": True}
+    return Page(rows, cursor)
+
+
+async def show(result: Any, queries: Queries | None) -> None:
+    if isinstance(result, Page):
+        await show(result.rows, queries)
+        if result.cursor:
+            shown = counted(len(result.rows), "result")
+            more = f"The list is cut off after {shown}. For more, add: --cursor {result.cursor}"
+            remark("truncated", more, cursor=result.cursor)
+    elif isinstance(result, Exact):
+        write(result.text, end="")
+    elif isinstance(result, str):
+        write(result)
+    elif result is SILENT:
+        pass
+    elif chosen_format() == "table":
+        from buzz_agents.cli.common import (
+            table,  # Late: Rich is slow to load, and agents read JSON.
+        )
+
+        write(await table.drawn(msgspec.json.decode(msgspec.json.encode(result)), queries))
+    else:
+        write_json(result)
+
+
+def json_text(value: object) -> str:
+    return _CONTROLS.sub(lambda x: f"\\u{ord(x[0]):04x}", msgspec.json.encode(value).decode())
+
+
+def write_json(result: object) -> None:
+    write(json_text(result))
+
+
+def write(text: str, end: str = "\n") -> None:
+    if sys.stdout.isatty():
+        text, end = printable(text), "\n"
+    click.echo((text.removesuffix(end) + end).encode(), nl=False)
+
+
+def report(text: str) -> None:
+    click.echo(printable(text), err=True)
+
+
+def remark(sort: str, message: str, **details: object) -> None:
+    """Say something on stderr, in the form that the reader asked for."""
+    fields = {"notice": sort, "message": printable(message), **details}
+    report(message if chosen_format() == "table" else json_text(fields))

@@ -1,0 +1,1 @@
+"""What the `repos`, `issues`, `patches` and `pr` groups are built from."""

@@ -1,0 +1,128 @@
+"""`buzz repos protect` and `buzz repos maintainers`."""
+
+import click
+
+from buzz_agents.cli.common import output
+from buzz_agents.cli.common.context import connected, pubkey_option
+from buzz_agents.cli.git import naming
+from buzz_core.client.api.queries import Queries
+from buzz_core.errors import InvalidInput, NotFound
+from buzz_core.nostr import Event
+from buzz_core.protocol import repos
+from buzz_core.protocol.members import Role
+from buzz_core.protocol.repos import Protection, Repo
+
+_ref_option = click.option("--ref", required=True, help="Such as refs/heads/main or refs/tags/**.")
+
+
+async def own_announcement(queries: Queries, name: str) -> Event:
+    if not naming.link_in(name):
+        mine = repos.announcements(repos.checked_id(name), queries.me)
+        if found := await queries.current(mine):
+            return found
+    found = await naming.announcement(queries, name)
+    if found.pubkey != queries.me:
+        owner = (await queries.people())[found.pubkey].name
+        raise NotFound(f"“{repos.id_of(found)}” is not yours to change. Ask its owner, {owner}.")
+    return found
+
+
+@click.command("list")
+@naming.id_option
+@connected
+async def list_protections(queries: Queries, id_: str) -> object:
+    """List the protected refs and their rules."""
+    announcement = await naming.announcement(queries, id_)
+    listed, unknown, problem = repos.protections_in(announcement), [], None
+    try:
+        unknown = [x for each in Repo.parse(announcement).protections for x in each.unknown_rules]
+    except InvalidInput as error:
+        problem = str(error)
+    rows = [{"ref": each.pattern, "rules": each.rules} for each in listed]
+    if output.chosen_format() == "table":
+        return rows
+    faults = {"unknown_rules": unknown, "validation_error": problem}
+    return {"repo_id": repos.id_of(announcement), "protections": rows, **faults}
+
+
+@click.command("set")
+@naming.id_option
+@_ref_option
+@click.option(
+    "--push", type=click.Choice([*map(str, repos.PUSH_ROLES)]), help="The least role that may push."
+)
+@click.option("--no-force-push", is_flag=True)
+@click.option("--no-delete", is_flag=True)
+@click.option("--require-patch", is_flag=True, help="Refuse every push, the owner's too.")
+@click.option(
+    "--agents-may-force", is_flag=True, help="Let maintainers' agents rewrite or delete it."
+)
+@connected
+async def set_protection(
+    queries: Queries, id_: str, ref: str, push: str | None, **switches: bool
+) -> object:
+    """Protect a ref. This replaces its earlier rules."""
+    known = (repos.NO_FORCE_PUSH, repos.NO_DELETE, repos.REQUIRE_PATCH, repos.AGENTS_MAY_FORCE)
+    rules = [f"push:{push}"] if push else []
+    rules += [rule for rule in known if switches[rule.replace("-", "_")]]
+    protection = Protection.checked(ref, rules)
+    announcement = await own_announcement(queries, id_)
+    return await queries.http.publish(repos.protect(announcement, protection))
+
+
+@click.command("remove")
+@naming.id_option
+@_ref_option
+@connected
+async def remove_protection(queries: Queries, id_: str, ref: str) -> object:
+    """Drop a ref's rules."""
+    announcement = await own_announcement(queries, id_)
+    if all(each.pattern != ref for each in repos.protections_in(announcement)):
+        pattern = repos.checked_pattern(ref)
+        raise NotFound(f"{pattern} has no protection. `buzz repos protect list` lists them.")
+    return await queries.http.publish(repos.unprotect(announcement, ref))
+
+
+@click.command("list")
+@naming.id_option
+@connected
+async def list_maintainers(queries: Queries, id_: str) -> object:
+    """List the owner and the maintainers. The channel's admins have the same rights."""
+    repo = Repo.parse(await naming.announcement(queries, id_))
+    roles = {repo.owner: "owner"} | {x: "maintainer" for x in repo.maintainers if x != repo.owner}
+    return [{"pubkey": key, "role": role} for key, role in roles.items()]
+
+
+@click.command("add")
+@naming.id_option
+@pubkey_option
+@connected
+async def add_maintainer(queries: Queries, id_: str, pubkey: str) -> object:
+    """Give a member, and all their agents, an admin's rights in it."""
+    announcement, key = await own_announcement(queries, id_), await queries.key_of(pubkey)
+    repo = Repo.parse(announcement)
+    if repo.channel and (await queries.members(repo.channel)).get(key) in (None, Role.GUEST):
+        raise InvalidInput(
+            "A maintainer must be a member of the repository's channel. "
+            "Add them first, with `buzz channels add-member`."
+        )
+    keys = [*dict.fromkeys([*repo.maintainers, key])]
+    return await queries.http.publish(repos.set_maintainers(announcement, keys))
+
+
+@click.command("remove")
+@naming.id_option
+@pubkey_option
+@connected
+async def remove_maintainer(queries: Queries, id_: str, pubkey: str) -> object:
+    """Take those rights back. What their role in the channel allows stays."""
+    announcement = await own_announcement(queries, id_)
+    listed = Repo.parse(announcement).maintainers
+    if (key := await queries.key_of(pubkey, listed)) not in listed:
+        raise NotFound("They are no maintainer of it. `buzz repos maintainers list` lists them.")
+    kept = [each for each in listed if each != key]
+    return await queries.http.publish(repos.set_maintainers(announcement, kept))
+
+
+PROTECT = (list_protections, set_protection, remove_protection)
+MAINTAINERS = (list_maintainers, add_maintainer, remove_maintainer)

@@ -1,0 +1,1 @@
+"""The `buzz --as-me agents` commands, which manage this machine's agents."""

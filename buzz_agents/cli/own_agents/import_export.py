@@ -1,0 +1,113 @@
+"""`buzz --as-me agents import`, `export` and `serve`."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import click
+
+from buzz_agents import shims
+from buzz_agents.cli.commands import personas
+from buzz_agents.cli.common import context, output
+from buzz_agents.cli.own_agents import manage
+from buzz_agents.hosting import from_persona
+from buzz_agents.hosting.agents import AgentHost
+from buzz_core.client.state.conversation import Conversation
+from buzz_core.errors import BuzzError
+from buzz_core.local.files import agent_folder
+from buzz_core.personas import consent
+from buzz_core.personas.model import Persona
+
+
+@click.command("import")
+@click.argument("path", type=context.PATH)
+@personas.only_option
+@click.option("--channel", multiple=True, help="Default: those that it subscribes to.")
+@manage.runtime_options
+@click.option("--trust-commands", metavar="DIGEST", help="Agree to the commands that it would run.")
+@click.option("--without-commands", is_flag=True, help="Run it without them.")
+@click.option("--with-memory", is_flag=True, help="Give it the memory that the file holds.")
+@manage.hosting
+async def import_(
+    host: AgentHost,
+    path: Path,
+    only: str | None,
+    channel: tuple[str, ...],
+    trust_commands: str | None,
+    without_commands: bool,
+    with_memory: bool,
+    no_start: bool,
+    **options: Any,
+) -> object:
+    """Run the agents of any file that `buzz personas show` reads."""
+    bundle = personas.read(path, only)
+    if not without_commands:
+        consent.check_agreed(bundle, trust_commands, "Or give --without-commands.")
+    chosen = [await manage.conversation_of(host, each) for each in channel]
+    for persona in bundle.personas:
+        known = from_persona.running_as(host, persona)
+        host.check_name(persona.name, known.key if known else "")
+    made = []
+    for persona in bundle.personas:
+        choices = from_persona.ImportOptions(
+            **manage.setup_from(host, options, persona.runtime, persona.provider, persona.model),
+            channels=chosen or _subscribed(host, persona),
+            allows_commands=not without_commands,
+            keeps_memory=with_memory,
+        )
+        made.append(await from_persona.run_here(host, persona, bundle, choices))
+    for warning in bundle.warnings + await from_persona.publish(host, bundle):
+        output.remark("warning", warning)
+    failures = []
+    for agent in made:
+        try:
+            await (host.stop if no_start else host.start)(agent)
+        except BuzzError as error:  # One that cannot start does not hold back the rest.
+            failures.append(str(error))
+    if failures:
+        raise BuzzError(
+            " ".join([*failures, "All were imported; `agents start NAME` tries again."])
+        )
+    return [manage.row_of(host, agent) for agent in made]
+
+
+@click.command()
+@click.argument("name")
+@personas.export_options
+@manage.hosting
+async def export(host: AgentHost, name: str, **options: Any) -> object:
+    """Write one of your agents in any format, with no key or other secret."""
+    bundle = await from_persona.bundle_of(
+        host, host.named(name), with_memory=options["memory"] != "none"
+    )
+    return personas.exported(bundle, **options)
+
+
+@click.command()
+@click.argument("name")
+@manage.hosting
+async def serve(host: AgentHost, name: str) -> object:
+    """Run the MCP server for posts and jobs on standard input and output, as one of your agents."""
+    alike = [each for each in host.all() if each.persona == name]
+    here = [each for each in alike if Path.cwd().is_relative_to(each.folder)] or alike
+    agent = here[0] if len(here) == 1 else host.named(name)
+    variables = {
+        "BUZZ_RELAY_URL": host.workspace.relay.link,
+        "BUZZ_PRIVATE_KEY_FILE": str(agent_folder(agent.key, host.home) / "agent.key"),
+        "BUZZ_AUTH_TAG": agent.auth_tag,
+    }
+    command = shims.command_of("buzz_agents.tools.posting")
+    os.execve(command[0], command, {**os.environ, **variables})
+
+
+def _subscribed(host: AgentHost, persona: Persona) -> list[Conversation]:
+    found = []
+    for name in persona.subscribe or ():
+        if (channel := host.workspace.named(name)) and host.workspace.is_member(channel):
+            found.append(channel)
+        else:
+            output.remark(
+                "warning",
+                f"{persona.name} subscribes to #{name}, which you are not in, so it is not added.",
+            )
+    return found

@@ -1,0 +1,225 @@
+"""`buzz --as-me agents`: your own agents, with no window."""
+
+import functools
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import Any
+
+import click
+from msgspec.structs import replace
+
+from buzz_agents.cli.common import context, inputs
+from buzz_agents.cli.own_agents import remote_flags
+from buzz_agents.hosting import built_in, runtimes
+from buzz_agents.hosting.agent_config import AgentConfig, AgentLimits
+from buzz_agents.hosting.agents import CANNOT_BAN, AgentHost
+from buzz_agents.hosting.remote.records import MayBeRunning
+from buzz_agents.providers import PROVIDERS
+from buzz_core.client.api.queries import Queries
+from buzz_core.client.live_client import LiveClient
+from buzz_core.client.state.conversation import Conversation
+from buzz_core.errors import BuzzError, InvalidInput, NotFound
+from buzz_core.local.files import home
+from buzz_core.protocol.gates import Gate, RespondTo
+
+_MODES = ("default", "accept-edits", "dont-ask", "plan", "bypass-permissions")
+_DEFAULTS = AgentLimits()
+
+
+def hosting(action: Callable[..., Awaitable[object]]) -> Callable[..., None]:
+    @functools.wraps(action)
+    async def with_host(queries: Queries, **options: Any) -> object:
+        caller = context.caller()
+        if not caller.as_me:
+            raise InvalidInput("Only an agent's owner can do this. Run `buzz --as-me agents …`.")
+        async with LiveClient.connect(queries.http.relay, queries.http.identity) as member:
+            return await action(AgentHost(member, home(), not caller.relay), **options)
+
+    return context.connected(with_host)
+
+
+def runtime_options(command: Callable[..., None]) -> Callable[..., None]:
+    gates = click.Choice(["owner-only", "allowlist", "anyone"])
+    for option in reversed(
+        (
+            click.option("--runtime", help="built-in, claude, codex, goose or a command."),
+            click.option("--folder", type=context.PATH, help="Where it works. Default: here."),
+            click.option("--model", default=""),
+            click.option("--provider", type=click.Choice(list(PROVIDERS)), help="For built-in."),
+            click.option(
+                "--address", default="", metavar="URL", help="If not the provider's usual."
+            ),
+            click.option(
+                "--api-key-file", type=context.PATH, help="Default: the provider's variable."
+            ),
+            click.option("--respond-to", type=gates, default="owner-only"),
+            click.option("--allow", multiple=True, metavar="MEMBER", help="For the allowlist."),
+            click.option("--no-start", is_flag=True),
+        )
+    ):
+        command = option(command)
+    return command
+
+
+def setup_from(
+    host: AgentHost, options: dict[str, Any], runtime: str = "", provider: str = "", model: str = ""
+) -> dict[str, Any]:
+    """Read `runtime_options`. The other arguments are a file's wishes, which the flags override."""
+    named = options["runtime"] or (built_in.NAME if options["provider"] else None)
+    is_remote = bool(options.get("on"))
+    command = (
+        runtimes.command_for(named, is_remote=is_remote) if named else runtimes.nearest_to(runtime)
+    )
+    provider = options["provider"] or provider
+    model = options["model"] or (model if runtimes.takes_models_of(command, provider) else "")
+    allowed, mode = (
+        frozenset(map(host.workspace.people.find, options["allow"])),
+        options["respond_to"],
+    )
+    gate = Gate(RespondTo("allowlist" if allowed and mode == "owner-only" else mode), allowed)
+    access = _access(options, provider, model) if command == built_in.COMMAND else None
+    if access is None and any(options[name] for name in ("provider", "address", "api_key_file")):
+        raise InvalidInput("--provider, --address and --api-key-file are for --runtime built-in.")
+    folder = (options["folder"] or Path()).absolute()
+    return {"command": command, "model": model, "access": access, "gate": gate, "folder": folder}
+
+
+async def conversation_of(host: AgentHost, channel: str) -> Conversation:
+    conversation = host.workspace.conversations.get(
+        await host.workspace.queries.channel_id(channel)
+    )
+    if conversation is None:
+        raise NotFound("There is no such channel. `buzz --as-me channels list` shows them.")
+    return conversation
+
+
+@click.command()
+@click.option("--name", required=True)
+@click.option("--job", required=True, help="What it is for; - reads standard input.")
+@context.channel_option
+@runtime_options
+@remote_flags.options
+@click.option("--permission-mode", type=click.Choice(_MODES), default=_DEFAULTS.permission_mode)
+@click.option(
+    "--agents", type=click.IntRange(1, 32), default=_DEFAULTS.agents, help="Channels at once."
+)
+@click.option("--max-agent-turns", type=click.IntRange(1), default=_DEFAULTS.max_agent_turns)
+@click.option("--daily-turns", type=click.IntRange(0), default=0)
+@click.option("--daily-tokens", type=click.IntRange(0), default=0)
+@click.option("--daily-cost", type=click.FloatRange(0, 10**9), default=0, help="In US dollars.")
+@hosting
+async def create(host: AgentHost, name: str, job: str, channel: str, **options: Any) -> object:
+    """Make an agent, add it to a channel and start it."""
+    limits = AgentLimits(**{x: options[x] for x in AgentLimits.__struct_fields__ if x in options})
+    conversation, job = await conversation_of(host, channel), inputs.text_or_stdin(job)
+    place = await remote_flags.read(host, options)
+    agent = await host.create(
+        name, job, channel=conversation, limits=limits, place=place, **setup_from(host, options)
+    )
+    try:
+        await (host.stop if options["no_start"] else host.start)(agent)
+    except BuzzError as error:
+        raise BuzzError(
+            f"{error} It was created: `agents start` tries again, and `agents move` changes where."
+        ) from None
+    return row_of(host, agent)
+
+
+@click.command("list")
+@hosting
+async def list_(host: AgentHost) -> object:
+    """List the agents whose keys this machine holds."""
+    return [row_of(host, agent) for agent in host.all()]
+
+
+@click.command()
+@click.argument("name")
+@hosting
+async def start(host: AgentHost, name: str) -> object:
+    """Start an agent. A remote one is deployed, which is harmless if it runs."""
+    await host.start(agent := host.named(name))
+    return row_of(host, agent)
+
+
+@click.command()
+@click.argument("name")
+@hosting
+async def stop(host: AgentHost, name: str) -> object:
+    """Stop an agent until you start it again. A remote one is sent !shutdown."""
+    await host.stop(agent := host.named(name))
+    return row_of(host, agent)
+
+
+@click.command()
+@click.argument("name")
+@remote_flags.options
+@click.option("--folder", type=context.PATH, help="Where it works, with no --on. Default: here.")
+@click.option(
+    "--force", is_flag=True, help="It is gone from where it was, though not seen to stop."
+)
+@hosting
+async def move(host: AgentHost, name: str, force: bool, **options: Any) -> object:
+    """Choose where an agent runs next: --on a provider, or else on this machine."""
+    agent = host.named(name)
+    place = await remote_flags.read(host, options, agent.place)
+    folder = (options["folder"] or Path(agent.folder)).absolute()
+    try:
+        await host.update(replace(agent, place=place, folder=str(folder)), is_gone=force)
+    except MayBeRunning as doubt:
+        raise InvalidInput(f"{doubt} If you know that it is gone, give --force.") from None
+    return row_of(host, host.named(name))
+
+
+@click.command()
+@click.argument("name")
+@click.option("--lines", type=click.IntRange(1), default=100)
+@hosting
+async def logs(host: AgentHost, name: str, lines: int) -> object:
+    """Print the end of an agent's log."""
+    return host.log_tail(host.named(name), lines)
+
+
+@click.command()
+@click.argument("name")
+@click.confirmation_option(prompt="Its key will be destroyed. Go on?")
+@hosting
+async def delete(host: AgentHost, name: str) -> object:
+    """Stop an agent, take it out of its channels, and destroy and ban its key."""
+    is_banned = await host.delete(agent := host.named(name))
+    result = {"name": agent.name, "pubkey": agent.key, "deleted": True, "banned": is_banned}
+    return result if is_banned else result | {"warning": CANNOT_BAN}
+
+
+COMMANDS = (create, list_, start, stop, move, logs, delete, remote_flags.providers)
+
+
+def _access(options: dict[str, Any], provider: str, model: str) -> built_in.ProviderAccess:
+    if not (provider in PROVIDERS and model.strip()):
+        raise InvalidInput(
+            "The built-in runtime needs --provider and --model. For another, give --runtime; "
+            "`buzz-tui --doctor` says how to get one."
+        )
+    key = inputs.file_or_stdin(options["api_key_file"]) if options["api_key_file"] else ""
+    try:
+        return built_in.access_to(PROVIDERS[provider], options["address"], key)
+    except InvalidInput as problem:
+        raise InvalidInput(f"{problem} The flags are --address and --api-key-file.") from None
+
+
+def row_of(host: AgentHost, agent: AgentConfig) -> dict[str, object]:
+    known = host.workspace.conversations.values()
+    return {
+        "name": agent.name,
+        "pubkey": agent.key,
+        "running": host.is_running(agent),
+        "channels": [each.id for each in known if agent.key in each.members],
+        "command": agent.command,
+        "provider": agent.provider or None,
+        "model": agent.model or None,
+        "folder": agent.folder or None,
+        "on": agent.place.provider if agent.place else None,
+        "remote": remote_flags.row_of(host, agent),
+        "respond_to": agent.gate.mode,
+        "limits": agent.limits,
+        "warnings": host.warnings(agent),
+    }

@@ -1,0 +1,1 @@
+"""Runtime processes and their sessions, over the Agent Client Protocol."""

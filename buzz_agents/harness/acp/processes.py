@@ -1,0 +1,75 @@
+"""A runtime and all that it has started."""
+
+import asyncio
+import os
+from collections.abc import Collection
+from contextlib import suppress
+from typing import Self
+
+import msgspec
+import psutil
+
+_CLOCK_SLACK_SECONDS = 2
+_REAP_SECONDS = 5
+
+
+class ProcessTree(msgspec.Struct, frozen=True):
+    """The runtime leads a session of its own, so its orphans can be found after it has gone."""
+
+    pid: int
+    started_at: float
+    booted_at: float
+
+    @classmethod
+    def of(cls, pid: int) -> Self:
+        started_at = 0.0
+        with suppress(psutil.Error):
+            started_at = psutil.Process(pid).create_time()
+        return cls(pid, started_at, psutil.boot_time())
+
+    def members(self, but_for: Collection[int] = ()) -> list[psutil.Process]:
+        if not self._is_still_ours():
+            return []
+        found: dict[int, psutil.Process] = {}
+        for pid in psutil.pids():
+            with suppress(OSError, psutil.Error):
+                if pid not in found and os.getsid(pid) == self.pid:
+                    member = psutil.Process(pid)
+                    found |= {each.pid: each for each in (member, *member.children(recursive=True))}
+        return [member for pid, member in found.items() if pid not in but_for]
+
+    def _is_still_ours(self) -> bool:
+        """The number may have gone to another program since."""
+        if abs(psutil.boot_time() - self.booted_at) > _CLOCK_SLACK_SECONDS:
+            return False
+        try:
+            age_gap = psutil.Process(self.pid).create_time() - self.started_at
+        except psutil.NoSuchProcess:
+            return True
+        except psutil.Error:
+            return False
+        return abs(age_gap) <= _CLOCK_SLACK_SECONDS
+
+
+async def reap_orphans() -> None:
+    """As a container's first process it inherits every orphan, and nobody else collects them."""
+    ended: set[int] = set()
+    while os.getpid() == 1:
+        await asyncio.sleep(_REAP_SECONDS)
+        before, ended = ended, set()
+        for child in psutil.Process().children():
+            with suppress(OSError, psutil.Error):
+                if child.status() == psutil.STATUS_ZOMBIE:
+                    ended.add(child.pid)
+                    if child.pid in before:  # By now asyncio has collected those that it started.
+                        os.waitpid(child.pid, os.WNOHANG)
+
+
+def running_now() -> frozenset[int]:
+    return frozenset(psutil.pids())
+
+
+def end(processes: Collection[psutil.Process], *, gently: bool = False) -> None:
+    for process in processes:
+        with suppress(psutil.Error):
+            (process.terminate if gently else process.kill)()

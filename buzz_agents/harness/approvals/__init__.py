@@ -1,0 +1,1 @@
+"""A runtime's permission requests."""

@@ -1,0 +1,1 @@
+"""From flags, variables and a persona to the harness's configuration."""

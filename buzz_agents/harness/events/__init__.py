@@ -1,0 +1,1 @@
+"""Step 1: receive events, and classify them."""

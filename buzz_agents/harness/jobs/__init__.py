@@ -1,0 +1,1 @@
+"""Jobs that the agent takes, gives out or routes."""

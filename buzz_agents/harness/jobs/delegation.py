@@ -1,0 +1,196 @@
+"""The harness's part in jobs: it keeps its own alive, ends them, and gathers those that it gave."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
+
+from buzz_agents.harness.jobs import digest
+from buzz_agents.harness.output.publisher import Publisher
+from buzz_agents.harness.scheduling.request import AgentRequest
+from buzz_agents.harness.state.ledger import Ledger
+from buzz_core.client.api.jobs import JobApi
+from buzz_core.client.live_client import LiveClient
+from buzz_core.errors import BuzzError, NotFound
+from buzz_core.nostr import Event
+from buzz_core.protocol import jobs, messages, tags
+from buzz_core.protocol.jobs import Job, JobState
+from buzz_core.protocol.kinds import Kind
+from buzz_core.protocol.messages import Message
+from buzz_core.protocol.usage import Spend
+
+TurnOver = Callable[[Event], Awaitable[None]]
+
+RESULTS = "job results"
+_TICK_SECONDS = 0.5
+_OTHERS_KEPT = 2000
+_MAX_RESULT_BYTES = messages.MAX_TEXT_BYTES - 8000  # An answer adds a name and warnings.
+
+
+class Delegation:
+    def __init__(self, member: LiveClient, ledger: Ledger, voice: Publisher) -> None:
+        self.jobs = JobApi(member.queries)
+        self._member, self._ledger, self._voice = member, ledger, voice
+        self.endings_in_hand = 0
+        self._gathering = asyncio.Lock()
+        self._has_job = asyncio.Event()
+        self._of_others: dict[str, None] = {}
+
+    def note_request(self, request: Event) -> None:
+        """A job that was seen to be given by someone else costs no query when it ends."""
+        if request.pubkey != self._member.me:
+            self._of_others[request.id] = None
+            if len(self._of_others) > _OTHERS_KEPT:
+                del self._of_others[next(iter(self._of_others))]
+
+    def note_job(self) -> None:
+        self._has_job.set()
+
+    async def keep_alive(self, held: Callable[[], Sequence[AgentRequest]]) -> None:
+        """Tell the relay of each job that is queued or running, or it would fail it as silent."""
+        due: dict[str, float] = {}
+        while True:
+            self._has_job.clear()
+            mine, now = {x.job.id: Job(x.job) for x in held() if x.job}, time.monotonic()
+            due = {id_: due.get(id_, 0) for id_, job in mine.items() if job.brief.timeout}
+            for id_ in [id_ for id_, at in due.items() if at <= now]:
+                job = mine[id_]
+                if due[id_] or time.time() - job.request.created_at > job.brief.timeout / 3:
+                    await self._member.signal(job.update(Kind.JOB_PROGRESS))
+                due[id_] = now + job.brief.timeout / 3
+            await (asyncio.sleep(_TICK_SECONDS) if due else self._has_job.wait())
+
+    async def accept(self, request: AgentRequest) -> None:
+        if request.job and request.job.id == request.id and not request.prompted_at:
+            await self._member.signal(Job(request.job).update(Kind.JOB_ACCEPTED))
+
+    async def load(self, id_: str | None) -> Job | None:
+        try:
+            return await self._voice.insist(partial(self.jobs.get, id_)) if id_ else None
+        except NotFound:
+            return None
+
+    async def group_of(self, ending: Event) -> list[Job]:
+        """Return the job that has ended with those given out beside it, if they are mine."""
+        if (job := await self._given_by_me(ending)) is None:
+            return []
+        return await self._voice.insist(partial(self.jobs.alongside, job))
+
+    async def gather(
+        self, ending: Event, submit: Callable[[AgentRequest], None], turn_over: TurnOver
+    ) -> None:
+        """Once the last of the jobs that it gave out has ended, ask for one turn with them all."""
+        self.endings_in_hand += 1
+        try:
+            await self._gather(ending, submit, turn_over)
+        finally:
+            self.endings_in_hand -= 1
+
+    async def _gather(
+        self, ending: Event, submit: Callable[[AgentRequest], None], turn_over: TurnOver
+    ) -> None:
+        if (job := await self._given_by_me(ending)) is None:
+            self._ledger.settle([ending.id])
+            return
+        await turn_over(job.request)  # It may still be giving out others.
+        async with self._gathering:
+            group = await self._voice.insist(partial(self.jobs.alongside, job))
+            brief, endings = job.brief, [each.ending for each in group if each.ending]
+            # A loose job with no timeout, as a person's is, could hold up a thread for ever.
+            is_bound = brief.parent or brief.cause
+            if not endings or any(not x.ending and (x.brief.timeout or is_bound) for x in group):
+                return
+            if (last := max(endings, key=tags.order_of)).id not in self._ledger:
+                parent = await self.load(brief.parent)
+                fresh = [x for x in group if x.ending and x.ending.id not in self._ledger]
+                if not brief.parent or (parent and not parent.ending):
+                    text = digest.digest(fresh, self._member.people)
+                    request = AgentRequest(last, brief.channel, text, RESULTS, True, False, False)
+                    submit(request.for_job(parent.request if parent else None, brief.thread))
+            self._ledger.settle([x.id for x in (ending, *endings) if x.id not in self._ledger])
+
+    async def see_through(
+        self,
+        request: AgentRequest,
+        take_turn: Callable[[], Awaitable[str]],
+        spent: Callable[[], Spend],
+    ) -> None:
+        """A model that finished its job by a tool still owes its answer, though it then failed."""
+        closing_text = ""
+        try:
+            if not await self._has_ended(request):
+                closing_text = await take_turn()
+        except BuzzError:
+            if not await self._has_ended(request):
+                raise
+        if request.prompted_at:
+            await self._after_turn(request, request.prompted_at, closing_text, spent())
+
+    async def finish(
+        self,
+        request: AgentRequest,
+        job: Job,
+        text: str,
+        spend: Spend | None = None,
+        said: Sequence[Message] = (),
+    ) -> None:
+        """The answer goes first, so that a crash cannot leave a job done and its asker untold."""
+        text = text.encode(errors="replace")[:_MAX_RESULT_BYTES].decode(errors="ignore").strip()
+        parts = [text, *(x for x in await self._warnings_for(job) if x not in text)] if text else []
+        asker = job.brief.asker if job.brief.answers else None
+        if asker and parts and job.state not in (JobState.CANCELLED, JobState.FAILED):
+            posted = "\n\n".join(each.text for each in said)
+            unsaid = [part for part in parts if part not in posted]
+            if unsaid or not any(asker in each.mentions for each in said):
+                await self._voice.tell(request, asker, "\n\n".join(unsaid) or "That is my answer.")
+        if not job.ending:
+            kind = Kind.JOB_RESULT if text else Kind.JOB_ERROR
+            words = "\n\n".join(parts) or "My turn ended with no result."
+            await self._voice.say(partial(job.update, kind, words, digest.files_in(text), spend))
+
+    async def _given_by_me(self, ending: Event) -> Job | None:
+        if not (id_ := jobs.id_in(ending)) or id_ in self._of_others:
+            return None
+        try:
+            return await self._voice.insist(partial(self.jobs.given_by, self._member.me, id_))
+        except NotFound:
+            return None
+
+    async def _has_ended(self, request: AgentRequest) -> bool:
+        job = await self.load(request.job.id) if request.job else None
+        return bool(job and job.ending)
+
+    async def _after_turn(
+        self, request: AgentRequest, since: tags.Order, closing_text: str, spend: Spend
+    ) -> None:
+        spoken = await self._voice.spoken_since(request.channel, since[0])
+        said = sorted((x for x in spoken if request.is_met_by(x)), key=lambda x: x.order)
+        if request.job is None:
+            if closing_text and not said:
+                await self._voice.answer(request, closing_text)
+            elif not said:
+                await self._voice.notice(request, "My jobs have ended, and I posted nothing.")
+        elif job := await self.load(request.job.id):
+            text = closing_text or "\n\n".join(each.text for each in said)
+            is_awaited = (not x.ending or tags.order_of(x.request) >= since for x in job.children)
+            if job.ending:
+                await self.finish(request, job, job.final_text, spend, said)
+            elif any(is_awaited):
+                waiting = "Waiting for the jobs that I gave out."
+                await self._voice.say(partial(job.update, Kind.JOB_PROGRESS, waiting, (), spend))
+            else:
+                await self.finish(request, job, text, spend, said)
+
+    async def _warnings_for(self, job: Job) -> list[str]:
+        """The asker hears of each conflict and gap, whatever an aggregator's model says."""
+        if job.brief.cause is None:
+            return []
+        named = messages.by_id(job.brief.cause)
+        causes = await self._voice.insist(partial(self._member.queries.http.query, named))
+        ids = (jobs.id_in(each) for each in causes if each.kind in jobs.ENDINGS)
+        joined = await self.load(next(ids, None))
+        here = (job.requester, job.brief.channel)
+        if joined is None or (joined.requester, joined.brief.channel) != here:
+            return []
+        group = await self._voice.insist(partial(self.jobs.alongside, joined))
+        return digest.warnings(group, self._member.people)

@@ -1,0 +1,1 @@
+"""Step 4: publish the outcome, and progress on the way."""

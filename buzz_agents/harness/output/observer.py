@@ -1,0 +1,93 @@
+"""The harness's live activity, sent to its owner at most once a second."""
+
+import asyncio
+import itertools
+from collections import deque
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+
+from buzz_agents.harness.config.settings import HarnessConfig
+from buzz_agents.harness.output.publisher import Publisher
+from buzz_agents.harness.state.term import Term
+from buzz_core.client.live_client import LiveClient
+from buzz_core.nostr import nip44
+from buzz_core.protocol import observer
+from buzz_core.protocol.observer import HarnessReport, Telemetry
+
+_FRAME_SECONDS = 1
+_BACKLOG = 2000
+_EVENT_BYTES = 30_000
+_FRAME_BYTES = nip44.MAX_PLAINTEXT_BYTES * 2 // 3  # As base64, it then fits any relay's frame.
+_STRING_CHARACTERS = 4000
+
+
+class Observer:
+    def __init__(
+        self, settings: HarnessConfig, member: LiveClient, voice: Publisher, term: Term
+    ) -> None:
+        self._member, self._voice, self._term = member, voice, term
+        self._owner, self._is_on = settings.owner, settings.relay_observer
+        # After a takeover, the owner's last report names this harness as a standby.
+        self._told_standbys: list[str] | None = None if term.waited_since else []
+        self._unsent: deque[Telemetry] = deque(maxlen=_BACKLOG)
+        self._numbers = itertools.count(1)
+        self._has_news = asyncio.Event()
+
+    def tell(self, kind: str, payload: object = None, **where: Any) -> None:
+        if self._is_on:
+            self._add(kind, payload, **where)
+
+    def report(self, report: HarnessReport) -> None:
+        """The owner hears of a standby even if activity is not sent."""
+        standbys = self._term.standbys
+        if self._is_on or standbys or standbys != self._told_standbys:
+            report = report if self._is_on else HarnessReport()
+            if standbys:
+                report = msgspec.structs.replace(report, where=self._term.where, standbys=standbys)
+            self._told_standbys = standbys
+            self._add(observer.REPORT, report)
+
+    def _add(self, kind: str, payload: object, **where: Any) -> None:
+        if self._owner:
+            if kind == observer.REPORT:  # Only the newest is worth sending.
+                self._unsent = deque((x for x in self._unsent if x.kind != kind), _BACKLOG)
+            self._unsent.append(Telemetry(kind, payload, next(self._numbers), now(), **where))
+            self._has_news.set()
+
+    async def run(self) -> None:
+        while await self._has_news.wait():
+            if self._owner and not self._voice.is_behind and (events := self._next_frame()):
+                keys = self._member.identity.keys
+                await self._member.signal(observer.telemetry(keys, self._owner, events))
+            if not self._unsent:
+                self._has_news.clear()
+            await asyncio.sleep(_FRAME_SECONDS)
+
+    def _next_frame(self) -> list[Telemetry]:
+        events, room = [], _FRAME_BYTES
+        while self._unsent:
+            event = self._unsent[0]
+            event.payload = _shortened(event.payload)
+            if (size := len(msgspec.json.encode(event))) > _EVENT_BYTES:
+                event.payload, size = {"truncated": True}, 1000
+            if (room := room - size - 1) < 0:
+                break
+            events.append(self._unsent.popleft())
+        return events
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def _shortened(value: object, depth: int = 0) -> object:
+    if depth > 12:
+        return None
+    if isinstance(value, str):
+        text = value.encode(errors="replace").decode()
+        return text if len(text) <= _STRING_CHARACTERS else text[: _STRING_CHARACTERS - 1] + "…"
+    if isinstance(value, dict):
+        return {_shortened(key): _shortened(each, depth + 1) for key, each in value.items()}
+    return [_shortened(each, depth + 1) for each in value] if isinstance(value, list) else value

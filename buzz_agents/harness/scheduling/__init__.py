@@ -1,0 +1,1 @@
+"""Step 2: decide which request gets a turn, and when."""

@@ -1,0 +1,1 @@
+"""What outlasts a process: the ledger, the checkpoint and the lease."""

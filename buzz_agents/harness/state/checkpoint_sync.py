@@ -1,0 +1,150 @@
+"""Keep the ledger's checkpoint on the relay, and take over from one that another disk wrote."""
+
+import asyncio
+import logging
+import math
+import time
+from contextlib import suppress
+from functools import partial
+
+from msgspec.structs import replace
+
+from buzz_agents.harness.output.publisher import Publisher
+from buzz_agents.harness.scheduling.request import AgentRequest
+from buzz_agents.harness.state.ledger import Ledger
+from buzz_agents.harness.state.recovery import Traces
+from buzz_agents.harness.state.term import Term
+from buzz_core.client.live_client import LiveClient
+from buzz_core.errors import BuzzError, Refused
+from buzz_core.protocol import checkpoints
+from buzz_core.protocol.checkpoints import Checkpoint
+from buzz_core.protocol.usage import Spend
+
+log = logging.getLogger(__name__)
+
+_GAP_SECONDS = 30
+# A kill loses no answer, since the channels show those, but spend is known only from here.
+# With a standby, a fresh checkpoint also leaves less to be judged by clocks that may differ.
+_URGENT_GAP_SECONDS = 1
+_CLOCK_GAP_SECONDS = 120
+"""A relay admits clocks that are up to a minute from its own."""
+_AFTER_THE_PROMPT_SECONDS = 0.1
+_FLUSH_SECONDS = 5
+
+
+class CheckpointSync:
+    def __init__(self, member: LiveClient, ledger: Ledger, budget: Spend, term: Term) -> None:
+        self._member, self._ledger, self._term = member, ledger, term
+        self._voice = Publisher(member, term)
+        self._has_budget = budget != Spend()
+        self._traces: Traces | None = None
+        self._stored: Checkpoint | None = None
+        self._dated = 0
+        self._is_usable = True
+        self._is_taking_over = False
+        self._changed = asyncio.Event()
+
+    async def restore(self) -> None:
+        """Call before anything reads the ledger. One that wrote the checkpoint is left as it is."""
+        try:
+            fetch = partial(self._member.queries.current, checkpoints.of(self._member.me))
+            if event := await self._voice.insist(fetch):
+                self._dated = event.created_at
+                self._stored = Checkpoint.open(event, self._member.identity.keys)
+        except Refused as refusal:
+            self._is_usable = False
+            log.warning("It runs without its checkpoint, on what this disk knows. %s", refusal)
+            return
+        if self._stored is None:
+            if event:
+                log.warning("Its checkpoint is damaged, so it runs on what this disk knows.")
+            await self.flush()
+        elif self._stored.writer != self._ledger.name:
+            log.info("Taking over from its checkpoint on the relay")
+            checkpoint = _covering(self._stored, self._term.waited_since)
+            self._traces = await self._traces_after(checkpoint)
+            self._ledger.take_over(checkpoint, self._traces.marked)
+            self._is_taking_over = True
+
+    def is_owed(self, request: AgentRequest) -> bool:
+        """Settle a request that the earlier run dealt with, or note that it had begun on it."""
+        if (traces := self._traces) is None:
+            return True
+        request.prompted_at = traces.prompted_at(request)
+        if traces.has_dealt_with(request) or any(map(request.is_answered_by, traces.dated_ahead)):
+            self._ledger.settle([request.id])
+            return False
+        if request.prompted_at:
+            request.prompted_at = min(request.prompted_at, traces.read_at)
+        return True
+
+    @property
+    def dated_ahead(self) -> set[str]:
+        """The earlier run's messages that are dated after this one's start."""
+        return {each.id for each in self._traces.dated_ahead} if self._traces else set()
+
+    async def run(self, caught_up: asyncio.Event) -> None:
+        # Until the channels are read, only the old checkpoint and its traces say what is owed.
+        await caught_up.wait()
+        self._is_taking_over = False
+        self._ledger.on_change = self._changed.set
+        self._term.on_standbys.append(self._changed.set)
+        written_at, has_failed = -math.inf, False
+        while self._is_usable:
+            self._changed.clear()
+            fresh, old, wait = self._ledger.checkpoint(), self._stored, None
+            if old is None or _is_news(fresh, old):
+                has_spent = self._has_budget and old and fresh.spend != old.spend
+                is_urgent = (has_spent or self._term.standbys) and not has_failed
+                gap = _URGENT_GAP_SECONDS if is_urgent else _GAP_SECONDS
+                if (wait := written_at + gap - time.monotonic()) <= 0:
+                    await self._member.online()
+                    await self._term.confirmed()
+                    await self.flush()
+                    written_at, has_failed = time.monotonic(), self._stored is old
+                    continue
+            with suppress(TimeoutError):
+                async with asyncio.timeout(wait):
+                    await self._changed.wait()
+            await asyncio.sleep(_AFTER_THE_PROMPT_SECONDS)
+
+    async def flush(self) -> None:
+        if not self._is_usable or self._is_taking_over:
+            return
+        if not self._term.is_confirmed:  # It could overwrite that of a harness that took over.
+            log.warning("Could not store its checkpoint: its lease is not confirmed.")
+            return
+        checkpoint = self._ledger.checkpoint()
+        try:
+            template = checkpoint.seal(self._member.identity.keys).replacing(self._dated)
+            self._dated = template.created_at or 0
+            async with asyncio.timeout(_FLUSH_SECONDS):
+                await self._member.publish(template)
+            self._stored = checkpoint
+        except (BuzzError, TimeoutError) as error:
+            log.warning("Could not store its checkpoint: %s", str(error) or "no answer in time.")
+
+    async def _traces_after(self, checkpoint: Checkpoint) -> Traces:
+        found, since = {}, max(checkpoint.floor - _CLOCK_GAP_SECONDS, 0)
+        for each in self._member.joined():
+            wanted = checkpoints.activity_since(self._member.me, each.id, since)
+            try:
+                fetch = partial(self._member.queries.http.query_all, wanted)
+                found[each.id] = await self._voice.insist(fetch)
+            except Refused as refusal:
+                log.warning("Could not look for its earlier answers: %s", refusal)
+        return Traces(checkpoint, found)
+
+
+def _covering(checkpoint: Checkpoint, waited_since: int | None) -> Checkpoint:
+    """A new agent's floor is its first start, which a fast clock puts after what it was asked."""
+    if waited_since is None or len(checkpoint.handled) >= checkpoints.MAX_HANDLED:
+        return checkpoint
+    floor = max(waited_since, checkpoint.floor - _CLOCK_GAP_SECONDS)
+    return replace(checkpoint, floor=min(floor, checkpoint.floor))
+
+
+def _is_news(fresh: Checkpoint, old: Checkpoint) -> bool:
+    """Time that passes, and ids that fall below the floor with it, are not worth a write."""
+    is_same = replace(fresh, at=old.at, floor=old.floor, handled=old.handled) == old
+    return not (is_same and set(fresh.handled) <= set(old.handled))

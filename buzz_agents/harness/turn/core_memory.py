@@ -1,0 +1,40 @@
+"""The agent's core memory, for every prompt: a runtime may drop what it was told earlier."""
+
+import asyncio
+import logging
+
+from buzz_agents.harness.config.settings import HarnessConfig
+from buzz_core.client.api.memory import MemoryApi
+from buzz_core.client.transport.http import HttpClient
+from buzz_core.errors import BuzzError
+from buzz_core.protocol.memory import CORE, CORE_BYTES, MemoryCipher, hash_of
+
+log = logging.getLogger(__name__)
+
+_SECONDS = 3
+_HEADER = "[Agent Memory — core]"
+_ABSENT = "You have none yet. When you are taught something lasting, save it: buzz mem set core"
+_TOO_LONG = "[Your core memory is over 10 KB. Move detail to other slugs.]"
+
+
+class Recall:
+    def __init__(self, settings: HarnessConfig, http: HttpClient) -> None:
+        self._settings, self._http = settings, http
+        self._sections: list[str] = []
+
+    async def sections(self) -> list[str]:
+        """If the relay cannot say, the text last read stands. It is never called absent."""
+        settings = self._settings
+        if settings.owner and not settings.no_memory:
+            try:
+                cipher = MemoryCipher.of_agent(settings.identity.keys, settings.owner)
+                async with asyncio.timeout(_SECONDS):
+                    core = await MemoryApi(self._http, cipher).head(CORE)
+            except (BuzzError, TimeoutError) as error:
+                log.warning("Could not read the core memory: %s", str(error) or "no answer")
+            else:
+                text = (core.text or "").strip() if core else ""
+                base = hash_of((core.text or "") if core else "")
+                self._sections = [f"{_HEADER}\n{text or _ABSENT}\n[Its hash: {base}]"]
+                self._sections += [_TOO_LONG] * bool(core and core.size > CORE_BYTES)
+        return self._sections

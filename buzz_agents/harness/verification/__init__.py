@@ -1,0 +1,1 @@
+"""Checking the relay's posts against what members signed."""

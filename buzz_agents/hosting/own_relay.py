@@ -1,0 +1,246 @@
+"""Your own identity, and the relay of your own workspace."""
+
+import random
+import shutil
+import socket
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+from buzz_agents.hosting import launcher
+from buzz_agents.hosting.remote.records import deployments_in
+from buzz_agents.hosting.sharing import Sharing, SharingMethod
+from buzz_core.errors import BuzzError, NotAdmitted
+from buzz_core.local import pins
+from buzz_core.local.files import private_folder, write_private, writing
+from buzz_core.local.keyfile import ensure_keys, read_keys
+from buzz_core.local.process_lock import ProcessLock
+from buzz_core.local.stores import Document
+from buzz_core.nostr import Keys, to_npub
+from buzz_core.nostr.address import RelayAddress
+from buzz_core.nostr.event import HexId
+
+IDLE_SECONDS = 20
+_LOOPBACK = "127.0.0.1"
+_SETTINGS = "workspace.json"
+# Below the ports that systems lend to outgoing connections, so ours stays free between runs.
+_PORTS = range(20000, 32000)
+
+
+class _Settings(Document):
+    owner: HexId
+    port: int
+    sharing: Sharing = Sharing()
+    awaits_agents: bool = False
+    """A remote agent cannot start it again, as a window or `buzz --as-me` does."""
+
+    @property
+    def stays_up(self) -> bool:
+        return self.sharing.is_on or self.awaits_agents
+
+
+def own_keys(home: Path) -> Keys:
+    """Return your key, making it on the first run."""
+    return ensure_keys(key_file_of(home))
+
+
+def existing_own_keys(home: Path) -> Keys:
+    if not key_file_of(home).exists():
+        raise NotAdmitted("You have no key yet. Run buzz-tui once to make one.")
+    return read_keys(key_file_of(home))
+
+
+def replace_own_keys(home: Path, keys: Keys) -> Path | None:
+    """Make this your key. Return the folder to which the old one and its workspace were moved.
+
+    A key that was moved aside earlier gets its workspace back. Stop the agents first.
+    """
+    key_file, instance = key_file_of(home), _instance(home)
+    with _launch_lock(home):
+        old = read_keys(key_file) if key_file.exists() else None
+        if old and old.public == keys.public:
+            return None
+        launcher.stop(instance)
+        if old:
+            ensure_keys(_former(home, old.public) / key_file.name, old)
+        _swap_workspace(home, keys.public)
+        write_private(key_file, f"{keys.nsec}\n".encode())
+        instance.keep_stopped()  # A window that is still open must not start it for the old key.
+    return _former(home, old.public) if old else None
+
+
+def _swap_workspace(home: Path, owner: str) -> None:
+    folder = _instance(home).folder
+    known = _Settings.load(folder / _SETTINGS)
+    earlier = _former(home, owner) / folder.name
+    with writing(home):
+        if known and known.owner != owner:
+            folder.rename(private_folder(_former(home, known.owner)) / earlier.name)
+        if earlier.exists() and not (folder / _SETTINGS).exists():
+            shutil.rmtree(folder, ignore_errors=True)  # No relay ever ran from it.
+            earlier.rename(folder)
+
+
+class OwnRelay:
+    """Closed to all but its owner, those invited, and their agents. Until shared, on loopback."""
+
+    def __init__(self, owner: str, home: Path) -> None:
+        self._owner, self._home = owner, home
+        self._instance = _instance(home)
+        self._settings_file = self._instance.folder / _SETTINGS
+
+    @property
+    def address(self) -> RelayAddress | None:
+        """Where it listens, if it has ever run."""
+        known = self._known()
+        return RelayAddress(_LOOPBACK, known.port) if known else None
+
+    @property
+    def sharing(self) -> Sharing:
+        known = self._known()
+        return known.sharing if known else Sharing()
+
+    @property
+    def stays_up(self) -> bool:
+        known = self._known()
+        return bool(known and known.stays_up)
+
+    def is_at(self, address: RelayAddress) -> bool:
+        """Whether an address is one of the spellings of this relay."""
+        known = _Settings.load(self._settings_file)
+        if not known or known.owner != self._owner:
+            return False
+        host, shared = address.host.rstrip("."), known.sharing.address(known.port)
+        if address.pin:
+            return address.pin == self._pin()
+        if shared and (host, address.port) == (shared.host, shared.port):
+            return True
+        is_here = address.is_localhost or host in ("0.0.0.0", socket.gethostname().lower())
+        # While ours rests, a tunnel or another relay may have the port.
+        return (
+            is_here and address.port == known.port and (_is_free(known.port) or self.is_running())
+        )
+
+    def with_pin(self, address: RelayAddress) -> RelayAddress:
+        """Spell one of its addresses for another machine."""
+        is_direct = self.sharing.way is SharingMethod.ADDRESS and not address.is_localhost
+        pin = self._pin() if is_direct else None
+        return address.pinned(pin) if pin else address
+
+    @property
+    def folder(self) -> Path:
+        return self._instance.folder
+
+    def is_running(self) -> bool:
+        return self._instance.is_running()
+
+    def check_port(self) -> None:
+        """Raise if another program has the port. Ask only while the relay is not running."""
+        if self.address and not _is_free(self.address.port):
+            raise BuzzError(
+                f"Port {self.address.port} on {_LOOPBACK} is taken by another program. "
+                "Stop that program, or choose another port with --port."
+            )
+
+    def start(self, port: int | None = None, sharing: Sharing | None = None) -> RelayAddress:
+        """Make sure that it runs. A `port` or `sharing` holds from now on."""
+        with _launch_lock(self._home):
+            return self._launch(port, sharing)
+
+    def revive(self) -> None:
+        """Start it again after a crash or a long sleep, but not after `buzz-tui --stop`."""
+        with _launch_lock(self._home):
+            if self._instance.is_kept_stopped():
+                raise BuzzError(
+                    "Your workspace was stopped. Quit, and run buzz-tui to start it again."
+                )
+            self._launch(None, None)
+
+    def _launch(self, port: int | None, sharing: Sharing | None) -> RelayAddress:
+        known = self._known()
+        port = port or (known.port if known else _free_port())
+        sharing = sharing or self.sharing
+        # The end of the last one is no reason to restart it under those who are connected.
+        awaits_agents = bool(known and known.awaits_agents and self.is_running()) or any(
+            each.is_on_own_relay for each in deployments_in(self._home)
+        )
+        settings = _Settings(self._owner, port, sharing, awaits_agents and not sharing.is_on)
+        if settings != known:
+            launcher.stop(self._instance)
+        launcher.start(self._instance, "relay", self._arguments(settings), {})
+        if settings != known:
+            settings.save(self._settings_file)
+        shared = sharing.address(port)
+        if shared and sharing.way is SharingMethod.ADDRESS and (pin := self._pin()):
+            pins.remember(shared.pinned(pin), self._home)  # For a bot or a script on this machine.
+        return RelayAddress(_LOOPBACK, port)
+
+    def _pin(self) -> str | None:
+        from buzz_core.local import certificate  # Late: X.509 is slow to load.
+
+        path = self._instance.folder / certificate.FILE
+        return certificate.ensure_certificate(path) if path.exists() else None
+
+    def _known(self) -> _Settings | None:
+        known = _Settings.load(self._settings_file)
+        if known and known.owner != self._owner:
+            raise BuzzError(
+                f"The workspace in {self._instance.folder} belongs to another key, "
+                f"{to_npub(known.owner)}. Use that key, or set BUZZ_HOME to another folder."
+            )
+        return known
+
+    def _arguments(self, settings: _Settings) -> list[str]:
+        return [
+            f"--host={_LOOPBACK}",
+            f"--port={settings.port}",
+            f"--data-dir={self._instance.folder}",
+            f"--owner={self._owner}",
+            *settings.sharing.relay_flags(settings.port),
+            *([] if settings.stays_up else [f"--exit-when-idle={IDLE_SECONDS}"]),
+        ]
+
+
+def has_own_workspace(home: Path) -> bool:
+    return (_instance(home).folder / _SETTINGS).exists()
+
+
+def stop_own_relay(home: Path) -> bool:
+    """Return whether it was running."""
+    instance = _instance(home)
+    if not instance.folder.exists():
+        return False
+    with _launch_lock(home):
+        instance.keep_stopped()
+        return launcher.stop(instance)
+
+
+def key_file_of(home: Path) -> Path:
+    return home / "identity.key"
+
+
+def _former(home: Path, key: str) -> Path:
+    return home / "former-keys" / to_npub(key)[:20]
+
+
+def _instance(home: Path) -> ProcessLock:
+    return ProcessLock(home / "workspace")
+
+
+def _launch_lock(home: Path) -> AbstractContextManager[None]:
+    """Not in the workspace's folder, which moves when a key is imported."""
+    return launcher.launch_lock(home)
+
+
+def _is_free(port: int) -> bool:
+    try:
+        socket.create_server((_LOOPBACK, port)).close()
+    except OSError:
+        return False
+    return True
+
+
+def _free_port() -> int:
+    for port in random.sample(_PORTS, 100):
+        if _is_free(port):
+            return port
+    raise BuzzError("No free port was found for the relay. Choose one with --port.")

@@ -1,0 +1,1 @@
+"""One-shot requests to a relay, with a module for each subject."""

@@ -1,0 +1,134 @@
+"""Give out, read and end jobs, for a program that asks, acts and exits."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+from buzz_core.client.api.queries import Queries
+from buzz_core.errors import InvalidInput, NotFound
+from buzz_core.nostr import Event
+from buzz_core.protocol import jobs, messages, relay_info, tags
+from buzz_core.protocol.jobs import DEFAULT_TIMEOUT_SECONDS, MAX_DEPTH, Job, JobRequest
+from buzz_core.protocol.kinds import FORUM_KINDS, JOB_KINDS, Kind
+from buzz_core.protocol.members import Role
+from buzz_core.protocol.messages import Thread
+from buzz_core.text import one_line
+
+_IDS_PER_QUERY = 100
+
+
+@dataclass(frozen=True)
+class AssignedJob:
+    id: str
+    is_job: bool
+    """On a relay without jobs it is a message that mentions the assignee."""
+
+
+@dataclass(frozen=True)
+class JobApi:
+    queries: Queries
+
+    async def get(self, id_: str) -> Job:
+        """With all that is below it."""
+        request = await self.queries.event(id_)
+        if request.kind != Kind.JOB_REQUEST:
+            raise NotFound("That event is no job. `buzz jobs list` shows their ids.")
+        return (await self._filled([request]))[request.id]
+
+    async def given_by(self, requester: str, id_: str) -> Job | None:
+        """The tree of someone else's job is not fetched."""
+        request = await self.queries.event(id_)
+        is_theirs = (request.kind, request.pubkey) == (Kind.JOB_REQUEST, requester)
+        return (await self._filled([request]))[request.id] if is_theirs else None
+
+    async def newest(self, channel: str, limit: int) -> list[Job]:
+        """Return the trees that hold the newest requests, oldest first."""
+        requests = await self.queries.newest(jobs.requests(channel, limit))
+        return jobs.roots_of(await self._filled(requests))
+
+    async def under(self, channel: str, id_: str) -> dict[str, Job]:
+        """Return the jobs of a thread, or the children of a job, with all that is below them."""
+        wanted = replace(jobs.naming(channel, [id_]), kinds=[Kind.JOB_REQUEST])
+        return await self._filled(await self.queries.http.query_all(wanted))
+
+    async def alongside(self, job: Job) -> list[Job]:
+        """Return it with the others that its requester gave out for the same purpose.
+
+        Their endings become a prompt, so the relay's words and a stranger's are left out.
+        """
+
+        def purpose(each: Job) -> object:
+            return (each.requester, each.brief.parent, each.brief.cause, each.brief.thread)
+
+        anchor = job.brief.parent or job.brief.thread
+        found = await self.under(job.brief.channel, anchor) if anchor else {}
+        group = [each for each in found.values() if purpose(each) == purpose(job)] or [job]
+        attestation = self.queries.http.identity.attestation
+        for _, each in (step for top in group for step in top.walk()):
+            each.drop_unsigned_text(attestation.owner if attestation else None)
+        return group
+
+    async def assign(
+        self, to: str, task: str, *, channel: str | None, within: str | None, timeout: int | None
+    ) -> AssignedJob:
+        """`within` is the job that this is part of, or a message in whose thread it belongs."""
+        above = await self.queries.event(within) if within else None
+        if above and above.kind in JOB_KINDS - {Kind.JOB_REQUEST}:
+            raise InvalidInput("That is an update of a job. Give the job's own id.")
+        place = (
+            await self.queries.channel_id(channel) if channel else above and tags.channel_of(above)
+        )
+        if not place:
+            raise InvalidInput("Name a channel, or the job or message that this belongs to.")
+        roster = await self.queries.members(place)
+        key = await self._key_of(to, roster)
+        who = (await self.queries.people([key]))[key]
+        if key not in roster:
+            raise InvalidInput(f"{who.name} is not in this channel. Add them first.")
+        is_agent = who.owner or roster[key] is Role.BOT
+        patience = DEFAULT_TIMEOUT_SECONDS * bool(is_agent) if timeout is None else timeout
+        brief = JobRequest(channel=place, assignee=key, task=task, timeout=patience)
+        if above and above.kind == Kind.JOB_REQUEST:
+            brief = replace(brief, parent=above.id, thread=JobRequest.parse(above).thread)
+        elif above:
+            brief = replace(brief, thread=Thread.answering(above).root)
+        return await self.give(brief, who.name, in_forum=bool(above and above.kind in FORUM_KINDS))
+
+    async def give(self, brief: JobRequest, name: str, *, in_forum: bool = False) -> AssignedJob:
+        http, thread = self.queries.http, Thread.under(brief.thread) if brief.thread else None
+        brief.template()  # Nothing is posted for a task that would be refused.
+        if not (await http.info()).supports(relay_info.JOBS):
+            kind, text = messages.kind_for(thread, in_forum=in_forum), f"@{name} {brief.task}"
+            mention = messages.post(
+                brief.channel, text, thread=thread, mentions=[brief.assignee], kind=kind
+            )
+            return AssignedJob((await http.publish(mention)).event_id, is_job=False)
+        if not (brief.thread or brief.parent):
+            # It needs a thread to be seen in. As a notice, this wakes nobody.
+            heading = messages.post(brief.channel, f"A job for {name}: {one_line(brief.task)}")
+            brief = replace(
+                brief, thread=(await http.publish(messages.as_notice(heading))).event_id
+            )
+        return AssignedJob((await http.publish(brief.template())).event_id, is_job=True)
+
+    async def update(self, id_: str, kind: Kind, text: str = "", files: Sequence[str] = ()) -> str:
+        job = await self.get(id_)
+        return (await self.queries.http.publish(job.update(kind, text, files))).event_id
+
+    async def _key_of(self, name: str, roster: Collection[str]) -> str:
+        """A spec knows its teammates by id, so `form-builder` also finds Form Builder."""
+        try:
+            return await self.queries.key_of(name, roster)
+        except NotFound:
+            return await self.queries.key_of(name.replace("-", " "), roster)
+
+    async def _filled(self, requests: Sequence[Event]) -> dict[str, Job]:
+        events, level = set(requests), list(requests)
+        for _ in range(MAX_DEPTH):
+            below: set[Event] = set()
+            for start in range(0, len(level), _IDS_PER_QUERY):
+                ids = [each.id for each in level[start : start + _IDS_PER_QUERY]]
+                wanted = jobs.naming(tags.channel_of(level[0]) or "", ids)
+                below.update(await self.queries.http.query_all(wanted))
+            level = [each for each in below - events if each.kind == Kind.JOB_REQUEST]
+            events |= below
+        return jobs.linked(events)

@@ -1,0 +1,225 @@
+"""Questions for a program that asks, acts and exits."""
+
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from buzz_core.client.state.people import People
+from buzz_core.client.transport.http import HttpClient, Receipt
+from buzz_core.errors import InvalidInput, InvalidKey, NotFound
+from buzz_core.nostr import Event, Filter, Template, parse_public_key, to_npub
+from buzz_core.nostr.keys import is_hex_id
+from buzz_core.protocol import (
+    agents,
+    archived_identities,
+    canvas,
+    channels,
+    media,
+    members,
+    mentions,
+    messages,
+    profiles,
+    reactions,
+    tags,
+)
+from buzz_core.protocol.canvas import Canvas
+from buzz_core.protocol.channels import Channel
+from buzz_core.protocol.kinds import FORUM_KINDS, Kind
+from buzz_core.protocol.media import File
+from buzz_core.protocol.members import Role
+from buzz_core.protocol.messages import Message, Thread
+from buzz_core.protocol.profiles import Profile
+
+
+@dataclass(frozen=True)
+class Queries:
+    http: HttpClient
+
+    @property
+    def me(self) -> str:
+        return self.http.identity.key
+
+    async def event(self, event_id: str) -> Event:
+        event_id = event_id.strip().lower()
+        if not is_hex_id(event_id):
+            raise InvalidInput("An event id is 64 hex digits. Copy it from `buzz messages get`.")
+        for event in await self.http.query(messages.by_id(event_id)):
+            if event.id == event_id:
+                return event
+        raise NotFound(f"There is no event {event_id} that you can see.")
+
+    async def channel_id(self, name_or_id: str) -> str:
+        if tags.is_channel_id(name_or_id.strip().lower()):
+            return name_or_id.strip().lower()
+        if not name_or_id.strip("#@ \t\r\n"):
+            raise InvalidInput("No channel is named. Give a name or id from `buzz channels list`.")
+        if len(name_or_id.strip().lstrip("#")) > channels.MAX_NAME_CHARACTERS:
+            raise channels.not_found(name_or_id)
+        records = await self.http.query_all(channels.records())
+        if name_or_id.strip().startswith("@"):
+            return await self._dm_id(name_or_id, map(Channel.parse, records))
+        found = channels.named(name_or_id, map(Channel.parse, records))
+        found = [channel for channel in found if not channel.archived] or found
+        if not found:
+            raise channels.not_found(name_or_id)
+        if len(found) > 1:
+            ids = " or ".join(channel.id for channel in found)
+            raise InvalidInput(f"{len(found)} channels have that name. Use an id: {ids}")
+        return found[0].id
+
+    async def key_of(self, name_or_key: str, among: Collection[str] | None = None) -> str:
+        """Return the key of a member, by key, by name or as `me`. A name in `among` comes first."""
+        if name_or_key == "me":
+            return self.me
+        if not name_or_key.strip():
+            raise InvalidInput("No member is named. Give a name, a key or `me`.")
+        with suppress(InvalidKey):
+            return parse_public_key(name_or_key)
+        if among:
+            with suppress(NotFound):
+                return (await self.people(among)).find(name_or_key)
+        people = await self.people()
+        if len(people.called(name_or_key)) > 1:
+            for retired in await self.archived():
+                people.records.pop(retired, None)
+        return people.find(name_or_key)
+
+    async def people(self, keys: Collection[str] | None = None) -> People:
+        people = People()
+        for wanted in (profiles.of(keys), agents.directory()):
+            for record in await self.http.query_all(wanted):
+                people.take(record)
+        return people
+
+    async def archived(self) -> list[str]:
+        relay_key = (await self.http.info()).key
+        record = await self.current(archived_identities.record_of(relay_key)) if relay_key else None
+        return tags.people_of(record) if record and record.pubkey == relay_key else []
+
+    async def current(self, wanted: Filter) -> Event | None:
+        """Return the newest version of a record."""
+        return next(iter(await self.http.query(wanted)), None)
+
+    async def members(self, channel: str) -> dict[str, Role]:
+        records = await self.http.query(channels.records(channel, kinds=[Kind.MEMBERS]))
+        if not records:
+            raise channels.not_found(channel)
+        return members.parse(records[0])
+
+    async def profiles(self, keys: Collection[str] | None = None) -> list[Profile]:
+        return [Profile.parse(event) for event in await self.http.query_all(profiles.of(keys))]
+
+    async def canvas(self, channel: str) -> Canvas | None:
+        revisions = await self.http.query(canvas.newest(channel))
+        return Canvas.parse(revisions[0]) if revisions else None
+
+    async def newest(self, wanted: Filter) -> list[Event]:
+        """Return the last `limit` events in the order they were written."""
+        return (await self.whole_seconds(wanted))[: wanted.limit][::-1]
+
+    async def page(
+        self, filters: Sequence[Filter], limit: int, before: tags.Order | None = None
+    ) -> tuple[list[Event], bool]:
+        """Return the newest events that come `before` a place, and whether there are more."""
+        found: set[Event] = set()
+        for wanted in filters:
+            if before:
+                second = replace(wanted, since=max(wanted.since or 0, before[0]), until=before[0])
+                found |= {x for x in await self.http.query_all(second) if tags.order_of(x) < before}
+            until = max(before[0] - 1, 0) if before else wanted.until
+            found |= {*await self.whole_seconds(replace(wanted, until=until, limit=limit + 1))}
+        return sorted(found, key=tags.order_of, reverse=True)[:limit], len(found) > limit
+
+    async def whole_seconds(self, wanted: Filter) -> list[Event]:
+        """Return about `limit` events, newest first. The next page ends a second before them.
+
+        A relay cuts by id within a second, which would leave holes at the oldest end.
+        """
+        events = await self.http.query(wanted)
+        if events:
+            edge = events[-1].created_at
+            events += await self.http.query_all(replace(wanted.older_than(events[-1]), since=edge))
+        return sorted(set(events), key=tags.order_of, reverse=True)
+
+    async def thread(self, channel: str, root: str, limit: int) -> list[Event]:
+        """Return a thread's root and its newest replies, oldest first."""
+        replies = replace(messages.replies_to(channel, root), limit=limit)
+        return [*await self.http.query(messages.by_id(root)), *await self.newest(replies)]
+
+    async def as_edited(self, events: Sequence[Event]) -> list[Message]:
+        found = {event.id: Message.parse(event) for event in events}
+        edits = await self.http.query(messages.edits_of(found)) if found else []
+        for edit in sorted(edits, key=tags.order_of):
+            message = found.get(reactions.target_of(edit) or "")
+            if message and message.author == edit.pubkey:
+                found[message.id] = message.after(edit)
+        return list(found.values())
+
+    async def thread_answering(self, parent: str | None) -> Thread | None:
+        return Thread.answering(await self.event(parent)) if parent else None
+
+    async def send(self, channel: str, text: str, **options: Any) -> tuple[Receipt, list[str]]:
+        """Post what `compose` makes, and return the receipt and the keys that it mentions."""
+        message, mentioned = await self.compose(channel, text, **options)
+        return await self.http.publish(message), mentioned
+
+    async def compose(
+        self,
+        channel: str,
+        text: str,
+        *,
+        reply_to: str | None = None,
+        mention: Sequence[str] = (),
+        broadcast: bool = False,
+        kind: int | None = None,
+        files: Sequence[File] = (),
+    ) -> tuple[Template, list[str]]:
+        """Return a message to post, and the keys that it mentions.
+
+        With no `kind`, an answer to a forum's post is a comment.
+        """
+        channel = await self.channel_id(channel)
+        mentioned = await self._mentioned(channel, text, mention)
+        parent = await self.event(reply_to) if reply_to else None
+        thread = Thread.answering(parent) if parent else None
+        kind = kind or messages.kind_for(
+            thread, in_forum=bool(parent and parent.kind in FORUM_KINDS)
+        )
+        text = media.with_links(text, files)
+        message = messages.post(
+            channel,
+            text,
+            thread=thread,
+            mentions=[*mentioned, *await self._other_party(channel)],
+            broadcast=broadcast,
+            kind=kind,
+            files=files,
+        )
+        return message, mentioned
+
+    async def _other_party(self, channel: str) -> list[str]:
+        """An agent takes a direct message as its own only if the signed message names it."""
+        record = await self.current(channels.records(channel))
+        everyone = Channel.parse(record).participants if record else ()
+        return [key for key in everyone if key != self.me] if len(everyone) == 2 else []
+
+    async def _dm_id(self, name: str, known: Iterable[Channel]) -> str:
+        pair = {self.me, await self.key_of(name)}
+        for channel in known:
+            if set(channel.participants) == pair:
+                return channel.id
+        raise NotFound("You have no direct message with them yet. `buzz dms open` starts one.")
+
+    async def _mentioned(self, channel: str, text: str, explicit: Sequence[str]) -> list[str]:
+        if not explicit and "@" not in text:
+            return mentions.resolve(text, [])
+        roster = await self.members(channel)
+        explicit = [await self.key_of(each, roster) for each in explicit]
+        for key in explicit:
+            if key not in roster:
+                known = await self.profiles([key])
+                name = known[0].name if known else to_npub(key)
+                raise InvalidInput(f"{name} is not in this channel. Add them first.")
+        named = mentions.resolve(text, await self.profiles(roster), explicit)
+        return list(dict.fromkeys([*explicit, *named]))

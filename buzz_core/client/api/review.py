@@ -1,0 +1,172 @@
+"""What a patch or a pull request changes, file by file."""
+
+import os
+import re
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from buzz_core.client import review_copies
+from buzz_core.client.api.repositories import TicketState
+from buzz_core.client.transport import relay_clock
+from buzz_core.client.transport.http import HttpClient
+from buzz_core.errors import NotFound
+from buzz_core.local import git
+from buzz_core.local.files import private_folder
+from buzz_core.nostr import nip98
+from buzz_core.protocol.kinds import Kind
+from buzz_core.protocol.repos import RepoName
+from buzz_core.protocol.tickets import Tip
+
+_LISTING_BYTES = 1024 * 1024
+_DIFF = ("diff", "--no-color", "--no-ext-diff", "--no-textconv", "--find-renames")
+_NUMSTAT = re.compile(rb"(-|\d+)\t(-|\d+)\t(?:\0([^\0]+)\0)?([^\0]+)\0")
+_FILE_START = re.compile(r"^(?=diff --git )", re.MULTILINE)
+_PATH = re.compile(r'^(?:\+\+\+ "?b/|rename to "?|diff --git .* "?b/)(.*?)("?)\t?$', re.MULTILINE)
+_NEXT_MAIL = re.compile(r"\n(?:-- \n.*\n+)?From [0-9a-f]{40} ")
+_ESCAPE = re.compile(rb'\\(?:([0-3][0-7]{2})|(["\\]))')
+_SIGNATURE = re.compile(r"^-- \n.{0,80}\n*\Z", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class ChangedFile:
+    path: str
+    added: int
+    removed: int
+    is_binary: bool
+    read: Callable[[int], Awaitable[bytes]]
+    """Its diff, cut one byte after a limit."""
+    renamed_from: str | None = None
+
+    async def diff(self, max_bytes: int) -> tuple[str, bool]:
+        """Return its diff, and whether there is more than `max_bytes` of it."""
+        data = await self.read(max_bytes)
+        return data[:max_bytes].decode(errors="replace"), len(data) > max_bytes
+
+
+@dataclass(frozen=True)
+class ChangeSet:
+    files: list[ChangedFile]
+    remark: str = ""
+    """What a reviewer must know about how complete this is."""
+
+
+async def changes_of(case: TicketState, http: HttpClient, folder: Path) -> ChangeSet:
+    if case.ticket.event.kind == Kind.PATCH:
+        return ChangeSet(files_in(case.ticket.event.content))
+    if case.tip is None:
+        return ChangeSet([])
+    return await _Mirror(case.ticket.repo, http, folder).changes(case.tip)
+
+
+def files_in(patch: str) -> list[ChangedFile]:
+    async def read(text: str, limit: int) -> bytes:
+        return text.encode()[: limit + 1]
+
+    if patch.partition("\n")[0].endswith("\r"):  # Git ends only a file's own lines so.
+        patch = patch.replace("\r\n", "\n")
+    before, *parts = _FILE_START.split(_SIGNATURE.sub("", patch))
+    files = []
+    for part in parts or [before] * ("\n@@" in before):
+        head, _, hunks = part.partition("\n@@")
+        path, is_quoted = (_PATH.findall(head) or [("(unnamed)", "")])[-1]
+        path = _unquoted(path) if is_quoted else path
+        hunks = _NEXT_MAIL.split(hunks, maxsplit=1)[0]
+        is_binary = "\nGIT binary patch" in head or "\nBinary files " in head
+        counts = hunks.count("\n+"), hunks.count("\n-")
+        files.append(ChangedFile(path, *counts, is_binary, partial(read, part)))
+    return files
+
+
+def _unquoted(path: str) -> str:
+    """Git writes the bytes of a name that is not plain ASCII as escapes."""
+    return _ESCAPE.sub(_unescaped, path.encode()).decode(errors="replace")
+
+
+def _unescaped(escape: re.Match[bytes]) -> bytes:
+    return bytes([int(escape[1], 8)]) if escape[1] else escape[2]
+
+
+class _Mirror:
+    """A copy of the history that holds only the files that have been looked at.
+
+    It fetches from this relay alone: a pull request's own URLs could point anywhere.
+    """
+
+    def __init__(self, name: RepoName, http: HttpClient, folder: Path) -> None:
+        self._keys, self._attestation = http.identity.keys, http.identity.attestation
+        self._relay = http.relay
+        self._url = name.clone_url(http.relay)
+        self._folder = review_copies.path_of(name, folder)
+
+    async def changes(self, tip: Tip) -> ChangeSet:
+        await self._fetch(tip)
+        base, remark = await self._base(tip)
+        listing = await self._git(*_DIFF, "--numstat", "-z", base, tip.commit)
+        files = [self._file(base, tip.commit, *row) for row in _NUMSTAT.findall(listing)]
+        if len(listing) > _LISTING_BYTES:
+            remark = f"Only the first {len(files):,} files are listed. Clone it to see the rest."
+        return ChangeSet(files, remark)
+
+    async def _fetch(self, tip: Tip) -> None:
+        # A full disk or a kill may have left it half made.
+        if not all((self._folder / part).exists() for part in ("HEAD", "objects/pack")):
+            private_folder(self._folder)
+            await self._git("init", "--bare", "--template=")
+        fetch = ("fetch", "--quiet", "--no-tags", "--filter=blob:none", "origin")
+        # A deleted branch `fix`, if kept, would be in the way of a new `fix/login`.
+        await self._git(*fetch, "--prune", "+refs/heads/*:refs/heads/*")
+        try:
+            reviewed = f"+{tip.commit}:refs/reviewed/{tip.commit}"
+            await self._git(*fetch, "+HEAD:refs/default", reviewed)
+        except git.GitFailed:
+            raise NotFound(
+                f"Commit {tip.commit[:10]} is not in this repository. Ask its author to push it."
+            ) from None
+
+    async def _base(self, tip: Tip) -> tuple[str, str]:
+        """The base that the author names could hide commits, so it serves only after a merge."""
+        try:
+            fork = (await self._git("merge-base", "refs/default", tip.commit)).decode().strip()
+        except git.GitFailed:
+            return await self._empty_tree(), "It shares no history with the default branch."
+        if fork != tip.commit:
+            return fork, ""
+        if tip.merge_base:
+            return tip.merge_base, "It is in the default branch already."
+        parents = (await self._git("rev-parse", f"{tip.commit}^@")).decode().split()
+        remark = "It is in the default branch already. This shows only its last commit."
+        return parents[0] if parents else await self._empty_tree(), remark
+
+    async def _empty_tree(self) -> str:
+        return (await self._git("hash-object", "-t", "tree", os.devnull)).decode().strip()
+
+    def _file(
+        self, base: str, tip: str, added: bytes, removed: bytes, old: bytes, new: bytes
+    ) -> ChangedFile:
+        def read(limit: int) -> Awaitable[bytes]:
+            paths = map(os.fsdecode, filter(None, (old, new)))
+            return self._git(*_DIFF, base, tip, "--", *paths, limit=limit)
+
+        is_binary = added == b"-"
+        counts = (0, 0) if is_binary else (int(added), int(removed))
+        renamed_from = old.decode(errors="replace") or None
+        return ChangedFile(new.decode(errors="replace"), *counts, is_binary, read, renamed_from)
+
+    async def _git(self, *arguments: str, limit: int = _LISTING_BYTES) -> bytes:
+        now = relay_clock.now(self._relay)
+        login = nip98.header_for(nip98.login_for_git(self._url, now).sign(self._keys))
+        headers = [f"Authorization: {login}"]
+        headers += [f"x-auth-tag: {self._attestation.to_json()}"] if self._attestation else []
+        settings = [
+            ("remote.origin.url", self._url),
+            ("credential.helper", ""),
+            ("http.followRedirects", "false"),
+            ("core.quotePath", "false"),
+            *git.pin_settings(self._relay),
+            *((f"http.{self._url}.extraHeader", header) for header in headers),
+        ]
+        return await git.output_of(
+            "--git-dir", self._folder, *arguments, limit=limit, settings=settings
+        )

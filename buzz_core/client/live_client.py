@@ -1,0 +1,226 @@
+"""A live connection as one member, which knows the channels and people but keeps no history."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Collection, Coroutine, Iterable
+from contextlib import asynccontextmanager, closing, suppress
+from functools import partial
+from typing import Any
+
+from buzz_core.client.api.queries import Queries
+from buzz_core.client.identity import Identity
+from buzz_core.client.state import notifications
+from buzz_core.client.state.conversation import Conversation
+from buzz_core.client.state.relay_state import RelayState
+from buzz_core.client.storage.cache import Cache
+from buzz_core.client.sync import StateSync
+from buzz_core.client.transport import failures
+from buzz_core.client.transport.http import HttpClient
+from buzz_core.errors import BuzzError, InvalidInput, Refused
+from buzz_core.nostr import Event, Template
+from buzz_core.nostr.address import RelayAddress
+from buzz_core.protocol import channels, dms, members, presence, profiles
+from buzz_core.protocol.channels import FORUM, STREAM, Channel, ChannelChanges, Visibility
+from buzz_core.protocol.drafts import AgentDraft
+from buzz_core.protocol.members import Role
+from buzz_core.protocol.relay_info import RelayInfo
+
+_GOODBYE_SECONDS = 1
+
+
+class LiveClient(RelayState):
+    def __init__(
+        self,
+        http: HttpClient,
+        cache: Cache,
+        live_kinds: Collection[int],
+        shows_presence: bool = True,
+    ) -> None:
+        super().__init__(http.identity)
+        self.relay = http.relay
+        self.identity = http.identity
+        self.queries = Queries(http)
+        self.live_kinds = live_kinds
+        self.shows_presence = shows_presence
+        self._sync = StateSync(self, self, http, cache)
+
+    @staticmethod
+    @asynccontextmanager
+    async def connect(
+        relay: RelayAddress,
+        identity: Identity,
+        live_kinds: Collection[int] = (),
+        *,
+        shows_presence: bool = False,
+    ) -> AsyncIterator["LiveClient"]:
+        """Connect, and stay connected. Events of `live_kinds` are told as `Heard` notices."""
+        with closing(Cache(None, identity.key)) as cache:
+            async with HttpClient(relay, identity) as http:
+                member = LiveClient(http, cache, live_kinds, shows_presence)
+                async with member._running(member._sync.run(None)):
+                    yield member
+
+    @property
+    def relay_info(self) -> RelayInfo:
+        """Empty until the relay has been reached."""
+        return self._sync.info
+
+    @property
+    def relay_key(self) -> str | None:
+        return self._sync.info.key
+
+    @property
+    def relay_name(self) -> str | None:
+        """Known once the relay has been reached."""
+        return self._sync.info.name
+
+    async def settled(self) -> None:
+        """Wait until the first attempt to connect and catch up is over, either way."""
+        await self._sync.settled.wait()
+
+    async def publish(self, template: Template) -> Event:
+        """Sign and send an event, and return it once the relay has accepted it."""
+        await self._sync.connection()
+        event = self.identity.sign(template)
+        await failures.retry_while_busy(partial(self._sync.send, event))
+        return event
+
+    async def submit(self, event: Event) -> None:
+        """Try once to publish an event that is signed already."""
+        await self._sync.send(event)
+
+    async def signal(self, template: Template) -> None:
+        """Send what is worth neither a retry nor a word if it fails."""
+        with suppress(BuzzError):
+            await self._sync.send(self.identity.sign(template))
+
+    async def follow(self, conversation: Conversation) -> None:
+        """Hear a channel from now on, even an open one that we are not in."""
+        conversation.loaded = True
+        await self._sync.follow(conversation)
+
+    async def settle(self, draft: AgentDraft) -> None:
+        """Take a draft out of my inbox, on every machine."""
+        self._sync.take(await self.publish(draft.settlement()))
+
+    async def refresh(self) -> None:
+        """Ask for the channels afresh, in case the relay has stopped telling."""
+        await self._sync.read_channels()
+        await self._sync.follow_joined()
+
+    def hear(self, conversation: Conversation, event: Event) -> None:
+        if event.kind in self.live_kinds:
+            self.tell(notifications.EventReceived(conversation.id, event))
+
+    def on_app_data(self, event: Event) -> None:
+        pass
+
+    async def catch_up(self, conversation: Conversation) -> None:
+        """With no history there is no gap to fill. A listener is told `ChannelFollowed`."""
+
+    def mark_stale(self, channel: str) -> None:
+        pass
+
+    async def set_name(self, name: str, about: str | None = None) -> None:
+        previous = self.people.records.get(self.me)
+        self._sync.take(await self.publish(profiles.describe(name, about, previous)))
+
+    async def set_status(self, text: str) -> None:
+        previous = self.people.status_records.get(self.me)
+        self._sync.take(await self.publish(profiles.set_status(text, previous)))
+
+    async def create_channel(
+        self, name: str, about: str = "", *, private: bool, forum: bool = False
+    ) -> Conversation:
+        if self.named(name):
+            raise channels.name_taken(name)
+        visibility = Visibility.PRIVATE if private else Visibility.OPEN
+        channel = Channel(
+            channels.new_id(), name, FORUM if forum else STREAM, visibility, about.strip()
+        )
+        return await self._command(channel.id, channel.create())
+
+    async def create_or_join(self, name: str) -> Conversation:
+        """Enter the open channel of this name, making it if nobody has yet."""
+        conversation = self.named(name)
+        if conversation is None:
+            relay_key = self._sync.info.key or self.relay.websocket
+            id_ = channels.well_known_id(relay_key, channels.clean_name(name))
+            with suppress(Refused):  # Someone was quicker, or the id is of a channel long gone.
+                await self.publish(Channel(id_, name).create())
+            await self._sync.read_channels()
+            conversation = self.named(name) or await self.create_channel(name, private=False)
+        await self.join(conversation)
+        return conversation
+
+    async def open_dm(self, others: Iterable[str]) -> Conversation:
+        everyone = {self.me, *others}
+        if everyone == {self.me}:
+            raise InvalidInput("A direct message needs someone besides you. Name them.")
+        await self.publish(dms.open_with(everyone - {self.me}))
+        await self._sync.read_channels()
+        if conversation := self.dm_with(everyone):
+            return conversation
+        raise Refused("The relay opened the conversation but does not list it. Try again.")
+
+    async def join(self, conversation: Conversation) -> None:
+        if not self.is_member(conversation):
+            await self._command(conversation.id, members.join(conversation.id))
+
+    async def leave(self, conversation: Conversation) -> None:
+        """A direct message cannot be left. It is hidden until there is something new in it."""
+        await self.publish((dms.hide if conversation.is_direct else members.leave)(conversation.id))
+        await self._sync.read_channels()
+
+    async def add_member(self, conversation: Conversation, key: str, role: Role) -> None:
+        await self._command(conversation.id, members.add(conversation.id, key, role))
+
+    async def remove_member(self, conversation: Conversation, key: str) -> None:
+        await self._command(conversation.id, members.remove(conversation.id, key))
+
+    async def change(self, conversation: Conversation, changes: ChannelChanges) -> None:
+        if changes.name and self.named(changes.name) not in (None, conversation):
+            raise channels.name_taken(changes.name)
+        await self._command(conversation.id, changes.command(conversation.id))
+
+    async def delete_channel(self, conversation: Conversation) -> None:
+        await self.publish(channels.delete(conversation.id))
+        await self._sync.read_channels()
+
+    @asynccontextmanager
+    async def _running(self, *jobs: Coroutine[Any, Any, None]) -> AsyncIterator[None]:
+        tasks = [asyncio.create_task(job) for job in jobs]
+        for task in tasks:
+            task.add_done_callback(self._report_crash)
+        try:
+            if not self.conversations:
+                await self.settled()
+                if self._sync.first_error:
+                    raise self._sync.first_error
+            yield
+        finally:
+            with suppress(BuzzError, TimeoutError):
+                async with asyncio.timeout(_GOODBYE_SECONDS):
+                    await self._say_goodbye()
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)
+
+    async def _say_goodbye(self) -> None:
+        if self.shows_presence:
+            await self.publish(presence.announce(presence.PresenceStatus.OFFLINE))
+
+    def _report_crash(self, job: "asyncio.Task[None]") -> None:
+        """A window that has stopped syncing must not go on looking live."""
+        if not job.cancelled() and (failure := job.exception()):
+            logging.getLogger(__name__).error("Syncing stopped", exc_info=failure)
+            self.set_offline(f"Syncing stopped ({type(failure).__name__}). Quit and start again.")
+
+    async def _command(self, channel: str, command: Template) -> Conversation:
+        """An OK does not prove a command's effect, so read the channel back."""
+        await self.publish(command)
+        await self._sync.read_channels()
+        if channel not in self.conversations:
+            raise Refused("The relay accepted the change but does not list the channel. Try again.")
+        await self._sync.follow(self.conversations[channel])
+        return self.conversations[channel]

@@ -1,0 +1,1 @@
+"""What a connected client knows, in memory. No I/O."""

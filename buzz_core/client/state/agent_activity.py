@@ -1,0 +1,133 @@
+"""What my agents are doing, from their observer frames."""
+
+import difflib
+from collections import defaultdict, deque
+from dataclasses import dataclass, field
+from datetime import date, datetime, time
+from enum import Enum, auto
+
+from buzz_core.client.live_client import LiveClient
+from buzz_core.client.state import notifications
+from buzz_core.protocol import observer, usage
+from buzz_core.protocol.drafts import AgentDraft
+from buzz_core.protocol.observer import HarnessReport, OwnerControl, SessionUpdate, Telemetry
+from buzz_core.protocol.usage import Spend
+
+UNFINISHED = "unfinished"
+"""The status of a tool call whose turn ended with no word of its result, as when it is denied."""
+
+_KEPT_STEPS = 200
+_KEPT_CHARACTERS = 4000
+_MARKS = {"completed": "[x]", "in_progress": "[>]"}
+
+
+class ActivityKind(Enum):
+    TURN = auto()
+    THOUGHT = auto()
+    WORDS = auto()
+    PLAN = auto()
+    TOOL = auto()
+    ERROR = auto()
+
+
+@dataclass
+class ActivityStep:
+    sort: ActivityKind
+    turn: str | None
+    channel: str | None
+    text: str = ""
+    id: str = ""
+    status: str = ""
+    command: str = ""
+    output: str = ""
+    diff: str = ""
+
+
+@dataclass
+class AgentActivity:
+    report: HarnessReport | None = None
+    steps: deque[ActivityStep] = field(default_factory=lambda: deque(maxlen=_KEPT_STEPS))
+    turns_ended: int = 0
+
+    def take(self, event: Telemetry) -> None:
+        if event.kind == observer.REPORT:
+            self.report = observer.convert_payload(event.payload, HarnessReport)
+        elif event.kind == observer.TURN_STARTED:
+            self._add(event, ActivityKind.TURN)
+        elif event.kind == observer.TURN_ERROR and isinstance(event.payload, dict):
+            self._add(event, ActivityKind.ERROR).text = str(event.payload.get("error"))
+        elif event.kind == observer.READ and (carried := SessionUpdate.carried_by(event.payload)):
+            self._update(event, carried[1])
+        if event.kind in (observer.TURN_COMPLETED, observer.TURN_ERROR):
+            self.turns_ended += 1
+            for step in self.steps:
+                if step.turn == event.turn_id and step.status not in ("completed", "failed"):
+                    step.status = UNFINISHED
+
+    def _update(self, event: Telemetry, update: SessionUpdate) -> None:
+        mine = [step for step in reversed(self.steps) if step.turn == event.turn_id]
+        if update.session_update in ("agent_message_chunk", "agent_thought_chunk"):
+            sort = (
+                ActivityKind.THOUGHT if "thought" in update.session_update else ActivityKind.WORDS
+            )
+            step = mine[0] if mine and mine[0].sort is sort else self._add(event, sort)
+            step.text = (step.text + update.text)[-_KEPT_CHARACTERS:]
+        elif update.session_update == "plan":
+            step = next((x for x in mine if x.sort is ActivityKind.PLAN), None) or self._add(
+                event, ActivityKind.PLAN
+            )
+            marked = (
+                (_MARKS.get(str(x.get("status")), "[ ]"), x.get("content")) for x in update.entries
+            )
+            step.text = "\n".join(f"{mark} {words}" for mark, words in marked)
+        elif update.tool_call_id:
+            known = next((step for step in mine if step.id == update.tool_call_id), None)
+            _note_tool(known or self._add(event, ActivityKind.TOOL), update)
+
+    def _add(self, event: Telemetry, sort: ActivityKind) -> ActivityStep:
+        self.steps.append(ActivityStep(sort, event.turn_id, event.channel_id))
+        return self.steps[-1]
+
+
+class AgentActivityFeed:
+    def __init__(self, member: LiveClient) -> None:
+        self._member = member
+        self.activity: defaultdict[str, AgentActivity] = defaultdict(AgentActivity)
+        member.listen(self._hear)
+
+    async def ask_for_report(self, agent: str) -> None:
+        keys = self._member.identity.keys
+        await self._member.signal(observer.control(keys, agent, OwnerControl(observer.REPORT)))
+
+    async def spend_today(self, agent: str) -> Spend:
+        member, midnight = self._member, int(datetime.combine(date.today(), time()).timestamp())
+        records = await member.queries.http.query_all(usage.records(agent, member.me, midnight))
+        return sum((usage.spend_in(record, member.identity.keys) for record in records), Spend())
+
+    def _hear(self, notice: notifications.Notification) -> None:
+        if isinstance(notice, notifications.FrameArrived):
+            member, agent = self._member, notice.event.pubkey
+            if member.people[agent].owner == member.me:
+                for event in observer.telemetry_in(notice.event, member.identity.keys):
+                    self.activity[agent].take(event)
+                    if member.drafts.add(AgentDraft.told_by(event, notice.event)):
+                        member.tell(notifications.DraftsChanged())
+                member.tell(notifications.AgentActed(agent))
+
+
+def _note_tool(step: ActivityStep, update: SessionUpdate) -> None:
+    step.id, step.text = update.tool_call_id, update.title or step.text
+    step.status = update.status or step.status
+    match update.raw_input:
+        case {"command": str(command)} | {"command": [*_, str(command)]}:
+            step.command = command
+    for part in update.content if isinstance(update.content, list) else ():
+        match part:
+            case {"type": "diff", "path": str(path), "newText": str(new)}:
+                old = str(part.get("oldText") or "")[:_KEPT_CHARACTERS].splitlines()
+                lines = difflib.unified_diff(
+                    old, new[:_KEPT_CHARACTERS].splitlines(), path, path, lineterm=""
+                )
+                step.diff = "\n".join(list(lines)[1:])
+            case {"content": {"text": str(text)}}:
+                step.output = text[-_KEPT_CHARACTERS:]

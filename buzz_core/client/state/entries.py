@@ -1,0 +1,82 @@
+"""What a timeline is made of."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from operator import attrgetter
+
+from buzz_core.client.storage.outbox import OutboxEntry
+from buzz_core.protocol.messages import Message
+from buzz_core.protocol.system import SystemLine
+
+BY_ORDER = attrgetter("order")
+
+
+@dataclass(frozen=True, slots=True)
+class Post:
+    """A message as it now stands."""
+
+    message: Message
+    reactions: tuple[tuple[str, int], ...] = ()
+    reply_count: int = 0
+    last_reply: Message | None = None
+    typists: tuple[str, ...] = ()
+    """Who is writing in its thread."""
+    marks: tuple[tuple[str, str], ...] = ()
+    """Who has put a harness's reaction on it, and which."""
+    score: int = 0
+    my_vote: int = 0
+    """1, -1, or 0 for none."""
+    open_jobs: int = 0
+    """How many jobs in its thread have not ended."""
+    outbox_entry: OutboxEntry | None = None
+    """Set while it is in my outbox and not yet on the relay."""
+    is_late: bool = False
+    """Whether that has lasted long enough to be worth saying."""
+
+    @property
+    def id(self) -> str:
+        return self.message.id
+
+    @property
+    def created_at(self) -> int:
+        return self.message.created_at
+
+
+Entry = Post | SystemLine
+
+
+@dataclass(frozen=True)
+class EntryList:
+    """A timeline or thread that folds only the entries asked for, so its length costs nothing."""
+
+    stored: Sequence[Message | SystemLine]
+    unsent: Sequence[Post]
+    fold: Callable[[Message], Post]
+
+    def __len__(self) -> int:
+        return len(self.stored) + len(self.unsent)
+
+    def __getitem__(self, index: int) -> Entry:
+        index = range(len(self))[index]
+        if index >= len(self.stored):
+            return self.unsent[index - len(self.stored)]
+        item = self.stored[index]
+        return item if isinstance(item, SystemLine) else self.fold(item)
+
+    def __iter__(self) -> Iterator[Entry]:
+        return (self[index] for index in range(len(self)))
+
+    def place_of(self, entry: Entry) -> int:
+        """Return an entry's index or, if it has gone, that of the one after it."""
+        if isinstance(entry, Post) and entry.outbox_entry:
+            ids = [post.id for post in self.unsent]
+            return len(self.stored) + ids.index(entry.id) if entry.id in ids else len(self)
+        if self.stored and self.stored[0].id == entry.id:
+            return 0  # A thread's root is first, even if its clock ran ahead of a reply's.
+        order = (entry.message if isinstance(entry, Post) else entry).order
+        return bisect_left(self.stored, order, lo=min(len(self.stored), 1), key=BY_ORDER)
+
+    @property
+    def has_posts(self) -> bool:
+        return bool(self.unsent) or any(isinstance(x, Message) for x in reversed(self.stored))

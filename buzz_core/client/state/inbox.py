@@ -1,0 +1,93 @@
+"""What concerns me, across every channel: mentions, replies, and what my agents write."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+from operator import attrgetter
+
+from buzz_core.client.state.conversation import Conversation
+from buzz_core.client.state.relay_state import RelayState
+from buzz_core.client.storage.cache import Cache
+from buzz_core.protocol.messages import Message
+
+MAX_ITEMS = 100
+"""Of each reason."""
+
+
+class InboxReason(Enum):
+    MENTION = auto()
+    REPLY = auto()
+    AGENT = auto()
+
+
+@dataclass(frozen=True)
+class InboxItem:
+    message: Message
+    reasons: frozenset[InboxReason]
+    is_unread: bool
+
+
+@dataclass(frozen=True)
+class UnreadCounts:
+    """A channel's unread messages."""
+
+    unread: int = 0
+    mentions: int = 0
+    for_me: int = 0
+    """Mentions and replies together."""
+
+
+class Inbox:
+    """It reads the cache, so it works offline."""
+
+    def __init__(self, model: RelayState, cache: Cache) -> None:
+        self._model = model
+        self._cache = cache
+        self._counts: dict[str, tuple[object, UnreadCounts]] = {}
+
+    def is_for_me(self, message: Message) -> bool:
+        return not self._reasons(message).isdisjoint({InboxReason.MENTION, InboxReason.REPLY})
+
+    def unread_counts(self, conversation: Conversation) -> UnreadCounts:
+        state = (conversation, conversation.revision, conversation.read_up_to)
+        known, unread_counts = self._counts.get(conversation.id, (None, UnreadCounts()))
+        if known != state:
+            unread = conversation.unread()
+            mentions = sum(self._model.me in message.mentions for message in unread)
+            unread_counts = UnreadCounts(len(unread), mentions, sum(map(self.is_for_me, unread)))
+            self._counts[conversation.id] = (state, unread_counts)
+        return unread_counts
+
+    def count(self) -> int:
+        """Return how many things wait for me."""
+        model = self._model
+        refused = sum(1 for outbox_entry in model.outbox_entries if outbox_entry.refusal)
+        unread = sum(self.unread_counts(conversation).for_me for conversation in model.joined())
+        waiting = [*model.pending_approvals(), *model.pending_drafts(), *model.gates.waiting()]
+        return unread + refused + len(waiting)
+
+    def items(self) -> list[InboxItem]:
+        """Return the newest messages that concern me, as they now stand, newest first."""
+        model, items = self._model, []
+        agents = [agent.key for agent in model.people.agents() if agent.owner == model.me]
+        for channel, events in self._cache.concerning_me(agents, MAX_ITEMS).items():
+            if conversation := model.conversations.get(channel):
+                folded = Conversation(conversation.channel, model.me)
+                for event in events:
+                    folded.fold(event)
+                posts = filter(None, (folded.post(id_) for id_ in {event.id for event in events}))
+                items += [self._item(post.message, conversation) for post in posts]
+        return sorted(items, key=attrgetter("message.order"), reverse=True)
+
+    def _item(self, message: Message, conversation: Conversation) -> InboxItem:
+        is_unread = self._model.is_member(conversation) and message.order >= conversation.read_up_to
+        return InboxItem(message, self._reasons(message), is_unread)
+
+    def _reasons(self, message: Message) -> frozenset[InboxReason]:
+        me = self._model.me
+        holds = {
+            InboxReason.MENTION: me in message.mentions,
+            InboxReason.REPLY: bool(message.thread) and self._cache.have_written_in(message.root),
+            InboxReason.AGENT: self._model.people[message.author].owner == me,
+        }
+        is_mine = me in (message.author, message.actor)
+        return frozenset(reason for reason in holds if holds[reason] and not is_mine)

@@ -1,0 +1,79 @@
+"""What a `Workspace` tells its listeners."""
+
+from msgspec import Struct
+
+from buzz_core.nostr import Event
+from buzz_core.protocol.messages import Message
+
+
+class ChannelsChanged(Struct, frozen=True):
+    """A channel appeared, went, or changed its settings or members."""
+
+
+class ConversationChanged(Struct, frozen=True):
+    channel: str
+
+
+class MessageArrived(Struct, frozen=True):
+    """A new message came live, not from history."""
+
+    message: Message
+
+
+class EventReceived(Struct, frozen=True):
+    """An event came live to a `Member`, which keeps none of them."""
+
+    channel: str
+    event: Event
+
+
+class FrameArrived(Struct, frozen=True):
+    """An observer frame for me: an agent's telemetry, or its owner's control."""
+
+    event: Event
+
+
+class AgentActed(Struct, frozen=True):
+    agent: str
+
+
+class ChannelFollowed(Struct, frozen=True):
+    """Live delivery for a channel began or resumed. Earlier messages were not announced."""
+
+    channel: str
+
+
+class PeopleChanged(Struct, frozen=True):
+    """A profile or a status line changed."""
+
+
+class PresenceChanged(Struct, frozen=True):
+    pass
+
+
+class ApprovalsChanged(Struct, frozen=True):
+    pass
+
+
+class DraftsChanged(Struct, frozen=True):
+    pass
+
+
+class ConnectionChanged(Struct, frozen=True):
+    """We went online or offline."""
+
+
+Notification = (
+    ChannelsChanged
+    | ConversationChanged
+    | MessageArrived
+    | EventReceived
+    | FrameArrived
+    | AgentActed
+    | ChannelFollowed
+    | PeopleChanged
+    | PresenceChanged
+    | ApprovalsChanged
+    | DraftsChanged
+    | ConnectionChanged
+)

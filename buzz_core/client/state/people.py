@@ -1,0 +1,140 @@
+"""Names, owners and presence."""
+
+import difflib
+import re
+from collections import defaultdict
+from dataclasses import replace
+
+from buzz_core.errors import InvalidInput, InvalidKey, NotFound
+from buzz_core.nostr import Event, parse_public_key, to_npub
+from buzz_core.protocol import agents, names, profiles
+from buzz_core.protocol.gates import Gate
+from buzz_core.protocol.kinds import Kind
+from buzz_core.protocol.presence import PresenceStatus
+from buzz_core.protocol.profiles import Profile
+
+_LIKE_A_KEY = re.compile(r"(?i)(nsec|npub)1[0-9a-z]{20}|[0-9a-f]{32}")
+_MARK_CHARACTERS = 13
+_MARK_DIGITS = 10  # The hex digits that those characters of an npub stand for.
+
+
+class People:
+    def __init__(self) -> None:
+        self.records: dict[str, Event] = {}
+        self.statuses: dict[str, PresenceStatus] = {}
+        self.status_records: dict[str, Event] = {}
+        self._profiles: dict[str, Profile] = {}
+        self._shown: dict[str, Profile] = {}
+        self._by_look: defaultdict[str, set[str]] = defaultdict(set)
+        self._by_key_start: defaultdict[str, set[str]] = defaultdict(set)
+        self._agent_records: dict[tuple[str, str], Event] = {}
+
+    def __getitem__(self, key: str) -> Profile:
+        """Names are marked here, so that no place that shows one can forget to."""
+        if key not in self._shown:
+            known = self._profiles.get(key)
+            self._shown[key] = self._marked(known) if known else Profile.unknown(key)
+        return self._shown[key]
+
+    def _marked(self, profile: Profile) -> Profile:
+        alike = (key for look in names.looks_of(profile.name) for key in self._by_look[look])
+        is_shared = any(key != profile.key and not self.is_deleted(key) for key in alike)
+        if not is_shared and (profile.owner or not names.imitates_badge(profile.name)):
+            return profile
+        npub = to_npub(profile.key)
+        if len(self._by_key_start[profile.key[:_MARK_DIGITS]]) == 1:  # A start can be mined.
+            npub = npub[:_MARK_CHARACTERS]
+        return replace(profile, name=f"{profile.name} {names.badge(npub)}")
+
+    def take(self, record: Event) -> bool:
+        """Take in a profile, a status or an owner's record of an agent. Say whether it was news."""
+        if record.kind == Kind.MANAGED_AGENT:
+            return self._learn_agent(record)
+        if record.kind == Kind.PROFILE:
+            return self._learn_profile(record)
+        return profiles.is_status(record) and self._learn_status(record)
+
+    def _learn_profile(self, record: Event) -> bool:
+        if not record.supersedes(self.records.get(record.pubkey)):
+            return False
+        self.records[record.pubkey] = record
+        if previous := self._profiles.get(record.pubkey):
+            for look in names.looks_of(previous.name):
+                self._by_look[look].discard(record.pubkey)
+        profile = self._profiles[record.pubkey] = Profile.parse(record)
+        for look in names.looks_of(profile.name):
+            self._by_look[look].add(record.pubkey)
+        self._by_key_start[record.pubkey[:_MARK_DIGITS]].add(record.pubkey)
+        self._shown.clear()
+        return True
+
+    def _learn_status(self, record: Event) -> bool:
+        is_news = record.supersedes(self.status_records.get(record.pubkey))
+        if is_news:
+            self.status_records[record.pubkey] = record
+        return is_news
+
+    def status_text(self, key: str) -> str:
+        record = self.status_records.get(key)
+        return profiles.status_in(record) if record else ""
+
+    def everyone(self) -> list[Profile]:
+        return [self[key] for key in self.records if not self.is_deleted(key)]
+
+    def _learn_agent(self, record: Event) -> bool:
+        key = (record.pubkey, agents.subject_of(record))
+        is_news = record.supersedes(self._agent_records.get(key))
+        if is_news:
+            self._agent_records[key] = record
+            self._shown.clear()
+        return is_news
+
+    def agent_record(self, agent: str, owner: str | None = None) -> Event | None:
+        known = self._profiles.get(agent)
+        return self._agent_records.get((owner or (known and known.owner) or "", agent))
+
+    def gate_of(self, agent: str, owner: str | None = None) -> Gate | None:
+        """Return whom an agent answers, if its owner has signed a record that says."""
+        record = self.agent_record(agent, owner)
+        return agents.gate_of(record) if record else None
+
+    def is_deleted(self, agent: str) -> bool:
+        record = self.agent_record(agent)
+        return record is not None and agents.is_deleted(record)
+
+    def called(self, name: str) -> list[str]:
+        name = name.strip().lstrip("@").casefold()
+        return [
+            x.key for x in self.everyone() if name in (x.name.casefold(), x.given_name.casefold())
+        ]
+
+    def find(self, name_or_key: str) -> str:
+        """Return the key of the one person or agent with this name."""
+        try:
+            return parse_public_key(name_or_key)
+        except InvalidKey:
+            if _LIKE_A_KEY.search(name_or_key):  # It may be a secret, so it is not repeated.
+                raise InvalidInput(
+                    "That is no public key. One is 64 hex digits, or 63 characters starting npub1."
+                ) from None
+            name = profiles.clean_name(names.without_badge(name_or_key))
+        keys = self.called(name_or_key) or self.called(name)
+        if len(keys) > 1:
+            some = " or ".join(map(to_npub, keys[:3]))
+            raise InvalidInput(
+                f"{len(keys)} people are called {name}. Give the npub of one: {some}"
+            )
+        if not keys:
+            close = difflib.get_close_matches(name, [self[key].name for key in self.records], n=1)
+            remedy = (
+                f"Did you mean “{close[0]}”?" if close else "Check the name, or give their npub."
+            )
+            raise NotFound(f"Nobody here is called {name}. {remedy}")
+        return keys[0]
+
+    def is_present(self, key: str) -> bool:
+        return self.statuses.get(key, PresenceStatus.OFFLINE) is not PresenceStatus.OFFLINE
+
+    def agents(self) -> list[Profile]:
+        owned = (profile for profile in self.everyone() if profile.owner)
+        return sorted(owned, key=lambda profile: (profile.name.casefold(), profile.key))

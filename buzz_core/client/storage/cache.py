@@ -1,0 +1,364 @@
+"""Verified events on disk, so that the app opens at once, and without its relay."""
+
+import functools
+import logging
+import secrets
+import sqlite3
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Concatenate, NamedTuple, ParamSpec, TypeVar
+
+import msgspec
+
+from buzz_core.errors import InvalidInput, StorageError
+from buzz_core.local.files import writing
+from buzz_core.local.stores import DamagedStore, open_database, reading, transaction, truncate_log
+from buzz_core.nostr import Event
+from buzz_core.nostr.event import replacement_slot
+from buzz_core.protocol import erasure, reactions, tags
+from buzz_core.protocol.kinds import (
+    CHANNEL_STATE_KINDS,
+    DELETE_KINDS,
+    JOB_KINDS,
+    MESSAGE_KINDS,
+    Kind,
+)
+from buzz_core.protocol.messages import Message, Thread
+from buzz_core.protocol.tags import Order
+
+log = logging.getLogger(__name__)
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_MIGRATIONS = (
+    """
+    CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL);
+    CREATE TABLE records (
+        kind INTEGER, author TEXT, slot TEXT, created_at INTEGER NOT NULL, json BLOB NOT NULL,
+        PRIMARY KEY (kind, author, slot)
+    );
+    CREATE TABLE events (
+        channel TEXT NOT NULL, created_at INTEGER NOT NULL, id TEXT NOT NULL,
+        author TEXT, thread TEXT, target TEXT, mentions_me INTEGER NOT NULL, json BLOB NOT NULL
+    );
+    CREATE INDEX by_author ON events (author, created_at) WHERE author IS NOT NULL;
+    CREATE INDEX by_thread ON events (thread, author) WHERE thread IS NOT NULL;
+    CREATE INDEX by_target ON events (target) WHERE target IS NOT NULL;
+    CREATE INDEX my_mentions ON events (created_at) WHERE mentions_me;
+    CREATE UNIQUE INDEX by_time ON events (channel, created_at, id);
+    CREATE TABLE spans (
+        channel TEXT PRIMARY KEY, oldest_at INTEGER, oldest_id TEXT, complete INTEGER,
+        newest_at INTEGER
+    );
+    CREATE TABLE read_marks (channel TEXT PRIMARY KEY, seconds INTEGER, milliseconds INTEGER)
+    """,
+    """
+    CREATE INDEX by_id ON events (substr(id, 1, 12));
+    INSERT INTO settings SELECT 'holds_deleted', '' FROM events LIMIT 1
+    """,
+)
+
+_TARGET_AND_CHANGES = """
+    SELECT 'events', rowid, json FROM events INDEXED BY by_id
+        WHERE substr(id, 1, 12) = substr(:id, 1, 12) AND id = :id AND channel = :channel
+    UNION ALL SELECT 'events', rowid, json FROM events INDEXED BY by_target
+        WHERE target = :id AND channel = :channel
+    UNION ALL SELECT 'records', rowid, json FROM records
+        WHERE (kind, author, slot) = (:canvas, '', :channel)
+"""
+_AMENDS_TEXT = DELETE_KINDS | {Kind.EDIT}
+END_OF_TIME = 2**53
+# Only a job's event has a thread and no author.
+_NOT_OF_A_JOB = "(author IS NOT NULL OR thread IS NULL)"
+
+
+class CachedRange(NamedTuple):
+    """The stretch of a channel's history that is here with no gap."""
+
+    oldest_at: int
+    oldest_id: str
+    complete: bool
+    """Whether it reaches back to the channel's start."""
+    newest_at: int
+
+    @property
+    def first_whole_second(self) -> int:
+        return 0 if self.complete else self.oldest_at + 1
+
+
+def _rebuilding(
+    method: Callable[Concatenate["Cache", P], T],
+) -> Callable[Concatenate["Cache", P], T]:
+    """The relay has all that is here, so a damaged cache is replaced by an empty one."""
+
+    @functools.wraps(method)
+    def guarded(cache: "Cache", /, *arguments: P.args, **options: P.kwargs) -> T:
+        try:
+            with reading(cache._path):
+                return method(cache, *arguments, **options)
+        except DamagedStore as damage:
+            cache._rebuild(damage)
+        with reading(cache._path):
+            return method(cache, *arguments, **options)
+
+    return guarded
+
+
+class Cache:
+    def __init__(self, path: Path | None, me: str) -> None:
+        self.on_rebuilt: Callable[[], object] = lambda: None
+        self.on_erased: Callable[[], object] = lambda: None
+        """The log still holds the text: see `truncate_log`."""
+        self._path = path
+        self._me = me
+        try:
+            with reading(path):
+                self._open(secrets.token_hex(16))
+        except DamagedStore as damage:
+            log.warning("Rebuilding the cache. %s", damage)
+            self._delete_files()
+            self._open(secrets.token_hex(16))
+
+    def close(self) -> None:
+        self._database.close()
+
+    @_rebuilding
+    def truncate_log(self) -> bool:
+        return truncate_log(self._database)
+
+    @_rebuilding
+    def belongs_to(self, relay_key: str) -> bool:
+        """Say whether this is the relay that was cached. If not, start afresh for the new one."""
+        if self._setting("relay", relay_key) == relay_key:
+            return True
+        with transaction(self._database, self._path) as database:
+            for table in ("records", "events", "spans", "read_marks"):
+                database.execute(f"DELETE FROM {table}")
+            database.execute("UPDATE settings SET value = ? WHERE name = 'relay'", [relay_key])
+        self.on_erased()
+        return False
+
+    @_rebuilding
+    def records(self) -> list[Event]:
+        rows = self._database.execute("SELECT json FROM records WHERE kind != ?", [Kind.CANVAS])
+        return [_checked(event) for (event,) in rows]
+
+    @_rebuilding
+    def canvas(self, channel: str) -> list[Event]:
+        statement = "SELECT json FROM records WHERE (kind, author, slot) = (?, '', ?)"
+        rows = self._database.execute(statement, (Kind.CANVAS, channel))
+        return [_checked(event) for (event,) in rows]
+
+    @_rebuilding
+    def keep_records(self, records: Collection[Event]) -> None:
+        self._keep((each, each.pubkey, replacement_slot(each) or "") for each in records)
+
+    @_rebuilding
+    def keep_canvas(self, channel: str, revision: Event) -> None:
+        self._keep([(revision, "", channel)])
+
+    @_rebuilding
+    def span(self, channel: str) -> CachedRange | None:
+        row = self._database.execute("SELECT * FROM spans WHERE channel = ?", [channel]).fetchone()
+        return CachedRange(*row[1:]) if row else None
+
+    @_rebuilding
+    def page(
+        self, channel: str, since: int, until: int, about: int, *, with_jobs: bool = True
+    ) -> list[Event]:
+        """Return about this many of the newest events between two times, in whole seconds.
+
+        Within a second events are stored by id, so a cut there would leave holes in a burst.
+        Jobs' events come on top of the number, lest their heartbeats crowd the messages out.
+        """
+        within = "FROM events WHERE channel = ? AND created_at BETWEEN ? AND ?"
+        jobless, newest_first = f"{within} AND {_NOT_OF_A_JOB}", "ORDER BY created_at DESC"
+        statement = f"SELECT created_at {jobless} {newest_first} LIMIT 1 OFFSET ?"
+        (edge,) = self._database.execute(statement, (channel, since, until, about)).fetchone() or (
+            since,
+        )
+        statement = f"SELECT json {within if with_jobs else jobless} {newest_first}"
+        rows = self._database.execute(statement, (channel, edge, until))
+        return [_checked(event) for (event,) in rows]
+
+    @_rebuilding
+    def count(self, channel: str, since: int, limit: int) -> int:
+        some = f"SELECT 1 FROM events WHERE channel = ? AND created_at >= ? AND {_NOT_OF_A_JOB}"
+        statement = f"SELECT count(*) FROM ({some} LIMIT ?)"
+        return int(self._database.execute(statement, (channel, since, limit)).fetchone()[0])
+
+    @_rebuilding
+    def event(self, message: Message) -> Event | None:
+        statement = "SELECT json FROM events WHERE (channel, created_at, id) = (?, ?, ?)"
+        rows = self._database.execute(statement, (message.channel, message.created_at, message.id))
+        return next((_checked(event) for (event,) in rows), None)
+
+    @_rebuilding
+    def have_written_in(self, thread: str) -> bool:
+        statement = "SELECT 1 FROM events WHERE thread = ? AND author = ? LIMIT 1"
+        return self._database.execute(statement, (thread, self._me)).fetchone() is not None
+
+    @_rebuilding
+    def concerning_me(self, agents: Collection[str], limit: int) -> dict[str, list[Event]]:
+        """Return by channel the newest mentions, replies and agents' words, with their changes."""
+        mine = "SELECT thread FROM events WHERE author = :me ORDER BY created_at DESC LIMIT 1000"
+        tests = [
+            ("mentions_me", ""),
+            (f"thread IN ({mine}) AND author != :me", ""),
+            *(("author = :agent", agent) for agent in agents),
+        ]
+        found: defaultdict[str, list[Event]] = defaultdict(list)
+        for test, agent in tests:
+            newest = f"SELECT id, channel, json FROM events WHERE {test} ORDER BY created_at DESC"
+            rows = self._database.execute(
+                f"WITH hits AS ({newest} LIMIT :limit) SELECT channel, json FROM hits UNION ALL "
+                "SELECT channel, json FROM events WHERE target IN (SELECT id FROM hits)",
+                {"me": self._me, "agent": agent, "limit": limit},
+            )
+            for channel, event in rows:
+                found[channel].append(_checked(event))
+        return found
+
+    def keep_events(
+        self, channel: str, events: Collection[Event], span: CachedRange | None
+    ) -> None:
+        """Store events and, with them, the span that they complete."""
+        rows = [(channel, e.created_at, e.id, *self._indexed(e), e.to_json()) for e in events]
+        try:
+            with reading(self._path), transaction(self._database, self._path) as database:
+                database.executemany("INSERT OR IGNORE INTO events VALUES (?,?,?,?,?,?,?,?)", rows)
+                if self._erase_deleted(channel, events):
+                    self.on_erased()
+                if span:
+                    statement = "INSERT OR REPLACE INTO spans VALUES (?, ?, ?, ?, ?)"
+                    database.execute(statement, (channel, *span))
+        except DamagedStore as damage:  # Not tried again: the span is of what has been lost.
+            self._rebuild(damage)
+
+    @_rebuilding
+    def forget(self, channel: str) -> None:
+        kinds = ",".join(str(int(kind)) for kind in (*CHANNEL_STATE_KINDS, Kind.CANVAS))
+        with transaction(self._database, self._path) as database:
+            database.execute(f"DELETE FROM records WHERE kind IN ({kinds}) AND slot = ?", [channel])
+            for table in ("events", "spans"):
+                database.execute(f"DELETE FROM {table} WHERE channel = ?", [channel])
+        self.on_erased()
+
+    @_rebuilding
+    def read_marks(self) -> dict[str, Order]:
+        rows = self._database.execute("SELECT * FROM read_marks")
+        return {channel: (seconds, milliseconds, "") for channel, seconds, milliseconds in rows}
+
+    @_rebuilding
+    def keep_read_mark(self, channel: str, mark: Order) -> None:
+        with transaction(self._database, self._path) as database:
+            database.execute(
+                "INSERT INTO read_marks VALUES (?, ?, ?) ON CONFLICT DO UPDATE "
+                "SET seconds = excluded.seconds, milliseconds = excluded.milliseconds "
+                "WHERE (excluded.seconds, excluded.milliseconds) > (seconds, milliseconds)",
+                (channel, *mark[:2]),
+            )
+
+    def _open(self, install: str) -> None:
+        self._database = open_database(self._path, _MIGRATIONS)
+        self._inode = self._path and self._path.stat().st_ino
+        self._database.execute("PRAGMA synchronous = NORMAL")  # The relay has whatever is lost.
+        self.install = self._setting("install", install)
+        if self._database.execute("SELECT 1 FROM settings WHERE name = 'holds_deleted'").fetchone():
+            self._erase_what_format_1_kept()
+
+    def _rebuild(self, damage: DamagedStore) -> None:
+        log.warning("Rebuilding the cache. %s", damage)
+        marks = []
+        with suppress(StorageError), reading(self._path):  # The relay may lack the newest.
+            marks = self._database.execute(
+                "SELECT * FROM read_marks WHERE typeof(seconds + milliseconds) = 'integer'"
+            ).fetchall()
+        with suppress(FileNotFoundError):
+            if self._path and self._path.stat().st_ino == self._inode:
+                self._delete_files()  # Or else another window has replaced it already.
+        self._database.close()
+        self._open(self.install)
+        with transaction(self._database, self._path) as database:
+            database.executemany("INSERT OR IGNORE INTO read_marks VALUES (?, ?, ?)", marks)
+        self.on_rebuilt()
+
+    def _delete_files(self) -> None:
+        assert self._path, "a cache in memory is never damaged"
+        with writing(self._path):
+            for suffix in ("-wal", "-shm", ""):
+                self._path.with_name(self._path.name + suffix).unlink(missing_ok=True)
+
+    def _erase_deleted(self, channel: str, arrived: Collection[Event]) -> bool:
+        """Apply the deletions among these events, and any that came before their targets."""
+        targets = {id_ for x in arrived if x.kind in _AMENDS_TEXT for id_ in tags.targets_of(x)}
+        statement = (
+            "SELECT json FROM events INDEXED BY by_target "
+            "WHERE target IN (SELECT value FROM json_each(?)) AND channel = ?"
+        )
+        named = msgspec.json.encode([*targets, *(each.id for each in arrived)]).decode()
+        rows = self._database.execute(statement, (named, channel)).fetchall()
+        changes = (_checked(event) for (event,) in rows)
+        erased = [self._erase_target(channel, x) for x in changes if x.kind in DELETE_KINDS]
+        return any(erased)
+
+    def _erase_target(self, channel: str, deletion: Event) -> bool:
+        id_, has_erased = reactions.target_of(deletion), False
+        values = {"id": id_, "channel": channel, "canvas": Kind.CANVAS}
+        for table, row, json in self._database.execute(_TARGET_AND_CHANGES, values).fetchall():
+            event = _checked(json)
+            is_target = event.id == id_ and event.kind not in erasure.KEPT_KINDS
+            if (is_target or event.kind == Kind.EDIT) and erasure.deletes(deletion, event):
+                self._database.execute(f"DELETE FROM {table} WHERE rowid = ?", [row])
+                has_erased = True
+        return has_erased
+
+    def _erase_what_format_1_kept(self) -> None:
+        with transaction(self._database, self._path) as database:
+            changes = database.execute("SELECT channel, json FROM events WHERE target IS NOT NULL")
+            for channel, json in changes.fetchall():
+                if (event := _checked(json)).kind in DELETE_KINDS:
+                    self._erase_target(channel, event)
+            database.execute("DELETE FROM settings WHERE name = 'holds_deleted'")
+        with suppress(sqlite3.OperationalError):  # Another window, or a full disk.
+            self._database.execute("VACUUM")
+            truncate_log(self._database)
+
+    def _indexed(self, event: Event) -> tuple[str | None, str | None, str | None, bool]:
+        """Return the author, thread, target and mention columns, which the inbox searches."""
+        if event.kind in JOB_KINDS:
+            thread = Thread.of(event)
+            return (None, thread.root if thread else "", None, False)
+        if event.kind not in MESSAGE_KINDS:
+            return (None, None, reactions.target_of(event), False)
+        thread, is_mine = Thread.of(event), event.pubkey == self._me
+        root = thread.root if thread else event.id if is_mine else None
+        return (event.pubkey, root, None, not is_mine and self._me in tags.people_of(event))
+
+    def _keep(self, records: Iterable[tuple[Event, str, str]]) -> None:
+        rows = [(e.kind, author, slot, e.created_at, e.to_json()) for e, author, slot in records]
+        with transaction(self._database, self._path) as database:
+            database.executemany(
+                "INSERT INTO records VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE "
+                "SET created_at = excluded.created_at, json = excluded.json "
+                "WHERE excluded.created_at >= created_at",
+                rows,
+            )
+
+    def _setting(self, name: str, default: str) -> str:
+        select = "SELECT value FROM settings WHERE name = ?"
+        if self._database.execute(select, [name]).fetchone() is None:
+            with transaction(self._database, self._path) as database:
+                database.execute("INSERT OR IGNORE INTO settings VALUES (?, ?)", (name, default))
+        return str(self._database.execute(select, [name]).fetchone()[0])
+
+
+def _checked(json: bytes) -> Event:
+    """SQLite does not notice a change within a value, but an event's id does."""
+    event = Event.from_json(json)
+    if not event.matches_id():
+        raise InvalidInput("an event was altered")
+    return event

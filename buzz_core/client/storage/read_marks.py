@@ -1,0 +1,74 @@
+"""How far each channel is read: kept in the cache, and shared through the relay."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+from buzz_core.client.identity import Identity
+from buzz_core.client.state.relay_state import RelayState
+from buzz_core.client.storage.cache import Cache
+from buzz_core.errors import BuzzError, StorageError
+from buzz_core.nostr import Event, Template
+from buzz_core.protocol import read_state
+from buzz_core.protocol.tags import Order
+
+log = logging.getLogger(__name__)
+
+DEBOUNCE_SECONDS = 5
+_END_OF_SECOND = 1000
+
+
+class ReadMarks:
+    def __init__(
+        self,
+        model: RelayState,
+        cache: Cache,
+        identity: Identity,
+        publish: Callable[[Template], Awaitable[Event]],
+    ) -> None:
+        self._model = model
+        self._cache = cache
+        self._keys = identity.keys
+        self._publish = publish
+        self._on_relay: dict[str, int] = {}
+        self._last_shared_at = 0
+        self._changed = asyncio.Event()
+        for channel, mark in cache.read_marks().items():
+            model.set_read_mark(channel, mark)
+
+    def advance(self, channel: str, mark: Order) -> None:
+        if self._model.set_read_mark(channel, mark):
+            with suppress(StorageError):  # On a full disk the mark still holds until we quit.
+                self._cache.keep_read_mark(channel, mark)
+            self._changed.set()
+
+    def take(self, record: Event) -> None:
+        """Merge a record from any installation of mine."""
+        marks = read_state.parse(record, self._keys)
+        is_ours = bool(marks) and read_state.is_from(record, self._cache.install)
+        if is_ours:
+            self._last_shared_at = max(self._last_shared_at, record.created_at)
+        for channel, seconds in marks.items():
+            self._on_relay[channel] = max(seconds, self._on_relay.get(channel, 0))
+            if not is_ours:  # The cache has our own marks to the millisecond.
+                self.advance(channel, (seconds, _END_OF_SECOND, ""))
+
+    async def run(self) -> None:
+        self._changed.set()  # Marks may be left from a run that ended offline.
+        while await self._changed.wait():
+            await asyncio.sleep(DEBOUNCE_SECONDS)
+            self._changed.clear()
+            try:
+                await self.share()
+            except BuzzError as error:
+                log.info("Could not share read marks: %s", error)
+                self._changed.set()
+
+    async def share(self) -> None:
+        marks = {channel: mark[0] for channel, mark in self._cache.read_marks().items()}
+        if any(seconds > self._on_relay.get(channel, 0) for channel, seconds in marks.items()):
+            record = read_state.record(self._keys, self._cache.install, marks)
+            shared = await self._publish(record.replacing(self._last_shared_at))
+            self._last_shared_at = shared.created_at
+            self._on_relay |= marks

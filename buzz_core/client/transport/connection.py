@@ -1,0 +1,184 @@
+"""One authenticated socket to a relay. When it drops, `Sync` opens another."""
+
+import asyncio
+import itertools
+import logging
+import math
+import time
+from collections import deque
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import msgspec
+from websockets.asyncio.client import ClientConnection, connect
+from websockets.exceptions import ConnectionClosed, InvalidHandshake, InvalidStatus
+
+from buzz_core.client.identity import Identity
+from buzz_core.client.transport import failures, relay_clock, slow_relay
+from buzz_core.client.transport.http import authentic, error_in
+from buzz_core.errors import Unreachable
+from buzz_core.local import own_port, pinning
+from buzz_core.nostr import Event, Filter, nip42
+from buzz_core.nostr.address import RelayAddress
+from buzz_core.text import one_line
+
+log = logging.getLogger(__name__)
+
+ANSWER_SECONDS = 15
+# Buzz allows 50 requests in 5 seconds; the rest of that is left for events.
+_REQUESTS_PER_WINDOW, _WINDOW_SECONDS = 40, 5
+
+
+@dataclass
+class _Subscription:
+    on_event: Callable[[Event], None]
+    on_closed: Callable[[], None]
+
+
+class Connection:
+    def __init__(self, socket: ClientConnection, relay: RelayAddress, paced: bool) -> None:
+        self._paced = paced
+        self._socket = socket
+        self._relay = relay
+        self._answers: dict[str, asyncio.Future[str | None]] = {}
+        self._subscriptions: dict[str, _Subscription] = {}
+        self._ids = itertools.count(1)
+        self._request_times: deque[float] = deque(maxlen=_REQUESTS_PER_WINDOW)
+        self._reading = asyncio.create_task(self._read())
+
+    @classmethod
+    @asynccontextmanager
+    async def open(
+        cls, relay: RelayAddress, identity: Identity, paced: bool = True
+    ) -> AsyncIterator["Connection"]:
+        own_port.check(relay)
+        tls: dict[str, Any] = {"ssl": pinning.context_for(relay.pin)} if relay.pin else {}
+        try:
+            async with slow_relay.silence_timeout(ANSWER_SECONDS):
+                socket = await connect(
+                    relay.websocket, proxy=None, close_timeout=1, max_size=2**22, **tls
+                )
+        except InvalidStatus as error:
+            reason = error_in(bytes(error.response.body))
+            if error.response.status_code == 403 and reason:
+                raise failures.not_admitted(relay, identity, reason) from None
+            raise failures.not_a_relay(relay, error.response.status_code) from None
+        except InvalidHandshake:
+            raise failures.not_a_relay(relay) from None
+        except OSError as error:
+            raise failures.unreachable(relay, error) from None
+        async with socket:
+            dates = socket.response.headers.get_all("Date") if socket.response else []
+            relay_clock.learn(relay, next(iter(dates), None))
+            challenge = await _challenge(socket, relay)
+            login = identity.sign(nip42.answer(challenge, relay, relay_clock.now(relay)))
+            connection = cls(socket, relay, paced)
+            if (reason := await connection._ask(login.id, "AUTH", login)) is not None:
+                raise failures.not_admitted(relay, identity, reason)
+            yield connection
+
+    async def wait_closed(self, seconds: float) -> bool:
+        """Wait at most this long for the socket to close, and say whether it has."""
+        done, _ = await asyncio.wait([self._reading], timeout=seconds)
+        return bool(done)
+
+    async def publish(self, event: Event) -> None:
+        with slow_relay.counting_write(unanswered=Unreachable):
+            if (reason := await self._ask(event.id, "EVENT", event)) is not None:
+                raise failures.refused(reason)
+
+    async def subscribe(
+        self,
+        filters: list[Filter],
+        on_event: Callable[[Event], None],
+        on_closed: Callable[[], None] = lambda: None,
+    ) -> None:
+        """Return once stored events have been handed over. Live ones follow."""
+        subscription = _Subscription(on_event, on_closed)
+        await failures.retry_while_busy(partial(self._request, filters, subscription), math.inf)
+
+    async def _request(self, filters: list[Filter], subscription: _Subscription) -> None:
+        if self._paced:
+            await self._pace()
+        id_ = f"s{next(self._ids)}"
+        self._subscriptions[id_] = subscription
+        reason = await self._ask(id_, "REQ", id_, *(wanted.to_wire() for wanted in filters))
+        if reason is not None:
+            self._subscriptions.pop(id_, None)
+            raise failures.refused(reason)
+
+    async def _ask(self, key: str, *frame: object) -> str | None:
+        """Send a frame and return the relay's reason for refusing it, if it does."""
+        answer: asyncio.Future[str | None] = asyncio.get_running_loop().create_future()
+        self._answers[key] = answer
+        try:
+            async with slow_relay.silence_timeout(ANSWER_SECONDS):
+                await self._socket.send(msgspec.json.encode(frame), text=True)
+                either: list[asyncio.Future[Any]] = [answer, self._reading]
+                await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+            if not answer.done():
+                raise ConnectionError
+            return answer.result()
+        except (OSError, ConnectionClosed) as error:
+            self._socket.transport.abort()  # A socket that has stalled must not look alive.
+            raise failures.unreachable(self._relay, error) from None
+        finally:
+            self._answers.pop(key, None)
+
+    async def _pace(self) -> None:
+        now, times = time.monotonic(), self._request_times
+        turn = max(now, times[0] + _WINDOW_SECONDS) if len(times) == times.maxlen else now
+        times.append(turn)
+        await asyncio.sleep(turn - now)
+
+    async def _read(self) -> None:
+        with suppress(ConnectionClosed):
+            async for data in self._socket:
+                try:
+                    self._receive(msgspec.json.decode(data, type=list[msgspec.Raw]))
+                except (msgspec.DecodeError, UnicodeError, RecursionError):
+                    log.warning("Ignored a malformed frame from the relay")
+
+    def _receive(self, parts: list[msgspec.Raw]) -> None:
+        head = [msgspec.json.decode(part, type=str) for part in parts[:2]]
+        if head[:1] == ["EVENT"] and (subscription := self._subscriptions.get(head[-1])):
+            for event in authentic(parts[2:3]):
+                subscription.on_event(event)
+            return
+        match [*head, *map(msgspec.json.decode, parts[2:])]:
+            case ["OK", key, accepted, reason]:
+                self._settle(key, None if accepted else str(reason))
+            case ["EOSE", key]:
+                self._settle(key, None)
+            case ["CLOSED", key, reason]:
+                ended = self._subscriptions.pop(key, None)
+                if not self._settle(key, str(reason)) and ended:
+                    ended.on_closed()
+            case ["NOTICE", str(text)] if text.startswith("rate-limited:"):
+                # It names no request, so all that wait are tried again. A repeat does no harm.
+                for key in list(self._answers):
+                    self._settle(key, text)
+            case ["NOTICE", text]:
+                log.warning("The relay says: %s", one_line(str(text)))
+
+    def _settle(self, key: str, reason: str | None) -> bool:
+        answer = self._answers.pop(key, None)
+        if answer:
+            answer.set_result(reason)
+        return answer is not None
+
+
+async def _challenge(socket: ClientConnection, relay: RelayAddress) -> str:
+    try:
+        async with slow_relay.silence_timeout(ANSWER_SECONDS):
+            verb, challenge = msgspec.json.decode(await socket.recv(), type=tuple[str, str])
+    except ConnectionClosed as error:
+        raise failures.unreachable(relay, error) from None
+    except (TimeoutError, msgspec.DecodeError, UnicodeError):
+        raise failures.not_a_relay(relay) from None
+    if verb != "AUTH":
+        raise failures.not_a_relay(relay)
+    return challenge

@@ -1,0 +1,153 @@
+"""Put a relay's silence or refusal into words that say what to do."""
+
+import asyncio
+import os
+import re
+import ssl
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+from buzz_core.client.identity import Identity
+from buzz_core.client.transport import relay_clock
+from buzz_core.errors import Banned, Busy, Conflict, NotAdmitted, Refused, Stale, Unreachable
+from buzz_core.local.pinning import WrongCertificate
+from buzz_core.nostr.address import RelayAddress
+from buzz_core.text import one_line
+
+T = TypeVar("T")
+
+_PATIENCE_SECONDS = 10
+_REMEDIES = {
+    "not a channel member": "Check the channel, or ask one of its members to add you.",
+    "p-gated": "That is private to whom it names. Ask only for your own.",
+    "actor not authorized": "Ask the channel's owner or an admin.",
+    "too far from server time": "Check this machine's clock.",
+    "rate-limited": "Wait a moment, and send it again.",
+    "database error": "The relay's database is down or its disk is full; tell whoever runs it.",
+    "only members can post": "You can only read here. Ask an admin to make you a member.",
+    "channel is archived": "Its owner or an admin can unarchive it.",
+    "cannot remove the last owner": "Make someone else an owner first, or delete the channel.",
+}
+_BANNED = (
+    "This key is banned from the relay. One of the relay's admins did that or, for an agent, "
+    "its owner. Ask them."
+)
+_BAD_INVITES = {
+    "invite_invalid": "is mistyped or was revoked",
+    "invite_expired": "has expired",
+    "invite_exhausted": "has been used up",
+}
+
+
+class ResponseLost(Unreachable):
+    """The request may have been taken, though no answer came."""
+
+
+class Untrusted(Unreachable):
+    """Something answers there, but its certificate does not show it to be the relay."""
+
+
+def unreachable(relay: RelayAddress, error: BaseException) -> Unreachable:
+    cause = getattr(error, "os_error", error)
+    if isinstance(cause, WrongCertificate):
+        return Untrusted(
+            f"The certificate at {relay} is not the one that its invite link named, so nothing was "
+            "sent. Another machine may be answering there. Ask the relay's owner for a new link."
+        )
+    if isinstance(cause, ssl.SSLCertVerificationError):
+        return Untrusted(
+            f"The certificate at {relay} is not trusted ({cause.verify_message}), so nothing was "
+            "sent. If it is the relay's own, use a whole invite link, which ends in #pin=…"
+        )
+    if isinstance(cause, ssl.SSLError):
+        plain = "forget it in /relays, and use ws://" if relay.pin else "use ws://"
+        return Unreachable(
+            f"The secure connection to {relay} failed. If the relay has no TLS, {plain}."
+        )
+    if isinstance(cause, TimeoutError):
+        words = "it did not answer in time"
+    elif isinstance(cause, OSError) and cause.errno:
+        words = os.strerror(cause.errno) if cause.errno > 0 else "there is no such host"
+    else:
+        words = "the connection was lost"
+    return Unreachable(
+        f"Cannot reach the relay at {relay}: {words.lower()}. Check the URL and that it is running."
+    )
+
+
+def outcome_unknown(relay: RelayAddress) -> ResponseLost:
+    return ResponseLost(
+        f"The relay at {relay} stopped answering, and this may have arrived. "
+        "Once it is back, look before you repeat it."
+    )
+
+
+def not_a_relay(relay: RelayAddress, status: int | None = None) -> Unreachable:
+    if status in (502, 503, 504):
+        return Unreachable(f"The relay behind {relay} is down or full. Tell whoever runs it.")
+    return Unreachable(f"{relay} answers, but not as a Buzz relay. Check the URL and its port.")
+
+
+def not_admitted(relay: RelayAddress, identity: Identity, reason: str) -> NotAdmitted:
+    if reason.startswith("blocked:"):
+        return Banned(_BANNED)
+    if reason in _BAD_INVITES:
+        return NotAdmitted(
+            f"That invite {_BAD_INVITES[reason]}. Ask whoever sent it for a new one."
+        )
+    if "not a relay member" in reason or "relay_membership_required" in reason:
+        return NotAdmitted(
+            f"The relay at {relay} is closed, and you are not a member. "
+            f"Ask its owner for an invite link, or to admit your key, {identity.keys.npub}."
+        )
+    if reason.startswith("restricted:"):  # The login was good, and the request is not allowed.
+        return NotAdmitted(str(refused(reason)))
+    if abs(seconds := relay_clock.ahead_by(relay)) > relay_clock.MAX_SECONDS:
+        side = "behind" if seconds > 0 else "ahead of"
+        return NotAdmitted(
+            f"This machine's clock is {abs(seconds) / 60:,.0f} minutes {side} the relay's, "
+            "so the relay refused our login. Set whichever clock is wrong."
+        )
+    return NotAdmitted(
+        f"The relay at {relay} refused our login ({one_line(reason, 300)}). "
+        "Check the URL's spelling and this machine's clock."
+    )
+
+
+def refused(reason: str, *, is_busy: bool = False) -> Refused:
+    if reason.startswith("blocked:"):
+        return Banned(_BANNED)
+    remedy = next((text for cue, text in _REMEDIES.items() if cue in reason), "")
+    message = f"The relay refused ({one_line(reason, 300)}). {remedy}".strip()
+    if is_busy or reason.startswith(
+        ("rate-limited:", "error: database error", "error: the relay is restarting")
+    ):
+        hint = re.search(r"retry in (\d{1,4})s", reason)
+        return Busy(message, int(hint[1]) if hint else 1)
+    if "too far from server time" in reason:
+        return Stale(message)
+    return Conflict(message) if reason.startswith("conflict:") else Refused(message)
+
+
+async def retry_while_busy(
+    attempt: Callable[[], Awaitable[T]], seconds: float = _PATIENCE_SECONDS
+) -> T:
+    """Try again for as long as a busy relay asks us to wait, up to `seconds`."""
+    waited = 0.0
+    while True:
+        try:
+            return await attempt()
+        except Busy as busy:
+            waited += max(busy.retry_seconds, 1)
+            if waited > seconds:
+                raise
+            await asyncio.sleep(max(busy.retry_seconds, 0.1))
+
+
+async def retry_until_online(attempt: Callable[[], Awaitable[T]]) -> T:
+    """Try again for as long as the relay is down or busy."""
+    while True:
+        try:
+            return await attempt()
+        except (Unreachable, Busy) as error:
+            await asyncio.sleep(max(error.retry_seconds, 1) if isinstance(error, Busy) else 1)

@@ -1,0 +1,300 @@
+"""The relay's HTTP routes. Every event that comes back is verified."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from contextlib import asynccontextmanager, suppress
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Self, TypeVar
+
+import msgspec
+
+from buzz_core.client.identity import Identity
+from buzz_core.client.transport import failures, relay_clock, slow_relay
+from buzz_core.errors import (
+    BuzzError,
+    Conflict,
+    InvalidInput,
+    NotAdmitted,
+    NotFound,
+    Refused,
+    Unreachable,
+    Unsupported,
+)
+from buzz_core.local import own_port, pinning, pins
+from buzz_core.nostr import Event, Filter, Template, nip98
+from buzz_core.nostr.address import RelayAddress
+from buzz_core.protocol import media, messages, roster
+from buzz_core.protocol.relay_info import RelayInfo
+
+if TYPE_CHECKING:
+    import aiohttp
+
+T = TypeVar("T")
+
+_SILENCE_SECONDS = 20
+_TRANSFER_SILENCE_SECONDS = 30
+_TRANSFER_SECONDS = 3600
+_RETRY_SECONDS = 10
+"""For all the further tries together, once an answer is lost."""
+_READ_PAUSES = (0, 0.1)
+_RESEND_PAUSES = (0, 0.25, 0.5, 1, 2)
+_NO_INVITES = "This relay has no invites. Its operator admits people by their public key."
+_NO_FILES = "This relay stores no files. Share a link to the file instead."
+_LACKS = {
+    roster.INVITES_PATH: _NO_INVITES,
+    roster.CLAIM_PATH: _NO_INVITES,
+    "/upload": _NO_FILES,
+    "/media/upload": _NO_FILES,
+}
+
+
+class Receipt(msgspec.Struct, frozen=True):
+    event_id: str
+    accepted: bool
+    message: str = ""
+
+    @property
+    def is_repeat(self) -> bool:
+        """The relay had it already, and so gives no command's result."""
+        return self.message.startswith("duplicate:")
+
+
+class _Error(msgspec.Struct):
+    error: str
+
+
+class HttpClient:
+    def __init__(self, relay: RelayAddress, identity: Identity) -> None:
+        self.relay = relay
+        self.identity = identity
+        self._session: aiohttp.ClientSession | None = None
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        if self._session:
+            await self._session.close()
+
+    async def info(self) -> RelayInfo:
+        accept = {"Accept": "application/nostr+json"}
+        return await self._read(partial(self._request, "GET", "/", RelayInfo, accept))
+
+    async def publish(self, event: Template | Event, *, may_exist: bool = False) -> Receipt:
+        event = self.identity.sign(event) if isinstance(event, Template) else event
+        with slow_relay.counting_write(unanswered=failures.ResponseLost):
+            try:
+                receipt = await self.post("/events", event.to_json(), Receipt)
+            except failures.ResponseLost:
+                receipt = await self._resend(event)
+            if not (receipt.accepted or (may_exist and receipt.is_repeat)):
+                raise failures.refused(receipt.message)
+        return receipt
+
+    async def query(self, *filters: Filter) -> list[Event]:
+        body = msgspec.json.encode([wanted.to_wire() for wanted in filters])
+        return authentic(await self._read(partial(self.post, "/query", body, list[msgspec.Raw])))
+
+    async def query_all(self, wanted: Filter) -> list[Event]:
+        """Follow the cursor to the end. Only an empty page is the end; a short one is not."""
+        found: dict[str, Event] = {}
+        while page := [event for event in await self.query(wanted) if event.id not in found]:
+            found |= {event.id: event for event in page}
+            wanted = wanted.older_than(page[-1])
+        return list(found.values())
+
+    async def invite(self, terms: roster.InviteTerms) -> str:
+        """Make an invite, and return its link."""
+        return (
+            await self.post(roster.INVITES_PATH, msgspec.json.encode(terms), roster.InviteResponse)
+        ).url
+
+    async def claim_invite(self, code: str) -> None:
+        await self.post(roster.CLAIM_PATH, msgspec.json.encode(roster.InviteClaim(code)), dict)
+
+    async def upload(
+        self, sha256: str, size: int, chunks: Callable[[], AsyncIterator[bytes]]
+    ) -> media.Descriptor:
+        async def put(path: str) -> media.Descriptor:
+            headers = await self._media_login("upload", sha256)
+            headers |= {"X-SHA-256": sha256, "Content-Length": str(size)}
+            return await self._request("PUT", path, media.Descriptor, headers, chunks())
+
+        try:
+            return await self._logged_in(partial(put, "/upload"))
+        except Unsupported:  # Older Buzz relays have only this route.
+            return await self._logged_in(partial(put, "/media/upload"))
+
+    async def download(
+        self, path: str, sha256: str, max_bytes: int, take: Callable[[bytes], object]
+    ) -> None:
+        async def get() -> None:
+            left, login = max_bytes, await self._media_login("get", sha256)
+            async with self._exchange("GET", path, login) as (status, answer):
+                if status == 404:
+                    raise NotFound("The relay does not have that file. Ask its sender for it.")
+                if status != 200:
+                    raise self._refusal(path, status, b"".join([each async for each in answer]))
+                async for chunk in answer:
+                    if (left := left - len(chunk)) < 0:
+                        raise Refused(
+                            "The file is larger than was stated, or allowed. Ask its sender."
+                        )
+                    take(chunk)
+
+        await self._logged_in(get)
+
+    async def now(self) -> int:
+        """Return the time by the relay's clock, for a login that cannot be tried twice."""
+        if not relay_clock.is_known(self.relay):
+            await self.info()
+        return relay_clock.now(self.relay)
+
+    async def _read(self, attempt: Callable[[], Awaitable[T]]) -> T:
+        try:
+            return await attempt()
+        except failures.ResponseLost as error:
+            lost = error
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_RETRY_SECONDS):
+                for pause in _READ_PAUSES:
+                    await asyncio.sleep(pause)
+                    with suppress(failures.ResponseLost):
+                        return await attempt()
+        raise lost
+
+    async def _resend(self, event: Event) -> Receipt:
+        """The same event is stored once, where a caller who tried again would sign a second."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_RETRY_SECONDS):
+                for pause in _RESEND_PAUSES:
+                    await asyncio.sleep(pause)
+                    with suppress(Unreachable):
+                        return await self._post_again(event)
+        raise failures.outcome_unknown(self.relay)
+
+    async def _post_again(self, event: Event) -> Receipt:
+        try:
+            return await self.post("/events", event.to_json(), Receipt)
+        except Refused:
+            if event not in await self.query(messages.by_id(event.id)):
+                raise
+            return Receipt(event.id, accepted=True, message="duplicate:")
+
+    async def _media_login(self, verb: media.Verb, sha256: str) -> dict[str, str]:
+        login = media.login(verb, sha256, self.relay, await self.now())
+        return {"Authorization": nip98.header_for(login.sign(self.identity.keys))}
+
+    async def _logged_in(self, attempt: Callable[[], Awaitable[T]]) -> T:
+        """Try once more if a refusal shows that our login was dated by the wrong clock."""
+        correction = relay_clock.correction(self.relay)
+        try:
+            return await failures.retry_while_busy(attempt)
+        except NotAdmitted:
+            if not relay_clock.has_moved(self.relay, correction):
+                raise
+        return await failures.retry_while_busy(attempt)
+
+    async def post(self, path: str, body: bytes, shape: type[T]) -> T:
+        return await self._logged_in(partial(self._post_once, path, body, shape))
+
+    async def _post_once(self, path: str, body: bytes, shape: type[T]) -> T:
+        url, now = self.relay.http + path, relay_clock.now(self.relay)
+        login = nip98.authorization(self.identity.keys, "POST", url, body, now)
+        headers = {"Authorization": login, "Content-Type": "application/json"}
+        return await self._request("POST", path, shape, headers, body)
+
+    async def _request(
+        self, method: str, path: str, shape: type[T], headers: dict[str, str], body: object = None
+    ) -> T:
+        async with self._exchange(method, path, headers, body) as (status, chunks):
+            answer = b"".join([chunk async for chunk in chunks])
+        if status != 200:
+            raise self._refusal(path, status, answer)
+        try:
+            return msgspec.json.decode(answer, type=shape)
+        except (msgspec.DecodeError, UnicodeError, RecursionError):
+            raise failures.not_a_relay(self.relay) from None
+
+    @asynccontextmanager
+    async def _exchange(
+        self, method: str, path: str, headers: dict[str, str], body: object = None
+    ) -> AsyncIterator[tuple[int, AsyncIterator[bytes]]]:
+        """Yield the answer's status and body."""
+        import aiohttp  # Late: it takes as long as all else that a window needs to draw its cache.
+
+        own_port.check(self.relay)
+        self._session = self._session or aiohttp.ClientSession()
+        if self.identity.attestation:
+            headers = headers | {"x-auth-tag": self.identity.attestation.to_json()}
+        is_transfer = path.startswith(("/media/", "/upload"))
+        silence = _TRANSFER_SILENCE_SECONDS if is_transfer else _SILENCE_SECONDS
+        total = _TRANSFER_SECONDS if is_transfer else _TRANSFER_SILENCE_SECONDS
+        try:
+            # aiohttp's own read timeout does not start until the relay has taken the whole body.
+            async with (
+                slow_relay.silence_timeout(silence) as heard,
+                self._session.request(
+                    method,
+                    self.relay.http + path,
+                    headers=headers,
+                    data=_noting(body, heard) if isinstance(body, AsyncIterator) else body,
+                    timeout=aiohttp.ClientTimeout(total, sock_connect=10),
+                    allow_redirects=False,
+                    ssl=pinning.context_for(self.relay.pin) if self.relay.pin else True,
+                ) as response,
+            ):
+                relay_clock.learn(self.relay, response.headers.get("Date"))
+                yield response.status, _noting(response.content.iter_any(), heard)
+        except aiohttp.ClientResponseError:
+            raise failures.not_a_relay(self.relay) from None
+        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
+            raise failures.unreachable(self.relay, error) from None
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise failures.ResponseLost(str(failures.unreachable(self.relay, error))) from None
+
+    def _refusal(self, path: str, status: int, answer: bytes) -> BuzzError:
+        if status in (404, 405) and path in _LACKS:
+            return Unsupported(_LACKS[path])
+        if (reason := error_in(answer)) is None:
+            return failures.not_a_relay(self.relay, status)
+        if status == 401 or (status == 403 and path != roster.INVITES_PATH):
+            return failures.not_admitted(self.relay, self.identity, reason)
+        error = failures.refused(reason, is_busy=status == 429)
+        return Conflict(str(error)) if status == 409 else error
+
+
+async def join_relay(url: str, identity: Identity, home: Path) -> RelayAddress:
+    """Return the relay of a URL or an invite link. A link's pin is kept, and its invite claimed."""
+    relay = pins.resolve(url, home)
+    async with HttpClient(relay, identity) as http:
+        if relay != pins.resolve(relay.websocket, home):
+            await http.info()  # A pin that the relay does not bear out must replace no other.
+            pins.remember(relay, home)
+        if code := roster.invite_code(url):
+            await http.claim_invite(code)
+    return relay
+
+
+def error_in(answer: bytes) -> str | None:
+    try:
+        return msgspec.json.decode(answer, type=_Error).error
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        return None
+
+
+async def _noting(chunks: AsyncIterator[bytes], heard: Callable[[], None]) -> AsyncIterator[bytes]:
+    async for chunk in chunks:
+        heard()
+        yield chunk
+
+
+def authentic(candidates: Iterable[msgspec.Raw]) -> list[Event]:
+    """Decode events, dropping any that are malformed or forged."""
+    events = []
+    for candidate in candidates:
+        with suppress(InvalidInput):
+            if (event := Event.from_json(candidate)).is_authentic():
+                events.append(event)
+    return events

@@ -1,0 +1,57 @@
+"""Lets a command hear that its relay is slow, and know afterwards what it had sent."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+
+SLOW_SECONDS = 3
+
+
+@dataclass
+class SlowRelayWatcher:
+    on_slow: Callable[[], object]
+    accepted_writes: int = 0
+    unanswered_writes: int = 0
+
+
+watcher: ContextVar[SlowRelayWatcher | None] = ContextVar("watcher", default=None)
+
+
+@asynccontextmanager
+async def silence_timeout(silence_seconds: float) -> AsyncIterator[Callable[[], None]]:
+    """Raise `TimeoutError` after so long a silence. Yield what to call at each sign of life."""
+    loop, watching = asyncio.get_running_loop(), watcher.get()
+    slow: asyncio.TimerHandle | None = None
+    is_over = False
+
+    def heard() -> None:
+        nonlocal slow
+        if is_over or timeout.expired():  # An upload's task may outlast its request.
+            return
+        timeout.reschedule(loop.time() + silence_seconds)
+        if slow:
+            slow.cancel()
+        slow = loop.call_later(SLOW_SECONDS, watching.on_slow) if watching else None
+
+    async with asyncio.timeout(None) as timeout:
+        heard()
+        try:
+            yield heard
+        finally:
+            is_over = True
+            if slow:
+                slow.cancel()
+
+
+@contextmanager
+def counting_write(unanswered: type[Exception]) -> Iterator[None]:
+    """Count a write. If it ends in the error `unanswered`, it may or may not have arrived."""
+    watching = watcher.get() or SlowRelayWatcher(lambda: None)
+    try:
+        yield
+    except unanswered:
+        watching.unanswered_writes += 1
+        raise
+    watching.accepted_writes += 1

@@ -1,0 +1,286 @@
+"""A file's keys, taken one by one. What is left over is what we do not know."""
+
+import json
+import re
+import tomllib
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+import yaml
+
+from buzz_core.personas.parsing import yaml_text
+from buzz_core.personas.parsing.problems import FileProblem
+
+T = TypeVar("T")
+
+MAX_BYTES = 2 * 2**20
+_FRONT_MATTER = re.compile(r"(\s*)---[ \t]*\n(.*?)^---[ \t]*(?:\n|\Z)", re.S | re.M)
+_MAX_FRONT_MATTER_BYTES = 2**20
+_MAX_LOOSE_VALUES = 200
+_UNCLOSED = re.compile(r"\s*---[ \t]*\n\s*[\w-]+:")
+_NEXT_KEY = r"(?!user:|assistant:)(?:[a-z][\w-]*|(?i:name|model|\w*tools)):(?!//)"
+_LONG_DESCRIPTION = re.compile(
+    rf"^description:[ \t]+([^\s\"'|>].*?)\n(?={_NEXT_KEY}|\Z)", re.S | re.M
+)
+_ANCHOR_OR_ALIAS = re.compile(r"&[\w-]+( .*)?|\*[\w-]+|\[\*\w.*\]")
+_LOOSE_VALUE = re.compile(r"^([\w-]+:[ \t]+)([^\s\"'|>].*)$", re.M)
+
+
+class InvalidValue(ValueError):
+    """A value is not what its field takes. The message says what is."""
+
+
+class FieldReader:
+    def __init__(
+        self, data: object, file: object, text: str = "", first_line: int = 1, at: str = ""
+    ) -> None:
+        """`at` is its path within the file, for a part of one."""
+        self.file, self._text, self._first_line, self._at = file, text, first_line, at
+        if not isinstance(data, dict | None):
+            raise self.problem("", "This must be keys with values, like “name: Scout”.")
+        self.rest: dict[str, Any] = self._copied(data or {}, 0)
+
+    @classmethod
+    def of_yaml(cls, text: str, file: object) -> Self:
+        return cls(yaml_text.load(text, file), file, text)
+
+    @classmethod
+    def of_json(cls, text: str, file: object) -> Self:
+        try:
+            return cls(json.loads(text), file, text)
+        except json.JSONDecodeError as error:
+            remedy = "Check the commas and quotes, and take out any comment or ``` line."
+            words = f"This is not valid JSON: {error.msg}. {remedy}"
+            raise FileProblem(file, words, error.lineno) from None
+        except (RecursionError, ValueError):
+            raise FileProblem(
+                file, "This JSON nests too deep, or has a huge number. Simplify it."
+            ) from None
+
+    @classmethod
+    def of_toml(cls, text: str, file: object) -> Self:
+        try:
+            return cls(tomllib.loads(text), file, text)
+        except (ValueError, RecursionError) as error:
+            line = re.search(r"line (\d+)", str(error))
+            remedy = "Check the quotes, and take out any ``` line or no-break space."
+            words = f"This is not valid TOML: {error}. {remedy}"
+            raise FileProblem(file, words, int(line[1]) if line else None) from None
+
+    @classmethod
+    def of_markdown(
+        cls, text: str, file: object, *, is_required: bool = True, is_loose: bool = False
+    ) -> tuple[Self, str]:
+        """Return the front matter and the body. Loosely, a value may hold an unquoted colon."""
+        found = _FRONT_MATTER.match(text)
+        if found is None:
+            if is_required or _UNCLOSED.match(text):
+                raise FileProblem(
+                    file, "It must start with YAML between two lines of ---. Add them.", 1
+                )
+            return cls({}, file), text.strip()
+        head, first_line = found[2], found[1].count("\n") + 2
+        body = text[found.end() :].strip()
+        within(head.encode(), _MAX_FRONT_MATTER_BYTES, file)
+        for loosen in (_with_quotes, _with_description_joined) if is_loose else ():
+            with suppress(FileProblem):
+                return cls(yaml_text.load(head, file), file, head, first_line), body
+            head = loosen(found[2])
+        return cls(yaml_text.load(head, file, first_line), file, head, first_line), body
+
+    def has(self, path: str) -> bool:
+        return keys_along(self.rest, path) is not None
+
+    def take(self, path: str, convert: Callable[[Any], T]) -> T | None:
+        """Remove a key and return its value. A null is the same as no key."""
+        keys = keys_along(self.rest, path)
+        value = None if keys is None else pop_along(self.rest, keys)
+        try:
+            return None if value is None else convert(value)
+        except InvalidValue as wrong:
+            raise self.problem(path, str(wrong)) from None
+
+    def need(self, path: str, convert: Callable[[Any], T], example: str) -> T:
+        value = self.take(path, convert)
+        if not value:
+            raise self.problem(path, f"It is missing or empty. Add it, like “{example}”.")
+        return value
+
+    def take_all(
+        self, table: Mapping[str, str], converters: Mapping[str, Callable[[Any], Any]]
+    ) -> dict[str, Any]:
+        """`table` gives each field's paths. The first that is there wins, and lists are joined."""
+        fields: dict[str, Any] = {}
+        for name, paths in table.items():
+            for path in paths.split():
+                value = self.take(path, converters[name])
+                if isinstance(value, list) and name in fields:
+                    fields[name] += [each for each in value if each not in fields[name]]
+                elif value is not None:
+                    fields.setdefault(name, value)
+        return fields
+
+    def part(self, path: str, data: object = None) -> "FieldReader":
+        """Return the keys under `path`, or those of `data`, which was found there."""
+        data = self.take(path, lambda value: value) if data is None else data
+        return FieldReader(data, self.file, self._text, self._first_line, f"{self._at}{path}.")
+
+    def problem(self, path: str, words: str) -> FileProblem:
+        whole = f"{self._at}{path}".rstrip(".")
+        return FileProblem(self.file, words, self._line_of(whole), whole)
+
+    def _line_of(self, path: str) -> int:
+        """A key that is missing gets the line of what should hold it."""
+        if top := yaml_text.outline(self._text):
+            return self._first_line + _line_in(top, path)
+        start = 0
+        for key in path.split("."):
+            spelled = "[-_]?".join(map(re.escape, _plain(key)))
+            pattern = re.compile(rf"(?<![\w-])[\"']?{spelled}[\"']?[ \t]*[:=]", re.I)
+            places = [found.start() for found in pattern.finditer(self._text, start)][:100]
+            if places and key and not key.isdecimal():
+                start = (
+                    places[0]
+                    if start
+                    else min(places, key=lambda x: x - self._text.rfind("\n", 0, x))
+                )
+        return self._first_line + self._text.count("\n", 0, start)
+
+    def _copied(self, value: Any, depth: int) -> Any:
+        if depth > yaml_text.MAX_DEPTH:
+            raise self.problem("", "It nests too deep. Simplify it.")
+        if isinstance(value, dict):
+            return {self._copied(k, depth): self._copied(v, depth + 1) for k, v in value.items()}
+        if isinstance(value, list | tuple | set):
+            return [self._copied(each, depth + 1) for each in value]
+        if isinstance(value, str):
+            return value if value.isascii() else value.encode(errors="replace").decode()
+        return value if isinstance(value, int | float | None) else str(value)
+
+
+def keys_along(data: Any, path: str) -> list[str] | None:
+    """Return a dotted path as it is spelled there: in any case, with or without - and _."""
+    keys = []
+    for wanted in path.split("."):
+        if not isinstance(data, Mapping):
+            return None
+        plain = _plain(wanted)
+        key = wanted if wanted in data else next((x for x in data if _plain(x) == plain), None)
+        if key is None:
+            return None
+        keys.append(key)
+        data = data[key]
+    return keys
+
+
+def pop_along(data: Any, keys: list[str]) -> Any:
+    """Remove a value, and what held it if that is then empty."""
+    if len(keys) == 1:
+        return data.pop(keys[0])
+    value = pop_along(data[keys[0]], keys[1:])
+    if not data[keys[0]]:
+        del data[keys[0]]
+    return value
+
+
+def put(data: dict[str, Any], path: str, value: object) -> None:
+    *holders, last = path.split(".")
+    for key in holders:
+        if not isinstance(data.get(key), dict):
+            data[key] = {}
+        data = data[key]
+    data[last] = value
+
+
+def merged(known: dict[str, Any], extras: Mapping[str, Any]) -> dict[str, Any]:
+    """Add the keys that were kept from a file, wherever they do not clash."""
+    for key, value in extras.items():
+        if isinstance(value, dict) and isinstance(known.get(key), dict):
+            merged(known[key], value)
+        else:
+            known.setdefault(key, value)
+    return known
+
+
+def bytes_of(path: Path, limit: int = MAX_BYTES, shown: object = None) -> bytes:
+    try:
+        if path.exists() and not path.is_file():
+            raise FileProblem(shown or path, "This is not a plain file. Name one.")
+        with path.open("rb") as file:
+            return within(file.read(limit + 1), limit, shown or path)
+    except OSError as error:
+        raise FileProblem(
+            shown or path, f"It cannot be read: {error.strerror}. Check the path."
+        ) from None
+
+
+def within(data: bytes, limit: int, file: object) -> bytes:
+    if len(data) > limit:
+        raise FileProblem(file, f"It is over the limit of {limit // 1024:,} KiB. Make it smaller.")
+    return data
+
+
+def decoded(data: bytes, file: object) -> str:
+    try:
+        text = data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise FileProblem(
+            file, "It is not UTF-8 text. Save it as UTF-8.", data.count(b"\n", 0, error.start) + 1
+        ) from None
+    if "\0" in text:
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise FileProblem(file, "It holds a NUL byte, which text does not. Save it as UTF-8.", line)
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def markdown(head: Mapping[str, Any], body: str, comment: str = "") -> bytes:
+    note = f"# {comment}\n" * bool(comment)
+    return f"---\n{note}{yaml_text.dump(head)}---\n\n{body}\n".encode()
+
+
+def _plain(key: object) -> str:
+    return str(key).replace("_", "").replace("-", "").lower()
+
+
+def _line_in(node: Any, path: str) -> int:
+    line = 0
+    for wanted in path.split("."):
+        if isinstance(node, yaml.MappingNode):
+            pairs = [pair for pair in node.value if _plain(pair[0].value) == _plain(wanted)]
+        elif isinstance(node, yaml.SequenceNode):
+            pairs = [(each, each) for n, each in enumerate(node.value) if str(n) == wanted]
+        else:
+            break
+        if pairs:
+            line, node = pairs[0][0].start_mark.line, pairs[0][1]
+    return line
+
+
+def _with_quotes(head: str) -> str:
+    return _LOOSE_VALUE.sub(_quoted_if_need_be, head, count=_MAX_LOOSE_VALUES)
+
+
+def _with_description_joined(head: str) -> str:
+    return _with_quotes(_LONG_DESCRIPTION.sub(_on_one_line, head, count=1))
+
+
+def _on_one_line(found: re.Match[str]) -> str:
+    """A description may run on through examples. Blank lines keep the later line numbers right."""
+    if "\n" not in found[1].strip():
+        return found[0]
+    return f"description: {json.dumps(found[1], ensure_ascii=False)}" + "\n" * found[0].count("\n")
+
+
+def _quoted_if_need_be(line: re.Match[str]) -> str:
+    value = line[2].rstrip()
+    if value[0] in "[{" and value.count(value[0]) > value.count("]" if value[0] == "[" else "}"):
+        return line[0]  # It goes on in the next line, or else is a mistake to report.
+    if _ANCHOR_OR_ALIAS.fullmatch(value):
+        return line[0]
+    try:
+        yaml_text.load(line[0], "")
+    except FileProblem:
+        return line[1] + json.dumps(value, ensure_ascii=False)
+    return line[0]

@@ -1,0 +1,181 @@
+"""The files under a folder or in a zip. No path leads out of it, and nothing large is unpacked."""
+
+import hashlib
+import io
+import os
+import posixpath
+import stat
+import zipfile
+import zlib
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from buzz_core.local.files import replacing, writing
+from buzz_core.personas.parsing import field_reader
+from buzz_core.personas.parsing.problems import FileProblem
+
+MAX_FILES = 5000
+MAX_TOTAL_BYTES = 100 * 2**20
+MAX_FILE_BYTES = 20 * 2**20
+_CLUTTER = (".git", ".DS_Store", "__MACOSX", "__pycache__", "node_modules")
+_LEAVES = "This path leads out of its pack or project. Put the file inside, and name it from there."
+_TOO_MUCH = f"It holds over {MAX_FILES:,} files or 100 MB. Take out what is not needed."
+
+
+class FileTree(ABC):
+    @abstractmethod
+    def shown(self, path: str) -> str: ...
+
+    @abstractmethod
+    def has(self, path: str) -> bool: ...
+
+    @abstractmethod
+    def under(self, folder: str) -> list[str]:
+        """Return the paths of all the files below a folder, in order."""
+
+    @abstractmethod
+    def _read(self, path: str, limit: int) -> bytes: ...
+
+    def read(self, path: str, limit: int = field_reader.MAX_BYTES) -> bytes:
+        if not is_inside(path):
+            raise FileProblem(self.shown(path), _LEAVES)
+        return self._read(posixpath.normpath(path), limit)
+
+    def text(self, path: str) -> str:
+        return field_reader.decoded(self.read(path), self.shown(path))
+
+    def files(self, folder: str) -> dict[str, bytes]:
+        found, size = {}, 0
+        for path in self.under(folder):
+            found[path] = self.read(path, MAX_FILE_BYTES)
+            if (size := size + len(found[path])) > MAX_TOTAL_BYTES:
+                raise FileProblem(self.shown(folder), _TOO_MUCH)
+        return found
+
+
+class FolderTree(FileTree):
+    def __init__(self, root: Path, label: str | None = None) -> None:
+        """`label` stands for the root in messages."""
+        self._root, self._label = (
+            Path(os.path.realpath(root)),
+            str(root) if label is None else label,
+        )
+
+    def shown(self, path: str) -> str:
+        return posixpath.normpath(posixpath.join(self._label, path))
+
+    def has(self, path: str) -> bool:
+        return os.path.lexists(self._root / path)
+
+    def under(self, folder: str) -> list[str]:
+        found: list[str] = []
+        for path in self._walk(folder):
+            found.append(path)
+            if len(found) > MAX_FILES:
+                raise FileProblem(self.shown(folder), _TOO_MUCH)
+        return sorted(found)
+
+    def _walk(self, folder: str) -> Iterator[str]:
+        for parent, folders, files in os.walk(self._root / folder):
+            folders[:] = [name for name in folders if name not in _CLUTTER]
+            base = Path(parent).relative_to(self._root)
+            yield from ((base / name).as_posix() for name in files if name not in _CLUTTER)
+
+    def _read(self, path: str, limit: int) -> bytes:
+        real = Path(os.path.realpath(self._root / path))
+        if not real.is_relative_to(self._root):
+            raise FileProblem(self.shown(path), _LEAVES)
+        return field_reader.bytes_of(real, limit, self.shown(path))
+
+
+class MemoryTree(FileTree):
+    """Files in memory."""
+
+    def __init__(self, files: Mapping[str, bytes], label: str = "") -> None:
+        self._files, self._label = files, label
+
+    def shown(self, path: str) -> str:
+        return posixpath.normpath(posixpath.join(self._label, path))
+
+    def has(self, path: str) -> bool:
+        return posixpath.normpath(path) in self._files
+
+    def under(self, folder: str) -> list[str]:
+        return sorted(path for path in self._files if path.startswith(f"{folder}/"))
+
+    def _read(self, path: str, limit: int) -> bytes:
+        if path not in self._files:
+            raise FileProblem(self.shown(path), "There is no such file. Add it, or fix the path.")
+        return field_reader.within(self._files[path], limit, self.shown(path))
+
+
+def unzipped(path: Path, marker: str) -> MemoryTree:
+    """`marker` is a file at the top, which may lie within one wrapping folder."""
+    data = field_reader.bytes_of(path, MAX_TOTAL_BYTES)
+    if os.path.lexists(checksum := path.with_name(f"{path.name}.sha256")):
+        stated = field_reader.decoded(field_reader.bytes_of(checksum), checksum).lower().split()[:1]
+        if stated != [hashlib.sha256(data).hexdigest()]:
+            raise FileProblem(path, f"It does not match {checksum.name}. Download both again.")
+    try:
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            files = dict(_members(archive, path))
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, OverflowError):
+        if not data.startswith(b"PK"):
+            raise FileProblem(
+                path, "This is not a pack. Give a pack's folder, or its zip."
+            ) from None
+        raise FileProblem(path, "This zip is damaged or encrypted. Make it again.") from None
+    top = min(
+        (name.removesuffix(marker) for name in files if f"/{name}".endswith(f"/{marker}")),
+        key=len,
+        default="",
+    )
+    return MemoryTree(
+        {x.removeprefix(top): files[x] for x in files if x.startswith(top)}, str(path)
+    )
+
+
+def zipped(files: Mapping[str, bytes]) -> bytes:
+    with zipfile.ZipFile(result := io.BytesIO(), "w") as archive:
+        for path, data in files.items():
+            member = zipfile.ZipInfo(path)
+            member.external_attr = (0o755 if is_script(data) else 0o644) << 16
+            archive.writestr(member, data, zipfile.ZIP_DEFLATED)
+    return result.getvalue()
+
+
+def is_inside(path: str) -> bool:
+    parts = path.replace("\\", "/").split("/")
+    return bool(parts[0]) and ".." not in parts and not parts[0].endswith(":") and "\0" not in path
+
+
+def is_script(data: bytes) -> bool:
+    return data.startswith(b"#!")
+
+
+def save(path: Path, data: bytes) -> None:
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(path) as file:
+            file.write(data)
+        if is_script(data):
+            path.chmod(path.stat().st_mode | stat.S_IXUSR)
+
+
+def _members(archive: zipfile.ZipFile, path: Path) -> Iterator[tuple[str, bytes]]:
+    members = archive.infolist()
+    if len(members) > MAX_FILES or sum(each.file_size for each in members) > MAX_TOTAL_BYTES:
+        raise FileProblem(path, _TOO_MUCH)
+    for member in members:
+        name = member.filename.replace("\\", "/")
+        if not is_inside(name) or stat.S_ISLNK(member.external_attr >> 16):
+            raise FileProblem(f"{path}/{name}", _LEAVES)
+        if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise FileProblem(
+                path, "This zip uses a rare compression. Make it again with plain zip."
+            )
+        if not name.endswith("/") and set(name.split("/")).isdisjoint(_CLUTTER):
+            with archive.open(member) as file:
+                # With a size, it stops there even if the header lies.
+                yield posixpath.normpath(name), file.read(member.file_size)

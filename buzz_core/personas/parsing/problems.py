@@ -1,0 +1,21 @@
+"""What is wrong with a file, and where."""
+
+from buzz_core.errors import InvalidInput
+from buzz_core.text import one_line
+
+
+class FileProblem(InvalidInput):
+    def __init__(self, file: object, words: str, line: int | None = None, field: str = "") -> None:
+        """`words` give the cause, and then the remedy."""
+        self.file, self.line, self.field = one_line(str(file), 300), line, one_line(field, 80)
+        self.words = one_line(words, 600)
+        place = f"{self.file}:{line}" if line else self.file
+        super().__init__(": ".join(filter(None, (place, self.field, self.words))))
+
+
+class FileProblems(InvalidInput):
+    """Several at once, so that one bad file does not hide the next."""
+
+    def __init__(self, problems: list[FileProblem]) -> None:
+        super().__init__("\n".join(map(str, problems)))
+        self.problems = problems

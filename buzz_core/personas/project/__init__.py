@@ -1,0 +1,1 @@
+"""A project's `.agent-teams/` folder: its specs, teams and context packs."""

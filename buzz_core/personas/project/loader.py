@@ -1,0 +1,293 @@
+"""A folder with `.agent-teams/` in it: its specs, teams, profile, skills and context packs."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any, Self
+
+import msgspec
+
+from buzz_core.errors import NotFound, StorageError
+from buzz_core.local.stores import Document
+from buzz_core.personas.formats import spec
+from buzz_core.personas.model import ENGRAM, Bundle, Persona
+from buzz_core.personas.parsing import file_tree
+from buzz_core.personas.parsing.field_reader import FieldReader
+from buzz_core.personas.parsing.problems import FileProblem, FileProblems
+from buzz_core.personas.project import context_packs, teams
+from buzz_core.personas.project.context_packs import ContextPack, PlaceholderValues
+from buzz_core.personas.project.cycles import DelegationGraph, Handoffs
+from buzz_core.personas.project.teams import ProjectProfile, Team
+from buzz_core.personas.skills import registry
+from buzz_core.personas.skills.registry import ProjectSkill
+from buzz_core.personas.sync import mcp_config
+
+FOLDERS = (".agent-teams", ".agent-team")
+_STATE = "sync-state.json"
+_YAML = (".yml", ".yaml")
+
+
+class SyncState(Document):
+    """What sync knows. It is committed with the project, so that every clone knows it too."""
+
+    team: str | None = None
+    files: dict[str, str] = msgspec.field(default_factory=dict)
+    """By path, the hash of each file or block as sync wrote it."""
+    registered: list[str] = msgspec.field(default_factory=list)
+    """The agents whose Claude Code files start our MCP server, to act in a workspace."""
+
+
+@dataclass(frozen=True)
+class SpecFile:
+    file: str
+    persona: Persona
+
+
+@dataclass
+class Project:
+    root: Path
+    folder: str
+    state: SyncState = field(default_factory=SyncState)
+    profile: ProjectProfile = field(default_factory=ProjectProfile)
+    specs: dict[str, SpecFile] = field(default_factory=dict)
+    teams: dict[str, Team] = field(default_factory=dict)
+    skills: dict[str, ProjectSkill] = field(default_factory=dict)
+    skill_files: dict[str, bytes] = field(default_factory=dict)
+    context: dict[str, ContextPack] = field(default_factory=dict)
+    has_engram: bool = False
+    problems: list[FileProblem] = field(default_factory=list)
+    is_unsettled: bool = False
+    """Whether a problem leaves it unknown which agents belong, or how they work together."""
+    cycles: list[FileProblem] = field(default_factory=list)
+    """Those of the problems that are delegation in a circle."""
+
+    @property
+    def team(self) -> Team | None:
+        """The one that was chosen or, with no choice made, the only one."""
+        if self.state.team is None and len(self.teams) == 1:
+            return next(iter(self.teams.values()))
+        return self.teams.get(self.state.team or "")
+
+    def choose_team(self, id_: str) -> None:
+        """No id means every agent."""
+        if (id_ := id_.lower()) and id_ not in self.teams:
+            raise NotFound(
+                f"There is no such team. This project has: {', '.join(self.teams) or 'none'}."
+            )
+        self.state.team = id_
+
+    def save_state(self) -> None:
+        file_tree.save(self.own_path(_STATE), self.state.encoded())
+
+    def own_path(self, name: str) -> Path:
+        """A clone can bring links, and what we write must not go through one to another file."""
+        path = self.root / self.folder / name
+        if os.path.islink(path) or not Path(os.path.realpath(path)).is_relative_to(  # noqa: PTH114
+            os.path.realpath(self.root)
+        ):
+            raise StorageError(
+                f"{self.folder}/{name} is a link, or lies outside the project. Remove the link."
+            )
+        return path
+
+    def members(self) -> list[Persona]:
+        team = self.team
+        return [
+            self.resolved(x.persona) for id_, x in self.specs.items() if not team or team.has(id_)
+        ]
+
+    def resolved(self, persona: Persona) -> Persona:
+        """Apply the profile, then the team, and fill in placeholders."""
+        for overrides in (self.profile.overrides, self.team.overrides if self.team else {}):
+            persona = teams.overridden(persona, overrides.get(persona.id, {}))
+        if b"{{" not in msgspec.json.encode(persona):
+            return persona
+        return msgspec.convert(_filled(msgspec.to_builtins(persona), self.profile.facts), Persona)
+
+    def handoffs(self, but: str = "") -> Iterator[list[Handoffs]]:
+        """The specs' and the profile's. Then again for each team that adds some, with those."""
+        common = [
+            Handoffs(id_, x.persona.delegates_to, partial(self._sheet, x.file))
+            for id_, x in self.specs.items()
+            if id_ != but
+        ]
+        yield (common := common + self._added_by(self.profile))
+        yield from (common + x for x in map(self._added_by, self.teams.values()) if x)
+
+    def cycle_with(self, new: Handoffs) -> FileProblem | None:
+        """Return the cycle that an agent would be in, if its spec had these."""
+        charts = (DelegationGraph([*others, new]) for others in self.handoffs(but=new.agent))
+        return next(filter(None, (each.problem_of(new.agent) for each in charts)), None)
+
+    def without_cycles(self) -> Self:
+        """Return it as it is, or refuse."""
+        if self.cycles:
+            raise FileProblems(self.cycles)
+        return self
+
+    def _added_by(self, source: ProjectProfile | Team) -> list[Handoffs]:
+        return [
+            Handoffs(id_, to, partial(self._sheet, source.file, id_))
+            for id_, changes in source.overrides.items()
+            if (to := changes.get("delegates_to"))
+        ]
+
+    def _sheet(self, file: str, overridden: str = "") -> FieldReader:
+        keys = FieldReader.of_yaml(file_tree.FolderTree(self.root, label="").text(file), file)
+        return keys.part("overrides").part(overridden) if overridden else keys
+
+    def bundle(self, personas: Iterable[Persona]) -> Bundle:
+        personas = list(personas)
+        used = {skill.name for persona in personas for skill in persona.skills}
+        named = {name: context_packs.id_in(name) for x in personas for name in x.context_packs}
+        return Bundle(
+            format="project",
+            personas=personas,
+            files={
+                path: data for path, data in self.skill_files.items() if path.split("/")[1] in used
+            },
+            context={
+                name: self.context[id_].text for name, id_ in named.items() if id_ in self.context
+            },
+            skill_notes={id_: skill.description for id_, skill in self.skills.items()},
+            has_engram=self.has_engram,
+            warnings=list(map(str, self.problems)),
+        )
+
+    def whole(self) -> Bundle:
+        bundle, team = self.without_cycles().bundle(self.members()), self.team
+        if not bundle.personas:
+            raise FileProblems(
+                self.problems
+                or [FileProblem(self.root / self.folder, "It has no agent, or its team has none.")]
+            )
+        bundle.name, bundle.description = (
+            (team.name, team.description) if team else (self.root.name, "")
+        )
+        return bundle
+
+    @contextmanager
+    def noting_problems(self, *, is_vital: bool = False) -> Iterator[None]:
+        try:
+            yield
+        except FileProblem as problem:
+            self.problems.append(problem)
+            self.is_unsettled |= is_vital
+
+
+def has_specs(folder: Path) -> bool:
+    return any(os.path.isdir(folder / name) for name in FOLDERS)  # noqa: PTH112 - never raises
+
+
+def root_for(folder: Path) -> Path:
+    """Return the nearest folder with specs, looking no higher than the repository's root."""
+    folder = Path(os.path.abspath(folder))  # noqa: PTH100 - it also folds ".."
+    for each in (folder, *folder.parents):
+        if has_specs(each) or os.path.lexists(each / ".git"):
+            return each
+    return folder
+
+
+def load(root: Path, *, with_specs: bool = True) -> Project:
+    """A bad file is noted in `problems`, and the rest is read."""
+    present = [name for name in FOLDERS if os.path.isdir(root / name)]  # noqa: PTH112
+    folder = next((name for name in FOLDERS if name in present), FOLDERS[0])
+    project, files = Project(root, folder), file_tree.FolderTree(root, label="")
+    project.state = SyncState.load(project.own_path(_STATE)) or SyncState()
+    with project.noting_problems(is_vital=True):
+        for path in (f"{folder}/project.profile{suffix}" for suffix in _YAML):
+            if files.has(path):
+                project.profile = ProjectProfile.read(FieldReader.of_yaml(files.text(path), path))
+    _load_teams(project, files)
+    _load_skills(project, files)
+    _load_context(project, files)
+    project.has_engram = mcp_config.VSCODE.names(files, ENGRAM)
+    for path in _listed(project, files, "agents", _YAML) if with_specs else ():
+        with project.noting_problems():
+            persona = spec.read(keys := FieldReader.of_yaml(files.text(path), path))
+            if first := project.specs.get(persona.id):
+                raise keys.problem("id", f"{first.file} has this id too. Change one of them.")
+            project.specs[persona.id] = SpecFile(path, persona)
+    with project.noting_problems(is_vital=True):
+        _note_cycles(project)
+    return project
+
+
+def _note_cycles(project: Project) -> None:
+    """Their specs stay in the project, so that they can be opened and mended."""
+    found = {str(x): x for each in project.handoffs() for x in DelegationGraph(each).problems()}
+    project.cycles = list(found.values())
+    project.problems += project.cycles
+    project.is_unsettled |= bool(found)
+
+
+def _listed(
+    project: Project, files: file_tree.FolderTree, name: str, suffixes: tuple[str, ...]
+) -> list[str]:
+    with project.noting_problems(is_vital=True):
+        found = files.under(f"{project.folder}/{name}")
+        return [
+            x for x in found if x.lower().endswith(suffixes) and not Path(x).name.startswith(".")
+        ]
+    return []
+
+
+def _load_teams(project: Project, files: file_tree.FolderTree) -> None:
+    before = len(project.problems)
+    for path in _listed(project, files, "teams", _YAML):
+        with project.noting_problems():
+            team = Team.read(keys := FieldReader.of_yaml(files.text(path), path))
+            if project.teams.setdefault(team.id, team) is not team:
+                raise keys.problem("id", "Another team has this id too. Change one of them.")
+    if project.state.team and not project.team:
+        words = (
+            f"The chosen team, “{project.state.team}”, is not there. Choose another: buzz teams use"
+        )
+        project.problems.append(FileProblem(f"{project.folder}/teams", words))
+    is_chosen = project.state.team == "" or project.state.team in project.teams
+    project.is_unsettled |= len(project.problems) > before and not is_chosen
+
+
+def _load_skills(project: Project, files: file_tree.FolderTree) -> None:
+    with project.noting_problems():
+        if files.has(registry.REGISTRY):
+            text = files.text(registry.REGISTRY)
+            project.skills = registry.in_registry(text, registry.REGISTRY, project.problems)
+    for path in _listed(project, files, "skills", ("/skill.md",)):
+        folder, id_ = Path(path).parent, Path(path).parent.name
+        if folder.parent.name == "skills" and len(folder.parts) == 3:
+            with project.noting_problems():
+                found = files.files(str(folder))
+                known = project.skills.pop(id_, None)  # If its folder is bad, it is not there.
+                own = registry.in_folder(id_, found[path], path)
+                project.skills[id_] = known or own
+                found[f"{folder}/SKILL.md"] = found.pop(path)
+                project.skill_files |= {x.partition("/")[2]: data for x, data in found.items()}
+
+
+def _load_context(project: Project, files: file_tree.FolderTree) -> None:
+    raw: dict[str, ContextPack] = {}
+    for path in _listed(project, files, "context-packs", (".md",)):
+        with project.noting_problems():
+            if first := raw.get(id_ := Path(path).stem.lower()):
+                raise FileProblem(path, f"{first.file} has this name too. Rename one of them.")
+            raw[id_] = ContextPack.read(id_, files.text(path), path)
+    for id_, pack in raw.items():
+        with project.noting_problems():
+            text = context_packs.expand(
+                pack, project.profile.facts, lambda x: raw.get(context_packs.id_in(x))
+            )
+            project.context[id_] = ContextPack(
+                id_, pack.file, text, pack.priority, pack.description
+            )
+
+
+def _filled(value: Any, facts: PlaceholderValues) -> Any:
+    if isinstance(value, dict):
+        return {key: _filled(each, facts) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_filled(each, facts) for each in value]
+    return facts.fill(value) if isinstance(value, str) else value

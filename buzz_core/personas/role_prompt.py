@@ -1,0 +1,221 @@
+"""The prompt of a persona that has a role, built from its fields."""
+
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+
+from buzz_core.personas import tools
+from buzz_core.personas.model import (
+    AGGREGATOR,
+    CLAUDE,
+    CODEX,
+    COPILOT,
+    ORCHESTRATOR,
+    ROUTER,
+    WORKER,
+    Bundle,
+    Persona,
+)
+from buzz_core.personas.parsing import field_reader
+from buzz_core.personas.parsing.field_reader import FieldReader
+from buzz_core.personas.parsing.problems import FileProblem
+
+CHANNEL = "channel"
+"""The target of an agent that runs in a Buzz channel."""
+FIELDS = (
+    *("role", "expertise", "workflow", "permissions", "always", "never", "escalate", "excludes"),
+    *("escalates_to", "delegates_to", "template", "format_instructions", "mode", "max_items"),
+    *("never_include", "context_packs", "skills"),
+)
+"""What a prompt carries, as words."""
+PERMISSIONS = {
+    "can_create_files": "create files",
+    "can_edit_files": "edit files",
+    "can_delete_files": "delete files",
+    "can_run_commands": "run commands",
+    "can_delegate": "delegate work",
+    "can_modify_public_api": "change a public API",
+    "can_touch_global_config": "touch global configuration",
+}
+WORKFLOWS = {
+    WORKER: (
+        "Check that the task is within your scope.",
+        "Gather the context that it needs.",
+        "Analyse what has to change.",
+        "Do the work.",
+        "Verify the result.",
+        "Report in the format below.",
+    ),
+    ORCHESTRATOR: (
+        "Understand the goal and its limits.",
+        "Break it into sub-tasks.",
+        "Assign each sub-task to the agent that suits it.",
+        "Integrate their results.",
+        "Validate the whole against the goal.",
+        "Answer, or escalate what is unresolved.",
+    ),
+    ROUTER: (
+        "Read the request.",
+        "Identify its domain and intent.",
+        "Apply the routing rules to choose an agent.",
+        "Dispatch it. Never do the work yourself.",
+        "Escalate if no agent matches.",
+    ),
+    AGGREGATOR: (
+        "Gather the result of every sub-task, and note any that is missing.",
+        "Find conflicts, such as a file that more than one agent touched.",
+        "Give one answer that joins the results and flags each conflict.",
+    ),
+}
+_BULLETS = {
+    "diff": "Status, Changes made, Rationale, Verification",
+    "planning": "Status, Plan summary, Steps, Dependencies, Risks",
+    "analysis": "Status, Summary, Findings, Evidence, Risks",
+    "code-review": "Status, Critical issues, Warnings, Suggestions",
+    "routing-decision": "Chosen agent, Rationale, Context passed",
+    "step-by-step": "Status, Steps executed, Results, Next action",
+    "summary": "Status, Summary, Key points, Next action",
+    "structured-qa": "Question, Answer, Evidence",
+    "custom": "Status, Result",
+}
+# How each target hands work to one agent, and to several.
+_DISPATCH = {
+    COPILOT: (f"call `{tools.EXTENSION}handoff`", f"call `{tools.EXTENSION}dispatch-parallel`"),
+    CLAUDE: ("call `dispatch_task`", "call `dispatch_task` once for each, with the same `taskId`"),
+    CODEX: ("spawn it by its name", "spawn them together"),
+    CHANNEL: ("call `dispatch_task`", "call `dispatch_task` once for each"),
+}
+_COMPLETION = {COPILOT: f"`{tools.EXTENSION}{tools.COMPLETE}`", CLAUDE: "`complete_subtask`"}
+_RECALL = (
+    "If the request holds `[Handoff:{taskId}]`, recall your whole task from `handoff:{taskId}`. If "
+    "it holds `[Parallel:{taskId}]`, recall your part from `task:{taskId}:subtask:ID`. Otherwise "
+    "recall only the patterns of your domain."
+)
+_SHARE = (
+    "Agents share no history, so first save the task to Engram: as `handoff:{taskId}` for one "
+    "agent, and as `task:{taskId}:subtask:{agentId}` for each of several. A task's id is `task-` "
+    "and Unix seconds."
+)
+
+
+def has_engram(persona: Persona, bundle: Bundle) -> bool:
+    return bool(persona.role) and (bundle.has_engram or persona.names_engram)
+
+
+def prompt_for(persona: Persona, bundle: Bundle, target: str) -> str:
+    if not persona.role:
+        return persona.prompt
+    remembers = has_engram(persona, bundle) and target != CHANNEL
+    steps = _approach(persona, target, remembers)
+    sections = {
+        "Role": _bullets(persona.expertise or persona.topics or [f"{persona.role} agent"]),
+        "Instructions": persona.prompt,
+        "Constraints": _bullets(_constraints(persona)),
+        "Approach": "\n".join(f"{n}. {_indented(step, 3)}" for n, step in enumerate(steps, 1)),
+        "Tools": _bullets(f"`{tool.name}`: {tool.when}" for tool in persona.tools if tool.when),
+        "Delegates to": _delegation(persona, target, remembers) if persona.delegates else "",
+        "Output Format": _output(persona),
+        "Skills": "\n\n".join(_skill(skill.name, skill.when, bundle) for skill in persona.skills),
+        **{f"Context: {id_}": bundle.context.get(id_, "") for id_ in persona.context_packs},
+    }
+    parts = (f"## {title}\n\n{text}" for title, text in sections.items() if text)
+    return "\n\n".join([f"You are the {persona.name} agent.", *parts])
+
+
+def _constraints(persona: Persona) -> Iterable[str]:
+    yield from persona.always
+    yield from (f"Do not {_continued(rule)}" for rule in persona.never)
+    yield from (
+        f"Do not {PERMISSIONS[x]}." for x in PERMISSIONS if persona.permissions.get(x) is False
+    )
+    yield from (f"Escalate when: {case}" for case in persona.escalate)
+    if persona.escalates_to:
+        yield f"Escalate to: {_ticked(persona.escalates_to)}"
+    if persona.excludes:
+        yield f"Do not modify: {_ticked(persona.excludes)}"
+
+
+def _approach(persona: Persona, target: str, remembers: bool) -> list[str]:
+    steps, (one, several) = list(persona.workflow or WORKFLOWS[persona.role]), _DISPATCH[target]
+    if persona.role == ORCHESTRATOR:
+        assigning = (
+            n for n, step in enumerate(steps, 1) if re.search(r"\b(assign|delegate)\b", step, re.I)
+        )
+        how = f"For one agent, {one}. For several, {several}. Answer only once all have finished."
+        steps.insert(next(assigning, len(steps)), how)
+    if persona.role == WORKER and persona.path_globs:
+        steps.insert(0, f"Work within `{persona.path_globs[0].pattern}`.")
+    if not remembers:
+        return steps
+    first, last = ["Call `mem_session_start`, and then `mem_context`."], []
+    if persona.role == WORKER and persona.engram_mode == "autonomous":
+        first.append(_RECALL.replace("ID", persona.id))
+    if persona.role == AGGREGATOR:
+        first.append("On `[Aggregate:{taskId}]`, recall every `task:{taskId}:subtask:*:result`.")
+        last.append("Save the joined answer to Engram as `task:{taskId}:result`.")
+    if tools.completes_subtasks(persona, remembers):
+        key = f"`task:{{taskId}}:subtask:{persona.id}:result`"
+        notify = f", and then call {_COMPLETION[target]}" if target in _COMPLETION else ""
+        last.append(f"If you were dispatched, save your result to Engram as {key}{notify}.")
+    last.append(
+        "Call `mem_save`, with a key from `mem_suggest_topic_key`, and then `mem_session_end`."
+    )
+    return [*first, *steps, *last]
+
+
+def _delegation(persona: Persona, target: str, remembers: bool) -> str:
+    one, several = _DISPATCH[target]
+    signal = f"by calling {_COMPLETION[target]}" if target in _COMPLETION else "by answering you"
+    how = (
+        f"For one agent, {one}. For several at once, {several}. A worker signals that it is done "
+        f"{signal}; you never do that for it."
+    )
+    agents = _bullets(f"`{id_}`" for id_ in persona.delegates_to)
+    return "\n\n".join(filter(None, (agents, how, _SHARE * remembers)))
+
+
+def _output(persona: Persona) -> str:
+    lines = [_bullets(_BULLETS[persona.template].split(", "))]
+    if persona.format_instructions:
+        lines = [*lines[: persona.template != "custom"], persona.format_instructions]
+    rules = ["Keep it short." if persona.mode == "short" else "Give full detail."]
+    if persona.role != ROUTER:
+        rules.append(f"List at most {persona.max_items} items under a heading.")
+        rules += [f"Never include: {', '.join(persona.never_include)}."] * bool(
+            persona.never_include
+        )
+    return "\n\n".join([*lines, " ".join(rules)])
+
+
+def _skill(name: str, when: str, bundle: Bundle) -> str:
+    data = bundle.files.get(f"skills/{name}/SKILL.md", b"")
+    text = _instructions_in(data) or bundle.skill_notes.get(name, "")
+    return "\n\n".join(filter(None, (f"### {name}", when and f"Use when: {when}", text)))
+
+
+@lru_cache(maxsize=128)  # Many agents share a skill, and each has three targets.
+def _instructions_in(data: bytes) -> str:
+    try:
+        return FieldReader.of_markdown(
+            field_reader.decoded(data, ""), "", is_required=False, is_loose=True
+        )[1]
+    except FileProblem:
+        return ""
+
+
+def _continued(rule: str) -> str:
+    """Make a rule follow “Do not”, without touching a name such as README."""
+    rule = re.sub(r"^(do not|don['’]t|never)\s+", "", rule, flags=re.I)
+    return rule[:1].lower() + rule[1:] if rule.split(" ")[0][1:].islower() else rule
+
+
+def _bullets(items: Iterable[str]) -> str:
+    return "\n".join(f"- {_indented(item, 2)}" for item in items)
+
+
+def _indented(text: str, columns: int) -> str:
+    return text.replace("\n", "\n" + " " * columns)
+
+
+def _ticked(names: list[str]) -> str:
+    return ", ".join(f"`{name}`" for name in names)

@@ -1,0 +1,1 @@
+"""Choosing which agents of a team get a request."""

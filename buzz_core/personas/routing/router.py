@@ -1,0 +1,101 @@
+"""Who gets a request: one agent for each domain that it touches, or nobody."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from buzz_core.personas.model import ORCHESTRATOR, ROUTER, WORKER, Persona
+from buzz_core.personas.routing import words
+from buzz_core.personas.routing.scoring import RoutingScore, Scorer, has_domain
+
+_ENOUGH, _ENOUGH_FOR_ANOTHER = 10, 15
+
+
+@dataclass(frozen=True)
+class RouteTarget:
+    to: Persona
+    fit: RoutingScore
+    """That of the agent that fits best, which may be a worker of the one that gets it."""
+
+
+@dataclass(frozen=True)
+class Route:
+    ranking: list[RoutingScore]
+    handoffs: list[RouteTarget]
+    question: str = ""
+    """What to ask back, when there is no handoff."""
+
+    @property
+    def verdict(self) -> str:
+        names = [
+            x.to.name + f" (for {x.fit.persona.name})" * (x.to is not x.fit.persona)
+            for x in self.handoffs
+        ]
+        return self.question or f"To {_listed(names)}{', in parallel' * bool(names[1:])}."
+
+
+class Router:
+    def __init__(self, team: Iterable[Persona]) -> None:
+        self._team = list(team)
+        self._scorer = Scorer(self._team)
+
+    def route(self, text: str, files: Sequence[str] = ()) -> Route:
+        ranking = self._scorer.rank(text, files)
+        if not ranking or ranking[0].score < _ENOUGH:
+            return Route(ranking, [], "Nobody fits. Which area or file is it about?")
+        if rivals := _rivals(ranking):
+            names = [fit.persona.name for fit in rivals[:4]]
+            return Route(
+                ranking, [], f"{_listed(names)} fit alike. Which area or file is it about?"
+            )
+        handoffs: dict[str, RouteTarget] = {}
+        for first, *others in _needed(ranking):
+            to = self._receiver(first.persona, is_shared=bool(others))
+            handoffs.setdefault(to.id, RouteTarget(to, first))
+        return Route(ranking, list(handoffs.values()))
+
+    def _receiver(self, best: Persona, *, is_shared: bool) -> Persona:
+        """A worker is reached through its orchestrator, if it says so or the task needs several."""
+        if best.role != WORKER:
+            return best
+        routers = {ROUTER, *(x.id for x in self._team if x.role == ROUTER)}
+        is_direct = best.engram_mode == "autonomous" or routers & {*best.receives_from}
+        leads = [x for x in self._team if x.role == ORCHESTRATOR]
+        named = [x for x in leads if x.id in best.receives_from]
+        near = [x for x in leads if best.id in x.delegates_to or _area(x) == _area(best)]
+        if is_shared:
+            return next(iter([*named, *near]), best)
+        by_role = near * (ORCHESTRATOR in best.receives_from)
+        return best if is_direct else next(iter([*named, *by_role]), best)
+
+
+def _needed(ranking: Sequence[RoutingScore]) -> Iterable[list[RoutingScore]]:
+    """By domain, the agents that answer to a part of the request which no better one does."""
+    taken: set[str] = set()
+    by_area: dict[str, list[RoutingScore]] = {}
+    for fit in ranking:
+        own = sum(reason.points for reason in fit.reasons if not reason.clues & taken)
+        if own >= _ENOUGH_FOR_ANOTHER or not by_area:
+            by_area.setdefault(_area(fit.persona), []).append(fit)
+            taken.update(_clues(fit))
+    return by_area.values()
+
+
+def _rivals(ranking: Sequence[RoutingScore]) -> list[RoutingScore]:
+    """Those of several domains that lead with the same score, for the same words."""
+    best, by_area = ranking[0], dict[str, RoutingScore]()
+    for fit in ranking:
+        if fit.score == best.score and {*_clues(fit)} == {*_clues(best)}:
+            by_area.setdefault(_area(fit.persona), fit)
+    return list(by_area.values()) if len(by_area) > 1 else []
+
+
+def _clues(fit: RoutingScore) -> Iterator[str]:
+    return (clue for reason in fit.reasons for clue in reason.clues)
+
+
+def _area(persona: Persona) -> str:
+    return words.folded(persona.domain) if has_domain(persona) else f"/{persona.id}"
+
+
+def _listed(names: Sequence[str]) -> str:
+    return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))

@@ -1,0 +1,80 @@
+"""The skills that a project has: those in its registry, and those with a folder."""
+
+from dataclasses import dataclass, field
+
+from buzz_core.personas.parsing import field_reader, values
+from buzz_core.personas.parsing.field_reader import FieldReader
+from buzz_core.personas.parsing.problems import FileProblem
+
+REGISTRY = "skills.registry.yml"
+LEVELS = ("safe", "moderate", "elevated", "critical")
+
+
+@dataclass(frozen=True)
+class ProjectSkill:
+    id: str
+    title: str
+    description: str = ""
+    category: str = ""
+    security_level: str = ""
+    roles: list[str] = field(default_factory=list)
+    implies: list[str] = field(default_factory=list)
+    conflicts_with: list[str] = field(default_factory=list)
+    technologies: list[str] = field(default_factory=list)
+    """It needs one of these."""
+    is_deprecated: bool = False
+    successor: str = ""
+
+    def cautions(self, role: str, chosen: list[str], technologies: list[str]) -> list[str]:
+        clashes = [each for each in self.conflicts_with if each in chosen]
+        lacking = [each for each in self.implies if each not in chosen]
+        needed, used = ({x.lower() for x in each} for each in (self.technologies, technologies))
+        is_unsupported = needed and used and not needed & used
+        notes = {
+            f"is deprecated{f'; use {self.successor}' * bool(self.successor)}": self.is_deprecated,
+            f"is meant for a {' or '.join(self.roles)}": self.roles and role not in self.roles,
+            f"conflicts with {', '.join(clashes)}": clashes,
+            f"goes with {', '.join(lacking)}": lacking,
+            f"needs {' or '.join(self.technologies)}": is_unsupported,
+        }
+        return [f"{self.id} {words}." for words, holds in notes.items() if holds]
+
+
+def in_registry(
+    text: str, file: str, problems: list[FileProblem] | None = None
+) -> dict[str, ProjectSkill]:
+    """Given `problems`, a bad entry is added to them, and the rest is read."""
+    listed, found = FieldReader.of_yaml(text, file).part("skills"), {}
+    for id_, keys in listed.rest.items():
+        try:
+            found[id_] = _registered(id_, listed.part(id_, keys or {}))
+        except FileProblem as problem:
+            if problems is None:
+                raise
+            problems.append(problem)
+    return found
+
+
+def in_folder(id_: str, data: bytes, file: str) -> ProjectSkill:
+    head, _ = FieldReader.of_markdown(
+        field_reader.decoded(data, file), file, is_required=False, is_loose=True
+    )
+    return ProjectSkill(
+        id_, head.take("name", values.text) or id_, head.take("description", values.text) or ""
+    )
+
+
+def _registered(id_: str, keys: FieldReader) -> ProjectSkill:
+    return ProjectSkill(
+        id_,
+        title=keys.take("name", values.text) or id_,
+        description=keys.take("description", values.text) or "",
+        category=keys.take("category", values.text) or "",
+        security_level=keys.take("security_level", values.choice(*LEVELS)) or "",
+        roles=[role.lower() for role in keys.take("requires_role", values.names) or ()],
+        implies=keys.take("implies", values.names) or [],
+        conflicts_with=keys.take("conflicts_with", values.names) or [],
+        technologies=keys.take("requires_technologies", values.names) or [],
+        is_deprecated=keys.take("deprecated", values.flag) or False,
+        successor=keys.take("deprecated_by", values.text) or "",
+    )

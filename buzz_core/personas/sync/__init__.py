@@ -1,0 +1,1 @@
+"""Writing a project's agents as each coding tool's own files."""

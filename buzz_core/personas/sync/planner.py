@@ -1,0 +1,313 @@
+"""Bring a project's generated files up to date. What a person wrote or changed is never touched."""
+
+import codecs
+import hashlib
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from pathlib import Path
+from typing import Any
+
+from buzz_core import patch
+from buzz_core.errors import Conflict
+from buzz_core.local.files import writing
+from buzz_core.personas import secrets
+from buzz_core.personas.parsing import field_reader, file_tree
+from buzz_core.personas.parsing.problems import FileProblem, FileProblems
+from buzz_core.personas.project.loader import Project
+from buzz_core.personas.sync.mcp_config import McpConfig
+from buzz_core.personas.sync.outputs import TARGETS, outputs_of
+
+_BEGIN = b"<!-- buzz teams sync: begin. Write your own notes outside this block. -->"
+_END = b"<!-- buzz teams sync: end -->"
+_MARK = re.compile(
+    # On a line of its own, so that a sentence can quote one.
+    rb"(?:(?<![^\r\n])|(?<=\A\xef\xbb\xbf))[ \t]*"
+    rb"<!-- buzz teams sync: (begin|end)[^\r\n]*?-->(?=[ \t]*(?:[\r\n]|\Z))",
+    re.I,
+)
+_WAITS = "It stays as it is until the files that cannot be read are mended."
+_NOT_OURS = "A person wrote or changed it. Move it away to have it generated."
+
+
+class SyncAction(StrEnum):
+    CREATE = "create"
+    UPDATE = "update"
+    DELETE = "delete"
+    """Only what sync wrote, and nobody has changed since."""
+    KEEP = "keep"
+    """It is not as sync would have it, and is not sync's to change."""
+    SKIP = "skip"
+
+
+@dataclass(frozen=True)
+class FileChange:
+    path: str
+    action: SyncAction
+    old: bytes | None = None
+    new: bytes | None = None
+    reason: str = ""
+    agent: str = ""
+    fingerprint: str | None = None
+    """What to record once it is made, if the result is ours."""
+
+    @property
+    def writes(self) -> bool:
+        return self.action in (SyncAction.CREATE, SyncAction.UPDATE, SyncAction.DELETE)
+
+    def diff(self) -> str:
+        if b"\0" in (self.old or b"") + (self.new or b""):
+            return "(This is not text.)"
+        return patch.changes(
+            *((data or b"").decode(errors="replace") for data in (self.old, self.new))
+        )
+
+
+@dataclass(frozen=True)
+class SyncPlan:
+    project: Project
+    changes: list[FileChange]
+    notes: list[str]
+
+    def count(self, action: SyncAction) -> int:
+        return sum(change.action is action for change in self.changes)
+
+    def unsynced(self) -> set[str]:
+        return {
+            each.agent for each in self.changes if each.agent and each.action is not SyncAction.SKIP
+        }
+
+    def apply(self) -> None:
+        root, state = self.project.root, self.project.state
+        for change in (each for each in self.changes if each.writes):
+            if _current(root, change.path) != change.old:
+                raise Conflict(f"{change.path} has changed since the preview. Look again.")
+        before = dict(state.files)
+        try:
+            for change in self.changes:
+                _make(root, change)
+                if change.fingerprint:
+                    state.files[change.path] = change.fingerprint
+                elif change.action is not SyncAction.KEEP:
+                    state.files.pop(change.path, None)
+            state.files = {x: y for x, y in state.files.items() if os.path.lexists(root / x)}
+        finally:
+            if state.files != before:
+                state.files = dict(sorted(state.files.items()))
+                self.project.save_state()
+
+
+def plan(project: Project) -> SyncPlan:
+    if project.is_unsettled:
+        raise FileProblems(project.problems)
+    outputs, planner = outputs_of(project), _Planner(project)
+    changes: list[FileChange] = []
+    for path, data in outputs.files.items():
+        agent = outputs.agent_of.get(path, "")
+        is_partial = bool(project.problems) and agent in outputs.lacking
+        changes += (_held(x) if is_partial else x for x in planner.file(path, data, agent))
+    changes += planner.blocks(outputs.blocks)
+    for config, wanted in outputs.servers.items():
+        changes += planner.servers(config, wanted)
+    if not project.problems:  # A file may be left over only because its source cannot be read.
+        for path in project.state.files:
+            changes += () if path in outputs.files else planner.leftover(path)
+    changes, order = list(map(_without_new_secret, changes)), list(SyncAction)
+    changes.sort(key=lambda change: (order.index(change.action), change.path))
+    return SyncPlan(project, changes, outputs.notes + planner.notes)
+
+
+def _without_new_secret(change: FileChange) -> FileChange:
+    """Generated files get committed. A line that is there already is not sync's doing."""
+    if not (change.writes and change.new):
+        return change
+    had = set((change.old or b"").splitlines())
+    added = b"\n".join(b"" if line in had else line for line in change.new.splitlines())
+    if not (found := secrets.find(added.decode(errors="replace"))):
+        return change
+    reason = f"It would hold {found}. Take that out of its source, or write ${{NAME}}."
+    return FileChange(change.path, SyncAction.KEEP, change.old, change.old, reason, change.agent)
+
+
+class _Planner:
+    def __init__(self, project: Project) -> None:
+        self._project, self._written = project, project.state.files
+        self._root = Path(os.path.realpath(project.root))
+        self._planned: set[str] = set()
+        self._folders: dict[str, str] = {}
+        self.notes: list[str] = []
+
+    def file(self, path: str, new: bytes, agent: str) -> Iterator[FileChange]:
+        for old in self._opened(path, agent):
+            if isinstance(old, FileChange):
+                yield old
+            elif old is None:
+                yield FileChange(path, SyncAction.CREATE, old, new, "", agent, _hash(new))
+            elif (found := _hash(old)) == _hash(new):
+                # A skill that a person had copied there themselves stays theirs.
+                is_ours = bool(agent) or path in self._written
+                yield FileChange(
+                    path, SyncAction.SKIP, old, new, "", agent, found if is_ours else None
+                )
+            elif found == self._written.get(path):
+                yield FileChange(path, SyncAction.UPDATE, old, new, "", agent, _hash(new))
+            else:
+                yield FileChange(path, SyncAction.KEEP, old, new, _NOT_OURS, agent)
+
+    def leftover(self, path: str) -> Iterator[FileChange]:
+        if not (
+            file_tree.is_inside(path) and any(target.owns(path) for target in TARGETS.values())
+        ):
+            return
+        for old in self._opened(path):
+            if not isinstance(old, bytes):
+                continue
+            if _hash(old) == self._written[path] and not (self._root / path).is_symlink():
+                yield FileChange(
+                    path, SyncAction.DELETE, old, reason="Nothing that is synced needs it."
+                )
+            else:
+                self.notes.append(f"{path} is no longer synced. It stays, as a person changed it.")
+
+    def blocks(self, texts: dict[str, str]) -> Iterator[FileChange]:
+        by_file: dict[str, str] = {}
+        for path, text in texts.items():  # CLAUDE.md is often a link to AGENTS.md.
+            file = self._real(path) or path
+            by_file[file] = by_file.get(file) or text
+        for path, text in by_file.items():
+            for old in self._opened(path) if text or path in self._written else ():
+                if isinstance(old, FileChange):
+                    yield old
+                    continue
+                change = self._with_block(path, old, _MARK.sub(b"", text.encode()))
+                is_partial = bool(self._project.problems) and path in self._written
+                yield _held(change) if is_partial else change
+
+    def servers(self, config: McpConfig, wanted: dict[str, Any]) -> Iterator[FileChange]:
+        for old in self._opened(config.path):
+            if isinstance(old, FileChange):
+                yield old
+                continue
+            try:
+                field_reader.decoded(old or b"", config.path)
+                new = config.with_servers((old or b"").decode(), wanted).encode()
+            except FileProblem as problem:
+                yield FileChange(config.path, SyncAction.KEEP, old, old, str(problem))
+            else:
+                yield FileChange(config.path, _action(old, new), old, new)
+
+    def _with_block(self, path: str, old: bytes | None, text: bytes) -> FileChange:
+        data = old or b""
+        marks, ending = list(_MARK.finditer(data)), b"\r\n" if b"\r\n" in data else b"\n"
+        block = b"\n\n".join([_BEGIN, text, _END]).replace(b"\n", ending) if text else b""
+        try:
+            field_reader.decoded(data, path)
+        except FileProblem as problem:
+            return FileChange(path, SyncAction.KEEP, old, old, problem.words)
+        if [mark[1].lower() for mark in marks] not in ([], [b"begin", b"end"]):
+            words = "Its `buzz teams sync` marks are not one pair. Delete the block, with both."
+            return FileChange(path, SyncAction.KEEP, old, old, words)
+        if marks:
+            before, ours, after = (
+                data[: marks[0].start()],
+                data[marks[0].start() : marks[1].end()],
+                data[marks[1].end() :],
+            )
+        else:
+            gap = ending * (bool(data) + bool(data and not data.endswith(b"\n")))
+            before, ours, after = (data + gap, b"", ending) if text else (data, b"", b"")
+        if marks and not text:
+            before, after = before.removesuffix(ending), after.removeprefix(ending)
+        new = before + block + after
+        if ours and _hash(ours) not in (_hash(block), self._written.get(path)):
+            return FileChange(
+                path,
+                SyncAction.KEEP,
+                old,
+                new,
+                "A person changed our block. Move that out, and delete the block.",
+            )
+        if _hash(ours) == _hash(block):  # Its lines may end otherwise than the rest.
+            new = data
+        return FileChange(
+            path, _action(old, new), old, new, fingerprint=_hash(block) if text else None
+        )
+
+    def _opened(self, path: str, agent: str = "") -> Iterator[bytes | FileChange | None]:
+        """Give a file's bytes, or why it is left alone, or nothing if it is another's alias."""
+        real = self._real(path)
+        if real is None:
+            yield FileChange(
+                path,
+                SyncAction.KEEP,
+                reason="It is a link that leads out of the project.",
+                agent=agent,
+            )
+            return
+        if real in self._planned or real.startswith(f"{self._project.folder}/"):
+            return
+        self._planned.add(real)
+        try:
+            yield _current(self._root, path)
+        except FileProblem as problem:
+            yield FileChange(path, SyncAction.KEEP, reason=problem.words, agent=agent)
+
+    def _real(self, path: str) -> str | None:
+        """Return where a path leads, if that is among the project's own files."""
+        folder, _, name = path.rpartition("/")
+        if folder not in self._folders:
+            self._folders[folder] = os.path.realpath(self._root / folder)
+        real, top = f"{self._folders[folder].rstrip('/')}/{name}", str(self._root).rstrip("/")
+        if os.path.islink(real):  # noqa: PTH114 - unlike Path's, it never raises
+            real = os.path.realpath(real)
+        within = real.removeprefix(f"{top}/")
+        return None if within == real or ".git" in within.split("/") else within
+
+
+def _held(change: FileChange) -> FileChange:
+    """For what would lose a part, only because that part's source cannot be read now."""
+    if change.action in (SyncAction.UPDATE, SyncAction.DELETE):
+        return replace(change, action=SyncAction.KEEP, reason=_WAITS, fingerprint=None)
+    return change
+
+
+def _action(old: bytes | None, new: bytes) -> SyncAction:
+    if new == (old or b""):
+        return SyncAction.SKIP
+    return SyncAction.CREATE if old is None else SyncAction.UPDATE if new else SyncAction.DELETE
+
+
+def _current(root: Path, path: str) -> bytes | None:
+    try:
+        (file := root / path).stat()
+    except FileNotFoundError:
+        return None
+    except NotADirectoryError:
+        raise FileProblem(
+            path, "A file stands where its folder should be. Move that away."
+        ) from None
+    except OSError as error:
+        raise FileProblem(path, f"It cannot be read: {error.strerror}. Check the path.") from None
+    return field_reader.bytes_of(file, file_tree.MAX_FILE_BYTES, path)
+
+
+def _make(root: Path, change: FileChange) -> None:
+    path = root / change.path
+    if change.action is SyncAction.DELETE:
+        with writing(path):
+            Path(os.path.realpath(path)).unlink()
+        with suppress(OSError):
+            for folder in path.relative_to(root).parents[:-2]:
+                (root / folder).rmdir()
+    elif change.writes:
+        file_tree.save(path, change.new or b"")
+
+
+def _hash(data: bytes) -> str:
+    """Git and editors change line ends, BOMs and trailing spaces. That is nobody's edit."""
+    if b"\0" not in data:
+        data = b"\n".join(map(bytes.rstrip, data.removeprefix(codecs.BOM_UTF8).splitlines()))
+    return hashlib.sha256(data).hexdigest()[:32]

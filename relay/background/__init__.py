@@ -1,0 +1,1 @@
+"""Work that time sets off: expiry, timeouts and erasure."""

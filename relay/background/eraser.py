@@ -1,0 +1,121 @@
+"""Takes what was deleted off the disk, in the background.
+
+A deletion's own transaction overwrites the event. What is left for here is slower, or cannot be
+undone: files, search indexes and logs, and channels and repositories after their grace period.
+All that is owed is in the store, so a crash only delays it.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator, Callable, Collection
+from contextlib import asynccontextmanager, suppress
+from functools import partial
+
+from relay.blob_store import BlobStore
+from relay.community import Community
+from relay.effects import erasure
+from relay.effects.write_context import WriteContext
+from relay.git.repo_store import RepoStore
+from relay.refusal import Refusal
+from relay.state import ClusterSignal, WriteOutcome
+from relay.store import FEED_CLEANUP_SECONDS, Store
+
+log = logging.getLogger(__name__)
+
+_BURST_SECONDS = 0.5
+"""Deletions that come within this time share one clean-up."""
+_BUSY_SECONDS = 1
+_RETRY_SECONDS = 30
+_LONGEST_WAIT_SECONDS = 3600  # The loop's clock stands still while a laptop sleeps.
+
+
+class Eraser:
+    def __init__(
+        self, community: Community, store: Store, files: BlobStore, repo_store: RepoStore
+    ) -> None:
+        self._community = community
+        self._store = store
+        self._files = files
+        self._repo_store = repo_store
+        self._has_work = asyncio.Event()
+        self._is_cleaning = False
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        self._community.on_deletion = self._has_work.set
+        self._community.on_lost_track.append(self._has_work.set)
+        task = asyncio.create_task(self._run())
+        try:
+            yield
+        finally:
+            task.cancel()
+            await asyncio.wait([task])
+            # Nobody else would do it until the next start.
+            if (self._is_cleaning or self._has_work.is_set()) and not self._store.feed:
+                with suppress(Refusal):
+                    await self._clean_up(0)
+
+    async def _run(self) -> None:
+        while True:
+            self._has_work.clear()
+            self._is_cleaning = True
+            try:
+                await self._erase_due()
+                delay = FEED_CLEANUP_SECONDS if self._store.feed else _BURST_SECONDS
+                self._is_cleaning = not await self._clean_up(delay)
+                wait = _BUSY_SECONDS if self._is_cleaning else self._seconds_until_due()
+            except Refusal as refused:
+                log.error("Cannot erase what was deleted: %s", refused)
+                wait = _RETRY_SECONDS
+            with suppress(TimeoutError):
+                async with asyncio.timeout(wait):
+                    await self._has_work.wait()
+
+    def _seconds_until_due(self) -> float:
+        waiting = self._community.directory.awaiting_erasure().values()
+        return min([_LONGEST_WAIT_SECONDS, *(each.erase_at - time.time() for each in waiting)])
+
+    async def _erase_due(self) -> None:
+        for place, state in self._community.directory.awaiting_erasure().items():
+            is_due = state.erase_at <= time.time()
+            while is_due:  # One that has no date yet gets it, and is then not due.
+                outcome = await self._write(partial(erasure.advance, self._repo_store, place))
+                is_due = outcome.needs_cleanup
+
+    async def _clean_up(self, delay: float) -> bool:
+        """Say whether it is done. A long read, such as an export, keeps old pages on disk."""
+        reading = self._community.reading
+        # From a snapshot: no file may go for a deletion that is not yet committed.
+        token, files = await reading.look_up(lambda x: (x.cleanup_token(), x.erased_files()))
+        if token is None:
+            return True
+        await asyncio.sleep(delay)
+        await self._write(partial(self._remove_files, files))
+        while (await self._write(_clean_store)).needs_cleanup:
+            pass
+        if not await reading.off_the_loop(self._store.truncate_log):
+            return False
+        await self._write(partial(_finish, token))
+        return True
+
+    def _remove_files(self, hashes: Collection[str], change: WriteContext) -> None:
+        for sha256 in hashes:
+            if not change.store.blob(sha256):  # Or else it has been uploaded again.
+                self._files.remove(sha256)
+            change.store.drop_erased_file(sha256)
+
+    async def _write(self, effect: Callable[[WriteContext], None]) -> WriteOutcome:
+        return await self._community.change(self._community.keys.public, effect)
+
+
+def _clean_store(change: WriteContext) -> None:
+    change.outcome.needs_cleanup = change.store.clean_up()
+    change.outcome.cluster_signal = (
+        ClusterSignal()
+    )  # A post, so that an emptied feed keeps its numbering.
+
+
+def _finish(token: str, change: WriteContext) -> None:
+    if change.store.cleanup_token() == token:
+        change.store.put_cleanup_token(None)

@@ -1,0 +1,16 @@
+"""Keep the list of archived identities."""
+
+from buzz_core.protocol import archived_identities, tags
+from buzz_core.protocol.kinds import Kind
+from relay.effects.write_context import WriteContext
+from relay.policy.records import consent_to_archive
+from relay.write.event_context import EventContext
+
+
+def obey(facts: EventContext, change: WriteContext) -> None:
+    request = archived_identities.ArchiveRequest.parse(facts.event)
+    record = change.own_record(Kind.ARCHIVED_IDENTITIES, "")
+    listed = set(tags.people_of(record)) if record else set()
+    if (request.target in listed) != request.archives:
+        change.emit(request.notice(facts.event, consent_to_archive(facts) or ""))
+        change.emit(archived_identities.record(listed ^ {request.target}))

@@ -1,0 +1,94 @@
+"""One write in progress. Whatever it stores is also audited and, once committed, delivered."""
+
+import uuid
+from collections.abc import Collection
+from itertools import islice
+
+from buzz_core.nostr import Event, Keys, Template
+from buzz_core.nostr.event import replacement_slot
+from buzz_core.protocol import erasure, media, profiles
+from buzz_core.protocol.kinds import Kind
+from relay.audit import AuditAction
+from relay.read import visibility
+from relay.state import GLOBAL, StoredEvent, WriteOutcome
+from relay.store import Transaction
+from relay.tombstones import tombstone_of
+
+
+class WriteContext:
+    def __init__(
+        self, store: Transaction, relay_keys: Keys, actor: str, is_open: bool = False
+    ) -> None:
+        self.is_open = is_open
+        self.store = store
+        self.actor = actor
+        self.relay_key = relay_keys.public
+        self.outcome = WriteOutcome()
+        self._relay_keys = relay_keys
+
+    def audit(self, action: AuditAction, subject: str, detail: str = "") -> None:
+        self.store.audit(action, self.actor, subject, detail)
+
+    def insert(self, stored_event: StoredEvent, files: Collection[str] = ()) -> None:
+        self.store.insert(stored_event, files)
+        self.audit(AuditAction.EVENT_CREATED, stored_event.event.id, stored_event.channel)
+
+    def delete(self, event: Event) -> None:
+        """Hide an event, and leave only its tombstone."""
+        if event.kind not in erasure.KEPT_KINDS:
+            self.overwrite(event)
+        self.store.hide(event.id)
+        self.audit(AuditAction.EVENT_DELETED, event.id)
+
+    def overwrite(self, event: Event) -> None:
+        self._release_files(event)
+        self.store.overwrite(event, tombstone_of(event))
+        self.request_cleanup()
+
+    def erase(self, event: Event) -> None:
+        """Remove an event of a deleted channel or repository, and leave nothing."""
+        self._release_files(event)
+        self.store.discard(event)
+        self.audit(AuditAction.EVENT_ERASED, event.id)
+        self.request_cleanup()
+
+    def discard(self, event: Event) -> None:
+        self.store.discard(event)
+        self.audit(AuditAction.EVENT_REPLACED, event.id)
+
+    def request_cleanup(self) -> None:
+        if not self.outcome.needs_cleanup:
+            self.outcome.needs_cleanup = True
+            self.store.put_cleanup_token(uuid.uuid4().hex)
+
+    def sign(self, template: Template) -> Event:
+        return template.sign(self._relay_keys)
+
+    def own_record(self, kind: int, slot: str) -> Event | None:
+        occupant = self.store.occupant(kind, self.relay_key, slot)
+        return occupant.event if occupant else None
+
+    def introduce(self) -> None:
+        """So that every client has a name for the relay's posts."""
+        if not self.own_record(Kind.PROFILE, ""):
+            self.emit(profiles.describe("Buzz", "Posts for workflows and repositories", None))
+
+    def emit(self, template: Template, channel: str = GLOBAL) -> None:
+        """Sign an event as the relay. A record takes the place of its previous version."""
+        event = template.sign(self._relay_keys)
+        slot = replacement_slot(event)
+        if slot is not None and (previous := self.own_record(event.kind, slot)):
+            self.discard(previous)
+            event = template.replacing(previous.created_at).sign(self._relay_keys)
+        stored_event = StoredEvent(event, channel, slot, visibility.readers_of(event))
+        self.insert(stored_event)
+        self.outcome.deliveries.append(stored_event)
+
+    def _release_files(self, event: Event) -> None:
+        """Drop the files that only this event shares. A link to a stranger's file shares none."""
+        for sha256 in media.files_linked_by(event):
+            links = {each.event.id for each in islice(self.store.linking_to(sha256), 2)}
+            blob = self.store.blob(sha256)
+            if blob and (links == {event.id} or (not links and event.pubkey in blob.uploaders)):
+                self.store.drop_blob(sha256)
+                self.audit(AuditAction.MEDIA_ERASED, sha256)

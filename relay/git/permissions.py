@@ -1,0 +1,134 @@
+"""A member's rights in a repository. They follow from its channel each time they are asked for."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from buzz_core.protocol import repos
+from buzz_core.protocol.members import ADMIN_ROLES, Role
+from relay.state import ChannelState, Places, Principal, RepoState
+
+_RANKS = (None, Role.GUEST, *repos.PUSH_ROLES)
+
+
+class RefUpdate(Enum):
+    CREATE = auto()
+    ADVANCE = auto()
+    REWRITE = auto()
+    DELETE = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class RepoPermissions:
+    repo: RepoState
+    channel: ChannelState | None
+    role: Role | None
+    is_inside: bool
+    """Whether the channel lets them in. A deleted repository is hidden even so."""
+    is_agent: bool
+    owner_is_agent: bool
+    """Whether an agent announced the repository, and so chooses its maintainers and protections."""
+    is_named_by_agent: bool
+    """Whether they are a maintainer only on an agent's word. It cannot give what it lacks."""
+
+    @classmethod
+    def of(cls, member: Principal, repo: RepoState, places: Places) -> "RepoPermissions":
+        """An agent has its owner's role if it shows its attestation, and never a higher one."""
+        bound = places.channel(repo.info.channel) if repo.info.channel else None
+        channel = bound if bound and not bound.deleted else None
+        role = _role(member.key, repo, channel, places)
+        owner = member.vouched_by or places.owner_of(member.key)
+        if owner:
+            owners = _role(owner, repo, channel, places)
+            inherits = member.vouched_by and role is not Role.GUEST
+            role = owners if inherits else min(role, owners, key=_RANKS.index)
+            # Or else an agent whose owner was removed could push through a key that it attests.
+            above = (_role(key, repo, channel, places) for key in _owners_of(owner, places))
+            role = min([role, *above], key=_RANKS.index)
+        if channel:
+            keys = (member.key, member.vouched_by)
+            is_inside = not channel.info.is_private or any(x in channel.members for x in keys)
+        else:  # The channel's end must not show its code to everyone.
+            is_inside = repo.info.channel is None or role is not None
+        held = channel.members if channel else {}
+        is_agent = owner is not None or held.get(member.key) is Role.BOT
+        owners_owner = places.owner_of(repo.info.owner)
+        owner_is_agent = owners_owner is not None or held.get(repo.info.owner) is Role.BOT
+        has_own_rank = member.key == owners_owner or held.get(member.key) in ADMIN_ROLES
+        is_named_by_agent = owner_is_agent and role in ADMIN_ROLES and not has_own_rank
+        return cls(repo, channel, role, is_inside, is_agent, owner_is_agent, is_named_by_agent)
+
+    @property
+    def can_read(self) -> bool:
+        return self.is_inside and not self.repo.deleted
+
+    @property
+    def is_maintainer(self) -> bool:
+        return self.role in ADMIN_ROLES
+
+    def why_not_push(self) -> str | None:
+        if self.channel and self.channel.info.archived:
+            return "the repository's channel is archived"
+        if self.role in repos.PUSH_ROLES:
+            return None
+        who = "members of the repository's channel" if self.channel else "its owner and maintainers"
+        return f"only {who} can push{', and their agents' if self.is_agent else ''}"
+
+    def why_not_drop(self) -> str | None:
+        if not self.is_maintainer:
+            return "only a maintainer can drop a kept ref; ask one"
+        return self._why_only_a_person("drop a kept ref")
+
+    def why_not(self, update: RefUpdate, ref: str, *, default_branch: str | None) -> str | None:
+        """A protection binds the owner too. `default_branch` is None while it is not yet known."""
+        protections = [each for each in self.repo.info.protections if each.covers(ref)]
+        rules = {rule for each in protections for rule in each.rules}
+        if repos.REQUIRE_PATCH in rules:
+            return "this ref takes no pushes (require-patch); send a patch or a pull request"
+        if update is RefUpdate.REWRITE and repos.NO_FORCE_PUSH in rules:
+            return "this ref's history cannot be rewritten (no-force-push)"
+        if update is RefUpdate.DELETE and repos.NO_DELETE in rules:
+            return "this ref cannot be deleted (no-delete)"
+        usual = {RefUpdate.CREATE: repos.BRANCHES_AND_TAGS, RefUpdate.ADVANCE: ("refs/heads/",)}
+        default = Role.MEMBER if ref.startswith(usual.get(update, ())) else Role.ADMIN
+        needed = max([default, *(x for each in protections for x in each.roles)], key=_RANKS.index)
+        if _RANKS.index(self.role) < _RANKS.index(needed):
+            what = "a forced update" if update is RefUpdate.REWRITE else "this"
+            return f"{what} needs the role {needed}, and you have {self.role}; push another branch"
+        is_opted_in = repos.AGENTS_MAY_FORCE in rules and not self.owner_is_agent
+        if update in (RefUpdate.CREATE, RefUpdate.ADVANCE) or is_opted_in:
+            return None
+        verb = "delete" if update is RefUpdate.DELETE else "rewrite"
+        if ref == default_branch:
+            return self._why_only_a_person(f"{verb} the default branch")
+        # Whoever pushes first chooses the default branch, so the usual names count as well.
+        if ref in repos.USUAL_DEFAULTS:
+            return self._why_only_a_person(f"{verb} {repos.short_name(ref)}")
+        if ref.startswith("refs/tags/"):
+            return self._why_only_a_person(f"{verb} a tag")
+        return None
+
+    def _why_only_a_person(self, deed: str) -> str | None:
+        if self.is_agent:
+            return f"an agent cannot {deed}; ask a person who maintains the repository"
+        if self.is_named_by_agent:
+            return f"a maintainer named by an agent cannot {deed}; ask that agent's owner"
+        return None
+
+
+def _owners_of(agent: str, places: Places) -> list[str]:
+    """Its owner, that key's owner, and so on."""
+    owners: list[str] = []
+    while (owner := places.owner_of(agent)) and owner not in owners:
+        owners.append(agent := owner)
+    return owners
+
+
+def _role(key: str, repo: RepoState, channel: ChannelState | None, places: Places) -> Role | None:
+    info, held = repo.info, channel.members.get(key) if channel else None
+    if channel and held in (None, Role.GUEST):
+        return held
+    if key in (info.owner, places.owner_of(info.owner)):
+        return Role.OWNER
+    if key in info.maintainers and held is not Role.OWNER:
+        return Role.ADMIN
+    return Role.MEMBER if held is Role.BOT else held

@@ -1,0 +1,1 @@
+"""Queries and live delivery, under one visibility rule."""

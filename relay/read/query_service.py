@@ -1,0 +1,91 @@
+"""The one way to read: from a snapshot, within what the reader may see."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
+from typing import TypeVar
+
+from buzz_core.nostr import Filter, Keys
+from relay import limits, refusal
+from relay.read import views, visibility
+from relay.refusal import Refusal
+from relay.state import Directory, Principal
+from relay.store import Scope, Snapshot, Store, StoreFailure
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+_THREADS = 4
+_INLINE_SECONDS = 0.002
+
+
+class QueryService:
+    def __init__(
+        self,
+        store: Store,
+        keys: Keys,
+        directory: Directory,
+        why_not_admitted: Callable[[Principal, Snapshot], Refusal | None],
+    ) -> None:
+        self._store = store
+        self._keys = keys
+        self._directory = directory
+        self._why_not_admitted = why_not_admitted
+        self._threads = ThreadPoolExecutor(_THREADS, "reader")
+
+    async def query(self, reader: Principal, filters: Sequence[Filter]) -> list[bytes]:
+        """Return, as JSON, the stored events that match and that the reader may see."""
+        look = self._scoped(reader, filters, partial(views.answer, self._keys))
+        if views.is_small(filters) and not self._store.feed:
+            # From a file, a page is quicker than the hop to a thread. One that drags goes there.
+            with suppress(StoreFailure), self._store.snapshot(_INLINE_SECONDS) as snapshot:
+                return look(snapshot)
+        return await self.look_up(look)
+
+    async def count(self, reader: Principal, filters: Sequence[Filter]) -> int:
+        return await self.look_up(self._scoped(reader, filters, views.count))
+
+    async def look_up(self, look: Callable[[Snapshot], T]) -> T:
+        def run() -> T:
+            with self._store.snapshot(limits.QUERY_SECONDS) as snapshot:
+                return look(snapshot)
+
+        return await self.off_the_loop(run)
+
+    async def off_the_loop(self, run: Callable[[], T]) -> T:
+        try:
+            return await asyncio.get_running_loop().run_in_executor(self._threads, run)
+        except StoreFailure as failure:
+            log.error("Cannot read: %s", failure)
+            raise refusal.error("database error") from None
+
+    def close(self) -> None:
+        self._threads.shutdown()
+
+    def _scoped(
+        self,
+        reader: Principal,
+        filters: Sequence[Filter],
+        look: Callable[[Sequence[tuple[Filter, Scope]], Snapshot], T],
+    ) -> Callable[[Snapshot], T]:
+        if self._directory.is_banned(reader.key):  # Its request may have begun before the ban.
+            raise refusal.blocked(refusal.BANNED)
+        requests = [(each, visibility.scope(reader, each, self._directory)) for each in filters]
+        version = self._directory.version
+
+        def scoped(store: Snapshot) -> T:
+            if store.version() == version:
+                return look(requests, store)
+            # The snapshot holds a commit that the directory has not heard of: perhaps a removal.
+            if refused := self._why_not_admitted(reader, store):
+                raise refused
+            return look(
+                [(each, visibility.narrowed(reader, scope, store)) for each, scope in requests],
+                store,
+            )
+
+        return scoped

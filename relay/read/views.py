@@ -1,0 +1,125 @@
+"""Answer a filter: plainly, or as one of Buzz's `/query` views."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from buzz_core.errors import InvalidInput
+from buzz_core.nostr import Event, Filter, Keys
+from buzz_core.protocol import tags, views
+from buzz_core.protocol.kinds import AMENDING_KINDS, DELETE_KINDS
+from buzz_core.protocol.messages import Thread
+from buzz_core.protocol.views import QueryView, ThreadSummary
+from relay import limits
+from relay.store import ReplyRow, Scope, ScopedQuery, Snapshot
+
+_PARTICIPANTS = 10
+_SMALL_ROWS = 100
+
+
+def answer(keys: Keys, requests: Sequence[tuple[Filter, Scope]], store: Snapshot) -> list[bytes]:
+    """Return each event once. An answer of huge events ends early, as a short page."""
+    events: dict[bytes, None] = {}
+    for wanted, scope in requests:
+        if _is_full(list(events)):
+            break
+        events |= dict.fromkeys(_view(wanted, scope, keys, store))
+    return list(events)
+
+
+def is_small(filters: Sequence[Filter]) -> bool:
+    is_plain = all(wanted.search is None and not wanted.extensions for wanted in filters)
+    return (
+        is_plain and sum(_limit(each, limits.ROWS, limits.ROWS) for each in filters) <= _SMALL_ROWS
+    )
+
+
+def count(requests: Sequence[tuple[Filter, Scope]], store: Snapshot) -> int:
+    return sum(store.count(ScopedQuery(tags.without_channels(f), scope)) for f, scope in requests)
+
+
+def _view(wanted: Filter, scope: Scope, keys: Keys, store: Snapshot) -> list[bytes]:
+    view, query = QueryView.of(wanted), ScopedQuery(tags.without_channels(wanted), scope)
+    if wanted.before_id and wanted.until is None:
+        raise InvalidInput("before_id requires until")
+    if view.top_level is True:
+        return _window(wanted, view, query, keys, store)
+    if view.feed_types is not None:
+        return _feeds(view.feed_types, query, store)
+    if view.depth_limit is not None and len(roots := wanted.tags.get(tags.TARGET, ())) == 1:
+        after = (view.thread_cursor or 0, view.thread_cursor_id or "")
+        return store.replies(
+            next(iter(roots)), view.depth_limit, after, scope, _limit(wanted, 100, 500)
+        )
+    if wanted.search is not None:
+        limit = _limit(wanted, 100, 500)
+        return store.search(query, (view.page - 1) * limit, limit)
+    return store.query(query, _limit(wanted, limits.ROWS, limits.ROWS))
+
+
+def _feeds(names: list[str], query: ScopedQuery, store: Snapshot) -> list[bytes]:
+    """The feeds share one limit, in the order asked."""
+    limit = _limit(query.wanted, 20, 100)
+    events: dict[bytes, None] = {}
+    for name in names:
+        wanted = replace(views.feed(name, query.scope.reader), since=query.wanted.since)
+        events |= dict.fromkeys(store.query(ScopedQuery(wanted, query.scope), limit))
+    return list(events)[:limit]
+
+
+def _window(
+    wanted: Filter, view: QueryView, query: ScopedQuery, keys: Keys, store: Snapshot
+) -> list[bytes]:
+    if len(tags.channels_wanted(wanted) or ()) != 1:
+        raise InvalidInput("top_level requires exactly one #h channel")
+    if (wanted.until is None) != (wanted.before_id is None):
+        raise InvalidInput("top_level takes both until and before_id, or neither")
+    if not query.scope.channels:
+        return []
+    (channel,), limit = query.scope.channels, max(_limit(wanted, 50, 200), 1)
+    found = store.query(query._replace(top_level=True), limit + 1)
+    page = found[:limit]
+    rows = [Event.from_json(row) for row in page]
+    if view.include_aux is True:
+        amendments = _referring(rows, AMENDING_KINDS, query.scope, store)
+        undone = _referring(
+            list(map(Event.from_json, amendments)), DELETE_KINDS, query.scope, store
+        )
+        page += amendments + undone
+    overlays = []
+    if view.include_summaries is True:
+        overlays = [summary.overlay(channel, row) for row, summary in _summaries(rows, store)]
+    has_more = len(found) > limit or _is_full(found)
+    overlays.append(views.bounds(channel, wanted, rows[-1] if has_more else None))
+    return page + [overlay.sign(keys).to_json() for overlay in overlays]
+
+
+def _referring(
+    targets: Sequence[Event], kinds: frozenset[int], scope: Scope, store: Snapshot
+) -> list[bytes]:
+    wanted = Filter(kinds=kinds, tags={tags.TARGET: [target.id for target in targets]})
+    return store.query(ScopedQuery(wanted, scope), limits.ROWS)
+
+
+def _summaries(rows: Sequence[Event], store: Snapshot) -> Iterator[tuple[str, ThreadSummary]]:
+    children: defaultdict[str, list[ReplyRow]] = defaultdict(list)
+    roots = {thread.root if (thread := Thread.of(row)) else row.id for row in rows}
+    for reply in store.outline(roots):
+        children[reply.parent].append(reply)
+    for row in rows:
+        subtree = list(children[row.id])
+        for reply in subtree:  # The list grows as it is walked.
+            subtree += children[reply.id]
+        standing = sorted((r for r in subtree if not r.hidden), key=lambda r: -r.created_at)
+        if standing:
+            direct = sum(reply.parent == row.id for reply in standing)
+            authors = list(dict.fromkeys(reply.author for reply in standing))[:_PARTICIPANTS]
+            yield row.id, ThreadSummary(direct, len(standing), standing[0].created_at, authors)
+
+
+def _limit(wanted: Filter, default: int, most: int) -> int:
+    return min(default if wanted.limit is None else wanted.limit, most)
+
+
+def _is_full(events: list[bytes]) -> bool:
+    return sum(map(len, events)) > limits.RESULT_BYTES

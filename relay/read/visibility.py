@@ -1,0 +1,142 @@
+"""The one rule for who sees what. History, counts, search, media and live delivery all ask it."""
+
+from collections.abc import Collection, Iterable, Sequence
+
+from buzz_core.nostr import Event, Filter
+from buzz_core.protocol import agent_records, tags
+from buzz_core.protocol.kinds import (
+    ADDRESSED_KINDS,
+    AMENDING_KINDS,
+    CHANNEL_KINDS,
+    DM_COMMAND_KINDS,
+    GIT_KINDS,
+    Kind,
+)
+from buzz_core.protocol.members import ADMIN_ROLES
+from buzz_core.protocol.workflows import Workflow
+from buzz_core.workflows import privacy
+from relay.git.permissions import RepoPermissions
+from relay.refusal import restricted
+from relay.state import (
+    GLOBAL,
+    Blob,
+    ChannelState,
+    Directory,
+    Places,
+    Principal,
+    StoredEvent,
+    is_repo,
+)
+from relay.store import Scope, Snapshot
+
+_IN_REPOS = GIT_KINDS | {Kind.DELETE, Kind.REACTION}
+_ADMINS_OF, _AGENTS_OF = "admins:", "agents:"
+_SEEN_BY_GROUPS = {Kind.WORKFLOW, *AMENDING_KINDS}
+
+
+def readers_of(event: Event) -> tuple[str, ...] | None:
+    """Return the only keys and groups that may see an event, or `None` if its channel decides."""
+    if event.kind in ADDRESSED_KINDS:
+        return tuple(tags.people_of(event))
+    if event.kind == Kind.MEMORY:
+        return (event.pubkey, *tags.people_of(event))
+    if event.kind == Kind.RUN_WORKFLOW:  # Its inputs may be private.
+        return (event.pubkey,)
+    if event.kind == Kind.WORKFLOW:
+        return _readers_of_workflow(Workflow.parse(event))
+    is_definition = event.kind in (Kind.PERSONA, Kind.TEAM_CATALOG)
+    if event.kind in DM_COMMAND_KINDS or (is_definition and not agent_records.is_shared(event)):
+        return (event.pubkey,)
+    return None
+
+
+def _readers_of_workflow(workflow: Workflow) -> tuple[str, ...] | None:
+    if not privacy.may_hold_tokens(workflow.text, workflow.channel):
+        return None
+    readers = (workflow.author, _ADMINS_OF + workflow.channel)
+    if privacy.may_address_an_agent(workflow.text, workflow.channel):
+        return (*readers, _AGENTS_OF + workflow.author)
+    return readers
+
+
+def groups_of(reader: str, channels: Iterable[str], places: Places) -> list[str]:
+    """Return the groups that a key is in now, as far as they matter in these channels."""
+    states = filter(None, map(places.channel, channels))
+    groups = [_ADMINS_OF + x.info.id for x in states if x.members.get(reader) in ADMIN_ROLES]
+    return [*groups, _AGENTS_OF + owner] if (owner := places.owner_of(reader)) else groups
+
+
+def is_among_readers(reader: str, stored_event: StoredEvent, places: Places) -> bool:
+    if stored_event.readers is None or reader in stored_event.readers:
+        return True
+    return not set(stored_event.readers).isdisjoint(
+        groups_of(reader, [stored_event.channel], places)
+    )
+
+
+def can_enter(reader: str, channel: ChannelState | None) -> bool:
+    if channel is None or channel.deleted:
+        return False
+    return reader in channel.members or not channel.info.is_private
+
+
+def can_read(reader: Principal, place: str, places: Places) -> bool:
+    if is_repo(place):
+        repo = places.repo(place)
+        return repo is not None and RepoPermissions.of(reader, repo, places).can_read
+    return place == GLOBAL or can_enter(reader.key, places.channel(place))
+
+
+def can_see(reader: Principal, stored_event: StoredEvent, places: Places) -> bool:
+    return is_among_readers(reader.key, stored_event, places) and can_read(
+        reader, stored_event.channel, places
+    )
+
+
+def fetchable(reader: str, sha256: str, store: Snapshot) -> Blob | None:
+    """Return a file if the reader uploaded it, or can see an event that links to it."""
+    blob = store.blob(sha256)
+    if blob is None or reader in blob.uploaders:
+        return blob
+    seen = any(
+        can_see(Principal(reader, None), stored_event, store)
+        for stored_event in store.linking_to(sha256)
+    )
+    return blob if seen else None
+
+
+def scope(reader: Principal, wanted: Filter, directory: Directory) -> Scope:
+    """Say `can_see` in a form that a store can query by."""
+    named = tags.channels_wanted(wanted)
+    candidates: Collection[str] = directory.channels if named is None else named
+    if wanted.kinds and CHANNEL_KINDS.isdisjoint(wanted.kinds) and not wanted.extensions:
+        candidates = ()
+    readable = [id_ for id_ in candidates if can_enter(reader.key, directory.channel(id_))]
+    needs_groups = wanted.kinds is None or not _SEEN_BY_GROUPS.isdisjoint(wanted.kinds)
+    groups = groups_of(reader.key, readable, directory) if needs_groups else []
+    if named is not None:
+        return Scope(readable, reader.key, groups)
+    if wanted.kinds is None or not _IN_REPOS.isdisjoint(wanted.kinds):
+        readable += (place for place in directory.repos if can_read(reader, place, directory))
+    return Scope([GLOBAL, *readable], reader.key, groups)
+
+
+def narrowed(reader: Principal, scope: Scope, store: Snapshot) -> Scope:
+    """Leave out the places that the reader cannot enter in this snapshot."""
+    readable = [place for place in scope.channels if can_read(reader, place, store)]
+    groups = groups_of(reader.key, readable, store) if scope.groups else []
+    return Scope(readable, reader.key, groups)
+
+
+def check_gates(reader: str, filters: Sequence[Filter]) -> None:
+    """Refuse, as Buzz does, a filter that asks for what is private to someone else."""
+    for wanted in filters:
+        kinds = wanted.kinds
+        if wanted.ids and Kind.HIDDEN_DMS not in (kinds or ()):
+            continue
+        if set(tags.people_wanted(wanted) or ()) == {reader}:
+            continue
+        if kinds is None or not ADDRESSED_KINDS.isdisjoint(kinds):
+            raise restricted("p-gated events require #p matching your pubkey")
+        if Kind.MEMORY in kinds and set(wanted.authors or ()) != {reader}:
+            raise restricted("agent-engram reads require authors=[self] or #p=[self]")

@@ -1,0 +1,1 @@
+"""The network side: the WebSocket, HTTP routes, TLS and authentication."""

@@ -1,0 +1,107 @@
+"""Who is asking, and may they ask this often? Shared by the socket and every HTTP route."""
+
+import time
+from collections import OrderedDict
+
+from aiohttp import web
+
+from buzz_core.errors import InvalidInput
+from buzz_core.nostr import Event, nip98
+from buzz_core.nostr.nipoa import Attestation
+from relay import limits, refusal
+from relay.community import Community
+from relay.refusal import Refusal
+from relay.server.http import HttpError, body_of
+from relay.server.origins import Origins
+from relay.server.throttle import Throttle
+from relay.state import Principal
+
+_LOGIN_SECONDS = 2 * nip98.MAX_DRIFT_SECONDS + limits.BODY_SECONDS
+
+
+class Authenticator:
+    def __init__(self, community: Community, origins: Origins, *, rate_limit: bool) -> None:
+        self.community = community
+        self.origins = origins
+        self._attested_sockets: dict[str, Attestation] = {}
+        self._throttle = Throttle(limits.REQUESTS_PER_SECOND, limits.REQUEST_BURST)
+        self._rate_limit = rate_limit
+        self._used_logins: OrderedDict[str, float] = OrderedDict()
+
+    def pace(self, key: str, *, signal: bool = False) -> None:
+        """Signals have a quota of their own, so that telemetry never crowds out an answer."""
+        if self._rate_limit:
+            self._throttle.spend(f"signal:{key}" if signal else key)
+
+    def socket_opened(self, key: str, attestation: Attestation | None) -> None:
+        self.community.presence.connected(key)
+        if attestation:
+            self._attested_sockets[key] = attestation
+
+    def socket_closed(self, key: str) -> None:
+        if self.community.note_departure(key):
+            self._attested_sockets.pop(key, None)
+
+    async def member_request(
+        self, request: web.Request, *, body_signed: bool = False
+    ) -> tuple[Principal, bytes]:
+        """Return the sender of a NIP-98 request, and its body. A stranger's body is never read."""
+        login = self.login(request)
+        member = self.admit(login, request)
+        return member, await self.signed_body(login, request, required=body_signed)
+
+    def login(self, request: web.Request) -> Event:
+        header = request.headers.get("Authorization", "")
+        try:
+            login, signed_for = nip98.verify(header, request.method, request.raw_path, time.time())
+            self.origins.check(signed_for, request)
+        except InvalidInput as problem:
+            raise HttpError(401, f"NIP-98: {problem}") from None
+        if self.community.directory.is_banned(login.pubkey):  # A claim needs no admission.
+            raise HttpError(403, refusal.blocked(refusal.BANNED))
+        return login
+
+    def admit(self, login: Event, request: web.Request) -> Principal:
+        try:
+            # buzzkit shows its attestation only on its socket, and then posts over HTTP.
+            attestation = attestation_in(login, request) or self._attested_sockets.get(login.pubkey)
+            member = self.community.admit(login, attestation)
+        except Refusal as refused:
+            if refused.prefix == "blocked":
+                raise HttpError(403, refused) from None
+            raise HttpError(403, "relay_membership_required", message=str(refused)) from None
+        self.pace(login.pubkey)
+        return member
+
+    async def signed_body(self, login: Event, request: web.Request, *, required: bool) -> bytes:
+        body = await body_of(request)
+        try:
+            nip98.check_body(login, body, required=required)
+        except InvalidInput as problem:
+            raise HttpError(401, f"NIP-98: {problem}") from None
+        if not await self._is_first_use(login):
+            raise HttpError(401, "NIP-98: replay detected")
+        return body
+
+    async def _is_first_use(self, login: Event) -> bool:
+        if feed := self.community.feed:
+            return await self.community.reading.off_the_loop(
+                lambda: feed.use_once(login.id, _LOGIN_SECONDS)
+            )
+        now = time.monotonic()
+        while self._used_logins and next(iter(self._used_logins.values())) < now:
+            self._used_logins.popitem(last=False)
+        if login.id in self._used_logins:
+            return False
+        self._used_logins[login.id] = now + _LOGIN_SECONDS
+        return True
+
+
+def attestation_in(login: Event, request: web.Request) -> Attestation | None:
+    header = request.headers.get("x-auth-tag")
+    try:
+        return (
+            Attestation.from_json(header, login.pubkey) if header else Attestation.carried_by(login)
+        )
+    except InvalidInput:
+        return None

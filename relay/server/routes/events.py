@@ -1,0 +1,70 @@
+"""The same reads and writes as the socket, one signed HTTP request at a time."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import msgspec
+from aiohttp import web
+
+from buzz_core.nostr import Event, Filter
+from buzz_core.protocol import presence
+from buzz_core.protocol.kinds import Kind
+from relay import refusal
+from relay.policy.envelope import is_signal
+from relay.read import visibility
+from relay.refusal import Refusal
+from relay.server import frames
+from relay.server.auth import Authenticator
+from relay.server.http import HttpError, json_response
+from relay.state import Principal
+from relay.write.writer import settled
+
+
+@dataclass
+class EventRoutes:
+    auth: Authenticator
+
+    def routes(self) -> list[web.RouteDef]:
+        return [
+            web.post("/events", self._publish),
+            web.post("/query", self._query),
+            web.post("/count", self._count),
+        ]
+
+    async def _publish(self, request: web.Request) -> web.Response:
+        (sender, _), body = await self.auth.member_request(request)
+        event = Event.from_json(body)
+        if is_signal(event) or event.kind == Kind.GIFT_WRAP:
+            raise refusal.invalid(f"kind {event.kind} is only accepted via WebSocket")
+        if event.pubkey != sender:
+            raise HttpError(403, "invalid: event pubkey does not match authenticated identity")
+        self.auth.origins.check_attachments(event, request)
+        try:
+            outcome = await settled(partial(self.auth.community.submit, event, sender, len(body)))
+            accepted, message = True, outcome.message
+        except Refusal as refused:
+            if refused.prefix != "duplicate":
+                raise
+            accepted, message = False, str(refused)
+        return json_response({"event_id": event.id, "accepted": accepted, "message": message})
+
+    async def _query(self, request: web.Request) -> web.Response:
+        reader, filters = await self._read_request(request)
+        if all(presence.asks_for_snapshot(wanted) for wanted in filters):
+            events = self.auth.community.presence_snapshot(filters)
+        else:
+            events = await self.auth.community.reading.query(reader, filters)
+        return json_response([msgspec.Raw(event) for event in events])
+
+    async def _count(self, request: web.Request) -> web.Response:
+        reader, filters = await self._read_request(request)
+        return json_response({"count": await self.auth.community.reading.count(reader, filters)})
+
+    async def _read_request(self, request: web.Request) -> tuple[Principal, list[Filter]]:
+        reader, body = await self.auth.member_request(request)
+        filters = frames.parse_filters(body)
+        try:
+            visibility.check_gates(reader.key, filters)
+        except Refusal as refused:
+            raise HttpError(403, refused) from None
+        return reader, filters

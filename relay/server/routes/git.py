@@ -1,0 +1,237 @@
+"""Git's smart HTTP, streamed to and from the real program. Errors are text, which git shows."""
+
+import asyncio
+import logging
+import re
+import time
+from asyncio.subprocess import Process
+from collections.abc import AsyncIterator, Awaitable, Callable
+from dataclasses import dataclass
+from functools import partial
+
+from aiohttp import web
+
+from buzz_core.errors import InvalidInput, StorageError
+from buzz_core.nostr import nip98
+from buzz_core.protocol.repos import RepoName
+from buzz_core.protocol.system import SystemEventType
+from relay import limits
+from relay.git import updates
+from relay.git.git_access import BROKEN, BUSY, HIDDEN, Denied, GitAccess
+from relay.git.incoming import Full, Incoming
+from relay.git.permissions import RefUpdate, RepoPermissions
+from relay.git.program import GitFailed
+from relay.git.push import FLUSH, Push, packet
+from relay.git.repo_store import RepoStore
+from relay.git.transfer_limiter import TooManyTransfers, TransferLimiter
+from relay.refusal import Refusal
+from relay.server.auth import Authenticator, attestation_in
+from relay.server.routes.git_body import CHUNK_BYTES, TooLarge, chunks_of, discard
+from relay.server.routes.kept_refs import KeptRefRoutes
+from relay.state import Principal
+
+log = logging.getLogger(__name__)
+
+_FETCH, _PUSH = "git-upload-pack", "git-receive-pack"
+_HAPPENINGS = {
+    RefUpdate.CREATE: SystemEventType.REPO_PUSHED,
+    RefUpdate.ADVANCE: SystemEventType.REPO_PUSHED,
+    RefUpdate.REWRITE: SystemEventType.REPO_FORCE_PUSHED,
+    RefUpdate.DELETE: SystemEventType.REPO_REFS_DELETED,
+}
+
+
+@dataclass(frozen=True)
+class _Visit:
+    request: web.Request
+    member: Principal
+    name: RepoName
+
+
+class GitRoutes:
+    def __init__(self, auth: Authenticator, repo_store: RepoStore) -> None:
+        self._auth = auth
+        self._community = auth.community
+        self._repo_store = repo_store
+        self._turns = TransferLimiter()
+        self._host = GitAccess(auth.community, repo_store)
+
+    def routes(self) -> list[web.RouteDef]:
+        root = "/git/{owner}/{repo}"
+        return [
+            web.get(f"{root}/info/refs", partial(self._handle, self._advertise)),
+            web.post(f"{root}/{_FETCH}", partial(self._handle, self._fetch)),
+            web.post(f"{root}/{_PUSH}", partial(self._handle, self._push)),
+            *KeptRefRoutes(self._auth, self._host, self._turns).routes(),
+        ]
+
+    async def _handle(
+        self, act: Callable[[_Visit], Awaitable[web.StreamResponse]], request: web.Request
+    ) -> web.StreamResponse:
+        try:
+            visit = self._log_in(request)
+            self._rights(visit)
+            async with self._turns.taken_by(visit.member.key):
+                self._rights(visit)  # It may have been erased during the wait.
+                await self._host.prepare(visit.name)
+                return await act(visit)
+        except Denied as denied:
+            return _refusal(request, denied.status, denied.reason)
+        except InvalidInput as problem:
+            return _refusal(request, 400, problem)
+        except TooLarge:
+            return _refusal(request, 413, "That is too much at once. Push or fetch less at a time.")
+        except TooManyTransfers:
+            return _refusal(request, 503, BUSY)
+        except Refusal as refused:
+            return _refusal(request, 429 if refused.prefix == "rate-limited" else 500, refused)
+        except (TimeoutError, ConnectionError):
+            raise
+        except (StorageError, OSError) as error:
+            log.error("Cannot serve the repository %r: %s", request.match_info["repo"], error)
+            return _refusal(request, 500, BROKEN)
+
+    def _log_in(self, request: web.Request) -> _Visit:
+        root = f"/git/{request.match_info['owner']}/{request.match_info['repo']}"
+        try:
+            header = request.headers.get("Authorization", "")
+            login, signed_for = nip98.verify_for_git(header, root, time.time())
+            self._auth.origins.check(signed_for, request)
+        except InvalidInput as problem:
+            remedy = "`buzz repos clone` sets git up to sign in."
+            raise Denied(401, f"NIP-98: {problem}. {remedy}") from None
+        attestation = attestation_in(login, request)
+        holds = attestation and attestation.covers(int(time.time()), login.kind)
+        try:
+            member = self._community.admit(login, attestation if holds else None)
+        except Refusal as refused:
+            raise Denied(403, refused) from None
+        self._auth.pace(member.key)
+        if (name := RepoName.in_path(root)) is None:
+            raise Denied(404, HIDDEN)
+        return _Visit(request, member, name)
+
+    def _rights(self, visit: _Visit) -> RepoPermissions:
+        return self._host.rights(visit.member, visit.name)
+
+    async def _advertise(self, visit: _Visit) -> web.StreamResponse:
+        service, protocol = visit.request.query.get("service"), _protocol(visit.request)
+        if service not in (_FETCH, _PUSH):
+            raise Denied(403, "Only git's smart protocol is served.")
+        if service == _PUSH:
+            self._pushers_rights(visit)
+        is_version_2 = service == _FETCH and protocol == "version=2"
+        first = b"" if is_version_2 else packet(f"# service={service}\n".encode()) + FLUSH
+        path, program = self._repo_store.path(visit.name), service.removeprefix("git-")
+        async with self._repo_store.serving(
+            program, path, "--advertise-refs", protocol=protocol
+        ) as git:
+            return await self._pass_on(git, visit, f"{service}-advertisement", first)
+
+    async def _fetch(self, visit: _Visit) -> web.StreamResponse:
+        wants = b"".join([x async for x in chunks_of(visit.request, limits.GIT_REQUEST_BYTES)])
+        path, protocol = self._repo_store.path(visit.name), _protocol(visit.request)
+        async with self._repo_store.serving("upload-pack", path, protocol=protocol) as git:
+            assert git.stdin, "it is a pipe"
+            git.stdin.write(wants)
+            git.stdin.close()
+            return await self._pass_on(git, visit, f"{_FETCH}-result")
+
+    async def _push(self, visit: _Visit) -> web.StreamResponse:
+        body, push = chunks_of(visit.request, limits.PUSH_BYTES), Push()
+        try:
+            push = await Push.read(body)
+            if objections := push.objections(self._rights(visit)):
+                raise updates.Rejected(objections)
+            # Before a large push, git sends an empty one to try its login.
+            report = await self._receive(push, body, visit) if push.moves else b""
+        except updates.Rejected as rejected:
+            report = push.refusal(rejected.reasons)
+        except TooLarge:
+            most = _size(limits.PUSH_BYTES)
+            report = push.refusal(f"a push is at most {most}; push older commits first")
+        except Full:
+            report = push.refusal(
+                f"a repository holds at most {_size(limits.REPO_BYTES)}; push less, or make room: "
+                "delete branches, and then run `buzz repos kept drop`"
+            )
+        await discard(visit.request, limits.PUSH_BYTES)
+        return web.Response(body=report, headers=_headers(f"{_PUSH}-result"))
+
+    async def _receive(self, push: Push, rest: AsyncIterator[bytes], visit: _Visit) -> bytes:
+        path, actor = self._repo_store.path(visit.name), visit.member.key
+        with Incoming.beside(path) as incoming:
+            try:
+                if push.has_pack:
+                    await incoming.receive(self._pack(push, rest, visit))
+            except GitFailed as failure:
+                why = updates.complaint_of(failure, path)
+                log.warning("Refused the objects of a push to %s: %s", visit.name.id, why)
+                if push.is_shallow:
+                    why += "; your clone is shallow, so try `git fetch --unshallow`"
+                return push.refusal(why)
+            async with self._host.lock(visit.name):
+                rights = self._pushers_rights(visit)
+                done = await asyncio.to_thread(updates.push, incoming, push.moves, rights, actor)
+                news = {ref: _HAPPENINGS[update] for ref, update in done.updates.items()}
+                await self._host.record(visit.name, actor, news)
+        return push.report(done.failures)
+
+    async def _pack(
+        self, push: Push, rest: AsyncIterator[bytes], visit: _Visit
+    ) -> AsyncIterator[bytes]:
+        yield push.pack_start
+        async for chunk in rest:
+            self._pushers_rights(visit)
+            yield chunk
+
+    def _pushers_rights(self, visit: _Visit) -> RepoPermissions:
+        rights = self._rights(visit)
+        if why := rights.why_not_push():
+            raise Denied(403, f"You cannot push: {why}.")
+        return rights
+
+    async def _pass_on(
+        self, git: Process, visit: _Visit, type_: str, first: bytes = b""
+    ) -> web.StreamResponse:
+        assert git.stdout, "it is a pipe"
+        chunk = await git.stdout.read(CHUNK_BYTES)
+        # To git, an empty answer can look like an empty repository.
+        if not chunk and await git.wait():
+            raise Denied(500, BROKEN)
+        response = web.StreamResponse(headers=_headers(type_))
+        await response.prepare(visit.request)
+        try:
+            await response.write(first)
+            while chunk:
+                self._rights(visit)
+                async with asyncio.timeout(limits.GIT_SILENCE_SECONDS):
+                    await response.write(chunk)
+                chunk = await git.stdout.read(CHUNK_BYTES)
+            await git.wait()
+        except (Denied, TimeoutError, ConnectionError):
+            if transport := visit.request.transport:
+                transport.abort()
+        return response
+
+
+def _refusal(request: web.Request, status: int, reason: object) -> web.Response:
+    response = web.Response(status=status, text=f"{reason}\n")
+    if status == 401:
+        challenges = (f'Nostr realm="buzz", method="{request.method}"', 'Basic realm="buzz"')
+        response.headers.extend(("WWW-Authenticate", each) for each in challenges)
+    return response
+
+
+def _size(limit: int) -> str:
+    gibibytes, rest = divmod(limit, 1024 * limits.MIB)
+    return f"{limit // limits.MIB:,} MiB" if rest else f"{gibibytes} GiB"
+
+
+def _protocol(request: web.Request) -> str:
+    asked = re.search(r"\bversion=[12]\b", request.headers.get("Git-Protocol", ""))
+    return asked[0] if asked else ""
+
+
+def _headers(type_: str) -> dict[str, str]:
+    return {"Content-Type": f"application/x-{type_}", "Cache-Control": "no-store"}

@@ -1,0 +1,87 @@
+"""The routes that need no login: NIP-11, NIP-05 and the health check."""
+
+from dataclasses import dataclass, replace
+
+from aiohttp import web
+
+from buzz_core import __version__
+from buzz_core.nostr import Event
+from buzz_core.protocol import profiles
+from buzz_core.protocol.relay_info import EXTENSIONS, RelayInfo
+from relay import limits
+from relay.community import Community
+from relay.server.http import json_response
+from relay.server.origins import Origins
+from relay.state import Principal
+
+# Buzz's rules break four more. 9: a deletion has one target. 17: a backdated gift wrap is refused.
+# 34: so are its comments and its owner's ref state. 45: filters are summed, not joined.
+_NIPS = (1, 2, 5, 10, 11, 16, 23, 25, 29, 33, 38, 42, 50, 98)
+_CORS = {
+    "Access-Control-Allow-Origin": "*",
+    "Access-Control-Allow-Headers": "*",
+    "Access-Control-Allow-Methods": "GET",
+}
+
+
+@dataclass
+class InfoRoutes:
+    community: Community
+    origins: Origins
+    name: str
+
+    def routes(self) -> list[web.RouteDef]:
+        return [
+            web.get("/info", self.info),
+            *(web.options(path, _preflight) for path in ("/", "/info")),
+            web.get("/health", _health),
+            web.get("/.well-known/nostr.json", self._handle),
+        ]
+
+    async def info(self, _: web.Request) -> web.Response:
+        is_closed = self.community.is_closed
+        response = json_response(
+            RelayInfo(
+                name=self.name,
+                description="A workspace for people and agents",
+                version=f"buzz-tui {__version__}",  # `software` can only be a home page's URL.
+                key=self.community.keys.public,
+                supported_nips=[*sorted([*_NIPS, 43] if is_closed else _NIPS)],
+                supported_extensions=list(EXTENSIONS),
+                limitation={
+                    "auth_required": True,
+                    "restricted_writes": is_closed,
+                    "max_message_length": limits.FRAME_BYTES,
+                    "max_content_length": limits.CONTENT_BYTES,
+                    "max_event_tags": limits.TAGS,
+                    "max_subscriptions": limits.SUBSCRIPTIONS,
+                    "max_subid_length": limits.SUBSCRIPTION_ID_BYTES,
+                    "max_filters": limits.FILTERS,
+                    "max_limit": limits.ROWS,
+                },
+            )
+        )
+        response.content_type = "application/nostr+json"
+        response.headers.update(_CORS)
+        return response
+
+    async def _handle(self, request: web.Request) -> web.Response:
+        """Name the one member who claims this handle at this host. Claiming it made it public."""
+        name = request.query.get("name", "").lower()[:64]
+        handle = f"{name}@{self.origins.for_links(request).host}"
+        wanted = replace(profiles.of(), search=handle)
+        found = await self.community.reading.query(
+            Principal(self.community.keys.public, None), [wanted]
+        )
+        keys = [e.pubkey for e in map(Event.from_json, found) if profiles.handle_of(e) == handle]
+        response = json_response({"names": {name: keys[0]} if len(keys) == 1 else {}})
+        response.headers.update(_CORS)
+        return response
+
+
+async def _preflight(_: web.Request) -> web.Response:
+    return web.Response(status=204, headers=_CORS)
+
+
+async def _health(_: web.Request) -> web.Response:
+    return web.Response(text="ok")

@@ -1,0 +1,163 @@
+"""The routes that list, restore and drop a repository's kept refs."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
+
+from aiohttp import web
+
+from buzz_core.errors import InvalidInput, StorageError
+from buzz_core.protocol import kept_refs
+from buzz_core.protocol.kept_refs import (
+    DropRequest,
+    DropResult,
+    KeptRefListing,
+    KeptRefQuery,
+    RestoreRequest,
+    RestoreResult,
+)
+from buzz_core.protocol.repos import BRANCHES_AND_TAGS, PUSH_ROLES, RepoName
+from buzz_core.protocol.system import SystemEventType
+from buzz_core.text import one_line
+from relay.git import kept, updates, upkeep
+from relay.git.git_access import BROKEN, BUSY, Denied, GitAccess
+from relay.git.kept import KeptRefEntry
+from relay.git.transfer_limiter import TooManyTransfers, TransferLimiter
+from relay.refusal import conflict, restricted
+from relay.server.auth import Authenticator
+from relay.server.http import HttpError, decoded, json_response
+from relay.state import Principal
+
+log = logging.getLogger(__name__)
+
+_DROP_SECONDS = 15  # Then it answers and goes on pruning, since a client waits only 30.
+_MOST_HOLDERS_NAMED = 50
+
+_Act = Callable[[Principal, RepoName, bytes], Awaitable[object]]
+
+
+class KeptRefRoutes:
+    def __init__(self, auth: Authenticator, host: GitAccess, turns: TransferLimiter) -> None:
+        self._auth, self._host, self._turns = auth, host, turns
+        self._prunings: set[asyncio.Task[bool]] = set()
+
+    def routes(self) -> list[web.RouteDef]:
+        acts: dict[str, _Act] = {"list": self._list, "restore": self._restore, "drop": self._drop}
+        pattern = RepoName("{owner}", "{id}")
+        return [
+            web.post(kept_refs.path_of(pattern, verb), partial(self._handle, act))
+            for verb, act in acts.items()
+        ]
+
+    async def _handle(self, act: _Act, request: web.Request) -> web.Response:
+        """A git login would not do here: it can be used again, with any body."""
+        member, body = await self._auth.member_request(request, body_signed=True)
+        name = RepoName(request.match_info["owner"], request.match_info["id"])
+        try:
+            # A commit can be fetched by its id, and may have been removed for what it holds.
+            if self._host.rights(member, name).role not in PUSH_ROLES:
+                raise restricted("only those who can push to a repository see its kept refs")
+            async with self._turns.taken_by(member.key):
+                await self._host.prepare(name)
+                return json_response(await act(member, name, body))
+        except Denied as denied:
+            raise HttpError(denied.status, denied.reason) from None
+        except TooManyTransfers:
+            raise HttpError(503, BUSY) from None
+        except (StorageError, OSError) as error:
+            log.error("Cannot use the kept refs of %s: %s", name.id, error)
+            raise HttpError(500, BROKEN) from None
+
+    async def _list(self, _: Principal, name: RepoName, body: bytes) -> KeptRefListing:
+        query = decoded(body, KeptRefQuery)
+        entries = [x for x in await self._entries(name) if not x.has_expired]
+        if query.cursor:
+            (last_seen,) = _with_ids([query.cursor], entries)
+            entries = entries[entries.index(last_seen) + 1 :]
+        if query.ref is not None:
+            entries = _of_ref(query.ref, entries)
+        page = [entry.kept for entry in entries[: query.limit]]
+        return KeptRefListing(page, page[-1].id if len(entries) > len(page) else None)
+
+    async def _restore(self, member: Principal, name: RepoName, body: bytes) -> RestoreResult:
+        wish = decoded(body, RestoreRequest)
+        branch = None if wish.branch is None else f"refs/heads/{wish.branch}"
+        path = self._host.repo_store.path(name)
+        async with self._host.lock(name):
+            entries = [x for x in await self._entries(name) if not x.has_expired]
+            targets = [(branch or x.kept.ref, x) for x in _with_ids(wish.ids, entries)]
+            if (
+                branch
+                and branch in (await asyncio.to_thread(self._host.repo_store.refs, name)).commits
+            ):
+                raise conflict("that branch exists already; choose another name")
+            rights = self._host.rights(member, name)
+            if why := rights.why_not_push():
+                raise restricted(why)
+            try:
+                done = await asyncio.to_thread(updates.restore, path, targets, rights, member.key)
+            except updates.Rejected as rejected:
+                ref, why = next(iter(rejected.reasons.items()))
+                raise restricted(f"{one_line(ref, 80)}: {why}") from None
+            news = dict.fromkeys(done.updates, SystemEventType.REPO_REFS_RESTORED)
+            await self._host.record(name, member.key, news)
+        return RestoreResult({ref: entry.kept.commit for ref, entry in targets})
+
+    async def _drop(self, member: Principal, name: RepoName, body: bytes) -> DropResult:
+        wish, path = decoded(body, DropRequest), self._host.repo_store.path(name)
+        deadline = time.monotonic() + _DROP_SECONDS
+        async with self._host.lock(name):
+            if why := self._host.rights(member, name).why_not_drop():
+                raise restricted(why)
+            entries = _to_drop(wish, await self._entries(name))
+            holders = await asyncio.to_thread(kept.other_holders, path, entries)
+            await asyncio.to_thread(upkeep.drop, path, entries)
+        log.info("%s dropped %d kept refs of %s", member.key, len(entries), name.id)
+        pruning = asyncio.create_task(self._prune(name))
+        self._prunings.add(pruning)
+        pruning.add_done_callback(self._prunings.discard)
+        await asyncio.wait([pruning], timeout=max(deadline - time.monotonic(), 0))
+        if pruning.done() and not pruning.result():
+            raise HttpError(500, BROKEN)
+        return DropResult(
+            [x.kept.id for x in entries], holders[:_MOST_HOLDERS_NAMED], pruning.done()
+        )
+
+    async def _prune(self, name: RepoName) -> bool:
+        try:
+            async with self._host.lock(name):
+                await asyncio.to_thread(upkeep.prune, self._host.repo_store.path(name))
+        except (StorageError, OSError) as error:
+            log.error("Cannot remove the dropped objects of %s: %s", name.id, error)
+            return False
+        return True
+
+    async def _entries(self, name: RepoName) -> list[KeptRefEntry]:
+        return await asyncio.to_thread(kept.entries_in, self._host.repo_store.path(name))
+
+
+def _to_drop(wish: DropRequest, entries: list[KeptRefEntry]) -> list[KeptRefEntry]:
+    if [bool(wish.ids), wish.ref is not None, wish.everything].count(True) != 1:
+        raise InvalidInput("name some kept refs, or one ref, or all")
+    if wish.ref is None:
+        return entries if wish.everything else _with_ids(wish.ids, entries)
+    if not (found := _of_ref(wish.ref, entries)):
+        raise InvalidInput(f"nothing is kept of “{one_line(wish.ref, 80)}”; check its name")
+    return found
+
+
+def _with_ids(ids: Sequence[str], entries: Sequence[KeptRefEntry]) -> list[KeptRefEntry]:
+    by_id = {entry.kept.id: entry for entry in entries}
+    for id_ in ids:
+        if id_ not in by_id:
+            raise InvalidInput(
+                f"no kept ref has the id “{one_line(id_, 40)}”; `buzz repos kept list` lists them"
+            )
+    return [by_id[id_] for id_ in dict.fromkeys(ids)]
+
+
+def _of_ref(ref: str, entries: Sequence[KeptRefEntry]) -> list[KeptRefEntry]:
+    names = {ref, *(prefix + ref for prefix in BRANCHES_AND_TAGS)}
+    return [entry for entry in entries if entry.kept.ref in names]

@@ -1,0 +1,240 @@
+"""One client's socket: NIP-42 login, then NIP-01."""
+
+import asyncio
+import secrets
+import time
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+import msgspec
+from aiohttp import WSMsgType, web
+
+from buzz_core.errors import InvalidInput
+from buzz_core.nostr import Event, Filter, nip42
+from buzz_core.nostr.nipoa import Attestation
+from relay import limits, refusal
+from relay.policy.envelope import is_signal
+from relay.read import visibility
+from relay.read.hub import Subscription, channels_named_by
+from relay.refusal import Refusal
+from relay.server import frames
+from relay.server.auth import Authenticator
+from relay.server.send_queue import Backlog, SendQueue
+from relay.state import Principal
+from relay.write.writer import WriteResult
+
+_CLOSE_SECONDS = 2
+_FRAMES_PER_TURN = 32
+
+
+class WebSocketSession:
+    def __init__(self, request: web.Request, auth: Authenticator, backlog: Backlog) -> None:
+        self.member: Principal | None = None
+        self.socket = web.WebSocketResponse(
+            max_msg_size=limits.FRAME_BYTES + 1,
+            heartbeat=limits.PING_SECONDS,
+            compress=False,
+            timeout=_CLOSE_SECONDS,
+        )
+        self._request = request
+        self._auth = auth
+        self._community = auth.community
+        self._outbound = SendQueue(request, backlog, self._drop)
+        self._challenge: str | None = secrets.token_hex(32)
+        self._subscriptions: dict[str, tuple[Subscription, int]] = {}
+        self._subscribed_bytes = 0
+        self._writes = asyncio.Semaphore(limits.WRITES_IN_FLIGHT)
+        self._finished = asyncio.Event()
+        self._ending: Refusal | None = None
+        self._closing: asyncio.Task[None] | None = None
+
+    @property
+    def key(self) -> str:
+        return self.member.key if self.member else ""
+
+    @property
+    def reader(self) -> Principal:
+        assert self.member, "only a login is dispatched before there is a member"
+        return self.member
+
+    async def run(self) -> None:
+        await self.socket.prepare(self._request)
+        self._send("AUTH", self._challenge)
+        deadline = asyncio.get_running_loop().call_later(limits.AUTH_SECONDS, self._drop_stranger)
+        handled = 0
+        try:
+            async for message in self.socket:
+                if message.type in (WSMsgType.TEXT, WSMsgType.BINARY):
+                    await self._handle(message.data)
+                if (handled := handled + 1) % _FRAMES_PER_TURN == 0:
+                    await asyncio.sleep(0)  # Frames that are already here would never yield.
+        finally:
+            deadline.cancel()
+            self._finished.set()
+            self._unsubscribe_all()
+            self._outbound.close()
+            if self.member:
+                self._auth.socket_closed(self.key)
+
+    def stop_listening(self, why: Refusal) -> None:
+        self._ending = why
+
+    async def close(self, code: int) -> None:
+        """Wait for the client's close too: hanging up on unread data loses our last frames."""
+        with suppress(TimeoutError, ConnectionError):
+            async with asyncio.timeout(_CLOSE_SECONDS):
+                await self._outbound.flush()
+                self._outbound.close()
+                await self.socket.send_frame(code.to_bytes(2), WSMsgType.CLOSE)
+                await self._finished.wait()
+                return
+        self._drop()
+
+    def evict(self, why: Refusal, code: int) -> None:
+        """Cut it off. Nothing after this reaches it."""
+        if self._closing is None:
+            self.stop_listening(why)
+            self._unsubscribe_all()
+            self._send("NOTICE", str(self._ending))
+            self._closing = asyncio.create_task(self.close(code))
+
+    def push(self, frame: bytes) -> None:
+        self._outbound.push(frame)
+
+    def revoke(self, subscription: Subscription) -> None:
+        self._unsubscribe(subscription.id)
+        self._send("CLOSED", subscription.id, str(refusal.restricted("channel access revoked")))
+
+    async def _handle(self, data: str | bytes) -> None:
+        try:
+            frame = frames.parse(data)
+        except InvalidInput as problem:
+            self._send("NOTICE", f"invalid message: {problem}")
+            return
+        try:
+            await self._dispatch(frame, len(data))
+        except (Refusal, InvalidInput) as failure:
+            reason = str(failure if isinstance(failure, Refusal) else refusal.invalid(failure))
+            if isinstance(frame, frames.Publish | frames.Authenticate):
+                self._send("OK", frame.event.id, False, reason)
+            else:
+                self._unsubscribe(frame.id)
+                self._send("CLOSED", frame.id, reason)
+
+    async def _dispatch(self, frame: frames.Frame, size: int) -> None:
+        match frame:
+            case frames.Authenticate(event):
+                self._authenticate(event)
+            case _ if self.member is None:
+                if isinstance(frame, frames.Subscribe):
+                    self._send("NOTICE", "auth-required: authenticate before subscribing")
+                raise refusal.auth_required("not authenticated")
+            case frames.Publish(event):
+                await self._publish(event, size)
+            case frames.Subscribe(id_, filters):
+                await self._community.catch_up()
+                await self._subscribe(id_, self._for_reading(filters), size)
+            case frames.Count(id_, filters):
+                await self._community.catch_up()
+                visibility.check_gates(self.key, filters)
+                count = await self._community.reading.count(self.reader, self._for_reading(filters))
+                self._send("COUNT", id_, {"count": count})
+            case frames.Unsubscribe(id_):
+                self._unsubscribe(id_)
+                self._send("CLOSED", id_, "")
+
+    def _authenticate(self, event: Event) -> None:
+        if self.member:
+            raise refusal.auth_required("already authenticated")
+        challenge, self._challenge = self._challenge, None
+        try:
+            if challenge is None:
+                raise InvalidInput("a socket gets one attempt")
+            signed_for = nip42.verify(event, challenge, time.time())
+        except InvalidInput:
+            raise refusal.auth_required("verification failed") from None
+        try:
+            self._auth.origins.check(signed_for, self._request)
+        except InvalidInput as problem:
+            raise refusal.auth_required(f"verification failed: {problem}") from None
+        attestation = Attestation.carried_by(event)
+        self.member = self._community.admit(event, attestation)
+        self._auth.socket_opened(self.key, attestation)
+        self._send("OK", event.id, True, "")
+
+    async def _publish(self, event: Event, size: int) -> None:
+        self._auth.pace(self.key, signal=is_signal(event))
+        self._auth.origins.check_attachments(event, self._request)
+        await self._writes.acquire()
+        acknowledge = partial(self._acknowledge, event.id)
+        if self._ending:
+            acknowledge(self._ending)
+        else:
+            self._community.submit(event, self.key, size, acknowledge)
+
+    def _acknowledge(self, event_id: str, verdict: WriteResult) -> None:
+        self._writes.release()
+        if isinstance(verdict, Refusal):
+            self._send("OK", event_id, False, str(verdict))
+        else:
+            self._send("OK", event_id, True, verdict.message)
+
+    def _for_reading(self, filters: list[Filter]) -> list[Filter]:
+        """As in Buzz, the `/query` extensions mean nothing on a socket."""
+        if self._ending:
+            raise Refusal(self._ending.prefix, self._ending.reason)
+        self._auth.pace(self.key)
+        return [replace(wanted, before_id=None, extensions={}) for wanted in filters]
+
+    async def _subscribe(self, id_: str, filters: list[Filter], size: int) -> None:
+        self._unsubscribe(id_)
+        self._check_request(filters, size)
+        subscription = Subscription(self, id_, filters)
+        if filters[0].search is None:
+            # Live first: an event may then come twice, but never not at all.
+            self._subscriptions[id_] = (subscription, size)
+            self._subscribed_bytes += size
+            self._community.hub.add(subscription)
+        for event_json in await self._community.reading.query(self.reader, filters):
+            self.push(subscription.frame(event_json))
+            if self._outbound.is_filling:
+                await self._outbound.flush()
+        self._send("EOSE", id_)
+
+    def _check_request(self, filters: list[Filter], size: int) -> None:
+        is_heavy = self._subscribed_bytes + size > limits.SUBSCRIPTION_BYTES
+        if is_heavy or len(self._subscriptions) >= limits.SUBSCRIPTIONS:
+            raise refusal.error("too many subscriptions")
+        if len({wanted.search is None for wanted in filters}) > 1:
+            raise refusal.error("mixed search and non-search filters not supported")
+        channels = channels_named_by(filters)
+        if len(channels) > limits.CHANNELS_PER_REQUEST:
+            raise refusal.restricted("too many explicit channels")
+        if len(channels) != 1:
+            visibility.check_gates(self.key, filters)
+        elif not visibility.can_enter(
+            self.key, self._community.directory.channels.get(channels.pop())
+        ):
+            raise refusal.restricted("not a channel member")
+
+    def _unsubscribe(self, id_: str) -> None:
+        if id_ in self._subscriptions:
+            subscription, size = self._subscriptions.pop(id_)
+            self._subscribed_bytes -= size
+            self._community.hub.remove(subscription)
+
+    def _unsubscribe_all(self) -> None:
+        for id_ in list(self._subscriptions):
+            self._unsubscribe(id_)
+
+    def _send(self, *parts: object) -> None:
+        self.push(msgspec.json.encode(parts))
+
+    def _drop_stranger(self) -> None:
+        if self.member is None:
+            self._drop()
+
+    def _drop(self) -> None:
+        if transport := self._request.transport:
+            transport.abort()

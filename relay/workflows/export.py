@@ -1,0 +1,58 @@
+"""Carry workflows and their unfinished runs through an export, to another relay."""
+
+import msgspec
+
+from buzz_core.errors import InvalidInput
+from buzz_core.nostr import Template
+from buzz_core.protocol import workflows
+from buzz_core.protocol.kinds import Kind
+from buzz_core.protocol.workflows import Workflow
+from relay.effects.write_context import WriteContext
+from relay.store import Snapshot
+from relay.workflows.state import RunState, StoredWorkflow
+from relay.write.event_context import EventContext
+
+
+class _Line(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
+    workflow: StoredWorkflow | None = None
+    run: RunState | None = None
+
+
+def states(store: Snapshot) -> list[bytes]:
+    lines = [*map(_Line, store.workflows()), *(_Line(run=each) for each in store.runs())]
+    return [*map(msgspec.json.encode, lines)]
+
+
+class WorkflowImporter:
+    def __init__(self, change: WriteContext) -> None:
+        self._change = change
+        self._asked_in: dict[str, str] = {}
+
+    def place(self, facts: EventContext) -> bool:
+        """A decision names no channel, and belongs in its request's. Say whether to keep it."""
+        event = facts.event
+        if event.kind == Kind.WORKFLOW_EVIDENCE:  # Signed afresh, so that this relay can drop it.
+            self._change.emit(Template(event.kind, event.content, event.tags), facts.channel_id)
+            return False
+        if event.kind == Kind.APPROVAL_REQUESTED:
+            self._asked_in[workflows.digest_of(event.value("token") or "")] = facts.channel_id
+        elif event.kind in (Kind.GRANT_APPROVAL, Kind.DENY_APPROVAL):
+            if (channel := self._asked_in.get(workflows.subject_of(event))) is None:
+                return False
+            facts.channel_id = channel
+        return True
+
+    def restore(self, line: bytes) -> None:
+        try:
+            state = msgspec.json.decode(line, type=_Line)
+        except (msgspec.DecodeError, UnicodeError, RecursionError) as problem:
+            raise InvalidInput(f"a workflow's state cannot be read ({problem})") from None
+        store = self._change.store
+        if entry := state.workflow:
+            signed = store.occupant(Kind.WORKFLOW, entry.workflow.author, entry.workflow.id)
+            if signed is None or Workflow.parse(signed.event) != entry.workflow:
+                raise InvalidInput("the workflow is not the one that its author signed")
+            store.put_workflow(entry)
+            self._change.introduce()
+        if state.run:
+            store.put_run(state.run)

@@ -1,0 +1,211 @@
+"""Look up, once, all that policy and effects need to know about a submitted event."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+
+from buzz_core.nostr import Event, nipoa
+from buzz_core.nostr.event import replacement_slot
+from buzz_core.protocol import jobs, media, members, messages, reactions, repos, tags, tickets
+from buzz_core.protocol.channels import id_of_record
+from buzz_core.protocol.jobs import Job, JobRequest
+from buzz_core.protocol.kinds import (
+    AMENDING_KINDS,
+    ARCHIVE_COMMAND_KINDS,
+    CHANNEL_KINDS,
+    CHANNEL_STATE_KINDS,
+    DM_COMMAND_KINDS,
+    GIT_KINDS,
+    JOB_KINDS,
+    MEMBERSHIP_KINDS,
+    MESSAGE_KINDS,
+    TICKET_KINDS,
+    Kind,
+)
+from buzz_core.protocol.members import AddPolicy, Role
+from buzz_core.protocol.messages import Thread
+from buzz_core.protocol.repos import Repo, RepoName
+from relay import jobs as stored_jobs
+from relay.git.permissions import RepoPermissions
+from relay.read import visibility
+from relay.state import (
+    GLOBAL,
+    Blob,
+    ChannelState,
+    Principal,
+    RepoState,
+    StoredEvent,
+    is_repo,
+    place_of,
+)
+from relay.store import Snapshot
+
+
+@dataclass(slots=True)
+class EventContext:
+    event: Event
+    channel_id: str = GLOBAL
+    """Where it would be stored."""
+    channel: ChannelState | None = None
+    """The channel that it acts on."""
+    thread: Thread | None = None
+    target: StoredEvent | None = None
+    """The event that this one answers, edits, deletes or reacts to."""
+    slot: str | None = None
+    previous: Event | None = None
+    """The event now in this one's slot; for a canvas, the newest revision."""
+    subject: str = ""
+    """The key whose membership or standing is at stake, or the agent that reports usage."""
+    subject_owner: str | None = None
+    author_owner: str | None = None
+    """Looked up only where there is a subject."""
+    subject_policy: AddPolicy = AddPolicy.ANYONE
+    relay_role: Role | None = None
+    """The author's place on the roster, where that matters."""
+    files: dict[str, Blob] = field(default_factory=dict)
+    """The files that it links to and that its author may read. A link shares only those."""
+
+    jobs: Sequence[Job] = ()
+    """The job that it updates or is part of, and those above that."""
+    job_masters: Collection[str | None] = ()
+    """Who asked for any of these, and the owners of their agents."""
+
+    rights: RepoPermissions | None = None
+    """The author's, in the repository that it belongs to."""
+    proposed_rights: RepoPermissions | None = None
+    """The same, once this announcement is in force."""
+    repos_owned: int = 0
+    """Counted only for a new repository."""
+
+    @property
+    def role(self) -> Role | None:
+        return self.role_of(self.event.pubkey)
+
+    def role_of(self, key: str) -> Role | None:
+        return self.channel.members.get(key) if self.channel else None
+
+    def stored_event(self) -> StoredEvent:
+        depth = self.target.depth + 1 if self.thread and self.target else 0
+        # A reaction or deletion must not reveal a private event by naming it.
+        inherited = self.target.readers if self.target else None
+        readers = visibility.readers_of(self.event) if inherited is None else inherited
+        return StoredEvent(self.event, self.channel_id, self.slot, readers, self.thread, depth)
+
+
+def gather(event: Event, store: Snapshot) -> EventContext:
+    facts = EventContext(event, slot=replacement_slot(event))
+    if event.kind in MESSAGE_KINDS:
+        facts.thread = Thread.of(event)
+        facts.target = store.event(facts.thread.parent) if facts.thread else None
+    elif event.kind in AMENDING_KINDS or event.kind == Kind.VOTE:
+        facts.target = _target(event, store)
+        if facts.target and facts.target.event.kind == Kind.JOB_REQUEST:
+            facts.jobs = stored_jobs.lineage(store, facts.target.event.id)
+    elif event.kind in MEMBERSHIP_KINDS or event.kind == Kind.USAGE:
+        _add_subject(facts, store)
+    elif event.kind in ARCHIVE_COMMAND_KINDS:
+        _add_subject(facts, store)
+        facts.relay_role = store.roster().get(event.pubkey)
+    elif event.kind in JOB_KINDS:
+        _add_jobs(facts, store)
+    _add_channel(facts, store)
+    if event.kind in GIT_KINDS or (facts.target and is_repo(facts.target.channel)):
+        _add_repo(facts, store)
+    _add_previous(facts, store)
+    for sha256 in media.files_linked_by(event):
+        if blob := visibility.fetchable(event.pubkey, sha256, store):
+            facts.files[sha256] = blob
+    return facts
+
+
+def _target(event: Event, store: Snapshot) -> StoredEvent | None:
+    found = None
+    if ids := tags.targets_of(event):
+        found = store.event(ids[-1])
+    elif event.kind == Kind.DELETE and (addresses := messages.addresses_deleted_by(event)):
+        match addresses[0].split(":", 2):
+            case [kind, author, slot] if kind.isdecimal() and len(kind) <= 5:
+                found = store.occupant(int(kind), author, slot)
+    if found and found.event.pubkey != event.pubkey:
+        return found if visibility.is_among_readers(event.pubkey, found, store) else None
+    return found
+
+
+def _add_jobs(facts: EventContext, store: Snapshot) -> None:
+    event = facts.event
+    is_request = event.kind == Kind.JOB_REQUEST
+    named = JobRequest.parse(event).parent if is_request else jobs.id_in(event)
+    facts.jobs = stored_jobs.lineage(store, named)
+    if is_request and (thread := Thread.of(event)):
+        facts.target = store.event(thread.root)
+    facts.job_masters = {
+        key
+        for job in facts.jobs
+        for key in (
+            job.requester,
+            job.brief.asker,
+            *map(store.owner_of, (job.requester, job.brief.assignee)),
+        )
+    }
+
+
+def _add_subject(facts: EventContext, store: Snapshot) -> None:
+    is_usage = facts.event.kind == Kind.USAGE
+    facts.subject = facts.event.pubkey if is_usage else members.subject_of(facts.event)
+    facts.subject_owner = store.owner_of(facts.subject)
+    facts.author_owner = store.owner_of(facts.event.pubkey) or nipoa.owner_of(facts.event)
+    if record := store.occupant(Kind.ADD_POLICY, facts.subject, ""):
+        facts.subject_policy = members.parse_add_policy(record.event)
+
+
+def _add_channel(facts: EventContext, store: Snapshot) -> None:
+    event = facts.event
+    if event.kind in (Kind.REACTION, Kind.DELETE):
+        facts.channel_id = facts.target.channel if facts.target else GLOBAL
+    elif event.kind in CHANNEL_STATE_KINDS:
+        facts.channel_id = id_of_record(event)
+    elif event.kind in CHANNEL_KINDS:
+        facts.channel_id = tags.channel_of(event) or GLOBAL
+    named = tags.channel_of(event) if event.kind in DM_COMMAND_KINDS else facts.channel_id
+    facts.channel = store.channel(named) if named else None
+
+
+def _add_repo(facts: EventContext, store: Snapshot) -> None:
+    event = facts.event
+    if event.kind == Kind.REPO_REFS:
+        facts.channel_id = place_of(repos.id_of(event))
+    elif event.kind in GIT_KINDS:
+        name = RepoName.in_event(event)
+        facts.channel_id = place_of(name.id) if name else GLOBAL
+        if event.kind not in TICKET_KINDS and event.kind != Kind.REPO:
+            _add_ticket(facts, store)
+    elif event.kind not in (Kind.REACTION, Kind.DELETE):
+        return
+    author = Principal(event.pubkey, nipoa.owner_of(event))
+    if repo := store.repo(facts.channel_id):
+        facts.rights = RepoPermissions.of(author, repo, store)
+    if event.kind == Kind.REPO:
+        facts.proposed_rights = RepoPermissions.of(author, RepoState(Repo.parse(event)), store)
+    if event.kind == Kind.REPO and not facts.rights:
+        facts.repos_owned = sum(each.info.owner == event.pubkey for each in store.repos())
+
+
+def _add_ticket(facts: EventContext, store: Snapshot) -> None:
+    """A late comment on a deleted ticket stays in its repository, where the deletion is filed."""
+    if not (id_ := tickets.ticket_of(facts.event)):
+        return
+    ticket = store.event(id_)
+    deletions = [] if ticket else store.referring_to(id_, Kind.DELETE)
+    trace = store.event(deletions[0].id) if deletions else ticket
+    if trace and is_repo(trace.channel):
+        facts.target, facts.channel_id = ticket, trace.channel
+
+
+def _add_previous(facts: EventContext, store: Snapshot) -> None:
+    event = facts.event
+    if event.kind == Kind.REACTION:
+        facts.slot = f"{reactions.target_of(event)}:{reactions.emoji_of(event)}"
+    if facts.slot is not None:
+        occupant = store.occupant(event.kind, event.pubkey, facts.slot)
+        facts.previous = occupant.event if occupant else None
+    elif event.kind == Kind.CANVAS:
+        facts.previous = store.newest(facts.channel_id, Kind.CANVAS)

@@ -1,0 +1,138 @@
+"""The single writer. It commits waiting jobs as one group, off the event loop."""
+
+import asyncio
+import logging
+import threading
+from collections.abc import Callable, Sequence
+from queue import SimpleQueue
+from typing import NamedTuple
+
+from buzz_core.errors import InvalidInput
+from relay import limits, refusal
+from relay.refusal import Refusal
+from relay.state import ClusterSignal, WriteOutcome
+from relay.store import Store, StoreFailure, Transaction
+from relay.workflows.triggers import Triggers
+
+log = logging.getLogger(__name__)
+
+WriteResult = WriteOutcome | Refusal
+
+
+class WriteJob(NamedTuple):
+    write: Callable[[Transaction], WriteOutcome]
+    committed: Callable[[WriteResult], None]
+    """Runs on the loop, in order, once the write is durable or refused."""
+    event_id: str = ""
+    size: int = 0
+
+
+class Writer:
+    """The thread takes its next group by itself, so it writes while the loop checks signatures.
+
+    This one has its store to itself. `SharedWriter` takes turns with other processes.
+    """
+
+    def __init__(self, store: Store, triggers: Triggers) -> None:
+        self._store = store
+        self._triggers = triggers
+        self._complaint = ""
+        self._loop = asyncio.get_running_loop()
+        self._queue: SimpleQueue[WriteJob | None] = SimpleQueue()
+        self._unanswered = self._unanswered_bytes = 0
+        self._idle = asyncio.Event()
+        self._idle.set()
+        self._thread = threading.Thread(target=self._work, name="writer", daemon=True)
+        self._thread.start()
+
+    async def start(self) -> None:
+        """Get in step with the other processes, if there are any."""
+
+    async def catch_up(self) -> None:
+        """Hear all that they have acknowledged, so that it can be read from this one."""
+
+    def cluster_signal(self, cluster_signal: ClusterSignal, size: int = 0) -> None:
+        """Tell them something that is never stored."""
+
+    def submit(self, job: WriteJob) -> None:
+        if job.size and self._unanswered_bytes + job.size > limits.WRITE_BACKLOG_BYTES:
+            job.committed(refusal.rate_limited("too many concurrent requests"))
+            return
+        self._unanswered += 1
+        self._unanswered_bytes += job.size
+        self._idle.clear()
+        self._queue.put(job)
+
+    async def flush(self) -> None:
+        await self._idle.wait()
+
+    async def close(self) -> None:
+        while self._unanswered:
+            await self.flush()
+        self._queue.put(None)
+        self._thread.join()
+
+    def _work(self) -> None:
+        while first := self._queue.get():
+            waiting = (self._queue.get() for _ in range(self._queue.qsize()))
+            group = [first, *filter(None, waiting)]
+            self._loop.call_soon_threadsafe(self._answer, group, self._commit(group))
+
+    def _answer(self, group: list[WriteJob], verdicts: list[WriteResult]) -> None:
+        for job, verdict in zip(group, verdicts, strict=True):
+            self._unanswered -= 1
+            self._unanswered_bytes -= job.size
+            try:
+                job.committed(verdict)
+            except Exception:  # The rest of the group must still be answered.
+                log.exception("A committed write could not be announced")
+        if not self._unanswered:
+            self._idle.set()
+
+    def _commit(self, jobs: list[WriteJob]) -> list[WriteResult]:
+        try:
+            verdicts = self._write(jobs, [job.event_id for job in jobs if job.event_id])
+        except StoreFailure as failure:
+            if self._complaint != (complaint := str(failure)):
+                log.error("Cannot commit: %s", complaint)
+            self._complaint = complaint
+            return [refusal.error("database error")] * len(jobs)
+        except Exception as failure:
+            if len(jobs) > 1:  # One bad job must not cost its neighbours their writes.
+                return [verdict for job in jobs for verdict in self._commit([job])]
+            if isinstance(failure, Refusal):
+                return [failure]
+            log.exception("A write failed")
+            return [refusal.error("internal server error")]
+        self._triggers.learn(outcomes_in(verdicts))
+        self._complaint = ""
+        return verdicts
+
+    def _write(self, jobs: list[WriteJob], event_ids: list[str]) -> list[WriteResult]:
+        with self._store.transaction(event_ids) as transaction:
+            return [run(job, transaction) for job in jobs]
+
+
+async def settled(submit: Callable[[Callable[[WriteResult], None]], None]) -> WriteOutcome:
+    """Wait for a write's verdict, and raise it if it is a refusal."""
+    answered: asyncio.Future[WriteResult] = asyncio.get_running_loop().create_future()
+    submit(answered.set_result)
+    verdict = await asyncio.shield(answered)
+    if isinstance(verdict, Refusal):
+        raise verdict
+    return verdict
+
+
+def outcomes_in(verdicts: Sequence[WriteResult]) -> list[WriteOutcome]:
+    return [each for each in verdicts if isinstance(each, WriteOutcome)]
+
+
+def run(job: WriteJob, transaction: Transaction) -> WriteResult:
+    writes = transaction.writes
+    try:
+        return job.write(transaction)
+    except (Refusal, InvalidInput) as failure:
+        refused = failure if isinstance(failure, Refusal) else refusal.invalid(failure)
+        if transaction.writes != writes:  # It is half done, so the whole group is undone.
+            raise refused from None
+        return refused
