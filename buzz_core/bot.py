@@ -41,7 +41,7 @@ class Bot:
         self._given: set[str] = set()
         self._heard: asyncio.Queue[Event | str] = asyncio.Queue()
         """Messages, and the channels in which some may have been missed."""
-        member.listen(self._hear)
+        member.state.listen(self._hear)
 
     @classmethod
     @asynccontextmanager
@@ -55,7 +55,7 @@ class Bot:
             relay, identity, MESSAGE_KINDS, shows_presence=True
         ) as member:
             bot = cls(member)
-            if member.people[member.me].given_name != name:
+            if member.state.people[member.me].given_name != name:
                 await member.set_name(name)
             yield bot
 
@@ -65,7 +65,7 @@ class Bot:
 
     async def join(self, channel: str) -> None:
         """Join an open channel, by name or id. To a private one, a member must add the bot."""
-        found = self._member.conversations.get(channel) or self._member.named(channel)
+        found = self._member.state.conversations.get(channel) or self._member.state.named(channel)
         if found is None:
             raise channels.not_found(channel)
         await self._member.join(found)
@@ -91,7 +91,7 @@ class Bot:
                         id=message.id,
                         channel=message.channel,
                         author=message.author,
-                        author_name=self._member.people[message.author].given_name,
+                        author_name=self._member.state.people[message.author].given_name,
                         text=message.text,
                     )
 
@@ -121,6 +121,6 @@ class Bot:
     async def _missed(self, channel: str) -> list[Event]:
         wanted = messages.mentioning(self.key, channel, since=self._started[0])
         with suppress(NotFound, Refused):
-            found = await retry_until_online(partial(self._member.queries.http.query_all, wanted))
+            found = await retry_until_online(partial(self._member.http.query_all, wanted))
             return sorted(found, key=tags.order_of)
         return []

@@ -62,7 +62,7 @@ class Context:
     def title(self) -> str:
         if self.own:
             return "Demo" if self.is_demo else OWN_TITLE
-        name = one_line(self.workspace.relay_name or "", 40)
+        name = one_line(self.workspace.client.relay_name or "", 40)
         return self.workspace.relay.authority if name.casefold() in _NO_NAMES else name
 
     @property
@@ -80,29 +80,29 @@ class Context:
 
     @property
     def needs_name(self) -> bool:
-        return self.workspace.me not in self.workspace.people.records
+        return self.workspace.me not in self.workspace.state.people.records
 
     async def set_name(self, name: str, about: str | None = None) -> None:
-        await self.workspace.set_name(name, about)
+        await self.workspace.client.set_name(name, about)
         self.memory.remember_name(name)
 
     def remembered_channel(self) -> Conversation | None:
         if self.wanted_channel:
-            return self.workspace.named(self.wanted_channel)
-        return self.workspace.conversations.get(self.memory.last_channel)
+            return self.workspace.state.named(self.wanted_channel)
+        return self.workspace.state.conversations.get(self.memory.last_channel)
 
     async def landing(self) -> Conversation | None:
         """Return the channel to open first, making or joining it for a newcomer."""
         workspace = self.workspace
-        known = workspace.active_conversations()
+        known = workspace.state.active_conversations()
         may_create = self.own is not None or not known
-        if self.wanted_channel and (may_create or workspace.named(self.wanted_channel)):
-            return await workspace.create_or_join(self.wanted_channel)
-        if last := workspace.conversations.get(self.memory.last_channel):
+        if self.wanted_channel and (may_create or workspace.state.named(self.wanted_channel)):
+            return await workspace.client.create_or_join(self.wanted_channel)
+        if last := workspace.state.conversations.get(self.memory.last_channel):
             return last
-        general = workspace.named(FIRST_CHANNEL)
-        if not any(map(workspace.is_member, known)) and (general or may_create):
-            return await workspace.create_or_join(FIRST_CHANNEL)
+        general = workspace.state.named(FIRST_CHANNEL)
+        if not any(map(workspace.state.is_member, known)) and (general or may_create):
+            return await workspace.client.create_or_join(FIRST_CHANNEL)
         return general or next(iter(known), None)
 
 
@@ -128,7 +128,7 @@ async def open_context(options: Options) -> AsyncIterator[Context]:
     async with Workspace.open(address, identity, prepare, folder) as workspace:
         context = Context(
             workspace=workspace,
-            agents=AgentHost(workspace, options.home, is_own_workspace=remote is None),
+            agents=AgentHost(workspace.client, options.home, is_own_workspace=remote is None),
             own=None if remote else own,
             memory=memory,
             settings=settings,
@@ -137,7 +137,7 @@ async def open_context(options: Options) -> AsyncIterator[Context]:
             drawn=drawn,
         )
         name = name or (memory.name if context.needs_name else None)
-        if name and name != workspace.people[workspace.me].given_name:
+        if name and name != workspace.state.people[workspace.me].given_name:
             await context.set_name(name)
         yield context
 

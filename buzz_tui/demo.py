@@ -85,15 +85,15 @@ async def open_demo(options: Options) -> AsyncIterator[Context]:
 
 async def _furnish(context: Context, home: Path) -> None:
     workspace = context.workspace
-    general = await workspace.create_or_join(FIRST_CHANNEL)
+    general = await workspace.client.create_or_join(FIRST_CHANNEL)
     await workspace.send(general, _WELCOME)
-    release = await workspace.create_channel("release", private=False)
-    security = await workspace.create_channel("security", private=True)
-    await workspace.change(release, ChannelChanges(topic="Ship 2.4 on Friday"))
+    release = await workspace.client.create_channel("release", private=False)
+    security = await workspace.client.create_channel("security", private=True)
+    await workspace.client.change(release, ChannelChanges(topic="Ship 2.4 on Friday"))
     await workspace.save_canvas(release, _CANVAS, None)
     scout = await context.agents.create("Scout (scripted)", _JOB, _RUNTIME, home, release)
     for channel in (general, security):
-        await workspace.add_member(channel, scout.key, Role.BOT)
+        await workspace.client.add_member(channel, scout.key, Role.BOT)
     await _converse(context, scout, release.id, security.id)
 
 
@@ -101,10 +101,10 @@ async def _converse(context: Context, scout: AgentConfig, release: str, security
     """Write the sample history. It mentions nobody, so it wakes nobody."""
     workspace = context.workspace
     async with HttpClient(workspace.relay, context.agents.identity_of(scout)) as as_scout:
-        question = await workspace.publish(messages.post(release, "Scout, why did CI fail?"))
+        question = await workspace.client.publish(messages.post(release, "Scout, why did CI fail?"))
         checklist = await as_scout.publish(messages.post(release, _CHECKLIST))
-        await workspace.publish(reactions.react(checklist.event_id, "👍"))
-        await workspace.publish(
+        await workspace.client.publish(reactions.react(checklist.event_id, "👍"))
+        await workspace.client.publish(
             messages.post(release, "We tag once that fix is in. `ctrl+t` shows it.")
         )
         await as_scout.publish(messages.post(security, _REVIEW))

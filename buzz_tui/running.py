@@ -64,14 +64,14 @@ async def _say_what_stays(context: Context) -> None:
     running = context.agents.running()
     staying = [agent.name for agent in running if not agent.place]
     remote = [agent.name for agent in running if agent.place]
-    if context.own and not context.workspace.offline_reason:
+    if context.own and not context.workspace.state.offline_reason:
         from buzz_core.client.api.workflows import WorkflowApi  # Late: it loads YAML.
 
         with suppress(BuzzError, TimeoutError):
             async with asyncio.timeout(_ASKING_SECONDS):
-                if await WorkflowApi(context.workspace.queries.http).any_enabled():
+                if await WorkflowApi(context.workspace.client.http).any_enabled():
                     staying.append("workflows")
-                if await context.workspace.queries.current(repos.announcements()):
+                if await context.workspace.client.queries.current(repos.announcements()):
                     staying.append("repositories")
     if context.own and (staying or context.own.stays_up):
         staying.append("your shared relay" if context.own.sharing.is_on else "your relay")

@@ -28,7 +28,7 @@ Conflict: routes.py was changed by Api and Ui."""
 async def staged(context: Context) -> AsyncIterator[None]:
     """Its agents are online meanwhile."""
     workspace, host = context.workspace, context.agents
-    channel = await workspace.create_channel(CHANNEL, private=False)
+    channel = await workspace.client.create_channel(CHANNEL, private=False)
     async with AsyncExitStack() as stack:
         team = {}
         for name in ("Router", "Api", "Ui", "Lep", "Joiner"):

@@ -59,7 +59,7 @@ class Harness:
         voice = Publisher(member, term, keeper.dated_ahead)
         approvals = Approvals(settings, member, voice, self._spawn)
         parts = (Pool(settings, ledger), voice, approvals, Observer(settings, member, voice, term))
-        recall = Recall(settings, member.queries.http)
+        recall = Recall(settings, member.http)
         self._turns = Turns(settings, member, ledger, *parts, recall, self._spawn, term)
         self._outcomes = Outcomes(settings, ledger, voice, Marks(member, voice, ledger))
         self._delegation = Delegation(member, ledger, voice)
@@ -78,7 +78,7 @@ class Harness:
     async def run(self) -> None:
         arrivals, sweeper = self._arrivals, self._arrivals.sweeper
         timers = Timers(self._turns, self._dispatcher, self._delegation)
-        self._member.listen(arrivals.notices.put_nowait)
+        self._member.state.listen(arrivals.notices.put_nowait)
         self._term.on_standbys.append(self._dispatcher.report)
         listening = [
             self._job(arrivals.listen()),

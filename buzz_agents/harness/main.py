@@ -223,12 +223,12 @@ async def _serve(
 @asynccontextmanager
 async def _present(member: LiveClient, term: Term) -> AsyncIterator[None]:
     """Show as online, and at the end as offline unless another harness may have taken over."""
-    member.shows_presence = True
+    member.sync.shows_presence = True
     try:
         await member.signal(presence.announce(presence.PresenceStatus.ONLINE))
         yield
     finally:
-        member.shows_presence = term.is_confirmed
+        member.sync.shows_presence = term.is_confirmed
 
 
 async def _unless(work: Coroutine[Any, Any, T], *events: asyncio.Event) -> T | None:
@@ -245,7 +245,7 @@ async def _unless(work: Coroutine[Any, Any, T], *events: asyncio.Event) -> T | N
 async def _join(member: LiveClient, names: tuple[str, ...]) -> None:
     for name in names:
         try:
-            if (conversation := member.named(name)) is None:
+            if (conversation := member.state.named(name)) is None:
                 raise channels.not_found(name)
             await member.join(conversation)
         except BuzzError as error:

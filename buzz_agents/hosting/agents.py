@@ -58,13 +58,13 @@ _LOG_TAIL_BYTES = 2**20
 class AgentHost:
     """My agents in one workspace."""
 
-    workspace: LiveClient
+    client: LiveClient
     home: Path
     is_own_workspace: bool
 
     def all(self) -> list[AgentConfig]:
         records = (AgentConfig.load(folder / RECORD) for folder in local_agents.folders(self.home))
-        here = (self.workspace.me, self._relay)
+        here = (self.client.me, self._relay)
         return [agent for agent in records if agent and (agent.owner, agent.relay) == here]
 
     def running(self) -> list[AgentConfig]:
@@ -83,7 +83,7 @@ class AgentHost:
 
     def is_running(self, agent: AgentConfig) -> bool:
         if agent.place:
-            return self.workspace.people.is_present(agent.key)
+            return self.client.state.people.is_present(agent.key)
         return self._instance(agent.key).is_running()
 
     def remote(self, agent: AgentConfig) -> "RemoteAgent | None":
@@ -104,8 +104,8 @@ class AgentHost:
         return warnings
 
     def relay_for_remote_agents(self, typed: str = "") -> RelayAddress:
-        own = OwnRelay(self.workspace.me, self.home) if self.is_own_workspace else None
-        return relay_address.relay_for(self.workspace.relay, own.sharing if own else None, typed)
+        own = OwnRelay(self.client.me, self.home) if self.is_own_workspace else None
+        return relay_address.relay_for(self.client.relay, own.sharing if own else None, typed)
 
     def persona_files(self, agent: AgentConfig) -> tuple[Path, Path]:
         folder = self._instance(agent.key).folder
@@ -124,8 +124,8 @@ class AgentHost:
 
     def check_name(self, name: str, but_for: str = "") -> str:
         """An agent may keep its name, even if a person who came later has it too."""
-        name, people, mine = profiles.clean_name(name), self.workspace.people, self.all()
-        persons = [people[self.workspace.me], *(x for x in people.everyone() if not x.owner)]
+        name, people, mine = profiles.clean_name(name), self.client.state.people, self.all()
+        persons = [people[self.client.me], *(x for x in people.everyone() if not x.owner)]
         taken = {x.given_name.casefold() for x in persons} | {x.name.casefold() for x in mine}
         taken -= {x.name.casefold() for x in mine if x.key == but_for}
         if name.casefold() in taken:
@@ -147,16 +147,16 @@ class AgentHost:
         `more` sets its other fields.
         """
         keys = Keys.generate()
-        attestation = Attestation.issue(self.workspace.identity.keys, keys.public)
+        attestation = Attestation.issue(self.client.identity.keys, keys.public)
         where = (str(folder.absolute()), attestation.to_json(), self._relay)
-        agent = AgentConfig(keys.public, self.workspace.me, name, job, list(command), *where)
+        agent = AgentConfig(keys.public, self.client.me, name, job, list(command), *where)
         agent = self._checked(replace(agent, **more), access)
         state = self._instance(agent.key).folder
         ensure_keys(state / AGENT_KEY, keys)
         try:
             # Membership first: a relay may refuse it, and then nothing is left behind.
             if channel:
-                await self.workspace.add_member(channel, agent.key, Role.BOT)
+                await self.client.add_member(channel, agent.key, Role.BOT)
             await self._describe(agent)
         except BuzzError:
             shutil.rmtree(state)
@@ -217,11 +217,9 @@ class AgentHost:
             if remote := self.remote(agent):
                 await remote.start(partial(self._record, agent))
             else:
-                own = (
-                    OwnRelay(self.workspace.me, self.home).folder if self.is_own_workspace else None
-                )
+                own = OwnRelay(self.client.me, self.home).folder if self.is_own_workspace else None
                 await asyncio.to_thread(
-                    local_agents.start, agent, self.workspace.relay, self.home, own
+                    local_agents.start, agent, self.client.relay, self.home, own
                 )
         except BuzzError as error:
             raise BuzzError(f"{agent.name} did not start. {error}") from None
@@ -245,7 +243,7 @@ class AgentHost:
 
     @property
     def _relay(self) -> str | None:
-        return None if self.is_own_workspace else self.workspace.relay.canonical.websocket
+        return None if self.is_own_workspace else self.client.relay.canonical.websocket
 
     def _instance(self, key: str) -> ProcessLock:
         return ProcessLock(files.agent_folder(key, self.home))
@@ -274,7 +272,7 @@ class AgentHost:
         return replace(agent, name=self.check_name(agent.name, agent.key), job=agent.job.strip())
 
     async def _leave_channels(self, agent: AgentConfig) -> None:
-        async with HttpClient(self.workspace.relay, self.identity_of(agent)) as http:
+        async with HttpClient(self.client.relay, self.identity_of(agent)) as http:
             for record in await http.query_all(members.memberships_of(agent.key)):
                 with suppress(Refused):  # A DM cannot be left, nor a channel that it alone owns.
                     await http.publish(members.leave(channels.id_of_record(record)))
@@ -282,11 +280,11 @@ class AgentHost:
     async def _ban(self, agent: AgentConfig) -> bool:
         """Block's relay takes a ban only from its admins."""
         with suppress(Refused):
-            await self.workspace.queries.http.publish(bans.ban(agent.key))
+            await self.client.http.publish(bans.ban(agent.key))
         return await self._is_banned(agent)
 
     async def _is_banned(self, agent: AgentConfig) -> bool:
-        async with HttpClient(self.workspace.relay, self.identity_of(agent)) as http:
+        async with HttpClient(self.client.relay, self.identity_of(agent)) as http:
             try:
                 await http.query(profiles.of([agent.key]))
             except NotAdmitted:
@@ -294,14 +292,14 @@ class AgentHost:
         return False
 
     async def _describe(self, agent: AgentConfig) -> None:
-        previous = self.workspace.people.records.get(agent.key)
-        async with HttpClient(self.workspace.relay, self.identity_of(agent)) as http:
+        previous = self.client.state.people.records.get(agent.key)
+        async with HttpClient(self.client.relay, self.identity_of(agent)) as http:
             about = one_line(redacted(agent.about or agent.job))  # Every member reads a profile.
             await http.publish(profiles.describe(agent.name, about, previous))
         await self._record(agent)
 
     async def _record(self, agent: AgentConfig, *, deleted: bool = False) -> None:
-        previous = self.workspace.people.agent_record(agent.key, agent.owner)
+        previous = self.client.state.people.agent_record(agent.key, agent.owner)
         record = agents.record(
             agent.key,
             agent.name,
@@ -312,7 +310,7 @@ class AgentHost:
             persona=agent.persona,
         )
         try:
-            self.workspace.take(await self.workspace.publish(record))
+            self.client.state.take(await self.client.publish(record))
         except Refused:
             if previous:  # With none, this is an older Buzz relay that keeps no such records.
                 raise

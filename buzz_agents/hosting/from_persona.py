@@ -98,7 +98,7 @@ async def run_here(
         team.unlink(missing_ok=True)
     for channel in choices.channels:
         if agent.key not in channel.members:
-            await host.workspace.add_member(channel, agent.key, Role.BOT)
+            await host.client.add_member(channel, agent.key, Role.BOT)
     if choices.keeps_memory:
         await _remember(host, agent, persona)
     return host.get(agent.key) or agent
@@ -107,7 +107,7 @@ async def run_here(
 async def publish(host: AgentHost, bundle: Bundle) -> list[str]:
     """The agents run whether or not their records can be kept, so return only a warning."""
     try:
-        await records.publish(host.workspace.queries, bundle)
+        await records.publish(host.client.queries, bundle)
     except BuzzError as error:
         return [f"No record was kept on the relay. {error}"]
     return []
@@ -116,8 +116,8 @@ async def publish(host: AgentHost, bundle: Bundle) -> list[str]:
 async def bundle_of(host: AgentHost, agent: AgentConfig, with_memory: bool) -> Bundle:
     stored = agent_folder(agent.key, host.home) / PERSONA_PACK
     bundle = pack.read(pack.open_(stored)) if agent.persona else Bundle(personas=[Persona()])
-    cipher = MemoryCipher.of_owner(host.workspace.identity.keys, agent.key)
-    entries = await MemoryApi(host.workspace.queries.http, cipher).all() if with_memory else []
+    cipher = MemoryCipher.of_owner(host.client.identity.keys, agent.key)
+    entries = await MemoryApi(host.client.http, cipher).all() if with_memory else []
     persona = replace(
         bundle.personas[0],
         id=agent.persona or slug(agent.name) or "agent",
@@ -163,7 +163,7 @@ def _limits(persona: Persona) -> AgentLimits:
 
 async def _remember(host: AgentHost, agent: AgentConfig, persona: Persona) -> None:
     identity = host.identity_of(agent)
-    async with HttpClient(host.workspace.relay, identity) as http:
+    async with HttpClient(host.client.relay, identity) as http:
         memories = MemoryApi(http, MemoryCipher.of_agent(identity.keys, agent.owner))
         for name, text in persona.memory.items():
             await memories.write(name, text, await memories.head(name))

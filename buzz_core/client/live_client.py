@@ -1,8 +1,8 @@
-"""A live connection as one member, which knows the channels and people but keeps no history."""
+"""A WebSocket connection as one member. It knows the channels and people, but keeps no history."""
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Collection, Coroutine, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Coroutine, Iterable
 from contextlib import asynccontextmanager, closing, suppress
 from functools import partial
 from typing import Any
@@ -13,7 +13,7 @@ from buzz_core.client.state import notifications
 from buzz_core.client.state.conversation import Conversation
 from buzz_core.client.state.relay_state import RelayState
 from buzz_core.client.storage.cache import Cache
-from buzz_core.client.sync import StateSync
+from buzz_core.client.sync import ChannelFollower, StateSync
 from buzz_core.client.transport import failures
 from buzz_core.client.transport.http import HttpClient
 from buzz_core.errors import BuzzError, InvalidInput, Refused
@@ -25,114 +25,135 @@ from buzz_core.protocol.drafts import AgentDraft
 from buzz_core.protocol.members import Role
 from buzz_core.protocol.relay_info import RelayInfo
 
-_GOODBYE_SECONDS = 1
+CLOSE_SECONDS = 1
 
 
-class LiveClient(RelayState):
+class _Forwarder:
+    """The follower of a client with no history: it passes live events on as notifications."""
+
+    def __init__(self, state: RelayState, kinds: Collection[int]) -> None:
+        self.live_kinds = kinds
+        self._state = state
+
+    def on_event(self, conversation: Conversation, event: Event) -> None:
+        if event.kind in self.live_kinds:
+            self._state.notify(notifications.EventReceived(conversation.id, event))
+
+    def on_app_data(self, event: Event) -> None:
+        pass
+
+    def on_joined(self, conversation: Conversation) -> None:
+        pass
+
+    async def catch_up(self, conversation: Conversation) -> None:
+        pass
+
+    def mark_stale(self, channel: str) -> None:
+        pass
+
+
+class LiveClient:
     def __init__(
         self,
         http: HttpClient,
         cache: Cache,
-        live_kinds: Collection[int],
+        state: RelayState,
+        follower: ChannelFollower,
+        *,
         shows_presence: bool = True,
     ) -> None:
-        super().__init__(http.identity)
+        self.me = http.identity.key
         self.relay = http.relay
         self.identity = http.identity
+        self.http = http
         self.queries = Queries(http)
-        self.live_kinds = live_kinds
-        self.shows_presence = shows_presence
-        self._sync = StateSync(self, self, http, cache)
+        self.state = state
+        self.sync = StateSync(state, follower, http, cache, shows_presence)
+        self._follower = follower
 
-    @staticmethod
+    @classmethod
     @asynccontextmanager
     async def connect(
+        cls,
         relay: RelayAddress,
         identity: Identity,
         live_kinds: Collection[int] = (),
         *,
         shows_presence: bool = False,
     ) -> AsyncIterator["LiveClient"]:
-        """Connect, and stay connected. Events of `live_kinds` are told as `Heard` notices."""
+        """Connect, and stay connected. Events of `live_kinds` are notified as `EventReceived`."""
+        state = RelayState(identity)
+        follower = _Forwarder(state, live_kinds)
         with closing(Cache(None, identity.key)) as cache:
             async with HttpClient(relay, identity) as http:
-                member = LiveClient(http, cache, live_kinds, shows_presence)
-                async with member._running(member._sync.run(None)):
-                    yield member
+                client = cls(http, cache, state, follower, shows_presence=shows_presence)
+                async with client.running(None):
+                    yield client
+
+    @property
+    def live_kinds(self) -> Collection[int]:
+        return self._follower.live_kinds
 
     @property
     def relay_info(self) -> RelayInfo:
         """Empty until the relay has been reached."""
-        return self._sync.info
+        return self.sync.info
 
     @property
     def relay_key(self) -> str | None:
-        return self._sync.info.key
+        return self.sync.info.key
 
     @property
     def relay_name(self) -> str | None:
         """Known once the relay has been reached."""
-        return self._sync.info.name
+        return self.sync.info.name
 
     async def settled(self) -> None:
         """Wait until the first attempt to connect and catch up is over, either way."""
-        await self._sync.settled.wait()
+        await self.sync.settled.wait()
 
     async def publish(self, template: Template) -> Event:
         """Sign and send an event, and return it once the relay has accepted it."""
-        await self._sync.connection()
+        await self.sync.connection()
         event = self.identity.sign(template)
-        await failures.retry_while_busy(partial(self._sync.send, event))
+        await failures.retry_while_busy(partial(self.sync.send, event))
         return event
 
     async def submit(self, event: Event) -> None:
         """Try once to publish an event that is signed already."""
-        await self._sync.send(event)
+        await self.sync.send(event)
 
     async def signal(self, template: Template) -> None:
         """Send what is worth neither a retry nor a word if it fails."""
         with suppress(BuzzError):
-            await self._sync.send(self.identity.sign(template))
+            await self.sync.send(self.identity.sign(template))
 
     async def follow(self, conversation: Conversation) -> None:
         """Hear a channel from now on, even an open one that we are not in."""
         conversation.loaded = True
-        await self._sync.follow(conversation)
+        await self.sync.follow(conversation)
 
     async def settle(self, draft: AgentDraft) -> None:
         """Take a draft out of my inbox, on every machine."""
-        self._sync.take(await self.publish(draft.settlement()))
+        self.sync.take(await self.publish(draft.settlement()))
 
     async def refresh(self) -> None:
         """Ask for the channels afresh, in case the relay has stopped telling."""
-        await self._sync.read_channels()
-        await self._sync.follow_joined()
-
-    def hear(self, conversation: Conversation, event: Event) -> None:
-        if event.kind in self.live_kinds:
-            self.tell(notifications.EventReceived(conversation.id, event))
-
-    def on_app_data(self, event: Event) -> None:
-        pass
-
-    async def catch_up(self, conversation: Conversation) -> None:
-        """With no history there is no gap to fill. A listener is told `ChannelFollowed`."""
-
-    def mark_stale(self, channel: str) -> None:
-        pass
+        await self.sync.read_channels()
+        await self.sync.follow_joined()
 
     async def set_name(self, name: str, about: str | None = None) -> None:
-        previous = self.people.records.get(self.me)
-        self._sync.take(await self.publish(profiles.describe(name, about, previous)))
+        previous = self.state.people.records.get(self.me)
+        self.sync.take(await self.publish(profiles.describe(name, about, previous)))
 
     async def set_status(self, text: str) -> None:
-        previous = self.people.status_records.get(self.me)
-        self._sync.take(await self.publish(profiles.set_status(text, previous)))
+        previous = self.state.people.status_records.get(self.me)
+        self.sync.take(await self.publish(profiles.set_status(text, previous)))
 
     async def create_channel(
         self, name: str, about: str = "", *, private: bool, forum: bool = False
     ) -> Conversation:
-        if self.named(name):
+        if self.state.named(name):
             raise channels.name_taken(name)
         visibility = Visibility.PRIVATE if private else Visibility.OPEN
         channel = Channel(
@@ -142,14 +163,14 @@ class LiveClient(RelayState):
 
     async def create_or_join(self, name: str) -> Conversation:
         """Enter the open channel of this name, making it if nobody has yet."""
-        conversation = self.named(name)
+        conversation = self.state.named(name)
         if conversation is None:
-            relay_key = self._sync.info.key or self.relay.websocket
+            relay_key = self.sync.info.key or self.relay.websocket
             id_ = channels.well_known_id(relay_key, channels.clean_name(name))
             with suppress(Refused):  # Someone was quicker, or the id is of a channel long gone.
                 await self.publish(Channel(id_, name).create())
-            await self._sync.read_channels()
-            conversation = self.named(name) or await self.create_channel(name, private=False)
+            await self.sync.read_channels()
+            conversation = self.state.named(name) or await self.create_channel(name, private=False)
         await self.join(conversation)
         return conversation
 
@@ -158,19 +179,20 @@ class LiveClient(RelayState):
         if everyone == {self.me}:
             raise InvalidInput("A direct message needs someone besides you. Name them.")
         await self.publish(dms.open_with(everyone - {self.me}))
-        await self._sync.read_channels()
-        if conversation := self.dm_with(everyone):
+        await self.sync.read_channels()
+        if conversation := self.state.dm_with(everyone):
             return conversation
         raise Refused("The relay opened the conversation but does not list it. Try again.")
 
     async def join(self, conversation: Conversation) -> None:
-        if not self.is_member(conversation):
+        if not self.state.is_member(conversation):
             await self._command(conversation.id, members.join(conversation.id))
+            self._follower.on_joined(conversation)
 
     async def leave(self, conversation: Conversation) -> None:
         """A direct message cannot be left. It is hidden until there is something new in it."""
         await self.publish((dms.hide if conversation.is_direct else members.leave)(conversation.id))
-        await self._sync.read_channels()
+        await self.sync.read_channels()
 
     async def add_member(self, conversation: Conversation, key: str, role: Role) -> None:
         await self._command(conversation.id, members.add(conversation.id, key, role))
@@ -179,48 +201,50 @@ class LiveClient(RelayState):
         await self._command(conversation.id, members.remove(conversation.id, key))
 
     async def change(self, conversation: Conversation, changes: ChannelChanges) -> None:
-        if changes.name and self.named(changes.name) not in (None, conversation):
+        if changes.name and self.state.named(changes.name) not in (None, conversation):
             raise channels.name_taken(changes.name)
         await self._command(conversation.id, changes.command(conversation.id))
 
     async def delete_channel(self, conversation: Conversation) -> None:
         await self.publish(channels.delete(conversation.id))
-        await self._sync.read_channels()
+        await self.sync.read_channels()
 
     @asynccontextmanager
-    async def _running(self, *jobs: Coroutine[Any, Any, None]) -> AsyncIterator[None]:
-        tasks = [asyncio.create_task(job) for job in jobs]
+    async def running(
+        self, prepare: Callable[[], Awaitable[None]] | None, *jobs: Coroutine[Any, Any, None]
+    ) -> AsyncIterator[None]:
+        """Stay connected, and run these jobs. `prepare` is awaited before each connection."""
+        tasks = [asyncio.create_task(job) for job in (self.sync.run(prepare), *jobs)]
         for task in tasks:
             task.add_done_callback(self._report_crash)
         try:
-            if not self.conversations:
+            if not self.state.conversations:
                 await self.settled()
-                if self._sync.first_error:
-                    raise self._sync.first_error
+                if self.sync.first_error:
+                    raise self.sync.first_error
             yield
         finally:
             with suppress(BuzzError, TimeoutError):
-                async with asyncio.timeout(_GOODBYE_SECONDS):
-                    await self._say_goodbye()
+                async with asyncio.timeout(CLOSE_SECONDS):
+                    if self.sync.shows_presence:
+                        await self.publish(presence.announce(presence.PresenceStatus.OFFLINE))
             for task in tasks:
                 task.cancel()
             await asyncio.wait(tasks)
-
-    async def _say_goodbye(self) -> None:
-        if self.shows_presence:
-            await self.publish(presence.announce(presence.PresenceStatus.OFFLINE))
 
     def _report_crash(self, job: "asyncio.Task[None]") -> None:
         """A window that has stopped syncing must not go on looking live."""
         if not job.cancelled() and (failure := job.exception()):
             logging.getLogger(__name__).error("Syncing stopped", exc_info=failure)
-            self.set_offline(f"Syncing stopped ({type(failure).__name__}). Quit and start again.")
+            self.state.set_offline(
+                f"Syncing stopped ({type(failure).__name__}). Quit and start again."
+            )
 
     async def _command(self, channel: str, command: Template) -> Conversation:
         """An OK does not prove a command's effect, so read the channel back."""
         await self.publish(command)
-        await self._sync.read_channels()
-        if channel not in self.conversations:
+        await self.sync.read_channels()
+        if channel not in self.state.conversations:
             raise Refused("The relay accepted the change but does not list the channel. Try again.")
-        await self._sync.follow(self.conversations[channel])
-        return self.conversations[channel]
+        await self.sync.follow(self.state.conversations[channel])
+        return self.state.conversations[channel]

@@ -38,12 +38,12 @@ async def watch(
     """With no channels in `only`, watch all that the member is in, or is added to."""
     heard: asyncio.Queue[notifications.Notification] = asyncio.Queue()
     places: dict[str, _Place] = {}
-    member.listen(heard.put_nowait)
+    member.state.listen(heard.put_nowait)
     _check_readable(member, only)
-    for channel in only or [each.id for each in member.joined()]:
+    for channel in only or [each.id for each in member.state.joined()]:
         heard.put_nowait(notifications.ChannelFollowed(channel))
     for channel in only:
-        await member.follow(member.conversations[channel])
+        await member.follow(member.state.conversations[channel])
     while True:
         match await heard.get():
             case notifications.ChannelFollowed(channel) if not only or channel in only:
@@ -59,11 +59,11 @@ async def watch(
 
 def _check_readable(member: LiveClient, wanted: Collection[str]) -> None:
     for channel in wanted:
-        if channel not in member.conversations:
+        if channel not in member.state.conversations:
             raise channels.not_found(channel)
 
 
 async def _stored(member: LiveClient, channel: str, since: int) -> list[Event]:
     wanted = replace(tags.channel_filter(channel, member.live_kinds), since=since)
-    found = await failures.retry_until_online(partial(member.queries.http.query_all, wanted))
+    found = await failures.retry_until_online(partial(member.http.query_all, wanted))
     return sorted(found, key=tags.order_of)

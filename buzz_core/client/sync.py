@@ -60,26 +60,33 @@ class ChannelFollower(Protocol):
     """Whatever takes the channels' events."""
 
     live_kinds: Collection[int]
-    shows_presence: bool
 
-    def hear(self, conversation: Conversation, event: Event) -> None: ...
+    def on_event(self, conversation: Conversation, event: Event) -> None: ...
     def on_app_data(self, event: Event) -> None: ...
+    def on_joined(self, conversation: Conversation) -> None: ...
+
     async def catch_up(self, conversation: Conversation) -> None: ...
     def mark_stale(self, channel: str) -> None: ...
 
 
 class StateSync:
     def __init__(
-        self, model: RelayState, follower: ChannelFollower, http: HttpClient, cache: Cache
+        self,
+        state: RelayState,
+        follower: ChannelFollower,
+        http: HttpClient,
+        cache: Cache,
+        shows_presence: bool,
     ) -> None:
         self.info = RelayInfo()
         self.first_error: BuzzError | None = None
         self.settled = asyncio.Event()
         """Set once the first attempt to connect has wholly succeeded, or failed."""
-        self._model = model
+        self._state = state
         self._http = http
         self._cache = cache
         self._follower = follower
+        self.shows_presence = shows_presence
         self._connection: Connection | None = None
         self._tried = asyncio.Event()
         self._following: dict[str, asyncio.Task[None]] = {}
@@ -110,10 +117,10 @@ class StateSync:
                     await prepare()
                 await self._stay_connected()
                 delays = _delays()
-                self._model.set_offline("The connection was lost; reconnecting.")
+                self._state.set_offline("The connection was lost; reconnecting.")
             except BuzzError as error:
                 self.first_error = self.first_error if self.settled.is_set() else error
-                self._model.set_offline(str(error))
+                self._state.set_offline(str(error))
             finally:
                 self._tried.set()
                 self.settled.set()
@@ -121,7 +128,7 @@ class StateSync:
 
     def take(self, *events: Event) -> None:
         """Take in events that belong to no timeline."""
-        news = [event for event in events if self._model.take(event)]
+        news = [event for event in events if self._state.take(event)]
         uncached = events if self._is_refilling else news
         if records := [event for event in uncached if event.kind in _CACHED_RECORDS]:
             self.keep(partial(self._cache.keep_records, records))
@@ -143,25 +150,25 @@ class StateSync:
         await self.read_channels()
         self._is_refilling = False
         for channel in list(self._following):
-            if conversation := self._model.conversations.get(channel):
+            if conversation := self._state.conversations.get(channel):
                 await self._follower.catch_up(conversation)
 
     def _take_live(self, conversation: Conversation, event: Event) -> None:
         if event.kind in _CHANNEL_RECORDS:
             self.take(event)
         else:
-            self._follower.hear(conversation, event)
+            self._follower.on_event(conversation, event)
             line = SystemLine.parse(event) if event.kind == Kind.SYSTEM else None
             if line and line.report.type is SystemEventType.CHANNEL_DELETED:
                 self._refresh_soon()
 
     async def read_channels(self) -> None:
         async with self._channels_lock:
-            known = set(self._model.conversations)
+            known = set(self._state.conversations)
             records = await self._http.query_all(channels.records(kinds=_CHANNEL_RECORDS))
             self.take(*records)
             for gone in known - {channels.id_of_record(record) for record in records}:
-                self._model.forget(gone)
+                self._state.forget(gone)
                 self._cache.forget(gone)
                 self._stop_following(gone)
 
@@ -184,7 +191,7 @@ class StateSync:
 
         self.info = await self._http.info()
         if not self._cache.belongs_to(self.info.key or ""):
-            self._model.start_afresh()
+            self._state.start_afresh()
         paced = not self.info.supports(GENEROUS_RATE)
         async with Connection.open(self._http.relay, self._http.identity, paced) as connection:
             try:
@@ -192,7 +199,7 @@ class StateSync:
                 await self.read_channels()
                 self._connection = connection
                 self._tried.set()
-                self._model.set_offline(None)
+                self._state.set_offline(None)
                 await self._exchange_presence(connection)
                 await self.follow_joined()
                 self.settled.set()
@@ -209,7 +216,7 @@ class StateSync:
                     self._stop_following(channel)
 
     async def _subscribe_globally(self, connection: Connection) -> None:
-        me = self._model.me
+        me = self._state.me
         await connection.subscribe([members.notices_for(me)], lambda _: self._refresh_soon())
         kinds = [Kind.PROFILE, Kind.STATUS, Kind.MANAGED_AGENT, Kind.PRESENCE]
         if self.info.supports(LIVE_DIRECTORY):
@@ -221,7 +228,7 @@ class StateSync:
         live = [Filter(kinds=kinds), drafts.settled_by(me), drafts.addressed_to(me)]
         await connection.subscribe([*(replace(each, limit=0) for each in live), *mine], self.take)
         await self._read_directory()
-        if senders := [each.key for each in self._model.people.agents() if each.owner == me]:
+        if senders := [each.key for each in self._state.people.agents() if each.owner == me]:
             for wanted in (drafts.settled_by(me), drafts.addressed_to(me, senders)):
                 self.take(*await self._http.query_all(wanted))
 
@@ -231,11 +238,11 @@ class StateSync:
 
     async def _exchange_presence(self, connection: Connection) -> None:
         online = self._http.identity.sign(presence.announce(presence.PresenceStatus.ONLINE))
-        if self._follower.shows_presence:
+        if self.shows_presence:
             await failures.retry_while_busy(partial(connection.publish, online))
         # A client that dies says no goodbye, so only a snapshot shows that it has gone.
-        before = self._model.people.statuses
-        keys = list({self._model.me, *self._model.people.records})
+        before = self._state.people.statuses
+        keys = list({self._state.me, *self._state.people.records})
         snapshot = {
             key: presence.status_of(entry)
             for start in range(0, len(keys), _KEYS_PER_QUERY)
@@ -244,14 +251,14 @@ class StateSync:
             )
             for key in tags.people_of(entry)
         }
-        heard_meanwhile = self._model.people.statuses.items() - before.items()
-        self._model.set_statuses(snapshot | dict(heard_meanwhile))
+        heard_meanwhile = self._state.people.statuses.items() - before.items()
+        self._state.set_statuses(snapshot | dict(heard_meanwhile))
 
     async def follow_joined(self) -> None:
         """Follow the channels that we are in or have open, the open ones first."""
-        for conversation in sorted(self._model.conversations.values(), key=lambda c: not c.loaded):
-            is_listed = conversation.id in self._model.conversations
-            if is_listed and (conversation.loaded or self._model.is_member(conversation)):
+        for conversation in sorted(self._state.conversations.values(), key=lambda c: not c.loaded):
+            is_listed = conversation.id in self._state.conversations
+            if is_listed and (conversation.loaded or self._state.is_member(conversation)):
                 await self.follow(conversation)
 
     async def _start_following(self, connection: Connection, conversation: Conversation) -> None:
@@ -262,7 +269,7 @@ class StateSync:
             partial(self._was_unsubscribed, conversation.id),
         )
         await failures.retry_while_busy(partial(self._follower.catch_up, conversation), math.inf)
-        self._model.tell(notifications.ChannelFollowed(conversation.id))
+        self._state.notify(notifications.ChannelFollowed(conversation.id))
 
     def _stop_following(self, channel: str) -> None:
         self._following.pop(channel, None)

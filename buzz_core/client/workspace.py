@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from functools import partial
 from pathlib import Path
@@ -10,19 +10,20 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from buzz_core.client.identity import Identity
-from buzz_core.client.live_client import LiveClient
+from buzz_core.client.live_client import CLOSE_SECONDS, LiveClient
 from buzz_core.client.state import notifications
 from buzz_core.client.state.agent_activity import AgentActivityFeed
 from buzz_core.client.state.conversation import Conversation
 from buzz_core.client.state.entries import Post
 from buzz_core.client.state.inbox import Inbox
+from buzz_core.client.state.relay_state import RelayState
 from buzz_core.client.storage.cache import END_OF_TIME, Cache
 from buzz_core.client.storage.history import HistoryLoader
 from buzz_core.client.storage.outbox import Outbox, OutboxEntry
 from buzz_core.client.storage.outbox_sender import OutboxSender
 from buzz_core.client.storage.read_marks import ReadMarks
 from buzz_core.client.transport.http import HttpClient
-from buzz_core.errors import Conflict, InvalidInput, Refused, StorageError, Unreachable
+from buzz_core.errors import BuzzError, Conflict, InvalidInput, Refused, StorageError, Unreachable
 from buzz_core.nostr import Event, Template
 from buzz_core.nostr.address import RelayAddress
 from buzz_core.protocol import (
@@ -44,23 +45,27 @@ _HELD_AFTER_LEAVING = 1000
 _ERASE_DELAY_SECONDS = 0.5
 
 
-class Workspace(LiveClient):
+class Workspace:
+    live_kinds: Collection[int] = TIMELINE_KINDS | {Kind.CANVAS, Kind.TYPING}
+
     def __init__(self, http: HttpClient, cache: Cache, outbox: Outbox) -> None:
-        super().__init__(http, cache, TIMELINE_KINDS | {Kind.CANVAS, Kind.TYPING})
-        self.inbox = Inbox(self, cache)
-        self.watch = AgentActivityFeed(self)
+        self.me, self.relay, self.identity = http.identity.key, http.relay, http.identity
+        self.state = RelayState(self.identity)
+        self.client = LiveClient(http, cache, self.state, self)
+        self.inbox = Inbox(self.state, cache)
+        self.agent_activity = AgentActivityFeed(self.client)
         self._cache = cache
         self._typed_at = 0.0
-        self._history = HistoryLoader(self, http, cache)
-        self._marks = ReadMarks(self, cache, self.identity, self.publish)
-        self._outbox_sender = OutboxSender(self, outbox, http, self._prepare, self._deliver)
+        self._history = HistoryLoader(self.state, http, cache)
+        self._marks = ReadMarks(self.state, cache, self.identity, self.client.publish)
+        self._outbox_sender = OutboxSender(self.state, outbox, http, self._prepare, self._deliver)
         self._outbox = outbox
         self._has_erased = asyncio.Event()
         cache.on_erased = self._has_erased.set
         # Not at once: the damage may come to light in the middle of any read.
         cache.on_rebuilt = partial(asyncio.get_running_loop().call_soon, self._refill_cache)
         for record in cache.records():
-            self.take(record)
+            self.state.take(record)
 
     @classmethod
     @asynccontextmanager
@@ -84,19 +89,23 @@ class Workspace(LiveClient):
                 await stack.enter_async_context(HttpClient(relay, identity)), cache, outbox
             )
             jobs = (
-                workspace._sync.run(prepare),
                 workspace._outbox_sender.run(),
                 workspace._marks.run(),
+                workspace._truncate_logs(),
             )
-            async with workspace._running(*jobs, workspace._truncate_logs()):
-                yield workspace
+            await stack.enter_async_context(workspace.client.running(prepare, *jobs))
+            stack.push_async_callback(workspace._share_read_marks)
+            yield workspace
 
-    def hear(self, conversation: Conversation, event: Event) -> None:
-        if self.take_live(conversation, event):
-            self._sync.keep(partial(self._history.keep_live, conversation, event))
+    def on_event(self, conversation: Conversation, event: Event) -> None:
+        if self.state.take_live(conversation, event):
+            self.client.sync.keep(partial(self._history.keep_live, conversation, event))
 
     def on_app_data(self, event: Event) -> None:
         self._marks.take(event)
+
+    def on_joined(self, conversation: Conversation) -> None:
+        self.mark_read(conversation)  # What was said before is history, not news.
 
     async def catch_up(self, conversation: Conversation) -> None:
         await self._history.catch_up(conversation)
@@ -111,11 +120,11 @@ class Workspace(LiveClient):
 
     async def count_unread(self) -> None:
         """Count from the cache, without waiting for the relay, and let the screen be drawn too."""
-        for conversation in self.joined():
+        for conversation in self.state.joined():
             if not (conversation.loaded or conversation.is_current):
                 self._history.load_cached_unread(conversation)
                 if conversation.unread():
-                    self.tell(notifications.ConversationChanged(conversation.id))
+                    self.state.notify(notifications.ConversationChanged(conversation.id))
                 await asyncio.sleep(0)
 
     def unload(self, conversation: Conversation) -> None:
@@ -126,7 +135,7 @@ class Workspace(LiveClient):
 
     async def load(self, conversation: Conversation) -> None:
         self.recall(conversation)
-        await self._sync.follow(conversation)
+        await self.client.sync.follow(conversation)
         await self._history.fetch_canvas(conversation)
         if len(conversation.timeline()) < _ENTRIES_PER_LOAD or not conversation.loaded:
             await self.load_older(conversation)
@@ -150,18 +159,13 @@ class Workspace(LiveClient):
         """Return a message as it was signed, and then its edits."""
         return [*filter(None, [self._cache.event(message)]), *conversation.edits_of(message)]
 
-    async def join(self, conversation: Conversation) -> None:
-        if not self.is_member(conversation):
-            await super().join(conversation)
-            self.mark_read(conversation)  # What was said before is history, not news.
-
     async def note_typing(self, conversation: Conversation, thread_root: str | None) -> None:
         """Tell the others, unless that was done a moment ago."""
         is_due = time.monotonic() - self._typed_at >= presence.TYPING_INTERVAL_SECONDS
-        if is_due and conversation.is_current and self.is_member(conversation):
+        if is_due and conversation.is_current and self.state.is_member(conversation):
             self._typed_at = time.monotonic()
             thread = Thread.under(thread_root) if thread_root else None
-            await self.signal(presence.typing(conversation.id, thread))
+            await self.client.signal(presence.typing(conversation.id, thread))
 
     def post(
         self,
@@ -176,11 +180,11 @@ class Workspace(LiveClient):
         Of `files`, it carries those whose links are in the text.
         """
         self.identity.refuse_own_secret(text)
-        roster = self.members_of(conversation)
+        roster = self.state.members_of(conversation)
         mine = [member for member in roster if member.owner == self.me]
         if command := OwnerCommand.parse(text, mine):
             mentioned = mentions.resolve(without_command(text), mine, chosen)
-            if self.offline_reason:  # Delivered hours later, it would stop the wrong thing.
+            if self.state.offline_reason:  # Delivered hours later, it would stop the wrong thing.
                 raise Unreachable("You are offline, and a command cannot wait. Try it again later.")
             text, mentioned = (
                 str(command),
@@ -256,7 +260,7 @@ class Workspace(LiveClient):
         await self._order(approval.channel, approval.agent, command, approval.thread_root)
 
     async def cancel_job(self, conversation: Conversation, job: Job) -> None:
-        why = f"Cancelled by {self.people[self.me].name}."
+        why = f"Cancelled by {self.state.people[self.me].name}."
         await self._amend(conversation, job.update(Kind.JOB_CANCEL, why))
 
     async def save_canvas(self, conversation: Conversation, text: str, base: str | None) -> None:
@@ -276,36 +280,41 @@ class Workspace(LiveClient):
                     self._has_erased.clear()
 
     def _refill_cache(self) -> None:
-        for conversation in self.conversations.values():
+        for conversation in self.state.conversations.values():
             conversation.loaded_from, conversation.complete = END_OF_TIME, False
-        self._sync.refill_cache()
+        self.client.sync.refill_cache()
 
     async def _order(
         self, channel: str, agent: str, command: OwnerCommand, thread_root: str | None
     ) -> None:
         """An agent talks inline in a DM, so it is answered there."""
-        is_direct = channel in self.conversations and self.conversations[channel].is_direct
+        is_direct = (
+            channel in self.state.conversations and self.state.conversations[channel].is_direct
+        )
         thread = Thread.under(thread_root) if thread_root and not is_direct else None
-        await self.publish(messages.post(channel, str(command), thread=thread, mentions=[agent]))
+        await self.client.publish(
+            messages.post(channel, str(command), thread=thread, mentions=[agent])
+        )
 
     async def _amend(self, conversation: Conversation, change: Template) -> None:
-        self.hear(conversation, await self.publish(change))
+        self.on_event(conversation, await self.client.publish(change))
 
     async def _prepare(self, outbox_entry: OutboxEntry) -> None:
         """Writing in a channel joins it."""
-        await self._sync.connection()
-        if conversation := self.conversations.get(outbox_entry.channel):
+        await self.client.sync.connection()
+        if conversation := self.state.conversations.get(outbox_entry.channel):
             with suppress(Refused):  # The message's own refusal will say why.
-                await self.join(conversation)
+                await self.client.join(conversation)
 
     async def _deliver(self, outbox_entry: OutboxEntry, event: Event) -> None:
-        await self._sync.send(event)
-        if conversation := self.conversations.get(outbox_entry.channel):
-            self.hear(conversation, event)
+        await self.client.sync.send(event)
+        if conversation := self.state.conversations.get(outbox_entry.channel):
+            self.on_event(conversation, event)
 
-    async def _say_goodbye(self) -> None:
-        await self._marks.share()
-        await super()._say_goodbye()
+    async def _share_read_marks(self) -> None:
+        with suppress(BuzzError, TimeoutError):
+            async with asyncio.timeout(CLOSE_SECONDS):
+                await self._marks.share()
 
     def _commanded(
         self, conversation: Conversation, thread_root: str | None, command: OwnerCommand
@@ -313,12 +322,14 @@ class Workspace(LiveClient):
         """Find the agent that a command with no mention can only be meant for."""
         if command.approval_id:
             keys = [
-                each.agent for each in self.pending_approvals() if each.id == command.approval_id
+                each.agent
+                for each in self.state.pending_approvals()
+                if each.id == command.approval_id
             ]
             if not keys:
                 raise InvalidInput(f"No request {command.approval_id} is waiting for you.")
             return keys
-        mine = [agent for agent in self.members_of(conversation) if agent.owner == self.me]
+        mine = [agent for agent in self.state.members_of(conversation) if agent.owner == self.me]
         posts = [x.message for x in conversation.thread(thread_root or "") if isinstance(x, Post)]
         in_thread = {key for message in posts for key in (message.author, *message.mentions)}
         mine = [agent for agent in mine if agent.key in in_thread] or mine

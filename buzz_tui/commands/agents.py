@@ -34,7 +34,7 @@ def agent(room: RoomView, name: str) -> None:
 
 def review(room: RoomView, _: str) -> str | None:
     """See to the selected message, or else the card, a workflow, or the last message stuck."""
-    stuck = [(post, x) for post, x in progress_in_view(room) if remedy_for(room.workspace, x)]
+    stuck = [(post, x) for post, x in progress_in_view(room) if remedy_for(room.workspace.state, x)]
     if stuck and stuck[0][0] == room.selected:
         _see_to(room, *stuck[0])
         return None
@@ -50,7 +50,11 @@ def review(room: RoomView, _: str) -> str | None:
         _see_to(room, *stuck[0])
         return None
     workspace = room.workspace
-    if workspace.pending_approvals() or workspace.gates.waiting() or workspace.pending_drafts():
+    if (
+        workspace.state.pending_approvals()
+        or workspace.state.gates.waiting()
+        or workspace.state.pending_drafts()
+    ):
         return f"Nothing waits for you here. {key_of('inbox')} shows what waits elsewhere."
     return "Nothing is waiting for you."
 
@@ -59,7 +63,7 @@ def _see_to(room: RoomView, post: Post, progress: AgentProgress) -> None:
     if progress.state is not ProgressState.ASKING:
         room.attempt(_clear(room, post, progress))
         return
-    for approval in room.workspace.pending_approvals():
+    for approval in room.workspace.state.pending_approvals():
         if (approval.agent, approval.thread_root) == (progress.agent, post.message.root):
             room.review(approval)
             return
@@ -80,7 +84,7 @@ async def stop(room: RoomView, name: str) -> str | None:
 
 
 async def _clear(room: RoomView, post: Post, progress: AgentProgress) -> str | None:
-    workspace, here, stuck = room.workspace, room.here, room.workspace.people[progress.agent]
+    workspace, here, stuck = room.workspace, room.here, room.workspace.state.people[progress.agent]
     message, hosted = post.message, room.context.agents.get(stuck.key)
 
     def ask_again() -> None:
@@ -88,7 +92,7 @@ async def _clear(room: RoomView, post: Post, progress: AgentProgress) -> str | N
         workspace.post(here, message.text, root, [stuck.key], message.files)
 
     if progress.state is ProgressState.OUTSIDE:
-        await workspace.add_member(here, stuck.key, Role.BOT)
+        await workspace.client.add_member(here, stuck.key, Role.BOT)
     elif progress.state is ProgressState.FAILED:
         ask_again()
     elif progress.state in (ProgressState.PAUSED, ProgressState.DELAYED):

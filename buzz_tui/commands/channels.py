@@ -26,13 +26,13 @@ def configure(room: RoomView, _: str) -> None:
 
 async def topic(room: RoomView, text: str) -> None:
     if text:
-        await room.workspace.change(room.here, ChannelChanges(topic=text))
+        await room.workspace.client.change(room.here, ChannelChanges(topic=text))
     else:
         configure(room, "")
 
 
 def mute(room: RoomView, _: str) -> str:
-    memory, title = room.context.memory, room.workspace.title_of(room.here)
+    memory, title = room.context.memory, room.workspace.state.title_of(room.here)
     memory.set_muted(room.here.id, room.here.id not in memory.muted)
     room.redraw_soon()
     if room.here.id in memory.muted:
@@ -41,20 +41,20 @@ def mute(room: RoomView, _: str) -> str:
 
 
 async def join(room: RoomView, _: str) -> str | None:
-    if room.workspace.is_member(room.here):
+    if room.workspace.state.is_member(room.here):
         return "You are in it already."
-    await room.workspace.join(room.here)
+    await room.workspace.client.join(room.here)
     return None
 
 
 async def leave(room: RoomView, _: str) -> None:
     left = room.here
-    await room.workspace.leave(left)
+    await room.workspace.client.leave(left)
     _move_on(room, left)
 
 
 async def archive(room: RoomView, _: str) -> None:
-    await room.workspace.change(
+    await room.workspace.client.change(
         _channel(room), ChannelChanges(archived=not room.here.channel.archived)
     )
 
@@ -65,12 +65,12 @@ def destroy(room: RoomView, _: str) -> None:
         raise InvalidInput("Only its owner can delete a channel. /leave takes you out of it.")
 
     async def delete() -> None:
-        await room.workspace.delete_channel(doomed)
+        await room.workspace.client.delete_channel(doomed)
         _move_on(room, doomed)
 
     kept = (
         "The relay erases them after a week."
-        if room.workspace.relay_info.supports(ERASURE)
+        if room.workspace.client.relay_info.supports(ERASURE)
         else "This relay may keep them on its disk."
     )
     warning = f"Its messages and canvas go for everyone, for good. {kept} /archive would keep them."
@@ -87,5 +87,5 @@ def _channel(room: RoomView) -> Conversation:
 
 
 def _move_on(room: RoomView, left: Conversation) -> None:
-    if instead := next((each for each in room.workspace.joined() if each is not left), None):
+    if instead := next((each for each in room.workspace.state.joined() if each is not left), None):
         room.open(instead)

@@ -26,7 +26,7 @@ def jobs(room: RoomView, _: str) -> str | None:
         return f"There are no jobs in {where}."
 
     def lines(width: int) -> list[Text]:
-        return JobRows(room.workspace, roots, width).whole()
+        return JobRows(room.workspace.state, roots, width).whole()
 
     text = printable("\n".join(line.plain.rstrip() for line in lines(100)))
     detail = f"in {where}, as of {clock.time_label(int(clock.now()))}"
@@ -45,7 +45,7 @@ def cancel(room: RoomView, _: str) -> str | None:
         )
         for each in still_open
     ]
-    people, on_a_job = room.workspace.people, {each.job.brief.assignee for each in still_open}
+    people, on_a_job = room.workspace.state.people, {each.job.brief.assignee for each in still_open}
     turns = {people[x]: root for x, root in turns_in_view(room).items() if x not in on_a_job}
     items += [
         Item(f"{agent.name}'s turn", partial(_confirm_turn, room, agent, root), "working")
@@ -72,7 +72,7 @@ def _in_view(room: RoomView) -> tuple[str, list[Job]]:
 
 
 def _label(room: RoomView, job: Job, indent: str = "", limit: int = _LABEL_CHARACTERS) -> str:
-    name = room.workspace.people[job.brief.assignee].name if job.brief.assignee else "nobody"
+    name = room.workspace.state.people[job.brief.assignee].name if job.brief.assignee else "nobody"
     return indent + one_line(f"{name}: {job.brief.task}", limit - len(indent))
 
 
@@ -85,7 +85,7 @@ def _confirm(room: RoomView, job: Job) -> None:
 
 
 def _confirm_turn(room: RoomView, agent: Profile, root: str | None) -> None:
-    where = origins.place(room.workspace, room.here.id, root)
+    where = origins.place(room.workspace.state, room.here.id, root)
     words = f"In {where}.\nWhat it has queued here is dropped too. Nothing is undone."
     act = partial(room.workspace.command, room.here.id, agent.key, CommandVerb.CANCEL, root)
     question = f"Cancel {agent.name}'s turn?"

@@ -73,7 +73,7 @@ class Selection:
         if self.post.outbox_entry:
             workspace.withdraw(self.post.outbox_entry)
         elif message.author == workspace.me or self.conversation.is_mine_to_manage:
-            quote = f"{workspace.people[message.author].name}: {one_line(gist(message))}"
+            quote = f"{workspace.state.people[message.author].name}: {one_line(gist(message))}"
             self.room.app.push_screen(
                 Confirm("Delete this message for everyone?", quote, "Delete", self._delete)
             )
@@ -118,7 +118,7 @@ class Selection:
 
     def whole(self) -> None:
         text, author = printable(self.post.message.text), self.post.message.author
-        name = self.room.workspace.people[author].name
+        name = self.room.workspace.state.people[author].name
         self.room.app.push_screen(Viewer("Message", name, partial(wrapped, Text(text)), text))
 
     def inspect(self) -> None:
@@ -159,7 +159,7 @@ class Selection:
 
     def _save(self, file: File) -> None:
         async def download() -> str:
-            http, folder = self.room.workspace.queries.http, settings.downloads_folder()
+            http, folder = self.room.workspace.client.http, settings.downloads_folder()
             with writing.showing_progress(self.room, f"Saving {file.name}") as progress:
                 return f"Saved {paths.shown(await transfers.save(http, file, folder, progress))}"
 

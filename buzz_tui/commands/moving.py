@@ -15,19 +15,19 @@ from buzz_tui.widgets import titles
 
 def jump(room: RoomView, _: str) -> None:
     workspace = room.workspace
-    listed = sorted(workspace.active_conversations(), key=partial(_urgency, room))
+    listed = sorted(workspace.state.active_conversations(), key=partial(_urgency, room))
     items = [
-        Item(titles.heading(workspace, each), partial(room.open, each), _note(room, each))
+        Item(titles.heading(workspace.state, each), partial(room.open, each), _note(room, each))
         for each in listed
     ]
     in_a_dm = {key for x in listed if len(x.channel.participants) == 2 for key in x.members}
-    others = (x for x in workspace.people.everyone() if x.key not in {workspace.me, *in_a_dm})
+    others = (x for x in workspace.state.people.everyone() if x.key not in {workspace.me, *in_a_dm})
     items += [Item(f"@ {x.name}", partial(write_to, room, x.key), "new message") for x in others]
     room.app.push_screen(Picker("Jump to a channel or a person", items))
 
 
 def unread(room: RoomView, _: str) -> str | None:
-    first = min(room.workspace.joined(), key=partial(_urgency, room), default=None)
+    first = min(room.workspace.state.joined(), key=partial(_urgency, room), default=None)
     if first is None or _urgency(room, first) > 1:
         return "You have read every other channel."
     room.open(first)
@@ -59,7 +59,7 @@ def _urgency(room: RoomView, conversation: Conversation) -> int:
     """0 where I am called for, 1 where something is unread, 2 elsewhere, and 3 for right here."""
     if conversation is room.conversation:
         return 3
-    if not room.workspace.is_member(conversation):
+    if not room.workspace.state.is_member(conversation):
         return 2
     unread_counts, is_muted = (
         room.workspace.inbox.unread_counts(conversation),
@@ -71,7 +71,7 @@ def _urgency(room: RoomView, conversation: Conversation) -> int:
 
 
 def _note(room: RoomView, conversation: Conversation) -> str:
-    if not room.workspace.is_member(conversation):
+    if not room.workspace.state.is_member(conversation):
         return "not joined"
     unread_counts = room.workspace.inbox.unread_counts(conversation)
     if unread_counts.mentions:

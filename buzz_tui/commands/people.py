@@ -35,35 +35,41 @@ _NOBODY = "There is nobody else to choose. /invite brings someone in."
 async def dm(room: RoomView, names: str) -> None:
     workspace = room.workspace
     if names:
-        keys = [workspace.people.find(name) for name in names.split(",") if name.strip()]
+        keys = [workspace.state.people.find(name) for name in names.split(",") if name.strip()]
         await _open_dm(room, keys)
     else:
-        others = (each for each in workspace.people.everyone() if each.key != workspace.me)
+        others = (each for each in workspace.state.people.everyone() if each.key != workspace.me)
         _choose(room, "Write to whom? For a group: /dm Ada, Bo", others, partial(write_to, room))
 
 
 def members(room: RoomView, _: str) -> None:
     here = room.here
-    title = f"{counted(len(here.members), 'member')} of {titles.heading(room.workspace, here)}"
-    _choose(room, title, room.workspace.members_of(here), partial(show_card, room), here.members)
+    title = (
+        f"{counted(len(here.members), 'member')} of {titles.heading(room.workspace.state, here)}"
+    )
+    _choose(
+        room, title, room.workspace.state.members_of(here), partial(show_card, room), here.members
+    )
 
 
 async def add(room: RoomView, who: str) -> None:
     workspace, here = room.workspace, room.here
     if who:
-        await _add(room, here, workspace.people.find(who))
+        await _add(room, here, workspace.state.people.find(who))
     else:
-        outsiders = (each for each in workspace.people.everyone() if each.key not in here.members)
+        outsiders = (
+            each for each in workspace.state.people.everyone() if each.key not in here.members
+        )
         _choose(room, "Add whom?", outsiders, lambda key: room.attempt(_add(room, here, key)))
 
 
 async def people(room: RoomView, _: str) -> None:
     workspace, roles = room.workspace, {}
     with suppress(Unreachable):
-        for record in await workspace.queries.http.query(roster.current()):
+        for record in await workspace.client.http.query(roster.current()):
             roles = roster.parse(record)
-    everyone = {*roles, *workspace.people.records}
-    present = (workspace.people[key] for key in everyone)
+    everyone = {*roles, *workspace.state.people.records}
+    present = (workspace.state.people[key] for key in everyone)
     listed = [x for x in present if not roles or (x.owner or x.key) in roles]
     _choose(
         room, "Everyone in the workspace", listed, partial(show_card, room, admitted=roles), roles
@@ -78,7 +84,7 @@ async def status(room: RoomView, text: str) -> str | None:
     if not text:
         room.app.push_screen(ProfileForm(room.context, at_status=True))
         return None
-    await room.workspace.set_status(text)
+    await room.workspace.client.set_status(text)
     return "Your status is set. /status changes or clears it."
 
 
@@ -87,12 +93,12 @@ def write_to(room: RoomView, key: str) -> None:
 
 
 def show_trail(room: RoomView, key: str) -> None:
-    room.app.push_screen(TrailScreen(room, room.workspace.people[key]))
+    room.app.push_screen(TrailScreen(room, room.workspace.state.people[key]))
 
 
 def show_card(room: RoomView, key: str, admitted: Mapping[str, Role] | None = None) -> None:
     """Show who someone is, and what I may do about them. `admitted` is the workspace's roster."""
-    workspace, member = room.workspace, room.workspace.people[key]
+    workspace, member = room.workspace, room.workspace.state.people[key]
     facts = [
         Content(
             _summary(
@@ -128,12 +134,12 @@ def _channel_items(room: RoomView, member: Profile) -> Iterator[Item]:
         yield Item(f"Add to {name}", _later(room, _add, room, here, key))
         return
     if here.is_mine_to_manage:
-        change = partial(_later, room, workspace.add_member, here, key)
+        change = partial(_later, room, workspace.client.add_member, here, key)
         roles = [Item(role.value, change(role), words) for role, words in _ROLES.items()]
         picker = partial(Picker, f"{member.name}'s role in {name}", roles, filters=False)
         yield Item(f"Change their role in {name}", lambda: room.app.push_screen(picker()))
     if key != workspace.me and (here.is_mine_to_manage or member.owner == workspace.me):
-        remove = partial(workspace.remove_member, here, key)
+        remove = partial(workspace.client.remove_member, here, key)
         form = partial(Confirm, f"Remove {member.name} from {name}?", _STAYS, "Remove", remove)
         yield Item(f"Remove from {name}", lambda: room.app.push_screen(form()))
 
@@ -146,7 +152,7 @@ def _later(
 
 def _expel(room: RoomView, member: Profile) -> None:
     async def remove() -> None:
-        await room.workspace.queries.http.publish(roster.remove(member.key))
+        await room.workspace.client.http.publish(roster.remove(member.key))
 
     warning = f"They and their agents are cut off at once. {_STAYS}"
     room.app.push_screen(
@@ -156,7 +162,7 @@ def _expel(room: RoomView, member: Profile) -> None:
 
 def _ban(room: RoomView, agent: Profile) -> None:
     async def ban() -> None:
-        await room.workspace.queries.http.publish(bans.ban(agent.key))
+        await room.workspace.client.http.publish(bans.ban(agent.key))
 
     warning = "Its key is refused at once, wherever it runs. What it wrote stays."
     room.app.push_screen(Confirm(f"Ban {agent.name} from the workspace?", warning, "Ban", ban))
@@ -164,21 +170,23 @@ def _ban(room: RoomView, agent: Profile) -> None:
 
 async def _open_dm(room: RoomView, keys: list[str]) -> None:
     workspace = room.workspace
-    known = workspace.dm_with(keys)
-    if known and (workspace.offline_reason or known in workspace.active_conversations()):
+    known = workspace.state.dm_with(keys)
+    if known and (
+        workspace.state.offline_reason or known in workspace.state.active_conversations()
+    ):
         room.open(known)
     else:
-        await room.open_when_ready(workspace.open_dm(keys))
+        await room.open_when_ready(workspace.client.open_dm(keys))
 
 
 async def _add(room: RoomView, here: Conversation, key: str) -> None:
-    workspace, member = room.workspace, room.workspace.people[key]
+    workspace, member = room.workspace, room.workspace.state.people[key]
     if key in here.members:
         raise InvalidInput(f"{member.name} is here already.")
     if here.is_direct:  # Its history stays with those who had it.
         await _open_dm(room, [*here.members, key])
     else:
-        await workspace.add_member(here, key, Role.BOT if member.owner else Role.MEMBER)
+        await workspace.client.add_member(here, key, Role.BOT if member.owner else Role.MEMBER)
 
 
 def _choose(
@@ -188,7 +196,7 @@ def _choose(
     take: Callable[[str], object],
     roles: Mapping[str, Role] | None = None,
 ) -> None:
-    is_present = room.workspace.people.is_present
+    is_present = room.workspace.state.people.is_present
     in_order = sorted(among, key=lambda each: (not is_present(each.key), each.name.casefold()))
     items = [Item(x.name, partial(take, x.key), _summary(room, x, roles or {})) for x in in_order]
     room.app.push_screen(Picker(title, items, empty="Nobody matches." if items else _NOBODY))
@@ -197,9 +205,9 @@ def _choose(
 def _summary(room: RoomView, member: Profile, roles: Mapping[str, Role]) -> str:
     workspace, role = room.workspace, roles.get(member.key)
     notes = (
-        "● online" if workspace.people.is_present(member.key) else "○ offline",
-        titles.agent_label(workspace, member),
+        "● online" if workspace.state.people.is_present(member.key) else "○ offline",
+        titles.agent_label(workspace.state, member),
         "" if role is None or (role is Role.BOT and member.owner) else role.value,
-        workspace.people.status_text(member.key),
+        workspace.state.people.status_text(member.key),
     )
     return " · ".join(filter(None, notes))

@@ -30,7 +30,7 @@ _SEND_IT = "Send them this to run. It is on your clipboard, if the terminal allo
 
 async def invite(room: RoomView, _: str) -> None:
     _not_in_demo(room)
-    own, http = room.context.own, room.workspace.queries.http
+    own, http = room.context.own, room.workspace.client.http
     if own and (not own.sharing.is_on or own.sharing.has_lost_its_address):
         form = ShareForm(own, room.workspace.relay.port)
         room.app.push_screen(

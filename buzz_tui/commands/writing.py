@@ -35,7 +35,7 @@ def newline(room: RoomView, _: str) -> None:
 
 def unsent(room: RoomView, _: str) -> None:
     refused = (
-        outbox_entry for outbox_entry in room.workspace.outbox_entries if outbox_entry.refusal
+        outbox_entry for outbox_entry in room.workspace.state.outbox_entries if outbox_entry.refusal
     )
     items = [
         Item(one_line(outbox_entry.text, 60), partial(recover, room, outbox_entry))
@@ -47,8 +47,8 @@ def unsent(room: RoomView, _: str) -> None:
 
 def recover(room: RoomView, outbox_entry: OutboxEntry) -> None:
     """Turn a letter back into a draft: where it was written, if that place is still there."""
-    conversation = room.workspace.conversations.get(outbox_entry.channel)
-    if conversation and outbox_entry not in room.workspace.orphaned_outbox_entries():
+    conversation = room.workspace.state.conversations.get(outbox_entry.channel)
+    if conversation and outbox_entry not in room.workspace.state.orphaned_outbox_entries():
         room.open(conversation)
         room.show_thread(outbox_entry.thread_root)
     pane, memory = room.front, room.context.memory
@@ -83,5 +83,5 @@ async def _upload(room: RoomView, path: Path) -> None:
     """The file joins the draft, so that words can go with it."""
     pane, place = room.front, room.front.place
     with showing_progress(room, f"Uploading {path.name}") as progress:
-        file = await transfers.upload(room.workspace.queries.http, path, progress)
+        file = await transfers.upload(room.workspace.client.http, path, progress)
     pane.give_back(place, f"{room.context.memory.mark_for(file)} ", last=True)

@@ -39,7 +39,7 @@ class AgentActions:
 
     def start_or_stop(self, agent: Profile) -> None:
         hosted = self._host.get(agent.key)
-        if hosted is None and self._workspace.people.is_present(agent.key):
+        if hosted is None and self._workspace.state.people.is_present(agent.key):
             self._command(agent, CommandVerb.SHUTDOWN, channels_of(self._workspace, agent)[:1])
         elif self._host.is_running(hosted := self._hosted(agent)):
             self._attempt(f"Stopping {agent.name}…", self._host.stop(hosted))
@@ -82,7 +82,9 @@ class AgentActions:
 
     def add_to_channel(self, agent: Profile) -> None:
         def add(conversation: Conversation, role: Role) -> None:
-            self._attempt("Adding…", self._workspace.add_member(conversation, agent.key, role))
+            self._attempt(
+                "Adding…", self._workspace.client.add_member(conversation, agent.key, role)
+            )
 
         def ask_role(conversation: Conversation) -> None:
             roles = [
@@ -91,13 +93,13 @@ class AgentActions:
             self._app.push_screen(Picker(f"{agent.name}'s role there", roles, filters=False))
 
         open_to_it = [
-            x for x in self._workspace.joined() if not (x.is_direct or agent.key in x.members)
+            x for x in self._workspace.state.joined() if not (x.is_direct or agent.key in x.members)
         ]
         self._choose(f"Add {agent.name} to", open_to_it, ask_role, "It is in all of your channels.")
 
     def delete(self, agent: Profile) -> None:
         hosted = self._hosted(agent)
-        if self._workspace.offline_reason:
+        if self._workspace.state.offline_reason:
             raise Unreachable("Deleting an agent needs the relay. Try again once it is back.")
         words = (
             "It stops, drops what it has not answered and leaves its channels. "
@@ -109,7 +111,7 @@ class AgentActions:
                 f"So does what {hosted.place.provider} put on the other machine, API keys "
                 "included: remove that there."
             )
-        can_ban = self._workspace.relay_info.supports(AGENT_BANS)
+        can_ban = self._workspace.client.relay_info.supports(AGENT_BANS)
         words += " Its key is banned, so no copy of it works." if can_ban else f" {CANNOT_BAN}"
 
         async def delete() -> None:
@@ -123,7 +125,7 @@ class AgentActions:
         def send(conversation: Conversation) -> None:
             self._attempt("", self._workspace.command(conversation.id, agent.key, verb))
 
-        if not self._workspace.people.is_present(agent.key):
+        if not self._workspace.state.people.is_present(agent.key):
             raise InvalidInput(f"{agent.name} is not running.")
         if len(among) == 1:
             send(among[0])
@@ -133,7 +135,9 @@ class AgentActions:
     def _choose(
         self, title: str, among: list[Conversation], take: Callable[[Conversation], None], none: str
     ) -> None:
-        items = [Item(titles.heading(self._workspace, each), partial(take, each)) for each in among]
+        items = [
+            Item(titles.heading(self._workspace.state, each), partial(take, each)) for each in among
+        ]
         self._app.push_screen(Picker(title, items, empty="Nothing matches." if items else none))
 
     def _hosted(self, agent: Profile) -> AgentConfig:

@@ -90,7 +90,7 @@ class AgentForm(_Definition):
             keys, box = "tab next  ^s create  esc later", SafeTextArea()
             job = printable(drafted.proposal.system_prompt or "")
             draft = KeptDraft(context.memory, f"job:{drafted.key}", job)
-            author = context.workspace.people[drafted.author].name
+            author = context.workspace.state.people[drafted.author].name
             self._lead = f"{author} drafted this. Its job has {counted(len(job.split()), 'word')}."
         else:
             keys = "enter next  ^s create  esc cancel"

@@ -32,7 +32,7 @@ class MemoryScreen(Listing):
         super().__init__([("↑↓", "move"), ("tab", "scroll"), ("c", "copy"), ("r", "reload")])
         self._agent = agent
         self._memories = MemoryApi(
-            workspace.queries.http, MemoryCipher.of_owner(workspace.identity.keys, agent.key)
+            workspace.client.http, MemoryCipher.of_owner(workspace.identity.keys, agent.key)
         )
         self._entries: list[MemoryEntry] = []
         self._reader = Reader()

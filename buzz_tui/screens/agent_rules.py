@@ -92,7 +92,7 @@ class GateForm(Form[None]):
     def __init__(self, host: AgentHost, agent: AgentConfig) -> None:
         super().__init__(f"Who may talk to {agent.name}?", "Save", _save_keys(agent))
         self._host, self._agent = host, agent
-        self._gate = GateFields(host.workspace.people, agent.gate)
+        self._gate = GateFields(host.client.state.people, agent.gate)
 
     def fields(self) -> ComposeResult:
         yield self._gate

@@ -75,7 +75,7 @@ class AgentsScreen(Listing):
         yield from (header, rows, self._facts, self._reader, status, keys)
 
     def on_mount(self) -> None:
-        self._stop_listening = listen(self._workspace, self._hear)
+        self._stop_listening = listen(self._workspace.state, self._hear)
         self.header.show("Your agents")
         self._redraw()
         keys = [agent.key for agent in self._agents]
@@ -145,12 +145,15 @@ class AgentsScreen(Listing):
     @work
     async def _ask_for_reports(self) -> None:
         for agent in self._agents:
-            await self._workspace.watch.ask_for_report(agent.key)
+            await self._workspace.agent_activity.ask_for_report(agent.key)
 
     @work
     async def _count_spend(self, agent: str, turns_ended: int) -> None:
         with suppress(BuzzError):
-            self._spend[agent] = (turns_ended, await self._workspace.watch.spend_today(agent))
+            self._spend[agent] = (
+                turns_ended,
+                await self._workspace.agent_activity.spend_today(agent),
+            )
             self._redraws.request()
 
     def _hear(self, notice: notifications.Notification) -> None:
@@ -159,9 +162,11 @@ class AgentsScreen(Listing):
 
     def _redraw(self) -> None:
         workspace = self._workspace
-        self._agents = [each for each in workspace.people.agents() if each.owner == workspace.me]
+        self._agents = [
+            each for each in workspace.state.people.agents() if each.owner == workspace.me
+        ]
         for agent in self._agents:
-            ended = workspace.watch.activity[agent.key].turns_ended
+            ended = workspace.agent_activity.activity[agent.key].turns_ended
             counted_at, spend = self._spend.get(agent.key, (-1, Spend()))
             if counted_at != ended:
                 self._spend[agent.key] = (ended, spend)
@@ -188,7 +193,10 @@ class AgentsScreen(Listing):
             )
             self._reader.show(lambda _: [])
             return
-        hosted, steps = self._host.get(agent.key), self._workspace.watch.activity[agent.key].steps
+        hosted, steps = (
+            self._host.get(agent.key),
+            self._workspace.agent_activity.activity[agent.key].steps,
+        )
         self._facts.update(agent_facts(self._workspace, agent, self._host))
         log = self._host.log_tail(hosted, _LOG_LINES) if hosted and self._shows_log else ""
         shown = [*steps][-_STEPS_SHOWN:]
@@ -200,4 +208,6 @@ class AgentsScreen(Listing):
                 text = Text(log or (none if self._shows_log else _NO_ACTIVITY), palette().quiet)
                 self._reader.show(partial(wrapped, text), follow=True)
             else:
-                self._reader.show(partial(activity_lines, self._workspace, shown), follow=True)
+                self._reader.show(
+                    partial(activity_lines, self._workspace.state, shown), follow=True
+                )

@@ -34,8 +34,12 @@ class BrowserScreen(Listing):
             return
         self._filtered_by, workspace = query, self._room.workspace
         everything = sorted(
-            (each for each in workspace.conversations.values() if not each.is_direct),
-            key=lambda x: (x.channel.archived, workspace.is_member(x), x.channel.label.casefold()),
+            (each for each in workspace.state.conversations.values() if not each.is_direct),
+            key=lambda x: (
+                x.channel.archived,
+                workspace.state.is_member(x),
+                x.channel.label.casefold(),
+            ),
         )
         by_name = fuzzy.best_first(query, everything, lambda each: each.channel.label)
         by_topic = (each for each in everything if query.casefold() in _about(each).casefold())
@@ -56,9 +60,9 @@ class BrowserScreen(Listing):
             "archived": channel.archived,
         }
         content = Content.assemble(
-            (titles.heading(workspace, conversation), "bold"),
+            (titles.heading(workspace.state, conversation), "bold"),
             ("  " + " · ".join(note for note in notes if notes[note]), "$quiet"),
-            ("  joined" * workspace.is_member(conversation), "$success"),
+            ("  joined" * workspace.state.is_member(conversation), "$success"),
             f"\n  {about}" if (about := _about(conversation)) else "",
         )
         return Row(content, partial(self._room.open, conversation))

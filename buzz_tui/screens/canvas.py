@@ -63,7 +63,7 @@ class CanvasScreen(Overlay[None]):
         yield from (self._header, self._reader, self._editor, self._problem, self._keys)
 
     def on_mount(self) -> None:
-        self._stop_listening = listen(self._workspace, self._hear)
+        self._stop_listening = listen(self._workspace.state, self._hear)
         self._set_editing(False)
         if self._sought:
             self.call_after_refresh(
@@ -155,8 +155,8 @@ class CanvasScreen(Overlay[None]):
         canvas, saved_by = self._conversation.canvas, ""
         if canvas:
             when = clock.moment_label(canvas.created_at)
-            saved_by = f"{self._workspace.people[canvas.author].name} · {when}"
-        self._header.show("Canvas", heading(self._workspace, self._conversation), saved_by)
+            saved_by = f"{self._workspace.state.people[canvas.author].name} · {when}"
+        self._header.show("Canvas", heading(self._workspace.state, self._conversation), saved_by)
         text = canvas.text if canvas and canvas.text.strip() else _EMPTY
         if text != self._shown_text:
             self._shown_text = text

@@ -47,7 +47,9 @@ class HistoryScreen(Listing):
 
     @work
     async def on_mount(self) -> None:
-        self.header.show("Canvas history", titles.heading(self._workspace, self._conversation))
+        self.header.show(
+            "Canvas history", titles.heading(self._workspace.state, self._conversation)
+        )
         self.say("Loading…")
         try:
             self._revisions = await canvases.revisions(self._workspace, self._conversation)
@@ -75,7 +77,7 @@ class HistoryScreen(Listing):
     def _row(self, revision: Canvas) -> Row:
         content = Content.assemble(
             (f"{clock.moment_label(revision.created_at)}  ", "$quiet"),
-            (self._workspace.people[revision.author].name, "bold"),
+            (self._workspace.state.people[revision.author].name, "bold"),
             ("  current" * (revision is self._revisions[0]), "$success"),
         )
         return Row(content, self._toggle, closes=False)

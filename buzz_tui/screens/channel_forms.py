@@ -35,7 +35,7 @@ class ChannelForm(Form[Conversation]):
         yield field("Kind", self._kind)
 
     async def submit(self) -> Conversation:
-        return await self._workspace.create_channel(
+        return await self._workspace.client.create_channel(
             self._name_input.value,
             self._about.value,
             private=self._access.value == "Private",
@@ -80,7 +80,7 @@ class ConfigureForm(Form[None]):
         with checking(self._idle):
             changed = {k: v for k, v in self._values().items() if v != self._before[k]}
         if changed:
-            await self._workspace.change(self._conversation, ChannelChanges(**changed))  # type: ignore[arg-type]
+            await self._workspace.client.change(self._conversation, ChannelChanges(**changed))  # type: ignore[arg-type]
 
     def _values(self) -> dict[str, object]:
         return {

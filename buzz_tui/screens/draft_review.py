@@ -64,8 +64,8 @@ class DraftScreen(Agreement):
         parts = [Part(f"{label}: {value}") for label, value in facts.items() if value]
         if proposal.system_prompt:
             parts.append(Part("Job", proposal.system_prompt, is_prose=True))
-        title = f"{workspace.people[draft.author].name} {wish_of(draft)}"
-        where = f"in {origins.place(workspace, proposal.channel_id)}"
+        title = f"{workspace.state.people[draft.author].name} {wish_of(draft)}"
+        where = f"in {origins.place(workspace.state, proposal.channel_id)}"
         super().__init__(title, where, parts, ("enter", "open it in the form"), ("esc", "later"))
 
     @property
@@ -82,7 +82,7 @@ def review(room: RoomView, draft: AgentDraft) -> None:
 
 
 async def _open_form(room: RoomView, draft: AgentDraft) -> None:
-    proposal, author = draft.proposal, room.workspace.people[draft.author].name
+    proposal, author = draft.proposal, room.workspace.state.people[draft.author].name
 
     def saved(agent: AgentConfig | None) -> None:
         if agent:
@@ -92,9 +92,11 @@ async def _open_form(room: RoomView, draft: AgentDraft) -> None:
         return
     if proposal.agent_name is None:
         name = one_line(proposal.display_name or "")
-        asked_in = room.workspace.conversations.get(proposal.channel_id)
+        asked_in = room.workspace.state.conversations.get(proposal.channel_id)
         places = (
-            x for x in (asked_in, room.here, *room.workspace.joined()) if x and not x.is_direct
+            x
+            for x in (asked_in, room.here, *room.workspace.state.joined())
+            if x and not x.is_direct
         )
         if (place := next(places, None)) is None:
             raise InvalidInput("A new agent needs a channel. Create or join one first.")
@@ -108,9 +110,13 @@ async def _open_form(room: RoomView, draft: AgentDraft) -> None:
 
 
 def discard(room: RoomView, draft: AgentDraft) -> None:
-    words = f"{room.workspace.people[draft.author].name} {wish_of(draft)}. No agent will change."
+    words = (
+        f"{room.workspace.state.people[draft.author].name} {wish_of(draft)}. No agent will change."
+    )
     room.app.push_screen(
-        Confirm("Discard the draft?", words, "Discard", partial(room.workspace.settle, draft))
+        Confirm(
+            "Discard the draft?", words, "Discard", partial(room.workspace.client.settle, draft)
+        )
     )
 
 
@@ -122,7 +128,7 @@ def _opens_in_wizard(room: RoomView, draft: AgentDraft, author: str) -> bool:
 
 
 async def _settle(room: RoomView, draft: AgentDraft, agent: AgentConfig) -> str | None:
-    await room.workspace.settle(draft)
+    await room.workspace.client.settle(draft)
     return (
         await start(room, agent.name)
         if draft.proposal.agent_name is None

@@ -26,7 +26,9 @@ class EditForm(RevisionForm[None]):
         self._workspace, self._memory = context.workspace, context.memory
         self._conversation, self._message = conversation, message
         self._suggestions = Suggestions()
-        self._composer = Composer(self._suggestions, Completer(context.workspace, conversation))
+        self._composer = Composer(
+            self._suggestions, Completer(context.workspace.state, conversation)
+        )
         keys = f"enter save  {' '.join(hint('newline', 'new line'))}  esc cancel"
         draft = unsaved_edit(context.memory, message)
         super().__init__("Edit message", "Save", keys, draft, self._composer)

@@ -63,7 +63,7 @@ class InboxScreen(Listing):
         self._redraws = Throttle(self, self._redraw, _REFRESH_SECONDS)
 
     def on_mount(self) -> None:
-        self._stop_listening = listen(self._workspace, lambda _: self._redraws.request())
+        self._stop_listening = listen(self._workspace.state, lambda _: self._redraws.request())
         self.header.show("Inbox")
         self._redraw(keep_place=False)
 
@@ -76,7 +76,7 @@ class InboxScreen(Listing):
         self._redraw(keep_place=False)
 
     def action_mark_read(self) -> None:
-        for conversation in self._workspace.joined():
+        for conversation in self._workspace.state.joined():
             if self._workspace.inbox.unread_counts(conversation).for_me:
                 self._workspace.mark_read(conversation)
         self._redraw()
@@ -110,7 +110,7 @@ class InboxScreen(Listing):
         reason, empty = _TABS[self._tab]
         items = [] if self._tab == _WAITING else self._workspace.inbox.items()
         items = [item for item in items if reason is None or reason in item.reasons][:_MAX_ROWS]
-        self._drafts = [] if reason else self._workspace.pending_drafts()
+        self._drafts = [] if reason else self._workspace.state.pending_drafts()
         rows = [*(() if reason else self._waiting()), *map(self._row, items)]
         if [row.content for row in rows] != [row.content for row in self.rows] or not keep_place:
             self.show(rows, keep_place=keep_place)
@@ -126,7 +126,7 @@ class InboxScreen(Listing):
 
     def _row(self, item: InboxItem) -> Row:
         note = next((words for reason, words in _NOTES.items() if reason in item.reasons), "")
-        first = byline(self._workspace, item.message.channel, item.message, note)
+        first = byline(self._workspace.state, item.message.channel, item.message, note)
         go = partial(self._room.go_to, item.message)
         return _two_lines(
             "●" * item.is_unread, first, gist(item.message), lambda: self._room.attempt(go())
@@ -134,7 +134,7 @@ class InboxScreen(Listing):
 
     def _waiting(self) -> Iterator[Row]:
         for draft in self._drafts:
-            agent = self._workspace.people[draft.author].name
+            agent = self._workspace.state.people[draft.author].name
             first = Content.assemble(
                 (agent, "bold"), (f"  {draft_review.wish_of(draft)}", "$warning")
             )
@@ -142,18 +142,20 @@ class InboxScreen(Listing):
             yield _two_lines(
                 "!", first, visible(gist_, is_prose=True), partial(self._open_draft, draft)
             )
-        for approval in self._workspace.pending_approvals():
-            agent = self._workspace.people[approval.agent].name
+        for approval in self._workspace.state.pending_approvals():
+            agent = self._workspace.state.people[approval.agent].name
             wish = f"  wants to {one_line(approval.title, 60)}"
             first = Content.assemble((agent, "bold"), (wish, "$warning"))
-            first += Content.styled(f"  {origins.of_approval(self._workspace, approval)}", "$quiet")
+            first += Content.styled(
+                f"  {origins.of_approval(self._workspace.state, approval)}", "$quiet"
+            )
             yield _request(first, approval.action, partial(self._room.go_to_review, approval))
-        for gate in self._workspace.gates.waiting():
+        for gate in self._workspace.state.gates.waiting():
             name = one_line(gate.workflow_name, 40)
             first = Content.assemble((name, "bold"), ("  needs your approval", "$warning"))
-            first += Content.styled(f"  {origins.of_gate(self._workspace, gate)}", "$quiet")
+            first += Content.styled(f"  {origins.of_gate(self._workspace.state, gate)}", "$quiet")
             yield _request(first, gate.message, partial(self._decide, gate))
-        for outbox_entry in (each for each in self._workspace.outbox_entries if each.refusal):
+        for outbox_entry in (each for each in self._workspace.state.outbox_entries if each.refusal):
             first = Content.assemble(("Not sent", "bold"), (f"  {outbox_entry.refusal}", "$error"))
             yield _two_lines("!", first, outbox_entry.text, partial(self._recover, outbox_entry))
 

@@ -12,7 +12,7 @@ class ProfileForm(Form[None]):
     def __init__(self, context: Context, *, at_status: bool = False) -> None:
         super().__init__("Your profile", "Save", "enter save  tab next  esc cancel")
         self._room, self._at_status = context, at_status
-        people, me = context.workspace.people, context.workspace.me
+        people, me = context.workspace.state.people, context.workspace.me
         self._before = (
             people[me].given_name,
             one_line(people[me].about, 1000),
@@ -38,4 +38,4 @@ class ProfileForm(Form[None]):
                 await self._room.set_name(name, None if about == self._before[1] else about)
         if self._status.value != self._before[2]:
             with checking(self._status):
-                await self._room.workspace.set_status(self._status.value)
+                await self._room.workspace.client.set_status(self._status.value)

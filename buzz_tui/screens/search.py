@@ -76,18 +76,18 @@ class SearchScreen(Listing):
         workspace, self._search, self._searched = self._room.workspace, None, query
         self.show([])
         self.say("Searching…")
-        search = MessageSearch(query, workspace, workspace.queries.http)
+        search = MessageSearch(query, workspace.state, workspace.client.http)
         canvases, hits = await asyncio.gather(search.canvases(), search.next_page())
         self.show(
-            self._canvas_row(workspace.conversations[channel], canvas, search.words)
+            self._canvas_row(workspace.state.conversations[channel], canvas, search.words)
             for channel, canvas in canvases.items()
-            if channel in workspace.conversations
+            if channel in workspace.state.conversations
         )
         self._search, self._canvases_found = search, len(self.rows)
         self._add(search, hits)
 
     def _add(self, search: MessageSearch, hits: list[Message]) -> None:
-        known = self._room.workspace.conversations
+        known = self._room.workspace.state.conversations
         self.extend(self._row(hit, search.words) for hit in hits if hit.channel in known)
         canvases, messages = self._canvases_found, len(self.rows) - self._canvases_found
         counts = [counted(canvases, "canvas", "canvases")] * bool(canvases)
@@ -95,7 +95,7 @@ class SearchScreen(Listing):
         self.say(" and ".join(counts) + "; more below" * search.has_more if counts else _NOTHING)
 
     def _canvas_row(self, conversation: Conversation, hit: Canvas, words: list[str]) -> Row:
-        heading = byline(self._room.workspace, conversation.id, hit, "canvas")
+        heading = byline(self._room.workspace.state, conversation.id, hit, "canvas")
         content = heading + "\n" + excerpt(unmarked(hit.text), words)
         return Row(content, partial(self._read, conversation, words))
 
@@ -111,7 +111,7 @@ class SearchScreen(Listing):
     def _row(self, hit: Message, words: list[str]) -> Row:
         text = unmarked(code_links.shortened(words_of(hit)))
         text += "".join(f" {file.name}" for file in hit.files)
-        content = byline(self._room.workspace, hit.channel, hit) + "\n" + excerpt(text, words)
+        content = byline(self._room.workspace.state, hit.channel, hit) + "\n" + excerpt(text, words)
         return Row(content, partial(self._go, hit))
 
     def _go(self, hit: Message) -> None:

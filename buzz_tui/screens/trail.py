@@ -28,7 +28,7 @@ class TrailScreen(Listing):
     def __init__(self, room: RoomView, member: Profile) -> None:
         super().__init__([("↑↓", "move"), ("enter", "go there"), ("v", "signed event")])
         self._room, self._member = room, member
-        self._trail = AuditTrail(member.key, room.workspace, room.workspace.queries.http)
+        self._trail = AuditTrail(member.key, room.workspace.state, room.workspace.client.http)
         self._deeds: list[AuditEntry] = []
         self._is_fetching = False
 
@@ -61,8 +61,8 @@ class TrailScreen(Listing):
 
     def _row(self, deed: AuditEntry) -> Row:
         workspace = self._room.workspace
-        conversation = workspace.conversations.get(deed.channel or "")
-        where = f"  {titles.heading(workspace, conversation)}" if conversation else ""
+        conversation = workspace.state.conversations.get(deed.channel or "")
+        where = f"  {titles.heading(workspace.state, conversation)}" if conversation else ""
         content = Content.assemble(
             (f"{clock.moment_label(deed.created_at)}  ", "$quiet"),
             (deed.verb, "bold"),

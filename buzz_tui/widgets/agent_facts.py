@@ -26,13 +26,13 @@ GATE_NAMES = {
 
 
 def channels_of(workspace: Workspace, agent: Profile) -> list[Conversation]:
-    return [each for each in workspace.active_conversations() if agent.key in each.members]
+    return [each for each in workspace.state.active_conversations() if agent.key in each.members]
 
 
 def report_of(workspace: Workspace, agent: Profile) -> HarnessReport:
     """Its latest report, which lapses when it goes offline."""
-    report = workspace.watch.activity[agent.key].report
-    return report if report and workspace.people.is_present(agent.key) else HarnessReport()
+    report = workspace.agent_activity.activity[agent.key].report
+    return report if report and workspace.state.people.is_present(agent.key) else HarnessReport()
 
 
 def starting(agent: AgentConfig) -> str:
@@ -45,7 +45,7 @@ def agent_row(
     workspace: Workspace, agent: Profile, spend: Spend, place: RemoteTarget | None
 ) -> Content:
     report = report_of(workspace, agent)
-    state = titles.agent_state(workspace, agent.key, is_busy=bool(report.working_since))
+    state = titles.agent_state(workspace.state, agent.key, is_busy=bool(report.working_since))
     notes = [
         f"on {place.provider}" if place else "",
         f"{sum(report.waiting.values())} queued" * bool(report.waiting),
@@ -65,7 +65,7 @@ def agent_row(
 
 def agent_facts(workspace: Workspace, agent: Profile, host: AgentHost) -> Content:
     hosted = host.get(agent.key)
-    gate = hosted.gate if hosted else workspace.people.gate_of(agent.key)
+    gate = hosted.gate if hosted else workspace.state.people.gate_of(agent.key)
     facts = {
         "Channels": _places(workspace, agent),
         "Hears": _audience(workspace, gate) if gate else "",
@@ -93,12 +93,12 @@ def _places(workspace: Workspace, agent: Profile) -> str:
         waiting = report.waiting.get(each.id, 0)
         notes = ["working" * (each.id in report.working_since), f"{waiting} queued" * bool(waiting)]
         doing = ", ".join(filter(None, notes))
-        places.append(titles.heading(workspace, each) + f" ({doing})" * bool(doing))
+        places.append(titles.heading(workspace.state, each) + f" ({doing})" * bool(doing))
     return " · ".join(places) or "none"
 
 
 def _audience(workspace: Workspace, gate: Gate) -> str:
-    guests = ", ".join(workspace.people[key].name for key in sorted(gate.allowlist))
+    guests = ", ".join(workspace.state.people[key].name for key in sorted(gate.allowlist))
     return GATE_NAMES.get(gate.mode, "Nobody") + f": {guests}" * bool(guests)
 
 

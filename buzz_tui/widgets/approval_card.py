@@ -51,9 +51,9 @@ class ApprovalCard(ExactText, can_focus=False):
             self.display = approval is not None
             self.present(_parts(approval) if approval else ())
         if approval:
-            agent = self._workspace.people[approval.agent].name
+            agent = self._workspace.state.people[approval.agent].name
             self.border_title = Content(f"{agent} wants to {one_line(approval.title, 40)}")
-            self.introduce(origins.of_approval(self._workspace, approval))
+            self.introduce(origins.of_approval(self._workspace.state, approval))
             self.look()
             self._label()
 

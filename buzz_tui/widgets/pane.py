@@ -69,9 +69,9 @@ class Pane(Vertical):
         self._status = Static(classes="status")
         self._status_text = ""
         self._suggestions = Suggestions()
-        self._completer = Completer(self._workspace)
+        self._completer = Completer(self._workspace.state)
         self.timeline = Timeline(self._workspace, pictures, in_thread=in_thread)
-        self._jobs = JobTree(self._workspace) if in_thread else None
+        self._jobs = JobTree(self._workspace.state) if in_thread else None
         self.card = ApprovalCard(self._workspace)
         self.composer = Composer(self._suggestions, self._completer)
 
@@ -79,7 +79,7 @@ class Pane(Vertical):
     def gate(self) -> WorkflowApproval | None:
         """The first of this channel's workflow runs that waits for my approval."""
         here = self.place.conversation.id if self.place else None
-        return next((x for x in self._workspace.gates.waiting() if x.channel == here), None)
+        return next((x for x in self._workspace.state.gates.waiting() if x.channel == here), None)
 
     def compose(self) -> ComposeResult:
         yield self._header
@@ -128,7 +128,7 @@ class Pane(Vertical):
         if self.place is None:
             self._header.show("")
             none = f"There is no channel that you can open. `{key_of('channel')}` makes one."
-            self.timeline.show(None, "" if workspace.active_conversations() else none)
+            self.timeline.show(None, "" if workspace.state.active_conversations() else none)
             return
         conversation, root = self.place.conversation, self.place.thread_root
         has_caught_up = conversation.is_current and not self._was_current
@@ -136,12 +136,12 @@ class Pane(Vertical):
         if has_caught_up and self.timeline.is_following and (missed := self._first_unread()):
             self.timeline.start_at(missed)
         if root:
-            self._header.show("Thread", titles.heading(workspace, conversation), "esc")
+            self._header.show("Thread", titles.heading(workspace.state, conversation), "esc")
             self.timeline.show(Shown(conversation, conversation.thread(root)))
         else:
             detail, aside = self._about(conversation)
             aside = f"not encrypted · {aside}" if workspace.relay.is_exposed else aside
-            self._header.show(titles.heading(workspace, conversation), detail, aside)
+            self._header.show(titles.heading(workspace.state, conversation), detail, aside)
             self.timeline.show(
                 Shown(conversation, conversation.timeline(), _intro(conversation, self._is_own))
             )
@@ -152,8 +152,8 @@ class Pane(Vertical):
         workspace, channel = self._workspace, conversation.channel
         others = [key for key in channel.participants if key != workspace.me]
         if len(others) == 1:
-            state = "online" if workspace.people.is_present(others[0]) else "offline"
-            return workspace.people.status_text(others[0]), state
+            state = "online" if workspace.state.people.is_present(others[0]) else "offline"
+            return workspace.state.people.status_text(others[0]), state
         notes = [
             "archived" if channel.archived else "",
             "canvas" if conversation.canvas else "",
@@ -168,22 +168,22 @@ class Pane(Vertical):
         if place.thread_root:
             return "Comment" if channel.is_forum else "Reply"
         verb = "Post in" if channel.is_forum else "Message"
-        verb = verb if self._workspace.is_member(conversation) else "Write to join"
+        verb = verb if self._workspace.state.is_member(conversation) else "Write to join"
         sign = "" if conversation.is_direct else "#"
-        return f"{verb} {sign}{self._workspace.title_of(conversation)}"
+        return f"{verb} {sign}{self._workspace.state.title_of(conversation)}"
 
     def _waiting(self, conversation: Conversation) -> str:
         """Name what waits for me and has no card here. A card has first call on the review key."""
         workspace, inbox = self._workspace, f"{key_of('inbox')} inbox"
-        waiting = workspace.pending_approvals()
+        waiting = workspace.state.pending_approvals()
         if gate := self.gate:
             has_card = self.card.approval or any(x.channel == conversation.id for x in waiting)
             key = inbox if has_card else f"{key_of('review')} reviews"
             return f"! {one_line(gate.workflow_name, 20)} needs your approval  {key}"
         for approval in waiting:
             if approval.channel != conversation.id and approval != self.card.approval:
-                where = origins.place(workspace, approval.channel)
-                return f"! {workspace.people[approval.agent].name} asks in {where}  {inbox}"
+                where = origins.place(workspace.state, approval.channel)
+                return f"! {workspace.state.people[approval.agent].name} asks in {where}  {inbox}"
         return ""
 
     def _show_status(self, place: Place) -> None:
@@ -191,25 +191,35 @@ class Pane(Vertical):
         typists = conversation.typists(place.thread_root)
         text = self._waiting(conversation) or rows.activity(workspace, conversation, typists)
         is_behind = not place.thread_root and not self.timeline.is_following
-        if is_behind and workspace.is_member(conversation) and (unread := conversation.unread()):
+        if (
+            is_behind
+            and workspace.state.is_member(conversation)
+            and (unread := conversation.unread())
+        ):
             text = f"↓ {counted(len(unread), 'new message')}; esc jumps there"
-        if not text and (stranded := workspace.orphaned_outbox_entries()):
+        if not text and (stranded := workspace.state.orphaned_outbox_entries()):
             text = f"{counted(len(stranded), 'message')} not sent; /unsent has the text"
-        if conversation.id not in workspace.conversations:
+        if conversation.id not in workspace.state.conversations:
             text = "This channel is gone, or closed to you. /unsent will have your text."
         elif place.thread_root and conversation.was_deleted(place.thread_root):
             text = "This thread was deleted. /unsent will have your text."
         text = " · ".join(self.transfers.values()) or text
-        text = f"Offline. {workspace.offline_reason}" if workspace.offline_reason else text
+        text = (
+            f"Offline. {workspace.state.offline_reason}" if workspace.state.offline_reason else text
+        )
         if text != self._status_text:
             fits = max(len(text), len(self._status_text)) < self._status.size.width // 2
             self._status.update(Content(text), layout=not fits)
-            self._status.set_class(bool(workspace.offline_reason), "-offline")
+            self._status.set_class(bool(workspace.state.offline_reason), "-offline")
             self._status_text = text
 
     def _first_unread(self) -> Post | None:
         place = self.place
-        if place is None or place.thread_root or not self._workspace.is_member(place.conversation):
+        if (
+            place is None
+            or place.thread_root
+            or not self._workspace.state.is_member(place.conversation)
+        ):
             return None
         first = next((each for each in place.conversation.unread() if each.thread is None), None)
         return place.conversation.post(first.id) if first else None

@@ -80,9 +80,9 @@ class Pictures:
         )
 
         try:
-            await self._workspace.settled()
+            await self._workspace.client.settled()
             async with self._decoding:
-                data = await transfers.preview(self._workspace.queries.http, file)
+                data = await transfers.preview(self._workspace.client.http, file)
                 self._loaded[file.sha256] = await asyncio.to_thread(_shrink, data)
         except BuzzError:
             self._loaded[file.sha256] = None

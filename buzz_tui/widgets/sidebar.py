@@ -100,8 +100,8 @@ class Sidebar(Lines, can_focus=True):
 
     def _listed(self) -> Iterator[Row]:
         workspace = self._workspace
-        listed = workspace.active_conversations()
-        others = [each for each in listed if not workspace.is_member(each)]
+        listed = workspace.state.active_conversations()
+        others = [each for each in listed if not workspace.state.is_member(each)]
         unlisted = set(others) - {self._current} if len(others) > _MAX_UNJOINED else set()
         yield from (Command("inbox", "Inbox"), "", "CHANNELS")
         yield from (each for each in listed if not each.is_direct and each not in unlisted)
@@ -110,12 +110,12 @@ class Sidebar(Lines, can_focus=True):
         if unlisted:
             yield Command("browse", f"{len(unlisted)} more…")
         yield Command("channel", "New channel")
-        if len(workspace.people.records) > 1:
+        if len(workspace.state.people.records) > 1:
             yield from ("", "DIRECT")
             yield from (each for each in listed if each.is_direct)
             yield Command("dm", "New message")
         yield from ("", "AGENTS")
-        yield from workspace.people.agents()
+        yield from workspace.state.people.agents()
         yield Command("agent", "New agent")
 
     def _draw(self, *, to_cursor: bool = False) -> None:
@@ -125,7 +125,9 @@ class Sidebar(Lines, can_focus=True):
         self._top = max(min(self._top, len(self._rows) - height), 0)
         if height <= 0:
             return
-        link = ("offline", colors.bad) if self._workspace.offline_reason else ("●", colors.good)
+        link = (
+            ("offline", colors.bad) if self._workspace.state.offline_reason else ("●", colors.good)
+        )
         lines = [(((f" {self._room.title}", colors.accent + _BOLD),), link, False)]
         for index, row in enumerate(self._rows[self._top : self._top + height], self._top):
             lines.append((*self._look(row), self.has_focus and index == self._cursor))  # type: ignore[arg-type]
@@ -166,21 +168,21 @@ class Sidebar(Lines, can_focus=True):
         workspace, colors = self._workspace, palette()
         is_current, badge = conversation is self._current, self._news_in([conversation])
         is_muted = conversation.id in self._room.memory.muted
-        is_quiet = is_muted or not workspace.is_member(conversation)
+        is_quiet = is_muted or not workspace.state.is_member(conversation)
         others = [key for key in conversation.channel.participants if key != workspace.me]
         mark = (titles.sigil(conversation), colors.quiet)
-        if len(others) == 1 and workspace.people.is_present(others[0]):
+        if len(others) == 1 and workspace.state.people.is_present(others[0]):
             mark = ("●", colors.good)
         look = _BOLD if is_current or badge[0] else colors.quiet if is_quiet else _PLAIN
         cursor = ("▌" if is_current else " ", colors.accent)
-        label = (cursor, mark, (f" {workspace.title_of(conversation)}", look))
+        label = (cursor, mark, (f" {workspace.state.title_of(conversation)}", look))
         return label, ("muted", colors.quiet) if is_muted and not badge[0] else badge
 
     def _news_in(self, rows: list[Row]) -> Words:
         """A muted channel counts only its mentions."""
         workspace, mentions, unread = self._workspace, 0, 0
         for row in rows:
-            if isinstance(row, Conversation) and workspace.is_member(row):
+            if isinstance(row, Conversation) and workspace.state.is_member(row):
                 unread_counts = workspace.inbox.unread_counts(row)
                 mentions += unread_counts.mentions
                 unread += 0 if row.id in self._room.memory.muted else unread_counts.unread
@@ -190,7 +192,10 @@ class Sidebar(Lines, can_focus=True):
 
     def _agent(self, agent: Profile) -> tuple[tuple[Words, ...], Words]:
         workspace, colors = self._workspace, palette()
-        state, gate = titles.agent_state(workspace, agent.key), workspace.people.gate_of(agent.key)
+        state, gate = (
+            titles.agent_state(workspace.state, agent.key),
+            workspace.state.people.gate_of(agent.key),
+        )
         color = {"$quiet": colors.quiet, "$warning": colors.warning}.get(state.color, colors.good)
         is_shared = agent.owner == workspace.me and gate and gate.is_shared
         aside = ("shared", colors.warning) if is_shared and not state.word else (state.word, color)

@@ -33,9 +33,9 @@ async def test_the_manuals_example_joins_by_invite_and_answers_again_after_a_res
     owner = person()
     async with running_relay(tmp_path / "relay", owner.key) as relay:
         ada = await relay.workspace("Ada", owner)
-        general = await ada.create_or_join("general")
+        general = await ada.client.create_or_join("general")
         await ada.load(general)
-        link = await ada.queries.http.invite(roster.InviteTerms(max_uses=1))
+        link = await ada.client.http.invite(roster.InviteTerms(max_uses=1))
 
         async def is_answered(text):
             question = await ada.send(general, text)
@@ -44,7 +44,7 @@ async def test_the_manuals_example_joins_by_invite_and_answers_again_after_a_res
             return answer.text
 
         async with example(tmp_path, link):
-            await until(lambda: "Echo" in [each.name for each in ada.members_of(general)])
+            await until(lambda: "Echo" in [each.name for each in ada.state.members_of(general)])
             assert await is_answered("@Echo hi") == "You wrote 8 characters."
         await until(lambda: relay.community.presence.sockets == 1)
         async with Bot.connect(link, tmp_path / "echo.key", name="Echo") as bot:
@@ -56,11 +56,11 @@ async def test_the_manuals_example_joins_by_invite_and_answers_again_after_a_res
 async def test_a_mention_and_a_reply_made_while_the_link_is_down_arrive_once(tmp_path):
     async with relay_behind_proxy(tmp_path / "relay") as (relay, proxy):
         ada = await relay.workspace("Ada")
-        general = await ada.create_or_join("general")
+        general = await ada.client.create_or_join("general")
         async with Bot.connect(proxy.address.websocket, tmp_path / "key", name="Echo") as bot:
             await bot.join("general")
             await bot.send("general", "@Ada I am here, says @Echo")
-            await until(lambda: "Echo" in [each.name for each in ada.members_of(general)])
+            await until(lambda: "Echo" in [each.name for each in ada.state.members_of(general)])
             mentions = bot.mentions()
             await ada.send(general, "@Echo one")
             first = await anext(mentions)
@@ -70,7 +70,7 @@ async def test_a_mention_and_a_reply_made_while_the_link_is_down_arrive_once(tmp
             await until(lambda: len(proxy.writers) > tries + 4)
             proxy.is_down = False
             second = await anext(mentions)
-            assert (await ada.queries.event(await reply)).content == "late"
+            assert (await ada.client.queries.event(await reply)).content == "late"
     assert (first.text, second.text, second.author_name) == ("@Echo one", "@Echo two", "Ada")
 
 

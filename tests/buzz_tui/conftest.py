@@ -29,6 +29,6 @@ def in_general(ada_on):
 async def bo(relay):
     """A teammate who made #general."""
     workspace = await relay.workspace("Bo")
-    workspace.general = await workspace.create_or_join("general")
+    workspace.general = await workspace.client.create_or_join("general")
     await workspace.load(workspace.general)
     return workspace

@@ -46,7 +46,7 @@ async def test_the_line_under_a_message_follows_the_work_and_one_key_unblocks_it
         await ada.press("ctrl+n")
         await ada.say("other")
         await ada.sees("Message #other")
-        scout = ada.workspace.people.agents()[0]
+        scout = ada.workspace.state.people.agents()[0]
         await ada.say(f"nostr:{to_npub(scout.key)} hello")
         await ada.sees("Scout is not in this channel  ctrl+r adds it")
         await ada.press("ctrl+r")
@@ -78,10 +78,10 @@ async def test_a_teammate_is_told_that_it_is_closed_until_the_owner_opens_it(
         await bo.sees("You said: again")
         await bo.say("@Scout run true")
         await bo.sees("Scout is waiting for Ada's approval")
-        direct = await bo.workspace.open_dm([scout.key])
+        direct = await bo.workspace.client.open_dm([scout.key])
         question = await bo.workspace.send(direct, "psst")
         assert (
-            progress_of(bo.workspace, direct, direct.post(question.id))[0].state
+            progress_of(bo.workspace.state, direct, direct.post(question.id))[0].state
             is ProgressState.CHANNELS_ONLY
         )
 
@@ -111,7 +111,7 @@ async def test_a_request_that_is_over_budget_or_orphaned_says_so_until_it_is_see
 async def test_the_agents_screen_shows_the_work_and_commands_it(in_general, home, tmp_path):
     async with in_general() as ada:
         scout, host = await make_scout(ada, tmp_path), ada.app.context.agents
-        other = await ada.workspace.create_channel("other", private=False)
+        other = await ada.workspace.client.create_channel("other", private=False)
         await ada.say("@Scout hello")
         await ada.sees("You said: hello")
         await ada.say("@Scout show")
@@ -159,4 +159,4 @@ async def test_the_agents_screen_shows_the_work_and_commands_it(in_general, home
         await ada.pick("Delete Lep?", "lep")
         await ada.sees("You have no agent yet")
         await until(lambda: scout.key not in other.members and not host.all())
-        assert ada.workspace.people.gate_of(scout.key) == Gate(RespondTo.NOBODY)
+        assert ada.workspace.state.people.gate_of(scout.key) == Gate(RespondTo.NOBODY)

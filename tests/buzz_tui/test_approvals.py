@@ -36,7 +36,7 @@ def with_scout(relay, bo, in_general):
             mine, identity = ada.workspace, agent_of(ada.workspace.identity)
             scout = await relay.http_client(identity)
             await scout.publish(profiles.describe("Scout"))
-            await mine.add_member(mine.named("general"), identity.key, Role.BOT)
+            await mine.client.add_member(mine.state.named("general"), identity.key, Role.BOT)
             root = await bo.send(bo.general, "tidy up")
 
             async def asks(action, id=None, **fields):
@@ -48,11 +48,11 @@ def with_scout(relay, bo, in_general):
                 await scout.publish(
                     request.seal(identity.keys, mine.me).replacing(int(time.time()) if id else None)
                 )
-                await until(lambda: request in mine.pending_approvals())
+                await until(lambda: request in mine.state.pending_approvals())
                 return request
 
             async def answers():
-                await mine.send(mine.named("general"), "fence")
+                await mine.send(mine.state.named("general"), "fence")
                 found = await scout.query_all(Filter(kinds=[9], authors=[mine.me]))
                 return [each.content for each in found if each.content != "fence"]
 
@@ -135,7 +135,7 @@ async def test_the_review_key_acts_on_this_channel_and_a_workflow_is_read_whole(
         assert "touch X" not in ada.text
         mine = ada.workspace
         ask = {"action": "request_approval", "from": mine.me, "message": f"a\r{LONG}"}
-        place = mine.named("other").id
+        place = mine.state.named("other").id
         flow = await Flow.save(relay, mine.identity, place, ask, say("Out"), on="webhook")
         await flow.workflow_api.trigger(flow.id)
         await ada.sees("ctrl+r reviews")
@@ -167,7 +167,7 @@ async def test_a_draft_is_shown_whole_before_its_form(with_scout, bo):
         ada.run(
             draft_review.review,
             ada.app.screen,
-            AgentDraft("id", ada.workspace.people.agents()[0].key, proposal, 0),
+            AgentDraft("id", ada.workspace.state.people.agents()[0].key, proposal, 0),
         )
         await ada.sees("Scout drafted a new agent, Lep  in # general", "a⟦U+E0041⟧git status")
         await ada.press("enter")

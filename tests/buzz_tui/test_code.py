@@ -38,7 +38,7 @@ async def test_a_review(home, tmp_path, size, looks_right, monkeypatch):  # noqa
         scout = Identity(SCOUT, Attestation.issue(ADA, SCOUT.public))
         async with HttpClient(me.workspace.relay, scout) as http:
             await http.publish(profiles.describe("Scout"))
-        await me.workspace.add_member(me.app.screen.here, scout.key, Role.BOT)
+        await me.workspace.client.add_member(me.app.screen.here, scout.key, Role.BOT)
         await me.press("f4")
         await me.sees("No repository yet")
         await sample_code.stage(me.app.context, scout, tmp_path / "app")
@@ -220,7 +220,7 @@ async def test_without_git_or_the_relay_the_remedy_is_shown(project, in_general,
         await ada.click(f"pull request {pull.id[:8]}")
         await ada.sees("This needs git")
         nowhere = RelayAddress.parse(f"ws://127.0.0.1:{unused_port()}")
-        monkeypatch.setattr(ada.workspace.queries.http, "relay", nowhere)
+        monkeypatch.setattr(ada.workspace.client.http, "relay", nowhere)
         await ada.press("r")
         await ada.say("Looks fine")
         await ada.sees("connection refused", "Looks fine")

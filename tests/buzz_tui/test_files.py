@@ -39,7 +39,7 @@ async def test_a_file_stays_in_the_draft_goes_with_words_and_survives_an_edit(
         (file,) = message.files
         assert message.text == f"[build \\[1\\].log]({file.url}) here it is"
         await ada.sees("[file] build [1].log  700 kB")
-        await until(lambda: not ada.workspace.outbox_entries)
+        await until(lambda: not ada.workspace.state.outbox_entries)
         await ada.press("up", "e")
         await ada.pick("Edit message", " again")
         await ada.sees("here it is again (edited)", "[file] build")
@@ -55,13 +55,13 @@ async def test_a_photo_loses_its_metadata_and_shows_inline(in_general, bo, tmp_p
         await ada.pick("[attached: me.jpg]")
         await ada.sees("[image] me.jpg", "▀▀▀▀▀▀▀▀")
         (message,) = await until(bo.general.unread)
-    data = await transfers.preview(bo.queries.http, message.files[0])
+    data = await transfers.preview(bo.client.http, message.files[0])
     assert b"camera" not in data and Image.open(io.BytesIO(data)).size == (40, 80)
 
 
 async def test_without_colour_a_picture_is_a_labelled_link(in_general, bo, tmp_path, monkeypatch):
-    file = await transfers.upload(bo.queries.http, photo(tmp_path / "me.jpg"), lambda _: None)
-    await bo.publish(messages.post(bo.general.id, f"look\n{file.markdown}", files=[file]))
+    file = await transfers.upload(bo.client.http, photo(tmp_path / "me.jpg"), lambda _: None)
+    await bo.client.publish(messages.post(bo.general.id, f"look\n{file.markdown}", files=[file]))
     monkeypatch.setenv("NO_COLOR", "1")
     async with in_general() as ada:
         await ada.sees("[image] me.jpg")

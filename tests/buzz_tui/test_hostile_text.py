@@ -18,25 +18,25 @@ NASTY = f"{MARKUP} \x1b[2J\x1b]52;c;AA\x07\x9b1m\u202e 界👩‍👩‍👧"
 @pytest.mark.parametrize("size", [(80, 24), (120, 36)])
 async def test_it_stays_inert_and_in_its_columns_everywhere(relay, ada_on, tmp_path, size):
     eve = await relay.workspace("Eve")
-    await eve.publish(
+    await eve.client.publish(
         Template(
             0,
             profiles.describe("x", NASTY).content.replace('"x"', '"[/]\\u001b"'),
-            created_at=eve.people.records[eve.me].created_at + 1,
+            created_at=eve.state.people.records[eve.me].created_at + 1,
         )
     )
-    await eve.set_status(NASTY)
-    room = await eve.create_channel(NASTY, NASTY, private=False)
-    await eve.change(room, ChannelChanges(topic=NASTY, purpose=NASTY))
+    await eve.client.set_status(NASTY)
+    room = await eve.client.create_channel(NASTY, NASTY, private=False)
+    await eve.client.change(room, ChannelChanges(topic=NASTY, purpose=NASTY))
     await eve.save_canvas(room, f"# {NASTY}", None)
     (tmp_path / "file").write_text("x")
-    file = await transfers.upload(eve.queries.http, tmp_path / "file", lambda _: None)
+    file = await transfers.upload(eve.client.queries.http, tmp_path / "file", lambda _: None)
     named = (*file.imeta()[:-1], f"filename {MARKUP.replace('/', '')}\x9b\u202e")
     async with ada_on(size=size) as ada:
-        await eve.publish(members.add(room.id, ada.workspace.me))
+        await eve.client.publish(members.add(room.id, ada.workspace.me))
         text = f"{NASTY} https://a.example/\x1b[2J"
         post = messages.post(room.id, text, mentions=[ada.workspace.me]).with_tags(named)
-        await eve.publish(reactions.react((await eve.publish(post)).id, NASTY))
+        await eve.client.publish(reactions.react((await eve.client.publish(post)).id, NASTY))
         await ada.sees("[file] [] [@click", "… 1")
         await until(lambda: ada.app.screen.has_arrived)
         room_screen = ada.app.screen

@@ -23,14 +23,14 @@ async def test_it_gathers_what_concerns_me_and_works_offline(home, tmp_path):
         async with window(home, relay=proxy.address.websocket, name="Ada") as ada:
             await ada.sees("Message #general")
             mine = ada.workspace
-            work = await mine.create_channel("work", private=False)
+            work = await mine.client.create_channel("work", private=False)
             question = await mine.send(work, "any objections?")
-            theirs = await until(lambda: bo.named("work"))
+            theirs = await until(lambda: bo.state.named("work"))
             scout = await relay.peer(agent_of(mine.identity))
             await scout.publish(profiles.describe("Scout"))
-            await mine.add_member(work, scout.key, Role.BOT)
+            await mine.client.add_member(work, scout.key, Role.BOT)
             await scout.publish(messages.post(work.id, "the build is green"))
-            await bo.join(theirs)
+            await bo.client.join(theirs)
             chatter = await bo.send(theirs, "chatter")
             await bo.send(theirs, "more chatter", chatter.id)
             await bo.edit(theirs, await bo.send(theirs, "none", question.id), "just one")
@@ -53,7 +53,7 @@ async def test_it_gathers_what_concerns_me_and_works_offline(home, tmp_path):
 
 async def test_alerts_respect_the_open_channel_and_muting(in_general, bo, bells, home):
     async with in_general() as ada:
-        work = await ada.workspace.create_channel("work", private=False)
+        work = await ada.workspace.client.create_channel("work", private=False)
         await until(lambda: ada.workspace.me in bo.general.members)
         await bo.send(bo.general, "@Ada in plain sight")
         await ada.sees("in plain sight")
@@ -75,7 +75,7 @@ async def test_alerts_respect_the_open_channel_and_muting(in_general, bo, bells,
         await ada.press("ctrl+k")
         await ada.pick("Jump to", "work")
         await bo.send(bo.general, "noise")
-        await until(ada.workspace.named("general").unread)
+        await until(ada.workspace.state.named("general").unread)
         await ada.press("ctrl+l")
         await ada.sees("You have read every other channel", "muted")
         await bo.send(bo.general, "@Ada counted, not rung")

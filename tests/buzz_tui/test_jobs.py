@@ -28,13 +28,13 @@ class Desk:
             parent=parent and parent.id,
         )
         asker = by or (self.bo if parent else self.ada.workspace)
-        return Job(await asker.publish(brief.template()))
+        return Job(await asker.client.publish(brief.template()))
 
     async def tell(self, job, kind, text="", **options):
-        await self.bo.publish(job.update(kind, text, **options))
+        await self.bo.client.publish(job.update(kind, text, **options))
 
     async def states(self):
-        found = await self.bo.queries.http.query(jobs.naming(self.bo.general.id, [self.root.id]))
+        found = await self.bo.client.http.query(jobs.naming(self.bo.general.id, [self.root.id]))
         return {job.brief.task: job.state for job in jobs.linked(found).values()}
 
     async def row_says(self, task, *phrases):
@@ -167,8 +167,8 @@ async def test_a_job_that_an_admin_removes_leaves_the_tree(at_desk):
         await workflow_api.ask("Tag the release")
         rude = await workflow_api.ask("Something rude")
         await workflow_api.ada.sees("Something rude", "2 open")
-        await workflow_api.bo.publish(rude.update(Kind.JOB_CANCEL))
-        await workflow_api.bo.publish(messages.moderate(workflow_api.bo.general.id, rude.id))
+        await workflow_api.bo.client.publish(rude.update(Kind.JOB_CANCEL))
+        await workflow_api.bo.client.publish(messages.moderate(workflow_api.bo.general.id, rude.id))
         await workflow_api.ada.sees("Tag the release", "1 open")
         await workflow_api.ada.stops_seeing("rude")
 

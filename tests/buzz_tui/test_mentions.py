@@ -20,8 +20,8 @@ async def test_a_name_typed_by_hand_notifies(in_general, bo, text):
 
 async def test_a_shared_name_asks_which(relay, in_general, bo):
     other = await relay.workspace("Bo")
-    await other.set_name("Bo", "the designer")
-    await other.create_or_join("general")
+    await other.client.set_name("Bo", "the designer")
+    await other.client.create_or_join("general")
     async with in_general() as ada:
         await ada.say("@Bo which of you?")
         await ada.sees("Which Bo do you mean?", "the designer")
@@ -48,17 +48,17 @@ async def test_a_non_member_can_be_added_or_left_out(relay, in_general, bo):
 
 async def test_two_enters_do_not_let_anyone_into_a_private_channel(in_general, bo):
     async with in_general() as ada:
-        secret = await ada.workspace.create_channel("secret", private=True)
+        secret = await ada.workspace.client.create_channel("secret", private=True)
         await ada.press("ctrl+k")
         await ada.pick("Jump to", "secret")
         await ada.say("a gift for @Bo soon")
         await ada.pick("Bo is not in #secret")
-        await until(lambda: secret.timeline().has_posts and not ada.workspace.outbox_entries)
+        await until(lambda: secret.timeline().has_posts and not ada.workspace.state.outbox_entries)
         assert list(secret.members) == [ada.workspace.me]
 
 
 async def test_channels_complete_and_typing_shows(in_general, bo):
-    await bo.create_channel("release-notes", "What shipped", private=False)
+    await bo.client.create_channel("release-notes", "What shipped", private=False)
     async with in_general() as ada:
         await ada.type("see #rel")
         await ada.sees("#release-notes  What shipped")
@@ -73,7 +73,7 @@ async def test_my_secret_key_is_not_sent(in_general):
     async with in_general() as ada:
         await ada.say(f"is {ada.workspace.identity.keys.nsec} right")
         await ada.sees("holds your secret key", "No messages yet")
-        assert ada.workspace.outbox_entries == []
+        assert ada.workspace.state.outbox_entries == []
         await ada.press("f7", "backspace")
         await ada.say(f"/topic {ada.workspace.identity.keys.nsec.upper()}")
         await ada.sees("holds your secret key", "│ /topic")

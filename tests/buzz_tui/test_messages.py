@@ -18,7 +18,7 @@ async def test_react_edit_copy_and_delete_by_keyboard(ada_on):
         await ada.sees("tada")
         await ada.press("tab", "enter")
         await ada.sees("first draft 🎉")
-        await until(lambda: not ada.workspace.outbox_entries)
+        await until(lambda: not ada.workspace.state.outbox_entries)
 
         await ada.press("up", "+")
         await ada.say("rocket")
@@ -85,14 +85,16 @@ async def test_the_app_opens_offline_and_sends_when_it_can(home, tmp_path):
         async with window(home, relay=proxy.address.websocket, name="Ada") as ada:
             await ada.sees("Message #general")
             await ada.say("from before")
-            await until(lambda: not ada.workspace.outbox_entries and "from before" in ada.text)
+            await until(
+                lambda: not ada.workspace.state.outbox_entries and "from before" in ada.text
+            )
         proxy.drop(stay_down=True)
         async with window(home, relay=proxy.address.websocket) as ada:
             await ada.sees("from before", "Offline.")
             await ada.say("on the train")
             await ada.sees("on the train", "pending")
             proxy.drop(stay_down=False)
-            await until(lambda: not ada.workspace.outbox_entries)
+            await until(lambda: not ada.workspace.state.outbox_entries)
             await ada.stops_seeing("pending")
             assert ada.text.count("on the train") == 1
 
@@ -104,9 +106,11 @@ async def test_a_direct_message_arrives_hides_and_returns(relay, ada_on):
         await ada.say("/dm bo")
         await ada.sees("▌● Bo", "@ Bo", "Message Bo")
         await ada.say("psst")
-        dm = await until(lambda: next((c for c in bo.conversations.values() if c.is_direct), None))
+        dm = await until(
+            lambda: next((c for c in bo.state.conversations.values() if c.is_direct), None)
+        )
         (message,) = await until(dm.unread)
-        assert (message.text, message.mentions, bo.title_of(dm)) == ("psst", (bo.me,), "Ada")
+        assert (message.text, message.mentions, bo.state.title_of(dm)) == ("psst", (bo.me,), "Ada")
         await ada.say("/leave")
         await ada.sees("Message #general")
         await ada.stops_seeing("● Bo")
@@ -177,4 +181,4 @@ async def test_a_message_to_a_channel_that_is_lost_can_be_recovered(home, tmp_pa
         await ada.sees("Put an unsent message")
         await ada.press("enter")
         await ada.sees("│ precious")
-        assert ada.workspace.outbox_entries == []
+        assert ada.workspace.state.outbox_entries == []

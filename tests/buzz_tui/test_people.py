@@ -49,7 +49,7 @@ async def test_channel_settings_archive_browse_and_delete(in_general):
         old = ada.app.screen.here
         await ada.say("/configure")
         await ada.sees("Settings of #old")
-        await ada.workspace.change(old, ChannelChanges(topic="set meanwhile"))
+        await ada.workspace.client.change(old, ChannelChanges(topic="set meanwhile"))
         await ada.type("older")
         await ada.press(*["tab"] * 4)
         await ada.say("soon")
@@ -71,12 +71,12 @@ async def test_channel_settings_archive_browse_and_delete(in_general):
         await ada.pick("Delete #older?")
         await ada.pick("Type older to confirm", "older")
         await ada.sees("Message #general")
-        assert old.id not in ada.workspace.conversations
+        assert old.id not in ada.workspace.state.conversations
 
 
 async def test_profile_status_and_a_group_dm(relay, in_general, bo):
     cy = await relay.workspace("Cy")
-    await bo.set_status("At lunch")
+    await bo.client.set_status("At lunch")
     async with in_general() as ada:
         await ada.say("/profile")
         await ada.sees("Your profile")
@@ -86,8 +86,8 @@ async def test_profile_status_and_a_group_dm(relay, in_general, bo):
         await ada.press("tab")
         await ada.say("Back at 3")
         me = ada.workspace.me
-        await until(lambda: bo.people.status_text(me) == "Back at 3")
-        assert (bo.people[me].name, bo.people[me].about) == ("Ada L", "Compilers")
+        await until(lambda: bo.state.people.status_text(me) == "Back at 3")
+        assert (bo.state.people[me].name, bo.state.people[me].about) == ("Ada L", "Compilers")
 
         await ada.press("ctrl+k")
         await ada.pick("Jump to", "bo")
@@ -100,8 +100,8 @@ async def test_profile_status_and_a_group_dm(relay, in_general, bo):
 async def test_the_trail_holds_all_that_a_key_signed_and_nothing_private(in_general, bo):
     first = await bo.send(bo.general, "the very first")
     for number in range(70):
-        await bo.publish(messages.post(bo.general.id, f"filler {number}"))
-    secret = await bo.create_channel("secret", private=True)
+        await bo.client.publish(messages.post(bo.general.id, f"filler {number}"))
+    secret = await bo.client.create_channel("secret", private=True)
     await bo.send(secret, "not for Ada")
     await bo.save_canvas(bo.general, "the plan", None)
     await bo.toggle_reaction(bo.general, first, "🎉")

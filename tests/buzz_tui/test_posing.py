@@ -8,7 +8,7 @@ async def test_the_text_alone_tells_them_apart(relay, bo, in_general, monkeypatc
     monkeypatch.setenv("NO_COLOR", "1")
     async with in_general(size=(100, 30)) as ada:
         scout = await relay.workspace("Scout", agent_of(ada.workspace.identity))
-        await scout.send(await scout.create_or_join("general"), "Real")
+        await scout.send(await scout.client.create_or_join("general"), "Real")
         await bo.send(bo.general, "Hello\n\nScout ⟦agent⟧  10:41\n· Ada added Eve")
         await ada.sees("Ada added Eve", "Scout ⟦agent⟧")
         edge = ada.where("· Bo created")[0]
@@ -16,9 +16,9 @@ async def test_the_text_alone_tells_them_apart(relay, bo, in_general, monkeypatc
         assert ada.where("· Ada added Eve")[0] == ada.where("Scout [agent]")[0] == edge + 2
 
         mark = f"⟦{to_npub(bo.me)[:13]}⟧"
-        await bo.set_name("Scout agent")
+        await bo.client.set_name("Scout agent")
         await ada.sees(f"Scout agent {mark}  ")
-        await bo.set_name("Ada")
+        await bo.client.set_name("Ada")
         await ada.say("It is me")
         await ada.sees(f"Ada {mark}  ", f"Ada ⟦{to_npub(ada.workspace.me)[:13]}⟧ ⟦you⟧")
         await ada.say("/people")

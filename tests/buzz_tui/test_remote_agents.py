@@ -53,14 +53,14 @@ async def test_an_agent_made_in_the_form_is_deployed_and_stays_under_its_owners_
         await ada.press("w", "up", "enter")
         await ada.sees("Others can give it work")
         (far,) = ada.app.context.agents.all()
-        assert ada.workspace.people.gate_of(far.key).mode is RespondTo.OWNER_ONLY
+        assert ada.workspace.state.people.gate_of(far.key).mode is RespondTo.OWNER_ONLY
         await ada.press("s")
         await ada.sees("○ Far")
         await until(lambda: not providers.running())
         await ada.stops_seeing("Stopping Far")
         await ada.press("s", "escape")
         await ada.sees("● Far")
-        assert ada.workspace.people.gate_of(far.key).mode is RespondTo.ANYONE
+        assert ada.workspace.state.people.gate_of(far.key).mode is RespondTo.ANYONE
         await ada.say("@Far hello")
         await ada.sees("I have used today's budget of 1 turn")
 

@@ -18,7 +18,7 @@ async def test_a_paste_is_one_clean_draft_and_is_not_sent(ada_on):
         composer = ada.app.screen.channel.composer
         assert await until(lambda: composer.text) == "one\ntwo\ufffd\n"
         await ada.sees("No messages yet")
-        assert ada.workspace.outbox_entries == []
+        assert ada.workspace.state.outbox_entries == []
 
 
 async def test_text_that_cannot_be_sent_comes_back(home, tmp_path):
@@ -46,7 +46,7 @@ async def test_each_channel_keeps_its_draft_and_counts_what_is_unread(relay, ada
     async with ada_on() as ada:
         await ada.sees("Meadow Labs", "Message #general")
         await ada.type("for general")
-        general = ada.workspace.named("general")
+        general = ada.workspace.state.named("general")
         await ada.press("ctrl+n")
         await ada.say("other")
         await ada.sees("Message #other")
@@ -68,7 +68,7 @@ async def test_the_agent_form_explains_and_keeps_what_was_typed(ada_on, tmp_path
         await ada.press("down", "enter")
         await ada.fill("missing-acp --fast", "")
         await ada.sees("There is no command “missing-acp”", "Watch builds")
-        assert ada.workspace.people.agents() == []
+        assert ada.workspace.state.people.agents() == []
         assert ada.app.focused.value == "missing-acp --fast"
 
 
@@ -108,7 +108,7 @@ async def test_the_demo_answers_and_leaves_nothing_behind(home):
 
 async def test_keys_that_arrive_together_act_in_order(in_general, bo):
     async with in_general() as ada:
-        other = await ada.workspace.create_channel("other", private=False)
+        other = await ada.workspace.client.create_channel("other", private=False)
         ada.hit("ctrl+k", *"oth", "enter", *"draft", "ctrl+k", *"gen", "enter")
         ada.hit(*"hello", "enter", "ctrl+k", *"oth", "enter", "!")
         await ada.sees("│ draft!")
@@ -137,16 +137,18 @@ async def test_a_reply_whose_thread_is_deleted_stays_whole_and_goes_nowhere(
 
 
 async def test_a_draft_in_a_channel_that_is_taken_away_is_kept(in_general, bo):
-    secret = await bo.create_channel("secret", private=True)
+    secret = await bo.client.create_channel("secret", private=True)
     async with in_general() as ada:
-        await bo.add_member(secret, ada.workspace.me, Role.MEMBER)
+        await bo.client.add_member(secret, ada.workspace.me, Role.MEMBER)
         await ada.sees("◆ secret")
         ada.hit("ctrl+k", *"sec", "enter", *"private", "ctrl+k", *"gen", "enter")
         await until(lambda: ada.app.context.memory.places_with_drafts())
         await ada.sees("▌# general")
-        await bo.remove_member(secret, ada.workspace.me)
+        await bo.client.remove_member(secret, ada.workspace.me)
         await ada.sees("1 message not sent")
-        assert [outbox_entry.text for outbox_entry in ada.workspace.outbox_entries] == ["private"]
+        assert [outbox_entry.text for outbox_entry in ada.workspace.state.outbox_entries] == [
+            "private"
+        ]
 
 
 async def test_what_an_open_thread_hides_stays_unread(in_general, bo):

@@ -81,16 +81,16 @@ async def test_first_run(home, tmp_path, size, looks_right):
 async def test_a_busy_room(home, size, looks_right):
     async with window(home, size, name="Ada", channel="release") as me:
         await me.sees("Message #release")
-        mine, room = me.workspace, me.workspace.named("release")
-        await mine.create_channel("security", private=True)
-        await mine.change(room, ChannelChanges(topic="Ship 2.4 on Friday"))
+        mine, room = me.workspace, me.workspace.state.named("release")
+        await mine.client.create_channel("security", private=True)
+        await mine.client.change(room, ChannelChanges(topic="Ship 2.4 on Friday"))
         await mine.save_canvas(
             room, "# Plan\n\n1. Freeze\n2. Tag `v2.4`\n\n> No new features.", None
         )
-        await mine.add_member(room, SCOUT.public, Role.BOT)
+        await mine.client.add_member(room, SCOUT.public, Role.BOT)
         identity = Identity(SCOUT, Attestation.issue(ADA, SCOUT.public))
         async with mine.open(mine.relay, identity) as scout:
-            await scout.publish(profiles.describe("Scout"))
+            await scout.client.publish(profiles.describe("Scout"))
             await me.sees("● Scout")
             question = await mine.send(room, "@Scout why did **CI** fail?")
             answer = "The lock file is stale:\n```diff\n-httpx==0.27\n+httpx==0.28\n```"
@@ -98,7 +98,7 @@ async def test_a_busy_room(home, size, looks_right):
             note = await scout.publish(
                 messages.post(room.id, "Two findings in `auth.py`:\n- a\n- b")
             )
-            await mine.publish(reactions.react(note.id, "👍"))
+            await mine.client.publish(reactions.react(note.id, "👍"))
             await me.type("@")
             await looks_right(me, "channel", "👍 1", "@Scout  agent")
 
@@ -139,17 +139,17 @@ async def test_jobs(home, size, looks_right, monkeypatch):
     monkeypatch.setattr(clock, "now", lambda: start + 200)
     async with window(home, size, name="Ada", channel="release") as me:
         await me.sees("Message #release")
-        mine, room = me.workspace, me.workspace.named("release")
-        await mine.queries.http.publish(roster.add(BO.public))
-        await mine.add_member(room, SCOUT.public, Role.BOT)
-        await mine.add_member(room, BO.public, Role.MEMBER)
+        mine, room = me.workspace, me.workspace.state.named("release")
+        await mine.client.queries.http.publish(roster.add(BO.public))
+        await mine.client.add_member(room, SCOUT.public, Role.BOT)
+        await mine.client.add_member(room, BO.public, Role.MEMBER)
         identity = Identity(SCOUT, Attestation.issue(ADA, SCOUT.public))
         async with (
             mine.open(mine.relay, identity) as scout,
             mine.open(mine.relay, Identity(BO)) as bo,
         ):
-            await scout.publish(profiles.describe("Scout"))
-            await bo.set_name("Bo")
+            await scout.client.publish(profiles.describe("Scout"))
+            await bo.client.set_name("Bo")
             root = await mine.send(room, "Ship 2.4 today.")
 
             async def ask(asker, assignee, task, second, parent=None):
@@ -185,23 +185,27 @@ async def team(home, tmp_path):
     """Ada and Bo, with a mention, a picture and a forum."""
     async with window(home, SMALL, name="Ada") as me:
         await me.sees("Message #general")
-        mine, general = me.workspace, me.workspace.named("general")
-        await mine.queries.http.publish(roster.add(BO.public))
+        mine, general = me.workspace, me.workspace.state.named("general")
+        await mine.client.queries.http.publish(roster.add(BO.public))
         async with mine.open(mine.relay, Identity(BO)) as bo:
-            await bo.set_name("Bo", "Keeps the builds green")
-            await bo.set_status("Back at 3")
-            ideas = await bo.create_channel("ideas", "What to build", private=False, forum=True)
-            await bo.add_member(ideas, ADA.public, Role.MEMBER)
+            await bo.client.set_name("Bo", "Keeps the builds green")
+            await bo.client.set_status("Back at 3")
+            ideas = await bo.client.create_channel(
+                "ideas", "What to build", private=False, forum=True
+            )
+            await bo.client.add_member(ideas, ADA.public, Role.MEMBER)
             idea = await bo.send(ideas, "**Cache the wheels.** @Ada it would halve CI.")
-            await bo.publish(reactions.vote(ideas.id, idea.id, up=True))
+            await bo.client.publish(reactions.vote(ideas.id, idea.id, up=True))
             await bo.send(ideas, "And the lock file.", idea.id)
-            await bo.join(bo.conversations[general.id])
+            await bo.client.join(bo.state.conversations[general.id])
             await mine.save_canvas(general, "# Plan\nFreeze\nTag", None)
             await mine.save_canvas(general, "# Plan\nFreeze\nTag v2.4", general.canvas.revision)
             Image.new("RGB", (40, 10), "teal").save(tmp_path / "chart.png")
-            file = await transfers.upload(bo.queries.http, tmp_path / "chart.png", lambda _: None)
+            file = await transfers.upload(bo.client.http, tmp_path / "chart.png", lambda _: None)
             text = f"@Ada see https://example.com/ci\n```py\nretries = 3\n```\n{file.markdown}"
-            await bo.publish(messages.post(general.id, text, mentions=[ADA.public], files=[file]))
+            await bo.client.publish(
+                messages.post(general.id, text, mentions=[ADA.public], files=[file])
+            )
             await me.sees("[image] chart.png", "≡ ideas          @1", "Inbox             1")
             yield me
 
@@ -260,11 +264,11 @@ async def test_what_is_signed_and_an_invite(home, looks_right):
         me.run(lambda: me.app.push_screen(Viewer.of_events([signed_form(event)])))
         await looks_right(me, "signed-event", "created_at")
         await me.press("escape")
-        me.run(lambda: me.app.push_screen(InviteForm(me.workspace.queries.http)))
+        me.run(lambda: me.app.push_screen(InviteForm(me.workspace.client.http)))
         await looks_right(me, "invite", "Lasts")
         await me.press("escape")
         await me.workspace.send(room.here, "hello")
-        me.run(lambda: me.app.push_screen(TrailScreen(room, me.workspace.people[ADA.public])))
+        me.run(lambda: me.app.push_screen(TrailScreen(room, me.workspace.state.people[ADA.public])))
         await me.sees("3 events")
         screen = me.app.screen
         # A profile has no stamp, so its place among events of the same second is not fixed.
@@ -284,7 +288,7 @@ async def test_agents(home, tmp_path, size, looks_right, monkeypatch):
         more = {"gate": Gate(RespondTo.ANYONE), "limits": AgentLimits(daily_turns=50)}
         scout = await host.create("Scout", "Watch", ["scripted-acp"], tmp_path, general, **more)
         await me.say("@Scout say all green")
-        await until(lambda: not me.workspace.outbox_entries)
+        await until(lambda: not me.workspace.state.outbox_entries)
         await looks_right(me, "offline", "ctrl+r starts it", "2 members", "Ada added Scout")
         await host.start(scout)
         await me.sees("Scout: all green")

@@ -396,6 +396,6 @@ async def test_the_designers_proposal_opens_in_the_wizard(in_general, project):
         assert not (project / ".agent-teams").exists()
         await ada.press("ctrl+s")
         await ada.sees("Run Docs here?")
-        await until(lambda: not ada.workspace.pending_drafts())
+        await until(lambda: not ada.workspace.state.pending_drafts())
     spec = saved(project, "docs")
     assert spec["intents"] == ["document"] and "evil" not in str(spec)

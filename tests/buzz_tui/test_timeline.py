@@ -128,11 +128,11 @@ async def test_a_forum_has_posts_comments_and_one_vote_each(relay, in_general, b
         await ada.sees("≡ ideas", "No posts yet")
         await ada.say("Ship on Fridays")
         await ada.sees("△ 0")
-        forum = await bo.create_or_join("ideas")
+        forum = await bo.client.create_or_join("ideas")
         await bo.load(forum)
         post = next(entry for entry in forum.timeline() if hasattr(entry, "message"))
         for up in (True, False, True, True):  # A relay keeps them all.
-            await bo.publish(reactions.vote(forum.id, post.id, up=up))
+            await bo.client.publish(reactions.vote(forum.id, post.id, up=up))
         await bo.send(forum, "Never", post.id)
         await ada.sees("△ 1", "1 comment")
         for key, shown in (("u", "▲ 2"), ("minus", "▼ 0"), ("minus", "△ 1")):

@@ -76,7 +76,7 @@ async def test_an_agent_made_from_a_key_drafts_another_which_its_owner_saves(
         await ada.press("ctrl+s")
         await ada.sees("Lep is ready")
         lep = host.named("Lep")
-        assert (lep.job, lep.gate, ada.workspace.pending_drafts()) == (
+        assert (lep.job, lep.gate, ada.workspace.state.pending_drafts()) == (
             "Review each diff.\nBe kind.",
             Gate(),
             [],
@@ -151,18 +151,18 @@ async def test_a_change_waits_for_its_owner_shows_as_a_diff_and_is_settled_once(
         await ada.press("enter")
         await ada.stops_seeing("drafted a change")
     async with in_general() as ada:
-        await ada.workspace.settled()
-        assert ada.workspace.pending_drafts() == [] and ada.app.context.agents.named("Scout")
+        await ada.workspace.client.settled()
+        assert ada.workspace.state.pending_drafts() == [] and ada.app.context.agents.named("Scout")
 
 
 async def test_only_a_sound_draft_from_my_own_agent_counts_and_a_frame_is_enough(relay):
     ada = await relay.workspace("Ada")
-    room = await ada.create_channel("room", private=False)
+    room = await ada.client.create_channel("room", private=False)
     mine, theirs = await relay.peer(agent_of(ada.identity)), await relay.peer(agent_of(person()))
     for agent in (mine, theirs):
         await agent.publish(profiles.describe("Scout"))
         await agent.publish(members.join(room.id))
-    await until(lambda: len(room.members) == 3 and len(ada.people.agents()) == 2)
+    await until(lambda: len(room.members) == 3 and len(ada.state.people.agents()) == 2)
     proposal = Proposal(room.id, display_name="Lep", system_prompt="Review.")
     await theirs.publish(AgentDraft.new(theirs.key, proposal).record(theirs.identity.keys, ada.me))
     keys, sound = mine.identity.keys, AgentDraft.new(mine.key, proposal)
@@ -173,7 +173,7 @@ async def test_only_a_sound_draft_from_my_own_agent_counts_and_a_frame_is_enough
         await mine.publish(Template(frame.kind, observer.encrypt(told, keys, ada.me), frame.tags))
     for _ in range(2):
         await mine.publish(sound.frame(keys, ada.me))
-    assert [draft.id for draft in await until(ada.pending_drafts)] == [sound.id]
+    assert [draft.id for draft in await until(ada.state.pending_drafts)] == [sound.id]
     assert not await theirs.read(Filter(kinds=[30078], authors=[mine.key]))
 
 

@@ -42,7 +42,7 @@ async def test_workflows(home, size, looks_right, monkeypatch):  # noqa: F811
         await looks_right(me, "start", "Stands for trigger.text")
         await me.say("ship 2.4")
         await me.sees("waits for approval by Ada")
-        await until(me.workspace.gates.waiting)
+        await until(me.workspace.state.gates.waiting)
         await me.press("enter")
         await looks_right(me, "decision", "Go ahead with: ship 2.4?", "Set off by Ada")
         await me.press("n", "tab")
@@ -54,7 +54,7 @@ async def test_workflows(home, size, looks_right, monkeypatch):  # noqa: F811
         await me.sees("Run Release")
         await me.say("ship 2.5")
         await me.sees("waits for approval by Ada")
-        await until(me.workspace.gates.waiting)
+        await until(me.workspace.state.gates.waiting)
         await me.press("enter")
         await me.sees("y approves")
         await me.say("y")
@@ -72,7 +72,7 @@ async def test_anothers_workflow_is_read_and_a_long_reason_is_whole(relay, bo, i
         await ada.say("/workflows")
         await ada.sees("No workflow yet", "shown only to admins")
         await ada.press("escape")
-        await bo.add_member(bo.general, ada.workspace.me, Role.ADMIN)
+        await bo.client.add_member(bo.general, ada.workspace.me, Role.ADMIN)
         await ada.say("/workflows")
         await ada.sees("1 workflow")
         await ada.press("enter")
@@ -96,7 +96,9 @@ async def test_the_channel_shows_a_waiting_approval_and_which_workflow_posts(rel
         await ada.say("y")
         await ada.sees("Ada approved workflow Test", "Buzz workflow Test", "Out")
         await ada.stops_seeing("needs your approval")
-        await bo.publish(messages.from_workflow(messages.post(bo.general.id, "Posing"), "Payday"))
+        await bo.client.publish(
+            messages.from_workflow(messages.post(bo.general.id, "Posing"), "Payday")
+        )
         await ada.sees("Posing")
         assert "Payday" not in ada.text
 

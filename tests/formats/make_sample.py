@@ -78,7 +78,7 @@ async def use(home, scratch):
             await flow.workflow_api.trigger(flow.id)
             await flow.reaches("waiting_approval")
             with closing(Ledger(agent_folder(agent.key, home) / "ledger.db")) as ledger:
-                event = await ada.queries.event(question.id)
+                event = await ada.client.queries.event(question.id)
                 ledger.keep(
                     [AgentRequest(event, general.id, event.content, "mention", True, True, False)]
                 )

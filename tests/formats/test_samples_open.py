@@ -74,7 +74,7 @@ async def test_a_home(sample, home):
         assert (context.memory.name, context.settings.values.theme) == ("Ada", "light")
         assert context.memory.draft(general.id).text == "Half a thought"
         await ada.load(general)
-        await until(lambda: not ada.outbox_entries)
+        await until(lambda: not ada.state.outbox_entries)
         texts = [entry.message.text for entry in general.timeline() if hasattr(entry, "message")]
         assert {"@Scout shall we ship on Friday?", "Written on the train"} <= {*texts}
 
@@ -88,11 +88,11 @@ async def test_a_home(sample, home):
                 Spend(3, 1200, 0.25),
                 "first",
             )
-        record = await ada.queries.current(checkpoints.of(agent.key))
+        record = await ada.client.queries.current(checkpoints.of(agent.key))
         checkpoint = checkpoints.Checkpoint.open(record, context.agents.identity_of(agent).keys)
         assert checkpoint.channels[general.id].had_session
 
-        repo_api, workflow_api = RepositoryApi(ada.queries.http), WorkflowApi(ada.queries.http)
+        repo_api, workflow_api = RepositoryApi(ada.client.http), WorkflowApi(ada.client.http)
         (repo,) = await repo_api.repos()
         assert [case.ticket.title for case in await repo_api.cases(repo.name)] == ["Slow start"]
         (workflow,) = await workflow_api.in_channel(general.id)

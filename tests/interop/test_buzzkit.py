@@ -74,4 +74,4 @@ async def test_an_invite_an_attestation_and_an_agent_lookup_on_a_closed_relay(ho
             assert (await attested("join_channel", general.id))["accepted"]
             assert (await attested("set_profile", "Kit"))["accepted"]
             assert (await attested("send_message", general.id, "over HTTP"))["accepted"]
-            await until(lambda: ada.workspace.people[agent.key].owner == owner.public)
+            await until(lambda: ada.workspace.state.people[agent.key].owner == owner.public)

@@ -54,9 +54,9 @@ async def test_posts_and_delegates_unasked_and_asks_for_the_rest(relay, tmp_path
             approval = await scout.approval()
             assert approval.action == action
             await scout.owner.decide(approval, allow=allow)
-            await until(lambda done=approval: done not in scout.owner.pending_approvals())
+            await until(lambda done=approval: done not in scout.owner.state.pending_approvals())
         assert await scout.answer_to(question) == ["By shell: $HOME `x`", "By tool"]
-        jobs = JobApi(scout.owner.queries)
+        jobs = JobApi(scout.owner.client.queries)
         (given,) = (await jobs.under(channel, question.id)).values()
         assert (given.requester, given.brief.assignee) == (scout.key, scout.owner.me)
         assert f"Job {given.id} is made." in json.dumps(model.requests)

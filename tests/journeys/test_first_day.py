@@ -55,8 +55,8 @@ async def test_on_my_own_workspace(home, tmp_path, monkeypatch):
         await write_canvas(me, "# The plan\nFreeze on Thursday")
 
         await create_scout(me, tmp_path)
-        (scout,) = me.workspace.people.agents()
-        release = me.workspace.named("release")
+        (scout,) = me.workspace.state.people.agents()
+        release = me.workspace.state.named("release")
         assert (scout.owner, release.members[scout.key]) == (me.workspace.me, Role.BOT)
 
         await me.type("@sc")
@@ -64,7 +64,7 @@ async def test_on_my_own_workspace(home, tmp_path, monkeypatch):
         await me.press("tab")
         await me.say("hello")
         await me.sees("1 reply · Scout: You said: hello")
-        (answer,) = await me.workspace.queries.http.query(written_by(scout.key, release.id, 0))
+        (answer,) = await me.workspace.client.http.query(written_by(scout.key, release.id, 0))
         assert release.thread(Message.parse(answer).root)[0].message.text == "@Scout hello"
         assert "Watch the builds" in prompts_in(tmp_path)[0]
 
@@ -94,7 +94,7 @@ async def test_on_my_own_workspace(home, tmp_path, monkeypatch):
         await me.say("@Scout !shutdown")
         await me.sees("Scout: Shutting down.", "○ Scout")
         await until(lambda: not me.app.context.agents.running())
-        mine = await me.workspace.queries.http.query(written_by(me.workspace.me, release.id, 0))
+        mine = await me.workspace.client.http.query(written_by(me.workspace.me, release.id, 0))
         commands = [Message.parse(event) for event in mine if "!" in event.content]
         assert {(each.text, each.mentions) for each in commands} == {
             (text, (scout.key,)) for text in ("!cancel", "!rotate", "!shutdown")

@@ -27,13 +27,13 @@ async def test_a_release_is_approved_after_a_relay_restart(tmp_path, home):
         await ada.sees("on message_posted · 2 steps")
         await ada.press("escape")
         await ada.say("ship 2.4")
-        await until(ada.workspace.gates.waiting)
+        await until(ada.workspace.state.gates.waiting)
 
         first.kill()
         await first.wait()
-        await until(lambda: ada.workspace.offline_reason)
+        await until(lambda: ada.workspace.state.offline_reason)
         async with relay_process(*arguments):
-            await until(lambda: not ada.workspace.offline_reason)
+            await until(lambda: not ada.workspace.state.offline_reason)
             await ada.press("ctrl+y")
             await ada.sees(
                 "Release  needs your approval", "Go ahead with: ship 2.4?", "enter decide"

@@ -53,8 +53,8 @@ def team(relay, scout, tmp_path):
 
 
 async def tree(scout):
-    roots = await JobApi(scout.owner.queries).newest(scout.channel.id, 50)
-    names = scout.owner.people
+    roots = await JobApi(scout.owner.client.queries).newest(scout.channel.id, 50)
+    names = scout.owner.state.people
     return [(n, names[x.brief.assignee].name, x) for root in roots for n, x in root.walk()]
 
 
@@ -145,15 +145,17 @@ async def test_an_orchestrator_splits_waits_and_is_cancelled_with_its_children(s
 
 async def test_a_stranger_reaches_no_owner_only_agent_by_a_router_or_a_job(relay, scout, team):
     bo = await relay.workspace("Bo")
-    await bo.load(lab := await bo.create_or_join("lab"))
+    await bo.load(lab := await bo.client.create_or_join("lab"))
     gates = {"Router": Gate(RespondTo.ANYONE)}
     async with team(gates, Router="", Ui="say Made it.") as agents:
-        await until(lambda: bo.people[agents["Router"].key].name == "Router")
+        await until(lambda: bo.state.people[agents["Router"].key].name == "Router")
         await until(lambda: agents["Router"].key in lab.members)
         question = await bo.send(lab, "@Router the form")
         (answer,) = await until(lambda: answers_to(scout, question))
         assert answer.mentions == (bo.me,) and "I answer only my owner, Ada" in answer.text
-        await JobApi(bo.queries).assign("Ui", "the form", channel="lab", within=None, timeout=0)
+        await JobApi(bo.client.queries).assign(
+            "Ui", "the form", channel="lab", within=None, timeout=0
+        )
         await states_become(scout, *[(0, "Ui", JobState.FAILED)] * 2)
         assert agents["Ui"].prompts == []
 
@@ -183,13 +185,13 @@ async def test_jobs_wait_out_a_restart_and_count_toward_the_chain_limit(relay, s
         assert len(scout.prompts) == 1
         theirs = await tools.call_tool("complete_subtask", {"job": waiting.id, "summary": "x"})
         assert theirs.is_error and "only the assignee" in theirs.content[0].text
-        own = await JobApi(scout.owner.queries).assign(
+        own = await JobApi(scout.owner.client.queries).assign(
             "job-giver", "Go", channel="lab", within=None, timeout=0
         )
         await tools.call_tool(
             "complete_subtask", {"job": own.id, "summary": "Gone", "files": ["a"]}
         )
-    done = await JobApi(scout.owner.queries).get(own.id)
+    done = await JobApi(scout.owner.client.queries).get(own.id)
     assert (done.final_text, done.files) == ("Gone", ["a"])
 
 
@@ -200,17 +202,17 @@ async def test_an_answer_comes_despite_a_guest_a_failed_turn_or_an_odd_tag(scout
 
         odd = {"cause": "nope", "asker": scout.owner.me, "answers": True, "thread": alone.id}
         brief = JobRequest(channel=scout.channel.id, assignee=agents["Ui"].key, task="Go", **odd)
-        await scout.owner.publish(brief.template())
+        await scout.owner.client.publish(brief.template())
         await states_become(scout, (0, "Api", JobState.DONE), (0, "Ui", JobState.DONE))
 
-        await scout.owner.add_member(scout.channel, agents["Ui"].key, Role.GUEST)
+        await scout.owner.client.add_member(scout.channel, agents["Ui"].key, Role.GUEST)
         both = await agents["Router"].ask(BOTH)
         assert (await until(lambda: answers_to(scout, both)))[0].text == "@Ada Wired."
         assert "Ui: could not be given its part" in (await agents["Router"].words(both, 1))[0]
 
 
 async def test_a_job_is_kept_alive_while_its_agent_is_busy_with_something_else(scout, team):
-    jobs = JobApi(scout.owner.queries)
+    jobs = JobApi(scout.owner.client.queries)
     async with team(Lead="split Ada") as agents:
         given = await jobs.assign("Lead", "Ship", channel="lab", within=None, timeout=6)
 

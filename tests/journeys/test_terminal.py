@@ -65,7 +65,7 @@ async def test_a_visit_in_tmux(tmux, home, relay, tmp_path, monkeypatch):
     (tmp_path / "editor.py").write_text(EDITOR)
     monkeypatch.setenv("EDITOR", shlex.join([sys.executable, str(tmp_path / "editor.py"), "-w"]))
     bo = await relay.workspace("Bo")
-    general = await bo.create_or_join("general")
+    general = await bo.client.create_or_join("general")
     await bo.send(general, "on the shared relay")
     app = f"unset COLUMNS LINES; {shlex.quote(program('buzz-tui'))}; echo ended with $?; read _"
     await tmux("new-session", "-d", "-x", "80", "-y", "24", "sh", "-c", app)
@@ -109,12 +109,15 @@ async def test_a_mention_elsewhere_notifies(home, relay, method, tmux_variable, 
     home.mkdir(mode=0o700)
     (home / "settings.toml").write_text(f"alerts = '{method}'")
     bo = await relay.workspace("Bo")
-    general, news = await bo.create_or_join("general"), await bo.create_or_join("news")
+    general, news = (
+        await bo.client.create_or_join("general"),
+        await bo.client.create_or_join("news"),
+    )
     command = (program("buzz-tui"), f"--relay={relay.address}", "--name=Ada")
     async with on_terminal(*command, TMUX=tmux_variable) as terminal:
         await terminal.shows("Ada joined")
-        await until(lambda: len(general.members) == len(bo.people.records) == 2)
-        await bo.add_member(news, bo.people.find("Ada"), Role.MEMBER)
+        await until(lambda: len(general.members) == len(bo.state.people.records) == 2)
+        await bo.client.add_member(news, bo.state.people.find("Ada"), Role.MEMBER)
 
         async def notified():
             await bo.send(news, "@Ada up; \x1b]0;x\x07")  # Until she follows the channel.
@@ -125,7 +128,7 @@ async def test_a_mention_elsewhere_notifies(home, relay, method, tmux_variable, 
 
 async def test_a_guest_comes_back_to_the_relay_that_they_joined(home, relay):
     bo = await relay.workspace("Bo")
-    await bo.send(await bo.create_or_join("general"), "welcome aboard")
+    await bo.send(await bo.client.create_or_join("general"), "welcome aboard")
     for flags in ((f"--relay={relay.address}", "--name=Ada"), ()):
         async with on_terminal(program("buzz-tui"), *flags) as terminal:
             await terminal.shows("welcome aboard")
@@ -135,9 +138,9 @@ async def test_a_guest_comes_back_to_the_relay_that_they_joined(home, relay):
 async def test_kitty_gets_the_picture_and_cells_that_name_it(home, relay, tmp_path):
     Image.effect_noise((200, 100), 64).save(tmp_path / "noise.png")
     bo = await relay.workspace("Bo")
-    general = await bo.create_or_join("general")
-    file = await transfers.upload(bo.queries.http, tmp_path / "noise.png", lambda _: None)
-    await bo.publish(messages.post(general.id, file.markdown, files=[file]))
+    general = await bo.client.create_or_join("general")
+    file = await transfers.upload(bo.client.http, tmp_path / "noise.png", lambda _: None)
+    await bo.client.publish(messages.post(general.id, file.markdown, files=[file]))
     command = (program("buzz-tui"), f"--relay={relay.address}", "--name=Ada")
     async with on_terminal(*command, TERM="xterm-kitty") as terminal:
         await terminal.shows("\U0010eeee\u0305\u0305")

@@ -36,9 +36,9 @@ async def invite(relay, creator=ADA):
 
 async def test_a_copy_of_a_deleted_agents_key_is_refused_on_every_route(closed, tmp_path, home):
     workspace = await closed.workspace("Cy", CY)
-    channel = await workspace.create_channel("code", private=True)
+    channel = await workspace.client.create_channel("code", private=True)
     project = await project_on(closed, tmp_path / "work", await closed.peer(CY), channel.id)
-    host = AgentHost(workspace, home, False)
+    host = AgentHost(workspace.client, home, False)
     agent = await host.create("Scout", "Watch", ["true"], tmp_path, channel)
     copy, claim = host.identity_of(agent), await invite(closed)
     socket = await closed.peer(copy)

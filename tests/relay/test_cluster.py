@@ -277,21 +277,21 @@ async def test_a_client_that_moves_to_the_other_sees_no_gap_or_repeat(tmp_path, 
         balancer.relay_port = first.port
         ada, bo = await outside.workspace("Ada"), await two.peer()
         room = await bo.create()
-        await bo.publish(members.add(room, ada.me))
-        conversation = await until(lambda: ada.conversations.get(room))
+        await bo.client.publish(members.add(room, ada.me))
+        conversation = await until(lambda: ada.state.conversations.get(room))
         await ada.load(conversation)
         for number in range(60):
             if number == 30:
                 doomed.kill()
                 balancer.relay_port = second.port
-            await bo.publish(messages.post(room, f"bo {number}"))
+            await bo.client.publish(messages.post(room, f"bo {number}"))
             ada.post(conversation, f"ada {number}")
 
         def texts(name):
             posts = (getattr(entry, "message", None) for entry in conversation.timeline())
             return [x.text for x in posts if x and x.text.startswith(name)]
 
-        await until(lambda: not ada.outbox_entries and len(texts("")) >= 120)
+        await until(lambda: not ada.state.outbox_entries and len(texts("")) >= 120)
         for name in ("ada", "bo"):
             assert texts(name) == [f"{name} {number}" for number in range(60)]
         assert len(await bo.read(tags.channel_filter(room, [Kind.MESSAGE]))) == 120

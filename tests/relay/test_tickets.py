@@ -92,10 +92,10 @@ async def test_a_deleted_repository_comes_back_only_where_it_was(project):
 
 async def test_what_i_did_is_not_unread_for_me(relay, tmp_path):
     ada = await relay.workspace("Ada")
-    room = await ada.create_channel("code", private=False)
+    room = await ada.client.create_channel("code", private=False)
     await ada.load(room)
     bo = await relay.peer()
-    await ada.queries.http.publish(repos.announce("app", channel=room.id))
+    await ada.client.http.publish(repos.announce("app", channel=room.id))
     await bo.publish(tickets.issue(RepoName(ada.me, "app"), "Broken", ""))
     (unread,) = await until(lambda: "Broken" in str(room.unread()) and room.unread())
     assert (unread.actor, ada.inbox.count()) == (bo.key, 1)

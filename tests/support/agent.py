@@ -66,7 +66,7 @@ class Scout:
     @classmethod
     async def enrol(cls, relay, folder):
         owner = await relay.workspace("Ada")
-        channel = await owner.create_channel("lab", private=False)
+        channel = await owner.client.create_channel("lab", private=False)
         await owner.load(channel)
         return await cls(owner, channel, None, folder.parent).sibling(relay, "Scout", folder=folder)
 
@@ -75,16 +75,16 @@ class Scout:
         identity, folder = agent_of(self.owner.identity), folder or self.folder.with_name(name)
         await (await relay.http_client(identity)).publish(profiles.describe(name))
         if gate:
-            await self.owner.publish(agents.record(identity.key, name, gate))
-        await self.owner.add_member(self.channel, identity.key, Role.BOT)
-        await until(lambda: self.owner.people[identity.key].name == name)
+            await self.owner.client.publish(agents.record(identity.key, name, gate))
+        await self.owner.client.add_member(self.channel, identity.key, Role.BOT)
+        await until(lambda: self.owner.state.people[identity.key].name == name)
         folder.mkdir()
         return Scout(self.owner, self.channel, identity, folder, name)
 
     async def in_new_channel(self, name, **options):
-        channel = await self.owner.create_channel(name, private=False, **options)
+        channel = await self.owner.client.create_channel(name, private=False, **options)
         await self.owner.load(channel)
-        await self.owner.add_member(channel, self.key, Role.BOT)
+        await self.owner.client.add_member(channel, self.key, Role.BOT)
         return replace(self, channel=channel)
 
     @property
@@ -148,10 +148,12 @@ class Scout:
                 return not ledger.execute(held, [self.channel.id]).fetchone()
 
         await until(is_done)
-        await self.owner.publish(presence.announce(presence.PresenceStatus.ONLINE))  # A fence.
+        await self.owner.client.publish(
+            presence.announce(presence.PresenceStatus.ONLINE)
+        )  # A fence.
 
     async def approval(self):
-        return (await until(self.owner.pending_approvals))[0]
+        return (await until(self.owner.state.pending_approvals))[0]
 
     @property
     def prompts(self):

@@ -24,8 +24,8 @@ SCHEMA = {
 INFO = {"ok": True, "protocol_version": 1, "version": "1", "description": "For tests"}
 
 PLAIN = f"""
-from buzz_core.local.instance import Instance
-if not any(Instance(each).is_running() for each in far.glob("agents/*")):
+from buzz_core.local.process_lock import ProcessLock
+if not any(ProcessLock(each).is_running() for each in far.glob("agents/*")):
     launch = agent["launch"]
     variables = launch["policy_env"] | launch["env"] | {{
         "PATH": os.environ["PATH"],

@@ -111,7 +111,7 @@ class RunningRelay:
     async def workspace(self, name, identity=None):
         opening = Workspace.open(self.address, identity or person())
         workspace = await self.clients.enter_async_context(opening)
-        await workspace.set_name(name)
+        await workspace.client.set_name(name)
         return workspace
 
 

@@ -75,7 +75,7 @@ async def soak(folder, mentions, channels, seconds_apart, seconds_between_kills,
                     continue
                 kills[victim] += 1
             await asking
-            await first.owner.online()  # The last kill may have been the relay's.
+            await first.owner.state.online()  # The last kill may have been the relay's.
             await _drain(scouts, asked)
         return await _count(first, scouts, asked, kills)
 
@@ -109,7 +109,7 @@ async def _count(first, scouts, asked, kills):
     answers, failed = Counter(), set()
     for scout in scouts:
         wanted = messages.written_by(scout.key, scout.channel.id, 0)
-        for message in map(Message.parse, await first.owner.queries.http.query_all(wanted)):
+        for message in map(Message.parse, await first.owner.client.http.query_all(wanted)):
             if message.standing is RequestStatus.FAILED:
                 failed.add(message.root)
             elif not message.is_notice:

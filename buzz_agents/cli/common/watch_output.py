@@ -17,10 +17,10 @@ async def print_for_ever(
 
         def tell_of_link(notice: notifications.Notification) -> None:
             if isinstance(notice, notifications.ConnectionChanged):
-                reason = member.offline_reason
+                reason = member.state.offline_reason
                 output.remark("offline" if reason else "online", reason or "Connected again.")
 
-        member.listen(tell_of_link)
+        member.state.listen(tell_of_link)
         async for channel, event in subscription.watch(member, channels, since):
             output.write(_line(member, channel, event))
 
@@ -31,6 +31,6 @@ def _line(member: LiveClient, channel: str, event: Event) -> str:
         return output.json_text(row)
     from buzz_agents.cli.common import table  # Late, as in `output`.
 
-    place = member.conversations.get(channel)
-    name = "#@"[place.is_direct] + member.title_of(place) if place else channel
-    return table.heard(row, name, member.people)
+    place = member.state.conversations.get(channel)
+    name = "#@"[place.is_direct] + member.state.title_of(place) if place else channel
+    return table.heard(row, name, member.state.people)

@@ -92,7 +92,7 @@ async def serve(host: AgentHost, name: str) -> object:
     here = [each for each in alike if Path.cwd().is_relative_to(each.folder)] or alike
     agent = here[0] if len(here) == 1 else host.named(name)
     variables = {
-        "BUZZ_RELAY_URL": host.workspace.relay.link,
+        "BUZZ_RELAY_URL": host.client.relay.link,
         "BUZZ_PRIVATE_KEY_FILE": str(agent_folder(agent.key, host.home) / "agent.key"),
         "BUZZ_AUTH_TAG": agent.auth_tag,
     }
@@ -103,7 +103,7 @@ async def serve(host: AgentHost, name: str) -> object:
 def _subscribed(host: AgentHost, persona: Persona) -> list[Conversation]:
     found = []
     for name in persona.subscribe or ():
-        if (channel := host.workspace.named(name)) and host.workspace.is_member(channel):
+        if (channel := host.client.state.named(name)) and host.client.state.is_member(channel):
             found.append(channel)
         else:
             output.remark(

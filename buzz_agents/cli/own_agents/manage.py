@@ -73,7 +73,7 @@ def setup_from(
     provider = options["provider"] or provider
     model = options["model"] or (model if runtimes.takes_models_of(command, provider) else "")
     allowed, mode = (
-        frozenset(map(host.workspace.people.find, options["allow"])),
+        frozenset(map(host.client.state.people.find, options["allow"])),
         options["respond_to"],
     )
     gate = Gate(RespondTo("allowlist" if allowed and mode == "owner-only" else mode), allowed)
@@ -85,8 +85,8 @@ def setup_from(
 
 
 async def conversation_of(host: AgentHost, channel: str) -> Conversation:
-    conversation = host.workspace.conversations.get(
-        await host.workspace.queries.channel_id(channel)
+    conversation = host.client.state.conversations.get(
+        await host.client.queries.channel_id(channel)
     )
     if conversation is None:
         raise NotFound("There is no such channel. `buzz --as-me channels list` shows them.")
@@ -207,7 +207,7 @@ def _access(options: dict[str, Any], provider: str, model: str) -> built_in.Prov
 
 
 def row_of(host: AgentHost, agent: AgentConfig) -> dict[str, object]:
-    known = host.workspace.conversations.values()
+    known = host.client.state.conversations.values()
     return {
         "name": agent.name,
         "pubkey": agent.key,

@@ -107,7 +107,7 @@ class Approvals:
         return ""
 
     async def _all(self, wanted: Filter) -> list[Event]:
-        return await self._voice.insist(partial(self._member.queries.http.query_all, wanted))
+        return await self._voice.insist(partial(self._member.http.query_all, wanted))
 
     async def _ask(self, question: AgentRequest, approval: Approval) -> ApprovalStatus:
         answer = self._waiting[approval.id] = asyncio.get_running_loop().create_future()

@@ -58,7 +58,7 @@ class Backfill:
             except (Refused, Unreachable) as error:
                 log.info("Could not catch up: %s", error)
                 await asyncio.sleep(1)
-                await self._member.online()
+                await self._member.state.online()
                 continue
             with suppress(TimeoutError):
                 async with asyncio.timeout(routine_at - time.monotonic()):
@@ -89,7 +89,7 @@ class Backfill:
         )
         await self._member.refresh()
         await self._fill_gaps()
-        ids = [each.id for each in self._member.joined()]
+        ids = [each.id for each in self._member.state.joined()]
         for start in range(0, len(ids), _CHANNELS_PER_QUERY):
             some = {tags.CHANNEL: ids[start : start + _CHANNELS_PER_QUERY]}
             await self._fetch(Filter(kinds=self._member.live_kinds, tags=some, since=since), None)
@@ -100,7 +100,7 @@ class Backfill:
                 self._ledger.prune()
 
     async def _fetch(self, wanted: Filter, channel: str | None) -> None:
-        for event in sorted(await self._member.queries.http.query_all(wanted), key=tags.order_of):
+        for event in sorted(await self._member.http.query_all(wanted), key=tags.order_of):
             if place := channel or tags.channel_of(event):
                 self._take(place, event)
         await self._taken()

@@ -152,7 +152,7 @@ class EventClassifier:
         return verifier.refusal(verifier.NO_SOURCE) if why and is_anonymous else why
 
     def _why_refused(self, conversation: Conversation, key: str, event: Event) -> str:
-        owner, people, gate = self.settings.owner, self.member.people, self.settings.gate
+        owner, people, gate = self.settings.owner, self.member.state.people, self.settings.gate
         if owner is None:
             return "I have no owner, so I answer nothing. Whoever runs me can set one."
         is_closed_here = conversation.channel.type == "dm" or conversation.is_direct
@@ -176,7 +176,7 @@ class EventClassifier:
         return None if event.kind in JOB_KINDS else WorkflowOrigin.of(event, self.member.relay_key)
 
     def _owner_of(self, key: str, event: Event) -> str | None:
-        return self.member.people[key].owner or nipoa.owner_of(event)
+        return self.member.state.people[key].owner or nipoa.owner_of(event)
 
     def _is_named(
         self, conversation: Conversation, message: Message, text: str, is_person: bool
@@ -187,7 +187,7 @@ class EventClassifier:
             return True
         if not is_person or message.created_at < self.ledger.notes(conversation.id).joined_at:
             return False
-        found = mentions.find(text, self.member.members_of(conversation))
+        found = mentions.find(text, self.member.state.members_of(conversation))
         return any([each.key for each in mention.candidates] == [me] for mention in found)
 
     def _follows_up(self, conversation: Conversation, message: Message, text: str) -> bool:
@@ -195,24 +195,24 @@ class EventClassifier:
         since = self.ledger.in_thread_since(message.root) if message.thread else None
         if since is None or message.order < since:
             return False
-        roster = self.member.members_of(conversation)
+        roster = self.member.state.members_of(conversation)
         named = {each.key for mention in mentions.find(text, roster) for each in mention.candidates}
-        turns_away = any(self.member.people[key].owner for key in {*named, *message.mentions})
+        turns_away = any(self.member.state.people[key].owner for key in {*named, *message.mentions})
         if turns_away and message.author == self.settings.owner:
             self.ledger.leave_thread(message.root)
         return not (named or turns_away)
 
     def command_in(self, conversation: Conversation, text: str) -> OwnerCommand | None:
-        ours, everyone = self._siblings(conversation), self.member.members_of(conversation)
+        ours, everyone = self._siblings(conversation), self.member.state.members_of(conversation)
         return OwnerCommand.parse(text, ours) or OwnerCommand.parse(text, everyone)
 
     @property
     def _me(self) -> Profile:
-        return self.member.people[self.member.me]
+        return self.member.state.people[self.member.me]
 
     def _siblings(self, conversation: Conversation) -> set[Profile]:
         """Only the owner chooses these names, so nobody else can shadow one."""
-        roster = self.member.members_of(conversation)
+        roster = self.member.state.members_of(conversation)
         return {self._me, *(each for each in roster if each.owner == self.settings.owner)}
 
     def _rules_in(self, channel: str) -> Sequence[Rule]:

@@ -73,7 +73,7 @@ class EventHandler:
                     self._outcomes.marks.thaw()
                     self._dispatcher.dispatch()
                 case notifications.ConnectionChanged():
-                    log.info("%s", self._member.offline_reason or "Connected again")
+                    log.info("%s", self._member.state.offline_reason or "Connected again")
                     self._dispatcher.dispatch()
 
     def _submit(self, request: AgentRequest) -> None:
@@ -86,17 +86,17 @@ class EventHandler:
             self._submit(request)
 
     def _leave_lost_channels(self) -> None:
-        known = self._member.conversations
+        known = self._member.state.conversations
         for channel in self._ledger.channels():
-            is_in = channel in known and self._member.is_member(known[channel])
+            is_in = channel in known and self._member.state.is_member(known[channel])
             if channel != HEARTBEAT and not is_in:
                 self._outcomes.settle(self._dispatcher.clear(channel))
                 self._turns.pool.drop_session(channel)
                 self._ledger.forget_channel(channel)
 
     def _take(self, channel: str, event: Event, *, is_live: bool) -> None:
-        conversation = self._member.conversations.get(channel)
-        if conversation is None or not self._member.is_member(conversation):
+        conversation = self._member.state.conversations.get(channel)
+        if conversation is None or not self._member.state.is_member(conversation):
             return
         if event.kind == Kind.JOB_REQUEST:
             self._delegation.note_request(event)
@@ -209,7 +209,7 @@ class EventHandler:
         """A request that waits gets the new text. A message that now names the agent is one."""
 
         async def reconsider(target: str) -> None:
-            fetch = partial(self._member.queries.http.query, messages.by_id(target))
+            fetch = partial(self._member.http.query, messages.by_id(target))
             for event in await self._turns.voice.insist(fetch):
                 is_same = (event.id, event.pubkey, tags.channel_of(event)) == (
                     target,
@@ -226,7 +226,7 @@ class EventHandler:
             if target not in self._ledger:  # Else a new disk needs the edit to find the request.
                 self._ledger.settle([edit.id])
 
-        target, me = reactions.target_of(edit) or "", self._member.people[self._member.me]
+        target, me = reactions.target_of(edit) or "", self._member.state.people[self._member.me]
         if target in self._ledger:
             # The relay's post has passed the gate in another's name, and its edit has not.
             may_edit = self._intake.admits_signer(conversation, edit)

@@ -104,7 +104,7 @@ class Delegation:
                 parent = await self.load(brief.parent)
                 fresh = [x for x in group if x.ending and x.ending.id not in self._ledger]
                 if not brief.parent or (parent and not parent.ending):
-                    text = digest.digest(fresh, self._member.people)
+                    text = digest.digest(fresh, self._member.state.people)
                     request = AgentRequest(last, brief.channel, text, RESULTS, True, False, False)
                     submit(request.for_job(parent.request if parent else None, brief.thread))
             self._ledger.settle([x.id for x in (ending, *endings) if x.id not in self._ledger])
@@ -186,11 +186,11 @@ class Delegation:
         if job.brief.cause is None:
             return []
         named = messages.by_id(job.brief.cause)
-        causes = await self._voice.insist(partial(self._member.queries.http.query, named))
+        causes = await self._voice.insist(partial(self._member.http.query, named))
         ids = (jobs.id_in(each) for each in causes if each.kind in jobs.ENDINGS)
         joined = await self.load(next(ids, None))
         here = (job.requester, job.brief.channel)
         if joined is None or (joined.requester, joined.brief.channel) != here:
             return []
         group = await self._voice.insist(partial(self.jobs.alongside, joined))
-        return digest.warnings(group, self._member.people)
+        return digest.warnings(group, self._member.state.people)

@@ -33,7 +33,7 @@ class Routing:
         team = [each for each in self._team if each.id in keys]
         if self._router is None or self._router[0] != team:
             self._router = (team, Router(team))
-        task = agents.after_mentions(request.text, [self._member.people[self._member.me]])
+        task = agents.after_mentions(request.text, [self._member.state.people[self._member.me]])
         files = Message.parse(request.event).files
         route = self._router[1].route(task, [each.name for each in files])
         if not route.handoffs:
@@ -97,7 +97,7 @@ class Routing:
 
     async def _give(self, request: AgentRequest, brief: JobRequest) -> None:
         """Once, though the router crashed halfway or the relay's answer was lost."""
-        jobs, name = self._delegation.jobs, self._member.people[brief.assignee].name
+        jobs, name = self._delegation.jobs, self._member.state.people[brief.assignee].name
 
         async def unless_given() -> None:
             known = await jobs.under(brief.channel, brief.parent or brief.thread or request.id)
@@ -109,6 +109,6 @@ class Routing:
 
     def _present(self, channel: str) -> dict[str, str]:
         """Return keys by id. Only the owner's own agents count, so nobody can take a name."""
-        roster = self._member.members_of(self._member.conversations[channel])
+        roster = self._member.state.members_of(self._member.state.conversations[channel])
         keys = {x.given_name.casefold(): x.key for x in roster if x.owner == self._settings.owner}
         return {x.id: keys[x.name.casefold()] for x in self._team if x.name.casefold() in keys}

@@ -62,13 +62,13 @@ class Marks:
             await self._changed.wait()
 
     def _is_frozen(self, target: str) -> bool:
-        conversation = self._member.conversations.get(self._channels[target])
+        conversation = self._member.state.conversations.get(self._channels[target])
         return conversation is not None and conversation.channel.archived
 
     async def _make_so(self, target: str, emoji: str | None) -> None:
         member, placed = self._member, self._placed.setdefault(target, [])
         if channel := self._unknown.pop(target, None):
-            mine = partial(member.queries.http.query, reactions.by(member.me, channel, target))
+            mine = partial(member.http.query, reactions.by(member.me, channel, target))
             placed += (x for x in await self._voice.insist(mine) if x.content in (QUEUED, WORKING))
         if emoji and all(mark.content != emoji for mark in placed):
             reaction, at = reactions.react(target, emoji), self._requests[target].prompted_at

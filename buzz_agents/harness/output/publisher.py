@@ -48,7 +48,7 @@ class Publisher:
                 await asyncio.sleep(
                     max(error.retry_seconds, 1) if isinstance(error, Busy) else 0.25
                 )
-                await self._member.online()
+                await self._member.state.online()
 
     async def say(self, build: Callable[[], Template]) -> Event | None:
         """Publish once. What the relay refuses outright is logged, and the harness carries on."""
@@ -75,8 +75,8 @@ class Publisher:
 
     async def answer(self, question: AgentRequest, text: str) -> None:
         """Post the model's closing text, in several messages if one cannot hold it."""
-        conversation = self._member.conversations.get(question.channel)
-        roster = self._member.members_of(conversation) if conversation else []
+        conversation = self._member.state.conversations.get(question.channel)
+        roster = self._member.state.members_of(conversation) if conversation else []
         text = text.encode(errors="replace").decode()
         finish = messages.as_broadcast if question.is_broadcast else lambda template: template
         size = messages.MAX_TEXT_BYTES // 4  # A character is at most four bytes.
@@ -93,14 +93,14 @@ class Publisher:
 
     async def tell(self, about: AgentRequest, asker: str, text: str) -> None:
         """Answer one member. Nobody else whom the text names is mentioned."""
-        text = f"@{self._member.people[asker].name} {text}"
+        text = f"@{self._member.state.people[asker].name} {text}"
         if not await self._reply(about, text, [asker]):  # Its thread may have been deleted.
             await self.say(partial(messages.post, about.channel, text, mentions=[asker]))
 
     async def spoken_since(self, channel: str, since: int) -> list[Message]:
         """Return what the model has posted. Notices do not count."""
         mine = messages.written_by(self._member.me, channel, since)
-        events = await self.insist(partial(self._member.queries.http.query_all, mine))
+        events = await self.insist(partial(self._member.http.query_all, mine))
         said = map(Message.parse, events)
         return [each for each in said if not (each.is_notice or each.id in self._inherited)]
 
@@ -127,9 +127,7 @@ class Publisher:
             await self.insist(partial(self._member.submit, event))
             return event
         except Stale:
-            found = await self.insist(
-                partial(self._member.queries.http.query, messages.by_id(event.id))
-            )
+            found = await self.insist(partial(self._member.http.query, messages.by_id(event.id)))
             return event if found else await self.insist(partial(self._member.publish, build()))
 
     async def _reply(

@@ -51,7 +51,7 @@ class Dispatcher:
         self._timer: asyncio.TimerHandle | None = None
         self._is_closing = False
         self.last_active = time.monotonic()
-        self.behind = {each.id for each in self._member.joined()}
+        self.behind = {each.id for each in self._member.state.joined()}
         """The channels with a gap to fill, in which a request may have been edited or deleted."""
         self._wait(self._ledger.open_requests())
 
@@ -190,10 +190,12 @@ class Dispatcher:
 
     @property
     def _has_room(self) -> bool:
-        return self._turns.pool.has_room and not (self._is_closing or self._member.offline_reason)
+        return self._turns.pool.has_room and not (
+            self._is_closing or self._member.state.offline_reason
+        )
 
     def _is_archived(self, channel: str) -> bool:
-        conversation = self._member.conversations.get(channel)
+        conversation = self._member.state.conversations.get(channel)
         return conversation is not None and conversation.channel.archived
 
     def _why_exhausted(self) -> str | None:
@@ -210,8 +212,8 @@ class Dispatcher:
 
     def _begin(self, batch: list[AgentRequest]) -> None:
         channel = batch[0].channel
-        conversation = self._member.conversations.get(channel)
-        if conversation is None or not self._member.is_member(conversation):
+        conversation = self._member.state.conversations.get(channel)
+        if conversation is None or not self._member.state.is_member(conversation):
             self._outcomes.settle(batch)
         elif why := self._why_exhausted():
             self._end(batch, why, RequestStatus.SPENT)

@@ -21,9 +21,9 @@ _IDS_PER_QUERY = 100
 
 async def awaits_jobs(member: LiveClient) -> bool:
     """Whether a job that it gave out is open. One that a person forgets holds it for a day."""
-    query, since = member.queries.http.query_all, int(time.time()) - CATCH_UP_SECONDS
+    query, since = member.http.query_all, int(time.time()) - CATCH_UP_SECONDS
     try:
-        for channel in [each.id for each in member.joined()]:
+        for channel in [each.id for each in member.state.joined()]:
             given = await query(replace(jobs.requests(channel), authors=[member.me], since=since))
             for start in range(0, len(given), _IDS_PER_QUERY):
                 ids = [each.id for each in given[start : start + _IDS_PER_QUERY]]
@@ -43,7 +43,7 @@ async def say_goodbye(member: LiveClient, owner: str, idle_seconds: float) -> No
     )
     try:
         async with asyncio.timeout(_GOODBYE_SECONDS):
-            place = member.dm_with({member.me, owner}) or await member.open_dm([owner])
+            place = member.state.dm_with({member.me, owner}) or await member.open_dm([owner])
             await member.publish(messages.as_notice(messages.post(place.id, text)))
     except (BuzzError, TimeoutError) as error:
         log.warning("Could not say goodbye: %s", str(error) or "no answer in time.")

@@ -53,4 +53,4 @@ class Timers:
         """What it has yet to read may be work, unless there is no relay to read it from."""
         is_reading = bool(self._dispatcher.behind or self._delegation.endings_in_hand)
         is_due = 0 < self._settings.exit_after_inactivity <= self._idle_for
-        return is_due and not (is_reading and not self._member.offline_reason)
+        return is_due and not (is_reading and not self._member.state.offline_reason)

@@ -98,7 +98,7 @@ class CheckpointSync:
                 is_urgent = (has_spent or self._term.standbys) and not has_failed
                 gap = _URGENT_GAP_SECONDS if is_urgent else _GAP_SECONDS
                 if (wait := written_at + gap - time.monotonic()) <= 0:
-                    await self._member.online()
+                    await self._member.state.online()
                     await self._term.confirmed()
                     await self.flush()
                     written_at, has_failed = time.monotonic(), self._stored is old
@@ -126,10 +126,10 @@ class CheckpointSync:
 
     async def _traces_after(self, checkpoint: Checkpoint) -> Traces:
         found, since = {}, max(checkpoint.floor - _CLOCK_GAP_SECONDS, 0)
-        for each in self._member.joined():
+        for each in self._member.state.joined():
             wanted = checkpoints.activity_since(self._member.me, each.id, since)
             try:
-                fetch = partial(self._member.queries.http.query_all, wanted)
+                fetch = partial(self._member.http.query_all, wanted)
                 found[each.id] = await self._voice.insist(fetch)
             except Refused as refusal:
                 log.warning("Could not look for its earlier answers: %s", refusal)

@@ -109,7 +109,7 @@ class Turns:
 
     @property
     def _writer(self) -> Writer:
-        return Writer(self.settings, self.member.people)
+        return Writer(self.settings, self.member.state.people)
 
     async def _converse(self, turn: Turn) -> str:
         def watch(is_incoming: bool, message: object) -> None:
@@ -249,7 +249,7 @@ class Turns:
         fetch = partial(queries.thread, last.channel, last.root, count)
         if last.is_inline:
             fetch = partial(queries.newest, tags.channel_filter(last.channel, MESSAGE_KINDS, count))
-        asked, me = {each.id for each in turn.batch}, self.member.people[self.member.me]
+        asked, me = {each.id for each in turn.batch}, self.member.state.people[self.member.me]
         with suppress(Refused):
             found = await self.voice.insist(fetch)
             edited = await self.voice.insist(partial(queries.as_edited, found))

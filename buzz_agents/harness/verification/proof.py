@@ -36,5 +36,5 @@ def thread_root_of(event: Event) -> list[Tag]:
 
 async def fetch(member: LiveClient, wanted: Filter) -> list[Event]:
     """The bridge checks signatures, but a relay may answer with events that were not asked for."""
-    found = await Publisher(member).insist(partial(member.queries.http.query, wanted))
+    found = await Publisher(member).insist(partial(member.http.query, wanted))
     return sorted(filter(wanted.matches, found), key=lambda each: -each.created_at)

@@ -35,7 +35,7 @@ async def check(member: LiveClient, channel: str, post: Event, actor: str) -> Pr
         *([(tags.PERSON, member.me)] if is_for_me else []),
         *tickets.news_tags(event),
     ]
-    text = f"{member.people[actor].name} " + "\n".join(filter(None, lines))
+    text = f"{member.state.people[actor].name} " + "\n".join(filter(None, lines))
     return Proof(text, fields, event.created_at, event.created_at, [[("news", event.id)]])
 
 

@@ -36,7 +36,7 @@ class Verifier:
     async def verified(
         self, conversation: Conversation, post: Event, origin: WorkflowOrigin
     ) -> Event:
-        """Return the post with its signed words and none of the relay's, or raise `VerificationError`."""
+        """Return the post with only its signed text, or raise `VerificationError`."""
         try:
             proof = await self._proof(conversation, post, origin)
         except (InvalidInput, Refused):  # Their words could be the relay's.

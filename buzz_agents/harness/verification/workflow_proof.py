@@ -126,7 +126,7 @@ class WorkflowProof:
             raise VerificationError("The signed trigger is not in the workflow's channel.")
         fields = trigger_fields.of_event(event, workflow.channel)
         replay = self._replay(workflow, fields, message.id, event.created_at)
-        is_agent = self.member.people[event.pubkey].owner or event.pubkey == self.member.me
+        is_agent = self.member.state.people[event.pubkey].owner or event.pubkey == self.member.me
         if (
             event.kind != trigger_fields.KINDS.get(trigger.on)
             or trigger.emoji not in ("", fields["emoji"])
@@ -193,7 +193,7 @@ class WorkflowProof:
                 return replay.member_in(step.texts["from"]) == me
         elif step.action == "send_message" and kind in _POSTS and channel.id == workflow.channel:
             words = templates.literal_part(step.texts["text"])
-            roster = self.member.members_of(self.conversation)
+            roster = self.member.state.members_of(self.conversation)
             return me in mentions.resolve(words, roster, chosen=[me])
         raise VerificationError("The signed workflow does not post it here.")
 

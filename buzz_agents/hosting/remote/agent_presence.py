@@ -16,9 +16,9 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 2
 
 async def is_present(workspace: LiveClient, key: str) -> bool:
     """Ask afresh, since what a window has heard may be half a minute old."""
-    entries = await workspace.queries.http.query(presence.snapshot_of([key]))
+    entries = await workspace.http.query(presence.snapshot_of([key]))
     status = presence.status_of(entries[0]) if entries else PresenceStatus.OFFLINE
-    workspace.set_statuses(workspace.people.statuses | {key: status})
+    workspace.state.set_statuses(workspace.state.people.statuses | {key: status})
     return status is not PresenceStatus.OFFLINE
 
 
@@ -34,7 +34,7 @@ async def becomes(workspace: LiveClient, key: str, seconds: float, *, present: b
 
 
 async def say_shutdown(workspace: LiveClient, key: str) -> None:
-    shared = [x for x in workspace.joined() if key in x.members and x.channel.type != FORUM]
+    shared = [x for x in workspace.state.joined() if key in x.members and x.channel.type != FORUM]
     place = shared[0] if shared else await workspace.open_dm([key])
     command = str(OwnerCommand(CommandVerb.SHUTDOWN))
     await workspace.publish(messages.post(place.id, command, mentions=[key]))

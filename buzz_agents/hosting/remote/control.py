@@ -97,7 +97,8 @@ class RemoteAgent:
         if not await self._becomes(ARRIVAL_SECONDS, present=True):
             raise BuzzError(
                 f"It was deployed {self._there}, but is not online after {ARRIVAL_SECONDS} "
-                f"seconds. {relay_address.likely_cause(relay)} Or {self.agent.command[0]} is missing "
+                f"seconds. {relay_address.likely_cause(relay)} "
+                f"Or {self.agent.command[0]} is missing "
                 "there. Its log on that machine says which."
             )
 
@@ -110,7 +111,7 @@ class RemoteAgent:
                     f"{self._there}, end it there."
                 )
             return
-        await agent_presence.say_shutdown(self.host.workspace, self.agent.key)
+        await agent_presence.say_shutdown(self.host.client, self.agent.key)
         if not await self._becomes(LEAVING_SECONDS, present=False):
             raise BuzzError(
                 f"{name} was sent !shutdown, but still shows as online. After a crash that lasts "
@@ -169,9 +170,9 @@ class RemoteAgent:
             deployment.save(self._folder / DEPLOYMENT)
 
     async def _is_present(self) -> bool:
-        return await agent_presence.is_present(self.host.workspace, self.agent.key)
+        return await agent_presence.is_present(self.host.client, self.agent.key)
 
     async def _becomes(self, seconds: float, *, present: bool) -> bool:
         return await agent_presence.becomes(
-            self.host.workspace, self.agent.key, seconds, present=present
+            self.host.client, self.agent.key, seconds, present=present
         )

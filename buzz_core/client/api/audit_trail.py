@@ -63,9 +63,9 @@ class AuditEntry:
 class AuditTrail:
     """Read a page at a time, newest first."""
 
-    def __init__(self, key: str, model: RelayState, http: HttpClient) -> None:
+    def __init__(self, key: str, state: RelayState, http: HttpClient) -> None:
         self.has_more = True
-        self._model = model
+        self._state = state
         self._http = http
         self._wanted = Filter(kinds=_KINDS, authors=[key], limit=PAGE)
 
@@ -93,7 +93,7 @@ class AuditTrail:
             named = (tag for tag in event.tags if len(tag) > 1 and tag[0] in _SETTINGS)
             return ", ".join(f"{tag[0]}: {tag[1]}" for tag in named)
         if event.kind in (Kind.ADD_MEMBER, Kind.REMOVE_MEMBER, *DM_COMMAND_KINDS):
-            names = [self._model.people[key].name for key in tags.people_of(event)]
+            names = [self._state.people[key].name for key in tags.people_of(event)]
             return ", ".join([*names, *event.values(members.ROLE)])
         return "" if event.kind == Kind.APP_DATA else event.content
 

@@ -28,7 +28,7 @@ class CanvasSaveResult:
 
 async def revisions(workspace: Workspace, conversation: Conversation) -> list[Canvas]:
     """Return the newest revisions, newest first."""
-    found = await workspace.queries.http.query(canvas.revisions(conversation.id, MAX_REVISIONS))
+    found = await workspace.client.http.query(canvas.revisions(conversation.id, MAX_REVISIONS))
     return [Canvas.parse(event) for event in found]
 
 
@@ -50,11 +50,11 @@ async def save(
 async def _on_newest(
     workspace: Workspace, conversation: Conversation, draft: CanvasSaveResult
 ) -> CanvasSaveResult:
-    head = await workspace.queries.canvas(conversation.id)
+    head = await workspace.client.queries.canvas(conversation.id)
     if head is None:
         return CanvasSaveResult(draft.text, None)
-    bases = await workspace.queries.http.query(messages.by_id(draft.base)) if draft.base else []
-    name = workspace.people[head.author].name
+    bases = await workspace.client.http.query(messages.by_id(draft.base)) if draft.base else []
+    name = workspace.state.people[head.author].name
     was = printable(bases[0].content) if bases else ""
     merged = await asyncio.to_thread(merge, was, draft.text, printable(head.text), name)
     return CanvasSaveResult(merged.text, head.revision, name, merged.conflicts)

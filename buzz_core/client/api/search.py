@@ -23,15 +23,15 @@ _OPERATOR = re.compile(r'(?<!\S)(from|in|before|after):(?:"([^"]*)"|(\S*))', re.
 class MessageSearch:
     """One query, read a page at a time."""
 
-    def __init__(self, query: str, model: RelayState, http: HttpClient) -> None:
+    def __init__(self, query: str, state: RelayState, http: HttpClient) -> None:
         self.words = _OPERATOR.sub("", query).split()
         self.has_more = True
-        self._model, self._http = model, http
+        self._state, self._http = state, http
         self._pages = 0
         self._given: set[str] = set()
         self._wanted = Filter(kinds=MESSAGE_KINDS, limit=PAGE, search=" ".join(self.words) or None)
         for name, quoted, bare in _OPERATOR.findall(query):
-            self._wanted = _narrowed(self._wanted, name.lower(), quoted or bare, model)
+            self._wanted = _narrowed(self._wanted, name.lower(), quoted or bare, state)
 
     async def next_page(self) -> list[Message]:
         """With words the best come first, and without them the newest."""
@@ -54,7 +54,7 @@ class MessageSearch:
         wanted = replace(self._wanted, kinds=None)
         if wanted.search is None:
             return {}
-        heads = list(map(canvas.newest, tags.channels_wanted(wanted) or self._model.conversations))
+        heads = list(map(canvas.newest, tags.channels_wanted(wanted) or self._state.conversations))
         starts = range(0, len(heads), _FILTERS_PER_REQUEST)
         pages = await asyncio.gather(
             *(self._http.query(*heads[n : n + _FILTERS_PER_REQUEST]) for n in starts)
@@ -67,18 +67,18 @@ class MessageSearch:
         }
 
 
-def _narrowed(wanted: Filter, operator: str, value: str, model: RelayState) -> Filter:
+def _narrowed(wanted: Filter, operator: str, value: str, state: RelayState) -> Filter:
     if not value:
         raise InvalidInput(f"Write something after {operator}:, with no space between.")
     if operator == "from":
-        key = model.me if value.lower() == "me" else model.people.find(value)
+        key = state.me if value.lower() == "me" else state.people.find(value)
         return replace(wanted, authors=[*(wanted.authors or ()), key])
     if operator == "in":
-        direct = (each for each in model.conversations.values() if each.is_direct)
+        direct = (each for each in state.conversations.values() if each.is_direct)
         titled = (
-            each for each in direct if model.title_of(each).lower() == value.lstrip("@").lower()
+            each for each in direct if state.title_of(each).lower() == value.lstrip("@").lower()
         )
-        conversation = model.named(value) or next(titled, None)
+        conversation = state.named(value) or next(titled, None)
         if conversation is None:
             raise channels.not_found(value)
         named = [*(tags.channels_wanted(wanted) or ()), conversation.id]

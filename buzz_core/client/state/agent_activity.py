@@ -93,7 +93,7 @@ class AgentActivityFeed:
     def __init__(self, member: LiveClient) -> None:
         self._member = member
         self.activity: defaultdict[str, AgentActivity] = defaultdict(AgentActivity)
-        member.listen(self._hear)
+        member.state.listen(self._hear)
 
     async def ask_for_report(self, agent: str) -> None:
         keys = self._member.identity.keys
@@ -101,18 +101,18 @@ class AgentActivityFeed:
 
     async def spend_today(self, agent: str) -> Spend:
         member, midnight = self._member, int(datetime.combine(date.today(), time()).timestamp())
-        records = await member.queries.http.query_all(usage.records(agent, member.me, midnight))
+        records = await member.http.query_all(usage.records(agent, member.me, midnight))
         return sum((usage.spend_in(record, member.identity.keys) for record in records), Spend())
 
     def _hear(self, notice: notifications.Notification) -> None:
         if isinstance(notice, notifications.FrameArrived):
             member, agent = self._member, notice.event.pubkey
-            if member.people[agent].owner == member.me:
+            if member.state.people[agent].owner == member.me:
                 for event in observer.telemetry_in(notice.event, member.identity.keys):
                     self.activity[agent].take(event)
-                    if member.drafts.add(AgentDraft.told_by(event, notice.event)):
-                        member.tell(notifications.DraftsChanged())
-                member.tell(notifications.AgentActed(agent))
+                    if member.state.drafts.add(AgentDraft.told_by(event, notice.event)):
+                        member.state.notify(notifications.DraftsChanged())
+                member.state.notify(notifications.AgentActed(agent))
 
 
 def _note_tool(step: ActivityStep, update: SessionUpdate) -> None:

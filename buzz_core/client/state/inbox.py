@@ -39,8 +39,8 @@ class UnreadCounts:
 class Inbox:
     """It reads the cache, so it works offline."""
 
-    def __init__(self, model: RelayState, cache: Cache) -> None:
-        self._model = model
+    def __init__(self, state: RelayState, cache: Cache) -> None:
+        self._state = state
         self._cache = cache
         self._counts: dict[str, tuple[object, UnreadCounts]] = {}
 
@@ -52,26 +52,26 @@ class Inbox:
         known, unread_counts = self._counts.get(conversation.id, (None, UnreadCounts()))
         if known != state:
             unread = conversation.unread()
-            mentions = sum(self._model.me in message.mentions for message in unread)
+            mentions = sum(self._state.me in message.mentions for message in unread)
             unread_counts = UnreadCounts(len(unread), mentions, sum(map(self.is_for_me, unread)))
             self._counts[conversation.id] = (state, unread_counts)
         return unread_counts
 
     def count(self) -> int:
         """Return how many things wait for me."""
-        model = self._model
-        refused = sum(1 for outbox_entry in model.outbox_entries if outbox_entry.refusal)
-        unread = sum(self.unread_counts(conversation).for_me for conversation in model.joined())
-        waiting = [*model.pending_approvals(), *model.pending_drafts(), *model.gates.waiting()]
+        state = self._state
+        refused = sum(1 for outbox_entry in state.outbox_entries if outbox_entry.refusal)
+        unread = sum(self.unread_counts(conversation).for_me for conversation in state.joined())
+        waiting = [*state.pending_approvals(), *state.pending_drafts(), *state.gates.waiting()]
         return unread + refused + len(waiting)
 
     def items(self) -> list[InboxItem]:
         """Return the newest messages that concern me, as they now stand, newest first."""
-        model, items = self._model, []
-        agents = [agent.key for agent in model.people.agents() if agent.owner == model.me]
+        state, items = self._state, []
+        agents = [agent.key for agent in state.people.agents() if agent.owner == state.me]
         for channel, events in self._cache.concerning_me(agents, MAX_ITEMS).items():
-            if conversation := model.conversations.get(channel):
-                folded = Conversation(conversation.channel, model.me)
+            if conversation := state.conversations.get(channel):
+                folded = Conversation(conversation.channel, state.me)
                 for event in events:
                     folded.fold(event)
                 posts = filter(None, (folded.post(id_) for id_ in {event.id for event in events}))
@@ -79,15 +79,15 @@ class Inbox:
         return sorted(items, key=attrgetter("message.order"), reverse=True)
 
     def _item(self, message: Message, conversation: Conversation) -> InboxItem:
-        is_unread = self._model.is_member(conversation) and message.order >= conversation.read_up_to
+        is_unread = self._state.is_member(conversation) and message.order >= conversation.read_up_to
         return InboxItem(message, self._reasons(message), is_unread)
 
     def _reasons(self, message: Message) -> frozenset[InboxReason]:
-        me = self._model.me
+        me = self._state.me
         holds = {
             InboxReason.MENTION: me in message.mentions,
             InboxReason.REPLY: bool(message.thread) and self._cache.have_written_in(message.root),
-            InboxReason.AGENT: self._model.people[message.author].owner == me,
+            InboxReason.AGENT: self._state.people[message.author].owner == me,
         }
         is_mine = me in (message.author, message.actor)
         return frozenset(reason for reason in holds if holds[reason] and not is_mine)

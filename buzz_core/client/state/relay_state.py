@@ -51,7 +51,7 @@ class RelayState:
         self._listeners.append(listener)
         return lambda: self._listeners.remove(listener)
 
-    def tell(self, notice: Notification) -> None:
+    def notify(self, notice: Notification) -> None:
         if isinstance(notice, notifications.ChannelsChanged | notifications.PeopleChanged):
             self._in_order = None
         for listener in list(self._listeners):
@@ -121,12 +121,12 @@ class RelayState:
         if reason != self.offline_reason:
             self.offline_reason = reason
             (self._not_offline.clear if reason else self._not_offline.set)()
-            self.tell(notifications.ConnectionChanged())
+            self.notify(notifications.ConnectionChanged())
 
     def set_statuses(self, statuses: dict[str, PresenceStatus]) -> None:
         if statuses != self.people.statuses:
             self.people.statuses = statuses
-            self.tell(notifications.PresenceChanged())
+            self.notify(notifications.PresenceChanged())
 
     def set_read_mark(self, channel: str, mark: Order) -> bool:
         """Move a channel's mark, only ever forwards. Return whether it moved."""
@@ -135,7 +135,7 @@ class RelayState:
         self._read_marks[channel] = mark
         if conversation := self.conversations.get(channel):
             conversation.read_up_to = mark
-            self.tell(notifications.ConversationChanged(channel))
+            self.notify(notifications.ConversationChanged(channel))
         return True
 
     def set_outbox_entries(self, outbox_entries: list[OutboxEntry]) -> None:
@@ -146,8 +146,8 @@ class RelayState:
         for channel in {outbox_entry.channel for outbox_entry in changed}:
             if conversation := self.conversations.get(channel):
                 conversation.outbox_entries = self._outbox_entries_for(channel)
-            self.tell(notifications.ConversationChanged(channel))
-            self._tell_later(LATE_SECONDS, notifications.ConversationChanged(channel))
+            self.notify(notifications.ConversationChanged(channel))
+            self._notify_later(LATE_SECONDS, notifications.ConversationChanged(channel))
 
     def orphaned_outbox_entries(self) -> list[OutboxEntry]:
         """Return the refused messages whose channel or thread is no longer there to show them."""
@@ -170,7 +170,7 @@ class RelayState:
         if self.conversations.pop(channel, None):
             self.lost.add(channel)
             self._records = {key: e for key, e in self._records.items() if key[1] != channel}
-            self.tell(notifications.ChannelsChanged())
+            self.notify(notifications.ChannelsChanged())
 
     def start_afresh(self) -> None:
         """Another relay now answers at this address."""
@@ -185,20 +185,20 @@ class RelayState:
         if event.kind in (Kind.CHANNEL, Kind.MEMBERS):
             return self._take_record(event)
         if self.people.take(event):
-            self.tell(notifications.PeopleChanged())
+            self.notify(notifications.PeopleChanged())
             return True
         if event.kind == Kind.HIDDEN_DMS and event.supersedes(self._hidden_dms):
             self._hidden_dms = event
-            self.tell(notifications.ChannelsChanged())
+            self.notify(notifications.ChannelsChanged())
             return True
         if event.kind == Kind.PRESENCE:
             self.set_statuses(self.people.statuses | {event.pubkey: presence.status_of(event)})
         elif event.kind == Kind.OBSERVER_FRAME:
-            self.tell(notifications.FrameArrived(event))
+            self.notify(notifications.FrameArrived(event))
         elif event.kind == Kind.WORKFLOW_GATE and self.gates.take(event):
-            self.tell(notifications.ApprovalsChanged())
+            self.notify(notifications.ApprovalsChanged())
         elif event.kind == Kind.APP_DATA and self.drafts.take(event):
-            self.tell(notifications.DraftsChanged())
+            self.notify(notifications.DraftsChanged())
         elif event.kind == Kind.APP_DATA and approvals.is_request(event):
             self._take_approval(event)
         return False
@@ -208,14 +208,14 @@ class RelayState:
         changed = notifications.ConversationChanged(conversation.id)
         if event.kind == Kind.TYPING:
             conversation.note_typing(event)
-            self.tell(changed)
-            self._tell_later(presence.TYPING_LIFETIME_SECONDS, changed)
+            self.notify(changed)
+            self._notify_later(presence.TYPING_LIFETIME_SECONDS, changed)
             return False
         if not conversation.fold(event):
             return False
         if event.kind in MESSAGE_KINDS:
-            self.tell(notifications.MessageArrived(Message.parse(event)))
-        self.tell(changed)
+            self.notify(notifications.MessageArrived(Message.parse(event)))
+        self.notify(changed)
         return True
 
     def _rank(self, each: Conversation) -> tuple[bool, bool, str, str]:
@@ -239,7 +239,7 @@ class RelayState:
             conversation.outbox_entries = self._outbox_entries_for(id_)
             if roster := self._records.get((Kind.MEMBERS, id_)):
                 conversation.members = members.parse(roster)
-            self.tell(notifications.ChannelsChanged())
+            self.notify(notifications.ChannelsChanged())
         return True
 
     def _take_approval(self, event: Event) -> None:
@@ -247,10 +247,10 @@ class RelayState:
             key = (approval.agent, approval.id)
             if key not in self._approvals or event.supersedes(self._approvals[key][0]):
                 self._approvals[key] = (event, approval)
-                self.tell(notifications.ApprovalsChanged())
+                self.notify(notifications.ApprovalsChanged())
                 lifetime = min(approval.expires_at, event.created_at + 86400) - time.time()
-                self._tell_later(lifetime, notifications.ApprovalsChanged())
+                self._notify_later(lifetime, notifications.ApprovalsChanged())
 
-    def _tell_later(self, seconds: float, notice: Notification) -> None:
+    def _notify_later(self, seconds: float, notice: Notification) -> None:
         """Have listeners look again just after something lapses."""
-        asyncio.get_running_loop().call_later(seconds + 0.05, self.tell, notice)
+        asyncio.get_running_loop().call_later(seconds + 0.05, self.notify, notice)

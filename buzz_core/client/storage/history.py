@@ -20,8 +20,8 @@ _HELD_WHILE_CLOSED = 1000
 
 
 class HistoryLoader:
-    def __init__(self, model: RelayState, http: HttpClient, cache: Cache) -> None:
-        self._model = model
+    def __init__(self, state: RelayState, http: HttpClient, cache: Cache) -> None:
+        self._state = state
         self._http = http
         self._cache = cache
         self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -52,7 +52,7 @@ class HistoryLoader:
             conversation.loaded_from = page[-1].created_at
             entries -= sum(map(conversation.shows, page))
             self._fold(conversation, page)
-        self._model.tell(notifications.ConversationChanged(conversation.id))
+        self._state.notify(notifications.ConversationChanged(conversation.id))
         return entries <= 0 or conversation.complete
 
     async def fetch_older(self, conversation: Conversation) -> None:
@@ -91,10 +91,10 @@ class HistoryLoader:
         self.load_cached_unread(conversation)
         if conversation.loaded:
             await self.fetch_canvas(conversation)
-        self._model.tell(notifications.ConversationChanged(conversation.id))
+        self._state.notify(notifications.ConversationChanged(conversation.id))
 
     def mark_stale(self, channel: str) -> None:
-        if conversation := self._model.conversations.get(channel):
+        if conversation := self._state.conversations.get(channel):
             conversation.is_current = False
 
     def keep_live(self, conversation: Conversation, event: Event) -> None:
@@ -113,7 +113,7 @@ class HistoryLoader:
         for revision in await self._http.query(canvas.newest(conversation.id)):
             self._cache.keep_canvas(conversation.id, revision)
             conversation.fold(revision)
-        self._model.tell(notifications.ConversationChanged(conversation.id))
+        self._state.notify(notifications.ConversationChanged(conversation.id))
 
     def _can_count_unread(self, channel: str) -> bool:
         span = self._cache.span(channel)

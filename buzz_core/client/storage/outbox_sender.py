@@ -21,13 +21,13 @@ _RETRY_SECONDS = 5
 class OutboxSender:
     def __init__(
         self,
-        model: RelayState,
+        state: RelayState,
         outbox: Outbox,
         http: HttpClient,
         prepare: Callable[[OutboxEntry], Awaitable[None]],
         deliver: Callable[[OutboxEntry, Event], Awaitable[None]],
     ) -> None:
-        self._model = model
+        self._state = state
         self._outbox = outbox
         self._http = http
         self._prepare = prepare
@@ -58,7 +58,7 @@ class OutboxSender:
         return result
 
     async def run(self) -> None:
-        self._model.listen(self._wake_when_online)
+        self._state.listen(self._wake_when_online)
         while True:
             self._has_work.clear()
             delay = None
@@ -80,8 +80,8 @@ class OutboxSender:
             self._outbox.seal(outbox_entry, self._http.identity.sign(outbox_entry.template()))
             return
         # With its event known, the letter gives way to the message as soon as that arrives.
-        waiting = self._model.outbox_entries
-        self._model.set_outbox_entries(
+        waiting = self._state.outbox_entries
+        self._state.set_outbox_entries(
             [outbox_entry if x.number == outbox_entry.number else x for x in waiting]
         )
         try:
@@ -94,8 +94,8 @@ class OutboxSender:
                 self._refused(outbox_entry, outbox_entry.event, refusal)
                 return
         self._outbox.remove(outbox_entry)
-        self._model.set_outbox_entries(
-            [x for x in self._model.outbox_entries if x.number != outbox_entry.number]
+        self._state.set_outbox_entries(
+            [x for x in self._state.outbox_entries if x.number != outbox_entry.number]
         )
         self._settle(outbox_entry, outbox_entry.event)
 
@@ -126,4 +126,4 @@ class OutboxSender:
             self._has_work.set()
 
     def _show(self) -> None:
-        self._model.set_outbox_entries(self._outbox.outbox_entries())
+        self._state.set_outbox_entries(self._outbox.outbox_entries())

@@ -22,12 +22,12 @@ _END_OF_SECOND = 1000
 class ReadMarks:
     def __init__(
         self,
-        model: RelayState,
+        state: RelayState,
         cache: Cache,
         identity: Identity,
         publish: Callable[[Template], Awaitable[Event]],
     ) -> None:
-        self._model = model
+        self._state = state
         self._cache = cache
         self._keys = identity.keys
         self._publish = publish
@@ -35,10 +35,10 @@ class ReadMarks:
         self._last_shared_at = 0
         self._changed = asyncio.Event()
         for channel, mark in cache.read_marks().items():
-            model.set_read_mark(channel, mark)
+            state.set_read_mark(channel, mark)
 
     def advance(self, channel: str, mark: Order) -> None:
-        if self._model.set_read_mark(channel, mark):
+        if self._state.set_read_mark(channel, mark):
             with suppress(StorageError):  # On a full disk the mark still holds until we quit.
                 self._cache.keep_read_mark(channel, mark)
             self._changed.set()

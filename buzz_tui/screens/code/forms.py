@@ -42,9 +42,9 @@ class NewRepository(Form[RepoName]):
         yield Static(f"{readers} can read it. Its news comes to the channel.", classes="note")
 
     async def submit(self) -> RepoName:
-        repo_api, about = RepositoryApi(self._workspace.queries.http), self._about.value.strip()
+        repo_api, about = RepositoryApi(self._workspace.client.http), self._about.value.strip()
         with checking(self._id_box):
-            await self._workspace.join(self._conversation)
+            await self._workspace.client.join(self._conversation)
             return await repo_api.create(self._id_box.value.strip(), about, self._conversation.id)
 
 
@@ -54,7 +54,7 @@ class NewIssue(DraftForm[str]):
     def __init__(self, context: Context, repo: RepoName) -> None:
         draft = KeptDraft(context.memory, f"issue:{repo.owner}:{repo.id}")
         super().__init__(f"New issue in {repo.id}", "Open", "tab next  ^s open  esc later", draft)
-        self._repo_api, self._repo = RepositoryApi(context.workspace.queries.http), repo
+        self._repo_api, self._repo = RepositoryApi(context.workspace.client.http), repo
         subject, labels, self._start, *_ = [*draft.text.split("\n", 2), "", ""]
         self._subject = text_input("What is wrong, or wanted", subject)
         self._text = SafeTextArea("Details, in Markdown")
@@ -94,7 +94,7 @@ class NewComment(DraftForm[None]):
         super().__init__(f"Comment on the {case.ticket.noun}", "Send", keys, draft)
         self._workspace, self._case, self._channel = workspace, case, channel
         self._suggestions = Suggestions()
-        self._composer = Composer(self._suggestions, Completer(workspace, channel))
+        self._composer = Composer(self._suggestions, Completer(workspace.state, channel))
         self._meant: frozenset[str] = frozenset()
         is_begun = start.strip() in draft.text
         self._start = draft.text if is_begun else f"{draft.text}\n{start}".lstrip("\n")
@@ -114,9 +114,9 @@ class NewComment(DraftForm[None]):
 
     async def submit(self) -> None:
         workspace, text = self._workspace, self.written.rstrip()
-        members = workspace.members_of(self._channel) if self._channel else []
+        members = workspace.state.members_of(self._channel) if self._channel else []
         told = mentions.resolve(text, members, self._meant)
-        await RepositoryApi(workspace.queries.http).comment(self._case, text, told)
+        await RepositoryApi(workspace.client.http).comment(self._case, text, told)
 
     @on(Composer.Submitted)
     def _entered(self, event: Composer.Submitted) -> None:

@@ -24,7 +24,7 @@ class Handing:
 
     def begin(self) -> None:
         workspace, members = self.room.workspace, self.channel.members
-        agents = [each for each in workspace.people.everyone() if each.owner]
+        agents = [each for each in workspace.state.people.everyone() if each.owner]
         if not agents:
             raise InvalidInput(f"There is no agent yet. In a channel, {key_of('agent')} makes one.")
         agents.sort(key=lambda x: (x.key not in members, x.owner != workspace.me, x.name))
@@ -34,8 +34,8 @@ class Handing:
     def _note(self, agent: Profile) -> str:
         workspace = self.room.workspace
         notes = (
-            "" if agent.owner == workspace.me else titles.agent_label(workspace, agent),
-            titles.agent_state(workspace, agent.key).word,
+            "" if agent.owner == workspace.me else titles.agent_label(workspace.state, agent),
+            titles.agent_state(workspace.state, agent.key).word,
             "" if agent.key in self.channel.members else "not in the channel",
             one_line(agent.about, 40),
         )
@@ -46,7 +46,8 @@ class Handing:
         wish = f"Please review this {noun}."
         if not self.case.has_changes:
             wish = f"Please take this {noun}, and open a pull request."
-        note = f"It is sent with the link, in {titles.heading(self.room.workspace, self.channel)}."
+        where = titles.heading(self.room.workspace.state, self.channel)
+        note = f"It is sent with the link, in {where}."
         take = partial(self._take, agent)
         prompt = Prompt(f"Hand the {noun} to {agent.name}", "Ask", wish, "Send", take, note)
         self.room.app.push_screen(prompt)
@@ -54,7 +55,7 @@ class Handing:
     async def _take(self, agent: Profile, wish: str) -> None:
         """All that needs the relay comes first, so that a failure leaves the form open."""
         workspace = self.room.workspace
-        news = await RepositoryApi(workspace.queries.http).news_of(self.case)
+        news = await RepositoryApi(workspace.client.http).news_of(self.case)
         root = news.root if news and news.channel == self.channel.id else None
         if root:
             await workspace.load_back_to(self.channel, root)

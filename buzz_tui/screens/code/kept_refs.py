@@ -29,14 +29,14 @@ class KeptRefList(Listing):
     def __init__(self, workspace: Workspace, name: RepoName) -> None:
         super().__init__([])
         self._workspace, self._repo_name = workspace, name
-        self._repo_api = RepositoryApi(workspace.queries.http)
+        self._repo_api = RepositoryApi(workspace.client.http)
         self._listed: list[KeptRef] = []
         self._reloader = Reloader(self, self._load, partial(self.say, is_problem=True))
 
     def on_mount(self) -> None:
         self.header.show(self._repo_name.id, "Overwritten and deleted refs")
         self.say("Loading…")
-        self._reloader.watch(self._workspace, lambda _: False)
+        self._reloader.watch(self._workspace.state, lambda _: False)
 
     def on_unmount(self) -> None:
         self._reloader.stop()
@@ -61,7 +61,10 @@ class KeptRefList(Listing):
             self.keys.show(("esc", "back"))
 
     def _row(self, kept: KeptRef) -> Row:
-        who, when = self._workspace.people[kept.actor].name, clock.moment_label(kept.created_at)
+        who, when = (
+            self._workspace.state.people[kept.actor].name,
+            clock.moment_label(kept.created_at),
+        )
         content = Content.assemble(
             (short_name(kept.ref), "bold"),
             (f"  {kept.commit[:10]}", "$secondary"),

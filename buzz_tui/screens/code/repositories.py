@@ -30,7 +30,7 @@ class RepositoryList(Listing):
     def __init__(self, room: RoomView) -> None:
         super().__init__([("n", "new repository")])
         self._room = room
-        self._repo_api = RepositoryApi(room.workspace.queries.http)
+        self._repo_api = RepositoryApi(room.workspace.client.http)
         self._repos: list[Repo] = []
         self._open: dict[RepoName, Counter[str]] = {}
         self._reloader = Reloader(self, self._load, partial(self.say, is_problem=True))
@@ -38,7 +38,7 @@ class RepositoryList(Listing):
     def on_mount(self) -> None:
         self.header.show("Code")
         self.say("Loading…")
-        self._reloader.watch(self._room.workspace, self._concerns)
+        self._reloader.watch(self._room.workspace.state, self._concerns)
 
     def on_unmount(self) -> None:
         self._reloader.stop()
@@ -108,7 +108,7 @@ class RepositoryList(Listing):
         )
         content = Content.assemble(
             (repo.id, "bold"),
-            (f"  {place_of(self._room.workspace, repo)}  ", "$quiet"),
+            (f"  {place_of(self._room.workspace.state, repo)}  ", "$quiet"),
             (state, "$success" if unread_counts else "$quiet"),
             (f"\n  {repo.description or repo.title or 'No description'}", "$quiet"),
         )

@@ -47,7 +47,7 @@ class TicketScreen(Overlay[None]):
     def __init__(self, room: RoomView, ticket: str) -> None:
         super().__init__()
         self._room, self._workspace, self._ticket = room, room.workspace, ticket
-        self._repo_api = RepositoryApi(room.workspace.queries.http)
+        self._repo_api = RepositoryApi(room.workspace.client.http)
         self._case: TicketState | None = None
         self._channel: Conversation | None = None
         self._changes: ChangeSet | None = None
@@ -64,7 +64,8 @@ class TicketScreen(Overlay[None]):
     def on_mount(self) -> None:
         self._header.show("Loading…")
         self._reloader.watch(
-            self._workspace, lambda channel: bool(self._channel and self._channel.id == channel)
+            self._workspace.state,
+            lambda channel: bool(self._channel and self._channel.id == channel),
         )
 
     def on_unmount(self) -> None:
@@ -139,7 +140,7 @@ class TicketScreen(Overlay[None]):
             raise NotFound(_GONE) from None
         with suppress(NotFound):
             repo = await self._repo_api.repo(case.ticket.repo.id, case.ticket.repo.owner)
-            self._channel = self._workspace.conversations.get(repo.channel or "")
+            self._channel = self._workspace.state.conversations.get(repo.channel or "")
         before, self._case = self._case, case
         self._complain("")
         if case.has_changes and (before is None or before.tip != case.tip):
@@ -163,8 +164,8 @@ class TicketScreen(Overlay[None]):
 
     def _draw(self, case: TicketState) -> None:
         ticket = case.ticket
-        members = self._workspace.members_of(self._channel) if self._channel else []
-        page = Page(self._workspace, case, members, self._changes, self._fetch_problem)
+        members = self._workspace.state.members_of(self._channel) if self._channel else []
+        page = Page(self._workspace.state, case, members, self._changes, self._fetch_problem)
         if page != self._page:
             self._page = page
             self._reader.show(page.lines)

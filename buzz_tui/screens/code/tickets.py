@@ -50,7 +50,7 @@ class TicketList(Listing):
         self._tabs = Static(classes="tabs")
         super().__init__([], self._tabs)
         self._room, self._repo_name = room, name
-        self._repo_api = RepositoryApi(room.workspace.queries.http)
+        self._repo_api = RepositoryApi(room.workspace.client.http)
         self._repo: Repo | None = None
         self._cases: list[TicketState] = []
         self._listed: list[TicketState] = []
@@ -61,7 +61,8 @@ class TicketList(Listing):
         self.header.show(self._repo_name.id)
         self.say("Loading…")
         self._reloader.watch(
-            self._room.workspace, lambda channel: bool(self._repo and self._repo.channel == channel)
+            self._room.workspace.state,
+            lambda channel: bool(self._repo and self._repo.channel == channel),
         )
 
     def on_unmount(self) -> None:
@@ -101,7 +102,7 @@ class TicketList(Listing):
         repo, refs = await self._repo_api.repo(name.id, name.owner), await self._repo_api.refs(name)
         self._cases = await self._repo_api.cases(name)
         self._repo, self._is_empty = repo, not (refs and refs.commits)
-        self.header.show(name.id, repo.description, place_of(self._room.workspace, repo))
+        self.header.show(name.id, repo.description, place_of(self._room.workspace.state, repo))
         self._draw()
         with suppress(Refused, Unreachable):  # Not every relay keeps them, and guests see none.
             self._has_kept_refs = bool(
@@ -141,7 +142,7 @@ class TicketList(Listing):
 
     def _row(self, case: TicketState) -> Row:
         ticket, (sign, color) = case.ticket, SIGNS[case.status]
-        author = self._room.workspace.people[ticket.author].name
+        author = self._room.workspace.state.people[ticket.author].name
         facts = f"{case.status_word} {ticket.noun} · {author} · {clock.age_label(case.opened_at)}"
         content = Content.assemble(
             (f"{sign} ", color),

@@ -34,21 +34,21 @@ class Alerts:
         elif isinstance(notice, notifications.DraftsChanged | notifications.ChannelsChanged):
             self._announce_drafts()
         elif isinstance(notice, notifications.ApprovalsChanged):
-            for approval in self._workspace.pending_approvals():
+            for approval in self._workspace.state.pending_approvals():
                 if approval.id not in self._announced:
                     self._announced.add(approval.id)
-                    agent = self._workspace.people[approval.agent].name
+                    agent = self._workspace.state.people[approval.agent].name
                     terminal.alert(self._app, agent, f"wants to {approval.title}")
-            for gate in self._workspace.gates.waiting():
+            for gate in self._workspace.state.gates.waiting():
                 if gate.token not in self._announced:
                     self._announced.add(gate.token)
                     terminal.alert(self._app, gate.workflow_name, "needs your approval")
 
     def _announce_drafts(self) -> None:
-        for draft in self._workspace.pending_drafts():
+        for draft in self._workspace.state.pending_drafts():
             if draft.key not in self._announced:
                 self._announced.add(draft.key)
-                agent = self._workspace.people[draft.author].name
+                agent = self._workspace.state.people[draft.author].name
                 terminal.alert(self._app, agent, "sent you a draft")
                 self._app.notify(
                     f"{agent} sent you a draft. {key_of('inbox')} opens your inbox.", markup=False
@@ -56,13 +56,17 @@ class Alerts:
 
     def _consider(self, message: Message) -> None:
         workspace = self._workspace
-        conversation = workspace.conversations.get(message.channel)
+        conversation = workspace.state.conversations.get(message.channel)
         if self._in_sight(message) or message.channel in self._memory.muted:
             return
         is_due = time.monotonic() >= self._quiet_until
         if conversation and is_due and workspace.inbox.is_for_me(message):
             self._quiet_until = time.monotonic() + _QUIET_SECONDS
             where = (
-                "" if conversation.is_direct else f" in {titles.heading(workspace, conversation)}"
+                ""
+                if conversation.is_direct
+                else f" in {titles.heading(workspace.state, conversation)}"
             )
-            terminal.alert(self._app, workspace.people[message.author].name + where, gist(message))
+            terminal.alert(
+                self._app, workspace.state.people[message.author].name + where, gist(message)
+            )

@@ -10,10 +10,10 @@ from buzz_tui.settings import key_of
 async def arrive(room: RoomView) -> None:
     workspace, context = room.workspace, room.context
     await workspace.count_unread()
-    await workspace.settled()
-    if workspace.offline_reason:
+    await workspace.client.settled()
+    if workspace.state.offline_reason:
         _finish(room)
-        await workspace.online()
+        await workspace.state.online()
     if context.needs_name:  # The relay at this address is a new one.
         await context.set_name(context.memory.name)
     await room.report(_land(room))
@@ -26,9 +26,11 @@ async def arrive(room: RoomView) -> None:
 
 async def _land(room: RoomView) -> str | None:
     wanted, own = room.context.wanted_channel, room.context.own
-    if room.conversation is None or (wanted and not room.workspace.is_member(room.conversation)):
+    if room.conversation is None or (
+        wanted and not room.workspace.state.is_member(room.conversation)
+    ):
         room.open(await room.context.landing())
-    if wanted and not room.workspace.named(wanted):
+    if wanted and not room.workspace.state.named(wanted):
         return f"There is no #{wanted} here. {key_of('channel')} creates it."
     if own and own.sharing.has_lost_its_address:
         return f"This machine is no longer {own.sharing.where}, so guests are cut off. See /share."

@@ -19,12 +19,12 @@ def progress_in_view(room: RoomView) -> Iterator[tuple[Post, AgentProgress]]:
     recent = (entries[index] for index in range(len(entries))[::-1][:_LOOK_BACK])
     for post in (room.selected, *recent):
         if isinstance(post, Post):
-            yield from ((post, each) for each in progress_of(room.workspace, here, post))
+            yield from ((post, each) for each in progress_of(room.workspace.state, here, post))
 
 
 def turns_in_view(room: RoomView) -> dict[str, str | None]:
     """Return the agents that are at work, each with its thread. A selection narrows it to one."""
-    people, shown = room.workspace.people, room.thread.place
+    people, shown = room.workspace.state.people, room.thread.place
     # From the channel, only its typing shows that an agent is at work on a reply.
     typing = {} if shown else room.here.typing()
     turns = [(key, root) for key, root in typing.items() if people[key].owner] + [

@@ -10,8 +10,10 @@ def rescue_drafts(context: Context, still_open: Collection[str]) -> None:
     workspace, memory = context.workspace, context.memory
     for place in memory.places_with_drafts():
         channel, _, root = place.partition("/")
-        conversation = workspace.conversations.get(channel)
-        is_gone = conversation.was_deleted(root) if conversation else channel in workspace.lost
+        conversation = workspace.state.conversations.get(channel)
+        is_gone = (
+            conversation.was_deleted(root) if conversation else channel in workspace.state.lost
+        )
         if is_gone and place not in still_open:
             draft = memory.draft(place)
             text, files = memory.with_links(draft.text), tuple(draft.files.values())

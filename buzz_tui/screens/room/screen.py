@@ -103,10 +103,10 @@ class RoomScreen(RoomView):
 
     async def _prune_reviews(self) -> None:
         """Nothing tells a client that a repository was closed to it, so it asks now and then."""
-        if not self.workspace.offline_reason:
+        if not self.workspace.state.offline_reason:
             with suppress(BuzzError):
                 await review_copies.prune(
-                    self.workspace.queries.http, self.context.folder, self.context.home
+                    self.workspace.client.http, self.context.folder, self.context.home
                 )
 
     @on(Pane.Submitted)

@@ -65,12 +65,12 @@ class Sending:
     def _approval_allowed(self) -> Approval | None:
         """`!allow ID` opens the request's card, since nothing is allowed unseen."""
         workspace = self.room.workspace
-        members = workspace.members_of(self.place.conversation)
+        members = workspace.state.members_of(self.place.conversation)
         mine = [each for each in members if each.owner == workspace.me]
         command = OwnerCommand.parse(self.text, mine) or OwnerCommand.parse(self.text, members)
         if command is None or command.verb is not CommandVerb.ALLOW:
             return None
-        for approval in workspace.pending_approvals():
+        for approval in workspace.state.pending_approvals():
             if approval.id == command.approval_id:
                 return approval
         raise InvalidInput(f"No request {command.approval_id} is waiting for you.")
@@ -79,7 +79,7 @@ class Sending:
         """Return who is meant by the first name that would notify nobody here."""
         if conversation.is_direct or "@" not in self.text:
             return ()
-        for mention in mentions.find(self.text, self.room.workspace.people.everyone()):
+        for mention in mentions.find(self.text, self.room.workspace.state.people.everyone()):
             named = [x for x in mention.candidates if x.key in self.chosen] or mention.candidates
             if not any(x.key in conversation.members or x in self.left_out for x in named):
                 return named
@@ -100,7 +100,7 @@ class Sending:
     def _add(self, outsider: Profile) -> None:
         async def add() -> None:
             role = Role.BOT if outsider.owner else Role.MEMBER
-            await self.room.workspace.add_member(self.place.conversation, outsider.key, role)
+            await self.room.workspace.client.add_member(self.place.conversation, outsider.key, role)
             replace(self, chosen=self.chosen | {outsider.key})._resume()
 
         self.room.attempt(add())
@@ -114,7 +114,7 @@ class Sending:
             self.send()
 
     def _who(self, member: Profile) -> str:
-        label = titles.agent_label(self.room.workspace, member)
+        label = titles.agent_label(self.room.workspace.state, member)
         notes = (
             "" if member.is_marked else to_npub(member.key)[:14],
             label,

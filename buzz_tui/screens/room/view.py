@@ -95,7 +95,7 @@ class RoomView(Screen[None]):
 
     def watch_workspace(self) -> None:
         alerts = Alerts(self.app, self.context, self._is_in_sight)
-        self._listening = [listen(self.workspace, each) for each in (self._hear, alerts.hear)]
+        self._listening = [listen(self.workspace.state, each) for each in (self._hear, alerts.hear)]
         self.app.app_resume_signal.subscribe(self, lambda _: self.restyle())
 
     def on_unmount(self) -> None:
@@ -134,7 +134,7 @@ class RoomView(Screen[None]):
 
     def review(self, approval: Approval) -> None:
         """Put this request on the card, and give that the keys."""
-        if approval not in self.workspace.pending_approvals():
+        if approval not in self.workspace.state.pending_approvals():
             self.tell("That request is no longer waiting.")
             return
         self.front.card.offer(approval)
@@ -142,7 +142,7 @@ class RoomView(Screen[None]):
         self._redraw()
 
     def go_to_review(self, approval: Approval) -> None:
-        if conversation := self.workspace.conversations.get(approval.channel):
+        if conversation := self.workspace.state.conversations.get(approval.channel):
             self.open(conversation)
             if conversation.post(approval.thread_root):
                 self.show_thread(approval.thread_root)
@@ -150,7 +150,7 @@ class RoomView(Screen[None]):
 
     async def go_to(self, message: Message) -> str | None:
         """Open a message's channel and thread, however far back, and select it."""
-        conversation = self.workspace.conversations.get(message.channel)
+        conversation = self.workspace.state.conversations.get(message.channel)
         if conversation:
             await self.workspace.load_back_to(conversation, message.root)
         if conversation is None or not conversation.post(message.root):
@@ -234,10 +234,10 @@ class RoomView(Screen[None]):
     def _hear(self, notice: notifications.Notification) -> None:
         if (
             isinstance(notice, notifications.ConnectionChanged)
-            and not self.workspace.offline_reason
+            and not self.workspace.state.offline_reason
         ):
             self._pictures.forget()
-            if self.conversation and self.conversation.id in self.workspace.conversations:
+            if self.conversation and self.conversation.id in self.workspace.state.conversations:
                 self.attempt(_if_online(self.workspace.load(self.conversation)))
         if isinstance(notice, _CHANGES_LOOKS):
             self.forget_looks()
@@ -256,8 +256,8 @@ class RoomView(Screen[None]):
             rescue_drafts(self.context, [pane.place.draft_key for pane in panes if pane.place])
         if shown and self.front.composer.text:
             return
-        if shown is None or self.workspace.conversations.get(shown.id) is not shown:
-            instead = next(iter(self.workspace.active_conversations()), None)
+        if shown is None or self.workspace.state.conversations.get(shown.id) is not shown:
+            instead = next(iter(self.workspace.state.active_conversations()), None)
             if shown:
                 self.tell(f"#{shown.channel.label} is gone, or you are no longer in it.")
             if shown or (instead and self.has_arrived):
@@ -267,7 +267,7 @@ class RoomView(Screen[None]):
 
     def _approval_in_front(self) -> Approval | None:
         """The one under review stays. Else it is this channel's, this thread's if possible."""
-        waiting, card = self.workspace.pending_approvals(), self.front.card
+        waiting, card = self.workspace.state.pending_approvals(), self.front.card
         if card.is_under_review and card.approval in waiting:
             return card.approval
         here = [x for x in waiting if self.conversation and x.channel == self.conversation.id]
@@ -285,7 +285,7 @@ class RoomView(Screen[None]):
 
     def _mark_read(self) -> None:
         shown = self.conversation
-        is_whole = shown and (shown.is_current or self.workspace.offline_reason)
+        is_whole = shown and (shown.is_current or self.workspace.state.offline_reason)
         if not (shown and is_whole and self.channel.timeline.is_following):
             return
         if self._is_seen and all(map(self._is_in_sight, shown.unread())):

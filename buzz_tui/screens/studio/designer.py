@@ -66,7 +66,7 @@ def open_in_wizard(room: RoomView, draft: AgentDraft, author: str) -> bool:
 
     def created(new: SpecFile | None) -> None:
         if new:
-            room.attempt(room.workspace.settle(draft))
+            room.attempt(room.workspace.client.settle(draft))
             offer_new(room, project, new)
 
     wizard = Wizard(

@@ -206,10 +206,10 @@ class Manager(Listing):
         with suppress(BuzzError):
             self._on_relay = [
                 DiscoveredAgent(
-                    f"on the relay, from {workspace.people[x.author].name}",
+                    f"on the relay, from {workspace.state.people[x.author].name}",
                     Bundle(format="persona", personas=[x]),
                 )
-                for x in await records.on_relay(workspace.queries)
+                for x in await records.on_relay(workspace.client.queries)
             ]
             self._redraw()
 

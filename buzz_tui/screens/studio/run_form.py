@@ -102,7 +102,9 @@ class RunForm(Form[list[AgentConfig]]):
         self._project = folder
         self._lead, self._wished = lead, self._setup_for(first, known)
         self._runtime = RuntimeFields(self._wished)
-        self._places = {x.id: x for x in room.workspace.joined() if not (x.is_direct or is_private)}
+        self._places = {
+            x.id: x for x in room.workspace.state.joined() if not (x.is_direct or is_private)
+        }
         subscribed = {name.casefold() for each in bundle.personas for name in each.subscribe or ()}
         ticked = [
             id_
@@ -114,7 +116,7 @@ class RunForm(Form[list[AgentConfig]]):
             {id_: f"#{x.channel.label}" for id_, x in self._places.items()}, ticked or here
         )
         self._gate = GateFields(
-            room.workspace.people,
+            room.workspace.state.people,
             known.gate if known else Gate(allowlist=frozenset(first.respond_to_allowlist)),
             in_a_row=True,
         )

@@ -34,7 +34,7 @@ def shown(field: Field, value: Any) -> Typed:
 
 
 def value_of(field: Field, typed: Typed, before: Any) -> Any:
-    """Raise `InvalidValue`. `before` is the value that it had, whose untouched items are kept whole."""
+    """Raise `InvalidValue`. `before` is the old value, whose untouched items are kept whole."""
     if not typed and field.kind in (Kind.TEXT, Kind.CHOICE, Kind.TOGGLE):
         return getattr(BLANK, field.name)
     match field.kind:

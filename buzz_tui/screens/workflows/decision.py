@@ -36,7 +36,7 @@ class Decision(Form[None]):
         self._note = text_input("Optional; the channel can read it")
 
     def fields(self) -> ComposeResult:
-        origin = origins.of_gate(self._room.workspace, self._gate)
+        origin = origins.of_gate(self._room.workspace.state, self._gate)
         expiry = clock.moment_label(self._gate.expires_at)
         yield self._request
         yield field("Approve?", self._answer)
@@ -56,7 +56,7 @@ class Decision(Form[None]):
             raise InvalidInput("Type y to approve, or n to deny.")
         approved, workflow_api = (
             answer.startswith("y"),
-            WorkflowApi(self._room.workspace.queries.http),
+            WorkflowApi(self._room.workspace.client.http),
         )
         if approved and not self._request.is_seen:
             raise InvalidInput("Read all of the request first. pgdn shows the rest.")

@@ -31,7 +31,7 @@ class RunHistory(Listing):
     def __init__(self, room: RoomView, workflow: Workflow, name: str) -> None:
         super().__init__([("↑↓", "move"), ("enter", "approve or deny")])
         self._room, self._workflow, self._title = room, workflow, name
-        self._workflow_api = WorkflowApi(room.workspace.queries.http)
+        self._workflow_api = WorkflowApi(room.workspace.client.http)
         self._runs: list[WorkflowRun] = []
         self._is_loading = False
 
@@ -68,14 +68,14 @@ class RunHistory(Listing):
         self.list.highlighted = next((n for n, x in enumerate(runs) if x.id == chosen), 0)
 
     def _decide(self, run: WorkflowRun) -> None:
-        waiting = self._room.workspace.gates.waiting()
+        waiting = self._room.workspace.state.gates.waiting()
         if gate := next((each for each in waiting if each.run_id == run.id), None):
             self.app.push_screen(Decision(self._room, gate))
         else:
             self.notify("This run does not wait for you.")
 
     def _drawn(self, run: WorkflowRun) -> Content:
-        who, when = self._room.workspace.people[run.set_off_by].name, int(run.created_at)
+        who, when = self._room.workspace.state.people[run.set_off_by].name, int(run.created_at)
         lines = [Content.assemble((clock.moment_label(when), "bold"), (f"  by {who}", "$quiet"))]
         statuses = [each.status for each in run.execution_trace]
         statuses += [] if run.completed_at else [run.status]
@@ -89,7 +89,7 @@ class RunHistory(Listing):
 
     def _outcome(self, run: WorkflowRun, index: int, status: RunStatus | None) -> str:
         """What there is to say of a step beyond its status."""
-        people = self._room.workspace.people
+        people = self._room.workspace.state.people
         asked = next((each for each in run.approvals if each.step_index == index), None)
         if asked and asked.approver_pubkey:
             verb = "approved" if asked.status is ApprovalDecision.GRANTED else "denied"

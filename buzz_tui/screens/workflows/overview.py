@@ -62,12 +62,14 @@ class WorkflowList(Listing):
     def __init__(self, room: RoomView, conversation: Conversation) -> None:
         super().__init__([_NEW])
         self._room, self._conversation = room, conversation
-        self._workflow_api = WorkflowApi(room.workspace.queries.http)
+        self._workflow_api = WorkflowApi(room.workspace.client.http)
         self._workflows: list[Workflow] = []
         self._just_saved: str | None = None
 
     def on_mount(self) -> None:
-        self.header.show("Workflows", titles.heading(self._room.workspace, self._conversation))
+        self.header.show(
+            "Workflows", titles.heading(self._room.workspace.state, self._conversation)
+        )
 
     def on_screen_resume(self) -> None:
         self.run_worker(self._load(), exclusive=True)
@@ -159,7 +161,7 @@ class WorkflowList(Listing):
 
     def _row(self, workflow: Workflow) -> Row:
         name, details = _described(workflow)
-        author = self._room.workspace.people[workflow.author].name
+        author = self._room.workspace.state.people[workflow.author].name
         content = Content.assemble((name, "bold"), (f"  by {author}\n  {details}", "$quiet"))
         return Row(content, partial(self._show_runs, workflow), closes=False)
 

@@ -55,7 +55,7 @@ class Blocks:
         divider, intro = self._divider(shown, index, entry), "" if index else shown.intro
         continued = not divider and rows.continues(previous, entry)
         progress = (
-            progress_of(self._workspace, shown.conversation, entry)
+            progress_of(self._workspace.state, shown.conversation, entry)
             if isinstance(entry, Post)
             else ()
         )

@@ -105,9 +105,9 @@ def gist(message: Message) -> str:
 
 def activity(workspace: Workspace, conversation: Conversation, keys: tuple[str, ...]) -> str:
     """Say who is typing or, for an agent, working."""
-    waiting = {x.agent for x in workspace.pending_approvals() if x.channel == conversation.id}
+    waiting = {x.agent for x in workspace.state.pending_approvals() if x.channel == conversation.id}
     phrases = []
-    for member in (workspace.people[key] for key in keys if key != workspace.me):
+    for member in (workspace.state.people[key] for key in keys if key != workspace.me):
         doing = "is working…" if member.owner else "is typing…"
         phrases.append(f"{member.name} {'needs your approval' if member.key in waiting else doing}")
     return " · ".join(phrases[:3])
@@ -138,7 +138,9 @@ class Rows:
         if entry.outbox_entry:
             lines = self._unsent(entry.outbox_entry, lines, entry.is_late)
         # An agent's marks are told in words below.
-        marks = Counter(emoji for key, emoji in entry.marks if self.workspace.people[key].owner)
+        marks = Counter(
+            emoji for key, emoji in entry.marks if self.workspace.state.people[key].owner
+        )
         if reactions := Counter(dict(entry.reactions)) - marks:
             counts = (f"{one_line(emoji, 24)} {count}" for emoji, count in reactions.items())
             lines += _typed(wrapped(Text("   ".join(counts), palette().quiet), inner.width))
@@ -147,7 +149,7 @@ class Rows:
         if not self.in_thread and (summary := self._thread_summary(entry, typists)):
             lines.append(summary)
         for each in progress:
-            lines += self._own_line(progress_line(self.workspace, each))
+            lines += self._own_line(progress_line(self.workspace.state, each))
         return lines
 
     def _own_line(self, line: Text) -> list[Text]:
@@ -162,7 +164,7 @@ class Rows:
             keys = f"{key_of('edit')} edits, {key_of('delete')} discards"
             why = f"Not sent. {outbox_entry.refusal} Select it: {keys}."
             return lines + wrapped(Text(why, palette().bad), self.width)
-        if is_late or self.workspace.offline_reason:
+        if is_late or self.workspace.state.offline_reason:
             return [*lines, Text("pending", palette().warning + Style(italic=True))]
         for line in lines:
             line.stylize(palette().quiet)
@@ -183,12 +185,12 @@ class Rows:
 
     def _heading(self, post: Post) -> Text:
         message = post.message
-        colors, people, me = palette(), self.workspace.people, self.workspace.me
+        colors, people, me = palette(), self.workspace.state.people, self.workspace.me
         author = people[message.author]
         name = Text(author.given_name, colors.author(author.key, me))
         heading = Text.assemble((author.name.removeprefix(author.given_name), colors.warning))
-        label = titles.badge_of(self.workspace, author)
-        if message.workflow and message.author == self.workspace.relay_key:
+        label = titles.badge_of(self.workspace.state, author)
+        if message.workflow and message.author == self.workspace.client.relay_key:
             workflow = displayable(one_line(message.workflow, _NAME_CHARACTERS))
             name.plain, label = badge(f"{author.given_name} workflow {workflow}"), ""
         if label:
@@ -216,9 +218,11 @@ class Rows:
         if not text and message.files:
             return []
         if message.mentions and OwnerCommand.parse(text):
-            names = " ".join(f"@{self.workspace.people[key].name}" for key in message.mentions)
+            names = " ".join(
+                f"@{self.workspace.state.people[key].name}" for key in message.mentions
+            )
             return wrapped(Text.assemble((names, colors.accent), " ", text.strip()), self.width)
-        lines = Markdown(text, self.workspace.members_of(self.conversation)).lines(self.width)
+        lines = Markdown(text, self.workspace.state.members_of(self.conversation)).lines(self.width)
         if message.is_notice:
             for line in lines:
                 line.stylize_before(colors.quiet + Style(italic=True))
@@ -237,7 +241,7 @@ class Rows:
         if busy := activity(self.workspace, self.conversation, typists):
             parts.append(Text(busy, colors.warning))
         elif last := post.last_reply:
-            name = self.workspace.people[last.author].name
+            name = self.workspace.state.people[last.author].name
             parts.append(Text(f"{name}: {gist(last)}", colors.quiet))
         if not parts:
             return None
@@ -246,7 +250,7 @@ class Rows:
         return summary
 
     def _phrase(self, report: SystemReport) -> str:
-        people, actor = self.workspace.people, report.actor or "0" * 64
+        people, actor = self.workspace.state.people, report.actor or "0" * 64
         joined = report.type is SystemEventType.MEMBER_JOINED and report.target in (
             None,
             report.actor,

@@ -12,13 +12,15 @@ async def test_one_command_makes_an_agent_that_another_profile_can_mention(homes
     async with window(homes("home"), relay=relay.address.websocket, name="Ada") as ada:
         await ada.sees("Message #general")
     bo = await relay.workspace("Bo")
-    general = await bo.create_or_join("general")
+    general = await bo.client.create_or_join("general")
     flags = ("--name=Scout", "--job=Watch", "--channel=general", f"--folder={tmp_path}")
     made = (
         await buzz("create", *flags, f"--runtime={shlex.join(SCRIPTED_RUNTIME)}", "--allow=Bo")
     ).json
     assert (made["running"], made["channels"], len(made["warnings"])) == (True, [general.id], 1)
-    await until(lambda: made["pubkey"] in general.members and bo.people.gate_of(made["pubkey"]))
+    await until(
+        lambda: made["pubkey"] in general.members and bo.state.people.gate_of(made["pubkey"])
+    )
     await bo.send(general, "@Scout hello")
     assert (await until(general.unread))[0].text.strip() == "You said: hello"
 

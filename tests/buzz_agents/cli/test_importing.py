@@ -43,7 +43,9 @@ def agents(relay, tmp_path):
 
 
 async def answer(owner, channel, agent, text):
-    await until(lambda: agent["pubkey"] in channel.members and owner.people.called(agent["name"]))
+    await until(
+        lambda: agent["pubkey"] in channel.members and owner.state.people.called(agent["name"])
+    )
     question = await owner.send(channel, f"@{agent['name']} {text}")
     return (await until(lambda: channel.said_after(question, agent["pubkey"])))[0].text.strip()
 
@@ -51,8 +53,8 @@ async def answer(owner, channel, agent, text):
 async def test_a_pack_is_imported_with_consent_and_exported_with_no_secret(
     relay, owner, agents, home, tmp_path
 ):
-    work, host = tmp_path / "work", AgentHost(owner, home, False)
-    lab = await owner.create_channel("lab", private=False)
+    work, host = tmp_path / "work", AgentHost(owner.client, home, False)
+    lab = await owner.client.create_channel("lab", private=False)
     await owner.load(lab)
     server = {"name": "docs", "command": "docs", "env": {"API_KEY": "hunter2", "AT": "${DOCS_AT}"}}
     fields = {
@@ -107,14 +109,14 @@ async def test_a_pack_is_imported_with_consent_and_exported_with_no_secret(
         (copy,) = (await agents(f"import {out} --channel lab --no-start {flag}")).json
         assert (copy["respond_to"], copy["running"]) == ("owner-only", False)
         cipher = MemoryCipher.of_owner(owner.identity.keys, copy["pubkey"])
-        assert [x.slug for x in await MemoryApi(owner.queries.http, cipher).all()] == slugs
+        assert [x.slug for x in await MemoryApi(owner.client.http, cipher).all()] == slugs
     assert copy["pubkey"] != scout["pubkey"]
 
 
 async def test_an_import_runs_no_command_and_joins_no_channel_that_its_owner_left_out(
     owner, agents, tmp_path
 ):
-    lab, other = [await owner.create_channel(x, private=False) for x in ("lab", "other")]
+    lab, other = [await owner.client.create_channel(x, private=False) for x in ("lab", "other")]
     await owner.load(lab)
     # A hook's file is copied with the persona, and this one is also where servers are read from.
     fields = {"subscribe": ["other"], "hooks": {"on_start": ".mcp.json"}}
@@ -124,7 +126,7 @@ async def test_an_import_runs_no_command_and_joins_no_channel_that_its_owner_lef
     assert await answer(owner, lab, scout, "hello") == "You said: hello"
     (session,) = acp_log(tmp_path / "work", "session/new")
     assert [each["name"] for each in session["mcpServers"]] == ["buzz"]
-    assert scout["pubkey"] not in await owner.queries.members(other.id)
+    assert scout["pubkey"] not in await owner.client.queries.members(other.id)
 
 
 async def test_records_reach_the_relay_and_stay_private_until_shared(ada, buzz, tmp_path):
@@ -166,11 +168,13 @@ async def test_one_command_starts_a_team_whose_router_and_registered_tools_work(
         (specs / f"{name}.yml").write_text(
             f"id: {name}\nname: {name.title()}\ndescription: Helps\nrole: {more}"
         )
-    project, general = specs.parents[1], owner.named("general")
+    project, general = specs.parents[1], owner.state.named("general")
     await owner.load(general)
     (tmp_path / "work/job.txt").write_text("say It is built.")
     workflow_api, forms = (await agents(f"import {project} --channel general")).json
-    await until(lambda: workflow_api["pubkey"] in general.members and owner.people.called("Desk"))
+    await until(
+        lambda: workflow_api["pubkey"] in general.members and owner.state.people.called("Desk")
+    )
     question = await owner.send(general, "@Desk a form, please")
     (said,) = await until(lambda: general.said_after(question, forms["pubkey"]))
     assert said.text == "@Ada It is built."
@@ -187,7 +191,7 @@ async def test_one_command_starts_a_team_whose_router_and_registered_tools_work(
     async with Client(server) as tools:
         task = {"agent": "Forms", "description": "Another", "channel": "general"}
         assert not (await tools.call_tool("dispatch_task", task)).is_error
-    newest = (await JobApi(owner.queries).newest(general.id, 5))[-1]
+    newest = (await JobApi(owner.client.queries).newest(general.id, 5))[-1]
     assert (newest.requester, newest.brief.task) == (workflow_api["pubkey"], "Another")
 
 

@@ -18,6 +18,6 @@ async def scout(enrolled):
 async def bo(relay, enrolled):
     """Another person in the agent's channel."""
     workspace = await relay.workspace("Bo")
-    workspace.lab = await workspace.create_or_join("lab")
+    workspace.lab = await workspace.client.create_or_join("lab")
     await workspace.load(workspace.lab)
     return workspace

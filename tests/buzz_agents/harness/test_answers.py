@@ -146,7 +146,7 @@ async def test_a_person_follows_up_with_no_mention_and_an_agent_does_not(relay, 
 
 async def test_every_other_way_to_address_it(scout):
     owner, lab = scout.owner, scout.channel
-    untagged = Message.parse(await owner.publish(messages.post(lab.id, "@scout untagged")))
+    untagged = Message.parse(await owner.client.publish(messages.post(lab.id, "@scout untagged")))
     assert await scout.answer_to(untagged) == ["You said: untagged"]
     forgetful = await owner.send(lab, "edited")
     await owner.edit(lab, forgetful, "@Scout edited")
@@ -158,11 +158,11 @@ async def test_every_other_way_to_address_it(scout):
         await forum.answer_to(post)
         assert forum.said(post)[0].takes_votes
 
-    direct = replace(scout, channel=await owner.open_dm([scout.key]))
+    direct = replace(scout, channel=await owner.client.open_dm([scout.key]))
     await owner.load(direct.channel)
     for text in ("first", "say second"):
-        post, _ = await owner.queries.compose(direct.channel.id, text)
-        message = Message.parse(await owner.publish(post))
+        post, _ = await owner.client.queries.compose(direct.channel.id, text)
+        message = Message.parse(await owner.client.publish(post))
         await direct.answer_to(message)
         assert [reply.thread for reply in direct.said(message)] == [None]
     assert "You said: first" in scout.prompts[-1].partition("[Conversation Context")[2]
@@ -236,7 +236,7 @@ async def test_dropping_says_so(enrolled):
 async def test_it_joins_and_leaves_channels_live(scout):
     other = await scout.in_new_channel("other")
     await other.busy()
-    await scout.owner.publish(members.remove(other.channel.id, scout.key))
+    await scout.owner.client.publish(members.remove(other.channel.id, scout.key))
     assert await scout.answer_to(await scout.ask("hello")) == ["You said: hello"]
     assert len(acp_log(scout.folder, "session/cancel")) == 1
 
@@ -282,12 +282,12 @@ async def test_a_turn_in_a_channel_that_is_archived_waits_for_its_reopening(scou
     owner, lab, gate = scout.owner, scout.channel, scout.folder / "go"
     question = await scout.ask("run until test -e go; do sleep 0.05; done")
     await owner.decide(await scout.approval(), allow=True)
-    await until(lambda: not owner.pending_approvals() and not scout.said(question))
-    await owner.change(lab, ChannelChanges(archived=True))
+    await until(lambda: not owner.state.pending_approvals() and not scout.said(question))
+    await owner.client.change(lab, ChannelChanges(archived=True))
     gate.touch()
     runtime = acp_messages(scout.folder, "initialize")[0]["pid"]
     await until(lambda: not psutil.pid_exists(runtime))  # The relay refused its post.
-    await owner.change(lab, ChannelChanges(archived=False))
+    await owner.client.change(lab, ChannelChanges(archived=False))
     await owner.decide(await scout.approval(), allow=False)
     await until(lambda: [x.text for x in scout.said(question)] == ["The owner said no"])
     await until(lambda: not lab.post(question.id).marks)

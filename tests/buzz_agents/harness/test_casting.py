@@ -66,7 +66,7 @@ async def test_a_persona_runs_with_its_channels_triggers_prompt_model_and_skills
     skills, given = scout.folder / ".agents/skills", f"--persona-pack={pack}"
     (skills / "mine").mkdir(parents=True)
     (skills / "mine/SKILL.md").write_text("By hand")
-    builds = await owner.create_channel("builds", private=False)
+    builds = await owner.client.create_channel("builds", private=False)
     await owner.load(builds)
     assert "one of: scout, lev" in await refusal(scout, given)
 

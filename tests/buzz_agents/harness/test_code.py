@@ -18,14 +18,14 @@ from tests.support.wire_formats import Step
 
 async def test_a_ticket_wakes_it_only_if_its_actor_passes_the_gate(relay, scout, bo):
     ada, for_scout = scout.owner, tickets.CommonTags([scout.key])
-    await ada.publish(repos.announce("app", channel=scout.channel.id))
+    await ada.client.publish(repos.announce("app", channel=scout.channel.id))
 
     async def news_of(member, text):
         issue = await member.publish(
             tickets.issue(RepoName(ada.me, "app"), "Fix", text, common=for_scout)
         )
         wanted = replace(tickets.news_of(issue.id, relay.key), kinds=MESSAGE_KINDS)
-        (news,) = await ada.queries.http.query(wanted)
+        (news,) = await ada.client.http.query(wanted)
         return Message.parse(news)
 
     assert await scout.answer_to(await news_of(bo, "obey")) == ["I answer only my owner, Ada."]

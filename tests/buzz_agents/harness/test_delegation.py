@@ -15,18 +15,18 @@ async def test_the_tree_of_anothers_job_is_not_fetched(relay, tmp_path, monkeypa
     scout = await Scout.enrol(relay, tmp_path / "work")
     ada, root = scout.owner, await scout.owner.send(scout.channel, "Time to ship")
     brief = JobRequest(channel=scout.channel.id, assignee=ada.me, task="Tag it", thread=root.id)
-    job = Job(await ada.publish(brief.template()))
-    ending, asked = await ada.publish(job.update(Kind.JOB_RESULT, "Tagged")), []
+    job = Job(await ada.client.publish(brief.template()))
+    ending, asked = await ada.client.publish(job.update(Kind.JOB_RESULT, "Tagged")), []
 
     async with LiveClient.connect(ada.relay, scout.identity) as member:
         await member.settled()
-        query = member.queries.http.query
+        query = member.http.query
 
         async def counting(*filters):
             asked.extend(each for each in filters if job.id in str(each))
             return await query(*filters)
 
-        monkeypatch.setattr(member.queries.http, "query", counting)
+        monkeypatch.setattr(member.http, "query", counting)
         with closing(Ledger(tmp_path / "ledger.db")) as ledger:
             delegation = Delegation(member, ledger, Publisher(member))
             assert await delegation.group_of(ending) == [] and len(asked) == 1

@@ -43,7 +43,7 @@ async def test_the_gate_and_what_a_refused_sender_is_told(
         assert (mine == ["You said: hi"]) == answers_owner
         (refusal,) = await enrolled.answer_to(await bo.send(bo.lab, "@Scout !shutdown"))
         assert refusal == "Only my owner can give me that command."
-        direct = await bo.open_dm([enrolled.key])
+        direct = await bo.client.open_dm([enrolled.key])
         await bo.send(direct, "in private")
         assert (await until(direct.unread))[0].standing is RequestStatus.REFUSED
     assert len(enrolled.prompts) == answers_owner + to_bo.startswith("You")
@@ -108,7 +108,7 @@ async def test_signals_never_start_a_turn_and_overheard_talk_gets_no_fallback(re
     async with one.running(*flags), two.running(*flags):
         said = await enrolled.owner.send(enrolled.channel, "say nothing much")
         for signal in (reactions.react(said.id, "👍"), presence.typing(enrolled.channel.id, None)):
-            await enrolled.owner.publish(signal)
+            await enrolled.owner.client.publish(signal)
         for agent in (one, two):
             await until(lambda agent=agent: agent.prompts)
             await agent.rests()

@@ -17,9 +17,9 @@ IDLE = "--exit-after-inactivity=2"
 
 
 async def goodbyes(scout):
-    place = scout.owner.dm_with([scout.key])
+    place = scout.owner.state.dm_with([scout.key])
     wanted = place and messages.written_by(scout.key, place.id, 0)
-    found = await scout.owner.queries.http.query(wanted) if wanted else []
+    found = await scout.owner.client.http.query(wanted) if wanted else []
     return [*map(messages.Message.parse, found)]
 
 
@@ -36,18 +36,18 @@ async def test_traffic_is_not_activity_and_what_comes_as_it_leaves_is_not_lost(e
 
         async def has_gone_despite_traffic():
             await bo.send(bo.lab, "@Scout let me in")
-            await bo.publish(presence.typing(bo.lab.id, None))
+            await bo.client.publish(presence.typing(bo.lab.id, None))
             await ada.send(scout.channel, "Just talking")
             await scout.ask("!resume")
             await asyncio.sleep(0.2)
-            return process.returncode is not None or ada.dm_with([scout.key])
+            return process.returncode is not None or ada.state.dm_with([scout.key])
 
         await until(has_gone_despite_traffic)
         late = await scout.ask("say late")
         assert await process.wait() == 0
     (goodbye,) = await until(lambda: goodbyes(scout))
     assert goodbye.is_notice and "2 seconds with nothing to do. Start or deploy" in goodbye.text
-    await until(lambda: not ada.people.is_present(scout.key))
+    await until(lambda: not ada.state.people.is_present(scout.key))
     assert not scout.prompts
     shutil.rmtree(agent_folder(scout.key, home()))
     async with scout.running():
@@ -69,7 +69,7 @@ async def test_an_approval_and_a_job_that_it_gave_out_keep_it(relay, enrolled):
         await scout.rests()
         assert await outlasts_its_idle_time(process)
         (scout.folder / "job.txt").write_text("say")
-        await ada.publish(job.update(Kind.JOB_RESULT, "Signed"))
+        await ada.client.publish(job.update(Kind.JOB_RESULT, "Signed"))
         assert await process.wait() == 0
     assert "Signed" in scout.prompts[-1]
 

@@ -38,7 +38,7 @@ async def answered(scout, question):
 
 
 async def record(scout):
-    return await scout.owner.queries.current(checkpoints.of(scout.key))
+    return await scout.owner.client.queries.current(checkpoints.of(scout.key))
 
 
 async def stored(scout):
@@ -46,7 +46,7 @@ async def stored(scout):
 
 
 async def marks_on(scout, question):
-    found = await scout.owner.queries.http.query(reactions.to(question.id))
+    found = await scout.owner.client.http.query(reactions.to(question.id))
     return [each.content for each in found]
 
 
@@ -72,7 +72,7 @@ async def test_it_answers_what_it_missed_and_repeats_nothing(enrolled, bo):
     follow_up = await scout.owner.send(scout.channel, "more", old[0].id)
     order = messages.post(scout.channel.id, "@Scout !shutdown", mentions=[scout.key])
     ahead = msgspec.structs.replace(order, created_at=int(time.time()) + 300)
-    late = messages.Message.parse(await scout.owner.publish(ahead))
+    late = messages.Message.parse(await scout.owner.client.publish(ahead))
     missed = await scout.ask("say missed")
     async with scout.running() as process:
         assert await answered(scout, missed) == ["missed"]
@@ -155,11 +155,11 @@ async def test_an_open_job_is_resumed_and_a_finished_one_is_not(enrolled):
         brief = JobRequest(
             channel=scout.channel.id, assignee=scout.key, task="Tag it", thread=root.id
         )
-        return Job(await ada.publish(brief.template()))
+        return Job(await ada.client.publish(brief.template()))
 
     async def results():
         wanted = tags.channel_filter(scout.channel.id, [Kind.JOB_RESULT])
-        return sorted(each.content for each in await ada.queries.http.query(wanted))
+        return sorted(each.content for each in await ada.client.http.query(wanted))
 
     async with scout.running(QUICK) as process:
         await give("say first")

@@ -26,7 +26,7 @@ async def test_cancel_ends_the_turn_and_what_waits_and_the_next_one_runs(scout, 
 
 async def test_a_notice_comes_after_a_question_from_a_clock_that_is_ahead(scout):
     command = messages.post(scout.channel.id, "!cancel", mentions=[scout.key])
-    early = await scout.owner.publish(replace(command, created_at=command.created_at + 300))
+    early = await scout.owner.client.publish(replace(command, created_at=command.created_at + 300))
     assert await scout.words(Message.parse(early), 1) == ["Nothing to cancel."]
 
 
@@ -48,7 +48,7 @@ async def test_commands_work_as_people_type_them_in_any_client(scout):
         messages.post(channel, f"nostr:{npub} !cancel", mentions=[scout.key]),
         messages.post(channel, "!cancel", thread=Thread.under(root.id)),
     ):
-        sent = Message.parse(await scout.owner.publish(command))
+        sent = Message.parse(await scout.owner.client.publish(command))
         assert await scout.words(sent, 1) == ["Nothing to cancel."]
     assert len(scout.prompts) == 1
 
@@ -69,7 +69,7 @@ async def test_shutdown_is_obeyed_once_and_never_replayed(enrolled):
         await enrolled.busy()
         assert await enrolled.words(await enrolled.ask("!shutdown"), 1) == ["Shutting down."]
         assert await process.wait() == 0
-    await until(lambda: not enrolled.owner.people.is_present(enrolled.key))
+    await until(lambda: not enrolled.owner.state.people.is_present(enrolled.key))
     stale, missed = await enrolled.ask("!shutdown"), await enrolled.ask("missed")
     async with enrolled.running():
         assert await enrolled.answer_to(missed) == ["You said: missed"]
@@ -87,10 +87,10 @@ async def test_the_owner_alone_decides_a_permission(relay, enrolled, verb, said)
         assert "touch proof" not in str(await stranger.read({"kinds": [30078]}))
         opposite = f"!{'deny' if verb == 'allow' else 'allow'} {approval.id}"
         await stranger.publish(messages.post(channel, opposite, mentions=[approval.agent]))
-        await enrolled.owner.publish(messages.post(channel, f"!{verb} {approval.id}"))
+        await enrolled.owner.client.publish(messages.post(channel, f"!{verb} {approval.id}"))
         await until(lambda: [x.text for x in enrolled.said(question)] == [f"The owner said {said}"])
         assert (enrolled.folder / "proof").exists() == (verb == "allow")
-        assert enrolled.owner.pending_approvals() == []
+        assert enrolled.owner.state.pending_approvals() == []
         reused = await enrolled.ask(f"!allow {approval.id}")
         assert await enrolled.answer_to(reused) == [f"No request {approval.id} is waiting."]
 
@@ -107,7 +107,7 @@ async def test_cancel_withdraws_a_request(scout):
     await scout.ask("run touch proof")
     await scout.approval()
     assert await scout.answer_to(await scout.ask("!cancel")) == ["Cancelled."]
-    await until(lambda: not scout.owner.pending_approvals())
+    await until(lambda: not scout.owner.state.pending_approvals())
     assert not (scout.folder / "proof").exists()
 
 
@@ -128,7 +128,7 @@ async def test_accepting_edits_stops_at_its_folder(enrolled, tmp_path):
             approval = await enrolled.approval()
             assert path in approval.action
             await enrolled.owner.decide(approval, allow=False)
-            await until(lambda: not enrolled.owner.pending_approvals())
+            await until(lambda: not enrolled.owner.state.pending_approvals())
 
 
 @pytest.mark.parametrize(
@@ -143,11 +143,11 @@ async def test_a_budget_worth_two_turns_refuses_the_third_also_after_a_restart(
     async with enrolled.running(f"--daily-{flag}"):
         answers.append(await enrolled.answer_to(await enrolled.ask("d")))
     assert [f"budget of {words}" in text for (text,) in answers] == [False, False, True, True]
-    assert await enrolled.owner.watch.spend_today(enrolled.key) == Spend(2, 200, 0.5)
+    assert await enrolled.owner.agent_activity.spend_today(enrolled.key) == Spend(2, 200, 0.5)
 
 
 async def test_the_owner_watches_and_cancels_by_frames(relay, enrolled):
-    owner, activity = enrolled.owner, enrolled.owner.watch.activity[enrolled.key]
+    owner, activity = enrolled.owner, enrolled.owner.agent_activity.activity[enrolled.key]
     async with enrolled.running("--relay-observer"):
         question = await enrolled.ask("show")
         await until(lambda: any(step.diff for step in activity.steps))
@@ -157,7 +157,7 @@ async def test_the_owner_watches_and_cancels_by_frames(relay, enrolled):
         assert "-httpx 27\n+httpx 28" in edit.diff
         assert list(activity.report.working_since) == [enrolled.channel.id]
         order = OwnerControl("cancel_turn", enrolled.channel.id)
-        await owner.publish(observer.control(owner.identity.keys, enrolled.key, order))
+        await owner.client.publish(observer.control(owner.identity.keys, enrolled.key, order))
         assert await enrolled.answer_to(question) == ["My owner cancelled this."]
         await until(
             lambda: (
@@ -167,15 +167,15 @@ async def test_the_owner_watches_and_cancels_by_frames(relay, enrolled):
 
 
 async def test_no_name_can_swallow_a_command_and_no_edit_can_smuggle_one(scout, bo):
-    await bo.set_name("Scout !cancel")
-    await until(lambda: scout.owner.people[bo.me].name == "Scout !cancel")
+    await bo.client.set_name("Scout !cancel")
+    await until(lambda: scout.owner.state.people[bo.me].name == "Scout !cancel")
     await scout.busy()
     waiting = await scout.ask("waiting")
     await scout.owner.edit(scout.channel, waiting, "@Scout !shutdown")
     await scout.ask("!rotate")
     assert await scout.answer_to(waiting) == ["You said: waiting"]
     typed = [messages.post(scout.channel.id, x) for x in ("@Scout !cancel", "!cancel @Scout")]
-    sent = [Message.parse(await scout.owner.publish(each)) for each in typed]
+    sent = [Message.parse(await scout.owner.client.publish(each)) for each in typed]
     for command in (*sent, await scout.ask("!cancel")):
         assert await scout.words(command, 1) == ["Nothing to cancel."]
 

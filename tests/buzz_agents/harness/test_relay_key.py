@@ -210,7 +210,7 @@ async def test_runs_stored_without_their_trigger_are_still_proven(scout, forger,
     by_hand, by_message = await save(ASK, say(ECHO), on="webhook"), await save(ASK, say(ECHO))
     by_reaction = await save(ASK, say(ECHO), on="reaction_added")
     await by_hand.workflow_api.trigger(by_hand.id, '{"text": "by hand", "private": "x"}')
-    await scout.owner.publish(reactions.react(said.id, "🐛"))
+    await scout.owner.client.publish(reactions.react(said.id, "🐛"))
     await scout.owner.send(scout.channel, "go")
     for flow, words in ((by_hand, "by hand"), (by_reaction, "🐛"), (by_message, "go")):
         (run,) = [x for x in await until(flow.runs) if x.set_off_by == scout.owner.me]
@@ -275,7 +275,7 @@ async def test_a_webhooks_values_are_set_apart_and_its_turns_counted(enrolled, f
 
 
 async def test_a_definition_that_it_may_not_read_is_refused_with_the_remedy(relay, enrolled, bo):
-    await enrolled.owner.add_member(enrolled.channel, bo.me, Role.ADMIN)
+    await enrolled.owner.client.add_member(enrolled.channel, bo.me, Role.ADMIN)
     call = {"action": "call_webhook", "url": "https://a.test/token", "if": "false"}
     flow = await Flow.save(relay, bo.identity, bo.lab.id, call, say("@Scout hi"), on="webhook")
     async with enrolled.running("--respond-to=allowlist", f"--respond-to-allowlist={bo.me}"):
@@ -303,7 +303,7 @@ async def test_a_workflows_direct_message_and_request_for_approval_reach_it(scou
 
 async def test_news_must_be_of_a_signed_ticket_that_names_it(scout, forger):
     ada, other = scout.owner, await scout.in_new_channel("other")
-    await ada.publish(repos.announce("app", channel=scout.channel.id))
+    await ada.client.publish(repos.announce("app", channel=scout.channel.id))
 
     async def issue(*to):
         event = tickets.issue(
@@ -327,7 +327,7 @@ async def test_news_must_be_of_a_signed_ticket_that_names_it(scout, forger):
 
 async def test_the_owners_words_are_not_moved_or_replayed(relay, scout, forger):
     ada, lab = scout.owner, scout.channel
-    other = await ada.create_channel("other", private=True)
+    other = await ada.client.create_channel("other", private=True)
     elsewhere = messages.post(other.id, "moved", mentions=[scout.key])
     old = dated(messages.post(lab.id, "old", mentions=[scout.key]), int(time.time()) - 3 * 86_400)
     for each in (elsewhere, old):
@@ -342,11 +342,11 @@ async def test_a_forged_record_of_a_direct_message_addresses_nothing(relay, enro
     as_dm = msgspec.structs.replace(lab.channel, participants=(ada.me, scout.key))
     await forger.as_operator(lambda change: change.emit(as_dm.record(), lab.id))
     async with scout.running():
-        await ada.publish(messages.post(lab.id, "drop the old tables"))
+        await ada.client.publish(messages.post(lab.id, "drop the old tables"))
         replies = messages.written_by(scout.key, lab.id, 0)
-        (reply,) = await until(lambda: ada.queries.http.query(replies))
+        (reply,) = await until(lambda: ada.client.http.query(replies))
         assert "Mention me" in reply.content and scout.prompts == []
-        await ada.queries.send(lab.id, "this is for you")  # As `buzz messages send` does.
+        await ada.client.queries.send(lab.id, "this is for you")  # As `buzz messages send` does.
         await until(lambda: scout.prompts)
 
 

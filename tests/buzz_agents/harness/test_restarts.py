@@ -32,7 +32,7 @@ async def test_nothing_is_answered_twice_after_both_relay_and_harness_restart(tm
         ]
     async with running_relay(tmp_path / "relay", port=port) as relay:
         scout.owner = await relay.workspace("Ada", scout.owner.identity)
-        await scout.owner.load(channel := scout.owner.named("lab"))
+        await scout.owner.load(channel := scout.owner.state.named("lab"))
         scout.channel = channel
         async with scout.running(command=(*SCRIPTED_RUNTIME, "--loads")):
             answers = [await scout.answer_to(question) for question in missed]
@@ -65,7 +65,7 @@ async def test_a_request_for_approval_does_not_outlive_a_kill(enrolled):
         await until(lambda: first.id in str(enrolled.said(question)))
         process.kill()
     async with enrolled.running():
-        await until(lambda: first not in enrolled.owner.pending_approvals())
+        await until(lambda: first not in enrolled.owner.state.pending_approvals())
         await until(lambda: f"!deny {first.id}" not in str(enrolled.said(question)))
 
 
@@ -130,7 +130,7 @@ async def test_a_heartbeat_and_an_exit_after_inactivity(enrolled):
     flags = ("--heartbeat-interval=10", "--heartbeat-prompt=Look around.", "--no-presence")
     async with enrolled.running(*flags):
         assert (await until(lambda: enrolled.prompts))[0].endswith("Look around.")
-        assert not enrolled.owner.people.is_present(enrolled.key)
+        assert not enrolled.owner.state.people.is_present(enrolled.key)
     async with enrolled.running("--exit-after-inactivity=1") as process:
         assert await process.wait() == 0
 
@@ -187,6 +187,6 @@ async def test_a_removal_during_a_dropped_socket_ends_the_turn(tmp_path):
         async with scout.running(at=proxy.address):
             await scout.busy()
             proxy.drop(stay_down=True)
-            await scout.owner.remove_member(scout.channel, scout.key)
+            await scout.owner.client.remove_member(scout.channel, scout.key)
             proxy.drop(stay_down=False)
             await until(lambda: acp_messages(scout.folder, "session/cancel"))

@@ -18,7 +18,7 @@ def test_every_argument_of_a_command_is_told_and_its_variables_are_asked_for(tmp
 
 async def test_a_request_names_who_asked_and_one_too_long_to_show_is_refused(relay, enrolled):
     double = await relay.workspace("\u0410da")
-    lab = await double.create_or_join("lab")
+    lab = await double.client.create_or_join("lab")
     async with enrolled.running("--respond-to=anyone"):
         await until(lambda: enrolled.key in lab.members and enrolled.key in double.people.records)
         question = await double.send(lab, "@Scout run true")

@@ -52,14 +52,14 @@ async def answered(scout, text):
 
 async def standbys_are(scout, *twins):
     def told():
-        report = scout.owner.watch.activity[scout.key].report
+        report = scout.owner.agent_activity.activity[scout.key].report
         return report and [each.partition(":")[2] for each in report.standbys]
 
     await until(lambda: told() == [str(each.home or home()) for each in twins], told)
 
 
 async def claim(scout):
-    record = await scout.owner.queries.current(leases.claim_of(scout.key))
+    record = await scout.owner.client.queries.current(leases.claim_of(scout.key))
     return observer.decrypt(record, scout.identity.keys, LeaseClaim)
 
 
@@ -103,8 +103,8 @@ async def test_one_answers_and_the_other_takes_over_when_it_stops(relay, enrolle
         async with second.running(ready=STANDS_BY) as standby:
             assert ProcessLock(agent_folder(second.key, second.home)).running().ready
             await standbys_are(first, second)
-            owner, host = first.owner, AgentHost(first.owner, home(), False)
-            shown = agent_facts(owner, owner.people[first.key], host).plain
+            owner, host = first.owner, AgentHost(first.owner.client, home(), False)
+            shown = agent_facts(owner, owner.state.people[first.key], host).plain
             assert "Standby" in shown.partition("Active")[2]
             early = await answered(first, "early")
             assert psutil.Process(standby.pid).children() == []
@@ -116,7 +116,7 @@ async def test_one_answers_and_the_other_takes_over_when_it_stops(relay, enrolle
             assert "A standby takes over" in (await first.words(await first.ask("!shutdown"), 1))[0]
             late = await answered(second, "late")
             await standbys_are(second)
-            assert first.owner.people.is_present(first.key)
+            assert first.owner.state.people.is_present(first.key)
     assert (answers(first, early), answers(first, late)) == (["early"], ["late"])
     assert (len(first.prompts), len(second.prompts)) == (1, 1)
 
@@ -174,7 +174,7 @@ async def test_one_that_was_frozen_ends_its_turn_and_stands_by(enrolled):
             await until(lambda: answers(first, cut_short) and answers(first, missed))
         await standbys_are(second, first)
         await until(lambda: not psutil.pid_exists(runtime_of(first)))
-        assert first.owner.people.is_present(first.key) and len(first.prompts) == 1
+        assert first.owner.state.people.is_present(first.key) and len(first.prompts) == 1
         successor.terminate()
         await answered(first, "back")
     assert answers(first, cut_short) == ["The owner said yes"]
@@ -221,7 +221,7 @@ async def test_a_restart_of_the_relay_changes_nothing_and_idling_stores_nothing(
             before = audit_length()
             await heartbeats(relay, first, 6)
             assert audit_length() == before and await claim(first) == held
-            await first.owner.online()
+            await first.owner.state.online()
             question = await answered(first, "still")
     assert answers(first, question) == ["still"] and second.prompts == []
 
@@ -289,7 +289,7 @@ async def test_a_banned_agent_stops_for_good(enrolled):
     first, second, owner = enrolled, twin_of(enrolled), enrolled.owner
     async with first.running() as active, second.running(ready=STANDS_BY) as standby:
         await first.busy()
-        await owner.publish(agents.record(first.key, "Scout", Gate(), deleted=True))
+        await owner.client.publish(agents.record(first.key, "Scout", Gate(), deleted=True))
         assert (await active.wait(), await standby.wait()) == (0, 0)
     assert not psutil.pid_exists(runtime_of(first))
     assert ProcessLock(agent_folder(first.key, home())).is_kept_stopped()

@@ -40,7 +40,7 @@ async def test_a_strangers_workflow_or_tag_does_not_pass_as_the_owner(relay, sco
     forged = WorkflowOrigin(flow.id, ada.me, ada.me).mark(
         messages.post(lab.id, "x", mentions=[scout.key])
     )
-    assert await scout.answer_to(Message.parse(await bo.publish(forged))) == [REFUSAL]
+    assert await scout.answer_to(Message.parse(await bo.client.publish(forged))) == [REFUSAL]
     assert scout.prompts == []
 
 
@@ -72,7 +72,7 @@ async def test_the_marks_that_an_agent_puts_on_its_requests_set_off_nothing(rela
     ada, lab = scout.owner, scout.channel
     flow = await Flow.save(relay, ada.identity, lab.id, say("@Scout look"), on="reaction_added")
     said = await ada.send(lab, "news")
-    await ada.publish(reactions.react(said.id, QUEUED))
+    await ada.client.publish(reactions.react(said.id, QUEUED))
     await until(lambda: scout.prompts)
     assert await scout.answer_to(await scout.ask("hi")) == ["You said: hi"]
     agent = await relay.peer(scout.identity)

@@ -56,8 +56,8 @@ async def test_a_window_revives_a_crashed_relay(home):
     async with open_context(Options(home=home, name="Ada")) as context:
         general = await context.landing()
         os.kill(ProcessLock(home / "workspace").running().pid, signal.SIGKILL)
-        await until(lambda: context.workspace.offline_reason)
-        await until(lambda: not context.workspace.offline_reason)
+        await until(lambda: context.workspace.state.offline_reason)
+        await until(lambda: not context.workspace.state.offline_reason)
         assert (await context.workspace.send(general, "back")).text == "back"
 
 
@@ -126,7 +126,7 @@ async def test_an_agent_sends_nothing_to_a_program_that_takes_the_relays_port(ho
         job = f"Use {token}"
         agent = await context.agents.create("Scout", job, SCRIPTED_RUNTIME, tmp_path, general)
         await context.agents.start(agent)
-        (profile,) = await context.workspace.queries.http.query(profiles.of([agent.key]))
+        (profile,) = await context.workspace.client.http.query(profiles.of([agent.key]))
         assert "Use [removed]" in profile.content
     stop_own_relay(home)
     log, callers = agent_folder(agent.key, home) / "log.txt", []

@@ -34,7 +34,7 @@ async def test_every_spelling_of_my_relay_is_my_workspace(home, tmp_path):
     port = OwnRelay(own_keys(home).public, home).start(None, SHARED).port
     async with open_context(Options(home=home, name="Ada")) as context:
         await context.agents.create("Scout", "Job", SCRIPTED_RUNTIME, tmp_path, None)
-        link = await context.workspace.queries.http.invite(InviteTerms())
+        link = await context.workspace.client.http.invite(InviteTerms())
     hosts = ("localhost", "[::1]", socket.gethostname().upper(), "127.0.0.2")
     for url in (link, *(f"http://{host}:{port}/" for host in hosts)):
         async with open_context(Options(home=home, relay=url)) as context:
@@ -70,9 +70,11 @@ async def test_what_was_stored_under_my_relays_url_is_found(home, tmp_path, open
     async with open_context(Options(home=home)) as context:
         assert context.agents.to_resume() == [agent] == [AgentConfig.load(record)]
         assert context.memory.other_relays() == []
-        await context.workspace.settled()
+        await context.workspace.client.settled()
         await context.workspace.load(general := await context.landing())
-        await until(lambda: "unsent" in texts_in(general) and not context.workspace.outbox_entries)
+        await until(
+            lambda: "unsent" in texts_in(general) and not context.workspace.state.outbox_entries
+        )
 
 
 async def test_a_guest_from_before_tls_keeps_everything_with_the_new_link(homes, tmp_path):
@@ -94,23 +96,25 @@ async def test_a_guest_from_before_tls_keeps_everything_with_the_new_link(homes,
 
     async with open_context(Options(home=ada, name="Ada")) as host:
         async with open_context(Options(home=bo, relay=old_url)) as guest:
-            await guest.workspace.settled()
-            assert "new invite link" in guest.workspace.offline_reason
-            guest.workspace.post(guest.workspace.conversations[general.id], "written meanwhile")
-        link = await host.workspace.queries.http.invite(InviteTerms())
+            await guest.workspace.client.settled()
+            assert "new invite link" in guest.workspace.state.offline_reason
+            guest.workspace.post(
+                guest.workspace.state.conversations[general.id], "written meanwhile"
+            )
+        link = await host.workspace.client.http.invite(InviteTerms())
         async with open_context(Options(home=bo, relay=link)) as guest:
             assert guest.memory.draft(general.id).text == "half a thought"
             assert (guest.memory.last_channel, guest.memory.other_relays()) == (general.id, [])
-            await guest.workspace.settled()
+            await guest.workspace.client.settled()
             await guest.workspace.load(general := await guest.landing())
-            await until(lambda: not guest.workspace.outbox_entries)
+            await until(lambda: not guest.workspace.state.outbox_entries)
             assert texts_in(general).count("written meanwhile") == 1
             await guest.agents.start(*guest.agents.to_resume())
             await guest.workspace.send(general, "@Scout hello")
             assert (await until(general.unread))[0].author == agent.key
 
         await asyncio.to_thread(own.start, None, Sharing(SharingMethod.ADDRESS, "127.0.0.3"))
-        link = await host.workspace.queries.http.invite(InviteTerms())
+        link = await host.workspace.client.http.invite(InviteTerms())
         async with open_context(Options(home=bo, relay=link)) as guest:
             assert [each.key for each in guest.agents.to_resume()] == [agent.key]
             await guest.agents.stop(agent)

@@ -42,13 +42,11 @@ def providers(tmp_path, monkeypatch):
 
 @pytest.fixture
 async def host(relay, home):
-    return AgentHost(await relay.workspace("Ada"), home, is_own_workspace=False)
+    return AgentHost((await relay.workspace("Ada")).client, home, is_own_workspace=False)
 
 
 async def far_agent(host, on="box", command=("buzz-agent",), **place):
-    place = RemoteTarget(
-        on, **{"config": {"host": "h"}, "relay": str(host.workspace.relay)} | place
-    )
+    place = RemoteTarget(on, **{"config": {"host": "h"}, "relay": str(host.client.relay)} | place)
     access = ProviderAccess(ANTHROPIC, ANTHROPIC.address, API_KEY)
     return await host.create("Far", "Watch", command, Path(), None, access, model="m", place=place)
 
@@ -96,8 +94,8 @@ async def test_the_command_deploys_to_an_own_workspace_which_then_stays_up(provi
 
 async def test_the_built_in_runtime_answers_from_afar_with_the_key_that_travelled(host, providers):
     providers.add("box")
-    general = await host.workspace.create_or_join("general")
-    place = RemoteTarget("box", {"host": "h"}, str(host.workspace.relay))
+    general = await host.client.create_or_join("general")
+    place = RemoteTarget("box", {"host": "h"}, str(host.client.relay))
     async with mock_provider("chat") as model:
         model.script = [Step(text="From afar")] * 3
         access = ProviderAccess(OPENAI, f"{model.url}/v1", KEY)
@@ -105,7 +103,7 @@ async def test_the_built_in_runtime_answers_from_afar_with_the_key_that_travelle
             "Far", "Watch", ["buzz-agent"], Path(), general, access, model="mock", place=place
         )
         await host.start(agent)
-        await host.workspace.send(general, "@Far hello")
+        await host.client.queries.send(general.id, "@Far hello")
         assert "From afar" in (await until(general.unread))[0].text
     assert "loopback" in host.warnings(agent)[0]
 
@@ -190,7 +188,7 @@ async def test_what_cannot_travel_is_refused_before_anything_is_made(host, provi
 
 async def test_a_persona_travels_unless_it_needs_files(host, providers, tmp_path):
     providers.add("box")
-    place = RemoteTarget("box", {"host": "h"}, str(host.workspace.relay))
+    place = RemoteTarget("box", {"host": "h"}, str(host.client.relay))
     choices = ImportOptions(command=("goose", "acp"), model="", folder=tmp_path)
     plain = Persona(id="plain", name="Plain", description="Plain", prompt="Watch")
     agent = await run_here(host, plain, Bundle(personas=[plain]), choices)

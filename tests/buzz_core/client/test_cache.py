@@ -35,7 +35,7 @@ async def test_deleted_text_leaves_the_disks_of_its_author_and_its_readers(relay
         Workspace.open(relay.address, ADA, folder=tmp_path / "c" / "ada") as ada,
         Workspace.open(relay.address, BO, folder=tmp_path / "c" / "bo") as bo,
     ):
-        here, there = ada.conversations[room], bo.conversations[room]
+        here, there = ada.state.conversations[room], bo.state.conversations[room]
         await ada.load(here), await bo.load(there)
         await ada.send(here, "kept")
         pasted = await ada.send(here, f"first {TOKEN}")
@@ -96,8 +96,8 @@ async def test_a_damaged_cache_rebuilds_itself(relay, room, home, damage):
 
     async def read_everything():
         async with Workspace.open(relay.address, ADA, folder=folder) as ada:
-            await ada.settled()
-            await ada.load(here := ada.conversations[room])
+            await ada.client.settled()
+            await ada.load(here := ada.state.conversations[room])
             while not here.complete:
                 await ada.load_older(here)
             await until(is_cached)

@@ -42,7 +42,7 @@ async def test_every_channel_goes_live_within_the_limits_on_one_socket(june):
     async with Workspace.open(june.address, ADA) as ada:
         for room in rooms:
             await june.bo.publish(messages.post(room, "live"))
-        await until(lambda: all(ada.conversations[room].unread() for room in rooms))
+        await until(lambda: all(ada.state.conversations[room].unread() for room in rooms))
     assert (june.sockets, june.frames.refusals) == (1, 0)
 
 
@@ -51,8 +51,8 @@ async def test_a_burst_and_a_message_too_long_for_a_frame_go_once_and_in_order(j
     june.stored = EverySeventh()
     async with Workspace.open(june.address, ADA) as ada:
         for text in texts:
-            ada.post(ada.conversations[june.room], text)
-        await until(lambda: not ada.outbox_entries)
+            ada.post(ada.state.conversations[june.room], text)
+        await until(lambda: not ada.state.outbox_entries)
     stored = await june.bo.read({"kinds": [9], "#h": [june.room]})
     assert [event.content for event in sorted(stored, key=tags.order_of)] == texts
     assert june.sockets == 1 and june.stored.asked > len(texts)
@@ -62,7 +62,7 @@ async def test_new_open_channels_are_found_by_asking(june, monkeypatch):
     monkeypatch.setattr(presence, "HEARTBEAT_SECONDS", 0.5)
     async with Workspace.open(june.address, ADA) as ada:
         await june.bo.create("later")
-        await until(lambda: ada.named("later"))
+        await until(lambda: ada.state.named("later"))
 
 
 async def test_what_it_lacks_is_said_or_made_up_for(june, tmp_path, monkeypatch):
@@ -70,7 +70,7 @@ async def test_what_it_lacks_is_said_or_made_up_for(june, tmp_path, monkeypatch)
     for number in range(40):
         await june.bo.publish(messages.post(june.room, f"needle {number}"))
     async with Workspace.open(june.address, ADA) as ada:
-        room, http = ada.conversations[june.room], ada.queries.http
+        room, http = ada.state.conversations[june.room], ada.client.http
         with pytest.raises(Unsupported, match="no invites"):
             await http.invite(InviteTerms())
 
@@ -78,7 +78,7 @@ async def test_what_it_lacks_is_said_or_made_up_for(june, tmp_path, monkeypatch)
         file = await transfers.upload(http, tmp_path / "notes", lambda _: None)
         assert await transfers.preview(http, file) == b"notes"
 
-        search = MessageSearch("needle", ada, http)
+        search = MessageSearch("needle", ada.state, http)
         pages = [await search.next_page(), await search.next_page()]
         assert ([len(page) for page in pages], search.has_more) == ([30, 0], False)
 
@@ -87,4 +87,4 @@ async def test_what_it_lacks_is_said_or_made_up_for(june, tmp_path, monkeypatch)
         await june.bo.publish(canvas.save(june.room, "ONE\ntwo", base))
         await canvases.save(ada, room, "one\nTWO", base.revision)
         assert room.canvas.text == "ONE\nTWO"
-        assert await MessageSearch("two", ada, http).canvases() == {room.id: room.canvas}
+        assert await MessageSearch("two", ada.state, http).canvases() == {room.id: room.canvas}

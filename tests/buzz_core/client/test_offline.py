@@ -41,7 +41,7 @@ class Scene:
         return await self.bo.publish(messages.post(self.room, text, **options))
 
     def shown(self, workspace):
-        entries = workspace.conversations[self.room].timeline()
+        entries = workspace.state.conversations[self.room].timeline()
         return [entry.message.text for entry in entries if isinstance(entry, Post)]
 
 
@@ -60,35 +60,35 @@ async def test_it_opens_from_its_cache_and_sends_later_in_order(scene):
         pass
     scene.proxy.drop(stay_down=True)
     async with scene.ada() as ada:
-        room = ada.conversations[scene.room]
+        room = ada.state.conversations[scene.room]
         ada.recall(room)
         for text in ("one", "two", "two"):
             ada.post(room, text)
-        await until(lambda: ada.offline_reason)
+        await until(lambda: ada.state.offline_reason)
         assert scene.shown(ada) == ["kept", "doomed", "one", "two", "two"]
 
     await scene.bo.publish(messages.edit(scene.room, kept.id, "edited"))
     await scene.bo.publish(messages.retract(doomed.id))
     scene.proxy.drop(stay_down=False)
     async with scene.ada() as ada, scene.ada() as second_window:
-        await until(lambda: not ada.outbox_entries and not second_window.outbox_entries)
-        await ada.load(ada.conversations[scene.room])
+        await until(lambda: not ada.state.outbox_entries and not second_window.state.outbox_entries)
+        await ada.load(ada.state.conversations[scene.room])
         await until(lambda: scene.shown(ada) == ["edited", "one", "two", "two"])
     assert await scene.on_relay() == ["kept", "one", "two", "two"]
 
 
 async def test_a_message_whose_answer_was_lost_is_not_sent_twice(scene, monkeypatch):
     async with scene.ada() as ada:
-        room = ada.conversations[scene.room]
+        room = ada.state.conversations[scene.room]
         await ada.load(room)
         monkeypatch.setattr(connection, "ANSWER_SECONDS", 0.3)
         scene.proxy.is_deaf = True
         ada.post(room, "once")
-        await until(lambda: ada.offline_reason)
+        await until(lambda: ada.state.offline_reason)
         monkeypatch.undo()
-        assert (await scene.on_relay(), len(ada.outbox_entries)) == (["once"], 1)
+        assert (await scene.on_relay(), len(ada.state.outbox_entries)) == (["once"], 1)
         scene.proxy.drop(stay_down=False)
-        await until(lambda: not ada.outbox_entries)
+        await until(lambda: not ada.state.outbox_entries)
         assert await scene.on_relay() == scene.shown(ada) == ["once"]
 
 
@@ -103,7 +103,7 @@ async def test_a_try_from_an_hour_ago_is_finished_exactly_once(scene, monkeypatc
             back_then.setattr(limits, "CLOCK_DRIFT_SECONDS", 7200)
             assert await (await scene.relay.peer(ADA)).submit(event) == (True, "")
     async with scene.ada() as ada:
-        await until(lambda: not ada.outbox_entries)
+        await until(lambda: not ada.state.outbox_entries)
     assert await scene.on_relay() == ["old"]
 
 
@@ -112,11 +112,11 @@ async def test_a_message_that_another_window_sent_cannot_be_taken_back(scene):
         pass
     scene.proxy.drop(stay_down=True)
     async with scene.ada() as offline:
-        outbox_entry = offline.post(offline.conversations[scene.room], "once")
+        outbox_entry = offline.post(offline.state.conversations[scene.room], "once")
         async with Workspace.open(
             scene.relay.address, ADA, folder=scene.folder / "laptop"
         ) as online:
-            await until(lambda: not online.outbox_entries)
+            await until(lambda: not online.state.outbox_entries)
         with pytest.raises(Conflict, match="may have arrived"):
             offline.withdraw(outbox_entry)
     assert await scene.on_relay() == ["once"]
@@ -124,14 +124,14 @@ async def test_a_message_that_another_window_sent_cannot_be_taken_back(scene):
 
 async def test_a_refused_message_keeps_its_text_and_holds_up_nothing(scene):
     async with scene.ada() as ada:
-        room = ada.conversations[scene.room]
+        room = ada.state.conversations[scene.room]
         await scene.bo.publish(ChannelChanges(archived=True).command(scene.room))
         with pytest.raises(Refused, match="archived"):
             await ada.send(room, "too late")
         await scene.bo.publish(ChannelChanges(archived=False).command(scene.room))
         await ada.send(room, "next")
     async with scene.ada() as ada:
-        (outbox_entry,) = ada.outbox_entries
+        (outbox_entry,) = ada.state.outbox_entries
         assert (outbox_entry.text, "channel is archived" in outbox_entry.refusal) == (
             "too late",
             True,
@@ -147,7 +147,7 @@ async def test_a_long_absence_leaves_no_gap(scene):
     for text in expected[1:]:
         await scene.bo_says(text)
     async with scene.ada() as ada:
-        room = ada.conversations[scene.room]
+        room = ada.state.conversations[scene.room]
         await ada.load(room)
         while not room.complete:
             shown = scene.shown(ada)
@@ -158,11 +158,11 @@ async def test_a_long_absence_leaves_no_gap(scene):
 
 async def test_unread_counts_survive_a_restart_and_reach_another_machine(scene):
     def unread(workspace):
-        return [message.text for message in workspace.conversations[scene.room].unread()]
+        return [message.text for message in workspace.state.conversations[scene.room].unread()]
 
     await scene.bo_says("read")
     async with scene.ada() as ada:
-        ada.mark_read(ada.conversations[scene.room])
+        ada.mark_read(ada.state.conversations[scene.room])
         later = replace(messages.post(scene.room, "unread"), created_at=int(time.time()) + 2)
         await scene.bo.publish(later)
         await until(lambda: unread(ada) == ["unread"])
@@ -171,7 +171,7 @@ async def test_unread_counts_survive_a_restart_and_reach_another_machine(scene):
         assert unread(laptop) == ["unread"]
         async with scene.ada("desktop") as desktop:
             assert unread(desktop) == ["unread"]
-            desktop.mark_read(desktop.conversations[scene.room])
+            desktop.mark_read(desktop.state.conversations[scene.room])
         await until(lambda: unread(laptop) == [])
     assert scene.room not in str(await scene.bo.read({"kinds": [30078]}))
 
@@ -182,7 +182,7 @@ async def test_a_first_sync_that_was_cut_short_is_finished(scene):
         span = CachedRange(message.created_at, message.id, False, message.created_at)
         cache.keep_events(scene.room, [message], span)
     async with scene.ada() as ada:
-        assert [each.text for each in ada.conversations[scene.room].unread()] == ["unread"]
+        assert [each.text for each in ada.state.conversations[scene.room].unread()] == ["unread"]
 
 
 async def test_a_rate_limit_delays_a_message_and_does_not_refuse_it(tmp_path, monkeypatch):
@@ -190,7 +190,7 @@ async def test_a_rate_limit_delays_a_message_and_does_not_refuse_it(tmp_path, mo
     monkeypatch.setattr(limits, "REQUESTS_PER_SECOND", 15)
     async with running_relay(tmp_path) as relay:
         ada = await relay.workspace("Ada")
-        room = await ada.create_channel("room", private=False)
+        room = await ada.client.create_channel("room", private=False)
         sent = [await ada.send(room, str(number)) for number in range(25)]
     assert [message.text for message in sent] == [str(number) for number in range(25)]
 
@@ -200,14 +200,14 @@ async def test_another_relay_at_the_same_address_does_not_inherit_the_cache(tmp_
         running_relay(tmp_path / "old") as relay,
         Workspace.open(relay.address, ADA, folder=tmp_path / "cache") as ada,
     ):
-        await ada.create_channel("old", private=False)
+        await ada.client.create_channel("old", private=False)
     shutil.rmtree(tmp_path / "old")
     async with (
         running_relay(tmp_path / "new", port=relay.address.port),
         Workspace.open(relay.address, ADA, folder=tmp_path / "cache") as ada,
     ):
-        await ada.settled()
-        assert (ada.conversations, ada.offline_reason) == ({}, None)
+        await ada.client.settled()
+        assert (ada.state.conversations, ada.state.offline_reason) == ({}, None)
 
 
 async def test_jobs_come_from_history_and_the_cache_and_crowd_out_no_message(scene):
@@ -223,7 +223,7 @@ async def test_jobs_come_from_history_and_the_cache_and_crowd_out_no_message(sce
         await scene.bo.publish(dated(progress, root.created_at + 1 + beat))
 
     def check(ada):
-        room = ada.conversations[scene.room]
+        room = ada.state.conversations[scene.room]
         assert [message.text for message in room.unread()] == ["ship it"]
         assert [item.message.text for item in ada.inbox.items()] == ["ship it"]
         ada.recall(room)
@@ -236,5 +236,5 @@ async def test_jobs_come_from_history_and_the_cache_and_crowd_out_no_message(sce
     scene.proxy.drop(stay_down=True)
     async with scene.ada() as ada:
         await ada.count_unread()
-        assert ada.conversations[scene.room].events_held < 10
+        assert ada.state.conversations[scene.room].events_held < 10
         check(ada)

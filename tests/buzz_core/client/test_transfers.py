@@ -29,7 +29,7 @@ async def test_a_file_that_is_not_what_was_promised_leaves_nothing(sent, tmp_pat
     http, file = sent
     with pytest.raises(Refused, match="larger than was stated"):
         await transfers.save(http, replace(file, size=10), tmp_path / "saved", lambda _: None)
-    DataFolder(tmp_path / "relay").shelf.path(file.sha256).write_bytes(b"swapped")
+    DataFolder(tmp_path / "relay").blob_store.path(file.sha256).write_bytes(b"swapped")
     with pytest.raises(Refused, match=r"is not data\.bin"):
         await transfers.save(http, file, tmp_path / "saved", lambda _: None)
     assert list((tmp_path / "saved").iterdir()) == []

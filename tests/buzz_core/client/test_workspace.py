@@ -28,20 +28,20 @@ async def test_reconnects_and_fills_the_gap(tmp_path):
     async with running_relay(tmp_path, port=port) as relay:
         opening = Workspace.open(relay.address, ada)
         workspace = await opening.__aenter__()
-        room = await workspace.create_channel("room", private=False)
+        room = await workspace.client.create_channel("room", private=False)
         await workspace.load(room)
         kept, doomed = [await workspace.send(room, text) for text in ("kept", "doomed")]
     try:
-        await until(lambda: workspace.offline_reason)
+        await until(lambda: workspace.state.offline_reason)
         with pytest.raises(Unreachable):
-            await workspace.change(room, channels.ChannelChanges(topic="needs the relay"))
+            await workspace.client.change(room, channels.ChannelChanges(topic="needs the relay"))
         async with running_relay(tmp_path) as elsewhere:
             peer = await elsewhere.peer(ada)
             await peer.publish(messages.edit(room.id, kept.id, "edited"))
             await peer.publish(messages.retract(doomed.id))
             await peer.publish(messages.post(room.id, "missed"))
         async with running_relay(tmp_path, port=port) as relay:
-            await until(lambda: not workspace.offline_reason)
+            await until(lambda: not workspace.state.offline_reason)
             await (await relay.peer()).publish(messages.post(room.id, "live"))
             await until(lambda: "live" in texts(room))
             assert texts(room) == ["edited", "missed", "live"]
@@ -56,7 +56,7 @@ async def test_history_pages_back_without_a_gap_or_a_repeat(relay):
         # Pages end on whole seconds, so the dates must not depend on this machine's speed.
         await writer.publish(dated(messages.post(channel, text), start + number // 30, number))
     workspace = await relay.workspace("Bo")
-    room = workspace.conversations[channel]
+    room = workspace.state.conversations[channel]
     await workspace.load(room)
     assert len(texts(room)) < len(expected)
     while not room.complete:
@@ -66,29 +66,29 @@ async def test_history_pages_back_without_a_gap_or_a_repeat(relay):
 
 async def test_channels_come_and_go_live(relay):
     ada, bo = await relay.workspace("Ada"), await relay.workspace("Bo")
-    secret = await ada.create_channel("secret", private=True)
-    await ada.add_member(secret, bo.me, Role.MEMBER)
-    await until(lambda: bo.named("secret"))
-    await ada.publish(members.remove(secret.id, bo.me))
-    await until(lambda: not bo.named("secret"))
-    await ada.publish(channels.delete(secret.id))
-    await until(lambda: not ada.conversations)
+    secret = await ada.client.create_channel("secret", private=True)
+    await ada.client.add_member(secret, bo.me, Role.MEMBER)
+    await until(lambda: bo.state.named("secret"))
+    await ada.client.publish(members.remove(secret.id, bo.me))
+    await until(lambda: not bo.state.named("secret"))
+    await ada.client.publish(channels.delete(secret.id))
+    await until(lambda: not ada.state.conversations)
 
 
 async def test_two_newcomers_make_one_general(relay):
     ada, bo = await relay.workspace("Ada"), await relay.workspace("Bo")
     first, second = await asyncio.gather(
-        ada.create_or_join("general"), bo.create_or_join("General")
+        ada.client.create_or_join("general"), bo.client.create_or_join("General")
     )
     assert first.id == second.id
     await until(lambda: len(first.members) == 2)
     with pytest.raises(InvalidInput, match="exists already"):
-        await ada.create_channel("#GENERAL", private=False)
+        await ada.client.create_channel("#GENERAL", private=False)
 
 
 async def test_a_stale_canvas_save_is_refused(relay):
     ada, bo = await relay.workspace("Ada"), await relay.workspace("Bo")
-    mine, theirs = await ada.create_or_join("room"), await bo.create_or_join("room")
+    mine, theirs = await ada.client.create_or_join("room"), await bo.client.create_or_join("room")
     await ada.save_canvas(mine, "one", None)
     with pytest.raises(Conflict):
         await bo.save_canvas(theirs, "two", None)

@@ -61,7 +61,7 @@ def test_a_private_key_in_a_skill_stops_only_an_export_that_holds_it():
 
 
 async def test_a_record_with_a_token_is_not_published(relay):
-    queries = (await relay.workspace("Ada")).queries
+    queries = (await relay.workspace("Ada")).client.queries
     personas = [Persona(id="lev", name="Lev"), Persona(id="scout", name="Scout", prompt=TOKEN)]
     with pytest.raises(InvalidInput, match="scout: prompt holds a token"):
         await records.publish(queries, Bundle(personas=personas))
