@@ -1,4 +1,4 @@
-"""The journeys again, against an installed copy, far from the checkout."""
+"""The journeys again, with every program started for real from an installed copy."""
 
 import shutil
 import subprocess
@@ -36,8 +36,8 @@ def git_url(folder):
     return f"git+{folder.as_uri()}"
 
 
-@pytest.mark.parametrize("source", [wheel, git_url])
-def test_the_journeys_run_from(source, tmp_path):
+@pytest.mark.parametrize(("source", "journeys"), [(wheel, ""), (git_url, "test_first_day.py")])
+def test_the_journeys_run_from(source, journeys, tmp_path):
     python, elsewhere = tmp_path / "venv" / "bin" / "python", tmp_path / "elsewhere"
     call(sys.executable, "-m", "venv", tmp_path / "venv")
     packages = (source(tmp_path / "source"), "pytest", "pytest-asyncio", "pytest-timeout")
@@ -47,6 +47,5 @@ def test_the_journeys_run_from(source, tmp_path):
 
     location = call(python, "-c", "import buzz_tui; print(buzz_tui.__file__)", cwd=elsewhere)
     assert location.startswith(str(tmp_path / "venv"))
-    assert "2 passed" in call(
-        python, "-m", "pytest", "--cold", "tests/journeys/test_first_day.py", cwd=elsewhere
-    )
+    report = call(python, "-m", "pytest", "--cold", f"tests/journeys/{journeys}", cwd=elsewhere)
+    assert " passed" in report and "skipped" not in report
