@@ -2,7 +2,9 @@
 
 import logging
 import os
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Self
 
 import msgspec
@@ -70,6 +72,17 @@ class Offer(msgspec.Struct, rename="camel"):
             return option.names()
         listed = (self.models or {}).get("availableModels", ())
         return {str(each.get("modelId")): str(each.get("name")) for each in listed}
+
+
+async def list_models(command: Sequence[str], variables: Mapping[str, str]) -> dict[str, str]:
+    """Start a runtime, and return the names of the models that it offers, by id."""
+    runtime = await Runtime.start(command, Path.cwd(), variables)
+    try:
+        await runtime.introduce()
+        opened = await runtime.ask("session/new", {"cwd": str(Path.cwd()), "mcpServers": []})
+        return Offer.of(opened).model_names()
+    finally:
+        await runtime.stop()
 
 
 async def open_session(
