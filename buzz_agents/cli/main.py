@@ -68,7 +68,7 @@ class _LazyGroups(click.Group):
     "--auth-tag", envvar="BUZZ_AUTH_TAG", show_envvar=True, help="An agent's attestation."
 )
 @click.option(
-    "--as-me", is_flag=True, help="Use your own key and, without --relay, your workspace."
+    "--as-me", is_flag=True, help="Use your own key and, without --relay, what buzz-tui opens."
 )
 @click.option(
     "--format",

@@ -135,7 +135,14 @@ def _caller_in(context: click.Context) -> Caller:
         raise InvalidInput("Give only one of --private-key, --private-key-file and --as-me.")
     overridden: dict[str, Any] = {x: None for x in ways[:2] if typed and x not in typed}
     who = Caller(**root.params | overridden)
-    return replace(who, relay=None) if who.relay and who.is_own_relay(who.relay) else who
+    # An empty --relay always means your own workspace. A clone's credential helper passes that.
+    if who.as_me and who.relay is None:
+        from buzz_agents.cli.common.default_relay import default_relay  # Late, as in `Caller`.
+
+        return replace(who, relay=default_relay(home()))
+    if who.relay and who.is_own_relay(who.relay):
+        return replace(who, relay=None)
+    return who
 
 
 async def publish_live(queries: Queries, event: Event) -> Receipt:
