@@ -20,7 +20,7 @@ class Action:
 
 # By the module of `buzz_tui.commands` that holds their functions.
 GROUPS = {
-    "moving": (
+    "navigation": (
         Action("jump", "Jump to a channel or a person", "ctrl+k"),
         Action("unread", "Go to the next unread channel", "ctrl+l"),
         Action("inbox", "Open the inbox", "ctrl+y"),

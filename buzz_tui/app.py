@@ -49,7 +49,9 @@ class BuzzApp(OrderedKeysApp[Options]):
         self.apply_settings()
         self.set_interval(_SAVE_SECONDS, self._save)
         if not isinstance(self.screen, RoomScreen):
-            from buzz_tui.screens.welcome import WelcomeScreen  # Late: only a first run needs it.
+            from buzz_tui.screens.window.welcome import (
+                WelcomeScreen,
+            )  # Late: only a first run needs it.
 
             self.push_screen(WelcomeScreen(self.context), lambda _: self._enter())
 
@@ -71,7 +73,7 @@ class BuzzApp(OrderedKeysApp[Options]):
         if self._is_asking_to_leave or not self.context.memory.unsaved():
             self.exit(following)
             return
-        from buzz_tui.screens.form import Confirm  # Late: the first frame needs no form.
+        from buzz_tui.screens.common.form import Confirm  # Late: the first frame needs no form.
 
         async def go() -> None:
             self.exit(following)

@@ -21,9 +21,9 @@ from buzz_core.nostr.address import RelayAddress
 from buzz_core.protocol import channels, profiles
 from buzz_core.protocol.relay_info import STOCK_NAME
 from buzz_core.text import one_line
-from buzz_tui import relay_folder
-from buzz_tui.memory import Memory
 from buzz_tui.settings import SettingsFile
+from buzz_tui.storage import relay_folder
+from buzz_tui.storage.window_state import Memory
 
 FIRST_CHANNEL = "general"
 OWN_TITLE = "My workspace"

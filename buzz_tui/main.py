@@ -51,17 +51,17 @@ def main(
         if stop:
             click.echo(_stop(options.home))
         elif import_key is not None:
-            from buzz_tui import own_key
+            from buzz_tui.storage import own_key
 
             click.echo(own_key.restore(options.home, own_key.read_file(import_key)))
         elif doctor:
-            from buzz_tui.doctor import examine
+            from buzz_tui.startup.doctor import examine
 
             sys.exit(asyncio.run(examine(replace(options, relay=_with_pin(relay, options.home)))))
         else:
-            from buzz_tui import running
+            from buzz_tui.startup import run
 
-            sys.exit(asyncio.run(running.run_demo(options) if demo else running.run(options)))
+            sys.exit(asyncio.run(run.run_demo(options) if demo else run.run(options)))
     except BuzzError as error:
         sys.exit(f"buzz-tui: {error}")
 

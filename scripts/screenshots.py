@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 from buzz_tui.context import Options
-from buzz_tui.demo import open_demo
+from buzz_tui.startup.demo import open_demo
 from scripts import sample_code, sample_jobs
 from tests.support.window import Window, window_on
 

@@ -9,14 +9,14 @@ from buzz_core.client.state.progress import AgentProgress, ProgressState
 from buzz_core.protocol.agents import CommandVerb
 from buzz_core.protocol.members import Role
 from buzz_tui.commands import people
-from buzz_tui.screens.agent_forms import AgentForm
-from buzz_tui.screens.agent_rules import LimitsForm
-from buzz_tui.screens.agents import AgentsScreen
-from buzz_tui.screens.picker import Item, Picker
+from buzz_tui.screens.agents.forms import AgentForm
+from buzz_tui.screens.agents.overview import AgentsScreen
+from buzz_tui.screens.agents.rules import LimitsForm
+from buzz_tui.screens.agents.summary import starting
+from buzz_tui.screens.common.picker import Picker, PickerItem
 from buzz_tui.screens.room.in_hand import progress_in_view
 from buzz_tui.screens.room.view import RoomView
 from buzz_tui.settings import key_of
-from buzz_tui.widgets.agent_facts import starting
 from buzz_tui.widgets.timeline.progress import remedy_for
 
 
@@ -42,9 +42,11 @@ def review(room: RoomView, _: str) -> str | None:
         room.review(approval)
         return None
     if gate := room.front.gate:
-        from buzz_tui.screens.workflows.decision import Decision  # Late: it loads YAML.
+        from buzz_tui.screens.workflows.approval_form import (
+            WorkflowApprovalForm,
+        )  # Late: it loads YAML.
 
-        room.app.push_screen(Decision(room, gate))
+        room.app.push_screen(WorkflowApprovalForm(room, gate))
         return None
     if stuck:
         _see_to(room, *stuck[0])
@@ -135,7 +137,7 @@ def _named(room: RoomView, command: str, name: str) -> AgentConfig | None:
 
     if name:
         return room.context.agents.named(name)
-    items = [Item(each.name, partial(again, each.name)) for each in room.context.agents.all()]
+    items = [PickerItem(each.name, partial(again, each.name)) for each in room.context.agents.all()]
     empty = "Nothing matches." if items else "No agent runs from this machine."
     room.app.push_screen(Picker(f"{command.title()} which agent?", items, empty=empty))
     return None

@@ -5,9 +5,9 @@ from buzz_core.errors import InvalidInput
 from buzz_core.protocol.channels import ChannelChanges
 from buzz_core.protocol.members import Role
 from buzz_core.protocol.relay_info import ERASURE
-from buzz_tui.screens.canvas import CanvasScreen
-from buzz_tui.screens.channel_forms import ChannelForm, ConfigureForm
-from buzz_tui.screens.form import Confirm
+from buzz_tui.screens.channels.canvas import CanvasScreen
+from buzz_tui.screens.channels.forms import ChannelForm, ConfigureForm
+from buzz_tui.screens.common.form import Confirm
 from buzz_tui.screens.room.view import RoomView
 
 

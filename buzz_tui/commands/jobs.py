@@ -9,13 +9,13 @@ from buzz_core.protocol.jobs import Job
 from buzz_core.protocol.profiles import Profile
 from buzz_core.text import counted, one_line, printable
 from buzz_tui import clock
-from buzz_tui.screens.form import Confirm
-from buzz_tui.screens.picker import Item, Picker
+from buzz_tui.screens.common.form import Confirm
+from buzz_tui.screens.common.picker import Picker, PickerItem
+from buzz_tui.screens.common.viewer import Viewer
 from buzz_tui.screens.room.in_hand import turns_in_view
 from buzz_tui.screens.room.view import RoomView
-from buzz_tui.screens.viewer import Viewer
-from buzz_tui.widgets import origins
-from buzz_tui.widgets.job_rows import JobRows, branches
+from buzz_tui.widgets.room.job_tree import JobRows, flatten
+from buzz_tui.widgets.text import origins
 
 _LABEL_CHARACTERS = 40
 
@@ -36,9 +36,9 @@ def jobs(room: RoomView, _: str) -> str | None:
 
 def cancel(room: RoomView, _: str) -> str | None:
     where, roots = _in_view(room)
-    still_open = [each for each in branches(roots) if each.job.ending is None]
+    still_open = [each for each in flatten(roots) if each.job.ending is None]
     items = [
-        Item(
+        PickerItem(
             _label(room, each.job, "  " * len(each.above)),
             partial(_confirm, room, each.job),
             f"{each.job.state}  {clock.duration_label(each.job.seconds(clock.now()))}",
@@ -48,7 +48,7 @@ def cancel(room: RoomView, _: str) -> str | None:
     people, on_a_job = room.workspace.state.people, {each.job.brief.assignee for each in still_open}
     turns = {people[x]: root for x, root in turns_in_view(room).items() if x not in on_a_job}
     items += [
-        Item(f"{agent.name}'s turn", partial(_confirm_turn, room, agent, root), "working")
+        PickerItem(f"{agent.name}'s turn", partial(_confirm_turn, room, agent, root), "working")
         for agent, root in turns.items()
         if agent.owner == room.workspace.me
     ]
@@ -78,7 +78,7 @@ def _label(room: RoomView, job: Job, indent: str = "", limit: int = _LABEL_CHARA
 
 def _confirm(room: RoomView, job: Job) -> None:
     words = _label(room, job, limit=200)
-    if below := sum(each.job.ending is None for each in branches(job.children)):
+    if below := sum(each.job.ending is None for each in flatten(job.children)):
         words += f"\n\nThis also cancels {counted(below, 'open job')} under it."
     act = partial(room.workspace.cancel_job, room.here, job)
     room.app.push_screen(Confirm("Cancel this job?", words, "Cancel job", act, way_out="keep it"))

@@ -15,21 +15,21 @@ from buzz_core.protocol.repos import RepoLink
 from buzz_core.text import one_line, printable, size_label
 from buzz_tui import emoji, paths, settings, terminal
 from buzz_tui.commands import people, writing
-from buzz_tui.screens.edit_form import EditForm, unsaved_edit
-from buzz_tui.screens.form import Confirm
-from buzz_tui.screens.picker import Item, Picker
+from buzz_tui.screens.common.form import Confirm
+from buzz_tui.screens.common.picker import Picker, PickerItem
+from buzz_tui.screens.common.viewer import Viewer
+from buzz_tui.screens.room.edit_form import EditForm, unsaved_edit
 from buzz_tui.screens.room.view import RoomView
-from buzz_tui.screens.viewer import Viewer
-from buzz_tui.widgets import code_links
-from buzz_tui.widgets.markdown import Markdown, wrapped
-from buzz_tui.widgets.pane import Pane
+from buzz_tui.widgets.room.pane import Pane
+from buzz_tui.widgets.text import code_links
+from buzz_tui.widgets.text.markdown import Markdown, wrapped
 from buzz_tui.widgets.timeline.rows import gist, words_of
 
 _NEED_THE_RELAY = ("reply", "react", "inspect", "upvote", "downvote")
 
 
 @dataclass(frozen=True)
-class Selection:
+class MessageActions:
     room: RoomView
     pane: Pane
     conversation: Conversation
@@ -55,7 +55,7 @@ class Selection:
 
         present = [glyph for glyph, _ in self.post.reactions]
         names = sorted(emoji.matching(""), key=lambda pair: pair[1] not in present)
-        items = [Item(name, partial(toggle, glyph), glyph) for name, glyph in names]
+        items = [PickerItem(name, partial(toggle, glyph), glyph) for name, glyph in names]
         self.room.app.push_screen(Picker("React, or take a reaction back", items))
 
     def edit(self) -> None:
@@ -90,11 +90,13 @@ class Selection:
             code_links.of_message(self.conversation, self.post.message),
             terminal.browser(),
         )
-        items = [Item(f"Open {code_links.label(x)}", partial(self._follow, x)) for x in linked]
+        items = [
+            PickerItem(f"Open {code_links.label(x)}", partial(self._follow, x)) for x in linked
+        ]
         for url in Markdown(words_of(self.post.message)).links():
             if browser:
-                items.append(Item(f"Open {one_line(url)}", partial(self._open, browser, url)))
-            items.append(Item(f"Copy {one_line(url)}", partial(self._copy, url)))
+                items.append(PickerItem(f"Open {one_line(url)}", partial(self._open, browser, url)))
+            items.append(PickerItem(f"Copy {one_line(url)}", partial(self._copy, url)))
         if not (items := items + self._files()):
             raise InvalidInput("That message has no links.")
         if len(items) == len(linked) == 1:
@@ -151,9 +153,9 @@ class Selection:
     def _open(self, browser: str, url: str) -> None:
         self.room.attempt(terminal.open_link(browser, url))
 
-    def _files(self) -> list[Item]:
+    def _files(self) -> list[PickerItem]:
         return [
-            Item(f"Save {file.name}", partial(self._save, file), size_label(file.size))
+            PickerItem(f"Save {file.name}", partial(self._save, file), size_label(file.size))
             for file in self.post.message.files
         ]
 

@@ -14,12 +14,12 @@ from buzz_core.protocol.members import ADMIN_ROLES, Role
 from buzz_core.protocol.profiles import Profile
 from buzz_core.text import counted, one_line
 from buzz_tui import terminal
-from buzz_tui.screens.form import Confirm
-from buzz_tui.screens.picker import Item, Picker
-from buzz_tui.screens.profile_form import ProfileForm
+from buzz_tui.screens.common.form import Confirm
+from buzz_tui.screens.common.picker import Picker, PickerItem
+from buzz_tui.screens.people.audit_trail import AuditTrailScreen
+from buzz_tui.screens.people.profile_form import ProfileForm
 from buzz_tui.screens.room.view import RoomView
-from buzz_tui.screens.trail import TrailScreen
-from buzz_tui.widgets import titles
+from buzz_tui.widgets.text import titles
 
 _ROLES = {
     Role.OWNER: "also deletes the channel, and makes owners",
@@ -93,7 +93,7 @@ def write_to(room: RoomView, key: str) -> None:
 
 
 def show_trail(room: RoomView, key: str) -> None:
-    room.app.push_screen(TrailScreen(room, room.workspace.state.people[key]))
+    room.app.push_screen(AuditTrailScreen(room, room.workspace.state.people[key]))
 
 
 def show_card(room: RoomView, key: str, admitted: Mapping[str, Role] | None = None) -> None:
@@ -109,39 +109,41 @@ def show_card(room: RoomView, key: str, admitted: Mapping[str, Role] | None = No
         Content.styled(to_npub(key), "$quiet"),
     ]
     items = [
-        Item("Edit your profile", partial(profile, room, ""))
+        PickerItem("Edit your profile", partial(profile, room, ""))
         if key == workspace.me
-        else Item("Write a direct message", partial(write_to, room, key)),
-        Item("List all that they have signed", partial(show_trail, room, key)),
-        Item("Copy their public key", lambda: room.attempt(terminal.copy(room.app, to_npub(key)))),
+        else PickerItem("Write a direct message", partial(write_to, room, key)),
+        PickerItem("List all that they have signed", partial(show_trail, room, key)),
+        PickerItem(
+            "Copy their public key", lambda: room.attempt(terminal.copy(room.app, to_npub(key)))
+        ),
         *_channel_items(room, member),
     ]
     if admitted and admitted.get(workspace.me) in ADMIN_ROLES and key != workspace.me:
         if member.owner:
-            items.append(Item("Ban from the workspace", partial(_ban, room, member)))
+            items.append(PickerItem("Ban from the workspace", partial(_ban, room, member)))
         elif key in admitted:
-            items.append(Item("Remove from the workspace", partial(_expel, room, member)))
+            items.append(PickerItem("Remove from the workspace", partial(_expel, room, member)))
     intro = Content("\n").join(filter(None, facts))
     room.app.push_screen(Picker(member.name, items, filters=False, intro=intro))
 
 
-def _channel_items(room: RoomView, member: Profile) -> Iterator[Item]:
+def _channel_items(room: RoomView, member: Profile) -> Iterator[PickerItem]:
     here, workspace, key = room.conversation, room.workspace, member.key
     if here is None or here.is_direct:
         return
     name = f"#{here.channel.label}"
     if key not in here.members:
-        yield Item(f"Add to {name}", _later(room, _add, room, here, key))
+        yield PickerItem(f"Add to {name}", _later(room, _add, room, here, key))
         return
     if here.is_mine_to_manage:
         change = partial(_later, room, workspace.client.add_member, here, key)
-        roles = [Item(role.value, change(role), words) for role, words in _ROLES.items()]
+        roles = [PickerItem(role.value, change(role), words) for role, words in _ROLES.items()]
         picker = partial(Picker, f"{member.name}'s role in {name}", roles, filters=False)
-        yield Item(f"Change their role in {name}", lambda: room.app.push_screen(picker()))
+        yield PickerItem(f"Change their role in {name}", lambda: room.app.push_screen(picker()))
     if key != workspace.me and (here.is_mine_to_manage or member.owner == workspace.me):
         remove = partial(workspace.client.remove_member, here, key)
         form = partial(Confirm, f"Remove {member.name} from {name}?", _STAYS, "Remove", remove)
-        yield Item(f"Remove from {name}", lambda: room.app.push_screen(form()))
+        yield PickerItem(f"Remove from {name}", lambda: room.app.push_screen(form()))
 
 
 def _later(
@@ -198,7 +200,9 @@ def _choose(
 ) -> None:
     is_present = room.workspace.state.people.is_present
     in_order = sorted(among, key=lambda each: (not is_present(each.key), each.name.casefold()))
-    items = [Item(x.name, partial(take, x.key), _summary(room, x, roles or {})) for x in in_order]
+    items = [
+        PickerItem(x.name, partial(take, x.key), _summary(room, x, roles or {})) for x in in_order
+    ]
     room.app.push_screen(Picker(title, items, empty="Nobody matches." if items else _NOBODY))
 
 

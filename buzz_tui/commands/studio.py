@@ -7,12 +7,12 @@ from buzz_core.personas.project.loader import root_for
 from buzz_tui import paths
 from buzz_tui.screens.room.view import RoomView
 from buzz_tui.screens.studio.designer import talk_to_designer
-from buzz_tui.screens.studio.manager import Manager
+from buzz_tui.screens.studio.overview import StudioScreen
 
 
 def studio(room: RoomView, folder: str) -> None:
     check_folder(root := paths.typed(folder).absolute() if folder else root_for(Path.cwd()))
-    room.app.push_screen(Manager(room, root))
+    room.app.push_screen(StudioScreen(room, root))
 
 
 def design(room: RoomView, _: str) -> None:

@@ -4,13 +4,13 @@ from functools import partial
 
 from buzz_tui import actions
 from buzz_tui.app import BuzzApp
-from buzz_tui.screens import help as sections
-from buzz_tui.screens.picker import Item, Picker
+from buzz_tui.screens.common.picker import Picker, PickerItem
 from buzz_tui.screens.room.view import RoomView
-from buzz_tui.screens.settings import SettingsScreen
+from buzz_tui.screens.window import help as sections
+from buzz_tui.screens.window.settings import SettingsScreen
 from buzz_tui.settings import current
-from buzz_tui.widgets.approval_card import ApprovalCard
-from buzz_tui.widgets.sidebar import Sidebar
+from buzz_tui.widgets.room.approval_card import ApprovalCard
+from buzz_tui.widgets.room.sidebar import Sidebar
 from buzz_tui.widgets.timeline.view import Timeline
 
 _HELP: dict[type, str] = {
@@ -37,10 +37,10 @@ def commands(room: RoomView, _: str) -> None:
     if timeline and (post := timeline.selected):
         for each in actions.ON_MESSAGE:
             choose = partial(timeline.post_message, Timeline.Chosen(timeline, post, each.name))
-            items.append(Item(each.summary, choose, current().key_of(each.name), each.name))
+            items.append(PickerItem(each.summary, choose, current().key_of(each.name), each.name))
     for each in actions.ACTIONS:
         note = f"{current().key_of(each.name):<7} /{each.name}"
-        items.append(Item(each.summary, partial(perform, each.name), note, each.name))
+        items.append(PickerItem(each.summary, partial(perform, each.name), note, each.name))
     room.app.push_screen(Picker("Commands", items))
 
 

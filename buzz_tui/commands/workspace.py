@@ -14,15 +14,16 @@ from buzz_core.local import pins
 from buzz_core.nostr import Keys
 from buzz_core.nostr.address import RelayAddress
 from buzz_core.text import one_line
-from buzz_tui import own_key, paths, terminal
+from buzz_tui import paths, terminal
 from buzz_tui.app import BuzzApp
 from buzz_tui.context import OWN_TITLE, Options
-from buzz_tui.screens.form import Prompt
-from buzz_tui.screens.picker import Item, Picker
+from buzz_tui.screens.common.form import PromptForm
+from buzz_tui.screens.common.picker import Picker, PickerItem
+from buzz_tui.screens.common.viewer import Viewer
+from buzz_tui.screens.people.invite_forms import InviteForm, ShareForm
 from buzz_tui.screens.room.view import RoomView
-from buzz_tui.screens.sharing_forms import InviteForm, ShareForm
-from buzz_tui.screens.viewer import Viewer
-from buzz_tui.widgets.markdown import Markdown
+from buzz_tui.storage import own_key
+from buzz_tui.widgets.text.markdown import Markdown
 
 _NIP_CLOSED_RELAY = 43
 _SEND_IT = "Send them this to run. It is on your clipboard, if the terminal allows."
@@ -63,15 +64,15 @@ async def relays(room: RoomView, url: str) -> None:
         await _join(room, url)
         return
     others = room.context.memory.other_relays()
-    items = [] if room.context.own else [Item(OWN_TITLE, partial(_switch, room, None))]
-    items += [Item(each, partial(_switch, room, each)) for each in others]
-    prompt = partial(Prompt, "Join a relay", "Link", "", "Join", partial(_join, room))
+    items = [] if room.context.own else [PickerItem(OWN_TITLE, partial(_switch, room, None))]
+    items += [PickerItem(each, partial(_switch, room, each)) for each in others]
+    prompt = partial(PromptForm, "Join a relay", "Link", "", "Join", partial(_join, room))
     note = "An invite link, or a relay's URL such as wss://chat.example.com"
-    items.append(Item("Join another…", lambda: room.app.push_screen(prompt(note=note))))
+    items.append(PickerItem("Join another…", lambda: room.app.push_screen(prompt(note=note))))
     if others:
-        forget = [Item(each, partial(_forget, room, each)) for each in others]
+        forget = [PickerItem(each, partial(_forget, room, each)) for each in others]
         picker = partial(Picker, "Take a relay off this list; you stay a member", forget)
-        items.append(Item("Forget one…", lambda: room.app.push_screen(picker())))
+        items.append(PickerItem("Forget one…", lambda: room.app.push_screen(picker())))
     room.app.push_screen(Picker(f"Switch from {room.context.title}", items))
 
 
@@ -83,7 +84,7 @@ def backup(room: RoomView, _: str) -> None:
 
     note = "Whoever has this key is you, and nobody can replace a lost one."
     file = f"~/buzz-{keys.npub[:13]}.key"
-    form = Prompt("Back up your secret key", "File", file, "Save", save, note=note)
+    form = PromptForm("Back up your secret key", "File", file, "Save", save, note=note)
     room.app.push_screen(form, lambda news: room.tell(news) if news else None)
 
 
@@ -98,7 +99,7 @@ def restore(room: RoomView, _: str) -> None:
         "A key file's path, or the key itself. Your agents stop. Your present key and its "
         "workspace are kept in former-keys, and importing that key brings them back."
     )
-    form = Prompt("Import a secret key", "Key", "", "Import", take, note=note)
+    form = PromptForm("Import a secret key", "Key", "", "Import", take, note=note)
     form.hides = own_key.looks_secret
     room.app.push_screen(form)
 

@@ -10,8 +10,7 @@ from buzz_core.client.storage.outbox import OutboxEntry
 from buzz_core.errors import BuzzError
 from buzz_core.text import one_line
 from buzz_tui import paths
-from buzz_tui.screens.file_picker import FilePicker
-from buzz_tui.screens.picker import Item, Picker
+from buzz_tui.screens.common.picker import FilePicker, Picker, PickerItem
 from buzz_tui.screens.room.view import RoomView
 
 _BAR_CELLS = 10
@@ -38,7 +37,7 @@ def unsent(room: RoomView, _: str) -> None:
         outbox_entry for outbox_entry in room.workspace.state.outbox_entries if outbox_entry.refusal
     )
     items = [
-        Item(one_line(outbox_entry.text, 60), partial(recover, room, outbox_entry))
+        PickerItem(one_line(outbox_entry.text, 60), partial(recover, room, outbox_entry))
         for outbox_entry in refused
     ]
     title, empty = "Put an unsent message in the composer", "No message has been refused."

@@ -5,7 +5,7 @@ from buzz_core.client.state.progress import ProgressState, progress_of
 from buzz_core.nostr import to_npub
 from buzz_core.protocol.gates import Gate, RespondTo
 from buzz_core.protocol.members import Role
-from buzz_tui.memory import Memory
+from buzz_tui.storage.window_state import Memory
 from tests.support.agent import prompts_in
 from tests.support.programs import SCRIPTED_RUNTIME
 from tests.support.waiting import until

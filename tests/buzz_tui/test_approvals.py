@@ -11,9 +11,9 @@ from buzz_core.protocol import approvals, profiles
 from buzz_core.protocol.approvals import Approval
 from buzz_core.protocol.drafts import AgentDraft, Proposal
 from buzz_core.protocol.members import Role
-from buzz_tui.screens import draft_review
+from buzz_tui.screens.agents import draft_review
 from buzz_tui.screens.studio.run_form import ConsentScreen
-from buzz_tui.widgets import exact_text
+from buzz_tui.widgets.common import consent_text
 from tests.support.relay import agent_of
 from tests.support.waiting import until
 from tests.support.workflows import Flow, say
@@ -23,7 +23,7 @@ LONG = "git status" + "\n" * 60 + "touch X"
 
 @pytest.fixture(autouse=True)
 def no_reaction_time(monkeypatch):
-    monkeypatch.setattr(exact_text, "REACTION_SECONDS", 0)
+    monkeypatch.setattr(consent_text, "REACTION_SECONDS", 0)
 
 
 @pytest.fixture
@@ -108,7 +108,7 @@ async def test_a_key_meant_for_something_else_allows_nothing(with_scout, monkeyp
         await ada.type("say yes")
         await ada.sees("│ say yes", "^r review")
 
-        monkeypatch.setattr(exact_text, "REACTION_SECONDS", 600)
+        monkeypatch.setattr(consent_text, "REACTION_SECONDS", 600)
         await ada.press("ctrl+r", "y")
         assert "y allow" not in ada.text and await ada.answers() == []
 

@@ -215,7 +215,7 @@ async def test_without_git_or_the_relay_the_remedy_is_shown(project, in_general,
     tip = Tip(await project.commit(), [project.url])
     pull = await project.owner.publish(tickets.pull(project.name, "Tidy", "", tip))
     monkeypatch.setenv("PATH", "")
-    monkeypatch.setattr("buzz_tui.screens.code.reloading._POLL_SECONDS", 1)
+    monkeypatch.setattr("buzz_tui.screens.code.reloader._POLL_SECONDS", 1)
     async with in_general(size=(120, 24)) as ada:
         await ada.click(f"pull request {pull.id[:8]}")
         await ada.sees("This needs git")

@@ -4,7 +4,7 @@ import asyncio
 
 import psutil
 
-from buzz_tui.memory import Memory
+from buzz_tui.storage.window_state import Memory
 from tests.support.programs import program
 from tests.support.terminal import on_terminal
 from tests.support.waiting import until

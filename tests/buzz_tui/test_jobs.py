@@ -9,7 +9,7 @@ from buzz_core.protocol.jobs import Job, JobRequest
 from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.usage import Spend
 from buzz_tui import clock
-from buzz_tui.widgets.job_rows import spend_label
+from buzz_tui.widgets.room.job_tree import spend_label
 from tests.support.waiting import until
 
 

@@ -2,8 +2,8 @@ import random
 
 import pytest
 
-from buzz_tui.screens.search import excerpt, unmarked
-from buzz_tui.widgets.markdown import Markdown
+from buzz_tui.screens.room.search import excerpt, unmarked
+from buzz_tui.widgets.text.markdown import Markdown
 
 
 def drawn(source, width=30):

@@ -5,7 +5,7 @@ from buzz_core.protocol import messages
 from buzz_core.protocol.members import Role
 from buzz_core.protocol.relay_info import RelayInfo
 from buzz_tui.context import Options
-from buzz_tui.demo import open_demo
+from buzz_tui.startup.demo import open_demo
 from tests.support.relay import running_relay
 from tests.support.waiting import until
 from tests.support.window import window, window_on

@@ -2,7 +2,7 @@ import pytest
 
 from buzz_core.errors import BuzzError
 from buzz_tui import actions, commands
-from buzz_tui.commands.message import Selection
+from buzz_tui.commands.message import MessageActions
 from buzz_tui.settings import Settings, SettingsFile
 
 
@@ -63,7 +63,7 @@ def test_a_key_in_the_file_wins_over_a_default(tmp_path):
 
 def test_every_action_has_its_function():
     assert all(commands.function_for(name).__name__ == name for name in actions.BY_NAME)
-    assert all(callable(getattr(Selection, action.name)) for action in actions.ON_MESSAGE)
+    assert all(callable(getattr(MessageActions, action.name)) for action in actions.ON_MESSAGE)
 
 
 async def test_the_screen_changes_the_theme_and_a_key_for_good(in_general):

@@ -26,10 +26,10 @@ from buzz_core.protocol.members import Role
 from buzz_core.protocol.messages import Thread
 from buzz_core.protocol.usage import Spend
 from buzz_tui import clock
-from buzz_tui.screens.sharing_forms import InviteForm
+from buzz_tui.screens.common.viewer import Viewer
+from buzz_tui.screens.people.audit_trail import AuditTrailScreen
+from buzz_tui.screens.people.invite_forms import InviteForm
 from buzz_tui.screens.studio.steps import STEPS
-from buzz_tui.screens.trail import TrailScreen
-from buzz_tui.screens.viewer import Viewer
 from tests.support.programs import SCRIPTED_RUNTIME
 from tests.support.relay import dated
 from tests.support.waiting import until
@@ -268,7 +268,11 @@ async def test_what_is_signed_and_an_invite(home, looks_right):
         await looks_right(me, "invite", "Lasts")
         await me.press("escape")
         await me.workspace.send(room.here, "hello")
-        me.run(lambda: me.app.push_screen(TrailScreen(room, me.workspace.state.people[ADA.public])))
+        me.run(
+            lambda: me.app.push_screen(
+                AuditTrailScreen(room, me.workspace.state.people[ADA.public])
+            )
+        )
         await me.sees("3 events")
         screen = me.app.screen
         # A profile has no stamp, so its place among events of the same second is not fixed.

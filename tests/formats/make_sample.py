@@ -31,7 +31,7 @@ from buzz_core.personas.routing.team import RoutingTeam
 from buzz_core.protocol import bans, messages, tickets
 from buzz_core.protocol.usage import Spend
 from buzz_tui.context import Options, open_context
-from buzz_tui.memory import Draft
+from buzz_tui.storage.window_state import Draft
 from tests.support.git import project_on
 from tests.support.peers import installed
 from tests.support.postgres import running_postgres

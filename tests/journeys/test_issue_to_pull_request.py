@@ -6,7 +6,7 @@ from buzz_core.client.api.repositories import RepositoryApi
 from buzz_core.protocol import members, tickets
 from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.members import Role
-from buzz_tui import own_key
+from buzz_tui.storage import own_key
 from tests.support.agent import Scout
 from tests.support.git import PLAIN_GIT, project_on
 from tests.support.window import window

@@ -18,22 +18,21 @@ from buzz_core.client.api.repositories import TicketState
 from buzz_core.client.api.review import ChangedFile, ChangeSet
 from buzz_core.errors import BuzzError
 from buzz_core.text import size_label
-from buzz_tui.screens.code import looks, shell
+from buzz_tui.screens.code import labels, shell_commands
 from buzz_tui.screens.code.hunks import DiffLines, Hunks
-from buzz_tui.screens.overlay import Overlay
-from buzz_tui.screens.picker import Item, Picker
+from buzz_tui.screens.common.overlay import Overlay
+from buzz_tui.screens.common.picker import Picker, PickerItem
 from buzz_tui.theme import palette
-from buzz_tui.widgets.header import Header
-from buzz_tui.widgets.key_bar import KeyBar
-from buzz_tui.widgets.lines import Lines
-from buzz_tui.widgets.markdown import wrapped
-from buzz_tui.widgets.reader import Reader
+from buzz_tui.widgets.common.bars import KeyBar, TitleBar
+from buzz_tui.widgets.common.line_widget import LineWidget
+from buzz_tui.widgets.common.reader import Reader
+from buzz_tui.widgets.text.markdown import wrapped
 
 _SIZES = (50_000, 250_000, 1_000_000)
 """How much of one file's diff is shown at first, and after each request for more."""
 
 
-class FileList(Lines):
+class FileList(LineWidget):
     def __init__(self, files: Sequence[ChangedFile], choose: Callable[[int], None]) -> None:
         super().__init__()
         self._files, self._choose = files, choose
@@ -45,7 +44,7 @@ class FileList(Lines):
         strips = []
         for index, file in enumerate(self._files[self._top : self._top + height], self._top):
             sign = ("▌" if index == current else " ", palette().accent)
-            line = Text.assemble(sign, looks.file_line(file, self.size.width - 2))
+            line = Text.assemble(sign, labels.file_line(file, self.size.width - 2))
             strips.append(self.fill(self.strip_of(line), Style(bold=index == current)))
         self.paint(strips)
 
@@ -77,7 +76,7 @@ class DiffScreen(Overlay[None]):
         self._remark = changes.remark
         self._index = self._depth = 0
         self._has_more = False
-        self._header, self._reader, self._keys = Header(), Reader(), KeyBar()
+        self._header, self._reader, self._keys = TitleBar(), Reader(), KeyBar()
         self._list = FileList(self._files, self._go)
 
     def compose(self) -> ComposeResult:
@@ -98,7 +97,9 @@ class DiffScreen(Overlay[None]):
 
     def action_files(self) -> None:
         items = [
-            Item(looks.path_within(file.path, 56), partial(self._go, n), looks.extent(file).plain)
+            PickerItem(
+                labels.path_within(file.path, 56), partial(self._go, n), labels.extent(file).plain
+            )
             for n, file in enumerate(self._files)
         ]
         self.app.push_screen(Picker("Changed files", items))
@@ -109,10 +110,10 @@ class DiffScreen(Overlay[None]):
             self._read()
 
     def action_comment(self) -> None:
-        self._comment(f"`{looks.path_within(self._files[self._index].path, 200)}`: ")
+        self._comment(f"`{labels.path_within(self._files[self._index].path, 200)}`: ")
 
     async def action_copy(self) -> None:
-        await self.copy(shell.check_out(self._case) or self._case.ticket.event.content)
+        await self.copy(shell_commands.check_out(self._case) or self._case.ticket.event.content)
 
     def _go(self, index: int) -> None:
         self._index, self._depth, self._has_more = index, 0, False
@@ -151,9 +152,9 @@ class DiffScreen(Overlay[None]):
 
     def _describe(self) -> None:
         file, place = self._files[self._index], f"{self._index + 1} of {len(self._files):,}"
-        detail = looks.extent(file).plain + " · shown in part" * bool(self._has_more)
+        detail = labels.extent(file).plain + " · shown in part" * bool(self._has_more)
         room = self.size.width - len(detail) - len(place) - 8
-        self._header.show(looks.path_within(file.path, room), detail, place)
+        self._header.show(labels.path_within(file.path, room), detail, place)
         self._keys.show(
             *[("m", "more")] * self._has_more,
             *[("n", "next file"), ("p", "previous"), ("f", "files")] * (len(self._files) > 1),

@@ -16,16 +16,15 @@ from buzz_core.protocol import mentions
 from buzz_core.protocol.repos import RepoName
 from buzz_core.protocol.tickets import TicketStatus
 from buzz_tui.context import Context
-from buzz_tui.memory import KeptDraft
-from buzz_tui.screens.code import shell
-from buzz_tui.screens.draft_form import DraftForm
-from buzz_tui.screens.form import Form, checking, field, text_input
+from buzz_tui.screens.code import shell_commands
+from buzz_tui.screens.common.form import DraftForm, Form, checking, field, text_input
 from buzz_tui.settings import hint
-from buzz_tui.widgets.completion import Completer
-from buzz_tui.widgets.composer import Composer, SafeTextArea, Suggestions
+from buzz_tui.storage.window_state import FormDraft
+from buzz_tui.widgets.room.completion import Completer
+from buzz_tui.widgets.room.composer import Composer, SafeTextArea, Suggestions
 
 
-class NewRepository(Form[RepoName]):
+class RepositoryForm(Form[RepoName]):
     ENTER_VISITS_EVERY_FIELD = True
 
     def __init__(self, workspace: Workspace, conversation: Conversation) -> None:
@@ -48,11 +47,11 @@ class NewRepository(Form[RepoName]):
             return await repo_api.create(self._id_box.value.strip(), about, self._conversation.id)
 
 
-class NewIssue(DraftForm[str]):
+class IssueForm(DraftForm[str]):
     ENTER_VISITS_EVERY_FIELD = True
 
     def __init__(self, context: Context, repo: RepoName) -> None:
-        draft = KeptDraft(context.memory, f"issue:{repo.owner}:{repo.id}")
+        draft = FormDraft(context.memory, f"issue:{repo.owner}:{repo.id}")
         super().__init__(f"New issue in {repo.id}", "Open", "tab next  ^s open  esc later", draft)
         self._repo_api, self._repo = RepositoryApi(context.workspace.client.http), repo
         subject, labels, self._start, *_ = [*draft.text.split("\n", 2), "", ""]
@@ -82,7 +81,7 @@ class NewIssue(DraftForm[str]):
         )
 
 
-class NewComment(DraftForm[None]):
+class CommentForm(DraftForm[None]):
     AUTO_FOCUS = "Composer"
 
     def __init__(
@@ -90,7 +89,7 @@ class NewComment(DraftForm[None]):
     ) -> None:
         keys = f"enter send  {' '.join(hint('newline', 'new line'))}  esc later"
         workspace = context.workspace
-        draft = KeptDraft(context.memory, f"comment:{case.ticket.id}", start)
+        draft = FormDraft(context.memory, f"comment:{case.ticket.id}", start)
         super().__init__(f"Comment on the {case.ticket.noun}", "Send", keys, draft)
         self._workspace, self._case, self._channel = workspace, case, channel
         self._suggestions = Suggestions()
@@ -125,7 +124,7 @@ class NewComment(DraftForm[None]):
         self.action_submit()
 
 
-class NewStatus(Form[None]):
+class StatusForm(Form[None]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+y", "copy", priority=True)]
 
     def __init__(self, repo_api: RepositoryApi, case: TicketState, status: TicketStatus) -> None:
@@ -147,14 +146,17 @@ class NewStatus(Form[None]):
                 "This only sets the status. It does not merge the code.", classes="warning"
             )
             how = "run this" if self._case.tip else "save the patch as fix.patch, and run this"
-            command = (shell.merge(self._case) or "git am fix.patch && git push", "$secondary")
+            command = (
+                shell_commands.merge(self._case) or "git am fix.patch && git push",
+                "$secondary",
+            )
             words = f"To merge, {how} in a clone, on the default branch:\n"
             yield Static(Content.assemble(words, command), classes="lead")
         yield field("Remark", self._remark)
 
     async def action_copy(self) -> None:
         if self._is_merge:
-            await self.copy(shell.merge(self._case) or self._case.ticket.event.content)
+            await self.copy(shell_commands.merge(self._case) or self._case.ticket.event.content)
 
     async def submit(self) -> None:
         await self._repo_api.set_status(self._case, self._status, self._remark.value.strip())

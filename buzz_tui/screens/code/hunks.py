@@ -11,7 +11,7 @@ from rich.text import Text
 
 from buzz_core.text import printable
 from buzz_tui.theme import palette
-from buzz_tui.widgets.markdown import highlighted
+from buzz_tui.widgets.text.markdown import highlighted
 
 _HUNK = re.compile(r"@@ -(\d{1,9})(?:,\d+)? \+(\d{1,9})")
 _WORTH_SAYING = ("new file", "deleted file", "old mode", "new mode", "rename from", "copy from")
@@ -21,7 +21,7 @@ _RUN_ROWS, _RUN_CHARACTERS, _LINE_CHARACTERS = 150, 12_000, 500
 _HEADING, _NOTE = "@", "\\"
 
 
-class Row(NamedTuple):
+class DiffRow(NamedTuple):
     sign: str
     text: str
     old: int = 0
@@ -104,22 +104,22 @@ class DiffLines(Sequence[Text]):
         return line
 
 
-def _rows_of(diff: str) -> Iterator[Row]:
+def _rows_of(diff: str) -> Iterator[DiffRow]:
     old = new = 0
     in_hunk = False
     for raw in diff.removesuffix("\n").split("\n"):
         line = printable(_OTHER_BREAKS.sub("\ufffd", raw.removesuffix("\r")))
         sign = line[:1] or " "
         if sign == _HEADING and (hunk := _HUNK.match(line)):
-            yield from [Row(_NOTE, "")] * in_hunk
+            yield from [DiffRow(_NOTE, "")] * in_hunk
             old, new, in_hunk = int(hunk[1]), int(hunk[2]), True
-            yield Row(_HEADING, line.expandtabs(4))
+            yield DiffRow(_HEADING, line.expandtabs(4))
         elif in_hunk and sign in "+- ":
             is_old, is_new = sign != "+", sign != "-"
-            yield Row(sign, line[1:].expandtabs(4), old * is_old, new * is_new)
+            yield DiffRow(sign, line[1:].expandtabs(4), old * is_old, new * is_new)
             old, new = old + is_old, new + is_new
         elif in_hunk or line.startswith(_WORTH_SAYING):
-            yield Row(_NOTE, line.expandtabs(4))
+            yield DiffRow(_NOTE, line.expandtabs(4))
 
 
 def _folds(text: str, room: int) -> Sequence[tuple[int, int]]:

@@ -9,9 +9,9 @@ from buzz_core.client.workspace import Workspace
 from buzz_core.protocol.kept_refs import KeepReason, KeptRef, KeptRefQuery, RestoreRequest
 from buzz_core.protocol.repos import RepoName, short_name
 from buzz_tui import clock
-from buzz_tui.screens.code.reloading import Reloader
-from buzz_tui.screens.form import Confirm
-from buzz_tui.screens.listing import Listing, Row
+from buzz_tui.screens.code.reloader import Reloader
+from buzz_tui.screens.common.form import Confirm
+from buzz_tui.screens.common.listing import Listing, ListRow
 
 _DEEDS = {
     KeepReason.FORCED: "force-pushed",
@@ -60,7 +60,7 @@ class KeptRefList(Listing):
             self.say(_NONE)
             self.keys.show(("esc", "back"))
 
-    def _row(self, kept: KeptRef) -> Row:
+    def _row(self, kept: KeptRef) -> ListRow:
         who, when = (
             self._workspace.state.people[kept.actor].name,
             clock.moment_label(kept.created_at),
@@ -70,7 +70,7 @@ class KeptRefList(Listing):
             (f"  {kept.commit[:10]}", "$secondary"),
             (f"\n  {_DEEDS[kept.cause]} by {who} · {when} · id {kept.id}", "$quiet"),
         )
-        return Row(content, partial(self._ask, kept), closes=False)
+        return ListRow(content, partial(self._ask, kept), closes=False)
 
     def _ask(self, kept: KeptRef) -> None:
         name = short_name(kept.ref)

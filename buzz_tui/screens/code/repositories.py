@@ -12,11 +12,11 @@ from textual.widgets import OptionList
 from buzz_core.client.api.repositories import RepositoryApi
 from buzz_core.protocol.repos import Repo, RepoName
 from buzz_core.text import counted
-from buzz_tui.screens.code import shell
-from buzz_tui.screens.code.forms import NewRepository
-from buzz_tui.screens.code.reloading import Reloader
+from buzz_tui.screens.code import shell_commands
+from buzz_tui.screens.code.forms import RepositoryForm
+from buzz_tui.screens.code.reloader import Reloader
 from buzz_tui.screens.code.tickets import TicketList, place_of
-from buzz_tui.screens.listing import Listing, Row
+from buzz_tui.screens.common.listing import Listing, ListRow
 from buzz_tui.screens.room.view import RoomView
 
 _NONE = "No repository yet. Press n to create one for this channel."
@@ -51,11 +51,11 @@ class RepositoryList(Listing):
         if here is None or here.is_direct:
             self.notify("A repository belongs to a channel. Open one first, and come back.")
         else:
-            self.app.push_screen(NewRepository(self._room.workspace, here), self._enter)
+            self.app.push_screen(RepositoryForm(self._room.workspace, here), self._enter)
 
     async def action_copy(self) -> None:
         if chosen := self._chosen:
-            await self.copy(shell.clone(self._room.context, chosen.name))
+            await self.copy(shell_commands.clone(self._room.context, chosen.name))
 
     @property
     def _chosen(self) -> Repo | None:
@@ -91,12 +91,12 @@ class RepositoryList(Listing):
     @on(OptionList.OptionHighlighted)
     def _describe(self) -> None:
         chosen = self._chosen
-        command = shell.clone(self._room.context, chosen.name) if chosen else ""
+        command = shell_commands.clone(self._room.context, chosen.name) if chosen else ""
         self.say(Content.assemble("Clone it: ", (command, "$secondary")) if chosen else _NONE)
         about_row = [("enter", "open"), ("c", "copy the clone command")] if chosen else []
         self.keys.show(*about_row, ("n", "new repository"), ("esc", "back"))
 
-    def _row(self, repo: Repo) -> Row:
+    def _row(self, repo: Repo) -> ListRow:
         unread_counts = self._open.get(repo.name)
         each = (
             counted(n, x, _PLURALS.get(x, "")) for x, n in sorted((unread_counts or {}).items())
@@ -112,4 +112,4 @@ class RepositoryList(Listing):
             (state, "$success" if unread_counts else "$quiet"),
             (f"\n  {repo.description or repo.title or 'No description'}", "$quiet"),
         )
-        return Row(content, partial(self._enter, repo.name), closes=False)
+        return ListRow(content, partial(self._enter, repo.name), closes=False)

@@ -1,36 +1,47 @@
 """One issue, patch or pull request."""
 
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import partial
 from typing import ClassVar
 
+from rich.style import Style
+from rich.text import Text
 from textual import work
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.content import Content
 from textual.widgets import Static
 
-from buzz_core.client.api.repositories import RepositoryApi, TicketState
+from buzz_core.client.api.repositories import RepositoryApi, TicketState, TicketUpdate
 from buzz_core.client.api.review import ChangeSet, changes_of
 from buzz_core.client.state.conversation import Conversation
+from buzz_core.client.state.relay_state import RelayState
 from buzz_core.errors import BuzzError, NotFound
+from buzz_core.protocol.profiles import Profile
 from buzz_core.protocol.tickets import TicketStatus
-from buzz_core.text import one_line
-from buzz_tui import terminal
-from buzz_tui.screens.code import shell
+from buzz_core.text import counted, one_line
+from buzz_tui import clock, terminal
+from buzz_tui.screens.code import labels, shell_commands
+from buzz_tui.screens.code.assign import TicketAssignment
 from buzz_tui.screens.code.diff import DiffScreen
-from buzz_tui.screens.code.forms import NewComment, NewStatus
-from buzz_tui.screens.code.handing import Handing
-from buzz_tui.screens.code.page import Page
-from buzz_tui.screens.code.reloading import Reloader
-from buzz_tui.screens.overlay import Overlay
-from buzz_tui.screens.picker import Item, Picker
+from buzz_tui.screens.code.forms import CommentForm, StatusForm
+from buzz_tui.screens.code.reloader import Reloader
+from buzz_tui.screens.common.overlay import Overlay
+from buzz_tui.screens.common.picker import Picker, PickerItem
 from buzz_tui.screens.room.view import RoomView
-from buzz_tui.widgets.header import Header
-from buzz_tui.widgets.key_bar import KeyBar
-from buzz_tui.widgets.reader import Reader
+from buzz_tui.theme import palette
+from buzz_tui.widgets.common.bars import KeyBar, TitleBar
+from buzz_tui.widgets.common.reader import Reader
+from buzz_tui.widgets.text.markdown import Markdown, wrapped
+from buzz_tui.widgets.timeline.rows import rule
 
 _GONE = "It has been deleted, or its repository is closed to you. Ask whoever sent the link."
+_WIDEST = 110
+_MOST_FILES = 12
+_MOST_STEPS = 200
+_HISTORY_CHARACTERS = 150_000
 
 
 class TicketScreen(Overlay[None]):
@@ -53,8 +64,8 @@ class TicketScreen(Overlay[None]):
         self._changes: ChangeSet | None = None
         self._fetch_problem = ""
         self._wants_diff = False
-        self._page: Page | None = None
-        self._header, self._reader, self._keys = Header(), Reader(), KeyBar(("esc", "back"))
+        self._page: TicketPage | None = None
+        self._header, self._reader, self._keys = TitleBar(), Reader(), KeyBar(("esc", "back"))
         self._problem = Static(classes="problem")
         self._reloader = Reloader(self, self._load, self._complain)
 
@@ -90,18 +101,18 @@ class TicketScreen(Overlay[None]):
     def action_hand(self) -> None:
         try:
             if self._case:
-                Handing(self._room, self._case, self._channel or self._room.here).begin()
+                TicketAssignment(self._room, self._case, self._channel or self._room.here).begin()
         except BuzzError as error:
             self.notify(str(error), severity="warning", markup=False)
 
     def action_mark(self) -> None:
         if self._case and self._case.is_open:
-            self.app.push_screen(NewStatus(self._repo_api, self._case, TicketStatus.DONE))
+            self.app.push_screen(StatusForm(self._repo_api, self._case, TicketStatus.DONE))
 
     def action_close(self) -> None:
         if case := self._case:
             status = TicketStatus.CLOSED if case.is_open else TicketStatus.OPEN
-            self.app.push_screen(NewStatus(self._repo_api, case, status))
+            self.app.push_screen(StatusForm(self._repo_api, case, status))
 
     def action_copy(self) -> None:
         if (case := self._case) is None:
@@ -109,13 +120,13 @@ class TicketScreen(Overlay[None]):
         is_patch = case.has_changes and not case.tip
         texts = {
             "The link": case.ticket.link,
-            "Clone": shell.clone(self._room.context, case.ticket.repo),
-            "Check it out": shell.check_out(case),
-            "Merge it": shell.merge(case),
+            "Clone": shell_commands.clone(self._room.context, case.ticket.repo),
+            "Check it out": shell_commands.check_out(case),
+            "Merge it": shell_commands.merge(case),
             "The patch" if is_patch else "The text": case.ticket.event.content,
         }
         items = [
-            Item(label, partial(self._copy, text), one_line(text[:200]))
+            PickerItem(label, partial(self._copy, text), one_line(text[:200]))
             for label, text in texts.items()
             if text
         ]
@@ -125,7 +136,7 @@ class TicketScreen(Overlay[None]):
         self._room.attempt(terminal.copy(self.app, text))
 
     def _comment(self, case: TicketState, about: str = "") -> None:
-        self.app.push_screen(NewComment(self._room.context, case, self._channel, about))
+        self.app.push_screen(CommentForm(self._room.context, case, self._channel, about))
 
     def _complain(self, words: str) -> None:
         self._problem.update(Content(words))
@@ -165,7 +176,7 @@ class TicketScreen(Overlay[None]):
     def _draw(self, case: TicketState) -> None:
         ticket = case.ticket
         members = self._workspace.state.members_of(self._channel) if self._channel else []
-        page = Page(self._workspace.state, case, members, self._changes, self._fetch_problem)
+        page = TicketPage(self._workspace.state, case, members, self._changes, self._fetch_problem)
         if page != self._page:
             self._page = page
             self._reader.show(page.lines)
@@ -181,3 +192,79 @@ class TicketScreen(Overlay[None]):
             ("c", "copy"),
             ("esc", "back"),
         )
+
+
+@dataclass(frozen=True)
+class TicketPage:
+    model: RelayState = field(compare=False)
+    case: TicketState
+    members: Sequence[Profile]
+    changes: ChangeSet | None
+    problem: str
+    """Why there are no changes to show, if they could not be fetched."""
+
+    def lines(self, width: int) -> list[Text]:
+        width = min(width, _WIDEST)
+        text = Markdown(self.case.text, self.members).lines(width) if self.case.text else []
+        parts = (self._facts(width), text, [*self._files(width)], [*self._history(width)])
+        return [line for part in parts if part for line in (*part, Text())][:-1]
+
+    def _facts(self, width: int) -> list[Text]:
+        case, ticket, colors = self.case, self.case.ticket, palette()
+        inks = {
+            TicketStatus.OPEN: colors.good,
+            TicketStatus.DONE: colors.link,
+            TicketStatus.CLOSED: colors.bad,
+        }
+        state = f"{labels.SIGNS[case.status][0]} {case.status_word}"
+        commit = case.tip.commit[:10] if case.tip else ""
+        facts = (clock.age_label(case.opened_at), f"{ticket.branch} {commit}".strip())
+        byline = Text.assemble(
+            (state, inks.get(case.status, colors.quiet)),
+            "  ",
+            self._name(ticket.author),
+            ("".join(f" · {fact}" for fact in facts if fact), colors.quiet),
+            *((f"  {label}", colors.link) for label in ticket.labels[:20]),
+        )
+        title = Text(ticket.title or "(no title)", Style(bold=True))
+        return [*wrapped(title, width), *wrapped(byline, width)]
+
+    def _files(self, width: int) -> Iterator[Text]:
+        if not self.case.has_changes:
+            return
+        colors, files = palette(), self.changes.files if self.changes else []
+        yield rule(f"{counted(len(files), 'file')} changed" if self.changes else "Changes", width)
+        if self.changes is None:
+            words = f"{self.problem} d tries again." if self.problem else "Fetching…"
+            yield from wrapped(Text(words, colors.bad if self.problem else colors.quiet), width)
+            return
+        if self.changes.remark:
+            yield from wrapped(Text(self.changes.remark, colors.warning), width)
+        shown = files[:_MOST_FILES]
+        column = max((len(x.path) + labels.extent(x).cell_len + 4 for x in shown), default=0)
+        yield from (labels.file_line(each, min(column, width)) for each in shown)
+        if rest := len(files) - len(shown):
+            yield Text(f"and {rest:,} more; d shows them all", colors.quiet)
+
+    def _history(self, width: int) -> Iterator[Text]:
+        steps, quiet = self.case.steps, palette().quiet
+        shown, size = steps[-_MOST_STEPS:], sum(len(x.text) for x in steps[-_MOST_STEPS:])
+        while size > _HISTORY_CHARACTERS and shown[1:]:
+            size -= len(shown.pop(0).text)
+        yield rule("History", width)
+        if not steps:
+            yield Text("No comment yet. Press r to write one.", quiet)
+        if left_out := len(steps) - len(shown):
+            yield Text(f"{counted(left_out, 'earlier entry', 'earlier entries')} left out", quiet)
+        for number, step in enumerate(shown):
+            yield from [Text()] * bool(number)
+            yield from self._step(step, width)
+
+    def _step(self, step: TicketUpdate, width: int) -> list[Text]:
+        when = (f"  {clock.moment_label(step.created_at)}", palette().quiet)
+        heading = Text.assemble(self._name(step.author), f" {step.deed}".rstrip(), when)
+        text = Markdown(step.text, self.members).lines(width) if step.text else []
+        return [*wrapped(heading, width), *text]
+
+    def _name(self, key: str) -> tuple[str, Style]:
+        return self.model.people[key].name, palette().author(key, self.model.me)

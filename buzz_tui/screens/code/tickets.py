@@ -14,15 +14,15 @@ from buzz_core.errors import Refused, Unreachable
 from buzz_core.protocol.kept_refs import KeptRefQuery
 from buzz_core.protocol.repos import Repo, RepoName
 from buzz_tui import clock
-from buzz_tui.screens.code import shell
-from buzz_tui.screens.code.forms import NewIssue
+from buzz_tui.screens.code import shell_commands
+from buzz_tui.screens.code.forms import IssueForm
 from buzz_tui.screens.code.kept_refs import KeptRefList
-from buzz_tui.screens.code.looks import SIGNS
-from buzz_tui.screens.code.reloading import Reloader
+from buzz_tui.screens.code.labels import SIGNS
+from buzz_tui.screens.code.reloader import Reloader
 from buzz_tui.screens.code.ticket import TicketScreen
-from buzz_tui.screens.listing import Listing, Row
+from buzz_tui.screens.common.listing import Listing, ListRow
 from buzz_tui.screens.room.view import RoomView
-from buzz_tui.widgets import titles
+from buzz_tui.widgets.text import titles
 
 _ROWS_AT_ONCE = 100
 _NONE_OPEN = "Nothing is open. Press n to open an issue, which you can hand to an agent."
@@ -80,7 +80,7 @@ class TicketList(Listing):
             self._draw()
 
     def action_new(self) -> None:
-        self.app.push_screen(NewIssue(self._room.context, self._repo_name), self._enter)
+        self.app.push_screen(IssueForm(self._room.context, self._repo_name), self._enter)
 
     def action_kept_refs(self) -> None:
         self.app.push_screen(KeptRefList(self._room.workspace, self._repo_name))
@@ -90,7 +90,7 @@ class TicketList(Listing):
 
     @property
     def _command(self) -> str:
-        command = shell.connect if self._is_empty else shell.clone
+        command = shell_commands.connect if self._is_empty else shell_commands.clone
         return command(self._room.context, self._repo_name)
 
     def _enter(self, ticket: str | None) -> None:
@@ -140,7 +140,7 @@ class TicketList(Listing):
             ("esc", "back"),
         )
 
-    def _row(self, case: TicketState) -> Row:
+    def _row(self, case: TicketState) -> ListRow:
         ticket, (sign, color) = case.ticket, SIGNS[case.status]
         author = self._room.workspace.state.people[ticket.author].name
         facts = f"{case.status_word} {ticket.noun} · {author} · {clock.age_label(case.opened_at)}"
@@ -150,4 +150,4 @@ class TicketList(Listing):
             (f"\n  {facts}", "$quiet"),
             *((f"  {label}", "$secondary") for label in ticket.labels[:10]),
         )
-        return Row(content, partial(self._enter, ticket.id), closes=False)
+        return ListRow(content, partial(self._enter, ticket.id), closes=False)

@@ -11,7 +11,7 @@ from buzz_core.protocol.messages import Message
 from buzz_tui import terminal
 from buzz_tui.context import Context
 from buzz_tui.settings import key_of
-from buzz_tui.widgets import titles
+from buzz_tui.widgets.text import titles
 from buzz_tui.widgets.timeline.rows import gist
 
 _QUIET_SECONDS = 1

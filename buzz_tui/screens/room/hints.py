@@ -5,10 +5,10 @@ from textual.widget import Widget
 from buzz_core.client.state.conversation import Conversation
 from buzz_core.client.state.entries import Post
 from buzz_tui.settings import hint
-from buzz_tui.widgets import code_links
-from buzz_tui.widgets.approval_card import ApprovalCard
-from buzz_tui.widgets.key_bar import Hint
-from buzz_tui.widgets.sidebar import Sidebar
+from buzz_tui.widgets.common.bars import Hint
+from buzz_tui.widgets.room.approval_card import ApprovalCard
+from buzz_tui.widgets.room.sidebar import Sidebar
+from buzz_tui.widgets.text import code_links
 from buzz_tui.widgets.timeline.view import Timeline
 
 

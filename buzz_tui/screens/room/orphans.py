@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from buzz_tui.context import Context
-from buzz_tui.memory import Draft
+from buzz_tui.storage.window_state import Draft
 
 
 def rescue_drafts(context: Context, still_open: Collection[str]) -> None:

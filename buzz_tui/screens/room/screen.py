@@ -15,12 +15,12 @@ from buzz_core.errors import BuzzError
 from buzz_core.protocol.profiles import Profile
 from buzz_tui import actions, commands, terminal
 from buzz_tui.context import Context
-from buzz_tui.memory import split_attached
 from buzz_tui.screens.room.arrival import arrive
 from buzz_tui.screens.room.view import RoomView
-from buzz_tui.widgets.approval_card import ApprovalCard
-from buzz_tui.widgets.pane import Pane
-from buzz_tui.widgets.sidebar import Command, Sidebar
+from buzz_tui.storage.window_state import split_attached
+from buzz_tui.widgets.room.approval_card import ApprovalCard
+from buzz_tui.widgets.room.pane import Pane
+from buzz_tui.widgets.room.sidebar import ActionRow, Sidebar
 from buzz_tui.widgets.timeline.view import Timeline
 
 _SLASH_COMMAND = re.compile(r"/([a-z]+)(?:\s+(.*))?", re.DOTALL)
@@ -111,7 +111,7 @@ class RoomScreen(RoomView):
 
     @on(Pane.Submitted)
     def _submitted(self, event: Pane.Submitted) -> None:
-        from buzz_tui.screens.room.sending import Sending  # Late, like the commands.
+        from buzz_tui.screens.room.sending import OutgoingMessage  # Late, like the commands.
 
         self.app.clear_notifications()
         attached, typed = split_attached(event.text)
@@ -119,7 +119,7 @@ class RoomScreen(RoomView):
             event.pane.give_back(event.place, attached)
             self.attempt(self._slash(event, typed, command[1], command[2] or ""))
         elif place := event.place or self.channel.place:
-            Sending(self, event.pane, place, event.text, event.chosen).send()
+            OutgoingMessage(self, event.pane, place, event.text, event.chosen).send()
         else:
             event.pane.give_back(None, event.text)
             self.tell("No channel is open yet, so nothing was sent. Your text is kept.", "warning")
@@ -135,11 +135,11 @@ class RoomScreen(RoomView):
 
     @on(Timeline.Chosen)
     def _post_chosen(self, event: Timeline.Chosen) -> None:
-        from buzz_tui.commands.message import Selection
+        from buzz_tui.commands.message import MessageActions
 
         pane = self.channel if event.timeline is self.channel.timeline else self.thread
         if pane.place:
-            Selection(self, pane, pane.place.conversation, event.post).do(event.action)
+            MessageActions(self, pane, pane.place.conversation, event.post).do(event.action)
 
     @on(Timeline.LinkClicked)
     def _link_clicked(self, event: Timeline.LinkClicked) -> None:
@@ -156,7 +156,7 @@ class RoomScreen(RoomView):
     async def _row_chosen(self, event: Sidebar.Chosen) -> None:
         if isinstance(event.row, Conversation):
             self.open(event.row)
-        elif isinstance(event.row, Command):
+        elif isinstance(event.row, ActionRow):
             await self.action_perform(event.row.name)
         elif isinstance(event.row, Profile) and event.row.owner == self.workspace.me:
             self.attempt(self.perform("agents", event.row.key))

@@ -13,14 +13,14 @@ from buzz_core.protocol.approvals import Approval
 from buzz_core.protocol.members import Role
 from buzz_core.protocol.profiles import Profile
 from buzz_core.text import one_line
-from buzz_tui.screens.picker import Item, Picker
+from buzz_tui.screens.common.picker import Picker, PickerItem
 from buzz_tui.screens.room.view import RoomView
-from buzz_tui.widgets import titles
-from buzz_tui.widgets.pane import Pane, Place
+from buzz_tui.widgets.room.pane import Pane, Place
+from buzz_tui.widgets.text import titles
 
 
 @dataclass(frozen=True)
-class Sending:
+class OutgoingMessage:
     room: RoomView
     pane: Pane
     place: Place
@@ -46,7 +46,7 @@ class Sending:
             workspace.post(conversation, text, root, self.chosen, files)
         except mentions.AmbiguousMention as doubt:
             items = [
-                Item(
+                PickerItem(
                     each.name,
                     replace(self, chosen=self.chosen | {each.key})._resume,
                     self._who(each),
@@ -88,11 +88,11 @@ class Sending:
     def _offer_to_add(self, outsiders: Sequence[Profile]) -> None:
         name, channel = outsiders[0].given_name, self.place.conversation.channel
         adding = [
-            Item(f"Add {each.name}, and send", partial(self._add, each), self._who(each))
+            PickerItem(f"Add {each.name}, and send", partial(self._add, each), self._who(each))
             for each in outsiders
         ]
         anyway = replace(self, left_out=self.left_out | set(outsiders))._resume
-        without = Item(f"Send without notifying {name}", anyway)
+        without = PickerItem(f"Send without notifying {name}", anyway)
         # A second enter, pressed by habit, must not let someone into a private channel.
         items = [without, *adding] if channel.is_private else [*adding, without]
         self._ask(f"{name} is not in #{channel.label}", items)
@@ -105,7 +105,7 @@ class Sending:
 
         self.room.attempt(add())
 
-    def _ask(self, question: str, items: list[Item]) -> None:
+    def _ask(self, question: str, items: list[PickerItem]) -> None:
         self.pane.give_back(self.place, self.text)
         self.room.app.push_screen(Picker(question, items, filters=False))
 

@@ -18,16 +18,16 @@ from buzz_core.protocol.approvals import Approval
 from buzz_core.protocol.messages import Message
 from buzz_tui import commands
 from buzz_tui.context import Context
-from buzz_tui.listening import Throttle, listen
 from buzz_tui.screens.room.alerts import Alerts
 from buzz_tui.screens.room.hints import hints_for
 from buzz_tui.screens.room.orphans import rescue_drafts
 from buzz_tui.settings import key_of
-from buzz_tui.widgets.exact_text import ExactText
-from buzz_tui.widgets.key_bar import KeyBar
-from buzz_tui.widgets.pane import Pane, Place
-from buzz_tui.widgets.pictures import Pictures
-from buzz_tui.widgets.sidebar import Sidebar
+from buzz_tui.updates import ThrottledCall, listen
+from buzz_tui.widgets.common.bars import KeyBar
+from buzz_tui.widgets.common.consent_text import ConsentText
+from buzz_tui.widgets.room.pane import Pane, Place
+from buzz_tui.widgets.room.sidebar import Sidebar
+from buzz_tui.widgets.timeline.pictures import Pictures
 from buzz_tui.widgets.timeline.view import Timeline
 
 # However fast messages come, keys get the time between two redraws.
@@ -62,7 +62,7 @@ class RoomView(Screen[None]):
         self.has_arrived = False
         """Whether the first channel has been chosen."""
         self._is_loading_older = False
-        self._redraws = Throttle(self, self._catch_up, _REDRAW_SECONDS)
+        self._redraws = ThrottledCall(self, self._catch_up, _REDRAW_SECONDS)
 
     @property
     def conversation(self) -> Conversation | None:
@@ -195,7 +195,7 @@ class RoomView(Screen[None]):
         self.redraw_soon()
 
     @on(Timeline.Moved)
-    @on(ExactText.Progressed)
+    @on(ConsentText.Progressed)
     @on(events.ScreenResume)
     @on(events.DescendantFocus)
     def redraw_soon(self) -> None:

@@ -20,8 +20,8 @@ from buzz_core.personas.project.loader import SpecFile
 from buzz_core.protocol.drafts import AgentDraft, Proposal
 from buzz_tui.commands.people import dm
 from buzz_tui.screens.room.view import RoomView
-from buzz_tui.screens.studio.design import Design
 from buzz_tui.screens.studio.run_form import RunForm, offer_new
+from buzz_tui.screens.studio.spec_draft import SpecDraft
 from buzz_tui.screens.studio.wizard import Wizard
 
 _FILE = "designer.persona.md"
@@ -70,7 +70,7 @@ def open_in_wizard(room: RoomView, draft: AgentDraft, author: str) -> bool:
             offer_new(room, project, new)
 
     wizard = Wizard(
-        Design(project, start=persona), room.context.memory, draft.key, f"drafted by {author}"
+        SpecDraft(project, start=persona), room.context.memory, draft.key, f"drafted by {author}"
     )
     room.app.push_screen(wizard, created)
     return True

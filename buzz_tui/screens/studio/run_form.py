@@ -22,16 +22,16 @@ from buzz_core.personas.project.loader import Project, SpecFile
 from buzz_core.protocol.gates import Gate
 from buzz_core.text import counted, one_line
 from buzz_tui import paths
-from buzz_tui.screens.agent_rules import GateFields
-from buzz_tui.screens.agreement import Agreement
-from buzz_tui.screens.form import Form, checking, field, text_input
+from buzz_tui.screens.agents.rules import GateFields
+from buzz_tui.screens.agents.runtime_fields import RuntimeFields, RuntimeSetup, usual_setup
+from buzz_tui.screens.common.agreement import AgreementScreen
+from buzz_tui.screens.common.form import Form, checking, field, text_input
 from buzz_tui.screens.room.view import RoomView
-from buzz_tui.screens.runtime_fields import RuntimeFields, Setup, usual_setup
-from buzz_tui.widgets.exact_text import Part
-from buzz_tui.widgets.options import Options
+from buzz_tui.widgets.common.consent_text import TextSection
+from buzz_tui.widgets.common.option_grid import OptionGrid
 
 
-class ConsentScreen(Agreement):
+class ConsentScreen(AgreementScreen):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("y", "answer(True)"),
         Binding("n", "answer(False)"),
@@ -40,10 +40,10 @@ class ConsentScreen(Agreement):
     def __init__(self, bundle: Bundle, refusal: str = "go on without them") -> None:
         try:
             listed = consent.listing_of(bundle.personas, bundle).parts()
-            parts = [Part(heading, text.removesuffix("\n")) for heading, text in listed]
+            parts = [TextSection(heading, text.removesuffix("\n")) for heading, text in listed]
             self._is_whole = True
         except InvalidInput as error:
-            parts, self._is_whole = [Part(str(error))], False
+            parts, self._is_whole = [TextSection(str(error))], False
         super().__init__(
             "Allow these commands?",
             "they run as you, with no further question",
@@ -112,7 +112,7 @@ class RunForm(Form[list[AgentConfig]]):
             if (known.key in x.members if known else x.channel.label.casefold() in subscribed)
         ]
         here = [room.here.id] if self._places and room.here.id in self._places and not known else []
-        self._channels = Options(
+        self._channels = OptionGrid(
             {id_: f"#{x.channel.label}" for id_, x in self._places.items()}, ticked or here
         )
         self._gate = GateFields(
@@ -123,7 +123,7 @@ class RunForm(Form[list[AgentConfig]]):
         self._folder = text_input(
             "Where it works", paths.shown(Path(known.folder) if known else folder)
         )
-        self._memory = Options({"keep": "Give it the memory in the file"}, ())
+        self._memory = OptionGrid({"keep": "Give it the memory in the file"}, ())
 
     def fields(self) -> ComposeResult:
         if self._lead:
@@ -176,15 +176,15 @@ class RunForm(Form[list[AgentConfig]]):
             raise InvalidInput("Nothing was started. Allow its commands, or go on without them.")
         return allowed
 
-    def _model_of(self, persona: Persona, setup: Setup) -> str:
+    def _model_of(self, persona: Persona, setup: RuntimeSetup) -> str:
         """The members of a team keep their own models, unless the owner has chosen another."""
         first = self._bundle.personas[0]
         is_as_wished = setup.model == first.model and persona.provider == first.provider
         return (persona.model if is_as_wished else "") or setup.model
 
-    def _setup_for(self, persona: Persona, known: AgentConfig | None) -> Setup:
+    def _setup_for(self, persona: Persona, known: AgentConfig | None) -> RuntimeSetup:
         if known:
-            return Setup(
+            return RuntimeSetup(
                 tuple(known.command),
                 known.model,
                 providers.named(known.provider),

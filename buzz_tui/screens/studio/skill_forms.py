@@ -13,8 +13,8 @@ from buzz_core.personas.project.loader import Project
 from buzz_core.personas.skills import installer
 from buzz_core.text import one_line
 from buzz_tui import paths
-from buzz_tui.screens.form import Prompt
-from buzz_tui.screens.picker import Item, Picker
+from buzz_tui.screens.common.form import PromptForm
+from buzz_tui.screens.common.picker import Picker, PickerItem
 from buzz_tui.screens.studio.run_form import ConsentScreen
 
 Installed = Callable[[str], Awaitable[None]]
@@ -32,7 +32,7 @@ def from_source(screen: Screen[Any], project: Project, installed: Installed) -> 
         )
         await _install(screen, project, source, name, installed)
 
-    screen.app.push_screen(Prompt("Install a skill", "From", "", "Install", take, _NOTE))
+    screen.app.push_screen(PromptForm("Install a skill", "From", "", "Install", take, _NOTE))
 
 
 def from_catalogue(screen: Screen[Any], project: Project, installed: Installed) -> None:
@@ -54,7 +54,9 @@ def from_catalogue(screen: Screen[Any], project: Project, installed: Installed) 
     async def offer() -> None:
         offers = await installer.catalogue()
         items = [
-            Item(x.title, partial(choose, x), one_line(f"{x.installs:,} · {x.description}"), x.id)
+            PickerItem(
+                x.title, partial(choose, x), one_line(f"{x.installs:,} · {x.description}"), x.id
+            )
             for x in offers
         ]
         screen.app.push_screen(Picker("Community skills, by installs", items))

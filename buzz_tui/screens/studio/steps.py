@@ -1,5 +1,9 @@
 """The wizard's six steps and their fields, as data."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
 from buzz_core.personas import role_prompt, tools
 from buzz_core.personas.model import (
     AGGREGATOR,
@@ -12,7 +16,48 @@ from buzz_core.personas.model import (
     WORKER,
 )
 from buzz_core.personas.parsing import values
-from buzz_tui.screens.studio.fields import Field, Kind, Step
+
+
+class FieldKind(Enum):
+    TEXT = auto()
+    PROSE = auto()
+    CHOICE = auto()
+    CHECKS = auto()
+    TOGGLE = auto()
+    PERMISSIONS = auto()
+    TAGS = auto()
+    ROWS = auto()
+    STEPS = auto()
+    GLOBS = auto()
+    TOOLS = auto()
+    SKILLS = auto()
+    SERVERS = auto()
+
+
+@dataclass(frozen=True)
+class WizardField:
+    name: str
+    label: str
+    kind: FieldKind
+    help: str | Mapping[str, str]
+    """One text, or one for each role."""
+    example: str = ""
+    options: Mapping[str, str] = field(default_factory=dict)
+    """For a text or tags, what is offered as one types."""
+    hidden_for: tuple[str, ...] = ()
+    needs: tuple[str, str] | None = None
+    """Another field, and a value that it must have."""
+
+    def help_for(self, role: str) -> str:
+        return self.help if isinstance(self.help, str) else self.help[role]
+
+
+@dataclass(frozen=True)
+class WizardStep:
+    title: str
+    short: str
+    fields: tuple[WizardField, ...]
+    hidden_for: tuple[str, ...] = ()
 
 
 def _same(*names: str) -> dict[str, str]:
@@ -20,10 +65,15 @@ def _same(*names: str) -> dict[str, str]:
 
 
 def _for_claude(
-    name: str, label: str, kind: Kind, help_: str, example: str = "", options: tuple[str, ...] = ()
-) -> Field:
+    name: str,
+    label: str,
+    kind: FieldKind,
+    help_: str,
+    example: str = "",
+    options: tuple[str, ...] = (),
+) -> WizardField:
     labels = {each: each or "inherit" for each in options}
-    return Field(
+    return WizardField(
         f"claude_{name}",
         label,
         kind,
@@ -64,173 +114,177 @@ _ENGRAM_HELP = {
 }
 
 _IDENTITY = (
-    Field(
+    WizardField(
         "name",
         "Name",
-        Kind.TEXT,
+        FieldKind.TEXT,
         "What people call it. Its id and file name come from this.",
         "Form Builder",
     ),
-    Field("role", "Role", Kind.CHOICE, _ROLE_HELP, options=_same(*ROLES)),
-    Field(
+    WizardField("role", "Role", FieldKind.CHOICE, _ROLE_HELP, options=_same(*ROLES)),
+    WizardField(
         "description",
         "Description",
-        Kind.PROSE,
+        FieldKind.PROSE,
         "Shown in each tool's list of agents, and read to decide when to use it.",
     ),
-    Field(
+    WizardField(
         "domain",
         "Domain",
-        Kind.TEXT,
+        FieldKind.TEXT,
         f"Any word, such as {', '.join(_DOMAINS)}.",
         options=_same(*_DOMAINS),
     ),
-    Field(
+    WizardField(
         "subdomain",
         "Subdomain",
-        Kind.TEXT,
+        FieldKind.TEXT,
         "Optional: a narrower part of that domain.",
         "forms",
         hidden_for=(ROUTER, ORCHESTRATOR),
     ),
 )
 _SCOPE = (
-    Field(
-        "expertise", "Expertise", Kind.TAGS, "What it knows well. This opens its prompt.", "React"
+    WizardField(
+        "expertise",
+        "Expertise",
+        FieldKind.TAGS,
+        "What it knows well. This opens its prompt.",
+        "React",
     ),
-    Field(
+    WizardField(
         "intents",
         "Intents",
-        Kind.TAGS,
+        FieldKind.TAGS,
         "What it is asked to do, as verbs. It needs at least one.",
         "write, review, fix",
     ),
-    Field(
+    WizardField(
         "topics",
         "Topics",
-        Kind.TAGS,
+        FieldKind.TAGS,
         "Words in a request that point to this agent.",
         "form, validation",
     ),
-    Field(
+    WizardField(
         "path_globs",
         "Files",
-        Kind.GLOBS,
+        FieldKind.GLOBS,
         "The files that are its own. Add ::high or ::low for a priority.",
         "src/forms/**::high",
         hidden_for=(ORCHESTRATOR,),
     ),
-    Field(
+    WizardField(
         "excludes",
         "Except",
-        Kind.ROWS,
+        FieldKind.ROWS,
         "Files that never lead to it, and that it must not change.",
         "dist/**",
         hidden_for=(ORCHESTRATOR,),
     ),
 )
 _WORKFLOW = (
-    Field(
+    WizardField(
         "workflow",
         "Workflow",
-        Kind.STEPS,
+        FieldKind.STEPS,
         "Its steps. With none, it gets its role's. shift+↑↓ reorders.",
         "Read the nearest form",
     ),
-    Field(
+    WizardField(
         "tools",
         "Tools",
-        Kind.TOOLS,
+        FieldKind.TOOLS,
         "With none ticked, Claude Code may use all. Press w to say when to use one.",
         "another tool :: when",
         _same(*tools.STANDARD),
     ),
-    Field(
+    WizardField(
         "prompt",
         "Also say",
-        Kind.PROSE,
+        FieldKind.PROSE,
         "Optional: anything else for its prompt, in your own words.",
     ),
-    Field(
+    WizardField(
         "mcp_servers",
         "MCP servers",
-        Kind.SERVERS,
+        FieldKind.SERVERS,
         "Sync adds these to the project. Write ${NAME} for a secret.",
         _SERVER,
     ),
 )
 _SKILLS = (
-    Field(
+    WizardField(
         "skills",
         "Skills",
-        Kind.SKILLS,
+        FieldKind.SKILLS,
         "Keys: w when to use it, i install from a folder or git, c catalogue.",
         "another skill :: when",
     ),
 )
 _RULES = (
-    Field(
+    WizardField(
         "permissions",
         "May",
-        Kind.PERMISSIONS,
+        FieldKind.PERMISSIONS,
         "Space allows, and again forbids. This is in its prompt, not enforced.",
         options={
             k: v.replace("configuration", "config") for k, v in role_prompt.PERMISSIONS.items()
         },
         hidden_for=_NOT_ROUTER,
     ),
-    Field(
+    WizardField(
         "always",
         "Always",
-        Kind.ROWS,
+        FieldKind.ROWS,
         "What it must always do.",
         "Add a test",
         hidden_for=_NOT_ROUTER,
     ),
-    Field(
+    WizardField(
         "never",
         "Never",
-        Kind.ROWS,
+        FieldKind.ROWS,
         "What it must never do.",
         "Add a dependency",
         hidden_for=_NOT_ROUTER,
     ),
-    Field(
+    WizardField(
         "escalate",
         "Escalate if",
-        Kind.ROWS,
+        FieldKind.ROWS,
         "When it must stop and ask a person.",
         "The API would change",
         hidden_for=_NOT_ROUTER,
     ),
-    Field(
+    WizardField(
         "receives_from",
         "Gets from",
-        Kind.TAGS,
+        FieldKind.TAGS,
         "The agents or roles that give it work.",
         "router",
         _same(*ROLES),
     ),
-    Field(
+    WizardField(
         "delegates_to",
         "Gives to",
-        Kind.TAGS,
+        FieldKind.TAGS,
         "The agents or roles that it delegates to.",
         "an agent's id",
         _same(*ROLES),
     ),
-    Field(
+    WizardField(
         "escalates_to",
         "Escalates to",
-        Kind.TAGS,
+        FieldKind.TAGS,
         "The agents or roles that it turns to when stuck.",
         "human",
         _same("human", *ROLES),
     ),
-    Field(
+    WizardField(
         "engram_mode",
         "Engram",
-        Kind.TOGGLE,
+        FieldKind.TOGGLE,
         {
             role: f"{words} Syncing it turns Engram on for all."
             for role, words in _ENGRAM_HELP.items()
@@ -239,99 +293,109 @@ _RULES = (
     ),
 )
 _OUTPUT = (
-    Field(
+    WizardField(
         "template",
         "Template",
-        Kind.CHOICE,
+        FieldKind.CHOICE,
         "The headings of its answers.",
         options=_same(*values.TEMPLATES),
     ),
-    Field(
+    WizardField(
         "format_instructions",
         "Format",
-        Kind.PROSE,
+        FieldKind.PROSE,
         "How it is to lay out an answer.",
         needs=("template", "custom"),
     ),
-    Field("mode", "Mode", Kind.CHOICE, "How much it says.", options=_same("short", "detailed")),
-    Field(
+    WizardField(
+        "mode", "Mode", FieldKind.CHOICE, "How much it says.", options=_same("short", "detailed")
+    ),
+    WizardField(
         "max_items",
         "Most items",
-        Kind.TEXT,
+        FieldKind.TEXT,
         "How many items it lists under one heading.",
         "5",
         hidden_for=_NOT_ROUTER,
     ),
-    Field(
+    WizardField(
         "never_include",
         "Leave out",
-        Kind.TAGS,
+        FieldKind.TAGS,
         "What its answers never hold.",
         "filler",
         hidden_for=_NOT_ROUTER,
     ),
-    Field(
+    WizardField(
         "context_packs",
         "Context",
-        Kind.CHECKS,
+        FieldKind.CHECKS,
         "The project's notes to embed in its prompt, from context-packs/.",
     ),
-    Field(
+    WizardField(
         "targets",
         "Sync to",
-        Kind.CHECKS,
+        FieldKind.CHECKS,
         "The tools that get a file for it.",
         options={CLAUDE: "Claude Code", CODEX: "Codex", COPILOT: "GitHub Copilot"},
     ),
     _for_claude(
-        "model", "Model", Kind.CHOICE, "Its model.", options=("inherit", "sonnet", "opus", "haiku")
+        "model",
+        "Model",
+        FieldKind.CHOICE,
+        "Its model.",
+        options=("inherit", "sonnet", "opus", "haiku"),
     ),
     _for_claude(
         "max_turns",
         "Most turns",
-        Kind.TEXT,
+        FieldKind.TEXT,
         "It is stopped after this many. Empty is no limit.",
         "20",
     ),
     _for_claude(
         "effort",
         "Effort",
-        Kind.CHOICE,
+        FieldKind.CHOICE,
         "How hard it thinks.",
         options=("", "low", "medium", "high", "max"),
     ),
     _for_claude(
         "permission_mode",
         "Permission",
-        Kind.CHOICE,
+        FieldKind.CHOICE,
         "When it asks.",
         options=("", *values.PERMISSION_MODES[:4]),
     ),
-    Field(
+    WizardField(
         "claude_background",
         "Runs",
-        Kind.TOGGLE,
+        FieldKind.TOGGLE,
         "Claude Code only. You can go on while it works.",
         options={"true": "In the background"},
         needs=("targets", CLAUDE),
     ),
     _for_claude(
-        "disallowed_tools", "Deny tools", Kind.TAGS, "Taken from those that it inherits.", "Bash"
+        "disallowed_tools",
+        "Deny tools",
+        FieldKind.TAGS,
+        "Taken from those that it inherits.",
+        "Bash",
     ),
     _for_claude(
         "mcp_servers",
         "Own servers",
-        Kind.SERVERS,
+        FieldKind.SERVERS,
         "MCP servers that run only while it does.",
         _SERVER,
     ),
 )
 
 STEPS = (
-    Step("Identity", "Identity", _IDENTITY),
-    Step("Scope", "Scope", _SCOPE, _NOT_ROUTER),
-    Step("Workflow and tools", "Workflow", _WORKFLOW),
-    Step("Skills", "Skills", _SKILLS, _NOT_ROUTER),
-    Step("Rules", "Rules", _RULES),
-    Step("Output and context", "Output", _OUTPUT),
+    WizardStep("Identity", "Identity", _IDENTITY),
+    WizardStep("Scope", "Scope", _SCOPE, _NOT_ROUTER),
+    WizardStep("Workflow and tools", "Workflow", _WORKFLOW),
+    WizardStep("Skills", "Skills", _SKILLS, _NOT_ROUTER),
+    WizardStep("Rules", "Rules", _RULES),
+    WizardStep("Output and context", "Output", _OUTPUT),
 )

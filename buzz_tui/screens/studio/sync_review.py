@@ -14,9 +14,9 @@ from buzz_core.errors import BuzzError
 from buzz_core.personas.sync.planner import FileChange, SyncAction, SyncPlan
 from buzz_core.text import counted, one_line
 from buzz_tui import paths
-from buzz_tui.screens.listing import Listing, Row
-from buzz_tui.widgets.markdown import code_lines
-from buzz_tui.widgets.reader import Reader
+from buzz_tui.screens.common.listing import Listing, ListRow
+from buzz_tui.widgets.common.reader import Reader
+from buzz_tui.widgets.text.markdown import code_lines
 
 _COLORS = {
     SyncAction.CREATE: "$success",
@@ -57,7 +57,9 @@ class SyncReview(Listing):
         )
         self.say(unread_counts(self._plan))
         notes = [
-            Row(Content.styled(f"{'note':<8}{one_line(x)}", "$warning"), self._reader.focus, False)
+            ListRow(
+                Content.styled(f"{'note':<8}{one_line(x)}", "$warning"), self._reader.focus, False
+            )
             for x in self._plan.notes
         ]
         self.show([*map(self._row, self._plan.changes), *notes])
@@ -73,11 +75,11 @@ class SyncReview(Listing):
         except BuzzError as error:
             self.say(str(error), is_problem=True)
 
-    def _row(self, change: FileChange) -> Row:
+    def _row(self, change: FileChange) -> ListRow:
         content = Content.assemble(
             (f"{change.action:<8}", _COLORS[change.action]), one_line(change.path)
         )
-        return Row(content, self._reader.focus, closes=False)
+        return ListRow(content, self._reader.focus, closes=False)
 
     @on(OptionList.OptionHighlighted)
     def _show_change(self) -> None:

@@ -7,8 +7,8 @@ from buzz_core.personas.project import editing
 from buzz_core.personas.project.loader import Project
 from buzz_core.personas.project.teams import Team
 from buzz_core.text import one_line
-from buzz_tui.screens.form import Form, field, text_input
-from buzz_tui.widgets.options import Options
+from buzz_tui.screens.common.form import Form, field, text_input
+from buzz_tui.widgets.common.option_grid import OptionGrid
 
 
 class TeamForm(Form[str]):
@@ -24,7 +24,7 @@ class TeamForm(Form[str]):
         self._project, self._team = project, team
         self._name_input = text_input("e.g. Web", one_line(team.name) if team else "")
         self._about = text_input("Optional", one_line(team.description, 2000) if team else "")
-        self._members = Options(
+        self._members = OptionGrid(
             {id_: id_ for id_ in project.specs}, filter(team.has, project.specs) if team else ()
         )
 

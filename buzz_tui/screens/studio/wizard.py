@@ -15,19 +15,17 @@ from textual.widgets.collapsible import CollapsibleTitle
 from buzz_core.errors import BuzzError
 from buzz_core.personas.project.loader import SpecFile
 from buzz_core.text import one_line
-from buzz_tui.listening import Throttle
-from buzz_tui.memory import KEPT, Draft, Memory
-from buzz_tui.screens.form import Confirm
-from buzz_tui.screens.overlay import Overlay
+from buzz_tui.screens.common.form import Confirm
+from buzz_tui.screens.common.overlay import Overlay
 from buzz_tui.screens.studio import skill_forms
-from buzz_tui.screens.studio.design import PREVIEWS, Design
-from buzz_tui.screens.studio.editors import Row
-from buzz_tui.screens.studio.fields import Kind
-from buzz_tui.screens.studio.steps import STEPS
-from buzz_tui.widgets.header import Header
-from buzz_tui.widgets.key_bar import KeyBar
-from buzz_tui.widgets.markdown import code_lines
-from buzz_tui.widgets.reader import Reader
+from buzz_tui.screens.studio.field_editors import FieldRow
+from buzz_tui.screens.studio.spec_draft import PREVIEWS, SpecDraft
+from buzz_tui.screens.studio.steps import STEPS, FieldKind
+from buzz_tui.storage.window_state import DRAFT_KEPT, Draft, Memory
+from buzz_tui.updates import ThrottledCall
+from buzz_tui.widgets.common.bars import KeyBar, TitleBar
+from buzz_tui.widgets.common.reader import Reader
+from buzz_tui.widgets.text.markdown import code_lines
 
 _PREVIEW_SECONDS = 0.15
 
@@ -52,7 +50,9 @@ class Wizard(Overlay[SpecFile]):
         Binding("c", "add_skill(True)"),
     ]
 
-    def __init__(self, design: Design, memory: Memory, subject: str = "", note: str = "") -> None:
+    def __init__(
+        self, design: SpecDraft, memory: Memory, subject: str = "", note: str = ""
+    ) -> None:
         """`subject` keeps the draft apart from that of a plain new agent."""
         super().__init__()
         self._design, self._memory = design, memory
@@ -63,16 +63,21 @@ class Wizard(Overlay[SpecFile]):
         self._note = "your draft; ctrl+r starts over" if design.draft else note
         self._index, self._preview = 0, next(iter(PREVIEWS))
         self._visited: set[str] = {x.name for step in STEPS for x in step.fields if subject}
-        self._current: Row | None = None
+        self._current: FieldRow | None = None
         self._cautioned = ""
-        self._header, self._keys, self._form, self._reader = Header(), KeyBar(), _Steps(), Reader()
+        self._header, self._keys, self._form, self._reader = (
+            TitleBar(),
+            KeyBar(),
+            _Steps(),
+            Reader(),
+        )
         self._bar, self._tabs, self._help = (
             Static(classes="steps"),
             Static(classes="tabs"),
             Static(classes="help"),
         )
         self._reader.can_focus = False
-        self._previews = Throttle(self, self._show_preview, _PREVIEW_SECONDS)
+        self._previews = ThrottledCall(self, self._show_preview, _PREVIEW_SECONDS)
 
     def compose(self) -> ComposeResult:
         yield from (self._header, self._bar)
@@ -84,7 +89,7 @@ class Wizard(Overlay[SpecFile]):
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action == "add_skill":
-            return bool(self._current and self._current.field.kind is Kind.SKILLS)
+            return bool(self._current and self._current.field.kind is FieldKind.SKILLS)
         return action != "turn" or not self.has_class("-wide")
 
     async def action_go(self, index: int, field: str = "") -> None:
@@ -119,7 +124,7 @@ class Wizard(Overlay[SpecFile]):
             return
         self._read_rows()
         if self.leave() and self._design.draft:
-            self.notify(KEPT, timeout=3)
+            self.notify(DRAFT_KEPT, timeout=3)
 
     async def action_save(self) -> None:
         self._read_rows()
@@ -170,7 +175,7 @@ class Wizard(Overlay[SpecFile]):
         self._previews.request()
 
     def on_descendant_focus(self, event: events.DescendantFocus) -> None:
-        row = next((each for each in event.widget.ancestors if isinstance(each, Row)), None)
+        row = next((each for each in event.widget.ancestors if isinstance(each, FieldRow)), None)
         if row and row is not self._current:
             if self._current:
                 self._visited.add(self._current.field.name)
@@ -178,12 +183,12 @@ class Wizard(Overlay[SpecFile]):
             self._current = row.add_class("-current")
             self._show_state()
 
-    @on(Row.Changed)
+    @on(FieldRow.Changed)
     def _changed(self) -> None:
         self._read_rows()
         self._show_state()
 
-    @on(Row.Confirmed)
+    @on(FieldRow.Confirmed)
     async def _advance(self) -> None:
         self._changed()
         if self.focused is self.focus_chain[-1]:
@@ -194,7 +199,9 @@ class Wizard(Overlay[SpecFile]):
     async def _mount_step(self, index: int, field: str = "") -> None:
         design = self._design
         self._index = index
-        rows = [Row(each, design.typed[each.name], design.project) for each in STEPS[index].fields]
+        rows = [
+            FieldRow(each, design.typed[each.name], design.project) for each in STEPS[index].fields
+        ]
         async with self.batch():
             await self._form.remove_children()
             await self._form.mount_all(rows)
@@ -202,7 +209,7 @@ class Wizard(Overlay[SpecFile]):
         self._show_state()
         self._focus_on(next((row for row in rows if row.field.name == field), rows[0]))
 
-    def _focus_on(self, row: Row | None) -> None:
+    def _focus_on(self, row: FieldRow | None) -> None:
         within = [each for each in self.focus_chain if row in each.ancestors]
         within.sort(key=lambda each: isinstance(each, CollapsibleTitle))
         self.set_focus(next(iter(within), None))
@@ -214,7 +221,7 @@ class Wizard(Overlay[SpecFile]):
                 self._form.scroll_to_widget(widget, animate=False, immediate=True)
 
     def _read_rows(self) -> None:
-        self._design.typed |= {row.field.name: row.read() for row in self._form.query(Row)}
+        self._design.typed |= {row.field.name: row.read() for row in self._form.query(FieldRow)}
         self._memory.keep_draft(self._place, Draft(self._design.draft))
 
     def _show_state(self) -> None:
@@ -222,7 +229,7 @@ class Wizard(Overlay[SpecFile]):
         errors = {
             name: words for name, words in design.result()[1].items() if name in self._visited
         }
-        for row in self._form.query(Row):
+        for row in self._form.query(FieldRow):
             row.display = design.shows(row.field)
             row.show_error(errors.get(row.field.name, ""))
         title = f"Edit {one_line(design.edited.persona.name, 40)}" if design.edited else "New agent"

@@ -16,13 +16,12 @@ from buzz_core.text import counted, printable
 from buzz_core.workflows import privacy, templates
 from buzz_core.workflows.definition import WorkflowDefinition, parse
 from buzz_core.workflows.fields import DefinitionError
-from buzz_tui.listening import Throttle
-from buzz_tui.memory import KEPT, KeptDraft, Memory
-from buzz_tui.screens.overlay import Overlay
+from buzz_tui.screens.common.overlay import Overlay
 from buzz_tui.settings import hint
-from buzz_tui.widgets.composer import SafeTextArea
-from buzz_tui.widgets.header import Header
-from buzz_tui.widgets.key_bar import KeyBar
+from buzz_tui.storage.window_state import DRAFT_KEPT, FormDraft, Memory
+from buzz_tui.updates import ThrottledCall
+from buzz_tui.widgets.common.bars import KeyBar, TitleBar
+from buzz_tui.widgets.room.composer import SafeTextArea
 
 _CHECK_SECONDS = 0.3
 _USE_A_SECRET = (
@@ -52,12 +51,12 @@ class WorkflowEditor(Overlay[dict[str, str]]):
         self._workflow_api, self._channel, self._previous = workflow_api, channel, previous
         self._start = printable(text)
         subject = previous.id if previous else self._start.partition("\n")[0]
-        self._draft = KeptDraft(memory, f"workflow:{channel}:{subject}", self._start)
+        self._draft = FormDraft(memory, f"workflow:{channel}:{subject}", self._start)
         self._is_saving = False
-        self._header = Header()
+        self._header = TitleBar()
         self._editor = SafeTextArea()
         self._verdict = Static(classes="verdict")
-        self._checks = Throttle(self, self._check, _CHECK_SECONDS)
+        self._checks = ThrottledCall(self, self._check, _CHECK_SECONDS)
 
     def compose(self) -> ComposeResult:
         keys = KeyBar(("^s", "save"), hint("editor"), ("esc", "back"))
@@ -78,7 +77,7 @@ class WorkflowEditor(Overlay[dict[str, str]]):
     def action_back(self) -> None:
         self._draft.keep(self._editor.text)
         if self.leave() and self._draft.text:
-            self.notify(KEPT, timeout=3)
+            self.notify(DRAFT_KEPT, timeout=3)
 
     def action_save(self) -> None:
         if not self._is_saving:

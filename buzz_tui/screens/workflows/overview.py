@@ -16,15 +16,14 @@ from buzz_core.protocol.workflows import Workflow
 from buzz_core.text import counted, one_line
 from buzz_core.workflows.definition import parse, secrets_used_by
 from buzz_core.workflows.fields import DefinitionError
-from buzz_tui.screens.form import Confirm
-from buzz_tui.screens.listing import Listing, Row
+from buzz_tui.screens.common.form import Confirm
+from buzz_tui.screens.common.listing import Listing, ListRow
 from buzz_tui.screens.room.view import RoomView
 from buzz_tui.screens.workflows.editor import WorkflowEditor
 from buzz_tui.screens.workflows.examples import EXAMPLES
-from buzz_tui.screens.workflows.history import RunHistory
+from buzz_tui.screens.workflows.runs import RunHistory, StartRunForm
 from buzz_tui.screens.workflows.secrets import SecretList
-from buzz_tui.screens.workflows.start import StartRun
-from buzz_tui.widgets import titles
+from buzz_tui.widgets.text import titles
 
 _NEW = ("n", "new")
 _HINTS = (
@@ -39,7 +38,7 @@ _NONE = "No workflow yet. Press n to create one from an example."
 _HIDDEN = "Others' workflows whose calls may hold tokens are shown only to admins."
 
 
-class Examples(Listing):
+class ExampleList(Listing):
     def __init__(self, start_from: Callable[[str], None]) -> None:
         super().__init__([("↑↓", "move"), ("enter", "edit")])
         self._start_from = start_from
@@ -47,7 +46,7 @@ class Examples(Listing):
     def on_mount(self) -> None:
         self.header.show("New workflow")
         self.say("Start from an example.")
-        self.show(Row(Content(x), partial(self._start_from, EXAMPLES[x])) for x in EXAMPLES)
+        self.show(ListRow(Content(x), partial(self._start_from, EXAMPLES[x])) for x in EXAMPLES)
 
 
 class WorkflowList(Listing):
@@ -75,7 +74,7 @@ class WorkflowList(Listing):
         self.run_worker(self._load(), exclusive=True)
 
     def action_new(self) -> None:
-        self.app.push_screen(Examples(self._edit))
+        self.app.push_screen(ExampleList(self._edit))
 
     def action_edit(self) -> None:
         if chosen := self._chosen:
@@ -86,7 +85,7 @@ class WorkflowList(Listing):
         if chosen and chosen.author != self._room.workspace.me:
             self.notify("Only its author can run a workflow by hand.")
         elif chosen:
-            form = StartRun(self._workflow_api, chosen, _described(chosen)[0])
+            form = StartRunForm(self._workflow_api, chosen, _described(chosen)[0])
             self.app.push_screen(form, lambda done: self._show_runs(chosen) if done else None)
 
     def action_secrets(self) -> None:
@@ -159,11 +158,11 @@ class WorkflowList(Listing):
                 return [name for name in used if name not in usable]
         return []
 
-    def _row(self, workflow: Workflow) -> Row:
+    def _row(self, workflow: Workflow) -> ListRow:
         name, details = _described(workflow)
         author = self._room.workspace.state.people[workflow.author].name
         content = Content.assemble((name, "bold"), (f"  by {author}\n  {details}", "$quiet"))
-        return Row(content, partial(self._show_runs, workflow), closes=False)
+        return ListRow(content, partial(self._show_runs, workflow), closes=False)
 
 
 def _described(workflow: Workflow) -> tuple[str, str]:

@@ -14,8 +14,8 @@ from buzz_core.protocol import workflow_secrets
 from buzz_core.protocol.workflows import Workflow
 from buzz_core.text import one_line
 from buzz_core.workflows.definition import secrets_used_by
-from buzz_tui.screens.form import Confirm, Form, checking, field, text_input
-from buzz_tui.screens.listing import Listing, Row
+from buzz_tui.screens.common.form import Confirm, Form, checking, field, text_input
+from buzz_tui.screens.common.listing import Listing, ListRow
 
 _NEW = ("n", "new")
 _HINTS = (("enter", "set"), _NEW, ("d", "delete"))
@@ -23,7 +23,7 @@ _NONE = "No secret yet. Press n to set one, and write {{secrets.NAME}} in a call
 _SOME = "Only this workflow's calls can use them. A value is never shown."
 
 
-class SetSecret(Form[None]):
+class SecretForm(Form[None]):
     ENTER_VISITS_EVERY_FIELD = True
 
     def __init__(self, workflow_api: WorkflowApi, workflow: Workflow, name: str = "") -> None:
@@ -62,7 +62,7 @@ class SecretList(Listing):
         self.run_worker(self._load(), exclusive=True)
 
     def action_set(self, name: str = "") -> None:
-        self.app.push_screen(SetSecret(self._workflow_api, self._workflow, name))
+        self.app.push_screen(SecretForm(self._workflow_api, self._workflow, name))
 
     def action_delete(self) -> None:
         name = "" if self.list.highlighted is None else self._names[self.list.highlighted]
@@ -88,7 +88,7 @@ class SecretList(Listing):
         self.say(_SOME if self._names else _NONE)
         self.keys.show(*(_HINTS if self._names else [_NEW]), ("esc", "back"))
 
-    def _row(self, name: str, is_used: bool) -> Row:
+    def _row(self, name: str, is_used: bool) -> ListRow:
         if name not in self._usable:
             state = ("not set", "$warning")
         elif not self._usable[name]:
@@ -97,4 +97,4 @@ class SecretList(Listing):
             state = ("set" if is_used else "set, but no call uses it", "$quiet")
         label = one_line(name, 64).ljust(min(max(map(len, self._names)), 30))
         content = Content.assemble((label, "bold"), "  ", state)
-        return Row(content, partial(self.action_set, name), closes=False)
+        return ListRow(content, partial(self.action_set, name), closes=False)

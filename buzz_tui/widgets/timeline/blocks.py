@@ -13,10 +13,10 @@ from buzz_core.client.state.progress import progress_of
 from buzz_core.client.workspace import Workspace
 from buzz_tui import clock
 from buzz_tui.theme import palette
-from buzz_tui.widgets.lines import Lines
-from buzz_tui.widgets.markdown import Markdown
-from buzz_tui.widgets.pictures import Pictures
+from buzz_tui.widgets.common.line_widget import LineWidget
+from buzz_tui.widgets.text.markdown import Markdown
 from buzz_tui.widgets.timeline import rows
+from buzz_tui.widgets.timeline.pictures import Pictures
 
 MARGIN = 1
 """For the selection's mark on the left, and the scroll position's on the right."""
@@ -31,15 +31,17 @@ class Block:
 
 
 @dataclass(frozen=True)
-class Shown:
+class TimelineContent:
     conversation: Conversation
     entries: EntryList
     intro: str = ""
     """Markdown that stands above the first entry."""
 
 
-class Blocks:
-    def __init__(self, widget: Lines, workspace: Workspace, pictures: Pictures, in_thread: bool):
+class BlockCache:
+    def __init__(
+        self, widget: LineWidget, workspace: Workspace, pictures: Pictures, in_thread: bool
+    ):
         self.first_new: str | None = None
         self._widget = widget
         self._workspace = workspace
@@ -50,7 +52,7 @@ class Blocks:
     def forget(self) -> None:
         self._drawn.clear()
 
-    def of(self, shown: Shown, index: int) -> Block:
+    def of(self, shown: TimelineContent, index: int) -> Block:
         entry, previous = shown.entries[index], shown.entries[index - 1] if index else None
         divider, intro = self._divider(shown, index, entry), "" if index else shown.intro
         continued = not divider and rows.continues(previous, entry)
@@ -68,7 +70,7 @@ class Blocks:
             lead.append(Text())
         if divider:
             lead.append(rows.rule(divider, self._width))
-        painter = rows.Rows(
+        painter = rows.EntryRenderer(
             self._workspace, shown.conversation, self._pictures, self._width, self._in_thread
         )
         block = Block(
@@ -95,7 +97,7 @@ class Blocks:
     def _width(self) -> int:
         return self._widget.size.width - 2 * MARGIN
 
-    def _divider(self, shown: Shown, index: int, entry: Entry) -> str:
+    def _divider(self, shown: TimelineContent, index: int, entry: Entry) -> str:
         if self._in_thread and index < 2:
             return rows.replies(shown.conversation, len(shown.entries) - 1) if index else ""
         day = clock.day_label(entry.created_at)

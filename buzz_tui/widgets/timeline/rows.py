@@ -22,9 +22,9 @@ from buzz_core.text import counted, one_line, size_label
 from buzz_tui import clock
 from buzz_tui.settings import key_of
 from buzz_tui.theme import palette
-from buzz_tui.widgets import code_links, titles
-from buzz_tui.widgets.markdown import Markdown, code_lines, wrapped
-from buzz_tui.widgets.pictures import Pictures
+from buzz_tui.widgets.text import code_links, titles
+from buzz_tui.widgets.text.markdown import Markdown, code_lines, wrapped
+from buzz_tui.widgets.timeline.pictures import Pictures
 from buzz_tui.widgets.timeline.progress import progress_line
 
 NEW = "new"
@@ -122,7 +122,7 @@ def _typed(lines: Sequence[Text]) -> list[Text]:
 
 
 @dataclass(frozen=True)
-class Rows:
+class EntryRenderer:
     workspace: Workspace
     conversation: Conversation
     pictures: Pictures

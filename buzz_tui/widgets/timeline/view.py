@@ -1,11 +1,14 @@
 """Scrolling and selecting in a timeline. Its cost follows the screen's size, not the history's."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
 from rich.segment import Segment
+from rich.style import Style
 from textual import events
 from textual.binding import BindingType
+from textual.geometry import Offset
 from textual.message import Message
 from textual.strip import Strip
 
@@ -13,11 +16,12 @@ from buzz_core.client.state.entries import Post
 from buzz_core.client.workspace import Workspace
 from buzz_tui import actions, settings
 from buzz_tui.theme import palette
-from buzz_tui.widgets import code_links, vim
-from buzz_tui.widgets.lines import Lines
-from buzz_tui.widgets.pictures import Pictures
-from buzz_tui.widgets.timeline.blocks import MARGIN, Block, Blocks, Shown
-from buzz_tui.widgets.timeline.drag import Drag
+from buzz_tui.widgets.common import vim
+from buzz_tui.widgets.common.line_widget import LineWidget
+from buzz_tui.widgets.text import code_links
+from buzz_tui.widgets.timeline.blocks import MARGIN, Block, BlockCache, TimelineContent
+from buzz_tui.widgets.timeline.pictures import Pictures
+from buzz_tui.widgets.timeline.rows import INDENT
 from buzz_tui.widgets.timeline.viewport import Anchor, Viewport
 
 if TYPE_CHECKING:
@@ -28,7 +32,7 @@ _WHEEL_LINES = 3
 _ENTRIES_IN_HAND = 20
 
 
-class Timeline(Lines, can_focus=True):
+class Timeline(LineWidget, can_focus=True):
     BINDINGS: ClassVar[list[BindingType]] = vim.movement()
 
     @dataclass
@@ -57,8 +61,8 @@ class Timeline(Lines, can_focus=True):
     def __init__(self, workspace: Workspace, pictures: Pictures, *, in_thread: bool) -> None:
         super().__init__()
         self._in_thread = in_thread
-        self._blocks = Blocks(self, workspace, pictures, in_thread)
-        self._shown: Shown | None = None
+        self._blocks = BlockCache(self, workspace, pictures, in_thread)
+        self._shown: TimelineContent | None = None
         self._empty_text = ""
         self._in_view: list[tuple[int, int]] = []
         self._measured: dict[int, Block] = {}
@@ -77,7 +81,7 @@ class Timeline(Lines, can_focus=True):
     def selected(self) -> Post | None:
         return self._selected if self.has_focus else None
 
-    def show(self, shown: Shown | None, empty_text: str = "") -> None:
+    def show(self, shown: TimelineContent | None, empty_text: str = "") -> None:
         self._shown, self._empty_text = shown, shown.intro if shown else empty_text
         self._lay_out()
 
@@ -269,3 +273,41 @@ class Timeline(Lines, can_focus=True):
             thumb = Strip([Segment("▐", self.base_style + palette().quiet)])
             strips[y] = Strip.join([strips[y].crop(0, self.size.width - MARGIN), thumb])
         return strips
+
+
+@dataclass
+class Drag:
+    start: Offset
+    end: Offset
+    margin: int
+    """How many cells at each side hold no text."""
+
+    @property
+    def has_moved(self) -> bool:
+        return self.start != self.end
+
+    def text(self, strips: Sequence[Strip]) -> str:
+        lines = []
+        for strip, span in self._spans(strips):
+            if span:
+                words = strip.crop(*span).text.rstrip()
+                lines.append(words.removeprefix(INDENT) if span[0] == self.margin else words)
+        return "\n".join(lines)
+
+    def shown_on(self, strips: Sequence[Strip]) -> list[Strip]:
+        return [_reversed(strip, *span) if span else strip for strip, span in self._spans(strips)]
+
+    def _spans(self, strips: Sequence[Strip]) -> list[tuple[Strip, tuple[int, int] | None]]:
+        first, last = sorted((self.start, self.end), key=lambda point: (point.y, point.x))
+        spans: list[tuple[Strip, tuple[int, int] | None]] = []
+        for y, strip in enumerate(strips):
+            edge = strip.cell_length - self.margin
+            left = min(max(first.x if y == first.y else 0, self.margin), edge)
+            right = min(max(last.x + 1, left) if y == last.y else edge, edge)
+            spans.append((strip, (left, right) if first.y <= y <= last.y else None))
+        return spans
+
+
+def _reversed(strip: Strip, left: int, right: int) -> Strip:
+    chosen = strip.crop(left, right).apply_style(Style(reverse=True))
+    return Strip.join([strip.crop(0, left), chosen, strip.crop(right, strip.cell_length)])

@@ -10,7 +10,7 @@ from buzz_core.nostr import Keys
 from buzz_core.protocol import channels, members, messages, profiles, reactions, tags
 from buzz_core.protocol.channels import Channel
 from buzz_core.protocol.messages import Thread
-from buzz_tui.memory import Memory
+from buzz_tui.storage.window_state import Memory
 from relay import effects, policy
 from relay.effects.write_context import WriteContext
 from relay.folder import DataFolder

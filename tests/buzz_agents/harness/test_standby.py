@@ -19,7 +19,7 @@ from buzz_core.protocol import agents, leases, observer, presence
 from buzz_core.protocol.gates import Gate
 from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.leases import LeaseClaim
-from buzz_tui.widgets.agent_facts import agent_facts
+from buzz_tui.screens.agents.summary import agent_facts
 from tests.support.agent import Scout, acp_messages
 from tests.support.june import june_relay
 from tests.support.programs import relay_process, run, unused_port, variables_for

@@ -17,8 +17,8 @@ from buzz_core.client.storage.outbox import Outbox, OutboxEntry
 from buzz_core.nostr.address import RelayAddress
 from buzz_core.protocol.roster import InviteTerms
 from buzz_tui.context import Options, open_context
-from buzz_tui.memory import Draft, Memory
-from buzz_tui.relay_folder import folder_of
+from buzz_tui.storage.relay_folder import folder_of
+from buzz_tui.storage.window_state import Draft, Memory
 from tests.support.programs import SCRIPTED_RUNTIME, run, started
 from tests.support.provider import installed_in
 from tests.support.waiting import until

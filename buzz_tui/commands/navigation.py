@@ -1,0 +1,83 @@
+"""Getting around."""
+
+from functools import partial
+
+from buzz_core.client.state.conversation import Conversation
+from buzz_core.text import counted
+from buzz_tui.commands.people import write_to
+from buzz_tui.screens.channels.browser import ChannelBrowser
+from buzz_tui.screens.common.picker import Picker, PickerItem
+from buzz_tui.screens.room.inbox import InboxScreen
+from buzz_tui.screens.room.search import SearchScreen
+from buzz_tui.screens.room.view import RoomView
+from buzz_tui.widgets.text import titles
+
+
+def jump(room: RoomView, _: str) -> None:
+    workspace = room.workspace
+    listed = sorted(workspace.state.active_conversations(), key=partial(_urgency, room))
+    items = [
+        PickerItem(
+            titles.heading(workspace.state, each), partial(room.open, each), _note(room, each)
+        )
+        for each in listed
+    ]
+    in_a_dm = {key for x in listed if len(x.channel.participants) == 2 for key in x.members}
+    others = (x for x in workspace.state.people.everyone() if x.key not in {workspace.me, *in_a_dm})
+    items += [
+        PickerItem(f"@ {x.name}", partial(write_to, room, x.key), "new message") for x in others
+    ]
+    room.app.push_screen(Picker("Jump to a channel or a person", items))
+
+
+def unread(room: RoomView, _: str) -> str | None:
+    first = min(room.workspace.state.joined(), key=partial(_urgency, room), default=None)
+    if first is None or _urgency(room, first) > 1:
+        return "You have read every other channel."
+    room.open(first)
+    return None
+
+
+def inbox(room: RoomView, _: str) -> None:
+    room.app.push_screen(InboxScreen(room))
+
+
+def thread(room: RoomView, _: str) -> str | None:
+    post = room.channel.timeline.selected
+    root = post.message.root if post and not post.outbox_entry else room.here.latest_root()
+    if root is None:
+        return "There is no message to reply to yet."
+    room.show_thread(root)
+    return None
+
+
+def search(room: RoomView, query: str) -> None:
+    room.app.push_screen(SearchScreen(room, query))
+
+
+def browse(room: RoomView, _: str) -> None:
+    room.app.push_screen(ChannelBrowser(room))
+
+
+def _urgency(room: RoomView, conversation: Conversation) -> int:
+    """0 where I am called for, 1 where something is unread, 2 elsewhere, and 3 for right here."""
+    if conversation is room.conversation:
+        return 3
+    if not room.workspace.state.is_member(conversation):
+        return 2
+    unread_counts, is_muted = (
+        room.workspace.inbox.unread_counts(conversation),
+        conversation.id in room.context.memory.muted,
+    )
+    if unread_counts.mentions or (unread_counts.for_me and not is_muted):
+        return 0
+    return 1 if unread_counts.unread and not is_muted else 2
+
+
+def _note(room: RoomView, conversation: Conversation) -> str:
+    if not room.workspace.state.is_member(conversation):
+        return "not joined"
+    unread_counts = room.workspace.inbox.unread_counts(conversation)
+    if unread_counts.mentions:
+        return counted(unread_counts.mentions, "mention")
+    return f"{unread_counts.unread} unread" if unread_counts.unread else ""

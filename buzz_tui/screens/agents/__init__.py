@@ -1,0 +1,1 @@
+"""My agents: their list, forms, memory and drafts."""

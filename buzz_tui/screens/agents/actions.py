@@ -1,0 +1,148 @@
+"""What an owner can do to an agent. Each raises a `BuzzError` that says why it cannot."""
+
+from collections.abc import Awaitable, Callable
+from functools import partial
+from pathlib import Path
+
+from textual.app import App
+
+from buzz_agents.hosting.agent_config import AgentConfig
+from buzz_agents.hosting.agents import CANNOT_BAN
+from buzz_core.client.state.conversation import Conversation
+from buzz_core.errors import InvalidInput, Unreachable
+from buzz_core.protocol.agents import CommandVerb
+from buzz_core.protocol.members import Role
+from buzz_core.protocol.profiles import Profile
+from buzz_core.protocol.relay_info import AGENT_BANS
+from buzz_tui.context import Context
+from buzz_tui.screens.agents.forms import EditAgentForm
+from buzz_tui.screens.agents.memory import MemoryScreen
+from buzz_tui.screens.agents.rules import GateForm, LimitsForm
+from buzz_tui.screens.agents.summary import channels_of, report_of, starting
+from buzz_tui.screens.common.form import Confirm
+from buzz_tui.screens.common.picker import Picker, PickerItem
+from buzz_tui.widgets.text import titles
+
+_ROLES = {Role.BOT: "reads and writes", Role.GUEST: "only reads", Role.ADMIN: "also manages it"}
+
+
+class AgentActions:
+    def __init__(
+        self,
+        app: App[object],
+        context: Context,
+        attempt: Callable[[str, Awaitable[None]], object],
+    ) -> None:
+        """`attempt` is given what to say meanwhile, and the slow part of an action."""
+        self._app, self._context, self._attempt = app, context, attempt
+        self._workspace, self._host = context.workspace, context.agents
+
+    def start_or_stop(self, agent: Profile) -> None:
+        hosted = self._host.get(agent.key)
+        if hosted is None and self._workspace.state.people.is_present(agent.key):
+            self._command(agent, CommandVerb.SHUTDOWN, channels_of(self._workspace, agent)[:1])
+        elif self._host.is_running(hosted := self._hosted(agent)):
+            self._attempt(f"Stopping {agent.name}…", self._host.stop(hosted))
+        else:
+            self._attempt(starting(hosted), self._host.start(hosted))
+
+    def cancel(self, agent: Profile) -> None:
+        report = report_of(self._workspace, agent)
+        busy = [
+            x
+            for x in channels_of(self._workspace, agent)
+            if x.id in {*report.working_since, *report.waiting}
+        ]
+        if not busy:
+            raise InvalidInput(f"{agent.name} has nothing in hand.")
+        self._command(agent, CommandVerb.CANCEL, busy)
+
+    def rotate(self, agent: Profile) -> None:
+        self._command(agent, CommandVerb.ROTATE, channels_of(self._workspace, agent))
+
+    def choose_audience(self, agent: Profile) -> None:
+        self._app.push_screen(GateForm(self._host, self._hosted(agent)))
+
+    def set_limits(self, agent: Profile) -> None:
+        self._app.push_screen(LimitsForm(self._host, self._hosted(agent)))
+
+    def edit(self, agent: Profile) -> None:
+        self._app.push_screen(EditAgentForm(self._context, self._hosted(agent)))
+
+    def show_memory(self, agent: Profile) -> None:
+        self._app.push_screen(MemoryScreen(self._workspace, agent))
+
+    def export(self, agent: Profile) -> None:
+        # Late: the formats are slow to load, and few who open this screen need them.
+        from buzz_agents.hosting.from_persona import bundle_of
+        from buzz_tui.screens.studio.import_export import ExportForm
+
+        load = partial(bundle_of, self._host, self._hosted(agent))
+        self._app.push_screen(ExportForm(agent.name, load, Path.cwd(), has_memory=True))
+
+    def add_to_channel(self, agent: Profile) -> None:
+        def add(conversation: Conversation, role: Role) -> None:
+            self._attempt(
+                "Adding…", self._workspace.client.add_member(conversation, agent.key, role)
+            )
+
+        def ask_role(conversation: Conversation) -> None:
+            roles = [
+                PickerItem(x.value, partial(add, conversation, x), note)
+                for x, note in _ROLES.items()
+            ]
+            self._app.push_screen(Picker(f"{agent.name}'s role there", roles, filters=False))
+
+        open_to_it = [
+            x for x in self._workspace.state.joined() if not (x.is_direct or agent.key in x.members)
+        ]
+        self._choose(f"Add {agent.name} to", open_to_it, ask_role, "It is in all of your channels.")
+
+    def delete(self, agent: Profile) -> None:
+        hosted = self._hosted(agent)
+        if self._workspace.state.offline_reason:
+            raise Unreachable("Deleting an agent needs the relay. Try again once it is back.")
+        words = (
+            "It stops, drops what it has not answered and leaves its channels. "
+            "Its messages and folder stay."
+        )
+        if hosted.place:
+            words = (
+                "It is sent !shutdown if it is online, and leaves its channels. Its messages stay. "
+                f"So does what {hosted.place.provider} put on the other machine, API keys "
+                "included: remove that there."
+            )
+        can_ban = self._workspace.client.relay_info.supports(AGENT_BANS)
+        words += " Its key is banned, so no copy of it works." if can_ban else f" {CANNOT_BAN}"
+
+        async def delete() -> None:
+            await self._host.delete(hosted)
+
+        self._app.push_screen(Confirm(f"Delete {agent.name}?", words, "Delete", delete, agent.name))
+
+    def _command(self, agent: Profile, verb: CommandVerb, among: list[Conversation]) -> None:
+        """As a message, so that it works from any machine and the channel sees why it stopped."""
+
+        def send(conversation: Conversation) -> None:
+            self._attempt("", self._workspace.command(conversation.id, agent.key, verb))
+
+        if not self._workspace.state.people.is_present(agent.key):
+            raise InvalidInput(f"{agent.name} is not running.")
+        if len(among) == 1:
+            send(among[0])
+        else:
+            self._choose(f"{verb.title()} where?", among, send, "It is in none of your channels.")
+
+    def _choose(
+        self, title: str, among: list[Conversation], take: Callable[[Conversation], None], none: str
+    ) -> None:
+        items = [
+            PickerItem(titles.heading(self._workspace.state, each), partial(take, each))
+            for each in among
+        ]
+        self._app.push_screen(Picker(title, items, empty="Nothing matches." if items else none))
+
+    def _hosted(self, agent: Profile) -> AgentConfig:
+        if hosted := self._host.get(agent.key):
+            return hosted
+        raise InvalidInput(f"{agent.name} is kept on another machine, so do that there.")

@@ -1,0 +1,52 @@
+"""An agent's live activity as lines: its plan, thoughts, tool calls, their output and diffs."""
+
+from collections.abc import Iterable
+
+from rich.style import Style
+from rich.text import Text
+
+from buzz_core.client.state.agent_activity import UNFINISHED, ActivityKind, ActivityStep
+from buzz_core.client.state.relay_state import RelayState
+from buzz_core.text import one_line, printable
+from buzz_tui.theme import palette
+from buzz_tui.widgets.text import titles
+from buzz_tui.widgets.text.markdown import code_lines, wrapped
+from buzz_tui.widgets.timeline.rows import rule
+
+_OUTPUT_LINES, _DIFF_LINES = 6, 30
+_STATUS_MARKS = {"completed": "✓", "failed": "✗", UNFINISHED: "·"}
+
+
+def activity_lines(model: RelayState, steps: Iterable[ActivityStep], width: int) -> list[Text]:
+    return [line for step in steps for line in _lines(model, step, width)]
+
+
+def _lines(model: RelayState, step: ActivityStep, width: int) -> list[Text]:
+    colors = palette()
+    if step.sort is ActivityKind.TURN:
+        conversation = model.conversations.get(step.channel or "")
+        where = titles.heading(model, conversation) if conversation else "elsewhere"
+        return [rule(one_line(where, width - 6) if step.channel else "heartbeat", width)]
+    if step.sort is not ActivityKind.TOOL:
+        styles = {
+            ActivityKind.THOUGHT: colors.quiet + Style(italic=True),
+            ActivityKind.PLAN: colors.link,
+        }
+        style = colors.bad if step.sort is ActivityKind.ERROR else styles.get(step.sort, Style())
+        return wrapped(Text(printable(step.text).strip(), style), width)
+    by_status = {"completed": colors.good, "failed": colors.bad, UNFINISHED: colors.quiet}
+    color = by_status.get(step.status, colors.warning)
+    title = f"$ {step.command}" if step.command else step.text
+    head = Text.assemble(
+        (f"{_STATUS_MARKS.get(step.status, '◐')} ", color), one_line(title, 2 * width)
+    )
+    if step.status == UNFINISHED:
+        head.append("  no result", colors.quiet)
+    output = "\n".join(step.output.strip().splitlines()[-_OUTPUT_LINES:])
+    diff = "\n".join(step.diff.splitlines()[:_DIFF_LINES])
+    shown = (
+        code_lines(text, language, width)
+        for text, language in ((diff, "diff"), (output, ""))
+        if text
+    )
+    return [*wrapped(head, width), *(line for block in shown for line in block)]

@@ -1,0 +1,180 @@
+"""Create an agent or change one, by hand or from another agent's draft."""
+
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from msgspec.structs import replace
+from textual import on
+from textual.app import ComposeResult
+from textual.content import Content
+from textual.widgets import Input, Static
+
+from buzz_agents.hosting import agent_config, runtimes
+from buzz_agents.hosting.agent_config import AgentConfig
+from buzz_agents.hosting.agents import AgentHost, check_job
+from buzz_agents.hosting.remote.records import MayBeRunning, RemoteTarget
+from buzz_agents.providers import PROVIDERS
+from buzz_core.client.state.conversation import Conversation
+from buzz_core.errors import InvalidInput
+from buzz_core.protocol.drafts import AgentDraft
+from buzz_core.text import counted, printable
+from buzz_tui.context import Context
+from buzz_tui.screens.agents.place_fields import PlaceFields
+from buzz_tui.screens.agents.rules import saving
+from buzz_tui.screens.agents.runtime_fields import RuntimeFields, RuntimeSetup, usual_setup
+from buzz_tui.screens.common.form import RevisionForm, checking, field, text_input
+from buzz_tui.storage.window_state import FormDraft
+from buzz_tui.widgets.common.reader import Reader
+from buzz_tui.widgets.room.composer import SafeTextArea
+from buzz_tui.widgets.text.markdown import code_lines
+
+_NOTE = "It hears only you, and asks you before it changes anything."
+_OTHERS = "For Claude Code, Codex or goose, see: buzz-tui --doctor"
+
+
+@dataclass(frozen=True)
+class ProposedChange:
+    by: str
+    key: str
+    before: AgentConfig
+    changes: str
+    skipped: list[str]
+
+
+class _AgentFormBase(RevisionForm[AgentConfig]):
+    """The fields that a new agent and an existing one share."""
+
+    DEFAULT_CLASSES = "centred dense"
+
+    _host: AgentHost
+    _name_input: Input
+    _runtime: RuntimeFields
+    _place: PlaceFields
+
+    def fields(self) -> ComposeResult:
+        yield field("Name", self._name_input)
+        yield self._resumed
+        yield field("Job", self._box)
+        yield self._runtime
+        yield self._place
+
+    @on(PlaceFields.Moved)
+    def _follow_place(self) -> None:
+        self._runtime.move(is_remote=self._place.is_remote)
+        self.query("#assurance").set(display=not self._place.is_remote)
+
+    def _read(self, key: str = "") -> tuple[str, str, RuntimeSetup, Path, RemoteTarget | None]:
+        with checking(self._name_input):
+            name = self._host.check_name(self._name_input.value, but_for=key)
+        with checking(self._box):
+            check_job(job := self.written)
+        setup = self._runtime.read()
+        return name, job, setup, *self._place.read()
+
+
+class AgentForm(_AgentFormBase):
+    ENTER_VISITS_EVERY_FIELD = True
+
+    def __init__(
+        self,
+        context: Context,
+        conversation: Conversation,
+        name: str = "",
+        drafted: AgentDraft | None = None,
+    ) -> None:
+        title = f"New agent in #{conversation.channel.label}"
+        box: Input | SafeTextArea
+        if drafted:
+            keys, box = "tab next  ^s create  esc later", SafeTextArea()
+            job = printable(drafted.proposal.system_prompt or "")
+            draft = FormDraft(context.memory, f"job:{drafted.key}", job)
+            author = context.workspace.state.people[drafted.author].name
+            self._lead = f"{author} drafted this. Its job has {counted(len(job.split()), 'word')}."
+        else:
+            keys = "enter next  ^s create  esc cancel"
+            box = text_input("e.g. Find out why builds fail, and propose fixes")
+            draft, self._lead = FormDraft(context.memory, "job:new"), ""
+        super().__init__(title, "Create and start", keys, draft, box)
+        self._host, self._conversation = context.agents, conversation
+        self._name_input = text_input("e.g. Scout", name)
+        self._runtime = RuntimeFields(usual_setup(self._host))
+        self._place = PlaceFields(self._host, None, Path.cwd())
+
+    def fields(self) -> ComposeResult:
+        if self._lead:
+            yield Static(Content(self._lead), classes="lead")
+        yield from super().fields()
+        note = _NOTE if runtimes.installed() else f"{_NOTE}\n{_OTHERS}"
+        yield Static(note, id="assurance", classes="note")
+
+    def on_mount(self) -> None:
+        if isinstance(self._box, SafeTextArea):
+            self.call_next(self._box.move_cursor, (0, 0))  # Once the base class has filled it.
+
+    async def submit(self) -> AgentConfig:
+        name, job, setup, folder, place = self._read()
+        return await self._host.create(
+            name,
+            job,
+            setup.command,
+            folder,
+            self._conversation,
+            access=setup.access,
+            model=setup.model,
+            place=place,
+        )
+
+
+class EditAgentForm(_AgentFormBase):
+    AUTO_FOCUS = "Reader, Input"
+
+    def __init__(
+        self, context: Context, agent: AgentConfig, proposed: ProposedChange | None = None
+    ) -> None:
+        title = (
+            f"{proposed.by} drafted a change to {proposed.before.name}"
+            if proposed
+            else f"Edit {agent.name}"
+        )
+        keys = f"^s {saving(agent)}  tab next  esc {'later' if proposed else 'cancel'}"
+        draft = FormDraft(context.memory, f"job:{(proposed or agent).key}", printable(agent.job))
+        super().__init__(title, "Save", keys, draft, SafeTextArea())
+        host = context.agents
+        self._host, self._agent, self._proposed = host, agent, proposed
+        self._name_input = text_input("", agent.name)
+        stored = host.access_of(proposed.before if proposed else agent)
+        self._runtime = RuntimeFields(
+            RuntimeSetup(tuple(agent.command), agent.model, PROVIDERS.get(agent.provider), stored),
+            is_remote=bool(agent.place),
+        )
+        self._place = PlaceFields(host, agent.place, Path(agent.folder).absolute())
+        self._is_warned = False
+
+    def fields(self) -> ComposeResult:
+        if proposed := self._proposed:
+            changes = Reader()
+            changes.show(partial(code_lines, proposed.changes, "diff"))
+            is_opened = self._agent.gate.is_shared and self._agent.gate != proposed.before.gate
+            notes = [agent_config.SHARED_WARNING] * is_opened + [
+                f"Left out: {x}" for x in proposed.skipped
+            ]
+            yield from (Static(Content(note), classes="warning") for note in notes)
+            yield changes
+        yield from super().fields()
+
+    async def submit(self) -> AgentConfig:
+        name, job, setup, folder, place = self._read(self._agent.key)
+        runtime = {
+            "command": list(setup.command),
+            "model": setup.model,
+            "provider": "",
+            "address": "",
+        }
+        agent = replace(self._agent, name=name, job=job, folder=str(folder), place=place, **runtime)
+        try:
+            await self._host.update(agent, setup.access, is_gone=self._is_warned)
+        except MayBeRunning as doubt:
+            self._is_warned = True
+            raise InvalidInput(f"{doubt} If you know that it is gone, save again.") from None
+        return agent

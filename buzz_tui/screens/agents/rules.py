@@ -1,0 +1,154 @@
+"""Set an agent's limits, and choose who may talk to it."""
+
+import msgspec
+from msgspec.structs import replace
+from textual import on
+from textual.app import ComposeResult
+from textual.containers import VerticalGroup
+from textual.widgets import Static
+
+from buzz_agents.hosting import agent_config
+from buzz_agents.hosting.agent_config import AgentConfig, AgentLimits
+from buzz_agents.hosting.agents import AgentHost
+from buzz_core.client.state.people import People
+from buzz_core.errors import InvalidInput
+from buzz_core.nostr import to_npub
+from buzz_core.nostr.keys import is_hex_id
+from buzz_core.protocol.gates import Gate, RespondTo
+from buzz_tui.screens.agents.summary import GATE_NAMES
+from buzz_tui.screens.common.form import Form, checking, field, text_input
+from buzz_tui.widgets.common.choice import Choice
+
+_GATE_NOTES = ("and my agents that hear only me", "whom I name below", "in its channels; not by DM")
+_PERMISSIONS = {
+    "Always": ("default", "before all but plain buzz calls"),
+    "Not for edits": ("accept-edits", "to files in its folder"),
+    "Refuse": ("dont-ask", "what it would have asked"),
+    "Never": ("bypass-permissions", "it may do anything"),
+}
+_NUMBERS = {
+    "daily_turns": ("Turns", "a day; no limit if empty"),
+    "daily_tokens": ("Tokens", "a day; no limit if empty"),
+    "daily_cost": ("Dollars", "a day; no limit if empty"),
+    "max_agent_turns": ("Chain", "turns with no person, then it pauses"),
+    "agents": ("Parallel", "channels at once, 1 to 32"),
+}
+_VALID = {"max_agent_turns": "1 or more", "agents": "from 1 to 32"}
+
+
+def saving(agent: AgentConfig) -> str:
+    return "save for its next launch" if agent.place else "save and restart it"
+
+
+def _save_keys(agent: AgentConfig) -> str:
+    return f"enter {saving(agent)}  tab next  esc cancel"
+
+
+class GateFields(VerticalGroup):
+    def __init__(self, people: People, gate: Gate, *, in_a_row: bool = False) -> None:
+        super().__init__()
+        self._known, self._row_class = people, "tight" if in_a_row else "field"
+        notes = dict(zip(GATE_NAMES.values(), ("",) * 3 if in_a_row else _GATE_NOTES, strict=True))
+        self._mode = Choice(notes, GATE_NAMES.get(gate.mode, ""), in_a_row=in_a_row)
+        # Anyone can take a name later, so one that is shown here stands for the key it stood for.
+        keys = set(filter(is_hex_id, gate.allowlist))
+        self._listed = {people[key].name: key for key in sorted(keys)}
+        self._listed |= {to_npub(key): key for key in keys - {*self._listed.values()}}
+        self._people = text_input("Names, with commas between", ", ".join(self._listed))
+        self._warning = Static(agent_config.SHARED_WARNING, classes="warning")
+
+    def compose(self) -> ComposeResult:
+        yield field("Hears", self._mode).add_class(self._row_class)
+        yield field("People", self._people, "people").add_class(self._row_class)
+        yield self._warning
+
+    def on_mount(self) -> None:
+        self._show_mode()
+
+    def read(self) -> Gate:
+        if self._chosen is not RespondTo.ALLOWLIST:
+            return Gate(self._chosen)
+        with checking(self._people):
+            names = list(filter(None, map(str.strip, self._people.value.split(","))))
+            if not names:
+                raise InvalidInput("Name at least one person who may talk to it.")
+            return Gate(
+                self._chosen, frozenset(self._listed.get(x) or self._known.find(x) for x in names)
+            )
+
+    @property
+    def _chosen(self) -> RespondTo:
+        return next(mode for mode, name in GATE_NAMES.items() if name == self._mode.value)
+
+    @on(Choice.Changed)
+    def _show_mode(self) -> None:
+        self.query_one("#people").display = self._chosen is RespondTo.ALLOWLIST
+        self._warning.display = Gate(self._chosen).is_shared
+
+
+class GateForm(Form[None]):
+    AUTO_FOCUS = "Choice"
+
+    def __init__(self, host: AgentHost, agent: AgentConfig) -> None:
+        super().__init__(f"Who may talk to {agent.name}?", "Save", _save_keys(agent))
+        self._host, self._agent = host, agent
+        self._gate = GateFields(host.client.state.people, agent.gate)
+
+    def fields(self) -> ComposeResult:
+        yield self._gate
+
+    async def submit(self) -> None:
+        await self._host.update(replace(self._agent, gate=self._gate.read()))
+
+
+class LimitsForm(Form[bool]):
+    AUTO_FOCUS = "Choice"
+
+    def __init__(self, host: AgentHost, agent: AgentConfig) -> None:
+        super().__init__(f"Limits of {agent.name}", "Save", _save_keys(agent))
+        self._host, self._agent, limits = host, agent, agent.limits
+        modes = dict(_PERMISSIONS)
+        if limits.permission_mode == "plan":
+            modes["Plan"] = ("plan", "it only plans")
+        self._modes = {name: mode for name, (mode, _) in modes.items()}
+        chosen = next((x for x, mode in self._modes.items() if mode == limits.permission_mode), "")
+        self._asks = Choice({name: note for name, (_, note) in modes.items()}, chosen)
+        self._numbers = {
+            name: text_input("", f"{getattr(limits, name):.12g}" if getattr(limits, name) else "")
+            for name in _NUMBERS
+        }
+        self._warning = Static(agent_config.BYPASS_WARNING, classes="warning")
+
+    def fields(self) -> ComposeResult:
+        yield field("Asks me", self._asks)
+        for name, (label, note) in _NUMBERS.items():
+            yield field(label, self._numbers[name], note=note)
+        yield self._warning
+
+    def on_mount(self) -> None:
+        self._show_warning()
+
+    async def submit(self) -> bool:
+        fields: dict[str, object] = {"permission_mode": self._modes[self._asks.value]}
+        fields |= {
+            name: getattr(self._agent.limits, name)
+            for name in ("idle_timeout", "max_turn_duration")
+        }
+        for name, box in self._numbers.items():
+            if text := box.value.strip().lstrip("$"):
+                with checking(box):
+                    fields[name] = _number(name, text)
+        await self._host.update(replace(self._agent, limits=msgspec.convert(fields, AgentLimits)))
+        return True
+
+    @on(Choice.Changed)
+    def _show_warning(self) -> None:
+        self._warning.display = AgentLimits(self._modes[self._asks.value]).never_asks
+
+
+def _number(name: str, text: str) -> object:
+    try:
+        return getattr(msgspec.convert({name: text}, AgentLimits, strict=False), name)
+    except msgspec.ValidationError:
+        hint = _VALID.get(name, "such as 50, or nothing for no limit")
+        raise InvalidInput(f"{_NUMBERS[name][0]} takes a number, {hint}.") from None

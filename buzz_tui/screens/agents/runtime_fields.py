@@ -1,0 +1,196 @@
+"""The part of an agent's form that says what runs it."""
+
+import os
+import shlex
+from dataclasses import dataclass
+
+from textual import on, work
+from textual.app import ComposeResult
+from textual.containers import VerticalGroup
+from textual.content import Content
+from textual.widgets import Button, Input, Static
+
+from buzz_agents import providers
+from buzz_agents.hosting import built_in, runtimes
+from buzz_agents.hosting.agents import AgentHost
+from buzz_agents.hosting.built_in import ProviderAccess
+from buzz_agents.providers import PROVIDERS, ModelProvider
+from buzz_core.errors import BuzzError
+from buzz_tui.screens.common.form import checking, field, focus_onward, text_input
+from buzz_tui.widgets.common.choice import Choice
+
+_TYPED = "A command"
+_MODEL_HINT = "Its name, or press enter for a list"
+_LOCAL_HINT = "A local server is like http://localhost:11434/v1"
+
+
+@dataclass(frozen=True)
+class RuntimeSetup:
+    command: tuple[str, ...] = ()
+    model: str = ""
+    provider: ModelProvider | None = None
+    access: ProviderAccess | None = None
+    """For the built-in runtime. Given to the form, it is the one that is stored."""
+
+
+def usual_setup(host: AgentHost) -> RuntimeSetup:
+    """Start from what another of my agents uses, so that a key is pasted only once."""
+    for agent in host.all():
+        if access := host.access_of(agent):
+            return RuntimeSetup((), agent.model, access.provider, access)
+    return RuntimeSetup()
+
+
+def _commands(is_remote: bool) -> dict[str, tuple[str, ...]]:
+    found = runtimes.anywhere() if is_remote else runtimes.installed()
+    return found | {built_in.NAME: built_in.COMMAND}
+
+
+def _notes(commands: dict[str, tuple[str, ...]]) -> dict[str, str]:
+    return {name: shlex.join(command) for name, command in commands.items()} | {
+        built_in.NAME: "needs only an API key, or a local model",
+        _TYPED: "any program that speaks ACP",
+    }
+
+
+class RuntimeFields(VerticalGroup):
+    def __init__(self, setup: RuntimeSetup, *, is_remote: bool = False) -> None:
+        """With no command it is for a quick new agent, whose outside runtime chooses its model."""
+        super().__init__()
+        self._is_new = not setup.command
+        self._stored = setup.access
+        self._is_remote, self._commands = is_remote, _commands(is_remote)
+        known = next((name for name, x in self._commands.items() if x == setup.command), _TYPED)
+        self._runtime = Choice(_notes(self._commands), known if setup.command else "")
+        self._command = text_input(
+            "A program that speaks ACP, and its arguments",
+            shlex.join(setup.command) * (known == _TYPED),
+        )
+        names = dict.fromkeys((each.name for each in PROVIDERS.values()), "")
+        self._provider = Choice(names, setup.provider.name if setup.provider else "", in_a_row=True)
+        is_same = setup.access and setup.access.provider is setup.provider
+        self._address = text_input("", setup.access.address if setup.access and is_same else "")
+        self._model = text_input("", setup.model)
+        self._first_model = setup.model
+        self._first_choice = (self._runtime.value, self._provider.value)
+        self._key = text_input("")
+        self._key.password = True
+        self._verdict = Static(classes="verdict")
+
+    def compose(self) -> ComposeResult:
+        yield field("Runtime", self._runtime)
+        yield field("Command", self._command, "command")
+        yield field("Provider", self._provider).add_class("built-in", "tight")
+        yield field("Address", self._address).add_class("built-in", "tight")
+        yield field("Key", self._key).add_class("built-in", "tight")
+        model = field("Model", self._model, "model").add_class("tight")
+        model.compose_add_child(Button("Test", compact=True, classes="built-in"))
+        yield from (model, self._verdict)
+
+    def on_mount(self) -> None:
+        self._show_choice()
+
+    def move(self, *, is_remote: bool) -> None:
+        """Another machine may have a runtime that this one lacks."""
+        if is_remote != self._is_remote:
+            self._is_remote, self._commands = is_remote, _commands(is_remote)
+            self._runtime.offer(_notes(self._commands))
+            self._show_choice()
+
+    def read(self) -> RuntimeSetup:
+        if self._is_built_in:
+            access = self._access()
+            with checking(self._model):
+                model = built_in.check_model(self._model.value)
+            return RuntimeSetup(built_in.COMMAND, model, access.provider, access)
+        with checking(self._command):
+            parse = runtimes.split_command if self._is_remote else runtimes.parse_command
+            command = self._commands.get(self._runtime.value) or parse(self._command.value)
+        return RuntimeSetup(command, "" if self._is_new else self._model.value.strip())
+
+    @property
+    def _is_built_in(self) -> bool:
+        return self._runtime.value == built_in.NAME
+
+    @property
+    def _chosen(self) -> ModelProvider:
+        return next(each for each in PROVIDERS.values() if each.name == self._provider.value)
+
+    def _access(self) -> ProviderAccess:
+        with checking(self._address):
+            built_in.checked_address(self._chosen, self._address.value)
+        with checking(self._key):
+            return built_in.access_to(
+                self._chosen, self._address.value, self._key.value, self._stored
+            )
+
+    @on(Choice.Changed)
+    def _choice_changed(self, event: Choice.Changed) -> None:
+        if event.choice is self._provider:  # One provider's key must never go to another.
+            is_stored = self._stored and self._stored.provider is self._chosen
+            self._address.value = self._stored.address if self._stored and is_stored else ""
+            self._key.value = ""
+        if not self._is_new and self._model.value in ("", self._first_model):
+            is_as_it_was = (self._runtime.value, self._provider.value) == self._first_choice
+            self._model.value = self._first_model * is_as_it_was  # Another would refuse it.
+        self._show_choice()
+
+    @on(Input.Changed)
+    def _forget_verdict(self) -> None:
+        self.workers.cancel_node(self)
+        self._show_choice()
+
+    def _show_choice(self) -> None:
+        provider, is_built_in = self._chosen, self._is_built_in
+        self.query_one("#command").display = self._runtime.value == _TYPED
+        self.query(".built-in").set(display=is_built_in)
+        self.query_one("#model").display = self._verdict.display = is_built_in or not self._is_new
+        self._address.placeholder = (
+            built_in.usual_address(provider) or "https://….cloud.databricks.com"
+        )
+        self._model.placeholder = _MODEL_HINT if is_built_in else "The runtime's own choice"
+        self._key.placeholder = self._key_hint()
+        is_local_likely = is_built_in and provider is providers.OPENAI and not self._address.value
+        self._say(_LOCAL_HINT if is_local_likely else "", "$quiet")
+
+    def _key_hint(self) -> str:
+        try:
+            access = built_in.access_to(self._chosen, self._address.value, "", self._stored)
+        except BuzzError:
+            return "Paste it. It stays in a file that only you can read"
+        if access is self._stored:
+            return "Leave it empty to use the saved one"
+        is_inherited = access.key == os.environ.get(self._chosen.key_variable, "").strip()
+        return (
+            f"Leave it empty to use ${self._chosen.key_variable}"
+            if is_inherited
+            else "A local server needs none"
+        )
+
+    @on(Button.Pressed)
+    def _test_pressed(self, event: Button.Pressed) -> None:
+        event.stop()
+        self._test(event.button)
+
+    @on(Input.Submitted)
+    def _list_models(self, event: Input.Submitted) -> None:
+        if event.input is self._model and self._is_built_in and not event.value.strip():
+            event.stop()
+            self._test(self.query_one(Button))
+
+    @work(exclusive=True)
+    async def _test(self, button: Button) -> None:
+        self._say("Testing…", "$quiet")
+        try:
+            verdict = await built_in.test_model(self._access(), self._model.value.strip())
+        except BuzzError as error:
+            self._say(str(error), "$error")
+            if button.has_focus:
+                self._model.focus()
+        else:
+            self._say(f"✓ {verdict}", "$success")
+            if button.has_focus:
+                focus_onward(self)
+
+    def _say(self, text: str, color: str) -> None:
+        self._verdict.update(Content.styled(text, color))

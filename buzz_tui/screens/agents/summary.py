@@ -1,0 +1,124 @@
+"""An agent as its owner sees it: one row of state and spend, and the facts below the list."""
+
+from pathlib import Path
+
+from rich.cells import set_cell_size
+from textual.content import Content
+
+from buzz_agents.hosting.agent_config import SHARED_WARNING, AgentConfig
+from buzz_agents.hosting.agents import AgentHost
+from buzz_agents.hosting.remote.records import RemoteTarget
+from buzz_core.client.state.conversation import Conversation
+from buzz_core.client.workspace import Workspace
+from buzz_core.protocol.gates import Gate, RespondTo
+from buzz_core.protocol.observer import HarnessReport
+from buzz_core.protocol.profiles import Profile
+from buzz_core.protocol.usage import Spend
+from buzz_core.text import counted, one_line
+from buzz_tui import paths
+from buzz_tui.widgets.text import titles
+
+GATE_NAMES = {
+    RespondTo.OWNER_ONLY: "Only me",
+    RespondTo.ALLOWLIST: "Selected people",
+    RespondTo.ANYONE: "Anyone",
+}
+
+
+def channels_of(workspace: Workspace, agent: Profile) -> list[Conversation]:
+    return [each for each in workspace.state.active_conversations() if agent.key in each.members]
+
+
+def report_of(workspace: Workspace, agent: Profile) -> HarnessReport:
+    """Its latest report, which lapses when it goes offline."""
+    report = workspace.agent_activity.activity[agent.key].report
+    return report if report and workspace.state.people.is_present(agent.key) else HarnessReport()
+
+
+def starting(agent: AgentConfig) -> str:
+    if agent.place:
+        return f"Deploying {agent.name} on {agent.place.provider}. That can take some minutes…"
+    return f"Starting {agent.name}…"
+
+
+def agent_row(
+    workspace: Workspace, agent: Profile, spend: Spend, place: RemoteTarget | None
+) -> Content:
+    report = report_of(workspace, agent)
+    state = titles.agent_state(workspace.state, agent.key, is_busy=bool(report.working_since))
+    notes = [
+        f"on {place.provider}" if place else "",
+        f"{sum(report.waiting.values())} queued" * bool(report.waiting),
+        "paused" * bool(report.paused),
+        counted(len(report.standbys), "standby") if report.standbys else "",
+        f"today {counted(spend.turns, 'turn')}",
+        f"{spend.tokens:,} tokens" * bool(spend.tokens),
+        f"${spend.cost:,.2f}" * bool(spend.cost),
+    ]
+    return Content.assemble(
+        (f"{state.glyph} ", state.color),
+        (set_cell_size(one_line(agent.name, 18), 19), "bold"),
+        (f"{state.word or 'idle':<6}", state.color),
+        (" · ".join(filter(None, notes)), "$quiet"),
+    )
+
+
+def agent_facts(workspace: Workspace, agent: Profile, host: AgentHost) -> Content:
+    hosted = host.get(agent.key)
+    gate = hosted.gate if hosted else workspace.state.people.gate_of(agent.key)
+    facts = {
+        "Channels": _places(workspace, agent),
+        "Hears": _audience(workspace, gate) if gate else "",
+        "Budget": _budget(hosted) if hosted else "",
+        "Runs": _runs(hosted) if hosted else "on another machine",
+        "Where": _where(host, hosted) if hosted else "",
+    }
+    if (report := report_of(workspace, agent)).standbys:
+        facts["Active"] = report.where
+        facts["Standby"] = f"{', '.join(report.standbys)} (takes over if the active one stops)"
+        facts["Runs"] = facts["Runs"] if hosted else ""
+    warnings = host.warnings(hosted) if hosted else [SHARED_WARNING] * bool(gate and gate.is_shared)
+    lines = [
+        Content.assemble((f"{label:<10}", "$quiet"), one_line(fact, 140))
+        for label, fact in facts.items()
+        if fact
+    ]
+    lines += [Content.styled(f"! {each}", "$warning") for each in warnings]
+    return Content("\n").join(lines)
+
+
+def _places(workspace: Workspace, agent: Profile) -> str:
+    report, places = report_of(workspace, agent), []
+    for each in channels_of(workspace, agent):
+        waiting = report.waiting.get(each.id, 0)
+        notes = ["working" * (each.id in report.working_since), f"{waiting} queued" * bool(waiting)]
+        doing = ", ".join(filter(None, notes))
+        places.append(titles.heading(workspace.state, each) + f" ({doing})" * bool(doing))
+    return " · ".join(places) or "none"
+
+
+def _audience(workspace: Workspace, gate: Gate) -> str:
+    guests = ", ".join(workspace.state.people[key].name for key in sorted(gate.allowlist))
+    return GATE_NAMES.get(gate.mode, "Nobody") + f": {guests}" * bool(guests)
+
+
+def _runs(agent: AgentConfig) -> str:
+    runtime = f"{agent.model} ({agent.provider})" if agent.provider else Path(agent.command[0]).name
+    return runtime if agent.place else f"{runtime} in {paths.shown(Path(agent.folder))}"
+
+
+def _where(host: AgentHost, agent: AgentConfig) -> str:
+    if (remote := host.remote(agent)) is None:
+        return ""
+    last = remote.deployment
+    return f"{remote.place.provider} · {(last and last.agent_id) or 'not deployed yet'}"
+
+
+def _budget(agent: AgentConfig) -> str:
+    limits = agent.limits
+    parts = (
+        counted(limits.daily_turns, "turn") * bool(limits.daily_turns),
+        f"{limits.daily_tokens:,} tokens" * bool(limits.daily_tokens),
+        f"${limits.daily_cost:,.2f}" * bool(limits.daily_cost),
+    )
+    return ", ".join(filter(None, parts)) + " a day" if any(parts) else ""

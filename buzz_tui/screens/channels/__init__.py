@@ -1,0 +1,1 @@
+"""The channel browser, channel forms and the canvas."""

@@ -1,0 +1,73 @@
+"""Every channel that I can see, the archived ones too."""
+
+from functools import partial
+
+from textual import on
+from textual.content import Content
+from textual.widgets import Input
+
+from buzz_core.client.state.conversation import Conversation
+from buzz_core.text import counted, one_line
+from buzz_tui import fuzzy
+from buzz_tui.screens.common.form import text_input
+from buzz_tui.screens.common.listing import Listing, ListRow
+from buzz_tui.screens.room.view import RoomView
+from buzz_tui.widgets.text import titles
+
+
+class ChannelBrowser(Listing):
+    def __init__(self, room: RoomView) -> None:
+        self._query = text_input("Filter by name or topic")
+        super().__init__(
+            [("↑↓", "move"), ("enter", "look in; writing there joins it")], self._query
+        )
+        self._room = room
+        self._filtered_by: str | None = None
+
+    def on_mount(self) -> None:
+        self.header.show("Channels")
+        self._filter()
+
+    @on(Input.Changed)
+    def _filter(self) -> None:
+        if (query := self._query.value) == self._filtered_by:
+            return
+        self._filtered_by, workspace = query, self._room.workspace
+        everything = sorted(
+            (each for each in workspace.state.conversations.values() if not each.is_direct),
+            key=lambda x: (
+                x.channel.archived,
+                workspace.state.is_member(x),
+                x.channel.label.casefold(),
+            ),
+        )
+        by_name = fuzzy.best_first(query, everything, lambda each: each.channel.label)
+        by_topic = (each for each in everything if query.casefold() in _about(each).casefold())
+        self.show(map(self._row, dict.fromkeys([*by_name, *by_topic])))
+        self.say(counted(len(self.rows), "channel") if self.rows else "No channel matches.")
+
+    @on(Input.Submitted)
+    def _enter(self) -> None:
+        self._filter()
+        self.pick()
+
+    def _row(self, conversation: Conversation) -> ListRow:
+        workspace, channel = self._room.workspace, conversation.channel
+        notes = {
+            counted(len(conversation.members), "member"): True,
+            "forum": channel.is_forum,
+            "private": channel.is_private,
+            "archived": channel.archived,
+        }
+        content = Content.assemble(
+            (titles.heading(workspace.state, conversation), "bold"),
+            ("  " + " · ".join(note for note in notes if notes[note]), "$quiet"),
+            ("  joined" * workspace.state.is_member(conversation), "$success"),
+            f"\n  {about}" if (about := _about(conversation)) else "",
+        )
+        return ListRow(content, partial(self._room.open, conversation))
+
+
+def _about(conversation: Conversation) -> str:
+    channel = conversation.channel
+    return one_line(" · ".join(filter(None, (channel.about or channel.purpose, channel.topic))))

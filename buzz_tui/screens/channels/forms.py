@@ -1,0 +1,101 @@
+"""Create a channel, or change its settings."""
+
+from textual.app import ComposeResult
+from textual.widgets import Static
+
+from buzz_core.client.state.conversation import Conversation
+from buzz_core.client.workspace import Workspace
+from buzz_core.errors import InvalidInput
+from buzz_core.protocol.channels import ChannelChanges, Visibility
+from buzz_core.protocol.members import Role
+from buzz_core.text import one_line
+from buzz_tui.screens.common.form import Form, checking, field, text_input
+from buzz_tui.widgets.common.choice import Choice
+
+_ACCESS = {"Open": "anyone here can join", "Private": "only those you add"}
+_JOINERS = {"Write": "an ordinary channel", "Only read": "for announcements"}
+_DAY = 86400
+
+
+class ChannelForm(Form[Conversation]):
+    def __init__(self, workspace: Workspace, name: str = "") -> None:
+        super().__init__("New channel", "Create", "enter create  tab next  esc cancel")
+        self._workspace = workspace
+        self._name_input = text_input("e.g. release", name)
+        self._about = text_input("What it is for (optional)")
+        self._access = Choice(_ACCESS)
+        self._kind = Choice(
+            {"Chat": "a running conversation", "Forum": "posts, comments and votes"}
+        )
+
+    def fields(self) -> ComposeResult:
+        yield field("Name", self._name_input)
+        yield field("About", self._about)
+        yield field("Access", self._access)
+        yield field("Kind", self._kind)
+
+    async def submit(self) -> Conversation:
+        return await self._workspace.client.create_channel(
+            self._name_input.value,
+            self._about.value,
+            private=self._access.value == "Private",
+            forum=self._kind.value == "Forum",
+        )
+
+
+class ConfigureForm(Form[None]):
+    def __init__(self, workspace: Workspace, conversation: Conversation) -> None:
+        channel = conversation.channel
+        super().__init__(
+            f"Settings of #{channel.label}", "Save", "enter save  tab next  esc cancel"
+        )
+        self._workspace, self._conversation = workspace, conversation
+        self._texts = {
+            "name": text_input("", channel.label),
+            "topic": text_input("What is going on now", one_line(channel.topic, 1000)),
+            "purpose": text_input("What it should achieve", one_line(channel.purpose, 1000)),
+            "about": text_input("What the channel browser says", one_line(channel.about, 1000)),
+        }
+        days = f"{channel.ttl / _DAY:g}" if channel.ttl else ""
+        self._idle = text_input("After how many idle days; never if empty", days)
+        self._access = Choice(_ACCESS, "Private" if channel.is_private else "Open")
+        self._joiners = Choice(
+            _JOINERS, "Only read" if channel.join_role is Role.GUEST else "Write"
+        )
+        self._before = self._values()
+
+    def fields(self) -> ComposeResult:
+        is_admin = self._conversation.is_mine_to_manage
+        for name in self._texts if is_admin else ("topic", "purpose"):
+            yield field(name.title(), self._texts[name])
+        if is_admin:
+            yield field("Archive", self._idle)
+            yield field("Access", self._access)
+            yield field("Joiners", self._joiners)
+        else:
+            yield Static("Its owner or an admin can change the rest.", classes="note")
+
+    async def submit(self) -> None:
+        """Send only what was changed, so that someone else's change to another field stays."""
+        with checking(self._idle):
+            changed = {k: v for k, v in self._values().items() if v != self._before[k]}
+        if changed:
+            await self._workspace.client.change(self._conversation, ChannelChanges(**changed))  # type: ignore[arg-type]
+
+    def _values(self) -> dict[str, object]:
+        return {
+            **{name: box.value.strip() for name, box in self._texts.items()},
+            "ttl": _seconds(self._idle.value),
+            "visibility": Visibility(self._access.value.lower()),
+            "join_role": Role.MEMBER if self._joiners.value == "Write" else Role.GUEST,
+        }
+
+
+def _seconds(days: str) -> int:
+    try:
+        seconds = round(float(days.strip() or 0) * _DAY)
+    except (ValueError, OverflowError):
+        seconds = -1
+    if not 0 <= seconds < 10**9:
+        raise InvalidInput("Give a number of days, such as 30, or leave it empty.")
+    return seconds

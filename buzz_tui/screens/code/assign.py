@@ -1,0 +1,75 @@
+"""Hand a ticket to an agent: a mention with the link, sent as any other message is."""
+
+from dataclasses import dataclass
+from functools import partial
+
+from buzz_core.client.api.repositories import RepositoryApi, TicketState
+from buzz_core.client.state.conversation import Conversation
+from buzz_core.errors import InvalidInput
+from buzz_core.protocol.profiles import Profile
+from buzz_core.text import one_line
+from buzz_tui.screens.common.form import PromptForm
+from buzz_tui.screens.common.picker import Picker, PickerItem
+from buzz_tui.screens.room.sending import OutgoingMessage
+from buzz_tui.screens.room.view import RoomView
+from buzz_tui.settings import key_of
+from buzz_tui.widgets.text import titles
+
+
+@dataclass(frozen=True)
+class TicketAssignment:
+    room: RoomView
+    case: TicketState
+    channel: Conversation
+
+    def begin(self) -> None:
+        workspace, members = self.room.workspace, self.channel.members
+        agents = [each for each in workspace.state.people.everyone() if each.owner]
+        if not agents:
+            raise InvalidInput(f"There is no agent yet. In a channel, {key_of('agent')} makes one.")
+        agents.sort(key=lambda x: (x.key not in members, x.owner != workspace.me, x.name))
+        items = [
+            PickerItem(each.name, partial(self._ask, each), self._note(each)) for each in agents
+        ]
+        self.room.app.push_screen(Picker(f"Hand the {self.case.ticket.noun} to", items))
+
+    def _note(self, agent: Profile) -> str:
+        workspace = self.room.workspace
+        notes = (
+            "" if agent.owner == workspace.me else titles.agent_label(workspace.state, agent),
+            titles.agent_state(workspace.state, agent.key).word,
+            "" if agent.key in self.channel.members else "not in the channel",
+            one_line(agent.about, 40),
+        )
+        return " · ".join(filter(None, notes))
+
+    def _ask(self, agent: Profile) -> None:
+        noun = self.case.ticket.noun
+        wish = f"Please review this {noun}."
+        if not self.case.has_changes:
+            wish = f"Please take this {noun}, and open a pull request."
+        where = titles.heading(self.room.workspace.state, self.channel)
+        note = f"It is sent with the link, in {where}."
+        take = partial(self._take, agent)
+        prompt = PromptForm(f"Hand the {noun} to {agent.name}", "Ask", wish, "Send", take, note)
+        self.room.app.push_screen(prompt)
+
+    async def _take(self, agent: Profile, wish: str) -> None:
+        """All that needs the relay comes first, so that a failure leaves the form open."""
+        workspace = self.room.workspace
+        news = await RepositoryApi(workspace.client.http).news_of(self.case)
+        root = news.root if news and news.channel == self.channel.id else None
+        if root:
+            await workspace.load_back_to(self.channel, root)
+        text = f"@{agent.name} {wish.strip()}\n{self.case.ticket.link}"
+        self.room.call_later(self._send, agent, text, root)
+
+    def _send(self, agent: Profile, text: str, root: str | None) -> None:
+        room = self.room
+        while not room.is_active:
+            room.app.pop_screen()
+        room.open(self.channel)
+        if root and self.channel.post(root):
+            room.show_thread(root)
+        if place := room.front.place:
+            OutgoingMessage(room, room.front, place, text, frozenset({agent.key})).send()

@@ -1,0 +1,1 @@
+"""Base classes and dialogs that the other screens are built from."""

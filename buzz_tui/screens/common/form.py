@@ -1,0 +1,244 @@
+"""What every form shares: a titled box, one line for what is wrong, and enter to submit."""
+
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from typing import ClassVar, TypeVar
+
+from textual import events, on
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal, VerticalScroll
+from textual.content import Content
+from textual.widget import Widget
+from textual.widgets import Button, Input, Label, Static, TextArea
+
+from buzz_core.errors import BuzzError, InvalidInput
+from buzz_core.text import printable
+from buzz_tui.screens.common.overlay import Overlay
+from buzz_tui.storage.window_state import DRAFT_KEPT, FormDraft
+from buzz_tui.widgets.common.choice import Choice
+from buzz_tui.widgets.common.option_grid import OptionGrid
+from buzz_tui.widgets.room.composer import SafeTextArea
+
+Result = TypeVar("Result")
+
+
+class Form(Overlay[Result]):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("escape", "cancel"),
+        Binding("ctrl+s", "submit"),
+    ]
+    DEFAULT_CLASSES = "centred"
+    AUTO_FOCUS = "Input"
+    ENTER_VISITS_EVERY_FIELD = False
+
+    def __init__(self, title: str, verb: str, keys: str) -> None:
+        super().__init__()
+        self._title, self._keys = title, keys
+        self._problem = Static(classes="problem")
+        self._button = Button(verb, compact=True)
+        self._busy = False
+
+    def fields(self) -> ComposeResult:
+        raise NotImplementedError
+
+    async def submit(self) -> Result:
+        """Act on the fields. A `BuzzError` is shown, and the form stays as it is."""
+        raise NotImplementedError
+
+    def succeeded(self) -> None:
+        """Called once `submit` has returned."""
+
+    def compose(self) -> ComposeResult:
+        with VerticalScroll(classes="dialog", can_focus=False) as dialog:
+            dialog.border_title = Content(self._title)
+            dialog.border_subtitle = Content(self._keys)
+            yield from self.fields()
+            yield self._problem
+            yield Horizontal(self._button, classes="buttons")
+
+    def on_descendant_focus(self) -> None:
+        for row in self.query(".field"):
+            row.set_class(self.focused in row.children, "-current")
+
+    def action_cancel(self) -> None:
+        if not self._busy:
+            self.leave()
+
+    @on(Button.Pressed)
+    def action_submit(self) -> None:
+        if not self._busy:
+            self._busy = True
+            self.run_worker(self._submit())
+
+    @on(Input.Submitted)
+    @on(Choice.Confirmed)
+    @on(OptionGrid.Confirmed)
+    def _advance(self) -> None:
+        is_first_pass = self.ENTER_VISITS_EVERY_FIELD and not self._problem.display
+        if is_first_pass and self.focused is not self.focus_chain[-2]:
+            focus_onward(self)
+        else:
+            self.action_submit()
+
+    async def _submit(self) -> None:
+        label, self._button.label = self._button.label, "Working…"
+        try:
+            result = await self.submit()
+        except BuzzError as error:
+            self._problem.update(Content(str(error)))
+            self._problem.display = True
+            self.call_after_refresh(self._problem.scroll_visible, animate=False)
+            self._button.label = label
+            self._busy = False
+        else:
+            self.succeeded()
+            self.leave(result)
+
+
+class PromptForm(Form[Result]):
+    """A form with one line to fill in."""
+
+    def __init__(
+        self,
+        title: str,
+        label: str,
+        value: str,
+        verb: str,
+        take: Callable[[str], Awaitable[Result]],
+        note: str = "",
+    ) -> None:
+        super().__init__(title, verb, f"enter {verb.lower()}  esc cancel")
+        self.hides: Callable[[str], bool] = lambda _: False
+        """Whether what has been typed is a secret."""
+        self._label, self._take, self._note = label, take, note
+        self._input = text_input("", value)
+
+    def fields(self) -> ComposeResult:
+        yield field(self._label, self._input)
+        if self._note:
+            yield Static(Content(self._note), classes="note")
+
+    def on_input_changed(self) -> None:
+        self._input.password = self.hides(self._input.value)
+
+    async def submit(self) -> Result:
+        return await self._take(self._input.value)
+
+
+class Confirm(Form[None]):
+    AUTO_FOCUS = "Input, Button"
+
+    def __init__(
+        self,
+        question: str,
+        words: str,
+        verb: str,
+        act: Callable[[], Awaitable[None]],
+        by_typing: str = "",
+        way_out: str = "cancel",
+    ) -> None:
+        """`by_typing` is a name that must be typed, for what one stray key should not do."""
+        super().__init__(question, verb, f"enter {verb.lower()}  esc {way_out}")
+        self._words, self._act, self._wanted = words, act, by_typing
+        self._input = text_input("Type it to confirm")
+
+    def fields(self) -> ComposeResult:
+        yield Static(Content(self._words), classes="lead" if self._wanted else "")
+        if self._wanted:
+            yield field("Name", self._input)
+
+    async def submit(self) -> None:
+        if self._input.value.strip().lstrip("#").casefold() != self._wanted.casefold():
+            raise InvalidInput(f"Type {self._wanted} to confirm.")
+        await self._act()
+
+
+def focus_onward(beside: Widget) -> None:
+    """Go to the next field, passing an `aside`: few change that, so only tab stops there."""
+    if (following := beside.screen.focus_next()) and following.has_class("aside"):
+        beside.screen.focus_next()
+
+
+@contextmanager
+def checking(widget: Widget) -> Iterator[None]:
+    """Move to this field if the block finds fault with it."""
+    try:
+        yield
+    except BuzzError:
+        widget.focus()
+        raise
+
+
+def field(label: str, widget: Widget, id_: str | None = None, note: str = "") -> Horizontal:
+    after = [Static(note, classes="unit")] if note else []
+    return Horizontal(Label(Content(label)), widget, *after, classes="field", id=id_)
+
+
+def text_input(placeholder: str, value: str = "") -> Input:
+    return SafeInput(value, placeholder)
+
+
+class SafeInput(Input):
+    def __init__(self, value: str, placeholder: str) -> None:
+        super().__init__(value, placeholder, compact=True)
+        self.cursor_blink = False
+
+    def _on_paste(self, event: events.Paste) -> None:
+        """Textual goes on to call the base class's handler, which would keep only one line."""
+        event.text = printable(event.text).strip("\n").replace("\n", " ")
+
+
+class DraftForm(Form[Result]):
+    def __init__(self, title: str, verb: str, keys: str, draft: FormDraft) -> None:
+        super().__init__(title, verb, keys)
+        self._draft = draft
+
+    @property
+    def written(self) -> str:
+        raise NotImplementedError
+
+    def action_cancel(self) -> None:
+        self._keep()
+        if not self._busy and self.leave() and self._draft.text:
+            self.notify(DRAFT_KEPT, timeout=3)
+
+    def succeeded(self) -> None:
+        self._draft.finish()
+
+    @on(Input.Changed)
+    @on(TextArea.Changed)
+    def _keep(self) -> None:
+        self._draft.keep(self.written)
+
+
+class RevisionForm(DraftForm[Result]):
+    """One box holds the draft. It could pass for the saved text, so a line says when it is not."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+r", "start_over")]
+
+    def __init__(
+        self, title: str, verb: str, keys: str, draft: FormDraft, box: Input | SafeTextArea
+    ) -> None:
+        super().__init__(title, verb, keys, draft)
+        self._box = box
+        self._resumed = Static("This is your unsaved draft. ctrl+r drops it.", classes="warning")
+        self._resumed.display = bool(draft.text)
+
+    @property
+    def written(self) -> str:
+        return self._box.value if isinstance(self._box, Input) else self._box.text
+
+    def on_mount(self) -> None:
+        self._fill(self._draft.text or self._draft.start)
+
+    def action_start_over(self) -> None:
+        if self._resumed.display:
+            self._resumed.display = False
+            self._fill(self._draft.start)
+
+    def _fill(self, text: str) -> None:
+        if isinstance(self._box, Input):
+            self._box.value = printable(text)
+        else:
+            self._box.set_draft(printable(text))

@@ -1,0 +1,1 @@
+"""Profiles, audit trails and invites."""

@@ -1,0 +1,75 @@
+"""All that one member's key has signed."""
+
+from functools import partial
+from typing import ClassVar
+
+from textual import work
+from textual.binding import Binding, BindingType
+from textual.content import Content
+
+from buzz_core.client.api.audit_trail import AuditEntry, AuditTrail
+from buzz_core.errors import BuzzError
+from buzz_core.nostr import to_npub
+from buzz_core.protocol.profiles import Profile
+from buzz_core.text import counted
+from buzz_tui import clock
+from buzz_tui.screens.common.listing import Listing, ListRow
+from buzz_tui.screens.common.viewer import Viewer
+from buzz_tui.screens.room.view import RoomView
+from buzz_tui.widgets.text import titles
+from buzz_tui.widgets.timeline.rows import gist
+
+_AT_LEAST = 30
+
+
+class AuditTrailScreen(Listing):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("v", "inspect")]
+
+    def __init__(self, room: RoomView, member: Profile) -> None:
+        super().__init__([("↑↓", "move"), ("enter", "go there"), ("v", "signed event")])
+        self._room, self._member = room, member
+        self._trail = AuditTrail(member.key, room.workspace.state, room.workspace.client.http)
+        self._deeds: list[AuditEntry] = []
+        self._is_fetching = False
+
+    def on_mount(self) -> None:
+        self.header.show(f"Signed by {self._member.name}", "", to_npub(self._member.key)[:20] + "…")
+        self.say("Loading…")
+        self.near_the_end()
+
+    def near_the_end(self) -> None:
+        if self._trail.has_more and not self._is_fetching:
+            self._is_fetching = True
+            self._fetch()
+
+    def action_inspect(self) -> None:
+        if self.list.highlighted is not None:
+            self.app.push_screen(Viewer.of_events([self._deeds[self.list.highlighted].signed_form]))
+
+    @work
+    async def _fetch(self) -> None:
+        try:
+            wanted = len(self._deeds) + _AT_LEAST
+            while self._trail.has_more and len(self._deeds) < wanted:
+                self._deeds += (page := await self._trail.next_page())
+                self.extend(map(self._row, page))
+            more = "; more below" * self._trail.has_more
+            self.say(f"{counted(len(self._deeds), 'event')} that you may read, each verified{more}")
+        except BuzzError as error:
+            self.say(str(error), is_problem=True)
+        self._is_fetching = False
+
+    def _row(self, deed: AuditEntry) -> ListRow:
+        workspace = self._room.workspace
+        conversation = workspace.state.conversations.get(deed.channel or "")
+        where = f"  {titles.heading(workspace.state, conversation)}" if conversation else ""
+        content = Content.assemble(
+            (f"{clock.moment_label(deed.created_at)}  ", "$quiet"),
+            (deed.verb, "bold"),
+            (where, "$quiet"),
+            f"  {gist(deed.message) if deed.message else deed.detail}",
+        )
+        if deed.message and conversation:
+            go = partial(self._room.go_to, deed.message)
+            return ListRow(content, lambda: self._room.attempt(go()))
+        return ListRow(content, self.action_inspect, closes=False)

@@ -1,0 +1,99 @@
+"""Let other machines reach my workspace, and invite people to it."""
+
+import asyncio
+
+from textual import on
+from textual.app import ComposeResult
+from textual.content import Content
+from textual.widgets import Label, Static
+
+from buzz_agents.hosting import sharing
+from buzz_agents.hosting.own_relay import OwnRelay
+from buzz_agents.hosting.sharing import Sharing, SharingMethod
+from buzz_core.client.transport.http import HttpClient
+from buzz_core.protocol.roster import InviteTerms
+from buzz_tui.screens.common.form import Form, checking, field, text_input
+from buzz_tui.widgets.common.choice import Choice
+
+_WAYS = {
+    "SSH tunnel": (SharingMethod.TUNNEL, "for guests who can log in here"),
+    "Network": (SharingMethod.ADDRESS, "for a LAN or VPN; encrypted"),
+    "Public URL": (SharingMethod.PROXY, "behind your own TLS proxy"),
+    "Not shared": (SharingMethod.NOT_SHARED, "only this machine"),
+}
+_FIELDS = {
+    SharingMethod.TUNNEL: (
+        "Login",
+        "Each invite comes with the ssh command that opens the tunnel.",
+    ),
+    SharingMethod.ADDRESS: (
+        "Address",
+        "It listens on port {port} with TLS. Each invite pins its certificate.",
+    ),
+    SharingMethod.PROXY: ("URL", "Point the proxy at 127.0.0.1:{port}, with WebSockets on."),
+    SharingMethod.NOT_SHARED: ("", "Guests stay members, but cannot reach it."),
+}
+_LIFETIMES = {"1 hour": 3600, "3 days": 3 * 86400, "30 days": 30 * 86400}
+
+
+class ShareForm(Form[Sharing]):
+    ENTER_VISITS_EVERY_FIELD = True
+    AUTO_FOCUS = "Choice"
+
+    def __init__(self, own: OwnRelay, port: int) -> None:
+        super().__init__("How will others reach your workspace?", "Save", "enter next  esc cancel")
+        self._own, self._port, now = own, port, own.sharing
+        self._suggested = {
+            SharingMethod.TUNNEL: sharing.ssh_destination(),
+            SharingMethod.ADDRESS: next(iter(sharing.network_addresses()), ""),
+            now.way: now.where,
+        }
+        chosen = next(name for name, (way, _) in _WAYS.items() if way is now.way)
+        notes = {name: note for name, (_, note) in _WAYS.items()}
+        self._way = Choice(notes, chosen if now.is_on else "")
+        self._where = text_input("https://chat.example.com")
+        self._note = Static(classes="note")
+
+    def fields(self) -> ComposeResult:
+        yield field("By", self._way)
+        yield field("", self._where, "where")
+        yield self._note
+
+    async def submit(self) -> Sharing:
+        with checking(self._where):
+            chosen = Sharing.checked(_WAYS[self._way.value][0], self._where.value)
+        await asyncio.to_thread(self._own.start, None, chosen)
+        return chosen
+
+    def on_mount(self) -> None:
+        self._ask_where()
+
+    @on(Choice.Changed)
+    def _ask_where(self) -> None:
+        way = _WAYS[self._way.value][0]
+        label, note = _FIELDS[way]
+        self.query_one("#where").display = bool(label)
+        self.query_one("#where Label", Label).update(label)
+        self._where.value = self._suggested.get(way, "")
+        closed = "\nOnly those you invite get in. It keeps running when you quit." * bool(label)
+        self._note.update(Content(note.format(port=self._port) + closed))
+
+
+class InviteForm(Form[str]):
+    AUTO_FOCUS = "Choice"
+
+    def __init__(self, http: HttpClient) -> None:
+        super().__init__(
+            "Invite to this workspace", "Make link", "enter make link  tab next  esc cancel"
+        )
+        self._http = http
+        self._uses = Choice({"One person": "the link works once", "Anyone": "who has the link"})
+        self._lifetime = Choice(dict.fromkeys(_LIFETIMES, ""), "3 days")
+
+    def fields(self) -> ComposeResult:
+        yield field("For", self._uses)
+        yield field("Lasts", self._lifetime)
+
+    async def submit(self) -> str:
+        uses = 1 if self._uses.value == "One person" else None
+        return await self._http.invite(InviteTerms(_LIFETIMES[self._lifetime.value], uses))

@@ -1,0 +1,47 @@
+"""Edit a message."""
+
+from textual import on
+from textual.app import ComposeResult
+
+from buzz_core.client.state.conversation import Conversation
+from buzz_core.protocol.messages import Message
+from buzz_core.text import printable
+from buzz_tui.context import Context
+from buzz_tui.screens.common.form import RevisionForm
+from buzz_tui.settings import hint
+from buzz_tui.storage.window_state import FormDraft, Memory
+from buzz_tui.widgets.room.completion import Completer
+from buzz_tui.widgets.room.composer import Composer, Suggestions
+
+
+def unsaved_edit(memory: Memory, message: Message) -> FormDraft:
+    saved = printable(memory.with_marks(message.text, message.files))
+    return FormDraft(memory, f"edit:{message.id}", saved)
+
+
+class EditForm(RevisionForm[None]):
+    AUTO_FOCUS = "Composer"
+
+    def __init__(self, context: Context, conversation: Conversation, message: Message) -> None:
+        self._workspace, self._memory = context.workspace, context.memory
+        self._conversation, self._message = conversation, message
+        self._suggestions = Suggestions()
+        self._composer = Composer(
+            self._suggestions, Completer(context.workspace.state, conversation)
+        )
+        keys = f"enter save  {' '.join(hint('newline', 'new line'))}  esc cancel"
+        draft = unsaved_edit(context.memory, message)
+        super().__init__("Edit message", "Save", keys, draft, self._composer)
+
+    def fields(self) -> ComposeResult:
+        yield from (self._resumed, self._composer, self._suggestions)
+
+    async def submit(self) -> None:
+        text = self._memory.with_links(self._composer.text.rstrip())
+        if text != self._message.text.rstrip():
+            await self._workspace.edit(self._conversation, self._message, text)
+
+    @on(Composer.Submitted)
+    def _entered(self, event: Composer.Submitted) -> None:
+        self._composer.set_draft(event.text)  # It stays until the relay has taken it.
+        self.action_submit()

@@ -1,0 +1,222 @@
+"""One row of the wizard: a field's label, what edits it, and its error."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from textual import events, on
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import HorizontalGroup, VerticalGroup
+from textual.content import Content
+from textual.message import Message
+from textual.suggester import SuggestFromList
+from textual.widget import Widget
+from textual.widgets import Collapsible, Input, Label, Static, TextArea
+
+from buzz_core.personas.project.loader import Project
+from buzz_core.personas.skills.registry import ProjectSkill
+from buzz_core.text import counted, one_line, printable
+from buzz_tui.screens.common.form import SafeInput
+from buzz_tui.screens.studio.field_values import WHEN, FieldInput, use_in
+from buzz_tui.screens.studio.steps import FieldKind, WizardField
+from buzz_tui.widgets.common.list_editor import ListEditor
+from buzz_tui.widgets.common.option_grid import OptionCards, OptionGrid
+from buzz_tui.widgets.room.composer import SafeTextArea
+
+_LEVEL_COLORS = {
+    "safe": "$success",
+    "moderate": "$quiet",
+    "elevated": "$warning",
+    "critical": "$error",
+}
+
+
+class FieldRow(HorizontalGroup):
+    @dataclass
+    class Changed(Message):
+        row: "FieldRow"
+
+    class Confirmed(Message):
+        pass
+
+    def __init__(self, field: WizardField, typed: FieldInput, project: Project) -> None:
+        super().__init__()
+        self.field = field
+        self._editor, self.read = _editor_for(field, typed, project)
+        self._error = Static(classes="problem")
+
+    def compose(self) -> ComposeResult:
+        yield Label(self.field.label)
+        yield VerticalGroup(self._editor, self._error)
+
+    def show_error(self, words: str) -> None:
+        self._error.update(Content(words))
+        self._error.display = bool(words)
+
+    @on(Input.Changed)
+    @on(TextArea.Changed)
+    @on(OptionGrid.Changed)
+    @on(ListEditor.Changed)
+    def _changed(self, event: Message) -> None:
+        event.stop()
+        self.post_message(self.Changed(self))
+
+    @on(Input.Submitted)
+    @on(OptionGrid.Confirmed)
+    @on(ListEditor.Confirmed)
+    def _confirmed(self, event: Message) -> None:
+        event.stop()
+        self.post_message(self.Confirmed())
+
+
+class ProseEditor(SafeTextArea):
+    """Enter goes on, as it does in every other field, and ctrl+j starts a new line."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("enter", "confirm", priority=True)]
+
+    def action_confirm(self) -> None:
+        self.post_message(ListEditor.Confirmed())
+
+    def action_cursor_up(self, select: bool = False) -> None:
+        if self.navigator.is_first_wrapped_line(self.cursor_location) and not select:
+            self.screen.focus_previous()
+        else:
+            super().action_cursor_up(select)
+
+    def action_cursor_down(self, select: bool = False) -> None:
+        if self.navigator.is_last_wrapped_line(self.cursor_location) and not select:
+            self.screen.focus_next()
+        else:
+            super().action_cursor_down(select)
+
+
+class CapabilityEditor(VerticalGroup):
+    """Tools or skills to tick. Below them are rows for any others, and for when to use one."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("w", "say_when")]
+
+    def __init__(self, grid: OptionGrid, typed: Sequence[str], box: Input) -> None:
+        super().__init__()
+        self._grid, self._order = grid, [use_in(line).name for line in typed]
+        grid.chosen = [name for name in self._order if name in grid.labels]
+        self._rows = ListEditor([line for line in typed if line not in grid.labels], box)
+
+    def compose(self) -> ComposeResult:
+        yield from (self._grid, self._rows)
+
+    def read(self) -> list[str]:
+        lines = {name: name for name in self._grid.chosen}
+        lines |= {use_in(line).name: line.removesuffix(WHEN).strip() for line in self._rows.value}
+        return [lines[name] for name in dict.fromkeys([*self._order, *lines]) if name in lines]
+
+    def action_say_when(self) -> None:
+        if name := self._grid.current:
+            if name not in self._grid.chosen:
+                self._grid.action_toggle_one()
+            known = (line for line in self._rows.value if use_in(line).name == name)
+            self._rows.edit(next(known, f"{name} {WHEN} "))
+
+    @on(OptionGrid.Changed)
+    def _drop_unticked(self) -> None:
+        if self._grid.current not in self._grid.chosen:
+            self._rows.start_from(
+                [x for x in self._rows.value if use_in(x).name != self._grid.current]
+            )
+
+
+class ServerEditor(Collapsible):
+    def __init__(self, items: ListEditor, count: int) -> None:
+        super().__init__(items, title=self._title_for(count), collapsed=not count)
+        self._items = items
+
+    @on(Collapsible.Expanded)
+    def _begin_typing(self) -> None:
+        if self.has_focus_within:
+            self.screen.set_focus(self.query_one(Input))
+
+    @on(ListEditor.Changed)
+    def _recount(self) -> None:
+        self.title = self._title_for(len(self._items.value))
+
+    @staticmethod
+    def _title_for(count: int) -> str:
+        return counted(count, "server") if count else "none; enter adds one"
+
+
+class _ItemInput(SafeInput):
+    def _on_paste(self, event: events.Paste) -> None:
+        """Each of several lines is an item."""
+        if (lines := printable(event.text).strip().splitlines())[1:]:
+            event.stop().prevent_default()
+            self.query_ancestor(ListEditor).add(lines)
+
+
+def _editor_for(
+    field: WizardField, typed: FieldInput, project: Project
+) -> tuple[Widget, Callable[[], FieldInput]]:
+    sort = SafeInput if isinstance(typed, str) else _ItemInput
+    box = sort("", f"e.g. {field.example}" * bool(field.example))
+    if field.options and field.kind in (FieldKind.TEXT, FieldKind.TAGS):
+        box.suggester = SuggestFromList(
+            [*(project.specs if field.kind is FieldKind.TAGS else ()), *field.options]
+        )
+    if isinstance(typed, str):
+        return _for_one_value(field, typed, box)
+    if field.kind in (FieldKind.TOOLS, FieldKind.SKILLS):
+        uses = CapabilityEditor(
+            OptionGrid(field.options, ())
+            if field.kind is FieldKind.TOOLS
+            else _cards(project.skills),
+            typed,
+            box,
+        )
+        return uses, uses.read
+    if field.kind in (FieldKind.CHECKS, FieldKind.TOGGLE, FieldKind.PERMISSIONS):
+        labels = dict(field.options or {name: name for name in project.context})
+        labels |= {x: x for x in (each.removeprefix("!") for each in typed) if x not in labels}
+        if not labels:
+            return Static("This project has no context packs.", classes="note"), list
+        checks = OptionGrid(labels, typed, refusable=field.kind is FieldKind.PERMISSIONS)
+        return checks, lambda: checks.chosen
+    items = ListEditor(
+        typed, box, as_tags=field.kind is FieldKind.TAGS, numbered=field.kind is FieldKind.STEPS
+    )
+    if field.kind is FieldKind.SERVERS:
+        return ServerEditor(items, len(typed)), lambda: items.value
+    return items, lambda: items.value
+
+
+def _for_one_value(
+    field: WizardField, typed: str, box: Input
+) -> tuple[Widget, Callable[[], FieldInput]]:
+    if field.kind is FieldKind.CHOICE:
+        choice = OptionGrid(
+            {**field.options, typed: field.options.get(typed, typed)}, [typed], single=True
+        )
+        return choice, lambda: choice.chosen[0]
+    safe = printable(typed)
+    if field.kind is FieldKind.PROSE:
+        (prose := ProseEditor()).set_draft(safe)
+        return prose, lambda: typed if prose.text == safe else prose.text
+    box.value = safe
+    return box, lambda: typed if box.value == safe else box.value
+
+
+def _cards(skills: Mapping[str, ProjectSkill]) -> OptionGrid:
+    def note(skill: ProjectSkill) -> Content:
+        roles = f"for {', '.join(skill.roles)}" * bool(skill.roles)
+        facts = [
+            (skill.security_level, _LEVEL_COLORS.get(skill.security_level, "")),
+            (skill.category.replace("_", " "), "$quiet"),
+            (roles, "$quiet"),
+        ]
+        facts = [each for each in facts if each[0]] or [(skill.description, "$quiet")]
+        facts = [("deprecated", "$warning")] * skill.is_deprecated + facts
+        return Content.styled(" · ", "$quiet").join(
+            Content.styled(one_line(x), y) for x, y in facts
+        )
+
+    return OptionCards(
+        {id_: x.title for id_, x in skills.items()}, (), {id_: note(x) for id_, x in skills.items()}
+    )

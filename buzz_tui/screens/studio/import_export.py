@@ -1,0 +1,156 @@
+"""Bring agents in from any format, and write them out in any other."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
+from pathlib import Path
+
+from rich.text import Text
+from textual import on
+from textual.app import App, ComposeResult
+from textual.content import Content
+from textual.widgets import Static
+
+from buzz_core.errors import InvalidInput
+from buzz_core.personas import consent, convert
+from buzz_core.personas.convert import Loss
+from buzz_core.personas.formats import pack
+from buzz_core.personas.model import Bundle, slug
+from buzz_core.personas.project import editing
+from buzz_core.personas.project.loader import Project
+from buzz_core.text import counted, one_line, printable
+from buzz_tui import paths
+from buzz_tui.screens.common.form import Form, checking, field, text_input
+from buzz_tui.screens.common.picker import FilePicker, Picker, PickerItem
+from buzz_tui.screens.common.viewer import Viewer
+from buzz_tui.screens.room.view import RoomView
+from buzz_tui.screens.studio.run_form import after_consent, offer_to_run
+from buzz_tui.widgets.common.option_grid import OptionGrid
+from buzz_tui.widgets.text.markdown import wrapped
+
+Load = Callable[[bool], Awaitable[Bundle]]
+"""Told whether memory is wanted."""
+
+_MEMORY_WARNING = "Its memory is written as plain text, for anyone who gets the file."
+
+
+class ImportPicker(FilePicker):
+    def choose(self, item: PickerItem) -> None:
+        if (paths.typed(item.keyword) / pack.MANIFEST).is_file():
+            Picker.choose(self, item)
+        else:
+            super().choose(item)
+
+
+class ExportForm(Form[None]):
+    DEFAULT_CLASSES = "centred dense"
+    AUTO_FOCUS = "OptionGrid"
+    ENTER_VISITS_EVERY_FIELD = True
+
+    def __init__(
+        self, name: str, load: Load, folder: Path, *, has_memory: bool, is_team: bool = False
+    ) -> None:
+        super().__init__(
+            f"Export {one_line(name, 40)}", "Export", "enter next  ^s export  esc cancel"
+        )
+        self._load, self._stem, self._has_memory = (
+            load,
+            folder / (slug(name) or "agent"),
+            has_memory,
+        )
+        self._is_team = is_team
+        self._replaced: Path | None = None
+        self._format = OptionGrid(
+            {x: x for x in convert.FORMATS}, ["team.json" if is_team else "agent.json"], single=True
+        )
+        self._memory = OptionGrid({x: x for x in convert.MEMORY_LEVELS}, ["none"], single=True)
+        self._path = text_input("", self._suggested())
+        self._offered = self._path.value
+        self._warning = Static(_MEMORY_WARNING, classes="warning")
+
+    def fields(self) -> ComposeResult:
+        yield field("Format", self._format)
+        if self._has_memory:
+            yield field("Memory", self._memory)
+        yield field("To", self._path)
+        yield self._warning
+        yield Static("No key is written, and a token in its text stops the export.", classes="note")
+
+    def on_mount(self) -> None:
+        self._follow_choices()
+
+    async def submit(self) -> None:
+        level, out = self._memory.chosen[0], paths.typed(self._path.value)
+        result = convert.convert(await self._load(level != "none"), self._format.chosen[0], level)
+        with checking(self._path):
+            if out.exists() and out != self._replaced:
+                self._replaced = out
+                raise InvalidInput(
+                    "That exists. Export again to write over it, or change the path."
+                )
+            result.save(out, overwrite=True)
+        self.app.call_later(report, self.app, f"Wrote {paths.shown(out)}", result.losses)
+
+    @on(OptionGrid.Changed)
+    def _follow_choices(self) -> None:
+        self._warning.display = self._memory.chosen != ["none"]
+        if self._path.value == self._offered:
+            self._path.value = self._offered = self._suggested()
+
+    def _suggested(self) -> str:
+        format_ = self._format.chosen[0]
+        is_folder = self._is_team and not format_.startswith(("team", "pack"))
+        return paths.shown(self._stem) + ("" if is_folder else convert.SUFFIXES[format_])
+
+
+def export(app: App[object], bundle: Bundle, folder: Path) -> None:
+    async def load(_: bool) -> Bundle:
+        return bundle
+
+    has_memory, is_team = any(x.memory for x in bundle.personas), len(bundle.personas) > 1
+    app.push_screen(
+        ExportForm(title_of(bundle), load, folder, has_memory=has_memory, is_team=is_team)
+    )
+
+
+def offer(room: RoomView, project: Project, bundle: Bundle, added: Callable[[], object]) -> None:
+    """Ask what is to become of what was read."""
+
+    async def add(allows_commands: bool) -> None:
+        allowed = bundle if allows_commands else consent.all_without_commands(bundle)
+        losses, personas = editing.adopt(project, allowed), allowed.personas
+        added()
+        report(
+            room.app, f"Added {counted(len(personas), 'spec')} to {project.folder}/agents", losses
+        )
+
+    def ask_and_add() -> None:
+        after_consent(room.app, bundle, lambda allowed: room.attempt(add(allowed)))
+
+    items = [
+        PickerItem(
+            "Run it here",
+            partial(offer_to_run, room, bundle, project.root),
+            "as an agent in your channels",
+        ),
+        PickerItem("Add it to the project", ask_and_add, "as a spec, to edit and sync"),
+        PickerItem(
+            "Convert it", partial(export, room.app, bundle, project.root), "to another format"
+        ),
+    ]
+    lines = [one_line(f"{x.name}: {x.description or x.prompt}", 64) for x in bundle.personas[:5]]
+    lines += [one_line(f"! {warning}", 120) for warning in bundle.warnings[:2]]
+    room.app.push_screen(
+        Picker(title_of(bundle), items, filters=False, intro=Content("\n".join(lines)))
+    )
+
+
+def title_of(bundle: Bundle) -> str:
+    return one_line(bundle.name if bundle.personas[1:] else bundle.personas[0].name, 40) or "Team"
+
+
+def report(app: App[object], news: str, losses: Sequence[Loss]) -> None:
+    if losses:
+        text = printable("\n".join(["What did not fit:", *(f"· {loss}" for loss in losses)]))
+        app.push_screen(Viewer(news, "", partial(wrapped, Text(text)), text))
+    else:
+        app.notify(news, markup=False)

@@ -1,0 +1,304 @@
+"""A project's agents by role, its teams, what other tools keep in it, and the sync card."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import ClassVar
+
+from rich.text import Text
+from textual import work
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.content import Content
+from textual.widgets import Static
+
+from buzz_core.errors import BuzzError, InvalidInput
+from buzz_core.personas import files, records
+from buzz_core.personas.model import (
+    AGGREGATOR,
+    ORCHESTRATOR,
+    ROLES,
+    ROUTER,
+    WORKER,
+    Bundle,
+    Persona,
+)
+from buzz_core.personas.project.discovery import DiscoveredAgent
+from buzz_core.personas.project.loader import Project, SpecFile, SyncState
+from buzz_core.personas.project.teams import Team
+from buzz_core.text import one_line
+from buzz_tui import paths
+from buzz_tui.screens.common.listing import Listing, ListRow
+from buzz_tui.screens.common.viewer import Viewer
+from buzz_tui.screens.room.view import RoomView
+from buzz_tui.screens.studio import designer, import_export, project_summary
+from buzz_tui.screens.studio.project_summary import ProjectSummary
+from buzz_tui.screens.studio.route_preview import RoutePreview
+from buzz_tui.screens.studio.run_form import offer_new, offer_to_run
+from buzz_tui.screens.studio.spec_draft import SpecDraft
+from buzz_tui.screens.studio.sync_review import SyncReview
+from buzz_tui.screens.studio.team_form import TeamForm
+from buzz_tui.screens.studio.wizard import Wizard
+from buzz_tui.widgets.text.markdown import wrapped
+
+_TEAMS, _FOUND = "team", "found"
+_EMPTY = {
+    ROUTER: "No router yet. One takes every request and passes it on. Press n for one.",
+    ORCHESTRATOR: "No orchestrator yet. One splits a task among workers. Press n for one.",
+    WORKER: "No worker yet. Press n to create one, or a to design it with AI.",
+    AGGREGATOR: "No aggregator yet. One joins the results of parallel work. Press n for one.",
+    _TEAMS: "No team yet, so every agent is synced. Press n to create one.",
+    _FOUND: "No other tool's agents are in this folder. Press i to import a file.",
+}
+_SPEC_KEYS = (
+    ("n", "new"),
+    ("enter", "edit"),
+    ("r", "run here"),
+    ("a", "with AI"),
+    ("i", "import"),
+    ("x", "export"),
+)
+_KEYS = {
+    ROUTER: (*_SPEC_KEYS[:2], ("t", "try a request"), *_SPEC_KEYS[2:]),
+    _TEAMS: (
+        ("n", "new"),
+        ("enter", "make active"),
+        ("e", "edit"),
+        ("t", "try"),
+        ("r", "run here"),
+        ("x", "export"),
+    ),
+    _FOUND: (("enter", "run, add or convert"), ("i", "import a file")),
+}
+_NEEDS_A_ROW = ("enter", "e", "r", "x", "t")
+_PROBLEMS_SHOWN = 50
+_UNREADABLE = "Cannot be read"
+
+
+class StudioScreen(Listing):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("left,h,shift+tab", "tab(-1)", priority=True),
+        Binding("right,l,tab", "tab(1)", priority=True),
+        Binding("f5,ctrl+r", "reload"),
+        *(Binding(key, f"do({key!r})") for key in "nerxaist"),
+    ]
+
+    def __init__(self, room: RoomView, root: Path) -> None:
+        self._tabs = Static(classes="tabs")
+        super().__init__([], self._tabs)
+        self._room, self._root, self._tab = room, root, WORKER
+        self._survey: ProjectSummary | None = None
+        self._on_relay: list[DiscoveredAgent] = []
+        self._subjects: list[SpecFile | Team | DiscoveredAgent | None] = []
+        self._card = Static(classes="card")
+
+    def compose(self) -> ComposeResult:
+        *above, keys = super().compose()
+        yield from (*above, self._card, keys)
+
+    def on_mount(self) -> None:
+        self.header.show("Studio", paths.shown(self._root))
+        self._ask_relay()
+
+    async def on_screen_resume(self) -> None:
+        await self.action_reload()
+
+    async def action_reload(self) -> None:
+        try:
+            self._survey = await asyncio.to_thread(ProjectSummary.of, self._root)
+        except BuzzError as error:
+            self.say(str(error), is_problem=True)
+        else:
+            self._redraw()
+
+    def action_tab(self, step: int) -> None:
+        names = list(_EMPTY)
+        self._tab = names[(names.index(self._tab) + step) % len(names)]
+        self._redraw(keep_place=False)
+
+    def action_do(self, key: str) -> None:
+        by_key: dict[str, Callable[[Project], object]] = {
+            "n": self._new,
+            "e": self._edit,
+            "r": lambda project: offer_to_run(self._room, self._bundle(project), project.root),
+            "x": lambda project: import_export.export(
+                self.app, self._bundle(project), project.root
+            ),
+            "a": lambda project: designer.talk_to_designer(
+                self._room, project.root, lambda: self.call_later(self.leave)
+            ),
+            "i": self._import,
+            "s": self._sync,
+            "t": lambda project: self.app.push_screen(RoutePreview(project)),
+            "use": self._use_team,
+        }
+        try:
+            if self._survey:
+                by_key[key](self._survey.project)
+        except BuzzError as error:
+            self.say(str(error), is_problem=True)
+
+    @property
+    def _chosen(self) -> SpecFile | Team | DiscoveredAgent | None:
+        return self._subjects[self.list.highlighted or 0] if self._subjects else None
+
+    def _new(self, project: Project) -> None:
+        def created(spec: SpecFile | None) -> None:
+            if spec:
+                self._tab = spec.persona.role
+                offer_new(self._room, project, spec)
+
+        if self._tab == _TEAMS and not project.specs:
+            raise InvalidInput("A team is made of agents. Go to Workers with ←, and create one.")
+        if self._tab == _TEAMS:
+            self.app.push_screen(TeamForm(project, None))
+        else:
+            design = SpecDraft(
+                project, start=Persona(role=self._tab if self._tab in ROLES else WORKER)
+            )
+            self.app.push_screen(Wizard(design, self._room.context.memory), created)
+
+    def _edit(self, project: Project) -> None:
+        if isinstance(chosen := self._chosen, SpecFile):
+            self.app.push_screen(Wizard(SpecDraft(project, chosen), self._room.context.memory))
+        elif isinstance(chosen, Team):
+            self.app.push_screen(TeamForm(project, chosen))
+
+    def _use_team(self, project: Project) -> None:
+        if isinstance(team := self._chosen, Team):
+            project.choose_team("" if team is project.team else team.id)
+            project.save_state()
+            self.call_later(self.action_reload)
+
+    def _import(self, project: Project) -> None:
+        async def take(path: Path) -> None:
+            bundle = await asyncio.to_thread(files.read, path, self._room.workspace.identity.keys)
+            self._take_in(project, bundle)
+
+        picker = import_export.ImportPicker(
+            "Import a pack, snapshot or agent file", lambda path: self._room.attempt(take(path))
+        )
+        self.app.push_screen(picker)
+
+    def _sync(self, _: Project) -> None:
+        async def review() -> None:
+            await self.action_reload()  # The files may have changed since the card was drawn.
+            if self._survey and self._survey.plan and self._survey.plan.changes:
+                self.app.push_screen(SyncReview(self._survey.plan))
+
+        self.call_later(review)
+
+    def _bundle(self, project: Project) -> Bundle:
+        match self._chosen:
+            case SpecFile(persona=persona):
+                return project.without_cycles().bundle([project.resolved(persona)])
+            case Team(id=id_):
+                return replace(project, state=SyncState(team=id_)).whole()
+            case DiscoveredAgent(bundle=Bundle() as bundle):
+                return bundle
+        raise InvalidInput("Choose an agent or a team first.")
+
+    @work
+    async def _ask_relay(self) -> None:
+        workspace = self._room.workspace
+        with suppress(BuzzError):
+            self._on_relay = [
+                DiscoveredAgent(
+                    f"on the relay, from {workspace.state.people[x.author].name}",
+                    Bundle(format="persona", personas=[x]),
+                )
+                for x in await records.on_relay(workspace.client.queries)
+            ]
+            self._redraw()
+
+    def _redraw(self, keep_place: bool = True) -> None:
+        if (state := self._survey) is None:
+            return
+        project, rows = state.project, self._rows(state)
+        self.say("" if rows else _EMPTY[self._tab])
+        problems = list(self._problem_rows(project))
+        self._subjects = [*(subject for _, subject in rows), *[None] * len(problems)]
+        self.show([*(row for row, _ in rows), *problems], keep_place=keep_place)
+        self._tabs.update(self._tab_row(state))
+        self._card.border_title = Content(
+            f"Sync {one_line(project.team.name, 40)}" if project.team else "Sync all agents"
+        )
+        self._card.update(state.card())
+        self.keys.show(
+            *(x for x in _KEYS.get(self._tab, _SPEC_KEYS) if rows or x[0] not in _NEEDS_A_ROW),
+            ("f5", "reload"),
+            ("s", "sync"),
+            ("esc", "back"),
+        )
+
+    def _tab_row(self, state: ProjectSummary) -> Content:
+        """The arrows are here, since a narrow key bar has no room to say what they do."""
+        counts = Counter(spec.persona.role for spec in state.project.specs.values())
+        counts.update({_TEAMS: len(state.project.teams), _FOUND: len(self._found(state))})
+        row = Content.styled("←", "$quiet")
+        for tab in _EMPTY:
+            label = f" {tab.title()}{'s' * (tab != _FOUND)} {counts[tab]} "
+            row += Content.styled(label, "bold reverse $accent" * (tab == self._tab))
+        return row + Content.styled("→", "$quiet")
+
+    def _problem_rows(self, project: Project) -> Iterator[ListRow]:
+        for problem in project.problems[:_PROBLEMS_SHOWN]:
+            title = "Goes in a circle" if problem in project.cycles else _UNREADABLE
+            content = project_summary.two_lines(
+                Path(problem.file).name, "", str(problem), (title, "$error")
+            )
+            yield ListRow(content, partial(self._explain, str(problem), title), closes=False)
+
+    def _rows(
+        self, state: ProjectSummary
+    ) -> list[tuple[ListRow, SpecFile | Team | DiscoveredAgent]]:
+        if self._tab == _TEAMS:
+            return [
+                (ListRow(state.team_row(x), partial(self.action_do, "use"), False), x)
+                for x in state.project.teams.values()
+            ]
+        if self._tab == _FOUND:
+            return [
+                (
+                    ListRow(
+                        project_summary.found_row(x), partial(self._offer, state.project, x), False
+                    ),
+                    x,
+                )
+                for x in self._found(state)
+            ]
+        running = {agent.persona for agent in self._room.context.agents.all()}
+        return [
+            (ListRow(content, partial(self.action_do, "e"), False), x)
+            for content, x in state.spec_rows(self._tab, running)
+        ]
+
+    def _found(self, state: ProjectSummary) -> list[DiscoveredAgent]:
+        elsewhere = (
+            x
+            for x in self._on_relay
+            if x.bundle and x.bundle.personas[0].id not in state.project.specs
+        )
+        return [*state.found, *elsewhere]
+
+    def _offer(self, project: Project, found: DiscoveredAgent) -> None:
+        if found.bundle:
+            self._take_in(project, found.bundle)
+        else:
+            self._explain(found.problem)
+
+    def _take_in(self, project: Project, bundle: Bundle) -> None:
+        def show_it() -> None:
+            self._tab = bundle.personas[0].role or WORKER
+            self.call_later(self.action_reload)
+
+        import_export.offer(self._room, project, bundle, show_it)
+
+    def _explain(self, problem: str, title: str = _UNREADABLE) -> None:
+        self.app.push_screen(
+            Viewer(title, "mend it, and come back", partial(wrapped, Text(problem)), problem)
+        )

@@ -1,0 +1,203 @@
+"""A spec in the making: what has been typed, what is wrong with it, and what it would become."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from buzz_core.errors import InvalidInput
+from buzz_core.personas import files, role_prompt, secrets
+from buzz_core.personas.formats import spec
+from buzz_core.personas.formats.claude import ENGRAM_SERVER
+from buzz_core.personas.model import BLANK, CLAUDE, CODEX, COPILOT, ROUTER, WORKER, Persona, slug
+from buzz_core.personas.parsing import field_reader, file_tree
+from buzz_core.personas.parsing.field_reader import FieldReader, InvalidValue
+from buzz_core.personas.project import editing
+from buzz_core.personas.project.cycles import Handoffs
+from buzz_core.personas.project.loader import Project, SpecFile
+from buzz_core.personas.sync.outputs import TARGETS
+from buzz_tui.screens.studio import field_values
+from buzz_tui.screens.studio.field_values import FieldInput
+from buzz_tui.screens.studio.steps import STEPS, WizardField, WizardStep
+
+PREVIEWS = {
+    "Spec": "",
+    "Prompt": role_prompt.CHANNEL,
+    "Claude": CLAUDE,
+    "Copilot": COPILOT,
+    "Codex": CODEX,
+}
+_FIELDS = {field.name: (step, field) for step in STEPS for field in step.fields}
+
+
+class SpecDraft:
+    def __init__(
+        self, project: Project, edited: SpecFile | None = None, start: Persona | None = None
+    ) -> None:
+        self.project, self.edited = project, edited
+        self._base = edited.persona if edited else start or Persona(role=WORKER)
+        self._untouched = {
+            name: field_values.shown(x, getattr(self._base, name))
+            for name, (_, x) in _FIELDS.items()
+        }
+        self.typed: dict[str, FieldInput] = dict(self._untouched)
+
+    @property
+    def role(self) -> str:
+        return str(self.typed["role"])
+
+    @property
+    def draft(self) -> str:
+        changed = {
+            name: value for name, value in self.typed.items() if value != self._untouched[name]
+        }
+        return msgspec.json.encode(changed).decode() if changed else ""
+
+    def restore(self, draft: str) -> None:
+        with suppress(msgspec.DecodeError):
+            kept = msgspec.json.decode(draft or "{}", type=dict[str, FieldInput])
+            fitting = {k: v for k, v in kept.items() if type(v) is type(self._untouched.get(k))}
+            self.typed = self._untouched | fitting
+
+    def shows_step(self, step: WizardStep) -> bool:
+        return self.role not in step.hidden_for
+
+    def shows(self, field: WizardField) -> bool:
+        return self.shows_step(_FIELDS[field.name][0]) and _is_shown(field, self.typed)
+
+    def result(self) -> tuple[Persona, dict[str, str]]:
+        """Return the persona as far as it can be read, and by field what is wrong."""
+        fields: dict[str, Any] = {}
+        errors: dict[str, str] = {}
+        for name, (step, field) in _FIELDS.items():
+            if not self.shows(field):
+                # It is not saved, unless it is already in a person's file and was hidden all along.
+                was_hidden = self._base.role in step.hidden_for or not _is_shown(
+                    field, self._untouched
+                )
+                fields |= {} if self.edited and was_hidden else {name: getattr(BLANK, name)}
+            elif self.typed[name] != self._untouched[name]:
+                try:
+                    fields[name] = field_values.value_of(
+                        field, self.typed[name], getattr(self._base, name)
+                    )
+                except InvalidValue as wrong:
+                    errors[name] = str(wrong)
+        persona = replace(self._base, **fields)
+        persona.id = persona.id if self.edited else slug(persona.name)
+        is_turned_on = persona.engram_mode == "autonomous" and (
+            not self.edited or "engram_mode" in fields
+        )
+        if is_turned_on and not (self.project.has_engram or persona.names_engram):
+            persona.mcp_servers = [*persona.mcp_servers, ENGRAM_SERVER]
+        # A spec that was written by hand may break these rules, and is not made to mend that.
+        broken = (
+            (k, v) for k, v in self._faults(persona) if not self.edited or {k, "role"} & {*fields}
+        )
+        return persona, dict(broken) | errors
+
+    def preview(self, name: str) -> tuple[str, str]:
+        """Return a text and its language."""
+        persona, project = self.result()[0], self.project
+        try:
+            if not PREVIEWS[name]:
+                return field_reader.decoded(self._spec_of(persona), ""), "yaml"
+        except InvalidInput as problem:
+            return str(problem), ""
+        bundle = project.bundle([persona := project.resolved(persona)])
+        if target := TARGETS.get(PREVIEWS[name]):
+            language = "toml" if PREVIEWS[name] == CODEX else "markdown"
+            return target.write(persona, bundle).decode(), language
+        return role_prompt.prompt_for(persona, bundle, role_prompt.CHANNEL), "markdown"
+
+    def caution(self) -> str:
+        """Return what to think twice about before saving, if there is anything."""
+        persona = self.result()[0]
+        had = (*self._base.mcp_servers, *self._base.claude_mcp_servers)
+        for server in (*persona.mcp_servers, *persona.claude_mcp_servers):
+            if server not in had and (names := secrets.masked(server)[1]):
+                return (
+                    f"{names[0]} looks like a secret, and specs are shared: write ${{{names[0]}}}."
+                )
+        if self._file:
+            now = files.parse(field_reader.bytes_of(self._file), self._file).personas[0]
+            for name, (_, field) in _FIELDS.items():
+                if len({repr(getattr(x, name)) for x in (self._base, persona, now)}) == 3:
+                    return (
+                        f"“{field.label}” was changed in the file meanwhile, and would be replaced."
+                    )
+        return ""
+
+    def save(self) -> SpecFile:
+        persona = self.result()[0]
+        if self.edited is None:
+            return SpecFile(editing.create_spec(self.project, persona), persona)
+        if self._file:
+            editing.change_spec(self._file, self._base, persona)
+        else:
+            file_tree.save(self.project.root / self.edited.file, spec.write(persona))
+        return SpecFile(self.edited.file, persona)
+
+    @property
+    def _file(self) -> Path | None:
+        """None for a new agent, and for one whose file was deleted meanwhile."""
+        path = self.edited and self.project.root / self.edited.file
+        return path if path and path.exists() else None
+
+    def _spec_of(self, persona: Persona) -> bytes:
+        if self.edited is None or (path := self._file) is None:
+            return spec.write(persona)
+        old = field_reader.bytes_of(path)
+        return editing.changed_spec(old, self.edited.file, self._base, persona)
+
+    def _keys_of(self, persona: Persona) -> FieldReader:
+        name = Path(self.edited.file).name if self.edited else f"{persona.id}.yml"
+        return FieldReader.of_yaml(field_reader.decoded(self._spec_of(persona), name), name)
+
+    def _cycle_with(self, persona: Persona) -> str:
+        own = Handoffs(persona.id, persona.delegates_to, partial(self._keys_of, persona))
+        try:
+            cycle = self.project.cycle_with(own)
+        except InvalidInput as problem:  # The file was spoiled meanwhile.
+            return str(problem)
+        return f"{cycle.file}:{cycle.line}: {cycle.words}" if cycle else ""
+
+    def _faults_of_identity(self, persona: Persona) -> Iterator[tuple[str, str]]:
+        if not 3 <= len(persona.name) <= 80:
+            yield "name", "Give a name of 3 to 80 characters."
+        elif not persona.id:
+            yield "name", "Its id needs a letter from a to z, or a digit."
+        elif not self.edited and persona.id in self.project.specs:
+            yield "name", f"An agent here has the id {persona.id} already."
+        if not 10 <= len(persona.description) <= 600:
+            yield "description", f"Write 10 to 600 characters; this is {len(persona.description)}."
+
+    def _faults(self, persona: Persona) -> Iterator[tuple[str, str]]:
+        yield from self._faults_of_identity(persona)
+        if persona.role != ROUTER and not persona.intents:
+            yield "intents", "Give at least one, such as review."
+        if persona.role != ROUTER and not all(
+            re.fullmatch(r"[a-z0-9_]+", x) for x in persona.intents
+        ):
+            yield "intents", "Use only a-z, 0-9 and _."
+        if not all(re.fullmatch(r"\w[\w-]*", skill.name) for skill in persona.skills):
+            yield "skills", "A skill's id has only letters, digits, - and _."
+        if not all(tool.name for tool in persona.tools):
+            yield "tools", "Put the tool's name before the ::."
+        if cycle := self._cycle_with(persona):
+            yield "delegates_to", cycle
+        if not persona.targets:
+            yield "targets", "Tick at least one."
+
+
+def _is_shown(field: WizardField, typed: dict[str, FieldInput]) -> bool:
+    other, wanted = field.needs or ("role", typed["role"])
+    is_wanted = typed[other] == wanted or (
+        isinstance(typed[other], list) and wanted in typed[other]
+    )
+    return is_wanted and typed["role"] not in field.hidden_for

@@ -1,0 +1,1 @@
+"""Screens about the app itself: welcome, help and settings."""

@@ -1,0 +1,48 @@
+"""Where a relay's cache and outbox are kept, and what was kept under its other URLs."""
+
+from contextlib import closing
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from buzz_agents.hosting import relay_aliases
+from buzz_core.client.storage.outbox import Outbox
+from buzz_core.local.files import lock_at, writing
+from buzz_core.nostr.address import RelayAddress
+from buzz_tui.storage.window_state import Memory
+
+_OUTBOX = "outbox.db"
+
+
+def folder_of(relay: RelayAddress | None, me: str, home: Path) -> Path:
+    place = f"{relay.canonical.host}-{relay.port}" if relay else "own"
+    return home / "relays" / f"{place}-{me[:16]}"
+
+
+def gather(relay: RelayAddress | None, me: str, home: Path, memory: Memory) -> None:
+    """Bring together the agents, unsent messages and last channel of all of a relay's URLs."""
+    relay_aliases.gather_agents(relay, me, home)
+    for url in memory.other_relays():
+        if relay_aliases.leads_to(url, relay, me, home):
+            former = RelayAddress.parse(url)
+            _move_letters(folder_of(former, me, home), folder_of(relay, me, home))
+            memory.last_channel = memory.last_channel or Memory(home, former).last_channel
+            memory.save()
+            memory.forget_relay(url)
+
+
+def _move_letters(source: Path, target: Path) -> None:
+    if source == target or not (source / _OUTBOX).exists():
+        return
+    with (
+        writing(source),
+        lock_at(source / ".moving.lock"),
+        closing(Outbox(source / _OUTBOX)) as old,
+        closing(Outbox(target / _OUTBOX)) as new,
+    ):
+        for outbox_entry in old.outbox_entries():
+            unsealed = replace(outbox_entry, event=None)
+            number = new.add(unsealed)
+            if outbox_entry.event:  # It may have arrived, so it must stay the same event.
+                new.seal(replace(unsealed, number=number), outbox_entry.event)
+            old.remove(outbox_entry)

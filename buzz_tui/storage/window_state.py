@@ -1,0 +1,148 @@
+"""What the window remembers between runs: your name, your place, your drafts and your relays."""
+
+import itertools
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from buzz_core.local.files import lock_at, writing
+from buzz_core.local.stores import Document
+from buzz_core.nostr.address import RelayAddress
+from buzz_core.protocol.media import File
+
+DRAFT_KEPT = "Your draft is kept for next time."
+
+_OWN = "own"
+_LEADING_MARKS = re.compile(r"(\[attached: [^/\n]*\]\s*)+")
+
+
+def split_attached(draft: str) -> tuple[str, str]:
+    """Split off the files that a draft starts with, since a command may follow them."""
+    files = _LEADING_MARKS.match(draft)
+    return (files[0], draft[files.end() :]) if files else ("", draft)
+
+
+class Draft(msgspec.Struct, frozen=True, omit_defaults=True):
+    text: str = ""
+    base: str | None = None
+    """For a canvas, the revision that the draft began from."""
+    files: dict[str, File] = {}
+
+
+class _StateFile(Document):
+    name: str = ""
+    last_channels: dict[str, str] = msgspec.field(default_factory=dict)
+    """By relay, so it is also the list of the relays that were joined."""
+    muted: list[str] = msgspec.field(default_factory=list)
+    drafts: dict[str, Draft] = msgspec.field(default_factory=dict)
+
+
+class Memory:
+    def __init__(self, home: Path, remote: RelayAddress | None) -> None:
+        self._path = home / "window.json"
+        self._relay = remote.canonical.websocket if remote else _OWN
+        saved = self._load()
+        self.name = saved.name
+        self.muted = set(saved.muted)
+        self._saved_channel = saved.last_channels.get(self._relay)
+        self.last_channel = self._saved_channel or ""
+        self._drafts = saved.drafts
+        self._changed: set[str] = set()
+        self.files = {k: v for draft in saved.drafts.values() for k, v in draft.files.items()}
+        """Uploaded files, by the words that stand for each in a draft."""
+
+    def draft(self, place: str) -> Draft:
+        return self._drafts.get(place, Draft())
+
+    def places_with_drafts(self) -> list[str]:
+        return [place for place, draft in self._drafts.items() if draft.text.strip()]
+
+    def unsaved(self) -> list[str]:
+        """Return the text of each draft that `save` has not yet written."""
+        texts = (self._drafts[place].text for place in sorted(self._changed))
+        return [self.with_links(text) for text in texts if text.strip()]
+
+    def keep_draft(self, place: str, draft: Draft) -> None:
+        used = {mark: file for mark, file in self.files.items() if mark in draft.text}
+        if (draft := replace(draft, files=used)) != self.draft(place):
+            self._drafts[place] = draft
+            self._changed.add(place)
+
+    def mark_for(self, file: File) -> str:
+        """Return the words that stand for a file in a draft. Deleting them detaches it."""
+        suffixes = itertools.chain([""], (f" ({number})" for number in itertools.count(2)))
+        marks = (f"[attached: {file.name}{suffix}]" for suffix in suffixes)
+        return next(mark for mark in marks if self.files.setdefault(mark, file) == file)
+
+    def with_links(self, draft: str) -> str:
+        for mark, file in self.files.items():
+            draft = draft.replace(mark, file.markdown)
+        return draft
+
+    def with_marks(self, text: str, files: Iterable[File]) -> str:
+        for file in files:
+            text = text.replace(file.markdown, self.mark_for(file))
+        return text
+
+    def other_relays(self) -> list[str]:
+        return [url for url in self._load().last_channels if url not in (_OWN, self._relay)]
+
+    def forget_relay(self, url: str) -> None:
+        with self._editing() as saved:
+            saved.last_channels.pop(url, None)
+
+    def remember_name(self, name: str) -> None:
+        with self._editing() as saved:
+            saved.name = self.name = name
+
+    def set_muted(self, channel: str, muted: bool) -> None:
+        with self._editing() as saved:
+            saved.muted = sorted({*saved.muted} - {channel} | ({channel} if muted else set()))
+        self.muted = set(saved.muted)
+
+    def save(self) -> None:
+        if not self._changed and self.last_channel == self._saved_channel:
+            return
+        with self._editing() as saved:
+            saved.last_channels.pop(self._relay, None)  # The one used last comes last.
+            saved.last_channels[self._relay] = self.last_channel
+            merged = saved.drafts | {place: self._drafts[place] for place in self._changed}
+            saved.drafts = {place: draft for place, draft in merged.items() if draft != Draft()}
+        self._changed.clear()
+        self._saved_channel = self.last_channel
+
+    @contextmanager
+    def _editing(self) -> Iterator[_StateFile]:
+        """Read the file afresh, so that another window's drafts survive ours."""
+        with writing(self._path), lock_at(self._path.with_name(".window.lock")):
+            saved = self._load()
+            yield saved
+            saved.save(self._path)
+
+    def _load(self) -> _StateFile:
+        return _StateFile.load(self._path) or _StateFile()
+
+
+class FormDraft:
+    """The draft of one form. A text that is blank, or is still `start`, is no draft."""
+
+    def __init__(self, memory: Memory, place: str, start: str = "") -> None:
+        self._memory, self._place, self.start = memory, place, start
+        self._is_finished = False
+
+    @property
+    def text(self) -> str:
+        return self._memory.draft(self._place).text
+
+    def keep(self, text: str) -> None:
+        is_void = self._is_finished or text.strip() in ("", self.start.strip())
+        self._memory.keep_draft(self._place, Draft() if is_void else Draft(text))
+
+    def finish(self) -> None:
+        """It was sent. News of an edit may still be on its way, and must not bring it back."""
+        self._is_finished = True
+        self.keep("")

@@ -1,0 +1,49 @@
+"""The line at the top of a pane."""
+
+from collections.abc import Sequence
+
+from textual.content import Content
+from textual.widget import Widget
+
+Hint = tuple[str, str]
+
+
+class TitleBar(Widget):
+    def __init__(self) -> None:
+        super().__init__()
+        self._title = self._detail = self._aside = ""
+
+    def show(self, title: str, detail: str = "", aside: str = "") -> None:
+        if (title, detail, aside) != (self._title, self._detail, self._aside):
+            self._title, self._detail, self._aside = title, detail, aside
+            self.refresh()
+
+    def render(self) -> Content:
+        detail = f"  {self._detail}" if self._detail else ""
+        left = Content.assemble((self._title, "bold"), (detail, "$quiet"))
+        return _spread(left, Content.styled(self._aside, "$quiet"), self.size.width)
+
+
+def _spread(left: Content, right: Content, width: int) -> Content:
+    """Put two texts at the ends of one line. The left one is cut if they would touch."""
+    room = max(width - right.cell_length - 2 * bool(right), 1)
+    return left.truncate(room, ellipsis=True, pad=True) + ("  " if right else "") + right
+
+
+class KeyBar(Widget):
+    def __init__(self, *hints: Hint) -> None:
+        super().__init__()
+        self._hints: Sequence[Hint] = hints
+
+    def show(self, *hints: Hint) -> None:
+        if hints != self._hints:
+            self._hints = hints
+            self.refresh()
+
+    def render(self) -> Content:
+        bound = (hint for hint in self._hints if hint[0])
+        hints = [Content.assemble((key, "bold $accent"), f" {label}") for key, label in bound]
+        # The last two are the ways out, so those before them give way first.
+        while len(hints) > 2 and Content("  ").join(hints).cell_length > self.size.width:
+            del hints[-3]
+        return Content("  ").join(hints)

@@ -1,0 +1,146 @@
+"""Text that someone must agree to. It knows how much of itself has been on screen."""
+
+import time
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from rich.style import Style
+from rich.text import Text
+from textual.geometry import Region, Size
+from textual.message import Message
+
+from buzz_core.text import counted
+from buzz_core.visible import MARK, WRAPPED, folded, visible
+from buzz_tui.theme import palette
+from buzz_tui.widgets.common.reader import Reader
+from buzz_tui.widgets.text.markdown import wrapped
+
+REACTION_SECONDS = 0.5
+"""A key that comes sooner after the text did was meant for something else."""
+
+
+@dataclass(frozen=True)
+class TextSection:
+    heading: str
+    text: str = ""
+    """Only this has numbered lines, so it cannot pass for a heading."""
+    is_prose: bool = False
+
+
+class ConsentText(Reader):
+    class Progressed(Message):
+        """`rows_unseen` or `can_agree` has changed."""
+
+    def __init__(self, parts: Sequence[TextSection] = ()) -> None:
+        super().__init__()
+        self._lead = ""
+        self._parts = parts
+        self._ends: list[int] = []
+        """For each row, where it ends in the whole text. That holds at any width."""
+        self._seen = 0
+        self._seen_whole_at: float | None = None
+        self._source = self._rows
+
+    @property
+    def rows_unseen(self) -> int:
+        return len(self._ends) - self._first_unseen
+
+    @property
+    def is_seen(self) -> bool:
+        return self._seen_whole_at is not None
+
+    @property
+    def can_agree(self) -> bool:
+        """Whether a single key may stand for yes."""
+        since = self._seen_whole_at
+        return since is not None and time.monotonic() - since >= REACTION_SECONDS
+
+    @property
+    def more(self) -> str:
+        return f"{counted(self.rows_unseen, 'more row')} to read"
+
+    def present(self, parts: Sequence[TextSection]) -> None:
+        self._parts, self._ends, self._seen, self._seen_whole_at = parts, [], 0, None
+        self.scroll_to(y=0, animate=False, immediate=True)
+        self.show(self._rows)
+        self.refresh(layout=True)
+
+    def introduce(self, lead: str) -> None:
+        """Put words of the client's own above the text."""
+        if lead != self._lead:
+            self._lead = lead
+            self.show(self._rows)
+            self.refresh(layout=True)
+
+    def on_mount(self) -> None:
+        self.watch(self, "scroll_y", self.look)
+        self.screen.screen_layout_refresh_signal.subscribe(self, lambda _: self.look())
+
+    def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
+        """Answered at once: a dialog may not lay itself out again when the rows follow later."""
+        width -= self.scrollbar_size_vertical
+        if width == self._width:
+            return len(self._lines)
+        return len(self._lead_rows(width)) + sum(1 for _ in self._folded(width))
+
+    def look(self) -> None:
+        """Count what is in view as seen, once it has been drawn."""
+        if not self.is_seen:
+            self.call_after_refresh(self._count_seen)
+
+    def action_page_down(self) -> None:
+        """Never past what has not been seen, and back to it after a jump."""
+        following = self.scroll_offset.y + self.scrollable_content_region.height
+        top = following if self.is_seen else min(following, self._first_unseen)
+        self.scroll_to(y=top, animate=False, immediate=True)
+        self.look()
+
+    @property
+    def _first_unseen(self) -> int:
+        return bisect_left(self._ends, self._seen + 1) if self._seen else 0
+
+    def _count_seen(self) -> None:
+        if self.is_seen or not (self._ends and self.is_attached and self.screen.is_active):
+            return
+        if self.scroll_y != self.scroll_target_y:  # What flies past in a jump cannot be read.
+            return
+        area = self.scrollable_content_region
+        shown = area.intersection(self.screen.find_widget(self).clip) if area else Region()
+        top = self.scroll_offset.y + shown.y - area.y
+        if shown and shown.width == area.width == self._width and top <= self._first_unseen:
+            self._seen = max(self._seen, self._ends[min(top + shown.height, len(self._ends)) - 1])
+        if self._seen == self._ends[-1]:
+            self._seen_whole_at = time.monotonic()
+            self.set_timer(REACTION_SECONDS + 0.01, lambda: self.post_message(self.Progressed()))
+        self.post_message(self.Progressed())
+
+    def _lead_rows(self, width: int) -> list[Text]:
+        return wrapped(Text(self._lead, palette().quiet), width) if self._lead else []
+
+    def _rows(self, width: int) -> list[Text]:
+        rows = self._lead_rows(width)
+        self._ends, end = [0] * len(rows), 0
+        for gutter, row, style, size in self._folded(width):
+            text = Text(row, style)
+            for mark in MARK.finditer(row):
+                is_harmless = mark[0][0] == "␣" and not row.endswith("\\", 0, mark.start())
+                look = palette().quiet if is_harmless else palette().bad + Style(reverse=True)
+                text.stylize(look, *mark.span())
+            rows.append(Text.assemble((gutter, palette().quiet), text))
+            self._ends.append(end := end + size)
+        self.look()
+        return rows
+
+    def _folded(self, width: int) -> Iterator[tuple[str, str, Style, int]]:
+        """Yield each row's gutter, text and style, and its length with any line end."""
+        digits = len(str(max((part.text.count("\n") + 1 for part in self._parts), default=1)))
+        for part in self._parts:
+            lines = [("", part.heading, Style(bold=True))] if part.heading else []
+            numbered = enumerate(part.text.split("\n") if part.text else (), 1)
+            lines += [(f"{number:>{digits}}│ ", line, Style()) for number, line in numbered]
+            for gutter, line, style in lines:
+                rows = folded(visible(line, is_prose=part.is_prose), max(width - digits - 2, 1))
+                for index, row in enumerate(rows, 1):
+                    before = gutter if index == 1 else f"{WRAPPED:>{digits + 1}} "
+                    yield before, row, style, len(row) + (index == len(rows))

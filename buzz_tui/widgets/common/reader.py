@@ -1,0 +1,69 @@
+"""A long text to scroll through."""
+
+from collections.abc import Callable, Sequence
+from itertools import zip_longest
+from typing import ClassVar
+
+from rich.text import Text
+from textual.binding import BindingType
+from textual.geometry import Size
+from textual.scroll_view import ScrollView
+from textual.selection import Selection
+from textual.strip import Strip
+
+from buzz_tui.widgets.common import vim
+
+
+class Reader(ScrollView, can_focus=True):
+    BINDINGS: ClassVar[list[BindingType]] = vim.scrolling()
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._source: Callable[[int], Sequence[Text]] = lambda _: []
+        self._lines: Sequence[Text] = []
+        self._width = 0
+        self._follows = False
+
+    def show(self, source: Callable[[int], Sequence[Text]], *, follow: bool = False) -> None:
+        """`source` gives the lines for a width. With `follow`, a view of the end stays there."""
+        self._source, self._width, self._follows = source, 0, follow
+        self.on_resize()
+
+    def show_change(self, source: Callable[[int], list[Text]]) -> None:
+        """Show a new version of the text, with the first line that differs in view."""
+        before = self._lines
+        self.show(source)
+        pairs = enumerate(zip_longest(before, self._lines))
+        first = next((y for y, (old, new) in pairs if old != new), None)
+        top, height = self.scroll_offset.y, self.size.height
+        if before and first is not None and not top <= first < top + height - 2:
+            self.scroll_to(y=first - height // 2, animate=False, immediate=True)
+
+    def reveal(self, score: Callable[[str], int]) -> None:
+        """Scroll to the first of the lines that score highest."""
+        best = max(range(len(self._lines)), key=lambda y: score(self._lines[y].plain), default=0)
+        self.scroll_to(y=best - self.size.height // 2, animate=False)
+
+    def on_resize(self) -> None:
+        width = self.scrollable_content_region.width
+        if width > 0 and width != self._width:
+            was_at_end = self.scroll_offset.y + self.size.height >= len(self._lines)
+            self._lines, self._width = self._source(width), width
+            self.virtual_size = Size(0, len(self._lines))
+            if self._follows and was_at_end:
+                self.scroll_end(animate=False)
+            self.refresh()
+
+    def get_selection(self, selection: Selection) -> tuple[str, str]:
+        # Lines may be drawn on demand, so only those that are selected are asked for.
+        first = selection.start.y if selection.start else 0
+        lines = self._lines[first : selection.end.y + 1 if selection.end else None]
+        return selection.extract("\n" * first + "\n".join(x.plain.rstrip() for x in lines)), "\n"
+
+    def render_line(self, y: int) -> Strip:
+        y += self.scroll_offset.y
+        line = Text.assemble(*self._lines[y : y + 1])
+        if span := self.text_selection and self.text_selection.get_span(y):
+            line.stylize("reverse", span[0], None if span[1] == -1 else span[1])
+        strip = Strip(line.render(self.app.console)).adjust_cell_length(self._width)
+        return strip.apply_style(self.rich_style).apply_offsets(0, y)

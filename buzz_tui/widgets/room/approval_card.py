@@ -1,0 +1,101 @@
+"""An agent's request for permission, shown to its owner."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from textual import events, on
+from textual.binding import Binding, BindingType
+from textual.content import Content
+from textual.message import Message
+
+from buzz_core.client.workspace import Workspace
+from buzz_core.protocol.approvals import Approval
+from buzz_core.text import one_line
+from buzz_tui import settings
+from buzz_tui.widgets.common.consent_text import ConsentText, TextSection
+from buzz_tui.widgets.text import origins
+
+_OWN_LETTERS = "ynjkgG ?"
+
+
+class ApprovalCard(ConsentText, can_focus=False):
+    """Only `review` gives it the focus: a `y` in the middle of a word must not approve."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("y", "decide(True)"),
+        Binding("n", "decide(False)"),
+    ]
+
+    @dataclass
+    class Decided(Message):
+        approval: Approval
+        allow: bool
+
+    @dataclass
+    class Left(Message):
+        """The request under review is gone, or the user is typing something else."""
+
+        typed: str = ""
+
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+        self._workspace = workspace
+        self.approval: Approval | None = None
+        self.is_under_review = False
+
+    def offer(self, approval: Approval | None) -> None:
+        if approval != self.approval:
+            if self.is_under_review:
+                self.post_message(self.Left())
+            self.approval, self.is_under_review = approval, False
+            self.display = approval is not None
+            self.present(_parts(approval) if approval else ())
+        if approval:
+            agent = self._workspace.state.people[approval.agent].name
+            self.border_title = Content(f"{agent} wants to {one_line(approval.title, 40)}")
+            self.introduce(origins.of_approval(self._workspace.state, approval))
+            self.look()
+            self._label()
+
+    def review(self) -> None:
+        self.can_focus = self.is_under_review = True
+        self.screen.set_focus(self)
+        self._label()
+
+    def on_click(self) -> None:
+        self.review()
+
+    def on_blur(self) -> None:
+        if self.screen.focused not in (None, self):  # Not for another window.
+            self.can_focus = self.is_under_review = False
+            self._label()
+
+    def on_key(self, event: events.Key) -> None:
+        if event.is_printable and event.character and event.character not in _OWN_LETTERS:
+            event.stop()
+            self.is_under_review = False
+            self.post_message(self.Left(event.character))
+
+    def action_decide(self, allow: bool) -> None:
+        if self.approval and self.is_under_review and (self.can_agree or not allow):
+            self.is_under_review = False
+            self.post_message(self.Decided(self.approval, allow))
+
+    @on(ConsentText.Progressed)
+    def _label(self) -> None:
+        if not self.is_under_review:
+            key, _ = settings.hint("review")
+            more = "" if self.is_seen or not self.max_scroll_y else f"↓ {self.more}  "
+            keys = more + (f"{key} review" if key else "/review")
+        elif self.can_agree:
+            keys = "y allow  n deny"
+        else:
+            keys = "n deny" if self.is_seen else f"space: {self.more}  n deny"
+        self.border_subtitle = Content(keys)
+
+
+def _parts(approval: Approval) -> list[TextSection]:
+    arguments = (
+        [TextSection("Its other arguments", approval.arguments)] if approval.arguments else []
+    )
+    return [TextSection("", approval.action), *arguments]

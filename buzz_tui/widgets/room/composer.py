@@ -1,0 +1,168 @@
+"""Where a message is written, with its list of completions."""
+
+import time
+from dataclasses import dataclass
+
+from rich.cells import cell_len, set_cell_size
+from textual import events
+from textual.content import Content
+from textual.message import Message
+from textual.widgets import OptionList, TextArea
+
+from buzz_core.errors import BuzzError
+from buzz_core.text import printable
+from buzz_tui import settings, terminal
+from buzz_tui.widgets.room.completion import Completer, Suggestion
+
+
+class Suggestions(OptionList, can_focus=False):
+    offered: tuple[Suggestion, ...] = ()
+
+    def offer(self, suggestions: list[Suggestion]) -> None:
+        if tuple(suggestions) == self.offered:
+            return
+        self.offered = tuple(suggestions)
+        widest = max((cell_len(each.text) for each in suggestions), default=0)
+        self.set_options(
+            Content.assemble(set_cell_size(each.text, widest + 2), (each.note, "$quiet not bold"))
+            for each in suggestions
+        )
+        self.highlighted = 0
+        self.display = bool(suggestions)
+
+    @property
+    def current(self) -> Suggestion | None:
+        return self.offered[self.highlighted or 0] if self.offered else None
+
+
+class SafeTextArea(TextArea):
+    def __init__(self, placeholder: str = "") -> None:
+        super().__init__(placeholder=placeholder, highlight_cursor_line=False)
+        self.cursor_blink = False
+
+    def set_draft(self, text: str) -> None:
+        if text or self.text:
+            self.load_text(text)
+            self.move_cursor(self.document.end)
+        self.history.clear()  # Undo must not bring another conversation's words here.
+
+    def open_editor(self) -> None:
+        self.run_worker(self._edit_outside())
+
+    def on_key(self, event: events.Key) -> None:
+        keys = settings.current()
+        if event.key in (keys.key_of("newline"), "shift+enter"):
+            self.replace("\n", *self.selection, maintain_selection_offset=False)
+        elif event.key == keys.key_of("editor"):
+            self.open_editor()
+        else:
+            return
+        event.stop()
+        event.prevent_default()
+
+    async def _edit_outside(self) -> None:
+        try:
+            text = await terminal.edit(self.app, self.text)
+            self.replace(text, (0, 0), self.document.end, maintain_selection_offset=False)
+        except BuzzError as error:
+            self.notify(str(error), severity="error", markup=False)
+
+    async def _on_paste(self, event: events.Paste) -> None:
+        """Textual goes on to call the base class's handler, which inserts the cleaned text."""
+        event.text = printable(event.text)
+
+
+class Composer(SafeTextArea):
+    @dataclass
+    class Submitted(Message):
+        text: str
+        chosen: frozenset[str]
+        """The members that were picked from the list."""
+
+    @dataclass
+    class Scrolled(Message):
+        pages: int
+
+    class LeftTop(Message):
+        """Up was pressed with nothing written."""
+
+    class Typed(Message):
+        """A person is writing, as opposed to a draft being loaded. Sent once a second at most."""
+
+    def __init__(self, suggestions: Suggestions, completer: Completer) -> None:
+        super().__init__()
+        self._suggestions = suggestions
+        self._completer = completer
+        self._invitation = ""
+        self._typed_at = 0.0
+        self._chosen: set[str] = set()
+        self._dismissed_at: str | None = None
+
+    def invite(self, words: str) -> None:
+        if words != self._invitation:
+            self._invitation, self.placeholder = words, Content(words)
+
+    def accept(self, suggestion: Suggestion) -> None:
+        row, column = self.cursor_location
+        start = (row, column - len(suggestion.typed))
+        self.replace(f"{suggestion.text} ", start, (row, column), maintain_selection_offset=False)
+        if suggestion.key:
+            self._chosen.add(suggestion.key)
+        self._dismissed_at = self._before_cursor
+
+    def on_text_area_selection_changed(self) -> None:
+        self._suggest()
+
+    def on_blur(self) -> None:
+        self._suggestions.offer([])
+
+    def on_key(self, event: events.Key) -> None:
+        self._suggest()  # Keys can come faster than the messages that announce an edit.
+        if self._steer_suggestions(event.key) or self._handle(event.key):
+            event.stop()
+            event.prevent_default()
+        elif event.is_printable and self.text and time.monotonic() - self._typed_at > 1:
+            self._typed_at = time.monotonic()
+            self.post_message(self.Typed())
+
+    def _steer_suggestions(self, key: str) -> bool:
+        current = self._suggestions.current
+        if current is None:
+            return False
+        namesakes = [each for each in self._suggestions.offered if each.text == current.text]
+        is_complete = current.typed == current.text and len(namesakes) == 1
+        if key == "tab" or (key == "enter" and not is_complete):
+            self.accept(current)
+        elif key == "down":
+            self._suggestions.action_cursor_down()
+        elif key == "up":
+            self._suggestions.action_cursor_up()
+        elif key == "escape":
+            self._dismissed_at = self._before_cursor
+            self._suggest()
+        else:
+            return False
+        return True
+
+    def _handle(self, key: str) -> bool:
+        if key == "enter":
+            if self.text.strip():
+                self.post_message(self.Submitted(self.text, frozenset(self._chosen)))
+                self._chosen.clear()
+                self.clear()
+        elif key == "up" and not self.text:
+            self.post_message(self.LeftTop())
+        elif key in ("pageup", "pagedown"):
+            self.post_message(self.Scrolled(-1 if key == "pageup" else 1))
+        else:
+            return False
+        return True
+
+    @property
+    def _before_cursor(self) -> str:
+        return self.get_text_range((0, 0), self.cursor_location)
+
+    def _suggest(self) -> None:
+        before = self._before_cursor
+        wanted = self.has_focus and before and before != self._dismissed_at
+        self._suggestions.offer(self._completer.suggest(before) if wanted else [])

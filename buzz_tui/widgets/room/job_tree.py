@@ -1,0 +1,250 @@
+"""A thread's jobs, held in view above its composer."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+
+from rich.style import Style
+from rich.text import Text
+from textual.timer import Timer
+
+from buzz_core.client.state.relay_state import RelayState
+from buzz_core.protocol.jobs import MAX_DEPTH, Job, JobState
+from buzz_core.protocol.usage import Spend
+from buzz_core.text import one_line
+from buzz_tui import clock
+from buzz_tui.settings import key_of
+from buzz_tui.theme import palette
+from buzz_tui.widgets.common.line_widget import LineWidget
+from buzz_tui.widgets.text.markdown import wrapped
+
+_GLYPHS = {
+    JobState.WAITING: "○",
+    JobState.WORKING: "◐",
+    JobState.DONE: "✓",
+    JobState.FAILED: "✗",
+    JobState.CANCELLED: "⊘",
+}
+_URGENCY = (JobState.WORKING, JobState.WAITING, JobState.FAILED, JobState.CANCELLED, JobState.DONE)
+_NEEDS_A_REASON = (JobState.FAILED, JobState.CANCELLED)
+_LEAST_FOR_THE_TASK = 26
+"""With less than this for the guides, assignee and task, only the glyph tells the state."""
+_LONGEST_NAME, _LONGEST_TEXT = 14, 2000
+_MAX_LINES = 16
+_TICK_SECONDS = 0.5  # At one second, a late tick would skip a number.
+
+
+@dataclass(frozen=True)
+class JobNode:
+    job: Job
+    above: tuple[str, ...]
+    """The ids of its nearest ancestors, the furthest first."""
+    guide: str
+    """What stands before its row."""
+    trunk: str
+    """What stands before the lines under its row."""
+
+
+def flatten(roots: Sequence[Job], only: Collection[str] | None = None) -> list[JobNode]:
+    """Return the jobs in the order that they are drawn."""
+    found = []
+    pending = [
+        JobNode(job, (), "", "") for job in reversed(roots) if only is None or job.id in only
+    ]
+    while pending:
+        found.append(parent := pending.pop())
+        above = (*parent.above, parent.job.id)[-MAX_DEPTH:]
+        stem = parent.trunk[: 2 * MAX_DEPTH]  # Another relay may allow any depth.
+        children = [job for job in parent.job.children if only is None or job.id in only]
+        for job in reversed(children):
+            guide, trunk = ("╰ ", "  ") if job is children[-1] else ("├ ", "│ ")
+            pending.append(JobNode(job, above, stem + guide, stem + trunk))
+    return found
+
+
+def spend_label(spend: Spend) -> str:
+    if spend.cost:
+        return f"${spend.cost:,.2f}" if spend.cost >= 0.005 else "<$0.01"
+    if spend.tokens < 1000:
+        return f"{spend.tokens} tok" if spend.tokens else ""
+    if spend.tokens < 999_500:
+        return f"{spend.tokens / 1000:.0f}k tok"
+    return f"{spend.tokens / 1e6:.1f}M tok"
+
+
+class JobRows:
+    """Keep it while the jobs stay the same: a state or a spend is read from every update."""
+
+    def __init__(self, model: RelayState, roots: Sequence[Job], width: int) -> None:
+        self._model, self._roots, self._width = model, roots, width
+        self._all = flatten(roots)
+        self._states = {each.job.id: each.job.state for each in self._all}
+        self._spends = {each.job.id: each.job.spend for each in self._all}
+
+    def is_of(self, roots: Sequence[Job], width: int) -> bool:
+        return width == self._width and list(map(id, roots)) == list(map(id, self._roots))
+
+    def whole(self) -> list[Text]:
+        """Every job, with its task and last words under it."""
+        lines = []
+        for branch, row in self._rows(self._all):
+            job = branch.job
+            task = one_line(job.brief.task, _LONGEST_TEXT)
+            lines.append(row)
+            if task not in row.plain:
+                lines += self._under(branch, task, Style())
+            lines += self._final_text(branch)
+        return lines
+
+    def fitted(self, height: int) -> list[Text]:
+        """A heading and the tree. If not all fits, the open and the failed jobs come first."""
+        reasons = sum(state in _NEEDS_A_REASON for state in self._states.values())
+        if 1 + len(self._all) + reasons <= height:
+            lines = self._tree(self._all, 2)
+            if len(lines) >= height:
+                lines = self._tree(self._all, 1)
+            return [self._heading(), *lines]
+        shown = flatten(self._roots, self._most_urgent(height - 2))
+        more = f"… {len(self._all) - len(shown)} more; {key_of('jobs')} lists all"
+        return [self._heading(), *self._tree(shown, 1), Text(more, palette().quiet)][:height]
+
+    def _most_urgent(self, lines: int) -> set[str]:
+        states = self._states
+        chosen: set[str] = set()
+        latest_first = self._all[::-1]
+        for each in sorted(latest_first, key=lambda x: _URGENCY.index(states[x.job.id])):
+            added = {each.job.id, *each.above} - chosen
+            cost = sum(1 + (states[id_] in _NEEDS_A_REASON) for id_ in added)
+            if cost <= lines:
+                chosen |= added
+                lines -= cost
+        return chosen
+
+    def _heading(self) -> Text:
+        colors, counts = palette(), Counter(self._states.values())
+        still_open, failed = (
+            counts[JobState.WAITING] + counts[JobState.WORKING],
+            counts[JobState.FAILED],
+        )
+        facts = [
+            f"{still_open} open" * bool(still_open),
+            f"{failed} failed" * bool(failed),
+            spend_label(sum(self._spends.values(), Spend())),
+        ]
+        hint = Text.assemble(" ", (key_of("cancel"), colors.accent), (" cancels", colors.quiet))
+        hint = hint if still_open else Text()
+        room, title = self._width - hint.cell_len, Text.assemble(("Jobs", "bold"))
+        for fact in filter(None, facts):
+            if title.cell_len + len(fact) + 3 <= room:
+                title.append(f" · {fact}", colors.quiet)
+        rule = (" " + "─" * room)[: max(room - title.cell_len, 0)]
+        return Text.assemble(title, (rule, colors.line), hint)
+
+    def _tree(self, shown: Sequence[JobNode], lines_per_reason: int) -> list[Text]:
+        lines = []
+        for branch, row in self._rows(shown):
+            lines.append(row)
+            if self._states[branch.job.id] in _NEEDS_A_REASON:
+                lines += self._final_text(branch, lines_per_reason)
+        return lines
+
+    def _rows(self, shown: Sequence[JobNode]) -> Iterator[tuple[JobNode, Text]]:
+        now, colors = clock.now(), palette()
+        facts = [
+            (
+                self._states[job.id],
+                clock.duration_label(job.seconds(now)),
+                spend_label(self._spends[job.id]),
+            )
+            for job in (each.job for each in shown)
+        ]
+        widths = [max(map(len, column)) for column in zip(*facts, strict=True)]
+        has_words = self._width - sum(widths) - 2 * len(widths) >= _LEAST_FOR_THE_TASK
+        for branch, (state, elapsed, spend) in zip(shown, facts, strict=True):
+            job, ink = branch.job, _ink(state)
+            right = Text.assemble(
+                (f"  {state:<{widths[0]}}" * has_words, ink),
+                (f"  {elapsed:>{widths[1]}}", colors.quiet),
+                (f"  {spend:>{widths[2]}}" * bool(widths[2]), colors.quiet),
+            )
+            left = Text.assemble(
+                (branch.guide, colors.quiet), (f"{_GLYPHS[state]} ", ink), self._name(job), " "
+            )
+            left.append(one_line(job.brief.task[:_LONGEST_TEXT], self._width))
+            left.truncate(max(self._width - right.cell_len, 1), overflow="ellipsis", pad=True)
+            yield branch, left + right
+
+    def _name(self, job: Job) -> Text:
+        if not (key := job.brief.assignee):
+            return Text("nobody", palette().quiet)
+        name = Text(self._model.people[key].name, palette().author(key, self._model.me))
+        name.truncate(_LONGEST_NAME, overflow="ellipsis")
+        return name
+
+    def _final_text(self, branch: JobNode, most: int | None = None) -> list[Text]:
+        job, colors = branch.job, palette()
+        words = one_line(job.final_text[: 2 * _LONGEST_TEXT], _LONGEST_TEXT)
+        if not words and job.state in _NEEDS_A_REASON:
+            words = (
+                f"It {'failed' if job.state is JobState.FAILED else 'was cancelled'}, unexplained."
+            )
+        ink = colors.bad if job.state is JobState.FAILED else colors.quiet
+        return self._under(branch, words, ink, most) if words else []
+
+    def _under(
+        self, branch: JobNode, words: str, ink: Style, most: int | None = None
+    ) -> list[Text]:
+        stem = branch.trunk + ("│ " if branch.job.children else "  ")
+        room = max(self._width - len(stem), 1)
+        lines = wrapped(Text(words[: (most + 1) * room] if most else words, ink), room)
+        if most and len(lines) > most:
+            lines[most - 1 :] = [Text(" ".join(x.plain.strip() for x in lines[most - 1 :]), ink)]
+            lines[-1].truncate(room, overflow="ellipsis")
+        return [Text.assemble((stem, palette().quiet), line) for line in lines]
+
+
+def _ink(state: JobState) -> Style:
+    colors = palette()
+    inks = {
+        JobState.WORKING: colors.warning,
+        JobState.DONE: colors.good,
+        JobState.FAILED: colors.bad,
+    }
+    return inks.get(state, colors.quiet)
+
+
+class JobTree(LineWidget):
+    """It asks for the lines that it needs, and fits itself into those that it is given."""
+
+    def __init__(self, model: RelayState) -> None:
+        super().__init__()
+        self._model = model
+        self._roots: Sequence[Job] = ()
+        self._rows = JobRows(model, (), 0)
+        self._ticker: Timer | None = None
+
+    def show(self, roots: Sequence[Job]) -> None:
+        self._roots = roots
+        self.display = bool(roots)
+        is_running = any(each.job.ending is None for each in flatten(roots))
+        if is_running and self._ticker is None:
+            self._ticker = self.set_interval(_TICK_SECONDS, self._draw)
+        elif self._ticker and not is_running:
+            self._ticker.stop()
+            self._ticker = None
+        self._draw()
+
+    def on_resize(self) -> None:
+        self._draw()
+
+    def _draw(self) -> None:
+        if not (self._roots and self.size.width):
+            self.paint([])
+            return
+        if not self._rows.is_of(self._roots, self.size.width):
+            self._rows = JobRows(self._model, self._roots, self.size.width)
+        lines = self._rows.fitted(_MAX_LINES)
+        self.styles.height = len(lines)
+        if len(lines) > self.size.height:
+            lines = self._rows.fitted(self.size.height)
+        self.paint([self.fill(self.strip_of(line)) for line in lines])

@@ -1,0 +1,278 @@
+"""A channel or a thread: header, timeline, any jobs, any request for approval, and composer."""
+
+from dataclasses import dataclass
+
+from textual import on
+from textual.app import ComposeResult
+from textual.containers import Vertical
+from textual.content import Content
+from textual.message import Message
+from textual.widgets import Static
+
+from buzz_core.client.state.conversation import Conversation
+from buzz_core.client.state.entries import Post
+from buzz_core.protocol.workflows import WorkflowApproval
+from buzz_core.text import counted, one_line
+from buzz_tui.context import Context
+from buzz_tui.settings import key_of
+from buzz_tui.storage.window_state import Draft
+from buzz_tui.widgets.common.bars import TitleBar
+from buzz_tui.widgets.room.approval_card import ApprovalCard
+from buzz_tui.widgets.room.completion import Completer
+from buzz_tui.widgets.room.composer import Composer, Suggestions
+from buzz_tui.widgets.room.job_tree import JobTree
+from buzz_tui.widgets.text import origins, titles
+from buzz_tui.widgets.timeline import rows
+from buzz_tui.widgets.timeline.blocks import TimelineContent
+from buzz_tui.widgets.timeline.pictures import Pictures
+from buzz_tui.widgets.timeline.view import Timeline
+
+_FIRST_STEPS = """\
+**No messages yet.** Write below and press `enter`, or:
+
+- `{agent}` adds an agent that you can @mention
+- {next_step}
+- `{help}` lists every key"""
+_FIRST_POST = "**No posts yet.** Write one below. Others answer it in its thread, and vote on it."
+
+
+@dataclass(frozen=True)
+class Place:
+    """Somewhere to write."""
+
+    conversation: Conversation
+    thread_root: str | None = None
+
+    @property
+    def draft_key(self) -> str:
+        return f"{self.conversation.id}/{self.thread_root or ''}"
+
+
+class Pane(Vertical):
+    @dataclass
+    class Submitted(Message):
+        pane: "Pane"
+        place: Place | None
+        text: str
+        chosen: frozenset[str]
+
+    def __init__(self, context: Context, pictures: Pictures, *, in_thread: bool) -> None:
+        super().__init__(id="thread" if in_thread else "channel")
+        self.place: Place | None = None
+        self.transfers: dict[object, str] = {}
+        """How each upload or download is going."""
+        self._was_current = False
+        self._workspace = context.workspace
+        self._memory = context.memory
+        self._is_own = context.own is not None
+        self._header = TitleBar()
+        self._status = Static(classes="status")
+        self._status_text = ""
+        self._suggestions = Suggestions()
+        self._completer = Completer(self._workspace.state)
+        self.timeline = Timeline(self._workspace, pictures, in_thread=in_thread)
+        self._jobs = JobTree(self._workspace.state) if in_thread else None
+        self.card = ApprovalCard(self._workspace)
+        self.composer = Composer(self._suggestions, self._completer)
+
+    @property
+    def gate(self) -> WorkflowApproval | None:
+        """The first of this channel's workflow runs that waits for my approval."""
+        here = self.place.conversation.id if self.place else None
+        return next((x for x in self._workspace.state.gates.waiting() if x.channel == here), None)
+
+    def compose(self) -> ComposeResult:
+        yield self._header
+        # Boxed together, so that the tree's share is of what the composer and the card leave.
+        yield Vertical(self.timeline, self._jobs) if self._jobs else self.timeline
+        yield from (self._status, self.card, self._suggestions, self.composer)
+
+    def open(self, place: Place | None) -> None:
+        if place is None and self.place is None:
+            return
+        self._keep_draft()
+        typed_early = self.composer.text if self.place is None else ""
+        self.place = place
+        self._completer.conversation = place.conversation if place else None
+        self.composer.set_draft(self._memory.draft(place.draft_key).text if place else "")
+        if typed_early:
+            self.composer.insert(typed_early)
+        self.timeline.start_at(self._first_unread())
+        self._was_current = bool(place and place.conversation.is_current)
+        self.redraw()
+
+    def give_back(self, place: Place | None, text: str, *, last: bool = False) -> None:
+        """Put text in a place's draft, on a line of its own: first, unless `last` says not."""
+        is_open = place is None or place == self.place
+        draft = self._memory.draft(place.draft_key).text if place and not is_open else ""
+        parts = [text, self.composer.text if is_open else draft]
+        joined = "\n".join(filter(None, reversed(parts) if last else parts))
+        if place and not is_open:
+            self._memory.keep_draft(place.draft_key, Draft(joined))
+        else:
+            self.composer.set_draft(joined)
+            self._keep_draft()  # At once: the app may be closing.
+
+    def take_out(self, place: Place | None, text: str) -> bool:
+        """Undo `give_back`, unless the user has changed that text or gone elsewhere."""
+        if place != self.place or not self.composer.text.startswith(text):
+            return False
+        self.composer.set_draft(self.composer.text.removeprefix(text).removeprefix("\n"))
+        self._keep_draft()
+        return True
+
+    def redraw(self) -> None:
+        workspace, place = self._workspace, self.place
+        if self._jobs:
+            self._jobs.show(place.conversation.jobs.roots(place.thread_root or "") if place else ())
+        if self.place is None:
+            self._header.show("")
+            none = f"There is no channel that you can open. `{key_of('channel')}` makes one."
+            self.timeline.show(None, "" if workspace.state.active_conversations() else none)
+            return
+        conversation, root = self.place.conversation, self.place.thread_root
+        has_caught_up = conversation.is_current and not self._was_current
+        self._was_current = conversation.is_current
+        if has_caught_up and self.timeline.is_following and (missed := self._first_unread()):
+            self.timeline.start_at(missed)
+        if root:
+            self._header.show("Thread", titles.heading(workspace.state, conversation), "esc")
+            self.timeline.show(TimelineContent(conversation, conversation.thread(root)))
+        else:
+            detail, aside = self._about(conversation)
+            aside = f"not encrypted · {aside}" if workspace.relay.is_exposed else aside
+            self._header.show(titles.heading(workspace.state, conversation), detail, aside)
+            self.timeline.show(
+                TimelineContent(
+                    conversation, conversation.timeline(), _intro(conversation, self._is_own)
+                )
+            )
+        self.composer.invite(self._invitation(self.place))
+        self._show_status(self.place)
+
+    def _about(self, conversation: Conversation) -> tuple[str, str]:
+        workspace, channel = self._workspace, conversation.channel
+        others = [key for key in channel.participants if key != workspace.me]
+        if len(others) == 1:
+            state = "online" if workspace.state.people.is_present(others[0]) else "offline"
+            return workspace.state.people.status_text(others[0]), state
+        notes = [
+            "archived" if channel.archived else "",
+            "canvas" if conversation.canvas else "",
+            counted(len(conversation.members), "member"),
+        ]
+        return one_line(channel.topic or channel.about), " · ".join(filter(None, notes))
+
+    def _invitation(self, place: Place) -> str:
+        conversation, channel = place.conversation, place.conversation.channel
+        if channel.archived:
+            return "Archived, so read-only. /archive brings it back"
+        if place.thread_root:
+            return "Comment" if channel.is_forum else "Reply"
+        verb = "Post in" if channel.is_forum else "Message"
+        verb = verb if self._workspace.state.is_member(conversation) else "Write to join"
+        sign = "" if conversation.is_direct else "#"
+        return f"{verb} {sign}{self._workspace.state.title_of(conversation)}"
+
+    def _waiting(self, conversation: Conversation) -> str:
+        """Name what waits for me and has no card here. A card has first call on the review key."""
+        workspace, inbox = self._workspace, f"{key_of('inbox')} inbox"
+        waiting = workspace.state.pending_approvals()
+        if gate := self.gate:
+            has_card = self.card.approval or any(x.channel == conversation.id for x in waiting)
+            key = inbox if has_card else f"{key_of('review')} reviews"
+            return f"! {one_line(gate.workflow_name, 20)} needs your approval  {key}"
+        for approval in waiting:
+            if approval.channel != conversation.id and approval != self.card.approval:
+                where = origins.place(workspace.state, approval.channel)
+                return f"! {workspace.state.people[approval.agent].name} asks in {where}  {inbox}"
+        return ""
+
+    def _show_status(self, place: Place) -> None:
+        workspace, conversation = self._workspace, place.conversation
+        typists = conversation.typists(place.thread_root)
+        text = self._waiting(conversation) or rows.activity(workspace, conversation, typists)
+        is_behind = not place.thread_root and not self.timeline.is_following
+        if (
+            is_behind
+            and workspace.state.is_member(conversation)
+            and (unread := conversation.unread())
+        ):
+            text = f"↓ {counted(len(unread), 'new message')}; esc jumps there"
+        if not text and (stranded := workspace.state.orphaned_outbox_entries()):
+            text = f"{counted(len(stranded), 'message')} not sent; /unsent has the text"
+        if conversation.id not in workspace.state.conversations:
+            text = "This channel is gone, or closed to you. /unsent will have your text."
+        elif place.thread_root and conversation.was_deleted(place.thread_root):
+            text = "This thread was deleted. /unsent will have your text."
+        text = " · ".join(self.transfers.values()) or text
+        text = (
+            f"Offline. {workspace.state.offline_reason}" if workspace.state.offline_reason else text
+        )
+        if text != self._status_text:
+            fits = max(len(text), len(self._status_text)) < self._status.size.width // 2
+            self._status.update(Content(text), layout=not fits)
+            self._status.set_class(bool(workspace.state.offline_reason), "-offline")
+            self._status_text = text
+
+    def _first_unread(self) -> Post | None:
+        place = self.place
+        if (
+            place is None
+            or place.thread_root
+            or not self._workspace.state.is_member(place.conversation)
+        ):
+            return None
+        first = next((each for each in place.conversation.unread() if each.thread is None), None)
+        return place.conversation.post(first.id) if first else None
+
+    @on(Composer.Changed)
+    def _keep_draft(self) -> None:
+        if self.place:
+            self._memory.keep_draft(self.place.draft_key, Draft(self.composer.text))
+
+    @on(Composer.Typed)
+    def _tell_others(self) -> None:
+        if self.place and not self.composer.text.startswith("/"):
+            self.run_worker(
+                self._workspace.note_typing(self.place.conversation, self.place.thread_root)
+            )
+
+    @on(Composer.Submitted)
+    def _submit(self, event: Composer.Submitted) -> None:
+        self.post_message(self.Submitted(self, self.place, event.text, event.chosen))
+
+    @on(Composer.LeftTop)
+    def _select_messages(self) -> None:
+        self.timeline.focus()
+
+    @on(Composer.Scrolled)
+    def _page(self, event: Composer.Scrolled) -> None:
+        self.timeline.action_page(event.pages)
+
+    @on(Timeline.LeftBottom)
+    def _write(self) -> None:
+        self.composer.focus()
+
+    @on(ApprovalCard.Left)
+    def _leave_card(self, event: ApprovalCard.Left) -> None:
+        if not self.card.is_under_review:
+            self.screen.set_focus(self.composer)
+        if event.typed:
+            self.composer.insert(event.typed)
+
+    @on(Suggestions.OptionSelected)
+    def _complete(self, event: Suggestions.OptionSelected) -> None:
+        self.composer.accept(self._suggestions.offered[event.option_index])
+
+
+def _intro(conversation: Conversation, is_own_workspace: bool) -> str:
+    entries = conversation.timeline()
+    if not conversation.loaded:
+        return "" if entries else "*Loading…*"
+    if conversation.is_direct or entries.has_posts:
+        return ""
+    if conversation.channel.is_forum:
+        return _FIRST_POST
+    step = "`/invite` brings in a teammate" if is_own_workspace else "`/browse` lists the channels"
+    return _FIRST_STEPS.format(agent=key_of("agent"), next_step=step, help=key_of("help"))

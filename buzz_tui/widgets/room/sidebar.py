@@ -1,0 +1,203 @@
+"""The inbox, channels and agents, down the left. Only the rows in view are ever drawn."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import ClassVar
+
+from rich.style import Style
+from rich.text import Text
+from textual import events
+from textual.binding import Binding, BindingType
+from textual.message import Message
+from textual.strip import Strip
+
+from buzz_core.client.state.conversation import MAX_UNREAD, Conversation
+from buzz_core.protocol.profiles import Profile
+from buzz_tui import settings
+from buzz_tui.context import Context
+from buzz_tui.theme import palette
+from buzz_tui.widgets.common import vim
+from buzz_tui.widgets.common.line_widget import LineWidget
+from buzz_tui.widgets.text import titles
+
+_MAX_UNJOINED = 5
+_BOLD, _PLAIN = Style(bold=True), Style()
+
+Words = tuple[str, Style]
+
+
+@dataclass(frozen=True)
+class ActionRow:
+    name: str
+    label: str
+
+
+SidebarRow = Conversation | Profile | ActionRow | str
+"""A plain string is a heading, which cannot be chosen."""
+
+
+class Sidebar(LineWidget, can_focus=True):
+    BINDINGS: ClassVar[list[BindingType]] = [*vim.movement(), Binding("enter", "choose")]
+
+    @dataclass
+    class Chosen(Message):
+        row: SidebarRow
+
+    def __init__(self, context: Context) -> None:
+        super().__init__()
+        self._room = context
+        self._workspace = context.workspace
+        self._current: Conversation | None = None
+        self._rows: list[SidebarRow] = []
+        self._cursor = self._top = 0
+        self._drawn: dict[tuple[object, ...], Strip] = {}
+
+    def show(self, current: Conversation | None) -> None:
+        pointed = self._rows[self._cursor] if self._rows and self.has_focus else current
+        has_moved, self._current = current is not self._current, current
+        self._rows = list(self._listed())
+        self._cursor = self._rows.index(pointed) if pointed in self._rows else 0
+        self._draw(to_cursor=has_moved)
+
+    def forget_looks(self) -> None:
+        self._drawn = {}
+
+    def on_resize(self) -> None:
+        self.forget_looks()
+        self._draw(to_cursor=True)
+
+    def watch_has_focus(self, _has_focus: bool) -> None:
+        self.show(self._current)
+
+    def on_click(self, click: events.Click) -> None:
+        if click.y == 0:
+            self.post_message(self.Chosen(ActionRow("relays", "")))
+        elif (index := self._top + click.y - 1) < len(self._rows):
+            self._cursor = index
+            self.action_choose()
+
+    def on_mouse_scroll_up(self) -> None:
+        self._top -= 2
+        self._draw()
+
+    def on_mouse_scroll_down(self) -> None:
+        self._top += 2
+        self._draw()
+
+    def action_step(self, lines: int) -> None:
+        stops = [index for index, row in enumerate(self._rows) if not isinstance(row, str)]
+        wanted = stops.index(self._cursor) + lines if self._cursor in stops else 0
+        self._cursor = stops[min(max(wanted, 0), len(stops) - 1)]
+        self._draw(to_cursor=True)
+
+    def action_page(self, fraction: float) -> None:
+        self.action_step(int(fraction * self.size.height))
+
+    def action_end(self, last: bool) -> None:
+        self.action_step(len(self._rows) * (1 if last else -1))
+
+    def action_choose(self) -> None:
+        self.post_message(self.Chosen(self._rows[self._cursor]))
+
+    def _listed(self) -> Iterator[SidebarRow]:
+        workspace = self._workspace
+        listed = workspace.state.active_conversations()
+        others = [each for each in listed if not workspace.state.is_member(each)]
+        unlisted = set(others) - {self._current} if len(others) > _MAX_UNJOINED else set()
+        yield from (ActionRow("inbox", "Inbox"), "", "CHANNELS")
+        yield from (each for each in listed if not each.is_direct and each not in unlisted)
+        if self._current and self._current.channel.archived:
+            yield self._current
+        if unlisted:
+            yield ActionRow("browse", f"{len(unlisted)} more…")
+        yield ActionRow("channel", "New channel")
+        if len(workspace.state.people.records) > 1:
+            yield from ("", "DIRECT")
+            yield from (each for each in listed if each.is_direct)
+            yield ActionRow("dm", "New message")
+        yield from ("", "AGENTS")
+        yield from workspace.state.people.agents()
+        yield ActionRow("agent", "New agent")
+
+    def _draw(self, *, to_cursor: bool = False) -> None:
+        height, colors = self.size.height - 1, palette()
+        if to_cursor:
+            self._top = min(max(self._top, self._cursor - height + 3), self._cursor - 2)
+        self._top = max(min(self._top, len(self._rows) - height), 0)
+        if height <= 0:
+            return
+        link = (
+            ("offline", colors.bad) if self._workspace.state.offline_reason else ("●", colors.good)
+        )
+        lines = [(((f" {self._room.title}", colors.accent + _BOLD),), link, False)]
+        for index, row in enumerate(self._rows[self._top : self._top + height], self._top):
+            lines.append((*self._look(row), self.has_focus and index == self._cursor))  # type: ignore[arg-type]
+        for y, hidden in ((1, self._rows[: self._top]), (-1, self._rows[self._top + height :])):
+            if hidden:
+                lines[y] = (
+                    ((f" {'↑' if y == 1 else '↓'} more", colors.quiet),),
+                    self._news_in(hidden),
+                    False,
+                )
+        self._drawn = {line: self._drawn.get(line) or self._strip(*line) for line in lines}
+        self.paint([self._drawn[line] for line in lines])
+
+    def _strip(self, label: tuple[Words, ...], aside: Words, is_pointed: bool) -> Strip:
+        line = Text.assemble(*label)
+        line.truncate(self.size.width - len(aside[0]) - 2, overflow="ellipsis", pad=True)
+        line = Text.assemble(line, " ", aside, " ")
+        if is_pointed:
+            line = Text(line.plain, palette().accent + Style(reverse=True))
+        return self.fill(self.strip_of(line))
+
+    def _look(self, row: SidebarRow) -> tuple[tuple[Words, ...], Words]:
+        colors = palette()
+        if isinstance(row, str):
+            return ((f" {row}", colors.quiet),), ("", _PLAIN)
+        if isinstance(row, Conversation):
+            return self._channel(row)
+        if isinstance(row, Profile):
+            return self._agent(row)
+        key = (settings.hint(row.name)[0], colors.quiet)
+        if row.name != "inbox":
+            return ((f" + {row.label}", colors.quiet),), key
+        count = self._workspace.inbox.count()
+        badge = (str(count), colors.accent + _BOLD) if count else key
+        return ((f" {row.label}", _BOLD if count else _PLAIN),), badge
+
+    def _channel(self, conversation: Conversation) -> tuple[tuple[Words, ...], Words]:
+        workspace, colors = self._workspace, palette()
+        is_current, badge = conversation is self._current, self._news_in([conversation])
+        is_muted = conversation.id in self._room.memory.muted
+        is_quiet = is_muted or not workspace.state.is_member(conversation)
+        others = [key for key in conversation.channel.participants if key != workspace.me]
+        mark = (titles.sigil(conversation), colors.quiet)
+        if len(others) == 1 and workspace.state.people.is_present(others[0]):
+            mark = ("●", colors.good)
+        look = _BOLD if is_current or badge[0] else colors.quiet if is_quiet else _PLAIN
+        cursor = ("▌" if is_current else " ", colors.accent)
+        label = (cursor, mark, (f" {workspace.state.title_of(conversation)}", look))
+        return label, ("muted", colors.quiet) if is_muted and not badge[0] else badge
+
+    def _news_in(self, rows: list[SidebarRow]) -> Words:
+        """A muted channel counts only its mentions."""
+        workspace, mentions, unread = self._workspace, 0, 0
+        for row in rows:
+            if isinstance(row, Conversation) and workspace.state.is_member(row):
+                unread_counts = workspace.inbox.unread_counts(row)
+                mentions += unread_counts.mentions
+                unread += 0 if row.id in self._room.memory.muted else unread_counts.unread
+        if mentions:
+            return (f"@{mentions}", palette().accent + _BOLD)
+        return (f"{MAX_UNREAD - 1}+" if unread >= MAX_UNREAD else str(unread or ""), _PLAIN)
+
+    def _agent(self, agent: Profile) -> tuple[tuple[Words, ...], Words]:
+        workspace, colors = self._workspace, palette()
+        state, gate = (
+            titles.agent_state(workspace.state, agent.key),
+            workspace.state.people.gate_of(agent.key),
+        )
+        color = {"$quiet": colors.quiet, "$warning": colors.warning}.get(state.color, colors.good)
+        is_shared = agent.owner == workspace.me and gate and gate.is_shared
+        aside = ("shared", colors.warning) if is_shared and not state.word else (state.word, color)
+        return ((f" {state.glyph} ", color), (agent.name, _PLAIN)), aside

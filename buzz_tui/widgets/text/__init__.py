@@ -1,0 +1,1 @@
+"""Functions that format messages, links and names."""
