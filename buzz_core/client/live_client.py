@@ -5,7 +5,7 @@ import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Coroutine, Iterable
 from contextlib import asynccontextmanager, closing, suppress
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from buzz_core.client.api.queries import Queries
 from buzz_core.client.identity import Identity
@@ -16,6 +16,7 @@ from buzz_core.client.storage.cache import Cache
 from buzz_core.client.sync import ChannelFollower, StateSync
 from buzz_core.client.transport import failures
 from buzz_core.client.transport.http import HttpClient
+from buzz_core.client.transport.publishing import publish_once
 from buzz_core.errors import BuzzError, InvalidInput, Refused
 from buzz_core.nostr import Event, Template
 from buzz_core.nostr.address import RelayAddress
@@ -26,6 +27,10 @@ from buzz_core.protocol.members import Role
 from buzz_core.protocol.relay_info import RelayInfo
 
 CLOSE_SECONDS = 1
+
+T = TypeVar("T")
+Guard = Callable[[], Awaitable[object]]
+"""Awaited before each attempt. It holds the attempt back by waiting, or ends it by raising."""
 
 
 class _Forwarder:
@@ -118,6 +123,31 @@ class LiveClient:
         event = self.identity.sign(template)
         await failures.retry_while_busy(partial(self.sync.send, event))
         return event
+
+    async def publish_once(
+        self, build: Callable[[], Template], guard: Guard | None = None
+    ) -> Event:
+        """Publish exactly once, waiting out any outage. `build` is called again to redate it."""
+
+        def sign() -> Event:
+            return self.identity.sign(build())
+
+        async def retry(attempt: Callable[[], Awaitable[T]]) -> T:
+            return await self.retry(attempt, guard)
+
+        return await publish_once(
+            sign(), self.sync.send, self.http.query, retry=retry, sign_again=sign
+        )
+
+    async def retry(self, attempt: Callable[[], Awaitable[T]], guard: Guard | None = None) -> T:
+        """Try for as long as the relay is down or busy."""
+
+        async def guarded() -> T:
+            if guard:
+                await guard()
+            return await attempt()
+
+        return await failures.retry_until_online(guarded, self.state.online)
 
     async def submit(self, event: Event) -> None:
         """Try once to publish an event that is signed already."""

@@ -1,69 +1,223 @@
-"""A stream of channels' events that has no gap or repeat across reconnections."""
+"""Receive channels' events with no gaps: live, and fetched after each reconnect."""
 
 import asyncio
-from collections.abc import AsyncIterator, Collection
-from dataclasses import replace
-from functools import partial
+import logging
+import time
+from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
+from typing import Protocol
 
 from buzz_core.client.live_client import LiveClient
 from buzz_core.client.state import notifications
-from buzz_core.client.transport import failures
-from buzz_core.nostr import Event
-from buzz_core.protocol import channels, tags
+from buzz_core.client.transport import relay_clock
+from buzz_core.client.transport.http import HttpClient
+from buzz_core.errors import Refused, Unreachable
+from buzz_core.nostr import Event, Filter
+from buzz_core.protocol import tags
 
-_OVERLAP_SECONDS = 1800
-"""Two senders' clocks may each be 15 minutes off, so a later event can have an earlier date."""
+log = logging.getLogger(__name__)
+
+OVERLAP_SECONDS = 2 * relay_clock.MAX_SECONDS
+"""Two senders' clocks may be off in opposite ways, so a later event can be dated this far back."""
+
+_POLL_OVERLAP_SECONDS = 120  # A poll allows for less backdating than a fetch after a gap.
+_CHANNELS_PER_QUERY = 100
 
 
-class _Place:
-    """How far one channel has been read."""
+async def fetch_since(
+    http: HttpClient, channel_ids: list[str], kinds: Collection[int], since: int
+) -> list[Event]:
+    """Return all the stored events of some channels from a date on, oldest first."""
+    found: list[Event] = []
+    for start in range(0, len(channel_ids), _CHANNELS_PER_QUERY):
+        batch = {tags.CHANNEL: channel_ids[start : start + _CHANNELS_PER_QUERY]}
+        found += await http.query_all(Filter(kinds=kinds, tags=batch, since=max(since, 0)))
+    return sorted(found, key=tags.order_of)
+
+
+class Subscriber(Protocol):
+    """Takes a subscription's events, and remembers how far it has read."""
+
+    def since(self, channel: str) -> int:
+        """Return the date to fetch from after a gap. It must allow for backdated events."""
+
+    def on_event(self, channel: str, event: Event, *, is_live: bool) -> None:
+        """Handle an event. The same one may come more than once."""
+
+    def on_gap(self, channel: str) -> None:
+        """Events may have been missed. `on_caught_up` follows."""
+
+    async def on_caught_up(self, channel: str, as_of: int) -> None:
+        """All that the relay had at `as_of`, by its clock, has been passed to `on_event`."""
+
+    async def on_polled(self, channel_ids: list[str], as_of: int) -> None:
+        """The same, after a poll."""
+
+
+class Subscription:
+    """Delivers the client's `live_kinds` at least once, from the channels that it follows.
+
+    `only` narrows that to some of them. `poll_seconds` adds a poll, as a fallback.
+    """
+
+    def __init__(
+        self,
+        client: LiveClient,
+        subscriber: Subscriber,
+        *,
+        only: Collection[str] = (),
+        poll_seconds: float | None = None,
+    ) -> None:
+        self.caught_up = asyncio.Event()
+        """Set once all that was stored before the start has been delivered."""
+        self._client = client
+        self._subscriber = subscriber
+        self._only = only
+        self._poll_seconds = poll_seconds
+        self._polled_at = relay_clock.now(client.relay)
+        self._gaps: list[str] = []
+        self._has_gaps = asyncio.Event()
+
+    def has_gap(self, channel: str) -> bool:
+        """Whether the channel waits for a fetch that has not yet begun."""
+        return channel in self._gaps
+
+    async def run(self) -> None:
+        """Run until cancelled, or until the subscriber raises. A slow fetch delays nothing live."""
+        state = self._client.state
+        queue: asyncio.Queue[notifications.Notification] = asyncio.Queue()
+        stop_listening = state.listen(queue.put_nowait)
+        for conversation in state.conversations.values():
+            is_joined = state.is_member(conversation) and not conversation.channel.archived
+            if (is_joined or conversation.loaded) and self._wants(conversation.id):
+                self._add_gap(conversation.id)
+        tasks = [asyncio.create_task(job) for job in (self._deliver_live(queue), self._backfill())]
+        try:
+            await asyncio.gather(*tasks)
+        finally:
+            stop_listening()
+            for task in tasks:
+                task.cancel()
+
+    async def _deliver_live(self, queue: asyncio.Queue[notifications.Notification]) -> None:
+        while True:
+            match await queue.get():
+                case notifications.EventReceived(channel, event) if self._wants(channel):
+                    self._subscriber.on_event(channel, event, is_live=True)
+                case notifications.ChannelFollowed(channel) if self._wants(channel):
+                    self._add_gap(channel)
+
+    def _wants(self, channel: str) -> bool:
+        return not self._only or channel in self._only
+
+    def _add_gap(self, channel: str) -> None:
+        if channel not in self._gaps:
+            self._gaps.append(channel)
+        self._has_gaps.set()
+        self._subscriber.on_gap(channel)
+
+    async def _backfill(self) -> None:
+        last_poll = time.monotonic()
+        while True:
+            self._has_gaps.clear()
+            try:
+                await self._fill_gaps()
+                self.caught_up.set()
+                if self._poll_seconds and time.monotonic() >= last_poll + self._poll_seconds:
+                    last_poll = time.monotonic()
+                    await self._poll()
+            except (Refused, Unreachable) as error:
+                log.info("Could not catch up: %s", error)
+                await asyncio.sleep(1)
+                await self._client.state.online()
+                continue
+            wait = last_poll + self._poll_seconds - time.monotonic() if self._poll_seconds else None
+            with suppress(TimeoutError):
+                async with asyncio.timeout(wait):
+                    await self._has_gaps.wait()
+
+    async def _fill_gaps(self) -> None:
+        client = self._client
+        while self._gaps:
+            channel = self._gaps.pop(0)
+            began = relay_clock.now(client.relay)
+            try:
+                if channel in client.state.conversations:
+                    since = self._subscriber.since(channel)
+                    for event in await fetch_since(
+                        client.http, [channel], client.live_kinds, since
+                    ):
+                        self._subscriber.on_event(channel, event, is_live=False)
+                await self._subscriber.on_caught_up(channel, began)
+            except (Refused, Unreachable):
+                self._add_gap(channel)
+                raise
+
+    async def _poll(self) -> None:
+        """An open socket does not prove that anything is being delivered on it."""
+        client = self._client
+        began = relay_clock.now(client.relay)
+        await client.refresh()
+        await self._fill_gaps()
+        ids = [each.id for each in client.state.joined() if self._wants(each.id)]
+        earliest = min(map(self._subscriber.since, ids), default=0)
+        since = max(earliest, self._polled_at - _POLL_OVERLAP_SECONDS)
+        for event in await fetch_since(client.http, ids, client.live_kinds, since):
+            if channel := tags.channel_of(event):
+                self._subscriber.on_event(channel, event, is_live=False)
+        self._polled_at = began
+        await self._subscriber.on_polled(ids, began)
+
+
+class _Position:
+    """How far one channel has been read, and which recent events have been seen."""
 
     def __init__(self, since: int) -> None:
         self.since = since
         self._seen: dict[str, int] = {}
 
-    def is_new(self, event: Event) -> bool:
+    def add(self, event: Event) -> bool:
+        """Record an event, and return whether it is new."""
         if event.id in self._seen:
             return False
-        if event.created_at > self.since + 2 * _OVERLAP_SECONDS:
-            self.since = event.created_at - _OVERLAP_SECONDS
+        if event.created_at > self.since + 2 * OVERLAP_SECONDS:
+            self.since = event.created_at - OVERLAP_SECONDS
             self._seen = {id_: date for id_, date in self._seen.items() if date >= self.since}
         self._seen[event.id] = event.created_at
         return True
 
 
-async def watch(
-    member: LiveClient, only: Collection[str], since: int
-) -> AsyncIterator[tuple[str, Event]]:
-    """With no channels in `only`, watch all that the member is in, or is added to."""
-    heard: asyncio.Queue[notifications.Notification] = asyncio.Queue()
-    places: dict[str, _Place] = {}
-    member.state.listen(heard.put_nowait)
-    _check_readable(member, only)
-    for channel in only or [each.id for each in member.state.joined()]:
-        heard.put_nowait(notifications.ChannelFollowed(channel))
-    for channel in only:
-        await member.follow(member.state.conversations[channel])
-    while True:
-        match await heard.get():
-            case notifications.ChannelFollowed(channel) if not only or channel in only:
-                place = places.setdefault(channel, _Place(since))
-                for event in filter(place.is_new, await _stored(member, channel, place.since)):
-                    yield channel, event
-            case notifications.EventReceived(channel, event) if channel in places:
-                if places[channel].is_new(event):
-                    yield channel, event
-            case notifications.ChannelsChanged():
-                _check_readable(member, only)
+class InMemorySubscriber:
+    """Calls `handle` once for each event, a channel's missed ones before its live ones."""
 
+    def __init__(
+        self, handle: Callable[[str, Event], None], since: int, skip: Iterable[Event] = ()
+    ) -> None:
+        self._handle = handle
+        self._since = since
+        self._skip = {event.id for event in skip}
+        self._positions: dict[str, _Position] = {}
+        self._held: dict[str, list[Event]] = {}
+        """Live events of the channels that have a gap."""
 
-def _check_readable(member: LiveClient, wanted: Collection[str]) -> None:
-    for channel in wanted:
-        if channel not in member.state.conversations:
-            raise channels.not_found(channel)
+    def since(self, channel: str) -> int:
+        return self._position(channel).since
 
+    def on_event(self, channel: str, event: Event, *, is_live: bool) -> None:
+        if is_live and channel in self._held:
+            self._held[channel].append(event)
+        elif event.id not in self._skip and self._position(channel).add(event):
+            self._handle(channel, event)
 
-async def _stored(member: LiveClient, channel: str, since: int) -> list[Event]:
-    wanted = replace(tags.channel_filter(channel, member.live_kinds), since=since)
-    found = await failures.retry_until_online(partial(member.http.query_all, wanted))
-    return sorted(found, key=tags.order_of)
+    def on_gap(self, channel: str) -> None:
+        self._held.setdefault(channel, [])
+
+    async def on_caught_up(self, channel: str, as_of: int) -> None:
+        for event in self._held.pop(channel, []):
+            self.on_event(channel, event, is_live=True)
+
+    async def on_polled(self, channel_ids: list[str], as_of: int) -> None:
+        pass
+
+    def _position(self, channel: str) -> _Position:
+        return self._positions.setdefault(channel, _Position(self._since))

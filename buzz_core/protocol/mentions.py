@@ -55,8 +55,14 @@ def find(text: str, members: Iterable[Profile]) -> Iterator[MentionMatch]:
                 break
 
 
-def resolve(text: str, members: Iterable[Profile], chosen: Iterable[str] = ()) -> list[str]:
-    """Return the mentioned keys. `chosen` settles a name that several members share."""
+def resolve(
+    text: str,
+    members: Iterable[Profile],
+    chosen: Iterable[str] = (),
+    *,
+    skip_ambiguous: bool = False,
+) -> list[str]:
+    """Return the mentioned keys. `chosen` picks among members who share a name."""
     keys: list[str] = []
     for link in _KEY_LINK.finditer(_without_code(text)):
         with suppress(InvalidKey):
@@ -64,10 +70,11 @@ def resolve(text: str, members: Iterable[Profile], chosen: Iterable[str] = ()) -
     preferred = set(chosen)
     for mention in find(text, members):
         candidates = [member.key for member in mention.candidates]
-        settled = [key for key in candidates if key in preferred]
-        if len(candidates) > 1 and not settled:
+        if len(candidates) > 1:
+            candidates = [key for key in candidates if key in preferred]
+        if not candidates and not skip_ambiguous:
             raise AmbiguousMention(mention.candidates)
-        keys += settled or candidates
+        keys += candidates
     return list(dict.fromkeys(keys))
 
 

@@ -209,7 +209,7 @@ async def watch(
     since = int(time.time()) if since is None else since
     only = [await queries.channel_id(each) for each in channel]
     with suppress(ReaderGone):  # That is how a pipeline ends it.
-        await watch_output.print_for_ever(queries, only, _kinds(kinds, queries), since)
+        await watch_output.print_forever(queries, only, _kinds(kinds, queries), since)
     return output.SILENT
 
 

@@ -7,6 +7,7 @@ from buzz_core.client.api.queries import Queries
 from buzz_core.errors import InvalidInput, NotFound
 from buzz_core.nostr import Event
 from buzz_core.protocol import jobs, messages, relay_info, tags
+from buzz_core.protocol.compose import compose
 from buzz_core.protocol.jobs import DEFAULT_TIMEOUT_SECONDS, MAX_DEPTH, Job, JobRequest
 from buzz_core.protocol.kinds import FORUM_KINDS, JOB_KINDS, Kind
 from buzz_core.protocol.members import Role
@@ -96,15 +97,21 @@ class JobApi:
     async def give(self, brief: JobRequest, name: str, *, in_forum: bool = False) -> AssignedJob:
         http, thread = self.queries.http, Thread.under(brief.thread) if brief.thread else None
         brief.template()  # Nothing is posted for a task that would be refused.
+        channel, me = brief.channel, self.queries.me
         if not (await http.info()).supports(relay_info.JOBS):
-            kind, text = messages.kind_for(thread, in_forum=in_forum), f"@{name} {brief.task}"
-            mention = messages.post(
-                brief.channel, text, thread=thread, mentions=[brief.assignee], kind=kind
+            mention = compose(
+                await self.queries.channel(channel),
+                me,
+                f"@{name} {brief.task}",
+                thread=thread,
+                parent_kind=Kind.FORUM_POST if in_forum else None,
+                mention=[brief.assignee],
             )
-            return AssignedJob((await http.publish(mention)).event_id, is_job=False)
+            return AssignedJob((await http.publish(mention.template())).event_id, is_job=False)
         if not (brief.thread or brief.parent):
             # It needs a thread to be seen in. As a notice, this wakes nobody.
-            heading = messages.post(brief.channel, f"A job for {name}: {one_line(brief.task)}")
+            text = f"A job for {name}: {one_line(brief.task)}"
+            heading = compose(await self.queries.channel(channel), me, text).template()
             brief = replace(
                 brief, thread=(await http.publish(messages.as_notice(heading))).event_id
             )

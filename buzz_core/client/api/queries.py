@@ -8,7 +8,7 @@ from typing import Any
 from buzz_core.client.state.people import People
 from buzz_core.client.transport.http import HttpClient, Receipt
 from buzz_core.errors import InvalidInput, InvalidKey, NotFound
-from buzz_core.nostr import Event, Filter, Template, parse_public_key, to_npub
+from buzz_core.nostr import Event, Filter, parse_public_key, to_npub
 from buzz_core.nostr.keys import is_hex_id
 from buzz_core.protocol import (
     agents,
@@ -17,7 +17,6 @@ from buzz_core.protocol import (
     channels,
     media,
     members,
-    mentions,
     messages,
     profiles,
     reactions,
@@ -25,7 +24,8 @@ from buzz_core.protocol import (
 )
 from buzz_core.protocol.canvas import Canvas
 from buzz_core.protocol.channels import Channel
-from buzz_core.protocol.kinds import FORUM_KINDS, Kind
+from buzz_core.protocol.compose import OutgoingMessage, compose
+from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.media import File
 from buzz_core.protocol.members import Role
 from buzz_core.protocol.messages import Message, Thread
@@ -161,8 +161,8 @@ class Queries:
 
     async def send(self, channel: str, text: str, **options: Any) -> tuple[Receipt, list[str]]:
         """Post what `compose` makes, and return the receipt and the keys that it mentions."""
-        message, mentioned = await self.compose(channel, text, **options)
-        return await self.http.publish(message), mentioned
+        message = await self.compose(channel, text, **options)
+        return await self.http.publish(message.template()), list(message.named)
 
     async def compose(
         self,
@@ -174,35 +174,32 @@ class Queries:
         broadcast: bool = False,
         kind: int | None = None,
         files: Sequence[File] = (),
-    ) -> tuple[Template, list[str]]:
-        """Return a message to post, and the keys that it mentions.
-
-        With no `kind`, an answer to a forum's post is a comment.
-        """
+    ) -> OutgoingMessage:
+        """Look up the channel, members and parent that a message needs, and compose it."""
         channel = await self.channel_id(channel)
-        mentioned = await self._mentioned(channel, text, mention)
+        roster: list[Profile] = []
+        if mention or "@" in text:
+            keys = await self.members(channel)
+            mention = [await self._member_key(each, keys) for each in mention]
+            roster = await self.profiles(keys)
         parent = await self.event(reply_to) if reply_to else None
-        thread = Thread.answering(parent) if parent else None
-        kind = kind or messages.kind_for(
-            thread, in_forum=bool(parent and parent.kind in FORUM_KINDS)
-        )
-        text = media.with_links(text, files)
-        message = messages.post(
-            channel,
-            text,
-            thread=thread,
-            mentions=[*mentioned, *await self._other_party(channel)],
+        return compose(
+            await self.channel(channel),
+            self.me,
+            media.with_links(text, files),
+            thread=Thread.answering(parent) if parent else None,
+            parent_kind=parent.kind if parent else None,
+            members=roster,
+            mention=mention,
             broadcast=broadcast,
             kind=kind,
             files=files,
         )
-        return message, mentioned
 
-    async def _other_party(self, channel: str) -> list[str]:
-        """An agent takes a direct message as its own only if the signed message names it."""
-        record = await self.current(channels.records(channel))
-        everyone = Channel.parse(record).participants if record else ()
-        return [key for key in everyone if key != self.me] if len(everyone) == 2 else []
+    async def channel(self, channel_id: str) -> Channel:
+        """One that we cannot see comes back blank, so the relay's refusal can say why."""
+        record = await self.current(channels.records(channel_id))
+        return Channel.parse(record) if record else Channel(channel_id, "")
 
     async def _dm_id(self, name: str, known: Iterable[Channel]) -> str:
         pair = {self.me, await self.key_of(name)}
@@ -211,15 +208,10 @@ class Queries:
                 return channel.id
         raise NotFound("You have no direct message with them yet. `buzz dms open` starts one.")
 
-    async def _mentioned(self, channel: str, text: str, explicit: Sequence[str]) -> list[str]:
-        if not explicit and "@" not in text:
-            return mentions.resolve(text, [])
-        roster = await self.members(channel)
-        explicit = [await self.key_of(each, roster) for each in explicit]
-        for key in explicit:
-            if key not in roster:
-                known = await self.profiles([key])
-                name = known[0].name if known else to_npub(key)
-                raise InvalidInput(f"{name} is not in this channel. Add them first.")
-        named = mentions.resolve(text, await self.profiles(roster), explicit)
-        return list(dict.fromkeys([*explicit, *named]))
+    async def _member_key(self, name_or_key: str, roster: Collection[str]) -> str:
+        key = await self.key_of(name_or_key, roster)
+        if key not in roster:
+            known = await self.profiles([key])
+            name = known[0].name if known else to_npub(key)
+            raise InvalidInput(f"{name} is not in this channel. Add them first.")
+        return key

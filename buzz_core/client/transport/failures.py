@@ -144,10 +144,16 @@ async def retry_while_busy(
             await asyncio.sleep(max(busy.retry_seconds, 0.1))
 
 
-async def retry_until_online(attempt: Callable[[], Awaitable[T]]) -> T:
-    """Try again for as long as the relay is down or busy."""
+async def retry_until_online(
+    attempt: Callable[[], Awaitable[T]], online: Callable[[], Awaitable[None]] | None = None
+) -> T:
+    """Try again for as long as the relay is down or busy. `online` waits until it is back."""
     while True:
         try:
             return await attempt()
-        except (Unreachable, Busy) as error:
-            await asyncio.sleep(max(error.retry_seconds, 1) if isinstance(error, Busy) else 1)
+        except Busy as busy:
+            await asyncio.sleep(max(busy.retry_seconds, 1))
+        except Unreachable:
+            await asyncio.sleep(0.25 if online else 1)
+        if online:
+            await online()

@@ -11,7 +11,9 @@ import msgspec
 
 from buzz_core.client.identity import Identity
 from buzz_core.client.transport import failures, relay_clock, slow_relay
+from buzz_core.client.transport.publishing import publish_once
 from buzz_core.errors import (
+    Busy,
     BuzzError,
     Conflict,
     InvalidInput,
@@ -24,7 +26,7 @@ from buzz_core.errors import (
 from buzz_core.local import own_port, pinning, pins
 from buzz_core.nostr import Event, Filter, Template, nip98
 from buzz_core.nostr.address import RelayAddress
-from buzz_core.protocol import media, messages, roster
+from buzz_core.protocol import media, roster
 from buzz_core.protocol.relay_info import RelayInfo
 
 if TYPE_CHECKING:
@@ -165,22 +167,21 @@ class HttpClient:
         raise lost
 
     async def _resend(self, event: Event) -> Receipt:
-        """The same event is stored once, where a caller who tried again would sign a second."""
+        """Retry after a lost answer, since a caller who tried again would sign a second event."""
+        receipt = Receipt(event.id, accepted=True, message="duplicate:")
+
+        async def send(event: Event) -> None:
+            nonlocal receipt
+            receipt = await self.post("/events", event.to_json(), Receipt)
+
         with suppress(TimeoutError):
             async with asyncio.timeout(_RETRY_SECONDS):
                 for pause in _RESEND_PAUSES:
                     await asyncio.sleep(pause)
-                    with suppress(Unreachable):
-                        return await self._post_again(event)
+                    with suppress(Unreachable, Busy):
+                        await publish_once(event, send, self.query)
+                        return receipt
         raise failures.outcome_unknown(self.relay)
-
-    async def _post_again(self, event: Event) -> Receipt:
-        try:
-            return await self.post("/events", event.to_json(), Receipt)
-        except Refused:
-            if event not in await self.query(messages.by_id(event.id)):
-                raise
-            return Receipt(event.id, accepted=True, message="duplicate:")
 
     async def _media_login(self, verb: media.Verb, sha256: str) -> dict[str, str]:
         login = media.login(verb, sha256, self.relay, await self.now())
