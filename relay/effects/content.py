@@ -2,12 +2,13 @@
 
 from collections.abc import Collection
 
-from buzz_core.nostr import Event
+from buzz_core.nostr import Event, Template
 from buzz_core.protocol import profiles, tags
 from buzz_core.protocol.kinds import DELETE_KINDS, MESSAGE_KINDS, TICKET_KINDS, Kind
 from buzz_core.protocol.tickets import Ticket
 from relay.effects.write_context import WriteContext
 from relay.state import StoredEvent
+from relay.write import event_context
 from relay.write.event_context import EventContext
 
 _SEARCHED_KINDS = MESSAGE_KINDS | {Kind.NOTE, Kind.ARTICLE}
@@ -33,6 +34,14 @@ def store(facts: EventContext, change: WriteContext, files: Collection[str]) -> 
     elif event.kind in DELETE_KINDS and facts.target:
         _delete(facts.target.event, change)
     return stored_event
+
+
+def store_as_relay(template: Template, change: WriteContext) -> EventContext:
+    """Sign, store and deliver a message or a deletion of the relay's own, without policy."""
+    known = event_context.gather(change.sign(template), change.store)
+    if stored_event := store(known, change, ()):
+        change.outcome.deliveries.append(stored_event)
+    return known
 
 
 def _delete(target: Event, change: WriteContext) -> None:

@@ -5,7 +5,7 @@ They are plain messages, so every client shows, finds and counts them with no mo
 
 import re
 
-from buzz_core.nostr import Event, Template
+from buzz_core.nostr import Event
 from buzz_core.protocol import messages, tags, tickets
 from buzz_core.protocol.kinds import TICKET_KINDS, Kind
 from buzz_core.protocol.messages import Thread
@@ -16,7 +16,6 @@ from relay.effects import content
 from relay.effects.write_context import WriteContext
 from relay.state import ChannelState
 from relay.store import Scope, ScopedQuery
-from relay.write import event_context
 from relay.write.event_context import EventContext
 
 _EXCERPT_CHARACTERS = 400
@@ -58,7 +57,7 @@ def take_back(event: Event, place: str, channel: ChannelState, change: WriteCont
     for id_ in ids:
         for message in _news_of(id_, channel.info.id, change):
             # A client that holds the message learns of its end only from a deletion.
-            _store(messages.retract(message.id), change)
+            content.store_as_relay(messages.retract(message.id), change)
 
 
 def _post(
@@ -73,14 +72,8 @@ def _post(
     change.introduce()
     kind = messages.kind_for(thread, in_forum=channel.info.is_forum)
     message = messages.post(channel.info.id, text, thread=thread, mentions=told, kind=kind)
-    known = _store(tickets.as_news_of(message, event), change)
+    known = content.store_as_relay(tickets.as_news_of(message, event), change)
     change.store.index_text(known.stored_event(), f"{text.partition('buzz://')[0]} {event.content}")
-
-
-def _store(template: Template, change: WriteContext) -> EventContext:
-    known = event_context.gather(change.sign(template), change.store)
-    change.outcome.deliveries += filter(None, [content.store(known, change, ())])
-    return known
 
 
 def _news_of(id_: str, channel: str, change: WriteContext) -> list[Event]:

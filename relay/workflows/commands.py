@@ -3,9 +3,10 @@
 import hmac
 import secrets
 import time
+from dataclasses import replace
 
-from buzz_core.nostr import Event
-from buzz_core.protocol import dms, workflows
+from buzz_core.nostr import Event, Filter
+from buzz_core.protocol import dms, messages, workflows
 from buzz_core.protocol.kinds import MESSAGE_KINDS, Kind
 from buzz_core.protocol.members import ADMIN_ROLES
 from buzz_core.protocol.system import SystemEventType, SystemReport
@@ -15,14 +16,17 @@ from buzz_core.protocol.workflows import (
     Value,
     Workflow,
     WorkflowApproval,
+    WorkflowSource,
 )
 from buzz_core.text import one_line
 from buzz_core.workflows.definition import parse
 from relay import effects, limits
+from relay.effects import content
 from relay.effects.write_context import WriteContext
 from relay.read import visibility
 from relay.refusal import auth_required, conflict, forbidden, invalid
 from relay.state import StoredEvent
+from relay.store import Scope, ScopedQuery
 from relay.workflows import evidence, runs, secret_values, steps
 from relay.workflows.state import StoredWorkflow
 from relay.write.event_context import EventContext
@@ -53,6 +57,7 @@ def follow_deletion(facts: EventContext, change: WriteContext) -> None:
         for progress in change.store.runs():  # Each holds the text that set it off.
             if progress.message_id == facts.target.event.id:
                 runs.stop(progress, RunStatus.CANCELLED, "its message was deleted", change)
+        _delete_approval_requests(facts.target, change)
 
 
 def opens(entry: StoredWorkflow | None, secret: str) -> bool:
@@ -108,6 +113,29 @@ def _forget(id_: str, change: WriteContext) -> None:
         change.store.drop_workflow(id_)
         change.request_cleanup()
         runs.news(change).workflows[id_] = None
+
+
+def _delete_approval_requests(message: StoredEvent, change: WriteContext) -> None:
+    """A request may quote the message that set its run off, and no client offers to delete one."""
+    since = max(message.event.created_at - limits.CLOCK_DRIFT_SECONDS, 0)
+    wanted = Filter(kinds=[Kind.APPROVAL_REQUESTED], since=since)
+    scope = Scope([message.channel], change.relay_key)
+    while page := change.store.query(ScopedQuery(wanted, scope), limits.ROWS):
+        for request in map(Event.from_json, page):
+            source = WorkflowSource.of(request)
+            if source and source.trigger_id == message.event.id:
+                _blank_inbox_record(request, change)
+                content.store_as_relay(messages.retract(request.id), change)
+        wanted = replace(wanted, until=request.created_at, before_id=request.id)
+
+
+def _blank_inbox_record(request: Event, change: WriteContext) -> None:
+    """A blank record stays, since it tells a client that was offline to drop its open copy."""
+    slot = workflows.digest_of(request.value("token") or "")
+    if record := change.own_record(Kind.WORKFLOW_GATE, slot):
+        old = WorkflowApproval.parse(record)
+        blank = WorkflowApproval(old.token, "", "", "", "", old.approvers, 0, is_open=False)
+        change.emit(blank.record())
 
 
 def _first(workflow: Workflow, change: WriteContext) -> StoredWorkflow:

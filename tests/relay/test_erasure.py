@@ -8,7 +8,8 @@ import pytest
 from PIL import Image
 
 from buzz_core.nostr import Filter
-from buzz_core.protocol import canvas, channels, members, messages, repos, tickets
+from buzz_core.protocol import canvas, channels, members, messages, repos, tickets, workflows
+from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.messages import Thread
 from relay import limits
 from relay.server.routes.erase import ERASE_PATH
@@ -18,6 +19,7 @@ from tests.support.git import project_on
 from tests.support.programs import run
 from tests.support.relay import person, running_relay
 from tests.support.waiting import until
+from tests.support.workflows import Flow
 
 ADA = person()
 TOKEN, EDITED = "zq7hunter2token", "kx9editedsecret"
@@ -88,6 +90,40 @@ async def test_deleting_an_edit_erases_it_and_keeps_the_message(relay, holders):
     await ada.publish(messages.retract(edit.id))
     await until(lambda: not holders(EDITED))
     assert await found(ada, "first") == ["first words"]
+
+
+@pytest.mark.parametrize("status", ["waiting_approval", "completed"])
+async def test_approval_requests_go_with_the_message_that_set_them_off(
+    relay, holders, operator, tmp_path, monkeypatch, status
+):
+    ada = await relay.peer(ADA)
+    ask = {"action": "request_approval", "message": "Go ahead with: {{trigger.text}}?"}
+    flow = await Flow.save(relay, ADA, room := await ada.create(), ask)
+    pasted = await ada.publish(messages.post(room, TOKEN))
+    waiting = await flow.reaches("waiting_approval")
+    if status == "completed":
+        await ada.command(workflows.decide(waiting.approval_token, approved=True))
+    await ada.publish(messages.post(room, "other"))
+    await flow.reaches("waiting_approval", 2)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(limits, "ROWS", 1)
+        await ada.publish(messages.retract(pasted.id))
+
+    await until(lambda: not holders(TOKEN))
+    assert await flow.posts(Kind.APPROVAL_REQUESTED) == ["Go ahead with: other?"]
+    inbox = map(
+        workflows.WorkflowApproval.parse, await ada.read(workflows.approvals_for(ADA.key, 0))
+    )
+    assert {(x.is_open, x.workflow_name, x.message) for x in inbox} == {
+        (False, "", ""),
+        (True, "Test", "Go ahead with: other?"),
+    }
+    if status == "completed":
+        assert "The chain holds" in (await operator("verify")).out
+        await operator("export", tmp_path / "export")
+        done = await operator("import", tmp_path / "export", folder=tmp_path / "new", url=None)
+        assert done.code == 0, done.err
 
 
 async def test_a_file_stays_while_anything_else_links_to_it(relay, holders):
