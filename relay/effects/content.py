@@ -20,7 +20,7 @@ def store(facts: EventContext, change: WriteContext, files: Collection[str]) -> 
     if facts.slot is not None and facts.previous:
         if not event.supersedes(facts.previous):
             return None
-        change.discard(facts.previous)
+        change.supersede(facts.previous, event)
     stored_event = facts.stored_event()
     change.insert(stored_event, files)
     if event.kind in _SEARCHED_KINDS:

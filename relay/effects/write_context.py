@@ -37,6 +37,8 @@ class WriteContext:
         """Hide an event, and leave only its tombstone."""
         if event.kind not in erasure.KEPT_KINDS:
             self.overwrite(event)
+        elif event.kind == Kind.REACTION:  # It may be the last to show a custom emoji.
+            self._release_files(event)
         self.store.hide(event.id)
         self.audit(AuditAction.EVENT_DELETED, event.id)
 
@@ -51,6 +53,15 @@ class WriteContext:
         self.store.discard(event)
         self.audit(AuditAction.EVENT_ERASED, event.id)
         self.request_cleanup()
+
+    def supersede(self, previous: Event, new: Event) -> None:
+        """Discard a record's previous version, and the files that only that version shared."""
+        if linked := media.files_linked_by(previous):
+            for sha256 in linked - media.files_linked_by(new):
+                # An imported event's links are not indexed, so a file with none may be in use.
+                if self._some_links_to(sha256) == {previous.id}:
+                    self._drop_file(sha256)
+        self.discard(previous)
 
     def discard(self, event: Event) -> None:
         self.store.discard(event)
@@ -87,8 +98,16 @@ class WriteContext:
     def _release_files(self, event: Event) -> None:
         """Drop the files that only this event shares. A link to a stranger's file shares none."""
         for sha256 in media.files_linked_by(event):
-            links = {each.event.id for each in islice(self.store.linking_to(sha256), 2)}
+            links = self._some_links_to(sha256)
             blob = self.store.blob(sha256)
             if blob and (links == {event.id} or (not links and event.pubkey in blob.uploaders)):
-                self.store.drop_blob(sha256)
-                self.audit(AuditAction.MEDIA_ERASED, sha256)
+                self._drop_file(sha256)
+
+    def _some_links_to(self, sha256: str) -> set[str]:
+        """Return the ids of at most two events that share a file."""
+        return {each.event.id for each in islice(self.store.linking_to(sha256), 2)}
+
+    def _drop_file(self, sha256: str) -> None:
+        self.store.drop_blob(sha256)
+        self.audit(AuditAction.MEDIA_ERASED, sha256)
+        self.request_cleanup()

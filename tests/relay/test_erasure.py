@@ -8,7 +8,19 @@ import pytest
 from PIL import Image
 
 from buzz_core.nostr import Filter
-from buzz_core.protocol import canvas, channels, members, messages, repos, tickets, workflows
+from buzz_core.protocol import (
+    canvas,
+    channels,
+    emoji,
+    members,
+    messages,
+    notes,
+    profiles,
+    reactions,
+    repos,
+    tickets,
+    workflows,
+)
 from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.messages import Thread
 from relay import limits
@@ -139,6 +151,59 @@ async def test_a_file_stays_while_anything_else_links_to_it(relay, holders):
     await bo.publish(messages.retract(second.id))
     assert (await relay.download(ADA, file["url"]))[0] == 404
     await until(lambda: not holders(TOKEN))
+
+
+RECORDS = {
+    "note": lambda url, old: notes.save("plan", url, old and notes.Note.parse(old), title="Plan"),
+    "avatar": lambda url, old: profiles.describe("Ada", previous=old, picture=url),
+    "emoji": lambda url, old: emoji.save({"party": url}, old),
+}
+
+
+@pytest.mark.parametrize("record", RECORDS)
+async def test_a_file_goes_when_its_last_link_is_replaced(relay, holders, record):
+    ada, version = await relay.peer(ADA), RECORDS[record]
+    old, shared, new = [
+        (await relay.upload(ADA, x))[1]["url"] for x in (TOKEN.encode(), b"a", b"b")
+    ]
+    await ada.publish(messages.post(await ada.create(), shared))
+    saved = None
+    for url in (shared, old, old):
+        saved = await ada.publish(version(url, saved))
+    assert (await relay.download(person(), old))[0] == 200
+
+    await ada.publish(version(new, saved))
+
+    await until(lambda: not holders(TOKEN))
+    assert [(await relay.download(ADA, url))[0] for url in (old, shared, new)] == [404, 200, 200]
+
+
+async def test_a_removed_emoji_goes_with_the_last_reaction_that_shows_it(relay, holders):
+    ada = await relay.peer(ADA)
+    url = (await relay.upload(ADA, TOKEN.encode()))[1]["url"]
+    saved = await ada.publish(emoji.save({"party": url}, None))
+    post = await ada.publish(messages.post(await ada.create(), "done"))
+    reaction = await ada.publish(reactions.react_with_picture(post.id, "party", url))
+    await ada.publish(emoji.save({}, saved))
+    assert (await relay.download(ADA, url))[0] == 200
+    await ada.publish(messages.retract(reaction.id))
+    await until(lambda: not holders(TOKEN))
+
+
+@pytest.mark.sqlite_only
+async def test_replacing_an_imported_record_spares_a_file_that_others_link_to(
+    relay, operator, tmp_path
+):
+    ada = await relay.peer(ADA)
+    url = (await relay.upload(ADA, b"logo"))[1]["url"]
+    await ada.publish(messages.post(await ada.create(), url))
+    saved = await ada.publish(emoji.save({"logo": url}, None))
+    await operator("export", tmp_path / "export")
+    await operator("import", tmp_path / "export", folder=tmp_path / "new")
+    async with running_relay(tmp_path / "new") as moved:
+        url = (await moved.upload(ADA, b"logo"))[1]["url"]
+        await (await moved.peer(ADA)).publish(emoji.save({}, saved))
+        assert (await moved.download(ADA, url))[1] == b"logo"
 
 
 async def test_a_file_that_is_uploaded_again_at_once_is_kept(relay, holders, operator):
