@@ -60,50 +60,65 @@ class Eraser:
         while True:
             self._has_work.clear()
             self._is_cleaning = True
+            wait = await self._erase_due()
             try:
-                await self._erase_due()
                 delay = FEED_CLEANUP_SECONDS if self._store.feed else _BURST_SECONDS
-                self._is_cleaning = not await self._clean_up(delay)
-                wait = _BUSY_SECONDS if self._is_cleaning else self._seconds_until_due()
+                wait = min(wait, await self._clean_up(delay))
             except Refusal as refused:
                 log.error("Cannot erase what was deleted: %s", refused)
-                wait = _RETRY_SECONDS
+                wait = min(wait, _RETRY_SECONDS)
             with suppress(TimeoutError):
                 async with asyncio.timeout(wait):
                     await self._has_work.wait()
 
-    def _seconds_until_due(self) -> float:
-        waiting = self._community.directory.awaiting_erasure().values()
-        return min([_LONGEST_WAIT_SECONDS, *(each.erase_at - time.time() for each in waiting)])
-
-    async def _erase_due(self) -> None:
-        for place, state in self._community.directory.awaiting_erasure().items():
+    async def _erase_due(self) -> float:
+        """Erase the channels and repositories that are due. Return the seconds until the next."""
+        directory, failed = self._community.directory, set()
+        for place, state in directory.awaiting_erasure().items():
             is_due = state.erase_at <= time.time()
-            while is_due:  # One that has no date yet gets it, and is then not due.
-                outcome = await self._write(partial(erasure.advance, self._repo_store, place))
-                is_due = outcome.needs_cleanup
+            try:
+                while is_due:  # One that has no date yet gets it, and is then not due.
+                    outcome = await self._write(partial(erasure.advance, self._repo_store, place))
+                    is_due = outcome.needs_cleanup
+            except Refusal as refused:
+                log.error("Cannot erase %s: %s", place, refused)
+                failed.add(place)
+        waits = (
+            _RETRY_SECONDS if place in failed else state.erase_at - time.time()
+            for place, state in directory.awaiting_erasure().items()
+        )
+        return min([_LONGEST_WAIT_SECONDS, *waits])
 
-    async def _clean_up(self, delay: float) -> bool:
-        """Say whether it is done. A long read, such as an export, keeps old pages on disk."""
+    async def _clean_up(self, delay: float) -> float:
+        """Remove files, and traces in the store. Return the seconds until it is needed again."""
         reading = self._community.reading
         # From a snapshot: no file may go for a deletion that is not yet committed.
         token, files = await reading.look_up(lambda x: (x.cleanup_token(), x.erased_files()))
-        if token is None:
-            return True
-        await asyncio.sleep(delay)
-        await self._write(partial(self._remove_files, files))
-        while (await self._write(_clean_store)).needs_cleanup:
-            pass
-        if not await reading.off_the_loop(self._store.truncate_log):
-            return False
-        await self._write(partial(_finish, token))
-        return True
+        if token:
+            await asyncio.sleep(delay)
+        stuck: set[str] = set()
+        if files:
+            await self._write(partial(self._remove_files, files, stuck))
+        if token:
+            while (await self._write(_clean_store)).needs_cleanup:
+                pass
+            if not await reading.off_the_loop(self._store.truncate_log):
+                return _BUSY_SECONDS  # A long read, such as an export, keeps old pages on disk.
+            await self._write(partial(_finish, token))
+        self._is_cleaning = False
+        return _RETRY_SECONDS if stuck else _LONGEST_WAIT_SECONDS
 
-    def _remove_files(self, hashes: Collection[str], change: WriteContext) -> None:
+    def _remove_files(self, hashes: Collection[str], stuck: set[str], change: WriteContext) -> None:
+        """A file that cannot be removed is added to `stuck`, and stays among the erased files."""
         for sha256 in hashes:
-            if not change.store.blob(sha256):  # Or else it has been uploaded again.
-                self._files.remove(sha256)
-            change.store.drop_erased_file(sha256)
+            try:
+                if not change.store.blob(sha256):  # Or else it has been uploaded again.
+                    self._files.remove(sha256)
+            except OSError as error:
+                log.error("Cannot remove an erased file: %s", error)
+                stuck.add(sha256)
+            else:
+                change.store.drop_erased_file(sha256)
 
     async def _write(self, effect: Callable[[WriteContext], None]) -> WriteOutcome:
         return await self._community.change(self._community.keys.public, effect)

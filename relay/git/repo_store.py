@@ -70,19 +70,25 @@ class RepoStore:
 
         It refuses while git works there, and does not wait: every other write would wait too.
         """
-        path = self.path(name)
+        path, suffix = self.path(name), f"~{name.id}{_ERASING}"
         try:
-            with locked(path, GC_LOCK, wait=False), locked(path, REFS_LOCK, wait=False):
+            with (
+                suppress(FileNotFoundError),
+                locked(path, GC_LOCK, wait=False),
+                locked(path, REFS_LOCK, wait=False),
+            ):
                 # Renamed first, so that half a repository is never served or copied to a backup.
-                path.rename(path.with_name(f".{uuid.uuid4().hex}{_ERASING}"))
-        except FileNotFoundError:
-            pass
+                path.rename(path.with_name(f".{uuid.uuid4().hex}{suffix}"))
+            for leftover in path.parent.glob(f".*{_ERASING}"):
+                try:
+                    _remove_tree(leftover)
+                except OSError:
+                    if leftover.name.endswith(suffix):  # Another repository's must not stop this.
+                        raise
         except BlockingIOError:
             raise refusal.error(f"git is still at work in {name.id}; try again shortly") from None
-        for doomed in path.parent.glob(f".*{_ERASING}"):
-            while doomed.exists():
-                with suppress(FileNotFoundError):  # Another process is removing it too.
-                    shutil.rmtree(doomed)
+        except OSError as error:
+            raise refusal.error(f"cannot remove {name.id}: {error}") from None
 
     def refs(self, name: RepoName) -> Refs:
         return refs_in(self.path(name))
@@ -150,6 +156,12 @@ def locked(path: Path, lock: str, *, wait: bool = True) -> Iterator[int]:
         yield descriptor
     finally:
         os.close(descriptor)
+
+
+def _remove_tree(path: Path) -> None:
+    while path.exists():
+        with suppress(FileNotFoundError):  # Another process is removing it too.
+            shutil.rmtree(path)
 
 
 def _exactly(path: Path) -> str:

@@ -257,8 +257,7 @@ async def erase(relay: RelayControl, names: tuple[str, ...], everything: bool) -
     chosen = set(deleted) if everything else {x for name in names for x in _named(name, labels)}
     for place in chosen:
         await relay.call("POST", ERASE_PATH, EraseRequest(place))
-    if chosen:
-        await _until_erased(chosen)
+    files_left = await _until_erased(chosen) if chosen else 0
     for place, state in deleted.items():
         if place in chosen:
             click.echo(f"Erased {labels[place]}.")
@@ -267,6 +266,11 @@ async def erase(relay: RelayControl, names: tuple[str, ...], everything: bool) -
             click.echo(f"{labels[place]}  is erased on {due:%Y-%m-%d %H:%M}")
     if not deleted:
         click.echo("No deleted channel or repository is waiting to be erased.", err=True)
+    if files_left:
+        raise StorageError(
+            f"The relay cannot remove {counted(files_left, 'erased file')}, and keeps trying. "
+            f"Check the permissions in {click.get_current_context().obj.blob_store.folder}."
+        )
 
 
 def _label(state: ChannelState | RepoState) -> str:
@@ -281,13 +285,14 @@ def _named(name: str, labels: Mapping[str, str]) -> list[str]:
     raise NotFound(f"Nothing deleted is called “{one_line(name)}”. `buzz-relay erase` lists them.")
 
 
-async def _until_erased(places: set[str]) -> None:
+async def _until_erased(places: set[str]) -> int:
+    """Return how many erased files the relay could not remove."""
     last_token, deadline = None, time.monotonic() + _ERASE_STALL_SECONDS
     while time.monotonic() < deadline:
         with _snapshot() as store:
             token = store.cleanup_token()
             if token is None and places.isdisjoint(store.directory().awaiting_erasure()):
-                return
+                return len(store.erased_files())
         if token != last_token:
             last_token, deadline = token, time.monotonic() + _ERASE_STALL_SECONDS
         await asyncio.sleep(0.2)

@@ -24,6 +24,9 @@ from buzz_core.protocol import (
 from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.messages import Thread
 from relay import limits
+from relay.background import eraser
+from relay.folder import DataFolder
+from relay.git.repo_store import GC_LOCK, locked
 from relay.server.routes.erase import ERASE_PATH
 from relay.store.sqlite import search_index
 from tests.support.disk import files_holding
@@ -289,6 +292,52 @@ async def test_a_deleted_channel_and_repository_go_after_the_grace_period(
     assert "already exists" in await ada.refusal(channels.Channel(room, "again").create())
     await ada.publish(repos.announce("app", channel=other, description="New"))
     assert await project.remote() == {}
+
+
+async def test_a_stuck_file_and_a_busy_repository_hold_up_nothing_else(
+    relay, holders, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(limits, "ERASE_AFTER_SECONDS", 0)
+    monkeypatch.setattr(eraser, "_RETRY_SECONDS", 0.1)
+    ada, folder = await relay.peer(ADA), DataFolder(tmp_path / "relay")
+    room, other = await ada.create(), await ada.create()
+    names = [repos.RepoName(ADA.key, id_) for id_ in ("busy", "idle")]
+    announcements = [await ada.publish(repos.announce(x.id, channel=other)) for x in names]
+    busy, idle = map(folder.repo_store.ensure, names)
+    files = [(await relay.upload(ADA, data))[1] for data in (b"one", b"two")]
+    stuck, free = sorted(folder.blob_store.path(file["sha256"]) for file in files)
+    stuck.unlink()
+    stuck.mkdir()  # Not even root can unlink a folder.
+    post = await ada.publish(messages.post(other, f"{TOKEN} {files[0]['url']} {files[1]['url']}"))
+    await ada.publish(messages.post(room, EDITED))
+
+    with locked(busy, GC_LOCK):
+        for event in (*announcements, post):
+            await ada.publish(messages.retract(event.id))
+        await ada.publish(channels.delete(room))
+        await until(
+            lambda: not (free.exists() or idle.exists() or holders(TOKEN) or holders(EDITED))
+        )
+        assert busy.exists()
+
+    await until(lambda: not busy.exists())
+    # As a write, so that no retry finds the path missing in between.
+    await relay.community.change(relay.key, lambda _: (stuck.rmdir(), stuck.touch()))
+    await until(lambda: not stuck.exists())
+
+
+@pytest.mark.sqlite_only
+async def test_the_operator_is_told_of_a_file_that_cannot_be_removed(tmp_path, operator):
+    async with running_relay(tmp_path / "relay") as relay:
+        ada, (_, file) = await relay.peer(ADA), await relay.upload(ADA, b"one")
+        await ada.publish(messages.post(room := await ada.create(), file["url"]))
+        await ada.publish(channels.delete(room))
+    stuck = DataFolder(tmp_path / "relay").blob_store.path(file["sha256"])
+    stuck.unlink()
+    stuck.mkdir()
+    done = await operator("erase", "--all")
+    assert (done.code, done.out) == (1, "Erased #room.\n")
+    assert "cannot remove 1 erased file" in done.err
 
 
 async def test_the_operator_erases_at_once(tmp_path, database, holders, operator):

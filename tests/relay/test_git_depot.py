@@ -28,3 +28,16 @@ def test_erasing_does_not_wait_for_a_repacking(tmp_path):
     with locked(path, GC_LOCK), pytest.raises(Refusal, match="still at work"):
         repo_store.erase(name)
     assert path.exists()
+
+
+def test_a_repository_that_cannot_be_removed_holds_up_no_other(tmp_path):
+    repo_store = RepoStore(tmp_path)
+    stuck, other = RepoName(OWNER, "app"), RepoName(OWNER, "my.app")
+    repo_store.ensure(stuck).rename(tmp_path / "elsewhere")
+    repo_store.path(stuck).symlink_to(tmp_path / "elsewhere")  # `rmtree` refuses a link.
+    repo_store.ensure(other)
+    for _ in range(2):
+        with pytest.raises(Refusal, match="cannot remove app"):
+            repo_store.erase(stuck)
+    repo_store.erase(other)
+    assert len(list((tmp_path / OWNER).iterdir())) == 1
