@@ -1,6 +1,7 @@
 """The one folder in which a relay keeps everything."""
 
 import os
+import shlex
 from collections.abc import AsyncIterator, Iterator
 from contextlib import (
     AbstractContextManager,
@@ -60,7 +61,7 @@ class DataFolder:
 
     def keys(self) -> Keys:
         """A new key would disown every record that the old one signed."""
-        if (self.database.exists() or self.marker.exists()) and not self.key_file.exists():
+        if self.holds_a_relay and not self.key_file.exists():
             raise StorageError(
                 f"The relay's key {self.key_file} is missing. Restore it from a backup."
             )
@@ -72,10 +73,18 @@ class DataFolder:
         busy = f"A relay already runs on {self.path}. Stop it, or use another --data-dir."
         return self.instance.claim(busy)
 
+    @property
+    def holds_a_relay(self) -> bool:
+        return self.database.exists() or self.marker.exists()
+
     def require(self) -> "DataFolder":
-        if not (self.database.exists() or self.marker.exists()):
-            raise NotFound(f"There is no relay in {self.path}. Name its folder with --data-dir.")
-        return self
+        if self.holds_a_relay:
+            return self
+        remedy = "Name its folder with --data-dir."
+        workspace = DataFolder(self.path.parent / "workspace")  # The relay that buzz-tui starts.
+        if workspace.holds_a_relay:
+            remedy = f"For your own workspace, add --data-dir {shlex.quote(str(workspace.path))}"
+        raise NotFound(f"There is no relay in {self.path}. {remedy}")
 
     @contextmanager
     def store(self, *, is_moving: bool = False) -> Iterator[Store]:

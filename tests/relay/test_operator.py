@@ -17,6 +17,7 @@ from buzz_core.protocol.kinds import RELAY_ONLY_KINDS
 from buzz_core.protocol.members import Role
 from buzz_core.protocol.messages import Thread
 from relay import logs
+from relay.folder import DataFolder
 from tests.support.programs import program, relay_process, run
 from tests.support.relay import agent_of, clients_of, person, running_relay
 from tests.support.window import window
@@ -208,6 +209,13 @@ async def test_a_backup_taken_while_it_runs_is_a_whole_relay(lived_in, tmp_path)
         await operator(lived_in)("verify")
     ).out
     assert (tmp_path / "copy" / "relay.key").read_bytes() == (lived_in / "relay.key").read_bytes()
+
+
+async def test_a_command_points_to_the_workspace_beside_a_missing_relay(home):
+    with DataFolder(home / "workspace").store():
+        pass
+    complaint = (await run("buzz-relay", "erase", BUZZ_HOME=str(home))).complaint
+    assert f"For your own workspace, add --data-dir {home / 'workspace'}" in complaint
 
 
 async def test_members_and_invites_on_a_running_and_a_stopped_relay(tmp_path, home):
