@@ -24,10 +24,10 @@ class BuzzApp(OrderedKeysApp[Options]):
     ENABLE_COMMAND_PALETTE = False  # The room has a picker of its own.
     BINDINGS: ClassVar[list[BindingType]] = [binding_for("quit", "quit")]
 
-    def __init__(self, context: Context, news: str = "") -> None:
+    def __init__(self, context: Context, startup_error: str = "") -> None:
         super().__init__(css_path=list(theme.stylesheets(at_start=True)))
         self.context = context
-        self._news = news
+        self._startup_error = startup_error
         self._save_error = ""
         self._is_asking_to_leave = False
         settings.ACTIVE.set(context.settings)
@@ -37,7 +37,7 @@ class BuzzApp(OrderedKeysApp[Options]):
         self.stylesheet.set_variables(self.get_css_variables())
 
     def get_default_screen(self) -> Screen[None]:
-        return Screen() if self.context.needs_name else RoomScreen(self.context, self._news)
+        return Screen() if self.context.needs_name else self._room_screen()
 
     def refresh_css(self, animate: bool = True) -> None:
         """Textual asks for this at the start too, when parsing each sheet again gains nothing."""
@@ -53,7 +53,9 @@ class BuzzApp(OrderedKeysApp[Options]):
                 WelcomeScreen,
             )  # Late: only a first run needs it.
 
-            self.push_screen(WelcomeScreen(self.context), lambda _: self._enter())
+            self.push_screen(
+                WelcomeScreen(self.context), lambda _: self.push_screen(self._room_screen())
+            )
 
     def on_unmount(self) -> None:
         self._save()
@@ -94,8 +96,8 @@ class BuzzApp(OrderedKeysApp[Options]):
         self.theme = values.theme
         self.set_keymap({name: key or f"no-key-{name}" for name, key in values.keys.items()})
 
-    def _enter(self) -> None:
-        self.push_screen(RoomScreen(self.context, self._news))
+    def _room_screen(self) -> RoomScreen:
+        return RoomScreen(self.context, self.leave, self.apply_settings, self._startup_error)
 
     def _save(self) -> None:
         try:

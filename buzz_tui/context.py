@@ -91,7 +91,7 @@ class Context:
             return self.workspace.state.named(self.wanted_channel)
         return self.workspace.state.conversations.get(self.memory.last_channel)
 
-    async def landing(self) -> Conversation | None:
+    async def first_channel(self) -> Conversation | None:
         """Return the channel to open first, making or joining it for a newcomer."""
         workspace = self.workspace
         known = workspace.state.active_conversations()

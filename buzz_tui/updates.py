@@ -1,14 +1,26 @@
-"""Hearing a workspace from a screen."""
+"""How a screen learns of changes, limits its redraws, and reports background work."""
 
 import asyncio
 import contextvars
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 
 from textual.message_pump import MessagePump
+from textual.notifications import SeverityLevel
+from textual.widget import Widget
 
 from buzz_core.client.state.notifications import Notification
 from buzz_core.client.state.relay_state import RelayState
+from buzz_core.errors import BuzzError
+
+
+def listen(state: RelayState, handler: Callable[[Notification], object]) -> Callable[[], None]:
+    """Call `handler` with each notification, and return a function that stops that.
+
+    It runs in the caller's context, since the workspace's tasks lack the app and its settings.
+    """
+    context = contextvars.copy_context()
+    return state.listen(lambda notification: context.copy().run(handler, notification))
 
 
 class ThrottledCall:
@@ -32,7 +44,24 @@ class ThrottledCall:
             self._method()
 
 
-def listen(model: RelayState, handler: Callable[[Notification], object]) -> Callable[[], None]:
-    """Notices come from the workspace's own tasks, which know neither the app nor its settings."""
-    context = contextvars.copy_context()
-    return model.listen(lambda notice: context.copy().run(handler, notice))
+class Notifier:
+    """Shows results and errors as toasts. The work that it runs lasts as long as `screen`."""
+
+    def __init__(self, screen: Widget) -> None:
+        self._screen = screen
+
+    def show(self, text: str, severity: SeverityLevel = "information") -> None:
+        """Show a toast in place of the last one."""
+        self._screen.app.clear_notifications()
+        self._screen.notify(text, severity=severity, markup=False, timeout=4 + len(text) / 15)
+
+    def run(self, work: Awaitable[str | None]) -> None:
+        """Run `work` in the background, and show the text that it returns or its error."""
+        self._screen.run_worker(self.report(work))
+
+    async def report(self, work: Awaitable[str | None]) -> None:
+        try:
+            if result := await work:
+                self.show(result)
+        except BuzzError as error:
+            self.show(str(error), "error")

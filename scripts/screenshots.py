@@ -64,7 +64,7 @@ async def main() -> None:
         await me.sees("● Scout", "We tag once")
         context = me.app.context
         agent = await context.agents.create(
-            "Lep", "A sample.", ["true"], context.home, me.app.screen.here
+            "Lep", "A sample.", ["true"], context.home, me.panes.current
         )
         with tempfile.TemporaryDirectory() as folder:
             await sample_code.stage(

@@ -8,45 +8,47 @@ from buzz_core.client.state.entries import Post
 from buzz_core.client.state.progress import AgentProgress, ProgressState
 from buzz_core.protocol.agents import CommandVerb
 from buzz_core.protocol.members import Role
+from buzz_tui import commands
 from buzz_tui.commands import people
+from buzz_tui.screens.agents.actions import start_agent
 from buzz_tui.screens.agents.forms import AgentForm
 from buzz_tui.screens.agents.overview import AgentsScreen
 from buzz_tui.screens.agents.rules import LimitsForm
-from buzz_tui.screens.agents.summary import starting
 from buzz_tui.screens.common.picker import Picker, PickerItem
-from buzz_tui.screens.room.in_hand import progress_in_view
-from buzz_tui.screens.room.view import RoomView
+from buzz_tui.screens.room.parts import Room
 from buzz_tui.settings import key_of
 from buzz_tui.widgets.timeline.progress import remedy_for
 
 
-def agents(room: RoomView, key: str) -> None:
-    room.app.push_screen(AgentsScreen(room, key))
+def agents(room: Room, key: str) -> None:
+    room.app.push_screen(AgentsScreen(room.context, room.notifier, key))
 
 
-def agent(room: RoomView, name: str) -> None:
+def agent(room: Room, name: str) -> None:
     def created(new: AgentConfig | None) -> None:
         if new:
-            room.attempt(start(room, new.name))
+            room.notifier.run(start(room, new.name))
 
-    room.app.push_screen(AgentForm(room.context, room.here, name), created)
+    room.app.push_screen(AgentForm(room.context, room.panes.current, name), created)
 
 
-def review(room: RoomView, _: str) -> str | None:
+def review(room: Room, _: str) -> str | None:
     """See to the selected message, or else the card, a workflow, or the last message stuck."""
-    stuck = [(post, x) for post, x in progress_in_view(room) if remedy_for(room.workspace.state, x)]
-    if stuck and stuck[0][0] == room.selected:
+    stuck = [
+        (post, x) for post, x in room.panes.agent_progress() if remedy_for(room.workspace.state, x)
+    ]
+    if stuck and stuck[0][0] == room.panes.selected:
         _see_to(room, *stuck[0])
         return None
-    if approval := room.front.card.approval:
-        room.review(approval)
+    if approval := room.panes.active.card.approval:
+        room.panes.review(approval)
         return None
-    if gate := room.front.gate:
+    if gate := room.panes.active.gate:
         from buzz_tui.screens.workflows.approval_form import (
             WorkflowApprovalForm,
         )  # Late: it loads YAML.
 
-        room.app.push_screen(WorkflowApprovalForm(room, gate))
+        room.app.push_screen(WorkflowApprovalForm(room.workspace, room.notifier, gate))
         return None
     if stuck:
         _see_to(room, *stuck[0])
@@ -61,32 +63,35 @@ def review(room: RoomView, _: str) -> str | None:
     return "Nothing is waiting for you."
 
 
-def _see_to(room: RoomView, post: Post, progress: AgentProgress) -> None:
+def _see_to(room: Room, post: Post, progress: AgentProgress) -> None:
     if progress.state is not ProgressState.ASKING:
-        room.attempt(_clear(room, post, progress))
+        room.notifier.run(_clear(room, post, progress))
         return
     for approval in room.workspace.state.pending_approvals():
         if (approval.agent, approval.thread_root) == (progress.agent, post.message.root):
-            room.review(approval)
+            room.panes.review(approval)
             return
 
 
-async def start(room: RoomView, name: str) -> str | None:
+async def start(room: Room, name: str) -> str | None:
     if chosen := _named(room, "start", name):
-        await _launch(room, chosen)
-        return f"{chosen.name} is ready. Mention it with @{chosen.name}."
+        return await start_agent(room.context.agents, room.notifier, chosen)
     return None
 
 
-async def stop(room: RoomView, name: str) -> str | None:
+async def stop(room: Room, name: str) -> str | None:
     if chosen := _named(room, "stop", name):
         await room.context.agents.stop(chosen)
         return f"{chosen.name} is stopped. /start {chosen.name} brings it back."
     return None
 
 
-async def _clear(room: RoomView, post: Post, progress: AgentProgress) -> str | None:
-    workspace, here, stuck = room.workspace, room.here, room.workspace.state.people[progress.agent]
+async def _clear(room: Room, post: Post, progress: AgentProgress) -> str | None:
+    workspace, here, stuck = (
+        room.workspace,
+        room.panes.current,
+        room.workspace.state.people[progress.agent],
+    )
     message, hosted = post.message, room.context.agents.get(stuck.key)
 
     def ask_again() -> None:
@@ -102,38 +107,34 @@ async def _clear(room: RoomView, post: Post, progress: AgentProgress) -> str | N
     elif stuck.owner != workspace.me:
         wish = "let me talk to" if progress.state is ProgressState.CLOSED else "start"
         await people.dm(room, stuck.owner or "")
-        room.front.give_back(room.front.place, f"Could you {wish} {stuck.name}?", last=True)
+        room.panes.active.give_back(
+            room.panes.active.place, f"Could you {wish} {stuck.name}?", last=True
+        )
     elif hosted is None:
         deed = "Raise its budget" if progress.state is ProgressState.SPENT else "Start it"
         return f"{stuck.name} is kept on another machine. {deed} there."
     elif progress.state is ProgressState.SPENT:
         _raise_budget(room, hosted, ask_again)
     else:
-        await _launch(room, hosted)
+        await start_agent(room.context.agents, room.notifier, hosted)
     return None
 
 
-async def _launch(room: RoomView, agent: AgentConfig) -> None:
-    if agent.place:
-        room.tell(starting(agent))
-    await room.context.agents.start(agent)
-
-
-def _raise_budget(room: RoomView, agent: AgentConfig, ask_again: Callable[[], None]) -> None:
+def _raise_budget(room: Room, agent: AgentConfig, ask_again: Callable[[], None]) -> None:
     def closed(is_saved: bool | None) -> None:
         if is_saved and agent.place:
-            room.tell(f"That applies after /stop {agent.name} and /start {agent.name}.")
+            room.notifier.show(f"That applies after /stop {agent.name} and /start {agent.name}.")
         elif is_saved:
             ask_again()
 
     room.app.push_screen(LimitsForm(room.context.agents, agent), closed)
 
 
-def _named(room: RoomView, command: str, name: str) -> AgentConfig | None:
+def _named(room: Room, command: str, name: str) -> AgentConfig | None:
     """With no name, ask which agent, and then do the command again."""
 
     def again(name: str) -> None:
-        room.attempt(room.perform(command, name))
+        room.notifier.run(commands.run(room, command, name))
 
     if name:
         return room.context.agents.named(name)

@@ -8,58 +8,58 @@ from buzz_core.protocol.relay_info import ERASURE
 from buzz_tui.screens.channels.canvas import CanvasScreen
 from buzz_tui.screens.channels.forms import ChannelForm, ConfigureForm
 from buzz_tui.screens.common.form import Confirm
-from buzz_tui.screens.room.view import RoomView
+from buzz_tui.screens.room.parts import Room
 
 
-def canvas(room: RoomView, _: str) -> None:
-    room.app.push_screen(CanvasScreen(room.context, room.here))
+def canvas(room: Room, _: str) -> None:
+    room.app.push_screen(CanvasScreen(room.context, room.panes.current))
 
 
-def channel(room: RoomView, name: str) -> None:
+def channel(room: Room, name: str) -> None:
     form = ChannelForm(room.workspace, name)
-    room.app.push_screen(form, lambda created: room.open(created) if created else None)
+    room.app.push_screen(form, lambda created: room.panes.open(created) if created else None)
 
 
-def configure(room: RoomView, _: str) -> None:
+def configure(room: Room, _: str) -> None:
     room.app.push_screen(ConfigureForm(room.workspace, _channel(room)))
 
 
-async def topic(room: RoomView, text: str) -> None:
+async def topic(room: Room, text: str) -> None:
     if text:
-        await room.workspace.client.change(room.here, ChannelChanges(topic=text))
+        await room.workspace.client.change(room.panes.current, ChannelChanges(topic=text))
     else:
         configure(room, "")
 
 
-def mute(room: RoomView, _: str) -> str:
-    memory, title = room.context.memory, room.workspace.state.title_of(room.here)
-    memory.set_muted(room.here.id, room.here.id not in memory.muted)
-    room.redraw_soon()
-    if room.here.id in memory.muted:
+def mute(room: Room, _: str) -> str:
+    memory, title = room.context.memory, room.workspace.state.title_of(room.panes.current)
+    memory.set_muted(room.panes.current.id, room.panes.current.id not in memory.muted)
+    room.panes.redraw_soon()
+    if room.panes.current.id in memory.muted:
         return f"Muted {title}: no alerts, and only mentions are counted. /mute undoes it."
     return f"Unmuted {title}."
 
 
-async def join(room: RoomView, _: str) -> str | None:
-    if room.workspace.state.is_member(room.here):
+async def join(room: Room, _: str) -> str | None:
+    if room.workspace.state.is_member(room.panes.current):
         return "You are in it already."
-    await room.workspace.client.join(room.here)
+    await room.workspace.client.join(room.panes.current)
     return None
 
 
-async def leave(room: RoomView, _: str) -> None:
-    left = room.here
+async def leave(room: Room, _: str) -> None:
+    left = room.panes.current
     await room.workspace.client.leave(left)
     _move_on(room, left)
 
 
-async def archive(room: RoomView, _: str) -> None:
+async def archive(room: Room, _: str) -> None:
     await room.workspace.client.change(
-        _channel(room), ChannelChanges(archived=not room.here.channel.archived)
+        _channel(room), ChannelChanges(archived=not room.panes.current.channel.archived)
     )
 
 
-def destroy(room: RoomView, _: str) -> None:
+def destroy(room: Room, _: str) -> None:
     doomed = _channel(room)
     if doomed.members.get(room.workspace.me) is not Role.OWNER:
         raise InvalidInput("Only its owner can delete a channel. /leave takes you out of it.")
@@ -78,14 +78,14 @@ def destroy(room: RoomView, _: str) -> None:
     room.app.push_screen(Confirm(title, warning, "Delete", delete, by_typing=doomed.channel.label))
 
 
-def _channel(room: RoomView) -> Conversation:
-    if room.here.is_direct:
+def _channel(room: Room) -> Conversation:
+    if room.panes.current.is_direct:
         raise InvalidInput(
             "That is for channels. A direct message can be muted, or hidden by /leave."
         )
-    return room.here
+    return room.panes.current
 
 
-def _move_on(room: RoomView, left: Conversation) -> None:
+def _move_on(room: Room, left: Conversation) -> None:
     if instead := next((each for each in room.workspace.state.joined() if each is not left), None):
-        room.open(instead)
+        room.panes.open(instead)

@@ -4,14 +4,14 @@ from buzz_core.protocol.repos import RepoLink
 from buzz_tui.screens.code.repositories import RepositoryList
 from buzz_tui.screens.code.ticket import TicketScreen
 from buzz_tui.screens.code.tickets import TicketList
-from buzz_tui.screens.room.view import RoomView
+from buzz_tui.screens.room.parts import Room
 
 
-def code(room: RoomView, _: str) -> None:
+def code(room: Room, _: str) -> None:
     room.app.push_screen(RepositoryList(room))
 
 
-def follow(room: RoomView, link: RepoLink) -> None:
+def follow(room: Room, link: RepoLink) -> None:
     is_ticket = link.sort != "repo"
     room.app.push_screen(
         TicketScreen(room, link.event) if is_ticket else TicketList(room, link.repo)

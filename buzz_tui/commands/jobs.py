@@ -4,6 +4,7 @@ from functools import partial
 
 from rich.text import Text
 
+from buzz_core.client.state.progress import ProgressState
 from buzz_core.protocol.agents import CommandVerb
 from buzz_core.protocol.jobs import Job
 from buzz_core.protocol.profiles import Profile
@@ -12,15 +13,14 @@ from buzz_tui import clock
 from buzz_tui.screens.common.form import Confirm
 from buzz_tui.screens.common.picker import Picker, PickerItem
 from buzz_tui.screens.common.viewer import Viewer
-from buzz_tui.screens.room.in_hand import turns_in_view
-from buzz_tui.screens.room.view import RoomView
+from buzz_tui.screens.room.parts import Room
 from buzz_tui.widgets.room.job_tree import JobRows, flatten
 from buzz_tui.widgets.text import origins
 
 _LABEL_CHARACTERS = 40
 
 
-def jobs(room: RoomView, _: str) -> str | None:
+def jobs(room: Room, _: str) -> str | None:
     where, roots = _in_view(room)
     if not roots:
         return f"There are no jobs in {where}."
@@ -34,7 +34,7 @@ def jobs(room: RoomView, _: str) -> str | None:
     return None
 
 
-def cancel(room: RoomView, _: str) -> str | None:
+def cancel(room: Room, _: str) -> str | None:
     where, roots = _in_view(room)
     still_open = [each for each in flatten(roots) if each.job.ending is None]
     items = [
@@ -46,7 +46,7 @@ def cancel(room: RoomView, _: str) -> str | None:
         for each in still_open
     ]
     people, on_a_job = room.workspace.state.people, {each.job.brief.assignee for each in still_open}
-    turns = {people[x]: root for x, root in turns_in_view(room).items() if x not in on_a_job}
+    turns = {people[x]: root for x, root in _turns_in_view(room).items() if x not in on_a_job}
     items += [
         PickerItem(f"{agent.name}'s turn", partial(_confirm_turn, room, agent, root), "working")
         for agent, root in turns.items()
@@ -63,30 +63,48 @@ def cancel(room: RoomView, _: str) -> str | None:
     return None
 
 
-def _in_view(room: RoomView) -> tuple[str, list[Job]]:
-    trees = room.here.jobs
-    if root := room.thread_in_front:
+def _in_view(room: Room) -> tuple[str, list[Job]]:
+    trees = room.panes.current.jobs
+    if root := room.panes.active_thread:
         return "this thread", trees.roots(root)
     roots = (job for thread in trees.threads() for job in trees.roots(thread))
     return "this channel", sorted(roots, key=lambda job: job.request.created_at)
 
 
-def _label(room: RoomView, job: Job, indent: str = "", limit: int = _LABEL_CHARACTERS) -> str:
+def _turns_in_view(room: Room) -> dict[str, str | None]:
+    """Return the agents that are at work, each with its thread. A selection narrows it to one."""
+    people, panes = room.workspace.state.people, room.panes
+    # From the channel, only its typing shows that an agent is at work on a reply.
+    typing = {} if panes.thread.place else panes.current.typing()
+    turns = [(key, root) for key, root in typing.items() if people[key].owner]
+    turns += [
+        (progress.agent, post.message.root)
+        for post, progress in panes.agent_progress()
+        if progress.state in (ProgressState.WORKING, ProgressState.ASKING)
+    ]
+    if panes.selected:
+        return {key: root for key, root in turns if root == panes.active_thread}
+    return dict(turns)
+
+
+def _label(room: Room, job: Job, indent: str = "", limit: int = _LABEL_CHARACTERS) -> str:
     name = room.workspace.state.people[job.brief.assignee].name if job.brief.assignee else "nobody"
     return indent + one_line(f"{name}: {job.brief.task}", limit - len(indent))
 
 
-def _confirm(room: RoomView, job: Job) -> None:
+def _confirm(room: Room, job: Job) -> None:
     words = _label(room, job, limit=200)
     if below := sum(each.job.ending is None for each in flatten(job.children)):
         words += f"\n\nThis also cancels {counted(below, 'open job')} under it."
-    act = partial(room.workspace.cancel_job, room.here, job)
+    act = partial(room.workspace.cancel_job, room.panes.current, job)
     room.app.push_screen(Confirm("Cancel this job?", words, "Cancel job", act, way_out="keep it"))
 
 
-def _confirm_turn(room: RoomView, agent: Profile, root: str | None) -> None:
-    where = origins.place(room.workspace.state, room.here.id, root)
+def _confirm_turn(room: Room, agent: Profile, root: str | None) -> None:
+    where = origins.place(room.workspace.state, room.panes.current.id, root)
     words = f"In {where}.\nWhat it has queued here is dropped too. Nothing is undone."
-    act = partial(room.workspace.command, room.here.id, agent.key, CommandVerb.CANCEL, root)
+    act = partial(
+        room.workspace.command, room.panes.current.id, agent.key, CommandVerb.CANCEL, root
+    )
     question = f"Cancel {agent.name}'s turn?"
     room.app.push_screen(Confirm(question, words, "Cancel turn", act, way_out="keep it"))

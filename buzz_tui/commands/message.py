@@ -19,8 +19,7 @@ from buzz_tui.screens.common.form import Confirm
 from buzz_tui.screens.common.picker import Picker, PickerItem
 from buzz_tui.screens.common.viewer import Viewer
 from buzz_tui.screens.room.edit_form import EditForm, unsaved_edit
-from buzz_tui.screens.room.view import RoomView
-from buzz_tui.widgets.room.pane import Pane
+from buzz_tui.screens.room.parts import Room
 from buzz_tui.widgets.text import code_links
 from buzz_tui.widgets.text.markdown import Markdown, wrapped
 from buzz_tui.widgets.timeline.rows import gist, words_of
@@ -30,8 +29,7 @@ _NEED_THE_RELAY = ("reply", "react", "inspect", "upvote", "downvote")
 
 @dataclass(frozen=True)
 class MessageActions:
-    room: RoomView
-    pane: Pane
+    room: Room
     conversation: Conversation
     post: Post
 
@@ -41,15 +39,15 @@ class MessageActions:
                 raise InvalidInput("That message is not on the relay yet.")
             getattr(self, action)()
         except BuzzError as error:
-            self.room.tell(str(error), "warning")
+            self.room.notifier.show(str(error), "warning")
 
     def reply(self) -> None:
-        self.room.show_thread(self.post.message.root)
+        self.room.panes.show_thread(self.post.message.root)
 
     def react(self) -> None:
         def toggle(glyph: str) -> None:
             workspace = self.room.workspace
-            self.room.attempt(
+            self.room.notifier.run(
                 workspace.toggle_reaction(self.conversation, self.post.message, glyph)
             )
 
@@ -60,7 +58,7 @@ class MessageActions:
 
     def edit(self) -> None:
         if self.post.outbox_entry:
-            writing.recover(self.room, self.post.outbox_entry)
+            self.room.panes.recover_unsent(self.post.outbox_entry)
         elif self.post.message.author == self.room.workspace.me:
             self.room.app.push_screen(
                 EditForm(self.room.context, self.conversation, self.post.message)
@@ -140,10 +138,10 @@ class MessageActions:
     def _vote(self, *, up: bool) -> None:
         if not self.post.message.takes_votes:
             raise InvalidInput(f"Votes are for forums. Here, {settings.key_of('react')} reacts.")
-        self.room.attempt(self.room.workspace.toggle_vote(self.conversation, self.post, up=up))
+        self.room.notifier.run(self.room.workspace.toggle_vote(self.conversation, self.post, up=up))
 
     def _copy(self, text: str) -> None:
-        self.room.attempt(terminal.copy(self.room.app, text))
+        self.room.notifier.run(terminal.copy(self.room.app, text))
 
     def _follow(self, link: RepoLink) -> None:
         from buzz_tui.commands.code import follow  # Late: it brings all the screens for code.
@@ -151,7 +149,7 @@ class MessageActions:
         follow(self.room, link)
 
     def _open(self, browser: str, url: str) -> None:
-        self.room.attempt(terminal.open_link(browser, url))
+        self.room.notifier.run(terminal.open_link(browser, url))
 
     def _files(self) -> list[PickerItem]:
         return [
@@ -165,4 +163,4 @@ class MessageActions:
             with writing.showing_progress(self.room, f"Saving {file.name}") as progress:
                 return f"Saved {paths.shown(await transfers.save(http, file, folder, progress))}"
 
-        self.room.attempt(download())
+        self.room.notifier.run(download())

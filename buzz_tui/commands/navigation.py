@@ -8,17 +8,17 @@ from buzz_tui.commands.people import write_to
 from buzz_tui.screens.channels.browser import ChannelBrowser
 from buzz_tui.screens.common.picker import Picker, PickerItem
 from buzz_tui.screens.room.inbox import InboxScreen
+from buzz_tui.screens.room.parts import Room
 from buzz_tui.screens.room.search import SearchScreen
-from buzz_tui.screens.room.view import RoomView
 from buzz_tui.widgets.text import titles
 
 
-def jump(room: RoomView, _: str) -> None:
+def jump(room: Room, _: str) -> None:
     workspace = room.workspace
     listed = sorted(workspace.state.active_conversations(), key=partial(_urgency, room))
     items = [
         PickerItem(
-            titles.heading(workspace.state, each), partial(room.open, each), _note(room, each)
+            titles.heading(workspace.state, each), partial(room.panes.open, each), _note(room, each)
         )
         for each in listed
     ]
@@ -30,38 +30,38 @@ def jump(room: RoomView, _: str) -> None:
     room.app.push_screen(Picker("Jump to a channel or a person", items))
 
 
-def unread(room: RoomView, _: str) -> str | None:
+def unread(room: Room, _: str) -> str | None:
     first = min(room.workspace.state.joined(), key=partial(_urgency, room), default=None)
     if first is None or _urgency(room, first) > 1:
         return "You have read every other channel."
-    room.open(first)
+    room.panes.open(first)
     return None
 
 
-def inbox(room: RoomView, _: str) -> None:
+def inbox(room: Room, _: str) -> None:
     room.app.push_screen(InboxScreen(room))
 
 
-def thread(room: RoomView, _: str) -> str | None:
-    post = room.channel.timeline.selected
-    root = post.message.root if post and not post.outbox_entry else room.here.latest_root()
+def thread(room: Room, _: str) -> str | None:
+    post = room.panes.channel.timeline.selected
+    root = post.message.root if post and not post.outbox_entry else room.panes.current.latest_root()
     if root is None:
         return "There is no message to reply to yet."
-    room.show_thread(root)
+    room.panes.show_thread(root)
     return None
 
 
-def search(room: RoomView, query: str) -> None:
+def search(room: Room, query: str) -> None:
     room.app.push_screen(SearchScreen(room, query))
 
 
-def browse(room: RoomView, _: str) -> None:
-    room.app.push_screen(ChannelBrowser(room))
+def browse(room: Room, _: str) -> None:
+    room.app.push_screen(ChannelBrowser(room.workspace, room.panes.open))
 
 
-def _urgency(room: RoomView, conversation: Conversation) -> int:
+def _urgency(room: Room, conversation: Conversation) -> int:
     """0 where I am called for, 1 where something is unread, 2 elsewhere, and 3 for right here."""
-    if conversation is room.conversation:
+    if conversation is room.panes.conversation:
         return 3
     if not room.workspace.state.is_member(conversation):
         return 2
@@ -74,7 +74,7 @@ def _urgency(room: RoomView, conversation: Conversation) -> int:
     return 1 if unread_counts.unread and not is_muted else 2
 
 
-def _note(room: RoomView, conversation: Conversation) -> str:
+def _note(room: Room, conversation: Conversation) -> str:
     if not room.workspace.state.is_member(conversation):
         return "not joined"
     unread_counts = room.workspace.inbox.unread_counts(conversation)

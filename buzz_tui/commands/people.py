@@ -18,7 +18,7 @@ from buzz_tui.screens.common.form import Confirm
 from buzz_tui.screens.common.picker import Picker, PickerItem
 from buzz_tui.screens.people.audit_trail import AuditTrailScreen
 from buzz_tui.screens.people.profile_form import ProfileForm
-from buzz_tui.screens.room.view import RoomView
+from buzz_tui.screens.room.parts import Room
 from buzz_tui.widgets.text import titles
 
 _ROLES = {
@@ -32,18 +32,18 @@ _STAYS = "What they wrote stays."
 _NOBODY = "There is nobody else to choose. /invite brings someone in."
 
 
-async def dm(room: RoomView, names: str) -> None:
+async def dm(room: Room, names: str) -> None:
     workspace = room.workspace
     if names:
         keys = [workspace.state.people.find(name) for name in names.split(",") if name.strip()]
-        await _open_dm(room, keys)
+        await room.panes.open_dm(keys)
     else:
         others = (each for each in workspace.state.people.everyone() if each.key != workspace.me)
         _choose(room, "Write to whom? For a group: /dm Ada, Bo", others, partial(write_to, room))
 
 
-def members(room: RoomView, _: str) -> None:
-    here = room.here
+def members(room: Room, _: str) -> None:
+    here = room.panes.current
     title = (
         f"{counted(len(here.members), 'member')} of {titles.heading(room.workspace.state, here)}"
     )
@@ -52,18 +52,18 @@ def members(room: RoomView, _: str) -> None:
     )
 
 
-async def add(room: RoomView, who: str) -> None:
-    workspace, here = room.workspace, room.here
+async def add(room: Room, who: str) -> None:
+    workspace, here = room.workspace, room.panes.current
     if who:
         await _add(room, here, workspace.state.people.find(who))
     else:
         outsiders = (
             each for each in workspace.state.people.everyone() if each.key not in here.members
         )
-        _choose(room, "Add whom?", outsiders, lambda key: room.attempt(_add(room, here, key)))
+        _choose(room, "Add whom?", outsiders, lambda key: room.notifier.run(_add(room, here, key)))
 
 
-async def people(room: RoomView, _: str) -> None:
+async def people(room: Room, _: str) -> None:
     workspace, roles = room.workspace, {}
     with suppress(Unreachable):
         for record in await workspace.client.http.query(roster.current()):
@@ -76,11 +76,11 @@ async def people(room: RoomView, _: str) -> None:
     )
 
 
-def profile(room: RoomView, _: str) -> None:
+def profile(room: Room, _: str) -> None:
     room.app.push_screen(ProfileForm(room.context))
 
 
-async def status(room: RoomView, text: str) -> str | None:
+async def status(room: Room, text: str) -> str | None:
     if not text:
         room.app.push_screen(ProfileForm(room.context, at_status=True))
         return None
@@ -88,21 +88,25 @@ async def status(room: RoomView, text: str) -> str | None:
     return "Your status is set. /status changes or clears it."
 
 
-def write_to(room: RoomView, key: str) -> None:
-    room.attempt(dm(room, key))
+def write_to(room: Room, key: str) -> None:
+    room.notifier.run(dm(room, key))
 
 
-def show_trail(room: RoomView, key: str) -> None:
-    room.app.push_screen(AuditTrailScreen(room, room.workspace.state.people[key]))
+def show_trail(room: Room, key: str) -> None:
+    room.app.push_screen(
+        AuditTrailScreen(room.workspace, room.workspace.state.people[key], room.panes.go_to)
+    )
 
 
-def show_card(room: RoomView, key: str, admitted: Mapping[str, Role] | None = None) -> None:
+def show_card(room: Room, key: str, admitted: Mapping[str, Role] | None = None) -> None:
     """Show who someone is, and what I may do about them. `admitted` is the workspace's roster."""
     workspace, member = room.workspace, room.workspace.state.people[key]
     facts = [
         Content(
             _summary(
-                room, member, admitted or (room.conversation.members if room.conversation else {})
+                room,
+                member,
+                admitted or (room.panes.conversation.members if room.panes.conversation else {}),
             )
         ),
         Content(one_line(member.about, 260)),
@@ -114,7 +118,8 @@ def show_card(room: RoomView, key: str, admitted: Mapping[str, Role] | None = No
         else PickerItem("Write a direct message", partial(write_to, room, key)),
         PickerItem("List all that they have signed", partial(show_trail, room, key)),
         PickerItem(
-            "Copy their public key", lambda: room.attempt(terminal.copy(room.app, to_npub(key)))
+            "Copy their public key",
+            lambda: room.notifier.run(terminal.copy(room.app, to_npub(key))),
         ),
         *_channel_items(room, member),
     ]
@@ -127,8 +132,8 @@ def show_card(room: RoomView, key: str, admitted: Mapping[str, Role] | None = No
     room.app.push_screen(Picker(member.name, items, filters=False, intro=intro))
 
 
-def _channel_items(room: RoomView, member: Profile) -> Iterator[PickerItem]:
-    here, workspace, key = room.conversation, room.workspace, member.key
+def _channel_items(room: Room, member: Profile) -> Iterator[PickerItem]:
+    here, workspace, key = room.panes.conversation, room.workspace, member.key
     if here is None or here.is_direct:
         return
     name = f"#{here.channel.label}"
@@ -146,13 +151,11 @@ def _channel_items(room: RoomView, member: Profile) -> Iterator[PickerItem]:
         yield PickerItem(f"Remove from {name}", lambda: room.app.push_screen(form()))
 
 
-def _later(
-    room: RoomView, work: Callable[..., Awaitable[None]], *values: object
-) -> Callable[[], None]:
-    return lambda: room.attempt(work(*values))
+def _later(room: Room, work: Callable[..., Awaitable[None]], *values: object) -> Callable[[], None]:
+    return lambda: room.notifier.run(work(*values))
 
 
-def _expel(room: RoomView, member: Profile) -> None:
+def _expel(room: Room, member: Profile) -> None:
     async def remove() -> None:
         await room.workspace.client.http.publish(roster.remove(member.key))
 
@@ -162,7 +165,7 @@ def _expel(room: RoomView, member: Profile) -> None:
     )
 
 
-def _ban(room: RoomView, agent: Profile) -> None:
+def _ban(room: Room, agent: Profile) -> None:
     async def ban() -> None:
         await room.workspace.client.http.publish(bans.ban(agent.key))
 
@@ -170,29 +173,18 @@ def _ban(room: RoomView, agent: Profile) -> None:
     room.app.push_screen(Confirm(f"Ban {agent.name} from the workspace?", warning, "Ban", ban))
 
 
-async def _open_dm(room: RoomView, keys: list[str]) -> None:
-    workspace = room.workspace
-    known = workspace.state.dm_with(keys)
-    if known and (
-        workspace.state.offline_reason or known in workspace.state.active_conversations()
-    ):
-        room.open(known)
-    else:
-        await room.open_when_ready(workspace.client.open_dm(keys))
-
-
-async def _add(room: RoomView, here: Conversation, key: str) -> None:
+async def _add(room: Room, here: Conversation, key: str) -> None:
     workspace, member = room.workspace, room.workspace.state.people[key]
     if key in here.members:
         raise InvalidInput(f"{member.name} is here already.")
     if here.is_direct:  # Its history stays with those who had it.
-        await _open_dm(room, [*here.members, key])
+        await room.panes.open_dm([*here.members, key])
     else:
         await workspace.client.add_member(here, key, Role.BOT if member.owner else Role.MEMBER)
 
 
 def _choose(
-    room: RoomView,
+    room: Room,
     title: str,
     among: Iterable[Profile],
     take: Callable[[str], object],
@@ -206,7 +198,7 @@ def _choose(
     room.app.push_screen(Picker(title, items, empty="Nobody matches." if items else _NOBODY))
 
 
-def _summary(room: RoomView, member: Profile, roles: Mapping[str, Role]) -> str:
+def _summary(room: Room, member: Profile, roles: Mapping[str, Role]) -> str:
     workspace, role = room.workspace, roles.get(member.key)
     notes = (
         "● online" if workspace.state.people.is_present(member.key) else "○ offline",

@@ -3,9 +3,9 @@
 from functools import partial
 
 from buzz_tui import actions
-from buzz_tui.app import BuzzApp
+from buzz_tui.commands import run
 from buzz_tui.screens.common.picker import Picker, PickerItem
-from buzz_tui.screens.room.view import RoomView
+from buzz_tui.screens.room.parts import Room
 from buzz_tui.screens.window import help as sections
 from buzz_tui.screens.window.settings import SettingsScreen
 from buzz_tui.settings import current
@@ -20,19 +20,17 @@ _HELP: dict[type, str] = {
 }
 
 
-def settings(room: RoomView, _: str) -> None:
-    def apply() -> None:
-        assert isinstance(room.app, BuzzApp)
-        room.app.apply_settings()
-
-    room.app.push_screen(SettingsScreen(room.context.settings, apply), lambda _: room.restyle())
+def settings(room: Room, _: str) -> None:
+    room.app.push_screen(
+        SettingsScreen(room.context.settings, room.apply_settings), lambda _: room.panes.restyle()
+    )
 
 
-def commands(room: RoomView, _: str) -> None:
+def commands(room: Room, _: str) -> None:
     def perform(name: str) -> None:
-        room.attempt(room.perform(name))
+        room.notifier.run(run(room, name))
 
-    timeline = room.focused if isinstance(room.focused, Timeline) else None
+    timeline = room.app.focused if isinstance(room.app.focused, Timeline) else None
     items = []
     if timeline and (post := timeline.selected):
         for each in actions.ON_MESSAGE:
@@ -44,11 +42,10 @@ def commands(room: RoomView, _: str) -> None:
     room.app.push_screen(Picker("Commands", items))
 
 
-def help(room: RoomView, _: str) -> None:
-    first = _HELP.get(type(room.focused), sections.WRITING)
+def help(room: Room, _: str) -> None:
+    first = _HELP.get(type(room.app.focused), sections.WRITING)
     room.app.push_screen(sections.HelpScreen(first, room.workspace.identity.keys.npub))
 
 
-def quit(room: RoomView, _: str) -> None:
-    assert isinstance(room.app, BuzzApp)
-    room.app.leave()
+def quit(room: Room, _: str) -> None:
+    room.leave(None)

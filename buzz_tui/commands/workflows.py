@@ -1,8 +1,8 @@
 """Workflows."""
 
-from buzz_tui.screens.room.view import RoomView
+from buzz_tui.screens.room.parts import Room
 from buzz_tui.screens.workflows.overview import WorkflowList
 
 
-def workflows(room: RoomView, _: str) -> None:
-    room.app.push_screen(WorkflowList(room, room.here))
+def workflows(room: Room, _: str) -> None:
+    room.app.push_screen(WorkflowList(room.context, room.notifier, room.panes.current))

@@ -15,13 +15,12 @@ from buzz_core.nostr import Keys
 from buzz_core.nostr.address import RelayAddress
 from buzz_core.text import one_line
 from buzz_tui import paths, terminal
-from buzz_tui.app import BuzzApp
 from buzz_tui.context import OWN_TITLE, Options
 from buzz_tui.screens.common.form import PromptForm
 from buzz_tui.screens.common.picker import Picker, PickerItem
 from buzz_tui.screens.common.viewer import Viewer
 from buzz_tui.screens.people.invite_forms import InviteForm, ShareForm
-from buzz_tui.screens.room.view import RoomView
+from buzz_tui.screens.room.parts import Room
 from buzz_tui.storage import own_key
 from buzz_tui.widgets.text.markdown import Markdown
 
@@ -29,13 +28,13 @@ _NIP_CLOSED_RELAY = 43
 _SEND_IT = "Send them this to run. It is on your clipboard, if the terminal allows."
 
 
-async def invite(room: RoomView, _: str) -> None:
+async def invite(room: Room, _: str) -> None:
     _not_in_demo(room)
     own, http = room.context.own, room.workspace.client.http
     if own and (not own.sharing.is_on or own.sharing.has_lost_its_address):
         form = ShareForm(own, room.workspace.relay.port)
         room.app.push_screen(
-            form, lambda x: room.attempt(invite(room, "")) if x and x.is_on else None
+            form, lambda x: room.notifier.run(invite(room, "")) if x and x.is_on else None
         )
     elif _NIP_CLOSED_RELAY in (await http.info()).supported_nips:
         room.app.push_screen(
@@ -45,10 +44,12 @@ async def invite(room: RoomView, _: str) -> None:
         _show_invite(room, room.workspace.relay.link)  # An open relay admits anyone.
 
 
-def share(room: RoomView, _: str) -> None:
+def share(room: Room, _: str) -> None:
     def saved(sharing: Sharing | None) -> None:
         if sharing:
-            room.tell("Shared. /invite makes a link." if sharing.is_on else "It is not shared.")
+            room.notifier.show(
+                "Shared. /invite makes a link." if sharing.is_on else "It is not shared."
+            )
 
     _not_in_demo(room)
     if room.context.own is None:
@@ -58,7 +59,7 @@ def share(room: RoomView, _: str) -> None:
     room.app.push_screen(ShareForm(room.context.own, room.workspace.relay.port), saved)
 
 
-async def relays(room: RoomView, url: str) -> None:
+async def relays(room: Room, url: str) -> None:
     _not_in_demo(room)
     if url:
         await _join(room, url)
@@ -76,7 +77,7 @@ async def relays(room: RoomView, url: str) -> None:
     room.app.push_screen(Picker(f"Switch from {room.context.title}", items))
 
 
-def backup(room: RoomView, _: str) -> None:
+def backup(room: Room, _: str) -> None:
     keys = room.workspace.identity.keys
 
     async def save(path: str) -> str:
@@ -85,10 +86,10 @@ def backup(room: RoomView, _: str) -> None:
     note = "Whoever has this key is you, and nobody can replace a lost one."
     file = f"~/buzz-{keys.npub[:13]}.key"
     form = PromptForm("Back up your secret key", "File", file, "Save", save, note=note)
-    room.app.push_screen(form, lambda news: room.tell(news) if news else None)
+    room.app.push_screen(form, lambda news: room.notifier.show(news) if news else None)
 
 
-def restore(room: RoomView, _: str) -> None:
+def restore(room: Room, _: str) -> None:
     async def take(text: str) -> None:
         keys = Keys.parse(text) if own_key.looks_secret(text) else own_key.read_file(text)
         await asyncio.to_thread(own_key.restore, room.context.home, keys)
@@ -104,7 +105,7 @@ def restore(room: RoomView, _: str) -> None:
     room.app.push_screen(form)
 
 
-def _show_invite(room: RoomView, link: str) -> None:
+def _show_invite(room: Room, link: str) -> None:
     own = room.context.own
     tunnel = own.sharing.tunnel_command(room.workspace.relay.port) if own else None
     lines = [tunnel, f"buzz-tui --relay {shlex.quote(one_line(link, 500))}"]
@@ -113,10 +114,10 @@ def _show_invite(room: RoomView, link: str) -> None:
     shown = commands.replace("--relay ", "--relay \\\n  ").replace("#pin=", "\n  #pin=")
     text = f"{_SEND_IT}\n\n```\n{shown}\n```"
     room.app.push_screen(Viewer("Invite", "", Markdown(text).lines, commands))
-    room.run_worker(terminal.copy(room.app, commands))
+    room.app.run_worker(terminal.copy(room.app, commands))
 
 
-async def _join(room: RoomView, url: str) -> None:
+async def _join(room: Room, url: str) -> None:
     """Make sure that the relay lets us in before this one is closed."""
     # The whole command may have been pasted, as it was wrapped on the screen.
     url = re.sub(r"[\s\\']", "", url.rpartition("--relay")[2])
@@ -132,16 +133,15 @@ async def _join(room: RoomView, url: str) -> None:
     _switch(room, address.websocket)
 
 
-def _forget(room: RoomView, url: str) -> None:
+def _forget(room: Room, url: str) -> None:
     room.context.memory.forget_relay(url)
     pins.forget(RelayAddress.parse(url), room.context.home)
 
 
-def _switch(room: RoomView, relay: str | None) -> None:
-    assert isinstance(room.app, BuzzApp)
-    room.app.leave(Options(home=room.context.home, relay=relay))
+def _switch(room: Room, relay: str | None) -> None:
+    room.leave(Options(home=room.context.home, relay=relay))
 
 
-def _not_in_demo(room: RoomView) -> None:
+def _not_in_demo(room: Room) -> None:
     if room.context.is_demo:
         raise InvalidInput("The demo is thrown away when you quit. Run buzz-tui without --demo.")

@@ -19,7 +19,7 @@ def in_general(ada_on):
     async def opening(**options):
         async with ada_on(**options) as ada:
             await ada.sees("▌# general")
-            await until(lambda: ada.app.screen.has_arrived and ada.app.screen.here.is_current)
+            await until(lambda: ada.panes.is_ready and ada.panes.current.is_current)
             yield ada
 
     return opening

@@ -14,7 +14,7 @@ from tests.support.window import window
 
 async def make_scout(ada, folder, *, start=True):
     host = ada.app.context.agents
-    scout = await host.create("Scout", "Watch", SCRIPTED_RUNTIME, folder, ada.app.screen.here)
+    scout = await host.create("Scout", "Watch", SCRIPTED_RUNTIME, folder, ada.panes.current)
     if start:
         await host.start(scout)
     await ada.sees(f"{'●' if start else '○'} Scout")
@@ -38,7 +38,7 @@ async def test_the_line_under_a_message_follows_the_work_and_one_key_unblocks_it
         await ada.stops_seeing("wants to run")
         await ada.press("ctrl+r")
         await until(lambda: sum("fail badly" in each for each in prompts_in(tmp_path)) == 2)
-        here = ada.app.screen.here
+        here = ada.panes.current
         assert [getattr(x, "message", None) and x.message.text for x in here.timeline()].count(
             "@Scout fail badly"
         ) == 1

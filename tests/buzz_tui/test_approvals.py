@@ -166,7 +166,7 @@ async def test_a_draft_is_shown_whole_before_its_form(with_scout, bo):
         proposal = Proposal(bo.general.id, display_name="Lep", system_prompt=f"a\U000e0041{LONG}")
         ada.run(
             draft_review.review,
-            ada.app.screen,
+            ada.app.screen.room,
             AgentDraft("id", ada.workspace.state.people.agents()[0].key, proposal, 0),
         )
         await ada.sees("Scout drafted a new agent, Lep  in # general", "a⟦U+E0041⟧git status")

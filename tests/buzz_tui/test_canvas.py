@@ -41,7 +41,7 @@ async def test_a_conflict_shows_both_and_keeps_the_draft_across_a_restart(in_gen
 async def test_history_shows_who_changed_what_and_restores(in_general, bo):
     await bo.save_canvas(bo.general, PLAN, None)
     async with in_general() as ada:
-        await ada.workspace.save_canvas(ada.app.screen.here, "# Plan", bo.general.canvas.revision)
+        await ada.workspace.save_canvas(ada.panes.current, "# Plan", bo.general.canvas.revision)
         await ada.press("ctrl+o", "h")
         await ada.sees("2 revisions", "Ada  current", "-freeze")
         await ada.press("j")

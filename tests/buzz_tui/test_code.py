@@ -38,7 +38,7 @@ async def test_a_review(home, tmp_path, size, looks_right, monkeypatch):  # noqa
         scout = Identity(SCOUT, Attestation.issue(ADA, SCOUT.public))
         async with HttpClient(me.workspace.relay, scout) as http:
             await http.publish(profiles.describe("Scout"))
-        await me.workspace.client.add_member(me.app.screen.here, scout.key, Role.BOT)
+        await me.workspace.client.add_member(me.panes.current, scout.key, Role.BOT)
         await me.press("f4")
         await me.sees("No repository yet")
         await sample_code.stage(me.app.context, scout, tmp_path / "app")

@@ -38,7 +38,7 @@ async def test_it_stays_inert_and_in_its_columns_everywhere(relay, ada_on, tmp_p
         post = messages.post(room.id, text, mentions=[ada.workspace.me]).with_tags(named)
         await eve.client.publish(reactions.react((await eve.client.publish(post)).id, NASTY))
         await ada.sees("[file] [] [@click", "… 1")
-        await until(lambda: ada.app.screen.has_arrived)
+        await until(lambda: ada.panes.is_ready)
         room_screen = ada.app.screen
 
         async def check(*phrases):

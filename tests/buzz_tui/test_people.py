@@ -8,7 +8,7 @@ from tests.support.window import window
 
 async def test_an_owner_changes_roles_and_removes_members(relay, in_general):
     async with in_general() as ada:
-        bo, general = await relay.workspace("Bo"), ada.app.screen.here
+        bo, general = await relay.workspace("Bo"), ada.panes.current
         await ada.sees("DIRECT")
         await ada.say("/add")
         await ada.pick("Add whom?", "bo")
@@ -46,7 +46,7 @@ async def test_channel_settings_archive_browse_and_delete(in_general):
         await ada.press("ctrl+n")
         await ada.say("old")
         await ada.sees("Message #old")
-        old = ada.app.screen.here
+        old = ada.panes.current
         await ada.say("/configure")
         await ada.sees("Settings of #old")
         await ada.workspace.client.change(old, ChannelChanges(topic="set meanwhile"))
@@ -94,7 +94,7 @@ async def test_profile_status_and_a_group_dm(relay, in_general, bo):
         await ada.sees("@ Bo  At lunch", "online")
         await ada.say("/add Cy")
         await ada.sees("@ Bo, Cy", "3 members")
-        assert set(ada.app.screen.here.members) == {me, bo.me, cy.me}
+        assert set(ada.panes.current.members) == {me, bo.me, cy.me}
 
 
 async def test_the_trail_holds_all_that_a_key_signed_and_nothing_private(in_general, bo):
@@ -126,8 +126,8 @@ async def test_words_typed_while_a_dm_opens_never_reach_the_channel(home, tmp_pa
     async with relay_behind_proxy(tmp_path / "relay") as (relay, proxy):
         await relay.workspace("Bo")
         async with window(home, relay=proxy.address.websocket, name="Ada") as ada:
-            await until(lambda: ada.app.screen.has_arrived)
-            general = ada.app.screen.here
+            await until(lambda: ada.panes.is_ready)
+            general = ada.panes.current
             ada.hit(*"/dm Bo", "enter", *"private", "enter")
             await ada.sees("@ Bo", "private")
             await ada.press("f7", "backspace")

@@ -15,7 +15,7 @@ async def test_a_paste_is_one_clean_draft_and_is_not_sent(ada_on):
     async with ada_on() as ada:
         await ada.sees("Message #general")
         await ada.paste("one\r\ntwo\x1b\r")
-        composer = ada.app.screen.channel.composer
+        composer = ada.panes.channel.composer
         assert await until(lambda: composer.text) == "one\ntwo\ufffd\n"
         await ada.sees("No messages yet")
         assert ada.workspace.state.outbox_entries == []
@@ -158,7 +158,7 @@ async def test_what_an_open_thread_hides_stays_unread(in_general, bo):
         await ada.press("ctrl+t")
         await bo.send(bo.general, "in sight", root.id)
         await ada.sees("in sight")
-        await until(lambda: not ada.app.screen.here.unread())
+        await until(lambda: not ada.panes.current.unread())
         await bo.send(bo.general, f"nostr:{ada.workspace.identity.keys.npub} urgent")
         await ada.sees("@1")
         await ada.press("escape")

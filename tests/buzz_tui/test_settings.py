@@ -101,4 +101,4 @@ async def test_keys_can_be_swapped_added_and_taken_away(in_general, home):
             await ada.sees(shown)
             await ada.press("escape")
         await ada.press("ctrl+o", "ctrl+q", "a", "ctrl+b", "b")
-        assert ada.app.screen.channel.composer.text == "a\nb" and ada.app.return_code is None
+        assert ada.panes.channel.composer.text == "a\nb" and ada.app.return_code is None

@@ -105,7 +105,7 @@ async def test_a_key_is_backed_up_and_each_key_keeps_its_own_workspace(home, tmp
     async with window(home, name="Ada") as ada:
         first = ada.workspace.identity.keys
         await ada.sees("Message #general")
-        await ada.workspace.send(ada.app.screen.here, "under the first key")
+        await ada.workspace.send(ada.panes.current, "under the first key")
         await ada.say("/backup")
         await ada.sees("Back up your secret key")
         await ada.press("ctrl+u")

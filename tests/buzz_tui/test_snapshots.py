@@ -259,7 +259,7 @@ async def test_what_is_signed_and_an_invite(home, looks_right):
     """An id, a signature and a code differ on each run, so fixed ones are shown."""
     async with window(home, SMALL, name="Ada") as me:
         await me.sees("Message #general")
-        room = me.app.screen
+        panes = me.panes
         event = Event("1" * 64, ADA.public, 1_798_000_000, 9, (("h", "general"),), "hi", "2" * 128)
         me.run(lambda: me.app.push_screen(Viewer.of_events([signed_form(event)])))
         await looks_right(me, "signed-event", "created_at")
@@ -267,10 +267,10 @@ async def test_what_is_signed_and_an_invite(home, looks_right):
         me.run(lambda: me.app.push_screen(InviteForm(me.workspace.client.http)))
         await looks_right(me, "invite", "Lasts")
         await me.press("escape")
-        await me.workspace.send(room.here, "hello")
+        await me.workspace.send(panes.current, "hello")
         me.run(
             lambda: me.app.push_screen(
-                AuditTrailScreen(room, me.workspace.state.people[ADA.public])
+                AuditTrailScreen(me.workspace, me.workspace.state.people[ADA.public], panes.go_to)
             )
         )
         await me.sees("3 events")
@@ -284,8 +284,8 @@ async def test_what_is_signed_and_an_invite(home, looks_right):
 async def test_agents(home, tmp_path, size, looks_right, monkeypatch):
     monkeypatch.setattr(Keys, "generate", lambda: SCOUT)
     async with window(home, size, name="Ada") as me:
-        await until(lambda: me.app.screen.has_arrived)
-        host, general = me.app.context.agents, me.app.screen.here
+        await until(lambda: me.panes.is_ready)
+        host, general = me.app.context.agents, me.panes.current
         runtime = tmp_path / "scripted-acp"
         runtime.write_text(f"#!/bin/sh\nexec {shlex.join(SCRIPTED_RUNTIME)}")
         runtime.chmod(0o700)
@@ -341,7 +341,7 @@ async def test_the_studio(home, tmp_path, size, looks_right):
     (specs / "form-builder.yml").write_text(FORM_BUILDER)
     (tmp_path / "skills.registry.yml").write_text(SKILLS)
     async with window(home, size, name="Ada") as me:
-        await until(lambda: me.app.screen.has_arrived)
+        await until(lambda: me.panes.is_ready)
         await me.press("f3")
         await looks_right(me, "manager", "Not synced")
         await me.press("s")

@@ -382,7 +382,7 @@ async def test_the_designers_proposal_opens_in_the_wizard(in_general, project):
         await ada.sees("Run Designer here?")
         await use_the_mock(ada, provider)
         await ada.sees("Describe the agent that you want", "Message Designer")
-        command = DESIGN.format(ada.app.screen.here.id)
+        command = DESIGN.format(ada.panes.current.id)
         provider.script = [Step(calls=[("buzz-dev-mcp__shell", {"command": command})])]
         await ada.say("someone to look after the manual")
         await ada.sees("Designer sent you a draft")

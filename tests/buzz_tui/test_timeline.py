@@ -22,14 +22,14 @@ async def test_scrolling_back_shows_every_line_once_and_loading_moves_nothing(re
     await history(relay, 700)
     async with in_general() as ada:
         await ada.sees("line 699.")
-        timeline, room = ada.app.screen.channel.timeline, ada.app.screen.here
+        timeline, room = ada.panes.channel.timeline, ada.panes.current
         assert not room.complete
         seen = set()
 
         async def reached_the_top():
             await ada.press("pageup")
             before = [line for line in body(ada) if line.startswith("   line")]
-            await until(lambda: not ada.app.screen._is_loading_older)
+            await until(lambda: not ada.panes._is_loading_older)
             await ada.picture()
             assert [line for line in body(ada) if line.startswith("   line")][-10:] == before[-10:]
             seen.update(before)
@@ -156,6 +156,6 @@ async def test_moving_from_a_message_that_has_just_gone(in_general, bo):
         doomed = await bo.send(bo.general, "goes")
         await ada.sees("goes")
         await ada.press("up")
-        ada.app.screen.here.fold(bo.identity.sign(messages.retract(doomed.id)))  # With no redraw.
+        ada.panes.current.fold(bo.identity.sign(messages.retract(doomed.id)))  # With no redraw.
         await ada.press("k")
         await ada.sees("▌  stays")

@@ -105,7 +105,7 @@ async def test_a_change_waits_for_its_owner_shows_as_a_diff_and_is_settled_once(
     async with in_general() as ada:
         host = ada.app.context.agents
         scout = await host.create(
-            "Scout", "Watch.\nReport.", SCRIPTED_RUNTIME, tmp_path, ada.app.screen.here
+            "Scout", "Watch.\nReport.", SCRIPTED_RUNTIME, tmp_path, ada.panes.current
         )
         await host.stop(scout)
         variables = variables_for(host.identity_of(scout), relay.address)
@@ -204,7 +204,7 @@ async def test_the_owner_reads_an_agents_memory(in_general, relay, tmp_path):
     async with in_general() as ada:
         host = ada.app.context.agents
         scout = host.identity_of(
-            await host.create("Scout", "Watch", SCRIPTED_RUNTIME, tmp_path, ada.app.screen.here)
+            await host.create("Scout", "Watch", SCRIPTED_RUNTIME, tmp_path, ada.panes.current)
         )
         await ada.sees("○ Scout")
         await ada.press("f2", "m")

@@ -26,6 +26,10 @@ class Window:
         return "\n".join(strip.text for strip in strips)
 
     @property
+    def panes(self):
+        return self.app.screen.panes
+
+    @property
     def words(self):
         """For what is short enough to turn up inside a random port or key."""
         return re.findall(r"\w+", self.text)

@@ -7,7 +7,7 @@ from pathlib import Path
 from textual.app import App
 
 from buzz_agents.hosting.agent_config import AgentConfig
-from buzz_agents.hosting.agents import CANNOT_BAN
+from buzz_agents.hosting.agents import CANNOT_BAN, AgentHost
 from buzz_core.client.state.conversation import Conversation
 from buzz_core.errors import InvalidInput, Unreachable
 from buzz_core.protocol.agents import CommandVerb
@@ -21,9 +21,17 @@ from buzz_tui.screens.agents.rules import GateForm, LimitsForm
 from buzz_tui.screens.agents.summary import channels_of, report_of, starting
 from buzz_tui.screens.common.form import Confirm
 from buzz_tui.screens.common.picker import Picker, PickerItem
+from buzz_tui.updates import Notifier
 from buzz_tui.widgets.text import titles
 
 _ROLES = {Role.BOT: "reads and writes", Role.GUEST: "only reads", Role.ADMIN: "also manages it"}
+
+
+async def start_agent(host: AgentHost, notifier: Notifier, agent: AgentConfig) -> str:
+    if agent.place:
+        notifier.show(starting(agent))
+    await host.start(agent)
+    return f"{agent.name} is ready. Mention it with @{agent.name}."
 
 
 class AgentActions:

@@ -16,12 +16,12 @@ from buzz_core.errors import BuzzError, InvalidInput
 from buzz_core.protocol.drafts import AgentDraft, Proposal
 from buzz_core.protocol.gates import Gate, RespondTo
 from buzz_core.text import one_line, printable
-from buzz_tui.commands.agents import start
+from buzz_tui.screens.agents.actions import start_agent
 from buzz_tui.screens.agents.forms import AgentForm, EditAgentForm, ProposedChange
 from buzz_tui.screens.agents.summary import GATE_NAMES
 from buzz_tui.screens.common.agreement import AgreementScreen
 from buzz_tui.screens.common.form import Confirm
-from buzz_tui.screens.room.view import RoomView
+from buzz_tui.screens.room.parts import Room
 from buzz_tui.widgets.common.consent_text import TextSection
 from buzz_tui.widgets.text import origins
 
@@ -52,7 +52,7 @@ class DraftScreen(AgreementScreen):
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("enter", "answer(True)")]
 
-    def __init__(self, room: RoomView, draft: AgentDraft) -> None:
+    def __init__(self, room: Room, draft: AgentDraft) -> None:
         proposal, workspace = draft.proposal, room.workspace
         facts = {
             "Name": proposal.display_name,
@@ -73,20 +73,20 @@ class DraftScreen(AgreementScreen):
         return self.text.is_seen  # The form has to be saved as well.
 
 
-def review(room: RoomView, draft: AgentDraft) -> None:
+def review(room: Room, draft: AgentDraft) -> None:
     def read(is_wanted: bool | None) -> None:
         if is_wanted:
-            room.attempt(_open_form(room, draft))
+            room.notifier.run(_open_form(room, draft))
 
     room.app.push_screen(DraftScreen(room, draft), read)
 
 
-async def _open_form(room: RoomView, draft: AgentDraft) -> None:
+async def _open_form(room: Room, draft: AgentDraft) -> None:
     proposal, author = draft.proposal, room.workspace.state.people[draft.author].name
 
     def saved(agent: AgentConfig | None) -> None:
         if agent:
-            room.attempt(_settle(room, draft, agent))
+            room.notifier.run(_settle(room, draft, agent))
 
     if proposal.agent_name is None and _opens_in_wizard(room, draft, author):
         return
@@ -95,7 +95,7 @@ async def _open_form(room: RoomView, draft: AgentDraft) -> None:
         asked_in = room.workspace.state.conversations.get(proposal.channel_id)
         places = (
             x
-            for x in (asked_in, room.here, *room.workspace.state.joined())
+            for x in (asked_in, room.panes.current, *room.workspace.state.joined())
             if x and not x.is_direct
         )
         if (place := next(places, None)) is None:
@@ -109,7 +109,7 @@ async def _open_form(room: RoomView, draft: AgentDraft) -> None:
         room.app.push_screen(EditAgentForm(room.context, new, proposed), saved)
 
 
-def discard(room: RoomView, draft: AgentDraft) -> None:
+def discard(room: Room, draft: AgentDraft) -> None:
     words = (
         f"{room.workspace.state.people[draft.author].name} {wish_of(draft)}. No agent will change."
     )
@@ -120,20 +120,18 @@ def discard(room: RoomView, draft: AgentDraft) -> None:
     )
 
 
-def _opens_in_wizard(room: RoomView, draft: AgentDraft, author: str) -> bool:
+def _opens_in_wizard(room: Room, draft: AgentDraft, author: str) -> bool:
     # Late: the studio is slow to load, and most who open their inbox have no draft in it.
     from buzz_tui.screens.studio import designer
 
     return designer.open_in_wizard(room, draft, author)
 
 
-async def _settle(room: RoomView, draft: AgentDraft, agent: AgentConfig) -> str | None:
+async def _settle(room: Room, draft: AgentDraft, agent: AgentConfig) -> str | None:
     await room.workspace.client.settle(draft)
-    return (
-        await start(room, agent.name)
-        if draft.proposal.agent_name is None
-        else f"{agent.name} is changed."
-    )
+    if draft.proposal.agent_name is None:
+        return await start_agent(room.context.agents, room.notifier, agent)
+    return f"{agent.name} is changed."
 
 
 def _as_proposed(agent: AgentConfig, proposal: Proposal) -> tuple[AgentConfig, list[str]]:

@@ -15,15 +15,15 @@ from buzz_core.client.state import notifications
 from buzz_core.errors import BuzzError
 from buzz_core.protocol.profiles import Profile
 from buzz_core.protocol.usage import Spend
+from buzz_tui.context import Context
 from buzz_tui.screens.agents.actions import AgentActions
 from buzz_tui.screens.agents.activity import activity_lines
 from buzz_tui.screens.agents.summary import agent_facts, agent_row
 from buzz_tui.screens.common.listing import Listing, ListRow
 from buzz_tui.screens.common.picker import Picker, PickerItem
-from buzz_tui.screens.room.view import RoomView
 from buzz_tui.settings import key_of
 from buzz_tui.theme import palette
-from buzz_tui.updates import ThrottledCall, listen
+from buzz_tui.updates import Notifier, ThrottledCall, listen
 from buzz_tui.widgets.common.reader import Reader
 from buzz_tui.widgets.text.markdown import wrapped
 
@@ -49,7 +49,7 @@ _ACTIONS = {
 class AgentsScreen(Listing):
     BINDINGS: ClassVar[list[BindingType]] = [Binding(key, f"do({key!r})") for key in _ACTIONS]
 
-    def __init__(self, room: RoomView, first: str = "") -> None:
+    def __init__(self, context: Context, notifier: Notifier, first: str = "") -> None:
         hints = [("s", "start/stop"), ("c", "cancel"), ("l", "log"), ("m", "memory"), ("e", "edit")]
         super().__init__(
             [
@@ -60,7 +60,8 @@ class AgentsScreen(Listing):
                 ("enter", "all actions"),
             ]
         )
-        self._room, self._workspace, self._host = room, room.workspace, room.context.agents
+        self._workspace, self._host, self._notifier = context.workspace, context.agents, notifier
+        self._actions = AgentActions(self.app, context, self._run)
         self.list.add_class("few")
         self._first = first
         self._agents: list[Profile] = []
@@ -90,7 +91,7 @@ class AgentsScreen(Listing):
         self._redraws.request()
 
     def action_do(self, key: str) -> None:
-        actions = AgentActions(self.app, self._room.context, self._attempt)
+        actions = self._actions
         by_key: dict[str, Callable[[Profile], None]] = {
             "s": actions.start_or_stop,
             "c": actions.cancel,
@@ -127,10 +128,10 @@ class AgentsScreen(Listing):
         self._shows_log = not self._shows_log
         self._show_detail()
 
-    def _attempt(self, meanwhile: str, doing: Awaitable[None]) -> None:
+    def _run(self, meanwhile: str, doing: Awaitable[None]) -> None:
         """The room does the work, so that leaving this screen does not cut a deploy short."""
         self.say(meanwhile)
-        self._room.attempt(self._report(doing))
+        self._notifier.run(self._report(doing))
 
     async def _report(self, doing: Awaitable[None]) -> None:
         problem = ""

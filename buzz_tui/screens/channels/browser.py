@@ -1,5 +1,6 @@
 """Every channel that I can see, the archived ones too."""
 
+from collections.abc import Callable
 from functools import partial
 
 from textual import on
@@ -7,21 +8,22 @@ from textual.content import Content
 from textual.widgets import Input
 
 from buzz_core.client.state.conversation import Conversation
+from buzz_core.client.workspace import Workspace
 from buzz_core.text import counted, one_line
 from buzz_tui import fuzzy
 from buzz_tui.screens.common.form import text_input
 from buzz_tui.screens.common.listing import Listing, ListRow
-from buzz_tui.screens.room.view import RoomView
 from buzz_tui.widgets.text import titles
 
 
 class ChannelBrowser(Listing):
-    def __init__(self, room: RoomView) -> None:
+    def __init__(self, workspace: Workspace, open_: Callable[[Conversation], None]) -> None:
         self._query = text_input("Filter by name or topic")
         super().__init__(
             [("↑↓", "move"), ("enter", "look in; writing there joins it")], self._query
         )
-        self._room = room
+        self._workspace = workspace
+        self._open = open_
         self._filtered_by: str | None = None
 
     def on_mount(self) -> None:
@@ -32,7 +34,7 @@ class ChannelBrowser(Listing):
     def _filter(self) -> None:
         if (query := self._query.value) == self._filtered_by:
             return
-        self._filtered_by, workspace = query, self._room.workspace
+        self._filtered_by, workspace = query, self._workspace
         everything = sorted(
             (each for each in workspace.state.conversations.values() if not each.is_direct),
             key=lambda x: (
@@ -52,7 +54,7 @@ class ChannelBrowser(Listing):
         self.pick()
 
     def _row(self, conversation: Conversation) -> ListRow:
-        workspace, channel = self._room.workspace, conversation.channel
+        workspace, channel = self._workspace, conversation.channel
         notes = {
             counted(len(conversation.members), "member"): True,
             "forum": channel.is_forum,
@@ -65,7 +67,7 @@ class ChannelBrowser(Listing):
             ("  joined" * workspace.state.is_member(conversation), "$success"),
             f"\n  {about}" if (about := _about(conversation)) else "",
         )
-        return ListRow(content, partial(self._room.open, conversation))
+        return ListRow(content, partial(self._open, conversation))
 
 
 def _about(conversation: Conversation) -> str:

@@ -10,15 +10,15 @@ from buzz_core.protocol.profiles import Profile
 from buzz_core.text import one_line
 from buzz_tui.screens.common.form import PromptForm
 from buzz_tui.screens.common.picker import Picker, PickerItem
+from buzz_tui.screens.room.parts import Room
 from buzz_tui.screens.room.sending import OutgoingMessage
-from buzz_tui.screens.room.view import RoomView
 from buzz_tui.settings import key_of
 from buzz_tui.widgets.text import titles
 
 
 @dataclass(frozen=True)
 class TicketAssignment:
-    room: RoomView
+    room: Room
     case: TicketState
     channel: Conversation
 
@@ -62,14 +62,13 @@ class TicketAssignment:
         if root:
             await workspace.load_back_to(self.channel, root)
         text = f"@{agent.name} {wish.strip()}\n{self.case.ticket.link}"
-        self.room.call_later(self._send, agent, text, root)
+        self.room.app.call_later(self._send, agent, text, root)
 
     def _send(self, agent: Profile, text: str, root: str | None) -> None:
         room = self.room
-        while not room.is_active:
-            room.app.pop_screen()
-        room.open(self.channel)
+        room.panes.close_overlays()
+        room.panes.open(self.channel)
         if root and self.channel.post(root):
-            room.show_thread(root)
-        if place := room.front.place:
-            OutgoingMessage(room, room.front, place, text, frozenset({agent.key})).send()
+            room.panes.show_thread(root)
+        if place := room.panes.active.place:
+            OutgoingMessage(room, room.panes.active, place, text, frozenset({agent.key})).send()

@@ -17,7 +17,7 @@ from buzz_tui.screens.code.forms import RepositoryForm
 from buzz_tui.screens.code.reloader import Reloader
 from buzz_tui.screens.code.tickets import TicketList, place_of
 from buzz_tui.screens.common.listing import Listing, ListRow
-from buzz_tui.screens.room.view import RoomView
+from buzz_tui.screens.room.parts import Room
 
 _NONE = "No repository yet. Press n to create one for this channel."
 _PLURALS = {"patch": "patches"}
@@ -27,7 +27,7 @@ class RepositoryList(Listing):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("n", "new"), Binding("c", "copy")]
     DEFAULT_CLASSES = "code"
 
-    def __init__(self, room: RoomView) -> None:
+    def __init__(self, room: Room) -> None:
         super().__init__([("n", "new repository")])
         self._room = room
         self._repo_api = RepositoryApi(room.workspace.client.http)
@@ -47,7 +47,7 @@ class RepositoryList(Listing):
         self._reloader.request()
 
     def action_new(self) -> None:
-        here = self._room.conversation
+        here = self._room.panes.conversation
         if here is None or here.is_direct:
             self.notify("A repository belongs to a channel. Open one first, and come back.")
         else:
@@ -63,7 +63,7 @@ class RepositoryList(Listing):
 
     @property
     def _here(self) -> str:
-        return self._room.conversation.id if self._room.conversation else ""
+        return self._room.panes.conversation.id if self._room.panes.conversation else ""
 
     def _concerns(self, channel: str) -> bool:
         return channel == self._here or any(repo.channel == channel for repo in self._repos)

@@ -30,7 +30,7 @@ from buzz_tui.screens.code.forms import CommentForm, StatusForm
 from buzz_tui.screens.code.reloader import Reloader
 from buzz_tui.screens.common.overlay import Overlay
 from buzz_tui.screens.common.picker import Picker, PickerItem
-from buzz_tui.screens.room.view import RoomView
+from buzz_tui.screens.room.parts import Room
 from buzz_tui.theme import palette
 from buzz_tui.widgets.common.bars import KeyBar, TitleBar
 from buzz_tui.widgets.common.reader import Reader
@@ -55,7 +55,7 @@ class TicketScreen(Overlay[None]):
         Binding("c", "copy"),
     ]
 
-    def __init__(self, room: RoomView, ticket: str) -> None:
+    def __init__(self, room: Room, ticket: str) -> None:
         super().__init__()
         self._room, self._workspace, self._ticket = room, room.workspace, ticket
         self._repo_api = RepositoryApi(room.workspace.client.http)
@@ -101,7 +101,9 @@ class TicketScreen(Overlay[None]):
     def action_hand(self) -> None:
         try:
             if self._case:
-                TicketAssignment(self._room, self._case, self._channel or self._room.here).begin()
+                TicketAssignment(
+                    self._room, self._case, self._channel or self._room.panes.current
+                ).begin()
         except BuzzError as error:
             self.notify(str(error), severity="warning", markup=False)
 
@@ -133,7 +135,7 @@ class TicketScreen(Overlay[None]):
         self.app.push_screen(Picker("Copy", items, filters=False))
 
     def _copy(self, text: str) -> None:
-        self._room.attempt(terminal.copy(self.app, text))
+        self._room.notifier.run(terminal.copy(self.app, text))
 
     def _comment(self, case: TicketState, about: str = "") -> None:
         self.app.push_screen(CommentForm(self._room.context, case, self._channel, about))

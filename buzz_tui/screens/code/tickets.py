@@ -21,7 +21,7 @@ from buzz_tui.screens.code.labels import SIGNS
 from buzz_tui.screens.code.reloader import Reloader
 from buzz_tui.screens.code.ticket import TicketScreen
 from buzz_tui.screens.common.listing import Listing, ListRow
-from buzz_tui.screens.room.view import RoomView
+from buzz_tui.screens.room.parts import Room
 from buzz_tui.widgets.text import titles
 
 _ROWS_AT_ONCE = 100
@@ -46,7 +46,7 @@ class TicketList(Listing):
     ]
     DEFAULT_CLASSES = "code"
 
-    def __init__(self, room: RoomView, name: RepoName) -> None:
+    def __init__(self, room: Room, name: RepoName) -> None:
         self._tabs = Static(classes="tabs")
         super().__init__([], self._tabs)
         self._room, self._repo_name = room, name

@@ -1,5 +1,6 @@
 """All that one member's key has signed."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import ClassVar
 
@@ -8,14 +9,15 @@ from textual.binding import Binding, BindingType
 from textual.content import Content
 
 from buzz_core.client.api.audit_trail import AuditEntry, AuditTrail
+from buzz_core.client.workspace import Workspace
 from buzz_core.errors import BuzzError
 from buzz_core.nostr import to_npub
+from buzz_core.protocol.messages import Message
 from buzz_core.protocol.profiles import Profile
 from buzz_core.text import counted
 from buzz_tui import clock
 from buzz_tui.screens.common.listing import Listing, ListRow
 from buzz_tui.screens.common.viewer import Viewer
-from buzz_tui.screens.room.view import RoomView
 from buzz_tui.widgets.text import titles
 from buzz_tui.widgets.timeline.rows import gist
 
@@ -25,10 +27,12 @@ _AT_LEAST = 30
 class AuditTrailScreen(Listing):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("v", "inspect")]
 
-    def __init__(self, room: RoomView, member: Profile) -> None:
+    def __init__(
+        self, workspace: Workspace, member: Profile, go_to: Callable[[Message], None]
+    ) -> None:
         super().__init__([("↑↓", "move"), ("enter", "go there"), ("v", "signed event")])
-        self._room, self._member = room, member
-        self._trail = AuditTrail(member.key, room.workspace.state, room.workspace.client.http)
+        self._workspace, self._member, self._go_to = workspace, member, go_to
+        self._trail = AuditTrail(member.key, workspace.state, workspace.client.http)
         self._deeds: list[AuditEntry] = []
         self._is_fetching = False
 
@@ -60,7 +64,7 @@ class AuditTrailScreen(Listing):
         self._is_fetching = False
 
     def _row(self, deed: AuditEntry) -> ListRow:
-        workspace = self._room.workspace
+        workspace = self._workspace
         conversation = workspace.state.conversations.get(deed.channel or "")
         where = f"  {titles.heading(workspace.state, conversation)}" if conversation else ""
         content = Content.assemble(
@@ -70,6 +74,5 @@ class AuditTrailScreen(Listing):
             f"  {gist(deed.message) if deed.message else deed.detail}",
         )
         if deed.message and conversation:
-            go = partial(self._room.go_to, deed.message)
-            return ListRow(content, lambda: self._room.attempt(go()))
+            return ListRow(content, partial(self._go_to, deed.message))
         return ListRow(content, self.action_inspect, closes=False)

@@ -1,1 +1,1 @@
-"""The main screen. `view` shows the workspace, and `screen` turns keys into commands."""
+"""The main screen. `screen` handles input, `panes` draws, and `parts` is what commands get."""

@@ -19,18 +19,18 @@ _QUIET_SECONDS = 1
 
 class Alerts:
     def __init__(
-        self, app: App[Any], context: Context, in_sight: Callable[[Message], bool]
+        self, app: App[Any], context: Context, is_visible: Callable[[Message], bool]
     ) -> None:
         self._app = app
         self._workspace = context.workspace
         self._memory = context.memory
-        self._in_sight = in_sight
+        self._is_visible = is_visible
         self._announced: set[str] = set()
         self._quiet_until = 0.0
 
-    def hear(self, notice: notifications.Notification) -> None:
+    def on_notification(self, notice: notifications.Notification) -> None:
         if isinstance(notice, notifications.MessageArrived):
-            self._consider(notice.message)
+            self._announce_message(notice.message)
         elif isinstance(notice, notifications.DraftsChanged | notifications.ChannelsChanged):
             self._announce_drafts()
         elif isinstance(notice, notifications.ApprovalsChanged):
@@ -54,10 +54,10 @@ class Alerts:
                     f"{agent} sent you a draft. {key_of('inbox')} opens your inbox.", markup=False
                 )
 
-    def _consider(self, message: Message) -> None:
+    def _announce_message(self, message: Message) -> None:
         workspace = self._workspace
         conversation = workspace.state.conversations.get(message.channel)
-        if self._in_sight(message) or message.channel in self._memory.muted:
+        if self._is_visible(message) or message.channel in self._memory.muted:
             return
         is_due = time.monotonic() >= self._quiet_until
         if conversation and is_due and workspace.inbox.is_for_me(message):

@@ -10,15 +10,13 @@ from textual.content import Content
 from textual.widgets import OptionList, Static
 
 from buzz_core.client.state.inbox import InboxItem, InboxReason
-from buzz_core.client.storage.outbox import OutboxEntry
 from buzz_core.protocol.drafts import AgentDraft
 from buzz_core.protocol.workflows import WorkflowApproval
 from buzz_core.text import counted, one_line
 from buzz_core.visible import visible
-from buzz_tui.commands.writing import recover
 from buzz_tui.screens.agents import draft_review
 from buzz_tui.screens.common.listing import Listing, ListRow, byline
-from buzz_tui.screens.room.view import RoomView
+from buzz_tui.screens.room.parts import Room
 from buzz_tui.screens.workflows.approval_form import WorkflowApprovalForm
 from buzz_tui.settings import key_of
 from buzz_tui.updates import ThrottledCall, listen
@@ -52,7 +50,7 @@ class InboxScreen(Listing):
         Binding("x", "discard"),
     ]
 
-    def __init__(self, room: RoomView) -> None:
+    def __init__(self, room: Room) -> None:
         self._tabs = Static(classes="tabs")
         super().__init__([], self._tabs)
         self._drafts: list[AgentDraft] = []
@@ -127,10 +125,8 @@ class InboxScreen(Listing):
     def _row(self, item: InboxItem) -> ListRow:
         note = next((words for reason, words in _NOTES.items() if reason in item.reasons), "")
         first = byline(self._workspace.state, item.message.channel, item.message, note)
-        go = partial(self._room.go_to, item.message)
-        return _two_lines(
-            "●" * item.is_unread, first, gist(item.message), lambda: self._room.attempt(go())
-        )
+        go_to = partial(self._room.panes.go_to, item.message)
+        return _two_lines("●" * item.is_unread, first, gist(item.message), go_to)
 
     def _waiting(self) -> Iterator[ListRow]:
         for draft in self._drafts:
@@ -149,7 +145,7 @@ class InboxScreen(Listing):
             first += Content.styled(
                 f"  {origins.of_approval(self._workspace.state, approval)}", "$quiet"
             )
-            yield _request(first, approval.action, partial(self._room.go_to_review, approval))
+            yield _request(first, approval.action, partial(self._room.panes.go_to_review, approval))
         for gate in self._workspace.state.gates.waiting():
             name = one_line(gate.workflow_name, 40)
             first = Content.assemble((name, "bold"), ("  needs your approval", "$warning"))
@@ -157,16 +153,18 @@ class InboxScreen(Listing):
             yield _request(first, gate.message, partial(self._decide, gate))
         for outbox_entry in (each for each in self._workspace.state.outbox_entries if each.refusal):
             first = Content.assemble(("Not sent", "bold"), (f"  {outbox_entry.refusal}", "$error"))
-            yield _two_lines("!", first, outbox_entry.text, partial(self._recover, outbox_entry))
+            yield _two_lines(
+                "!",
+                first,
+                outbox_entry.text,
+                partial(self._room.panes.recover_unsent, outbox_entry),
+            )
 
     def _open_draft(self, draft: AgentDraft) -> None:
         draft_review.review(self._room, draft)
 
     def _decide(self, gate: WorkflowApproval) -> None:
-        self._room.app.push_screen(WorkflowApprovalForm(self._room, gate))
-
-    def _recover(self, outbox_entry: OutboxEntry) -> None:
-        recover(self._room, outbox_entry)
+        self._room.app.push_screen(WorkflowApprovalForm(self._workspace, self._room.notifier, gate))
 
 
 def _request(first: Content, text: str, pick: Callable[[], object]) -> ListRow:

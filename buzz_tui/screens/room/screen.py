@@ -1,12 +1,16 @@
-"""The room's keys and messages, each handed to the command that deals with it."""
+"""The main screen: its layout, its start, and the command that each key or click runs."""
 
 import asyncio
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from typing import ClassVar
 
-from textual import on
+from textual import events, on
+from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
+from textual.containers import Horizontal
+from textual.screen import Screen
 from textual.widget import Widget
 
 from buzz_core.client import review_copies
@@ -14,10 +18,14 @@ from buzz_core.client.state.conversation import Conversation
 from buzz_core.errors import BuzzError
 from buzz_core.protocol.profiles import Profile
 from buzz_tui import actions, commands, terminal
-from buzz_tui.context import Context
-from buzz_tui.screens.room.arrival import arrive
-from buzz_tui.screens.room.view import RoomView
+from buzz_tui.context import Context, Options
+from buzz_tui.screens.room.alerts import Alerts
+from buzz_tui.screens.room.panes import Panes
+from buzz_tui.screens.room.parts import Room
+from buzz_tui.settings import key_of
 from buzz_tui.storage.window_state import split_attached
+from buzz_tui.updates import Notifier, listen
+from buzz_tui.widgets.common.consent_text import ConsentText
 from buzz_tui.widgets.room.approval_card import ApprovalCard
 from buzz_tui.widgets.room.pane import Pane
 from buzz_tui.widgets.room.sidebar import ActionRow, Sidebar
@@ -36,7 +44,9 @@ def binding_for(name: str, action: str) -> Binding:
     return Binding(actions.BY_NAME[name].key or f"no-key-{name}", action, id=name, priority=True)
 
 
-class RoomScreen(RoomView):
+class RoomScreen(Screen[None]):
+    HORIZONTAL_BREAKPOINTS = [(0, "-tiny"), (64, "-narrow"), (110, "-wide")]  # noqa: RUF012
+    AUTO_FOCUS = "#channel Composer"
     BINDINGS: ClassVar[list[BindingType]] = [
         *(
             binding_for(name, f"perform({name!r})")
@@ -52,54 +62,130 @@ class RoomScreen(RoomView):
         Binding("question_mark", "perform('help')"),
     ]
 
-    def __init__(self, context: Context, news: str = "") -> None:
-        super().__init__(context)
-        self._news = news
+    def __init__(
+        self,
+        context: Context,
+        leave: Callable[[Options | None], None],
+        apply_settings: Callable[[], None],
+        startup_error: str = "",
+    ) -> None:
+        super().__init__()
+        # Before the first layout, which would otherwise be done twice.
+        width = self.app.size.width
+        fitting = [name for least, name in self.HORIZONTAL_BREAKPOINTS if width >= least]
+        self.add_class(fitting[-1], update=False)
+        self.context = context
+        self.workspace = context.workspace
+        self.notifier = Notifier(self)
+        self.panes = Panes(self, context, self.notifier)
+        self.room = Room(self.app, context, self.panes, self.notifier, leave, apply_settings)
+        self._startup_error = startup_error
+
+    # BEGIN for tests/journeys
+    @property
+    def here(self) -> Conversation:
+        return self.panes.current
+
+    @property
+    def has_arrived(self) -> bool:
+        return self.panes.is_ready
+
+    # END for tests/journeys
+    def compose(self) -> ComposeResult:
+        yield Horizontal(self.panes.sidebar, self.panes.channel, self.panes.thread)
+        yield self.panes.key_bar
 
     def on_mount(self) -> None:
-        self.watch_workspace()
-        self.watch(self.app, "app_focus", self.redraw_soon, init=False)
-        self.open(self.context.remembered_channel())
-        self.call_after_refresh(self._begin)
+        alerts = Alerts(self.app, self.context, self.panes.is_visible)
+        handlers = (self.panes.on_notification, alerts.on_notification)
+        self._unsubscribes = [listen(self.workspace.state, handler) for handler in handlers]
+        self.app.app_resume_signal.subscribe(self, lambda _: self.panes.restyle())
+        self.watch(self.app, "app_focus", self._redraw_soon, init=False)
+        self.panes.open(self.context.remembered_channel())
+        self.call_after_refresh(self._after_first_frame)
+
+    def on_unmount(self) -> None:
+        for unsubscribe in self._unsubscribes:
+            unsubscribe()
+
+    def on_screen_suspend(self) -> None:
+        self.app.clear_notifications()
 
     async def action_perform(self, name: str) -> None:
-        """At once if it can, so that the keys that follow reach the screen that it opens."""
+        """Run it synchronously if possible, so the next keys reach the screen that it opens."""
         try:
-            outcome = commands.function_for(name)(self, "")
+            result = commands.function_for(name)(self.room, "")
         except BuzzError as error:
-            self.tell(str(error), "error")
+            self.notifier.show(str(error), "error")
             return
-        if isinstance(outcome, str):
-            self.tell(outcome)
-        elif outcome is not None:
-            self.attempt(outcome)
+        if isinstance(result, str):
+            self.notifier.show(result)
+        elif result is not None:
+            self.notifier.run(result)
 
     def action_back(self) -> None:
         self.app.clear_notifications()
-        if self.focused in (self.thread.composer, self.channel.composer):
-            if self.thread.place is None:
-                self.channel.timeline.follow()
-            self.show_thread(None)
+        if self.focused in (self.panes.thread.composer, self.panes.channel.composer):
+            if self.panes.thread.place is None:
+                self.panes.channel.timeline.follow()
+            self.panes.show_thread(None)
         else:
             self.action_write()
 
     def action_write(self) -> None:
-        self.set_focus(self.front.composer)
+        self.set_focus(self.panes.active.composer)
 
     def action_sideways(self, step: int) -> None:
-        panes: list[Widget] = [self.sidebar, self.channel.timeline, self.thread.timeline]
+        panes: list[Widget] = [
+            self.panes.sidebar,
+            self.panes.channel.timeline,
+            self.panes.thread.timeline,
+        ]
         panes = [pane for pane in panes if pane in self.focus_chain]
         if self.focused in panes:
             self.set_focus(panes[min(max(panes.index(self.focused) + step, 0), len(panes) - 1)])
 
-    def _begin(self) -> None:
+    def _after_first_frame(self) -> None:
         self.context.drawn.set()
-        if self._news:
-            self.tell(self._news, "error")
+        if self._startup_error:
+            self.notifier.show(self._startup_error, "error")
         if self.workspace.relay.is_exposed and not self.context.memory.last_channel:
-            self.tell(_EXPOSED, "warning")
-        self.attempt(arrive(self))
-        self.set_interval(_PRUNE_SECONDS, lambda: self.attempt(self._prune_reviews()))
+            self.notifier.show(_EXPOSED, "warning")
+        self.notifier.run(self._finish_startup())
+        self.set_interval(_PRUNE_SECONDS, lambda: self.notifier.run(self._prune_reviews()))
+
+    async def _finish_startup(self) -> None:
+        """Do the part of opening a workspace that needs the relay. The cache is already shown."""
+        workspace, context = self.workspace, self.context
+        await workspace.count_unread()
+        await workspace.client.settled()
+        if workspace.state.offline_reason:
+            self._set_ready()
+            await workspace.state.online()
+        if context.needs_name:  # The relay at this address is a new one.
+            await context.set_name(context.memory.name)
+        await self.notifier.report(self._open_first_channel())
+        self._set_ready()
+        starts = map(context.agents.start, context.agents.to_resume())
+        results = await asyncio.gather(*starts, return_exceptions=True)
+        if failures := [str(result) for result in results if result is not None]:
+            raise BuzzError("\n".join(failures))
+
+    async def _open_first_channel(self) -> str | None:
+        wanted, own = self.context.wanted_channel, self.context.own
+        state, shown = self.workspace.state, self.panes.conversation
+        if shown is None or (wanted and not state.is_member(shown)):
+            self.panes.open(await self.context.first_channel())
+        if wanted and not state.named(wanted):
+            return f"There is no #{wanted} here. {key_of('channel')} creates it."
+        if own and own.sharing.has_lost_its_address:
+            where = own.sharing.where
+            return f"This machine is no longer {where}, so guests are cut off. See /share."
+        return None
+
+    def _set_ready(self) -> None:
+        self.panes.is_ready = True
+        self.panes.redraw_soon()
 
     async def _prune_reviews(self) -> None:
         """Nothing tells a client that a repository was closed to it, so it asks now and then."""
@@ -109,6 +195,17 @@ class RoomScreen(RoomView):
                     self.workspace.client.http, self.context.folder, self.context.home
                 )
 
+    @on(Timeline.Moved)
+    @on(ConsentText.Progressed)
+    @on(events.ScreenResume)
+    @on(events.DescendantFocus)
+    def _redraw_soon(self) -> None:
+        self.panes.redraw_soon()
+
+    @on(Timeline.NearedTop)
+    def _load_older(self) -> None:
+        self.panes.load_older()
+
     @on(Pane.Submitted)
     def _submitted(self, event: Pane.Submitted) -> None:
         from buzz_tui.screens.room.sending import OutgoingMessage  # Late, like the commands.
@@ -117,18 +214,20 @@ class RoomScreen(RoomView):
         attached, typed = split_attached(event.text)
         if command := _SLASH_COMMAND.fullmatch(typed.rstrip()):
             event.pane.give_back(event.place, attached)
-            self.attempt(self._slash(event, typed, command[1], command[2] or ""))
-        elif place := event.place or self.channel.place:
-            OutgoingMessage(self, event.pane, place, event.text, event.chosen).send()
+            self.notifier.run(self._run_slash_command(event, typed, command[1], command[2] or ""))
+        elif place := event.place or self.panes.channel.place:
+            OutgoingMessage(self.room, event.pane, place, event.text, event.chosen).send()
         else:
             event.pane.give_back(None, event.text)
-            self.tell("No channel is open yet, so nothing was sent. Your text is kept.", "warning")
+            self.notifier.show(
+                "No channel is open yet, so nothing was sent. Your text is kept.", "warning"
+            )
 
-    async def _slash(
+    async def _run_slash_command(
         self, event: Pane.Submitted, typed: str, name: str, argument: str
     ) -> str | None:
         try:
-            return await self.perform(name, argument)
+            return await commands.run(self.room, name, argument)
         except (BuzzError, asyncio.CancelledError):
             event.pane.give_back(event.place, typed, last=True)
             raise
@@ -137,34 +236,34 @@ class RoomScreen(RoomView):
     def _post_chosen(self, event: Timeline.Chosen) -> None:
         from buzz_tui.commands.message import MessageActions
 
-        pane = self.channel if event.timeline is self.channel.timeline else self.thread
+        pane = event.timeline.query_ancestor(Pane)
         if pane.place:
-            MessageActions(self, pane, pane.place.conversation, event.post).do(event.action)
+            MessageActions(self.room, pane.place.conversation, event.post).do(event.action)
 
     @on(Timeline.LinkClicked)
     def _link_clicked(self, event: Timeline.LinkClicked) -> None:
         from buzz_tui.commands.code import follow
 
         if self.is_active:  # A double click opens it once.
-            follow(self, event.link)
+            follow(self.room, event.link)
 
     @on(Timeline.TextDragged)
     def _copy(self, event: Timeline.TextDragged) -> None:
-        self.attempt(terminal.copy(self.app, event.text))
+        self.notifier.run(terminal.copy(self.app, event.text))
 
     @on(Sidebar.Chosen)
     async def _row_chosen(self, event: Sidebar.Chosen) -> None:
         if isinstance(event.row, Conversation):
-            self.open(event.row)
+            self.panes.open(event.row)
         elif isinstance(event.row, ActionRow):
             await self.action_perform(event.row.name)
         elif isinstance(event.row, Profile) and event.row.owner == self.workspace.me:
-            self.attempt(self.perform("agents", event.row.key))
+            self.notifier.run(commands.run(self.room, "agents", event.row.key))
         elif isinstance(event.row, Profile):
-            self.front.composer.insert(f"@{event.row.name} ")
+            self.panes.active.composer.insert(f"@{event.row.name} ")
             self.action_write()
 
     @on(ApprovalCard.Decided)
     def _decided(self, event: ApprovalCard.Decided) -> None:
         self.action_write()
-        self.attempt(self.workspace.decide(event.approval, allow=event.allow))
+        self.notifier.run(self.workspace.decide(event.approval, allow=event.allow))

@@ -18,7 +18,7 @@ from buzz_core.text import counted, one_line
 from buzz_tui.screens.channels.canvas import CanvasScreen
 from buzz_tui.screens.common.form import text_input
 from buzz_tui.screens.common.listing import Listing, ListRow, byline
-from buzz_tui.screens.room.view import RoomView
+from buzz_tui.screens.room.parts import Room
 from buzz_tui.widgets.text import code_links
 from buzz_tui.widgets.timeline.rows import words_of
 
@@ -33,7 +33,7 @@ _MARKS = re.compile(
 
 
 class SearchScreen(Listing):
-    def __init__(self, room: RoomView, query: str = "") -> None:
+    def __init__(self, room: Room, query: str = "") -> None:
         self._query = text_input("Search messages and canvases", query)
         super().__init__([("↑↓", "move"), ("enter", "search, or go to the result")], self._query)
         self._room = room
@@ -102,20 +102,17 @@ class SearchScreen(Listing):
     def _read(self, conversation: Conversation, words: list[str]) -> None:
         async def read() -> None:
             await room.workspace.load(conversation)
-            room.open(conversation)
+            room.panes.open(conversation)
             room.app.push_screen(CanvasScreen(room.context, conversation, " ".join(words)))
 
         room = self._room
-        room.attempt(read())
+        room.notifier.run(read())
 
     def _row(self, hit: Message, words: list[str]) -> ListRow:
         text = unmarked(code_links.shortened(words_of(hit)))
         text += "".join(f" {file.name}" for file in hit.files)
         content = byline(self._room.workspace.state, hit.channel, hit) + "\n" + excerpt(text, words)
-        return ListRow(content, partial(self._go, hit))
-
-    def _go(self, hit: Message) -> None:
-        self._room.attempt(self._room.go_to(hit))
+        return ListRow(content, partial(self._room.panes.go_to, hit))
 
 
 def unmarked(markdown: str) -> str:

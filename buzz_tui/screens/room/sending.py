@@ -14,14 +14,14 @@ from buzz_core.protocol.members import Role
 from buzz_core.protocol.profiles import Profile
 from buzz_core.text import one_line
 from buzz_tui.screens.common.picker import Picker, PickerItem
-from buzz_tui.screens.room.view import RoomView
+from buzz_tui.screens.room.parts import Room
 from buzz_tui.widgets.room.pane import Pane, Place
 from buzz_tui.widgets.text import titles
 
 
 @dataclass(frozen=True)
 class OutgoingMessage:
-    room: RoomView
+    room: Room
     pane: Pane
     place: Place
     text: str
@@ -35,7 +35,7 @@ class OutgoingMessage:
         conversation, text = self.place.conversation, memory.with_links(self.text.rstrip())
         try:
             if approval := self._approval_allowed():
-                self.room.go_to_review(approval)
+                self.room.panes.go_to_review(approval)
                 return
             if conversation.channel.archived:
                 raise InvalidInput("This channel is archived. /archive brings it back.")
@@ -56,11 +56,11 @@ class OutgoingMessage:
             self._ask(f"Which {doubt.candidates[0].given_name} do you mean?", items)
         except BuzzError as error:
             self.pane.give_back(self.place, self.text)
-            self.room.tell(str(error), "error")
+            self.room.notifier.show(str(error), "error")
         else:
             self.pane.timeline.follow()
             self.pane.redraw()
-            self.room.redraw_soon()
+            self.room.panes.redraw_soon()
 
     def _approval_allowed(self) -> Approval | None:
         """`!allow ID` opens the request's card, since nothing is allowed unseen."""
@@ -103,7 +103,7 @@ class OutgoingMessage:
             await self.room.workspace.client.add_member(self.place.conversation, outsider.key, role)
             replace(self, chosen=self.chosen | {outsider.key})._resume()
 
-        self.room.attempt(add())
+        self.room.notifier.run(add())
 
     def _ask(self, question: str, items: list[PickerItem]) -> None:
         self.pane.give_back(self.place, self.text)

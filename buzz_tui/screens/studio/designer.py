@@ -18,8 +18,7 @@ from buzz_core.personas.parsing.problems import FileProblem
 from buzz_core.personas.project import loader as projects
 from buzz_core.personas.project.loader import SpecFile
 from buzz_core.protocol.drafts import AgentDraft, Proposal
-from buzz_tui.commands.people import dm
-from buzz_tui.screens.room.view import RoomView
+from buzz_tui.screens.room.parts import Room
 from buzz_tui.screens.studio.run_form import RunForm, offer_new
 from buzz_tui.screens.studio.spec_draft import SpecDraft
 from buzz_tui.screens.studio.wizard import Wizard
@@ -28,9 +27,7 @@ _FILE = "designer.persona.md"
 _LEAD = "The designer is an agent of yours, so it needs a runtime. This is asked once."
 
 
-def talk_to_designer(
-    room: RoomView, folder: Path, before: Callable[[], object] = lambda: None
-) -> None:
+def talk_to_designer(room: Room, folder: Path, before: Callable[[], object] = lambda: None) -> None:
     """`before` is called when the conversation is about to open."""
     persona = persona_file.read(
         resources.files("buzz_core.personas").joinpath(_FILE).read_text("utf-8"), _FILE
@@ -41,13 +38,13 @@ def talk_to_designer(
         if agent.folder != str(folder):
             await host.update(agent := replace(agent, folder=str(folder)))
         await host.start(agent)
-        await dm(room, agent.key)
+        await room.panes.open_dm([agent.key])
         return "Describe the agent that you want. Its draft will come to your inbox."
 
     def ready(agents: list[AgentConfig] | None) -> None:
         if agents:
             before()
-            room.attempt(open_with(agents[0]))
+            room.notifier.run(open_with(agents[0]))
 
     if known := from_persona.running_as(host, persona):
         ready([known])
@@ -57,7 +54,7 @@ def talk_to_designer(
         )
 
 
-def open_in_wizard(room: RoomView, draft: AgentDraft, author: str) -> bool:
+def open_in_wizard(room: Room, draft: AgentDraft, author: str) -> bool:
     """Return whether the draft holds a spec. It belongs to the project where its author works."""
     if (persona := _design_in(draft.proposal)) is None:
         return False
@@ -66,7 +63,7 @@ def open_in_wizard(room: RoomView, draft: AgentDraft, author: str) -> bool:
 
     def created(new: SpecFile | None) -> None:
         if new:
-            room.attempt(room.workspace.client.settle(draft))
+            room.notifier.run(room.workspace.client.settle(draft))
             offer_new(room, project, new)
 
     wizard = Wizard(

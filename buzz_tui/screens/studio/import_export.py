@@ -22,7 +22,7 @@ from buzz_tui import paths
 from buzz_tui.screens.common.form import Form, checking, field, text_input
 from buzz_tui.screens.common.picker import FilePicker, Picker, PickerItem
 from buzz_tui.screens.common.viewer import Viewer
-from buzz_tui.screens.room.view import RoomView
+from buzz_tui.screens.room.parts import Room
 from buzz_tui.screens.studio.run_form import after_consent, offer_to_run
 from buzz_tui.widgets.common.option_grid import OptionGrid
 from buzz_tui.widgets.text.markdown import wrapped
@@ -112,7 +112,7 @@ def export(app: App[object], bundle: Bundle, folder: Path) -> None:
     )
 
 
-def offer(room: RoomView, project: Project, bundle: Bundle, added: Callable[[], object]) -> None:
+def offer(room: Room, project: Project, bundle: Bundle, added: Callable[[], object]) -> None:
     """Ask what is to become of what was read."""
 
     async def add(allows_commands: bool) -> None:
@@ -124,7 +124,7 @@ def offer(room: RoomView, project: Project, bundle: Bundle, added: Callable[[], 
         )
 
     def ask_and_add() -> None:
-        after_consent(room.app, bundle, lambda allowed: room.attempt(add(allowed)))
+        after_consent(room.app, bundle, lambda allowed: room.notifier.run(add(allowed)))
 
     items = [
         PickerItem(

@@ -34,7 +34,7 @@ from buzz_core.text import one_line
 from buzz_tui import paths
 from buzz_tui.screens.common.listing import Listing, ListRow
 from buzz_tui.screens.common.viewer import Viewer
-from buzz_tui.screens.room.view import RoomView
+from buzz_tui.screens.room.parts import Room
 from buzz_tui.screens.studio import designer, import_export, project_summary
 from buzz_tui.screens.studio.project_summary import ProjectSummary
 from buzz_tui.screens.studio.route_preview import RoutePreview
@@ -87,7 +87,7 @@ class StudioScreen(Listing):
         *(Binding(key, f"do({key!r})") for key in "nerxaist"),
     ]
 
-    def __init__(self, room: RoomView, root: Path) -> None:
+    def __init__(self, room: Room, root: Path) -> None:
         self._tabs = Static(classes="tabs")
         super().__init__([], self._tabs)
         self._room, self._root, self._tab = room, root, WORKER
@@ -180,7 +180,8 @@ class StudioScreen(Listing):
             self._take_in(project, bundle)
 
         picker = import_export.ImportPicker(
-            "Import a pack, snapshot or agent file", lambda path: self._room.attempt(take(path))
+            "Import a pack, snapshot or agent file",
+            lambda path: self._room.notifier.run(take(path)),
         )
         self.app.push_screen(picker)
 

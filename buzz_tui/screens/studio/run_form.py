@@ -26,7 +26,7 @@ from buzz_tui.screens.agents.rules import GateFields
 from buzz_tui.screens.agents.runtime_fields import RuntimeFields, RuntimeSetup, usual_setup
 from buzz_tui.screens.common.agreement import AgreementScreen
 from buzz_tui.screens.common.form import Form, checking, field, text_input
-from buzz_tui.screens.room.view import RoomView
+from buzz_tui.screens.room.parts import Room
 from buzz_tui.widgets.common.consent_text import TextSection
 from buzz_tui.widgets.common.option_grid import OptionGrid
 
@@ -78,7 +78,7 @@ class RunForm(Form[list[AgentConfig]]):
 
     def __init__(
         self,
-        room: RoomView,
+        room: Room,
         bundle: Bundle,
         folder: Path,
         lead: str = "",
@@ -111,7 +111,11 @@ class RunForm(Form[list[AgentConfig]]):
             for id_, x in self._places.items()
             if (known.key in x.members if known else x.channel.label.casefold() in subscribed)
         ]
-        here = [room.here.id] if self._places and room.here.id in self._places and not known else []
+        here = (
+            [room.panes.current.id]
+            if self._places and room.panes.current.id in self._places and not known
+            else []
+        )
         self._channels = OptionGrid(
             {id_: f"#{x.channel.label}" for id_, x in self._places.items()}, ticked or here
         )
@@ -205,12 +209,12 @@ class RunForm(Form[list[AgentConfig]]):
         )
 
 
-def offer_to_run(room: RoomView, bundle: Bundle, folder: Path, lead: str = "") -> None:
+def offer_to_run(room: Room, bundle: Bundle, folder: Path, lead: str = "") -> None:
     async def start(agents: list[AgentConfig]) -> str:
         for agent in agents:
             await room.context.agents.start(agent)
         for warning in await from_persona.publish(room.context.agents, bundle):
-            room.tell(warning, "warning")
+            room.notifier.show(warning, "warning")
         if len(agents) == 1:
             return f"{agents[0].name} is ready. Mention it with @{agents[0].name}."
         roles = {persona.role: persona.name for persona in reversed(bundle.personas)}
@@ -220,11 +224,11 @@ def offer_to_run(room: RoomView, bundle: Bundle, folder: Path, lead: str = "") -
 
     def created(agents: list[AgentConfig] | None) -> None:
         if agents:
-            room.attempt(start(agents))
+            room.notifier.run(start(agents))
 
     room.app.push_screen(RunForm(room, bundle, folder, lead), created)
 
 
-def offer_new(room: RoomView, project: Project, spec: SpecFile) -> None:
+def offer_new(room: Room, project: Project, spec: SpecFile) -> None:
     bundle = project.bundle([project.resolved(spec.persona)])
     offer_to_run(room, bundle, project.root, f"Saved {spec.file}")

@@ -9,12 +9,13 @@ from textual.content import Content
 from textual.widgets import Static
 
 from buzz_core.client.api.workflows import WorkflowApi
+from buzz_core.client.workspace import Workspace
 from buzz_core.errors import InvalidInput
 from buzz_core.protocol.workflows import WorkflowApproval
 from buzz_core.text import one_line
 from buzz_tui import clock
 from buzz_tui.screens.common.form import Form, field, text_input
-from buzz_tui.screens.room.view import RoomView
+from buzz_tui.updates import Notifier
 from buzz_tui.widgets.common.consent_text import ConsentText, TextSection
 from buzz_tui.widgets.text import origins
 
@@ -27,16 +28,16 @@ class WorkflowApprovalForm(Form[None]):
         Binding("pageup", "page(False)", priority=True),
     ]
 
-    def __init__(self, room: RoomView, gate: WorkflowApproval) -> None:
+    def __init__(self, workspace: Workspace, notifier: Notifier, gate: WorkflowApproval) -> None:
         super().__init__(f"{one_line(gate.workflow_name, 40)} needs your approval", "Send", _KEYS)
-        self._room, self._gate = room, gate
+        self._workspace, self._notifier, self._gate = workspace, notifier, gate
         self._request = ConsentText([TextSection("", gate.message or " ")])
         self._request.can_focus = False
         self._answer = text_input("y approves, n denies")
         self._note = text_input("Optional; the channel can read it")
 
     def fields(self) -> ComposeResult:
-        origin = origins.of_gate(self._room.workspace.state, self._gate)
+        origin = origins.of_gate(self._workspace.state, self._gate)
         expiry = clock.moment_label(self._gate.expires_at)
         yield self._request
         yield field("Approve?", self._answer)
@@ -56,12 +57,14 @@ class WorkflowApprovalForm(Form[None]):
             raise InvalidInput("Type y to approve, or n to deny.")
         approved, workflow_api = (
             answer.startswith("y"),
-            WorkflowApi(self._room.workspace.client.http),
+            WorkflowApi(self._workspace.client.http),
         )
         if approved and not self._request.is_seen:
             raise InvalidInput("Read all of the request first. pgdn shows the rest.")
         await workflow_api.decide(self._gate.token, self._note.value, approved=approved)
-        self._room.tell("Approved. The run goes on." if approved else "Denied. The run is over.")
+        self._notifier.show(
+            "Approved. The run goes on." if approved else "Denied. The run is over."
+        )
 
     @on(ConsentText.Progressed)
     def _show_keys(self) -> None:

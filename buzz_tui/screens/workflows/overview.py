@@ -16,13 +16,14 @@ from buzz_core.protocol.workflows import Workflow
 from buzz_core.text import counted, one_line
 from buzz_core.workflows.definition import parse, secrets_used_by
 from buzz_core.workflows.fields import DefinitionError
+from buzz_tui.context import Context
 from buzz_tui.screens.common.form import Confirm
 from buzz_tui.screens.common.listing import Listing, ListRow
-from buzz_tui.screens.room.view import RoomView
 from buzz_tui.screens.workflows.editor import WorkflowEditor
 from buzz_tui.screens.workflows.examples import EXAMPLES
 from buzz_tui.screens.workflows.runs import RunHistory, StartRunForm
 from buzz_tui.screens.workflows.secrets import SecretList
+from buzz_tui.updates import Notifier
 from buzz_tui.widgets.text import titles
 
 _NEW = ("n", "new")
@@ -58,17 +59,16 @@ class WorkflowList(Listing):
         Binding("d", "delete"),
     ]
 
-    def __init__(self, room: RoomView, conversation: Conversation) -> None:
+    def __init__(self, context: Context, notifier: Notifier, conversation: Conversation) -> None:
         super().__init__([_NEW])
-        self._room, self._conversation = room, conversation
-        self._workflow_api = WorkflowApi(room.workspace.client.http)
+        self.context, self._workspace = context, context.workspace
+        self._notifier, self._conversation = notifier, conversation
+        self._workflow_api = WorkflowApi(context.workspace.client.http)
         self._workflows: list[Workflow] = []
         self._just_saved: str | None = None
 
     def on_mount(self) -> None:
-        self.header.show(
-            "Workflows", titles.heading(self._room.workspace.state, self._conversation)
-        )
+        self.header.show("Workflows", titles.heading(self._workspace.state, self._conversation))
 
     def on_screen_resume(self) -> None:
         self.run_worker(self._load(), exclusive=True)
@@ -82,7 +82,7 @@ class WorkflowList(Listing):
 
     def action_trigger(self) -> None:
         chosen = self._chosen
-        if chosen and chosen.author != self._room.workspace.me:
+        if chosen and chosen.author != self._workspace.me:
             self.notify("Only its author can run a workflow by hand.")
         elif chosen:
             form = StartRunForm(self._workflow_api, chosen, _described(chosen)[0])
@@ -90,7 +90,7 @@ class WorkflowList(Listing):
 
     def action_secrets(self) -> None:
         chosen = self._chosen
-        if chosen and chosen.author != self._room.workspace.me:
+        if chosen and chosen.author != self._workspace.me:
             self.notify("Only its author can manage a workflow's secrets.")
         elif chosen:
             self.app.push_screen(SecretList(self._workflow_api, chosen, _described(chosen)[0]))
@@ -110,7 +110,7 @@ class WorkflowList(Listing):
         return None if self.list.highlighted is None else self._workflows[self.list.highlighted]
 
     def _edit(self, text: str, previous: Workflow | None = None) -> None:
-        memory = self._room.context.memory
+        memory = self.context.memory
         editor = WorkflowEditor(self._workflow_api, memory, self._conversation.id, text, previous)
         self.app.push_screen(editor, self._saved)
 
@@ -118,7 +118,7 @@ class WorkflowList(Listing):
         self._just_saved = result.get("workflow_id") if result else None
         if result and (secret := result.get("webhook_secret")):
             path = workflows.HOOK_PATH.format(id=result.get("workflow_id"))
-            relay = self._room.context.public_address
+            relay = self.context.public_address
             # In a header, since proxies log a URL.
             lines = [f"POST {relay.http}{path}", f"x-webhook-secret: {secret}"]
             lines += [f"Certificate pin: {relay.curl_pin}"] if relay.pin else []
@@ -127,7 +127,9 @@ class WorkflowList(Listing):
             self.app.push_screen(Confirm("The webhook", shown, "Copy", copy, way_out="close"))
 
     def _show_runs(self, workflow: Workflow) -> None:
-        self.app.push_screen(RunHistory(self._room, workflow, _described(workflow)[0]))
+        self.app.push_screen(
+            RunHistory(self._workspace, self._notifier, workflow, _described(workflow)[0])
+        )
 
     async def _load(self) -> None:
         try:
@@ -160,7 +162,7 @@ class WorkflowList(Listing):
 
     def _row(self, workflow: Workflow) -> ListRow:
         name, details = _described(workflow)
-        author = self._room.workspace.state.people[workflow.author].name
+        author = self._workspace.state.people[workflow.author].name
         content = Content.assemble((name, "bold"), (f"  by {author}\n  {details}", "$quiet"))
         return ListRow(content, partial(self._show_runs, workflow), closes=False)
 

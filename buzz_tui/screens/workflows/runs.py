@@ -9,6 +9,7 @@ from textual.content import Content
 from textual.widgets import Static
 
 from buzz_core.client.api.workflows import WorkflowApi
+from buzz_core.client.workspace import Workspace
 from buzz_core.errors import BuzzError
 from buzz_core.protocol.workflows import ApprovalDecision, RunStatus, Workflow, WorkflowRun
 from buzz_core.text import counted, one_line
@@ -17,8 +18,8 @@ from buzz_core.workflows.templates import inputs_read_by
 from buzz_tui import clock
 from buzz_tui.screens.common.form import Form, field, text_input
 from buzz_tui.screens.common.listing import Listing, ListRow
-from buzz_tui.screens.room.view import RoomView
 from buzz_tui.screens.workflows.approval_form import WorkflowApprovalForm
+from buzz_tui.updates import Notifier
 
 _RUNS = 30
 _REFRESH_SECONDS = 1
@@ -34,10 +35,13 @@ _MOST_INPUTS = 30
 
 
 class RunHistory(Listing):
-    def __init__(self, room: RoomView, workflow: Workflow, name: str) -> None:
+    def __init__(
+        self, workspace: Workspace, notifier: Notifier, workflow: Workflow, name: str
+    ) -> None:
         super().__init__([("↑↓", "move"), ("enter", "approve or deny")])
-        self._room, self._workflow, self._title = room, workflow, name
-        self._workflow_api = WorkflowApi(room.workspace.client.http)
+        self._workspace, self._notifier = workspace, notifier
+        self._workflow, self._title = workflow, name
+        self._workflow_api = WorkflowApi(workspace.client.http)
         self._runs: list[WorkflowRun] = []
         self._is_loading = False
 
@@ -74,14 +78,14 @@ class RunHistory(Listing):
         self.list.highlighted = next((n for n, x in enumerate(runs) if x.id == chosen), 0)
 
     def _decide(self, run: WorkflowRun) -> None:
-        waiting = self._room.workspace.state.gates.waiting()
+        waiting = self._workspace.state.gates.waiting()
         if gate := next((each for each in waiting if each.run_id == run.id), None):
-            self.app.push_screen(WorkflowApprovalForm(self._room, gate))
+            self.app.push_screen(WorkflowApprovalForm(self._workspace, self._notifier, gate))
         else:
             self.notify("This run does not wait for you.")
 
     def _drawn(self, run: WorkflowRun) -> Content:
-        who, when = self._room.workspace.state.people[run.set_off_by].name, int(run.created_at)
+        who, when = self._workspace.state.people[run.set_off_by].name, int(run.created_at)
         lines = [Content.assemble((clock.moment_label(when), "bold"), (f"  by {who}", "$quiet"))]
         statuses = [each.status for each in run.execution_trace]
         statuses += [] if run.completed_at else [run.status]
@@ -95,7 +99,7 @@ class RunHistory(Listing):
 
     def _outcome(self, run: WorkflowRun, index: int, status: RunStatus | None) -> str:
         """What there is to say of a step beyond its status."""
-        people = self._room.workspace.state.people
+        people = self._workspace.state.people
         asked = next((each for each in run.approvals if each.step_index == index), None)
         if asked and asked.approver_pubkey:
             verb = "approved" if asked.status is ApprovalDecision.GRANTED else "denied"

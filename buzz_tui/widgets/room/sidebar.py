@@ -59,11 +59,11 @@ class Sidebar(LineWidget, can_focus=True):
         self._cursor = self._rows.index(pointed) if pointed in self._rows else 0
         self._draw(to_cursor=has_moved)
 
-    def forget_looks(self) -> None:
+    def invalidate(self) -> None:
         self._drawn = {}
 
     def on_resize(self) -> None:
-        self.forget_looks()
+        self.invalidate()
         self._draw(to_cursor=True)
 
     def watch_has_focus(self, _has_focus: bool) -> None:

@@ -40,7 +40,7 @@ class Pictures:
         self._colors = itertools.cycle(range(17, 231))
         self._decoding = asyncio.Lock()  # One picture at full size in memory at a time.
 
-    def forget(self) -> None:
+    def reset(self) -> None:
         """Try again those that failed, and send all to the terminal afresh."""
         self._sent.clear()
         for sha256 in [key for key in self._loaded.keys() if self._loaded[key] is None]:  # noqa: SIM118

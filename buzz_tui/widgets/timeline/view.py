@@ -85,7 +85,7 @@ class Timeline(LineWidget, can_focus=True):
         self._shown, self._empty_text = shown, shown.intro if shown else empty_text
         self._lay_out()
 
-    def forget_looks(self) -> None:
+    def invalidate(self) -> None:
         """Draw every entry afresh next time, because a name or the like has changed."""
         self._blocks.forget()
 
@@ -109,7 +109,7 @@ class Timeline(LineWidget, can_focus=True):
             self._go(view, view.starting(start[0][0], start[0][1] + lines))
 
     def on_resize(self) -> None:
-        self.forget_looks()
+        self.invalidate()
         self._lay_out()
 
     def watch_has_focus(self, has_focus: bool) -> None:

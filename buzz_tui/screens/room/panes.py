@@ -1,0 +1,304 @@
+"""The sidebar, channel and thread: what each shows, kept in step with the workspace."""
+
+from collections.abc import Awaitable, Iterator
+from contextlib import suppress
+
+from textual.screen import Screen
+
+from buzz_core.client.state import notifications
+from buzz_core.client.state.conversation import Conversation
+from buzz_core.client.state.entries import Post
+from buzz_core.client.state.progress import AgentProgress, progress_of
+from buzz_core.client.storage.outbox import OutboxEntry
+from buzz_core.errors import BuzzError, InvalidInput, StorageError, Unreachable
+from buzz_core.protocol.approvals import Approval
+from buzz_core.protocol.messages import Message
+from buzz_tui.context import Context
+from buzz_tui.screens.room.hints import hints_for
+from buzz_tui.settings import key_of
+from buzz_tui.storage.window_state import Draft
+from buzz_tui.updates import Notifier, ThrottledCall
+from buzz_tui.widgets.common.bars import KeyBar
+from buzz_tui.widgets.room.pane import Pane, Place
+from buzz_tui.widgets.room.sidebar import Sidebar
+from buzz_tui.widgets.timeline.pictures import Pictures
+
+# However fast messages come, keys get the time between two redraws.
+_REDRAW_SECONDS = 0.1
+_RECENT_ENTRIES = 50
+_INVALIDATING = (
+    notifications.PeopleChanged
+    | notifications.ChannelsChanged
+    | notifications.ApprovalsChanged
+    | notifications.DraftsChanged
+    | notifications.ConnectionChanged
+)
+
+
+class Panes:
+    def __init__(self, screen: Screen[None], context: Context, notifier: Notifier) -> None:
+        self._screen = screen
+        self._notifier = notifier
+        self._workspace = context.workspace
+        self._window_state = context.memory
+        self._pictures = Pictures(screen, context.workspace, self._invalidate)
+        self.sidebar = Sidebar(context)
+        self.channel = Pane(context, self._pictures, in_thread=False)
+        self.thread = Pane(context, self._pictures, in_thread=True)
+        self.key_bar = KeyBar()
+        self.is_ready = False
+        """False until the first channel has been chosen, and while a new DM is being opened."""
+        self._is_loading_older = False
+        self._redraws = ThrottledCall(screen, self._catch_up, _REDRAW_SECONDS)
+
+    # What is open
+
+    @property
+    def conversation(self) -> Conversation | None:
+        return self.channel.place.conversation if self.channel.place else None
+
+    @property
+    def current(self) -> Conversation:
+        """The open conversation, for a command that needs one."""
+        if self.conversation is None:
+            raise InvalidInput(f"Make a channel first, with {key_of('channel')}.")
+        return self.conversation
+
+    @property
+    def active(self) -> Pane:
+        """The thread's pane if it is open, or else the channel's."""
+        return self.thread if self.thread.place else self.channel
+
+    @property
+    def selected(self) -> Post | None:
+        return self.channel.timeline.selected or self.thread.timeline.selected
+
+    @property
+    def active_thread(self) -> str | None:
+        """The root of the selected message's thread, or else of the open one."""
+        if self.selected:
+            return self.selected.message.root
+        return self.thread.place.thread_root if self.thread.place else None
+
+    def is_visible(self, message: Message) -> bool:
+        if not self._has_focus or not self.conversation or self.conversation.id != message.channel:
+            return False
+        # In a narrow window an open thread hides its channel.
+        thread = self.thread.place
+        return not thread or self._screen.has_class("-wide") or thread.thread_root == message.root
+
+    def agent_progress(self) -> Iterator[tuple[Post, AgentProgress]]:
+        """Yield what agents are doing about the selected message, and then the latest ones."""
+        conversation, place = self.conversation, self.active.place
+        if conversation is None:
+            return
+        root = place.thread_root if place else None
+        entries = conversation.thread(root) if root else conversation.timeline()
+        recent = (entries[index] for index in reversed(range(len(entries))[-_RECENT_ENTRIES:]))
+        for post in (self.selected, *recent):
+            if isinstance(post, Post):
+                for progress in progress_of(self._workspace.state, conversation, post):
+                    yield post, progress
+
+    # Going elsewhere
+
+    def open(self, conversation: Conversation | None) -> None:
+        previous = self.conversation
+        self._set_thread(None)
+        if conversation:
+            self._workspace.recall(conversation)
+            self._window_state.last_channel = conversation.id
+            self._notifier.run(_ignore_offline(self._workspace.load(conversation)))
+        self.channel.open(Place(conversation) if conversation else None)
+        if previous and previous is not conversation:
+            self._workspace.unload(previous)
+        self._redraw()
+
+    async def open_dm(self, keys: list[str]) -> None:
+        state = self._workspace.state
+        known = state.dm_with(keys)
+        if known and (state.offline_reason or known in state.active_conversations()):
+            self.open(known)
+            return
+        # Leave at once, so that what is typed while the relay answers cannot go to the channel.
+        target = self.conversation
+        self.is_ready = False
+        self.open(None)
+        try:
+            target = await self._workspace.client.open_dm(keys)
+        finally:
+            self.is_ready = True
+            if self.conversation is None and self._screen.is_running:
+                self.open(target)
+
+    def show_thread(self, root: str | None) -> None:
+        self._set_thread(root)
+        self._redraw()
+
+    def go_to(self, message: Message) -> None:
+        """Open a message's channel and thread, however far back, and select it."""
+        self._notifier.run(self._go_to(message))
+
+    def go_to_review(self, approval: Approval) -> None:
+        if conversation := self._workspace.state.conversations.get(approval.channel):
+            self.open(conversation)
+            if conversation.post(approval.thread_root):
+                self.show_thread(approval.thread_root)
+        self.review(approval)
+
+    def review(self, approval: Approval) -> None:
+        """Show this request on the approval card, and focus the card."""
+        if approval not in self._workspace.state.pending_approvals():
+            self._notifier.show("That request is no longer waiting.")
+            return
+        self.active.card.offer(approval)
+        self.active.card.review()
+        self._redraw()
+
+    def recover_unsent(self, entry: OutboxEntry) -> None:
+        """Turn an unsent message back into a draft, where it was written if that still exists."""
+        state = self._workspace.state
+        conversation = state.conversations.get(entry.channel)
+        if conversation and entry not in state.orphaned_outbox_entries():
+            self.open(conversation)
+            self.show_thread(entry.thread_root)
+        pane = self.active
+        text = self._window_state.with_marks(entry.text, entry.files)
+        pane.give_back(pane.place, text)
+        try:
+            self._window_state.save()  # The draft is on disk before the outbox drops the message.
+            self._workspace.withdraw(entry)
+        except BuzzError as error:
+            pane.take_out(pane.place, text)
+            self._notifier.show(str(error), "warning")
+
+    def close_overlays(self) -> None:
+        while not self._screen.is_active:
+            self._screen.app.pop_screen()
+
+    def load_older(self) -> None:
+        async def load(conversation: Conversation) -> None:
+            try:
+                await _ignore_offline(self._workspace.load_older(conversation))
+            finally:
+                self._is_loading_older = False
+
+        self.redraw_soon()
+        if self.conversation and not (self.conversation.complete or self._is_loading_older):
+            self._is_loading_older = True
+            self._notifier.run(load(self.conversation))
+
+    async def _go_to(self, message: Message) -> str | None:
+        conversation = self._workspace.state.conversations.get(message.channel)
+        if conversation:
+            await self._workspace.load_back_to(conversation, message.root)
+        if conversation is None or not conversation.post(message.root):
+            return "That message, or the thread that held it, has been deleted."
+        self.open(conversation)
+        self.channel.timeline.reveal(conversation.post(message.root))
+        if message.thread:
+            self.show_thread(message.root)
+            self.thread.timeline.reveal(conversation.post(message.id))
+        self._screen.set_focus(self.active.timeline)
+        return None
+
+    def _set_thread(self, root: str | None) -> None:
+        self.thread.open(Place(self.conversation, root) if self.conversation and root else None)
+        self._screen.set_class(root is not None, "-thread")
+        self.channel.card.is_under_review = self.thread.card.is_under_review = False
+        self._screen.set_focus(self.active.composer)
+
+    # Redrawing
+
+    def on_notification(self, notification: notifications.Notification) -> None:
+        state = self._workspace.state
+        if isinstance(notification, notifications.ConnectionChanged) and not state.offline_reason:
+            self._pictures.reset()
+            if self.conversation and self.conversation.id in state.conversations:
+                self._notifier.run(_ignore_offline(self._workspace.load(self.conversation)))
+        if isinstance(notification, _INVALIDATING):
+            self._invalidate()
+        elif not isinstance(notification, notifications.FrameArrived | notifications.AgentActed):
+            self.redraw_soon()
+
+    def redraw_soon(self) -> None:
+        self._redraws.request()
+
+    def restyle(self) -> None:
+        """Draw all afresh, because the settings changed or another program had the terminal."""
+        self._pictures.reset()
+        self._invalidate()
+
+    @property
+    def _has_focus(self) -> bool:
+        return self._screen.is_active and self._screen.app.app_focus
+
+    def _invalidate(self) -> None:
+        for widget in (self.sidebar, self.channel.timeline, self.thread.timeline):
+            widget.invalidate()
+        self.redraw_soon()
+
+    def _catch_up(self) -> None:
+        with suppress(StorageError):
+            self._move_lost_drafts_to_unsent()
+        self._close_what_is_gone()
+        self._redraw()
+
+    def _move_lost_drafts_to_unsent(self) -> None:
+        """A draft whose channel or thread has gone joins the refused messages under /unsent."""
+        state, saved = self._workspace.state, self._window_state
+        still_open = [pane.place.draft_key for pane in (self.channel, self.thread) if pane.place]
+        for place in saved.places_with_drafts():
+            channel, _, root = place.partition("/")
+            conversation = state.conversations.get(channel)
+            is_gone = conversation.was_deleted(root) if conversation else channel in state.lost
+            if is_gone and place not in still_open:
+                draft = saved.draft(place)
+                text, files = saved.with_links(draft.text), tuple(draft.files.values())
+                self._workspace.set_aside(channel, root or None, text, files)
+                saved.keep_draft(place, Draft())
+
+    def _close_what_is_gone(self) -> None:
+        state, shown, thread = self._workspace.state, self.conversation, self.thread.place
+        if shown and self.active.composer.text:
+            return  # Or the rest of the sentence would be typed somewhere else.
+        if shown is None or state.conversations.get(shown.id) is not shown:
+            instead = next(iter(state.active_conversations()), None)
+            if shown:
+                self._notifier.show(f"#{shown.channel.label} is gone, or you are no longer in it.")
+            if shown or (instead and self.is_ready):
+                self.open(instead)
+        elif thread and not shown.post(thread.thread_root or ""):
+            self.show_thread(None)
+
+    def _approval_to_show(self) -> Approval | None:
+        """The one under review stays. Else it is this channel's, this thread's if possible."""
+        waiting, card = self._workspace.state.pending_approvals(), self.active.card
+        if card.is_under_review and card.approval in waiting:
+            return card.approval
+        here = [x for x in waiting if self.conversation and x.channel == self.conversation.id]
+        root = self.active_thread
+        return min(here, key=lambda x: (x.thread_root != root, x != card.approval), default=None)
+
+    def _redraw(self) -> None:
+        approval = self._approval_to_show()
+        for pane in (self.channel, self.thread):
+            pane.card.offer(approval if pane is self.active else None)
+            pane.redraw()
+        self._mark_read()
+        self.sidebar.show(self.conversation)
+        self.key_bar.show(*hints_for(self._screen.focused, self.conversation, self._workspace.me))
+
+    def _mark_read(self) -> None:
+        shown = self.conversation
+        is_loaded = shown and (shown.is_current or self._workspace.state.offline_reason)
+        if not (shown and is_loaded and self.channel.timeline.is_following):
+            return
+        if self._has_focus and all(map(self.is_visible, shown.unread())):
+            self._workspace.mark_read(shown)
+
+
+async def _ignore_offline(work: Awaitable[None]) -> None:
+    """The status line already says that we are offline, and the cache is on show."""
+    with suppress(Unreachable):
+        await work
