@@ -1,6 +1,5 @@
 """Work out what a run's step must post, from only what members have signed."""
 
-import ast
 import json
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -115,8 +114,9 @@ class RunReplay:
         """`None` if its `if` reads a value that only the relay knows."""
         if step.test is None:
             return True
-        names = [x.id for x in ast.walk(step.test.condition.tree) if isinstance(x, ast.Name)]
-        return None if self._any_unsigned(names) else step.test.holds(self.values)
+        if self._any_unsigned(step.test.condition.variables):
+            return None
+        return step.test.holds(self.values)
 
     def _has_unsigned(self, template: str) -> bool:
         return self._any_unsigned(templates.names_in(template))
