@@ -1,18 +1,17 @@
-"""YAML read as keys and text, so that each complaint can name its line."""
+"""YAML read as keys and text, so that each error can name its line."""
 
 from collections.abc import Callable, Collection
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import yaml
 
-from buzz_core import yaml_errors
+from buzz_core import yaml_text
 from buzz_core.errors import BuzzError, InvalidInput
 from buzz_core.text import one_line
 
 T = TypeVar("T")
 
-MAX_BYTES = 65_536
-MAX_DEPTH = 8
+_LIMITS = yaml_text.YamlLimits("A workflow", max_bytes=65_536, max_depth=8, allows_aliases=False)
 
 
 class DefinitionError(InvalidInput):
@@ -32,25 +31,16 @@ class Fields:
         self._lines: dict[str, int] = {}
         self._nodes: dict[str, yaml.Node] = {}
         for key, value in node.value:
-            line = key.start_mark.line + 1
-            if not isinstance(key, yaml.ScalarNode):
-                raise DefinitionError(line, "Put quotes round a value that starts with {{.")
-            if key.value in self._lines:
-                raise DefinitionError(line, f"“{key.value}” is there twice. Keep one.")
-            self._lines[key.value] = line
+            self._lines[key.value] = key.start_mark.line + 1
             if value.value not in ("", "~", "null") or value.style:
                 self._nodes[key.value] = value
 
     @classmethod
     def read(cls, text: str) -> "Fields":
-        if len(text.encode(errors="replace")) > MAX_BYTES:
-            raise DefinitionError(1, f"A workflow is at most {MAX_BYTES:,} bytes. Split it.")
         try:
-            _check_shape(text)
-            return cls(yaml.compose(text, yaml.CBaseLoader), "A workflow")
-        except (yaml.YAMLError, ValueError) as error:
-            line, words = yaml_errors.explain(error, text)
-            raise DefinitionError(line + 1, words) from None
+            return cls(yaml_text.compose(text, _LIMITS), _LIMITS.subject)
+        except yaml_text.YamlError as error:
+            raise DefinitionError(error.line, error.reason) from None
 
     @property
     def names(self) -> list[str]:
@@ -104,17 +94,3 @@ class Fields:
         if name not in self._nodes:
             raise self.fault(name, f"{self._noun} needs “{name}”. Add it.")
         return self._nodes[name]
-
-
-def _check_shape(text: str) -> None:
-    depth = 0
-    for event in yaml.parse(text, yaml.CBaseLoader):
-        depth += isinstance(event, yaml.CollectionStartEvent)
-        depth -= isinstance(event, yaml.CollectionEndEvent)
-        mark: Any = event.start_mark
-        if isinstance(event, yaml.AliasEvent):
-            raise DefinitionError(
-                mark.line + 1, "A workflow takes no aliases. Write the value out."
-            )
-        if depth > MAX_DEPTH:
-            raise DefinitionError(mark.line + 1, f"This nests deeper than {MAX_DEPTH}. Flatten it.")

@@ -1,7 +1,6 @@
 """A definition without the parts of its calls that may hold tokens."""
 
-import yaml
-
+from buzz_core import yaml_text
 from buzz_core.workflows.definition import parse
 from buzz_core.workflows.fields import DefinitionError
 
@@ -15,7 +14,7 @@ def masked(text: str, channel: str) -> str:
             return text
     except DefinitionError:
         return _HIDDEN  # There is no telling where its calls are.
-    data = yaml.load(text, yaml.CBaseLoader)
+    data = yaml_text.load_as_text(text)
     for step in data["steps"]:
         step |= {name: _HIDDEN for name in ("url", "headers", "body") if name in step}
-    return yaml.safe_dump(data, allow_unicode=True, sort_keys=False)
+    return yaml_text.dump(data)

@@ -1,9 +1,8 @@
 """Codex's custom agent: `.codex/agents/ID.toml`."""
 
+import json
 import re
 from typing import Any
-
-import tomli_w
 
 from buzz_core.personas import role_prompt
 from buzz_core.personas.formats import mcp
@@ -16,6 +15,7 @@ from buzz_core.text import one_line
 FAMILY = "codex"
 _PROVIDER = "openai"
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
+_ESCAPED = re.compile(r'["\\\x00-\x08\x0b-\x1f\x7f]')
 _BEARER = re.compile(rf"authorization: bearer {_VARIABLE.pattern}", re.IGNORECASE)
 
 
@@ -59,8 +59,27 @@ def write(persona: Persona, bundle: Bundle, comment: str = "") -> bytes:
         x.id: _entry(x) for x in servers if x.command or (x.url and x.type in ("", "http"))
     }:
         data["mcp_servers"] = entries
-    text = tomli_w.dumps(merged(data, persona.extras.get(FAMILY, {})), multiline_strings=True)
-    return (f"# {comment}\n" * bool(comment) + text).encode()
+    text = _toml(merged(data, persona.extras.get(FAMILY, {})))
+    return (f"# {comment}\n{text}" if comment else text).encode()
+
+
+def _toml(data: dict[str, Any]) -> str:
+    """Write each item of a list, and each line of a text, on a line of its own."""
+    import tomlkit  # Late: reading needs only the standard library.
+    from tomlkit.items import String, StringType, Trivia
+
+    def laid_out(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: laid_out(each) for key, each in value.items()}
+        if isinstance(value, list) and value and not any(isinstance(x, dict) for x in value):
+            return tomlkit.item([laid_out(each) for each in value]).multiline(True)
+        if isinstance(value, str) and "\n" in value:
+            # The library would start on the key's line, and leave a lone \r unescaped.
+            escaped = _ESCAPED.sub(lambda x: json.dumps(x[0])[1:-1], value.replace("\r\n", "\n"))
+            return String(StringType.MLB, value, f"\n{escaped}", Trivia())
+        return value
+
+    return tomlkit.dumps(laid_out(data))
 
 
 def _servers(value: Any) -> list[McpServerSpec]:

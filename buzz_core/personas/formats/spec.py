@@ -5,9 +5,10 @@ from typing import Any
 
 import msgspec
 
+from buzz_core import yaml_text
 from buzz_core.personas.formats import mcp
 from buzz_core.personas.model import BLANK, WORKER, Persona, slug
-from buzz_core.personas.parsing import values, yaml_text
+from buzz_core.personas.parsing import values
 from buzz_core.personas.parsing.field_reader import (
     FieldReader,
     InvalidValue,

@@ -5,12 +5,13 @@ import re
 import tomllib
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import yaml
 
-from buzz_core.personas.parsing import yaml_text
+from buzz_core import yaml_text
 from buzz_core.personas.parsing.problems import FileProblem
 
 T = TypeVar("T")
@@ -44,7 +45,7 @@ class FieldReader:
 
     @classmethod
     def of_yaml(cls, text: str, file: object) -> Self:
-        return cls(yaml_text.load(text, file), file, text)
+        return cls(load_yaml(text, file), file, text)
 
     @classmethod
     def of_json(cls, text: str, file: object) -> Self:
@@ -86,9 +87,9 @@ class FieldReader:
         within(head.encode(), _MAX_FRONT_MATTER_BYTES, file)
         for loosen in (_with_quotes, _with_description_joined) if is_loose else ():
             with suppress(FileProblem):
-                return cls(yaml_text.load(head, file), file, head, first_line), body
+                return cls(load_yaml(head, file), file, head, first_line), body
             head = loosen(found[2])
-        return cls(yaml_text.load(head, file, first_line), file, head, first_line), body
+        return cls(load_yaml(head, file, first_line), file, head, first_line), body
 
     def has(self, path: str) -> bool:
         return keys_along(self.rest, path) is not None
@@ -133,7 +134,7 @@ class FieldReader:
 
     def _line_of(self, path: str) -> int:
         """A key that is missing gets the line of what should hold it."""
-        if top := yaml_text.outline(self._text):
+        if top := _outline(self._text):
             return self._first_line + _line_in(top, path)
         start = 0
         for key in path.split("."):
@@ -158,6 +159,13 @@ class FieldReader:
         if isinstance(value, str):
             return value if value.isascii() else value.encode(errors="replace").decode()
         return value if isinstance(value, int | float | None) else str(value)
+
+
+def load_yaml(text: str, file: object, first_line: int = 1) -> Any:
+    try:
+        return yaml_text.load(text)
+    except yaml_text.YamlError as error:
+        raise FileProblem(file, error.reason, first_line + error.line - 1) from None
 
 
 def keys_along(data: Any, path: str) -> list[str] | None:
@@ -244,6 +252,16 @@ def _plain(key: object) -> str:
     return str(key).replace("_", "").replace("-", "").lower()
 
 
+@lru_cache(maxsize=1)
+def _outline(text: str) -> yaml.MappingNode | None:
+    """Return where each key and value stands, if the text is keys with values in YAML or JSON."""
+    try:
+        top = yaml_text.compose(text)
+    except yaml_text.YamlError:
+        return None
+    return top if isinstance(top, yaml.MappingNode) else None
+
+
 def _line_in(node: Any, path: str) -> int:
     line = 0
     for wanted in path.split("."):
@@ -280,7 +298,7 @@ def _quoted_if_need_be(line: re.Match[str]) -> str:
     if _ANCHOR_OR_ALIAS.fullmatch(value):
         return line[0]
     try:
-        yaml_text.load(line[0], "")
-    except FileProblem:
+        yaml_text.load(line[0])
+    except yaml_text.YamlError:
         return line[1] + json.dumps(value, ensure_ascii=False)
     return line[0]

@@ -77,7 +77,7 @@ def test_an_empty_file_is_called_empty(name):
         ("a.md", CLAUDE.format(BOMB), "too large with its aliases"),
         ("a.persona.md", PERSONA.format(BOMB), "too large with its aliases"),
         ("a.yml", SPEC + "x: &x [*x]", "too large with its aliases"),
-        ("a.yml", "x: " + "[" * 50 + "]" * 50, "nests too deep"),
+        ("a.yml", "x: " + "[" * 50 + "]" * 50, "nests deeper than 40"),
         ("a.yml", "x: " + "[" * 10**5, "nest"),
         ("a.json", "[" * 10**5, "nests too deep"),
         ("a.toml", "x = " + "[" * 10**5, "not valid TOML"),

@@ -131,3 +131,35 @@ def test_a_team_is_adopted_with_its_skills_and_can_then_be_edited(tmp_path):
     assert path.read_text().startswith("# Mine.\n") and path.read_text().endswith("colour: red\n")
     with pytest.raises(InvalidInput, match="has the id b already"):
         editing.adopt(now, bundle)
+
+
+HEAD = "id: a\nname: A\ndescription: B\nrole: worker\n"
+
+
+@pytest.mark.parametrize(
+    ("old", "changes", "new"),
+    [
+        (
+            "expertise: &e [x]\nintents: *e\n",
+            {"intents": ["y"]},
+            "expertise: &e [x]\nintents: [y]\n",
+        ),
+        (
+            "expertise: &e [x]\nintents: *e\n",
+            {"expertise": ["y"]},
+            "expertise: [y]\nintents: [x]\n",
+        ),
+        ("x: &x {domain: a}\n<<: *x\n", {"domain": "b"}, "x: &x {domain: a}\n<<: *x\ndomain: b\n"),
+        (
+            "tools:\n- when: asked  # rare\n  name: read  # safe\n",
+            {"tools": [Capability("read")]},
+            "tools:\n- name: read  # safe\n",
+        ),
+        ("x: |+\n  kept\n\n", {"domain": "b"}, "x: |+\n  kept\n\ndomain: b\n"),
+        ("domain: 'a # é'  # why\n...\n", {"domain": "b"}, "domain: 'b'      # why\n...\n"),
+        ("instructions: | # why\n  a\n", {"prompt": "b\nc"}, "instructions: |- # why\n  b\n  c\n"),
+    ],
+    ids=["alias", "anchor", "merge", "first key", "kept blanks", "quoted", "block"],
+)
+def test_an_edit_of_less_common_yaml(old, changes, new):
+    assert edited(HEAD + old, **changes) == HEAD + new
