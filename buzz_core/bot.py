@@ -10,8 +10,9 @@ from pathlib import Path
 
 from buzz_core.client.identity import Identity
 from buzz_core.client.live_client import LiveClient
-from buzz_core.client.subscription import OVERLAP_SECONDS, InMemorySubscriber, Subscription
+from buzz_core.client.subscription import InMemorySubscriber, Subscription
 from buzz_core.client.transport.http import HttpClient, join_relay
+from buzz_core.client.transport.relay_clock import OVERLAP_SECONDS
 from buzz_core.local.files import home
 from buzz_core.local.keyfile import ensure_keys
 from buzz_core.nostr import Event, Filter

@@ -55,5 +55,9 @@ class Stale(Refused):
     """The event's date is too far from the relay's clock."""
 
 
+class ParentMissing(Refused):
+    """The message that a reply answers is not on the relay, as when it has been deleted."""
+
+
 class Conflict(Refused):
     """Someone else changed the same thing first."""

@@ -10,29 +10,14 @@ from typing import Protocol
 from buzz_core.client.live_client import LiveClient
 from buzz_core.client.state import notifications
 from buzz_core.client.transport import relay_clock
-from buzz_core.client.transport.http import HttpClient
+from buzz_core.client.transport.relay_clock import OVERLAP_SECONDS
 from buzz_core.errors import Refused, Unreachable
-from buzz_core.nostr import Event, Filter
+from buzz_core.nostr import Event
 from buzz_core.protocol import tags
 
 log = logging.getLogger(__name__)
 
-OVERLAP_SECONDS = 2 * relay_clock.MAX_SECONDS
-"""Two senders' clocks may be off in opposite ways, so a later event can be dated this far back."""
-
 _POLL_OVERLAP_SECONDS = 120  # A poll allows for less backdating than a fetch after a gap.
-_CHANNELS_PER_QUERY = 100
-
-
-async def fetch_since(
-    http: HttpClient, channel_ids: list[str], kinds: Collection[int], since: int
-) -> list[Event]:
-    """Return all the stored events of some channels from a date on, oldest first."""
-    found: list[Event] = []
-    for start in range(0, len(channel_ids), _CHANNELS_PER_QUERY):
-        batch = {tags.CHANNEL: channel_ids[start : start + _CHANNELS_PER_QUERY]}
-        found += await http.query_all(Filter(kinds=kinds, tags=batch, since=max(since, 0)))
-    return sorted(found, key=tags.order_of)
 
 
 class Subscriber(Protocol):
@@ -144,8 +129,8 @@ class Subscription:
             try:
                 if channel in client.state.conversations:
                     since = self._subscriber.since(channel)
-                    for event in await fetch_since(
-                        client.http, [channel], client.live_kinds, since
+                    for event in await client.queries.events_since(
+                        [channel], client.live_kinds, since
                     ):
                         self._subscriber.on_event(channel, event, is_live=False)
                 await self._subscriber.on_caught_up(channel, began)
@@ -162,7 +147,7 @@ class Subscription:
         ids = [each.id for each in client.state.joined() if self._wants(each.id)]
         earliest = min(map(self._subscriber.since, ids), default=0)
         since = max(earliest, self._polled_at - _POLL_OVERLAP_SECONDS)
-        for event in await fetch_since(client.http, ids, client.live_kinds, since):
+        for event in await client.queries.events_since(ids, client.live_kinds, since):
             if channel := tags.channel_of(event):
                 self._subscriber.on_event(channel, event, is_live=False)
         self._polled_at = began

@@ -23,7 +23,15 @@ from buzz_core.client.storage.outbox import Outbox, OutboxEntry
 from buzz_core.client.storage.outbox_sender import OutboxSender
 from buzz_core.client.storage.read_marks import ReadMarks
 from buzz_core.client.transport.http import HttpClient
-from buzz_core.errors import BuzzError, Conflict, InvalidInput, Refused, StorageError, Unreachable
+from buzz_core.errors import (
+    BuzzError,
+    Conflict,
+    InvalidInput,
+    ParentMissing,
+    Refused,
+    StorageError,
+    Unreachable,
+)
 from buzz_core.nostr import Event, Template
 from buzz_core.nostr.address import RelayAddress
 from buzz_core.protocol import (
@@ -35,6 +43,7 @@ from buzz_core.protocol import (
 )
 from buzz_core.protocol.agents import CommandVerb, OwnerCommand, without_command
 from buzz_core.protocol.approvals import Approval
+from buzz_core.protocol.compose import compose, compose_command
 from buzz_core.protocol.jobs import Job
 from buzz_core.protocol.kinds import TIMELINE_KINDS, Kind
 from buzz_core.protocol.media import File
@@ -181,31 +190,28 @@ class Workspace:
         """
         self.identity.refuse_own_secret(text)
         roster = self.state.members_of(conversation)
+        thread = Thread.under(thread_root) if thread_root else None
         mine = [member for member in roster if member.owner == self.me]
         if command := OwnerCommand.parse(text, mine):
-            mentioned = mentions.resolve(without_command(text), mine, chosen)
+            agents = mentions.resolve(without_command(text), mine, chosen)
             if self.state.offline_reason:  # Delivered hours later, it would stop the wrong thing.
                 raise Unreachable("You are offline, and a command cannot wait. Try it again later.")
-            text, mentioned = (
-                str(command),
-                mentioned or self._commanded(conversation, thread_root, command),
-            )
-        elif conversation.is_direct:  # All of it is for them, and only a mention wakes an agent.
-            mentioned = [key for key in conversation.channel.participants if key != self.me]
+            agents = agents or self._implied_agents(conversation, thread_root, command)
+            message = compose_command(conversation.id, command, agents, thread)
         else:
-            mentioned = mentions.resolve(text, roster, chosen)
-        outbox_entry = OutboxEntry(
-            conversation.id,
-            thread_root,
-            text,
-            tuple(mentioned),
-            int(time.time()),
-            tuple({file.url: file for file in files if file.url in text}.values()),
-            in_forum=conversation.channel.is_forum and not command,
-        )
+            message = compose(
+                conversation.channel,
+                self.me,
+                text,
+                thread=thread,
+                members=roster,
+                chosen=chosen,
+                files=list({file.url: file for file in files if file.url in text}.values()),
+            )
         self._typed_at = 0
-        outbox_entry.template()  # Refuses text that no relay would take.
-        return replace(outbox_entry, number=self._outbox_sender.post(outbox_entry))
+        message.template()  # Refuses text that no relay would take.
+        entry = OutboxEntry.of(message)
+        return replace(entry, number=self._outbox_sender.post(entry))
 
     async def send(
         self, conversation: Conversation, text: str, thread_root: str | None = None
@@ -253,11 +259,11 @@ class Workspace:
     async def command(
         self, channel: str, agent: str, verb: CommandVerb, thread_root: str | None = None
     ) -> None:
-        await self._order(channel, agent, OwnerCommand(verb), thread_root)
+        await self._send_command(channel, agent, OwnerCommand(verb), thread_root)
 
     async def decide(self, approval: Approval, *, allow: bool) -> None:
         command = OwnerCommand(CommandVerb.ALLOW if allow else CommandVerb.DENY, approval.id)
-        await self._order(approval.channel, approval.agent, command, approval.thread_root)
+        await self._send_command(approval.channel, approval.agent, command, approval.thread_root)
 
     async def cancel_job(self, conversation: Conversation, job: Job) -> None:
         why = f"Cancelled by {self.state.people[self.me].name}."
@@ -284,7 +290,7 @@ class Workspace:
             conversation.loaded_from, conversation.complete = END_OF_TIME, False
         self.client.sync.refill_cache()
 
-    async def _order(
+    async def _send_command(
         self, channel: str, agent: str, command: OwnerCommand, thread_root: str | None
     ) -> None:
         """An agent talks inline in a DM, so it is answered there."""
@@ -292,9 +298,10 @@ class Workspace:
             channel in self.state.conversations and self.state.conversations[channel].is_direct
         )
         thread = Thread.under(thread_root) if thread_root and not is_direct else None
-        await self.client.publish(
-            messages.post(channel, str(command), thread=thread, mentions=[agent])
-        )
+        try:
+            await self.client.publish(compose_command(channel, command, [agent], thread).template())
+        except ParentMissing:  # Its thread has been deleted, but the agent must still get it.
+            await self.client.publish(compose_command(channel, command, [agent]).template())
 
     async def _amend(self, conversation: Conversation, change: Template) -> None:
         self.on_event(conversation, await self.client.publish(change))
@@ -316,7 +323,7 @@ class Workspace:
             async with asyncio.timeout(CLOSE_SECONDS):
                 await self._marks.share()
 
-    def _commanded(
+    def _implied_agents(
         self, conversation: Conversation, thread_root: str | None, command: OwnerCommand
     ) -> list[str]:
         """Find the agent that a command with no mention can only be meant for."""

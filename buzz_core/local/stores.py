@@ -1,11 +1,11 @@
 """JSON documents and SQLite databases that carry a format version."""
 
 import sqlite3
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar
 
 import msgspec
 
@@ -14,6 +14,7 @@ from buzz_core.local.files import lock_at, private_folder, write_private, writin
 
 _LOG_WAIT_MILLISECONDS = 50
 
+T = TypeVar("T")
 Migration = str | Callable[[sqlite3.Connection], None]
 
 
@@ -107,6 +108,20 @@ def truncate_log(database: sqlite3.Connection) -> bool:
         return not database.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
     finally:
         database.execute(f"PRAGMA busy_timeout = {timeout}")
+
+
+def select(
+    database: sqlite3.Connection,
+    shape: type[list[T]],
+    statement: str,
+    parameters: Sequence[Any] | Mapping[str, Any] = (),
+) -> list[T]:
+    """Return a query's rows, checked against `shape`, since SQLite lets any column hold any type.
+
+    Call it within `reading`, which reports a mismatch as damage.
+    """
+    rows = database.execute(statement, parameters).fetchall()
+    return msgspec.convert(rows, shape, builtin_types=(bytes,))
 
 
 def find_damage(path: Path) -> str | None:

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 from buzz_core.nostr import Template
 from buzz_core.protocol import mentions, messages
+from buzz_core.protocol.agents import OwnerCommand
 from buzz_core.protocol.channels import Channel
-from buzz_core.protocol.kinds import FORUM_KINDS
+from buzz_core.protocol.kinds import FORUM_KINDS, Kind
 from buzz_core.protocol.media import File
 from buzz_core.protocol.messages import Thread
 from buzz_core.protocol.profiles import Profile
@@ -85,4 +86,13 @@ def compose(
         named=tuple(named),
         broadcast=broadcast,
         files=tuple(files),
+    )
+
+
+def compose_command(
+    channel: str, command: OwnerCommand, agents: Sequence[str], thread: Thread | None = None
+) -> OutgoingMessage:
+    """An owner's command is a plain message even in a forum, and notifies only these agents."""
+    return OutgoingMessage(
+        channel=channel, text=str(command), kind=Kind.MESSAGE, thread=thread, mentions=tuple(agents)
     )

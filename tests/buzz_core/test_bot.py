@@ -2,6 +2,7 @@ import asyncio
 import importlib
 import re
 import sys
+import time
 from contextlib import asynccontextmanager
 from pathlib import Path
 
@@ -9,9 +10,11 @@ import pytest
 
 from buzz_core.bot import Bot
 from buzz_core.errors import NotFound
-from buzz_core.protocol import roster
+from buzz_core.local.keyfile import ensure_keys
+from buzz_core.protocol import members, messages, roster
+from buzz_core.protocol.kinds import Kind
 from tests.support.proxy import relay_behind_proxy
-from tests.support.relay import person, running_relay
+from tests.support.relay import dated, person, running_relay
 from tests.support.waiting import until
 
 PAGE = (Path(__file__).parents[2] / "docs" / "bots.md").read_text()
@@ -72,6 +75,52 @@ async def test_a_mention_and_a_reply_made_while_the_link_is_down_arrive_once(tmp
             second = await anext(mentions)
             assert (await ada.client.queries.event(await reply)).content == "late"
     assert (first.text, second.text, second.author_name) == ("@Echo one", "@Echo two", "Ada")
+
+
+async def test_a_direct_message_is_delivered_with_or_without_a_mention(relay, tmp_path):
+    ada = await relay.workspace("Ada")
+    async with Bot.connect(relay.address.websocket, tmp_path / "key", name="Echo") as bot:
+        direct, mentions = await ada.client.open_dm([bot.key]), bot.mentions()
+        await ada.client.publish(messages.post(direct.id, "untagged"))
+        await ada.send(direct, "tagged")
+        async with asyncio.timeout(10):
+            assert [(await anext(mentions)).text for _ in range(2)] == ["untagged", "tagged"]
+
+
+async def test_what_is_new_does_not_depend_on_the_senders_clock(tmp_path):
+    key = ensure_keys(tmp_path / "key").public
+    async with relay_behind_proxy(tmp_path / "relay") as (relay, proxy):
+        ada = await relay.peer()
+        await ada.publish(members.add(room := await ada.create(), key))
+
+        async def mention(text, seconds_off):
+            post = messages.post(room, text, mentions=[key])
+            await ada.publish(dated(post, int(time.time()) + seconds_off))
+
+        for seconds_off in (-60, 0, 60):
+            await mention("from before", seconds_off)
+        async with (
+            Bot.connect(proxy.address.websocket, tmp_path / "key", name="Echo") as bot,
+            asyncio.timeout(10),
+        ):
+            mentions = bot.mentions()
+            await mention("slow", -60)
+            assert (await anext(mentions)).text == "slow"
+            proxy.drop(stay_down=True)
+            await mention("slow, while the link is down", -60)
+            proxy.is_down = False
+            assert (await anext(mentions)).text == "slow, while the link is down"
+            await mention("last", 0)
+            assert (await anext(mentions)).text == "last"
+
+
+async def test_in_a_forum_it_makes_a_post(relay, tmp_path):
+    ada = await relay.workspace("Ada")
+    await ada.client.create_channel("ideas", private=False, forum=True)
+    async with Bot.connect(relay.address.websocket, tmp_path / "key", name="Echo") as bot:
+        await bot.join("ideas")
+        posted = await bot.send("ideas", "An idea")
+    assert (await ada.client.queries.event(posted)).kind == Kind.FORUM_POST
 
 
 @pytest.mark.parametrize("name", ["buzz_core.bot", "buzz_core.nostr", "buzz_core.errors"])

@@ -31,6 +31,8 @@ from buzz_core.protocol.members import Role
 from buzz_core.protocol.messages import Message, Thread
 from buzz_core.protocol.profiles import Profile
 
+_CHANNELS_PER_QUERY = 100
+
 
 @dataclass(frozen=True)
 class Queries:
@@ -141,6 +143,16 @@ class Queries:
             edge = events[-1].created_at
             events += await self.http.query_all(replace(wanted.older_than(events[-1]), since=edge))
         return sorted(set(events), key=tags.order_of, reverse=True)
+
+    async def events_since(
+        self, channel_ids: list[str], kinds: Collection[int], since: int
+    ) -> list[Event]:
+        """Return all the stored events of some channels from a date on, oldest first."""
+        found: list[Event] = []
+        for start in range(0, len(channel_ids), _CHANNELS_PER_QUERY):
+            batch = {tags.CHANNEL: channel_ids[start : start + _CHANNELS_PER_QUERY]}
+            found += await self.http.query_all(Filter(kinds=kinds, tags=batch, since=max(since, 0)))
+        return sorted(found, key=tags.order_of)
 
     async def thread(self, channel: str, root: str, limit: int) -> list[Event]:
         """Return a thread's root and its newest replies, oldest first."""

@@ -5,18 +5,25 @@ import logging
 import secrets
 import sqlite3
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Concatenate, NamedTuple, ParamSpec, TypeVar
+from typing import Annotated, Concatenate, Literal, NamedTuple, ParamSpec, TypeVar
 
 import msgspec
 
 from buzz_core.errors import InvalidInput, StorageError
 from buzz_core.local.files import writing
-from buzz_core.local.stores import DamagedStore, open_database, reading, transaction, truncate_log
+from buzz_core.local.stores import (
+    DamagedStore,
+    open_database,
+    reading,
+    select,
+    transaction,
+    truncate_log,
+)
 from buzz_core.nostr import Event
-from buzz_core.nostr.event import replacement_slot
+from buzz_core.nostr.event import Timestamp, replacement_slot
 from buzz_core.protocol import erasure, reactions, tags
 from buzz_core.protocol.kinds import (
     CHANNEL_STATE_KINDS,
@@ -73,6 +80,11 @@ _AMENDS_TEXT = DELETE_KINDS | {Kind.EDIT}
 END_OF_TIME = 2**53
 # Only a job's event has a thread and no author.
 _NOT_OF_A_JOB = "(author IS NOT NULL OR thread IS NULL)"
+
+_IdOrEmpty = Annotated[str, msgspec.Meta(pattern=r"\A(?:[0-9a-f]{64})?\Z")]
+_RangeRows = list[tuple[Timestamp, _IdOrEmpty, Literal[0, 1], Timestamp]]
+_MarkRows = list[tuple[str, Timestamp, Timestamp]]
+_ChannelEventRows = list[tuple[str, bytes]]
 
 
 class CachedRange(NamedTuple):
@@ -143,14 +155,12 @@ class Cache:
 
     @_rebuilding
     def records(self) -> list[Event]:
-        rows = self._database.execute("SELECT json FROM records WHERE kind != ?", [Kind.CANVAS])
-        return [_checked(event) for (event,) in rows]
+        return self._events("SELECT json FROM records WHERE kind != ?", [Kind.CANVAS])
 
     @_rebuilding
     def canvas(self, channel: str) -> list[Event]:
         statement = "SELECT json FROM records WHERE (kind, author, slot) = (?, '', ?)"
-        rows = self._database.execute(statement, (Kind.CANVAS, channel))
-        return [_checked(event) for (event,) in rows]
+        return self._events(statement, (Kind.CANVAS, channel))
 
     @_rebuilding
     def keep_records(self, records: Collection[Event]) -> None:
@@ -162,8 +172,12 @@ class Cache:
 
     @_rebuilding
     def span(self, channel: str) -> CachedRange | None:
-        row = self._database.execute("SELECT * FROM spans WHERE channel = ?", [channel]).fetchone()
-        return CachedRange(*row[1:]) if row else None
+        statement = "SELECT oldest_at, oldest_id, complete, newest_at FROM spans WHERE channel = ?"
+        rows = select(self._database, _RangeRows, statement, [channel])
+        if not rows:
+            return None
+        oldest_at, oldest_id, complete, newest_at = rows[0]
+        return CachedRange(oldest_at, oldest_id, bool(complete), newest_at)
 
     @_rebuilding
     def page(
@@ -177,12 +191,10 @@ class Cache:
         within = "FROM events WHERE channel = ? AND created_at BETWEEN ? AND ?"
         jobless, newest_first = f"{within} AND {_NOT_OF_A_JOB}", "ORDER BY created_at DESC"
         statement = f"SELECT created_at {jobless} {newest_first} LIMIT 1 OFFSET ?"
-        (edge,) = self._database.execute(statement, (channel, since, until, about)).fetchone() or (
-            since,
-        )
+        values = (channel, since, until, about)
+        edges = select(self._database, list[tuple[Timestamp]], statement, values)
         statement = f"SELECT json {within if with_jobs else jobless} {newest_first}"
-        rows = self._database.execute(statement, (channel, edge, until))
-        return [_checked(event) for (event,) in rows]
+        return self._events(statement, (channel, edges[0][0] if edges else since, until))
 
     @_rebuilding
     def count(self, channel: str, since: int, limit: int) -> int:
@@ -193,8 +205,8 @@ class Cache:
     @_rebuilding
     def event(self, message: Message) -> Event | None:
         statement = "SELECT json FROM events WHERE (channel, created_at, id) = (?, ?, ?)"
-        rows = self._database.execute(statement, (message.channel, message.created_at, message.id))
-        return next((_checked(event) for (event,) in rows), None)
+        found = self._events(statement, (message.channel, message.created_at, message.id))
+        return found[0] if found else None
 
     @_rebuilding
     def have_written_in(self, thread: str) -> bool:
@@ -213,7 +225,9 @@ class Cache:
         found: defaultdict[str, list[Event]] = defaultdict(list)
         for test, agent in tests:
             newest = f"SELECT id, channel, json FROM events WHERE {test} ORDER BY created_at DESC"
-            rows = self._database.execute(
+            rows = select(
+                self._database,
+                _ChannelEventRows,
                 f"WITH hits AS ({newest} LIMIT :limit) SELECT channel, json FROM hits UNION ALL "
                 "SELECT channel, json FROM events WHERE target IN (SELECT id FROM hits)",
                 {"me": self._me, "agent": agent, "limit": limit},
@@ -249,7 +263,7 @@ class Cache:
 
     @_rebuilding
     def read_marks(self) -> dict[str, Order]:
-        rows = self._database.execute("SELECT * FROM read_marks")
+        rows = select(self._database, _MarkRows, "SELECT * FROM read_marks")
         return {channel: (seconds, milliseconds, "") for channel, seconds, milliseconds in rows}
 
     @_rebuilding
@@ -274,9 +288,12 @@ class Cache:
         log.warning("Rebuilding the cache. %s", damage)
         marks = []
         with suppress(StorageError), reading(self._path):  # The relay may lack the newest.
-            marks = self._database.execute(
-                "SELECT * FROM read_marks WHERE typeof(seconds + milliseconds) = 'integer'"
-            ).fetchall()
+            statement = (
+                "SELECT * FROM read_marks WHERE typeof(channel) = 'text' "
+                "AND typeof(seconds) = 'integer' AND typeof(milliseconds) = 'integer' "
+                "AND min(seconds, milliseconds) >= 0 AND max(seconds, milliseconds) <= ?"
+            )
+            marks = select(self._database, _MarkRows, statement, [END_OF_TIME])
         with suppress(FileNotFoundError):
             if self._path and self._path.stat().st_ino == self._inode:
                 self._delete_files()  # Or else another window has replaced it already.
@@ -300,15 +317,15 @@ class Cache:
             "WHERE target IN (SELECT value FROM json_each(?)) AND channel = ?"
         )
         named = msgspec.json.encode([*targets, *(each.id for each in arrived)]).decode()
-        rows = self._database.execute(statement, (named, channel)).fetchall()
-        changes = (_checked(event) for (event,) in rows)
+        changes = self._events(statement, (named, channel))
         erased = [self._erase_target(channel, x) for x in changes if x.kind in DELETE_KINDS]
         return any(erased)
 
     def _erase_target(self, channel: str, deletion: Event) -> bool:
         id_, has_erased = reactions.target_of(deletion), False
         values = {"id": id_, "channel": channel, "canvas": Kind.CANVAS}
-        for table, row, json in self._database.execute(_TARGET_AND_CHANGES, values).fetchall():
+        rows = select(self._database, list[tuple[str, int, bytes]], _TARGET_AND_CHANGES, values)
+        for table, row, json in rows:
             event = _checked(json)
             is_target = event.id == id_ and event.kind not in erasure.KEPT_KINDS
             if (is_target or event.kind == Kind.EDIT) and erasure.deletes(deletion, event):
@@ -318,8 +335,8 @@ class Cache:
 
     def _erase_what_format_1_kept(self) -> None:
         with transaction(self._database, self._path) as database:
-            changes = database.execute("SELECT channel, json FROM events WHERE target IS NOT NULL")
-            for channel, json in changes.fetchall():
+            statement = "SELECT channel, json FROM events WHERE target IS NOT NULL"
+            for channel, json in select(database, _ChannelEventRows, statement):
                 if (event := _checked(json)).kind in DELETE_KINDS:
                     self._erase_target(channel, event)
             database.execute("DELETE FROM settings WHERE name = 'holds_deleted'")
@@ -348,12 +365,19 @@ class Cache:
                 rows,
             )
 
+    def _events(self, statement: str, values: Sequence[object]) -> list[Event]:
+        rows = select(self._database, list[tuple[bytes]], statement, values)
+        return [_checked(json) for (json,) in rows]
+
     def _setting(self, name: str, default: str) -> str:
-        select = "SELECT value FROM settings WHERE name = ?"
-        if self._database.execute(select, [name]).fetchone() is None:
+        statement = "SELECT value FROM settings WHERE name = ?"
+        if not self._database.execute(statement, [name]).fetchone():
             with transaction(self._database, self._path) as database:
                 database.execute("INSERT OR IGNORE INTO settings VALUES (?, ?)", (name, default))
-        return str(self._database.execute(select, [name]).fetchone()[0])
+        rows = select(self._database, list[tuple[str]], statement, [name])
+        if not rows:
+            raise InvalidInput("a setting was lost")
+        return rows[0][0]
 
 
 def _checked(json: bytes) -> Event:

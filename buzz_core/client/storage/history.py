@@ -4,18 +4,18 @@ import asyncio
 from collections import defaultdict
 from dataclasses import replace
 
+from buzz_core.client.api.queries import Queries
 from buzz_core.client.state import notifications
 from buzz_core.client.state.conversation import MAX_UNREAD, Conversation
 from buzz_core.client.state.relay_state import RelayState
 from buzz_core.client.storage.cache import END_OF_TIME, Cache, CachedRange
 from buzz_core.client.transport.http import HttpClient
+from buzz_core.client.transport.relay_clock import OVERLAP_SECONDS
 from buzz_core.nostr import Event
 from buzz_core.protocol import canvas, tags
 from buzz_core.protocol.kinds import AMENDING_KINDS, TIMELINE_KINDS, Kind
 
 PAGE = 200
-# A relay takes events dated up to 15 minutes either side of its clock.
-_OVERLAP_SECONDS = 1800
 _HELD_WHILE_CLOSED = 1000
 
 
@@ -78,13 +78,15 @@ class HistoryLoader:
     async def catch_up(self, conversation: Conversation) -> None:
         """Fill the gap since the cache was last current. The channel must be followed already."""
         if span := self._cache.span(conversation.id):
-            since = max(span.newest_at - _OVERLAP_SECONDS, 0)
-            wanted = tags.channel_filter(conversation.id, TIMELINE_KINDS)
-            missed = await self._http.query_all(replace(wanted, since=since))
+            since = span.newest_at - OVERLAP_SECONDS
+            missed = await Queries(self._http).events_since(
+                [conversation.id], TIMELINE_KINDS, since
+            )
             self._extend(conversation.id, missed)
-            # Of a channel that is not open, only what amends the messages held is needed now.
-            held = (e for e in missed if conversation.loaded or e.kind in AMENDING_KINDS)
-            self._fold(conversation, list(held))
+            for event in missed:
+                # A channel that is not open needs only what amends the messages that it holds.
+                if conversation.loaded or event.kind in AMENDING_KINDS:
+                    conversation.fold(event)
         while not self._can_count_unread(conversation.id):
             await self.fetch_older(conversation)
         conversation.is_current = True

@@ -1,14 +1,17 @@
-"""Messages on their way out. Each is on disk before it leaves the composer."""
+"""The outbox: messages that wait to be sent. Each is on disk before it leaves the composer."""
 
 import time
 from pathlib import Path
+from typing import Self
 
 import msgspec
 from msgspec.structs import replace
 
-from buzz_core.local.stores import open_database, reading, transaction, truncate_log
+from buzz_core.local.stores import open_database, reading, select, transaction, truncate_log
 from buzz_core.nostr import Event, Template
 from buzz_core.protocol import messages
+from buzz_core.protocol.compose import OutgoingMessage
+from buzz_core.protocol.kinds import FORUM_KINDS
 from buzz_core.protocol.media import File
 from buzz_core.protocol.messages import Message, Thread
 
@@ -35,6 +38,18 @@ class OutboxEntry(msgspec.Struct, frozen=True, omit_defaults=True):
     event: Event | None = None
     """Set before the first try, so that every later try, from any window, is the same event."""
     refusal: str | None = None
+
+    @classmethod
+    def of(cls, message: OutgoingMessage) -> Self:
+        return cls(
+            message.channel,
+            message.thread.root if message.thread else None,
+            message.text,
+            message.mentions,
+            int(time.time()),
+            message.files,
+            in_forum=message.kind in FORUM_KINDS,
+        )
 
     @property
     def thread(self) -> Thread | None:
@@ -89,39 +104,45 @@ class Outbox:
     def next_to_send(self) -> OutboxEntry | None:
         return next(iter(self._select("WHERE refusal IS NULL ORDER BY number LIMIT 1")), None)
 
-    def add(self, outbox_entry: OutboxEntry) -> int:
-        """Store a letter under a new number, and return that."""
+    def add(self, entry: OutboxEntry) -> int:
+        """Store an entry under a new number, and return that."""
         statement = "INSERT INTO letters (json, refusal) VALUES (?, ?)"
-        return self._write(statement, msgspec.json.encode(outbox_entry), outbox_entry.refusal)
+        return self._write(statement, msgspec.json.encode(entry), entry.refusal)
 
-    def seal(self, outbox_entry: OutboxEntry, event: Event) -> None:
-        """Give a letter its event, unless another window has just done so."""
-        previous = outbox_entry.event.to_json() if outbox_entry.event else None
+    def seal(self, entry: OutboxEntry, event: Event) -> Event | None:
+        """Give an entry its event, unless another window has just done so.
+
+        Return the event that it now has, or `None` if it has left the outbox.
+        """
+        previous = entry.event.to_json() if entry.event else None
         statement = "UPDATE letters SET event = ? WHERE number = ? AND event IS ?"
-        self._write(statement, event.to_json(), outbox_entry.number, previous)
+        self._write(statement, event.to_json(), entry.number, previous)
+        stored = self._select("WHERE number = ?", entry.number)
+        return stored[0].event if stored else None
 
-    def refuse(self, outbox_entry: OutboxEntry, why: str) -> None:
-        self._write("UPDATE letters SET refusal = ? WHERE number = ?", why, outbox_entry.number)
+    def refuse(self, entry: OutboxEntry, why: str) -> None:
+        self._write("UPDATE letters SET refusal = ? WHERE number = ?", why, entry.number)
 
-    def remove(self, outbox_entry: OutboxEntry) -> None:
-        self._write("DELETE FROM letters WHERE number = ?", outbox_entry.number)
+    def remove(self, entry: OutboxEntry) -> None:
+        self._write("DELETE FROM letters WHERE number = ?", entry.number)
 
-    def take_back(self, outbox_entry: OutboxEntry) -> bool:
-        """Remove a letter, unless this window or another may have delivered it."""
+    def remove_if_unsent(self, entry: OutboxEntry) -> bool:
+        """Remove an entry, unless this window or another may have delivered it."""
         statement = (
             "DELETE FROM letters WHERE number = ? AND (event IS NULL OR refusal IS NOT NULL)"
         )
         with transaction(self._database, self._path) as database:
-            return database.execute(statement, [outbox_entry.number]).rowcount == 1
+            return database.execute(statement, [entry.number]).rowcount == 1
 
-    def _select(self, which: str) -> list[OutboxEntry]:
+    def _select(self, which: str, *values: object) -> list[OutboxEntry]:
         with reading(self._path):
-            rows = self._database.execute(f"SELECT * FROM letters {which}")
+            shape = list[tuple[int, bytes, bytes | None, str | None]]
+            rows = select(self._database, shape, f"SELECT * FROM letters {which}", values)
             return [
                 replace(
                     msgspec.json.decode(json, type=OutboxEntry),
                     number=number,
-                    event=event and Event.from_json(event),
+                    event=None if event is None else Event.from_json(event),
                     refusal=refusal,
                 )
                 for number, json, event, refusal in rows

@@ -4,14 +4,28 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
+
+from msgspec.structs import replace
 
 from buzz_core.client.state import notifications
 from buzz_core.client.state.relay_state import RelayState
 from buzz_core.client.storage.outbox import Outbox, OutboxEntry
 from buzz_core.client.transport.http import HttpClient
-from buzz_core.errors import Busy, BuzzError, Conflict, Refused, Stale, StorageError, Unreachable
+from buzz_core.client.transport.publishing import publish_once
+from buzz_core.errors import (
+    Busy,
+    BuzzError,
+    Conflict,
+    InvalidInput,
+    ParentMissing,
+    Refused,
+    StorageError,
+    Unreachable,
+)
 from buzz_core.nostr import Event
-from buzz_core.protocol import messages
+from buzz_core.protocol.agents import OwnerCommand
+from buzz_core.protocol.messages import Thread
 
 log = logging.getLogger(__name__)
 
@@ -34,23 +48,22 @@ class OutboxSender:
         self._deliver = deliver
         self._has_work = asyncio.Event()
         self._receipts: dict[int, asyncio.Future[Event | BuzzError]] = {}
-        self._redated: set[str] = set()
-        self._show()
+        self._update_state()
 
-    def post(self, outbox_entry: OutboxEntry) -> int:
-        number = self._outbox.add(outbox_entry)
-        self._show()
+    def post(self, entry: OutboxEntry) -> int:
+        number = self._outbox.add(entry)
+        self._update_state()
         self._has_work.set()
         return number
 
-    def withdraw(self, outbox_entry: OutboxEntry) -> None:
-        was_taken_back = self._outbox.take_back(outbox_entry)
-        self._show()
-        if not was_taken_back:
+    def withdraw(self, entry: OutboxEntry) -> None:
+        was_removed = self._outbox.remove_if_unsent(entry)
+        self._update_state()
+        if not was_removed:
             raise Conflict("That message may have arrived already. Wait until you are online.")
 
     async def receipt(self, number: int) -> Event:
-        """Wait until a letter that was just posted is accepted, or raise its refusal."""
+        """Wait until an entry that was just posted is accepted, or raise its refusal."""
         self._receipts[number] = asyncio.get_running_loop().create_future()
         result = await asyncio.shield(self._receipts[number])
         if isinstance(result, BuzzError):
@@ -63,67 +76,70 @@ class OutboxSender:
             self._has_work.clear()
             delay = None
             try:
-                while outbox_entry := self._outbox.next_to_send():
-                    await self._step(outbox_entry)
+                while entry := self._outbox.next_to_send():
+                    await self._send(entry)
             except (Unreachable, Busy, StorageError) as error:
                 log.info("Will send again: %s", error)
                 delay = max(error.retry_seconds, 1) if isinstance(error, Busy) else _RETRY_SECONDS
-            self._show()
+            self._update_state()
             with suppress(TimeoutError):
                 # In Python 3.11, `wait_for` swallows a cancellation that comes with the wake-up.
                 async with asyncio.timeout(delay):
                     await self._has_work.wait()
 
-    async def _step(self, outbox_entry: OutboxEntry) -> None:
-        if outbox_entry.event is None:  # Dated when it first goes out, not when it was written.
-            await self._prepare(outbox_entry)
-            self._outbox.seal(outbox_entry, self._http.identity.sign(outbox_entry.template()))
-            return
-        # With its event known, the letter gives way to the message as soon as that arrives.
-        waiting = self._state.outbox_entries
-        self._state.set_outbox_entries(
-            [outbox_entry if x.number == outbox_entry.number else x for x in waiting]
-        )
+    async def _send(self, entry: OutboxEntry) -> None:
         try:
-            await self._deliver(outbox_entry, outbox_entry.event)
+            event = await self._publish(entry)
         except Busy:
             raise
-        except Refused as refusal:
-            # An earlier try may have arrived though its answer did not.
-            if not await self._is_on_relay(outbox_entry.event):
-                self._refused(outbox_entry, outbox_entry.event, refusal)
+        except (Refused, InvalidInput) as refusal:
+            if isinstance(refusal, ParentMissing) and _is_command_in_thread(entry):
+                # Its thread has been deleted, but the agent must still get it.
+                self._sign(replace(entry, thread_root=None))
                 return
-        self._outbox.remove(outbox_entry)
-        self._state.set_outbox_entries(
-            [x for x in self._state.outbox_entries if x.number != outbox_entry.number]
-        )
-        self._settle(outbox_entry, outbox_entry.event)
+            self._outbox.refuse(entry, str(refusal))
+            self._update_state()
+            self._resolve(entry, refusal)
+            return
+        if event:
+            self._outbox.remove(entry)
+            waiting = self._state.outbox_entries
+            self._state.set_outbox_entries([x for x in waiting if x.number != entry.number])
+            self._resolve(entry, event)
 
-    async def _is_on_relay(self, event: Event) -> bool:
-        try:
-            return event in await self._http.query(messages.by_id(event.id))
-        except Busy:
-            raise
-        except Refused:
-            return False
+    async def _publish(self, entry: OutboxEntry) -> Event | None:
+        """Sign an entry that has no event yet. Otherwise send it, and return what was stored."""
+        if entry.event is None:  # Dated when it first goes out, not when it was written.
+            await self._prepare(entry)
+            self._sign(entry)
+            return None
 
-    def _refused(self, outbox_entry: OutboxEntry, event: Event, refusal: Refused) -> None:
-        if isinstance(refusal, Stale) and event.id not in self._redated:
-            redated = self._http.identity.sign(outbox_entry.template())
-            self._redated.add(redated.id)
-            self._outbox.seal(outbox_entry, redated)
-        else:
-            self._outbox.refuse(outbox_entry, str(refusal))
-            self._show()
-            self._settle(outbox_entry, refusal)
+        async def send(event: Event) -> None:
+            # With its event known, the entry gives way to the message as soon as that arrives.
+            signed = replace(entry, event=event)
+            waiting = self._state.outbox_entries
+            self._state.set_outbox_entries(
+                [signed if x.number == entry.number else x for x in waiting]
+            )
+            await self._deliver(entry, event)
 
-    def _settle(self, outbox_entry: OutboxEntry, result: Event | BuzzError) -> None:
-        if receipt := self._receipts.pop(outbox_entry.number, None):
+        sign_again = partial(self._sign, entry)
+        return await publish_once(entry.event, send, self._http.query, sign_again=sign_again)
+
+    def _sign(self, entry: OutboxEntry) -> Event | None:
+        return self._outbox.seal(entry, self._http.identity.sign(entry.template()))
+
+    def _resolve(self, entry: OutboxEntry, result: Event | BuzzError) -> None:
+        if receipt := self._receipts.pop(entry.number, None):
             receipt.set_result(result)
 
     def _wake_when_online(self, notice: notifications.Notification) -> None:
         if isinstance(notice, notifications.ConnectionChanged):
             self._has_work.set()
 
-    def _show(self) -> None:
+    def _update_state(self) -> None:
         self._state.set_outbox_entries(self._outbox.outbox_entries())
+
+
+def _is_command_in_thread(entry: OutboxEntry) -> bool:
+    return bool(entry.event and Thread.of(entry.event) and OwnerCommand.parse(entry.text))

@@ -9,7 +9,16 @@ from typing import TypeVar
 
 from buzz_core.client.identity import Identity
 from buzz_core.client.transport import relay_clock
-from buzz_core.errors import Banned, Busy, Conflict, NotAdmitted, Refused, Stale, Unreachable
+from buzz_core.errors import (
+    Banned,
+    Busy,
+    Conflict,
+    NotAdmitted,
+    ParentMissing,
+    Refused,
+    Stale,
+    Unreachable,
+)
 from buzz_core.local.pinning import WrongCertificate
 from buzz_core.nostr.address import RelayAddress
 from buzz_core.text import one_line
@@ -126,6 +135,8 @@ def refused(reason: str, *, is_busy: bool = False) -> Refused:
         return Busy(message, int(hint[1]) if hint else 1)
     if "too far from server time" in reason:
         return Stale(message)
+    if "reply parent not found" in reason:
+        return ParentMissing(message)
     return Conflict(message) if reason.startswith("conflict:") else Refused(message)
 
 

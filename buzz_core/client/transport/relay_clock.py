@@ -10,6 +10,9 @@ from buzz_core.nostr.address import RelayAddress
 MAX_SECONDS = 900
 """Past this a relay refuses events too. It also bounds how far one can have us postdate a login."""
 
+OVERLAP_SECONDS = 2 * MAX_SECONDS
+"""Two senders' clocks may be off in opposite ways, so a later event can be dated this far back."""
+
 _NOISE_SECONDS = 2  # An HTTP date has whole seconds, and takes a moment to arrive.
 
 _ahead_by: dict[RelayAddress, float] = {}

@@ -1,15 +1,18 @@
 import shutil
+import sqlite3
 import tempfile
-from contextlib import closing
+from contextlib import closing, suppress
+from itertools import product
 from pathlib import Path
 
 import pytest
 
-from buzz_core.client.storage.cache import END_OF_TIME, Cache
+from buzz_core.client.storage.cache import END_OF_TIME, Cache, CachedRange
+from buzz_core.client.storage.outbox import Outbox, OutboxEntry
 from buzz_core.client.workspace import Workspace
 from buzz_core.errors import StorageError
-from buzz_core.local.stores import open_database
-from buzz_core.protocol import channels, members, messages
+from buzz_core.local.stores import DamagedStore, open_database
+from buzz_core.protocol import channels, members, messages, profiles
 from tests.support.disk import files_holding
 from tests.support.programs import run
 from tests.support.relay import person
@@ -111,6 +114,64 @@ async def test_a_damaged_cache_rebuilds_itself(relay, room, home, damage):
     DAMAGE[damage](folder / "cache.db")
 
     assert await read_everything() == expected
+
+
+WRONG_VALUES = (None, 0, -1, 2**63 - 1, 1.5, "text", b"bytes")
+
+
+def with_each_wrong_value(path):
+    """Yield copies of a database, each with one column set to one wrong value."""
+    with closing(sqlite3.connect(path)) as sound:
+        columns = sound.execute(
+            "SELECT t.name, c.name FROM sqlite_schema t, pragma_table_info(t.name) c "
+            "WHERE t.type = 'table' AND t.name NOT LIKE 'sqlite%' AND c.name != 'number'"
+        ).fetchall()
+        for number, ((table, column), value) in enumerate(product(columns, WRONG_VALUES)):
+            with closing(sqlite3.connect(copy := path.with_name(f"{number}.db"))) as database:
+                database.execute("PRAGMA synchronous = OFF")
+                sound.backup(database)
+                database.executescript(  # A damaged file does not respect NOT NULL.
+                    "PRAGMA writable_schema = ON;"
+                    "UPDATE sqlite_schema SET sql = replace(sql, 'NOT NULL', '') "
+                    "WHERE type = 'table'; PRAGMA writable_schema = RESET"
+                )
+                database.execute(f"UPDATE OR IGNORE {table} SET {column} = ?", [value])
+                database.commit()
+            yield copy
+
+
+def test_a_value_of_the_wrong_type_in_any_column_of_the_cache_is_never_handed_on(tmp_path):
+    room = channels.new_id()
+    post = BO.sign(messages.post(room, "hello", mentions=[ADA.key]))
+    edit = BO.sign(messages.edit(room, post.id, "edited"))
+    deletion = BO.sign(messages.retract(post.id))
+    stored = CachedRange(post.created_at, post.id, False, post.created_at)
+    with closing(Cache(tmp_path / "cache.db", ADA.key)) as cache:
+        cache.keep_records([profile := BO.sign(profiles.describe("Bo"))])
+        cache.keep_events(room, [post, edit], stored)
+        cache.keep_read_mark(room, (5, 5, ""))
+    for path in with_each_wrong_value(tmp_path / "cache.db"):
+        with closing(Cache(path, ADA.key)) as cache:
+            assert set(cache.records()) <= {profile}
+            for channel, (seconds, milliseconds, _) in cache.read_marks().items():
+                assert (type(channel), type(seconds), type(milliseconds)) == (str, int, int)
+            found = cache.span(room) or stored
+            assert list(map(type, found)) == [int, str, bool, int]
+            assert cache.count(room, found.first_whole_second, 10) <= 2
+            assert set(cache.page(room, 0, END_OF_TIME, 0)) <= {post, edit}
+            assert all(isinstance(channel, str) for channel in cache.concerning_me([], 10))
+            cache.keep_events(room, [deletion], None)
+
+
+def test_a_value_of_the_wrong_type_in_the_outbox_is_reported(tmp_path):
+    entry = OutboxEntry(channels.new_id(), None, "hello", (), 0)
+    with closing(Outbox(tmp_path / "outbox.db")) as outbox:
+        outbox.add(entry)
+    readable = []
+    for path in with_each_wrong_value(tmp_path / "outbox.db"):
+        with closing(Outbox(path)) as outbox, suppress(DamagedStore):
+            readable += [(x.text, x.event, type(x.refusal)) for x in outbox.outbox_entries()]
+    assert set(readable) == {("hello", None, type(None)), ("hello", None, str)}
 
 
 async def test_the_doctor_finds_damage_and_an_outbox_is_never_thrown_away(relay, room, home):
