@@ -15,14 +15,16 @@ from buzz_core.errors import InvalidInput
 from buzz_core.text import one_line
 
 _PREFIX = "BUZZ_AGENT_"
-_PROMPT = "You are a careful assistant in a developer's terminal. Use your tools to do the work."
+_DEFAULT_PROMPT = (
+    "You are a careful assistant in a developer's terminal. Use your tools to do the work."
+)
 
 Count = Annotated[int, msgspec.Meta(ge=0, le=10**10)]
 Size = Annotated[int, msgspec.Meta(ge=1, le=10**10)]
 
 
-class Limits(msgspec.Struct, frozen=True):
-    """Each is the variable BUZZ_AGENT_ and its name in capitals."""
+class BuzzAgentLimits(msgspec.Struct, frozen=True):
+    """Each field is set by a variable: BUZZ_AGENT_ and the field's name in capitals."""
 
     max_rounds: Count = 0
     max_output_tokens: Size = 32_768
@@ -40,13 +42,14 @@ class Limits(msgspec.Struct, frozen=True):
 
     @property
     def handoff_tokens(self) -> int:
+        """How full the context may get before it is compacted."""
         return min(
             self.max_context_tokens * 9 // 10, self.max_context_tokens - self.max_output_tokens
         )
 
 
 @dataclass(frozen=True, kw_only=True)
-class Config:
+class BuzzAgentConfig:
     provider: ModelProvider
     key: str = field(repr=False)
     model: str
@@ -54,10 +57,10 @@ class Config:
     anthropic_version: str
     openai_api: str
     system_prompt: str
-    """For a session that brings none."""
+    """Used when the client sends none."""
     hook_servers: frozenset[str]
     state: Path | None
-    limits: Limits
+    limits: BuzzAgentLimits
 
     @property
     def is_openai_itself(self) -> bool:
@@ -65,18 +68,18 @@ class Config:
 
     @classmethod
     def read(cls, environment: Mapping[str, str], *, needs_model: bool = True) -> Self:
-        given = {name: text.strip() for name, text in environment.items() if text.strip()}
-        provider = providers.named(given.get(f"{_PREFIX}PROVIDER", ""))
+        variables = {name: text.strip() for name, text in environment.items() if text.strip()}
+        provider = providers.named(variables.get(f"{_PREFIX}PROVIDER", ""))
         if provider is None:
             raise InvalidInput(f"Set {_PREFIX}PROVIDER to one of {', '.join(providers.PROVIDERS)}.")
-        key = _key(given, provider)
-        model = given.get(f"{_PREFIX}MODEL") or given.get(provider.model_variable, "")
+        key = _key(variables, provider)
+        model = variables.get(f"{_PREFIX}MODEL") or variables.get(provider.model_variable, "")
         if needs_model and not model:
             raise InvalidInput(
                 f"{provider.model_variable} is not set. `buzz-agent --models` lists them."
             )
-        address = given.get(provider.address_variable, provider.address)
-        api = given.get("OPENAI_COMPAT_API", "auto").lower()
+        address = variables.get(provider.address_variable, provider.address)
+        api = variables.get("OPENAI_COMPAT_API", "auto").lower()
         if api not in ("auto", "chat", "responses"):
             raise InvalidInput("Set OPENAI_COMPAT_API to auto, chat or responses.")
         return cls(
@@ -84,49 +87,56 @@ class Config:
             key=key,
             model=model,
             address=providers.checked_address(address, provider.address_variable),
-            anthropic_version=given.get("ANTHROPIC_API_VERSION", "2023-06-01"),
+            anthropic_version=variables.get("ANTHROPIC_API_VERSION", "2023-06-01"),
             openai_api=api,
-            system_prompt=_system_prompt(given),
-            hook_servers=frozenset(map(str.strip, given.get("MCP_HOOK_SERVERS", "").split(","))),
-            state=Path(given[STATE_VARIABLE]).expanduser() if STATE_VARIABLE in given else None,
-            limits=_limits(given),
+            system_prompt=_system_prompt(variables),
+            hook_servers=frozenset(
+                map(str.strip, variables.get("MCP_HOOK_SERVERS", "").split(","))
+            ),
+            state=Path(variables[STATE_VARIABLE]).expanduser()
+            if STATE_VARIABLE in variables
+            else None,
+            limits=_limits(variables),
         )
 
 
-def _key(given: Mapping[str, str], provider: ModelProvider) -> str:
-    if KEY_FILE_VARIABLE in given:
+def _key(variables: Mapping[str, str], provider: ModelProvider) -> str:
+    if KEY_FILE_VARIABLE in variables:
         return providers.checked_key(
-            _file(given, KEY_FILE_VARIABLE), f"What {KEY_FILE_VARIABLE} holds"
+            _file(variables, KEY_FILE_VARIABLE), f"What {KEY_FILE_VARIABLE} holds"
         )
-    if provider.key_variable not in given:
-        local = " A local server takes any word." * (provider is providers.OPENAI)
+    if provider.key_variable not in variables:
+        local = " A local server takes any word." if provider is providers.OPENAI else ""
         raise InvalidInput(f"{provider.key_variable} is not set. Set it to your key.{local}")
-    return providers.checked_key(given[provider.key_variable], provider.key_variable)
+    return providers.checked_key(variables[provider.key_variable], provider.key_variable)
 
 
-def _system_prompt(given: Mapping[str, str]) -> str:
+def _system_prompt(variables: Mapping[str, str]) -> str:
     text, file = f"{_PREFIX}SYSTEM_PROMPT", f"{_PREFIX}SYSTEM_PROMPT_FILE"
-    if text in given and file in given:
+    if text in variables and file in variables:
         raise InvalidInput(f"Set {text} or {file}, not both.")
-    return _file(given, file) if file in given else given.get(text, _PROMPT)
+    return _file(variables, file) if file in variables else variables.get(text, _DEFAULT_PROMPT)
 
 
-def _file(given: Mapping[str, str], variable: str) -> str:
-    return text_of(Path(given[variable]).expanduser(), f"the file in {variable}")
+def _file(variables: Mapping[str, str], variable: str) -> str:
+    return text_of(Path(variables[variable]).expanduser(), f"the file in {variable}")
 
 
-def _limits(given: Mapping[str, str]) -> Limits:
+def _limits(variables: Mapping[str, str]) -> BuzzAgentLimits:
     chosen = {}
-    for name in Limits.__struct_fields__:
-        if text := given.get(variable := _PREFIX + name.upper()):
+    for name in BuzzAgentLimits.__struct_fields__:
+        variable = _PREFIX + name.upper()
+        if text := variables.get(variable):
             try:
-                chosen[name] = getattr(msgspec.convert({name: text}, Limits, strict=False), name)
+                chosen[name] = getattr(
+                    msgspec.convert({name: text}, BuzzAgentLimits, strict=False), name
+                )
             except msgspec.ValidationError:
-                default = int(getattr(Limits(), name))
+                default = int(getattr(BuzzAgentLimits(), name))
                 raise InvalidInput(
                     f"{variable} cannot be “{one_line(text, 40)}”. Give a number like {default}."
                 ) from None
-    limits = Limits(**chosen)
+    limits = BuzzAgentLimits(**chosen)
     if "max_output_tokens" not in chosen:
         output = min(limits.max_output_tokens, max(limits.max_context_tokens // 4, 1))
         limits = msgspec.structs.replace(limits, max_output_tokens=output)

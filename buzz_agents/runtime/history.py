@@ -1,4 +1,7 @@
-"""A conversation with a model, in no provider's form."""
+"""A conversation with a model, in a form that is the same for every provider.
+
+Sessions are stored in this form, so field names and tags must not change.
+"""
 
 from collections.abc import Iterable
 from typing import Any
@@ -8,10 +11,10 @@ import msgspec
 _BYTES_PER_TOKEN = 4
 _TOKENS_PER_PICTURE = 1600
 _AFTER = "after"
-"""In a thought that did not come first: how many characters and calls came before it."""
+"""A thought's key for how many characters and calls came before it, if any did."""
 
 
-class Picture(msgspec.Struct):
+class InlineImage(msgspec.Struct):
     type: str
     base64: str
 
@@ -20,13 +23,13 @@ class Picture(msgspec.Struct):
         return f"data:{self.type};base64,{self.base64}"
 
 
-class Call(msgspec.Struct):
+class FunctionCall(msgspec.Struct):
     id: str = ""
     name: str = ""
     arguments: str = ""
     """As the model wrote them, which need not be JSON."""
     extra: Any = None
-    """What the provider wants to see again with this call."""
+    """Opaque data that the provider needs back with this call."""
 
     def parsed(self) -> dict[str, Any] | None:
         try:
@@ -40,14 +43,14 @@ class Call(msgspec.Struct):
         return self.arguments if self.parsed() else "{}"
 
 
-class Prompt(msgspec.Struct, tag="prompt"):
+class UserMessage(msgspec.Struct, tag="prompt"):
     text: str
-    pictures: list[Picture] = []
+    pictures: list[InlineImage] = []
 
 
-class Reply(msgspec.Struct, tag="reply"):
+class AssistantMessage(msgspec.Struct, tag="reply"):
     text: str = ""
-    calls: list[Call] = []
+    calls: list[FunctionCall] = []
     reasoning: list[dict[str, Any]] = []
     """Signed or encrypted by one model, which needs it back to go on."""
     phase: str = ""
@@ -57,73 +60,82 @@ class Reply(msgspec.Struct, tag="reply"):
         place = [len(self.text), len(self.calls)]
         self.reasoning.append(thought | {_AFTER: place} if any(place) else thought)
 
-    def parts(self) -> list[dict[str, Any] | str | Call]:
-        """Providers refuse a thought that has moved, or that nothing follows."""
-        parts: list[dict[str, Any] | str | Call] = []
-        said = called = 0
+    def parts(self) -> list[dict[str, Any] | str | FunctionCall]:
+        """Return thoughts, text and calls in their original order, with no thought at the end.
+
+        Providers refuse a thought that has moved, or that nothing follows.
+        """
+        parts: list[dict[str, Any] | str | FunctionCall] = []
+        text_start = calls_start = 0
         for thought in map(dict, self.reasoning):
             text_end, calls_end = thought.pop(_AFTER, (0, 0))
-            parts += [*_if_any(self.text[said:text_end]), *self.calls[called:calls_end], thought]
-            said, called = text_end, calls_end
-        parts += [*_if_any(self.text[said:]), *self.calls[called:]]
+            parts += [
+                *_unless_blank(self.text[text_start:text_end]),
+                *self.calls[calls_start:calls_end],
+                thought,
+            ]
+            text_start, calls_start = text_end, calls_end
+        parts += [*_unless_blank(self.text[text_start:]), *self.calls[calls_start:]]
         while parts and isinstance(parts[-1], dict):
             parts.pop()
         return parts
 
 
-class Result(msgspec.Struct, tag="result"):
+class ToolResult(msgspec.Struct, tag="result"):
     call_id: str
     text: str
     is_error: bool = False
-    pictures: list[Picture] = []
+    pictures: list[InlineImage] = []
 
 
-Entry = Prompt | Reply | Result
+HistoryEntry = UserMessage | AssistantMessage | ToolResult
 
 
-def _if_any(text: str) -> list[str]:
+def _unless_blank(text: str) -> list[str]:
     return [text] if text.strip() else []
 
 
-def size_of(entries: Iterable[Entry]) -> int:
+def size_of(entries: Iterable[HistoryEntry]) -> int:
     return sum(len(msgspec.json.encode(entry)) for entry in entries)
 
 
-def tokens_in(entries: Iterable[Entry]) -> int:
+def estimate_tokens(entries: Iterable[HistoryEntry]) -> int:
     """An estimate, for what the provider has not counted yet."""
     total = 0
     for entry in entries:
         total += len(entry.text.encode()) // _BYTES_PER_TOKEN + 4
-        if isinstance(entry, Reply):
+        if isinstance(entry, AssistantMessage):
             total += sum(len(call.arguments) for call in entry.calls) // _BYTES_PER_TOKEN
         else:
             total += _TOKENS_PER_PICTURE * len(entry.pictures)
     return total
 
 
-def drop_pictures(entries: Iterable[Entry]) -> bool:
+def drop_pictures(entries: Iterable[HistoryEntry]) -> bool:
     """Return whether there were any."""
-    holders = [x for x in entries if not isinstance(x, Reply) and x.pictures]
+    holders = [x for x in entries if not isinstance(x, AssistantMessage) and x.pictures]
     for entry in holders:
         entry.pictures = []
         entry.text += "\n[A picture was here, but the model's provider refused it.]"
     return bool(holders)
 
 
-def drop_reasoning(entries: Iterable[Entry]) -> bool:
+def drop_reasoning(entries: Iterable[HistoryEntry]) -> bool:
     """Return whether there was any."""
-    holders = [entry for entry in entries if isinstance(entry, Reply) and entry.reasoning]
+    holders = [
+        entry for entry in entries if isinstance(entry, AssistantMessage) and entry.reasoning
+    ]
     for entry in holders:
         entry.reasoning = []
     return bool(holders)
 
 
-def mended(text: str) -> str:
+def repair_surrogates(text: str) -> str:
     """Join the halves of a character that came apart in a stream, and replace a lone one."""
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
-def clipped(text: str, limit: int) -> str:
+def truncate_middle(text: str, limit: int) -> str:
     """Keep at most about `limit` bytes: the start, and the end, where errors tend to be."""
     data = text.encode(errors="replace")
     if len(data) <= limit:

@@ -9,16 +9,16 @@ import time
 
 import click
 
-from buzz_agents.runtime.config import Config
-from buzz_agents.runtime.history import Prompt
-from buzz_agents.runtime.model import Model
-from buzz_agents.runtime.wires.wire import Request, Tool
+from buzz_agents.runtime.config import BuzzAgentConfig
+from buzz_agents.runtime.history import UserMessage
+from buzz_agents.runtime.llm.api import LlmRequest, ToolDefinition
+from buzz_agents.runtime.llm.client import LlmClient
 from buzz_core import __version__
 from buzz_core.errors import BuzzError
 from buzz_core.text import one_line
 
 _CHECK_TOKENS = 1024
-_PING = Tool("ping", "Checks that tools work.", {"type": "object", "properties": {}})
+_PING = ToolDefinition("ping", "Checks that tools work.", {"type": "object", "properties": {}})
 
 
 @click.command(
@@ -37,49 +37,50 @@ def main(check: bool, models: bool) -> None:
     """An ACP runtime on stdin and stdout: a model, and the MCP tools that the client names."""
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
     try:
-        config = Config.read(os.environ, needs_model=not models)
-        asyncio.run(_list_models(config) if models else _check(config) if check else _serve(config))
+        config = BuzzAgentConfig.read(os.environ, needs_model=not models)
+        if models:
+            asyncio.run(_list_models(config))
+        elif check:
+            asyncio.run(_check(config))
+        else:
+            asyncio.run(_serve(config))
     except BuzzError as error:
         sys.exit(f"buzz-agent: {error}")
     except asyncio.CancelledError:
         sys.exit(128 + signal.SIGTERM)
 
 
-async def _serve(config: Config) -> None:
-    # Late: a missing key is to be told at once, and `--check` needs neither ACP nor MCP.
+async def _serve(config: BuzzAgentConfig) -> None:
+    # Late: a missing key is reported at once, and `--check` needs neither ACP nor MCP.
     from acp import stdio_streams
 
-    from buzz_agents.runtime.acp_agent import Agent
-    from buzz_agents.runtime.session import forget_stale_sessions
+    from buzz_agents.runtime.acp_server import AcpServer
+    from buzz_agents.runtime.session import delete_stale_sessions
 
     if config.state:
-        forget_stale_sessions(config.state)
+        delete_stale_sessions(config.state)
     try:
         reader, writer = await stdio_streams()
     except ValueError:
         raise BuzzError("It speaks ACP over pipes. Run it from buzz-acp, or try --check.") from None
-    serving = asyncio.create_task(Agent(config, writer, reader).serve())
+    serving = asyncio.create_task(AcpServer(config, writer, reader).serve())
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, serving.cancel)
     await serving
 
 
-async def _check(config: Config) -> None:
-    async def ignore(*_: str) -> None:
-        pass
-
-    model, started = Model(config), time.monotonic()
-    asked = [Prompt("Call the ping tool.")]
-    request = Request(config.model, "This is a test.", asked, [_PING], _CHECK_TOKENS)
-    answer = await model.ask(request, ignore, ignore, attempts=1)
+async def _check(config: BuzzAgentConfig) -> None:
+    llm = LlmClient(config)
+    started = time.monotonic()
+    history = [UserMessage("Call the ping tool.")]
+    request = LlmRequest(config.model, "This is a test.", history, [_PING], _CHECK_TOKENS)
+    response = await llm.ask(request, attempts=1)
     took = f"{one_line(config.model, 60)} answered in {time.monotonic() - started:.1f} s"
-    tools = (
-        " and called a tool."
-        if answer.reply.calls
-        else ", but called no tool, so it may only chat."
-    )
-    click.echo(took + tools)
+    if response.reply.calls:
+        click.echo(f"{took} and called a tool.")
+    else:
+        click.echo(f"{took}, but called no tool, so it may only chat.")
 
 
-async def _list_models(config: Config) -> None:
-    for name in await Model(config).names():
+async def _list_models(config: BuzzAgentConfig) -> None:
+    for name in await LlmClient(config).list_models():
         click.echo(one_line(name))

@@ -1,4 +1,4 @@
-"""One conversation, and its copy on disk."""
+"""An ACP session: one conversation with a model, and its copy on disk."""
 
 import logging
 import time
@@ -7,10 +7,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from buzz_agents.runtime import history as entries
-from buzz_agents.runtime.config import Config
-from buzz_agents.runtime.history import Entry
-from buzz_agents.runtime.toolbox import Toolbox
+from buzz_agents.runtime.config import BuzzAgentConfig
+from buzz_agents.runtime.history import HistoryEntry, drop_reasoning, estimate_tokens
+from buzz_agents.runtime.tools.toolbox import Toolbox
 from buzz_core.errors import NotFound, StorageError
 from buzz_core.local.stores import Document
 
@@ -22,40 +21,41 @@ _KEPT_SECONDS = 90 * 86400
 class SavedSession(Document):
     provider: str
     model: str
-    history: list[Entry]
+    history: list[HistoryEntry]
 
 
 @dataclass
-class Spent:
+class LlmUsage:
     input_tokens: int = 0
     output_tokens: int = 0
     cost: float | None = None
 
 
 @dataclass
-class Session:
-    config: Config
+class ChatSession:
+    config: BuzzAgentConfig
     folder: Path
     system_prompt: str
     toolbox: Toolbox
     model: str
     id: str = field(default_factory=lambda: str(uuid.uuid4()))
-    history: list[Entry] = field(default_factory=list)
+    history: list[HistoryEntry] = field(default_factory=list)
     tokens: int = 0
     """How full the context is: the provider's last count, and an estimate of what came since."""
-    spent: Spent = field(default_factory=Spent)
+    usage: LlmUsage = field(default_factory=LlmUsage)
 
-    def add(self, *more: Entry) -> None:
-        self.history += more
-        self.tokens += entries.tokens_in(more)
+    def add(self, *entries: HistoryEntry) -> None:
+        self.history += entries
+        self.tokens += estimate_tokens(entries)
 
-    def start_from(self, history: list[Entry]) -> None:
-        self.history, self.tokens = history, entries.tokens_in(history)
+    def replace_history(self, history: list[HistoryEntry]) -> None:
+        self.history = history
+        self.tokens = estimate_tokens(history)
 
     def switch_to(self, model: str) -> None:
         if model != self.model:
             self.model = model
-            entries.drop_reasoning(self.history)
+            drop_reasoning(self.history)
 
     def resume(self, id_: str) -> None:
         saved = None
@@ -64,9 +64,9 @@ class Session:
             saved = SavedSession.load(self._path) if self._path else None
         if saved is None:
             raise NotFound("There is no such session. Start a new one.")
-        self.start_from(saved.history)
+        self.replace_history(saved.history)
         if (saved.provider, saved.model) != (self.config.provider.id, self.model):
-            entries.drop_reasoning(self.history)
+            drop_reasoning(self.history)
 
     def save(self) -> None:
         try:
@@ -80,7 +80,7 @@ class Session:
         return self.config.state and self.config.state / f"session-{self.id}.json"
 
 
-def forget_stale_sessions(state: Path) -> None:
+def delete_stale_sessions(state: Path) -> None:
     for path in state.glob("session-*.json"):
         with suppress(OSError):
             if time.time() - path.stat().st_mtime > _KEPT_SECONDS:

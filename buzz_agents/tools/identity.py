@@ -1,4 +1,4 @@
-"""The agent whom an MCP server acts as, by the variables that the harness gave it."""
+"""The relay client with which an MCP server acts as its agent, from the harness's variables."""
 
 import os
 

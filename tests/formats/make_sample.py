@@ -18,7 +18,7 @@ from buzz_agents.harness.state.ledger import Ledger
 from buzz_agents.hosting.agent_config import AgentLimits
 from buzz_agents.hosting.own_relay import stop_own_relay
 from buzz_agents.hosting.remote.records import DEPLOYMENT, Deployment
-from buzz_agents.runtime.history import Call, Prompt, Reply, Result
+from buzz_agents.runtime.history import AssistantMessage, FunctionCall, ToolResult, UserMessage
 from buzz_agents.runtime.session import SavedSession
 from buzz_core.client.storage.outbox import Outbox, OutboxEntry
 from buzz_core.local import pins
@@ -96,8 +96,12 @@ async def use(home, scratch):
 
 
 def write_documents(folder, agent):
-    call = Call("1", "shell", '{"command": "ls"}')
-    history = [Prompt("What is here?"), Reply(calls=[call]), Result("1", "README.md")]
+    call = FunctionCall("1", "shell", '{"command": "ls"}')
+    history = [
+        UserMessage("What is here?"),
+        AssistantMessage(calls=[call]),
+        ToolResult("1", "README.md"),
+    ]
     SavedSession("anthropic", "a-model", history).save(folder / "session.json")
     Deployment("Scout", "ssh", True, agent.gate, "digest", "scout@host").save(folder / DEPLOYMENT)
     StoredLaunch(["--agent-command=goose"], {"LANG": "C.UTF-8"}).keep_in(folder)

@@ -14,7 +14,7 @@ from tests.support.mock_model import serving
 from tests.support.wire_formats import Step
 
 KEY = "dummy-provider-key"
-WIRES = ("anthropic", "chat", "responses", "openrouter", "databricks")
+APIS = ("anthropic", "chat", "responses", "openrouter", "databricks")
 _ROUTES = {
     "anthropic": "/v1/messages",
     "chat": "/v1/chat/completions",
@@ -40,8 +40,8 @@ class Break:
 
 
 class MockProvider:
-    def __init__(self, wire):
-        self.wire, self.url = wire, None
+    def __init__(self, api):
+        self.api, self.url = api, None
         self.script = []
         """Steps, or functions from a request to one. After the last, it says "Done"."""
         self.requests, self.times, self.faults = [], [], []
@@ -50,7 +50,7 @@ class MockProvider:
 
     @property
     def variables(self):
-        if self.wire == "databricks":
+        if self.api == "databricks":
             names = {
                 "DATABRICKS_HOST": self.url,
                 "DATABRICKS_TOKEN": KEY,
@@ -62,7 +62,7 @@ class MockProvider:
             "chat": ("openai", "OPENAI_COMPAT", "/v1", {}),
             "responses": ("openai", "OPENAI_COMPAT", "/v1", {"OPENAI_COMPAT_API": "responses"}),
             "openrouter": ("openrouter", "OPENROUTER", "/api/v1", {}),
-        }[self.wire]
+        }[self.api]
         names = {"API_KEY": KEY, "MODEL": "mock", "BASE_URL": self.url + path}
         return {f"{prefix}_{x}": names[x] for x in names} | more | {"BUZZ_AGENT_PROVIDER": provider}
 
@@ -71,29 +71,25 @@ class MockProvider:
 
     async def handle(self, request):
         self.headers.append(request.headers)
-        given = request.headers.get(
-            "x-api-key" if self.wire == "anthropic" else "authorization", ""
-        )
+        given = request.headers.get("x-api-key" if self.api == "anthropic" else "authorization", "")
         if given.removeprefix("Bearer ") != KEY:
             return self._refusal(Refuse(401, f"Incorrect API key provided: {given}"))
         if request.method == "GET":
             listing = [{"id": "mock", "name": "mock"}, {"id": "large", "name": "large"}]
-            return web.json_response(
-                {"endpoints" if self.wire == "databricks" else "data": listing}
-            )
-        if request.path != _ROUTES[self.wire]:
+            return web.json_response({"endpoints" if self.api == "databricks" else "data": listing})
+        if request.path != _ROUTES[self.api]:
             return self._refusal(Refuse(404, "No such route."))
         self.requests.append(body := await request.json())
         self.times.append(time.monotonic())
         if len(self.sent()) > self.context_bytes:
             return self._refusal(Refuse(400, "This model's maximum context length is exceeded."))
         try:
-            {"anthropic": _check_messages, "responses": _check_items}.get(self.wire, _check_chat)(
+            {"anthropic": _check_messages, "responses": _check_items}.get(self.api, _check_chat)(
                 body
             )
             assert body["stream"] is True
-            assert self.wire != "anthropic" or request.headers["anthropic-version"] == "2023-06-01"
-            assert self.wire != "databricks" or not {"model", "stream_options"} & body.keys()
+            assert self.api != "anthropic" or request.headers["anthropic-version"] == "2023-06-01"
+            assert self.api != "databricks" or not {"model", "stream_options"} & body.keys()
         except (AssertionError, LookupError, ValueError) as fault:
             self.faults.append((repr(fault), body))
             return self._refusal(Refuse(400, "Malformed."))
@@ -108,14 +104,14 @@ class MockProvider:
             "anthropic": {"type": "error", "error": {"type": "api_error", "message": refuse.words}},
             "openrouter": {"error": {"code": refuse.status, "message": refuse.words}},
             "databricks": {"error_code": "REFUSED", "message": refuse.words},
-        }.get(self.wire, {"error": {"message": refuse.words, "type": "api_error", "code": None}})
+        }.get(self.api, {"error": {"message": refuse.words, "type": "api_error", "code": None}})
         return web.json_response(error, status=refuse.status, headers=refuse.headers)
 
     async def _stream(self, request, step):
-        stream = getattr(wire_formats, self.wire, wire_formats.chat)
+        stream = getattr(wire_formats, self.api, wire_formats.chat)
         response = web.StreamResponse(headers={"content-type": "text/event-stream"})
         await response.prepare(request)
-        await response.write(b": OPENROUTER PROCESSING\n\n" * (self.wire == "openrouter"))
+        await response.write(b": OPENROUTER PROCESSING\n\n" if self.api == "openrouter" else b"")
         for frame in wire_formats.frames(
             stream, Step(step.text) if isinstance(step, Break) else step
         ):
@@ -136,7 +132,7 @@ class MockProvider:
                 "response": {"error": {"code": "server_error", "message": "Busy"}},
             },
         }.get(
-            self.wire,
+            self.api,
             {"error": {"code": 502, "message": "Busy"}, "choices": [{"finish_reason": "error"}]},
         )
         if how == "drop":
@@ -153,8 +149,8 @@ class MockProvider:
 
 
 @asynccontextmanager
-async def mock_provider(wire="chat"):
-    async with serving((provider := MockProvider(wire)).handle) as provider.url:
+async def mock_provider(api="chat"):
+    async with serving((provider := MockProvider(api)).handle) as provider.url:
         yield provider
     assert provider.faults == []
 

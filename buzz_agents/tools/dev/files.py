@@ -36,7 +36,7 @@ def resolve(path: str, workdir: str | None) -> Path:
     return Path(*map(os.path.expanduser, (workdir or ".", path)))
 
 
-def contents(path: Path, max_bytes: int) -> bytes:
+def read_bytes(path: Path, max_bytes: int) -> bytes:
     try:
         if path.exists() and not path.is_file():  # A pipe or a device could block for ever.
             raise InvalidInput(f"{path} is not a plain file. List a folder with `ls` or `tree`.")
@@ -52,48 +52,54 @@ def contents(path: Path, max_bytes: int) -> bytes:
 
 
 def read(path: Path, offset: int, limit: int | None) -> str:
-    lines = _lines(_text_of(path).removeprefix(_BOM))
+    lines = _lines(_read_text(path).removeprefix(_BOM))
     if not lines:
         return f"{path} is empty."
     if offset >= len(lines):
         raise InvalidInput(f"{path} has {counted(len(lines), 'line')}. Give a smaller offset.")
-    shown, room = [], _SHOWN_CHARACTERS
+    shown = []
+    room = _SHOWN_CHARACTERS
     for number, line in enumerate(lines[offset : offset + (limit or DEFAULT_LINES)], offset + 1):
         if len(line) > _LINE_CHARACTERS:
             line = f"{line[:_LINE_CHARACTERS]}[… the line has {len(line):,} characters]"
         shown.append(f"{number}:{line}")
-        if (room := room - len(shown[-1].encode()) - 1) < 0:
+        room -= len(shown[-1].encode()) + 1
+        if room < 0:
             break
     end = offset + len(shown)
-    more = [f"[To go on, give offset {end}.]"] * (end < len(lines))
-    return "\n".join([f"{path} (lines {offset + 1}-{end} of {len(lines)})", *shown, *more])
+    if end < len(lines):
+        shown.append(f"[To go on, give offset {end}.]")
+    return "\n".join([f"{path} (lines {offset + 1}-{end} of {len(lines)})", *shown])
 
 
-def edit(path: Path, old: str, new: str, everywhere: bool) -> str:
+def edit(path: Path, old: str, new: str, replace_all: bool) -> str:
     if max(len(old.encode()), len(new.encode())) > MAX_STRING_BYTES:
         raise InvalidInput("old_str and new_str may be 1 MB each. Make several smaller edits.")
     if old == new:
         raise InvalidInput("old_str and new_str are the same, so nothing would change.")
     with _editing:
-        before, after, count = _replaced(path, old, new, everywhere) if old else _created(path, new)
+        before, after, count = (
+            _replaced(path, old, new, replace_all) if old else _created(path, new)
+        )
         with replacing(path) as file:
             file.write(after.encode())
     done = f"Replaced {counted(count, 'occurrence')} in" if old else "Created"
     diff = "\n".join([f"--- {path}", f"+++ {path}", *_hunks(_lines(before), _lines(after))])
-    cut = "\n[The diff is cut here.]" * (len(diff) > _SHOWN_CHARACTERS)
-    return f"{done} {path}.\n{diff[:_SHOWN_CHARACTERS]}{cut}"
+    if len(diff) > _SHOWN_CHARACTERS:
+        diff = f"{diff[:_SHOWN_CHARACTERS]}\n[The diff is cut here.]"
+    return f"{done} {path}.\n{diff}"
 
 
 def _created(path: Path, text: str) -> tuple[str, str, int]:
-    if os.path.lexists(path) and _text_of(path):
+    if os.path.lexists(path) and _read_text(path):
         raise InvalidInput(f"{path} exists. Give the text to replace in old_str.")
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
     return "", text, 1
 
 
-def _replaced(path: Path, old: str, new: str, everywhere: bool) -> tuple[str, str, int]:
-    text = _text_of(path)
+def _replaced(path: Path, old: str, new: str, replace_all: bool) -> tuple[str, str, int]:
+    text = _read_text(path)
     if not os.access(path, os.W_OK):  # Replacing it would need only its folder's permission.
         raise InvalidInput(f"{path} is read-only. Change its mode first, if you may.")
     old, new = old.replace("\r\n", "\n"), new.replace("\r\n", "\n")
@@ -104,7 +110,7 @@ def _replaced(path: Path, old: str, new: str, everywhere: bool) -> tuple[str, st
             f"old_str is not in {path}. Read the file again, and copy the text exactly, with its "
             "spaces and without the line numbers."
         )
-    if not everywhere and plain.find(old, plain.find(old) + 1) >= 0:
+    if not replace_all and plain.find(old, plain.find(old) + 1) >= 0:
         raise InvalidInput(
             f"old_str is in {path} {max(count, 2)} times. Add more lines, or set replace_all."
         )
@@ -114,19 +120,19 @@ def _replaced(path: Path, old: str, new: str, everywhere: bool) -> tuple[str, st
 
 
 def _spliced(text: str, kept: list[str], old: str, new: str) -> Iterator[str]:
-    """Copy what is kept from the file as it is. New lines end as the line that they replace."""
+    """Keep the unchanged text byte for byte, and give new lines the replaced line's ending."""
     usual = "\r\n" if 2 * text.count("\r\n") > text.count("\n") else "\n"
     start = 0
     for part in kept[:-1]:
-        middle = _past(text, start, part)
-        end = _past(text, middle, old)
+        middle = _end_of(text, start, part)
+        end = _end_of(text, middle, old)
         ending = re.search("\r?\n", text[middle : end + _LINE_CHARACTERS])
         yield from (text[start:middle], new.replace("\n", ending[0] if ending else usual))
         start = end
     yield text[start:]
 
 
-def _past(text: str, start: int, plain: str) -> int:
+def _end_of(text: str, start: int, plain: str) -> int:
     """Return where a stretch ends in the file, given that stretch with LF for CRLF."""
     *whole, last = plain.split("\n")
     for _ in whole:
@@ -138,8 +144,10 @@ def _hunks(old: list[str], new: list[str]) -> list[str]:
     """Compare only the changed stretch, since comparing takes quadratic time."""
     same = common_length(old, new)
     same_at_end = common_length(old[same:][::-1], new[same:][::-1])
-    skipped, spared = max(same - _CONTEXT_LINES, 0), max(same_at_end - _CONTEXT_LINES, 0)
-    old, new = old[skipped : len(old) - spared], new[skipped : len(new) - spared]
+    skipped = max(same - _CONTEXT_LINES, 0)
+    skipped_at_end = max(same_at_end - _CONTEXT_LINES, 0)
+    old = old[skipped : len(old) - skipped_at_end]
+    new = new[skipped : len(new) - skipped_at_end]
     if old and max(len(old), len(new)) > MAX_COMPARED_LINES:
         return [f"[The changes from line {same + 1} on span too many lines to show.]"]
 
@@ -155,9 +163,9 @@ def _lines(text: str) -> list[str]:
     return text.replace("\r\n", "\n").removesuffix("\n").split("\n") if text else []
 
 
-def _text_of(path: Path) -> str:
+def _read_text(path: Path) -> str:
     try:
-        text = contents(path, MAX_FILE_BYTES).decode()
+        text = read_bytes(path, MAX_FILE_BYTES).decode()
     except UnicodeDecodeError:
         text = "\0"
     if "\0" in text:

@@ -26,19 +26,20 @@ _TOO_LARGE = "The picture is over 20 MB. Make a smaller copy first."
 
 async def load(source: str, workdir: str | None) -> bytes:
     if source.startswith("data:"):
-        return _decoded(source)
+        return _decode_data_url(source)
     if not source.startswith(("http://", "https://")):
         return await asyncio.to_thread(
-            files.contents, files.resolve(source, workdir), MAX_SOURCE_BYTES
+            files.read_bytes, files.resolve(source, workdir), MAX_SOURCE_BYTES
         )
     if (name := media.name_in(source)) and os.environ.get("BUZZ_RELAY_URL"):
         async with bridge_from_environment() as http:  # An attachment is served only to members.
-            await transfers.fetch(http, name, target := io.BytesIO(), MAX_SOURCE_BYTES)
+            target = io.BytesIO()
+            await transfers.fetch(http, name, target, MAX_SOURCE_BYTES)
         return target.getvalue()
-    return await _fetched(source)
+    return await _download(source)
 
 
-def fitted(data: bytes, max_side: int | None) -> tuple[bytes, str]:
+def shrink(data: bytes, max_side: int | None) -> tuple[bytes, str]:
     """Return the picture upright, with no metadata, and its format."""
     side = min(max(max_side or DEFAULT_SIDE, MIN_SIDE), MAX_SIDE)
     try:
@@ -61,15 +62,14 @@ def fitted(data: bytes, max_side: int | None) -> tuple[bytes, str]:
         picture.thumbnail((side, side))
         for format_ in ("jpeg",) if is_photo else ("png", "jpeg"):
             result = io.BytesIO()
-            (picture if format_ == "png" else picture.convert("RGB")).save(
-                result, format_, quality=85
-            )
+            converted = picture if format_ == "png" else picture.convert("RGB")
+            converted.save(result, format_, quality=85)
             if result.tell() <= MAX_RESULT_BYTES:
                 return result.getvalue(), format_
         side = side * 3 // 4
 
 
-def _decoded(url: str) -> bytes:
+def _decode_data_url(url: str) -> bytes:
     header, _, payload = url.partition(",")
     if len(payload) > MAX_SOURCE_BYTES * 4 // 3 + 4:
         raise InvalidInput(_TOO_LARGE)
@@ -81,8 +81,9 @@ def _decoded(url: str) -> bytes:
     raise InvalidInput("A data URL must look like data:image/png;base64,… and be whole.")
 
 
-async def _fetched(url: str) -> bytes:
-    data, timeout = bytearray(), aiohttp.ClientTimeout(total=_FETCH_SECONDS)
+async def _download(url: str) -> bytes:
+    data = bytearray()
+    timeout = aiohttp.ClientTimeout(total=_FETCH_SECONDS)
     try:
         async with (
             aiohttp.ClientSession(timeout=timeout, raise_for_status=True) as http,

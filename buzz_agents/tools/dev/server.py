@@ -15,7 +15,7 @@ from mcp.types import ToolAnnotations
 from pydantic import Field
 
 from buzz_agents.tools.dev import files, pictures, shell, todo
-from buzz_agents.tools.dev.bench import Bench
+from buzz_agents.tools.dev.environment import ShellEnvironment
 from buzz_core import __version__
 from buzz_core.errors import BuzzError
 
@@ -25,9 +25,9 @@ Workdir = Annotated[
 _READ_ONLY = ToolAnnotations(read_only_hint=True)
 
 
-def build(bench: Bench) -> MCPServer:
+def build(environment: ShellEnvironment) -> MCPServer:
     server = MCPServer("buzz-dev-mcp", version=__version__, log_level="WARNING")
-    plan = todo.List()
+    todo_list = todo.TodoList()
 
     @server.tool("shell", structured_output=False)
     async def run(
@@ -40,8 +40,8 @@ def build(bench: Bench) -> MCPServer:
         """Run a command in a fresh shell with no input. `buzz`, `rg` and `tree` are on its PATH.
         All that it starts is ended when it returns. Long output is cut to its last 8 KB, and its
         start is kept in a file."""
-        with _explained():
-            return await shell.run(bench, command, files.folder(workdir), timeout_ms)
+        with _as_tool_error():
+            return await shell.run(environment, command, files.folder(workdir), timeout_ms)
 
     @server.tool(structured_output=False, annotations=_READ_ONLY)
     def read_file(
@@ -51,7 +51,7 @@ def build(bench: Bench) -> MCPServer:
         workdir: Workdir = None,
     ) -> str:
         """Read a text file. Each line is shown after its number and a colon."""
-        with _explained():
+        with _as_tool_error():
             return files.read(files.resolve(path, workdir), offset or 0, limit)
 
     @server.tool(structured_output=False)
@@ -60,7 +60,7 @@ def build(bench: Bench) -> MCPServer:
     ) -> str:
         """Replace exact text in a file, and show the diff. `old_str` must occur once, unless
         `replace_all` is set. An empty `old_str` creates a new file that holds `new_str`."""
-        with _explained():
+        with _as_tool_error():
             return files.edit(files.resolve(path, workdir), old_str, new_str, replace_all)
 
     @server.tool(structured_output=False)
@@ -70,25 +70,25 @@ def build(bench: Bench) -> MCPServer:
         workdir: Workdir = None,
     ) -> Image:
         """Look at a PNG, JPEG, GIF or WebP picture, such as one attached to a message."""
-        with _explained():
+        with _as_tool_error():
             data = await pictures.load(source, workdir)
-            picture, format_ = await asyncio.to_thread(pictures.fitted, data, max_dim)
+            picture, format_ = await asyncio.to_thread(pictures.shrink, data, max_dim)
         return Image(data=picture, format=format_)
 
     @server.tool("todo", structured_output=False)
-    async def keep_todos(todos: list[todo.Item] | None = None) -> str:
+    async def keep_todos(todos: list[todo.TodoItem] | None = None) -> str:
         """Keep a to-do list for work of several steps. Give the whole list, or none to read it."""
-        with _explained():
-            return plan.shown() if todos is None else plan.replace(todos)
+        with _as_tool_error():
+            return todo_list.render() if todos is None else todo_list.replace(todos)
 
-    server.add_tool(plan.objection, "_Stop", structured_output=False)
-    server.add_tool(plan.reminder, "_PostCompact", structured_output=False)
+    server.add_tool(todo_list.stop_hook, "_Stop", structured_output=False)
+    server.add_tool(todo_list.post_compact_hook, "_PostCompact", structured_output=False)
     return server
 
 
 @contextmanager
-def _explained() -> Iterator[None]:
-    """The SDK passes on the words of a `ToolError` only."""
+def _as_tool_error() -> Iterator[None]:
+    """The SDK passes on the message of a `ToolError` only."""
     try:
         yield
     except BuzzError as error:
@@ -103,17 +103,17 @@ def main() -> None:
     BUZZ_SHELL names the shell; the default is bash.
     """
     try:
-        bench = Bench()
+        environment = ShellEnvironment()
     except BuzzError as error:
         sys.exit(f"buzz-dev-mcp: {error}")
 
-    def leave(signal_number: int, _: object) -> None:
-        bench.close()
+    def on_signal(signal_number: int, _: object) -> None:
+        environment.close()
         os._exit(128 + signal_number)  # The SDK reads stdin in a thread that cannot be cancelled.
 
     for signal_number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(signal_number, leave)
+        signal.signal(signal_number, on_signal)
     try:
-        build(bench).run()
+        build(environment).run()
     finally:
-        bench.close()
+        environment.close()

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import msgspec
 
-from buzz_agents.tools.dev.bench import Bench
-from buzz_agents.tools.dev.brood import Brood
+from buzz_agents.tools.dev.environment import ShellEnvironment
+from buzz_agents.tools.dev.processes import CommandProcesses
 from buzz_core.errors import InvalidInput, StorageError
 from buzz_core.local.files import write_private
 from buzz_core.text import counted, one_line
@@ -17,7 +17,7 @@ DEFAULT_MS, MAX_MS = 120_000, 600_000
 WHOLE_BYTES, WHOLE_LINES = 50 * 1024, 2000
 TAIL_BYTES = 8 * 1024
 ARTIFACT_BYTES = 10 * 2**20
-ENDLESS_BYTES = 256 * 2**20
+MAX_OUTPUT_BYTES = 256 * 2**20
 _TIMED_OUT = 124
 _DRAIN_SECONDS = 1
 
@@ -32,53 +32,58 @@ class _Stream:
     def is_long(self) -> bool:
         return self.size > WHOLE_BYTES or self.head.count(b"\n") > WHOLE_LINES
 
-    def take(self, data: bytes) -> None:
+    def append(self, data: bytes) -> None:
         self.head += data[: ARTIFACT_BYTES - len(self.head)]
         self.tail = (self.tail + data[-TAIL_BYTES:])[-TAIL_BYTES:]
         self.size += len(data)
 
 
 class _Capture(asyncio.SubprocessProtocol):
-    """The shell's exit is watched apart from its pipes, which an orphan may hold open."""
+    """The shell's exit is watched apart from its pipes, which a child process may hold open."""
 
     def __init__(self) -> None:
         self.streams = {"stdout": _Stream(), "stderr": _Stream()}
-        self.is_endless = False
-        self.over, self.drained = asyncio.Event(), asyncio.Event()
+        self.is_over_limit = False
+        self.finished = asyncio.Event()
+        self.drained = asyncio.Event()
 
     def pipe_data_received(self, fd: int, data: bytes | str) -> None:
         stream = self.streams["stdout" if fd == 1 else "stderr"]
-        stream.take(os.fsencode(data))
-        if stream.size > ENDLESS_BYTES:
-            self.is_endless = True
-            self.over.set()
+        stream.append(os.fsencode(data))
+        if stream.size > MAX_OUTPUT_BYTES:
+            self.is_over_limit = True
+            self.finished.set()
 
     def process_exited(self) -> None:
-        self.over.set()
+        self.finished.set()
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.drained.set()
 
 
-async def run(bench: Bench, command: str, folder: Path, timeout_ms: int | None) -> str:
-    limit, started, brood = min(timeout_ms or DEFAULT_MS, MAX_MS), time.monotonic(), Brood()
-    bench.running.add(brood)
+async def run(
+    environment: ShellEnvironment, command: str, folder: Path, timeout_ms: int | None
+) -> str:
+    limit = min(timeout_ms or DEFAULT_MS, MAX_MS)
+    started = time.monotonic()
+    processes = CommandProcesses()
+    environment.running.add(processes)
     try:
-        transport, capture = await _start(command, folder, bench.environment | brood.mark)
+        transport, capture = await _start(command, folder, environment.variables | processes.marker)
         try:
-            brood.led_by(transport.get_pid())
-            timed_out = not await _comes_within(capture.over, limit / 1000)
-            ended = brood.end()
-            await _comes_within(capture.drained, _DRAIN_SECONDS)
+            processes.set_leader(transport.get_pid())
+            timed_out = not await _wait_for(capture.finished, limit / 1000)
+            ended = processes.kill()
+            await _wait_for(capture.drained, _DRAIN_SECONDS)
         finally:
             transport.close()
     finally:
-        brood.end()
-        bench.running.discard(brood)
+        processes.kill()
+        environment.running.discard(processes)
     notes = []
     if timed_out:
         notes.append(f"It was ended after {limit} ms. timeout_ms can be up to {MAX_MS}.")
-    elif capture.is_endless:
+    elif capture.is_over_limit:
         notes.append("It was ended after 256 MB of output. Filter it, or send it to a file.")
     elif ended:
         notes.append(f"Ended {counted(ended, 'process', 'processes')} that it had left running.")
@@ -87,7 +92,9 @@ async def run(bench: Bench, command: str, folder: Path, timeout_ms: int | None) 
     for name, stream in capture.streams.items():
         result[name] = (stream.tail if stream.is_long else stream.head).decode(errors="replace")
         result[f"{name}_truncated"] = stream.is_long
-        result[f"{name}_artifact"] = _keep(bench, name, stream, notes) if stream.is_long else None
+        result[f"{name}_artifact"] = (
+            _save_artifact(environment, name, stream, notes) if stream.is_long else None
+        )
     duration = round(1000 * (time.monotonic() - started))
     result |= {"timed_out": timed_out, "duration_ms": duration, "notes": notes}
     return msgspec.json.encode(result).decode()
@@ -116,7 +123,7 @@ async def _start(
         ) from None
 
 
-async def _comes_within(event: asyncio.Event, seconds: float) -> bool:
+async def _wait_for(event: asyncio.Event, seconds: float) -> bool:
     try:
         async with asyncio.timeout(seconds):
             return await event.wait()
@@ -124,10 +131,13 @@ async def _comes_within(event: asyncio.Event, seconds: float) -> bool:
         return False
 
 
-def _keep(bench: Bench, name: str, stream: _Stream, notes: list[str]) -> str | None:
+def _save_artifact(
+    environment: ShellEnvironment, name: str, stream: _Stream, notes: list[str]
+) -> str | None:
     cut = f"{name} was {stream.size:,} bytes, and this is its end."
+    path = environment.new_artifact(name)
     try:
-        write_private(path := bench.new_artifact(name), bytes(stream.head))
+        write_private(path, bytes(stream.head))
     except StorageError as error:
         notes.append(f"{cut} {error}")
         return None

@@ -1,4 +1,4 @@
-"""A to-do list, and the two hooks through which it outlasts a model's attention."""
+"""The `todo` tool, and the two hooks that remind the model of its list."""
 
 from pydantic import BaseModel
 
@@ -8,20 +8,20 @@ from buzz_core.text import one_line
 MAX_ITEMS, MAX_CHARACTERS = 50, 200
 
 
-class Item(BaseModel):
+class TodoItem(BaseModel):
     text: str
     done: bool = False
 
 
-class List:
+class TodoList:
     def __init__(self) -> None:
         self._is_done: dict[str, bool] = {}
 
-    def shown(self) -> str:
-        lines = (f"[{' x'[done]}] {text}" for text, done in self._is_done.items())
+    def render(self) -> str:
+        lines = (f"[{'x' if done else ' '}] {text}" for text, done in self._is_done.items())
         return "\n".join(lines) or "The list is empty."
 
-    def replace(self, items: list[Item]) -> str:
+    def replace(self, items: list[TodoItem]) -> str:
         new = {one_line(item.text, MAX_CHARACTERS + 1): item.done for item in items}
         if len(items) > MAX_ITEMS or not all(0 < len(text) <= MAX_CHARACTERS for text in new):
             raise InvalidInput(
@@ -31,15 +31,17 @@ class List:
             raise InvalidInput("Two items have the same text. Make each one different.")
         lost = [text for text, done in self._is_done.items() if not (done or text in new)]
         self._is_done = new
-        warning = f"\nWarning: these were not done, and are gone from the list: {'; '.join(lost)}"
-        return self.shown() + warning * bool(lost)
+        if not lost:
+            return self.render()
+        warning = f"Warning: these were not done, and are gone from the list: {'; '.join(lost)}"
+        return f"{self.render()}\n{warning}"
 
-    async def objection(self) -> str:
+    async def stop_hook(self) -> str:
         """A hook for the runtime: the list if any item is open, and otherwise nothing."""
         if all(self._is_done.values()):
             return ""
-        return f"Your to-do list has open items. Finish them, or update the list.\n{self.shown()}"
+        return f"Your to-do list has open items. Finish them, or update the list.\n{self.render()}"
 
-    async def reminder(self) -> str:
+    async def post_compact_hook(self) -> str:
         """A hook for the runtime: the list, for after it has summarised its history."""
-        return f"Your to-do list:\n{self.shown()}" if self._is_done else ""
+        return f"Your to-do list:\n{self.render()}" if self._is_done else ""

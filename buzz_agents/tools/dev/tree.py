@@ -32,12 +32,13 @@ def main(folder: str, depth: int, hidden: bool, folders_only: bool) -> None:
         for entry in entries:
             branch, below = ("└── ", "    ") if entry is entries[-1] else ("├── ", "│   ")
             is_folder = entry.is_dir(follow_symlinks=False)
-            yield indent + branch + one_line(entry.name, 255) + "/" * is_folder
+            yield indent + branch + one_line(entry.name, 255) + ("/" if is_folder else "")
             if is_folder and levels > 1 and entry.name not in _NOT_ENTERED:
                 yield from lines(entry.path, indent + below, levels - 1)
 
     shown = list(itertools.islice(lines(folder, "", depth), _MAX_LINES + 1))
-    shown[_MAX_LINES:] = ["[Cut here. Name a folder, or give -L.]"] * (len(shown) > _MAX_LINES)
+    if len(shown) > _MAX_LINES:
+        shown[-1] = "[Cut here. Name a folder, or give -L.]"
     click.echo("\n".join([one_line(folder, 4096), *shown]).encode())
 
 

@@ -8,14 +8,14 @@ from aiohttp import web
 
 from buzz_agents import providers
 from buzz_agents.hosting import built_in
-from buzz_agents.runtime.config import Config
-from buzz_agents.runtime.history import Prompt
-from buzz_agents.runtime.model import Model
-from buzz_agents.runtime.servers import Server, Spec
-from buzz_agents.runtime.wires.wire import Request
+from buzz_agents.runtime.config import BuzzAgentConfig
+from buzz_agents.runtime.history import UserMessage
+from buzz_agents.runtime.llm.api import LlmRequest
+from buzz_agents.runtime.llm.client import LlmClient
+from buzz_agents.runtime.tools.connection import McpConnection, StdioServerSpec
 from buzz_core.errors import BuzzError
 from tests.support.mock_model import serving
-from tests.support.mock_provider import KEY, WIRES, Refuse, mock_provider
+from tests.support.mock_provider import APIS, KEY, Refuse, mock_provider
 
 SECRET = "for-another"
 FOREIGN = {
@@ -49,19 +49,16 @@ async def elsewhere():
 
 
 async def ask(provider):
-    async def ignore(*_):
-        pass
-
-    model = Model(Config.read(provider.variables))
-    await model.names()
-    await model.ask(Request("mock", "Be brief.", [Prompt("Hi")], [], 100), ignore, ignore)
+    model = LlmClient(BuzzAgentConfig.read(provider.variables))
+    await model.list_models()
+    await model.ask(LlmRequest("mock", "Be brief.", [UserMessage("Hi")], [], 100))
 
 
-@pytest.mark.parametrize("wire", WIRES)
-async def test_a_provider_gets_only_its_own_key_and_nothing_goes_elsewhere(wire, export, elsewhere):
+@pytest.mark.parametrize("api", APIS)
+async def test_a_provider_gets_only_its_own_key_and_nothing_goes_elsewhere(api, export, elsewhere):
     export(**FOREIGN, OPENAI_BASE_URL=elsewhere.url, ANTHROPIC_BASE_URL=elsewhere.url)
     export(HTTP_PROXY=elsewhere.url, http_proxy=elsewhere.url)
-    async with mock_provider(wire) as provider:
+    async with mock_provider(api) as provider:
         await ask(provider)
         provider.script = [Refuse(307, headers={"location": elsewhere.url})]
         with pytest.raises(BuzzError, match="redirect is not followed"):
@@ -71,9 +68,9 @@ async def test_a_provider_gets_only_its_own_key_and_nothing_goes_elsewhere(wire,
     assert elsewhere.seen == [] and os.environ["OPENAI_ORG_ID"] == SECRET
 
 
-@pytest.mark.parametrize(("wire", "prefix"), [("chat", "OPENAI"), ("anthropic", "ANTHROPIC")])
-async def test_headers_go_to_the_address_that_they_are_for(wire, prefix, export):
-    async with mock_provider(wire) as provider:
+@pytest.mark.parametrize(("api", "prefix"), [("chat", "OPENAI"), ("anthropic", "ANTHROPIC")])
+async def test_headers_go_to_the_address_that_they_are_for(api, prefix, export):
+    async with mock_provider(api) as provider:
         export(**{f"{prefix}_CUSTOM_HEADERS": "X-Gateway: pass"})
         await ask(provider)
         export(**{f"{prefix}_BASE_URL": f"{provider.url}/v1/"})
@@ -93,9 +90,9 @@ async def test_an_address_typed_into_the_form_does_not_get_the_shells_headers(ex
 async def test_another_mcp_server_gets_neither_a_providers_key_nor_the_agents(export, tmp_path):
     identity = ("BUZZ_PRIVATE_KEY", "BUZZ_PRIVATE_KEY_FILE", "BUZZ_AUTH_TAG")
     export(**FOREIGN, **dict.fromkeys((*identity, providers.KEY_FILE_VARIABLE), SECRET))
-    server = Server(Spec("other", "sh", ["-c", "env > seen"]), tmp_path)
+    server = McpConnection(StdioServerSpec("other", "sh", ["-c", "env > seen"]), tmp_path)
     with pytest.raises(BuzzError):
-        await server.connected()
+        await server.connect()
     await server.stop()
     seen = (tmp_path / "seen").read_text()
     assert "PATH=" in seen and SECRET not in seen

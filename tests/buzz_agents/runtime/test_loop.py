@@ -296,7 +296,7 @@ async def test_a_context_that_is_smaller_than_we_were_told_is_found_out(provider
         assert "was cut" not in provider.sent() and len(provider.requests[-1]["messages"]) > 2
 
 
-async def test_no_turn_goes_round_for_ever_or_spoils_the_next(provider, agent_with):
+async def test_no_turn_loops_for_ever_or_spoils_the_next(provider, agent_with):
     async with agent_with() as agent:
         await agent.open(dev_tools())
         cut_off = [

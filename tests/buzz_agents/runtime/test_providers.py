@@ -5,19 +5,19 @@ from acp import RequestError
 from aiohttp import web
 from PIL import Image
 
-from buzz_agents.runtime.config import Config
-from buzz_agents.runtime.history import Picture, Prompt, Result
-from buzz_agents.runtime.model import ContextFull, Model, speaks_responses
-from buzz_agents.runtime.wires.wire import ProviderFailure, Request, Tool
+from buzz_agents.runtime.config import BuzzAgentConfig
+from buzz_agents.runtime.history import InlineImage, ToolResult, UserMessage
+from buzz_agents.runtime.llm.api import LlmRequest, ProviderFailure, ToolDefinition
+from buzz_agents.runtime.llm.client import ContextFull, LlmClient, uses_responses_api
 from buzz_core.errors import BuzzError
 from tests.support.acp_client import buzz_agent, dev_tools
 from tests.support.mock_model import serving
-from tests.support.mock_provider import KEY, WIRES, Break, Refuse, mock_provider
+from tests.support.mock_provider import APIS, KEY, Break, Refuse, mock_provider
 from tests.support.programs import run, unused_port
 from tests.support.wire_formats import Step
 
 
-@pytest.fixture(params=WIRES)
+@pytest.fixture(params=APIS)
 async def provider(request):
     async with mock_provider(request.param) as mock:
         yield mock
@@ -25,17 +25,17 @@ async def provider(request):
 
 @pytest.fixture
 def ask(provider, monkeypatch):
-    monkeypatch.setattr("buzz_agents.runtime.model._FIRST_WAIT_SECONDS", 0.001)
-    model = Model(Config.read(provider.variables))
+    monkeypatch.setattr("buzz_agents.runtime.llm.client._FIRST_WAIT_SECONDS", 0.001)
+    model = LlmClient(BuzzAgentConfig.read(provider.variables))
 
     async def ask(prompt=None, model=model):
         async def note(*words):
-            ask.heard.append(words[-1])
+            ask.chunks.append(words[-1])
 
-        request = Request("mock", "Be brief.", [prompt or Prompt("Hi")], [], 32768)
+        request = LlmRequest("mock", "Be brief.", [prompt or UserMessage("Hi")], [], 32768)
         return await model.ask(request, note, note)
 
-    ask.heard = []
+    ask.chunks = []
     return ask
 
 
@@ -70,7 +70,7 @@ async def test_a_turn_with_thought_tools_a_picture_and_a_malformed_call(provider
             "There is no tool",
         ):
             assert words in sent
-        assert ("signed" in sent) == (provider.wire != "databricks")
+        assert ("signed" in sent) == (provider.api != "databricks")
         assert KEY not in sent and "_Stop" not in sent
 
         provider.script = [Refuse(402, "Out of credit")]
@@ -88,14 +88,14 @@ async def test_a_turn_with_thought_tools_a_picture_and_a_malformed_call(provider
 async def test_a_broken_stream_is_asked_for_again_and_then_explained(provider, ask, how):
     provider.script = [Break(how), Step("Whole")]
     assert (await ask()).reply.text == "Whole"
-    assert sum("Trying again" in each for each in ask.heard) == 1
+    assert sum("Trying again" in each for each in ask.chunks) == 1
     provider.script = [Break(how)] * 4
     with pytest.raises(BuzzError, match=r"gave no whole answer|Busy"):
         await ask()
     assert len(provider.requests) == 6
 
 
-async def test_retries_keep_to_the_providers_hints(provider, ask):
+async def test_retries_honour_retry_after(provider, ask):
     provider.script = [Refuse(429, headers={"retry-after-ms": "300"}), Refuse(529), Refuse(500)]
     assert (await ask()).reply.text == "Done"
     assert provider.times[1] - provider.times[0] >= 0.3
@@ -124,16 +124,18 @@ async def test_retries_keep_to_the_providers_hints(provider, ask):
         ("Wed, 21 Oct 2015 07:28:00 GMT", None),
     ],
 )
-def test_a_hint_is_seconds_or_a_date(hint, seconds):
-    assert ProviderFailure("", 429, {"retry-after": hint}).hinted_seconds == seconds
+def test_retry_after_is_seconds_or_a_date(hint, seconds):
+    assert ProviderFailure("", 429, {"retry-after": hint}).retry_after_seconds == seconds
     assert (
-        ProviderFailure("", 429, {"retry-after": "Fri, 01 Jan 2100 00:00:00 GMT"}).hinted_seconds
+        ProviderFailure(
+            "", 429, {"retry-after": "Fri, 01 Jan 2100 00:00:00 GMT"}
+        ).retry_after_seconds
         > 1e6
     )
 
 
 @pytest.mark.parametrize(
-    ("status", "error", "may_pass"),
+    ("status", "error", "is_retryable"),
     [
         (429, {"code": "credit_balance_exhausted", "type": "insufficient_quota"}, False),
         (429, {"code": "project_spend_limit_exceeded"}, False),
@@ -144,65 +146,64 @@ def test_a_hint_is_seconds_or_a_date(hint, seconds):
         (None, {"type": "timeout_error"}, True),
     ],
 )
-def test_an_errors_name_tells_whether_to_try_again(status, error, may_pass):
-    assert ProviderFailure.told({"error": error | {"message": "No"}}, status).may_pass is may_pass
-
-
-async def ignore(*_):
-    pass
+def test_an_errors_name_tells_whether_to_try_again(status, error, is_retryable):
+    assert (
+        ProviderFailure.from_body({"error": error | {"message": "No"}}, status).is_retryable
+        is is_retryable
+    )
 
 
 @pytest.mark.parametrize(
-    ("wire", "order"),
+    ("api", "order"),
     [
         ("anthropic", ["thinking", "text", "tool_use", "thinking", "tool_use"]),
         ("responses", ["reasoning", None, "function_call", "reasoning", "function_call"]),
     ],
 )
-async def test_a_thought_between_calls_goes_back_in_its_place(wire, order):
-    async with mock_provider(wire) as provider:
-        model, history = Model(Config.read(provider.variables)), [Prompt("Hi")]
+async def test_a_thought_between_calls_goes_back_in_its_place(api, order):
+    async with mock_provider(api) as provider:
+        model, history = LlmClient(BuzzAgentConfig.read(provider.variables)), [UserMessage("Hi")]
         provider.script = [Step("Both.", [("a", {}), ("b", {})], "First", "Second")]
-        reply = (await model.ask(Request("mock", "", history, [], 100), ignore, ignore)).reply
-        history += [reply, *(Result(call.id, "Ran") for call in reply.calls)]
-        await model.ask(Request("mock", "", history, [], 100), ignore, ignore)
+        reply = (await model.ask(LlmRequest("mock", "", history, [], 100))).reply
+        history += [reply, *(ToolResult(call.id, "Ran") for call in reply.calls)]
+        await model.ask(LlmRequest("mock", "", history, [], 100))
     body = provider.requests[-1]
-    sent = body["messages"][1]["content"] if wire == "anthropic" else body["input"][1:-2]
+    sent = body["messages"][1]["content"] if api == "anthropic" else body["input"][1:-2]
     assert [each.get("type") for each in sent] == order
     assert "after" not in provider.sent()
 
 
 async def test_the_output_limit_has_its_old_name_until_a_server_asks_for_the_new():
     async with mock_provider("chat") as provider:
-        model = Model(Config.read(provider.variables))
+        model = LlmClient(BuzzAgentConfig.read(provider.variables))
         provider.script = [Refuse(400, "Use 'max_completion_tokens' in place of 'max_tokens'")]
         for _ in range(2):
-            await model.ask(Request("mock", "Hm.", [Prompt("Hi")], [], 9000), ignore, ignore)
+            await model.ask(LlmRequest("mock", "Hm.", [UserMessage("Hi")], [], 9000))
     limits = [(x.get("max_tokens"), x.get("max_completion_tokens")) for x in provider.requests]
     assert limits == [(9000, None), (None, 9000), (None, 9000)]
 
 
 async def test_too_many_tools_for_databricks_come_with_a_remedy():
-    tools = [Tool(f"t{number}", "", {"type": "object"}) for number in range(33)]
+    tools = [ToolDefinition(f"t{number}", "", {"type": "object"}) for number in range(33)]
     async with mock_provider("databricks") as provider:
-        model = Model(Config.read(provider.variables))
+        model = LlmClient(BuzzAgentConfig.read(provider.variables))
         provider.script = [Refuse(400, "Bad value for tools")]
         with pytest.raises(BuzzError, match="up to 32 tools, and this agent has 33"):
-            await model.ask(Request("mock", "Hm.", [Prompt("Hi")], tools, 100), ignore, ignore)
+            await model.ask(LlmRequest("mock", "Hm.", [UserMessage("Hi")], tools, 100))
 
 
 async def test_claude_is_asked_to_cache_through_openrouter():
     async with mock_provider("openrouter") as provider:
-        model = Model(Config.read(provider.variables))
+        model = LlmClient(BuzzAgentConfig.read(provider.variables))
         for name in ("anthropic/claude", "openai/gpt"):
-            await model.ask(Request(name, "Be brief.", [Prompt("Hi")], [], 100), ignore, ignore)
+            await model.ask(LlmRequest(name, "Be brief.", [UserMessage("Hi")], [], 100))
     marked = [{"type": "text", "text": "Hi", "cache_control": {"type": "ephemeral"}}]
     assert [each["messages"][-1]["content"] for each in provider.requests] == [marked, "Hi"]
 
 
 async def test_what_a_model_cannot_take_is_changed_and_sent_again(provider, ask):
     provider.script = [Refuse(400, "max_tokens is too large: 32768"), Refuse(400, "No image input")]
-    await ask(Prompt("See", [Picture("image/png", "iVBOR")]))
+    await ask(UserMessage("See", [InlineImage("image/png", "iVBOR")]))
     assert (
         "16384" in provider.sent()
         and "iVBOR" in provider.sent(1)
@@ -219,13 +220,15 @@ async def test_what_a_model_cannot_take_is_changed_and_sent_again(provider, ask)
 
 async def test_a_wrong_key_or_address_is_named_and_the_key_is_not(provider, ask):
     def changed(old, new):
-        return Model(Config.read({k: v.replace(old, new) for k, v in provider.variables.items()}))
+        return LlmClient(
+            BuzzAgentConfig.read({k: v.replace(old, new) for k, v in provider.variables.items()})
+        )
 
     with pytest.raises(BuzzError, match=r"answered 401: .*\[the key\]. Check the key"):
         await ask(model=changed(KEY, "another-secret"))
     with pytest.raises(BuzzError, match=r"connection failed. Check the address"):
         await ask(model=changed(provider.url, f"http://127.0.0.1:{unused_port()}"))
-    assert await changed("", "").names() == ["mock", "large"]
+    assert await changed("", "").list_models() == ["mock", "large"]
 
 
 async def test_the_key_does_not_follow_a_redirect(provider, ask):
@@ -242,11 +245,13 @@ async def test_the_key_does_not_follow_a_redirect(provider, ask):
     assert KEY not in str(seen)
 
 
-async def test_silence_is_a_failure(provider, ask):
+async def test_a_silent_provider_times_out(provider, ask):
     provider.script = [Break("hang"), Step("Awake")]
-    model = Model(Config.read(provider.variables | {"BUZZ_AGENT_LLM_TIMEOUT_SECS": "1"}))
+    model = LlmClient(
+        BuzzAgentConfig.read(provider.variables | {"BUZZ_AGENT_LLM_TIMEOUT_SECS": "1"})
+    )
     assert (await ask(model=model)).reply.text in ("Awake", "Done")
-    assert any("silent for too long" in each for each in ask.heard)
+    assert any("silent for too long" in each for each in ask.chunks)
 
 
 def test_responses_are_for_openai_itself():
@@ -256,7 +261,7 @@ def test_responses_are_for_openai_itself():
             "OPENAI_COMPAT_API_KEY": "k",
             "BUZZ_AGENT_MODEL": "m",
         }
-        return speaks_responses(Config.read(basics | more))
+        return uses_responses_api(BuzzAgentConfig.read(basics | more))
 
     assert speaks()
     assert not speaks(OPENAI_COMPAT_API="chat")

@@ -224,7 +224,7 @@ def test_a_crlf_file_is_edited_as_its_lf_twin_is(tmp_path_factory, text, old, ne
     path = tmp_path_factory.getbasetemp() / "twin"
     for ending in ("\n", "\r\n"):
         path.write_bytes(text.replace("\n", ending).encode())
-        files.edit(path, old, new, everywhere=True)
+        files.edit(path, old, new, replace_all=True)
         assert path.read_bytes().decode() == text.replace(old, new).replace("\n", ending)
 
 

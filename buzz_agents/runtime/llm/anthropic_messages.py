@@ -5,14 +5,26 @@ from typing import Any
 
 import anthropic
 
-from buzz_agents.runtime.config import Config
-from buzz_agents.runtime.history import Call, Entry, Picture, Prompt, Reply
-from buzz_agents.runtime.wires.isolation import http_options, variables_for
-from buzz_agents.runtime.wires.wire import Answer, Request, Speak, Stop, failures_of
+from buzz_agents.runtime.config import BuzzAgentConfig
+from buzz_agents.runtime.history import (
+    AssistantMessage,
+    FunctionCall,
+    HistoryEntry,
+    InlineImage,
+    UserMessage,
+)
+from buzz_agents.runtime.llm.api import (
+    LlmRequest,
+    LlmResponse,
+    OnChunk,
+    StopReason,
+    translate_errors,
+)
+from buzz_agents.runtime.llm.isolation import environment_for, http_options
 
-Block = dict[str, Any]
+_Json = dict[str, Any]
 
-_STOPS: dict[str, Stop] = {
+_STOPS: dict[str, StopReason] = {
     "max_tokens": "max_tokens",
     "model_context_window_exceeded": "max_tokens",
     "refusal": "refusal",
@@ -21,9 +33,9 @@ _INPUT_COUNTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_inpu
 _GROWING_FIELDS = ("text", "thinking", "signature", "partial_json")
 
 
-class Messages:
-    def __init__(self, config: Config) -> None:
-        with variables_for(config.address):
+class AnthropicApi:
+    def __init__(self, config: BuzzAgentConfig) -> None:
+        with environment_for(config.address):
             self._client = anthropic.AsyncAnthropic(
                 api_key=config.key,
                 base_url=config.address.removesuffix("/v1"),
@@ -39,11 +51,11 @@ class Messages:
             )
 
     async def models(self) -> list[str]:
-        with failures_of(anthropic):
+        with translate_errors(anthropic):
             return [model.id for model in (await self._client.models.list(limit=100)).data]
 
-    async def stream(self, request: Request, speak: Speak) -> Answer:
-        body: Block = {
+    async def stream(self, request: LlmRequest, on_chunk: OnChunk) -> LlmResponse:
+        body: _Json = {
             "model": request.model,
             "max_tokens": request.max_tokens,
             "system": request.system,
@@ -54,23 +66,23 @@ class Messages:
                 {"name": tool.name, "description": tool.description, "input_schema": tool.schema}
                 for tool in request.tools
             ]
-        reading = _Reading()
-        with failures_of(anthropic):
+        accumulator = _EventAccumulator()
+        with translate_errors(anthropic):
             async with await self._client.messages.create(stream=True, **body) as events:
                 async for event in events:
-                    await reading.take(event.to_dict(warnings=False), speak)
-            return reading.answer()
+                    await accumulator.add(event.to_dict(warnings=False), on_chunk)
+            return accumulator.response()
 
 
-class _Reading:
-    """The SDK's own accumulator gives up on a malformed tool call, which we hand back instead."""
+class _EventAccumulator:
+    """The SDK's own accumulator gives up on a malformed tool call, which the model should see."""
 
     def __init__(self) -> None:
-        self._blocks: dict[int, Block] = {}
+        self._blocks: dict[int, _Json] = {}
         self._usage: dict[str, int] = {}
-        self._stop: Stop | None = None
+        self._stop: StopReason | None = None
 
-    async def take(self, event: Block, speak: Speak) -> None:
+    async def add(self, event: _Json, on_chunk: OnChunk) -> None:
         usage = event.get("message", event).get("usage") or {}
         self._usage |= {name: count for name, count in usage.items() if isinstance(count, int)}
         match event:
@@ -80,44 +92,47 @@ class _Reading:
                 block = self._blocks[index]
                 for name in filter(delta.get, _GROWING_FIELDS):
                     block[name] = (block.get(name) or "") + delta[name]
-                await speak("thought", delta.get("thinking") or "")
-                await speak("message", delta.get("text") or "")
+                await on_chunk("thought", delta.get("thinking") or "")
+                await on_chunk("message", delta.get("text") or "")
             case {"type": "message_delta", "delta": {"stop_reason": str(reason)}}:
                 self._stop = _STOPS.get(reason, "end_turn")
 
-    def answer(self) -> Answer:
-        reply = Reply()
+    def response(self) -> LlmResponse:
+        reply = AssistantMessage()
         for block in self._blocks.values():
             if block["type"] == "text":
                 reply.text += block["text"]
             elif block["type"] == "tool_use":
                 reply.calls.append(
-                    Call(str(block["id"]), str(block["name"]), block.get("partial_json", ""))
+                    FunctionCall(
+                        str(block["id"]), str(block["name"]), block.get("partial_json", "")
+                    )
                 )
             elif block["type"] in ("thinking", "redacted_thinking"):
                 reply.add_thought(block)
         read = sum(self._usage.get(name, 0) for name in _INPUT_COUNTS)
-        return Answer(reply, self._stop, read, self._usage.get("output_tokens", 0))
+        return LlmResponse(reply, self._stop, read, self._usage.get("output_tokens", 0))
 
 
-def _messages(history: Sequence[Entry]) -> list[Block]:
-    messages: list[Block] = []
+def _messages(history: Sequence[HistoryEntry]) -> list[_Json]:
+    messages: list[_Json] = []
     for entry in history:
-        role, blocks = "assistant" if isinstance(entry, Reply) else "user", _blocks(entry)
+        role = "assistant" if isinstance(entry, AssistantMessage) else "user"
+        blocks = _blocks(entry)
         if messages and messages[-1]["role"] == role:
             messages[-1]["content"] += blocks
         elif blocks:
             messages.append({"role": role, "content": blocks})
-    # Each round sends all that went before, which then costs a tenth.
+    # Each round resends the history, which costs a tenth once it is cached.
     messages[-1]["content"][-1]["cache_control"] = {"type": "ephemeral"}
     return messages
 
 
-def _blocks(entry: Entry) -> list[Block]:
-    if isinstance(entry, Reply):
+def _blocks(entry: HistoryEntry) -> list[_Json]:
+    if isinstance(entry, AssistantMessage):
         return list(map(_block, entry.parts()))
     content = _content(entry.text, entry.pictures)
-    if isinstance(entry, Prompt):
+    if isinstance(entry, UserMessage):
         return content
     return [
         {
@@ -129,13 +144,13 @@ def _blocks(entry: Entry) -> list[Block]:
     ]
 
 
-def _block(part: Block | str | Call) -> Block:
-    if isinstance(part, Call):
+def _block(part: _Json | str | FunctionCall) -> _Json:
+    if isinstance(part, FunctionCall):
         return {"type": "tool_use", "id": part.id, "name": part.name, "input": part.parsed() or {}}
     return {"type": "text", "text": part} if isinstance(part, str) else part
 
 
-def _content(text: str, pictures: Sequence[Picture]) -> list[Block]:
-    blocks: list[Block] = [{"type": "text", "text": text}] if text.strip() else []
+def _content(text: str, pictures: Sequence[InlineImage]) -> list[_Json]:
+    blocks: list[_Json] = [{"type": "text", "text": text}] if text.strip() else []
     sources = ({"type": "base64", "media_type": x.type, "data": x.base64} for x in pictures)
     return blocks + [{"type": "image", "source": source} for source in sources]

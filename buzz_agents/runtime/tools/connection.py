@@ -1,4 +1,4 @@
-"""One MCP server: started when it is needed, and again if it has died."""
+"""The connection to one MCP server, which is started on demand and again if it has died."""
 
 import asyncio
 import logging
@@ -21,8 +21,8 @@ from buzz_core.text import one_line
 log = logging.getLogger(__name__)
 
 _START_SECONDS = 30
-_REST_SECONDS = 600
-"""After a start that hung, so that not every turn waits for it."""
+_RETRY_HUNG_SECONDS = 600
+"""The pause after a start that hung, so that not every turn waits for it."""
 _PING_SECONDS = 0.5
 _MAX_TOOL_PAGES = 500
 # The SDK adds HOME, PATH and a few more. The provider's key is not among them.
@@ -42,7 +42,7 @@ class _Variable(msgspec.Struct):
     value: str
 
 
-class Spec(msgspec.Struct):
+class StdioServerSpec(msgspec.Struct):
     """A stdio server, as ACP describes one."""
 
     name: str
@@ -51,58 +51,56 @@ class Spec(msgspec.Struct):
     env: list[_Variable] = []
 
 
-class Server:
-    def __init__(self, spec: Spec, folder: Path) -> None:
+class McpConnection:
+    def __init__(self, spec: StdioServerSpec, folder: Path) -> None:
         self.name = spec.name
         self.tools: list[types.Tool] = []
-        self.has_other_tools = False
-        """Whether it has told of a change since they were listed."""
-        self.is_ours = False
+        self.tools_changed = False
+        """Whether it has reported a change since `tools` was listed."""
+        self.is_dev_server = False
         """Whether it says that it is `buzz-dev-mcp`, whose tools we know."""
-        self._rests_until = 0.0
+        self._retry_at = 0.0
         names = (*_INHERITED, *_IDENTITY) if Path(spec.command).name == _OUR_SERVER else _INHERITED
         self.environment = {name: os.environ[name] for name in names if name in os.environ}
         self.environment |= {each.name: each.value for each in spec.env}
-        self._launch = StdioServerParameters(
+        self._parameters = StdioServerParameters(
             command=spec.command, args=spec.args, env=self.environment, cwd=folder
         )
-        self._link: asyncio.Future[Client | str] | None = None
+        self._ready: asyncio.Future[Client | str] | None = None
         """The client once it has connected, or why it could not."""
-        self._keeper: asyncio.Task[None] | None = None
-        self._leaving = asyncio.Event()
+        self._task: asyncio.Task[None] | None = None
+        self._stopping = asyncio.Event()
         self._connecting = asyncio.Lock()
 
-    async def connected(self) -> Client:
+    async def connect(self) -> Client:
         async with self._connecting:
-            is_due = time.monotonic() >= self._rests_until
-            if (
-                is_due
-                and self._link
-                and self._link.done()
-                and not await _is_alive(self._link.result())
-            ):
+            may_restart = time.monotonic() >= self._retry_at
+            ready = self._ready
+            if may_restart and ready and ready.done() and not await _is_alive(ready.result()):
                 await self.stop()
-            if self._link is None:
-                self._link, self._leaving = asyncio.Future(), asyncio.Event()
-                self._keeper = asyncio.create_task(self._keep(self._link, self._leaving))
-            outcome = await asyncio.shield(self._link)
+            if self._ready is None:
+                self._ready = asyncio.Future()
+                self._stopping = asyncio.Event()
+                self._task = asyncio.create_task(self._run(self._ready, self._stopping))
+            outcome = await asyncio.shield(self._ready)
         if isinstance(outcome, str):
             raise BuzzError(f"The MCP server {self.name} did not start: {outcome}.")
         return outcome
 
     async def open(self) -> None:
         """Start it if need be, and bring `tools` up to date."""
-        is_stale, self.has_other_tools = self.has_other_tools, False
-        client = await self.connected()
+        is_stale = self.tools_changed
+        self.tools_changed = False
+        client = await self.connect()
         # With no handshake, only subscribers are told of changes. The SDK caches as it is allowed.
         if is_stale or client.session.discover_result:
             with suppress(MCPError, ValueError):
-                self.tools = await _tools_of(client)
+                self.tools = await _list_tools(client)
 
     async def call(
         self, tool: str, arguments: Mapping[str, Any], seconds: float
     ) -> types.CallToolResult:
-        client = await self.connected()
+        client = await self.connect()
         try:
             return await client.call_tool(tool, dict(arguments), read_timeout_seconds=seconds)
         except RequestTimeoutError:
@@ -118,65 +116,68 @@ class Server:
             ) from None
 
     async def stop(self) -> None:
-        if self._keeper and self._link and not self._link.done():
-            self._link.set_result("it was stopped")
-            self._keeper.cancel()
-        keeper, self._link, self._keeper = self._keeper, None, None
-        self._leaving.set()
-        if keeper:
-            await asyncio.wait([keeper])
+        if self._task and self._ready and not self._ready.done():
+            self._ready.set_result("it was stopped")
+            self._task.cancel()
+        task = self._task
+        self._ready = self._task = None
+        self._stopping.set()
+        if task:
+            await asyncio.wait([task])
 
-    async def _keep(self, link: "asyncio.Future[Client | str]", leaving: asyncio.Event) -> None:
-        """The SDK's client must be left by the task that entered it."""
+    async def _run(self, ready: "asyncio.Future[Client | str]", stopping: asyncio.Event) -> None:
+        """Hold the connection open. The SDK's client must exit in the task that entered it."""
         began = time.monotonic()
         try:
             async with AsyncExitStack() as stack:
                 client = await self._start(stack)
-                self.tools = await _tools_of(client)
-                self.is_ours = bool(
-                    client.server_info and client.server_info.name == "buzz-dev-mcp"
-                )
-                link.set_result(client)
-                await leaving.wait()
+                self.tools = await _list_tools(client)
+                info = client.server_info
+                self.is_dev_server = bool(info and info.name == _OUR_SERVER)
+                ready.set_result(client)
+                await stopping.wait()
         except Exception as error:
-            log.warning("The MCP server %s failed: %s", self.name, reason := _reason(error))
-            if not link.done():
-                link.set_result(reason)
+            reason = _reason(error)
+            log.warning("The MCP server %s failed: %s", self.name, reason)
+            if not ready.done():
+                ready.set_result(reason)
                 if time.monotonic() - began >= _START_SECONDS:
-                    self._rests_until = time.monotonic() + _REST_SECONDS
+                    self._retry_at = time.monotonic() + _RETRY_HUNG_SECONDS
 
     async def _start(self, stack: AsyncExitStack) -> Client:
-        """The handshake first: an old server may exit at any other opening. A new one has none."""
+        """Try the `initialize` handshake first, since an old server may exit on anything else."""
         try:
             return await stack.enter_async_context(self._client("legacy"))
         except Exception as error:
             cause = _cause(error)
-            is_silence = isinstance(cause, ConnectionClosedError | RequestTimeoutError)
-            if is_silence or not isinstance(cause, MCPError):
+            is_unanswered = isinstance(cause, ConnectionClosedError | RequestTimeoutError)
+            if is_unanswered or not isinstance(cause, MCPError):
                 raise
         return await stack.enter_async_context(self._client("auto"))
 
     def _client(self, mode: str) -> Client:
         return Client(
-            self._launch,
+            self._parameters,
             mode=mode,
             client_info=types.Implementation(name="buzz-agent", version=__version__),
             read_timeout_seconds=_START_SECONDS,
-            message_handler=self._hear,
+            message_handler=self._on_message,
         )
 
-    async def _hear(self, message: object) -> None:
-        self.has_other_tools |= isinstance(message, types.ToolListChangedNotification)
+    async def _on_message(self, message: object) -> None:
+        if isinstance(message, types.ToolListChangedNotification):
+            self.tools_changed = True
 
 
-async def _tools_of(client: Client) -> list[types.Tool]:
-    """An empty cursor is a cursor too. One that comes again would only go round in a circle."""
+async def _list_tools(client: Client) -> list[types.Tool]:
+    """Follow every cursor, even an empty one, until one repeats."""
     if client.server_capabilities.tools is None:
         return []
     tools: dict[str, types.Tool] = {}
-    cursor, followed = None, set[str | None]()
-    while cursor not in followed and len(followed) < _MAX_TOOL_PAGES:
-        followed.add(cursor)
+    cursor = None
+    seen: set[str | None] = set()
+    while cursor not in seen and len(seen) < _MAX_TOOL_PAGES:
+        seen.add(cursor)
         page = await client.list_tools(cursor=cursor)
         tools |= {tool.name: tool for tool in page.tools}
         cursor = page.next_cursor

@@ -3,15 +3,21 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from buzz_agents.runtime.history import Call, Entry, Picture, Prompt, Reply
-from buzz_agents.runtime.wires.openai_client import OpenAiClient
-from buzz_agents.runtime.wires.wire import Answer, ProviderFailure, Request, Speak
+from buzz_agents.runtime.history import (
+    AssistantMessage,
+    FunctionCall,
+    HistoryEntry,
+    InlineImage,
+    UserMessage,
+)
+from buzz_agents.runtime.llm.api import LlmRequest, LlmResponse, OnChunk, ProviderFailure
+from buzz_agents.runtime.llm.openai_base import OpenAiApi
 
-Item = dict[str, Any]
+_Json = dict[str, Any]
 
 
-class Responses(OpenAiClient):
-    async def stream(self, request: Request, speak: Speak) -> Answer:
+class ResponsesApi(OpenAiApi):
+    async def stream(self, request: LlmRequest, on_chunk: OnChunk) -> LlmResponse:
         body = {
             "model": request.model,
             "instructions": request.system,
@@ -30,58 +36,57 @@ class Responses(OpenAiClient):
                 for x in request.tools
             ],
         }
-        answer = Answer()
+        response = LlmResponse()
         async with self.events("/responses", body) as events:
             async for event in events:
-                await _take(event, answer, speak)
-        return answer
+                await _apply_event(event, response, on_chunk)
+        return response
 
 
-async def _take(event: Item, answer: Answer, speak: Speak) -> None:
+async def _apply_event(event: _Json, response: LlmResponse, on_chunk: OnChunk) -> None:
     match event:
         case {"type": "response.output_text.delta" | "response.refusal.delta", "delta": str(text)}:
-            answer.reply.text += text
-            await speak("message", text)
+            response.reply.text += text
+            await on_chunk("message", text)
         case {
             "type": "response.reasoning_summary_text.delta" | "response.reasoning_text.delta",
             "delta": str(text),
         }:
-            await speak("thought", text)
+            await on_chunk("thought", text)
         case {"type": "response.output_item.done", "item": {"type": "function_call"} as item}:
-            answer.reply.calls.append(
-                Call(*(str(item[x]) for x in ("call_id", "name", "arguments")))
+            response.reply.calls.append(
+                FunctionCall(*(str(item[x]) for x in ("call_id", "name", "arguments")))
             )
         case {"type": "response.output_item.done", "item": {"phase": str(phase)}}:
-            answer.reply.phase = phase
+            response.reply.phase = phase
         case {"type": "response.output_item.done", "item": {"encrypted_content": str()} as item}:
             kept = ("type", "id", "summary", "encrypted_content")
-            answer.reply.add_thought({name: item[name] for name in kept if name in item})
-        case {"type": "response.completed" | "response.incomplete", "response": response}:
-            reason, usage = (
-                (response.get("incomplete_details") or {}).get("reason"),
-                response.get("usage") or {},
-            )
-            answer.stop = (
-                "refusal" if reason == "content_filter" else "max_tokens" if reason else "end_turn"
-            )
-            answer.input_tokens = int(usage.get("input_tokens") or 0)
-            answer.output_tokens = int(usage.get("output_tokens") or 0)
+            response.reply.add_thought({name: item[name] for name in kept if name in item})
+        case {"type": "response.completed" | "response.incomplete", "response": body}:
+            reason = (body.get("incomplete_details") or {}).get("reason")
+            if reason == "content_filter":
+                response.stop = "refusal"
+            else:
+                response.stop = "max_tokens" if reason else "end_turn"
+            usage = body.get("usage") or {}
+            response.input_tokens = int(usage.get("input_tokens") or 0)
+            response.output_tokens = int(usage.get("output_tokens") or 0)
         case {"type": "response.failed", "response": failure} | ({"type": "error"} as failure):
-            raise ProviderFailure.told(failure)
+            raise ProviderFailure.from_body(failure)
 
 
-def _items(entry: Entry) -> Iterator[Item]:
-    if isinstance(entry, Prompt):
+def _items(entry: HistoryEntry) -> Iterator[_Json]:
+    if isinstance(entry, UserMessage):
         yield {"role": "user", "content": _content(entry.text, entry.pictures)}
-    elif isinstance(entry, Reply):
+    elif isinstance(entry, AssistantMessage):
         yield from (_item(part, entry.phase) for part in entry.parts())
     else:
         output = _content(entry.text, entry.pictures)
         yield {"type": "function_call_output", "call_id": entry.call_id, "output": output}
 
 
-def _item(part: Item | str | Call, phase: str) -> Item:
-    if isinstance(part, Call):
+def _item(part: _Json | str | FunctionCall, phase: str) -> _Json:
+    if isinstance(part, FunctionCall):
         call = {"call_id": part.id, "name": part.name, "arguments": part.valid_json}
         return {"type": "function_call"} | call
     if isinstance(part, str):
@@ -89,6 +94,6 @@ def _item(part: Item | str | Call, phase: str) -> Item:
     return part
 
 
-def _content(text: str, pictures: Sequence[Picture]) -> str | list[Item]:
+def _content(text: str, pictures: Sequence[InlineImage]) -> str | list[_Json]:
     parts = [{"type": "input_image", "image_url": each.url, "detail": "auto"} for each in pictures]
     return [{"type": "input_text", "text": text}, *parts] if parts else text

@@ -1,4 +1,4 @@
-"""What commands run with: a private folder, an environment, and a record of what is running."""
+"""What shell commands run with: variables, a private folder, and the running processes."""
 
 import itertools
 import os
@@ -8,7 +8,7 @@ from collections import deque
 from pathlib import Path
 
 from buzz_agents import shims
-from buzz_agents.tools.dev.brood import Brood, Guard
+from buzz_agents.tools.dev.processes import CleanupWatchdog, CommandProcesses
 from buzz_core.local.files import write_private, writing
 
 _KEPT_ARTIFACTS = 8
@@ -18,16 +18,16 @@ _NO_RIPGREP = (
 )
 
 
-class Bench:
+class ShellEnvironment:
     def __init__(self) -> None:
         with writing(Path(tempfile.gettempdir())):
             self._folder = Path(tempfile.mkdtemp(prefix="buzz-dev-mcp-"))
-        self._guard = Guard('rm -rf -- "$0"', str(self._folder))
+        self._watchdog = CleanupWatchdog('rm -rf -- "$0"', str(self._folder))
         self._artifacts: deque[Path] = deque()
         self._numbers = itertools.count(1)
-        self.running: set[Brood] = set()
+        self.running: set[CommandProcesses] = set()
         self._put_key_in_a_file()
-        self.environment = os.environ | {"PATH": self._search_path()}
+        self.variables = os.environ | {"PATH": self._search_path()}
 
     def new_artifact(self, stream: str) -> Path:
         self._artifacts.append(self._folder / "artifacts" / f"{next(self._numbers)}.{stream}.txt")
@@ -36,13 +36,13 @@ class Bench:
         return self._artifacts[-1]
 
     def close(self) -> None:
-        for brood in list(self.running):
-            brood.end()
+        for processes in list(self.running):
+            processes.kill()
         shutil.rmtree(self._folder, ignore_errors=True)
-        self._guard.dismiss()
+        self._watchdog.cancel()
 
     def _search_path(self) -> str:
-        """Stand-ins go last, so that the real programs win where they are installed."""
+        """Fallbacks go last, so that the real programs win where they are installed."""
         first, last = self._folder / "first", self._folder / "last"
         shims.write_launcher(first / "buzz", shims.PROGRAMS["buzz"])
         shims.write_launcher(last / "tree", "buzz_agents.tools.dev.tree")

@@ -1,4 +1,4 @@
-"""Keep the SDKs from sending to one address what the environment holds for another."""
+"""Keep the SDKs from sending one provider's keys and headers to another's address."""
 
 import ipaddress
 import os
@@ -20,8 +20,8 @@ _HEADER_VARIABLES = (
 
 
 @contextmanager
-def variables_for(address: str) -> Iterator[None]:
-    """Make an SDK's client in here: it reads the environment then, and cannot be told not to."""
+def environment_for(address: str) -> Iterator[None]:
+    """Hide the SDKs' variables while a client is made, since it always reads them then."""
     hidden = {}
     for prefix, usual in _SDKS.items():
         is_meant = _base(os.environ.get(f"{prefix}BASE_URL", "").strip() or usual) == _base(address)

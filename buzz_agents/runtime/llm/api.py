@@ -1,4 +1,4 @@
-"""What every wire is given, and gives back."""
+"""The interface that each provider's API implements: requests, responses and failures."""
 
 import email.utils
 import re
@@ -9,11 +9,11 @@ from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Any, Literal, Protocol
 
-from buzz_agents.runtime.history import Entry, Reply
+from buzz_agents.runtime.history import AssistantMessage, HistoryEntry
 from buzz_core.errors import BuzzError
 
-Stop = Literal["end_turn", "max_tokens", "refusal"]
-Speak = Callable[[Literal["message", "thought"], str], Awaitable[None]]
+StopReason = Literal["end_turn", "max_tokens", "refusal"]
+OnChunk = Callable[[Literal["message", "thought"], str], Awaitable[None]]
 
 # Errors that come within a stream have a name and no status.
 _STATUS_OF = {
@@ -25,83 +25,84 @@ _STATUS_OF = {
     r"rate_limit_.*": 429,
     r"overloaded_error": 529,
 }
-# OpenAI answers 429 to these too, but no wait cures them.
+# OpenAI answers 429 to these too, but waiting does not help.
 _UNPAID = re.compile(
     r"insufficient_quota|credit_balance_exhausted|billing_not_active|_(spend|usage)_limit_exceeded"
 )
 
 
 @dataclass(frozen=True)
-class Tool:
+class ToolDefinition:
     name: str
     description: str
     schema: dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Request:
+class LlmRequest:
     model: str
     system: str
-    history: Sequence[Entry]
-    tools: Sequence[Tool]
+    history: Sequence[HistoryEntry]
+    tools: Sequence[ToolDefinition]
     max_tokens: int
 
 
 @dataclass
-class Answer:
-    reply: Reply = field(default_factory=Reply)
-    stop: Stop | None = None
-    """`None` until the stream has said that it is whole."""
+class LlmResponse:
+    reply: AssistantMessage = field(default_factory=AssistantMessage)
+    stop: StopReason | None = None
+    """`None` until the stream has reported its end."""
     input_tokens: int = 0
     output_tokens: int = 0
     cost: float | None = None
 
 
-class Wire(Protocol):
-    async def stream(self, request: Request, speak: Speak) -> Answer: ...
+class LlmApi(Protocol):
+    async def stream(self, request: LlmRequest, on_chunk: OnChunk) -> LlmResponse: ...
 
     async def models(self) -> list[str]: ...
 
 
 class ProviderFailure(BuzzError):
     def __init__(
-        self, words: str, status: int | None = None, headers: Mapping[str, str] | None = None
+        self, message: str, status: int | None = None, headers: Mapping[str, str] | None = None
     ) -> None:
-        """With no status, there was no whole answer."""
-        super().__init__(words)
+        """`status` is `None` if no complete response arrived."""
+        super().__init__(message)
         self.status = status
         self._headers = headers or {}
 
     @classmethod
-    def told(
+    def from_body(
         cls, body: object, status: int | None = None, headers: Mapping[str, str] | None = None
     ) -> "ProviderFailure":
         match body:
             case {"error": dict(inner)} | [{"error": dict(inner)}]:
-                return cls.told(inner, status, headers)
+                return cls.from_body(inner, status, headers)
             case dict():
                 names = [str(body[x]) for x in ("code", "type", "error_code") if body.get(x)]
                 numbers = map(_status_of, names)
-                words = str(body.get("message") or body.get("error") or body.get("detail") or body)
+                message = str(
+                    body.get("message") or body.get("error") or body.get("detail") or body
+                )
                 label = next((f"{x}: " for x in names if not x.isdecimal()), "")
                 match body:
-                    case {
-                        "metadata": {"raw": str(raw)}
-                    }:  # OpenRouter passes on its provider's words.
-                        words += f": {raw}"
-                return cls(label + words, status or next(filter(None, numbers), 500), headers)
+                    case {"metadata": {"raw": str(raw)}}:  # OpenRouter quotes its provider.
+                        message += f": {raw}"
+                return cls(label + message, status or next(filter(None, numbers), 500), headers)
         return cls(str(body or "no reason was given"), status or 500, headers)
 
     @property
-    def may_pass(self) -> bool:
-        if (verdict := self._headers.get("x-should-retry")) in ("true", "false"):
-            return verdict == "true"
+    def is_retryable(self) -> bool:
+        if (header := self._headers.get("x-should-retry")) in ("true", "false"):
+            return header == "true"
         is_unpaid = _UNPAID.search(str(self))
         return not is_unpaid and (self.status in (None, 408, 409, 429) or (self.status or 0) >= 500)
 
     @property
-    def hinted_seconds(self) -> float | None:
-        hint, seconds = self._headers.get("retry-after", ""), None
+    def retry_after_seconds(self) -> float | None:
+        hint = self._headers.get("retry-after", "")
+        seconds = None
         with suppress(ValueError, OverflowError):
             seconds = email.utils.parsedate_to_datetime(hint).timestamp() - time.time()
         with suppress(ValueError):
@@ -117,18 +118,18 @@ def _status_of(name: str) -> int | None:
 
 
 @contextmanager
-def failures_of(sdk: ModuleType) -> Iterator[None]:
-    """Both SDKs come from one generator, so their errors have the same names."""
+def translate_errors(sdk: ModuleType) -> Iterator[None]:
+    """Raise an SDK's errors as `ProviderFailure`. Both SDKs name their errors alike."""
     try:
         yield
     except sdk.APIStatusError as error:
         status = error.status_code if error.status_code != 200 else None
-        raise ProviderFailure.told(error.body, status, error.response.headers) from None
+        raise ProviderFailure.from_body(error.body, status, error.response.headers) from None
     except sdk.APITimeoutError:
         raise ProviderFailure("it was silent for too long") from None
     except sdk.APIConnectionError:
         raise ProviderFailure("the connection failed") from None
     except sdk.APIError as error:
-        raise ProviderFailure.told(error.body or error.message) from None
+        raise ProviderFailure.from_body(error.body or error.message) from None
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         raise ProviderFailure("its answer is not in that provider's format") from None

@@ -12,11 +12,11 @@ from typing import Any
 import msgspec
 from mcp import types
 
-from buzz_agents.runtime.config import Config, Limits
-from buzz_agents.runtime.history import Picture, Result, clipped
-from buzz_agents.runtime.schemas import plain_tool
-from buzz_agents.runtime.servers import Server, Spec
-from buzz_agents.runtime.wires.wire import Tool
+from buzz_agents.runtime.config import BuzzAgentConfig, BuzzAgentLimits
+from buzz_agents.runtime.history import InlineImage, ToolResult, truncate_middle
+from buzz_agents.runtime.llm.api import ToolDefinition
+from buzz_agents.runtime.tools.connection import McpConnection, StdioServerSpec
+from buzz_agents.runtime.tools.schemas import tool_definition
 from buzz_core.errors import BuzzError
 from buzz_core.protocol.media import PICTURES
 
@@ -25,68 +25,79 @@ _MAX_PICTURE_CHARACTERS = 5 * 2**20
 
 
 @dataclass(frozen=True)
-class Offered:
-    server: Server
-    tool: types.Tool
+class McpTool:
+    server: McpConnection
+    spec: types.Tool
 
 
 class Toolbox:
-    def __init__(self, specs: Sequence[Spec], folder: Path, config: Config) -> None:
-        self._servers = [Server(spec, folder) for spec in specs]
+    def __init__(
+        self, specs: Sequence[StdioServerSpec], folder: Path, config: BuzzAgentConfig
+    ) -> None:
+        self._servers = [McpConnection(spec, folder) for spec in specs]
         self._config = config
-        self.offered: dict[str, Offered] = {}
+        self.tools: dict[str, McpTool] = {}
         self.problems: list[str] = []
 
     async def open(self) -> None:
-        """Start what is not running. A server that will not start costs only its own tools."""
+        """Start what is not running. If a server fails, the other servers' tools still work."""
         started = await asyncio.gather(*(x.open() for x in self._servers), return_exceptions=True)
         self.problems = [str(each) for each in started if isinstance(each, BaseException)]
-        self.offered = {}
+        self.tools = {}
         for server in self._servers:
             for tool in server.tools:
                 if not tool.name.startswith("_"):
-                    self.offered[self._free_name(server, tool.name)] = Offered(server, tool)
+                    self.tools[self._free_name(server, tool.name)] = McpTool(server, tool)
 
     async def refresh(self) -> None:
         """A call can change which tools a server has."""
-        if any(server.has_other_tools for server in self._servers):
+        if any(server.tools_changed for server in self._servers):
             await self.open()
 
     async def close(self) -> None:
         await asyncio.gather(*(server.stop() for server in self._servers))
 
-    def described(self) -> list[Tool]:
+    def definitions(self) -> list[ToolDefinition]:
         return [
-            plain_tool(name, each.tool.description or "", each.tool.input_schema)
-            for name, each in self.offered.items()
+            tool_definition(name, each.spec.description or "", each.spec.input_schema)
+            for name, each in self.tools.items()
         ]
 
-    async def call(self, call_id: str, offered: Offered, arguments: dict[str, Any]) -> Result:
+    async def call(self, call_id: str, tool: McpTool, arguments: dict[str, Any]) -> ToolResult:
         limits = self._config.limits
         try:
-            outcome = await offered.server.call(
-                offered.tool.name, arguments, limits.tool_timeout_secs
-            )
+            outcome = await tool.server.call(tool.spec.name, arguments, limits.tool_timeout_secs)
         except BuzzError as error:
-            return Result(call_id, str(error), is_error=True)
+            return ToolResult(call_id, str(error), is_error=True)
         pictures = [
-            Picture(x.mime_type, x.data)
+            InlineImage(x.mime_type, x.data)
             for x in outcome.content
             if isinstance(x, types.ImageContent) and _fits(x)
         ]
-        text, most = _text_of(outcome), limits.max_tool_result_text_bytes
+        text = _text_of(outcome)
+        max_bytes = limits.max_tool_result_text_bytes
         # Our own tools bound their output and say how, which a second cut would make untrue.
-        if not offered.server.is_ours or most < Limits().max_tool_result_text_bytes:
-            text = clipped(text, most)
-        return Result(call_id, text if text.strip() else "(no output)", outcome.is_error, pictures)
+        if (
+            not tool.server.is_dev_server
+            or max_bytes < BuzzAgentLimits().max_tool_result_text_bytes
+        ):
+            text = truncate_middle(text, max_bytes)
+        return ToolResult(
+            call_id, text if text.strip() else "(no output)", outcome.is_error, pictures
+        )
 
     async def hook(self, hook: str) -> dict[str, str]:
-        """Return what each server says, by the hook's full name. One that fails says nothing."""
-        limits, trusted = self._config.limits, self._config.hook_servers
+        """Run a hook on the trusted servers. Return each text, by the hook's qualified name.
 
-        async def ask(server: Server) -> str:
+        A hook that fails or times out is left out.
+        """
+        limits = self._config.limits
+        trusted = self._config.hook_servers
+        seconds = limits.hook_timeout_ms / 1000
+
+        async def ask(server: McpConnection) -> str:
             with suppress(BuzzError, TimeoutError):
-                async with asyncio.timeout(seconds := limits.hook_timeout_ms / 1000):
+                async with asyncio.timeout(seconds):
                     outcome = await server.call(hook, {}, seconds)
                     return "" if outcome.is_error else _text_of(outcome).strip()
             return ""
@@ -96,21 +107,21 @@ class Toolbox:
             for server in self._servers
             if not trusted.isdisjoint({"*", server.name}) and hook in (x.name for x in server.tools)
         ]
-        said = zip(asked, await asyncio.gather(*map(ask, asked)), strict=True)
+        answers = zip(asked, await asyncio.gather(*map(ask, asked)), strict=True)
         return {
-            name_of(x, hook): clipped(text, limits.max_tool_result_text_bytes)
-            for x, text in said
+            _qualified_name(x, hook): truncate_middle(text, limits.max_tool_result_text_bytes)
+            for x, text in answers
             if text
         }
 
-    def _free_name(self, server: Server, tool: str) -> str:
-        """MCP's names may be longer than a provider's, and hold dots, so two can become alike."""
+    def _free_name(self, server: McpConnection, tool: str) -> str:
+        """Number a name that collides once it is shortened and its dots are replaced."""
         numbered = (f"{tool}_{number}" for number in itertools.count(2))
-        names = (name_of(server, each) for each in itertools.chain([tool], numbered))
-        return next(name for name in names if name not in self.offered)
+        names = (_qualified_name(server, each) for each in itertools.chain([tool], numbered))
+        return next(name for name in names if name not in self.tools)
 
 
-def name_of(server: Server, tool: str) -> str:
+def _qualified_name(server: McpConnection, tool: str) -> str:
     return re.sub(r"[^A-Za-z0-9_-]", "_", f"{server.name}__{tool}")[-_MAX_NAME_CHARACTERS:]
 
 
@@ -121,10 +132,10 @@ def _fits(picture: types.ImageContent) -> bool:
 def _text_of(outcome: types.CallToolResult) -> str:
     if not outcome.content and outcome.structured_content is not None:
         return msgspec.json.encode(outcome.structured_content).decode()
-    return "\n".join(map(_words_for, outcome.content))
+    return "\n".join(map(_block_text, outcome.content))
 
 
-def _words_for(block: types.ContentBlock) -> str:
+def _block_text(block: types.ContentBlock) -> str:
     match block:
         case (
             types.TextContent(text=text)

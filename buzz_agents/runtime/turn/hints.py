@@ -1,4 +1,4 @@
-"""What a folder tells an agent: its AGENTS.md files, and its skills."""
+"""The AGENTS.md files and skills of a working folder, for the system prompt."""
 
 import logging
 import os
@@ -9,7 +9,7 @@ from pathlib import Path
 
 import yaml
 
-from buzz_agents.runtime.history import clipped
+from buzz_agents.runtime.history import truncate_middle
 from buzz_core.text import one_line
 
 log = logging.getLogger(__name__)
@@ -22,28 +22,32 @@ _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)\n---", re.S)
 
 
 @dataclass(frozen=True)
-class Skill:
+class SkillHint:
     name: str
     description: str
     path: Path
 
 
-def skills_for(folder: Path) -> list[Skill]:
-    """Of two with one name, the project's own wins."""
-    found: dict[str, Skill] = {}
+def skills_for(folder: Path) -> list[SkillHint]:
+    """If two skills have the same name, the project's wins over the user's."""
+    found: dict[str, SkillHint] = {}
     for root in (*(folder / each for each in _SKILL_FOLDERS), Path.home() / _SKILL_FOLDERS[0]):
         for child in _entries(root)[:_MAX_SKILLS]:
-            if (path := _file_called("SKILL.md", child)) and (skill := _skill_in(path)):
+            path = _find_markdown("SKILL.md", child)
+            skill = _read_skill(path) if path else None
+            if skill:
                 found.setdefault(skill.name, skill)
     return list(found.values())
 
 
-def section(folder: Path, skills: list[Skill]) -> str:
-    paths = filter(
-        None, (_file_called("AGENTS.md", each) for each in dict.fromkeys(_chain(folder)))
-    )
-    parts = [f"[Instructions in {path}]\n{text}" for path in paths if (text := _text_of(path))]
-    notes = clipped("\n\n".join(parts), _MAX_BYTES)
+def prompt_section(folder: Path, skills: list[SkillHint]) -> str:
+    parts = []
+    for each in dict.fromkeys(_instruction_folders(folder)):
+        path = _find_markdown("AGENTS.md", each)
+        text = _read_text(path) if path else ""
+        if text:
+            parts.append(f"[Instructions in {path}]\n{text}")
+    notes = truncate_middle("\n\n".join(parts), _MAX_BYTES)
     if skills:
         lines = (f"- {skill.name}: {skill.description} ({skill.path})" for skill in skills)
         lead = "When a task fits one of these, read its file first, and do as it says."
@@ -51,15 +55,15 @@ def section(folder: Path, skills: list[Skill]) -> str:
     return notes.strip()
 
 
-def _chain(folder: Path) -> Iterator[Path]:
+def _instruction_folders(folder: Path) -> Iterator[Path]:
     """From the most general to the nearest: the user's home, and the repository's root down."""
     above = [folder, *folder.parents]
     depth = next((n for n, each in enumerate(above) if os.path.lexists(each / ".git")), 0)
     yield from (Path.home(), *above[depth::-1])
 
 
-def _skill_in(path: Path) -> Skill | None:
-    header = _FRONT_MATTER.match(_text_of(path)[:_MAX_HEADER_CHARACTERS])
+def _read_skill(path: Path) -> SkillHint | None:
+    header = _FRONT_MATTER.match(_read_text(path)[:_MAX_HEADER_CHARACTERS])
     try:
         fields = yaml.load(header[1], yaml.BaseLoader) if header else None  # Every value is text.
     except (yaml.YAMLError, RecursionError):
@@ -69,7 +73,7 @@ def _skill_in(path: Path) -> Skill | None:
         return None
     texts = {name.lower(): value for name, value in fields.items() if isinstance(value, str)}
     name = one_line(texts.get("name") or path.parent.name, 64)
-    return Skill(name, one_line(texts.get("description", ""), 1024), path)
+    return SkillHint(name, one_line(texts.get("description", ""), 1024), path)
 
 
 def _entries(folder: Path) -> list[Path]:
@@ -79,14 +83,14 @@ def _entries(folder: Path) -> list[Path]:
         return []
 
 
-def _file_called(name: str, folder: Path) -> Path | None:
+def _find_markdown(name: str, folder: Path) -> Path | None:
     alike = (each for each in _entries(folder) if each.name.lower() == name.lower())
-    # A cloned repository could link that name to a key.
+    # In a cloned repository, that name could be a symbolic link to a private key.
     notes = (each for each in alike if os.path.realpath(each).lower().endswith(".md"))
     return next(filter(os.path.isfile, notes), None)
 
 
-def _text_of(path: Path) -> str:
+def _read_text(path: Path) -> str:
     try:
         with path.open(encoding="utf-8-sig") as file:
             return file.read(_MAX_BYTES).strip()

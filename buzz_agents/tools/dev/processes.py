@@ -8,12 +8,12 @@ from contextlib import suppress
 
 import psutil
 
-_MARK = "BUZZ_COMMAND_ID"
+_MARKER = "BUZZ_COMMAND_ID"
 _SWEEPS = 10
 
 
-class Guard:
-    """Cleans up if we are killed outright, which it learns from the closing of its pipe."""
+class CleanupWatchdog:
+    """A process that runs a clean-up command if ours is killed, and so closes its input."""
 
     def __init__(self, command: str, argument: str) -> None:
         self._process = subprocess.Popen(
@@ -24,27 +24,28 @@ class Guard:
             start_new_session=True,
         )
 
-    def dismiss(self) -> None:
+    def cancel(self) -> None:
         with self._process as process:
             process.kill()
 
 
-class Brood:
+class CommandProcesses:
     def __init__(self) -> None:
-        self.mark = {_MARK: uuid.uuid4().hex}
+        self.marker = {_MARKER: uuid.uuid4().hex}
         """For the command's environment, which its descendants inherit."""
-        self._older = frozenset(psutil.pids())
+        self._older_pids = frozenset(psutil.pids())
         self._leader: int | None = None
-        self._guard: Guard | None = None
+        self._watchdog: CleanupWatchdog | None = None
 
-    def led_by(self, pid: int) -> None:
-        self._leader, self._guard = pid, Guard('kill -s KILL -- "-$0"', str(pid))
+    def set_leader(self, pid: int) -> None:
+        self._leader = pid
+        self._watchdog = CleanupWatchdog('kill -s KILL -- "-$0"', str(pid))
 
-    def end(self) -> int:
+    def kill(self) -> int:
         """Kill them all, and return how many there were."""
-        ended: set[psutil.Process] = set()
+        killed: set[psutil.Process] = set()
         for _ in range(_SWEEPS):  # One may have forked meanwhile.
-            found = self._members() - ended
+            found = self._find() - killed
             if not found:
                 break
             if self._leader:
@@ -53,19 +54,20 @@ class Brood:
             for process in found:
                 with suppress(psutil.Error):
                     process.kill()
-            ended |= found
-        if self._guard:
-            self._guard.dismiss()
-            self._guard = None
-        return len(ended)
+            killed |= found
+        if self._watchdog:
+            self._watchdog.cancel()
+            self._watchdog = None
+        return len(killed)
 
-    def _members(self) -> set[psutil.Process]:
+    def _find(self) -> set[psutil.Process]:
         found = set()
-        for pid in set(psutil.pids()) - self._older:
+        for pid in set(psutil.pids()) - self._older_pids:
             with suppress(OSError, psutil.Error):
                 process = psutil.Process(pid)
                 is_ours = (
-                    os.getsid(pid) == self._leader or self.mark.items() <= process.environ().items()
+                    os.getsid(pid) == self._leader
+                    or self.marker.items() <= process.environ().items()
                 )
                 if is_ours and process.status() != psutil.STATUS_ZOMBIE:
                     found |= {process, *process.children(recursive=True)}

@@ -7,14 +7,27 @@ from urllib.parse import quote
 import msgspec
 
 from buzz_agents.providers import DATABRICKS, OPENROUTER
-from buzz_agents.runtime.config import Config
-from buzz_agents.runtime.history import Call, Entry, Picture, Prompt, Reply, Result
-from buzz_agents.runtime.wires.openai_client import OpenAiClient
-from buzz_agents.runtime.wires.wire import Answer, ProviderFailure, Request, Speak, Stop
+from buzz_agents.runtime.config import BuzzAgentConfig
+from buzz_agents.runtime.history import (
+    AssistantMessage,
+    FunctionCall,
+    HistoryEntry,
+    InlineImage,
+    ToolResult,
+    UserMessage,
+)
+from buzz_agents.runtime.llm.api import (
+    LlmRequest,
+    LlmResponse,
+    OnChunk,
+    ProviderFailure,
+    StopReason,
+)
+from buzz_agents.runtime.llm.openai_base import OpenAiApi
 
-Message = dict[str, Any]
+_Json = dict[str, Any]
 
-_STOPS: dict[str, Stop] = {"length": "max_tokens", "content_filter": "refusal"}
+_STOPS: dict[str, StopReason] = {"length": "max_tokens", "content_filter": "refusal"}
 # Ollama silently ignores the new name, and OpenAI's models that reason refuse the old one.
 _OLD_LIMIT, _NEW_LIMIT = "max_tokens", "max_completion_tokens"
 
@@ -69,25 +82,25 @@ class _Chunk(msgspec.Struct):
     usage: _Usage | None = None
 
 
-class Chat(OpenAiClient):
-    def __init__(self, config: Config) -> None:
+class ChatCompletionsApi(OpenAiApi):
+    def __init__(self, config: BuzzAgentConfig) -> None:
         super().__init__(config)
-        self._limit = _NEW_LIMIT if config.is_openai_itself else _OLD_LIMIT
+        self._limit_field = _NEW_LIMIT if config.is_openai_itself else _OLD_LIMIT
 
-    async def stream(self, request: Request, speak: Speak) -> Answer:
-        limit = self._limit
+    async def stream(self, request: LlmRequest, on_chunk: OnChunk) -> LlmResponse:
+        limit = self._limit_field
         try:
-            return await self._stream(request, limit, speak)
+            return await self._stream(request, limit, on_chunk)
         except ProviderFailure as failure:
             if limit == _NEW_LIMIT or failure.status != 400 or _NEW_LIMIT not in str(failure):
                 raise
-        self._limit = _NEW_LIMIT
-        return await self._stream(request, _NEW_LIMIT, speak)
+        self._limit_field = _NEW_LIMIT
+        return await self._stream(request, _NEW_LIMIT, on_chunk)
 
-    async def _stream(self, request: Request, limit: str, speak: Speak) -> Answer:
+    async def _stream(self, request: LlmRequest, limit: str, on_chunk: OnChunk) -> LlmResponse:
         path = "/chat/completions"
         system = {"role": "system", "content": request.system}
-        body: Message = {
+        body: _Json = {
             "messages": [system, *_messages(request.history)],
             limit: request.max_tokens,
         }
@@ -103,55 +116,56 @@ class Chat(OpenAiClient):
                 for x in request.tools
             )
             body["tools"] = [{"type": "function", "function": each} for each in functions]
-        reading = _Reading()
+        accumulator = _ChunkAccumulator()
         async with self.events(path, body) as chunks:
             async for chunk in chunks:
-                await reading.take(msgspec.convert(chunk, _Chunk), speak)
-        return reading.answer
+                await accumulator.add(msgspec.convert(chunk, _Chunk), on_chunk)
+        return accumulator.response
 
 
-class _Reading:
+class _ChunkAccumulator:
     def __init__(self) -> None:
-        self.answer = Answer()
-        self._calls: dict[int | None, Call] = {}
+        self.response = LlmResponse()
+        self._calls: dict[int | None, FunctionCall] = {}
 
-    async def take(self, chunk: _Chunk, speak: Speak) -> None:
-        answer = self.answer
+    async def add(self, chunk: _Chunk, on_chunk: OnChunk) -> None:
+        response = self.response
         if usage := chunk.usage:
-            answer.input_tokens = usage.prompt_tokens or answer.input_tokens
-            answer.output_tokens = usage.completion_tokens or answer.output_tokens
-            answer.cost = usage.cost
-            if (
-                not chunk.choices
-            ):  # That is the last chunk, even from a server that gives no reason.
-                answer.stop = answer.stop or "end_turn"
-        for choice in (chunk.choices or [])[:1]:
+            response.input_tokens = usage.prompt_tokens or response.input_tokens
+            response.output_tokens = usage.completion_tokens or response.output_tokens
+            response.cost = usage.cost
+            if not chunk.choices:  # The last chunk, even if the server gave no finish reason.
+                response.stop = response.stop or "end_turn"
+        if chunk.choices:
+            choice = chunk.choices[0]
             if choice.finish_reason == "error":
                 raise ProviderFailure("its answer ended in an error")
             if choice.finish_reason:
-                answer.stop = _STOPS.get(choice.finish_reason, "end_turn")
+                response.stop = _STOPS.get(choice.finish_reason, "end_turn")
             delta = choice.delta or _Delta()
-            answer.reply.text += delta.text
+            response.reply.text += delta.text
             for part in delta.tool_calls or ():
                 self._add_to_call(part)
             for detail in delta.reasoning_details or ():
                 self._add_reasoning(detail)
-            await speak("thought", delta.thought)
-            await speak("message", delta.text)
+            await on_chunk("thought", delta.thought)
+            await on_chunk("message", delta.text)
 
     def _add_to_call(self, part: _CallPart) -> None:
-        call, function = self._calls.get(part.index), part.function or _Function()
+        call = self._calls.get(part.index)
+        function = part.function or _Function()
         # Some servers give every call the same index, or none.
-        if call is None or (function.name and _is_another(part, call)):
-            call = self._calls[part.index] = Call(part.id or "")
-            self.answer.reply.calls.append(call)
-        call.name, call.extra = call.name or function.name or "", call.extra or part.extra_content
+        if call is None or (function.name and _starts_new_call(part, call)):
+            call = self._calls[part.index] = FunctionCall(part.id or "")
+            self.response.reply.calls.append(call)
+        call.name = call.name or function.name or ""
+        call.extra = call.extra or part.extra_content
         more = function.arguments or ""
         call.arguments += more if isinstance(more, str) else msgspec.json.encode(more).decode()
 
-    def _add_reasoning(self, detail: Message) -> None:
+    def _add_reasoning(self, detail: _Json) -> None:
         """OpenRouter streams a signed thought in pieces, and wants it back whole."""
-        known = self.answer.reply.reasoning
+        known = self.response.reply.reasoning
         is_same = known and all(known[-1].get(x) == detail.get(x) for x in ("type", "index"))
         if is_same and "data" not in detail:
             joined = {
@@ -164,39 +178,39 @@ class _Reading:
             known.append(detail)
 
 
-def _is_another(part: _CallPart, call: Call) -> bool:
+def _starts_new_call(part: _CallPart, call: FunctionCall) -> bool:
     return part.id != call.id if part.id else bool(call.arguments and call.parsed() is not None)
 
 
-def _messages(history: Sequence[Entry]) -> Iterator[Message]:
-    """A tool's message cannot hold a picture, so those follow the round's last result."""
-    pictures: list[Picture] = []
+def _messages(history: Sequence[HistoryEntry]) -> Iterator[_Json]:
+    """A tool message cannot hold a picture, so pictures follow the round's last result."""
+    pictures: list[InlineImage] = []
     for entry, following in zip(history, [*history[1:], None], strict=True):
-        if isinstance(entry, Prompt):
+        if isinstance(entry, UserMessage):
             yield _user(entry.text, entry.pictures)
-        elif isinstance(entry, Reply):
+        elif isinstance(entry, AssistantMessage):
             yield _assistant(entry)
         else:
             yield {"role": "tool", "tool_call_id": entry.call_id, "content": entry.text}
             pictures += entry.pictures
-            if pictures and not isinstance(following, Result):
+            if pictures and not isinstance(following, ToolResult):
                 yield _user("The pictures that those tools returned:", pictures)
                 pictures = []
 
 
-def _cache_up_to(message: Message) -> None:
+def _cache_up_to(message: _Json) -> None:
     """Claude caches only when asked. A mark on the whole request would rule out some hosts."""
     if isinstance(message["content"], str):
         message["content"] = [{"type": "text", "text": message["content"]}]
     message["content"][0]["cache_control"] = {"type": "ephemeral"}
 
 
-def _user(text: str, pictures: Sequence[Picture]) -> Message:
+def _user(text: str, pictures: Sequence[InlineImage]) -> _Json:
     parts = [{"type": "image_url", "image_url": {"url": each.url}} for each in pictures]
     return {"role": "user", "content": [{"type": "text", "text": text}, *parts] if parts else text}
 
 
-def _assistant(reply: Reply) -> Message:
+def _assistant(reply: AssistantMessage) -> _Json:
     calls = [
         {
             "id": call.id,
@@ -207,5 +221,5 @@ def _assistant(reply: Reply) -> Message:
         for call in reply.calls
     ]
     optional = {"tool_calls": calls, "reasoning_details": reply.reasoning}
-    said = {"role": "assistant", "content": reply.text or (None if calls else "…")}
-    return said | {name: value for name, value in optional.items() if value}
+    message = {"role": "assistant", "content": reply.text or (None if calls else "…")}
+    return message | {name: value for name, value in optional.items() if value}

@@ -1,4 +1,4 @@
-"""The OpenAI SDK, for every provider that speaks one of OpenAI's two formats."""
+"""What OpenAI's two APIs share: the SDK's client, the list of models and the event stream."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -7,15 +7,15 @@ from typing import Any
 import openai
 
 from buzz_agents.providers import DATABRICKS
-from buzz_agents.runtime.config import Config
-from buzz_agents.runtime.wires.isolation import http_options, variables_for
-from buzz_agents.runtime.wires.wire import failures_of
+from buzz_agents.runtime.config import BuzzAgentConfig
+from buzz_agents.runtime.llm.api import translate_errors
+from buzz_agents.runtime.llm.isolation import environment_for, http_options
 
 
-class OpenAiClient:
-    def __init__(self, config: Config) -> None:
+class OpenAiApi:
+    def __init__(self, config: BuzzAgentConfig) -> None:
         self.provider = config.provider
-        with variables_for(config.address):
+        with environment_for(config.address):
             self._client = openai.AsyncOpenAI(
                 api_key=config.key,
                 base_url=config.address,
@@ -25,17 +25,17 @@ class OpenAiClient:
             )
 
     async def models(self) -> list[str]:
-        path, group, name = "/models", "data", "id"
-        if self.provider is DATABRICKS:
-            path, group, name = "/api/2.0/serving-endpoints", "endpoints", "name"
-        with failures_of(openai):
-            listing: Any = await self._client.get(path, cast_to=object)
-            return [str(each[name]) for each in listing.get(group) or ()]
+        with translate_errors(openai):
+            if self.provider is DATABRICKS:
+                listing: Any = await self._client.get("/api/2.0/serving-endpoints", cast_to=object)
+                return [str(each["name"]) for each in listing.get("endpoints") or ()]
+            listing = await self._client.get("/models", cast_to=object)
+            return [str(each["id"]) for each in listing.get("data") or ()]
 
     @asynccontextmanager
     async def events(self, path: str, body: dict[str, Any]) -> AsyncIterator[AsyncIterator[Any]]:
         """Untyped, because Databricks has a path of its own and each server adds fields."""
-        with failures_of(openai):
+        with translate_errors(openai):
             stream = await self._client.post(
                 path,
                 body=body | {"stream": True},

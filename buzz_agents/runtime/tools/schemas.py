@@ -4,34 +4,36 @@ from typing import Any
 
 import msgspec
 
-from buzz_agents.runtime.wires.wire import Tool
+from buzz_agents.runtime.llm.api import ToolDefinition
 
 _UNIONS = ("allOf", "anyOf", "oneOf")
 # One of these in one tool makes Anthropic or OpenAI refuse the whole request.
 _REFUSED = (*_UNIONS, "enum", "const", "not")
 
 
-def plain_tool(name: str, description: str, schema: dict[str, Any]) -> Tool:
-    """Offer every branch's properties, and put the rules in words. The server still checks them."""
+def tool_definition(name: str, description: str, schema: dict[str, Any]) -> ToolDefinition:
+    """Merge the branches' properties, and describe the rules in text. The server checks them."""
     rules = {key: schema[key] for key in _REFUSED if key in schema}
     if rules:
         description += f"\n\nIts arguments must also fit: {msgspec.json.encode(rules).decode()}"
     kept = {key: value for key, value in schema.items() if key not in rules}
-    return Tool(name, description, kept | {"type": "object", "properties": _properties(schema)})
+    return ToolDefinition(
+        name, description, kept | {"type": "object", "properties": _merged_properties(schema)}
+    )
 
 
-def _properties(schema: dict[str, Any]) -> dict[str, Any]:
+def _merged_properties(schema: dict[str, Any]) -> dict[str, Any]:
     choices: dict[str, list[Any]] = {}
     for key in _UNIONS:
         for branch in schema[key] if isinstance(schema.get(key), list) else ():
-            for name, shape in _own(_followed(branch, schema)).items():
+            for name, shape in _own_properties(_resolve_ref(branch, schema)).items():
                 if shape not in choices.setdefault(name, []):
                     choices[name].append(shape)
-    joined = {name: {"anyOf": each} if each[1:] else each[0] for name, each in choices.items()}
-    return joined | _own(schema)
+    joined = {name: {"anyOf": each} if len(each) > 1 else each[0] for name, each in choices.items()}
+    return joined | _own_properties(schema)
 
 
-def _followed(branch: object, schema: dict[str, Any]) -> object:
+def _resolve_ref(branch: object, schema: dict[str, Any]) -> object:
     match branch:
         case {"$ref": str(pointer)}:
             branch = schema
@@ -40,7 +42,7 @@ def _followed(branch: object, schema: dict[str, Any]) -> object:
     return branch
 
 
-def _own(schema: object) -> dict[str, Any]:
+def _own_properties(schema: object) -> dict[str, Any]:
     match schema:
         case {"properties": dict(properties)}:
             return properties

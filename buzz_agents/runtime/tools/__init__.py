@@ -1,0 +1,1 @@
+"""The MCP client: connections to servers, their tools, and which calls need permission."""

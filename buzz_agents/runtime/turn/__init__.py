@@ -1,0 +1,1 @@
+"""One turn of the built-in runtime. Start at `loop`."""

@@ -1,1 +1,0 @@
-"""Each provider's wire format, spoken through its vendor's SDK."""
