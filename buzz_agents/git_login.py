@@ -18,13 +18,13 @@ Setting = tuple[str, str]
 def settings(relay: RelayAddress, flags: Sequence[str], home: Path | None = None) -> list[Setting]:
     """`flags` tell `buzz` who is calling. They are stored and shown, so they hold no secret."""
     helper = shlex.join([*shims.command_of(shims.PROGRAMS["buzz"]), *flags, "repos", "credential"])
-    place = f"BUZZ_HOME={shlex.quote(str(home))} " if home else ""
+    assignment = f"BUZZ_HOME={shlex.quote(str(home))} " if home else ""
     return [
         # The empty value drops earlier helpers, which would save a login or give another's.
         (f"credential.{relay.http}.helper", ""),
-        (f"credential.{relay.http}.helper", f"!{place}{helper}"),
+        (f"credential.{relay.http}.helper", f"!{assignment}{helper}"),
         (f"credential.{relay.http}.useHttpPath", "true"),
-        # From 2.46 git then asks the helper first, which starts your own workspace if it rests.
+        # From 2.46 git then asks the helper first, which starts your own workspace if needed.
         (f"http.{relay.http}.proactiveAuth", "auto"),
         *git.pin_settings(relay),
     ]

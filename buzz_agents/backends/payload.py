@@ -2,11 +2,12 @@
 
 import re
 from dataclasses import dataclass
-from pathlib import PurePosixPath
 from typing import Self
 
 import msgspec
 
+from buzz_agents.config import runtimes
+from buzz_agents.config.settings import AgentSettings
 from buzz_core.client.identity import Identity
 from buzz_core.errors import InvalidInput, InvalidKey
 from buzz_core.nostr import Keys, parse_public_key
@@ -18,13 +19,13 @@ KEY_FILE_VARIABLE = "BUZZ_PRIVATE_KEY_FILE"
 
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,200}")
 _MAX_VALUE_BYTES = 130_000  # Linux starts no program with a longer argument or variable.
-_LONG_ENOUGH_TO_HIDE = 12
+_MIN_SECRET_LENGTH = 12
 RESERVED = re.compile(
     r"(BUZZ|BUZZ_ACP|NOSTR)_(PRIVATE_KEY|PRIVATE_KEY_FILE|AUTH_TAG|RELAY_URL)"
     r"|BUZZ_ACP_(AGENT_(OWNER|COMMAND|ARGS?)|NO_PRESENCE|WORKDIR|SETUP_PAYLOAD)"
 )
-"""Who the agent is, and that it shows itself, is never for a loose variable to say."""
-_OF_THE_CALLERS_MACHINE = ("PATH", "HOME", "BUZZ_HOME", "CLAUDE_CODE_EXECUTABLE")
+"""A request cannot set these: the identity, the runtime, the working folder and presence."""
+_MACHINE_SPECIFIC = ("PATH", "HOME", "BUZZ_HOME", "CLAUDE_CODE_EXECUTABLE")
 
 
 class ResolvedSettings(msgspec.Struct):
@@ -54,7 +55,7 @@ class DeployPayload(msgspec.Struct):
 
     @property
     def resolved(self) -> ResolvedSettings:
-        """Older callers send no `launch`."""
+        """`launch` is optional in the protocol."""
         return self.launch or ResolvedSettings(self.agent_command, self.agent_args, self.env_vars)
 
     def secrets(self) -> list[str]:
@@ -64,7 +65,7 @@ class DeployPayload(msgspec.Struct):
             self.private_key_nsec,
             self.auth_tag or "",
             *(value for name, value in every if is_secret(name)),
-            *(value for _, value in users if len(value) >= _LONG_ENOUGH_TO_HIDE),
+            *(value for _, value in users if len(value) >= _MIN_SECRET_LENGTH),
         ]
 
 
@@ -86,15 +87,21 @@ class Launch:
         except InvalidKey as error:
             raise InvalidKey(f"The agent's private_key_nsec is not usable. {error}") from None
         identity = Identity.with_auth_tag(keys, payload.auth_tag)
-        relay, runtime = RelayAddress.parse(payload.relay_url), payload.resolved.command
+        relay = RelayAddress.parse(payload.relay_url)
+        runtime = payload.resolved.command
         if not runtime:
             raise InvalidInput("The agent has no runtime. Choose one.")
         if payload.provider == "relay-mesh":
             raise InvalidInput("Shared compute works only on its own desktop. Choose a provider.")
         # Flags, since the variable can hold neither a comma nor an empty list.
-        arguments = [f"--agent-command={runtime}", "--agent-args="]
-        arguments += [f"--agent-arg={argument}" for argument in payload.resolved.args or ()]
-        variables = _defaults(payload, runtime) | _given(payload) | _fixed(payload, relay)
+        arguments = AgentSettings(
+            agent_command=runtime, agent_args="", agent_arg=tuple(payload.resolved.args or ())
+        ).as_flags()
+        variables = (
+            _default_variables(payload, runtime)
+            | _requested_variables(payload)
+            | _forced_variables(payload, relay)
+        )
         for argument in arguments:
             _check("An argument of the runtime", argument, keys)
         for name, value in variables.items():
@@ -110,48 +117,48 @@ class Launch:
         return f"{self.identity.keys.nsec}\n"
 
     def variables(self, inactivity_seconds: int) -> dict[str, str]:
-        return self._variables | {"BUZZ_ACP_EXIT_AFTER_INACTIVITY": str(inactivity_seconds)}
+        idle_limit = AgentSettings(exit_after_inactivity=inactivity_seconds)
+        return self._variables | idle_limit.as_variables(always=["exit_after_inactivity"])
 
 
-def _defaults(payload: DeployPayload, runtime: str) -> dict[str, str]:
-    is_built_in = PurePosixPath(runtime).name == "buzz-agent"
-    values = {
-        "BUZZ_ACP_SYSTEM_PROMPT": payload.system_prompt,
-        "BUZZ_ACP_MODEL": payload.model,
-        "BUZZ_ACP_IDLE_TIMEOUT": payload.idle_timeout_seconds,
-        "BUZZ_ACP_MAX_TURN_DURATION": payload.max_turn_duration_seconds,
-        "BUZZ_ACP_AGENTS": payload.parallelism,
-        "BUZZ_ACP_MCP_COMMAND": "buzz-dev-mcp" if is_built_in else None,
-    }
-    return {name: str(value) for name, value in values.items() if value}
+def _default_variables(payload: DeployPayload, runtime: str) -> dict[str, str]:
+    known = runtimes.with_program(runtime)
+    settings = AgentSettings(
+        system_prompt=payload.system_prompt or None,
+        model=payload.model or None,
+        mcp_command=known.mcp_command if known else "",
+    )
+    return settings.with_buzz_fields(payload).as_variables()
 
 
-def _given(payload: DeployPayload) -> dict[str, str]:
+def _requested_variables(payload: DeployPayload) -> dict[str, str]:
     given = (payload.resolved.policy_env or {}) | (payload.resolved.env or {})
     if not all(map(_NAME.fullmatch, given)):  # Not quoted, since it may be a whole NAME=secret.
         raise InvalidInput("A variable's name is not usable. Use only letters, digits and _.")
     return {
         name: value
         for name, value in given.items()
-        if not RESERVED.fullmatch(name) and name not in _OF_THE_CALLERS_MACHINE
+        if not RESERVED.fullmatch(name) and name not in _MACHINE_SPECIFIC
     }
 
 
-def _fixed(payload: DeployPayload, relay: RelayAddress) -> dict[str, str]:
-    if payload.auth_tag:
-        owner = {"BUZZ_AUTH_TAG": payload.auth_tag}
-    elif named := payload.resolved.owner_pubkey:
-        owner = {"BUZZ_ACP_AGENT_OWNER": parse_public_key(named)}
-    else:
-        raise InvalidInput(
-            "The agent has no owner, so nobody could stop it. Send auth_tag or launch.owner_pubkey."
-        )
-    allowed = map(parse_public_key, payload.respond_to_allowlist or ())
-    return owner | {
-        "BUZZ_RELAY_URL": relay.link,
-        "BUZZ_ACP_RESPOND_TO": (payload.respond_to or RespondTo.OWNER_ONLY).value,
-        "BUZZ_ACP_RESPOND_TO_ALLOWLIST": ",".join(allowed),
-    }
+def _forced_variables(payload: DeployPayload, relay: RelayAddress) -> dict[str, str]:
+    owner = None
+    if not payload.auth_tag:
+        if not payload.resolved.owner_pubkey:
+            raise InvalidInput(
+                "The agent has no owner, so nobody could stop it. Send auth_tag or "
+                "launch.owner_pubkey."
+            )
+        owner = parse_public_key(payload.resolved.owner_pubkey)
+    settings = AgentSettings(
+        relay_url=relay.link,
+        auth_tag=payload.auth_tag or None,
+        agent_owner=owner,
+        respond_to=payload.respond_to or RespondTo.OWNER_ONLY,
+        respond_to_allowlist=tuple(map(parse_public_key, payload.respond_to_allowlist or ())),
+    )
+    return settings.as_variables(always=["relay_url", "respond_to", "respond_to_allowlist"])
 
 
 def _check(what: str, value: str, keys: Keys) -> None:

@@ -1,4 +1,4 @@
-"""What can be known only on the machine where the agent is to run."""
+"""Checks that run on the agent's machine before its harness starts."""
 
 import asyncio
 import shutil
@@ -20,17 +20,16 @@ def check_runtime(runtime: str, path: str | None, remedy: str) -> None:
 
 
 def check_relay(relay: RelayAddress, identity: Identity) -> None:
-    """The harness would wait for its relay for ever, where nobody could see or stop it."""
+    """Fail now: a harness that cannot reach its relay can be neither seen nor stopped."""
 
     async def ask() -> None:
         async with asyncio.timeout(_RELAY_SECONDS), HttpClient(relay, identity) as http:
             await http.info()
             await http.query(members.memberships_of(identity.key))
 
-    is_loopback = relay.canonical.host == "127.0.0.1"
-    remedy = "That address means the machine itself. " * is_loopback + (
-        "Give the relay an address that the agent's machine can reach."
-    )
+    remedy = "Give the relay an address that the agent's machine can reach."
+    if relay.canonical.host == "127.0.0.1":
+        remedy = f"That address means the machine itself. {remedy}"
     try:
         asyncio.run(ask())
     except Untrusted as error:

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Generic, TypeVar
 import msgspec
 
 from buzz_agents.backends.payload import DeployPayload, Launch
+from buzz_agents.config.settings import MAX_SECONDS
 from buzz_agents.redaction import redacted
 from buzz_core import __version__
 from buzz_core.errors import BuzzError, InvalidInput
@@ -22,7 +23,7 @@ Inactivity = Annotated[
     int,
     msgspec.Meta(
         ge=0,
-        le=7 * 86400,
+        le=MAX_SECONDS,
         title="Stop when idle",
         description="Seconds without work until it exits; 0 is never.",
     ),
@@ -56,10 +57,10 @@ class Backend(Generic[C]):
         reply = self.answer(sys.stdin.buffer.read(_MAX_REQUEST_BYTES + 1))
         sys.stdout.buffer.write(msgspec.json.encode(reply) + b"\n")
 
-    def answer(self, written: bytes) -> dict[str, Any]:
+    def answer(self, data: bytes) -> dict[str, Any]:
         secrets: list[str] = []
         try:
-            request = _parse(written)
+            request = _parse(data)
             if request.op == "info":
                 return self._info()
             if request.op != "deploy" or request.agent is None:
@@ -87,8 +88,8 @@ class Backend(Generic[C]):
 
     def _settings(self, given: dict[str, Any]) -> C:
         """A form may send a number as text, and a field that was left alone as empty."""
-        tidy = {k: v.strip() if isinstance(v, str) else v for k, v in given.items()}
-        filled = {name: value for name, value in tidy.items() if value not in ("", None)}
+        stripped = {k: v.strip() if isinstance(v, str) else v for k, v in given.items()}
+        filled = {name: value for name, value in stripped.items() if value not in ("", None)}
         for field in msgspec.structs.fields(self.config):
             value = filled.get(field.name)
             if value is None and field.required:
@@ -103,10 +104,10 @@ class Backend(Generic[C]):
             raise InvalidInput(f"A setting is not usable: {error}. Correct it.") from None
 
 
-def _parse(written: bytes) -> _Request:
-    if len(written) > _MAX_REQUEST_BYTES:
+def _parse(data: bytes) -> _Request:
+    if len(data) > _MAX_REQUEST_BYTES:
         raise InvalidInput("The request is over 1 MiB. Shorten the agent's job or its variables.")
     try:
-        return msgspec.json.decode(written, type=_Request)
+        return msgspec.json.decode(data, type=_Request)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise InvalidInput(f"The request cannot be read: {error}. {_REMEDY}") from None

@@ -1,1 +1,1 @@
-"""The one launcher of the local relay and agents."""
+"""Create, store, start and stop a user's agents and the relay of their own workspace."""

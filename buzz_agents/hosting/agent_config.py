@@ -1,40 +1,38 @@
-"""What is kept of an agent whose key this machine holds."""
+"""A hosted agent's `agent.json`, and the folder that holds it with the agent's keys and log."""
 
-from typing import Annotated
+import os
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Self
 from urllib.parse import urlsplit
 
 import msgspec
 
+from buzz_agents.config import runtimes
+from buzz_agents.config.settings import AgentLimits, AgentSettings
+from buzz_agents.hosting.built_in import ProviderAccess
 from buzz_agents.hosting.remote import relay_address
-from buzz_agents.hosting.remote.records import RemoteTarget
+from buzz_agents.hosting.remote.records import DEPLOYMENT, Deployment, RemoteTarget
+from buzz_agents.providers import PROVIDERS
+from buzz_core.client.identity import Identity
+from buzz_core.local import files
+from buzz_core.local.keyfile import read_keys
+from buzz_core.local.process_lock import ProcessLock
 from buzz_core.local.stores import Document
 from buzz_core.nostr.event import HexId
 from buzz_core.protocol.gates import Gate
+from buzz_core.text import printable
+
+__all__ = ["BYPASS_WARNING", "SHARED_WARNING", "AgentConfig", "AgentFolder", "AgentLimits"]
 
 SHARED_WARNING = "Others can give it work, at your cost, and learn what it can read."
 BYPASS_WARNING = "It never asks: whoever it answers can run anything as you."
 _LOCAL_MODEL_WARNING = "Its model's address is loopback, which there means that machine."
 _PERSONA_WARNING = "Of its persona, only the job and the team's instructions travel."
 
-RECORD, PERSONA_PACK, ROUTED_TEAM = "agent.json", "persona.zip", "team.json"
-AGENT_KEY, PROVIDER_KEY = "agent.key", "provider.key"
-
-
-class AgentLimits(msgspec.Struct, frozen=True):
-    """Each is the harness's flag of the same name."""
-
-    permission_mode: str = "default"
-    agents: Annotated[int, msgspec.Meta(ge=1, le=32)] = 3
-    max_agent_turns: Annotated[int, msgspec.Meta(ge=1)] = 20
-    daily_turns: Annotated[int, msgspec.Meta(ge=0)] = 0
-    daily_tokens: Annotated[int, msgspec.Meta(ge=0)] = 0
-    daily_cost: Annotated[float, msgspec.Meta(ge=0, le=10**9)] = 0
-    idle_timeout: Annotated[int, msgspec.Meta(ge=1)] = 900
-    max_turn_duration: Annotated[int, msgspec.Meta(ge=1)] = 7200
-
-    @property
-    def never_asks(self) -> bool:
-        return self.permission_mode == "bypass-permissions"
+_CONFIG_FILE = "agent.json"
+_LOG_TAIL_BYTES = 2**20
 
 
 class AgentConfig(Document):
@@ -42,7 +40,7 @@ class AgentConfig(Document):
     owner: HexId
     name: str
     job: str
-    command: list[str]
+    command: Annotated[list[str], msgspec.Meta(min_length=1)]
     folder: str
     """Where the runtime works. A remote agent has none: its provider chooses."""
     auth_tag: str
@@ -60,14 +58,103 @@ class AgentConfig(Document):
     trusted: str = ""
     """The digest of that pack's commands, to which the owner agreed."""
     place: RemoteTarget | None = None
-    """`None` is this machine."""
+    """Where it runs. `None` is this machine."""
+
+    def settings(self) -> AgentSettings:
+        """Return the settings of its harness that are the same on any machine."""
+        return AgentSettings(
+            **msgspec.structs.asdict(self.limits),
+            model=self.model or None,
+            respond_to=self.gate.mode,
+            respond_to_allowlist=tuple(sorted(self.gate.allowlist)),
+            mcp_command=runtimes.BUILT_IN.mcp_command if self.provider in PROVIDERS else "",
+            relay_observer=True,
+        )
 
     def warnings(self) -> list[str]:
-        applies = {
-            SHARED_WARNING: self.gate.is_shared,
-            BYPASS_WARNING: self.limits.never_asks,
-            _LOCAL_MODEL_WARNING: self.place
-            and relay_address.is_loopback(urlsplit(self.address).hostname or ""),
-            _PERSONA_WARNING: self.place and self.persona,
-        }
-        return [warning for warning, holds in applies.items() if holds]
+        warnings = []
+        if self.gate.is_shared:
+            warnings.append(SHARED_WARNING)
+        if self.limits.never_asks:
+            warnings.append(BYPASS_WARNING)
+        if self.place and relay_address.is_loopback(urlsplit(self.address).hostname or ""):
+            warnings.append(_LOCAL_MODEL_WARNING)
+        if self.place and self.persona:
+            warnings.append(_PERSONA_WARNING)
+        return warnings
+
+
+@dataclass(frozen=True)
+class AgentFolder:
+    """The files of one agent whose key this machine holds."""
+
+    path: Path
+
+    @classmethod
+    def of(cls, key: str, home: Path) -> Self:
+        return cls(files.agent_folder(key, home))
+
+    @classmethod
+    def all_in(cls, home: Path) -> list[Self]:
+        return [cls(file.parent) for file in sorted(home.glob(f"agents/*/{_CONFIG_FILE}"))]
+
+    @property
+    def process(self) -> ProcessLock:
+        return ProcessLock(self.path)
+
+    @property
+    def key_file(self) -> Path:
+        return self.path / "agent.key"
+
+    @property
+    def provider_key_file(self) -> Path:
+        return self.path / "provider.key"
+
+    @property
+    def pack_file(self) -> Path:
+        return self.path / "persona.zip"
+
+    @property
+    def team_file(self) -> Path:
+        """Only a router has one."""
+        return self.path / "team.json"
+
+    @property
+    def deployment_file(self) -> Path:
+        return self.path / DEPLOYMENT
+
+    def load(self) -> AgentConfig | None:
+        return AgentConfig.load(self.path / _CONFIG_FILE)
+
+    def save(self, agent: AgentConfig) -> None:
+        agent.save(self.path / _CONFIG_FILE)
+
+    def deployment(self) -> Deployment | None:
+        return Deployment.load(self.deployment_file)
+
+    def identity(self, agent: AgentConfig) -> Identity:
+        return Identity.with_auth_tag(read_keys(self.key_file), agent.auth_tag)
+
+    def provider_access(self, agent: AgentConfig) -> ProviderAccess | None:
+        try:
+            key = self.provider_key_file.read_text("utf-8-sig").strip()
+            return ProviderAccess(PROVIDERS[agent.provider], agent.address, key)
+        except (KeyError, OSError, UnicodeDecodeError):
+            return None
+
+    def log_tail(self, lines: int) -> str:
+        """Include the run before, since people often restart an agent that went wrong."""
+        text = ""
+        for name in ("previous-log.txt", "log.txt"):
+            with suppress(OSError), (self.path / name).open("rb") as log:
+                log.seek(max(log.seek(0, os.SEEK_END) - _LOG_TAIL_BYTES, 0))
+                text += log.read().decode(errors="replace")
+        return "\n".join(printable(text).splitlines()[-lines:])
+
+    def log_once(self, line: str) -> None:
+        """Add a line to the agent's log, unless the log ends with it already."""
+        if self.log_tail(1) != line:
+            with suppress(OSError):
+                (self.path / "log.txt").touch(0o600)
+                with (self.path / "log.txt").open("a", encoding="utf-8", errors="replace") as log:
+                    log.write(f"{line}\n")

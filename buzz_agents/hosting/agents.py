@@ -13,28 +13,19 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from buzz_agents.hosting import local_agents
-from buzz_agents.hosting.agent_config import (
-    AGENT_KEY,
-    PERSONA_PACK,
-    PROVIDER_KEY,
-    RECORD,
-    ROUTED_TEAM,
-    AgentConfig,
-)
+from buzz_agents.hosting.agent_config import AgentConfig, AgentFolder
 from buzz_agents.hosting.built_in import ProviderAccess
 from buzz_agents.hosting.own_relay import OwnRelay
 from buzz_agents.hosting.remote import relay_address
 from buzz_agents.hosting.remote.records import NEXT_LAUNCH
-from buzz_agents.providers import PROVIDERS
 from buzz_agents.redaction import redacted
 from buzz_core.client.identity import Identity
 from buzz_core.client.live_client import LiveClient
 from buzz_core.client.state.conversation import Conversation
 from buzz_core.client.transport.http import HttpClient
-from buzz_core.errors import BuzzError, InvalidInput, NotAdmitted, NotFound, Refused
+from buzz_core.errors import BuzzError, InvalidInput, NotAdmitted, NotFound, Refused, StorageError
 from buzz_core.local import files
-from buzz_core.local.keyfile import ensure_keys, read_keys
-from buzz_core.local.process_lock import ProcessLock
+from buzz_core.local.keyfile import ensure_keys
 from buzz_core.nostr import Keys
 from buzz_core.nostr.address import RelayAddress
 from buzz_core.nostr.nipoa import Attestation
@@ -42,7 +33,7 @@ from buzz_core.protocol import agents, bans, channels, members, profiles
 from buzz_core.protocol.gates import Gate, RespondTo
 from buzz_core.protocol.members import Role
 from buzz_core.protocol.messages import check_size
-from buzz_core.text import one_line, printable
+from buzz_core.text import one_line
 
 if TYPE_CHECKING:
     from buzz_agents.hosting.remote.control import RemoteAgent
@@ -51,7 +42,20 @@ CANNOT_BAN = (
     "On this relay only an admin can ban a key. Until one does, a copy of the agent's key "
     "can still read and post as your agent."
 )
-_LOG_TAIL_BYTES = 2**20
+
+
+@dataclass(frozen=True)
+class UnreadableAgent:
+    """An agent whose record is damaged, or was written by a newer version."""
+
+    folder: AgentFolder
+    key: str | None
+    name: str | None
+    """From its profile. With `key`, it is `None` if this workspace does not know the agent."""
+    cause: str
+
+    def __str__(self) -> str:
+        return f"{self.name or 'An agent'} cannot be used. {self.cause}"
 
 
 @dataclass(frozen=True)
@@ -63,9 +67,27 @@ class AgentHost:
     is_own_workspace: bool
 
     def all(self) -> list[AgentConfig]:
-        records = (AgentConfig.load(folder / RECORD) for folder in local_agents.folders(self.home))
-        here = (self.client.me, self._relay)
-        return [agent for agent in records if agent and (agent.owner, agent.relay) == here]
+        """Leave out the agents that are `unreadable`, so that the others still work."""
+        found = []
+        for folder in AgentFolder.all_in(self.home):
+            with suppress(StorageError):
+                if agent := self._load(folder):
+                    found.append(agent)
+        return found
+
+    def unreadable(self) -> list[UnreadableAgent]:
+        """Return the agents whose records cannot be read, and note the cause in the log of each."""
+        found = []
+        for folder in AgentFolder.all_in(self.home):
+            try:
+                self._load(folder)
+            except StorageError as error:
+                people = self.client.state.people.everyone()
+                profile = next((x for x in people if self.folder_of(x.key) == folder), None)
+                key, name = (profile.key, profile.given_name) if profile else (None, None)
+                found.append(UnreadableAgent(folder, key, name, one_line(str(error), 600)))
+                folder.log_once(found[-1].cause)
+        return found
 
     def running(self) -> list[AgentConfig]:
         return [agent for agent in self.all() if self.is_running(agent)]
@@ -74,59 +96,62 @@ class AgentHost:
         return next((agent for agent in self.all() if agent.key == key), None)
 
     def named(self, name: str) -> AgentConfig:
-        mine = self.all()
+        wanted, mine = profiles.clean_name(name).casefold(), self.all()
         for agent in mine:
-            if agent.name.casefold() == profiles.clean_name(name).casefold():
+            if agent.name.casefold() == wanted:
                 return agent
+        for unreadable in self.unreadable():
+            if unreadable.name and unreadable.name.casefold() == wanted:
+                raise StorageError(str(unreadable))
         yours = ", ".join(agent.name for agent in mine) or "none yet"
         raise NotFound(f"No agent of that name runs from this machine. Yours: {yours}.")
 
     def is_running(self, agent: AgentConfig) -> bool:
         if agent.place:
             return self.client.state.people.is_present(agent.key)
-        return self._instance(agent.key).is_running()
+        return self.folder_of(agent.key).process.is_running()
 
     def remote(self, agent: AgentConfig) -> "RemoteAgent | None":
         if agent.place is None:
             return None
-        from buzz_agents.hosting.remote.control import (
-            RemoteAgent,  # Late: most have no remote agent.
-        )
+        # Late: most people have no remote agent.
+        from buzz_agents.hosting.remote.control import RemoteAgent
 
-        return RemoteAgent(self, agent, agent.place)
+        return RemoteAgent(self.client, self.home, self._own_relay, agent, agent.place)
 
     def warnings(self, agent: AgentConfig) -> list[str]:
         warnings, remote = agent.warnings(), self.remote(agent)
-        if remote and self.is_running(agent):
-            warnings += [NEXT_LAUNCH] * remote.has_new_settings
-        elif remote and (last := remote.deployment) and last.problem:
+        if remote is None:
+            return warnings
+        if self.is_running(agent):
+            if remote.has_new_settings:
+                warnings.append(NEXT_LAUNCH)
+        elif (last := remote.deployment) and last.problem:
             warnings.append(f"Its last start failed. {last.problem}")
         return warnings
 
     def relay_for_remote_agents(self, typed: str = "") -> RelayAddress:
-        own = OwnRelay(self.client.me, self.home) if self.is_own_workspace else None
+        own = self._own_relay
         return relay_address.relay_for(self.client.relay, own.sharing if own else None, typed)
 
-    def persona_files(self, agent: AgentConfig) -> tuple[Path, Path]:
-        folder = self._instance(agent.key).folder
-        return folder / PERSONA_PACK, folder / ROUTED_TEAM
+    def folder_of(self, key: str) -> AgentFolder:
+        return AgentFolder.of(key, self.home)
 
     def log_tail(self, agent: AgentConfig, lines: int) -> str:
-        """The run before counts too, since a restart is often the answer to what went wrong."""
         if agent.place:
             return f"Its log is on the machine that runs it, through {agent.place.provider}."
-        text = ""
-        for name in ("previous-log.txt", "log.txt"):
-            with suppress(OSError), (self._instance(agent.key).folder / name).open("rb") as log:
-                log.seek(max(log.seek(0, os.SEEK_END) - _LOG_TAIL_BYTES, 0))
-                text += log.read().decode(errors="replace")
-        return "\n".join(printable(text).splitlines()[-lines:])
+        return self.folder_of(agent.key).log_tail(lines)
 
     def check_name(self, name: str, but_for: str = "") -> str:
-        """An agent may keep its name, even if a person who came later has it too."""
-        name, people, mine = profiles.clean_name(name), self.client.state.people, self.all()
+        """Return the cleaned name if it is free.
+
+        The agent with the key `but_for` may keep its name, even if a person has since taken it too.
+        """
+        name = profiles.clean_name(name)
+        people, mine = self.client.state.people, self.all()
         persons = [people[self.client.me], *(x for x in people.everyone() if not x.owner)]
         taken = {x.given_name.casefold() for x in persons} | {x.name.casefold() for x in mine}
+        taken |= {x.name.casefold() for x in self.unreadable() if x.name}
         taken -= {x.name.casefold() for x in mine if x.key == but_for}
         if name.casefold() in taken:
             raise InvalidInput(f"The name {name} is taken. Choose another.")
@@ -148,18 +173,26 @@ class AgentHost:
         """
         keys = Keys.generate()
         attestation = Attestation.issue(self.client.identity.keys, keys.public)
-        where = (str(folder.absolute()), attestation.to_json(), self._relay)
-        agent = AgentConfig(keys.public, self.client.me, name, job, list(command), *where)
+        agent = AgentConfig(
+            key=keys.public,
+            owner=self.client.me,
+            name=name,
+            job=job,
+            command=list(command),
+            folder=str(folder.absolute()),
+            auth_tag=attestation.to_json(),
+            relay=self._relay,
+        )
         agent = self._checked(replace(agent, **more), access)
-        state = self._instance(agent.key).folder
-        ensure_keys(state / AGENT_KEY, keys)
+        agent_folder = self.folder_of(agent.key)
+        ensure_keys(agent_folder.key_file, keys)
         try:
             # Membership first: a relay may refuse it, and then nothing is left behind.
             if channel:
                 await self.client.add_member(channel, agent.key, Role.BOT)
-            await self._describe(agent)
+            await self._publish_profile(agent)
         except BuzzError:
-            shutil.rmtree(state)
+            shutil.rmtree(agent_folder.path)
             raise
         self._save(agent, access)
         return agent
@@ -167,20 +200,22 @@ class AgentHost:
     async def update(
         self, agent: AgentConfig, access: ProviderAccess | None = None, *, is_gone: bool = False
     ) -> None:
-        """It is stopped meanwhile, so that its gate and its owner's record of that never differ.
+        """Save a changed agent.
 
-        A remote one runs on as it was. To move one that was not seen to stop raises
+        A local one is restarted, so that its gate never differs from the published one. A remote
+        one keeps running with its old settings. Moving one that was not seen to stop raises
         `MayBeRunning`, unless its owner says that it `is_gone`.
         """
-        agent, instance = self._checked(agent, access), self._instance(agent.key)
+        agent = self._checked(agent, access)
+        folder = self.folder_of(agent.key)
         remote = self.remote(self.get(agent.key) or agent)
         if remote and remote.place.provider != (agent.place and agent.place.provider):
             await remote.release(is_gone=is_gone)
-            instance.keep_stopped()
-        live = remote.live if remote else None
-        was_running = not remote and await asyncio.to_thread(local_agents.stop, instance)
+            folder.process.keep_stopped()
+        deployed = remote.active_deployment if remote else None
+        was_running = not remote and await asyncio.to_thread(local_agents.stop, folder)
         try:
-            await self._describe(replace(agent, gate=live.gate) if live else agent)
+            await self._publish_profile(replace(agent, gate=deployed.gate) if deployed else agent)
             self._save(agent, access)
         finally:
             if was_running and (stored := self.get(agent.key)) and not stored.place:
@@ -192,32 +227,27 @@ class AgentHost:
         Return whether the relay has banned the key, so that no copy of it works.
         """
         remote = self.remote(agent)
-        await (remote.stop_if_present() if remote else self.stop_here(agent))
+        await (remote.stop_if_online() if remote else self.stop_here(agent))
         with suppress(NotAdmitted):  # It is banned already.
             await self._leave_channels(agent)
-        await self._record(replace(agent, gate=Gate(RespondTo.NOBODY)), deleted=True)
+        await self._publish_record(replace(agent, gate=Gate(RespondTo.NOBODY)), deleted=True)
         is_banned = await self._is_banned(agent) or await self._ban(agent)
         with files.writing(self.home):
-            shutil.rmtree(self._instance(agent.key).folder)
+            shutil.rmtree(self.folder_of(agent.key).path)
         return is_banned
 
     def identity_of(self, agent: AgentConfig) -> Identity:
-        keys = read_keys(self._instance(agent.key).folder / AGENT_KEY)
-        return Identity.with_auth_tag(keys, agent.auth_tag)
+        return self.folder_of(agent.key).identity(agent)
 
     def access_of(self, agent: AgentConfig) -> ProviderAccess | None:
-        try:
-            key = (self._instance(agent.key).folder / PROVIDER_KEY).read_text("utf-8-sig")
-            return ProviderAccess(PROVIDERS[agent.provider], agent.address, key.strip())
-        except (KeyError, OSError, UnicodeDecodeError):
-            return None
+        return self.folder_of(agent.key).provider_access(agent)
 
     async def start(self, agent: AgentConfig) -> None:
         try:
             if remote := self.remote(agent):
-                await remote.start(partial(self._record, agent))
+                await remote.start(partial(self._publish_record, agent))
             else:
-                own = OwnRelay(self.client.me, self.home).folder if self.is_own_workspace else None
+                own = self._own_relay.folder if self._own_relay else None
                 await asyncio.to_thread(
                     local_agents.start, agent, self.client.relay, self.home, own
                 )
@@ -234,29 +264,40 @@ class AgentHost:
                 f"{agent.name} runs on {agent.place.provider}, not here. Stop it with "
                 f"/stop {agent.name}, and edit it to move it to this machine."
             )
-        await asyncio.to_thread(local_agents.stop, self._instance(agent.key), for_good=True)
+        await asyncio.to_thread(local_agents.stop, self.folder_of(agent.key), keep_stopped=True)
 
     def to_resume(self) -> list[AgentConfig]:
         """Return the agents that should run here: all but those that their owner stopped."""
         here = (agent for agent in self.all() if not agent.place)
-        return [agent for agent in here if not self._instance(agent.key).is_kept_stopped()]
+        return [agent for agent in here if not self.folder_of(agent.key).process.is_kept_stopped()]
 
     @property
     def _relay(self) -> str | None:
         return None if self.is_own_workspace else self.client.relay.canonical.websocket
 
-    def _instance(self, key: str) -> ProcessLock:
-        return ProcessLock(files.agent_folder(key, self.home))
+    @property
+    def _own_relay(self) -> OwnRelay | None:
+        return OwnRelay(self.client.me, self.home) if self.is_own_workspace else None
+
+    def _load(self, folder: AgentFolder) -> AgentConfig | None:
+        """Return the folder's agent if it is mine in this workspace."""
+        agent = folder.load()
+        if agent is None or (agent.owner, agent.relay) != (self.client.me, self._relay):
+            return None
+        if agent.place:
+            folder.deployment()  # Raises if damaged: no use of a remote agent works without it.
+        return agent
 
     def _save(self, agent: AgentConfig, access: ProviderAccess | None) -> None:
-        folder = self._instance(agent.key).folder
-        is_new = access and access != self.access_of(self.get(agent.key) or agent)
-        if is_new or not agent.provider:  # First, so that no crash leaves it to a new address.
-            with files.writing(folder):
-                (folder / PROVIDER_KEY).unlink(missing_ok=True)
-        agent.save(folder / RECORD)
+        folder = self.folder_of(agent.key)
+        has_new_access = access and access != self.access_of(self.get(agent.key) or agent)
+        # The old key goes first, so that a crash cannot leave it paired with a new address.
+        if has_new_access or not agent.provider:
+            with files.writing(folder.path):
+                folder.provider_key_file.unlink(missing_ok=True)
+        folder.save(agent)
         if access:
-            files.write_private(folder / PROVIDER_KEY, f"{access.key}\n".encode())
+            files.write_private(folder.provider_key_file, f"{access.key}\n".encode())
 
     def _checked(self, agent: AgentConfig, access: ProviderAccess | None) -> AgentConfig:
         if access:
@@ -291,14 +332,14 @@ class AgentHost:
                 return True
         return False
 
-    async def _describe(self, agent: AgentConfig) -> None:
+    async def _publish_profile(self, agent: AgentConfig) -> None:
         previous = self.client.state.people.records.get(agent.key)
         async with HttpClient(self.client.relay, self.identity_of(agent)) as http:
             about = one_line(redacted(agent.about or agent.job))  # Every member reads a profile.
             await http.publish(profiles.describe(agent.name, about, previous))
-        await self._record(agent)
+        await self._publish_record(agent)
 
-    async def _record(self, agent: AgentConfig, *, deleted: bool = False) -> None:
+    async def _publish_record(self, agent: AgentConfig, *, deleted: bool = False) -> None:
         previous = self.client.state.people.agent_record(agent.key, agent.owner)
         record = agents.record(
             agent.key,

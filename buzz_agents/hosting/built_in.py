@@ -1,20 +1,20 @@
-"""Setting up the built-in runtime: its provider, its key, and a trial of both."""
+"""Setting up the built-in runtime: its provider, its key, and a test of both."""
 
 import asyncio
 import os
 from dataclasses import dataclass, field
 
 from buzz_agents import providers, shims
+from buzz_agents.config.runtimes import BUILT_IN
 from buzz_agents.providers import ModelProvider
 from buzz_core.errors import BuzzError, InvalidInput
 from buzz_core.text import one_line
 
-NAME = "Built-in"
-COMMAND = ("buzz-agent",)
-TOOLS = "buzz-dev-mcp"
+NAME = BUILT_IN.name
+COMMAND = BUILT_IN.command
 _NO_KEY = "none"
 """`buzz-agent` insists on a key, and a local server takes any."""
-_TRIAL_SECONDS = 60
+_TEST_SECONDS = 60
 _ANTHROPIC_HEADERS = "ANTHROPIC_CUSTOM_HEADERS"
 
 
@@ -57,21 +57,21 @@ def check_model(model: str) -> str:
 
 
 def variables(provider: ModelProvider, address: str, model: str) -> dict[str, str]:
-    ours = {
+    result = {
         "BUZZ_AGENT_PROVIDER": provider.id,
-        "BUZZ_AGENT_MODEL": model,
+        BUILT_IN.model_variable: model,
         provider.address_variable: address,
-        "MCP_HOOK_SERVERS": TOOLS,
+        "MCP_HOOK_SERVERS": BUILT_IN.mcp_command,
     }
     # The shell's headers are for the shell's address, which this replaces.
     is_elsewhere = provider is providers.ANTHROPIC and address != usual_address(provider)
     if is_elsewhere and _ANTHROPIC_HEADERS in os.environ:
-        ours[_ANTHROPIC_HEADERS] = ""
-    return ours
+        result[_ANTHROPIC_HEADERS] = ""
+    return result
 
 
 async def test_model(access: ProviderAccess, model: str) -> str:
-    """Return how one small request went or, with no model, the names of the provider's."""
+    """Report on one small request. With no model, raise an error that lists the provider's."""
     if model:
         return await _run(access, check_model(model), "--check")
     names = ", ".join((await _run(access, "", "--models")).splitlines())
@@ -79,23 +79,23 @@ async def test_model(access: ProviderAccess, model: str) -> str:
 
 
 async def _run(access: ProviderAccess, model: str, flag: str) -> str:
-    """In a process of its own, since the providers' SDKs are too heavy to load into a window."""
-    ours = variables(access.provider, access.address, model)
-    ours |= {access.provider.key_variable: access.key, providers.KEY_FILE_VARIABLE: ""}
+    """Run `buzz-agent` as a process, since the providers' SDKs are too heavy for the client."""
+    settings = variables(access.provider, access.address, model)
+    settings |= {access.provider.key_variable: access.key, providers.KEY_FILE_VARIABLE: ""}
     process = await asyncio.create_subprocess_exec(
         *shims.command_of(shims.PROGRAMS[COMMAND[0]]),
         flag,
-        env=os.environ | ours,
+        env=os.environ | settings,
         stdin=asyncio.subprocess.DEVNULL,
         stdout=asyncio.subprocess.PIPE,
         stderr=asyncio.subprocess.PIPE,
     )
     try:
-        async with asyncio.timeout(_TRIAL_SECONDS):
+        async with asyncio.timeout(_TEST_SECONDS):
             out, err = await process.communicate()
     except TimeoutError:
         raise BuzzError(
-            f"There was no answer in {_TRIAL_SECONDS} seconds. Check the address."
+            f"There was no answer in {_TEST_SECONDS} seconds. Check the address."
         ) from None
     finally:
         if process.returncode is None:

@@ -7,15 +7,16 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from buzz_agents.config.settings import AgentLimits
 from buzz_agents.hosting import runtimes
-from buzz_agents.hosting.agent_config import PERSONA_PACK, ROUTED_TEAM, AgentConfig, AgentLimits
+from buzz_agents.hosting.agent_config import AgentConfig
 from buzz_agents.hosting.agents import AgentHost
 from buzz_agents.hosting.built_in import ProviderAccess
 from buzz_core.client.api.memory import MemoryApi
 from buzz_core.client.state.conversation import Conversation
 from buzz_core.client.transport.http import HttpClient
 from buzz_core.errors import BuzzError, InvalidInput
-from buzz_core.local.files import agent_folder, write_private
+from buzz_core.local.files import write_private
 from buzz_core.personas import consent, records, role_prompt
 from buzz_core.personas.formats import pack
 from buzz_core.personas.model import ROUTER, Bundle, Persona, slug
@@ -26,12 +27,10 @@ from buzz_core.protocol.gates import Gate
 from buzz_core.protocol.members import Role
 from buzz_core.protocol.memory import MemoryCipher
 
-_WEEK_SECONDS = 7 * 86400
-
 
 @dataclass(frozen=True, kw_only=True)
 class ImportOptions:
-    """All that is the owner's to decide, whatever the file asks for."""
+    """The owner's choices for an import. They override what the file asks for."""
 
     command: Sequence[str]
     model: str
@@ -43,16 +42,19 @@ class ImportOptions:
     keeps_memory: bool = False
     replaces: AgentConfig | None = None
     team: Sequence[Persona] = ()
-    """For a router, those whom it routes to, if they are not in its bundle."""
+    """For a router, the personas that it routes to, if they are not in its bundle."""
 
 
 def running_as(
     host: AgentHost, persona: Persona, project: Path | None = None
 ) -> AgentConfig | None:
-    """Two packs may share an id, so the name must match too, unless it is this project's spec."""
-    alike = [x for x in host.all() if x.persona == records.slug_of(persona)]
-    named = (x for x in alike if x.name.casefold() == persona.name.casefold())
-    renamed = (x for x in alike if persona.role and Path(x.folder) == project)
+    """Return the agent that was made from a persona.
+
+    Two packs may share an id, so the name must match too, unless the persona is `project`'s spec.
+    """
+    same_id = [x for x in host.all() if x.persona == records.slug_of(persona)]
+    named = (x for x in same_id if x.name.casefold() == persona.name.casefold())
+    renamed = (x for x in same_id if persona.role and Path(x.folder) == project)
     return next(named, None) or next(renamed, None)
 
 
@@ -64,7 +66,8 @@ async def run_here(
     host: AgentHost, persona: Persona, bundle: Bundle, choices: ImportOptions
 ) -> AgentConfig:
     """Create its agent, or bring the one that it has up to date. It is not yet started."""
-    job, data = job_of(persona, bundle), _pack_of(persona, bundle, choices)
+    job = job_of(persona, bundle)
+    data = _pack_of(persona, bundle, choices)
     stored = pack.read(file_tree.MemoryTree(data))
     agreed = consent.commands_of(persona, bundle) if choices.allows_commands else []
     if not set(consent.commands_of(stored.personas[0], stored)) <= set(agreed):
@@ -80,32 +83,47 @@ async def run_here(
     }
     if known := choices.replaces or running_as(host, persona):
         await host.stop_here(known)
-        changes = {"job": job, "command": list(choices.command), "folder": str(choices.folder)}
-        agent = replace(known, name=persona.name, provider="", address="", **changes, **fields)
+        agent = replace(
+            known,
+            name=persona.name,
+            job=job,
+            command=list(choices.command),
+            folder=str(choices.folder),
+            limits=known.limits.with_buzz_fields(persona),
+            provider="",
+            address="",
+            **fields,
+        )
         await host.update(agent, choices.access)
     else:
-        where = (choices.folder, next(iter(choices.channels), None), choices.access)
         agent = await host.create(
-            persona.name, job, choices.command, *where, limits=_limits(persona), **fields
+            persona.name,
+            job,
+            choices.command,
+            choices.folder,
+            choices.channels[0] if choices.channels else None,
+            choices.access,
+            limits=AgentLimits().with_buzz_fields(persona),
+            **fields,
         )
-    write_private(agent_folder(agent.key, host.home) / PERSONA_PACK, file_tree.zipped(data))
+    folder = host.folder_of(agent.key)
+    write_private(folder.pack_file, file_tree.zipped(data))
     if not choices.allows_commands:
         skill_copies.remove(consent.active_skills(persona, bundle), choices.folder)
-    team = agent_folder(agent.key, host.home) / ROUTED_TEAM
     if persona.role == ROUTER:
-        write_private(team, RoutingTeam.of(choices.team or bundle.personas).encoded())
+        write_private(folder.team_file, RoutingTeam.of(choices.team or bundle.personas).encoded())
     else:
-        team.unlink(missing_ok=True)
+        folder.team_file.unlink(missing_ok=True)
     for channel in choices.channels:
         if agent.key not in channel.members:
             await host.client.add_member(channel, agent.key, Role.BOT)
     if choices.keeps_memory:
-        await _remember(host, agent, persona)
+        await _import_memory(host, agent, persona)
     return host.get(agent.key) or agent
 
 
 async def publish(host: AgentHost, bundle: Bundle) -> list[str]:
-    """The agents run whether or not their records can be kept, so return only a warning."""
+    """Publish the personas' records. The agents run without them, so a failure is a warning."""
     try:
         await records.publish(host.client.queries, bundle)
     except BuzzError as error:
@@ -114,7 +132,7 @@ async def publish(host: AgentHost, bundle: Bundle) -> list[str]:
 
 
 async def bundle_of(host: AgentHost, agent: AgentConfig, with_memory: bool) -> Bundle:
-    stored = agent_folder(agent.key, host.home) / PERSONA_PACK
+    stored = host.folder_of(agent.key).pack_file
     bundle = pack.read(pack.open_(stored)) if agent.persona else Bundle(personas=[Persona()])
     cipher = MemoryCipher.of_owner(host.client.identity.keys, agent.key)
     entries = await MemoryApi(host.client.http, cipher).all() if with_memory else []
@@ -127,16 +145,16 @@ async def bundle_of(host: AgentHost, agent: AgentConfig, with_memory: bool) -> B
         runtime=runtimes.id_of(agent.command),
         provider=agent.provider or bundle.personas[0].provider,
         model=agent.model,
-        parallelism=agent.limits.agents,
         respond_to=agent.gate.mode.value,
         respond_to_allowlist=sorted(agent.gate.allowlist),
         memory={entry.slug: entry.text or "" for entry in entries},
+        **_exported_limits(agent.limits),
     )
     return Bundle(personas=[persona], instructions=bundle.instructions, files=bundle.files)
 
 
 def _pack_of(persona: Persona, bundle: Bundle, choices: ImportOptions) -> dict[str, bytes]:
-    """A copy, so that a later change to the source runs nothing that was not agreed to."""
+    """Make the agent's private pack, so that a later change to the source cannot run unasked."""
     persona = persona if choices.allows_commands else consent.without_commands(persona, bundle)
     persona = replace(
         persona, role="", prompt="", mcp_servers=consent.servers_of(persona), claude_mcp_servers=[]
@@ -150,18 +168,17 @@ def _pack_of(persona: Persona, bundle: Bundle, choices: ImportOptions) -> dict[s
     return pack.write(replace(bundle, files=files))
 
 
-def _limits(persona: Persona) -> AgentLimits:
-    usual = AgentLimits()
-    return AgentLimits(
-        agents=min(persona.parallelism or usual.agents, 32),
-        idle_timeout=min(persona.idle_timeout_seconds or usual.idle_timeout, _WEEK_SECONDS),
-        max_turn_duration=min(
-            persona.max_turn_duration_seconds or usual.max_turn_duration, _WEEK_SECONDS
-        ),
-    )
+def _exported_limits(limits: AgentLimits) -> dict[str, int]:
+    """Leave out default timeouts, or a format with no place for them would report a loss."""
+    defaults = AgentLimits().buzz_fields()
+    return {
+        name: value
+        for name, value in limits.buzz_fields().items()
+        if name == "parallelism" or value != defaults[name]
+    }
 
 
-async def _remember(host: AgentHost, agent: AgentConfig, persona: Persona) -> None:
+async def _import_memory(host: AgentHost, agent: AgentConfig, persona: Persona) -> None:
     identity = host.identity_of(agent)
     async with HttpClient(host.client.relay, identity) as http:
         memories = MemoryApi(http, MemoryCipher.of_agent(identity.keys, agent.owner))

@@ -41,37 +41,37 @@ def launch_lock(folder: Path) -> Iterator[None]:
 
 
 def start(
-    instance: ProcessLock, module: str, arguments: Sequence[str], variables: Mapping[str, str]
+    lock: ProcessLock, module: str, arguments: Sequence[str], variables: Mapping[str, str]
 ) -> None:
     """Return once the program is ready. One of an older version is restarted."""
-    if running := instance.running():
-        if _release(running.version) >= _release(__version__):
+    if running := lock.running():
+        if _version_numbers(running.version) >= _version_numbers(__version__):
             return
-        stop(instance)
-    log = instance.folder / "log.txt"
+        stop(lock)
+    log = lock.folder / "log.txt"
     process = _spawn(module, arguments, variables, log)
 
     def is_ready() -> bool:
-        record = instance.running()
+        record = lock.running()
         return bool(record and record.ready)
 
     _wait_until(lambda: process.poll() is not None or is_ready(), _START_SECONDS)
     if process.poll() is not None:
-        raise BuzzError(_final_text(log))
+        raise BuzzError(_failure_reason(log))
     if not is_ready():
         process.terminate()
         raise BuzzError(f"It did not start within {_START_SECONDS} seconds. See {log}.")
 
 
-def stop(instance: ProcessLock) -> bool:
-    """End the program, gently at first. Return whether it was running."""
-    running = instance.running()
+def stop(lock: ProcessLock) -> bool:
+    """End the program with SIGTERM, and then SIGKILL. Return whether it was running."""
+    running = lock.running()
     if running is None:
         return False
     for signal_number in (signal.SIGTERM, signal.SIGKILL):
         with suppress(ProcessLookupError):
             os.kill(running.pid, signal_number)
-        if _wait_until(lambda: not instance.is_running(), _STOP_SECONDS):
+        if _wait_until(lambda: not lock.is_running(), _STOP_SECONDS):
             break
     return True
 
@@ -101,8 +101,8 @@ def _spawn(
     return process
 
 
-def _final_text(log: Path) -> str:
-    """Return why a program gave up, without the name that it puts first."""
+def _failure_reason(log: Path) -> str:
+    """Return the error on the log's last line, without the program's name before it."""
     lines = log.read_text(errors="replace").strip().splitlines()
     name, _, reason = lines[-1].partition(": ") if lines else ("", "", "")
     return one_line(reason, 600) if name.startswith("buzz-") else f"It failed to start. See {log}."
@@ -117,5 +117,5 @@ def _wait_until(condition: Callable[[], bool], seconds: float) -> bool:
     return True
 
 
-def _release(version: str) -> list[int]:
+def _version_numbers(version: str) -> list[int]:
     return [int(part) for part in version.split(".") if part.isdecimal()]

@@ -6,6 +6,8 @@ import socket
 from contextlib import AbstractContextManager
 from pathlib import Path
 
+import msgspec
+
 from buzz_agents.hosting import launcher
 from buzz_agents.hosting.remote.records import deployments_in
 from buzz_agents.hosting.sharing import Sharing, SharingMethod
@@ -26,16 +28,16 @@ _SETTINGS = "workspace.json"
 _PORTS = range(20000, 32000)
 
 
-class _Settings(Document):
+class _WorkspaceFile(Document):
     owner: HexId
     port: int
     sharing: Sharing = Sharing()
-    awaits_agents: bool = False
-    """A remote agent cannot start it again, as a window or `buzz --as-me` does."""
+    has_remote_agents: bool = msgspec.field(default=False, name="awaits_agents")
+    """Then it must not exit when idle, since a remote agent cannot start it again."""
 
     @property
     def stays_up(self) -> bool:
-        return self.sharing.is_on or self.awaits_agents
+        return self.sharing.is_on or self.has_remote_agents
 
 
 def own_keys(home: Path) -> Keys:
@@ -54,84 +56,85 @@ def replace_own_keys(home: Path, keys: Keys) -> Path | None:
 
     A key that was moved aside earlier gets its workspace back. Stop the agents first.
     """
-    key_file, instance = key_file_of(home), _instance(home)
+    key_file, process = key_file_of(home), _process(home)
     with _launch_lock(home):
         old = read_keys(key_file) if key_file.exists() else None
         if old and old.public == keys.public:
             return None
-        launcher.stop(instance)
+        launcher.stop(process)
         if old:
-            ensure_keys(_former(home, old.public) / key_file.name, old)
+            ensure_keys(_former_key_folder(home, old.public) / key_file.name, old)
         _swap_workspace(home, keys.public)
         write_private(key_file, f"{keys.nsec}\n".encode())
-        instance.keep_stopped()  # A window that is still open must not start it for the old key.
-    return _former(home, old.public) if old else None
+        process.keep_stopped()  # A window that is still open must not start it for the old key.
+    return _former_key_folder(home, old.public) if old else None
 
 
 def _swap_workspace(home: Path, owner: str) -> None:
-    folder = _instance(home).folder
-    known = _Settings.load(folder / _SETTINGS)
-    earlier = _former(home, owner) / folder.name
+    folder = _process(home).folder
+    stored = _WorkspaceFile.load(folder / _SETTINGS)
+    earlier = _former_key_folder(home, owner) / folder.name
     with writing(home):
-        if known and known.owner != owner:
-            folder.rename(private_folder(_former(home, known.owner)) / earlier.name)
+        if stored and stored.owner != owner:
+            folder.rename(private_folder(_former_key_folder(home, stored.owner)) / earlier.name)
         if earlier.exists() and not (folder / _SETTINGS).exists():
             shutil.rmtree(folder, ignore_errors=True)  # No relay ever ran from it.
             earlier.rename(folder)
 
 
 class OwnRelay:
-    """Closed to all but its owner, those invited, and their agents. Until shared, on loopback."""
+    """Admits only its owner, those invited and their agents. Listens on loopback until shared."""
 
     def __init__(self, owner: str, home: Path) -> None:
-        self._owner, self._home = owner, home
-        self._instance = _instance(home)
-        self._settings_file = self._instance.folder / _SETTINGS
+        self._owner = owner
+        self._home = home
+        self._process = _process(home)
+        self._settings_file = self._process.folder / _SETTINGS
 
     @property
     def address(self) -> RelayAddress | None:
         """Where it listens, if it has ever run."""
-        known = self._known()
-        return RelayAddress(_LOOPBACK, known.port) if known else None
+        stored = self._stored()
+        return RelayAddress(_LOOPBACK, stored.port) if stored else None
 
     @property
     def sharing(self) -> Sharing:
-        known = self._known()
-        return known.sharing if known else Sharing()
+        stored = self._stored()
+        return stored.sharing if stored else Sharing()
 
     @property
     def stays_up(self) -> bool:
-        known = self._known()
-        return bool(known and known.stays_up)
+        stored = self._stored()
+        return bool(stored and stored.stays_up)
 
     def is_at(self, address: RelayAddress) -> bool:
-        """Whether an address is one of the spellings of this relay."""
-        known = _Settings.load(self._settings_file)
-        if not known or known.owner != self._owner:
+        """Whether an address leads to this relay."""
+        stored = _WorkspaceFile.load(self._settings_file)
+        if not stored or stored.owner != self._owner:
             return False
-        host, shared = address.host.rstrip("."), known.sharing.address(known.port)
+        host, shared = address.host.rstrip("."), stored.sharing.address(stored.port)
         if address.pin:
             return address.pin == self._pin()
         if shared and (host, address.port) == (shared.host, shared.port):
             return True
         is_here = address.is_localhost or host in ("0.0.0.0", socket.gethostname().lower())
-        # While ours rests, a tunnel or another relay may have the port.
+        # While ours is not running, a tunnel or another relay may have the port.
         return (
-            is_here and address.port == known.port and (_is_free(known.port) or self.is_running())
+            is_here and address.port == stored.port and (_is_free(stored.port) or self.is_running())
         )
 
     def with_pin(self, address: RelayAddress) -> RelayAddress:
-        """Spell one of its addresses for another machine."""
+        """Add its certificate's pin to an address that another machine reaches directly."""
         is_direct = self.sharing.way is SharingMethod.ADDRESS and not address.is_localhost
         pin = self._pin() if is_direct else None
         return address.pinned(pin) if pin else address
 
     @property
     def folder(self) -> Path:
-        return self._instance.folder
+        return self._process.folder
 
     def is_running(self) -> bool:
-        return self._instance.is_running()
+        return self._process.is_running()
 
     def check_port(self) -> None:
         """Raise if another program has the port. Ask only while the relay is not running."""
@@ -149,25 +152,27 @@ class OwnRelay:
     def revive(self) -> None:
         """Start it again after a crash or a long sleep, but not after `buzz-tui --stop`."""
         with _launch_lock(self._home):
-            if self._instance.is_kept_stopped():
+            if self._process.is_kept_stopped():
                 raise BuzzError(
                     "Your workspace was stopped. Quit, and run buzz-tui to start it again."
                 )
             self._launch(None, None)
 
     def _launch(self, port: int | None, sharing: Sharing | None) -> RelayAddress:
-        known = self._known()
-        port = port or (known.port if known else _free_port())
+        stored = self._stored()
+        port = port or (stored.port if stored else _free_port())
         sharing = sharing or self.sharing
-        # The end of the last one is no reason to restart it under those who are connected.
-        awaits_agents = bool(known and known.awaits_agents and self.is_running()) or any(
-            each.is_on_own_relay for each in deployments_in(self._home)
+        has_remote_agents = any(each.is_on_own_relay for each in deployments_in(self._home))
+        # When the last remote agent stops, a restart would only cut off those who are connected.
+        if stored and stored.has_remote_agents and self.is_running():
+            has_remote_agents = True
+        settings = _WorkspaceFile(
+            self._owner, port, sharing, has_remote_agents and not sharing.is_on
         )
-        settings = _Settings(self._owner, port, sharing, awaits_agents and not sharing.is_on)
-        if settings != known:
-            launcher.stop(self._instance)
-        launcher.start(self._instance, "relay", self._arguments(settings), {})
-        if settings != known:
+        if settings != stored:
+            launcher.stop(self._process)
+        launcher.start(self._process, "relay", self._arguments(settings), {})
+        if settings != stored:
             settings.save(self._settings_file)
         shared = sharing.address(port)
         if shared and sharing.way is SharingMethod.ADDRESS and (pin := self._pin()):
@@ -177,23 +182,23 @@ class OwnRelay:
     def _pin(self) -> str | None:
         from buzz_core.local import certificate  # Late: X.509 is slow to load.
 
-        path = self._instance.folder / certificate.FILE
+        path = self._process.folder / certificate.FILE
         return certificate.ensure_certificate(path) if path.exists() else None
 
-    def _known(self) -> _Settings | None:
-        known = _Settings.load(self._settings_file)
-        if known and known.owner != self._owner:
+    def _stored(self) -> _WorkspaceFile | None:
+        stored = _WorkspaceFile.load(self._settings_file)
+        if stored and stored.owner != self._owner:
             raise BuzzError(
-                f"The workspace in {self._instance.folder} belongs to another key, "
-                f"{to_npub(known.owner)}. Use that key, or set BUZZ_HOME to another folder."
+                f"The workspace in {self._process.folder} belongs to another key, "
+                f"{to_npub(stored.owner)}. Use that key, or set BUZZ_HOME to another folder."
             )
-        return known
+        return stored
 
-    def _arguments(self, settings: _Settings) -> list[str]:
+    def _arguments(self, settings: _WorkspaceFile) -> list[str]:
         return [
             f"--host={_LOOPBACK}",
             f"--port={settings.port}",
-            f"--data-dir={self._instance.folder}",
+            f"--data-dir={self._process.folder}",
             f"--owner={self._owner}",
             *settings.sharing.relay_flags(settings.port),
             *([] if settings.stays_up else [f"--exit-when-idle={IDLE_SECONDS}"]),
@@ -201,33 +206,33 @@ class OwnRelay:
 
 
 def has_own_workspace(home: Path) -> bool:
-    return (_instance(home).folder / _SETTINGS).exists()
+    return (_process(home).folder / _SETTINGS).exists()
 
 
 def stop_own_relay(home: Path) -> bool:
     """Return whether it was running."""
-    instance = _instance(home)
-    if not instance.folder.exists():
+    process = _process(home)
+    if not process.folder.exists():
         return False
     with _launch_lock(home):
-        instance.keep_stopped()
-        return launcher.stop(instance)
+        process.keep_stopped()
+        return launcher.stop(process)
 
 
 def key_file_of(home: Path) -> Path:
     return home / "identity.key"
 
 
-def _former(home: Path, key: str) -> Path:
+def _former_key_folder(home: Path, key: str) -> Path:
     return home / "former-keys" / to_npub(key)[:20]
 
 
-def _instance(home: Path) -> ProcessLock:
+def _process(home: Path) -> ProcessLock:
     return ProcessLock(home / "workspace")
 
 
 def _launch_lock(home: Path) -> AbstractContextManager[None]:
-    """Not in the workspace's folder, which moves when a key is imported."""
+    """The lock is not in the workspace's folder, which moves when a key is imported."""
     return launcher.launch_lock(home)
 
 

@@ -1,4 +1,7 @@
-"""One relay has several URLs: other names for my own, ws:// from before TLS, an earlier address."""
+"""Recognise one relay under several URLs.
+
+These are other names for this machine, the ws:// URL from before it had TLS, or an earlier address.
+"""
 
 from contextlib import suppress
 from pathlib import Path
@@ -6,9 +9,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from buzz_agents.hosting import launcher
-from buzz_agents.hosting.agent_config import RECORD, AgentConfig
+from buzz_agents.hosting.agent_config import AgentFolder
 from buzz_agents.hosting.own_relay import OwnRelay
-from buzz_agents.hosting.remote.records import DEPLOYMENT, Deployment
 from buzz_core.errors import InvalidInput, StorageError
 from buzz_core.local import pins
 from buzz_core.nostr.address import RelayAddress
@@ -24,19 +26,19 @@ def leads_to(url: str, relay: RelayAddress | None, me: str, home: Path) -> bool:
 
 
 def gather_agents(relay: RelayAddress | None, me: str, home: Path) -> None:
-    """Refile my agents that were made under another of a relay's URLs, so that they are found."""
-    now = relay.canonical.websocket if relay else None
-    for record in home.glob(f"agents/*/{RECORD}"):
-        with suppress(StorageError):  # Whatever needs that agent will say what is wrong with it.
-            agent = AgentConfig.load(record)
+    """Give the relay's current URL to my agents that were stored under another of its URLs."""
+    current = relay.canonical.websocket if relay else None
+    for folder in AgentFolder.all_in(home):
+        with suppress(StorageError):  # `AgentHost.unreadable` reports it.
+            agent = folder.load()
             url = agent.relay if agent and agent.owner == me else None
-            if url and url != now and leads_to(url, relay, me, home):
-                _refile(record.parent, now)
+            if url and url != current and leads_to(url, relay, me, home):
+                _set_relay(folder, current)
 
 
-def _refile(folder: Path, relay: str | None) -> None:
-    with launcher.launch_lock(folder):
-        if relay is None and (deployment := Deployment.load(folder / DEPLOYMENT)):
-            replace(deployment, is_on_own_relay=True).save(folder / DEPLOYMENT)
-        if agent := AgentConfig.load(folder / RECORD):
-            replace(agent, relay=relay).save(folder / RECORD)
+def _set_relay(folder: AgentFolder, relay: str | None) -> None:
+    with launcher.launch_lock(folder.path):
+        if relay is None and (deployment := folder.deployment()):
+            replace(deployment, is_on_own_relay=True).save(folder.deployment_file)
+        if agent := folder.load():
+            folder.save(replace(agent, relay=relay))

@@ -1,97 +1,62 @@
-"""The ACP runtimes that we know how to find."""
+"""Find the command for a runtime, from its name or from a typed line."""
 
 import shlex
 import shutil
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
-from buzz_agents.hosting import built_in
+from buzz_agents.config.runtimes import BUILT_IN, RUNTIMES, RuntimeSpec
 from buzz_core.errors import InvalidInput, NotFound
 from buzz_core.text import one_line
 
-
-@dataclass(frozen=True)
-class RuntimeInfo:
-    name: str
-    commands: tuple[tuple[str, ...], ...]
-    how_to_get: str
-
-    def is_called(self, name: str) -> bool:
-        return name.strip().lower() in (self.name.lower(), self.name.lower().split()[0])
-
-    def find(self) -> tuple[str, ...] | None:
-        return next((command for command in self.commands if shutil.which(command[0])), None)
-
-
-KNOWN = (
-    RuntimeInfo(
-        "Claude Code",
-        (("claude-agent-acp",), ("claude-code-acp",)),
-        "npm i -g @agentclientprotocol/claude-agent-acp",
-    ),
-    RuntimeInfo("Codex", (("codex-acp",),), "npm i -g @agentclientprotocol/codex-acp"),
-    RuntimeInfo("goose", (("goose", "acp"),), "see github.com/block/goose"),
-)
+KNOWN = tuple(runtime for runtime in RUNTIMES if runtime is not BUILT_IN)
+"""The runtimes that the user installs."""
 
 
 def installed() -> dict[str, tuple[str, ...]]:
     """Return the command of each runtime on PATH, by name."""
-    return {runtime.name: command for runtime in KNOWN if (command := runtime.find())}
+    return {runtime.name: runtime.command for runtime in KNOWN if runtime.find()}
 
 
 def anywhere() -> dict[str, tuple[str, ...]]:
     """Return what another machine may have, installed here or not."""
-    return {runtime.name: runtime.find() or runtime.commands[0] for runtime in KNOWN}
+    return {runtime.name: runtime.command for runtime in KNOWN}
 
 
-def command_for(runtime: str, *, is_remote: bool = False) -> tuple[str, ...]:
+def command_for(name_or_line: str, *, is_remote: bool = False) -> tuple[str, ...]:
     """Return the command of a runtime by its name, or of a typed line."""
+    runtime = _named(name_or_line)
     if is_remote:
-        known = next((anywhere()[x.name] for x in KNOWN if x.is_called(runtime)), None)
-        return known or (built_in.COMMAND if _is_known(runtime) else split_command(runtime))
-    return known_command(runtime) if _is_known(runtime) else parse_command(runtime)
+        return runtime.command if runtime else split_command(name_or_line)
+    return known_command(name_or_line) if runtime else parse_command(name_or_line)
 
 
-def nearest_to(wish: str) -> tuple[str, ...]:
+def nearest_to(name: str) -> tuple[str, ...]:
     """Return the runtime that a file names, if we know and have it, or else the first found."""
     with suppress(NotFound):
-        return known_command(wish)
-    return next(iter(installed().values()), built_in.COMMAND)
+        return known_command(name)
+    return next(iter(installed().values()), BUILT_IN.command)
+
+
+def known_command(name: str) -> tuple[str, ...]:
+    runtime = _named(name)
+    if runtime is None:
+        raise NotFound(f"“{one_line(name, 40)}” is no runtime that is known here.")
+    if runtime is not BUILT_IN and not runtime.find():
+        raise NotFound(f"{runtime.name} is not installed. To get it: {runtime.how_to_get}")
+    return runtime.command
 
 
 def id_of(command: Sequence[str]) -> str:
     """Return Buzz's name for a runtime. One that was typed as a command has none."""
-    names = {each: known.name for known in KNOWN for each in known.commands}
-    return (
-        names.get(tuple(command), built_in.COMMAND[0] * (tuple(command) == built_in.COMMAND))
-        .lower()
-        .split(" ")[0]
-    )
+    runtime = _with_command(command)
+    return runtime.id if runtime else ""
 
 
 def takes_models_of(command: Sequence[str], provider: str) -> bool:
-    return provider in (
-        "",
-        {"claude": "anthropic", "codex": "openai"}.get(id_of(command), provider),
-    )
-
-
-def known_command(name: str) -> tuple[str, ...]:
-    if not _is_known(name):
-        raise NotFound(f"“{one_line(name, 40)}” is no runtime that is known here.")
-    for known in KNOWN:
-        if known.is_called(name):
-            if found := known.find():
-                return found
-            raise NotFound(f"{known.name} is not installed. To get it: {known.how_to_get}")
-    return built_in.COMMAND
-
-
-def _is_known(name: str) -> bool:
-    is_built_in = name.strip().lower() in (built_in.NAME.lower(), *built_in.COMMAND)
-    return is_built_in or any(known.is_called(name) for known in KNOWN)
+    runtime = _with_command(command)
+    return runtime is None or runtime.takes_models_of(provider)
 
 
 def split_command(line: str) -> tuple[str, ...]:
@@ -114,3 +79,12 @@ def parse_command(line: str) -> tuple[str, ...]:
             f"There is no command “{one_line(program, 80)}”. Install it or fix the path."
         )
     return (str(Path(program).absolute()) if "/" in program else program, *arguments)
+
+
+def _named(name: str) -> RuntimeSpec | None:
+    wanted = name.strip().lower()
+    return next((x for x in (BUILT_IN, *KNOWN) if wanted in (x.id, x.name.lower())), None)
+
+
+def _with_command(command: Sequence[str]) -> RuntimeSpec | None:
+    return next((x for x in (BUILT_IN, *KNOWN) if x.command == tuple(command)), None)

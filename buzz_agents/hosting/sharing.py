@@ -52,7 +52,7 @@ class Sharing(msgspec.Struct, frozen=True):
 
     @property
     def has_lost_its_address(self) -> bool:
-        """A laptop changes networks. The workspace must still open for its owner."""
+        """Whether the machine has changed networks. The workspace still opens for its owner."""
         return self.way is SharingMethod.ADDRESS and not _is_ours(self.where)
 
     def address(self, port: int) -> RelayAddress | None:
@@ -81,8 +81,8 @@ def network_addresses() -> list[str]:
 
 def ssh_destination() -> str:
     """Guess how others would log in here: as we did, if we came by SSH."""
-    came_by = os.environ.get("SSH_CONNECTION", "").split()
-    return f"{getpass.getuser()}@{came_by[2] if len(came_by) == 4 else socket.gethostname()}"
+    connection = os.environ.get("SSH_CONNECTION", "").split()
+    return f"{getpass.getuser()}@{connection[2] if len(connection) == 4 else socket.gethostname()}"
 
 
 def _is_ours(text: str) -> bool:

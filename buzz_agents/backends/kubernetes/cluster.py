@@ -56,26 +56,28 @@ class Cluster:
         self._call(self._api.create_namespaced_secret, _CONFLICT, body=body)
 
     def remove(self, pod: Pod) -> None:
-        """Delete this very Pod, not a later one of its name, and its Secret."""
-        name, fence = pod.metadata.name, {"preconditions": {"uid": pod.metadata.uid}}
-        self._call(self._api.delete_namespaced_pod, _MISSING, _CONFLICT, name=name, body=fence)
+        """Delete a Pod and its Secret. The uid protects a later Pod of the same name."""
+        name, options = pod.metadata.name, {"preconditions": {"uid": pod.metadata.uid}}
+        self._call(self._api.delete_namespaced_pod, _MISSING, _CONFLICT, name=name, body=options)
         if pod.secret:
             self._call(self._api.delete_namespaced_secret, _MISSING, name=pod.secret)
 
     def _as_pod(self, model: object) -> Pod | None:
         return msgspec.convert(self._client.sanitize_for_serialization(model), Pod | None)
 
-    def _call(self, method: Callable[..., object], *harmless: int, **arguments: Any) -> object:
+    def _call(
+        self, method: Callable[..., object], *ignored_statuses: int, **arguments: Any
+    ) -> object:
         try:
             return method(namespace=self.namespace, _request_timeout=_SECONDS, **arguments)
         except client.ApiException as error:
-            if error.status in harmless:
+            if error.status in ignored_statuses:
                 return None
-            said = error.reason
+            reason = error.reason
             with suppress(ValueError, TypeError, KeyError):
-                said = json.loads(error.body or "")["message"]
+                reason = json.loads(error.body or "")["message"]
             remedy = _REMEDIES.get(error.status, "Check the cluster, and try again.")
-            raise BuzzError(f"The cluster refused: {said}. {remedy}") from None
+            raise BuzzError(f"The cluster refused: {reason}. {remedy}") from None
         except HTTPError as error:
             raise Unreachable(
                 f"Cannot reach the cluster at {self._client.configuration.host}. Check the "

@@ -23,12 +23,12 @@ _HOME, _KEY_FOLDER = "/home/agent", "/run/buzz"
 _KEY = "agent.key"  # No variable has a dot in its name.
 
 
-def is_the_agents(found: Pod, launch: Launch) -> bool:
+def belongs_to_agent(found: Pod, launch: Launch) -> bool:
     marks = (found.metadata.labels.get(_MANAGER), found.metadata.annotations.get(_AGENT))
     return marks == (_PROVIDER, launch.identity.key)
 
 
-def is_as_wanted(found: Pod, launch: Launch, config: PodConfig) -> bool:
+def is_up_to_date(found: Pod, launch: Launch, config: PodConfig) -> bool:
     return found.metadata.annotations.get(_INTENT) == _intent(launch, config)
 
 
@@ -60,10 +60,10 @@ def _metadata(launch: Launch, name: str) -> Manifest:
 
 
 def _intent(launch: Launch, config: PodConfig) -> str:
-    """Keyed, so that whoever reads the Pod cannot test guesses at a secret against it."""
+    """Hash the Pod's settings. It is an HMAC, so that a reader cannot test guesses at a secret."""
     wanted = [_spec(launch, config, ""), launch.variables(config.inactivity_seconds)]
-    written = msgspec.json.encode(wanted, order="sorted")
-    return hmac.digest(launch.key_file_text.encode(), written, "sha256").hex()
+    data = msgspec.json.encode(wanted, order="sorted")
+    return hmac.digest(launch.key_file_text.encode(), data, "sha256").hex()
 
 
 def _spec(launch: Launch, config: PodConfig, secret_name: str) -> Manifest:

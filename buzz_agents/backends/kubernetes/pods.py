@@ -1,18 +1,23 @@
-"""What we read of a Pod."""
+"""The fields of a Pod that a deploy reads."""
 
 import msgspec
 
 from buzz_agents.redaction import last_lines
 
 # ErrImagePull is not here: one failed pull is often followed by a good one.
-_HOPELESS = ("ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "CreateContainerError")
+_FATAL_REASONS = (
+    "ImagePullBackOff",
+    "InvalidImageName",
+    "ErrImageNeverPull",
+    "CreateContainerError",
+)
 
 
-class _Part(msgspec.Struct, frozen=True, rename="camel"):
+class _Object(msgspec.Struct, frozen=True, rename="camel"):
     pass
 
 
-class _Metadata(_Part, frozen=True):
+class _Metadata(_Object, frozen=True):
     name: str
     uid: str
     labels: dict[str, str] = {}
@@ -20,19 +25,19 @@ class _Metadata(_Part, frozen=True):
     deletion_timestamp: str | None = None
 
 
-class _Source(_Part, frozen=True):
+class _Source(_Object, frozen=True):
     secret_name: str = ""
 
 
-class _Volume(_Part, frozen=True):
+class _Volume(_Object, frozen=True):
     secret: _Source = _Source()
 
 
-class _Spec(_Part, frozen=True):
+class _Spec(_Object, frozen=True):
     volumes: tuple[_Volume, ...] = ()
 
 
-class _Why(_Part, frozen=True):
+class _Reason(_Object, frozen=True):
     reason: str = ""
     message: str = ""
     exit_code: int = 0
@@ -41,24 +46,24 @@ class _Why(_Part, frozen=True):
         return ": ".join(filter(None, [self.reason, last_lines(self.message)]))
 
 
-class _State(_Part, frozen=True):
-    waiting: _Why = _Why()
-    terminated: _Why = _Why()
+class _State(_Object, frozen=True):
+    waiting: _Reason = _Reason()
+    terminated: _Reason = _Reason()
 
 
-class _Container(_Part, frozen=True):
+class _Container(_Object, frozen=True):
     started: bool = False
     state: _State = _State()
 
 
-class _Status(_Why, frozen=True):
+class _Status(_Reason, frozen=True):
     phase: str = "Pending"
-    conditions: tuple[_Why, ...] = ()
+    conditions: tuple[_Reason, ...] = ()
     init_container_statuses: tuple[_Container, ...] = ()
     container_statuses: tuple[_Container, ...] = ()
 
 
-class Pod(_Part, frozen=True):
+class Pod(_Object, frozen=True):
     metadata: _Metadata
     spec: _Spec
     status: _Status = _Status()
@@ -74,7 +79,7 @@ class Pod(_Part, frozen=True):
         return self.status.phase == "Pending"
 
     @property
-    def is_over(self) -> bool:
+    def has_ended(self) -> bool:
         is_deleted = self.metadata.deletion_timestamp is not None
         return is_deleted or self.status.phase in ("Succeeded", "Failed")
 
@@ -84,18 +89,18 @@ class Pod(_Part, frozen=True):
 
     @property
     def is_stuck(self) -> bool:
-        return any(state.waiting.reason in _HOPELESS for state in self._states)
+        return any(state.waiting.reason in _FATAL_REASONS for state in self._states)
 
     @property
-    def trouble(self) -> str:
-        """The cluster's best account of why it is not running."""
-        accounts = [
+    def problem(self) -> str:
+        """The cluster's best explanation of why it is not running."""
+        reasons = [
             *(state.terminated for state in self._states if state.terminated.exit_code),
             *(state.waiting for state in self._states if state.waiting.message),
             self.status,
             *(condition for condition in self.status.conditions if condition.message),
         ]
-        return next(filter(None, map(str, accounts)), f"Its phase is {self.status.phase}.")
+        return next(filter(None, map(str, reasons)), f"Its phase is {self.status.phase}.")
 
     @property
     def _states(self) -> list[_State]:

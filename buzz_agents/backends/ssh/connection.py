@@ -1,4 +1,4 @@
-"""The caller's half: hand the request to the host, and explain what ssh says."""
+"""The caller's side of a deploy: send the request to the host, and explain ssh's errors."""
 
 import re
 import subprocess
@@ -14,9 +14,12 @@ from buzz_core.errors import BuzzError, InvalidInput, NotFound
 
 ON_THE_HOST = "--here"
 
-_SECONDS = 300
+_TIMEOUT_SECONDS = 300
 _HOST = re.compile(r"(\w[\w.+@-]*@)?[\w:][\w.:%-]*", re.ASCII)
-_SSH_FAILED, _NO_HARNESS, _NO_PROVIDER = 255, 90, 91
+# Exit codes: ssh's own, and two of the script's.
+_SSH_FAILED = 255
+_NO_HARNESS = 90
+_NO_PROVIDER = 91
 _OPTIONS = (
     "BatchMode=yes",
     "ConnectTimeout=20",
@@ -41,7 +44,7 @@ _SCRIPT = "; ".join(
         f'exec "$provider" {ON_THE_HOST}',
     ]
 )
-_SSH_SAYS = {
+_SSH_ERRORS = {
     "IDENTIFICATION HAS CHANGED": "The host key of {host} has changed. Find out why before you "
     "correct known_hosts.",
     "Host key verification failed": "The host key of {host} is not known. Connect once with ssh, "
@@ -61,22 +64,25 @@ def deploy(launch: Launch, config: SshConfig) -> None:
     request = {"op": "deploy", "agent": launch.payload, "provider_config": config}
     harness = re.sub(r"^~/", "./", config.harness)
     try:
-        done = subprocess.run(
+        result = subprocess.run(
             _command(config),
             input=f"{harness}\n".encode() + msgspec.json.encode(request),
             capture_output=True,
-            timeout=_SECONDS,
+            timeout=_TIMEOUT_SECONDS,
             check=False,
         )
     except FileNotFoundError:
         raise NotFound("There is no ssh on this machine. Install OpenSSH's client.") from None
     except subprocess.TimeoutExpired:
         raise BuzzError(
-            f"{config.host} did not finish in {_SECONDS} seconds. Check it with ssh, and try again."
+            f"{config.host} did not finish in {_TIMEOUT_SECONDS} seconds. Check it with ssh, and "
+            "try again."
         ) from None
-    reply = _reply(done.stdout)
+    reply = _reply(result.stdout)
     if reply is None:
-        raise BuzzError(_explained(done.returncode, done.stderr.decode(errors="replace"), config))
+        raise BuzzError(
+            _explained(result.returncode, result.stderr.decode(errors="replace"), config)
+        )
     if not reply.ok:
         raise BuzzError(f"On {config.host}: {reply.error}")
 
@@ -100,7 +106,7 @@ def _reply(output: bytes) -> _Reply | None:
     return None
 
 
-def _explained(code: int, said: str, config: SshConfig) -> str:
+def _explained(code: int, stderr: str, config: SshConfig) -> str:
     if code == _NO_HARNESS:
         return (
             f"“{config.harness}” is not installed on {config.host}. Install buzz-tui there, or "
@@ -112,9 +118,9 @@ def _explained(code: int, said: str, config: SshConfig) -> str:
             "version of buzz-tui there."
         )
     if code == _SSH_FAILED:
-        cause = next(ours for theirs, ours in _SSH_SAYS.items() if theirs in said)
-        return f"{cause.format(host=config.host)} ssh said: {last_lines(said, 2)}"
+        cause = next(ours for theirs, ours in _SSH_ERRORS.items() if theirs in stderr)
+        return f"{cause.format(host=config.host)} ssh said: {last_lines(stderr, 2)}"
     return (
         f"{config.host} gave no answer (exit code {code}). Check that ssh can run commands there, "
-        f"and that buzz-tui works there.\n{last_lines(said)}"
+        f"and that buzz-tui works there.\n{last_lines(stderr)}"
     ).strip()

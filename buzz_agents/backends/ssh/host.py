@@ -1,4 +1,4 @@
-"""The host's half: check, store the launch, start it and see it come up."""
+"""The host's side of a deploy: run the checks, store the launch, start it and wait for it."""
 
 import os
 import subprocess
@@ -21,12 +21,12 @@ _STOP_SECONDS = 60
 
 
 def deploy(launch: Launch, config: SshConfig) -> None:
-    instance = ProcessLock(files.agent_folder(launch.identity.key, files.home()))
-    folder = instance.folder / "ssh"
+    lock = ProcessLock(files.agent_folder(launch.identity.key, files.home()))
+    folder = lock.folder / "ssh"
     with files.lock_at(folder / "deploy.lock"):
-        if instance.is_kept_stopped():  # Told to stop, it may still be on its way out.
-            _wait_until(lambda: not instance.is_running(), _STOP_SECONDS)
-        if instance.is_running():
+        if lock.is_kept_stopped():  # Told to stop, it may still be on its way out.
+            _wait_until(lambda: not lock.is_running(), _STOP_SECONDS)
+        if lock.is_running():
             return
         path = _search_path(config)
         remedy = "Install it, or name its folder in the setting path."
@@ -35,9 +35,9 @@ def deploy(launch: Launch, config: SshConfig) -> None:
         _store(launch, config, folder, path)
         command = stored.command_for(folder)
         if systemd.is_usable():
-            _see_online(systemd.Service(launch.name, command), instance, folder)
+            _wait_until_ready(systemd.Service(launch.name, command), lock, folder)
         else:
-            _see_online(_Detached(command), instance, folder)
+            _wait_until_ready(_Detached(command), lock, folder)
 
 
 def _search_path(config: SshConfig) -> str:
@@ -62,12 +62,12 @@ class _Detached:
     """A process in a session of its own, which outlives the login."""
 
     def __init__(self, command: list[str]) -> None:
-        quiet = subprocess.DEVNULL
+        devnull = subprocess.DEVNULL
         self._process = subprocess.Popen(
-            command, stdin=quiet, stdout=quiet, stderr=quiet, start_new_session=True
+            command, stdin=devnull, stdout=devnull, stderr=devnull, start_new_session=True
         )
 
-    def lives(self) -> bool:
+    def is_running(self) -> bool:
         return self._process.poll() is None
 
     def stop(self) -> None:
@@ -77,12 +77,14 @@ class _Detached:
         self._process.kill()
 
 
-def _see_online(harness: _Detached | systemd.Service, instance: ProcessLock, folder: Path) -> None:
+def _wait_until_ready(
+    harness: _Detached | systemd.Service, lock: ProcessLock, folder: Path
+) -> None:
     def is_ready() -> bool:
-        record = instance.running()
+        record = lock.running()
         return bool(record and record.ready)
 
-    ended = _wait_until(lambda: is_ready() or not harness.lives(), _START_SECONDS)
+    ended = _wait_until(lambda: is_ready() or not harness.is_running(), _START_SECONDS)
     if is_ready():
         return
     harness.stop()

@@ -1,6 +1,6 @@
-"""A launch kept on the host. Run as a module, this becomes the harness that it describes.
+"""A launch stored on the host. Run as a module, this executes the harness that it describes.
 
-So no value from a request is ever written into a unit file or a shell script.
+That way no value from a request is ever written into a unit file or a shell script.
 """
 
 import os
@@ -13,8 +13,9 @@ from buzz_agents.backends.payload import RESERVED
 from buzz_core.local.stores import Document
 
 KEY_FILE = "agent.key"
-_LAUNCH, _LOG = "launch.json", "log.txt"
-_OF_THE_LOGIN = ("SSH_", "BUZZ_ACP_")
+_LAUNCH = "launch.json"
+_LOG = "log.txt"
+_LOGIN_PREFIXES = ("SSH_", "BUZZ_ACP_")
 
 
 class StoredLaunch(Document):
@@ -42,7 +43,7 @@ def forget(folder: Path) -> None:
         (folder / name).unlink(missing_ok=True)
 
 
-def _become_harness(folder: Path) -> None:
+def _exec_harness(folder: Path) -> None:
     log = os.open(folder / _LOG, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
     for stream in (sys.stdout, sys.stderr):
         os.dup2(log, stream.fileno())
@@ -52,11 +53,11 @@ def _become_harness(folder: Path) -> None:
     inherited = {
         name: value
         for name, value in os.environ.items()
-        if not name.startswith(_OF_THE_LOGIN) and not RESERVED.fullmatch(name)
+        if not name.startswith(_LOGIN_PREFIXES) and not RESERVED.fullmatch(name)
     }
     command = [*shims.command_of("buzz_agents.harness"), *launch.arguments]
     os.execve(command[0], command, inherited | launch.variables)
 
 
 if __name__ == "__main__":
-    _become_harness(Path(sys.argv[1]))
+    _exec_harness(Path(sys.argv[1]))

@@ -41,11 +41,11 @@ class Service:
         settings = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
         text = _UNIT.format(name=name, command=" ".join(map(_quoted, command)))
         write_private(settings / "systemd" / "user" / self._unit, text.encode())
-        _insist("daemon-reload")
+        _systemctl_or_raise("daemon-reload")
         _systemctl("reset-failed", self._unit)  # Fails if it never ran.
-        _insist("restart", self._unit)
+        _systemctl_or_raise("restart", self._unit)
 
-    def lives(self) -> bool:
+    def is_running(self) -> bool:
         return not _systemctl("is-active", self._unit).returncode
 
     def stop(self) -> None:
@@ -58,11 +58,11 @@ def _quoted(word: str) -> str:
     return f'"{"".join(escapes.get(character, character) for character in word)}"'
 
 
-def _insist(*arguments: str) -> None:
-    if (done := _systemctl(*arguments)).returncode:
+def _systemctl_or_raise(*arguments: str) -> None:
+    if (result := _systemctl(*arguments)).returncode:
         raise BuzzError(
             f"systemd did not start the agent. Try `systemctl --user {' '.join(arguments)}` "
-            f"there.\n{last_lines(done.stderr)}"
+            f"there.\n{last_lines(result.stderr)}"
         )
 
 

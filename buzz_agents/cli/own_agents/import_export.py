@@ -14,7 +14,6 @@ from buzz_agents.hosting import from_persona
 from buzz_agents.hosting.agents import AgentHost
 from buzz_core.client.state.conversation import Conversation
 from buzz_core.errors import BuzzError
-from buzz_core.local.files import agent_folder
 from buzz_core.personas import consent
 from buzz_core.personas.model import Persona
 
@@ -27,7 +26,7 @@ from buzz_core.personas.model import Persona
 @click.option("--trust-commands", metavar="DIGEST", help="Agree to the commands that it would run.")
 @click.option("--without-commands", is_flag=True, help="Run it without them.")
 @click.option("--with-memory", is_flag=True, help="Give it the memory that the file holds.")
-@manage.hosting
+@manage.pass_host
 async def import_(
     host: AgentHost,
     path: Path,
@@ -47,7 +46,7 @@ async def import_(
     for persona in bundle.personas:
         known = from_persona.running_as(host, persona)
         host.check_name(persona.name, known.key if known else "")
-    made = []
+    imported = []
     for persona in bundle.personas:
         choices = from_persona.ImportOptions(
             **manage.setup_from(host, options, persona.runtime, persona.provider, persona.model),
@@ -55,26 +54,29 @@ async def import_(
             allows_commands=not without_commands,
             keeps_memory=with_memory,
         )
-        made.append(await from_persona.run_here(host, persona, bundle, choices))
+        imported.append(await from_persona.run_here(host, persona, bundle, choices))
     for warning in bundle.warnings + await from_persona.publish(host, bundle):
         output.remark("warning", warning)
     failures = []
-    for agent in made:
+    for agent in imported:
         try:
-            await (host.stop if no_start else host.start)(agent)
+            if no_start:
+                await host.stop(agent)
+            else:
+                await host.start(agent)
         except BuzzError as error:  # One that cannot start does not hold back the rest.
             failures.append(str(error))
     if failures:
         raise BuzzError(
             " ".join([*failures, "All were imported; `agents start NAME` tries again."])
         )
-    return [manage.row_of(host, agent) for agent in made]
+    return [manage.row_of(host, agent) for agent in imported]
 
 
 @click.command()
 @click.argument("name")
 @personas.export_options
-@manage.hosting
+@manage.pass_host
 async def export(host: AgentHost, name: str, **options: Any) -> object:
     """Write one of your agents in any format, with no key or other secret."""
     bundle = await from_persona.bundle_of(
@@ -85,15 +87,15 @@ async def export(host: AgentHost, name: str, **options: Any) -> object:
 
 @click.command()
 @click.argument("name")
-@manage.hosting
+@manage.pass_host
 async def serve(host: AgentHost, name: str) -> object:
     """Run the MCP server for posts and jobs on standard input and output, as one of your agents."""
-    alike = [each for each in host.all() if each.persona == name]
-    here = [each for each in alike if Path.cwd().is_relative_to(each.folder)] or alike
+    same_id = [each for each in host.all() if each.persona == name]
+    here = [each for each in same_id if Path.cwd().is_relative_to(each.folder)] or same_id
     agent = here[0] if len(here) == 1 else host.named(name)
     variables = {
         "BUZZ_RELAY_URL": host.client.relay.link,
-        "BUZZ_PRIVATE_KEY_FILE": str(agent_folder(agent.key, host.home) / "agent.key"),
+        "BUZZ_PRIVATE_KEY_FILE": str(host.folder_of(agent.key).key_file),
         "BUZZ_AUTH_TAG": agent.auth_tag,
     }
     command = shims.command_of("buzz_agents.tools.posting")

@@ -10,9 +10,11 @@ from msgspec.structs import replace
 
 from buzz_agents.cli.common import context, inputs
 from buzz_agents.cli.own_agents import remote_flags
+from buzz_agents.config.flags import options_for
+from buzz_agents.config.settings import AgentLimits
 from buzz_agents.hosting import built_in, runtimes
-from buzz_agents.hosting.agent_config import AgentConfig, AgentLimits
-from buzz_agents.hosting.agents import CANNOT_BAN, AgentHost
+from buzz_agents.hosting.agent_config import AgentConfig
+from buzz_agents.hosting.agents import CANNOT_BAN, AgentHost, UnreadableAgent
 from buzz_agents.hosting.remote.records import MayBeRunning
 from buzz_agents.providers import PROVIDERS
 from buzz_core.client.api.queries import Queries
@@ -22,27 +24,36 @@ from buzz_core.errors import BuzzError, InvalidInput, NotFound
 from buzz_core.local.files import home
 from buzz_core.protocol.gates import Gate, RespondTo
 
-_MODES = ("default", "accept-edits", "dont-ask", "plan", "bypass-permissions")
-_DEFAULTS = AgentLimits()
+_LIMIT_FLAGS = (
+    "permission_mode",
+    "agents",
+    "max_agent_turns",
+    "daily_turns",
+    "daily_tokens",
+    "daily_cost",
+)
 
 
-def hosting(action: Callable[..., Awaitable[object]]) -> Callable[..., None]:
+def pass_host(action: Callable[..., Awaitable[object]]) -> Callable[..., None]:
+    """Connect as the owner, and give the command an `AgentHost` as its first argument."""
+
     @functools.wraps(action)
     async def with_host(queries: Queries, **options: Any) -> object:
         caller = context.caller()
         if not caller.as_me:
             raise InvalidInput("Only an agent's owner can do this. Run `buzz --as-me agents …`.")
-        async with LiveClient.connect(queries.http.relay, queries.http.identity) as member:
-            return await action(AgentHost(member, home(), not caller.relay), **options)
+        async with LiveClient.connect(queries.http.relay, queries.http.identity) as client:
+            return await action(AgentHost(client, home(), not caller.relay), **options)
 
     return context.connected(with_host)
 
 
 def runtime_options(command: Callable[..., None]) -> Callable[..., None]:
     gates = click.Choice(["owner-only", "allowlist", "anyone"])
+    names = ", ".join(["built-in", *(runtime.id for runtime in runtimes.KNOWN)])
     for option in reversed(
         (
-            click.option("--runtime", help="built-in, claude, codex, goose or a command."),
+            click.option("--runtime", help=f"{names} or a command."),
             click.option("--folder", type=context.PATH, help="Where it works. Default: here."),
             click.option("--model", default=""),
             click.option("--provider", type=click.Choice(list(PROVIDERS)), help="For built-in."),
@@ -64,7 +75,7 @@ def runtime_options(command: Callable[..., None]) -> Callable[..., None]:
 def setup_from(
     host: AgentHost, options: dict[str, Any], runtime: str = "", provider: str = "", model: str = ""
 ) -> dict[str, Any]:
-    """Read `runtime_options`. The other arguments are a file's wishes, which the flags override."""
+    """Read `runtime_options`. The flags override the other arguments, which come from a file."""
     named = options["runtime"] or (built_in.NAME if options["provider"] else None)
     is_remote = bool(options.get("on"))
     command = (
@@ -72,11 +83,11 @@ def setup_from(
     )
     provider = options["provider"] or provider
     model = options["model"] or (model if runtimes.takes_models_of(command, provider) else "")
-    allowed, mode = (
-        frozenset(map(host.client.state.people.find, options["allow"])),
-        options["respond_to"],
-    )
-    gate = Gate(RespondTo("allowlist" if allowed and mode == "owner-only" else mode), allowed)
+    allowed = frozenset(map(host.client.state.people.find, options["allow"]))
+    mode = RespondTo(options["respond_to"])
+    if allowed and mode is RespondTo.OWNER_ONLY:
+        mode = RespondTo.ALLOWLIST
+    gate = Gate(mode, allowed)
     access = _access(options, provider, model) if command == built_in.COMMAND else None
     if access is None and any(options[name] for name in ("provider", "address", "api_key_file")):
         raise InvalidInput("--provider, --address and --api-key-file are for --runtime built-in.")
@@ -99,25 +110,22 @@ async def conversation_of(host: AgentHost, channel: str) -> Conversation:
 @context.channel_option
 @runtime_options
 @remote_flags.options
-@click.option("--permission-mode", type=click.Choice(_MODES), default=_DEFAULTS.permission_mode)
-@click.option(
-    "--agents", type=click.IntRange(1, 32), default=_DEFAULTS.agents, help="Channels at once."
-)
-@click.option("--max-agent-turns", type=click.IntRange(1), default=_DEFAULTS.max_agent_turns)
-@click.option("--daily-turns", type=click.IntRange(0), default=0)
-@click.option("--daily-tokens", type=click.IntRange(0), default=0)
-@click.option("--daily-cost", type=click.FloatRange(0, 10**9), default=0, help="In US dollars.")
-@hosting
+@options_for(AgentLimits, _LIMIT_FLAGS)
+@pass_host
 async def create(host: AgentHost, name: str, job: str, channel: str, **options: Any) -> object:
     """Make an agent, add it to a channel and start it."""
-    limits = AgentLimits(**{x: options[x] for x in AgentLimits.__struct_fields__ if x in options})
-    conversation, job = await conversation_of(host, channel), inputs.text_or_stdin(job)
+    limits = AgentLimits(**{flag: options[flag] for flag in _LIMIT_FLAGS})
+    conversation = await conversation_of(host, channel)
+    job = inputs.text_or_stdin(job)
     place = await remote_flags.read(host, options)
     agent = await host.create(
         name, job, channel=conversation, limits=limits, place=place, **setup_from(host, options)
     )
     try:
-        await (host.stop if options["no_start"] else host.start)(agent)
+        if options["no_start"]:
+            await host.stop(agent)
+        else:
+            await host.start(agent)
     except BuzzError as error:
         raise BuzzError(
             f"{error} It was created: `agents start` tries again, and `agents move` changes where."
@@ -126,27 +134,30 @@ async def create(host: AgentHost, name: str, job: str, channel: str, **options: 
 
 
 @click.command("list")
-@hosting
+@pass_host
 async def list_(host: AgentHost) -> object:
-    """List the agents whose keys this machine holds."""
-    return [row_of(host, agent) for agent in host.all()]
+    """List the agents whose keys this machine holds. One that is unreadable has an `error`."""
+    rows = [row_of(host, agent) for agent in host.all()]
+    return rows + [_error_row(agent) for agent in host.unreadable()]
 
 
 @click.command()
 @click.argument("name")
-@hosting
+@pass_host
 async def start(host: AgentHost, name: str) -> object:
     """Start an agent. A remote one is deployed, which is harmless if it runs."""
-    await host.start(agent := host.named(name))
+    agent = host.named(name)
+    await host.start(agent)
     return row_of(host, agent)
 
 
 @click.command()
 @click.argument("name")
-@hosting
+@pass_host
 async def stop(host: AgentHost, name: str) -> object:
     """Stop an agent until you start it again. A remote one is sent !shutdown."""
-    await host.stop(agent := host.named(name))
+    agent = host.named(name)
+    await host.stop(agent)
     return row_of(host, agent)
 
 
@@ -157,7 +168,7 @@ async def stop(host: AgentHost, name: str) -> object:
 @click.option(
     "--force", is_flag=True, help="It is gone from where it was, though not seen to stop."
 )
-@hosting
+@pass_host
 async def move(host: AgentHost, name: str, force: bool, **options: Any) -> object:
     """Choose where an agent runs next: --on a provider, or else on this machine."""
     agent = host.named(name)
@@ -165,15 +176,15 @@ async def move(host: AgentHost, name: str, force: bool, **options: Any) -> objec
     folder = (options["folder"] or Path(agent.folder)).absolute()
     try:
         await host.update(replace(agent, place=place, folder=str(folder)), is_gone=force)
-    except MayBeRunning as doubt:
-        raise InvalidInput(f"{doubt} If you know that it is gone, give --force.") from None
+    except MayBeRunning as error:
+        raise InvalidInput(f"{error} If you know that it is gone, give --force.") from None
     return row_of(host, host.named(name))
 
 
 @click.command()
 @click.argument("name")
 @click.option("--lines", type=click.IntRange(1), default=100)
-@hosting
+@pass_host
 async def logs(host: AgentHost, name: str, lines: int) -> object:
     """Print the end of an agent's log."""
     return host.log_tail(host.named(name), lines)
@@ -182,10 +193,11 @@ async def logs(host: AgentHost, name: str, lines: int) -> object:
 @click.command()
 @click.argument("name")
 @click.confirmation_option(prompt="Its key will be destroyed. Go on?")
-@hosting
+@pass_host
 async def delete(host: AgentHost, name: str) -> object:
     """Stop an agent, take it out of its channels, and destroy and ban its key."""
-    is_banned = await host.delete(agent := host.named(name))
+    agent = host.named(name)
+    is_banned = await host.delete(agent)
     result = {"name": agent.name, "pubkey": agent.key, "deleted": True, "banned": is_banned}
     return result if is_banned else result | {"warning": CANNOT_BAN}
 
@@ -202,8 +214,8 @@ def _access(options: dict[str, Any], provider: str, model: str) -> built_in.Prov
     key = inputs.file_or_stdin(options["api_key_file"]) if options["api_key_file"] else ""
     try:
         return built_in.access_to(PROVIDERS[provider], options["address"], key)
-    except InvalidInput as problem:
-        raise InvalidInput(f"{problem} The flags are --address and --api-key-file.") from None
+    except InvalidInput as error:
+        raise InvalidInput(f"{error} The flags are --address and --api-key-file.") from None
 
 
 def row_of(host: AgentHost, agent: AgentConfig) -> dict[str, object]:
@@ -223,3 +235,8 @@ def row_of(host: AgentHost, agent: AgentConfig) -> dict[str, object]:
         "limits": agent.limits,
         "warnings": host.warnings(agent),
     }
+
+
+def _error_row(agent: UnreadableAgent) -> dict[str, object]:
+    running = agent.folder.process.is_running()
+    return {"name": agent.name, "pubkey": agent.key, "running": running, "error": agent.cause}

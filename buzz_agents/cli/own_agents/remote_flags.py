@@ -54,15 +54,15 @@ async def read(
     typed |= dict(each.split("=", 1) for each in given["settings"])
     try:
         config = schema.config_from(fields, typed)
-    except InvalidInput as fault:
+    except InvalidInput as error:
         raise InvalidInput(
-            f"{fault} `buzz agents providers {kept.provider}` lists what --set takes."
+            f"{error} `buzz agents providers {kept.provider}` lists what --set takes."
         ) from None
     relay = kept.relay if given["agent_relay"] is None else given["agent_relay"]
     try:
         host.relay_for_remote_agents(relay)
-    except InvalidInput as fault:
-        raise InvalidInput(f"{fault} The flag for that is --agent-relay.") from None
+    except InvalidInput as error:
+        raise InvalidInput(f"{error} The flag for that is --agent-relay.") from None
     variables = tuple(filter(None, given["pass_env"] or kept.variables))
     return RemoteTarget(kept.provider, config, relay, variables)
 

@@ -1,19 +1,20 @@
 """Run as a pack's persona. The operator's variables come first, then flags, then the persona."""
 
+import dataclasses
 import logging
 import os
 import re
 import shutil
 import sys
-from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import click
+from msgspec.structs import replace
 
-from buzz_agents.harness.config import environment, rules
-from buzz_agents.harness.config.settings import Handling, HarnessConfig, McpServer
+from buzz_agents.config import runtimes
+from buzz_agents.config.settings import AgentSettings, Handling
+from buzz_agents.harness.config import environment, resolve, rules
+from buzz_agents.harness.config.settings import HarnessConfig, McpServer
 from buzz_core.errors import InvalidInput, NotFound
 from buzz_core.local.files import writing
 from buzz_core.personas import consent
@@ -25,19 +26,18 @@ from buzz_core.text import one_line
 
 log = logging.getLogger(__name__)
 
-_COMMANDS = {"claude": "claude-agent-acp", "codex": "codex-acp", "buzz-agent": "buzz-agent"}
-_PROVIDER_OF = {"claude": "anthropic", "codex": "openai"}
 _VARIABLE = re.compile(r"\$\{(?:env:)?([A-Za-z_]\w*)(?::-([^}]*))?\}")
 
 
 class PersonaConfig:
-    def __init__(self, options: Mapping[str, Any]) -> None:
-        self._options = options
-        self._bundle = pack.read(pack.open_(options["persona_pack"]))
-        self._persona = _chosen(self._bundle, options["persona_name"])
-        self._left_out: list[str] = []
-        if options["without_commands"]:
-            self._left_out += consent.active_skills(self._persona, self._bundle)
+    """Reads a pack, checks that its commands were agreed to, and applies one of its personas."""
+
+    def __init__(self, pack_path: Path, settings: AgentSettings) -> None:
+        self._bundle = pack.read(pack.open_(pack_path))
+        self._persona = _find_persona(self._bundle, settings.persona_name)
+        self._skipped_skills: list[str] = []
+        if settings.without_commands:
+            self._skipped_skills += consent.active_skills(self._persona, self._bundle)
             self._persona = consent.without_commands(self._persona, self._bundle)
         self._bundle = self._bundle.with_only(self._persona)
         if missing := sorted(set(self._persona.hooks.values()) - self._bundle.files.keys()):
@@ -45,91 +45,87 @@ class PersonaConfig:
                 f"The hook ./{one_line(missing[0])} is not in the pack. Add it, or give "
                 "--without-commands."
             )
-        _check_agreed(self._persona, self._bundle, options["trust_commands"])
+        _check_agreed(self._persona, self._bundle, settings.trust_commands)
+        # A pack can choose among the runtimes that we know, but can never name a program.
+        wanted = runtimes.with_id(self._persona.runtime)
+        if wanted and settings.agent_command is None:
+            settings = replace(settings, agent_command=wanted.command[0])
+        self._settings = settings
+        self._runtime = runtimes.guess(resolve.runtime_program(settings))
 
-    @property
-    def command(self) -> str | None:
-        """A pack can choose among the runtimes that we know, and never name a program."""
-        return _COMMANDS.get(self._persona.runtime.lower())
-
-    def applied_to(self, settings: HarnessConfig) -> HarnessConfig:
-        persona, options = self._persona, self._options
-        has_prompt = options["system_prompt"] is not None or options["system_prompt_file"]
-        system = settings.prompts.system if has_prompt else persona.prompt
+    def harness_config(self) -> HarnessConfig:
+        """Resolve the settings, and fill in from the persona what they leave open."""
+        persona, settings = self._persona, self._settings
+        config = resolve.harness_config(settings)
+        has_prompt = settings.system_prompt is not None or settings.system_prompt_file
         has_rules = (
-            options["subscribe"] != "mentions"
-            or options["keywords"]
-            or options["no_mention_filter"]
+            settings.subscribe != "mentions" or settings.keywords or settings.no_mention_filter
         )
-        model, variables = self._model(settings)
+        model, variables = self._model()
         return replace(
-            settings,
-            prompts=replace(
-                settings.prompts,
-                system=system,
-                team=settings.prompts.team or self._bundle.instructions,
+            config,
+            prompts=dataclasses.replace(
+                config.prompts,
+                system=config.prompts.system if has_prompt else persona.prompt,
+                team=config.prompts.team or self._bundle.instructions,
             ),
-            rules=settings.rules if has_rules else tuple(self._rules(settings.rules[0])),
+            rules=config.rules if has_rules else tuple(self._rules(config.rules[0])),
             model=model,
             variables=variables,
-            joins=() if options["no_join"] else tuple(persona.subscribe or ()),
+            joins=() if settings.no_join else tuple(persona.subscribe or ()),
             thread_replies=persona.thread_replies,
             broadcast_replies=persona.broadcast_replies,
             # Of two with one name, the later counts.
-            mcp_servers=(*map(_filled, persona.mcp_servers), *settings.mcp_servers),
-            hooks={
-                name: settings.state / "pack" / script for name, script in persona.hooks.items()
-            },
+            mcp_servers=(*map(_expand_variables, persona.mcp_servers), *config.mcp_servers),
+            hooks={name: config.state / "pack" / script for name, script in persona.hooks.items()},
             # A steered message would reach the model without passing the hook.
-            handling=Handling.QUEUE if "on_message" in persona.hooks else settings.handling,
+            handling=Handling.QUEUE if "on_message" in persona.hooks else config.handling,
         )
 
-    def unpack(self, settings: HarnessConfig) -> None:
-        """Hooks run from a copy, so that what runs is what was agreed to."""
-        with writing(folder := settings.state / "pack"):
+    def unpack(self, config: HarnessConfig) -> None:
+        """Copy out its hooks and skills, so that what runs is what was agreed to."""
+        folder = config.state / "pack"
+        with writing(folder):
             shutil.rmtree(folder, ignore_errors=True)
         for path, data in consent.scripts_of(self._persona, self._bundle).items():
             file_tree.save(
                 folder / path, data.replace(b"\r\n", b"\n") if file_tree.is_script(data) else data
             )
-        skill_copies.remove(self._left_out, settings.workdir)
-        places = skill_copies.PLACES if self._runtime == "claude" else skill_copies.PLACES[:1]
-        for warning in self._bundle.warnings + skill_copies.copy(
-            self._bundle, settings.workdir, places
-        ):
+        skill_copies.remove(self._skipped_skills, config.workdir)
+        warnings = skill_copies.copy(self._bundle, config.workdir, self._runtime.skill_folders)
+        for warning in self._bundle.warnings + warnings:
             log.warning("%s", warning)
 
-    @property
-    def _runtime(self) -> str:
-        name = Path(self._options["agent_command"]).name
-        return next((x for x in ("goose", *_COMMANDS) if name.startswith(x)), name)
-
-    def _model(self, settings: HarnessConfig) -> tuple[str | None, dict[str, str]]:
+    def _model(self) -> tuple[str | None, dict[str, str]]:
         """Return the model to ask for over ACP, and the variables to set where they are unset."""
-        persona, runtime = self._persona, self._runtime
-        variables = pack.environment(persona, runtime)
-        if runtime == "buzz-agent" and persona.max_context_tokens:
-            variables["BUZZ_AGENT_MAX_CONTEXT_TOKENS"] = str(persona.max_context_tokens)
-        if variable := {"goose": "GOOSE_MODEL", "buzz-agent": "BUZZ_AGENT_MODEL"}.get(runtime):
-            return None, variables | ({variable: settings.model} if settings.model else {})
-        is_suitable = persona.provider in ("", _PROVIDER_OF.get(runtime, persona.provider))
-        return settings.model or (persona.model if is_suitable else None), variables
+        persona, runtime, model = self._persona, self._runtime, self._settings.model
+        variables = pack.environment(persona, runtime.id)
+        if runtime.context_variable and persona.max_context_tokens:
+            variables[runtime.context_variable] = str(persona.max_context_tokens)
+        if runtime.model_variable:
+            if model:
+                variables[runtime.model_variable] = model
+            return None, variables
+        if not model and runtime.takes_models_of(persona.provider):
+            model = persona.model
+        return model, variables
 
     def _rules(self, mention: rules.Rule) -> list[rules.Rule]:
-        """A mention is heard in any of its channels. Other triggers, where it subscribes."""
+        """A mention wakes it in any of its channels; other triggers only where it subscribes."""
         triggers, subscribed = self._persona.triggers, self._persona.subscribe
         names = None if subscribed is None else frozenset(map(str.casefold, subscribed))
         _, *others = rules.from_flags(
             mention.kinds, triggers.keywords, everything=triggers.all_messages
         )
-        return [mention] * triggers.mentions + [replace(x, channel_names=names) for x in others]
+        others = [dataclasses.replace(rule, channel_names=names) for rule in others]
+        return [mention, *others] if triggers.mentions else others
 
 
-def _chosen(bundle: Bundle, name: str | None) -> Persona:
-    fitting = [each for each in bundle.personas if name is None or each.id.lower() == name.lower()]
-    if len(fitting) != 1:
+def _find_persona(bundle: Bundle, name: str | None) -> Persona:
+    matching = [each for each in bundle.personas if name is None or each.id.lower() == name.lower()]
+    if len(matching) != 1:
         raise NotFound(f"Give --persona-name one of: {', '.join(x.id for x in bundle.personas)}.")
-    return fitting[0]
+    return matching[0]
 
 
 def _check_agreed(persona: Persona, bundle: Bundle, given: str | None) -> None:
@@ -144,7 +140,7 @@ def _check_agreed(persona: Persona, bundle: Bundle, given: str | None) -> None:
         )
 
 
-def _filled(server: McpServerSpec) -> McpServer:
+def _expand_variables(server: McpServerSpec) -> McpServer:
     def value(found: re.Match[str]) -> str:
         name, default = found.groups()
         if name.startswith(environment.WITHHELD):

@@ -26,7 +26,8 @@ from buzz_core.protocol.kinds import (
 MENTION, JOB = "@mention", "job"
 ADDRESSING_KINDS = frozenset({*MESSAGE_KINDS, Kind.REMINDER, Kind.APPROVAL_REQUESTED})
 
-_EXAMPLE = {"content": "", "author": "", "kind": 0, "channel_id": "", "timestamp": 0}
+_FILTER_VARIABLES = {"content": "", "author": "", "kind": 0, "channel_id": "", "timestamp": 0}
+"""What a filter can name, each with a value of its type."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class Rule:
     channel_names: frozenset[str] | None = None
 
     def matches(self, event: Event, channel: Channel, is_addressed: bool) -> bool:
-        names = (event.content, event.pubkey, event.kind, channel.id, event.created_at)
+        values = (event.content, event.pubkey, event.kind, channel.id, event.created_at)
         return (
             event.kind in self.kinds
             and (self.channels is None or channel.id in self.channels)
@@ -48,19 +49,20 @@ class Rule:
             and (is_addressed or not self.needs_mention)
             and (self.words is None or self.words.search(event.content) is not None)
             and (
-                not self.condition or self.condition.holds(dict(zip(_EXAMPLE, names, strict=True)))
+                not self.condition
+                or self.condition.holds(dict(zip(_FILTER_VARIABLES, values, strict=True)))
             )
         )
 
     def takes_job(self, request: Event, channel: Channel) -> bool:
-        """It does if it would take the same words as a mention."""
+        """Whether the rule would match the job's text if it came as a mention."""
         try:
             return replace(self, kinds=frozenset([request.kind])).matches(request, channel, True)
         except InvalidInput:
             return False
 
 
-class _Written(msgspec.Struct, forbid_unknown_fields=True):
+class _RuleEntry(msgspec.Struct, forbid_unknown_fields=True):
     name: str
     channels: str | list[str]
     kinds: list[KindNumber] = []
@@ -69,12 +71,12 @@ class _Written(msgspec.Struct, forbid_unknown_fields=True):
     prompt_tag: str | None = None
 
 
-class _File(msgspec.Struct, forbid_unknown_fields=True):
-    rules: Annotated[list[_Written], msgspec.Meta(min_length=1, max_length=100)]
+class _RulesFile(msgspec.Struct, forbid_unknown_fields=True):
+    rules: Annotated[list[_RuleEntry], msgspec.Meta(min_length=1, max_length=100)]
 
 
 def from_flags(kinds: Collection[int], keywords: Sequence[str], *, everything: bool) -> list[Rule]:
-    wanted = _waking(kinds)
+    wanted = _kinds_that_wake(kinds)
     rules = [Rule(MENTION, wanted, needs_mention=True)]
     if keywords:
         pattern = rf"(?<!\w)(?:{'|'.join(map(re.escape, keywords))})(?!\w)"
@@ -84,7 +86,7 @@ def from_flags(kinds: Collection[int], keywords: Sequence[str], *, everything: b
 
 def from_config(text: str, path: Path) -> list[Rule]:
     try:
-        return [_rule(each) for each in msgspec.convert(tomllib.loads(text), _File).rules]
+        return [_rule(each) for each in msgspec.convert(tomllib.loads(text), _RulesFile).rules]
     except (
         tomllib.TOMLDecodeError,
         msgspec.ValidationError,
@@ -104,18 +106,18 @@ def channel_ids(listed: Collection[str]) -> frozenset[str]:
     return ids
 
 
-def _rule(written: _Written) -> Rule:
-    listed = [written.channels] if isinstance(written.channels, str) else written.channels
+def _rule(entry: _RuleEntry) -> Rule:
+    listed = [entry.channels] if isinstance(entry.channels, str) else entry.channels
     return Rule(
-        written.prompt_tag or written.name,
-        _waking(written.kinds),
+        entry.prompt_tag or entry.name,
+        _kinds_that_wake(entry.kinds),
         None if [each.lower() for each in listed] == ["all"] else channel_ids(listed),
-        written.require_mention,
-        Condition(written.filter, _EXAMPLE) if written.filter else None,
+        entry.require_mention,
+        Condition(entry.filter, _FILTER_VARIABLES) if entry.filter else None,
     )
 
 
-def _waking(kinds: Collection[int]) -> frozenset[int]:
-    """A harness makes reactions, deletions and signals itself, so two would wake each other."""
+def _kinds_that_wake(kinds: Collection[int]) -> frozenset[int]:
+    """Leave out reactions, deletions and signals: two harnesses would wake each other."""
     never = AMENDING_KINDS | JOB_KINDS | RELAY_ONLY_KINDS
     return frozenset(x for x in kinds or ADDRESSING_KINDS if x not in never and not is_ephemeral(x))

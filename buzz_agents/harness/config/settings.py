@@ -1,9 +1,11 @@
-"""What one harness is told at its start."""
+"""What a running harness knows of its settings, once keys, files and programs are resolved."""
 
-from dataclasses import dataclass, field
-from enum import StrEnum
+from dataclasses import dataclass
 from pathlib import Path
 
+import msgspec
+
+from buzz_agents.config.settings import Handling, Permissions, RunOptions
 from buzz_agents.harness.config.rules import Rule
 from buzz_core.client.identity import Identity
 from buzz_core.nostr.address import RelayAddress
@@ -11,22 +13,7 @@ from buzz_core.personas.model import Persona
 from buzz_core.protocol.gates import Gate
 from buzz_core.protocol.usage import Spend
 
-
-class Handling(StrEnum):
-    """What a message does to a turn that is running in its channel."""
-
-    STEER = "steer"
-    QUEUE = "queue"
-    INTERRUPT = "interrupt"
-    OWNER_INTERRUPT = "owner-interrupt"
-
-
-class Permissions(StrEnum):
-    ASK = "default"
-    ACCEPT_EDITS = "accept-edits"
-    DONT_ASK = "dont-ask"
-    PLAN = "plan"
-    BYPASS = "bypass-permissions"
+__all__ = ["Handling", "HarnessConfig", "McpServer", "Permissions", "Prompts"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,61 +30,41 @@ class McpServer:
     name: str
     command: tuple[str, ...]
     variables: dict[str, str] | None = None
-    """`None` is for a server that acts as the agent, and gets the variables for that."""
+    """With `None`, the server acts as the agent and gets the agent's identity variables."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class HarnessConfig:
-    """The fields from `agents` on are the flags of the same names."""
-
+class HarnessConfig(RunOptions, frozen=True, kw_only=True):
     relay: RelayAddress
     identity: Identity
     owner: str | None
     state: Path
+    """The agent's folder under BUZZ_HOME."""
     command: tuple[str, ...]
     mcp_servers: tuple[McpServer, ...]
     workdir: Path
     gate: Gate
     rules: tuple[Rule, ...]
+    channels: frozenset[str]
+    """The only channels that it listens to. Empty means all that it is in."""
     prompts: Prompts
     handling: Handling
-    permissions: Permissions
-    budget: Spend
-    """For one day. Zero is no limit."""
-    agents: int
-    model: str | None
-    effort_level: str | None
-    session_title: str | None
-    dedup: str
-    channels: frozenset[str]
-    idle_timeout: float
-    max_turn_duration: float
-    silence_notice: float
-    approval_timeout: int
-    heartbeat_interval: int
-    context_message_limit: int
-    max_turns_per_session: int
-    max_agent_turns: int
-    job_timeout: int
     route_team: list[Persona] | None
-    retry_delay: float
-    poll_interval: float
-    turn_liveness_secs: int
-    exit_after_inactivity: float
-    idle_pool_sleep: float
-    relay_observer: bool
-    no_presence: bool
-    no_typing: bool
-    no_memory: bool
-    no_ignore_self: bool
-    no_final_text: bool
 
     # Only a persona sets these.
-    variables: dict[str, str] = field(default_factory=dict)
+    variables: dict[str, str] = msgspec.field(default_factory=dict)
     joins: tuple[str, ...] = ()
-    hooks: dict[str, Path] = field(default_factory=dict)
+    hooks: dict[str, Path] = msgspec.field(default_factory=dict)
     thread_replies: bool = True
     broadcast_replies: bool = False
+
+    @property
+    def permissions(self) -> Permissions:
+        return self.permission_mode
+
+    @property
+    def budget(self) -> Spend:
+        """For one day. Zero is no limit."""
+        return Spend(self.daily_turns, self.daily_tokens, self.daily_cost)
 
     @property
     def key_file(self) -> Path:

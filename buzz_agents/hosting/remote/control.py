@@ -1,178 +1,200 @@
-"""Starting and stopping one remote agent."""
+"""Start and stop one remote agent. Once deployed, it is reached only through the relay."""
 
 import asyncio
 import hashlib
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec.structs import replace
 
+from buzz_agents.hosting.agent_config import AgentConfig, AgentFolder
 from buzz_agents.hosting.own_relay import OwnRelay
-from buzz_agents.hosting.remote import agent_presence, discovery, payload, provider, relay_address
-from buzz_agents.hosting.remote.records import (
-    DEPLOYMENT,
-    NEXT_LAUNCH,
-    Deployment,
-    MayBeRunning,
-    RemoteTarget,
-)
+from buzz_agents.hosting.remote import discovery, payload, provider, relay_address
+from buzz_agents.hosting.remote.records import NEXT_LAUNCH, Deployment, MayBeRunning, RemoteTarget
 from buzz_agents.redaction import redacted
-from buzz_core.errors import BuzzError, InvalidInput
+from buzz_core.client.live_client import LiveClient
+from buzz_core.errors import Busy, BuzzError, InvalidInput, Unreachable
 from buzz_core.local import files, pins
 from buzz_core.nostr.address import RelayAddress
+from buzz_core.protocol import messages, presence
+from buzz_core.protocol.agents import CommandVerb, OwnerCommand
+from buzz_core.protocol.channels import FORUM
+from buzz_core.protocol.presence import PresenceStatus
 
-if TYPE_CHECKING:
-    from buzz_agents.hosting.agent_config import AgentConfig
-    from buzz_agents.hosting.agents import AgentHost
-
-ARRIVAL_SECONDS, LEAVING_SECONDS = 60, 30
-# It says goodbye a moment before it exits, and until then a deploy finds it alive and does nothing.
-_LINGER_SECONDS, _SECOND_TRY_SECONDS = 120, 10
+ONLINE_SECONDS = 60
+_OFFLINE_SECONDS = 30
+# A harness shows as offline a moment before it exits. A deploy in that moment finds it alive and
+# does nothing, so one that comes soon after a stop is tried twice.
+_RECENT_STOP_SECONDS = 120
+_SECOND_TRY_SECONDS = 10
+_FIRST_POLL_SECONDS = 0.1
+_LONGEST_POLL_SECONDS = 2
 
 
 @dataclass(frozen=True)
 class RemoteAgent:
-    host: "AgentHost"
-    agent: "AgentConfig"
+    client: LiveClient
+    home: Path
+    own_relay: OwnRelay | None
+    """Set if the workspace is the owner's own."""
+    agent: AgentConfig
     place: RemoteTarget
 
     @property
     def deployment(self) -> Deployment | None:
-        return Deployment.load(self._folder / DEPLOYMENT)
+        return self._folder.deployment()
 
     @property
-    def live(self) -> Deployment | None:
+    def active_deployment(self) -> Deployment | None:
         """Its last launch, unless that was seen to end."""
         last = self.deployment
         return last if last and not last.stopped_at else None
 
     @property
     def has_new_settings(self) -> bool:
-        return bool((live := self.live) and live.digest != self._digest)
+        active = self.active_deployment
+        return active is not None and active.digest != self._digest
 
     def check(self) -> None:
         """Raise for all that can be known to fail without asking the provider."""
         discovery.program_of(self.place.provider)
         payload.check(self.agent, self.place)
         self._relay()
-        self._instructions()
+        payload.team_instructions(self.agent, self._folder)
 
     async def start(self, publish_gate: Callable[[], Awaitable[None]]) -> None:
-        host, agent, last = self.host, self.agent, self.deployment
+        agent, folder, last = self.agent, self._folder, self.deployment
         self.check()
-        if await self._is_present() and self.has_new_settings:
+        if await self._is_online() and self.has_new_settings:
             raise InvalidInput(NEXT_LAUNCH)
-        keys, access, relay = host.identity_of(agent).keys, host.access_of(agent), self._relay()
+        keys = folder.identity(agent).keys
+        access = folder.provider_access(agent)
+        relay = self._relay()
         if agent.provider and not access:
             raise InvalidInput("Its API key is gone. Edit the agent, and give the key again.")
         secrets = payload.secrets_of(self.place, access)
-        sent = payload.of(agent, keys, relay, access, secrets, self._instructions())
+        instructions = payload.team_instructions(agent, folder)
+        request = payload.build(agent, keys, relay, access, secrets, instructions)
         redact = partial(redacted, secrets=[*secrets.values(), keys.nsec], keys=keys)
         launch = Deployment(
-            agent.name, self.place.provider, host.is_own_workspace, agent.gate, self._digest
+            agent.name, self.place.provider, self.own_relay is not None, agent.gate, self._digest
         )
-        async with provider.deployer(self.place.provider, self._folder) as deployer:
+        async with provider.deployer(self.place.provider, folder.path) as deployer:
             await publish_gate()
             # First, since a deploy that fails or is cut off may still have started it.
             self._save(replace(launch, agent_id=last.agent_id if last else ""))
-            if host.is_own_workspace:  # From now on it must not exit when idle.
-                await asyncio.to_thread(OwnRelay(agent.owner, host.home).start)
-            deploy = partial(deployer.deploy, sent, self.place.config, redact)
+            if self.own_relay:  # From now on it must not exit when idle.
+                await asyncio.to_thread(self.own_relay.start)
+            deploy = partial(deployer.deploy, request, self.place.config, redact)
             try:
                 self._save(replace(launch, agent_id=await deploy()))
-                is_lingering = last and time.time() - last.stopped_at < _LINGER_SECONDS
-                if is_lingering and not await self._becomes(_SECOND_TRY_SECONDS, present=True):
+                just_stopped = last and time.time() - last.stopped_at < _RECENT_STOP_SECONDS
+                if just_stopped and not await self._wait_for(_SECOND_TRY_SECONDS, online=True):
                     self._save(replace(launch, agent_id=await deploy()))
-                await self._await_arrival(relay)
-            except BuzzError as error:  # Its owner may have looked away for those minutes.
+                await self._require_online(relay)
+            except BuzzError as error:  # Stored, since its owner may not have waited for this.
                 self._save(replace(self.deployment or launch, problem=str(error)))
                 raise
 
-    async def _await_arrival(self, relay: RelayAddress) -> None:
-        if not await self._becomes(ARRIVAL_SECONDS, present=True):
-            raise BuzzError(
-                f"It was deployed {self._there}, but is not online after {ARRIVAL_SECONDS} "
-                f"seconds. {relay_address.likely_cause(relay)} "
-                f"Or {self.agent.command[0]} is missing "
-                "there. Its log on that machine says which."
-            )
-
     async def stop(self) -> None:
-        name, live = self.agent.name, self.live
-        if not await self._is_present():
-            if live:
+        name, active = self.agent.name, self.active_deployment
+        if not await self._is_online():
+            if active:
                 raise BuzzError(
                     f"{name} is not online, so nothing can hear !shutdown. If it is still running "
-                    f"{self._there}, end it there."
+                    f"{self._location}, end it there."
                 )
             return
-        await agent_presence.say_shutdown(self.host.client, self.agent.key)
-        if not await self._becomes(LEAVING_SECONDS, present=False):
+        await self._send_shutdown()
+        if not await self._wait_for(_OFFLINE_SECONDS, online=False):
             raise BuzzError(
                 f"{name} was sent !shutdown, but still shows as online. After a crash that lasts "
-                f"up to three minutes. If it stays, end it {self._there}."
+                f"up to three minutes. If it stays, end it {self._location}."
             )
-        if live:
-            self._save(replace(live, stopped_at=time.time()))
+        if active:
+            self._save(replace(active, stopped_at=time.time()))
 
-    async def stop_if_present(self) -> None:
-        if await self._is_present():
+    async def stop_if_online(self) -> None:
+        if await self._is_online():
             await self.stop()
 
     async def release(self, *, is_gone: bool) -> None:
-        """Let it run elsewhere. `is_gone` is its owner's word for what we cannot see."""
+        """Forget its deployment so that it can move. With `is_gone`, its owner says it ended."""
         name = self.agent.name
-        if await self._is_present():
-            raise InvalidInput(f"{name} is running {self._there}. Stop it before you move it.")
-        if self.live and not is_gone:
+        if await self._is_online():
+            raise InvalidInput(f"{name} is running {self._location}. Stop it before you move it.")
+        if self.active_deployment and not is_gone:
             raise MayBeRunning(
-                f"{name} is offline, but was not seen to stop {self._there}. If it came back, two "
-                "would answer."
+                f"{name} is offline, but was not seen to stop {self._location}. If it came back, "
+                "two would answer."
             )
-        with files.writing(self._folder):
-            (self._folder / DEPLOYMENT).unlink(missing_ok=True)
+        with files.writing(self._folder.path):
+            self._folder.deployment_file.unlink(missing_ok=True)
 
     @property
-    def _folder(self) -> Path:
-        return files.agent_folder(self.agent.key, self.host.home)
+    def _folder(self) -> AgentFolder:
+        return AgentFolder.of(self.agent.key, self.home)
 
     @property
-    def _there(self) -> str:
-        known = self.deployment
-        return f"on {self.place.provider}" + (
-            f" ({known.agent_id})" if known and known.agent_id else ""
-        )
+    def _location(self) -> str:
+        last = self.deployment
+        if last and last.agent_id:
+            return f"on {self.place.provider} ({last.agent_id})"
+        return f"on {self.place.provider}"
 
     @property
     def _digest(self) -> str:
-        access = self.host.access_of(self.agent)
+        access = self._folder.provider_access(self.agent)
         settings = msgspec.json.encode([self.agent, access and access.key], order="deterministic")
         return hashlib.sha256(settings).hexdigest()
 
     def _relay(self) -> RelayAddress:
-        relay, home = self.host.relay_for_remote_agents(self.place.relay), self.host.home
-        if self.host.is_own_workspace:
-            return OwnRelay(self.agent.owner, home).with_pin(relay)
-        return pins.resolve(relay.link, home)
-
-    def _instructions(self) -> str:
-        if not self.agent.persona:
-            return ""
-        return payload.team_instructions(self.agent.name, *self.host.persona_files(self.agent))
+        own = self.own_relay
+        sharing = own.sharing if own else None
+        relay = relay_address.relay_for(self.client.relay, sharing, self.place.relay)
+        return own.with_pin(relay) if own else pins.resolve(relay.link, self.home)
 
     def _save(self, deployment: Deployment) -> None:
-        if self._folder.exists():  # It may have been deleted meanwhile.
-            deployment.save(self._folder / DEPLOYMENT)
+        if self._folder.path.exists():  # It may have been deleted meanwhile.
+            deployment.save(self._folder.deployment_file)
 
-    async def _is_present(self) -> bool:
-        return await agent_presence.is_present(self.host.client, self.agent.key)
+    async def _send_shutdown(self) -> None:
+        client, key = self.client, self.agent.key
+        shared = [x for x in client.state.joined() if key in x.members and x.channel.type != FORUM]
+        conversation = shared[0] if shared else await client.open_dm([key])
+        command = str(OwnerCommand(CommandVerb.SHUTDOWN))
+        await client.publish(messages.post(conversation.id, command, mentions=[key]))
 
-    async def _becomes(self, seconds: float, *, present: bool) -> bool:
-        return await agent_presence.becomes(
-            self.host.client, self.agent.key, seconds, present=present
-        )
+    async def _is_online(self) -> bool:
+        """Ask the relay, since the client's copy of presence may be half a minute old."""
+        state, key = self.client.state, self.agent.key
+        entries = await self.client.http.query(presence.snapshot_of([key]))
+        status = presence.status_of(entries[0]) if entries else PresenceStatus.OFFLINE
+        state.set_statuses(state.people.statuses | {key: status})
+        return status is not PresenceStatus.OFFLINE
+
+    async def _wait_for(self, seconds: float, *, online: bool) -> bool:
+        """Return whether it came online, or went offline, in time."""
+        deadline = time.monotonic() + seconds
+        pause = _FIRST_POLL_SECONDS
+        while True:
+            with suppress(Unreachable, Busy):
+                if await self._is_online() == online:
+                    return True
+            if time.monotonic() > deadline:
+                return False
+            pause = min(pause * 1.2, _LONGEST_POLL_SECONDS)
+            await asyncio.sleep(pause)
+
+    async def _require_online(self, relay: RelayAddress) -> None:
+        if not await self._wait_for(ONLINE_SECONDS, online=True):
+            raise BuzzError(
+                f"It was deployed {self._location}, but is not online after {ONLINE_SECONDS} "
+                f"seconds. {relay_address.likely_cause(relay)} Or {self.agent.command[0]} is "
+                "missing there. Its log on that machine says which."
+            )

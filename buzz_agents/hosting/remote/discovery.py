@@ -1,4 +1,4 @@
-"""Finding providers. Nothing is run."""
+"""Find the installed providers, without running any."""
 
 import os
 import re

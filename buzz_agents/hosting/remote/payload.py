@@ -1,14 +1,14 @@
-"""An agent as a provider is given it, and what of one cannot travel."""
+"""Build the `agent` of a deploy request, and refuse an agent that cannot be sent."""
 
 import os
 import re
 from collections.abc import Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING
 
-from msgspec.structs import asdict
+from msgspec.structs import replace
 
+from buzz_agents.config.settings import AgentLimits
 from buzz_agents.hosting import built_in
+from buzz_agents.hosting.agent_config import AgentConfig, AgentFolder
 from buzz_agents.hosting.built_in import ProviderAccess
 from buzz_agents.hosting.remote import schema
 from buzz_agents.hosting.remote.records import RemoteTarget
@@ -16,9 +16,6 @@ from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Keys
 from buzz_core.nostr.address import RelayAddress
 from buzz_core.text import one_line
-
-if TYPE_CHECKING:
-    from buzz_agents.hosting.agent_config import AgentConfig
 
 _VARIABLE = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 _RESERVED = re.compile(r"(BUZZ_(?!AGENT_)|NOSTR_).*|BUZZ_AGENT_.*_(FILE|DIR)|PATH|HOME")
@@ -44,7 +41,7 @@ def check_variables(names: Sequence[str]) -> None:
             raise InvalidInput(f"{name} cannot be passed on: the other machine has its own.")
 
 
-def check(agent: "AgentConfig", place: RemoteTarget) -> None:
+def check(agent: AgentConfig, place: RemoteTarget) -> None:
     check_command(agent.command)
     check_variables(place.variables)
     schema.check_config(place.config)
@@ -52,56 +49,53 @@ def check(agent: "AgentConfig", place: RemoteTarget) -> None:
         raise InvalidInput("Its job holds a NUL character, which cannot travel. Remove that.")
 
 
-def team_instructions(name: str, pack_file: Path, team_file: Path) -> str:
-    """Return all that a persona adds to its job, or refuse one that needs files here."""
+def team_instructions(agent: AgentConfig, folder: AgentFolder) -> str:
+    """Return what a persona adds to the agent's job, or refuse one that needs files here."""
+    if not agent.persona:
+        return ""
     from buzz_core.personas.formats import pack  # Late: it loads YAML.
 
-    bundle = pack.read(pack.open_(pack_file))
-    needs = {
+    bundle = pack.read(pack.open_(folder.pack_file))
+    parts = {
         "hooks": bundle.personas[0].hooks,
         "MCP servers": bundle.personas[0].mcp_servers,
         "skills": any(path.startswith("skills/") for path in bundle.files),
-        "a team to route to": team_file.exists(),
+        "a team to route to": folder.team_file.exists(),
     }
-    if staying := [what for what, has in needs.items() if has]:
+    if local_parts := [name for name, present in parts.items() if present]:
         raise InvalidInput(
-            f"{name}'s persona has {' and '.join(staying)}, and no provider carries files. Run it "
-            "here, or copy its pack over and run `buzz-acp --persona-pack` there."
+            f"{agent.name}'s persona has {' and '.join(local_parts)}, and no provider carries "
+            "files. Run it here, or copy its pack over and run `buzz-acp --persona-pack` there."
         )
     return bundle.instructions
 
 
 def secrets_of(place: RemoteTarget, access: ProviderAccess | None) -> dict[str, str]:
-    if missing := [name for name in place.variables if not os.environ.get(name)]:
-        raise InvalidInput(f"{missing[0]} is not set here. Export it, or stop passing it on.")
-    passed = {name: os.environ[name] for name in place.variables}
-    if unsendable := [
-        x for x, text in passed.items() if text.encode(errors="replace").decode() != text
-    ]:
-        raise InvalidInput(f"{unsendable[0]} is not valid UTF-8. Set it again.")
-    return passed | ({access.provider.key_variable: access.key} if access else {})
+    secrets = {name: os.environ.get(name, "") for name in place.variables}
+    for name, value in secrets.items():
+        if not value:
+            raise InvalidInput(f"{name} is not set here. Export it, or stop passing it on.")
+        if value.encode(errors="replace").decode() != value:
+            raise InvalidInput(f"{name} is not valid UTF-8. Set it again.")
+    if access:
+        secrets[access.provider.key_variable] = access.key
+    return secrets
 
 
-def of(
-    agent: "AgentConfig",
+def build(
+    agent: AgentConfig,
     keys: Keys,
     relay: RelayAddress,
     access: ProviderAccess | None,
     secrets: dict[str, str],
     instructions: str,
 ) -> dict[str, object]:
-    allowlist, limits = sorted(agent.gate.allowlist), agent.limits
-    flags = asdict(limits) | {
-        "system_prompt": agent.job,
-        "team_instructions": instructions,
-        "model": agent.model,
-        "respond_to": agent.gate.mode,
-        "respond_to_allowlist": ",".join(allowlist),
-        "relay_observer": "true",
-        "lazy_pool": "true",
-        "mcp_command": built_in.TOOLS if access else "",
-    }
-    policy = {f"BUZZ_ACP_{name.upper()}": str(x) for name, x in flags.items() if x != ""}
+    settings = replace(
+        agent.settings(), system_prompt=agent.job, team_instructions=instructions, lazy_pool=True
+    )
+    # The harness there may be Buzz's, or another version of ours, with other defaults.
+    policy = settings.as_variables(always=[*AgentLimits.__struct_fields__, "respond_to"])
+    limits = agent.limits.buzz_fields()
     if access:
         policy |= built_in.variables(access.provider, access.address, agent.model)
     return {
@@ -114,12 +108,10 @@ def of(
         "system_prompt": agent.job,
         "model": agent.model or None,
         "provider": agent.provider or None,
-        "turn_timeout_seconds": limits.idle_timeout,
-        "idle_timeout_seconds": limits.idle_timeout,
-        "max_turn_duration_seconds": limits.max_turn_duration,
-        "parallelism": limits.agents,
+        **limits,
+        "turn_timeout_seconds": limits["idle_timeout_seconds"],
         "respond_to": agent.gate.mode.value,
-        "respond_to_allowlist": allowlist,
+        "respond_to_allowlist": settings.respond_to_allowlist,
         "env_vars": secrets,
         "launch": {
             "command": agent.command[0],

@@ -1,4 +1,4 @@
-"""One run of a provider, bounded in time and in what it may print."""
+"""Run a provider once, with limits on its time and its output."""
 
 import asyncio
 import os
@@ -11,7 +11,7 @@ from pathlib import Path
 from buzz_agents.hosting import launcher
 
 MAX_REPLY_BYTES = 2**20
-_MAX_COMPLAINT_BYTES = 2**16
+_MAX_STDERR_BYTES = 2**16
 # A child that it leaves behind may hold the pipes open for ever.
 _DRAIN_SECONDS = 0.5
 
@@ -20,39 +20,41 @@ _DRAIN_SECONDS = 0.5
 class ProcessResult:
     code: int | None
     """`None` if we ended it."""
-    reply: bytes
-    complaint: str
+    stdout: bytes
+    stderr: str
 
 
-class _Listener(asyncio.SubprocessProtocol):
+class _Output(asyncio.SubprocessProtocol):
     def __init__(self) -> None:
-        self.reply, self.complaint = bytearray(), bytearray()
-        self.is_over, self.is_drained = asyncio.Event(), asyncio.Event()
+        self.stdout = bytearray()
+        self.stderr = bytearray()
+        self.finished = asyncio.Event()
+        self.drained = asyncio.Event()
 
     def pipe_data_received(self, fd: int, data: bytes | str) -> None:
         assert isinstance(data, bytes)
         if fd == 2:
-            self.complaint += data
-            if len(self.complaint) > _MAX_COMPLAINT_BYTES:
+            self.stderr += data
+            if len(self.stderr) > _MAX_STDERR_BYTES:
                 # By whole lines, since half of a secret would not be recognised.
-                self.complaint = self.complaint[-_MAX_COMPLAINT_BYTES:].partition(b"\n")[2]
-        elif len(self.reply) <= MAX_REPLY_BYTES:
-            self.reply += data
-        if len(self.reply) > MAX_REPLY_BYTES:
-            self.is_over.set()
+                self.stderr = self.stderr[-_MAX_STDERR_BYTES:].partition(b"\n")[2]
+        elif len(self.stdout) <= MAX_REPLY_BYTES:
+            self.stdout += data
+        if len(self.stdout) > MAX_REPLY_BYTES:
+            self.finished.set()
 
     def process_exited(self) -> None:
-        self.is_over.set()
+        self.finished.set()
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self.is_drained.set()
+        self.drained.set()
 
 
 async def run(
     command: Sequence[str], request: bytes, seconds: float, folder: Path
 ) -> ProcessResult:
-    transport, heard = await asyncio.get_running_loop().subprocess_exec(
-        _Listener,
+    transport, output = await asyncio.get_running_loop().subprocess_exec(
+        _Output,
         *command,
         cwd=folder,
         env=launcher.inherited_variables(),
@@ -64,13 +66,13 @@ async def run(
             assert isinstance(stdin, asyncio.WriteTransport)
             stdin.write(request)
             stdin.close()
-            await _wait(heard.is_over, seconds)
+            await _wait(output.finished, seconds)
         finally:
             if (code := transport.get_returncode()) is None:
                 with suppress(ProcessLookupError, PermissionError):
                     os.killpg(transport.get_pid(), signal.SIGKILL)
-            await _wait(heard.is_drained, _DRAIN_SECONDS)
-    return ProcessResult(code, bytes(heard.reply), heard.complaint.decode(errors="replace"))
+            await _wait(output.drained, _DRAIN_SECONDS)
+    return ProcessResult(code, bytes(output.stdout), output.stderr.decode(errors="replace"))
 
 
 async def _wait(event: asyncio.Event, seconds: float) -> None:

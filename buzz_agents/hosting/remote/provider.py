@@ -19,8 +19,9 @@ from buzz_core.local.files import private_folder, writing
 from buzz_core.text import one_line
 
 PROTOCOL_VERSION = 1
-INFO_SECONDS, DEPLOY_SECONDS = 10, 600
-_REPLACE = "Update or reinstall it."
+INFO_SECONDS = 10
+DEPLOY_SECONDS = 600
+_REINSTALL = "Update or reinstall it."
 
 Redact = Callable[[str], str]
 
@@ -43,29 +44,29 @@ class _Program:
     ) -> dict[str, object]:
         request = msgspec.json.encode({"op": op, "request_id": str(uuid.uuid4()), **more})
         try:
-            outcome = await process.run(self.command, request + b"\n", seconds, self.folder)
+            result = await process.run(self.command, request + b"\n", seconds, self.folder)
         except OSError as error:
-            raise BuzzError(f"{self.path} cannot be run: {error.strerror}. {_REPLACE}") from None
-        if len(outcome.reply) > process.MAX_REPLY_BYTES:
-            raise BuzzError(f"{self.path} answered with more than 1 MB. {_REPLACE}")
-        final_text = one_line(redact(outcome.complaint).strip().rpartition("\n")[2], 300)
-        said = f" It last said: {final_text}" * bool(final_text)
-        if outcome.code is None:
+            raise BuzzError(f"{self.path} cannot be run: {error.strerror}. {_REINSTALL}") from None
+        if len(result.stdout) > process.MAX_REPLY_BYTES:
+            raise BuzzError(f"{self.path} answered with more than 1 MB. {_REINSTALL}")
+        last_line = one_line(redact(result.stderr).strip().rpartition("\n")[2], 300)
+        said = f" It last said: {last_line}" if last_line else ""
+        if result.code is None:
             raise BuzzError(
                 f"{self.path} did not answer `{op}` within {seconds:g} seconds, and was ended. "
                 f"Check what it connects to, and try again.{said}"
             )
-        reply = _object_in(outcome.reply)
+        reply = _object_in(result.stdout)
         if reply.get("ok") is False:
             why = one_line(redact(str(reply.get("error") or "It gave no reason.")), 700)
             raise BuzzError(f"{self.path.name}: {why}")
-        if outcome.code:
+        if result.code:
             raise BuzzError(
-                f"{self.path} failed with exit code {outcome.code}.{said or ' ' + _REPLACE}"
+                f"{self.path} failed with exit code {result.code}.{said or ' ' + _REINSTALL}"
             )
         if reply.get("ok") is not True:
             raise BuzzError(
-                f"{self.path} did not answer with one JSON object that has “ok”. {_REPLACE}{said}"
+                f"{self.path} did not answer with one JSON object that has “ok”. {_REINSTALL}{said}"
             )
         return reply
 
@@ -80,15 +81,18 @@ class _Program:
             )
         try:
             fields = schema.fields_of(reply.get("config_schema"))
-        except InvalidInput as fault:
-            raise BuzzError(f"{self.path} cannot be used: {fault}. {_REPLACE}") from None
-        words = (one_line(str(reply.get(name) or ""), 300) for name in ("version", "description"))
-        return ProviderInfo(next(words), next(words), fields)
+        except InvalidInput as error:
+            raise BuzzError(f"{self.path} cannot be used: {error}. {_REINSTALL}") from None
+        return ProviderInfo(
+            version=one_line(str(reply.get("version") or ""), 300),
+            description=one_line(str(reply.get("description") or ""), 300),
+            fields=fields,
+        )
 
 
 @dataclass(frozen=True)
 class Deployer:
-    """A provider that has shown that it speaks our version."""
+    """A provider whose protocol version has been checked."""
 
     _program: _Program
 
@@ -101,7 +105,7 @@ class Deployer:
             "deploy", DEPLOY_SECONDS, redact, agent=agent, provider_config=config
         )
         if not (isinstance(agent_id := reply.get("agent_id"), str) and agent_id.strip()):
-            raise BuzzError(f"{self._program.path} answered with no “agent_id”. {_REPLACE}")
+            raise BuzzError(f"{self._program.path} answered with no “agent_id”. {_REINSTALL}")
         return one_line(redact(agent_id))
 
 
@@ -112,7 +116,7 @@ async def info_of(provider: str) -> ProviderInfo:
 
 @asynccontextmanager
 async def deployer(provider: str, folder: Path) -> AsyncIterator[Deployer]:
-    """Work on a private copy, so that the key goes to the very bytes whose version was checked."""
+    """Run a private copy, so that the program that gets the key is the one that was checked."""
     path = discovery.program_of(provider)
     # In our own folder, since /tmp may forbid running programs.
     with writing(folder):

@@ -1,10 +1,11 @@
-"""What is kept of a remote agent: where it is to run, and its last launch there."""
+"""What is stored for a remote agent: where it is to run, and its last launch there."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 
-from buzz_core.errors import BuzzError
+from buzz_core.errors import BuzzError, StorageError
 from buzz_core.local.stores import Document
 from buzz_core.protocol.gates import Gate
 
@@ -28,7 +29,7 @@ class RemoteTarget(msgspec.Struct, frozen=True):
 
 
 class Deployment(Document):
-    """Apart from the agent's record, which an open form would write back as it was."""
+    """The last launch. It is not in agent.json, which an open form would overwrite."""
 
     name: str
     provider: str
@@ -44,6 +45,11 @@ class Deployment(Document):
 
 
 def deployments_in(home: Path) -> list[Deployment]:
-    """Return those that may still be running."""
-    found = map(Deployment.load, sorted(home.glob(f"agents/*/{DEPLOYMENT}")))
-    return [each for each in found if each and not each.stopped_at]
+    """Return the deployments that may still be running."""
+    found = []
+    for path in sorted(home.glob(f"agents/*/{DEPLOYMENT}")):
+        with suppress(StorageError):  # `AgentHost.unreadable` reports it.
+            deployment = Deployment.load(path)
+            if deployment and not deployment.stopped_at:
+                found.append(deployment)
+    return found

@@ -17,7 +17,10 @@ def is_loopback(host: str) -> bool:
 
 
 def relay_for(ours: RelayAddress, sharing: Sharing | None, typed: str) -> RelayAddress:
-    """`sharing` is given for the owner's own workspace. A `typed` loopback address is a tunnel."""
+    """Return the relay's address for a remote agent, or say why it has none.
+
+    `sharing` is given for the owner's own workspace. A `typed` loopback address means a tunnel.
+    """
     known = (sharing and sharing.address(ours.port)) or ours
     tunnel = f"run `ssh -fNR {ours.port}:127.0.0.1:{ours.port} HOST` and give {ours} as its relay"
     if typed:

@@ -17,7 +17,7 @@ _MAX_TEXT = 4096
 _SECRET_WORDS = {"secret", "password", "token", "key", "credential"}
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _TYPES = ("string", "integer", "number", "boolean")
-_TRUTHS = {"true": True, "yes": True, "false": False, "no": False}
+_BOOLEANS = {"true": True, "yes": True, "false": False, "no": False}
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class ConfigField:
 
     def _converted(self, text: str) -> Scalar:
         if self.type == "boolean":
-            return _TRUTHS[text.lower()]
+            return _BOOLEANS[text.lower()]
         if self.type == "integer" and abs(whole := int(text)) < 2**63:
             return whole
         if self.type == "number" and math.isfinite(number := float(text)):
@@ -65,17 +65,19 @@ class ConfigField:
 
 
 def text_of(value: Scalar | None) -> str:
-    return "" if value is None else value if isinstance(value, str) else json.dumps(value)
+    if value is None:
+        return ""
+    return value if isinstance(value, str) else json.dumps(value)
 
 
 def fields_of(schema: object) -> list[ConfigField]:
-    """A field that we must not or cannot fill is left out, unless the provider insists on it."""
+    """Leave out secrets and fields of other types, and raise if such a field is required."""
     schema = schema if isinstance(schema, dict) else {}
     listed, required = schema.get("properties"), schema.get("required")
     fields = []
-    for name, about in listed.items() if isinstance(listed, dict) else ():
+    for name, spec in listed.items() if isinstance(listed, dict) else ():
         is_required = isinstance(required, list) and name in required
-        if field := _field(name, about if isinstance(about, dict) else {}, is_required):
+        if field := _field(name, spec if isinstance(spec, dict) else {}, is_required):
             fields.append(field)
         elif is_required:
             raise InvalidInput(
@@ -98,10 +100,10 @@ def config_from(fields: Sequence[ConfigField], typed: Mapping[str, str]) -> dict
 def check_config(config: Mapping[str, Scalar]) -> None:
     if len(config) > MAX_FIELDS:
         raise InvalidInput(f"A provider takes at most {MAX_FIELDS} settings. Remove some.")
-    for name in filter(_looks_secret, config):
+    if secrets := [name for name in config if _looks_secret(name)]:
         raise InvalidInput(
-            f"“{one_line(name, 40)}” looks like a secret, and a provider's settings hold none. "
-            "Let the provider use its own login, such as your SSH agent or kubeconfig."
+            f"“{one_line(secrets[0], 40)}” looks like a secret, and a provider's settings hold "
+            "none. Let the provider use its own login, such as your SSH agent or kubeconfig."
         )
 
 
@@ -109,22 +111,20 @@ def _looks_secret(name: str) -> bool:
     return any(word.lower() in _SECRET_WORDS for word in _WORD.findall(name))
 
 
-def _field(name: str, about: dict[str, object], is_required: bool) -> ConfigField | None:
-    types = about.get("type", "string")
+def _field(name: str, spec: dict[str, object], is_required: bool) -> ConfigField | None:
+    types = spec.get("type", "string")
     type_ = next((x for x in _TYPES if x == types or (isinstance(types, list) and x in types)), "")
     if not type_ or _looks_secret(name):
         return None
-    title, description, default, options = map(
-        about.get, ("title", "description", "default", "enum")
-    )
+    title, description, default = spec.get("title"), spec.get("description"), spec.get("default")
+    enum = spec.get("enum")
+    options = enum[:_MAX_OPTIONS] if isinstance(enum, list) else []
     return ConfigField(
         name,
         type_,
         one_line(title if isinstance(title, str) and title.strip() else name, 40),
         one_line(description, 300) if isinstance(description, str) else "",
         default if isinstance(default, Scalar) else None,
-        tuple(x for x in options[:_MAX_OPTIONS] if isinstance(x, Scalar))
-        if isinstance(options, list)
-        else (),
+        tuple(option for option in options if isinstance(option, Scalar)),
         is_required,
     )

@@ -8,7 +8,9 @@ from pathlib import Path
 import pytest
 import yaml
 from mcp import Client, StdioServerParameters
+from msgspec.structs import replace
 
+from buzz_agents.config.settings import AgentLimits
 from buzz_agents.hosting.agents import AgentHost
 from buzz_agents.hosting.own_relay import existing_own_keys
 from buzz_core.client.api.jobs import JobApi
@@ -96,7 +98,8 @@ async def test_a_pack_is_imported_with_consent_and_exported_with_no_secret(
         await memories.write(name, text, None)
     secrets = ("hunter2", identity.keys.nsec, identity.attestation.to_json(), str(relay.address))
     for level, kept in {"none": 0, "core": 1, "everything": 2}.items():
-        out, flag = tmp_path / f"{level}.agent.json", f"--memory {level}" * (level != "none")
+        out = tmp_path / f"{level}.agent.json"
+        flag = "" if level == "none" else f"--memory {level}"
         assert (await agents(f"export Scout --to agent.json --out {out} {flag}")).json["written"]
         assert len(json.loads(out.read_text())["memory"].get("entries", [])) == kept
         assert not any(secret in out.read_text() for secret in secrets)
@@ -111,6 +114,22 @@ async def test_a_pack_is_imported_with_consent_and_exported_with_no_secret(
         cipher = MemoryCipher.of_owner(owner.identity.keys, copy["pubkey"])
         assert [x.slug for x in await MemoryApi(owner.client.http, cipher).all()] == slugs
     assert copy["pubkey"] != scout["pubkey"]
+
+
+async def test_an_agents_own_timeouts_survive_export_and_import(owner, agents, home, tmp_path):
+    host, out = AgentHost(owner.client, home, False), tmp_path / "scout.agent.json"
+    limits = AgentLimits(agents=2, idle_timeout=45, max_turn_duration=600)
+    scout = await host.create("Scout", "Watch", SCRIPTED_RUNTIME, tmp_path, None, limits=limits)
+    assert (await agents(f"export Scout --to agent.json --out {out}")).json["written"]
+
+    await host.delete(scout)
+    assert (await agents(f"import {out} --no-start")).json
+    copy = host.named("Scout")
+    assert copy.key != scout.key and copy.limits == limits
+
+    await host.update(replace(copy, limits=AgentLimits(daily_turns=7)))
+    assert (await agents(f"import {out} --no-start")).json
+    assert host.get(copy.key).limits == replace(limits, daily_turns=7)
 
 
 async def test_an_import_runs_no_command_and_joins_no_channel_that_its_owner_left_out(
@@ -171,10 +190,8 @@ async def test_one_command_starts_a_team_whose_router_and_registered_tools_work(
     project, general = specs.parents[1], owner.state.named("general")
     await owner.load(general)
     (tmp_path / "work/job.txt").write_text("say It is built.")
-    workflow_api, forms = (await agents(f"import {project} --channel general")).json
-    await until(
-        lambda: workflow_api["pubkey"] in general.members and owner.state.people.called("Desk")
-    )
+    desk, forms = (await agents(f"import {project} --channel general")).json
+    await until(lambda: desk["pubkey"] in general.members and owner.state.people.called("Desk"))
     question = await owner.send(general, "@Desk a form, please")
     (said,) = await until(lambda: general.said_after(question, forms["pubkey"]))
     assert said.text == "@Ada It is built."
@@ -192,7 +209,7 @@ async def test_one_command_starts_a_team_whose_router_and_registered_tools_work(
         task = {"agent": "Forms", "description": "Another", "channel": "general"}
         assert not (await tools.call_tool("dispatch_task", task)).is_error
     newest = (await JobApi(owner.client.queries).newest(general.id, 5))[-1]
-    assert (newest.requester, newest.brief.task) == (workflow_api["pubkey"], "Another")
+    assert (newest.requester, newest.brief.task) == (desk["pubkey"], "Another")
 
 
 ACTIVE = "---\nname: ship\ndescription: Ships\nallowed-tools: Bash\n---\nRun go.sh.\n"

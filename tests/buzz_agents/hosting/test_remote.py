@@ -45,7 +45,7 @@ async def host(relay, home):
     return AgentHost((await relay.workspace("Ada")).client, home, is_own_workspace=False)
 
 
-async def far_agent(host, on="box", command=("buzz-agent",), **place):
+async def remote_agent(host, on="box", command=("buzz-agent",), **place):
     place = RemoteTarget(on, **{"config": {"host": "h"}, "relay": str(host.client.relay)} | place)
     access = ProviderAccess(ANTHROPIC, ANTHROPIC.address, API_KEY)
     return await host.create("Far", "Watch", command, Path(), None, access, model="m", place=place)
@@ -92,7 +92,7 @@ async def test_the_command_deploys_to_an_own_workspace_which_then_stays_up(provi
     await until(lambda: not providers.running())
 
 
-async def test_the_built_in_runtime_answers_from_afar_with_the_key_that_travelled(host, providers):
+async def test_the_built_in_runtime_answers_remotely_with_the_key_that_was_sent(host, providers):
     providers.add("box")
     general = await host.client.create_or_join("general")
     place = RemoteTarget("box", {"host": "h"}, str(host.client.relay))
@@ -109,10 +109,10 @@ async def test_the_built_in_runtime_answers_from_afar_with_the_key_that_travelle
 
 
 async def test_a_provider_gets_every_setting_on_a_private_copy(host, providers, monkeypatch):
-    monkeypatch.setattr("buzz_agents.hosting.remote.control.ARRIVAL_SECONDS", 0)
+    monkeypatch.setattr("buzz_agents.hosting.remote.control.ONLINE_SECONDS", 0)
     monkeypatch.setenv("GH_TOKEN", "ghp_private")
     path = providers.add("box", 'print(json.dumps({"ok": True, "agent_id": "box-1"}))')
-    agent = await far_agent(host, variables=("GH_TOKEN",))
+    agent = await remote_agent(host, variables=("GH_TOKEN",))
     with pytest.raises(BuzzError, match=r"on box \(box-1\), but is not online.*no tunnel"):
         await host.start(agent)
     (info,), (deploy,) = providers.requests("info"), providers.requests("deploy")
@@ -143,7 +143,7 @@ async def test_a_provider_gets_every_setting_on_a_private_copy(host, providers, 
 
 async def test_a_bad_provider_is_explained_with_no_secret_shown(host, providers, monkeypatch):
     providers.add("box")
-    agent = await far_agent(host)
+    agent = await remote_agent(host)
     nsec = host.identity_of(agent).keys.nsec
     for script, info, wanted in (
         ("", {"protocol_version": 2}, "speaks protocol 2, and we speak 1"),
@@ -182,7 +182,7 @@ async def test_what_cannot_travel_is_refused_before_anything_is_made(host, provi
         "cannot reach the relay": {"relay": ""},
     }.items():
         with pytest.raises(BuzzError, match=wanted):
-            await far_agent(host, **fields)
+            await remote_agent(host, **fields)
     assert host.all() == []
 
 
@@ -194,7 +194,7 @@ async def test_a_persona_travels_unless_it_needs_files(host, providers, tmp_path
     agent = await run_here(host, plain, Bundle(personas=[plain]), choices)
     await host.update(agent := replace(agent, place=place))
     assert "only the job" in host.warnings(agent)[0]
-    host.persona_files(agent)[1].touch()
+    host.folder_of(agent.key).team_file.touch()
     with pytest.raises(BuzzError, match="a team to route to, and no provider carries files"):
         await host.start(agent)
 

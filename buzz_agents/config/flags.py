@@ -1,0 +1,97 @@
+"""Make click options from the annotated fields in `settings`."""
+
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from enum import StrEnum
+from pathlib import Path
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
+
+import click
+import msgspec
+
+from buzz_agents.config import settings
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+def options_for(
+    struct: type[settings.AgentLimits], names: Iterable[str]
+) -> Callable[[Command], Command]:
+    """Give a command one option for each named field, with the defaults of `struct`."""
+    fields = {field.name: field for field in msgspec.structs.fields(struct)}
+    options = [_option(fields[name]) for name in names]
+
+    def decorate(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+def _option(field: msgspec.structs.FieldInfo) -> Callable[[Any], Any]:
+    kind, notes = _unwrapped(field.type)
+    flag = settings.flag_details(field.name)
+    spellings = [settings.flag_of(field.name)]
+    if flag.alias:
+        spellings.append(flag.alias)
+    details: dict[str, Any] = {
+        # As text, or the help would show an enum member's name.
+        "default": str(field.default) if isinstance(field.default, StrEnum) else field.default,
+        "help": next(note for note in notes if isinstance(note, str)),
+        "envvar": flag.variables or None,
+        "metavar": flag.metavar,
+    }
+    if kind is bool:
+        details["is_flag"] = True
+    elif flag.repeats:
+        details["multiple"] = True
+    elif get_origin(kind) is tuple:
+        details["default"] = ",".join(field.default)
+        details["callback"] = _split_at_commas
+    else:
+        details["type"] = _click_type(kind, notes)
+    return click.option(*spellings, field.name, **details)
+
+
+def _unwrapped(annotation: Any) -> tuple[Any, list[Any]]:
+    """Return the plain type and its annotations. A union counts as its last type but `None`."""
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin is Annotated:
+        kind, notes = _unwrapped(arguments[0])
+        return kind, [*notes, *arguments[1:]]
+    if origin in (Union, UnionType):
+        return _unwrapped([each for each in arguments if each is not NoneType][-1])
+    return annotation, []
+
+
+def _click_type(kind: Any, notes: list[Any]) -> Any:
+    if kind in (int, float):
+        bounds = next(note for note in notes if isinstance(note, msgspec.Meta))
+        range_type: Any = click.IntRange if kind is int else click.FloatRange
+        if bounds.gt is not None:
+            return range_type(bounds.gt, bounds.le, min_open=True)
+        return range_type(bounds.ge, bounds.le)
+    if get_origin(kind) is Literal:
+        return click.Choice(get_args(kind), case_sensitive=False)
+    if issubclass(kind, StrEnum):
+        return _EnumChoice(kind)
+    return click.Path(path_type=Path) if kind is Path else kind
+
+
+def _split_at_commas(_context: click.Context, _option: object, text: str) -> tuple[str, ...]:
+    return tuple(item.strip() for item in text.split(",") if item.strip())
+
+
+class _EnumChoice(click.Choice[StrEnum]):
+    """Match a member by any value that its enum accepts. click alone would match its name."""
+
+    def __init__(self, enum: type[StrEnum]) -> None:
+        super().__init__(list(enum))
+        self._enum = enum
+
+    def normalize_choice(self, choice: object, ctx: click.Context | None) -> str:
+        with suppress(ValueError):
+            return self._enum(str(choice).lower()).value
+        return str(choice)

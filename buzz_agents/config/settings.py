@@ -1,0 +1,263 @@
+"""Every setting of an agent, each with its type, bounds, help and default.
+
+The field `idle_timeout` is the flag `--idle-timeout` and the variable `BUZZ_ACP_IDLE_TIMEOUT` of
+`buzz-acp`, so a new setting is one new field. Its help is the string in its annotation.
+"""
+
+import math
+from collections.abc import Collection
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import msgspec
+from msgspec import Meta
+
+from buzz_core.errors import InvalidInput
+from buzz_core.protocol import leases
+from buzz_core.protocol.gates import RespondTo
+
+VARIABLE_PREFIX = "BUZZ_ACP"
+MAX_SECONDS = 7 * 86400
+_MAX_PROCESSES = 32
+_MIN_HEARTBEAT_SECONDS = 10
+_MAX_HEARTBEAT_SECONDS = 86400
+_MIN_LIVENESS_SECONDS = 5
+
+
+class Handling(StrEnum):
+    """What a message does to a turn that is running in its channel."""
+
+    STEER = "steer"
+    QUEUE = "queue"
+    INTERRUPT = "interrupt"
+    OWNER_INTERRUPT = "owner-interrupt"
+
+
+class Permissions(StrEnum):
+    ASK = "default"
+    ACCEPT_EDITS = "accept-edits"
+    DONT_ASK = "dont-ask"
+    PLAN = "plan"
+    BYPASS = "bypass-permissions"
+
+    @classmethod
+    def _missing_(cls, value: object) -> Self | None:
+        """Accept ACP's spellings too, such as `acceptEdits`."""
+        letters = str(value).strip().lower().replace("-", "")
+        return next((mode for mode in cls if mode.replace("-", "") == letters), None)
+
+
+@dataclass(frozen=True)
+class Flag:
+    """How a setting's flag departs from the usual form."""
+
+    variables: tuple[str, ...] = ()
+    """In place of `BUZZ_ACP_NAME`. The first that is set counts."""
+    alias: str | None = None
+    metavar: str | None = None
+    repeats: bool = False
+    """Give the flag once for each item, not once with commas between the items."""
+
+
+_DURATION = Meta(gt=0, le=MAX_SECONDS)
+# A union, so that a stored 900 is written back as 900, not 900.0.
+Seconds = Annotated[int, _DURATION] | Annotated[float, _DURATION]
+SecondsOrZero = Annotated[float, Meta(ge=0, le=MAX_SECONDS)]
+Count = Annotated[int, Meta(ge=0)]
+Processes = Annotated[
+    int, Meta(ge=1, le=_MAX_PROCESSES), "The most runtime processes, and so channels at once."
+]
+
+# For each limit that Buzz's snapshots and deploy requests hold: its name there, and our maximum.
+_BUZZ_FIELDS = {
+    "agents": ("parallelism", _MAX_PROCESSES),
+    "idle_timeout": ("idle_timeout_seconds", MAX_SECONDS),
+    "max_turn_duration": ("max_turn_duration_seconds", MAX_SECONDS),
+}
+
+
+class AgentLimits(msgspec.Struct, frozen=True):
+    """The settings that `agent.json` stores as `limits`, with the defaults of a hosted agent."""
+
+    permission_mode: Annotated[Permissions, "When it asks its owner."] = Permissions.ASK
+    agents: Processes = 3
+    max_agent_turns: Annotated[int, Meta(ge=1), "Turns with no person, then it pauses."] = 20
+    daily_turns: Annotated[Count, "0 is no limit."] = 0
+    daily_tokens: Annotated[Count, "0 is no limit."] = 0
+    daily_cost: Annotated[float, Meta(ge=0, le=10**9), "In US dollars; 0 is no limit."] = 0
+    idle_timeout: Annotated[
+        Seconds,
+        "Seconds of silence in a turn.",
+        Flag(("BUZZ_ACP_IDLE_TIMEOUT", "BUZZ_ACP_TURN_TIMEOUT"), alias="--turn-timeout"),
+    ] = 900
+    max_turn_duration: Annotated[Seconds, "Seconds."] = 7200
+
+    @property
+    def never_asks(self) -> bool:
+        return self.permission_mode == Permissions.BYPASS
+
+    def buzz_fields(self) -> dict[str, int]:
+        """Return the limits that a persona or a deploy request holds, under their names there."""
+        return {
+            theirs: math.ceil(getattr(self, ours)) for ours, (theirs, _) in _BUZZ_FIELDS.items()
+        }
+
+    def with_buzz_fields(self, source: object) -> Self:
+        """Take over the limits that a persona or a deploy request sets, cut to our maximums."""
+        changes = {}
+        for ours, (theirs, maximum) in _BUZZ_FIELDS.items():
+            if value := getattr(source, theirs):
+                changes[ours] = min(value, maximum)
+        return msgspec.structs.replace(self, **changes)
+
+
+class RunOptions(AgentLimits, frozen=True, kw_only=True):
+    """The settings that a running harness reads just as they were given."""
+
+    agents: Processes = 1  # As in Buzz's harness.
+    model: Annotated[str | None, "The runtime's id for a model."] = None
+    effort_level: Annotated[str | None, "The runtime's id for how hard the model thinks."] = None
+    session_title: Annotated[str | None, "A title for runtimes that show one."] = None
+    dedup: Annotated[Literal["queue", "drop"], "drop refuses what comes while it is busy."] = (
+        "queue"
+    )
+    context_message_limit: Annotated[int, Meta(ge=0, le=100), "Earlier messages in a prompt."] = 12
+    max_turns_per_session: Annotated[Count, "Then a new session starts; 0 is never."] = 0
+    heartbeat_interval: Annotated[Count, "Seconds between unasked turns; 0 is none."] = 0
+    silence_notice: Annotated[
+        SecondsOrZero, "Seconds until it says that a runtime has not begun; 0 is never."
+    ] = 60
+    approval_timeout: Annotated[int, Meta(ge=1, le=3600), "Seconds until silence denies."] = 600
+    retry_delay: Annotated[Seconds, "Seconds after a provider's limit; doubles to 300."] = 5
+    poll_interval: Annotated[Seconds, "Seconds between checks for missed events."] = 30
+    job_timeout: Annotated[Count, "Seconds of silence that fail a router's job."] = 180
+    takeover_timeout: Annotated[
+        float,
+        Meta(ge=leases.MIN_TIMEOUT_SECONDS, le=leases.MAX_TIMEOUT_SECONDS),
+        "Seconds that it may be silent before a standby with the same key takes over.",
+    ] = leases.TIMEOUT_SECONDS
+    exit_after_inactivity: Annotated[SecondsOrZero, "Seconds; 0 is never."] = 0
+    idle_pool_sleep: Annotated[SecondsOrZero, "Seconds until idle runtimes stop; 0 is never."] = 0
+    relay_observer: Annotated[bool, "Send its owner its live activity."] = False
+    turn_liveness_secs: Annotated[Count, "Seconds between signs of life there; 0 is none."] = 10
+    no_ignore_self: Annotated[bool, "Let its own messages wake it."] = False
+    no_final_text: Annotated[bool, "Never post a turn's closing text for it."] = False
+    no_presence: Annotated[bool, "Do not show it as online."] = False
+    no_typing: Annotated[bool, "Do not show it as typing."] = False
+    no_memory: Annotated[bool, "Leave the core memory out of prompts."] = False
+
+    def run_options(self) -> dict[str, Any]:
+        """Return this class's fields, once the bounds that `Meta` cannot state are applied."""
+        for name, minimum in (
+            ("heartbeat_interval", _MIN_HEARTBEAT_SECONDS),
+            ("turn_liveness_secs", _MIN_LIVENESS_SECONDS),
+        ):
+            if 0 < getattr(self, name) < minimum:
+                raise InvalidInput(f"{flag_of(name)} is 0, or at least {minimum} seconds.")
+        options = {name: getattr(self, name) for name in RunOptions.__struct_fields__}
+        options["heartbeat_interval"] = min(self.heartbeat_interval, _MAX_HEARTBEAT_SECONDS)
+        return options
+
+
+class AgentSettings(RunOptions, frozen=True, kw_only=True):
+    """All that `buzz-acp` can be told. The harness resolves these into its `HarnessConfig`."""
+
+    relay_url: Annotated[str, "The relay.", Flag(("BUZZ_RELAY_URL",))] = "ws://localhost:3000"
+    private_key: Annotated[
+        str | None, "Hex or nsec.", Flag(("BUZZ_PRIVATE_KEY", "BUZZ_ACP_PRIVATE_KEY"))
+    ] = None
+    private_key_file: Annotated[
+        str | None, "A file that holds the key.", Flag(("BUZZ_PRIVATE_KEY_FILE",))
+    ] = None
+    auth_tag: Annotated[
+        str | None, "The owner's attestation, as JSON.", Flag(("BUZZ_AUTH_TAG",))
+    ] = None
+    agent_owner: Annotated[
+        str | None, "The owner, if there is no attestation.", Flag(metavar="KEY")
+    ] = None
+
+    agent_command: Annotated[str | None, "The ACP runtime. [default: the persona's, or goose]"] = (
+        None
+    )
+    agent_args: Annotated[str, "Its arguments, separated by commas."] = "acp"
+    agent_arg: Annotated[
+        tuple[str, ...], "One more argument, which may hold commas.", Flag(repeats=True)
+    ] = ()
+    mcp_command: Annotated[str, "One more MCP server for each session."] = ""
+    workdir: Annotated[Path, "Where it works."] = Path()
+    lazy_pool: Annotated[bool, "Always so: runtimes start on demand."] = False
+
+    respond_to: Annotated[RespondTo, "Whom it answers."] = RespondTo.OWNER_ONLY
+    respond_to_allowlist: Annotated[tuple[str, ...], "Their keys, separated by commas."] = ()
+    subscribe: Annotated[Literal["mentions", "all", "config"], "What wakes it."] = "mentions"
+    keywords: Annotated[tuple[str, ...], "Words that also wake it, separated by commas."] = ()
+    kinds: Annotated[tuple[str, ...], "Only these event kinds, separated by commas."] = ()
+    channels: Annotated[tuple[str, ...], "Only these channel ids, separated by commas."] = ()
+    no_mention_filter: Annotated[bool, "As --subscribe all."] = False
+    config: Annotated[Path, "The rules for --subscribe config."] = Path("buzz-acp.toml")
+    multiple_event_handling: Annotated[
+        Handling | None, "What a message does to a running turn. [default: steer]"
+    ] = None
+
+    system_prompt: Annotated[str | None, "The agent's job."] = None
+    system_prompt_file: Annotated[Path | None, "A file that holds it."] = None
+    base_prompt_file: Annotated[Path | None, "In place of the built-in base prompt."] = None
+    no_base_prompt: Annotated[bool, "Send no base prompt."] = False
+    team_instructions: Annotated[str, "Text that follows the job."] = ""
+    initial_message: Annotated[str, "Sent first in each new session."] = ""
+    heartbeat_prompt: Annotated[str | None, "The prompt for unasked turns."] = None
+    heartbeat_prompt_file: Annotated[Path | None, "A file that holds it."] = None
+
+    route_team: Annotated[
+        Path | None, "Be a router, with no model, for the team in this file or project."
+    ] = None
+    persona_pack: Annotated[Path | None, "A pack, as a folder or a zip."] = None
+    persona_name: Annotated[str | None, "Which of its personas, if it has several."] = None
+    trust_commands: Annotated[
+        str | None, "Agree to its MCP servers and hooks.", Flag(metavar="DIGEST")
+    ] = None
+    without_commands: Annotated[bool, "Run the persona without them."] = False
+    no_join: Annotated[bool, "Do not join the channels that the persona subscribes to."] = False
+
+    def as_flags(self) -> list[str]:
+        """Return the arguments that give `buzz-acp` these settings. Other accounts can see them."""
+        flags = []
+        for name, value in self._not_default().items():
+            if value is True:
+                flags.append(flag_of(name))
+            elif flag_details(name).repeats:
+                flags += [f"{flag_of(name)}={item}" for item in value]
+            else:
+                flags.append(f"{flag_of(name)}={_text(value)}")
+        return flags
+
+    def as_variables(self, always: Collection[str] = ()) -> dict[str, str]:
+        """Return the variables for the settings that are not at their default, and for `always`."""
+        values = self._not_default() | {name: getattr(self, name) for name in always}
+        return {variables_of(name)[0]: _text(value) for name, value in values.items()}
+
+    def _not_default(self) -> dict[str, Any]:
+        default, values = AgentSettings(), msgspec.structs.asdict(self)
+        return {name: value for name, value in values.items() if value != getattr(default, name)}
+
+
+def flag_of(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def variables_of(name: str) -> tuple[str, ...]:
+    return flag_details(name).variables or (f"{VARIABLE_PREFIX}_{name.upper()}",)
+
+
+def flag_details(name: str) -> Flag:
+    owner = next(each for each in AgentSettings.__mro__ if name in each.__annotations__)
+    notes = owner.__annotations__[name].__metadata__
+    return next((note for note in notes if isinstance(note, Flag)), Flag())
+
+
+def _text(value: object) -> str:
+    if isinstance(value, tuple):
+        return ",".join(value)
+    return str(value).lower() if isinstance(value, bool) else str(value)
