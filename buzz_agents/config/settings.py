@@ -20,7 +20,7 @@ from buzz_core.protocol.gates import RespondTo
 
 VARIABLE_PREFIX = "BUZZ_ACP"
 MAX_SECONDS = 7 * 86400
-_MAX_PROCESSES = 32
+MAX_PROCESSES = 32
 _MIN_HEARTBEAT_SECONDS = 10
 _MAX_HEARTBEAT_SECONDS = 86400
 _MIN_LIVENESS_SECONDS = 5
@@ -67,12 +67,12 @@ Seconds = Annotated[int, _DURATION] | Annotated[float, _DURATION]
 SecondsOrZero = Annotated[float, Meta(ge=0, le=MAX_SECONDS)]
 Count = Annotated[int, Meta(ge=0)]
 Processes = Annotated[
-    int, Meta(ge=1, le=_MAX_PROCESSES), "The most runtime processes, and so channels at once."
+    int, Meta(ge=1, le=MAX_PROCESSES), "The most runtime processes, and so channels at once."
 ]
 
 # For each limit that Buzz's snapshots and deploy requests hold: its name there, and our maximum.
 _BUZZ_FIELDS = {
-    "agents": ("parallelism", _MAX_PROCESSES),
+    "agents": ("parallelism", MAX_PROCESSES),
     "idle_timeout": ("idle_timeout_seconds", MAX_SECONDS),
     "max_turn_duration": ("max_turn_duration_seconds", MAX_SECONDS),
 }
