@@ -78,14 +78,9 @@ class SettingsFile:
             place[_spelling(name, place)] = value
         text = tomlkit.dumps(document)
         values = _parse(tomllib.loads(text))
-        if table == "keys":  # Asked for just now, a key that is in use is likelier a slip.
-            _refuse_shared(
-                DEFAULT_KEYS
-                | {
-                    **self.values.keys,
-                    name: values.key_of(name) if value is not None else DEFAULT_KEYS[name],
-                }
-            )
+        if table == "keys":  # Unlike the file, the screen refuses to take another action's key.
+            key = DEFAULT_KEYS[name] if value is None else values.key_of(name)
+            _refuse_shared({**DEFAULT_KEYS, **self.values.keys, name: key})
         write_private(self.path.resolve(), text.encode())  # It may be a link into one's dotfiles.
         self.values = values
 
@@ -156,7 +151,7 @@ def _keys(table: Mapping[str, Any]) -> dict[str, str]:
     _refuse_unknown(table, DEFAULT_KEYS, "action")
     keys = {name: _key(name, _text(table, name)) for name in table}
     _refuse_shared(keys)
-    # A default gives way, or a release that adds one would make a saved file unreadable.
+    # A chosen key unbinds a default, or a new default would make a saved file unreadable.
     return {name: "" for name, key in DEFAULT_KEYS.items() if key and key in keys.values()} | keys
 
 

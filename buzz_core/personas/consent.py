@@ -9,7 +9,7 @@ import msgspec
 
 from buzz_core.errors import InvalidInput
 from buzz_core.personas.model import Bundle, McpServerSpec, Persona
-from buzz_core.personas.skill_powers import powers_of
+from buzz_core.personas.skills.powers import powers_of
 from buzz_core.text import printable, size_label
 from buzz_core.visible import WRAPPED, folded, visible
 
@@ -18,7 +18,7 @@ _ROW_CELLS = 74
 
 
 def servers_of(persona: Persona) -> list[McpServerSpec]:
-    """Only those that are commands can be given to a runtime."""
+    """Return the MCP servers that are commands, since a runtime can be given no others."""
     named = {server.id: server for server in (*persona.mcp_servers, *persona.claude_mcp_servers)}
     return [named[id_] for id_ in sorted(named) if named[id_].command]
 
@@ -28,7 +28,7 @@ def commands_of(persona: Persona, bundle: Bundle) -> list[str]:
 
 
 def active_skills(persona: Persona, bundle: Bundle) -> dict[str, list[str]]:
-    """Return its skills that are more than instructions, each with what it does."""
+    """Return the skills that can run commands or approve tools, each with what it can do."""
     powers = {skill.name: powers_of(skill.name, bundle.files) for skill in persona.skills}
     return {name: each for name, each in powers.items() if each}
 
@@ -49,7 +49,10 @@ def _commands(persona: Persona) -> list[str]:
 
 @dataclass(frozen=True)
 class ConsentListing:
-    """Their commands, and then once each file of their hooks and skills. It iterates as rows."""
+    """What the personas would run: their commands, and then the files of their hooks and skills.
+
+    Iterating gives rows for a terminal.
+    """
 
     personas: Sequence[Persona]
     bundle: Bundle
@@ -60,11 +63,12 @@ class ConsentListing:
     def __iter__(self) -> Iterator[str]:
         for heading, text in self.parts():
             yield from _rows("", heading)
-            for line in text.removesuffix("\n").split("\n") if text else ():
-                yield from _rows("  | ", line)
+            if text:
+                for line in text.removesuffix("\n").split("\n"):
+                    yield from _rows("  | ", line)
 
     def parts(self) -> list[tuple[str, str]]:
-        """Return each heading with the file's text that belongs under it, neither yet marked."""
+        """Return each heading and the text under it, before hidden characters are marked."""
         personas, bundle = self.personas, self.bundle
         parts = [(f"{x.id}: {each}", "") for x in personas for each in _all_commands(x, bundle)]
         hooks = {script for x in personas for script in x.hooks.values()}
@@ -99,7 +103,7 @@ def _rows(prefix: str, line: str) -> list[str]:
 
 def _is_text(data: bytes) -> bool:
     """A shell runs a script with stray bytes in it, so only a known binary type is left out."""
-    import filetype  # Late: few starts have a pack to agree to.
+    import filetype  # Late: most starts have no pack that needs consent.
 
     return not (b"\0" in data[:80] and filetype.guess(data))
 
@@ -149,7 +153,7 @@ def all_without_commands(bundle: Bundle) -> Bundle:
 
 def check_agreed(bundle: Bundle, given: str | None, otherwise: str = "") -> None:
     """For a command line: list what would run, unless `given` is its digest."""
-    commands = listing_of(bundle.personas, bundle)
+    commands = ConsentListing(bundle.personas, bundle)
     if commands and given != (digest := digest_of_all(bundle)):
         advice = f"If you agree, give --trust-commands {digest}. {otherwise}"
         raise InvalidInput("\n".join(["These would run as you:", *commands, advice.strip()]))

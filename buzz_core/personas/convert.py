@@ -37,8 +37,8 @@ def _as_spec(form: str, persona: Persona, _: Bundle) -> bytes:
     effort, mode = persona.claude_effort, persona.claude_permission_mode
     fitting = replace(
         persona,
-        claude_effort=effort * (effort in values.EFFORTS),
-        claude_permission_mode=mode * (mode in values.PERMISSION_MODES),
+        claude_effort=effort if effort in values.EFFORTS else "",
+        claude_permission_mode=mode if mode in values.PERMISSION_MODES else "",
         mcp_servers=[x for x in persona.mcp_servers if x.command or x.url],
     )
     return spec.write(fitting, form)
@@ -48,7 +48,7 @@ def _as_snapshot(format_: str, persona: Persona, bundle: Bundle) -> bytes:
     return snapshot.write(replace(bundle, personas=[persona]), format_)
 
 
-_FOR_ONE: dict[str, tuple[str, Callable[[Persona, Bundle], bytes]]] = {
+_SINGLE_AGENT_FORMATS: dict[str, tuple[str, Callable[[Persona, Bundle], bytes]]] = {
     **{form: (".yml", partial(_as_spec, form)) for form in (spec.RICH, spec.SHORT, spec.OLDEST)},
     "claude": (".md", claude.write),
     "copilot": (".agent.md", copilot.write),
@@ -56,7 +56,7 @@ _FOR_ONE: dict[str, tuple[str, Callable[[Persona, Bundle], bytes]]] = {
     "persona": (".persona.md", persona_file.write),
     **{each: (f".{each}", partial(_as_snapshot, each)) for each in ("agent.json", "agent.png")},
 }
-SUFFIXES = {name: suffix for name, (suffix, _) in _FOR_ONE.items()} | {
+SUFFIXES = {name: suffix for name, (suffix, _) in _SINGLE_AGENT_FORMATS.items()} | {
     "team.json": ".team.json",
     "team.png": ".team.png",
     "pack": "",
@@ -73,7 +73,8 @@ class Loss:
     why: str
 
     def __str__(self) -> str:
-        return f"{self.agent}: " * bool(self.agent) + f"{self.field} {self.why}"
+        text = f"{self.field} {self.why}"
+        return f"{self.agent}: {text}" if self.agent else text
 
 
 @dataclass(frozen=True)
@@ -99,14 +100,14 @@ class Converted:
 
 
 def convert(bundle: Bundle, format_: str, memory: str = "none") -> Converted:
-    """What is lost is found by reading the result back, so no list of it can be out of date."""
+    """Losses are found by reading the result back, so there is no list of them to maintain."""
     losses: list[Loss] = []
     personas = [_translated(_for_export(x, memory, losses), format_) for x in bundle.personas]
     if not format_.startswith("team"):
-        personas = list(_named_apart(personas, losses))
+        personas = list(_with_unique_ids(personas, losses))
     bundle = replace(bundle, personas=personas)
-    if format_ in _FOR_ONE:
-        suffix, write = _FOR_ONE[format_]
+    if format_ in _SINGLE_AGENT_FORMATS:
+        suffix, write = _SINGLE_AGENT_FORMATS[format_]
         personas = [replace(each, prompt=bundle.whole_prompt(each)) for each in personas]
         written = {f"{slug(x.id) or 'agent'}{suffix}": write(x, bundle) for x in personas}
         folder = Path(".claude" if format_ == "claude" else "")
@@ -115,11 +116,11 @@ def convert(bundle: Bundle, format_: str, memory: str = "none") -> Converted:
             instructions=bundle.instructions,
         )
     else:
-        written, back = _as_a_whole(bundle, format_)
+        written, back = _write_team(bundle, format_)
     _refuse_secrets(back)
-    losses += _of_bundle(bundle, back)
+    losses += _bundle_losses(bundle, back)
     for before, after in zip(personas, back.personas, strict=True):
-        losses += _of_persona(before, after, bundle)
+        losses += _persona_losses(before, after, bundle)
         if format_ == "copilot" and (excess := copilot.excess(before, bundle)):
             losses.append(Loss(before.id, "prompt", excess))
     return Converted(written, format_ == "pack" or len(written) > 1, losses)
@@ -133,15 +134,16 @@ def _refuse_secrets(written: Bundle) -> None:
     secrets.refuse_any("The team", team | written.extras)
 
 
-def _as_a_whole(bundle: Bundle, format_: str) -> tuple[dict[str, bytes], Bundle]:
+def _write_team(bundle: Bundle, format_: str) -> tuple[dict[str, bytes], Bundle]:
     name = (slug(bundle.name or bundle.personas[0].id) or "team") + SUFFIXES[format_]
     if format_.startswith("team"):
         data = snapshot.write(bundle, format_)
         return {name: data}, snapshot.read(data, name)
     written = pack.write(bundle)
-    return written if format_ == "pack" else {name: file_tree.zipped(written)}, pack.read(
-        file_tree.MemoryTree(written)
-    )
+    back = pack.read(file_tree.MemoryTree(written))
+    if format_ == "pack":
+        return written, back
+    return {name: file_tree.zipped(written)}, back
 
 
 def _for_export(persona: Persona, level: str, losses: list[Loss]) -> Persona:
@@ -184,66 +186,61 @@ def _translated(persona: Persona, format_: str) -> Persona:
     return persona
 
 
-def _named_apart(personas: list[Persona], losses: list[Loss]) -> Iterator[Persona]:
+def _with_unique_ids(personas: list[Persona], losses: list[Loss]) -> Iterator[Persona]:
     """A team's members may share a name, which their files cannot."""
     wanted = [slug(each.id) or "agent" for each in personas]
     taken, used = set(wanted), set()
     for name, persona in zip(wanted, personas, strict=True):
         if name in used:
             numbered = (f"{name[:56].rstrip('-')}-{n}" for n in itertools.count(2))
-            taken.add(name := next(x for x in numbered if x not in taken))
+            name = next(x for x in numbered if x not in taken)
+            taken.add(name)
             losses.append(Loss(persona.id, "id", f"is taken, so it became “{name}”"))
             persona = replace(persona, id=name)
         used.add(name)
         yield persona
 
 
-def _of_bundle(before: Bundle, after: Bundle) -> Iterator[Loss]:
+def _bundle_losses(before: Bundle, after: Bundle) -> Iterator[Loss]:
     for name in ("name", "id", "version", "description", "instructions"):
         if getattr(before, name) not in ("", getattr(after, name)):
             yield Loss("", f"The team's {name}", "has no place there")
-    folders = (
-        "/".join(path.split("/")[:2])
-        for path in before.files
-        if path not in after.files and path != "hooks/hooks.json"
-    )
-    yield from (
-        Loss("", each, "is a file that only a pack can hold") for each in dict.fromkeys(folders)
-    )
-    yield from (
-        Loss("", key, "has no place there") for key in _lost_keys(before.extras, after.extras)
-    )
+    lost_paths = (x for x in before.files if x not in after.files and x != "hooks/hooks.json")
+    for folder in dict.fromkeys("/".join(path.split("/")[:2]) for path in lost_paths):
+        yield Loss("", folder, "is a file that only a pack can hold")
+    for key in _lost_keys(before.extras, after.extras):
+        yield Loss("", key, "has no place there")
 
 
-def _of_persona(before: Persona, after: Persona, bundle: Bundle) -> Iterator[Loss]:
+def _persona_losses(before: Persona, after: Persona, bundle: Bundle) -> Iterator[Loss]:
     is_compiled = bool(before.role and not after.role)
     for name, value in before.given().items():
         if name == "extras":
-            yield from (
-                Loss(before.id, key, "has no place there")
-                for key in _lost_keys(value, after.extras)
-            )
+            for key in _lost_keys(value, after.extras):
+                yield Loss(before.id, key, "has no place there")
         elif name == "prompt" and value in after.prompt:
             continue
         elif lost := _missing(name, value, after):
             is_in_prompt = (
-                is_compiled and name in role_prompt.FIELDS and _is_spelled_out(name, before, bundle)
+                is_compiled and name in role_prompt.FIELDS and _is_in_prompt(name, before, bundle)
             )
             yield Loss(
                 before.id,
                 lost,
-                "is kept only as words in the prompt" if is_in_prompt else _fate(name, after),
+                "is kept only as words in the prompt"
+                if is_in_prompt
+                else _loss_reason(name, after),
             )
 
 
-def _is_spelled_out(name: str, persona: Persona, bundle: Bundle) -> bool:
+def _is_in_prompt(name: str, persona: Persona, bundle: Bundle) -> bool:
     without = replace(persona, **{name: getattr(BLANK, name)})
     return role_prompt.prompt_for(without, bundle, role_prompt.CHANNEL) != role_prompt.prompt_for(
         persona, bundle, role_prompt.CHANNEL
     )
 
 
-def _fate(name: str, after: Persona) -> str:
+def _loss_reason(name: str, after: Persona) -> str:
     value = getattr(after, name)
     is_changed = isinstance(value, str) and value != getattr(BLANK, name)
     return f"became “{one_line(value, 60)}”" if is_changed else "has no place there"
@@ -253,8 +250,8 @@ def _missing(name: str, value: Any, after: Persona) -> str:
     """Return the field, with the items of it that are gone if only some are, or else nothing."""
     kept = getattr(after, name)
     if name.endswith("mcp_servers"):
-        kept = [_essence(x) for x in (*after.mcp_servers, *after.claude_mcp_servers)]
-        gone = [server.id for server in value if _essence(server) not in kept]
+        kept = [_comparable(x) for x in (*after.mcp_servers, *after.claude_mcp_servers)]
+        gone = [server.id for server in value if _comparable(server) not in kept]
     elif name == "tools":
         gone = [
             x.name
@@ -278,10 +275,10 @@ def _missing(name: str, value: Any, after: Persona) -> str:
     return f"{name} ({one_line(', '.join(gone), 120)})" if gone else ""
 
 
-def _essence(server: McpServerSpec) -> object:
+def _comparable(server: McpServerSpec) -> object:
     server = mcp.with_plain_variables(server)
     unknown = {key: value for extras in server.extras.values() for key, value in extras.items()}
-    type_ = server.type or "http" * bool(server.url)
+    type_ = server.type or ("http" if server.url else "")
     return (server.id, server.argv, server.env, type_, server.url, server.headers, unknown)
 
 

@@ -1,4 +1,4 @@
-"""Read any path that holds agents, by telling its format."""
+"""Read any path that holds agents, in whichever format it is."""
 
 import re
 from functools import partial
@@ -43,14 +43,13 @@ def read(path: Path, keys: Keys | None = None) -> Bundle:
     bundle = parse(data, path, keys)
     if not bundle.format.startswith(spec.RICH):
         return bundle
-    (persona,), folders = bundle.personas, path.absolute().parents
+    (persona,) = bundle.personas
+    folders = path.absolute().parents
     own = Handoffs(persona.id, persona.delegates_to, partial(_spec_keys, data, path))
     if len(folders) > 2 and folders[1].name in loader.FOLDERS:
-        around = loader.load(folders[2], with_specs=bool(own.to))
-        cycle, bundle = (
-            around.cycle_with(own),
-            replace(around.bundle([persona]), format=bundle.format),
-        )
+        project = loader.load(folders[2], with_specs=bool(own.to))
+        cycle = project.cycle_with(own)
+        bundle = replace(project.bundle([persona]), format=bundle.format)
     else:
         cycle = DelegationGraph([own]).problem_of(persona.id)
     if cycle:
@@ -66,15 +65,15 @@ def parse(data: bytes, path: Path, keys: Keys | None = None) -> Bundle:
         return snapshot.read(data, path, keys)
     if suffix in (".yml", ".yaml", ".json"):
         keys_ = _spec_keys(data, path)
-        return _alone(spec.form_of(keys_), spec.read(keys_))
+        return _single(spec.form_of(keys_), spec.read(keys_))
     text = _text_of(data, path)
     if suffix == ".toml":
-        return _alone("codex", codex.read(text, path))
+        return _single("codex", codex.read(text, path))
     if suffix != ".md":
         raise FileProblem(path, f"Its format cannot be told from its name. Give {_KNOWN}.")
     format_ = _markdown_format(text, path)
     readers = {"persona": persona_file.read, "copilot": copilot.read, "claude": claude.read}
-    return _alone(format_, readers[format_](text, path))
+    return _single(format_, readers[format_](text, path))
 
 
 def _text_of(data: bytes, path: Path) -> str:
@@ -86,7 +85,7 @@ def _spec_keys(data: bytes, path: Path) -> FieldReader:
     return read_keys(_text_of(data, path), path)
 
 
-def _alone(format_: str, persona: Persona) -> Bundle:
+def _single(format_: str, persona: Persona) -> Bundle:
     return Bundle(format=format_, personas=[persona])
 
 

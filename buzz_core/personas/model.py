@@ -8,13 +8,15 @@ from typing import Any
 import msgspec
 from msgspec import field
 
-ROUTER, ORCHESTRATOR, WORKER, AGGREGATOR = ROLES = (
-    "router",
-    "orchestrator",
-    "worker",
-    "aggregator",
-)
-COPILOT, CLAUDE, CODEX = SYNC_TARGETS = ("github_copilot", "claude_code", "codex")
+ROUTER = "router"
+ORCHESTRATOR = "orchestrator"
+WORKER = "worker"
+AGGREGATOR = "aggregator"
+ROLES = (ROUTER, ORCHESTRATOR, WORKER, AGGREGATOR)
+COPILOT = "github_copilot"
+CLAUDE = "claude_code"
+CODEX = "codex"
+SYNC_TARGETS = (COPILOT, CLAUDE, CODEX)
 TARGETS = (*SYNC_TARGETS, "gemini", "openai", "opencode")
 PRIORITIES = ("high", "medium", "low")
 HOOKS = ("on_start", "on_stop", "on_message")
@@ -176,8 +178,9 @@ class Bundle(msgspec.Struct, kw_only=True):
     warnings: list[str] = []
 
     def whole_prompt(self, persona: Persona) -> str:
-        team = f"\n\n---\n# Team Instructions\n{self.instructions}" * bool(self.instructions)
-        return (persona.prompt + team).strip()
+        if not self.instructions:
+            return persona.prompt.strip()
+        return f"{persona.prompt}\n\n---\n# Team Instructions\n{self.instructions}".strip()
 
     def with_only(self, persona: Persona) -> "Bundle":
         skills = {skill.name for skill in persona.skills}

@@ -13,7 +13,7 @@ def slug_of(persona: Persona) -> str:
 
 
 async def publish(queries: Queries, bundle: Bundle, *, shared: bool | None = None) -> list[str]:
-    """Return the personas' slugs. Unless told, each stays as shared or private as it was."""
+    """Return the personas' slugs. If `shared` is `None`, each keeps its visibility."""
     slugs, records = list(map(slug_of, bundle.personas)), []
     if shared_slug := next((x for x in slugs if slugs.count(x) > 1), None):
         raise InvalidInput(f"Two personas would be {shared_slug} on the relay. Rename one.")
@@ -51,7 +51,7 @@ async def publish(queries: Queries, bundle: Bundle, *, shared: bool | None = Non
 
 
 async def on_relay(queries: Queries) -> list[Persona]:
-    """Return mine, and those that others have shared. Each has its publisher's key as author."""
+    """Return the user's own personas and the shared ones. The author is the publisher's key."""
     return [
         Persona(
             id=personas.slug_of(event),

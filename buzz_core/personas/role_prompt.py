@@ -27,7 +27,7 @@ FIELDS = (
     *("escalates_to", "delegates_to", "template", "format_instructions", "mode", "max_items"),
     *("never_include", "context_packs", "skills"),
 )
-"""What a prompt carries, as words."""
+"""The fields that are written out in the prompt."""
 PERMISSIONS = {
     "can_create_files": "create files",
     "can_edit_files": "edit files",
@@ -105,15 +105,15 @@ def has_engram(persona: Persona, bundle: Bundle) -> bool:
 def prompt_for(persona: Persona, bundle: Bundle, target: str) -> str:
     if not persona.role:
         return persona.prompt
-    remembers = has_engram(persona, bundle) and target != CHANNEL
-    steps = _approach(persona, target, remembers)
+    uses_engram = has_engram(persona, bundle) and target != CHANNEL
+    steps = _approach(persona, target, uses_engram)
     sections = {
         "Role": _bullets(persona.expertise or persona.topics or [f"{persona.role} agent"]),
         "Instructions": persona.prompt,
         "Constraints": _bullets(_constraints(persona)),
         "Approach": "\n".join(f"{n}. {_indented(step, 3)}" for n, step in enumerate(steps, 1)),
         "Tools": _bullets(f"`{tool.name}`: {tool.when}" for tool in persona.tools if tool.when),
-        "Delegates to": _delegation(persona, target, remembers) if persona.delegates else "",
+        "Delegates to": _delegation(persona, target, uses_engram) if persona.delegates else "",
         "Output Format": _output(persona),
         "Skills": "\n\n".join(_skill(skill.name, skill.when, bundle) for skill in persona.skills),
         **{f"Context: {id_}": bundle.context.get(id_, "") for id_ in persona.context_packs},
@@ -128,15 +128,16 @@ def _constraints(persona: Persona) -> Iterable[str]:
     yield from (
         f"Do not {PERMISSIONS[x]}." for x in PERMISSIONS if persona.permissions.get(x) is False
     )
-    yield from (f"Escalate when: {case}" for case in persona.escalate)
+    yield from (f"Escalate when: {situation}" for situation in persona.escalate)
     if persona.escalates_to:
-        yield f"Escalate to: {_ticked(persona.escalates_to)}"
+        yield f"Escalate to: {_as_code(persona.escalates_to)}"
     if persona.excludes:
-        yield f"Do not modify: {_ticked(persona.excludes)}"
+        yield f"Do not modify: {_as_code(persona.excludes)}"
 
 
-def _approach(persona: Persona, target: str, remembers: bool) -> list[str]:
-    steps, (one, several) = list(persona.workflow or WORKFLOWS[persona.role]), _DISPATCH[target]
+def _approach(persona: Persona, target: str, uses_engram: bool) -> list[str]:
+    steps = list(persona.workflow or WORKFLOWS[persona.role])
+    one, several = _DISPATCH[target]
     if persona.role == ORCHESTRATOR:
         assigning = (
             n for n, step in enumerate(steps, 1) if re.search(r"\b(assign|delegate)\b", step, re.I)
@@ -145,7 +146,7 @@ def _approach(persona: Persona, target: str, remembers: bool) -> list[str]:
         steps.insert(next(assigning, len(steps)), how)
     if persona.role == WORKER and persona.path_globs:
         steps.insert(0, f"Work within `{persona.path_globs[0].pattern}`.")
-    if not remembers:
+    if not uses_engram:
         return steps
     first, last = ["Call `mem_session_start`, and then `mem_context`."], []
     if persona.role == WORKER and persona.engram_mode == "autonomous":
@@ -153,7 +154,7 @@ def _approach(persona: Persona, target: str, remembers: bool) -> list[str]:
     if persona.role == AGGREGATOR:
         first.append("On `[Aggregate:{taskId}]`, recall every `task:{taskId}:subtask:*:result`.")
         last.append("Save the joined answer to Engram as `task:{taskId}:result`.")
-    if tools.completes_subtasks(persona, remembers):
+    if tools.completes_subtasks(persona, uses_engram):
         key = f"`task:{{taskId}}:subtask:{persona.id}:result`"
         notify = f", and then call {_COMPLETION[target]}" if target in _COMPLETION else ""
         last.append(f"If you were dispatched, save your result to Engram as {key}{notify}.")
@@ -163,7 +164,7 @@ def _approach(persona: Persona, target: str, remembers: bool) -> list[str]:
     return [*first, *steps, *last]
 
 
-def _delegation(persona: Persona, target: str, remembers: bool) -> str:
+def _delegation(persona: Persona, target: str, uses_engram: bool) -> str:
     one, several = _DISPATCH[target]
     signal = f"by calling {_COMPLETION[target]}" if target in _COMPLETION else "by answering you"
     how = (
@@ -171,19 +172,20 @@ def _delegation(persona: Persona, target: str, remembers: bool) -> str:
         f"{signal}; you never do that for it."
     )
     agents = _bullets(f"`{id_}`" for id_ in persona.delegates_to)
-    return "\n\n".join(filter(None, (agents, how, _SHARE * remembers)))
+    return "\n\n".join(filter(None, (agents, how, _SHARE if uses_engram else "")))
 
 
 def _output(persona: Persona) -> str:
-    lines = [_bullets(_BULLETS[persona.template].split(", "))]
+    lines = []
+    if persona.template != "custom" or not persona.format_instructions:
+        lines.append(_bullets(_BULLETS[persona.template].split(", ")))
     if persona.format_instructions:
-        lines = [*lines[: persona.template != "custom"], persona.format_instructions]
+        lines.append(persona.format_instructions)
     rules = ["Keep it short." if persona.mode == "short" else "Give full detail."]
     if persona.role != ROUTER:
         rules.append(f"List at most {persona.max_items} items under a heading.")
-        rules += [f"Never include: {', '.join(persona.never_include)}."] * bool(
-            persona.never_include
-        )
+        if persona.never_include:
+            rules.append(f"Never include: {', '.join(persona.never_include)}.")
     return "\n\n".join([*lines, " ".join(rules)])
 
 
@@ -217,5 +219,5 @@ def _indented(text: str, columns: int) -> str:
     return text.replace("\n", "\n" + " " * columns)
 
 
-def _ticked(names: list[str]) -> str:
+def _as_code(names: list[str]) -> str:
     return ", ".join(f"`{name}`" for name in names)

@@ -30,7 +30,7 @@ _PRIVATE_KEY = re.compile(
 _LONG_WORD = re.compile(r"(?<![\w@#{$-])(?<!sha256:)[\w-]{20,}", re.ASCII)
 _BASE64 = re.compile(r"[A-Za-z0-9+][A-Za-z0-9+/]{31,}={0,2}")
 _HEX = re.compile(r"(?:[0-9a-f]-?){32,}", re.I)
-_SWITCH = re.compile(r"[a-z](?=[A-Z0-9])|[A-Z](?=[0-9])|[0-9](?=[A-Za-z])")
+_CLASS_CHANGE = re.compile(r"[a-z](?=[A-Z0-9])|[A-Z](?=[0-9])|[0-9](?=[A-Za-z])")
 _URL_PASSWORD = re.compile(r"(://[^\s/:@]*:)([^\s/@]+)(?=@)")
 _PAIR = re.compile(r"(?<![\w-])([\w-]{1,80})=([^&\s]+)")
 _FLAG = re.compile(r"(?<!\S)(--[\w-]+) +([^\s-]\S*)")
@@ -45,7 +45,7 @@ def is_secret(name: str) -> bool:
 def find(text: str) -> str | None:
     """Say what secret of a known shape a text holds, and on which line, without quoting it."""
     # A placeholder, such as sk-your-key-goes-right-here, does not mix digits and letters.
-    tokens = (x for x in _TOKEN.finditer(text) if x[0][:4] == "AKIA" or _switches(x[0]) >= 4)
+    tokens = (x for x in _TOKEN.finditer(text) if x[0][:4] == "AKIA" or _class_changes(x[0]) >= 4)
     key = _PRIVATE_KEY.search(text)
     if not (found := key or next(tokens, None)):
         return None
@@ -77,13 +77,13 @@ def _texts(where: str, data: Any) -> Iterator[tuple[str, str]]:
         yield where, data
 
 
-def _switches(word: str) -> int:
-    return len(_SWITCH.findall(word))
+def _class_changes(word: str) -> int:
+    return len(_CLASS_CHANGE.findall(word))
 
 
 def _looks_random(word: str) -> bool:
     """Names, even in camel case, seldom go from letter to digit or to a capital this often."""
-    return bool(_HEX.fullmatch(word)) or _switches(word) * 4 >= len(word)
+    return bool(_HEX.fullmatch(word)) or _class_changes(word) * 4 >= len(word)
 
 
 def masked(server: McpServerSpec) -> tuple[McpServerSpec, list[str]]:

@@ -78,25 +78,31 @@ def completes_subtasks(persona: Persona, has_engram: bool) -> bool:
 def for_copilot(persona: Persona, has_engram: bool) -> list[str]:
     own = [_in_copilot(tool.name) for tool in persona.tools]
     if not persona.role:
-        return _once(own)
+        return _unique(own)
     added = ["read", "search", *{WORKER: ["edit"], ORCHESTRATOR: ["todo"]}.get(persona.role, [])]
     if has_engram:
         added.append(f"{ENGRAM}/*")
-        added += [f"{EXTENSION}handoff", f"{EXTENSION}dispatch-parallel"] * persona.delegates
-        added += [EXTENSION + COMPLETE] * completes_subtasks(persona, has_engram)
+        if persona.delegates:
+            added += [f"{EXTENSION}handoff", f"{EXTENSION}dispatch-parallel"]
+        if completes_subtasks(persona, has_engram):
+            added.append(EXTENSION + COMPLETE)
     servers = (f"{server.id}/*" for server in persona.mcp_servers)
-    return _once([*added, *map(current_name, own), *servers])
+    return _unique([*added, *map(current_name, own), *servers])
 
 
 def for_claude(persona: Persona, has_engram: bool) -> list[str]:
-    """An empty list lets it inherit every tool. Any other shuts out all that it does not name."""
+    """With an empty list the agent inherits every tool. Otherwise it has only those listed."""
     servers = [server.id for server in (*persona.mcp_servers, *persona.claude_mcp_servers)]
-    names = _once(each for tool in persona.tools for each in _in_claude(tool.name, servers))
+    names = _unique(each for tool in persona.tools for each in _in_claude(tool.name, servers))
     if names and persona.role:
         if "Edit" in names:  # Claude Code refuses to edit a file that it has not read.
-            names += ["Read", *["Write"] * persona.permissions.get("can_create_files", False)]
-        names += [f"mcp__{server}" for server in (*[ENGRAM] * has_engram, *servers)]
-    return _once(names)
+            names.append("Read")
+            if persona.permissions.get("can_create_files"):
+                names.append("Write")
+        if has_engram:
+            names.append(f"mcp__{ENGRAM}")
+        names += [f"mcp__{server}" for server in servers]
+    return _unique(names)
 
 
 def can_delegate(persona: Persona, has_engram: bool, target: str) -> bool:
@@ -109,18 +115,23 @@ def can_delegate(persona: Persona, has_engram: bool, target: str) -> bool:
 
 
 def denied_to_claude(persona: Persona) -> list[str]:
-    return _once(x for name in persona.claude_disallowed_tools for x in _CLAUDE.get(name, (name,)))
+    return _unique(
+        x for name in persona.claude_disallowed_tools for x in _CLAUDE.get(name, (name,))
+    )
 
 
 def from_claude(names: list[str]) -> list[Capability]:
-    """A name stays Claude's own where ours would grant more. `browser` drives one in Copilot."""
+    """Keep Claude's name for a tool if the spec's name would grant more.
+
+    For example, in Copilot `browser` drives a real browser, which WebFetch does not.
+    """
     ours = {
         each: name
         for name, theirs in _CLAUDE.items()
         if set(theirs) <= set(names) and name != "browser"
         for each in theirs
     }
-    return [Capability(name) for name in _once(ours.get(name, name) for name in names)]
+    return [Capability(name) for name in _unique(ours.get(name, name) for name in names)]
 
 
 def same_as(name: str) -> str:
@@ -147,5 +158,5 @@ def _in_claude(name: str, servers: list[str]) -> tuple[str, ...]:
     )
 
 
-def _once(names: Iterable[str]) -> list[str]:
+def _unique(names: Iterable[str]) -> list[str]:
     return list(dict.fromkeys(names))

@@ -1,1 +1,1 @@
-"""What a workflow says, in Buzz's YAML. No I/O."""
+"""Workflow definitions in Buzz's YAML: parsing, templates and verification. No I/O."""

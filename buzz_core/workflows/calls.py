@@ -1,4 +1,4 @@
-"""An outgoing request. A template's values stay data in its URL, headers and body."""
+"""The request of a `call_webhook` step. Values are escaped for its URL, headers and body."""
 
 import json
 import re
@@ -10,7 +10,7 @@ from urllib.parse import quote
 from buzz_core.errors import InvalidInput
 from buzz_core.protocol.workflows import Value
 from buzz_core.workflows import templates
-from buzz_core.workflows.fields import Fields
+from buzz_core.workflows.fields import DefinitionFields
 
 _METHODS = ("POST", "GET", "PUT", "PATCH", "DELETE", "HEAD")
 _URL = re.compile(r"https?://[\w.:\[\]-]+(?:[/?].*)?")
@@ -29,23 +29,23 @@ class WebhookCall:
     """Once it is filled, the secret values in it."""
 
     @classmethod
-    def read(cls, step: Fields) -> "WebhookCall":
+    def read(cls, step: DefinitionFields) -> "WebhookCall":
         url, headers = step.value("url", templates.checked_in_call), {}
         if not (_URL.fullmatch(url) or templates.is_one_secret(url)):
-            words = "A URL is http(s)://host/…, with no template in its host, or one whole secret."
-            raise step.fault("url", words)
+            reason = "A URL is http(s)://host/…, with no template in its host, or one whole secret."
+            raise step.error_at("url", reason)
         if "headers" in step.names:
             given = step.part("headers")
             for name in given.names:
                 if not _HEADER.fullmatch(name.lower()):
-                    raise given.fault(name, f"A workflow cannot set “{name}”. Take it out.")
+                    raise given.error_at(name, f"A workflow cannot set “{name}”. Take it out.")
                 headers[name.lower()] = given.value(name, templates.checked_in_call, "")
         if body := step.value("body", templates.checked_in_call, ""):
             is_json = templates.literal_part(body).lstrip().startswith(("{", "["))
             headers.setdefault(_TYPE, "application/json" if is_json else "text/plain")
         method = step.value("method", str.upper, "POST")
         if method not in _METHODS:
-            raise step.fault("method", f"“method” is one of {', '.join(_METHODS)}.")
+            raise step.error_at("method", f"“method” is one of {', '.join(_METHODS)}.")
         call = cls(method, url, headers, body)
         step.value("body", lambda _: call.filled({}, {}), "")
         return call

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import lru_cache, partial
+from typing import NamedTuple
 
 from buzz_core.conditions import Condition
 from buzz_core.errors import InvalidInput, InvalidKey
@@ -12,7 +13,7 @@ from buzz_core.nostr import parse_public_key
 from buzz_core.protocol.workflows import MAX_WAIT_SECONDS, Value
 from buzz_core.workflows import templates
 from buzz_core.workflows.calls import WebhookCall
-from buzz_core.workflows.fields import DefinitionError, Fields
+from buzz_core.workflows.fields import DefinitionError, DefinitionFields
 
 MAX_STEPS = 50
 MIN_INTERVAL = 60
@@ -25,15 +26,23 @@ _TRIGGERS = {
     "schedule": ("cron", "interval"),
     "webhook": (),
 }
-# Each action's templates, its other keys, and its outputs as they read if it is skipped.
-_ACTIONS: dict[str, tuple[str, str, dict[str, Value]]] = {
-    "send_message": ("text", "channel reply_in_thread", {"sent": False, "event_id": ""}),
-    "send_dm": ("to text", "", {"sent": False, "event_id": ""}),
-    "set_channel_topic": ("topic", "", {"topic": ""}),
-    "add_reaction": ("emoji", "", {"added": False}),
-    "call_webhook": ("", "url method headers body", {"status": 0, "body": ""}),
-    "request_approval": ("message", "from timeout", {"approved": False, "approver": ""}),
-    "delay": ("", "duration", {"slept_secs": 0}),
+
+
+class _ActionSpec(NamedTuple):
+    template_keys: str
+    other_keys: str
+    outputs: dict[str, Value]
+    """With the values that they have if the step is skipped."""
+
+
+_ACTIONS = {
+    "send_message": _ActionSpec("text", "channel reply_in_thread", {"sent": False, "event_id": ""}),
+    "send_dm": _ActionSpec("to text", "", {"sent": False, "event_id": ""}),
+    "set_channel_topic": _ActionSpec("topic", "", {"topic": ""}),
+    "add_reaction": _ActionSpec("emoji", "", {"added": False}),
+    "call_webhook": _ActionSpec("", "url method headers body", {"status": 0, "body": ""}),
+    "request_approval": _ActionSpec("message", "from timeout", {"approved": False, "approver": ""}),
+    "delay": _ActionSpec("", "duration", {"slept_secs": 0}),
 }
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400}
 _BOOLEANS = ("true", "false")
@@ -90,18 +99,20 @@ class WorkflowDefinition:
 @lru_cache(maxsize=512)
 def parse(text: str, channel: str) -> WorkflowDefinition:
     """Raise a `DefinitionError`, with its line, for the first thing that is wrong."""
-    top = Fields.read(text)
+    top = DefinitionFields.read(text)
     top.allow(("name", "description", "enabled", "trigger", "steps"))
     name, trigger = top.text("name"), _trigger(top.part("trigger"))
     if len(name) > 200:
-        raise top.fault("name", "A name is at most 200 characters. Shorten it.")
+        raise top.error_at("name", "A name is at most 200 characters. Shorten it.")
     steps: dict[str, WorkflowStep] = {}
     outputs: dict[str, Value] = {}
     for fields in top.parts("steps", "A step", MAX_STEPS):
         step = _step(fields, outputs, channel)
         if steps.setdefault(step.id, step) is not step:
-            raise fields.fault("id", f"Two steps have the id “{step.id}”. Rename one.")
-        outputs |= {f"steps_{step.id}_output_{k}": v for k, v in _ACTIONS[step.action][2].items()}
+            raise fields.error_at("id", f"Two steps have the id “{step.id}”. Rename one.")
+        outputs |= {
+            f"steps_{step.id}_output_{k}": v for k, v in _ACTIONS[step.action].outputs.items()
+        }
     enabled = top.choice("enabled", _BOOLEANS, "true") == "true"
     return WorkflowDefinition(name, enabled, trigger, tuple(steps.values()))
 
@@ -118,13 +129,13 @@ def if_enabled(text: str, channel: str) -> WorkflowDefinition | None:
 def why_unreadable(text: str, channel: str) -> str | None:
     try:
         parse(text, channel)
-    except DefinitionError as fault:
-        return f"It is disabled until its author corrects it. {fault}"
+    except DefinitionError as error:
+        return f"It is disabled until its author corrects it. {error}"
     return None
 
 
 def outputs_of(step: WorkflowStep) -> list[str]:
-    return list(_ACTIONS[step.action][2])
+    return list(_ACTIONS[step.action].outputs)
 
 
 def secrets_used_by(text: str, channel: str) -> list[str]:
@@ -135,28 +146,28 @@ def secrets_used_by(text: str, channel: str) -> list[str]:
     return sorted({name for call in calls for name in call.secret_names})
 
 
-def _trigger(fields: Fields) -> Trigger:
+def _trigger(fields: DefinitionFields) -> Trigger:
     on = fields.choice("on", _TRIGGERS)
     fields.allow(("on", *_TRIGGERS[on]))
     cron = fields.text("cron", "")
     interval = fields.value("interval", _seconds) if "interval" in fields.names else 0
     if on == "schedule" and bool(cron) == bool(interval):
-        raise fields.fault("on", "A schedule takes “cron” or “interval”. Give one of them.")
+        raise fields.error_at("on", "A schedule takes “cron” or “interval”. Give one of them.")
     if 0 < interval < MIN_INTERVAL:
-        raise fields.fault("interval", f"An interval is at least {MIN_INTERVAL}s. Lengthen it.")
+        raise fields.error_at("interval", f"An interval is at least {MIN_INTERVAL}s. Lengthen it.")
     if cron and _next_by_cron(cron, 0) is None:
-        raise fields.fault("cron", "This names no time. Write 5 to 7 fields, as in 0 9 * * MON.")
+        raise fields.error_at("cron", "This names no time. Write 5 to 7 fields, as in 0 9 * * MON.")
     return Trigger(on, _test(fields, "filter", {}), fields.text("emoji", ""), cron, interval)
 
 
-def _step(fields: Fields, outputs: Mapping[str, Value], channel: str) -> WorkflowStep:
+def _step(fields: DefinitionFields, outputs: Mapping[str, Value], channel: str) -> WorkflowStep:
     action, id_ = fields.choice("action", _ACTIONS), fields.text("id")
     required, others, _ = _ACTIONS[action]
     fields.allow(("id", "name", "if", "timeout_secs", "action", *f"{required} {others}".split()))
     if not re.fullmatch(r"[A-Za-z0-9_]{1,64}", id_):
-        raise fields.fault("id", "An id is 1 to 64 letters, digits or underscores.")
+        raise fields.error_at("id", "An id is 1 to 64 letters, digits or underscores.")
     if fields.text("channel", channel).lower() != channel:
-        raise fields.fault("channel", "A workflow posts only in its own channel. Take this out.")
+        raise fields.error_at("channel", "A workflow posts only in its own channel. Take this out.")
     texts = {name: fields.value(name, templates.checked) for name in required.split()}
     seconds = fields.value("timeout_secs", _seconds, "300")
     if action == "delay":
@@ -172,12 +183,14 @@ def _step(fields: Fields, outputs: Mapping[str, Value], channel: str) -> Workflo
     return WorkflowStep(id_, fields.line, action, test, texts, seconds, in_thread, call)
 
 
-def _test(fields: Fields, name: str, outputs: Mapping[str, Value]) -> StepCondition | None:
+def _test(
+    fields: DefinitionFields, name: str, outputs: Mapping[str, Value]
+) -> StepCondition | None:
     return fields.value(name, partial(StepCondition, outputs)) if name in fields.names else None
 
 
 def _person(text: str) -> str:
-    """Anyone can take a name, so a name is not enough."""
+    """A display name is refused, since anyone can take one."""
     if text == AUTHOR or "{{" in text:
         return templates.checked(text)
     try:

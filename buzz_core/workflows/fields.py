@@ -15,12 +15,12 @@ _LIMITS = yaml_text.YamlLimits("A workflow", max_bytes=65_536, max_depth=8, allo
 
 
 class DefinitionError(InvalidInput):
-    def __init__(self, line: int, words: str) -> None:
-        super().__init__(f"Line {line}: {one_line(words, 500)}")
+    def __init__(self, line: int, reason: str) -> None:
+        super().__init__(f"Line {line}: {one_line(reason, 500)}")
         self.line = line
 
 
-class Fields:
+class DefinitionFields:
     def __init__(self, node: yaml.Node | None, noun: str) -> None:
         self.line = node.start_mark.line + 1 if node else 1
         if not isinstance(node, yaml.MappingNode):
@@ -36,7 +36,7 @@ class Fields:
                 self._nodes[key.value] = value
 
     @classmethod
-    def read(cls, text: str) -> "Fields":
+    def read(cls, text: str) -> "DefinitionFields":
         try:
             return cls(yaml_text.compose(text, _LIMITS), _LIMITS.subject)
         except yaml_text.YamlError as error:
@@ -46,24 +46,26 @@ class Fields:
     def names(self) -> list[str]:
         return list(self._nodes)
 
-    def fault(self, name: str, words: str) -> DefinitionError:
-        return DefinitionError(self._lines.get(name, self.line), words)
+    def error_at(self, name: str, reason: str) -> DefinitionError:
+        return DefinitionError(self._lines.get(name, self.line), reason)
 
     def allow(self, names: Collection[str]) -> None:
         for name in self._lines:
             if name not in names:
-                raise self.fault(name, f"“{name}” has no meaning here. Use {', '.join(names)}.")
+                raise self.error_at(name, f"“{name}” has no meaning here. Use {', '.join(names)}.")
 
     def text(self, name: str, default: str | None = None) -> str:
         if name not in self._nodes and default is not None:
             return default
         node = self._required(name)
         if not isinstance(node, yaml.ScalarNode):
-            raise self.fault(name, f"“{name}” must be text. Put quotes round it.")
+            raise self.error_at(name, f"“{name}” must be text. Put quotes round it.")
         if default is None and not node.value.strip():
-            raise self.fault(name, f"“{name}” is empty. Fill it in.")
+            raise self.error_at(name, f"“{name}” is empty. Fill it in.")
         if "\0" in node.value:
-            raise self.fault(name, f"“{name}” holds an escape that is no character. Take it out.")
+            raise self.error_at(
+                name, f"“{name}” holds an escape that is no character. Take it out."
+            )
         return str(node.value)
 
     def value(self, name: str, read: Callable[[str], T], default: str | None = None) -> T:
@@ -71,26 +73,30 @@ class Fields:
         try:
             return read(text)
         except BuzzError as error:
-            raise self.fault(name, str(error)) from None
+            raise self.error_at(name, str(error)) from None
 
     def choice(self, name: str, among: Collection[str], default: str | None = None) -> str:
         if (text := self.text(name, default).lower()) not in among:
-            words = f"“{one_line(text, 40)}” is unknown. “{name}” is one of {', '.join(among)}."
-            raise self.fault(name, words)
+            reason = f"“{one_line(text, 40)}” is unknown. “{name}” is one of {', '.join(among)}."
+            raise self.error_at(name, reason)
         return text
 
-    def part(self, name: str) -> "Fields":
-        return Fields(self._required(name), f"“{name}”")
+    def part(self, name: str) -> "DefinitionFields":
+        return DefinitionFields(self._required(name), f"“{name}”")
 
-    def parts(self, name: str, noun: str, most: int) -> list["Fields"]:
+    def parts(self, name: str, noun: str, most: int) -> list["DefinitionFields"]:
         node = self._required(name)
         if not isinstance(node, yaml.SequenceNode) or not 0 < len(node.value) <= most:
-            raise self.fault(name, f"“{name}” is a list of 1 to {most}, each starting with “- ”.")
-        return [Fields(each, noun) for each in node.value]
+            raise self.error_at(
+                name, f"“{name}” is a list of 1 to {most}, each starting with “- ”."
+            )
+        return [DefinitionFields(each, noun) for each in node.value]
 
     def _required(self, name: str) -> yaml.Node:
         if name in self._lines and name not in self._nodes:
-            raise self.fault(name, f"“{name}” is empty. Fill it in, and quote what starts with #.")
+            raise self.error_at(
+                name, f"“{name}” is empty. Fill it in, and quote what starts with #."
+            )
         if name not in self._nodes:
-            raise self.fault(name, f"{self._noun} needs “{name}”. Add it.")
+            raise self.error_at(name, f"{self._noun} needs “{name}”. Add it.")
         return self._nodes[name]

@@ -27,7 +27,7 @@ _UNSIGNED = (
 
 
 class VerificationError(BuzzError):
-    """What members have signed does not bear out what the relay posted."""
+    """What the relay posted does not match what members have signed."""
 
 
 @dataclass
@@ -36,7 +36,7 @@ class RunReplay:
     values: dict[str, Value]
     earliest: int
     latest: int
-    """Between these, the next step was due."""
+    """The next step was due between `earliest` and `latest`."""
     is_webhook: bool = False
     _unsigned: set[str] = field(default_factory=set)
 
@@ -131,7 +131,7 @@ class RunReplay:
 
 
 def _flat(name: str) -> str:
-    """As a condition spells it."""
+    """Return the name as a condition spells it."""
     return name.replace(".", "_")
 
 

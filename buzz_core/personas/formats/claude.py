@@ -27,7 +27,7 @@ _PATHS = _OPTIONS | {
 _CONVERTERS = values.CONVERTERS | {
     "tools": lambda value: tools.from_claude(values.names(value)),
     "claude_mcp_servers": values.servers(FAMILY),
-    # Claude Code adds values to these faster than we could.
+    # Claude Code often adds values to these, so any text is accepted.
     "claude_effort": values.text,
     "claude_permission_mode": values.text,
 }
@@ -65,11 +65,11 @@ def write(
         for x, key in _OPTIONS.items()
         if getattr(persona, x) != getattr(BLANK, x)
     }
-    scoped = [
-        *persona.claude_mcp_servers,
-        *[next((x for x in persona.mcp_servers if x.id == ENGRAM), ENGRAM_SERVER)] * has_engram,
-        *([] if has_project_servers else persona.mcp_servers),
-    ]
+    scoped = list(persona.claude_mcp_servers)
+    if has_engram:
+        scoped.append(next((x for x in persona.mcp_servers if x.id == ENGRAM), ENGRAM_SERVER))
+    if not has_project_servers:
+        scoped += persona.mcp_servers
     servers = {
         server.id: mcp.entry(server, FAMILY, local="stdio")
         for server in map(mcp.with_plain_variables, reversed(scoped))

@@ -20,21 +20,21 @@ _BEARER = re.compile(rf"authorization: bearer {_VARIABLE.pattern}", re.IGNORECAS
 
 
 def read(text: str, file: object) -> Persona:
-    sheet = FieldReader.of_toml(text, file)
-    name = sheet.need("name", values.text, 'name = "reviewer"')
-    model = sheet.take("model", values.text) or ""
+    reader = FieldReader.of_toml(text, file)
+    name = reader.need("name", values.text, 'name = "reviewer"')
+    model = reader.take("model", values.text) or ""
     persona = Persona(
         id=slug(name) or "agent",
         name=name,
-        description=sheet.take("description", values.text) or "",
-        prompt=sheet.need(
+        description=reader.take("description", values.text) or "",
+        prompt=reader.need(
             "developer_instructions", values.text, 'developer_instructions = "Review."'
         ),
-        provider=_PROVIDER * bool(model),
+        provider=_PROVIDER if model else "",
         model=model,
-        mcp_servers=sheet.take("mcp_servers", _servers) or [],
+        mcp_servers=reader.take("mcp_servers", _servers) or [],
     )
-    persona.extras = {FAMILY: sheet.rest} if sheet.rest else {}
+    persona.extras = {FAMILY: reader.rest} if reader.rest else {}
     return persona
 
 
@@ -54,7 +54,9 @@ def write(persona: Persona, bundle: Bundle, comment: str = "") -> bytes:
     data["developer_instructions"] = (
         f"{role_prompt.prompt_for(persona, bundle, CODEX) or data['description']}\n"
     )
-    servers = [*[ENGRAM_SERVER] * role_prompt.has_engram(persona, bundle), *persona.mcp_servers]
+    servers = persona.mcp_servers
+    if role_prompt.has_engram(persona, bundle):
+        servers = [ENGRAM_SERVER, *servers]
     if entries := {
         x.id: _entry(x) for x in servers if x.command or (x.url and x.type in ("", "http"))
     }:

@@ -47,7 +47,7 @@ def read(text: str, file: object) -> Persona:
 
 
 def excess(persona: Persona, bundle: Bundle) -> str:
-    """Say so if the prompt is longer than Copilot allows. It is written whole all the same."""
+    """Return a warning if the prompt is longer than Copilot allows. It is never cut."""
     if (size := len(role_prompt.prompt_for(persona, bundle, COPILOT))) <= _MAX_PROMPT_CHARACTERS:
         return ""
     return f"has {size:,} characters, and Copilot takes at most {_MAX_PROMPT_CHARACTERS:,}"
@@ -58,7 +58,7 @@ def write(
 ) -> bytes:
     servers = [] if has_project_servers else [*map(mcp.with_plain_variables, persona.mcp_servers)]
     fields: dict[str, Any] = {
-        "id": slug(persona.id) * bool(persona.role),
+        "id": slug(persona.id) if persona.role else "",
         "name": one_line(persona.name),
         "description": one_line(persona.description or persona.name, 10**5),
         "tools": tools.for_copilot(persona, role_prompt.has_engram(persona, bundle)),

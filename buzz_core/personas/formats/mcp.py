@@ -28,8 +28,13 @@ def entry(
 ) -> dict[str, Any]:
     """`local` is the format's word for a server that is a command, if it wants one."""
     command, *arguments = server.argv if splits else [server.command, *server.args]
+    type_ = server.type
+    if not type_ and server.url and splits:
+        type_ = "http"
+    elif not type_ and command:
+        type_ = local
     fields = {
-        "type": server.type or ("http" if server.url and splits else local * bool(command)),
+        "type": type_,
         "command": command,
         "args": arguments,
         "env": server.env,

@@ -72,7 +72,9 @@ def read(files: FileTree) -> Bundle:
 
 def write(bundle: Bundle) -> dict[str, bytes]:
     """Every persona gets its resolved values, so the pack needs no defaults."""
-    files, first, paths = dict(bundle.files), bundle.personas[0], []
+    files = dict(bundle.files)
+    first = bundle.personas[0]
+    paths = []
     for persona in bundle.personas:
         name = persona_file.name_of(persona)
         if picture := avatar_of(persona):
@@ -155,8 +157,8 @@ def _shared_servers(text: str, name: str, bundle: Bundle) -> list[McpServerSpec]
     config = FieldReader.of_json(text or "{}", name)
     servers = config.take("mcpServers", values.servers(FAMILY)) or []
     for server in [each for each in servers if not each.command][:_MAX_WARNINGS]:
-        words = "It has no command, so it is left out. A pack can hold only stdio servers."
-        bundle.warnings.append(str(config.problem(f"mcpServers.{server.id}", words)))
+        reason = "It has no command, so it is left out. A pack can hold only stdio servers."
+        bundle.warnings.append(str(config.problem(f"mcpServers.{server.id}", reason)))
     return [server for server in servers if server.command]
 
 
@@ -207,16 +209,12 @@ def _gather_files(files: FileTree, persona: Persona, bundle: Bundle) -> None:
     """A hook may call the scripts beside it, so those come too."""
     for script in persona.hooks.values():
         if not files.has(script):
-            bundle.warnings.append(
-                str(
-                    FileProblem(
-                        files.shown(script), "This hook is missing. Add it, or fix its path."
-                    )
-                )
-            )
+            reason = "This hook is missing. Add it, or fix its path."
+            bundle.warnings.append(str(FileProblem(files.shown(script), reason)))
         elif script not in bundle.files:
             bundle.files[script] = files.read(script, file_tree.MAX_FILE_BYTES)
-            bundle.files |= files.files(folder) if (folder := posixpath.dirname(script)) else {}
+            if folder := posixpath.dirname(script):
+                bundle.files |= files.files(folder)
     if persona.avatar and file_tree.is_inside(persona.avatar) and files.has(persona.avatar):
         try:
             picture = files.read(persona.avatar, MAX_AVATAR_BYTES)

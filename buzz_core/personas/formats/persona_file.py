@@ -33,7 +33,7 @@ _OWN = {
 
 
 def hooks(value: Any) -> dict[str, str]:
-    """A null is kept as no text, since it turns off the pack's hook. `{}` turns off all."""
+    """A null becomes "", since it turns off the pack's hook. `{}` turns off all."""
     values.keyed(value, "{on_start: ./hooks/setup.sh}")
     scripts = {key.lower(): values.text(each or "") for key, each in value.items()}
     if unknown := scripts.keys() - set(HOOKS):
@@ -75,7 +75,7 @@ _CONVERTERS = values.CONVERTERS | {"skills": _skills, "hooks": hooks, "mcp_serve
 
 
 def behaviour_in(keys: FieldReader) -> dict[str, Any]:
-    """A null is left out, so that it falls through. An empty list or map stays, and overrides."""
+    """A null is left out, so that the default applies. An empty list or map overrides it."""
     return keys.take_all(_BEHAVIOUR, _CONVERTERS)
 
 
@@ -99,7 +99,8 @@ def read(text: str, file: object, defaults: Mapping[str, Any] | None = None) -> 
     if defaults is None:  # With no pack, there is no hook to turn off.
         fields["hooks"] = {name: path for name, path in fields.get("hooks", {}).items() if path}
     provider, colon, model = fields.get("model", "").partition(":")
-    fields |= {"provider": provider, "model": model} if colon else {}
+    if colon:
+        fields |= {"provider": provider, "model": model}
     return Persona(**identity, **fields, prompt=prompt)
 
 

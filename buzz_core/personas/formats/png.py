@@ -1,4 +1,4 @@
-"""A text carried in a PNG's `tEXt` chunk."""
+"""Read and write the text that a PNG holds in `tEXt` chunks."""
 
 import io
 from collections.abc import Iterator
@@ -15,13 +15,13 @@ def texts_in(png: bytes) -> dict[str, bytes]:
 
 
 def picture_in(png: bytes) -> bytes | None:
-    """Return the picture without what it carries, or nothing if it is a stand-in of one pixel."""
+    """Return the picture without its texts, or `None` if it is a placeholder of one pixel."""
     kept = [chunk for chunk in _chunks(png) if chunk[4:8] in _PICTURE_CHUNKS]
-    is_stand_in = not kept or kept[0][8:16] == (1).to_bytes(4) * 2
-    return None if is_stand_in else MAGIC + b"".join(kept)
+    is_placeholder = not kept or kept[0][8:16] == (1).to_bytes(4) * 2
+    return None if is_placeholder else MAGIC + b"".join(kept)
 
 
-def carrying(name: str, text: bytes, picture: bytes | None) -> bytes:
+def with_text(name: str, text: bytes, picture: bytes | None) -> bytes:
     """Pillow writes the text ahead of the pixels, which is where Buzz looks for it."""
     from PIL import Image, PngImagePlugin  # Late: most runs write no picture.
 
@@ -36,8 +36,10 @@ def carrying(name: str, text: bytes, picture: bytes | None) -> bytes:
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
         image = Image.new("RGBA", (1, 1))
     image.info.clear()
-    (info := PngImagePlugin.PngInfo()).add_text(name, text.decode("ascii"))
-    image.save(result := io.BytesIO(), "PNG", pnginfo=info)
+    info = PngImagePlugin.PngInfo()
+    info.add_text(name, text.decode("ascii"))
+    result = io.BytesIO()
+    image.save(result, "PNG", pnginfo=info)
     return result.getvalue()
 
 

@@ -16,12 +16,11 @@ from buzz_core.protocol import memory
 
 FAMILY = "snapshot"
 MAX_BYTES = 50 * 2**20
-_AGENT, _TEAM, _LOCKED = (
-    "buzz-agent-snapshot",
-    "buzz-team-snapshot",
-    "buzz-agent-snapshot-encrypted",
-)
-_AGENT_CHUNK, _TEAM_CHUNK = "buzz_agent_snapshot", "buzz_team_snapshot"
+_AGENT = "buzz-agent-snapshot"
+_TEAM = "buzz-team-snapshot"
+_LOCKED = "buzz-agent-snapshot-encrypted"
+_AGENT_CHUNK = "buzz_agent_snapshot"
+_TEAM_CHUNK = "buzz_team_snapshot"
 _MAX_PROBLEMS = 20
 _MEBIBYTES = {"agent.json": 5, "agent.png": 10, "team.json": 25, "team.png": 50}
 _PATHS = {
@@ -46,7 +45,7 @@ def read(data: bytes, file: object, keys: Keys | None = None) -> Bundle:
     is_png = data.startswith(png.MAGIC)
     field_reader.within(data, _MEBIBYTES["team.png" if is_png else "team.json"] * 2**20, file)
     top = FieldReader.of_json(
-        field_reader.decoded(_carried(data, file) if is_png else data, file), file
+        field_reader.decoded(_embedded_text(data, file) if is_png else data, file), file
     )
     if _format_of(top) == _LOCKED:
         top = _unlocked(top, keys)
@@ -82,7 +81,7 @@ def write(bundle: Bundle, format_: str) -> bytes:
     is_team, is_png = format_.startswith("team"), format_.endswith("png")
     data = members[0]
     if is_team:
-        told = {
+        team = {
             "name": bundle.name or first.name,
             "description": bundle.description,
             "instructions": bundle.instructions,
@@ -90,14 +89,14 @@ def write(bundle: Bundle, format_: str) -> bytes:
         data = {
             "format": _TEAM,
             "version": 1,
-            "team": {k: v for k, v in told.items() if v},
+            "team": {k: v for k, v in team.items() if v},
             "members": members,
         }
         merged(data, secrets.without_secrets(bundle.extras.get(FAMILY, {})))
     result = f"{json.dumps(data, indent=2, ensure_ascii=False)}\n".encode()
     if is_png:
         picture = None if is_team else pack.avatar_of(first)
-        result = png.carrying(
+        result = png.with_text(
             _TEAM_CHUNK if is_team else _AGENT_CHUNK, base64.b64encode(result), picture
         )
     return field_reader.within(result, _MEBIBYTES[format_] * 2**20, f"The {format_}")
@@ -112,19 +111,16 @@ def _member(persona: Persona, bundle: Bundle) -> dict[str, Any]:
     }
     shaped = {
         "prompt": role_prompt.prompt_for(persona, bundle, role_prompt.CHANNEL),
-        "avatar": persona.avatar * persona.avatar.startswith("data:"),
-        "respond_to": persona.respond_to * (persona.respond_to != "nobody"),
+        "avatar": persona.avatar if persona.avatar.startswith("data:") else "",
+        "respond_to": "" if persona.respond_to == "nobody" else persona.respond_to,
     }
     for name, path in _PATHS.items():
         if (value := shaped.get(name, getattr(persona, name))) != getattr(BLANK, name):
             put(data, path, value)
-    level = (
-        "everything"
-        if persona.memory.keys() - {memory.CORE}
-        else "core"
-        if persona.memory
-        else "none"
-    )
+    if persona.memory.keys() - {memory.CORE}:
+        level = "everything"
+    else:
+        level = "core" if persona.memory else "none"
     data["memory"] = {
         "level": level,
         "entries": [{"slug": k, "body": v} for k, v in persona.memory.items()],
@@ -170,7 +166,7 @@ def _agent(keys: FieldReader) -> Persona:
         )
     if len(pack.avatar_of(persona) or b"") > pack.MAX_AVATAR_BYTES:
         raise keys.problem("profile.avatarDataUrl", "The picture is over 2 MiB. Make it smaller.")
-    keys.take("memory", bool)  # What else stands there must not ride along with an export.
+    keys.take("memory", bool)  # Dropped, so that no other key of it is exported.
     persona.id = name if slug(name) else slug(persona.name) or "agent"
     persona.extras = {FAMILY: keys.rest} if keys.rest else {}
     return persona
@@ -205,7 +201,7 @@ def _check_format(keys: FieldReader, wanted: str) -> None:
         )
 
 
-def _carried(data: bytes, file: object) -> bytes:
+def _embedded_text(data: bytes, file: object) -> bytes:
     texts = png.texts_in(data)
     try:
         return base64.b64decode(texts.get(_AGENT_CHUNK) or texts[_TEAM_CHUNK])

@@ -53,8 +53,8 @@ PATHS = {
     "targets": "targets",
     **{name: name for name in Persona.__struct_fields__ if name.startswith("claude_")},
 }
-"""Where each field may stand. The first place is the rich form's."""
-_HOLDERS = {
+"""The paths at which each field may be written. The first is the rich form's."""
+_SECTIONS = {
     "scope": "topics",
     "routing": "keywords",
     "constraints": "always",
@@ -80,16 +80,8 @@ def _id(value: Any) -> str:
 
 def _mode(value: Any) -> str:
     """The oldest form has modes such as short+diff."""
-    return str(
-        values.CONVERTERS["mode"](
-            re.sub(
-                r"^(short)\+\w+$|^(?:diff|plan|structured)$",
-                "short",
-                values.text(value),
-                flags=re.I,
-            )
-        )
-    )
+    is_old = re.fullmatch(r"short\+\w+|diff|plan|structured", values.text(value), re.I)
+    return "short" if is_old else str(values.CONVERTERS["mode"](values.text(value)))
 
 
 def _servers(value: Any) -> Any:
@@ -107,27 +99,29 @@ CONVERTERS: dict[str, values.Converter] = values.CONVERTERS | {
 }
 
 
-def form_of(sheet: FieldReader) -> str:
-    return OLDEST if sheet.has(_OLD[:-1]) else SHORT if sheet.has("routing") else RICH
+def form_of(reader: FieldReader) -> str:
+    if reader.has("_metadata"):
+        return OLDEST
+    return SHORT if reader.has("routing") else RICH
 
 
-def fields_in(sheet: FieldReader) -> dict[str, Any]:
+def fields_in(reader: FieldReader) -> dict[str, Any]:
     """For a whole spec, or a part that overrides one."""
-    for holder, example in _HOLDERS.items():
-        spelled = keys_along(sheet.rest, holder)
-        if spelled and not isinstance(sheet.rest[spelled[0]] or {}, dict):
-            raise sheet.problem(holder, f"It must be keys with values, like “{example}: …”.")
-    return sheet.take_all(PATHS, CONVERTERS)
+    for section, example in _SECTIONS.items():
+        spelled = keys_along(reader.rest, section)
+        if spelled and not isinstance(reader.rest[spelled[0]] or {}, dict):
+            raise reader.problem(section, f"It must be keys with values, like “{example}: …”.")
+    return reader.take_all(PATHS, CONVERTERS)
 
 
-def read(sheet: FieldReader) -> Persona:
-    fields = fields_in(sheet)
+def read(reader: FieldReader) -> Persona:
+    fields = fields_in(reader)
     for name, example in _REQUIRED.items():
         if not fields.get(name):
-            raise sheet.problem(name, f"It is missing or empty. Add a line like “{example}”.")
+            raise reader.problem(name, f"It is missing or empty. Add a line like “{example}”.")
     if fields.get("targets") == []:
-        raise sheet.problem("targets", "It is empty. Name a target, or leave the key out.")
-    return Persona(**fields, extras={FAMILY: sheet.rest} if sheet.rest else {})
+        raise reader.problem("targets", "It is empty. Name a target, or leave the key out.")
+    return Persona(**fields, extras={FAMILY: reader.rest} if reader.rest else {})
 
 
 def write(persona: Persona, form: str = RICH) -> bytes:
@@ -136,7 +130,8 @@ def write(persona: Persona, form: str = RICH) -> bytes:
         "description": persona.description or persona.name,
         "role": persona.role or WORKER,
     }
-    persona, data = msgspec.structs.replace(persona, **fields), dict[str, Any]()
+    persona = msgspec.structs.replace(persona, **fields)
+    data: dict[str, Any] = {}
     for name in PATHS:
         if getattr(persona, name) != getattr(BLANK, name) or (name, form) == ("version", RICH):
             put(data, path_of(name, form), plain(persona, name, form))

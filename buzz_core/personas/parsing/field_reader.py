@@ -1,4 +1,4 @@
-"""A file's keys, taken one by one. What is left over is what we do not know."""
+"""Read the keys of a YAML, JSON, TOML or Markdown file. Those that nobody takes are unknown."""
 
 import json
 import re
@@ -38,7 +38,10 @@ class FieldReader:
         self, data: object, file: object, text: str = "", first_line: int = 1, at: str = ""
     ) -> None:
         """`at` is its path within the file, for a part of one."""
-        self.file, self._text, self._first_line, self._at = file, text, first_line, at
+        self.file = file
+        self._text = text
+        self._first_line = first_line
+        self._at = at
         if not isinstance(data, dict | None):
             raise self.problem("", "This must be keys with values, like “name: Scout”.")
         self.rest: dict[str, Any] = self._copied(data or {}, 0)
@@ -53,8 +56,8 @@ class FieldReader:
             return cls(json.loads(text), file, text)
         except json.JSONDecodeError as error:
             remedy = "Check the commas and quotes, and take out any comment or ``` line."
-            words = f"This is not valid JSON: {error.msg}. {remedy}"
-            raise FileProblem(file, words, error.lineno) from None
+            reason = f"This is not valid JSON: {error.msg}. {remedy}"
+            raise FileProblem(file, reason, error.lineno) from None
         except (RecursionError, ValueError):
             raise FileProblem(
                 file, "This JSON nests too deep, or has a huge number. Simplify it."
@@ -67,14 +70,14 @@ class FieldReader:
         except (ValueError, RecursionError) as error:
             line = re.search(r"line (\d+)", str(error))
             remedy = "Check the quotes, and take out any ``` line or no-break space."
-            words = f"This is not valid TOML: {error}. {remedy}"
-            raise FileProblem(file, words, int(line[1]) if line else None) from None
+            reason = f"This is not valid TOML: {error}. {remedy}"
+            raise FileProblem(file, reason, int(line[1]) if line else None) from None
 
     @classmethod
     def of_markdown(
         cls, text: str, file: object, *, is_required: bool = True, is_loose: bool = False
     ) -> tuple[Self, str]:
-        """Return the front matter and the body. Loosely, a value may hold an unquoted colon."""
+        """Return the front matter and the body. With `is_loose`, colons need no quotes."""
         found = _FRONT_MATTER.match(text)
         if found is None:
             if is_required or _UNCLOSED.match(text):
@@ -128,12 +131,12 @@ class FieldReader:
         data = self.take(path, lambda value: value) if data is None else data
         return FieldReader(data, self.file, self._text, self._first_line, f"{self._at}{path}.")
 
-    def problem(self, path: str, words: str) -> FileProblem:
+    def problem(self, path: str, reason: str) -> FileProblem:
         whole = f"{self._at}{path}".rstrip(".")
-        return FileProblem(self.file, words, self._line_of(whole), whole)
+        return FileProblem(self.file, reason, self._line_of(whole), whole)
 
     def _line_of(self, path: str) -> int:
-        """A key that is missing gets the line of what should hold it."""
+        """A key that is missing gets the line of its parent."""
         if top := _outline(self._text):
             return self._first_line + _line_in(top, path)
         start = 0
@@ -194,8 +197,8 @@ def pop_along(data: Any, keys: list[str]) -> Any:
 
 
 def put(data: dict[str, Any], path: str, value: object) -> None:
-    *holders, last = path.split(".")
-    for key in holders:
+    *parents, last = path.split(".")
+    for key in parents:
         if not isinstance(data.get(key), dict):
             data[key] = {}
         data = data[key]
@@ -244,7 +247,7 @@ def decoded(data: bytes, file: object) -> str:
 
 
 def markdown(head: Mapping[str, Any], body: str, comment: str = "") -> bytes:
-    note = f"# {comment}\n" * bool(comment)
+    note = f"# {comment}\n" if comment else ""
     return f"---\n{note}{yaml_text.dump(head)}---\n\n{body}\n".encode()
 
 

@@ -18,8 +18,10 @@ from buzz_core.personas.parsing.problems import FileProblem
 MAX_FILES = 5000
 MAX_TOTAL_BYTES = 100 * 2**20
 MAX_FILE_BYTES = 20 * 2**20
-_CLUTTER = (".git", ".DS_Store", "__MACOSX", "__pycache__", "node_modules")
-_LEAVES = "This path leads out of its pack or project. Put the file inside, and name it from there."
+_IGNORED_NAMES = (".git", ".DS_Store", "__MACOSX", "__pycache__", "node_modules")
+_OUTSIDE_ROOT = (
+    "This path leads out of its pack or project. Put the file inside, and name it from there."
+)
 _TOO_MUCH = f"It holds over {MAX_FILES:,} files or 100 MB. Take out what is not needed."
 
 
@@ -39,7 +41,7 @@ class FileTree(ABC):
 
     def read(self, path: str, limit: int = field_reader.MAX_BYTES) -> bytes:
         if not is_inside(path):
-            raise FileProblem(self.shown(path), _LEAVES)
+            raise FileProblem(self.shown(path), _OUTSIDE_ROOT)
         return self._read(posixpath.normpath(path), limit)
 
     def text(self, path: str) -> str:
@@ -57,10 +59,8 @@ class FileTree(ABC):
 class FolderTree(FileTree):
     def __init__(self, root: Path, label: str | None = None) -> None:
         """`label` stands for the root in messages."""
-        self._root, self._label = (
-            Path(os.path.realpath(root)),
-            str(root) if label is None else label,
-        )
+        self._root = Path(os.path.realpath(root))
+        self._label = str(root) if label is None else label
 
     def shown(self, path: str) -> str:
         return posixpath.normpath(posixpath.join(self._label, path))
@@ -78,20 +78,18 @@ class FolderTree(FileTree):
 
     def _walk(self, folder: str) -> Iterator[str]:
         for parent, folders, files in os.walk(self._root / folder):
-            folders[:] = [name for name in folders if name not in _CLUTTER]
+            folders[:] = [name for name in folders if name not in _IGNORED_NAMES]
             base = Path(parent).relative_to(self._root)
-            yield from ((base / name).as_posix() for name in files if name not in _CLUTTER)
+            yield from ((base / name).as_posix() for name in files if name not in _IGNORED_NAMES)
 
     def _read(self, path: str, limit: int) -> bytes:
         real = Path(os.path.realpath(self._root / path))
         if not real.is_relative_to(self._root):
-            raise FileProblem(self.shown(path), _LEAVES)
+            raise FileProblem(self.shown(path), _OUTSIDE_ROOT)
         return field_reader.bytes_of(real, limit, self.shown(path))
 
 
 class MemoryTree(FileTree):
-    """Files in memory."""
-
     def __init__(self, files: Mapping[str, bytes], label: str = "") -> None:
         self._files, self._label = files, label
 
@@ -137,7 +135,8 @@ def unzipped(path: Path, marker: str) -> MemoryTree:
 
 
 def zipped(files: Mapping[str, bytes]) -> bytes:
-    with zipfile.ZipFile(result := io.BytesIO(), "w") as archive:
+    result = io.BytesIO()
+    with zipfile.ZipFile(result, "w") as archive:
         for path, data in files.items():
             member = zipfile.ZipInfo(path)
             member.external_attr = (0o755 if is_script(data) else 0o644) << 16
@@ -170,12 +169,12 @@ def _members(archive: zipfile.ZipFile, path: Path) -> Iterator[tuple[str, bytes]
     for member in members:
         name = member.filename.replace("\\", "/")
         if not is_inside(name) or stat.S_ISLNK(member.external_attr >> 16):
-            raise FileProblem(f"{path}/{name}", _LEAVES)
+            raise FileProblem(f"{path}/{name}", _OUTSIDE_ROOT)
         if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
             raise FileProblem(
                 path, "This zip uses a rare compression. Make it again with plain zip."
             )
-        if not name.endswith("/") and set(name.split("/")).isdisjoint(_CLUTTER):
+        if not name.endswith("/") and set(name.split("/")).isdisjoint(_IGNORED_NAMES):
             with archive.open(member) as file:
                 # With a size, it stops there even if the header lies.
                 yield posixpath.normpath(name), file.read(member.file_size)

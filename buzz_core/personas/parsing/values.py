@@ -134,12 +134,12 @@ def servers(family: str) -> Callable[[Any], list[McpServerSpec]]:
             return list(value.items())
         found: list[tuple[Any, Any]] = []
         for each in listed(value):
-            is_named = isinstance(each, dict) and all(isinstance(x, dict) for x in each.values())
-            found += (
-                each.items()
-                if is_named
-                else [(None, each) if isinstance(each, dict) else (each, {})]
-            )
+            if not isinstance(each, dict):
+                found.append((each, {}))
+            elif all(isinstance(x, dict) for x in each.values()):
+                found += each.items()
+            else:
+                found.append((None, each))
         return found
 
     return lambda value: [_server(name, fields, family) for name, fields in entries(value)]

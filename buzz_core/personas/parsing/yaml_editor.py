@@ -169,7 +169,8 @@ class _Editor:
 
     def _entries(self, node: Any, span: range) -> list[_Entry]:
         if isinstance(node, yaml.MappingNode):
-            column = node.value[0][0].start_mark.column
+            mark = node.value[0][0].start_mark
+            column = len(self._syntax[mark.line][: mark.column].removesuffix("? "))
             found = [(key.start_mark.line, key.value, value) for key, value in node.value]
         else:
             dashes = [number for number in span if self._syntax[number].lstrip().startswith("-")]

@@ -66,7 +66,7 @@ class PlaceholderValues:
         return self.groups.get(_GROUPS.get(name.lower(), name.lower()), {})
 
     def fill(self, text: str) -> str:
-        """For a spec, which has only values. An unknown name stays as it is."""
+        """Fill a spec's text, which has no blocks or includes. An unknown name stays as it is."""
         return (
             _TAG.sub(lambda tag: self.value(tag[0][2:-2].strip()) or tag[0], text)
             if "{{" in text
@@ -75,10 +75,10 @@ class PlaceholderValues:
 
 
 def expand(
-    pack: ContextPack, facts: PlaceholderValues, find: Callable[[str], ContextPack | None]
+    pack: ContextPack, placeholders: PlaceholderValues, find: Callable[[str], ContextPack | None]
 ) -> str:
     pieces, size = [], 0
-    for steps, piece in enumerate(_Expansion(facts, find).of(pack, 0)):
+    for steps, piece in enumerate(_Expansion(placeholders, find).of(pack, 0)):
         pieces.append(piece)
         if (size := size + len(piece)) > _MAX_CHARACTERS or steps > _MAX_STEPS:
             raise FileProblem(pack.file, "Its includes and loops make it too large. Use fewer.")
@@ -87,7 +87,7 @@ def expand(
 
 @dataclass(frozen=True)
 class _Expansion:
-    facts: PlaceholderValues
+    placeholders: PlaceholderValues
     find: Callable[[str], ContextPack | None]
 
     def of(self, pack: ContextPack, depth: int) -> Iterator[str]:
@@ -100,7 +100,7 @@ class _Expansion:
     def _parts(
         self, parts: list["str | _Block"], item: Mapping[str, str], depth: int
     ) -> Iterator[str]:
-        yield ""  # So that a loop of nothing is counted too.
+        yield ""  # So that an empty loop also counts toward the limit.
         for part in parts:
             if isinstance(part, _Block):
                 yield from self._block(part, item, depth)
@@ -111,27 +111,29 @@ class _Expansion:
             ):
                 yield from self.of(other, depth + 1)
             else:
-                yield item.get(name.lstrip("@")) or self.facts.value(name) or part
+                yield item.get(name.lstrip("@")) or self.placeholders.value(name) or part
 
     def _block(self, block: _Block, item: Mapping[str, str], depth: int) -> Iterator[str]:
         verb, _, subject = block.test.partition(" ")
         if verb == "each":
-            for key, value in self.facts.group(subject.strip()).items():
+            for key, value in self.placeholders.group(subject.strip()).items():
                 yield from self._parts(
                     block.parts, {"this": value, "key": key, "value": value}, depth
                 )
         else:
-            holds = bool(self.facts.value(subject.strip())) == (verb == "if")
+            holds = bool(self.placeholders.value(subject.strip())) == (verb == "if")
             yield from self._parts(block.parts if holds else block.otherwise or [], item, depth)
 
 
 def _parsed(pack: ContextPack) -> list["str | _Block"]:
     opened = [_Block()]
     for piece in _TAG.split(pack.text):
-        tag, block = piece[2:-2].strip() if _TAG.fullmatch(piece) else "", opened[-1]
+        tag = piece[2:-2].strip() if _TAG.fullmatch(piece) else ""
+        block = opened[-1]
         into = block.parts if block.otherwise is None else block.otherwise
         if re.match(r"#(if|unless|each) ", tag) and len(opened) <= 20:
-            into.append(inner := _Block(tag[1:]))
+            inner = _Block(tag[1:])
+            into.append(inner)
             opened.append(inner)
         elif block.test and tag == f"/{block.test.split()[0]}":
             opened.pop()

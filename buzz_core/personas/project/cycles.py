@@ -1,6 +1,6 @@
-"""Delegation that goes in a circle, and the line that closes it.
+"""Find cycles of delegation, and the line that closes each.
 
-Only `delegates_to` counts. `receives_from` and `escalates_to` are the way back.
+Only `delegates_to` counts. `receives_from` and `escalates_to` point the other way.
 """
 
 import graphlib
@@ -19,25 +19,25 @@ _SHOWN_AT_EACH_END = 4
 
 @dataclass(frozen=True)
 class Handoffs:
-    """Whom one file lets one agent delegate to."""
+    """The agents that one agent may delegate to, according to one file."""
 
     agent: str
     to: Sequence[str]
-    sheet: Callable[[], FieldReader]
-    """The keys that say so. They are read only to find the line of a cycle."""
+    reader: Callable[[], FieldReader]
+    """Reads that file again, which is needed only to find the line of a cycle."""
 
     def problem(self, cycle: list[str]) -> FileProblem:
         """`cycle` starts with this agent."""
-        keys, shown = self.sheet(), [*cycle, cycle[0]]
+        keys, shown = self.reader(), [*cycle, cycle[0]]
         if len(shown) > 3 * _SHOWN_AT_EACH_END:
             shown[_SHOWN_AT_EACH_END:-_SHOWN_AT_EACH_END] = ["…"]
-        words = f"Delegation goes in a circle: {' → '.join(shown)}. Take one step out."
+        reason = f"Delegation goes in a circle: {' → '.join(shown)}. Take one step out."
         for path in spec.PATHS[_FIELD].split():
             listed = [x.lower() for x in keys.take(path, spec.CONVERTERS[_FIELD]) or ()]
             if shown[1] in listed:
-                item = keys.problem(f"{path}.{listed.index(shown[1])}", words)
-                return FileProblem(keys.file, words, item.line, keys.problem(path, words).field)
-        return FileProblem(keys.file, words)
+                item = keys.problem(f"{path}.{listed.index(shown[1])}", reason)
+                return FileProblem(keys.file, reason, item.line, keys.problem(path, reason).field)
+        return FileProblem(keys.file, reason)
 
 
 class DelegationGraph:
@@ -67,7 +67,8 @@ class DelegationGraph:
         """The shortest cycle that leads from this agent back to it."""
         chains, seen = deque([[agent]]), set()
         while chains:
-            for id_ in self._steps.get((chain := chains.popleft())[-1], ()):
+            chain = chains.popleft()
+            for id_ in self._steps.get(chain[-1], ()):
                 if id_ == agent:
                     return self._blamed(chain)
                 if id_ not in seen:
@@ -77,5 +78,6 @@ class DelegationGraph:
 
     def _blamed(self, cycle: list[str]) -> FileProblem:
         sources = [self._steps[a][b] for a, b in itertools.pairwise([*cycle, cycle[0]])]
-        start = sources.index(last := max(sources))
+        last = max(sources)
+        start = sources.index(last)
         return self._handoffs[last].problem(cycle[start:] + cycle[:start])

@@ -17,13 +17,12 @@ from buzz_core.personas.model import ENGRAM, Bundle, Persona
 from buzz_core.personas.parsing import file_tree
 from buzz_core.personas.parsing.field_reader import FieldReader
 from buzz_core.personas.parsing.problems import FileProblem, FileProblems
-from buzz_core.personas.project import context_packs, teams
+from buzz_core.personas.project import context_packs, mcp_config, teams
 from buzz_core.personas.project.context_packs import ContextPack, PlaceholderValues
 from buzz_core.personas.project.cycles import DelegationGraph, Handoffs
 from buzz_core.personas.project.teams import ProjectProfile, Team
 from buzz_core.personas.skills import registry
 from buzz_core.personas.skills.registry import ProjectSkill
-from buzz_core.personas.sync import mcp_config
 
 FOLDERS = (".agent-teams", ".agent-team")
 _STATE = "sync-state.json"
@@ -31,7 +30,7 @@ _YAML = (".yml", ".yaml")
 
 
 class SyncState(Document):
-    """What sync knows. It is committed with the project, so that every clone knows it too."""
+    """What sync has written. It is committed with the project, so that every clone has it."""
 
     team: str | None = None
     files: dict[str, str] = msgspec.field(default_factory=dict)
@@ -59,7 +58,7 @@ class Project:
     context: dict[str, ContextPack] = field(default_factory=dict)
     has_engram: bool = False
     problems: list[FileProblem] = field(default_factory=list)
-    is_unsettled: bool = False
+    is_sync_blocked: bool = False
     """Whether a problem leaves it unknown which agents belong, or how they work together."""
     cycles: list[FileProblem] = field(default_factory=list)
     """Those of the problems that are delegation in a circle."""
@@ -72,7 +71,7 @@ class Project:
         return self.teams.get(self.state.team or "")
 
     def choose_team(self, id_: str) -> None:
-        """No id means every agent."""
+        """An empty id chooses every agent."""
         if (id_ := id_.lower()) and id_ not in self.teams:
             raise NotFound(
                 f"There is no such team. This project has: {', '.join(self.teams) or 'none'}."
@@ -105,37 +104,40 @@ class Project:
             persona = teams.overridden(persona, overrides.get(persona.id, {}))
         if b"{{" not in msgspec.json.encode(persona):
             return persona
-        return msgspec.convert(_filled(msgspec.to_builtins(persona), self.profile.facts), Persona)
+        return msgspec.convert(
+            _filled(msgspec.to_builtins(persona), self.profile.placeholders), Persona
+        )
 
-    def handoffs(self, but: str = "") -> Iterator[list[Handoffs]]:
-        """The specs' and the profile's. Then again for each team that adds some, with those."""
+    def handoffs(self, excluding: str = "") -> Iterator[list[Handoffs]]:
+        """Yield those of the specs and the profile, and then those plus each team's overrides."""
         common = [
-            Handoffs(id_, x.persona.delegates_to, partial(self._sheet, x.file))
+            Handoffs(id_, x.persona.delegates_to, partial(self._reader, x.file))
             for id_, x in self.specs.items()
-            if id_ != but
+            if id_ != excluding
         ]
-        yield (common := common + self._added_by(self.profile))
+        common += self._added_by(self.profile)
+        yield common
         yield from (common + x for x in map(self._added_by, self.teams.values()) if x)
 
     def cycle_with(self, new: Handoffs) -> FileProblem | None:
         """Return the cycle that an agent would be in, if its spec had these."""
-        charts = (DelegationGraph([*others, new]) for others in self.handoffs(but=new.agent))
-        return next(filter(None, (each.problem_of(new.agent) for each in charts)), None)
+        graphs = (DelegationGraph([*others, new]) for others in self.handoffs(excluding=new.agent))
+        return next(filter(None, (each.problem_of(new.agent) for each in graphs)), None)
 
     def without_cycles(self) -> Self:
-        """Return it as it is, or refuse."""
+        """Return the project, or raise if it has a cycle of delegation."""
         if self.cycles:
             raise FileProblems(self.cycles)
         return self
 
     def _added_by(self, source: ProjectProfile | Team) -> list[Handoffs]:
         return [
-            Handoffs(id_, to, partial(self._sheet, source.file, id_))
+            Handoffs(id_, to, partial(self._reader, source.file, id_))
             for id_, changes in source.overrides.items()
             if (to := changes.get("delegates_to"))
         ]
 
-    def _sheet(self, file: str, overridden: str = "") -> FieldReader:
+    def _reader(self, file: str, overridden: str = "") -> FieldReader:
         keys = FieldReader.of_yaml(file_tree.FolderTree(self.root, label="").text(file), file)
         return keys.part("overrides").part(overridden) if overridden else keys
 
@@ -164,18 +166,17 @@ class Project:
                 self.problems
                 or [FileProblem(self.root / self.folder, "It has no agent, or its team has none.")]
             )
-        bundle.name, bundle.description = (
-            (team.name, team.description) if team else (self.root.name, "")
-        )
+        bundle.name = team.name if team else self.root.name
+        bundle.description = team.description if team else ""
         return bundle
 
     @contextmanager
-    def noting_problems(self, *, is_vital: bool = False) -> Iterator[None]:
+    def noting_problems(self, *, blocks_sync: bool = False) -> Iterator[None]:
         try:
             yield
         except FileProblem as problem:
             self.problems.append(problem)
-            self.is_unsettled |= is_vital
+            self.is_sync_blocked |= blocks_sync
 
 
 def has_specs(folder: Path) -> bool:
@@ -197,7 +198,7 @@ def load(root: Path, *, with_specs: bool = True) -> Project:
     folder = next((name for name in FOLDERS if name in present), FOLDERS[0])
     project, files = Project(root, folder), file_tree.FolderTree(root, label="")
     project.state = SyncState.load(project.own_path(_STATE)) or SyncState()
-    with project.noting_problems(is_vital=True):
+    with project.noting_problems(blocks_sync=True):
         for path in (f"{folder}/project.profile{suffix}" for suffix in _YAML):
             if files.has(path):
                 project.profile = ProjectProfile.read(FieldReader.of_yaml(files.text(path), path))
@@ -207,27 +208,28 @@ def load(root: Path, *, with_specs: bool = True) -> Project:
     project.has_engram = mcp_config.VSCODE.names(files, ENGRAM)
     for path in _listed(project, files, "agents", _YAML) if with_specs else ():
         with project.noting_problems():
-            persona = spec.read(keys := FieldReader.of_yaml(files.text(path), path))
+            keys = FieldReader.of_yaml(files.text(path), path)
+            persona = spec.read(keys)
             if first := project.specs.get(persona.id):
                 raise keys.problem("id", f"{first.file} has this id too. Change one of them.")
             project.specs[persona.id] = SpecFile(path, persona)
-    with project.noting_problems(is_vital=True):
+    with project.noting_problems(blocks_sync=True):
         _note_cycles(project)
     return project
 
 
 def _note_cycles(project: Project) -> None:
-    """Their specs stay in the project, so that they can be opened and mended."""
+    """Their specs stay in the project, so that they can be opened and corrected."""
     found = {str(x): x for each in project.handoffs() for x in DelegationGraph(each).problems()}
     project.cycles = list(found.values())
     project.problems += project.cycles
-    project.is_unsettled |= bool(found)
+    project.is_sync_blocked |= bool(found)
 
 
 def _listed(
     project: Project, files: file_tree.FolderTree, name: str, suffixes: tuple[str, ...]
 ) -> list[str]:
-    with project.noting_problems(is_vital=True):
+    with project.noting_problems(blocks_sync=True):
         found = files.under(f"{project.folder}/{name}")
         return [
             x for x in found if x.lower().endswith(suffixes) and not Path(x).name.startswith(".")
@@ -239,16 +241,17 @@ def _load_teams(project: Project, files: file_tree.FolderTree) -> None:
     before = len(project.problems)
     for path in _listed(project, files, "teams", _YAML):
         with project.noting_problems():
-            team = Team.read(keys := FieldReader.of_yaml(files.text(path), path))
+            keys = FieldReader.of_yaml(files.text(path), path)
+            team = Team.read(keys)
             if project.teams.setdefault(team.id, team) is not team:
                 raise keys.problem("id", "Another team has this id too. Change one of them.")
     if project.state.team and not project.team:
-        words = (
+        reason = (
             f"The chosen team, “{project.state.team}”, is not there. Choose another: buzz teams use"
         )
-        project.problems.append(FileProblem(f"{project.folder}/teams", words))
+        project.problems.append(FileProblem(f"{project.folder}/teams", reason))
     is_chosen = project.state.team == "" or project.state.team in project.teams
-    project.is_unsettled |= len(project.problems) > before and not is_chosen
+    project.is_sync_blocked |= len(project.problems) > before and not is_chosen
 
 
 def _load_skills(project: Project, files: file_tree.FolderTree) -> None:
@@ -261,7 +264,7 @@ def _load_skills(project: Project, files: file_tree.FolderTree) -> None:
         if folder.parent.name == "skills" and len(folder.parts) == 3:
             with project.noting_problems():
                 found = files.files(str(folder))
-                known = project.skills.pop(id_, None)  # If its folder is bad, it is not there.
+                known = project.skills.pop(id_, None)  # Left out if its folder is unreadable.
                 own = registry.in_folder(id_, found[path], path)
                 project.skills[id_] = known or own
                 found[f"{folder}/SKILL.md"] = found.pop(path)
@@ -272,22 +275,23 @@ def _load_context(project: Project, files: file_tree.FolderTree) -> None:
     raw: dict[str, ContextPack] = {}
     for path in _listed(project, files, "context-packs", (".md",)):
         with project.noting_problems():
-            if first := raw.get(id_ := Path(path).stem.lower()):
+            id_ = Path(path).stem.lower()
+            if first := raw.get(id_):
                 raise FileProblem(path, f"{first.file} has this name too. Rename one of them.")
             raw[id_] = ContextPack.read(id_, files.text(path), path)
     for id_, pack in raw.items():
         with project.noting_problems():
             text = context_packs.expand(
-                pack, project.profile.facts, lambda x: raw.get(context_packs.id_in(x))
+                pack, project.profile.placeholders, lambda x: raw.get(context_packs.id_in(x))
             )
             project.context[id_] = ContextPack(
                 id_, pack.file, text, pack.priority, pack.description
             )
 
 
-def _filled(value: Any, facts: PlaceholderValues) -> Any:
+def _filled(value: Any, placeholders: PlaceholderValues) -> Any:
     if isinstance(value, dict):
-        return {key: _filled(each, facts) for key, each in value.items()}
+        return {key: _filled(each, placeholders) for key, each in value.items()}
     if isinstance(value, list):
-        return [_filled(each, facts) for each in value]
-    return facts.fill(value) if isinstance(value, str) else value
+        return [_filled(each, placeholders) for each in value]
+    return placeholders.fill(value) if isinstance(value, str) else value

@@ -22,9 +22,9 @@ _UNUSED = ("false", "no", "off", "none", "0", "")
 
 @dataclass(frozen=True)
 class ProjectProfile:
-    facts: PlaceholderValues = field(default_factory=PlaceholderValues)
+    placeholders: PlaceholderValues = field(default_factory=PlaceholderValues)
     context_packs: list[str] = field(default_factory=list)
-    """None listed means all."""
+    """An empty list means all."""
     targets: list[str] | None = None
     """`None`, for a project with no profile, leaves each spec to its own."""
     budget: int = _BUDGET
@@ -33,7 +33,10 @@ class ProjectProfile:
 
     @classmethod
     def read(cls, keys: FieldReader) -> Self:
-        groups = {name: keys.take(name, _facts) or {} for name in ("project", "paths", "commands")}
+        groups = {
+            name: keys.take(name, _placeholder_values) or {}
+            for name in ("project", "paths", "commands")
+        }
         groups["technologies"] = {
             name: name for name in keys.take("technologies", _technologies) or ()
         }
@@ -60,10 +63,8 @@ class Team:
 
     @classmethod
     def read(cls, keys: FieldReader) -> Self:
-        id_, name = (
-            keys.need("id", spec.CONVERTERS["id"], "id: web"),
-            keys.need("name", values.text, "name: Web"),
-        )
+        id_ = keys.need("id", spec.CONVERTERS["id"], "id: web")
+        name = keys.need("name", values.text, "name: Web")
         if keys.has("agents.enable") or keys.has("agents.disable"):
             enabled, disabled = (keys.take(f"agents.{x}", _ids) for x in ("enable", "disable"))
         else:
@@ -105,7 +106,7 @@ def _ids(value: Any) -> list[str]:
 
 
 def _listed_members(value: Any) -> tuple[list[str] | None, list[str]]:
-    """The docs' form: ids, or entries of an id and `enabled`."""
+    """The form in Agent Teams' docs: ids, or entries of an id and `enabled`."""
     if value == {}:
         return None, []
     entries = [each if isinstance(each, dict) else {"id": each} for each in values.listed(value)]
@@ -115,7 +116,7 @@ def _listed_members(value: Any) -> tuple[list[str] | None, list[str]]:
     return [x for x in is_on if is_on[x]] or None, [x for x in is_on if not is_on[x]]
 
 
-def _facts(value: Any) -> dict[str, str]:
+def _placeholder_values(value: Any) -> dict[str, str]:
     """A list is joined. What nests deeper has no placeholder, and is passed over."""
     given = values.keyed(value, "{name: value}").items()
     return {key: ", ".join(values.texts(x)) for key, x in given if not isinstance(x, dict)}

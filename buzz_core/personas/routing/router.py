@@ -7,14 +7,15 @@ from buzz_core.personas.model import ORCHESTRATOR, ROUTER, WORKER, Persona
 from buzz_core.personas.routing import words
 from buzz_core.personas.routing.scoring import RoutingScore, Scorer, has_domain
 
-_ENOUGH, _ENOUGH_FOR_ANOTHER = 10, 15
+_MIN_SCORE = 10
+_MIN_SCORE_OF_ANOTHER_AGENT = 15
 
 
 @dataclass(frozen=True)
 class RouteTarget:
     to: Persona
     fit: RoutingScore
-    """That of the agent that fits best, which may be a worker of the one that gets it."""
+    """The score of the agent that fits best, which may be a worker under `to`."""
 
 
 @dataclass(frozen=True)
@@ -26,11 +27,13 @@ class Route:
 
     @property
     def verdict(self) -> str:
+        if self.question:
+            return self.question
         names = [
-            x.to.name + f" (for {x.fit.persona.name})" * (x.to is not x.fit.persona)
+            x.to.name if x.to is x.fit.persona else f"{x.to.name} (for {x.fit.persona.name})"
             for x in self.handoffs
         ]
-        return self.question or f"To {_listed(names)}{', in parallel' * bool(names[1:])}."
+        return f"To {_listed(names)}, in parallel." if len(names) > 1 else f"To {_listed(names)}."
 
 
 class Router:
@@ -40,10 +43,10 @@ class Router:
 
     def route(self, text: str, files: Sequence[str] = ()) -> Route:
         ranking = self._scorer.rank(text, files)
-        if not ranking or ranking[0].score < _ENOUGH:
+        if not ranking or ranking[0].score < _MIN_SCORE:
             return Route(ranking, [], "Nobody fits. Which area or file is it about?")
-        if rivals := _rivals(ranking):
-            names = [fit.persona.name for fit in rivals[:4]]
+        if tied := _tied(ranking):
+            names = [fit.persona.name for fit in tied[:4]]
             return Route(
                 ranking, [], f"{_listed(names)} fit alike. Which area or file is it about?"
             )
@@ -64,33 +67,34 @@ class Router:
         near = [x for x in leads if best.id in x.delegates_to or _area(x) == _area(best)]
         if is_shared:
             return next(iter([*named, *near]), best)
-        by_role = near * (ORCHESTRATOR in best.receives_from)
+        by_role = near if ORCHESTRATOR in best.receives_from else []
         return best if is_direct else next(iter([*named, *by_role]), best)
 
 
 def _needed(ranking: Sequence[RoutingScore]) -> Iterable[list[RoutingScore]]:
-    """By domain, the agents that answer to a part of the request which no better one does."""
+    """Group by domain the agents that match a part of the request that no better one matches."""
     taken: set[str] = set()
     by_area: dict[str, list[RoutingScore]] = {}
     for fit in ranking:
-        own = sum(reason.points for reason in fit.reasons if not reason.clues & taken)
-        if own >= _ENOUGH_FOR_ANOTHER or not by_area:
+        own = sum(reason.points for reason in fit.reasons if not reason.terms & taken)
+        if own >= _MIN_SCORE_OF_ANOTHER_AGENT or not by_area:
             by_area.setdefault(_area(fit.persona), []).append(fit)
-            taken.update(_clues(fit))
+            taken.update(_terms(fit))
     return by_area.values()
 
 
-def _rivals(ranking: Sequence[RoutingScore]) -> list[RoutingScore]:
-    """Those of several domains that lead with the same score, for the same words."""
-    best, by_area = ranking[0], dict[str, RoutingScore]()
+def _tied(ranking: Sequence[RoutingScore]) -> list[RoutingScore]:
+    """Return the agents of different domains that tie for first place on the same words."""
+    best = ranking[0]
+    by_area: dict[str, RoutingScore] = {}
     for fit in ranking:
-        if fit.score == best.score and {*_clues(fit)} == {*_clues(best)}:
+        if fit.score == best.score and {*_terms(fit)} == {*_terms(best)}:
             by_area.setdefault(_area(fit.persona), fit)
     return list(by_area.values()) if len(by_area) > 1 else []
 
 
-def _clues(fit: RoutingScore) -> Iterator[str]:
-    return (clue for reason in fit.reasons for clue in reason.clues)
+def _terms(fit: RoutingScore) -> Iterator[str]:
+    return (clue for reason in fit.reasons for clue in reason.terms)
 
 
 def _area(persona: Persona) -> str:

@@ -12,14 +12,17 @@ from buzz_core.personas.model import AGGREGATOR, ROUTER, Persona
 from buzz_core.personas.routing import words
 from buzz_core.text import one_line
 
-MAX_CHARACTERS, MAX_PATHS = 65_536, 100
+MAX_CHARACTERS = 65_536
+MAX_PATHS = 100
 _PATH_POINTS = {"high": 40, "medium": 25, "low": 10}
 _POINTS = {"intent": 20, "topic": 20, "domain": 15, "expertise": 15}
-_SYNONYM_POINTS, _VERB_POINTS, _PART_POINTS = 15, 10, 6
+_SYNONYM_POINTS = 15
+_VERB_POINTS = 10
+_PART_POINTS = 6
 _GLOB_FLAGS = glob.GLOBSTAR | glob.DOTGLOB | glob.BRACE | glob.MATCHBASE | glob.FORCEUNIX
 _WILD = re.compile(r"[*?]|\[.*\]|\{.*\}|\\.|//+")
 _NO_DOMAIN = ("general", "global", "")
-# Nearly any request has one of these, so it says little about whose it is.
+# Nearly any request has one of these, so it says little about which agent should get it.
 _VERBS = words.words_in(
     "add build change check create fix implement improve make modify review update write"
 ).keys()
@@ -41,7 +44,7 @@ SYNONYMS = {
 class ScoreReason:
     points: int
     text: str
-    clues: frozenset[str]
+    terms: frozenset[str]
     """The stems, or the path, in the request that earned it."""
 
 
@@ -75,7 +78,7 @@ class _Pattern:
         plain = self._plain
         try:
             is_folder = plain.endswith("/") or not glob.is_magic(plain, flags=_GLOB_FLAGS)
-            within = [f"{plain.rstrip('/')}/**"] * is_folder
+            within = [f"{plain.rstrip('/')}/**"] if is_folder else []
             return glob.compile([plain, *within], flags=_GLOB_FLAGS)
         except Exception:  # The library's own exception for this is private.
             raise InvalidInput(
@@ -87,34 +90,34 @@ class _Pattern:
 class _Agent:
     def __init__(self, persona: Persona) -> None:
         self.persona = persona
-        self.phrases = sorted(_phrases_of(persona), key=lambda x: (-x.points, -len(x.clues)))
-        self.parts = {stem for x in self.phrases if len(x.clues) > 1 for stem in x.clues} - _VERBS
+        self.phrases = sorted(_phrases_of(persona), key=lambda x: (-x.points, -len(x.terms)))
+        self.parts = {stem for x in self.phrases if len(x.terms) > 1 for stem in x.terms} - _VERBS
         self.excludes = [_Pattern(persona, each) for each in persona.excludes]
         ranked = sorted(persona.path_globs, key=lambda x: -_PATH_POINTS[x.priority])
         self.globs = [(_Pattern(persona, x.pattern), _PATH_POINTS[x.priority]) for x in ranked]
 
     def by_paths(self, paths: dict[str, str]) -> tuple[list[ScoreReason], set[str]]:
         """Also return the paths that it excludes."""
-        barred = {path for pattern in self.excludes for path in pattern.among(paths)}
+        excluded = {path for pattern in self.excludes for path in pattern.among(paths)}
         reasons: list[ScoreReason] = []
-        left = {path: key for path, key in paths.items() if path not in barred}
+        left = {path: key for path, key in paths.items() if path not in excluded}
         for pattern, points in self.globs:
-            # A pattern counts once, or a long list of files would drown all else.
+            # A pattern counts once, or a long list of files would outweigh all else.
             if found := pattern.among(left):
                 text = f"{found[0]} is in {pattern.pattern}"
                 reasons.append(ScoreReason(points, text, frozenset(f"/{x}" for x in found)))
                 left = {path: key for path, key in left.items() if path not in found}
-        return reasons, barred
+        return reasons, excluded
 
-    def by_words(self, said: dict[str, str]) -> Iterator[ScoreReason]:
+    def by_words(self, request_words: dict[str, str]) -> Iterator[ScoreReason]:
         """Each word counts once, for the best phrase that it is in."""
         used: set[str] = set()
         for phrase in self.phrases:
-            if phrase.clues <= said.keys() and not phrase.clues <= used:
-                used |= phrase.clues
+            if phrase.terms <= request_words.keys() and not phrase.terms <= used:
+                used |= phrase.terms
                 yield phrase
-        for stem in sorted((self.parts & said.keys()) - used):
-            yield ScoreReason(_PART_POINTS, f"the word {said[stem]}", frozenset([stem]))
+        for stem in sorted((self.parts & request_words.keys()) - used):
+            yield ScoreReason(_PART_POINTS, f"the word {request_words[stem]}", frozenset([stem]))
 
 
 class Scorer:
@@ -133,14 +136,16 @@ class Scorer:
         listed = dict.fromkeys(filter(None, (*map(words.as_path, files), *named)))
         paths = {path: words.folded(path) for path in list(listed)[:MAX_PATHS]}
         by_paths = [agent.by_paths(paths) for agent in self._agents]
-        # The words of a path that someone owns or excludes have had their say.
-        known = {x[1:] for reasons, _ in by_paths for reason in reasons for x in reason.clues}
-        known = known.union(*(barred for _, barred in by_paths))
-        said = words.words_in(" ".join(x for x, path in tokens.items() if path not in known))
+        # A path that some agent owns or excludes does not also count as words.
+        known = {x[1:] for reasons, _ in by_paths for reason in reasons for x in reason.terms}
+        known = known.union(*(excluded for _, excluded in by_paths))
+        request_words = words.words_in(
+            " ".join(x for x, path in tokens.items() if path not in known)
+        )
         fits = (
-            RoutingScore(agent.persona, (*reasons, *agent.by_words(said)))
-            for agent, (reasons, barred) in zip(self._agents, by_paths, strict=True)
-            if not (barred and barred == known)
+            RoutingScore(agent.persona, (*reasons, *agent.by_words(request_words)))
+            for agent, (reasons, excluded) in zip(self._agents, by_paths, strict=True)
+            if not (excluded and excluded == known)
         )
         return sorted((fit for fit in fits if fit.reasons), key=lambda fit: -fit.score)
 
@@ -156,7 +161,7 @@ def _phrases_of(persona: Persona) -> Iterator[ScoreReason]:
     lists = {
         "intent": persona.intents,
         "topic": persona.topics,
-        "domain": [persona.domain * has_domain(persona), persona.subdomain],
+        "domain": [persona.domain if has_domain(persona) else "", persona.subdomain],
         "expertise": persona.expertise,
     }
     for kind, phrases in lists.items():

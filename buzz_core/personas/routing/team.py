@@ -25,7 +25,7 @@ class RoutingTeam(Document):
 
 
 def read(path: Path) -> list[Persona]:
-    """`path` is a project's folder, or a saved lineup."""
+    """`path` is a project's folder, or a saved `RoutingTeam`."""
     if loader.has_specs(path):
         found = loader.load(path)
         if found.problems:

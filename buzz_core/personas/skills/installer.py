@@ -17,8 +17,8 @@ from buzz_core.personas.model import Bundle, Capability, Persona, slug
 from buzz_core.personas.parsing import file_tree
 from buzz_core.personas.parsing.problems import FileProblem
 from buzz_core.personas.project.loader import Project
-from buzz_core.personas.skill_powers import powers_of
 from buzz_core.personas.skills import registry
+from buzz_core.personas.skills.powers import powers_of
 from buzz_core.text import one_line
 
 CATALOGUE_VARIABLE = "BUZZ_SKILLS_URL"
@@ -58,13 +58,13 @@ class CatalogueSkill(msgspec.Struct, frozen=True):
 
 async def catalogue(query: str = "") -> list[CatalogueSkill]:
     """Return the skills that match, the most installed first."""
-    offers = filter(None, map(_offer, await _fetch_catalogue()))
+    entries = filter(None, map(_catalogue_skill, await _fetch_catalogue()))
     found = (
         x
-        for x in offers
+        for x in entries
         if query.lower() in " ".join([x.id, x.title, x.description, *x.tags]).lower()
     )
-    return sorted(found, key=lambda offer: -offer.installs)
+    return sorted(found, key=lambda entry: -entry.installs)
 
 
 async def install(
@@ -72,7 +72,7 @@ async def install(
 ) -> str:
     """`name` picks one of several skills there. Return the id that it has in the project.
 
-    `agree` is shown a skill that is more than instructions, and raises if it is not wanted.
+    `agree` is shown a skill that can run commands or approve tools, and raises to refuse it.
     """
     id_, content = await _fetch(source, name)
     if os.path.lexists(target := project.own_path(f"skills/{id_}")):
@@ -82,7 +82,7 @@ async def install(
     files = {f"skills/{id_}/{path}": data for path, data in content.items()}
     if powers_of(id_, files):
         await agree(Bundle(personas=[Persona(id=id_, skills=[Capability(id_)])], files=files))
-    # With SKILL.md last, a half copy is no skill.
+    # SKILL.md is written last, so that an interrupted copy is not taken for a skill.
     for path in sorted(content, key=lambda x: x == "SKILL.md"):
         file_tree.save(target / path, content[path])
     return id_
@@ -97,17 +97,18 @@ async def _fetch(source: str, name: str) -> tuple[str, dict[str, bytes]]:
             raise NotFound(
                 "Give a folder that exists, a git URL, or the id of a skill in the catalogue."
             )
-        offer = next(
+        entry = next(
             (each for each in await catalogue() if each.id.lower() == source.lower()), None
         )
-        if offer is None:
+        if entry is None:
             raise NotFound(f"The catalogue has no skill “{one_line(source, 60)}”. Search it first.")
-        source, name = offer.url, offer.id
+        source, name = entry.url, entry.id
     url, branch, within = (
         web.groups() if (web := _WEB_FOLDER.fullmatch(source)) else (source, "", "")
     )
     with tempfile.TemporaryDirectory() as temporary:
-        await _clone(url, branch, clone := Path(temporary, "clone"))
+        clone = Path(temporary, "clone")
+        await _clone(url, branch, clone)
         shutil.rmtree(clone / ".git")  # It holds the URL's login, which a link could reach.
         start = Path(os.path.realpath(clone / within))
         if not start.is_relative_to(os.path.realpath(clone)):
@@ -119,24 +120,24 @@ def _read(folder: Path, wanted: str, label: str, own_name: str) -> tuple[str, di
     files = file_tree.FolderTree(folder, label)
     found = {
         slug(Path(path).parent.name or own_name): path
-        for path in sorted(_manuals(folder), key=lambda x: (x.count("/"), x), reverse=True)
+        for path in sorted(_skill_files(folder), key=lambda x: (x.count("/"), x), reverse=True)
     }
     if not found:
         raise NotFound(f"There is no SKILL.md in {one_line(label)}. Name a skill's folder.")
     chosen = _chosen(files, found, slug(wanted))
-    manual = Path(found[chosen])
+    skill_file = Path(found[chosen])
     content = {
-        Path(path).relative_to(manual.parent).as_posix(): data
-        for path, data in files.files(str(manual.parent)).items()
+        Path(path).relative_to(skill_file.parent).as_posix(): data
+        for path, data in files.files(str(skill_file.parent)).items()
     }
-    content["SKILL.md"] = content.pop(manual.name)
-    skill = registry.in_folder(chosen, content["SKILL.md"], files.shown(str(manual)))
+    content["SKILL.md"] = content.pop(skill_file.name)
+    skill = registry.in_folder(chosen, content["SKILL.md"], files.shown(str(skill_file)))
     if not (id_ := slug(skill.title) or chosen):
         raise InvalidInput("This skill has no name. Add one to its SKILL.md, like “name: pdf”.")
     return id_, content
 
 
-def _manuals(folder: Path) -> Iterator[str]:
+def _skill_files(folder: Path) -> Iterator[str]:
     for parent, folders, names in os.walk(folder):
         folders[:] = [name for name in folders if name not in (".git", "node_modules")]
         base = Path(parent).relative_to(folder)
@@ -162,7 +163,9 @@ def _chosen(files: file_tree.FolderTree, found: dict[str, str], wanted: str) -> 
 
 
 async def _clone(url: str, branch: str, into: Path) -> None:
-    arguments = ["clone", "--quiet", "--depth=1", *[f"--branch={branch}"] * bool(branch)]
+    arguments = ["clone", "--quiet", "--depth=1"]
+    if branch:
+        arguments.append(f"--branch={branch}")
     try:
         async with asyncio.timeout(_CLONE_SECONDS):
             await git.output_of(
@@ -200,16 +203,14 @@ async def _fetch_catalogue() -> list[msgspec.Raw]:
     )
 
 
-def _offer(raw: msgspec.Raw) -> CatalogueSkill | None:
+def _catalogue_skill(raw: msgspec.Raw) -> CatalogueSkill | None:
     """The catalogue may point only to the web, and not to this machine's files."""
     try:
         entry = msgspec.json.decode(raw, type=_Entry)
     except (msgspec.DecodeError, RecursionError):
         return None
-    id_, url = (
-        one_line(str(entry.skill_id or entry.id or "")),
-        entry.github_url or entry.source or "",
-    )
+    id_ = one_line(str(entry.skill_id or entry.id or ""))
+    url = entry.github_url or entry.source or ""
     url = f"https://github.com/{url}" if re.fullmatch(r"\w[\w.-]*/[\w.-]+", url) else url
     if not id_ or not re.fullmatch(r"https?://\S+", url):
         return None

@@ -29,15 +29,20 @@ class ProjectSkill:
         clashes = [each for each in self.conflicts_with if each in chosen]
         lacking = [each for each in self.implies if each not in chosen]
         needed, used = ({x.lower() for x in each} for each in (self.technologies, technologies))
-        is_unsupported = needed and used and not needed & used
-        notes = {
-            f"is deprecated{f'; use {self.successor}' * bool(self.successor)}": self.is_deprecated,
-            f"is meant for a {' or '.join(self.roles)}": self.roles and role not in self.roles,
-            f"conflicts with {', '.join(clashes)}": clashes,
-            f"goes with {', '.join(lacking)}": lacking,
-            f"needs {' or '.join(self.technologies)}": is_unsupported,
-        }
-        return [f"{self.id} {words}." for words, holds in notes.items() if holds]
+        notes = []
+        if self.is_deprecated:
+            notes.append(
+                f"is deprecated; use {self.successor}" if self.successor else "is deprecated"
+            )
+        if self.roles and role not in self.roles:
+            notes.append(f"is meant for a {' or '.join(self.roles)}")
+        if clashes:
+            notes.append(f"conflicts with {', '.join(clashes)}")
+        if lacking:
+            notes.append(f"goes with {', '.join(lacking)}")
+        if needed and used and not needed & used:
+            notes.append(f"needs {' or '.join(self.technologies)}")
+        return [f"{self.id} {note}." for note in notes]
 
 
 def in_registry(

@@ -13,13 +13,13 @@ from buzz_core.personas.model import Bundle
 from buzz_core.personas.parsing import file_tree
 
 PLACES = (".agents/skills", ".claude/skills")
-"""For every runtime, and for Claude Code."""
+"""The first is for every runtime, and the second for Claude Code."""
 _MARK = ".buzz-copy"
 """Holds the hash of the folder as we wrote it."""
 
 
 def copy(bundle: Bundle, workdir: Path, places: Sequence[str]) -> list[str]:
-    """Return why any was not copied."""
+    """Return a warning for each skill that was not copied."""
     skills: dict[str, dict[str, bytes]] = {}
     for path, data in bundle.files.items():
         if path.startswith("skills/") and path.count("/") > 1:

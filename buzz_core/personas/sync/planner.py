@@ -18,7 +18,7 @@ from buzz_core.personas import secrets
 from buzz_core.personas.parsing import field_reader, file_tree
 from buzz_core.personas.parsing.problems import FileProblem, FileProblems
 from buzz_core.personas.project.loader import Project
-from buzz_core.personas.sync.mcp_config import McpConfig
+from buzz_core.personas.project.mcp_config import McpConfig
 from buzz_core.personas.sync.outputs import TARGETS, outputs_of
 
 _BEGIN = b"<!-- buzz teams sync: begin. Write your own notes outside this block. -->"
@@ -29,7 +29,7 @@ _MARK = re.compile(
     rb"<!-- buzz teams sync: (begin|end)[^\r\n]*?-->(?=[ \t]*(?:[\r\n]|\Z))",
     re.I,
 )
-_WAITS = "It stays as it is until the files that cannot be read are mended."
+_UNREADABLE_SOURCE = "It stays as it is until the files that cannot be read are mended."
 _NOT_OURS = "A person wrote or changed it. Move it away to have it generated."
 
 
@@ -39,7 +39,7 @@ class SyncAction(StrEnum):
     DELETE = "delete"
     """Only what sync wrote, and nobody has changed since."""
     KEEP = "keep"
-    """It is not as sync would have it, and is not sync's to change."""
+    """It differs from what sync would write, but sync may not change it."""
     SKIP = "skip"
 
 
@@ -52,7 +52,7 @@ class FileChange:
     reason: str = ""
     agent: str = ""
     fingerprint: str | None = None
-    """What to record once it is made, if the result is ours."""
+    """The hash to record once the change is made, if sync owns the result."""
 
     @property
     def writes(self) -> bool:
@@ -101,21 +101,25 @@ class SyncPlan:
 
 
 def plan(project: Project) -> SyncPlan:
-    if project.is_unsettled:
+    if project.is_sync_blocked:
         raise FileProblems(project.problems)
     outputs, planner = outputs_of(project), _Planner(project)
     changes: list[FileChange] = []
     for path, data in outputs.files.items():
         agent = outputs.agent_of.get(path, "")
         is_partial = bool(project.problems) and agent in outputs.lacking
-        changes += (_held(x) if is_partial else x for x in planner.file(path, data, agent))
+        changes += (
+            _kept_until_readable(x) if is_partial else x for x in planner.file(path, data, agent)
+        )
     changes += planner.blocks(outputs.blocks)
     for config, wanted in outputs.servers.items():
         changes += planner.servers(config, wanted)
     if not project.problems:  # A file may be left over only because its source cannot be read.
         for path in project.state.files:
-            changes += () if path in outputs.files else planner.leftover(path)
-    changes, order = list(map(_without_new_secret, changes)), list(SyncAction)
+            if path not in outputs.files:
+                changes += planner.leftover(path)
+    changes = list(map(_without_new_secret, changes))
+    order = list(SyncAction)
     changes.sort(key=lambda change: (order.index(change.action), change.path))
     return SyncPlan(project, changes, outputs.notes + planner.notes)
 
@@ -140,37 +144,36 @@ class _Planner:
         self._folders: dict[str, str] = {}
         self.notes: list[str] = []
 
-    def file(self, path: str, new: bytes, agent: str) -> Iterator[FileChange]:
-        for old in self._opened(path, agent):
-            if isinstance(old, FileChange):
-                yield old
-            elif old is None:
-                yield FileChange(path, SyncAction.CREATE, old, new, "", agent, _hash(new))
-            elif (found := _hash(old)) == _hash(new):
-                # A skill that a person had copied there themselves stays theirs.
-                is_ours = bool(agent) or path in self._written
-                yield FileChange(
-                    path, SyncAction.SKIP, old, new, "", agent, found if is_ours else None
-                )
-            elif found == self._written.get(path):
-                yield FileChange(path, SyncAction.UPDATE, old, new, "", agent, _hash(new))
-            else:
-                yield FileChange(path, SyncAction.KEEP, old, new, _NOT_OURS, agent)
+    def file(self, path: str, new: bytes, agent: str) -> list[FileChange]:
+        old = self._read(path, agent)
+        if isinstance(old, list):
+            return old
+        new_hash = _hash(new)
+        if old is None:
+            return [FileChange(path, SyncAction.CREATE, old, new, "", agent, new_hash)]
+        old_hash = _hash(old)
+        if old_hash == new_hash:
+            # A skill that a person had copied there themselves stays theirs.
+            fingerprint = old_hash if agent or path in self._written else None
+            return [FileChange(path, SyncAction.SKIP, old, new, "", agent, fingerprint)]
+        if old_hash == self._written.get(path):
+            return [FileChange(path, SyncAction.UPDATE, old, new, "", agent, new_hash)]
+        return [FileChange(path, SyncAction.KEEP, old, new, _NOT_OURS, agent)]
 
     def leftover(self, path: str) -> Iterator[FileChange]:
         if not (
             file_tree.is_inside(path) and any(target.owns(path) for target in TARGETS.values())
         ):
             return
-        for old in self._opened(path):
-            if not isinstance(old, bytes):
-                continue
-            if _hash(old) == self._written[path] and not (self._root / path).is_symlink():
-                yield FileChange(
-                    path, SyncAction.DELETE, old, reason="Nothing that is synced needs it."
-                )
-            else:
-                self.notes.append(f"{path} is no longer synced. It stays, as a person changed it.")
+        old = self._read(path)
+        if not isinstance(old, bytes):
+            return
+        if _hash(old) == self._written[path] and not (self._root / path).is_symlink():
+            yield FileChange(
+                path, SyncAction.DELETE, old, reason="Nothing that is synced needs it."
+            )
+        else:
+            self.notes.append(f"{path} is no longer synced. It stays, as a person changed it.")
 
     def blocks(self, texts: dict[str, str]) -> Iterator[FileChange]:
         by_file: dict[str, str] = {}
@@ -178,26 +181,26 @@ class _Planner:
             file = self._real(path) or path
             by_file[file] = by_file.get(file) or text
         for path, text in by_file.items():
-            for old in self._opened(path) if text or path in self._written else ():
-                if isinstance(old, FileChange):
-                    yield old
-                    continue
-                change = self._with_block(path, old, _MARK.sub(b"", text.encode()))
-                is_partial = bool(self._project.problems) and path in self._written
-                yield _held(change) if is_partial else change
-
-    def servers(self, config: McpConfig, wanted: dict[str, Any]) -> Iterator[FileChange]:
-        for old in self._opened(config.path):
-            if isinstance(old, FileChange):
-                yield old
+            if not text and path not in self._written:
                 continue
-            try:
-                field_reader.decoded(old or b"", config.path)
-                new = config.with_servers((old or b"").decode(), wanted).encode()
-            except FileProblem as problem:
-                yield FileChange(config.path, SyncAction.KEEP, old, old, str(problem))
-            else:
-                yield FileChange(config.path, _action(old, new), old, new)
+            old = self._read(path)
+            if isinstance(old, list):
+                yield from old
+                continue
+            change = self._with_block(path, old, _MARK.sub(b"", text.encode()))
+            is_partial = bool(self._project.problems) and path in self._written
+            yield _kept_until_readable(change) if is_partial else change
+
+    def servers(self, config: McpConfig, wanted: dict[str, Any]) -> list[FileChange]:
+        old = self._read(config.path)
+        if isinstance(old, list):
+            return old
+        try:
+            field_reader.decoded(old or b"", config.path)
+            new = config.with_servers((old or b"").decode(), wanted).encode()
+        except FileProblem as problem:
+            return [FileChange(config.path, SyncAction.KEEP, old, old, str(problem))]
+        return [FileChange(config.path, _action(old, new), old, new)]
 
     def _with_block(self, path: str, old: bytes | None, text: bytes) -> FileChange:
         data = old or b""
@@ -210,17 +213,16 @@ class _Planner:
         if [mark[1].lower() for mark in marks] not in ([], [b"begin", b"end"]):
             words = "Its `buzz teams sync` marks are not one pair. Delete the block, with both."
             return FileChange(path, SyncAction.KEEP, old, old, words)
+        before, ours, after = data, b"", b""
         if marks:
-            before, ours, after = (
-                data[: marks[0].start()],
-                data[marks[0].start() : marks[1].end()],
-                data[marks[1].end() :],
-            )
-        else:
-            gap = ending * (bool(data) + bool(data and not data.endswith(b"\n")))
-            before, ours, after = (data + gap, b"", ending) if text else (data, b"", b"")
-        if marks and not text:
-            before, after = before.removesuffix(ending), after.removeprefix(ending)
+            start, end = marks[0].start(), marks[1].end()
+            before, ours, after = data[:start], data[start:end], data[end:]
+            if not text:
+                before, after = before.removesuffix(ending), after.removeprefix(ending)
+        elif text:
+            after = ending
+            if data:  # A blank line parts the block from what a person wrote.
+                before += ending if data.endswith(b"\n") else ending + ending
         new = before + block + after
         if ours and _hash(ours) not in (_hash(block), self._written.get(path)):
             return FileChange(
@@ -230,30 +232,29 @@ class _Planner:
                 new,
                 "A person changed our block. Move that out, and delete the block.",
             )
-        if _hash(ours) == _hash(block):  # Its lines may end otherwise than the rest.
+        if _hash(ours) == _hash(block):  # Its line endings may differ from the file's.
             new = data
         return FileChange(
             path, _action(old, new), old, new, fingerprint=_hash(block) if text else None
         )
 
-    def _opened(self, path: str, agent: str = "") -> Iterator[bytes | FileChange | None]:
-        """Give a file's bytes, or why it is left alone, or nothing if it is another's alias."""
+    def _read(self, path: str, agent: str = "") -> bytes | list[FileChange] | None:
+        """Return a file's bytes, or `None` if it does not exist.
+
+        For a file that sync must leave alone, return a list of what to report about it. That is
+        empty for a link to a source, or to a file that is planned already.
+        """
         real = self._real(path)
         if real is None:
-            yield FileChange(
-                path,
-                SyncAction.KEEP,
-                reason="It is a link that leads out of the project.",
-                agent=agent,
-            )
-            return
+            reason = "It is a link that leads out of the project."
+            return [FileChange(path, SyncAction.KEEP, reason=reason, agent=agent)]
         if real in self._planned or real.startswith(f"{self._project.folder}/"):
-            return
+            return []
         self._planned.add(real)
         try:
-            yield _current(self._root, path)
+            return _current(self._root, path)
         except FileProblem as problem:
-            yield FileChange(path, SyncAction.KEEP, reason=problem.words, agent=agent)
+            return [FileChange(path, SyncAction.KEEP, reason=problem.words, agent=agent)]
 
     def _real(self, path: str) -> str | None:
         """Return where a path leads, if that is among the project's own files."""
@@ -267,22 +268,25 @@ class _Planner:
         return None if within == real or ".git" in within.split("/") else within
 
 
-def _held(change: FileChange) -> FileChange:
-    """For what would lose a part, only because that part's source cannot be read now."""
+def _kept_until_readable(change: FileChange) -> FileChange:
+    """Keep a file that would lose a part only because that part's source is unreadable."""
     if change.action in (SyncAction.UPDATE, SyncAction.DELETE):
-        return replace(change, action=SyncAction.KEEP, reason=_WAITS, fingerprint=None)
+        return replace(change, action=SyncAction.KEEP, reason=_UNREADABLE_SOURCE, fingerprint=None)
     return change
 
 
 def _action(old: bytes | None, new: bytes) -> SyncAction:
     if new == (old or b""):
         return SyncAction.SKIP
-    return SyncAction.CREATE if old is None else SyncAction.UPDATE if new else SyncAction.DELETE
+    if old is None:
+        return SyncAction.CREATE
+    return SyncAction.UPDATE if new else SyncAction.DELETE
 
 
 def _current(root: Path, path: str) -> bytes | None:
+    file = root / path
     try:
-        (file := root / path).stat()
+        file.stat()
     except FileNotFoundError:
         return None
     except NotADirectoryError:
@@ -307,7 +311,7 @@ def _make(root: Path, change: FileChange) -> None:
 
 
 def _hash(data: bytes) -> str:
-    """Git and editors change line ends, BOMs and trailing spaces. That is nobody's edit."""
+    """Git and editors change line ends, BOMs and trailing spaces. Those are not edits."""
     if b"\0" not in data:
         data = b"\n".join(map(bytes.rstrip, data.removeprefix(codecs.BOM_UTF8).splitlines()))
     return hashlib.sha256(data).hexdigest()[:32]

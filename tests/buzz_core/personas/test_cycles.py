@@ -31,7 +31,7 @@ def problems(site):
     return [str(each).removeprefix(".agent-teams/") for each in site.load().problems]
 
 
-def test_each_circle_is_told_once_at_the_line_that_closes_it(site):
+def test_each_cycle_is_reported_once_at_the_line_that_closes_it(site):
     for id_, *to in ("ab", "bc", "cxa", "dad"):
         gives(site, id_, *to)
     words = "handoffs.delegates_to: Delegation goes in a circle:"
@@ -51,14 +51,14 @@ def test_each_circle_is_told_once_at_the_line_that_closes_it(site):
     ],
     ids=["sync", "the project", "one of its specs", "a router"],
 )
-def test_nothing_takes_a_circle_in(site, take_in):
+def test_sync_and_reading_refuse_a_cycle(site, take_in):
     gives(site, "a", "B")
     gives(site, "b", "a")
     with pytest.raises(InvalidInput, match=r"agents/b.yml:7: .*b → a → b"):
         take_in(site)
 
 
-def test_a_diamond_and_the_way_back_are_no_circle(site):
+def test_a_diamond_and_the_way_back_are_no_cycle(site):
     for id_, *to in ("abc", "bd", "cd"):
         gives(site, id_, *to)
     site.spec("d", handoffs={"receives_from": ["b", "c"], "escalates_to": ["a"]})
@@ -103,7 +103,7 @@ def test_an_import_that_would_close_one_writes_nothing(site):
     assert site.snapshot() == before
 
 
-def test_a_long_one_keeps_its_remedy(site):
+def test_the_error_for_a_long_cycle_keeps_its_remedy(site):
     for number in range(200):
         gives(site, f"n{number:03}", f"n{(number + 1) % 200:03}")
     (problem,) = problems(site)

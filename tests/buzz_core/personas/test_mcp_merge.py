@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from buzz_core.personas.sync.mcp_config import VSCODE
+from buzz_core.personas.project.mcp_config import VSCODE
 from tests.buzz_core.personas.sync_example import Site, actions, reason
 from tests.support.samples import sample
 

@@ -1,6 +1,6 @@
 import pytest
 
-from buzz_core.personas.skill_powers import powers_of
+from buzz_core.personas.skills.powers import powers_of
 
 
 def powers(head="", text="Ship it.", ending="\n"):

@@ -39,7 +39,7 @@ DELAY = "action: delay\n  duration: 5m"
     ],
     ids=lambda text: text[:20],
 )
-def test_a_fault_has_its_line_and_reason(old, new, said):
+def test_an_error_has_its_line_and_reason(old, new, said):
     with pytest.raises(DefinitionError) as fault:
         parse(GOOD.replace(old, new), "")
     assert str(fault.value).startswith(said)

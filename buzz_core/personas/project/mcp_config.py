@@ -44,7 +44,8 @@ class McpConfig:
         if not new:
             return text
         if not tokens:
-            return self.with_servers(f"{text}{_ending(text) * bool(text.strip())}{{}}\n", wanted)
+            after_comments = _ending(text) if text.strip() else ""
+            return self.with_servers(f"{text}{after_comments}{{}}\n", wanted)
         if known is None:
             return _inserted(text, tokens, 0, {self.key: new})
         return _inserted(text, tokens, self._opening(tokens), new)
@@ -74,7 +75,8 @@ class McpConfig:
         return found
 
 
-VSCODE, CLAUDE_CODE = McpConfig(".vscode/mcp.json", "servers"), McpConfig(".mcp.json", "mcpServers")
+VSCODE = McpConfig(".vscode/mcp.json", "servers")
+CLAUDE_CODE = McpConfig(".mcp.json", "mcpServers")
 
 
 def _tokens(text: str) -> list[Token]:
@@ -87,14 +89,18 @@ def _inserted(text: str, tokens: list[Token], opening: int, members: Mapping[str
     while depth:
         closing += 1
         depth += (tokens[closing][0] in "{[") - (tokens[closing][0] in "}]")
-    last, end, ending = tokens[closing - 1], tokens[closing].start(), _ending(text)
+    last = tokens[closing - 1]
+    end = tokens[closing].start()
+    ending = _ending(text)
     step = found[1] if (found := re.search(r'\n([ \t]+)"', text)) else "  "
-    margin = step * bool(opening)
+    margin = step if opening else ""
     lines = json.dumps(members, indent=step, ensure_ascii=False).split("\n")[1:-1]
-    added = "".join(f"{ending}{margin}{line}" for line in lines) + "," * (last[0] == ",")
+    added = "".join(f"{ending}{margin}{line}" for line in lines)
+    if last[0] == ",":
+        added += ","
     between = text[last.end() : end]
     gap = between[len(between.rstrip()) :]
-    comma = "," * (last[0] not in "{,")
+    comma = "" if last[0] in "{," else ","
     return (
         text[: last.end()]
         + comma

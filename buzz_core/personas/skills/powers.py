@@ -22,11 +22,11 @@ def powers_of(name: str, files: Mapping[str, bytes]) -> list[str]:
         if "/.claude-plugin/" in path.lower():
             found.append("is a plugin")
         if path.lower().endswith("/skill.md"):
-            found += _in_manual(data.decode("utf-8-sig", errors="replace"))
+            found += _in_skill_file(data.decode("utf-8-sig", errors="replace"))
     return list(dict.fromkeys(found))
 
 
-def _in_manual(text: str) -> Iterator[str]:
+def _in_skill_file(text: str) -> Iterator[str]:
     """Keys are sought both as text and as YAML, since two parsers may read one file differently."""
     head = found[1] if (found := _FRONT_MATTER.match(text)) else ""
     keys = re.findall(r"""(?:^|[{,])[ \t]*["']?([\w-]+)["']?[ \t]*:""", head, re.MULTILINE)
