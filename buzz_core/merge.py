@@ -20,23 +20,24 @@ class Merged:
 def merge(base: str, mine: str, theirs: str, their_name: str) -> Merged:
     old, ours, other = (text.split("\n") for text in (base, mine, theirs))
     in_ours, in_other = _kept(old, ours), _kept(old, other)
-    # The lines that both kept divide the texts into stretches that can be settled one by one.
+    # The lines that both kept divide the texts into stretches that can be resolved one by one.
     anchors = [(n, in_ours[n], in_other[n]) for n in sorted(in_ours.keys() & in_other.keys())]
     lines: list[str] = []
-    conflicts, (o, m, t) = 0, (0, 0, 0)
+    conflicts = 0
+    o = m = t = 0
     for o_end, m_end, t_end in [*anchors, (len(old), len(ours), len(other))]:
         was, my_part, their_part = old[o:o_end], ours[m:m_end], other[t:t_end]
-        settled = _settle(was, my_part, their_part)
-        if settled is None:
-            settled = [_OPENING, *my_part, "=======", *their_part, f">>>>>>> {their_name}"]
+        resolved = _resolve(was, my_part, their_part)
+        if resolved is None:
+            resolved = [_OPENING, *my_part, "=======", *their_part, f">>>>>>> {their_name}"]
             conflicts += 1
-        lines += [*settled, *old[o_end : o_end + 1]]
+        lines += [*resolved, *old[o_end : o_end + 1]]
         o, m, t = o_end + 1, m_end + 1, t_end + 1
     return Merged("\n".join(lines), conflicts)
 
 
 def first_conflict(text: str) -> int | None:
-    """Return the index of the line where an unsettled conflict opens."""
+    """Return the index of the line where an unresolved conflict opens."""
     lines = text.split("\n")
     return lines.index(_OPENING) if _OPENING in lines else None
 
@@ -57,7 +58,7 @@ def common_length(one: list[str], other: list[str]) -> int:
     return sum(takewhile(bool, map(str.__eq__, one, other)))
 
 
-def _settle(was: list[str], mine: list[str], theirs: list[str]) -> list[str] | None:
+def _resolve(was: list[str], mine: list[str], theirs: list[str]) -> list[str] | None:
     if mine == theirs or theirs == was:
         return mine
     if mine == was:

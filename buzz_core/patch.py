@@ -2,7 +2,6 @@
 
 import difflib
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from buzz_core.errors import InvalidInput
@@ -27,7 +26,7 @@ class _Hunk:
     def is_whole(self) -> bool:
         return (len(self.old), len(self.new)) == self.sizes
 
-    def take(self, mark: str, line: str) -> None:
+    def add(self, mark: str, line: str) -> None:
         if mark == " ":
             self.kept.append((len(self.old), len(self.new)))
         for side in self._sides(mark):
@@ -38,7 +37,8 @@ class _Hunk:
             side[-1] = side[-1].removesuffix("\n")
 
     def _sides(self, mark: str) -> list[list[str]]:
-        return [self.old] * (mark in " -") + [self.new] * (mark in " +")
+        sides = {" ": [self.old, self.new], "-": [self.old], "+": [self.new]}
+        return sides.get(mark, [])
 
 
 def changes(old: str, new: str) -> str:
@@ -50,9 +50,10 @@ def changes(old: str, new: str) -> str:
 
 
 def apply(patch: str, text: str) -> str:
-    lines, done = _LINE.findall(text), 0
+    lines = _LINE.findall(text)
+    done = 0
     result: list[str] = []
-    hunks = list(_hunks(patch))
+    hunks = _hunks(patch)
     if not hunks:
         raise InvalidInput(f"The patch has no hunk that starts like “@@ -1,3 +1,4 @@”. {_REMEDY}")
     for hunk in hunks:
@@ -75,7 +76,8 @@ def apply(patch: str, text: str) -> str:
     return "".join([*(line.removesuffix("\n") + "\n" for line in result[:-1]), *result[-1:]])
 
 
-def _hunks(patch: str) -> Iterator[_Hunk]:
+def _hunks(patch: str) -> list[_Hunk]:
+    hunks = []
     hunk, mark = None, "?"
     for line in patch.removesuffix("\n").split("\n"):
         if hunk and line.startswith("\\"):
@@ -84,18 +86,20 @@ def _hunks(patch: str) -> Iterator[_Hunk]:
             mark = line[:1] or " "  # Editors strip the space of an empty line.
             if mark not in " -+":
                 raise _miscounted(hunk)
-            hunk.take(mark, line[1:] + "\n")
+            hunk.add(mark, line[1:] + "\n")
         elif header := _HEADER.match(line):
-            yield from filter(None, [hunk])
             first, old_size, new_size = (int(number or 1) for number in header.groups())
-            hunk, mark = _Hunk(max(first - bool(old_size), 0), (old_size, new_size)), "?"
+            start = max(first - 1, 0) if old_size else first
+            hunk = _Hunk(start, (old_size, new_size))
+            hunks.append(hunk)
+            mark = "?"
         elif hunk and line.startswith(("--- ", "diff ")):
             raise InvalidInput("The patch changes more than one file. Send one at a time.")
         elif hunk and line.strip():
             raise _miscounted(hunk)
     if hunk and not hunk.is_whole:
         raise _miscounted(hunk)
-    yield from filter(None, [hunk])
+    return hunks
 
 
 def _mismatch(number: int, wanted: str, found: str) -> InvalidInput:
@@ -107,7 +111,9 @@ def _mismatch(number: int, wanted: str, found: str) -> InvalidInput:
     def quoted(line: str) -> str:
         text = "".join(x if x.isprintable() else ascii(x)[1:-1] for x in line[start:end])
         text = re.sub(r"^ +| +$| {2,}", lambda spaces: "·" * len(spaces[0]), text)
-        return f"“{'…' * (start > 0)}{text}{'…' * (len(line) > end)}”"
+        before = "…" if start > 0 else ""
+        after = "…" if len(line) > end else ""
+        return f"“{before}{text}{after}”"
 
     return InvalidInput(
         f"The patch has line {number} as {quoted(wanted)}, but it is {quoted(found)}. They differ "

@@ -1,4 +1,4 @@
-"""Text that someone must agree to, with a mark for each character that the eye would misread.
+"""Show text that someone must approve, with a visible mark for each hidden or misleading character.
 
 A mark's own characters are marked too, so what is shown stands for exactly one text.
 """
@@ -16,7 +16,7 @@ MARK = re.compile("⟦[^⟧]*⟧|␣+")
 WRAPPED = "↪"
 """Stands before a row that continues a line."""
 
-_OURS = f"⟦⟧␣{WRAPPED}\ufffd"
+_MARK_CHARACTERS = f"⟦⟧␣{WRAPPED}\ufffd"
 _NAMES = {"\t": "TAB", "\n": "LF", "\r": "CR", "\x1b": "ESC"}
 _NOT_PLAIN = re.compile(r"[^ -~]")
 _WORD = re.compile(r"[^\W\d_]+")
@@ -59,8 +59,10 @@ def _mark(character: str) -> str:
 
 @lru_cache(4096)
 def _is_hidden(character: str) -> bool:
-    is_like_ours = not character.isascii() and "SQUARE BRACKET" in unicodedata.name(character, "")
-    return character in _OURS or is_like_ours or is_invisible(character)
+    looks_like_mark = not character.isascii() and "SQUARE BRACKET" in unicodedata.name(
+        character, ""
+    )
+    return character in _MARK_CHARACTERS or looks_like_mark or is_invisible(character)
 
 
 @lru_cache(4096)

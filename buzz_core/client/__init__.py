@@ -1,1 +1,1 @@
-"""Talking to a relay: one request at a time (`Lookup`), or live (`Workspace`)."""
+"""Talk to a relay: one-shot (`Queries`), live (`LiveClient`), or with history (`Workspace`)."""

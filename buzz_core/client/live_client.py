@@ -1,4 +1,4 @@
-"""A WebSocket connection as one member. It knows the channels and people, but keeps no history."""
+"""A reconnecting WebSocket client. It knows the channels and people, but keeps no history."""
 
 import asyncio
 import logging
@@ -13,7 +13,7 @@ from buzz_core.client.state import notifications
 from buzz_core.client.state.conversation import Conversation
 from buzz_core.client.state.relay_state import RelayState
 from buzz_core.client.storage.cache import Cache
-from buzz_core.client.sync import ChannelFollower, StateSync
+from buzz_core.client.sync.state_sync import ChannelFollower, StateSync
 from buzz_core.client.transport import failures
 from buzz_core.client.transport.http import HttpClient
 from buzz_core.client.transport.publishing import publish_once
@@ -154,31 +154,31 @@ class LiveClient:
         await self.sync.send(event)
 
     async def signal(self, template: Template) -> None:
-        """Send what is worth neither a retry nor a word if it fails."""
+        """Send an ephemeral event, such as typing, with no retry and no error."""
         with suppress(BuzzError):
             await self.sync.send(self.identity.sign(template))
 
     async def follow(self, conversation: Conversation) -> None:
-        """Hear a channel from now on, even an open one that we are not in."""
+        """Subscribe to a channel, even an open one that we are not in."""
         conversation.loaded = True
         await self.sync.follow(conversation)
 
     async def settle(self, draft: AgentDraft) -> None:
-        """Take a draft out of my inbox, on every machine."""
-        self.sync.take(await self.publish(draft.settlement()))
+        """Remove a draft from my inbox, on every machine."""
+        self.sync.apply(await self.publish(draft.dismissal()))
 
     async def refresh(self) -> None:
-        """Ask for the channels afresh, in case the relay has stopped telling."""
+        """Fetch the channels again, in case live updates have silently stopped."""
         await self.sync.read_channels()
         await self.sync.follow_joined()
 
     async def set_name(self, name: str, about: str | None = None) -> None:
         previous = self.state.people.records.get(self.me)
-        self.sync.take(await self.publish(profiles.describe(name, about, previous)))
+        self.sync.apply(await self.publish(profiles.describe(name, about, previous)))
 
     async def set_status(self, text: str) -> None:
         previous = self.state.people.status_records.get(self.me)
-        self.sync.take(await self.publish(profiles.set_status(text, previous)))
+        self.sync.apply(await self.publish(profiles.set_status(text, previous)))
 
     async def create_channel(
         self, name: str, about: str = "", *, private: bool, forum: bool = False
@@ -192,7 +192,7 @@ class LiveClient:
         return await self._command(channel.id, channel.create())
 
     async def create_or_join(self, name: str) -> Conversation:
-        """Enter the open channel of this name, making it if nobody has yet."""
+        """Join the open channel of this name, creating it if nobody has yet."""
         conversation = self.state.named(name)
         if conversation is None:
             relay_key = self.sync.info.key or self.relay.websocket
@@ -205,12 +205,12 @@ class LiveClient:
         return conversation
 
     async def open_dm(self, others: Iterable[str]) -> Conversation:
-        everyone = {self.me, *others}
-        if everyone == {self.me}:
+        participants = {self.me, *others}
+        if participants == {self.me}:
             raise InvalidInput("A direct message needs someone besides you. Name them.")
-        await self.publish(dms.open_with(everyone - {self.me}))
+        await self.publish(dms.open_with(participants - {self.me}))
         await self.sync.read_channels()
-        if conversation := self.state.dm_with(everyone):
+        if conversation := self.state.dm_with(participants):
             return conversation
         raise Refused("The relay opened the conversation but does not list it. Try again.")
 
@@ -221,7 +221,10 @@ class LiveClient:
 
     async def leave(self, conversation: Conversation) -> None:
         """A direct message cannot be left. It is hidden until there is something new in it."""
-        await self.publish((dms.hide if conversation.is_direct else members.leave)(conversation.id))
+        if conversation.is_direct:
+            await self.publish(dms.hide(conversation.id))
+        else:
+            await self.publish(members.leave(conversation.id))
         await self.sync.read_channels()
 
     async def add_member(self, conversation: Conversation, key: str, role: Role) -> None:

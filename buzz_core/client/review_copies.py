@@ -1,4 +1,4 @@
-"""The copies of repositories that reviews are drawn from, and their erasure."""
+"""Where the local clones for code review are kept, and when they are deleted."""
 
 import asyncio
 import shutil

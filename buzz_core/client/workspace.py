@@ -1,9 +1,9 @@
-"""A member's whole view of a relay: every channel's messages, over a cache and an outbox."""
+"""A live client with message history, a cache and an outbox. The TUI is built on it."""
 
 import asyncio
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable
-from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
 
@@ -18,10 +18,10 @@ from buzz_core.client.state.entries import Post
 from buzz_core.client.state.inbox import Inbox
 from buzz_core.client.state.relay_state import RelayState
 from buzz_core.client.storage.cache import END_OF_TIME, Cache
-from buzz_core.client.storage.history import HistoryLoader
 from buzz_core.client.storage.outbox import Outbox, OutboxEntry
-from buzz_core.client.storage.outbox_sender import OutboxSender
-from buzz_core.client.storage.read_marks import ReadMarks
+from buzz_core.client.sync.history import HistoryLoader
+from buzz_core.client.sync.outbox_sender import OutboxSender
+from buzz_core.client.sync.read_marks import ReadMarks
 from buzz_core.client.transport.http import HttpClient
 from buzz_core.errors import (
     BuzzError,
@@ -55,10 +55,14 @@ _ERASE_DELAY_SECONDS = 0.5
 
 
 class Workspace:
+    """It is its client's `ChannelFollower`: channel events come in through `on_event`."""
+
     live_kinds: Collection[int] = TIMELINE_KINDS | {Kind.CANVAS, Kind.TYPING}
 
     def __init__(self, http: HttpClient, cache: Cache, outbox: Outbox) -> None:
-        self.me, self.relay, self.identity = http.identity.key, http.relay, http.identity
+        self.me = http.identity.key
+        self.relay = http.relay
+        self.identity = http.identity
         self.state = RelayState(self.identity)
         self.client = LiveClient(http, cache, self.state, self)
         self.inbox = Inbox(self.state, cache)
@@ -66,12 +70,12 @@ class Workspace:
         self._cache = cache
         self._typed_at = 0.0
         self._history = HistoryLoader(self.state, http, cache)
-        self._marks = ReadMarks(self.state, cache, self.identity, self.client.publish)
+        self._read_marks = ReadMarks(self.state, cache, self.identity, self.client.publish)
         self._outbox_sender = OutboxSender(self.state, outbox, http, self._prepare, self._deliver)
         self._outbox = outbox
         self._has_erased = asyncio.Event()
         cache.on_erased = self._has_erased.set
-        # Not at once: the damage may come to light in the middle of any read.
+        # Deferred, because damage can be found in the middle of any read.
         cache.on_rebuilt = partial(asyncio.get_running_loop().call_soon, self._refill_cache)
         for record in cache.records():
             self.state.take(record)
@@ -91,15 +95,15 @@ class Workspace:
         the relay. Otherwise a failure of the first attempt is raised.
         """
         async with AsyncExitStack() as stack:
-            paths = (folder / "cache.db", folder / "outbox.db") if folder else (None, None)
-            cache = stack.enter_context(closing(Cache(paths[0], identity.key)))
-            outbox = stack.enter_context(closing(Outbox(paths[1])))
-            workspace = cls(
-                await stack.enter_async_context(HttpClient(relay, identity)), cache, outbox
-            )
+            cache = Cache(folder / "cache.db" if folder else None, identity.key)
+            stack.callback(cache.close)
+            outbox = Outbox(folder / "outbox.db" if folder else None)
+            stack.callback(outbox.close)
+            http = await stack.enter_async_context(HttpClient(relay, identity))
+            workspace = cls(http, cache, outbox)
             jobs = (
                 workspace._outbox_sender.run(),
-                workspace._marks.run(),
+                workspace._read_marks.run(),
                 workspace._truncate_logs(),
             )
             await stack.enter_async_context(workspace.client.running(prepare, *jobs))
@@ -107,14 +111,16 @@ class Workspace:
             yield workspace
 
     def on_event(self, conversation: Conversation, event: Event) -> None:
-        if self.state.take_live(conversation, event):
-            self.client.sync.keep(partial(self._history.keep_live, conversation, event))
+        if self.state.apply_live(conversation, event):
+            self.client.sync.try_cache_write(
+                partial(self._history.cache_live_event, conversation, event)
+            )
 
     def on_app_data(self, event: Event) -> None:
-        self._marks.take(event)
+        self._read_marks.merge(event)
 
     def on_joined(self, conversation: Conversation) -> None:
-        self.mark_read(conversation)  # What was said before is history, not news.
+        self.mark_read(conversation)  # Messages from before we joined are not unread.
 
     async def catch_up(self, conversation: Conversation) -> None:
         await self._history.catch_up(conversation)
@@ -125,10 +131,10 @@ class Workspace:
     def recall(self, conversation: Conversation) -> None:
         """Show at once what the cache has of a channel."""
         if not conversation.loaded:
-            self._history.recall(conversation, _ENTRIES_PER_LOAD)
+            self._history.load_cached(conversation, _ENTRIES_PER_LOAD)
 
     async def count_unread(self) -> None:
-        """Count from the cache, without waiting for the relay, and let the screen be drawn too."""
+        """Count from the cache, without waiting for the relay. Yields so the screen can draw."""
         for conversation in self.state.joined():
             if not (conversation.loaded or conversation.is_current):
                 self._history.load_cached_unread(conversation)
@@ -150,7 +156,7 @@ class Workspace:
             await self.load_older(conversation)
 
     async def load_older(self, conversation: Conversation) -> None:
-        while not self._history.recall(conversation, _ENTRIES_PER_LOAD):
+        while not self._history.load_cached(conversation, _ENTRIES_PER_LOAD):
             await self._history.fetch_older(conversation)
 
     async def load_back_to(self, conversation: Conversation, message_id: str) -> None:
@@ -162,14 +168,16 @@ class Workspace:
             await asyncio.sleep(0)  # The cache alone would never let the screen be drawn.
 
     def mark_read(self, conversation: Conversation) -> None:
-        self._marks.advance(conversation.id, conversation.mark_after_all())
+        self._read_marks.advance(conversation.id, conversation.mark_after_all())
 
     def signed_events(self, conversation: Conversation, message: Message) -> list[Event]:
         """Return a message as it was signed, and then its edits."""
-        return [*filter(None, [self._cache.event(message)]), *conversation.edits_of(message)]
+        original = self._cache.event(message)
+        edits = conversation.edits_of(message)
+        return [original, *edits] if original else edits
 
     async def note_typing(self, conversation: Conversation, thread_root: str | None) -> None:
-        """Tell the others, unless that was done a moment ago."""
+        """Send a typing signal, unless one was sent a moment ago."""
         is_due = time.monotonic() - self._typed_at >= presence.TYPING_INTERVAL_SECONDS
         if is_due and conversation.is_current and self.state.is_member(conversation):
             self._typed_at = time.monotonic()
@@ -184,9 +192,9 @@ class Workspace:
         chosen: Iterable[str] = (),
         files: Iterable[File] = (),
     ) -> OutboxEntry:
-        """Put a message in the outbox. `chosen` settles names that members share.
+        """Put a message in the outbox. `chosen` picks among members who share a name.
 
-        Of `files`, it carries those whose links are in the text.
+        Only the `files` whose links are in the text are attached.
         """
         self.identity.refuse_own_secret(text)
         roster = self.state.members_of(conversation)
@@ -217,44 +225,50 @@ class Workspace:
         self, conversation: Conversation, text: str, thread_root: str | None = None
     ) -> Message:
         """Post a message, and wait until the relay has it."""
-        outbox_entry = self.post(conversation, text, thread_root)
-        return Message.parse(await self._outbox_sender.receipt(outbox_entry.number))
+        entry = self.post(conversation, text, thread_root)
+        return Message.parse(await self._outbox_sender.receipt(entry.number))
 
     def set_aside(self, channel: str, root: str | None, text: str, files: tuple[File, ...]) -> None:
-        """Keep text that has nowhere to go among the refused messages."""
+        """Store a draft whose channel or thread is gone as a refused message."""
         why = "The channel or thread of this draft is gone."
         self._outbox_sender.post(
             OutboxEntry(channel, root, text, (), int(time.time()), files, refusal=why)
         )
 
-    def withdraw(self, outbox_entry: OutboxEntry) -> None:
-        self._outbox_sender.withdraw(outbox_entry)
+    def withdraw(self, entry: OutboxEntry) -> None:
+        self._outbox_sender.withdraw(entry)
 
     async def edit(self, conversation: Conversation, message: Message, text: str) -> None:
         kept = [f for f in message.files if f.url in text or f.url not in message.text]
-        await self._amend(conversation, messages.edit(conversation.id, message.id, text, kept))
+        await self._publish_and_apply(
+            conversation, messages.edit(conversation.id, message.id, text, kept)
+        )
 
     async def delete(self, conversation: Conversation, message: Message) -> None:
-        """One's own message goes quietly. Someone else's leaves a line that says who removed it."""
+        """Deleting someone else's message leaves a system line that says who removed it."""
         if message.author == self.me:
-            await self._amend(conversation, messages.retract(message.id))
+            await self._publish_and_apply(conversation, messages.retract(message.id))
         else:
-            await self._amend(conversation, messages.moderate(conversation.id, message.id))
+            await self._publish_and_apply(
+                conversation, messages.moderate(conversation.id, message.id)
+            )
 
     async def toggle_reaction(
         self, conversation: Conversation, message: Message, emoji: str
     ) -> None:
         mine = conversation.own_reaction(message.id, emoji)
-        change = messages.retract(mine.id) if mine else reactions.react(message.id, emoji)
-        await self._amend(conversation, change)
+        template = messages.retract(mine.id) if mine else reactions.react(message.id, emoji)
+        await self._publish_and_apply(conversation, template)
 
     async def toggle_vote(self, conversation: Conversation, post: Post, *, up: bool) -> None:
         """Vote or, if that is how I voted already, take it back."""
         if post.my_vote == (1 if up else -1):
             for vote in conversation.own_votes(post.id):
-                await self._amend(conversation, messages.retract(vote.id))
+                await self._publish_and_apply(conversation, messages.retract(vote.id))
         else:
-            await self._amend(conversation, reactions.vote(conversation.id, post.id, up=up))
+            await self._publish_and_apply(
+                conversation, reactions.vote(conversation.id, post.id, up=up)
+            )
 
     async def command(
         self, channel: str, agent: str, verb: CommandVerb, thread_root: str | None = None
@@ -267,7 +281,7 @@ class Workspace:
 
     async def cancel_job(self, conversation: Conversation, job: Job) -> None:
         why = f"Cancelled by {self.state.people[self.me].name}."
-        await self._amend(conversation, job.update(Kind.JOB_CANCEL, why))
+        await self._publish_and_apply(conversation, job.update(Kind.JOB_CANCEL, why))
 
     async def save_canvas(self, conversation: Conversation, text: str, base: str | None) -> None:
         """Save the revision that follows `base`, or raise `Conflict` if someone else has."""
@@ -275,10 +289,10 @@ class Workspace:
         head = conversation.canvas
         if (head.revision if head else None) != base:
             raise Conflict("Someone else saved the canvas while you were editing.")
-        await self._amend(conversation, canvas.save(conversation.id, text, head))
+        await self._publish_and_apply(conversation, canvas.save(conversation.id, text, head))
 
     async def _truncate_logs(self) -> None:
-        """Take erased text off the disk. Another window that is reading can delay that."""
+        """Remove deleted text from the write-ahead logs. A reader elsewhere can delay that."""
         while await self._has_erased.wait():
             await asyncio.sleep(_ERASE_DELAY_SECONDS)
             with suppress(StorageError):
@@ -287,13 +301,14 @@ class Workspace:
 
     def _refill_cache(self) -> None:
         for conversation in self.state.conversations.values():
-            conversation.loaded_from, conversation.complete = END_OF_TIME, False
+            conversation.loaded_from = END_OF_TIME
+            conversation.complete = False
         self.client.sync.refill_cache()
 
     async def _send_command(
         self, channel: str, agent: str, command: OwnerCommand, thread_root: str | None
     ) -> None:
-        """An agent talks inline in a DM, so it is answered there."""
+        """In a DM an agent does not use threads, so a command does not either."""
         is_direct = (
             channel in self.state.conversations and self.state.conversations[channel].is_direct
         )
@@ -303,25 +318,25 @@ class Workspace:
         except ParentMissing:  # Its thread has been deleted, but the agent must still get it.
             await self.client.publish(compose_command(channel, command, [agent]).template())
 
-    async def _amend(self, conversation: Conversation, change: Template) -> None:
-        self.on_event(conversation, await self.client.publish(change))
+    async def _publish_and_apply(self, conversation: Conversation, template: Template) -> None:
+        self.on_event(conversation, await self.client.publish(template))
 
-    async def _prepare(self, outbox_entry: OutboxEntry) -> None:
+    async def _prepare(self, entry: OutboxEntry) -> None:
         """Writing in a channel joins it."""
         await self.client.sync.connection()
-        if conversation := self.state.conversations.get(outbox_entry.channel):
+        if conversation := self.state.conversations.get(entry.channel):
             with suppress(Refused):  # The message's own refusal will say why.
                 await self.client.join(conversation)
 
-    async def _deliver(self, outbox_entry: OutboxEntry, event: Event) -> None:
+    async def _deliver(self, entry: OutboxEntry, event: Event) -> None:
         await self.client.sync.send(event)
-        if conversation := self.state.conversations.get(outbox_entry.channel):
+        if conversation := self.state.conversations.get(entry.channel):
             self.on_event(conversation, event)
 
     async def _share_read_marks(self) -> None:
         with suppress(BuzzError, TimeoutError):
             async with asyncio.timeout(CLOSE_SECONDS):
-                await self._marks.share()
+                await self._read_marks.share()
 
     def _implied_agents(
         self, conversation: Conversation, thread_root: str | None, command: OwnerCommand

@@ -16,14 +16,14 @@ from buzz_core.text import one_line
 
 NO_GIT = "This needs git, which is not installed here. Install it, and try again."
 
-_COMPLAINT_BYTES = 64 * 1024
+_STDERR_BYTES = 64 * 1024
 _HINT = re.compile(r"^hint:.*", re.MULTILINE)
-# By itself git waits for ever on a dead connection. This outlasts a relay's wait for a turn.
-_PATIENCE = {"GIT_HTTP_LOW_SPEED_LIMIT": "1", "GIT_HTTP_LOW_SPEED_TIME": "120"}
+# By itself git waits for ever on a dead connection. This outlasts a relay's queueing of a request.
+_STALL_TIMEOUT = {"GIT_HTTP_LOW_SPEED_LIMIT": "1", "GIT_HTTP_LOW_SPEED_TIME": "120"}
 
 
 class GitFailed(BuzzError):
-    """Git ran, and gave up."""
+    """Git exited with an error."""
 
 
 def pin_settings(relay: RelayAddress) -> list[tuple[str, str]]:
@@ -61,7 +61,7 @@ async def output_of(
         git = await asyncio.create_subprocess_exec(
             "git",
             *arguments,
-            env=_PATIENCE | os.environ | quiet | with_settings(os.environ, settings),
+            env=_STALL_TIMEOUT | os.environ | quiet | with_settings(os.environ, settings),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -70,23 +70,23 @@ async def output_of(
     except FileNotFoundError:
         raise BuzzError(NO_GIT) from None
     assert git.stdout and git.stderr, "both are pipes"
-    complaining = asyncio.ensure_future(tail_of(git.stderr))
+    stderr = asyncio.ensure_future(tail_of(git.stderr))
     try:
         return await git.stdout.readexactly(limit + 1)
-    except asyncio.IncompleteReadError as whole:
+    except asyncio.IncompleteReadError as short:
         if await git.wait():
-            cause = one_line(_HINT.sub("", await complaining), 400)
+            cause = one_line(_HINT.sub("", await stderr), 400)
             raise GitFailed(f"git failed: {cause}") from None
-        return whole.partial
+        return short.partial
     finally:
         if git.returncode is None:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(git.pid, signal.SIGTERM)
-        await asyncio.gather(tail_of(git.stdout), complaining, git.wait())
+        await asyncio.gather(tail_of(git.stdout), stderr, git.wait())
 
 
 async def tail_of(stream: asyncio.StreamReader) -> str:
     kept = b""
-    while chunk := await stream.read(_COMPLAINT_BYTES):
-        kept = (kept + chunk)[-_COMPLAINT_BYTES:]
+    while chunk := await stream.read(_STDERR_BYTES):
+        kept = (kept + chunk)[-_STDERR_BYTES:]
     return kept.decode(errors="replace")

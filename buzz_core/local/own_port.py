@@ -1,4 +1,4 @@
-"""Keep an agent of your own workspace from another program that has taken its relay's port."""
+"""Stop a local agent from connecting to another program that has taken its relay's port."""
 
 import os
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""NIP-OA: an owner's signed word that a key is their agent."""
+"""NIP-OA: an owner's signed attestation that a key is their agent."""
 
 import hashlib
 import re
@@ -68,14 +68,16 @@ class Attestation:
 
     def covers(self, created_at: int, kind: int | None = None) -> bool:
         """Test the conditions. Admission to a relay passes no kind, and tests only the time."""
-        return all(
-            {
-                "kind=": kind in (None, bound),
-                "created_at<": created_at < bound,
-                "created_at>": created_at > bound,
-            }[test]
-            for test, bound in _clauses(self.conditions)
-        )
+        for test, bound in _clauses(self.conditions):
+            if test == "kind=":
+                holds = kind in (None, bound)
+            elif test == "created_at<":
+                holds = created_at < bound
+            else:
+                holds = created_at > bound
+            if not holds:
+                return False
+        return True
 
 
 def owner_of(event: Event) -> str | None:

@@ -1,1 +1,1 @@
-"""Buzz's nouns. Each module builds, parses and queries one; no other code names a kind or tag."""
+"""Buzz's event formats. Each module builds, parses and queries one; no other code names a tag."""

@@ -1,4 +1,4 @@
-"""The envelopes of what passes between an agent and its owner, and who may read each."""
+"""Validate the events that pass between an agent and its owner, and find who may read each."""
 
 import re
 from dataclasses import dataclass
@@ -24,17 +24,18 @@ class AgentOwnerPair:
 
     @classmethod
     def of_frame(cls, frame: Event) -> Self | None:
-        """Return `None` for a sort of observer frame that is not known, which is to be dropped."""
+        """Return `None` for an unknown type of observer frame, which is to be dropped."""
         _check_encrypted(frame, "observer")
         recipient, agent = _key(frame, tags.PERSON, "observer"), _key(frame, "agent", "observer")
         if (frame.pubkey == agent) == (recipient == agent):
             raise InvalidInput(
                 "observer frame must be agent-to-owner telemetry or owner-to-agent control"
             )
-        sort, owner = (
-            ("telemetry", recipient) if frame.pubkey == agent else ("control", frame.pubkey)
-        )
-        return cls(agent, owner) if tags.sole_value(frame, "frame") == sort else None
+        if frame.pubkey == agent:
+            frame_type, owner = "telemetry", recipient
+        else:
+            frame_type, owner = "control", frame.pubkey
+        return cls(agent, owner) if tags.sole_value(frame, "frame") == frame_type else None
 
     @classmethod
     def of_usage(cls, usage: Event) -> Self:

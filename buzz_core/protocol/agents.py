@@ -1,4 +1,4 @@
-"""What an owner says about and to an agent: its directory record, and commands."""
+"""An agent's directory record, and its owner's commands."""
 
 import re
 from collections.abc import Iterable
@@ -25,7 +25,7 @@ class _Record(msgspec.Struct, omit_defaults=True):
     deleted: bool = False
     parallelism: Any = None
     persona_id: Any = None
-    """These two are for other clients, so whatever one of them wrote is passed over."""
+    """These two are for other clients, so whatever one of them wrote is ignored."""
 
 
 class CommandVerb(StrEnum):
@@ -70,7 +70,8 @@ def without_command(text: str) -> str:
 
 def after_mentions(text: str, addressees: Iterable[Profile]) -> str:
     """Return a text without the mentions that it starts with."""
-    text, start = _LEADING_KEYS.sub("", text), 0
+    text = _LEADING_KEYS.sub("", text)
+    start = 0
     for mention in mentions.find(text, addressees):
         if text[start : mention.start].strip(_AROUND_NAMES):
             break

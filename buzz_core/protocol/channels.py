@@ -140,9 +140,13 @@ class ChannelChanges(msgspec.Struct, frozen=True, omit_defaults=True):
             raise InvalidInput("visibility must be open or private")
         if fields["join_role"] not in (None, Role.MEMBER, Role.GUEST):
             raise InvalidInput("join_role must be member or guest")
-        ttl = _seconds(fields["ttl"]) if fields["ttl"] else None if fields["ttl"] is None else 0
-        if fields["ttl"] and not ttl:
-            raise InvalidInput("ttl must be a positive number of seconds")
+        ttl = None
+        if fields["ttl"] == "":
+            ttl = 0
+        elif fields["ttl"] is not None:
+            ttl = _seconds(fields["ttl"])
+            if not ttl:
+                raise InvalidInput("ttl must be a positive number of seconds")
         archived = None if fields["archived"] is None else fields["archived"] == "true"
         return msgspec.convert(fields | {"archived": archived, "ttl": ttl}, cls)
 

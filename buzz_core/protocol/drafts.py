@@ -1,7 +1,7 @@
 """An agent's proposal that its owner create or change an agent.
 
 Buzz sends it as an observer frame, which is lost if the owner is away. We also store it, as NIP-78
-application data, until the owner records that it is settled.
+application data, until the owner saves or discards it.
 """
 
 import uuid
@@ -18,7 +18,7 @@ from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.observer import Telemetry
 
 _TYPE = "agent_management_request"
-_WAITING, _SETTLED = "buzz-tui:draft", "buzz-tui:draft-settled"
+_WAITING, _DISMISSED = "buzz-tui:draft", "buzz-tui:draft-settled"
 _MAX_CHARACTERS = {"agent_name": 120, "system_prompt": 20_000}
 _MAX_OTHER_CHARACTERS = 300
 
@@ -74,7 +74,7 @@ class AgentDraft:
         return cls(str(uuid.uuid4()), author, proposal.checked(), tags.next_timestamp()[0])
 
     @classmethod
-    def told_by(cls, telemetry: Telemetry | None, event: Event) -> Self | None:
+    def from_telemetry(cls, telemetry: Telemetry | None, event: Event) -> Self | None:
         if telemetry is None or telemetry.kind != _TYPE:
             return None
         payload = observer.convert_payload(telemetry.payload, _Payload)
@@ -89,7 +89,7 @@ class AgentDraft:
 
     @classmethod
     def open(cls, record: Event, owner: Keys) -> Self | None:
-        return cls.told_by(observer.decrypt(record, owner, Telemetry), record)
+        return cls.from_telemetry(observer.decrypt(record, owner, Telemetry), record)
 
     @property
     def key(self) -> str:
@@ -103,9 +103,9 @@ class AgentDraft:
         fields = (("d", f"{_WAITING}:{self.id}"), ("t", _WAITING), (tags.PERSON, owner))
         return Template(Kind.APP_DATA, observer.encrypt(self._telemetry, agent, owner), fields)
 
-    def settlement(self) -> Template:
-        """The owner's word, for their other machines, that it was saved or discarded."""
-        return Template(Kind.APP_DATA, tags=(("d", f"{_SETTLED}:{self.key}"), ("t", _SETTLED)))
+    def dismissal(self) -> Template:
+        """Tell the owner's other machines that it was saved or discarded."""
+        return Template(Kind.APP_DATA, tags=(("d", f"{_DISMISSED}:{self.key}"), ("t", _DISMISSED)))
 
     @property
     def _telemetry(self) -> Telemetry:
@@ -120,9 +120,9 @@ def key_of_record(event: Event) -> str | None:
     return f"{event.pubkey}:{id_}" if label == _WAITING else None
 
 
-def key_settled_by(event: Event) -> str | None:
+def key_dismissed_by(event: Event) -> str | None:
     slot = event.value("d") or ""
-    return slot.removeprefix(f"{_SETTLED}:") if slot.startswith(f"{_SETTLED}:") else None
+    return slot.removeprefix(f"{_DISMISSED}:") if slot.startswith(f"{_DISMISSED}:") else None
 
 
 def addressed_to(owner: str, authors: list[str] | None = None) -> Filter:
@@ -130,5 +130,5 @@ def addressed_to(owner: str, authors: list[str] | None = None) -> Filter:
     return Filter(kinds=[Kind.APP_DATA], authors=authors, tags=wanted)
 
 
-def settled_by(owner: str) -> Filter:
-    return Filter(kinds=[Kind.APP_DATA], authors=[owner], tags={"t": [_SETTLED]})
+def dismissals_by(owner: str) -> Filter:
+    return Filter(kinds=[Kind.APP_DATA], authors=[owner], tags={"t": [_DISMISSED]})

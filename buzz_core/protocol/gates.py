@@ -28,16 +28,16 @@ class Gate(msgspec.Struct, frozen=True):
         """For anyone but another agent of the same owner."""
         if self.mode is RespondTo.NOBODY:
             return False
-        return author == owner or self.mode is RespondTo.ANYONE or author in self._guests
+        return author == owner or self.mode is RespondTo.ANYONE or author in self._allowed_keys
 
     def admits_sibling(self, its_gate: "Gate | None") -> bool:
-        """An agent passes on what it is told, so it may not hear anyone whom this gate refuses."""
+        """An agent passes on what it is told, so its gate must be no wider than this one."""
         if self.mode in (RespondTo.ANYONE, RespondTo.NOBODY):
             return self.mode is RespondTo.ANYONE
         if its_gate is None or its_gate.mode is RespondTo.ANYONE:
             return False
-        return its_gate._guests <= self._guests
+        return its_gate._allowed_keys <= self._allowed_keys
 
     @property
-    def _guests(self) -> frozenset[str]:
+    def _allowed_keys(self) -> frozenset[str]:
         return self.allowlist if self.mode is RespondTo.ALLOWLIST else frozenset()

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Event, Filter, Template
+from buzz_core.nostr.event import Tag
 from buzz_core.nostr.keys import is_hex_id
 from buzz_core.protocol import messages, tags
 from buzz_core.protocol.kinds import JOB_UPDATE_KINDS, Kind
@@ -17,7 +18,7 @@ from buzz_core.protocol.usage import Spend
 
 MAX_DEPTH, MAX_CHILDREN, MAX_FILES = 3, 10, 200
 DEFAULT_TIMEOUT_SECONDS, MAX_TIMEOUT_SECONDS = 180, 7 * 86400
-"""How long an agent may say nothing about its job. Its harness speaks three times as often."""
+"""How long a job may go without an update. A harness sends one three times as often."""
 
 _PARENT, _TIMEOUT, _CAUSE, _FILE, _SPEND = "parent", "timeout", "cause", "file", "spend"
 _FOR, _ANSWER = "for", "answer"
@@ -41,7 +42,7 @@ _STOPS = (Kind.JOB_CANCEL, Kind.JOB_ERROR)
 
 @dataclass(frozen=True, kw_only=True)
 class JobRequest:
-    """All that a request says."""
+    """The fields of a request event."""
 
     channel: str
     assignee: str
@@ -59,7 +60,8 @@ class JobRequest:
 
     @classmethod
     def parse(cls, event: Event) -> Self:
-        thread, asker = Thread.of(event), next(iter(event.tags_named(_FOR)), ("",))
+        thread = Thread.of(event)
+        asker = next(iter(event.tags_named(_FOR)), ("",))
         marked = (tag[1] for tag in event.tags_named(tags.TARGET) if tag[3:4] == (_PARENT,))
         return cls(
             channel=tags.channel_of(event) or "",
@@ -67,7 +69,7 @@ class JobRequest:
             task=event.content,
             thread=thread.root if thread else None,
             parent=next(marked, None),
-            timeout=min(_whole(event.value(_TIMEOUT)), MAX_TIMEOUT_SECONDS),
+            timeout=min(_whole_number(event.value(_TIMEOUT)), MAX_TIMEOUT_SECONDS),
             cause=next(filter(is_hex_id, event.values(_CAUSE)), None),
             asker=next(filter(is_hex_id, asker[1:2]), None),
             answers=_ANSWER in asker[2:],
@@ -76,13 +78,14 @@ class JobRequest:
     def template(self) -> Template:
         if not self.task.strip():
             raise InvalidInput("The task is empty. Say what is to be done.")
-        fields = [
-            (tags.PERSON, self.assignee),
-            *([(tags.TARGET, self.parent, "", _PARENT)] if self.parent else ()),
-            *messages.thread_tags(Thread.under(self.thread) if self.thread else None),
-            *tags.optional(timeout=str(self.timeout) if self.timeout else None, cause=self.cause),
-            *([(_FOR, self.asker, *[_ANSWER] * self.answers)] if self.asker else ()),
-        ]
+        fields: list[Tag] = [(tags.PERSON, self.assignee)]
+        if self.parent:
+            fields.append((tags.TARGET, self.parent, "", _PARENT))
+        fields += messages.thread_tags(Thread.under(self.thread) if self.thread else None)
+        timeout = str(self.timeout) if self.timeout else None
+        fields += tags.optional(timeout=timeout, cause=self.cause)
+        if self.asker:
+            fields.append((_FOR, self.asker, _ANSWER) if self.answers else (_FOR, self.asker))
         task = messages.check_size(self.task, "task")
         return tags.in_channel(Kind.JOB_REQUEST, self.channel, task, *fields)
 
@@ -129,13 +132,13 @@ class Job:
         return f"{silence} for {self.brief.timeout} seconds. Its agent may be offline."
 
     def drop_unsigned_text(self, owner: str | None) -> None:
-        """Keep an ending's words only from a party to the job, or from `owner`."""
+        """Keep an update's text only from a party to the job, or from `owner`."""
         parties = (self.requester, self.brief.assignee, self.brief.asker, owner)
         for index, update in enumerate(self.updates):
             if update.pubkey not in parties:
-                words = self.timeout_reason if update.kind == Kind.JOB_ERROR else ""
+                text = self.timeout_reason if update.kind == Kind.JOB_ERROR else ""
                 fields = tuple(tag for tag in update.tags if tag[:1] != (_FILE,))
-                self.updates[index] = replace(update, content=words, tags=fields)
+                self.updates[index] = replace(update, content=text, tags=fields)
 
     @property
     def files(self) -> list[str]:
@@ -145,7 +148,9 @@ class Job:
     def spend(self) -> Spend:
         """As its assignee reports it, without that of its children."""
         listed = (tag for each in self.updates for tag in each.tags_named(_SPEND) if tag[2:])
-        return sum((Spend(1, _whole(x[1]), _whole(x[2]) / 1e6) for x in listed), Spend())
+        return sum(
+            (Spend(1, _whole_number(x[1]), _whole_number(x[2]) / 1e6) for x in listed), Spend()
+        )
 
     def seconds(self, now: float) -> int:
         return max(
@@ -167,8 +172,9 @@ class Job:
             (tags.TARGET, self.id),
             *messages.thread_tags(Thread.under(thread) if thread else None),
             *((_FILE, each) for each in dict.fromkeys(files)),
-            *([(_SPEND, str(spend.tokens), str(round(spend.cost * 1e6)))] if spend else ()),
         ]
+        if spend:
+            fields.append((_SPEND, str(spend.tokens), str(round(spend.cost * 1e6))))
         return tags.in_channel(kind, self.brief.channel, messages.check_size(text, "text"), *fields)
 
 
@@ -184,7 +190,7 @@ def linked(events: Iterable[Event]) -> dict[str, Job]:
     found = {each.id: Job(each) for each in ordered if each.kind == Kind.JOB_REQUEST}
     for update in (each for each in ordered if each.kind in JOB_UPDATE_KINDS):
         job = found.get(id_in(update) or "")
-        # Others, such as the relay, can stop a job. Only its assignee can speak for the work.
+        # Others, such as the relay, can stop a job. Only its assignee can report on the work.
         if job and (update.pubkey == job.brief.assignee or update.kind in _STOPS):
             job.updates.append(update)
     for job in found.values():
@@ -209,5 +215,5 @@ def naming(channel: str, ids: Collection[str]) -> Filter:
     return Filter(kinds=[Kind.JOB_REQUEST, *JOB_UPDATE_KINDS], tags=wanted)
 
 
-def _whole(text: str | None) -> int:
+def _whole_number(text: str | None) -> int:
     return int(text) if text and text.isascii() and text.isdigit() and len(text) <= 12 else 0

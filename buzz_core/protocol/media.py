@@ -51,7 +51,7 @@ class File(msgspec.Struct, frozen=True):
 
     @classmethod
     def all_of(cls, event: Event) -> tuple[Self, ...]:
-        """Return an event's files, passing over any that are not well described."""
+        """Return an event's files, skipping any that are malformed."""
         described = map(_fields_of, event.tags_named("imeta")[:MAX_FILES])
         return tuple(
             cls(
@@ -69,7 +69,7 @@ class File(msgspec.Struct, frozen=True):
 
     @property
     def path(self) -> str:
-        """Its route. The host in `url` is the sender's word, so nothing is fetched from there."""
+        """Its route. The host in `url` is the sender's choice, so it is never fetched from."""
         return self.url[self.url.rindex("/media/") :]
 
     @property

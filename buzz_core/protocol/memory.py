@@ -38,7 +38,7 @@ class MemoryEntry:
 
 @dataclass(frozen=True)
 class MemoryCipher:
-    """What one agent and its owner share. Either of them arrives at the same key."""
+    """Encrypts and decrypts memory for an agent and its owner. Both derive the same key."""
 
     agent: str
     owner: str
@@ -77,7 +77,9 @@ class MemoryCipher:
         if envelope != (Kind.MEMORY, self.agent, self.owner):
             return None
         try:
-            body = json.loads(nip44.decrypt(event.content, self.key), object_pairs_hook=_once_each)
+            body = json.loads(
+                nip44.decrypt(event.content, self.key), object_pairs_hook=_reject_duplicate_keys
+            )
             slug, text = body["slug"], body[_text_field(body["slug"])]
             if _is_slug(slug) and self.address(slug) == tags.sole_value(event, "d"):
                 if text is None and slug != CORE:
@@ -136,7 +138,7 @@ def _text_field(slug: str) -> str:
     return "profile" if slug == CORE else "value"
 
 
-def _once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _reject_duplicate_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(dict(pairs)) != len(pairs):
         raise ValueError("a key is repeated")
     return dict(pairs)

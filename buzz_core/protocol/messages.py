@@ -84,7 +84,7 @@ class Message:
     standing: RequestStatus | None = None
     """For a notice, what it says has become of the request."""
     actor: str | None = None
-    """Whose doing a relay's message reports. Anyone can write this, so it proves nothing."""
+    """Whose action a relay's message reports. Anyone can write this, so it proves nothing."""
     workflow: str | None = None
     """The name of the workflow that posted it. It counts only if the relay is the author."""
 
@@ -161,7 +161,8 @@ def as_broadcast(reply: Template) -> Template:
 
 def as_notice(message: Template, standing: RequestStatus | None = None) -> Template:
     """Mark a harness's status line. Clients that do not know the tag show a plain message."""
-    return message.with_tags((_NOTICE, "harness", *([standing.value] if standing else [])))
+    tag = (_NOTICE, "harness", standing.value) if standing else (_NOTICE, "harness")
+    return message.with_tags(tag)
 
 
 def edit(channel: str, target: str, text: str, files: Sequence[File] = ()) -> Template:
@@ -171,7 +172,7 @@ def edit(channel: str, target: str, text: str, files: Sequence[File] = ()) -> Te
 
 
 def retract(target: str) -> Template:
-    """Quietly delete an event of one's own."""
+    """Delete one's own event, leaving no system line."""
     return Template(Kind.DELETE, tags=((tags.TARGET, target),))
 
 

@@ -1,4 +1,4 @@
-"""Members' names: what one may hold, and when one could be taken for another."""
+"""Members' names: which characters are shown, and which names look alike."""
 
 import re
 import unicodedata
@@ -12,9 +12,9 @@ _ACCENTS = re.compile("[\u0300-\u036f]")
 _LIKE_A_BADGE = re.compile(r"(?i)\b(?:agent|workf[lI1]ow)\b|^npub")
 
 
-def badge(words: str) -> str:
-    """Return words that the client vouches for, in brackets that no name can hold."""
-    return f"⟦{words}⟧"
+def badge(text: str) -> str:
+    """Put the client's own text in brackets that no name can contain."""
+    return f"⟦{text}⟧"
 
 
 def without_badge(name: str) -> str:
@@ -30,14 +30,14 @@ def displayable(name: str) -> str:
     return name
 
 
-def looks_of(name: str) -> set[str]:
+def skeletons_of(name: str) -> set[str]:
     """Two names look alike if they share one of these.
 
     There are two because a capital can look like one letter and be another, as I does.
     """
     forms = (skeleton(name.casefold()), skeleton(skeleton(name).casefold()))
     bare = (_ACCENTS.sub("", form.casefold()) for form in forms)
-    return {"".join(x for x in form if _tells_apart(x)) for form in bare}
+    return {"".join(x for x in form if _is_distinctive(x)) for form in bare}
 
 
 def imitates_badge(name: str) -> bool:
@@ -54,7 +54,7 @@ def _displayable(character: str) -> str:
     return character
 
 
-def _tells_apart(character: str) -> bool:
+def _is_distinctive(character: str) -> bool:
     """Spaces and punctuation are too easily overlooked, and U+FFFD was a control."""
     is_small = unicodedata.category(character)[0] in "PZ" or character == "\ufffd"
     return not (is_small or is_invisible(character))

@@ -39,7 +39,7 @@ class OwnerControl(msgspec.Struct, rename="camel", omit_defaults=True):
 
 
 class HarnessReport(msgspec.Struct, frozen=True):
-    """What a harness has in hand, by channel."""
+    """A harness's running and queued work, by channel."""
 
     working_since: dict[str, int] = {}
     waiting: dict[str, int] = {}
@@ -56,7 +56,7 @@ class Cost(msgspec.Struct):
 
 
 class SessionUpdate(msgspec.Struct, rename="camel"):
-    """The fields that we read of an ACP `session/update`, of whatever sort, and of a tool call."""
+    """The fields that we read of an ACP `session/update`, of any type, and of a tool call."""
 
     session_update: str = ""
     content: Any = None
@@ -104,12 +104,12 @@ def convert_payload(value: object, shape: type[T]) -> T | None:
 
 def telemetry(agent: Keys, owner: str, events: Sequence[Telemetry]) -> Template:
     last = events[-1]
-    whole = Telemetry(_BATCH, {"events": events}, last.seq, last.timestamp)
-    return _frame(agent, owner, agent.public, "telemetry", whole if events[1:] else last)
+    batch = Telemetry(_BATCH, {"events": events}, last.seq, last.timestamp)
+    return _frame(agent, owner, agent.public, "telemetry", batch if len(events) > 1 else last)
 
 
-def control(owner: Keys, agent: str, order: OwnerControl) -> Template:
-    return _frame(owner, agent, agent, "control", order)
+def control(owner: Keys, agent: str, command: OwnerControl) -> Template:
+    return _frame(owner, agent, agent, "control", command)
 
 
 def telemetry_in(frame: Event, owner: Keys) -> list[Telemetry]:
@@ -120,7 +120,7 @@ def telemetry_in(frame: Event, owner: Keys) -> list[Telemetry]:
 
 
 def decrypt(event: Event, reader: Keys, shape: type[T]) -> T | None:
-    """Decrypt and decode what its author sealed for the reader."""
+    """Decrypt and decode what its author encrypted for the reader."""
     try:
         text = nip44.decrypt(event.content, nip44.conversation_key(reader, event.pubkey))
         return msgspec.json.decode(text, type=shape)
@@ -138,6 +138,6 @@ def frames_for(reader: str) -> Filter:
     return Filter(kinds=[Kind.OBSERVER_FRAME], tags={tags.PERSON: [reader]}, limit=0)
 
 
-def _frame(author: Keys, reader: str, agent: str, sort: str, value: object) -> Template:
-    fields = ((tags.PERSON, reader), ("agent", agent), ("frame", sort))
+def _frame(author: Keys, reader: str, agent: str, frame_type: str, value: object) -> Template:
+    fields = ((tags.PERSON, reader), ("agent", agent), ("frame", frame_type))
     return Template(Kind.OBSERVER_FRAME, encrypt(value, author, reader), fields)

@@ -43,7 +43,8 @@ class PersonaRecord(msgspec.Struct, omit_defaults=True):
             raise InvalidInput(f"Its name is over {_MAX_NAME_CHARACTERS} characters. Shorten it.")
         _check_visible("name", self.display_name, "")
         _check_visible("prompt", self.system_prompt or "", "\n\t")
-        return _record(Kind.PERSONA, slug, self, previous).with_tags(*[("shared", "true")] * shared)
+        record = _record(Kind.PERSONA, slug, self, previous)
+        return record.with_tags(("shared", "true")) if shared else record
 
 
 class TeamRecord(msgspec.Struct):

@@ -31,7 +31,7 @@ def status_of(event: Event) -> PresenceStatus:
 
 
 def snapshot_entry(subject: str, status: PresenceStatus) -> Template:
-    """The relay's word on someone's presence."""
+    """The relay's report of someone's presence."""
     return Template(Kind.PRESENCE, status.value, ((tags.PERSON, subject),))
 
 

@@ -21,7 +21,7 @@ WORKFLOW_SECRETS = "buzz-tui/workflow-secrets"
 """A workflow's calls can use values that nobody can read back."""
 
 GIT_RULES = "buzz-tui/git-rules"
-"""Only its author or a maintainer can steer a ticket, so every stored status counts."""
+"""Only its author or a maintainer can set a ticket's status, so every stored status counts."""
 
 AGENT_BANS = "buzz-tui/agent-bans"
 """An owner's record that an agent is deleted bans the agent's key."""

@@ -25,7 +25,7 @@ BRANCHES_AND_TAGS = ("refs/heads/", "refs/tags/")
 USUAL_DEFAULTS = tuple(f"refs/heads/{name}" for name in ("main", "master", "trunk", "develop"))
 """The names that a default branch is chosen from, best first."""
 PUSH_ROLES = (Role.MEMBER, Role.ADMIN, Role.OWNER)
-"""From the least rights to the most."""
+"""From the lowest to the highest."""
 NO_FORCE_PUSH, NO_DELETE, REQUIRE_PATCH = "no-force-push", "no-delete", "require-patch"
 AGENTS_MAY_FORCE = "agents-may-force"
 """Agents may rewrite or delete these refs wherever their owners may."""
@@ -265,7 +265,7 @@ def id_of(record: Event) -> str:
 
 
 def protections_in(announcement: Event) -> list[Protection]:
-    """As they were written, sound or not."""
+    """Return them as they were written, without validation."""
     return [Protection((*tag, "")[1], tag[2:]) for tag in announcement.tags_named(_PROTECT)]
 
 

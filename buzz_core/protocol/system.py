@@ -62,7 +62,7 @@ class SystemLine:
 
     @classmethod
     def parse(cls, event: Event) -> Self | None:
-        """Return `None` for a happening that this version does not know."""
+        """Return `None` for a type that this version does not know."""
         try:
             report = msgspec.json.decode(event.content, type=SystemReport)
         except (msgspec.DecodeError, RecursionError):

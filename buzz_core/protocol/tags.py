@@ -1,4 +1,4 @@
-"""Tags that many nouns share: channel, people, target and the millisecond stamp."""
+"""Tags that many kinds of event share: channel, people, target and the millisecond stamp."""
 
 import time
 import uuid
@@ -21,7 +21,7 @@ _last_stamp = 0
 
 
 def next_timestamp() -> Order:
-    """Return a place in the order after all that this process has stamped."""
+    """Return a sort position after all that this process has stamped."""
     global _last_stamp
     now = time.time_ns() // 1_000_000
     # A clock that was set back is followed, not outrun.
@@ -30,7 +30,7 @@ def next_timestamp() -> Order:
 
 
 def stamped(kind: int, content: str, *tags: Tag) -> Template:
-    """Build an event with an `ms` tag, so quick events keep their order and twins stay two."""
+    """Build an event with an `ms` tag, so quick events keep their order and distinct ids."""
     seconds, milliseconds, _ = next_timestamp()
     return Template(kind, content, (*tags, ("ms", str(milliseconds))), seconds)
 

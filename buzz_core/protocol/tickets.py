@@ -23,7 +23,7 @@ NOUNS: dict[int, str] = {Kind.ISSUE: "issue", Kind.PATCH: "patch", Kind.PULL: "p
 ADDRESSING_KINDS = TICKET_KINDS | {Kind.NOTE}
 """These wake an agent that they name. A change of status is no reason to."""
 
-_SORTS: dict[int, str] = {Kind.ISSUE: "issue", Kind.PATCH: "patch", Kind.PULL: "pr"}
+_LINK_KINDS: dict[int, str] = {Kind.ISSUE: "issue", Kind.PATCH: "patch", Kind.PULL: "pr"}
 _COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _MAIL_SUBJECT = re.compile(r"^Subject: (?:\[[^]\n]*\] *)?(.*(?:\n[ \t].*)*)", re.MULTILINE)
 _SERIES_STARTS = ("root", "root-revision")
@@ -103,14 +103,15 @@ class Ticket:
 
     @property
     def link(self) -> str:
-        return str(RepoLink(_SORTS[self.event.kind], self.repo, self.id))
+        return str(RepoLink(_LINK_KINDS[self.event.kind], self.repo, self.id))
 
     @property
     def follows(self) -> str | None:
         """The patch before this one in a series."""
         starts = any(label in _SERIES_STARTS for label in self.event.values(_LABEL))
         is_next = self.event.kind == Kind.PATCH and not starts
-        return next(iter(tags.targets_of(self.event)[-1:]), None) if is_next else None
+        targets = tags.targets_of(self.event)
+        return targets[-1] if is_next and targets else None
 
 
 @dataclass(frozen=True)
@@ -125,11 +126,10 @@ class CommonTags:
         people = list(dict.fromkeys([*([repo.owner] if repo else []), *self.to]))
         if len(people) > MAX_MENTIONS:
             raise InvalidInput(f"At most {MAX_MENTIONS} people can be told. Name fewer.")
-        return [
-            *([(ADDRESS, repo.address)] if repo else []),
-            *([("r", checked_commit(self.euc), *euc_marker)] if self.euc else []),
-            *((tags.PERSON, key) for key in people),
-        ]
+        fields: list[Tag] = [(ADDRESS, repo.address)] if repo else []
+        if self.euc:
+            fields.append(("r", checked_commit(self.euc), *euc_marker))
+        return [*fields, *((tags.PERSON, key) for key in people)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -148,13 +148,14 @@ class PatchDetails:
             raise InvalidInput("A patch starts a series or a revision of one. Choose one.")
         commit = self.commit and checked_commit(self.commit)
         parent = self.parent_commit and checked_commit(self.parent_commit)
-        start = "root" if self.root else "root-revision" if self.root_revision else None
         named = {"parent-commit": parent, "commit-pgp-sig": self.commit_pgp_sig}
-        return [
-            *([(tags.TARGET, self.reply_to, "", "reply")] if self.reply_to else []),
-            *tags.optional(t=start, commit=commit, r=commit, **named),
-            *([("committer", *self.committer)] if self.committer else []),
-        ]
+        fields: list[Tag] = [(tags.TARGET, self.reply_to, "", "reply")] if self.reply_to else []
+        if self.root or self.root_revision:
+            fields.append((_LABEL, "root" if self.root else "root-revision"))
+        fields += tags.optional(commit=commit, r=commit, **named)
+        if self.committer:
+            fields.append(("committer", *self.committer))
+        return fields
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -177,18 +178,22 @@ class MergeDetails:
         ]
 
 
-_PLAIN, _NO_DETAILS, _NO_LANDING = CommonTags(), PatchDetails(), MergeDetails()
+_NO_COMMON, _NO_DETAILS, _NO_MERGE = CommonTags(), PatchDetails(), MergeDetails()
 
 
 def issue(
-    repo: RepoName, title: str, text: str, labels: Sequence[str] = (), common: CommonTags = _PLAIN
+    repo: RepoName,
+    title: str,
+    text: str,
+    labels: Sequence[str] = (),
+    common: CommonTags = _NO_COMMON,
 ) -> Template:
     fields = (*common.tags(repo), *_heading(title, labels))
     return tags.stamped(Kind.ISSUE, check_size(text, "issue"), *fields)
 
 
 def patch(
-    repo: RepoName, text: str, details: PatchDetails = _NO_DETAILS, common: CommonTags = _PLAIN
+    repo: RepoName, text: str, details: PatchDetails = _NO_DETAILS, common: CommonTags = _NO_COMMON
 ) -> Template:
     if not text.strip():
         raise InvalidInput("The patch is empty. Make one with `git format-patch`.")
@@ -207,7 +212,7 @@ def pull(
     labels: Sequence[str] = (),
     channel: str | None = None,
     revision_of: str | None = None,
-    common: CommonTags = _PLAIN,
+    common: CommonTags = _NO_COMMON,
 ) -> Template:
     named = {"branch-name": branch, tags.CHANNEL: channel, tags.TARGET: revision_of}
     fields = (*common.tags(repo), *_heading(title, labels), *tip.tags(), *tags.optional(**named))
@@ -215,7 +220,12 @@ def pull(
 
 
 def pull_update(
-    repo: RepoName, pull_id: str, author: str, tip: Tip, text: str = "", common: CommonTags = _PLAIN
+    repo: RepoName,
+    pull_id: str,
+    author: str,
+    tip: Tip,
+    text: str = "",
+    common: CommonTags = _NO_COMMON,
 ) -> Template:
     fields = (*common.tags(repo), (_PULL, pull_id), ("P", author), *tip.tags())
     return tags.stamped(Kind.PULL_UPDATE, check_size(text, "description"), *fields)
@@ -228,8 +238,8 @@ def set_status(
     *,
     repo: RepoName | None = None,
     revision: str | None = None,
-    landing: MergeDetails = _NO_LANDING,
-    common: CommonTags = _PLAIN,
+    landing: MergeDetails = _NO_MERGE,
+    common: CommonTags = _NO_COMMON,
 ) -> Template:
     if landing.tags() and status is not TicketStatus.DONE:
         raise InvalidInput("Commits and applied patches go only with the status “merged”.")
@@ -288,8 +298,8 @@ def news_tags(event: Event) -> list[Tag]:
     return [(tags.ACTOR, event.pubkey), (_QUOTE, event.id)]
 
 
-def reported_by(news: Event) -> str | None:
-    return news.value(_QUOTE)
+def reported_by(post: Event) -> str | None:
+    return post.value(_QUOTE)
 
 
 def describe_action(event: Event, ticket: Ticket) -> str:

@@ -16,7 +16,7 @@ MAX_SECRETS = 50
 
 _NAME = re.compile(r"[A-Za-z0-9_]{1,64}")
 _CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]")
-_MAX_SEALED_CHARACTERS = 4 * MAX_BYTES
+_MAX_ENCRYPTED_CHARACTERS = 4 * MAX_BYTES
 
 
 class EncryptedSecret(msgspec.Struct, frozen=True):
@@ -28,17 +28,18 @@ class EncryptedSecret(msgspec.Struct, frozen=True):
 
     @classmethod
     def of(cls, value: str, name: str, workflow: Workflow, relay_key: str) -> "EncryptedSecret":
-        once, text = Keys.generate(), _prefix(name, workflow) + checked_value(value)
+        once = Keys.generate()
+        text = _prefix(name, workflow) + checked_value(value)
         payload = nip44.encrypt(text, nip44.conversation_key(once, relay_key))
         return cls(relay_key, once.public, payload)
 
     @classmethod
     def parse(cls, command: Event) -> "EncryptedSecret":
         try:
-            if len(command.content) <= _MAX_SEALED_CHARACTERS:
-                sealed = msgspec.json.decode(command.content, type=cls)
-                if nip44.looks_encrypted(sealed.payload):
-                    return sealed
+            if len(command.content) <= _MAX_ENCRYPTED_CHARACTERS:
+                secret = msgspec.json.decode(command.content, type=cls)
+                if nip44.looks_encrypted(secret.payload):
+                    return secret
         except (msgspec.DecodeError, RecursionError):
             pass
         raise InvalidInput("a secret's value must be encrypted to the relay's key")
@@ -76,8 +77,8 @@ def checked_value(value: str) -> str:
     return value
 
 
-def put(id_: str, name: str, sealed: EncryptedSecret) -> Template:
-    content = msgspec.json.encode(sealed).decode()
+def put(id_: str, name: str, secret: EncryptedSecret) -> Template:
+    content = msgspec.json.encode(secret).decode()
     return tags.stamped(Kind.WORKFLOW_SECRET, content, ("d", id_), ("set", checked_name(name)))
 
 

@@ -63,7 +63,7 @@ class ApprovalDecision(StrEnum):
 
 
 class StepApproval(msgspec.Struct):
-    """What the channel may know of a request for approval, in Buzz's words."""
+    """What the channel may know of a request for approval, with Buzz's field names."""
 
     approval_ref: str
     step_id: str
@@ -116,7 +116,7 @@ class WorkflowApproval(msgspec.Struct, frozen=True):
         return _decoded(record.content, WorkflowApproval)
 
     def record(self) -> Template:
-        """For the approvers' inboxes. It is replaced when the matter is settled."""
+        """For the approvers' inboxes. It is replaced once it is decided."""
         fields = (("d", digest_of(self.token)), *((tags.PERSON, key) for key in self.approvers))
         return Template(Kind.WORKFLOW_GATE, msgspec.json.encode(self).decode(), fields)
 
@@ -127,7 +127,7 @@ class WorkflowApproval(msgspec.Struct, frozen=True):
 
 
 class WorkflowOrigin(NamedTuple):
-    """Who, the relay says, stands behind what it posts for a workflow or for a member."""
+    """On whose behalf the relay claims to post: a workflow's author, or a member."""
 
     workflow_id: str
     author: str
@@ -167,8 +167,8 @@ class WorkflowSource(NamedTuple):
         match event.tags_named(_SOURCE)[:1]:
             case [(_, run_id, step_id, version, trigger_id, started_at, lengths)]:
                 numbers = [version, started_at, *lengths.split()]
-                is_sound = all(x.isascii() and x.isdigit() and len(x) <= 10 for x in numbers)
-                if is_sound and (is_hex_id(trigger_id) or not trigger_id):
+                is_valid = all(x.isascii() and x.isdigit() and len(x) <= 10 for x in numbers)
+                if is_valid and (is_hex_id(trigger_id) or not trigger_id):
                     first, second, *rest = map(int, numbers)
                     return cls(run_id, step_id, first, trigger_id, second, tuple(rest))
         return None

@@ -1,4 +1,4 @@
-"""Our relay behind a front with Buzz's behaviour of June 2026, and its later rate limits."""
+"""Our relay behind a proxy that imitates Buzz as of June 2026, and its later rate limits."""
 
 import asyncio
 import json
@@ -72,7 +72,8 @@ class June:
             async def downwards():
                 async for frame in relay:
                     verb, id_, *rest = frame.json()
-                    live.update([id_] * (verb == "EOSE"))
+                    if verb == "EOSE":
+                        live.add(id_)
                     is_of_channel = verb == "EVENT" and rest[0]["kind"] in CHANNEL_KINDS
                     is_live = verb == "EVENT" and id_ in live
                     if not is_live or (self.pushes and (single_channel[id_] or not is_of_channel)):

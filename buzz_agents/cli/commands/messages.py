@@ -51,13 +51,14 @@ group = Group(
 @click.option("--mention", multiple=True, metavar="MEMBER", help="Notify; @Name also does.")
 @click.option("--file", multiple=True, type=context.PATH, help="Attach a file.")
 @click.option("--broadcast", is_flag=True, help="Show a reply on the timeline too.")
-@click.option("--kind", type=int, help="45001 for a forum post. A reply to one is 45003.")
+@click.option("--kind", type=int, help="9, 45001 (forum post) or 45003. Default: by the channel.")
 @connected
 async def send(
     queries: Queries, channel: str, content: str, file: tuple[Path, ...], **options: Any
 ) -> object:
     """Post a message."""
-    text, channel = inputs.text_or_stdin(content), await queries.channel_id(channel)
+    text = inputs.text_or_stdin(content)
+    channel = await queries.channel_id(channel)
     files = [await transfers.upload(queries.http, path) for path in file]
     receipt, mentioned = await queries.send(channel, text, files=files, **options)
     return output.receipt_with(receipt, mention_pubkeys=mentioned)
@@ -95,8 +96,8 @@ async def edit(queries: Queries, event: str, content: str) -> object:
     """Replace the text of your message. Its files stay."""
     (target,) = await queries.as_edited([await _message_event(queries, event)])
     text = media.with_links(inputs.text_or_stdin(content), target.files)
-    change = messages.edit(target.channel, target.id, text, target.files)
-    return await queries.http.publish(change)
+    template = messages.edit(target.channel, target.id, text, target.files)
+    return await queries.http.publish(template)
 
 
 @group.command()
@@ -181,7 +182,8 @@ async def search(
     if not query:
         return await page(*await span.events(queries, wanted))
     # By relevance, so a page has a number and not a place in time.
-    wanted, number = replace(wanted, search=query, limit=span.limit), span.offset or 1
+    wanted = replace(wanted, search=query, limit=span.limit)
+    number = span.offset or 1
     events = await queries.http.query(views.search_page(wanted, number))
     beyond = views.search_page(replace(wanted, limit=1), number * span.limit + 1)
     has_more = len(events) == span.limit and {*await queries.http.query(beyond)} - {*events}
@@ -202,9 +204,8 @@ async def watch(
     queries: Queries, channel: tuple[str, ...], since: int | None, kinds: str | None
 ) -> object:
     """Print messages as they come, one JSON object a line, through any reconnection."""
-    from buzz_agents.cli.common import (
-        watch_output,  # Late: `send` must not pay for a socket and a cache.
-    )
+    # Late: `send` must not pay for a socket and a cache.
+    from buzz_agents.cli.common import watch_output
 
     since = int(time.time()) if since is None else since
     only = [await queries.channel_id(each) for each in channel]

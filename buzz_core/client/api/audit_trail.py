@@ -74,9 +74,9 @@ class AuditTrail:
         self.has_more = bool(found and found[-1].created_at)  # A short page is not the end.
         if found:
             self._wanted = replace(self._wanted, until=found[-1].created_at - 1)
-        return [self._deed(event) for event in found]
+        return [self._entry(event) for event in found]
 
-    def _deed(self, event: Event) -> AuditEntry:
+    def _entry(self, event: Event) -> AuditEntry:
         return AuditEntry(
             verb=_VERBS.get(event.kind, f"published kind {event.kind}"),
             detail=one_line(self._detail(event), 400),

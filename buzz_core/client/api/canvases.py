@@ -1,4 +1,4 @@
-"""A canvas's past, and saving over someone else's newer revision without losing either."""
+"""List a canvas's revisions, and save it, merging with any newer revision."""
 
 import asyncio
 from dataclasses import dataclass
@@ -40,14 +40,14 @@ async def save(
         try:
             await workspace.save_canvas(conversation, draft.text, draft.base)
         except Conflict:
-            draft = await _on_newest(workspace, conversation, draft)
+            draft = await _merge_with_newest(workspace, conversation, draft)
             if not draft.conflicts:
                 continue
         return draft
     raise Conflict("Others keep saving this canvas. Your draft is kept; save it again.")
 
 
-async def _on_newest(
+async def _merge_with_newest(
     workspace: Workspace, conversation: Conversation, draft: CanvasSaveResult
 ) -> CanvasSaveResult:
     head = await workspace.client.queries.canvas(conversation.id)

@@ -1,4 +1,4 @@
-"""Give out, read and end jobs, for a program that asks, acts and exits."""
+"""Assign, read and update jobs over HTTP."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
@@ -29,32 +29,32 @@ class JobApi:
     queries: Queries
 
     async def get(self, id_: str) -> Job:
-        """With all that is below it."""
+        """Return a job with its updates and descendants."""
         request = await self.queries.event(id_)
         if request.kind != Kind.JOB_REQUEST:
             raise NotFound("That event is no job. `buzz jobs list` shows their ids.")
-        return (await self._filled([request]))[request.id]
+        return (await self._with_descendants([request]))[request.id]
 
     async def given_by(self, requester: str, id_: str) -> Job | None:
-        """The tree of someone else's job is not fetched."""
+        """Return the job only if `requester` assigned it."""
         request = await self.queries.event(id_)
         is_theirs = (request.kind, request.pubkey) == (Kind.JOB_REQUEST, requester)
-        return (await self._filled([request]))[request.id] if is_theirs else None
+        return (await self._with_descendants([request]))[request.id] if is_theirs else None
 
     async def newest(self, channel: str, limit: int) -> list[Job]:
         """Return the trees that hold the newest requests, oldest first."""
         requests = await self.queries.newest(jobs.requests(channel, limit))
-        return jobs.roots_of(await self._filled(requests))
+        return jobs.roots_of(await self._with_descendants(requests))
 
     async def under(self, channel: str, id_: str) -> dict[str, Job]:
-        """Return the jobs of a thread, or the children of a job, with all that is below them."""
+        """Return the jobs of a thread, or the children of a job, with their descendants."""
         wanted = replace(jobs.naming(channel, [id_]), kinds=[Kind.JOB_REQUEST])
-        return await self._filled(await self.queries.http.query_all(wanted))
+        return await self._with_descendants(await self.queries.http.query_all(wanted))
 
     async def alongside(self, job: Job) -> list[Job]:
-        """Return it with the others that its requester gave out for the same purpose.
+        """Return a job with the others that its requester assigned for the same purpose.
 
-        Their endings become a prompt, so the relay's words and a stranger's are left out.
+        Their endings become a prompt, so text from the relay or a third party is dropped.
         """
 
         def purpose(each: Job) -> object:
@@ -64,8 +64,9 @@ class JobApi:
         found = await self.under(job.brief.channel, anchor) if anchor else {}
         group = [each for each in found.values() if purpose(each) == purpose(job)] or [job]
         attestation = self.queries.http.identity.attestation
-        for _, each in (step for top in group for step in top.walk()):
-            each.drop_unsigned_text(attestation.owner if attestation else None)
+        for top in group:
+            for _, each in top.walk():
+                each.drop_unsigned_text(attestation.owner if attestation else None)
         return group
 
     async def assign(
@@ -75,9 +76,9 @@ class JobApi:
         above = await self.queries.event(within) if within else None
         if above and above.kind in JOB_KINDS - {Kind.JOB_REQUEST}:
             raise InvalidInput("That is an update of a job. Give the job's own id.")
-        place = (
-            await self.queries.channel_id(channel) if channel else above and tags.channel_of(above)
-        )
+        place = tags.channel_of(above) if above else None
+        if channel:
+            place = await self.queries.channel_id(channel)
         if not place:
             raise InvalidInput("Name a channel, or the job or message that this belongs to.")
         roster = await self.queries.members(place)
@@ -86,36 +87,41 @@ class JobApi:
         if key not in roster:
             raise InvalidInput(f"{who.name} is not in this channel. Add them first.")
         is_agent = who.owner or roster[key] is Role.BOT
-        patience = DEFAULT_TIMEOUT_SECONDS * bool(is_agent) if timeout is None else timeout
-        brief = JobRequest(channel=place, assignee=key, task=task, timeout=patience)
+        if timeout is None:
+            timeout = DEFAULT_TIMEOUT_SECONDS if is_agent else 0
+        details = JobRequest(channel=place, assignee=key, task=task, timeout=timeout)
         if above and above.kind == Kind.JOB_REQUEST:
-            brief = replace(brief, parent=above.id, thread=JobRequest.parse(above).thread)
+            details = replace(details, parent=above.id, thread=JobRequest.parse(above).thread)
         elif above:
-            brief = replace(brief, thread=Thread.answering(above).root)
-        return await self.give(brief, who.name, in_forum=bool(above and above.kind in FORUM_KINDS))
+            details = replace(details, thread=Thread.answering(above).root)
+        return await self.give(
+            details, who.name, in_forum=bool(above and above.kind in FORUM_KINDS)
+        )
 
-    async def give(self, brief: JobRequest, name: str, *, in_forum: bool = False) -> AssignedJob:
-        http, thread = self.queries.http, Thread.under(brief.thread) if brief.thread else None
-        brief.template()  # Nothing is posted for a task that would be refused.
-        channel, me = brief.channel, self.queries.me
+    async def give(self, details: JobRequest, name: str, *, in_forum: bool = False) -> AssignedJob:
+        http = self.queries.http
+        thread = Thread.under(details.thread) if details.thread else None
+        details.template()  # Nothing is posted for a task that would be refused.
         if not (await http.info()).supports(relay_info.JOBS):
             mention = compose(
-                await self.queries.channel(channel),
-                me,
-                f"@{name} {brief.task}",
+                await self.queries.channel(details.channel),
+                self.queries.me,
+                f"@{name} {details.task}",
                 thread=thread,
                 parent_kind=Kind.FORUM_POST if in_forum else None,
-                mention=[brief.assignee],
+                mention=[details.assignee],
             )
             return AssignedJob((await http.publish(mention.template())).event_id, is_job=False)
-        if not (brief.thread or brief.parent):
+        if not (details.thread or details.parent):
             # It needs a thread to be seen in. As a notice, this wakes nobody.
-            text = f"A job for {name}: {one_line(brief.task)}"
-            heading = compose(await self.queries.channel(channel), me, text).template()
-            brief = replace(
-                brief, thread=(await http.publish(messages.as_notice(heading))).event_id
+            text = f"A job for {name}: {one_line(details.task)}"
+            heading = compose(
+                await self.queries.channel(details.channel), self.queries.me, text
+            ).template()
+            details = replace(
+                details, thread=(await http.publish(messages.as_notice(heading))).event_id
             )
-        return AssignedJob((await http.publish(brief.template())).event_id, is_job=True)
+        return AssignedJob((await http.publish(details.template())).event_id, is_job=True)
 
     async def update(self, id_: str, kind: Kind, text: str = "", files: Sequence[str] = ()) -> str:
         job = await self.get(id_)
@@ -128,8 +134,9 @@ class JobApi:
         except NotFound:
             return await self.queries.key_of(name.replace("-", " "), roster)
 
-    async def _filled(self, requests: Sequence[Event]) -> dict[str, Job]:
-        events, level = set(requests), list(requests)
+    async def _with_descendants(self, requests: Sequence[Event]) -> dict[str, Job]:
+        events = set(requests)
+        level = list(requests)
         for _ in range(MAX_DEPTH):
             below: set[Event] = set()
             for start in range(0, len(level), _IDS_PER_QUERY):

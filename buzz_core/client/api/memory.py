@@ -12,7 +12,7 @@ from buzz_core.protocol.memory import CORE, MemoryCipher, MemoryEntry
 from buzz_core.protocol.relay_info import CHECKED_MEMORY
 
 _SETTLE_SECONDS = 1
-"""On a relay that does not check, a rival that read the same head gets this long to write."""
+"""If the relay does not check, another writer that read the same head has this long to write."""
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class MemoryApi:
     cipher: MemoryCipher
 
     async def all(self) -> list[MemoryEntry]:
-        """Return what is remembered: `core` first, and then by name."""
+        """Return all entries: `core` first, and then by name."""
         heads = self._heads(await self.http.query_all(self.cipher.records())).values()
         kept = (entry for entry in heads if entry.text is not None)
         return sorted(kept, key=lambda entry: (entry.slug != CORE, entry.slug))
@@ -38,7 +38,8 @@ class MemoryApi:
     async def write(self, slug: str, text: str | None, previous: MemoryEntry | None) -> Event:
         """Replace `previous`, the head as it was last read. No text removes the entry."""
         self.http.identity.refuse_own_secret(text or "")
-        template, base = self.cipher.seal(slug, text), previous.event if previous else None
+        template = self.cipher.seal(slug, text)
+        base = previous.event if previous else None
         is_checked = (await self.http.info()).supports(CHECKED_MEMORY)
         if base is None or not is_checked:
             base = await self._base(slug, previous)

@@ -1,4 +1,4 @@
-"""Questions for a program that asks, acts and exits."""
+"""One-shot relay queries over HTTP."""
 
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
@@ -123,7 +123,7 @@ class Queries:
     async def page(
         self, filters: Sequence[Filter], limit: int, before: tags.Order | None = None
     ) -> tuple[list[Event], bool]:
-        """Return the newest events that come `before` a place, and whether there are more."""
+        """Return the newest events that come `before` a position, and whether there are more."""
         found: set[Event] = set()
         for wanted in filters:
             if before:

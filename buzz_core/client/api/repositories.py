@@ -1,4 +1,4 @@
-"""A relay's repositories, and their issues, patches and pull requests as they now stand."""
+"""A relay's repositories, and their issues, patches and pull requests with their current status."""
 
 import re
 from collections import Counter, defaultdict
@@ -11,7 +11,7 @@ import msgspec
 
 from buzz_core.client.api.queries import Queries
 from buzz_core.client.transport.http import HttpClient, Receipt
-from buzz_core.errors import InvalidInput, NotFound, Refused, Unsupported
+from buzz_core.errors import InvalidInput, NotFound, Unsupported
 from buzz_core.nostr import Event, Filter, Template, nipoa
 from buzz_core.protocol import kept_refs, repos, tags, tickets
 from buzz_core.protocol.kept_refs import (
@@ -46,7 +46,7 @@ class TicketUpdate:
     author: str
     created_at: int
     deed: str
-    """What was done, in words. A comment has none."""
+    """What was done, as a phrase. A comment has none."""
     text: str
 
 
@@ -95,14 +95,14 @@ class TicketState:
     @property
     def steps(self) -> list[TicketUpdate]:
         return [
-            TicketUpdate(x.pubkey, x.created_at, self._deed(x), x.content) for x in self.history
+            TicketUpdate(x.pubkey, x.created_at, self._action(x), x.content) for x in self.history
         ]
 
     def after_all(self, template: Template) -> Template:
-        """The newest status wins, and another member's clock may be ahead of ours."""
+        """Date an update after the ticket's last: the newest wins, and clocks may differ."""
         return tags.placed_after((self.ticket.event, *self.history)[-1], template)
 
-    def _deed(self, event: Event) -> str:
+    def _action(self, event: Event) -> str:
         if event.kind in STATUS_KINDS:
             return f"marked it {TicketStatus.of(event).word_for(self.ticket.event.kind)}"
         tip = Tip.parse(event) if event.kind == Kind.PULL_UPDATE else None
@@ -117,7 +117,7 @@ class RepositoryApi:
     http: HttpClient
 
     async def repos(self) -> list[Repo]:
-        found = _sound(Repo.parse, await self.http.query_all(repos.announcements()))
+        found = _parse_valid(Repo.parse, await self.http.query_all(repos.announcements()))
         return sorted(found, key=lambda repo: repo.id.casefold())
 
     async def announcement(self, name: str, owner: str | None = None) -> Event:
@@ -140,13 +140,13 @@ class RepositoryApi:
         return Refs.parse(found[0]) if found else None
 
     async def kept_refs(self, name: RepoName, query: KeptRefQuery) -> KeptRefListing:
-        return await self._ask_about_kept(name, "list", query, KeptRefListing)
+        return await self._kept_refs_request(name, "list", query, KeptRefListing)
 
-    async def restore(self, name: RepoName, wish: RestoreRequest) -> RestoreResult:
-        return await self._ask_about_kept(name, "restore", wish, RestoreResult)
+    async def restore(self, name: RepoName, request: RestoreRequest) -> RestoreResult:
+        return await self._kept_refs_request(name, "restore", request, RestoreResult)
 
-    async def drop(self, name: RepoName, wish: DropRequest) -> DropResult:
-        return await self._ask_about_kept(name, "drop", wish, DropResult)
+    async def drop(self, name: RepoName, request: DropRequest) -> DropResult:
+        return await self._kept_refs_request(name, "drop", request, DropResult)
 
     async def cases(
         self, repo: RepoName, kinds: Collection[int] = TICKET_KINDS
@@ -157,9 +157,9 @@ class RepositoryApi:
     async def open_counts(self) -> defaultdict[RepoName, Counter[str]]:
         """Count the open tickets of every repository, by noun, with no query for each."""
         counts: defaultdict[RepoName, Counter[str]] = defaultdict(Counter)
-        for case in await self.matching(Filter(kinds=TICKET_KINDS)):
-            if case.is_open:
-                counts[case.ticket.repo][case.ticket.noun] += 1
+        for state in await self.matching(Filter(kinds=TICKET_KINDS)):
+            if state.is_open:
+                counts[state.ticket.repo][state.ticket.noun] += 1
         return counts
 
     async def matching(self, wanted: Filter) -> list[TicketState]:
@@ -167,27 +167,29 @@ class RepositoryApi:
         return await self.with_statuses(sorted(events, key=tags.order_of, reverse=True))
 
     async def with_statuses(self, events: Sequence[Event]) -> list[TicketState]:
-        cases, later = [*map(TicketState, _sound(Ticket.parse, events))], []
-        for start in range(0, len(cases), _IDS_PER_QUERY):
-            ids = [case.ticket.id for case in cases[start : start + _IDS_PER_QUERY]]
+        states = [TicketState(ticket) for ticket in _parse_valid(Ticket.parse, events)]
+        later: list[Event] = []
+        for start in range(0, len(states), _IDS_PER_QUERY):
+            ids = [state.ticket.id for state in states[start : start + _IDS_PER_QUERY]]
             later += await self.http.query_all(tickets.statuses_of(ids))
-        await self._fold(cases, later)
-        return cases
+        await self._attach_history(states, later)
+        return states
 
     async def case(self, id_or_link: str) -> TicketState:
         """Return one ticket with its whole history."""
         link = RepoLink.first_in(id_or_link)
         event = await Queries(self.http).event(link.event if link else id_or_link)
-        case, later = TicketState(Ticket.parse(event)), []
+        state = TicketState(Ticket.parse(event))
+        later: list[Event] = []
         for wanted in tickets.history_of(event.id):
             later += await self.http.query_all(wanted)
-        await self._fold([case], later)
-        return case
+        await self._attach_history([state], later)
+        return state
 
-    async def news_of(self, case: TicketState) -> Message | None:
+    async def news_of(self, state: TicketState) -> Message | None:
         """Return the message in which the relay told a channel of a ticket."""
         key = (await self.http.info()).key
-        found = await self.http.query(tickets.news_of(case.ticket.id, key)) if key else []
+        found = await self.http.query(tickets.news_of(state.ticket.id, key)) if key else []
         return Message.parse(found[0]) if found else None
 
     async def create(self, id_: str, description: str, channel: str) -> RepoName:
@@ -205,41 +207,42 @@ class RepositoryApi:
     async def open_issue(self, repo: RepoName, title: str, text: str, labels: Sequence[str]) -> str:
         return (await self.http.publish(tickets.issue(repo, title, text, labels))).event_id
 
-    async def comment(self, case: TicketState, text: str, to: Sequence[str] = ()) -> Receipt:
-        return await self.http.publish(case.after_all(tickets.comment(case.ticket, text, to)))
+    async def comment(self, state: TicketState, text: str, to: Sequence[str] = ()) -> Receipt:
+        return await self.http.publish(state.after_all(tickets.comment(state.ticket, text, to)))
 
-    async def set_status(self, case: TicketState, status: TicketStatus, text: str = "") -> Receipt:
-        ticket = case.ticket
+    async def set_status(self, state: TicketState, status: TicketStatus, text: str = "") -> Receipt:
+        ticket = state.ticket
         common = tickets.CommonTags([ticket.author])
         change = tickets.set_status(ticket.id, status, text, repo=ticket.repo, common=common)
-        return await self.http.publish(case.after_all(change))
+        return await self.http.publish(state.after_all(change))
 
-    async def _ask_about_kept(self, name: RepoName, verb: str, wish: object, shape: type[T]) -> T:
+    async def _kept_refs_request(
+        self, name: RepoName, verb: str, request: object, shape: type[T]
+    ) -> T:
         if not (await self.http.info()).supports(GIT_RULES):
             raise Unsupported(_KEEPS_NO_REFS)
-        path, body = kept_refs.path_of(name, verb), msgspec.json.encode(wish)
+        path = kept_refs.path_of(name, verb)
+        body = msgspec.json.encode(request)
         try:
             return await self.http.post(path, body, shape)
-        except Refused as refused:
-            if "(404: Not Found)" in str(refused):  # An older relay of ours has no such route.
-                raise Unsupported(_KEEPS_NO_REFS) from None
-            raise
+        except Unsupported:  # An older relay of ours has no such route.
+            raise Unsupported(_KEEPS_NO_REFS) from None
 
-    async def _fold(self, cases: Sequence[TicketState], events: Sequence[Event]) -> None:
+    async def _attach_history(self, states: Sequence[TicketState], events: Sequence[Event]) -> None:
         by_ticket: defaultdict[str | None, list[Event]] = defaultdict(list)
         for event in sorted(events, key=tags.order_of):
             by_ticket[tickets.ticket_of(event)].append(event)
         is_checked = not events or (await self.http.info()).supports(GIT_RULES)
-        names = () if is_checked else {x.ticket.repo for x in cases if by_ticket[x.ticket.id]}
+        names = () if is_checked else {x.ticket.repo for x in states if by_ticket[x.ticket.id]}
         maintainers = {name: await self._maintainers(name) for name in names}
-        for case in cases:
-            case.history = [
+        for state in states:
+            state.history = [
                 event
-                for event in by_ticket[case.ticket.id]
+                for event in by_ticket[state.ticket.id]
                 if is_checked
                 or event.kind == Kind.NOTE
-                or event.pubkey == case.ticket.author
-                or {event.pubkey, nipoa.owner_of(event)} & maintainers[case.ticket.repo]
+                or event.pubkey == state.ticket.author
+                or {event.pubkey, nipoa.owner_of(event)} & maintainers[state.ticket.repo]
             ]
 
     async def _maintainers(self, name: RepoName) -> set[str]:
@@ -254,7 +257,7 @@ class RepositoryApi:
         return keys
 
 
-def _sound(parse: Callable[[Event], T], events: Sequence[Event]) -> list[T]:
+def _parse_valid(parse: Callable[[Event], T], events: Sequence[Event]) -> list[T]:
     parsed = []
     for event in events:
         with suppress(InvalidInput):

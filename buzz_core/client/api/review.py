@@ -52,12 +52,12 @@ class ChangeSet:
     """What a reviewer must know about how complete this is."""
 
 
-async def changes_of(case: TicketState, http: HttpClient, folder: Path) -> ChangeSet:
-    if case.ticket.event.kind == Kind.PATCH:
-        return ChangeSet(files_in(case.ticket.event.content))
-    if case.tip is None:
+async def changes_of(state: TicketState, http: HttpClient, folder: Path) -> ChangeSet:
+    if state.ticket.event.kind == Kind.PATCH:
+        return ChangeSet(files_in(state.ticket.event.content))
+    if state.tip is None:
         return ChangeSet([])
-    return await _Mirror(case.ticket.repo, http, folder).changes(case.tip)
+    return await _Mirror(state.ticket.repo, http, folder).changes(state.tip)
 
 
 def files_in(patch: str) -> list[ChangedFile]:
@@ -68,7 +68,9 @@ def files_in(patch: str) -> list[ChangedFile]:
         patch = patch.replace("\r\n", "\n")
     before, *parts = _FILE_START.split(_SIGNATURE.sub("", patch))
     files = []
-    for part in parts or [before] * ("\n@@" in before):
+    if not parts and "\n@@" in before:
+        parts = [before]
+    for part in parts:
         head, _, hunks = part.partition("\n@@")
         path, is_quoted = (_PATH.findall(head) or [("(unnamed)", "")])[-1]
         path = _unquoted(path) if is_quoted else path
@@ -95,7 +97,8 @@ class _Mirror:
     """
 
     def __init__(self, name: RepoName, http: HttpClient, folder: Path) -> None:
-        self._keys, self._attestation = http.identity.keys, http.identity.attestation
+        self._keys = http.identity.keys
+        self._attestation = http.identity.attestation
         self._relay = http.relay
         self._url = name.clone_url(http.relay)
         self._folder = review_copies.path_of(name, folder)
@@ -158,7 +161,8 @@ class _Mirror:
         now = relay_clock.now(self._relay)
         login = nip98.header_for(nip98.login_for_git(self._url, now).sign(self._keys))
         headers = [f"Authorization: {login}"]
-        headers += [f"x-auth-tag: {self._attestation.to_json()}"] if self._attestation else []
+        if self._attestation:
+            headers.append(f"x-auth-tag: {self._attestation.to_json()}")
         settings = [
             ("remote.origin.url", self._url),
             ("credential.helper", ""),

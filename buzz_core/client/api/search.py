@@ -26,9 +26,10 @@ class MessageSearch:
     def __init__(self, query: str, state: RelayState, http: HttpClient) -> None:
         self.words = _OPERATOR.sub("", query).split()
         self.has_more = True
-        self._state, self._http = state, http
+        self._state = state
+        self._http = http
         self._pages = 0
-        self._given: set[str] = set()
+        self._seen: set[str] = set()
         self._wanted = Filter(kinds=MESSAGE_KINDS, limit=PAGE, search=" ".join(self.words) or None)
         for name, quoted, bare in _OPERATOR.findall(query):
             self._wanted = _narrowed(self._wanted, name.lower(), quoted or bare, state)
@@ -41,13 +42,13 @@ class MessageSearch:
         elif page := await Queries(self._http).whole_seconds(self._wanted):
             self._wanted = replace(self._wanted, until=max(page[-1].created_at - 1, 0))
         # An older Buzz relay gives its first page every time.
-        found = [event for event in page if event.id not in self._given]
-        self._given |= {event.id for event in found}
+        found = [event for event in page if event.id not in self._seen]
+        self._seen |= {event.id for event in found}
         self.has_more = len(page) >= PAGE and bool(found)
         return await Queries(self._http).as_edited(found)
 
     async def canvases(self) -> dict[str, Canvas]:
-        """Return by channel the canvases that match as they stand now, the newest first.
+        """Return by channel the canvases that match in their newest revision, the newest first.
 
         They are matched here, since a relay that indexed them would find old revisions too.
         """

@@ -35,7 +35,7 @@ async def upload(http: HttpClient, path: Path, progress: Progress = lambda _: No
 async def store(
     http: HttpClient, path: Path, progress: Progress = lambda _: None
 ) -> media.Descriptor:
-    """Store a file on the relay. A picture goes without its metadata, such as its place."""
+    """Store a file on the relay. A picture goes without its metadata, such as its location."""
     try:
         with await asyncio.to_thread(_open_clean, path) as file:
             sha256 = await asyncio.to_thread(_hash, file)
@@ -86,12 +86,12 @@ async def fetch(http: HttpClient, name: str, target: BinaryIO, max_bytes: int = 
 async def _download(http: HttpClient, file: File, target: BinaryIO, progress: Progress) -> None:
     digest = hashlib.sha256()
 
-    def take(chunk: bytes) -> None:
+    def on_chunk(chunk: bytes) -> None:
         digest.update(chunk)
         target.write(chunk)
         progress(target.tell() / file.size)
 
-    await http.download(file.path, file.sha256, min(file.size, MAX_BYTES), take)
+    await http.download(file.path, file.sha256, min(file.size, MAX_BYTES), on_chunk)
     if digest.hexdigest() != file.sha256:
         raise Refused(f"What the relay sent is not {file.name}. Ask its sender to attach it again.")
 
@@ -116,7 +116,7 @@ def _open_clean(path: Path) -> BinaryIO:
 
 
 def _without_metadata(path: Path) -> BinaryIO | None:
-    """Encode a picture afresh, but only if it carries metadata."""
+    """Re-encode a picture, but only if it carries metadata."""
     from PIL import Image, ImageOps  # Late: most runs send no picture.
 
     try:
@@ -125,12 +125,12 @@ def _without_metadata(path: Path) -> BinaryIO | None:
             if not any(picture.info.get(name) for name in _METADATA):
                 return None
             format_ = "JPEG" if picture.format == "MPO" else picture.format
-            moves = format_ != "JPEG" and getattr(picture, "is_animated", False)
-            upright = picture if moves else ImageOps.exif_transpose(picture)
+            is_animated = format_ != "JPEG" and getattr(picture, "is_animated", False)
+            upright = picture if is_animated else ImageOps.exif_transpose(picture)
             for name in _METADATA:
                 upright.info.pop(name, None)
             clean = io.BytesIO()
-            upright.save(clean, format_, quality=95, save_all=moves)
+            upright.save(clean, format_, quality=95, save_all=is_animated)
             return clean
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
         raise InvalidInput(

@@ -86,22 +86,22 @@ class WorkflowApi:
     async def secrets(self, workflow: Workflow) -> list[SecretInfo]:
         self.check_mine(workflow)
         await self._key_for_secrets()
-        return await self._ask(workflow_secrets.list_(workflow.id))
+        return await self._secrets_command(workflow_secrets.list_(workflow.id))
 
     async def set_secret(self, workflow: Workflow, name: str, value: str) -> list[SecretInfo]:
         """Spaces and line breaks round the value are dropped: `echo` and editors add them."""
         self.check_mine(workflow)
         self.http.identity.refuse_own_secret(value)
-        sealed = EncryptedSecret.of(value.strip(), name, workflow, await self._key_for_secrets())
-        return await self._ask(workflow_secrets.put(workflow.id, name, sealed))
+        encrypted = EncryptedSecret.of(value.strip(), name, workflow, await self._key_for_secrets())
+        return await self._secrets_command(workflow_secrets.put(workflow.id, name, encrypted))
 
     async def delete_secret(self, workflow: Workflow, name: str) -> list[SecretInfo]:
         command = workflow_secrets.delete(workflow.id, name)
         if name not in {each.name for each in await self.secrets(workflow)}:
             raise NotFound(f"It has no secret {name}. `buzz workflows secrets list` shows them.")
-        return await self._ask(command)
+        return await self._secrets_command(command)
 
-    async def _ask(self, command: Template) -> list[SecretInfo]:
+    async def _secrets_command(self, command: Template) -> list[SecretInfo]:
         return workflow_secrets.listed_in((await self.http.publish(command)).message)
 
     async def _key_for_secrets(self) -> str:

@@ -14,11 +14,11 @@ from buzz_core.protocol.observer import HarnessReport, OwnerControl, SessionUpda
 from buzz_core.protocol.usage import Spend
 
 UNFINISHED = "unfinished"
-"""The status of a tool call whose turn ended with no word of its result, as when it is denied."""
+"""The status of a tool call whose turn ended with no result, as when it is denied."""
 
 _KEPT_STEPS = 200
 _KEPT_CHARACTERS = 4000
-_MARKS = {"completed": "[x]", "in_progress": "[>]"}
+_CHECKBOXES = {"completed": "[x]", "in_progress": "[>]"}
 
 
 class ActivityKind(Enum):
@@ -49,7 +49,7 @@ class AgentActivity:
     steps: deque[ActivityStep] = field(default_factory=lambda: deque(maxlen=_KEPT_STEPS))
     turns_ended: int = 0
 
-    def take(self, event: Telemetry) -> None:
+    def apply(self, event: Telemetry) -> None:
         if event.kind == observer.REPORT:
             self.report = observer.convert_payload(event.payload, HarnessReport)
         elif event.kind == observer.TURN_STARTED:
@@ -67,56 +67,62 @@ class AgentActivity:
     def _update(self, event: Telemetry, update: SessionUpdate) -> None:
         mine = [step for step in reversed(self.steps) if step.turn == event.turn_id]
         if update.session_update in ("agent_message_chunk", "agent_thought_chunk"):
-            sort = (
+            kind = (
                 ActivityKind.THOUGHT if "thought" in update.session_update else ActivityKind.WORDS
             )
-            step = mine[0] if mine and mine[0].sort is sort else self._add(event, sort)
+            step = mine[0] if mine and mine[0].sort is kind else self._add(event, kind)
             step.text = (step.text + update.text)[-_KEPT_CHARACTERS:]
         elif update.session_update == "plan":
             step = next((x for x in mine if x.sort is ActivityKind.PLAN), None) or self._add(
                 event, ActivityKind.PLAN
             )
             marked = (
-                (_MARKS.get(str(x.get("status")), "[ ]"), x.get("content")) for x in update.entries
+                (_CHECKBOXES.get(str(x.get("status")), "[ ]"), x.get("content"))
+                for x in update.entries
             )
-            step.text = "\n".join(f"{mark} {words}" for mark, words in marked)
+            step.text = "\n".join(f"{mark} {text}" for mark, text in marked)
         elif update.tool_call_id:
             known = next((step for step in mine if step.id == update.tool_call_id), None)
-            _note_tool(known or self._add(event, ActivityKind.TOOL), update)
+            _update_tool_step(known or self._add(event, ActivityKind.TOOL), update)
 
-    def _add(self, event: Telemetry, sort: ActivityKind) -> ActivityStep:
-        self.steps.append(ActivityStep(sort, event.turn_id, event.channel_id))
+    def _add(self, event: Telemetry, kind: ActivityKind) -> ActivityStep:
+        self.steps.append(ActivityStep(kind, event.turn_id, event.channel_id))
         return self.steps[-1]
 
 
 class AgentActivityFeed:
-    def __init__(self, member: LiveClient) -> None:
-        self._member = member
+    def __init__(self, client: LiveClient) -> None:
+        self._client = client
         self.activity: defaultdict[str, AgentActivity] = defaultdict(AgentActivity)
-        member.state.listen(self._hear)
+        client.state.listen(self._on_notification)
 
     async def ask_for_report(self, agent: str) -> None:
-        keys = self._member.identity.keys
-        await self._member.signal(observer.control(keys, agent, OwnerControl(observer.REPORT)))
+        keys = self._client.identity.keys
+        await self._client.signal(observer.control(keys, agent, OwnerControl(observer.REPORT)))
 
     async def spend_today(self, agent: str) -> Spend:
-        member, midnight = self._member, int(datetime.combine(date.today(), time()).timestamp())
-        records = await member.http.query_all(usage.records(agent, member.me, midnight))
-        return sum((usage.spend_in(record, member.identity.keys) for record in records), Spend())
+        client = self._client
+        midnight = int(datetime.combine(date.today(), time()).timestamp())
+        records = await client.http.query_all(usage.records(agent, client.me, midnight))
+        return sum((usage.spend_in(record, client.identity.keys) for record in records), Spend())
 
-    def _hear(self, notice: notifications.Notification) -> None:
-        if isinstance(notice, notifications.FrameArrived):
-            member, agent = self._member, notice.event.pubkey
-            if member.state.people[agent].owner == member.me:
-                for event in observer.telemetry_in(notice.event, member.identity.keys):
-                    self.activity[agent].take(event)
-                    if member.state.drafts.add(AgentDraft.told_by(event, notice.event)):
-                        member.state.notify(notifications.DraftsChanged())
-                member.state.notify(notifications.AgentActed(agent))
+    def _on_notification(self, notification: notifications.Notification) -> None:
+        if isinstance(notification, notifications.FrameArrived):
+            client = self._client
+            agent = notification.event.pubkey
+            if client.state.people[agent].owner == client.me:
+                for event in observer.telemetry_in(notification.event, client.identity.keys):
+                    self.activity[agent].apply(event)
+                    if client.state.drafts.add(
+                        AgentDraft.from_telemetry(event, notification.event)
+                    ):
+                        client.state.notify(notifications.DraftsChanged())
+                client.state.notify(notifications.AgentActed(agent))
 
 
-def _note_tool(step: ActivityStep, update: SessionUpdate) -> None:
-    step.id, step.text = update.tool_call_id, update.title or step.text
+def _update_tool_step(step: ActivityStep, update: SessionUpdate) -> None:
+    step.id = update.tool_call_id
+    step.text = update.title or step.text
     step.status = update.status or step.status
     match update.raw_input:
         case {"command": str(command)} | {"command": [*_, str(command)]}:

@@ -1,4 +1,4 @@
-"""One channel, with its edits, deletes, reactions and threads folded in, whatever their order."""
+"""One channel's messages, with edits, deletions and reactions applied in any order of arrival."""
 
 import time
 from bisect import bisect_left, insort
@@ -37,18 +37,18 @@ class Conversation:
         self.is_current = False
         """Whether it is followed live, with no gap before."""
         self.revision = 0
-        """Rises with each event that is folded in."""
+        """Rises with each event that is applied."""
         self._typing: dict[str, tuple[str | None, float]] = {}
         self.unload()
 
     def unload(self) -> None:
-        """Let go of every event. The cache still has them."""
+        """Drop every event from memory. The cache still has them."""
         self.loaded = False
-        """Whether the newest page of history is in."""
+        """Whether the newest page of history is loaded."""
         self.complete = False
-        """Whether the oldest page is in."""
+        """Whether the oldest page is loaded."""
         self.loaded_from = END_OF_TIME
-        self.jobs = JobTrees(self._stands)
+        self.jobs = JobTrees(self._is_undeleted)
         self._seen: set[str] = set()
         self._canvas: Event | None = None
         self._messages: dict[str, Message] = {}
@@ -121,22 +121,24 @@ class Conversation:
 
     def mark_after_all(self) -> tags.Order:
         """Return the read mark that leaves nothing unread."""
-        seconds, milliseconds, _ = self._from_others[-1].order if self._from_others else (0, -1, "")
+        if not self._from_others:
+            return UNREAD
+        seconds, milliseconds, _ = self._from_others[-1].order
         return (seconds, milliseconds + 1, "")
 
-    def shows(self, event: Event) -> bool:
+    def is_timeline_line(self, event: Event) -> bool:
         """Whether an event is a line of the timeline, and not a reply or an amendment."""
         return event.kind == Kind.SYSTEM or (event.kind in MESSAGE_KINDS and not Thread.of(event))
 
     def own_reaction(self, message_id: str, emoji: str) -> Event | None:
-        mine = self._standing(Kind.REACTION, message_id, self._me)
+        mine = self._changes_to(Kind.REACTION, message_id, self._me)
         return next((each for each in mine if reactions.emoji_of(each) == emoji), None)
 
     def own_votes(self, message_id: str) -> list[Event]:
-        return self._standing(Kind.VOTE, message_id, self._me)
+        return self._changes_to(Kind.VOTE, message_id, self._me)
 
     def edits_of(self, message: Message) -> list[Event]:
-        return self._standing(Kind.EDIT, message.id, message.author)
+        return self._changes_to(Kind.EDIT, message.id, message.author)
 
     def typists(self, root: str | None) -> tuple[str, ...]:
         """Return who is writing in a thread, or at the top level."""
@@ -154,7 +156,7 @@ class Conversation:
         self._typing[signal.pubkey] = (thread.root if thread else None, until)
 
     def fold(self, event: Event) -> bool:
-        """Take in a stored event, and say whether it was news."""
+        """Apply a stored event, and return whether it was new."""
         if event.id in self._seen:
             return False
         self._seen.add(event.id)
@@ -175,7 +177,7 @@ class Conversation:
 
     def _add(self, message: Message) -> None:
         self._typing.pop(message.author, None)
-        if self._stands(message.id, message.author):
+        if self._is_undeleted(message.id, message.author):
             self._messages[message.id] = message
             for listing in self._listings_of(message):
                 insort(listing, message, key=BY_ORDER)
@@ -189,11 +191,11 @@ class Conversation:
             else:
                 self._retracted.add((target, deletion.pubkey))
             self._deleted.add(target)
-            self.jobs.note_deletion(target)
-            if self._canvas and not self._stands(self._canvas.id, self._canvas.pubkey):
+            self.jobs.on_deletion(target)
+            if self._canvas and not self._is_undeleted(self._canvas.id, self._canvas.pubkey):
                 self._canvas = None
             message = self._messages.get(target)
-            if message and not self._stands(target, message.author):
+            if message and not self._is_undeleted(target, message.author):
                 del self._messages[target]
                 for listing in self._listings_of(message):
                     del listing[bisect_left(listing, message.order, key=BY_ORDER)]
@@ -218,13 +220,15 @@ class Conversation:
             and not (outbox_entry.event and outbox_entry.event.id in self._seen)
         ]
 
-    def _stands(self, event_id: str, author: str) -> bool:
+    def _is_undeleted(self, event_id: str, author: str) -> bool:
         return event_id not in self._moderated and (event_id, author) not in self._retracted
 
-    def _standing(self, kind: Kind, target: str, author: str | None = None) -> list[Event]:
-        """Return the edits, reactions or votes on a message that have not been taken back."""
+    def _changes_to(self, kind: Kind, target: str, author: str | None = None) -> list[Event]:
+        """Return the edits, reactions or votes on a message that have not been deleted."""
         changes = self._changes.get((kind, target), ())
-        return [e for e in changes if author in (None, e.pubkey) and self._stands(e.id, e.pubkey)]
+        return [
+            e for e in changes if author in (None, e.pubkey) and self._is_undeleted(e.id, e.pubkey)
+        ]
 
     def _edited(self, message: Message) -> Message:
         edits = self.edits_of(message)
@@ -232,10 +236,12 @@ class Conversation:
 
     def _post(self, message: Message) -> Post:
         reactors: dict[str, set[str]] = {}
-        for reaction in self._standing(Kind.REACTION, message.id):
+        for reaction in self._changes_to(Kind.REACTION, message.id):
             reactors.setdefault(reactions.emoji_of(reaction), set()).add(reaction.pubkey)
         # A relay keeps every vote, so only each voter's last one counts.
-        votes = {e.pubkey: _VOTES.get(e.content, 0) for e in self._standing(Kind.VOTE, message.id)}
+        votes = {
+            e.pubkey: _VOTES.get(e.content, 0) for e in self._changes_to(Kind.VOTE, message.id)
+        }
         replies = self._replies.get(message.id, ())
         return Post(
             self._edited(message),

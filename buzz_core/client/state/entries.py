@@ -1,4 +1,4 @@
-"""What a timeline is made of."""
+"""The entries of a timeline: posts and system lines."""
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
@@ -14,7 +14,7 @@ BY_ORDER = attrgetter("order")
 
 @dataclass(frozen=True, slots=True)
 class Post:
-    """A message as it now stands."""
+    """A message with its edits, reactions and replies applied."""
 
     message: Message
     reactions: tuple[tuple[str, int], ...] = ()
@@ -23,7 +23,7 @@ class Post:
     typists: tuple[str, ...] = ()
     """Who is writing in its thread."""
     marks: tuple[tuple[str, str], ...] = ()
-    """Who has put a harness's reaction on it, and which."""
+    """Each agent's key with its queued or working reaction."""
     score: int = 0
     my_vote: int = 0
     """1, -1, or 0 for none."""
@@ -32,7 +32,7 @@ class Post:
     outbox_entry: OutboxEntry | None = None
     """Set while it is in my outbox and not yet on the relay."""
     is_late: bool = False
-    """Whether that has lasted long enough to be worth saying."""
+    """Whether it has waited there long enough to be shown as late."""
 
     @property
     def id(self) -> str:
@@ -48,11 +48,11 @@ Entry = Post | SystemLine
 
 @dataclass(frozen=True)
 class EntryList:
-    """A timeline or thread that folds only the entries asked for, so its length costs nothing."""
+    """A timeline or thread that builds only the entries asked for, so its length costs nothing."""
 
     stored: Sequence[Message | SystemLine]
     unsent: Sequence[Post]
-    fold: Callable[[Message], Post]
+    to_post: Callable[[Message], Post]
 
     def __len__(self) -> int:
         return len(self.stored) + len(self.unsent)
@@ -62,7 +62,7 @@ class EntryList:
         if index >= len(self.stored):
             return self.unsent[index - len(self.stored)]
         item = self.stored[index]
-        return item if isinstance(item, SystemLine) else self.fold(item)
+        return item if isinstance(item, SystemLine) else self.to_post(item)
 
     def __iter__(self) -> Iterator[Entry]:
         return (self[index] for index in range(len(self)))

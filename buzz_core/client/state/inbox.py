@@ -1,4 +1,4 @@
-"""What concerns me, across every channel: mentions, replies, and what my agents write."""
+"""The inbox, across every channel: mentions, replies, and what my agents write."""
 
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -66,15 +66,16 @@ class Inbox:
         return unread + refused + len(waiting)
 
     def items(self) -> list[InboxItem]:
-        """Return the newest messages that concern me, as they now stand, newest first."""
-        state, items = self._state, []
+        """Return the newest messages that concern me, as last edited, newest first."""
+        state = self._state
+        items: list[InboxItem] = []
         agents = [agent.key for agent in state.people.agents() if agent.owner == state.me]
         for channel, events in self._cache.concerning_me(agents, MAX_ITEMS).items():
             if conversation := state.conversations.get(channel):
-                folded = Conversation(conversation.channel, state.me)
+                scratch = Conversation(conversation.channel, state.me)
                 for event in events:
-                    folded.fold(event)
-                posts = filter(None, (folded.post(id_) for id_ in {event.id for event in events}))
+                    scratch.fold(event)
+                posts = filter(None, (scratch.post(id_) for id_ in {event.id for event in events}))
                 items += [self._item(post.message, conversation) for post in posts]
         return sorted(items, key=attrgetter("message.order"), reverse=True)
 
@@ -84,10 +85,13 @@ class Inbox:
 
     def _reasons(self, message: Message) -> frozenset[InboxReason]:
         me = self._state.me
-        holds = {
-            InboxReason.MENTION: me in message.mentions,
-            InboxReason.REPLY: bool(message.thread) and self._cache.have_written_in(message.root),
-            InboxReason.AGENT: self._state.people[message.author].owner == me,
-        }
-        is_mine = me in (message.author, message.actor)
-        return frozenset(reason for reason in holds if holds[reason] and not is_mine)
+        if me in (message.author, message.actor):
+            return frozenset()
+        reasons = set()
+        if me in message.mentions:
+            reasons.add(InboxReason.MENTION)
+        if message.thread and self._cache.have_written_in(message.root):
+            reasons.add(InboxReason.REPLY)
+        if self._state.people[message.author].owner == me:
+            reasons.add(InboxReason.AGENT)
+        return frozenset(reasons)

@@ -10,9 +10,9 @@ from buzz_core.protocol.messages import Thread
 
 
 class JobTrees:
-    def __init__(self, stands: Callable[[str, str], bool]) -> None:
-        """`stands` says, of an event's id and author, that it has not been deleted."""
-        self._stands = stands
+    def __init__(self, is_undeleted: Callable[[str, str], bool]) -> None:
+        """`is_undeleted` takes an event's id and author."""
+        self._is_undeleted = is_undeleted
         self._events: defaultdict[str, list[Event]] = defaultdict(list)
         self._linked: dict[str, dict[str, Job]] = {}
 
@@ -21,7 +21,7 @@ class JobTrees:
             self._events[thread.root].append(event)
             self._linked.pop(thread.root, None)
 
-    def note_deletion(self, event_id: str) -> None:
+    def on_deletion(self, event_id: str) -> None:
         for root, found in list(self._linked.items()):
             updates = (each.id for job in found.values() for each in job.updates)
             if event_id in found or event_id in updates:
@@ -39,6 +39,8 @@ class JobTrees:
     def _in(self, thread: str) -> dict[str, Job]:
         """Link only when asked, so that a page of history costs one pass."""
         if thread in self._events and thread not in self._linked:
-            standing = (each for each in self._events[thread] if self._stands(each.id, each.pubkey))
-            self._linked[thread] = jobs.linked(standing)
+            events = (
+                each for each in self._events[thread] if self._is_undeleted(each.id, each.pubkey)
+            )
+            self._linked[thread] = jobs.linked(events)
         return self._linked.get(thread, {})

@@ -1,4 +1,4 @@
-"""What a `Workspace` tells its listeners."""
+"""The notifications that a `RelayState` sends to its listeners."""
 
 from msgspec import Struct
 
@@ -21,7 +21,7 @@ class MessageArrived(Struct, frozen=True):
 
 
 class EventReceived(Struct, frozen=True):
-    """An event came live to a `Member`, which keeps none of them."""
+    """A live event came to a `LiveClient` that keeps no history."""
 
     channel: str
     event: Event

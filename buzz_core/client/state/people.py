@@ -14,8 +14,8 @@ from buzz_core.protocol.presence import PresenceStatus
 from buzz_core.protocol.profiles import Profile
 
 _LIKE_A_KEY = re.compile(r"(?i)(nsec|npub)1[0-9a-z]{20}|[0-9a-f]{32}")
-_MARK_CHARACTERS = 13
-_MARK_DIGITS = 10  # The hex digits that those characters of an npub stand for.
+_BADGE_CHARACTERS = 13
+_BADGE_DIGITS = 10  # The hex digits that those characters of an npub stand for.
 
 
 class People:
@@ -25,54 +25,60 @@ class People:
         self.status_records: dict[str, Event] = {}
         self._profiles: dict[str, Profile] = {}
         self._shown: dict[str, Profile] = {}
-        self._by_look: defaultdict[str, set[str]] = defaultdict(set)
-        self._by_key_start: defaultdict[str, set[str]] = defaultdict(set)
+        self._by_skeleton: defaultdict[str, set[str]] = defaultdict(set)
+        self._by_key_prefix: defaultdict[str, set[str]] = defaultdict(set)
         self._agent_records: dict[tuple[str, str], Event] = {}
 
     def __getitem__(self, key: str) -> Profile:
-        """Names are marked here, so that no place that shows one can forget to."""
+        """A name that could be mistaken gets its badge here, so no caller can forget it."""
         if key not in self._shown:
             known = self._profiles.get(key)
-            self._shown[key] = self._marked(known) if known else Profile.unknown(key)
+            self._shown[key] = self._with_badge(known) if known else Profile.unknown(key)
         return self._shown[key]
 
-    def _marked(self, profile: Profile) -> Profile:
-        alike = (key for look in names.looks_of(profile.name) for key in self._by_look[look])
+    def _with_badge(self, profile: Profile) -> Profile:
+        alike = (
+            key
+            for skeleton in names.skeletons_of(profile.name)
+            for key in self._by_skeleton[skeleton]
+        )
         is_shared = any(key != profile.key and not self.is_deleted(key) for key in alike)
         if not is_shared and (profile.owner or not names.imitates_badge(profile.name)):
             return profile
         npub = to_npub(profile.key)
-        if len(self._by_key_start[profile.key[:_MARK_DIGITS]]) == 1:  # A start can be mined.
-            npub = npub[:_MARK_CHARACTERS]
+        if (
+            len(self._by_key_prefix[profile.key[:_BADGE_DIGITS]]) == 1
+        ):  # A prefix can be brute-forced.
+            npub = npub[:_BADGE_CHARACTERS]
         return replace(profile, name=f"{profile.name} {names.badge(npub)}")
 
     def take(self, record: Event) -> bool:
-        """Take in a profile, a status or an owner's record of an agent. Say whether it was news."""
+        """Apply a profile, a status or an owner's record of an agent. Return whether it is new."""
         if record.kind == Kind.MANAGED_AGENT:
-            return self._learn_agent(record)
+            return self._apply_agent(record)
         if record.kind == Kind.PROFILE:
-            return self._learn_profile(record)
-        return profiles.is_status(record) and self._learn_status(record)
+            return self._apply_profile(record)
+        return profiles.is_status(record) and self._apply_status(record)
 
-    def _learn_profile(self, record: Event) -> bool:
+    def _apply_profile(self, record: Event) -> bool:
         if not record.supersedes(self.records.get(record.pubkey)):
             return False
         self.records[record.pubkey] = record
         if previous := self._profiles.get(record.pubkey):
-            for look in names.looks_of(previous.name):
-                self._by_look[look].discard(record.pubkey)
+            for skeleton in names.skeletons_of(previous.name):
+                self._by_skeleton[skeleton].discard(record.pubkey)
         profile = self._profiles[record.pubkey] = Profile.parse(record)
-        for look in names.looks_of(profile.name):
-            self._by_look[look].add(record.pubkey)
-        self._by_key_start[record.pubkey[:_MARK_DIGITS]].add(record.pubkey)
+        for skeleton in names.skeletons_of(profile.name):
+            self._by_skeleton[skeleton].add(record.pubkey)
+        self._by_key_prefix[record.pubkey[:_BADGE_DIGITS]].add(record.pubkey)
         self._shown.clear()
         return True
 
-    def _learn_status(self, record: Event) -> bool:
-        is_news = record.supersedes(self.status_records.get(record.pubkey))
-        if is_news:
+    def _apply_status(self, record: Event) -> bool:
+        is_new = record.supersedes(self.status_records.get(record.pubkey))
+        if is_new:
             self.status_records[record.pubkey] = record
-        return is_news
+        return is_new
 
     def status_text(self, key: str) -> str:
         record = self.status_records.get(key)
@@ -81,17 +87,19 @@ class People:
     def everyone(self) -> list[Profile]:
         return [self[key] for key in self.records if not self.is_deleted(key)]
 
-    def _learn_agent(self, record: Event) -> bool:
+    def _apply_agent(self, record: Event) -> bool:
         key = (record.pubkey, agents.subject_of(record))
-        is_news = record.supersedes(self._agent_records.get(key))
-        if is_news:
+        is_new = record.supersedes(self._agent_records.get(key))
+        if is_new:
             self._agent_records[key] = record
             self._shown.clear()
-        return is_news
+        return is_new
 
     def agent_record(self, agent: str, owner: str | None = None) -> Event | None:
         known = self._profiles.get(agent)
-        return self._agent_records.get((owner or (known and known.owner) or "", agent))
+        if known and not owner:
+            owner = known.owner
+        return self._agent_records.get((owner or "", agent))
 
     def gate_of(self, agent: str, owner: str | None = None) -> Gate | None:
         """Return whom an agent answers, if its owner has signed a record that says."""

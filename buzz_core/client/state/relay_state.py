@@ -1,4 +1,4 @@
-"""All that a client knows of a relay. Verified events go in, and notices come out."""
+"""All that a client knows of a relay. Verified events go in, and notifications come out."""
 
 import asyncio
 import time
@@ -8,8 +8,7 @@ from buzz_core.client.identity import Identity
 from buzz_core.client.state import notifications
 from buzz_core.client.state.conversation import UNREAD, Conversation
 from buzz_core.client.state.notifications import Notification
-from buzz_core.client.state.pending_approvals import PendingWorkflowApprovals
-from buzz_core.client.state.pending_drafts import PendingDrafts
+from buzz_core.client.state.pending import PendingDrafts, PendingWorkflowApprovals
 from buzz_core.client.state.people import People
 from buzz_core.client.storage.outbox import LATE_SECONDS, OutboxEntry
 from buzz_core.nostr import Event
@@ -47,15 +46,15 @@ class RelayState:
         self._listeners: list[Callable[[Notification], object]] = []
 
     def listen(self, listener: Callable[[Notification], object]) -> Callable[[], None]:
-        """Call `listener` with every notice. Return the function that ends this."""
+        """Call `listener` with every notification. Return a function that unsubscribes it."""
         self._listeners.append(listener)
         return lambda: self._listeners.remove(listener)
 
-    def notify(self, notice: Notification) -> None:
-        if isinstance(notice, notifications.ChannelsChanged | notifications.PeopleChanged):
+    def notify(self, notification: Notification) -> None:
+        if isinstance(notification, notifications.ChannelsChanged | notifications.PeopleChanged):
             self._in_order = None
         for listener in list(self._listeners):
-            listener(notice)
+            listener(notification)
 
     def is_member(self, conversation: Conversation) -> bool:
         return self.me in conversation.members
@@ -89,8 +88,9 @@ class RelayState:
         return self.conversations[found[0].id] if found else None
 
     def dm_with(self, others: Iterable[str]) -> Conversation | None:
-        everyone, known = {self.me, *others}, self.conversations.values()
-        return next((each for each in known if set(each.channel.participants) == everyone), None)
+        wanted = {self.me, *others}
+        known = self.conversations.values()
+        return next((each for each in known if set(each.channel.participants) == wanted), None)
 
     def pending_approvals(self) -> list[Approval]:
         """Return what my own agents are waiting for me to decide, oldest first."""
@@ -106,12 +106,12 @@ class RelayState:
     def pending_drafts(self) -> list[AgentDraft]:
         """Return what my own agents have proposed in channels that we share, oldest first."""
 
-        def counts(draft: AgentDraft) -> bool:
+        def is_trusted(draft: AgentDraft) -> bool:
             place = self.conversations.get(draft.proposal.channel_id)
             is_shared = place is not None and {self.me, draft.author} <= place.members.keys()
             return is_shared and self.people[draft.author].owner == self.me
 
-        waiting = filter(counts, self.drafts.waiting.values())
+        waiting = filter(is_trusted, self.drafts.waiting.values())
         return sorted(waiting, key=lambda draft: (draft.created_at, draft.id))
 
     async def online(self) -> None:
@@ -120,7 +120,10 @@ class RelayState:
     def set_offline(self, reason: str | None) -> None:
         if reason != self.offline_reason:
             self.offline_reason = reason
-            (self._not_offline.clear if reason else self._not_offline.set)()
+            if reason:
+                self._not_offline.clear()
+            else:
+                self._not_offline.set()
             self.notify(notifications.ConnectionChanged())
 
     def set_statuses(self, statuses: dict[str, PresenceStatus]) -> None:
@@ -139,11 +142,9 @@ class RelayState:
         return True
 
     def set_outbox_entries(self, outbox_entries: list[OutboxEntry]) -> None:
-        changed, self.outbox_entries = (
-            set(self.outbox_entries) ^ set(outbox_entries),
-            outbox_entries,
-        )
-        for channel in {outbox_entry.channel for outbox_entry in changed}:
+        changed = set(self.outbox_entries) ^ set(outbox_entries)
+        self.outbox_entries = outbox_entries
+        for channel in {entry.channel for entry in changed}:
             if conversation := self.conversations.get(channel):
                 conversation.outbox_entries = self._outbox_entries_for(channel)
             self.notify(notifications.ConversationChanged(channel))
@@ -152,19 +153,13 @@ class RelayState:
     def orphaned_outbox_entries(self) -> list[OutboxEntry]:
         """Return the refused messages whose channel or thread is no longer there to show them."""
 
-        def has_a_place(outbox_entry: OutboxEntry) -> bool:
-            conversation = self.conversations.get(outbox_entry.channel)
+        def has_a_place(entry: OutboxEntry) -> bool:
+            conversation = self.conversations.get(entry.channel)
             if conversation is None or conversation.channel.archived:
                 return False
-            return outbox_entry.thread_root is None or bool(
-                conversation.thread(outbox_entry.thread_root)
-            )
+            return entry.thread_root is None or bool(conversation.thread(entry.thread_root))
 
-        return [
-            outbox_entry
-            for outbox_entry in self.outbox_entries
-            if outbox_entry.refusal and not has_a_place(outbox_entry)
-        ]
+        return [entry for entry in self.outbox_entries if entry.refusal and not has_a_place(entry)]
 
     def forget(self, channel: str) -> None:
         if self.conversations.pop(channel, None):
@@ -172,8 +167,8 @@ class RelayState:
             self._records = {key: e for key, e in self._records.items() if key[1] != channel}
             self.notify(notifications.ChannelsChanged())
 
-    def start_afresh(self) -> None:
-        """Another relay now answers at this address."""
+    def reset(self) -> None:
+        """Forget everything, because another relay now answers at this address."""
         self.people = People()
         self._read_marks.clear()
         self._hidden_dms = None
@@ -181,9 +176,9 @@ class RelayState:
             self.forget(channel)
 
     def take(self, event: Event) -> bool:
-        """Take in an event that belongs to no timeline. Return whether it is a new record."""
+        """Apply an event that belongs to no timeline. Return whether it is a new record."""
         if event.kind in (Kind.CHANNEL, Kind.MEMBERS):
-            return self._take_record(event)
+            return self._apply_record(event)
         if self.people.take(event):
             self.notify(notifications.PeopleChanged())
             return True
@@ -195,16 +190,16 @@ class RelayState:
             self.set_statuses(self.people.statuses | {event.pubkey: presence.status_of(event)})
         elif event.kind == Kind.OBSERVER_FRAME:
             self.notify(notifications.FrameArrived(event))
-        elif event.kind == Kind.WORKFLOW_GATE and self.gates.take(event):
+        elif event.kind == Kind.WORKFLOW_GATE and self.gates.apply(event):
             self.notify(notifications.ApprovalsChanged())
-        elif event.kind == Kind.APP_DATA and self.drafts.take(event):
+        elif event.kind == Kind.APP_DATA and self.drafts.apply(event):
             self.notify(notifications.DraftsChanged())
         elif event.kind == Kind.APP_DATA and approvals.is_request(event):
-            self._take_approval(event)
+            self._apply_approval(event)
         return False
 
-    def take_live(self, conversation: Conversation, event: Event) -> bool:
-        """Return whether it is a stored event that is news."""
+    def apply_live(self, conversation: Conversation, event: Event) -> bool:
+        """Apply a live channel event. Return whether it is new, and of a kind that is stored."""
         changed = notifications.ConversationChanged(conversation.id)
         if event.kind == Kind.TYPING:
             conversation.note_typing(event)
@@ -222,11 +217,9 @@ class RelayState:
         return (each.is_direct, not self.is_member(each), self.title_of(each).casefold(), each.id)
 
     def _outbox_entries_for(self, channel: str) -> list[OutboxEntry]:
-        return [
-            outbox_entry for outbox_entry in self.outbox_entries if outbox_entry.channel == channel
-        ]
+        return [entry for entry in self.outbox_entries if entry.channel == channel]
 
-    def _take_record(self, record: Event) -> bool:
+    def _apply_record(self, record: Event) -> bool:
         id_ = channels.id_of_record(record)
         if not record.supersedes(self._records.get((record.kind, id_))):
             return False
@@ -242,7 +235,7 @@ class RelayState:
             self.notify(notifications.ChannelsChanged())
         return True
 
-    def _take_approval(self, event: Event) -> None:
+    def _apply_approval(self, event: Event) -> None:
         if approval := Approval.open(event, self._identity.keys):
             key = (approval.agent, approval.id)
             if key not in self._approvals or event.supersedes(self._approvals[key][0]):
@@ -251,6 +244,6 @@ class RelayState:
                 lifetime = min(approval.expires_at, event.created_at + 86400) - time.time()
                 self._notify_later(lifetime, notifications.ApprovalsChanged())
 
-    def _notify_later(self, seconds: float, notice: Notification) -> None:
-        """Have listeners look again just after something lapses."""
-        asyncio.get_running_loop().call_later(seconds + 0.05, self.notify, notice)
+    def _notify_later(self, seconds: float, notification: Notification) -> None:
+        """Notify listeners just after something expires."""
+        asyncio.get_running_loop().call_later(seconds + 0.05, self.notify, notification)

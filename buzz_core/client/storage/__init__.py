@@ -1,1 +1,1 @@
-"""The cache and the outbox, and what keeps them in step with the relay."""
+"""What a client keeps on disk: the cache and the outbox."""

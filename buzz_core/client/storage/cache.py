@@ -101,7 +101,7 @@ class CachedRange(NamedTuple):
         return 0 if self.complete else self.oldest_at + 1
 
 
-def _rebuilding(
+def _rebuild_if_damaged(
     method: Callable[Concatenate["Cache", P], T],
 ) -> Callable[Concatenate["Cache", P], T]:
     """The relay has all that is here, so a damaged cache is replaced by an empty one."""
@@ -123,7 +123,7 @@ class Cache:
     def __init__(self, path: Path | None, me: str) -> None:
         self.on_rebuilt: Callable[[], object] = lambda: None
         self.on_erased: Callable[[], object] = lambda: None
-        """The log still holds the text: see `truncate_log`."""
+        """Called after a deletion. The write-ahead log still holds the text: see `truncate_log`."""
         self._path = path
         self._me = me
         try:
@@ -137,13 +137,13 @@ class Cache:
     def close(self) -> None:
         self._database.close()
 
-    @_rebuilding
+    @_rebuild_if_damaged
     def truncate_log(self) -> bool:
         return truncate_log(self._database)
 
-    @_rebuilding
-    def belongs_to(self, relay_key: str) -> bool:
-        """Say whether this is the relay that was cached. If not, start afresh for the new one."""
+    @_rebuild_if_damaged
+    def claim_for_relay(self, relay_key: str) -> bool:
+        """Return whether this is the relay that was cached. If not, empty the cache for it."""
         if self._setting("relay", relay_key) == relay_key:
             return True
         with transaction(self._database, self._path) as database:
@@ -153,25 +153,25 @@ class Cache:
         self.on_erased()
         return False
 
-    @_rebuilding
+    @_rebuild_if_damaged
     def records(self) -> list[Event]:
         return self._events("SELECT json FROM records WHERE kind != ?", [Kind.CANVAS])
 
-    @_rebuilding
+    @_rebuild_if_damaged
     def canvas(self, channel: str) -> list[Event]:
         statement = "SELECT json FROM records WHERE (kind, author, slot) = (?, '', ?)"
         return self._events(statement, (Kind.CANVAS, channel))
 
-    @_rebuilding
-    def keep_records(self, records: Collection[Event]) -> None:
-        self._keep((each, each.pubkey, replacement_slot(each) or "") for each in records)
+    @_rebuild_if_damaged
+    def save_records(self, records: Collection[Event]) -> None:
+        self._save_records((each, each.pubkey, replacement_slot(each) or "") for each in records)
 
-    @_rebuilding
-    def keep_canvas(self, channel: str, revision: Event) -> None:
-        self._keep([(revision, "", channel)])
+    @_rebuild_if_damaged
+    def save_canvas(self, channel: str, revision: Event) -> None:
+        self._save_records([(revision, "", channel)])
 
-    @_rebuilding
-    def span(self, channel: str) -> CachedRange | None:
+    @_rebuild_if_damaged
+    def cached_range(self, channel: str) -> CachedRange | None:
         statement = "SELECT oldest_at, oldest_id, complete, newest_at FROM spans WHERE channel = ?"
         rows = select(self._database, _RangeRows, statement, [channel])
         if not rows:
@@ -179,43 +179,44 @@ class Cache:
         oldest_at, oldest_id, complete, newest_at = rows[0]
         return CachedRange(oldest_at, oldest_id, bool(complete), newest_at)
 
-    @_rebuilding
+    @_rebuild_if_damaged
     def page(
-        self, channel: str, since: int, until: int, about: int, *, with_jobs: bool = True
+        self, channel: str, since: int, until: int, count: int, *, with_jobs: bool = True
     ) -> list[Event]:
-        """Return about this many of the newest events between two times, in whole seconds.
+        """Return about `count` of the newest events between two times, in whole seconds.
 
         Within a second events are stored by id, so a cut there would leave holes in a burst.
-        Jobs' events come on top of the number, lest their heartbeats crowd the messages out.
+        Jobs' events come on top of the number, so their heartbeats cannot crowd out messages.
         """
         within = "FROM events WHERE channel = ? AND created_at BETWEEN ? AND ?"
-        jobless, newest_first = f"{within} AND {_NOT_OF_A_JOB}", "ORDER BY created_at DESC"
+        jobless = f"{within} AND {_NOT_OF_A_JOB}"
+        newest_first = "ORDER BY created_at DESC"
         statement = f"SELECT created_at {jobless} {newest_first} LIMIT 1 OFFSET ?"
-        values = (channel, since, until, about)
+        values = (channel, since, until, count)
         edges = select(self._database, list[tuple[Timestamp]], statement, values)
         statement = f"SELECT json {within if with_jobs else jobless} {newest_first}"
         return self._events(statement, (channel, edges[0][0] if edges else since, until))
 
-    @_rebuilding
+    @_rebuild_if_damaged
     def count(self, channel: str, since: int, limit: int) -> int:
         some = f"SELECT 1 FROM events WHERE channel = ? AND created_at >= ? AND {_NOT_OF_A_JOB}"
         statement = f"SELECT count(*) FROM ({some} LIMIT ?)"
         return int(self._database.execute(statement, (channel, since, limit)).fetchone()[0])
 
-    @_rebuilding
+    @_rebuild_if_damaged
     def event(self, message: Message) -> Event | None:
         statement = "SELECT json FROM events WHERE (channel, created_at, id) = (?, ?, ?)"
         found = self._events(statement, (message.channel, message.created_at, message.id))
         return found[0] if found else None
 
-    @_rebuilding
+    @_rebuild_if_damaged
     def have_written_in(self, thread: str) -> bool:
         statement = "SELECT 1 FROM events WHERE thread = ? AND author = ? LIMIT 1"
         return self._database.execute(statement, (thread, self._me)).fetchone() is not None
 
-    @_rebuilding
+    @_rebuild_if_damaged
     def concerning_me(self, agents: Collection[str], limit: int) -> dict[str, list[Event]]:
-        """Return by channel the newest mentions, replies and agents' words, with their changes."""
+        """Return by channel the newest mentions, replies and agents' messages, with their edits."""
         mine = "SELECT thread FROM events WHERE author = :me ORDER BY created_at DESC LIMIT 1000"
         tests = [
             ("mentions_me", ""),
@@ -237,22 +238,22 @@ class Cache:
         return found
 
     def keep_events(
-        self, channel: str, events: Collection[Event], span: CachedRange | None
+        self, channel: str, events: Collection[Event], cached: CachedRange | None
     ) -> None:
-        """Store events and, with them, the span that they complete."""
-        rows = [(channel, e.created_at, e.id, *self._indexed(e), e.to_json()) for e in events]
+        """Store events and, with them, the range that they complete."""
+        rows = [(channel, e.created_at, e.id, *self._index_columns(e), e.to_json()) for e in events]
         try:
             with reading(self._path), transaction(self._database, self._path) as database:
                 database.executemany("INSERT OR IGNORE INTO events VALUES (?,?,?,?,?,?,?,?)", rows)
                 if self._erase_deleted(channel, events):
                     self.on_erased()
-                if span:
+                if cached:
                     statement = "INSERT OR REPLACE INTO spans VALUES (?, ?, ?, ?, ?)"
-                    database.execute(statement, (channel, *span))
-        except DamagedStore as damage:  # Not tried again: the span is of what has been lost.
+                    database.execute(statement, (channel, *cached))
+        except DamagedStore as damage:  # No retry: the range describes events that are now lost.
             self._rebuild(damage)
 
-    @_rebuilding
+    @_rebuild_if_damaged
     def forget(self, channel: str) -> None:
         kinds = ",".join(str(int(kind)) for kind in (*CHANNEL_STATE_KINDS, Kind.CANVAS))
         with transaction(self._database, self._path) as database:
@@ -261,12 +262,12 @@ class Cache:
                 database.execute(f"DELETE FROM {table} WHERE channel = ?", [channel])
         self.on_erased()
 
-    @_rebuilding
+    @_rebuild_if_damaged
     def read_marks(self) -> dict[str, Order]:
         rows = select(self._database, _MarkRows, "SELECT * FROM read_marks")
         return {channel: (seconds, milliseconds, "") for channel, seconds, milliseconds in rows}
 
-    @_rebuilding
+    @_rebuild_if_damaged
     def keep_read_mark(self, channel: str, mark: Order) -> None:
         with transaction(self._database, self._path) as database:
             database.execute(
@@ -278,11 +279,11 @@ class Cache:
 
     def _open(self, install: str) -> None:
         self._database = open_database(self._path, _MIGRATIONS)
-        self._inode = self._path and self._path.stat().st_ino
+        self._inode = self._path.stat().st_ino if self._path else None
         self._database.execute("PRAGMA synchronous = NORMAL")  # The relay has whatever is lost.
         self.install = self._setting("install", install)
         if self._database.execute("SELECT 1 FROM settings WHERE name = 'holds_deleted'").fetchone():
-            self._erase_what_format_1_kept()
+            self._migrate_erase_deleted()
 
     def _rebuild(self, damage: DamagedStore) -> None:
         log.warning("Rebuilding the cache. %s", damage)
@@ -322,7 +323,8 @@ class Cache:
         return any(erased)
 
     def _erase_target(self, channel: str, deletion: Event) -> bool:
-        id_, has_erased = reactions.target_of(deletion), False
+        id_ = reactions.target_of(deletion)
+        has_erased = False
         values = {"id": id_, "channel": channel, "canvas": Kind.CANVAS}
         rows = select(self._database, list[tuple[str, int, bytes]], _TARGET_AND_CHANGES, values)
         for table, row, json in rows:
@@ -333,7 +335,7 @@ class Cache:
                 has_erased = True
         return has_erased
 
-    def _erase_what_format_1_kept(self) -> None:
+    def _migrate_erase_deleted(self) -> None:
         with transaction(self._database, self._path) as database:
             statement = "SELECT channel, json FROM events WHERE target IS NOT NULL"
             for channel, json in select(database, _ChannelEventRows, statement):
@@ -344,18 +346,21 @@ class Cache:
             self._database.execute("VACUUM")
             truncate_log(self._database)
 
-    def _indexed(self, event: Event) -> tuple[str | None, str | None, str | None, bool]:
+    def _index_columns(self, event: Event) -> tuple[str | None, str | None, str | None, bool]:
         """Return the author, thread, target and mention columns, which the inbox searches."""
         if event.kind in JOB_KINDS:
             thread = Thread.of(event)
             return (None, thread.root if thread else "", None, False)
         if event.kind not in MESSAGE_KINDS:
             return (None, None, reactions.target_of(event), False)
-        thread, is_mine = Thread.of(event), event.pubkey == self._me
-        root = thread.root if thread else event.id if is_mine else None
+        thread = Thread.of(event)
+        is_mine = event.pubkey == self._me
+        root = None
+        if thread or is_mine:
+            root = thread.root if thread else event.id
         return (event.pubkey, root, None, not is_mine and self._me in tags.people_of(event))
 
-    def _keep(self, records: Iterable[tuple[Event, str, str]]) -> None:
+    def _save_records(self, records: Iterable[tuple[Event, str, str]]) -> None:
         rows = [(e.kind, author, slot, e.created_at, e.to_json()) for e, author, slot in records]
         with transaction(self._database, self._path) as database:
             database.executemany(

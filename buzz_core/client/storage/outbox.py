@@ -94,7 +94,7 @@ class Outbox:
         self._database.close()
 
     def truncate_log(self) -> bool:
-        """The log keeps the text of messages that were sent long ago."""
+        """The write-ahead log keeps the text of messages that were sent long ago."""
         with reading(self._path):
             return truncate_log(self._database)
 

@@ -1,4 +1,4 @@
-"""One authenticated socket to a relay. When it drops, `Sync` opens another."""
+"""One authenticated socket to a relay. When it drops, `StateSync` opens another."""
 
 import asyncio
 import itertools
@@ -76,7 +76,7 @@ class Connection:
             challenge = await _challenge(socket, relay)
             login = identity.sign(nip42.answer(challenge, relay, relay_clock.now(relay)))
             connection = cls(socket, relay, paced)
-            if (reason := await connection._ask(login.id, "AUTH", login)) is not None:
+            if (reason := await connection._round_trip(login.id, "AUTH", login)) is not None:
                 raise failures.not_admitted(relay, identity, reason)
             yield connection
 
@@ -87,7 +87,7 @@ class Connection:
 
     async def publish(self, event: Event) -> None:
         with slow_relay.counting_write(unanswered=Unreachable):
-            if (reason := await self._ask(event.id, "EVENT", event)) is not None:
+            if (reason := await self._round_trip(event.id, "EVENT", event)) is not None:
                 raise failures.refused(reason)
 
     async def subscribe(
@@ -105,12 +105,12 @@ class Connection:
             await self._pace()
         id_ = f"s{next(self._ids)}"
         self._subscriptions[id_] = subscription
-        reason = await self._ask(id_, "REQ", id_, *(wanted.to_wire() for wanted in filters))
+        reason = await self._round_trip(id_, "REQ", id_, *(wanted.to_wire() for wanted in filters))
         if reason is not None:
             self._subscriptions.pop(id_, None)
             raise failures.refused(reason)
 
-    async def _ask(self, key: str, *frame: object) -> str | None:
+    async def _round_trip(self, key: str, *frame: object) -> str | None:
         """Send a frame and return the relay's reason for refusing it, if it does."""
         answer: asyncio.Future[str | None] = asyncio.get_running_loop().create_future()
         self._answers[key] = answer
@@ -129,7 +129,8 @@ class Connection:
             self._answers.pop(key, None)
 
     async def _pace(self) -> None:
-        now, times = time.monotonic(), self._request_times
+        now = time.monotonic()
+        times = self._request_times
         turn = max(now, times[0] + _WINDOW_SECONDS) if len(times) == times.maxlen else now
         times.append(turn)
         await asyncio.sleep(turn - now)
@@ -150,21 +151,21 @@ class Connection:
             return
         match [*head, *map(msgspec.json.decode, parts[2:])]:
             case ["OK", key, accepted, reason]:
-                self._settle(key, None if accepted else str(reason))
+                self._resolve(key, None if accepted else str(reason))
             case ["EOSE", key]:
-                self._settle(key, None)
+                self._resolve(key, None)
             case ["CLOSED", key, reason]:
                 ended = self._subscriptions.pop(key, None)
-                if not self._settle(key, str(reason)) and ended:
+                if not self._resolve(key, str(reason)) and ended:
                     ended.on_closed()
             case ["NOTICE", str(text)] if text.startswith("rate-limited:"):
                 # It names no request, so all that wait are tried again. A repeat does no harm.
                 for key in list(self._answers):
-                    self._settle(key, text)
+                    self._resolve(key, text)
             case ["NOTICE", text]:
                 log.warning("The relay says: %s", one_line(str(text)))
 
-    def _settle(self, key: str, reason: str | None) -> bool:
+    def _resolve(self, key: str, reason: str | None) -> bool:
         answer = self._answers.pop(key, None)
         if answer:
             answer.set_result(reason)

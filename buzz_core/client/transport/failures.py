@@ -1,4 +1,4 @@
-"""Put a relay's silence or refusal into words that say what to do."""
+"""Turn connection failures and a relay's refusals into errors that name a remedy, and retry."""
 
 import asyncio
 import os
@@ -25,7 +25,7 @@ from buzz_core.text import one_line
 
 T = TypeVar("T")
 
-_PATIENCE_SECONDS = 10
+_BUSY_WAIT_SECONDS = 10
 _REMEDIES = {
     "not a channel member": "Check the channel, or ask one of its members to add you.",
     "p-gated": "That is private to whom it names. Ask only for your own.",
@@ -49,7 +49,7 @@ _BAD_INVITES = {
 
 
 class ResponseLost(Unreachable):
-    """The request may have been taken, though no answer came."""
+    """The request may have been applied, though no answer came."""
 
 
 class Untrusted(Unreachable):
@@ -74,13 +74,14 @@ def unreachable(relay: RelayAddress, error: BaseException) -> Unreachable:
             f"The secure connection to {relay} failed. If the relay has no TLS, {plain}."
         )
     if isinstance(cause, TimeoutError):
-        words = "it did not answer in time"
+        detail = "it did not answer in time"
     elif isinstance(cause, OSError) and cause.errno:
-        words = os.strerror(cause.errno) if cause.errno > 0 else "there is no such host"
+        detail = os.strerror(cause.errno) if cause.errno > 0 else "there is no such host"
     else:
-        words = "the connection was lost"
+        detail = "the connection was lost"
     return Unreachable(
-        f"Cannot reach the relay at {relay}: {words.lower()}. Check the URL and that it is running."
+        f"Cannot reach the relay at {relay}: {detail.lower()}. "
+        "Check the URL and that it is running."
     )
 
 
@@ -141,7 +142,7 @@ def refused(reason: str, *, is_busy: bool = False) -> Refused:
 
 
 async def retry_while_busy(
-    attempt: Callable[[], Awaitable[T]], seconds: float = _PATIENCE_SECONDS
+    attempt: Callable[[], Awaitable[T]], seconds: float = _BUSY_WAIT_SECONDS
 ) -> T:
     """Try again for as long as a busy relay asks us to wait, up to `seconds`."""
     waited = 0.0

@@ -38,12 +38,12 @@ _SILENCE_SECONDS = 20
 _TRANSFER_SILENCE_SECONDS = 30
 _TRANSFER_SECONDS = 3600
 _RETRY_SECONDS = 10
-"""For all the further tries together, once an answer is lost."""
+"""The total time for retries after a lost response."""
 _READ_PAUSES = (0, 0.1)
 _RESEND_PAUSES = (0, 0.25, 0.5, 1, 2)
 _NO_INVITES = "This relay has no invites. Its operator admits people by their public key."
 _NO_FILES = "This relay stores no files. Share a link to the file instead."
-_LACKS = {
+_UNSUPPORTED = {
     roster.INVITES_PATH: _NO_INVITES,
     roster.CLAIM_PATH: _NO_INVITES,
     "/upload": _NO_FILES,
@@ -129,21 +129,23 @@ class HttpClient:
             return await self._logged_in(partial(put, "/media/upload"))
 
     async def download(
-        self, path: str, sha256: str, max_bytes: int, take: Callable[[bytes], object]
+        self, path: str, sha256: str, max_bytes: int, on_chunk: Callable[[bytes], object]
     ) -> None:
         async def get() -> None:
-            left, login = max_bytes, await self._media_login("get", sha256)
-            async with self._exchange("GET", path, login) as (status, answer):
+            left = max_bytes
+            login = await self._media_login("get", sha256)
+            async with self._stream("GET", path, login) as (status, answer):
                 if status == 404:
                     raise NotFound("The relay does not have that file. Ask its sender for it.")
                 if status != 200:
                     raise self._refusal(path, status, b"".join([each async for each in answer]))
                 async for chunk in answer:
-                    if (left := left - len(chunk)) < 0:
+                    left -= len(chunk)
+                    if left < 0:
                         raise Refused(
                             "The file is larger than was stated, or allowed. Ask its sender."
                         )
-                    take(chunk)
+                    on_chunk(chunk)
 
         await self._logged_in(get)
 
@@ -201,7 +203,8 @@ class HttpClient:
         return await self._logged_in(partial(self._post_once, path, body, shape))
 
     async def _post_once(self, path: str, body: bytes, shape: type[T]) -> T:
-        url, now = self.relay.http + path, relay_clock.now(self.relay)
+        url = self.relay.http + path
+        now = relay_clock.now(self.relay)
         login = nip98.authorization(self.identity.keys, "POST", url, body, now)
         headers = {"Authorization": login, "Content-Type": "application/json"}
         return await self._request("POST", path, shape, headers, body)
@@ -209,7 +212,7 @@ class HttpClient:
     async def _request(
         self, method: str, path: str, shape: type[T], headers: dict[str, str], body: object = None
     ) -> T:
-        async with self._exchange(method, path, headers, body) as (status, chunks):
+        async with self._stream(method, path, headers, body) as (status, chunks):
             answer = b"".join([chunk async for chunk in chunks])
         if status != 200:
             raise self._refusal(path, status, answer)
@@ -219,7 +222,7 @@ class HttpClient:
             raise failures.not_a_relay(self.relay) from None
 
     @asynccontextmanager
-    async def _exchange(
+    async def _stream(
         self, method: str, path: str, headers: dict[str, str], body: object = None
     ) -> AsyncIterator[tuple[int, AsyncIterator[bytes]]]:
         """Yield the answer's status and body."""
@@ -235,19 +238,21 @@ class HttpClient:
         try:
             # aiohttp's own read timeout does not start until the relay has taken the whole body.
             async with (
-                slow_relay.silence_timeout(silence) as heard,
+                slow_relay.silence_timeout(silence) as on_activity,
                 self._session.request(
                     method,
                     self.relay.http + path,
                     headers=headers,
-                    data=_noting(body, heard) if isinstance(body, AsyncIterator) else body,
+                    data=_signalling(body, on_activity)
+                    if isinstance(body, AsyncIterator)
+                    else body,
                     timeout=aiohttp.ClientTimeout(total, sock_connect=10),
                     allow_redirects=False,
                     ssl=pinning.context_for(self.relay.pin) if self.relay.pin else True,
                 ) as response,
             ):
                 relay_clock.learn(self.relay, response.headers.get("Date"))
-                yield response.status, _noting(response.content.iter_any(), heard)
+                yield response.status, _signalling(response.content.iter_any(), on_activity)
         except aiohttp.ClientResponseError:
             raise failures.not_a_relay(self.relay) from None
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
@@ -256,13 +261,15 @@ class HttpClient:
             raise failures.ResponseLost(str(failures.unreachable(self.relay, error))) from None
 
     def _refusal(self, path: str, status: int, answer: bytes) -> BuzzError:
-        if status in (404, 405) and path in _LACKS:
-            return Unsupported(_LACKS[path])
+        if status in (404, 405) and path in _UNSUPPORTED:
+            return Unsupported(_UNSUPPORTED[path])
         if (reason := error_in(answer)) is None:
             return failures.not_a_relay(self.relay, status)
         if status == 401 or (status == 403 and path != roster.INVITES_PATH):
             return failures.not_admitted(self.relay, self.identity, reason)
         error = failures.refused(reason, is_busy=status == 429)
+        if reason == "404: Not Found":  # No such route, as opposed to no such thing.
+            return Unsupported(str(error))
         return Conflict(str(error)) if status == 409 else error
 
 
@@ -271,7 +278,7 @@ async def join_relay(url: str, identity: Identity, home: Path) -> RelayAddress:
     relay = pins.resolve(url, home)
     async with HttpClient(relay, identity) as http:
         if relay != pins.resolve(relay.websocket, home):
-            await http.info()  # A pin that the relay does not bear out must replace no other.
+            await http.info()  # Check the new pin before it replaces a stored one.
             pins.remember(relay, home)
         if code := roster.invite_code(url):
             await http.claim_invite(code)
@@ -285,9 +292,11 @@ def error_in(answer: bytes) -> str | None:
         return None
 
 
-async def _noting(chunks: AsyncIterator[bytes], heard: Callable[[], None]) -> AsyncIterator[bytes]:
+async def _signalling(
+    chunks: AsyncIterator[bytes], on_activity: Callable[[], None]
+) -> AsyncIterator[bytes]:
     async for chunk in chunks:
-        heard()
+        on_activity()
         yield chunk
 
 

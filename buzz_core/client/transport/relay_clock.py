@@ -1,4 +1,4 @@
-"""The time by a relay's clock. It takes a login only if that is dated within seconds of it."""
+"""Estimate a relay's clock, since it accepts only logins that are dated close to it."""
 
 import time
 from contextlib import suppress
@@ -8,7 +8,7 @@ from email.utils import parsedate_to_datetime
 from buzz_core.nostr.address import RelayAddress
 
 MAX_SECONDS = 900
-"""Past this a relay refuses events too. It also bounds how far one can have us postdate a login."""
+"""Past this a relay refuses events too. It also bounds how far one can make us postdate a login."""
 
 OVERLAP_SECONDS = 2 * MAX_SECONDS
 """Two senders' clocks may be off in opposite ways, so a later event can be dated this far back."""
@@ -19,7 +19,7 @@ _ahead_by: dict[RelayAddress, float] = {}
 
 
 def learn(relay: RelayAddress, date: str | None) -> None:
-    """Take in the Date header of an answer that has just arrived."""
+    """Read the Date header of an answer that has just arrived."""
     _ahead_by.setdefault(relay, 0)
     with suppress(ValueError, OverflowError):
         then = parsedate_to_datetime(date or "")

@@ -1,4 +1,4 @@
-"""Lets a command hear that its relay is slow, and know afterwards what it had sent."""
+"""Timeouts for a silent relay, and hooks that let a command report slowness and writes in doubt."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterator
@@ -21,12 +21,13 @@ watcher: ContextVar[SlowRelayWatcher | None] = ContextVar("watcher", default=Non
 
 @asynccontextmanager
 async def silence_timeout(silence_seconds: float) -> AsyncIterator[Callable[[], None]]:
-    """Raise `TimeoutError` after so long a silence. Yield what to call at each sign of life."""
-    loop, watching = asyncio.get_running_loop(), watcher.get()
+    """Raise `TimeoutError` after a silence. Yield a callback that restarts the timer."""
+    loop = asyncio.get_running_loop()
+    watching = watcher.get()
     slow: asyncio.TimerHandle | None = None
     is_over = False
 
-    def heard() -> None:
+    def on_activity() -> None:
         nonlocal slow
         if is_over or timeout.expired():  # An upload's task may outlast its request.
             return
@@ -36,9 +37,9 @@ async def silence_timeout(silence_seconds: float) -> AsyncIterator[Callable[[], 
         slow = loop.call_later(SLOW_SECONDS, watching.on_slow) if watching else None
 
     async with asyncio.timeout(None) as timeout:
-        heard()
+        on_activity()
         try:
-            yield heard
+            yield on_activity
         finally:
             is_over = True
             if slow:

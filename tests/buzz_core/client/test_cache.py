@@ -147,7 +147,7 @@ def test_a_value_of_the_wrong_type_in_any_column_of_the_cache_is_never_handed_on
     deletion = BO.sign(messages.retract(post.id))
     stored = CachedRange(post.created_at, post.id, False, post.created_at)
     with closing(Cache(tmp_path / "cache.db", ADA.key)) as cache:
-        cache.keep_records([profile := BO.sign(profiles.describe("Bo"))])
+        cache.save_records([profile := BO.sign(profiles.describe("Bo"))])
         cache.keep_events(room, [post, edit], stored)
         cache.keep_read_mark(room, (5, 5, ""))
     for path in with_each_wrong_value(tmp_path / "cache.db"):
@@ -155,7 +155,7 @@ def test_a_value_of_the_wrong_type_in_any_column_of_the_cache_is_never_handed_on
             assert set(cache.records()) <= {profile}
             for channel, (seconds, milliseconds, _) in cache.read_marks().items():
                 assert (type(channel), type(seconds), type(milliseconds)) == (str, int, int)
-            found = cache.span(room) or stored
+            found = cache.cached_range(room) or stored
             assert list(map(type, found)) == [int, str, bool, int]
             assert cache.count(room, found.first_whole_second, 10) <= 2
             assert set(cache.page(room, 0, END_OF_TIME, 0)) <= {post, edit}

@@ -94,10 +94,10 @@ async def test_a_message_whose_answer_was_lost_is_not_sent_twice(scene, monkeypa
 
 @pytest.mark.parametrize("had_arrived", [True, False])
 async def test_a_try_from_an_hour_ago_is_finished_exactly_once(scene, monkeypatch, had_arrived):
-    outbox_entry = OutboxEntry(scene.room, None, "old", (), int(time.time()) - 3600)
-    event = ADA.sign(replace(outbox_entry.template(), created_at=outbox_entry.written_at))
+    entry = OutboxEntry(scene.room, None, "old", (), int(time.time()) - 3600)
+    event = ADA.sign(replace(entry.template(), created_at=entry.written_at))
     with closing(Outbox(scene.folder / "laptop" / "outbox.db")) as outbox:
-        outbox.seal(replace(outbox_entry, number=outbox.add(outbox_entry)), event)
+        outbox.seal(replace(entry, number=outbox.add(entry)), event)
     if had_arrived:
         with monkeypatch.context() as back_then:
             back_then.setattr(limits, "CLOCK_DRIFT_SECONDS", 7200)
@@ -112,13 +112,13 @@ async def test_a_message_that_another_window_sent_cannot_be_taken_back(scene):
         pass
     scene.proxy.drop(stay_down=True)
     async with scene.ada() as offline:
-        outbox_entry = offline.post(offline.state.conversations[scene.room], "once")
+        entry = offline.post(offline.state.conversations[scene.room], "once")
         async with Workspace.open(
             scene.relay.address, ADA, folder=scene.folder / "laptop"
         ) as online:
             await until(lambda: not online.state.outbox_entries)
         with pytest.raises(Conflict, match="may have arrived"):
-            offline.withdraw(outbox_entry)
+            offline.withdraw(entry)
     assert await scene.on_relay() == ["once"]
 
 
@@ -131,8 +131,8 @@ async def test_a_refused_message_keeps_its_text_and_holds_up_nothing(scene):
         await scene.bo.publish(ChannelChanges(archived=False).command(scene.room))
         await ada.send(room, "next")
     async with scene.ada() as ada:
-        (outbox_entry,) = ada.state.outbox_entries
-        assert (outbox_entry.text, "channel is archived" in outbox_entry.refusal) == (
+        (entry,) = ada.state.outbox_entries
+        assert (entry.text, "channel is archived" in entry.refusal) == (
             "too late",
             True,
         )
@@ -179,8 +179,8 @@ async def test_unread_counts_survive_a_restart_and_reach_another_machine(scene):
 async def test_a_first_sync_that_was_cut_short_is_finished(scene):
     message = await scene.bo_says("unread")
     with closing(Cache(scene.folder / "laptop" / "cache.db", ADA.key)) as cache:
-        span = CachedRange(message.created_at, message.id, False, message.created_at)
-        cache.keep_events(scene.room, [message], span)
+        cached = CachedRange(message.created_at, message.id, False, message.created_at)
+        cache.keep_events(scene.room, [message], cached)
     async with scene.ada() as ada:
         assert [each.text for each in ada.state.conversations[scene.room].unread()] == ["unread"]
 
@@ -212,8 +212,8 @@ async def test_another_relay_at_the_same_address_does_not_inherit_the_cache(tmp_
 
 async def test_jobs_come_from_history_and_the_cache_and_crowd_out_no_message(scene):
     root = await scene.bo_says("ship it", mentions=[ADA.key])
-    brief = JobRequest(channel=scene.room, assignee=scene.bo.key, task="Tag", thread=root.id)
-    job = Job(await scene.bo.publish(brief.template()))
+    details = JobRequest(channel=scene.room, assignee=scene.bo.key, task="Tag", thread=root.id)
+    job = Job(await scene.bo.publish(details.template()))
     await scene.bo.publish(
         JobRequest(channel=scene.room, assignee=ADA.key, task="Loose").template()
     )

@@ -133,8 +133,8 @@ class OutboxSender:
         if receipt := self._receipts.pop(entry.number, None):
             receipt.set_result(result)
 
-    def _wake_when_online(self, notice: notifications.Notification) -> None:
-        if isinstance(notice, notifications.ConnectionChanged):
+    def _wake_when_online(self, notification: notifications.Notification) -> None:
+        if isinstance(notification, notifications.ConnectionChanged):
             self._has_work.set()
 
     def _update_state(self) -> None:

@@ -57,7 +57,7 @@ _APPROVAL_HISTORY_SECONDS = 3600
 
 
 class ChannelFollower(Protocol):
-    """Whatever takes the channels' events."""
+    """Receives the events of the channels that a `StateSync` follows."""
 
     live_kinds: Collection[int]
 
@@ -65,8 +65,11 @@ class ChannelFollower(Protocol):
     def on_app_data(self, event: Event) -> None: ...
     def on_joined(self, conversation: Conversation) -> None: ...
 
-    async def catch_up(self, conversation: Conversation) -> None: ...
-    def mark_stale(self, channel: str) -> None: ...
+    async def catch_up(self, conversation: Conversation) -> None:
+        """Fetch what was missed. Live delivery has already begun."""
+
+    def mark_stale(self, channel: str) -> None:
+        """There may be a gap in the channel from now on."""
 
 
 class StateSync:
@@ -119,19 +122,20 @@ class StateSync:
                 delays = _delays()
                 self._state.set_offline("The connection was lost; reconnecting.")
             except BuzzError as error:
-                self.first_error = self.first_error if self.settled.is_set() else error
+                if not self.settled.is_set():
+                    self.first_error = error
                 self._state.set_offline(str(error))
             finally:
                 self._tried.set()
                 self.settled.set()
             await asyncio.sleep(next(delays))
 
-    def take(self, *events: Event) -> None:
-        """Take in events that belong to no timeline."""
-        news = [event for event in events if self._state.take(event)]
-        uncached = events if self._is_refilling else news
+    def apply(self, *events: Event) -> None:
+        """Apply and cache events that belong to no timeline."""
+        changed = [event for event in events if self._state.take(event)]
+        uncached = events if self._is_refilling else changed
         if records := [event for event in uncached if event.kind in _CACHED_RECORDS]:
-            self.keep(partial(self._cache.keep_records, records))
+            self.try_cache_write(partial(self._cache.save_records, records))
         for event in events:
             if event.kind == Kind.APP_DATA:
                 self._follower.on_app_data(event)
@@ -145,7 +149,7 @@ class StateSync:
 
     async def _refill(self) -> None:
         await self.connection()
-        self._cache.belongs_to(self.info.key or "")
+        self._cache.claim_for_relay(self.info.key or "")
         await self._read_directory()
         await self.read_channels()
         self._is_refilling = False
@@ -153,9 +157,9 @@ class StateSync:
             if conversation := self._state.conversations.get(channel):
                 await self._follower.catch_up(conversation)
 
-    def _take_live(self, conversation: Conversation, event: Event) -> None:
+    def _apply_live(self, conversation: Conversation, event: Event) -> None:
         if event.kind in _CHANNEL_RECORDS:
-            self.take(event)
+            self.apply(event)
         else:
             self._follower.on_event(conversation, event)
             line = SystemLine.parse(event) if event.kind == Kind.SYSTEM else None
@@ -166,7 +170,7 @@ class StateSync:
         async with self._channels_lock:
             known = set(self._state.conversations)
             records = await self._http.query_all(channels.records(kinds=_CHANNEL_RECORDS))
-            self.take(*records)
+            self.apply(*records)
             for gone in known - {channels.id_of_record(record) for record in records}:
                 self._state.forget(gone)
                 self._cache.forget(gone)
@@ -185,13 +189,12 @@ class StateSync:
         task.result()
 
     async def _stay_connected(self) -> None:
-        from buzz_core.client.transport.connection import (
-            Connection,  # Late, like the bridge's library.
-        )
+        # Late, like aiohttp: the first frame is drawn from the cache.
+        from buzz_core.client.transport.connection import Connection
 
         self.info = await self._http.info()
-        if not self._cache.belongs_to(self.info.key or ""):
-            self._state.start_afresh()
+        if not self._cache.claim_for_relay(self.info.key or ""):
+            self._state.reset()
         paced = not self.info.supports(GENEROUS_RATE)
         async with Connection.open(self._http.relay, self._http.identity, paced) as connection:
             try:
@@ -225,34 +228,34 @@ class StateSync:
         mine = [requests, read_state.of(me), dms.hidden_by(me), observer.frames_for(me)]
         if self.info.supports(WORKFLOW_RUNS):
             mine.append(workflows.approvals_for(me, int(time.time()) - workflows.MAX_WAIT_SECONDS))
-        live = [Filter(kinds=kinds), drafts.settled_by(me), drafts.addressed_to(me)]
-        await connection.subscribe([*(replace(each, limit=0) for each in live), *mine], self.take)
+        live = [Filter(kinds=kinds), drafts.dismissals_by(me), drafts.addressed_to(me)]
+        await connection.subscribe([*(replace(each, limit=0) for each in live), *mine], self.apply)
         await self._read_directory()
         if senders := [each.key for each in self._state.people.agents() if each.owner == me]:
-            for wanted in (drafts.settled_by(me), drafts.addressed_to(me, senders)):
-                self.take(*await self._http.query_all(wanted))
+            for wanted in (drafts.dismissals_by(me), drafts.addressed_to(me, senders)):
+                self.apply(*await self._http.query_all(wanted))
 
     async def _read_directory(self) -> None:
         for wanted in (profiles.of(), profiles.statuses(), agents.directory()):
-            self.take(*await self._http.query_all(wanted))
+            self.apply(*await self._http.query_all(wanted))
 
     async def _exchange_presence(self, connection: Connection) -> None:
         online = self._http.identity.sign(presence.announce(presence.PresenceStatus.ONLINE))
         if self.shows_presence:
             await failures.retry_while_busy(partial(connection.publish, online))
-        # A client that dies says no goodbye, so only a snapshot shows that it has gone.
+        # A client that crashes sends no offline status, so only a snapshot shows that it left.
         before = self._state.people.statuses
         keys = list({self._state.me, *self._state.people.records})
         snapshot = {
             key: presence.status_of(entry)
             for start in range(0, len(keys), _KEYS_PER_QUERY)
             for entry in await self._http.query(
-                presence.snapshot_of(keys[start:][:_KEYS_PER_QUERY])
+                presence.snapshot_of(keys[start : start + _KEYS_PER_QUERY])
             )
             for key in tags.people_of(entry)
         }
-        heard_meanwhile = self._state.people.statuses.items() - before.items()
-        self._state.set_statuses(snapshot | dict(heard_meanwhile))
+        changed_meanwhile = self._state.people.statuses.items() - before.items()
+        self._state.set_statuses(snapshot | dict(changed_meanwhile))
 
     async def follow_joined(self) -> None:
         """Follow the channels that we are in or have open, the open ones first."""
@@ -265,7 +268,7 @@ class StateSync:
         kinds = {*self._follower.live_kinds, *_CHANNEL_RECORDS, Kind.SYSTEM}
         await connection.subscribe(
             [tags.channel_filter(conversation.id, kinds, limit=0)],
-            partial(self._take_live, conversation),
+            partial(self._apply_live, conversation),
             partial(self._was_unsubscribed, conversation.id),
         )
         await failures.retry_while_busy(partial(self._follower.catch_up, conversation), math.inf)
@@ -287,7 +290,7 @@ class StateSync:
         await self.follow_joined()
 
     def _in_background(self, fetch: Callable[[], Awaitable[None]]) -> None:
-        """The next connection makes up for one that fails."""
+        """A failure is only logged, since the next connection fetches everything again."""
 
         async def refresh() -> None:
             try:
@@ -299,7 +302,7 @@ class StateSync:
         self._refreshes.add(task)
         task.add_done_callback(self._refreshes.discard)
 
-    def keep(self, write: Callable[[], None]) -> None:
+    def try_cache_write(self, write: Callable[[], None]) -> None:
         """What has arrived is shown even if the disk is full; the cache just falls behind."""
         try:
             write()

@@ -1,4 +1,4 @@
-"""How far each channel is read: kept in the cache, and shared through the relay."""
+"""Read marks: stored in the cache, and shared with my other machines through the relay."""
 
 import asyncio
 import logging
@@ -43,7 +43,7 @@ class ReadMarks:
                 self._cache.keep_read_mark(channel, mark)
             self._changed.set()
 
-    def take(self, record: Event) -> None:
+    def merge(self, record: Event) -> None:
         """Merge a record from any installation of mine."""
         marks = read_state.parse(record, self._keys)
         is_ours = bool(marks) and read_state.is_from(record, self._cache.install)

@@ -1,0 +1,1 @@
+"""Keep the state and the storage in step with the relay."""
