@@ -14,7 +14,7 @@ class AuditAction(StrEnum):
     EVENT_DELETED = "event_deleted"
     EVENT_REPLACED = "event_replaced"
     EVENT_ERASED = "event_erased"
-    """With its channel or repository, so that not even a tombstone is left."""
+    """Removed with its channel or repository, leaving no tombstone."""
     MEDIA_UPLOADED = "media_uploaded"
     MEDIA_ERASED = "media_erased"
     ROLE_SET = "role_set"

@@ -1,4 +1,4 @@
-"""The relay behind its front doors: whom it admits, and the one way to write."""
+"""The relay's core: who is admitted, and the one write path."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -17,10 +17,10 @@ from buzz_core.protocol.kinds import (
     Kind,
 )
 from relay import effects, policy, refusal
-from relay.background.job_timeouts import open_requests
 from relay.background.timers import Timers
 from relay.effects import bans, roster
 from relay.effects.write_context import WriteContext
+from relay.jobs import open_requests
 from relay.policy import envelope
 from relay.read import visibility
 from relay.read.hub import SubscriptionHub
@@ -45,24 +45,39 @@ from relay.write.cluster import ClusterWriter
 from relay.write.writer import WriteJob, Writer, WriteResult, settled
 
 
+class CommunityObserver:
+    """A part that reacts to committed writes. It adds itself to `Community.observers`.
+
+    Each method is called on the event loop, for this process's writes and for other processes'.
+    """
+
+    def on_admission_change(self) -> None:
+        """The roster or the bans changed. `RelayServer` closes the sockets of former members."""
+
+    def on_deletion(self) -> None:
+        """Something was deleted that the disk still holds. `Eraser` removes it."""
+
+    def on_workflow_updates(self, updates: WorkflowUpdates) -> None:
+        """Workflows or their runs changed. `WorkflowEngine` schedules what comes next."""
+
+    def on_resync(self) -> None:
+        """This process reloaded its state, and any of the calls above may have been missed."""
+
+
 class Community:
     def __init__(self, store: Store, keys: Keys, *, is_open: bool = False) -> None:
-        """It is closed once it has a roster, unless `is_open`."""
+        """A community with a roster admits only its members, unless `is_open`."""
         self.keys = keys
         self.feed = store.feed
         self.presence = Presence()
-        self.on_roster_change: Callable[[], None] = lambda: None
-        self.on_deletion: Callable[[], None] = lambda: None
-        self.on_workflow_news: Callable[[WorkflowUpdates], None] = lambda _: None
-        self.on_lost_track: list[Callable[[], None]] = []
-        """Called when this process has missed more than it can be told."""
+        self.observers: list[CommunityObserver] = []
         self._is_open = is_open
         with store.snapshot() as snapshot:
             self.directory = snapshot.directory()
             self.triggers = Triggers(snapshot.workflows())
         self.hub = SubscriptionHub(self.directory)
         self.reading = QueryService(store, keys, self.directory, self.why_not_admitted)
-        self._times = Timers(self.directory, partial(self._enqueue, keys.public))
+        self._timers = Timers(self.directory, partial(self._enqueue, keys.public))
         self._writer = self._writer_for(store)
 
     async def start(self, owner: str | None) -> None:
@@ -71,7 +86,7 @@ class Community:
             await self.change(self.keys.public, partial(roster.crown, owner))
 
     async def catch_up(self) -> None:
-        """Hear all that other processes have acknowledged, so that it can be read from this one."""
+        """Apply every write that other processes have acknowledged."""
         await self._writer.catch_up()
 
     async def flush(self) -> None:
@@ -79,9 +94,9 @@ class Community:
         await self._writer.flush()
 
     async def close(self) -> None:
-        self._times.stop()
+        self._timers.stop()
         await self._writer.close()
-        self._times.stop()  # The last writes may have set more.
+        self._timers.stop()  # The last writes may have set more.
         self.reading.close()
 
     @property
@@ -93,17 +108,17 @@ class Community:
 
     def why_not_admitted(self, member: Principal, store: Snapshot | None = None) -> Refusal | None:
         """`store` is a snapshot to ask in place of the directory, which may be behind it."""
-        known = store or self.directory
-        if any(known.is_banned(key) for key in member if key):
+        source = store or self.directory
+        if any(source.is_banned(key) for key in member if key):
             return refusal.blocked(BANNED)
-        listing = store.roster() if store else self.directory.roster
-        listed = member.key in listing or member.vouched_by in listing
+        members = store.roster() if store else self.directory.roster
+        listed = member.key in members or member.vouched_by in members
         if listed or not self.is_closed or member.key == self.keys.public:
             return None
         return refusal.restricted("not a relay member")
 
     def admit(self, login: Event, attestation: Attestation | None) -> Principal:
-        """Let the signer of a verified login in, or refuse."""
+        """Return who signed a verified login, or raise a refusal if they are not admitted."""
         owner = attestation.owner if attestation and attestation.covers(login.created_at) else None
         member = Principal(login.pubkey, owner)
         if refused := self.why_not_admitted(member):
@@ -122,10 +137,14 @@ class Community:
                 raise refusal.blocked(BANNED)
             envelope.check(event, sender, time.time())
             if envelope.is_signal(event):
-                self._settle(answer, self._signal(event, size))
+                self._settle(answer, self._pass_on(event, size))
             else:
                 self._enqueue(
-                    event.pubkey, partial(_write, event, self.triggers), answer, event.id, size
+                    event.pubkey,
+                    partial(_write_event, event, self.triggers),
+                    answer,
+                    event.id,
+                    size,
                 )
         except Refusal as refused:
             answer(refused)
@@ -137,9 +156,9 @@ class Community:
         return await settled(partial(self._enqueue, actor, effect))
 
     def note_departure(self, key: str) -> bool:
-        """Return whether that was the key's last socket here."""
+        """Note that a socket closed. Return whether it was the key's last in this process."""
         if was_last := self.presence.disconnected(key):
-            self._writer.cluster_signal(ClusterSignal(presence={key: GONE}))
+            self._writer.broadcast(ClusterSignal(presence={key: GONE}))
         return was_last
 
     def presence_snapshot(self, filters: Sequence[Filter]) -> list[bytes]:
@@ -161,10 +180,10 @@ class Community:
             )
         with store.snapshot() as snapshot:
             everywhere = list(self.directory.channels)
-            self._times.start_over(open_requests(everywhere, self.keys.public, snapshot))
+            self._timers.start_over(open_requests(everywhere, self.keys.public, snapshot))
         return Writer(store, self.triggers)
 
-    def _signal(self, event: Event, size: int) -> WriteOutcome:
+    def _pass_on(self, event: Event, size: int) -> WriteOutcome:
         if not envelope.check_signal(event, self.directory):
             return WriteOutcome()
         cluster_signal = ClusterSignal()
@@ -175,14 +194,14 @@ class Community:
         readers = visibility.readers_of(event)
         channel = GLOBAL if readers else tags.channel_of(event) or GLOBAL
         cluster_signal.signals.append(StoredEvent(event, channel, readers=readers))
-        self._writer.cluster_signal(cluster_signal, size)
+        self._writer.broadcast(cluster_signal, size)
         return WriteOutcome(deliveries=cluster_signal.signals)
 
     def _start_over(self, directory: Directory, open_jobs: list[Event]) -> None:
         vars(self.directory).update(vars(directory))
-        self._times.start_over(open_jobs)
-        for react in self.on_lost_track:
-            react()
+        self._timers.start_over(open_jobs)
+        for observer in self.observers:
+            observer.on_resync()
 
     def _enqueue(
         self,
@@ -192,56 +211,63 @@ class Community:
         event_id: str = "",
         size: int = 0,
     ) -> None:
-        def write(transaction: Transaction) -> WriteOutcome:
+        def run(transaction: Transaction) -> WriteOutcome:
             change = WriteContext(transaction, self.keys, actor, self._is_open)
             effect(change)
             if change.outcome.changes_directory:
                 change.outcome.version = transaction.version()
             return change.outcome
 
-        self._writer.submit(WriteJob(write, partial(self._settle, answer), event_id, size))
+        self._writer.submit(WriteJob(run, partial(self._settle, answer), event_id, size))
 
     def _settle(self, answer: Callable[[WriteResult], None], verdict: WriteResult) -> None:
         answer(verdict)
         if isinstance(verdict, WriteOutcome):
             self._apply(verdict)
 
-    def _update_directory(self, verdict: WriteOutcome) -> None:
-        """All but the channel, which must wait for its deliveries."""
-        self.directory.owners.update(verdict.owners or ())
-        self.directory.version = max(self.directory.version, verdict.version)
-        if verdict.roster is not None:
-            self.directory.roster = verdict.roster
-        if verdict.bans is not None:
-            self.directory.bans = verdict.bans
-        if verdict.repo:
-            self.directory.repos[place_of(verdict.repo.info.id)] = verdict.repo
-        if verdict.erased_repo:
-            self.directory.repos.pop(verdict.erased_repo, None)
+    def _update_directory(self, outcome: WriteOutcome) -> None:
+        """Update everything but the channel, which `_apply` does around the deliveries."""
+        self.directory.owners.update(outcome.owners or ())
+        self.directory.version = max(self.directory.version, outcome.version)
+        if outcome.roster is not None:
+            self.directory.roster = outcome.roster
+        if outcome.bans is not None:
+            self.directory.bans = outcome.bans
+        if outcome.repo:
+            self.directory.repos[place_of(outcome.repo.info.id)] = outcome.repo
+        if outcome.erased_repo:
+            self.directory.repos.pop(outcome.erased_repo, None)
 
-    def _apply(self, verdict: WriteOutcome) -> None:
-        self._update_directory(verdict)
-        if verdict.roster is not None or verdict.bans is not None:
-            self.on_roster_change()
-        if verdict.workflows:
-            self.on_workflow_news(verdict.workflows)
-        changed = verdict.channel
-        if verdict.needs_cleanup or any(x and x.deleted for x in (changed, verdict.repo)):
-            self.on_deletion()
+    def _notify_observers(self, outcome: WriteOutcome) -> None:
+        channel, repo = outcome.channel, outcome.repo
+        has_deleted = (channel and channel.deleted) or (repo and repo.deleted)
+        for observer in self.observers:
+            if outcome.roster is not None or outcome.bans is not None:
+                observer.on_admission_change()
+            if outcome.workflows:
+                observer.on_workflow_updates(outcome.workflows)
+            if outcome.needs_cleanup or has_deleted:
+                observer.on_deletion()
+
+    def _apply(self, outcome: WriteOutcome) -> None:
+        self._update_directory(outcome)
+        self._notify_observers(outcome)
+        changed = outcome.channel
         before = self.directory.channels.get(changed.info.id) if changed else None
-        # A channel's last words must be delivered while its members can still see it.
+        # A deleted channel's last events must be delivered while its members can still see it.
         if changed and not changed.deleted:
             self.directory.channels[changed.info.id] = changed
-        for stored_event in verdict.deliveries:
+        for stored_event in outcome.deliveries:
             self.hub.deliver(stored_event)
-            self._times.note(stored_event.event)
+            self._timers.note(stored_event.event)
         if changed:
             self.directory.channels[changed.info.id] = changed
-            self.hub.revoke_lost_access(before, changed, verdict.departed)
-            self._times.watch(changed)
+            self.hub.revoke_lost_access(before, changed, outcome.departed)
+            self._timers.watch(changed)
 
 
-def _write(event: Event, triggers: Triggers, change: WriteContext) -> None:
+def _write_event(event: Event, triggers: Triggers, change: WriteContext) -> None:
+    """The write path of every stored event: gather its context, check policy, apply effects."""
     if event.kind in ROSTER_COMMAND_KINDS:
         roster.obey(event, change)
     elif event.kind in BAN_COMMAND_KINDS:

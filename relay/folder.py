@@ -32,7 +32,7 @@ from relay.store.sqlite import SqliteStore
 class DataFolder:
     path: Path
     url: str | None = field(default=None, repr=False)
-    """Of the PostgreSQL database that takes the place of its own file."""
+    """The URL of the PostgreSQL database, if that is used in place of relay.db."""
 
     @property
     def database(self) -> Path:
@@ -40,7 +40,7 @@ class DataFolder:
 
     @property
     def marker(self) -> Path:
-        """While it is there, the events are in PostgreSQL, and any file of them is out of date."""
+        """A file whose presence says that the events are in PostgreSQL, and relay.db is stale."""
         return self.path / "uses-postgresql"
 
     @property
@@ -60,7 +60,7 @@ class DataFolder:
         return ProcessLock(self.path)
 
     def keys(self) -> Keys:
-        """A new key would disown every record that the old one signed."""
+        """Load or create the relay's key. A new one would disown an existing relay's records."""
         if self.holds_a_relay and not self.key_file.exists():
             raise StorageError(
                 f"The relay's key {self.key_file} is missing. Restore it from a backup."
@@ -88,7 +88,7 @@ class DataFolder:
 
     @contextmanager
     def store(self, *, is_moving: bool = False) -> Iterator[Store]:
-        """Unless the events are moving, it is the store that the folder has had so far."""
+        """Open the store. Only with `is_moving` may it switch between SQLite and PostgreSQL."""
         if not is_moving:
             self._check_choice()
         if self.path.exists() and not os.access(self.path, os.W_OK):

@@ -1,13 +1,19 @@
-"""Read a job, with what stands above and below it, from the store."""
+"""Load jobs, with their parents and children, from the store."""
 
+from collections.abc import Collection
+
+from buzz_core.nostr import Event
 from buzz_core.protocol import jobs, tags
 from buzz_core.protocol.jobs import ENDINGS, Job
 from buzz_core.protocol.kinds import Kind
-from relay.store import Snapshot
+from relay.store import Scope, ScopedQuery, Snapshot
+
+_RESUMED = 2000
+"""A relay that starts looks for open jobs among this many of the newest."""
 
 
 def load(store: Snapshot, id_: str | None) -> Job | None:
-    """With its acceptance and its ending. Its progress can be long, and decides nothing."""
+    """Load a job with its acceptance and ending. Progress can be long, and policy needs none."""
     stored_event = store.event(id_) if id_ else None
     if stored_event is None or stored_event.event.kind != Kind.JOB_REQUEST:
         return None
@@ -31,6 +37,13 @@ def lineage(store: Snapshot, id_: str | None) -> list[Job]:
     found: list[Job] = []
     while job := load(store, found[-1].brief.parent if found else id_):
         found.append(job)
-    for job in found[:1]:
-        job.children = children_of(store, job)
+    if found:
+        found[0].children = children_of(store, found[0])
     return found
+
+
+def open_requests(channels: Collection[str], reader: str, store: Snapshot) -> list[Event]:
+    """Return the requests of the jobs that have not ended, oldest first."""
+    stored = store.query(ScopedQuery(jobs.requests(), Scope(channels, reader)), _RESUMED)
+    found = (load(store, Event.from_json(each).id) for each in reversed(stored))
+    return [job.request for job in found if job and not job.ending]

@@ -41,12 +41,12 @@ TOTAL_OUTBOUND_BYTES = 128 * MIB
 
 FEED_ROWS = 1000
 FEED_SECONDS = 600
-"""Processes on one database keep their news for each other until it is past both."""
+"""A post in the feed between processes is kept until it is past both of these."""
 CATCH_UP_BYTES = 64 * MIB
 HUNG_SECONDS = 10
-"""Then a process that holds the writers' lock, or the lead, loses it."""
+"""After this, a hung process loses the writers' lock or the leadership."""
 DATABASE_SECONDS = 15
-"""Of silence from the server. It is longer than a wait for the lock, and than a query."""
+"""How long the database may be silent. It is longer than a wait for the lock, and than a query."""
 
 REQUESTS_PER_SECOND = 100
 REQUEST_BURST = 2000
@@ -54,7 +54,7 @@ CLAIMS_PER_MINUTE = 10
 CLAIM_BYTES = 4 * KIB
 
 WORKFLOWS = 200
-"""Of one channel, and of one author."""
+"""For each channel, and for each author."""
 RUNS_PER_MINUTE = 60
 ACTIVE_RUNS = 100
 CALLS = 16
@@ -62,9 +62,9 @@ CALL_SECONDS = 10
 CALL_BYTES = 1 * MIB
 
 REPOS = 100
-"""Of one key."""
+"""For each key."""
 REPO_BYTES = 10 * 1024 * MIB
-"""Of a repository's objects, those of its kept refs included."""
+"""The size of a repository's objects, those of its kept refs included."""
 KEPT_REF_SECONDS = 30 * 86_400
 PUSH_BYTES = 1024 * MIB
 PUSH_REFS = 10_000
@@ -75,7 +75,7 @@ GIT_TRANSFERS = 16
 GIT_TRANSFERS_OF_A_KEY = 4
 GIT_SILENCE_SECONDS = 60
 GIT_WAIT_SECONDS = 90
-"""For a turn. It outlasts a transfer that has stalled."""
+"""How long a transfer waits to start. It is longer than one may stall."""
 
 UPLOADS = 8
 UPLOAD_BYTES = 100 * MIB

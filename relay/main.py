@@ -132,7 +132,8 @@ async def _serve(folder: DataFolder, options: _Options) -> None:
                 here = _from_here(address)
                 folder.instance.announce_ready(here.http + here.fragment)
             admitted = "its members and their agents" if community.is_closed else "any key"
-            admitted += " from this account" if is_private else ""
+            if is_private:
+                admitted += " from this account"
             where = f"PostgreSQL and {folder.path}" if folder.url else folder.path
             click.echo(f"Listening on {address}, open to {admitted}. Data is in {where}.")
             if tls:

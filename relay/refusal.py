@@ -1,4 +1,4 @@
-"""A no, in the words that Buzz's clients expect: a machine-readable prefix and a reason."""
+"""A refused request, in the form that Buzz's clients expect: a fixed prefix and a reason."""
 
 from functools import partial
 

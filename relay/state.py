@@ -30,8 +30,11 @@ class Principal(NamedTuple):
 
 
 def place_of(repo_id: str) -> str:
-    """A repository's events are filed under this in place of a channel, so that binding it to
-    another changes who sees them all at once. Ids that differ only in case are one on some disks.
+    """Return the place of a repository's events.
+
+    A place is where an event is stored: a channel's id, `GLOBAL`, or this. With a place of its own,
+    binding a repository to another channel changes who sees all its events at once. It is lower
+    case because some disks ignore case.
     """
     return _REPO + repo_id.lower()
 
@@ -45,7 +48,7 @@ class ChannelState(msgspec.Struct, frozen=True):
     members: dict[str, Role]
     deleted: bool = False
     last_active: float = 0
-    """Kept up only for a channel with a time to live."""
+    """Updated only for a channel with a time to live."""
     erase_at: float = 0
     """Set soon after it is deleted."""
     erased: bool = False
@@ -89,7 +92,7 @@ class StoredEvent(msgspec.Struct, frozen=True, gc=False):
 
 class Invite(msgspec.Struct, frozen=True):
     digest: str
-    """Of the code. The code itself is never stored."""
+    """The hash of the code. The code itself is never stored."""
     creator: str
     expires_at: int
     max_uses: int | None
@@ -120,7 +123,7 @@ class Directory:
     """Each agent's owner."""
     roster: Roster = field(default_factory=dict)
     version: int = 0
-    """Of all but the owners. A snapshot that is ahead of this has a greater one."""
+    """Counts changes to all but the owners. A snapshot that is ahead of this has a greater one."""
     repos: dict[str, RepoState] = field(default_factory=dict)
     bans: frozenset[str] = frozenset()
 
@@ -145,19 +148,18 @@ class Directory:
 
 @dataclass(slots=True)
 class ClusterSignal:
-    """What is never stored, on its way to the community's other processes."""
+    """Ephemeral events and presence, on their way to the community's other processes."""
 
     signals: list[StoredEvent] = field(default_factory=list)
     presence: Sightings = field(default_factory=dict)
     asks_who_is_there: bool = False
 
 
-@dataclass(slots=True)
-class WriteOutcome:
-    """What one committed write did."""
+class WriteOutcome(msgspec.Struct):
+    """What one committed write did. Processes on one database send these to each other."""
 
     message: str = ""
-    deliveries: list[StoredEvent] = field(default_factory=list)
+    deliveries: list[StoredEvent] = []
     channel: ChannelState | None = None
     """The channel's new state, if it changed."""
     departed: str | None = None
@@ -168,12 +170,12 @@ class WriteOutcome:
     """All banned keys, if they changed."""
     repo: RepoState | None = None
     erased_repo: str | None = None
-    """Its place."""
+    """The place of the repository that it erased."""
     needs_cleanup: bool = False
     """Whether it erased something, of which the disk still holds traces."""
     owners: dict[str, str] | None = None
     workflows: WorkflowUpdates | None = None
-    cluster_signal: ClusterSignal | None = None
+    cluster_signal: ClusterSignal | None = msgspec.field(default=None, name="whisper")
     version: int = 0
 
     @property

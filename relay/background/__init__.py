@@ -1,1 +1,1 @@
-"""Work that time sets off: expiry, timeouts and erasure."""
+"""Background tasks: channel expiry, job timeouts and erasure."""

@@ -1,8 +1,8 @@
-"""Takes what was deleted off the disk, in the background.
+"""Remove deleted data from the disk, in the background.
 
-A deletion's own transaction overwrites the event. What is left for here is slower, or cannot be
-undone: files, search indexes and logs, and channels and repositories after their grace period.
-All that is owed is in the store, so a crash only delays it.
+A deletion's own transaction overwrites the event. This does what is slower or cannot be undone:
+files, search indexes and logs, and channels and repositories after their grace period. The pending
+work is recorded in the store, so a crash only delays it.
 """
 
 import asyncio
@@ -13,7 +13,7 @@ from contextlib import asynccontextmanager, suppress
 from functools import partial
 
 from relay.blob_store import BlobStore
-from relay.community import Community
+from relay.community import Community, CommunityObserver
 from relay.effects import erasure
 from relay.effects.write_context import WriteContext
 from relay.git.repo_store import RepoStore
@@ -30,7 +30,7 @@ _RETRY_SECONDS = 30
 _LONGEST_WAIT_SECONDS = 3600  # The loop's clock stands still while a laptop sleeps.
 
 
-class Eraser:
+class Eraser(CommunityObserver):
     def __init__(
         self, community: Community, store: Store, files: BlobStore, repo_store: RepoStore
     ) -> None:
@@ -43,18 +43,23 @@ class Eraser:
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        self._community.on_deletion = self._has_work.set
-        self._community.on_lost_track.append(self._has_work.set)
+        self._community.observers.append(self)
         task = asyncio.create_task(self._run())
         try:
             yield
         finally:
             task.cancel()
             await asyncio.wait([task])
-            # Nobody else would do it until the next start.
+            # Otherwise it would wait until the next start.
             if (self._is_cleaning or self._has_work.is_set()) and not self._store.feed:
                 with suppress(Refusal):
                     await self._clean_up(0)
+
+    def on_deletion(self) -> None:
+        self._has_work.set()
+
+    def on_resync(self) -> None:
+        self._has_work.set()
 
     async def _run(self) -> None:
         while True:
@@ -126,9 +131,8 @@ class Eraser:
 
 def _clean_store(change: WriteContext) -> None:
     change.outcome.needs_cleanup = change.store.clean_up()
-    change.outcome.cluster_signal = (
-        ClusterSignal()
-    )  # A post, so that an emptied feed keeps its numbering.
+    # This adds a post to the feed, so that an emptied feed keeps its numbering.
+    change.outcome.cluster_signal = ClusterSignal()
 
 
 def _finish(token: str, change: WriteContext) -> None:

@@ -1,4 +1,4 @@
-"""What the relay does when time has passed: it archives idle channels, and fails silent jobs.
+"""Timers that archive idle channels and fail jobs that have gone silent.
 
 Each effect checks the store again, so it is harmless if several processes ask for the same one.
 """
@@ -9,8 +9,9 @@ from collections.abc import Callable, Iterable
 from functools import partial
 
 from buzz_core.nostr import Event
-from buzz_core.protocol.kinds import JOB_KINDS
-from relay.background.job_timeouts import JobTimeouts
+from buzz_core.protocol import jobs as protocol
+from buzz_core.protocol.jobs import ENDINGS, JobRequest
+from buzz_core.protocol.kinds import JOB_KINDS, Kind
 from relay.effects import channels, jobs
 from relay.effects.write_context import WriteContext
 from relay.refusal import Refusal
@@ -63,10 +64,50 @@ class Timers:
             self._expiries.popitem()[1].cancel()
 
     def _suspect(self, id_: str) -> None:
-        """An empty write first hears what the job has said to other processes."""
+        """Fail a job, after an empty write has fetched any updates from other processes."""
 
         def judge(verdict: WriteResult) -> None:
             if id_ in self._jobs.silent and not isinstance(verdict, Refusal):
                 self._enqueue(partial(jobs.fail_if_silent, id_), lambda _: None)
 
         self._enqueue(lambda _: None, judge)
+
+
+class JobTimeouts:
+    """A timer for each open job, so that one whose agent has died does not stay open."""
+
+    def __init__(self, on_silence: Callable[[str], None]) -> None:
+        self.silent: set[str] = set()
+        """The jobs that have timed out, and have had no update since."""
+        self._on_silence = on_silence
+        self._open: dict[str, tuple[int, str | None]] = {}
+        """Each open job's timeout and parent, by id."""
+        self._timers: dict[str, asyncio.TimerHandle] = {}
+
+    def note(self, event: Event) -> None:
+        if event.kind == Kind.JOB_REQUEST:
+            request = JobRequest.parse(event)
+            if request.timeout or request.parent in self._open:
+                self._open[event.id] = (request.timeout, request.parent)
+                self._restart(event.id)
+        elif (id_ := protocol.id_in(event) or "") in self._open:
+            parent = self._open.pop(id_)[1] if event.kind in ENDINGS else None
+            self._restart(id_)
+            self._restart(parent or "")
+
+    def close(self) -> None:
+        self._open.clear()
+        for id_ in list(self._timers):
+            self._restart(id_)
+
+    def _restart(self, id_: str) -> None:
+        self.silent.discard(id_)
+        if timer := self._timers.pop(id_, None):
+            timer.cancel()
+        if seconds := self._open.get(id_, (0, None))[0]:
+            self._timers[id_] = asyncio.get_running_loop().call_later(seconds, self._expire, id_)
+
+    def _expire(self, id_: str) -> None:
+        self._restart(id_)  # It may turn out to be waiting for its children.
+        self.silent.add(id_)
+        self._on_silence(id_)

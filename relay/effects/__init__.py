@@ -8,7 +8,7 @@ from relay.effects.write_context import WriteContext
 from relay.git import channel_posts
 from relay.write.event_context import EventContext
 
-_COMMANDS: dict[int, Callable[[EventContext, WriteContext], None]] = {
+EFFECTS: dict[int, Callable[[EventContext, WriteContext], None]] = {
     **dict.fromkeys(GIT_KINDS, channel_posts.tell_of_ticket),
     Kind.REPO: repos.announce,
     Kind.DELETE: repos.follow_deletion,
@@ -32,12 +32,13 @@ _COMMANDS: dict[int, Callable[[EventContext, WriteContext], None]] = {
 
 
 def apply(facts: EventContext, change: WriteContext) -> None:
+    """Store an accepted event, run the effect of its kind, and queue it for delivery."""
     stored_event = content.store(facts, change, facts.files)
     if stored_event is None:
         change.outcome.message = "duplicate:"
         return
-    if command := _COMMANDS.get(facts.event.kind):
-        command(facts, change)
+    if effect := EFFECTS.get(facts.event.kind):
+        effect(facts, change)
     channels.note_activity(facts, change)
     if facts.event.kind not in DM_COMMAND_KINDS:
         change.outcome.deliveries.append(stored_event)

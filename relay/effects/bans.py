@@ -19,7 +19,7 @@ def obey(command: Event, change: WriteContext) -> None:
 
 
 def ban_if_deleted(record: Event, change: WriteContext) -> None:
-    """An attestation never expires, so a copy of the key would go on working."""
+    """Ban a deleted agent. Its attestation never expires, so a copy of its key would still work."""
     agent = agents.subject_of(record)
     if (
         agents.is_deleted(record)

@@ -1,4 +1,4 @@
-"""Channel commands. In Buzz's order: the system line, the new records, the personal notice."""
+"""Channel commands. As in Buzz, each emits a system line, then records, then personal notices."""
 
 import time
 from collections.abc import Iterator
@@ -17,11 +17,10 @@ from relay.write.event_context import EventContext
 
 def create(facts: EventContext, change: WriteContext) -> None:
     state = ChannelState(Channel.created_by(facts.event), {change.actor: Role.OWNER})
-    found(state, SystemReport(SystemEventType.CHANNEL_CREATED, change.actor), change)
+    create_with_members(state, SystemReport(SystemEventType.CHANNEL_CREATED, change.actor), change)
 
 
-def found(state: ChannelState, report: SystemReport, change: WriteContext) -> None:
-    """Bring a channel into being, with its first members."""
+def create_with_members(state: ChannelState, report: SystemReport, change: WriteContext) -> None:
     _report(state, report, change)
     _save(state, change)
     for member in state.members:
@@ -43,7 +42,8 @@ def delete(facts: EventContext, change: WriteContext) -> None:
 
 
 def add_member(facts: EventContext, change: WriteContext) -> None:
-    state, subject, held = channel_of(facts), facts.subject, facts.role_of(facts.subject)
+    state, subject = channel_of(facts), facts.subject
+    held = facts.role_of(subject)
     default = state.info.join_role if facts.event.kind == Kind.JOIN else Role.MEMBER
     role = members.role_asked_by(facts.event) or held or default
     if held is None:

@@ -15,7 +15,7 @@ _SEARCHED_KINDS = MESSAGE_KINDS | {Kind.NOTE, Kind.ARTICLE}
 
 
 def store(facts: EventContext, change: WriteContext, files: Collection[str]) -> StoredEvent | None:
-    """Return the event as filed, or `None` if a newer version is there already."""
+    """Return the event as stored, or `None` if a newer version is there already."""
     event = facts.event
     if facts.slot is not None and facts.previous:
         if not event.supersedes(facts.previous):

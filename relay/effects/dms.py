@@ -40,7 +40,7 @@ def _ensure(
         raise duplicate("channel already exists")
     state = ChannelState(info, dict.fromkeys(info.participants, Role.MEMBER))
     report = SystemReport(SystemEventType.DM_CREATED, change.actor, participants=info.participants)
-    channels.found(state, report, change)
+    channels.create_with_members(state, report, change)
     return info.id, True
 
 

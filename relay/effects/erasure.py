@@ -33,9 +33,8 @@ def advance(repo_store: RepoStore, place: str, change: WriteContext) -> None:
         _put(replace(state, erase_at=time.time() + limits.ERASE_AFTER_SECONDS), change)
     elif state and state.erase_at <= time.time():
         if isinstance(state, RepoState):
-            repo_store.erase(
-                state.info.name
-            )  # First, so that a new one of its name gets no old code.
+            # The code goes first, so that a new repository of this name gets none of it.
+            repo_store.erase(state.info.name)
             _erase_from_repo(place, state, change)
         else:
             _erase_from_channel(state, change)
@@ -69,7 +68,7 @@ def _erase_from_repo(place: str, state: RepoState, change: WriteContext) -> None
 
 
 def _reports_deletion(event: Event) -> bool:
-    """This line stays, since it tells an import that the channel's id is taken."""
+    """The line that reports the deletion stays: it tells an import that the id is taken."""
     line = SystemLine.parse(event) if event.kind == Kind.SYSTEM else None
     return line is not None and line.report.type is SystemEventType.CHANNEL_DELETED
 

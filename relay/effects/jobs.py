@@ -1,4 +1,4 @@
-"""The ends of jobs that the relay itself signs."""
+"""Cancellations and timeouts of jobs, which the relay signs."""
 
 from buzz_core.protocol.jobs import Job
 from buzz_core.protocol.kinds import Kind
@@ -12,10 +12,10 @@ def cancel_children(facts: EventContext, change: WriteContext) -> None:
 
 
 def fail_if_silent(id_: str, change: WriteContext) -> None:
-    """One that waits for its children has nothing to say."""
-    for job in jobs.lineage(change.store, id_)[:1]:
-        if not job.ending and all(child.ending for child in job.children):
-            change.emit(job.update(Kind.JOB_ERROR, job.timeout_reason), job.brief.channel)
+    """Fail a job that timed out, unless it is waiting for its children."""
+    job = jobs.load(change.store, id_)
+    if job and not job.ending and all(x.ending for x in jobs.children_of(change.store, job)):
+        change.emit(job.update(Kind.JOB_ERROR, job.timeout_reason), job.brief.channel)
 
 
 def _cancel_below(job: Job, change: WriteContext) -> None:

@@ -49,12 +49,13 @@ def follow_deletion(facts: EventContext, change: WriteContext) -> None:
 def record_refs(
     name: RepoName, refs: Refs, deeds: Mapping[str, SystemEventType], change: WriteContext
 ) -> None:
-    """`deeds` says what happened to each ref. The channel gets a line for each sort."""
+    """Publish the refs, and post a line in the channel for each type of change in `changes`."""
     state = change.store.repo(place_of(name.id))
     if not state or state.deleted or state.info.name != name:
         return
     repo = state.info
-    refs, record = refs.listed(), change.own_record(Kind.REPO_REFS, repo.id)
+    refs = refs.listed()
+    record = change.own_record(Kind.REPO_REFS, repo.id)
     if not record or Refs.parse(record) != refs:
         change.emit(refs.record(repo.id, change.actor), place_of(repo.id))
     if not repo.channel:

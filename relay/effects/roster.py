@@ -20,7 +20,7 @@ ADMINS_ONLY = "only the relay's owner or an admin can manage invites"
 
 
 def actor_role(change: WriteContext) -> Role | None:
-    """The relay's own key speaks for the operator, who may do all that the owner may."""
+    """Return the actor's role. The relay's own key is the operator's, and counts as the owner."""
     return (
         Role.OWNER if change.actor == change.relay_key else change.store.roster().get(change.actor)
     )
@@ -116,7 +116,8 @@ def _set_role(key: str, role: Role | None, change: WriteContext) -> None:
     if None in (held, role):
         change.emit(roster.notice(key, joined=held is None))
     change.emit(roster.record(members))
-    if role not in ADMIN_ROLES:  # Or a removed admin could come back by their own invite.
-        for invite in change.store.invites() if held in ADMIN_ROLES else ():
+    if held in ADMIN_ROLES and role not in ADMIN_ROLES:
+        # Otherwise a removed admin could come back by their own invite.
+        for invite in change.store.invites():
             if invite.creator == key:
                 _revoke(invite, change)

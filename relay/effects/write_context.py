@@ -80,7 +80,7 @@ class WriteContext:
         return occupant.event if occupant else None
 
     def introduce(self) -> None:
-        """So that every client has a name for the relay's posts."""
+        """Publish a profile for the relay's key, so that clients have a name for its posts."""
         if not self.own_record(Kind.PROFILE, ""):
             self.emit(profiles.describe("Buzz", "Posts for workflows and repositories", None))
 
@@ -96,7 +96,10 @@ class WriteContext:
         self.outcome.deliveries.append(stored_event)
 
     def _release_files(self, event: Event) -> None:
-        """Drop the files that only this event shares. A link to a stranger's file shares none."""
+        """Drop the files that only this event shares.
+
+        A link to a file that the author could not read does not share it.
+        """
         for sha256 in media.files_linked_by(event):
             links = self._some_links_to(sha256)
             blob = self.store.blob(sha256)

@@ -1,6 +1,6 @@
-"""Tell a repository's channel what happens in it: one thread of messages for each ticket.
+"""Post a repository's activity in its channel, with one thread for each ticket.
 
-They are plain messages, so every client shows, finds and counts them with no more work.
+The posts are plain messages, so every client shows, finds and counts them with no more work.
 """
 
 import re
@@ -30,24 +30,27 @@ def tell_of_repo(repo: Repo, channel: ChannelState, event: Event, change: WriteC
 
 
 def tell_of_ticket(known: EventContext, change: WriteContext) -> None:
-    event, channel = known.event, known.rights.channel if known.rights else None
+    event = known.event
+    channel = known.rights.channel if known.rights else None
     opening = event if event.kind in TICKET_KINDS else known.target and known.target.event
     if not (channel and opening and opening.kind in TICKET_KINDS):
         return
     ticket = Ticket.parse(opening)
-    earlier = _news_of(ticket.id, channel.info.id, change)
+    earlier = _post_about(ticket.id, channel.info.id, change)
     if ticket.follows and not earlier:
-        earlier = _news_of(ticket.follows, channel.info.id, change)
+        earlier = _post_about(ticket.follows, channel.info.id, change)
     thread = Thread.under(Thread.answering(earlier[0]).root) if earlier else None
     deed = _plain(tickets.describe_action(event, ticket))
     lines = [f"{_who(event, change)} {deed}: **{_plain(ticket.title)}**"]
-    lines += [] if event.kind == Kind.PATCH else _quoted(event.content)
-    lines += [ticket.link] * (event is opening or not thread)
+    if event.kind != Kind.PATCH:
+        lines += _quoted(event.content)
+    if event is opening or not thread:
+        lines.append(ticket.link)
     _post("\n".join(lines), event, channel, thread, change)
 
 
 def take_back(event: Event, place: str, channel: ChannelState, change: WriteContext) -> None:
-    """Each message about a ticket quotes its title, so they all go with it."""
+    """Delete the posts about an event. Every post about a ticket has its title, so all go."""
     ids = [event.id]
     if event.kind in TICKET_KINDS:
         scope = Scope([place], change.relay_key)
@@ -55,7 +58,7 @@ def take_back(event: Event, place: str, channel: ChannelState, change: WriteCont
             found = change.store.query(ScopedQuery(wanted, scope), _MOST_TAKEN_BACK)
             ids += (Event.from_json(each).id for each in found)
     for id_ in ids:
-        for message in _news_of(id_, channel.info.id, change):
+        for message in _post_about(id_, channel.info.id, change):
             # A client that holds the message learns of its end only from a deletion.
             content.store_as_relay(messages.retract(message.id), change)
 
@@ -76,7 +79,7 @@ def _post(
     change.store.index_text(known.stored_event(), f"{text.partition('buzz://')[0]} {event.content}")
 
 
-def _news_of(id_: str, channel: str, change: WriteContext) -> list[Event]:
+def _post_about(id_: str, channel: str, change: WriteContext) -> list[Event]:
     query = ScopedQuery(tickets.news_of(id_, change.relay_key), Scope([channel], change.relay_key))
     return [*map(Event.from_json, change.store.query(query, 1))]
 
@@ -87,7 +90,7 @@ def _who(event: Event, change: WriteContext) -> str:
 
 
 def _quoted(text: str) -> list[str]:
-    """The blank line ends the quotation, so that what follows is the relay's own word."""
+    """Quote an excerpt. The blank line ends the quotation before the relay's own link."""
     words = " ".join(text[: 2 * _EXCERPT_CHARACTERS].split()).replace("buzz://", "buzz:/\u200b/")
     excerpt = words if len(words) <= _EXCERPT_CHARACTERS else f"{words[:_EXCERPT_CHARACTERS]}…"
     return [f"> {excerpt}", ""] if excerpt else []

@@ -1,13 +1,16 @@
-"""What the git routes share: who is let in, and publishing a repository's refs."""
+"""What the git routes share: access checks, locks, publishing refs and limits on transfers."""
 
 import asyncio
 import logging
-from collections.abc import Mapping
+from collections import Counter, defaultdict
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from weakref import WeakValueDictionary
 
 from buzz_core.protocol.repos import Refs, RepoName
 from buzz_core.protocol.system import SystemEventType
+from relay import limits
 from relay.community import Community
 from relay.effects import repos
 from relay.git.permissions import RepoPermissions
@@ -38,7 +41,7 @@ class GitAccess:
         self._recorded: set[RepoName] = set()
 
     def rights(self, member: Principal, name: RepoName) -> RepoPermissions:
-        """It is asked again with every chunk, so that a removal also ends a transfer."""
+        """Return the permissions, or deny. Called for every chunk, so a removal ends a transfer."""
         directory = self._community.directory
         owner = member.vouched_by or directory.owner_of(member.key) or member.key
         if not (self._community.admits(member) and self._community.admits(Principal(owner, None))):
@@ -50,11 +53,11 @@ class GitAccess:
         return rights
 
     def lock(self, name: RepoName) -> asyncio.Lock:
-        """Writers queue here, so that at most one thread waits for a repository's file lock."""
+        """Writers queue on this, so that at most one thread waits for a repository's file lock."""
         return self._locks.setdefault(name, asyncio.Lock())
 
     async def prepare(self, name: RepoName) -> None:
-        """It may be new or erased, or a crash may have come between a push and its record."""
+        """Create the repository if it is new or erased, and publish refs that a crash left out."""
         if not self.repo_store.has_git:
             raise Denied(501, NO_GIT)
         if name not in self._recorded or not self.repo_store.path(name).exists():
@@ -63,11 +66,11 @@ class GitAccess:
                 await self.record(name, self._community.keys.public, {})
 
     async def record(self, name: RepoName, actor: str, news: Mapping[str, SystemEventType]) -> None:
-        """Publish the refs, and tell the channel what happened to each. The lock is held."""
+        """Publish the refs, and post the changes in the channel. The caller holds the lock."""
         recorded: Refs | None = None
         self._recorded.discard(name)
         try:
-            # Until they stand still: another process may have recorded a later push first.
+            # Repeat until they are stable: another process may have recorded a later push first.
             while (refs := await asyncio.to_thread(self.repo_store.refs, name)) != recorded:
                 await self._community.change(actor, partial(repos.record_refs, name, refs, news))
                 recorded, news = refs, {}
@@ -75,3 +78,40 @@ class GitAccess:
             log.error("Cannot record the refs of %s: %s", name.id, refused)
         else:
             self._recorded.add(name)
+
+
+class TooManyTransfers(Exception):
+    pass
+
+
+class TransferLimiter:
+    """Limits transfers in all and for each key, so that one key cannot hold up the others."""
+
+    def __init__(self) -> None:
+        self._all = asyncio.Semaphore(limits.GIT_TRANSFERS)
+        self._shares: defaultdict[str, asyncio.Semaphore] = defaultdict(
+            lambda: asyncio.Semaphore(limits.GIT_TRANSFERS_OF_A_KEY)
+        )
+        self._present: Counter[str] = Counter()
+
+    @asynccontextmanager
+    async def taken_by(self, key: str) -> AsyncIterator[None]:
+        # Each waiting transfer holds an HTTP request, and chat needs those too.
+        room = limits.HTTP_REQUESTS // 2
+        if self._present.total() >= room or self._present[key] >= room // 4:
+            raise TooManyTransfers
+        self._present[key] += 1
+        async with AsyncExitStack() as stack:
+            stack.callback(self._leave, key)
+            try:
+                async with asyncio.timeout(limits.GIT_WAIT_SECONDS):
+                    await stack.enter_async_context(self._shares[key])
+                    await stack.enter_async_context(self._all)
+            except TimeoutError:
+                raise TooManyTransfers from None
+            yield
+
+    def _leave(self, key: str) -> None:
+        self._present[key] -= 1
+        if not self._present[key]:
+            del self._present[key], self._shares[key]

@@ -47,7 +47,7 @@ class Incoming:
 
     @property
     def variables(self) -> dict[str, str]:
-        """With these, git sees both the new objects and the repository's."""
+        """Environment variables with which git sees both the new objects and the repository's."""
         return {"GIT_OBJECT_DIRECTORY": str(self.folder)}
 
     async def receive(self, pack: AsyncIterator[bytes]) -> None:
@@ -58,9 +58,10 @@ class Incoming:
             assert git.stdin and git.stderr, "both are pipes"
             complaint = asyncio.ensure_future(tail_of(git.stderr))
             async for chunk in pack:
-                if (room := room - len(chunk)) < 0:
+                room -= len(chunk)
+                if room < 0:
                     raise Full
-                # If git has given up, its complaint says why.
+                # If git has exited, its stderr says why.
                 with suppress(ConnectionError, RuntimeError):
                     git.stdin.write(chunk)
                     await git.stdin.drain()

@@ -22,7 +22,7 @@ _MOST_COMMITS_TRACED = 200
 
 class KeptRefEntry(NamedTuple):
     name: str
-    """Of the hidden ref."""
+    """The hidden ref's full name."""
     kept: KeptRef
     was_default: bool
 
@@ -42,7 +42,8 @@ def entries_in(path: Path) -> list[KeptRefEntry]:
     for name, commit in list_refs(path, "--sort=-refname", KEPT).items():
         if match := _NAME.fullmatch(name):
             nanoseconds, cause, was_default, actor, rest = match.groups()
-            id_, at = hashlib.sha256(name.encode()).hexdigest()[:10], int(nanoseconds) // 10**9
+            id_ = hashlib.sha256(name.encode()).hexdigest()[:10]
+            at = int(nanoseconds) // 10**9
             expiry = at + limits.KEPT_REF_SECONDS
             kept = KeptRef(id_, f"refs/{rest}", commit, KeepReason(cause), actor, at, expiry)
             entries.append(KeptRefEntry(name, kept, bool(was_default)))

@@ -1,4 +1,4 @@
-"""A member's rights in a repository. They follow from its channel each time they are asked for."""
+"""Permissions in a repository, worked out from its channel each time they are needed."""
 
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -23,12 +23,12 @@ class RepoPermissions:
     channel: ChannelState | None
     role: Role | None
     is_inside: bool
-    """Whether the channel lets them in. A deleted repository is hidden even so."""
+    """Whether the channel's visibility admits them. A deleted repository is hidden even so."""
     is_agent: bool
     owner_is_agent: bool
     """Whether an agent announced the repository, and so chooses its maintainers and protections."""
     is_named_by_agent: bool
-    """Whether they are a maintainer only on an agent's word. It cannot give what it lacks."""
+    """Whether only an agent made them a maintainer. They then have an agent's limits."""
 
     @classmethod
     def of(cls, member: Principal, repo: RepoState, places: Places) -> "RepoPermissions":
@@ -38,16 +38,16 @@ class RepoPermissions:
         role = _role(member.key, repo, channel, places)
         owner = member.vouched_by or places.owner_of(member.key)
         if owner:
-            owners = _role(owner, repo, channel, places)
+            owners_role = _role(owner, repo, channel, places)
             inherits = member.vouched_by and role is not Role.GUEST
-            role = owners if inherits else min(role, owners, key=_RANKS.index)
+            role = owners_role if inherits else min(role, owners_role, key=_RANKS.index)
             # Or else an agent whose owner was removed could push through a key that it attests.
             above = (_role(key, repo, channel, places) for key in _owners_of(owner, places))
             role = min([role, *above], key=_RANKS.index)
         if channel:
             keys = (member.key, member.vouched_by)
             is_inside = not channel.info.is_private or any(x in channel.members for x in keys)
-        else:  # The channel's end must not show its code to everyone.
+        else:  # Deleting the channel must not show its code to everyone.
             is_inside = repo.info.channel is None or role is not None
         held = channel.members if channel else {}
         is_agent = owner is not None or held.get(member.key) is Role.BOT
@@ -116,15 +116,17 @@ class RepoPermissions:
 
 
 def _owners_of(agent: str, places: Places) -> list[str]:
-    """Its owner, that key's owner, and so on."""
+    """Return an agent's owner, that key's owner, and so on."""
     owners: list[str] = []
     while (owner := places.owner_of(agent)) and owner not in owners:
-        owners.append(agent := owner)
+        owners.append(owner)
+        agent = owner
     return owners
 
 
 def _role(key: str, repo: RepoState, channel: ChannelState | None, places: Places) -> Role | None:
-    info, held = repo.info, channel.members.get(key) if channel else None
+    info = repo.info
+    held = channel.members.get(key) if channel else None
     if channel and held in (None, Role.GUEST):
         return held
     if key in (info.owner, places.owner_of(info.owner)):

@@ -1,4 +1,4 @@
-"""The start of a push, which names its refs, and the report that answers it."""
+"""Git's push protocol: parse the ref commands, and write the report that answers them."""
 
 import re
 from collections.abc import AsyncIterator, Mapping
@@ -28,7 +28,9 @@ class Push:
 
     @classmethod
     async def read(cls, body: AsyncIterator[bytes]) -> "Push":
-        push, start, position = cls(), bytearray(), 0
+        push = cls()
+        start = bytearray()
+        position = 0
 
         async def take(count: int) -> bytes:
             nonlocal position
@@ -51,7 +53,7 @@ class Push:
         return any(move.new != NOTHING for move in self.moves)
 
     def objections(self, rights: RepoPermissions) -> dict[str, str]:
-        """Return what can be refused before the commits are here."""
+        """Return a reason for each ref that can be refused before the objects have arrived."""
         whole = rights.why_not_push()
         if len(self.moves) > limits.PUSH_REFS:
             whole = f"one push changes at most {limits.PUSH_REFS:,} refs"

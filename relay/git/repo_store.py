@@ -51,7 +51,7 @@ class RepoStore:
         return self.folder.glob("*/*.git")
 
     def ensure(self, name: RepoName) -> Path:
-        """It is made at its first use, so that a repository can be announced without git."""
+        """Create a repository at its first use, so that one can be announced without git."""
         path = self.path(name)
         if not path.exists():
             with tempfile.TemporaryDirectory(dir=private_folder(path.parent)) as scratch:
@@ -125,7 +125,7 @@ class RepoStore:
 
 
 def refs_in(path: Path) -> Refs:
-    """All but the kept ones. If the default branch does not exist, another takes its place."""
+    """Return all refs but the kept ones. If the default branch is missing, choose another."""
     commits = {ref: commit for ref, commit in list_refs(path).items() if not ref.startswith(KEPT)}
     head = run("--git-dir", path, "symbolic-ref", "HEAD").strip()
     branches = [ref for ref in commits if ref.startswith("refs/heads/")]

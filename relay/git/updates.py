@@ -41,11 +41,11 @@ class Rejected(Exception):
 
     def __init__(self, reasons: Mapping[str, str]) -> None:
         self.reasons = reasons
-        """For each ref that is at fault."""
+        """The reason for each ref that is at fault."""
 
 
 def why_not_named(ref: str) -> str | None:
-    """Git checks the rest of a name's form."""
+    """Return what is wrong with a ref's name, if anything. Git checks the rest of its form."""
     if not (ref.startswith("refs/") and ref.isprintable()) or "/-" in ref:
         return "a ref's name is printable UTF-8 under refs/, and no part of it starts with a dash"
     if len(ref.encode()) > limits.REF_BYTES:
@@ -87,14 +87,16 @@ def restore(
 
 
 def complaint_of(failure: GitFailed, path: Path) -> str:
-    """Git's own words, without the relay's paths."""
+    """Return git's error message, without the relay's paths."""
     words = failure.complaint.replace(str(path.absolute()), "").replace(str(path), "")
     return one_line(words.replace("fatal: ", "").replace("prepare: ", ""), 400)
 
 
 class _Transaction:
     def __init__(self, path: Path, refs: Refs, incoming: Incoming | None = None) -> None:
-        self._path, self._refs, self._incoming = path, refs, incoming
+        self._path = path
+        self._refs = refs
+        self._incoming = incoming
 
     def apply(
         self,
@@ -148,7 +150,8 @@ class _Transaction:
             self._git("rev-list", "--objects", "--quiet", "--stdin", "--not", "--all", given=tips)
 
     def _classify(self, moves: Sequence[RefMove]) -> dict[str, RefUpdate]:
-        is_ancestor, updates = cache(self._is_ancestor), {}
+        is_ancestor = cache(self._is_ancestor)
+        updates = {}
         for ref, old, new in moves:
             if new == NOTHING:
                 updates[ref] = RefUpdate.DELETE
@@ -177,7 +180,8 @@ class _Transaction:
         causes = {RefUpdate.REWRITE: KeepReason.FORCED, RefUpdate.DELETE: KeepReason.DELETED}
         if is_restore:
             causes = dict.fromkeys((RefUpdate.ADVANCE, RefUpdate.REWRITE), KeepReason.REPLACED)
-        now, keeping = time.time_ns(), []
+        now = time.time_ns()
+        keeping = []
         for ref, old, _ in moves:
             if cause := causes.get(updates[ref]):
                 is_default = cause is KeepReason.DELETED and ref == self._refs.head

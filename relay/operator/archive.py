@@ -43,7 +43,7 @@ class Header(_Version):
     relay: HexId
     events: int
     owners: dict[HexId, HexId] = msgspec.field(default_factory=dict)
-    """Each agent's owner. A relay learns these from logins, which are not events that it stores."""
+    """Each agent's owner. A relay learns these from logins, which it does not store."""
     states: int = 0
     """How many lines follow the events: one for each workflow, and each unfinished run."""
     whole: bool = False
@@ -95,14 +95,16 @@ def restore(
     advance: Progress,
 ) -> None:
     """Replay history without its policy, which was applied when each event was first accepted."""
-    count, arrival = 0, export.WorkflowImporter(WriteContext(store, keys, keys.public))
+    count = 0
+    arrival = export.WorkflowImporter(WriteContext(store, keys, keys.public))
     tombstones = []
     for count, (number, line) in enumerate(lines, 1):
         try:
             if header.events < count <= header.events + header.states:
                 arrival.restore(line)
             else:
-                _restore_event(event := _verified(line, header.relay, keys), store, keys, arrival)
+                event = _verified(line, header.relay, keys)
+                _restore_event(event, store, keys, arrival)
                 if is_tombstone(event):
                     tombstones.append(event.id)
                 advance(1)

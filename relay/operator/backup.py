@@ -16,7 +16,7 @@ from relay.store import Copyable
 
 
 def back_up(source: DataFolder, destination: Path) -> None:
-    """The copy appears whole or not at all."""
+    """Copy a relay to a new folder, which appears whole or not at all."""
     if os.path.lexists(destination):
         raise InvalidInput(f"{destination} exists already. Name a new folder for the backup.")
     if destination.resolve().is_relative_to(source.path.resolve()):
@@ -28,9 +28,12 @@ def back_up(source: DataFolder, destination: Path) -> None:
     ):
         copy = DataFolder(Path(scratch) / "relay")
         missing = _copy_events_and_files(source, copy)
-        # A file may be erased meanwhile. One that is missing both times is the audit's to report.
-        while missing and missing != (missing := _copy_events_and_files(source, copy)):
-            pass
+        # A file may be erased meanwhile. If one is missing twice, `verify` will report it.
+        while missing:
+            missing_again = _copy_events_and_files(source, copy)
+            if missing_again == missing:
+                break
+            missing = missing_again
         source.repo_store.copy_to(copy.repo_store)
         _copy_certificate(source, copy)
         os.sync()

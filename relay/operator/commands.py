@@ -36,19 +36,17 @@ from relay.state import ChannelState, RepoState
 from relay.store import Snapshot
 
 _ERASE_STALL_SECONDS = 120
-_PLACES = (
-    click.option(
-        "--database",
-        metavar="URL",
-        envvar="BUZZ_DATABASE_URL",
-        show_envvar=True,
-        help="Keep events in PostgreSQL, which several processes can share.",
-    ),
-    click.option(
-        "--data-dir",
-        type=click.Path(file_okay=False, path_type=Path),
-        help="The relay's folder.  [default: relay/ in BUZZ_HOME]",
-    ),
+_database_option = click.option(
+    "--database",
+    metavar="URL",
+    envvar="BUZZ_DATABASE_URL",
+    show_envvar=True,
+    help="Keep events in PostgreSQL, which several processes can share.",
+)
+_data_dir_option = click.option(
+    "--data-dir",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="The relay's folder.  [default: relay/ in BUZZ_HOME]",
 )
 
 
@@ -64,10 +62,10 @@ def with_folder(action: Callable[..., None]) -> Callable[..., None]:
         context.obj = DataFolder(data_dir or outer.path, url)
         action(*arguments, folder=context.obj, **rest)
 
-    return _PLACES[1](_PLACES[0](command))
+    return _data_dir_option(_database_option(command))
 
 
-def _controlling(action: Callable[..., Awaitable[None]]) -> Callable[..., None]:
+def _with_control(action: Callable[..., Awaitable[None]]) -> Callable[..., None]:
     @with_folder
     @functools.wraps(action)
     def command(folder: DataFolder, **options: Any) -> None:
@@ -117,13 +115,14 @@ def invites(folder: DataFolder) -> None:
 
 
 @members.command("list")
-@_controlling
+@_with_control
 async def list_members(relay: RelayControl) -> None:
     """Show each member's key, role and name, and each banned key."""
     with _snapshot() as store:
         banned = dict.fromkeys(sorted(store.bans()), "banned")
         is_open = not store.roster()
-    roles, names = banned if banned and is_open else {**await relay.roster(), **banned}, {}
+    roles = banned if banned and is_open else {**await relay.roster(), **banned}
+    names = {}
     for start in range(0, len(roles), limits.ROWS):
         wanted = profiles.of(list(roles)[start : start + limits.ROWS])
         for event in await relay.call("POST", "/query", [wanted.to_wire()]):
@@ -138,55 +137,60 @@ async def list_members(relay: RelayControl) -> None:
 @click.option(
     "--role", type=click.Choice(["member", "admin"]), help="Also changes a member's role."
 )
-@_controlling
+@_with_control
 async def add_member(relay: RelayControl, key: str, role: str | None) -> None:
     """Admit KEY, and the agents that it attests."""
-    key, roles = parse_public_key(key), await relay.roster()
+    key = parse_public_key(key)
+    roles = await relay.roster()
     with _snapshot() as store:
         if store.is_banned(key):
             raise InvalidInput("That key, or its owner, is banned. First run `members unban`.")
     wanted = Role(role or roles.get(key, Role.MEMBER))
     if roles.get(key) is not wanted:
         _check_not_owner(roles.get(key))
-        await relay.publish((roster.set_role if key in roles else roster.add)(key, wanted))
+        command = roster.set_role(key, wanted) if key in roles else roster.add(key, wanted)
+        await relay.publish(command)
     click.echo(f"{to_npub(key)} has the role {wanted}.")
 
 
 @members.command("remove")
 @click.argument("key")
-@_controlling
+@_with_control
 async def remove_member(relay: RelayControl, key: str) -> None:
     """Remove KEY and its agents at once. If KEY is an agent, it is banned."""
     key = parse_public_key(key)
     with _snapshot() as store:
-        is_agent, role = store.owner_of(key) is not None, store.roster().get(key)
+        is_agent = store.owner_of(key) is not None
+        role = store.roster().get(key)
     _check_not_owner(role)
     if role:
         await relay.publish(roster.remove(key))
     if is_agent:  # Its owner's attestation would still admit it.
         await relay.publish(bans.ban(key))
     elif role is None:
-        await relay.roster()
+        await relay.roster()  # On an open relay, its error is the more useful one.
         raise NotFound("That key is not a member. `buzz-relay members list` shows who is.")
     click.echo(f"{'Banned the agent' if is_agent else 'Removed'} {to_npub(key)}.")
 
 
 @members.command("ban")
 @click.argument("key")
-@_controlling
+@_with_control
 async def ban_member(relay: RelayControl, key: str) -> None:
     """Refuse KEY and its agents, whatever would admit them."""
-    await relay.publish(bans.ban(key := parse_public_key(key)))
+    key = parse_public_key(key)
+    await relay.publish(bans.ban(key))
     click.echo(f"Banned {to_npub(key)}.")
 
 
 @members.command("unban")
 @click.argument("key")
-@_controlling
+@_with_control
 async def unban_member(relay: RelayControl, key: str) -> None:
     """Lift the ban on KEY."""
     with _snapshot() as store:
-        if (key := parse_public_key(key)) not in store.bans():
+        key = parse_public_key(key)
+        if key not in store.bans():
             raise NotFound("That key is not banned. `buzz-relay members list` shows which are.")
     await relay.publish(bans.unban(key))
     click.echo(f"Lifted the ban on {to_npub(key)}.")
@@ -203,7 +207,7 @@ def _check_not_owner(role: Role | None) -> None:
     "--uses", type=click.IntRange(1, 1_000_000), help="How many may use it. Default: any."
 )
 @click.option("--url", help="The relay's address, if it is not running or you want another.")
-@_controlling
+@_with_control
 async def create_invite(
     relay: RelayControl, hours: float, uses: int | None, url: str | None
 ) -> None:
@@ -211,7 +215,7 @@ async def create_invite(
     if math.isnan(hours):
         raise InvalidInput("--hours takes a number, such as 24.")
     address = relay.reached_at(RelayAddress.parse(url)) if url else None
-    await relay.roster()
+    await relay.roster()  # It fails on an open relay.
     if not (address or relay.is_running):
         raise InvalidInput(
             "The relay's address is unknown: it is not running, or uses --database. Give --url."
@@ -222,7 +226,7 @@ async def create_invite(
 
 
 @invites.command("list")
-@_controlling
+@_with_control
 async def list_invites(relay: RelayControl) -> None:
     """Show the invites that can still be used."""
     usable = await relay.call("GET", roster.INVITES_PATH)
@@ -236,7 +240,7 @@ async def list_invites(relay: RelayControl) -> None:
 
 @invites.command("revoke")
 @click.argument("id_", metavar="ID")
-@_controlling
+@_with_control
 async def revoke_invite(relay: RelayControl, id_: str) -> None:
     """End an invite. Those who have used it stay."""
     if id_ not in (invite["id"] for invite in await relay.call("GET", roster.INVITES_PATH)):
@@ -248,7 +252,7 @@ async def revoke_invite(relay: RelayControl, id_: str) -> None:
 @click.command("erase")
 @click.argument("names", metavar="[NAME]...", nargs=-1)
 @click.option("--all", "everything", is_flag=True, help="Every deleted channel and repository.")
-@_controlling
+@_with_control
 async def erase(relay: RelayControl, names: tuple[str, ...], everything: bool) -> None:
     """Erase deleted channels and repositories now. With no NAME, list them."""
     with _snapshot() as store:

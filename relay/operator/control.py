@@ -1,7 +1,7 @@
-"""Ask a relay to do something, signing with its own key.
+"""Send the operator's requests to a relay, signed with the relay's own key.
 
-A running relay must hear of a change to act on it at once, so the request goes over its port. For
-one that is not running, the same server is started for a moment.
+A running relay must act on a change at once, so the request goes over its port. For one that is not
+running, the same server is started for a moment.
 """
 
 from collections.abc import AsyncIterator
@@ -33,7 +33,7 @@ class RelayControl:
     tls: Tls | None
 
     def reached_at(self, name: RelayAddress) -> RelayAddress:
-        """Spell a name for the relay as a link must: with the pin, if it does its own TLS."""
+        """Return an address as a link needs it: with the pin, if the relay does its own TLS."""
         return self.tls.reached_at(name, self.address.port) if self.tls else name
 
     async def call(self, method: str, path: str, payload: object = None) -> Any:

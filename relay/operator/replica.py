@@ -56,7 +56,7 @@ def parsed(lines: Iterable[tuple[int, bytes]]) -> Iterator[Entry]:
 
 
 def load(entries: Iterable[Entry], store: Transaction) -> None:
-    """The caller checks the result against its audit chain."""
+    """Write the entries to a store. The caller checks the result against its audit chain."""
     try:
         _load(entries, store)
     except OverflowError:

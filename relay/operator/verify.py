@@ -55,7 +55,9 @@ def _walk(
     store: Snapshot, earlier_head: bytes | None
 ) -> tuple[AuditLink | None, set[bytes], dict[bytes, int]]:
     """Return the last link, the deleted events, and where each event or file was last removed."""
-    last, hidden, removed = None, set(), {}
+    last = None
+    hidden = set()
+    removed = {}
     head_found = earlier_head in (None, audit.ORIGIN)
     for link in store.links():
         if not audit.follows(last, link):
@@ -65,7 +67,8 @@ def _walk(
         elif link.action in _REMOVALS:
             removed[link.subject] = link.seq
             hidden.discard(link.subject)
-        head_found, last = head_found or link.hash == earlier_head, link
+        head_found = head_found or link.hash == earlier_head
+        last = link
     if not head_found:
         raise Tampered("that head is not in the chain, so it was cut short or rewritten")
     return last, hidden, removed
@@ -91,7 +94,7 @@ def _checked(row: Row | None, link: AuditLink, is_deleted: bool) -> Event:
 
 
 def _check_state(record: Event, store: Snapshot) -> None:
-    """Hold what the relay acts on to the records that it signed."""
+    """Check that the state that the relay acts on matches the record that it signed."""
     if record.kind == Kind.ROSTER and store.roster() != roster.parse(record):
         raise Tampered("the roster differs from its signed record")
     if record.kind in (Kind.CHANNEL, Kind.MEMBERS):

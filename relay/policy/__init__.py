@@ -1,4 +1,14 @@
-"""May this event be written? Each rule is a pure function that returns a refusal or nothing."""
+"""May this event be written? `RULES` lists each accepted kind with its rules, in order.
+
+A rule is a pure function from an `EventContext` to a refusal or `None`. To add an event kind:
+
+1. Add it to `Kind` in buzz_core/protocol/kinds.py. Put it in `CHANNEL_KINDS` if it is stored in a
+   channel. In `RECORD_KINDS` or `OPAQUE_CHANNEL_KINDS` it is accepted with no further step.
+2. List it in `RULES` below. Any other stored kind is refused as unknown, by `envelope.check`.
+3. If a rule needs something from the store, look that up in `relay.write.event_context.gather`.
+4. If it changes more than the stored events, give it a function in `relay.effects.EFFECTS`.
+5. If only some keys may read it, name them in `relay.read.visibility.readers_of`.
+"""
 
 from buzz_core.protocol.kinds import (
     ARCHIVE_COMMAND_KINDS,
@@ -13,8 +23,8 @@ from relay.policy import access, channels, content, jobs, records, repos
 from relay.policy.access import Rule
 from relay.write.event_context import EventContext
 
-_INSIDE: tuple[Rule, ...] = (access.names_channel, access.can_reach, access.not_archived)
-_POST: tuple[Rule, ...] = (*_INSIDE, access.not_guest)
+_IN_CHANNEL: tuple[Rule, ...] = (access.names_channel, access.can_reach, access.not_archived)
+_POST: tuple[Rule, ...] = (*_IN_CHANNEL, access.not_guest)
 _MESSAGE: tuple[Rule, ...] = (*_POST, content.thread_is_sound, content.attachments_exist)
 
 RULES: dict[int, tuple[Rule, ...]] = {
@@ -43,7 +53,7 @@ RULES: dict[int, tuple[Rule, ...]] = {
         content.attachments_exist,
     ),
     Kind.MODERATE: (
-        *_INSIDE,
+        *_IN_CHANNEL,
         content.has_one_target("delete"),
         content.may_moderate,
         jobs.spares_the_record,
@@ -80,7 +90,7 @@ RULES: dict[int, tuple[Rule, ...]] = {
         channels.may_edit,
         channels.fields_fit,
     ),
-    Kind.DELETE_CHANNEL: (*_INSIDE, channels.owns),
+    Kind.DELETE_CHANNEL: (*_IN_CHANNEL, channels.owns),
     Kind.JOIN: (access.names_channel, channels.may_join, access.not_archived),
     Kind.ADD_MEMBER: (
         *_POST,
@@ -89,8 +99,8 @@ RULES: dict[int, tuple[Rule, ...]] = {
         channels.agent_grants_no_more_than_it_has,
         channels.subject_consents,
     ),
-    Kind.REMOVE_MEMBER: (*_INSIDE, channels.not_a_dm, channels.may_remove),
-    Kind.LEAVE: (*_INSIDE, channels.not_a_dm, channels.may_remove),
+    Kind.REMOVE_MEMBER: (*_IN_CHANNEL, channels.not_a_dm, channels.may_remove),
+    Kind.LEAVE: (*_IN_CHANNEL, channels.not_a_dm, channels.may_remove),
     Kind.OPEN_DM: (channels.may_open_dm,),
     Kind.EXTEND_DM: (channels.is_in_dm, channels.may_extend_dm),
     Kind.HIDE_DM: (channels.is_in_dm,),

@@ -1,4 +1,4 @@
-"""Rules for shaping channels and their membership: the role matrix."""
+"""Rules for channels, their membership and DMs: the role matrix."""
 
 from buzz_core.protocol import dms, members, tags
 from buzz_core.protocol.channels import Channel, ChannelChanges
@@ -64,7 +64,7 @@ def may_assign_role(facts: EventContext) -> Refusal | None:
 
 
 def agent_grants_no_more_than_it_has(facts: EventContext) -> Refusal | None:
-    """Any fresh key counts as a person, who as an admin may do what no agent may."""
+    """Otherwise an agent could make a new key an admin, which would count as a person."""
     owner = facts.author_owner
     held, asked = facts.role_of(facts.subject), members.role_asked_by(facts.event)
     if not owner or owner in (facts.subject, facts.subject_owner) or asked in (None, held):

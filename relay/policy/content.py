@@ -15,10 +15,8 @@ def thread_is_sound(facts: EventContext) -> Refusal | None:
     parent = facts.target
     if parent is None or parent.channel != facts.channel_id:
         return invalid("reply parent not found")
-    if (
-        Thread(parent.thread.root if parent.thread else parent.event.id, parent.event.id)
-        != facts.thread
-    ):
+    root = parent.thread.root if parent.thread else parent.event.id
+    if facts.thread != Thread(root, parent.event.id):
         return invalid("root tag does not match thread ancestry")
     if parent.depth >= MAX_THREAD_DEPTH:
         return invalid(f"thread is deeper than {MAX_THREAD_DEPTH}")

@@ -9,16 +9,17 @@ from relay.write.event_context import EventContext
 
 
 def request_is_sound(facts: EventContext) -> Refusal | None:
-    brief = JobRequest.parse(facts.event)
-    if not brief.assignee or tags.sole_value(facts.event, tags.PERSON) is None:
+    request = JobRequest.parse(facts.event)
+    if not request.assignee or tags.sole_value(facts.event, tags.PERSON) is None:
         return invalid("a job has exactly one assignee")
-    if facts.role_of(brief.assignee) in (None, Role.GUEST):
+    if facts.role_of(request.assignee) in (None, Role.GUEST):
         return invalid("the assignee cannot post in this channel")
-    if not brief.task.strip():
+    if not request.task.strip():
         return invalid("a job needs a task")
-    root, is_inherited = facts.target, facts.jobs and facts.jobs[0].brief.thread == brief.thread
+    root = facts.target
+    is_inherited = facts.jobs and facts.jobs[0].brief.thread == request.thread
     is_here = root and root.channel == facts.channel_id and root.event.kind in MESSAGE_KINDS
-    if brief.thread and not (is_here or is_inherited):
+    if request.thread and not (is_here or is_inherited):
         return invalid("the job's thread is not in this channel")
     return None
 
@@ -43,12 +44,9 @@ def update_is_allowed(facts: EventContext) -> Refusal | None:
         return refusal
     job, event = facts.jobs[0], facts.event
     if event.kind == Kind.JOB_CANCEL:
-        may = facts.role in ADMIN_ROLES or event.pubkey in facts.job_masters
-        return (
-            None
-            if may
-            else restricted("only who asked for a job, an owner or an admin may cancel it")
-        )
+        if facts.role in ADMIN_ROLES or event.pubkey in facts.job_masters:
+            return None
+        return restricted("only who asked for a job, an owner or an admin may cancel it")
     if event.pubkey != job.brief.assignee:
         return restricted("only the assignee of a job may accept, report, finish or fail it")
     if event.kind == Kind.JOB_ACCEPTED and job.state is not jobs.JobState.WAITING:
@@ -59,15 +57,13 @@ def update_is_allowed(facts: EventContext) -> Refusal | None:
 
 
 def spares_the_record(facts: EventContext) -> Refusal | None:
-    """A deleted child or ending would lift a limit or reopen a job, and an edit would mislead."""
+    """Deleting a job's event could lift a limit or reopen the job, and an edit would mislead."""
     is_job = facts.target and facts.target.event.kind in JOB_KINDS
     is_moderation = facts.event.kind == Kind.MODERATE and facts.role in ADMIN_ROLES
     is_open = facts.jobs and not facts.jobs[0].ending
-    return (
-        invalid("a job's events stay; cancel the job")
-        if is_job and (is_open or not is_moderation)
-        else None
-    )
+    if is_job and (is_open or not is_moderation):
+        return invalid("a job's events stay; cancel the job")
+    return None
 
 
 def _is_open(facts: EventContext, noun: str) -> Refusal | None:

@@ -1,4 +1,4 @@
-"""Rules for records outside any channel. A parser's complaint becomes an `invalid:` refusal."""
+"""Rules for records outside any channel. A parser's error becomes an `invalid:` refusal."""
 
 from buzz_core.protocol import agent_records, archived_identities, members, memory
 from buzz_core.protocol.agent_records import AgentOwnerPair
@@ -34,13 +34,13 @@ def may_archive(facts: EventContext) -> Refusal | None:
 
 
 def consent_to_archive(facts: EventContext) -> str | None:
+    """Return the ground on which the author may archive the subject, if there is one."""
     actor = facts.event.pubkey
-    grounds = {
-        "self": actor == facts.subject,
-        "owner": actor == facts.subject_owner,
-        "admin": facts.relay_role in ADMIN_ROLES,
-    }
-    return next((name for name, holds in grounds.items() if holds), None)
+    if actor == facts.subject:
+        return "self"
+    if actor == facts.subject_owner:
+        return "owner"
+    return "admin" if facts.relay_role in ADMIN_ROLES else None
 
 
 def usage_goes_to_owner(facts: EventContext) -> Refusal | None:

@@ -14,26 +14,30 @@ _NO_LONGER_YOURS = f"{NOT_A_MEMBER}, so the repository is no longer yours to cha
 
 
 def may_announce(facts: EventContext) -> Refusal | None:
-    now, proposed = facts.rights, facts.proposed_rights
+    current, proposed = facts.rights, facts.proposed_rights
     assert proposed, "an announcement that cannot be parsed is refused before policy"
-    if now and now.repo.info.name != proposed.repo.info.name:
+    if current and current.repo.info.name != proposed.repo.info.name:
         return conflict("a repository with that id exists already; choose another")
-    if now and now.role not in repos.PUSH_ROLES:
+    if current and current.role not in repos.PUSH_ROLES:
         return restricted(_NO_LONGER_YOURS)
-    if not now and facts.repos_owned >= limits.REPOS:
+    if not current and facts.repos_owned >= limits.REPOS:
         return restricted(f"one key can own at most {limits.REPOS} repositories, deleted or not")
     rules = {rule for each in proposed.repo.info.protections for rule in each.rules}
     if proposed.is_agent and repos.AGENTS_MAY_FORCE in rules:
         return restricted(f"only a person can set {repos.AGENTS_MAY_FORCE}; leave that rule out")
-    if now and now.repo.info.channel == proposed.repo.info.channel:
+    if current and current.repo.info.channel == proposed.repo.info.channel:
         return None
-    if now and now.repo.deleted and (now.channel or not proposed.channel):
+    if current and current.repo.deleted and (current.channel or not proposed.channel):
         # Its old code and tickets come back with it, and must not surprise a wider audience.
-        where = f"in #{now.channel.info.name}" if now.channel else "in a channel"
+        where = f"in #{current.channel.info.name}" if current.channel else "in a channel"
         return conflict(f"a deleted repository has that id; restore it {where}, or choose another")
-    if now and now.is_agent and now.channel and now.channel.info.is_private:
+    if current and current.is_agent and current.channel and current.channel.info.is_private:
         return restricted("an agent cannot move a repository out of a private channel")
-    is_private = now and now.repo.info.channel and (not now.channel or now.channel.info.is_private)
+    is_private = (
+        current
+        and current.repo.info.channel
+        and (not current.channel or current.channel.info.is_private)
+    )
     if is_private and not proposed.repo.info.channel:
         # Some clients announce afresh to change a description, and leave the channel out.
         return restricted(
@@ -73,7 +77,7 @@ def pull_has_a_tip(facts: EventContext) -> Refusal | None:
 
 
 def steers_the_ticket(facts: EventContext) -> Refusal | None:
-    """Refused here, a status stays true after its maintainer has left."""
+    """Checked on writing, so that a status stays valid after its maintainer has left."""
     ticket, kinds = facts.target, TICKET_KINDS
     if facts.event.kind == Kind.PULL_UPDATE:
         kinds = frozenset({Kind.PULL})

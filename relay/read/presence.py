@@ -1,4 +1,4 @@
-"""Who is here now. It lives in memory, and lapses unless it is renewed."""
+"""Who is online. It is kept in memory, and expires unless it is renewed."""
 
 import time
 from collections import Counter
@@ -16,7 +16,7 @@ GONE = (PresenceStatus.OFFLINE, 0.0)
 class Presence:
     def __init__(self) -> None:
         self.sockets = 0
-        """How many have logged in."""
+        """How many sockets have logged in."""
         self._sockets: Counter[str] = Counter()
         self._announced: dict[str, dict[str, tuple[float, PresenceStatus]]] = {}
         """By key, and then by the process that it is connected to."""
@@ -35,15 +35,16 @@ class Presence:
         return key not in self._sockets
 
     def announce(self, key: str, status: PresenceStatus) -> Sightings:
-        self.note(seen := {key: (status, float(LIFETIME_SECONDS))})
+        seen = {key: (status, float(LIFETIME_SECONDS))}
+        self.note(seen)
         return seen
 
     def note(self, sightings: Sightings, process: str = HERE) -> None:
         now = time.monotonic()
         for key, (status, seconds) in sightings.items():
-            known = self._announced.pop(key, {}) | {process: (now + seconds, status)}
-            if standing := {where: each for where, each in known.items() if each[0] > now}:
-                self._announced[key] = standing
+            entries = self._announced.pop(key, {}) | {process: (now + seconds, status)}
+            if live := {where: each for where, each in entries.items() if each[0] > now}:
+                self._announced[key] = live
 
     def here(self) -> Sightings:
         ours = ((key, *each[HERE]) for key, each in self._announced.items() if HERE in each)
@@ -51,10 +52,10 @@ class Presence:
 
     def of(self, keys: Iterable[str]) -> dict[str, PresenceStatus]:
         """Return the latest status of those who are not offline."""
-        known = ((x, *max(self._announced[x].values())) for x in keys if x in self._announced)
+        entries = ((x, *max(self._announced[x].values())) for x in keys if x in self._announced)
         now = time.monotonic()
         return {
             key: status
-            for key, end, status in known
+            for key, end, status in entries
             if status != PresenceStatus.OFFLINE and end > now
         }

@@ -41,7 +41,7 @@ class QueryService:
         """Return, as JSON, the stored events that match and that the reader may see."""
         look = self._scoped(reader, filters, partial(views.answer, self._keys))
         if views.is_small(filters) and not self._store.feed:
-            # From a file, a page is quicker than the hop to a thread. One that drags goes there.
+            # On SQLite, a page is quicker than the hop to a thread. A slow one is retried there.
             with suppress(StoreFailure), self._store.snapshot(_INLINE_SECONDS) as snapshot:
                 return look(snapshot)
         return await self.look_up(look)
@@ -80,7 +80,7 @@ class QueryService:
         def scoped(store: Snapshot) -> T:
             if store.version() == version:
                 return look(requests, store)
-            # The snapshot holds a commit that the directory has not heard of: perhaps a removal.
+            # The snapshot holds a commit that the directory lacks, which may be a removal.
             if refused := self._why_not_admitted(reader, store):
                 raise refused
             return look(

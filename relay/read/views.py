@@ -39,7 +39,8 @@ def count(requests: Sequence[tuple[Filter, Scope]], store: Snapshot) -> int:
 
 
 def _view(wanted: Filter, scope: Scope, keys: Keys, store: Snapshot) -> list[bytes]:
-    view, query = QueryView.of(wanted), ScopedQuery(tags.without_channels(wanted), scope)
+    view = QueryView.of(wanted)
+    query = ScopedQuery(tags.without_channels(wanted), scope)
     if wanted.before_id and wanted.until is None:
         raise InvalidInput("before_id requires until")
     if view.top_level is True:
@@ -76,7 +77,8 @@ def _window(
         raise InvalidInput("top_level takes both until and before_id, or neither")
     if not query.scope.channels:
         return []
-    (channel,), limit = query.scope.channels, max(_limit(wanted, 50, 200), 1)
+    (channel,) = query.scope.channels
+    limit = max(_limit(wanted, 50, 200), 1)
     found = store.query(query._replace(top_level=True), limit + 1)
     page = found[:limit]
     rows = [Event.from_json(row) for row in page]
@@ -110,11 +112,11 @@ def _summaries(rows: Sequence[Event], store: Snapshot) -> Iterator[tuple[str, Th
         subtree = list(children[row.id])
         for reply in subtree:  # The list grows as it is walked.
             subtree += children[reply.id]
-        standing = sorted((r for r in subtree if not r.hidden), key=lambda r: -r.created_at)
-        if standing:
-            direct = sum(reply.parent == row.id for reply in standing)
-            authors = list(dict.fromkeys(reply.author for reply in standing))[:_PARTICIPANTS]
-            yield row.id, ThreadSummary(direct, len(standing), standing[0].created_at, authors)
+        visible = sorted((r for r in subtree if not r.hidden), key=lambda r: -r.created_at)
+        if visible:
+            direct = sum(reply.parent == row.id for reply in visible)
+            authors = list(dict.fromkeys(reply.author for reply in visible))[:_PARTICIPANTS]
+            yield row.id, ThreadSummary(direct, len(visible), visible[0].created_at, authors)
 
 
 def _limit(wanted: Filter, default: int, most: int) -> int:

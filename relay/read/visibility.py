@@ -106,7 +106,7 @@ def fetchable(reader: str, sha256: str, store: Snapshot) -> Blob | None:
 
 
 def scope(reader: Principal, wanted: Filter, directory: Directory) -> Scope:
-    """Say `can_see` in a form that a store can query by."""
+    """Express `can_see` as a scope that a store can query by."""
     named = tags.channels_wanted(wanted)
     candidates: Collection[str] = directory.channels if named is None else named
     if wanted.kinds and CHANNEL_KINDS.isdisjoint(wanted.kinds) and not wanted.extensions:

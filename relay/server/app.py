@@ -16,7 +16,7 @@ from buzz_core.nostr.address import RelayAddress
 from buzz_core.protocol import roster
 from buzz_core.protocol.relay_info import STOCK_NAME
 from relay import limits, refusal
-from relay.community import Community
+from relay.community import Community, CommunityObserver
 from relay.folder import DataFolder
 from relay.git import upkeep
 from relay.server import guards
@@ -29,8 +29,7 @@ from relay.server.routes.git import GitRoutes
 from relay.server.routes.info import InfoRoutes
 from relay.server.routes.invites import InviteRoutes
 from relay.server.routes.media import MediaRoutes
-from relay.server.routes.webhooks import WebhookRoutes
-from relay.server.routes.workflow_runs import WorkflowRunRoutes
+from relay.server.routes.workflow_runs import WorkflowRoutes
 from relay.server.send_queue import Backlog
 from relay.server.tls import Detector, Tls
 from relay.server.websocket import WebSocketSession
@@ -39,11 +38,11 @@ from relay.workflows.webhook_client import WebhookClient
 
 _KEEP_ALIVE_SECONDS = 75
 _DRAIN_SECONDS = 5
-# Strangers can hold these open, and must not be able to use up what members need.
-_OUTSIDE_THE_POOL = ("/", "/health", roster.CLAIM_PATH)
+# Anyone can hold these open without a login, and must not use up what members need.
+_UNCOUNTED_PATHS = ("/", "/health", roster.CLAIM_PATH)
 
 
-class RelayServer:
+class RelayServer(CommunityObserver):
     def __init__(
         self,
         community: Community,
@@ -68,18 +67,17 @@ class RelayServer:
         self._handshakes: set[asyncio.Task[None]] = set()
         self.origins = Origins(hosts, public, tls)
         self._auth = Authenticator(community, self.origins, rate_limit=rate_limit)
-        self._description = InfoRoutes(community, self._auth.origins, name)
+        self._info_routes = InfoRoutes(community, self._auth.origins, name)
         self._sessions: set[WebSocketSession] = set()
-        self._silent: dict[web.RequestHandler, asyncio.TimerHandle] = {}
+        self._first_request_timers: dict[web.RequestHandler, asyncio.TimerHandle] = {}
         self._backlog = Backlog()
         self._requests = 0
-        self._last_visit = time.monotonic()
-        community.on_roster_change = self._evict_former_members
-        community.on_lost_track.append(self._make_clients_catch_up)
+        self._last_request_at = time.monotonic()
+        community.observers.append(self)
 
     @asynccontextmanager
     async def listening(self, port: int) -> AsyncIterator[RelayAddress]:
-        """Serve until the block ends, then answer the writes in hand and close every socket."""
+        """Serve until the block ends, then answer the pending writes and close every socket."""
         self._folder.blob_store.sweep(is_shared=self._community.feed is not None)
         runner = web.AppRunner(
             self._application(),
@@ -105,7 +103,7 @@ class RelayServer:
 
     async def until_idle(self, seconds: float) -> None:
         """Return once it has been unused for this long, and has no workflow or repository."""
-        while (left := self._last_visit + seconds - time.monotonic()) > 0 or self._is_busy:
+        while (left := self._last_request_at + seconds - time.monotonic()) > 0 or self._is_busy:
             await asyncio.sleep(left if left > 0 else seconds)
 
     @property
@@ -120,7 +118,9 @@ class RelayServer:
         def accept() -> asyncio.Protocol:
             # aiohttp itself would wait for ever for a first request.
             handler = handlers()
-            self._silent[handler] = loop.call_later(limits.AUTH_SECONDS, self._hang_up, handler)
+            self._first_request_timers[handler] = loop.call_later(
+                limits.AUTH_SECONDS, self._hang_up, handler
+            )
             return handler
 
         tls = None if RelayAddress(host, port).is_localhost else self._tls
@@ -135,42 +135,43 @@ class RelayServer:
             task.cancel()
 
     def _hang_up(self, handler: web.RequestHandler) -> None:
-        del self._silent[handler]
+        del self._first_request_timers[handler]
         handler.force_close()
 
     def _application(self) -> web.Application:
         @web.middleware
-        async def count_visits(request: web.Request, handler: Handler) -> web.StreamResponse:
-            if timer := self._silent.pop(request.protocol, None):
+        async def count_requests(request: web.Request, handler: Handler) -> web.StreamResponse:
+            if timer := self._first_request_timers.pop(request.protocol, None):
                 timer.cancel()
-            is_counted = request.path not in _OUTSIDE_THE_POOL
+            is_counted = request.path not in _UNCOUNTED_PATHS
             if is_counted and self._requests >= limits.HTTP_REQUESTS:
                 raise HttpError(503, refusal.rate_limited("too many concurrent requests"))
-            self._requests += is_counted
+            if is_counted:
+                self._requests += 1
             try:
                 if request.path != "/health":
                     await self._community.catch_up()
                 return await handler(request)
             finally:
-                self._requests -= is_counted
-                self._last_visit = time.monotonic()
+                if is_counted:
+                    self._requests -= 1
+                self._last_request_at = time.monotonic()
 
         application = web.Application(client_max_size=limits.HTTP_BODY_BYTES)
         if self._tls:
             application.middlewares.append(guards.tls_only)
         if self._own_account_only:
             application.middlewares.append(guards.own_account_only())
-        application.middlewares.extend([errors_as_json, count_visits])
+        application.middlewares.extend([errors_as_json, count_requests])
         application.router.add_get("/", self._root)
         auth = self._auth
         for part in (
-            self._description,
+            self._info_routes,
             EventRoutes(auth),
             InviteRoutes(auth),
             MediaRoutes(auth, self._folder.blob_store),
             GitRoutes(auth, self._folder.repo_store),
-            WebhookRoutes(self._community),
-            WorkflowRunRoutes(auth),
+            WorkflowRoutes(auth),
             EraseRoutes(auth),
         ):
             application.add_routes(part.routes())
@@ -179,7 +180,7 @@ class RelayServer:
     async def _root(self, request: web.Request) -> web.StreamResponse:
         session = WebSocketSession(request, self._auth, self._backlog)
         if not session.socket.can_prepare(request):
-            return await self._description.info(request)
+            return await self._info_routes.info(request)
         strangers = len(self._sessions) - self._community.presence.sockets
         if len(self._sessions) >= limits.CONNECTIONS or strangers >= limits.STRANGERS:
             raise HttpError(503, refusal.rate_limited("too many connections"))
@@ -190,12 +191,13 @@ class RelayServer:
             self._sessions.discard(session)
         return session.socket
 
-    def _evict_former_members(self) -> None:
+    def on_admission_change(self) -> None:
         for session in self._sessions:
             if session.member and (why := self._community.why_not_admitted(session.member)):
                 session.evict(why, WSCloseCode.POLICY_VIOLATION)
 
-    def _make_clients_catch_up(self) -> None:
+    def on_resync(self) -> None:
+        """Disconnect every client, so that each fetches what it has missed."""
         for session in self._sessions:
             session.evict(refusal.error("the relay fell behind"), WSCloseCode.SERVICE_RESTART)
 

@@ -1,4 +1,4 @@
-"""Who is asking, and may they ask this often? Shared by the socket and every HTTP route."""
+"""Authentication and rate limits, shared by the WebSocket and every HTTP route."""
 
 import time
 from collections import OrderedDict
@@ -29,7 +29,7 @@ class Authenticator:
         self._used_logins: OrderedDict[str, float] = OrderedDict()
 
     def pace(self, key: str, *, signal: bool = False) -> None:
-        """Signals have a quota of their own, so that telemetry never crowds out an answer."""
+        """Ephemeral events have their own quota, so that telemetry never crowds out a message."""
         if self._rate_limit:
             self._throttle.spend(f"signal:{key}" if signal else key)
 
@@ -45,7 +45,7 @@ class Authenticator:
     async def member_request(
         self, request: web.Request, *, body_signed: bool = False
     ) -> tuple[Principal, bytes]:
-        """Return the sender of a NIP-98 request, and its body. A stranger's body is never read."""
+        """Return a NIP-98 request's sender and body. Only an admitted sender's body is read."""
         login = self.login(request)
         member = self.admit(login, request)
         return member, await self.signed_body(login, request, required=body_signed)

@@ -1,4 +1,4 @@
-"""What is refused on every route before any login: plain traffic, and other accounts."""
+"""Middleware that refuses plain traffic and other accounts, before any login."""
 
 import asyncio
 import socket

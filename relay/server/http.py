@@ -1,4 +1,4 @@
-"""JSON answers, and every failure as one."""
+"""JSON responses, and the middleware that turns every failure into one."""
 
 import asyncio
 from typing import TypeVar

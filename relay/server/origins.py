@@ -52,7 +52,7 @@ class Origins:
         return address.pinned(self._tls.pin) if self._tls and request.secure else address
 
     def for_invites(self, request: web.Request) -> RelayAddress:
-        """The operator asks on localhost, for a link that will be used from elsewhere."""
+        """The address for an invite: the operator asks on localhost, but others will use it."""
         address = self.for_links(request)
         is_only_local = address.is_localhost and not self._public
         return self.from_afar(address.port) if self._tls and is_only_local else address

@@ -29,7 +29,8 @@ class Tls:
         from buzz_core.local import certificate  # Late: a relay on loopback needs no X.509.
 
         path = folder / certificate.FILE
-        pin, context = certificate.ensure_certificate(path), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        pin = certificate.ensure_certificate(path)
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         try:
             context.load_cert_chain(path, password="")
         except OSError:
@@ -41,13 +42,13 @@ class Tls:
         return cls.of(folder) if (folder / IN_USE_FILE).exists() else None
 
     def reached_at(self, name: RelayAddress, port: int | None = None) -> RelayAddress:
-        """Spell a name for the relay on `port` as clients must. A tunnel or proxy stays as is."""
-        is_proxy = name.secure and name.port == _HTTPS_PORT != port
+        """Add the pin to an address of the relay on `port`, unless it is a tunnel or a proxy."""
+        is_proxy = name.secure and name.port == _HTTPS_PORT and port != _HTTPS_PORT
         return name if is_proxy or name.is_localhost else name.pinned(self.pin)
 
 
 def note_use(folder: Path, tls: Tls | None) -> None:
-    """The operator's commands must know whether a link needs the pin."""
+    """Record whether TLS is in use, so that operator commands know if a link needs the pin."""
     if tls:
         write_private(folder / IN_USE_FILE, b"")
     else:
@@ -61,7 +62,9 @@ class Detector(asyncio.Protocol):
     def __init__(
         self, tls: Tls, serve: Callable[[], asyncio.Protocol], tasks: set[asyncio.Task[None]]
     ) -> None:
-        self._tls, self._serve, self._tasks = tls, serve, tasks
+        self._tls = tls
+        self._serve = serve
+        self._tasks = tasks
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         # A transport cannot put back what it has read, so a copy of its socket takes its place.

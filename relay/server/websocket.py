@@ -67,7 +67,8 @@ class WebSocketSession:
             async for message in self.socket:
                 if message.type in (WSMsgType.TEXT, WSMsgType.BINARY):
                     await self._handle(message.data)
-                if (handled := handled + 1) % _FRAMES_PER_TURN == 0:
+                handled += 1
+                if handled % _FRAMES_PER_TURN == 0:
                     await asyncio.sleep(0)  # Frames that are already here would never yield.
         finally:
             deadline.cancel()
@@ -92,7 +93,7 @@ class WebSocketSession:
         self._drop()
 
     def evict(self, why: Refusal, code: int) -> None:
-        """Cut it off. Nothing after this reaches it."""
+        """Send a notice and close the socket. Nothing is delivered after this."""
         if self._closing is None:
             self.stop_listening(why)
             self._unsubscribe_all()

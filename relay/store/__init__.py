@@ -42,7 +42,7 @@ class ReplyRow(NamedTuple):
 
 
 class Row(NamedTuple):
-    """An event as it lies in the store, unverified."""
+    """An event's row in the store, unverified."""
 
     id: bytes
     json: bytes
@@ -55,7 +55,7 @@ class EventCopy(NamedTuple):
     stored_event: StoredEvent
     is_hidden: bool
     words: str | None
-    """By which a search finds it."""
+    """The text by which a search finds it."""
 
 
 class Record(NamedTuple):
@@ -102,19 +102,19 @@ class Snapshot(Protocol):
     def linking_to(self, sha256: str) -> Iterator[StoredEvent]: ...
 
     def stored_in(self, place: str, limit: int) -> list[Event]:
-        """Any events of a channel or repository, hidden ones too."""
+        """Up to `limit` events of a channel or repository, hidden ones too."""
 
     def of_kinds(self, kinds: Collection[int], *, hidden: bool) -> list[StoredEvent]:
-        """Those that are hidden, or those that are not. It may read every event."""
+        """The hidden events of these kinds, or the visible ones. It may read every event."""
 
     def cleanup_token(self) -> str | None:
         """Set while the disk may hold traces of what was erased. Each erasure changes it."""
 
     def erased_files(self) -> list[str]:
-        """The hashes of those that may still be on disk."""
+        """The hashes of the erased files that may still be on disk."""
 
     def needs_upgrade(self) -> bool:
-        """Whether it holds events that an earlier format's rules have placed."""
+        """Whether it holds events that were stored under an earlier format's rules."""
 
     def channel(self, channel_id: str) -> ChannelState | None: ...
 
@@ -153,7 +153,7 @@ class Snapshot(Protocol):
     def run(self, id_: str) -> RunState | None: ...
 
     def runs(self) -> list[RunState]:
-        """Those that have not ended."""
+        """The runs that have not ended."""
 
     def size(self) -> int:
         """The number of events, hidden ones too."""
@@ -162,7 +162,7 @@ class Snapshot(Protocol):
         """Every event, hidden ones too, in the order accepted."""
 
     def kept(self) -> Iterator[EventCopy]:
-        """The same, with all that a copy needs."""
+        """The same events as `rows`, with all that a copy of the store needs."""
 
     def records(self, sort: str | None = None) -> Iterator[Record]: ...
 
@@ -248,10 +248,10 @@ class Transaction(Snapshot, Protocol):
 
 
 class Feed(Protocol):
-    """What the processes that share a store have in common besides it."""
+    """How the processes that share a store tell each other of their writes, and elect a leader."""
 
     process: str
-    """A name for this one."""
+    """A name for this process."""
 
     def newest(self) -> int:
         """Return the newest post's number, without waiting for any writer."""

@@ -141,7 +141,7 @@ class RecordReader(ABC):
 class RecordWriter(RecordReader):
     _last_link: AuditLink | None
     _links: list[AuditLink]
-    """Those that `flush` has yet to write."""
+    """The audit links that `flush` has yet to write."""
     _records_put = 0
 
     @abstractmethod

@@ -61,7 +61,7 @@ def _send_message(progress: RunState, change: WriteContext) -> Output:
 
 
 def _send_dm(progress: RunState, change: WriteContext) -> Output:
-    """It comes from the relay, so that nothing is put into the author's own conversations."""
+    """The DM comes from the relay, so that nothing is put into the author's own conversations."""
     recipient = member_named(progress, "to", change)
     pair, text = {change.relay_key, recipient}, filled(progress, "text")
     info = dms.channel_for(change.sign(dms.open_with([recipient])), pair)
@@ -72,7 +72,7 @@ def _send_dm(progress: RunState, change: WriteContext) -> Output:
         report = SystemReport(
             SystemEventType.DM_CREATED, change.relay_key, participants=info.participants
         )
-        channels.found(state, report, change)
+        channels.create_with_members(state, report, change)
     return {"sent": True, "event_id": _post(post, progress, change)}
 
 
@@ -96,10 +96,8 @@ def _add_reaction(progress: RunState, change: WriteContext) -> Output:
 
 def _mentioned(progress: RunState, change: WriteContext) -> list[str]:
     """Only the author's own words mention anyone; a template's value never does."""
-    words, members = (
-        templates.literal_part(progress.step.texts["text"]),
-        members_of(progress, change),
-    )
+    words = templates.literal_part(progress.step.texts["text"])
+    members = members_of(progress, change)
     records = (change.store.occupant(Kind.PROFILE, key, "") for key in members if "@" in words)
     found = mentions.resolve(words, [Profile.parse(each.event) for each in records if each])
     return [key for key in found if key in members]

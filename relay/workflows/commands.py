@@ -1,4 +1,4 @@
-"""What members ask of workflows: save, delete, run, grant and deny."""
+"""The commands for workflows: save, delete, run, grant and deny."""
 
 import hmac
 import secrets
@@ -44,13 +44,13 @@ def obey(facts: EventContext, change: WriteContext) -> None:
 
 
 def follow_deletion(facts: EventContext, change: WriteContext) -> None:
-    """A workflow goes with its definition or its channel, and a run with its message."""
+    """Delete a workflow with its definition or channel, and cancel a run with its message."""
     if facts.event.kind == Kind.DELETE_CHANNEL:
         for entry in change.store.workflows():
             if entry.workflow.channel == facts.channel_id:
-                _forget(entry.workflow.id, change)
+                _delete_workflow(entry.workflow.id, change)
     elif facts.target and facts.target.event.kind == Kind.WORKFLOW:
-        _forget(workflows.subject_of(facts.target.event), change)
+        _delete_workflow(workflows.subject_of(facts.target.event), change)
     elif facts.target and facts.target.event.kind == Kind.RUN_WORKFLOW:
         evidence.forget_command(facts.target.event, change)
     elif facts.target and facts.target.event.kind in MESSAGE_KINDS:
@@ -60,14 +60,14 @@ def follow_deletion(facts: EventContext, change: WriteContext) -> None:
         _delete_approval_requests(facts.target, change)
 
 
-def opens(entry: StoredWorkflow | None, secret: str) -> bool:
+def secret_matches(entry: StoredWorkflow | None, secret: str) -> bool:
     expected = entry.secret_digest if entry else ""
     return hmac.compare_digest(expected, workflows.digest_of(secret))
 
 
 def run_by_hook(id_: str, secret: str, inputs: dict[str, str], change: WriteContext) -> None:
     entry = change.store.workflow(id_)
-    if entry is None or not opens(entry, secret):
+    if entry is None or not secret_matches(entry, secret):
         raise auth_required("the workflow has changed")
     change.outcome.message = runs.start(entry, entry.workflow.author, inputs, change)
 
@@ -76,12 +76,12 @@ def _save(facts: EventContext, change: WriteContext) -> None:
     workflow = Workflow.parse(facts.event)
     if workflows.checked_id(workflow.id) != workflow.id:
         raise invalid("a workflow's id is a UUID in lower case")
-    role = runs.role_of(workflow.author, workflow, change)
+    role = runs.require_role(workflow.author, workflow, change)
     definition = parse(workflow.text, workflow.channel)
     for step in definition.steps:
         if step.call and role not in ADMIN_ROLES:
             raise forbidden(f"Line {step.line}: {steps.ADMINS_ONLY}")
-    entry = change.store.workflow(workflow.id) or _first(workflow, change)
+    entry = change.store.workflow(workflow.id) or _new_entry(workflow, change)
     if (entry.workflow.author, entry.workflow.channel) != (workflow.author, workflow.channel):
         raise forbidden("only its author can change a workflow, and it stays in its channel")
     if not facts.event.supersedes(facts.previous):
@@ -100,19 +100,19 @@ def _save(facts: EventContext, change: WriteContext) -> None:
     entry.workflow = workflow
     entry.due_at = definition.trigger.next_after(time.time()) if definition.enabled else None
     change.store.put_workflow(entry)
-    runs.news(change).workflows[workflow.id] = entry.as_news()
+    runs.updates_of(change).workflows[workflow.id] = entry.as_news()
     change.introduce()
     change.outcome.message = dms.response(**result)
 
 
-def _forget(id_: str, change: WriteContext) -> None:
+def _delete_workflow(id_: str, change: WriteContext) -> None:
     if entry := change.store.workflow(id_):
         for progress in filter(None, map(change.store.run, entry.active)):
             runs.stop(progress, RunStatus.CANCELLED, "the workflow was deleted", change)
         evidence.drop(entry, list(entry.copies), change)
         change.store.drop_workflow(id_)
         change.request_cleanup()
-        runs.news(change).workflows[id_] = None
+        runs.updates_of(change).workflows[id_] = None
 
 
 def _delete_approval_requests(message: StoredEvent, change: WriteContext) -> None:
@@ -138,7 +138,7 @@ def _blank_inbox_record(request: Event, change: WriteContext) -> None:
         change.emit(blank.record())
 
 
-def _first(workflow: Workflow, change: WriteContext) -> StoredWorkflow:
+def _new_entry(workflow: Workflow, change: WriteContext) -> StoredWorkflow:
     others = [each.workflow for each in change.store.workflows()]
     here = sum(each.channel == workflow.channel for each in others)
     if max(here, sum(each.author == workflow.author for each in others)) >= limits.WORKFLOWS:
@@ -166,17 +166,20 @@ def _decide(command: Event, change: WriteContext) -> None:
     progress = change.store.run(gate.run_id)
     if progress is None or not gate.is_open or progress.due_at <= time.time():
         raise invalid("this approval is already settled or has expired")
-    runs.role_of(command.pubkey, progress.workflow, change)
-    change.insert(stored_event := StoredEvent(command, gate.channel))
+    runs.require_role(command.pubkey, progress.workflow, change)
+    stored_event = StoredEvent(command, gate.channel)
+    change.insert(stored_event)
     change.outcome.deliveries.append(stored_event)
-    verdict = (
+    decision = (
         ApprovalDecision.GRANTED if command.kind == Kind.GRANT_APPROVAL else ApprovalDecision.DENIED
     )
     note = one_line(command.content, 200)
-    for approval in progress.run.approvals[-1:]:
-        approval.status, approval.approver_pubkey = verdict, command.pubkey
-        approval.note = note or None
-    is_granted = verdict is ApprovalDecision.GRANTED
+    if progress.run.approvals:
+        latest = progress.run.approvals[-1]
+        latest.status = decision
+        latest.approver_pubkey = command.pubkey
+        latest.note = note or None
+    is_granted = decision is ApprovalDecision.GRANTED
     event_type = SystemEventType.APPROVAL_GRANTED if is_granted else SystemEventType.APPROVAL_DENIED
     report = SystemReport(event_type, command.pubkey, workflow=gate.workflow_name)
     change.emit(report.post(gate.channel), gate.channel)
@@ -185,6 +188,6 @@ def _decide(command: Event, change: WriteContext) -> None:
         output: dict[str, Value] = {"approved": True, "approver": command.pubkey}
         runs.finish_step(progress, output, change)
     else:
-        why = ": ".join(filter(None, ("it was denied", note)))
+        why = f"it was denied: {note}" if note else "it was denied"
         runs.stop(progress, RunStatus.CANCELLED, why, change)
-    change.outcome.message = dms.response(status=verdict.value, run_id=gate.run_id)
+    change.outcome.message = dms.response(status=decision.value, run_id=gate.run_id)

@@ -9,7 +9,7 @@ from functools import partial
 
 from buzz_core.workflows.calls import WebhookCall
 from relay import limits
-from relay.community import Community
+from relay.community import Community, CommunityObserver
 from relay.effects.write_context import WriteContext
 from relay.refusal import Refusal
 from relay.workflows import steps, triggers
@@ -19,19 +19,20 @@ from relay.workflows.webhook_client import WebhookClient
 log = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 5
-_LONGEST_NAP = 60  # The loop's clock stands still while a laptop sleeps.
+_LONGEST_WAIT_SECONDS = 60  # The loop's clock stands still while a laptop sleeps.
 
 Effect = Callable[[WriteContext], None]
 
 
-class WorkflowEngine:
+class WorkflowEngine(CommunityObserver):
     def __init__(self, community: Community, outgoing: WebhookClient) -> None:
         self._community = community
         self._outgoing = outgoing
         self._tasks: dict[tuple[str, str], asyncio.Task[None]] = {}
         self._is_leader = False
-        self._awaited: WorkflowUpdates | None = WorkflowUpdates()
-        self._lines = asyncio.Semaphore(limits.CALLS)
+        self._reload: WorkflowUpdates | None = WorkflowUpdates()
+        """While set, it ignores all updates but this one, which will hold every workflow."""
+        self._call_slots = asyncio.Semaphore(limits.CALLS)
 
     @property
     def has_work(self) -> bool:
@@ -40,50 +41,55 @@ class WorkflowEngine:
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        community = self._community
-        community.on_workflow_news = self._hear
-        community.on_lost_track.append(lambda: self._lead(self._is_leader))
-        competing = (
-            [asyncio.create_task(community.feed.compete(self._lead))] if community.feed else []
-        )
-        self._lead(not community.feed)
+        self._community.observers.append(self)
+        feed, election = self._community.feed, []
+        if feed:
+            election.append(asyncio.create_task(feed.compete(self._set_leader)))
+        self._set_leader(feed is None)
         try:
             yield
         finally:
-            tasks = [*competing, *self._tasks.values()]
-            self._lead(False)
-            for task in competing:
+            tasks = [*election, *self._tasks.values()]
+            self._set_leader(False)
+            for task in election:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
 
-    def _lead(self, is_leader: bool) -> None:
-        """Of the processes on one database, only one keeps the times and makes the calls."""
+    def _set_leader(self, is_leader: bool) -> None:
+        """Of the processes on one database, only the leader runs timers and calls webhooks."""
+        self._is_leader = is_leader
+        self._reload = everything = WorkflowUpdates()
 
-        def take_stock(change: WriteContext) -> None:
-            stock.workflows = {x.workflow.id: x.as_news() for x in change.store.workflows()}
-            stock.runs = {each.run.id: each.due_at for each in change.store.runs()}
-            change.outcome.workflows = stock
+        def load(change: WriteContext) -> None:
+            everything.workflows = {x.workflow.id: x.as_news() for x in change.store.workflows()}
+            everything.runs = {each.run.id: each.due_at for each in change.store.runs()}
+            change.outcome.workflows = everything
 
-        self._is_leader, self._awaited = is_leader, (stock := WorkflowUpdates())
         for key in list(self._tasks):
-            self._set(key, None)
+            self._replace_task(key, None)
         if is_leader:
-            self._set(("stock", ""), self._commit(take_stock, 0))
+            self._replace_task(("reload", ""), self._commit_at(load, 0))
 
-    def _hear(self, news: WorkflowUpdates) -> None:
-        if self._awaited is not None and news is not self._awaited:
-            return  # The stock will hold it.
-        self._awaited = None
+    def on_resync(self) -> None:
+        self._set_leader(self._is_leader)
+
+    def on_workflow_updates(self, news: WorkflowUpdates) -> None:
+        if self._reload is not None and news is not self._reload:
+            return
+        self._reload = None
         for id_, entry in news.workflows.items():
-            effect, at = partial(triggers.fire_schedule, id_), entry.due_at if entry else None
-            self._set(("schedule", id_), None if at is None else self._commit(effect, at))
+            effect = partial(triggers.fire_schedule, id_)
+            at = entry.due_at if entry else None
+            self._replace_task(
+                ("schedule", id_), None if at is None else self._commit_at(effect, at)
+            )
         for id_, at in news.runs.items():
             effect = partial(steps.advance, id_, self._community.keys)
-            self._set(("run", id_), None if at is None else self._commit(effect, at))
+            self._replace_task(("run", id_), None if at is None else self._commit_at(effect, at))
         for id_, (call, seconds) in news.calls.items():
-            self._set(("run", id_), self._call(id_, call, seconds))
+            self._replace_task(("run", id_), self._call(id_, call, seconds))
 
-    def _set(self, key: tuple[str, str], work: Coroutine[None, None, None] | None) -> None:
+    def _replace_task(self, key: tuple[str, str], work: Coroutine[None, None, None] | None) -> None:
         def forget(task: "asyncio.Task[None]") -> None:
             if self._tasks.get(key) is task:
                 del self._tasks[key]
@@ -95,14 +101,14 @@ class WorkflowEngine:
             self._tasks[key].add_done_callback(forget)
 
     async def _call(self, run_id: str, call: WebhookCall, seconds: int) -> None:
-        async with self._lines:
+        async with self._call_slots:
             answer = await self._outgoing.send(call, seconds)
-        await self._commit(partial(steps.take_answer, run_id, answer), 0)
+        await self._commit_at(partial(steps.take_answer, run_id, answer), 0)
 
-    async def _commit(self, effect: Effect, at: float) -> None:
+    async def _commit_at(self, effect: Effect, at: float) -> None:
         while True:
             while (left := at - time.time()) > 0:
-                await asyncio.sleep(min(left, _LONGEST_NAP))
+                await asyncio.sleep(min(left, _LONGEST_WAIT_SECONDS))
             try:
                 await self._community.change(self._community.keys.public, effect)
                 return

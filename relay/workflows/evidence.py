@@ -22,7 +22,7 @@ _COMMAND_SECONDS = 60
 
 
 def attach(post: Template, template: str, progress: RunState, change: WriteContext) -> Template:
-    """Mark a post with who and what stand behind it. `template` is what gave its text."""
+    """Tag a post with its workflow, run and trigger. `template` is what gave its text."""
     run, trigger_id = progress.run, progress.trigger_id
     if trigger_id is None:
         trigger_id = _find_trigger(progress, change)
@@ -49,8 +49,9 @@ def keep_version(entry: StoredWorkflow, replaced: Event, change: WriteContext) -
 
 
 def prune(entry: StoredWorkflow, change: WriteContext) -> None:
-    """The caller stores the entry."""
-    now, slots = time.time(), sorted(entry.copies, key=entry.copies.__getitem__, reverse=True)
+    """Drop the copies that have expired or are too many. The caller stores the entry."""
+    now = time.time()
+    slots = sorted(entry.copies, key=entry.copies.__getitem__, reverse=True)
     stale = [x for n, x in enumerate(slots) if n >= _MAX_COPIES or entry.copies[x] < now]
     drop(entry, stale, change)
 
@@ -72,7 +73,7 @@ def forget_command(command: Event, change: WriteContext) -> None:
 def _share_command(
     id_: str, told: Collection[str], template: str, progress: RunState, change: WriteContext
 ) -> None:
-    """Its inputs are private, so another's agent gets it only if the post shows them all."""
+    """Share a run's private command. Another's agent gets it only if the post shows all inputs."""
     workflow = progress.workflow
     command, entry = change.store.event(id_), change.store.workflow(workflow.id)
     if command is None or entry is None:
@@ -110,7 +111,7 @@ def _agents_in(channel: str, change: WriteContext) -> list[str]:
 
 
 def _find_trigger(progress: RunState, change: WriteContext) -> str:
-    """For a run that was stored without its trigger's id."""
+    """Find the trigger of a run that format 1 stored without its id."""
     run, values = progress.run, progress.values
     if progress.message_id and progress.definition.trigger.on == "reaction_added":
         slot = f"{progress.message_id}:{values.get('trigger.emoji')}"

@@ -29,7 +29,7 @@ class WorkflowImporter:
         self._asked_in: dict[str, str] = {}
 
     def place(self, facts: EventContext) -> bool:
-        """A decision names no channel, and belongs in its request's. Say whether to keep it."""
+        """Give an approval decision its request's channel. Return whether to store the event."""
         event = facts.event
         if event.kind == Kind.WORKFLOW_EVIDENCE:  # Signed afresh, so that this relay can drop it.
             self._change.emit(Template(event.kind, event.content, event.tags), facts.channel_id)

@@ -23,12 +23,12 @@ from relay.workflows import evidence
 from relay.workflows.state import RunState, StoredWorkflow, WorkflowUpdates
 
 
-def news(change: WriteContext) -> WorkflowUpdates:
+def updates_of(change: WriteContext) -> WorkflowUpdates:
     change.outcome.workflows = change.outcome.workflows or WorkflowUpdates()
     return change.outcome.workflows
 
 
-def role_of(key: str, workflow: Workflow, change: WriteContext) -> Role:
+def require_role(key: str, workflow: Workflow, change: WriteContext) -> Role:
     """Refuse unless this key may, as things stand now, write in the workflow's channel."""
     channel, roster = change.store.channel(workflow.channel), change.store.roster()
     role = channel.members.get(key) if channel and not channel.deleted else None
@@ -56,9 +56,11 @@ def start(
     workflow, now = entry.workflow, time.time()
     if (definition := entry.definition) is None:
         raise invalid(entry.fault or "the workflow is disabled; set enabled: true")
-    role_of(workflow.author, workflow, change)
+    require_role(workflow.author, workflow, change)
     minute = int(now // 60)
-    entry.starts, entry.minute = (entry.starts if entry.minute == minute else 0) + 1, minute
+    if entry.minute != minute:
+        entry.minute, entry.starts = minute, 0
+    entry.starts += 1
     if entry.starts > limits.RUNS_PER_MINUTE or len(entry.active) >= limits.ACTIVE_RUNS:
         raise rate_limited("this workflow has too many runs; retry in 60s")
     values = trigger_fields.values(fields, by, workflow.channel, message_id, int(now))
@@ -73,7 +75,7 @@ def start(
 def save(progress: RunState, change: WriteContext) -> None:
     change.store.put_run(progress)
     _publish(progress, change)
-    news(change).runs[progress.run.id] = progress.due_at
+    updates_of(change).runs[progress.run.id] = progress.due_at
 
 
 def finish_step(
@@ -90,7 +92,9 @@ def finish_step(
         _end(progress, RunStatus.COMPLETED, change)
     else:
         _close_gate(progress, change)
-        run.status, progress.due_at, progress.has_begun = RunStatus.RUNNING, 0, False
+        run.status = RunStatus.RUNNING
+        progress.due_at = 0
+        progress.has_begun = False
         save(progress, change)
 
 
@@ -110,17 +114,17 @@ def _is_private(output: str, progress: RunState) -> bool:
 def _end(progress: RunState, status: RunStatus, change: WriteContext) -> None:
     run = progress.run
     _close_gate(progress, change)
-    run.status, run.completed_at = status, int(time.time())
+    run.status = status
+    run.completed_at = int(time.time())
     change.store.drop_run(run.id)
-    if progress.trigger_id != "" and not change.store.event(
-        progress.trigger_id or progress.message_id
-    ):
+    has_trigger = progress.trigger_id != ""
+    if has_trigger and not change.store.event(progress.trigger_id or progress.message_id):
         change.request_cleanup()  # The run held the last copy of what was deleted.
     if entry := change.store.workflow(run.workflow_id):
         entry.active.remove(run.id)
         change.store.put_workflow(entry)
     _publish(progress, change)
-    news(change).runs[run.id] = None
+    updates_of(change).runs[run.id] = None
 
 
 def _close_gate(progress: RunState, change: WriteContext) -> None:

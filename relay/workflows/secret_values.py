@@ -21,7 +21,7 @@ def obey(command: Event, change: WriteContext) -> None:
     if entry is None or entry.workflow.author != command.pubkey:
         raise forbidden("only its author can manage a workflow's secrets")
     if (name := command.value("set")) is not None:
-        runs.role_of(command.pubkey, entry.workflow, change)
+        runs.require_role(command.pubkey, entry.workflow, change)
         if (sealed := EncryptedSecret.parse(command)).relay != change.relay_key:
             raise invalid("the value is encrypted to another relay's key")
         if checked_name(name) not in entry.secrets and len(entry.secrets) >= MAX_SECRETS:

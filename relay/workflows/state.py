@@ -36,12 +36,12 @@ class StoredWorkflow(msgspec.Struct):
     """The slots of its evidence records, and until when each is needed."""
 
     def as_news(self) -> "StoredWorkflow":
-        """News is kept for other processes for a while, and a replaced secret must not be."""
+        """Return a copy for the feed, whose posts are kept for a while and must hold no secret."""
         return msgspec.structs.replace(self, secrets={}, copies={})
 
     @property
     def definition(self) -> WorkflowDefinition | None:
-        """There is none while it is disabled."""
+        """`None` while it is disabled."""
         return if_enabled(self.workflow.text, self.workflow.channel)
 
     @property
@@ -60,7 +60,7 @@ class RunState(msgspec.Struct):
     due_at: float = 0
     has_begun: bool = False
     """Whether the present step is waiting: for its time, a decision or a call's answer."""
-    gate: WorkflowApproval | None = None
+    gate: WorkflowApproval | None = msgspec.field(default=None, name="gate")
     trigger_id: str | None = None
     """The signed event that began it, or empty if none did. Format 1 did not record it."""
 

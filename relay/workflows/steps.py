@@ -22,11 +22,11 @@ def advance(run_id: str, relay_keys: Keys, change: WriteContext) -> None:
     if progress is None:
         return
     if progress.due_at > time.time():
-        runs.news(change).runs[run_id] = progress.due_at
+        runs.updates_of(change).runs[run_id] = progress.due_at
         return
     change.actor = progress.workflow.author
     try:
-        role = runs.role_of(change.actor, progress.workflow, change)
+        role = runs.require_role(change.actor, progress.workflow, change)
         if progress.has_begun:
             _time_is_up(progress, change)
         else:
@@ -57,13 +57,15 @@ def _begin(progress: RunState, role: Role, relay_keys: Keys, change: WriteContex
         if role not in ADMIN_ROLES:
             raise forbidden(ADMINS_ONLY)
         secrets = secret_values.for_call(step.call, progress.workflow, relay_keys, change)
-        call, progress.has_begun = step.call.filled(progress.values, secrets), True
+        call = step.call.filled(progress.values, secrets)
+        progress.has_begun = True
         change.store.put_run(progress)
-        runs.news(change).calls[progress.run.id] = (call, step.seconds)
+        runs.updates_of(change).calls[progress.run.id] = (call, step.seconds)
     else:
-        progress.has_begun, progress.due_at = True, time.time() + step.seconds
+        progress.has_begun = True
+        progress.due_at = time.time() + step.seconds
         if step.action == "request_approval":
-            _ask(progress, change)
+            _request_approval(progress, change)
         runs.save(progress, change)
 
 
@@ -76,9 +78,10 @@ def _time_is_up(progress: RunState, change: WriteContext) -> None:
         runs.finish_step(progress, {"slept_secs": progress.step.seconds}, change)
 
 
-def _ask(progress: RunState, change: WriteContext) -> None:
+def _request_approval(progress: RunState, change: WriteContext) -> None:
     step, members = progress.step, actions.members_of(progress, change)
-    if is_for_anyone := step.texts["from"] in ("", ANYONE):
+    is_for_anyone = step.texts["from"] in ("", ANYONE)
+    if is_for_anyone:
         approvers = [
             key
             for key, role in members.items()
@@ -99,10 +102,12 @@ def _ask(progress: RunState, change: WriteContext) -> None:
         expires_at=int(progress.due_at),
         set_off_by=run.set_off_by,
     )
-    reference, spec = workflows.digest_of(gate.token), ANYONE if is_for_anyone else approvers[0]
+    reference = workflows.digest_of(gate.token)
+    spec = ANYONE if is_for_anyone else approvers[0]
     index, now = len(run.execution_trace), int(time.time())
     run.approvals.append(StepApproval(reference, step.id, index, spec, now, gate.expires_at))
-    run.status, run.approval_token = RunStatus.WAITING, gate.token
+    run.status = RunStatus.WAITING
+    run.approval_token = gate.token
     change.emit(gate.record())
     change.emit(
         evidence.attach(gate.announcement(), step.texts["message"], progress, change), channel

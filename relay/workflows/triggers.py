@@ -38,7 +38,7 @@ class _Watchers:
 
 
 class Triggers:
-    """The writer updates it after a commit. It takes it as a hint, and asks the store."""
+    """The workflows that wait for events. It is updated after a commit, so it is only a hint."""
 
     def __init__(self, entries: Iterable[StoredWorkflow]) -> None:
         self.entries: dict[str, StoredWorkflow] = {}
@@ -83,13 +83,14 @@ def fire_schedule(id_: str, change: WriteContext) -> None:
         entry.due_at = None
         if definition := entry.definition:
             trigger = definition.trigger
-            entry.due_at = trigger.next_after(now + (MIN_INTERVAL - 1) * bool(trigger.cron))
+            after = now + MIN_INTERVAL - 1 if trigger.cron else now
+            entry.due_at = trigger.next_after(after)
         change.store.put_workflow(entry)
         try:
             runs.start(entry, entry.workflow.author, {}, change)
         except Refusal as refused:
             log.info("Workflow %s did not start: %s", id_, refused)
-    runs.news(change).workflows[id_] = entry.as_news() if entry else None
+    runs.updates_of(change).workflows[id_] = entry.as_news() if entry else None
 
 
 def _can_set_off(facts: EventContext, change: WriteContext) -> bool:
@@ -98,7 +99,10 @@ def _can_set_off(facts: EventContext, change: WriteContext) -> bool:
 
 
 def _is_mark(facts: EventContext, change: WriteContext) -> bool:
-    """Even a paused agent marks each request, so its chain limit would not end such a loop."""
+    """Whether this is an agent's status reaction.
+
+    Even a paused agent adds one to each request, so its chain limit would not end such a loop.
+    """
     event = facts.event
     if event.kind != Kind.REACTION or event.content not in (QUEUED, WORKING):
         return False

@@ -15,7 +15,7 @@ from relay import limits
 from relay.workflows.redaction import redacted
 
 LOOP_HEADER = "x-buzz-workflow"
-"""On every call. A relay's hooks refuse it, so that workflows cannot call each other for ever."""
+"""Sent with every call. A relay's hooks refuse it, so workflows cannot call each other for ever."""
 
 _TRANSLATED = ipaddress.ip_network("64:ff9b::/96")
 _UNICAST = ipaddress.ip_network("2000::/3")
@@ -67,7 +67,8 @@ class WebhookClient:
                 raise Refused("the webhook redirects; that needs --allow-webhook-redirects")
             body = b""
             async for chunk in response.content.iter_any():
-                if len(body := body + chunk) > limits.CALL_BYTES:
+                body += chunk
+                if len(body) > limits.CALL_BYTES:
                     raise Refused("the webhook's answer is over 1 MiB")
         if call.secrets:
             body = await asyncio.to_thread(redacted, body, call.secrets)

@@ -1,4 +1,4 @@
-"""Writing to a store that other processes share: what we tell them, and what we hear."""
+"""The writer for a store that several processes share. They exchange outcomes through its feed."""
 
 import asyncio
 import time
@@ -9,7 +9,7 @@ from dataclasses import replace
 import msgspec
 
 from buzz_core.nostr import Event
-from relay.background.job_timeouts import open_requests
+from relay.jobs import open_requests
 from relay.read.presence import Presence
 from relay.read.query_service import QueryService
 from relay.refusal import Refusal
@@ -29,7 +29,7 @@ class _Bulletin(msgspec.Struct):
 
 
 class ClusterWriter(Writer):
-    """Each transaction hears and tells under the store's lock, so all hear all in one order."""
+    """Each transaction reads and posts to the feed under the store's lock, so all see one order."""
 
     def __init__(
         self,
@@ -59,12 +59,12 @@ class ClusterWriter(Writer):
         self._watching = asyncio.create_task(self._feed.watch(self._wake))
 
     async def catch_up(self) -> None:
-        """What has been heard reaches the loop before the feed's answer does."""
+        """Posts that were already read are applied on the loop before the feed's answer arrives."""
         with suppress(Refusal):
             if not await self._reading.off_the_loop(lambda: self._feed.newest() == self._heard):
                 await settled(self._take_a_turn)
 
-    def cluster_signal(self, cluster_signal: ClusterSignal, size: int = 0) -> None:
+    def broadcast(self, cluster_signal: ClusterSignal, size: int = 0) -> None:
         self.submit(
             WriteJob(
                 lambda _: WriteOutcome(cluster_signal=cluster_signal), lambda _: None, size=size
@@ -89,9 +89,10 @@ class ClusterWriter(Writer):
         with self._store.transaction(event_ids) as transaction:
             self._heard = newest = self._listen(transaction)
             verdicts = [run(job, transaction) for job in jobs]
-            if news := [x for x in map(_for_others, outcomes_in(verdicts)) if x != _NOTHING]:
+            shared = [x for x in map(_for_others, outcomes_in(verdicts)) if x != _NOTHING]
+            if shared:
                 newest += 1
-                bulletin = _Bulletin(self._feed.process, time.time(), news)
+                bulletin = _Bulletin(self._feed.process, time.time(), shared)
                 self._feed.post(newest, msgspec.msgpack.encode(bulletin), transaction)
         # A commit whose answer was lost never gets here, and so comes back like any other's.
         self._heard = newest
@@ -110,7 +111,7 @@ class ClusterWriter(Writer):
         return newest
 
     def _rejoin(self, directory: Directory, open_jobs: list[Event]) -> None:
-        self.cluster_signal(ClusterSignal(presence=self._presence.here(), asks_who_is_there=True))
+        self.broadcast(ClusterSignal(presence=self._presence.here(), asks_who_is_there=True))
         self._start_over(directory, open_jobs)
 
     def _pass_on(self, bulletin: _Bulletin) -> None:
@@ -121,14 +122,14 @@ class ClusterWriter(Writer):
             elif bulletin.process != self._feed.process:
                 self._presence.note(cluster_signal.presence, bulletin.process)
                 if cluster_signal.asks_who_is_there:
-                    self.cluster_signal(ClusterSignal(presence=self._presence.here()))
+                    self.broadcast(ClusterSignal(presence=self._presence.here()))
                 if not is_late:
                     self._apply(WriteOutcome(deliveries=cluster_signal.signals))
 
 
 def _for_others(outcome: WriteOutcome) -> WriteOutcome:
-    """An answer may hold a secret, and a call is made by the process that began it."""
+    """Strip the answer, which may hold a secret, and the calls, which this process makes."""
     if not (outcome.message or outcome.workflows):
         return outcome
     workflows = outcome.workflows and replace(outcome.workflows, calls={})
-    return replace(outcome, message="", workflows=workflows)
+    return msgspec.structs.replace(outcome, message="", workflows=workflows)

@@ -54,25 +54,25 @@ class EventContext:
     previous: Event | None = None
     """The event now in this one's slot; for a canvas, the newest revision."""
     subject: str = ""
-    """The key whose membership or standing is at stake, or the agent that reports usage."""
+    """The key that it adds, removes or archives, or the agent that reports usage."""
     subject_owner: str | None = None
     author_owner: str | None = None
     """Looked up only where there is a subject."""
     subject_policy: AddPolicy = AddPolicy.ANYONE
     relay_role: Role | None = None
-    """The author's place on the roster, where that matters."""
+    """The author's role on the roster. Looked up only for archiving."""
     files: dict[str, Blob] = field(default_factory=dict)
     """The files that it links to and that its author may read. A link shares only those."""
 
     jobs: Sequence[Job] = ()
     """The job that it updates or is part of, and those above that."""
     job_masters: Collection[str | None] = ()
-    """Who asked for any of these, and the owners of their agents."""
+    """Who asked for any of these, and the owners of their agents. They may cancel the job."""
 
     rights: RepoPermissions | None = None
-    """The author's, in the repository that it belongs to."""
+    """The author's permissions in the repository that it belongs to."""
     proposed_rights: RepoPermissions | None = None
-    """The same, once this announcement is in force."""
+    """The author's permissions once this announcement is in force."""
     repos_owned: int = 0
     """Counted only for a new repository."""
 

@@ -28,9 +28,9 @@ class WriteJob(NamedTuple):
 
 
 class Writer:
-    """The thread takes its next group by itself, so it writes while the loop checks signatures.
+    """Its thread takes the next group by itself, so it writes while the loop checks signatures.
 
-    This one has its store to itself. `SharedWriter` takes turns with other processes.
+    This writer has its store to itself. `ClusterWriter` takes turns with other processes.
     """
 
     def __init__(self, store: Store, triggers: Triggers) -> None:
@@ -49,10 +49,10 @@ class Writer:
         """Get in step with the other processes, if there are any."""
 
     async def catch_up(self) -> None:
-        """Hear all that they have acknowledged, so that it can be read from this one."""
+        """Apply every write that other processes have acknowledged."""
 
-    def cluster_signal(self, cluster_signal: ClusterSignal, size: int = 0) -> None:
-        """Tell them something that is never stored."""
+    def broadcast(self, cluster_signal: ClusterSignal, size: int = 0) -> None:
+        """Send other processes something that is never stored."""
 
     def submit(self, job: WriteJob) -> None:
         if job.size and self._unanswered_bytes + job.size > limits.WRITE_BACKLOG_BYTES:
@@ -114,7 +114,7 @@ class Writer:
 
 
 async def settled(submit: Callable[[Callable[[WriteResult], None]], None]) -> WriteOutcome:
-    """Wait for a write's verdict, and raise it if it is a refusal."""
+    """Wait for a write's result, and raise it if it is a refusal."""
     answered: asyncio.Future[WriteResult] = asyncio.get_running_loop().create_future()
     submit(answered.set_result)
     verdict = await asyncio.shield(answered)

@@ -16,7 +16,7 @@ from buzz_core.protocol import members, messages, presence, roster, tags, workfl
 from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.presence import PresenceStatus
 from relay import limits
-from relay.workflows.runs import news
+from relay.workflows.runs import updates_of
 from relay.workflows.webhook_client import WebhookClient
 from tests.support.git import project_on
 from tests.support.load import flood
@@ -150,7 +150,7 @@ async def test_a_schedule_a_call_and_an_approval_happen_once(another):
         entry = change.store.workflow(flow.id)
         entry.due_at = 1
         change.store.put_workflow(entry)
-        news(change).workflows[flow.id] = entry
+        updates_of(change).workflows[flow.id] = entry
 
     async def answer(request):
         calls.append(request.path)

@@ -15,8 +15,8 @@ from buzz_core.protocol import members, messages, tags
 from buzz_core.protocol.jobs import Job, JobRequest
 from buzz_core.protocol.kinds import Kind
 from relay import limits
+from relay.store.postgres.connections import TimedConnection
 from relay.store.postgres.schema import WRITER_LOCK
-from relay.store.postgres.timeouts import TimedConnection
 from relay.workflows import engine, steps
 from relay.workflows.webhook_client import WebhookClient
 from relay.write.cluster import ClusterWriter

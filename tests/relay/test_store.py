@@ -2,6 +2,7 @@
 
 import random
 
+import msgspec
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -9,7 +10,7 @@ from hypothesis import strategies as st
 from buzz_core.nostr import Event, Filter, Keys, Template
 from buzz_core.protocol import search
 from relay.folder import DataFolder
-from relay.state import StoredEvent
+from relay.state import ClusterSignal, StoredEvent, WriteOutcome
 from relay.store import Scope, ScopedQuery
 
 AUTHORS = [Keys(bytes([number]) * 32) for number in (1, 2, 3)]
@@ -152,3 +153,9 @@ def test_odd_values_are_only_values(store):
             )
         assert snapshot.workflow("\0") is snapshot.occupant(1, AUTHORS[0].public, "\0") is None
         assert snapshot.replies("\0", 1, (0, ""), Scope([""], "me"), 1) == []
+
+
+def test_a_feed_post_of_an_earlier_version_is_understood():
+    post = msgspec.msgpack.encode({"whisper": {"asks_who_is_there": True}})
+    outcome = msgspec.msgpack.decode(post, type=WriteOutcome)
+    assert outcome.cluster_signal == ClusterSignal(asks_who_is_there=True)

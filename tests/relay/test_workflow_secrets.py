@@ -17,6 +17,7 @@ from buzz_core.protocol import members, messages, workflow_secrets, workflows
 from buzz_core.protocol.members import Role
 from buzz_core.protocol.workflow_secrets import EncryptedSecret
 from buzz_core.workflows.definition import parse
+from relay.community import CommunityObserver
 from relay.workflows.redaction import redacted
 from relay.workflows.webhook_client import WebhookClient
 from tests.support import programs
@@ -143,8 +144,9 @@ async def gone_after(command, name, flow, relay, folder):
 
 async def test_a_replaced_or_deleted_value_is_gone(tmp_path, echo):
     async with room_in(tmp_path) as (relay, ada, room):
-        news, hear = [], relay.community.on_workflow_news
-        relay.community.on_workflow_news = lambda x: (news.append(x), hear(x))
+        news, observer = [], CommunityObserver()
+        observer.on_workflow_updates = news.append
+        relay.community.observers.append(observer)
         step = call(echo.url, headers={"x-key": "{{secrets.KEY}}"})
         flow = await flow_with(relay, ada, room, step, KEY="old", SPARE="spare")
         await gone_after(

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import re
 import time
+import zlib
 from asyncio.subprocess import Process
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass
@@ -17,21 +18,28 @@ from buzz_core.protocol.repos import RepoName
 from buzz_core.protocol.system import SystemEventType
 from relay import limits
 from relay.git import updates
-from relay.git.git_access import BROKEN, BUSY, HIDDEN, Denied, GitAccess
+from relay.git.git_access import (
+    BROKEN,
+    BUSY,
+    HIDDEN,
+    Denied,
+    GitAccess,
+    TooManyTransfers,
+    TransferLimiter,
+)
 from relay.git.incoming import Full, Incoming
 from relay.git.permissions import RefUpdate, RepoPermissions
 from relay.git.program import GitFailed
 from relay.git.push import FLUSH, Push, packet
 from relay.git.repo_store import RepoStore
-from relay.git.transfer_limiter import TooManyTransfers, TransferLimiter
 from relay.refusal import Refusal
 from relay.server.auth import Authenticator, attestation_in
-from relay.server.routes.git_body import CHUNK_BYTES, TooLarge, chunks_of, discard
 from relay.server.routes.kept_refs import KeptRefRoutes
 from relay.state import Principal
 
 log = logging.getLogger(__name__)
 
+_CHUNK_BYTES = 256 * 1024
 _FETCH, _PUSH = "git-upload-pack", "git-receive-pack"
 _HAPPENINGS = {
     RefUpdate.CREATE: SystemEventType.REPO_PUSHED,
@@ -79,7 +87,7 @@ class GitRoutes:
             return _refusal(request, denied.status, denied.reason)
         except InvalidInput as problem:
             return _refusal(request, 400, problem)
-        except TooLarge:
+        except _BodyTooLarge:
             return _refusal(request, 413, "That is too much at once. Push or fetch less at a time.")
         except TooManyTransfers:
             return _refusal(request, 503, BUSY)
@@ -129,7 +137,7 @@ class GitRoutes:
             return await self._pass_on(git, visit, f"{service}-advertisement", first)
 
     async def _fetch(self, visit: _Visit) -> web.StreamResponse:
-        wants = b"".join([x async for x in chunks_of(visit.request, limits.GIT_REQUEST_BYTES)])
+        wants = b"".join([x async for x in _body_chunks(visit.request, limits.GIT_REQUEST_BYTES)])
         path, protocol = self._repo_store.path(visit.name), _protocol(visit.request)
         async with self._repo_store.serving("upload-pack", path, protocol=protocol) as git:
             assert git.stdin, "it is a pipe"
@@ -138,7 +146,7 @@ class GitRoutes:
             return await self._pass_on(git, visit, f"{_FETCH}-result")
 
     async def _push(self, visit: _Visit) -> web.StreamResponse:
-        body, push = chunks_of(visit.request, limits.PUSH_BYTES), Push()
+        body, push = _body_chunks(visit.request, limits.PUSH_BYTES), Push()
         try:
             push = await Push.read(body)
             if objections := push.objections(self._rights(visit)):
@@ -147,7 +155,7 @@ class GitRoutes:
             report = await self._receive(push, body, visit) if push.moves else b""
         except updates.Rejected as rejected:
             report = push.refusal(rejected.reasons)
-        except TooLarge:
+        except _BodyTooLarge:
             most = _size(limits.PUSH_BYTES)
             report = push.refusal(f"a push is at most {most}; push older commits first")
         except Full:
@@ -155,7 +163,7 @@ class GitRoutes:
                 f"a repository holds at most {_size(limits.REPO_BYTES)}; push less, or make room: "
                 "delete branches, and then run `buzz repos kept drop`"
             )
-        await discard(visit.request, limits.PUSH_BYTES)
+        await _discard_body(visit.request, limits.PUSH_BYTES)
         return web.Response(body=report, headers=_headers(f"{_PUSH}-result"))
 
     async def _receive(self, push: Push, rest: AsyncIterator[bytes], visit: _Visit) -> bytes:
@@ -195,7 +203,7 @@ class GitRoutes:
         self, git: Process, visit: _Visit, type_: str, first: bytes = b""
     ) -> web.StreamResponse:
         assert git.stdout, "it is a pipe"
-        chunk = await git.stdout.read(CHUNK_BYTES)
+        chunk = await git.stdout.read(_CHUNK_BYTES)
         # To git, an empty answer can look like an empty repository.
         if not chunk and await git.wait():
             raise Denied(500, BROKEN)
@@ -207,7 +215,7 @@ class GitRoutes:
                 self._rights(visit)
                 async with asyncio.timeout(limits.GIT_SILENCE_SECONDS):
                     await response.write(chunk)
-                chunk = await git.stdout.read(CHUNK_BYTES)
+                chunk = await git.stdout.read(_CHUNK_BYTES)
             await git.wait()
         except (Denied, TimeoutError, ConnectionError):
             if transport := visit.request.transport:
@@ -235,3 +243,43 @@ def _protocol(request: web.Request) -> str:
 
 def _headers(type_: str) -> dict[str, str]:
     return {"Content-Type": f"application/x-{type_}", "Cache-Control": "no-store"}
+
+
+class _BodyTooLarge(Exception):
+    pass
+
+
+async def _body_chunks(request: web.Request, limit: int) -> AsyncIterator[bytes]:
+    """Yield a request's body, decompressed, up to a limit in bytes."""
+    is_packed = request.headers.get("Content-Encoding") in ("gzip", "x-gzip")
+    unpacker = zlib.decompressobj(wbits=31)
+    received = unpacked = 0
+    while True:
+        if not (chunk := unpacker.unconsumed_tail):
+            chunk = await _next_chunk(request)
+            received += len(chunk)
+        is_over = not chunk
+        try:
+            chunk = unpacker.decompress(chunk, _CHUNK_BYTES) if is_packed else chunk
+        except zlib.error:
+            raise InvalidInput("the body is not gzip, as its header says") from None
+        unpacked += len(chunk)
+        if max(received, unpacked) > limit:
+            raise _BodyTooLarge
+        if chunk:
+            yield chunk
+        elif is_over:
+            return
+
+
+async def _discard_body(request: web.Request, limit: int) -> None:
+    """Git reads the reason for a refusal only once it has sent everything."""
+    while chunk := await _next_chunk(request):
+        limit -= len(chunk)
+        if limit < 0:
+            raise _BodyTooLarge
+
+
+async def _next_chunk(request: web.Request) -> bytes:
+    async with asyncio.timeout(limits.GIT_SILENCE_SECONDS):
+        return await request.content.read(_CHUNK_BYTES)

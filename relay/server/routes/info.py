@@ -35,7 +35,7 @@ class InfoRoutes:
             web.get("/info", self.info),
             *(web.options(path, _preflight) for path in ("/", "/info")),
             web.get("/health", _health),
-            web.get("/.well-known/nostr.json", self._handle),
+            web.get("/.well-known/nostr.json", self._nip05),
         ]
 
     async def info(self, _: web.Request) -> web.Response:
@@ -46,7 +46,7 @@ class InfoRoutes:
                 description="A workspace for people and agents",
                 version=f"buzz-tui {__version__}",  # `software` can only be a home page's URL.
                 key=self.community.keys.public,
-                supported_nips=[*sorted([*_NIPS, 43] if is_closed else _NIPS)],
+                supported_nips=sorted([*_NIPS, 43] if is_closed else _NIPS),
                 supported_extensions=list(EXTENSIONS),
                 limitation={
                     "auth_required": True,
@@ -65,7 +65,7 @@ class InfoRoutes:
         response.headers.update(_CORS)
         return response
 
-    async def _handle(self, request: web.Request) -> web.Response:
+    async def _nip05(self, request: web.Request) -> web.Response:
         """Name the one member who claims this handle at this host. Claiming it made it public."""
         name = request.query.get("name", "").lower()[:64]
         handle = f"{name}@{self.origins.for_links(request).host}"

@@ -1,4 +1,4 @@
-"""Invites to a closed relay: minting, listing, revoking and claiming."""
+"""Invites to a closed relay: creating, listing, revoking and claiming."""
 
 import asyncio
 import math
@@ -32,7 +32,7 @@ class InviteRoutes:
 
     def routes(self) -> list[web.RouteDef]:
         return [
-            web.post(roster.INVITES_PATH, self._mint),
+            web.post(roster.INVITES_PATH, self._create),
             web.get(roster.INVITES_PATH, self._list),
             web.delete(roster.INVITES_PATH + "/{id}", self._revoke),
             web.post(roster.CLAIM_PATH, self._claim),
@@ -40,17 +40,19 @@ class InviteRoutes:
             web.get(roster.LINK_PATH + "{code:[A-Za-z0-9_-]+}", self._explain),
         ]
 
-    async def _mint(self, request: web.Request) -> web.Response:
+    async def _create(self, request: web.Request) -> web.Response:
         (creator, _), body = await self._auth.member_request(request, body_signed=True)
-        terms, code = decoded(body, roster.InviteTerms), secrets.token_hex(16)
+        terms = decoded(body, roster.InviteTerms)
+        code = secrets.token_hex(16)
         expires_at = int(time.time()) + (terms.ttl_secs or _DEFAULT_SECONDS)
         invite = Invite(effects.digest_of(code), creator, expires_at, terms.max_uses)
-        await self._change(creator, partial(effects.create_invite, invite))
+        await self._commit(creator, partial(effects.create_invite, invite))
         link = roster.invite_link(self._auth.origins.for_invites(request), code)
         return json_response(_described(invite) | {"code": code, "url": link})
 
     async def _list(self, request: web.Request) -> web.Response:
-        (key, _), _ = await self._auth.member_request(request)
+        member, _ = await self._auth.member_request(request)
+        key = member.key
         is_admin = self._community.directory.roster.get(key) in ADMIN_ROLES
         if not (is_admin or key == self._community.keys.public):
             raise HttpError(403, effects.ADMINS_ONLY)
@@ -59,8 +61,9 @@ class InviteRoutes:
         return json_response([_described(i) for i in sorted(usable, key=lambda i: i.expires_at)])
 
     async def _revoke(self, request: web.Request) -> web.Response:
-        (key, _), _ = await self._auth.member_request(request)
-        await self._change(key, partial(effects.revoke_invite, request.match_info["id"]))
+        member, _ = await self._auth.member_request(request)
+        key = member.key
+        await self._commit(key, partial(effects.revoke_invite, request.match_info["id"]))
         return json_response({})
 
     async def _claim(self, request: web.Request) -> web.Response:
@@ -71,7 +74,7 @@ class InviteRoutes:
         async with asyncio.timeout(limits.AUTH_SECONDS):  # Anyone at all may be asking.
             body = await self._auth.signed_body(login, request, required=True)
         code = decoded(body, roster.InviteClaim).code
-        outcome = await self._change(login.pubkey, partial(effects.claim_invite, code))
+        outcome = await self._commit(login.pubkey, partial(effects.claim_invite, code))
         return json_response(
             {
                 "status": outcome.message,
@@ -87,7 +90,7 @@ class InviteRoutes:
         command = f"buzz-tui --relay {shlex.quote(link)}"
         return web.Response(text=f"You are invited to a Buzz workspace. Run:\n\n{command}\n")
 
-    async def _change(self, actor: str, effect: Callable[[WriteContext], None]) -> WriteOutcome:
+    async def _commit(self, actor: str, effect: Callable[[WriteContext], None]) -> WriteOutcome:
         try:
             return await self._community.change(actor, effect)
         except Refusal as refused:

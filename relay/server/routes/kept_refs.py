@@ -22,9 +22,8 @@ from buzz_core.protocol.repos import BRANCHES_AND_TAGS, PUSH_ROLES, RepoName
 from buzz_core.protocol.system import SystemEventType
 from buzz_core.text import one_line
 from relay.git import kept, updates, upkeep
-from relay.git.git_access import BROKEN, BUSY, Denied, GitAccess
+from relay.git.git_access import BROKEN, BUSY, Denied, GitAccess, TooManyTransfers, TransferLimiter
 from relay.git.kept import KeptRefEntry
-from relay.git.transfer_limiter import TooManyTransfers, TransferLimiter
 from relay.refusal import conflict, restricted
 from relay.server.auth import Authenticator
 from relay.server.http import HttpError, decoded, json_response
@@ -40,7 +39,9 @@ _Act = Callable[[Principal, RepoName, bytes], Awaitable[object]]
 
 class KeptRefRoutes:
     def __init__(self, auth: Authenticator, host: GitAccess, turns: TransferLimiter) -> None:
-        self._auth, self._host, self._turns = auth, host, turns
+        self._auth = auth
+        self._host = host
+        self._turns = turns
         self._prunings: set[asyncio.Task[bool]] = set()
 
     def routes(self) -> list[web.RouteDef]:
@@ -106,7 +107,8 @@ class KeptRefRoutes:
         return RestoreResult({ref: entry.kept.commit for ref, entry in targets})
 
     async def _drop(self, member: Principal, name: RepoName, body: bytes) -> DropResult:
-        wish, path = decoded(body, DropRequest), self._host.repo_store.path(name)
+        wish = decoded(body, DropRequest)
+        path = self._host.repo_store.path(name)
         deadline = time.monotonic() + _DROP_SECONDS
         async with self._host.lock(name):
             if why := self._host.rights(member, name).why_not_drop():

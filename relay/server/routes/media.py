@@ -117,7 +117,9 @@ class MediaRoutes:
 
 async def _write(request: web.Request, head: bytes, upload: Path, limit: int) -> str:
     """Stream the body into a file, and return its hash."""
-    digest, size, chunk = hashlib.sha256(), 0, head
+    digest = hashlib.sha256()
+    size = 0
+    chunk = head
     with upload.open("wb") as file:
         while chunk:
             size += len(chunk)
@@ -141,7 +143,7 @@ async def _next_chunk(request: web.Request) -> bytes:
 def _record(files: BlobStore, blob: Blob, change: WriteContext) -> None:
     if not files.path(blob.sha256).exists():
         raise refusal.rate_limited("an earlier copy of the file was being erased; retry in 1s")
-    known = change.store.blob(blob.sha256) or blob
-    if change.actor not in known.uploaders:
-        change.store.put_blob(replace(known, uploaders=(*known.uploaders, change.actor)))
+    stored = change.store.blob(blob.sha256) or blob
+    if change.actor not in stored.uploaders:
+        change.store.put_blob(replace(stored, uploaders=(*stored.uploaders, change.actor)))
         change.audit(AuditAction.MEDIA_UPLOADED, blob.sha256)

@@ -1,6 +1,7 @@
-"""Buzz's routes for a workflow's runs. They show what a query for the runs' records would."""
+"""Workflows over HTTP: the webhook trigger, and runs as a query for their records shows them."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Annotated
 
 import msgspec
@@ -13,7 +14,9 @@ from buzz_core.nostr.event import HexId
 from buzz_core.protocol import workflows
 from buzz_core.protocol.workflows import WorkflowRun
 from relay.server.auth import Authenticator
-from relay.server.http import HttpError, json_response
+from relay.server.http import HttpError, body_of, json_response
+from relay.workflows import commands
+from relay.workflows.webhook_client import LOOP_HEADER
 
 
 class _Page(msgspec.Struct):
@@ -23,14 +26,30 @@ class _Page(msgspec.Struct):
 
 
 @dataclass
-class WorkflowRunRoutes:
+class WorkflowRoutes:
     auth: Authenticator
 
     def routes(self) -> list[web.RouteDef]:
         return [
+            web.post(workflows.HOOK_PATH, self._webhook),
             web.get("/workflows/{id}/runs", self._runs),
             web.get("/workflows/{id}/runs/{run}/approvals", self._approvals),
         ]
+
+    async def _webhook(self, request: web.Request) -> web.Response:
+        community = self.auth.community
+        id_ = request.match_info["id"]
+        secret = request.headers.get(workflows.SECRET_HEADER) or request.query.get("secret", "")
+        if not commands.secret_matches(community.triggers.entries.get(id_), secret):
+            raise HttpError(401, "no webhook workflow has this id and secret")
+        if LOOP_HEADER in request.headers:
+            raise HttpError(508, "a workflow cannot set off a workflow")
+        start = partial(
+            commands.run_by_hook, id_, secret, workflows.inputs_in(await body_of(request))
+        )
+        outcome = await community.change(community.keys.public, start)
+        answer = {"run_id": outcome.message, "workflow_id": id_, "status": "pending"}
+        return json_response(answer, 202)
 
     async def _runs(self, request: web.Request) -> web.Response:
         try:
@@ -64,8 +83,9 @@ class WorkflowRunRoutes:
 
 
 def _row(run: WorkflowRun) -> dict[str, object]:
-    began, step = int(run.created_at), min(len(run.execution_trace), len(run.steps) - 1)
+    began = int(run.created_at)
+    step = min(len(run.execution_trace), len(run.steps) - 1)
     if run.error_message:
         step = len(run.execution_trace) - 1
-    theirs = {"created_at": began, "started_at": began, "current_step": step, "error_code": None}
-    return asdict(run) | theirs
+    upstream = {"created_at": began, "started_at": began, "current_step": step, "error_code": None}
+    return asdict(run) | upstream

@@ -5,12 +5,16 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
 from buzz_core.errors import StorageError
-from relay.store.postgres.connections import Pool, address_of, sending
+from relay.store.postgres.connections import (
+    Pool,
+    TimedConnection,
+    address_of,
+    begin_writing,
+    sending,
+)
 from relay.store.postgres.feed import PostgresFeed
-from relay.store.postgres.lock import begin_writing
 from relay.store.postgres.reading import PostgresSnapshot
 from relay.store.postgres.schema import MIGRATIONS
-from relay.store.postgres.timeouts import TimedConnection
 from relay.store.postgres.writing import PostgresTransaction
 
 _OLDEST_SERVER = 14

@@ -1,16 +1,24 @@
-"""Reaching the server, and saying why not without saying the password."""
+"""The connection pool, its timeouts and the writers' lock. No error shows the password."""
 
+import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from typing import Any, TypeVar
 
 import psycopg
+from psycopg.abc import PQGen
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from buzz_core.errors import InvalidInput
 from buzz_core.text import one_line
+from relay import limits
 from relay.store import StoreFailure
-from relay.store.postgres.timeouts import ServerTimeout, TimedConnection
+from relay.store.postgres.schema import WRITER_LOCK
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 # A server that has vanished is noticed within about ten seconds.
 _DEFAULTS = {
@@ -45,6 +53,42 @@ def address_of(url: str) -> str:
     )
 
 
+class ServerTimeout(psycopg.OperationalError):
+    pass
+
+
+class TimedConnection(psycopg.Connection[tuple[Any, ...]]):
+    """Gives up on a server that hangs. Its kernel still answers, so TCP would not notice."""
+
+    is_patient = False
+    """Set for a statement that may rightly take long."""
+
+    def wait(self, gen: PQGen[T], *arguments: Any, **options: Any) -> T:
+        return super().wait(gen if self.is_patient else _timed(gen, self), *arguments, **options)
+
+
+class AsyncTimedConnection(psycopg.AsyncConnection[tuple[Any, ...]]):
+    async def wait(self, gen: PQGen[T], *arguments: Any, **options: Any) -> T:
+        return await super().wait(_timed(gen, self), *arguments, **options)
+
+
+def _timed(steps: PQGen[T], database: psycopg.BaseConnection[Any]) -> PQGen[T]:
+    """The driver resumes it several times a second, saying whether the socket is ready."""
+    last_sign = time.monotonic()
+    try:
+        wanted = next(steps)
+        while True:
+            if ready := (yield wanted):
+                last_sign = time.monotonic()
+            elif time.monotonic() - last_sign > limits.DATABASE_SECONDS:
+                database.pgconn.finish()
+                raise ServerTimeout(f"no answer for {limits.DATABASE_SECONDS} seconds")
+            wanted = steps.send(ready)
+    except StopIteration as end:
+        result: T = end.value
+        return result
+
+
 class Pool:
     def __init__(self, address: str) -> None:
         self._address = address
@@ -65,10 +109,11 @@ class Pool:
                 database.is_patient = False
                 with suppress(psycopg.Error):
                     database.rollback()
-                self._idle += [] if database.closed else [database]
+                if not database.closed:
+                    self._idle.append(database)
         except psycopg.Error as error:
             if isinstance(error, ServerTimeout | psycopg.errors.ConnectionTimeout):
-                # Or all who have queued up behind would wait as long, one after another.
+                # Fail fast for a moment, or each queued caller would wait as long in turn.
                 self._rests_until = time.monotonic() + _REST_SECONDS
                 self.close()
             raise StoreFailure(reason_for(error)) from None
@@ -79,7 +124,7 @@ class Pool:
                 self._idle.pop().close()
 
     def _take(self, begin: Callable[[TimedConnection], object]) -> TimedConnection:
-        """One that has been idle may have died with the server."""
+        """Take an idle connection, or a new one: an idle one may have died with the server."""
         while True:
             try:
                 database, is_new = self._idle.pop(), False
@@ -104,3 +149,31 @@ def sending(statements: str) -> Callable[[TimedConnection], object]:
 def reason_for(error: psycopg.Error) -> str:
     """Only the first line: the rest may quote what a member wrote."""
     return one_line(str(error).partition("\n")[0], 300)
+
+
+# None of the server's own timeouts ends a client that hangs in the middle of a COPY.
+_CUT_OFF = f"""
+    SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
+    WHERE locktype = 'advisory' AND granted AND datname = current_database()
+        AND (classid, objid) = {divmod(WRITER_LOCK, 2**32)}
+        AND wait_event_type = 'Client' AND state_change < now() - %s * interval '1s'
+"""
+
+
+def begin_writing(database: TimedConnection) -> None:
+    """Begin a transaction under the one lock that the writers of all processes share."""
+    # Each statement after the lock must see what its last holder committed.
+    begin = f"""
+        BEGIN ISOLATION LEVEL READ COMMITTED;
+        SET LOCAL lock_timeout = {limits.HUNG_SECONDS * 1000};
+        SELECT pg_advisory_xact_lock({WRITER_LOCK})
+    """
+    for _ in range(2):
+        try:
+            database.execute(begin, prepare=False)
+            return
+        except psycopg.errors.LockNotAvailable:
+            database.rollback()
+            if database.execute(_CUT_OFF, [limits.HUNG_SECONDS / 2]).rowcount:
+                log.warning("Cut off a process that hung while it held the writers' lock")
+    raise psycopg.OperationalError("another process, such as an import, keeps the writers' lock")

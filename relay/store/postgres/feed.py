@@ -1,4 +1,4 @@
-"""How the processes on one database hear of each other.
+"""The feed by which processes on one database share their writes.
 
 Each commit adds a numbered row under the writers' lock, so the numbers have no holes and a process
 can tell exactly what it has missed. NOTIFY only says when to look.
@@ -14,9 +14,14 @@ import psycopg
 
 from relay import limits
 from relay.store import Transaction
-from relay.store.postgres.connections import SESSION, Pool, reason_for, sending
+from relay.store.postgres.connections import (
+    SESSION,
+    AsyncTimedConnection,
+    Pool,
+    reason_for,
+    sending,
+)
 from relay.store.postgres.schema import LEADER_LOCK
-from relay.store.postgres.timeouts import AsyncTimedConnection
 from relay.store.postgres.writing import PostgresTransaction
 
 log = logging.getLogger(__name__)
@@ -108,7 +113,8 @@ class PostgresFeed:
                     test = "true" if is_leader else f"pg_try_advisory_lock({LEADER_LOCK})"
                     holds = await (await database.execute(f"SELECT {test}")).fetchone()
                     if holds == (True,) and not is_leader:
-                        lead(is_leader := True)
+                        is_leader = True
+                        lead(True)
                     await asyncio.sleep(_TICK_SECONDS)
             except psycopg.Error:
                 if is_leader:

@@ -12,8 +12,8 @@ from relay import limits
 from relay.audit import AuditLink
 from relay.state import StoredEvent
 from relay.store import EventCopy, Record, ReplyRow, Row, Scope, ScopedQuery, StoreFailure
+from relay.store.postgres.connections import TimedConnection
 from relay.store.postgres.schema import lexemes, tag_key
-from relay.store.postgres.timeouts import TimedConnection
 from relay.store.records import FILE, FILED_COLUMNS, READER, RecordReader, filed_from
 
 Clause = tuple[Any, ...]

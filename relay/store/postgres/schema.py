@@ -59,5 +59,5 @@ def tag_key(name: str, value: str) -> bytes:
 
 
 def lexemes(words: Iterable[str]) -> list[str]:
-    """Our own words, as they are: PostgreSQL's parser would split them otherwise than SQLite."""
+    """Quote words as they are: PostgreSQL's parser would split them differently from SQLite."""
     return [f"'{word[:_LEXEME_CHARACTERS]}'" for word in words]

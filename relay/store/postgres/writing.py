@@ -8,9 +8,9 @@ from buzz_core.protocol import search
 from relay.audit import AuditLink
 from relay.state import StoredEvent
 from relay.store import FEED_CLEANUP_SECONDS, Record
+from relay.store.postgres.connections import TimedConnection
 from relay.store.postgres.reading import PostgresSnapshot
 from relay.store.postgres.schema import lexemes, tag_key
-from relay.store.postgres.timeouts import TimedConnection
 from relay.store.records import MAX_BUFFERED, READER, RecordWriter, indexed_tags, row_of
 
 _START = """

@@ -36,7 +36,8 @@ def entry_point(query: ScopedQuery) -> tuple[str, str, list[Clause]]:
         name, values = min(wanted.tags.items(), key=lambda item: len(item[1]))
         bounds = (wanted.since or 0, 2**53 if wanted.until is None else wanted.until)
         clauses = [("t.name = ? AND t.created_at BETWEEN ? AND ?", name, *bounds)]
-        clauses += [] if wanted.kinds is None else [_among("t.kind", wanted.kinds)]
+        if wanted.kinds is not None:
+            clauses.append(_among("t.kind", wanted.kinds))
         if len(values) == 1:
             source = "tags t CROSS JOIN events e ON e.seq = t.seq"
             return source, "t.created_at DESC, e.id", [*clauses, ("t.value = ?", *values)]

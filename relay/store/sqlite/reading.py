@@ -149,9 +149,12 @@ class SqliteSnapshot(RecordReader):
 
     def _text_matches(self, query: ScopedQuery) -> Iterator[_Source]:
         """Yield the matches in each partition that has the words, the newest first."""
-        runs, origins = search.phrases(query.wanted.search or ""), _origin_tests(query)
+        runs = search.phrases(query.wanted.search or "")
+        if not runs:
+            return
+        origins = _origin_tests(query)
         tests, parameters = filters.where(query)
-        for number in search_index.partitions(self._database) if runs else ():
+        for number in search_index.partitions(self._database):
             groups = [search_index.completions(self._database, number, run) for run in runs]
             if all(groups):
                 match = [*(f"words : ({' OR '.join(group)})" for group in groups), *origins]

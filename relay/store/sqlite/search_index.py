@@ -67,7 +67,9 @@ def add(database: sqlite3.Connection, entries: Iterable[Entry]) -> None:
 
 def remove(database: sqlite3.Connection, sequence: Collection[int]) -> None:
     touched = {seq // PARTITION_EVENTS for seq in sequence}
-    for number in touched and touched.intersection(partitions(database)):
+    if not touched:
+        return
+    for number in touched.intersection(partitions(database)):
         statement = f"DELETE FROM texts_{number} WHERE rowid IN (SELECT value FROM json_each(?))"
         if database.execute(statement, [str(list(sequence))]).rowcount:
             database.execute("UPDATE partitions SET is_stale = 1 WHERE number = ?", [number])
@@ -76,7 +78,8 @@ def remove(database: sqlite3.Connection, sequence: Collection[int]) -> None:
 def rebuild_one(database: sqlite3.Connection) -> bool:
     """Rebuild a partition that holds the words of removed texts. Say whether there are more."""
     stale = database.execute("SELECT number FROM partitions WHERE is_stale").fetchall()
-    for (number,) in stale[:1]:
+    if stale:
+        (number,) = stale[0]
         entries = database.execute(f"SELECT rowid, words, origin FROM texts_{number}").fetchall()
         database.execute(f"DROP TABLE texts_{number}")
         database.execute(f"DROP TABLE words_{number}")

@@ -27,9 +27,8 @@ class SqliteTransaction(SqliteSnapshot, RecordWriter):
         self._run = self._run_after_buffers
         last = database.execute("SELECT * FROM audit ORDER BY seq DESC LIMIT 1").fetchone()
         self._last_link = AuditLink._make(last) if last else None
-        self._last_seq: int = database.execute("SELECT ifnull(max(seq), 0) FROM events").fetchone()[
-            0
-        ]
+        (last_seq,) = database.execute("SELECT ifnull(max(seq), 0) FROM events").fetchone()
+        self._last_seq: int = last_seq
         self._absent = self._absent_among(expected)
 
     def has(self, event_id: str) -> bool:
@@ -39,7 +38,8 @@ class SqliteTransaction(SqliteSnapshot, RecordWriter):
         if len(self._events) >= MAX_BUFFERED:
             self.flush()
         event = stored_event.event
-        seq = self._last_seq = self._last_seq + 1
+        self._last_seq += 1
+        seq = self._last_seq
         self._absent.discard(event.id)
         self._events[event.id] = (seq, *row_of(stored_event))
         self._tags += (
@@ -55,11 +55,8 @@ class SqliteTransaction(SqliteSnapshot, RecordWriter):
         self._run("UPDATE events SET json = ? WHERE seq = ?", (tombstone.to_json(), seq))
 
     def restrict(self, stored_event: StoredEvent) -> None:
-        event, readers, seq = (
-            stored_event.event,
-            stored_event.readers or (),
-            self._seq(stored_event.event.id),
-        )
+        event, readers = stored_event.event, stored_event.readers or ()
+        seq = self._seq(event.id)
         self._run("UPDATE events SET readers = ? WHERE seq = ?", (" ".join(readers), seq))
         self._tags += ((READER, each, event.created_at, seq, event.kind) for each in readers)
 
