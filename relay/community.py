@@ -17,10 +17,9 @@ from buzz_core.protocol.kinds import (
     Kind,
 )
 from relay import effects, policy, refusal
-from relay.background.timers import Timers
+from relay.background.timers import ExpiryTimers
 from relay.effects import bans, roster
 from relay.effects.write_context import WriteContext
-from relay.jobs import open_requests
 from relay.policy import envelope
 from relay.read import visibility
 from relay.read.hub import SubscriptionHub
@@ -34,15 +33,16 @@ from relay.state import (
     Principal,
     StoredEvent,
     WriteOutcome,
-    place_of,
+    repo_place,
 )
 from relay.store import Snapshot, Store, Transaction
+from relay.store.jobs import open_requests
 from relay.workflows import commands as workflows
 from relay.workflows.state import WorkflowUpdates
-from relay.workflows.triggers import Triggers
+from relay.workflows.triggers import TriggerIndex
 from relay.write import event_context
 from relay.write.cluster import ClusterWriter
-from relay.write.writer import WriteJob, Writer, WriteResult, settled
+from relay.write.writer import StoreWriter, WriteJob, WriteResult, wait_for_result
 
 
 class CommunityObserver:
@@ -74,16 +74,16 @@ class Community:
         self._is_open = is_open
         with store.snapshot() as snapshot:
             self.directory = snapshot.directory()
-            self.triggers = Triggers(snapshot.workflows())
+            self.triggers = TriggerIndex(snapshot.workflows())
         self.hub = SubscriptionHub(self.directory)
-        self.reading = QueryService(store, keys, self.directory, self.why_not_admitted)
-        self._timers = Timers(self.directory, partial(self._enqueue, keys.public))
+        self.queries = QueryService(store, keys, self.directory, self.why_not_admitted)
+        self._timers = ExpiryTimers(self.directory, partial(self._enqueue, keys.public))
         self._writer = self._writer_for(store)
 
     async def start(self, owner: str | None) -> None:
         await self._writer.start()
         if owner:
-            await self.change(self.keys.public, partial(roster.crown, owner))
+            await self.change(self.keys.public, partial(roster.set_owner, owner))
 
     async def catch_up(self) -> None:
         """Apply every write that other processes have acknowledged."""
@@ -97,36 +97,38 @@ class Community:
         self._timers.stop()
         await self._writer.close()
         self._timers.stop()  # The last writes may have set more.
-        self.reading.close()
+        self.queries.close()
 
     @property
     def is_closed(self) -> bool:
         return bool(self.directory.roster) and not self._is_open
 
-    def admits(self, member: Principal) -> bool:
-        return self.why_not_admitted(member) is None
+    def admits(self, principal: Principal) -> bool:
+        return self.why_not_admitted(principal) is None
 
-    def why_not_admitted(self, member: Principal, store: Snapshot | None = None) -> Refusal | None:
+    def why_not_admitted(
+        self, principal: Principal, store: Snapshot | None = None
+    ) -> Refusal | None:
         """`store` is a snapshot to ask in place of the directory, which may be behind it."""
         source = store or self.directory
-        if any(source.is_banned(key) for key in member if key):
+        if any(source.is_banned(key) for key in principal if key):
             return refusal.blocked(BANNED)
         members = store.roster() if store else self.directory.roster
-        listed = member.key in members or member.vouched_by in members
-        if listed or not self.is_closed or member.key == self.keys.public:
+        listed = principal.key in members or principal.attested_owner in members
+        if listed or not self.is_closed or principal.key == self.keys.public:
             return None
         return refusal.restricted("not a relay member")
 
     def admit(self, login: Event, attestation: Attestation | None) -> Principal:
         """Return who signed a verified login, or raise a refusal if they are not admitted."""
         owner = attestation.owner if attestation and attestation.covers(login.created_at) else None
-        member = Principal(login.pubkey, owner)
-        if refused := self.why_not_admitted(member):
+        principal = Principal(login.pubkey, owner)
+        if refused := self.why_not_admitted(principal):
             raise refused
-        if owner and member.key not in self.directory.owners:
-            self.directory.owners[member.key] = owner
-            self._enqueue(member.key, partial(roster.record_agent, owner), lambda _: None)
-        return member
+        if owner and principal.key not in self.directory.owners:
+            self.directory.owners[principal.key] = owner
+            self._enqueue(principal.key, partial(roster.record_agent, owner), lambda _: None)
+        return principal
 
     def submit(
         self, event: Event, sender: str, size: int, answer: Callable[[WriteResult], None]
@@ -136,7 +138,7 @@ class Community:
             if self.directory.is_banned(sender):  # Its request may have begun before the ban.
                 raise refusal.blocked(BANNED)
             envelope.check(event, sender, time.time())
-            if envelope.is_signal(event):
+            if envelope.is_unstored_ephemeral(event):
                 self._settle(answer, self._pass_on(event, size))
             else:
                 self._enqueue(
@@ -153,9 +155,9 @@ class Community:
 
     async def change(self, actor: str, effect: Callable[[WriteContext], None]) -> WriteOutcome:
         """Commit a write that is not an event, such as an invite or an upload."""
-        return await settled(partial(self._enqueue, actor, effect))
+        return await wait_for_result(partial(self._enqueue, actor, effect))
 
-    def note_departure(self, key: str) -> bool:
+    def socket_closed(self, key: str) -> bool:
         """Note that a socket closed. Return whether it was the key's last in this process."""
         if was_last := self.presence.disconnected(key):
             self._writer.broadcast(ClusterSignal(presence={key: GONE}))
@@ -166,25 +168,25 @@ class Community:
         entries = (presence.snapshot_entry(key, status) for key, status in present.items())
         return [entry.sign(self.keys).to_json() for entry in entries]
 
-    def _writer_for(self, store: Store) -> Writer:
+    def _writer_for(self, store: Store) -> StoreWriter:
         if store.feed:
             return ClusterWriter(
                 store,
                 self.triggers,
                 feed=store.feed,
                 relay_key=self.keys.public,
-                reading=self.reading,
+                queries=self.queries,
                 presence=self.presence,
                 apply=self._apply,
-                start_over=self._start_over,
+                reload_state=self._reload_state,
             )
         with store.snapshot() as snapshot:
             everywhere = list(self.directory.channels)
-            self._timers.start_over(open_requests(everywhere, self.keys.public, snapshot))
-        return Writer(store, self.triggers)
+            self._timers.reload_state(open_requests(everywhere, self.keys.public, snapshot))
+        return StoreWriter(store, self.triggers)
 
     def _pass_on(self, event: Event, size: int) -> WriteOutcome:
-        if not envelope.check_signal(event, self.directory):
+        if not envelope.check_ephemeral(event, self.directory):
             return WriteOutcome()
         cluster_signal = ClusterSignal()
         if event.kind == Kind.PRESENCE:
@@ -197,9 +199,9 @@ class Community:
         self._writer.broadcast(cluster_signal, size)
         return WriteOutcome(deliveries=cluster_signal.signals)
 
-    def _start_over(self, directory: Directory, open_jobs: list[Event]) -> None:
+    def _reload_state(self, directory: Directory, open_jobs: list[Event]) -> None:
         vars(self.directory).update(vars(directory))
-        self._timers.start_over(open_jobs)
+        self._timers.reload_state(open_jobs)
         for observer in self.observers:
             observer.on_resync()
 
@@ -212,18 +214,18 @@ class Community:
         size: int = 0,
     ) -> None:
         def run(transaction: Transaction) -> WriteOutcome:
-            change = WriteContext(transaction, self.keys, actor, self._is_open)
-            effect(change)
-            if change.outcome.changes_directory:
-                change.outcome.version = transaction.version()
-            return change.outcome
+            write = WriteContext(transaction, self.keys, actor, self._is_open)
+            effect(write)
+            if write.outcome.changes_directory:
+                write.outcome.version = transaction.version()
+            return write.outcome
 
         self._writer.submit(WriteJob(run, partial(self._settle, answer), event_id, size))
 
-    def _settle(self, answer: Callable[[WriteResult], None], verdict: WriteResult) -> None:
-        answer(verdict)
-        if isinstance(verdict, WriteOutcome):
-            self._apply(verdict)
+    def _settle(self, answer: Callable[[WriteResult], None], result: WriteResult) -> None:
+        answer(result)
+        if isinstance(result, WriteOutcome):
+            self._apply(result)
 
     def _update_directory(self, outcome: WriteOutcome) -> None:
         """Update everything but the channel, which `_apply` does around the deliveries."""
@@ -234,7 +236,7 @@ class Community:
         if outcome.bans is not None:
             self.directory.bans = outcome.bans
         if outcome.repo:
-            self.directory.repos[place_of(outcome.repo.info.id)] = outcome.repo
+            self.directory.repos[repo_place(outcome.repo.info.id)] = outcome.repo
         if outcome.erased_repo:
             self.directory.repos.pop(outcome.erased_repo, None)
 
@@ -266,22 +268,22 @@ class Community:
             self._timers.watch(changed)
 
 
-def _write_event(event: Event, triggers: Triggers, change: WriteContext) -> None:
+def _write_event(event: Event, triggers: TriggerIndex, write: WriteContext) -> None:
     """The write path of every stored event: gather its context, check policy, apply effects."""
     if event.kind in ROSTER_COMMAND_KINDS:
-        roster.obey(event, change)
+        roster.handle_command(event, write)
     elif event.kind in BAN_COMMAND_KINDS:
-        bans.obey(event, change)
-    elif change.store.has(event.id):
+        bans.handle_command(event, write)
+    elif write.store.has(event.id):
         is_command = event.kind in DM_COMMAND_KINDS
-        change.outcome.message = "duplicate: already processed" if is_command else "duplicate:"
+        write.outcome.message = "duplicate: already processed" if is_command else "duplicate:"
     else:
-        known = event_context.gather(event, change.store)
-        policy.check(known)
+        context = event_context.gather(event, write.store)
+        policy.check(context)
         if event.kind in WORKFLOW_COMMAND_KINDS:
-            workflows.obey(known, change)
+            workflows.handle_command(context, write)
             return
-        effects.apply(known, change)
-        triggers.fire(known, change)
+        effects.apply(context, write)
+        triggers.fire(context, write)
         if event.kind in DELETE_KINDS or event.kind == Kind.DELETE_CHANNEL:
-            workflows.follow_deletion(known, change)
+            workflows.after_deletion(context, write)

@@ -110,7 +110,9 @@ async def _serve(folder: DataFolder, options: _Options) -> None:
         is_local = is_private or all(RelayAddress(host, 0).is_localhost for host in options.host)
         tls = None if is_local or options.no_tls else Tls.of(folder.path)
         limited = not options.no_rate_limit
-        outgoing = WebhookClient(options.allow_private_webhooks, options.allow_webhook_redirects)
+        webhook_client = WebhookClient(
+            options.allow_private_webhooks, options.allow_webhook_redirects
+        )
         server = RelayServer(
             community,
             folder,
@@ -118,7 +120,7 @@ async def _serve(folder: DataFolder, options: _Options) -> None:
             public,
             name=one_line(options.name, _NAME_LENGTH),
             rate_limit=limited,
-            outgoing=outgoing,
+            webhook_client=webhook_client,
             tls=tls,
             own_account_only=is_private,
         )
@@ -137,7 +139,7 @@ async def _serve(folder: DataFolder, options: _Options) -> None:
             where = f"PostgreSQL and {folder.path}" if folder.url else folder.path
             click.echo(f"Listening on {address}, open to {admitted}. Data is in {where}.")
             if tls:
-                link = shlex.quote(server.origins.from_afar(address.port).link)
+                link = shlex.quote(server.origins.external_address(address.port).link)
                 click.echo(f"From another machine: buzz-tui --relay {link}")
             await asyncio.wait([running])
 

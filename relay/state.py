@@ -11,7 +11,7 @@ from buzz_core.protocol.channels import Channel
 from buzz_core.protocol.members import Role
 from buzz_core.protocol.messages import Thread
 from buzz_core.protocol.repos import Repo
-from relay.read.presence import Sightings
+from relay.read.presence import PresenceUpdates
 from relay.workflows.state import WorkflowUpdates
 
 GLOBAL = ""
@@ -26,10 +26,10 @@ class Principal(NamedTuple):
     """Someone who has logged in."""
 
     key: str
-    vouched_by: str | None
+    attested_owner: str | None
 
 
-def place_of(repo_id: str) -> str:
+def repo_place(repo_id: str) -> str:
     """Return the place of a repository's events.
 
     A place is where an event is stored: a channel's id, `GLOBAL`, or this. With a place of its own,
@@ -67,7 +67,7 @@ class RepoState(msgspec.Struct, frozen=True):
     """Set soon after it is deleted."""
 
 
-class Places(Protocol):
+class AccessLookup(Protocol):
     """Where access is looked up: the directory in memory, or a snapshot of the store."""
 
     def channel(self, channel_id: str, /) -> ChannelState | None: ...
@@ -151,7 +151,7 @@ class ClusterSignal:
     """Ephemeral events and presence, on their way to the community's other processes."""
 
     signals: list[StoredEvent] = field(default_factory=list)
-    presence: Sightings = field(default_factory=dict)
+    presence: PresenceUpdates = field(default_factory=dict)
     asks_who_is_there: bool = False
 
 

@@ -13,7 +13,7 @@ from relay.effects import bans
 from relay.effects.write_context import WriteContext
 from relay.read import visibility
 from relay.store import Store, StoreFailure
-from relay.tombstones import is_tombstone
+from relay.store.tombstones import is_tombstone
 
 log = logging.getLogger(__name__)
 
@@ -33,12 +33,12 @@ def finish(store: Store, keys: Callable[[], Keys]) -> None:
         transaction.mark_upgraded()
 
 
-def apply(change: WriteContext) -> None:
+def apply(write: WriteContext) -> None:
     """It is harmless to run this again."""
-    store = change.store
+    store = write.store
     for stored_event in store.of_kinds(set(Kind) - set(erasure.KEPT_KINDS), hidden=True):
         if not is_tombstone(stored_event.event):
-            change.overwrite(stored_event.event)
+            write.overwrite(stored_event.event)
     for stored_event in store.of_kinds([Kind.WORKFLOW], hidden=False):
         if stored_event.readers is None and (readers := visibility.readers_of(stored_event.event)):
             store.restrict(replace(stored_event, readers=readers))
@@ -46,4 +46,4 @@ def apply(change: WriteContext) -> None:
         for link in [x for x in store.links() if x.action == AuditAction.INVITE_CLAIMED]:
             store.put_claim(link.actor.hex(), link.subject.hex())
     for stored_event in store.of_kinds([Kind.MANAGED_AGENT], hidden=False):
-        bans.ban_if_deleted(stored_event.event, change)
+        bans.ban_if_deleted(stored_event.event, write)

@@ -35,7 +35,7 @@ def check(data: bytes) -> None:
                 with suppress(InvalidInput, Refusal):
                     envelope.check(event, event.pubkey, event.created_at)
                 media.attachments_of(event)
-                envelope.check_signal(event, Directory())
+                envelope.check_ephemeral(event, Directory())
             case frames.Subscribe(_, filters) | frames.Count(_, filters):
                 for wanted in filters:
                     views.QueryView.of(wanted)

@@ -96,9 +96,9 @@ class Eraser(CommunityObserver):
 
     async def _clean_up(self, delay: float) -> float:
         """Remove files, and traces in the store. Return the seconds until it is needed again."""
-        reading = self._community.reading
+        queries = self._community.queries
         # From a snapshot: no file may go for a deletion that is not yet committed.
-        token, files = await reading.look_up(lambda x: (x.cleanup_token(), x.erased_files()))
+        token, files = await queries.with_snapshot(lambda x: (x.cleanup_token(), x.erased_files()))
         if token:
             await asyncio.sleep(delay)
         stuck: set[str] = set()
@@ -107,34 +107,34 @@ class Eraser(CommunityObserver):
         if token:
             while (await self._write(_clean_store)).needs_cleanup:
                 pass
-            if not await reading.off_the_loop(self._store.truncate_log):
+            if not await queries.in_thread(self._store.truncate_log):
                 return _BUSY_SECONDS  # A long read, such as an export, keeps old pages on disk.
             await self._write(partial(_finish, token))
         self._is_cleaning = False
         return _RETRY_SECONDS if stuck else _LONGEST_WAIT_SECONDS
 
-    def _remove_files(self, hashes: Collection[str], stuck: set[str], change: WriteContext) -> None:
+    def _remove_files(self, hashes: Collection[str], stuck: set[str], write: WriteContext) -> None:
         """A file that cannot be removed is added to `stuck`, and stays among the erased files."""
         for sha256 in hashes:
             try:
-                if not change.store.blob(sha256):  # Or else it has been uploaded again.
+                if not write.store.blob(sha256):  # Or else it has been uploaded again.
                     self._files.remove(sha256)
             except OSError as error:
                 log.error("Cannot remove an erased file: %s", error)
                 stuck.add(sha256)
             else:
-                change.store.drop_erased_file(sha256)
+                write.store.drop_erased_file(sha256)
 
     async def _write(self, effect: Callable[[WriteContext], None]) -> WriteOutcome:
         return await self._community.change(self._community.keys.public, effect)
 
 
-def _clean_store(change: WriteContext) -> None:
-    change.outcome.needs_cleanup = change.store.clean_up()
+def _clean_store(write: WriteContext) -> None:
+    write.outcome.needs_cleanup = write.store.clean_up()
     # This adds a post to the feed, so that an emptied feed keeps its numbering.
-    change.outcome.cluster_signal = ClusterSignal()
+    write.outcome.cluster_signal = ClusterSignal()
 
 
-def _finish(token: str, change: WriteContext) -> None:
-    if change.store.cleanup_token() == token:
-        change.store.put_cleanup_token(None)
+def _finish(token: str, write: WriteContext) -> None:
+    if write.store.cleanup_token() == token:
+        write.store.put_cleanup_token(None)

@@ -23,18 +23,18 @@ _RETRY_SECONDS = 30
 Enqueue = Callable[[Callable[[WriteContext], None], Callable[[WriteResult], None]], None]
 
 
-class Timers:
+class ExpiryTimers:
     def __init__(self, directory: Directory, enqueue: Enqueue) -> None:
         self._directory = directory
         self._enqueue = enqueue
         self._expiries: dict[str, asyncio.TimerHandle] = {}
-        self._jobs = JobTimeouts(self._suspect)
+        self._jobs = JobTimeouts(self._on_job_timeout)
 
     def note(self, event: Event) -> None:
         if event.kind in JOB_KINDS:
             self._jobs.note(event)
 
-    def start_over(self, open_jobs: Iterable[Event]) -> None:
+    def reload_state(self, open_jobs: Iterable[Event]) -> None:
         self.stop()
         for request in open_jobs:
             self._jobs.note(request)
@@ -44,8 +44,8 @@ class Timers:
     def watch(self, channel: ChannelState, least_delay: float = 0.05) -> None:
         id_ = channel.info.id
 
-        def look_again(verdict: WriteResult) -> None:
-            delay = _RETRY_SECONDS if isinstance(verdict, Refusal) else least_delay
+        def reschedule(result: WriteResult) -> None:
+            delay = _RETRY_SECONDS if isinstance(result, Refusal) else least_delay
             self.watch(self._directory.channels[id_], delay)
 
         if timer := self._expiries.pop(id_, None):
@@ -55,7 +55,7 @@ class Timers:
                 max(channel.deadline - time.time(), least_delay),
                 self._enqueue,
                 partial(channels.archive_if_idle, id_),
-                look_again,
+                reschedule,
             )
 
     def stop(self) -> None:
@@ -63,14 +63,14 @@ class Timers:
         while self._expiries:
             self._expiries.popitem()[1].cancel()
 
-    def _suspect(self, id_: str) -> None:
+    def _on_job_timeout(self, id_: str) -> None:
         """Fail a job, after an empty write has fetched any updates from other processes."""
 
-        def judge(verdict: WriteResult) -> None:
-            if id_ in self._jobs.silent and not isinstance(verdict, Refusal):
+        def fail_if_still_silent(result: WriteResult) -> None:
+            if id_ in self._jobs.silent and not isinstance(result, Refusal):
                 self._enqueue(partial(jobs.fail_if_silent, id_), lambda _: None)
 
-        self._enqueue(lambda _: None, judge)
+        self._enqueue(lambda _: None, fail_if_still_silent)
 
 
 class JobTimeouts:

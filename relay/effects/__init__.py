@@ -3,15 +3,14 @@
 from collections.abc import Callable
 
 from buzz_core.protocol.kinds import DM_COMMAND_KINDS, GIT_KINDS, Kind
-from relay.effects import archived_identities, bans, channels, content, dms, jobs, repos
+from relay.effects import archived_identities, bans, channels, content, dms, jobs, repo_posts, repos
 from relay.effects.write_context import WriteContext
-from relay.git import channel_posts
 from relay.write.event_context import EventContext
 
 EFFECTS: dict[int, Callable[[EventContext, WriteContext], None]] = {
-    **dict.fromkeys(GIT_KINDS, channel_posts.tell_of_ticket),
+    **dict.fromkeys(GIT_KINDS, repo_posts.post_ticket_activity),
     Kind.REPO: repos.announce,
-    Kind.DELETE: repos.follow_deletion,
+    Kind.DELETE: repos.after_deletion,
     Kind.MODERATE: channels.report_deletion,
     Kind.CREATE_CHANNEL: channels.create,
     Kind.EDIT_CHANNEL: channels.edit,
@@ -25,20 +24,20 @@ EFFECTS: dict[int, Callable[[EventContext, WriteContext], None]] = {
     Kind.OPEN_DM: dms.open_,
     Kind.EXTEND_DM: dms.extend,
     Kind.HIDE_DM: dms.hide,
-    Kind.MANAGED_AGENT: lambda facts, change: bans.ban_if_deleted(facts.event, change),
-    Kind.ARCHIVE_IDENTITY: archived_identities.obey,
-    Kind.UNARCHIVE_IDENTITY: archived_identities.obey,
+    Kind.MANAGED_AGENT: lambda context, write: bans.ban_if_deleted(context.event, write),
+    Kind.ARCHIVE_IDENTITY: archived_identities.handle_command,
+    Kind.UNARCHIVE_IDENTITY: archived_identities.handle_command,
 }
 
 
-def apply(facts: EventContext, change: WriteContext) -> None:
+def apply(context: EventContext, write: WriteContext) -> None:
     """Store an accepted event, run the effect of its kind, and queue it for delivery."""
-    stored_event = content.store(facts, change, facts.files)
+    stored_event = content.store(context, write, context.files)
     if stored_event is None:
-        change.outcome.message = "duplicate:"
+        write.outcome.message = "duplicate:"
         return
-    if effect := EFFECTS.get(facts.event.kind):
-        effect(facts, change)
-    channels.note_activity(facts, change)
-    if facts.event.kind not in DM_COMMAND_KINDS:
-        change.outcome.deliveries.append(stored_event)
+    if effect := EFFECTS.get(context.event.kind):
+        effect(context, write)
+    channels.note_activity(context, write)
+    if context.event.kind not in DM_COMMAND_KINDS:
+        write.outcome.deliveries.append(stored_event)

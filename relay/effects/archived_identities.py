@@ -7,10 +7,10 @@ from relay.policy.records import consent_to_archive
 from relay.write.event_context import EventContext
 
 
-def obey(facts: EventContext, change: WriteContext) -> None:
-    request = archived_identities.ArchiveRequest.parse(facts.event)
-    record = change.own_record(Kind.ARCHIVED_IDENTITIES, "")
+def handle_command(context: EventContext, write: WriteContext) -> None:
+    request = archived_identities.ArchiveRequest.parse(context.event)
+    record = write.relay_record(Kind.ARCHIVED_IDENTITIES, "")
     listed = set(tags.people_of(record)) if record else set()
     if (request.target in listed) != request.archives:
-        change.emit(request.notice(facts.event, consent_to_archive(facts) or ""))
-        change.emit(archived_identities.record(listed ^ {request.target}))
+        write.emit(request.notice(context.event, consent_to_archive(context) or ""))
+        write.emit(archived_identities.record(listed ^ {request.target}))

@@ -10,31 +10,31 @@ from relay.effects.write_context import WriteContext
 from relay.policy.roster import check_ban
 
 
-def obey(command: Event, change: WriteContext) -> None:
+def handle_command(command: Event, write: WriteContext) -> None:
     key = members.subject_of(command)
-    held = Role.OWNER if key == change.relay_key else change.store.roster().get(key)
-    owns_it = change.store.owner_of(key) == change.actor
-    check_ban(command, roster.actor_role(change), held, is_own_agent=owns_it)
-    _set_banned(key, command.kind == Kind.BAN, change)
+    held = Role.OWNER if key == write.relay_key else write.store.roster().get(key)
+    owns_it = write.store.owner_of(key) == write.actor
+    check_ban(command, roster.actor_role(write), held, is_own_agent=owns_it)
+    _set_banned(key, command.kind == Kind.BAN, write)
 
 
-def ban_if_deleted(record: Event, change: WriteContext) -> None:
+def ban_if_deleted(record: Event, write: WriteContext) -> None:
     """Ban a deleted agent. Its attestation never expires, so a copy of its key would still work."""
     agent = agents.subject_of(record)
     if (
         agents.is_deleted(record)
-        and change.store.owner_of(agent) == record.pubkey
-        and change.store.roster().get(agent) is not Role.OWNER
+        and write.store.owner_of(agent) == record.pubkey
+        and write.store.roster().get(agent) is not Role.OWNER
     ):
-        _set_banned(agent, True, change)
+        _set_banned(agent, True, write)
 
 
-def _set_banned(key: str, is_banned: bool, change: WriteContext) -> None:
-    bans = change.store.bans()
+def _set_banned(key: str, is_banned: bool, write: WriteContext) -> None:
+    bans = write.store.bans()
     if (key in bans) == is_banned:
         return
-    change.outcome.bans = bans ^ {key}
-    change.store.put_bans(change.outcome.bans)
-    change.audit(AuditAction.BANNED if is_banned else AuditAction.UNBANNED, key)
+    write.outcome.bans = bans ^ {key}
+    write.store.put_bans(write.outcome.bans)
+    write.audit(AuditAction.BANNED if is_banned else AuditAction.UNBANNED, key)
     if is_banned:
-        roster.revoke_invites_of(key, change)
+        roster.revoke_invites_of(key, write)

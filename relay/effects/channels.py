@@ -15,98 +15,98 @@ from relay.state import ChannelState
 from relay.write.event_context import EventContext
 
 
-def create(facts: EventContext, change: WriteContext) -> None:
-    state = ChannelState(Channel.created_by(facts.event), {change.actor: Role.OWNER})
-    create_with_members(state, SystemReport(SystemEventType.CHANNEL_CREATED, change.actor), change)
+def create(context: EventContext, write: WriteContext) -> None:
+    state = ChannelState(Channel.created_by(context.event), {write.actor: Role.OWNER})
+    create_with_members(state, SystemReport(SystemEventType.CHANNEL_CREATED, write.actor), write)
 
 
-def create_with_members(state: ChannelState, report: SystemReport, change: WriteContext) -> None:
-    _report(state, report, change)
-    _save(state, change)
+def create_with_members(state: ChannelState, report: SystemReport, write: WriteContext) -> None:
+    _report(state, report, write)
+    _save(state, write)
     for member in state.members:
-        change.emit(members.notice(state.info.id, member, change.actor, added=True))
+        write.emit(members.notice(state.info.id, member, write.actor, added=True))
 
 
-def edit(facts: EventContext, change: WriteContext) -> None:
-    state = channel_of(facts)
-    after = ChannelChanges.parse(facts.event).applied_to(state.info)
-    for report in _differences(state.info, after, change.actor):
-        _report(state, report, change)
-    _save(replace(state, info=after), change)
+def edit(context: EventContext, write: WriteContext) -> None:
+    state = channel_of(context)
+    after = ChannelChanges.parse(context.event).applied_to(state.info)
+    for report in _differences(state.info, after, write.actor):
+        _report(state, report, write)
+    _save(replace(state, info=after), write)
 
 
-def delete(facts: EventContext, change: WriteContext) -> None:
-    state = channel_of(facts)
-    _report(state, SystemReport(SystemEventType.CHANNEL_DELETED, change.actor), change)
-    _put(replace(state, deleted=True), change)
+def delete(context: EventContext, write: WriteContext) -> None:
+    state = channel_of(context)
+    _report(state, SystemReport(SystemEventType.CHANNEL_DELETED, write.actor), write)
+    _put(replace(state, deleted=True), write)
 
 
-def add_member(facts: EventContext, change: WriteContext) -> None:
-    state, subject = channel_of(facts), facts.subject
-    held = facts.role_of(subject)
-    default = state.info.join_role if facts.event.kind == Kind.JOIN else Role.MEMBER
-    role = members.role_asked_by(facts.event) or held or default
+def add_member(context: EventContext, write: WriteContext) -> None:
+    state, subject = channel_of(context), context.subject
+    held = context.role_of(subject)
+    default = state.info.join_role if context.event.kind == Kind.JOIN else Role.MEMBER
+    role = members.role_asked_by(context.event) or held or default
     if held is None:
         _report(
-            state, SystemReport(SystemEventType.MEMBER_JOINED, change.actor, target=subject), change
+            state, SystemReport(SystemEventType.MEMBER_JOINED, write.actor, target=subject), write
         )
     if role is not held:
-        _save(replace(state, members=state.members | {subject: role}), change)
+        _save(replace(state, members=state.members | {subject: role}), write)
     if held is None:
-        change.emit(members.notice(state.info.id, subject, change.actor, added=True))
+        write.emit(members.notice(state.info.id, subject, write.actor, added=True))
 
 
-def remove_member(facts: EventContext, change: WriteContext) -> None:
-    state, subject = channel_of(facts), facts.subject
+def remove_member(context: EventContext, write: WriteContext) -> None:
+    state, subject = channel_of(context), context.subject
     event_type = (
-        SystemEventType.MEMBER_LEFT if subject == change.actor else SystemEventType.MEMBER_REMOVED
+        SystemEventType.MEMBER_LEFT if subject == write.actor else SystemEventType.MEMBER_REMOVED
     )
-    named = None if facts.event.kind == Kind.LEAVE else subject
-    _report(state, SystemReport(event_type, change.actor, target=named), change)
+    named = None if context.event.kind == Kind.LEAVE else subject
+    _report(state, SystemReport(event_type, write.actor, target=named), write)
     remaining = {key: role for key, role in state.members.items() if key != subject}
-    _save(replace(state, members=remaining), change)
-    change.emit(members.notice(state.info.id, subject, change.actor, added=False))
-    change.outcome.departed = subject
+    _save(replace(state, members=remaining), write)
+    write.emit(members.notice(state.info.id, subject, write.actor, added=False))
+    write.outcome.departed = subject
 
 
-def report_deletion(facts: EventContext, change: WriteContext) -> None:
-    target = facts.target.event.id if facts.target else None
-    report = SystemReport(SystemEventType.MESSAGE_DELETED, change.actor, target_event_id=target)
-    _report(channel_of(facts), report, change)
+def report_deletion(context: EventContext, write: WriteContext) -> None:
+    target = context.target.event.id if context.target else None
+    report = SystemReport(SystemEventType.MESSAGE_DELETED, write.actor, target_event_id=target)
+    _report(channel_of(context), report, write)
 
 
-def note_activity(facts: EventContext, change: WriteContext) -> None:
-    if facts.channel and facts.channel.info.ttl and change.outcome.channel is None:
-        _put(replace(facts.channel, last_active=time.time()), change)
+def note_activity(context: EventContext, write: WriteContext) -> None:
+    if context.channel and context.channel.info.ttl and write.outcome.channel is None:
+        _put(replace(context.channel, last_active=time.time()), write)
 
 
-def archive_if_idle(channel_id: str, change: WriteContext) -> None:
-    state = change.store.channel(channel_id)
+def archive_if_idle(channel_id: str, write: WriteContext) -> None:
+    state = write.store.channel(channel_id)
     if state and state.deadline and state.deadline <= time.time():
-        _report(state, SystemReport(SystemEventType.CHANNEL_AUTO_ARCHIVED), change)
-        _save(replace(state, info=replace(state.info, archived=True)), change)
+        _report(state, SystemReport(SystemEventType.CHANNEL_AUTO_ARCHIVED), write)
+        _save(replace(state, info=replace(state.info, archived=True)), write)
 
 
-def channel_of(facts: EventContext) -> ChannelState:
-    assert facts.channel, "policy refuses a command for an unknown channel"
-    return facts.channel
+def channel_of(context: EventContext) -> ChannelState:
+    assert context.channel, "policy refuses a command for an unknown channel"
+    return context.channel
 
 
-def _put(state: ChannelState, change: WriteContext) -> None:
-    change.store.put_channel(state)
-    change.outcome.channel = state
+def _put(state: ChannelState, write: WriteContext) -> None:
+    write.store.put_channel(state)
+    write.outcome.channel = state
 
 
-def _save(state: ChannelState, change: WriteContext) -> None:
+def _save(state: ChannelState, write: WriteContext) -> None:
     state = replace(state, last_active=time.time())
-    _put(state, change)
+    _put(state, write)
     id_ = state.info.id
     for record in (state.info.record(state.deadline), *members.records(id_, state.members)):
-        change.emit(record, id_)
+        write.emit(record, id_)
 
 
-def _report(state: ChannelState, report: SystemReport, change: WriteContext) -> None:
-    change.emit(report.post(state.info.id), state.info.id)
+def _report(state: ChannelState, report: SystemReport, write: WriteContext) -> None:
+    write.emit(report.post(state.info.id), state.info.id)
 
 
 def _differences(before: Channel, after: Channel, actor: str) -> Iterator[SystemReport]:

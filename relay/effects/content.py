@@ -14,50 +14,50 @@ from relay.write.event_context import EventContext
 _SEARCHED_KINDS = MESSAGE_KINDS | {Kind.NOTE, Kind.ARTICLE}
 
 
-def store(facts: EventContext, change: WriteContext, files: Collection[str]) -> StoredEvent | None:
+def store(context: EventContext, write: WriteContext, files: Collection[str]) -> StoredEvent | None:
     """Return the event as stored, or `None` if a newer version is there already."""
-    event = facts.event
-    if facts.slot is not None and facts.previous:
-        if not event.supersedes(facts.previous):
+    event = context.event
+    if context.slot is not None and context.previous:
+        if not event.supersedes(context.previous):
             return None
-        change.supersede(facts.previous, event)
-    stored_event = facts.stored_event()
-    change.insert(stored_event, files)
+        write.supersede(context.previous, event)
+    stored_event = context.stored_event()
+    write.insert(stored_event, files)
     if event.kind in _SEARCHED_KINDS:
-        change.store.index_text(stored_event, event.content)
+        write.store.index_text(stored_event, event.content)
     elif event.kind in TICKET_KINDS:
-        change.store.index_text(stored_event, f"{Ticket.parse(event).title} {event.content}")
+        write.store.index_text(stored_event, f"{Ticket.parse(event).title} {event.content}")
     elif event.kind == Kind.PROFILE:
-        change.store.index_text(stored_event, profiles.searchable_text(event))
+        write.store.index_text(stored_event, profiles.searchable_text(event))
     elif event.kind == Kind.EDIT:
-        _index_latest_text(event, change)
-    elif event.kind in DELETE_KINDS and facts.target:
-        _delete(facts.target.event, change)
+        _index_latest_text(event, write)
+    elif event.kind in DELETE_KINDS and context.target:
+        _delete(context.target.event, write)
     return stored_event
 
 
-def store_as_relay(template: Template, change: WriteContext) -> EventContext:
+def store_as_relay(template: Template, write: WriteContext) -> EventContext:
     """Sign, store and deliver a message or a deletion of the relay's own, without policy."""
-    known = event_context.gather(change.sign(template), change.store)
-    if stored_event := store(known, change, ()):
-        change.outcome.deliveries.append(stored_event)
-    return known
+    context = event_context.gather(write.sign(template), write.store)
+    if stored_event := store(context, write, ()):
+        write.outcome.deliveries.append(stored_event)
+    return context
 
 
-def _delete(target: Event, change: WriteContext) -> None:
-    change.delete(target)
+def _delete(target: Event, write: WriteContext) -> None:
+    write.delete(target)
     if target.kind == Kind.EDIT:
-        _index_latest_text(target, change)
+        _index_latest_text(target, write)
     elif target.kind in MESSAGE_KINDS:
         # An edit holds the whole text, so it must go with its message.
-        for edit in change.store.referring_to(target.id, Kind.EDIT):
-            change.delete(edit)
+        for edit in write.store.referring_to(target.id, Kind.EDIT):
+            write.delete(edit)
 
 
-def _index_latest_text(edit: Event, change: WriteContext) -> None:
-    message = change.store.event(next(iter(tags.targets_of(edit)), ""))
+def _index_latest_text(edit: Event, write: WriteContext) -> None:
+    message = write.store.event(next(iter(tags.targets_of(edit)), ""))
     if message and message.event.kind in MESSAGE_KINDS:
-        edits = change.store.referring_to(message.event.id, Kind.EDIT)
-        change.store.index_text(
+        edits = write.store.referring_to(message.event.id, Kind.EDIT)
+        write.store.index_text(
             message, max(edits, key=tags.order_of, default=message.event).content
         )

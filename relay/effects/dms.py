@@ -13,37 +13,37 @@ from relay.state import ChannelState
 from relay.write.event_context import EventContext
 
 
-def open_(facts: EventContext, change: WriteContext) -> None:
-    channel_id, created = _ensure(facts, {change.actor, *dms.invited_by(facts.event)}, change)
-    change.outcome.message = dms.response(channel_id=channel_id, created=created)
+def open_(context: EventContext, write: WriteContext) -> None:
+    channel_id, created = _ensure(context, {write.actor, *dms.invited_by(context.event)}, write)
+    write.outcome.message = dms.response(channel_id=channel_id, created=created)
 
 
-def extend(facts: EventContext, change: WriteContext) -> None:
-    everyone = {*channels.channel_of(facts).members, *dms.invited_by(facts.event)}
-    change.outcome.message = dms.response(channel_id=_ensure(facts, everyone, change)[0])
+def extend(context: EventContext, write: WriteContext) -> None:
+    everyone = {*channels.channel_of(context).members, *dms.invited_by(context.event)}
+    write.outcome.message = dms.response(channel_id=_ensure(context, everyone, write)[0])
 
 
-def hide(facts: EventContext, change: WriteContext) -> None:
-    hidden = _hidden(change) | {channels.channel_of(facts).info.id}
-    change.emit(dms.hidden_record(change.actor, hidden))
-    change.outcome.message = "{}"
+def hide(context: EventContext, write: WriteContext) -> None:
+    hidden = _hidden(write) | {channels.channel_of(context).info.id}
+    write.emit(dms.hidden_record(write.actor, hidden))
+    write.outcome.message = "{}"
 
 
 def _ensure(
-    facts: EventContext, participants: Collection[str], change: WriteContext
+    context: EventContext, participants: Collection[str], write: WriteContext
 ) -> tuple[str, bool]:
-    if existing := change.store.dm_between(participants):
-        change.emit(dms.hidden_record(change.actor, _hidden(change) - {existing}))
+    if existing := write.store.dm_between(participants):
+        write.emit(dms.hidden_record(write.actor, _hidden(write) - {existing}))
         return existing, False
-    info = dms.channel_for(facts.event, participants)
-    if change.store.channel(info.id):
+    info = dms.channel_for(context.event, participants)
+    if write.store.channel(info.id):
         raise duplicate("channel already exists")
     state = ChannelState(info, dict.fromkeys(info.participants, Role.MEMBER))
-    report = SystemReport(SystemEventType.DM_CREATED, change.actor, participants=info.participants)
-    channels.create_with_members(state, report, change)
+    report = SystemReport(SystemEventType.DM_CREATED, write.actor, participants=info.participants)
+    channels.create_with_members(state, report, write)
     return info.id, True
 
 
-def _hidden(change: WriteContext) -> set[str]:
-    record = change.own_record(Kind.HIDDEN_DMS, change.actor)
+def _hidden(write: WriteContext) -> set[str]:
+    record = write.relay_record(Kind.HIDDEN_DMS, write.actor)
     return dms.hidden_in(record) if record else set()

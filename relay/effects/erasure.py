@@ -10,8 +10,8 @@ from buzz_core.protocol.channels import Channel
 from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.system import SystemEventType, SystemLine
 from relay import limits
+from relay.effects import repo_posts
 from relay.effects.write_context import WriteContext
-from relay.git import channel_posts
 from relay.git.repo_store import RepoStore
 from relay.refusal import invalid
 from relay.state import ChannelState, RepoState, is_repo
@@ -19,52 +19,52 @@ from relay.state import ChannelState, RepoState, is_repo
 _BATCH = 200
 
 
-def erase_now(place: str, change: WriteContext) -> None:
+def erase_now(place: str, write: WriteContext) -> None:
     """End the grace period."""
-    if not (state := _deleted(place, change)):
+    if not (state := _deleted(place, write)):
         raise invalid("no deleted channel or repository has that id")
-    _put(replace(state, erase_at=time.time()), change)
+    _put(replace(state, erase_at=time.time()), write)
 
 
-def advance(repo_store: RepoStore, place: str, change: WriteContext) -> None:
+def advance(repo_store: RepoStore, place: str, write: WriteContext) -> None:
     """Start the grace period or, once that is over, erase some more."""
-    state = _deleted(place, change)
+    state = _deleted(place, write)
     if state and not state.erase_at:
-        _put(replace(state, erase_at=time.time() + limits.ERASE_AFTER_SECONDS), change)
+        _put(replace(state, erase_at=time.time() + limits.ERASE_AFTER_SECONDS), write)
     elif state and state.erase_at <= time.time():
         if isinstance(state, RepoState):
             # The code goes first, so that a new repository of this name gets none of it.
             repo_store.erase(state.info.name)
-            _erase_from_repo(place, state, change)
+            _erase_from_repo(place, state, write)
         else:
-            _erase_from_channel(state, change)
+            _erase_from_channel(state, write)
 
 
-def _erase_from_channel(state: ChannelState, change: WriteContext) -> None:
-    stored = change.store.stored_in(state.info.id, _BATCH)
+def _erase_from_channel(state: ChannelState, write: WriteContext) -> None:
+    stored = write.store.stored_in(state.info.id, _BATCH)
     events = [each for each in stored if not _reports_deletion(each)]
     for event in events:
-        change.erase(event)
+        write.erase(event)
         if event.kind == Kind.APPROVAL_REQUESTED:  # The approvers' inboxes have a copy.
             slot = workflows.digest_of(event.value("token") or "")
-            if record := change.own_record(Kind.WORKFLOW_GATE, slot):
-                change.erase(record)
+            if record := write.relay_record(Kind.WORKFLOW_GATE, slot):
+                write.erase(record)
     if not events:
-        _put(ChannelState(Channel(state.info.id, ""), {}, deleted=True, erased=True), change)
-        change.request_cleanup()
+        _put(ChannelState(Channel(state.info.id, ""), {}, deleted=True, erased=True), write)
+        write.request_cleanup()
 
 
-def _erase_from_repo(place: str, state: RepoState, change: WriteContext) -> None:
-    channel = change.store.channel(state.info.channel) if state.info.channel else None
-    events = change.store.stored_in(place, _BATCH)
+def _erase_from_repo(place: str, state: RepoState, write: WriteContext) -> None:
+    channel = write.store.channel(state.info.channel) if state.info.channel else None
+    events = write.store.stored_in(place, _BATCH)
     for event in events:
         if channel:
-            channel_posts.take_back(event, place, channel, change)
-        change.erase(event)
+            repo_posts.delete_posts_about(event, place, channel, write)
+        write.erase(event)
     if not events:
-        change.store.drop_repo(place)
-        change.outcome.erased_repo = place
-        change.request_cleanup()
+        write.store.drop_repo(place)
+        write.outcome.erased_repo = place
+        write.request_cleanup()
 
 
 def _reports_deletion(event: Event) -> bool:
@@ -73,16 +73,16 @@ def _reports_deletion(event: Event) -> bool:
     return line is not None and line.report.type is SystemEventType.CHANNEL_DELETED
 
 
-def _deleted(place: str, change: WriteContext) -> ChannelState | RepoState | None:
-    state = change.store.repo(place) if is_repo(place) else change.store.channel(place)
+def _deleted(place: str, write: WriteContext) -> ChannelState | RepoState | None:
+    state = write.store.repo(place) if is_repo(place) else write.store.channel(place)
     is_erased = isinstance(state, ChannelState) and state.erased
     return state if state and state.deleted and not is_erased else None
 
 
-def _put(state: ChannelState | RepoState, change: WriteContext) -> None:
+def _put(state: ChannelState | RepoState, write: WriteContext) -> None:
     if isinstance(state, RepoState):
-        change.store.put_repo(state)
-        change.outcome.repo = state
+        write.store.put_repo(state)
+        write.outcome.repo = state
     else:
-        change.store.put_channel(state)
-        change.outcome.channel = state
+        write.store.put_channel(state)
+        write.outcome.channel = state

@@ -12,7 +12,7 @@ from relay.audit import AuditAction
 from relay.read import visibility
 from relay.state import GLOBAL, StoredEvent, WriteOutcome
 from relay.store import Transaction
-from relay.tombstones import tombstone_of
+from relay.store.tombstones import tombstone_of
 
 
 class WriteContext:
@@ -75,20 +75,20 @@ class WriteContext:
     def sign(self, template: Template) -> Event:
         return template.sign(self._relay_keys)
 
-    def own_record(self, kind: int, slot: str) -> Event | None:
-        occupant = self.store.occupant(kind, self.relay_key, slot)
-        return occupant.event if occupant else None
+    def relay_record(self, kind: int, slot: str) -> Event | None:
+        event_in_slot = self.store.event_in_slot(kind, self.relay_key, slot)
+        return event_in_slot.event if event_in_slot else None
 
-    def introduce(self) -> None:
+    def ensure_relay_profile(self) -> None:
         """Publish a profile for the relay's key, so that clients have a name for its posts."""
-        if not self.own_record(Kind.PROFILE, ""):
+        if not self.relay_record(Kind.PROFILE, ""):
             self.emit(profiles.describe("Buzz", "Posts for workflows and repositories", None))
 
     def emit(self, template: Template, channel: str = GLOBAL) -> None:
         """Sign an event as the relay. A record takes the place of its previous version."""
         event = template.sign(self._relay_keys)
         slot = replacement_slot(event)
-        if slot is not None and (previous := self.own_record(event.kind, slot)):
+        if slot is not None and (previous := self.relay_record(event.kind, slot)):
             self.discard(previous)
             event = template.replacing(previous.created_at).sign(self._relay_keys)
         stored_event = StoredEvent(event, channel, slot, visibility.readers_of(event))

@@ -1,1 +1,1 @@
-"""Hosted repositories: who may do what in them, and the real `git` behind smart HTTP."""
+"""Hosted repositories on disk, and who may do what in them. The real `git` does the work."""

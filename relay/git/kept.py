@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from buzz_core.protocol.kept_refs import KeepReason, KeptRef
 from relay import limits
-from relay.git.program import run
+from relay.git.process import run
 from relay.git.repo_store import KEPT, list_refs, refs_in
 
 _WAS_DEFAULT = "-default"

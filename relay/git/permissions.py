@@ -5,7 +5,7 @@ from enum import Enum, auto
 
 from buzz_core.protocol import repos
 from buzz_core.protocol.members import ADMIN_ROLES, Role
-from relay.state import ChannelState, Places, Principal, RepoState
+from relay.state import AccessLookup, ChannelState, Principal, RepoState
 
 _RANKS = (None, Role.GUEST, *repos.PUSH_ROLES)
 
@@ -22,7 +22,7 @@ class RepoPermissions:
     repo: RepoState
     channel: ChannelState | None
     role: Role | None
-    is_inside: bool
+    can_enter_channel: bool
     """Whether the channel's visibility admits them. A deleted repository is hidden even so."""
     is_agent: bool
     owner_is_agent: bool
@@ -31,35 +31,39 @@ class RepoPermissions:
     """Whether only an agent made them a maintainer. They then have an agent's limits."""
 
     @classmethod
-    def of(cls, member: Principal, repo: RepoState, places: Places) -> "RepoPermissions":
+    def of(cls, principal: Principal, repo: RepoState, lookup: AccessLookup) -> "RepoPermissions":
         """An agent has its owner's role if it shows its attestation, and never a higher one."""
-        bound = places.channel(repo.info.channel) if repo.info.channel else None
+        bound = lookup.channel(repo.info.channel) if repo.info.channel else None
         channel = bound if bound and not bound.deleted else None
-        role = _role(member.key, repo, channel, places)
-        owner = member.vouched_by or places.owner_of(member.key)
+        role = _role(principal.key, repo, channel, lookup)
+        owner = principal.attested_owner or lookup.owner_of(principal.key)
         if owner:
-            owners_role = _role(owner, repo, channel, places)
-            inherits = member.vouched_by and role is not Role.GUEST
+            owners_role = _role(owner, repo, channel, lookup)
+            inherits = principal.attested_owner and role is not Role.GUEST
             role = owners_role if inherits else min(role, owners_role, key=_RANKS.index)
             # Or else an agent whose owner was removed could push through a key that it attests.
-            above = (_role(key, repo, channel, places) for key in _owners_of(owner, places))
+            above = (_role(key, repo, channel, lookup) for key in _owners_of(owner, lookup))
             role = min([role, *above], key=_RANKS.index)
         if channel:
-            keys = (member.key, member.vouched_by)
-            is_inside = not channel.info.is_private or any(x in channel.members for x in keys)
+            keys = (principal.key, principal.attested_owner)
+            can_enter_channel = not channel.info.is_private or any(
+                x in channel.members for x in keys
+            )
         else:  # Deleting the channel must not show its code to everyone.
-            is_inside = repo.info.channel is None or role is not None
+            can_enter_channel = repo.info.channel is None or role is not None
         held = channel.members if channel else {}
-        is_agent = owner is not None or held.get(member.key) is Role.BOT
-        owners_owner = places.owner_of(repo.info.owner)
+        is_agent = owner is not None or held.get(principal.key) is Role.BOT
+        owners_owner = lookup.owner_of(repo.info.owner)
         owner_is_agent = owners_owner is not None or held.get(repo.info.owner) is Role.BOT
-        has_own_rank = member.key == owners_owner or held.get(member.key) in ADMIN_ROLES
+        has_own_rank = principal.key == owners_owner or held.get(principal.key) in ADMIN_ROLES
         is_named_by_agent = owner_is_agent and role in ADMIN_ROLES and not has_own_rank
-        return cls(repo, channel, role, is_inside, is_agent, owner_is_agent, is_named_by_agent)
+        return cls(
+            repo, channel, role, can_enter_channel, is_agent, owner_is_agent, is_named_by_agent
+        )
 
     @property
     def can_read(self) -> bool:
-        return self.is_inside and not self.repo.deleted
+        return self.can_enter_channel and not self.repo.deleted
 
     @property
     def is_maintainer(self) -> bool:
@@ -107,29 +111,31 @@ class RepoPermissions:
             return self._why_only_a_person(f"{verb} a tag")
         return None
 
-    def _why_only_a_person(self, deed: str) -> str | None:
+    def _why_only_a_person(self, action: str) -> str | None:
         if self.is_agent:
-            return f"an agent cannot {deed}; ask a person who maintains the repository"
+            return f"an agent cannot {action}; ask a person who maintains the repository"
         if self.is_named_by_agent:
-            return f"a maintainer named by an agent cannot {deed}; ask that agent's owner"
+            return f"a maintainer named by an agent cannot {action}; ask that agent's owner"
         return None
 
 
-def _owners_of(agent: str, places: Places) -> list[str]:
+def _owners_of(agent: str, lookup: AccessLookup) -> list[str]:
     """Return an agent's owner, that key's owner, and so on."""
     owners: list[str] = []
-    while (owner := places.owner_of(agent)) and owner not in owners:
+    while (owner := lookup.owner_of(agent)) and owner not in owners:
         owners.append(owner)
         agent = owner
     return owners
 
 
-def _role(key: str, repo: RepoState, channel: ChannelState | None, places: Places) -> Role | None:
+def _role(
+    key: str, repo: RepoState, channel: ChannelState | None, lookup: AccessLookup
+) -> Role | None:
     info = repo.info
     held = channel.members.get(key) if channel else None
     if channel and held in (None, Role.GUEST):
         return held
-    if key in (info.owner, places.owner_of(info.owner)):
+    if key in (info.owner, lookup.owner_of(info.owner)):
         return Role.OWNER
     if key in info.maintainers and held is not Role.OWNER:
         return Role.ADMIN

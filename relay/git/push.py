@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from buzz_core.errors import InvalidInput
 from relay import limits
 from relay.git.permissions import RefUpdate, RepoPermissions
-from relay.git.updates import NOTHING, RefMove, why_not_named
+from relay.git.updates import NOTHING, RefMove, why_invalid_name
 
 FLUSH = b"0000"
 
@@ -52,12 +52,12 @@ class Push:
     def has_pack(self) -> bool:
         return any(move.new != NOTHING for move in self.moves)
 
-    def objections(self, rights: RepoPermissions) -> dict[str, str]:
+    def objections(self, permissions: RepoPermissions) -> dict[str, str]:
         """Return a reason for each ref that can be refused before the objects have arrived."""
-        whole = rights.why_not_push()
+        whole = permissions.why_not_push()
         if len(self.moves) > limits.PUSH_REFS:
             whole = f"one push changes at most {limits.PUSH_REFS:,} refs"
-        return {x.ref: why for x in self.moves if (why := whole or _objection(x, rights))}
+        return {x.ref: why for x in self.moves if (why := whole or _objection(x, permissions))}
 
     def refusal(self, reasons: Mapping[str, str] | str) -> bytes:
         """One refused ref refuses them all, so that nothing is half done."""
@@ -96,11 +96,11 @@ def packet(data: bytes) -> bytes:
     return b"%04x%b" % (len(data) + 4, data)
 
 
-def _objection(move: RefMove, rights: RepoPermissions) -> str | None:
+def _objection(move: RefMove, permissions: RepoPermissions) -> str | None:
     if move.new == NOTHING:
         mildest = RefUpdate.DELETE
     elif move.old == NOTHING:
         mildest = RefUpdate.CREATE
     else:
         mildest = RefUpdate.REWRITE if move.ref.startswith("refs/tags/") else RefUpdate.ADVANCE
-    return why_not_named(move.ref) or rights.why_not(mildest, move.ref, default_branch=None)
+    return why_invalid_name(move.ref) or permissions.why_not(mildest, move.ref, default_branch=None)

@@ -18,7 +18,7 @@ from buzz_core.local.git import tail_of
 from buzz_core.protocol.repos import USUAL_DEFAULTS, Refs, RepoName
 from buzz_core.text import one_line
 from relay import refusal
-from relay.git.program import run, running
+from relay.git.process import run, running
 
 log = logging.getLogger(__name__)
 
@@ -115,12 +115,12 @@ class RepoStore:
         arguments = (*_SERVING, service, "--stateless-rpc", *flags, _exactly(path))
         async with running(*arguments, variables={"GIT_PROTOCOL": protocol}) as process:
             assert process.stderr, "it is a pipe"
-            complaint = asyncio.ensure_future(tail_of(process.stderr))
+            stderr = asyncio.ensure_future(tail_of(process.stderr))
             try:
                 yield process
             finally:
                 if process.returncode:
-                    cause = one_line(await complaint, 400)
+                    cause = one_line(await stderr, 400)
                     log.error("git %s failed in %s: %s", service, path, cause)
 
 

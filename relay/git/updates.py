@@ -15,10 +15,10 @@ from buzz_core.protocol.kept_refs import KeepReason
 from buzz_core.protocol.repos import Refs
 from buzz_core.text import one_line
 from relay import limits
-from relay.git import kept, upkeep
-from relay.git.incoming import Incoming
+from relay.git import kept, maintenance
 from relay.git.permissions import RefUpdate, RepoPermissions
-from relay.git.program import GitFailed, run
+from relay.git.process import GitFailed, run
+from relay.git.quarantine import Quarantine
 from relay.git.repo_store import KEPT, REFS_LOCK, locked, refs_in, set_default_branch
 
 NOTHING = "0" * 40
@@ -36,7 +36,7 @@ class UpdateResult(NamedTuple):
     failures: dict[str, str]
 
 
-class Rejected(Exception):
+class RefsRejected(Exception):
     """No ref has changed."""
 
     def __init__(self, reasons: Mapping[str, str]) -> None:
@@ -44,7 +44,7 @@ class Rejected(Exception):
         """The reason for each ref that is at fault."""
 
 
-def why_not_named(ref: str) -> str | None:
+def why_invalid_name(ref: str) -> str | None:
     """Return what is wrong with a ref's name, if anything. Git checks the rest of its form."""
     if not (ref.startswith("refs/") and ref.isprintable()) or "/-" in ref:
         return "a ref's name is printable UTF-8 under refs/, and no part of it starts with a dash"
@@ -58,50 +58,50 @@ def why_not_named(ref: str) -> str | None:
 
 
 def push(
-    incoming: Incoming, moves: Sequence[RefMove], rights: RepoPermissions, actor: str
+    quarantine: Quarantine, moves: Sequence[RefMove], permissions: RepoPermissions, actor: str
 ) -> UpdateResult:
-    path = incoming.repository
+    path = quarantine.repository
     with locked(path, REFS_LOCK):
-        outcome = _Transaction(path, refs_in(path), incoming).apply(moves, rights, actor)
-        upkeep.repack_if_due(path)
+        outcome = _Transaction(path, refs_in(path), quarantine).apply(moves, permissions, actor)
+        maintenance.repack_if_due(path)
     return outcome
 
 
 def restore(
     path: Path,
     targets: Sequence[tuple[str, kept.KeptRefEntry]],
-    rights: RepoPermissions,
+    permissions: RepoPermissions,
     actor: str,
 ) -> UpdateResult:
     """Point each ref at what an entry kept. What it pointed at is kept in turn."""
     with locked(path, REFS_LOCK):
         refs = refs_in(path)
         moves = [RefMove(ref, refs.commits.get(ref, NOTHING), x.kept.commit) for ref, x in targets]
-        outcome = _Transaction(path, refs).apply(moves, rights, actor, is_restore=True)
+        outcome = _Transaction(path, refs).apply(moves, permissions, actor, is_restore=True)
         # Deleting the default branch is the other way to choose a new one.
-        may_choose = not rights.why_not(RefUpdate.DELETE, refs.head, default_branch=refs.head)
+        may_choose = not permissions.why_not(RefUpdate.DELETE, refs.head, default_branch=refs.head)
         for ref, entry in targets:
             if entry.was_default and ref == entry.kept.ref != refs.head and may_choose:
                 set_default_branch(path, ref)
     return outcome
 
 
-def complaint_of(failure: GitFailed, path: Path) -> str:
+def error_message_of(failure: GitFailed, path: Path) -> str:
     """Return git's error message, without the relay's paths."""
-    words = failure.complaint.replace(str(path.absolute()), "").replace(str(path), "")
+    words = failure.stderr.replace(str(path.absolute()), "").replace(str(path), "")
     return one_line(words.replace("fatal: ", "").replace("prepare: ", ""), 400)
 
 
 class _Transaction:
-    def __init__(self, path: Path, refs: Refs, incoming: Incoming | None = None) -> None:
+    def __init__(self, path: Path, refs: Refs, quarantine: Quarantine | None = None) -> None:
         self._path = path
         self._refs = refs
-        self._incoming = incoming
+        self._quarantine = quarantine
 
     def apply(
         self,
         moves: Sequence[RefMove],
-        rights: RepoPermissions,
+        permissions: RepoPermissions,
         actor: str,
         *,
         is_restore: bool = False,
@@ -117,24 +117,26 @@ class _Transaction:
             self._check_history(moves)
             self._write(first, is_trial=True)
         except GitFailed as failure:
-            why = complaint_of(failure, self._path)
-            raise Rejected({move.ref: why for move in moves}) from None
+            why = error_message_of(failure, self._path)
+            raise RefsRejected({move.ref: why for move in moves}) from None
         updates, head = self._classify(moves), self._refs.head
-        _reject({ref: rights.why_not(x, ref, default_branch=head) for ref, x in updates.items()})
-        if self._incoming:
-            self._incoming.install()
+        _reject(
+            {ref: permissions.why_not(x, ref, default_branch=head) for ref, x in updates.items()}
+        )
+        if self._quarantine:
+            self._quarantine.install()
         self._write(self._to_keep(moves, updates, actor, is_restore))
         self._write(first)
         try:
             self._write(later)
         except GitFailed as failure:
-            why = complaint_of(failure, self._path)
+            why = error_message_of(failure, self._path)
             return UpdateResult({x.ref: updates[x.ref] for x in first}, {x.ref: why for x in later})
         return UpdateResult(updates, {})
 
     def _check_names(self, moves: Sequence[RefMove]) -> None:
         commits = self._refs.commits
-        _reject({move.ref: why_not_named(move.ref) for move in moves})
+        _reject({move.ref: why_invalid_name(move.ref) for move in moves})
         if len({move.ref for move in moves}) < len(moves):
             _reject({move.ref: "a ref can be changed only once at a time" for move in moves})
         stale = (move.ref for move in moves if move.old != commits.get(move.ref, NOTHING))
@@ -198,7 +200,7 @@ class _Transaction:
         self._git(*settings, "update-ref", "--no-deref", "-z", "--stdin", given=script)
 
     def _git(self, *arguments: str, given: str = "") -> None:
-        variables = self._incoming.variables if self._incoming else None
+        variables = self._quarantine.variables if self._quarantine else None
         run("--git-dir", self._path, *arguments, given=given, variables=variables)
 
 
@@ -220,4 +222,4 @@ def _folded(ref: str) -> str:
 
 def _reject(reasons: Mapping[str, str | None]) -> None:
     if found := {ref: why for ref, why in reasons.items() if why}:
-        raise Rejected(found)
+        raise RefsRejected(found)

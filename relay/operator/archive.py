@@ -21,7 +21,7 @@ from relay.effects.write_context import WriteContext
 from relay.operator.replica import entries_of
 from relay.state import ChannelState
 from relay.store import Snapshot, Transaction
-from relay.tombstones import is_tombstone
+from relay.store.tombstones import is_tombstone
 from relay.workflows import export
 from relay.write import event_context
 
@@ -39,7 +39,7 @@ class _Version(msgspec.Struct):
     format: int
 
 
-class Header(_Version):
+class ExportHeader(_Version):
     relay: HexId
     events: int
     owners: dict[HexId, HexId] = msgspec.field(default_factory=dict)
@@ -53,7 +53,9 @@ class Header(_Version):
 
 def write(store: Snapshot, relay_key: str, file: BinaryIO, advance: Progress) -> None:
     states = export.states(store)
-    header = Header(FORMAT, relay_key, store.size(), store.owners(), len(states), bans=store.bans())
+    header = ExportHeader(
+        FORMAT, relay_key, store.size(), store.owners(), len(states), bans=store.bans()
+    )
     file.write(msgspec.json.encode(header) + b"\n")
     for row in store.rows():
         file.write(row.json + b"\n")
@@ -62,7 +64,9 @@ def write(store: Snapshot, relay_key: str, file: BinaryIO, advance: Progress) ->
 
 
 def write_whole(store: Snapshot, relay_key: str, file: BinaryIO, advance: Progress) -> None:
-    lines = chain([Header(FORMAT, relay_key, store.size(), whole=True)], entries_of(store, advance))
+    lines = chain(
+        [ExportHeader(FORMAT, relay_key, store.size(), whole=True)], entries_of(store, advance)
+    )
     file.writelines(msgspec.json.encode(line) + b"\n" for line in lines)
 
 
@@ -74,12 +78,12 @@ def lines_of(file: BinaryIO) -> Iterator[tuple[int, bytes]]:
             yield number, line
 
 
-def read_header(lines: Iterator[tuple[int, bytes]]) -> Header:
+def read_header(lines: Iterator[tuple[int, bytes]]) -> ExportHeader:
     _, line = next(lines, (0, b""))
     try:
         if (version := msgspec.json.decode(line, type=_Version).format) > FORMAT:
             raise InvalidInput(f"The export has format {version}. Upgrade buzz-tui to read it.")
-        return msgspec.json.decode(line, type=Header)
+        return msgspec.json.decode(line, type=ExportHeader)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as problem:
         raise InvalidInput(
             f"The first line is not an export's header ({problem}). "
@@ -88,7 +92,7 @@ def read_header(lines: Iterator[tuple[int, bytes]]) -> Header:
 
 
 def restore(
-    header: Header,
+    header: ExportHeader,
     lines: Iterable[tuple[int, bytes]],
     store: Transaction,
     keys: Keys,
@@ -96,15 +100,15 @@ def restore(
 ) -> None:
     """Replay history without its policy, which was applied when each event was first accepted."""
     count = 0
-    arrival = export.WorkflowImporter(WriteContext(store, keys, keys.public))
+    importer = export.WorkflowImporter(WriteContext(store, keys, keys.public))
     tombstones = []
     for count, (number, line) in enumerate(lines, 1):
         try:
             if header.events < count <= header.events + header.states:
-                arrival.restore(line)
+                importer.restore(line)
             else:
                 event = _verified(line, header.relay, keys)
-                _restore_event(event, store, keys, arrival)
+                _restore_event(event, store, keys, importer)
                 if is_tombstone(event):
                     tombstones.append(event.id)
                 advance(1)
@@ -145,29 +149,31 @@ def _verified(line: bytes, old_relay: str, keys: Keys) -> Event:
 
 
 def _restore_event(
-    event: Event, store: Transaction, keys: Keys, arrival: export.WorkflowImporter
+    event: Event, store: Transaction, keys: Keys, importer: export.WorkflowImporter
 ) -> None:
     if store.has(event.id):
         raise InvalidInput("the event is in the file twice")
-    known = event_context.gather(event, store)
-    if event.kind in (Kind.REACTION, Kind.DELETE) and known.target is None:
+    context = event_context.gather(event, store)
+    if event.kind in (Kind.REACTION, Kind.DELETE) and context.target is None:
         return  # Its target was a record since replaced, so nothing says who may see it.
-    if not arrival.place(known):
+    if not importer.place(context):
         return
-    content.store(known, WriteContext(store, keys, event.pubkey), files=())
+    content.store(context, WriteContext(store, keys, event.pubkey), files=())
     if is_tombstone(event):
         return
-    if known.proposed_rights:
-        store.put_repo(known.proposed_rights.repo)
-    elif event.kind == Kind.DELETE and known.rights and known.target:
-        store.put_repo(replace(known.rights.repo, deleted=known.target.event.kind == Kind.REPO))
+    if context.proposed_permissions:
+        store.put_repo(context.proposed_permissions.repo)
+    elif event.kind == Kind.DELETE and context.permissions and context.target:
+        store.put_repo(
+            replace(context.permissions.repo, deleted=context.target.event.kind == Kind.REPO)
+        )
     else:
-        _restore_channel(known, store)
+        _restore_channel(context, store)
 
 
-def _restore_channel(known: event_context.EventContext, store: Transaction) -> None:
-    event = known.event
-    state = known.channel or ChannelState(Channel(known.channel_id, ""), {})
+def _restore_channel(context: event_context.EventContext, store: Transaction) -> None:
+    event = context.event
+    state = context.channel or ChannelState(Channel(context.channel_id, ""), {})
     line = SystemLine.parse(event) if event.kind == Kind.SYSTEM else None
     if event.kind == Kind.CHANNEL:
         store.put_channel(replace(state, info=Channel.parse(event), last_active=event.created_at))

@@ -341,8 +341,8 @@ def export(path: str, whole: bool, folder: DataFolder) -> None:
     with folder.store() as store, store.snapshot() as snapshot:
         total = snapshot.size()
         with _new_file(path) as file, _progress("Exporting", total) as advance:
-            write = archive.write_whole if whole else archive.write
-            write(snapshot, folder.keys().public, file, advance)
+            write_to = archive.write_whole if whole else archive.write
+            write_to(snapshot, folder.keys().public, file, advance)
     click.echo(f"Exported {counted(total, 'event')}.", err=True)
 
 

@@ -12,8 +12,8 @@ from relay import audit
 from relay.audit import AuditAction, AuditLink
 from relay.blob_store import BlobStore
 from relay.read import visibility
-from relay.store import Row, Snapshot
-from relay.tombstones import is_tombstone
+from relay.store import EventRow, Snapshot
+from relay.store.tombstones import is_tombstone
 
 _REMOVALS = (AuditAction.EVENT_REPLACED, AuditAction.EVENT_ERASED, AuditAction.MEDIA_ERASED)
 
@@ -74,7 +74,7 @@ def _walk(
     return last, hidden, removed
 
 
-def _checked(row: Row | None, link: AuditLink, is_deleted: bool) -> Event:
+def _checked(row: EventRow | None, link: AuditLink, is_deleted: bool) -> Event:
     name = f"event {link.subject.hex()}"
     if row is None or row.id != link.subject:
         raise Tampered(f"{name} is missing or out of place")

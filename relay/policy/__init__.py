@@ -25,57 +25,57 @@ from relay.write.event_context import EventContext
 
 _IN_CHANNEL: tuple[Rule, ...] = (access.names_channel, access.can_reach, access.not_archived)
 _POST: tuple[Rule, ...] = (*_IN_CHANNEL, access.not_guest)
-_MESSAGE: tuple[Rule, ...] = (*_POST, content.thread_is_sound, content.attachments_exist)
+_MESSAGE: tuple[Rule, ...] = (*_POST, content.thread_is_valid, content.attachments_exist)
 
 RULES: dict[int, tuple[Rule, ...]] = {
     **dict.fromkeys(RECORD_KINDS, ()),
     Kind.REPO: (repos.may_announce,),
-    **dict.fromkeys((Kind.ISSUE, Kind.PATCH, Kind.NOTE), (repos.may_take_part,)),
-    Kind.PULL: (repos.may_take_part, repos.pull_has_a_tip),
-    Kind.PULL_UPDATE: (repos.may_take_part, repos.steers_the_ticket, repos.pull_has_a_tip),
-    **dict.fromkeys(STATUS_KINDS, (repos.may_take_part, repos.steers_the_ticket)),
-    Kind.ADD_POLICY: (records.add_policy_is_sound,),
-    Kind.MEMORY: (records.memory_is_sound,),
+    **dict.fromkeys((Kind.ISSUE, Kind.PATCH, Kind.NOTE), (repos.may_contribute,)),
+    Kind.PULL: (repos.may_contribute, repos.pull_has_a_tip),
+    Kind.PULL_UPDATE: (repos.may_contribute, repos.may_change_ticket, repos.pull_has_a_tip),
+    **dict.fromkeys(STATUS_KINDS, (repos.may_contribute, repos.may_change_ticket)),
+    Kind.ADD_POLICY: (records.add_policy_is_valid,),
+    Kind.MEMORY: (records.memory_is_valid,),
     **dict.fromkeys(ARCHIVE_COMMAND_KINDS, (records.may_archive,)),
-    Kind.PERSONA: (records.persona_is_sound,),
-    Kind.TEAM_CATALOG: (records.sharing_is_sound,),
+    Kind.PERSONA: (records.persona_is_valid,),
+    Kind.TEAM_CATALOG: (records.sharing_is_valid,),
     Kind.USAGE: (records.usage_goes_to_owner,),
     **dict.fromkeys(OPAQUE_CHANNEL_KINDS, _POST),
     **dict.fromkeys(MESSAGE_KINDS, _MESSAGE),
-    Kind.DIFF: (*_MESSAGE, content.diff_is_sound),
-    Kind.VOTE: (*_POST, content.has_one_target("vote"), content.vote_is_sound),
+    Kind.DIFF: (*_MESSAGE, content.diff_is_valid),
+    Kind.VOTE: (*_POST, content.has_one_target("vote"), content.vote_is_valid),
     Kind.EDIT: (
         *_POST,
         content.has_one_target("edit"),
         content.wrote_target,
         content.edits_an_original,
-        jobs.spares_the_record,
+        jobs.keeps_job_history,
         content.attachments_exist,
     ),
     Kind.MODERATE: (
         *_IN_CHANNEL,
         content.has_one_target("delete"),
         content.may_moderate,
-        jobs.spares_the_record,
+        jobs.keeps_job_history,
     ),
     Kind.DELETE: (
         content.has_one_target("delete"),
         access.can_reach,
         access.not_archived,
         content.wrote_target,
-        content.spares_newer_versions,
-        repos.may_withdraw,
-        jobs.spares_the_record,
+        content.keeps_newer_versions,
+        repos.may_delete,
+        jobs.keeps_job_history,
     ),
     Kind.REACTION: (
         content.has_target("reaction"),
         access.can_reach,
         access.not_archived,
         access.not_guest,
-        repos.may_take_part,
+        repos.may_contribute,
         content.reaction_is_new,
     ),
-    Kind.JOB_REQUEST: (*_POST, jobs.request_is_sound, jobs.fits_its_parent),
+    Kind.JOB_REQUEST: (*_POST, jobs.request_is_valid, jobs.fits_its_parent),
     **dict.fromkeys(JOB_UPDATE_KINDS, (*_POST, jobs.update_is_allowed)),
     Kind.WORKFLOW: _POST,
     # These name no channel. `relay.workflows.commands` checks them against their workflow.
@@ -107,7 +107,7 @@ RULES: dict[int, tuple[Rule, ...]] = {
 }
 
 
-def check(facts: EventContext) -> None:
-    for rule in RULES[facts.event.kind]:
-        if refusal := rule(facts):
+def check(context: EventContext) -> None:
+    for rule in RULES[context.event.kind]:
+        if refusal := rule(context):
             raise refusal

@@ -14,25 +14,25 @@ NOT_A_MEMBER = "not a channel member"
 NOT_FOUND = "repository not found"
 
 
-def names_channel(facts: EventContext) -> Refusal | None:
-    return None if facts.channel_id else invalid("channel-scoped events must include an h tag")
+def names_channel(context: EventContext) -> Refusal | None:
+    return None if context.channel_id else invalid("channel-scoped events must include an h tag")
 
 
-def can_reach(facts: EventContext) -> Refusal | None:
-    if facts.rights:
-        return None if facts.rights.can_read else invalid(NOT_FOUND)
-    if facts.channel_id and not can_enter(facts.event.pubkey, facts.channel):
+def can_reach(context: EventContext) -> Refusal | None:
+    if context.permissions:
+        return None if context.permissions.can_read else invalid(NOT_FOUND)
+    if context.channel_id and not can_enter(context.event.pubkey, context.channel):
         return restricted(NOT_A_MEMBER)
     return None
 
 
-def not_archived(facts: EventContext) -> Refusal | None:
-    archived = facts.channel and facts.channel.info.archived
+def not_archived(context: EventContext) -> Refusal | None:
+    archived = context.channel and context.channel.info.archived
     return invalid("channel is archived") if archived else None
 
 
-def not_guest(facts: EventContext) -> Refusal | None:
+def not_guest(context: EventContext) -> Refusal | None:
     """Someone who has not joined has no more rights than joining would give."""
-    if facts.channel and (facts.role or facts.channel.info.join_role) is Role.GUEST:
+    if context.channel and (context.role or context.channel.info.join_role) is Role.GUEST:
         return restricted("only members can post in this channel")
     return None

@@ -9,15 +9,15 @@ from relay.refusal import Refusal, duplicate, forbidden, invalid, restricted
 from relay.write.event_context import EventContext
 
 
-def is_new(facts: EventContext) -> Refusal | None:
-    if not tags.is_channel_id(facts.channel_id):
+def is_new(context: EventContext) -> Refusal | None:
+    if not tags.is_channel_id(context.channel_id):
         return invalid("the h tag must be a lowercase UUID")
-    Channel.created_by(facts.event)
-    return duplicate("channel already exists") if facts.channel else None
+    Channel.created_by(context.event)
+    return duplicate("channel already exists") if context.channel else None
 
 
-def fields_fit(facts: EventContext) -> Refusal | None:
-    changes = ChannelChanges.parse(facts.event)
+def fields_fit(context: EventContext) -> Refusal | None:
+    changes = ChannelChanges.parse(context.event)
     if len(changes.name or "") > limits.CHANNEL_NAME_CHARACTERS:
         return invalid(f"a channel's name is at most {limits.CHANNEL_NAME_CHARACTERS} characters")
     texts = (changes.about, changes.topic, changes.purpose)
@@ -28,87 +28,87 @@ def fields_fit(facts: EventContext) -> Refusal | None:
     return None
 
 
-def may_edit(facts: EventContext) -> Refusal | None:
-    changes = ChannelChanges.parse(facts.event)
+def may_edit(context: EventContext) -> Refusal | None:
+    changes = ChannelChanges.parse(context.event)
     if changes == ChannelChanges():
         return invalid("no channel field to change")
-    if changes.archived is not False and (refusal := not_archived(facts)):
+    if changes.archived is not False and (refusal := not_archived(context)):
         return refusal
-    if facts.role is None or (changes.needs_admin and facts.role not in ADMIN_ROLES):
+    if context.role is None or (changes.needs_admin and context.role not in ADMIN_ROLES):
         return invalid(NOT_AUTHORIZED)
     return None
 
 
-def owns(facts: EventContext) -> Refusal | None:
-    return None if facts.role is Role.OWNER else invalid(NOT_AUTHORIZED)
+def owns(context: EventContext) -> Refusal | None:
+    return None if context.role is Role.OWNER else invalid(NOT_AUTHORIZED)
 
 
-def may_join(facts: EventContext) -> Refusal | None:
-    if facts.channel and not facts.channel.deleted and can_reach(facts):
+def may_join(context: EventContext) -> Refusal | None:
+    if context.channel and not context.channel.deleted and can_reach(context):
         return restricted("channel is private")
-    return can_reach(facts)
+    return can_reach(context)
 
 
-def may_assign_role(facts: EventContext) -> Refusal | None:
-    held, asked = facts.role_of(facts.subject), members.role_asked_by(facts.event)
+def may_assign_role(context: EventContext) -> Refusal | None:
+    held, asked = context.role_of(context.subject), members.role_asked_by(context.event)
     if asked is None or asked is held:
         return None
     if Role.OWNER in (held, asked):
-        return owns(facts) or _leaves_an_owner(facts)
-    if facts.role in ADMIN_ROLES:
+        return owns(context) or _leaves_an_owner(context)
+    if context.role in ADMIN_ROLES:
         return None
-    welcomes_guest = facts.role is not None and (held, asked) == (Role.GUEST, Role.MEMBER)
+    welcomes_guest = context.role is not None and (held, asked) == (Role.GUEST, Role.MEMBER)
     if welcomes_guest or (held is None and asked is not Role.ADMIN):
         return None
     return invalid(NOT_AUTHORIZED)
 
 
-def agent_grants_no_more_than_it_has(facts: EventContext) -> Refusal | None:
+def agent_grants_no_more_than_it_has(context: EventContext) -> Refusal | None:
     """Otherwise an agent could make a new key an admin, which would count as a person."""
-    owner = facts.author_owner
-    held, asked = facts.role_of(facts.subject), members.role_asked_by(facts.event)
-    if not owner or owner in (facts.subject, facts.subject_owner) or asked in (None, held):
+    owner = context.author_owner
+    held, asked = context.role_of(context.subject), members.role_asked_by(context.event)
+    if not owner or owner in (context.subject, context.subject_owner) or asked in (None, held):
         return None
     if asked in ADMIN_ROLES and held not in ADMIN_ROLES:
         return restricted(
             f"an agent can give the role {asked} only to its owner and their agents; ask a person"
         )
-    if held is Role.BOT and not facts.subject_owner:
+    if held is Role.BOT and not context.subject_owner:
         return restricted("an agent cannot make a bot count as a person; ask a person")
     return None
 
 
-def subject_consents(facts: EventContext) -> Refusal | None:
-    actor, policy = facts.event.pubkey, facts.subject_policy
-    if facts.subject == actor or facts.role_of(facts.subject) or policy is AddPolicy.ANYONE:
+def subject_consents(context: EventContext) -> Refusal | None:
+    actor, policy = context.event.pubkey, context.subject_policy
+    if context.subject == actor or context.role_of(context.subject) or policy is AddPolicy.ANYONE:
         return None
-    if policy is AddPolicy.OWNER_ONLY and actor == facts.subject_owner:
+    if policy is AddPolicy.OWNER_ONLY and actor == context.subject_owner:
         return None
     return invalid(f"policy:{policy}: this member's add policy does not allow it")
 
 
-def may_remove(facts: EventContext) -> Refusal | None:
-    actor, held = facts.event.pubkey, facts.role_of(facts.subject)
-    if facts.role is None:
+def may_remove(context: EventContext) -> Refusal | None:
+    actor, held = context.event.pubkey, context.role_of(context.subject)
+    if context.role is None:
         return restricted(NOT_A_MEMBER)
     if held is None:
         return invalid("target is not a channel member")
     if held is Role.OWNER:
-        return owns(facts) or _leaves_an_owner(facts)
-    if actor in (facts.subject, facts.subject_owner) or facts.role in ADMIN_ROLES:
+        return owns(context) or _leaves_an_owner(context)
+    if actor in (context.subject, context.subject_owner) or context.role in ADMIN_ROLES:
         return None
     return invalid(NOT_AUTHORIZED)
 
 
-def not_a_dm(facts: EventContext) -> Refusal | None:
+def not_a_dm(context: EventContext) -> Refusal | None:
     """Adding someone would show them a history that the others wrote in private."""
-    if facts.channel and facts.channel.info.participants:
+    if context.channel and context.channel.info.participants:
         return invalid("a DM's participants are fixed; open a larger DM, or hide this one")
     return None
 
 
-def may_open_dm(facts: EventContext) -> Refusal | None:
-    others = dms.invited_by(facts.event) - {facts.event.pubkey}
+def may_open_dm(context: EventContext) -> Refusal | None:
+    others = dms.invited_by(context.event) - {context.event.pubkey}
     if not others:
         return invalid("pubkeys must contain at least 1 other participant")
     if len(others) >= dms.MAX_PARTICIPANTS:
@@ -116,15 +116,15 @@ def may_open_dm(facts: EventContext) -> Refusal | None:
     return None
 
 
-def is_in_dm(facts: EventContext) -> Refusal | None:
-    if facts.channel is None or facts.role is None:
+def is_in_dm(context: EventContext) -> Refusal | None:
+    if context.channel is None or context.role is None:
         return forbidden("not a member of this DM")
-    return None if facts.channel.info.participants else invalid("channel is not a DM")
+    return None if context.channel.info.participants else invalid("channel is not a DM")
 
 
-def may_extend_dm(facts: EventContext) -> Refusal | None:
-    present = set(facts.channel.members if facts.channel else ())
-    everyone = present | dms.invited_by(facts.event)
+def may_extend_dm(context: EventContext) -> Refusal | None:
+    present = set(context.channel.members if context.channel else ())
+    everyone = present | dms.invited_by(context.event)
     if everyone == present:
         return invalid("must specify at least 1 new participant in p tags")
     if len(everyone) > dms.MAX_PARTICIPANTS:
@@ -132,7 +132,7 @@ def may_extend_dm(facts: EventContext) -> Refusal | None:
     return None
 
 
-def _leaves_an_owner(facts: EventContext) -> Refusal | None:
-    roles = facts.channel.members if facts.channel else {}
+def _leaves_an_owner(context: EventContext) -> Refusal | None:
+    roles = context.channel.members if context.channel else {}
     owners = [key for key, role in roles.items() if role is Role.OWNER]
-    return invalid("cannot remove the last owner") if owners == [facts.subject] else None
+    return invalid("cannot remove the last owner") if owners == [context.subject] else None

@@ -9,23 +9,23 @@ from relay.refusal import Refusal, conflict, duplicate, invalid
 from relay.write.event_context import EventContext
 
 
-def thread_is_sound(facts: EventContext) -> Refusal | None:
-    if facts.thread is None:
+def thread_is_valid(context: EventContext) -> Refusal | None:
+    if context.thread is None:
         return None
-    parent = facts.target
-    if parent is None or parent.channel != facts.channel_id:
+    parent = context.target
+    if parent is None or parent.channel != context.channel_id:
         return invalid("reply parent not found")
     root = parent.thread.root if parent.thread else parent.event.id
-    if facts.thread != Thread(root, parent.event.id):
+    if context.thread != Thread(root, parent.event.id):
         return invalid("root tag does not match thread ancestry")
     if parent.depth >= MAX_THREAD_DEPTH:
         return invalid(f"thread is deeper than {MAX_THREAD_DEPTH}")
     return None
 
 
-def attachments_exist(facts: EventContext) -> Refusal | None:
-    for claim in media.attachments_of(facts.event):
-        blob = facts.files.get(claim.sha256)
+def attachments_exist(context: EventContext) -> Refusal | None:
+    for claim in media.attachments_of(context.event):
+        blob = context.files.get(claim.sha256)
         if blob is None:
             return invalid(f"imeta references nonexistent blob: {claim.sha256}")
         if (claim.type, claim.size, claim.extension) != (blob.type, blob.size, blob.extension):
@@ -33,70 +33,70 @@ def attachments_exist(facts: EventContext) -> Refusal | None:
     return None
 
 
-def diff_is_sound(facts: EventContext) -> Refusal | None:
-    problem = diffs.problem_with(facts.event)
+def diff_is_valid(context: EventContext) -> Refusal | None:
+    problem = diffs.problem_with(context.event)
     return invalid(problem) if problem else None
 
 
 def has_target(noun: str) -> Rule:
-    def rule(facts: EventContext) -> Refusal | None:
-        found = facts.target and facts.target.channel == facts.channel_id
+    def rule(context: EventContext) -> Refusal | None:
+        found = context.target and context.target.channel == context.channel_id
         return None if found else invalid(f"{noun} target event not found")
 
     return rule
 
 
 def has_one_target(noun: str) -> Rule:
-    def rule(facts: EventContext) -> Refusal | None:
-        if len(tags.targets_of(facts.event) + messages.addresses_deleted_by(facts.event)) != 1:
+    def rule(context: EventContext) -> Refusal | None:
+        if len(tags.targets_of(context.event) + messages.addresses_deleted_by(context.event)) != 1:
             return invalid("must reference exactly one target")
-        return has_target(noun)(facts)
+        return has_target(noun)(context)
 
     return rule
 
 
-def wrote_target(facts: EventContext) -> Refusal | None:
-    wrote = facts.target and facts.target.event.pubkey == facts.event.pubkey
+def wrote_target(context: EventContext) -> Refusal | None:
+    wrote = context.target and context.target.event.pubkey == context.event.pubkey
     return None if wrote else invalid("must be event author")
 
 
-def edits_an_original(facts: EventContext) -> Refusal | None:
-    is_edit = facts.target and facts.target.event.kind == Kind.EDIT
+def edits_an_original(context: EventContext) -> Refusal | None:
+    is_edit = context.target and context.target.event.kind == Kind.EDIT
     return invalid("an edit must name the original message") if is_edit else None
 
 
-def spares_newer_versions(facts: EventContext) -> Refusal | None:
+def keeps_newer_versions(context: EventContext) -> Refusal | None:
     """By NIP-09, deleting an address covers only the versions up to the deletion's own date."""
-    by_address = messages.addresses_deleted_by(facts.event)
-    if by_address and facts.target and facts.target.event.created_at > facts.event.created_at:
+    by_address = messages.addresses_deleted_by(context.event)
+    if by_address and context.target and context.target.event.created_at > context.event.created_at:
         return invalid("the deletion is older than its target")
     return None
 
 
-def may_moderate(facts: EventContext) -> Refusal | None:
-    if facts.target and facts.target.event.kind in CHANNEL_STATE_KINDS:
+def may_moderate(context: EventContext) -> Refusal | None:
+    if context.target and context.target.event.kind in CHANNEL_STATE_KINDS:
         return invalid(NOT_AUTHORIZED)
-    if facts.role in ADMIN_ROLES:
+    if context.role in ADMIN_ROLES:
         return None
-    if messages.gives_public_reason(facts.event):
+    if messages.gives_public_reason(context.event):
         return invalid(NOT_AUTHORIZED)
-    return wrote_target(facts)
+    return wrote_target(context)
 
 
-def reaction_is_new(facts: EventContext) -> Refusal | None:
-    if len(facts.event.content) > reactions.MAX_EMOJI_CHARACTERS:
+def reaction_is_new(context: EventContext) -> Refusal | None:
+    if len(context.event.content) > reactions.MAX_EMOJI_CHARACTERS:
         return invalid(f"reaction exceeds {reactions.MAX_EMOJI_CHARACTERS} characters")
-    return duplicate("reaction already exists") if facts.previous else None
+    return duplicate("reaction already exists") if context.previous else None
 
 
-def vote_is_sound(facts: EventContext) -> Refusal | None:
-    if facts.target and facts.target.event.kind not in FORUM_KINDS:
+def vote_is_valid(context: EventContext) -> Refusal | None:
+    if context.target and context.target.event.kind not in FORUM_KINDS:
         return invalid("vote target must be a forum post or comment")
-    if facts.event.content not in (reactions.UP, reactions.DOWN):
+    if context.event.content not in (reactions.UP, reactions.DOWN):
         return invalid("a vote is + or -")
     return None
 
 
-def canvas_is_current(facts: EventContext) -> Refusal | None:
-    stale = canvas.is_stale(facts.event, facts.previous)
+def canvas_is_current(context: EventContext) -> Refusal | None:
+    stale = canvas.is_stale(context.event, context.previous)
     return conflict("canvas changed since it was loaded") if stale else None

@@ -21,7 +21,7 @@ _LOGIN_KINDS = (nip42.KIND, nip98.KIND, Kind.MEDIA_LOGIN)
 _UNSTORED = ROSTER_COMMAND_KINDS | BAN_COMMAND_KINDS
 
 
-def is_signal(event: Event) -> bool:
+def is_unstored_ephemeral(event: Event) -> bool:
     """Whether an event is passed on without touching the store."""
     return is_ephemeral(event.kind) and event.kind != Kind.ROSTER_LEAVE
 
@@ -43,7 +43,7 @@ def check(event: Event, sender: str, now: float) -> None:
         raise invalid("invalid schnorr signature")
 
 
-def check_signal(event: Event, directory: Directory) -> bool:
+def check_ephemeral(event: Event, directory: Directory) -> bool:
     """Return whether an ephemeral event is to be delivered, and not quietly dropped."""
     if event.kind == Kind.OBSERVER_FRAME:
         pair = AgentOwnerPair.of_frame(event)
@@ -51,8 +51,8 @@ def check_signal(event: Event, directory: Directory) -> bool:
             raise restricted("observer frame is not authorized for this agent owner")
         return pair is not None
     channel = tags.channel_of(event) or GLOBAL
-    facts = EventContext(event, channel, directory.channels.get(channel))
-    if refusal := access.can_reach(facts) or access.not_guest(facts):
+    context = EventContext(event, channel, directory.channels.get(channel))
+    if refusal := access.can_reach(context) or access.not_guest(context):
         raise refusal
     return True
 

@@ -7,43 +7,43 @@ from relay.refusal import Refusal, conflict, restricted
 from relay.write.event_context import EventContext
 
 
-def add_policy_is_sound(facts: EventContext) -> None:
-    members.parse_add_policy(facts.event)
+def add_policy_is_valid(context: EventContext) -> None:
+    members.parse_add_policy(context.event)
 
 
-def memory_is_sound(facts: EventContext) -> Refusal | None:
-    AgentOwnerPair.of_memory(facts.event)
-    if memory.is_stale(facts.event, facts.previous):
+def memory_is_valid(context: EventContext) -> Refusal | None:
+    AgentOwnerPair.of_memory(context.event)
+    if memory.is_stale(context.event, context.previous):
         return conflict("memory changed since it was read")
     return None
 
 
-def persona_is_sound(facts: EventContext) -> None:
-    agent_records.check_persona(facts.event)
+def persona_is_valid(context: EventContext) -> None:
+    agent_records.check_persona(context.event)
 
 
-def sharing_is_sound(facts: EventContext) -> None:
-    agent_records.check_sharing(facts.event)
+def sharing_is_valid(context: EventContext) -> None:
+    agent_records.check_sharing(context.event)
 
 
-def may_archive(facts: EventContext) -> Refusal | None:
-    archived_identities.ArchiveRequest.parse(facts.event)
-    if consent_to_archive(facts) is None:
+def may_archive(context: EventContext) -> Refusal | None:
+    archived_identities.ArchiveRequest.parse(context.event)
+    if consent_to_archive(context) is None:
         return restricted("only a key itself, its owner or a relay admin can archive it")
     return None
 
 
-def consent_to_archive(facts: EventContext) -> str | None:
+def consent_to_archive(context: EventContext) -> str | None:
     """Return the ground on which the author may archive the subject, if there is one."""
-    actor = facts.event.pubkey
-    if actor == facts.subject:
+    actor = context.event.pubkey
+    if actor == context.subject:
         return "self"
-    if actor == facts.subject_owner:
+    if actor == context.subject_owner:
         return "owner"
-    return "admin" if facts.relay_role in ADMIN_ROLES else None
+    return "admin" if context.relay_role in ADMIN_ROLES else None
 
 
-def usage_goes_to_owner(facts: EventContext) -> Refusal | None:
-    if AgentOwnerPair.of_usage(facts.event).owner != facts.subject_owner:
+def usage_goes_to_owner(context: EventContext) -> Refusal | None:
+    if AgentOwnerPair.of_usage(context.event).owner != context.subject_owner:
         return restricted("agent-turn-metric p tag must be the registered owner of this agent")
     return None

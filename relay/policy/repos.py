@@ -13,14 +13,14 @@ from relay.write.event_context import EventContext
 _NO_LONGER_YOURS = f"{NOT_A_MEMBER}, so the repository is no longer yours to change"
 
 
-def may_announce(facts: EventContext) -> Refusal | None:
-    current, proposed = facts.rights, facts.proposed_rights
+def may_announce(context: EventContext) -> Refusal | None:
+    current, proposed = context.permissions, context.proposed_permissions
     assert proposed, "an announcement that cannot be parsed is refused before policy"
     if current and current.repo.info.name != proposed.repo.info.name:
         return conflict("a repository with that id exists already; choose another")
     if current and current.role not in repos.PUSH_ROLES:
         return restricted(_NO_LONGER_YOURS)
-    if not current and facts.repos_owned >= limits.REPOS:
+    if not current and context.repos_owned >= limits.REPOS:
         return restricted(f"one key can own at most {limits.REPOS} repositories, deleted or not")
     rules = {rule for each in proposed.repo.info.protections for rule in each.rules}
     if proposed.is_agent and repos.AGENTS_MAY_FORCE in rules:
@@ -50,39 +50,44 @@ def may_announce(facts: EventContext) -> Refusal | None:
     return None
 
 
-def may_withdraw(facts: EventContext) -> Refusal | None:
-    if facts.rights and facts.target and facts.target.event.kind == Kind.REPO:
-        return None if facts.rights.role in repos.PUSH_ROLES else restricted(_NO_LONGER_YOURS)
+def may_delete(context: EventContext) -> Refusal | None:
+    if context.permissions and context.target and context.target.event.kind == Kind.REPO:
+        return (
+            None if context.permissions.role in repos.PUSH_ROLES else restricted(_NO_LONGER_YOURS)
+        )
     return None
 
 
-def may_take_part(facts: EventContext) -> Refusal | None:
-    if not is_repo(facts.channel_id):
-        return None if facts.event.kind in (Kind.NOTE, Kind.REACTION) else invalid(NOT_FOUND)
-    rights = facts.rights
-    if not (rights and rights.can_read):
+def may_contribute(context: EventContext) -> Refusal | None:
+    if not is_repo(context.channel_id):
+        return None if context.event.kind in (Kind.NOTE, Kind.REACTION) else invalid(NOT_FOUND)
+    permissions = context.permissions
+    if not (permissions and permissions.can_read):
         return invalid(NOT_FOUND)
-    if RepoName.in_event(facts.event) not in (None, rights.repo.info.name):
+    if RepoName.in_event(context.event) not in (None, permissions.repo.info.name):
         return invalid(NOT_FOUND)
-    if rights.channel and rights.channel.info.archived:
+    if permissions.channel and permissions.channel.info.archived:
         return invalid("channel is archived")
-    if rights.channel and (rights.role or rights.channel.info.join_role) is Role.GUEST:
+    if (
+        permissions.channel
+        and (permissions.role or permissions.channel.info.join_role) is Role.GUEST
+    ):
         return restricted("only members can post in this channel")
     return None
 
 
-def pull_has_a_tip(facts: EventContext) -> Refusal | None:
-    has_tip = tickets.Tip.parse(facts.event)
+def pull_has_a_tip(context: EventContext) -> Refusal | None:
+    has_tip = tickets.Tip.parse(context.event)
     return None if has_tip else invalid("a pull request names its whole commit id in a c tag")
 
 
-def steers_the_ticket(facts: EventContext) -> Refusal | None:
+def may_change_ticket(context: EventContext) -> Refusal | None:
     """Checked on writing, so that a status stays valid after its maintainer has left."""
-    ticket, kinds = facts.target, TICKET_KINDS
-    if facts.event.kind == Kind.PULL_UPDATE:
+    ticket, kinds = context.target, TICKET_KINDS
+    if context.event.kind == Kind.PULL_UPDATE:
         kinds = frozenset({Kind.PULL})
-    if not (ticket and ticket.event.kind in kinds and facts.rights):
+    if not (ticket and ticket.event.kind in kinds and context.permissions):
         return invalid("issue, patch or pull request not found")
-    if facts.event.pubkey == ticket.event.pubkey or facts.rights.is_maintainer:
+    if context.event.pubkey == ticket.event.pubkey or context.permissions.is_maintainer:
         return None
     return restricted("only its author or a maintainer of the repository can change it")

@@ -72,7 +72,7 @@ class SubscriptionHub:
             return
         event_json = stored_event.event.to_json()
         values = cache(lambda name: frozenset(stored_event.event.values(name)))
-        sees = partial(visibility.can_see, stored_event=stored_event, places=self._directory)
+        sees = partial(visibility.can_see, stored_event=stored_event, lookup=self._directory)
         for subscription in audience:
             if subscription.wants(stored_event, values) and sees(subscription.listener.reader):
                 subscription.listener.push(subscription.frame(event_json))

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 
 from buzz_core.protocol.presence import LIFETIME_SECONDS, PresenceStatus
 
-Sightings = Mapping[str, tuple[PresenceStatus, float]]
+PresenceUpdates = Mapping[str, tuple[PresenceStatus, float]]
 """For each key, its status and how many more seconds that holds."""
 
 HERE = ""
@@ -34,19 +34,19 @@ class Presence:
             self.note({key: GONE})
         return key not in self._sockets
 
-    def announce(self, key: str, status: PresenceStatus) -> Sightings:
+    def announce(self, key: str, status: PresenceStatus) -> PresenceUpdates:
         seen = {key: (status, float(LIFETIME_SECONDS))}
         self.note(seen)
         return seen
 
-    def note(self, sightings: Sightings, process: str = HERE) -> None:
+    def note(self, sightings: PresenceUpdates, process: str = HERE) -> None:
         now = time.monotonic()
         for key, (status, seconds) in sightings.items():
             entries = self._announced.pop(key, {}) | {process: (now + seconds, status)}
             if live := {where: each for where, each in entries.items() if each[0] > now}:
                 self._announced[key] = live
 
-    def here(self) -> Sightings:
+    def here(self) -> PresenceUpdates:
         ours = ((key, *each[HERE]) for key, each in self._announced.items() if HERE in each)
         return {key: (status, end - time.monotonic()) for key, end, status in ours}
 

@@ -39,24 +39,24 @@ class QueryService:
 
     async def query(self, reader: Principal, filters: Sequence[Filter]) -> list[bytes]:
         """Return, as JSON, the stored events that match and that the reader may see."""
-        look = self._scoped(reader, filters, partial(views.answer, self._keys))
+        read = self._scoped(reader, filters, partial(views.answer, self._keys))
         if views.is_small(filters) and not self._store.feed:
             # On SQLite, a page is quicker than the hop to a thread. A slow one is retried there.
             with suppress(StoreFailure), self._store.snapshot(_INLINE_SECONDS) as snapshot:
-                return look(snapshot)
-        return await self.look_up(look)
+                return read(snapshot)
+        return await self.with_snapshot(read)
 
     async def count(self, reader: Principal, filters: Sequence[Filter]) -> int:
-        return await self.look_up(self._scoped(reader, filters, views.count))
+        return await self.with_snapshot(self._scoped(reader, filters, views.count))
 
-    async def look_up(self, look: Callable[[Snapshot], T]) -> T:
+    async def with_snapshot(self, read: Callable[[Snapshot], T]) -> T:
         def run() -> T:
             with self._store.snapshot(limits.QUERY_SECONDS) as snapshot:
-                return look(snapshot)
+                return read(snapshot)
 
-        return await self.off_the_loop(run)
+        return await self.in_thread(run)
 
-    async def off_the_loop(self, run: Callable[[], T]) -> T:
+    async def in_thread(self, run: Callable[[], T]) -> T:
         try:
             return await asyncio.get_running_loop().run_in_executor(self._threads, run)
         except StoreFailure as failure:
@@ -70,7 +70,7 @@ class QueryService:
         self,
         reader: Principal,
         filters: Sequence[Filter],
-        look: Callable[[Sequence[tuple[Filter, Scope]], Snapshot], T],
+        read: Callable[[Sequence[tuple[Filter, Scope]], Snapshot], T],
     ) -> Callable[[Snapshot], T]:
         if self._directory.is_banned(reader.key):  # Its request may have begun before the ban.
             raise refusal.blocked(refusal.BANNED)
@@ -79,11 +79,11 @@ class QueryService:
 
         def scoped(store: Snapshot) -> T:
             if store.version() == version:
-                return look(requests, store)
+                return read(requests, store)
             # The snapshot holds a commit that the directory lacks, which may be a removal.
             if refused := self._why_not_admitted(reader, store):
                 raise refused
-            return look(
+            return read(
                 [(each, visibility.narrowed(reader, scope, store)) for each, scope in requests],
                 store,
             )

@@ -19,10 +19,10 @@ from relay.git.permissions import RepoPermissions
 from relay.refusal import restricted
 from relay.state import (
     GLOBAL,
+    AccessLookup,
     Blob,
     ChannelState,
     Directory,
-    Places,
     Principal,
     StoredEvent,
     is_repo,
@@ -59,18 +59,18 @@ def _readers_of_workflow(workflow: Workflow) -> tuple[str, ...] | None:
     return readers
 
 
-def groups_of(reader: str, channels: Iterable[str], places: Places) -> list[str]:
+def groups_of(reader: str, channels: Iterable[str], lookup: AccessLookup) -> list[str]:
     """Return the groups that a key is in now, as far as they matter in these channels."""
-    states = filter(None, map(places.channel, channels))
+    states = filter(None, map(lookup.channel, channels))
     groups = [_ADMINS_OF + x.info.id for x in states if x.members.get(reader) in ADMIN_ROLES]
-    return [*groups, _AGENTS_OF + owner] if (owner := places.owner_of(reader)) else groups
+    return [*groups, _AGENTS_OF + owner] if (owner := lookup.owner_of(reader)) else groups
 
 
-def is_among_readers(reader: str, stored_event: StoredEvent, places: Places) -> bool:
+def is_among_readers(reader: str, stored_event: StoredEvent, lookup: AccessLookup) -> bool:
     if stored_event.readers is None or reader in stored_event.readers:
         return True
     return not set(stored_event.readers).isdisjoint(
-        groups_of(reader, [stored_event.channel], places)
+        groups_of(reader, [stored_event.channel], lookup)
     )
 
 
@@ -80,16 +80,16 @@ def can_enter(reader: str, channel: ChannelState | None) -> bool:
     return reader in channel.members or not channel.info.is_private
 
 
-def can_read(reader: Principal, place: str, places: Places) -> bool:
+def can_read(reader: Principal, place: str, lookup: AccessLookup) -> bool:
     if is_repo(place):
-        repo = places.repo(place)
-        return repo is not None and RepoPermissions.of(reader, repo, places).can_read
-    return place == GLOBAL or can_enter(reader.key, places.channel(place))
+        repo = lookup.repo(place)
+        return repo is not None and RepoPermissions.of(reader, repo, lookup).can_read
+    return place == GLOBAL or can_enter(reader.key, lookup.channel(place))
 
 
-def can_see(reader: Principal, stored_event: StoredEvent, places: Places) -> bool:
-    return is_among_readers(reader.key, stored_event, places) and can_read(
-        reader, stored_event.channel, places
+def can_see(reader: Principal, stored_event: StoredEvent, lookup: AccessLookup) -> bool:
+    return is_among_readers(reader.key, stored_event, lookup) and can_read(
+        reader, stored_event.channel, lookup
     )
 
 
@@ -128,7 +128,7 @@ def narrowed(reader: Principal, scope: Scope, store: Snapshot) -> Scope:
     return Scope(readable, reader.key, groups)
 
 
-def check_gates(reader: str, filters: Sequence[Filter]) -> None:
+def check_private_filters(reader: str, filters: Sequence[Filter]) -> None:
     """Refuse, as Buzz does, a filter that asks for what is private to someone else."""
     for wanted in filters:
         kinds = wanted.kinds

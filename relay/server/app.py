@@ -18,20 +18,20 @@ from buzz_core.protocol.relay_info import STOCK_NAME
 from relay import limits, refusal
 from relay.community import Community, CommunityObserver
 from relay.folder import DataFolder
-from relay.git import upkeep
+from relay.git import maintenance
 from relay.server import guards
 from relay.server.auth import Authenticator
+from relay.server.git.smart_http import GitRoutes
 from relay.server.http import HttpError, errors_as_json
 from relay.server.origins import Origins
 from relay.server.routes.erase import EraseRoutes
 from relay.server.routes.events import EventRoutes
-from relay.server.routes.git import GitRoutes
 from relay.server.routes.info import InfoRoutes
 from relay.server.routes.invites import InviteRoutes
 from relay.server.routes.media import MediaRoutes
-from relay.server.routes.workflow_runs import WorkflowRoutes
-from relay.server.send_queue import Backlog
-from relay.server.tls import Detector, Tls
+from relay.server.routes.workflows import WorkflowRoutes
+from relay.server.send_queue import SendBacklog
+from relay.server.tls import Tls, TlsDetector
 from relay.server.websocket import WebSocketSession
 from relay.workflows.engine import WorkflowEngine
 from relay.workflows.webhook_client import WebhookClient
@@ -52,14 +52,14 @@ class RelayServer(CommunityObserver):
         *,
         name: str = STOCK_NAME,
         rate_limit: bool = True,
-        outgoing: WebhookClient | None = None,
+        webhook_client: WebhookClient | None = None,
         runs_workflows: bool = True,
         tls: Tls | None = None,
         own_account_only: bool = False,
     ) -> None:
         self._community = community
         self._folder = folder
-        self._engine = WorkflowEngine(community, outgoing or WebhookClient())
+        self._engine = WorkflowEngine(community, webhook_client or WebhookClient())
         self._runs_workflows = runs_workflows
         self._hosts = hosts
         self._tls = tls
@@ -70,7 +70,7 @@ class RelayServer(CommunityObserver):
         self._info_routes = InfoRoutes(community, self._auth.origins, name)
         self._sessions: set[WebSocketSession] = set()
         self._first_request_timers: dict[web.RequestHandler, asyncio.TimerHandle] = {}
-        self._backlog = Backlog()
+        self._backlog = SendBacklog()
         self._requests = 0
         self._last_request_at = time.monotonic()
         community.observers.append(self)
@@ -90,7 +90,7 @@ class RelayServer(CommunityObserver):
         async with AsyncExitStack() as stack:
             stack.push_async_callback(runner.cleanup)
             stack.push_async_callback(self._drain)
-            await stack.enter_async_context(upkeep.sweeping(self._folder.repo_store))
+            await stack.enter_async_context(maintenance.sweeping(self._folder.repo_store))
             if self._runs_workflows:
                 await stack.enter_async_context(self._engine.running())
             stack.callback(self._end_handshakes)
@@ -124,9 +124,11 @@ class RelayServer(CommunityObserver):
             return handler
 
         tls = None if RelayAddress(host, port).is_localhost else self._tls
-        protocol = partial(Detector, tls, accept, self._handshakes) if tls else accept
+        protocol = partial(TlsDetector, tls, accept, self._handshakes) if tls else accept
         try:
-            return await loop.create_server(protocol, host, port, backlog=limits.STRANGERS)
+            return await loop.create_server(
+                protocol, host, port, backlog=limits.UNAUTHENTICATED_SOCKETS
+            )
         except OSError as error:
             raise BuzzError(_cannot_listen(host, port, error)) from None
 
@@ -181,8 +183,11 @@ class RelayServer(CommunityObserver):
         session = WebSocketSession(request, self._auth, self._backlog)
         if not session.socket.can_prepare(request):
             return await self._info_routes.info(request)
-        strangers = len(self._sessions) - self._community.presence.sockets
-        if len(self._sessions) >= limits.CONNECTIONS or strangers >= limits.STRANGERS:
+        unauthenticated = len(self._sessions) - self._community.presence.sockets
+        if (
+            len(self._sessions) >= limits.CONNECTIONS
+            or unauthenticated >= limits.UNAUTHENTICATED_SOCKETS
+        ):
             raise HttpError(503, refusal.rate_limited("too many connections"))
         self._sessions.add(session)
         try:
@@ -193,7 +198,7 @@ class RelayServer(CommunityObserver):
 
     def on_admission_change(self) -> None:
         for session in self._sessions:
-            if session.member and (why := self._community.why_not_admitted(session.member)):
+            if session.principal and (why := self._community.why_not_admitted(session.principal)):
                 session.evict(why, WSCloseCode.POLICY_VIOLATION)
 
     def on_resync(self) -> None:

@@ -13,7 +13,7 @@ from relay.community import Community
 from relay.refusal import Refusal
 from relay.server.http import HttpError, body_of
 from relay.server.origins import Origins
-from relay.server.throttle import Throttle
+from relay.server.rate_limiter import RateLimiter
 from relay.state import Principal
 
 _LOGIN_SECONDS = 2 * nip98.MAX_DRIFT_SECONDS + limits.BODY_SECONDS
@@ -24,14 +24,14 @@ class Authenticator:
         self.community = community
         self.origins = origins
         self._attested_sockets: dict[str, Attestation] = {}
-        self._throttle = Throttle(limits.REQUESTS_PER_SECOND, limits.REQUEST_BURST)
+        self._rate_limiter = RateLimiter(limits.REQUESTS_PER_SECOND, limits.REQUEST_BURST)
         self._rate_limit = rate_limit
         self._used_logins: OrderedDict[str, float] = OrderedDict()
 
-    def pace(self, key: str, *, signal: bool = False) -> None:
+    def check_rate_limit(self, key: str, *, signal: bool = False) -> None:
         """Ephemeral events have their own quota, so that telemetry never crowds out a message."""
         if self._rate_limit:
-            self._throttle.spend(f"signal:{key}" if signal else key)
+            self._rate_limiter.spend(f"signal:{key}" if signal else key)
 
     def socket_opened(self, key: str, attestation: Attestation | None) -> None:
         self.community.presence.connected(key)
@@ -39,16 +39,16 @@ class Authenticator:
             self._attested_sockets[key] = attestation
 
     def socket_closed(self, key: str) -> None:
-        if self.community.note_departure(key):
+        if self.community.socket_closed(key):
             self._attested_sockets.pop(key, None)
 
-    async def member_request(
+    async def authenticate(
         self, request: web.Request, *, body_signed: bool = False
     ) -> tuple[Principal, bytes]:
         """Return a NIP-98 request's sender and body. Only an admitted sender's body is read."""
         login = self.login(request)
-        member = self.admit(login, request)
-        return member, await self.signed_body(login, request, required=body_signed)
+        principal = self.admit(login, request)
+        return principal, await self.signed_body(login, request, required=body_signed)
 
     def login(self, request: web.Request) -> Event:
         header = request.headers.get("Authorization", "")
@@ -65,13 +65,13 @@ class Authenticator:
         try:
             # buzzkit shows its attestation only on its socket, and then posts over HTTP.
             attestation = attestation_in(login, request) or self._attested_sockets.get(login.pubkey)
-            member = self.community.admit(login, attestation)
+            principal = self.community.admit(login, attestation)
         except Refusal as refused:
             if refused.prefix == "blocked":
                 raise HttpError(403, refused) from None
             raise HttpError(403, "relay_membership_required", message=str(refused)) from None
-        self.pace(login.pubkey)
-        return member
+        self.check_rate_limit(login.pubkey)
+        return principal
 
     async def signed_body(self, login: Event, request: web.Request, *, required: bool) -> bytes:
         body = await body_of(request)
@@ -85,7 +85,7 @@ class Authenticator:
 
     async def _is_first_use(self, login: Event) -> bool:
         if feed := self.community.feed:
-            return await self.community.reading.off_the_loop(
+            return await self.community.queries.in_thread(
                 lambda: feed.use_once(login.id, _LOGIN_SECONDS)
             )
         now = time.monotonic()

@@ -47,7 +47,7 @@ class Origins:
         """The address to put in a link that other members will follow."""
         host, port = _local_end(request)
         if self._public:
-            return self._spelled(self._public[0], port)
+            return self._with_pin(self._public[0], port)
         address = self.named(request.host, request) or RelayAddress(host, port)
         return address.pinned(self._tls.pin) if self._tls and request.secure else address
 
@@ -55,14 +55,14 @@ class Origins:
         """The address for an invite: the operator asks on localhost, but others will use it."""
         address = self.for_links(request)
         is_only_local = address.is_localhost and not self._public
-        return self.from_afar(address.port) if self._tls and is_only_local else address
+        return self.external_address(address.port) if self._tls and is_only_local else address
 
-    def from_afar(self, port: int) -> RelayAddress:
+    def external_address(self, port: int) -> RelayAddress:
         """The likeliest address by which another machine reaches this relay."""
         hosts = (socket.gethostname().lower() if x in _WILDCARDS else x for x in self._listening)
         names = [RelayAddress(host, port) for host in hosts]
         names.sort(key=lambda name: name.is_localhost)
-        return self._spelled([*self._public, *names][0], port)
+        return self._with_pin([*self._public, *names][0], port)
 
     def check_attachments(self, event: Event, request: web.Request) -> None:
         for origin in filter(None, (each.origin for each in media.attachments_of(event))):
@@ -74,10 +74,10 @@ class Origins:
     def _ours(self, request: web.Request) -> set[RelayAddress]:
         local_host, port = _local_end(request)
         direct = [RelayAddress(host, port, request.secure) for host in (local_host, *self._hosts)]
-        public = (self._spelled(address, port) for address in self._public)
+        public = (self._with_pin(address, port) for address in self._public)
         return {address.canonical for address in (*direct, *public)}
 
-    def _spelled(self, name: RelayAddress, port: int) -> RelayAddress:
+    def _with_pin(self, name: RelayAddress, port: int) -> RelayAddress:
         return self._tls.reached_at(name, port) if self._tls else name
 
 

@@ -15,14 +15,16 @@ _FAIR_SHARE_BYTES = limits.TOTAL_OUTBOUND_BYTES // limits.CONNECTIONS
 
 
 @dataclass
-class Backlog:
+class SendBacklog:
     """The bytes that wait in all queues together."""
 
     bytes: int = 0
 
 
 class SendQueue:
-    def __init__(self, request: web.Request, backlog: Backlog, drop: Callable[[], None]) -> None:
+    def __init__(
+        self, request: web.Request, backlog: SendBacklog, drop: Callable[[], None]
+    ) -> None:
         self._request = request
         self._backlog = backlog
         self._drop = drop

@@ -56,7 +56,7 @@ def note_use(folder: Path, tls: Tls | None) -> None:
             (folder / IN_USE_FILE).unlink(missing_ok=True)
 
 
-class Detector(asyncio.Protocol):
+class TlsDetector(asyncio.Protocol):
     """Looks at a connection's first byte, and hands it on either through TLS or as it is."""
 
     def __init__(

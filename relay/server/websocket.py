@@ -14,13 +14,13 @@ from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Event, Filter, nip42
 from buzz_core.nostr.nipoa import Attestation
 from relay import limits, refusal
-from relay.policy.envelope import is_signal
+from relay.policy.envelope import is_unstored_ephemeral
 from relay.read import visibility
 from relay.read.hub import Subscription, channels_named_by
 from relay.refusal import Refusal
 from relay.server import frames
 from relay.server.auth import Authenticator
-from relay.server.send_queue import Backlog, SendQueue
+from relay.server.send_queue import SendBacklog, SendQueue
 from relay.state import Principal
 from relay.write.writer import WriteResult
 
@@ -29,8 +29,8 @@ _FRAMES_PER_TURN = 32
 
 
 class WebSocketSession:
-    def __init__(self, request: web.Request, auth: Authenticator, backlog: Backlog) -> None:
-        self.member: Principal | None = None
+    def __init__(self, request: web.Request, auth: Authenticator, backlog: SendBacklog) -> None:
+        self.principal: Principal | None = None
         self.socket = web.WebSocketResponse(
             max_msg_size=limits.FRAME_BYTES + 1,
             heartbeat=limits.PING_SECONDS,
@@ -51,17 +51,19 @@ class WebSocketSession:
 
     @property
     def key(self) -> str:
-        return self.member.key if self.member else ""
+        return self.principal.key if self.principal else ""
 
     @property
     def reader(self) -> Principal:
-        assert self.member, "only a login is dispatched before there is a member"
-        return self.member
+        assert self.principal, "only a login is dispatched before there is a member"
+        return self.principal
 
     async def run(self) -> None:
         await self.socket.prepare(self._request)
         self._send("AUTH", self._challenge)
-        deadline = asyncio.get_running_loop().call_later(limits.AUTH_SECONDS, self._drop_stranger)
+        deadline = asyncio.get_running_loop().call_later(
+            limits.AUTH_SECONDS, self._drop_if_unauthenticated
+        )
         handled = 0
         try:
             async for message in self.socket:
@@ -75,7 +77,7 @@ class WebSocketSession:
             self._finished.set()
             self._unsubscribe_all()
             self._outbound.close()
-            if self.member:
+            if self.principal:
                 self._auth.socket_closed(self.key)
 
     def stop_listening(self, why: Refusal) -> None:
@@ -127,7 +129,7 @@ class WebSocketSession:
         match frame:
             case frames.Authenticate(event):
                 self._authenticate(event)
-            case _ if self.member is None:
+            case _ if self.principal is None:
                 if isinstance(frame, frames.Subscribe):
                     self._send("NOTICE", "auth-required: authenticate before subscribing")
                 raise refusal.auth_required("not authenticated")
@@ -138,15 +140,15 @@ class WebSocketSession:
                 await self._subscribe(id_, self._for_reading(filters), size)
             case frames.Count(id_, filters):
                 await self._community.catch_up()
-                visibility.check_gates(self.key, filters)
-                count = await self._community.reading.count(self.reader, self._for_reading(filters))
+                visibility.check_private_filters(self.key, filters)
+                count = await self._community.queries.count(self.reader, self._for_reading(filters))
                 self._send("COUNT", id_, {"count": count})
             case frames.Unsubscribe(id_):
                 self._unsubscribe(id_)
                 self._send("CLOSED", id_, "")
 
     def _authenticate(self, event: Event) -> None:
-        if self.member:
+        if self.principal:
             raise refusal.auth_required("already authenticated")
         challenge, self._challenge = self._challenge, None
         try:
@@ -160,12 +162,12 @@ class WebSocketSession:
         except InvalidInput as problem:
             raise refusal.auth_required(f"verification failed: {problem}") from None
         attestation = Attestation.carried_by(event)
-        self.member = self._community.admit(event, attestation)
+        self.principal = self._community.admit(event, attestation)
         self._auth.socket_opened(self.key, attestation)
         self._send("OK", event.id, True, "")
 
     async def _publish(self, event: Event, size: int) -> None:
-        self._auth.pace(self.key, signal=is_signal(event))
+        self._auth.check_rate_limit(self.key, signal=is_unstored_ephemeral(event))
         self._auth.origins.check_attachments(event, self._request)
         await self._writes.acquire()
         acknowledge = partial(self._acknowledge, event.id)
@@ -174,18 +176,18 @@ class WebSocketSession:
         else:
             self._community.submit(event, self.key, size, acknowledge)
 
-    def _acknowledge(self, event_id: str, verdict: WriteResult) -> None:
+    def _acknowledge(self, event_id: str, result: WriteResult) -> None:
         self._writes.release()
-        if isinstance(verdict, Refusal):
-            self._send("OK", event_id, False, str(verdict))
+        if isinstance(result, Refusal):
+            self._send("OK", event_id, False, str(result))
         else:
-            self._send("OK", event_id, True, verdict.message)
+            self._send("OK", event_id, True, result.message)
 
     def _for_reading(self, filters: list[Filter]) -> list[Filter]:
         """As in Buzz, the `/query` extensions mean nothing on a socket."""
         if self._ending:
             raise Refusal(self._ending.prefix, self._ending.reason)
-        self._auth.pace(self.key)
+        self._auth.check_rate_limit(self.key)
         return [replace(wanted, before_id=None, extensions={}) for wanted in filters]
 
     async def _subscribe(self, id_: str, filters: list[Filter], size: int) -> None:
@@ -197,7 +199,7 @@ class WebSocketSession:
             self._subscriptions[id_] = (subscription, size)
             self._subscribed_bytes += size
             self._community.hub.add(subscription)
-        for event_json in await self._community.reading.query(self.reader, filters):
+        for event_json in await self._community.queries.query(self.reader, filters):
             self.push(subscription.frame(event_json))
             if self._outbound.is_filling:
                 await self._outbound.flush()
@@ -213,7 +215,7 @@ class WebSocketSession:
         if len(channels) > limits.CHANNELS_PER_REQUEST:
             raise refusal.restricted("too many explicit channels")
         if len(channels) != 1:
-            visibility.check_gates(self.key, filters)
+            visibility.check_private_filters(self.key, filters)
         elif not visibility.can_enter(
             self.key, self._community.directory.channels.get(channels.pop())
         ):
@@ -232,8 +234,8 @@ class WebSocketSession:
     def _send(self, *parts: object) -> None:
         self.push(msgspec.json.encode(parts))
 
-    def _drop_stranger(self) -> None:
-        if self.member is None:
+    def _drop_if_unauthenticated(self) -> None:
+        if self.principal is None:
             self._drop()
 
     def _drop(self) -> None:

@@ -41,7 +41,7 @@ class ReplyRow(NamedTuple):
     hidden: bool
 
 
-class Row(NamedTuple):
+class EventRow(NamedTuple):
     """An event's row in the store, unverified."""
 
     id: bytes
@@ -93,7 +93,7 @@ class Snapshot(Protocol):
 
     def event(self, event_id: str) -> StoredEvent | None: ...
 
-    def occupant(self, kind: int, author: str, slot: str) -> StoredEvent | None: ...
+    def event_in_slot(self, kind: int, author: str, slot: str) -> StoredEvent | None: ...
 
     def newest(self, channel: str, kind: int) -> Event | None: ...
 
@@ -158,7 +158,7 @@ class Snapshot(Protocol):
     def size(self) -> int:
         """The number of events, hidden ones too."""
 
-    def rows(self) -> Iterator[Row]:
+    def rows(self) -> Iterator[EventRow]:
         """Every event, hidden ones too, in the order accepted."""
 
     def kept(self) -> Iterator[EventCopy]:
@@ -235,7 +235,7 @@ class Transaction(Snapshot, Protocol):
 
     def drop_workflow(self, id_: str) -> None: ...
 
-    def put_run(self, progress: RunState) -> None: ...
+    def put_run(self, run_state: RunState) -> None: ...
 
     def drop_run(self, id_: str) -> None: ...
 
@@ -267,7 +267,7 @@ class Feed(Protocol):
     async def watch(self, wake: Callable[[int], None]) -> None:
         """For ever, call `wake` with the newest number: when another posts, and now and then."""
 
-    async def compete(self, lead: Callable[[bool], None]) -> None:
+    async def run_election(self, lead: Callable[[bool], None]) -> None:
         """For ever, call `lead` when this process becomes the one leader, or ceases to be."""
 
 

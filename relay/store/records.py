@@ -21,7 +21,7 @@ from relay.state import (
     RepoState,
     Roster,
     StoredEvent,
-    place_of,
+    repo_place,
 )
 from relay.store import Record
 from relay.workflows.state import RunState, StoredWorkflow
@@ -60,7 +60,7 @@ class RecordReader(ABC):
 
     def directory(self) -> Directory:
         channels = {state.info.id: state for state in self._all("channel", ChannelState)}
-        repos = {place_of(state.info.id): state for state in self.repos()}
+        repos = {repo_place(state.info.id): state for state in self.repos()}
         return Directory(channels, self.owners(), self.roster(), self.version(), repos, self.bans())
 
     def channel(self, channel_id: str) -> ChannelState | None:
@@ -177,7 +177,7 @@ class RecordWriter(RecordReader):
             self._put("dm", " ".join(sorted(state.info.participants)), state.info.id)
 
     def put_repo(self, state: RepoState) -> None:
-        self._put_in_directory("repo", place_of(state.info.id), state)
+        self._put_in_directory("repo", repo_place(state.info.id), state)
 
     def put_owner(self, agent: str, owner: str) -> None:
         self._put("owner", agent, owner)
@@ -226,8 +226,8 @@ class RecordWriter(RecordReader):
     def drop_workflow(self, id_: str) -> None:
         self._drop("workflow", id_)
 
-    def put_run(self, progress: RunState) -> None:
-        self._put("run", progress.run.id, progress)
+    def put_run(self, run_state: RunState) -> None:
+        self._put("run", run_state.run.id, run_state)
 
     def drop_run(self, id_: str) -> None:
         self._drop("run", id_)
@@ -275,10 +275,10 @@ def row_of(stored_event: StoredEvent) -> tuple[object, ...]:
     )
 
 
-FILED_COLUMNS = "e.json, e.channel, e.slot, e.readers, e.root, e.parent, e.depth"
+STORED_EVENT_COLUMNS = "e.json, e.channel, e.slot, e.readers, e.root, e.parent, e.depth"
 
 
-def filed_from(
+def stored_event_from(
     event: bytes,
     channel: str,
     slot: str | None,

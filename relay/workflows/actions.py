@@ -28,95 +28,95 @@ from relay.write.event_context import EventContext
 Output = dict[str, Value]
 
 
-def filled(progress: RunState, name: str) -> str:
-    return templates.render(progress.step.texts[name], progress.values)
+def filled(run_state: RunState, name: str) -> str:
+    return templates.render(run_state.step.texts[name], run_state.values)
 
 
-def members_of(progress: RunState, change: WriteContext) -> dict[str, Role]:
-    channel = change.store.channel(progress.workflow.channel)
+def members_of(run_state: RunState, write: WriteContext) -> dict[str, Role]:
+    channel = write.store.channel(run_state.workflow.channel)
     return channel.members if channel else {}
 
 
-def member_named(progress: RunState, name: str, change: WriteContext) -> str:
-    is_author = progress.step.texts[name] == AUTHOR
-    key = progress.workflow.author if is_author else filled(progress, name)
-    if key not in members_of(progress, change):
+def member_named(run_state: RunState, name: str, write: WriteContext) -> str:
+    is_author = run_state.step.texts[name] == AUTHOR
+    key = run_state.workflow.author if is_author else filled(run_state, name)
+    if key not in members_of(run_state, write):
         raise invalid(f"“{name}” is not the key of a member of this channel")
     return key
 
 
-def _send_message(progress: RunState, change: WriteContext) -> Output:
-    parent = change.store.event(progress.message_id) if progress.message_id else None
-    thread = Thread.answering(parent.event) if parent and progress.step.in_thread else None
-    channel = change.store.channel(progress.workflow.channel)
+def _send_message(run_state: RunState, write: WriteContext) -> Output:
+    parent = write.store.event(run_state.message_id) if run_state.message_id else None
+    thread = Thread.answering(parent.event) if parent and run_state.step.in_thread else None
+    channel = write.store.channel(run_state.workflow.channel)
     post = messages.post(
-        progress.workflow.channel,
-        filled(progress, "text"),
+        run_state.workflow.channel,
+        filled(run_state, "text"),
         thread=thread,
-        mentions=_mentioned(progress, change),
+        mentions=_mentioned(run_state, write),
         kind=messages.kind_for(thread, in_forum=bool(channel and channel.info.is_forum)),
     )
-    _as_author(post, progress, change)
-    return {"sent": True, "event_id": _post(post, progress, change)}
+    _as_author(post, run_state, write)
+    return {"sent": True, "event_id": _post(post, run_state, write)}
 
 
-def _send_dm(progress: RunState, change: WriteContext) -> Output:
+def _send_dm(run_state: RunState, write: WriteContext) -> Output:
     """The DM comes from the relay, so that nothing is put into the author's own conversations."""
-    recipient = member_named(progress, "to", change)
-    pair, text = {change.relay_key, recipient}, filled(progress, "text")
-    info = dms.channel_for(change.sign(dms.open_with([recipient])), pair)
-    existing = change.store.dm_between(pair)
+    recipient = member_named(run_state, "to", write)
+    pair, text = {write.relay_key, recipient}, filled(run_state, "text")
+    info = dms.channel_for(write.sign(dms.open_with([recipient])), pair)
+    existing = write.store.dm_between(pair)
     post = messages.post(existing or info.id, text, mentions=[recipient])
     if not existing:
         state = ChannelState(info, dict.fromkeys(info.participants, Role.MEMBER))
         report = SystemReport(
-            SystemEventType.DM_CREATED, change.relay_key, participants=info.participants
+            SystemEventType.DM_CREATED, write.relay_key, participants=info.participants
         )
-        channels.create_with_members(state, report, change)
-    return {"sent": True, "event_id": _post(post, progress, change)}
+        channels.create_with_members(state, report, write)
+    return {"sent": True, "event_id": _post(post, run_state, write)}
 
 
-def _set_channel_topic(progress: RunState, change: WriteContext) -> Output:
-    topic = filled(progress, "topic")
-    command = ChannelChanges(topic=topic).command(progress.workflow.channel)
-    channels.edit(_as_author(command, progress, change), change)
+def _set_channel_topic(run_state: RunState, write: WriteContext) -> Output:
+    topic = filled(run_state, "topic")
+    command = ChannelChanges(topic=topic).command(run_state.workflow.channel)
+    channels.edit(_as_author(command, run_state, write), write)
     return {"topic": topic}
 
 
-def _add_reaction(progress: RunState, change: WriteContext) -> Output:
-    if not progress.message_id:
+def _add_reaction(run_state: RunState, write: WriteContext) -> Output:
+    if not run_state.message_id:
         raise invalid("no message set this run off, so there is none to react to")
-    reaction = reactions.react(progress.message_id, filled(progress, "emoji"))
-    if event_context.gather(change.sign(reaction), change.store).previous:
+    reaction = reactions.react(run_state.message_id, filled(run_state, "emoji"))
+    if event_context.gather(write.sign(reaction), write.store).previous:
         return {"added": False}
-    _as_author(reaction, progress, change)
-    _post(reaction, progress, change)
+    _as_author(reaction, run_state, write)
+    _post(reaction, run_state, write)
     return {"added": True}
 
 
-def _mentioned(progress: RunState, change: WriteContext) -> list[str]:
+def _mentioned(run_state: RunState, write: WriteContext) -> list[str]:
     """Only the author's own words mention anyone; a template's value never does."""
-    words = templates.literal_part(progress.step.texts["text"])
-    members = members_of(progress, change)
-    records = (change.store.occupant(Kind.PROFILE, key, "") for key in members if "@" in words)
+    words = templates.literal_part(run_state.step.texts["text"])
+    members = members_of(run_state, write)
+    records = (write.store.event_in_slot(Kind.PROFILE, key, "") for key in members if "@" in words)
     found = mentions.resolve(words, [Profile.parse(each.event) for each in records if each])
     return [key for key in found if key in members]
 
 
-def _as_author(action: Template, progress: RunState, change: WriteContext) -> EventContext:
-    event = replace(change.sign(action), pubkey=progress.workflow.author)
-    known = event_context.gather(event, change.store)
-    known.previous = None  # The author's own reaction is no obstacle to the relay's.
-    policy.check(known)
-    return known
+def _as_author(action: Template, run_state: RunState, write: WriteContext) -> EventContext:
+    event = replace(write.sign(action), pubkey=run_state.workflow.author)
+    context = event_context.gather(event, write.store)
+    context.previous = None  # The author's own reaction is no obstacle to the relay's.
+    policy.check(context)
+    return context
 
 
-def _post(action: Template, progress: RunState, change: WriteContext) -> str:
-    named = messages.from_workflow(action, progress.definition.name)
-    event = change.sign(
-        evidence.attach(named, progress.step.texts.get("text", ""), progress, change)
+def _post(action: Template, run_state: RunState, write: WriteContext) -> str:
+    named = messages.from_workflow(action, run_state.definition.name)
+    event = write.sign(
+        evidence.attach(named, run_state.step.texts.get("text", ""), run_state, write)
     )
-    effects.apply(event_context.gather(event, change.store), change)
+    effects.apply(event_context.gather(event, write.store), write)
     return event.id
 
 

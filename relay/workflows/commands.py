@@ -32,32 +32,32 @@ from relay.workflows.state import StoredWorkflow
 from relay.write.event_context import EventContext
 
 
-def obey(facts: EventContext, change: WriteContext) -> None:
-    if facts.event.kind == Kind.WORKFLOW:
-        _save(facts, change)
-    elif facts.event.kind == Kind.RUN_WORKFLOW:
-        _run(facts.event, change)
-    elif facts.event.kind == Kind.WORKFLOW_SECRET:
-        secret_values.obey(facts.event, change)
+def handle_command(context: EventContext, write: WriteContext) -> None:
+    if context.event.kind == Kind.WORKFLOW:
+        _save(context, write)
+    elif context.event.kind == Kind.RUN_WORKFLOW:
+        _run(context.event, write)
+    elif context.event.kind == Kind.WORKFLOW_SECRET:
+        secret_values.handle_command(context.event, write)
     else:
-        _decide(facts.event, change)
+        _decide(context.event, write)
 
 
-def follow_deletion(facts: EventContext, change: WriteContext) -> None:
+def after_deletion(context: EventContext, write: WriteContext) -> None:
     """Delete a workflow with its definition or channel, and cancel a run with its message."""
-    if facts.event.kind == Kind.DELETE_CHANNEL:
-        for entry in change.store.workflows():
-            if entry.workflow.channel == facts.channel_id:
-                _delete_workflow(entry.workflow.id, change)
-    elif facts.target and facts.target.event.kind == Kind.WORKFLOW:
-        _delete_workflow(workflows.subject_of(facts.target.event), change)
-    elif facts.target and facts.target.event.kind == Kind.RUN_WORKFLOW:
-        evidence.forget_command(facts.target.event, change)
-    elif facts.target and facts.target.event.kind in MESSAGE_KINDS:
-        for progress in change.store.runs():  # Each holds the text that set it off.
-            if progress.message_id == facts.target.event.id:
-                runs.stop(progress, RunStatus.CANCELLED, "its message was deleted", change)
-        _delete_approval_requests(facts.target, change)
+    if context.event.kind == Kind.DELETE_CHANNEL:
+        for entry in write.store.workflows():
+            if entry.workflow.channel == context.channel_id:
+                _delete_workflow(entry.workflow.id, write)
+    elif context.target and context.target.event.kind == Kind.WORKFLOW:
+        _delete_workflow(workflows.subject_of(context.target.event), write)
+    elif context.target and context.target.event.kind == Kind.RUN_WORKFLOW:
+        evidence.forget_command(context.target.event, write)
+    elif context.target and context.target.event.kind in MESSAGE_KINDS:
+        for run_state in write.store.runs():  # Each holds the text that set it off.
+            if run_state.message_id == context.target.event.id:
+                runs.stop(run_state, RunStatus.CANCELLED, "its message was deleted", write)
+        _delete_approval_requests(context.target, write)
 
 
 def secret_matches(entry: StoredWorkflow | None, secret: str) -> bool:
@@ -65,129 +65,129 @@ def secret_matches(entry: StoredWorkflow | None, secret: str) -> bool:
     return hmac.compare_digest(expected, workflows.digest_of(secret))
 
 
-def run_by_hook(id_: str, secret: str, inputs: dict[str, str], change: WriteContext) -> None:
-    entry = change.store.workflow(id_)
+def run_by_hook(id_: str, secret: str, inputs: dict[str, str], write: WriteContext) -> None:
+    entry = write.store.workflow(id_)
     if entry is None or not secret_matches(entry, secret):
         raise auth_required("the workflow has changed")
-    change.outcome.message = runs.start(entry, entry.workflow.author, inputs, change)
+    write.outcome.message = runs.start(entry, entry.workflow.author, inputs, write)
 
 
-def _save(facts: EventContext, change: WriteContext) -> None:
-    workflow = Workflow.parse(facts.event)
+def _save(context: EventContext, write: WriteContext) -> None:
+    workflow = Workflow.parse(context.event)
     if workflows.checked_id(workflow.id) != workflow.id:
         raise invalid("a workflow's id is a UUID in lower case")
-    role = runs.require_role(workflow.author, workflow, change)
+    role = runs.require_role(workflow.author, workflow, write)
     definition = parse(workflow.text, workflow.channel)
     for step in definition.steps:
         if step.call and role not in ADMIN_ROLES:
             raise forbidden(f"Line {step.line}: {steps.ADMINS_ONLY}")
-    entry = change.store.workflow(workflow.id) or _new_entry(workflow, change)
+    entry = write.store.workflow(workflow.id) or _new_entry(workflow, write)
     if (entry.workflow.author, entry.workflow.channel) != (workflow.author, workflow.channel):
         raise forbidden("only its author can change a workflow, and it stays in its channel")
-    if not facts.event.supersedes(facts.previous):
+    if not context.event.supersedes(context.previous):
         raise conflict("a newer version of the workflow is saved")
-    effects.apply(facts, change)
+    effects.apply(context, write)
     result = {"workflow_id": workflow.id}
     if definition.trigger.on != "webhook":
         entry.secret_digest = ""
     elif not entry.secret_digest:
         result["webhook_secret"] = secrets.token_urlsafe(32)
         entry.secret_digest = workflows.digest_of(result["webhook_secret"])
-    if facts.previous:
-        evidence.keep_version(entry, facts.previous, change)
-        change.request_cleanup()  # The edit may have been to take a token out.
-    evidence.prune(entry, change)
+    if context.previous:
+        evidence.keep_version(entry, context.previous, write)
+        write.request_cleanup()  # The edit may have been to take a token out.
+    evidence.prune(entry, write)
     entry.workflow = workflow
     entry.due_at = definition.trigger.next_after(time.time()) if definition.enabled else None
-    change.store.put_workflow(entry)
-    runs.updates_of(change).workflows[workflow.id] = entry.as_news()
-    change.introduce()
-    change.outcome.message = dms.response(**result)
+    write.store.put_workflow(entry)
+    runs.updates_of(write).workflows[workflow.id] = entry.without_secrets()
+    write.ensure_relay_profile()
+    write.outcome.message = dms.response(**result)
 
 
-def _delete_workflow(id_: str, change: WriteContext) -> None:
-    if entry := change.store.workflow(id_):
-        for progress in filter(None, map(change.store.run, entry.active)):
-            runs.stop(progress, RunStatus.CANCELLED, "the workflow was deleted", change)
-        evidence.drop(entry, list(entry.copies), change)
-        change.store.drop_workflow(id_)
-        change.request_cleanup()
-        runs.updates_of(change).workflows[id_] = None
+def _delete_workflow(id_: str, write: WriteContext) -> None:
+    if entry := write.store.workflow(id_):
+        for run_state in filter(None, map(write.store.run, entry.active)):
+            runs.stop(run_state, RunStatus.CANCELLED, "the workflow was deleted", write)
+        evidence.drop(entry, list(entry.copies), write)
+        write.store.drop_workflow(id_)
+        write.request_cleanup()
+        runs.updates_of(write).workflows[id_] = None
 
 
-def _delete_approval_requests(message: StoredEvent, change: WriteContext) -> None:
+def _delete_approval_requests(message: StoredEvent, write: WriteContext) -> None:
     """A request may quote the message that set its run off, and no client offers to delete one."""
     since = max(message.event.created_at - limits.CLOCK_DRIFT_SECONDS, 0)
     wanted = Filter(kinds=[Kind.APPROVAL_REQUESTED], since=since)
-    scope = Scope([message.channel], change.relay_key)
-    while page := change.store.query(ScopedQuery(wanted, scope), limits.ROWS):
+    scope = Scope([message.channel], write.relay_key)
+    while page := write.store.query(ScopedQuery(wanted, scope), limits.ROWS):
         for request in map(Event.from_json, page):
             source = WorkflowSource.of(request)
             if source and source.trigger_id == message.event.id:
-                _blank_inbox_record(request, change)
-                content.store_as_relay(messages.retract(request.id), change)
+                _blank_inbox_record(request, write)
+                content.store_as_relay(messages.retract(request.id), write)
         wanted = replace(wanted, until=request.created_at, before_id=request.id)
 
 
-def _blank_inbox_record(request: Event, change: WriteContext) -> None:
+def _blank_inbox_record(request: Event, write: WriteContext) -> None:
     """A blank record stays, since it tells a client that was offline to drop its open copy."""
     slot = workflows.digest_of(request.value("token") or "")
-    if record := change.own_record(Kind.WORKFLOW_GATE, slot):
+    if record := write.relay_record(Kind.WORKFLOW_GATE, slot):
         old = WorkflowApproval.parse(record)
         blank = WorkflowApproval(old.token, "", "", "", "", old.approvers, 0, is_open=False)
-        change.emit(blank.record())
+        write.emit(blank.record())
 
 
-def _new_entry(workflow: Workflow, change: WriteContext) -> StoredWorkflow:
-    others = [each.workflow for each in change.store.workflows()]
+def _new_entry(workflow: Workflow, write: WriteContext) -> StoredWorkflow:
+    others = [each.workflow for each in write.store.workflows()]
     here = sum(each.channel == workflow.channel for each in others)
     if max(here, sum(each.author == workflow.author for each in others)) >= limits.WORKFLOWS:
         raise invalid(f"a channel or an author has at most {limits.WORKFLOWS} workflows")
     return StoredWorkflow(workflow)
 
 
-def _run(command: Event, change: WriteContext) -> None:
-    entry = change.store.workflow(workflows.subject_of(command))
+def _run(command: Event, write: WriteContext) -> None:
+    entry = write.store.workflow(workflows.subject_of(command))
     if entry is None or entry.workflow.author != command.pubkey:
         raise forbidden("not authorized to trigger this workflow; only its author is")
     inputs = workflows.inputs_in(command.content.encode())
-    run_id = runs.start(entry, command.pubkey, inputs, change, command.id)
-    change.insert(
+    run_id = runs.start(entry, command.pubkey, inputs, write, command.id)
+    write.insert(
         StoredEvent(command, entry.workflow.channel, readers=visibility.readers_of(command))
     )
-    change.outcome.message = dms.response(run_id=run_id)
+    write.outcome.message = dms.response(run_id=run_id)
 
 
-def _decide(command: Event, change: WriteContext) -> None:
-    record = change.own_record(Kind.WORKFLOW_GATE, workflows.subject_of(command))
-    gate = WorkflowApproval.parse(record) if record else None
-    if gate is None or command.pubkey not in gate.approvers:
+def _decide(command: Event, write: WriteContext) -> None:
+    record = write.relay_record(Kind.WORKFLOW_GATE, workflows.subject_of(command))
+    approval = WorkflowApproval.parse(record) if record else None
+    if approval is None or command.pubkey not in approval.approvers:
         raise forbidden("no approval with this token waits for you")
-    progress = change.store.run(gate.run_id)
-    if progress is None or not gate.is_open or progress.due_at <= time.time():
+    run_state = write.store.run(approval.run_id)
+    if run_state is None or not approval.is_open or run_state.due_at <= time.time():
         raise invalid("this approval is already settled or has expired")
-    runs.require_role(command.pubkey, progress.workflow, change)
-    stored_event = StoredEvent(command, gate.channel)
-    change.insert(stored_event)
-    change.outcome.deliveries.append(stored_event)
+    runs.require_role(command.pubkey, run_state.workflow, write)
+    stored_event = StoredEvent(command, approval.channel)
+    write.insert(stored_event)
+    write.outcome.deliveries.append(stored_event)
     decision = (
         ApprovalDecision.GRANTED if command.kind == Kind.GRANT_APPROVAL else ApprovalDecision.DENIED
     )
     note = one_line(command.content, 200)
-    if progress.run.approvals:
-        latest = progress.run.approvals[-1]
+    if run_state.run.approvals:
+        latest = run_state.run.approvals[-1]
         latest.status = decision
         latest.approver_pubkey = command.pubkey
         latest.note = note or None
     is_granted = decision is ApprovalDecision.GRANTED
     event_type = SystemEventType.APPROVAL_GRANTED if is_granted else SystemEventType.APPROVAL_DENIED
-    report = SystemReport(event_type, command.pubkey, workflow=gate.workflow_name)
-    change.emit(report.post(gate.channel), gate.channel)
+    report = SystemReport(event_type, command.pubkey, workflow=approval.workflow_name)
+    write.emit(report.post(approval.channel), approval.channel)
     if is_granted:
         # The note is left out: an agent's gate has not been asked about the approver.
         output: dict[str, Value] = {"approved": True, "approver": command.pubkey}
-        runs.finish_step(progress, output, change)
+        runs.finish_step(run_state, output, write)
     else:
         why = f"it was denied: {note}" if note else "it was denied"
-        runs.stop(progress, RunStatus.CANCELLED, why, change)
-    change.outcome.message = dms.response(status=decision.value, run_id=gate.run_id)
+        runs.stop(run_state, RunStatus.CANCELLED, why, write)
+    write.outcome.message = dms.response(status=decision.value, run_id=approval.run_id)

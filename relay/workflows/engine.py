@@ -25,9 +25,9 @@ Effect = Callable[[WriteContext], None]
 
 
 class WorkflowEngine(CommunityObserver):
-    def __init__(self, community: Community, outgoing: WebhookClient) -> None:
+    def __init__(self, community: Community, webhook_client: WebhookClient) -> None:
         self._community = community
-        self._outgoing = outgoing
+        self._webhook_client = webhook_client
         self._tasks: dict[tuple[str, str], asyncio.Task[None]] = {}
         self._is_leader = False
         self._reload: WorkflowUpdates | None = WorkflowUpdates()
@@ -44,7 +44,7 @@ class WorkflowEngine(CommunityObserver):
         self._community.observers.append(self)
         feed, election = self._community.feed, []
         if feed:
-            election.append(asyncio.create_task(feed.compete(self._set_leader)))
+            election.append(asyncio.create_task(feed.run_election(self._set_leader)))
         self._set_leader(feed is None)
         try:
             yield
@@ -60,10 +60,12 @@ class WorkflowEngine(CommunityObserver):
         self._is_leader = is_leader
         self._reload = everything = WorkflowUpdates()
 
-        def load(change: WriteContext) -> None:
-            everything.workflows = {x.workflow.id: x.as_news() for x in change.store.workflows()}
-            everything.runs = {each.run.id: each.due_at for each in change.store.runs()}
-            change.outcome.workflows = everything
+        def load(write: WriteContext) -> None:
+            everything.workflows = {
+                x.workflow.id: x.without_secrets() for x in write.store.workflows()
+            }
+            everything.runs = {each.run.id: each.due_at for each in write.store.runs()}
+            write.outcome.workflows = everything
 
         for key in list(self._tasks):
             self._replace_task(key, None)
@@ -73,20 +75,20 @@ class WorkflowEngine(CommunityObserver):
     def on_resync(self) -> None:
         self._set_leader(self._is_leader)
 
-    def on_workflow_updates(self, news: WorkflowUpdates) -> None:
-        if self._reload is not None and news is not self._reload:
+    def on_workflow_updates(self, updates: WorkflowUpdates) -> None:
+        if self._reload is not None and updates is not self._reload:
             return
         self._reload = None
-        for id_, entry in news.workflows.items():
+        for id_, entry in updates.workflows.items():
             effect = partial(triggers.fire_schedule, id_)
             at = entry.due_at if entry else None
             self._replace_task(
                 ("schedule", id_), None if at is None else self._commit_at(effect, at)
             )
-        for id_, at in news.runs.items():
+        for id_, at in updates.runs.items():
             effect = partial(steps.advance, id_, self._community.keys)
             self._replace_task(("run", id_), None if at is None else self._commit_at(effect, at))
-        for id_, (call, seconds) in news.calls.items():
+        for id_, (call, seconds) in updates.calls.items():
             self._replace_task(("run", id_), self._call(id_, call, seconds))
 
     def _replace_task(self, key: tuple[str, str], work: Coroutine[None, None, None] | None) -> None:
@@ -102,8 +104,8 @@ class WorkflowEngine(CommunityObserver):
 
     async def _call(self, run_id: str, call: WebhookCall, seconds: int) -> None:
         async with self._call_slots:
-            answer = await self._outgoing.send(call, seconds)
-        await self._commit_at(partial(steps.take_answer, run_id, answer), 0)
+            answer = await self._webhook_client.send(call, seconds)
+        await self._commit_at(partial(steps.finish_call, run_id, answer), 0)
 
     async def _commit_at(self, effect: Effect, at: float) -> None:
         while True:

@@ -21,61 +21,61 @@ _MAX_COPIES = 500
 _COMMAND_SECONDS = 60
 
 
-def attach(post: Template, template: str, progress: RunState, change: WriteContext) -> Template:
+def attach(post: Template, template: str, run_state: RunState, write: WriteContext) -> Template:
     """Tag a post with its workflow, run and trigger. `template` is what gave its text."""
-    run, trigger_id = progress.run, progress.trigger_id
+    run, trigger_id = run_state.run, run_state.trigger_id
     if trigger_id is None:
-        trigger_id = _find_trigger(progress, change)
-    if trigger_id and not progress.message_id:
-        told = [tag[1] for tag in post.tags if tag[0] == tags.PERSON]
-        _share_command(trigger_id, told, template, progress, change)
-    lengths = tuple(len(templates.render(x, progress.values)) for x in templates.pieces(template))
-    version, started_at = progress.workflow.created_at, int(run.created_at)
-    source = WorkflowSource(run.id, progress.step_id, version, trigger_id, started_at, lengths)
-    return source.mark(progress.origin.mark(post))
+        trigger_id = _find_trigger(run_state, write)
+    if trigger_id and not run_state.message_id:
+        mentioned = [tag[1] for tag in post.tags if tag[0] == tags.PERSON]
+        _share_command(trigger_id, mentioned, template, run_state, write)
+    lengths = tuple(len(templates.render(x, run_state.values)) for x in templates.pieces(template))
+    version, started_at = run_state.workflow.created_at, int(run.created_at)
+    source = WorkflowSource(run.id, run_state.step_id, version, trigger_id, started_at, lengths)
+    return source.mark(run_state.origin.mark(post))
 
 
-def keep_version(entry: StoredWorkflow, replaced: Event, change: WriteContext) -> None:
+def keep_version(entry: StoredWorkflow, replaced: Event, write: WriteContext) -> None:
     """Call before `entry` takes its new definition. The caller stores the entry."""
     workflow, definition = entry.workflow, entry.definition
     if definition is None or not entry.starts:
         return
-    readers = _agents_in(workflow.channel, change)
+    readers = _agents_in(workflow.channel, write)
     if privacy.may_hold_tokens(workflow.text, workflow.channel):
-        readers = [key for key in readers if change.store.owner_of(key) == workflow.author]
+        readers = [key for key in readers if write.store.owner_of(key) == workflow.author]
     waits = sum(step.seconds for step in definition.steps) if entry.active else 0
     slot = workflows.version_slot(workflow.id, workflow.created_at)
-    _copy(replaced, slot, readers, waits, entry, change)
+    _copy(replaced, slot, readers, waits, entry, write)
 
 
-def prune(entry: StoredWorkflow, change: WriteContext) -> None:
+def prune(entry: StoredWorkflow, write: WriteContext) -> None:
     """Drop the copies that have expired or are too many. The caller stores the entry."""
     now = time.time()
     slots = sorted(entry.copies, key=entry.copies.__getitem__, reverse=True)
     stale = [x for n, x in enumerate(slots) if n >= _MAX_COPIES or entry.copies[x] < now]
-    drop(entry, stale, change)
+    drop(entry, stale, write)
 
 
-def drop(entry: StoredWorkflow, slots: Collection[str], change: WriteContext) -> None:
+def drop(entry: StoredWorkflow, slots: Collection[str], write: WriteContext) -> None:
     for slot in slots:
         del entry.copies[slot]
-        if record := change.own_record(Kind.WORKFLOW_EVIDENCE, slot):
-            change.discard(record)
-            change.request_cleanup()
+        if record := write.relay_record(Kind.WORKFLOW_EVIDENCE, slot):
+            write.discard(record)
+            write.request_cleanup()
 
 
-def forget_command(command: Event, change: WriteContext) -> None:
-    if entry := change.store.workflow(workflows.subject_of(command)):
-        drop(entry, [slot for slot in entry.copies if slot.startswith(command.id)], change)
-        change.store.put_workflow(entry)
+def forget_command(command: Event, write: WriteContext) -> None:
+    if entry := write.store.workflow(workflows.subject_of(command)):
+        drop(entry, [slot for slot in entry.copies if slot.startswith(command.id)], write)
+        write.store.put_workflow(entry)
 
 
 def _share_command(
-    id_: str, told: Collection[str], template: str, progress: RunState, change: WriteContext
+    id_: str, mentioned: Collection[str], template: str, run_state: RunState, write: WriteContext
 ) -> None:
     """Share a run's private command. Another's agent gets it only if the post shows all inputs."""
-    workflow = progress.workflow
-    command, entry = change.store.event(id_), change.store.workflow(workflow.id)
+    workflow = run_state.workflow
+    command, entry = write.store.event(id_), write.store.workflow(workflow.id)
     if command is None or entry is None:
         return
     inputs = workflows.inputs_in(command.event.content.encode())
@@ -83,11 +83,11 @@ def _share_command(
     is_shown = all(f"trigger.{name}" in shown for name, value in inputs.items() if value)
     readers = [
         key
-        for key in _agents_in(workflow.channel, change)
-        if key in told and (is_shown or change.store.owner_of(key) == workflow.author)
+        for key in _agents_in(workflow.channel, write)
+        if key in mentioned and (is_shown or write.store.owner_of(key) == workflow.author)
     ]
-    _copy(command.event, workflows.command_slot(id_, progress.step_id), readers, 0, entry, change)
-    change.store.put_workflow(entry)
+    _copy(command.event, workflows.command_slot(id_, run_state.step_id), readers, 0, entry, write)
+    write.store.put_workflow(entry)
 
 
 def _copy(
@@ -96,29 +96,29 @@ def _copy(
     readers: list[str],
     seconds: int,
     entry: StoredWorkflow,
-    change: WriteContext,
+    write: WriteContext,
 ) -> None:
     if readers:
         channel = entry.workflow.channel
-        change.emit(workflows.evidence(signed, slot, channel, readers), channel)
+        write.emit(workflows.evidence(signed, slot, channel, readers), channel)
         entry.copies[slot] = int(time.time()) + seconds + _KEEP_SECONDS
 
 
-def _agents_in(channel: str, change: WriteContext) -> list[str]:
-    state = change.store.channel(channel)
+def _agents_in(channel: str, write: WriteContext) -> list[str]:
+    state = write.store.channel(channel)
     members = state.members if state else {}
-    return [key for key, role in members.items() if role is Role.BOT or change.store.owner_of(key)]
+    return [key for key, role in members.items() if role is Role.BOT or write.store.owner_of(key)]
 
 
-def _find_trigger(progress: RunState, change: WriteContext) -> str:
+def _find_trigger(run_state: RunState, write: WriteContext) -> str:
     """Find the trigger of a run that format 1 stored without its id."""
-    run, values = progress.run, progress.values
-    if progress.message_id and progress.definition.trigger.on == "reaction_added":
-        slot = f"{progress.message_id}:{values.get('trigger.emoji')}"
-        reaction = change.store.occupant(Kind.REACTION, run.set_off_by, slot)
+    run, values = run_state.run, run_state.values
+    if run_state.message_id and run_state.definition.trigger.on == "reaction_added":
+        slot = f"{run_state.message_id}:{values.get('trigger.emoji')}"
+        reaction = write.store.event_in_slot(Kind.REACTION, run.set_off_by, slot)
         return reaction.event.id if reaction else ""
-    if progress.message_id:
-        return progress.message_id
+    if run_state.message_id:
+        return run_state.message_id
     began = int(run.created_at)
     wanted = Filter(
         kinds=[Kind.RUN_WORKFLOW],
@@ -126,8 +126,8 @@ def _find_trigger(progress: RunState, change: WriteContext) -> str:
         since=began - _COMMAND_SECONDS,
         until=began + _COMMAND_SECONDS,
     )
-    query = ScopedQuery(wanted, Scope([progress.workflow.channel], run.set_off_by))
-    commands = [*map(Event.from_json, change.store.query(query, 200))]
+    query = ScopedQuery(wanted, Scope([run_state.workflow.channel], run.set_off_by))
+    commands = [*map(Event.from_json, write.store.query(query, 200))]
 
     def distance(command: Event) -> float:
         seconds, milliseconds, _ = tags.order_of(command)

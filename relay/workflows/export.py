@@ -24,22 +24,22 @@ def states(store: Snapshot) -> list[bytes]:
 
 
 class WorkflowImporter:
-    def __init__(self, change: WriteContext) -> None:
-        self._change = change
+    def __init__(self, write: WriteContext) -> None:
+        self._write = write
         self._asked_in: dict[str, str] = {}
 
-    def place(self, facts: EventContext) -> bool:
+    def place(self, context: EventContext) -> bool:
         """Give an approval decision its request's channel. Return whether to store the event."""
-        event = facts.event
+        event = context.event
         if event.kind == Kind.WORKFLOW_EVIDENCE:  # Signed afresh, so that this relay can drop it.
-            self._change.emit(Template(event.kind, event.content, event.tags), facts.channel_id)
+            self._write.emit(Template(event.kind, event.content, event.tags), context.channel_id)
             return False
         if event.kind == Kind.APPROVAL_REQUESTED:
-            self._asked_in[workflows.digest_of(event.value("token") or "")] = facts.channel_id
+            self._asked_in[workflows.digest_of(event.value("token") or "")] = context.channel_id
         elif event.kind in (Kind.GRANT_APPROVAL, Kind.DENY_APPROVAL):
             if (channel := self._asked_in.get(workflows.subject_of(event))) is None:
                 return False
-            facts.channel_id = channel
+            context.channel_id = channel
         return True
 
     def restore(self, line: bytes) -> None:
@@ -47,12 +47,12 @@ class WorkflowImporter:
             state = msgspec.json.decode(line, type=_Line)
         except (msgspec.DecodeError, UnicodeError, RecursionError) as problem:
             raise InvalidInput(f"a workflow's state cannot be read ({problem})") from None
-        store = self._change.store
+        store = self._write.store
         if entry := state.workflow:
-            signed = store.occupant(Kind.WORKFLOW, entry.workflow.author, entry.workflow.id)
+            signed = store.event_in_slot(Kind.WORKFLOW, entry.workflow.author, entry.workflow.id)
             if signed is None or Workflow.parse(signed.event) != entry.workflow:
                 raise InvalidInput("the workflow is not the one that its author signed")
             store.put_workflow(entry)
-            self._change.introduce()
+            self._write.ensure_relay_profile()
         if state.run:
             store.put_run(state.run)

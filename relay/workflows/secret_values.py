@@ -16,34 +16,34 @@ from relay.refusal import forbidden, invalid
 from relay.workflows import runs
 
 
-def obey(command: Event, change: WriteContext) -> None:
-    entry = change.store.workflow(workflows.subject_of(command))
+def handle_command(command: Event, write: WriteContext) -> None:
+    entry = write.store.workflow(workflows.subject_of(command))
     if entry is None or entry.workflow.author != command.pubkey:
         raise forbidden("only its author can manage a workflow's secrets")
     if (name := command.value("set")) is not None:
-        runs.require_role(command.pubkey, entry.workflow, change)
-        if (sealed := EncryptedSecret.parse(command)).relay != change.relay_key:
+        runs.require_role(command.pubkey, entry.workflow, write)
+        if (sealed := EncryptedSecret.parse(command)).relay != write.relay_key:
             raise invalid("the value is encrypted to another relay's key")
         if checked_name(name) not in entry.secrets and len(entry.secrets) >= MAX_SECRETS:
             raise invalid(f"a workflow has at most {MAX_SECRETS} secrets; delete one")
         if name in entry.secrets:
-            change.request_cleanup()
+            write.request_cleanup()
         entry.secrets[name] = sealed
-        change.store.put_workflow(entry)
+        write.store.put_workflow(entry)
     elif (name := command.value("delete")) and name in entry.secrets:
         del entry.secrets[name]
-        change.request_cleanup()
-        change.store.put_workflow(entry)
+        write.request_cleanup()
+        write.store.put_workflow(entry)
     listed = [
-        SecretInfo(x, entry.secrets[x].relay == change.relay_key) for x in sorted(entry.secrets)
+        SecretInfo(x, entry.secrets[x].relay == write.relay_key) for x in sorted(entry.secrets)
     ]
-    change.outcome.message = dms.response(secrets=listed)
+    write.outcome.message = dms.response(secrets=listed)
 
 
 def for_call(
-    call: WebhookCall, workflow: Workflow, relay_keys: Keys, change: WriteContext
+    call: WebhookCall, workflow: Workflow, relay_keys: Keys, write: WriteContext
 ) -> dict[str, str]:
-    entry = change.store.workflow(workflow.id)
+    entry = write.store.workflow(workflow.id)
     stored = entry.secrets if entry else {}
     return {x: _opened(x, stored.get(x), workflow, relay_keys) for x in call.secret_names}
 

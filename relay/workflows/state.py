@@ -35,7 +35,7 @@ class StoredWorkflow(msgspec.Struct):
     copies: dict[str, int] = {}
     """The slots of its evidence records, and until when each is needed."""
 
-    def as_news(self) -> "StoredWorkflow":
+    def without_secrets(self) -> "StoredWorkflow":
         """Return a copy for the feed, whose posts are kept for a while and must hold no secret."""
         return msgspec.structs.replace(self, secrets={}, copies={})
 
@@ -60,7 +60,7 @@ class RunState(msgspec.Struct):
     due_at: float = 0
     has_begun: bool = False
     """Whether the present step is waiting: for its time, a decision or a call's answer."""
-    gate: WorkflowApproval | None = msgspec.field(default=None, name="gate")
+    approval: WorkflowApproval | None = msgspec.field(default=None, name="gate")
     trigger_id: str | None = None
     """The signed event that began it, or empty if none did. Format 1 did not record it."""
 

@@ -17,101 +17,103 @@ from relay.workflows.state import RunState
 ADMINS_ONLY = "only a channel's owner or admin may use call_webhook"
 
 
-def advance(run_id: str, relay_keys: Keys, change: WriteContext) -> None:
-    progress = change.store.run(run_id)
-    if progress is None:
+def advance(run_id: str, relay_keys: Keys, write: WriteContext) -> None:
+    run_state = write.store.run(run_id)
+    if run_state is None:
         return
-    if progress.due_at > time.time():
-        runs.updates_of(change).runs[run_id] = progress.due_at
+    if run_state.due_at > time.time():
+        runs.updates_of(write).runs[run_id] = run_state.due_at
         return
-    change.actor = progress.workflow.author
+    write.actor = run_state.workflow.author
     try:
-        role = runs.require_role(change.actor, progress.workflow, change)
-        if progress.has_begun:
-            _time_is_up(progress, change)
+        role = runs.require_role(write.actor, run_state.workflow, write)
+        if run_state.has_begun:
+            _on_step_timeout(run_state, write)
         else:
-            _begin(progress, role, relay_keys, change)
+            _begin(run_state, role, relay_keys, write)
     except (Refusal, InvalidInput) as error:
         why = error.reason if isinstance(error, Refusal) else str(error)
-        runs.stop(progress, RunStatus.FAILED, why, change)
+        runs.stop(run_state, RunStatus.FAILED, why, write)
 
 
-def take_answer(run_id: str, answer: dict[str, Value] | str, change: WriteContext) -> None:
+def finish_call(run_id: str, answer: dict[str, Value] | str, write: WriteContext) -> None:
     """`answer` is a call's output, or why there is none."""
-    progress = change.store.run(run_id)
-    if not (progress and progress.has_begun):
+    run_state = write.store.run(run_id)
+    if not (run_state and run_state.has_begun):
         return  # An earlier try was committed after all.
     if isinstance(answer, dict):
-        runs.finish_step(progress, answer, change)
+        runs.finish_step(run_state, answer, write)
     else:
-        runs.stop(progress, RunStatus.FAILED, str(answer), change)
+        runs.stop(run_state, RunStatus.FAILED, str(answer), write)
 
 
-def _begin(progress: RunState, role: Role, relay_keys: Keys, change: WriteContext) -> None:
-    step = progress.step
-    if step.test and not step.test.holds(progress.values):
-        runs.finish_step(progress, {}, change, RunStatus.SKIPPED)
+def _begin(run_state: RunState, role: Role, relay_keys: Keys, write: WriteContext) -> None:
+    step = run_state.step
+    if step.test and not step.test.holds(run_state.values):
+        runs.finish_step(run_state, {}, write, RunStatus.SKIPPED)
     elif act := actions.IMMEDIATE.get(step.action):
-        runs.finish_step(progress, act(progress, change), change)
+        runs.finish_step(run_state, act(run_state, write), write)
     elif step.call:
         if role not in ADMIN_ROLES:
             raise forbidden(ADMINS_ONLY)
-        secrets = secret_values.for_call(step.call, progress.workflow, relay_keys, change)
-        call = step.call.filled(progress.values, secrets)
-        progress.has_begun = True
-        change.store.put_run(progress)
-        runs.updates_of(change).calls[progress.run.id] = (call, step.seconds)
+        secrets = secret_values.for_call(step.call, run_state.workflow, relay_keys, write)
+        call = step.call.filled(run_state.values, secrets)
+        run_state.has_begun = True
+        write.store.put_run(run_state)
+        runs.updates_of(write).calls[run_state.run.id] = (call, step.seconds)
     else:
-        progress.has_begun = True
-        progress.due_at = time.time() + step.seconds
+        run_state.has_begun = True
+        run_state.due_at = time.time() + step.seconds
         if step.action == "request_approval":
-            _request_approval(progress, change)
-        runs.save(progress, change)
+            _request_approval(run_state, write)
+        runs.save(run_state, write)
 
 
-def _time_is_up(progress: RunState, change: WriteContext) -> None:
-    if progress.gate:
-        runs.stop(progress, RunStatus.CANCELLED, "nobody approved it in time", change)
-    elif progress.step.call:
+def _on_step_timeout(run_state: RunState, write: WriteContext) -> None:
+    if run_state.approval:
+        runs.stop(run_state, RunStatus.CANCELLED, "nobody approved it in time", write)
+    elif run_state.step.call:
         raise invalid("the relay stopped during the call, which may have arrived; not repeated")
     else:
-        runs.finish_step(progress, {"slept_secs": progress.step.seconds}, change)
+        runs.finish_step(run_state, {"slept_secs": run_state.step.seconds}, write)
 
 
-def _request_approval(progress: RunState, change: WriteContext) -> None:
-    step, members = progress.step, actions.members_of(progress, change)
+def _request_approval(run_state: RunState, write: WriteContext) -> None:
+    step, members = run_state.step, actions.members_of(run_state, write)
     is_for_anyone = step.texts["from"] in ("", ANYONE)
     if is_for_anyone:
         approvers = [
             key
             for key, role in members.items()
-            if role not in (Role.GUEST, Role.BOT) and not change.store.owner_of(key)
+            if role not in (Role.GUEST, Role.BOT) and not write.store.owner_of(key)
         ]
     else:
-        approvers = [actions.member_named(progress, "from", change)]
+        approvers = [actions.member_named(run_state, "from", write)]
     if all(members[key] is Role.GUEST for key in approvers):
         raise invalid("nobody could approve it; name a member who is not a guest in “from”")
-    run, channel = progress.run, progress.workflow.channel
-    progress.gate = gate = WorkflowApproval(
+    run, channel = run_state.run, run_state.workflow.channel
+    run_state.approval = approval = WorkflowApproval(
         token=workflows.new_id(),
         run_id=run.id,
-        workflow_name=progress.definition.name,
+        workflow_name=run_state.definition.name,
         channel=channel,
-        message=messages.check_size(actions.filled(progress, "message"), "request"),
+        message=messages.check_size(actions.filled(run_state, "message"), "request"),
         approvers=tuple(approvers),
-        expires_at=int(progress.due_at),
+        expires_at=int(run_state.due_at),
         set_off_by=run.set_off_by,
     )
-    reference = workflows.digest_of(gate.token)
+    reference = workflows.digest_of(approval.token)
     spec = ANYONE if is_for_anyone else approvers[0]
     index, now = len(run.execution_trace), int(time.time())
-    run.approvals.append(StepApproval(reference, step.id, index, spec, now, gate.expires_at))
+    run.approvals.append(StepApproval(reference, step.id, index, spec, now, approval.expires_at))
     run.status = RunStatus.WAITING
-    run.approval_token = gate.token
-    change.emit(gate.record())
-    change.emit(
-        evidence.attach(gate.announcement(), step.texts["message"], progress, change), channel
+    run.approval_token = approval.token
+    write.emit(approval.record())
+    write.emit(
+        evidence.attach(approval.announcement(), step.texts["message"], run_state, write), channel
     )
     asked = None if is_for_anyone else approvers[0]
-    report = SystemReport(SystemEventType.APPROVAL_ASKED, target=asked, workflow=gate.workflow_name)
-    change.emit(report.post(channel), channel)
+    report = SystemReport(
+        SystemEventType.APPROVAL_ASKED, target=asked, workflow=approval.workflow_name
+    )
+    write.emit(report.post(channel), channel)

@@ -37,18 +37,18 @@ class _Watchers:
         return list(compress(self._triggers, self._prefilter.might_hold(names)))
 
 
-class Triggers:
+class TriggerIndex:
     """The workflows that wait for events. It is updated after a commit, so it is only a hint."""
 
     def __init__(self, entries: Iterable[StoredWorkflow]) -> None:
         self.entries: dict[str, StoredWorkflow] = {}
         self._watchers: dict[tuple[str, int], _Watchers | None] = {}
-        self.start_over(entries)
+        self.reload_state(entries)
         for id_, entry in self.entries.items():
             if fault := entry.fault:
                 log.warning("Cannot read workflow %s. %s", id_, fault)
 
-    def start_over(self, entries: Iterable[StoredWorkflow]) -> None:
+    def reload_state(self, entries: Iterable[StoredWorkflow]) -> None:
         self._update(dict.fromkeys(self.entries) | {each.workflow.id: each for each in entries})
 
     def learn(self, outcomes: Iterable[WriteOutcome]) -> None:
@@ -67,46 +67,48 @@ class Triggers:
                 waiting = [(entry, trigger) for entry, trigger in enabled if trigger.on == on]
                 self._watchers[channel, kind] = _Watchers(waiting) if waiting else None
 
-    def fire(self, facts: EventContext, change: WriteContext) -> None:
-        if watchers := self._watchers.get((facts.channel_id, facts.event.kind)):
-            fields = trigger_fields.of_event(facts.event, facts.channel_id)
-            if (candidates := watchers.candidates(fields)) and _can_set_off(facts, change):
+    def fire(self, context: EventContext, write: WriteContext) -> None:
+        if watchers := self._watchers.get((context.channel_id, context.event.kind)):
+            fields = trigger_fields.of_event(context.event, context.channel_id)
+            if (candidates := watchers.candidates(fields)) and _can_trigger(context, write):
                 values = {f"trigger.{name}": value for name, value in fields.items()}
                 for entry, trigger in candidates:
-                    _try(entry, trigger, facts.event.id, fields, values, change)
+                    _try(entry, trigger, context.event.id, fields, values, write)
 
 
-def fire_schedule(id_: str, change: WriteContext) -> None:
+def fire_schedule(id_: str, write: WriteContext) -> None:
     """However many times were missed while the relay was down, it runs once."""
-    entry, now = change.store.workflow(id_), time.time()
+    entry, now = write.store.workflow(id_), time.time()
     if entry and entry.due_at and entry.due_at <= now:
         entry.due_at = None
         if definition := entry.definition:
             trigger = definition.trigger
             after = now + MIN_INTERVAL - 1 if trigger.cron else now
             entry.due_at = trigger.next_after(after)
-        change.store.put_workflow(entry)
+        write.store.put_workflow(entry)
         try:
-            runs.start(entry, entry.workflow.author, {}, change)
+            runs.start(entry, entry.workflow.author, {}, write)
         except Refusal as refused:
             log.info("Workflow %s did not start: %s", id_, refused)
-    runs.updates_of(change).workflows[id_] = entry.as_news() if entry else None
+    runs.updates_of(write).workflows[id_] = entry.without_secrets() if entry else None
 
 
-def _can_set_off(facts: EventContext, change: WriteContext) -> bool:
-    is_private = facts.target and facts.target.readers is not None
-    return not (is_private or Message.parse(facts.event).is_notice or _is_mark(facts, change))
+def _can_trigger(context: EventContext, write: WriteContext) -> bool:
+    is_private = context.target and context.target.readers is not None
+    return not (
+        is_private or Message.parse(context.event).is_notice or _is_status_reaction(context, write)
+    )
 
 
-def _is_mark(facts: EventContext, change: WriteContext) -> bool:
+def _is_status_reaction(context: EventContext, write: WriteContext) -> bool:
     """Whether this is an agent's status reaction.
 
     Even a paused agent adds one to each request, so its chain limit would not end such a loop.
     """
-    event = facts.event
+    event = context.event
     if event.kind != Kind.REACTION or event.content not in (QUEUED, WORKING):
         return False
-    return facts.role is Role.BOT or change.store.owner_of(event.pubkey) is not None
+    return context.role is Role.BOT or write.store.owner_of(event.pubkey) is not None
 
 
 def _try(
@@ -115,15 +117,15 @@ def _try(
     event_id: str,
     fields: dict[str, str],
     values: dict[str, str],
-    change: WriteContext,
+    write: WriteContext,
 ) -> None:
     if trigger.emoji not in ("", fields["emoji"]):
         return
     try:
         if trigger.filter and not trigger.filter.holds(values):
             return
-        stored = change.store.workflow(entry.workflow.id)
+        stored = write.store.workflow(entry.workflow.id)
         if stored and stored.workflow == entry.workflow:
-            runs.start(stored, fields["author"], fields, change, event_id, fields["message_id"])
+            runs.start(stored, fields["author"], fields, write, event_id, fields["message_id"])
     except (Refusal, InvalidInput) as refused:  # The message itself must still be accepted.
         log.info("Workflow %s did not start: %s", entry.workflow.id, refused)

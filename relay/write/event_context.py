@@ -24,7 +24,6 @@ from buzz_core.protocol.kinds import (
 from buzz_core.protocol.members import AddPolicy, Role
 from buzz_core.protocol.messages import Thread
 from buzz_core.protocol.repos import Repo, RepoName
-from relay import jobs as stored_jobs
 from relay.git.permissions import RepoPermissions
 from relay.read import visibility
 from relay.state import (
@@ -35,9 +34,10 @@ from relay.state import (
     RepoState,
     StoredEvent,
     is_repo,
-    place_of,
+    repo_place,
 )
 from relay.store import Snapshot
+from relay.store import jobs as stored_jobs
 
 
 @dataclass(slots=True)
@@ -66,12 +66,12 @@ class EventContext:
 
     jobs: Sequence[Job] = ()
     """The job that it updates or is part of, and those above that."""
-    job_masters: Collection[str | None] = ()
+    job_cancellers: Collection[str | None] = ()
     """Who asked for any of these, and the owners of their agents. They may cancel the job."""
 
-    rights: RepoPermissions | None = None
+    permissions: RepoPermissions | None = None
     """The author's permissions in the repository that it belongs to."""
-    proposed_rights: RepoPermissions | None = None
+    proposed_permissions: RepoPermissions | None = None
     """The author's permissions once this announcement is in force."""
     repos_owned: int = 0
     """Counted only for a new repository."""
@@ -92,29 +92,29 @@ class EventContext:
 
 
 def gather(event: Event, store: Snapshot) -> EventContext:
-    facts = EventContext(event, slot=replacement_slot(event))
+    context = EventContext(event, slot=replacement_slot(event))
     if event.kind in MESSAGE_KINDS:
-        facts.thread = Thread.of(event)
-        facts.target = store.event(facts.thread.parent) if facts.thread else None
+        context.thread = Thread.of(event)
+        context.target = store.event(context.thread.parent) if context.thread else None
     elif event.kind in AMENDING_KINDS or event.kind == Kind.VOTE:
-        facts.target = _target(event, store)
-        if facts.target and facts.target.event.kind == Kind.JOB_REQUEST:
-            facts.jobs = stored_jobs.lineage(store, facts.target.event.id)
+        context.target = _target(event, store)
+        if context.target and context.target.event.kind == Kind.JOB_REQUEST:
+            context.jobs = stored_jobs.lineage(store, context.target.event.id)
     elif event.kind in MEMBERSHIP_KINDS or event.kind == Kind.USAGE:
-        _add_subject(facts, store)
+        _add_subject(context, store)
     elif event.kind in ARCHIVE_COMMAND_KINDS:
-        _add_subject(facts, store)
-        facts.relay_role = store.roster().get(event.pubkey)
+        _add_subject(context, store)
+        context.relay_role = store.roster().get(event.pubkey)
     elif event.kind in JOB_KINDS:
-        _add_jobs(facts, store)
-    _add_channel(facts, store)
-    if event.kind in GIT_KINDS or (facts.target and is_repo(facts.target.channel)):
-        _add_repo(facts, store)
-    _add_previous(facts, store)
+        _add_jobs(context, store)
+    _add_channel(context, store)
+    if event.kind in GIT_KINDS or (context.target and is_repo(context.target.channel)):
+        _add_repo(context, store)
+    _add_previous(context, store)
     for sha256 in media.files_linked_by(event):
         if blob := visibility.fetchable(event.pubkey, sha256, store):
-            facts.files[sha256] = blob
-    return facts
+            context.files[sha256] = blob
+    return context
 
 
 def _target(event: Event, store: Snapshot) -> StoredEvent | None:
@@ -124,22 +124,22 @@ def _target(event: Event, store: Snapshot) -> StoredEvent | None:
     elif event.kind == Kind.DELETE and (addresses := messages.addresses_deleted_by(event)):
         match addresses[0].split(":", 2):
             case [kind, author, slot] if kind.isdecimal() and len(kind) <= 5:
-                found = store.occupant(int(kind), author, slot)
+                found = store.event_in_slot(int(kind), author, slot)
     if found and found.event.pubkey != event.pubkey:
         return found if visibility.is_among_readers(event.pubkey, found, store) else None
     return found
 
 
-def _add_jobs(facts: EventContext, store: Snapshot) -> None:
-    event = facts.event
+def _add_jobs(context: EventContext, store: Snapshot) -> None:
+    event = context.event
     is_request = event.kind == Kind.JOB_REQUEST
     named = JobRequest.parse(event).parent if is_request else jobs.id_in(event)
-    facts.jobs = stored_jobs.lineage(store, named)
+    context.jobs = stored_jobs.lineage(store, named)
     if is_request and (thread := Thread.of(event)):
-        facts.target = store.event(thread.root)
-    facts.job_masters = {
+        context.target = store.event(thread.root)
+    context.job_cancellers = {
         key
-        for job in facts.jobs
+        for job in context.jobs
         for key in (
             job.requester,
             job.brief.asker,
@@ -148,64 +148,66 @@ def _add_jobs(facts: EventContext, store: Snapshot) -> None:
     }
 
 
-def _add_subject(facts: EventContext, store: Snapshot) -> None:
-    is_usage = facts.event.kind == Kind.USAGE
-    facts.subject = facts.event.pubkey if is_usage else members.subject_of(facts.event)
-    facts.subject_owner = store.owner_of(facts.subject)
-    facts.author_owner = store.owner_of(facts.event.pubkey) or nipoa.owner_of(facts.event)
-    if record := store.occupant(Kind.ADD_POLICY, facts.subject, ""):
-        facts.subject_policy = members.parse_add_policy(record.event)
+def _add_subject(context: EventContext, store: Snapshot) -> None:
+    is_usage = context.event.kind == Kind.USAGE
+    context.subject = context.event.pubkey if is_usage else members.subject_of(context.event)
+    context.subject_owner = store.owner_of(context.subject)
+    context.author_owner = store.owner_of(context.event.pubkey) or nipoa.owner_of(context.event)
+    if record := store.event_in_slot(Kind.ADD_POLICY, context.subject, ""):
+        context.subject_policy = members.parse_add_policy(record.event)
 
 
-def _add_channel(facts: EventContext, store: Snapshot) -> None:
-    event = facts.event
+def _add_channel(context: EventContext, store: Snapshot) -> None:
+    event = context.event
     if event.kind in (Kind.REACTION, Kind.DELETE):
-        facts.channel_id = facts.target.channel if facts.target else GLOBAL
+        context.channel_id = context.target.channel if context.target else GLOBAL
     elif event.kind in CHANNEL_STATE_KINDS:
-        facts.channel_id = id_of_record(event)
+        context.channel_id = id_of_record(event)
     elif event.kind in CHANNEL_KINDS:
-        facts.channel_id = tags.channel_of(event) or GLOBAL
-    named = tags.channel_of(event) if event.kind in DM_COMMAND_KINDS else facts.channel_id
-    facts.channel = store.channel(named) if named else None
+        context.channel_id = tags.channel_of(event) or GLOBAL
+    named = tags.channel_of(event) if event.kind in DM_COMMAND_KINDS else context.channel_id
+    context.channel = store.channel(named) if named else None
 
 
-def _add_repo(facts: EventContext, store: Snapshot) -> None:
-    event = facts.event
+def _add_repo(context: EventContext, store: Snapshot) -> None:
+    event = context.event
     if event.kind == Kind.REPO_REFS:
-        facts.channel_id = place_of(repos.id_of(event))
+        context.channel_id = repo_place(repos.id_of(event))
     elif event.kind in GIT_KINDS:
         name = RepoName.in_event(event)
-        facts.channel_id = place_of(name.id) if name else GLOBAL
+        context.channel_id = repo_place(name.id) if name else GLOBAL
         if event.kind not in TICKET_KINDS and event.kind != Kind.REPO:
-            _add_ticket(facts, store)
+            _add_ticket(context, store)
     elif event.kind not in (Kind.REACTION, Kind.DELETE):
         return
     author = Principal(event.pubkey, nipoa.owner_of(event))
-    if repo := store.repo(facts.channel_id):
-        facts.rights = RepoPermissions.of(author, repo, store)
+    if repo := store.repo(context.channel_id):
+        context.permissions = RepoPermissions.of(author, repo, store)
     if event.kind == Kind.REPO:
-        facts.proposed_rights = RepoPermissions.of(author, RepoState(Repo.parse(event)), store)
-    if event.kind == Kind.REPO and not facts.rights:
-        facts.repos_owned = sum(each.info.owner == event.pubkey for each in store.repos())
+        context.proposed_permissions = RepoPermissions.of(
+            author, RepoState(Repo.parse(event)), store
+        )
+    if event.kind == Kind.REPO and not context.permissions:
+        context.repos_owned = sum(each.info.owner == event.pubkey for each in store.repos())
 
 
-def _add_ticket(facts: EventContext, store: Snapshot) -> None:
-    """A late comment on a deleted ticket stays in its repository, where the deletion is filed."""
-    if not (id_ := tickets.ticket_of(facts.event)):
+def _add_ticket(context: EventContext, store: Snapshot) -> None:
+    """A late comment on a deleted ticket stays in its repository, with the deletion."""
+    if not (id_ := tickets.ticket_of(context.event)):
         return
     ticket = store.event(id_)
     deletions = [] if ticket else store.referring_to(id_, Kind.DELETE)
     trace = store.event(deletions[0].id) if deletions else ticket
     if trace and is_repo(trace.channel):
-        facts.target, facts.channel_id = ticket, trace.channel
+        context.target, context.channel_id = ticket, trace.channel
 
 
-def _add_previous(facts: EventContext, store: Snapshot) -> None:
-    event = facts.event
+def _add_previous(context: EventContext, store: Snapshot) -> None:
+    event = context.event
     if event.kind == Kind.REACTION:
-        facts.slot = f"{reactions.target_of(event)}:{reactions.emoji_of(event)}"
-    if facts.slot is not None:
-        occupant = store.occupant(event.kind, event.pubkey, facts.slot)
-        facts.previous = occupant.event if occupant else None
+        context.slot = f"{reactions.target_of(event)}:{reactions.emoji_of(event)}"
+    if context.slot is not None:
+        event_in_slot = store.event_in_slot(event.kind, event.pubkey, context.slot)
+        context.previous = event_in_slot.event if event_in_slot else None
     elif event.kind == Kind.CANVAS:
-        facts.previous = store.newest(facts.channel_id, Kind.CANVAS)
+        context.previous = store.newest(context.channel_id, Kind.CANVAS)

@@ -12,7 +12,7 @@ from relay import limits, refusal
 from relay.refusal import Refusal
 from relay.state import ClusterSignal, WriteOutcome
 from relay.store import Store, StoreFailure, Transaction
-from relay.workflows.triggers import Triggers
+from relay.workflows.triggers import TriggerIndex
 
 log = logging.getLogger(__name__)
 
@@ -27,16 +27,16 @@ class WriteJob(NamedTuple):
     size: int = 0
 
 
-class Writer:
+class StoreWriter:
     """Its thread takes the next group by itself, so it writes while the loop checks signatures.
 
     This writer has its store to itself. `ClusterWriter` takes turns with other processes.
     """
 
-    def __init__(self, store: Store, triggers: Triggers) -> None:
+    def __init__(self, store: Store, triggers: TriggerIndex) -> None:
         self._store = store
         self._triggers = triggers
-        self._complaint = ""
+        self._last_failure = ""
         self._loop = asyncio.get_running_loop()
         self._queue: SimpleQueue[WriteJob | None] = SimpleQueue()
         self._unanswered = self._unanswered_bytes = 0
@@ -78,12 +78,12 @@ class Writer:
             group = [first, *filter(None, waiting)]
             self._loop.call_soon_threadsafe(self._answer, group, self._commit(group))
 
-    def _answer(self, group: list[WriteJob], verdicts: list[WriteResult]) -> None:
-        for job, verdict in zip(group, verdicts, strict=True):
+    def _answer(self, group: list[WriteJob], results: list[WriteResult]) -> None:
+        for job, result in zip(group, results, strict=True):
             self._unanswered -= 1
             self._unanswered_bytes -= job.size
             try:
-                job.committed(verdict)
+                job.committed(result)
             except Exception:  # The rest of the group must still be answered.
                 log.exception("A committed write could not be announced")
         if not self._unanswered:
@@ -91,40 +91,40 @@ class Writer:
 
     def _commit(self, jobs: list[WriteJob]) -> list[WriteResult]:
         try:
-            verdicts = self._write(jobs, [job.event_id for job in jobs if job.event_id])
+            results = self._write(jobs, [job.event_id for job in jobs if job.event_id])
         except StoreFailure as failure:
-            if self._complaint != (complaint := str(failure)):
-                log.error("Cannot commit: %s", complaint)
-            self._complaint = complaint
+            if self._last_failure != str(failure):
+                log.error("Cannot commit: %s", failure)
+            self._last_failure = str(failure)
             return [refusal.error("database error")] * len(jobs)
         except Exception as failure:
             if len(jobs) > 1:  # One bad job must not cost its neighbours their writes.
-                return [verdict for job in jobs for verdict in self._commit([job])]
+                return [result for job in jobs for result in self._commit([job])]
             if isinstance(failure, Refusal):
                 return [failure]
             log.exception("A write failed")
             return [refusal.error("internal server error")]
-        self._triggers.learn(outcomes_in(verdicts))
-        self._complaint = ""
-        return verdicts
+        self._triggers.learn(outcomes_in(results))
+        self._last_failure = ""
+        return results
 
     def _write(self, jobs: list[WriteJob], event_ids: list[str]) -> list[WriteResult]:
         with self._store.transaction(event_ids) as transaction:
             return [run(job, transaction) for job in jobs]
 
 
-async def settled(submit: Callable[[Callable[[WriteResult], None]], None]) -> WriteOutcome:
+async def wait_for_result(submit: Callable[[Callable[[WriteResult], None]], None]) -> WriteOutcome:
     """Wait for a write's result, and raise it if it is a refusal."""
     answered: asyncio.Future[WriteResult] = asyncio.get_running_loop().create_future()
     submit(answered.set_result)
-    verdict = await asyncio.shield(answered)
-    if isinstance(verdict, Refusal):
-        raise verdict
-    return verdict
+    result = await asyncio.shield(answered)
+    if isinstance(result, Refusal):
+        raise result
+    return result
 
 
-def outcomes_in(verdicts: Sequence[WriteResult]) -> list[WriteOutcome]:
-    return [each for each in verdicts if isinstance(each, WriteOutcome)]
+def outcomes_in(results: Sequence[WriteResult]) -> list[WriteOutcome]:
+    return [each for each in results if isinstance(each, WriteOutcome)]
 
 
 def run(job: WriteJob, transaction: Transaction) -> WriteResult:

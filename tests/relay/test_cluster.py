@@ -146,11 +146,11 @@ async def test_files_and_code_are_shared(pair, tmp_path):
 
 
 async def test_a_schedule_a_call_and_an_approval_happen_once(another):
-    def make_due(change):
-        entry = change.store.workflow(flow.id)
+    def make_due(write):
+        entry = write.store.workflow(flow.id)
         entry.due_at = 1
-        change.store.put_workflow(entry)
-        updates_of(change).workflows[flow.id] = entry
+        write.store.put_workflow(entry)
+        updates_of(write).workflows[flow.id] = entry
 
     async def answer(request):
         calls.append(request.path)

@@ -20,11 +20,11 @@ from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.members import Role
 from buzz_core.protocol.repos import Protection, Refs
 from relay import limits, refusal
-from relay.community import settled
 from relay.folder import DataFolder
 from relay.git.push import packet
 from relay.git.repo_store import RepoStore
 from relay.server.app import RelayServer
+from relay.write.writer import wait_for_result
 from tests.support.git import git, login_headers, project_on
 from tests.support.programs import run
 from tests.support.relay import agent_of, person, running_relay
@@ -415,7 +415,7 @@ async def test_a_repository_keeps_an_idle_relay_up(tmp_path):
 
         async def publish(template):
             event = owner.sign(template)
-            await settled(partial(community.submit, event, owner.key, 0))
+            await wait_for_result(partial(community.submit, event, owner.key, 0))
             return event
 
         announcement = await publish(repos.announce("app"))

@@ -13,9 +13,9 @@ from buzz_core.protocol.kept_refs import DropRequest, KeptRefQuery, RestoreReque
 from buzz_core.protocol.members import Role
 from buzz_core.protocol.repos import Protection
 from relay import limits
-from relay.git import kept, updates, upkeep
+from relay.git import kept, maintenance, updates
 from relay.git.repo_store import RepoStore
-from relay.server.routes.kept_refs import KeptRefRoutes
+from relay.server.git.kept_refs import KeptRefRoutes
 from tests.support.git import git, project_on
 from tests.support.relay import agent_of, running_relay
 from tests.support.waiting import until
@@ -194,7 +194,7 @@ async def test_a_kept_ref_expires_with_its_objects(
     abandoned = path / "objects/buzz-incoming-crashed"
     abandoned.mkdir()
     os.utime(abandoned, (0, 0))
-    await asyncio.to_thread(upkeep.sweep, path)
+    await asyncio.to_thread(maintenance.sweep, path)
     (entry,) = await listed(repo_api, project)
     assert not abandoned.exists()
 
@@ -212,9 +212,9 @@ async def test_a_kept_ref_expires_with_its_objects(
 
 async def test_a_drop_that_was_cut_short_is_finished(project, repo_store, lost):
     path = repo_store.path(project.name)
-    upkeep.drop(path, kept.entries_in(path))
+    maintenance.drop(path, kept.entries_in(path))
     assert await holds(path, lost)
-    await asyncio.to_thread(upkeep.sweep, path)
+    await asyncio.to_thread(maintenance.sweep, path)
     assert not await holds(path, lost)
 
 

@@ -93,17 +93,17 @@ async def test_a_calls_answer_that_is_saved_twice_skips_no_step(
     def take_unanswered(*arguments):
         if not tries:
             lose_an_answer()
-        tries.append(take_answer(*arguments))
+        tries.append(finish_call(*arguments))
 
     async def answer(_):
         return web.Response()
 
-    take_answer, tries = steps.take_answer, []
-    monkeypatch.setattr(steps, "take_answer", take_unanswered)
+    finish_call, tries = steps.finish_call, []
+    monkeypatch.setattr(steps, "finish_call", take_unanswered)
     monkeypatch.setattr(engine, "_RETRY_SECONDS", 0)
     async with (
         RawTestServer(answer) as mock,
-        running_relay(tmp_path, database=url, outgoing=WebhookClient(True)) as relay,
+        running_relay(tmp_path, database=url, webhook_client=WebhookClient(True)) as relay,
     ):
         ada = await relay.peer()
         call = {"action": "call_webhook", "url": f"http://127.0.0.1:{mock.port}/hook"}
@@ -115,16 +115,16 @@ async def test_a_calls_answer_that_is_saved_twice_skips_no_step(
         assert await flow.posts() == ["after"]
 
 
-async def test_one_that_has_not_heard_a_job_speak_does_not_fail_it(tmp_path, url, monkeypatch):
+async def test_one_that_has_missed_a_jobs_update_does_not_fail_it(tmp_path, url, monkeypatch):
     async with running_relay(tmp_path, database=url) as one:
         ada, bo = await one.peer(), await one.peer()
         room = await ada.create()
         await ada.publish(members.add(room, bo.key))
-        brief = JobRequest(channel=room, assignee=bo.key, task="Do it", timeout=600)
-        job = Job(await ada.publish(brief.template()))
+        request = JobRequest(channel=room, assignee=bo.key, task="Do it", timeout=600)
+        job = Job(await ada.publish(request.template()))
         monkeypatch.setattr(ClusterWriter, "_wake", lambda *_: None)
         async with running_relay(tmp_path, database=url) as deaf:
             await bo.publish(job.update(Kind.JOB_ACCEPTED))
-            deaf.community._times._jobs._expire(job.id)
+            deaf.community._timers._jobs._expire(job.id)
             await deaf.community.flush()
         assert await ada.read(tags.channel_filter(room, [Kind.JOB_ERROR])) == []

@@ -19,13 +19,13 @@ class Room:
             await room.admin.publish(members.add(room.id, peer.key, Role.MEMBER))
         return room
 
-    def brief(self, parent=None, **fields):
+    def request(self, parent=None, **fields):
         usual = {"channel": self.id, "assignee": self.worker.key, "task": "Do it"}
         return JobRequest(**usual | fields, parent=parent and parent.id).template()
 
     async def job(self, parent=None, **fields):
         by = self.worker if parent else self.asker
-        return Job(await by.publish(self.brief(parent, **fields)))
+        return Job(await by.publish(self.request(parent, **fields)))
 
     async def jobs(self):
         return jobs.linked(await self.admin.read(Filter(kinds=JOB_KINDS, tags={"h": [self.id]})))
@@ -38,14 +38,14 @@ async def room(relay):
 
 async def test_a_tree_is_three_deep_and_ten_wide_and_only_assignees_grow_it(room, relay):
     root = await room.job()
-    assert "only the assignee" in await room.asker.refusal(room.brief(root))
+    assert "only the assignee" in await room.asker.refusal(room.request(root))
     children = [await room.job(root) for _ in range(10)]
     assert ("e", root.id, "", "parent") in children[0].request.tags
     await room.worker.publish(children[1].update(Kind.JOB_CANCEL))
-    assert "at most 10 children" in await room.worker.refusal(room.brief(root))
-    assert "already cancelled" in await room.worker.refusal(room.brief(children[1]))
+    assert "at most 10 children" in await room.worker.refusal(room.request(root))
+    assert "already cancelled" in await room.worker.refusal(room.request(children[1]))
     grandchild = await room.job(children[0])
-    assert "at most 3 deep" in await room.worker.refusal(room.brief(grandchild))
+    assert "at most 3 deep" in await room.worker.refusal(room.request(grandchild))
     for undo in (messages.retract(children[2].id), messages.moderate(room.id, children[2].id)):
         assert "cancel the job" in await room.worker.refusal(undo)
 
@@ -56,14 +56,14 @@ async def test_a_tree_is_three_deep_and_ten_wide_and_only_assignees_grow_it(room
     foreign = await room.worker.publish(messages.post(elsewhere, "Private"))
     for thread in ("junk", foreign.id):
         assert "thread is not in this channel" in await room.asker.refusal(
-            room.brief(thread=thread)
+            room.request(thread=thread)
         )
     bare = Template(Kind.JOB_CANCEL, "", (("h", room.id), ("e",)))
     assert "job not found" in await room.asker.refusal(bare)
-    assert "not found" in await room.worker.refusal(room.brief(children[0], channel=elsewhere))
+    assert "not found" in await room.worker.refusal(room.request(children[0], channel=elsewhere))
     outsider = await relay.peer()
-    assert "cannot post" in await room.asker.refusal(room.brief(assignee=outsider.key))
-    assert "not a channel member" in await outsider.refusal(room.brief())
+    assert "cannot post" in await room.asker.refusal(room.request(assignee=outsider.key))
+    assert "not a channel member" in await outsider.refusal(room.request())
     assert await outsider.read(Filter(kinds=JOB_KINDS)) == []
     for tags in ((), (("p", room.worker.key), ("p", room.other.key))):
         bad = Template(Kind.JOB_REQUEST, "x", (("h", room.id), *tags))

@@ -87,7 +87,7 @@ async def test_claims_that_strangers_leave_hanging_keep_nobody_out(relay, monkey
     writer.close()
 
 
-@pytest.mark.parametrize("limit", ["CONNECTIONS", "STRANGERS"])
+@pytest.mark.parametrize("limit", ["CONNECTIONS", "UNAUTHENTICATED_SOCKETS"])
 async def test_connections_are_limited(relay, monkeypatch, limit):
     monkeypatch.setattr(limits, limit, 2)
     first, _ = await relay.stranger(), await relay.stranger()

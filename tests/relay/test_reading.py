@@ -48,7 +48,7 @@ async def test_losing_access_ends_a_subscription(relay, how):
     assert await bo.live(subscription) == []
 
 
-async def test_a_read_that_outruns_the_news_of_a_removal_shows_nothing_after_it(relay, monkeypatch):
+async def test_a_read_that_overtakes_a_removal_shows_nothing_after_it(relay, monkeypatch):
     ada, bo = await relay.peer(), await relay.peer()
     room = await ada.create(private=True)
     await ada.publish(members.add(room, bo.key))

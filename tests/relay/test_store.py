@@ -151,7 +151,7 @@ def test_odd_values_are_only_values(store):
             assert (
                 snapshot.count(ScopedQuery(Filter(tags={"t": [value]}), Scope([""], "me"))) == count
             )
-        assert snapshot.workflow("\0") is snapshot.occupant(1, AUTHORS[0].public, "\0") is None
+        assert snapshot.workflow("\0") is snapshot.event_in_slot(1, AUTHORS[0].public, "\0") is None
         assert snapshot.replies("\0", 1, (0, ""), Scope([""], "me"), 1) == []
 
 

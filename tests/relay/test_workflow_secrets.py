@@ -45,7 +45,7 @@ async def echo():
 
 @asynccontextmanager
 async def room_in(folder):
-    async with running_relay(folder, outgoing=WebhookClient(True, True)) as relay:
+    async with running_relay(folder, webhook_client=WebhookClient(True, True)) as relay:
         ada = await relay.peer()
         yield relay, ada, await ada.create()
 
@@ -144,8 +144,8 @@ async def gone_after(command, name, flow, relay, folder):
 
 async def test_a_replaced_or_deleted_value_is_gone(tmp_path, echo):
     async with room_in(tmp_path) as (relay, ada, room):
-        news, observer = [], CommunityObserver()
-        observer.on_workflow_updates = news.append
+        updates, observer = [], CommunityObserver()
+        observer.on_workflow_updates = updates.append
         relay.community.observers.append(observer)
         step = call(echo.url, headers={"x-key": "{{secrets.KEY}}"})
         flow = await flow_with(relay, ada, room, step, KEY="old", SPARE="spare")
@@ -156,7 +156,7 @@ async def test_a_replaced_or_deleted_value_is_gone(tmp_path, echo):
         await flow.workflow_api.trigger(flow.id)
         await flow.reaches("completed")
         assert [header for _, header, _ in echo.seen] == ["new"]
-        assert not any(x.secrets for each in news for x in each.workflows.values())
+        assert not any(x.secrets for each in updates for x in each.workflows.values())
         deletion = flow.workflow_api.delete_secret(flow.workflow, "KEY")
         (left,) = await gone_after(deletion, "KEY", flow, relay, tmp_path)
         assert left.name == "SPARE"

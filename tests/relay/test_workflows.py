@@ -100,11 +100,11 @@ async def test_reaction_diff_and_webhook_triggers(relay):
 
 
 async def test_a_delay_and_a_missed_schedule_survive_a_restart(tmp_path):
-    def age(change):
-        (progress,), entry = change.store.runs(), change.store.workflow(timed.id)
-        progress.due_at = entry.due_at = 1
-        change.store.put_run(progress)
-        change.store.put_workflow(entry)
+    def age(write):
+        (run_state,), entry = write.store.runs(), write.store.workflow(timed.id)
+        run_state.due_at = entry.due_at = 1
+        write.store.put_run(run_state)
+        write.store.put_workflow(entry)
 
     async with running_relay(tmp_path) as relay:
         ada, _, room = await room_on(relay)
@@ -115,7 +115,7 @@ async def test_a_delay_and_a_missed_schedule_survive_a_restart(tmp_path):
         )
         await flow.workflow_api.trigger(flow.id)
         await until(
-            lambda: relay.community.reading.look_up(lambda store: store.runs()[0].has_begun)
+            lambda: relay.community.queries.with_snapshot(lambda store: store.runs()[0].has_begun)
         )
         await relay.community.change(ada.key, age)
     async with running_relay(tmp_path) as relay:
@@ -200,26 +200,26 @@ async def test_runs_are_limited_and_the_message_is_still_taken(relay, monkeypatc
 
 
 @pytest.mark.parametrize(
-    ("outgoing", "path", "why"),
+    ("webhook_client", "path", "why"),
     [
         (WebhookClient(), "/", "private"),
         (WebhookClient(allows_private=True), "/moved", "redirects"),
     ],
 )
-async def test_a_call_needs_the_operators_leave(tmp_path, mock, outgoing, path, why):
-    async with running_relay(tmp_path, outgoing=outgoing) as relay:
+async def test_a_call_needs_the_operators_permission(tmp_path, mock, webhook_client, path, why):
+    async with running_relay(tmp_path, webhook_client=webhook_client) as relay:
         ada, _, room = await room_on(relay)
         call = {"action": "call_webhook", "url": mock.url + path}
         flow = await Flow.save(relay, ada.identity, room, call)
         await flow.workflow_api.trigger(flow.id)
         assert why in (await flow.reaches("failed")).error_message
-    assert [x[0] for x in mock.seen] == [path] * outgoing.allows_private
+    assert [x[0] for x in mock.seen] == [path] * webhook_client.allows_private
 
 
 async def test_values_stay_data_in_a_call(tmp_path, mock):
     text, slot = 'a/b?c=1&d", "admin": "x\r\nEvil: 1', "{{trigger.text}}"
     call = {"action": "call_webhook", "url": f"{mock.url}/p/{slot}", "headers": {"X-A": slot}}
-    async with running_relay(tmp_path, outgoing=WebhookClient(True, True)) as relay:
+    async with running_relay(tmp_path, webhook_client=WebhookClient(True, True)) as relay:
         ada, bo, room = await room_on(relay)
         steps = (call | {"body": json.dumps({"t": slot})}, call | {"url": f"{mock.url}/moved"})
         flow = await Flow.save(relay, ada.identity, room, *steps)
@@ -232,13 +232,13 @@ async def test_values_stay_data_in_a_call(tmp_path, mock):
 
 
 async def test_a_call_cut_short_by_a_restart_is_not_repeated(tmp_path, mock):
-    async with running_relay(tmp_path, outgoing=WebhookClient(True)) as relay:
+    async with running_relay(tmp_path, webhook_client=WebhookClient(True)) as relay:
         ada, _, room = await room_on(relay)
         call = {"action": "call_webhook", "url": f"{mock.url}/hang"}
         flow = await Flow.save(relay, ada.identity, room, call)
         await flow.workflow_api.trigger(flow.id)
         await until(lambda: mock.seen)
-    async with running_relay(tmp_path, outgoing=WebhookClient(True)) as relay:
+    async with running_relay(tmp_path, webhook_client=WebhookClient(True)) as relay:
         await flow.use(relay)
         assert "not repeated" in (await flow.reaches("failed")).error_message
         with pytest.raises(Refused, match="not authorized"):
@@ -288,7 +288,7 @@ async def test_a_workflow_that_a_later_version_cannot_read_is_disabled(tmp_path,
         await flow.reaches("completed", 2)
 
 
-async def test_a_workflow_goes_with_its_channel_or_at_an_admins_word(relay):
+async def test_a_workflow_goes_with_its_channel_or_when_an_admin_deletes_it(relay):
     ada, bo, room = await room_on(relay)
     hers, his = [await Flow.save(relay, x.identity, room, ASK) for x in (ada, bo)]
     await bo.publish(messages.post(room, "go"))
@@ -300,7 +300,8 @@ async def test_a_workflow_goes_with_its_channel_or_at_an_admins_word(relay):
     await hers.reaches("waiting_approval")
     await ada.publish(channels.delete(room))
     assert (
-        await relay.community.reading.look_up(lambda store: store.workflows() + store.runs()) == []
+        await relay.community.queries.with_snapshot(lambda store: store.workflows() + store.runs())
+        == []
     )
     gates = await ada.read(workflows.approvals_for(ada.key, 0))
     assert [WorkflowApproval.parse(each).is_open for each in gates] == [False]

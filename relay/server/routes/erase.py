@@ -25,7 +25,7 @@ class EraseRoutes:
         return [web.post(ERASE_PATH, self._erase)]
 
     async def _erase(self, request: web.Request) -> web.Response:
-        (key, _), body = await self.auth.member_request(request, body_signed=True)
+        (key, _), body = await self.auth.authenticate(request, body_signed=True)
         if key != self.auth.community.keys.public:
             raise HttpError(403, "only the relay's operator can erase")
         await self.auth.community.change(

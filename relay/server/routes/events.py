@@ -10,14 +10,14 @@ from buzz_core.nostr import Event, Filter
 from buzz_core.protocol import presence
 from buzz_core.protocol.kinds import Kind
 from relay import refusal
-from relay.policy.envelope import is_signal
+from relay.policy.envelope import is_unstored_ephemeral
 from relay.read import visibility
 from relay.refusal import Refusal
 from relay.server import frames
 from relay.server.auth import Authenticator
 from relay.server.http import HttpError, json_response
 from relay.state import Principal
-from relay.write.writer import settled
+from relay.write.writer import wait_for_result
 
 
 @dataclass
@@ -32,15 +32,17 @@ class EventRoutes:
         ]
 
     async def _publish(self, request: web.Request) -> web.Response:
-        (sender, _), body = await self.auth.member_request(request)
+        (sender, _), body = await self.auth.authenticate(request)
         event = Event.from_json(body)
-        if is_signal(event) or event.kind == Kind.GIFT_WRAP:
+        if is_unstored_ephemeral(event) or event.kind == Kind.GIFT_WRAP:
             raise refusal.invalid(f"kind {event.kind} is only accepted via WebSocket")
         if event.pubkey != sender:
             raise HttpError(403, "invalid: event pubkey does not match authenticated identity")
         self.auth.origins.check_attachments(event, request)
         try:
-            outcome = await settled(partial(self.auth.community.submit, event, sender, len(body)))
+            outcome = await wait_for_result(
+                partial(self.auth.community.submit, event, sender, len(body))
+            )
             accepted, message = True, outcome.message
         except Refusal as refused:
             if refused.prefix != "duplicate":
@@ -53,18 +55,18 @@ class EventRoutes:
         if all(presence.asks_for_snapshot(wanted) for wanted in filters):
             events = self.auth.community.presence_snapshot(filters)
         else:
-            events = await self.auth.community.reading.query(reader, filters)
+            events = await self.auth.community.queries.query(reader, filters)
         return json_response([msgspec.Raw(event) for event in events])
 
     async def _count(self, request: web.Request) -> web.Response:
         reader, filters = await self._read_request(request)
-        return json_response({"count": await self.auth.community.reading.count(reader, filters)})
+        return json_response({"count": await self.auth.community.queries.count(reader, filters)})
 
     async def _read_request(self, request: web.Request) -> tuple[Principal, list[Filter]]:
-        reader, body = await self.auth.member_request(request)
+        reader, body = await self.auth.authenticate(request)
         filters = frames.parse_filters(body)
         try:
-            visibility.check_gates(reader.key, filters)
+            visibility.check_private_filters(reader.key, filters)
         except Refusal as refused:
             raise HttpError(403, refused) from None
         return reader, filters

@@ -70,7 +70,7 @@ class InfoRoutes:
         name = request.query.get("name", "").lower()[:64]
         handle = f"{name}@{self.origins.for_links(request).host}"
         wanted = replace(profiles.of(), search=handle)
-        found = await self.community.reading.query(
+        found = await self.community.queries.query(
             Principal(self.community.keys.public, None), [wanted]
         )
         keys = [e.pubkey for e in map(Event.from_json, found) if profiles.handle_of(e) == handle]

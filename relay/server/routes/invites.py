@@ -18,7 +18,7 @@ from relay.effects.write_context import WriteContext
 from relay.refusal import Refusal
 from relay.server.auth import Authenticator
 from relay.server.http import HttpError, decoded, json_response
-from relay.server.throttle import Throttle
+from relay.server.rate_limiter import RateLimiter
 from relay.state import Invite, WriteOutcome
 
 _DEFAULT_SECONDS = 72 * 3600
@@ -28,7 +28,7 @@ class InviteRoutes:
     def __init__(self, auth: Authenticator) -> None:
         self._auth = auth
         self._community = auth.community
-        self._claims = Throttle(limits.CLAIMS_PER_MINUTE / 60, limits.CLAIMS_PER_MINUTE)
+        self._claims = RateLimiter(limits.CLAIMS_PER_MINUTE / 60, limits.CLAIMS_PER_MINUTE)
 
     def routes(self) -> list[web.RouteDef]:
         return [
@@ -41,7 +41,7 @@ class InviteRoutes:
         ]
 
     async def _create(self, request: web.Request) -> web.Response:
-        (creator, _), body = await self._auth.member_request(request, body_signed=True)
+        (creator, _), body = await self._auth.authenticate(request, body_signed=True)
         terms = decoded(body, roster.InviteTerms)
         code = secrets.token_hex(16)
         expires_at = int(time.time()) + (terms.ttl_secs or _DEFAULT_SECONDS)
@@ -51,18 +51,18 @@ class InviteRoutes:
         return json_response(_described(invite) | {"code": code, "url": link})
 
     async def _list(self, request: web.Request) -> web.Response:
-        member, _ = await self._auth.member_request(request)
-        key = member.key
+        principal, _ = await self._auth.authenticate(request)
+        key = principal.key
         is_admin = self._community.directory.roster.get(key) in ADMIN_ROLES
         if not (is_admin or key == self._community.keys.public):
             raise HttpError(403, effects.ADMINS_ONLY)
-        invites = await self._community.reading.look_up(lambda store: store.invites())
+        invites = await self._community.queries.with_snapshot(lambda store: store.invites())
         usable = (i for i in invites if i.expires_at > time.time() and i.uses != i.max_uses)
         return json_response([_described(i) for i in sorted(usable, key=lambda i: i.expires_at)])
 
     async def _revoke(self, request: web.Request) -> web.Response:
-        member, _ = await self._auth.member_request(request)
-        key = member.key
+        principal, _ = await self._auth.authenticate(request)
+        key = principal.key
         await self._commit(key, partial(effects.revoke_invite, request.match_info["id"]))
         return json_response({})
 

@@ -91,7 +91,7 @@ class MediaRoutes:
     async def _download(self, request: web.Request) -> web.StreamResponse:
         sha256, suffix = request.match_info["sha256"], request.match_info["suffix"][1:]
         reader = self._login(request, "get", sha256).pubkey
-        blob = await self._auth.community.reading.look_up(
+        blob = await self._auth.community.queries.with_snapshot(
             partial(visibility.fetchable, reader, sha256)
         )
         thumbnail = suffix == media.THUMBNAIL
@@ -140,10 +140,10 @@ async def _next_chunk(request: web.Request) -> bytes:
         return await request.content.read(_CHUNK_BYTES)
 
 
-def _record(files: BlobStore, blob: Blob, change: WriteContext) -> None:
+def _record(files: BlobStore, blob: Blob, write: WriteContext) -> None:
     if not files.path(blob.sha256).exists():
         raise refusal.rate_limited("an earlier copy of the file was being erased; retry in 1s")
-    stored = change.store.blob(blob.sha256) or blob
-    if change.actor not in stored.uploaders:
-        change.store.put_blob(replace(stored, uploaders=(*stored.uploaders, change.actor)))
-        change.audit(AuditAction.MEDIA_UPLOADED, blob.sha256)
+    stored = write.store.blob(blob.sha256) or blob
+    if write.actor not in stored.uploaders:
+        write.store.put_blob(replace(stored, uploaders=(*stored.uploaders, write.actor)))
+        write.audit(AuditAction.MEDIA_UPLOADED, blob.sha256)

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from buzz_core.errors import StorageError
 from relay.store.postgres.connections import (
-    Pool,
+    ConnectionPool,
     TimedConnection,
     address_of,
     begin_writing,
@@ -23,7 +23,7 @@ _OLDEST_SERVER = 14
 class PostgresStore:
     def __init__(self, url: str) -> None:
         address = address_of(url)
-        self._pool = Pool(address)
+        self._pool = ConnectionPool(address)
         self.feed = PostgresFeed(address, self._pool)
 
     def prepare(self, relay_key: str | None) -> str | None:
@@ -37,7 +37,7 @@ class PostgresStore:
                     f"The database was written by a newer buzz-tui (format {found}; this one reads "
                     f"up to {len(MIGRATIONS)}). Upgrade buzz-tui. It was left untouched."
                 )
-            database.is_patient = found < len(MIGRATIONS)
+            database.has_no_timeout = found < len(MIGRATIONS)
             for script in MIGRATIONS[found:]:
                 database.execute(script)
             state = (len(MIGRATIONS), owner or relay_key)
@@ -59,7 +59,7 @@ class PostgresStore:
         begin = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
         begin += f"; SET LOCAL statement_timeout = {timeout}"
         with self._pool.begun(sending(begin)) as database:
-            database.is_patient = not timeout
+            database.has_no_timeout = not timeout
             yield PostgresSnapshot(database, seconds)
 
     def truncate_log(self) -> bool:

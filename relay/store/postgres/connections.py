@@ -37,7 +37,7 @@ SESSION = """
 """
 
 
-_REST_SECONDS = 1
+_UNAVAILABLE_SECONDS = 1
 
 
 def address_of(url: str) -> str:
@@ -60,11 +60,13 @@ class ServerTimeout(psycopg.OperationalError):
 class TimedConnection(psycopg.Connection[tuple[Any, ...]]):
     """Gives up on a server that hangs. Its kernel still answers, so TCP would not notice."""
 
-    is_patient = False
+    has_no_timeout = False
     """Set for a statement that may rightly take long."""
 
     def wait(self, gen: PQGen[T], *arguments: Any, **options: Any) -> T:
-        return super().wait(gen if self.is_patient else _timed(gen, self), *arguments, **options)
+        return super().wait(
+            gen if self.has_no_timeout else _timed(gen, self), *arguments, **options
+        )
 
 
 class AsyncTimedConnection(psycopg.AsyncConnection[tuple[Any, ...]]):
@@ -89,16 +91,16 @@ def _timed(steps: PQGen[T], database: psycopg.BaseConnection[Any]) -> PQGen[T]:
         return result
 
 
-class Pool:
+class ConnectionPool:
     def __init__(self, address: str) -> None:
         self._address = address
         self._idle: list[TimedConnection] = []
-        self._rests_until = 0.0
+        self._unavailable_until = 0.0
 
     @contextmanager
     def begun(self, begin: Callable[[TimedConnection], object]) -> Iterator[TimedConnection]:
         """Yield a connection after `begin`. Its transaction is committed if the block ends well."""
-        if time.monotonic() < self._rests_until:
+        if time.monotonic() < self._unavailable_until:
             raise StoreFailure("it does not answer")
         try:
             database = self._take(begin)
@@ -106,7 +108,7 @@ class Pool:
                 yield database
                 database.commit()
             finally:
-                database.is_patient = False
+                database.has_no_timeout = False
                 with suppress(psycopg.Error):
                     database.rollback()
                 if not database.closed:
@@ -114,7 +116,7 @@ class Pool:
         except psycopg.Error as error:
             if isinstance(error, ServerTimeout | psycopg.errors.ConnectionTimeout):
                 # Fail fast for a moment, or each queued caller would wait as long in turn.
-                self._rests_until = time.monotonic() + _REST_SECONDS
+                self._unavailable_until = time.monotonic() + _UNAVAILABLE_SECONDS
                 self.close()
             raise StoreFailure(reason_for(error)) from None
 

@@ -17,7 +17,7 @@ from relay.store import Transaction
 from relay.store.postgres.connections import (
     SESSION,
     AsyncTimedConnection,
-    Pool,
+    ConnectionPool,
     reason_for,
     sending,
 )
@@ -33,7 +33,7 @@ _NEWEST = "SELECT coalesce(max(number), 0) FROM feed"
 
 
 class PostgresFeed:
-    def __init__(self, address: str, pool: Pool) -> None:
+    def __init__(self, address: str, pool: ConnectionPool) -> None:
         self.process = uuid.uuid4().hex
         self._address = address
         self._pool = pool
@@ -104,7 +104,7 @@ class PostgresFeed:
             finally:
                 await database.close()
 
-    async def compete(self, lead: Callable[[bool], None]) -> None:
+    async def run_election(self, lead: Callable[[bool], None]) -> None:
         async for database in self._connections():
             is_leader = False
             try:

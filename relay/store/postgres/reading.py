@@ -11,10 +11,10 @@ from buzz_core.protocol import search, tags
 from relay import limits
 from relay.audit import AuditLink
 from relay.state import StoredEvent
-from relay.store import EventCopy, Record, ReplyRow, Row, Scope, ScopedQuery, StoreFailure
+from relay.store import EventCopy, EventRow, Record, ReplyRow, Scope, ScopedQuery, StoreFailure
 from relay.store.postgres.connections import TimedConnection
 from relay.store.postgres.schema import lexemes, tag_key
-from relay.store.records import FILE, FILED_COLUMNS, READER, RecordReader, filed_from
+from relay.store.records import FILE, READER, STORED_EVENT_COLUMNS, RecordReader, stored_event_from
 
 Clause = tuple[Any, ...]
 """A condition, followed by its parameters."""
@@ -72,7 +72,7 @@ class PostgresSnapshot(RecordReader):
     def event(self, event_id: str) -> StoredEvent | None:
         return self._find("id = %s", bytes.fromhex(event_id)) if is_hex_id(event_id) else None
 
-    def occupant(self, kind: int, author: str, slot: str) -> StoredEvent | None:
+    def event_in_slot(self, kind: int, author: str, slot: str) -> StoredEvent | None:
         if not is_hex_id(author) or "\0" in slot:
             return None
         parameters = (bytes.fromhex(author), int(kind), slot)
@@ -94,8 +94,13 @@ class PostgresSnapshot(RecordReader):
         return [Event.from_json(event) for (event,) in rows]
 
     def of_kinds(self, kinds: Collection[int], *, hidden: bool) -> list[StoredEvent]:
-        statement = f"SELECT {FILED_COLUMNS} FROM events e WHERE hidden = %s AND kind = ANY(%s)"
-        return [filed_from(*row) for row in self._planned(statement, (hidden, [*map(int, kinds)]))]
+        statement = (
+            f"SELECT {STORED_EVENT_COLUMNS} FROM events e WHERE hidden = %s AND kind = ANY(%s)"
+        )
+        return [
+            stored_event_from(*row)
+            for row in self._planned(statement, (hidden, [*map(int, kinds)]))
+        ]
 
     def records(self, sort: str | None = None) -> Iterator[Record]:
         statement = "SELECT * FROM records WHERE sort = coalesce(%s, sort) ORDER BY sort, key"
@@ -105,12 +110,12 @@ class PostgresSnapshot(RecordReader):
     def size(self) -> int:
         return int(self._run("SELECT count(*) FROM events")[0][0])
 
-    def rows(self) -> Iterator[Row]:
-        return map(Row._make, self._in_order("events e", "id, json, channel, readers, hidden"))
+    def rows(self) -> Iterator[EventRow]:
+        return map(EventRow._make, self._in_order("events e", "id, json, channel, readers, hidden"))
 
     def kept(self) -> Iterator[EventCopy]:
-        rows = self._in_order("events e", f"hidden, words, {FILED_COLUMNS}")
-        return (EventCopy(filed_from(*rest), hidden, words) for hidden, words, *rest in rows)
+        rows = self._in_order("events e", f"hidden, words, {STORED_EVENT_COLUMNS}")
+        return (EventCopy(stored_event_from(*rest), hidden, words) for hidden, words, *rest in rows)
 
     def links(self) -> Iterator[AuditLink]:
         return map(AuditLink._make, self._in_order("audit", "*"))
@@ -136,12 +141,16 @@ class PostgresSnapshot(RecordReader):
 
     def _tagged(self, name: str, value: str, *more: Clause) -> list[StoredEvent]:
         tests, parameters = _joined([("NOT hidden",), _has_tag(name, [value]), *more])
-        statement = f"SELECT {FILED_COLUMNS} FROM events e WHERE {tests} ORDER BY created_at, seq"
-        return [filed_from(*row) for row in self._planned(statement, parameters)]
+        statement = (
+            f"SELECT {STORED_EVENT_COLUMNS} FROM events e WHERE {tests} ORDER BY created_at, seq"
+        )
+        return [stored_event_from(*row) for row in self._planned(statement, parameters)]
 
     def _find(self, condition: str, *parameters: object) -> StoredEvent | None:
-        statement = f"SELECT {FILED_COLUMNS} FROM events e WHERE NOT hidden AND {condition} LIMIT 1"
-        return next((filed_from(*row) for row in self._run(statement, parameters)), None)
+        statement = (
+            f"SELECT {STORED_EVENT_COLUMNS} FROM events e WHERE NOT hidden AND {condition} LIMIT 1"
+        )
+        return next((stored_event_from(*row) for row in self._run(statement, parameters)), None)
 
     def _in_order(self, table: str, columns: str) -> Iterator[Sequence[Any]]:
         statement = f"SELECT seq, {columns} FROM {table} WHERE seq > %s ORDER BY seq LIMIT {_PAGE}"

@@ -12,8 +12,8 @@ from buzz_core.protocol import search, tags
 from relay import limits
 from relay.audit import AuditLink
 from relay.state import GLOBAL, StoredEvent
-from relay.store import EventCopy, Record, ReplyRow, Row, Scope, ScopedQuery
-from relay.store.records import FILE, FILED_COLUMNS, RecordReader, filed_from
+from relay.store import EventCopy, EventRow, Record, ReplyRow, Scope, ScopedQuery
+from relay.store.records import FILE, STORED_EVENT_COLUMNS, RecordReader, stored_event_from
 from relay.store.sqlite import filters, search_index
 from relay.store.sqlite.search_index import origin_words
 
@@ -87,7 +87,7 @@ class SqliteSnapshot(RecordReader):
     def event(self, event_id: str) -> StoredEvent | None:
         return self._find("id = ?", bytes.fromhex(event_id)) if is_hex_id(event_id) else None
 
-    def occupant(self, kind: int, author: str, slot: str) -> StoredEvent | None:
+    def event_in_slot(self, kind: int, author: str, slot: str) -> StoredEvent | None:
         if not is_hex_id(author):
             return None
         return self._find("author = ? AND kind = ? AND slot = ?", bytes.fromhex(author), kind, slot)
@@ -106,8 +106,8 @@ class SqliteSnapshot(RecordReader):
 
     def linking_to(self, sha256: str) -> Iterator[StoredEvent]:
         return (
-            filed_from(*row)
-            for row in self._run(f"SELECT {FILED_COLUMNS} FROM {_TAGGED}", (FILE, sha256))
+            stored_event_from(*row)
+            for row in self._run(f"SELECT {STORED_EVENT_COLUMNS} FROM {_TAGGED}", (FILE, sha256))
         )
 
     def stored_in(self, place: str, limit: int) -> list[Event]:
@@ -116,11 +116,11 @@ class SqliteSnapshot(RecordReader):
 
     def of_kinds(self, kinds: Collection[int], *, hidden: bool) -> list[StoredEvent]:
         rows = self._run(
-            f"SELECT {FILED_COLUMNS} FROM events e "
+            f"SELECT {STORED_EVENT_COLUMNS} FROM events e "
             "WHERE hidden = ? AND kind IN (SELECT value FROM json_each(?))",
             (hidden, str([*map(int, kinds)])),
         )
-        return [filed_from(*row) for row in rows]
+        return [stored_event_from(*row) for row in rows]
 
     def records(self, sort: str | None = None) -> Iterator[Record]:
         test, parameters = ("WHERE sort = ?", [sort]) if sort else ("", [])
@@ -129,20 +129,20 @@ class SqliteSnapshot(RecordReader):
     def size(self) -> int:
         return int(self._run("SELECT count(*) FROM events").fetchone()[0])
 
-    def rows(self) -> Iterator[Row]:
+    def rows(self) -> Iterator[EventRow]:
         return map(
-            Row._make,
+            EventRow._make,
             self._run("SELECT id, json, channel, readers, hidden FROM events ORDER BY seq"),
         )
 
     def kept(self) -> Iterator[EventCopy]:
         indexed = set(search_index.partitions(self._database))
         words_of = lru_cache(1)(partial(search_index.words_of, self._database))
-        rows = self._run(f"SELECT seq, hidden, {FILED_COLUMNS} FROM events e ORDER BY seq")
+        rows = self._run(f"SELECT seq, hidden, {STORED_EVENT_COLUMNS} FROM events e ORDER BY seq")
         for seq, hidden, *rest in rows:
             partition = seq // search_index.PARTITION_EVENTS
             words = words_of(partition).get(seq) if partition in indexed else None
-            yield EventCopy(filed_from(*rest), bool(hidden), words)
+            yield EventCopy(stored_event_from(*rest), bool(hidden), words)
 
     def links(self) -> Iterator[AuditLink]:
         return map(AuditLink._make, self._run("SELECT * FROM audit ORDER BY seq"))
@@ -183,9 +183,11 @@ class SqliteSnapshot(RecordReader):
         return int(row[0]) if row else None
 
     def _find(self, condition: str, *parameters: object) -> StoredEvent | None:
-        statement = f"SELECT {FILED_COLUMNS} FROM events e WHERE NOT hidden AND {condition} LIMIT 1"
+        statement = (
+            f"SELECT {STORED_EVENT_COLUMNS} FROM events e WHERE NOT hidden AND {condition} LIMIT 1"
+        )
         row = self._run(statement, parameters).fetchone()
-        return filed_from(*row) if row else None
+        return stored_event_from(*row) if row else None
 
 
 def _origin_tests(query: ScopedQuery) -> list[str]:

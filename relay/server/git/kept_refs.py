@@ -21,11 +21,18 @@ from buzz_core.protocol.kept_refs import (
 from buzz_core.protocol.repos import BRANCHES_AND_TAGS, PUSH_ROLES, RepoName
 from buzz_core.protocol.system import SystemEventType
 from buzz_core.text import one_line
-from relay.git import kept, updates, upkeep
-from relay.git.git_access import BROKEN, BUSY, Denied, GitAccess, TooManyTransfers, TransferLimiter
+from relay.git import kept, maintenance, updates
 from relay.git.kept import KeptRefEntry
 from relay.refusal import conflict, restricted
 from relay.server.auth import Authenticator
+from relay.server.git.access import (
+    BROKEN,
+    BUSY,
+    GitAccess,
+    GitAccessDenied,
+    TooManyTransfers,
+    TransferLimiter,
+)
 from relay.server.http import HttpError, decoded, json_response
 from relay.state import Principal
 
@@ -34,36 +41,40 @@ log = logging.getLogger(__name__)
 _DROP_SECONDS = 15  # Then it answers and goes on pruning, since a client waits only 30.
 _MOST_HOLDERS_NAMED = 50
 
-_Act = Callable[[Principal, RepoName, bytes], Awaitable[object]]
+_Handler = Callable[[Principal, RepoName, bytes], Awaitable[object]]
 
 
 class KeptRefRoutes:
-    def __init__(self, auth: Authenticator, host: GitAccess, turns: TransferLimiter) -> None:
+    def __init__(self, auth: Authenticator, access: GitAccess, transfers: TransferLimiter) -> None:
         self._auth = auth
-        self._host = host
-        self._turns = turns
+        self._access = access
+        self._transfers = transfers
         self._prunings: set[asyncio.Task[bool]] = set()
 
     def routes(self) -> list[web.RouteDef]:
-        acts: dict[str, _Act] = {"list": self._list, "restore": self._restore, "drop": self._drop}
+        handlers: dict[str, _Handler] = {
+            "list": self._list,
+            "restore": self._restore,
+            "drop": self._drop,
+        }
         pattern = RepoName("{owner}", "{id}")
         return [
-            web.post(kept_refs.path_of(pattern, verb), partial(self._handle, act))
-            for verb, act in acts.items()
+            web.post(kept_refs.path_of(pattern, verb), partial(self._handle, handler))
+            for verb, handler in handlers.items()
         ]
 
-    async def _handle(self, act: _Act, request: web.Request) -> web.Response:
+    async def _handle(self, handler: _Handler, request: web.Request) -> web.Response:
         """A git login would not do here: it can be used again, with any body."""
-        member, body = await self._auth.member_request(request, body_signed=True)
+        principal, body = await self._auth.authenticate(request, body_signed=True)
         name = RepoName(request.match_info["owner"], request.match_info["id"])
         try:
             # A commit can be fetched by its id, and may have been removed for what it holds.
-            if self._host.rights(member, name).role not in PUSH_ROLES:
+            if self._access.permissions(principal, name).role not in PUSH_ROLES:
                 raise restricted("only those who can push to a repository see its kept refs")
-            async with self._turns.taken_by(member.key):
-                await self._host.prepare(name)
-                return json_response(await act(member, name, body))
-        except Denied as denied:
+            async with self._transfers.taken_by(principal.key):
+                await self._access.prepare(name)
+                return json_response(await handler(principal, name, body))
+        except GitAccessDenied as denied:
             raise HttpError(denied.status, denied.reason) from None
         except TooManyTransfers:
             raise HttpError(503, BUSY) from None
@@ -82,41 +93,43 @@ class KeptRefRoutes:
         page = [entry.kept for entry in entries[: query.limit]]
         return KeptRefListing(page, page[-1].id if len(entries) > len(page) else None)
 
-    async def _restore(self, member: Principal, name: RepoName, body: bytes) -> RestoreResult:
-        wish = decoded(body, RestoreRequest)
-        branch = None if wish.branch is None else f"refs/heads/{wish.branch}"
-        path = self._host.repo_store.path(name)
-        async with self._host.lock(name):
+    async def _restore(self, principal: Principal, name: RepoName, body: bytes) -> RestoreResult:
+        params = decoded(body, RestoreRequest)
+        branch = None if params.branch is None else f"refs/heads/{params.branch}"
+        path = self._access.repo_store.path(name)
+        async with self._access.lock(name):
             entries = [x for x in await self._entries(name) if not x.has_expired]
-            targets = [(branch or x.kept.ref, x) for x in _with_ids(wish.ids, entries)]
+            targets = [(branch or x.kept.ref, x) for x in _with_ids(params.ids, entries)]
             if (
                 branch
-                and branch in (await asyncio.to_thread(self._host.repo_store.refs, name)).commits
+                and branch in (await asyncio.to_thread(self._access.repo_store.refs, name)).commits
             ):
                 raise conflict("that branch exists already; choose another name")
-            rights = self._host.rights(member, name)
-            if why := rights.why_not_push():
+            permissions = self._access.permissions(principal, name)
+            if why := permissions.why_not_push():
                 raise restricted(why)
             try:
-                done = await asyncio.to_thread(updates.restore, path, targets, rights, member.key)
-            except updates.Rejected as rejected:
+                done = await asyncio.to_thread(
+                    updates.restore, path, targets, permissions, principal.key
+                )
+            except updates.RefsRejected as rejected:
                 ref, why = next(iter(rejected.reasons.items()))
                 raise restricted(f"{one_line(ref, 80)}: {why}") from None
-            news = dict.fromkeys(done.updates, SystemEventType.REPO_REFS_RESTORED)
-            await self._host.record(name, member.key, news)
+            changes = dict.fromkeys(done.updates, SystemEventType.REPO_REFS_RESTORED)
+            await self._access.record(name, principal.key, changes)
         return RestoreResult({ref: entry.kept.commit for ref, entry in targets})
 
-    async def _drop(self, member: Principal, name: RepoName, body: bytes) -> DropResult:
-        wish = decoded(body, DropRequest)
-        path = self._host.repo_store.path(name)
+    async def _drop(self, principal: Principal, name: RepoName, body: bytes) -> DropResult:
+        params = decoded(body, DropRequest)
+        path = self._access.repo_store.path(name)
         deadline = time.monotonic() + _DROP_SECONDS
-        async with self._host.lock(name):
-            if why := self._host.rights(member, name).why_not_drop():
+        async with self._access.lock(name):
+            if why := self._access.permissions(principal, name).why_not_drop():
                 raise restricted(why)
-            entries = _to_drop(wish, await self._entries(name))
+            entries = _to_drop(params, await self._entries(name))
             holders = await asyncio.to_thread(kept.other_holders, path, entries)
-            await asyncio.to_thread(upkeep.drop, path, entries)
-        log.info("%s dropped %d kept refs of %s", member.key, len(entries), name.id)
+            await asyncio.to_thread(maintenance.drop, path, entries)
+        log.info("%s dropped %d kept refs of %s", principal.key, len(entries), name.id)
         pruning = asyncio.create_task(self._prune(name))
         self._prunings.add(pruning)
         pruning.add_done_callback(self._prunings.discard)
@@ -129,24 +142,24 @@ class KeptRefRoutes:
 
     async def _prune(self, name: RepoName) -> bool:
         try:
-            async with self._host.lock(name):
-                await asyncio.to_thread(upkeep.prune, self._host.repo_store.path(name))
+            async with self._access.lock(name):
+                await asyncio.to_thread(maintenance.prune, self._access.repo_store.path(name))
         except (StorageError, OSError) as error:
             log.error("Cannot remove the dropped objects of %s: %s", name.id, error)
             return False
         return True
 
     async def _entries(self, name: RepoName) -> list[KeptRefEntry]:
-        return await asyncio.to_thread(kept.entries_in, self._host.repo_store.path(name))
+        return await asyncio.to_thread(kept.entries_in, self._access.repo_store.path(name))
 
 
-def _to_drop(wish: DropRequest, entries: list[KeptRefEntry]) -> list[KeptRefEntry]:
-    if [bool(wish.ids), wish.ref is not None, wish.everything].count(True) != 1:
+def _to_drop(params: DropRequest, entries: list[KeptRefEntry]) -> list[KeptRefEntry]:
+    if [bool(params.ids), params.ref is not None, params.everything].count(True) != 1:
         raise InvalidInput("name some kept refs, or one ref, or all")
-    if wish.ref is None:
-        return entries if wish.everything else _with_ids(wish.ids, entries)
-    if not (found := _of_ref(wish.ref, entries)):
-        raise InvalidInput(f"nothing is kept of “{one_line(wish.ref, 80)}”; check its name")
+    if params.ref is None:
+        return entries if params.everything else _with_ids(params.ids, entries)
+    if not (found := _of_ref(params.ref, entries)):
+        raise InvalidInput(f"nothing is kept of “{one_line(params.ref, 80)}”; check its name")
     return found
 
 

@@ -18,30 +18,30 @@ from buzz_core.protocol.repos import RepoName
 from buzz_core.protocol.system import SystemEventType
 from relay import limits
 from relay.git import updates
-from relay.git.git_access import (
-    BROKEN,
-    BUSY,
-    HIDDEN,
-    Denied,
-    GitAccess,
-    TooManyTransfers,
-    TransferLimiter,
-)
-from relay.git.incoming import Full, Incoming
 from relay.git.permissions import RefUpdate, RepoPermissions
-from relay.git.program import GitFailed
+from relay.git.process import GitFailed
 from relay.git.push import FLUSH, Push, packet
+from relay.git.quarantine import Quarantine, RepoFull
 from relay.git.repo_store import RepoStore
 from relay.refusal import Refusal
 from relay.server.auth import Authenticator, attestation_in
-from relay.server.routes.kept_refs import KeptRefRoutes
+from relay.server.git.access import (
+    BROKEN,
+    BUSY,
+    HIDDEN,
+    GitAccess,
+    GitAccessDenied,
+    TooManyTransfers,
+    TransferLimiter,
+)
+from relay.server.git.kept_refs import KeptRefRoutes
 from relay.state import Principal
 
 log = logging.getLogger(__name__)
 
 _CHUNK_BYTES = 256 * 1024
 _FETCH, _PUSH = "git-upload-pack", "git-receive-pack"
-_HAPPENINGS = {
+_SYSTEM_EVENT_TYPES = {
     RefUpdate.CREATE: SystemEventType.REPO_PUSHED,
     RefUpdate.ADVANCE: SystemEventType.REPO_PUSHED,
     RefUpdate.REWRITE: SystemEventType.REPO_FORCE_PUSHED,
@@ -50,9 +50,9 @@ _HAPPENINGS = {
 
 
 @dataclass(frozen=True)
-class _Visit:
+class _GitRequest:
     request: web.Request
-    member: Principal
+    principal: Principal
     name: RepoName
 
 
@@ -61,8 +61,8 @@ class GitRoutes:
         self._auth = auth
         self._community = auth.community
         self._repo_store = repo_store
-        self._turns = TransferLimiter()
-        self._host = GitAccess(auth.community, repo_store)
+        self._transfers = TransferLimiter()
+        self._access = GitAccess(auth.community, repo_store)
 
     def routes(self) -> list[web.RouteDef]:
         root = "/git/{owner}/{repo}"
@@ -70,20 +70,20 @@ class GitRoutes:
             web.get(f"{root}/info/refs", partial(self._handle, self._advertise)),
             web.post(f"{root}/{_FETCH}", partial(self._handle, self._fetch)),
             web.post(f"{root}/{_PUSH}", partial(self._handle, self._push)),
-            *KeptRefRoutes(self._auth, self._host, self._turns).routes(),
+            *KeptRefRoutes(self._auth, self._access, self._transfers).routes(),
         ]
 
     async def _handle(
-        self, act: Callable[[_Visit], Awaitable[web.StreamResponse]], request: web.Request
+        self, handler: Callable[[_GitRequest], Awaitable[web.StreamResponse]], request: web.Request
     ) -> web.StreamResponse:
         try:
-            visit = self._log_in(request)
-            self._rights(visit)
-            async with self._turns.taken_by(visit.member.key):
-                self._rights(visit)  # It may have been erased during the wait.
-                await self._host.prepare(visit.name)
-                return await act(visit)
-        except Denied as denied:
+            git_request = self._log_in(request)
+            self._permissions(git_request)
+            async with self._transfers.taken_by(git_request.principal.key):
+                self._permissions(git_request)  # It may have been erased during the wait.
+                await self._access.prepare(git_request.name)
+                return await handler(git_request)
+        except GitAccessDenied as denied:
             return _refusal(request, denied.status, denied.reason)
         except InvalidInput as problem:
             return _refusal(request, 400, problem)
@@ -99,7 +99,7 @@ class GitRoutes:
             log.error("Cannot serve the repository %r: %s", request.match_info["repo"], error)
             return _refusal(request, 500, BROKEN)
 
-    def _log_in(self, request: web.Request) -> _Visit:
+    def _log_in(self, request: web.Request) -> _GitRequest:
         root = f"/git/{request.match_info['owner']}/{request.match_info['repo']}"
         try:
             header = request.headers.get("Authorization", "")
@@ -107,118 +107,124 @@ class GitRoutes:
             self._auth.origins.check(signed_for, request)
         except InvalidInput as problem:
             remedy = "`buzz repos clone` sets git up to sign in."
-            raise Denied(401, f"NIP-98: {problem}. {remedy}") from None
+            raise GitAccessDenied(401, f"NIP-98: {problem}. {remedy}") from None
         attestation = attestation_in(login, request)
         holds = attestation and attestation.covers(int(time.time()), login.kind)
         try:
-            member = self._community.admit(login, attestation if holds else None)
+            principal = self._community.admit(login, attestation if holds else None)
         except Refusal as refused:
-            raise Denied(403, refused) from None
-        self._auth.pace(member.key)
+            raise GitAccessDenied(403, refused) from None
+        self._auth.check_rate_limit(principal.key)
         if (name := RepoName.in_path(root)) is None:
-            raise Denied(404, HIDDEN)
-        return _Visit(request, member, name)
+            raise GitAccessDenied(404, HIDDEN)
+        return _GitRequest(request, principal, name)
 
-    def _rights(self, visit: _Visit) -> RepoPermissions:
-        return self._host.rights(visit.member, visit.name)
+    def _permissions(self, git_request: _GitRequest) -> RepoPermissions:
+        return self._access.permissions(git_request.principal, git_request.name)
 
-    async def _advertise(self, visit: _Visit) -> web.StreamResponse:
-        service, protocol = visit.request.query.get("service"), _protocol(visit.request)
+    async def _advertise(self, git_request: _GitRequest) -> web.StreamResponse:
+        service, protocol = git_request.request.query.get("service"), _protocol(git_request.request)
         if service not in (_FETCH, _PUSH):
-            raise Denied(403, "Only git's smart protocol is served.")
+            raise GitAccessDenied(403, "Only git's smart protocol is served.")
         if service == _PUSH:
-            self._pushers_rights(visit)
+            self._permissions_to_push(git_request)
         is_version_2 = service == _FETCH and protocol == "version=2"
         first = b"" if is_version_2 else packet(f"# service={service}\n".encode()) + FLUSH
-        path, program = self._repo_store.path(visit.name), service.removeprefix("git-")
+        path, program = self._repo_store.path(git_request.name), service.removeprefix("git-")
         async with self._repo_store.serving(
             program, path, "--advertise-refs", protocol=protocol
         ) as git:
-            return await self._pass_on(git, visit, f"{service}-advertisement", first)
+            return await self._pass_on(git, git_request, f"{service}-advertisement", first)
 
-    async def _fetch(self, visit: _Visit) -> web.StreamResponse:
-        wants = b"".join([x async for x in _body_chunks(visit.request, limits.GIT_REQUEST_BYTES)])
-        path, protocol = self._repo_store.path(visit.name), _protocol(visit.request)
+    async def _fetch(self, git_request: _GitRequest) -> web.StreamResponse:
+        wants = b"".join(
+            [x async for x in _body_chunks(git_request.request, limits.GIT_REQUEST_BYTES)]
+        )
+        path, protocol = self._repo_store.path(git_request.name), _protocol(git_request.request)
         async with self._repo_store.serving("upload-pack", path, protocol=protocol) as git:
             assert git.stdin, "it is a pipe"
             git.stdin.write(wants)
             git.stdin.close()
-            return await self._pass_on(git, visit, f"{_FETCH}-result")
+            return await self._pass_on(git, git_request, f"{_FETCH}-result")
 
-    async def _push(self, visit: _Visit) -> web.StreamResponse:
-        body, push = _body_chunks(visit.request, limits.PUSH_BYTES), Push()
+    async def _push(self, git_request: _GitRequest) -> web.StreamResponse:
+        body, push = _body_chunks(git_request.request, limits.PUSH_BYTES), Push()
         try:
             push = await Push.read(body)
-            if objections := push.objections(self._rights(visit)):
-                raise updates.Rejected(objections)
+            if objections := push.objections(self._permissions(git_request)):
+                raise updates.RefsRejected(objections)
             # Before a large push, git sends an empty one to try its login.
-            report = await self._receive(push, body, visit) if push.moves else b""
-        except updates.Rejected as rejected:
+            report = await self._receive(push, body, git_request) if push.moves else b""
+        except updates.RefsRejected as rejected:
             report = push.refusal(rejected.reasons)
         except _BodyTooLarge:
             most = _size(limits.PUSH_BYTES)
             report = push.refusal(f"a push is at most {most}; push older commits first")
-        except Full:
+        except RepoFull:
             report = push.refusal(
                 f"a repository holds at most {_size(limits.REPO_BYTES)}; push less, or make room: "
                 "delete branches, and then run `buzz repos kept drop`"
             )
-        await _discard_body(visit.request, limits.PUSH_BYTES)
+        await _discard_body(git_request.request, limits.PUSH_BYTES)
         return web.Response(body=report, headers=_headers(f"{_PUSH}-result"))
 
-    async def _receive(self, push: Push, rest: AsyncIterator[bytes], visit: _Visit) -> bytes:
-        path, actor = self._repo_store.path(visit.name), visit.member.key
-        with Incoming.beside(path) as incoming:
+    async def _receive(
+        self, push: Push, rest: AsyncIterator[bytes], git_request: _GitRequest
+    ) -> bytes:
+        path, actor = self._repo_store.path(git_request.name), git_request.principal.key
+        with Quarantine.beside(path) as quarantine:
             try:
                 if push.has_pack:
-                    await incoming.receive(self._pack(push, rest, visit))
+                    await quarantine.receive(self._pack(push, rest, git_request))
             except GitFailed as failure:
-                why = updates.complaint_of(failure, path)
-                log.warning("Refused the objects of a push to %s: %s", visit.name.id, why)
+                why = updates.error_message_of(failure, path)
+                log.warning("Refused the objects of a push to %s: %s", git_request.name.id, why)
                 if push.is_shallow:
                     why += "; your clone is shallow, so try `git fetch --unshallow`"
                 return push.refusal(why)
-            async with self._host.lock(visit.name):
-                rights = self._pushers_rights(visit)
-                done = await asyncio.to_thread(updates.push, incoming, push.moves, rights, actor)
-                news = {ref: _HAPPENINGS[update] for ref, update in done.updates.items()}
-                await self._host.record(visit.name, actor, news)
+            async with self._access.lock(git_request.name):
+                permissions = self._permissions_to_push(git_request)
+                done = await asyncio.to_thread(
+                    updates.push, quarantine, push.moves, permissions, actor
+                )
+                changes = {ref: _SYSTEM_EVENT_TYPES[update] for ref, update in done.updates.items()}
+                await self._access.record(git_request.name, actor, changes)
         return push.report(done.failures)
 
     async def _pack(
-        self, push: Push, rest: AsyncIterator[bytes], visit: _Visit
+        self, push: Push, rest: AsyncIterator[bytes], git_request: _GitRequest
     ) -> AsyncIterator[bytes]:
         yield push.pack_start
         async for chunk in rest:
-            self._pushers_rights(visit)
+            self._permissions_to_push(git_request)
             yield chunk
 
-    def _pushers_rights(self, visit: _Visit) -> RepoPermissions:
-        rights = self._rights(visit)
-        if why := rights.why_not_push():
-            raise Denied(403, f"You cannot push: {why}.")
-        return rights
+    def _permissions_to_push(self, git_request: _GitRequest) -> RepoPermissions:
+        permissions = self._permissions(git_request)
+        if why := permissions.why_not_push():
+            raise GitAccessDenied(403, f"You cannot push: {why}.")
+        return permissions
 
     async def _pass_on(
-        self, git: Process, visit: _Visit, type_: str, first: bytes = b""
+        self, git: Process, git_request: _GitRequest, type_: str, first: bytes = b""
     ) -> web.StreamResponse:
         assert git.stdout, "it is a pipe"
         chunk = await git.stdout.read(_CHUNK_BYTES)
         # To git, an empty answer can look like an empty repository.
         if not chunk and await git.wait():
-            raise Denied(500, BROKEN)
+            raise GitAccessDenied(500, BROKEN)
         response = web.StreamResponse(headers=_headers(type_))
-        await response.prepare(visit.request)
+        await response.prepare(git_request.request)
         try:
             await response.write(first)
             while chunk:
-                self._rights(visit)
+                self._permissions(git_request)
                 async with asyncio.timeout(limits.GIT_SILENCE_SECONDS):
                     await response.write(chunk)
                 chunk = await git.stdout.read(_CHUNK_BYTES)
             await git.wait()
-        except (Denied, TimeoutError, ConnectionError):
-            if transport := visit.request.transport:
+        except (GitAccessDenied, TimeoutError, ConnectionError):
+            if transport := git_request.request.transport:
                 transport.abort()
         return response
 

@@ -20,9 +20,9 @@ _GIT = ("git", *_DURABLE, "-c", f"core.hooksPath={os.devnull}")
 
 
 class GitFailed(StorageError):
-    def __init__(self, complaint: str) -> None:
-        super().__init__(f"git failed: {one_line(complaint, 400)}")
-        self.complaint = complaint
+    def __init__(self, stderr: str) -> None:
+        super().__init__(f"git failed: {one_line(stderr, 400)}")
+        self.stderr = stderr
 
 
 def run(
@@ -42,9 +42,9 @@ def run(
         pass_fds=locks,
     ) as process:
         _lower_priority(process.pid)
-        output, complaint = process.communicate(given.encode())
+        output, stderr = process.communicate(given.encode())
     if process.returncode:
-        raise GitFailed(complaint.decode(errors="replace"))
+        raise GitFailed(stderr.decode(errors="replace"))
     return output.decode(errors="replace")
 
 

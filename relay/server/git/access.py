@@ -16,7 +16,7 @@ from relay.effects import repos
 from relay.git.permissions import RepoPermissions
 from relay.git.repo_store import NO_GIT, RepoStore
 from relay.refusal import Refusal
-from relay.state import Principal, place_of
+from relay.state import Principal, repo_place
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +28,7 @@ BROKEN = (
 )
 
 
-class Denied(Exception):
+class GitAccessDenied(Exception):
     def __init__(self, status: int, reason: object) -> None:
         self.status, self.reason = status, str(reason)
 
@@ -40,17 +40,19 @@ class GitAccess:
         self._locks: WeakValueDictionary[RepoName, asyncio.Lock] = WeakValueDictionary()
         self._recorded: set[RepoName] = set()
 
-    def rights(self, member: Principal, name: RepoName) -> RepoPermissions:
+    def permissions(self, principal: Principal, name: RepoName) -> RepoPermissions:
         """Return the permissions, or deny. Called for every chunk, so a removal ends a transfer."""
         directory = self._community.directory
-        owner = member.vouched_by or directory.owner_of(member.key) or member.key
-        if not (self._community.admits(member) and self._community.admits(Principal(owner, None))):
-            raise Denied(403, "restricted: not a relay member")
-        repo = directory.repo(place_of(name.id))
-        rights = RepoPermissions.of(member, repo, directory) if repo else None
-        if not (rights and rights.can_read and rights.repo.info.name == name):
-            raise Denied(404, HIDDEN)
-        return rights
+        owner = principal.attested_owner or directory.owner_of(principal.key) or principal.key
+        if not (
+            self._community.admits(principal) and self._community.admits(Principal(owner, None))
+        ):
+            raise GitAccessDenied(403, "restricted: not a relay member")
+        repo = directory.repo(repo_place(name.id))
+        permissions = RepoPermissions.of(principal, repo, directory) if repo else None
+        if not (permissions and permissions.can_read and permissions.repo.info.name == name):
+            raise GitAccessDenied(404, HIDDEN)
+        return permissions
 
     def lock(self, name: RepoName) -> asyncio.Lock:
         """Writers queue on this, so that at most one thread waits for a repository's file lock."""
@@ -59,22 +61,24 @@ class GitAccess:
     async def prepare(self, name: RepoName) -> None:
         """Create the repository if it is new or erased, and publish refs that a crash left out."""
         if not self.repo_store.has_git:
-            raise Denied(501, NO_GIT)
+            raise GitAccessDenied(501, NO_GIT)
         if name not in self._recorded or not self.repo_store.path(name).exists():
             async with self.lock(name):
                 await asyncio.to_thread(self.repo_store.ensure, name)
                 await self.record(name, self._community.keys.public, {})
 
-    async def record(self, name: RepoName, actor: str, news: Mapping[str, SystemEventType]) -> None:
+    async def record(
+        self, name: RepoName, actor: str, changes: Mapping[str, SystemEventType]
+    ) -> None:
         """Publish the refs, and post the changes in the channel. The caller holds the lock."""
         recorded: Refs | None = None
         self._recorded.discard(name)
         try:
             # Repeat until they are stable: another process may have recorded a later push first.
             while (refs := await asyncio.to_thread(self.repo_store.refs, name)) != recorded:
-                await self._community.change(actor, partial(repos.record_refs, name, refs, news))
-                recorded, news = refs, {}
-        except Refusal as refused:  # The push itself is safe, and the next visit records it.
+                await self._community.change(actor, partial(repos.record_refs, name, refs, changes))
+                recorded, changes = refs, {}
+        except Refusal as refused:  # The push itself is safe, and the next request records it.
             log.error("Cannot record the refs of %s: %s", name.id, refused)
         else:
             self._recorded.add(name)

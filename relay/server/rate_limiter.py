@@ -9,7 +9,7 @@ from relay.refusal import rate_limited
 _MAX_KEYS = 50_000
 
 
-class Throttle:
+class RateLimiter:
     def __init__(self, per_second: float, burst: float) -> None:
         self._interval = 1 / per_second
         self._allowance = burst / per_second

@@ -78,8 +78,8 @@ class WorkflowRoutes:
         )
 
     async def _read(self, request: web.Request, wanted: Filter) -> list[Event]:
-        reader, _ = await self.auth.member_request(request)
-        return [*map(Event.from_json, await self.auth.community.reading.query(reader, [wanted]))]
+        reader, _ = await self.auth.authenticate(request)
+        return [*map(Event.from_json, await self.auth.community.queries.query(reader, [wanted]))]
 
 
 def _row(run: WorkflowRun) -> dict[str, object]:

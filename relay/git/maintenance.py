@@ -10,8 +10,8 @@ from pathlib import Path
 
 from buzz_core.errors import StorageError
 from buzz_core.local.files import write_private
-from relay.git import incoming, kept
-from relay.git.program import GitFailed, run
+from relay.git import kept, quarantine
+from relay.git.process import GitFailed, run
 from relay.git.repo_store import GC_LOCK, REFS_LOCK, RepoStore, locked
 
 log = logging.getLogger(__name__)
@@ -51,7 +51,7 @@ def prune(path: Path) -> None:
 
 def sweep(path: Path) -> None:
     """Remove what has expired, and what a crash left behind."""
-    for folder in path.glob(f"objects/{incoming.PREFIX}*"):
+    for folder in path.glob(f"objects/{quarantine.PREFIX}*"):
         with suppress(FileNotFoundError):
             if folder.stat().st_mtime < time.time() - _ABANDONED_SECONDS:
                 shutil.rmtree(folder)

@@ -11,7 +11,7 @@ from pathlib import Path
 from buzz_core.local.files import sync
 from buzz_core.local.git import tail_of
 from relay import limits
-from relay.git.program import GitFailed, running
+from relay.git.process import GitFailed, running
 
 PREFIX = "buzz-incoming-"
 
@@ -24,18 +24,18 @@ _HARMLESS_FLAWS = (
 _STRICT = "--strict=" + ",".join(f"{flaw}=ignore" for flaw in _HARMLESS_FLAWS.split())
 
 
-class Full(Exception):
+class RepoFull(Exception):
     """The repository would pass its size limit."""
 
 
 @dataclass(frozen=True)
-class Incoming:
+class Quarantine:
     repository: Path
     folder: Path
 
     @classmethod
     @contextmanager
-    def beside(cls, repository: Path) -> Iterator["Incoming"]:
+    def beside(cls, repository: Path) -> Iterator["Quarantine"]:
         folder = Path(tempfile.mkdtemp(prefix=PREFIX, dir=repository / "objects")).absolute()
         try:
             (folder / "pack").mkdir()
@@ -56,18 +56,18 @@ class Incoming:
         command = ("--git-dir", self.repository, "index-pack", "--stdin", "--fix-thin", _STRICT)
         async with running(*command, variables=self.variables) as git:
             assert git.stdin and git.stderr, "both are pipes"
-            complaint = asyncio.ensure_future(tail_of(git.stderr))
+            stderr = asyncio.ensure_future(tail_of(git.stderr))
             async for chunk in pack:
                 room -= len(chunk)
                 if room < 0:
-                    raise Full
+                    raise RepoFull
                 # If git has exited, its stderr says why.
                 with suppress(ConnectionError, RuntimeError):
                     git.stdin.write(chunk)
                     await git.stdin.drain()
             git.stdin.close()
             if await git.wait():
-                raise GitFailed(await complaint)
+                raise GitFailed(await stderr)
 
     def install(self) -> None:
         """The size is checked again: a thin pack has grown, and others may have pushed."""
@@ -75,7 +75,7 @@ class Incoming:
         if size <= _EMPTY_PACK_BYTES:
             return
         if size > self._room():
-            raise Full
+            raise RepoFull
         packs = self.repository / "objects/pack"
         packs.mkdir(exist_ok=True)
         # Git finds a pack by its index, so that comes last.

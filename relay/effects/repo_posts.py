@@ -23,69 +23,73 @@ _MOST_TAKEN_BACK = 500
 _MARKDOWN = re.compile(r"[\\`*\[\]<>~]|(?<![^\W_])_|_(?![^\W_])|&(?=#?\w+;)")
 
 
-def tell_of_repo(repo: Repo, channel: ChannelState, event: Event, change: WriteContext) -> None:
-    heading = f"{_who(event, change)} added the repository **{_plain(repo.id)}**"
+def post_repo_added(repo: Repo, channel: ChannelState, event: Event, write: WriteContext) -> None:
+    heading = f"{_who(event, write)} added the repository **{_plain(repo.id)}**"
     text = "\n".join([heading, *_quoted(repo.description), repo.name.link])
-    _post(text, event, channel, None, change)
+    _post(text, event, channel, None, write)
 
 
-def tell_of_ticket(known: EventContext, change: WriteContext) -> None:
-    event = known.event
-    channel = known.rights.channel if known.rights else None
-    opening = event if event.kind in TICKET_KINDS else known.target and known.target.event
+def post_ticket_activity(context: EventContext, write: WriteContext) -> None:
+    event = context.event
+    channel = context.permissions.channel if context.permissions else None
+    opening = event if event.kind in TICKET_KINDS else context.target and context.target.event
     if not (channel and opening and opening.kind in TICKET_KINDS):
         return
     ticket = Ticket.parse(opening)
-    earlier = _post_about(ticket.id, channel.info.id, change)
+    earlier = _post_about(ticket.id, channel.info.id, write)
     if ticket.follows and not earlier:
-        earlier = _post_about(ticket.follows, channel.info.id, change)
+        earlier = _post_about(ticket.follows, channel.info.id, write)
     thread = Thread.under(Thread.answering(earlier[0]).root) if earlier else None
-    deed = _plain(tickets.describe_action(event, ticket))
-    lines = [f"{_who(event, change)} {deed}: **{_plain(ticket.title)}**"]
+    action = _plain(tickets.describe_action(event, ticket))
+    lines = [f"{_who(event, write)} {action}: **{_plain(ticket.title)}**"]
     if event.kind != Kind.PATCH:
         lines += _quoted(event.content)
     if event is opening or not thread:
         lines.append(ticket.link)
-    _post("\n".join(lines), event, channel, thread, change)
+    _post("\n".join(lines), event, channel, thread, write)
 
 
-def take_back(event: Event, place: str, channel: ChannelState, change: WriteContext) -> None:
+def delete_posts_about(
+    event: Event, place: str, channel: ChannelState, write: WriteContext
+) -> None:
     """Delete the posts about an event. Every post about a ticket has its title, so all go."""
     ids = [event.id]
     if event.kind in TICKET_KINDS:
-        scope = Scope([place], change.relay_key)
+        scope = Scope([place], write.relay_key)
         for wanted in tickets.history_of(event.id):
-            found = change.store.query(ScopedQuery(wanted, scope), _MOST_TAKEN_BACK)
+            found = write.store.query(ScopedQuery(wanted, scope), _MOST_TAKEN_BACK)
             ids += (Event.from_json(each).id for each in found)
     for id_ in ids:
-        for message in _post_about(id_, channel.info.id, change):
+        for message in _post_about(id_, channel.info.id, write):
             # A client that holds the message learns of its end only from a deletion.
-            content.store_as_relay(messages.retract(message.id), change)
+            content.store_as_relay(messages.retract(message.id), write)
 
 
 def _post(
-    text: str, event: Event, channel: ChannelState, thread: Thread | None, change: WriteContext
+    text: str, event: Event, channel: ChannelState, thread: Thread | None, write: WriteContext
 ) -> None:
-    told = [
+    mentioned = [
         key
         for key in tags.people_of(event)[: messages.MAX_MENTIONS]
         if key in channel.members and key != event.pubkey
-        if event.kind in tickets.ADDRESSING_KINDS or not change.store.owner_of(key)
+        if event.kind in tickets.ADDRESSING_KINDS or not write.store.owner_of(key)
     ]
-    change.introduce()
+    write.ensure_relay_profile()
     kind = messages.kind_for(thread, in_forum=channel.info.is_forum)
-    message = messages.post(channel.info.id, text, thread=thread, mentions=told, kind=kind)
-    known = content.store_as_relay(tickets.as_news_of(message, event), change)
-    change.store.index_text(known.stored_event(), f"{text.partition('buzz://')[0]} {event.content}")
+    message = messages.post(channel.info.id, text, thread=thread, mentions=mentioned, kind=kind)
+    context = content.store_as_relay(tickets.as_news_of(message, event), write)
+    write.store.index_text(
+        context.stored_event(), f"{text.partition('buzz://')[0]} {event.content}"
+    )
 
 
-def _post_about(id_: str, channel: str, change: WriteContext) -> list[Event]:
-    query = ScopedQuery(tickets.news_of(id_, change.relay_key), Scope([channel], change.relay_key))
-    return [*map(Event.from_json, change.store.query(query, 1))]
+def _post_about(id_: str, channel: str, write: WriteContext) -> list[Event]:
+    query = ScopedQuery(tickets.news_of(id_, write.relay_key), Scope([channel], write.relay_key))
+    return [*map(Event.from_json, write.store.query(query, 1))]
 
 
-def _who(event: Event, change: WriteContext) -> str:
-    record = change.store.occupant(Kind.PROFILE, event.pubkey, "")
+def _who(event: Event, write: WriteContext) -> str:
+    record = write.store.event_in_slot(Kind.PROFILE, event.pubkey, "")
     return _plain((Profile.parse(record.event) if record else Profile.unknown(event.pubkey)).name)
 
 

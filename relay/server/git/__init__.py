@@ -1,0 +1,1 @@
+"""The HTTP routes of hosted repositories. `relay.git` does their work on disk."""
