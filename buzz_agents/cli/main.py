@@ -1,4 +1,10 @@
-"""The `buzz` command: global flags, its groups, and errors as JSON."""
+"""The `buzz` command: its global flags, its groups, and its errors as JSON.
+
+`buzz NAME …` is the `group` in `commands/NAME.py`, and `commands/canvas.py` is a short one to copy.
+To add a command, write a function there under `@group.command()` and `@connected` (or `@local`, if
+it needs no relay), and add a line to the group's examples. What it returns is printed in the chosen
+`--format`. To add a group, also put its name in `_GROUPS`. docs/cli.md lists them all.
+"""
 
 import importlib
 import sys
@@ -17,6 +23,7 @@ _GROUPS = (
     *("mem", "agents", "emoji", "notes", "pack", "personas", "teams", "jobs"),
     *("workflows", "repos", "issues", "patches", "pr", "completion"),
 )
+"""The modules in `commands/`, in the order of `buzz --help`."""
 _EXAMPLES = """\b
 Examples:
   buzz --as-me messages get --channel general
@@ -36,8 +43,9 @@ _FAILURES = (
 )
 
 
-class _Audience:
+class _ErrorReporter:
     is_person = False
+    """A person gets the bare message, and a program gets JSON."""
 
     def fail(self, category: str, message: str, code: int) -> NoReturn:
         fields = {"error": category, "message": printable(message)}
@@ -82,17 +90,16 @@ class _LazyGroups(click.Group):
 def buzz(context: click.Context, /, as_me: bool, output: str | None, **_: object) -> None:
     """Read and write a Buzz workspace. Results are JSON, and so are errors, on stderr."""
     # An agent may have a terminal too, but it has no --as-me.
-    context.ensure_object(_Audience).is_person = is_person = (
-        as_me and output in (None, "table") and sys.stdout.isatty()
-    )
+    is_person = as_me and output in (None, "table") and sys.stdout.isatty()
+    context.ensure_object(_ErrorReporter).is_person = is_person
     context.params["output"] = output or ("table" if is_person else "json")
 
 
 def main() -> None:
-    audience = _Audience()
+    reporter = _ErrorReporter()
     try:
         streams.guard()
-        buzz.main(prog_name="buzz", standalone_mode=False, obj=audience)
+        buzz.main(prog_name="buzz", standalone_mode=False, obj=reporter)
     except streams.ReaderGone:
         sys.exit(141)  # What a shell reports for any program that a broken pipe ends.
     except click.exceptions.NoArgsIsHelpError as error:
@@ -100,14 +107,14 @@ def main() -> None:
         sys.exit(1)
     except click.NoSuchOption as error:
         if any(error.option_name in option.opts for option in buzz.params):
-            audience.fail(
+            reporter.fail(
                 "user_error", f"{error.option_name} is global. Put it right after `buzz`.", 1
             )
-        audience.fail("user_error", f"{error.format_message()} See --help.", 1)
+        reporter.fail("user_error", f"{error.format_message()} See --help.", 1)
     except click.ClickException as error:
-        audience.fail("user_error", f"{error.format_message()} See --help.", 1)
+        reporter.fail("user_error", f"{error.format_message()} See --help.", 1)
     except click.Abort:
         sys.exit(130)
     except errors.BuzzError as error:
         category, code = next((c, n) for kind, c, n in _FAILURES if isinstance(error, kind))
-        audience.fail(category, str(error), code)
+        reporter.fail(category, str(error), code)

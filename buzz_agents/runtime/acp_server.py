@@ -31,7 +31,8 @@ BUZZ_VERSION = 2
 """Buzz's private version: the shapes of version 1, with a system prompt and keepalives."""
 _WARM_SESSIONS = 4
 """How many sessions keep their MCP servers running, at about 70 MB each."""
-_INVALID_PARAMS, _INTERNAL_ERROR = -32602, -32603
+_INVALID_PARAMS = -32602
+_INTERNAL_ERROR = -32603
 
 
 class _OpenParams(msgspec.Struct, rename="camel"):
@@ -233,7 +234,8 @@ def _system_prompt(request: _OpenParams, default: str) -> str:
 
 
 def _user_message(blocks: list[dict[str, Any]]) -> UserMessage:
-    texts, pictures = [], []
+    texts = []
+    pictures = []
     for block in blocks:
         match block:
             case {"type": "image", "mimeType": str(type_), "data": str(data)}:

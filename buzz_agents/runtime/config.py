@@ -112,7 +112,8 @@ def _key(variables: Mapping[str, str], provider: ModelProvider) -> str:
 
 
 def _system_prompt(variables: Mapping[str, str]) -> str:
-    text, file = f"{_PREFIX}SYSTEM_PROMPT", f"{_PREFIX}SYSTEM_PROMPT_FILE"
+    text = f"{_PREFIX}SYSTEM_PROMPT"
+    file = f"{_PREFIX}SYSTEM_PROMPT_FILE"
     if text in variables and file in variables:
         raise InvalidInput(f"Set {text} or {file}, not both.")
     return _file(variables, file) if file in variables else variables.get(text, _DEFAULT_PROMPT)

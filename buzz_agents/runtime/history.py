@@ -74,7 +74,8 @@ class AssistantMessage(msgspec.Struct, tag="reply"):
                 *self.calls[calls_start:calls_end],
                 thought,
             ]
-            text_start, calls_start = text_end, calls_end
+            text_start = text_end
+            calls_start = calls_end
         parts += [*_unless_blank(self.text[text_start:]), *self.calls[calls_start:]]
         while parts and isinstance(parts[-1], dict):
             parts.pop()

@@ -16,11 +16,11 @@ from buzz_core.protocol.drafts import AgentDraft, Proposal
 from buzz_core.text import one_line
 
 _SENT = "Draft sent to Buzz Desktop for owner review. Nothing changes until the owner saves it."
-"""Upstream's words, which its prompts and scripts look for."""
+"""Upstream's wording, which its prompts and scripts look for."""
 _PROMPT_HELP = "Its job, or - to read stdin."
 _target_argument = click.argument("member")
 _reason_option = click.option("--reason", help="A short code, such as retired or rotated.")
-_words_option = click.option("--content", default="", help="The reason in words.")
+_content_option = click.option("--content", default="", help="The reason in words.")
 
 group = Group(
     "agents",
@@ -84,22 +84,22 @@ async def draft_update(queries: Queries, **fields: Any) -> object:
 @_target_argument
 @_reason_option
 @click.option("--replaced-by", metavar="MEMBER")
-@_words_option
+@_content_option
 @connected
 async def archive(queries: Queries, replaced_by: str | None, **request: Any) -> object:
     """List a key as no longer in use: your own, your agent's or, as an admin, any."""
     successor = await queries.key_of(replaced_by) if replaced_by else None
-    return await _request(queries, archives=True, successor=successor, **request)
+    return await _publish_archive_request(queries, archives=True, successor=successor, **request)
 
 
 @group.command()
 @_target_argument
 @_reason_option
-@_words_option
+@_content_option
 @connected
 async def unarchive(queries: Queries, **request: Any) -> object:
     """Take a key off that list."""
-    return await _request(queries, archives=False, **request)
+    return await _publish_archive_request(queries, archives=False, **request)
 
 
 @group.command()
@@ -115,14 +115,15 @@ async def _propose(
     identity = queries.http.identity
     if identity.attestation is None:
         raise NotAdmitted("A draft goes from an agent to its owner, so it needs BUZZ_AUTH_TAG.")
-    owner, channel = identity.attestation.owner, await queries.channel_id(channel)
+    owner = identity.attestation.owner
+    channel = await queries.channel_id(channel)
     prompt = system_prompt and inputs.text_or_stdin(system_prompt)
     draft = AgentDraft.new(queries.me, Proposal(channel, system_prompt=prompt, **fields))
     identity.refuse_own_secret(" ".join(filter(None, (prompt, *fields.values()))))
     if not {queries.me, owner} <= (await queries.members(channel)).keys():
         raise InvalidInput("Name a channel that both you and your owner are in.")
     if name := draft.proposal.agent_name:
-        await _check_sibling(queries, owner, name)
+        await _check_owner_has_agent(queries, owner, name)
     await queries.http.publish(draft.record(identity.keys, owner).sign(identity.keys))
     receipt = await publish_live(queries, draft.frame(identity.keys, owner).sign(identity.keys))
     action = draft.proposal.action
@@ -131,14 +132,16 @@ async def _propose(
     )
 
 
-async def _check_sibling(queries: Queries, owner: str, name: str) -> None:
+async def _check_owner_has_agent(queries: Queries, owner: str, name: str) -> None:
     names = [each.given_name for each in (await queries.people()).agents() if each.owner == owner]
     if name.casefold() not in map(str.casefold, names):
         known = one_line(", ".join(names), 500)
         raise NotFound(f"Your owner has no agent called {one_line(name)}. Theirs are: {known}.")
 
 
-async def _request(queries: Queries, member: str, content: str, **details: Any) -> object:
+async def _publish_archive_request(
+    queries: Queries, member: str, content: str, **details: Any
+) -> object:
     request = archived_identities.ArchiveRequest(
         target=await queries.key_of(member), words=content, **details
     )

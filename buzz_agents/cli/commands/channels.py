@@ -79,7 +79,8 @@ async def search(
     queries: Queries, query: str, exact: bool, include_archived: bool, span: Span
 ) -> object:
     """Find channels by name."""
-    if not (wanted := " ".join(query.strip().lstrip("#").split()).casefold()):
+    wanted = " ".join(query.strip().lstrip("#").split()).casefold()
+    if not wanted:
         raise InvalidInput("--query is empty. Give part of a name, or use `buzz channels list`.")
     rows = [
         {
@@ -175,7 +176,8 @@ async def list_members(queries: Queries, channel: str) -> object:
 @connected
 async def add_member(queries: Queries, channel: str, pubkey: str, role: str | None) -> object:
     """Add a member, or change their role."""
-    key, given = await queries.key_of(pubkey), Role(role) if role else None
+    key = await queries.key_of(pubkey)
+    given = Role(role) if role else None
     return await _publish(queries, channel, lambda id_: members.add(id_, key, given))
 
 
@@ -225,11 +227,9 @@ async def _publish(queries: Queries, channel: str, build: Callable[[str], Templa
 
 def _row(record: Event) -> dict[str, object]:
     channel = Channel.parse(record)
-    details: dict[str, object] = {"description": channel.about, "created_at": record.created_at}
-    if channel.participants and output.chosen_format() == "table":
-        details["participants"] = channel.participants
-    return {
-        "channel_id": channel.id,
-        "name": channel.name,
-        **({} if output.is_compact() else details),
-    }
+    row: dict[str, object] = {"channel_id": channel.id, "name": channel.name}
+    if not output.is_compact():
+        row |= {"description": channel.about, "created_at": record.created_at}
+    if channel.participants and output.is_table():
+        row["participants"] = channel.participants
+    return row

@@ -34,12 +34,14 @@ group = Group(
 @connected
 async def list_(queries: Queries, include_hidden: bool, span: Span) -> object:
     """List your direct messages, newest first."""
-    hidden = set() if include_hidden else await _hidden(queries)
-    rows = [
-        {"dm_id": channel.id, "participants": channel.participants, "created_at": each.created_at}
-        for each in await queries.http.query_all(channels.records())
-        if queries.me in (channel := Channel.parse(each)).participants and channel.id not in hidden
-    ]
+    hidden = set() if include_hidden else await _hidden_channels(queries)
+    rows = []
+    for record in await queries.http.query_all(channels.records()):
+        dm = Channel.parse(record)
+        if queries.me in dm.participants and dm.id not in hidden:
+            rows.append(
+                {"dm_id": dm.id, "participants": dm.participants, "created_at": record.created_at}
+            )
     return span.of(rows)
 
 
@@ -51,7 +53,7 @@ async def open_(queries: Queries, pubkey: tuple[str, ...]) -> object:
     others = {await queries.key_of(each) for each in pubkey} - {queries.me}
     if not 0 < len(others) < dms.MAX_PARTICIPANTS:
         raise InvalidInput(f"Name 1 to {dms.MAX_PARTICIPANTS - 1} members besides yourself.")
-    return await _opened(queries, partial(dms.open_with, others))
+    return await _publish_open(queries, partial(dms.open_with, others))
 
 
 @group.command()
@@ -61,7 +63,7 @@ async def open_(queries: Queries, pubkey: tuple[str, ...]) -> object:
 async def add_member(queries: Queries, channel: str, pubkey: str) -> object:
     """Open the direct message that also has this member. The history stays behind."""
     command = partial(dms.extend, await queries.channel_id(channel), [await queries.key_of(pubkey)])
-    return await _opened(queries, command)
+    return await _publish_open(queries, command)
 
 
 @group.command()
@@ -72,9 +74,10 @@ async def hide(queries: Queries, channel: str) -> object:
     return await queries.http.publish(dms.hide(await queries.channel_id(channel)))
 
 
-async def _hidden(queries: Queries) -> set[str]:
-    """A relay's record lists one until it is opened again, even if someone has written in it."""
-    record, hidden = await queries.current(dms.hidden_by(queries.me)), set()
+async def _hidden_channels(queries: Queries) -> set[str]:
+    """A newer message unhides a DM, though the relay's record lists it until it is reopened."""
+    record = await queries.current(dms.hidden_by(queries.me))
+    hidden = set()
     if record is None:
         return set()
     commands = await queries.http.query_all(dms.hidings_by(queries.me))
@@ -86,8 +89,8 @@ async def _hidden(queries: Queries) -> set[str]:
     return hidden
 
 
-async def _opened(queries: Queries, command: Callable[[], Template]) -> object:
+async def _publish_open(queries: Queries, command: Callable[[], Template]) -> object:
     receipt = await queries.http.publish(command())
-    if receipt.is_repeat:  # Its answer was lost. Opening it once more only finds it.
+    if receipt.is_repeat:  # The first response, with the id, was lost. Asking again is safe.
         receipt = await queries.http.publish(command())
     return output.receipt_with(receipt, dm_id=dms.channel_in(receipt.message))

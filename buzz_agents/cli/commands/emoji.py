@@ -35,7 +35,7 @@ class _Emoji(msgspec.Struct):
     url: str
 
 
-class _Palette(msgspec.Struct):
+class _EmojiFile(msgspec.Struct):
     emojis: list[_Emoji]
 
 
@@ -43,7 +43,7 @@ class _Palette(msgspec.Struct):
 @connected
 async def list_(queries: Queries) -> object:
     """List everyone's custom emoji."""
-    return _palette(emoji.union(await queries.http.query_all(emoji.sets())))
+    return _emoji_file(emoji.union(await queries.http.query_all(emoji.sets())))
 
 
 @group.command("set")
@@ -52,7 +52,7 @@ async def list_(queries: Queries) -> object:
 @connected
 async def set_(queries: Queries, shortcode: str, url: str) -> object:
     """Add an emoji to your set, or change it."""
-    mine, record = await _mine(queries)
+    mine, record = await _own_set(queries)
     mine[emoji.shortcode_for(shortcode)] = url
     return await queries.http.publish(emoji.save(mine, record))
 
@@ -62,7 +62,7 @@ async def set_(queries: Queries, shortcode: str, url: str) -> object:
 @connected
 async def rm(queries: Queries, shortcode: str) -> object:
     """Remove an emoji from your set."""
-    mine, record = await _mine(queries)
+    mine, record = await _own_set(queries)
     if mine.pop(emoji.shortcode_for(shortcode), None) is None:
         return {"accepted": True, "message": "not present"}
     return await queries.http.publish(emoji.save(mine, record))
@@ -75,11 +75,11 @@ async def rm(queries: Queries, shortcode: str) -> object:
 async def export(queries: Queries, file: Path | None, scope: str) -> object:
     """Write emoji as JSON that `import` reads."""
     wanted = emoji.sets(queries.me if scope == "own" else None)
-    palette = _palette(emoji.union(await queries.http.query_all(wanted)))
+    exported = _emoji_file(emoji.union(await queries.http.query_all(wanted)))
     if file is None:
-        return palette
+        return exported
     with replacing(file) as target:
-        target.write(output.json_text(palette).encode() + b"\n")
+        target.write(output.json_text(exported).encode() + b"\n")
     return output.SILENT
 
 
@@ -91,24 +91,24 @@ async def export(queries: Queries, file: Path | None, scope: str) -> object:
 async def import_(queries: Queries, file: Path | None, replace: bool, dry_run: bool) -> object:
     """Add exported emoji to your set."""
     try:
-        palette = msgspec.json.decode(inputs.file_or_stdin(file), type=_Palette)
+        exported = msgspec.json.decode(inputs.file_or_stdin(file), type=_EmojiFile)
     except (msgspec.DecodeError, RecursionError) as error:
         raise InvalidInput(f"That is not what `buzz emoji export` writes: {error}.") from None
-    mine, record = await _mine(queries)
+    mine, record = await _own_set(queries)
     urls = {} if replace else mine
-    for each in palette.emojis:
+    for each in exported.emojis:
         urls.setdefault(emoji.shortcode_for(each.shortcode), each.url)
-    saving = emoji.save(urls, record)
+    update = emoji.save(urls, record)
     if dry_run:
         output.report("This was a dry run, so nothing was saved.")
-        return _palette(urls)
-    return await queries.http.publish(saving)
+        return _emoji_file(urls)
+    return await queries.http.publish(update)
 
 
-async def _mine(queries: Queries) -> tuple[dict[str, str], Event | None]:
+async def _own_set(queries: Queries) -> tuple[dict[str, str], Event | None]:
     record = await queries.current(emoji.sets(queries.me))
     return emoji.union(filter(None, [record])), record
 
 
-def _palette(urls: Mapping[str, str]) -> _Palette:
-    return _Palette([_Emoji(code, url) for code, url in urls.items()])
+def _emoji_file(urls: Mapping[str, str]) -> _EmojiFile:
+    return _EmojiFile([_Emoji(code, url) for code, url in urls.items()])

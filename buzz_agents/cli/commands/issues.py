@@ -8,8 +8,7 @@ import click
 from buzz_agents.cli.common.context import connected
 from buzz_agents.cli.common.group import Group
 from buzz_agents.cli.common.inputs import text_or_stdin
-from buzz_agents.cli.git import naming
-from buzz_agents.cli.git import tickets as shared
+from buzz_agents.cli.git import lookup, ticket_commands
 from buzz_core.client.api.queries import Queries
 from buzz_core.protocol import tickets
 from buzz_core.protocol.kinds import Kind
@@ -26,15 +25,15 @@ group = Group(
     status --issue ISSUE_ID --status resolved
     """,
 )
-shared.add_shared_commands(group, Kind.ISSUE, "--issue")
+ticket_commands.add_shared_commands(group, Kind.ISSUE, "--issue")
 
 
 @group.command()
-@naming.repo_options()
+@lookup.repo_options()
 @click.option("--title", required=True)
 @click.option("--content", required=True, help="Markdown, or - to read stdin.")
-@shared.label_option
-@naming.to_option
+@ticket_commands.label_option
+@lookup.to_option
 @connected
 async def create(
     queries: Queries,
@@ -46,16 +45,19 @@ async def create(
     to: Sequence[str],
 ) -> object:
     """Open an issue."""
-    repo, told = await naming.repo(queries, repo_id, repo_owner), await naming.common(queries, to)
-    issue = tickets.issue(repo, title, text_or_stdin(content), labels, told)
-    return await shared.opened(queries, issue)
+    repo = await lookup.repo(queries, repo_id, repo_owner)
+    tags = await lookup.common_tags(queries, to)
+    issue = tickets.issue(repo, title, text_or_stdin(content), labels, tags)
+    return await ticket_commands.publish_ticket(queries, issue)
 
 
 @group.command()
-@shared.status_options(Kind.ISSUE, "--issue")
+@ticket_commands.status_options(Kind.ISSUE, "--issue")
 @click.option("--content", default="", help="A remark, or - to read stdin.")
 @connected
 async def status(queries: Queries, content: str, **flags: Any) -> object:
     """Change the status, as its author or a maintainer."""
     text = text_or_stdin(content)
-    return await shared.set_status(queries, Kind.ISSUE, text, tickets.MergeDetails(), **flags)
+    return await ticket_commands.set_status(
+        queries, Kind.ISSUE, text, tickets.MergeDetails(), **flags
+    )

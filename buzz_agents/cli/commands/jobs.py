@@ -1,7 +1,6 @@
 """`buzz jobs`."""
 
 import time
-from collections.abc import Callable
 
 import click
 
@@ -55,10 +54,14 @@ async def create(
     timeout: int | None,
 ) -> object:
     """Make a job. On a relay that has none, mention the member instead."""
-    given = await JobApi(queries).assign(
+    assigned = await JobApi(queries).assign(
         to, text_or_stdin(content), channel=channel, within=within, timeout=timeout
     )
-    return {"event_id": given.id, "accepted": True, "job": given.id if given.is_job else None}
+    return {
+        "event_id": assigned.id,
+        "accepted": True,
+        "job": assigned.id if assigned.is_job else None,
+    }
 
 
 @group.command("list")
@@ -80,7 +83,9 @@ async def get(queries: Queries, job: str) -> object:
     return [_row(each) for _, each in (await JobApi(queries).get(job)).walk()]
 
 
-def _updating(name: str, kind: Kind, summary: str, text_help: str, *, is_needed: bool) -> None:
+def _add_update_command(
+    name: str, kind: Kind, summary: str, text_help: str, *, needs_text: bool
+) -> None:
     @connected
     async def update(
         queries: Queries, job: str, content: str | None, files: tuple[str, ...] = ()
@@ -88,22 +93,28 @@ def _updating(name: str, kind: Kind, summary: str, text_help: str, *, is_needed:
         event = await JobApi(queries).update(job, kind, text_or_stdin(content or ""), files)
         return {"event_id": event, "accepted": True}
 
-    command: Callable[..., None] = update
+    params: list[click.Parameter] = [
+        click.Argument(["job"]),
+        click.Option(["--content"], required=needs_text, help=text_help),
+    ]
     if kind is Kind.JOB_RESULT:
-        command = click.option("--file", "files", multiple=True, help="One that you changed.")(
-            command
+        params.append(
+            click.Option(["--file", "files"], multiple=True, help="One that you changed.")
         )
-    command = click.option("--content", required=is_needed, help=text_help)(command)
-    group.command(name, help=summary)(click.argument("job")(command))
+    group.command(name, help=summary, params=params)(update)
 
 
-_updating("accept", Kind.JOB_ACCEPTED, "Take up your job.", "A remark.", is_needed=False)
-_updating("report", Kind.JOB_PROGRESS, "Say how your job is going.", "The news.", is_needed=True)
-_updating("complete", Kind.JOB_RESULT, "Finish your job.", "Its result.", is_needed=True)
-_updating(
-    "fail", Kind.JOB_ERROR, "Give up your job, and cancel its children.", "Why.", is_needed=True
+_add_update_command("accept", Kind.JOB_ACCEPTED, "Take up your job.", "A remark.", needs_text=False)
+_add_update_command(
+    "report", Kind.JOB_PROGRESS, "Say how your job is going.", "The news.", needs_text=True
 )
-_updating("cancel", Kind.JOB_CANCEL, "Cancel a job and its children.", "Why.", is_needed=False)
+_add_update_command("complete", Kind.JOB_RESULT, "Finish your job.", "Its result.", needs_text=True)
+_add_update_command(
+    "fail", Kind.JOB_ERROR, "Give up your job, and cancel its children.", "Why.", needs_text=True
+)
+_add_update_command(
+    "cancel", Kind.JOB_CANCEL, "Cancel a job and its children.", "Why.", needs_text=False
+)
 
 
 def _row(job: Job) -> dict[str, object]:

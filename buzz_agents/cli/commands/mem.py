@@ -43,20 +43,19 @@ group = Group(
 @_agent_option
 @click.option("--json", "as_json", is_flag=True)
 @connected
-async def ls(queries: Queries, as_json: bool, **whose: str | None) -> object:
+async def ls(queries: Queries, as_json: bool, **parties: str | None) -> object:
     """List the memories other than core."""
-    kept = await (await _memories(queries, **whose)).all()
+    kept = await (await _memories(queries, **parties)).all()
     entries = [x for x in kept if x.slug != CORE]
-    if as_json or output.chosen_format() == "table":
+    if as_json or output.is_table():
         return [
             {"slug": x.slug, "event_id": x.event.id, "created_at": x.event.created_at}
             for x in entries
         ]
     if not entries:
         output.report("There is no memory other than core." if kept else "There is no memory yet.")
-    return (
-        "\n".join(f"{x.slug}\t{x.event.created_at}\t{x.event.id}" for x in entries) or output.SILENT
-    )
+        return output.SILENT
+    return "\n".join(f"{x.slug}\t{x.event.created_at}\t{x.event.id}" for x in entries)
 
 
 @group.command()
@@ -64,10 +63,10 @@ async def ls(queries: Queries, as_json: bool, **whose: str | None) -> object:
 @_owner_option
 @_agent_option
 @connected
-async def get(queries: Queries, slug: str, **whose: str | None) -> object:
+async def get(queries: Queries, slug: str, **parties: str | None) -> object:
     """Print a memory, exactly."""
-    text, _ = await (await _memories(queries, **whose)).read(slug)
-    return output.Exact(text)
+    text, _ = await (await _memories(queries, **parties)).read(slug)
+    return output.ExactOutput(text)
 
 
 @group.command("hash")
@@ -75,9 +74,9 @@ async def get(queries: Queries, slug: str, **whose: str | None) -> object:
 @_owner_option
 @_agent_option
 @connected
-async def hash_(queries: Queries, slug: str, **whose: str | None) -> object:
+async def hash_(queries: Queries, slug: str, **parties: str | None) -> object:
     """Print a memory's SHA-256, for --base-hash."""
-    text, _ = await (await _memories(queries, **whose)).read(slug)
+    text, _ = await (await _memories(queries, **parties)).read(slug)
     return memory.hash_of(text)
 
 
@@ -104,7 +103,7 @@ async def set_(
     memories = await _memories(queries, owner)
     head = await memories.head(slug)
     _check_base(slug, (head.text or "") if head else "", base_hash)
-    return _written(slug, text, await memories.write(slug, text, head))
+    return _report_write(slug, text, await memories.write(slug, text, head))
 
 
 @group.command()
@@ -127,16 +126,16 @@ async def patch(
     owner: str | None,
 ) -> object:
     """Apply a unified diff, whose lines must be exactly where it says."""
-    if no_base_hash == (base_hash is not None) or not (
-        no_base_hash or is_hex_id(str(base_hash).lower())
-    ):
+    is_valid = base_hash is None if no_base_hash else is_hex_id((base_hash or "").lower())
+    if not is_valid:
         raise InvalidInput(
             f"Give --base-hash with what `buzz mem hash {slug}` prints, or else --no-base-hash."
         )
-    diff, memories = inputs.file_or_stdin(patch_file, exactly=True), await _memories(queries, owner)
+    diff = inputs.file_or_stdin(patch_file, exactly=True)
+    memories = await _memories(queries, owner)
     old, head = await memories.read(slug)
     _check_base(slug, old, base_hash)
-    diff = diff if "\r\n" in old else inputs.plain(diff)
+    diff = diff if "\r\n" in old else inputs.normalise(diff)
     text = inputs.refuse_empty(patches.apply(diff, old), allow_empty)
     if dry_run:
         memories.cipher.seal(slug, text)  # It may be too long.
@@ -144,7 +143,7 @@ async def patch(
             f"A dry run: {slug} is unchanged, and would get sha256 {memory.hash_of(text)}"
         )
         return output.SILENT
-    return _written(slug, text, await memories.write(slug, text, head), with_hash=True)
+    return _report_write(slug, text, await memories.write(slug, text, head), with_hash=True)
 
 
 @group.command()
@@ -165,20 +164,18 @@ async def rm(queries: Queries, slug: str, owner: str | None) -> object:
 
 async def _memories(queries: Queries, owner: str | None, agent: str | None = None) -> MemoryApi:
     identity = queries.http.identity
-    owner = owner or (identity.attestation.owner if identity.attestation and not agent else None)
-    if (
-        bool(owner) == bool(agent)
-        or (other := await queries.key_of(agent or owner or "")) == queries.me
-    ):
+    if identity.attestation and not (owner or agent):
+        owner = identity.attestation.owner
+    names = [name for name in (owner, agent) if name]
+    other = await queries.key_of(names[0]) if len(names) == 1 else None
+    if other is None or other == queries.me:
         raise InvalidInput(
             "A memory lies between an agent and its owner. An agent needs BUZZ_AUTH_TAG or "
             "--owner. An owner can only read, with --agent NAME."
         )
+    cipher_for = MemoryCipher.of_owner if agent else MemoryCipher.of_agent
     try:
-        memories = MemoryApi(
-            queries.http,
-            (MemoryCipher.of_owner if agent else MemoryCipher.of_agent)(identity.keys, other),
-        )
+        memories = MemoryApi(queries.http, cipher_for(identity.keys, other))
     except InvalidKey as problem:
         raise InvalidInput(str(problem)) from None
     # An agent with no attestation names its owner only in the memories themselves.
@@ -201,9 +198,10 @@ def _check_base(slug: str, text: str, base_hash: str | None) -> None:
         )
 
 
-def _written(slug: str, text: str, event: Event, *, with_hash: bool = False) -> object:
+def _report_write(slug: str, text: str, event: Event, *, with_hash: bool = False) -> object:
     details = f"event {event.id}, created_at {event.created_at}"
-    details += f", sha256 {memory.hash_of(text)}" * with_hash
+    if with_hash:
+        details += f", sha256 {memory.hash_of(text)}"
     output.report(f"wrote {slug} ({details})")
     if slug == CORE and len(text.encode()) > CORE_BYTES:
         output.report(

@@ -50,13 +50,13 @@ async def set_(
     if tag and clear_tags:
         raise InvalidInput("Give --tag or --clear-tags, not both.")
     text = inputs.refuse_empty(inputs.text_or_stdin(content), allow_empty or content != "-")
-    previous = await _found(queries, notes.matching(queries.me, notes.checked_slug(name)))
+    previous = await _query_notes(queries, notes.matching(queries.me, notes.checked_slug(name)))
     topics = tag if tag or clear_tags else None
-    saving = notes.save(name, text, previous[0] if previous else None, topics=topics, **heading)
-    note = Note.parse(queries.http.identity.sign(saving))
+    template = notes.save(name, text, previous[0] if previous else None, topics=topics, **heading)
+    note = Note.parse(queries.http.identity.sign(template))
     await queries.http.publish(note.event)
-    place = {"naddr": note.coordinate.naddr, "coordinate": note.coordinate}
-    return _lines(event_id=note.event.id, **place, slug=note.slug, title=one_line(note.title))
+    address = {"naddr": note.coordinate.naddr, "coordinate": note.coordinate}
+    return _lines(event_id=note.event.id, **address, slug=note.slug, title=one_line(note.title))
 
 
 @group.command()
@@ -84,7 +84,7 @@ async def get(
         raise InvalidInput(
             "Give --naddr alone, or --name with at most one of --author and --latest."
         )
-    found = await _found(queries, wanted)
+    found = await _query_notes(queries, wanted)
     if not found:
         raise NotFound("There is no such note. `buzz notes ls --author all` lists them.")
     if len(found) > 1 and not latest:
@@ -104,7 +104,7 @@ async def ls(queries: Queries, author: str, tag: str | None, span: Span) -> obje
     """List notes, newest first."""
     key = None if author == "all" else await queries.key_of(author)
     events, cursor = await span.events(queries, notes.matching(key, topic=tag))
-    return output.Page([_row(Note.parse(event)) for event in events], cursor)
+    return output.ResultPage([_row(Note.parse(event)) for event in events], cursor)
 
 
 @group.command()
@@ -112,13 +112,14 @@ async def ls(queries: Queries, author: str, tag: str | None, span: Span) -> obje
 @connected
 async def rm(queries: Queries, name: str) -> object:
     """Delete a note of yours."""
-    for note in await _found(queries, notes.matching(queries.me, notes.checked_slug(name))):
-        receipt = await queries.http.publish(note.delete())
-        return _lines(deleted=note.coordinate, deletion=receipt.event_id)
-    raise NotFound("You have no note of that name. `buzz notes ls` lists yours.")
+    found = await _query_notes(queries, notes.matching(queries.me, notes.checked_slug(name)))
+    if not found:
+        raise NotFound("You have no note of that name. `buzz notes ls` lists yours.")
+    receipt = await queries.http.publish(found[0].delete())
+    return _lines(deleted=found[0].coordinate, deletion=receipt.event_id)
 
 
-async def _found(queries: Queries, wanted: Filter) -> list[Note]:
+async def _query_notes(queries: Queries, wanted: Filter) -> list[Note]:
     return [Note.parse(event) for event in await queries.http.query_all(wanted)]
 
 

@@ -56,22 +56,29 @@ async def inspect(path: Path) -> object:
     lines = [
         f"Pack: {one_line(bundle.name)} ({one_line(bundle.id)})",
         f"Version: {one_line(bundle.version)}",
+        f"Personas: {len(bundle.personas)}",
+        "",
     ]
-    lines += [f"Personas: {len(bundle.personas)}", ""]
     for persona in bundle.personas:
-        facts = ((label, fact) for label, fact in _facts(persona, bundle) if fact not in ("", None))
-        lines += [f"  {persona.id}", *(f"    {x}: {one_line(str(y), 2000)}" for x, y in facts), ""]
+        lines.append(f"  {persona.id}")
+        for label, value in _fields(persona, bundle):
+            if value not in ("", None):
+                lines.append(f"    {label}: {one_line(str(value), 2000)}")
+        lines.append("")
     return "\n".join(lines)
 
 
-def _facts(persona: Persona, bundle: Bundle) -> Iterator[tuple[str, object]]:
-    triggers, prompt = persona.triggers, bundle.whole_prompt(persona)
-    keywords = f"keywords {json.dumps(triggers.keywords, ensure_ascii=False)}" * bool(
-        triggers.keywords
-    )
-    preview = (
-        prompt if len(prompt) <= _PREVIEW_CHARACTERS else f"{prompt[: _PREVIEW_CHARACTERS - 3]}..."
-    )
+def _fields(persona: Persona, bundle: Bundle) -> Iterator[tuple[str, object]]:
+    triggers = []
+    if persona.triggers.mentions:
+        triggers.append("mentions")
+    if persona.triggers.keywords:
+        triggers.append(f"keywords {json.dumps(persona.triggers.keywords, ensure_ascii=False)}")
+    if persona.triggers.all_messages:
+        triggers.append("all_messages")
+    prompt = preview = bundle.whole_prompt(persona)
+    if len(prompt) > _PREVIEW_CHARACTERS:
+        preview = f"{prompt[: _PREVIEW_CHARACTERS - 3]}..."
     yield from {
         "Display": persona.name,
         "Description": persona.description,
@@ -79,12 +86,7 @@ def _facts(persona: Persona, bundle: Bundle) -> Iterator[tuple[str, object]]:
         "Temperature": persona.temperature,
         "Max context tokens": persona.max_context_tokens,
         "Subscribe": ", ".join(persona.subscribe or ()),
-        "Triggers": " + ".join(
-            filter(
-                None,
-                ("mentions" * triggers.mentions, keywords, "all_messages" * triggers.all_messages),
-            )
-        ),
+        "Triggers": " + ".join(triggers),
         "Thread replies": str(persona.thread_replies).lower(),
         "Broadcast replies": str(persona.broadcast_replies).lower(),
         "MCP servers": len(persona.mcp_servers) or None,

@@ -10,8 +10,7 @@ import click
 from buzz_agents.cli.common import inputs
 from buzz_agents.cli.common.context import PATH, connected
 from buzz_agents.cli.common.group import Group
-from buzz_agents.cli.git import naming
-from buzz_agents.cli.git import tickets as shared
+from buzz_agents.cli.git import lookup, ticket_commands
 from buzz_core.client.api.queries import Queries
 from buzz_core.errors import InvalidInput
 from buzz_core.protocol import tickets
@@ -33,11 +32,11 @@ group = Group(
     status --root PATCH_ID --status merged
     """,
 )
-shared.add_shared_commands(group, Kind.PATCH, "--root")
+ticket_commands.add_shared_commands(group, Kind.PATCH, "--root")
 
 
 @group.command()
-@naming.repo_options()
+@lookup.repo_options()
 @click.option(
     "--patch-file", required=True, type=PATH, help="From `git format-patch`, or - to read stdin."
 )
@@ -48,7 +47,7 @@ shared.add_shared_commands(group, Kind.PATCH, "--root")
 @click.option("--parent-commit")
 @click.option("--commit-pgp-sig")
 @click.option("--committer", metavar="'NAME|ADDRESS|SECONDS|ZONE_MINUTES'")
-@naming.common_options
+@lookup.common_options
 @connected
 async def send(
     queries: Queries,
@@ -59,25 +58,25 @@ async def send(
     committer: str | None,
     to: Sequence[str],
     euc: str | None,
-    **given: Any,
+    **fields: Any,
 ) -> object:
     """Send one patch, of at most 60 KiB."""
-    # A line's end is part of what a diff changes. A mark before the first line is not.
+    # Line endings matter in a diff, but a byte order mark does not.
     text = inputs.file_or_stdin(patch_file, exactly=True).removeprefix("\ufeff")
     if _COLOURED.search(text):
         raise InvalidInput("Git cannot apply a patch with colours. Make it again with --no-color.")
     details = tickets.PatchDetails(
-        reply_to=reply_to and await naming.ticket_id(queries, Kind.PATCH, reply_to),
+        reply_to=reply_to and await lookup.ticket_id(queries, Kind.PATCH, reply_to),
         committer=_committer(committer) if committer else (),
-        **given,
+        **fields,
     )
-    repo = await naming.repo(queries, repo_id, repo_owner)
-    patch = tickets.patch(repo, text, details, await naming.common(queries, to, euc))
-    return await shared.opened(queries, patch)
+    repo = await lookup.repo(queries, repo_id, repo_owner)
+    patch = tickets.patch(repo, text, details, await lookup.common_tags(queries, to, euc))
+    return await ticket_commands.publish_ticket(queries, patch)
 
 
 @group.command()
-@shared.status_options(Kind.PATCH, "--root")
+@ticket_commands.status_options(Kind.PATCH, "--root")
 @click.option("--content", default="", help="A remark, or - to read stdin.")
 @click.option("--revision", metavar="PATCH", help="The first patch of the version that was taken.")
 @click.option("--q", multiple=True, metavar="ID[:RELAY[:KEY]]", help="A patch that was applied.")
@@ -94,11 +93,11 @@ async def status(
 ) -> object:
     """Change the status, as its author or a maintainer."""
     applied = [*map(_applied, q)]
-    landing = tickets.MergeDetails(
+    merge = tickets.MergeDetails(
         merge_commit=merge_commit, commits=applied_as_commit, patches=applied
     )
     text = inputs.text_or_stdin(content)
-    return await shared.set_status(queries, Kind.PATCH, text, landing, **flags)
+    return await ticket_commands.set_status(queries, Kind.PATCH, text, merge, **flags)
 
 
 def _committer(text: str) -> tuple[str, ...]:
@@ -108,7 +107,7 @@ def _committer(text: str) -> tuple[str, ...]:
 
 
 def _applied(text: str) -> tuple[str, ...]:
-    if link := naming.link_in(text):
+    if link := lookup.link_in(text):
         text = link.event
     if match := _APPLIED.fullmatch(text):
         return tuple(part for part in match.groups() if part is not None)

@@ -57,7 +57,7 @@ def export_options(command: Callable[..., None]) -> Callable[..., None]:
 def exported(bundle: Bundle, to: str, out: Path, memory: str, force: bool) -> object:
     result = convert.convert(bundle, to, memory)
     written = [str(path) for path in result.save(out, overwrite=force)]
-    if output.chosen_format() == "table":
+    if output.is_table():
         return "\n".join([*(f"Wrote {path}" for path in written), *map(str, result.losses)])
     return {"format": to, "written": written, "lost": result.losses, "warnings": bundle.warnings}
 
@@ -65,7 +65,7 @@ def exported(bundle: Bundle, to: str, out: Path, memory: str, force: bool) -> ob
 def read(path: Path, only: str | None) -> Bundle:
     """A locked card opens only if a key is given, which no other file needs."""
     bundle = files.read(path, context.caller().keys())
-    if output.chosen_format() == "table":  # JSON has a key for these.
+    if output.is_table():  # JSON has a key for these.
         for warning in bundle.warnings:
             output.remark("warning", warning)
     if only is None:
@@ -87,7 +87,7 @@ def read(path: Path, only: str | None) -> Bundle:
 async def show(path: Path, only: str | None) -> object:
     """Print what a file or folder defines, in one shape whatever its format."""
     bundle = read(path, only)
-    if output.chosen_format() == "table":
+    if output.is_table():
         return [
             {"agent": x.id, "name": x.name, "role": x.role, "description": x.description}
             for x in bundle.personas

@@ -9,8 +9,7 @@ import click
 from buzz_agents.cli.common import inputs, output
 from buzz_agents.cli.common.context import PATH, complete_channel, connected
 from buzz_agents.cli.common.group import Group
-from buzz_agents.cli.git import clones, naming
-from buzz_agents.cli.git import tickets as shared
+from buzz_agents.cli.git import clones, lookup, ticket_commands
 from buzz_core.client.api.queries import Queries
 from buzz_core.client.api.repositories import RepositoryApi
 from buzz_core.errors import InvalidInput
@@ -21,11 +20,11 @@ from buzz_core.protocol.tickets import Tip
 
 _BRANCHES = "refs/heads/"
 
-_body_options = naming.stacked(
+_body_options = lookup.stacked(
     click.option("--body", help="Markdown, or - to read stdin."),
     click.option("--body-file", type=PATH, help="A file that holds it."),
 )
-_tip_options = naming.stacked(
+_tip_options = lookup.stacked(
     click.option("--commit", required=True, help="A whole id or, in a clone, a name such as HEAD."),
     click.option(
         "--clone", multiple=True, metavar="URL", help="Where to fetch it. Default: this relay."
@@ -46,19 +45,19 @@ group = Group(
     status --pr PR_ID --status merged --merge-commit HEAD
     """,
 )
-shared.add_shared_commands(group, Kind.PULL, "--pr")
+ticket_commands.add_shared_commands(group, Kind.PULL, "--pr")
 
 
 @group.command("open")
-@naming.repo_options()
+@lookup.repo_options()
 @click.option("--subject", "--title", required=True)
 @_body_options
 @_tip_options
 @click.option("--branch-name", help="Default: the pushed branch that is at the commit.")
-@shared.label_option
+@ticket_commands.label_option
 @click.option("--channel", help="Where it was asked for.", shell_complete=complete_channel)
 @click.option("--revision-of", metavar="PATCH", help="A patch that it takes the place of.")
-@naming.common_options
+@lookup.common_options
 @connected
 async def open_(
     queries: Queries,
@@ -76,7 +75,8 @@ async def open_(
     **proposed: Any,
 ) -> object:
     """Open a pull request. Push its branch first."""
-    text, repo = _body(body, body_file), await naming.repo(queries, repo_id, repo_owner)
+    text = _body(body, body_file)
+    repo = await lookup.repo(queries, repo_id, repo_owner)
     tip, branch = await _tip(queries, repo, **proposed)
     pull = tickets.pull(
         repo,
@@ -86,19 +86,19 @@ async def open_(
         branch=branch_name or branch,
         labels=labels,
         channel=channel and await queries.channel_id(channel),
-        revision_of=revision_of and await naming.ticket_id(queries, Kind.PATCH, revision_of),
-        common=await naming.common(queries, to, euc),
+        revision_of=revision_of and await lookup.ticket_id(queries, Kind.PATCH, revision_of),
+        common=await lookup.common_tags(queries, to, euc),
     )
-    return await shared.opened(queries, pull)
+    return await ticket_commands.publish_ticket(queries, pull)
 
 
 @group.command()
-@click.option("--pr", "--event", "name", required=True, help=naming.TICKET_HELP)
+@click.option("--pr", "--event", "name", required=True, help=lookup.TICKET_HELP)
 @_tip_options
 @_body_options
-@naming.repo_options(required=False)
+@lookup.repo_options(required=False)
 @click.option("--pr-author", metavar="MEMBER", help="Not needed. If given, it is checked.")
-@naming.common_options
+@lookup.common_options
 @connected
 async def update(
     queries: Queries,
@@ -114,17 +114,18 @@ async def update(
 ) -> object:
     """Propose a newer commit, once it is pushed."""
     text = _body(body, body_file)
-    case = await naming.case(queries, Kind.PULL, name, repo_id, repo_owner)
-    pull, told = case.ticket, await naming.common(queries, to, euc)
+    state = await lookup.ticket_state(queries, Kind.PULL, name, repo_id, repo_owner)
+    pull = state.ticket
+    tags = await lookup.common_tags(queries, to, euc)
     if pr_author and await queries.key_of(pr_author) != pull.author:
         raise InvalidInput("Someone else opened that pull request. Leave out --pr-author.")
     tip, _ = await _tip(queries, pull.repo, **proposed)
-    change = tickets.pull_update(pull.repo, pull.id, pull.author, tip, text, told)
-    return await queries.http.publish(case.after_all(change))
+    template = tickets.pull_update(pull.repo, pull.id, pull.author, tip, text, tags)
+    return await queries.http.publish(state.after_all(template))
 
 
 @group.command()
-@shared.status_options(Kind.PULL, "--pr")
+@ticket_commands.status_options(Kind.PULL, "--pr")
 @_body_options
 @click.option("--merge-commit", help="A whole id or, in a clone, a name such as HEAD.")
 @connected
@@ -136,8 +137,10 @@ async def status(
     **flags: Any,
 ) -> object:
     """Change the status, as its author or a maintainer. Merging itself is done with git."""
-    landing = tickets.MergeDetails(merge_commit=merge_commit and await _commit(merge_commit))
-    return await shared.set_status(queries, Kind.PULL, _body(body, body_file), landing, **flags)
+    merge = tickets.MergeDetails(merge_commit=merge_commit and await _commit(merge_commit))
+    return await ticket_commands.set_status(
+        queries, Kind.PULL, _body(body, body_file), merge, **flags
+    )
 
 
 def _body(text: str | None, file: Path | None) -> str:
@@ -150,21 +153,22 @@ async def _commit(name: str) -> str:
     try:
         return tickets.checked_commit(name)
     except InvalidInput:
-        return await clones.commit_called(name)
+        return await clones.resolve_commit(name)
 
 
 async def _tip(
     queries: Queries, repo: RepoName, commit: str, clone: Sequence[str], merge_base: str | None
 ) -> tuple[Tip, str | None]:
-    """Return what is proposed, and the branch of the relay's repository that is at it."""
-    commit, refs = await _commit(commit), await RepositoryApi(queries.http).refs(repo)
+    """Return the proposed commit, and the relay's branch that points at it."""
+    commit = await _commit(commit)
+    refs = await RepositoryApi(queries.http).refs(repo)
     head, pushed = refs or ("", {})
-    holders = [ref for ref in pushed if pushed[ref] == commit and ref.startswith(_BRANCHES)]
-    if refs and not (holders or clone):
+    at_commit = [ref for ref in pushed if pushed[ref] == commit and ref.startswith(_BRANCHES)]
+    if refs and not (at_commit or clone):
         advice = "If it is not pushed yet, push it, or nobody can review it."
         output.remark("unpushed", f"No branch of “{repo.id}” is at {commit[:10]}. {advice}")
     # The default branch may have moved on since the clone last fetched it.
-    trunks = [pushed[head], f"origin/{head.removeprefix(_BRANCHES)}"] if head in pushed else []
-    base = await _commit(merge_base) if merge_base else await clones.fork_point(commit, trunks)
-    branch = next((ref.removeprefix(_BRANCHES) for ref in holders if ref != head), None)
+    bases = [pushed[head], f"origin/{head.removeprefix(_BRANCHES)}"] if head in pushed else []
+    base = await _commit(merge_base) if merge_base else await clones.merge_base(commit, bases)
+    branch = next((ref.removeprefix(_BRANCHES) for ref in at_commit if ref != head), None)
     return Tip(commit, clone or [repo.clone_url(queries.http.relay)], base), branch

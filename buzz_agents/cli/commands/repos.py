@@ -11,7 +11,7 @@ from buzz_agents.cli.common import output
 from buzz_agents.cli.common.context import PATH, channel_option, complete_channel, connected
 from buzz_agents.cli.common.group import Group
 from buzz_agents.cli.common.paging import Span, paged
-from buzz_agents.cli.git import clones, kept_refs, naming, repo_rules
+from buzz_agents.cli.git import clones, kept_refs, lookup, repo_rules
 from buzz_agents.cli.git.credential import credential
 from buzz_core.client.api.queries import Queries
 from buzz_core.errors import Conflict, InvalidInput
@@ -97,9 +97,10 @@ async def create(
 @connected
 async def clone_(queries: Queries, name: str, folder: Path | None, owner: str | None) -> object:
     """Clone a repository, and set git up to sign in as you there."""
-    repo = await naming.repo(queries, name, owner)
-    url, folder = repo.clone_url(queries.http.relay), (folder or Path(repo.id)).absolute()
-    await clones.make(queries, url, folder)
+    repo = await lookup.repo(queries, name, owner)
+    url = repo.clone_url(queries.http.relay)
+    folder = (folder or Path(repo.id)).absolute()
+    await clones.clone(queries, url, folder)
     return {"repo_id": repo.id, "folder": click.format_filename(folder), "url": url}
 
 
@@ -113,7 +114,7 @@ async def connect(
     queries: Queries, name: str, folder: Path | None, remote: str | None, owner: str | None
 ) -> object:
     """Add it as a remote of the project in this folder, and set git up to sign in."""
-    repo = await naming.repo(queries, name, owner)
+    repo = await lookup.repo(queries, name, owner)
     url = repo.clone_url(queries.http.relay)
     remote = await clones.connect(queries, url, (folder or Path()).absolute(), remote)
     push = shlex.join(["git", "push", remote, "HEAD"])
@@ -121,13 +122,13 @@ async def connect(
 
 
 @group.command()
-@naming.id_option
+@lookup.id_option
 @_owner_option
 @connected
 async def get(queries: Queries, id_: str, owner: str | None) -> object:
     """Print a repository's announcement."""
     key = await queries.key_of(owner) if owner else None
-    if link := naming.link_in(id_):
+    if link := lookup.link_in(id_):
         key, id_ = link.repo
     return _rows(await queries.http.query(repos.announcements(repos.checked_id(id_), key)), queries)
 
@@ -143,13 +144,13 @@ async def list_(queries: Queries, owner: str | None, everyones: bool, span: Span
         raise InvalidInput("Give --owner or --all, not both.")
     key = None if everyones else await queries.key_of(owner or "me")
     events, cursor = await span.events(queries, repos.announcements(owner=key))
-    if not (events or owner or everyones) and output.chosen_format() == "table":
+    if not (events or owner or everyones) and output.is_table():
         return "You own no repository. Add --all for those of others, or use `buzz repos create`."
-    return output.Page(_rows(events, queries), cursor)
+    return output.ResultPage(_rows(events, queries), cursor)
 
 
 @group.command()
-@naming.id_option
+@lookup.id_option
 @channel_option
 @connected
 async def bind(queries: Queries, id_: str, channel: str) -> object:
@@ -159,7 +160,7 @@ async def bind(queries: Queries, id_: str, channel: str) -> object:
 
 
 @group.command()
-@naming.id_option
+@lookup.id_option
 @connected
 async def delete(queries: Queries, id_: str) -> object:
     """Delete a repository of yours."""
@@ -178,8 +179,13 @@ def _rows(events: Sequence[Event], queries: Queries) -> Sequence[object]:
     for event in events:
         with suppress(InvalidInput):
             repo = Repo.parse(event)
-            row = {"repo_id": repo.id, "name": repo.title, "description": repo.description}
-            where = {"url": repo.name.clone_url(queries.http.relay), "link": repo.name.link}
-            whose = {"owner": repo.owner, "channel": repo.channel}
-            rows.append(row | whose | (where if output.is_compact() else {}))
+            row: dict[str, object] = {
+                "repo_id": repo.id,
+                "name": repo.title,
+                "description": repo.description,
+            }
+            row |= {"owner": repo.owner, "channel": repo.channel}
+            if output.is_compact():
+                row |= {"url": repo.name.clone_url(queries.http.relay), "link": repo.name.link}
+            rows.append(row)
     return rows

@@ -16,7 +16,7 @@ from buzz_core.personas.project import loader as projects
 from buzz_core.personas.project.loader import Project
 from buzz_core.personas.routing.router import Router
 from buzz_core.personas.skills import installer
-from buzz_core.personas.sync import planner as syncing
+from buzz_core.personas.sync import planner
 from buzz_core.personas.sync.planner import FileChange, SyncAction, SyncPlan
 from buzz_core.text import counted, one_line
 
@@ -48,16 +48,18 @@ group = Group(
 @local
 async def sync(folder: Path | None, dry_run: bool, check: bool) -> object:
     """Write each tool's files. What a person wrote is never overwritten."""
-    plan = syncing.plan(_project(folder))
+    plan = planner.plan(_project(folder))
     if not (dry_run or check):
         plan.apply()
-    _print(plan, with_diffs=dry_run, is_made=not (dry_run or check))
+    _print(plan, with_diffs=dry_run, is_written=not (dry_run or check))
     if problems := plan.project.problems:
         raise InvalidInput("\n".join(map(str, problems)))
-    if check and (stale := len(plan.changes) - plan.count(SyncAction.SKIP)):
+    stale = len(plan.changes) - plan.count(SyncAction.SKIP)
+    if check and stale:
         remedy = "Run `buzz teams sync`."
         if kept := plan.count(SyncAction.KEEP):
-            remedy = f"{remedy} " * (kept < stale) + "For each `keep`, do as its reason says."
+            advice = "For each `keep`, do as its reason says."
+            remedy = f"{remedy} {advice}" if kept < stale else advice
         raise InvalidInput(f"{counted(stale, 'file is', 'files are')} out of date. {remedy}")
     return output.SILENT
 
@@ -67,7 +69,7 @@ async def sync(folder: Path | None, dry_run: bool, check: bool) -> object:
 @local
 async def list_(folder: Path | None) -> object:
     """List the teams and their agents."""
-    project = _with_remarks(_project(folder))
+    project = _report_problems(_project(folder))
     return [
         {
             "team": x.id,
@@ -85,7 +87,7 @@ async def list_(folder: Path | None) -> object:
 @local
 async def use(team: str, folder: Path | None) -> object:
     """Choose the team to sync, or `all` for every agent."""
-    project = _with_remarks(_project(folder))
+    project = _report_problems(_project(folder))
     project.choose_team("" if team.lower() == "all" and "all" not in project.teams else team)
     project.save_state()
     return {"team": project.state.team or None}
@@ -98,10 +100,12 @@ async def use(team: str, folder: Path | None) -> object:
 @local
 async def register(agent: str, undo: bool, folder: Path | None) -> object:
     """Have sync give an agent's Claude Code file the tools to post and to give out jobs."""
-    project = _with_remarks(_project(folder))
-    if (id_ := agent.lower()) not in project.specs and not undo:
+    project = _report_problems(_project(folder))
+    id_ = agent.lower()
+    if id_ not in project.specs and not undo:
         raise NotFound(f"No spec has that id. This project has: {', '.join(project.specs)}.")
-    project.state.registered = sorted({*project.state.registered, id_} - {id_ * undo})
+    registered = set(project.state.registered)
+    project.state.registered = sorted(registered - {id_} if undo else registered | {id_})
     project.save_state()
     return {"registered": project.state.registered}
 
@@ -113,17 +117,19 @@ async def register(agent: str, undo: bool, folder: Path | None) -> object:
 @local
 async def route(text: str, files: tuple[str, ...], folder: Path | None) -> object:
     """Rank the team for a request, with reasons, and say who should get it."""
-    project = _with_remarks(_project(folder))
-    found = Router(project.members()).route(text, [_within(project, each) for each in files])
+    project = _report_problems(_project(folder))
+    found = Router(project.members()).route(
+        text, [_relative_to_project(project, each) for each in files]
+    )
     ranking = [
         {
-            "agent": fit.persona.id,
-            "score": fit.score,
-            "reasons": [{"points": x.points, "reason": x.text} for x in fit.reasons],
+            "agent": score.persona.id,
+            "score": score.score,
+            "reasons": [{"points": x.points, "reason": x.text} for x in score.reasons],
         }
-        for fit in found.ranking
+        for score in found.ranking
     ]
-    if output.chosen_format() == "table":
+    if output.is_table():
         lines = (f"{x.score:>4}  {x.persona.id}: {one_line(x.why, 2000)}" for x in found.ranking)
         output.write("\n".join([one_line(found.verdict, 2000), *lines]))
         return output.SILENT
@@ -143,7 +149,7 @@ async def skills(folder: Path | None, catalogue: bool, query: str, span: Span) -
         return span.of(
             [{"skill": x.id, "installs": x.installs, "description": x.description} for x in offers]
         )
-    known = _with_remarks(_project(folder, must_exist=False)).skills.values()
+    known = _report_problems(_project(folder, must_exist=False)).skills.values()
     return span.of(
         [
             {
@@ -187,34 +193,38 @@ def _project(folder: Path | None, *, must_exist: bool = True) -> Project:
     return projects.load(root)
 
 
-def _within(project: Project, file: str) -> str:
+def _relative_to_project(project: Project, file: str) -> str:
     """Patterns start at the project's root, and a path that is typed may start anywhere."""
-    path, root = Path(os.path.realpath(file)), os.path.realpath(project.root)
+    path = Path(os.path.realpath(file))
+    root = os.path.realpath(project.root)
     is_from_here = Path(file).is_absolute() or os.path.lexists(file)
     return path.relative_to(root).as_posix() if is_from_here and path.is_relative_to(root) else file
 
 
-def _with_remarks(project: Project) -> Project:
+def _report_problems(project: Project) -> Project:
     for problem in project.problems:
         output.remark("problem", str(problem))
     return project
 
 
-def _print(plan: SyncPlan, *, with_diffs: bool, is_made: bool) -> None:
+def _print(plan: SyncPlan, *, with_diffs: bool, is_written: bool) -> None:
     def diff(change: FileChange) -> str:
         return change.diff() if with_diffs and change.action is not SyncAction.SKIP else ""
 
     counts = {action.value: plan.count(action) for action in SyncAction}
-    if output.chosen_format() == "table":
-        shown = (each for each in plan.changes if each.action is not SyncAction.SKIP)
-        lines = (
-            x
-            for each in shown
-            for x in (f"{each.action:<7}{each.path}  {each.reason}".rstrip(), diff(each))
-        )
+    if output.is_table():
+        lines = []
+        for change in plan.changes:
+            if change.action is not SyncAction.SKIP:
+                lines += [
+                    f"{change.action:<7}{change.path}  {change.reason}".rstrip(),
+                    diff(change),
+                ]
         total = ", ".join(f"{count} {name}" for name, count in counts.items() if count)
-        ending = (total or "Nothing to sync") + ". Nothing was written." * (not is_made)
-        output.write("\n".join([*filter(None, lines), *plan.notes, ending]))
+        summary = total or "Nothing to sync"
+        if not is_written:
+            summary += ". Nothing was written."
+        output.write("\n".join([*filter(None, lines), *plan.notes, summary]))
         return
     rows = (
         {"path": x.path, "action": x.action, "reason": x.reason, "diff": diff(x)}
@@ -225,7 +235,7 @@ def _print(plan: SyncPlan, *, with_diffs: bool, is_made: bool) -> None:
     output.write_json(
         {
             "team": team,
-            "written": is_made,
+            "written": is_written,
             "counts": counts,
             "changes": changes,
             "notes": plan.notes,

@@ -42,7 +42,8 @@ async def get(
         return span.of([_row(each) for each in await queries.http.query_all(profiles.of(keys))])
     if pubkey or not (name is None or name.strip()):
         raise InvalidInput("Give --pubkey, or else a --name that is not empty, --owner or both.")
-    people, wanted = await queries.people(), (name or "").strip().casefold()
+    people = await queries.people()
+    wanted = (name or "").strip().casefold()
     found = [each for each in people.everyone() if wanted in _names(people.records[each.key])]
     if owner is not None:
         key = await _owner_key(queries, owner)
@@ -61,7 +62,7 @@ async def set_profile(
     queries: Queries, name: str | None, avatar: str | None, about: str | None, nip05: str | None
 ) -> object:
     """Change your profile. What you leave out stays."""
-    if (name, avatar, about, nip05) == (None,) * 4:
+    if all(value is None for value in (name, avatar, about, nip05)):
         raise InvalidInput("Give --name, --avatar, --about or --nip05.")
     previous = await queries.current(profiles.of([queries.me]))
     profile = profiles.describe(name, about, previous, picture=avatar, handle=nip05)
@@ -122,7 +123,7 @@ def _row(record: Event) -> dict[str, object]:
             "pubkey": record.pubkey,
             "display_name": fields.get("display_name") or fields.get("name"),
         }
-    if output.chosen_format() == "table":
+    if output.is_table():
         profile = Profile.parse(record)
         return {
             "name": profile.name,

@@ -44,7 +44,7 @@ _name_option = click.option("--name", required=True, help="As in {{secrets.NAME}
 async def list_(queries: Queries, channel: str) -> object:
     """List a channel's workflows."""
     found = await WorkflowApi(queries.http).in_channel(await queries.channel_id(channel))
-    row = _summary if output.chosen_format() == "table" else _row
+    row = _summary if output.is_table() else _row
     return [row(each, queries) for each in found]
 
 
@@ -63,7 +63,8 @@ async def get(queries: Queries, workflow: str) -> object:
 @connected
 async def create(queries: Queries, channel: str, yaml: str) -> object:
     """Save a new workflow. A webhook's secret is printed this once."""
-    text, channel = _definition(yaml), await queries.channel_id(channel)
+    text = _definition(yaml)
+    channel = await queries.channel_id(channel)
     return _result(await WorkflowApi(queries.http).save(channel, text))
 
 
@@ -74,7 +75,8 @@ async def create(queries: Queries, channel: str, yaml: str) -> object:
 @connected
 async def update(queries: Queries, channel: str, workflow: str, yaml: str) -> object:
     """Replace a workflow of yours."""
-    workflow_api, text = WorkflowApi(queries.http), _definition(yaml)
+    workflow_api = WorkflowApi(queries.http)
+    text = _definition(yaml)
     channel = await queries.channel_id(channel)
     return _result(await workflow_api.save(channel, text, await workflow_api.existing(workflow)))
 
@@ -104,7 +106,7 @@ async def trigger(queries: Queries, workflow: str, inputs: str) -> object:
 async def runs(queries: Queries, workflow: str, limit: int) -> object:
     """List a workflow's latest runs, step by step."""
     found = await WorkflowApi(queries.http).runs(workflows.checked_id(workflow), limit)
-    return [*map(_run_summary, found)] if output.chosen_format() == "table" else found
+    return [*map(_run_summary, found)] if output.is_table() else found
 
 
 @group.command()
@@ -173,18 +175,21 @@ def _definition(given: str) -> str:
 
 
 def _row(workflow: Workflow, reader: Queries) -> dict[str, object]:
-    text, fault = workflow.text, why_unreadable(workflow.text, workflow.channel)
+    text = workflow.text
+    fault = why_unreadable(workflow.text, workflow.channel)
     # An agent may read its owner's calls so that its harness can verify them. Its model may not.
     if reader.http.identity.attestation and workflow.author != reader.me:
         text = masked(text, workflow.channel)
         fault = "It is disabled until its author corrects it." if fault else None
-    return {
+    row: dict[str, object] = {
         "workflow_id": workflow.id,
         "content": text,
         "created_at": workflow.created_at,
         "pubkey": workflow.author,
-        **({"fault": fault} if fault else {}),
     }
+    if fault:
+        row["fault"] = fault
+    return row
 
 
 def _summary(workflow: Workflow, reader: Queries) -> dict[str, object]:

@@ -38,6 +38,8 @@ SECONDS = click.IntRange(0, 2**53)
 
 @dataclass(frozen=True)
 class Caller:
+    """The global flags. With `as_me`, no `relay` means your own workspace."""
+
     relay: str | None
     private_key: str | None
     private_key_file: str | None
@@ -55,10 +57,7 @@ class Caller:
     def is_own_relay(self, url: str) -> bool:
         if not self.as_me:
             return False
-        from buzz_agents.hosting.own_relay import (
-            OwnRelay,
-            existing_own_keys,  # Late, as above.
-        )
+        from buzz_agents.hosting.own_relay import OwnRelay, existing_own_keys  # Late, as above.
 
         with suppress(NotAdmitted, InvalidKey, InvalidInput):  # `resolve` reports these.
             return OwnRelay(existing_own_keys(home()).public, home()).is_at(RelayAddress.parse(url))
@@ -73,7 +72,7 @@ class Caller:
             me = Identity(existing_own_keys(home()))
             joined = pins.resolve(self.relay, home()) if self.relay else None
             gather_agents(joined, me.key, home())
-            with relay_timeout.starting():
+            with relay_timeout.report_slow_start():
                 return joined or OwnRelay(me.key, home()).start(), me
         relay = pins.resolve(self.relay or _DEFAULT_RELAY, home())
         keys = given_keys(self.private_key, self.private_key_file)
@@ -104,14 +103,14 @@ def connected(action: Callable[..., Awaitable[object]]) -> Callable[..., None]:
                 queries = Queries(http)
                 await output.show(await action(queries, **options), queries)
 
-        with relay_timeout.watching(relay):
+        with relay_timeout.report_slow_relay(relay):
             asyncio.run(run())
 
     return command
 
 
 def local(action: Callable[..., Awaitable[object]]) -> Callable[..., None]:
-    """The same, for a subcommand that needs no relay and no key."""
+    """Run an async subcommand that needs no relay and no key, and print what it returns."""
 
     @functools.wraps(action)
     def command(**options: Any) -> None:
@@ -128,13 +127,19 @@ def caller() -> Caller:
 
 
 def _caller_in(context: click.Context) -> Caller:
-    """There are three ways to name a key, and a flag for one beats a variable for another."""
-    root, ways = context.find_root(), ("private_key", "private_key_file", "as_me")
-    typed = [x for x in ways if root.get_parameter_source(x) is ParameterSource.COMMANDLINE]
-    if len(typed) > 1:
+    root = context.find_root()
+    key_flags = [
+        name
+        for name in ("private_key", "private_key_file", "as_me")
+        if root.get_parameter_source(name) is ParameterSource.COMMANDLINE
+    ]
+    if len(key_flags) > 1:
         raise InvalidInput("Give only one of --private-key, --private-key-file and --as-me.")
-    overridden: dict[str, Any] = {x: None for x in ways[:2] if typed and x not in typed}
-    who = Caller(**root.params | overridden)
+    params = dict(root.params)
+    for name in ("private_key", "private_key_file"):
+        if key_flags and name not in key_flags:  # A flag for a key beats any variable for one.
+            params[name] = None
+    who = Caller(**params)
     # An empty --relay always means your own workspace. A clone's credential helper passes that.
     if who.as_me and who.relay is None:
         from buzz_agents.cli.common.default_relay import default_relay  # Late, as in `Caller`.
@@ -146,7 +151,7 @@ def _caller_in(context: click.Context) -> Caller:
 
 
 async def publish_live(queries: Queries, event: Event) -> Receipt:
-    """A relay takes ephemeral events only on its socket."""
+    """Publish an ephemeral event, which a relay takes only over a WebSocket."""
     from buzz_core.client.transport.connection import Connection  # Late: few commands need one.
 
     async with Connection.open(queries.http.relay, queries.http.identity) as connection:

@@ -14,10 +14,12 @@ class Group(click.Group):
         """Each line of `examples` is what follows `buzz NAME`."""
         self.examples = [line.strip() for line in examples.strip().splitlines()]
         super().__init__(name, help=summary)
-        self.epilog = self._shown(self.examples)
+        self.epilog = self._epilog_for(self.examples)
 
     def add_command(self, cmd: click.Command, name: str | None = None) -> None:
-        cmd.epilog = self._shown(x for x in self.examples if x.split()[0] == (name or cmd.name))
+        cmd.epilog = self._epilog_for(
+            x for x in self.examples if x.split()[0] == (name or cmd.name)
+        )
         super().add_command(cmd, name)
 
     def add_group(self, name: str, summary: str, commands: Iterable[click.Command]) -> None:
@@ -27,14 +29,12 @@ class Group(click.Group):
             inner.add_command(command)
         self.add_command(inner, name)
 
-    def _shown(self, examples: Iterable[str]) -> str:
-        return "\n".join(
-            ["\b", "Examples:", *(_folded(f"  buzz {self.name} {x}") for x in examples)]
-        )
+    def _epilog_for(self, examples: Iterable[str]) -> str:
+        return "\n".join(["\b", "Examples:", *(_wrap(f"  buzz {self.name} {x}") for x in examples)])
 
 
-def _folded(example: str) -> str:
-    """Break it between flags, in a way that a shell still reads as one command."""
+def _wrap(example: str) -> str:
+    """Wrap an example between flags, in a way that a shell still reads as one command."""
     first, *parts = re.split(r" (?=--)", example)
     lines = [first]
     for part in parts:

@@ -39,7 +39,7 @@ def refuse_empty(text: str, allow_empty: bool) -> str:
     return text
 
 
-def plain(text: str) -> str:
+def normalise(text: str) -> str:
     return text.removeprefix("\ufeff").replace("\r\n", "\n")
 
 
@@ -48,6 +48,6 @@ def _read(source: BinaryIO, name: str, exactly: bool) -> str:
     if len(data) > _MAX_BYTES:
         raise InvalidInput(f"{name} is over 16 MiB. Send less.")
     try:
-        return data.decode() if exactly else plain(data.decode())
+        return data.decode() if exactly else normalise(data.decode())
     except UnicodeDecodeError:
         raise InvalidInput(f"{name} is not UTF-8 text. Convert it and try again.") from None

@@ -1,4 +1,4 @@
-"""Printing a result: as JSON, bare text or a table, with a word on stderr if it was cut off."""
+"""Printing a result: as JSON, bare text or a table, with a notice on stderr if it was cut off."""
 
 import re
 import sys
@@ -23,14 +23,14 @@ _CONTROLS = re.compile("[\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]"
 
 
 @dataclass(frozen=True)
-class Page:
+class ResultPage:
     rows: Sequence[object]
     cursor: str | None
     """What `--cursor` takes for the next page, if there is one."""
 
 
 @dataclass(frozen=True)
-class Exact:
+class ExactOutput:
     """A text that gets no line end added, since it may be hashed or patched."""
 
     text: str
@@ -38,6 +38,10 @@ class Exact:
 
 def chosen_format() -> str:
     return str(click.get_current_context().find_root().params["output"])
+
+
+def is_table() -> bool:
+    return chosen_format() == "table"
 
 
 def is_compact() -> bool:
@@ -61,38 +65,36 @@ async def event_page(
     *,
     as_edited: bool = False,
     names_channels: bool = False,
-) -> Page:
+) -> ResultPage:
     """A table always has the edited text, and only a table has a column for the channel."""
-    rows, is_table = event_rows(events), chosen_format() == "table"
-    if is_table or as_edited:
+    rows = event_rows(events)
+    if is_table() or as_edited:
         for row, message in zip(rows, await queries.as_edited(events), strict=True):
-            if is_table:
-                row["content"] = message.text.rstrip() + " (edited)" * message.edited
+            if is_table():
+                row["content"] = message.text.rstrip() + (" (edited)" if message.edited else "")
                 row["channel"] = message.channel if names_channels else None
             elif message.edited:
                 row |= {"content": message.text, "edited": True}
-    return Page(rows, cursor)
+    return ResultPage(rows, cursor)
 
 
 async def show(result: Any, queries: Queries | None) -> None:
-    if isinstance(result, Page):
+    if isinstance(result, ResultPage):
         await show(result.rows, queries)
         if result.cursor:
             shown = counted(len(result.rows), "result")
             more = f"The list is cut off after {shown}. For more, add: --cursor {result.cursor}"
             remark("truncated", more, cursor=result.cursor)
-    elif isinstance(result, Exact):
+    elif isinstance(result, ExactOutput):
         write(result.text, end="")
     elif isinstance(result, str):
         write(result)
     elif result is SILENT:
         pass
-    elif chosen_format() == "table":
-        from buzz_agents.cli.common import (
-            table,  # Late: Rich is slow to load, and agents read JSON.
-        )
+    elif is_table():
+        from buzz_agents.cli.common import table  # Late: Rich is slow to load.
 
-        write(await table.drawn(msgspec.json.decode(msgspec.json.encode(result)), queries))
+        write(await table.render(msgspec.json.decode(msgspec.json.encode(result)), queries))
     else:
         write_json(result)
 
@@ -107,15 +109,17 @@ def write_json(result: object) -> None:
 
 def write(text: str, end: str = "\n") -> None:
     if sys.stdout.isatty():
-        text, end = printable(text), "\n"
+        text = printable(text)
+        end = "\n"
     click.echo((text.removesuffix(end) + end).encode(), nl=False)
 
 
 def report(text: str) -> None:
+    """Write a plain line to stderr, whatever the format."""
     click.echo(printable(text), err=True)
 
 
-def remark(sort: str, message: str, **details: object) -> None:
-    """Say something on stderr, in the form that the reader asked for."""
-    fields = {"notice": sort, "message": printable(message), **details}
-    report(message if chosen_format() == "table" else json_text(fields))
+def remark(kind: str, message: str, **details: object) -> None:
+    """Write a notice to stderr: as text beside a table, and otherwise as JSON."""
+    fields = {"notice": kind, "message": printable(message), **details}
+    report(message if is_table() else json_text(fields))

@@ -1,4 +1,4 @@
-"""What `buzz` says while its relay is silent, and when it gives up."""
+"""The notice that `buzz` prints while its relay is slow, and the error when it gives up."""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -15,9 +15,9 @@ _SLOW_START_SECONDS = 5
 
 
 @contextmanager
-def watching(relay: RelayAddress) -> Iterator[None]:
+def report_slow_relay(relay: RelayAddress) -> Iterator[None]:
     """Say once that the relay is slow. If it cannot be reached, say what may have arrived."""
-    watcher = slow_relay.SlowRelayWatcher(_notice(f"Waiting for the relay at {relay}…"))
+    watcher = slow_relay.SlowRelayWatcher(_notify_once(f"Waiting for the relay at {relay}…"))
     token = slow_relay.watcher.set(watcher)
     try:
         yield
@@ -34,8 +34,8 @@ def watching(relay: RelayAddress) -> Iterator[None]:
 
 
 @contextmanager
-def starting() -> Iterator[None]:
-    timer = threading.Timer(_SLOW_START_SECONDS, _notice("Waiting for your relay to start…"))
+def report_slow_start() -> Iterator[None]:
+    timer = threading.Timer(_SLOW_START_SECONDS, _notify_once("Waiting for your relay to start…"))
     timer.start()
     try:
         yield
@@ -43,14 +43,15 @@ def starting() -> Iterator[None]:
         timer.cancel()
 
 
-def _notice(message: str) -> Callable[[], None]:
-    context, is_said = click.get_current_context(silent=True), False
+def _notify_once(message: str) -> Callable[[], None]:
+    context = click.get_current_context(silent=True)
+    is_sent = False
 
-    def say() -> None:
-        nonlocal is_said
-        if context and not is_said:  # Completion has no context, and must print nothing.
-            is_said = True
+    def notify() -> None:
+        nonlocal is_sent
+        if context and not is_sent:  # Completion has no context, and must print nothing.
+            is_sent = True
             with context.scope(cleanup=False):
                 output.remark("waiting", message)
 
-    return say
+    return notify

@@ -1,4 +1,4 @@
-"""Standard streams that are closed or full, or whose reader has gone."""
+"""Clear errors for standard streams that are closed or full, or whose reader has gone."""
 
 import io
 import sys
@@ -8,10 +8,10 @@ from buzz_core.errors import InvalidInput, StorageError
 
 
 class ReaderGone(Exception):
-    """The other end of the pipe has had enough, as `head` soon has."""
+    """The reader of standard output has closed the pipe, as `head` does."""
 
 
-class _Guarded(io.FileIO):
+class _GuardedFile(io.FileIO):
     """Drops all that follows a failure, or Python would report it again as it exits."""
 
     has_failed = False
@@ -32,7 +32,7 @@ class _Guarded(io.FileIO):
 
 
 def guard() -> None:
-    """Done beneath `sys.stdout`, so that it holds for click's own help as well."""
+    """Replace the standard streams themselves, so that click's own output is guarded too."""
     sys.stdin = sys.stdin or io.StringIO()
     sys.stderr = _guarded(sys.stderr) if sys.stderr else io.TextIOWrapper(io.BytesIO())
     if not sys.stdout:
@@ -41,7 +41,7 @@ def guard() -> None:
 
 
 def _guarded(stream: TextIO) -> TextIO:
-    raw = _Guarded(stream.fileno(), "w", closefd=False)
+    raw = _GuardedFile(stream.fileno(), "w", closefd=False)
     return io.TextIOWrapper(
         io.BufferedWriter(raw), stream.encoding, stream.errors, line_buffering=True
     )

@@ -19,7 +19,7 @@ from buzz_core.protocol.kinds import MESSAGE_KINDS
 from buzz_core.protocol.profiles import MAX_NAME_CHARACTERS
 from buzz_core.text import one_line, printable
 
-_KEYS = (
+_PUBKEY_FIELDS = (
     "pubkey",
     "pubkeys",
     "participants",
@@ -31,9 +31,9 @@ _KEYS = (
     "assignee",
     "set_off_by",
 )
-_DATES = ("created_at", "updated_at", "published_at", "uploaded")
+_DATE_FIELDS = ("created_at", "updated_at", "published_at", "uploaded")
 _LABELS = {"pubkey": "member", "pubkeys": "members", "mention_pubkeys": "mentioned"}
-_IDS = ("id", "event_id", "channel_id", "dm_id", "key", "job")
+_ID_FIELDS = ("id", "event_id", "channel_id", "dm_id", "key", "job")
 _TOO_LONG_FOR_A_ROW = (
     "naddr",
     "coordinate",
@@ -50,23 +50,24 @@ _UNWRAPPED = 10_000
 _LAST_DATE = 253_402_000_000
 
 
-async def drawn(result: Any, queries: Queries | None) -> str:
-    match [*result.items()] if isinstance(result, dict) else None:
-        case [(field, list(items))]:
+async def render(result: Any, queries: Queries | None) -> str:
+    if isinstance(result, dict) and len(result) == 1:
+        [(field, items)] = result.items()
+        if isinstance(items, list):  # Such as {"reactions": […]}, which is shown as the list.
             result = [each if isinstance(each, dict) else {field: each} for each in items]
     if not result:
         return "Nothing."
     rows = result if isinstance(result, list) else [result]
     if queries and any(row.get("channel") or row.get("channels") for row in rows):
-        await _name_channels(rows, queries)
+        await _replace_channel_ids(rows, queries)
     keys = set(_keys_in(rows))
-    # Everyone, since a name's double may be in none of the rows.
+    # Fetch everyone, since another member with the same name may be in none of the rows.
     people = await queries.people() if keys and queries else People()
     for row in rows:
-        _mark_name(row, people)
+        _disambiguate_name(row, people)
     width = shutil.get_terminal_size().columns if sys.stdout.isatty() else _UNWRAPPED
     if isinstance(result, list):
-        table = _of_rows([_shortened(row) for row in rows], people, width)
+        table = _list_table([_list_row(row) for row in rows], people, width)
     else:
         table = Table.grid(Column(), Column(overflow="fold"), padding=(0, 2))
         for field, value in result.items():
@@ -78,12 +79,12 @@ async def drawn(result: Any, queries: Queries | None) -> str:
 
 
 def heard(row: dict[str, Any], channel: str, people: People) -> str:
-    """A stream cannot be laid out in columns, so each message gets a line."""
+    """One message of `messages watch`, whose stream cannot be laid out in columns."""
     when, who, text = (_cell(x, row[x], people) for x in ("created_at", "pubkey", "content"))
     return f"{when}  {channel}  {who}: " + text.strip().replace("\n", "\n    ")
 
 
-async def _name_channels(rows: list[dict[str, Any]], queries: Queries) -> None:
+async def _replace_channel_ids(rows: list[dict[str, Any]], queries: Queries) -> None:
     known = [*map(Channel.parse, await queries.http.query_all(channels.records()))]
     keys = {key for channel in known for key in channel.participants}
     people = await queries.people() if keys else People()
@@ -99,15 +100,16 @@ async def _name_channels(rows: list[dict[str, Any]], queries: Queries) -> None:
             row["channels"] = [names.get(each, each) for each in row["channels"]]
 
 
-def _mark_name(row: dict[str, Any], people: People) -> None:
+def _disambiguate_name(row: dict[str, Any], people: People) -> None:
     field = "display_name" if row.get("display_name") else "name"
-    if row.get(field) and (key := row.get("pubkey") or row.get("key")) in people.records:
-        member = people[key]
-        if names.displayable(one_line(str(row[field]), MAX_NAME_CHARACTERS)) == member.given_name:
-            row[field] = member.name
+    key = row.get("pubkey") or row.get("key")
+    if row.get(field) and key in people.records:
+        profile = people[key]
+        if names.displayable(one_line(str(row[field]), MAX_NAME_CHARACTERS)) == profile.given_name:
+            row[field] = profile.name
 
 
-def _shortened(row: dict[str, Any]) -> dict[str, Any]:
+def _list_row(row: dict[str, Any]) -> dict[str, Any]:
     if "kind" in row:
         text = (
             row["content"] if row["kind"] in MESSAGE_KINDS else f"[{row['kind']}] {row['content']}"
@@ -125,17 +127,19 @@ def _shortened(row: dict[str, Any]) -> dict[str, Any]:
     return row
 
 
-def _of_rows(rows: list[dict[str, Any]], people: People, width: int) -> Table:
-    """An id is of use only whole, so where there is no room for it, it is left out."""
+def _list_table(rows: list[dict[str, Any]], people: People, width: int) -> Table:
+    """An id that does not fit is left out, since a part of one is useless."""
     filled = dict.fromkeys(x for row in rows for x in row if row[x] not in (None, "", []))
-    fields = [field for field in filled if field not in _IDS]
-    for field in (field for field in filled if field in _IDS):
+    fields = [field for field in filled if field not in _ID_FIELDS]
+    for field in (field for field in filled if field in _ID_FIELDS):
         if width >= max(len(str(row.get(field))) for row in rows) + _ROOM_BESIDE_IDS:
             fields.append(field)
     table = Table(box=None, pad_edge=False)
     for field in fields:
         table.add_column(
-            Text(_label(field).upper()), no_wrap=field in (*_IDS, *_DATES), overflow="fold"
+            Text(_label(field).upper()),
+            no_wrap=field in (*_ID_FIELDS, *_DATE_FIELDS),
+            overflow="fold",
         )
     for row in rows:
         table.add_row(*(Text(_cell(field, row.get(field), people)) for field in fields))
@@ -156,14 +160,14 @@ def _cell(field: str, value: object, people: People) -> str:
             return ", ".join(_cell(field, each, people) for each in value)
         case dict():
             return ", ".join(f"{_label(x)} {_cell(x, value[x], people)}" for x in value)
-        case int() if field in _DATES and 0 <= value < _LAST_DATE:
+        case int() if field in _DATE_FIELDS and 0 <= value < _LAST_DATE:
             return f"{datetime.fromtimestamp(value):%Y-%m-%d %H:%M}"
-        case str() if field in _KEYS and value in people.records:
+        case str() if field in _PUBKEY_FIELDS and value in people.records:
             return people[value].name
     return printable(str(value)).strip().expandtabs(4)
 
 
 def _keys_in(rows: list[dict[str, Any]]) -> Iterator[str]:
-    for value in (row[field] for row in rows for field in (*_KEYS, "key") if field in row):
+    for value in (row[field] for row in rows for field in (*_PUBKEY_FIELDS, "key") if field in row):
         listed = value if isinstance(value, list) else [value]
         yield from (each for each in listed if isinstance(each, str) and is_hex_id(each))

@@ -1,1 +1,1 @@
-"""What the `repos`, `issues`, `patches` and `pr` groups are built from."""
+"""Subcommands and helpers of the `repos`, `issues`, `patches` and `pr` groups."""

@@ -1,4 +1,4 @@
-"""Working copies on this machine: making one, connecting one, and asking one about commits."""
+"""Local git clones: making one, adding the relay as a remote, and resolving commits."""
 
 import os
 import sys
@@ -18,23 +18,23 @@ from buzz_core.protocol import profiles
 from buzz_core.protocol.profiles import Profile
 from buzz_core.text import one_line
 
-_ANSWER_BYTES = 2**20
+_MAX_OUTPUT_BYTES = 2**20
 
 
-async def make(queries: Queries, url: str, folder: Path) -> None:
+async def clone(queries: Queries, url: str, folder: Path) -> None:
     with writing(folder):
         if os.path.lexists(folder) and not (folder.is_dir() and not any(folder.iterdir())):
             raise InvalidInput(
                 f"{one_line(str(folder))} exists already. Name another folder after the id, or, "
                 "if that is this project, run `buzz repos connect` in it."
             )
-    settings = _login(queries)
+    settings = _login_settings(queries)
     if sys.stderr.isatty():
         output.report(f"Cloning into {folder}…")
     await git.output_of(
-        "clone", "--quiet", "--", url, folder, limit=_ANSWER_BYTES, settings=settings
+        "clone", "--quiet", "--", url, folder, limit=_MAX_OUTPUT_BYTES, settings=settings
     )
-    await _set_up(queries, folder, settings)
+    await _configure(queries, folder, settings)
 
 
 async def connect(queries: Queries, url: str, folder: Path, remote: str | None) -> str:
@@ -58,11 +58,11 @@ async def connect(queries: Queries, url: str, folder: Path, remote: str | None) 
         await _git(folder, "remote", "set-url", "--", remote, url)
     else:
         raise InvalidInput(f"The remote “{remote}” points elsewhere. Name another with --remote.")
-    await _set_up(queries, folder, _login(queries))
+    await _configure(queries, folder, _login_settings(queries))
     return remote
 
 
-async def commit_called(name: str) -> str:
+async def resolve_commit(name: str) -> str:
     wanted = ("--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
     try:
         return await _git(Path(), "rev-parse", *wanted)
@@ -73,18 +73,19 @@ async def commit_called(name: str) -> str:
         ) from None
 
 
-async def fork_point(commit: str, trunks: Sequence[str]) -> str | None:
-    """Where a commit left the first of `trunks` that is here, if this folder can tell."""
-    for trunk in trunks:
+async def merge_base(commit: str, branches: Sequence[str]) -> str | None:
+    """Return the merge base with the first of `branches` that the current folder has."""
+    for branch in branches:
         with suppress(BuzzError):
-            fork = await _git(Path(), "merge-base", "--end-of-options", trunk, commit)
+            fork = await _git(Path(), "merge-base", "--end-of-options", branch, commit)
             return None if fork == commit else fork
     return None
 
 
-def _login(queries: Queries) -> list[Setting]:
+def _login_settings(queries: Queries) -> list[Setting]:
     """Return the settings with which git acts as the caller, from any later shell."""
-    who, relay = caller(), queries.http.relay
+    who = caller()
+    relay = queries.http.relay
     if who.as_me:
         # An empty --relay means your own workspace, whatever BUZZ_RELAY_URL says by then.
         named = relay.link if who.relay else ""
@@ -100,7 +101,7 @@ def _login(queries: Queries) -> list[Setting]:
     return git_login.settings(relay, flags)
 
 
-async def _set_up(queries: Queries, folder: Path, settings: Sequence[Setting]) -> None:
+async def _configure(queries: Queries, folder: Path, settings: Sequence[Setting]) -> None:
     written = set()
     for name, value in [*settings, *await _missing_author(queries, folder)]:
         how = "--add" if name in written else "--replace-all"
@@ -124,4 +125,6 @@ async def _setting(folder: Path, name: str) -> str:
 
 
 async def _git(folder: Path, *arguments: str) -> str:
-    return os.fsdecode(await git.output_of("-C", folder, *arguments, limit=_ANSWER_BYTES)).strip()
+    return os.fsdecode(
+        await git.output_of("-C", folder, *arguments, limit=_MAX_OUTPUT_BYTES)
+    ).strip()

@@ -32,9 +32,9 @@ def credential(action: str) -> None:
 
 
 def _answer(lines: list[str]) -> dict[str, str]:
-    asked = dict(line.partition("=")[::2] for line in lines)
-    origin = f"{asked.get('protocol')}://{asked.get('host')}"
-    if asked.get("protocol") not in ("http", "https"):
+    request = dict(line.partition("=")[::2] for line in lines)
+    origin = f"{request.get('protocol')}://{request.get('host')}"
+    if request.get("protocol") not in ("http", "https"):
         return {}
     who = caller()
     relay, identity = who.resolve()
@@ -42,20 +42,20 @@ def _answer(lines: list[str]) -> dict[str, str]:
     is_same = RelayAddress.parse(origin).canonical == relay.canonical
     if not (is_same or (is_own and who.is_own_relay(origin))):
         return {}
-    if "path" not in asked:
+    if "path" not in request:
         raise InvalidInput("Git named no repository. Run `buzz repos connect ID` in the clone.")
-    if RepoName.in_path(asked["path"]) is None:
+    if RepoName.in_path(request["path"]) is None:
         return {}
     if not is_own:
-        asyncio.run(_learn_clock(HttpClient(relay, identity)))
-    login = nip98.login_for_git(f"{origin}/{asked['path'].strip('/')}", relay_clock.now(relay))
+        asyncio.run(_sync_clock(HttpClient(relay, identity)))
+    login = nip98.login_for_git(f"{origin}/{request['path'].strip('/')}", relay_clock.now(relay))
     scheme, _, token = nip98.header_for(identity.sign(login)).partition(" ")
     if "capability[]=authtype" not in lines:
         return {"username": "nostr", "password": token}
     return {"capability[]": "authtype", "authtype": scheme, "credential": token, "ephemeral": "1"}
 
 
-async def _learn_clock(http: HttpClient) -> None:
+async def _sync_clock(http: HttpClient) -> None:
     with suppress(BuzzError, TimeoutError):  # Git will report a relay that it cannot reach.
         async with http, asyncio.timeout(_CLOCK_SECONDS):
             await http.info()

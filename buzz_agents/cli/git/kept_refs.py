@@ -1,4 +1,4 @@
-"""`buzz repos kept`."""
+"""`buzz repos kept`: refs that a push overwrote or deleted, which the relay keeps."""
 
 from collections.abc import Sequence
 
@@ -7,7 +7,7 @@ import click
 from buzz_agents.cli.common import output
 from buzz_agents.cli.common.context import connected
 from buzz_agents.cli.common.paging import Span, paged
-from buzz_agents.cli.git import naming
+from buzz_agents.cli.git import lookup
 from buzz_core.client.api.queries import Queries
 from buzz_core.client.api.repositories import RepositoryApi
 from buzz_core.errors import InvalidInput
@@ -24,34 +24,35 @@ _KEPT_HELP = "A kept ref's id, from `list`. Repeat it for several."
 
 
 @click.command("list")
-@naming.id_option
+@lookup.id_option
 @click.option("--ref", help="Only those of this branch or tag.")
 @paged(100, MAX_LISTED)
 @connected
 async def list_kept(queries: Queries, id_: str, ref: str | None, span: Span) -> object:
     """List what was overwritten or deleted in the last 30 days."""
-    name = await naming.repo(queries, id_)
+    name = await lookup.repo(queries, id_)
     found = await RepositoryApi(queries.http).kept_refs(
         name, KeptRefQuery(ref, span.limit, span.cursor)
     )
-    is_table = output.chosen_format() == "table"
-    return output.Page([*map(_row, found.kept)] if is_table else found.kept, found.cursor)
+    return output.ResultPage(
+        [*map(_row, found.kept)] if output.is_table() else found.kept, found.cursor
+    )
 
 
 @click.command()
-@naming.id_option
+@lookup.id_option
 @click.option("--kept", multiple=True, required=True, metavar="ID", help=_KEPT_HELP)
 @click.option("--branch", help="Make this new branch, and leave the ref as it is.")
 @connected
 async def restore(queries: Queries, id_: str, kept: Sequence[str], branch: str | None) -> object:
     """Put a ref back. What it points at now is kept in turn."""
-    name = await naming.repo(queries, id_)
+    name = await lookup.repo(queries, id_)
     done = await RepositoryApi(queries.http).restore(name, RestoreRequest([*kept], branch))
     return [{"restored": ref, "commit": commit} for ref, commit in done.restored.items()]
 
 
 @click.command()
-@naming.id_option
+@lookup.id_option
 @click.option("--kept", multiple=True, metavar="ID", help=_KEPT_HELP)
 @click.option("--ref", help="All that is kept of this branch or tag.")
 @click.option("--all", "everything", is_flag=True, help="Every kept ref.")
@@ -60,9 +61,9 @@ async def drop(
     queries: Queries, id_: str, kept: Sequence[str], ref: str | None, everything: bool
 ) -> object:
     """Erase kept refs and their commits now. It cannot be undone."""
-    if [bool(kept), ref is not None, everything].count(True) != 1:
+    if sum([bool(kept), ref is not None, everything]) != 1:
         raise InvalidInput("Give one of --kept, --ref and --all.")
-    name = await naming.repo(queries, id_)
+    name = await lookup.repo(queries, id_)
     done = await RepositoryApi(queries.http).drop(name, DropRequest([*kept], ref, everything))
     if done.still_in:
         output.remark(

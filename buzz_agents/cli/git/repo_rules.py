@@ -4,7 +4,7 @@ import click
 
 from buzz_agents.cli.common import output
 from buzz_agents.cli.common.context import connected, pubkey_option
-from buzz_agents.cli.git import naming
+from buzz_agents.cli.git import lookup
 from buzz_core.client.api.queries import Queries
 from buzz_core.errors import InvalidInput, NotFound
 from buzz_core.nostr import Event
@@ -16,11 +16,11 @@ _ref_option = click.option("--ref", required=True, help="Such as refs/heads/main
 
 
 async def own_announcement(queries: Queries, name: str) -> Event:
-    if not naming.link_in(name):
+    if not lookup.link_in(name):
         mine = repos.announcements(repos.checked_id(name), queries.me)
         if found := await queries.current(mine):
             return found
-    found = await naming.announcement(queries, name)
+    found = await lookup.announcement(queries, name)
     if found.pubkey != queries.me:
         owner = (await queries.people())[found.pubkey].name
         raise NotFound(f"“{repos.id_of(found)}” is not yours to change. Ask its owner, {owner}.")
@@ -28,25 +28,27 @@ async def own_announcement(queries: Queries, name: str) -> Event:
 
 
 @click.command("list")
-@naming.id_option
+@lookup.id_option
 @connected
 async def list_protections(queries: Queries, id_: str) -> object:
     """List the protected refs and their rules."""
-    announcement = await naming.announcement(queries, id_)
-    listed, unknown, problem = repos.protections_in(announcement), [], None
+    announcement = await lookup.announcement(queries, id_)
+    listed = repos.protections_in(announcement)
+    unknown = []
+    problem = None
     try:
         unknown = [x for each in Repo.parse(announcement).protections for x in each.unknown_rules]
     except InvalidInput as error:
         problem = str(error)
     rows = [{"ref": each.pattern, "rules": each.rules} for each in listed]
-    if output.chosen_format() == "table":
+    if output.is_table():
         return rows
-    faults = {"unknown_rules": unknown, "validation_error": problem}
-    return {"repo_id": repos.id_of(announcement), "protections": rows, **faults}
+    problems = {"unknown_rules": unknown, "validation_error": problem}
+    return {"repo_id": repos.id_of(announcement), "protections": rows, **problems}
 
 
 @click.command("set")
-@naming.id_option
+@lookup.id_option
 @_ref_option
 @click.option(
     "--push", type=click.Choice([*map(str, repos.PUSH_ROLES)]), help="The least role that may push."
@@ -71,7 +73,7 @@ async def set_protection(
 
 
 @click.command("remove")
-@naming.id_option
+@lookup.id_option
 @_ref_option
 @connected
 async def remove_protection(queries: Queries, id_: str, ref: str) -> object:
@@ -84,22 +86,23 @@ async def remove_protection(queries: Queries, id_: str, ref: str) -> object:
 
 
 @click.command("list")
-@naming.id_option
+@lookup.id_option
 @connected
 async def list_maintainers(queries: Queries, id_: str) -> object:
     """List the owner and the maintainers. The channel's admins have the same rights."""
-    repo = Repo.parse(await naming.announcement(queries, id_))
+    repo = Repo.parse(await lookup.announcement(queries, id_))
     roles = {repo.owner: "owner"} | {x: "maintainer" for x in repo.maintainers if x != repo.owner}
     return [{"pubkey": key, "role": role} for key, role in roles.items()]
 
 
 @click.command("add")
-@naming.id_option
+@lookup.id_option
 @pubkey_option
 @connected
 async def add_maintainer(queries: Queries, id_: str, pubkey: str) -> object:
     """Give a member, and all their agents, an admin's rights in it."""
-    announcement, key = await own_announcement(queries, id_), await queries.key_of(pubkey)
+    announcement = await own_announcement(queries, id_)
+    key = await queries.key_of(pubkey)
     repo = Repo.parse(announcement)
     if repo.channel and (await queries.members(repo.channel)).get(key) in (None, Role.GUEST):
         raise InvalidInput(
@@ -111,14 +114,15 @@ async def add_maintainer(queries: Queries, id_: str, pubkey: str) -> object:
 
 
 @click.command("remove")
-@naming.id_option
+@lookup.id_option
 @pubkey_option
 @connected
 async def remove_maintainer(queries: Queries, id_: str, pubkey: str) -> object:
     """Take those rights back. What their role in the channel allows stays."""
     announcement = await own_announcement(queries, id_)
     listed = Repo.parse(announcement).maintainers
-    if (key := await queries.key_of(pubkey, listed)) not in listed:
+    key = await queries.key_of(pubkey, listed)
+    if key not in listed:
         raise NotFound("They are no maintainer of it. `buzz repos maintainers list` lists them.")
     kept = [each for each in listed if each != key]
     return await queries.http.publish(repos.set_maintainers(announcement, kept))

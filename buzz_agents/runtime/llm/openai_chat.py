@@ -29,7 +29,8 @@ _Json = dict[str, Any]
 
 _STOPS: dict[str, StopReason] = {"length": "max_tokens", "content_filter": "refusal"}
 # Ollama silently ignores the new name, and OpenAI's models that reason refuse the old one.
-_OLD_LIMIT, _NEW_LIMIT = "max_tokens", "max_completion_tokens"
+_OLD_LIMIT = "max_tokens"
+_NEW_LIMIT = "max_completion_tokens"
 
 
 class _Function(msgspec.Struct):

@@ -16,12 +16,14 @@ from buzz_agents.runtime.config import BuzzAgentConfig, BuzzAgentLimits
 from buzz_agents.runtime.history import InlineImage, ToolResult, truncate_middle
 from buzz_agents.runtime.llm.api import ToolDefinition
 from buzz_agents.runtime.tools.connection import McpConnection, StdioServerSpec
-from buzz_agents.runtime.tools.schemas import tool_definition
 from buzz_core.errors import BuzzError
 from buzz_core.protocol.media import PICTURES
 
 _MAX_NAME_CHARACTERS = 64
 _MAX_PICTURE_CHARACTERS = 5 * 2**20
+_UNIONS = ("allOf", "anyOf", "oneOf")
+# One of these in one tool makes Anthropic or OpenAI refuse the whole request.
+_REFUSED = (*_UNIONS, "enum", "const", "not")
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,7 @@ class Toolbox:
 
     def definitions(self) -> list[ToolDefinition]:
         return [
-            tool_definition(name, each.spec.description or "", each.spec.input_schema)
+            _tool_definition(name, each.spec.description or "", each.spec.input_schema)
             for name, each in self.tools.items()
         ]
 
@@ -147,3 +149,44 @@ def _block_text(block: types.ContentBlock) -> str:
         case types.ImageContent() if _fits(block):
             return "[a picture]"
     return f"[{block.type} content, which cannot be shown]"
+
+
+def _tool_definition(name: str, description: str, schema: dict[str, Any]) -> ToolDefinition:
+    """MCP allows any JSON Schema for arguments, but providers want a plain object at its top.
+
+    So merge the branches' properties, and describe the rules in text. The server still checks them.
+    """
+    rules = {key: schema[key] for key in _REFUSED if key in schema}
+    if rules:
+        description += f"\n\nIts arguments must also fit: {msgspec.json.encode(rules).decode()}"
+    kept = {key: value for key, value in schema.items() if key not in rules}
+    return ToolDefinition(
+        name, description, kept | {"type": "object", "properties": _merged_properties(schema)}
+    )
+
+
+def _merged_properties(schema: dict[str, Any]) -> dict[str, Any]:
+    choices: dict[str, list[Any]] = {}
+    for key in _UNIONS:
+        for branch in schema[key] if isinstance(schema.get(key), list) else ():
+            for name, shape in _own_properties(_resolve_ref(branch, schema)).items():
+                if shape not in choices.setdefault(name, []):
+                    choices[name].append(shape)
+    joined = {name: {"anyOf": each} if len(each) > 1 else each[0] for name, each in choices.items()}
+    return joined | _own_properties(schema)
+
+
+def _resolve_ref(branch: object, schema: dict[str, Any]) -> object:
+    match branch:
+        case {"$ref": str(pointer)}:
+            branch = schema
+            for step in pointer.split("/")[1:]:
+                branch = branch.get(step) if isinstance(branch, dict) else None
+    return branch
+
+
+def _own_properties(schema: object) -> dict[str, Any]:
+    match schema:
+        case {"properties": dict(properties)}:
+            return properties
+    return {}

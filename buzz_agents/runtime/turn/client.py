@@ -134,7 +134,8 @@ class SessionClient:
 
     async def send_result(self, call: dict[str, Any], result: ToolResult) -> bool:
         """Report a call's result, and return whether it failed."""
-        text, failed = result.text, False
+        text = result.text
+        failed = False
         if call["kind"] == "execute":
             text, failed = _shell_output(result.text)
         shown: dict[str, object] = {

@@ -43,7 +43,8 @@ class ShellEnvironment:
 
     def _search_path(self) -> str:
         """Fallbacks go last, so that the real programs win where they are installed."""
-        first, last = self._folder / "first", self._folder / "last"
+        first = self._folder / "first"
+        last = self._folder / "last"
         shims.write_launcher(first / "buzz", shims.PROGRAMS["buzz"])
         shims.write_launcher(last / "tree", "buzz_agents.tools.dev.tree")
         shims.write_script(last / "rg", f"echo '{_NO_RIPGREP}' >&2; exit 127")

@@ -102,7 +102,8 @@ def _replaced(path: Path, old: str, new: str, replace_all: bool) -> tuple[str, s
     text = _read_text(path)
     if not os.access(path, os.W_OK):  # Replacing it would need only its folder's permission.
         raise InvalidInput(f"{path} is read-only. Change its mode first, if you may.")
-    old, new = old.replace("\r\n", "\n"), new.replace("\r\n", "\n")
+    old = old.replace("\r\n", "\n")
+    new = new.replace("\r\n", "\n")
     plain = text.replace("\r\n", "\n")
     count = plain.count(old)
     if count == 0:

@@ -13,8 +13,10 @@ from buzz_core.errors import InvalidInput, StorageError
 from buzz_core.local.files import write_private
 from buzz_core.text import counted, one_line
 
-DEFAULT_MS, MAX_MS = 120_000, 600_000
-WHOLE_BYTES, WHOLE_LINES = 50 * 1024, 2000
+DEFAULT_MS = 120_000
+MAX_MS = 600_000
+WHOLE_BYTES = 50 * 1024
+WHOLE_LINES = 2000
 TAIL_BYTES = 8 * 1024
 ARTIFACT_BYTES = 10 * 2**20
 MAX_OUTPUT_BYTES = 256 * 2**20

@@ -5,7 +5,8 @@ from pydantic import BaseModel
 from buzz_core.errors import InvalidInput
 from buzz_core.text import one_line
 
-MAX_ITEMS, MAX_CHARACTERS = 50, 200
+MAX_ITEMS = 50
+MAX_CHARACTERS = 200
 
 
 class TodoItem(BaseModel):

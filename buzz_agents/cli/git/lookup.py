@@ -1,4 +1,4 @@
-"""How the git groups name a repository, an issue, a patch or a pull request."""
+"""The flags that name a repository or a ticket (an issue, patch or PR), and their lookups."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -21,7 +21,7 @@ GROUPS: dict[int, str] = {Kind.ISSUE: "issues", Kind.PATCH: "patches", Kind.PULL
 REPO_HELP = "A repository's id, or a buzz:// link to anything in it."
 TICKET_HELP = "Its id, the id's start, or its buzz:// link."
 
-_ID_START = re.compile(rf"[0-9a-f]{{{SHORT_ID},63}}")
+_ID_PREFIX = re.compile(rf"[0-9a-f]{{{SHORT_ID},63}}")
 
 id_option = click.option("--id", "id_", required=True, help=REPO_HELP)
 to_option = click.option("--to", multiple=True, metavar="MEMBER", help="Someone to notify.")
@@ -49,7 +49,7 @@ common_options = stacked(
 )
 
 
-async def common(queries: Queries, to: Sequence[str], euc: str | None = None) -> CommonTags:
+async def common_tags(queries: Queries, to: Sequence[str], euc: str | None = None) -> CommonTags:
     return CommonTags([await queries.key_of(each) for each in to], euc)
 
 
@@ -61,7 +61,7 @@ def link_in(text: str) -> RepoLink | None:
 
 
 async def announcement(queries: Queries, name: str, owner: str | None = None) -> Event:
-    link_in(name)
+    link_in(name)  # Raises if the link is cut off.
     key = await queries.key_of(owner) if owner else None
     try:
         return await RepositoryApi(queries.http).announcement(name, key)
@@ -78,13 +78,13 @@ async def repo(queries: Queries, name: str, owner: str | None = None) -> RepoNam
     return found
 
 
-async def openings(queries: Queries, name: str) -> list[Event]:
-    """Return the ticket that is so named, of any sort, or nothing."""
+async def ticket_events(queries: Queries, name: str) -> list[Event]:
+    """Return the opening event of the ticket with this id, id prefix or link, if there is one."""
     link = link_in(name)
     id_ = link.event if link else name.strip().lower()
     if is_hex_id(id_):
         return await queries.http.query(Filter(ids=[id_], kinds=[*NOUNS]))
-    if not _ID_START.fullmatch(id_):
+    if not _ID_PREFIX.fullmatch(id_):
         raise InvalidInput(
             "That names no issue, patch or pull request. Give its link, its id, or at least the "
             f"first {SHORT_ID} digits of the id, as `list` shows them."
@@ -97,16 +97,18 @@ async def openings(queries: Queries, name: str) -> list[Event]:
 
 
 async def ticket_id(queries: Queries, kind: Kind, name: str) -> str:
-    for event in await openings(queries, name):
-        if event.kind != kind:
-            raise InvalidInput(f"That is no {NOUNS[kind]}. Use `buzz {GROUPS[event.kind]}`.")
-        return event.id
-    raise NotFound(
-        f"There is no such {NOUNS[kind]} that you can see. `buzz {GROUPS[kind]} list` lists them."
-    )
+    found = await ticket_events(queries, name)
+    if not found:
+        raise NotFound(
+            f"There is no such {NOUNS[kind]} that you can see. "
+            f"`buzz {GROUPS[kind]} list` lists them."
+        )
+    if found[0].kind != kind:
+        raise InvalidInput(f"That is no {NOUNS[kind]}. Use `buzz {GROUPS[found[0].kind]}`.")
+    return found[0].id
 
 
-async def case(
+async def ticket_state(
     queries: Queries,
     kind: Kind,
     name: str,

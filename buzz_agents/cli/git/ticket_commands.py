@@ -1,0 +1,231 @@
+"""What `buzz issues`, `patches` and `pr` share: get, list, show, comment, and a new status."""
+
+import textwrap
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime
+
+import click
+
+from buzz_agents.cli.common import output
+from buzz_agents.cli.common.context import connected
+from buzz_agents.cli.common.group import Group
+from buzz_agents.cli.common.inputs import text_or_stdin
+from buzz_agents.cli.common.paging import Span, paged
+from buzz_agents.cli.git import lookup
+from buzz_agents.cli.git.lookup import SHORT_ID, TICKET_HELP, Decorator
+from buzz_core.client.api.queries import Queries
+from buzz_core.client.api.repositories import RepositoryApi, TicketState, TicketUpdate
+from buzz_core.errors import NotFound
+from buzz_core.nostr import Event, Template
+from buzz_core.protocol import mentions, tickets
+from buzz_core.protocol.kinds import STATUS_KINDS, Kind
+from buzz_core.protocol.tickets import NOUNS, MergeDetails, Ticket, TicketStatus, Tip
+from buzz_core.text import printable
+
+_STATUSES = {each.word_for(kind): each for each in TicketStatus for kind in NOUNS}
+
+label_option = click.option("--label", "labels", multiple=True)
+
+
+def add_shared_commands(group: Group, kind: Kind, own_flag: str) -> None:
+    """`own_flag` is how the group's `status` names a ticket. It works beside --event."""
+    noun = NOUNS[kind]
+    event_option = click.option("--event", own_flag, "name", required=True, help=TICKET_HELP)
+
+    @group.command(help=f"Print the {noun}'s event, as it was signed.")
+    @event_option
+    @connected
+    async def get(queries: Queries, name: str) -> object:
+        found = await lookup.ticket_events(queries, name)
+        return await _rows(queries, [each for each in found if each.kind == kind])
+
+    @group.command("list", help="List those of a repository, newest first.")
+    @lookup.repo_options()
+    @click.option("--author", metavar="MEMBER")
+    @click.option("--label", hidden=kind is Kind.PATCH)
+    @_status_option(kind, required=False)
+    @paged(100, 500)
+    @connected
+    async def list_(
+        queries: Queries,
+        repo_id: str,
+        repo_owner: str | None,
+        author: str | None,
+        label: str | None,
+        status: str | None,
+        span: Span,
+    ) -> object:
+        repo = await lookup.repo(queries, repo_id, repo_owner)
+        wanted = tickets.in_repo(repo, [kind], author and await queries.key_of(author), label)
+        if status is None:
+            events, cursor = await span.events(queries, wanted)
+            return output.ResultPage(await _rows(queries, events), cursor)
+        states = await RepositoryApi(queries.http).matching(wanted)
+        return span.of([_row(x) for x in states if x.status is _STATUSES[status]])
+
+    @group.command(help=f"Show the {noun} as it now stands, with its comments.")
+    @event_option
+    @click.option("--content-only", is_flag=True, help="Print only its own text, exactly.")
+    @connected
+    async def show(queries: Queries, name: str, content_only: bool) -> object:
+        state = await lookup.ticket_state(queries, kind, name)
+        if content_only:
+            return output.ExactOutput(state.ticket.event.content)
+        return await _details(queries, state)
+
+    @group.command(help="Add a comment. The author and each @Name in it are notified.")
+    @event_option
+    @click.option("--content", "--body", required=True, help="Markdown, or - to read stdin.")
+    @lookup.to_option
+    @connected
+    async def comment(queries: Queries, name: str, content: str, to: Sequence[str]) -> object:
+        state = await lookup.ticket_state(queries, kind, name)
+        text = text_or_stdin(content)
+        notified = (await lookup.common_tags(queries, to)).to
+        mentioned = await _mentioned_keys(text, state.ticket, notified, queries)
+        return await RepositoryApi(queries.http).comment(state, text, [*notified, *mentioned])
+
+
+def status_options(kind: Kind, own_flag: str) -> Decorator:
+    return lookup.stacked(
+        click.option(own_flag, "--event", "name", required=True, help=TICKET_HELP),
+        _status_option(kind, required=True),
+        lookup.repo_options(required=False),
+        lookup.common_options,
+    )
+
+
+async def set_status(
+    queries: Queries,
+    kind: Kind,
+    text: str,
+    merge: MergeDetails,
+    *,
+    name: str,
+    status: str,
+    repo_id: str | None,
+    repo_owner: str | None,
+    to: Sequence[str],
+    euc: str | None,
+    revision: str | None = None,
+) -> object:
+    state = await lookup.ticket_state(queries, kind, name, repo_id, repo_owner)
+    update = tickets.set_status(
+        state.ticket.id,
+        _STATUSES[status],
+        text,
+        repo=state.ticket.repo,
+        revision=revision and await lookup.ticket_id(queries, kind, revision),
+        landing=merge,
+        common=await lookup.common_tags(queries, [state.ticket.author, *to], euc),
+    )
+    return await queries.http.publish(state.after_all(update))
+
+
+async def publish_ticket(queries: Queries, opening: Template) -> object:
+    event = queries.http.identity.sign(opening)
+    return output.receipt_with(await queries.http.publish(event), link=Ticket.parse(event).link)
+
+
+def _status_option(kind: Kind, *, required: bool) -> Decorator:
+    usual = "|".join(each.word_for(kind) for each in TicketStatus)
+    choice = click.Choice([*_STATUSES])
+    return click.option("--status", required=required, type=choice, metavar=f"[{usual}]")
+
+
+async def _mentioned_keys(
+    text: str, ticket: Ticket, notified: Sequence[str], queries: Queries
+) -> list[str]:
+    if "@" not in text:
+        return []
+    roster = None
+    with suppress(NotFound):
+        repo = await RepositoryApi(queries.http).repo(ticket.repo.id, ticket.repo.owner)
+        roster = await queries.members(repo.channel) if repo.channel else None
+    return mentions.resolve(text, await queries.profiles(roster), notified)
+
+
+async def _rows(queries: Queries, events: Sequence[Event]) -> Sequence[object]:
+    if output.chosen_format() == "json":
+        return events
+    return [*map(_row, await RepositoryApi(queries.http).with_statuses(events))]
+
+
+def _row(state: TicketState) -> object:
+    match output.chosen_format():
+        case "json":
+            return state.ticket.event
+        case "table":
+            return _summary(state) | {"id": state.ticket.id[:SHORT_ID]}
+    return _summary(state) | {"link": state.ticket.link}
+
+
+async def _details(queries: Queries, state: TicketState) -> object:
+    if output.is_table():
+        return await _as_text(queries, state)
+    ticket = state.ticket
+    return {
+        **_summary(state),
+        "link": ticket.link,
+        "repo_id": ticket.repo.id,
+        "repo_owner": ticket.repo.owner,
+        **_tip_fields(state),
+        "content": ticket.event.content,
+        "history": [_history_row(event, state) for event in state.history],
+    }
+
+
+def _summary(state: TicketState) -> dict[str, object]:
+    ticket = state.ticket
+    return {
+        "id": ticket.id,
+        "status": state.status_word,
+        "title": ticket.title,
+        "labels": ticket.labels,
+        "pubkey": ticket.author,
+        "created_at": ticket.event.created_at,
+    }
+
+
+def _tip_fields(state: TicketState) -> dict[str, object]:
+    tip = state.tip
+    if not tip:
+        return {}
+    where = {"branch_name": state.ticket.branch or None, "clone": tip.clone}
+    return {"commit": tip.commit, "merge_base": tip.merge_base, **where}
+
+
+def _history_row(event: Event, state: TicketState) -> dict[str, object]:
+    action: dict[str, object] = {"type": "comment"}
+    if event.kind in STATUS_KINDS:
+        action = {
+            "type": "status",
+            "status": TicketStatus.of(event).word_for(state.ticket.event.kind),
+        }
+    elif event.kind == Kind.PULL_UPDATE:
+        tip = Tip.parse(event)
+        action = {"type": "update", "commit": tip.commit if tip else None}
+    when = {"pubkey": event.pubkey, "created_at": event.created_at}
+    return {"id": event.id, **action, **when, "content": event.content}
+
+
+async def _as_text(queries: Queries, state: TicketState) -> str:
+    ticket = state.ticket
+    tip = state.tip
+    people = await queries.people()
+
+    def describe(step: TicketUpdate) -> str:
+        when = f"{datetime.fromtimestamp(step.created_at):%Y-%m-%d %H:%M}"
+        # Indented, so that a comment cannot pass for someone else's heading.
+        text = textwrap.indent(printable(step.text).strip("\n"), "    ")
+        return f"{when}  {people[step.author].name} {step.deed or 'commented'}\n{text}".rstrip()
+
+    summary = [state.status_word, f"{ticket.noun} in {ticket.repo.id}", *ticket.labels]
+    heading = [ticket.title, " · ".join(summary), ticket.link]
+    if tip:
+        heading.append(f"{ticket.branch or 'Its tip'} is at {tip.commit}")
+    opening = TicketUpdate(
+        ticket.author, ticket.event.created_at, "opened it", ticket.event.content
+    )
+    return "\n\n".join(["\n".join(heading), *map(describe, [opening, *state.steps])])
