@@ -7,9 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-import yaml
-
 from buzz_agents.runtime.history import truncate_middle
+from buzz_core import yaml_text
 from buzz_core.text import one_line
 
 log = logging.getLogger(__name__)
@@ -65,8 +64,8 @@ def _instruction_folders(folder: Path) -> Iterator[Path]:
 def _read_skill(path: Path) -> SkillHint | None:
     header = _FRONT_MATTER.match(_read_text(path)[:_MAX_HEADER_CHARACTERS])
     try:
-        fields = yaml.load(header[1], yaml.BaseLoader) if header else None  # Every value is text.
-    except (yaml.YAMLError, RecursionError):
+        fields = yaml_text.load_as_text(header[1]) if header else None
+    except yaml_text.YamlError:
         fields = None
     if not isinstance(fields, dict):
         log.warning("%s has no YAML between two --- lines at its top, so it is not offered.", path)
