@@ -85,7 +85,7 @@ def _stop(home: Path) -> str:
         stopped.insert(0, "the relay")
     lines = [f"Stopped {' and '.join(stopped)}." if stopped else "Nothing was running."]
     for each in deployments_in(home):
-        cut_off = " It hears nothing until your relay is back." * each.is_on_own_relay
+        cut_off = " It hears nothing until your relay is back." if each.is_on_own_relay else ""
         lines.append(
             f"{each.name} may be running on {each.provider}, and is left alone.{cut_off} "
             f"To stop it: buzz --as-me agents stop {shlex.quote(each.name)}"

@@ -85,7 +85,7 @@ class MemoryScreen(Listing):
             ),
             (f"{size_label(entry.size):>9}", "$warning" if _is_heavy(entry) else "$quiet"),
             (f"  {clock.moment_label(entry.event.created_at)}", "$quiet"),
-            ("  in every prompt" * (entry.slug == CORE), "$quiet"),
+            ("  in every prompt" if entry.slug == CORE else "", "$quiet"),
         )
         return ListRow(content, self._reader.focus, closes=False)
 

@@ -48,12 +48,12 @@ def agent_row(
     state = titles.agent_state(workspace.state, agent.key, is_busy=bool(report.working_since))
     notes = [
         f"on {place.provider}" if place else "",
-        f"{sum(report.waiting.values())} queued" * bool(report.waiting),
-        "paused" * bool(report.paused),
+        f"{sum(report.waiting.values())} queued" if report.waiting else "",
+        "paused" if report.paused else "",
         counted(len(report.standbys), "standby") if report.standbys else "",
         f"today {counted(spend.turns, 'turn')}",
-        f"{spend.tokens:,} tokens" * bool(spend.tokens),
-        f"${spend.cost:,.2f}" * bool(spend.cost),
+        f"{spend.tokens:,} tokens" if spend.tokens else "",
+        f"${spend.cost:,.2f}" if spend.cost else "",
     ]
     return Content.assemble(
         (f"{state.glyph} ", state.color),
@@ -91,7 +91,10 @@ def _places(workspace: Workspace, agent: Profile) -> str:
     report, places = report_of(workspace, agent), []
     for each in channels_of(workspace, agent):
         waiting = report.waiting.get(each.id, 0)
-        notes = ["working" * (each.id in report.working_since), f"{waiting} queued" * bool(waiting)]
+        notes = [
+            "working" if each.id in report.working_since else "",
+            f"{waiting} queued" if waiting else "",
+        ]
         doing = ", ".join(filter(None, notes))
         places.append(titles.heading(workspace.state, each) + f" ({doing})" * bool(doing))
     return " · ".join(places) or "none"
@@ -118,7 +121,7 @@ def _budget(agent: AgentConfig) -> str:
     limits = agent.limits
     parts = (
         counted(limits.daily_turns, "turn") * bool(limits.daily_turns),
-        f"{limits.daily_tokens:,} tokens" * bool(limits.daily_tokens),
-        f"${limits.daily_cost:,.2f}" * bool(limits.daily_cost),
+        f"{limits.daily_tokens:,} tokens" if limits.daily_tokens else "",
+        f"${limits.daily_cost:,.2f}" if limits.daily_cost else "",
     )
     return ", ".join(filter(None, parts)) + " a day" if any(parts) else ""

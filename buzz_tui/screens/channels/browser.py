@@ -64,7 +64,7 @@ class ChannelBrowser(Listing):
         content = Content.assemble(
             (titles.heading(workspace.state, conversation), "bold"),
             ("  " + " · ".join(note for note in notes if notes[note]), "$quiet"),
-            ("  joined" * workspace.state.is_member(conversation), "$success"),
+            ("  joined" if workspace.state.is_member(conversation) else "", "$success"),
             f"\n  {about}" if (about := _about(conversation)) else "",
         )
         return ListRow(content, partial(self._open, conversation))

@@ -228,7 +228,7 @@ class CanvasHistoryScreen(Listing):
         content = Content.assemble(
             (f"{clock.moment_label(revision.created_at)}  ", "$quiet"),
             (self._workspace.state.people[revision.author].name, "bold"),
-            ("  current" * (revision is self._revisions[0]), "$success"),
+            ("  current" if revision is self._revisions[0] else "", "$success"),
         )
         return ListRow(content, self._toggle, closes=False)
 

@@ -134,7 +134,7 @@ class StatusForm(Form[None]):
         )
         title = f"Mark the {noun} {word}?" if status is TicketStatus.DONE else f"{verb} the {noun}?"
         self._is_merge = status is TicketStatus.DONE and case.has_changes
-        copy = f"^y copy the {'command' if case.tip else 'patch'}  " * self._is_merge
+        copy = f"^y copy the {'command' if case.tip else 'patch'}  " if self._is_merge else ""
         super().__init__(title, verb, f"enter {verb.lower()}  {copy}esc cancel")
         self._repo_api, self._case, self._status = repo_api, case, status
         self._remark = text_input("Optional")

@@ -57,7 +57,7 @@ class AuditTrailScreen(Listing):
             while self._trail.has_more and len(self._deeds) < wanted:
                 self._deeds += (page := await self._trail.next_page())
                 self.extend(map(self._row, page))
-            more = "; more below" * self._trail.has_more
+            more = "; more below" if self._trail.has_more else ""
             self.say(f"{counted(len(self._deeds), 'event')} that you may read, each verified{more}")
         except BuzzError as error:
             self.say(str(error), is_problem=True)

@@ -75,7 +75,7 @@ class ShareForm(Form[Sharing]):
         self.query_one("#where").display = bool(label)
         self.query_one("#where Label", Label).update(label)
         self._where.value = self._suggested.get(way, "")
-        closed = "\nOnly those you invite get in. It keeps running when you quit." * bool(label)
+        closed = "\nOnly those you invite get in. It keeps running when you quit." if label else ""
         self._note.update(Content(note.format(port=self._port) + closed))
 
 

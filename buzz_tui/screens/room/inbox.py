@@ -126,7 +126,7 @@ class InboxScreen(Listing):
         note = next((words for reason, words in _NOTES.items() if reason in item.reasons), "")
         first = byline(self._workspace.state, item.message.channel, item.message, note)
         go_to = partial(self._room.panes.go_to, item.message)
-        return _two_lines("●" * item.is_unread, first, gist(item.message), go_to)
+        return _two_lines("●" if item.is_unread else "", first, gist(item.message), go_to)
 
     def _waiting(self) -> Iterator[ListRow]:
         for draft in self._drafts:

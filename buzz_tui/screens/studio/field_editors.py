@@ -156,7 +156,7 @@ def _editor_for(
     field: WizardField, typed: FieldInput, project: Project
 ) -> tuple[Widget, Callable[[], FieldInput]]:
     sort = SafeInput if isinstance(typed, str) else _ItemInput
-    box = sort("", f"e.g. {field.example}" * bool(field.example))
+    box = sort("", f"e.g. {field.example}" if field.example else "")
     if field.options and field.kind in (FieldKind.TEXT, FieldKind.TAGS):
         box.suggester = SuggestFromList(
             [*(project.specs if field.kind is FieldKind.TAGS else ()), *field.options]
@@ -205,7 +205,7 @@ def _for_one_value(
 
 def _cards(skills: Mapping[str, ProjectSkill]) -> OptionGrid:
     def note(skill: ProjectSkill) -> Content:
-        roles = f"for {', '.join(skill.roles)}" * bool(skill.roles)
+        roles = f"for {', '.join(skill.roles)}" if skill.roles else ""
         facts = [
             (skill.security_level, _LEVEL_COLORS.get(skill.security_level, "")),
             (skill.category.replace("_", " "), "$quiet"),

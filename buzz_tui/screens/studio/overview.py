@@ -243,7 +243,7 @@ class StudioScreen(Listing):
         row = Content.styled("←", "$quiet")
         for tab in _EMPTY:
             label = f" {tab.title()}{'s' * (tab != _FOUND)} {counts[tab]} "
-            row += Content.styled(label, "bold reverse $accent" * (tab == self._tab))
+            row += Content.styled(label, "bold reverse $accent" if tab == self._tab else "")
         return row + Content.styled("→", "$quiet")
 
     def _problem_rows(self, project: Project) -> Iterator[ListRow]:

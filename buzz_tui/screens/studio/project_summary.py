@@ -39,7 +39,9 @@ class ProjectSummary:
         unsynced, team, rows = self.plan.unsynced() if self.plan else set(), self.project.team, []
         for id_, spec in self.project.specs.items():
             if spec.persona.role == role:
-                badge = NOT_SYNCED if id_ in unsynced else ("Synced" * bool(self.plan), "$success")
+                badge = (
+                    NOT_SYNCED if id_ in unsynced else ("Synced" if self.plan else "", "$success")
+                )
                 if team and not team.has(id_):
                     badge = ("Not in the team", "$quiet")
                 elif not outputs.targets_of(self.project.resolved(spec.persona), self.project):
@@ -52,7 +54,7 @@ class ProjectSummary:
 
     def team_row(self, team: Team) -> Content:
         members = [id_ for id_ in self.project.specs if team.has(id_)]
-        badge = ("Active" * (team is self.project.team), "$success")
+        badge = ("Active" if team is self.project.team else "", "$success")
         return two_lines(
             team.name, counted(len(members), "agent"), ", ".join(members) or "Nobody yet.", badge
         )

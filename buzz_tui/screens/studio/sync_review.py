@@ -40,7 +40,7 @@ class SyncReview(Listing):
     def __init__(self, plan: SyncPlan) -> None:
         self._count = sum(change.writes for change in plan.changes)
         super().__init__(
-            [("↑↓", "move"), ("tab", "scroll"), ("^s" * bool(self._count), "write them")]
+            [("↑↓", "move"), ("tab", "scroll"), ("^s" if self._count else "", "write them")]
         )
         self._plan, self._reader = plan, Reader()
         self.list.add_class("few")
@@ -53,7 +53,7 @@ class SyncReview(Listing):
         self.header.show(
             "Sync",
             paths.shown(self._plan.project.root),
-            "nothing is written yet" * bool(self._count),
+            "nothing is written yet" if self._count else "",
         )
         self.say(unread_counts(self._plan))
         notes = [

@@ -88,7 +88,7 @@ class WorkflowEditor(Overlay[dict[str, str]]):
         if self._editor.read_only:
             self._header.show("Workflow", "only its author can change it")
         else:
-            note = "your draft; ctrl+r starts over" * bool(self._draft.text)
+            note = "your draft; ctrl+r starts over" if self._draft.text else ""
             self._header.show("Edit workflow" if self._previous else "New workflow", "", note)
         self._editor.load_text(self._draft.text or self._start)
 

@@ -91,7 +91,9 @@ class RunHistory(Listing):
         statuses += [] if run.completed_at else [run.status]
         width = max(map(len, run.steps))
         for index, (step, status) in enumerate(zip_longest(run.steps, statuses)):
-            mark, words, style = _LOOKS.get(status, ("·", "not run" * bool(run.completed_at), ""))
+            mark, words, style = _LOOKS.get(
+                status, ("·", "not run" if run.completed_at else "", "")
+            )
             words, style = self._outcome(run, index, status) or words, style or "$quiet"
             name = (step.ljust(width), "" if status else style)
             lines.append(Content.assemble((f"  {mark} ", style), name, (f"  {words}", style)))

@@ -127,8 +127,8 @@ class JobRows:
             counts[JobState.FAILED],
         )
         facts = [
-            f"{still_open} open" * bool(still_open),
-            f"{failed} failed" * bool(failed),
+            f"{still_open} open" if still_open else "",
+            f"{failed} failed" if failed else "",
             spend_label(sum(self._spends.values(), Spend())),
         ]
         hint = Text.assemble(" ", (key_of("cancel"), colors.accent), (" cancels", colors.quiet))
@@ -163,9 +163,9 @@ class JobRows:
         for branch, (state, elapsed, spend) in zip(shown, facts, strict=True):
             job, ink = branch.job, _ink(state)
             right = Text.assemble(
-                (f"  {state:<{widths[0]}}" * has_words, ink),
+                (f"  {state:<{widths[0]}}" if has_words else "", ink),
                 (f"  {elapsed:>{widths[1]}}", colors.quiet),
-                (f"  {spend:>{widths[2]}}" * bool(widths[2]), colors.quiet),
+                (f"  {spend:>{widths[2]}}" if widths[2] else "", colors.quiet),
             )
             left = Text.assemble(
                 (branch.guide, colors.quiet), (f"{_GLYPHS[state]} ", ink), self._name(job), " "
