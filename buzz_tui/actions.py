@@ -95,9 +95,9 @@ GROUPS = {
 ACTIONS = tuple(action for group in GROUPS.values() for action in group)
 BY_NAME = {action.name: action for action in ACTIONS}
 IN_ANY_TEXT_BOX = ("editor", "newline")
-"""The text box itself hears these keys, so that they keep their place among what is typed."""
+"""The text box handles these keys itself, so that they stay in order with what is typed."""
 
-# Each is a method of `commands.message.Selection`.
+# Each is a method of `commands.message.MessageActions`.
 ON_MESSAGE = (
     Action("reply", "Reply in its thread", "enter"),
     Action("react", "React, or take a reaction back", "+"),

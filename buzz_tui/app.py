@@ -1,4 +1,4 @@
-"""The application: the settings in force, and the first screen."""
+"""The Textual app: themes, key map, the first screen, and saving drafts."""
 
 import sys
 from contextlib import suppress
@@ -72,12 +72,12 @@ class BuzzApp(OrderedKeysApp[Options]):
     def leave(self, following: Options | None = None) -> None:
         """Quit or switch workspace, asking first if that would lose a draft."""
         self._save()
-        if self._is_asking_to_leave or not self.context.memory.unsaved():
+        if self._is_asking_to_leave or not self.context.window_state.unsaved():
             self.exit(following)
             return
         from buzz_tui.screens.common.form import Confirm  # Late: the first frame needs no form.
 
-        async def go() -> None:
+        async def exit_anyway() -> None:
             self.exit(following)
 
         def stayed(_: None) -> None:
@@ -88,7 +88,7 @@ class BuzzApp(OrderedKeysApp[Options]):
             "If you leave, it is printed in the terminal for you to copy."
         )
         self._is_asking_to_leave = True
-        question = Confirm("Your draft is not saved", words, "Leave", go, way_out="stay")
+        question = Confirm("Your draft is not saved", words, "Leave", exit_anyway, way_out="stay")
         self.push_screen(question, stayed)
 
     def apply_settings(self) -> None:
@@ -101,7 +101,7 @@ class BuzzApp(OrderedKeysApp[Options]):
 
     def _save(self) -> None:
         try:
-            self.context.memory.save()
+            self.context.window_state.save()
             self._save_error = ""
         except BuzzError as error:
             if not self._save_error:
@@ -110,7 +110,7 @@ class BuzzApp(OrderedKeysApp[Options]):
 
     def _print_unsaved(self) -> None:
         """A signal gives no chance to ask, so this is done however the app ends."""
-        for text in self.context.memory.unsaved():
+        for text in self.context.window_state.unsaved():
             with suppress(OSError):  # The terminal may have gone.
                 print(f"This draft was not saved. {self._save_error}\n", file=sys.stderr)
                 print(f"{printable(text)}\n", file=sys.stderr, flush=True)

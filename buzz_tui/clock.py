@@ -1,4 +1,4 @@
-"""Times as the user reads them."""
+"""Format times, dates and durations."""
 
 import time
 from datetime import date, datetime
@@ -13,7 +13,8 @@ def time_label(seconds: int) -> str:
 
 
 def day_label(seconds: int) -> str:
-    day, today = _local(seconds).date(), date.today()
+    day = _local(seconds).date()
+    today = date.today()
     if (today - day).days in (0, 1):
         return "Today" if day == today else "Yesterday"
     return f"{day:%a} {day.day} {day:%b}" + ("" if day.year == today.year else f" {day.year}")
@@ -30,7 +31,8 @@ def age_label(seconds: int) -> str:
 
 
 def duration_label(seconds: int) -> str:
-    minutes, hours = seconds // 60, seconds // 3600
+    minutes = seconds // 60
+    hours = seconds // 3600
     if hours >= 24:
         return f"{hours // 24}d{hours % 24:02}h"
     return f"{hours}h{minutes % 60:02}m" if hours else f"{minutes}:{seconds % 60:02}"

@@ -1,4 +1,4 @@
-"""Get from the command line to an open workspace, before any screen is drawn."""
+"""Turn the command line's options into an open workspace, before any screen is drawn."""
 
 import asyncio
 import importlib
@@ -29,8 +29,8 @@ FIRST_CHANNEL = "general"
 OWN_TITLE = "My workspace"
 
 _FIRST_FRAME_SECONDS = 0.5
-# Every relay that was never named gives the first, and none may pass for the user's own.
-_NO_NAMES = (STOCK_NAME.casefold(), OWN_TITLE.casefold(), "")
+# Not used as titles: every unnamed relay has the first, and none may pose as the user's own.
+_RESERVED_NAMES = (STOCK_NAME.casefold(), OWN_TITLE.casefold(), "")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,20 +50,26 @@ class Context:
     agents: AgentHost
     own: OwnRelay | None
     """Set when this is the user's own workspace."""
-    memory: Memory
+    window_state: Memory
     settings: SettingsFile
     home: Path
     wanted_channel: str | None
     drawn: asyncio.Event
-    """Set once the cache is on screen. Until then the work of connecting holds back."""
+    """Set once the cache is on screen. Connecting waits for it."""
     is_demo: bool = False
 
+    # BEGIN for other packages' tests
+    @property
+    def memory(self) -> Memory:
+        return self.window_state
+
+    # END for other packages' tests
     @property
     def title(self) -> str:
         if self.own:
             return "Demo" if self.is_demo else OWN_TITLE
         name = one_line(self.workspace.client.relay_name or "", 40)
-        return self.workspace.relay.authority if name.casefold() in _NO_NAMES else name
+        return self.workspace.relay.authority if name.casefold() in _RESERVED_NAMES else name
 
     @property
     def public_address(self) -> RelayAddress:
@@ -74,7 +80,7 @@ class Context:
 
     @property
     def folder(self) -> Path:
-        """What is kept for this relay and this key."""
+        """The folder with the cache and outbox of this relay and key."""
         relay = None if self.own else self.workspace.relay
         return relay_folder.folder_of(relay, self.workspace.me, self.home)
 
@@ -84,12 +90,12 @@ class Context:
 
     async def set_name(self, name: str, about: str | None = None) -> None:
         await self.workspace.client.set_name(name, about)
-        self.memory.remember_name(name)
+        self.window_state.remember_name(name)
 
     def remembered_channel(self) -> Conversation | None:
         if self.wanted_channel:
             return self.workspace.state.named(self.wanted_channel)
-        return self.workspace.state.conversations.get(self.memory.last_channel)
+        return self.workspace.state.conversations.get(self.window_state.last_channel)
 
     async def first_channel(self) -> Conversation | None:
         """Return the channel to open first, making or joining it for a newcomer."""
@@ -98,7 +104,7 @@ class Context:
         may_create = self.own is not None or not known
         if self.wanted_channel and (may_create or workspace.state.named(self.wanted_channel)):
             return await workspace.client.create_or_join(self.wanted_channel)
-        if last := workspace.state.conversations.get(self.memory.last_channel):
+        if last := workspace.state.conversations.get(self.window_state.last_channel):
             return last
         general = workspace.state.named(FIRST_CHANNEL)
         if not any(map(workspace.state.is_member, known)) and (general or may_create):
@@ -111,32 +117,35 @@ async def open_context(options: Options) -> AsyncIterator[Context]:
     named = RelayAddress.parse(options.relay) if options.relay is not None else None
     name = None if options.name is None else profiles.clean_name(options.name)
     channel = None if options.channel is None else channels.clean_name(options.channel)
-    settings, identity = SettingsFile(options.home), identity_in(options.home)
-    own, remote = OwnRelay(identity.key, options.home), None
+    settings = SettingsFile(options.home)
+    identity = identity_in(options.home)
+    own = OwnRelay(identity.key, options.home)
+    remote = None
     if options.relay and named and not own.is_at(named):
         if options.port:
             raise InvalidInput("--port moves your own relay. For another relay, put it in the URL.")
         remote = await join_relay(options.relay, identity, options.home)
-    memory, drawn = Memory(options.home, remote), asyncio.Event()
-    relay_folder.gather(remote, identity.key, options.home, memory)
+    window_state = Memory(options.home, remote)
+    drawn = asyncio.Event()
+    relay_folder.merge_aliases(remote, identity.key, options.home, window_state)
     address = remote or (None if options.port else own.address)
     address = address or await asyncio.to_thread(own.start, options.port)
     folder = relay_folder.folder_of(remote, identity.key, options.home)
     if name or not folder.exists():
         drawn.set()  # The relay is needed before anything can be drawn.
-    prepare = _preparation(None if remote else own, drawn)
+    prepare = _before_connecting(None if remote else own, drawn)
     async with Workspace.open(address, identity, prepare, folder) as workspace:
         context = Context(
             workspace=workspace,
             agents=AgentHost(workspace.client, options.home, is_own_workspace=remote is None),
             own=None if remote else own,
-            memory=memory,
+            window_state=window_state,
             settings=settings,
             home=options.home,
             wanted_channel=channel,
             drawn=drawn,
         )
-        name = name or (memory.name if context.needs_name else None)
+        name = name or (window_state.name if context.needs_name else None)
         if name and name != workspace.state.people[workspace.me].given_name:
             await context.set_name(name)
         yield context
@@ -152,7 +161,7 @@ def identity_in(home: Path) -> Identity:
     return Identity(own_keys(home))
 
 
-def _preparation(own: OwnRelay | None, drawn: asyncio.Event) -> Callable[[], Awaitable[None]]:
+def _before_connecting(own: OwnRelay | None, drawn: asyncio.Event) -> Callable[[], Awaitable[None]]:
     is_first = True
 
     async def prepare() -> None:

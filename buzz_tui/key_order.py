@@ -16,31 +16,31 @@ from textual.widgets import Input, TextArea
 
 Result = TypeVar("Result")
 
-_PATIENCE_SECONDS = 1
+_TIMEOUT_SECONDS = 1
 
 
 class OrderedKeysApp(App[Result]):
     _settling: asyncio.Task[None] | None = None
-    _held: deque[events.Event] | None = None
+    _pending_keys: deque[events.Event] | None = None
 
     @property
-    def has_keys_in_hand(self) -> bool:
-        return self._held is not None
+    def has_pending_keys(self) -> bool:
+        return self._pending_keys is not None
 
     async def on_event(self, event: events.Event) -> None:
         if not isinstance(event, events.Key | events.Paste) or event.is_forwarded:
             await super().on_event(event)
-        elif self._held is not None:
-            self._held.append(event)
+        elif self._pending_keys is not None:
+            self._pending_keys.append(event)
         else:
-            self._held = deque([event])
-            await self._take_next()
+            self._pending_keys = deque([event])
+            await self._dispatch_next()
 
-    async def _take_next(self) -> None:
-        if not self._held:
-            self._held = None
+    async def _dispatch_next(self) -> None:
+        if not self._pending_keys:
+            self._pending_keys = None
             return
-        event = self._held.popleft()
+        event = self._pending_keys.popleft()
         is_text = isinstance(event, events.Key) and event.is_printable
         only_types = is_text and isinstance(self.focused, Input | TextArea)
         await super().on_event(event)
@@ -48,20 +48,19 @@ class OrderedKeysApp(App[Result]):
 
     async def _settle(self, only_types: bool) -> None:
         if only_types and self.focused:
-            await _caught_up(self.focused)
+            await _wait_for_queue(self.focused)
         else:
-            # Up to the app, then for what its binding set off, then for a screen that this opened.
+            # One pass for the key, one for its binding, one for a screen that this opened.
             for _ in range(3):
                 if self.screen_stack:
                     for node in (self.focused or self.screen).ancestors_with_self:
-                        await _caught_up(node)
-        self.call_later(self._take_next)
+                        await _wait_for_queue(node)
+        self.call_later(self._dispatch_next)
 
 
-async def _caught_up(node: MessagePump) -> None:
+async def _wait_for_queue(node: MessagePump) -> None:
     reached: asyncio.Future[None] = asyncio.get_running_loop().create_future()
     if node.call_later(reached.set_result, None):
-        waits = (
-            [reached, node._task] if node._task else [reached]
-        )  # A closing node never gets to it.
-        await asyncio.wait(waits, timeout=_PATIENCE_SECONDS, return_when=asyncio.FIRST_COMPLETED)
+        # A node that is closing never runs the callback, so wait for its end as well.
+        waits = [reached, node._task] if node._task else [reached]
+        await asyncio.wait(waits, timeout=_TIMEOUT_SECONDS, return_when=asyncio.FIRST_COMPLETED)

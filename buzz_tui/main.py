@@ -42,12 +42,12 @@ def main(
     """Open your workspace, where people and agents share channels."""
     # Anything logged to the terminal would tear the screen.
     logging.getLogger().addHandler(logging.NullHandler())
-    gc.disable()  # Until the first frame; it would spend a tenth of the start on nothing.
+    gc.disable()  # Until the first frame: collecting would take a tenth of the start.
     from buzz_tui.context import Options
 
     options = Options(home=files.home(), relay=relay, name=name, channel=channel, port=port)
     try:
-        # Each way imports only what it needs.
+        # Each mode imports only what it needs.
         if stop:
             click.echo(_stop(options.home))
         elif import_key is not None:
@@ -55,9 +55,11 @@ def main(
 
             click.echo(own_key.restore(options.home, own_key.read_file(import_key)))
         elif doctor:
-            from buzz_tui.startup.doctor import examine
+            from buzz_tui.startup.doctor import run_checks
 
-            sys.exit(asyncio.run(examine(replace(options, relay=_with_pin(relay, options.home)))))
+            sys.exit(
+                asyncio.run(run_checks(replace(options, relay=_with_pin(relay, options.home))))
+            )
         else:
             from buzz_tui.startup import run
 

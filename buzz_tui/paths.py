@@ -1,4 +1,4 @@
-"""Paths as people type and read them."""
+"""Parse paths that the user types, and shorten those that are shown."""
 
 import os
 import shlex

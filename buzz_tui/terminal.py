@@ -1,4 +1,4 @@
-"""What we ask of the terminal besides drawing: the clipboard, alerts, links and an editor."""
+"""Terminal features besides drawing: the clipboard, alerts, links and an external editor."""
 
 import asyncio
 import os
@@ -27,24 +27,27 @@ _COPIERS = {
     "DISPLAY": ("xclip", "-selection", "clipboard"),
     "TERM_SESSION_ID": ("pbcopy",),
 }
-_lent: WeakSet[App[Any]] = WeakSet()
-"""The apps whose terminal an editor has. Nothing may be written to it."""
+_suspended: WeakSet[App[Any]] = WeakSet()
+"""Apps that have handed their terminal to an editor, and so must not write to it."""
 
 
 def send(app: App[Any], sequence: str) -> None:
     """Send an escape sequence to the terminal itself, through tmux if need be."""
     if os.environ.get("TMUX"):
         sequence = "\x1bPtmux;" + sequence.replace("\x1b", "\x1b\x1b") + "\x1b\\"
-    if app._driver and app not in _lent:  # Textual offers no other way that keeps to its frames.
+    if (
+        app._driver and app not in _suspended
+    ):  # Textual offers no other way that keeps to its frames.
         app._driver.write(sequence)
 
 
 def alert(app: App[Any], title: str, body: str) -> None:
     method = settings.current().alerts
-    if method == "off" or app in _lent:
+    if method == "off" or app in _suspended:
         return
     app.bell()
-    title, body = one_line(title, 80).replace(";", ","), one_line(body)
+    title = one_line(title, 80).replace(";", ",")
+    body = one_line(body)
     if method == "osc9":
         # Some terminals read a leading number as a command, so a word of ours comes first.
         send(app, f"\x1b]9;Buzz: {title}: {body}\x07")
@@ -87,7 +90,7 @@ async def edit(app: App[Any], text: str) -> str:
     with writing(Path(tempfile.gettempdir())), tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "message.md")
         path.write_text(text, "utf-8")
-        if await _lend_terminal(app, [*command, str(path)]) != 0:
+        if await _run_in_terminal(app, [*command, str(path)]) != 0:
             raise BuzzError(f"{command[0]} ended with an error, so your draft is as it was.")
         return printable(path.read_text("utf-8-sig", errors="replace")).removesuffix("\n")
 
@@ -100,10 +103,10 @@ def _editor() -> list[str]:
     raise InvalidInput(f"There is no editor “{one_line(line, 60)}”. Set VISUAL or EDITOR to yours.")
 
 
-async def _lend_terminal(app: App[Any], command: list[str]) -> int:
-    """Run a program in our place. The connection stays up meanwhile, and nothing is drawn."""
+async def _run_in_terminal(app: App[Any], command: list[str]) -> int:
+    """Hand the terminal to a program. The connection stays up meanwhile, and nothing is drawn."""
     interrupt = signal.signal(signal.SIGINT, lambda *_: None)  # ctrl+c is for the editor.
-    _lent.add(app)
+    _suspended.add(app)
     try:
         with app.batch_update(), app.suspend(), suppress(OSError):
             return await (await asyncio.create_subprocess_exec(*command)).wait()
@@ -111,5 +114,5 @@ async def _lend_terminal(app: App[Any], command: list[str]) -> int:
     except SuspendNotSupported:
         raise BuzzError("An editor needs a terminal. Write here instead.") from None
     finally:
-        _lent.discard(app)
+        _suspended.discard(app)
         signal.signal(signal.SIGINT, interrupt)

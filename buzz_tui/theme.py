@@ -1,4 +1,4 @@
-"""Our colours, and their form for the text that we draw line by line."""
+"""The themes, and their colours as Rich styles for the widgets that draw their own lines."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -12,7 +12,8 @@ from buzz_tui import settings
 
 
 def _theme(name: str, *, dark: bool, quiet: str, line: str, authors: str, **colors: str) -> Theme:
-    accent, panel = colors["accent"], colors["panel"]
+    accent = colors["accent"]
+    panel = colors["panel"]
     is_ansi = accent.startswith("ansi")
     variables = {
         "quiet": quiet,
@@ -122,26 +123,26 @@ def palette() -> Palette:
 def _palette(name: str) -> Palette:
     theme = THEMES[name]
 
-    def ink(color: str | None) -> Style:
+    def style_of(color: str | None) -> Style:
         return Style(color=Color.parse(color or "").rich_color)
 
     def tint(color: str | None) -> Style:
         if theme.ansi:  # The terminal's own colours cannot be mixed.
-            return ink(color)
+            return style_of(color)
         ground = Color.parse(theme.background or "")
         return Style(bgcolor=ground.blend(Color.parse(color or ""), 0.14).rich_color)
 
     return Palette(
-        accent=ink(theme.accent),
-        quiet=ink(theme.variables["quiet"]),
-        line=ink(theme.variables["line"]),
-        good=ink(theme.success),
-        warning=ink(theme.warning),
-        bad=ink(theme.error),
-        link=ink(theme.secondary),
-        code=ink(theme.secondary) + Style(bgcolor=ink(theme.panel).color),
-        raised=Style(bgcolor=ink(theme.surface).color),
+        accent=style_of(theme.accent),
+        quiet=style_of(theme.variables["quiet"]),
+        line=style_of(theme.variables["line"]),
+        good=style_of(theme.success),
+        warning=style_of(theme.warning),
+        bad=style_of(theme.error),
+        link=style_of(theme.secondary),
+        code=style_of(theme.secondary) + Style(bgcolor=style_of(theme.panel).color),
+        raised=Style(bgcolor=style_of(theme.surface).color),
         added=tint(theme.success),
         removed=tint(theme.error),
-        authors=tuple(map(ink, theme.variables["author-colors"].split())),
+        authors=tuple(map(style_of, theme.variables["author-colors"].split())),
     )

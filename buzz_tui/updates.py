@@ -39,7 +39,8 @@ class ThrottledCall:
             asyncio.get_running_loop().call_later(wait, self._screen.call_later, self._call)
 
     def _call(self) -> None:
-        self._is_due, self._called_at = False, time.monotonic()
+        self._is_due = False
+        self._called_at = time.monotonic()
         if self._screen.is_running:
             self._method()
 

@@ -45,7 +45,7 @@ _DATES = dict.fromkeys(("GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"), "2026-01-05T10
 
 async def stage(context: Context, agent: Identity, folder: Path) -> None:
     """The agent is a member of the channel that is open."""
-    workspace, channel = context.workspace, context.memory.last_channel
+    workspace, channel = context.workspace, context.window_state.last_channel
     repo_api = RepositoryApi(workspace.client.http)
     repo = await repo_api.create("app", "The public API", channel)
     url = repo.clone_url(workspace.relay)

@@ -1,4 +1,4 @@
-"""My agents, and clearing whatever stands between a message and its answer."""
+"""Create, start and stop my agents, and unblock a message that one has not answered."""
 
 from collections.abc import Callable
 from functools import partial
@@ -33,39 +33,35 @@ def agent(room: Room, name: str) -> None:
 
 
 def review(room: Room, _: str) -> str | None:
-    """See to the selected message, or else the card, a workflow, or the last message stuck."""
-    stuck = [
+    """Act on the selected message, or else an approval, a workflow's, or a blocked message."""
+    blocked = [
         (post, x) for post, x in room.panes.agent_progress() if remedy_for(room.workspace.state, x)
     ]
-    if stuck and stuck[0][0] == room.panes.selected:
-        _see_to(room, *stuck[0])
+    if blocked and blocked[0][0] == room.panes.selected:
+        _resolve(room, *blocked[0])
         return None
     if approval := room.panes.active.card.approval:
         room.panes.review(approval)
         return None
-    if gate := room.panes.active.gate:
+    if workflow_approval := room.panes.active.workflow_approval:
         from buzz_tui.screens.workflows.approval_form import (
             WorkflowApprovalForm,
         )  # Late: it loads YAML.
 
-        room.app.push_screen(WorkflowApprovalForm(room.workspace, room.notifier, gate))
+        room.app.push_screen(WorkflowApprovalForm(room.workspace, room.notifier, workflow_approval))
         return None
-    if stuck:
-        _see_to(room, *stuck[0])
+    if blocked:
+        _resolve(room, *blocked[0])
         return None
-    workspace = room.workspace
-    if (
-        workspace.state.pending_approvals()
-        or workspace.state.gates.waiting()
-        or workspace.state.pending_drafts()
-    ):
+    state = room.workspace.state
+    if state.pending_approvals() or state.gates.waiting() or state.pending_drafts():
         return f"Nothing waits for you here. {key_of('inbox')} shows what waits elsewhere."
     return "Nothing is waiting for you."
 
 
-def _see_to(room: Room, post: Post, progress: AgentProgress) -> None:
+def _resolve(room: Room, post: Post, progress: AgentProgress) -> None:
     if progress.state is not ProgressState.ASKING:
-        room.notifier.run(_clear(room, post, progress))
+        room.notifier.run(_unblock(room, post, progress))
         return
     for approval in room.workspace.state.pending_approvals():
         if (approval.agent, approval.thread_root) == (progress.agent, post.message.root):
@@ -74,45 +70,43 @@ def _see_to(room: Room, post: Post, progress: AgentProgress) -> None:
 
 
 async def start(room: Room, name: str) -> str | None:
-    if chosen := _named(room, "start", name):
+    if chosen := _agent_or_ask(room, "start", name):
         return await start_agent(room.context.agents, room.notifier, chosen)
     return None
 
 
 async def stop(room: Room, name: str) -> str | None:
-    if chosen := _named(room, "stop", name):
+    if chosen := _agent_or_ask(room, "stop", name):
         await room.context.agents.stop(chosen)
         return f"{chosen.name} is stopped. /start {chosen.name} brings it back."
     return None
 
 
-async def _clear(room: Room, post: Post, progress: AgentProgress) -> str | None:
-    workspace, here, stuck = (
-        room.workspace,
-        room.panes.current,
-        room.workspace.state.people[progress.agent],
-    )
-    message, hosted = post.message, room.context.agents.get(stuck.key)
+async def _unblock(room: Room, post: Post, progress: AgentProgress) -> str | None:
+    workspace, here = room.workspace, room.panes.current
+    agent = workspace.state.people[progress.agent]
+    message = post.message
+    hosted = room.context.agents.get(agent.key)
 
     def ask_again() -> None:
         root = None if here.is_direct and not message.thread else message.root
-        workspace.post(here, message.text, root, [stuck.key], message.files)
+        workspace.post(here, message.text, root, [agent.key], message.files)
 
     if progress.state is ProgressState.OUTSIDE:
-        await workspace.client.add_member(here, stuck.key, Role.BOT)
+        await workspace.client.add_member(here, agent.key, Role.BOT)
     elif progress.state is ProgressState.FAILED:
         ask_again()
     elif progress.state in (ProgressState.PAUSED, ProgressState.DELAYED):
-        await workspace.command(here.id, stuck.key, CommandVerb.RESUME, message.root)
-    elif stuck.owner != workspace.me:
-        wish = "let me talk to" if progress.state is ProgressState.CLOSED else "start"
-        await people.dm(room, stuck.owner or "")
-        room.panes.active.give_back(
-            room.panes.active.place, f"Could you {wish} {stuck.name}?", last=True
+        await workspace.command(here.id, agent.key, CommandVerb.RESUME, message.root)
+    elif agent.owner != workspace.me:
+        verb = "let me talk to" if progress.state is ProgressState.CLOSED else "start"
+        await people.dm(room, agent.owner or "")
+        room.panes.active.add_to_draft(
+            room.panes.active.place, f"Could you {verb} {agent.name}?", last=True
         )
     elif hosted is None:
-        deed = "Raise its budget" if progress.state is ProgressState.SPENT else "Start it"
-        return f"{stuck.name} is kept on another machine. {deed} there."
+        remedy = "Raise its budget" if progress.state is ProgressState.SPENT else "Start it"
+        return f"{agent.name} is kept on another machine. {remedy} there."
     elif progress.state is ProgressState.SPENT:
         _raise_budget(room, hosted, ask_again)
     else:
@@ -130,7 +124,7 @@ def _raise_budget(room: Room, agent: AgentConfig, ask_again: Callable[[], None])
     room.app.push_screen(LimitsForm(room.context.agents, agent), closed)
 
 
-def _named(room: Room, command: str, name: str) -> AgentConfig | None:
+def _agent_or_ask(room: Room, command: str, name: str) -> AgentConfig | None:
     """With no name, ask which agent, and then do the command again."""
 
     def again(name: str) -> None:

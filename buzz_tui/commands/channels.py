@@ -1,4 +1,4 @@
-"""Making channels, and looking after the one that is open."""
+"""Create channels, and manage the open one."""
 
 from buzz_core.client.state.conversation import Conversation
 from buzz_core.errors import InvalidInput
@@ -32,10 +32,11 @@ async def topic(room: Room, text: str) -> None:
 
 
 def mute(room: Room, _: str) -> str:
-    memory, title = room.context.memory, room.workspace.state.title_of(room.panes.current)
-    memory.set_muted(room.panes.current.id, room.panes.current.id not in memory.muted)
+    window_state = room.context.window_state
+    title = room.workspace.state.title_of(room.panes.current)
+    window_state.set_muted(room.panes.current.id, room.panes.current.id not in window_state.muted)
     room.panes.redraw_soon()
-    if room.panes.current.id in memory.muted:
+    if room.panes.current.id in window_state.muted:
         return f"Muted {title}: no alerts, and only mentions are counted. /mute undoes it."
     return f"Unmuted {title}."
 
@@ -50,7 +51,7 @@ async def join(room: Room, _: str) -> str | None:
 async def leave(room: Room, _: str) -> None:
     left = room.panes.current
     await room.workspace.client.leave(left)
-    _move_on(room, left)
+    _open_another(room, left)
 
 
 async def archive(room: Room, _: str) -> None:
@@ -60,13 +61,13 @@ async def archive(room: Room, _: str) -> None:
 
 
 def destroy(room: Room, _: str) -> None:
-    doomed = _channel(room)
-    if doomed.members.get(room.workspace.me) is not Role.OWNER:
+    target = _channel(room)
+    if target.members.get(room.workspace.me) is not Role.OWNER:
         raise InvalidInput("Only its owner can delete a channel. /leave takes you out of it.")
 
     async def delete() -> None:
-        await room.workspace.client.delete_channel(doomed)
-        _move_on(room, doomed)
+        await room.workspace.client.delete_channel(target)
+        _open_another(room, target)
 
     kept = (
         "The relay erases them after a week."
@@ -74,8 +75,8 @@ def destroy(room: Room, _: str) -> None:
         else "This relay may keep them on its disk."
     )
     warning = f"Its messages and canvas go for everyone, for good. {kept} /archive would keep them."
-    title = f"Delete #{doomed.channel.label}?"
-    room.app.push_screen(Confirm(title, warning, "Delete", delete, by_typing=doomed.channel.label))
+    title = f"Delete #{target.channel.label}?"
+    room.app.push_screen(Confirm(title, warning, "Delete", delete, by_typing=target.channel.label))
 
 
 def _channel(room: Room) -> Conversation:
@@ -86,6 +87,6 @@ def _channel(room: Room) -> Conversation:
     return room.panes.current
 
 
-def _move_on(room: Room, left: Conversation) -> None:
+def _open_another(room: Room, left: Conversation) -> None:
     if instead := next((each for each in room.workspace.state.joined() if each is not left), None):
         room.panes.open(instead)

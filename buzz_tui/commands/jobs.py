@@ -1,4 +1,4 @@
-"""The work in the thread that is open or selected, or else in the whole channel."""
+"""List or cancel the jobs in the open or selected thread, or else in the whole channel."""
 
 from functools import partial
 
@@ -26,7 +26,7 @@ def jobs(room: Room, _: str) -> str | None:
         return f"There are no jobs in {where}."
 
     def lines(width: int) -> list[Text]:
-        return JobRows(room.workspace.state, roots, width).whole()
+        return JobRows(room.workspace.state, roots, width).in_full()
 
     text = printable("\n".join(line.plain.rstrip() for line in lines(100)))
     detail = f"in {where}, as of {clock.time_label(int(clock.now()))}"
@@ -45,7 +45,8 @@ def cancel(room: Room, _: str) -> str | None:
         )
         for each in still_open
     ]
-    people, on_a_job = room.workspace.state.people, {each.job.brief.assignee for each in still_open}
+    people = room.workspace.state.people
+    on_a_job = {each.job.brief.assignee for each in still_open}
     turns = {people[x]: root for x, root in _turns_in_view(room).items() if x not in on_a_job}
     items += [
         PickerItem(f"{agent.name}'s turn", partial(_confirm_turn, room, agent, root), "working")

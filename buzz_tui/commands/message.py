@@ -22,7 +22,7 @@ from buzz_tui.screens.room.edit_form import EditForm, unsaved_edit
 from buzz_tui.screens.room.parts import Room
 from buzz_tui.widgets.text import code_links
 from buzz_tui.widgets.text.markdown import Markdown, wrapped
-from buzz_tui.widgets.timeline.rows import gist, words_of
+from buzz_tui.widgets.timeline.rows import preview_of, text_without_files
 
 _NEED_THE_RELAY = ("reply", "react", "inspect", "upvote", "downvote")
 
@@ -71,7 +71,9 @@ class MessageActions:
         if self.post.outbox_entry:
             workspace.withdraw(self.post.outbox_entry)
         elif message.author == workspace.me or self.conversation.is_mine_to_manage:
-            quote = f"{workspace.state.people[message.author].name}: {one_line(gist(message))}"
+            quote = (
+                f"{workspace.state.people[message.author].name}: {one_line(preview_of(message))}"
+            )
             self.room.app.push_screen(
                 Confirm("Delete this message for everyone?", quote, "Delete", self._delete)
             )
@@ -84,14 +86,12 @@ class MessageActions:
         self._copy(self.post.message.text)
 
     def links(self) -> None:
-        linked, browser = (
-            code_links.of_message(self.conversation, self.post.message),
-            terminal.browser(),
-        )
+        linked = code_links.of_message(self.conversation, self.post.message)
+        browser = terminal.browser()
         items = [
             PickerItem(f"Open {code_links.label(x)}", partial(self._follow, x)) for x in linked
         ]
-        for url in Markdown(words_of(self.post.message)).links():
+        for url in Markdown(text_without_files(self.post.message)).links():
             if browser:
                 items.append(PickerItem(f"Open {one_line(url)}", partial(self._open, browser, url)))
             items.append(PickerItem(f"Copy {one_line(url)}", partial(self._copy, url)))
@@ -111,13 +111,14 @@ class MessageActions:
             self.room.app.push_screen(Picker("Files", items, filters=False))
 
     def author(self) -> None:
-        people.show_card(self.room, self.post.message.author)
+        people.show_profile(self.room, self.post.message.author)
 
     def trail(self) -> None:
-        people.show_trail(self.room, self.post.message.author)
+        people.show_audit_trail(self.room, self.post.message.author)
 
     def whole(self) -> None:
-        text, author = printable(self.post.message.text), self.post.message.author
+        text = printable(self.post.message.text)
+        author = self.post.message.author
         name = self.room.workspace.state.people[author].name
         self.room.app.push_screen(Viewer("Message", name, partial(wrapped, Text(text)), text))
 
@@ -133,7 +134,7 @@ class MessageActions:
 
     async def _delete(self) -> None:
         await self.room.workspace.delete(self.conversation, self.post.message)
-        unsaved_edit(self.room.context.memory, self.post.message).finish()
+        unsaved_edit(self.room.context.window_state, self.post.message).finish()
 
     def _vote(self, *, up: bool) -> None:
         if not self.post.message.takes_votes:
@@ -159,7 +160,8 @@ class MessageActions:
 
     def _save(self, file: File) -> None:
         async def download() -> str:
-            http, folder = self.room.workspace.client.http, settings.downloads_folder()
+            http = self.room.workspace.client.http
+            folder = settings.downloads_folder()
             with writing.showing_progress(self.room, f"Saving {file.name}") as progress:
                 return f"Saved {paths.shown(await transfers.save(http, file, folder, progress))}"
 

@@ -1,5 +1,6 @@
-"""Getting around."""
+"""Go to another channel, thread or list."""
 
+from enum import IntEnum
 from functools import partial
 
 from buzz_core.client.state.conversation import Conversation
@@ -11,6 +12,13 @@ from buzz_tui.screens.room.inbox import InboxScreen
 from buzz_tui.screens.room.parts import Room
 from buzz_tui.screens.room.search import SearchScreen
 from buzz_tui.widgets.text import titles
+
+
+class _Urgency(IntEnum):
+    FOR_ME = 0
+    UNREAD = 1
+    NONE = 2
+    ALREADY_OPEN = 3
 
 
 def jump(room: Room, _: str) -> None:
@@ -32,7 +40,7 @@ def jump(room: Room, _: str) -> None:
 
 def unread(room: Room, _: str) -> str | None:
     first = min(room.workspace.state.joined(), key=partial(_urgency, room), default=None)
-    if first is None or _urgency(room, first) > 1:
+    if first is None or _urgency(room, first) > _Urgency.UNREAD:
         return "You have read every other channel."
     room.panes.open(first)
     return None
@@ -59,19 +67,16 @@ def browse(room: Room, _: str) -> None:
     room.app.push_screen(ChannelBrowser(room.workspace, room.panes.open))
 
 
-def _urgency(room: Room, conversation: Conversation) -> int:
-    """0 where I am called for, 1 where something is unread, 2 elsewhere, and 3 for right here."""
+def _urgency(room: Room, conversation: Conversation) -> _Urgency:
     if conversation is room.panes.conversation:
-        return 3
+        return _Urgency.ALREADY_OPEN
     if not room.workspace.state.is_member(conversation):
-        return 2
-    unread_counts, is_muted = (
-        room.workspace.inbox.unread_counts(conversation),
-        conversation.id in room.context.memory.muted,
-    )
+        return _Urgency.NONE
+    unread_counts = room.workspace.inbox.unread_counts(conversation)
+    is_muted = conversation.id in room.context.window_state.muted
     if unread_counts.mentions or (unread_counts.for_me and not is_muted):
-        return 0
-    return 1 if unread_counts.unread and not is_muted else 2
+        return _Urgency.FOR_ME
+    return _Urgency.UNREAD if unread_counts.unread and not is_muted else _Urgency.NONE
 
 
 def _note(room: Room, conversation: Conversation) -> str:

@@ -48,7 +48,11 @@ def members(room: Room, _: str) -> None:
         f"{counted(len(here.members), 'member')} of {titles.heading(room.workspace.state, here)}"
     )
     _choose(
-        room, title, room.workspace.state.members_of(here), partial(show_card, room), here.members
+        room,
+        title,
+        room.workspace.state.members_of(here),
+        partial(show_profile, room),
+        here.members,
     )
 
 
@@ -64,7 +68,8 @@ async def add(room: Room, who: str) -> None:
 
 
 async def people(room: Room, _: str) -> None:
-    workspace, roles = room.workspace, {}
+    workspace = room.workspace
+    roles = {}
     with suppress(Unreachable):
         for record in await workspace.client.http.query(roster.current()):
             roles = roster.parse(record)
@@ -72,7 +77,7 @@ async def people(room: Room, _: str) -> None:
     present = (workspace.state.people[key] for key in everyone)
     listed = [x for x in present if not roles or (x.owner or x.key) in roles]
     _choose(
-        room, "Everyone in the workspace", listed, partial(show_card, room, admitted=roles), roles
+        room, "Everyone in the workspace", listed, partial(show_profile, room, roles=roles), roles
     )
 
 
@@ -92,23 +97,19 @@ def write_to(room: Room, key: str) -> None:
     room.notifier.run(dm(room, key))
 
 
-def show_trail(room: Room, key: str) -> None:
+def show_audit_trail(room: Room, key: str) -> None:
     room.app.push_screen(
         AuditTrailScreen(room.workspace, room.workspace.state.people[key], room.panes.go_to)
     )
 
 
-def show_card(room: Room, key: str, admitted: Mapping[str, Role] | None = None) -> None:
-    """Show who someone is, and what I may do about them. `admitted` is the workspace's roster."""
-    workspace, member = room.workspace, room.workspace.state.people[key]
-    facts = [
-        Content(
-            _summary(
-                room,
-                member,
-                admitted or (room.panes.conversation.members if room.panes.conversation else {}),
-            )
-        ),
+def show_profile(room: Room, key: str, roles: Mapping[str, Role] | None = None) -> None:
+    """Show who someone is, and what I may do about them. `roles` is the relay's roster."""
+    workspace = room.workspace
+    member = room.workspace.state.people[key]
+    channel_roles = room.panes.conversation.members if room.panes.conversation else {}
+    details = [
+        Content(_summary(room, member, roles or channel_roles)),
         Content(one_line(member.about, 260)),
         Content.styled(to_npub(key), "$quiet"),
     ]
@@ -116,19 +117,21 @@ def show_card(room: Room, key: str, admitted: Mapping[str, Role] | None = None) 
         PickerItem("Edit your profile", partial(profile, room, ""))
         if key == workspace.me
         else PickerItem("Write a direct message", partial(write_to, room, key)),
-        PickerItem("List all that they have signed", partial(show_trail, room, key)),
+        PickerItem("List all that they have signed", partial(show_audit_trail, room, key)),
         PickerItem(
             "Copy their public key",
             lambda: room.notifier.run(terminal.copy(room.app, to_npub(key))),
         ),
         *_channel_items(room, member),
     ]
-    if admitted and admitted.get(workspace.me) in ADMIN_ROLES and key != workspace.me:
+    if roles and roles.get(workspace.me) in ADMIN_ROLES and key != workspace.me:
         if member.owner:
-            items.append(PickerItem("Ban from the workspace", partial(_ban, room, member)))
-        elif key in admitted:
-            items.append(PickerItem("Remove from the workspace", partial(_expel, room, member)))
-    intro = Content("\n").join(filter(None, facts))
+            items.append(PickerItem("Ban from the workspace", partial(_confirm_ban, room, member)))
+        elif key in roles:
+            items.append(
+                PickerItem("Remove from the workspace", partial(_confirm_removal, room, member))
+            )
+    intro = Content("\n").join(filter(None, details))
     room.app.push_screen(Picker(member.name, items, filters=False, intro=intro))
 
 
@@ -138,10 +141,10 @@ def _channel_items(room: Room, member: Profile) -> Iterator[PickerItem]:
         return
     name = f"#{here.channel.label}"
     if key not in here.members:
-        yield PickerItem(f"Add to {name}", _later(room, _add, room, here, key))
+        yield PickerItem(f"Add to {name}", _callback(room, _add, room, here, key))
         return
     if here.is_mine_to_manage:
-        change = partial(_later, room, workspace.client.add_member, here, key)
+        change = partial(_callback, room, workspace.client.add_member, here, key)
         roles = [PickerItem(role.value, change(role), words) for role, words in _ROLES.items()]
         picker = partial(Picker, f"{member.name}'s role in {name}", roles, filters=False)
         yield PickerItem(f"Change their role in {name}", lambda: room.app.push_screen(picker()))
@@ -151,11 +154,13 @@ def _channel_items(room: Room, member: Profile) -> Iterator[PickerItem]:
         yield PickerItem(f"Remove from {name}", lambda: room.app.push_screen(form()))
 
 
-def _later(room: Room, work: Callable[..., Awaitable[None]], *values: object) -> Callable[[], None]:
+def _callback(
+    room: Room, work: Callable[..., Awaitable[None]], *values: object
+) -> Callable[[], None]:
     return lambda: room.notifier.run(work(*values))
 
 
-def _expel(room: Room, member: Profile) -> None:
+def _confirm_removal(room: Room, member: Profile) -> None:
     async def remove() -> None:
         await room.workspace.client.http.publish(roster.remove(member.key))
 
@@ -165,7 +170,7 @@ def _expel(room: Room, member: Profile) -> None:
     )
 
 
-def _ban(room: Room, agent: Profile) -> None:
+def _confirm_ban(room: Room, agent: Profile) -> None:
     async def ban() -> None:
         await room.workspace.client.http.publish(bans.ban(agent.key))
 
@@ -174,7 +179,8 @@ def _ban(room: Room, agent: Profile) -> None:
 
 
 async def _add(room: Room, here: Conversation, key: str) -> None:
-    workspace, member = room.workspace, room.workspace.state.people[key]
+    workspace = room.workspace
+    member = room.workspace.state.people[key]
     if key in here.members:
         raise InvalidInput(f"{member.name} is here already.")
     if here.is_direct:  # Its history stays with those who had it.
@@ -199,7 +205,8 @@ def _choose(
 
 
 def _summary(room: Room, member: Profile, roles: Mapping[str, Role]) -> str:
-    workspace, role = room.workspace, roles.get(member.key)
+    workspace = room.workspace
+    role = roles.get(member.key)
     notes = (
         "● online" if workspace.state.people.is_present(member.key) else "○ offline",
         titles.agent_label(workspace.state, member),

@@ -1,4 +1,4 @@
-"""The app itself."""
+"""Settings, the command palette, help and quitting."""
 
 from functools import partial
 

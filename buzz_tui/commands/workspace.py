@@ -1,4 +1,4 @@
-"""Who can come in, which relay is open, and my secret key."""
+"""Invites, sharing, switching relays, and backing up or importing my secret key."""
 
 import asyncio
 import re
@@ -64,7 +64,7 @@ async def relays(room: Room, url: str) -> None:
     if url:
         await _join(room, url)
         return
-    others = room.context.memory.other_relays()
+    others = room.context.window_state.other_relays()
     items = [] if room.context.own else [PickerItem(OWN_TITLE, partial(_switch, room, None))]
     items += [PickerItem(each, partial(_switch, room, each)) for each in others]
     prompt = partial(PromptForm, "Join a relay", "Link", "", "Join", partial(_join, room))
@@ -86,7 +86,7 @@ def backup(room: Room, _: str) -> None:
     note = "Whoever has this key is you, and nobody can replace a lost one."
     file = f"~/buzz-{keys.npub[:13]}.key"
     form = PromptForm("Back up your secret key", "File", file, "Save", save, note=note)
-    room.app.push_screen(form, lambda news: room.notifier.show(news) if news else None)
+    room.app.push_screen(form, lambda text: room.notifier.show(text) if text else None)
 
 
 def restore(room: Room, _: str) -> None:
@@ -134,7 +134,7 @@ async def _join(room: Room, url: str) -> None:
 
 
 def _forget(room: Room, url: str) -> None:
-    room.context.memory.forget_relay(url)
+    room.context.window_state.forget_relay(url)
     pins.forget(RelayAddress.parse(url), room.context.home)
 
 

@@ -1,4 +1,4 @@
-"""What the composer can do besides taking keys."""
+"""Composer commands: attachments, the external editor, and unsent messages."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -60,8 +60,8 @@ def showing_progress(room: Room, label: str) -> Iterator[transfers.Progress]:
 
 
 async def _upload(room: Room, path: Path) -> None:
-    """The file joins the draft, so that words can go with it."""
+    """Add the file to the draft, so that text can be sent with it."""
     pane, place = room.panes.active, room.panes.active.place
     with showing_progress(room, f"Uploading {path.name}") as progress:
         file = await transfers.upload(room.workspace.client.http, path, progress)
-    pane.give_back(place, f"{room.context.memory.mark_for(file)} ", last=True)
+    pane.add_to_draft(place, f"{room.context.window_state.placeholder_for(file)} ", last=True)

@@ -1,1 +1,1 @@
-"""One module for each screen that the user sees."""
+"""The screens, in one folder for each subject. `buzz_tui.actions` says how to add one."""

@@ -76,14 +76,14 @@ async def open_demo(options: Options) -> AsyncIterator[Context]:
         demo = Options(home=home, name=options.name or "you", channel=options.channel or "release")
         try:
             async with open_context(demo) as context:
-                await _furnish(context, home)
+                await _create_samples(context, home)
                 yield replace(context, is_demo=True)
         finally:
             await asyncio.to_thread(stop_all_agents, home)
             await asyncio.to_thread(stop_own_relay, home)
 
 
-async def _furnish(context: Context, home: Path) -> None:
+async def _create_samples(context: Context, home: Path) -> None:
     workspace = context.workspace
     general = await workspace.client.create_or_join(FIRST_CHANNEL)
     await workspace.send(general, _WELCOME)
@@ -94,10 +94,10 @@ async def _furnish(context: Context, home: Path) -> None:
     scout = await context.agents.create("Scout (scripted)", _JOB, _RUNTIME, home, release)
     for channel in (general, security):
         await workspace.client.add_member(channel, scout.key, Role.BOT)
-    await _converse(context, scout, release.id, security.id)
+    await _write_history(context, scout, release.id, security.id)
 
 
-async def _converse(context: Context, scout: AgentConfig, release: str, security: str) -> None:
+async def _write_history(context: Context, scout: AgentConfig, release: str, security: str) -> None:
     """Write the sample history. It mentions nobody, so it wakes nobody."""
     workspace = context.workspace
     async with HttpClient(workspace.relay, context.agents.identity_of(scout)) as as_scout:

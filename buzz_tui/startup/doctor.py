@@ -44,14 +44,14 @@ _REMEDIES = {
 }
 
 
-async def examine(options: Options) -> int:
+async def run_checks(options: Options) -> int:
     """Print each finding, and return 1 if any would keep the app from working."""
-    verdicts = set()
-    async for verdict, subject, words in _findings(options):
-        verdicts.add(verdict)
-        color = None if "NO_COLOR" in os.environ else _COLORS[verdict]
-        click.echo(f"{click.style(verdict.ljust(4), fg=color)}  {subject:<9}{words}")
-    return int(CheckStatus.FAIL in verdicts)
+    statuses = set()
+    async for status, subject, words in _findings(options):
+        statuses.add(status)
+        color = None if "NO_COLOR" in os.environ else _COLORS[status]
+        click.echo(f"{click.style(status.ljust(4), fg=color)}  {subject:<9}{words}")
+    return int(CheckStatus.FAIL in statuses)
 
 
 async def _findings(options: Options) -> AsyncIterator[Finding]:

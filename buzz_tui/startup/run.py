@@ -1,4 +1,4 @@
-"""The window's life: open a workspace, show it, and switch or quit."""
+"""The main loop: open a workspace, run the app, and then switch workspace or quit."""
 
 import asyncio
 import gc
@@ -15,32 +15,34 @@ from buzz_tui.app import BuzzApp
 from buzz_tui.context import Context, Options, open_context
 from buzz_tui.storage.window_state import Memory
 
-_ASKING_SECONDS = 1
+_QUERY_SECONDS = 1
 
 
 async def run(options: Options) -> int:
     """Show one workspace after another, until the user quits."""
     previous: Options | None = None
     if options.relay is None and options.port is None and not has_own_workspace(options.home):
-        # Someone who has only ever been a guest would take a new, empty workspace for a loss.
-        options = replace(
-            options, relay=next(reversed(Memory(options.home, None).other_relays()), None)
-        )
+        # Someone who has only ever been a guest would take an empty workspace for lost data.
+        joined = Memory(options.home, None).other_relays()
+        options = replace(options, relay=joined[-1] if joined else None)
     while True:
         async with AsyncExitStack() as stack:
             try:
-                context, news = await stack.enter_async_context(open_context(options)), ""
+                context = await stack.enter_async_context(open_context(options))
+                startup_error = ""
             except BuzzError as error:
                 if previous is None:
                     raise
-                options, news = previous, str(error)
+                options = previous
+                startup_error = str(error)
                 context = await stack.enter_async_context(open_context(options))
-            app = await _show(context, news)
+            app = await _show(context, startup_error)
             if app.return_value is None:
-                await _say_what_stays(context)
+                await _print_still_running(context)
                 return app.return_code or 0
             relay = None if context.own else context.workspace.relay.websocket
-            previous, options = Options(home=options.home, relay=relay), app.return_value
+            previous = Options(home=options.home, relay=relay)
+            options = app.return_value
 
 
 async def run_demo(options: Options) -> int:
@@ -50,17 +52,17 @@ async def run_demo(options: Options) -> int:
         return (await _show(context)).return_code or 0
 
 
-async def _show(context: Context, news: str = "") -> BuzzApp:
-    app = BuzzApp(context, news)
+async def _show(context: Context, startup_error: str = "") -> BuzzApp:
+    app = BuzzApp(context, startup_error)
     for signal_number in (signal.SIGTERM, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(signal_number, app.exit)
-    collecting = asyncio.create_task(_resume_collecting(context))
+    enabling_gc = asyncio.create_task(_enable_gc(context))
     await app.run_async()
-    collecting.cancel()
+    enabling_gc.cancel()
     return app
 
 
-async def _say_what_stays(context: Context) -> None:
+async def _print_still_running(context: Context) -> None:
     running = context.agents.running()
     staying = [agent.name for agent in running if not agent.place]
     remote = [agent.name for agent in running if agent.place]
@@ -68,7 +70,7 @@ async def _say_what_stays(context: Context) -> None:
         from buzz_core.client.api.workflows import WorkflowApi  # Late: it loads YAML.
 
         with suppress(BuzzError, TimeoutError):
-            async with asyncio.timeout(_ASKING_SECONDS):
+            async with asyncio.timeout(_QUERY_SECONDS):
                 if await WorkflowApi(context.workspace.client.http).any_enabled():
                     staying.append("workflows")
                 if await context.workspace.client.queries.current(repos.announcements()):
@@ -83,8 +85,8 @@ async def _say_what_stays(context: Context) -> None:
         )
 
 
-async def _resume_collecting(context: Context) -> None:
-    """`main` holds the collector back. What a start makes stays, so it need never be scanned."""
+async def _enable_gc(context: Context) -> None:
+    """`main` disabled the collector. Start-up objects live on, so they need never be scanned."""
     await context.drawn.wait()
     if not gc.isenabled():
         gc.freeze()

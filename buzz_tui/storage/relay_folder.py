@@ -1,4 +1,4 @@
-"""Where a relay's cache and outbox are kept, and what was kept under its other URLs."""
+"""The folder for each relay's cache and outbox."""
 
 from contextlib import closing
 from pathlib import Path
@@ -19,19 +19,21 @@ def folder_of(relay: RelayAddress | None, me: str, home: Path) -> Path:
     return home / "relays" / f"{place}-{me[:16]}"
 
 
-def gather(relay: RelayAddress | None, me: str, home: Path, memory: Memory) -> None:
-    """Bring together the agents, unsent messages and last channel of all of a relay's URLs."""
+def merge_aliases(relay: RelayAddress | None, me: str, home: Path, window_state: Memory) -> None:
+    """Merge the agents, unsent messages and last channel of all of a relay's URLs."""
     relay_aliases.gather_agents(relay, me, home)
-    for url in memory.other_relays():
+    for url in window_state.other_relays():
         if relay_aliases.leads_to(url, relay, me, home):
             former = RelayAddress.parse(url)
-            _move_letters(folder_of(former, me, home), folder_of(relay, me, home))
-            memory.last_channel = memory.last_channel or Memory(home, former).last_channel
-            memory.save()
-            memory.forget_relay(url)
+            _move_outbox(folder_of(former, me, home), folder_of(relay, me, home))
+            window_state.last_channel = (
+                window_state.last_channel or Memory(home, former).last_channel
+            )
+            window_state.save()
+            window_state.forget_relay(url)
 
 
-def _move_letters(source: Path, target: Path) -> None:
+def _move_outbox(source: Path, target: Path) -> None:
     if source == target or not (source / _OUTBOX).exists():
         return
     with (
@@ -40,9 +42,9 @@ def _move_letters(source: Path, target: Path) -> None:
         closing(Outbox(source / _OUTBOX)) as old,
         closing(Outbox(target / _OUTBOX)) as new,
     ):
-        for outbox_entry in old.outbox_entries():
-            unsealed = replace(outbox_entry, event=None)
+        for entry in old.outbox_entries():
+            unsealed = replace(entry, event=None)
             number = new.add(unsealed)
-            if outbox_entry.event:  # It may have arrived, so it must stay the same event.
-                new.seal(replace(unsealed, number=number), outbox_entry.event)
-            old.remove(outbox_entry)
+            if entry.event:  # It may have arrived, so it must stay the same event.
+                new.seal(replace(unsealed, number=number), entry.event)
+            old.remove(entry)

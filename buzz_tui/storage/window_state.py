@@ -1,4 +1,4 @@
-"""What the window remembers between runs: your name, your place, your drafts and your relays."""
+"""`window.json`: the user's name, last channels, muted channels and drafts, between runs."""
 
 import itertools
 import re
@@ -53,7 +53,7 @@ class Memory:
         self._drafts = saved.drafts
         self._changed: set[str] = set()
         self.files = {k: v for draft in saved.drafts.values() for k, v in draft.files.items()}
-        """Uploaded files, by the words that stand for each in a draft."""
+        """Uploaded files, by the placeholder that stands for each in a draft."""
 
     def draft(self, place: str) -> Draft:
         return self._drafts.get(place, Draft())
@@ -72,8 +72,8 @@ class Memory:
             self._drafts[place] = draft
             self._changed.add(place)
 
-    def mark_for(self, file: File) -> str:
-        """Return the words that stand for a file in a draft. Deleting them detaches it."""
+    def placeholder_for(self, file: File) -> str:
+        """Return a file's placeholder in a draft. Deleting that text detaches the file."""
         suffixes = itertools.chain([""], (f" ({number})" for number in itertools.count(2)))
         marks = (f"[attached: {file.name}{suffix}]" for suffix in suffixes)
         return next(mark for mark in marks if self.files.setdefault(mark, file) == file)
@@ -83,9 +83,9 @@ class Memory:
             draft = draft.replace(mark, file.markdown)
         return draft
 
-    def with_marks(self, text: str, files: Iterable[File]) -> str:
+    def with_placeholders(self, text: str, files: Iterable[File]) -> str:
         for file in files:
-            text = text.replace(file.markdown, self.mark_for(file))
+            text = text.replace(file.markdown, self.placeholder_for(file))
         return text
 
     def other_relays(self) -> list[str]:
@@ -101,7 +101,8 @@ class Memory:
 
     def set_muted(self, channel: str, muted: bool) -> None:
         with self._editing() as saved:
-            saved.muted = sorted({*saved.muted} - {channel} | ({channel} if muted else set()))
+            others = set(saved.muted) - {channel}
+            saved.muted = sorted(others | {channel} if muted else others)
         self.muted = set(saved.muted)
 
     def save(self) -> None:
@@ -130,19 +131,19 @@ class Memory:
 class FormDraft:
     """The draft of one form. A text that is blank, or is still `start`, is no draft."""
 
-    def __init__(self, memory: Memory, place: str, start: str = "") -> None:
-        self._memory, self._place, self.start = memory, place, start
+    def __init__(self, window_state: Memory, place: str, start: str = "") -> None:
+        self._window_state, self._place, self.start = window_state, place, start
         self._is_finished = False
 
     @property
     def text(self) -> str:
-        return self._memory.draft(self._place).text
+        return self._window_state.draft(self._place).text
 
     def keep(self, text: str) -> None:
-        is_void = self._is_finished or text.strip() in ("", self.start.strip())
-        self._memory.keep_draft(self._place, Draft() if is_void else Draft(text))
+        is_empty = self._is_finished or text.strip() in ("", self.start.strip())
+        self._window_state.keep_draft(self._place, Draft() if is_empty else Draft(text))
 
     def finish(self) -> None:
-        """It was sent. News of an edit may still be on its way, and must not bring it back."""
+        """Drop the draft once it is sent. A late `Changed` message must not bring it back."""
         self._is_finished = True
         self.keep("")

@@ -150,7 +150,7 @@ async def test_the_agents_screen_shows_the_work_and_commands_it(in_general, home
         await ada.stops_seeing("Edit Scout")
         await ada.sees("● Lep")
         assert host.get(scout.key).job == "Watch the builds"
-        assert not ada.app.context.memory.places_with_drafts()
+        assert not ada.app.context.window_state.places_with_drafts()
         await ada.press("s")
         await ada.sees("○ Lep")
         assert host.to_resume() == []

@@ -142,7 +142,7 @@ async def test_an_issue_and_a_comment_outlive_quitting_until_they_are_sent(proje
         await ada.sees("Half a remark")
         await ada.press("enter")
         await ada.stops_seeing("Comment on")
-        assert ada.app.context.memory.places_with_drafts() == []
+        assert ada.app.context.window_state.places_with_drafts() == []
 
 
 async def test_the_channel_search_and_inbox_lead_to_an_issue(project, in_general):

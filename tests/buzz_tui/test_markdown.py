@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from buzz_tui.screens.room.search import excerpt, unmarked
+from buzz_tui.screens.room.search import excerpt, strip_markdown
 from buzz_tui.widgets.text.markdown import Markdown
 
 
@@ -75,4 +75,4 @@ def test_any_jumble_of_marks_can_be_drawn(seed):
     ],
 )
 def test_a_search_excerpt_has_whole_words_and_no_marks(source, shown):
-    assert excerpt(unmarked(source), ["now"]).plain == shown
+    assert excerpt(strip_markdown(source), ["now"]).plain == shown

@@ -38,14 +38,14 @@ async def test_react_edit_copy_and_delete_by_keyboard(ada_on):
         await ada.sees("final text (edited)")
         await ada.press("c")
         await until(lambda: ada.app.clipboard == "final **text**")
-        assert not ada.app.context.memory.places_with_drafts()
+        assert not ada.app.context.window_state.places_with_drafts()
         await ada.press("e")
         await ada.type(" unsaved")
         await ada.press("escape", "d")
         await ada.sees("Delete this message")
         await ada.press("enter")
         await ada.sees("No messages yet")
-        await until(lambda: not ada.app.context.memory.places_with_drafts())
+        await until(lambda: not ada.app.context.window_state.places_with_drafts())
 
 
 async def test_a_refused_message_says_why_and_comes_back(relay, ada_on):

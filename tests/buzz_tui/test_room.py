@@ -142,7 +142,7 @@ async def test_a_draft_in_a_channel_that_is_taken_away_is_kept(in_general, bo):
         await bo.client.add_member(secret, ada.workspace.me, Role.MEMBER)
         await ada.sees("◆ secret")
         ada.hit("ctrl+k", *"sec", "enter", *"private", "ctrl+k", *"gen", "enter")
-        await until(lambda: ada.app.context.memory.places_with_drafts())
+        await until(lambda: ada.app.context.window_state.places_with_drafts())
         await ada.sees("▌# general")
         await bo.client.remove_member(secret, ada.workspace.me)
         await ada.sees("1 message not sent")

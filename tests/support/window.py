@@ -36,7 +36,7 @@ class Window:
 
     async def press(self, *keys):
         await self._as_app(self._pilot.press(*keys))
-        await until(lambda: not self.app.has_keys_in_hand)
+        await until(lambda: not self.app.has_pending_keys)
 
     def run(self, function, *arguments):
         return self._textual_context.copy().run(function, *arguments)
@@ -56,7 +56,7 @@ class Window:
             await self._pilot.pause()
 
         await self._as_app(burst())
-        await until(lambda: not self.app.has_keys_in_hand)
+        await until(lambda: not self.app.has_pending_keys)
 
     async def paste(self, text):
         self.app.post_message(events.Paste(text))

@@ -18,7 +18,7 @@ from buzz_tui.context import Context
 from buzz_tui.screens.agents.forms import EditAgentForm
 from buzz_tui.screens.agents.memory import MemoryScreen
 from buzz_tui.screens.agents.rules import GateForm, LimitsForm
-from buzz_tui.screens.agents.summary import channels_of, report_of, starting
+from buzz_tui.screens.agents.summary import channels_of, report_of, starting_message
 from buzz_tui.screens.common.form import Confirm
 from buzz_tui.screens.common.picker import Picker, PickerItem
 from buzz_tui.updates import Notifier
@@ -29,7 +29,7 @@ _ROLES = {Role.BOT: "reads and writes", Role.GUEST: "only reads", Role.ADMIN: "a
 
 async def start_agent(host: AgentHost, notifier: Notifier, agent: AgentConfig) -> str:
     if agent.place:
-        notifier.show(starting(agent))
+        notifier.show(starting_message(agent))
     await host.start(agent)
     return f"{agent.name} is ready. Mention it with @{agent.name}."
 
@@ -39,10 +39,10 @@ class AgentActions:
         self,
         app: App[object],
         context: Context,
-        attempt: Callable[[str, Awaitable[None]], object],
+        run: Callable[[str, Awaitable[None]], object],
     ) -> None:
-        """`attempt` is given what to say meanwhile, and the slow part of an action."""
-        self._app, self._context, self._attempt = app, context, attempt
+        """`run` takes a status line to show meanwhile, and the slow part of an action."""
+        self._app, self._context, self._run = app, context, run
         self._workspace, self._host = context.workspace, context.agents
 
     def start_or_stop(self, agent: Profile) -> None:
@@ -50,9 +50,9 @@ class AgentActions:
         if hosted is None and self._workspace.state.people.is_present(agent.key):
             self._command(agent, CommandVerb.SHUTDOWN, channels_of(self._workspace, agent)[:1])
         elif self._host.is_running(hosted := self._hosted(agent)):
-            self._attempt(f"Stopping {agent.name}…", self._host.stop(hosted))
+            self._run(f"Stopping {agent.name}…", self._host.stop(hosted))
         else:
-            self._attempt(starting(hosted), self._host.start(hosted))
+            self._run(starting_message(hosted), self._host.start(hosted))
 
     def cancel(self, agent: Profile) -> None:
         report = report_of(self._workspace, agent)
@@ -68,7 +68,7 @@ class AgentActions:
     def rotate(self, agent: Profile) -> None:
         self._command(agent, CommandVerb.ROTATE, channels_of(self._workspace, agent))
 
-    def choose_audience(self, agent: Profile) -> None:
+    def edit_gate(self, agent: Profile) -> None:
         self._app.push_screen(GateForm(self._host, self._hosted(agent)))
 
     def set_limits(self, agent: Profile) -> None:
@@ -90,9 +90,7 @@ class AgentActions:
 
     def add_to_channel(self, agent: Profile) -> None:
         def add(conversation: Conversation, role: Role) -> None:
-            self._attempt(
-                "Adding…", self._workspace.client.add_member(conversation, agent.key, role)
-            )
+            self._run("Adding…", self._workspace.client.add_member(conversation, agent.key, role))
 
         def ask_role(conversation: Conversation) -> None:
             roles = [
@@ -132,7 +130,7 @@ class AgentActions:
         """As a message, so that it works from any machine and the channel sees why it stopped."""
 
         def send(conversation: Conversation) -> None:
-            self._attempt("", self._workspace.command(conversation.id, agent.key, verb))
+            self._run("", self._workspace.command(conversation.id, agent.key, verb))
 
         if not self._workspace.state.people.is_present(agent.key):
             raise InvalidInput(f"{agent.name} is not running.")

@@ -17,15 +17,15 @@ _OUTPUT_LINES, _DIFF_LINES = 6, 30
 _STATUS_MARKS = {"completed": "✓", "failed": "✗", UNFINISHED: "·"}
 
 
-def activity_lines(model: RelayState, steps: Iterable[ActivityStep], width: int) -> list[Text]:
-    return [line for step in steps for line in _lines(model, step, width)]
+def activity_lines(state: RelayState, steps: Iterable[ActivityStep], width: int) -> list[Text]:
+    return [line for step in steps for line in _lines(state, step, width)]
 
 
-def _lines(model: RelayState, step: ActivityStep, width: int) -> list[Text]:
+def _lines(state: RelayState, step: ActivityStep, width: int) -> list[Text]:
     colors = palette()
     if step.sort is ActivityKind.TURN:
-        conversation = model.conversations.get(step.channel or "")
-        where = titles.heading(model, conversation) if conversation else "elsewhere"
+        conversation = state.conversations.get(step.channel or "")
+        where = titles.heading(state, conversation) if conversation else "elsewhere"
         return [rule(one_line(where, width - 6) if step.channel else "heartbeat", width)]
     if step.sort is not ActivityKind.TOOL:
         styles = {

@@ -26,14 +26,14 @@ from buzz_tui.widgets.common.consent_text import TextSection
 from buzz_tui.widgets.text import origins
 
 
-def wish_of(draft: AgentDraft) -> str:
+def headline_of(draft: AgentDraft) -> str:
     proposal = draft.proposal
     if proposal.agent_name is None:
         return f"drafted a new agent, {one_line(proposal.display_name or '', 40)}"
     return f"drafted a change to {one_line(proposal.agent_name, 40)}"
 
 
-def gist_of(draft: AgentDraft) -> str:
+def summary_of(draft: AgentDraft) -> str:
     proposal = draft.proposal
     fields = (
         proposal.display_name,
@@ -54,17 +54,17 @@ class DraftScreen(AgreementScreen):
 
     def __init__(self, room: Room, draft: AgentDraft) -> None:
         proposal, workspace = draft.proposal, room.workspace
-        facts = {
+        details = {
             "Name": proposal.display_name,
             "Runtime": proposal.runtime,
             "Provider": proposal.provider,
             "Model": proposal.model,
             "Hears": proposal.respond_to,
         }
-        parts = [TextSection(f"{label}: {value}") for label, value in facts.items() if value]
+        parts = [TextSection(f"{label}: {value}") for label, value in details.items() if value]
         if proposal.system_prompt:
             parts.append(TextSection("Job", proposal.system_prompt, is_prose=True))
-        title = f"{workspace.state.people[draft.author].name} {wish_of(draft)}"
+        title = f"{workspace.state.people[draft.author].name} {headline_of(draft)}"
         where = f"in {origins.place(workspace.state, proposal.channel_id)}"
         super().__init__(title, where, parts, ("enter", "open it in the form"), ("esc", "later"))
 
@@ -82,11 +82,12 @@ def review(room: Room, draft: AgentDraft) -> None:
 
 
 async def _open_form(room: Room, draft: AgentDraft) -> None:
-    proposal, author = draft.proposal, room.workspace.state.people[draft.author].name
+    proposal = draft.proposal
+    author = room.workspace.state.people[draft.author].name
 
     def saved(agent: AgentConfig | None) -> None:
         if agent:
-            room.notifier.run(_settle(room, draft, agent))
+            room.notifier.run(_finish(room, draft, agent))
 
     if proposal.agent_name is None and _opens_in_wizard(room, draft, author):
         return
@@ -110,9 +111,8 @@ async def _open_form(room: Room, draft: AgentDraft) -> None:
 
 
 def discard(room: Room, draft: AgentDraft) -> None:
-    words = (
-        f"{room.workspace.state.people[draft.author].name} {wish_of(draft)}. No agent will change."
-    )
+    author = room.workspace.state.people[draft.author].name
+    words = f"{author} {headline_of(draft)}. No agent will change."
     room.app.push_screen(
         Confirm(
             "Discard the draft?", words, "Discard", partial(room.workspace.client.settle, draft)
@@ -127,7 +127,7 @@ def _opens_in_wizard(room: Room, draft: AgentDraft, author: str) -> bool:
     return designer.open_in_wizard(room, draft, author)
 
 
-async def _settle(room: Room, draft: AgentDraft, agent: AgentConfig) -> str | None:
+async def _finish(room: Room, draft: AgentDraft, agent: AgentConfig) -> str | None:
     await room.workspace.client.settle(draft)
     if draft.proposal.agent_name is None:
         return await start_agent(room.context.agents, room.notifier, agent)
@@ -135,7 +135,7 @@ async def _settle(room: Room, draft: AgentDraft, agent: AgentConfig) -> str | No
 
 
 def _as_proposed(agent: AgentConfig, proposal: Proposal) -> tuple[AgentConfig, list[str]]:
-    """Also return what was passed over. A draft can name a runtime, but never a command."""
+    """Also return what was left out. A draft can name a runtime, but never a command."""
     skipped = []
     agent = replace(
         agent,
@@ -163,7 +163,7 @@ def _as_proposed(agent: AgentConfig, proposal: Proposal) -> tuple[AgentConfig, l
 
 
 def _changes(old: AgentConfig, new: AgentConfig) -> Iterator[str]:
-    def facts(agent: AgentConfig) -> dict[str, str]:
+    def details(agent: AgentConfig) -> dict[str, str]:
         return {
             "Hears": GATE_NAMES.get(agent.gate.mode, "Nobody"),
             "Name": agent.name,
@@ -172,7 +172,7 @@ def _changes(old: AgentConfig, new: AgentConfig) -> Iterator[str]:
             "Model": agent.model,
         }
 
-    for (label, before), after in zip(facts(old).items(), facts(new).values(), strict=True):
+    for (label, before), after in zip(details(old).items(), details(new).values(), strict=True):
         if before != after:
             yield from (f"-{label}: {before or 'none'}", f"+{label}: {after or 'none'}")
     if old.job != new.job:

@@ -21,9 +21,9 @@ from buzz_core.protocol.drafts import AgentDraft
 from buzz_core.text import counted, printable
 from buzz_tui.context import Context
 from buzz_tui.screens.agents.place_fields import PlaceFields
-from buzz_tui.screens.agents.rules import saving
+from buzz_tui.screens.agents.rules import save_label
 from buzz_tui.screens.agents.runtime_fields import RuntimeFields, RuntimeSetup, usual_setup
-from buzz_tui.screens.common.form import RevisionForm, checking, field, text_input
+from buzz_tui.screens.common.form import RevisionForm, field, focus_on_error, text_input
 from buzz_tui.storage.window_state import FormDraft
 from buzz_tui.widgets.common.reader import Reader
 from buzz_tui.widgets.room.composer import SafeTextArea
@@ -65,9 +65,9 @@ class _AgentFormBase(RevisionForm[AgentConfig]):
         self.query("#assurance").set(display=not self._place.is_remote)
 
     def _read(self, key: str = "") -> tuple[str, str, RuntimeSetup, Path, RemoteTarget | None]:
-        with checking(self._name_input):
+        with focus_on_error(self._name_input):
             name = self._host.check_name(self._name_input.value, but_for=key)
-        with checking(self._box):
+        with focus_on_error(self._box):
             check_job(job := self.written)
         setup = self._runtime.read()
         return name, job, setup, *self._place.read()
@@ -88,13 +88,14 @@ class AgentForm(_AgentFormBase):
         if drafted:
             keys, box = "tab next  ^s create  esc later", SafeTextArea()
             job = printable(drafted.proposal.system_prompt or "")
-            draft = FormDraft(context.memory, f"job:{drafted.key}", job)
+            draft = FormDraft(context.window_state, f"job:{drafted.key}", job)
             author = context.workspace.state.people[drafted.author].name
             self._lead = f"{author} drafted this. Its job has {counted(len(job.split()), 'word')}."
         else:
             keys = "enter next  ^s create  esc cancel"
             box = text_input("e.g. Find out why builds fail, and propose fixes")
-            draft, self._lead = FormDraft(context.memory, "job:new"), ""
+            draft = FormDraft(context.window_state, "job:new")
+            self._lead = ""
         super().__init__(title, "Create and start", keys, draft, box)
         self._host, self._conversation = context.agents, conversation
         self._name_input = text_input("e.g. Scout", name)
@@ -137,8 +138,10 @@ class EditAgentForm(_AgentFormBase):
             if proposed
             else f"Edit {agent.name}"
         )
-        keys = f"^s {saving(agent)}  tab next  esc {'later' if proposed else 'cancel'}"
-        draft = FormDraft(context.memory, f"job:{(proposed or agent).key}", printable(agent.job))
+        keys = f"^s {save_label(agent)}  tab next  esc {'later' if proposed else 'cancel'}"
+        draft = FormDraft(
+            context.window_state, f"job:{(proposed or agent).key}", printable(agent.job)
+        )
         super().__init__(title, "Save", keys, draft, SafeTextArea())
         host = context.agents
         self._host, self._agent, self._proposed = host, agent, proposed
@@ -156,9 +159,8 @@ class EditAgentForm(_AgentFormBase):
             changes = Reader()
             changes.show(partial(code_lines, proposed.changes, "diff"))
             is_opened = self._agent.gate.is_shared and self._agent.gate != proposed.before.gate
-            notes = [agent_config.SHARED_WARNING] * is_opened + [
-                f"Left out: {x}" for x in proposed.skipped
-            ]
+            notes = [agent_config.SHARED_WARNING] if is_opened else []
+            notes += [f"Left out: {x}" for x in proposed.skipped]
             yield from (Static(Content(note), classes="warning") for note in notes)
             yield changes
         yield from super().fields()
@@ -174,7 +176,7 @@ class EditAgentForm(_AgentFormBase):
         agent = replace(self._agent, name=name, job=job, folder=str(folder), place=place, **runtime)
         try:
             await self._host.update(agent, setup.access, is_gone=self._is_warned)
-        except MayBeRunning as doubt:
+        except MayBeRunning as error:
             self._is_warned = True
-            raise InvalidInput(f"{doubt} If you know that it is gone, save again.") from None
+            raise InvalidInput(f"{error} If you know that it is gone, save again.") from None
         return agent

@@ -6,7 +6,6 @@ from typing import ClassVar
 from rich.cells import set_cell_size
 from rich.text import Text
 from textual import on, work
-from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.content import Content
 from textual.widgets import OptionList
@@ -29,18 +28,15 @@ class MemoryScreen(Listing):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("r", "reload"), Binding("c", "copy")]
 
     def __init__(self, workspace: Workspace, agent: Profile) -> None:
-        super().__init__([("↑↓", "move"), ("tab", "scroll"), ("c", "copy"), ("r", "reload")])
+        self._reader = Reader()
+        hints = [("↑↓", "move"), ("tab", "scroll"), ("c", "copy"), ("r", "reload")]
+        super().__init__(hints, bottom=self._reader)
         self._agent = agent
         self._memories = MemoryApi(
             workspace.client.http, MemoryCipher.of_owner(workspace.identity.keys, agent.key)
         )
         self._entries: list[MemoryEntry] = []
-        self._reader = Reader()
         self.list.add_class("few")
-
-    def compose(self) -> ComposeResult:
-        *above, keys = super().compose()
-        yield from (*above, self._reader, keys)
 
     def on_mount(self) -> None:
         self.header.show(f"Memory of {self._agent.name}", "only you and it can read this")
@@ -48,14 +44,14 @@ class MemoryScreen(Listing):
 
     @work(exclusive=True)
     async def action_reload(self) -> None:
-        self.say("Loading…")
+        self.set_status("Loading…")
         try:
             self._entries = await self._memories.all()
         except BuzzError as error:
-            self.say(str(error), is_problem=True)
+            self.set_status(str(error), is_problem=True)
             return
         self.show(map(self._row, self._entries), keep_place=True)
-        self.say(self._summary())
+        self.set_status(self._summary())
         self._show_entry()
 
     async def action_copy(self) -> None:
@@ -70,20 +66,16 @@ class MemoryScreen(Listing):
     def _summary(self) -> Content | str:
         if not self._entries:
             return f"It remembers nothing yet. Tell it: @{self._agent.name} remember that …"
-        if _is_heavy(self._entries[0]):
+        if _is_too_large(self._entries[0]):
             note = "core is over 10 KB, and you pay for it on every turn. Ask it to trim core."
             return Content.styled(note, "$warning")
         return f"{counted(len(self._entries), 'memory', 'memories')}. To change one, ask it."
 
     def _row(self, entry: MemoryEntry) -> ListRow:
+        slug = one_line(entry.slug.removeprefix("mem/"), _SLUG_COLUMNS - 1)
         content = Content.assemble(
-            (
-                set_cell_size(
-                    one_line(entry.slug.removeprefix("mem/"), _SLUG_COLUMNS - 1), _SLUG_COLUMNS
-                ),
-                "bold",
-            ),
-            (f"{size_label(entry.size):>9}", "$warning" if _is_heavy(entry) else "$quiet"),
+            (set_cell_size(slug, _SLUG_COLUMNS), "bold"),
+            (f"{size_label(entry.size):>9}", "$warning" if _is_too_large(entry) else "$quiet"),
             (f"  {clock.moment_label(entry.event.created_at)}", "$quiet"),
             ("  in every prompt" if entry.slug == CORE else "", "$quiet"),
         )
@@ -96,5 +88,5 @@ class MemoryScreen(Listing):
         self._reader.scroll_home(animate=False)
 
 
-def _is_heavy(entry: MemoryEntry) -> bool:
+def _is_too_large(entry: MemoryEntry) -> bool:
     return entry.slug == CORE and entry.size > CORE_BYTES

@@ -1,4 +1,4 @@
-"""My agents: what each is doing and has spent, and all that I can do about it."""
+"""The list of my agents, with each one's activity, spend and actions."""
 
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -31,6 +31,17 @@ _REFRESH_SECONDS = 0.3
 _LOG_LINES = 300
 _STEPS_SHOWN = 60
 _NO_ACTIVITY = "Its plan, thoughts, commands and diffs show here while it works."
+_HINTS = (
+    ("s", "start/stop"),
+    ("c", "cancel"),
+    ("l", "log"),
+    ("m", "memory"),
+    ("e", "edit"),
+    ("w", "who"),
+    ("b", "limits"),
+    ("r", "fresh session"),
+    ("enter", "all actions"),
+)
 _ACTIONS = {
     "s": "Start or stop it",
     "c": "Cancel its turn, and what waits",
@@ -50,33 +61,25 @@ class AgentsScreen(Listing):
     BINDINGS: ClassVar[list[BindingType]] = [Binding(key, f"do({key!r})") for key in _ACTIONS]
 
     def __init__(self, context: Context, notifier: Notifier, first: str = "") -> None:
-        hints = [("s", "start/stop"), ("c", "cancel"), ("l", "log"), ("m", "memory"), ("e", "edit")]
-        super().__init__(
-            [
-                *hints,
-                ("w", "who"),
-                ("b", "limits"),
-                ("r", "fresh session"),
-                ("enter", "all actions"),
-            ]
-        )
+        super().__init__(_HINTS)
         self._workspace, self._host, self._notifier = context.workspace, context.agents, notifier
         self._actions = AgentActions(self.app, context, self._run)
         self.list.add_class("few")
         self._first = first
         self._agents: list[Profile] = []
         self._spend: dict[str, tuple[int, Spend]] = {}
-        self._facts, self._reader = Static(classes="facts"), Reader()
+        self._details = Static(classes="facts")
+        self._reader = Reader()
         self._shows_log = False
-        self._detail: object = None
+        self._shown_state: object = None
         self._redraws = ThrottledCall(self, self._redraw, _REFRESH_SECONDS)
 
     def compose(self) -> ComposeResult:
         header, status, rows, keys = super().compose()
-        yield from (header, rows, self._facts, self._reader, status, keys)
+        yield from (header, rows, self._details, self._reader, status, keys)
 
     def on_mount(self) -> None:
-        self._stop_listening = listen(self._workspace.state, self._hear)
+        self._stop_listening = listen(self._workspace.state, self._on_notification)
         self.header.show("Your agents")
         self._redraw()
         keys = [agent.key for agent in self._agents]
@@ -98,7 +101,7 @@ class AgentsScreen(Listing):
             "r": actions.rotate,
             "l": self._toggle_log,
             "m": actions.show_memory,
-            "w": actions.choose_audience,
+            "w": actions.edit_gate,
             "b": actions.set_limits,
             "e": actions.edit,
             "x": actions.export,
@@ -106,11 +109,11 @@ class AgentsScreen(Listing):
             "d": actions.delete,
         }
         try:
-            self.say("")
+            self.set_status("")
             if agent := self._chosen:
                 by_key[key](agent)
         except BuzzError as error:
-            self.say(str(error), is_problem=True)
+            self.set_status(str(error), is_problem=True)
 
     @property
     def _chosen(self) -> Profile | None:
@@ -128,21 +131,21 @@ class AgentsScreen(Listing):
         self._shows_log = not self._shows_log
         self._show_detail()
 
-    def _run(self, meanwhile: str, doing: Awaitable[None]) -> None:
-        """The room does the work, so that leaving this screen does not cut a deploy short."""
-        self.say(meanwhile)
-        self._notifier.run(self._report(doing))
+    def _run(self, status: str, action: Awaitable[None]) -> None:
+        """The main screen runs it, so that leaving this screen does not cut a deploy short."""
+        self.set_status(status)
+        self._notifier.run(self._report(action))
 
-    async def _report(self, doing: Awaitable[None]) -> None:
+    async def _report(self, action: Awaitable[None]) -> None:
         problem = ""
         try:
-            await doing
+            await action
         except BuzzError as error:
             if not self.is_running:
                 raise
             problem = str(error)
         if self.is_running:
-            self.say(problem, is_problem=bool(problem))
+            self.set_status(problem, is_problem=bool(problem))
             self._redraws.request()
 
     @work
@@ -159,8 +162,10 @@ class AgentsScreen(Listing):
             )
             self._redraws.request()
 
-    def _hear(self, notice: notifications.Notification) -> None:
-        if not isinstance(notice, notifications.MessageArrived | notifications.ConversationChanged):
+    def _on_notification(self, notification: notifications.Notification) -> None:
+        if not isinstance(
+            notification, notifications.MessageArrived | notifications.ConversationChanged
+        ):
             self._redraws.request()
 
     def _redraw(self) -> None:
@@ -183,7 +188,7 @@ class AgentsScreen(Listing):
             )
             for each in self._agents
         ]
-        if [row.content for row in rows] != [row.content for row in self.rows]:
+        if not self.is_showing(rows):
             self.show(rows, keep_place=True)
         self._show_detail()
 
@@ -191,21 +196,19 @@ class AgentsScreen(Listing):
     def _show_detail(self) -> None:
         agent = self._chosen
         if agent is None:
-            self._facts.update(
+            self._details.update(
                 f"You have no agent yet. In a channel, {key_of('agent')} creates one."
             )
             self._reader.show(lambda _: [])
             return
-        hosted, steps = (
-            self._host.get(agent.key),
-            self._workspace.agent_activity.activity[agent.key].steps,
-        )
-        self._facts.update(agent_facts(self._workspace, agent, self._host))
+        hosted = self._host.get(agent.key)
+        steps = self._workspace.agent_activity.activity[agent.key].steps
+        self._details.update(agent_facts(self._workspace, agent, self._host))
         log = self._host.log_tail(hosted, _LOG_LINES) if hosted and self._shows_log else ""
         shown = [*steps][-_STEPS_SHOWN:]
         state = (agent.key, self._shows_log, log, repr(shown))
-        if state != self._detail:
-            self._detail = state
+        if state != self._shown_state:
+            self._shown_state = state
             if self._shows_log or not shown:
                 none = "Its log is empty." if hosted else "Its log is on the machine that runs it."
                 text = Text(log or (none if self._shows_log else _NO_ACTIVITY), palette().quiet)

@@ -19,7 +19,7 @@ from buzz_agents.hosting.remote.schema import ConfigField, text_of
 from buzz_core.errors import BuzzError, InvalidInput
 from buzz_core.text import one_line
 from buzz_tui import paths
-from buzz_tui.screens.common.form import checking, field, text_input
+from buzz_tui.screens.common.form import field, focus_on_error, text_input
 from buzz_tui.widgets.common.choice import Choice
 
 if TYPE_CHECKING:
@@ -46,7 +46,8 @@ class PlaceFields(VerticalGroup):
         self._variables = text_input(
             "e.g. ANTHROPIC_API_KEY", ", ".join(place.variables) if place else ""
         )
-        self._settings, self._hint = VerticalGroup(), Static(classes="hint")
+        self._settings = VerticalGroup()
+        self._hint = Static(classes="hint")
         self._boxes: dict[Input | Choice, ConfigField] = {}
         self._info: ProviderInfo | None = None
         self._status = ""
@@ -71,7 +72,7 @@ class PlaceFields(VerticalGroup):
 
     def read(self) -> tuple[Path, RemoteTarget | None]:
         if not self.is_remote:
-            with checking(self._folder):
+            with focus_on_error(self._folder):
                 check_folder(folder := paths.typed(self._folder.value).absolute())
             return folder, None
         if self._info is None:
@@ -79,12 +80,12 @@ class PlaceFields(VerticalGroup):
             raise InvalidInput(self._status)
         config: dict[str, Scalar] = {}
         for box, setting in self._boxes.items():
-            with checking(box):
-                if (value := setting.read(_typed(box, setting))) is not None:
+            with focus_on_error(box):
+                if (value := setting.read(_entered_value(box, setting))) is not None:
                     config[setting.name] = value
-        with checking(self._relay):
+        with focus_on_error(self._relay):
             self._host.relay_for_remote_agents(relay := self._relay.value.strip())
-        with checking(self._variables):
+        with focus_on_error(self._variables):
             payload.check_variables(names := self._variables.value.replace(",", " ").split())
         return Path(), RemoteTarget(self._where.value, config, relay, tuple(names))
 
@@ -98,25 +99,26 @@ class PlaceFields(VerticalGroup):
         self.query_one("#remote").display = self.is_remote
         self.post_message(self.Moved())
         self.workers.cancel_node(self)
-        self._info, self._boxes = None, {}
+        self._info = None
+        self._boxes = {}
         self._settings.remove_children()
         if self.is_remote:
             self._relay.placeholder = "Needed: from here, the relay is on loopback"
             with suppress(BuzzError):
                 self._relay.placeholder = str(self._host.relay_for_remote_agents())
             self._status = f"Asking {self._where.value} for its settings…"
-            self._say(self._status)
-            self._ask(self._where.value)
+            self._show_hint(self._status)
+            self._load_provider_fields(self._where.value)
 
     @work
-    async def _ask(self, provider: str) -> None:
+    async def _load_provider_fields(self, provider: str) -> None:
         from buzz_agents.hosting.remote.provider import info_of  # Late: most agents are local.
 
         try:
             info = await info_of(provider)
         except BuzzError as error:
             self._status = str(error)
-            self._say(self._status, "$error")
+            self._show_hint(self._status, "$error")
             return
         if provider != self._where.value:  # A cancel that came too late must not mix two forms.
             return
@@ -124,18 +126,18 @@ class PlaceFields(VerticalGroup):
         self._info = info
         self._boxes = {_box(x, kept.get(x.name, x.default)): x for x in info.fields}
         await self._settings.mount_all(
-            field(x.title + "*" * x.is_required, box).add_class("tight")
+            field(f"{x.title}*" if x.is_required else x.title, box).add_class("tight")
             for box, x in self._boxes.items()
         )
-        self._say(info.description)
+        self._show_hint(info.description)
 
     def on_descendant_focus(self, event: events.DescendantFocus) -> None:
         if self._info:
             hints: dict[Widget, str] = {box: x.description for box, x in self._boxes.items()}
             hints |= {self._relay: _RELAY_HINT, self._variables: _VARIABLES_HINT}
-            self._say(hints.get(event.widget, self._info.description))
+            self._show_hint(hints.get(event.widget, self._info.description))
 
-    def _say(self, text: str, color: str = "$quiet") -> None:
+    def _show_hint(self, text: str, color: str = "$quiet") -> None:
         self._hint.update(Content.styled(text, color))
         if self.has_focus_within:  # In a short window the hint would lie below the edge.
             self.call_after_refresh(self._keep_in_view)
@@ -169,5 +171,5 @@ def _box(setting: ConfigField, value: Scalar | None) -> Input | Choice:
     return text_input(one_line(setting.description, _ROW_CELLS), one_line(text_of(value), 4096))
 
 
-def _typed(box: Input | Choice, setting: ConfigField) -> str:
+def _entered_value(box: Input | Choice, setting: ConfigField) -> str:
     return _options(setting)[box.value] if isinstance(box, Choice) else box.value

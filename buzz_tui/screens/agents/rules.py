@@ -16,7 +16,7 @@ from buzz_core.nostr import to_npub
 from buzz_core.nostr.keys import is_hex_id
 from buzz_core.protocol.gates import Gate, RespondTo
 from buzz_tui.screens.agents.summary import GATE_NAMES
-from buzz_tui.screens.common.form import Form, checking, field, text_input
+from buzz_tui.screens.common.form import Form, field, focus_on_error, text_input
 from buzz_tui.widgets.common.choice import Choice
 
 _GATE_NOTES = ("and my agents that hear only me", "whom I name below", "in its channels; not by DM")
@@ -36,18 +36,19 @@ _NUMBERS = {
 _VALID = {"max_agent_turns": "1 or more", "agents": "from 1 to 32"}
 
 
-def saving(agent: AgentConfig) -> str:
+def save_label(agent: AgentConfig) -> str:
     return "save for its next launch" if agent.place else "save and restart it"
 
 
 def _save_keys(agent: AgentConfig) -> str:
-    return f"enter {saving(agent)}  tab next  esc cancel"
+    return f"enter {save_label(agent)}  tab next  esc cancel"
 
 
 class GateFields(VerticalGroup):
     def __init__(self, people: People, gate: Gate, *, in_a_row: bool = False) -> None:
         super().__init__()
-        self._known, self._row_class = people, "tight" if in_a_row else "field"
+        self._known = people
+        self._row_class = "tight" if in_a_row else "field"
         notes = dict(zip(GATE_NAMES.values(), ("",) * 3 if in_a_row else _GATE_NOTES, strict=True))
         self._mode = Choice(notes, GATE_NAMES.get(gate.mode, ""), in_a_row=in_a_row)
         # Anyone can take a name later, so one that is shown here stands for the key it stood for.
@@ -68,7 +69,7 @@ class GateFields(VerticalGroup):
     def read(self) -> Gate:
         if self._chosen is not RespondTo.ALLOWLIST:
             return Gate(self._chosen)
-        with checking(self._people):
+        with focus_on_error(self._people):
             names = list(filter(None, map(str.strip, self._people.value.split(","))))
             if not names:
                 raise InvalidInput("Name at least one person who may talk to it.")
@@ -136,7 +137,7 @@ class LimitsForm(Form[bool]):
         }
         for name, box in self._numbers.items():
             if text := box.value.strip().lstrip("$"):
-                with checking(box):
+                with focus_on_error(box):
                     fields[name] = _number(name, text)
         await self._host.update(replace(self._agent, limits=msgspec.convert(fields, AgentLimits)))
         return True

@@ -16,10 +16,10 @@ from buzz_agents.hosting.agents import AgentHost
 from buzz_agents.hosting.built_in import ProviderAccess
 from buzz_agents.providers import PROVIDERS, ModelProvider
 from buzz_core.errors import BuzzError
-from buzz_tui.screens.common.form import checking, field, focus_onward, text_input
+from buzz_tui.screens.common.form import field, focus_next_field, focus_on_error, text_input
 from buzz_tui.widgets.common.choice import Choice
 
-_TYPED = "A command"
+_CUSTOM = "A command"
 _MODEL_HINT = "Its name, or press enter for a list"
 _LOCAL_HINT = "A local server is like http://localhost:11434/v1"
 
@@ -49,22 +49,23 @@ def _commands(is_remote: bool) -> dict[str, tuple[str, ...]]:
 def _notes(commands: dict[str, tuple[str, ...]]) -> dict[str, str]:
     return {name: shlex.join(command) for name, command in commands.items()} | {
         built_in.NAME: "needs only an API key, or a local model",
-        _TYPED: "any program that speaks ACP",
+        _CUSTOM: "any program that speaks ACP",
     }
 
 
 class RuntimeFields(VerticalGroup):
     def __init__(self, setup: RuntimeSetup, *, is_remote: bool = False) -> None:
-        """With no command it is for a quick new agent, whose outside runtime chooses its model."""
+        """A setup with no command is a new agent's. An outside runtime then picks the model."""
         super().__init__()
         self._is_new = not setup.command
         self._stored = setup.access
-        self._is_remote, self._commands = is_remote, _commands(is_remote)
-        known = next((name for name, x in self._commands.items() if x == setup.command), _TYPED)
+        self._is_remote = is_remote
+        self._commands = _commands(is_remote)
+        known = next((name for name, x in self._commands.items() if x == setup.command), _CUSTOM)
         self._runtime = Choice(_notes(self._commands), known if setup.command else "")
         self._command = text_input(
             "A program that speaks ACP, and its arguments",
-            shlex.join(setup.command) * (known == _TYPED),
+            shlex.join(setup.command) if known == _CUSTOM else "",
         )
         names = dict.fromkeys((each.name for each in PROVIDERS.values()), "")
         self._provider = Choice(names, setup.provider.name if setup.provider else "", in_a_row=True)
@@ -93,17 +94,18 @@ class RuntimeFields(VerticalGroup):
     def move(self, *, is_remote: bool) -> None:
         """Another machine may have a runtime that this one lacks."""
         if is_remote != self._is_remote:
-            self._is_remote, self._commands = is_remote, _commands(is_remote)
+            self._is_remote = is_remote
+            self._commands = _commands(is_remote)
             self._runtime.offer(_notes(self._commands))
             self._show_choice()
 
     def read(self) -> RuntimeSetup:
         if self._is_built_in:
             access = self._access()
-            with checking(self._model):
+            with focus_on_error(self._model):
                 model = built_in.check_model(self._model.value)
             return RuntimeSetup(built_in.COMMAND, model, access.provider, access)
-        with checking(self._command):
+        with focus_on_error(self._command):
             parse = runtimes.split_command if self._is_remote else runtimes.parse_command
             command = self._commands.get(self._runtime.value) or parse(self._command.value)
         return RuntimeSetup(command, "" if self._is_new else self._model.value.strip())
@@ -117,9 +119,9 @@ class RuntimeFields(VerticalGroup):
         return next(each for each in PROVIDERS.values() if each.name == self._provider.value)
 
     def _access(self) -> ProviderAccess:
-        with checking(self._address):
+        with focus_on_error(self._address):
             built_in.checked_address(self._chosen, self._address.value)
-        with checking(self._key):
+        with focus_on_error(self._key):
             return built_in.access_to(
                 self._chosen, self._address.value, self._key.value, self._stored
             )
@@ -132,17 +134,18 @@ class RuntimeFields(VerticalGroup):
             self._key.value = ""
         if not self._is_new and self._model.value in ("", self._first_model):
             is_as_it_was = (self._runtime.value, self._provider.value) == self._first_choice
-            self._model.value = self._first_model * is_as_it_was  # Another would refuse it.
+            # Another runtime or provider would refuse the old model.
+            self._model.value = self._first_model if is_as_it_was else ""
         self._show_choice()
 
     @on(Input.Changed)
-    def _forget_verdict(self) -> None:
+    def _clear_test_result(self) -> None:
         self.workers.cancel_node(self)
         self._show_choice()
 
     def _show_choice(self) -> None:
         provider, is_built_in = self._chosen, self._is_built_in
-        self.query_one("#command").display = self._runtime.value == _TYPED
+        self.query_one("#command").display = self._runtime.value == _CUSTOM
         self.query(".built-in").set(display=is_built_in)
         self.query_one("#model").display = self._verdict.display = is_built_in or not self._is_new
         self._address.placeholder = (
@@ -151,7 +154,7 @@ class RuntimeFields(VerticalGroup):
         self._model.placeholder = _MODEL_HINT if is_built_in else "The runtime's own choice"
         self._key.placeholder = self._key_hint()
         is_local_likely = is_built_in and provider is providers.OPENAI and not self._address.value
-        self._say(_LOCAL_HINT if is_local_likely else "", "$quiet")
+        self._show_test_result(_LOCAL_HINT if is_local_likely else "", "$quiet")
 
     def _key_hint(self) -> str:
         try:
@@ -180,17 +183,17 @@ class RuntimeFields(VerticalGroup):
 
     @work(exclusive=True)
     async def _test(self, button: Button) -> None:
-        self._say("Testing…", "$quiet")
+        self._show_test_result("Testing…", "$quiet")
         try:
             verdict = await built_in.test_model(self._access(), self._model.value.strip())
         except BuzzError as error:
-            self._say(str(error), "$error")
+            self._show_test_result(str(error), "$error")
             if button.has_focus:
                 self._model.focus()
         else:
-            self._say(f"✓ {verdict}", "$success")
+            self._show_test_result(f"✓ {verdict}", "$success")
             if button.has_focus:
-                focus_onward(self)
+                focus_next_field(self)
 
-    def _say(self, text: str, color: str) -> None:
+    def _show_test_result(self, text: str, color: str) -> None:
         self._verdict.update(Content.styled(text, color))

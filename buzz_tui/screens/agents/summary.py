@@ -1,4 +1,4 @@
-"""An agent as its owner sees it: one row of state and spend, and the facts below the list."""
+"""An agent's row in the list of my agents, and the details below that list."""
 
 from pathlib import Path
 
@@ -35,7 +35,7 @@ def report_of(workspace: Workspace, agent: Profile) -> HarnessReport:
     return report if report and workspace.state.people.is_present(agent.key) else HarnessReport()
 
 
-def starting(agent: AgentConfig) -> str:
+def starting_message(agent: AgentConfig) -> str:
     if agent.place:
         return f"Deploying {agent.name} on {agent.place.provider}. That can take some minutes…"
     return f"Starting {agent.name}…"
@@ -66,29 +66,33 @@ def agent_row(
 def agent_facts(workspace: Workspace, agent: Profile, host: AgentHost) -> Content:
     hosted = host.get(agent.key)
     gate = hosted.gate if hosted else workspace.state.people.gate_of(agent.key)
-    facts = {
-        "Channels": _places(workspace, agent),
+    details = {
+        "Channels": _channels(workspace, agent),
         "Hears": _audience(workspace, gate) if gate else "",
         "Budget": _budget(hosted) if hosted else "",
         "Runs": _runs(hosted) if hosted else "on another machine",
         "Where": _where(host, hosted) if hosted else "",
     }
     if (report := report_of(workspace, agent)).standbys:
-        facts["Active"] = report.where
-        facts["Standby"] = f"{', '.join(report.standbys)} (takes over if the active one stops)"
-        facts["Runs"] = facts["Runs"] if hosted else ""
-    warnings = host.warnings(hosted) if hosted else [SHARED_WARNING] * bool(gate and gate.is_shared)
+        details["Active"] = report.where
+        details["Standby"] = f"{', '.join(report.standbys)} (takes over if the active one stops)"
+        details["Runs"] = details["Runs"] if hosted else ""
+    if hosted:
+        warnings = host.warnings(hosted)
+    else:
+        warnings = [SHARED_WARNING] if gate and gate.is_shared else []
     lines = [
-        Content.assemble((f"{label:<10}", "$quiet"), one_line(fact, 140))
-        for label, fact in facts.items()
-        if fact
+        Content.assemble((f"{label:<10}", "$quiet"), one_line(detail, 140))
+        for label, detail in details.items()
+        if detail
     ]
     lines += [Content.styled(f"! {each}", "$warning") for each in warnings]
     return Content("\n").join(lines)
 
 
-def _places(workspace: Workspace, agent: Profile) -> str:
-    report, places = report_of(workspace, agent), []
+def _channels(workspace: Workspace, agent: Profile) -> str:
+    report = report_of(workspace, agent)
+    channels = []
     for each in channels_of(workspace, agent):
         waiting = report.waiting.get(each.id, 0)
         notes = [
@@ -96,13 +100,15 @@ def _places(workspace: Workspace, agent: Profile) -> str:
             f"{waiting} queued" if waiting else "",
         ]
         doing = ", ".join(filter(None, notes))
-        places.append(titles.heading(workspace.state, each) + f" ({doing})" * bool(doing))
-    return " · ".join(places) or "none"
+        heading = titles.heading(workspace.state, each)
+        channels.append(f"{heading} ({doing})" if doing else heading)
+    return " · ".join(channels) or "none"
 
 
 def _audience(workspace: Workspace, gate: Gate) -> str:
     guests = ", ".join(workspace.state.people[key].name for key in sorted(gate.allowlist))
-    return GATE_NAMES.get(gate.mode, "Nobody") + f": {guests}" * bool(guests)
+    mode = GATE_NAMES.get(gate.mode, "Nobody")
+    return f"{mode}: {guests}" if guests else mode
 
 
 def _runs(agent: AgentConfig) -> str:
@@ -120,7 +126,7 @@ def _where(host: AgentHost, agent: AgentConfig) -> str:
 def _budget(agent: AgentConfig) -> str:
     limits = agent.limits
     parts = (
-        counted(limits.daily_turns, "turn") * bool(limits.daily_turns),
+        counted(limits.daily_turns, "turn") if limits.daily_turns else "",
         f"{limits.daily_tokens:,} tokens" if limits.daily_tokens else "",
         f"${limits.daily_cost:,.2f}" if limits.daily_cost else "",
     )

@@ -46,7 +46,7 @@ class ChannelBrowser(Listing):
         by_name = fuzzy.best_first(query, everything, lambda each: each.channel.label)
         by_topic = (each for each in everything if query.casefold() in _about(each).casefold())
         self.show(map(self._row, dict.fromkeys([*by_name, *by_topic])))
-        self.say(counted(len(self.rows), "channel") if self.rows else "No channel matches.")
+        self.set_status(counted(len(self.rows), "channel") if self.rows else "No channel matches.")
 
     @on(Input.Submitted)
     def _enter(self) -> None:
@@ -55,17 +55,19 @@ class ChannelBrowser(Listing):
 
     def _row(self, conversation: Conversation) -> ListRow:
         workspace, channel = self._workspace, conversation.channel
-        notes = {
-            counted(len(conversation.members), "member"): True,
-            "forum": channel.is_forum,
-            "private": channel.is_private,
-            "archived": channel.archived,
-        }
+        notes = [counted(len(conversation.members), "member")]
+        if channel.is_forum:
+            notes.append("forum")
+        if channel.is_private:
+            notes.append("private")
+        if channel.archived:
+            notes.append("archived")
+        about = _about(conversation)
         content = Content.assemble(
             (titles.heading(workspace.state, conversation), "bold"),
-            ("  " + " · ".join(note for note in notes if notes[note]), "$quiet"),
+            ("  " + " · ".join(notes), "$quiet"),
             ("  joined" if workspace.state.is_member(conversation) else "", "$success"),
-            f"\n  {about}" if (about := _about(conversation)) else "",
+            f"\n  {about}" if about else "",
         )
         return ListRow(content, partial(self._open, conversation))
 

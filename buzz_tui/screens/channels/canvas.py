@@ -1,4 +1,4 @@
-"""Read and write a channel's canvas."""
+"""Read and edit a channel's canvas, and browse or restore its revisions."""
 
 from functools import partial
 from typing import ClassVar
@@ -31,11 +31,10 @@ from buzz_tui.widgets.common.reader import Reader
 from buzz_tui.widgets.room.composer import SafeTextArea
 from buzz_tui.widgets.text import titles
 from buzz_tui.widgets.text.markdown import Markdown, code_lines
-from buzz_tui.widgets.text.titles import heading
 
 _WIDEST = 100
 _EMPTY = "This channel has no canvas yet. Press `e` to write one: a plan, notes, decisions."
-_SETTLE = "Both versions are between <<<<<<< and >>>>>>>. Keep what you want, and save."
+_HOW_TO_RESOLVE = "Both versions are between <<<<<<< and >>>>>>>. Keep what you want, and save."
 
 
 class CanvasScreen(Overlay[None]):
@@ -47,12 +46,14 @@ class CanvasScreen(Overlay[None]):
         Binding("escape,q", "back"),
     ]
 
-    def __init__(self, context: Context, conversation: Conversation, sought: str = "") -> None:
-        """It opens at the line that has most of the words in `sought`."""
+    def __init__(
+        self, context: Context, conversation: Conversation, search_words: str = ""
+    ) -> None:
+        """It opens at the line that has most of the words in `search_words`."""
         super().__init__()
-        self._sought = sought.split()
+        self._search_words = search_words.split()
         self._workspace = context.workspace
-        self._memory = context.memory
+        self._window_state = context.window_state
         self._conversation = conversation
         self._draft_key = f"{conversation.id}/canvas"
         self._base: str | None = None
@@ -67,11 +68,12 @@ class CanvasScreen(Overlay[None]):
         yield from (self._header, self._reader, self._editor, self._problem, self._keys)
 
     def on_mount(self) -> None:
-        self._stop_listening = listen(self._workspace.state, self._hear)
+        self._stop_listening = listen(self._workspace.state, self._on_notification)
         self._set_editing(False)
-        if self._sought:
+        if self._search_words:
             self.call_after_refresh(
-                self._reader.reveal, lambda line: sum(search.matches(line, x) for x in self._sought)
+                self._reader.reveal,
+                lambda line: sum(search.matches(line, x) for x in self._search_words),
             )
 
     def on_unmount(self) -> None:
@@ -84,7 +86,7 @@ class CanvasScreen(Overlay[None]):
         self._set_editing(True)
 
     def action_discard(self) -> None:
-        self._memory.keep_draft(self._draft_key, Draft())
+        self._window_state.keep_draft(self._draft_key, Draft())
         self._redraw()
 
     def action_back(self) -> None:
@@ -106,7 +108,7 @@ class CanvasScreen(Overlay[None]):
     async def _save(self) -> None:
         try:
             if first_conflict(self._editor.text) is not None:
-                raise Conflict(f"A conflict is left. {_SETTLE}")
+                raise Conflict(f"A conflict is left. {_HOW_TO_RESOLVE}")
             outcome = await canvases.save(
                 self._workspace, self._conversation, self._editor.text, self._base
             )
@@ -114,7 +116,7 @@ class CanvasScreen(Overlay[None]):
                 self._base = outcome.base
                 self._editor.replace(outcome.text, (0, 0), self._editor.document.end)
                 self._keep_draft()
-                raise Conflict(f"{outcome.merged_with} changed the same lines. {_SETTLE}")
+                raise Conflict(f"{outcome.merged_with} changed the same lines. {_HOW_TO_RESOLVE}")
         except BuzzError as error:
             self._problem.update(Content(str(error)))
             self._problem.display = True
@@ -130,7 +132,7 @@ class CanvasScreen(Overlay[None]):
 
     @property
     def _draft(self) -> Draft | None:
-        draft = self._memory.draft(self._draft_key)
+        draft = self._window_state.draft(self._draft_key)
         return None if draft == Draft() else draft
 
     @property
@@ -143,14 +145,15 @@ class CanvasScreen(Overlay[None]):
         if self._editor.display:
             changed = self._editor.text != self._saved.text
             draft = Draft(self._editor.text, self._base) if changed else Draft()
-            self._memory.keep_draft(self._draft_key, draft)
+            self._window_state.keep_draft(self._draft_key, draft)
 
-    def _hear(self, notice: notifications.Notification) -> None:
-        if notice == notifications.ConversationChanged(self._conversation.id):
+    def _on_notification(self, notification: notifications.Notification) -> None:
+        if notification == notifications.ConversationChanged(self._conversation.id):
             self._redraw()
 
     def _set_editing(self, editing: bool) -> None:
-        self._editor.display, self._reader.display = editing, not editing
+        self._editor.display = editing
+        self._reader.display = not editing
         self._problem.display = False
         self.set_focus(self._editor if editing else self._reader)
         self._redraw()
@@ -160,7 +163,9 @@ class CanvasScreen(Overlay[None]):
         if canvas:
             when = clock.moment_label(canvas.created_at)
             saved_by = f"{self._workspace.state.people[canvas.author].name} · {when}"
-        self._header.show("Canvas", heading(self._workspace.state, self._conversation), saved_by)
+        self._header.show(
+            "Canvas", titles.heading(self._workspace.state, self._conversation), saved_by
+        )
         text = canvas.text if canvas and canvas.text.strip() else _EMPTY
         if text != self._shown_text:
             self._shown_text = text
@@ -184,43 +189,41 @@ class CanvasHistoryScreen(Listing):
             ("r", "restore"),
             ("tab", "scroll"),
         ]
-        super().__init__(hints)
+        self._reader = Reader()
+        super().__init__(hints, bottom=self._reader)
         self._workspace, self._conversation = workspace, conversation
         self._revisions: list[Canvas] = []
-        self._reader = Reader()
         self.list.add_class("few")
         self._shows_whole = False
-
-    def compose(self) -> ComposeResult:
-        *above, keys = super().compose()
-        yield from (*above, self._reader, keys)
 
     @work
     async def on_mount(self) -> None:
         self.header.show(
             "Canvas history", titles.heading(self._workspace.state, self._conversation)
         )
-        self.say("Loading…")
+        self.set_status("Loading…")
         try:
             self._revisions = await canvases.revisions(self._workspace, self._conversation)
         except BuzzError as error:
-            self.say(str(error), is_problem=True)
+            self.set_status(str(error), is_problem=True)
             return
         self.show(map(self._row, self._revisions))
         is_cut = len(self._revisions) == canvases.MAX_REVISIONS
-        self.say("The newest " * is_cut + counted(len(self._revisions), "revision"))
+        count = counted(len(self._revisions), "revision")
+        self.set_status(f"The newest {count}" if is_cut else count)
 
     @work(exclusive=True)
     async def action_restore(self) -> None:
         """Save its text as a new revision, so that restoring loses nothing either."""
         if not (index := self.list.highlighted):
-            self.say("That is the current text. Choose an earlier revision.")
+            self.set_status("That is the current text. Choose an earlier revision.")
             return
-        text, head = self._revisions[index].text, self._revisions[0].revision
+        text = self._revisions[index].text
+        head = self._revisions[0].revision
         try:
             await self._workspace.save_canvas(self._conversation, text, head)
         except BuzzError as error:
-            self.say(f"{error} Open the history again.", is_problem=True)
+            self.set_status(f"{error} Open the history again.", is_problem=True)
         else:
             self.leave()
 

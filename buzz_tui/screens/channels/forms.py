@@ -9,7 +9,7 @@ from buzz_core.errors import InvalidInput
 from buzz_core.protocol.channels import ChannelChanges, Visibility
 from buzz_core.protocol.members import Role
 from buzz_core.text import one_line
-from buzz_tui.screens.common.form import Form, checking, field, text_input
+from buzz_tui.screens.common.form import Form, field, focus_on_error, text_input
 from buzz_tui.widgets.common.choice import Choice
 
 _ACCESS = {"Open": "anyone here can join", "Private": "only those you add"}
@@ -77,7 +77,7 @@ class ConfigureForm(Form[None]):
 
     async def submit(self) -> None:
         """Send only what was changed, so that someone else's change to another field stays."""
-        with checking(self._idle):
+        with focus_on_error(self._idle):
             changed = {k: v for k, v in self._values().items() if v != self._before[k]}
         if changed:
             await self._workspace.client.change(self._conversation, ChannelChanges(**changed))  # type: ignore[arg-type]

@@ -1,4 +1,4 @@
-"""Hand a ticket to an agent: a mention with the link, sent as any other message is."""
+"""Assign a ticket to an agent, by sending it a mention with the ticket's link."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -19,7 +19,7 @@ from buzz_tui.widgets.text import titles
 @dataclass(frozen=True)
 class TicketAssignment:
     room: Room
-    case: TicketState
+    ticket_state: TicketState
     channel: Conversation
 
     def begin(self) -> None:
@@ -31,7 +31,7 @@ class TicketAssignment:
         items = [
             PickerItem(each.name, partial(self._ask, each), self._note(each)) for each in agents
         ]
-        self.room.app.push_screen(Picker(f"Hand the {self.case.ticket.noun} to", items))
+        self.room.app.push_screen(Picker(f"Hand the {self.ticket_state.ticket.noun} to", items))
 
     def _note(self, agent: Profile) -> str:
         workspace = self.room.workspace
@@ -44,24 +44,28 @@ class TicketAssignment:
         return " · ".join(filter(None, notes))
 
     def _ask(self, agent: Profile) -> None:
-        noun = self.case.ticket.noun
-        wish = f"Please review this {noun}."
-        if not self.case.has_changes:
-            wish = f"Please take this {noun}, and open a pull request."
+        noun = self.ticket_state.ticket.noun
+        request = f"Please review this {noun}."
+        if not self.ticket_state.has_changes:
+            request = f"Please take this {noun}, and open a pull request."
         where = titles.heading(self.room.workspace.state, self.channel)
         note = f"It is sent with the link, in {where}."
-        take = partial(self._take, agent)
-        prompt = PromptForm(f"Hand the {noun} to {agent.name}", "Ask", wish, "Send", take, note)
+        submit = partial(self._submit, agent)
+        prompt = PromptForm(
+            f"Hand the {noun} to {agent.name}", "Ask", request, "Send", submit, note
+        )
         self.room.app.push_screen(prompt)
 
-    async def _take(self, agent: Profile, wish: str) -> None:
+    async def _submit(self, agent: Profile, request: str) -> None:
         """All that needs the relay comes first, so that a failure leaves the form open."""
         workspace = self.room.workspace
-        news = await RepositoryApi(workspace.client.http).news_of(self.case)
-        root = news.root if news and news.channel == self.channel.id else None
+        announcement = await RepositoryApi(workspace.client.http).news_of(self.ticket_state)
+        root = (
+            announcement.root if announcement and announcement.channel == self.channel.id else None
+        )
         if root:
             await workspace.load_back_to(self.channel, root)
-        text = f"@{agent.name} {wish.strip()}\n{self.case.ticket.link}"
+        text = f"@{agent.name} {request.strip()}\n{self.ticket_state.ticket.link}"
         self.room.app.call_later(self._send, agent, text, root)
 
     def _send(self, agent: Profile, text: str, root: str | None) -> None:

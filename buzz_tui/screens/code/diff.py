@@ -69,10 +69,10 @@ class DiffScreen(Overlay[None]):
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (130, "-roomy")]  # noqa: RUF012
 
     def __init__(
-        self, case: TicketState, changes: ChangeSet, comment: Callable[[str], None]
+        self, ticket_state: TicketState, changes: ChangeSet, comment: Callable[[str], None]
     ) -> None:
         super().__init__()
-        self._case, self._files, self._comment = case, changes.files, comment
+        self._ticket_state, self._files, self._comment = ticket_state, changes.files, comment
         self._remark = changes.remark
         self._index = self._depth = 0
         self._has_more = False
@@ -89,7 +89,7 @@ class DiffScreen(Overlay[None]):
         self._go(0)
 
     def on_resize(self) -> None:
-        self._describe()
+        self._update_bars()
 
     def action_step(self, step: int) -> None:
         if 0 <= self._index + step < len(self._files):
@@ -98,7 +98,9 @@ class DiffScreen(Overlay[None]):
     def action_files(self) -> None:
         items = [
             PickerItem(
-                labels.path_within(file.path, 56), partial(self._go, n), labels.extent(file).plain
+                labels.shorten_path(file.path, 56),
+                partial(self._go, n),
+                labels.change_size(file).plain,
             )
             for n, file in enumerate(self._files)
         ]
@@ -106,43 +108,50 @@ class DiffScreen(Overlay[None]):
 
     def action_more(self) -> None:
         if self._has_more:
-            self._depth, self._has_more = self._depth + 1, False
+            self._depth = self._depth + 1
+            self._has_more = False
             self._read()
 
     def action_comment(self) -> None:
-        self._comment(f"`{labels.path_within(self._files[self._index].path, 200)}`: ")
+        self._comment(f"`{labels.shorten_path(self._files[self._index].path, 200)}`: ")
 
     async def action_copy(self) -> None:
-        await self.copy(shell_commands.check_out(self._case) or self._case.ticket.event.content)
+        await self.copy(
+            shell_commands.check_out(self._ticket_state) or self._ticket_state.ticket.event.content
+        )
 
     def _go(self, index: int) -> None:
         self._index, self._depth, self._has_more = index, 0, False
         self._reader.show(lambda _: [Text("Fetching…", palette().quiet)])
         self._reader.scroll_home(animate=False, immediate=True)
         self._list.mark(index)
-        self._describe()
+        self._update_bars()
         self._read()
 
     @work(exclusive=True)
     async def _read(self) -> None:
-        file, size = self._files[self._index], _SIZES[self._depth]
+        file = self._files[self._index]
+        size = _SIZES[self._depth]
         try:
             text, is_cut = await file.diff(size)
         except BuzzError as error:
             words = Text(f"{error} m tries again.", palette().bad)
-            self._depth, self._has_more = self._depth - 1, True
+            self._depth = self._depth - 1
+            self._has_more = True
             self._reader.show(partial(wrapped, words))
             return
         hunks = await asyncio.to_thread(Hunks, file.path, text)
         is_cut = is_cut and not file.is_binary
         self._has_more = is_cut and size < _SIZES[-1]
         end = Text(self._ending(file, size if is_cut else None), palette().warning)
-        gap = [Text()] * bool(hunks.rows)
+        gap = [Text()] if hunks.rows else []
         self._reader.show(lambda width: DiffLines(hunks, gap + wrapped(end, width), width))
-        self._describe()
+        self._update_bars()
 
     def _ending(self, file: ChangedFile, cut_at: int | None) -> str:
-        way = "the command that checks it out" if self._case.tip else "the patch, for git am"
+        way = (
+            "the command that checks it out" if self._ticket_state.tip else "the patch, for git am"
+        )
         if file.is_binary:
             return f"A binary file, so there are no lines to show. To see it, c copies {way}."
         if cut_at is None:
@@ -150,15 +159,15 @@ class DiffScreen(Overlay[None]):
         rest = "m shows more." if self._has_more else f"For the rest, c copies {way}."
         return f"This is the first {size_label(cut_at)} of a large diff. {rest}"
 
-    def _describe(self) -> None:
-        file, place = self._files[self._index], f"{self._index + 1} of {len(self._files):,}"
-        detail = labels.extent(file).plain + " · shown in part" * bool(self._has_more)
+    def _update_bars(self) -> None:
+        file = self._files[self._index]
+        place = f"{self._index + 1} of {len(self._files):,}"
+        detail = labels.change_size(file).plain
+        if self._has_more:
+            detail += " · shown in part"
         room = self.size.width - len(detail) - len(place) - 8
-        self._header.show(labels.path_within(file.path, room), detail, place)
-        self._keys.show(
-            *[("m", "more")] * self._has_more,
-            *[("n", "next file"), ("p", "previous"), ("f", "files")] * (len(self._files) > 1),
-            ("↑↓", "scroll"),
-            ("r", "comment"),
-            ("esc", "back"),
-        )
+        self._header.show(labels.shorten_path(file.path, room), detail, place)
+        hints = [("m", "more")] if self._has_more else []
+        if len(self._files) > 1:
+            hints += [("n", "next file"), ("p", "previous"), ("f", "files")]
+        self._keys.show(*hints, ("↑↓", "scroll"), ("r", "comment"), ("esc", "back"))

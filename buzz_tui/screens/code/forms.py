@@ -1,4 +1,4 @@
-"""A new repository, issue, comment or status. What was typed stays until the relay has it."""
+"""Forms for a new repository, issue, comment or status."""
 
 from typing import ClassVar
 
@@ -17,7 +17,7 @@ from buzz_core.protocol.repos import RepoName
 from buzz_core.protocol.tickets import TicketStatus
 from buzz_tui.context import Context
 from buzz_tui.screens.code import shell_commands
-from buzz_tui.screens.common.form import DraftForm, Form, checking, field, text_input
+from buzz_tui.screens.common.form import DraftForm, Form, field, focus_on_error, text_input
 from buzz_tui.settings import hint
 from buzz_tui.storage.window_state import FormDraft
 from buzz_tui.widgets.room.completion import Completer
@@ -41,8 +41,9 @@ class RepositoryForm(Form[RepoName]):
         yield Static(f"{readers} can read it. Its news comes to the channel.", classes="note")
 
     async def submit(self) -> RepoName:
-        repo_api, about = RepositoryApi(self._workspace.client.http), self._about.value.strip()
-        with checking(self._id_box):
+        repo_api = RepositoryApi(self._workspace.client.http)
+        about = self._about.value.strip()
+        with focus_on_error(self._id_box):
             await self._workspace.client.join(self._conversation)
             return await repo_api.create(self._id_box.value.strip(), about, self._conversation.id)
 
@@ -51,9 +52,10 @@ class IssueForm(DraftForm[str]):
     ENTER_VISITS_EVERY_FIELD = True
 
     def __init__(self, context: Context, repo: RepoName) -> None:
-        draft = FormDraft(context.memory, f"issue:{repo.owner}:{repo.id}")
+        draft = FormDraft(context.window_state, f"issue:{repo.owner}:{repo.id}")
         super().__init__(f"New issue in {repo.id}", "Open", "tab next  ^s open  esc later", draft)
-        self._repo_api, self._repo = RepositoryApi(context.workspace.client.http), repo
+        self._repo_api = RepositoryApi(context.workspace.client.http)
+        self._repo = repo
         subject, labels, self._start, *_ = [*draft.text.split("\n", 2), "", ""]
         self._subject = text_input("What is wrong, or wanted", subject)
         self._text = SafeTextArea("Details, in Markdown")
@@ -85,16 +87,16 @@ class CommentForm(DraftForm[None]):
     AUTO_FOCUS = "Composer"
 
     def __init__(
-        self, context: Context, case: TicketState, channel: Conversation | None, start: str
+        self, context: Context, ticket_state: TicketState, channel: Conversation | None, start: str
     ) -> None:
         keys = f"enter send  {' '.join(hint('newline', 'new line'))}  esc later"
         workspace = context.workspace
-        draft = FormDraft(context.memory, f"comment:{case.ticket.id}", start)
-        super().__init__(f"Comment on the {case.ticket.noun}", "Send", keys, draft)
-        self._workspace, self._case, self._channel = workspace, case, channel
+        draft = FormDraft(context.window_state, f"comment:{ticket_state.ticket.id}", start)
+        super().__init__(f"Comment on the {ticket_state.ticket.noun}", "Send", keys, draft)
+        self._workspace, self._ticket_state, self._channel = workspace, ticket_state, channel
         self._suggestions = Suggestions()
         self._composer = Composer(self._suggestions, Completer(workspace.state, channel))
-        self._meant: frozenset[str] = frozenset()
+        self._picked_members: frozenset[str] = frozenset()
         is_begun = start.strip() in draft.text
         self._start = draft.text if is_begun else f"{draft.text}\n{start}".lstrip("\n")
 
@@ -112,42 +114,52 @@ class CommentForm(DraftForm[None]):
             yield Static(Content(words), classes="note")
 
     async def submit(self) -> None:
-        workspace, text = self._workspace, self.written.rstrip()
+        workspace = self._workspace
+        text = self.written.rstrip()
         members = workspace.state.members_of(self._channel) if self._channel else []
-        told = mentions.resolve(text, members, self._meant)
-        await RepositoryApi(workspace.client.http).comment(self._case, text, told)
+        mentioned = mentions.resolve(text, members, self._picked_members)
+        await RepositoryApi(workspace.client.http).comment(self._ticket_state, text, mentioned)
 
     @on(Composer.Submitted)
     def _entered(self, event: Composer.Submitted) -> None:
         self._composer.set_draft(event.text)
-        self._meant |= event.chosen
+        self._picked_members |= event.chosen
         self.action_submit()
 
 
 class StatusForm(Form[None]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+y", "copy", priority=True)]
 
-    def __init__(self, repo_api: RepositoryApi, case: TicketState, status: TicketStatus) -> None:
-        word, noun = status.word_for(case.ticket.event.kind), case.ticket.noun
+    def __init__(
+        self, repo_api: RepositoryApi, ticket_state: TicketState, status: TicketStatus
+    ) -> None:
+        word = status.word_for(ticket_state.ticket.event.kind)
+        noun = ticket_state.ticket.noun
         verb = {TicketStatus.OPEN: "Reopen", TicketStatus.CLOSED: "Close"}.get(
             status, f"Mark {word}"
         )
         title = f"Mark the {noun} {word}?" if status is TicketStatus.DONE else f"{verb} the {noun}?"
-        self._is_merge = status is TicketStatus.DONE and case.has_changes
-        copy = f"^y copy the {'command' if case.tip else 'patch'}  " if self._is_merge else ""
+        self._is_merge = status is TicketStatus.DONE and ticket_state.has_changes
+        copy = (
+            f"^y copy the {'command' if ticket_state.tip else 'patch'}  " if self._is_merge else ""
+        )
         super().__init__(title, verb, f"enter {verb.lower()}  {copy}esc cancel")
-        self._repo_api, self._case, self._status = repo_api, case, status
+        self._repo_api, self._ticket_state, self._status = repo_api, ticket_state, status
         self._remark = text_input("Optional")
 
     def fields(self) -> ComposeResult:
-        yield Static(Content.styled(self._case.ticket.title, "bold"), classes="lead")
+        yield Static(Content.styled(self._ticket_state.ticket.title, "bold"), classes="lead")
         if self._is_merge:
             yield Static(
                 "This only sets the status. It does not merge the code.", classes="warning"
             )
-            how = "run this" if self._case.tip else "save the patch as fix.patch, and run this"
+            how = (
+                "run this"
+                if self._ticket_state.tip
+                else "save the patch as fix.patch, and run this"
+            )
             command = (
-                shell_commands.merge(self._case) or "git am fix.patch && git push",
+                shell_commands.merge(self._ticket_state) or "git am fix.patch && git push",
                 "$secondary",
             )
             words = f"To merge, {how} in a clone, on the default branch:\n"
@@ -156,7 +168,11 @@ class StatusForm(Form[None]):
 
     async def action_copy(self) -> None:
         if self._is_merge:
-            await self.copy(shell_commands.merge(self._case) or self._case.ticket.event.content)
+            await self.copy(
+                shell_commands.merge(self._ticket_state) or self._ticket_state.ticket.event.content
+            )
 
     async def submit(self) -> None:
-        await self._repo_api.set_status(self._case, self._status, self._remark.value.strip())
+        await self._repo_api.set_status(
+            self._ticket_state, self._status, self._remark.value.strip()
+        )

@@ -1,4 +1,4 @@
-"""One file's diff as numbered, coloured lines. Only those that are looked at are drawn."""
+"""One file's diff as numbered, coloured lines. Only those in view are highlighted."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -14,7 +14,7 @@ from buzz_tui.theme import palette
 from buzz_tui.widgets.text.markdown import highlighted
 
 _HUNK = re.compile(r"@@ -(\d{1,9})(?:,\d+)? \+(\d{1,9})")
-_WORTH_SAYING = ("new file", "deleted file", "old mode", "new mode", "rename from", "copy from")
+_SHOWN_HEADERS = ("new file", "deleted file", "old mode", "new mode", "rename from", "copy from")
 _OTHER_BREAKS = re.compile("[\r\u2028\u2029]")
 # A lexer can take long over much text, or over one long line.
 _RUN_ROWS, _RUN_CHARACTERS, _LINE_CHARACTERS = 150, 12_000, 500
@@ -30,7 +30,7 @@ class DiffRow(NamedTuple):
 
 class Hunks:
     def __init__(self, path: str, diff: str) -> None:
-        """This may take a while, and needs no screen."""
+        """Slow for a large diff, and safe to call in a thread."""
         lexer = find_lexer_class_for_filename(path[-200:])
         self._language = next(iter(lexer.aliases), "") if lexer else ""
         self.rows = list(_rows_of(diff))
@@ -50,7 +50,7 @@ class Hunks:
         return range(start, min((n for n in headings if n > index), default=around.stop))
 
     def _color(self, run: range) -> None:
-        """Each side is lexed alone, lest a quote on a removed line run on into the added ones."""
+        """Each side is lexed alone, so that an open quote in a removed line stays there."""
         self._colored |= {n: Text(self.rows[n].text) for n in run}
         for signs in ("- ", "+ "):
             side = [n for n in run if self.rows[n].sign in signs]
@@ -90,14 +90,17 @@ class DiffLines(Sequence[Text]):
         return self._line(*self._pieces[y])
 
     def _line(self, index: int, start: int, end: int) -> Text:
-        row, colors = self._hunks.rows[index], palette()
+        row = self._hunks.rows[index]
+        colors = palette()
         if row.sign in (_HEADING, _NOTE):
             return Text(row.text[start:end], colors.link if row.sign == _HEADING else colors.quiet)
         numbers = (str(n if n and not start else "").rjust(self._hunks.digits) for n in row[2:])
-        ink = {"+": colors.good, "-": colors.bad}.get(row.sign, colors.quiet)
+        color_style = {"+": colors.good, "-": colors.bad}.get(row.sign, colors.quiet)
         is_long = len(row.text) > _LINE_CHARACTERS
         code = Text(row.text[start:end]) if is_long else self._hunks.code(index)[start:end]
-        line = Text.assemble((f"{' '.join(numbers)} {'↳' if start else row.sign} ", ink), code)
+        line = Text.assemble(
+            (f"{' '.join(numbers)} {'↳' if start else row.sign} ", color_style), code
+        )
         if row.sign != " ":
             line.truncate(self._width, pad=True)
             line.stylize_before(colors.added if row.sign == "+" else colors.removed)
@@ -111,14 +114,19 @@ def _rows_of(diff: str) -> Iterator[DiffRow]:
         line = printable(_OTHER_BREAKS.sub("\ufffd", raw.removesuffix("\r")))
         sign = line[:1] or " "
         if sign == _HEADING and (hunk := _HUNK.match(line)):
-            yield from [DiffRow(_NOTE, "")] * in_hunk
-            old, new, in_hunk = int(hunk[1]), int(hunk[2]), True
+            if in_hunk:
+                yield DiffRow(_NOTE, "")
+            old = int(hunk[1])
+            new = int(hunk[2])
+            in_hunk = True
             yield DiffRow(_HEADING, line.expandtabs(4))
         elif in_hunk and sign in "+- ":
-            is_old, is_new = sign != "+", sign != "-"
-            yield DiffRow(sign, line[1:].expandtabs(4), old * is_old, new * is_new)
-            old, new = old + is_old, new + is_new
-        elif in_hunk or line.startswith(_WORTH_SAYING):
+            is_old = sign != "+"
+            is_new = sign != "-"
+            yield DiffRow(sign, line[1:].expandtabs(4), old if is_old else 0, new if is_new else 0)
+            old = old + is_old
+            new = new + is_new
+        elif in_hunk or line.startswith(_SHOWN_HEADERS):
             yield DiffRow(_NOTE, line.expandtabs(4))
 
 

@@ -13,7 +13,7 @@ from buzz_tui.screens.code.reloader import Reloader
 from buzz_tui.screens.common.form import Confirm
 from buzz_tui.screens.common.listing import Listing, ListRow
 
-_DEEDS = {
+_CAUSES = {
     KeepReason.FORCED: "force-pushed",
     KeepReason.DELETED: "deleted",
     KeepReason.REPLACED: "replaced",
@@ -31,11 +31,11 @@ class KeptRefList(Listing):
         self._workspace, self._repo_name = workspace, name
         self._repo_api = RepositoryApi(workspace.client.http)
         self._listed: list[KeptRef] = []
-        self._reloader = Reloader(self, self._load, partial(self.say, is_problem=True))
+        self._reloader = Reloader(self, self._load, partial(self.set_status, is_problem=True))
 
     def on_mount(self) -> None:
         self.header.show(self._repo_name.id, "Overwritten and deleted refs")
-        self.say("Loading…")
+        self.set_status("Loading…")
         self._reloader.watch(self._workspace.state, lambda _: False)
 
     def on_unmount(self) -> None:
@@ -48,27 +48,26 @@ class KeptRefList(Listing):
         found = await self._repo_api.kept_refs(self._repo_name, KeptRefQuery())
         place = self.list.highlighted
         chosen = None if place is None else self._listed[place]
-        self._listed, rows = found.kept, [*map(self._row, found.kept)]
-        if [row.content for row in rows] != [row.content for row in self.rows]:
+        self._listed = found.kept
+        rows = [*map(self._row, found.kept)]
+        if not self.is_showing(rows):
             self.show(rows)
             if chosen and chosen in found.kept:
                 self.list.highlighted = found.kept.index(chosen)
         if rows:
-            self.say(_SOME + _MORE if found.cursor else _SOME)
+            self.set_status(_SOME + _MORE if found.cursor else _SOME)
             self.keys.show(("enter", "restore"), ("esc", "back"))
         else:
-            self.say(_NONE)
+            self.set_status(_NONE)
             self.keys.show(("esc", "back"))
 
     def _row(self, kept: KeptRef) -> ListRow:
-        who, when = (
-            self._workspace.state.people[kept.actor].name,
-            clock.moment_label(kept.created_at),
-        )
+        who = self._workspace.state.people[kept.actor].name
+        when = clock.moment_label(kept.created_at)
         content = Content.assemble(
             (short_name(kept.ref), "bold"),
             (f"  {kept.commit[:10]}", "$secondary"),
-            (f"\n  {_DEEDS[kept.cause]} by {who} · {when} · id {kept.id}", "$quiet"),
+            (f"\n  {_CAUSES[kept.cause]} by {who} · {when} · id {kept.id}", "$quiet"),
         )
         return ListRow(content, partial(self._ask, kept), closes=False)
 

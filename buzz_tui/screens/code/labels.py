@@ -1,4 +1,4 @@
-"""How a ticket's status and a changed file are told, wherever they are listed."""
+"""Labels for a ticket's status and for a changed file."""
 
 from rich.cells import cell_len
 from rich.text import Text
@@ -20,7 +20,7 @@ def counts(added: int, removed: int) -> Text:
     return Text.assemble((f"+{added:,}", palette().good), " ", (f"-{removed:,}", palette().bad))
 
 
-def extent(file: ChangedFile) -> Text:
+def change_size(file: ChangedFile) -> Text:
     if file.is_binary:
         return Text.assemble(("binary", palette().quiet))
     if file.renamed_from and not (file.added or file.removed):
@@ -28,8 +28,8 @@ def extent(file: ChangedFile) -> Text:
     return counts(file.added, file.removed)
 
 
-def path_within(path: str, width: int) -> str:
-    """The end of a path says the most, so its start gives way."""
+def shorten_path(path: str, width: int) -> str:
+    """Shorten a path from its start, since its end says the most."""
     whole = one_line(path[-1000:], 1000)
     if cell_len(whole) <= width:
         return whole
@@ -40,6 +40,6 @@ def path_within(path: str, width: int) -> str:
 
 
 def file_line(file: ChangedFile, width: int) -> Text:
-    right = extent(file)
-    left = path_within(file.path, width - right.cell_len - 2)
+    right = change_size(file)
+    left = shorten_path(file.path, width - right.cell_len - 2)
     return Text.assemble(left, " " * (width - cell_len(left) - right.cell_len), right)

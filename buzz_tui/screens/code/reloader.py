@@ -1,4 +1,4 @@
-"""Keep a screen in step with what only the relay knows."""
+"""Reload a screen whose data is not cached: after relevant messages, and on a timer."""
 
 from collections.abc import Awaitable, Callable
 from typing import Any
@@ -11,7 +11,7 @@ from buzz_core.errors import BuzzError
 from buzz_tui.updates import ThrottledCall, listen
 
 _PAUSE_SECONDS = 0.5
-_POLL_SECONDS = 10  # A repository with no channel makes no notice.
+_POLL_SECONDS = 10  # A repository with no channel posts no message about its changes.
 
 
 class Reloader:
@@ -21,23 +21,23 @@ class Reloader:
         self,
         screen: Screen[Any],
         load: Callable[[], Awaitable[None]],
-        complain: Callable[[str], None],
+        on_error: Callable[[str], None],
     ) -> None:
-        self._screen, self._load, self._complain = screen, load, complain
+        self._screen, self._load, self._on_error = screen, load, on_error
         self._starts = ThrottledCall(screen, self._start, _PAUSE_SECONDS)
         self._is_loading = self._is_stale = False
 
-    def watch(self, model: RelayState, concerns: Callable[[str], bool]) -> None:
-        """`concerns` says whether news in a channel may change the screen."""
+    def watch(self, state: RelayState, is_relevant: Callable[[str], bool]) -> None:
+        """`is_relevant` says whether a message in a channel may change the screen."""
 
-        def hear(notice: notifications.Notification) -> None:
-            is_news = isinstance(notice, notifications.MessageArrived) and concerns(
-                notice.message.channel
-            )
-            if is_news or isinstance(notice, notifications.ConnectionChanged):
+        def hear(notification: notifications.Notification) -> None:
+            if isinstance(notification, notifications.MessageArrived):
+                if is_relevant(notification.message.channel):
+                    self.request()
+            elif isinstance(notification, notifications.ConnectionChanged):
                 self.request()
 
-        self.stop = listen(model, hear)
+        self.stop = listen(state, hear)
         self._screen.set_interval(_POLL_SECONDS, self.request)
 
     def request(self) -> None:
@@ -53,7 +53,7 @@ class Reloader:
         try:
             await self._load()
         except BuzzError as error:
-            self._complain(str(error))
+            self._on_error(str(error))
         self._is_loading = False
         if self._is_stale:
             self.request()

@@ -33,12 +33,12 @@ class RepositoryList(Listing):
         self._repo_api = RepositoryApi(room.workspace.client.http)
         self._repos: list[Repo] = []
         self._open: dict[RepoName, Counter[str]] = {}
-        self._reloader = Reloader(self, self._load, partial(self.say, is_problem=True))
+        self._reloader = Reloader(self, self._load, partial(self.set_status, is_problem=True))
 
     def on_mount(self) -> None:
         self.header.show("Code")
-        self.say("Loading…")
-        self._reloader.watch(self._room.workspace.state, self._concerns)
+        self.set_status("Loading…")
+        self._reloader.watch(self._room.workspace.state, self._is_relevant)
 
     def on_unmount(self) -> None:
         self._reloader.stop()
@@ -51,7 +51,7 @@ class RepositoryList(Listing):
         if here is None or here.is_direct:
             self.notify("A repository belongs to a channel. Open one first, and come back.")
         else:
-            self.app.push_screen(RepositoryForm(self._room.workspace, here), self._enter)
+            self.app.push_screen(RepositoryForm(self._room.workspace, here), self._open_repository)
 
     async def action_copy(self) -> None:
         if chosen := self._chosen:
@@ -65,10 +65,10 @@ class RepositoryList(Listing):
     def _here(self) -> str:
         return self._room.panes.conversation.id if self._room.panes.conversation else ""
 
-    def _concerns(self, channel: str) -> bool:
+    def _is_relevant(self, channel: str) -> bool:
         return channel == self._here or any(repo.channel == channel for repo in self._repos)
 
-    def _enter(self, name: RepoName | None) -> None:
+    def _open_repository(self, name: RepoName | None) -> None:
         if name:
             self.app.push_screen(TicketList(self._room, name))
 
@@ -80,36 +80,36 @@ class RepositoryList(Listing):
         self._draw(found)
 
     def _draw(self, found: list[Repo]) -> None:
-        chosen, rows = self._chosen, [*map(self._row, found)]
+        chosen = self._chosen
+        rows = [*map(self._row, found)]
         self._repos = found
-        if [row.content for row in rows] != [row.content for row in self.rows]:
+        if not self.is_showing(rows):
             self.show(rows)
             if chosen and chosen.name in (names := [repo.name for repo in found]):
                 self.list.highlighted = names.index(chosen.name)
-        self._describe()
+        self._update_status()
 
     @on(OptionList.OptionHighlighted)
-    def _describe(self) -> None:
+    def _update_status(self) -> None:
         chosen = self._chosen
         command = shell_commands.clone(self._room.context, chosen.name) if chosen else ""
-        self.say(Content.assemble("Clone it: ", (command, "$secondary")) if chosen else _NONE)
+        self.set_status(
+            Content.assemble("Clone it: ", (command, "$secondary")) if chosen else _NONE
+        )
         about_row = [("enter", "open"), ("c", "copy the clone command")] if chosen else []
         self.keys.show(*about_row, ("n", "new repository"), ("esc", "back"))
 
     def _row(self, repo: Repo) -> ListRow:
-        unread_counts = self._open.get(repo.name)
-        each = (
-            counted(n, x, _PLURALS.get(x, "")) for x, n in sorted((unread_counts or {}).items())
-        )
-        state = (
-            f"{', '.join(each)} open"
-            if unread_counts
-            else "nothing open" * (unread_counts is not None)
-        )
+        counts = self._open.get(repo.name)
+        if counts:
+            kinds = (counted(n, noun, _PLURALS.get(noun, "")) for noun, n in sorted(counts.items()))
+            state = f"{', '.join(kinds)} open"
+        else:
+            state = "" if counts is None else "nothing open"
         content = Content.assemble(
             (repo.id, "bold"),
             (f"  {place_of(self._room.workspace.state, repo)}  ", "$quiet"),
-            (state, "$success" if unread_counts else "$quiet"),
+            (state, "$success" if counts else "$quiet"),
             (f"\n  {repo.description or repo.title or 'No description'}", "$quiet"),
         )
-        return ListRow(content, partial(self._enter, repo.name), closes=False)
+        return ListRow(content, partial(self._open_repository, repo.name), closes=False)

@@ -15,13 +15,13 @@ def connect(context: Context, repo: RepoName) -> str:
     return _repos(context, "connect", repo)
 
 
-def check_out(case: TicketState) -> str:
-    tip = case.tip
+def check_out(ticket_state: TicketState) -> str:
+    tip = ticket_state.tip
     return f"git fetch origin {tip.commit} && git switch --detach FETCH_HEAD" if tip else ""
 
 
-def merge(case: TicketState) -> str:
-    tip = case.tip
+def merge(ticket_state: TicketState) -> str:
+    tip = ticket_state.tip
     return f"git pull --no-rebase origin {tip.commit} && git push" if tip else ""
 
 

@@ -59,15 +59,17 @@ class TicketScreen(Overlay[None]):
         super().__init__()
         self._room, self._workspace, self._ticket = room, room.workspace, ticket
         self._repo_api = RepositoryApi(room.workspace.client.http)
-        self._case: TicketState | None = None
+        self._ticket_state: TicketState | None = None
         self._channel: Conversation | None = None
         self._changes: ChangeSet | None = None
         self._fetch_problem = ""
         self._wants_diff = False
         self._page: TicketPage | None = None
-        self._header, self._reader, self._keys = TitleBar(), Reader(), KeyBar(("esc", "back"))
+        self._header = TitleBar()
+        self._reader = Reader()
+        self._keys = KeyBar(("esc", "back"))
         self._problem = Static(classes="problem")
-        self._reloader = Reloader(self, self._load, self._complain)
+        self._reloader = Reloader(self, self._load, self._show_error)
 
     def compose(self) -> ComposeResult:
         yield from (self._header, self._reader, self._problem, self._keys)
@@ -86,46 +88,46 @@ class TicketScreen(Overlay[None]):
         self._reloader.request()
 
     def action_diff(self) -> None:
-        case, changes = self._case, self._changes
-        self._wants_diff = bool(case and case.has_changes and changes is None)
-        if case and changes and changes.files:
-            comment = partial(self._comment, case)
-            self.app.push_screen(DiffScreen(case, changes, comment))
-        elif case and self._fetch_problem:
-            self._fetch(case)
+        ticket_state, changes = self._ticket_state, self._changes
+        self._wants_diff = bool(ticket_state and ticket_state.has_changes and changes is None)
+        if ticket_state and changes and changes.files:
+            comment = partial(self._comment, ticket_state)
+            self.app.push_screen(DiffScreen(ticket_state, changes, comment))
+        elif ticket_state and self._fetch_problem:
+            self._fetch(ticket_state)
 
     def action_comment(self) -> None:
-        if self._case:
-            self._comment(self._case)
+        if self._ticket_state:
+            self._comment(self._ticket_state)
 
     def action_hand(self) -> None:
         try:
-            if self._case:
+            if self._ticket_state:
                 TicketAssignment(
-                    self._room, self._case, self._channel or self._room.panes.current
+                    self._room, self._ticket_state, self._channel or self._room.panes.current
                 ).begin()
         except BuzzError as error:
             self.notify(str(error), severity="warning", markup=False)
 
     def action_mark(self) -> None:
-        if self._case and self._case.is_open:
-            self.app.push_screen(StatusForm(self._repo_api, self._case, TicketStatus.DONE))
+        if self._ticket_state and self._ticket_state.is_open:
+            self.app.push_screen(StatusForm(self._repo_api, self._ticket_state, TicketStatus.DONE))
 
     def action_close(self) -> None:
-        if case := self._case:
-            status = TicketStatus.CLOSED if case.is_open else TicketStatus.OPEN
-            self.app.push_screen(StatusForm(self._repo_api, case, status))
+        if ticket_state := self._ticket_state:
+            status = TicketStatus.CLOSED if ticket_state.is_open else TicketStatus.OPEN
+            self.app.push_screen(StatusForm(self._repo_api, ticket_state, status))
 
     def action_copy(self) -> None:
-        if (case := self._case) is None:
+        if (ticket_state := self._ticket_state) is None:
             return
-        is_patch = case.has_changes and not case.tip
+        is_patch = ticket_state.has_changes and not ticket_state.tip
         texts = {
-            "The link": case.ticket.link,
-            "Clone": shell_commands.clone(self._room.context, case.ticket.repo),
-            "Check it out": shell_commands.check_out(case),
-            "Merge it": shell_commands.merge(case),
-            "The patch" if is_patch else "The text": case.ticket.event.content,
+            "The link": ticket_state.ticket.link,
+            "Clone": shell_commands.clone(self._room.context, ticket_state.ticket.repo),
+            "Check it out": shell_commands.check_out(ticket_state),
+            "Merge it": shell_commands.merge(ticket_state),
+            "The patch" if is_patch else "The text": ticket_state.ticket.event.content,
         }
         items = [
             PickerItem(label, partial(self._copy, text), one_line(text[:200]))
@@ -137,69 +139,79 @@ class TicketScreen(Overlay[None]):
     def _copy(self, text: str) -> None:
         self._room.notifier.run(terminal.copy(self.app, text))
 
-    def _comment(self, case: TicketState, about: str = "") -> None:
-        self.app.push_screen(CommentForm(self._room.context, case, self._channel, about))
+    def _comment(self, ticket_state: TicketState, about: str = "") -> None:
+        self.app.push_screen(CommentForm(self._room.context, ticket_state, self._channel, about))
 
-    def _complain(self, words: str) -> None:
+    def _show_error(self, words: str) -> None:
         self._problem.update(Content(words))
         self._problem.display = bool(words)
-        if self._case is None:
+        if self._ticket_state is None:
             self._header.show("Code")
 
     async def _load(self) -> None:
         try:
-            case = await self._repo_api.case(self._ticket)
+            ticket_state = await self._repo_api.case(self._ticket)
         except NotFound:
             raise NotFound(_GONE) from None
         with suppress(NotFound):
-            repo = await self._repo_api.repo(case.ticket.repo.id, case.ticket.repo.owner)
+            repo = await self._repo_api.repo(
+                ticket_state.ticket.repo.id, ticket_state.ticket.repo.owner
+            )
             self._channel = self._workspace.state.conversations.get(repo.channel or "")
-        before, self._case = self._case, case
-        self._complain("")
-        if case.has_changes and (before is None or before.tip != case.tip):
-            self._fetch(case)
-        self._draw(case)
-        news = case.steps[len(before.history) :] if before else []
-        if any(step.author == self._workspace.me for step in news):
+        before, self._ticket_state = self._ticket_state, ticket_state
+        self._show_error("")
+        if ticket_state.has_changes and (before is None or before.tip != ticket_state.tip):
+            self._fetch(ticket_state)
+        self._draw(ticket_state)
+        added = ticket_state.steps[len(before.history) :] if before else []
+        if any(step.author == self._workspace.me for step in added):
             self._reader.scroll_end(animate=False)
 
     @work(exclusive=True, group="changes")
-    async def _fetch(self, case: TicketState) -> None:
+    async def _fetch(self, ticket_state: TicketState) -> None:
         self._changes, self._fetch_problem = None, ""
-        self._draw(case)
+        self._draw(ticket_state)
         try:
-            self._changes = await changes_of(case, self._repo_api.http, self._room.context.folder)
+            self._changes = await changes_of(
+                ticket_state, self._repo_api.http, self._room.context.folder
+            )
         except BuzzError as error:
-            self._fetch_problem, self._wants_diff = str(error), False
-        self._draw(self._case or case)
+            self._fetch_problem = str(error)
+            self._wants_diff = False
+        self._draw(self._ticket_state or ticket_state)
         if self._wants_diff and self.is_active:
             self.action_diff()
 
-    def _draw(self, case: TicketState) -> None:
-        ticket = case.ticket
+    def _draw(self, ticket_state: TicketState) -> None:
+        ticket = ticket_state.ticket
         members = self._workspace.state.members_of(self._channel) if self._channel else []
-        page = TicketPage(self._workspace.state, case, members, self._changes, self._fetch_problem)
+        page = TicketPage(
+            self._workspace.state, ticket_state, members, self._changes, self._fetch_problem
+        )
         if page != self._page:
             self._page = page
             self._reader.show(page.lines)
         self._header.show(
-            f"{ticket.noun.capitalize()} in {ticket.repo.id}", ticket.title, case.status_word
+            f"{ticket.noun.capitalize()} in {ticket.repo.id}",
+            ticket.title,
+            ticket_state.status_word,
         )
-        mark = ("m", f"mark {TicketStatus.DONE.word_for(ticket.event.kind)}")
-        self._keys.show(
-            *[("d", "diff")] * case.has_changes,
-            ("r", "comment"),
-            ("a", "hand to agent"),
-            *([mark, ("x", "close")] if case.is_open else [("x", "reopen")]),
-            ("c", "copy"),
-            ("esc", "back"),
-        )
+        hints = [("d", "diff")] if ticket_state.has_changes else []
+        hints += [("r", "comment"), ("a", "hand to agent")]
+        if ticket_state.is_open:
+            done = TicketStatus.DONE.word_for(ticket.event.kind)
+            hints += [("m", f"mark {done}"), ("x", "close")]
+        else:
+            hints.append(("x", "reopen"))
+        self._keys.show(*hints, ("c", "copy"), ("esc", "back"))
 
 
 @dataclass(frozen=True)
 class TicketPage:
-    model: RelayState = field(compare=False)
-    case: TicketState
+    """Renders a ticket: its heading, text, changed files and history."""
+
+    state: RelayState = field(compare=False)
+    ticket_state: TicketState
     members: Sequence[Profile]
     changes: ChangeSet | None
     problem: str
@@ -207,34 +219,39 @@ class TicketPage:
 
     def lines(self, width: int) -> list[Text]:
         width = min(width, _WIDEST)
-        text = Markdown(self.case.text, self.members).lines(width) if self.case.text else []
-        parts = (self._facts(width), text, [*self._files(width)], [*self._history(width)])
+        text = (
+            Markdown(self.ticket_state.text, self.members).lines(width)
+            if self.ticket_state.text
+            else []
+        )
+        parts = (self._heading(width), text, [*self._files(width)], [*self._history(width)])
         return [line for part in parts if part for line in (*part, Text())][:-1]
 
-    def _facts(self, width: int) -> list[Text]:
-        case, ticket, colors = self.case, self.case.ticket, palette()
-        inks = {
+    def _heading(self, width: int) -> list[Text]:
+        ticket_state, ticket, colors = self.ticket_state, self.ticket_state.ticket, palette()
+        styles = {
             TicketStatus.OPEN: colors.good,
             TicketStatus.DONE: colors.link,
             TicketStatus.CLOSED: colors.bad,
         }
-        state = f"{labels.SIGNS[case.status][0]} {case.status_word}"
-        commit = case.tip.commit[:10] if case.tip else ""
-        facts = (clock.age_label(case.opened_at), f"{ticket.branch} {commit}".strip())
+        state = f"{labels.SIGNS[ticket_state.status][0]} {ticket_state.status_word}"
+        commit = ticket_state.tip.commit[:10] if ticket_state.tip else ""
+        details = (clock.age_label(ticket_state.opened_at), f"{ticket.branch} {commit}".strip())
         byline = Text.assemble(
-            (state, inks.get(case.status, colors.quiet)),
+            (state, styles.get(ticket_state.status, colors.quiet)),
             "  ",
             self._name(ticket.author),
-            ("".join(f" · {fact}" for fact in facts if fact), colors.quiet),
+            ("".join(f" · {detail}" for detail in details if detail), colors.quiet),
             *((f"  {label}", colors.link) for label in ticket.labels[:20]),
         )
         title = Text(ticket.title or "(no title)", Style(bold=True))
         return [*wrapped(title, width), *wrapped(byline, width)]
 
     def _files(self, width: int) -> Iterator[Text]:
-        if not self.case.has_changes:
+        if not self.ticket_state.has_changes:
             return
-        colors, files = palette(), self.changes.files if self.changes else []
+        colors = palette()
+        files = self.changes.files if self.changes else []
         yield rule(f"{counted(len(files), 'file')} changed" if self.changes else "Changes", width)
         if self.changes is None:
             words = f"{self.problem} d tries again." if self.problem else "Fetching…"
@@ -243,14 +260,15 @@ class TicketPage:
         if self.changes.remark:
             yield from wrapped(Text(self.changes.remark, colors.warning), width)
         shown = files[:_MOST_FILES]
-        column = max((len(x.path) + labels.extent(x).cell_len + 4 for x in shown), default=0)
+        column = max((len(x.path) + labels.change_size(x).cell_len + 4 for x in shown), default=0)
         yield from (labels.file_line(each, min(column, width)) for each in shown)
         if rest := len(files) - len(shown):
             yield Text(f"and {rest:,} more; d shows them all", colors.quiet)
 
     def _history(self, width: int) -> Iterator[Text]:
-        steps, quiet = self.case.steps, palette().quiet
-        shown, size = steps[-_MOST_STEPS:], sum(len(x.text) for x in steps[-_MOST_STEPS:])
+        steps, quiet = self.ticket_state.steps, palette().quiet
+        shown = steps[-_MOST_STEPS:]
+        size = sum(len(x.text) for x in steps[-_MOST_STEPS:])
         while size > _HISTORY_CHARACTERS and shown[1:]:
             size -= len(shown.pop(0).text)
         yield rule("History", width)
@@ -259,7 +277,8 @@ class TicketPage:
         if left_out := len(steps) - len(shown):
             yield Text(f"{counted(left_out, 'earlier entry', 'earlier entries')} left out", quiet)
         for number, step in enumerate(shown):
-            yield from [Text()] * bool(number)
+            if number:
+                yield Text()
             yield from self._step(step, width)
 
     def _step(self, step: TicketUpdate, width: int) -> list[Text]:
@@ -269,4 +288,4 @@ class TicketPage:
         return [*wrapped(heading, width), *text]
 
     def _name(self, key: str) -> tuple[str, Style]:
-        return self.model.people[key].name, palette().author(key, self.model.me)
+        return self.state.people[key].name, palette().author(key, self.state.me)

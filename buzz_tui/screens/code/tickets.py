@@ -30,9 +30,9 @@ _SOME_KEPT = "\nPress u to restore a branch or tag that was force-pushed or dele
 _NONE_CLOSED = "Nothing has been closed or merged yet. ← shows what is open."
 
 
-def place_of(model: RelayState, repo: Repo) -> str:
-    if conversation := model.conversations.get(repo.channel or ""):
-        return titles.heading(model, conversation)
+def place_of(state: RelayState, repo: Repo) -> str:
+    if conversation := state.conversations.get(repo.channel or ""):
+        return titles.heading(state, conversation)
     return "another channel" if repo.channel else "no channel"
 
 
@@ -52,14 +52,14 @@ class TicketList(Listing):
         self._room, self._repo_name = room, name
         self._repo_api = RepositoryApi(room.workspace.client.http)
         self._repo: Repo | None = None
-        self._cases: list[TicketState] = []
+        self._ticket_states: list[TicketState] = []
         self._listed: list[TicketState] = []
         self._is_empty = self._shows_closed = self._has_kept_refs = False
-        self._reloader = Reloader(self, self._load, partial(self.say, is_problem=True))
+        self._reloader = Reloader(self, self._load, partial(self.set_status, is_problem=True))
 
     def on_mount(self) -> None:
         self.header.show(self._repo_name.id)
-        self.say("Loading…")
+        self.set_status("Loading…")
         self._reloader.watch(
             self._room.workspace.state,
             lambda channel: bool(self._repo and self._repo.channel == channel),
@@ -71,7 +71,7 @@ class TicketList(Listing):
     def on_screen_resume(self) -> None:
         self._reloader.request()
 
-    def near_the_end(self) -> None:
+    def load_more(self) -> None:
         self.extend(map(self._row, self._listed[len(self.rows) :][:_ROWS_AT_ONCE]))
 
     def action_tab(self, closed: bool) -> None:
@@ -80,7 +80,7 @@ class TicketList(Listing):
             self._draw()
 
     def action_new(self) -> None:
-        self.app.push_screen(IssueForm(self._room.context, self._repo_name), self._enter)
+        self.app.push_screen(IssueForm(self._room.context, self._repo_name), self._open_ticket)
 
     def action_kept_refs(self) -> None:
         self.app.push_screen(KeptRefList(self._room.workspace, self._repo_name))
@@ -93,61 +93,74 @@ class TicketList(Listing):
         command = shell_commands.connect if self._is_empty else shell_commands.clone
         return command(self._room.context, self._repo_name)
 
-    def _enter(self, ticket: str | None) -> None:
+    def _open_ticket(self, ticket: str | None) -> None:
         if ticket:
             self.app.push_screen(TicketScreen(self._room, ticket))
 
     async def _load(self) -> None:
         name = self._repo_name
-        repo, refs = await self._repo_api.repo(name.id, name.owner), await self._repo_api.refs(name)
-        self._cases = await self._repo_api.cases(name)
-        self._repo, self._is_empty = repo, not (refs and refs.commits)
+        repo = await self._repo_api.repo(name.id, name.owner)
+        refs = await self._repo_api.refs(name)
+        self._ticket_states = await self._repo_api.cases(name)
+        self._repo = repo
+        self._is_empty = not (refs and refs.commits)
         self.header.show(name.id, repo.description, place_of(self._room.workspace.state, repo))
         self._draw()
         with suppress(Refused, Unreachable):  # Not every relay keeps them, and guests see none.
             self._has_kept_refs = bool(
                 (await self._repo_api.kept_refs(name, KeptRefQuery(limit=1))).kept
             )
-            self._describe()
+            self._update_status()
 
     def _draw(self) -> None:
         place = self.list.highlighted
         chosen = None if place is None else self._listed[place].ticket.id
-        self._listed = [case for case in self._cases if case.is_open != self._shows_closed]
+        self._listed = [
+            ticket_state
+            for ticket_state in self._ticket_states
+            if ticket_state.is_open != self._shows_closed
+        ]
         rows = [*map(self._row, self._listed[: max(len(self.rows), _ROWS_AT_ONCE)])]
-        if [row.content for row in rows] != [row.content for row in self.rows]:
+        if not self.is_showing(rows):
             self.show(rows)
-            ids = [case.ticket.id for case in self._listed[: len(rows)]]
-            if chosen in ids:  # A new one must not slip under a finger that is on enter.
+            ids = [ticket_state.ticket.id for ticket_state in self._listed[: len(rows)]]
+            if chosen in ids:  # A new ticket must not change what enter would open.
                 self.list.highlighted = ids.index(chosen)
-        self._describe()
+        self._update_status()
 
-    def _describe(self) -> None:
-        still_open = sum(case.is_open for case in self._cases)
-        labels = (f" Open {still_open} ", f" Closed {len(self._cases) - still_open} ")
-        looks = ("bold reverse $accent", "")[:: -1 if self._shows_closed else 1]
-        self._tabs.update(Content.assemble(*zip(labels, looks, strict=True)))
+    def _update_status(self) -> None:
+        still_open = sum(ticket_state.is_open for ticket_state in self._ticket_states)
+        selected = "bold reverse $accent"
+        open_tab = (f" Open {still_open} ", "" if self._shows_closed else selected)
+        closed = len(self._ticket_states) - still_open
+        closed_tab = (f" Closed {closed} ", selected if self._shows_closed else "")
+        self._tabs.update(Content.assemble(open_tab, closed_tab))
         lead = "It has no code yet. In a project's folder, run this and then push:\n"
         none = "" if self.rows else f"\n\n{_NONE_CLOSED if self._shows_closed else _NONE_OPEN}"
         command = (self._command, "$secondary")
         kept = _SOME_KEPT if self._has_kept_refs else ""
-        self.say(Content.assemble(lead if self._is_empty else "Clone it: ", command, kept, none))
+        self.set_status(
+            Content.assemble(lead if self._is_empty else "Clone it: ", command, kept, none)
+        )
+        about_row = [("enter", "read")] if self.rows else []
         self.keys.show(
-            *[("enter", "read")] * bool(self.rows),
+            *about_row,
             ("n", "new issue"),
             ("←→", "open or closed"),
             ("c", "copy the command"),
             ("esc", "back"),
         )
 
-    def _row(self, case: TicketState) -> ListRow:
-        ticket, (sign, color) = case.ticket, SIGNS[case.status]
+    def _row(self, ticket_state: TicketState) -> ListRow:
+        ticket = ticket_state.ticket
+        sign, color = SIGNS[ticket_state.status]
         author = self._room.workspace.state.people[ticket.author].name
-        facts = f"{case.status_word} {ticket.noun} · {author} · {clock.age_label(case.opened_at)}"
+        age = clock.age_label(ticket_state.opened_at)
+        details = f"{ticket_state.status_word} {ticket.noun} · {author} · {age}"
         content = Content.assemble(
             (f"{sign} ", color),
             (ticket.title or "(no title)", "bold"),
-            (f"\n  {facts}", "$quiet"),
+            (f"\n  {details}", "$quiet"),
             *((f"  {label}", "$secondary") for label in ticket.labels[:10]),
         )
-        return ListRow(content, partial(self._enter, ticket.id), closes=False)
+        return ListRow(content, partial(self._open_ticket, ticket.id), closes=False)

@@ -1,4 +1,4 @@
-"""A whole screen of text to read before saying yes to it."""
+"""A full screen of text that must be read before it can be accepted."""
 
 from collections.abc import Sequence
 from typing import ClassVar
@@ -22,7 +22,8 @@ class AgreementScreen(Overlay[bool]):
     ) -> None:
         super().__init__()
         self.text = ConsentText(parts)
-        self._header, self._keys = TitleBar(), KeyBar(*others)
+        self._header = TitleBar()
+        self._keys = KeyBar(*others)
         self._header.show(title, detail)
         self._yes, self._others = yes, others
 
@@ -40,4 +41,5 @@ class AgreementScreen(Overlay[bool]):
     @on(ConsentText.Progressed)
     def _show_keys(self) -> None:
         reading = ("↑↓", "scroll") if self.text.is_seen else ("space", self.text.more)
-        self._keys.show(reading, *([self._yes] if self.can_agree else []), *self._others)
+        yes = [self._yes] if self.can_agree else []
+        self._keys.show(reading, *yes, *self._others)

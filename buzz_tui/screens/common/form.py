@@ -1,4 +1,4 @@
-"""What every form shares: a titled box, one line for what is wrong, and enter to submit."""
+"""The base class of forms, the common dialogs, and helpers for fields."""
 
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
@@ -77,7 +77,7 @@ class Form(Overlay[Result]):
     def _advance(self) -> None:
         is_first_pass = self.ENTER_VISITS_EVERY_FIELD and not self._problem.display
         if is_first_pass and self.focused is not self.focus_chain[-2]:
-            focus_onward(self)
+            focus_next_field(self)
         else:
             self.action_submit()
 
@@ -140,29 +140,29 @@ class Confirm(Form[None]):
     ) -> None:
         """`by_typing` is a name that must be typed, for what one stray key should not do."""
         super().__init__(question, verb, f"enter {verb.lower()}  esc {way_out}")
-        self._words, self._act, self._wanted = words, act, by_typing
+        self._words, self._act, self._name_to_type = words, act, by_typing
         self._input = text_input("Type it to confirm")
 
     def fields(self) -> ComposeResult:
-        yield Static(Content(self._words), classes="lead" if self._wanted else "")
-        if self._wanted:
+        yield Static(Content(self._words), classes="lead" if self._name_to_type else "")
+        if self._name_to_type:
             yield field("Name", self._input)
 
     async def submit(self) -> None:
-        if self._input.value.strip().lstrip("#").casefold() != self._wanted.casefold():
-            raise InvalidInput(f"Type {self._wanted} to confirm.")
+        if self._input.value.strip().lstrip("#").casefold() != self._name_to_type.casefold():
+            raise InvalidInput(f"Type {self._name_to_type} to confirm.")
         await self._act()
 
 
-def focus_onward(beside: Widget) -> None:
-    """Go to the next field, passing an `aside`: few change that, so only tab stops there."""
+def focus_next_field(beside: Widget) -> None:
+    """Focus the next field. One with the class `aside` is rarely changed, so it is skipped."""
     if (following := beside.screen.focus_next()) and following.has_class("aside"):
         beside.screen.focus_next()
 
 
 @contextmanager
-def checking(widget: Widget) -> Iterator[None]:
-    """Move to this field if the block finds fault with it."""
+def focus_on_error(widget: Widget) -> Iterator[None]:
+    """Focus this field if the block raises a `BuzzError`."""
     try:
         yield
     except BuzzError:
@@ -190,6 +190,8 @@ class SafeInput(Input):
 
 
 class DraftForm(Form[Result]):
+    """Its text is saved as a draft until it is sent, so neither esc nor quitting loses it."""
+
     def __init__(self, title: str, verb: str, keys: str, draft: FormDraft) -> None:
         super().__init__(title, verb, keys)
         self._draft = draft
@@ -213,7 +215,7 @@ class DraftForm(Form[Result]):
 
 
 class RevisionForm(DraftForm[Result]):
-    """One box holds the draft. It could pass for the saved text, so a line says when it is not."""
+    """Edits a saved text in one box, and warns when that shows an unsaved draft instead."""
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+r", "start_over")]
 

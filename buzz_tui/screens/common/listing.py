@@ -1,4 +1,4 @@
-"""A full screen of rows: what search, the inbox, the audit trail and the settings share."""
+"""The base class of full-screen lists, such as search, the inbox and the settings."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -39,21 +39,23 @@ class Listing(Overlay[None]):
         Binding("pagedown", "move(8)"),
     ]
 
-    def __init__(self, hints: Sequence[Hint], top: Widget | None = None) -> None:
-        """`top` stands above the rows. If it is an input, it keeps the focus."""
+    def __init__(
+        self, hints: Sequence[Hint], top: Widget | None = None, bottom: Widget | None = None
+    ) -> None:
+        """`top` and `bottom` go above and below the rows. An input on top keeps the focus."""
         super().__init__()
         self.header = TitleBar()
         self.rows: list[ListRow] = []
         self.list = RowList(can_focus=not isinstance(top, Input))
         self.keys = KeyBar(*hints, ("esc", "back"))
-        self._top = top
+        self._top, self._bottom = top, bottom
         self._status = Static(classes="status" if top else "status -first")
 
     def compose(self) -> ComposeResult:
-        yield from filter(None, (self.header, self._top))
-        yield from (self._status, self.list, self.keys)
+        widgets = (self.header, self._top, self._status, self.list, self._bottom, self.keys)
+        yield from (widget for widget in widgets if widget is not None)
 
-    def say(self, text: str | Content, *, is_problem: bool = False) -> None:
+    def set_status(self, text: str | Content, *, is_problem: bool = False) -> None:
         self._status.update(Content(text) if isinstance(text, str) else text)
         self._status.set_class(is_problem, "-problem")
 
@@ -65,6 +67,9 @@ class Listing(Overlay[None]):
         if place is not None and self.rows:
             self.list.highlighted = min(place, len(self.rows) - 1)
 
+    def is_showing(self, rows: Iterable[ListRow]) -> bool:
+        return [row.content for row in rows] == [row.content for row in self.rows]
+
     def extend(self, more: Iterable[ListRow]) -> None:
         rows = list(more)
         self.rows += rows
@@ -72,8 +77,8 @@ class Listing(Overlay[None]):
         if self.list.highlighted is None:
             self.list.highlighted = next((n for n, x in enumerate(self.rows) if x.pick), None)
 
-    def near_the_end(self) -> None:
-        """Called when more rows are wanted, if there are any."""
+    def load_more(self) -> None:
+        """Called near the end of the list. Override it to add more rows."""
 
     def action_move(self, step: int) -> None:
         self.list.action_step(step)
@@ -89,12 +94,12 @@ class Listing(Overlay[None]):
     @on(OptionList.OptionHighlighted)
     def _highlighted(self, event: OptionList.OptionHighlighted) -> None:
         if event.option_index >= len(self.rows) - 5:
-            self.near_the_end()
+            self.load_more()
 
 
-def byline(model: RelayState, channel: str, text: Message | Canvas, note: str = "") -> Content:
+def byline(state: RelayState, channel: str, text: Message | Canvas, note: str = "") -> Content:
     """Say who wrote a text, where and when."""
-    conversation = model.conversations.get(channel)
-    where = titles.heading(model, conversation) if conversation else ""
+    conversation = state.conversations.get(channel)
+    where = titles.heading(state, conversation) if conversation else ""
     details = "  ".join(filter(None, (note, where, clock.moment_label(text.created_at))))
-    return Content.assemble((model.people[text.author].name, "bold"), (f"  {details}", "$quiet"))
+    return Content.assemble((state.people[text.author].name, "bold"), (f"  {details}", "$quiet"))

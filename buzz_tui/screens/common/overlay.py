@@ -1,4 +1,4 @@
-"""A screen that lies over the room until it is closed."""
+"""The base class of every screen that is opened on top of the main one."""
 
 from collections.abc import Callable
 from contextvars import copy_context
@@ -27,7 +27,7 @@ class Overlay(ModalScreen[Result | None]):
         return True
 
     def leave_for(self, step: Callable[[], object]) -> None:
-        """Close, and go on as the opener: a closed screen never hears the result of another."""
+        """Close, then call `step` in the opener's context, as a closed screen gets no callbacks."""
         if self.leave():
             self._opener.run(step)
 

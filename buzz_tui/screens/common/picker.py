@@ -1,4 +1,4 @@
-"""A list to pick one thing from, narrowed by typing."""
+"""Dialogs for choosing one item, or one file, narrowed by typing."""
 
 import itertools
 import os
@@ -56,7 +56,10 @@ class Picker(Overlay[None]):
         empty: str = "Nothing matches.",
     ) -> None:
         super().__init__()
-        self._title, self._intro, self._empty, self._filters = title, intro, empty, filters
+        self._title = title
+        self._intro = intro
+        self._empty = empty
+        self._filters = filters
         self._items = self._shown = items
         self._filtered_by: str | None = None
         self.query_box = text_input("Type to filter")
@@ -131,15 +134,13 @@ class FilePicker(Picker):
         entries: list[tuple[bool, str]] = []
         with suppress(OSError), os.scandir(paths.typed(folder + slash)) as found:
             entries = [(x.is_dir(), x.name) for x in itertools.islice(found, _MAX_ENTRIES)]
-        items = [
-            PickerItem(
-                one_line(name, 255) + "/" * is_folder,
-                partial(self._take, paths.typed(folder + slash) / name),
-                keyword=folder + slash + name + "/" * is_folder,
-            )
-            for is_folder, name in sorted(entries, key=lambda x: (x[0], x[1].casefold()))
-            if start.startswith(".") or not name.startswith(".")
-        ]
+        items = []
+        for is_folder, name in sorted(entries, key=lambda x: (x[0], x[1].casefold())):
+            if start.startswith(".") or not name.startswith("."):
+                suffix = "/" if is_folder else ""
+                pick = partial(self._take, paths.typed(folder + slash) / name)
+                completion = folder + slash + name + suffix
+                items.append(PickerItem(one_line(name, 255) + suffix, pick, keyword=completion))
         return fuzzy.best_first(start, items, lambda item: item.label)
 
     def choose(self, item: PickerItem) -> None:

@@ -1,4 +1,4 @@
-"""All that one member's key has signed."""
+"""The list of events that one member's key has signed."""
 
 from collections.abc import Callable
 from functools import partial
@@ -19,9 +19,9 @@ from buzz_tui import clock
 from buzz_tui.screens.common.listing import Listing, ListRow
 from buzz_tui.screens.common.viewer import Viewer
 from buzz_tui.widgets.text import titles
-from buzz_tui.widgets.timeline.rows import gist
+from buzz_tui.widgets.timeline.rows import preview_of
 
-_AT_LEAST = 30
+_LEAST_PER_FETCH = 30
 
 
 class AuditTrailScreen(Listing):
@@ -33,46 +33,50 @@ class AuditTrailScreen(Listing):
         super().__init__([("↑↓", "move"), ("enter", "go there"), ("v", "signed event")])
         self._workspace, self._member, self._go_to = workspace, member, go_to
         self._trail = AuditTrail(member.key, workspace.state, workspace.client.http)
-        self._deeds: list[AuditEntry] = []
+        self._entries: list[AuditEntry] = []
         self._is_fetching = False
 
     def on_mount(self) -> None:
         self.header.show(f"Signed by {self._member.name}", "", to_npub(self._member.key)[:20] + "…")
-        self.say("Loading…")
-        self.near_the_end()
+        self.set_status("Loading…")
+        self.load_more()
 
-    def near_the_end(self) -> None:
+    def load_more(self) -> None:
         if self._trail.has_more and not self._is_fetching:
             self._is_fetching = True
             self._fetch()
 
     def action_inspect(self) -> None:
         if self.list.highlighted is not None:
-            self.app.push_screen(Viewer.of_events([self._deeds[self.list.highlighted].signed_form]))
+            self.app.push_screen(
+                Viewer.of_events([self._entries[self.list.highlighted].signed_form])
+            )
 
     @work
     async def _fetch(self) -> None:
         try:
-            wanted = len(self._deeds) + _AT_LEAST
-            while self._trail.has_more and len(self._deeds) < wanted:
-                self._deeds += (page := await self._trail.next_page())
+            wanted = len(self._entries) + _LEAST_PER_FETCH
+            while self._trail.has_more and len(self._entries) < wanted:
+                self._entries += (page := await self._trail.next_page())
                 self.extend(map(self._row, page))
             more = "; more below" if self._trail.has_more else ""
-            self.say(f"{counted(len(self._deeds), 'event')} that you may read, each verified{more}")
+            self.set_status(
+                f"{counted(len(self._entries), 'event')} that you may read, each verified{more}"
+            )
         except BuzzError as error:
-            self.say(str(error), is_problem=True)
+            self.set_status(str(error), is_problem=True)
         self._is_fetching = False
 
-    def _row(self, deed: AuditEntry) -> ListRow:
+    def _row(self, entry: AuditEntry) -> ListRow:
         workspace = self._workspace
-        conversation = workspace.state.conversations.get(deed.channel or "")
+        conversation = workspace.state.conversations.get(entry.channel or "")
         where = f"  {titles.heading(workspace.state, conversation)}" if conversation else ""
         content = Content.assemble(
-            (f"{clock.moment_label(deed.created_at)}  ", "$quiet"),
-            (deed.verb, "bold"),
+            (f"{clock.moment_label(entry.created_at)}  ", "$quiet"),
+            (entry.verb, "bold"),
             (where, "$quiet"),
-            f"  {gist(deed.message) if deed.message else deed.detail}",
+            f"  {preview_of(entry.message) if entry.message else entry.detail}",
         )
-        if deed.message and conversation:
-            return ListRow(content, partial(self._go_to, deed.message))
+        if entry.message and conversation:
+            return ListRow(content, partial(self._go_to, entry.message))
         return ListRow(content, self.action_inspect, closes=False)

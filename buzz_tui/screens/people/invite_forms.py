@@ -12,7 +12,7 @@ from buzz_agents.hosting.own_relay import OwnRelay
 from buzz_agents.hosting.sharing import Sharing, SharingMethod
 from buzz_core.client.transport.http import HttpClient
 from buzz_core.protocol.roster import InviteTerms
-from buzz_tui.screens.common.form import Form, checking, field, text_input
+from buzz_tui.screens.common.form import Form, field, focus_on_error, text_input
 from buzz_tui.widgets.common.choice import Choice
 
 _WAYS = {
@@ -60,7 +60,7 @@ class ShareForm(Form[Sharing]):
         yield self._note
 
     async def submit(self) -> Sharing:
-        with checking(self._where):
+        with focus_on_error(self._where):
             chosen = Sharing.checked(_WAYS[self._way.value][0], self._where.value)
         await asyncio.to_thread(self._own.start, None, chosen)
         return chosen

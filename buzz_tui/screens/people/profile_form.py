@@ -5,13 +5,13 @@ from textual.widgets import Static
 
 from buzz_core.text import one_line
 from buzz_tui.context import Context
-from buzz_tui.screens.common.form import Form, checking, field, text_input
+from buzz_tui.screens.common.form import Form, field, focus_on_error, text_input
 
 
 class ProfileForm(Form[None]):
     def __init__(self, context: Context, *, at_status: bool = False) -> None:
         super().__init__("Your profile", "Save", "enter save  tab next  esc cancel")
-        self._room, self._at_status = context, at_status
+        self.context, self._at_status = context, at_status
         people, me = context.workspace.state.people, context.workspace.me
         self._before = (
             people[me].given_name,
@@ -26,16 +26,17 @@ class ProfileForm(Form[None]):
         yield field("Name", self._name_input)
         yield field("About", self._about)
         yield field("Status", self._status)
-        yield Static(self._room.workspace.identity.keys.npub, classes="note")
+        yield Static(self.context.workspace.identity.keys.npub, classes="note")
 
     def on_mount(self) -> None:
         (self._status if self._at_status else self._name_input).focus()
 
     async def submit(self) -> None:
-        name, about = self._name_input.value, self._about.value.strip()
+        name = self._name_input.value
+        about = self._about.value.strip()
         if (name, about) != self._before[:2]:
-            with checking(self._name_input):
-                await self._room.set_name(name, None if about == self._before[1] else about)
+            with focus_on_error(self._name_input):
+                await self.context.set_name(name, None if about == self._before[1] else about)
         if self._status.value != self._before[2]:
-            with checking(self._status):
-                await self._room.workspace.client.set_status(self._status.value)
+            with focus_on_error(self._status):
+                await self.context.workspace.client.set_status(self._status.value)

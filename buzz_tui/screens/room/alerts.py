@@ -1,4 +1,4 @@
-"""When the terminal is asked for the user's attention."""
+"""Ring the bell or notify for messages, approvals and drafts that need the user."""
 
 import time
 from collections.abc import Callable
@@ -12,7 +12,7 @@ from buzz_tui import terminal
 from buzz_tui.context import Context
 from buzz_tui.settings import key_of
 from buzz_tui.widgets.text import titles
-from buzz_tui.widgets.timeline.rows import gist
+from buzz_tui.widgets.timeline.rows import preview_of
 
 _QUIET_SECONDS = 1
 
@@ -23,26 +23,28 @@ class Alerts:
     ) -> None:
         self._app = app
         self._workspace = context.workspace
-        self._memory = context.memory
+        self._window_state = context.window_state
         self._is_visible = is_visible
         self._announced: set[str] = set()
         self._quiet_until = 0.0
 
-    def on_notification(self, notice: notifications.Notification) -> None:
-        if isinstance(notice, notifications.MessageArrived):
-            self._announce_message(notice.message)
-        elif isinstance(notice, notifications.DraftsChanged | notifications.ChannelsChanged):
+    def on_notification(self, notification: notifications.Notification) -> None:
+        if isinstance(notification, notifications.MessageArrived):
+            self._announce_message(notification.message)
+        elif isinstance(notification, notifications.DraftsChanged | notifications.ChannelsChanged):
             self._announce_drafts()
-        elif isinstance(notice, notifications.ApprovalsChanged):
+        elif isinstance(notification, notifications.ApprovalsChanged):
             for approval in self._workspace.state.pending_approvals():
                 if approval.id not in self._announced:
                     self._announced.add(approval.id)
                     agent = self._workspace.state.people[approval.agent].name
                     terminal.alert(self._app, agent, f"wants to {approval.title}")
-            for gate in self._workspace.state.gates.waiting():
-                if gate.token not in self._announced:
-                    self._announced.add(gate.token)
-                    terminal.alert(self._app, gate.workflow_name, "needs your approval")
+            for workflow_approval in self._workspace.state.gates.waiting():
+                if workflow_approval.token not in self._announced:
+                    self._announced.add(workflow_approval.token)
+                    terminal.alert(
+                        self._app, workflow_approval.workflow_name, "needs your approval"
+                    )
 
     def _announce_drafts(self) -> None:
         for draft in self._workspace.state.pending_drafts():
@@ -57,16 +59,12 @@ class Alerts:
     def _announce_message(self, message: Message) -> None:
         workspace = self._workspace
         conversation = workspace.state.conversations.get(message.channel)
-        if self._is_visible(message) or message.channel in self._memory.muted:
+        if self._is_visible(message) or message.channel in self._window_state.muted:
             return
         is_due = time.monotonic() >= self._quiet_until
         if conversation and is_due and workspace.inbox.is_for_me(message):
             self._quiet_until = time.monotonic() + _QUIET_SECONDS
-            where = (
-                ""
-                if conversation.is_direct
-                else f" in {titles.heading(workspace.state, conversation)}"
-            )
-            terminal.alert(
-                self._app, workspace.state.people[message.author].name + where, gist(message)
-            )
+            title = workspace.state.people[message.author].name
+            if not conversation.is_direct:
+                title += f" in {titles.heading(workspace.state, conversation)}"
+            terminal.alert(self._app, title, preview_of(message))

@@ -14,30 +14,30 @@ from buzz_tui.widgets.room.completion import Completer
 from buzz_tui.widgets.room.composer import Composer, Suggestions
 
 
-def unsaved_edit(memory: Memory, message: Message) -> FormDraft:
-    saved = printable(memory.with_marks(message.text, message.files))
-    return FormDraft(memory, f"edit:{message.id}", saved)
+def unsaved_edit(window_state: Memory, message: Message) -> FormDraft:
+    saved = printable(window_state.with_placeholders(message.text, message.files))
+    return FormDraft(window_state, f"edit:{message.id}", saved)
 
 
 class EditForm(RevisionForm[None]):
     AUTO_FOCUS = "Composer"
 
     def __init__(self, context: Context, conversation: Conversation, message: Message) -> None:
-        self._workspace, self._memory = context.workspace, context.memory
+        self._workspace, self._window_state = context.workspace, context.window_state
         self._conversation, self._message = conversation, message
         self._suggestions = Suggestions()
         self._composer = Composer(
             self._suggestions, Completer(context.workspace.state, conversation)
         )
         keys = f"enter save  {' '.join(hint('newline', 'new line'))}  esc cancel"
-        draft = unsaved_edit(context.memory, message)
+        draft = unsaved_edit(context.window_state, message)
         super().__init__("Edit message", "Save", keys, draft, self._composer)
 
     def fields(self) -> ComposeResult:
         yield from (self._resumed, self._composer, self._suggestions)
 
     async def submit(self) -> None:
-        text = self._memory.with_links(self._composer.text.rstrip())
+        text = self._window_state.with_links(self._composer.text.rstrip())
         if text != self._message.text.rstrip():
             await self._workspace.edit(self._conversation, self._message, text)
 

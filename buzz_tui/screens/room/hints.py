@@ -36,13 +36,18 @@ def _on_message(post: Post | None, conversation: Conversation | None, me: str) -
         return []
     if post.outbox_entry:
         return [hint("edit"), hint("delete", "discard"), hint("copy")]
-    special = [
-        *(("upvote", "downvote") if post.message.takes_votes else ()),
-        *(("save",) if post.message.files else ()),
-    ]
-    special += ("cancel",) if post.open_jobs else ()
-    special += ("edit", "delete") if post.message.author == me else ()
-    linked = code_links.of_message(conversation, post.message)[:1]
-    opening = [hint("links", f"open {code_links.noun(link)}") for link in linked]
-    usual = ("copy", *["links"] * (not linked), "author", "trail", "inspect")
-    return [*opening, *map(hint, ("reply", "react", *special, *usual))]
+    message = post.message
+    names = ["reply", "react"]
+    if message.takes_votes:
+        names += ["upvote", "downvote"]
+    if message.files:
+        names.append("save")
+    if post.open_jobs:
+        names.append("cancel")
+    if message.author == me:
+        names += ["edit", "delete"]
+    last = [hint("author"), hint("trail"), hint("inspect")]
+    if links := code_links.of_message(conversation, message):
+        opening = hint("links", f"open {code_links.noun(links[0])}")
+        return [opening, *map(hint, names), hint("copy"), *last]
+    return [*map(hint, names), hint("copy"), hint("links"), *last]

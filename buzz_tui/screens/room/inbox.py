@@ -1,6 +1,6 @@
 """Mentions, replies, what waits for my decision, and what my agents write."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from typing import ClassVar
 
@@ -10,6 +10,8 @@ from textual.content import Content
 from textual.widgets import OptionList, Static
 
 from buzz_core.client.state.inbox import InboxItem, InboxReason
+from buzz_core.client.storage.outbox import OutboxEntry
+from buzz_core.protocol.approvals import Approval
 from buzz_core.protocol.drafts import AgentDraft
 from buzz_core.protocol.workflows import WorkflowApproval
 from buzz_core.text import counted, one_line
@@ -21,7 +23,7 @@ from buzz_tui.screens.workflows.approval_form import WorkflowApprovalForm
 from buzz_tui.settings import key_of
 from buzz_tui.updates import ThrottledCall, listen
 from buzz_tui.widgets.text import origins
-from buzz_tui.widgets.timeline.rows import gist
+from buzz_tui.widgets.timeline.rows import preview_of
 
 _MAX_ROWS = 100
 _START_CHARACTERS = 200
@@ -42,6 +44,9 @@ _NOTES = {
 }
 
 
+_Waiting = AgentDraft | Approval | WorkflowApproval | OutboxEntry
+
+
 class InboxScreen(Listing):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("left,h,shift+tab", "tab(-1)", priority=True),
@@ -53,8 +58,8 @@ class InboxScreen(Listing):
     def __init__(self, room: Room) -> None:
         self._tabs = Static(classes="tabs")
         super().__init__([], self._tabs)
-        self._drafts: list[AgentDraft] = []
-        """Those of the first rows."""
+        self._waiting: list[_Waiting] = []
+        """What the first rows stand for."""
         self._room = room
         self._workspace = room.workspace
         self._tab = "All"
@@ -80,26 +85,22 @@ class InboxScreen(Listing):
         self._redraw()
 
     def action_discard(self) -> None:
-        if draft := self._chosen_draft:
-            draft_review.discard(self._room, draft)
+        if isinstance(chosen := self._chosen, AgentDraft):
+            draft_review.discard(self._room, chosen)
 
     @property
-    def _chosen_draft(self) -> AgentDraft | None:
+    def _chosen(self) -> _Waiting | None:
         index = self.list.highlighted
-        return self._drafts[index] if index is not None and index < len(self._drafts) else None
-
-    @property
-    def _is_on_gate(self) -> bool:
-        index = self.list.highlighted
-        return index is not None and getattr(self.rows[index].pick, "func", None) == self._decide
+        return self._waiting[index] if index is not None and index < len(self._waiting) else None
 
     @on(OptionList.OptionHighlighted)
     def _show_keys(self) -> None:
-        about_row = (
-            [("enter", "review"), ("x", "discard")]
-            if self._chosen_draft
-            else [("enter", "decide" if self._is_on_gate else "go there")]
-        )
+        if isinstance(self._chosen, AgentDraft):
+            about_row = [("enter", "review"), ("x", "discard")]
+        elif isinstance(self._chosen, WorkflowApproval):
+            about_row = [("enter", "decide")]
+        else:
+            about_row = [("enter", "go there")]
         self.keys.show(
             ("←→", "filter"), ("↑↓", "move"), *about_row, ("m", "mark all read"), ("esc", "back")
         )
@@ -108,12 +109,12 @@ class InboxScreen(Listing):
         reason, empty = _TABS[self._tab]
         items = [] if self._tab == _WAITING else self._workspace.inbox.items()
         items = [item for item in items if reason is None or reason in item.reasons][:_MAX_ROWS]
-        self._drafts = [] if reason else self._workspace.state.pending_drafts()
-        rows = [*(() if reason else self._waiting()), *map(self._row, items)]
-        if [row.content for row in rows] != [row.content for row in self.rows] or not keep_place:
+        self._waiting = [] if reason else self._all_waiting()
+        rows = [*map(self._waiting_row, self._waiting), *map(self._row, items)]
+        if not self.is_showing(rows) or not keep_place:
             self.show(rows, keep_place=keep_place)
         new = len(rows) - sum(not item.is_unread for item in items)
-        self.say(
+        self.set_status(
             f"{counted(len(rows), 'item')}, {new} new"
             if rows
             else empty.format(agent=key_of("agent"))
@@ -126,45 +127,46 @@ class InboxScreen(Listing):
         note = next((words for reason, words in _NOTES.items() if reason in item.reasons), "")
         first = byline(self._workspace.state, item.message.channel, item.message, note)
         go_to = partial(self._room.panes.go_to, item.message)
-        return _two_lines("●" if item.is_unread else "", first, gist(item.message), go_to)
+        return _two_lines("●" if item.is_unread else "", first, preview_of(item.message), go_to)
 
-    def _waiting(self) -> Iterator[ListRow]:
-        for draft in self._drafts:
-            agent = self._workspace.state.people[draft.author].name
-            first = Content.assemble(
-                (agent, "bold"), (f"  {draft_review.wish_of(draft)}", "$warning")
-            )
-            gist_ = draft_review.gist_of(draft)[:_START_CHARACTERS].replace("\n", " ")
-            yield _two_lines(
-                "!", first, visible(gist_, is_prose=True), partial(self._open_draft, draft)
-            )
-        for approval in self._workspace.state.pending_approvals():
-            agent = self._workspace.state.people[approval.agent].name
-            wish = f"  wants to {one_line(approval.title, 60)}"
-            first = Content.assemble((agent, "bold"), (wish, "$warning"))
-            first += Content.styled(
-                f"  {origins.of_approval(self._workspace.state, approval)}", "$quiet"
-            )
-            yield _request(first, approval.action, partial(self._room.panes.go_to_review, approval))
-        for gate in self._workspace.state.gates.waiting():
-            name = one_line(gate.workflow_name, 40)
-            first = Content.assemble((name, "bold"), ("  needs your approval", "$warning"))
-            first += Content.styled(f"  {origins.of_gate(self._workspace.state, gate)}", "$quiet")
-            yield _request(first, gate.message, partial(self._decide, gate))
-        for outbox_entry in (each for each in self._workspace.state.outbox_entries if each.refusal):
-            first = Content.assemble(("Not sent", "bold"), (f"  {outbox_entry.refusal}", "$error"))
-            yield _two_lines(
-                "!",
-                first,
-                outbox_entry.text,
-                partial(self._room.panes.recover_unsent, outbox_entry),
-            )
+    def _all_waiting(self) -> list[_Waiting]:
+        state = self._workspace.state
+        refused = [entry for entry in state.outbox_entries if entry.refusal]
+        return [
+            *state.pending_drafts(),
+            *state.pending_approvals(),
+            *state.gates.waiting(),
+            *refused,
+        ]
 
-    def _open_draft(self, draft: AgentDraft) -> None:
-        draft_review.review(self._room, draft)
+    def _waiting_row(self, item: _Waiting) -> ListRow:
+        state, panes = self._workspace.state, self._room.panes
+        if isinstance(item, AgentDraft):
+            first = _headline(state.people[item.author].name, draft_review.headline_of(item))
+            start = draft_review.summary_of(item)[:_START_CHARACTERS].replace("\n", " ")
+            review = partial(draft_review.review, self._room, item)
+            return _two_lines("!", first, visible(start, is_prose=True), review)
+        if isinstance(item, Approval):
+            request = f"wants to {one_line(item.title, 60)}"
+            origin = origins.of_approval(state, item)
+            first = _headline(state.people[item.agent].name, request, origin)
+            return _request(first, item.action, partial(panes.go_to_review, item))
+        if isinstance(item, WorkflowApproval):
+            origin = origins.of_workflow_approval(state, item)
+            first = _headline(one_line(item.workflow_name, 40), "needs your approval", origin)
+            return _request(first, item.message, partial(self._decide, item))
+        first = Content.assemble(("Not sent", "bold"), (f"  {item.refusal}", "$error"))
+        return _two_lines("!", first, item.text, partial(panes.recover_unsent, item))
 
-    def _decide(self, gate: WorkflowApproval) -> None:
-        self._room.app.push_screen(WorkflowApprovalForm(self._workspace, self._room.notifier, gate))
+    def _decide(self, approval: WorkflowApproval) -> None:
+        self._room.app.push_screen(
+            WorkflowApprovalForm(self._workspace, self._room.notifier, approval)
+        )
+
+
+def _headline(name: str, request: str, origin: str = "") -> Content:
+    line = Content.assemble((name, "bold"), (f"  {request}", "$warning"))
+    return line + Content.styled(f"  {origin}", "$quiet") if origin else line
 
 
 def _request(first: Content, text: str, pick: Callable[[], object]) -> ListRow:

@@ -40,7 +40,7 @@ class Panes:
         self._screen = screen
         self._notifier = notifier
         self._workspace = context.workspace
-        self._window_state = context.memory
+        self._window_state = context.window_state
         self._pictures = Pictures(screen, context.workspace, self._invalidate)
         self.sidebar = Sidebar(context)
         self.channel = Pane(context, self._pictures, in_thread=False)
@@ -163,13 +163,13 @@ class Panes:
             self.open(conversation)
             self.show_thread(entry.thread_root)
         pane = self.active
-        text = self._window_state.with_marks(entry.text, entry.files)
-        pane.give_back(pane.place, text)
+        text = self._window_state.with_placeholders(entry.text, entry.files)
+        pane.add_to_draft(pane.place, text)
         try:
             self._window_state.save()  # The draft is on disk before the outbox drops the message.
             self._workspace.withdraw(entry)
         except BuzzError as error:
-            pane.take_out(pane.place, text)
+            pane.remove_from_draft(pane.place, text)
             self._notifier.show(str(error), "warning")
 
     def close_overlays(self) -> None:
@@ -254,7 +254,8 @@ class Panes:
             is_gone = conversation.was_deleted(root) if conversation else channel in state.lost
             if is_gone and place not in still_open:
                 draft = saved.draft(place)
-                text, files = saved.with_links(draft.text), tuple(draft.files.values())
+                text = saved.with_links(draft.text)
+                files = tuple(draft.files.values())
                 self._workspace.set_aside(channel, root or None, text, files)
                 saved.keep_draft(place, Draft())
 
@@ -273,7 +274,8 @@ class Panes:
 
     def _approval_to_show(self) -> Approval | None:
         """The one under review stays. Else it is this channel's, this thread's if possible."""
-        waiting, card = self._workspace.state.pending_approvals(), self.active.card
+        waiting = self._workspace.state.pending_approvals()
+        card = self.active.card
         if card.is_under_review and card.approval in waiting:
             return card.approval
         here = [x for x in waiting if self.conversation and x.channel == self.conversation.id]

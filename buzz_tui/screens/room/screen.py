@@ -149,7 +149,7 @@ class RoomScreen(Screen[None]):
         self.context.drawn.set()
         if self._startup_error:
             self.notifier.show(self._startup_error, "error")
-        if self.workspace.relay.is_exposed and not self.context.memory.last_channel:
+        if self.workspace.relay.is_exposed and not self.context.window_state.last_channel:
             self.notifier.show(_EXPOSED, "warning")
         self.notifier.run(self._finish_startup())
         self.set_interval(_PRUNE_SECONDS, lambda: self.notifier.run(self._prune_reviews()))
@@ -163,7 +163,7 @@ class RoomScreen(Screen[None]):
             self._set_ready()
             await workspace.state.online()
         if context.needs_name:  # The relay at this address is a new one.
-            await context.set_name(context.memory.name)
+            await context.set_name(context.window_state.name)
         await self.notifier.report(self._open_first_channel())
         self._set_ready()
         starts = map(context.agents.start, context.agents.to_resume())
@@ -213,12 +213,12 @@ class RoomScreen(Screen[None]):
         self.app.clear_notifications()
         attached, typed = split_attached(event.text)
         if command := _SLASH_COMMAND.fullmatch(typed.rstrip()):
-            event.pane.give_back(event.place, attached)
+            event.pane.add_to_draft(event.place, attached)
             self.notifier.run(self._run_slash_command(event, typed, command[1], command[2] or ""))
         elif place := event.place or self.panes.channel.place:
             OutgoingMessage(self.room, event.pane, place, event.text, event.chosen).send()
         else:
-            event.pane.give_back(None, event.text)
+            event.pane.add_to_draft(None, event.text)
             self.notifier.show(
                 "No channel is open yet, so nothing was sent. Your text is kept.", "warning"
             )
@@ -229,7 +229,7 @@ class RoomScreen(Screen[None]):
         try:
             return await commands.run(self.room, name, argument)
         except (BuzzError, asyncio.CancelledError):
-            event.pane.give_back(event.place, typed, last=True)
+            event.pane.add_to_draft(event.place, typed, last=True)
             raise
 
     @on(Timeline.Chosen)

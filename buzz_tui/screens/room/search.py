@@ -20,12 +20,12 @@ from buzz_tui.screens.common.form import text_input
 from buzz_tui.screens.common.listing import Listing, ListRow, byline
 from buzz_tui.screens.room.parts import Room
 from buzz_tui.widgets.text import code_links
-from buzz_tui.widgets.timeline.rows import words_of
+from buzz_tui.widgets.timeline.rows import text_without_files
 
 _HINT = "Type words and press enter. Narrow with from:NAME in:CHANNEL before: after:"
 _NOTHING = "Nothing found. Try fewer words."
 _LEAD_CHARACTERS = 24
-_SURELY_IN_SIGHT = 60
+_VISIBLE_CHARACTERS = 60
 # Each alternative's group is what stays. In code, a backslash or a star is meant.
 _MARKS = re.compile(
     r"\\([!-/:-@\[-`{-~])|```\w*([^`]*)```|`([^`\n]*)`|\*\*|```\w*|^#+ |^> ", re.MULTILINE
@@ -44,10 +44,10 @@ class SearchScreen(Listing):
 
     def on_mount(self) -> None:
         self.header.show("Search")
-        self.say(_HINT)
+        self.set_status(_HINT)
         self._enter()
 
-    def near_the_end(self) -> None:
+    def load_more(self) -> None:
         if self._search and self._search.has_more and not self._is_fetching:
             self._fetch(None)
 
@@ -69,13 +69,13 @@ class SearchScreen(Listing):
             elif self._search:
                 self._add(self._search, await self._search.next_page())
         except BuzzError as error:
-            self.say(str(error), is_problem=True)
+            self.set_status(str(error), is_problem=True)
         self._is_fetching = False
 
     async def _begin(self, query: str) -> None:
         workspace, self._search, self._searched = self._room.workspace, None, query
         self.show([])
-        self.say("Searching…")
+        self.set_status("Searching…")
         search = MessageSearch(query, workspace.state, workspace.client.http)
         canvases, hits = await asyncio.gather(search.canvases(), search.next_page())
         self.show(
@@ -83,20 +83,26 @@ class SearchScreen(Listing):
             for channel, canvas in canvases.items()
             if channel in workspace.state.conversations
         )
-        self._search, self._canvases_found = search, len(self.rows)
+        self._search = search
+        self._canvases_found = len(self.rows)
         self._add(search, hits)
 
     def _add(self, search: MessageSearch, hits: list[Message]) -> None:
         known = self._room.workspace.state.conversations
         self.extend(self._row(hit, search.words) for hit in hits if hit.channel in known)
-        canvases, messages = self._canvases_found, len(self.rows) - self._canvases_found
-        counts = [counted(canvases, "canvas", "canvases")] * bool(canvases)
-        counts += [counted(messages, "message")] * bool(messages)
-        self.say(" and ".join(counts) + "; more below" * search.has_more if counts else _NOTHING)
+        canvases = self._canvases_found
+        messages = len(self.rows) - self._canvases_found
+        counts = []
+        if canvases:
+            counts.append(counted(canvases, "canvas", "canvases"))
+        if messages:
+            counts.append(counted(messages, "message"))
+        more = "; more below" if search.has_more else ""
+        self.set_status(" and ".join(counts) + more if counts else _NOTHING)
 
     def _canvas_row(self, conversation: Conversation, hit: Canvas, words: list[str]) -> ListRow:
         heading = byline(self._room.workspace.state, conversation.id, hit, "canvas")
-        content = heading + "\n" + excerpt(unmarked(hit.text), words)
+        content = heading + "\n" + excerpt(strip_markdown(hit.text), words)
         return ListRow(content, partial(self._read, conversation, words))
 
     def _read(self, conversation: Conversation, words: list[str]) -> None:
@@ -109,14 +115,14 @@ class SearchScreen(Listing):
         room.notifier.run(read())
 
     def _row(self, hit: Message, words: list[str]) -> ListRow:
-        text = unmarked(code_links.shortened(words_of(hit)))
+        text = strip_markdown(code_links.shortened(text_without_files(hit)))
         text += "".join(f" {file.name}" for file in hit.files)
         content = byline(self._room.workspace.state, hit.channel, hit) + "\n" + excerpt(text, words)
         return ListRow(content, partial(self._room.panes.go_to, hit))
 
 
-def unmarked(markdown: str) -> str:
-    """Far quicker than laying out the whole of every hit."""
+def strip_markdown(markdown: str) -> str:
+    """Strip Markdown syntax. This is far quicker than rendering every hit."""
     return _MARKS.sub(r"\1\2\3", markdown)
 
 
@@ -124,10 +130,11 @@ def excerpt(text: str, words: list[str]) -> Content:
     """Return the part around the first hit, with the hits marked in any case or accent."""
     text = one_line(text, len(text) + 1)
     terms = re.findall(r"\w+", _plain(" ".join(words)))
-    pattern, plain = re.compile("|".join(terms) or "(?!)"), _plain(text)
+    pattern = re.compile("|".join(terms) or "(?!)")
+    plain = _plain(text)
     first = pattern.search(plain)
     start = 0
-    if first and first.end() > _SURELY_IN_SIGHT:
+    if first and first.end() > _VISIBLE_CHARACTERS:
         start = max(first.start() - _LEAD_CHARACTERS, 0)
         start = text.find(" ", start, first.start()) + 1 or start
     part = Content(text[start : start + 300])

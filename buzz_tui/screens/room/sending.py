@@ -1,4 +1,4 @@
-"""From the composer to the outbox, asking first if it is unclear whom a message should reach."""
+"""Send the composer's text, asking first if a mention is ambiguous or names a non-member."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -30,9 +30,10 @@ class OutgoingMessage:
     left_out: frozenset[Profile] = frozenset()
 
     def send(self) -> None:
-        """Whatever stops it, the text goes back to the composer."""
-        workspace, memory = self.room.workspace, self.room.context.memory
-        conversation, text = self.place.conversation, memory.with_links(self.text.rstrip())
+        """If it cannot be sent now, the text goes back to the composer."""
+        workspace, window_state = self.room.workspace, self.room.context.window_state
+        conversation = self.place.conversation
+        text = window_state.with_links(self.text.rstrip())
         try:
             if approval := self._approval_allowed():
                 self.room.panes.go_to_review(approval)
@@ -42,20 +43,21 @@ class OutgoingMessage:
             if outsiders := self._outsiders(conversation):
                 self._offer_to_add(outsiders)
                 return
-            root, files = self.place.thread_root, memory.files.values()
+            root = self.place.thread_root
+            files = window_state.files.values()
             workspace.post(conversation, text, root, self.chosen, files)
-        except mentions.AmbiguousMention as doubt:
+        except mentions.AmbiguousMention as ambiguous:
             items = [
                 PickerItem(
                     each.name,
                     replace(self, chosen=self.chosen | {each.key})._resume,
-                    self._who(each),
+                    self._describe(each),
                 )
-                for each in doubt.candidates
+                for each in ambiguous.candidates
             ]
-            self._ask(f"Which {doubt.candidates[0].given_name} do you mean?", items)
+            self._ask(f"Which {ambiguous.candidates[0].given_name} do you mean?", items)
         except BuzzError as error:
-            self.pane.give_back(self.place, self.text)
+            self.pane.add_to_draft(self.place, self.text)
             self.room.notifier.show(str(error), "error")
         else:
             self.pane.timeline.follow()
@@ -86,9 +88,10 @@ class OutgoingMessage:
         return ()
 
     def _offer_to_add(self, outsiders: Sequence[Profile]) -> None:
-        name, channel = outsiders[0].given_name, self.place.conversation.channel
+        name = outsiders[0].given_name
+        channel = self.place.conversation.channel
         adding = [
-            PickerItem(f"Add {each.name}, and send", partial(self._add, each), self._who(each))
+            PickerItem(f"Add {each.name}, and send", partial(self._add, each), self._describe(each))
             for each in outsiders
         ]
         anyway = replace(self, left_out=self.left_out | set(outsiders))._resume
@@ -106,14 +109,14 @@ class OutgoingMessage:
         self.room.notifier.run(add())
 
     def _ask(self, question: str, items: list[PickerItem]) -> None:
-        self.pane.give_back(self.place, self.text)
+        self.pane.add_to_draft(self.place, self.text)
         self.room.app.push_screen(Picker(question, items, filters=False))
 
     def _resume(self) -> None:
-        if self.pane.take_out(self.place, self.text):
+        if self.pane.remove_from_draft(self.place, self.text):
             self.send()
 
-    def _who(self, member: Profile) -> str:
+    def _describe(self, member: Profile) -> str:
         label = titles.agent_label(self.room.workspace.state, member)
         notes = (
             "" if member.is_marked else to_npub(member.key)[:14],

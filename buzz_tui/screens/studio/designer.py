@@ -56,7 +56,7 @@ def talk_to_designer(room: Room, folder: Path, before: Callable[[], object] = la
 
 def open_in_wizard(room: Room, draft: AgentDraft, author: str) -> bool:
     """Return whether the draft holds a spec. It belongs to the project where its author works."""
-    if (persona := _design_in(draft.proposal)) is None:
+    if (persona := _spec_in(draft.proposal)) is None:
         return False
     sender = room.context.agents.get(draft.author)
     project = projects.load(projects.root_for(Path(sender.folder) if sender else Path.cwd()))
@@ -67,13 +67,16 @@ def open_in_wizard(room: Room, draft: AgentDraft, author: str) -> bool:
             offer_new(room, project, new)
 
     wizard = Wizard(
-        SpecDraft(project, start=persona), room.context.memory, draft.key, f"drafted by {author}"
+        SpecDraft(project, start=persona),
+        room.context.window_state,
+        draft.key,
+        f"drafted by {author}",
     )
     room.app.push_screen(wizard, created)
     return True
 
 
-def _design_in(proposal: Proposal) -> Persona | None:
+def _spec_in(proposal: Proposal) -> Persona | None:
     """Return the spec that a draft holds in place of a prompt. It never names a command."""
     try:
         keys = FieldReader.of_yaml(

@@ -18,7 +18,7 @@ from buzz_core.personas.project.loader import Project
 from buzz_core.personas.skills.registry import ProjectSkill
 from buzz_core.text import counted, one_line, printable
 from buzz_tui.screens.common.form import SafeInput
-from buzz_tui.screens.studio.field_values import WHEN, FieldInput, use_in
+from buzz_tui.screens.studio.field_values import WHEN, FieldInput, parse_capability
 from buzz_tui.screens.studio.steps import FieldKind, WizardField
 from buzz_tui.widgets.common.list_editor import ListEditor
 from buzz_tui.widgets.common.option_grid import OptionCards, OptionGrid
@@ -98,7 +98,8 @@ class CapabilityEditor(VerticalGroup):
 
     def __init__(self, grid: OptionGrid, typed: Sequence[str], box: Input) -> None:
         super().__init__()
-        self._grid, self._order = grid, [use_in(line).name for line in typed]
+        self._grid = grid
+        self._order = [parse_capability(line).name for line in typed]
         grid.chosen = [name for name in self._order if name in grid.labels]
         self._rows = ListEditor([line for line in typed if line not in grid.labels], box)
 
@@ -107,21 +108,24 @@ class CapabilityEditor(VerticalGroup):
 
     def read(self) -> list[str]:
         lines = {name: name for name in self._grid.chosen}
-        lines |= {use_in(line).name: line.removesuffix(WHEN).strip() for line in self._rows.value}
+        lines |= {
+            parse_capability(line).name: line.removesuffix(WHEN).strip()
+            for line in self._rows.value
+        }
         return [lines[name] for name in dict.fromkeys([*self._order, *lines]) if name in lines]
 
     def action_say_when(self) -> None:
         if name := self._grid.current:
             if name not in self._grid.chosen:
                 self._grid.action_toggle_one()
-            known = (line for line in self._rows.value if use_in(line).name == name)
+            known = (line for line in self._rows.value if parse_capability(line).name == name)
             self._rows.edit(next(known, f"{name} {WHEN} "))
 
     @on(OptionGrid.Changed)
     def _drop_unticked(self) -> None:
         if self._grid.current not in self._grid.chosen:
             self._rows.start_from(
-                [x for x in self._rows.value if use_in(x).name != self._grid.current]
+                [x for x in self._rows.value if parse_capability(x).name != self._grid.current]
             )
 
 
@@ -147,7 +151,8 @@ class ServerEditor(Collapsible):
 class _ItemInput(SafeInput):
     def _on_paste(self, event: events.Paste) -> None:
         """Each of several lines is an item."""
-        if (lines := printable(event.text).strip().splitlines())[1:]:
+        lines = printable(event.text).strip().splitlines()
+        if len(lines) > 1:
             event.stop().prevent_default()
             self.query_ancestor(ListEditor).add(lines)
 
@@ -155,8 +160,8 @@ class _ItemInput(SafeInput):
 def _editor_for(
     field: WizardField, typed: FieldInput, project: Project
 ) -> tuple[Widget, Callable[[], FieldInput]]:
-    sort = SafeInput if isinstance(typed, str) else _ItemInput
-    box = sort("", f"e.g. {field.example}" if field.example else "")
+    box_class = SafeInput if isinstance(typed, str) else _ItemInput
+    box = box_class("", f"e.g. {field.example}" if field.example else "")
     if field.options and field.kind in (FieldKind.TEXT, FieldKind.TAGS):
         box.suggester = SuggestFromList(
             [*(project.specs if field.kind is FieldKind.TAGS else ()), *field.options]
@@ -206,15 +211,16 @@ def _for_one_value(
 def _cards(skills: Mapping[str, ProjectSkill]) -> OptionGrid:
     def note(skill: ProjectSkill) -> Content:
         roles = f"for {', '.join(skill.roles)}" if skill.roles else ""
-        facts = [
+        details = [
             (skill.security_level, _LEVEL_COLORS.get(skill.security_level, "")),
             (skill.category.replace("_", " "), "$quiet"),
             (roles, "$quiet"),
         ]
-        facts = [each for each in facts if each[0]] or [(skill.description, "$quiet")]
-        facts = [("deprecated", "$warning")] * skill.is_deprecated + facts
+        details = [each for each in details if each[0]] or [(skill.description, "$quiet")]
+        if skill.is_deprecated:
+            details.insert(0, ("deprecated", "$warning"))
         return Content.styled(" · ", "$quiet").join(
-            Content.styled(one_line(x), y) for x, y in facts
+            Content.styled(one_line(x), y) for x, y in details
         )
 
     return OptionCards(

@@ -1,4 +1,4 @@
-"""A persona's values as they are typed in the wizard, and back."""
+"""Convert a persona's values to the text that the wizard edits, and back."""
 
 import re
 import shlex
@@ -16,24 +16,27 @@ _REMOTE_TYPES = ("http", "sse", "ws")
 _SETTING = re.compile(r"[A-Za-z_][\w-]*=.*", re.S)
 
 
-def shown(field: WizardField, value: Any) -> FieldInput:
+def to_input(field: WizardField, value: Any) -> FieldInput:
     match field.kind:
         case FieldKind.TEXT | FieldKind.PROSE | FieldKind.CHOICE:
             return "" if value is None else str(value)
         case FieldKind.TOGGLE:
             return [each for each in field.options if each == str(value).lower()]
         case FieldKind.PERMISSIONS:
-            return ["!" * (not allowed) + name for name, allowed in value.items()]
+            return [name if allowed else f"!{name}" for name, allowed in value.items()]
         case FieldKind.GLOBS:
-            return [x.pattern + f"{WHEN}{x.priority}" * (x.priority != "medium") for x in value]
+            return [
+                x.pattern if x.priority == "medium" else f"{x.pattern}{WHEN}{x.priority}"
+                for x in value
+            ]
         case FieldKind.TOOLS | FieldKind.SKILLS:
-            return [x.name + f" {WHEN} {x.when}" * bool(x.when) for x in value]
+            return [f"{x.name} {WHEN} {x.when}" if x.when else x.name for x in value]
         case FieldKind.SERVERS:
-            return list(map(_line_of, value))
+            return list(map(_format_server, value))
     return list(value)
 
 
-def value_of(field: WizardField, typed: FieldInput, before: Any) -> Any:
+def from_input(field: WizardField, typed: FieldInput, before: Any) -> Any:
     """Raise `InvalidValue`. `before` is the old value, whose untouched items are kept whole."""
     if not typed and field.kind in (FieldKind.TEXT, FieldKind.CHOICE, FieldKind.TOGGLE):
         return getattr(BLANK, field.name)
@@ -43,32 +46,33 @@ def value_of(field: WizardField, typed: FieldInput, before: Any) -> Any:
         case FieldKind.PERMISSIONS:
             return {each.removeprefix("!"): not each.startswith("!") for each in typed}
         case FieldKind.TOOLS | FieldKind.SKILLS:
-            return list({use.name: use for use in map(use_in, typed)}.values())
+            return list({use.name: use for use in map(parse_capability, typed)}.values())
         case FieldKind.SERVERS:
-            known = {_line_of(server): server for server in before}
-            return [known.get(line) or _server_in(line, before) for line in typed]
+            known = {_format_server(server): server for server in before}
+            return [known.get(line) or _parse_server(line, before) for line in typed]
     if field.name == "intents":
         typed = [re.sub(r"[\s-]+", "_", each.lower()) for each in typed]
     return values.CONVERTERS[field.name](typed)
 
 
-def use_in(line: str) -> Capability:
+def parse_capability(line: str) -> Capability:
     name, _, when = line.partition(WHEN)
     return Capability(name.strip(), when.strip())
 
 
-def _line_of(server: McpServerSpec) -> str:
+def _format_server(server: McpServerSpec) -> str:
     settings = [
         f"{name}={text}" for name, text in (server.headers if server.url else server.env).items()
     ]
-    words = (
-        [server.type or "http", server.url] if server.url else server.argv * bool(server.command)
-    )
+    if server.url:
+        words = [server.type or "http", server.url]
+    else:
+        words = server.argv if server.command else []
     quoted = (x if re.fullmatch(r"[^\s'\"\\]+", x) else shlex.quote(x) for x in (*settings, *words))
     return f"{server.id}: {' '.join(quoted)}".strip()
 
 
-def _server_in(line: str, before: list[McpServerSpec]) -> McpServerSpec:
+def _parse_server(line: str, before: list[McpServerSpec]) -> McpServerSpec:
     id_, colon, rest = (part.strip() for part in line.partition(":"))
     try:
         words = shlex.split(rest)

@@ -1,4 +1,4 @@
-"""Bring agents in from any format, and write them out in any other."""
+"""Import and export agents, in any format."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
@@ -19,7 +19,7 @@ from buzz_core.personas.project import editing
 from buzz_core.personas.project.loader import Project
 from buzz_core.text import counted, one_line, printable
 from buzz_tui import paths
-from buzz_tui.screens.common.form import Form, checking, field, text_input
+from buzz_tui.screens.common.form import Form, field, focus_on_error, text_input
 from buzz_tui.screens.common.picker import FilePicker, Picker, PickerItem
 from buzz_tui.screens.common.viewer import Viewer
 from buzz_tui.screens.room.parts import Room
@@ -28,7 +28,7 @@ from buzz_tui.widgets.common.option_grid import OptionGrid
 from buzz_tui.widgets.text.markdown import wrapped
 
 Load = Callable[[bool], Awaitable[Bundle]]
-"""Told whether memory is wanted."""
+"""Its argument says whether to include memory."""
 
 _MEMORY_WARNING = "Its memory is written as plain text, for anyone who gets the file."
 
@@ -52,11 +52,9 @@ class ExportForm(Form[None]):
         super().__init__(
             f"Export {one_line(name, 40)}", "Export", "enter next  ^s export  esc cancel"
         )
-        self._load, self._stem, self._has_memory = (
-            load,
-            folder / (slug(name) or "agent"),
-            has_memory,
-        )
+        self._load = load
+        self._stem = folder / (slug(name) or "agent")
+        self._has_memory = has_memory
         self._is_team = is_team
         self._replaced: Path | None = None
         self._format = OptionGrid(
@@ -79,9 +77,10 @@ class ExportForm(Form[None]):
         self._follow_choices()
 
     async def submit(self) -> None:
-        level, out = self._memory.chosen[0], paths.typed(self._path.value)
+        level = self._memory.chosen[0]
+        out = paths.typed(self._path.value)
         result = convert.convert(await self._load(level != "none"), self._format.chosen[0], level)
-        with checking(self._path):
+        with focus_on_error(self._path):
             if out.exists() and out != self._replaced:
                 self._replaced = out
                 raise InvalidInput(
@@ -106,18 +105,20 @@ def export(app: App[object], bundle: Bundle, folder: Path) -> None:
     async def load(_: bool) -> Bundle:
         return bundle
 
-    has_memory, is_team = any(x.memory for x in bundle.personas), len(bundle.personas) > 1
+    has_memory = any(x.memory for x in bundle.personas)
+    is_team = len(bundle.personas) > 1
     app.push_screen(
         ExportForm(title_of(bundle), load, folder, has_memory=has_memory, is_team=is_team)
     )
 
 
 def offer(room: Room, project: Project, bundle: Bundle, added: Callable[[], object]) -> None:
-    """Ask what is to become of what was read."""
+    """Ask whether to run, add or convert a bundle that was read."""
 
     async def add(allows_commands: bool) -> None:
         allowed = bundle if allows_commands else consent.all_without_commands(bundle)
-        losses, personas = editing.adopt(project, allowed), allowed.personas
+        losses = editing.adopt(project, allowed)
+        personas = allowed.personas
         added()
         report(
             room.app, f"Added {counted(len(personas), 'spec')} to {project.folder}/agents", losses
@@ -145,12 +146,14 @@ def offer(room: Room, project: Project, bundle: Bundle, added: Callable[[], obje
 
 
 def title_of(bundle: Bundle) -> str:
-    return one_line(bundle.name if bundle.personas[1:] else bundle.personas[0].name, 40) or "Team"
+    return (
+        one_line(bundle.name if len(bundle.personas) > 1 else bundle.personas[0].name, 40) or "Team"
+    )
 
 
-def report(app: App[object], news: str, losses: Sequence[Loss]) -> None:
+def report(app: App[object], title: str, losses: Sequence[Loss]) -> None:
     if losses:
         text = printable("\n".join(["What did not fit:", *(f"· {loss}" for loss in losses)]))
-        app.push_screen(Viewer(news, "", partial(wrapped, Text(text)), text))
+        app.push_screen(Viewer(title, "", partial(wrapped, Text(text)), text))
     else:
-        app.notify(news, markup=False)
+        app.notify(title, markup=False)

@@ -1,4 +1,4 @@
-"""A project's agents by role, its teams, what other tools keep in it, and the sync card."""
+"""The studio's main screen: a project's agents by role, its teams, and their sync status."""
 
 import asyncio
 from collections import Counter
@@ -11,7 +11,6 @@ from typing import ClassVar
 
 from rich.text import Text
 from textual import work
-from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.content import Content
 from textual.widgets import Static
@@ -89,29 +88,25 @@ class StudioScreen(Listing):
 
     def __init__(self, room: Room, root: Path) -> None:
         self._tabs = Static(classes="tabs")
-        super().__init__([], self._tabs)
+        self._card = Static(classes="card")
+        super().__init__([], self._tabs, self._card)
         self._room, self._root, self._tab = room, root, WORKER
-        self._survey: ProjectSummary | None = None
+        self._summary: ProjectSummary | None = None
         self._on_relay: list[DiscoveredAgent] = []
         self._subjects: list[SpecFile | Team | DiscoveredAgent | None] = []
-        self._card = Static(classes="card")
-
-    def compose(self) -> ComposeResult:
-        *above, keys = super().compose()
-        yield from (*above, self._card, keys)
 
     def on_mount(self) -> None:
         self.header.show("Studio", paths.shown(self._root))
-        self._ask_relay()
+        self._load_from_relay()
 
     async def on_screen_resume(self) -> None:
         await self.action_reload()
 
     async def action_reload(self) -> None:
         try:
-            self._survey = await asyncio.to_thread(ProjectSummary.of, self._root)
+            self._summary = await asyncio.to_thread(ProjectSummary.of, self._root)
         except BuzzError as error:
-            self.say(str(error), is_problem=True)
+            self.set_status(str(error), is_problem=True)
         else:
             self._redraw()
 
@@ -137,10 +132,10 @@ class StudioScreen(Listing):
             "use": self._use_team,
         }
         try:
-            if self._survey:
-                by_key[key](self._survey.project)
+            if self._summary:
+                by_key[key](self._summary.project)
         except BuzzError as error:
-            self.say(str(error), is_problem=True)
+            self.set_status(str(error), is_problem=True)
 
     @property
     def _chosen(self) -> SpecFile | Team | DiscoveredAgent | None:
@@ -157,14 +152,16 @@ class StudioScreen(Listing):
         if self._tab == _TEAMS:
             self.app.push_screen(TeamForm(project, None))
         else:
-            design = SpecDraft(
+            spec_draft = SpecDraft(
                 project, start=Persona(role=self._tab if self._tab in ROLES else WORKER)
             )
-            self.app.push_screen(Wizard(design, self._room.context.memory), created)
+            self.app.push_screen(Wizard(spec_draft, self._room.context.window_state), created)
 
     def _edit(self, project: Project) -> None:
         if isinstance(chosen := self._chosen, SpecFile):
-            self.app.push_screen(Wizard(SpecDraft(project, chosen), self._room.context.memory))
+            self.app.push_screen(
+                Wizard(SpecDraft(project, chosen), self._room.context.window_state)
+            )
         elif isinstance(chosen, Team):
             self.app.push_screen(TeamForm(project, chosen))
 
@@ -177,7 +174,7 @@ class StudioScreen(Listing):
     def _import(self, project: Project) -> None:
         async def take(path: Path) -> None:
             bundle = await asyncio.to_thread(files.read, path, self._room.workspace.identity.keys)
-            self._take_in(project, bundle)
+            self._offer_import(project, bundle)
 
         picker = import_export.ImportPicker(
             "Import a pack, snapshot or agent file",
@@ -188,8 +185,8 @@ class StudioScreen(Listing):
     def _sync(self, _: Project) -> None:
         async def review() -> None:
             await self.action_reload()  # The files may have changed since the card was drawn.
-            if self._survey and self._survey.plan and self._survey.plan.changes:
-                self.app.push_screen(SyncReview(self._survey.plan))
+            if self._summary and self._summary.plan and self._summary.plan.changes:
+                self.app.push_screen(SyncReview(self._summary.plan))
 
         self.call_later(review)
 
@@ -204,7 +201,7 @@ class StudioScreen(Listing):
         raise InvalidInput("Choose an agent or a team first.")
 
     @work
-    async def _ask_relay(self) -> None:
+    async def _load_from_relay(self) -> None:
         workspace = self._room.workspace
         with suppress(BuzzError):
             self._on_relay = [
@@ -217,12 +214,13 @@ class StudioScreen(Listing):
             self._redraw()
 
     def _redraw(self, keep_place: bool = True) -> None:
-        if (state := self._survey) is None:
+        if (state := self._summary) is None:
             return
-        project, rows = state.project, self._rows(state)
-        self.say("" if rows else _EMPTY[self._tab])
+        project = state.project
+        rows = self._rows(state)
+        self.set_status("" if rows else _EMPTY[self._tab])
         problems = list(self._problem_rows(project))
-        self._subjects = [*(subject for _, subject in rows), *[None] * len(problems)]
+        self._subjects = [*(subject for _, subject in rows), *(None for _ in problems)]
         self.show([*(row for row, _ in rows), *problems], keep_place=keep_place)
         self._tabs.update(self._tab_row(state))
         self._card.border_title = Content(
@@ -242,7 +240,8 @@ class StudioScreen(Listing):
         counts.update({_TEAMS: len(state.project.teams), _FOUND: len(self._found(state))})
         row = Content.styled("←", "$quiet")
         for tab in _EMPTY:
-            label = f" {tab.title()}{'s' * (tab != _FOUND)} {counts[tab]} "
+            title = "Found" if tab == _FOUND else f"{tab.title()}s"
+            label = f" {title} {counts[tab]} "
             row += Content.styled(label, "bold reverse $accent" if tab == self._tab else "")
         return row + Content.styled("→", "$quiet")
 
@@ -252,7 +251,7 @@ class StudioScreen(Listing):
             content = project_summary.two_lines(
                 Path(problem.file).name, "", str(problem), (title, "$error")
             )
-            yield ListRow(content, partial(self._explain, str(problem), title), closes=False)
+            yield ListRow(content, partial(self._show_problem, str(problem), title), closes=False)
 
     def _rows(
         self, state: ProjectSummary
@@ -288,18 +287,18 @@ class StudioScreen(Listing):
 
     def _offer(self, project: Project, found: DiscoveredAgent) -> None:
         if found.bundle:
-            self._take_in(project, found.bundle)
+            self._offer_import(project, found.bundle)
         else:
-            self._explain(found.problem)
+            self._show_problem(found.problem)
 
-    def _take_in(self, project: Project, bundle: Bundle) -> None:
+    def _offer_import(self, project: Project, bundle: Bundle) -> None:
         def show_it() -> None:
             self._tab = bundle.personas[0].role or WORKER
             self.call_later(self.action_reload)
 
         import_export.offer(self._room, project, bundle, show_it)
 
-    def _explain(self, problem: str, title: str = _UNREADABLE) -> None:
+    def _show_problem(self, problem: str, title: str = _UNREADABLE) -> None:
         self.app.push_screen(
             Viewer(title, "mend it, and come back", partial(wrapped, Text(problem)), problem)
         )

@@ -1,4 +1,4 @@
-"""All that the manager shows, read in one go, and its rows."""
+"""What the studio's main screen shows of a project, read in one go, and its rows."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,7 +14,7 @@ from buzz_core.personas.project.teams import Team
 from buzz_core.personas.sync import outputs, planner
 from buzz_core.personas.sync.planner import SyncAction, SyncPlan
 from buzz_core.text import counted, one_line
-from buzz_tui.screens.studio.sync_review import unread_counts
+from buzz_tui.screens.studio.sync_review import change_counts
 
 NOT_SYNCED = ("Not synced", "bold $warning")
 
@@ -36,7 +36,9 @@ class ProjectSummary:
         return cls(project, plan, discovery.in_project(project))
 
     def spec_rows(self, role: str, running: set[str]) -> list[tuple[Content, SpecFile]]:
-        unsynced, team, rows = self.plan.unsynced() if self.plan else set(), self.project.team, []
+        unsynced = self.plan.unsynced() if self.plan else set()
+        team = self.project.team
+        rows = []
         for id_, spec in self.project.specs.items():
             if spec.persona.role == role:
                 badge = (
@@ -46,7 +48,9 @@ class ProjectSummary:
                     badge = ("Not in the team", "$quiet")
                 elif not outputs.targets_of(self.project.resolved(spec.persona), self.project):
                     badge = ("No target", "$quiet")
-                note = spec.persona.domain + " · runs here" * (id_ in running)
+                note = spec.persona.domain
+                if id_ in running:
+                    note += " · runs here"
                 rows.append(
                     (two_lines(spec.persona.name, note, spec.persona.description, badge), spec)
                 )
@@ -70,7 +74,7 @@ class ProjectSummary:
             return Content.styled(
                 f"Up to date: {counted(len(self.plan.changes), 'file')}.", "$quiet"
             )
-        return unread_counts(self.plan) + Content.styled("   Press s to preview.", "$quiet")
+        return change_counts(self.plan) + Content.styled("   Press s to preview.", "$quiet")
 
 
 def found_row(each: DiscoveredAgent) -> Content:
@@ -81,7 +85,7 @@ def found_row(each: DiscoveredAgent) -> Content:
 
 
 def two_lines(name: str, note: str, below: str, badge: tuple[str, str]) -> Content:
-    noted = (f"  {one_line(note, 30)}" * bool(note) + "  ", "$quiet")
+    noted = (f"  {one_line(note, 30)}  " if note else "  ", "$quiet")
     return Content.assemble(
         (one_line(name, 36), "bold"), noted, badge, (f"\n  {one_line(below, 300)}", "$quiet")
     )

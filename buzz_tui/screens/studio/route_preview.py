@@ -20,27 +20,28 @@ _SHOWN = 50
 class RoutePreview(Listing):
     def __init__(self, project: Project) -> None:
         super().__init__([("↑↓", "move")], text_input("e.g. The form in web/login.tsx is slow"))
-        self._team, self._router = project.team, Router(project.members())
+        self._team = project.team
+        self._router = Router(project.members())
 
     def on_mount(self) -> None:
         self.header.show("Try a request", one_line(self._team.name) if self._team else "all agents")
-        self.say(_HINT)
+        self.set_status(_HINT)
 
     @on(Input.Changed)
     def _rank(self, event: Input.Changed) -> None:
         try:
             route = self._router.route(event.value)
         except InvalidInput as error:
-            self.say(str(error), is_problem=True)
+            self.set_status(str(error), is_problem=True)
             self.show([])
             return
         verdict = Content.styled(one_line(route.verdict, 300), "bold $foreground")
-        self.say(verdict if event.value.strip() else _HINT)
-        self.show(_row(fit, route) for fit in route.ranking[:_SHOWN])
+        self.set_status(verdict if event.value.strip() else _HINT)
+        self.show(_row(score, route) for score in route.ranking[:_SHOWN])
 
 
-def _row(fit: RoutingScore, route: Route) -> ListRow:
-    is_chosen = any(handoff.fit is fit for handoff in route.handoffs)
-    badge = (f"{fit.score} points", "bold $success" if is_chosen else "")
-    content = two_lines(fit.persona.name, fit.persona.domain, fit.why, badge)
+def _row(score: RoutingScore, route: Route) -> ListRow:
+    is_chosen = any(handoff.fit is score for handoff in route.handoffs)
+    badge = (f"{score.score} points", "bold $success" if is_chosen else "")
+    content = two_lines(score.persona.name, score.persona.domain, score.why, badge)
     return ListRow(content, lambda: None, closes=False)

@@ -25,7 +25,7 @@ from buzz_tui import paths
 from buzz_tui.screens.agents.rules import GateFields
 from buzz_tui.screens.agents.runtime_fields import RuntimeFields, RuntimeSetup, usual_setup
 from buzz_tui.screens.common.agreement import AgreementScreen
-from buzz_tui.screens.common.form import Form, checking, field, text_input
+from buzz_tui.screens.common.form import Form, field, focus_on_error, text_input
 from buzz_tui.screens.room.parts import Room
 from buzz_tui.widgets.common.consent_text import TextSection
 from buzz_tui.widgets.common.option_grid import OptionGrid
@@ -43,7 +43,8 @@ class ConsentScreen(AgreementScreen):
             parts = [TextSection(heading, text.removesuffix("\n")) for heading, text in listed]
             self._is_whole = True
         except InvalidInput as error:
-            parts, self._is_whole = [TextSection(str(error))], False
+            parts = [TextSection(str(error))]
+            self._is_whole = False
         super().__init__(
             "Allow these commands?",
             "they run as you, with no further question",
@@ -86,8 +87,9 @@ class RunForm(Form[list[AgentConfig]]):
         is_private: bool = False,
     ) -> None:
         """A private one is in no channel, and is only written to directly."""
-        first, host = bundle.personas[0], room.context.agents
-        self._room, self._host, self._bundle, self._is_private = room, host, bundle, is_private
+        first = bundle.personas[0]
+        host = room.context.agents
+        self._host, self._bundle, self._is_private = host, bundle, is_private
         self._known = [from_persona.running_as(host, x, folder) for x in bundle.personas]
         known = self._known[0]
         subject = (
@@ -100,24 +102,24 @@ class RunForm(Form[list[AgentConfig]]):
             "enter next  ^s start  esc not now",
         )
         self._project = folder
-        self._lead, self._wished = lead, self._setup_for(first, known)
-        self._runtime = RuntimeFields(self._wished)
-        self._places = {
+        self._lead = lead
+        self._runtime = RuntimeFields(self._setup_for(first, known))
+        self._joined = {
             x.id: x for x in room.workspace.state.joined() if not (x.is_direct or is_private)
         }
         subscribed = {name.casefold() for each in bundle.personas for name in each.subscribe or ()}
         ticked = [
             id_
-            for id_, x in self._places.items()
+            for id_, x in self._joined.items()
             if (known.key in x.members if known else x.channel.label.casefold() in subscribed)
         ]
         here = (
             [room.panes.current.id]
-            if self._places and room.panes.current.id in self._places and not known
+            if self._joined and room.panes.current.id in self._joined and not known
             else []
         )
         self._channels = OptionGrid(
-            {id_: f"#{x.channel.label}" for id_, x in self._places.items()}, ticked or here
+            {id_: f"#{x.channel.label}" for id_, x in self._joined.items()}, ticked or here
         )
         self._gate = GateFields(
             room.workspace.state.people,
@@ -141,12 +143,14 @@ class RunForm(Form[list[AgentConfig]]):
         yield field("Folder", self._folder).add_class("tight")
 
     async def submit(self) -> list[AgentConfig]:
-        host, bundle, setup = self._host, self._bundle, self._runtime.read()
-        with checking(self._folder):
+        host = self._host
+        bundle = self._bundle
+        setup = self._runtime.read()
+        with focus_on_error(self._folder):
             check_folder(folder := paths.typed(self._folder.value).absolute())
         gate = Gate() if self._is_private else self._gate.read()
-        cast = list(zip(bundle.personas, self._known, strict=True))
-        for persona, known in cast:
+        pairs = list(zip(bundle.personas, self._known, strict=True))
+        for persona, known in pairs:
             host.check_name(persona.name, known.key if known else "")
             check_job(from_persona.job_of(persona, bundle))
         choices = from_persona.ImportOptions(
@@ -154,7 +158,7 @@ class RunForm(Form[list[AgentConfig]]):
             model=setup.model,
             access=setup.access,
             folder=folder,
-            channels=[self._places[id_] for id_ in self._channels.chosen],
+            channels=[self._joined[id_] for id_ in self._channels.chosen],
             gate=gate,
             allows_commands=await self._ask_consent(),
             keeps_memory=bool(self._memory.chosen),
@@ -164,7 +168,7 @@ class RunForm(Form[list[AgentConfig]]):
             await from_persona.run_here(
                 host, x, bundle, replace(choices, model=self._model_of(x, setup), replaces=known)
             )
-            for x, known in cast
+            for x, known in pairs
         ]
 
     def _team_for_a_router(self) -> list[Persona]:
@@ -183,8 +187,8 @@ class RunForm(Form[list[AgentConfig]]):
     def _model_of(self, persona: Persona, setup: RuntimeSetup) -> str:
         """The members of a team keep their own models, unless the owner has chosen another."""
         first = self._bundle.personas[0]
-        is_as_wished = setup.model == first.model and persona.provider == first.provider
-        return (persona.model if is_as_wished else "") or setup.model
+        is_unchanged = setup.model == first.model and persona.provider == first.provider
+        return (persona.model if is_unchanged else "") or setup.model
 
     def _setup_for(self, persona: Persona, known: AgentConfig | None) -> RuntimeSetup:
         if known:
@@ -194,7 +198,8 @@ class RunForm(Form[list[AgentConfig]]):
                 providers.named(known.provider),
                 self._host.access_of(known),
             )
-        usual, command = usual_setup(self._host), runtimes.nearest_to(persona.runtime)
+        usual = usual_setup(self._host)
+        command = runtimes.nearest_to(persona.runtime)
         provider = providers.named(persona.provider)
         if command == built_in.COMMAND:
             return (
@@ -202,11 +207,8 @@ class RunForm(Form[list[AgentConfig]]):
                 if provider and persona.model
                 else replace(usual, command=command)
             )
-        return replace(
-            usual,
-            command=command,
-            model=persona.model * runtimes.takes_models_of(command, persona.provider),
-        )
+        takes_its_model = runtimes.takes_models_of(command, persona.provider)
+        return replace(usual, command=command, model=persona.model if takes_its_model else "")
 
 
 def offer_to_run(room: Room, bundle: Bundle, folder: Path, lead: str = "") -> None:

@@ -36,8 +36,8 @@ def from_source(screen: Screen[Any], project: Project, installed: Installed) -> 
 
 
 def from_catalogue(screen: Screen[Any], project: Project, installed: Installed) -> None:
-    async def telling(meanwhile: str, work: Awaitable[None]) -> None:
-        screen.notify(meanwhile, markup=False, timeout=2)
+    async def with_toasts(status: str, work: Awaitable[None]) -> None:
+        screen.notify(status, markup=False, timeout=2)
         try:
             await work
         except BuzzError as error:
@@ -45,7 +45,7 @@ def from_catalogue(screen: Screen[Any], project: Project, installed: Installed) 
 
     def choose(offer: installer.CatalogueSkill) -> None:
         screen.run_worker(
-            telling(
+            with_toasts(
                 f"Installing {offer.title}…",
                 _install(screen, project, offer.url, offer.id, installed),
             )
@@ -61,7 +61,7 @@ def from_catalogue(screen: Screen[Any], project: Project, installed: Installed) 
         ]
         screen.app.push_screen(Picker("Community skills, by installs", items))
 
-    screen.run_worker(telling("Asking the catalogue…", offer()), exclusive=True)
+    screen.run_worker(with_toasts("Asking the catalogue…", offer()), exclusive=True)
 
 
 async def _install(

@@ -1,4 +1,4 @@
-"""A spec in the making: what has been typed, what is wrong with it, and what it would become."""
+"""The wizard's model: the values entered so far, their errors, previews, and saving."""
 
 import re
 from collections.abc import Iterator
@@ -42,7 +42,7 @@ class SpecDraft:
         self.project, self.edited = project, edited
         self._base = edited.persona if edited else start or Persona(role=WORKER)
         self._untouched = {
-            name: field_values.shown(x, getattr(self._base, name))
+            name: field_values.to_input(x, getattr(self._base, name))
             for name, (_, x) in _FIELDS.items()
         }
         self.typed: dict[str, FieldInput] = dict(self._untouched)
@@ -80,14 +80,15 @@ class SpecDraft:
                 was_hidden = self._base.role in step.hidden_for or not _is_shown(
                     field, self._untouched
                 )
-                fields |= {} if self.edited and was_hidden else {name: getattr(BLANK, name)}
+                if not (self.edited and was_hidden):
+                    fields[name] = getattr(BLANK, name)
             elif self.typed[name] != self._untouched[name]:
                 try:
-                    fields[name] = field_values.value_of(
+                    fields[name] = field_values.from_input(
                         field, self.typed[name], getattr(self._base, name)
                     )
-                except InvalidValue as wrong:
-                    errors[name] = str(wrong)
+                except InvalidValue as error:
+                    errors[name] = str(error)
         persona = replace(self._base, **fields)
         persona.id = persona.id if self.edited else slug(persona.name)
         is_turned_on = persona.engram_mode == "autonomous" and (
@@ -95,15 +96,16 @@ class SpecDraft:
         )
         if is_turned_on and not (self.project.has_engram or persona.names_engram):
             persona.mcp_servers = [*persona.mcp_servers, ENGRAM_SERVER]
-        # A spec that was written by hand may break these rules, and is not made to mend that.
+        # A spec that was written by hand may break these rules, and can still be saved.
         broken = (
-            (k, v) for k, v in self._faults(persona) if not self.edited or {k, "role"} & {*fields}
+            (k, v) for k, v in self._errors(persona) if not self.edited or {k, "role"} & {*fields}
         )
         return persona, dict(broken) | errors
 
     def preview(self, name: str) -> tuple[str, str]:
         """Return a text and its language."""
-        persona, project = self.result()[0], self.project
+        persona = self.result()[0]
+        project = self.project
         try:
             if not PREVIEWS[name]:
                 return field_reader.decoded(self._spec_of(persona), ""), "yaml"
@@ -115,8 +117,8 @@ class SpecDraft:
             return target.write(persona, bundle).decode(), language
         return role_prompt.prompt_for(persona, bundle, role_prompt.CHANNEL), "markdown"
 
-    def caution(self) -> str:
-        """Return what to think twice about before saving, if there is anything."""
+    def warning(self) -> str:
+        """Return a warning to show before saving, or an empty string."""
         persona = self.result()[0]
         had = (*self._base.mcp_servers, *self._base.claude_mcp_servers)
         for server in (*persona.mcp_servers, *persona.claude_mcp_servers):
@@ -167,7 +169,7 @@ class SpecDraft:
             return str(problem)
         return f"{cycle.file}:{cycle.line}: {cycle.words}" if cycle else ""
 
-    def _faults_of_identity(self, persona: Persona) -> Iterator[tuple[str, str]]:
+    def _identity_errors(self, persona: Persona) -> Iterator[tuple[str, str]]:
         if not 3 <= len(persona.name) <= 80:
             yield "name", "Give a name of 3 to 80 characters."
         elif not persona.id:
@@ -177,8 +179,8 @@ class SpecDraft:
         if not 10 <= len(persona.description) <= 600:
             yield "description", f"Write 10 to 600 characters; this is {len(persona.description)}."
 
-    def _faults(self, persona: Persona) -> Iterator[tuple[str, str]]:
-        yield from self._faults_of_identity(persona)
+    def _errors(self, persona: Persona) -> Iterator[tuple[str, str]]:
+        yield from self._identity_errors(persona)
         if persona.role != ROUTER and not persona.intents:
             yield "intents", "Give at least one, such as review."
         if persona.role != ROUTER and not all(

@@ -5,7 +5,6 @@ from functools import partial
 from typing import ClassVar
 
 from textual import on, work
-from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.content import Content
 from textual.widgets import OptionList
@@ -27,7 +26,7 @@ _COLORS = {
 }
 
 
-def unread_counts(plan: SyncPlan) -> Content:
+def change_counts(plan: SyncPlan) -> Content:
     parts = (
         Content.styled(f"{plan.count(x)} to {x}", _COLORS[x]) for x in SyncAction if plan.count(x)
     )
@@ -39,15 +38,13 @@ class SyncReview(Listing):
 
     def __init__(self, plan: SyncPlan) -> None:
         self._count = sum(change.writes for change in plan.changes)
-        super().__init__(
-            [("↑↓", "move"), ("tab", "scroll"), ("^s" if self._count else "", "write them")]
-        )
-        self._plan, self._reader = plan, Reader()
+        self._reader = Reader()
+        hints = [("↑↓", "move"), ("tab", "scroll")]
+        if self._count:
+            hints.append(("^s", "write them"))
+        super().__init__(hints, bottom=self._reader)
+        self._plan = plan
         self.list.add_class("few")
-
-    def compose(self) -> ComposeResult:
-        *above, keys = super().compose()
-        yield from (*above, self._reader, keys)
 
     def on_mount(self) -> None:
         self.header.show(
@@ -55,7 +52,7 @@ class SyncReview(Listing):
             paths.shown(self._plan.project.root),
             "nothing is written yet" if self._count else "",
         )
-        self.say(unread_counts(self._plan))
+        self.set_status(change_counts(self._plan))
         notes = [
             ListRow(
                 Content.styled(f"{'note':<8}{one_line(x)}", "$warning"), self._reader.focus, False
@@ -73,7 +70,7 @@ class SyncReview(Listing):
                 self.notify(f"Synced {counted(count, 'file')}.")
                 self.leave()
         except BuzzError as error:
-            self.say(str(error), is_problem=True)
+            self.set_status(str(error), is_problem=True)
 
     def _row(self, change: FileChange) -> ListRow:
         content = Content.assemble(
@@ -83,7 +80,8 @@ class SyncReview(Listing):
 
     @on(OptionList.OptionHighlighted)
     def _show_change(self) -> None:
-        changes, index = self._plan.changes, self.list.highlighted or 0
+        changes = self._plan.changes
+        index = self.list.highlighted or 0
         if index >= len(changes):
             text = self._plan.notes[index - len(changes)]
         else:

@@ -1,4 +1,4 @@
-"""Six steps from nothing to a spec, with a live preview beside them."""
+"""The six-step wizard that creates or edits a spec, with a live preview."""
 
 from functools import partial
 from typing import ClassVar
@@ -51,31 +51,27 @@ class Wizard(Overlay[SpecFile]):
     ]
 
     def __init__(
-        self, design: SpecDraft, memory: Memory, subject: str = "", note: str = ""
+        self, spec_draft: SpecDraft, window_state: Memory, subject: str = "", note: str = ""
     ) -> None:
         """`subject` keeps the draft apart from that of a plain new agent."""
         super().__init__()
-        self._design, self._memory = design, memory
-        self._place = (
-            f"wizard:{design.project.root}:{design.edited.file if design.edited else subject}"
-        )
-        design.restore(memory.draft(self._place).text)
-        self._note = "your draft; ctrl+r starts over" if design.draft else note
-        self._index, self._preview = 0, next(iter(PREVIEWS))
+        self._spec_draft, self._window_state = spec_draft, window_state
+        edited = spec_draft.edited
+        self._place = f"wizard:{spec_draft.project.root}:{edited.file if edited else subject}"
+        spec_draft.restore(window_state.draft(self._place).text)
+        self._note = "your draft; ctrl+r starts over" if spec_draft.draft else note
+        self._index = 0
+        self._preview = next(iter(PREVIEWS))
         self._visited: set[str] = {x.name for step in STEPS for x in step.fields if subject}
         self._current: FieldRow | None = None
-        self._cautioned = ""
-        self._header, self._keys, self._form, self._reader = (
-            TitleBar(),
-            KeyBar(),
-            _Steps(),
-            Reader(),
-        )
-        self._bar, self._tabs, self._help = (
-            Static(classes="steps"),
-            Static(classes="tabs"),
-            Static(classes="help"),
-        )
+        self._warned_of = ""
+        self._header = TitleBar()
+        self._keys = KeyBar()
+        self._form = _Steps()
+        self._reader = Reader()
+        self._bar = Static(classes="steps")
+        self._tabs = Static(classes="tabs")
+        self._help = Static(classes="help")
         self._reader.can_focus = False
         self._previews = ThrottledCall(self, self._show_preview, _PREVIEW_SECONDS)
 
@@ -93,15 +89,15 @@ class Wizard(Overlay[SpecFile]):
         return action != "turn" or not self.has_class("-wide")
 
     async def action_go(self, index: int, field: str = "") -> None:
-        design = self._design
-        if design.shows_step(STEPS[index]):
+        spec_draft = self._spec_draft
+        if spec_draft.shows_step(STEPS[index]):
             self._read_rows()
             await self._mount_step(index, field)
 
     async def action_turn(self, step: int) -> None:
         beyond = range(self._index + step, len(STEPS) if step > 0 else -1, step)
         await self.action_go(
-            next((n for n in beyond if self._design.shows_step(STEPS[n])), self._index)
+            next((n for n in beyond if self._spec_draft.shows_step(STEPS[n])), self._index)
         )
 
     def action_next_preview(self) -> None:
@@ -123,34 +119,34 @@ class Wizard(Overlay[SpecFile]):
             self.action_widen()
             return
         self._read_rows()
-        if self.leave() and self._design.draft:
+        if self.leave() and self._spec_draft.draft:
             self.notify(DRAFT_KEPT, timeout=3)
 
     async def action_save(self) -> None:
         self._read_rows()
         self._visited |= {field.name for step in STEPS for field in step.fields}
-        errors = self._design.result()[1]
+        errors = self._spec_draft.result()[1]
         for index, step in enumerate(STEPS):
             if faulty := next((field.name for field in step.fields if field.name in errors), None):
                 self.remove_class("-wide")
                 await self.action_go(index, faulty)
                 return
         try:
-            if (caution := self._design.caution()) not in ("", self._cautioned):
-                self._cautioned = caution
+            if (warning := self._spec_draft.warning()) not in ("", self._warned_of):
+                self._warned_of = warning
                 self.remove_class("-wide")
-                self._help.update(Content.styled(f"{caution} ctrl+s saves it anyway.", "$warning"))
+                self._help.update(Content.styled(f"{warning} ctrl+s saves it anyway.", "$warning"))
                 return
-            spec = self._design.save()
+            spec = self._spec_draft.save()
         except BuzzError as error:
             self._help.update(Content.styled(str(error), "$error"))
         else:
-            self._memory.keep_draft(self._place, Draft())
+            self._window_state.keep_draft(self._place, Draft())
             self.leave(spec)
 
     def action_start_over(self) -> None:
         async def forget() -> None:
-            self._design.restore("")
+            self._spec_draft.restore("")
             self._note, self._visited = "", set()
             await self._mount_step(0)
 
@@ -161,11 +157,11 @@ class Wizard(Overlay[SpecFile]):
     def action_add_skill(self, from_catalogue: bool) -> None:
         async def tick(id_: str) -> None:
             self._read_rows()
-            self._design.typed["skills"] = [*self._design.typed["skills"], id_]
+            self._spec_draft.typed["skills"] = [*self._spec_draft.typed["skills"], id_]
             await self._mount_step(self._index)
 
         ask = skill_forms.from_catalogue if from_catalogue else skill_forms.from_source
-        ask(self, self._design.project, tick)
+        ask(self, self._spec_draft.project, tick)
 
     async def on_click(self, click: events.Click) -> None:
         if "step" in click.style.meta:
@@ -197,15 +193,16 @@ class Wizard(Overlay[SpecFile]):
             self.focus_next()
 
     async def _mount_step(self, index: int, field: str = "") -> None:
-        design = self._design
+        spec_draft = self._spec_draft
         self._index = index
         rows = [
-            FieldRow(each, design.typed[each.name], design.project) for each in STEPS[index].fields
+            FieldRow(each, spec_draft.typed[each.name], spec_draft.project)
+            for each in STEPS[index].fields
         ]
         async with self.batch():
             await self._form.remove_children()
             await self._form.mount_all(rows)
-        self._memory.keep_draft(self._place, Draft(design.draft))
+        self._window_state.keep_draft(self._place, Draft(spec_draft.draft))
         self._show_state()
         self._focus_on(next((row for row in rows if row.field.name == field), rows[0]))
 
@@ -214,29 +211,34 @@ class Wizard(Overlay[SpecFile]):
         within.sort(key=lambda each: isinstance(each, CollapsibleTitle))
         self.set_focus(next(iter(within), None))
 
-    def _reveal(self) -> None:
-        """The whole row, with its error, or of a tall one at least what has the focus."""
+    def _scroll_to_focus(self) -> None:
+        """Show the whole row with its error or, if it is too tall, the focused part."""
         for widget in (self._current, self.focused):
             if widget and widget in self._form.walk_children():
                 self._form.scroll_to_widget(widget, animate=False, immediate=True)
 
     def _read_rows(self) -> None:
-        self._design.typed |= {row.field.name: row.read() for row in self._form.query(FieldRow)}
-        self._memory.keep_draft(self._place, Draft(self._design.draft))
+        self._spec_draft.typed |= {row.field.name: row.read() for row in self._form.query(FieldRow)}
+        self._window_state.keep_draft(self._place, Draft(self._spec_draft.draft))
 
     def _show_state(self) -> None:
-        design, step = self._design, STEPS[self._index]
+        spec_draft = self._spec_draft
+        step = STEPS[self._index]
         errors = {
-            name: words for name, words in design.result()[1].items() if name in self._visited
+            name: words for name, words in spec_draft.result()[1].items() if name in self._visited
         }
         for row in self._form.query(FieldRow):
-            row.display = design.shows(row.field)
+            row.display = spec_draft.shows(row.field)
             row.show_error(errors.get(row.field.name, ""))
-        title = f"Edit {one_line(design.edited.persona.name, 40)}" if design.edited else "New agent"
+        title = (
+            f"Edit {one_line(spec_draft.edited.persona.name, 40)}"
+            if spec_draft.edited
+            else "New agent"
+        )
         self._header.show(title, step.title, self._note)
         self._bar.update(Content(" ").join(self._step_label(n, errors) for n in range(len(STEPS))))
         self._help.update(
-            Content(self._current.field.help_for(design.role) if self._current else "")
+            Content(self._current.field.help_for(spec_draft.role) if self._current else "")
         )
         moving = [("↑↓", "scroll")] if self.has_class("-wide") else [("pgup pgdn", "step")]
         looking = [("f3", "preview"), ("f4", "narrow" if self.has_class("-wide") else "widen")]
@@ -244,23 +246,23 @@ class Wizard(Overlay[SpecFile]):
             *moving,
             *looking,
             ("enter", "next"),
-            ("^s", "save" if design.edited else "create"),
+            ("^s", "save" if spec_draft.edited else "create"),
             ("esc", "back"),
         )
         self._previews.request()
-        self.call_after_refresh(self._reveal)
+        self.call_after_refresh(self._scroll_to_focus)
 
     def _step_label(self, index: int, errors: dict[str, str]) -> Content:
         step = STEPS[index]
         is_faulty = any(field.name in errors for field in step.fields)
         style = "bold reverse $accent" if index == self._index else "$error" if is_faulty else ""
         label = Content(f" {'!' if is_faulty else index + 1} {step.short} ")
-        if not self._design.shows_step(step):
+        if not self._spec_draft.shows_step(step):
             return label.stylize("strike $quiet")
         return label.stylize(style or "$foreground").stylize(Style.from_meta({"step": index}))
 
     def _show_preview(self) -> None:
-        self._reader.show_change(partial(code_lines, *self._design.preview(self._preview)))
+        self._reader.show_change(partial(code_lines, *self._spec_draft.preview(self._preview)))
         tabs = Content(" ").join(
             Content.styled(x, "bold $accent" if x == self._preview else "$quiet") for x in PREVIEWS
         )

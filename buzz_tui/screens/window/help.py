@@ -13,7 +13,10 @@ from buzz_tui import actions, settings
 from buzz_tui.screens.common.overlay import Overlay
 from buzz_tui.widgets.common import vim
 
-WRITING, ON_MESSAGE, MOVING, APPROVAL = "Writing", "On a message", "In a list", "On an approval"
+WRITING = "Writing"
+ON_MESSAGE = "On a message"
+MOVING = "In a list"
+APPROVAL = "On an approval"
 _TITLES = {
     "navigation": "Getting around",
     "channels": "Channels",

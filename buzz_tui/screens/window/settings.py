@@ -38,7 +38,7 @@ class SettingsScreen(Listing):
         try:
             self._file.change(name, value, None if name in (*CHOICES, "downloads") else "keys")
         except BuzzError as error:
-            self.say(str(error), is_problem=True)
+            self.set_status(str(error), is_problem=True)
         else:
             self._apply()
             self._redraw()
@@ -47,12 +47,13 @@ class SettingsScreen(Listing):
         named = list(self._rows())
         self._names = [name for name, _ in named]
         self.show((row for _, row in named), keep_place=True)
-        self.say(f"Changes are saved at once, in {paths.shown(self._file.path)}")
+        self.set_status(f"Changes are saved at once, in {paths.shown(self._file.path)}")
 
     def _rows(self) -> Iterator[tuple[str, ListRow]]:
         values = self._file.values
         for name, notes in CHOICES.items():
-            value, options = getattr(values, name), list(notes)
+            value = getattr(values, name)
+            options = list(notes)
             following = options[(options.index(value) + 1) % len(options)]
             yield name, _row(name, value, notes[value], partial(self._change, name, following))
         folder = paths.shown(downloads_folder())
@@ -60,7 +61,8 @@ class SettingsScreen(Listing):
         for title, group in (("Keys", actions.ACTIONS), ("On a message", actions.ON_MESSAGE)):
             yield "", ListRow(Content.styled(f"\n{title}", "bold $foreground"))
             for each in group:
-                key, ask = values.key_of(each.name) or "·", partial(self._ask_key, each)
+                key = values.key_of(each.name) or "·"
+                ask = partial(self._ask_key, each)
                 yield each.name, _row(each.name, key, each.summary, ask)
 
     def _ask_folder(self, now: str) -> None:

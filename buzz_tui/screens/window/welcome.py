@@ -1,4 +1,4 @@
-"""The first run's only question."""
+"""The first run's screen, which asks for a name."""
 
 from textual.app import ComposeResult
 from textual.widgets import Static
@@ -15,7 +15,7 @@ _WORDMARK = """\
 class WelcomeScreen(Form[None]):
     def __init__(self, context: Context) -> None:
         super().__init__("Welcome", "Continue", keys="enter continue  ^q quit")
-        self._room = context
+        self.context = context
         self._name_input = text_input("What should others call you?")
 
     def fields(self) -> ComposeResult:
@@ -25,7 +25,7 @@ class WelcomeScreen(Form[None]):
         yield Static("Have a key already? Run buzz-tui --import-key FILE", classes="note")
 
     async def submit(self) -> None:
-        await self._room.set_name(self._name_input.value)
+        await self.context.set_name(self._name_input.value)
 
     def action_cancel(self) -> None:
         """There is nothing to go back to."""

@@ -28,17 +28,21 @@ class WorkflowApprovalForm(Form[None]):
         Binding("pageup", "page(False)", priority=True),
     ]
 
-    def __init__(self, workspace: Workspace, notifier: Notifier, gate: WorkflowApproval) -> None:
-        super().__init__(f"{one_line(gate.workflow_name, 40)} needs your approval", "Send", _KEYS)
-        self._workspace, self._notifier, self._gate = workspace, notifier, gate
-        self._request = ConsentText([TextSection("", gate.message or " ")])
+    def __init__(
+        self, workspace: Workspace, notifier: Notifier, approval: WorkflowApproval
+    ) -> None:
+        super().__init__(
+            f"{one_line(approval.workflow_name, 40)} needs your approval", "Send", _KEYS
+        )
+        self._workspace, self._notifier, self._approval = workspace, notifier, approval
+        self._request = ConsentText([TextSection("", approval.message or " ")])
         self._request.can_focus = False
         self._answer = text_input("y approves, n denies")
         self._note = text_input("Optional; the channel can read it")
 
     def fields(self) -> ComposeResult:
-        origin = origins.of_gate(self._workspace.state, self._gate)
-        expiry = clock.moment_label(self._gate.expires_at)
+        origin = origins.of_workflow_approval(self._workspace.state, self._approval)
+        expiry = clock.moment_label(self._approval.expires_at)
         yield self._request
         yield field("Approve?", self._answer)
         yield field("Note", self._note)
@@ -55,13 +59,11 @@ class WorkflowApprovalForm(Form[None]):
         answer = self._answer.value.strip().lower()
         if answer not in ("y", "yes", "n", "no"):
             raise InvalidInput("Type y to approve, or n to deny.")
-        approved, workflow_api = (
-            answer.startswith("y"),
-            WorkflowApi(self._workspace.client.http),
-        )
+        approved = answer.startswith("y")
+        workflow_api = WorkflowApi(self._workspace.client.http)
         if approved and not self._request.is_seen:
             raise InvalidInput("Read all of the request first. pgdn shows the rest.")
-        await workflow_api.decide(self._gate.token, self._note.value, approved=approved)
+        await workflow_api.decide(self._approval.token, self._note.value, approved=approved)
         self._notifier.show(
             "Approved. The run goes on." if approved else "Denied. The run is over."
         )

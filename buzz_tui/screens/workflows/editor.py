@@ -42,7 +42,7 @@ class WorkflowEditor(Overlay[dict[str, str]]):
     def __init__(
         self,
         workflow_api: WorkflowApi,
-        memory: Memory,
+        window_state: Memory,
         channel: str,
         text: str,
         previous: Workflow | None,
@@ -51,7 +51,7 @@ class WorkflowEditor(Overlay[dict[str, str]]):
         self._workflow_api, self._channel, self._previous = workflow_api, channel, previous
         self._start = printable(text)
         subject = previous.id if previous else self._start.partition("\n")[0]
-        self._draft = FormDraft(memory, f"workflow:{channel}:{subject}", self._start)
+        self._draft = FormDraft(window_state, f"workflow:{channel}:{subject}", self._start)
         self._is_saving = False
         self._header = TitleBar()
         self._editor = SafeTextArea()
@@ -100,12 +100,12 @@ class WorkflowEditor(Overlay[dict[str, str]]):
     def _check(self) -> None:
         try:
             found = parse(self._editor.text, self._channel)
-        except DefinitionError as fault:
-            self._say(str(fault), "$error")
+        except DefinitionError as error:
+            self._show_result(str(error), "$error")
         else:
             valid = f"Valid: {counted(len(found.steps), 'step')}, on {found.trigger.on}."
             advice = "" if self._editor.read_only else self._advice(found)
-            self._say(f"{valid} {advice}".strip(), "$warning" if advice else "")
+            self._show_result(f"{valid} {advice}".strip(), "$warning" if advice else "")
 
     def _advice(self, definition: WorkflowDefinition) -> str:
         if privacy.may_hold_tokens(self._editor.text, self._channel):
@@ -124,9 +124,9 @@ class WorkflowEditor(Overlay[dict[str, str]]):
             self.leave(workflows.result_in(receipt.message))
         except BuzzError as error:
             self._is_saving = False
-            self._say(str(error), "$error")
+            self._show_result(str(error), "$error")
             if isinstance(error, DefinitionError):
                 self._editor.move_cursor((error.line - 1, 0))
 
-    def _say(self, words: str, style: str) -> None:
+    def _show_result(self, words: str, style: str) -> None:
         self._verdict.update(Content.styled(words, style or "$quiet"))

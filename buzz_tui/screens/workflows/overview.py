@@ -46,7 +46,7 @@ class ExampleList(Listing):
 
     def on_mount(self) -> None:
         self.header.show("New workflow")
-        self.say("Start from an example.")
+        self.set_status("Start from an example.")
         self.show(ListRow(Content(x), partial(self._start_from, EXAMPLES[x])) for x in EXAMPLES)
 
 
@@ -85,7 +85,7 @@ class WorkflowList(Listing):
         if chosen and chosen.author != self._workspace.me:
             self.notify("Only its author can run a workflow by hand.")
         elif chosen:
-            form = StartRunForm(self._workflow_api, chosen, _described(chosen)[0])
+            form = StartRunForm(self._workflow_api, chosen, _name_and_details(chosen)[0])
             self.app.push_screen(form, lambda done: self._show_runs(chosen) if done else None)
 
     def action_secrets(self) -> None:
@@ -93,7 +93,9 @@ class WorkflowList(Listing):
         if chosen and chosen.author != self._workspace.me:
             self.notify("Only its author can manage a workflow's secrets.")
         elif chosen:
-            self.app.push_screen(SecretList(self._workflow_api, chosen, _described(chosen)[0]))
+            self.app.push_screen(
+                SecretList(self._workflow_api, chosen, _name_and_details(chosen)[0])
+            )
 
     def action_delete(self) -> None:
         if chosen := self._chosen:
@@ -101,7 +103,7 @@ class WorkflowList(Listing):
             async def delete() -> None:
                 await self._workflow_api.delete(chosen)
 
-            question = f"Delete {_described(chosen)[0]}?"
+            question = f"Delete {_name_and_details(chosen)[0]}?"
             words = "Its runs are cancelled, and its secrets are deleted."
             self.app.push_screen(Confirm(question, words, "Delete", delete))
 
@@ -110,8 +112,10 @@ class WorkflowList(Listing):
         return None if self.list.highlighted is None else self._workflows[self.list.highlighted]
 
     def _edit(self, text: str, previous: Workflow | None = None) -> None:
-        memory = self.context.memory
-        editor = WorkflowEditor(self._workflow_api, memory, self._conversation.id, text, previous)
+        window_state = self.context.window_state
+        editor = WorkflowEditor(
+            self._workflow_api, window_state, self._conversation.id, text, previous
+        )
         self.app.push_screen(editor, self._saved)
 
     def _saved(self, result: dict[str, str] | None) -> None:
@@ -123,33 +127,36 @@ class WorkflowList(Listing):
             lines = [f"POST {relay.http}{path}", f"x-webhook-secret: {secret}"]
             lines += [f"Certificate pin: {relay.curl_pin}"] if relay.pin else []
             words = "The secret is shown only now. Whoever sends this header runs the workflow."
-            shown, copy = "\n\n".join([words, *lines]), partial(self.copy, "\n".join(lines))
+            shown = "\n\n".join([words, *lines])
+            copy = partial(self.copy, "\n".join(lines))
             self.app.push_screen(Confirm("The webhook", shown, "Copy", copy, way_out="close"))
 
     def _show_runs(self, workflow: Workflow) -> None:
         self.app.push_screen(
-            RunHistory(self._workspace, self._notifier, workflow, _described(workflow)[0])
+            RunHistory(self._workspace, self._notifier, workflow, _name_and_details(workflow)[0])
         )
 
     async def _load(self) -> None:
         try:
             found = await self._workflow_api.in_channel(self._conversation.id)
         except BuzzError as error:
-            self.say(str(error), is_problem=True)
+            self.set_status(str(error), is_problem=True)
             return
         saved = next((each for each in found if each.id == self._just_saved), None)
         wanted = self._just_saved or (self._chosen.id if self._chosen else None)
         self._just_saved = None
-        self._workflows = sorted(found, key=lambda each: (_described(each)[0].casefold(), each.id))
+        self._workflows = sorted(
+            found, key=lambda each: (_name_and_details(each)[0].casefold(), each.id)
+        )
         self.show(map(self._row, self._workflows), keep_place=True)
         if wanted in (ids := [each.id for each in self._workflows]):
             self.list.highlighted = ids.index(wanted)
         summary = counted(len(found), "workflow") if found else _NONE
         is_admin = self._conversation.is_mine_to_manage
-        self.say(summary if is_admin else f"{summary}\n{_HIDDEN}")
+        self.set_status(summary if is_admin else f"{summary}\n{_HIDDEN}")
         self.keys.show(*(_HINTS if found else [_NEW]), ("esc", "back"))
         if saved and (missing := await self._missing_secrets(saved)):
-            self.say(f"Saved. Press s to set {', '.join(missing)}.", is_problem=True)
+            self.set_status(f"Saved. Press s to set {', '.join(missing)}.", is_problem=True)
 
     async def _missing_secrets(self, workflow: Workflow) -> list[str]:
         if used := secrets_used_by(workflow.text, workflow.channel):
@@ -161,17 +168,17 @@ class WorkflowList(Listing):
         return []
 
     def _row(self, workflow: Workflow) -> ListRow:
-        name, details = _described(workflow)
+        name, details = _name_and_details(workflow)
         author = self._workspace.state.people[workflow.author].name
         content = Content.assemble((name, "bold"), (f"  by {author}\n  {details}", "$quiet"))
         return ListRow(content, partial(self._show_runs, workflow), closes=False)
 
 
-def _described(workflow: Workflow) -> tuple[str, str]:
+def _name_and_details(workflow: Workflow) -> tuple[str, str]:
     try:
         found = parse(workflow.text, workflow.channel)
-    except DefinitionError as fault:  # Another relay may take what we would not.
-        return workflow.id, str(fault)
+    except DefinitionError as error:  # Another relay may take what we would not.
+        return workflow.id, str(error)
     state = "" if found.enabled else "Disabled · "
     steps = counted(len(found.steps), "step")
     trigger = found.trigger

@@ -1,4 +1,4 @@
-"""A workflow's runs, step by step."""
+"""List a workflow's runs step by step, and start one by hand."""
 
 import json
 from functools import partial
@@ -23,7 +23,7 @@ from buzz_tui.updates import Notifier
 
 _RUNS = 30
 _REFRESH_SECONDS = 1
-_LOOKS = {
+_STATUS_LABELS = {
     RunStatus.RUNNING: ("◐", "running", "$accent"),
     RunStatus.WAITING: ("!", "waits for approval", "$warning"),
     RunStatus.COMPLETED: ("✓", "completed", "$success"),
@@ -59,11 +59,11 @@ class RunHistory(Listing):
         try:
             runs = await self._workflow_api.runs(self._workflow.id, _RUNS)
         except BuzzError as error:
-            self.say(str(error), is_problem=True)
+            self.set_status(str(error), is_problem=True)
         else:
             if runs != self._runs:
                 self._show(runs)
-            self.say(
+            self.set_status(
                 counted(len(runs), "run")
                 if runs
                 else "No run yet. Go back, and press t to start one."
@@ -71,30 +71,35 @@ class RunHistory(Listing):
         self._is_loading = False
 
     def _show(self, runs: list[WorkflowRun]) -> None:
-        """A new run comes in at the top, and must not slip under a finger that is on enter."""
+        """Keep the same run selected when a new one comes in at the top."""
         chosen = None if self.list.highlighted is None else self._runs[self.list.highlighted].id
         self._runs = runs
-        self.show(ListRow(self._drawn(x), partial(self._decide, x), closes=False) for x in runs)
+        self.show(
+            ListRow(self._content_of(x), partial(self._decide, x), closes=False) for x in runs
+        )
         self.list.highlighted = next((n for n, x in enumerate(runs) if x.id == chosen), 0)
 
     def _decide(self, run: WorkflowRun) -> None:
         waiting = self._workspace.state.gates.waiting()
-        if gate := next((each for each in waiting if each.run_id == run.id), None):
-            self.app.push_screen(WorkflowApprovalForm(self._workspace, self._notifier, gate))
+        if approval := next((each for each in waiting if each.run_id == run.id), None):
+            self.app.push_screen(WorkflowApprovalForm(self._workspace, self._notifier, approval))
         else:
             self.notify("This run does not wait for you.")
 
-    def _drawn(self, run: WorkflowRun) -> Content:
-        who, when = self._workspace.state.people[run.set_off_by].name, int(run.created_at)
+    def _content_of(self, run: WorkflowRun) -> Content:
+        who = self._workspace.state.people[run.set_off_by].name
+        when = int(run.created_at)
         lines = [Content.assemble((clock.moment_label(when), "bold"), (f"  by {who}", "$quiet"))]
         statuses = [each.status for each in run.execution_trace]
-        statuses += [] if run.completed_at else [run.status]
+        if not run.completed_at:
+            statuses.append(run.status)
         width = max(map(len, run.steps))
         for index, (step, status) in enumerate(zip_longest(run.steps, statuses)):
-            mark, words, style = _LOOKS.get(
+            mark, words, style = _STATUS_LABELS.get(
                 status, ("·", "not run" if run.completed_at else "", "")
             )
-            words, style = self._outcome(run, index, status) or words, style or "$quiet"
+            words = self._outcome(run, index, status) or words
+            style = style or "$quiet"
             name = (step.ljust(width), "" if status else style)
             lines.append(Content.assemble((f"  {mark} ", style), name, (f"  {words}", style)))
         return Content("\n").join(lines)
@@ -110,7 +115,7 @@ class RunHistory(Listing):
         if asked and status is RunStatus.WAITING and asked.approver_spec != ANYONE:
             return f"waits for approval by {people[asked.approver_spec].name}"
         if run.error_message and status is run.status:
-            return f"{_LOOKS[status][1]}: {one_line(run.error_message, 500)}"
+            return f"{_STATUS_LABELS[status][1]}: {one_line(run.error_message, 500)}"
         if status is RunStatus.COMPLETED and (
             code := run.execution_trace[index].output.get("status")
         ):

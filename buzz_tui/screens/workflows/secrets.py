@@ -14,7 +14,7 @@ from buzz_core.protocol import workflow_secrets
 from buzz_core.protocol.workflows import Workflow
 from buzz_core.text import one_line
 from buzz_core.workflows.definition import secrets_used_by
-from buzz_tui.screens.common.form import Confirm, Form, checking, field, text_input
+from buzz_tui.screens.common.form import Confirm, Form, field, focus_on_error, text_input
 from buzz_tui.screens.common.listing import Listing, ListRow
 
 _NEW = ("n", "new")
@@ -29,7 +29,9 @@ class SecretForm(Form[None]):
     def __init__(self, workflow_api: WorkflowApi, workflow: Workflow, name: str = "") -> None:
         title = f"Set {one_line(name, 40)}" if name else "New secret"
         super().__init__(title, "Save", f"enter {'save' if name else 'next'}  esc cancel")
-        self._workflow_api, self._workflow, self._is_new = workflow_api, workflow, not name
+        self._workflow_api = workflow_api
+        self._workflow = workflow
+        self._is_new = not name
         self._name_input = text_input("API_TOKEN", name)
         self._value_input = text_input("Paste it here")
         self._value_input.password = True
@@ -41,7 +43,7 @@ class SecretForm(Form[None]):
         yield Static("It cannot be shown again, even to you.", classes="note")
 
     async def submit(self) -> None:
-        with checking(self._name_input if self._is_new else self._value_input):
+        with focus_on_error(self._name_input if self._is_new else self._value_input):
             name = workflow_secrets.checked_name(self._name_input.value.strip())
         await self._workflow_api.set_secret(self._workflow, name, self._value_input.value)
 
@@ -80,12 +82,12 @@ class SecretList(Listing):
                 x.name: x.usable for x in await self._workflow_api.secrets(self._workflow)
             }
         except BuzzError as error:
-            self.say(str(error), is_problem=True)
+            self.set_status(str(error), is_problem=True)
             return
         used = secrets_used_by(self._workflow.text, self._workflow.channel)
         self._names = sorted({*used, *self._usable})
         self.show((self._row(name, name in used) for name in self._names), keep_place=True)
-        self.say(_SOME if self._names else _NONE)
+        self.set_status(_SOME if self._names else _NONE)
         self.keys.show(*(_HINTS if self._names else [_NEW]), ("esc", "back"))
 
     def _row(self, name: str, is_used: bool) -> ListRow:

@@ -1,4 +1,4 @@
-"""The line at the top of a pane."""
+"""The title line at the top of a pane or screen, and the line of key hints at the bottom."""
 
 from collections.abc import Sequence
 
@@ -26,8 +26,9 @@ class TitleBar(Widget):
 
 def _spread(left: Content, right: Content, width: int) -> Content:
     """Put two texts at the ends of one line. The left one is cut if they would touch."""
-    room = max(width - right.cell_length - 2 * bool(right), 1)
-    return left.truncate(room, ellipsis=True, pad=True) + ("  " if right else "") + right
+    gap = "  " if right else ""
+    room = max(width - right.cell_length - len(gap), 1)
+    return left.truncate(room, ellipsis=True, pad=True) + gap + right
 
 
 class KeyBar(Widget):
@@ -43,7 +44,7 @@ class KeyBar(Widget):
     def render(self) -> Content:
         bound = (hint for hint in self._hints if hint[0])
         hints = [Content.assemble((key, "bold $accent"), f" {label}") for key, label in bound]
-        # The last two are the ways out, so those before them give way first.
+        # The last two lead out of the screen, so those before them are dropped first.
         while len(hints) > 2 and Content("  ").join(hints).cell_length > self.size.width:
             del hints[-3]
         return Content("  ").join(hints)

@@ -1,4 +1,4 @@
-"""Text that someone must agree to. It knows how much of itself has been on screen."""
+"""Text that the user must agree to, which tracks how much of it has been on screen."""
 
 import time
 from bisect import bisect_left
@@ -17,7 +17,7 @@ from buzz_tui.widgets.common.reader import Reader
 from buzz_tui.widgets.text.markdown import wrapped
 
 REACTION_SECONDS = 0.5
-"""A key that comes sooner after the text did was meant for something else."""
+"""A key pressed sooner than this after the text was shown was meant for something else."""
 
 
 @dataclass(frozen=True)
@@ -61,30 +61,33 @@ class ConsentText(Reader):
         return f"{counted(self.rows_unseen, 'more row')} to read"
 
     def present(self, parts: Sequence[TextSection]) -> None:
-        self._parts, self._ends, self._seen, self._seen_whole_at = parts, [], 0, None
+        self._parts = parts
+        self._ends = []
+        self._seen = 0
+        self._seen_whole_at = None
         self.scroll_to(y=0, animate=False, immediate=True)
         self.show(self._rows)
         self.refresh(layout=True)
 
-    def introduce(self, lead: str) -> None:
-        """Put words of the client's own above the text."""
+    def set_intro(self, lead: str) -> None:
+        """Show a line from the client above the text."""
         if lead != self._lead:
             self._lead = lead
             self.show(self._rows)
             self.refresh(layout=True)
 
     def on_mount(self) -> None:
-        self.watch(self, "scroll_y", self.look)
-        self.screen.screen_layout_refresh_signal.subscribe(self, lambda _: self.look())
+        self.watch(self, "scroll_y", self.check_seen)
+        self.screen.screen_layout_refresh_signal.subscribe(self, lambda _: self.check_seen())
 
     def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
-        """Answered at once: a dialog may not lay itself out again when the rows follow later."""
+        """Work it out now, since a dialog may not lay itself out again once there are rows."""
         width -= self.scrollbar_size_vertical
         if width == self._width:
             return len(self._lines)
         return len(self._lead_rows(width)) + sum(1 for _ in self._folded(width))
 
-    def look(self) -> None:
+    def check_seen(self) -> None:
         """Count what is in view as seen, once it has been drawn."""
         if not self.is_seen:
             self.call_after_refresh(self._count_seen)
@@ -94,7 +97,7 @@ class ConsentText(Reader):
         following = self.scroll_offset.y + self.scrollable_content_region.height
         top = following if self.is_seen else min(following, self._first_unseen)
         self.scroll_to(y=top, animate=False, immediate=True)
-        self.look()
+        self.check_seen()
 
     @property
     def _first_unseen(self) -> int:
@@ -120,16 +123,18 @@ class ConsentText(Reader):
 
     def _rows(self, width: int) -> list[Text]:
         rows = self._lead_rows(width)
-        self._ends, end = [0] * len(rows), 0
+        self._ends = [0] * len(rows)
+        end = 0
         for gutter, row, style, size in self._folded(width):
             text = Text(row, style)
             for mark in MARK.finditer(row):
                 is_harmless = mark[0][0] == "␣" and not row.endswith("\\", 0, mark.start())
-                look = palette().quiet if is_harmless else palette().bad + Style(reverse=True)
-                text.stylize(look, *mark.span())
+                span_style = palette().quiet if is_harmless else palette().bad + Style(reverse=True)
+                text.stylize(span_style, *mark.span())
             rows.append(Text.assemble((gutter, palette().quiet), text))
-            self._ends.append(end := end + size)
-        self.look()
+            end += size
+            self._ends.append(end)
+        self.check_seen()
         return rows
 
     def _folded(self, width: int) -> Iterator[tuple[str, str, Style, int]]:
@@ -143,4 +148,4 @@ class ConsentText(Reader):
                 rows = folded(visible(line, is_prose=part.is_prose), max(width - digits - 2, 1))
                 for index, row in enumerate(rows, 1):
                     before = gutter if index == 1 else f"{WRAPPED:>{digits + 1}} "
-                    yield before, row, style, len(row) + (index == len(rows))
+                    yield before, row, style, len(row) + (1 if index == len(rows) else 0)

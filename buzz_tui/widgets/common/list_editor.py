@@ -34,7 +34,8 @@ class ListEditor(VerticalGroup):
         self, items: Sequence[str], box: Input, *, as_tags: bool = False, numbered: bool = False
     ) -> None:
         super().__init__()
-        self._items, self._index = [*items, ""], len(items)
+        self._items = [*items, ""]
+        self._index = len(items)
         self._box, self._as_tags, self._numbered = box, as_tags, numbered
         self._shown = Static(classes="" if as_tags else "rows")
         box.select_on_focus = False
@@ -78,7 +79,9 @@ class ListEditor(VerticalGroup):
 
     def action_choose(self, step: int) -> None:
         was_emptied = not self._box.value.strip() and self._index < len(self._items) - 1
-        items, index = self.value, self._index + step - (was_emptied and step > 0)
+        items = self.value
+        # An emptied item is dropped, so the next one moves up into its place.
+        index = self._index if was_emptied and step > 0 else self._index + step
         if 0 <= index <= len(items):
             self.start_from(items, index)
         else:
@@ -86,13 +89,13 @@ class ListEditor(VerticalGroup):
 
     def action_shift(self, step: int) -> None:
         items, index = self.value, self._index
-        if self._box.value.strip() and 0 <= index + step < len(items) > index:
+        if self._box.value.strip() and index < len(items) and 0 <= index + step < len(items):
             items.insert(index + step, items.pop(index))
             self.start_from(items, index + step)
             self.post_message(self.Changed())
 
     @on(Input.Changed)
-    def _typed(self, event: Input.Changed) -> None:
+    def _box_changed(self, event: Input.Changed) -> None:
         event.stop()
         self._items[self._index] = self._box.value
         self._redraw()
@@ -122,7 +125,8 @@ class ListEditor(VerticalGroup):
         self._shown.display = bool(lines)
 
     def _cell(self, number: int, item: str) -> Content:
-        style, text = "reverse" if number == self._index else "", one_line(item, 2000)
+        style = "reverse" if number == self._index else ""
+        text = one_line(item, 2000)
         if self._as_tags:
             return Content.styled(f" {text} ", style or "on $panel")
         return Content.assemble(

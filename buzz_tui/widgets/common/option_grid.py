@@ -44,7 +44,8 @@ class OptionGrid(Widget, can_focus=True):
     ) -> None:
         """A refused option stands in `chosen` with a ! before it."""
         super().__init__()
-        self.labels, self.chosen = dict(labels), list(chosen)
+        self.labels = dict(labels)
+        self.chosen = list(chosen)
         self._single, self._refusable = single, refusable
         self._index = next(
             (n for n, name in enumerate(labels) if single and name in self.chosen), 0
@@ -64,11 +65,16 @@ class OptionGrid(Widget, can_focus=True):
         )
 
     def on_click(self, click: events.Click) -> None:
-        start, line = self.gutter.left, self._lines(self.size.width)[click.y : click.y + 1]
-        for name in (name for names in line for name in names):
-            if start <= click.x < (start := start + self._cell(name).cell_length + _GAP):
+        lines = self._lines(self.size.width)
+        if not 0 <= click.y < len(lines):
+            return
+        start = self.gutter.left
+        for name in lines[click.y]:
+            end = start + self._cell(name).cell_length + _GAP
+            if start <= click.x < end:
                 self._index = list(self.labels).index(name)
                 self.action_toggle_one()
+            start = end
 
     def action_move(self, step: int) -> None:
         self._index = (self._index + step) % max(len(self.labels), 1)
@@ -94,8 +100,10 @@ class OptionGrid(Widget, can_focus=True):
         ]
         if self._single or not {name, f"!{name}"} & {*self.chosen}:
             self.chosen = [*others, name]
+        elif self._refusable and name in self.chosen:
+            self.chosen = [*others, f"!{name}"]
         else:
-            self.chosen = others + [f"!{name}"] * (self._refusable and name in self.chosen)
+            self.chosen = others
         self.post_message(self.Changed())
         self.refresh()
 
@@ -108,15 +116,23 @@ class OptionGrid(Widget, can_focus=True):
         for name in self.labels:
             size = self._cell(name).cell_length + _GAP
             if size > room and lines[-1]:
-                lines, room = [*lines, []], width + _GAP
+                lines = [*lines, []]
+                room = width + _GAP
             lines[-1].append(name)
             room -= size
         return lines
 
     def _cell(self, name: str) -> Content:
-        is_on, is_refused = name in self.chosen, f"!{name}" in self.chosen
-        mark = "○●"[is_on] if self._single else "✗" if is_refused else "□■"[is_on]
-        color = "$accent" if is_on else "$error" if is_refused else "$quiet"
+        is_on = name in self.chosen
+        is_refused = f"!{name}" in self.chosen
+        if is_on:
+            mark = "●" if self._single else "■"
+            color = "$accent"
+        elif is_refused:
+            mark, color = "✗", "$error"
+        else:
+            mark = "○" if self._single else "□"
+            color = "$quiet"
         is_current = self.has_focus and name == self.current and not self._single
         style = "reverse" if is_current else "bold" if is_on else ""
         return Content.assemble((f"{mark} ", color), (one_line(self.labels[name], 40), style))
@@ -132,7 +148,7 @@ class OptionCards(OptionGrid):
         self._notes = notes
 
     def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
-        return 2 * len(self._window) + (not 0 < len(self.labels) <= _CARDS_SHOWN)
+        return 2 * len(self._window) + (1 if self._has_footer else 0)
 
     def render(self) -> Content:
         lines = [
@@ -140,7 +156,7 @@ class OptionCards(OptionGrid):
             for name in self._window
             for x in (self._cell(name), Content("  ") + self._notes[name])
         ]
-        if not 0 < len(self.labels) <= _CARDS_SHOWN:
+        if self._has_footer:
             place = (
                 f"  {self._index + 1} of {len(self.labels)}" if self.labels else "None here yet."
             )
@@ -149,12 +165,16 @@ class OptionCards(OptionGrid):
 
     def on_click(self, click: events.Click) -> None:
         click.prevent_default()
-        for name in self._window[click.y // 2 :][:1]:
-            self._index = list(self.labels).index(name)
+        if (row := click.y // 2) < len(self._window):
+            self._index = list(self.labels).index(self._window[row])
             self.action_toggle_one()
 
     def _lines(self, width: int) -> list[list[str]]:
         return [[name] for name in self.labels]
+
+    @property
+    def _has_footer(self) -> bool:
+        return not self.labels or len(self.labels) > _CARDS_SHOWN
 
     @property
     def _window(self) -> list[str]:

@@ -48,7 +48,8 @@ class Reader(ScrollView, can_focus=True):
         width = self.scrollable_content_region.width
         if width > 0 and width != self._width:
             was_at_end = self.scroll_offset.y + self.size.height >= len(self._lines)
-            self._lines, self._width = self._source(width), width
+            self._lines = self._source(width)
+            self._width = width
             self.virtual_size = Size(0, len(self._lines))
             if self._follows and was_at_end:
                 self.scroll_end(animate=False)

@@ -53,14 +53,14 @@ class ApprovalCard(ConsentText, can_focus=False):
         if approval:
             agent = self._workspace.state.people[approval.agent].name
             self.border_title = Content(f"{agent} wants to {one_line(approval.title, 40)}")
-            self.introduce(origins.of_approval(self._workspace.state, approval))
-            self.look()
-            self._label()
+            self.set_intro(origins.of_approval(self._workspace.state, approval))
+            self.check_seen()
+            self._update_keys()
 
     def review(self) -> None:
         self.can_focus = self.is_under_review = True
         self.screen.set_focus(self)
-        self._label()
+        self._update_keys()
 
     def on_click(self) -> None:
         self.review()
@@ -68,7 +68,7 @@ class ApprovalCard(ConsentText, can_focus=False):
     def on_blur(self) -> None:
         if self.screen.focused not in (None, self):  # Not for another window.
             self.can_focus = self.is_under_review = False
-            self._label()
+            self._update_keys()
 
     def on_key(self, event: events.Key) -> None:
         if event.is_printable and event.character and event.character not in _OWN_LETTERS:
@@ -82,7 +82,7 @@ class ApprovalCard(ConsentText, can_focus=False):
             self.post_message(self.Decided(self.approval, allow))
 
     @on(ConsentText.Progressed)
-    def _label(self) -> None:
+    def _update_keys(self) -> None:
         if not self.is_under_review:
             key, _ = settings.hint("review")
             more = "" if self.is_seen or not self.max_scroll_y else f"↓ {self.more}  "

@@ -32,23 +32,24 @@ class Suggestion:
 
 @dataclass
 class Completer:
-    model: RelayState
+    state: RelayState
     conversation: Conversation | None = None
 
     def suggest(self, before_cursor: str) -> list[Suggestion]:
         return next(filter(None, self._candidates(before_cursor)), [])[:_MAX_SUGGESTIONS]
 
     def _candidates(self, text: str) -> Iterator[list[Suggestion]]:
-        model, end = self.model, text[-2 * MAX_NAME_CHARACTERS :]
+        state = self.state
+        end = text[-2 * MAX_NAME_CHARACTERS :]
         yield _slash(split_attached(text)[1])
         yield _emoji(end)
         if match := _CHANNEL.search(end):
-            yield _channel(match, model.active_conversations())
+            yield _channel(match, state.active_conversations())
         if self.conversation and ("@" in end or "!" in end):
-            others = [x for x in model.members_of(self.conversation) if x.key != model.me]
+            others = [x for x in state.members_of(self.conversation) if x.key != state.me]
             yield _command(text, others)
             outsiders = [
-                x for x in model.people.everyone() if x.key not in self.conversation.members
+                x for x in state.people.everyone() if x.key not in self.conversation.members
             ]
             is_closed = self.conversation.is_direct
             yield _mention(end, others) + ([] if is_closed else _mention(end, outsiders, _OUTSIDE))
@@ -95,7 +96,8 @@ def _mention(text: str, members: Sequence[Profile], note: str = "") -> list[Sugg
     match = _MENTION.search(text)
     if match is None or match[1].startswith(" "):
         return []
-    typed, names = match[1].casefold(), [member.given_name.casefold() for member in members]
+    typed = match[1].casefold()
+    names = [member.given_name.casefold() for member in members]
     suggestions = []
     for member, name in sorted(zip(members, names, strict=True), key=lambda pair: pair[1]):
         if name.startswith(typed) or f" {typed}" in name:

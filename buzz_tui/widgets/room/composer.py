@@ -44,7 +44,7 @@ class SafeTextArea(TextArea):
         if text or self.text:
             self.load_text(text)
             self.move_cursor(self.document.end)
-        self.history.clear()  # Undo must not bring another conversation's words here.
+        self.history.clear()  # Undo must not bring another conversation's text here.
 
     def open_editor(self) -> None:
         self.run_worker(self._edit_outside())
@@ -93,14 +93,15 @@ class Composer(SafeTextArea):
         super().__init__()
         self._suggestions = suggestions
         self._completer = completer
-        self._invitation = ""
+        self._placeholder_text = ""
         self._typed_at = 0.0
         self._chosen: set[str] = set()
         self._dismissed_at: str | None = None
 
-    def invite(self, words: str) -> None:
-        if words != self._invitation:
-            self._invitation, self.placeholder = words, Content(words)
+    def set_placeholder(self, text: str) -> None:
+        if text != self._placeholder_text:
+            self._placeholder_text = text
+            self.placeholder = Content(text)
 
     def accept(self, suggestion: Suggestion) -> None:
         row, column = self.cursor_location
@@ -118,19 +119,19 @@ class Composer(SafeTextArea):
 
     def on_key(self, event: events.Key) -> None:
         self._suggest()  # Keys can come faster than the messages that announce an edit.
-        if self._steer_suggestions(event.key) or self._handle(event.key):
+        if self._handle_suggestion_key(event.key) or self._handle(event.key):
             event.stop()
             event.prevent_default()
         elif event.is_printable and self.text and time.monotonic() - self._typed_at > 1:
             self._typed_at = time.monotonic()
             self.post_message(self.Typed())
 
-    def _steer_suggestions(self, key: str) -> bool:
+    def _handle_suggestion_key(self, key: str) -> bool:
         current = self._suggestions.current
         if current is None:
             return False
-        namesakes = [each for each in self._suggestions.offered if each.text == current.text]
-        is_complete = current.typed == current.text and len(namesakes) == 1
+        same_name = [each for each in self._suggestions.offered if each.text == current.text]
+        is_complete = current.typed == current.text and len(same_name) == 1
         if key == "tab" or (key == "enter" and not is_complete):
             self.accept(current)
         elif key == "down":

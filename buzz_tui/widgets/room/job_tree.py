@@ -1,4 +1,4 @@
-"""A thread's jobs, held in view above its composer."""
+"""A thread's tree of jobs: its rows, and the widget that shows them above the composer."""
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
@@ -75,25 +75,25 @@ def spend_label(spend: Spend) -> str:
 class JobRows:
     """Keep it while the jobs stay the same: a state or a spend is read from every update."""
 
-    def __init__(self, model: RelayState, roots: Sequence[Job], width: int) -> None:
-        self._model, self._roots, self._width = model, roots, width
+    def __init__(self, state: RelayState, roots: Sequence[Job], width: int) -> None:
+        self._state, self._roots, self._width = state, roots, width
         self._all = flatten(roots)
         self._states = {each.job.id: each.job.state for each in self._all}
         self._spends = {each.job.id: each.job.spend for each in self._all}
 
-    def is_of(self, roots: Sequence[Job], width: int) -> bool:
+    def matches(self, roots: Sequence[Job], width: int) -> bool:
         return width == self._width and list(map(id, roots)) == list(map(id, self._roots))
 
-    def whole(self) -> list[Text]:
+    def in_full(self) -> list[Text]:
         """Every job, with its task and last words under it."""
         lines = []
-        for branch, row in self._rows(self._all):
-            job = branch.job
+        for node, row in self._rows(self._all):
+            job = node.job
             task = one_line(job.brief.task, _LONGEST_TEXT)
             lines.append(row)
             if task not in row.plain:
-                lines += self._under(branch, task, Style())
-            lines += self._final_text(branch)
+                lines += self._under(node, task, Style())
+            lines += self._final_text(node)
         return lines
 
     def fitted(self, height: int) -> list[Text]:
@@ -121,36 +121,37 @@ class JobRows:
         return chosen
 
     def _heading(self) -> Text:
-        colors, counts = palette(), Counter(self._states.values())
-        still_open, failed = (
-            counts[JobState.WAITING] + counts[JobState.WORKING],
-            counts[JobState.FAILED],
-        )
-        facts = [
+        colors = palette()
+        counts = Counter(self._states.values())
+        still_open = counts[JobState.WAITING] + counts[JobState.WORKING]
+        failed = counts[JobState.FAILED]
+        details = [
             f"{still_open} open" if still_open else "",
             f"{failed} failed" if failed else "",
             spend_label(sum(self._spends.values(), Spend())),
         ]
         hint = Text.assemble(" ", (key_of("cancel"), colors.accent), (" cancels", colors.quiet))
         hint = hint if still_open else Text()
-        room, title = self._width - hint.cell_len, Text.assemble(("Jobs", "bold"))
-        for fact in filter(None, facts):
-            if title.cell_len + len(fact) + 3 <= room:
-                title.append(f" · {fact}", colors.quiet)
+        room = self._width - hint.cell_len
+        title = Text.assemble(("Jobs", "bold"))
+        for detail in filter(None, details):
+            if title.cell_len + len(detail) + 3 <= room:
+                title.append(f" · {detail}", colors.quiet)
         rule = (" " + "─" * room)[: max(room - title.cell_len, 0)]
         return Text.assemble(title, (rule, colors.line), hint)
 
     def _tree(self, shown: Sequence[JobNode], lines_per_reason: int) -> list[Text]:
         lines = []
-        for branch, row in self._rows(shown):
+        for node, row in self._rows(shown):
             lines.append(row)
-            if self._states[branch.job.id] in _NEEDS_A_REASON:
-                lines += self._final_text(branch, lines_per_reason)
+            if self._states[node.job.id] in _NEEDS_A_REASON:
+                lines += self._final_text(node, lines_per_reason)
         return lines
 
     def _rows(self, shown: Sequence[JobNode]) -> Iterator[tuple[JobNode, Text]]:
-        now, colors = clock.now(), palette()
-        facts = [
+        now = clock.now()
+        colors = palette()
+        details = [
             (
                 self._states[job.id],
                 clock.duration_label(job.seconds(now)),
@@ -158,69 +159,70 @@ class JobRows:
             )
             for job in (each.job for each in shown)
         ]
-        widths = [max(map(len, column)) for column in zip(*facts, strict=True)]
+        widths = [max(map(len, column)) for column in zip(*details, strict=True)]
         has_words = self._width - sum(widths) - 2 * len(widths) >= _LEAST_FOR_THE_TASK
-        for branch, (state, elapsed, spend) in zip(shown, facts, strict=True):
-            job, ink = branch.job, _ink(state)
+        for node, (job_state, elapsed, spend) in zip(shown, details, strict=True):
+            job = node.job
+            style = _style_of(job_state)
             right = Text.assemble(
-                (f"  {state:<{widths[0]}}" if has_words else "", ink),
+                (f"  {job_state:<{widths[0]}}" if has_words else "", style),
                 (f"  {elapsed:>{widths[1]}}", colors.quiet),
                 (f"  {spend:>{widths[2]}}" if widths[2] else "", colors.quiet),
             )
             left = Text.assemble(
-                (branch.guide, colors.quiet), (f"{_GLYPHS[state]} ", ink), self._name(job), " "
+                (node.guide, colors.quiet), (f"{_GLYPHS[job_state]} ", style), self._name(job), " "
             )
             left.append(one_line(job.brief.task[:_LONGEST_TEXT], self._width))
             left.truncate(max(self._width - right.cell_len, 1), overflow="ellipsis", pad=True)
-            yield branch, left + right
+            yield node, left + right
 
     def _name(self, job: Job) -> Text:
         if not (key := job.brief.assignee):
             return Text("nobody", palette().quiet)
-        name = Text(self._model.people[key].name, palette().author(key, self._model.me))
+        name = Text(self._state.people[key].name, palette().author(key, self._state.me))
         name.truncate(_LONGEST_NAME, overflow="ellipsis")
         return name
 
-    def _final_text(self, branch: JobNode, most: int | None = None) -> list[Text]:
-        job, colors = branch.job, palette()
+    def _final_text(self, node: JobNode, most: int | None = None) -> list[Text]:
+        job, colors = node.job, palette()
         words = one_line(job.final_text[: 2 * _LONGEST_TEXT], _LONGEST_TEXT)
         if not words and job.state in _NEEDS_A_REASON:
             words = (
                 f"It {'failed' if job.state is JobState.FAILED else 'was cancelled'}, unexplained."
             )
-        ink = colors.bad if job.state is JobState.FAILED else colors.quiet
-        return self._under(branch, words, ink, most) if words else []
+        style = colors.bad if job.state is JobState.FAILED else colors.quiet
+        return self._under(node, words, style, most) if words else []
 
     def _under(
-        self, branch: JobNode, words: str, ink: Style, most: int | None = None
+        self, node: JobNode, words: str, style: Style, most: int | None = None
     ) -> list[Text]:
-        stem = branch.trunk + ("│ " if branch.job.children else "  ")
+        stem = node.trunk + ("│ " if node.job.children else "  ")
         room = max(self._width - len(stem), 1)
-        lines = wrapped(Text(words[: (most + 1) * room] if most else words, ink), room)
+        lines = wrapped(Text(words[: (most + 1) * room] if most else words, style), room)
         if most and len(lines) > most:
-            lines[most - 1 :] = [Text(" ".join(x.plain.strip() for x in lines[most - 1 :]), ink)]
+            lines[most - 1 :] = [Text(" ".join(x.plain.strip() for x in lines[most - 1 :]), style)]
             lines[-1].truncate(room, overflow="ellipsis")
         return [Text.assemble((stem, palette().quiet), line) for line in lines]
 
 
-def _ink(state: JobState) -> Style:
+def _style_of(state: JobState) -> Style:
     colors = palette()
-    inks = {
+    styles = {
         JobState.WORKING: colors.warning,
         JobState.DONE: colors.good,
         JobState.FAILED: colors.bad,
     }
-    return inks.get(state, colors.quiet)
+    return styles.get(state, colors.quiet)
 
 
 class JobTree(LineWidget):
     """It asks for the lines that it needs, and fits itself into those that it is given."""
 
-    def __init__(self, model: RelayState) -> None:
+    def __init__(self, state: RelayState) -> None:
         super().__init__()
-        self._model = model
+        self._state = state
         self._roots: Sequence[Job] = ()
-        self._rows = JobRows(model, (), 0)
+        self._rows = JobRows(state, (), 0)
         self._ticker: Timer | None = None
 
     def show(self, roots: Sequence[Job]) -> None:
@@ -241,8 +243,8 @@ class JobTree(LineWidget):
         if not (self._roots and self.size.width):
             self.paint([])
             return
-        if not self._rows.is_of(self._roots, self.size.width):
-            self._rows = JobRows(self._model, self._roots, self.size.width)
+        if not self._rows.matches(self._roots, self.size.width):
+            self._rows = JobRows(self._state, self._roots, self.size.width)
         lines = self._rows.fitted(_MAX_LINES)
         self.styles.height = len(lines)
         if len(lines) > self.size.height:

@@ -38,7 +38,7 @@ _FIRST_POST = "**No posts yet.** Write one below. Others answer it in its thread
 
 @dataclass(frozen=True)
 class Place:
-    """Somewhere to write."""
+    """A channel, or a thread in it."""
 
     conversation: Conversation
     thread_root: str | None = None
@@ -63,7 +63,7 @@ class Pane(Vertical):
         """How each upload or download is going."""
         self._was_current = False
         self._workspace = context.workspace
-        self._memory = context.memory
+        self._window_state = context.window_state
         self._is_own = context.own is not None
         self._header = TitleBar()
         self._status = Static(classes="status")
@@ -76,7 +76,7 @@ class Pane(Vertical):
         self.composer = Composer(self._suggestions, self._completer)
 
     @property
-    def gate(self) -> WorkflowApproval | None:
+    def workflow_approval(self) -> WorkflowApproval | None:
         """The first of this channel's workflow runs that waits for my approval."""
         here = self.place.conversation.id if self.place else None
         return next((x for x in self._workspace.state.gates.waiting() if x.channel == here), None)
@@ -94,27 +94,27 @@ class Pane(Vertical):
         typed_early = self.composer.text if self.place is None else ""
         self.place = place
         self._completer.conversation = place.conversation if place else None
-        self.composer.set_draft(self._memory.draft(place.draft_key).text if place else "")
+        self.composer.set_draft(self._window_state.draft(place.draft_key).text if place else "")
         if typed_early:
             self.composer.insert(typed_early)
         self.timeline.start_at(self._first_unread())
         self._was_current = bool(place and place.conversation.is_current)
         self.redraw()
 
-    def give_back(self, place: Place | None, text: str, *, last: bool = False) -> None:
-        """Put text in a place's draft, on a line of its own: first, unless `last` says not."""
+    def add_to_draft(self, place: Place | None, text: str, *, last: bool = False) -> None:
+        """Add text to a place's draft on its own line: at the start, or with `last` the end."""
         is_open = place is None or place == self.place
-        draft = self._memory.draft(place.draft_key).text if place and not is_open else ""
+        draft = self._window_state.draft(place.draft_key).text if place and not is_open else ""
         parts = [text, self.composer.text if is_open else draft]
         joined = "\n".join(filter(None, reversed(parts) if last else parts))
         if place and not is_open:
-            self._memory.keep_draft(place.draft_key, Draft(joined))
+            self._window_state.keep_draft(place.draft_key, Draft(joined))
         else:
             self.composer.set_draft(joined)
             self._keep_draft()  # At once: the app may be closing.
 
-    def take_out(self, place: Place | None, text: str) -> bool:
-        """Undo `give_back`, unless the user has changed that text or gone elsewhere."""
+    def remove_from_draft(self, place: Place | None, text: str) -> bool:
+        """Undo `add_to_draft`, unless the user has changed that text or gone elsewhere."""
         if place != self.place or not self.composer.text.startswith(text):
             return False
         self.composer.set_draft(self.composer.text.removeprefix(text).removeprefix("\n"))
@@ -147,7 +147,7 @@ class Pane(Vertical):
                     conversation, conversation.timeline(), _intro(conversation, self._is_own)
                 )
             )
-        self.composer.invite(self._invitation(self.place))
+        self.composer.set_placeholder(self._placeholder(self.place))
         self._show_status(self.place)
 
     def _about(self, conversation: Conversation) -> tuple[str, str]:
@@ -163,7 +163,7 @@ class Pane(Vertical):
         ]
         return one_line(channel.topic or channel.about), " · ".join(filter(None, notes))
 
-    def _invitation(self, place: Place) -> str:
+    def _placeholder(self, place: Place) -> str:
         conversation, channel = place.conversation, place.conversation.channel
         if channel.archived:
             return "Archived, so read-only. /archive brings it back"
@@ -175,13 +175,14 @@ class Pane(Vertical):
         return f"{verb} {sign}{self._workspace.state.title_of(conversation)}"
 
     def _waiting(self, conversation: Conversation) -> str:
-        """Name what waits for me and has no card here. A card has first call on the review key."""
-        workspace, inbox = self._workspace, f"{key_of('inbox')} inbox"
+        """Name an approval that has no card here. If there is a card, the review key opens that."""
+        workspace = self._workspace
+        inbox = f"{key_of('inbox')} inbox"
         waiting = workspace.state.pending_approvals()
-        if gate := self.gate:
+        if workflow_approval := self.workflow_approval:
             has_card = self.card.approval or any(x.channel == conversation.id for x in waiting)
             key = inbox if has_card else f"{key_of('review')} reviews"
-            return f"! {one_line(gate.workflow_name, 20)} needs your approval  {key}"
+            return f"! {one_line(workflow_approval.workflow_name, 20)} needs your approval  {key}"
         for approval in waiting:
             if approval.channel != conversation.id and approval != self.card.approval:
                 where = origins.place(workspace.state, approval.channel)
@@ -191,7 +192,7 @@ class Pane(Vertical):
     def _show_status(self, place: Place) -> None:
         workspace, conversation = self._workspace, place.conversation
         typists = conversation.typists(place.thread_root)
-        text = self._waiting(conversation) or rows.activity(workspace, conversation, typists)
+        text = self._waiting(conversation) or rows.typing_status(workspace, conversation, typists)
         is_behind = not place.thread_root and not self.timeline.is_following
         if (
             is_behind
@@ -199,16 +200,15 @@ class Pane(Vertical):
             and (unread := conversation.unread())
         ):
             text = f"↓ {counted(len(unread), 'new message')}; esc jumps there"
-        if not text and (stranded := workspace.state.orphaned_outbox_entries()):
-            text = f"{counted(len(stranded), 'message')} not sent; /unsent has the text"
+        if not text and (orphaned := workspace.state.orphaned_outbox_entries()):
+            text = f"{counted(len(orphaned), 'message')} not sent; /unsent has the text"
         if conversation.id not in workspace.state.conversations:
             text = "This channel is gone, or closed to you. /unsent will have your text."
         elif place.thread_root and conversation.was_deleted(place.thread_root):
             text = "This thread was deleted. /unsent will have your text."
         text = " · ".join(self.transfers.values()) or text
-        text = (
-            f"Offline. {workspace.state.offline_reason}" if workspace.state.offline_reason else text
-        )
+        if workspace.state.offline_reason:
+            text = f"Offline. {workspace.state.offline_reason}"
         if text != self._status_text:
             fits = max(len(text), len(self._status_text)) < self._status.size.width // 2
             self._status.update(Content(text), layout=not fits)
@@ -229,10 +229,10 @@ class Pane(Vertical):
     @on(Composer.Changed)
     def _keep_draft(self) -> None:
         if self.place:
-            self._memory.keep_draft(self.place.draft_key, Draft(self.composer.text))
+            self._window_state.keep_draft(self.place.draft_key, Draft(self.composer.text))
 
     @on(Composer.Typed)
-    def _tell_others(self) -> None:
+    def _send_typing(self) -> None:
         if self.place and not self.composer.text.startswith("/"):
             self.run_worker(
                 self._workspace.note_typing(self.place.conversation, self.place.thread_root)

@@ -21,9 +21,10 @@ from buzz_tui.widgets.common.line_widget import LineWidget
 from buzz_tui.widgets.text import titles
 
 _MAX_UNJOINED = 5
-_BOLD, _PLAIN = Style(bold=True), Style()
+_BOLD = Style(bold=True)
+_PLAIN = Style()
 
-Words = tuple[str, Style]
+Span = tuple[str, Style]
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class Sidebar(LineWidget, can_focus=True):
 
     def __init__(self, context: Context) -> None:
         super().__init__()
-        self._room = context
+        self.context = context
         self._workspace = context.workspace
         self._current: Conversation | None = None
         self._rows: list[SidebarRow] = []
@@ -53,10 +54,11 @@ class Sidebar(LineWidget, can_focus=True):
         self._drawn: dict[tuple[object, ...], Strip] = {}
 
     def show(self, current: Conversation | None) -> None:
-        pointed = self._rows[self._cursor] if self._rows and self.has_focus else current
-        has_moved, self._current = current is not self._current, current
+        at_cursor = self._rows[self._cursor] if self._rows and self.has_focus else current
+        has_moved = current is not self._current
+        self._current = current
         self._rows = list(self._listed())
-        self._cursor = self._rows.index(pointed) if pointed in self._rows else 0
+        self._cursor = self._rows.index(at_cursor) if at_cursor in self._rows else 0
         self._draw(to_cursor=has_moved)
 
     def invalidate(self) -> None:
@@ -120,7 +122,8 @@ class Sidebar(LineWidget, can_focus=True):
         yield ActionRow("agent", "New agent")
 
     def _draw(self, *, to_cursor: bool = False) -> None:
-        height, colors = self.size.height - 1, palette()
+        height = self.size.height - 1
+        colors = palette()
         if to_cursor:
             self._top = min(max(self._top, self._cursor - height + 3), self._cursor - 2)
         self._top = max(min(self._top, len(self._rows) - height), 0)
@@ -129,28 +132,28 @@ class Sidebar(LineWidget, can_focus=True):
         link = (
             ("offline", colors.bad) if self._workspace.state.offline_reason else ("●", colors.good)
         )
-        lines = [(((f" {self._room.title}", colors.accent + _BOLD),), link, False)]
+        lines = [(((f" {self.context.title}", colors.accent + _BOLD),), link, False)]
         for index, row in enumerate(self._rows[self._top : self._top + height], self._top):
-            lines.append((*self._look(row), self.has_focus and index == self._cursor))  # type: ignore[arg-type]
+            lines.append((*self._label(row), self.has_focus and index == self._cursor))  # type: ignore[arg-type]
         for y, hidden in ((1, self._rows[: self._top]), (-1, self._rows[self._top + height :])):
             if hidden:
                 lines[y] = (
                     ((f" {'↑' if y == 1 else '↓'} more", colors.quiet),),
-                    self._news_in(hidden),
+                    self._unread_badge(hidden),
                     False,
                 )
         self._drawn = {line: self._drawn.get(line) or self._strip(*line) for line in lines}
         self.paint([self._drawn[line] for line in lines])
 
-    def _strip(self, label: tuple[Words, ...], aside: Words, is_pointed: bool) -> Strip:
+    def _strip(self, label: tuple[Span, ...], aside: Span, has_cursor: bool) -> Strip:
         line = Text.assemble(*label)
         line.truncate(self.size.width - len(aside[0]) - 2, overflow="ellipsis", pad=True)
         line = Text.assemble(line, " ", aside, " ")
-        if is_pointed:
+        if has_cursor:
             line = Text(line.plain, palette().accent + Style(reverse=True))
         return self.fill(self.strip_of(line))
 
-    def _look(self, row: SidebarRow) -> tuple[tuple[Words, ...], Words]:
+    def _label(self, row: SidebarRow) -> tuple[tuple[Span, ...], Span]:
         colors = palette()
         if isinstance(row, str):
             return ((f" {row}", colors.quiet),), ("", _PLAIN)
@@ -165,38 +168,37 @@ class Sidebar(LineWidget, can_focus=True):
         badge = (str(count), colors.accent + _BOLD) if count else key
         return ((f" {row.label}", _BOLD if count else _PLAIN),), badge
 
-    def _channel(self, conversation: Conversation) -> tuple[tuple[Words, ...], Words]:
+    def _channel(self, conversation: Conversation) -> tuple[tuple[Span, ...], Span]:
         workspace, colors = self._workspace, palette()
-        is_current, badge = conversation is self._current, self._news_in([conversation])
-        is_muted = conversation.id in self._room.memory.muted
+        is_current = conversation is self._current
+        badge = self._unread_badge([conversation])
+        is_muted = conversation.id in self.context.window_state.muted
         is_quiet = is_muted or not workspace.state.is_member(conversation)
         others = [key for key in conversation.channel.participants if key != workspace.me]
         mark = (titles.sigil(conversation), colors.quiet)
         if len(others) == 1 and workspace.state.people.is_present(others[0]):
             mark = ("●", colors.good)
-        look = _BOLD if is_current or badge[0] else colors.quiet if is_quiet else _PLAIN
+        span_style = _BOLD if is_current or badge[0] else colors.quiet if is_quiet else _PLAIN
         cursor = ("▌" if is_current else " ", colors.accent)
-        label = (cursor, mark, (f" {workspace.state.title_of(conversation)}", look))
+        label = (cursor, mark, (f" {workspace.state.title_of(conversation)}", span_style))
         return label, ("muted", colors.quiet) if is_muted and not badge[0] else badge
 
-    def _news_in(self, rows: list[SidebarRow]) -> Words:
+    def _unread_badge(self, rows: list[SidebarRow]) -> Span:
         """A muted channel counts only its mentions."""
         workspace, mentions, unread = self._workspace, 0, 0
         for row in rows:
             if isinstance(row, Conversation) and workspace.state.is_member(row):
                 unread_counts = workspace.inbox.unread_counts(row)
                 mentions += unread_counts.mentions
-                unread += 0 if row.id in self._room.memory.muted else unread_counts.unread
+                unread += 0 if row.id in self.context.window_state.muted else unread_counts.unread
         if mentions:
             return (f"@{mentions}", palette().accent + _BOLD)
         return (f"{MAX_UNREAD - 1}+" if unread >= MAX_UNREAD else str(unread or ""), _PLAIN)
 
-    def _agent(self, agent: Profile) -> tuple[tuple[Words, ...], Words]:
+    def _agent(self, agent: Profile) -> tuple[tuple[Span, ...], Span]:
         workspace, colors = self._workspace, palette()
-        state, gate = (
-            titles.agent_state(workspace.state, agent.key),
-            workspace.state.people.gate_of(agent.key),
-        )
+        state = titles.agent_state(workspace.state, agent.key)
+        gate = workspace.state.people.gate_of(agent.key)
         color = {"$quiet": colors.quiet, "$warning": colors.warning}.get(state.color, colors.good)
         is_shared = agent.owner == workspace.me and gate and gate.is_shared
         aside = ("shared", colors.warning) if is_shared and not state.word else (state.word, color)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from rich.style import Style
@@ -18,7 +19,7 @@ SCHEME = "buzz://"
 _CANDIDATE = re.compile(SCHEME + r"[a-z]{2,5}\?[\w=&.-]{0,299}[\w-]")
 _NOUNS = {"repo": "repository", "pr": "pull request"}
 _META = "code_link"
-_MOST = 50
+_MAX_LINKS = 50
 
 
 def noun(link: "RepoLink") -> str:
@@ -44,8 +45,8 @@ def shortened(text: str) -> str:
 def spans(text: str, style: Style) -> Iterator[tuple[str, Style]]:
     done = 0
     for match, link in _found(text):
-        look = palette().link + Style(underline=True, meta={_META: match[0]})
-        yield from ((text[done : match.start()], style), (label(link), style + look))
+        link_style = palette().link + Style(underline=True, meta={_META: match[0]})
+        yield from ((text[done : match.start()], style), (label(link), style + link_style))
         done = match.end()
     yield text[done:], style
 
@@ -55,7 +56,7 @@ def under_pointer(style: Style) -> "RepoLink | None":
 
 
 def _found(text: str) -> Iterator[tuple[re.Match[str], "RepoLink"]]:
-    for _, match in zip(range(_MOST), _CANDIDATE.finditer(text), strict=False):
+    for match in islice(_CANDIDATE.finditer(text), _MAX_LINKS):
         from buzz_core.protocol.repos import RepoLink  # Late: a first screen may hold no link.
 
         if link := RepoLink.first_in(match[0]):

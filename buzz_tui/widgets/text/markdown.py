@@ -21,7 +21,10 @@ from buzz_tui.widgets.text import code_links
 
 _MAX_NESTING = 20
 # Past any of these a text is shown as it was written, since laying it out would stall the app.
-_MAX_MARKS, _MAX_LINES, _MAX_CELLS, _MAX_SPANS = 6000, 3000, 3000, 1500
+_MAX_MARKS = 6000
+_MAX_LINES = 3000
+_MAX_CELLS = 3000
+_MAX_SPANS = 1500
 _MAX_HIGHLIGHTED_CHARACTERS, _MAX_HIGHLIGHTED_BLOCKS = 12_000, 20
 _NARROWEST = 8
 _PARSER = MarkdownIt("commonmark", {"html": False, "maxNesting": _MAX_NESTING}).enable(
@@ -141,11 +144,11 @@ class _Layout:
 
     def _inline(self, node: SyntaxTreeNode, style: Style) -> Text:
         text = Text()
-        for words, look in _spans(node.children[0], style) if node.children else ():
+        for words, span_style in _spans(node.children[0], style) if node.children else ():
             # Again, because an entity such as &#x202e; has just become a character.
             start = len(text)
-            text.append(printable(words), look)
-            if "@" in words and not look.bgcolor:
+            text.append(printable(words), span_style)
+            if "@" in words and not span_style.bgcolor:
                 for mention in mentions.find(words, self.members):
                     text.stylize(
                         palette().accent + _EMPHASIS["strong"],
@@ -159,7 +162,7 @@ def _trimmed(url: str) -> str:
     """Leave off the punctuation of the sentence around an address."""
     bare = url.rstrip(".,;:!?'*)]")
     is_open = bare.count("(") > bare.count(")") and url.startswith(")", len(bare))
-    return bare + ")" * is_open
+    return f"{bare})" if is_open else bare
 
 
 def wrapped(text: Text, width: int) -> list[Text]:

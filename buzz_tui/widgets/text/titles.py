@@ -8,8 +8,8 @@ from buzz_core.protocol.names import badge
 from buzz_core.protocol.profiles import Profile
 
 
-def heading(model: RelayState, conversation: Conversation) -> str:
-    return f"{sigil(conversation)} {model.title_of(conversation)}"
+def heading(state: RelayState, conversation: Conversation) -> str:
+    return f"{sigil(conversation)} {state.title_of(conversation)}"
 
 
 def sigil(conversation: Conversation) -> str:
@@ -27,25 +27,25 @@ class AgentState(NamedTuple):
     """A theme variable."""
 
 
-def agent_state(model: RelayState, key: str, *, is_busy: bool = False) -> AgentState:
-    if not model.people.is_present(key):
+def agent_state(state: RelayState, key: str, *, is_busy: bool = False) -> AgentState:
+    if not state.people.is_present(key):
         return AgentState("○", "off", "$quiet")
-    if any(approval.agent == key for approval in model.pending_approvals()):
+    if any(approval.agent == key for approval in state.pending_approvals()):
         return AgentState("!", "asks", "$warning")
-    if is_busy or any(key in each.typing() for each in model.conversations.values()):
+    if is_busy or any(key in each.typing() for each in state.conversations.values()):
         return AgentState("◐", "busy", "$warning")
     return AgentState("●", "", "$success")
 
 
-def agent_label(model: RelayState, member: Profile) -> str:
+def agent_label(state: RelayState, member: Profile) -> str:
     """Name an agent's verified owner, unless that is me. A person gets no label."""
     if member.owner is None:
         return ""
-    owner = model.people[member.owner]
-    return badge("agent" if owner.key == model.me else f"agent of {owner.name}")
+    owner = state.people[member.owner]
+    return badge("agent" if owner.key == state.me else f"agent of {owner.name}")
 
 
-def badge_of(model: RelayState, member: Profile) -> str:
+def badge_of(state: RelayState, member: Profile) -> str:
     """Few know their own key by sight, so a marked name of mine also says that it is me."""
-    is_me = member.key == model.me and member.is_marked
-    return badge("you") if is_me else agent_label(model, member)
+    is_me = member.key == state.me and member.is_marked
+    return badge("you") if is_me else agent_label(state, member)

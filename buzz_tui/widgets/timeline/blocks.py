@@ -1,4 +1,4 @@
-"""Each entry's lines on screen, with the gap and the rule above it, kept once they are drawn."""
+"""A cache of each entry's rendered lines, with the gap and the rule above it."""
 
 from dataclasses import dataclass, field
 
@@ -49,15 +49,17 @@ class BlockCache:
         self._in_thread = in_thread
         self._drawn: LRUCache[str, tuple[object, Block]] = LRUCache(400)
 
-    def forget(self) -> None:
+    def clear(self) -> None:
         self._drawn.clear()
 
-    def of(self, shown: TimelineContent, index: int) -> Block:
-        entry, previous = shown.entries[index], shown.entries[index - 1] if index else None
-        divider, intro = self._divider(shown, index, entry), "" if index else shown.intro
-        continued = not divider and rows.continues(previous, entry)
+    def get(self, content: TimelineContent, index: int) -> Block:
+        entry = content.entries[index]
+        previous = content.entries[index - 1] if index else None
+        divider = self._divider(content, index, entry)
+        intro = "" if index else content.intro
+        continued = not divider and rows.is_continuation(previous, entry)
         progress = (
-            progress_of(self._workspace.state, shown.conversation, entry)
+            progress_of(self._workspace.state, content.conversation, entry)
             if isinstance(entry, Post)
             else ()
         )
@@ -69,12 +71,12 @@ class BlockCache:
         if not continued and (lead or index):
             lead.append(Text())
         if divider:
-            lead.append(rows.rule(divider, self._width))
-        painter = rows.EntryRenderer(
-            self._workspace, shown.conversation, self._pictures, self._width, self._in_thread
+            lead.append(rows.rule(divider, self._width, is_accented=entry.id == self.first_new))
+        renderer = rows.EntryRenderer(
+            self._workspace, content.conversation, self._pictures, self._width, self._in_thread
         )
         block = Block(
-            [*lead, *(painter.of(entry, progress, continued=continued) or [Text()])], len(lead)
+            [*lead, *(renderer.render(entry, progress, continued=continued) or [Text()])], len(lead)
         )
         self._drawn.discard(entry.id)
         self._drawn[entry.id] = (state, block)
@@ -97,10 +99,14 @@ class BlockCache:
     def _width(self) -> int:
         return self._widget.size.width - 2 * MARGIN
 
-    def _divider(self, shown: TimelineContent, index: int, entry: Entry) -> str:
+    def _divider(self, content: TimelineContent, index: int, entry: Entry) -> str:
         if self._in_thread and index < 2:
-            return rows.replies(shown.conversation, len(shown.entries) - 1) if index else ""
+            return (
+                rows.reply_count_label(content.conversation, len(content.entries) - 1)
+                if index
+                else ""
+            )
         day = clock.day_label(entry.created_at)
-        is_same_day = index and clock.day_label(shown.entries[index - 1].created_at) == day
+        is_same_day = index and clock.day_label(content.entries[index - 1].created_at) == day
         labels = [] if is_same_day else [day]
-        return " · ".join([*labels, rows.NEW] if entry.id == self.first_new else labels)
+        return " · ".join([*labels, "new"] if entry.id == self.first_new else labels)

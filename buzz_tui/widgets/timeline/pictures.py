@@ -64,20 +64,22 @@ class Pictures:
         key = (file.sha256, columns, rows)
         if key not in self._sent:
             self._sent[key] = self._transmit(picture, columns, rows)
-        rest, style = _PLACEHOLDER * (columns - 1), Style(color=self._sent[key])
+        rest = _PLACEHOLDER * (columns - 1)
+        style = Style(color=self._sent[key])
         return [Text(f"{_PLACEHOLDER}{row}{_NUMBERS[0]}{rest}", style) for row in _NUMBERS[:rows]]
 
     def _method(self) -> str:
-        app, chosen = self._owner.app, settings.current().images
+        app = self._owner.app
+        chosen = settings.current().images
         if app.no_color or app.console.color_system not in ("256", "truecolor"):
             return "off"
         is_kitty = os.environ.get("TERM") in ("xterm-kitty", "xterm-ghostty")
-        return chosen if chosen != "auto" else "kitty" if is_kitty else "blocks"
+        if chosen != "auto":
+            return chosen
+        return "kitty" if is_kitty else "blocks"
 
     async def _load(self, file: File) -> None:
-        from buzz_core.client.api import (
-            transfers,  # Late: a start with no picture does not need it.
-        )
+        from buzz_core.client.api import transfers  # Late: most starts show no picture.
 
         try:
             await self._workspace.client.settled()
@@ -105,7 +107,8 @@ class Pictures:
 
 
 def _fit(width: int, height: int, max_columns: int) -> tuple[int, int]:
-    columns, rows = width / _CELL_PIXELS[0], height / _CELL_PIXELS[1]
+    columns = width / _CELL_PIXELS[0]
+    rows = height / _CELL_PIXELS[1]
     scale = min(max_columns / columns, _MAX_ROWS / rows, 4)
     return max(round(columns * scale), 1), max(round(rows * scale), 1)
 

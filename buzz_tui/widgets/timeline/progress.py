@@ -31,28 +31,29 @@ _FOR_ITS_OWNER = {
 _FOR_ANYONE = {ProgressState.FAILED: "asks again", ProgressState.OUTSIDE: "adds it"}
 
 
-def remedy_for(model: RelayState, progress: AgentProgress) -> str | None:
-    owner = model.people[progress.agent].owner or ""
-    if owner == model.me:
+def remedy_for(state: RelayState, progress: AgentProgress) -> str | None:
+    owner = state.people[progress.agent].owner or ""
+    if owner == state.me:
         return (_FOR_ANYONE | _FOR_ITS_OWNER).get(progress.state)
     if progress.state in (ProgressState.OFFLINE, ProgressState.CLOSED):
-        return f"asks {model.people[owner].name}"
+        return f"asks {state.people[owner].name}"
     return _FOR_ANYONE.get(progress.state)
 
 
-def progress_line(model: RelayState, progress: AgentProgress) -> Text:
-    colors, state = palette(), progress.state
-    calm = {ProgressState.QUEUED: colors.quiet, ProgressState.FAILED: colors.bad}.get(
-        state, colors.warning
-    )
-    glyph = {ProgressState.QUEUED: "○", ProgressState.WORKING: "◐", ProgressState.FAILED: "✗"}.get(
-        state, "!"
-    )
-    agent = model.people[progress.agent]
-    whose = "your" if agent.owner == model.me else f"{model.people[agent.owner or ''].name}'s"
-    line = Text(f"{glyph} {agent.name} {_WORDS[state].format(whose=whose)}", calm)
-    if remedy := remedy_for(model, progress):
+def progress_line(state: RelayState, progress: AgentProgress) -> Text:
+    colors, status = palette(), progress.state
+    if status is ProgressState.QUEUED:
+        glyph, style = "○", colors.quiet
+    elif status is ProgressState.FAILED:
+        glyph, style = "✗", colors.bad
+    else:
+        glyph = "◐" if status is ProgressState.WORKING else "!"
+        style = colors.warning
+    agent = state.people[progress.agent]
+    whose = "your" if agent.owner == state.me else f"{state.people[agent.owner or ''].name}'s"
+    line = Text(f"{glyph} {agent.name} {_WORDS[status].format(whose=whose)}", style)
+    if remedy := remedy_for(state, progress):
         line.append_tokens([("  " + key_of("review"), colors.accent), (f" {remedy}", colors.quiet)])
-    elif state is ProgressState.WORKING and agent.owner == model.me:
+    elif status is ProgressState.WORKING and agent.owner == state.me:
         line.append_tokens([("  " + key_of("cancel"), colors.accent), (" cancels", colors.quiet)])
     return line

@@ -1,4 +1,4 @@
-"""What one entry of a timeline looks like."""
+"""Render one entry of a timeline as lines of text."""
 
 import re
 from collections import Counter
@@ -27,7 +27,6 @@ from buzz_tui.widgets.text.markdown import Markdown, code_lines, wrapped
 from buzz_tui.widgets.timeline.pictures import Pictures
 from buzz_tui.widgets.timeline.progress import progress_line
 
-NEW = "new"
 INDENT = "  "
 
 _GROUP_SECONDS = 300
@@ -62,7 +61,7 @@ _PHRASES = {
 }
 
 
-def continues(previous: Entry | None, entry: Entry) -> bool:
+def is_continuation(previous: Entry | None, entry: Entry) -> bool:
     """Whether an entry is drawn as part of the one before, with no gap or heading."""
     if not isinstance(previous, Post) or not isinstance(entry, Post):
         return previous is not None and type(previous) is type(entry)
@@ -75,20 +74,20 @@ def continues(previous: Entry | None, entry: Entry) -> bool:
     )
 
 
-def rule(label: str, width: int) -> Text:
-    if NEW in label:
+def rule(label: str, width: int, *, is_accented: bool = False) -> Text:
+    if is_accented:
         return Text(f" {label} ".center(width, "─"), palette().accent)
     line = Text(f" {label} ".center(width, "─"), palette().line)
     line.highlight_words([label], palette().quiet)
     return line
 
 
-def replies(conversation: Conversation, count: int) -> str:
+def reply_count_label(conversation: Conversation, count: int) -> str:
     in_forum = conversation.channel.is_forum
     return counted(count, "comment") if in_forum else counted(count, "reply", "replies")
 
 
-def words_of(message: Message) -> str:
+def text_without_files(message: Message) -> str:
     """Return a message's text without the links that only stand for its files."""
     text = message.text
     for file in message.files:
@@ -98,12 +97,14 @@ def words_of(message: Message) -> str:
     return text.strip() if message.files else text
 
 
-def gist(message: Message) -> str:
-    words = Markdown(words_of(message)).summary() or ", ".join(f.name for f in message.files)
+def preview_of(message: Message) -> str:
+    words = Markdown(text_without_files(message)).summary() or ", ".join(
+        f.name for f in message.files
+    )
     return words.translate(_NO_BADGE)
 
 
-def activity(workspace: Workspace, conversation: Conversation, keys: tuple[str, ...]) -> str:
+def typing_status(workspace: Workspace, conversation: Conversation, keys: tuple[str, ...]) -> str:
     """Say who is typing or, for an agent, working."""
     waiting = {x.agent for x in workspace.state.pending_approvals() if x.channel == conversation.id}
     phrases = []
@@ -113,7 +114,7 @@ def activity(workspace: Workspace, conversation: Conversation, keys: tuple[str, 
     return " · ".join(phrases[:3])
 
 
-def _typed(lines: Sequence[Text]) -> list[Text]:
+def _indented(lines: Sequence[Text]) -> list[Text]:
     """Indent what a member wrote, so that it cannot pass for a heading or a line of ours."""
     indented = [Text.assemble(INDENT, line) for line in lines]
     for line in indented:
@@ -129,30 +130,32 @@ class EntryRenderer:
     width: int
     in_thread: bool
 
-    def of(self, entry: Entry, progress: Sequence[AgentProgress], *, continued: bool) -> list[Text]:
+    def render(
+        self, entry: Entry, progress: Sequence[AgentProgress], *, continued: bool
+    ) -> list[Text]:
         if not isinstance(entry, Post):
-            return self._own_line(Text(f"· {self._phrase(entry.report)}", palette().quiet))
+            return self._client_line(Text(f"· {self._phrase(entry.report)}", palette().quiet))
         inner = replace(self, width=self.width - len(INDENT))
         lines = [] if continued else [self._heading(entry)]
-        lines += _typed([*inner._body(entry.message), *inner._files(entry.message)])
+        lines += _indented([*inner._body(entry.message), *inner._files(entry.message)])
         if entry.outbox_entry:
             lines = self._unsent(entry.outbox_entry, lines, entry.is_late)
-        # An agent's marks are told in words below.
+        # An agent's status reactions are shown as progress lines below instead.
         marks = Counter(
             emoji for key, emoji in entry.marks if self.workspace.state.people[key].owner
         )
         if reactions := Counter(dict(entry.reactions)) - marks:
             counts = (f"{one_line(emoji, 24)} {count}" for emoji, count in reactions.items())
-            lines += _typed(wrapped(Text("   ".join(counts), palette().quiet), inner.width))
-        told = {each.agent for each in progress}
-        typists = tuple(key for key in entry.typists if key not in told)
+            lines += _indented(wrapped(Text("   ".join(counts), palette().quiet), inner.width))
+        with_progress = {each.agent for each in progress}
+        typists = tuple(key for key in entry.typists if key not in with_progress)
         if not self.in_thread and (summary := self._thread_summary(entry, typists)):
             lines.append(summary)
         for each in progress:
-            lines += self._own_line(progress_line(self.workspace.state, each))
+            lines += self._client_line(progress_line(self.workspace.state, each))
         return lines
 
-    def _own_line(self, line: Text) -> list[Text]:
+    def _client_line(self, line: Text) -> list[Text]:
         """It may quote a member, so only its first row starts at the edge."""
         if line.cell_len <= self.width:
             return [line]
@@ -192,7 +195,8 @@ class EntryRenderer:
         label = titles.badge_of(self.workspace.state, author)
         if message.workflow and message.author == self.workspace.client.relay_key:
             workflow = displayable(one_line(message.workflow, _NAME_CHARACTERS))
-            name.plain, label = badge(f"{author.given_name} workflow {workflow}"), ""
+            name.plain = badge(f"{author.given_name} workflow {workflow}")
+            label = ""
         if label:
             heading.append(f" {label}", colors.quiet)
         heading.append(f"  {clock.time_label(message.created_at)}", colors.quiet)
@@ -201,7 +205,7 @@ class EntryRenderer:
             heading.append(
                 f"  {arrow} {post.score}", colors.accent if post.my_vote else colors.quiet
             )
-        # The name gives way first, or a long one would push its marks out of sight.
+        # The name is cut first, or a long one would push its marks out of sight.
         name.truncate(max(self.width - heading.cell_len, _LEAST_NAME_CELLS), overflow="ellipsis")
         heading = Text.assemble(name, heading)
         heading.truncate(self.width, overflow="ellipsis")
@@ -209,7 +213,7 @@ class EntryRenderer:
 
     def _body(self, message: Message) -> list[Text]:
         colors = palette()
-        whole = words_of(message)
+        whole = text_without_files(message)
         text = "\n".join(whole[:_MAX_CHARACTERS].split("\n", _MAX_LINES)[:_MAX_LINES])
         rest = f"… It goes on. Select it, and {key_of('whole')} shows it all."
         cut = [] if text == whole else wrapped(Text(rest, colors.warning), self.width)
@@ -235,14 +239,14 @@ class EntryRenderer:
     def _thread_summary(self, post: Post, typists: tuple[str, ...]) -> Text | None:
         colors, parts = palette(), []
         if post.reply_count:
-            parts.append(Text(replies(self.conversation, post.reply_count), colors.link))
+            parts.append(Text(reply_count_label(self.conversation, post.reply_count), colors.link))
         if post.open_jobs:
             parts.append(Text(f"{counted(post.open_jobs, 'job')} open", colors.warning))
-        if busy := activity(self.workspace, self.conversation, typists):
+        if busy := typing_status(self.workspace, self.conversation, typists):
             parts.append(Text(busy, colors.warning))
         elif last := post.last_reply:
             name = self.workspace.state.people[last.author].name
-            parts.append(Text(f"{name}: {gist(last)}", colors.quiet))
+            parts.append(Text(f"{name}: {preview_of(last)}", colors.quiet))
         if not parts:
             return None
         summary = Text.assemble(("╰ ", colors.quiet), Text(" · ", colors.quiet).join(parts))
@@ -250,11 +254,10 @@ class EntryRenderer:
         return summary
 
     def _phrase(self, report: SystemReport) -> str:
-        people, actor = self.workspace.state.people, report.actor or "0" * 64
-        joined = report.type is SystemEventType.MEMBER_JOINED and report.target in (
-            None,
-            report.actor,
-        )
+        people = self.workspace.state.people
+        actor = report.actor or "0" * 64
+        is_self = report.target in (None, report.actor)
+        joined = report.type is SystemEventType.MEMBER_JOINED and is_self
         return ("{actor} joined" if joined else _PHRASES[report.type]).format(
             actor=people[actor].name,
             target=people[report.target or actor].name,

@@ -1,4 +1,4 @@
-"""Scrolling and selecting in a timeline. Its cost follows the screen's size, not the history's."""
+"""The timeline widget: scrolling and selecting. It renders only what is in view."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 _LINES_OF_CONTEXT = 2
 _WHEEL_LINES = 3
-_ENTRIES_IN_HAND = 20
+_PREFETCH_ENTRIES = 20
 
 
 class Timeline(LineWidget, can_focus=True):
@@ -62,45 +62,46 @@ class Timeline(LineWidget, can_focus=True):
         super().__init__()
         self._in_thread = in_thread
         self._blocks = BlockCache(self, workspace, pictures, in_thread)
-        self._shown: TimelineContent | None = None
+        self._content: TimelineContent | None = None
         self._empty_text = ""
         self._in_view: list[tuple[int, int]] = []
         self._measured: dict[int, Block] = {}
         self._anchor: Anchor | None = None
-        self._sought: Post | None = None
+        self._scroll_target: Post | None = None
         """The message to scroll to, once there is a screen to measure against."""
         self._selected: Post | None = None
         self._drag: Drag | None = None
-        self._undragged: list[Strip] = []
+        self._plain_strips: list[Strip] = []
 
     @property
     def is_following(self) -> bool:
-        return self._anchor is None and self._sought is None
+        return self._anchor is None and self._scroll_target is None
 
     @property
     def selected(self) -> Post | None:
         return self._selected if self.has_focus else None
 
     def show(self, shown: TimelineContent | None, empty_text: str = "") -> None:
-        self._shown, self._empty_text = shown, shown.intro if shown else empty_text
+        self._content = shown
+        self._empty_text = shown.intro if shown else empty_text
         self._lay_out()
 
     def invalidate(self) -> None:
         """Draw every entry afresh next time, because a name or the like has changed."""
-        self._blocks.forget()
+        self._blocks.clear()
 
     def start_at(self, first_new: Post | None) -> None:
         """Draw the line above this message and open there, or with none at the bottom."""
         self._blocks.first_new = first_new.id if first_new else None
-        self._anchor, self._sought = None, first_new
+        self._anchor, self._scroll_target = None, first_new
 
     def follow(self) -> None:
         """Go to the newest message, and stay there as more arrive."""
-        self._anchor = self._sought = None
+        self._anchor = self._scroll_target = None
         self._lay_out()
 
     def reveal(self, post: Post | None) -> None:
-        self._sought = self._selected = post
+        self._scroll_target = self._selected = post
         self._lay_out()
 
     def scroll_lines(self, lines: int) -> None:
@@ -120,7 +121,8 @@ class Timeline(LineWidget, can_focus=True):
         self._lay_out()
 
     def on_key(self, event: events.Key) -> None:
-        key, keys = event.character if event.is_printable else event.key, settings.current()
+        key = event.character if event.is_printable else event.key
+        keys = settings.current()
         action = next((x.name for x in actions.ON_MESSAGE if keys.key_of(x.name) == key), None)
         if action and self._selected:
             event.stop()
@@ -139,14 +141,14 @@ class Timeline(LineWidget, can_focus=True):
     def on_mouse_move(self, event: events.MouseMove) -> None:
         if self._drag:
             self._drag.end = event.offset
-            self.paint(self._drag.shown_on(self._undragged))
+            self.paint(self._drag.shown_on(self._plain_strips))
 
     def on_mouse_up(self) -> None:
         self.release_mouse()
         drag, self._drag = self._drag, None
         if drag and drag.has_moved:
             self.suppress_click()
-            self.post_message(self.TextDragged(drag.text(self._undragged)))
+            self.post_message(self.TextDragged(drag.text(self._plain_strips)))
         self._lay_out()
 
     def on_click(self, click: events.Click) -> None:
@@ -205,23 +207,26 @@ class Timeline(LineWidget, can_focus=True):
 
     def _viewport(self) -> Viewport | None:
         self._measured = {}
-        if not (self._shown and self._shown.entries and self.size.area):
+        if not (self._content and self._content.entries and self.size.area):
             return None
-        return Viewport(self._shown.entries, lambda n: len(self._block(n).lines), self.size.height)
+        return Viewport(
+            self._content.entries, lambda n: len(self._block(n).lines), self.size.height
+        )
 
     def _block(self, index: int) -> Block:
-        assert self._shown, "there are entries"
+        assert self._content, "there are entries"
         if index not in self._measured:
-            self._measured[index] = self._blocks.of(self._shown, index)
+            self._measured[index] = self._blocks.get(self._content, index)
         return self._measured[index]
 
     def _post_among(self, indexes: range | list[int]) -> Post | None:
-        entries = self._shown.entries if self._shown else ()
+        entries = self._content.entries if self._content else ()
         found = (entries[index] for index in indexes if index < len(entries))
         return next((entry for entry in found if isinstance(entry, Post)), None)
 
     def _select(self, view: Viewport, post: Post) -> None:
-        self._selected, index = post, view.entries.place_of(post)
+        self._selected = post
+        index = view.entries.place_of(post)
         lines = view.at(self._anchor) if self._anchor else view.at_bottom()
         block = self._block(index)
         if (index, block.lead) < lines[0]:
@@ -231,9 +236,10 @@ class Timeline(LineWidget, can_focus=True):
         self._go(view, lines)
 
     def _go(self, view: Viewport, lines: list[tuple[int, int]]) -> None:
-        self._anchor, self._sought = view.anchor_of(lines), None
+        self._anchor = view.anchor_of(lines)
+        self._scroll_target = None
         self._lay_out()
-        message = self.NearedTop() if lines[0][0] < _ENTRIES_IN_HAND else self.Moved()
+        message = self.NearedTop() if lines[0][0] < _PREFETCH_ENTRIES else self.Moved()
         self.post_message(message.set_sender(self))  # It would stop at a pane that set it off.
 
     def _lay_out(self) -> None:
@@ -241,7 +247,8 @@ class Timeline(LineWidget, can_focus=True):
             return  # The text holds still under the pointer.
         view = self._viewport()
         if view is None:
-            self._in_view, self._selected = [], self._selected if self._sought else None
+            self._in_view = []
+            self._selected = self._selected if self._scroll_target else None
             prose = Block(self._blocks.prose(self._empty_text if self.size.area else ""), 0)
             strips = [
                 self._blocks.strip(prose, n, is_selected=False) for n in range(len(prose.lines))
@@ -249,16 +256,17 @@ class Timeline(LineWidget, can_focus=True):
         else:
             strips = self._strips_in(view)
         spare = 0 if self._in_thread else self.size.height - len(strips)
-        self._undragged = [self.fill(Strip([]))] * spare + strips
-        self.paint(self._undragged)
+        self._plain_strips = [self.fill(Strip([]))] * spare + strips
+        self.paint(self._plain_strips)
 
     def _strips_in(self, view: Viewport) -> list[Strip]:
         entries = view.entries
-        if sought := self._sought:
-            self._in_view = view.starting(entries.place_of(sought), -_LINES_OF_CONTEXT)
+        if target := self._scroll_target:
+            self._in_view = view.starting(entries.place_of(target), -_LINES_OF_CONTEXT)
         else:
             self._in_view = view.at(self._anchor) if self._anchor else view.at_bottom()
-        self._anchor, self._sought = view.anchor_of(self._in_view), None
+        self._anchor = view.anchor_of(self._in_view)
+        self._scroll_target = None
         chosen = -1
         if self._selected:  # It may have changed or gone, or have been pending and now be sent.
             place = min(entries.place_of(self._selected), len(entries) - 1)
@@ -277,6 +285,8 @@ class Timeline(LineWidget, can_focus=True):
 
 @dataclass
 class Drag:
+    """Text that is being selected with the mouse."""
+
     start: Offset
     end: Offset
     margin: int

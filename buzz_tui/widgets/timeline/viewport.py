@@ -55,5 +55,6 @@ class Viewport:
         while index < len(self.entries) and len(lines) < self.height:
             height = self.height_of(index)
             lines += [(index, n) for n in range(row, min(height, row + self.height - len(lines)))]
-            index, row = index + 1, max(row - height, 0)
+            index = index + 1
+            row = max(row - height, 0)
         return lines
