@@ -94,8 +94,8 @@ async def test_a_busy_room(home, size, looks_right):
             await me.sees("● Scout")
             question = await mine.send(room, "@Scout why did **CI** fail?")
             answer = "The lock file is stale:\n```diff\n-httpx==0.27\n+httpx==0.28\n```"
-            await scout.publish(messages.post(room.id, answer, thread=Thread.under(question.id)))
-            note = await scout.publish(
+            await scout.client.publish(messages.post(room.id, answer, thread=Thread.under(question.id)))
+            note = await scout.client.publish(
                 messages.post(room.id, "Two findings in `auth.py`:\n- a\n- b")
             )
             await mine.client.publish(reactions.react(note.id, "👍"))
@@ -114,7 +114,7 @@ async def test_a_busy_room(home, size, looks_right):
                 expiry,
                 asked_by=ADA.public,
             )
-            await scout.publish(request.seal(SCOUT, ADA.public))
+            await scout.client.publish(request.seal(SCOUT, ADA.public))
             await me.sees("wants to run")
             await me.press("ctrl+r")
             await looks_right(me, "thread", "Thread", "y allow  n deny", "y allow  n deny  ↑↓")
@@ -156,10 +156,10 @@ async def test_jobs(home, size, looks_right, monkeypatch):
                 brief = JobRequest(
                     channel=room.id, assignee=assignee.me, task=task, thread=root.id, parent=parent
                 )
-                return Job(await asker.publish(dated(brief.template(), start + second)))
+                return Job(await asker.client.publish(dated(brief.template(), start + second)))
 
             async def tell(who, job, kind, second, text="", spend=None):
-                await who.publish(dated(job.update(kind, text, spend=spend), start + second))
+                await who.client.publish(dated(job.update(kind, text, spend=spend), start + second))
 
             ship = await ask(mine, scout, "Prepare the 2.4 release and tag it", 0)
             await tell(scout, ship, Kind.JOB_PROGRESS, 2, spend=Spend(1, 48_000, 0.42))
