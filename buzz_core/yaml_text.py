@@ -83,6 +83,8 @@ def _represent_text(dumper: _Dumper, text: str) -> yaml.ScalarNode:
     style = None
     if "\n" in text:
         style = "|"
+    elif re.search("[\x85\u2028\u2029]", text):
+        style = '"'  # YAML breaks a line at these, unless they are escaped.
     elif re.fullmatch(r"0o\d+|[-+.\d]+[eE][-+\d]+|\d+", text):
         style = "'"  # The dumper quotes the numbers of YAML 1.1, but not all those of 1.2.
     return dumper.represent_scalar("tag:yaml.org,2002:str", text, style)

@@ -158,8 +158,9 @@ HEAD = "id: a\nname: A\ndescription: B\nrole: worker\n"
         ("x: |+\n  kept\n\n", {"domain": "b"}, "x: |+\n  kept\n\ndomain: b\n"),
         ("domain: 'a # é'  # why\n...\n", {"domain": "b"}, "domain: 'b'      # why\n...\n"),
         ("instructions: | # why\n  a\n", {"prompt": "b\nc"}, "instructions: |- # why\n  b\n  c\n"),
+        ("domain: a # why\n", {"domain": "b\u2028c"}, 'domain: "b\\Lc" # why\n'),
     ],
-    ids=["alias", "anchor", "merge", "first key", "kept blanks", "quoted", "block"],
+    ids=["alias", "anchor", "merge", "first key", "kept blanks", "quoted", "block", "separator"],
 )
 def test_an_edit_of_less_common_yaml(old, changes, new):
     assert edited(HEAD + old, **changes) == HEAD + new
