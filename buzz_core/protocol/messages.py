@@ -212,12 +212,6 @@ def written_by(author: str, channel: str, since: int) -> Filter:
     )
 
 
-def mentioning(key: str, channel: str, since: int) -> Filter:
-    return Filter(
-        kinds=MESSAGE_KINDS, tags={tags.CHANNEL: [channel], tags.PERSON: [key]}, since=since
-    )
-
-
 def check_size(text: str, noun: str) -> str:
     size = len(text.encode(errors="replace"))
     if size > MAX_TEXT_BYTES:
