@@ -29,7 +29,7 @@ from tests.support.waiting import until
 
 async def test_another_account_can_read_neither_the_port_nor_the_files(home, tmp_path):
     async with open_context(Options(home=home, name="Ada")) as context:
-        general = await context.landing()
+        general = await context.first_channel()
         agent = await context.agents.create("Scout", "Job", SCRIPTED_RUNTIME, tmp_path, general)
         await context.agents.start(agent)
         async with HttpClient(context.workspace.relay, person()) as http:
@@ -54,7 +54,7 @@ async def test_two_launchers_share_one_relay_and_an_older_one_is_replaced(home):
 
 async def test_a_window_revives_a_crashed_relay(home):
     async with open_context(Options(home=home, name="Ada")) as context:
-        general = await context.landing()
+        general = await context.first_channel()
         os.kill(ProcessLock(home / "workspace").running().pid, signal.SIGKILL)
         await until(lambda: context.workspace.state.offline_reason)
         await until(lambda: not context.workspace.state.offline_reason)
@@ -76,7 +76,7 @@ async def test_a_window_cannot_revive_the_old_keys_relay_during_an_import(home):
 @pytest.mark.cold
 async def test_an_agent_that_is_stopped_while_it_starts_stays_stopped(home, tmp_path):
     async with open_context(Options(home=home, name="Ada")) as context:
-        host, general = context.agents, await context.landing()
+        host, general = context.agents, await context.first_channel()
         agent = await host.create("Scout", "Job", SCRIPTED_RUNTIME, tmp_path, general)
         starting = asyncio.create_task(host.start(agent))
         await until(lambda: list(home.glob("agents/*/log.txt")))
@@ -107,7 +107,7 @@ def test_a_workspace_is_not_handed_to_another_key(home):
 
 async def test_an_agent_whose_runtime_has_gone_says_so(home, tmp_path):
     async with open_context(Options(home=home, name="Ada")) as context:
-        agents, general = context.agents, await context.landing()
+        agents, general = context.agents, await context.first_channel()
         agent = await agents.create("Scout", "Job", ["uninstalled-acp"], tmp_path, general)
         with pytest.raises(BuzzError, match=r"Scout did not start.*uninstalled-acp.*Install it"):
             await agents.start(agent)
@@ -122,7 +122,7 @@ async def test_an_operators_database_is_not_handed_to_my_own_relay(home, monkeyp
 async def test_an_agent_sends_nothing_to_a_program_that_takes_the_relays_port(home, tmp_path):
     token = "ghp_" + "q7Zp2LmX9vRt4KcW8bNd3HsJ6yFg"
     async with open_context(Options(home=home, name="Ada")) as context:
-        general, port = await context.landing(), context.workspace.relay.port
+        general, port = await context.first_channel(), context.workspace.relay.port
         job = f"Use {token}"
         agent = await context.agents.create("Scout", job, SCRIPTED_RUNTIME, tmp_path, general)
         await context.agents.start(agent)

@@ -57,7 +57,7 @@ def test_a_tunnel_on_my_port_or_another_keys_workspace_is_not_mine(home):
 @pytest.mark.parametrize("opened_by", ["buzz", "buzz-tui"])
 async def test_what_was_stored_under_my_relays_url_is_found(home, tmp_path, opened_by):
     async with open_context(Options(home=home, name="Ada")) as context:
-        relay, general = context.workspace.relay, await context.landing()
+        relay, general = context.workspace.relay, await context.first_channel()
         agent = await context.agents.create("Scout", "Job", SCRIPTED_RUNTIME, tmp_path, None)
     (record,) = home.glob("agents/*/agent.json")
     replace(agent, relay=relay.websocket).save(record)
@@ -71,7 +71,7 @@ async def test_what_was_stored_under_my_relays_url_is_found(home, tmp_path, open
         assert context.agents.to_resume() == [agent] == [AgentConfig.load(record)]
         assert context.memory.other_relays() == []
         await context.workspace.client.settled()
-        await context.workspace.load(general := await context.landing())
+        await context.workspace.load(general := await context.first_channel())
         await until(
             lambda: "unsent" in texts_in(general) and not context.workspace.state.outbox_entries
         )
@@ -87,7 +87,7 @@ async def test_a_guest_from_before_tls_keeps_everything_with_the_new_link(homes,
     async with started("buzz-relay", *plain, ready="Listening", env=os.environ):
         old_link = (await run("buzz-relay", "invites", "create", folder)).out.strip()
         async with open_context(Options(home=bo, relay=old_link, name="Bo")) as guest:
-            general = await guest.landing()
+            general = await guest.first_channel()
             agent = await guest.agents.create("Scout", "Job", SCRIPTED_RUNTIME, tmp_path, general)
             await guest.agents.start(agent)
             guest.memory.keep_draft(general.id, Draft("half a thought"))
@@ -106,7 +106,7 @@ async def test_a_guest_from_before_tls_keeps_everything_with_the_new_link(homes,
             assert guest.memory.draft(general.id).text == "half a thought"
             assert (guest.memory.last_channel, guest.memory.other_relays()) == (general.id, [])
             await guest.workspace.client.settled()
-            await guest.workspace.load(general := await guest.landing())
+            await guest.workspace.load(general := await guest.first_channel())
             await until(lambda: not guest.workspace.state.outbox_entries)
             assert texts_in(general).count("written meanwhile") == 1
             await guest.agents.start(*guest.agents.to_resume())
@@ -125,7 +125,7 @@ async def test_a_remote_agent_is_given_the_pin(home, tmp_path, monkeypatch):
     with installed_in(tmp_path, monkeypatch) as providers:
         providers.add("box")
         async with open_context(Options(home=home, name="Ada")) as context:
-            general = await context.landing()
+            general = await context.first_channel()
             place = RemoteTarget("box", {"host": "h"}, f"ws://127.0.0.2:{port}")
             agent = await context.agents.create(
                 "Far", "Watch", ["scripted"], Path(), general, place=place
