@@ -39,7 +39,7 @@ def url(postgres):
 
 @pytest.fixture
 def another(tmp_path, url):
-    options = {"public": [], "outgoing": WebhookClient(True), "database": url}
+    options = {"public": [], "webhook_client": WebhookClient(True), "database": url}
     return partial(running_relay, tmp_path / "relay", **options)
 
 
