@@ -1,38 +1,77 @@
-"""The parts of a harness, put together: events go in through `EventHandler`, and turns come out."""
+"""From a mention to its reply, in four steps that this file holds in order.
+
+1. Classify the event: a request, an owner's command, a refusal, an edit or a deletion.
+2. Schedule: tell the `Scheduler`, and carry out the commands that it returns.
+3. Run the turn: prompt the runtime, which posts its answer with `buzz`.
+4. Publish the outcome: the closing text, or why there is no answer.
+"""
 
 import asyncio
 import logging
-from collections.abc import Coroutine
+import time
+from collections import Counter
 from contextlib import suppress
-from typing import Any
+from datetime import date
+from functools import partial
+from random import Random
+from typing import TYPE_CHECKING
 
 from buzz_agents.harness.acp import processes
-from buzz_agents.harness.acp.pool import Pool
-from buzz_agents.harness.approvals.broker import Approvals
-from buzz_agents.harness.config.settings import HarnessConfig
-from buzz_agents.harness.events.commands import Commands
-from buzz_agents.harness.events.handler import EventHandler
+from buzz_agents.harness.acp.failures import CutShort
+from buzz_agents.harness.acp.pool import RuntimePool
+from buzz_agents.harness.approvals.broker import ApprovalBroker
+from buzz_agents.harness.config.settings import Handling, HarnessConfig
+from buzz_agents.harness.events.classifier import (
+    ChainBreak,
+    Classified,
+    Deletion,
+    Edit,
+    EditedMention,
+    EventClassifier,
+    JobEnding,
+    OwnerOrder,
+    RefusedRequest,
+    UnverifiedPost,
+)
+from buzz_agents.harness.events.lookups import Lookups
+from buzz_agents.harness.events.owner_commands import OwnerCommands
+from buzz_agents.harness.events.reader import ChannelReader
+from buzz_agents.harness.idle import IdleMonitor
 from buzz_agents.harness.jobs.delegation import Delegation
 from buzz_agents.harness.output.marks import Marks
 from buzz_agents.harness.output.observer import Observer
-from buzz_agents.harness.output.outcomes import Outcomes
+from buzz_agents.harness.output.outcomes import Outcomes, describe_failure
 from buzz_agents.harness.output.publisher import Publisher
-from buzz_agents.harness.scheduling import idleness
-from buzz_agents.harness.scheduling.dispatcher import Dispatcher, Route
-from buzz_agents.harness.scheduling.timers import Timers
+from buzz_agents.harness.scheduling import commands
+from buzz_agents.harness.scheduling.commands import ScheduledTurn
+from buzz_agents.harness.scheduling.request import HEARTBEAT, AgentRequest, RequestState
+from buzz_agents.harness.scheduling.scheduler import (
+    Circumstances,
+    Scheduler,
+    SchedulerPolicy,
+    TurnResult,
+)
 from buzz_agents.harness.state.checkpoint_sync import CheckpointSync
 from buzz_agents.harness.state.ledger import Ledger
 from buzz_agents.harness.state.term import Term
-from buzz_agents.harness.turn.core_memory import Recall
-from buzz_agents.harness.turn.runner import Turns
+from buzz_agents.harness.tasks import BackgroundTasks
+from buzz_agents.harness.turn.runner import ActiveTurn, TurnRunner
+from buzz_agents.harness.turn.session_manager import SessionManager
+from buzz_agents.harness.verification.verifier import Verifier
 from buzz_core.client.live_client import LiveClient
-from buzz_core.errors import Refused, StorageError
-from buzz_core.protocol import tags
-from buzz_core.protocol.agents import QUEUED
+from buzz_core.client.state import notifications
+from buzz_core.errors import StorageError
+from buzz_core.nostr import Event
+from buzz_core.protocol import jobs, tags
+from buzz_core.protocol.observer import HarnessReport
+from buzz_core.protocol.usage import Spend
+
+if TYPE_CHECKING:
+    from buzz_agents.harness.jobs.routing import JobRouter
 
 log = logging.getLogger(__name__)
 
-_GOODBYE_SECONDS = 8
+_WIND_DOWN_SECONDS = 8
 _NO_DISK = (
     "I cannot write to my disk, which may be full, so I am stopping. I will take this up when my "
     "owner has made room and started me again."
@@ -42,128 +81,422 @@ _NO_DISK = (
 class Harness:
     def __init__(
         self,
-        settings: HarnessConfig,
-        member: LiveClient,
+        *,
+        config: HarnessConfig,
+        client: LiveClient,
         ledger: Ledger,
-        keeper: CheckpointSync,
+        checkpoint_sync: CheckpointSync,
         term: Term,
         started: tags.Order,
     ) -> None:
-        self.shut_down_by_owner = False
-        self._settings, self._member, self._keeper = settings, member, keeper
+        self._config = config
+        self._client = client
+        self._ledger = ledger
+        self._checkpoint_sync = checkpoint_sync
         self._term = term
-        self._is_leaving_idle = False
-        self._is_over = False
-        self._tasks: set[asyncio.Task[object]] = set()
-        self._ending: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        voice = Publisher(member, term, keeper.dated_ahead)
-        approvals = Approvals(settings, member, voice, self._spawn)
-        parts = (Pool(settings, ledger), voice, approvals, Observer(settings, member, voice, term))
-        recall = Recall(settings, member.http)
-        self._turns = Turns(settings, member, ledger, *parts, recall, self._spawn, term)
-        self._outcomes = Outcomes(settings, ledger, voice, Marks(member, voice, ledger))
-        self._delegation = Delegation(member, ledger, voice)
-        self._dispatcher = Dispatcher(self._turns, self._outcomes, self._delegation, self._router())
-        commands = Commands(self._turns, self._outcomes, self._dispatcher, self._shut_down)
-        self._arrivals = EventHandler(
-            self._turns,
-            self._outcomes,
-            self._delegation,
-            self._dispatcher,
-            commands,
-            keeper,
-            started,
+        self._turns: dict[ScheduledTurn, ActiveTurn] = {}
+        self._timer: asyncio.TimerHandle | None = None
+        self._tasks = BackgroundTasks()
+
+        self._publisher = Publisher(client=client, term=term, inherited=checkpoint_sync.dated_ahead)
+        self._marks = Marks(client=client, ledger=ledger, term=term)
+        self._observer = Observer(
+            config=config, client=client, publisher=self._publisher, term=term
+        )
+        self._outcomes = Outcomes(
+            config=config,
+            ledger=ledger,
+            publisher=self._publisher,
+            marks=self._marks,
+            tasks=self._tasks,
+        )
+
+        self._pool = RuntimePool(config=config, ledger=ledger)
+        self._sessions = SessionManager(config=config, ledger=ledger, pool=self._pool)
+        self._approvals = ApprovalBroker(
+            config=config, client=client, publisher=self._publisher, tasks=self._tasks
+        )
+        self._runner = TurnRunner(
+            config=config,
+            client=client,
+            ledger=ledger,
+            pool=self._pool,
+            sessions=self._sessions,
+            approvals=self._approvals,
+            publisher=self._publisher,
+            observer=self._observer,
+            term=term,
+            tasks=self._tasks,
+        )
+        self._delegation = Delegation(client=client, ledger=ledger, publisher=self._publisher)
+        self._router = self._load_router()
+
+        chains = {id_: ledger.notes(id_).agent_turns for id_ in ledger.channels()}
+        self._scheduler = Scheduler(_policy(config), chains=chains, random=Random())
+
+        self._classifier = EventClassifier(config=config, client=client, ledger=ledger)
+        self._verifier = Verifier(client=client, ledger=ledger)
+        self._lookups = Lookups(
+            client=client,
+            ledger=ledger,
+            classifier=self._classifier,
+            verifier=self._verifier,
+            tasks=self._tasks,
+        )
+        self._reader = ChannelReader(
+            client=client,
+            ledger=ledger,
+            lookups=self._lookups,
+            started=started,
+            poll_seconds=config.poll_interval,
+            receive=self._receive,
+            on_up_to_date=self._schedule,
+        )
+        self._owner_commands = OwnerCommands(
+            config=config,
+            ledger=ledger,
+            scheduler=self._scheduler,
+            sessions=self._sessions,
+            approvals=self._approvals,
+            publisher=self._publisher,
+            observer=self._observer,
+            term=term,
+            tasks=self._tasks,
+        )
+        self._idle = IdleMonitor(
+            config=config,
+            client=client,
+            scheduler=self._scheduler,
+            pool=self._pool,
+            reader=self._reader,
+            delegation=self._delegation,
+            tasks=self._tasks,
         )
 
     async def run(self) -> None:
-        arrivals, sweeper = self._arrivals, self._arrivals.sweeper
-        timers = Timers(self._turns, self._dispatcher, self._delegation)
-        self._member.state.listen(arrivals.notices.put_nowait)
-        self._term.on_standbys.append(self._dispatcher.report)
-        listening = [
-            self._job(arrivals.listen()),
-            self._job(sweeper.run()),
-            self._job(timers.run(self._leave_idle)),
-            self._job(self._delegation.keep_alive(self._dispatcher.held)),
-            self._job(self._keeper.run(sweeper.caught_up)),
-            self._job(processes.reap_orphans()),
+        """Pass each event to `_receive` until it is stopped, or a task fails."""
+        start = self._tasks.start_service
+        inputs = [
+            start(self._reader.subscription.run()),  # First, since it holds back unread channels.
+            start(self._watch_client()),
+            start(self._start_heartbeats()),
+            start(self._idle.run()),
+            start(self._delegation.keep_alive(self._scheduler.open_requests)),
+            start(self._checkpoint_sync.run(self._reader.subscription.caught_up)),
+            start(processes.reap_orphans()),
         ]
-        speaking = [
-            self._job(job) for job in (self._outcomes.marks.run(), self._turns.observer.run())
-        ]
-        self._turns.observer.tell("harness_started", {})
-        self._spawn(self._turns.approvals.withdraw_leftovers())
-        self._dispatcher.dispatch()
+        outputs = [start(self._marks.run()), start(self._observer.run())]
+        self._term.on_standbys.append(self._report)
+        self._observer.tell("harness_started", {})
+        self._tasks.spawn(self._approvals.withdraw_leftovers())
+        self._scheduler.restore(self._ledger.open_requests())
         try:
-            await self._ending
+            await self._tasks.stopped
         except StorageError:
-            self._spawn(self._outcomes.explain(self._dispatcher.held(), _NO_DISK, None))
+            self._tasks.spawn(self._publisher.notify(self._scheduler.open_requests(), _NO_DISK))
             raise
         finally:
-            for job in listening:
-                job.cancel()
-            await (self._step_down() if self._term.lost.is_set() else self._wind_down())
-            for job in (*speaking, *self._tasks):
-                job.cancel()
-            self._is_over = True
+            for task in inputs:
+                task.cancel()
+            try:
+                await self._wind_down()
+            finally:
+                for task in outputs:
+                    task.cancel()
+                self._tasks.cancel()
+
+    # Step 1: classify the event.
+
+    def _receive(self, channel: str, event: Event, is_stale: bool) -> None:
+        self._delegation.note_request(event)
+        if classified := self._classifier.classify(channel, event):
+            self._handle(classified, is_stale)
+
+    def _handle(self, classified: Classified, is_stale: bool = True) -> None:
+        """`is_stale` is for an event from before this start, or that had to be looked up."""
+        is_unhandled = self._checkpoint_sync.is_unhandled
+        match classified:
+            case AgentRequest() as request:
+                self._submit(request)
+                if self._classifier.breaks_chain(request.channel, request.event):
+                    self._scheduler.resume(request.channel)
+            case OwnerOrder() as order if not is_stale or is_unhandled(order.request):
+                self._owner_commands.obey(order, is_stale=is_stale)
+            case RefusedRequest(request, why) if is_unhandled(request):
+                self._outcomes.refuse(request, why)
+            case ChainBreak(channel):
+                self._scheduler.resume(channel)
+            case Edit(message_id, author, text):
+                self._scheduler.edit(message_id, author, text)
+            case Deletion() as deletion:
+                self._scheduler.withdraw(deletion.deletes)
+            case JobEnding(event):
+                self._end_job(event)
+            case UnverifiedPost() | EditedMention():
+                self._lookups.start(classified, then=self._handle)
+        self._schedule()
+
+    # Step 2: schedule.
+
+    def _submit(self, request: AgentRequest) -> None:
+        if not self._is_in(request.channel) or self._classifier.was_deleted(request):
+            self._ledger.mark_handled([request.id])
+        elif self._checkpoint_sync.is_unhandled(request):
+            self._scheduler.submit(request, self._circumstances())
+            self._schedule()
+
+    def _schedule(self) -> None:
+        """Call after telling the scheduler anything. It starts the turns that are now due."""
+        self._carry_out_commands()  # First, since a request must be stored before it gets a turn.
+        circumstances = self._circumstances()
+        self._scheduler.dispatch(circumstances)
+        self._carry_out_commands()
+        if self._timer:
+            self._timer.cancel()
+        if (due := self._scheduler.next_due(circumstances.now)) is not None:
+            delay = due - circumstances.now
+            self._timer = asyncio.get_running_loop().call_later(delay, self._schedule)
+        self._delegation.wake()
+        self._report()
+
+    def _circumstances(self) -> Circumstances:
+        waiting = {request.channel for request in self._scheduler.waiting}
+        closed = {x for x in waiting if not self._is_in(x) or self._is_archived(x)}
+        return Circumstances(
+            now=time.time(),
+            spent_today=self._ledger.spent_on(date.today()),
+            is_online=not self._client.state.offline_reason,
+            held_channels=self._reader.behind | closed,
+        )
+
+    def _carry_out_commands(self) -> None:
+        """A full disk must not lose the other commands: the scheduler takes them as done."""
+        failure = None
+        for command in self._scheduler.take_commands():
+            try:
+                self._carry_out(command)
+            except StorageError as error:
+                failure = error
+        if failure:
+            raise failure
+
+    def _carry_out(self, command: commands.SchedulerCommand) -> None:
+        match command:
+            case commands.SaveRequests(requests):
+                self._ledger.save_requests(requests)
+            case commands.SaveChain(channel, length):
+                self._ledger.save_chain(channel, length)
+            case commands.MarkRequests(requests, emoji):
+                self._marks.set(requests, emoji)
+            case commands.PostNotice(requests, notice):
+                self._tasks.spawn(self._publisher.notify(requests, notice.text, notice.status))
+            case commands.StartTurn(scheduled):
+                self._turns[scheduled] = self._runner.begin(scheduled)
+                self._tasks.spawn(self._run_turn(self._turns[scheduled]))
+            case commands.SteerTurn(scheduled, request):
+                self._tasks.spawn(self._steer(self._turns[scheduled], request))
+            case commands.CancelTurn(scheduled):
+                self._turns[scheduled].cancel()
+            case commands.EndRequests(requests, notice):
+                self._outcomes.end(requests, notice)
+            case commands.WithdrawRequest(request):
+                self._outcomes.end([request], None)
+                self._approvals.withdraw(request)
+                self._sessions.erase(request)
+
+    # Step 3: run the turn.
+
+    async def _run_turn(self, turn: ActiveTurn) -> None:
+        try:
+            await self._end_if_answered(turn)  # An earlier try may have got its answer out.
+            work = None
+            if turn.requests or turn.key == HEARTBEAT:
+                work = turn.work = asyncio.create_task(self._work(turn))
+                await asyncio.wait([work])
+            result, cause = await self._publish_outcome(turn, work)
+        finally:
+            self._runner.end(turn)
+        del self._turns[turn.scheduled]
+        if turn.key != HEARTBEAT:
+            self._idle.note_activity()
+        self._scheduler.turn_ended(turn.scheduled, result, cause, time.time())
+        self._schedule()
+
+    async def _work(self, turn: ActiveTurn) -> str | None:
+        """Return the model's closing text. A job and a router publish their own results."""
+        try:
+            await self._term.confirmed()
+            if self._router:
+                await self._router.handle(turn.requests)
+                return None
+            if turn.requests and turn.requests[0].is_delegated:
+                prompt_model = partial(self._prompt_model, turn)
+                await self._delegation.work_on(turn.requests[0], prompt_model, lambda: turn.spend)
+                return None
+            return await self._prompt_model(turn)
+        finally:
+            self._scheduler.turn_returned(turn.scheduled)
+
+    async def _prompt_model(self, turn: ActiveTurn) -> str:
+        async with self._runner.showing_progress(turn):
+            prompt = await self._runner.prepare(turn)
+            self._ledger.spend(prompt.day, Spend(turns=1))  # First, so a crash is not free.
+            for request in turn.requests:
+                request.prompted_at = request.prompted_at or tags.next_timestamp()
+            self._scheduler.turn_prompted(turn.scheduled)
+            self._schedule()
+            return await self._runner.send(turn, prompt)
+
+    async def _steer(self, turn: ActiveTurn, request: AgentRequest) -> None:
+        if request.state is RequestState.STEERING:
+            request.prompted_at = tags.next_timestamp()
+            self._ledger.save_requests([request])
+            was_accepted = await self._runner.steer(turn, request)
+            self._scheduler.steering_answered(turn.scheduled, request, was_accepted=was_accepted)
+            self._schedule()
+
+    # Step 4: publish the outcome.
+
+    async def _publish_outcome(
+        self, turn: ActiveTurn, work: asyncio.Task[str | None] | None
+    ) -> tuple[TurnResult, str]:
+        """End what the turn has answered. Return why it has not answered the rest, if any."""
+        if work is None or work.cancelled():
+            return TurnResult.POSTPONED, ""
+        failure = work.exception()
+        if not turn.requests or self._is_archived(turn.key.channel):  # Nothing can be posted there.
+            return TurnResult.POSTPONED, ""
+        if failure:
+            if isinstance(failure, CutShort):
+                await self._end_if_answered(turn)
+            return describe_failure(failure)
+        answered = turn.requests
+        if (closing_text := work.result()) is not None:
+            answered = await self._outcomes.reply(turn.scheduled, closing_text, turn.began)
+        self._scheduler.answered(turn.scheduled, answered)
+        return TurnResult.PASSED_OVER, ""
+
+    async def _end_if_answered(self, turn: ActiveTurn) -> None:
+        if answered := await self._outcomes.answered_before_cut_short(turn.requests):
+            self._scheduler.answered(turn.scheduled, answered)
+            self._schedule()
+
+    # The end of a job, which may complete those that the agent gave out.
+
+    def _end_job(self, ending: Event) -> None:
+        if ending.pubkey != self._client.me:
+            job_id = jobs.id_in(ending)
+            self._scheduler.cancel(lambda x: x.job is not None and x.job.id == job_id)
+        gather = self._delegation.gather(ending, self._submit_results, self._wait_for_turns)
+        self._tasks.spawn(gather)
+
+    def _submit_results(self, request: AgentRequest) -> None:
+        if ending := self._verifier.job_ending(request.event, request.channel):
+            request.event = ending
+            self._submit(request)
+
+    async def _wait_for_turns(self, published: Event) -> None:
+        """Wait for the turns that may have published this event."""
+        for turn in list(self._turns.values()):
+            is_there = turn.key.channel == tags.channel_of(published)
+            if is_there and turn.began <= tags.order_of(published):
+                await turn.is_over.wait()
+
+    def _load_router(self) -> "JobRouter | None":
+        if self._config.route_team is None:
+            return None
+        from buzz_agents.harness.jobs.routing import JobRouter  # Late: few agents are routers.
+
+        return JobRouter(
+            config=self._config,
+            client=self._client,
+            ledger=self._ledger,
+            publisher=self._publisher,
+            delegation=self._delegation,
+        )
+
+    # Changes of channels and of the connection, heartbeats, and stopping.
+
+    async def _watch_client(self) -> None:
+        queue: asyncio.Queue[notifications.Notification] = asyncio.Queue()
+        self._client.state.listen(queue.put_nowait)
+        self._forget_lost_channels()
+        self._schedule()
+        while True:
+            match await queue.get():
+                case notifications.FrameArrived(frame):
+                    self._owner_commands.control(frame)
+                case notifications.ChannelsChanged():
+                    self._forget_lost_channels()
+                    self._marks.retry_deferred()
+                case notifications.ConnectionChanged():
+                    log.info("%s", self._client.state.offline_reason or "Connected again")
+                case _:
+                    continue
+            self._schedule()
+
+    def _forget_lost_channels(self) -> None:
+        with_requests = (request.channel for request in self._scheduler.open_requests())
+        for channel in {*self._ledger.channels(), *with_requests} - {HEARTBEAT.channel}:
+            if not self._is_in(channel):
+                self._scheduler.forget_channel(channel)
+                self._pool.drop_sessions_in(channel)
+                self._ledger.forget_channel(channel)
+
+    def _is_in(self, channel: str) -> bool:
+        conversation = self._client.state.conversations.get(channel)
+        return conversation is not None and self._client.state.is_member(conversation)
+
+    def _is_archived(self, channel: str) -> bool:
+        conversation = self._client.state.conversations.get(channel)
+        return conversation is not None and conversation.channel.archived
+
+    async def _start_heartbeats(self) -> None:
+        while self._config.heartbeat_interval and self._config.owner:
+            await asyncio.sleep(self._config.heartbeat_interval)
+            self._scheduler.heartbeat(self._circumstances())
+            self._schedule()
+
+    def _report(self) -> None:
+        waiting = self._scheduler.waiting
+        report = HarnessReport(
+            working_since={turn.key.channel: turn.began[0] for turn in self._turns.values()},
+            waiting=dict(Counter(request.channel for request in waiting)),
+            paused=sorted({x.channel for x in waiting if x.state is RequestState.PAUSED}),
+        )
+        self._observer.report(report)
 
     def stop(self) -> None:
-        if not self._ending.done():
-            self._ending.set_result(None)
+        self._tasks.stop()
 
-    def _router(self) -> Route | None:
-        if self._settings.route_team is None:
-            return None
-        from buzz_agents.harness.jobs.routing import Routing  # Late: few agents are routers.
-
-        return Routing(self._settings.route_team, self._turns, self._delegation).handle
-
-    def _shut_down(self) -> None:
-        self.shut_down_by_owner = True
-        self.stop()
-
-    def _leave_idle(self) -> None:
-        self._is_leaving_idle = True
-        self.stop()
-
-    async def _step_down(self) -> None:
-        """Another harness may be answering, so this one ends its runtimes and says nothing."""
-        self._dispatcher.close()
-        await self._turns.pool.stop(even_if_busy=True)
+    @property
+    def was_shut_down_by_owner(self) -> bool:
+        return self._owner_commands.has_shut_down
 
     async def _wind_down(self) -> None:
         """A turn that is cut short stays open in the ledger, so the next start takes it up."""
-        self._outcomes.marks.set(self._dispatcher.close(), QUEUED)
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_GOODBYE_SECONDS):
-                while self._tasks:
-                    await asyncio.wait(self._tasks)
-                await self._outcomes.marks.is_done.wait()
-        settings = self._settings
         try:
-            if self._is_leaving_idle and settings.owner:
-                seconds = settings.exit_after_inactivity
-                await idleness.say_goodbye(self._member, settings.owner, seconds)
-            await self._keeper.flush()
+            self._scheduler.close()
+            self._carry_out_commands()
+            if self._term.lost.is_set():  # Another harness may be answering, so say nothing.
+                return
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_WIND_DOWN_SECONDS):
+                    await self._tasks.finish()
+                    await self._marks.is_done.wait()
+            await self._idle.say_goodbye()
+            await self._checkpoint_sync.flush()
         finally:
-            await self._turns.pool.stop(even_if_busy=True)
+            await self._pool.stop(even_if_busy=True)
 
-    def _job(self, work: Coroutine[Any, Any, object]) -> asyncio.Task[object]:
-        """A part that fails ends the harness. Limping on would leave mentions unanswered."""
 
-        def ended(task: asyncio.Task[object]) -> None:
-            failure = None if task.cancelled() else task.exception()
-            if isinstance(failure, Refused):
-                log.warning("%s", failure)
-            elif failure and not self._ending.done():
-                self._ending.set_exception(failure)
-
-        task = asyncio.create_task(work)
-        task.add_done_callback(ended)
-        return task
-
-    def _spawn(self, work: Coroutine[Any, Any, object]) -> None:
-        self._tasks.add(task := self._job(work))
-        task.add_done_callback(self._tasks.discard)
-        if self._is_over:  # The clean-up of a cancelled turn must not outlive its term.
-            task.get_loop().call_soon(task.cancel)
+def _policy(config: HarnessConfig) -> SchedulerPolicy:
+    return SchedulerPolicy(
+        pool_size=config.agents,
+        daily_budget=config.budget,
+        max_chain=config.max_agent_turns,
+        retry_delay=config.retry_delay,
+        handling=config.handling if config.route_team is None else Handling.QUEUE,
+        drops_when_busy=config.dedup == "drop",
+        owner=config.owner,
+    )

@@ -47,9 +47,9 @@ def run_agent(
     ):
         ensure_keys(config.key_file, config.identity.keys)
         # Left by a harness that was killed, they could still answer what is about to be retried.
-        for family in ledger.families():
-            processes.end(family.members())
-            ledger.forget_family(family)
+        for process_tree in ledger.process_trees():
+            processes.end(process_tree.members())
+            ledger.forget_process_tree(process_tree)
         if prepare:
             prepare()
         try:
@@ -60,57 +60,63 @@ def run_agent(
             print(f"buzz-acp: {_BANNED}", file=sys.stderr)
 
 
-async def _run(
-    settings: HarnessConfig, instance: ProcessLock, ledger: Ledger, timeout: float
-) -> None:
-    stopping, lease = asyncio.Event(), Lease(settings, ledger, timeout)
+async def _run(config: HarnessConfig, lock: ProcessLock, ledger: Ledger, timeout: float) -> None:
+    stopping = asyncio.Event()
+    lease = Lease(config, ledger, timeout)
     for signal_number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(signal_number, stopping.set)
     async with lease.connected():
         while not stopping.is_set():
-            if (term := await _unless(lease.acquire(instance.announce_ready), stopping)) is None:
+            if (term := await _until_any(lease.acquire(lock.announce_ready), stopping)) is None:
                 return
-            await _serve(settings, instance, ledger, term, stopping)
-            if not term.lost.is_set() or instance.is_kept_stopped():
+            await _serve(config, lock, ledger, term, stopping)
+            if not term.lost.is_set() or lock.is_kept_stopped():
                 return
 
 
 async def _serve(
-    settings: HarnessConfig,
-    instance: ProcessLock,
+    config: HarnessConfig,
+    lock: ProcessLock,
     ledger: Ledger,
     term: Term,
     stopping: asyncio.Event,
 ) -> None:
     """Answer until it is stopped, or loses the lease."""
     kinds = {Kind.EDIT, Kind.JOB_REQUEST, *ENDINGS, *DELETE_KINDS, *MESSAGE_KINDS}
-    kinds.update(*(rule.kinds for rule in settings.rules))
+    kinds.update(*(rule.kinds for rule in config.rules))
 
     async def connect() -> LiveClient:
         return await stack.enter_async_context(
-            LiveClient.connect(settings.relay, settings.identity, kinds)
+            LiveClient.connect(config.relay, config.identity, kinds)
         )
 
     async def start() -> Harness:
-        member = await (connect() if term.is_at_launch else failures.retry_until_online(connect))
-        if not settings.no_presence:
-            await stack.enter_async_context(_present(member, term))
-        started, keeper = (
-            tags.next_timestamp(),
-            CheckpointSync(member, ledger, settings.budget, term),
+        client = await (connect() if term.is_at_launch else failures.retry_until_online(connect))
+        if not config.no_presence:
+            await stack.enter_async_context(_showing_presence(client, term))
+        started = tags.next_timestamp()
+        checkpoint_sync = CheckpointSync(
+            client=client, ledger=ledger, budget=config.budget, term=term
         )
-        _warn(settings)
-        await keeper.restore()
-        await _join(member, settings.joins)
-        await hooks.run(settings, "on_start")
-        return Harness(settings, member, ledger, keeper, term, started)
+        _warn(config)
+        await checkpoint_sync.restore()
+        await _join(client, config.joins)
+        await hooks.run(config, "on_start")
+        return Harness(
+            config=config,
+            client=client,
+            ledger=ledger,
+            checkpoint_sync=checkpoint_sync,
+            term=term,
+            started=started,
+        )
 
     async with AsyncExitStack() as stack:
         # A start is cancelled, or a slow hook would outlive a harness that is then killed.
-        if (harness := await _unless(start(), stopping, term.lost)) is None:
+        if (harness := await _until_any(start(), stopping, term.lost)) is None:
             return
-        instance.announce_ready()
-        log.info("Online at %s as %s", settings.relay, settings.identity.keys.npub)
+        lock.announce_ready()
+        log.info("Online at %s as %s", config.relay, config.identity.keys.npub)
         for event in (stopping, term.lost):
             waiting = asyncio.create_task(event.wait())
             waiting.add_done_callback(lambda _: harness.stop())
@@ -119,25 +125,25 @@ async def _serve(
             await harness.run()
         finally:
             try:
-                await hooks.run(settings, "on_stop")
+                await hooks.run(config, "on_stop")
             except BuzzError as error:
                 log.warning("%s", error)
-        if harness.shut_down_by_owner:
-            instance.keep_stopped()
+        if harness.was_shut_down_by_owner:
+            lock.keep_stopped()
 
 
 @asynccontextmanager
-async def _present(member: LiveClient, term: Term) -> AsyncIterator[None]:
+async def _showing_presence(client: LiveClient, term: Term) -> AsyncIterator[None]:
     """Show as online, and at the end as offline unless another harness may have taken over."""
-    member.sync.shows_presence = True
+    client.sync.shows_presence = True
     try:
-        await member.signal(presence.announce(presence.PresenceStatus.ONLINE))
+        await client.signal(presence.announce(presence.PresenceStatus.ONLINE))
         yield
     finally:
-        member.sync.shows_presence = term.is_confirmed
+        client.sync.shows_presence = term.is_confirmed
 
 
-async def _unless(work: Coroutine[Any, Any, T], *events: asyncio.Event) -> T | None:
+async def _until_any(work: Coroutine[Any, Any, T], *events: asyncio.Event) -> T | None:
     """Return what `work` does, or cancel it if one of the events comes first."""
     task = asyncio.create_task(work)
     waits = [asyncio.create_task(event.wait()) for event in events]
@@ -148,20 +154,20 @@ async def _unless(work: Coroutine[Any, Any, T], *events: asyncio.Event) -> T | N
     return None if task.cancelled() else task.result()
 
 
-async def _join(member: LiveClient, names: tuple[str, ...]) -> None:
+async def _join(client: LiveClient, names: tuple[str, ...]) -> None:
     for name in names:
         try:
-            if (conversation := member.state.named(name)) is None:
+            if (conversation := client.state.named(name)) is None:
                 raise channels.not_found(name)
-            await member.join(conversation)
+            await client.join(conversation)
         except BuzzError as error:
             log.warning("It subscribes to #%s, but is not in it. %s", one_line(name), error)
 
 
-def _warn(settings: HarnessConfig) -> None:
-    if not settings.owner:
+def _warn(config: HarnessConfig) -> None:
+    if not config.owner:
         log.warning("It has no owner, so it answers nothing. Set BUZZ_AUTH_TAG or --agent-owner.")
-    if settings.permissions is Permissions.BYPASS:
+    if config.permissions is Permissions.BYPASS:
         log.warning("It asks no permission: whoever it answers can run anything as this account.")
-    if settings.gate.is_shared:
+    if config.gate.is_shared:
         log.warning("Others can give it work, on this machine and at its owner's cost.")

@@ -7,7 +7,8 @@ from acp import RequestError
 from buzz_core.errors import BuzzError
 from buzz_core.text import one_line
 
-_AUTH_REQUIRED, _NO_SUCH_METHOD = -32000, -32601
+_AUTH_REQUIRED = -32000
+_NO_SUCH_METHOD = -32601
 _LIMIT = re.compile(
     r"\b(429|529)\b|rate.?limit|quota|overloaded|usage.?limit|too many requests|credit balance"
     r"|(hit|reached) your \w* ?limit|limit reached",
@@ -40,13 +41,15 @@ class CutShort(RuntimeFailure):
     """The model was stopped before it had done."""
 
 
-class Lacking(RuntimeFailure):
+class UnsupportedMethod(RuntimeFailure):
     """The runtime has no such method."""
 
 
 def reported(error: RequestError) -> RuntimeFailure:
     if error.code == _NO_SUCH_METHOD:
-        return Lacking("my command is not an ACP runtime. My owner can change it under /agents.")
+        return UnsupportedMethod(
+            "my command is not an ACP runtime. My owner can change it under /agents."
+        )
     details = error.data.values() if isinstance(error.data, dict) else [error.data]
     words = ": ".join(dict.fromkeys([str(error), *(d for d in details if isinstance(d, str))]))
     if error.code == _AUTH_REQUIRED and not _LIMIT.search(words):

@@ -27,7 +27,7 @@ class ProcessTree(msgspec.Struct, frozen=True):
             started_at = psutil.Process(pid).create_time()
         return cls(pid, started_at, psutil.boot_time())
 
-    def members(self, but_for: Collection[int] = ()) -> list[psutil.Process]:
+    def members(self, excluding: Collection[int] = ()) -> list[psutil.Process]:
         if not self._is_still_ours():
             return []
         found: dict[int, psutil.Process] = {}
@@ -36,7 +36,7 @@ class ProcessTree(msgspec.Struct, frozen=True):
                 if pid not in found and os.getsid(pid) == self.pid:
                     member = psutil.Process(pid)
                     found |= {each.pid: each for each in (member, *member.children(recursive=True))}
-        return [member for pid, member in found.items() if pid not in but_for]
+        return [member for pid, member in found.items() if pid not in excluding]
 
     def _is_still_ours(self) -> bool:
         """The number may have gone to another program since."""
@@ -56,7 +56,8 @@ async def reap_orphans() -> None:
     ended: set[int] = set()
     while os.getpid() == 1:
         await asyncio.sleep(_REAP_SECONDS)
-        before, ended = ended, set()
+        before = ended
+        ended = set()
         for child in psutil.Process().children():
             with suppress(OSError, psutil.Error):
                 if child.status() == psutil.STATUS_ZOMBIE:

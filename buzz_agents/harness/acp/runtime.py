@@ -17,8 +17,8 @@ from acp.connection import Connection, StreamDirection, StreamEvent
 from buzz_agents.harness.acp import failures, processes
 from buzz_agents.harness.acp.failures import Crash, RuntimeFailure
 from buzz_agents.harness.acp.processes import ProcessTree
+from buzz_agents.harness.acp.transcript import Transcript
 from buzz_agents.harness.approvals.tool_calls import ToolCall
-from buzz_agents.harness.turn.transcript import Transcript
 from buzz_core import __version__
 from buzz_core.protocol.observer import SessionUpdate, convert_payload
 from buzz_core.text import one_line
@@ -30,33 +30,35 @@ _REQUEST_SECONDS = 60
 _WATCH_SECONDS = 0.2
 _CANCEL_SECONDS = (0.5, 2.5)
 """For the runtime to end its own commands, and then to end its turn."""
-_PARTING_LINE = re.compile(rb"^buzz-agent: (.+)", re.MULTILINE)
+_STARTUP_ERROR = re.compile(rb"^buzz-agent: (.+)", re.MULTILINE)
 
-Judge = Callable[[ToolCall], Awaitable[bool]]
+PermissionHandler = Callable[[ToolCall], Awaitable[bool]]
 
 
 @dataclass
 class _Prompt:
     session: str
     transcript: Transcript
-    judge: Judge
-    judging: set["asyncio.Future[bool]"] = field(default_factory=set)
+    permit: PermissionHandler
+    pending_permissions: set["asyncio.Future[bool]"] = field(default_factory=set)
 
 
 class Runtime:
     def __init__(self, process: asyncio.subprocess.Process) -> None:
         assert process.stdin, "it was started with pipes"
-        self.family = ProcessTree.of(process.pid)
-        self.introduction: dict[str, Any] = {}
+        self.process_tree = ProcessTree.of(process.pid)
+        self.initialize_result: dict[str, Any] = {}
         """Its answer to `initialize`."""
         self.open_sessions: set[str] = set()
         self.on_message: Callable[[bool, object], None] = lambda is_incoming, message: None
         self._process = process
         self._prompt: _Prompt | None = None
         self._last_heard = 0.0
-        self._final_text = ""
-        self._logging = asyncio.create_task(self._pass_on_log())
-        self._link = Connection(self._handle, process.stdin, process.stdout, observers=[self._see])
+        self._startup_error = ""
+        self._logging = asyncio.create_task(self._forward_stderr())
+        self._connection = Connection(
+            self._handle, process.stdin, process.stdout, observers=[self._observe]
+        )
 
     @classmethod
     async def start(
@@ -86,38 +88,38 @@ class Runtime:
 
     @property
     def is_built_in(self) -> bool:
-        return "buzz-agent" in str(self.introduction.get("agentInfo"))
+        return "buzz-agent" in str(self.initialize_result.get("agentInfo"))
 
-    async def introduce(self) -> None:
+    async def initialize(self) -> None:
         # Buzz asks for a version 2 of its own, which the newest runtimes take for ACP's and refuse.
         us = {"name": "buzz-acp", "version": __version__}
         request = {"protocolVersion": _ACP_VERSION, "clientCapabilities": {}, "clientInfo": us}
         answer = await self.ask("initialize", request)
         if not isinstance(answer, dict) or answer.get("protocolVersion") != _ACP_VERSION:
             raise RuntimeFailure("my runtime does not speak ACP version 1.")
-        self.introduction = answer
+        self.initialize_result = answer
 
     async def stop(self) -> None:
         """End the runtime and whatever it started."""
-        members = self.family.members()
+        members = self.process_tree.members()
         processes.end(members, gently=True)
         await self._exit_within(1)
-        processes.end([*members, *self.family.members()])
+        processes.end([*members, *self.process_tree.members()])
         await self._exit_within(1)
         with suppress(ConnectionError):
-            await self._link.close()
+            await self._connection.close()
 
-    async def close_sessions(self, but_for: Iterable[str]) -> None:
+    async def close_sessions(self, excluding: Iterable[str]) -> None:
         """Each may hold processes, such as its MCP servers, for as long as the runtime runs."""
-        for session in self.open_sessions.difference(but_for):
+        for session in self.open_sessions.difference(excluding):
             self.open_sessions.remove(session)
-            match self.introduction:
+            match self.initialize_result:
                 case {"agentCapabilities": {"sessionCapabilities": {"close": dict()}}}:
                     with suppress(RuntimeFailure):
                         await self.ask("session/close", {"sessionId": session})
 
     async def ask(self, method: str, params: Mapping[str, object]) -> Any:
-        answer = asyncio.ensure_future(self._link.send_request(method, params))
+        answer = asyncio.ensure_future(self._connection.send_request(method, params))
         try:
             return await self._result(answer, _REQUEST_SECONDS, _REQUEST_SECONDS)
         finally:
@@ -128,22 +130,22 @@ class Runtime:
         session: str,
         sections: Sequence[str],
         transcript: Transcript,
-        judge: Judge,
+        permit: PermissionHandler,
         seconds: tuple[float, float],
     ) -> None:
         """Run one turn, given its limits on silence and on length. Cancelling this cancels it."""
-        prompt = self._prompt = _Prompt(session, transcript, judge)
+        prompt = self._prompt = _Prompt(session, transcript, permit)
         before = processes.running_now()
         request = {"sessionId": session, "prompt": _blocks(sections)}
-        answer = asyncio.ensure_future(self._link.send_request("session/prompt", request))
+        answer = asyncio.ensure_future(self._connection.send_request("session/prompt", request))
         try:
             transcript.finish(await self._result(answer, *seconds))
         finally:
-            for decision in prompt.judging:
+            for decision in prompt.pending_permissions:
                 decision.cancel()
-            prompt.judge = _refuse
+            prompt.permit = _refuse
             if not answer.done():
-                await _to_its_end(self._cancel(session, answer, before))
+                await _run_to_completion(self._cancel(session, answer, before))
             self._prompt = None
 
     async def steer(self, sections: Sequence[str]) -> bool:
@@ -155,7 +157,7 @@ class Runtime:
             if run := self._prompt.transcript.goose_run:
                 await self.ask("_goose/unstable/session/steer", params | {"expectedRunId": run})
                 return True
-            match self.introduction:
+            match self.initialize_result:
                 case {"_meta": {"steering": {"supported": True}}}:
                     # If the turn has just ended, it must not start one that we know nothing of.
                     params["_meta"] = {"steering": {"idleBehavior": "promptRequired"}}
@@ -168,7 +170,7 @@ class Runtime:
         # Its children may hold the pipes open, so its end is not seen there.
         while not answer.done() and self.is_alive:
             now = time.monotonic()
-            if self._prompt and self._prompt.judging:
+            if self._prompt and self._prompt.pending_permissions:
                 self._last_heard = now
             if now - started > most:
                 raise RuntimeFailure(f"my runtime did not finish within {most:g} seconds.")
@@ -183,8 +185,8 @@ class Runtime:
         except (ConnectionError, TimeoutError):
             await self._exit_within(1)
             await self.stop()
-            if self._final_text:
-                raise RuntimeFailure(f"my runtime would not start. {self._final_text}") from None
+            if self._startup_error:
+                raise RuntimeFailure(f"my runtime would not start. {self._startup_error}") from None
             code = self._process.returncode
             raise Crash(
                 f"my runtime exited with code {code}. What it printed is in my log."
@@ -197,29 +199,29 @@ class Runtime:
         answer.add_done_callback(lambda _: answer.cancelled() or answer.exception())
         with suppress(ConnectionError, TimeoutError):
             async with asyncio.timeout(_CANCEL_SECONDS[0]):
-                await self._link.send_notification("session/cancel", {"sessionId": session})
-        started = self.family.members(but_for=before)  # Now, before any loses its parent.
+                await self._connection.send_notification("session/cancel", {"sessionId": session})
+        started = self.process_tree.members(excluding=before)  # Now, before any loses its parent.
         await asyncio.wait([answer], timeout=_CANCEL_SECONDS[0])
-        processes.end([*started, *self.family.members(but_for=before)])
+        processes.end([*started, *self.process_tree.members(excluding=before)])
         await asyncio.wait([answer], timeout=_CANCEL_SECONDS[1])
         if not answer.done():
             await self.stop()
 
-    async def _pass_on_log(self) -> None:
-        """What a runtime prints may hold a secret, so only our own one's parting line is quoted."""
+    async def _forward_stderr(self) -> None:
+        """What a runtime prints may hold a secret, so only buzz-agent's own error is quoted."""
         while self._process.stderr and (data := await self._process.stderr.read(2**16)):
             with suppress(OSError):
                 sys.stderr.buffer.write(data)
                 sys.stderr.buffer.flush()
-            if not self.introduction and (line := _PARTING_LINE.search(data)):
-                self._final_text = one_line(line[1].decode(errors="replace"), 300)
+            if not self.initialize_result and (line := _STARTUP_ERROR.search(data)):
+                self._startup_error = one_line(line[1].decode(errors="replace"), 300)
 
     async def _exit_within(self, seconds: float) -> None:
         deadline = time.monotonic() + seconds
         while self.is_alive and time.monotonic() < deadline:
             await asyncio.sleep(0.01)
 
-    def _see(self, event: StreamEvent) -> None:
+    def _observe(self, event: StreamEvent) -> None:
         is_incoming = event.direction is StreamDirection.INCOMING
         self.on_message(is_incoming, event.message)
         if is_incoming:
@@ -242,22 +244,23 @@ class Runtime:
 
     async def _decide(self, session: object, call: object) -> str | None:
         """Return the kind of option to choose. Never "always": one approval covers one action."""
-        prompt, update = self._prompt, convert_payload(call, SessionUpdate)
+        prompt = self._prompt
+        update = convert_payload(call, SessionUpdate)
         if prompt is None or prompt.session != session or update is None:
             return None
-        decision = asyncio.ensure_future(prompt.judge(prompt.transcript.tool_call(update)))
-        prompt.judging.add(decision)
+        decision = asyncio.ensure_future(prompt.permit(prompt.transcript.tool_call(update)))
+        prompt.pending_permissions.add(decision)
         try:
             await asyncio.wait([decision])
         finally:
             decision.cancel()  # The runtime may have withdrawn its request.
-            prompt.judging.discard(decision)
+            prompt.pending_permissions.discard(decision)
         return (
             None if decision.cancelled() else "allow_once" if decision.result() else "reject_once"
         )
 
 
-async def _to_its_end(work: Awaitable[None]) -> None:
+async def _run_to_completion(work: Awaitable[None]) -> None:
     """A cancel that comes during the clean-up of a timeout must not cut that short."""
     task = asyncio.ensure_future(work)
     try:

@@ -11,9 +11,9 @@ import msgspec
 
 from buzz_agents.harness.acp.failures import Crash, RuntimeFailure
 from buzz_agents.harness.acp.runtime import Runtime
+from buzz_agents.harness.acp.transcript import SessionTotals
 from buzz_agents.harness.config import environment
 from buzz_agents.harness.config.settings import HarnessConfig, McpServer, Permissions
-from buzz_agents.harness.turn.transcript import Totals
 from buzz_core.protocol.observer import convert_payload
 from buzz_core.text import one_line
 
@@ -28,12 +28,12 @@ _MODES = {
 
 
 @dataclass
-class Session:
+class AcpSession:
     id: str
     is_resumed: bool
     unsent: list[str]
-    """The standing prompt, until it has gone with a message."""
-    totals: Totals = field(default_factory=Totals)
+    """The system prompt, until it has gone with a message."""
+    totals: SessionTotals = field(default_factory=SessionTotals)
     turns: int = 0
 
 
@@ -47,8 +47,8 @@ class _Option(msgspec.Struct):
         return {str(each.get("value")): str(each.get("name")) for each in flat}
 
 
-class Offer(msgspec.Struct, rename="camel"):
-    """The choices that a runtime gives for a new session."""
+class SessionOptions(msgspec.Struct, rename="camel"):
+    """The modes, models and other options that a runtime offers for a new session."""
 
     session_id: str = ""
     modes: dict[str, Any] | None = None
@@ -78,27 +78,26 @@ async def list_models(command: Sequence[str], variables: Mapping[str, str]) -> d
     """Start a runtime, and return the names of the models that it offers, by id."""
     runtime = await Runtime.start(command, Path.cwd(), variables)
     try:
-        await runtime.introduce()
+        await runtime.initialize()
         opened = await runtime.ask("session/new", {"cwd": str(Path.cwd()), "mcpServers": []})
-        return Offer.of(opened).model_names()
+        return SessionOptions.of(opened).model_names()
     finally:
         await runtime.stop()
 
 
 async def open_session(
     runtime: Runtime,
-    settings: HarnessConfig,
-    standing: list[str],
+    config: HarnessConfig,
+    system_prompt: list[str],
     earlier: str | None,
     model: str | None,
-) -> Session:
+) -> AcpSession:
     """Resume `earlier` if the runtime can, or else start afresh."""
-    meta: dict[str, object] = (
-        {"sessionTitle": settings.session_title} if settings.session_title else {}
-    )
-    params = {"cwd": str(settings.workdir), "mcpServers": _servers(settings), "_meta": meta}
+    meta: dict[str, object] = {"sessionTitle": config.session_title} if config.session_title else {}
+    params = {"cwd": str(config.workdir), "mcpServers": _servers(config), "_meta": meta}
     # Only these two take a system prompt. The others drop one silently, or refuse the session.
-    who, text = str(runtime.introduction.get("agentInfo")).lower(), "\n\n".join(standing)
+    who = str(runtime.initialize_result.get("agentInfo")).lower()
+    text = "\n\n".join(system_prompt)
     if "claude" in who:
         meta["systemPrompt"] = {"append": text}
     elif runtime.is_built_in:
@@ -106,24 +105,24 @@ async def open_session(
     takes_system_prompt = "systemPrompt" in meta | params
     offer = await _resume(runtime, earlier, params) if earlier else None
     is_resumed = offer is not None
-    offer = offer or Offer.of(await runtime.ask("session/new", params))
+    offer = offer or SessionOptions.of(await runtime.ask("session/new", params))
     if not offer.session_id:
         raise RuntimeFailure("my runtime does not speak ACP version 1.")
     runtime.open_sessions.add(offer.session_id)
-    await _set_mode(runtime, offer, settings.permissions)
+    await _set_mode(runtime, offer, config.permissions)
     if model:
         await _set_model(runtime, offer, model)
-    if settings.effort_level and (option := offer.option("thought_level")):
-        await _set(runtime, offer, option, settings.effort_level)
-    return Session(offer.session_id, is_resumed, [] if takes_system_prompt else standing)
+    if config.effort_level and (option := offer.option("thought_level")):
+        await _set_option(runtime, offer, option, config.effort_level)
+    return AcpSession(offer.session_id, is_resumed, [] if takes_system_prompt else system_prompt)
 
 
-async def _resume(runtime: Runtime, session: str, params: dict[str, Any]) -> Offer | None:
-    match runtime.introduction:
+async def _resume(runtime: Runtime, session: str, params: dict[str, Any]) -> SessionOptions | None:
+    match runtime.initialize_result:
         case {"agentCapabilities": {"loadSession": True}}:
             try:
                 answer = await runtime.ask("session/load", params | {"sessionId": session})
-                return msgspec.structs.replace(Offer.of(answer), session_id=session)
+                return msgspec.structs.replace(SessionOptions.of(answer), session_id=session)
             except Crash:
                 raise
             except RuntimeFailure as failure:
@@ -131,41 +130,39 @@ async def _resume(runtime: Runtime, session: str, params: dict[str, Any]) -> Off
     return None
 
 
-def _servers(settings: HarnessConfig) -> list[dict[str, object]]:
+def _servers(config: HarnessConfig) -> list[dict[str, object]]:
     posting = McpServer(environment.POSTING_SERVER, environment.POSTING_COMMAND)
     described: dict[str, dict[str, object]] = {}
-    for server in (*settings.mcp_servers, posting):  # Ours last, since its name passes unasked.
+    for server in (*config.mcp_servers, posting):  # Ours last, since its name passes unasked.
         variables = (
-            environment.identity_variables(settings)
-            if server.variables is None
-            else server.variables
+            environment.identity_variables(config) if server.variables is None else server.variables
         )
         env = [{"name": name, "value": value} for name, value in variables.items()]
         program = server.command[0]
         described[server.name] = {
             "name": server.name,
-            "command": str(settings.workdir / program) if os.sep in program else program,
+            "command": str(config.workdir / program) if os.sep in program else program,
             "args": server.command[1:],
             "env": env,
         }
     return list(described.values())
 
 
-async def _set_mode(runtime: Runtime, offer: Offer, permissions: Permissions) -> None:
+async def _set_mode(runtime: Runtime, offer: SessionOptions, permissions: Permissions) -> None:
     option = offer.option("mode")
     for mode in (*_MODES.get(permissions, ()), *_ASKING):
         if mode in offer.mode_ids():
             await runtime.ask("session/set_mode", {"sessionId": offer.session_id, "modeId": mode})
             return
         if option and mode in option.names():
-            await _set(runtime, offer, option, mode)
+            await _set_option(runtime, offer, option, mode)
             return
 
 
-async def _set_model(runtime: Runtime, offer: Offer, model: str) -> None:
+async def _set_model(runtime: Runtime, offer: SessionOptions, model: str) -> None:
     try:
         if option := offer.option("model"):
-            await _set(runtime, offer, option, model)
+            await _set_option(runtime, offer, option, model)
         else:
             await runtime.ask(
                 "session/set_model", {"sessionId": offer.session_id, "modelId": model}
@@ -179,8 +176,8 @@ async def _set_model(runtime: Runtime, offer: Offer, model: str) -> None:
         ) from None
 
 
-async def _set(runtime: Runtime, offer: Offer, option: _Option, value: str) -> None:
+async def _set_option(runtime: Runtime, offer: SessionOptions, option: _Option, value: str) -> None:
     choice = {"sessionId": offer.session_id, "configId": option.id, "value": value}
     # One choice can change the others: a model has its own levels of effort.
-    changed = Offer.of(await runtime.ask("session/set_config_option", choice))
+    changed = SessionOptions.of(await runtime.ask("session/set_config_option", choice))
     offer.config_options = changed.config_options or offer.config_options

@@ -100,7 +100,8 @@ def _is_listed(words: list[str]) -> bool:
     if name is None:
         return False
     listed = _UNASKED[name]
-    rest, arguments = iter(words[len(name.split()) :]), sum(map(str.isupper, listed.split()))
+    rest = iter(words[len(name.split()) :])
+    arguments = sum(map(str.isupper, listed.split()))
     for word in rest:
         flag, has_value, _ = word.partition("=")
         if not word.startswith("-") or word == "-" or word.startswith("- "):

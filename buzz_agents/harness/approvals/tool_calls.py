@@ -39,7 +39,6 @@ _ARGUMENTS_BY_TITLE = {
         f"{POSTING_SERVER}__{name}",
     )
 }
-_ZED_CODEX_MCP = "Approve MCP tool call"
 _PLACE_KEYS = ("workdir", "cwd")
 _DIFF_KEYS = ("path", "oldText", "newText")
 _VERBS = {"edit": "change a file", "read": "read a file", "delete": "delete a file"}
@@ -85,8 +84,6 @@ class ToolCall:
                 )
         if self.kind != "other" or not isinstance(self.arguments, dict):
             return False
-        if self.title == _ZED_CODEX_MCP:
-            return self.arguments.get("server_name") == POSTING_SERVER
         known = _ARGUMENTS_BY_TITLE.get(self.title)
         return known is not None and self.arguments.keys() <= known
 

@@ -1,6 +1,10 @@
-"""What an event means to the agent: owner command? → author gate → subscription rules."""
+"""Say what an event means to the agent.
+
+A message is an owner's command, or else must pass the author gate and then a subscription rule.
+"""
 
 import logging
+from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -8,17 +12,18 @@ from dataclasses import dataclass
 from buzz_agents.harness.config.rules import JOB, MENTION, Rule
 from buzz_agents.harness.config.settings import HarnessConfig
 from buzz_agents.harness.scheduling.request import AgentRequest
-from buzz_agents.harness.state.ledger import Ledger
+from buzz_agents.harness.state.ledger import BACKDATING_SECONDS, Ledger
 from buzz_agents.harness.verification import verifier
 from buzz_core.client.live_client import LiveClient
 from buzz_core.client.state.conversation import Conversation
 from buzz_core.errors import InvalidInput, StorageError
 from buzz_core.nostr import Event, nipoa
-from buzz_core.protocol import mentions, tags
+from buzz_core.nostr.keys import is_hex_id
+from buzz_core.protocol import jobs, mentions, reactions, tags
 from buzz_core.protocol.agents import OwnerCommand, without_command
 from buzz_core.protocol.gates import RespondTo
 from buzz_core.protocol.jobs import JobRequest
-from buzz_core.protocol.kinds import JOB_KINDS, MESSAGE_KINDS
+from buzz_core.protocol.kinds import DELETE_KINDS, JOB_KINDS, MESSAGE_KINDS, Kind
 from buzz_core.protocol.members import Role
 from buzz_core.protocol.messages import Message
 from buzz_core.protocol.profiles import Profile
@@ -26,6 +31,7 @@ from buzz_core.protocol.workflows import WorkflowOrigin, is_workflow_post
 
 log = logging.getLogger(__name__)
 
+_DELETIONS_KEPT = 200
 _UNTAGGED = (
     "This message does not mention me, and only the relay says that it was written to me. "
     "Mention me in it."
@@ -33,132 +39,289 @@ _UNTAGGED = (
 
 
 @dataclass(frozen=True)
-class Command:
+class OwnerOrder:
     command: OwnerCommand
     request: AgentRequest
+    """The message that holds it."""
 
 
 @dataclass(frozen=True)
-class Refusal:
-    why: str
+class RefusedRequest:
     request: AgentRequest
+    why: str
 
 
 @dataclass(frozen=True)
+class ChainBreak:
+    """A person has spoken, though not to the agent, after turns that only agents asked for."""
+
+    channel: str
+
+
+@dataclass(frozen=True)
+class Edit:
+    """New text for a message that may be a waiting request."""
+
+    message_id: str
+    author: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Deletion:
+    event: Event
+
+    def deletes(self, request: AgentRequest) -> bool:
+        may_delete = self.event.kind == Kind.MODERATE or self.event.pubkey == request.author
+        return may_delete and request.id in tags.targets_of(self.event)
+
+
+@dataclass(frozen=True)
+class JobEnding:
+    event: Event
+
+
+@dataclass(frozen=True)
+class UnverifiedPost:
+    """A relay's post that passes the gate only in a member's name, so it must be verified."""
+
+    conversation: Conversation
+    event: Event
+    origin: WorkflowOrigin
+
+
+@dataclass(frozen=True)
+class EditedMention:
+    """An edit that puts the agent's name in a message, which has to be fetched."""
+
+    conversation: Conversation
+    event: Event
+    message_id: str
+
+
+Classified = (
+    AgentRequest
+    | OwnerOrder
+    | RefusedRequest
+    | ChainBreak
+    | Edit
+    | Deletion
+    | JobEnding
+    | UnverifiedPost
+    | EditedMention
+    | None
+)
+
+
 class EventClassifier:
-    settings: HarnessConfig
-    member: LiveClient
-    ledger: Ledger
+    def __init__(self, *, config: HarnessConfig, client: LiveClient, ledger: Ledger) -> None:
+        self._config = config
+        self._client = client
+        self._ledger = ledger
+        self._deletions: deque[Deletion] = deque(maxlen=_DELETIONS_KEPT)
 
-    def read(
-        self, conversation: Conversation, event: Event, text: str
-    ) -> AgentRequest | Command | Refusal | None:
-        """`text` is the event's, or that of an edit which has put the agent's name in it.
+    def classify(self, channel: str, event: Event) -> Classified:
+        conversation = self._client.state.conversations.get(channel)
+        if conversation is None or not self._client.state.is_member(conversation):
+            return None
+        if event.kind in DELETE_KINDS:
+            if event.pubkey == self._client.me:
+                return None
+            self._deletions.append(Deletion(event))
+            return self._deletions[-1]
+        if event.id in self._ledger or self._is_replayed(channel, event):
+            return None
+        if event.kind in jobs.ENDINGS:
+            return JobEnding(event)
+        if event.kind == Kind.EDIT:
+            return self._classify_edit(conversation, event)
+        return self._classify_post(conversation, event, event.content)
 
-        If the event has a `claim_to_verify`, pass only what `Verifier` has made of it.
-        """
+    def classify_verified(self, conversation: Conversation, signed: Event) -> Classified:
+        """Classify what the `Verifier` has made of an `UnverifiedPost`."""
+        return self._classify_trusted(conversation, signed, signed.content)
+
+    def classify_unproven(self, post: UnverifiedPost, why: object) -> RefusedRequest | None:
+        if self._client.me not in tags.people_of(post.event):
+            return None
+        request = AgentRequest(
+            event=post.event,
+            channel=post.conversation.id,
+            text="",
+            tag=MENTION,
+            is_addressed=True,
+            is_from_person=False,
+            is_inline=post.conversation.is_direct and Message.parse(post.event).thread is None,
+        )
+        return RefusedRequest(request, verifier.refusal(why))
+
+    def classify_edited(self, edit: EditedMention, message: Event) -> Classified:
+        """Classify the message that the relay returned for an `EditedMention`."""
+        is_its_message = (
+            message.id == edit.message_id
+            and message.pubkey == edit.event.pubkey
+            and message.kind in MESSAGE_KINDS
+            and tags.channel_of(message) == edit.conversation.id
+        )
+        # The ledger forgets old requests, and mending a typo in one does not ask it again.
+        was_request = self._client.me in tags.people_of(message) or self._names_me(message.content)
+        if not is_its_message or was_request or message.id in self._ledger:
+            return None
+        return self._classify_post(edit.conversation, message, edit.event.content)
+
+    def was_deleted(self, request: AgentRequest) -> bool:
+        """A live deletion can overtake a message that is being fetched or verified."""
+        return any(deletion.deletes(request) for deletion in self._deletions)
+
+    def breaks_chain(self, channel: str, event: Event) -> bool:
+        """Whether a person who passes the gate has spoken after turns that agents asked for."""
+        conversation = self._client.state.conversations.get(channel)
+        notes = self._ledger.notes(channel)
+        return (
+            conversation is not None
+            and notes.agent_turns > 0
+            and tags.order_of(event) > notes.last_turn_at
+            and self._is_person(conversation, event)
+            and not self._why_refused(conversation, event)
+        )
+
+    def _is_replayed(self, channel: str, event: Event) -> bool:
+        """A relay can deliver what was signed for another channel, or handled and forgotten."""
+        is_old = event.created_at < self._ledger.horizon - BACKDATING_SECONDS
+        return is_old or tags.channel_of(event) != channel
+
+    def _classify_edit(self, conversation: Conversation, edit: Event) -> Classified:
+        target = reactions.target_of(edit) or ""
+        if target in self._ledger:
+            # The relay's post has passed the gate in another's name, and its edit has not.
+            may_edit = not self._why_key_refused(conversation, edit.pubkey, edit)
+            if may_edit and not self._command_in(conversation, edit.content):
+                return Edit(target, edit.pubkey, edit.content)
+        elif is_hex_id(target) and self._names_me(edit.content):
+            return EditedMention(conversation, edit, target)
+        return None
+
+    def _classify_post(self, conversation: Conversation, event: Event, text: str) -> Classified:
+        """`text` is the event's, or that of an edit which has put the agent's name in it."""
+        origin = self._origin(event)
+        if (
+            origin
+            and self._why_key_refused(conversation, event.pubkey, event)
+            and not self._why_refused(conversation, event)
+        ):
+            is_wanted = self._is_worth_verifying(conversation, event)
+            return UnverifiedPost(conversation, event, origin) if is_wanted else None
+        return self._classify_trusted(conversation, event, text)
+
+    def _classify_trusted(self, conversation: Conversation, event: Event, text: str) -> Classified:
+        classified: Classified
+        if event.kind == Kind.JOB_REQUEST:
+            classified = self._classify_job(conversation, event)
+        else:
+            classified = self._classify_message(conversation, event, text)
+        if classified is None and self.breaks_chain(conversation.id, event):
+            return ChainBreak(conversation.id)
+        return classified
+
+    def _classify_message(self, conversation: Conversation, event: Event, text: str) -> Classified:
         message = Message.parse(event)
         if message.is_notice:
             return None
-        if event.pubkey == self.member.me:
-            self.ledger.enter_thread(message.root, message.order)
-            if not self.settings.no_ignore_self:
+        if event.pubkey == self._client.me:
+            self._ledger.enter_thread(message.root, message.order)
+            if not self._config.no_ignore_self:
                 return None
-        is_person = self.is_person(conversation, event)
+        is_person = self._is_person(conversation, event)
         # A workflow's text may hold anyone's words, so only its tags say whom it is for.
         is_typed = is_person and not self._origin(event)
         is_named = self._is_named(conversation, message, text, is_typed)
-        is_addressed = is_named or (is_typed and self._follows_up(conversation, message, text))
-        is_inline = conversation.is_direct and message.thread is None
         request = AgentRequest(
-            event, conversation.id, text, MENTION, is_addressed, is_person, is_inline
+            event=event,
+            channel=conversation.id,
+            text=text,
+            tag=MENTION,
+            is_addressed=is_named or (is_typed and self._follows_up(conversation, message, text)),
+            is_from_person=is_person,
+            is_inline=conversation.is_direct and message.thread is None,
         )
         # The channel's record is the relay's, so it is reason enough to reply but not to act.
         is_message = event.kind in MESSAGE_KINDS
-        is_pair = len(conversation.channel.participants) == 2 and event.pubkey != self.member.me
-        untagged = Refusal(_UNTAGGED, request) if is_pair and is_typed and is_message else None
-        if is_message and (command := self.command_in(conversation, text)):
-            if event.pubkey == self.settings.owner:
+        is_pair = len(conversation.channel.participants) == 2 and event.pubkey != self._client.me
+        untagged = None
+        if is_pair and is_typed and is_message:
+            untagged = RefusedRequest(request, _UNTAGGED)
+        if is_message and (command := self._command_in(conversation, text)):
+            if event.pubkey == self._config.owner:
                 named = mentions.find(without_command(text), self._siblings(conversation))
                 request.is_addressed |= any(self._me in each.candidates for each in named)
                 if untagged and not (request.is_addressed or command.approval_id):
                     return untagged
-                return Command(command, request) if text == event.content else None
+                return OwnerOrder(command, request) if text == event.content else None
             why = "Only my owner can give me that command."
         else:
-            why = self.why_refused(conversation, event)
+            why = self._why_refused(conversation, event)
         if why:
-            return Refusal(why, request) if (is_named or is_pair) and is_person else None
+            return RefusedRequest(request, why) if (is_named or is_pair) and is_person else None
         return self._by_rules(conversation, request) or untagged
 
-    def claim_to_verify(self, conversation: Conversation, event: Event) -> WorkflowOrigin | None:
-        """Return whom the relay speaks for, if it would pass the gate only in their name."""
-        origin = self._origin(event)
-        if origin is None or self.admits_signer(conversation, event):
+    def _classify_job(self, conversation: Conversation, event: Event) -> Classified:
+        """A job passes the same gate as a mention by its requester."""
+        job = JobRequest.parse(event)
+        if job.assignee != self._client.me:
             return None
-        return None if self.why_refused(conversation, event) else origin
+        request = AgentRequest(
+            event=event,
+            channel=conversation.id,
+            text=job.task,
+            tag=JOB,
+            is_addressed=True,
+            is_from_person=self._is_person(conversation, event),
+            is_inline=False,
+        ).for_job(event, job.thread)
+        if why := self._why_refused(conversation, event):
+            return RefusedRequest(request, why)
+        rules = self._rules_in(conversation.id)
+        if not any(rule.takes_job(event, conversation.channel) for rule in rules):
+            return RefusedRequest(request, "I am not set to take jobs here.")
+        return request
 
-    def admits_signer(self, conversation: Conversation, event: Event) -> bool:
-        return not self._why_refused(conversation, event.pubkey, event)
-
-    def is_wanted(self, conversation: Conversation, post: Event) -> bool:
-        """Whether a relay's post is worth verifying."""
+    def _is_worth_verifying(self, conversation: Conversation, post: Event) -> bool:
         if Message.parse(post).is_notice:
             return False
-        if self.member.me in tags.people_of(post):
+        if self._client.me in tags.people_of(post):
             return True
         return self._rule_for(conversation, post, is_addressed=False) is not None
 
-    def unproven(self, conversation: Conversation, post: Event, why: object) -> Refusal:
-        is_named = self.member.me in tags.people_of(post)
-        is_inline = conversation.is_direct and Message.parse(post).thread is None
-        request = AgentRequest(post, conversation.id, "", MENTION, is_named, False, is_inline)
-        return Refusal(verifier.refusal(why), request)
-
-    def read_job(self, conversation: Conversation, event: Event) -> AgentRequest | Refusal | None:
-        """A job passes the same gate as a mention by its requester."""
-        brief = JobRequest.parse(event)
-        if brief.assignee != self.member.me:
-            return None
-        is_person = self.is_person(conversation, event)
-        request = AgentRequest(event, conversation.id, brief.task, JOB, True, is_person, False)
-        request.for_job(event, brief.thread)
-        why = self.why_refused(conversation, event)
-        if not (
-            why
-            or any(
-                x.takes_job(event, conversation.channel) for x in self._rules_in(conversation.id)
-            )
-        ):
-            why = "I am not set to take jobs here."
-        return Refusal(why, request) if why else request
-
-    def is_person(self, conversation: Conversation, event: Event) -> bool:
+    def _is_person(self, conversation: Conversation, event: Event) -> bool:
         origin = self._origin(event)
         key = origin.set_off_by if origin else event.pubkey
-        if key == self.settings.owner:
+        if key == self._config.owner:
             return True
         return not (self._owner_of(key, event) or conversation.members.get(key) is Role.BOT)
 
-    def why_refused(self, conversation: Conversation, event: Event) -> str:
-        """Return nothing if the gate lets this author through.
+    def _why_refused(self, conversation: Conversation, event: Event) -> str:
+        """Return an empty text if the gate lets this author through.
 
         A workflow's author chose its words, and someone else may have set it off. Both must pass.
         """
-        origin = self._origin(event)
-        keys = (origin.set_off_by, origin.author) if origin else (event.pubkey,)
-        why = next(filter(None, (self._why_refused(conversation, x, event) for x in keys)), "")
-        is_anonymous = not origin and is_workflow_post(event, self.member.relay_key)
-        return verifier.refusal(verifier.NO_SOURCE) if why and is_anonymous else why
+        if origin := self._origin(event):
+            why = self._why_key_refused(conversation, origin.set_off_by, event)
+            return why or self._why_key_refused(conversation, origin.author, event)
+        why = self._why_key_refused(conversation, event.pubkey, event)
+        if why and is_workflow_post(event, self._client.relay_key):
+            return verifier.refusal(verifier.NO_SOURCE)
+        return why
 
-    def _why_refused(self, conversation: Conversation, key: str, event: Event) -> str:
-        owner, people, gate = self.settings.owner, self.member.state.people, self.settings.gate
+    def _why_key_refused(self, conversation: Conversation, key: str, event: Event) -> str:
+        owner = self._config.owner
         if owner is None:
             return "I have no owner, so I answer nothing. Whoever runs me can set one."
-        is_closed_here = conversation.channel.type == "dm" or conversation.is_direct
-        gate = gate.in_a_dm() if is_closed_here else gate
-        if key == self.member.me:
-            is_admitted = gate.admits_sibling(self.settings.gate)
+        people = self._client.state.people
+        gate = self._config.gate
+        if conversation.channel.type == "dm" or conversation.is_direct:
+            gate = gate.in_a_dm()
+        if key == self._client.me:
+            is_admitted = gate.admits_sibling(self._config.gate)
         elif self._owner_of(key, event) == owner:
             is_admitted = gate.admits_sibling(people.gate_of(key, owner))
         else:
@@ -167,56 +330,62 @@ class EventClassifier:
             return ""
         if gate.mode is RespondTo.NOBODY:
             return "I am set to answer nobody."
-        others = " and those they have chosen" * (gate.mode is RespondTo.ALLOWLIST)
-        where = "In a direct message " * (gate != self.settings.gate)
-        return f"{where}I answer only my owner, {people[owner].name}{',' * bool(others)}{others}."
+        where = "" if gate == self._config.gate else "In a direct message "
+        others = ", and those they have chosen" if gate.mode is RespondTo.ALLOWLIST else ""
+        return f"{where}I answer only my owner, {people[owner].name}{others}."
+
+    def _names_me(self, text: str) -> bool:
+        return any(mentions.find(text, [self._me]))
 
     def _origin(self, event: Event) -> WorkflowOrigin | None:
         """A relay gives no jobs for anyone."""
-        return None if event.kind in JOB_KINDS else WorkflowOrigin.of(event, self.member.relay_key)
+        return None if event.kind in JOB_KINDS else WorkflowOrigin.of(event, self._client.relay_key)
 
     def _owner_of(self, key: str, event: Event) -> str | None:
-        return self.member.state.people[key].owner or nipoa.owner_of(event)
+        return self._client.state.people[key].owner or nipoa.owner_of(event)
 
     def _is_named(
         self, conversation: Conversation, message: Message, text: str, is_person: bool
     ) -> bool:
         """By a tag, or by a name that a client left untagged."""
-        me = self.member.me
+        me = self._client.me
         if me in message.mentions:
             return True
-        if not is_person or message.created_at < self.ledger.notes(conversation.id).joined_at:
+        if not is_person or message.created_at < self._ledger.notes(conversation.id).joined_at:
             return False
-        found = mentions.find(text, self.member.state.members_of(conversation))
+        found = mentions.find(text, self._client.state.members_of(conversation))
         return any([each.key for each in mention.candidates] == [me] for mention in found)
 
     def _follows_up(self, conversation: Conversation, message: Message, text: str) -> bool:
         """A thread is a conversation, until a person turns to another agent in it."""
-        since = self.ledger.in_thread_since(message.root) if message.thread else None
+        since = self._ledger.in_thread_since(message.root) if message.thread else None
         if since is None or message.order < since:
             return False
-        roster = self.member.state.members_of(conversation)
+        roster = self._client.state.members_of(conversation)
         named = {each.key for mention in mentions.find(text, roster) for each in mention.candidates}
-        turns_away = any(self.member.state.people[key].owner for key in {*named, *message.mentions})
-        if turns_away and message.author == self.settings.owner:
-            self.ledger.leave_thread(message.root)
+        turns_away = any(
+            self._client.state.people[key].owner for key in {*named, *message.mentions}
+        )
+        if turns_away and message.author == self._config.owner:
+            self._ledger.leave_thread(message.root)
         return not (named or turns_away)
 
-    def command_in(self, conversation: Conversation, text: str) -> OwnerCommand | None:
-        ours, everyone = self._siblings(conversation), self.member.state.members_of(conversation)
+    def _command_in(self, conversation: Conversation, text: str) -> OwnerCommand | None:
+        ours = self._siblings(conversation)
+        everyone = self._client.state.members_of(conversation)
         return OwnerCommand.parse(text, ours) or OwnerCommand.parse(text, everyone)
 
     @property
     def _me(self) -> Profile:
-        return self.member.state.people[self.member.me]
+        return self._client.state.people[self._client.me]
 
     def _siblings(self, conversation: Conversation) -> set[Profile]:
         """Only the owner chooses these names, so nobody else can shadow one."""
-        roster = self.member.state.members_of(conversation)
-        return {self._me, *(each for each in roster if each.owner == self.settings.owner)}
+        roster = self._client.state.members_of(conversation)
+        return {self._me, *(each for each in roster if each.owner == self._config.owner)}
 
     def _rules_in(self, channel: str) -> Sequence[Rule]:
-        return self.settings.rules if channel in (self.settings.channels or [channel]) else ()
+        return self._config.rules if channel in (self._config.channels or [channel]) else ()
 
     def _rule_for(
         self, conversation: Conversation, event: Event, is_addressed: bool
@@ -232,18 +401,20 @@ class EventClassifier:
 
     def _by_rules(
         self, conversation: Conversation, request: AgentRequest
-    ) -> AgentRequest | Refusal | None:
-        settings, event, channel = self.settings, request.event, conversation.id
-        if not request.is_addressed and event.created_at < self.ledger.notes(channel).joined_at:
+    ) -> AgentRequest | RefusedRequest | None:
+        config = self._config
+        event = request.event
+        channel = conversation.id
+        if not request.is_addressed and event.created_at < self._ledger.notes(channel).joined_at:
             return None
         if (rule := self._rule_for(conversation, event, request.is_addressed)) is None:
             why = "I am not set to answer messages like this one here."
-            return Refusal(why, request) if request.is_owed_words else None
+            return RefusedRequest(request, why) if request.needs_reply else None
         request.tag = rule.tag
-        request.is_inline |= not (settings.thread_replies or conversation.channel.is_forum)
-        request.is_broadcast = settings.broadcast_replies and not request.is_inline
-        request.is_alone = "on_message" in settings.hooks  # Its verdict is on one message.
+        request.is_inline |= not (config.thread_replies or conversation.channel.is_forum)
+        request.is_broadcast = config.broadcast_replies and not request.is_inline
+        request.is_alone = "on_message" in config.hooks  # That hook judges one message.
         if request.is_addressed:
             with suppress(StorageError):  # Keeping the request fails next, and then it is told why.
-                self.ledger.enter_thread(request.root, tags.order_of(event))
+                self._ledger.enter_thread(request.root, tags.order_of(event))
         return request

@@ -19,7 +19,7 @@ from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.messages import Message
 from buzz_core.protocol.usage import Spend
 
-TurnOver = Callable[[Event], Awaitable[None]]
+WaitForTurn = Callable[[Event], Awaitable[None]]
 
 RESULTS = "job results"
 _TICK_SECONDS = 0.5
@@ -28,45 +28,50 @@ _MAX_RESULT_BYTES = messages.MAX_TEXT_BYTES - 8000  # An answer adds a name and 
 
 
 class Delegation:
-    def __init__(self, member: LiveClient, ledger: Ledger, voice: Publisher) -> None:
-        self.jobs = JobApi(member.queries)
-        self._member, self._ledger, self._voice = member, ledger, voice
-        self.endings_in_hand = 0
+    def __init__(self, *, client: LiveClient, ledger: Ledger, publisher: Publisher) -> None:
+        self.jobs = JobApi(client.queries)
+        self._client = client
+        self._ledger = ledger
+        self._publisher = publisher
+        self.endings_in_progress = 0
         self._gathering = asyncio.Lock()
-        self._has_job = asyncio.Event()
+        self._woken = asyncio.Event()
         self._of_others: dict[str, None] = {}
 
     def note_request(self, request: Event) -> None:
         """A job that was seen to be given by someone else costs no query when it ends."""
-        if request.pubkey != self._member.me:
+        if request.kind == Kind.JOB_REQUEST and request.pubkey != self._client.me:
             self._of_others[request.id] = None
             if len(self._of_others) > _OTHERS_KEPT:
                 del self._of_others[next(iter(self._of_others))]
 
-    def note_job(self) -> None:
-        self._has_job.set()
+    def wake(self) -> None:
+        """The open requests have changed, so `keep_alive` must look at them again."""
+        self._woken.set()
 
-    async def keep_alive(self, held: Callable[[], Sequence[AgentRequest]]) -> None:
+    async def keep_alive(self, open_requests: Callable[[], Sequence[AgentRequest]]) -> None:
         """Tell the relay of each job that is queued or running, or it would fail it as silent."""
         due: dict[str, float] = {}
         while True:
-            self._has_job.clear()
-            mine, now = {x.job.id: Job(x.job) for x in held() if x.job}, time.monotonic()
+            self._woken.clear()
+            mine = {x.job.id: Job(x.job) for x in open_requests() if x.job}
+            now = time.monotonic()
             due = {id_: due.get(id_, 0) for id_, job in mine.items() if job.brief.timeout}
             for id_ in [id_ for id_, at in due.items() if at <= now]:
                 job = mine[id_]
                 if due[id_] or time.time() - job.request.created_at > job.brief.timeout / 3:
-                    await self._member.signal(job.update(Kind.JOB_PROGRESS))
+                    await self._client.signal(job.update(Kind.JOB_PROGRESS))
                 due[id_] = now + job.brief.timeout / 3
-            await (asyncio.sleep(_TICK_SECONDS) if due else self._has_job.wait())
+            await (asyncio.sleep(_TICK_SECONDS) if due else self._woken.wait())
 
     async def accept(self, request: AgentRequest) -> None:
+        """Tell the relay that work on a job begins, unless this is a retry."""
         if request.job and request.job.id == request.id and not request.prompted_at:
-            await self._member.signal(Job(request.job).update(Kind.JOB_ACCEPTED))
+            await self._client.signal(Job(request.job).update(Kind.JOB_ACCEPTED))
 
     async def load(self, id_: str | None) -> Job | None:
         try:
-            return await self._voice.insist(partial(self.jobs.get, id_)) if id_ else None
+            return await self._publisher.retry(partial(self.jobs.get, id_)) if id_ else None
         except NotFound:
             return None
 
@@ -74,52 +79,67 @@ class Delegation:
         """Return the job that has ended with those given out beside it, if they are mine."""
         if (job := await self._given_by_me(ending)) is None:
             return []
-        return await self._voice.insist(partial(self.jobs.alongside, job))
+        return await self._publisher.retry(partial(self.jobs.alongside, job))
 
     async def gather(
-        self, ending: Event, submit: Callable[[AgentRequest], None], turn_over: TurnOver
+        self, ending: Event, submit: Callable[[AgentRequest], None], wait_for_turn: WaitForTurn
     ) -> None:
         """Once the last of the jobs that it gave out has ended, ask for one turn with them all."""
-        self.endings_in_hand += 1
+        self.endings_in_progress += 1
         try:
-            await self._gather(ending, submit, turn_over)
+            await self._gather(ending, submit, wait_for_turn)
         finally:
-            self.endings_in_hand -= 1
+            self.endings_in_progress -= 1
 
     async def _gather(
-        self, ending: Event, submit: Callable[[AgentRequest], None], turn_over: TurnOver
+        self, ending: Event, submit: Callable[[AgentRequest], None], wait_for_turn: WaitForTurn
     ) -> None:
         if (job := await self._given_by_me(ending)) is None:
-            self._ledger.settle([ending.id])
+            self._ledger.mark_handled([ending.id])
             return
-        await turn_over(job.request)  # It may still be giving out others.
+        await wait_for_turn(job.request)  # It may still be giving out others.
         async with self._gathering:
-            group = await self._voice.insist(partial(self.jobs.alongside, job))
-            brief, endings = job.brief, [each.ending for each in group if each.ending]
+            group = await self._publisher.retry(partial(self.jobs.alongside, job))
+            spec = job.brief
+            endings = [each.ending for each in group if each.ending]
             # A loose job with no timeout, as a person's is, could hold up a thread for ever.
-            is_bound = brief.parent or brief.cause
+            is_bound = spec.parent or spec.cause
             if not endings or any(not x.ending and (x.brief.timeout or is_bound) for x in group):
                 return
             if (last := max(endings, key=tags.order_of)).id not in self._ledger:
-                parent = await self.load(brief.parent)
+                parent = await self.load(spec.parent)
                 fresh = [x for x in group if x.ending and x.ending.id not in self._ledger]
-                if not brief.parent or (parent and not parent.ending):
-                    text = digest.digest(fresh, self._member.state.people)
-                    request = AgentRequest(last, brief.channel, text, RESULTS, True, False, False)
-                    submit(request.for_job(parent.request if parent else None, brief.thread))
-            self._ledger.settle([x.id for x in (ending, *endings) if x.id not in self._ledger])
+                if not spec.parent or (parent and not parent.ending):
+                    text = digest.digest(fresh, self._client.state.people)
+                    request = AgentRequest(
+                        event=last,
+                        channel=spec.channel,
+                        text=text,
+                        tag=RESULTS,
+                        is_addressed=True,
+                        is_from_person=False,
+                        is_inline=False,
+                    )
+                    submit(request.for_job(parent.request if parent else None, spec.thread))
+            self._ledger.mark_handled(
+                [x.id for x in (ending, *endings) if x.id not in self._ledger]
+            )
 
-    async def see_through(
+    async def work_on(
         self,
         request: AgentRequest,
-        take_turn: Callable[[], Awaitable[str]],
+        prompt_model: Callable[[], Awaitable[str]],
         spent: Callable[[], Spend],
     ) -> None:
-        """A model that finished its job by a tool still owes its answer, though it then failed."""
+        """Run a job's turn, and publish its result.
+
+        A model that finished the job with a tool and then failed still gets its answer posted.
+        """
+        await self.accept(request)
         closing_text = ""
         try:
             if not await self._has_ended(request):
-                closing_text = await take_turn()
+                closing_text = await prompt_model()
         except BuzzError:
             if not await self._has_ended(request):
                 raise
@@ -132,27 +152,31 @@ class Delegation:
         job: Job,
         text: str,
         spend: Spend | None = None,
-        said: Sequence[Message] = (),
+        posted_messages: Sequence[Message] = (),
     ) -> None:
         """The answer goes first, so that a crash cannot leave a job done and its asker untold."""
         text = text.encode(errors="replace")[:_MAX_RESULT_BYTES].decode(errors="ignore").strip()
         parts = [text, *(x for x in await self._warnings_for(job) if x not in text)] if text else []
         asker = job.brief.asker if job.brief.answers else None
         if asker and parts and job.state not in (JobState.CANCELLED, JobState.FAILED):
-            posted = "\n\n".join(each.text for each in said)
+            posted = "\n\n".join(each.text for each in posted_messages)
             unsaid = [part for part in parts if part not in posted]
-            if unsaid or not any(asker in each.mentions for each in said):
-                await self._voice.tell(request, asker, "\n\n".join(unsaid) or "That is my answer.")
+            if unsaid or not any(asker in each.mentions for each in posted_messages):
+                await self._publisher.answer_asker(
+                    request, asker, "\n\n".join(unsaid) or "That is my answer."
+                )
         if not job.ending:
             kind = Kind.JOB_RESULT if text else Kind.JOB_ERROR
             words = "\n\n".join(parts) or "My turn ended with no result."
-            await self._voice.say(partial(job.update, kind, words, digest.files_in(text), spend))
+            await self._publisher.publish(
+                partial(job.update, kind, words, digest.files_in(text), spend)
+            )
 
     async def _given_by_me(self, ending: Event) -> Job | None:
         if not (id_ := jobs.id_in(ending)) or id_ in self._of_others:
             return None
         try:
-            return await self._voice.insist(partial(self.jobs.given_by, self._member.me, id_))
+            return await self._publisher.retry(partial(self.jobs.given_by, self._client.me, id_))
         except NotFound:
             return None
 
@@ -163,34 +187,36 @@ class Delegation:
     async def _after_turn(
         self, request: AgentRequest, since: tags.Order, closing_text: str, spend: Spend
     ) -> None:
-        spoken = await self._voice.spoken_since(request.channel, since[0])
-        said = sorted((x for x in spoken if request.is_met_by(x)), key=lambda x: x.order)
+        spoken = await self._publisher.posted_since(request.channel, since[0])
+        posted_messages = sorted((x for x in spoken if request.has_reply(x)), key=lambda x: x.order)
         if request.job is None:
-            if closing_text and not said:
-                await self._voice.answer(request, closing_text)
-            elif not said:
-                await self._voice.notice(request, "My jobs have ended, and I posted nothing.")
+            if closing_text and not posted_messages:
+                await self._publisher.answer(request, closing_text)
+            elif not posted_messages:
+                await self._publisher.notice(request, "My jobs have ended, and I posted nothing.")
         elif job := await self.load(request.job.id):
-            text = closing_text or "\n\n".join(each.text for each in said)
+            text = closing_text or "\n\n".join(each.text for each in posted_messages)
             is_awaited = (not x.ending or tags.order_of(x.request) >= since for x in job.children)
             if job.ending:
-                await self.finish(request, job, job.final_text, spend, said)
+                await self.finish(request, job, job.final_text, spend, posted_messages)
             elif any(is_awaited):
                 waiting = "Waiting for the jobs that I gave out."
-                await self._voice.say(partial(job.update, Kind.JOB_PROGRESS, waiting, (), spend))
+                await self._publisher.publish(
+                    partial(job.update, Kind.JOB_PROGRESS, waiting, (), spend)
+                )
             else:
-                await self.finish(request, job, text, spend, said)
+                await self.finish(request, job, text, spend, posted_messages)
 
     async def _warnings_for(self, job: Job) -> list[str]:
         """The asker hears of each conflict and gap, whatever an aggregator's model says."""
         if job.brief.cause is None:
             return []
         named = messages.by_id(job.brief.cause)
-        causes = await self._voice.insist(partial(self._member.http.query, named))
+        causes = await self._publisher.retry(partial(self._client.http.query, named))
         ids = (jobs.id_in(each) for each in causes if each.kind in jobs.ENDINGS)
         joined = await self.load(next(ids, None))
         here = (job.requester, job.brief.channel)
         if joined is None or (joined.requester, joined.brief.channel) != here:
             return []
-        group = await self._voice.insist(partial(self.jobs.alongside, joined))
-        return digest.warnings(group, self._member.state.people)
+        group = await self._publisher.retry(partial(self.jobs.alongside, joined))
+        return digest.warnings(group, self._client.state.people)

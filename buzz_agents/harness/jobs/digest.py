@@ -9,7 +9,8 @@ from buzz_core.client.state.people import People
 from buzz_core.protocol.jobs import MAX_FILES, Job, JobState
 from buzz_core.text import one_line
 
-_RESULT_BYTES, _CLASHES_SHOWN = 40_000, 10
+_RESULT_BYTES = 40_000
+_CLASHES_SHOWN = 10
 _FILES_LINE = re.compile(r"^[*_ \t]*Files[*_]*:(.*)$", re.MULTILINE | re.IGNORECASE)
 
 
@@ -50,7 +51,7 @@ def digest(ended: Sequence[Job], people: People) -> str:
 
     def part(job: Job) -> str:
         text = job.final_text.encode()[:room].decode(errors="ignore")
-        cut = f"\n[Cut short. The rest: buzz jobs get {job.id}]" * (text != job.final_text)
+        cut = "" if text == job.final_text else f"\n[Cut short. The rest: buzz jobs get {job.id}]"
         return f"Result from {people[job.brief.assignee].name}:\n{text.strip()}{cut}"
 
     parts = [part(job) for job in ended if job.state is JobState.DONE]

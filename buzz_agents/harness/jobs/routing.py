@@ -3,9 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from buzz_agents.harness.config.settings import HarnessConfig
 from buzz_agents.harness.jobs.delegation import Delegation
-from buzz_agents.harness.scheduling.request import AgentRequest
-from buzz_agents.harness.turn.runner import Turns
+from buzz_agents.harness.output.publisher import Publisher
+from buzz_agents.harness.scheduling.request import AgentRequest, RequestState
+from buzz_agents.harness.state.ledger import Ledger
+from buzz_core.client.live_client import LiveClient
 from buzz_core.errors import Refused
 from buzz_core.personas.model import AGGREGATOR, Persona
 from buzz_core.personas.routing.router import Router
@@ -18,97 +21,123 @@ from buzz_core.text import one_line
 _JOIN = "Join these results into one answer. Say what conflicts, and what is missing."
 
 
-class Routing:
-    def __init__(self, team: Sequence[Persona], turns: Turns, delegation: Delegation) -> None:
-        self._team, self._delegation = team, delegation
-        self._member, self._voice, self._ledger = turns.member, turns.voice, turns.ledger
-        self._settings = turns.settings
+class JobRouter:
+    def __init__(
+        self,
+        *,
+        config: HarnessConfig,
+        client: LiveClient,
+        ledger: Ledger,
+        publisher: Publisher,
+        delegation: Delegation,
+    ) -> None:
+        self._config = config
+        self._client = client
+        self._ledger = ledger
+        self._publisher = publisher
+        self._delegation = delegation
+        self._team = config.route_team or []
         self._router: tuple[list[Persona], Router] | None = None
 
-    async def handle(self, request: AgentRequest) -> None:
-        await (self._pass_on if request.event.kind in JOB_UPDATE_KINDS else self._route)(request)
+    async def handle(self, requests: Sequence[AgentRequest]) -> None:
+        for request in requests:
+            if request.state is RequestState.WITHDRAWN:
+                continue
+            await self._delegation.accept(request)
+            if request.event.kind in JOB_UPDATE_KINDS:
+                await self._pass_on(request)
+            else:
+                await self._route(request)
 
     async def _route(self, request: AgentRequest) -> None:
-        keys = self._present(request.channel)
+        keys = self._team_keys(request.channel)
         team = [each for each in self._team if each.id in keys]
         if self._router is None or self._router[0] != team:
             self._router = (team, Router(team))
-        task = agents.after_mentions(request.text, [self._member.state.people[self._member.me]])
+        task = agents.after_mentions(request.text, [self._client.state.people[self._client.me]])
         files = Message.parse(request.event).files
         route = self._router[1].route(task, [each.name for each in files])
         if not route.handoffs:
             why = route.question if team else "None of my team is in this channel. Add them."
-            await self._voice.notice(request, why, RequestStatus.REFUSED if request.job else None)
+            await self._publisher.notice(
+                request, why, RequestStatus.REFUSED if request.job else None
+            )
             return
-        handoffs, lines = route.handoffs[:MAX_CHILDREN], [route.verdict]
+        handoffs = route.handoffs[:MAX_CHILDREN]
+        is_parallel = len(handoffs) > 1
+        lines = [route.verdict]
         for each in handoffs:
             reason = one_line(each.fit.why, 300)
-            part = f"\n\nOthers have the rest of this. Your part is what touches: {reason}"
-            brief = replace(
-                self._brief(
-                    request, keys[each.to.id], (task or request.text) + part * bool(handoffs[1:])
-                ),
+            text = task or request.text
+            if is_parallel:
+                text += f"\n\nOthers have the rest of this. Your part is what touches: {reason}"
+            spec = replace(
+                self._job_request(request, keys[each.to.id], text),
                 asker=None if request.job else request.author,
-                answers=not handoffs[1:],
+                answers=not is_parallel,
             )
             try:
-                await self._give(request, brief)
+                await self._give(request, spec)
             except Refused as refusal:
-                if not handoffs[1:]:
+                if not is_parallel:
                     raise
                 reason = f"could not be given its part. {refusal}"
             lines.append(f"- {each.to.name}: {reason}")
-        await self._voice.notice(request, "\n".join(lines))
+        await self._publisher.notice(request, "\n".join(lines))
         self._ledger.leave_thread(request.root)  # What is said there next is for those at work.
 
     async def _pass_on(self, request: AgentRequest) -> None:
         group = await self._delegation.group_of(request.event)
         if not group:
             return
-        keys, asker = self._present(request.channel), group[0].brief.asker
-        joiner = next(
+        keys = self._team_keys(request.channel)
+        asker = group[0].brief.asker
+        aggregator = next(
             (keys[x.id] for x in self._team if x.role == AGGREGATOR and x.id in keys), None
         )
-        if joiner and group[1:] and any(job.state is JobState.DONE for job in group):
-            brief = self._brief(request, joiner, f"{_JOIN}\n\n{request.text}")
-            await self._give(request, replace(brief, asker=asker, answers=True))
+        if aggregator and len(group) > 1 and any(job.state is JobState.DONE for job in group):
+            spec = self._job_request(request, aggregator, f"{_JOIN}\n\n{request.text}")
+            await self._give(request, replace(spec, asker=asker, answers=True))
             return
-        is_answered = not group[1:] and group[0].state is JobState.DONE
+        is_answered = len(group) == 1 and group[0].state is JobState.DONE
         # The results that a failed aggregator was given are in its task.
         unjoined = [
-            x.brief.task.removeprefix(_JOIN).strip() for x in group if x.brief.assignee == joiner
+            x.brief.task.removeprefix(_JOIN).strip()
+            for x in group
+            if x.brief.assignee == aggregator
         ]
         text = group[0].final_text if is_answered else "\n\n".join([*unjoined, request.text])
         if request.job:
             await self._delegation.finish(request, Job(request.job), text)
         elif asker and not (is_answered and group[0].brief.answers):
-            await self._voice.tell(request, asker, text)
+            await self._publisher.answer_asker(request, asker, text)
 
-    def _brief(self, request: AgentRequest, assignee: str, task: str) -> JobRequest:
+    def _job_request(self, request: AgentRequest, assignee: str, task: str) -> JobRequest:
         return JobRequest(
             channel=request.channel,
             assignee=assignee,
             task=task,
-            thread=request.place if request.is_delegated else request.root,
+            thread=request.job_thread if request.is_delegated else request.root,
             parent=request.job.id if request.job else None,
-            timeout=self._settings.job_timeout,
+            timeout=self._config.job_timeout,
             cause=request.id,
         )
 
-    async def _give(self, request: AgentRequest, brief: JobRequest) -> None:
+    async def _give(self, request: AgentRequest, spec: JobRequest) -> None:
         """Once, though the router crashed halfway or the relay's answer was lost."""
-        jobs, name = self._delegation.jobs, self._member.state.people[brief.assignee].name
+        jobs = self._delegation.jobs
+        name = self._client.state.people[spec.assignee].name
 
         async def unless_given() -> None:
-            known = await jobs.under(brief.channel, brief.parent or brief.thread or request.id)
+            known = await jobs.under(spec.channel, spec.parent or spec.thread or request.id)
             given = {(x.requester, x.brief.cause, x.brief.assignee) for x in known.values()}
-            if (self._member.me, brief.cause, brief.assignee) not in given:
-                await jobs.give(brief, name, in_forum=request.event.kind in FORUM_KINDS)
+            if (self._client.me, spec.cause, spec.assignee) not in given:
+                await jobs.give(spec, name, in_forum=request.event.kind in FORUM_KINDS)
 
-        await self._voice.insist(unless_given)
+        await self._publisher.retry(unless_given)
 
-    def _present(self, channel: str) -> dict[str, str]:
+    def _team_keys(self, channel: str) -> dict[str, str]:
         """Return keys by id. Only the owner's own agents count, so nobody can take a name."""
-        roster = self._member.state.members_of(self._member.state.conversations[channel])
-        keys = {x.given_name.casefold(): x.key for x in roster if x.owner == self._settings.owner}
+        roster = self._client.state.members_of(self._client.state.conversations[channel])
+        keys = {x.given_name.casefold(): x.key for x in roster if x.owner == self._config.owner}
         return {x.id: keys[x.name.casefold()] for x in self._team if x.name.casefold() in keys}

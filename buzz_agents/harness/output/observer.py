@@ -25,15 +25,18 @@ _STRING_CHARACTERS = 4000
 
 class Observer:
     def __init__(
-        self, settings: HarnessConfig, member: LiveClient, voice: Publisher, term: Term
+        self, *, config: HarnessConfig, client: LiveClient, publisher: Publisher, term: Term
     ) -> None:
-        self._member, self._voice, self._term = member, voice, term
-        self._owner, self._is_on = settings.owner, settings.relay_observer
+        self._client = client
+        self._publisher = publisher
+        self._term = term
+        self._owner = config.owner
+        self._is_on = config.relay_observer
         # After a takeover, the owner's last report names this harness as a standby.
         self._told_standbys: list[str] | None = None if term.waited_since else []
         self._unsent: deque[Telemetry] = deque(maxlen=_BACKLOG)
         self._numbers = itertools.count(1)
-        self._has_news = asyncio.Event()
+        self._has_unsent = asyncio.Event()
 
     def tell(self, kind: str, payload: object = None, **where: Any) -> None:
         if self._is_on:
@@ -53,32 +56,34 @@ class Observer:
         if self._owner:
             if kind == observer.REPORT:  # Only the newest is worth sending.
                 self._unsent = deque((x for x in self._unsent if x.kind != kind), _BACKLOG)
-            self._unsent.append(Telemetry(kind, payload, next(self._numbers), now(), **where))
-            self._has_news.set()
+            self._unsent.append(Telemetry(kind, payload, next(self._numbers), iso_now(), **where))
+            self._has_unsent.set()
 
     async def run(self) -> None:
-        while await self._has_news.wait():
-            if self._owner and not self._voice.is_behind and (events := self._next_frame()):
-                keys = self._member.identity.keys
-                await self._member.signal(observer.telemetry(keys, self._owner, events))
+        while await self._has_unsent.wait():
+            if self._owner and not self._publisher.is_behind and (events := self._next_frame()):
+                keys = self._client.identity.keys
+                await self._client.signal(observer.telemetry(keys, self._owner, events))
             if not self._unsent:
-                self._has_news.clear()
+                self._has_unsent.clear()
             await asyncio.sleep(_FRAME_SECONDS)
 
     def _next_frame(self) -> list[Telemetry]:
-        events, room = [], _FRAME_BYTES
+        events = []
+        room = _FRAME_BYTES
         while self._unsent:
             event = self._unsent[0]
             event.payload = _shortened(event.payload)
             if (size := len(msgspec.json.encode(event))) > _EVENT_BYTES:
-                event.payload, size = {"truncated": True}, 1000
+                event.payload = {"truncated": True}
+                size = 1000
             if (room := room - size - 1) < 0:
                 break
             events.append(self._unsent.popleft())
         return events
 
 
-def now() -> str:
+def iso_now() -> str:
     return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 

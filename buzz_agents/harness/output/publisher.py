@@ -1,20 +1,21 @@
-"""What the harness itself says in a channel, under the agent's key."""
+"""Publish what the harness itself says under the agent's key: notices, and closing texts."""
 
-import asyncio
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable, Container, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Callable, Container, Sequence
 from functools import partial
 from typing import TypeVar
 
-from buzz_agents.harness.scheduling.request import AgentRequest
+from buzz_agents.harness.scheduling.request import AgentRequest, RequestState
 from buzz_agents.harness.state.term import Term
 from buzz_core.client.live_client import LiveClient
-from buzz_core.errors import Busy, BuzzError, Stale, Unreachable
+from buzz_core.errors import BuzzError
 from buzz_core.nostr import Event, Template
-from buzz_core.protocol import mentions, messages, presence, tags
+from buzz_core.nostr.event import Tag
+from buzz_core.protocol import messages, tags
+from buzz_core.protocol.channels import Channel
+from buzz_core.protocol.compose import compose
 from buzz_core.protocol.jobs import Job
-from buzz_core.protocol.kinds import FORUM_KINDS, Kind
+from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.messages import Message, RequestStatus, Thread
 
 log = logging.getLogger(__name__)
@@ -25,127 +26,116 @@ _FINAL = (RequestStatus.FAILED, RequestStatus.REFUSED, RequestStatus.SPENT, Requ
 
 
 class Publisher:
-    def __init__(
-        self, member: LiveClient, term: Term | None = None, inherited: Container[str] = ()
-    ) -> None:
+    def __init__(self, *, client: LiveClient, term: Term, inherited: Container[str] = ()) -> None:
         """`inherited` are another harness's messages, which answer nothing that this one holds."""
-        self._member, self._term, self._inherited = member, term, inherited
-        self._unsaid = 0
+        self._client = client
+        self._term = term
+        self._inherited = inherited
+        self._unpublished = 0
 
     @property
     def is_behind(self) -> bool:
-        """Whether words are waiting for the relay. Signals give way to them."""
-        return self._unsaid > 0
+        """Whether an event is waiting for the relay. Typing and telemetry give way to it."""
+        return self._unpublished > 0
 
-    async def insist(self, attempt: Callable[[], Awaitable[T]]) -> T:
-        """Try for as long as the relay is down or busy, and only while the lease is sure."""
-        while True:
-            if self._term:
-                await self._term.confirmed()
-            try:
-                return await attempt()
-            except (Unreachable, Busy) as error:
-                await asyncio.sleep(
-                    max(error.retry_seconds, 1) if isinstance(error, Busy) else 0.25
-                )
-                await self._member.state.online()
+    async def retry(self, attempt: Callable[[], Awaitable[T]]) -> T:
+        """Try for as long as the relay is down or busy, and only while the lease is confirmed."""
+        return await self._client.retry(attempt, self._term.confirmed)
 
-    async def say(self, build: Callable[[], Template]) -> Event | None:
+    async def publish(self, build: Callable[[], Template]) -> Event | None:
         """Publish once. What the relay refuses outright is logged, and the harness carries on."""
-        self._unsaid += 1
+        self._unpublished += 1
         try:
-            return await self._publish(build)
+            return await self._client.publish_once(build, self._term.confirmed)
         except BuzzError as error:
             log.warning("Could not post: %s", error)
             return None
         finally:
-            self._unsaid -= 1
+            self._unpublished -= 1
 
-    async def notice(
-        self, about: AgentRequest, text: str, standing: RequestStatus | None = None
-    ) -> Event | None:
-        """What ends a request fails its job, so that whoever waits for it can go on."""
-        if about.job and standing in _FINAL:
-            return await self.say(partial(Job(about.job).update, Kind.JOB_ERROR, text))
-
-        def finish(template: Template) -> Template:
-            return tags.placed_after(about.event, messages.as_notice(template, standing=standing))
-
-        return await self._reply(about, text, (), finish)
-
-    async def answer(self, question: AgentRequest, text: str) -> None:
+    async def answer(self, request: AgentRequest, text: str) -> None:
         """Post the model's closing text, in several messages if one cannot hold it."""
-        conversation = self._member.state.conversations.get(question.channel)
-        roster = self._member.state.members_of(conversation) if conversation else []
-        text = text.encode(errors="replace").decode()
-        finish = messages.as_broadcast if question.is_broadcast else lambda template: template
-        size = messages.MAX_TEXT_BYTES // 4  # A character is at most four bytes.
-        fits = len(text.encode()) <= messages.MAX_TEXT_BYTES
-        for part in [text] if fits else (text[at : at + size] for at in range(0, len(text), size)):
-            named = [
-                x.candidates[0].key for x in mentions.find(part, roster) if not x.candidates[1:]
-            ]
-            if part.strip() and not await self._reply(question, part, named, finish):
-                await self.notice(
-                    question, "I could not post my answer; my log says why.", RequestStatus.FAILED
-                )
+        for part in _split(text.encode(errors="replace").decode()):
+            if part.strip() and not await self._reply(request, part, is_answer=True):
+                why = "I could not post my answer; my log says why."
+                await self.notice(request, why, RequestStatus.FAILED)
                 return
 
-    async def tell(self, about: AgentRequest, asker: str, text: str) -> None:
-        """Answer one member. Nobody else whom the text names is mentioned."""
-        text = f"@{self._member.state.people[asker].name} {text}"
-        if not await self._reply(about, text, [asker]):  # Its thread may have been deleted.
-            await self.say(partial(messages.post, about.channel, text, mentions=[asker]))
+    async def answer_asker(self, request: AgentRequest, asker: str, text: str) -> None:
+        """Post a job's result to one member. Nobody else whom the text names is mentioned."""
+        text = f"@{self._client.state.people[asker].name} {text}"
+        await self._reply(request, text, asker=asker)
 
-    async def spoken_since(self, channel: str, since: int) -> list[Message]:
+    async def notice(
+        self,
+        request: AgentRequest,
+        text: str,
+        status: RequestStatus | None = None,
+        extra_tags: Sequence[Tag] = (),
+    ) -> Event | None:
+        """A notice that ends a request fails its job, so that whoever waits for it can go on."""
+        if request.job and status in _FINAL:
+            return await self.publish(partial(Job(request.job).update, Kind.JOB_ERROR, text))
+
+        def as_notice(template: Template) -> Template:
+            notice = messages.as_notice(template, status).with_tags(*extra_tags)
+            return tags.placed_after(request.event, notice)
+
+        return await self._reply(request, text, finish=as_notice)
+
+    async def notify(
+        self, requests: Sequence[AgentRequest], text: str, status: RequestStatus | None = None
+    ) -> None:
+        """Post one notice for each thread or job. What was only overheard gets none."""
+        by_place = {each.job or each.answer_thread: each for each in requests if each.is_addressed}
+        for request in by_place.values():
+            await self.notice(request, text, status)
+
+    async def posted_since(self, channel: str, since: int) -> list[Message]:
         """Return what the model has posted. Notices do not count."""
-        mine = messages.written_by(self._member.me, channel, since)
-        events = await self.insist(partial(self._member.http.query_all, mine))
-        said = map(Message.parse, events)
-        return [each for each in said if not (each.is_notice or each.id in self._inherited)]
-
-    @asynccontextmanager
-    async def typing(self, about: AgentRequest | None) -> AsyncIterator[None]:
-        async def keep_typing(about: AgentRequest) -> None:
-            while True:
-                if not self.is_behind:
-                    await self._member.signal(presence.typing(about.channel, about.answer_thread))
-                await asyncio.sleep(presence.TYPING_INTERVAL_SECONDS)
-
-        task = asyncio.create_task(keep_typing(about)) if about else None
-        try:
-            yield
-        finally:
-            if task:
-                task.cancel()
-
-    async def _publish(self, build: Callable[[], Template]) -> Event:
-        template = build()
-        # Every try is the same event, so one whose answer was lost is not doubled.
-        event = self._member.identity.sign(template)
-        try:
-            await self.insist(partial(self._member.submit, event))
-            return event
-        except Stale:
-            found = await self.insist(partial(self._member.http.query, messages.by_id(event.id)))
-            return event if found else await self.insist(partial(self._member.publish, build()))
+        mine = messages.written_by(self._client.me, channel, since)
+        events = await self.retry(partial(self._client.http.query_all, mine))
+        posted = map(Message.parse, events)
+        return [each for each in posted if not (each.is_notice or each.id in self._inherited)]
 
     async def _reply(
         self,
-        question: AgentRequest,
+        request: AgentRequest,
         text: str,
-        named: Sequence[str],
+        *,
+        is_answer: bool = False,
+        asker: str | None = None,
         finish: Callable[[Template], Template] = lambda template: template,
     ) -> Event | None:
-        def build(thread: Thread | None, keys: Sequence[str]) -> Template:
-            kind = messages.kind_for(thread, in_forum=question.event.kind in FORUM_KINDS)
-            keys = list(dict.fromkeys(keys))[: messages.MAX_MENTIONS]
-            return finish(
-                messages.post(question.channel, text, thread=thread, mentions=keys, kind=kind)
-            )
+        """Post in a request's thread. If its root has been deleted, post at the top level."""
+        state = self._client.state
+        conversation = state.conversations.get(request.channel)
 
-        posted = await self.say(partial(build, question.answer_thread, named))
-        if posted or question.is_top_level or not question.is_from_person:
+        async def post(thread: Thread | None, mention: str | None) -> Event | None:
+            if request.state is RequestState.WITHDRAWN:
+                return None
+            message = compose(
+                conversation.channel if conversation else Channel(request.channel, ""),
+                self._client.me,
+                text,
+                thread=thread,
+                parent_kind=request.event.kind,
+                members=state.members_of(conversation) if conversation and is_answer else None,
+                mention=[mention] if mention else [],
+                lenient=True,
+                broadcast=is_answer and request.is_broadcast,
+            )
+            return await self.publish(lambda: finish(message.template()))
+
+        if posted := await post(request.answer_thread, asker):
             return posted
-        # The thread's root has been deleted, but the question has not been taken back.
-        return await self.say(partial(build, None, [question.author, *named]))
+        if asker or (request.is_from_person and not request.is_top_level):
+            return await post(None, asker or request.author)
+        return None
+
+
+def _split(text: str) -> list[str]:
+    if len(text.encode()) <= messages.MAX_TEXT_BYTES:
+        return [text]
+    size = messages.MAX_TEXT_BYTES // 4  # A character is at most four bytes.
+    return [text[start : start + size] for start in range(0, len(text), size)]

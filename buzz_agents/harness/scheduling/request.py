@@ -1,16 +1,37 @@
-"""An event that the agent owes a turn."""
+"""A request to the agent, its states, and the conversation that it belongs to."""
 
-from typing import Self
+from enum import Enum, auto
+from typing import NamedTuple, Self
 
 import msgspec
 
 from buzz_core.nostr import Event
 from buzz_core.protocol.kinds import JOB_KINDS
-from buzz_core.protocol.messages import Message, RequestStatus, Thread
+from buzz_core.protocol.messages import Message, Thread
 from buzz_core.protocol.tags import Order
 
 
+class RequestState(Enum):
+    """Only the `Scheduler` changes a request's state. The last two are final."""
+
+    QUEUED = auto()
+    """Waiting for its first turn."""
+    REQUEUED = auto()
+    """Waiting for another turn, after one that failed, was interrupted or passed it over."""
+    PAUSED = auto()
+    """Waiting for a person, after too many turns that only agents asked for."""
+    STEERING = auto()
+    """Offered to a running turn, whose runtime has yet to accept or decline it."""
+    RUNNING = auto()
+    ENDED = auto()
+    """Answered, refused, failed or cancelled."""
+    WITHDRAWN = auto()
+    """Its message was deleted, so nothing more is posted about it."""
+
+
 class AgentRequest(msgspec.Struct, eq=False):
+    """A message or a job that needs a turn. The ledger stores it under these field names."""
+
     event: Event
     channel: str
     text: str
@@ -22,25 +43,28 @@ class AgentRequest(msgspec.Struct, eq=False):
     is_from_person: bool
     is_inline: bool
     """Whether the answer is not put in a thread, as at the top level of a DM."""
+    state: RequestState = RequestState.QUEUED
     prompted_at: Order | None = None
     """When the model first saw it. What the agent posted there afterwards is its answer."""
     was_interrupted: bool = False
     """Whether a newer message, and not a failure, ended its last turn."""
     is_alone: bool = False
-    """Whether it must have a prompt to itself, having been passed over in a shared one."""
+    """Whether it must not share a turn with other threads."""
     is_broadcast: bool = False
     """Whether its answer is also to show outside the thread."""
     crashes: int = 0
     delays: int = 0
-    standing: RequestStatus | None = None
+    """How often a provider's limit has put it off."""
     not_before: float = 0
     job: Event | None = None
     """The request of the job that its turn works on. `event` is that, or the end of a child."""
-    place: str | None = None
+    job_thread: str | None = msgspec.field(default=None, name="place")
     """The root of the thread that its jobs are shown in."""
 
-    def for_job(self, job: Event | None, place: str | None) -> Self:
-        self.job, self.place, self.is_inline = job, place, place is None
+    def for_job(self, job: Event | None, thread: str | None) -> Self:
+        self.job = job
+        self.job_thread = thread
+        self.is_inline = thread is None
         return self
 
     @property
@@ -59,7 +83,7 @@ class AgentRequest(msgspec.Struct, eq=False):
     @property
     def root(self) -> str:
         thread = Thread.of(self.event)
-        return self.place or (thread.root if thread else self.id)
+        return self.job_thread or (thread.root if thread else self.id)
 
     @property
     def is_top_level(self) -> bool:
@@ -70,19 +94,36 @@ class AgentRequest(msgspec.Struct, eq=False):
         return None if self.is_inline else Thread.under(self.root)
 
     @property
-    def is_owed_words(self) -> bool:
+    def needs_reply(self) -> bool:
+        """Whether a person wrote it to the agent, and so must get an answer or a reason."""
         return self.is_addressed and self.is_from_person and not self.is_delegated
 
     def is_answered_by(self, message: Message) -> bool:
         """A job is answered only by its result."""
-        return self.job is None and self.is_met_by(message)
+        return self.job is None and self.has_reply(message)
 
-    def is_met_by(self, message: Message) -> bool:
-        return self.is_place_of(message) and self.precedes(message)
+    def has_reply(self, message: Message) -> bool:
+        return self.shares_thread_with(message) and self.was_prompted_before(message)
 
-    def is_place_of(self, message: Message) -> bool:
+    def shares_thread_with(self, message: Message) -> bool:
         is_inline = self.is_inline and message.thread is None and message.channel == self.channel
         return message.root == self.root or is_inline
 
-    def precedes(self, message: Message) -> bool:
+    def was_prompted_before(self, message: Message) -> bool:
         return self.prompted_at is not None and message.order >= self.prompted_at
+
+
+class ConversationKey(NamedTuple):
+    """A conversation has one session, and one turn at a time."""
+
+    channel: str
+    thread: str | None = None
+
+
+HEARTBEAT = ConversationKey("heartbeat")
+"""Heartbeats are in no channel, and have a session of their own."""
+
+
+def conversation_of(request: AgentRequest) -> ConversationKey:
+    """A whole channel is one conversation. With a thread in the key, threads run side by side."""
+    return ConversationKey(request.channel)

@@ -9,10 +9,9 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from buzz_agents.harness.output.publisher import Publisher
 from buzz_agents.harness.scheduling.request import AgentRequest
 from buzz_agents.harness.state.ledger import Ledger
-from buzz_agents.harness.state.recovery import Traces
+from buzz_agents.harness.state.recovery import EarlierRun
 from buzz_agents.harness.state.term import Term
 from buzz_core.client.live_client import LiveClient
 from buzz_core.errors import BuzzError, Refused
@@ -33,11 +32,12 @@ _FLUSH_SECONDS = 5
 
 
 class CheckpointSync:
-    def __init__(self, member: LiveClient, ledger: Ledger, budget: Spend, term: Term) -> None:
-        self._member, self._ledger, self._term = member, ledger, term
-        self._voice = Publisher(member, term)
+    def __init__(self, *, client: LiveClient, ledger: Ledger, budget: Spend, term: Term) -> None:
+        self._client = client
+        self._ledger = ledger
+        self._term = term
         self._has_budget = budget != Spend()
-        self._traces: Traces | None = None
+        self._earlier_run: EarlierRun | None = None
         self._stored: Checkpoint | None = None
         self._dated = 0
         self._is_usable = True
@@ -47,10 +47,10 @@ class CheckpointSync:
     async def restore(self) -> None:
         """Call before anything reads the ledger. One that wrote the checkpoint is left as it is."""
         try:
-            fetch = partial(self._member.queries.current, checkpoints.of(self._member.me))
-            if event := await self._voice.insist(fetch):
+            fetch = partial(self._client.queries.current, checkpoints.of(self._client.me))
+            if event := await self._client.retry(fetch, self._term.confirmed):
                 self._dated = event.created_at
-                self._stored = Checkpoint.open(event, self._member.identity.keys)
+                self._stored = Checkpoint.open(event, self._client.identity.keys)
         except Refused as refusal:
             self._is_usable = False
             log.warning("It runs without its checkpoint, on what this disk knows. %s", refusal)
@@ -61,47 +61,53 @@ class CheckpointSync:
             await self.flush()
         elif self._stored.writer != self._ledger.name:
             log.info("Taking over from its checkpoint on the relay")
-            checkpoint = _covering(self._stored, self._term.waited_since)
-            self._traces = await self._traces_after(checkpoint)
-            self._ledger.take_over(checkpoint, self._traces.marked)
+            checkpoint = _with_floor_lowered(self._stored, self._term.waited_since)
+            self._earlier_run = await self._read_earlier_run(checkpoint)
+            self._ledger.take_over(checkpoint, self._earlier_run.marked)
             self._is_taking_over = True
 
-    def is_owed(self, request: AgentRequest) -> bool:
-        """Settle a request that the earlier run dealt with, or note that it had begun on it."""
-        if (traces := self._traces) is None:
+    def is_unhandled(self, request: AgentRequest) -> bool:
+        """Record a request that the earlier run handled, or note when that run prompted it."""
+        if (earlier_run := self._earlier_run) is None:
             return True
-        request.prompted_at = traces.prompted_at(request)
-        if traces.has_dealt_with(request) or any(map(request.is_answered_by, traces.dated_ahead)):
-            self._ledger.settle([request.id])
+        request.prompted_at = earlier_run.prompted_at(request)
+        if earlier_run.has_handled(request) or any(
+            map(request.is_answered_by, earlier_run.dated_ahead)
+        ):
+            self._ledger.mark_handled([request.id])
             return False
         if request.prompted_at:
-            request.prompted_at = min(request.prompted_at, traces.read_at)
+            request.prompted_at = min(request.prompted_at, earlier_run.read_at)
         return True
 
     @property
     def dated_ahead(self) -> set[str]:
         """The earlier run's messages that are dated after this one's start."""
-        return {each.id for each in self._traces.dated_ahead} if self._traces else set()
+        return {each.id for each in self._earlier_run.dated_ahead} if self._earlier_run else set()
 
     async def run(self, caught_up: asyncio.Event) -> None:
-        # Until the channels are read, only the old checkpoint and its traces say what is owed.
+        # Until the channels are read, only the old checkpoint and the earlier run say what is open.
         await caught_up.wait()
         self._is_taking_over = False
         self._ledger.on_change = self._changed.set
         self._term.on_standbys.append(self._changed.set)
-        written_at, has_failed = -math.inf, False
+        written_at = -math.inf
+        has_failed = False
         while self._is_usable:
             self._changed.clear()
-            fresh, old, wait = self._ledger.checkpoint(), self._stored, None
-            if old is None or _is_news(fresh, old):
+            fresh = self._ledger.checkpoint()
+            old = self._stored
+            wait = None
+            if old is None or _has_changed(fresh, old):
                 has_spent = self._has_budget and old and fresh.spend != old.spend
                 is_urgent = (has_spent or self._term.standbys) and not has_failed
                 gap = _URGENT_GAP_SECONDS if is_urgent else _GAP_SECONDS
                 if (wait := written_at + gap - time.monotonic()) <= 0:
-                    await self._member.state.online()
+                    await self._client.state.online()
                     await self._term.confirmed()
                     await self.flush()
-                    written_at, has_failed = time.monotonic(), self._stored is old
+                    written_at = time.monotonic()
+                    has_failed = self._stored is old
                     continue
             with suppress(TimeoutError):
                 async with asyncio.timeout(wait):
@@ -116,27 +122,28 @@ class CheckpointSync:
             return
         checkpoint = self._ledger.checkpoint()
         try:
-            template = checkpoint.seal(self._member.identity.keys).replacing(self._dated)
+            template = checkpoint.seal(self._client.identity.keys).replacing(self._dated)
             self._dated = template.created_at or 0
             async with asyncio.timeout(_FLUSH_SECONDS):
-                await self._member.publish(template)
+                await self._client.publish(template)
             self._stored = checkpoint
         except (BuzzError, TimeoutError) as error:
             log.warning("Could not store its checkpoint: %s", str(error) or "no answer in time.")
 
-    async def _traces_after(self, checkpoint: Checkpoint) -> Traces:
-        found, since = {}, max(checkpoint.floor - _CLOCK_GAP_SECONDS, 0)
-        for each in self._member.state.joined():
-            wanted = checkpoints.activity_since(self._member.me, each.id, since)
+    async def _read_earlier_run(self, checkpoint: Checkpoint) -> EarlierRun:
+        found = {}
+        since = max(checkpoint.floor - _CLOCK_GAP_SECONDS, 0)
+        for each in self._client.state.joined():
+            wanted = checkpoints.activity_since(self._client.me, each.id, since)
             try:
-                fetch = partial(self._member.http.query_all, wanted)
-                found[each.id] = await self._voice.insist(fetch)
+                fetch = partial(self._client.http.query_all, wanted)
+                found[each.id] = await self._client.retry(fetch, self._term.confirmed)
             except Refused as refusal:
                 log.warning("Could not look for its earlier answers: %s", refusal)
-        return Traces(checkpoint, found)
+        return EarlierRun(checkpoint, found)
 
 
-def _covering(checkpoint: Checkpoint, waited_since: int | None) -> Checkpoint:
+def _with_floor_lowered(checkpoint: Checkpoint, waited_since: int | None) -> Checkpoint:
     """A new agent's floor is its first start, which a fast clock puts after what it was asked."""
     if waited_since is None or len(checkpoint.handled) >= checkpoints.MAX_HANDLED:
         return checkpoint
@@ -144,7 +151,7 @@ def _covering(checkpoint: Checkpoint, waited_since: int | None) -> Checkpoint:
     return replace(checkpoint, floor=min(floor, checkpoint.floor))
 
 
-def _is_news(fresh: Checkpoint, old: Checkpoint) -> bool:
+def _has_changed(fresh: Checkpoint, old: Checkpoint) -> bool:
     """Time that passes, and ids that fall below the floor with it, are not worth a write."""
     is_same = replace(fresh, at=old.at, floor=old.floor, handled=old.handled) == old
     return not (is_same and set(fresh.handled) <= set(old.handled))

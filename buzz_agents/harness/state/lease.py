@@ -39,19 +39,21 @@ _GOODBYE_SECONDS = 1
 
 
 class Lease:
-    def __init__(self, settings: HarnessConfig, ledger: Ledger, timeout: float) -> None:
-        self._settings, self._ledger, self._keys = settings, ledger, settings.identity.keys
+    def __init__(self, config: HarnessConfig, ledger: Ledger, timeout: float) -> None:
+        self._config = config
+        self._ledger = ledger
+        self._keys = config.identity.keys
         self._timeout = timeout
         self._launch = secrets.token_hex(8)
         self._where = one_line(f"{socket.gethostname()}:{home()}", 200)
-        self._last_holder_file = settings.state / "last-holder"
+        self._last_holder_file = config.state / "last-holder"
         self._connection: Connection | None = None
         self._record: Event | None = None
         self._claim: LeaseClaim | None = None
         """What `_record` says, if it can be read."""
         self._predecessor: str | None = None
         """An ended launch of this folder, whose claim need not be waited for."""
-        self._is_first_look = True
+        self._is_first_subscription = True
         self._is_leaving = False
         self._heard_at = 0.0
         """When the holder last showed life, or this began to listen."""
@@ -85,7 +87,8 @@ class Lease:
         """Wait for the lease. `on_standby` is called if another harness has it."""
         if self._failure:
             raise self._failure
-        self._wanted, self._on_standby = asyncio.get_running_loop().create_future(), on_standby
+        self._wanted = asyncio.get_running_loop().create_future()
+        self._on_standby = on_standby
         self._changed.set()
         return await self._wanted
 
@@ -111,12 +114,14 @@ class Lease:
         return self._holders_timeout / _HEARTBEATS_PER_TIMEOUT
 
     async def _run(self) -> None:
-        delay, last_error = _FIRST_RETRY_SECONDS, ""
+        delay = _FIRST_RETRY_SECONDS
+        last_error = ""
         while True:
             try:
-                async with Connection.open(self._settings.relay, self._settings.identity) as link:
-                    await self._take_part(link)
-                delay, last_error = _FIRST_RETRY_SECONDS, ""
+                async with Connection.open(self._config.relay, self._config.identity) as connection:
+                    await self._run_connection(connection)
+                delay = _FIRST_RETRY_SECONDS
+                last_error = ""
             except BuzzError as error:
                 if isinstance(error, Refused) and "unknown event kind" in str(error):
                     log.warning("This relay takes no lease, so run this key only once. %s", error)
@@ -132,7 +137,7 @@ class Lease:
             await asyncio.sleep(delay)
             delay = min(delay * 2, self._interval)
 
-    async def _take_part(self, connection: Connection) -> None:
+    async def _run_connection(self, connection: Connection) -> None:
         """Return when the connection or the subscription ends."""
         closed = asyncio.create_task(connection.wait_closed(math.inf))
         closed.add_done_callback(lambda _: self._changed.set())
@@ -143,7 +148,8 @@ class Lease:
                 self._changed.clear()
                 if self._is_wanted and self._is_free(listened_until):
                     await self._take()
-                sent, was_mine = Moment.now(), self._is_mine
+                sent = Moment.now()
+                was_mine = self._is_mine
                 # The answer comes after all that the relay had for us, even if we were frozen.
                 await self._beat()
                 listened_until = sent.monotonic
@@ -166,13 +172,14 @@ class Lease:
         me = self._keys.public
         self._record = self._claim = None  # The relay may have been restored from a backup.
         await connection.subscribe(
-            [leases.claim_of(me), leases.heartbeats_of(me)], self._hear, ended
+            [leases.claim_of(me), leases.heartbeats_of(me)], self._on_event, ended
         )
-        self._connection, self._heard_at = connection, time.monotonic()
+        self._connection = connection
+        self._heard_at = time.monotonic()
         self._standbys = {x: (where, self._heard_at) for x, (where, _) in self._standbys.items()}
-        if self._is_first_look and self._claim and self._was_made_here(self._claim):
+        if self._is_first_subscription and self._claim and self._was_made_here(self._claim):
             self._predecessor = self._claim.launch
-        self._is_first_look = False
+        self._is_first_subscription = False
         if not self._is_mine:
             self._end_term("The relay no longer has its lease")
 
@@ -183,19 +190,20 @@ class Lease:
                 return True
         return claim.folder == self._ledger.file_id
 
-    def _hear(self, event: Event) -> None:
+    def _on_event(self, event: Event) -> None:
         if event.pubkey != self._keys.public:
             return
         if event.kind == leases.HEARTBEAT_KIND:
-            self._hear_heartbeat(observer.decrypt(event, self._keys, LeaseHeartbeat))
+            self._on_heartbeat(observer.decrypt(event, self._keys, LeaseHeartbeat))
         elif leases.claim_of(event.pubkey).matches(event) and event.supersedes(self._record):
-            self._record, self._claim = event, observer.decrypt(event, self._keys, LeaseClaim)
+            self._record = event
+            self._claim = observer.decrypt(event, self._keys, LeaseClaim)
             self._heard_at = time.monotonic()
             if not self._is_mine:
                 self._end_term("Another harness has taken over")
                 self._changed.set()
 
-    def _hear_heartbeat(self, beat: LeaseHeartbeat | None) -> None:
+    def _on_heartbeat(self, beat: LeaseHeartbeat | None) -> None:
         if beat and beat.launch == self._launch:
             return
         if (
@@ -206,7 +214,7 @@ class Lease:
             self._standbys[beat.launch] = (one_line(beat.where, 200), time.monotonic())
         elif beat:
             self._standbys.pop(beat.launch, None)
-        self._tell_standbys()
+        self._update_standbys()
 
     def _is_free(self, listened_until: float) -> bool:
         if self._is_mine:
@@ -235,7 +243,7 @@ class Lease:
     async def _write(self, claim: LeaseClaim) -> None:
         """Of claims made at once, the one that the relay keeps wins here too."""
         previous = self._record.created_at if self._record else None
-        self._hear(await self._send(claim.seal(self._keys).replacing(previous)))
+        self._on_event(await self._send(claim.seal(self._keys).replacing(previous)))
 
     async def _beat(self) -> None:
         state = LeaseState.LEAVING if self._is_leaving else LeaseState.STANDBY
@@ -245,14 +253,15 @@ class Lease:
 
     async def _send(self, template: Template) -> Event:
         assert self._connection, "only called while connected"
-        event = self._settings.identity.sign(template)
+        event = self._config.identity.sign(template)
         await failures.retry_while_busy(partial(self._connection.publish, event))
         return event
 
     def _stand_by(self) -> None:
         if self._on_standby:
             self._on_standby()
-            self._on_standby, self._waited_since = None, int(time.time())
+            self._on_standby = None
+            self._waited_since = int(time.time())
             log.info(
                 "Standing by: another harness runs this agent, at %s. This one takes over when "
                 "that one stops, or is silent for %g seconds.",
@@ -270,7 +279,7 @@ class Lease:
         self._begin_term(self._timeout * _CONFIRMED_PART)
         earliest = sent.monotonic - self._timeout
         self._standbys = {x: each for x, each in self._standbys.items() if each[1] > earliest}
-        self._tell_standbys()
+        self._update_standbys()
         if self._expiry:
             self._expiry.cancel()
         if self._term:
@@ -283,7 +292,7 @@ class Lease:
         if self._standbys:
             self._end_term("It cannot renew its lease, and a standby may take over")
 
-    def _tell_standbys(self) -> None:
+    def _update_standbys(self) -> None:
         if self._term:
             self._term.set_standbys(sorted({where for where, _ in self._standbys.values()}))
 

@@ -11,11 +11,12 @@ from pathlib import Path
 import msgspec
 
 from buzz_agents.harness.acp.processes import ProcessTree
-from buzz_agents.harness.scheduling.request import AgentRequest
+from buzz_agents.harness.scheduling.request import AgentRequest, ConversationKey, RequestState
 from buzz_core.client.state.progress import CATCH_UP_SECONDS
 from buzz_core.local.stores import open_database, transaction, truncate_log
 from buzz_core.protocol import checkpoints, tags
 from buzz_core.protocol.checkpoints import ChannelCheckpoint, Checkpoint, short
+from buzz_core.protocol.messages import RequestStatus
 from buzz_core.protocol.tags import Order
 from buzz_core.protocol.usage import Spend
 
@@ -47,11 +48,15 @@ _MIGRATIONS = (
 class ChannelNotes(msgspec.Struct, frozen=True):
     joined_at: int
     """When the harness first found itself in it. Earlier talk was not for the agent to overhear."""
-    swept_at: int = 0
+    read_at: int = msgspec.field(default=0, name="swept_at")
+    """Up to when its events have been read."""
     session: str | None = None
-    """The session that holds what was said there."""
+    """The session of the conversation that is the whole channel."""
     agent_turns: int = 0
+    """How many turns in a row have had no person in them."""
     last_turn_at: Order = (0, 0, "")
+    thread_sessions: dict[str, str] = {}
+    """By thread, for a conversation that is one."""
 
 
 class Ledger:
@@ -62,6 +67,7 @@ class Ledger:
         origin = self._database.execute("SELECT * FROM origin").fetchone()
         self._first_started: int = origin[0]
         self.name: str = origin[1]
+        self._log_holds_text = True  # An earlier run may have been killed before it truncated it.
         self.on_change: Callable[[], None] = lambda: None
 
     def close(self) -> None:
@@ -90,35 +96,45 @@ class Ledger:
 
     def open_requests(self) -> list[AgentRequest]:
         rows = self._database.execute("SELECT request FROM events WHERE request IS NOT NULL")
-        return [msgspec.json.decode(request, type=AgentRequest) for (request,) in rows]
+        return [_decode(request) for (request,) in rows]
 
-    def keep(self, requests: Iterable[AgentRequest]) -> None:
+    def oldest_open_request(self, channel: str) -> int | None:
+        """Return its date."""
+        oldest: int | None = self._database.execute(
+            "SELECT min(created_at) FROM events JOIN marks USING (id) "
+            "WHERE request IS NOT NULL AND channel = ?",
+            [channel],
+        ).fetchone()[0]
+        return oldest
+
+    def save_requests(self, requests: Iterable[AgentRequest]) -> None:
         """An open request may come to carry a reaction, which must be taken back in the end."""
         with transaction(self._database, self._path) as database:
             for each in requests:
-                row = (each.id, each.event.created_at, msgspec.json.encode(each))
+                row = (each.id, each.event.created_at, _encode(each))
                 database.execute("INSERT OR REPLACE INTO events VALUES (?, ?, ?)", row)
                 database.execute(
                     "INSERT OR IGNORE INTO marks VALUES (?, ?)", (each.id, each.channel)
                 )
         self.on_change()
 
-    def settle(self, ids: Iterable[str], at: int = 0) -> None:
-        """`at` is when the time for which they are remembered begins, if not now."""
+    def mark_handled(self, ids: Iterable[str], at: int = 0) -> None:
+        """Keep only their ids, for two days from now or from `at`."""
         rows = [(id_, at or int(time.time())) for id_ in ids]
         with transaction(self._database, self._path) as database:
             database.executemany("INSERT OR REPLACE INTO events VALUES (?, ?, NULL)", rows)
         if rows:
-            with suppress(sqlite3.Error):  # The log has their text, which may be deleted later.
-                truncate_log(self._database)
+            self._log_holds_text = True
+            self._truncate_log()
         self.on_change()
 
     def marked(self) -> dict[str, str]:
         """Return the channel of each event that may carry the harness's reaction."""
         return dict(self._database.execute("SELECT * FROM marks"))
 
-    def unmarked(self, event_id: str) -> None:
+    def forget_mark(self, event_id: str) -> None:
         self._write("DELETE FROM marks WHERE id = ?", event_id)
+        self._truncate_log()
 
     def in_thread_since(self, root: str) -> Order | None:
         wanted = "SELECT * FROM threads WHERE root IN (?, ?)"
@@ -140,12 +156,34 @@ class Ledger:
         self._write("INSERT INTO channels VALUES (?, ?)", channel, msgspec.json.encode(notes))
         return notes
 
-    def note(self, channel: str, **changes: object) -> None:
+    def update_notes(self, channel: str, **changes: object) -> None:
         before = self.notes(channel)
         if (notes := msgspec.structs.replace(before, **changes)) != before:
             self._write(
                 "UPDATE channels SET json = ? WHERE id = ?", msgspec.json.encode(notes), channel
             )
+
+    def save_chain(self, channel: str, length: int) -> None:
+        if length:
+            self.update_notes(channel, agent_turns=length, last_turn_at=tags.next_timestamp())
+        else:
+            self.update_notes(channel, agent_turns=0)
+
+    def session_of(self, key: ConversationKey) -> str | None:
+        notes = self.notes(key.channel)
+        return notes.thread_sessions.get(key.thread) if key.thread else notes.session
+
+    def save_session(self, key: ConversationKey, session: str | None) -> None:
+        if key.thread is None:
+            self.update_notes(key.channel, session=session)
+            return
+        sessions = self.notes(key.channel).thread_sessions | {key.thread: session}
+        self.update_notes(
+            key.channel, thread_sessions={x: id_ for x, id_ in sessions.items() if id_}
+        )
+
+    def forget_sessions(self, channel: str) -> None:
+        self.update_notes(channel, session=None, thread_sessions={})
 
     def channels(self) -> list[str]:
         return [id_ for (id_,) in self._database.execute("SELECT id FROM channels")]
@@ -161,24 +199,27 @@ class Ledger:
         total = msgspec.structs.astuple(self.spent_on(day) + amount)
         self._write("INSERT OR REPLACE INTO spend VALUES (?, ?, ?, ?)", str(day), *total)
 
-    def families(self) -> list[ProcessTree]:
+    def process_trees(self) -> list[ProcessTree]:
         rows = self._database.execute("SELECT json FROM families")
-        return [msgspec.json.decode(family, type=ProcessTree) for (family,) in rows]
+        return [msgspec.json.decode(process_tree, type=ProcessTree) for (process_tree,) in rows]
 
-    def keep_family(self, family: ProcessTree) -> None:
+    def save_process_tree(self, process_tree: ProcessTree) -> None:
         self._write(
-            "INSERT OR REPLACE INTO families VALUES (?, ?)", family.pid, msgspec.json.encode(family)
+            "INSERT OR REPLACE INTO families VALUES (?, ?)",
+            process_tree.pid,
+            msgspec.json.encode(process_tree),
         )
 
-    def forget_family(self, family: ProcessTree) -> None:
-        self._write("DELETE FROM families WHERE pid = ?", family.pid)
+    def forget_process_tree(self, process_tree: ProcessTree) -> None:
+        self._write("DELETE FROM families WHERE pid = ?", process_tree.pid)
 
     def checkpoint(self) -> Checkpoint:
         """Sum up what a harness with another disk would need."""
-        read, requests = self._database.execute, self.open_requests()
+        read = self._database.execute
+        requests = self.open_requests()
         notes = {id_: self.notes(id_) for id_ in self.channels() if tags.is_channel_id(id_)}
-        swept = min((x.swept_at for x in notes.values()), default=0) - BACKDATING_SECONDS
-        floor = max(self.horizon, min([swept, *(x.event.created_at for x in requests)]))
+        read_at = min((x.read_at for x in notes.values()), default=0) - BACKDATING_SECONDS
+        floor = max(self.horizon, min([read_at, *(x.event.created_at for x in requests)]))
         handled = read(
             "SELECT id, created_at FROM events WHERE request IS NULL AND created_at >= ? "
             "ORDER BY created_at DESC LIMIT ?",
@@ -208,7 +249,7 @@ class Ledger:
         )
 
     def take_over(self, checkpoint: Checkpoint, marked: dict[str, str]) -> None:
-        """Adopt another disk's account. The requests that are still open are found by sweeping."""
+        """Adopt another disk's checkpoint. Requests still open are found again in the channels."""
         with transaction(self._database, self._path) as database:
             database.execute("UPDATE origin SET first_started = ?", [checkpoint.floor])
             for rows in ("events WHERE request IS NOT NULL", "threads", "channels"):
@@ -220,9 +261,10 @@ class Ledger:
             database.executemany("INSERT OR IGNORE INTO marks VALUES (?, ?)", marked.items())
             for root, since in checkpoint.threads.items():
                 database.execute("INSERT INTO threads VALUES (?, ?, ?)", (root, *since))
-            for id_, stay in checkpoint.channels.items():
-                session, last_turn = ENDED if stay.had_session else None, (stay.last_turn_at, 0, "")
-                notes = ChannelNotes(stay.joined_at, 0, session, stay.agent_turns, last_turn)
+            for id_, saved in checkpoint.channels.items():
+                session = ENDED if saved.had_session else None
+                last_turn = (saved.last_turn_at, 0, "")
+                notes = ChannelNotes(saved.joined_at, 0, session, saved.agent_turns, last_turn)
                 row = (id_, msgspec.json.encode(notes))
                 database.execute("INSERT INTO channels VALUES (?, ?)", row)
             for day, spent in checkpoint.spend.items():
@@ -232,6 +274,8 @@ class Ledger:
                     (day, spent.turns, spent.tokens, spent.cost),
                 )
         self._first_started = checkpoint.floor
+        self._log_holds_text = True
+        self._truncate_log()
 
     def prune(self) -> None:
         now = int(time.time())
@@ -240,8 +284,30 @@ class Ledger:
             now - 2 * CATCH_UP_SECONDS,
         )
         self._write("DELETE FROM threads WHERE seconds < ?", now - _THREAD_SECONDS)
+        self._truncate_log()
+
+    def _truncate_log(self) -> None:
+        """SQLite's log keeps the text of requests that have ended. A reader can delay this."""
+        if self._log_holds_text:
+            with suppress(sqlite3.Error):
+                self._log_holds_text = not truncate_log(self._database)
 
     def _write(self, statement: str, *values: object) -> None:
         with transaction(self._database, self._path) as database:
             database.execute(statement, values)
         self.on_change()
+
+
+def _encode(request: AgentRequest) -> bytes:
+    """Of a request's states only "paused" outlasts the process, in the field `standing`."""
+    fields = msgspec.to_builtins(request)
+    del fields["state"]
+    fields["standing"] = RequestStatus.PAUSED if request.state is RequestState.PAUSED else None
+    return msgspec.json.encode(fields)
+
+
+def _decode(data: bytes) -> AgentRequest:
+    request = msgspec.json.decode(data, type=AgentRequest)
+    if msgspec.json.decode(data).get("standing") == RequestStatus.PAUSED:
+        request.state = RequestState.PAUSED
+    return request

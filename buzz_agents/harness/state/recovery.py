@@ -1,6 +1,5 @@
 """What a run on another disk did after its last checkpoint, read from what it left in channels."""
 
-from buzz_agents.harness.scheduling import idleness
 from buzz_agents.harness.scheduling.request import AgentRequest
 from buzz_core.nostr import Event
 from buzz_core.protocol import checkpoints, jobs, reactions, tags
@@ -11,15 +10,18 @@ from buzz_core.protocol.kinds import JOB_UPDATE_KINDS, MESSAGE_KINDS, Kind
 from buzz_core.protocol.messages import Message, RequestStatus
 from buzz_core.protocol.tags import Order
 
+GOODBYE_TAG = ("goodbye", "idle")
+"""On the notice with which an idle agent exits, which is about no request."""
+
 _STILL_OPEN = (RequestStatus.ASKING, RequestStatus.DELAYED, RequestStatus.PAUSED)
 _STOPPED = (RequestStatus.CANCELLED, RequestStatus.FAILED)
 
 
-class Traces:
+class EarlierRun:
     def __init__(self, checkpoint: Checkpoint, by_channel: dict[str, list[Event]]) -> None:
         self._checkpoint = checkpoint
         self._marks: dict[str, Event] = {}
-        self._said: list[Message] = []
+        self._posted: list[Message] = []
         self._updates: list[Event] = []
         self.marked: dict[str, str] = {}
         """The channel of each event that still carries the harness's reaction."""
@@ -28,12 +30,13 @@ class Traces:
                 if event.kind in JOB_UPDATE_KINDS:
                     self._updates.append(event)
                 elif event.kind in MESSAGE_KINDS:
-                    if not idleness.is_goodbye(message := Message.parse(event)):
-                        self._said.append(message)
+                    if GOODBYE_TAG not in event.tags:
+                        self._posted.append(Message.parse(event))
                 elif event.content in (QUEUED, WORKING) and (target := reactions.target_of(event)):
-                    self._marks[target], self.marked[target] = event, channel
+                    self._marks[target] = event
+                    self.marked[target] = channel
         self.read_at = tags.next_timestamp()
-        self.dated_ahead = [x for x in self._said if x.order >= self.read_at and not x.is_notice]
+        self.dated_ahead = [x for x in self._posted if x.order >= self.read_at and not x.is_notice]
         """If that run's clock was ahead. By date alone, these would pass for this run's answers."""
 
     def prompted_at(self, request: AgentRequest) -> Order | None:
@@ -50,10 +53,10 @@ class Traces:
             signs.append(mark)
         moments = [*map(tags.order_of, signs)]
         if mark:  # Marks can lag behind a turn, but words in a request's own thread are for it.
-            moments += (x.order for x in self._said if x.root == request.id and not x.is_notice)
+            moments += (x.order for x in self._posted if x.root == request.id and not x.is_notice)
         return (*min(moments)[:2], "") if moments else None
 
-    def has_dealt_with(self, request: AgentRequest) -> bool:
+    def has_handled(self, request: AgentRequest) -> bool:
         since = self.prompted_at(request) or max(
             (*self._checkpoint.at, ""), tags.order_of(request.event)
         )
@@ -64,7 +67,7 @@ class Traces:
         if request.is_top_level and not request.is_inline:
             # Its thread is newer than it is, even if the agent's clock is behind the asker's.
             since = self.prompted_at(request) or (*self._checkpoint.at, "")
-        said = [x for x in self._said if x.order >= since and request.is_place_of(x)]
+        posted = [x for x in self._posted if x.order >= since and request.shares_thread_with(x)]
         if mark := self._marks.get(request.id):  # It was open, so other words were not for it.
-            return any(x.standing in _STOPPED and x.order > tags.order_of(mark) for x in said)
-        return any(x.standing not in _STILL_OPEN for x in said)
+            return any(x.standing in _STOPPED and x.order > tags.order_of(mark) for x in posted)
+        return any(x.standing not in _STILL_OPEN for x in posted)

@@ -55,7 +55,7 @@ class Term:
             self._renewed.clear()
             await self._renewed.wait()
 
-    def guarding(self, decide: Callable[[T], Awaitable[bool]]) -> Callable[[T], Awaitable[bool]]:
+    def guarded(self, decide: Callable[[T], Awaitable[bool]]) -> Callable[[T], Awaitable[bool]]:
         """Hold each decision back until the term is confirmed."""
 
         async def guarded(subject: T) -> bool:

@@ -17,17 +17,18 @@ _ABSENT = "You have none yet. When you are taught something lasting, save it: bu
 _TOO_LONG = "[Your core memory is over 10 KB. Move detail to other slugs.]"
 
 
-class Recall:
-    def __init__(self, settings: HarnessConfig, http: HttpClient) -> None:
-        self._settings, self._http = settings, http
+class CoreMemory:
+    def __init__(self, config: HarnessConfig, http: HttpClient) -> None:
+        self._config = config
+        self._http = http
         self._sections: list[str] = []
 
     async def sections(self) -> list[str]:
-        """If the relay cannot say, the text last read stands. It is never called absent."""
-        settings = self._settings
-        if settings.owner and not settings.no_memory:
+        """If the relay does not answer, use the text last read. Never say that it has none."""
+        config = self._config
+        if config.owner and not config.no_memory:
             try:
-                cipher = MemoryCipher.of_agent(settings.identity.keys, settings.owner)
+                cipher = MemoryCipher.of_agent(config.identity.keys, config.owner)
                 async with asyncio.timeout(_SECONDS):
                     core = await MemoryApi(self._http, cipher).head(CORE)
             except (BuzzError, TimeoutError) as error:
@@ -36,5 +37,6 @@ class Recall:
                 text = (core.text or "").strip() if core else ""
                 base = hash_of((core.text or "") if core else "")
                 self._sections = [f"{_HEADER}\n{text or _ABSENT}\n[Its hash: {base}]"]
-                self._sections += [_TOO_LONG] * bool(core and core.size > CORE_BYTES)
+                if core and core.size > CORE_BYTES:
+                    self._sections.append(_TOO_LONG)
         return self._sections

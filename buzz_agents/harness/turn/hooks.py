@@ -15,18 +15,18 @@ _SECONDS = {"on_start": 45, "on_stop": 5, "on_message": 5}
 """Whoever launches an agent waits a minute for it."""
 
 
-async def run(settings: HarnessConfig, hook: str, text: str = "") -> None:
+async def run(config: HarnessConfig, hook: str, text: str = "") -> None:
     """Raise if it fails. What it prints goes to the log, and never to the model."""
-    if (script := settings.hooks.get(hook)) is None:
+    if (script := config.hooks.get(hook)) is None:
         return
-    variables = environment.for_runtime(settings) | {"AGENT_CWD": str(settings.workdir)}
+    variables = environment.for_runtime(config) | {"AGENT_CWD": str(config.workdir)}
     for name in providers.SECRET_VARIABLES:
         variables.pop(name, None)
+    command = [str(script)] if os.access(script, os.X_OK) else ["sh", str(script)]
     try:
         process = await asyncio.create_subprocess_exec(
-            *(["sh"] * (not os.access(script, os.X_OK))),
-            script,
-            cwd=settings.workdir,
+            *command,
+            cwd=config.workdir,
             env=variables,
             stdin=asyncio.subprocess.PIPE,
             stdout=sys.stderr,

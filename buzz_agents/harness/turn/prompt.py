@@ -30,29 +30,28 @@ _AUDIENCE = {
     RespondTo.ALLOWLIST: "Your owner lets some other members give you work too.",
     RespondTo.ANYONE: "Your owner lets any member give you work too.",
 }
-_MERGED = {
-    True: ("[What you were working on]", "[New message — arrived while you were working]"),
-    False: (
-        "[Previous request — interrupted before completion]",
-        "[New request — supersedes previous]",
-    ),
-}
+_STEERED = "[What you were working on]"
+_STEERING = "[New message — arrived while you were working]"
+_SUPERSEDED = "[Previous request — interrupted before completion]"
+_SUPERSEDING = "[New request — supersedes previous]"
 _MAX_EARLIER_CHARACTERS = 4000
 
 
 @dataclass(frozen=True)
-class Writer:
-    settings: HarnessConfig
+class PromptBuilder:
+    config: HarnessConfig
     people: People
     is_built_in: bool = False
 
-    def standing(self, channel: Channel | None, canvas: Canvas | None) -> list[str]:
-        settings, prompts = self.settings, self.settings.prompts
-        me, owner = self.people[settings.identity.key], self.people[settings.owner or "0" * 64]
+    def system(self, channel: Channel | None, canvas: Canvas | None) -> list[str]:
+        config = self.config
+        prompts = self.config.prompts
+        me = self.people[config.identity.key]
+        owner = self.people[config.owner or "0" * 64]
         who = f"Your name is {me.given_name}. Your owner is {owner.name} ({owner.key})."
-        audience = _AUDIENCE.get(settings.gate.mode, "")
+        audience = _AUDIENCE.get(config.gate.mode, "")
         layers = {
-            "Workspace": str(settings.workdir),
+            "Workspace": str(config.workdir),
             "Base": prompts.base,
             "System": f"{who} {audience}".strip() + f"\n\n{prompts.system}",
             "Team Instructions": prompts.team,
@@ -64,14 +63,14 @@ class Writer:
             )
         return [f"[{name}]\n{text.strip()}" for name, text in layers.items() if text]
 
-    def runtime_command(self, batch: Sequence[AgentRequest]) -> list[str]:
+    def runtime_command(self, batch: Sequence[AgentRequest]) -> str | None:
         """A runtime's own /commands can change its mode, so only the owner's are passed as such."""
-        first, me = batch[0], self.people[self.settings.identity.key]
+        first = batch[0]
+        me = self.people[self.config.identity.key]
         text = agents.after_mentions(first.text, [me])
         is_command = text.startswith("/") and text[1:].partition(" ")[0].replace("-", "").isalnum()
-        return (
-            [text] if is_command and len(batch) == 1 and first.author == self.settings.owner else []
-        )
+        is_owners_alone = len(batch) == 1 and first.author == self.config.owner
+        return text if is_command and is_owners_alone else None
 
     def turn(
         self, channel: Channel, batch: Sequence[AgentRequest], earlier: Sequence[Message]
@@ -86,20 +85,23 @@ class Writer:
             name = "Conversation" if channel.participants else "Thread"
             sections.append(f"[{name} Context ({len(earlier)} messages)]\n" + "\n".join(lines))
         old = [each for each in batch if each.was_interrupted]
-        if old and (new := [each for each in batch if not each.was_interrupted]):
-            headers = _MERGED[self.settings.handling is Handling.STEER]
-            return [*sections, *map(self._under, headers, (channel, channel), (old, new))]
+        new = [each for each in batch if not each.was_interrupted]
+        if old and new:
+            is_steered = self.config.handling is Handling.STEER
+            sections.append(self._section(_STEERED if is_steered else _SUPERSEDED, channel, old))
+            sections.append(self._section(_STEERING if is_steered else _SUPERSEDING, channel, new))
+            return sections
         if any(each.prompted_at for each in batch):
             sections.append(_RETRIED)
-        header = (
-            f"[Buzz events — {len(batch)} events]" if batch[1:] else f"[Buzz event: {batch[0].tag}]"
-        )
-        return [*sections, self._under(header, channel, batch)]
+        header = f"[Buzz event: {batch[0].tag}]"
+        if len(batch) > 1:
+            header = f"[Buzz events — {len(batch)} events]"
+        return [*sections, self._section(header, channel, batch)]
 
     def steering(self, channel: Channel, request: AgentRequest) -> list[str]:
-        return [self._under(_MERGED[True][1], channel, [request])]
+        return [self._section(_STEERING, channel, [request])]
 
-    def _under(self, header: str, channel: Channel, batch: Sequence[AgentRequest]) -> str:
+    def _section(self, header: str, channel: Channel, batch: Sequence[AgentRequest]) -> str:
         if len(batch) == 1:
             return f"{header}\n{self._event(channel, batch[0])}"
         parts = (
@@ -108,21 +110,22 @@ class Writer:
         )
         return "\n".join([header, *parts])
 
-    def _takes_words(self, request: AgentRequest) -> bool:
+    def _answers_in_words(self, request: AgentRequest) -> bool:
         """A small model copies a sample command as it stands, and then never gets to its answer."""
-        return self.is_built_in and request.is_owed_words and not self.settings.no_final_text
+        return self.is_built_in and request.needs_reply and not self.config.no_final_text
 
-    def _about_name(self, author: Profile) -> dict[str, str]:
+    def _name_caution(self, author: Profile) -> dict[str, str]:
         if not author.is_marked:
             return {}
-        who = "your owner" if author.key == self.settings.owner else "not your owner"
+        who = "your owner" if author.key == self.config.owner else "not your owner"
         sort = "an agent" if author.owner else "not an agent"
         return {
             "Caution": f"This name could be mistaken, so go by the key. It is {who}, and {sort}."
         }
 
     def _event(self, channel: Channel, request: AgentRequest) -> str:
-        author, event = self.people[request.author], request.event
+        author = self.people[request.author]
+        event = request.event
         shown_tags = [tag for tag in event.tags if tag[:1] not in (("auth",), ("ms",))]
         named = ", ".join(self.people[key].name for key in tags.people_of(event)[:50])
         lines = {
@@ -130,12 +133,14 @@ class Writer:
             "Channel": _channel(channel),
             "Kind": event.kind,
             "From": f"{author.name} (npub: {to_npub(author.key)}, hex: {author.key})",
-            **self._about_name(author),
+            **self._name_caution(author),
             "Time": _time(event.created_at),
             "Content": _indented(request.text),
             "Tags": msgspec.json.encode(shown_tags).decode()[:_MAX_EARLIER_CHARACTERS],
             "Parsed": f"mentions {named or 'nobody'}",
-            "Answer with": _IN_WORDS if self._takes_words(request) else _answering(request),
+            "Answer with": _IN_WORDS
+            if self._answers_in_words(request)
+            else _answer_command(request),
         }
         if request.is_delegated:
             lines |= _for_a_job(request)
@@ -171,9 +176,10 @@ def _for_a_job(request: AgentRequest) -> dict[str, str]:
     return {"Answer with": _AS_RESULT, "Job": within, **earlier, **caution, "To delegate": how}
 
 
-def _answering(request: AgentRequest) -> str:
+def _answer_command(request: AgentRequest) -> str:
     reply = "" if request.is_inline else f" --reply-to {request.root}"
-    reply += " --broadcast" * request.is_broadcast
+    if request.is_broadcast:
+        reply += " --broadcast"
     return f"buzz messages send --channel {request.channel}{reply} --content 'YOUR ANSWER'"
 
 

@@ -1,34 +1,38 @@
-"""One turn: a session, a prompt, and an account of what it used."""
+"""Run one turn on a runtime: prepare a session and a prompt, send it, and record what it used."""
 
 import asyncio
 import logging
 import uuid
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
 from datetime import date
 from functools import partial
 
 from buzz_agents.harness.acp import failures
 from buzz_agents.harness.acp.failures import CutShort, ProviderLimit
-from buzz_agents.harness.acp.pool import Pool, Slot
+from buzz_agents.harness.acp.pool import RuntimePool, Slot
 from buzz_agents.harness.acp.runtime import Runtime
-from buzz_agents.harness.acp.sessions import Session, open_session
-from buzz_agents.harness.approvals.broker import Approvals, Spawn
+from buzz_agents.harness.acp.sessions import AcpSession
+from buzz_agents.harness.acp.transcript import Transcript
+from buzz_agents.harness.approvals.broker import ApprovalBroker
+from buzz_agents.harness.approvals.tool_calls import ToolCall
 from buzz_agents.harness.config.settings import HarnessConfig
-from buzz_agents.harness.output import observer
-from buzz_agents.harness.output.observer import Observer
+from buzz_agents.harness.output.observer import Observer, iso_now
 from buzz_agents.harness.output.publisher import Publisher
-from buzz_agents.harness.scheduling.request import AgentRequest
-from buzz_agents.harness.state.ledger import ENDED, Ledger
+from buzz_agents.harness.scheduling.commands import ScheduledTurn
+from buzz_agents.harness.scheduling.request import HEARTBEAT, AgentRequest, ConversationKey
+from buzz_agents.harness.state.ledger import Ledger
 from buzz_agents.harness.state.term import Term
+from buzz_agents.harness.tasks import BackgroundTasks
 from buzz_agents.harness.turn import hooks
-from buzz_agents.harness.turn.core_memory import Recall
-from buzz_agents.harness.turn.prompt import Writer
-from buzz_agents.harness.turn.transcript import Transcript
+from buzz_agents.harness.turn.core_memory import CoreMemory
+from buzz_agents.harness.turn.prompt import PromptBuilder
+from buzz_agents.harness.turn.session_manager import SessionManager
 from buzz_core.client.live_client import LiveClient
 from buzz_core.errors import Refused
 from buzz_core.protocol import observer as frames
-from buzz_core.protocol import tags
+from buzz_core.protocol import presence, tags
 from buzz_core.protocol.agents import OwnerCommand
 from buzz_core.protocol.channels import Channel
 from buzz_core.protocol.kinds import MESSAGE_KINDS
@@ -37,232 +41,276 @@ from buzz_core.protocol.usage import Spend, Usage
 
 log = logging.getLogger(__name__)
 
-HEARTBEAT = "heartbeat"
-"""Stands in for a channel, since heartbeats have a session of their own."""
-
-_AFRESH = "I am in a new session, so of this channel I know only what is in front of me."
+_NEW_SESSION = "I am in a new session, so of this channel I know only what is in front of me."
 _STOP_REASONS = ("end_turn", "max_tokens", "cancelled", "error")
-_FULL = ("max_tokens", "max_turn_requests")
 
 
 @dataclass(eq=False)
-class Turn:
+class ActiveTurn:
+    """A scheduled turn, with what it holds while it runs."""
+
+    scheduled: ScheduledTurn
     channel: Channel | None
-    """A heartbeat has none, and no batch."""
-    batch: list[AgentRequest]
+    """A heartbeat has none."""
     slot: Slot
     id: str = field(default_factory=lambda: str(uuid.uuid4()))
     began: tags.Order = field(default_factory=tags.next_timestamp)
-    session: str | None = None
-    is_prompting: bool = False
+    session_id: str | None = None
     spend: Spend = field(default_factory=Spend)
+    work: asyncio.Task[str | None] | None = None
+    is_over: asyncio.Event = field(default_factory=asyncio.Event)
 
     @property
-    def place(self) -> str:
-        return self.channel.id if self.channel else HEARTBEAT
+    def key(self) -> ConversationKey:
+        return self.scheduled.key
+
+    @property
+    def requests(self) -> list[AgentRequest]:
+        """Steering adds to these, and a deletion takes from them, at any await."""
+        return self.scheduled.requests
+
+    def cancel(self) -> None:
+        if self.work:
+            self.work.cancel()
 
 
 @dataclass(frozen=True)
-class Turns:
-    settings: HarnessConfig
-    member: LiveClient
-    ledger: Ledger
-    pool: Pool
-    voice: Publisher
-    approvals: Approvals
-    observer: Observer
-    recall: Recall
-    spawn: Spawn
-    term: Term
-    models: dict[str, str] = field(default_factory=dict)
-    """By channel, where the owner has switched."""
+class PreparedPrompt:
+    runtime: Runtime
+    session: AcpSession
+    sections: list[str]
+    command: str | None = None
+    """One of the runtime's own /commands, which must come first."""
+    day: date = field(default_factory=date.today)
+    """The day whose budget it counts toward."""
 
-    async def take(self, turn: Turn) -> str:
-        """Return the closing text, or raise why there is none."""
-        ids = [request.id for request in turn.batch]
-        source = "channel" if turn.channel else HEARTBEAT
-        self._tell(turn, frames.TURN_STARTED, {"source": source, "triggeringEventIds": ids})
-        about = turn.batch[-1] if turn.batch and not self.settings.no_typing else None
-        pulse = asyncio.create_task(self._pulse(turn))
+
+class TurnRunner:
+    def __init__(
+        self,
+        *,
+        config: HarnessConfig,
+        client: LiveClient,
+        ledger: Ledger,
+        pool: RuntimePool,
+        sessions: SessionManager,
+        approvals: ApprovalBroker,
+        publisher: Publisher,
+        observer: Observer,
+        term: Term,
+        tasks: BackgroundTasks,
+    ) -> None:
+        self._config = config
+        self._client = client
+        self._ledger = ledger
+        self._pool = pool
+        self._sessions = sessions
+        self._approvals = approvals
+        self._publisher = publisher
+        self._observer = observer
+        self._term = term
+        self._tasks = tasks
+        self._memory = CoreMemory(config, client.http)
+
+    def begin(self, scheduled: ScheduledTurn) -> ActiveTurn:
+        key = scheduled.key
+        conversations = self._client.state.conversations
+        channel = None if key == HEARTBEAT else conversations[key.channel].channel
+        return ActiveTurn(scheduled, channel, self._pool.lend(key))
+
+    @asynccontextmanager
+    async def showing_progress(self, turn: ActiveTurn) -> AsyncIterator[None]:
+        """Show the agent as typing, and send the turn's start and end to its owner."""
+        ids = [request.id for request in turn.requests]
+        source = "channel" if turn.channel else "heartbeat"
+        self._observe(turn, frames.TURN_STARTED, {"source": source, "triggeringEventIds": ids})
+        loops = [asyncio.create_task(x) for x in (self._show_typing(turn), self._show_life(turn))]
         try:
-            async with self.voice.typing(about):
-                text = await self._converse(turn)
+            yield
         except BaseException as error:
             outcome = "cancelled" if isinstance(error, asyncio.CancelledError) else "error"
-            self._tell(
-                turn, frames.TURN_ERROR, {"outcome": outcome, "error": str(error) or outcome}
-            )
+            details = {"outcome": outcome, "error": str(error) or outcome}
+            self._observe(turn, frames.TURN_ERROR, details)
             raise
         finally:
-            pulse.cancel()
-        self._tell(turn, frames.TURN_COMPLETED, {})
-        return text
+            for task in loops:
+                task.cancel()
+        self._observe(turn, frames.TURN_COMPLETED, {})
 
-    async def steer(self, turn: Turn, request: AgentRequest) -> bool:
+    async def prepare(self, turn: ActiveTurn) -> PreparedPrompt:
+        """Run the hooks, get a runtime and a session, and write the prompt."""
+
+        def watch(is_incoming: bool, message: object) -> None:
+            self._observe(turn, frames.READ if is_incoming else frames.WRITE, message)
+
+        for request in turn.requests:
+            if not request.prompted_at:
+                await hooks.run(self._config, "on_message", request.text)
+        runtime = await self._pool.runtime_in(turn.slot, watch)
+        session = turn.slot.sessions.get(turn.key) or await self._open_session(turn, runtime)
+        turn.session_id = session.id
+        prompts = self._config.prompts
+        if turn.channel and prompts.initial and not (session.turns or session.is_resumed):
+            sections = [*await self._memory.sections(), prompts.initial]
+            await self._term.confirmed()
+            with suppress(CutShort):  # Nobody waits for its answer.
+                await self._send(turn, PreparedPrompt(runtime, session, sections), Spend())
+        memory, earlier = await asyncio.gather(self._memory.sections(), self._earlier(turn))
+        await self._term.confirmed()
+        if turn.channel is None:
+            return PreparedPrompt(runtime, session, [*memory, prompts.heartbeat])
+        builder = self._builder(is_built_in=runtime.is_built_in and len(turn.requests) == 1)
+        sections = memory + builder.turn(turn.channel, turn.requests, earlier)
+        return PreparedPrompt(runtime, session, sections, builder.runtime_command(turn.requests))
+
+    async def send(self, turn: ActiveTurn, prompt: PreparedPrompt) -> str:
+        """Return the closing text, or raise why there is none. The turn has been counted."""
+        return await self._send(turn, prompt, refund=Spend(turns=-1))
+
+    async def steer(self, turn: ActiveTurn, request: AgentRequest) -> bool:
+        """Add a request to the running prompt. Return whether the runtime accepted it."""
         if turn.channel is None or turn.slot.runtime is None:
             return False
-        return await turn.slot.runtime.steer(self._writer.steering(turn.channel, request))
+        return await turn.slot.runtime.steer(self._builder().steering(turn.channel, request))
 
-    def forget(self, place: str) -> None:
-        self.pool.drop_session(place)
-        self.ledger.note(place, session=None)
+    def end(self, turn: ActiveTurn) -> None:
+        turn.slot.lent_to = None
+        turn.is_over.set()
+        self._sessions.turn_ended(turn.key)
 
-    @property
-    def _writer(self) -> Writer:
-        return Writer(self.settings, self.member.state.people)
+    def _builder(self, *, is_built_in: bool = False) -> PromptBuilder:
+        return PromptBuilder(self._config, self._client.state.people, is_built_in)
 
-    async def _converse(self, turn: Turn) -> str:
-        def watch(is_incoming: bool, message: object) -> None:
-            self._tell(turn, frames.READ if is_incoming else frames.WRITE, message)
-
-        for request in (each for each in turn.batch if not each.prompted_at):
-            await hooks.run(self.settings, "on_message", request.text)
-        runtime = await self.pool.runtime_in(turn.slot, watch)
-        session = turn.slot.sessions.get(turn.place) or await self._open(turn, runtime)
-        turn.session, prompts = session.id, self.settings.prompts
-        if turn.channel is None:
-            return await self._prompt(
-                turn, runtime, session, [], [*await self.recall.sections(), prompts.heartbeat]
-            )
-        if prompts.initial and not (session.turns or session.is_resumed):
-            with suppress(CutShort):  # Nobody waits for its answer.
-                await self._prompt(
-                    turn, runtime, session, [], [*await self.recall.sections(), prompts.initial]
-                )
-        command = self._writer.runtime_command(turn.batch)
-        memory, earlier = await asyncio.gather(self.recall.sections(), self._earlier(turn))
-        writer = replace(self._writer, is_built_in=runtime.is_built_in and len(turn.batch) == 1)
-        sections = memory + writer.turn(turn.channel, turn.batch, earlier)
-        for request in turn.batch:
-            request.prompted_at, request.was_interrupted = (
-                request.prompted_at or tags.next_timestamp(),
-                False,
-            )
-        self.ledger.keep(turn.batch)
-        turn.is_prompting = True
-        try:
-            return await self._prompt(turn, runtime, session, command, sections)
-        finally:
-            turn.is_prompting = False
-
-    async def _open(self, turn: Turn, runtime: Runtime) -> Session:
-        channel, canvas = turn.channel, None
-        if channel and not channel.participants:
-            canvas = await self.voice.insist(partial(self.member.queries.canvas, channel.id))
-        earlier, standing = (
-            self.ledger.notes(turn.place).session,
-            self._writer.standing(channel, canvas),
-        )
-        model = self.models.get(turn.place, self.settings.model)
-        session = await open_session(
-            runtime, self.settings, standing, None if earlier == ENDED else earlier, model
-        )
-        if earlier and not session.is_resumed:
-            self.ledger.note(turn.place, session=None)
-            if asking := next((each for each in turn.batch if each.is_owed_words), None):
-                await self.voice.notice(asking, _AFRESH)
-        turn.slot.sessions[turn.place], turn.session = session, session.id
-        self._tell(turn, "session_resolved", {"isNewSession": not session.is_resumed})
+    async def _open_session(self, turn: ActiveTurn, runtime: Runtime) -> AcpSession:
+        canvas = None
+        if turn.channel and not turn.channel.participants:
+            fetch = partial(self._client.queries.canvas, turn.channel.id)
+            canvas = await self._publisher.retry(fetch)
+        system_prompt = self._builder().system(turn.channel, canvas)
+        session, has_lost_context = await self._sessions.open(turn.key, runtime, system_prompt)
+        asking = next((each for each in turn.requests if each.needs_reply), None)
+        if has_lost_context and asking:
+            await self._publisher.notice(asking, _NEW_SESSION)
+        turn.slot.sessions[turn.key] = session
+        turn.session_id = session.id
+        self._observe(turn, "session_resolved", {"isNewSession": not session.is_resumed})
         return session
 
-    async def _prompt(
-        self,
-        turn: Turn,
-        runtime: Runtime,
-        session: Session,
-        command: list[str],
-        sections: list[str],
-    ) -> str:
-        settings, transcript, day = self.settings, Transcript(session.totals), date.today()
-        judge = partial(self.approvals.judge, turn.batch[-1] if turn.batch else None)
-        seconds = (settings.idle_timeout, settings.max_turn_duration)
-        await self.term.confirmed()
-        self.ledger.spend(day, Spend(turns=1))  # First, so that a crash does not make it free.
-        watching = asyncio.create_task(self._mention_silence(turn, transcript))
+    async def _earlier(self, turn: ActiveTurn) -> list[Message]:
+        """Return the messages before the requests, in their thread or DM."""
+        limit = self._config.context_message_limit
+        if not limit or not turn.requests:
+            return []
+        last = turn.requests[-1]
+        queries = self._client.queries
+        count = limit + len(turn.requests)
+        if last.is_inline:
+            fetch = partial(queries.newest, tags.channel_filter(last.channel, MESSAGE_KINDS, count))
+        elif last.is_top_level:
+            return []
+        else:
+            fetch = partial(queries.thread, last.channel, last.root, count)
+        asked = {each.id for each in turn.requests}
         try:
-            texts = [*command, *session.unsent, *sections]
+            found = await self._publisher.retry(fetch)
+            edited = await self._publisher.retry(partial(queries.as_edited, found))
+        except Refused:
+            return []
+        me = self._client.state.people[self._client.me]
+        return [
+            x
+            for x in edited
+            if not (x.id in asked or x.is_notice or OwnerCommand.parse(x.text, [me]))
+        ]
+
+    async def _send(self, turn: ActiveTurn, prompt: PreparedPrompt, refund: Spend) -> str:
+        """`refund` is given back if the provider turns the prompt away at no cost."""
+        session = prompt.session
+        transcript = Transcript(session.totals)
+        prompted = list(turn.requests)
+
+        async def permit(call: ToolCall) -> bool:
+            askers = [x for x in prompted if x in turn.requests] or turn.requests
+            return await self._approvals.permit(askers[-1] if askers else None, call)
+
+        texts = [*session.unsent, *prompt.sections]
+        if prompt.command:
+            texts.insert(0, prompt.command)
+        limits = (self._config.idle_timeout, self._config.max_turn_duration)
+        silence = asyncio.create_task(self._mention_silence(turn, transcript))
+        try:
             # A runtime posts by itself, so its calls wait while another harness may be answering.
-            await runtime.prompt(session.id, texts, transcript, self.term.guarding(judge), seconds)
+            guarded = self._term.guarded(permit)
+            await prompt.runtime.prompt(session.id, texts, transcript, guarded, limits)
             failures.check_closing_text(transcript.closing_text)
         except BaseException as error:
             if not session.turns:  # Ending the turn's processes may have ended its MCP servers.
-                self.pool.drop_session(turn.place)
+                self._pool.drop_session(turn.key)
             if isinstance(error, ProviderLimit) and not transcript.has_done_anything:
-                self.ledger.spend(day, Spend(turns=-1))
+                self._ledger.spend(prompt.day, refund)
             else:
                 is_cancelled = isinstance(error, asyncio.CancelledError)
                 transcript.stop_reason = "cancelled" if is_cancelled else "error"
-                self._account(turn, transcript)
+                self._record_usage(turn, transcript)
             raise
         finally:
-            watching.cancel()
-        self._account(turn, transcript)
-        # A runtime acts on its own command and may ignore the rest of that message.
-        session.unsent, session.turns = session.unsent if command else [], session.turns + 1
-        if transcript.stop_reason in _FULL or session.turns == settings.max_turns_per_session:
-            self.pool.drop_session(turn.place)
-            self.ledger.note(turn.place, session=ENDED)
-        else:
-            self.ledger.note(turn.place, session=session.id)
+            silence.cancel()
+        self._record_usage(turn, transcript)
+        if not prompt.command:  # A runtime acts on its command, and may ignore the rest.
+            session.unsent = []
+        self._sessions.count_prompt(turn.key, session, transcript.stop_reason)
         return failures.with_stop_reason(transcript.closing_text, transcript.stop_reason)
 
-    async def _mention_silence(self, turn: Turn, transcript: Transcript) -> None:
+    async def _mention_silence(self, turn: ActiveTurn, transcript: Transcript) -> None:
         """Claude Code retries a refused call for three minutes, and tells nobody."""
-        seconds = self.settings.silence_notice
+        seconds = self._config.silence_notice
         await asyncio.sleep(seconds)
-        asking = next((x for x in turn.batch if x.is_owed_words and not x.delays), None)
+        asking = next((x for x in turn.requests if x.needs_reply and not x.delays), None)
         if seconds and asking and not transcript.has_begun:
             why = (
                 f"My runtime has shown nothing in {seconds:g} seconds. Its provider may be slow, "
                 "or refusing it. I am still waiting."
             )
-            await self.voice.notice(asking, why)
+            await self._publisher.notice(asking, why)
 
-    def _account(self, turn: Turn, transcript: Transcript) -> None:
-        counts, reason = transcript.counts, transcript.stop_reason
-        tokens = counts.total_tokens or transcript.context_tokens
-        self.ledger.spend(date.today(), spend := Spend(0, tokens, counts.cost_usd or 0))
+    def _record_usage(self, turn: ActiveTurn, transcript: Transcript) -> None:
+        counts = transcript.counts
+        spend = Spend(0, counts.total_tokens or transcript.context_tokens, counts.cost_usd or 0)
+        self._ledger.spend(date.today(), spend)
         turn.spend += spend
+        reason = transcript.stop_reason
         usage = Usage(
             harness="buzz-acp",
-            timestamp=observer.now(),
-            model=self.models.get(turn.place, self.settings.model),
+            timestamp=iso_now(),
+            model=self._sessions.model_in(turn.key.channel),
             channel_id=turn.channel.id if turn.channel else None,
-            session_id=turn.session,
+            session_id=turn.session_id,
             turn_id=turn.id,
             turn=counts,
             stop_reason=reason if reason in _STOP_REASONS else "unknown",
         )
-        if self.settings.identity.attestation and self.settings.owner:  # A relay checks the link.
-            seal = partial(usage.seal, self.settings.identity.keys, self.settings.owner)
-            self.spawn(self.voice.say(seal))
+        if self._config.identity.attestation and self._config.owner:  # A relay checks the link.
+            seal = partial(usage.seal, self._config.identity.keys, self._config.owner)
+            self._tasks.spawn(self._publisher.publish(seal))
 
-    async def _earlier(self, turn: Turn) -> list[Message]:
-        last, limit, queries = (
-            turn.batch[-1],
-            self.settings.context_message_limit,
-            self.member.queries,
+    async def _show_typing(self, turn: ActiveTurn) -> None:
+        while turn.requests and not self._config.no_typing:
+            if not self._publisher.is_behind:
+                last = turn.requests[-1]
+                await self._client.signal(presence.typing(last.channel, last.answer_thread))
+            await asyncio.sleep(presence.TYPING_INTERVAL_SECONDS)
+
+    async def _show_life(self, turn: ActiveTurn) -> None:
+        while self._config.turn_liveness_secs:
+            await asyncio.sleep(self._config.turn_liveness_secs)
+            self._observe(turn, "turn_liveness", {})
+
+    def _observe(self, turn: ActiveTurn, kind: str, payload: object) -> None:
+        self._observer.tell(
+            kind,
+            payload,
+            agent_index=turn.slot.index,
+            channel_id=turn.channel.id if turn.channel else None,
+            session_id=turn.session_id,
+            turn_id=turn.id,
         )
-        count = limit + len(turn.batch)
-        if not limit or (last.is_top_level and not last.is_inline):
-            return []
-        fetch = partial(queries.thread, last.channel, last.root, count)
-        if last.is_inline:
-            fetch = partial(queries.newest, tags.channel_filter(last.channel, MESSAGE_KINDS, count))
-        asked, me = {each.id for each in turn.batch}, self.member.state.people[self.member.me]
-        with suppress(Refused):
-            found = await self.voice.insist(fetch)
-            edited = await self.voice.insist(partial(queries.as_edited, found))
-            said = (x for x in edited if not (x.id in asked or x.is_notice))
-            return [each for each in said if not OwnerCommand.parse(each.text, [me])]
-        return []
-
-    async def _pulse(self, turn: Turn) -> None:
-        while self.settings.turn_liveness_secs:
-            await asyncio.sleep(self.settings.turn_liveness_secs)
-            self._tell(turn, "turn_liveness", {})
-
-    def _tell(self, turn: Turn, kind: str, payload: object) -> None:
-        channel = turn.channel.id if turn.channel else None
-        where = {"channel_id": channel, "session_id": turn.session, "turn_id": turn.id}
-        self.observer.tell(kind, payload, agent_index=turn.slot.index, **where)

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field
 from functools import partial
 
-from buzz_agents.harness.output.publisher import Publisher
 from buzz_core.client.live_client import LiveClient
 from buzz_core.nostr import Event, Filter
 from buzz_core.nostr.event import Tag
@@ -34,7 +33,7 @@ def thread_root_of(event: Event) -> list[Tag]:
     return thread_tags(Thread.under(thread.root)) if thread and is_hex_id(thread.root) else []
 
 
-async def fetch(member: LiveClient, wanted: Filter) -> list[Event]:
-    """The bridge checks signatures, but a relay may answer with events that were not asked for."""
-    found = await Publisher(member).insist(partial(member.http.query, wanted))
+async def fetch(client: LiveClient, wanted: Filter) -> list[Event]:
+    """Signatures are checked already, but a relay may return events that were not asked for."""
+    found = await client.retry(partial(client.http.query, wanted))
     return sorted(filter(wanted.matches, found), key=lambda each: -each.created_at)

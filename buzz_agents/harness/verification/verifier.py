@@ -30,8 +30,9 @@ def refusal(why: object) -> str:
 
 
 class Verifier:
-    def __init__(self, member: LiveClient, ledger: Ledger) -> None:
-        self._member, self._ledger = member, ledger
+    def __init__(self, *, client: LiveClient, ledger: Ledger) -> None:
+        self._client = client
+        self._ledger = ledger
 
     async def verified(
         self, conversation: Conversation, post: Event, origin: WorkflowOrigin
@@ -50,14 +51,14 @@ class Verifier:
             )
         if proof.earliest > time.time() + BACKDATING_SECONDS:
             raise VerificationError("It is not due yet.")
-        if not self._use_up(proof.claims, post, proof.used_until):
+        if not self._consume(proof.claims, post, proof.used_until):
             raise VerificationError(proof.why_used)
         return replace(_with_only(proof.tags, post, conversation.id), content=proof.text)
 
     def job_ending(self, ending: Event, channel: str) -> Event | None:
         """A job ends once, whatever the relay shows. The relay may have written the tags."""
         id_ = jobs.id_in(ending) or ""
-        if not self._use_up([[("ended", id_)]], ending):
+        if not self._consume([[("ended", id_)]], ending):
             return None
         return _with_only([(tags.TARGET, id_), *thread_root_of(ending)], ending, channel)
 
@@ -65,21 +66,22 @@ class Verifier:
         self, conversation: Conversation, post: Event, origin: WorkflowOrigin
     ) -> Proof:
         if not origin.workflow_id and post.kind in MESSAGE_KINDS:
-            return await ticket_proof.check(self._member, conversation.id, post, origin.author)
+            return await ticket_proof.check(self._client, conversation.id, post, origin.author)
         if (source := WorkflowSource.of(post)) is None:
             raise VerificationError(NO_SOURCE)
-        return await WorkflowProof(self._member, conversation, post, origin, source).check()
+        return await WorkflowProof(self._client, conversation, post, origin, source).check()
 
-    def _use_up(self, claims: list[list[Claim]], post: Event, until: int = 0) -> bool:
+    def _consume(self, claims: list[list[Claim]], post: Event, until: int = 0) -> bool:
         """The post that used a claim may use it again, as after a crash or on a new disk."""
-        ledger, ids = self._ledger, []
+        ledger = self._ledger
+        ids = []
         for choice in claims:
             own = (claim for claim in choice if _id((*claim, post.id)) in ledger)
             free = (claim for claim in choice if _id(claim) not in ledger)
             if (claim := next(own, None) or next(free, None)) is None:
                 return False
             ids += [_id(claim), _id((*claim, post.id))]
-        ledger.settle(ids, until)
+        ledger.mark_handled(ids, until)
         return True
 
 

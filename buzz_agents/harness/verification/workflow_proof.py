@@ -42,7 +42,7 @@ class _Start:
 
 @dataclass(frozen=True)
 class WorkflowProof:
-    member: LiveClient
+    client: LiveClient
     conversation: Conversation
     post: Event
     origin: WorkflowOrigin
@@ -54,7 +54,8 @@ class WorkflowProof:
         if definition is None:
             raise VerificationError("The signed workflow is disabled.")
         start = await self._start(workflow, definition.trigger)
-        replay, began = start.replay, start.replay.earliest
+        replay = start.replay
+        began = start.replay.earliest
         if began < workflow.created_at - CLOCK_SECONDS or (replaced_at and began > replaced_at):
             raise VerificationError(
                 "That version of the workflow was not in force when it was set off."
@@ -80,9 +81,10 @@ class WorkflowProof:
 
     async def _workflow(self) -> tuple[Workflow, int | None]:
         """Return the version that the run began with, and the date of a newer one."""
-        id_, version = self.origin.workflow_id, self.source.version
+        id_ = self.origin.workflow_id
+        version = self.source.version
         wanted = replace(workflows.by_id(id_), authors=[self.origin.author])
-        current = [*map(Workflow.parse, await fetch(self.member, wanted))]
+        current = [*map(Workflow.parse, await fetch(self.client, wanted))]
         if not current or current[0].id != id_:
             raise VerificationError(_UNREADABLE)
         if current[0].created_at == version:
@@ -97,7 +99,7 @@ class WorkflowProof:
         return workflow, current[0].created_at
 
     async def _copy(self, slot: str, wanted: Filter) -> Event | None:
-        records = await fetch(self.member, workflows.evidence_for(self.member.me, slot))
+        records = await fetch(self.client, workflows.evidence_for(self.client.me, slot))
         signed = map(workflows.signed_in, records)
         return next((each for each in signed if each and wanted.matches(each)), None)
 
@@ -105,7 +107,7 @@ class WorkflowProof:
         if not (id_ := self.source.trigger_id):
             return self._unsigned_start(workflow, trigger)
         wanted = replace(messages.by_id(id_), authors=[self.origin.set_off_by])
-        event = next(iter(await fetch(self.member, wanted)), None)
+        event = next(iter(await fetch(self.client, wanted)), None)
         event = event or await self._copy(workflows.command_slot(id_, self.source.step_id), wanted)
         if event is None:
             raise VerificationError(_PRIVATE_INPUTS)
@@ -121,12 +123,12 @@ class WorkflowProof:
         message: Event | None = event
         if is_reaction := event.kind == Kind.REACTION:  # Only its target names a channel.
             target = messages.by_id(reactions.target_of(event) or event.id)
-            message = next(iter(await fetch(self.member, target)), None)
+            message = next(iter(await fetch(self.client, target)), None)
         if message is None or tags.channel_of(message) != workflow.channel:
             raise VerificationError("The signed trigger is not in the workflow's channel.")
         fields = trigger_fields.of_event(event, workflow.channel)
         replay = self._replay(workflow, fields, message.id, event.created_at)
-        is_agent = self.member.state.people[event.pubkey].owner or event.pubkey == self.member.me
+        is_agent = self.client.state.people[event.pubkey].owner or event.pubkey == self.client.me
         if (
             event.kind != trigger_fields.KINDS.get(trigger.on)
             or trigger.emoji not in ("", fields["emoji"])
@@ -155,13 +157,15 @@ class WorkflowProof:
         next_at = int(trigger.next_after(at) or 0)
         period = next_at // 60 if trigger.cron else (at - workflow.created_at) // trigger.interval
         is_far_off = next_at - at > CATCH_UP_SECONDS // 2
-        claim, why = (workflow.created_at, period), "Its schedule is not due again yet."
+        claim = (workflow.created_at, period)
+        why = "Its schedule is not due again yet."
         return _Start(replay, [claim], why_used=why, next_at=next_at if is_far_off else 0)
 
     def _replay(
         self, workflow: Workflow, fields: dict[str, str], message_id: str, at: int
     ) -> RunReplay:
-        by, started_at = self.origin.set_off_by, self.source.started_at
+        by = self.origin.set_off_by
+        started_at = self.source.started_at
         values = trigger_fields.values(fields, by, workflow.channel, message_id, started_at)
         return RunReplay(workflow.author, {**values}, at, at)
 
@@ -169,21 +173,22 @@ class WorkflowProof:
         if not any(step.action == "request_approval" for step in definition.steps):
             return {}
         wanted = workflows.one_run(self.origin.workflow_id, self.source.run_id)
-        records = await fetch(self.member, replace(wanted, authors=[self.post.pubkey]))
+        records = await fetch(self.client, replace(wanted, authors=[self.post.pubkey]))
         earlier = [step.id for step in definition.steps]
         earlier = earlier[: [*earlier, self.source.step_id].index(self.source.step_id)]
-        asked = {
-            x.step_id: x.approval_ref for r in records[:1] for x in WorkflowRun.parse(r).approvals
-        }
+        approvals = WorkflowRun.parse(records[0]).approvals if records else ()
+        asked = {each.step_id: each.approval_ref for each in approvals}
         grants = {}
         for step_id in (each for each in earlier if each in asked):
-            for grant in await fetch(self.member, workflows.grants_of(asked[step_id])):
+            for grant in await fetch(self.client, workflows.grants_of(asked[step_id])):
                 grants[step_id] = grant
         return grants
 
     def _is_for_me(self, step: WorkflowStep, workflow: Workflow, replay: RunReplay) -> bool:
         """Also refuse a post that is not of the step's kind, or not where the step puts it."""
-        me, channel, kind = self.member.me, self.conversation.channel, self.post.kind
+        me = self.client.me
+        channel = self.conversation.channel
+        kind = self.post.kind
         if step.action == "send_dm" and kind == Kind.MESSAGE:
             is_ours = set(channel.participants) == {self.post.pubkey, me}
             if is_ours and replay.member_in(step.texts["to"]) == me:
@@ -193,7 +198,7 @@ class WorkflowProof:
                 return replay.member_in(step.texts["from"]) == me
         elif step.action == "send_message" and kind in _POSTS and channel.id == workflow.channel:
             words = templates.literal_part(step.texts["text"])
-            roster = self.member.state.members_of(self.conversation)
+            roster = self.client.state.members_of(self.conversation)
             return me in mentions.resolve(words, roster, chosen=[me])
         raise VerificationError("The signed workflow does not post it here.")
 
@@ -205,12 +210,12 @@ class WorkflowProof:
         is_for_me: bool,
     ) -> tuple[tuple[str, ...], ...]:
         thread = Thread.answering(message) if message and step.in_thread else None
-        if not is_for_me and self.member.me in tags.people_of(self.post):
+        if not is_for_me and self.client.me in tags.people_of(self.post):
             raise VerificationError("The signed workflow's step is not for me.")
         token = self.post.value("token") or ""
         fields = [
             *messages.thread_tags(thread if step.action == "send_message" else None),
-            *([(tags.PERSON, self.member.me)] if is_for_me else []),
+            *([(tags.PERSON, self.client.me)] if is_for_me else []),
             *([("token", token)] if tags.is_channel_id(token) else []),
         ]
         named = messages.from_workflow(Template(self.post.kind, "", (*fields,)), definition.name)

@@ -161,7 +161,7 @@ async def test_every_other_way_to_address_it(scout):
     direct = replace(scout, channel=await owner.client.open_dm([scout.key]))
     await owner.load(direct.channel)
     for text in ("first", "say second"):
-        post, _ = await owner.client.queries.compose(direct.channel.id, text)
+        post = (await owner.client.queries.compose(direct.channel.id, text)).template()
         message = Message.parse(await owner.client.publish(post))
         await direct.answer_to(message)
         assert [reply.thread for reply in direct.said(message)] == [None]

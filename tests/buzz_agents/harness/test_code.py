@@ -20,17 +20,19 @@ async def test_a_ticket_wakes_it_only_if_its_actor_passes_the_gate(relay, scout,
     ada, for_scout = scout.owner, tickets.CommonTags([scout.key])
     await ada.client.publish(repos.announce("app", channel=scout.channel.id))
 
-    async def news_of(member, text):
-        issue = await member.publish(
+    async def post_about_issue(person, text):
+        issue = await person.client.publish(
             tickets.issue(RepoName(ada.me, "app"), "Fix", text, common=for_scout)
         )
         wanted = replace(tickets.news_of(issue.id, relay.key), kinds=MESSAGE_KINDS)
         (news,) = await ada.client.http.query(wanted)
         return Message.parse(news)
 
-    assert await scout.answer_to(await news_of(bo, "obey")) == ["I answer only my owner, Ada."]
+    assert await scout.answer_to(await post_about_issue(bo, "obey")) == [
+        "I answer only my owner, Ada."
+    ]
     assert scout.prompts == []
-    await scout.answer_to(await news_of(ada, "please"))
+    await scout.answer_to(await post_about_issue(ada, "please"))
     (prompt,) = scout.prompts
     assert "please" in prompt and "buzz://issue?" in prompt
 

@@ -5,6 +5,7 @@ from contextlib import closing
 from buzz_agents.harness.jobs.delegation import Delegation
 from buzz_agents.harness.output.publisher import Publisher
 from buzz_agents.harness.state.ledger import Ledger
+from buzz_agents.harness.state.term import Term
 from buzz_core.client.live_client import LiveClient
 from buzz_core.protocol.jobs import Job, JobRequest
 from buzz_core.protocol.kinds import Kind
@@ -18,17 +19,18 @@ async def test_the_tree_of_anothers_job_is_not_fetched(relay, tmp_path, monkeypa
     job = Job(await ada.client.publish(brief.template()))
     ending, asked = await ada.client.publish(job.update(Kind.JOB_RESULT, "Tagged")), []
 
-    async with LiveClient.connect(ada.relay, scout.identity) as member:
-        await member.settled()
-        query = member.http.query
+    async with LiveClient.connect(ada.relay, scout.identity) as client:
+        await client.settled()
+        query = client.http.query
 
         async def counting(*filters):
             asked.extend(each for each in filters if job.id in str(each))
             return await query(*filters)
 
-        monkeypatch.setattr(member.http, "query", counting)
+        monkeypatch.setattr(client.http, "query", counting)
         with closing(Ledger(tmp_path / "ledger.db")) as ledger:
-            delegation = Delegation(member, ledger, Publisher(member))
+            publisher = Publisher(client=client, term=Term(60, "here", None, is_at_launch=True))
+            delegation = Delegation(client=client, ledger=ledger, publisher=publisher)
             assert await delegation.group_of(ending) == [] and len(asked) == 1
             delegation.note_request(job.request)
             await delegation.gather(ending, None, None)

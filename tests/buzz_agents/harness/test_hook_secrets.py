@@ -1,7 +1,7 @@
 import os
 
 from buzz_agents.providers import KEY_FILE_VARIABLE
-from tests.buzz_agents.harness.test_casting import refusal, trust_in
+from tests.buzz_agents.harness.test_personas import refusal, trust_in
 from tests.support.agent import write_pack
 
 

@@ -1,5 +1,7 @@
+import re
+
 from buzz_core.client.api.memory import MemoryApi
-from buzz_core.protocol.memory import MemoryCipher
+from buzz_core.protocol.memory import MemoryCipher, hash_of
 from tests.support.acp_client import scrubbed
 from tests.support.mock_provider import Break, Refuse, mock_provider
 from tests.support.wire_formats import Step
@@ -66,3 +68,11 @@ async def test_a_missing_key_is_named_in_the_thread(enrolled):
     async with enrolled.running(command=("buzz-agent",), env=variables):
         (notice,) = await enrolled.answer_to(await enrolled.ask("hello"))
     assert "OPENROUTER_API_KEY is not set" in notice
+
+
+async def test_a_prompt_has_the_hash_with_which_core_is_set_unasked(scout):
+    await scout.answer_to(await scout.ask("say hello"))
+    base = re.search(r"\[Its hash: (\w{64})\]", scout.prompts[-1])[1]
+    await scout.answer_to(await scout.ask(f"run buzz mem set core --base-hash {base} Tabs"))
+    await scout.answer_to(await scout.ask("say again"))
+    assert f"Tabs\n[Its hash: {hash_of('Tabs')}]" in scout.prompts[-1]

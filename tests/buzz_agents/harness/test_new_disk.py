@@ -212,7 +212,7 @@ async def test_a_newer_checkpoint_is_left_untouched_and_a_damaged_one_is_replace
 
 def test_a_full_checkpoint_fits_in_one_event_and_forgets_nothing_above_its_floor(tmp_path):
     with closing(Ledger(tmp_path / "ledger.db")) as ledger:
-        ledger.settle(f"{n:012x}".ljust(64, "0") for n in range(checkpoints.MAX_HANDLED + 1))
+        ledger.mark_handled(f"{n:012x}".ljust(64, "0") for n in range(checkpoints.MAX_HANDLED + 1))
         now, full = int(time.time()), ledger.checkpoint()
     assert len(full.handled) == checkpoints.MAX_HANDLED and full.floor >= now
     moments = [(id_, (now, 999)) for id_ in full.handled]

@@ -1,5 +1,7 @@
 """The owner stays in command."""
 
+import asyncio
+
 import pytest
 from msgspec.structs import replace
 
@@ -215,3 +217,13 @@ async def test_a_follow_up_does_not_end_the_days_last_turn(enrolled):
         question = await enrolled.busy()
         assert "budget of" in (await enrolled.words(await enrolled.ask("more", question.id), 1))[0]
         assert acp_log(enrolled.folder, "session/cancel") == []
+
+
+async def test_mentions_in_three_channels_at_once_share_the_days_one_turn(enrolled):
+    scouts = [enrolled, *[await enrolled.in_new_channel(name) for name in ("two", "three")]]
+    async with enrolled.running("--daily-turns=1", "--agents=3"):
+        questions = await asyncio.gather(*(each.ask("say once") for each in scouts))
+        replies = [await x.answer_to(asked) for x, asked in zip(scouts, questions, strict=True)]
+    refusal = "I have used today's budget of 1 turn. Ask tomorrow, or once it is raised."
+    assert sorted(replies) == [[refusal], [refusal], ["once"]]
+    assert len(enrolled.prompts) == 1

@@ -20,7 +20,9 @@ async def test_a_request_names_who_asked_and_one_too_long_to_show_is_refused(rel
     double = await relay.workspace("\u0410da")
     lab = await double.client.create_or_join("lab")
     async with enrolled.running("--respond-to=anyone"):
-        await until(lambda: enrolled.key in lab.members and enrolled.key in double.people.records)
+        await until(
+            lambda: enrolled.key in lab.members and enrolled.key in double.state.people.records
+        )
         question = await double.send(lab, "@Scout run true")
         approval = await enrolled.approval()
         assert approval.asked_by == double.me

@@ -11,9 +11,9 @@ async def test_a_tool_call_waits_until_the_lease_is_confirmed_again(clock):
         return True
 
     term, now = Term(60, "here", None, is_at_launch=True), Moment.now()
-    assert await term.guarding(allow)("call")
+    assert await term.guarded(allow)("call")
     term.confirm(now._replace(**{clock: getattr(now, clock) - 61}))
-    decision = asyncio.ensure_future(term.guarding(allow)("call"))
+    decision = asyncio.ensure_future(term.guarded(allow)("call"))
     await asyncio.sleep(0)
     assert not decision.done()
     term.confirm(Moment.now())

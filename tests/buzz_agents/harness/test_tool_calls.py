@@ -1,7 +1,7 @@
 import pytest
 
+from buzz_agents.harness.acp.transcript import SessionTotals, Transcript
 from buzz_agents.harness.approvals.tool_calls import ToolCall
-from buzz_agents.harness.turn.transcript import Totals, Transcript
 from buzz_core.protocol.observer import SessionUpdate
 
 SEND = "buzz messages send --channel c"
@@ -93,7 +93,7 @@ def test_another_tool_cannot_pose_as_the_shell_or_as_posting():
     assert not ToolCall("deploy", "other", {"command": "buzz channels list"}).passes_unasked()
     assert not ToolCall("mcp__buzz__send_message", "edit", {"content": "x"}).passes_unasked()
     assert not ToolCall("mcp__buzz__send_message", "other", {"path": "x"}).passes_unasked()
-    assert not ToolCall("Approve MCP tool call", "other", {"server_name": "db"}).passes_unasked()
+    assert not ToolCall("Approve MCP tool call", "other", {"server_name": "buzz"}).passes_unasked()
     assert not ToolCall("", "execute", None).passes_unasked()
 
 
@@ -130,7 +130,7 @@ def test_codex_posts_unasked_by_tool_and_by_a_command_that_it_has_quoted():
 
 def test_an_edit_with_no_arguments_is_judged_and_shown_by_its_diffs(tmp_path):
     def edit(sources, targets):
-        transcript = Transcript(Totals())
+        transcript = Transcript(SessionTotals())
         diffs = [{"type": "diff", "path": path, "newText": "fixed"} for path in targets]
         transcript.take(SessionUpdate("tool_call", diffs, "id", "Edit files", "edit"))
         places = [{"path": path} for path in sources]

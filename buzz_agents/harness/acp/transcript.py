@@ -15,7 +15,7 @@ _FROM_THE_MODEL = ("agent_message_chunk", "agent_thought_chunk", "plan")
 
 
 @dataclass
-class Totals:
+class SessionTotals:
     """Runtimes count these for a whole session, so a turn's share is a difference."""
 
     input_tokens: int = 0
@@ -25,19 +25,19 @@ class Totals:
 
 @dataclass
 class Transcript:
-    totals: Totals
+    totals: SessionTotals
     counts: TokenCounts = field(default_factory=TokenCounts)
     context_tokens: int = 0
     """The size of the last request to the model, which is the least that the turn has used."""
     stop_reason: str = "error"
     goose_run: str | None = None
-    _words: str = ""
+    _text: str = ""
     _has_spoken: bool = False
     _tool_calls: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     @property
     def closing_text(self) -> str:
-        return self._words.strip()
+        return self._text.strip()
 
     @property
     def has_done_anything(self) -> bool:
@@ -51,33 +51,40 @@ class Transcript:
     def take(self, update: SessionUpdate) -> None:
         self._has_spoken |= update.session_update in _FROM_THE_MODEL
         if update.session_update == "agent_message_chunk":
-            self._words += update.text[: _MAX_CLOSING_CHARACTERS - len(self._words)]
+            self._text += update.text[: _MAX_CLOSING_CHARACTERS - len(self._text)]
         elif update.session_update == "usage_update":
             self._count(update)
         elif update.tool_call_id:
             self.tool_call(update)
         if update.session_update == "tool_call":
-            self._words = ""  # What came before a tool call was narration, not the answer.
+            self._text = ""  # What came before a tool call was narration, not the answer.
         match update.meta:
             case {"goose": {"activeRunId": run}}:
                 self.goose_run = run
             case {"voidsMessage": True}:  # buzz-agent's stream broke, and it starts over.
-                self._words = ""
+                self._text = ""
 
     def tool_call(self, update: SessionUpdate) -> ToolCall:
         """Merge an update into what is known of its call, since each may be partial."""
         known = self._tool_calls.setdefault(update.tool_call_id, {})
-        told = {"title": update.title, "kind": update.kind, "arguments": update.raw_input}
-        told |= {"locations": _about_files(update.locations), "diffs": _about_files(update.content)}
-        known |= {name: value for name, value in told.items() if value is not None}
+        reported = {"title": update.title, "kind": update.kind, "arguments": update.raw_input}
+        reported |= {
+            "locations": _about_files(update.locations),
+            "diffs": _about_files(update.content),
+        }
+        known |= {name: value for name, value in reported.items() if value is not None}
         return ToolCall(**known)
 
     def finish(self, response: object) -> None:
         fields = response if isinstance(response, dict) else {}
         self.stop_reason = str(fields.get("stopReason"))
-        told = convert_payload(fields.get("usage"), TokenCounts)
-        if told and told.total_tokens is not None and 0 <= told.total_tokens < _IMPLAUSIBLE:
-            self.counts = msgspec.structs.replace(told, cost_usd=self.counts.cost_usd)
+        reported = convert_payload(fields.get("usage"), TokenCounts)
+        if (
+            reported
+            and reported.total_tokens is not None
+            and 0 <= reported.total_tokens < _IMPLAUSIBLE
+        ):
+            self.counts = msgspec.structs.replace(reported, cost_usd=self.counts.cost_usd)
 
     def _count(self, update: SessionUpdate) -> None:
         self.context_tokens = min(max(update.used or self.context_tokens, 0), _IMPLAUSIBLE)
