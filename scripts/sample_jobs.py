@@ -37,7 +37,7 @@ async def staged(context: Context) -> AsyncIterator[None]:
                 workspace.relay, host.identity_of(agent), shows_presence=True
             )
             team[name] = await stack.enter_async_context(online)
-        await _play(workspace, team, channel.id)
+        await _play(workspace.client, team, channel.id)
         yield
 
 
@@ -51,10 +51,10 @@ async def _play(asker: LiveClient, team: dict[str, LiveClient], channel: str) ->
         return await team[name].publish(dated(template, start + second))
 
     async def give(by: str, second: int, to: str, task: str, parent: str | None = None) -> Job:
-        brief = JobRequest(
+        request = JobRequest(
             channel=channel, assignee=team[to].me, task=task, thread=root.id, parent=parent
         )
-        return Job(await post(by, second, brief.template()))
+        return Job(await post(by, second, request.template()))
 
     async def finish(name: str, second: int, job: Job, cost: float) -> None:
         await post(name, second, job.update(Kind.JOB_RESULT, "Done.", spend=Spend(1, 0, cost)))

@@ -11,6 +11,7 @@ from buzz_core.client.state.conversation import Conversation
 from buzz_core.client.state.entries import Post
 from buzz_core.errors import BuzzError, InvalidInput
 from buzz_core.protocol.media import File
+from buzz_core.protocol.relay_info import ERASURE
 from buzz_core.protocol.repos import RepoLink
 from buzz_core.text import one_line, printable, size_label
 from buzz_tui import emoji, paths, settings, terminal
@@ -24,6 +25,8 @@ from buzz_tui.widgets.text import code_links
 from buzz_tui.widgets.text.markdown import Markdown, wrapped
 from buzz_tui.widgets.timeline.rows import preview_of, text_without_files
 
+_ERASED = "The relay erases it, with its edits and any files that nothing else links to."
+_MAY_BE_KEPT = "This relay may keep it on its disk, with its edits and files."
 _NEED_THE_RELAY = ("reply", "react", "inspect", "upvote", "downvote")
 
 
@@ -74,9 +77,10 @@ class MessageActions:
             quote = (
                 f"{workspace.state.people[message.author].name}: {one_line(preview_of(message))}"
             )
-            self.room.app.push_screen(
-                Confirm("Delete this message for everyone?", quote, "Delete", self._delete)
-            )
+            can_erase = workspace.client.relay_info.supports(ERASURE)
+            words = f"{quote}\n\n{_ERASED if can_erase else _MAY_BE_KEPT}"
+            question = "Delete this message for everyone?"
+            self.room.app.push_screen(Confirm(question, words, "Delete", self._delete))
         else:
             raise InvalidInput(
                 "Only its author, or the channel's owner or an admin, can delete it."

@@ -7,11 +7,13 @@ from functools import partial
 from textual.content import Content
 
 from buzz_core.client.state.conversation import Conversation
+from buzz_core.client.state.relay_state import RelayState
 from buzz_core.errors import InvalidInput, Unreachable
 from buzz_core.nostr import to_npub
 from buzz_core.protocol import bans, roster
 from buzz_core.protocol.members import ADMIN_ROLES, Role
 from buzz_core.protocol.profiles import Profile
+from buzz_core.protocol.relay_info import AGENT_BANS
 from buzz_core.text import counted, one_line
 from buzz_tui import terminal
 from buzz_tui.screens.common.form import Confirm
@@ -73,12 +75,14 @@ async def people(room: Room, _: str) -> None:
     with suppress(Unreachable):
         for record in await workspace.client.http.query(roster.current()):
             roles = roster.parse(record)
-    everyone = {*roles, *workspace.state.people.records}
-    present = (workspace.state.people[key] for key in everyone)
-    listed = [x for x in present if not roles or (x.owner or x.key) in roles]
-    _choose(
-        room, "Everyone in the workspace", listed, partial(show_profile, room, roles=roles), roles
-    )
+    known = workspace.state.people
+    keys = {*roles, *known.records}
+    # Where deleting an agent does not ban it, it stays listed so that an admin can.
+    if workspace.client.relay_info.supports(AGENT_BANS):
+        keys = {key for key in keys if not known.is_deleted(key)}
+    listed = [known[key] for key in keys if not roles or (known[key].owner or key) in roles]
+    show = partial(show_profile, room, roles=roles)
+    _choose(room, "Everyone in the workspace", listed, show, roles)
 
 
 def profile(room: Room, _: str) -> None:
@@ -106,7 +110,7 @@ def show_audit_trail(room: Room, key: str) -> None:
 def show_profile(room: Room, key: str, roles: Mapping[str, Role] | None = None) -> None:
     """Show who someone is, and what I may do about them. `roles` is the relay's roster."""
     workspace = room.workspace
-    member = room.workspace.state.people[key]
+    member = workspace.state.people[key]
     channel_roles = room.panes.conversation.members if room.panes.conversation else {}
     details = [
         Content(_summary(room, member, roles or channel_roles)),
@@ -163,6 +167,8 @@ def _callback(
 def _confirm_removal(room: Room, member: Profile) -> None:
     async def remove() -> None:
         await room.workspace.client.http.publish(roster.remove(member.key))
+        _mark_offline(room.workspace.state, member.key)
+        room.notifier.show(f"Removed {member.name} from the workspace.")
 
     warning = f"They and their agents are cut off at once. {_STAYS}"
     room.app.push_screen(
@@ -173,14 +179,23 @@ def _confirm_removal(room: Room, member: Profile) -> None:
 def _confirm_ban(room: Room, agent: Profile) -> None:
     async def ban() -> None:
         await room.workspace.client.http.publish(bans.ban(agent.key))
+        _mark_offline(room.workspace.state, agent.key)
+        room.notifier.show(f"Banned {agent.name} from the workspace.")
 
     warning = "Its key is refused at once, wherever it runs. What it wrote stays."
     room.app.push_screen(Confirm(f"Ban {agent.name} from the workspace?", warning, "Ban", ban))
 
 
+def _mark_offline(state: RelayState, member: str) -> None:
+    """A member who is cut off, and their agents, get no chance to announce that they have left."""
+    people = state.people
+    cut_off = {member, *(agent.key for agent in people.agents() if agent.owner == member)}
+    state.set_statuses({key: x for key, x in people.statuses.items() if key not in cut_off})
+
+
 async def _add(room: Room, here: Conversation, key: str) -> None:
     workspace = room.workspace
-    member = room.workspace.state.people[key]
+    member = workspace.state.people[key]
     if key in here.members:
         raise InvalidInput(f"{member.name} is here already.")
     if here.is_direct:  # Its history stays with those who had it.
@@ -207,8 +222,12 @@ def _choose(
 def _summary(room: Room, member: Profile, roles: Mapping[str, Role]) -> str:
     workspace = room.workspace
     role = roles.get(member.key)
+    if workspace.state.people.is_deleted(member.key):
+        presence = "✗ deleted"
+    else:
+        presence = "● online" if workspace.state.people.is_present(member.key) else "○ offline"
     notes = (
-        "● online" if workspace.state.people.is_present(member.key) else "○ offline",
+        presence,
         titles.agent_label(workspace.state, member),
         "" if role is None or (role is Role.BOT and member.owner) else role.value,
         workspace.state.people.status_text(member.key),

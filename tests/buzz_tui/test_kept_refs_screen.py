@@ -9,7 +9,7 @@ async def test_a_deleted_branch_is_restored(relay, bo, in_general, tmp_path):
     await project.push(owner, "main:topic")
     await project.push(owner, ":topic")
     async with in_general(size=(80, 24)) as ada:
-        await ada.sees("Bo deleted from app: topic")
+        await ada.sees("Bo deleted topic from repository app")
         await ada.press("f4")
         await ada.sees("Clone it")
         await ada.press("enter")
@@ -20,4 +20,6 @@ async def test_a_deleted_branch_is_restored(relay, bo, in_general, tmp_path):
         await ada.sees("Restore topic?")
         await ada.press("enter")
         await ada.sees("Restored topic")
+        await ada.press("escape", "escape", "escape")
+        await ada.sees("Ada restored topic in repository app")
     assert "refs/heads/topic" in await project.remote()

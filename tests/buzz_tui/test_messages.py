@@ -1,11 +1,13 @@
 import time
 
+import pytest
 from msgspec.structs import replace
 
 from buzz_core.protocol import canvas, members, messages
 from buzz_core.protocol.channels import ChannelChanges
 from buzz_core.protocol.members import Role
 from buzz_core.protocol.messages import Thread
+from buzz_core.protocol.relay_info import ERASURE, EXTENSIONS
 from tests.support.proxy import relay_behind_proxy
 from tests.support.waiting import until
 from tests.support.window import window
@@ -182,3 +184,16 @@ async def test_a_message_to_a_channel_that_is_lost_can_be_recovered(home, tmp_pa
         await ada.press("enter")
         await ada.sees("│ precious")
         assert ada.workspace.state.outbox_entries == []
+
+
+@pytest.mark.parametrize("erases", [True, False])
+async def test_deleting_promises_erasure_only_where_the_relay_does(in_general, monkeypatch, erases):
+    if not erases:
+        others = [each for each in EXTENSIONS if each != ERASURE]
+        monkeypatch.setattr("relay.server.routes.info.EXTENSIONS", others)
+    async with in_general() as ada:
+        await ada.workspace.send(ada.panes.current, "a mistake")
+        await ada.sees("a mistake")
+        await ada.press("up", "d")
+        await ada.sees("The relay erases it, with its edits" if erases else "may keep it")
+        assert ("erases" in ada.text) == erases

@@ -1,7 +1,11 @@
+import pytest
+
 from buzz_core.protocol import messages
 from buzz_core.protocol.channels import ChannelChanges
 from buzz_core.protocol.members import Role
+from buzz_core.protocol.relay_info import AGENT_BANS, EXTENSIONS
 from tests.support.proxy import relay_behind_proxy
+from tests.support.relay import agent_of
 from tests.support.waiting import until
 from tests.support.window import window
 
@@ -137,3 +141,37 @@ async def test_words_typed_while_a_dm_opens_never_reach_the_channel(home, tmp_pa
             ada.hit("ctrl+k", *"gen", "enter", *"/dm Bo", "enter", *"later", "enter")
             await ada.sees("@ Bo", "later", "pending")
             assert not general.timeline().has_posts
+
+
+async def test_a_ban_is_confirmed_and_shows_at_once(home):
+    async with window(home, name="Ada") as ada:
+        await ada.sees("Message #general")
+        workspace = ada.workspace
+        async with workspace.open(workspace.relay, agent_of(workspace.identity)) as scout:
+            await scout.client.set_name("Scout")
+            await ada.sees("● Scout")
+            await ada.say("/people")
+            await ada.pick("Everyone in the workspace", "scout")
+            await ada.click("Ban from the workspace")
+            await ada.pick("refused at once")
+            await ada.sees("Banned Scout from the workspace.")
+            assert not workspace.state.people.is_present(scout.me)
+            await ada.sees("○ Scout")
+
+
+@pytest.mark.parametrize("deleting_bans", [True, False])
+async def test_a_deleted_agent_is_listed_only_if_it_may_need_a_ban(
+    in_general, tmp_path, monkeypatch, deleting_bans
+):
+    if not deleting_bans:
+        others = [each for each in EXTENSIONS if each != AGENT_BANS]
+        monkeypatch.setattr("relay.server.routes.info.EXTENSIONS", others)
+    async with in_general() as ada:
+        host = ada.app.context.agents
+        scout = await host.create("Scout", "Watch", ["true"], tmp_path, ada.panes.current)
+        await host.delete(scout)
+        await until(lambda: ada.workspace.state.people.is_deleted(scout.key))
+        await ada.say("/people")
+        await ada.sees("Everyone in the workspace", "● online")
+        assert "offline" not in ada.text
+        assert ("Scout  ✗ deleted" in ada.text) != deleting_bans

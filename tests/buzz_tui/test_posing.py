@@ -1,7 +1,10 @@
 """A member cannot pass for another, for an agent or for the client."""
 
-from buzz_core.nostr import to_npub
+from buzz_core.client.identity import Identity
+from buzz_core.nostr import Keys, to_npub
+from buzz_tui.widgets.text.titles import fitted_name
 from tests.support.relay import agent_of
+from tests.support.waiting import until
 
 
 async def test_the_text_alone_tells_them_apart(relay, bo, in_general, monkeypatch):
@@ -23,3 +26,30 @@ async def test_the_text_alone_tells_them_apart(relay, bo, in_general, monkeypatc
         await ada.sees(f"Ada {mark}  ", f"Ada ⟦{to_npub(ada.workspace.me)[:13]}⟧ ⟦you⟧")
         await ada.say("/people")
         await ada.sees("Everyone", f"Ada {mark}")
+
+
+async def test_look_alikes_stay_apart_in_a_narrow_sidebar(relay, in_general):
+    async with in_general(size=(80, 24)) as ada:
+        names = ("Scout", "Scout", "Release manager", "Release manager")
+        agents = [await relay.workspace(x, agent_of(ada.workspace.identity)) for x in names]
+        await ada.workspace.client.open_dm([agents[0].me])
+        marks = [f"⟦{to_npub(each.me)[5:9]}⟧" for each in agents]
+
+        def in_sidebar():
+            sidebar = "\n".join(line[:21] for line in ada.text.splitlines())
+            return [sidebar.count(mark) for mark in marks]
+
+        await until(lambda: in_sidebar() == [2, 1, 1, 1], lambda: ada.text)
+        await ada.press("f2")
+        await ada.sees("Your agents", f"Scout {marks[1]}", f"Release ma… {marks[3]}")
+
+
+async def test_keys_that_start_alike_are_told_apart_further_on(relay, bo):
+    both = [Keys.parse(f"{number:064x}") for number in (603, 263)]
+    assert [keys.npub[:13] for keys in both] == ["npub12aygdqy0", "npub12ayglg58"]
+    for keys in both:
+        await relay.workspace("Scout", Identity(keys))
+    people = bo.state.people
+    await until(lambda: all(people[keys.public].is_marked for keys in both))
+    names = [fitted_name(bo.state, people[keys.public], 13) for keys in both]
+    assert names == ["Scout ⟦…dqy0⟧", "Scout ⟦…lg58⟧"]

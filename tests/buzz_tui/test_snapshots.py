@@ -94,7 +94,9 @@ async def test_a_busy_room(home, size, looks_right):
             await me.sees("● Scout")
             question = await mine.send(room, "@Scout why did **CI** fail?")
             answer = "The lock file is stale:\n```diff\n-httpx==0.27\n+httpx==0.28\n```"
-            await scout.client.publish(messages.post(room.id, answer, thread=Thread.under(question.id)))
+            await scout.client.publish(
+                messages.post(room.id, answer, thread=Thread.under(question.id))
+            )
             note = await scout.client.publish(
                 messages.post(room.id, "Two findings in `auth.py`:\n- a\n- b")
             )

@@ -55,9 +55,10 @@ def agent_row(
         f"{spend.tokens:,} tokens" if spend.tokens else "",
         f"${spend.cost:,.2f}" if spend.cost else "",
     ]
+    name = titles.fitted_name(workspace.state, agent, 18)
     return Content.assemble(
         (f"{state.glyph} ", state.color),
-        (set_cell_size(one_line(agent.name, 18), 19), "bold"),
+        (set_cell_size(one_line(name, 18), 19), "bold"),
         (f"{state.word or 'idle':<6}", state.color),
         (" · ".join(filter(None, notes)), "$quiet"),
     )

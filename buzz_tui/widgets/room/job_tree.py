@@ -16,6 +16,7 @@ from buzz_tui import clock
 from buzz_tui.settings import key_of
 from buzz_tui.theme import palette
 from buzz_tui.widgets.common.line_widget import LineWidget
+from buzz_tui.widgets.text import titles
 from buzz_tui.widgets.text.markdown import wrapped
 
 _GLYPHS = {
@@ -179,7 +180,8 @@ class JobRows:
     def _name(self, job: Job) -> Text:
         if not (key := job.brief.assignee):
             return Text("nobody", palette().quiet)
-        name = Text(self._state.people[key].name, palette().author(key, self._state.me))
+        fitted = titles.fitted_name(self._state, self._state.people[key], _LONGEST_NAME)
+        name = Text(fitted, palette().author(key, self._state.me))
         name.truncate(_LONGEST_NAME, overflow="ellipsis")
         return name
 

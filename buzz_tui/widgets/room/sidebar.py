@@ -21,6 +21,7 @@ from buzz_tui.widgets.common.line_widget import LineWidget
 from buzz_tui.widgets.text import titles
 
 _MAX_UNJOINED = 5
+_NAME_PADDING = 5  # Three cells before a name, and one on each side of what follows it.
 _BOLD = Style(bold=True)
 _PLAIN = Style()
 
@@ -178,10 +179,21 @@ class Sidebar(LineWidget, can_focus=True):
         mark = (titles.sigil(conversation), colors.quiet)
         if len(others) == 1 and workspace.state.people.is_present(others[0]):
             mark = ("●", colors.good)
-        span_style = _BOLD if is_current or badge[0] else colors.quiet if is_quiet else _PLAIN
+        style = colors.quiet if is_quiet else _PLAIN
+        if is_current or badge[0]:
+            style = _BOLD
+        aside = ("muted", colors.quiet) if is_muted and not badge[0] else badge
+        if others:
+            members = sorted((workspace.state.people[key] for key in others), key=lambda x: x.name)
+            title = ", ".join(self._name_beside(member, aside) for member in members)
+        else:
+            title = workspace.state.title_of(conversation)
         cursor = ("▌" if is_current else " ", colors.accent)
-        label = (cursor, mark, (f" {workspace.state.title_of(conversation)}", span_style))
-        return label, ("muted", colors.quiet) if is_muted and not badge[0] else badge
+        return (cursor, mark, (f" {title}", style)), aside
+
+    def _name_beside(self, member: Profile, aside: Span) -> str:
+        width = self.size.width - _NAME_PADDING - len(aside[0])
+        return titles.fitted_name(self._workspace.state, member, width)
 
     def _unread_badge(self, rows: list[SidebarRow]) -> Span:
         """A muted channel counts only its mentions."""
@@ -202,4 +214,4 @@ class Sidebar(LineWidget, can_focus=True):
         color = {"$quiet": colors.quiet, "$warning": colors.warning}.get(state.color, colors.good)
         is_shared = agent.owner == workspace.me and gate and gate.is_shared
         aside = ("shared", colors.warning) if is_shared and not state.word else (state.word, color)
-        return ((f" {state.glyph} ", color), (agent.name, _PLAIN)), aside
+        return ((f" {state.glyph} ", color), (self._name_beside(agent, aside), _PLAIN)), aside

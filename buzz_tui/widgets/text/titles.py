@@ -2,8 +2,12 @@
 
 from typing import NamedTuple
 
+from rich.cells import cell_len
+from rich.text import Text
+
 from buzz_core.client.state.conversation import Conversation
 from buzz_core.client.state.relay_state import RelayState
+from buzz_core.nostr import to_npub
 from buzz_core.protocol.names import badge
 from buzz_core.protocol.profiles import Profile
 
@@ -18,6 +22,32 @@ def sigil(conversation: Conversation) -> str:
     if conversation.channel.is_private:
         return "◆"
     return "≡" if conversation.channel.is_forum else "#"
+
+
+def fitted_name(state: RelayState, member: Profile, width: int) -> str:
+    """Shorten a name that has a key mark, keeping the part of the key that tells it apart.
+
+    Any other name is returned whole, for the caller to cut.
+    """
+    if not member.is_marked or cell_len(member.name) <= width:
+        return member.name
+    mark = badge(_short_key(state, member.key))
+    name = Text(member.given_name)
+    name.truncate(max(width - len(mark) - 1, 1), overflow="ellipsis")
+    return f"{name.plain} {mark}"
+
+
+def _short_key(state: RelayState, key: str) -> str:
+    """Return four characters of an npub: the first four, unless someone else's has those too."""
+    own = to_npub(key).removeprefix("npub1")
+    # Five hex digits of a key are four characters of its npub.
+    rivals = [x for x in state.people.records if x.startswith(key[:5]) and x != key]
+    if not rivals:
+        return own[:4]
+    others = [to_npub(x).removeprefix("npub1") for x in rivals]
+    parts = (slice(start, start + 4) for start in range(4, len(own), 4))
+    distinct = (own[part] for part in parts if all(own[part] != x[part] for x in others))
+    return f"…{next(distinct, own[-4:])}"
 
 
 class AgentState(NamedTuple):
