@@ -17,12 +17,12 @@ from buzz_core.protocol.media import File
 DRAFT_KEPT = "Your draft is kept for next time."
 
 _OWN = "own"
-_LEADING_MARKS = re.compile(r"(\[attached: [^/\n]*\]\s*)+")
+_LEADING_FILES = re.compile(r"(\[attached: [^/\n]*\]\s*)+")
 
 
 def split_attached(draft: str) -> tuple[str, str]:
     """Split off the files that a draft starts with, since a command may follow them."""
-    files = _LEADING_MARKS.match(draft)
+    files = _LEADING_FILES.match(draft)
     return (files[0], draft[files.end() :]) if files else ("", draft)
 
 
@@ -67,7 +67,11 @@ class Memory:
         return [self.with_links(text) for text in texts if text.strip()]
 
     def keep_draft(self, place: str, draft: Draft) -> None:
-        used = {mark: file for mark, file in self.files.items() if mark in draft.text}
+        used = {
+            placeholder: file
+            for placeholder, file in self.files.items()
+            if placeholder in draft.text
+        }
         if (draft := replace(draft, files=used)) != self.draft(place):
             self._drafts[place] = draft
             self._changed.add(place)
@@ -75,12 +79,16 @@ class Memory:
     def placeholder_for(self, file: File) -> str:
         """Return a file's placeholder in a draft. Deleting that text detaches the file."""
         suffixes = itertools.chain([""], (f" ({number})" for number in itertools.count(2)))
-        marks = (f"[attached: {file.name}{suffix}]" for suffix in suffixes)
-        return next(mark for mark in marks if self.files.setdefault(mark, file) == file)
+        placeholders = (f"[attached: {file.name}{suffix}]" for suffix in suffixes)
+        return next(
+            placeholder
+            for placeholder in placeholders
+            if self.files.setdefault(placeholder, file) == file
+        )
 
     def with_links(self, draft: str) -> str:
-        for mark, file in self.files.items():
-            draft = draft.replace(mark, file.markdown)
+        for placeholder, file in self.files.items():
+            draft = draft.replace(placeholder, file.markdown)
         return draft
 
     def with_placeholders(self, text: str, files: Iterable[File]) -> str:

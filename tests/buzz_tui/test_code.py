@@ -13,7 +13,7 @@ from buzz_core.protocol.members import Role
 from buzz_core.protocol.tickets import Ticket, Tip
 from buzz_tui import clock
 from scripts import sample_code
-from tests.buzz_tui.test_snapshots import ADA, SCOUT, looks_right  # noqa: F401 - a fixture
+from tests.buzz_tui.test_snapshots import ADA, SCOUT, matches_snapshot  # noqa: F401 - a fixture
 from tests.support.git import git, project_on
 from tests.support.programs import unused_port
 from tests.support.relay import agent_of
@@ -30,7 +30,7 @@ async def project(relay, bo, tmp_path):
 
 
 @pytest.mark.parametrize("size", [(80, 24), (160, 45)], ids=["80x24", "160x45"])
-async def test_a_review(home, tmp_path, size, looks_right, monkeypatch):  # noqa: F811
+async def test_a_review(home, tmp_path, size, matches_snapshot, monkeypatch):  # noqa: F811
     monkeypatch.setattr(clock, "age_label", lambda _: "2h ago")
     (tmp_path / "git").symlink_to(GIT)
     async with window(home, size, name="Ada", channel="release") as me:
@@ -42,13 +42,13 @@ async def test_a_review(home, tmp_path, size, looks_right, monkeypatch):  # noqa
         await me.press("f4")
         await me.sees("No repository yet")
         await sample_code.stage(me.app.context, scout, tmp_path / "app")
-        await looks_right(me, "repositories", "1 issue, 1 pull request open")
+        await matches_snapshot(me, "repositories", "1 issue, 1 pull request open")
         await me.press("enter")
-        await looks_right(me, "tickets", "Open 2", "buzz --as-me repos clone app")
+        await matches_snapshot(me, "tickets", "Open 2", "buzz --as-me repos clone app")
         await me.press("enter")
         await me.sees("3 files changed")
         await me.press("d")
-        await looks_right(me, "diff", "compare_digest")
+        await matches_snapshot(me, "diff", "compare_digest")
         await me.press("n")
         await me.sees("A binary file", "2 of 3")
         await me.press("p", "r")
@@ -56,9 +56,9 @@ async def test_a_review(home, tmp_path, size, looks_right, monkeypatch):  # noqa
         await me.say("good")
         await me.stops_seeing("Comment on")
         await me.press("escape")
-        await looks_right(me, "pull", "app/auth.py: good")
+        await matches_snapshot(me, "pull", "app/auth.py: good")
         await me.press("m")
-        await looks_right(me, "merge", "It does not merge the code")
+        await matches_snapshot(me, "merge", "It does not merge the code")
         await me.press("ctrl+y", "enter")
         await me.sees("Ada marked it merged", "x reopen")
         assert me.app.clipboard.startswith("git pull --no-rebase origin ")

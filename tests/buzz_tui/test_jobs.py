@@ -13,14 +13,14 @@ from buzz_tui.widgets.room.job_tree import spend_label
 from tests.support.waiting import until
 
 
-class Desk:
+class JobThread:
     """Ada's window on a thread, and Bo, who does the jobs in it."""
 
     def __init__(self, ada, bo, root):
         self.ada, self.bo, self.root = ada, bo, root
 
     async def ask(self, task, parent=None, by=None):
-        brief = JobRequest(
+        request = JobRequest(
             channel=self.bo.general.id,
             assignee=self.bo.me,
             task=task,
@@ -28,9 +28,9 @@ class Desk:
             parent=parent and parent.id,
         )
         asker = by or (self.bo if parent else self.ada.workspace)
-        return Job(await asker.client.publish(brief.template()))
+        return Job(await asker.client.publish(request.template()))
 
-    async def tell(self, job, kind, text="", **options):
+    async def update(self, job, kind, text="", **options):
         await self.bo.client.publish(job.update(kind, text, **options))
 
     async def states(self):
@@ -46,7 +46,7 @@ class Desk:
 
 
 @pytest.fixture
-def at_desk(in_general, bo):
+def job_thread(in_general, bo):
     @asynccontextmanager
     async def opening(size=(80, 24)):
         root = await bo.send(bo.general, "Time to ship")
@@ -54,17 +54,17 @@ def at_desk(in_general, bo):
             await ada.sees("Time to ship")
             await ada.press("ctrl+t")
             await ada.sees("Thread")
-            yield Desk(ada, bo, root)
+            yield JobThread(ada, bo, root)
 
     return opening
 
 
-async def test_a_row_follows_its_job_and_ticks_while_it_is_open(at_desk, monkeypatch):
-    async with at_desk() as workflow_api:
+async def test_a_row_follows_its_job_and_ticks_while_it_is_open(job_thread, monkeypatch):
+    async with job_thread() as workflow_api:
         job = await workflow_api.ask("Tag the release")
         await workflow_api.row_says("Bo Tag the release", "waiting")
-        await workflow_api.tell(job, Kind.JOB_ACCEPTED)
-        await workflow_api.tell(job, Kind.JOB_PROGRESS, spend=Spend(1, 12_300, 0))
+        await workflow_api.update(job, Kind.JOB_ACCEPTED)
+        await workflow_api.update(job, Kind.JOB_PROGRESS, spend=Spend(1, 12_300, 0))
         await workflow_api.row_says("Tag the release", "working", "12k tok")
         await (
             workflow_api.ada.picture()
@@ -74,15 +74,15 @@ async def test_a_row_follows_its_job_and_ticks_while_it_is_open(at_desk, monkeyp
 
         await workflow_api.ada.press("escape")
         await workflow_api.ada.sees("╰ 1 job open")
-        await workflow_api.tell(job, Kind.JOB_RESULT, "Tagged", spend=Spend(1, 100, 0.25))
+        await workflow_api.update(job, Kind.JOB_RESULT, "Tagged", spend=Spend(1, 100, 0.25))
         await workflow_api.ada.stops_seeing("job open")
         await workflow_api.ada.press("ctrl+t")
         await workflow_api.row_says("Tag the release", "done", " 0:0", "$0.25")
         assert "f8" not in workflow_api.ada.words
 
 
-async def test_the_key_cancels_the_only_job_once_confirmed(at_desk):
-    async with at_desk() as workflow_api:
+async def test_the_key_cancels_the_only_job_once_confirmed(job_thread):
+    async with job_thread() as workflow_api:
         await workflow_api.ada.press("f8")
         await workflow_api.ada.sees("There is nothing to cancel in this thread.")
         await workflow_api.ask("Tag the release")
@@ -97,11 +97,11 @@ async def test_the_key_cancels_the_only_job_once_confirmed(at_desk):
         assert await workflow_api.states() == {"Tag the release": "cancelled"}
 
 
-async def test_of_several_jobs_it_asks_which_even_from_the_channel(at_desk):
-    async with at_desk() as workflow_api:
+async def test_of_several_jobs_it_asks_which_even_from_the_channel(job_thread):
+    async with job_thread() as workflow_api:
         await workflow_api.ask("Tag the release")
         notes = await workflow_api.ask("Write the notes")
-        await workflow_api.tell(notes, Kind.JOB_ACCEPTED)
+        await workflow_api.update(notes, Kind.JOB_ACCEPTED)
         await workflow_api.ask("List the commits", notes)
         await workflow_api.ada.press("escape")
         await workflow_api.ada.sees("3 jobs open")
@@ -117,8 +117,8 @@ async def test_of_several_jobs_it_asks_which_even_from_the_channel(at_desk):
         }
 
 
-async def test_a_refusal_is_shown_and_the_job_goes_on(at_desk):
-    async with at_desk() as workflow_api:
+async def test_a_refusal_is_shown_and_the_job_goes_on(job_thread):
+    async with job_thread() as workflow_api:
         await workflow_api.ask("Tag the release", by=workflow_api.bo)
         await workflow_api.ada.sees("f8 cancels")
         await workflow_api.ada.press("f8", "enter")
@@ -127,13 +127,13 @@ async def test_a_refusal_is_shown_and_the_job_goes_on(at_desk):
 
 
 @pytest.mark.parametrize("size", [(80, 24), (110, 24)])
-async def test_a_big_tree_keeps_what_matters_in_view(at_desk, size):
-    async with at_desk(size) as workflow_api:
+async def test_a_big_tree_keeps_what_matters_in_view(job_thread, size):
+    async with job_thread(size) as workflow_api:
         failing = await workflow_api.ask("Audit")
-        await workflow_api.tell(failing, Kind.JOB_ERROR, "No scanner")
+        await workflow_api.update(failing, Kind.JOB_ERROR, "No scanner")
         await workflow_api.ask("Deploy")
         for number in range(20):
-            await workflow_api.tell(
+            await workflow_api.update(
                 await workflow_api.ask(f"Chore {number:02}"), Kind.JOB_RESULT, f"Did {number}"
             )
             await workflow_api.bo.send(
@@ -148,11 +148,11 @@ async def test_a_big_tree_keeps_what_matters_in_view(at_desk, size):
         await workflow_api.ada.sees("last", "○ Bo Deploy", "lists all", "chatter 19")
 
 
-async def test_the_full_list_has_results_and_text_stays_text(at_desk):
-    async with at_desk() as workflow_api:
+async def test_the_full_list_has_results_and_text_stays_text(job_thread):
+    async with job_thread() as workflow_api:
         failing = await workflow_api.ask("[b]x[/b]\x1b[2J\nsecond")
-        await workflow_api.tell(failing, Kind.JOB_ERROR, "[red]no[/]\x07")
-        await workflow_api.tell(
+        await workflow_api.update(failing, Kind.JOB_ERROR, "[red]no[/]\x07")
+        await workflow_api.update(
             await workflow_api.ask("漢字 " * 30 + "the end"), Kind.JOB_RESULT, "All is well"
         )
         await workflow_api.row_says("[b]x[/b]\ufffd[2J second", "failed")
@@ -162,8 +162,8 @@ async def test_the_full_list_has_results_and_text_stays_text(at_desk):
         await workflow_api.ada.sees("in this thread", "end", "All is well", "[red]no[/]\ufffd")
 
 
-async def test_a_job_that_an_admin_removes_leaves_the_tree(at_desk):
-    async with at_desk() as workflow_api:
+async def test_a_job_that_an_admin_removes_leaves_the_tree(job_thread):
+    async with job_thread() as workflow_api:
         await workflow_api.ask("Tag the release")
         rude = await workflow_api.ask("Something rude")
         await workflow_api.ada.sees("Something rude", "2 open")

@@ -39,8 +39,8 @@ async def test_text_that_cannot_be_sent_comes_back(home, tmp_path):
 
 
 async def test_each_channel_keeps_its_draft_and_counts_what_is_unread(relay, ada_on, monkeypatch):
-    def named(**facts):
-        return RelayInfo(**facts | {"name": "Meadow\nLabs"})
+    def named(**fields):
+        return RelayInfo(**fields | {"name": "Meadow\nLabs"})
 
     monkeypatch.setattr("relay.server.routes.info.RelayInfo", named)
     async with ada_on() as ada:

@@ -42,7 +42,7 @@ SIZES = pytest.mark.parametrize("size", [SMALL, (120, 36)], ids=["80x24", "120x3
 
 
 @pytest.fixture
-def looks_right(snapshot, monkeypatch, tmp_path):
+def matches_snapshot(snapshot, monkeypatch, tmp_path):
     monkeypatch.setattr(clock, "time_label", lambda _: "10:41")
     monkeypatch.setattr(clock, "day_label", lambda _: "Today")
     for name, value in (("BUZZ_PRIVATE_KEY", ADA.nsec), ("HOME", tmp_path), ("PATH", tmp_path)):
@@ -58,27 +58,27 @@ def looks_right(snapshot, monkeypatch, tmp_path):
 
 
 @SIZES
-async def test_first_run(home, tmp_path, size, looks_right):
+async def test_first_run(home, tmp_path, size, matches_snapshot):
     async with window(home, size) as me:
-        await looks_right(me, "welcome", "Welcome")
+        await matches_snapshot(me, "welcome", "Welcome")
         await me.say("Ada")
-        await looks_right(me, "empty-channel", "No messages yet")
+        await matches_snapshot(me, "empty-channel", "No messages yet")
         await me.press("ctrl+n")
-        await looks_right(me, "channel-form", "Access")
+        await matches_snapshot(me, "channel-form", "Access")
         await me.press("escape", "ctrl+g")
-        await looks_right(me, "agent-form-none", "● Built-in")
+        await matches_snapshot(me, "agent-form-none", "● Built-in")
         for name in ("claude-agent-acp", "goose"):
             (tmp_path / name).touch(mode=0o700)
         await me.press("escape", "ctrl+g")
-        await looks_right(me, "agent-form", "Claude Code")
+        await matches_snapshot(me, "agent-form", "Claude Code")
         await me.press("escape", "f1")
-        await looks_right(me, "help", "Writing")
+        await matches_snapshot(me, "help", "Writing")
         await me.press("escape", "ctrl+p")
-        await looks_right(me, "commands", "Create a channel")
+        await matches_snapshot(me, "commands", "Create a channel")
 
 
 @SIZES
-async def test_a_busy_room(home, size, looks_right):
+async def test_a_busy_room(home, size, matches_snapshot):
     async with window(home, size, name="Ada", channel="release") as me:
         await me.sees("Message #release")
         mine, room = me.workspace, me.workspace.state.named("release")
@@ -102,7 +102,7 @@ async def test_a_busy_room(home, size, looks_right):
             )
             await mine.client.publish(reactions.react(note.id, "👍"))
             await me.type("@")
-            await looks_right(me, "channel", "👍 1", "@Scout  agent")
+            await matches_snapshot(me, "channel", "👍 1", "@Scout  agent")
 
             await me.press("backspace", "up", "up", "enter")
             expiry = int(time.time()) + 600
@@ -119,24 +119,24 @@ async def test_a_busy_room(home, size, looks_right):
             await scout.client.publish(request.seal(SCOUT, ADA.public))
             await me.sees("wants to run")
             await me.press("ctrl+r")
-            await looks_right(me, "thread", "Thread", "y allow  n deny", "y allow  n deny  ↑↓")
+            await matches_snapshot(me, "thread", "Thread", "y allow  n deny", "y allow  n deny  ↑↓")
             await me.press("escape", "escape", "ctrl+f")
             await me.say("lock from:scout")
-            await looks_right(me, "search", "1 message")
+            await matches_snapshot(me, "search", "1 message")
             await me.press("escape", "up", "up", "e")
-            await looks_right(me, "edit", "Edit message")
+            await matches_snapshot(me, "edit", "Edit message")
             await me.press("escape", "d")
-            await looks_right(me, "delete", "Delete this message")
+            await matches_snapshot(me, "delete", "Delete this message")
             await me.press("escape", "ctrl+k")
-            await looks_right(me, "jump", "Jump to a channel", "◆ security")
+            await matches_snapshot(me, "jump", "Jump to a channel", "◆ security")
             await me.press("escape", "ctrl+o")
-            await looks_right(me, "canvas", "Freeze")
+            await matches_snapshot(me, "canvas", "Freeze")
             await me.press("e")
-            await looks_right(me, "canvas-editor", "^s save")
+            await matches_snapshot(me, "canvas-editor", "^s save")
 
 
 @pytest.mark.parametrize("size", [SMALL, (110, 24), (160, 45)], ids=["80x24", "110x24", "160x45"])
-async def test_jobs(home, size, looks_right, monkeypatch):
+async def test_jobs(home, size, matches_snapshot, monkeypatch):
     start = int(time.time())
     monkeypatch.setattr(clock, "now", lambda: start + 200)
     async with window(home, size, name="Ada", channel="release") as me:
@@ -155,10 +155,10 @@ async def test_jobs(home, size, looks_right, monkeypatch):
             root = await mine.send(room, "Ship 2.4 today.")
 
             async def ask(asker, assignee, task, second, parent=None):
-                brief = JobRequest(
+                request = JobRequest(
                     channel=room.id, assignee=assignee.me, task=task, thread=root.id, parent=parent
                 )
-                return Job(await asker.client.publish(dated(brief.template(), start + second)))
+                return Job(await asker.client.publish(dated(request.template(), start + second)))
 
             async def tell(who, job, kind, second, text="", spend=None):
                 await who.client.publish(dated(job.update(kind, text, spend=spend), start + second))
@@ -174,12 +174,12 @@ async def test_jobs(home, size, looks_right, monkeypatch):
             await ask(scout, bo, "Write the notes", 150, ship.id)
             await me.sees("2 jobs open", "● Scout", "3 members")
             await me.press("ctrl+t")
-            await looks_right(me, "tree", "Write the", "1 failed", "12k tok")
+            await matches_snapshot(me, "tree", "Write the", "1 failed", "12k tok")
             if size == SMALL:
                 await me.press("f8")
-                await looks_right(me, "which", "Cancel which?")
+                await matches_snapshot(me, "which", "Cancel which?")
                 await me.press("enter")
-                await looks_right(me, "confirm", "Cancel this job?")
+                await matches_snapshot(me, "confirm", "Cancel this job?")
 
 
 @asynccontextmanager
@@ -213,19 +213,19 @@ async def team(home, tmp_path):
 
 
 @pytest.mark.parametrize("look", ["light", "terminal", "no-color"])
-async def test_other_looks(home, tmp_path, looks_right, monkeypatch, look):
+async def test_other_looks(home, tmp_path, matches_snapshot, monkeypatch, look):
     home.mkdir(mode=0o700)
     (home / "settings.toml").write_text(f"theme = '{look.replace('no-color', 'dark')}'")
     if look == "no-color":
         monkeypatch.setenv("NO_COLOR", "1")
     async with team(home, tmp_path) as me:
         await me.press("up")
-        await looks_right(me, "channel", "s save", *["▀▀▀"] * (look != "no-color"))
+        await matches_snapshot(me, "channel", "s save", *["▀▀▀"] * (look != "no-color"))
         await me.press("escape", "ctrl+k")
-        await looks_right(me, "jump", "1 mention")
+        await matches_snapshot(me, "jump", "1 mention")
 
 
-async def test_a_team(home, tmp_path, looks_right, monkeypatch):
+async def test_a_team(home, tmp_path, matches_snapshot, monkeypatch):
     monkeypatch.setattr(sharing, "ssh_destination", lambda: "ada@build")
     async with team(home, tmp_path) as me:
         await me.sees("▀▀▀")
@@ -244,30 +244,30 @@ async def test_a_team(home, tmp_path, looks_right, monkeypatch):
             ("attach", "chart.png"),
         ):
             await me.say(f"/{command}")
-            await looks_right(me, command, phrase)
+            await matches_snapshot(me, command, phrase)
             await me.press("escape")
         await me.press("up")
         for key, name, phrase in (("a", "author", "Keeps"), ("o", "links", "Save chart.png")):
             await me.press(key)
-            await looks_right(me, name, phrase)
+            await matches_snapshot(me, name, phrase)
             await me.press("escape")
         await me.press("escape", "ctrl+o", "h")
-        await looks_right(me, "canvas-history", "+Tag v2.4")
+        await matches_snapshot(me, "canvas-history", "+Tag v2.4")
         await me.press("escape", "escape", "ctrl+l")
-        await looks_right(me, "forum", "1 comment", "△ 1", "Inbox            ^y")
+        await matches_snapshot(me, "forum", "1 comment", "△ 1", "Inbox            ^y")
 
 
-async def test_what_is_signed_and_an_invite(home, looks_right):
+async def test_what_is_signed_and_an_invite(home, matches_snapshot):
     """An id, a signature and a code differ on each run, so fixed ones are shown."""
     async with window(home, SMALL, name="Ada") as me:
         await me.sees("Message #general")
         panes = me.panes
         event = Event("1" * 64, ADA.public, 1_798_000_000, 9, (("h", "general"),), "hi", "2" * 128)
         me.run(lambda: me.app.push_screen(Viewer.of_events([signed_form(event)])))
-        await looks_right(me, "signed-event", "created_at")
+        await matches_snapshot(me, "signed-event", "created_at")
         await me.press("escape")
         me.run(lambda: me.app.push_screen(InviteForm(me.workspace.client.http)))
-        await looks_right(me, "invite", "Lasts")
+        await matches_snapshot(me, "invite", "Lasts")
         await me.press("escape")
         await me.workspace.send(panes.current, "hello")
         me.run(
@@ -279,11 +279,11 @@ async def test_what_is_signed_and_an_invite(home, looks_right):
         screen = me.app.screen
         # A profile has no stamp, so its place among events of the same second is not fixed.
         me.run(screen.show, sorted(screen.rows, key=lambda row: row.content.plain))
-        await looks_right(me, "trail", "wrote")
+        await matches_snapshot(me, "trail", "wrote")
 
 
 @SIZES
-async def test_agents(home, tmp_path, size, looks_right, monkeypatch):
+async def test_agents(home, tmp_path, size, matches_snapshot, monkeypatch):
     monkeypatch.setattr(Keys, "generate", lambda: SCOUT)
     async with window(home, size, name="Ada") as me:
         await until(lambda: me.panes.is_ready)
@@ -295,15 +295,15 @@ async def test_agents(home, tmp_path, size, looks_right, monkeypatch):
         scout = await host.create("Scout", "Watch", ["scripted-acp"], tmp_path, general, **more)
         await me.say("@Scout say all green")
         await until(lambda: not me.workspace.state.outbox_entries)
-        await looks_right(me, "offline", "ctrl+r starts it", "2 members", "Ada added Scout")
+        await matches_snapshot(me, "offline", "ctrl+r starts it", "2 members", "Ada added Scout")
         await host.start(scout)
         await me.sees("Scout: all green")
         await me.say("@Scout show")
         await me.sees("Scout is working")
         await me.say("@Scout later")
-        await looks_right(me, "queued", "has it queued", "Scout is working", "busy")
+        await matches_snapshot(me, "queued", "has it queued", "Scout is working", "busy")
         await me.press("f2")
-        await looks_right(me, "agents", "+httpx 28", "(working, 1 queued)", "$0.25")
+        await matches_snapshot(me, "agents", "+httpx 28", "(working, 1 queued)", "$0.25")
         for key, name, phrase in (
             ("enter", "agent-actions", "Delete it"),
             ("w", "agent-gate", "Selected people"),
@@ -311,7 +311,7 @@ async def test_agents(home, tmp_path, size, looks_right, monkeypatch):
             ("e", "agent-edit", "Model"),
         ):
             await me.press(key)
-            await looks_right(me, name, phrase)
+            await matches_snapshot(me, name, phrase)
             await me.press("escape")
 
 
@@ -338,18 +338,18 @@ skills:
 
 
 @pytest.mark.parametrize("size", [SMALL, (160, 45)], ids=["80x24", "160x45"])
-async def test_the_studio(home, tmp_path, size, looks_right):
+async def test_the_studio(home, tmp_path, size, matches_snapshot):
     (specs := tmp_path / ".agent-teams" / "agents").mkdir(parents=True)
     (specs / "form-builder.yml").write_text(FORM_BUILDER)
     (tmp_path / "skills.registry.yml").write_text(SKILLS)
     async with window(home, size, name="Ada") as me:
         await until(lambda: me.panes.is_ready)
         await me.press("f3")
-        await looks_right(me, "manager", "Not synced")
+        await matches_snapshot(me, "manager", "Not synced")
         await me.press("s")
-        await looks_right(me, "sync", "+name: form-builder")
+        await matches_snapshot(me, "sync", "+name: form-builder")
         await me.press("escape", "enter")
         for step in STEPS:
             shown = (f"Edit Form Builder  {step.title}", step.fields[0].label, "id: form-builder")
-            await looks_right(me, f"wizard-{step.short.lower()}", *shown)
+            await matches_snapshot(me, f"wizard-{step.short.lower()}", *shown)
             await me.press("pagedown")

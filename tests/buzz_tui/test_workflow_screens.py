@@ -5,14 +5,14 @@ import pytest
 from buzz_core.protocol import messages
 from buzz_core.protocol.members import Role
 from buzz_tui import clock
-from tests.buzz_tui.test_snapshots import looks_right  # noqa: F401 - a fixture
+from tests.buzz_tui.test_snapshots import matches_snapshot  # noqa: F401 - a fixture
 from tests.support.waiting import until
 from tests.support.window import window
 from tests.support.workflows import Flow, say
 
 
 @pytest.mark.parametrize("size", [(80, 24), (160, 45)], ids=["80x24", "160x45"])
-async def test_workflows(home, size, looks_right, monkeypatch):  # noqa: F811
+async def test_workflows(home, size, matches_snapshot, monkeypatch):  # noqa: F811
     monkeypatch.setattr(clock, "moment_label", lambda _: "Today 10:41")
     async with window(home, size, name="Ada", channel="release") as me:
         await me.sees("Message #release")
@@ -23,7 +23,7 @@ async def test_workflows(home, size, looks_right, monkeypatch):  # noqa: F811
         await me.press("enter")
         await me.sees("Valid: 2 steps")
         await me.press(*["down"] * 6, "end", "s")
-        await looks_right(me, "editor", "Line 7: “request_approvals” is unknown")
+        await matches_snapshot(me, "editor", "Line 7: “request_approvals” is unknown")
         await me.press("escape")
         await me.sees("Your draft is kept")
         await me.press("n", "enter")
@@ -37,14 +37,14 @@ async def test_workflows(home, size, looks_right, monkeypatch):  # noqa: F811
         await me.press("down", "enter")
         await me.sees("Valid: 1 step")
         await me.press("ctrl+s")
-        await looks_right(me, "list", "2 workflows", "on schedule 0 9 * * MON-FRI UTC")
+        await matches_snapshot(me, "list", "2 workflows", "on schedule 0 9 * * MON-FRI UTC")
         await me.press("up", "t")
-        await looks_right(me, "start", "Stands for trigger.text")
+        await matches_snapshot(me, "start", "Stands for trigger.text")
         await me.say("ship 2.4")
         await me.sees("waits for approval by Ada")
         await until(me.workspace.state.gates.waiting)
         await me.press("enter")
-        await looks_right(me, "decision", "Go ahead with: ship 2.4?", "Set off by Ada")
+        await matches_snapshot(me, "decision", "Go ahead with: ship 2.4?", "Set off by Ada")
         await me.press("n", "tab")
         await me.say("Not on a Friday")
         await me.sees("denied by Ada")
@@ -60,7 +60,7 @@ async def test_workflows(home, size, looks_right, monkeypatch):  # noqa: F811
         await me.say("y")
         await me.sees("✓ announce")
         me.app.clear_notifications()
-        await looks_right(me, "runs", "approved by Ada", "denied by Ada: Not on a Friday")
+        await matches_snapshot(me, "runs", "approved by Ada", "denied by Ada: Not on a Friday")
 
 
 async def test_anothers_workflow_is_read_and_a_long_reason_is_whole(relay, bo, in_general):

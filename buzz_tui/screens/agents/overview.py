@@ -68,7 +68,7 @@ class AgentsScreen(Listing):
         self._first = first
         self._agents: list[Profile] = []
         self._spend: dict[str, tuple[int, Spend]] = {}
-        self._details = Static(classes="facts")
+        self._details = Static(classes="details")
         self._reader = Reader()
         self._shows_log = False
         self._shown_state: object = None

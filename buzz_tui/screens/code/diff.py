@@ -38,7 +38,7 @@ class FileList(LineWidget):
         self._files, self._choose = files, choose
         self._current = self._top = 0
 
-    def mark(self, current: int) -> None:
+    def select(self, current: int) -> None:
         self._current, height = current, self.size.height
         self._top = max(min(current - height // 2, len(self._files) - height), 0)
         strips = []
@@ -49,7 +49,7 @@ class FileList(LineWidget):
         self.paint(strips)
 
     def on_resize(self) -> None:
-        self.mark(self._current)
+        self.select(self._current)
 
     def on_click(self, click: events.Click) -> None:
         if (offset := click.get_content_offset(self)) and self._top + offset.y < len(self._files):
@@ -124,7 +124,7 @@ class DiffScreen(Overlay[None]):
         self._index, self._depth, self._has_more = index, 0, False
         self._reader.show(lambda _: [Text("Fetching…", palette().quiet)])
         self._reader.scroll_home(animate=False, immediate=True)
-        self._list.mark(index)
+        self._list.select(index)
         self._update_bars()
         self._read()
 

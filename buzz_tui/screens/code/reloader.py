@@ -30,14 +30,14 @@ class Reloader:
     def watch(self, state: RelayState, is_relevant: Callable[[str], bool]) -> None:
         """`is_relevant` says whether a message in a channel may change the screen."""
 
-        def hear(notification: notifications.Notification) -> None:
+        def on_notification(notification: notifications.Notification) -> None:
             if isinstance(notification, notifications.MessageArrived):
                 if is_relevant(notification.message.channel):
                     self.request()
             elif isinstance(notification, notifications.ConnectionChanged):
                 self.request()
 
-        self.stop = listen(state, hear)
+        self.stop = listen(state, on_notification)
         self._screen.set_interval(_POLL_SECONDS, self.request)
 
     def request(self) -> None:
