@@ -63,6 +63,9 @@ class Context:
     def memory(self) -> Memory:
         return self.window_state
 
+    async def landing(self) -> Conversation | None:
+        return await self.first_channel()
+
     # END for other packages' tests
     @property
     def title(self) -> str:
