@@ -65,23 +65,46 @@ def write(persona: Persona, bundle: Bundle, comment: str = "") -> bytes:
     return (f"# {comment}\n{text}" if comment else text).encode()
 
 
-def _toml(data: dict[str, Any]) -> str:
-    """Write each item of a list, and each line of a text, on a line of its own."""
-    import tomlkit  # Late: reading needs only the standard library.
-    from tomlkit.items import String, StringType, Trivia
+def _toml(table: dict[str, Any], path: str = "") -> str:
+    """Sync writes hundreds of these files, and tomlkit takes several times as long over each."""
+    tables = {key: value for key, value in table.items() if isinstance(value, dict)}
+    text = "".join(f"{_toml_pair(*pair)}\n" for pair in table.items() if pair[0] not in tables)
+    if path and (text or not tables):
+        text = f"[{path}]\n{text}"
+    prefix = f"{path}." if path else ""
+    parts = [text, *(_toml(value, prefix + _toml_key(key)) for key, value in tables.items())]
+    return "\n".join(filter(None, parts))
 
-    def laid_out(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: laid_out(each) for key, each in value.items()}
-        if isinstance(value, list) and value and not any(isinstance(x, dict) for x in value):
-            return tomlkit.item([laid_out(each) for each in value]).multiline(True)
-        if isinstance(value, str) and "\n" in value:
-            # The library would start on the key's line, and leave a lone \r unescaped.
-            escaped = _ESCAPED.sub(lambda x: json.dumps(x[0])[1:-1], value.replace("\r\n", "\n"))
-            return String(StringType.MLB, value, f"\n{escaped}", Trivia())
-        return value
 
-    return tomlkit.dumps(laid_out(data))
+def _toml_pair(key: str, value: Any) -> str:
+    return f"{_toml_key(key)} = {_toml_value(value)}"
+
+
+def _toml_key(key: str) -> str:
+    return key if re.fullmatch(r"[A-Za-z0-9_-]+", key) else _toml_line(key)
+
+
+def _toml_value(value: Any, indent: str = "") -> str:
+    if isinstance(value, str) and "\n" in value:
+        return '"""\n' + _escaped(value.replace("\r\n", "\n")) + '"""'
+    if isinstance(value, str):
+        return _toml_line(value)
+    if isinstance(value, dict) and value:
+        return f"{{ {', '.join(_toml_pair(*pair) for pair in value.items())} }}"
+    if isinstance(value, list) and value:
+        inner = f"{indent}    "
+        items = "".join(f"{inner}{_toml_value(each, inner)},\n" for each in value)
+        return f"[\n{items}{indent}]"
+    return str(value).lower()  # A number, a boolean, [] or {}.
+
+
+def _toml_line(text: str) -> str:
+    return '"' + _escaped(text).replace("\n", "\\n") + '"'
+
+
+def _escaped(text: str) -> str:
+    """JSON's escapes are also TOML's."""
+    return _ESCAPED.sub(lambda found: json.dumps(found[0])[1:-1], text)
 
 
 def _servers(value: Any) -> list[McpServerSpec]:

@@ -272,3 +272,18 @@ def test_an_agents_own_engram_takes_the_place_of_the_usual_one():
     (claude,) = head_of(converted(persona, "claude")[0])["mcpServers"]
     codex = tomllib.loads(converted(persona, "codex")[0])["mcp_servers"]
     assert claude["engram"]["command"] == codex["engram"]["command"] == "/opt/engram"
+
+
+def test_codexs_unknown_keys_of_every_type_are_written_back():
+    text = r"""
+        name = "a"
+        description = "b"
+        developer_instructions = "Look.\n"
+        "odd key\n" = "\u001b\u007f\r\t\"\"\"\\"
+        lines = "\n\"\"\"\r \\\n\""
+        mixed = [1, -0.5, 1e22, inf, true, [], {}, [{ a = ["x\ny"] }]]
+        empty = {}
+        deep.er."a.b".c = false
+    """
+    written, _ = converted(read("a.toml", text), "codex")
+    assert tomllib.loads(written) == tomllib.loads(text)
