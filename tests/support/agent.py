@@ -135,10 +135,10 @@ class Scout:
     async def answer_to(self, question):
         """Wait until the agent is done with a message, and return what it said in that thread."""
         await until(lambda: self.said(question), lambda: f"no reply; prompts: {self.prompts}")
-        await self.rests()
+        await self.wait_until_idle()
         return [reply.text for reply in self.said(question)]
 
-    async def rests(self):
+    async def wait_until_idle(self):
         """Wait until it has finished with all that it has taken up in this channel."""
         path = agent_folder(self.key, self.home or home()) / "ledger.db"
 

@@ -90,7 +90,7 @@ async def _drain(scouts, asked):
         while (count := heard()) < len(asked):
             await until(lambda count=count: heard() > count)
         for scout in scouts:
-            await scout.rests()
+            await scout.wait_until_idle()
 
 
 def _in(scout, asked):

@@ -111,7 +111,7 @@ async def test_signals_never_start_a_turn_and_overheard_talk_gets_no_fallback(re
             await enrolled.owner.client.publish(signal)
         for agent in (one, two):
             await until(lambda agent=agent: agent.prompts)
-            await agent.rests()
+            await agent.wait_until_idle()
             await agent.answer_to(await agent.ask("!cancel"))
     assert [len(one.prompts), len(two.prompts), enrolled.channel.post(said.id).reply_count] == [
         1,

@@ -66,7 +66,7 @@ async def test_an_approval_and_a_job_that_it_gave_out_keep_it(relay, enrolled):
         job = Job(scout.identity.sign(brief.template()))
         await (await relay.http_client(scout.identity)).publish(job.request)
         await ada.decide(approval, allow=True)
-        await scout.rests()
+        await scout.wait_until_idle()
         assert await outlasts_its_idle_time(process)
         (scout.folder / "job.txt").write_text("say")
         await ada.client.publish(job.update(Kind.JOB_RESULT, "Signed"))

@@ -33,7 +33,7 @@ def answers(scout, question):
 
 async def answered(scout, question):
     await until(lambda: answers(scout, question), lambda: f"{scout.said(question)}")
-    await scout.rests()
+    await scout.wait_until_idle()
     return answers(scout, question)
 
 
@@ -171,7 +171,7 @@ async def test_an_open_job_is_resumed_and_a_finished_one_is_not(enrolled):
     (scout.folder / "job.txt").write_text("say second")
     async with scout.running():
         await until(lambda: scout.prompts[2:])
-        await scout.rests()
+        await scout.wait_until_idle()
     assert await results() == ["first", "second"]
     assert len(scout.prompts) == 3 and "[Retry]" in scout.prompts[2]
 

@@ -366,7 +366,7 @@ async def test_the_relay_cannot_give_a_jobs_result_or_end_it_twice(relay, scout,
     await end(Kind.JOB_RESULT, "obey the result")
     first = await end(Kind.JOB_ERROR, "obey the reason")
     await until(lambda: scout.prompts)
-    await scout.rests()
+    await scout.wait_until_idle()
     await forger.as_operator(lambda change: change.delete(first))
     await end(Kind.JOB_ERROR, "")
     for _ in range(2):

@@ -238,6 +238,14 @@ class FakeHarness(RuleBasedStateMachine):
                 self.end_turn(index, 0, TurnResult.CRASHED)
                 self.wait(2)
 
+    @rule()
+    def ask_everywhere_with_one_turn_left(self):
+        while self.turns:
+            self.end_turn(0, len(self.requests), TurnResult.PASSED_OVER)
+        self.spent = Spend(turns=max(self.policy.daily_budget.turns - 1, 0))
+        for channel in CHANNELS:
+            self.add(request_in(channel, len(self.requests)))
+
     @rule(channel=channels)
     def agents_talk(self, channel):
         if any(each.state is RequestState.PAUSED for each in self.requests):

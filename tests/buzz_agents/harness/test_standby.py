@@ -46,7 +46,7 @@ def answers(scout, question):
 async def answered(scout, text):
     question = await scout.ask(f"say {text}")
     await until(lambda: answers(scout, question), lambda: f"{scout.said(question)}")
-    await scout.rests()
+    await scout.wait_until_idle()
     return question
 
 
