@@ -3,7 +3,9 @@ import random
 import pytest
 
 from buzz_tui.screens.room.search import excerpt, strip_markdown
+from buzz_tui.theme import palette
 from buzz_tui.widgets.text.markdown import Markdown
+from buzz_tui.widgets.timeline.rows import rule
 
 
 def drawn(source, width=30):
@@ -76,3 +78,8 @@ def test_any_jumble_of_marks_can_be_drawn(seed):
 )
 def test_a_search_excerpt_has_whole_words_and_no_marks(source, shown):
     assert excerpt(strip_markdown(source), ["now"]).plain == shown
+
+
+def test_a_rule_is_not_accented_by_the_words_in_its_label():
+    assert rule("# news", 30).style == palette().line
+    assert rule("Today", 30, is_accented=True).style == palette().accent

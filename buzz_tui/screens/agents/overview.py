@@ -23,7 +23,7 @@ from buzz_tui.screens.common.listing import Listing, ListRow
 from buzz_tui.screens.common.picker import Picker, PickerItem
 from buzz_tui.settings import key_of
 from buzz_tui.theme import palette
-from buzz_tui.updates import Notifier, ThrottledCall, listen
+from buzz_tui.updates import Notifier, ThrottledCall
 from buzz_tui.widgets.common.reader import Reader
 from buzz_tui.widgets.text.markdown import wrapped
 
@@ -79,16 +79,13 @@ class AgentsScreen(Listing):
         yield from (header, rows, self._details, self._reader, status, keys)
 
     def on_mount(self) -> None:
-        self._stop_listening = listen(self._workspace.state, self._on_notification)
+        self.listen_to(self._workspace.state, self._on_notification)
         self.header.show("Your agents")
         self._redraw()
         keys = [agent.key for agent in self._agents]
         self.list.highlighted = keys.index(self._first) if self._first in keys else 0
         self._ask_for_reports()
         self.set_interval(1, lambda: self._redraws.request() if self._shows_log else None)
-
-    def on_unmount(self) -> None:
-        self._stop_listening()
 
     def on_screen_resume(self) -> None:
         self._redraws.request()

@@ -25,7 +25,6 @@ from buzz_tui.screens.common.listing import Listing, ListRow
 from buzz_tui.screens.common.overlay import Overlay
 from buzz_tui.settings import hint
 from buzz_tui.storage.window_state import Draft
-from buzz_tui.updates import listen
 from buzz_tui.widgets.common.bars import KeyBar, TitleBar
 from buzz_tui.widgets.common.reader import Reader
 from buzz_tui.widgets.room.composer import SafeTextArea
@@ -68,16 +67,13 @@ class CanvasScreen(Overlay[None]):
         yield from (self._header, self._reader, self._editor, self._problem, self._keys)
 
     def on_mount(self) -> None:
-        self._stop_listening = listen(self._workspace.state, self._on_notification)
+        self.listen_to(self._workspace.state, self._on_notification)
         self._set_editing(False)
         if self._search_words:
             self.call_after_refresh(
                 self._reader.reveal,
                 lambda line: sum(search.matches(line, x) for x in self._search_words),
             )
-
-    def on_unmount(self) -> None:
-        self._stop_listening()
 
     def action_edit(self) -> None:
         draft = self._draft or self._saved

@@ -38,9 +38,6 @@ class KeptRefList(Listing):
         self.set_status("Loading…")
         self._reloader.watch(self._workspace.state, lambda _: False)
 
-    def on_unmount(self) -> None:
-        self._reloader.stop()
-
     def on_screen_resume(self) -> None:
         self._reloader.request()
 

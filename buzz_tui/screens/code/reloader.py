@@ -1,14 +1,12 @@
 """Reload a screen whose data is not cached: after relevant messages, and on a timer."""
 
 from collections.abc import Awaitable, Callable
-from typing import Any
-
-from textual.screen import Screen
 
 from buzz_core.client.state import notifications
 from buzz_core.client.state.relay_state import RelayState
 from buzz_core.errors import BuzzError
-from buzz_tui.updates import ThrottledCall, listen
+from buzz_tui.screens.common.overlay import Overlay
+from buzz_tui.updates import ThrottledCall
 
 _PAUSE_SECONDS = 0.5
 _POLL_SECONDS = 10  # A repository with no channel posts no message about its changes.
@@ -19,7 +17,7 @@ class Reloader:
 
     def __init__(
         self,
-        screen: Screen[Any],
+        screen: Overlay[None],
         load: Callable[[], Awaitable[None]],
         on_error: Callable[[str], None],
     ) -> None:
@@ -37,7 +35,7 @@ class Reloader:
             elif isinstance(notification, notifications.ConnectionChanged):
                 self.request()
 
-        self.stop = listen(state, on_notification)
+        self._screen.listen_to(state, on_notification)
         self._screen.set_interval(_POLL_SECONDS, self.request)
 
     def request(self) -> None:

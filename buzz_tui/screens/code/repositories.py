@@ -40,9 +40,6 @@ class RepositoryList(Listing):
         self.set_status("Loading…")
         self._reloader.watch(self._room.workspace.state, self._is_relevant)
 
-    def on_unmount(self) -> None:
-        self._reloader.stop()
-
     def on_screen_resume(self) -> None:
         self._reloader.request()
 

@@ -81,9 +81,6 @@ class TicketScreen(Overlay[None]):
             lambda channel: bool(self._channel and self._channel.id == channel),
         )
 
-    def on_unmount(self) -> None:
-        self._reloader.stop()
-
     def on_screen_resume(self) -> None:
         self._reloader.request()
 

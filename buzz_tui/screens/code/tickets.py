@@ -65,9 +65,6 @@ class TicketList(Listing):
             lambda channel: bool(self._repo and self._repo.channel == channel),
         )
 
-    def on_unmount(self) -> None:
-        self._reloader.stop()
-
     def on_screen_resume(self) -> None:
         self._reloader.request()
 

@@ -6,7 +6,10 @@ from typing import TypeVar
 
 from textual.screen import ModalScreen
 
+from buzz_core.client.state.notifications import Notification
+from buzz_core.client.state.relay_state import RelayState
 from buzz_tui import terminal, theme
+from buzz_tui.updates import listen
 
 Result = TypeVar("Result")
 
@@ -17,6 +20,15 @@ class Overlay(ModalScreen[Result | None]):
         self.css_path = theme.stylesheets(at_start=False)
         self._is_leaving = False
         self._opener = copy_context()
+        self._unsubscribes: list[Callable[[], None]] = []
+
+    def listen_to(self, state: RelayState, handler: Callable[[Notification], object]) -> None:
+        """Call `handler` with each of the workspace's notifications, until this screen closes."""
+        self._unsubscribes.append(listen(state, handler))
+
+    def on_unmount(self) -> None:
+        for unsubscribe in self._unsubscribes:
+            unsubscribe()
 
     def leave(self, result: Result | None = None) -> bool:
         """Close once. A second key press already on its way would close the room beneath."""

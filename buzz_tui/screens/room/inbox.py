@@ -21,7 +21,7 @@ from buzz_tui.screens.common.listing import Listing, ListRow, byline
 from buzz_tui.screens.room.parts import Room
 from buzz_tui.screens.workflows.approval_form import WorkflowApprovalForm
 from buzz_tui.settings import key_of
-from buzz_tui.updates import ThrottledCall, listen
+from buzz_tui.updates import ThrottledCall
 from buzz_tui.widgets.text import origins
 from buzz_tui.widgets.timeline.rows import preview_of
 
@@ -66,12 +66,9 @@ class InboxScreen(Listing):
         self._redraws = ThrottledCall(self, self._redraw, _REFRESH_SECONDS)
 
     def on_mount(self) -> None:
-        self._stop_listening = listen(self._workspace.state, lambda _: self._redraws.request())
+        self.listen_to(self._workspace.state, lambda _: self._redraws.request())
         self.header.show("Inbox")
         self._redraw(keep_place=False)
-
-    def on_unmount(self) -> None:
-        self._stop_listening()
 
     def action_tab(self, step: int) -> None:
         names = list(_TABS)

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Iterator
 from contextlib import suppress
 
 from textual.screen import Screen
+from textual.widget import Widget
 
 from buzz_core.client.state import notifications
 from buzz_core.client.state.conversation import Conversation
@@ -14,14 +15,16 @@ from buzz_core.errors import BuzzError, InvalidInput, StorageError, Unreachable
 from buzz_core.protocol.approvals import Approval
 from buzz_core.protocol.messages import Message
 from buzz_tui.context import Context
-from buzz_tui.screens.room.hints import hints_for
-from buzz_tui.settings import key_of
+from buzz_tui.settings import hint, key_of
 from buzz_tui.storage.window_state import Draft
 from buzz_tui.updates import Notifier, ThrottledCall
-from buzz_tui.widgets.common.bars import KeyBar
+from buzz_tui.widgets.common.bars import Hint, KeyBar
+from buzz_tui.widgets.room.approval_card import ApprovalCard
 from buzz_tui.widgets.room.pane import Pane, Place
 from buzz_tui.widgets.room.sidebar import Sidebar
+from buzz_tui.widgets.text import code_links
 from buzz_tui.widgets.timeline.pictures import Pictures
+from buzz_tui.widgets.timeline.view import Timeline
 
 # However fast messages come, keys get the time between two redraws.
 _REDRAW_SECONDS = 0.1
@@ -289,7 +292,7 @@ class Panes:
             pane.redraw()
         self._mark_read()
         self.sidebar.show(self.conversation)
-        self.key_bar.show(*hints_for(self._screen.focused, self.conversation, self._workspace.me))
+        self.key_bar.show(*_key_hints(self._screen.focused, self.conversation, self._workspace.me))
 
     def _mark_read(self) -> None:
         shown = self.conversation
@@ -304,3 +307,45 @@ async def _ignore_offline(work: Awaitable[None]) -> None:
     """The status line already says that we are offline, and the cache is on show."""
     with suppress(Unreachable):
         await work
+
+
+def _key_hints(focused: Widget | None, conversation: Conversation | None, me: str) -> list[Hint]:
+    """Return the keys worth showing for whatever has the focus, the most useful first."""
+    if isinstance(focused, ApprovalCard):
+        hints = [("y", "allow")] if focused.can_agree else []
+        reading = ("↑↓", "scroll") if focused.is_seen else ("space", "read on")
+        hints += [("n", "deny"), reading, ("esc", "later")]
+    elif isinstance(focused, Timeline):
+        return [
+            *_message_hints(focused.selected, conversation, me),
+            ("esc", "write"),
+            ("?", "all keys"),
+        ]
+    elif isinstance(focused, Sidebar):
+        hints = [("↑↓", "move"), ("enter", "open"), ("esc", "write")]
+    else:
+        hints = [*map(hint, ("jump", "thread", "commands", "search", "canvas"))]
+        hints += [hint("newline", "new line"), *map(hint, ("agents", "studio", "code", "editor"))]
+    return [*hints, hint("help"), hint("quit")]
+
+
+def _message_hints(post: Post | None, conversation: Conversation | None, me: str) -> list[Hint]:
+    if post is None or conversation is None:
+        return []
+    if post.outbox_entry:
+        return [hint("edit"), hint("delete", "discard"), hint("copy")]
+    message = post.message
+    names = ["reply", "react"]
+    if message.takes_votes:
+        names += ["upvote", "downvote"]
+    if message.files:
+        names.append("save")
+    if post.open_jobs:
+        names.append("cancel")
+    if message.author == me:
+        names += ["edit", "delete"]
+    last = [hint("author"), hint("trail"), hint("inspect")]
+    if links := code_links.of_message(conversation, message):
+        opening = hint("links", f"open {code_links.noun(links[0])}")
+        return [opening, *map(hint, names), hint("copy"), *last]
+    return [*map(hint, names), hint("copy"), hint("links"), *last]

@@ -23,7 +23,7 @@ from buzz_tui.widgets.room.composer import Composer, Suggestions
 from buzz_tui.widgets.room.job_tree import JobTree
 from buzz_tui.widgets.text import origins, titles
 from buzz_tui.widgets.timeline import rows
-from buzz_tui.widgets.timeline.blocks import TimelineContent
+from buzz_tui.widgets.timeline.layout import TimelineContent
 from buzz_tui.widgets.timeline.pictures import Pictures
 from buzz_tui.widgets.timeline.view import Timeline
 

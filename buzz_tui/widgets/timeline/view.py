@@ -19,10 +19,16 @@ from buzz_tui.theme import palette
 from buzz_tui.widgets.common import vim
 from buzz_tui.widgets.common.line_widget import LineWidget
 from buzz_tui.widgets.text import code_links
-from buzz_tui.widgets.timeline.blocks import MARGIN, Block, BlockCache, TimelineContent
+from buzz_tui.widgets.timeline.layout import (
+    MARGIN,
+    Anchor,
+    Block,
+    BlockCache,
+    TimelineContent,
+    Viewport,
+)
 from buzz_tui.widgets.timeline.pictures import Pictures
 from buzz_tui.widgets.timeline.rows import INDENT
-from buzz_tui.widgets.timeline.viewport import Anchor, Viewport
 
 if TYPE_CHECKING:
     from buzz_core.protocol.repos import RepoLink
