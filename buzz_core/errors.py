@@ -51,6 +51,10 @@ class Busy(Refused):
         self.retry_seconds = retry_seconds
 
 
+class UnknownKind(Refused):
+    """The relay takes no events of this kind."""
+
+
 class Stale(Refused):
     """The event's date is too far from the relay's clock."""
 

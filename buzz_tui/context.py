@@ -23,7 +23,7 @@ from buzz_core.protocol.relay_info import STOCK_NAME
 from buzz_core.text import one_line
 from buzz_tui.settings import SettingsFile
 from buzz_tui.storage import relay_folder
-from buzz_tui.storage.window_state import Memory
+from buzz_tui.storage.window_state import WindowState
 
 FIRST_CHANNEL = "general"
 OWN_TITLE = "My workspace"
@@ -50,7 +50,7 @@ class Context:
     agents: AgentHost
     own: OwnRelay | None
     """Set when this is the user's own workspace."""
-    window_state: Memory
+    window_state: WindowState
     settings: SettingsFile
     home: Path
     wanted_channel: str | None
@@ -58,15 +58,6 @@ class Context:
     """Set once the cache is on screen. Connecting waits for it."""
     is_demo: bool = False
 
-    # BEGIN for other packages' tests
-    @property
-    def memory(self) -> Memory:
-        return self.window_state
-
-    async def landing(self) -> Conversation | None:
-        return await self.first_channel()
-
-    # END for other packages' tests
     @property
     def title(self) -> str:
         if self.own:
@@ -128,7 +119,7 @@ async def open_context(options: Options) -> AsyncIterator[Context]:
         if options.port:
             raise InvalidInput("--port moves your own relay. For another relay, put it in the URL.")
         remote = await join_relay(options.relay, identity, options.home)
-    window_state = Memory(options.home, remote)
+    window_state = WindowState(options.home, remote)
     drawn = asyncio.Event()
     relay_folder.merge_aliases(remote, identity.key, options.home, window_state)
     address = remote or (None if options.port else own.address)

@@ -8,7 +8,7 @@ from pathlib import Path
 from buzz_core.text import one_line
 
 
-def typed(text: str) -> Path:
+def parse(text: str) -> Path:
     """Read a path, also in the quoted form that dropping a file on a terminal gives."""
     text = text.strip().replace("\0", "")
     with suppress(ValueError):
@@ -17,6 +17,6 @@ def typed(text: str) -> Path:
     return Path(os.path.expanduser(text))  # noqa: PTH111 - unlike Path's, it never raises
 
 
-def shown(path: Path) -> str:
+def display(path: Path) -> str:
     home = Path.home()
     return one_line(str("~" / path.relative_to(home) if path.is_relative_to(home) else path), 4096)

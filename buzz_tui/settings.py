@@ -125,7 +125,7 @@ def key_of(action: str) -> str:
 
 def downloads_folder() -> Path:
     chosen = current().downloads
-    return paths.typed(chosen) if chosen else platformdirs.user_downloads_path()
+    return paths.parse(chosen) if chosen else platformdirs.user_downloads_path()
 
 
 def hint(action: str, label: str = "") -> tuple[str, str]:

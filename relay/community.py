@@ -19,7 +19,6 @@ from buzz_core.protocol.kinds import (
 from relay import effects, policy, refusal
 from relay.background.timers import ExpiryTimers
 from relay.effects import bans, roster
-from relay.effects.write_context import WriteContext
 from relay.policy import envelope
 from relay.read import visibility
 from relay.read.hub import SubscriptionHub
@@ -42,6 +41,7 @@ from relay.workflows.state import WorkflowUpdates
 from relay.workflows.triggers import TriggerIndex
 from relay.write import event_context
 from relay.write.cluster import ClusterWriter
+from relay.write.write_context import WriteContext
 from relay.write.writer import StoreWriter, WriteJob, WriteResult, wait_for_result
 
 
@@ -83,7 +83,7 @@ class Community:
     async def start(self, owner: str | None) -> None:
         await self._writer.start()
         if owner:
-            await self.change(self.keys.public, partial(roster.set_owner, owner))
+            await self.commit(self.keys.public, partial(roster.set_owner, owner))
 
     async def catch_up(self) -> None:
         """Apply every write that other processes have acknowledged."""
@@ -153,7 +153,7 @@ class Community:
         except InvalidInput as problem:
             answer(refusal.invalid(problem))
 
-    async def change(self, actor: str, effect: Callable[[WriteContext], None]) -> WriteOutcome:
+    async def commit(self, actor: str, effect: Callable[[WriteContext], None]) -> WriteOutcome:
         """Commit a write that is not an event, such as an invite or an upload."""
         return await wait_for_result(partial(self._enqueue, actor, effect))
 

@@ -10,10 +10,10 @@ from buzz_core.protocol import erasure
 from buzz_core.protocol.kinds import Kind
 from relay.audit import AuditAction
 from relay.effects import bans
-from relay.effects.write_context import WriteContext
 from relay.read import visibility
 from relay.store import Store, StoreFailure
 from relay.store.tombstones import is_tombstone
+from relay.write.write_context import WriteContext
 
 log = logging.getLogger(__name__)
 

@@ -22,6 +22,9 @@ class RuntimeSpec:
     context_variable: str = ""
     """Where it reads the size of its model's context."""
     skill_folders: tuple[str, ...] = (".agents/skills",)
+    asking_mode: str = ""
+    """Its ACP session mode in which it asks before it runs a tool."""
+    bypass_mode: str = ""
 
     # A wrapper script can hide which runtime runs, so every runtime gets these from every row.
     default_variables: Mapping[str, str] = field(default_factory=dict)
@@ -55,6 +58,8 @@ RUNTIMES = (
         command=("claude-agent-acp",),
         how_to_get="npm i -g @agentclientprotocol/claude-agent-acp",
         provider="anthropic",
+        asking_mode="default",
+        bypass_mode="bypassPermissions",
         skill_folders=(".agents/skills", ".claude/skills"),
     ),
     RuntimeSpec(
@@ -63,6 +68,8 @@ RUNTIMES = (
         command=("codex-acp",),
         how_to_get="npm i -g @agentclientprotocol/codex-acp",
         provider="openai",
+        asking_mode="read-only",
+        bypass_mode="agent-full-access",
         # It waits a second for MCP servers, and then starts the turn without our tools.
         default_variables={"CODEX_CONFIG": '{"mcp_optional_startup_grace_ms": 10000}'},
     ),
@@ -72,6 +79,8 @@ RUNTIMES = (
         command=("goose", "acp"),
         how_to_get="see github.com/block/goose",
         model_variable="GOOSE_MODEL",
+        asking_mode="approve",
+        bypass_mode="auto",
         asking_variables={"GOOSE_MODE": "approve"},
         bypass_variables={"GOOSE_MODE": "auto"},
     ),

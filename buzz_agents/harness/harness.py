@@ -16,11 +16,12 @@ from functools import partial
 from random import Random
 from typing import TYPE_CHECKING
 
+from buzz_agents.config.settings import Handling
 from buzz_agents.harness.acp import processes
 from buzz_agents.harness.acp.failures import CutShort
 from buzz_agents.harness.acp.pool import RuntimePool
 from buzz_agents.harness.approvals.broker import ApprovalBroker
-from buzz_agents.harness.config.settings import Handling, HarnessConfig
+from buzz_agents.harness.config.harness_config import HarnessConfig
 from buzz_agents.harness.events.classifier import (
     ChainBreak,
     Classified,

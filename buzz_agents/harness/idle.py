@@ -6,7 +6,7 @@ import time
 from dataclasses import replace
 
 from buzz_agents.harness.acp.pool import RuntimePool
-from buzz_agents.harness.config.settings import HarnessConfig
+from buzz_agents.harness.config.harness_config import HarnessConfig
 from buzz_agents.harness.events.reader import ChannelReader
 from buzz_agents.harness.jobs.delegation import Delegation
 from buzz_agents.harness.scheduling.scheduler import Scheduler

@@ -8,8 +8,9 @@ from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import AsyncExitStack, asynccontextmanager, closing
 from typing import Any, TypeVar
 
+from buzz_agents.config.settings import Permissions
 from buzz_agents.harness.acp import processes
-from buzz_agents.harness.config.settings import HarnessConfig, Permissions
+from buzz_agents.harness.config.harness_config import HarnessConfig
 from buzz_agents.harness.harness import Harness
 from buzz_agents.harness.state.checkpoint_sync import CheckpointSync
 from buzz_agents.harness.state.lease import Lease
@@ -36,9 +37,7 @@ _BANNED = (
 )
 
 
-def run_agent(
-    config: HarnessConfig, takeover_timeout: float, prepare: Callable[[], None] | None = None
-) -> None:
+def run_agent(config: HarnessConfig, prepare: Callable[[], None] | None = None) -> None:
     """Run until a signal or `!shutdown`. `prepare` is called once the agent's folder is locked."""
     lock = ProcessLock(config.state)
     with (
@@ -53,7 +52,7 @@ def run_agent(
         if prepare:
             prepare()
         try:
-            asyncio.run(_run(config, lock, ledger, takeover_timeout))
+            asyncio.run(_run(config, lock, ledger, config.takeover_timeout))
         except Banned:
             # It exits with 0, since a supervisor would start it again for ever after a failure.
             lock.keep_stopped()
@@ -137,7 +136,7 @@ async def _showing_presence(client: LiveClient, term: Term) -> AsyncIterator[Non
     """Show as online, and at the end as offline unless another harness may have taken over."""
     client.sync.shows_presence = True
     try:
-        await client.signal(presence.announce(presence.PresenceStatus.ONLINE))
+        await client.send_ephemeral(presence.announce(presence.PresenceStatus.ONLINE))
         yield
     finally:
         client.sync.shows_presence = term.is_confirmed

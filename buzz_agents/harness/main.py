@@ -59,12 +59,12 @@ def buzz_acp(context: click.Context, /, **flags: Any) -> None:
 
         persona = PersonaConfig(settings.persona_pack, settings)
         config = persona.harness_config()
-        run_agent(config, config.takeover_timeout, partial(persona.unpack, config))
+        run_agent(config, partial(persona.unpack, config))
     elif settings.persona_name:
         raise InvalidInput("--persona-name needs --persona-pack.")
     else:
         config = resolve.harness_config(settings)
-        run_agent(config, config.takeover_timeout)
+        run_agent(config)
 
 
 @buzz_acp.command()

@@ -10,11 +10,11 @@ from urllib.parse import urlsplit
 import msgspec
 
 from buzz_agents.config import runtimes
+from buzz_agents.config.providers import PROVIDERS
 from buzz_agents.config.settings import AgentLimits, AgentSettings
 from buzz_agents.hosting.built_in import ProviderAccess
 from buzz_agents.hosting.remote import relay_address
 from buzz_agents.hosting.remote.records import DEPLOYMENT, Deployment, RemoteTarget
-from buzz_agents.providers import PROVIDERS
 from buzz_core.client.identity import Identity
 from buzz_core.local import files
 from buzz_core.local.keyfile import read_keys
@@ -23,8 +23,6 @@ from buzz_core.local.stores import Document
 from buzz_core.nostr.event import HexId
 from buzz_core.protocol.gates import Gate
 from buzz_core.text import printable
-
-__all__ = ["BYPASS_WARNING", "SHARED_WARNING", "AgentConfig", "AgentFolder", "AgentLimits"]
 
 SHARED_WARNING = "Others can give it work, at your cost, and learn what it can read."
 BYPASS_WARNING = "It never asks: whoever it answers can run anything as you."

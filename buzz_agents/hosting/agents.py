@@ -82,12 +82,15 @@ class AgentHost:
             try:
                 self._load(folder)
             except StorageError as error:
-                people = self.client.state.people.everyone()
+                people = self.client.state.people.all_profiles()
                 profile = next((x for x in people if self.folder_of(x.key) == folder), None)
                 key, name = (profile.key, profile.given_name) if profile else (None, None)
                 found.append(UnreadableAgent(folder, key, name, one_line(str(error), 600)))
                 folder.log_once(found[-1].cause)
         return found
+
+    def find_unreadable(self, key: str) -> UnreadableAgent | None:
+        return next((agent for agent in self.unreadable() if agent.key == key), None)
 
     def running(self) -> list[AgentConfig]:
         return [agent for agent in self.all() if self.is_running(agent)]
@@ -142,17 +145,17 @@ class AgentHost:
             return f"Its log is on the machine that runs it, through {agent.place.provider}."
         return self.folder_of(agent.key).log_tail(lines)
 
-    def check_name(self, name: str, but_for: str = "") -> str:
+    def check_name(self, name: str, except_key: str = "") -> str:
         """Return the cleaned name if it is free.
 
-        The agent with the key `but_for` may keep its name, even if a person has since taken it too.
+        The agent with `except_key` may keep its name, even if a person has since taken it too.
         """
         name = profiles.clean_name(name)
         people, mine = self.client.state.people, self.all()
-        persons = [people[self.client.me], *(x for x in people.everyone() if not x.owner)]
+        persons = [people[self.client.me], *(x for x in people.all_profiles() if not x.owner)]
         taken = {x.given_name.casefold() for x in persons} | {x.name.casefold() for x in mine}
         taken |= {x.name.casefold() for x in self.unreadable() if x.name}
-        taken -= {x.name.casefold() for x in mine if x.key == but_for}
+        taken -= {x.name.casefold() for x in mine if x.key == except_key}
         if name.casefold() in taken:
             raise InvalidInput(f"The name {name} is taken. Choose another.")
         return name
@@ -351,7 +354,7 @@ class AgentHost:
             persona=agent.persona,
         )
         try:
-            self.client.state.take(await self.client.publish(record))
+            self.client.state.apply(await self.client.publish(record))
         except Refused:
             if previous:  # With none, this is an older Buzz relay that keeps no such records.
                 raise

@@ -4,9 +4,10 @@ import asyncio
 import os
 from dataclasses import dataclass, field
 
-from buzz_agents import providers, shims
+from buzz_agents import shims
+from buzz_agents.config import providers
+from buzz_agents.config.providers import ModelProvider
 from buzz_agents.config.runtimes import BUILT_IN
-from buzz_agents.providers import ModelProvider
 from buzz_core.errors import BuzzError, InvalidInput
 from buzz_core.text import one_line
 

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from buzz_agents.config.providers import KEY_FILE_VARIABLE, PROVIDERS
 from buzz_agents.config.runtimes import BUILT_IN
 from buzz_agents.config.settings import AgentSettings
 from buzz_agents.hosting import built_in, launcher
 from buzz_agents.hosting.agent_config import AgentConfig, AgentFolder
-from buzz_agents.providers import KEY_FILE_VARIABLE, PROVIDERS
 from buzz_core.errors import BuzzError, StorageError
 from buzz_core.local import files, own_port
 from buzz_core.nostr.address import RelayAddress

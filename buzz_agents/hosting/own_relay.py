@@ -21,6 +21,9 @@ from buzz_core.nostr import Keys, to_npub
 from buzz_core.nostr.address import RelayAddress
 from buzz_core.nostr.event import HexId
 
+WINDOW_FILE = "window.json"
+OWN_WORKSPACE = "own"
+"""Stands in for a URL in `last_channels`."""
 IDLE_SECONDS = 20
 _LOOPBACK = "127.0.0.1"
 _SETTINGS = "workspace.json"
@@ -38,6 +41,13 @@ class _WorkspaceFile(Document):
     @property
     def stays_up(self) -> bool:
         return self.sharing.is_on or self.has_remote_agents
+
+
+class VisitedRelays(Document):
+    """The part of the window's file that lists relays."""
+
+    last_channels: dict[str, str] = msgspec.field(default_factory=dict)
+    """By relay URL. The relay that was used last comes last."""
 
 
 def own_keys(home: Path) -> Keys:
@@ -203,6 +213,18 @@ class OwnRelay:
             *settings.sharing.relay_flags(settings.port),
             *([] if settings.stays_up else [f"--exit-when-idle={IDLE_SECONDS}"]),
         ]
+
+
+def default_relay(home: Path) -> str | None:
+    """Return `None` for your own workspace or, if you have none, the relay that you used last.
+
+    Someone who has only ever been a guest would take a new, empty workspace for a loss.
+    """
+    if has_own_workspace(home):
+        return None
+    visited = VisitedRelays.load(home / WINDOW_FILE) or VisitedRelays()
+    joined = [url for url in visited.last_channels if url != OWN_WORKSPACE]
+    return joined[-1] if joined else None
 
 
 def has_own_workspace(home: Path) -> bool:

@@ -25,7 +25,7 @@ def leads_to(url: str, relay: RelayAddress | None, me: str, home: Path) -> bool:
     return False
 
 
-def gather_agents(relay: RelayAddress | None, me: str, home: Path) -> None:
+def update_agent_urls(relay: RelayAddress | None, me: str, home: Path) -> None:
     """Give the relay's current URL to my agents that were stored under another of its URLs."""
     current = relay.canonical.websocket if relay else None
     for folder in AgentFolder.all_in(home):

@@ -32,7 +32,7 @@ def command_for(name_or_line: str, *, is_remote: bool = False) -> tuple[str, ...
     return known_command(name_or_line) if runtime else parse_command(name_or_line)
 
 
-def nearest_to(name: str) -> tuple[str, ...]:
+def named_or_default(name: str) -> tuple[str, ...]:
     """Return the runtime that a file names, if we know and have it, or else the first found."""
     with suppress(NotFound):
         return known_command(name)

@@ -8,8 +8,8 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from buzz_agents import providers
-from buzz_agents.providers import KEY_FILE_VARIABLE, STATE_VARIABLE, ModelProvider
+from buzz_agents.config import providers
+from buzz_agents.config.providers import KEY_FILE_VARIABLE, STATE_VARIABLE, ModelProvider
 from buzz_agents.small_files import text_of
 from buzz_core.errors import InvalidInput
 from buzz_core.text import one_line

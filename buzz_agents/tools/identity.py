@@ -10,7 +10,7 @@ from buzz_core.local.files import home
 from buzz_core.local.keyfile import given_keys
 
 
-def bridge_from_environment() -> HttpClient:
+def http_client_from_environment() -> HttpClient:
     keys = given_keys(None, os.environ.get("BUZZ_PRIVATE_KEY_FILE"))
     if keys is None:
         raise NotAdmitted("This server has no key for the relay. Set BUZZ_PRIVATE_KEY_FILE.")

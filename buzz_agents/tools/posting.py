@@ -3,7 +3,7 @@
 from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 
-from buzz_agents.tools.identity import bridge_from_environment
+from buzz_agents.tools.identity import http_client_from_environment
 from buzz_core import __version__
 from buzz_core.client.api.jobs import JobApi
 from buzz_core.client.api.queries import Queries
@@ -17,7 +17,7 @@ server = MCPServer("buzz", version=__version__, log_level="WARNING")
 async def send_message(channel: str, content: str, reply_to: str | None = None) -> str:
     """Post Markdown to a Buzz channel, by its id. `reply_to` is the id of the message to answer."""
     try:
-        async with bridge_from_environment() as http:
+        async with http_client_from_environment() as http:
             receipt, _ = await Queries(http).send(channel, content, reply_to=reply_to)
     except BuzzError as error:
         raise ToolError(str(error)) from None
@@ -31,7 +31,7 @@ async def dispatch_task(
     """Give a task to a member, by name. `within` is the id of your job, or else of the message
     that you are answering. Call it once for each part, then end your turn to wait for results."""
     try:
-        async with bridge_from_environment() as http:
+        async with http_client_from_environment() as http:
             jobs = JobApi(Queries(http))
             given = await jobs.assign(
                 agent, description, channel=channel, within=within, timeout=None
@@ -49,7 +49,7 @@ async def dispatch_task(
 async def complete_subtask(job: str, summary: str, files: list[str] | None = None) -> str:
     """Finish your job, by its id, with its result and the files that you changed."""
     try:
-        async with bridge_from_environment() as http:
+        async with http_client_from_environment() as http:
             await JobApi(Queries(http)).update(job, Kind.JOB_RESULT, summary, files or ())
     except BuzzError as error:
         raise ToolError(str(error)) from None

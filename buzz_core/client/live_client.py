@@ -113,9 +113,9 @@ class LiveClient:
         """Known once the relay has been reached."""
         return self.sync.info.name
 
-    async def settled(self) -> None:
+    async def wait_for_first_sync(self) -> None:
         """Wait until the first attempt to connect and catch up is over, either way."""
-        await self.sync.settled.wait()
+        await self.sync.first_sync_done.wait()
 
     async def publish(self, template: Template) -> Event:
         """Sign and send an event, and return it once the relay has accepted it."""
@@ -149,11 +149,7 @@ class LiveClient:
 
         return await failures.retry_until_online(guarded, self.state.online)
 
-    async def submit(self, event: Event) -> None:
-        """Try once to publish an event that is signed already."""
-        await self.sync.send(event)
-
-    async def signal(self, template: Template) -> None:
+    async def send_ephemeral(self, template: Template) -> None:
         """Send an ephemeral event, such as typing, with no retry and no error."""
         with suppress(BuzzError):
             await self.sync.send(self.identity.sign(template))
@@ -163,7 +159,7 @@ class LiveClient:
         conversation.loaded = True
         await self.sync.follow(conversation)
 
-    async def settle(self, draft: AgentDraft) -> None:
+    async def dismiss_draft(self, draft: AgentDraft) -> None:
         """Remove a draft from my inbox, on every machine."""
         self.sync.apply(await self.publish(draft.dismissal()))
 
@@ -233,7 +229,7 @@ class LiveClient:
     async def remove_member(self, conversation: Conversation, key: str) -> None:
         await self._command(conversation.id, members.remove(conversation.id, key))
 
-    async def change(self, conversation: Conversation, changes: ChannelChanges) -> None:
+    async def update_channel(self, conversation: Conversation, changes: ChannelChanges) -> None:
         if changes.name and self.state.named(changes.name) not in (None, conversation):
             raise channels.name_taken(changes.name)
         await self._command(conversation.id, changes.command(conversation.id))
@@ -252,7 +248,7 @@ class LiveClient:
             task.add_done_callback(self._report_crash)
         try:
             if not self.state.conversations:
-                await self.settled()
+                await self.wait_for_first_sync()
                 if self.sync.first_error:
                     raise self.sync.first_error
             yield

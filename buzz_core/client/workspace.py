@@ -12,13 +12,13 @@ from msgspec.structs import replace
 from buzz_core.client.identity import Identity
 from buzz_core.client.live_client import CLOSE_SECONDS, LiveClient
 from buzz_core.client.state import notifications
-from buzz_core.client.state.agent_activity import AgentActivityFeed
 from buzz_core.client.state.conversation import Conversation
 from buzz_core.client.state.entries import Post
 from buzz_core.client.state.inbox import Inbox
 from buzz_core.client.state.relay_state import RelayState
 from buzz_core.client.storage.cache import END_OF_TIME, Cache
 from buzz_core.client.storage.outbox import Outbox, OutboxEntry
+from buzz_core.client.sync.agent_activity import AgentActivityFeed
 from buzz_core.client.sync.history import HistoryLoader
 from buzz_core.client.sync.outbox_sender import OutboxSender
 from buzz_core.client.sync.read_marks import ReadMarks
@@ -78,7 +78,7 @@ class Workspace:
         # Deferred, because damage can be found in the middle of any read.
         cache.on_rebuilt = partial(asyncio.get_running_loop().call_soon, self._refill_cache)
         for record in cache.records():
-            self.state.take(record)
+            self.state.apply(record)
 
     @classmethod
     @asynccontextmanager
@@ -128,7 +128,7 @@ class Workspace:
     def mark_stale(self, channel: str) -> None:
         self._history.mark_stale(channel)
 
-    def recall(self, conversation: Conversation) -> None:
+    def load_cached(self, conversation: Conversation) -> None:
         """Show at once what the cache has of a channel."""
         if not conversation.loaded:
             self._history.load_cached(conversation, _ENTRIES_PER_LOAD)
@@ -149,7 +149,7 @@ class Workspace:
             self._history.load_cached_unread(conversation)
 
     async def load(self, conversation: Conversation) -> None:
-        self.recall(conversation)
+        self.load_cached(conversation)
         await self.client.sync.follow(conversation)
         await self._history.fetch_canvas(conversation)
         if len(conversation.timeline()) < _ENTRIES_PER_LOAD or not conversation.loaded:
@@ -176,13 +176,13 @@ class Workspace:
         edits = conversation.edits_of(message)
         return [original, *edits] if original else edits
 
-    async def note_typing(self, conversation: Conversation, thread_root: str | None) -> None:
+    async def send_typing(self, conversation: Conversation, thread_root: str | None) -> None:
         """Send a typing signal, unless one was sent a moment ago."""
         is_due = time.monotonic() - self._typed_at >= presence.TYPING_INTERVAL_SECONDS
         if is_due and conversation.is_current and self.state.is_member(conversation):
             self._typed_at = time.monotonic()
             thread = Thread.under(thread_root) if thread_root else None
-            await self.client.signal(presence.typing(conversation.id, thread))
+            await self.client.send_ephemeral(presence.typing(conversation.id, thread))
 
     def post(
         self,
@@ -228,7 +228,9 @@ class Workspace:
         entry = self.post(conversation, text, thread_root)
         return Message.parse(await self._outbox_sender.receipt(entry.number))
 
-    def set_aside(self, channel: str, root: str | None, text: str, files: tuple[File, ...]) -> None:
+    def save_as_refused(
+        self, channel: str, root: str | None, text: str, files: tuple[File, ...]
+    ) -> None:
         """Store a draft whose channel or thread is gone as a refused message."""
         why = "The channel or thread of this draft is gone."
         self._outbox_sender.post(

@@ -91,10 +91,6 @@ class ConsentListing:
         return parts
 
 
-def listing_of(personas: Sequence[Persona], bundle: Bundle) -> ConsentListing:
-    return ConsentListing(personas, bundle)
-
-
 def _rows(prefix: str, line: str) -> list[str]:
     """Folded here, since a terminal's own wrapping looks like a new line."""
     first, *rest = folded(visible(line), _ROW_CELLS)

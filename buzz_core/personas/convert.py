@@ -129,7 +129,7 @@ def convert(bundle: Bundle, format_: str, memory: str = "none") -> Converted:
 def _refuse_secrets(written: Bundle) -> None:
     secrets.refuse_any("", written.files)
     for persona in written.personas:
-        secrets.refuse_any(persona.id, msgspec.to_builtins(persona.given(), enc_hook=str))
+        secrets.refuse_any(persona.id, msgspec.to_builtins(persona.changed_fields(), enc_hook=str))
     team = {"instructions": written.instructions, "description": written.description}
     secrets.refuse_any("The team", team | written.extras)
 
@@ -214,7 +214,7 @@ def _bundle_losses(before: Bundle, after: Bundle) -> Iterator[Loss]:
 
 def _persona_losses(before: Persona, after: Persona, bundle: Bundle) -> Iterator[Loss]:
     is_compiled = bool(before.role and not after.role)
-    for name, value in before.given().items():
+    for name, value in before.changed_fields().items():
         if name == "extras":
             for key in _lost_keys(value, after.extras):
                 yield Loss(before.id, key, "has no place there")

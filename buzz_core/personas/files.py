@@ -36,7 +36,7 @@ def read(path: Path, keys: Keys | None = None) -> Bundle:
     if path.name == "plugin.json" and path.parent.name == ".plugin":
         return pack.read(pack.open_(path.parent.parent))
     if is_folder and not (path / pack.MANIFEST).exists() and loader.has_specs(path):
-        return loader.load(path).whole()
+        return loader.load(path).team_bundle()
     data = b"" if is_folder else field_reader.bytes_of(path, snapshot.MAX_BYTES * 2)
     if is_folder or data.startswith(b"PK\x03\x04"):
         return pack.read(pack.open_(path))

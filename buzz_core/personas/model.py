@@ -61,7 +61,7 @@ class McpServerSpec(msgspec.Struct, omit_defaults=True):
         return [self.command, *self.args]
 
 
-class Triggers(msgspec.Struct):
+class PersonaTriggers(msgspec.Struct):
     mentions: bool = True
     keywords: list[str] = []
     all_messages: bool = False
@@ -124,7 +124,7 @@ class Persona(msgspec.Struct, kw_only=True):
     max_context_tokens: int | None = None
     subscribe: list[str] | None = None
     """Where keywords and `all_messages` apply. `None` is every channel that it is in."""
-    triggers: Triggers = field(default_factory=Triggers)
+    triggers: PersonaTriggers = field(default_factory=PersonaTriggers)
     thread_replies: bool = True
     broadcast_replies: bool = False
     hooks: dict[str, str] = {}
@@ -138,7 +138,7 @@ class Persona(msgspec.Struct, kw_only=True):
 
     extras: Extras = {}
 
-    def given(self) -> dict[str, Any]:
+    def changed_fields(self) -> dict[str, Any]:
         """Return the fields that differ from their defaults."""
         fields = msgspec.structs.asdict(self)
         return {name: value for name, value in fields.items() if value != getattr(BLANK, name)}

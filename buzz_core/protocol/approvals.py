@@ -44,7 +44,7 @@ class Approval(msgspec.Struct, frozen=True):
     """Who started the turn."""
 
     @classmethod
-    def open(cls, event: Event, reader: Keys) -> Self | None:
+    def decrypt(cls, event: Event, reader: Keys) -> Self | None:
         """Decrypt a request, as its owner or its agent.
 
         Return `None` if it is not one, or speaks for another agent.
@@ -57,7 +57,7 @@ class Approval(msgspec.Struct, frozen=True):
             return None
         return approval if approval.agent == event.pubkey else None
 
-    def seal(self, agent: Keys, owner: str) -> Template:
+    def encrypt(self, agent: Keys, owner: str) -> Template:
         text = msgspec.json.encode(self).decode()
         content = nip44.encrypt(text, nip44.conversation_key(agent, owner))
         fields = (("d", f"{_LABEL}:{self.id}"), ("t", _LABEL), (tags.PERSON, owner))

@@ -8,9 +8,6 @@ from buzz_core.protocol import tags
 from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.messages import check_size
 
-_EXPECTED = "expected-revision"
-_NO_REVISION = "none"
-
 
 @dataclass(frozen=True, slots=True)
 class Canvas:
@@ -26,16 +23,12 @@ class Canvas:
 
 def save(channel: str, text: str, base: Canvas | None) -> Template:
     """Build the revision after `base`. The relay refuses it if another came first."""
-    fields = ((tags.CHANNEL, channel), (_EXPECTED, base.revision if base else _NO_REVISION))
+    fields = (
+        (tags.CHANNEL, channel),
+        (tags.EXPECTED_REVISION, base.revision if base else tags.NO_REVISION),
+    )
     template = Template(Kind.CANVAS, check_size(text, "canvas"), fields)
     return template.replacing(base.created_at if base else None)
-
-
-def is_stale(revision: Event, head: Event | None) -> bool:
-    expected = revision.value(_EXPECTED)
-    if expected is None:
-        return False
-    return expected != (head.id if head else _NO_REVISION) or not revision.supersedes(head)
 
 
 def revisions(channel: str, limit: int) -> Filter:

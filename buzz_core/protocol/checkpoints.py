@@ -56,7 +56,7 @@ class Checkpoint(msgspec.Struct, frozen=True, kw_only=True):
     """By day."""
 
     @classmethod
-    def open(cls, event: Event, keys: Keys) -> Self | None:
+    def decrypt(cls, event: Event, keys: Keys) -> Self | None:
         """Return `None` if it is damaged. One of a newer format must not be replaced."""
         try:
             text = nip44.decrypt(event.content, nip44.conversation_key(keys, keys.public))
@@ -69,7 +69,7 @@ class Checkpoint(msgspec.Struct, frozen=True, kw_only=True):
             f"{VERSION}), and is left untouched. Upgrade buzz-tui."
         )
 
-    def seal(self, keys: Keys) -> Template:
+    def encrypt(self, keys: Keys) -> Template:
         text = msgspec.json.encode(self).decode()
         content = nip44.encrypt(text, nip44.conversation_key(keys, keys.public))
         return Template(Kind.APP_DATA, content, (("d", _LABEL), ("t", _LABEL)))
@@ -89,11 +89,11 @@ def activity_since(agent: str, channel: str, since: int) -> Filter:
     return Filter(kinds=kinds, authors=[agent], tags={tags.CHANNEL: [channel]}, since=since)
 
 
-def noting_prompt(mark: Template, at: tags.Order | None) -> Template:
+def with_prompt_time(mark: Template, at: tags.Order | None) -> Template:
     """A request that waits for a retry is marked as queued again, though it may be answered."""
     return mark.with_tags((_PROMPTED, f"{at[0]}{at[1]:03}")) if at else mark
 
 
-def prompt_noted_in(mark: Event) -> tags.Order | None:
+def prompt_time_in(mark: Event) -> tags.Order | None:
     noted = mark.value(_PROMPTED) or ""
     return (*divmod(int(noted), 1000), "") if noted.isdecimal() and len(noted) < 16 else None

@@ -27,7 +27,7 @@ def hide(channel: str) -> Template:
     return tags.in_channel(Kind.HIDE_DM, channel)
 
 
-def hidings_by(viewer: str) -> Filter:
+def hide_commands_by(viewer: str) -> Filter:
     return Filter(kinds=[Kind.HIDE_DM], authors=[viewer])
 
 

@@ -88,7 +88,7 @@ class AgentDraft:
             return None
 
     @classmethod
-    def open(cls, record: Event, owner: Keys) -> Self | None:
+    def decrypt(cls, record: Event, owner: Keys) -> Self | None:
         return cls.from_telemetry(observer.decrypt(record, owner, Telemetry), record)
 
     @property

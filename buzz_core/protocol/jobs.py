@@ -98,7 +98,7 @@ class Job:
     children: list["Job"] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        self.brief = JobRequest.parse(self.request)
+        self.details = JobRequest.parse(self.request)
 
     @property
     def id(self) -> str:
@@ -129,11 +129,11 @@ class Job:
     def timeout_reason(self) -> str:
         has_begun = any(each.kind not in ENDINGS for each in self.updates)
         silence = "It said nothing" if has_begun else "It was not taken up"
-        return f"{silence} for {self.brief.timeout} seconds. Its agent may be offline."
+        return f"{silence} for {self.details.timeout} seconds. Its agent may be offline."
 
     def drop_unsigned_text(self, owner: str | None) -> None:
         """Keep an update's text only from a party to the job, or from `owner`."""
-        parties = (self.requester, self.brief.assignee, self.brief.asker, owner)
+        parties = (self.requester, self.details.assignee, self.details.asker, owner)
         for index, update in enumerate(self.updates):
             if update.pubkey not in parties:
                 text = self.timeout_reason if update.kind == Kind.JOB_ERROR else ""
@@ -167,7 +167,7 @@ class Job:
     ) -> Template:
         if len(files) > MAX_FILES:
             raise InvalidInput(f"A result names at most {MAX_FILES} files. Name their folders.")
-        thread = self.brief.thread
+        thread = self.details.thread
         fields = [
             (tags.TARGET, self.id),
             *messages.thread_tags(Thread.under(thread) if thread else None),
@@ -175,7 +175,9 @@ class Job:
         ]
         if spend:
             fields.append((_SPEND, str(spend.tokens), str(round(spend.cost * 1e6))))
-        return tags.in_channel(kind, self.brief.channel, messages.check_size(text, "text"), *fields)
+        return tags.in_channel(
+            kind, self.details.channel, messages.check_size(text, "text"), *fields
+        )
 
 
 def id_in(update: Event) -> str | None:
@@ -191,16 +193,16 @@ def linked(events: Iterable[Event]) -> dict[str, Job]:
     for update in (each for each in ordered if each.kind in JOB_UPDATE_KINDS):
         job = found.get(id_in(update) or "")
         # Others, such as the relay, can stop a job. Only its assignee can report on the work.
-        if job and (update.pubkey == job.brief.assignee or update.kind in _STOPS):
+        if job and (update.pubkey == job.details.assignee or update.kind in _STOPS):
             job.updates.append(update)
     for job in found.values():
-        if parent := found.get(job.brief.parent or ""):
+        if parent := found.get(job.details.parent or ""):
             parent.children.append(job)
     return found
 
 
 def roots_of(found: dict[str, Job]) -> list[Job]:
-    return [job for job in found.values() if job.brief.parent not in found]
+    return [job for job in found.values() if job.details.parent not in found]
 
 
 def requests(channel: str | None = None, limit: int | None = None) -> Filter:

@@ -30,7 +30,7 @@ class LeaseClaim(msgspec.Struct, frozen=True, kw_only=True):
     """After this many seconds with no heartbeat, another may take over."""
     is_released: bool = False
 
-    def seal(self, keys: Keys) -> Template:
+    def encrypt(self, keys: Keys) -> Template:
         content = observer.encrypt(self, keys, keys.public)
         return Template(Kind.APP_DATA, content, (("d", _LABEL), ("t", _LABEL)))
 
@@ -46,7 +46,7 @@ class LeaseHeartbeat(msgspec.Struct, frozen=True):
     where: str
     state: LeaseState
 
-    def seal(self, keys: Keys) -> Template:
+    def encrypt(self, keys: Keys) -> Template:
         return Template(HEARTBEAT_KIND, observer.encrypt(self, keys, keys.public))
 
 

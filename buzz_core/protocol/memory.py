@@ -17,7 +17,6 @@ from buzz_core.protocol.kinds import Kind
 CORE = "core"
 CORE_BYTES = 10_000
 """Advice and no limit: `core` is paid for on every turn."""
-_EXPECTED, _NO_REVISION = "expected-revision", "none"
 _ANCESTORS, _MAX_ANCESTORS, _SHORT_ID = "ancestors", 32, 12
 _SLUG = re.compile(r"core|mem(/[a-z0-9][a-z0-9_-]{0,63})+")
 _MAX_SLUG_BYTES = 255
@@ -59,7 +58,7 @@ class MemoryCipher:
         wanted = {tags.PERSON: [self.owner]} | ({"d": [self.address(slug)]} if slug else {})
         return Filter(kinds=[Kind.MEMORY], authors=[self.agent], tags=wanted)
 
-    def seal(self, slug: str, text: str | None, nonce: bytes | None = None) -> Template:
+    def encrypt(self, slug: str, text: str | None, nonce: bytes | None = None) -> Template:
         if slug == CORE and text is None:
             raise InvalidInput("core cannot be removed. To empty it: buzz mem set core ''")
         body = msgspec.json.encode({"slug": slug, _text_field(slug): text})
@@ -71,7 +70,7 @@ class MemoryCipher:
         fields = (("d", self.address(slug)), (tags.PERSON, self.owner))
         return Template(Kind.MEMORY, nip44.encrypt(body.decode(), self.key, nonce), fields)
 
-    def open(self, event: Event) -> MemoryEntry | None:
+    def decrypt(self, event: Event) -> MemoryEntry | None:
         """Return `None` for an event that the NIP calls invalid."""
         envelope = (event.kind, event.pubkey, tags.sole_value(event, tags.PERSON))
         if envelope != (Kind.MEMORY, self.agent, self.owner):
@@ -104,17 +103,10 @@ def slug_for(name: str) -> str:
 def based_on(template: Template, base: Event | None) -> Template:
     """Make it the revision after `base`. Buzz's relay and clients ignore the added tags."""
     if base is None:
-        return template.with_tags((_EXPECTED, _NO_REVISION)).replacing(None)
+        return template.with_tags((tags.EXPECTED_REVISION, tags.NO_REVISION)).replacing(None)
     ancestors = " ".join([base.id[:_SHORT_ID], *_ancestors_of(base)][:_MAX_ANCESTORS])
-    tagged = template.with_tags((_EXPECTED, base.id), (_ANCESTORS, ancestors))
+    tagged = template.with_tags((tags.EXPECTED_REVISION, base.id), (_ANCESTORS, ancestors))
     return tagged.replacing(base.created_at)
-
-
-def is_stale(revision: Event, head: Event | None) -> bool:
-    expected = revision.value(_EXPECTED)
-    if expected is None:
-        return False
-    return expected != (head.id if head else _NO_REVISION) or not revision.supersedes(head)
 
 
 def includes(head: Event, revision: Event) -> bool:

@@ -81,7 +81,7 @@ class Message:
     edited: bool = False
     files: tuple[File, ...] = ()
     takes_votes: bool = False
-    standing: RequestStatus | None = None
+    status: RequestStatus | None = None
     """For a notice, what it says has become of the request."""
     actor: str | None = None
     """Whose action a relay's message reports. Anyone can write this, so it proves nothing."""
@@ -102,9 +102,7 @@ class Message:
             is_diff=event.kind == Kind.DIFF,
             is_notice=bool(event.tags_named(_NOTICE)),
             files=File.all_of(event),
-            standing=next(
-                (x for x in RequestStatus if (_NOTICE, "harness", x) in event.tags), None
-            ),
+            status=next((x for x in RequestStatus if (_NOTICE, "harness", x) in event.tags), None),
             takes_votes=event.kind in FORUM_KINDS,
             actor=event.value(tags.ACTOR),
             workflow=event.value(_WORKFLOW_NAME),
@@ -159,9 +157,9 @@ def as_broadcast(reply: Template) -> Template:
     return reply.with_tags(_BROADCAST)
 
 
-def as_notice(message: Template, standing: RequestStatus | None = None) -> Template:
+def as_notice(message: Template, status: RequestStatus | None = None) -> Template:
     """Mark a harness's status line. Clients that do not know the tag show a plain message."""
-    tag = (_NOTICE, "harness", standing.value) if standing else (_NOTICE, "harness")
+    tag = (_NOTICE, "harness", status.value) if status else (_NOTICE, "harness")
     return message.with_tags(tag)
 
 

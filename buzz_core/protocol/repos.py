@@ -78,7 +78,7 @@ class RepoName(NamedTuple):
 class RepoLink(NamedTuple):
     """A `buzz://` link to a repository, or to an issue, patch or pull request in one."""
 
-    sort: str
+    kind: str
     repo: RepoName
     event: str = ""
 
@@ -95,7 +95,7 @@ class RepoLink(NamedTuple):
 
     def __str__(self) -> str:
         fields = {"id": self.event, "owner": self.repo.owner, "d": self.repo.id}
-        return f"buzz://{self.sort}?{urlencode({k: v for k, v in fields.items() if v})}"
+        return f"buzz://{self.kind}?{urlencode({k: v for k, v in fields.items() if v})}"
 
 
 class Protection(msgspec.Struct, frozen=True):

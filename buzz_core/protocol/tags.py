@@ -12,6 +12,8 @@ from buzz_core.nostr.keys import is_hex_id
 CHANNEL = "h"
 PERSON = "p"
 TARGET = "e"
+EXPECTED_REVISION = "expected-revision"
+NO_REVISION = "none"
 ACTOR = "actor"
 """On a message that the relay signs: the member on whose account it speaks."""
 
@@ -83,6 +85,13 @@ def targets_of(event: Event) -> list[str]:
 def sole_value(event: Event, name: str) -> str | None:
     """Return the value of a tag that must appear exactly once."""
     return event.value(name) if len(event.tags_named(name)) == 1 else None
+
+
+def is_stale_revision(revision: Event, head: Event | None) -> bool:
+    expected = revision.value(EXPECTED_REVISION)
+    if expected is None:
+        return False
+    return expected != (head.id if head else NO_REVISION) or not revision.supersedes(head)
 
 
 def channel_filter(channel: str, kinds: Collection[int], limit: int | None = None) -> Filter:

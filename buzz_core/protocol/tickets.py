@@ -238,13 +238,18 @@ def set_status(
     *,
     repo: RepoName | None = None,
     revision: str | None = None,
-    landing: MergeDetails = _NO_MERGE,
+    merge_details: MergeDetails = _NO_MERGE,
     common: CommonTags = _NO_COMMON,
 ) -> Template:
-    if landing.tags() and status is not TicketStatus.DONE:
+    if merge_details.tags() and status is not TicketStatus.DONE:
         raise InvalidInput("Commits and applied patches go only with the status “merged”.")
     accepted = [(tags.TARGET, revision, "", "reply")] if revision else []
-    fields = ((tags.TARGET, ticket, "", "root"), *accepted, *common.tags(repo), *landing.tags())
+    fields = (
+        (tags.TARGET, ticket, "", "root"),
+        *accepted,
+        *common.tags(repo),
+        *merge_details.tags(),
+    )
     return tags.stamped(Kind[f"TICKET_{status.name}"], check_size(text, "remark"), *fields)
 
 
@@ -289,12 +294,12 @@ def history_of(id_: str) -> list[Filter]:
     ]
 
 
-def as_news_of(message: Template, event: Event) -> Template:
+def as_channel_post_for(message: Template, event: Event) -> Template:
     """Mark the message in which a relay tells a channel of an event."""
-    return message.with_tags(*news_tags(event))
+    return message.with_tags(*channel_post_tags(event))
 
 
-def news_tags(event: Event) -> list[Tag]:
+def channel_post_tags(event: Event) -> list[Tag]:
     return [(tags.ACTOR, event.pubkey), (_QUOTE, event.id)]
 
 
@@ -312,7 +317,7 @@ def describe_action(event: Event, ticket: Ticket) -> str:
     return f"{'commented on' if event.kind == Kind.NOTE else 'updated'} the {ticket.noun}"
 
 
-def news_of(id_: str, relay_key: str) -> Filter:
+def channel_posts_for(id_: str, relay_key: str) -> Filter:
     return Filter(kinds=MESSAGE_KINDS, authors=[relay_key], tags={_QUOTE: [id_]})
 
 

@@ -27,7 +27,7 @@ class Usage(msgspec.Struct, frozen=True, rename="camel"):
     delta_reliable: bool = True
     stop_reason: str = "unknown"
 
-    def seal(self, agent: Keys, owner: str) -> Template:
+    def encrypt(self, agent: Keys, owner: str) -> Template:
         fields = ((tags.PERSON, owner), ("agent", agent.public))
         return Template(Kind.USAGE, observer.encrypt(self, agent, owner), fields)
 

@@ -44,7 +44,7 @@ class EncryptedSecret(msgspec.Struct, frozen=True):
             pass
         raise InvalidInput("a secret's value must be encrypted to the relay's key")
 
-    def open(self, name: str, workflow: Workflow, relay_keys: Keys) -> str:
+    def decrypt(self, name: str, workflow: Workflow, relay_keys: Keys) -> str:
         text = nip44.decrypt(self.payload, nip44.conversation_key(relay_keys, self.sender))
         if not text.startswith(prefix := _prefix(name, workflow)):
             raise InvalidInput("It was set for another workflow or name.")

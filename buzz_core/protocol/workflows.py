@@ -110,6 +110,8 @@ class WorkflowApproval(msgspec.Struct, frozen=True):
     expires_at: int
     is_open: bool = True
     set_off_by: str = ""
+    thread_root: str | None = None
+    """The thread of the message that started the run, if one did."""
 
     @classmethod
     def parse(cls, record: Event) -> "WorkflowApproval":

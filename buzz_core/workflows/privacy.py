@@ -1,12 +1,14 @@
-"""Whether a workflow's definition is safe for its whole channel to read."""
+"""Whether a workflow's definition is safe for its whole channel to read, and a form that is."""
 
 import re
 
+from buzz_core import yaml_text
 from buzz_core.errors import InvalidInput
 from buzz_core.workflows.definition import ANYONE, AUTHOR, WorkflowStep, parse
 
 _SECRET = re.compile(r"\{\{\s*secrets\.")
 _TOKEN_FIELD = re.compile(r"""(?i)(token|key|secret|password)["']?\s*[:=]\s*["']?\w""")
+_HIDDEN = "[hidden]"
 _PLAIN_HEADERS = ("accept", "content-type")
 
 
@@ -37,3 +39,16 @@ def _addresses_someone(step: WorkflowStep) -> bool:
     if step.action == "request_approval":
         return step.texts["from"] not in ("", ANYONE, AUTHOR)
     return step.action == "send_dm" or "@" in words or "nostr:npub1" in words
+
+
+def masked(text: str, channel: str) -> str:
+    """Hide the parts of its calls that may hold tokens. This also drops the comments."""
+    try:
+        if not any(step.call for step in parse(text, channel).steps):
+            return text
+    except InvalidInput:
+        return _HIDDEN  # There is no telling where its calls are.
+    data = yaml_text.load_as_text(text)
+    for step in data["steps"]:
+        step |= {name: _HIDDEN for name in ("url", "headers", "body") if name in step}
+    return yaml_text.dump(data)

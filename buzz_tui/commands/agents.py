@@ -54,7 +54,7 @@ def review(room: Room, _: str) -> str | None:
         _resolve(room, *blocked[0])
         return None
     state = room.workspace.state
-    if state.pending_approvals() or state.gates.waiting() or state.pending_drafts():
+    if state.pending_approvals() or state.workflow_approvals.waiting() or state.pending_drafts():
         return f"Nothing waits for you here. {key_of('inbox')} shows what waits elsewhere."
     return "Nothing is waiting for you."
 

@@ -26,7 +26,7 @@ def configure(room: Room, _: str) -> None:
 
 async def topic(room: Room, text: str) -> None:
     if text:
-        await room.workspace.client.change(room.panes.current, ChannelChanges(topic=text))
+        await room.workspace.client.update_channel(room.panes.current, ChannelChanges(topic=text))
     else:
         configure(room, "")
 
@@ -55,7 +55,7 @@ async def leave(room: Room, _: str) -> None:
 
 
 async def archive(room: Room, _: str) -> None:
-    await room.workspace.client.change(
+    await room.workspace.client.update_channel(
         _channel(room), ChannelChanges(archived=not room.panes.current.channel.archived)
     )
 

@@ -12,7 +12,7 @@ def code(room: Room, _: str) -> None:
 
 
 def follow(room: Room, link: RepoLink) -> None:
-    is_ticket = link.sort != "repo"
+    is_ticket = link.kind != "repo"
     room.app.push_screen(
         TicketScreen(room, link.event) if is_ticket else TicketList(room, link.repo)
     )

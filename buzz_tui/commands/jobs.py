@@ -46,7 +46,7 @@ def cancel(room: Room, _: str) -> str | None:
         for each in still_open
     ]
     people = room.workspace.state.people
-    on_a_job = {each.job.brief.assignee for each in still_open}
+    on_a_job = {each.job.details.assignee for each in still_open}
     turns = {people[x]: root for x, root in _turns_in_view(room).items() if x not in on_a_job}
     items += [
         PickerItem(f"{agent.name}'s turn", partial(_confirm_turn, room, agent, root), "working")
@@ -89,8 +89,10 @@ def _turns_in_view(room: Room) -> dict[str, str | None]:
 
 
 def _label(room: Room, job: Job, indent: str = "", limit: int = _LABEL_CHARACTERS) -> str:
-    name = room.workspace.state.people[job.brief.assignee].name if job.brief.assignee else "nobody"
-    return indent + one_line(f"{name}: {job.brief.task}", limit - len(indent))
+    name = (
+        room.workspace.state.people[job.details.assignee].name if job.details.assignee else "nobody"
+    )
+    return indent + one_line(f"{name}: {job.details.task}", limit - len(indent))
 
 
 def _confirm(room: Room, job: Job) -> None:

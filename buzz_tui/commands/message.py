@@ -167,6 +167,6 @@ class MessageActions:
             http = self.room.workspace.client.http
             folder = settings.downloads_folder()
             with writing.showing_progress(self.room, f"Saving {file.name}") as progress:
-                return f"Saved {paths.shown(await transfers.save(http, file, folder, progress))}"
+                return f"Saved {paths.display(await transfers.save(http, file, folder, progress))}"
 
         self.room.notifier.run(download())

@@ -31,7 +31,9 @@ def jump(room: Room, _: str) -> None:
         for each in listed
     ]
     in_a_dm = {key for x in listed if len(x.channel.participants) == 2 for key in x.members}
-    others = (x for x in workspace.state.people.everyone() if x.key not in {workspace.me, *in_a_dm})
+    others = (
+        x for x in workspace.state.people.all_profiles() if x.key not in {workspace.me, *in_a_dm}
+    )
     items += [
         PickerItem(f"@ {x.name}", partial(write_to, room, x.key), "new message") for x in others
     ]

@@ -40,7 +40,9 @@ async def dm(room: Room, names: str) -> None:
         keys = [workspace.state.people.find(name) for name in names.split(",") if name.strip()]
         await room.panes.open_dm(keys)
     else:
-        others = (each for each in workspace.state.people.everyone() if each.key != workspace.me)
+        others = (
+            each for each in workspace.state.people.all_profiles() if each.key != workspace.me
+        )
         _choose(room, "Write to whom? For a group: /dm Ada, Bo", others, partial(write_to, room))
 
 
@@ -64,7 +66,7 @@ async def add(room: Room, who: str) -> None:
         await _add(room, here, workspace.state.people.find(who))
     else:
         outsiders = (
-            each for each in workspace.state.people.everyone() if each.key not in here.members
+            each for each in workspace.state.people.all_profiles() if each.key not in here.members
         )
         _choose(room, "Add whom?", outsiders, lambda key: room.notifier.run(_add(room, here, key)))
 

@@ -11,7 +11,7 @@ from buzz_tui.screens.studio.overview import StudioScreen
 
 
 def studio(room: Room, folder: str) -> None:
-    check_folder(root := paths.typed(folder).absolute() if folder else root_for(Path.cwd()))
+    check_folder(root := paths.parse(folder).absolute() if folder else root_for(Path.cwd()))
     room.app.push_screen(StudioScreen(room, root))
 
 

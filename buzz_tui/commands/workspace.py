@@ -81,7 +81,7 @@ def backup(room: Room, _: str) -> None:
     keys = room.workspace.identity.keys
 
     async def save(path: str) -> str:
-        return own_key.back_up(keys, paths.typed(path))
+        return own_key.back_up(keys, paths.parse(path))
 
     note = "Whoever has this key is you, and nobody can replace a lost one."
     file = f"~/buzz-{keys.npub[:13]}.key"

@@ -16,7 +16,7 @@ _BAR_CELLS = 10
 
 async def attach(room: Room, path: str) -> None:
     if path:
-        await _upload(room, paths.typed(path))
+        await _upload(room, paths.parse(path))
     else:
         picker = FilePicker(
             "Attach a file", lambda chosen: room.notifier.run(_upload(room, chosen))

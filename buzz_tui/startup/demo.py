@@ -89,7 +89,7 @@ async def _create_samples(context: Context, home: Path) -> None:
     await workspace.send(general, _WELCOME)
     release = await workspace.client.create_channel("release", private=False)
     security = await workspace.client.create_channel("security", private=True)
-    await workspace.client.change(release, ChannelChanges(topic="Ship 2.4 on Friday"))
+    await workspace.client.update_channel(release, ChannelChanges(topic="Ship 2.4 on Friday"))
     await workspace.save_canvas(release, _CANVAS, None)
     scout = await context.agents.create("Scout (scripted)", _JOB, _RUNTIME, home, release)
     for channel in (general, security):

@@ -60,7 +60,7 @@ async def _findings(options: Options) -> AsyncIterator[Finding]:
         file = SettingsFile(options.home)
         settings = file.values
         state = "" if file.path.exists() else " is not there, so the defaults hold"
-        yield CheckStatus.OK, "settings", f"{paths.shown(file.path)}{state}"
+        yield CheckStatus.OK, "settings", f"{paths.display(file.path)}{state}"
     except BuzzError as error:
         yield CheckStatus.FAIL, "settings", str(error)
     for finding in (*_terminal(), *_tmux(settings)):
@@ -88,7 +88,7 @@ def _databases(home: Path) -> Iterator[Finding]:
     found = [(path, remedy) for pattern, remedy in _REMEDIES.items() for path in home.glob(pattern)]
     damaged = [(path, why, remedy) for path, remedy in found if (why := find_damage(path))]
     for path, why, remedy in damaged:
-        yield CheckStatus.FAIL, "data", f"{paths.shown(path)} is damaged: {why}. {remedy}"
+        yield CheckStatus.FAIL, "data", f"{paths.display(path)} is damaged: {why}. {remedy}"
     if found and not damaged:
         yield CheckStatus.OK, "data", f"No damage in {counted(len(found), 'database')}."
 

@@ -8,12 +8,11 @@ from dataclasses import replace
 
 import click
 
-from buzz_agents.hosting.own_relay import has_own_workspace
+from buzz_agents.hosting.own_relay import default_relay
 from buzz_core.errors import BuzzError
 from buzz_core.protocol import repos
 from buzz_tui.app import BuzzApp
 from buzz_tui.context import Context, Options, open_context
-from buzz_tui.storage.window_state import Memory
 
 _QUERY_SECONDS = 1
 
@@ -21,10 +20,8 @@ _QUERY_SECONDS = 1
 async def run(options: Options) -> int:
     """Show one workspace after another, until the user quits."""
     previous: Options | None = None
-    if options.relay is None and options.port is None and not has_own_workspace(options.home):
-        # Someone who has only ever been a guest would take an empty workspace for lost data.
-        joined = Memory(options.home, None).other_relays()
-        options = replace(options, relay=joined[-1] if joined else None)
+    if options.relay is None and options.port is None:
+        options = replace(options, relay=default_relay(options.home))
     while True:
         async with AsyncExitStack() as stack:
             try:

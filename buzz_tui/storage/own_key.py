@@ -20,14 +20,14 @@ def looks_secret(text: str) -> bool:
 def read_file(name: str) -> Keys:
     if looks_secret(name) and not os.path.lexists(name):  # A message would repeat it.
         raise InvalidInput("Give a file that holds the key, so that it stays out of your history.")
-    return read_keys(paths.typed(name))
+    return read_keys(paths.parse(name))
 
 
 def back_up(keys: Keys, path: Path) -> str:
     if os.path.lexists(path):
-        raise InvalidInput(f"{paths.shown(path)} exists already. Give a new file's name.")
+        raise InvalidInput(f"{paths.display(path)} exists already. Give a new file's name.")
     ensure_keys(path, keys)
-    return f"Your key is in {paths.shown(path)}. Keep a copy off this machine."
+    return f"Your key is in {paths.display(path)}. Keep a copy off this machine."
 
 
 def restore(home: Path, keys: Keys) -> str:
@@ -39,5 +39,5 @@ def restore(home: Path, keys: Keys) -> str:
         raise InvalidInput("That is your key already.")
     stop_all_agents(home)
     former = replace_own_keys(home, keys)
-    kept = f" Your former key and its workspace are in {paths.shown(former)}." if former else ""
+    kept = f" Your former key and its workspace are in {paths.display(former)}." if former else ""
     return f"You are now {keys.npub}.{kept}"

@@ -9,7 +9,7 @@ from buzz_agents.hosting import relay_aliases
 from buzz_core.client.storage.outbox import Outbox
 from buzz_core.local.files import lock_at, writing
 from buzz_core.nostr.address import RelayAddress
-from buzz_tui.storage.window_state import Memory
+from buzz_tui.storage.window_state import WindowState
 
 _OUTBOX = "outbox.db"
 
@@ -19,15 +19,17 @@ def folder_of(relay: RelayAddress | None, me: str, home: Path) -> Path:
     return home / "relays" / f"{place}-{me[:16]}"
 
 
-def merge_aliases(relay: RelayAddress | None, me: str, home: Path, window_state: Memory) -> None:
+def merge_aliases(
+    relay: RelayAddress | None, me: str, home: Path, window_state: WindowState
+) -> None:
     """Merge the agents, unsent messages and last channel of all of a relay's URLs."""
-    relay_aliases.gather_agents(relay, me, home)
+    relay_aliases.update_agent_urls(relay, me, home)
     for url in window_state.other_relays():
         if relay_aliases.leads_to(url, relay, me, home):
             former = RelayAddress.parse(url)
             _move_outbox(folder_of(former, me, home), folder_of(relay, me, home))
             window_state.last_channel = (
-                window_state.last_channel or Memory(home, former).last_channel
+                window_state.last_channel or WindowState(home, former).last_channel
             )
             window_state.save()
             window_state.forget_relay(url)
@@ -42,9 +44,9 @@ def _move_outbox(source: Path, target: Path) -> None:
         closing(Outbox(source / _OUTBOX)) as old,
         closing(Outbox(target / _OUTBOX)) as new,
     ):
-        for entry in old.outbox_entries():
+        for entry in old.entries():
             unsealed = replace(entry, event=None)
             number = new.add(unsealed)
             if entry.event:  # It may have arrived, so it must stay the same event.
-                new.seal(replace(unsealed, number=number), entry.event)
+                new.set_event(replace(unsealed, number=number), entry.event)
             old.remove(entry)

@@ -9,14 +9,13 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
+from buzz_agents.hosting.own_relay import OWN_WORKSPACE, WINDOW_FILE, VisitedRelays
 from buzz_core.local.files import lock_at, writing
-from buzz_core.local.stores import Document
 from buzz_core.nostr.address import RelayAddress
 from buzz_core.protocol.media import File
 
 DRAFT_KEPT = "Your draft is kept for next time."
 
-_OWN = "own"
 _LEADING_FILES = re.compile(r"(\[attached: [^/\n]*\]\s*)+")
 
 
@@ -33,18 +32,16 @@ class Draft(msgspec.Struct, frozen=True, omit_defaults=True):
     files: dict[str, File] = {}
 
 
-class _StateFile(Document):
+class _StateFile(VisitedRelays):
     name: str = ""
-    last_channels: dict[str, str] = msgspec.field(default_factory=dict)
-    """By relay, so it is also the list of the relays that were joined."""
     muted: list[str] = msgspec.field(default_factory=list)
     drafts: dict[str, Draft] = msgspec.field(default_factory=dict)
 
 
-class Memory:
+class WindowState:
     def __init__(self, home: Path, remote: RelayAddress | None) -> None:
-        self._path = home / "window.json"
-        self._relay = remote.canonical.websocket if remote else _OWN
+        self._path = home / WINDOW_FILE
+        self._relay = remote.canonical.websocket if remote else OWN_WORKSPACE
         saved = self._load()
         self.name = saved.name
         self.muted = set(saved.muted)
@@ -97,7 +94,9 @@ class Memory:
         return text
 
     def other_relays(self) -> list[str]:
-        return [url for url in self._load().last_channels if url not in (_OWN, self._relay)]
+        return [
+            url for url in self._load().last_channels if url not in (OWN_WORKSPACE, self._relay)
+        ]
 
     def forget_relay(self, url: str) -> None:
         with self._editing() as saved:
@@ -139,7 +138,7 @@ class Memory:
 class FormDraft:
     """The draft of one form. A text that is blank, or is still `start`, is no draft."""
 
-    def __init__(self, window_state: Memory, place: str, start: str = "") -> None:
+    def __init__(self, window_state: WindowState, place: str, start: str = "") -> None:
         self._window_state, self._place, self.start = window_state, place, start
         self._is_finished = False
 

@@ -15,11 +15,11 @@ from functools import partial
 from relay.blob_store import BlobStore
 from relay.community import Community, CommunityObserver
 from relay.effects import erasure
-from relay.effects.write_context import WriteContext
 from relay.git.repo_store import RepoStore
 from relay.refusal import Refusal
 from relay.state import ClusterSignal, WriteOutcome
 from relay.store import FEED_CLEANUP_SECONDS, Store
+from relay.write.write_context import WriteContext
 
 log = logging.getLogger(__name__)
 
@@ -126,7 +126,7 @@ class Eraser(CommunityObserver):
                 write.store.drop_erased_file(sha256)
 
     async def _write(self, effect: Callable[[WriteContext], None]) -> WriteOutcome:
-        return await self._community.change(self._community.keys.public, effect)
+        return await self._community.commit(self._community.keys.public, effect)
 
 
 def _clean_store(write: WriteContext) -> None:

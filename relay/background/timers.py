@@ -13,9 +13,9 @@ from buzz_core.protocol import jobs as protocol
 from buzz_core.protocol.jobs import ENDINGS, JobRequest
 from buzz_core.protocol.kinds import JOB_KINDS, Kind
 from relay.effects import channels, jobs
-from relay.effects.write_context import WriteContext
 from relay.refusal import Refusal
 from relay.state import ChannelState, Directory
+from relay.write.write_context import WriteContext
 from relay.write.writer import WriteResult
 
 _RETRY_SECONDS = 30

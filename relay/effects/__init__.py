@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 from buzz_core.protocol.kinds import DM_COMMAND_KINDS, GIT_KINDS, Kind
 from relay.effects import archived_identities, bans, channels, content, dms, jobs, repo_posts, repos
-from relay.effects.write_context import WriteContext
 from relay.write.event_context import EventContext
+from relay.write.write_context import WriteContext
 
 EFFECTS: dict[int, Callable[[EventContext, WriteContext], None]] = {
     **dict.fromkeys(GIT_KINDS, repo_posts.post_ticket_activity),

@@ -2,9 +2,9 @@
 
 from buzz_core.protocol import archived_identities, tags
 from buzz_core.protocol.kinds import Kind
-from relay.effects.write_context import WriteContext
 from relay.policy.records import consent_to_archive
 from relay.write.event_context import EventContext
+from relay.write.write_context import WriteContext
 
 
 def handle_command(context: EventContext, write: WriteContext) -> None:

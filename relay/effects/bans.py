@@ -6,8 +6,8 @@ from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.members import Role
 from relay.audit import AuditAction
 from relay.effects import roster
-from relay.effects.write_context import WriteContext
 from relay.policy.roster import check_ban
+from relay.write.write_context import WriteContext
 
 
 def handle_command(command: Event, write: WriteContext) -> None:

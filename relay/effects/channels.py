@@ -10,9 +10,9 @@ from buzz_core.protocol.channels import Channel, ChannelChanges
 from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.members import Role
 from buzz_core.protocol.system import SystemEventType, SystemReport
-from relay.effects.write_context import WriteContext
 from relay.state import ChannelState
 from relay.write.event_context import EventContext
+from relay.write.write_context import WriteContext
 
 
 def create(context: EventContext, write: WriteContext) -> None:

@@ -6,10 +6,10 @@ from buzz_core.nostr import Event, Template
 from buzz_core.protocol import profiles, tags
 from buzz_core.protocol.kinds import DELETE_KINDS, MESSAGE_KINDS, TICKET_KINDS, Kind
 from buzz_core.protocol.tickets import Ticket
-from relay.effects.write_context import WriteContext
 from relay.state import StoredEvent
 from relay.write import event_context
 from relay.write.event_context import EventContext
+from relay.write.write_context import WriteContext
 
 _SEARCHED_KINDS = MESSAGE_KINDS | {Kind.NOTE, Kind.ARTICLE}
 

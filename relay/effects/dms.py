@@ -7,10 +7,10 @@ from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.members import Role
 from buzz_core.protocol.system import SystemEventType, SystemReport
 from relay.effects import channels
-from relay.effects.write_context import WriteContext
 from relay.refusal import duplicate
 from relay.state import ChannelState
 from relay.write.event_context import EventContext
+from relay.write.write_context import WriteContext
 
 
 def open_(context: EventContext, write: WriteContext) -> None:

@@ -11,10 +11,10 @@ from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.system import SystemEventType, SystemLine
 from relay import limits
 from relay.effects import repo_posts
-from relay.effects.write_context import WriteContext
 from relay.git.repo_store import RepoStore
 from relay.refusal import invalid
 from relay.state import ChannelState, RepoState, is_repo
+from relay.write.write_context import WriteContext
 
 _BATCH = 200
 

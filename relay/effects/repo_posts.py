@@ -13,10 +13,10 @@ from buzz_core.protocol.profiles import Profile
 from buzz_core.protocol.repos import Repo
 from buzz_core.protocol.tickets import Ticket
 from relay.effects import content
-from relay.effects.write_context import WriteContext
 from relay.state import ChannelState
 from relay.store import Scope, ScopedQuery
 from relay.write.event_context import EventContext
+from relay.write.write_context import WriteContext
 
 _EXCERPT_CHARACTERS = 400
 _MOST_TAKEN_BACK = 500
@@ -77,14 +77,16 @@ def _post(
     write.ensure_relay_profile()
     kind = messages.kind_for(thread, in_forum=channel.info.is_forum)
     message = messages.post(channel.info.id, text, thread=thread, mentions=mentioned, kind=kind)
-    context = content.store_as_relay(tickets.as_news_of(message, event), write)
+    context = content.store_as_relay(tickets.as_channel_post_for(message, event), write)
     write.store.index_text(
         context.stored_event(), f"{text.partition('buzz://')[0]} {event.content}"
     )
 
 
 def _post_about(id_: str, channel: str, write: WriteContext) -> list[Event]:
-    query = ScopedQuery(tickets.news_of(id_, write.relay_key), Scope([channel], write.relay_key))
+    query = ScopedQuery(
+        tickets.channel_posts_for(id_, write.relay_key), Scope([channel], write.relay_key)
+    )
     return [*map(Event.from_json, write.store.query(query, 1))]
 
 

@@ -9,10 +9,10 @@ from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.repos import BRANCHES_AND_TAGS, USUAL_DEFAULTS, Refs, RepoName, short_name
 from buzz_core.protocol.system import SystemEventType, SystemReport
 from relay.effects import repo_posts
-from relay.effects.write_context import WriteContext
 from relay.refusal import restricted
 from relay.state import RepoState, repo_place
 from relay.write.event_context import EventContext
+from relay.write.write_context import WriteContext
 
 _NAMED_IN_A_LINE = 3
 

@@ -10,10 +10,10 @@ from buzz_core.protocol import roster
 from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.members import ADMIN_ROLES, Role
 from relay.audit import AuditAction
-from relay.effects.write_context import WriteContext
 from relay.policy.roster import role_after
 from relay.refusal import forbidden
 from relay.state import Invite
+from relay.write.write_context import WriteContext
 
 JOINED, ALREADY_MEMBER = "joined", "already_member"
 ADMINS_ONLY = "only the relay's owner or an admin can manage invites"

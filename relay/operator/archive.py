@@ -17,13 +17,13 @@ from buzz_core.protocol.system import SystemEventType, SystemLine
 from relay import limits, policy
 from relay.audit import AuditAction
 from relay.effects import content
-from relay.effects.write_context import WriteContext
 from relay.operator.replica import entries_of
 from relay.state import ChannelState
 from relay.store import Snapshot, Transaction
 from relay.store.tombstones import is_tombstone
 from relay.workflows import export
 from relay.write import event_context
+from relay.write.write_context import WriteContext
 
 FORMAT = 2
 _RECORDS = (

@@ -25,7 +25,6 @@ from buzz_core.protocol.members import Role
 from buzz_core.protocol.profiles import Profile
 from buzz_core.text import counted, one_line
 from relay import limits, upgrade
-from relay.effects.write_context import WriteContext
 from relay.folder import DataFolder
 from relay.operator import archive, replica
 from relay.operator.backup import back_up
@@ -34,6 +33,7 @@ from relay.operator.verify import verify
 from relay.server.routes.erase import ERASE_PATH, EraseRequest
 from relay.state import ChannelState, RepoState
 from relay.store import Snapshot
+from relay.write.write_context import WriteContext
 
 _ERASE_STALL_SECONDS = 120
 _database_option = click.option(

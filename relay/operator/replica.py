@@ -90,7 +90,7 @@ def _contents(store: Snapshot, advance: Callable[[int], object]) -> Iterator[Ent
     def sharing(sha256: str) -> set[str]:
         return {stored_event.event.id for stored_event in store.linking_to(sha256)}
 
-    for stored_event, is_hidden, words in store.kept():
+    for stored_event, is_hidden, words in store.event_copies():
         linked = media.files_linked_by(stored_event.event)
         yield _Event(
             stored_event,

@@ -1,6 +1,6 @@
 """Rules for messages, and for what edits, deletes or reacts to them."""
 
-from buzz_core.protocol import canvas, diffs, media, messages, reactions, tags
+from buzz_core.protocol import diffs, media, messages, reactions, tags
 from buzz_core.protocol.kinds import CHANNEL_STATE_KINDS, FORUM_KINDS, Kind
 from buzz_core.protocol.members import ADMIN_ROLES
 from buzz_core.protocol.messages import MAX_THREAD_DEPTH, Thread
@@ -98,5 +98,5 @@ def vote_is_valid(context: EventContext) -> Refusal | None:
 
 
 def canvas_is_current(context: EventContext) -> Refusal | None:
-    stale = canvas.is_stale(context.event, context.previous)
+    stale = tags.is_stale_revision(context.event, context.previous)
     return conflict("canvas changed since it was loaded") if stale else None

@@ -17,7 +17,7 @@ def request_is_valid(context: EventContext) -> Refusal | None:
     if not request.task.strip():
         return invalid("a job needs a task")
     root = context.target
-    is_inherited = context.jobs and context.jobs[0].brief.thread == request.thread
+    is_inherited = context.jobs and context.jobs[0].details.thread == request.thread
     is_here = root and root.channel == context.channel_id and root.event.kind in MESSAGE_KINDS
     if request.thread and not (is_here or is_inherited):
         return invalid("the job's thread is not in this channel")
@@ -30,7 +30,7 @@ def fits_its_parent(context: EventContext) -> Refusal | None:
     if refusal := _is_open(context, "parent job"):
         return refusal
     parent = context.jobs[0]
-    if parent.brief.assignee != context.event.pubkey:
+    if parent.details.assignee != context.event.pubkey:
         return restricted("only the assignee of a job may make a child of it")
     if len(context.jobs) >= MAX_DEPTH:
         return invalid(f"jobs nest at most {MAX_DEPTH} deep")
@@ -47,7 +47,7 @@ def update_is_allowed(context: EventContext) -> Refusal | None:
         if context.role in ADMIN_ROLES or event.pubkey in context.job_cancellers:
             return None
         return restricted("only who asked for a job, an owner or an admin may cancel it")
-    if event.pubkey != job.brief.assignee:
+    if event.pubkey != job.details.assignee:
         return restricted("only the assignee of a job may accept, report, finish or fail it")
     if event.kind == Kind.JOB_ACCEPTED and job.state is not jobs.JobState.WAITING:
         return invalid("job is already accepted")
@@ -67,6 +67,6 @@ def keeps_job_history(context: EventContext) -> Refusal | None:
 
 
 def _is_open(context: EventContext, noun: str) -> Refusal | None:
-    if not context.jobs or context.jobs[0].brief.channel != context.channel_id:
+    if not context.jobs or context.jobs[0].details.channel != context.channel_id:
         return invalid(f"{noun} not found")
     return invalid(f"{noun} is already {context.jobs[0].state}") if context.jobs[0].ending else None

@@ -1,6 +1,6 @@
 """Rules for records outside any channel. A parser's error becomes an `invalid:` refusal."""
 
-from buzz_core.protocol import agent_records, archived_identities, members, memory
+from buzz_core.protocol import agent_records, archived_identities, members, tags
 from buzz_core.protocol.agent_records import AgentOwnerPair
 from buzz_core.protocol.members import ADMIN_ROLES
 from relay.refusal import Refusal, conflict, restricted
@@ -13,7 +13,7 @@ def add_policy_is_valid(context: EventContext) -> None:
 
 def memory_is_valid(context: EventContext) -> Refusal | None:
     AgentOwnerPair.of_memory(context.event)
-    if memory.is_stale(context.event, context.previous):
+    if tags.is_stale_revision(context.event, context.previous):
         return conflict("memory changed since it was read")
     return None
 

@@ -161,7 +161,7 @@ class Snapshot(Protocol):
     def rows(self) -> Iterator[EventRow]:
         """Every event, hidden ones too, in the order accepted."""
 
-    def kept(self) -> Iterator[EventCopy]:
+    def event_copies(self) -> Iterator[EventCopy]:
         """The same events as `rows`, with all that a copy of the store needs."""
 
     def records(self, sort: str | None = None) -> Iterator[Record]: ...

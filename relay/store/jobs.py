@@ -29,13 +29,13 @@ def load(store: Snapshot, id_: str | None) -> Job | None:
 
 def children_of(store: Snapshot, job: Job) -> list[Job]:
     named = (load(store, each.id) for each in store.referring_to(job.id, Kind.JOB_REQUEST))
-    return [child for child in named if child and child.brief.parent == job.id]
+    return [child for child in named if child and child.details.parent == job.id]
 
 
 def lineage(store: Snapshot, id_: str | None) -> list[Job]:
     """Return a job, with its children, and then each job above it."""
     found: list[Job] = []
-    while job := load(store, found[-1].brief.parent if found else id_):
+    while job := load(store, found[-1].details.parent if found else id_):
         found.append(job)
     if found:
         found[0].children = children_of(store, found[0])

@@ -17,13 +17,13 @@ from buzz_core.workflows import templates
 from buzz_core.workflows.definition import AUTHOR
 from relay import effects, policy
 from relay.effects import channels
-from relay.effects.write_context import WriteContext
 from relay.refusal import invalid
 from relay.state import ChannelState
 from relay.workflows import evidence
 from relay.workflows.state import RunState
 from relay.write import event_context
 from relay.write.event_context import EventContext
+from relay.write.write_context import WriteContext
 
 Output = dict[str, Value]
 

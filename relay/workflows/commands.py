@@ -22,7 +22,6 @@ from buzz_core.text import one_line
 from buzz_core.workflows.definition import parse
 from relay import effects, limits
 from relay.effects import content
-from relay.effects.write_context import WriteContext
 from relay.read import visibility
 from relay.refusal import auth_required, conflict, forbidden, invalid
 from relay.state import StoredEvent
@@ -30,6 +29,7 @@ from relay.store import Scope, ScopedQuery
 from relay.workflows import evidence, runs, secret_values, steps
 from relay.workflows.state import StoredWorkflow
 from relay.write.event_context import EventContext
+from relay.write.write_context import WriteContext
 
 
 def handle_command(context: EventContext, write: WriteContext) -> None:

@@ -10,11 +10,11 @@ from functools import partial
 from buzz_core.workflows.calls import WebhookCall
 from relay import limits
 from relay.community import Community, CommunityObserver
-from relay.effects.write_context import WriteContext
 from relay.refusal import Refusal
 from relay.workflows import steps, triggers
 from relay.workflows.state import WorkflowUpdates
 from relay.workflows.webhook_client import WebhookClient
+from relay.write.write_context import WriteContext
 
 log = logging.getLogger(__name__)
 
@@ -112,7 +112,7 @@ class WorkflowEngine(CommunityObserver):
             while (left := at - time.time()) > 0:
                 await asyncio.sleep(min(left, _LONGEST_WAIT_SECONDS))
             try:
-                await self._community.change(self._community.keys.public, effect)
+                await self._community.commit(self._community.keys.public, effect)
                 return
             except Refusal as refused:
                 log.error("A workflow's step could not be saved: %s", refused)

@@ -12,9 +12,9 @@ from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.members import Role
 from buzz_core.protocol.workflows import WorkflowSource
 from buzz_core.workflows import privacy, templates
-from relay.effects.write_context import WriteContext
 from relay.store import Scope, ScopedQuery
 from relay.workflows.state import RunState, StoredWorkflow
+from relay.write.write_context import WriteContext
 
 _KEEP_SECONDS = 2 * 86_400  # A harness reads back for one day.
 _MAX_COPIES = 500

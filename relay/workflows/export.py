@@ -7,10 +7,10 @@ from buzz_core.nostr import Template
 from buzz_core.protocol import workflows
 from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.workflows import Workflow
-from relay.effects.write_context import WriteContext
 from relay.store import Snapshot
 from relay.workflows.state import RunState, StoredWorkflow
 from relay.write.event_context import EventContext
+from relay.write.write_context import WriteContext
 
 
 class _Line(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):

@@ -17,10 +17,10 @@ from buzz_core.protocol.workflows import (
 )
 from buzz_core.workflows import templates, trigger_fields
 from relay import limits
-from relay.effects.write_context import WriteContext
 from relay.refusal import forbidden, invalid, rate_limited
 from relay.workflows import evidence
 from relay.workflows.state import RunState, StoredWorkflow, WorkflowUpdates
+from relay.write.write_context import WriteContext
 
 
 def updates_of(write: WriteContext) -> WorkflowUpdates:

@@ -11,9 +11,9 @@ from buzz_core.protocol.workflow_secrets import (
 )
 from buzz_core.protocol.workflows import Workflow
 from buzz_core.workflows.calls import WebhookCall
-from relay.effects.write_context import WriteContext
 from relay.refusal import forbidden, invalid
 from relay.workflows import runs
+from relay.write.write_context import WriteContext
 
 
 def handle_command(command: Event, write: WriteContext) -> None:
@@ -55,7 +55,7 @@ def _opened(name: str, sealed: EncryptedSecret | None, workflow: Workflow, relay
     if sealed.relay != relay_keys.public:
         raise invalid(f"the secret {name} was set on another relay, and is missing here; {remedy}")
     try:
-        return sealed.open(name, workflow, relay_keys)
+        return sealed.decrypt(name, workflow, relay_keys)
     except BuzzError:
         raise invalid(
             f"the secret {name} cannot be decrypted for this workflow; {remedy}"

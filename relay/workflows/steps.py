@@ -6,13 +6,14 @@ from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Keys
 from buzz_core.protocol import messages, workflows
 from buzz_core.protocol.members import ADMIN_ROLES, Role
+from buzz_core.protocol.messages import Thread
 from buzz_core.protocol.system import SystemEventType, SystemReport
 from buzz_core.protocol.workflows import RunStatus, StepApproval, Value, WorkflowApproval
 from buzz_core.workflows.definition import ANYONE
-from relay.effects.write_context import WriteContext
 from relay.refusal import Refusal, forbidden, invalid
 from relay.workflows import actions, evidence, runs, secret_values
 from relay.workflows.state import RunState
+from relay.write.write_context import WriteContext
 
 ADMINS_ONLY = "only a channel's owner or admin may use call_webhook"
 
@@ -92,6 +93,7 @@ def _request_approval(run_state: RunState, write: WriteContext) -> None:
     if all(members[key] is Role.GUEST for key in approvers):
         raise invalid("nobody could approve it; name a member who is not a guest in “from”")
     run, channel = run_state.run, run_state.workflow.channel
+    trigger = write.store.event(run_state.message_id) if run_state.message_id else None
     run_state.approval = approval = WorkflowApproval(
         token=workflows.new_id(),
         run_id=run.id,
@@ -101,6 +103,7 @@ def _request_approval(run_state: RunState, write: WriteContext) -> None:
         approvers=tuple(approvers),
         expires_at=int(run_state.due_at),
         set_off_by=run.set_off_by,
+        thread_root=Thread.answering(trigger.event).root if trigger else None,
     )
     reference = workflows.digest_of(approval.token)
     spec = ANYONE if is_for_anyone else approvers[0]

@@ -12,13 +12,13 @@ from buzz_core.protocol.members import Role
 from buzz_core.protocol.messages import Message
 from buzz_core.workflows import trigger_fields
 from buzz_core.workflows.definition import MIN_INTERVAL, Trigger
-from relay.effects.write_context import WriteContext
 from relay.refusal import Refusal
 from relay.state import WriteOutcome
 from relay.workflows import runs
 from relay.workflows.prefilter import Prefilter
 from relay.workflows.state import StoredWorkflow
 from relay.write.event_context import EventContext
+from relay.write.write_context import WriteContext
 
 log = logging.getLogger(__name__)
 

@@ -1,1 +1,1 @@
-"""The single writer, and the context that it gathers for policy and effects."""
+"""The single writer, and the contexts that policy and effects work with."""

@@ -142,8 +142,8 @@ def _add_jobs(context: EventContext, store: Snapshot) -> None:
         for job in context.jobs
         for key in (
             job.requester,
-            job.brief.asker,
-            *map(store.owner_of, (job.requester, job.brief.assignee)),
+            job.details.asker,
+            *map(store.owner_of, (job.requester, job.details.assignee)),
         )
     }
 

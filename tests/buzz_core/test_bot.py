@@ -43,7 +43,7 @@ async def test_the_manuals_example_joins_by_invite_and_answers_again_after_a_res
         async def is_answered(text):
             question = await ada.send(general, text)
             (key,) = question.mentions
-            (answer,) = await until(lambda: general.said_after(question, key))
+            (answer,) = await until(lambda: general.messages_after(question, key))
             return answer.text
 
         async with example(tmp_path, link):

@@ -11,7 +11,7 @@ from tests.support.relay import agent_of, person
 
 def called(people, name, identity=None, at=1):
     identity = identity or person()
-    people.take(identity.sign(Template(0, json.dumps({"name": name}), created_at=at)))
+    people.apply(identity.sign(Template(0, json.dumps({"name": name}), created_at=at)))
     return identity
 
 
@@ -27,8 +27,8 @@ def test_names_that_look_alike_are_marked_for_as_long_as_they_do(double):
     assert people[bill.key].name == f"Bill ⟦{to_npub(bill.key)[:13]}⟧"
     assert people[eve.key].is_marked and people[bo.key].name == "Bo"
     assert people.find(people[eve.key].name) == eve.key
-    assert mentions.resolve(f"@{people[eve.key].name} hi", people.everyone()) == [eve.key]
-    assert mentions.resolve("@Bill hi", people.everyone(), [bill.key]) == [bill.key]
+    assert mentions.resolve(f"@{people[eve.key].name} hi", people.all_profiles()) == [eve.key]
+    assert mentions.resolve("@Bill hi", people.all_profiles(), [bill.key]) == [bill.key]
     called(people, "Eve", eve, at=2)
     assert (people[bill.key].name, people[eve.key].name) == ("Bill", "Eve")
 
@@ -51,5 +51,5 @@ def test_a_deleted_agent_does_not_mark_the_one_that_took_its_name():
     people, ada = People(), person()
     old, new = (called(people, "Scout", agent_of(ada)) for _ in range(2))
     assert people[new.key].is_marked
-    people.take(ada.sign(agents.record(old.key, "Scout", Gate(), deleted=True)))
+    people.apply(ada.sign(agents.record(old.key, "Scout", Gate(), deleted=True)))
     assert people[old.key].is_marked and not people[new.key].is_marked

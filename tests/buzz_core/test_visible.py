@@ -44,7 +44,7 @@ def test_what_is_shown_stands_for_one_text_at_any_width(text, width):
 
 def listing(script, **files):
     persona = Persona(id="a", name="A", hooks={"on_start": "start.sh"})
-    return consent.listing_of(
+    return consent.ConsentListing(
         [persona], Bundle(personas=[persona], files={"start.sh": script, **files})
     )
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from buzz_agents.providers import PROVIDERS
+from buzz_agents.config.providers import PROVIDERS
 from buzz_core.client.api.memory import MemoryApi
 from buzz_core.nostr import Filter, Template
 from buzz_core.protocol import members, observer, profiles
@@ -151,7 +151,7 @@ async def test_a_change_waits_for_its_owner_shows_as_a_diff_and_is_settled_once(
         await ada.press("enter")
         await ada.stops_seeing("drafted a change")
     async with in_general() as ada:
-        await ada.workspace.client.settled()
+        await ada.workspace.client.wait_for_first_sync()
         assert ada.workspace.state.pending_drafts() == [] and ada.app.context.agents.named("Scout")
 
 

@@ -1,11 +1,11 @@
 from msgspec.structs import replace
 
-from buzz_agents.hosting.agent_config import AgentLimits
+from buzz_agents.config.settings import AgentLimits
 from buzz_core.client.state.progress import ProgressState, progress_of
 from buzz_core.nostr import to_npub
 from buzz_core.protocol.gates import Gate, RespondTo
 from buzz_core.protocol.members import Role
-from buzz_tui.storage.window_state import Memory
+from buzz_tui.storage.window_state import WindowState
 from tests.support.agent import prompts_in
 from tests.support.programs import SCRIPTED_RUNTIME
 from tests.support.waiting import until
@@ -142,7 +142,9 @@ async def test_the_agents_screen_shows_the_work_and_commands_it(in_general, home
         await ada.sees("Budget    2 turns a day")
         await ada.press("e", "tab")
         await ada.type(" the builds")
-        await until(lambda: Memory(home, None).draft(f"job:{scout.key}").text == "Watch the builds")
+        await until(
+            lambda: WindowState(home, None).draft(f"job:{scout.key}").text == "Watch the builds"
+        )
         await ada.press("escape", "e")
         await ada.sees("your unsaved draft", "Watch the builds")
         await ada.type("Lep")

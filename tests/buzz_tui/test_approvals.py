@@ -46,7 +46,9 @@ def with_scout(relay, bo, in_general):
                     asked_by=bo.me, **fields,
                 )  # fmt: skip
                 await scout.publish(
-                    request.seal(identity.keys, mine.me).replacing(int(time.time()) if id else None)
+                    request.encrypt(identity.keys, mine.me).replacing(
+                        int(time.time()) if id else None
+                    )
                 )
                 await until(lambda: request in mine.state.pending_approvals())
                 return request

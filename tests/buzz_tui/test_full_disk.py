@@ -4,7 +4,7 @@ import asyncio
 
 import psutil
 
-from buzz_tui.storage.window_state import Memory
+from buzz_tui.storage.window_state import WindowState
 from tests.support.programs import program
 from tests.support.terminal import on_terminal
 from tests.support.waiting import until
@@ -23,7 +23,7 @@ async def test_quitting_asks_first_and_then_prints_the_draft(relay, home):
         since = len(terminal.output)
         terminal.write("\x1b")
         await terminal.shows("first words", since)
-        await until(lambda: "first words" in str(Memory(home, None)._drafts))
+        await until(lambda: "first words" in str(WindowState(home, None)._drafts))
 
         process.rlimit(psutil.RLIMIT_FSIZE, (0, room[1]))
         since = len(terminal.output)

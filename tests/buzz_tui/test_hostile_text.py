@@ -27,7 +27,7 @@ async def test_it_stays_inert_and_in_its_columns_everywhere(relay, ada_on, tmp_p
     )
     await eve.client.set_status(NASTY)
     room = await eve.client.create_channel(NASTY, NASTY, private=False)
-    await eve.client.change(room, ChannelChanges(topic=NASTY, purpose=NASTY))
+    await eve.client.update_channel(room, ChannelChanges(topic=NASTY, purpose=NASTY))
     await eve.save_canvas(room, f"# {NASTY}", None)
     (tmp_path / "file").write_text("x")
     file = await transfers.upload(eve.client.queries.http, tmp_path / "file", lambda _: None)

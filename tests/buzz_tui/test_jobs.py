@@ -35,7 +35,7 @@ class JobThread:
 
     async def states(self):
         found = await self.bo.client.http.query(jobs.naming(self.bo.general.id, [self.root.id]))
-        return {job.brief.task: job.state for job in jobs.linked(found).values()}
+        return {job.details.task: job.state for job in jobs.linked(found).values()}
 
     async def row_says(self, task, *phrases):
         def holds():

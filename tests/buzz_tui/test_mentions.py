@@ -65,7 +65,7 @@ async def test_channels_complete_and_typing_shows(in_general, bo):
         await ada.press("tab")
         await ada.sees("│ see #release-notes ")
         await until(lambda: ada.workspace.me in bo.general.typing())
-        await bo.note_typing(bo.general, None)
+        await bo.send_typing(bo.general, None)
         await ada.sees("Bo is typing…")
 
 

@@ -53,7 +53,7 @@ async def test_channel_settings_archive_browse_and_delete(in_general):
         old = ada.panes.current
         await ada.say("/configure")
         await ada.sees("Settings of #old")
-        await ada.workspace.client.change(old, ChannelChanges(topic="set meanwhile"))
+        await ada.workspace.client.update_channel(old, ChannelChanges(topic="set meanwhile"))
         await ada.type("older")
         await ada.press(*["tab"] * 4)
         await ada.say("soon")

@@ -4,7 +4,7 @@ import asyncio
 import re
 
 from buzz_agents.hosting.sharing import Sharing, SharingMethod
-from buzz_core.client import review_copies
+from buzz_core.client.storage import review_copies
 from buzz_core.protocol import repos
 from buzz_core.protocol.repos import RepoName
 from tests.support.programs import relay_process

@@ -9,8 +9,8 @@ from PIL import Image
 from pytest_textual_snapshot import SVGImageExtension
 from textual.notifications import Notification
 
+from buzz_agents.config.settings import AgentLimits
 from buzz_agents.hosting import sharing
-from buzz_agents.hosting.agent_config import AgentLimits
 from buzz_core.client.api import transfers
 from buzz_core.client.api.audit_trail import signed_form
 from buzz_core.client.identity import Identity
@@ -83,7 +83,7 @@ async def test_a_busy_room(home, size, matches_snapshot):
         await me.sees("Message #release")
         mine, room = me.workspace, me.workspace.state.named("release")
         await mine.client.create_channel("security", private=True)
-        await mine.client.change(room, ChannelChanges(topic="Ship 2.4 on Friday"))
+        await mine.client.update_channel(room, ChannelChanges(topic="Ship 2.4 on Friday"))
         await mine.save_canvas(
             room, "# Plan\n\n1. Freeze\n2. Tag `v2.4`\n\n> No new features.", None
         )
@@ -116,7 +116,7 @@ async def test_a_busy_room(home, size, matches_snapshot):
                 expiry,
                 asked_by=ADA.public,
             )
-            await scout.client.publish(request.seal(SCOUT, ADA.public))
+            await scout.client.publish(request.encrypt(SCOUT, ADA.public))
             await me.sees("wants to run")
             await me.press("ctrl+r")
             await matches_snapshot(me, "thread", "Thread", "y allow  n deny", "y allow  n deny  ↑↓")

@@ -156,6 +156,6 @@ async def test_moving_from_a_message_that_has_just_gone(in_general, bo):
         doomed = await bo.send(bo.general, "goes")
         await ada.sees("goes")
         await ada.press("up")
-        ada.panes.current.fold(bo.identity.sign(messages.retract(doomed.id)))  # With no redraw.
+        ada.panes.current.apply(bo.identity.sign(messages.retract(doomed.id)))  # With no redraw.
         await ada.press("k")
         await ada.sees("▌  stays")

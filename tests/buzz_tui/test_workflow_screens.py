@@ -42,7 +42,7 @@ async def test_workflows(home, size, matches_snapshot, monkeypatch):  # noqa: F8
         await matches_snapshot(me, "start", "Stands for trigger.text")
         await me.say("ship 2.4")
         await me.sees("waits for approval by Ada")
-        await until(me.workspace.state.gates.waiting)
+        await until(me.workspace.state.workflow_approvals.waiting)
         await me.press("enter")
         await matches_snapshot(me, "decision", "Go ahead with: ship 2.4?", "Set off by Ada")
         await me.press("n", "tab")
@@ -54,7 +54,7 @@ async def test_workflows(home, size, matches_snapshot, monkeypatch):  # noqa: F8
         await me.sees("Run Release")
         await me.say("ship 2.5")
         await me.sees("waits for approval by Ada")
-        await until(me.workspace.state.gates.waiting)
+        await until(me.workspace.state.workflow_approvals.waiting)
         await me.press("enter")
         await me.sees("y approves")
         await me.say("y")
@@ -131,3 +131,17 @@ async def test_a_token_is_steered_to_a_secret_which_is_never_shown(home):
         await me.sees("Delete PAGER_TOKEN?")
         await me.press("enter")
         await me.sees("PAGER_TOKEN  not set")
+
+
+async def test_an_approval_names_the_thread_where_its_run_began(relay, bo, in_general):
+    async with in_general() as ada:
+        root = await bo.send(bo.general, "Release 2.4")
+        ask = {"action": "request_approval", "from": ada.workspace.me, "message": "Ship it?"}
+        await Flow.save(relay, bo.identity, bo.general.id, ask)
+        thread = messages.Thread.under(root.id)
+        await bo.client.publish(messages.post(bo.general.id, "ship", thread=thread))
+        await ada.sees("needs your approval")
+        await ada.press("ctrl+y")
+        await ada.sees("Inbox", "In # general, thread “Release 2.4”. Set off by Bo.")
+        await ada.press("enter")
+        await ada.sees("y approves", "In # general, thread “Release 2.4”.")

@@ -13,9 +13,9 @@ from datetime import date
 from pathlib import Path
 
 from buzz_agents.backends.ssh.stored import StoredLaunch
+from buzz_agents.config.settings import AgentLimits
 from buzz_agents.harness.scheduling.request import AgentRequest
 from buzz_agents.harness.state.ledger import Ledger
-from buzz_agents.hosting.agent_config import AgentLimits
 from buzz_agents.hosting.own_relay import stop_own_relay
 from buzz_agents.hosting.remote.records import DEPLOYMENT, Deployment
 from buzz_agents.runtime.history import AssistantMessage, FunctionCall, ToolResult, UserMessage
@@ -46,7 +46,7 @@ _NOT_KEPT = (".lock", "log.txt", "-wal", "-shm")
 
 async def use(home, scratch):
     async with open_context(Options(home=home, name="Ada")) as context:
-        ada, general = context.workspace, await context.landing()
+        ada, general = context.workspace, await context.first_channel()
         await ada.load(general)
         agent = await context.agents.create(
             "Scout",
@@ -61,8 +61,8 @@ async def use(home, scratch):
         await ada.delete(general, await ada.send(general, "Pasted by mistake"))
         pins.remember(RelayAddress("10.0.0.5", 3000).pinned(PIN), home)
         context.settings.change("theme", "light")
-        context.memory.keep_draft(general.id, Draft("Half a thought"))
-        context.memory.save()
+        context.window_state.keep_draft(general.id, Draft("Half a thought"))
+        context.window_state.save()
         async with clients_of(ada.relay) as relay:
             owner = await relay.peer(ada.identity)
             project = await project_on(relay, scratch / "work", owner, general.id)
@@ -79,14 +79,14 @@ async def use(home, scratch):
             await flow.reaches("waiting_approval")
             with closing(Ledger(agent_folder(agent.key, home) / "ledger.db")) as ledger:
                 event = await ada.client.queries.event(question.id)
-                ledger.keep(
+                ledger.save_requests(
                     [AgentRequest(event, general.id, event.content, "mention", True, True, False)]
                 )
-                ledger.note(general.id, session="first")
+                ledger.update_notes(general.id, session="first")
                 ledger.spend(DAY, Spend(3, 1200, 0.25))
                 identity = context.agents.identity_of(agent)
                 await (await relay.http_client(identity)).publish(
-                    ledger.checkpoint().seal(identity.keys)
+                    ledger.checkpoint().encrypt(identity.keys)
                 )
     with closing(Outbox(next(home.glob("relays/*/outbox.db")))) as outbox:
         outbox.add(
@@ -104,7 +104,7 @@ def write_documents(folder, agent):
     ]
     SavedSession("anthropic", "a-model", history).save(folder / "session.json")
     Deployment("Scout", "ssh", True, agent.gate, "digest", "scout@host").save(folder / DEPLOYMENT)
-    StoredLaunch(["--agent-command=goose"], {"LANG": "C.UTF-8"}).keep_in(folder)
+    StoredLaunch(["--agent-command=goose"], {"LANG": "C.UTF-8"}).store_in(folder)
     RoutingTeam.of([Persona(id="api", name="API", topics=["http"])]).save(folder / "team.json")
     SyncState("web", {"AGENTS.md": "digest"}, ["api"]).save(folder / "sync-state.json")
     ProcessInfo(1, "0.1.0", True, "http://127.0.0.1:3000").save(folder / "running.json")

@@ -65,14 +65,14 @@ def holds(whole, part):
 
 def history(folder, url=None):
     with DataFolder(folder, url).store() as store, store.snapshot() as snapshot:
-        return [each.stored_event.event.content for each in snapshot.kept()]
+        return [each.stored_event.event.content for each in snapshot.event_copies()]
 
 
 async def test_a_home(sample, home):
     async with open_context(Options(home=home, port=unused_port())) as context:
-        ada, general = context.workspace, await context.landing()
-        assert (context.memory.name, context.settings.values.theme) == ("Ada", "light")
-        assert context.memory.draft(general.id).text == "Half a thought"
+        ada, general = context.workspace, await context.first_channel()
+        assert (context.window_state.name, context.settings.values.theme) == ("Ada", "light")
+        assert context.window_state.draft(general.id).text == "Half a thought"
         await ada.load(general)
         await until(lambda: not ada.state.outbox_entries)
         texts = [entry.message.text for entry in general.timeline() if hasattr(entry, "message")]
@@ -89,12 +89,14 @@ async def test_a_home(sample, home):
                 "first",
             )
         record = await ada.client.queries.current(checkpoints.of(agent.key))
-        checkpoint = checkpoints.Checkpoint.open(record, context.agents.identity_of(agent).keys)
+        checkpoint = checkpoints.Checkpoint.decrypt(record, context.agents.identity_of(agent).keys)
         assert checkpoint.channels[general.id].had_session
 
         repo_api, workflow_api = RepositoryApi(ada.client.http), WorkflowApi(ada.client.http)
         (repo,) = await repo_api.repos()
-        assert [case.ticket.title for case in await repo_api.cases(repo.name)] == ["Slow start"]
+        assert [case.ticket.title for case in await repo_api.list_tickets(repo.name)] == [
+            "Slow start"
+        ]
         (workflow,) = await workflow_api.in_channel(general.id)
         assert (await workflow_api.runs(workflow.id, 10))[0].approvals
         async with clients_of(ada.relay) as relay:

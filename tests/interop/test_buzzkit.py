@@ -59,7 +59,7 @@ async def test_an_invite_an_attestation_and_an_agent_lookup_on_a_closed_relay(ho
         relay_process(folder, f"--owner={owner.npub}") as (_, address),
         open_context(Options(home=home, relay=address.websocket, name="Ada")) as ada,
     ):
-        general = await ada.landing()
+        general = await ada.first_channel()
         scout = await ada.agents.create("Scout", "Job", SCRIPTED_RUNTIME, tmp_path, general)
         link = (await run("buzz-relay", "invites", "create", f"--data-dir={folder}")).out.strip()
 

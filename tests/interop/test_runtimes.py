@@ -58,7 +58,7 @@ async def test_posts_and_delegates_unasked_and_asks_for_the_rest(relay, tmp_path
         assert await scout.answer_to(question) == ["By shell: $HOME `x`", "By tool"]
         jobs = JobApi(scout.owner.client.queries)
         (given,) = (await jobs.under(channel, question.id)).values()
-        assert (given.requester, given.brief.assignee) == (scout.key, scout.owner.me)
+        assert (given.requester, given.details.assignee) == (scout.key, scout.owner.me)
         assert f"Job {given.id} is made." in json.dumps(model.requests)
 
         model.script = [("complete_subtask", finish_as_told)]

@@ -62,7 +62,7 @@ async def test_an_agent_takes_an_issue_and_loses_its_rights_with_its_owner(
         await ada.say("run sh take.sh <<END")
 
         await ada.sees("Scout opened a pull request")
-        (case,) = await RepositoryApi(owner.client.http).cases(project.name, [Kind.PULL])
+        (case,) = await RepositoryApi(owner.client.http).list_tickets(project.name, [Kind.PULL])
         assert (case.ticket.author, case.ticket.branch) == (scout.key, "greet")
         assert (await project.remote())["refs/heads/greet"] == case.tip.commit
 

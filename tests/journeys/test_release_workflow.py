@@ -12,7 +12,7 @@ async def test_a_release_is_approved_after_a_relay_restart(tmp_path, home):
         window(home, (80, 24), relay=address.websocket, name="Ada") as ada,
     ):
         await ada.sees("# general")
-        await until(lambda: ada.app.screen.has_arrived and ada.app.screen.here.is_current)
+        await until(lambda: ada.panes.is_ready and ada.panes.current.is_current)
         await ada.say("/workflows")
         await ada.sees("No workflow yet")
         await ada.press("n")
@@ -27,7 +27,7 @@ async def test_a_release_is_approved_after_a_relay_restart(tmp_path, home):
         await ada.sees("on message_posted · 2 steps")
         await ada.press("escape")
         await ada.say("ship 2.4")
-        await until(ada.workspace.state.gates.waiting)
+        await until(ada.workspace.state.workflow_approvals.waiting)
 
         first.kill()
         await first.wait()

@@ -55,7 +55,7 @@ def team(relay, scout, tmp_path):
 async def tree(scout):
     roots = await JobApi(scout.owner.client.queries).newest(scout.channel.id, 50)
     names = scout.owner.state.people
-    return [(n, names[x.brief.assignee].name, x) for root in roots for n, x in root.walk()]
+    return [(n, names[x.details.assignee].name, x) for root in roots for n, x in root.walk()]
 
 
 async def states_become(scout, *wanted):
@@ -180,7 +180,7 @@ async def test_jobs_wait_out_a_restart_and_count_toward_the_chain_limit(relay, s
             await states_become(scout, (0, "Scout", JobState.DONE), (0, "Scout", JobState.WAITING))
             waiting = (await tree(scout))[1][2]
             await until(
-                lambda: "I have paused" in str(list(scout.channel.thread(waiting.brief.thread)))
+                lambda: "I have paused" in str(list(scout.channel.thread(waiting.details.thread)))
             )
         assert len(scout.prompts) == 1
         theirs = await tools.call_tool("complete_subtask", {"job": waiting.id, "summary": "x"})

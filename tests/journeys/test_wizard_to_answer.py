@@ -13,7 +13,7 @@ async def test_an_agent_made_in_the_wizard_answers_and_is_synced(home, tmp_path,
     monkeypatch.setattr("buzz_agents.hosting.runtimes.KNOWN", ())
     monkeypatch.chdir(project)
     async with mock_provider("chat") as provider, window(home, (80, 24), name="Ada") as ada:
-        await until(lambda: ada.app.screen.has_arrived)
+        await until(lambda: ada.panes.is_ready)
         await ada.press("f3")
         await ada.sees("Workers 0", "No worker yet")
         await ada.press("n")

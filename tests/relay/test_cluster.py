@@ -166,7 +166,7 @@ async def test_a_schedule_a_call_and_an_approval_happen_once(another):
             ask = {"action": "request_approval", "from": "author", "message": "Sure?"}
             steps = (say("before"), call, ask, say("after"))
             flow = await Flow.save(two, ada.identity, room, *steps, on="schedule", interval="1h")
-            await two.community.change(one.key, make_due)
+            await two.community.commit(one.key, make_due)
             token = (await flow.reaches("waiting_approval")).approval_token
             await first.aclose()  # It started first, so it has been the leader.
             decisions = (

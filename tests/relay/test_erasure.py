@@ -322,7 +322,7 @@ async def test_a_stuck_file_and_a_busy_repository_hold_up_nothing_else(
 
     await until(lambda: not busy.exists())
     # As a write, so that no retry finds the path missing in between.
-    await relay.community.change(relay.key, lambda _: (stuck.rmdir(), stuck.touch()))
+    await relay.community.commit(relay.key, lambda _: (stuck.rmdir(), stuck.touch()))
     await until(lambda: not stuck.exists())
 
 

@@ -17,7 +17,7 @@ pytestmark = pytest.mark.interop
 
 def contents(folder, url=None):
     with DataFolder(folder, url).store() as store, store.snapshot() as snapshot:
-        return [*snapshot.kept()], sorted(snapshot.records()), [*snapshot.links()]
+        return [*snapshot.event_copies()], sorted(snapshot.records()), [*snapshot.links()]
 
 
 async def test_a_community_goes_there_and_back_whole(postgres, tmp_path):

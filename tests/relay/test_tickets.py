@@ -133,11 +133,11 @@ async def test_a_status_counts_only_from_the_author_or_a_maintainer(relay, proje
         (admin, TicketStatus.DONE),
     ):
         await peer.publish(tickets.set_status(issue.id, status))
-        assert [case.status for case in await repo_api.cases(project.name)] == [status]
+        assert [case.status for case in await repo_api.list_tickets(project.name)] == [status]
         counts = await repo_api.open_counts()
         assert counts[project.name]["issue"] == (status in (TicketStatus.DRAFT, TicketStatus.OPEN))
     await project.owner.publish(members.remove(project.channel, admin.key))
-    assert (await repo_api.case(issue.id)).status_word == "resolved"
+    assert (await repo_api.get_ticket(issue.id)).status_word == "resolved"
 
 
 async def test_a_reader_chooses_the_statuses_where_the_relay_does_not(relay, project, monkeypatch):
@@ -147,9 +147,9 @@ async def test_a_reader_chooses_the_statuses_where_the_relay_does_not(relay, pro
     issue = await author.publish(tickets.issue(project.name, "Broken", ""))
     repo_api = RepositoryApi(await relay.http_client(author.identity))
     await member.publish(tickets.set_status(issue.id, TicketStatus.CLOSED))
-    assert (await repo_api.case(issue.id)).status is TicketStatus.OPEN
+    assert (await repo_api.get_ticket(issue.id)).status is TicketStatus.OPEN
     await project.owner.publish(tickets.set_status(issue.id, TicketStatus.CLOSED))
-    assert (await repo_api.case(issue.id)).status is TicketStatus.CLOSED
+    assert (await repo_api.get_ticket(issue.id)).status is TicketStatus.CLOSED
 
 
 async def test_the_channel_is_told_in_one_thread_for_each_ticket(relay, project):
@@ -259,7 +259,9 @@ async def test_what_a_pull_request_changes(relay, project, tmp_path):
     http = await relay.http_client(agent_of(project.owner.identity))
 
     async def changes():
-        return await changes_of(await RepositoryApi(http).case(pull.id), http, tmp_path / "home")
+        return await changes_of(
+            await RepositoryApi(http).get_ticket(pull.id), http, tmp_path / "home"
+        )
 
     files = {each.path: each for each in (await changes()).files}
     assert {path: (x.added, x.removed, x.is_binary) for path, x in files.items()} == {
@@ -296,7 +298,7 @@ async def test_what_a_patch_changes(relay, project, tmp_path):
     text = (await git(project.folder, "format-patch", "-2", "--stdout")).out
     patch = await project.owner.publish(tickets.patch(project.name, text))
     http = await relay.http_client(project.owner.identity)
-    case = await RepositoryApi(http).case(patch.id)
+    case = await RepositoryApi(http).get_ticket(patch.id)
     assert case.ticket.title == "Grüße an alle"
     changed = (await changes_of(case, http, tmp_path)).files
     assert [(x.path, x.added, x.removed, x.is_binary) for x in changed] == [

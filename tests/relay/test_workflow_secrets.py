@@ -119,7 +119,7 @@ async def test_only_its_author_manages_it_and_only_its_workflow_uses_it(tmp_path
         sealed = EncryptedSecret.of(TOKEN, "KEY", flow.workflow, relay.key)
         with pytest.raises(InvalidInput):
             nip44.decrypt(sealed.payload, nip44.conversation_key(ada.identity.keys, relay.key))
-        put = partial(workflow_secrets.put, name="KEY", sealed=sealed)
+        put = partial(workflow_secrets.put, name="KEY", secret=sealed)
         await ada.command(put(flow.id))
         for command in (put, workflow_secrets.list_, partial(workflow_secrets.delete, name="KEY")):
             assert "only its author" in await bo.refusal(command(flow.id))
@@ -134,7 +134,7 @@ async def test_only_its_author_manages_it_and_only_its_workflow_uses_it(tmp_path
 async def gone_after(command, name, flow, relay, folder):
     """Wait until the encrypted value that the command makes obsolete is in no file."""
     stored = []
-    await relay.community.change(relay.key, lambda x: stored.append(x.store.workflow(flow.id)))
+    await relay.community.commit(relay.key, lambda x: stored.append(x.store.workflow(flow.id)))
     payload = stored[0].secrets[name].payload
     assert files_holding(folder, payload)
     result = await command

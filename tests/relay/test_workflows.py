@@ -117,7 +117,7 @@ async def test_a_delay_and_a_missed_schedule_survive_a_restart(tmp_path):
         await until(
             lambda: relay.community.queries.with_snapshot(lambda store: store.runs()[0].has_begun)
         )
-        await relay.community.change(ada.key, age)
+        await relay.community.commit(ada.key, age)
     async with running_relay(tmp_path) as relay:
         for each in (flow, timed):
             await each.use(relay)

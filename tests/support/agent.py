@@ -123,7 +123,7 @@ class Scout:
         return question
 
     def said(self, question):
-        said = self.channel.said_after(question, self.key)
+        said = self.channel.messages_after(question, self.key)
         # A here-document ends in a line break.
         return [replace(reply, text=reply.text.removesuffix("\n")) for reply in said]
 

@@ -110,7 +110,7 @@ async def _count(first, scouts, asked, kills):
     for scout in scouts:
         wanted = messages.written_by(scout.key, scout.channel.id, 0)
         for message in map(Message.parse, await first.owner.client.http.query_all(wanted)):
-            if message.standing is RequestStatus.FAILED:
+            if message.status is RequestStatus.FAILED:
                 failed.add(message.root)
             elif not message.is_notice:
                 answers[message.root, re.search(r"n\d+", message.text)[0]] += 1

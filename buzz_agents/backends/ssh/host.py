@@ -55,7 +55,7 @@ def _store(launch: Launch, config: SshConfig, folder: Path, path: str) -> None:
     files.write_private(key_file, launch.key_file_text.encode())
     ours = {KEY_FILE_VARIABLE: str(key_file), "BUZZ_HOME": str(files.home()), "PATH": path}
     variables = launch.variables(config.inactivity_seconds) | ours
-    stored.StoredLaunch([*launch.arguments, f"--workdir={workdir}"], variables).keep_in(folder)
+    stored.StoredLaunch([*launch.arguments, f"--workdir={workdir}"], variables).store_in(folder)
 
 
 class _Detached:

@@ -22,7 +22,7 @@ class StoredLaunch(Document):
     arguments: list[str]
     variables: dict[str, str]
 
-    def keep_in(self, folder: Path) -> None:
+    def store_in(self, folder: Path) -> None:
         self.save(folder / _LAUNCH)
         with suppress(FileNotFoundError):
             (folder / _LOG).replace(folder / f"previous-{_LOG}")

@@ -6,7 +6,7 @@ import click
 
 from buzz_agents.cli.common import inputs, output
 from buzz_agents.cli.common.context import channel_option, connected, publish_live
-from buzz_agents.cli.common.group import Group
+from buzz_agents.cli.common.group import CommandGroup
 from buzz_agents.cli.own_agents import import_export, manage
 from buzz_core.client.api.queries import Queries
 from buzz_core.errors import InvalidInput, NotAdmitted, NotFound
@@ -22,7 +22,7 @@ _target_argument = click.argument("member")
 _reason_option = click.option("--reason", help="A short code, such as retired or rotated.")
 _content_option = click.option("--content", default="", help="The reason in words.")
 
-group = Group(
+group = CommandGroup(
     "agents",
     "Propose agents to your owner. With `buzz --as-me`, create and run your own.",
     """

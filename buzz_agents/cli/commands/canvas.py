@@ -4,11 +4,11 @@ import click
 
 from buzz_agents.cli.common import inputs
 from buzz_agents.cli.common.context import channel_option, connected
-from buzz_agents.cli.common.group import Group
+from buzz_agents.cli.common.group import CommandGroup
 from buzz_core.client.api.queries import Queries
 from buzz_core.protocol import canvas
 
-group = Group(
+group = CommandGroup(
     "canvas",
     "Read and write a channel's shared document.",
     """

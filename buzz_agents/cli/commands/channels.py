@@ -6,8 +6,8 @@ import click
 
 from buzz_agents.cli.common import output
 from buzz_agents.cli.common.context import channel_option, connected, pubkey_option
-from buzz_agents.cli.common.group import Group
-from buzz_agents.cli.common.paging import Span, paged
+from buzz_agents.cli.common.group import CommandGroup
+from buzz_agents.cli.common.paging import PageRequest, paged
 from buzz_core.client.api.queries import Queries
 from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Event, Template
@@ -20,7 +20,7 @@ _ttl_option = click.option(
     "--ttl", type=click.IntRange(1, 10**9 - 1), help="Archive it after this many idle seconds."
 )
 
-group = Group(
+group = CommandGroup(
     "channels",
     "Find, create and manage channels and their members.",
     """
@@ -49,7 +49,9 @@ group = Group(
 @click.option("--member", is_flag=True, help="Only the channels that you are in.")
 @paged(500, 10_000)
 @connected
-async def list_(queries: Queries, visibility: str | None, member: bool, span: Span) -> object:
+async def list_(
+    queries: Queries, visibility: str | None, member: bool, paging: PageRequest
+) -> object:
     """List the channels that you can see."""
     records = await queries.http.query_all(channels.records())
     if member:
@@ -57,7 +59,7 @@ async def list_(queries: Queries, visibility: str | None, member: bool, span: Sp
         mine = set(map(channels.id_of_record, rosters))
         records = [record for record in records if channels.id_of_record(record) in mine]
     shown = (each for each in records if visibility in (None, Channel.parse(each).visibility))
-    return span.of([_row(record) for record in shown])
+    return paging.of([_row(record) for record in shown])
 
 
 @group.command()
@@ -76,7 +78,7 @@ async def get(queries: Queries, channel: str) -> object:
 @paged(500, 10_000)
 @connected
 async def search(
-    queries: Queries, query: str, exact: bool, include_archived: bool, span: Span
+    queries: Queries, query: str, exact: bool, include_archived: bool, paging: PageRequest
 ) -> object:
     """Find channels by name."""
     wanted = " ".join(query.strip().lstrip("#").split()).casefold()
@@ -97,7 +99,7 @@ async def search(
         if (wanted == channel.name.casefold() if exact else wanted in channel.name.casefold())
         and (include_archived or not channel.archived)
     ]
-    return span.of(rows)
+    return paging.of(rows)
 
 
 @group.command()

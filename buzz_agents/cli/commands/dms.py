@@ -7,8 +7,8 @@ import click
 
 from buzz_agents.cli.common import output
 from buzz_agents.cli.common.context import MEMBER_HELP, channel_option, connected, pubkey_option
-from buzz_agents.cli.common.group import Group
-from buzz_agents.cli.common.paging import Span, paged
+from buzz_agents.cli.common.group import CommandGroup
+from buzz_agents.cli.common.paging import PageRequest, paged
 from buzz_core.client.api.queries import Queries
 from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Template
@@ -16,7 +16,7 @@ from buzz_core.protocol import channels, dms, tags
 from buzz_core.protocol.channels import Channel
 from buzz_core.protocol.kinds import MESSAGE_KINDS
 
-group = Group(
+group = CommandGroup(
     "dms",
     "Open and list direct messages. Write in one with `buzz messages send --channel @Name`.",
     """
@@ -32,7 +32,7 @@ group = Group(
 @click.option("--include-hidden", is_flag=True)
 @paged(50, 200)
 @connected
-async def list_(queries: Queries, include_hidden: bool, span: Span) -> object:
+async def list_(queries: Queries, include_hidden: bool, paging: PageRequest) -> object:
     """List your direct messages, newest first."""
     hidden = set() if include_hidden else await _hidden_channels(queries)
     rows = []
@@ -42,7 +42,7 @@ async def list_(queries: Queries, include_hidden: bool, span: Span) -> object:
             rows.append(
                 {"dm_id": dm.id, "participants": dm.participants, "created_at": record.created_at}
             )
-    return span.of(rows)
+    return paging.of(rows)
 
 
 @group.command("open")
@@ -80,7 +80,7 @@ async def _hidden_channels(queries: Queries) -> set[str]:
     hidden = set()
     if record is None:
         return set()
-    commands = await queries.http.query_all(dms.hidings_by(queries.me))
+    commands = await queries.http.query_all(dms.hide_commands_by(queries.me))
     hidings = {tags.channel_of(each): each for each in sorted(commands, key=tags.order_of)}
     for channel in dms.hidden_in(record):
         last = await queries.newest(tags.channel_filter(channel, MESSAGE_KINDS, limit=1))

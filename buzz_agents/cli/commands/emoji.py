@@ -8,7 +8,7 @@ import msgspec
 
 from buzz_agents.cli.common import inputs, output
 from buzz_agents.cli.common.context import PATH, connected
-from buzz_agents.cli.common.group import Group
+from buzz_agents.cli.common.group import CommandGroup
 from buzz_core.client.api.queries import Queries
 from buzz_core.errors import InvalidInput
 from buzz_core.local.files import replacing
@@ -17,7 +17,7 @@ from buzz_core.protocol import emoji
 
 _shortcode_option = click.option("--shortcode", required=True, help="Its name, such as ship-it.")
 
-group = Group(
+group = CommandGroup(
     "emoji",
     "Manage custom emoji. Each member has a set, and the workspace has them all.",
     """

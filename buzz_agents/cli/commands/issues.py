@@ -6,14 +6,14 @@ from typing import Any
 import click
 
 from buzz_agents.cli.common.context import connected
-from buzz_agents.cli.common.group import Group
+from buzz_agents.cli.common.group import CommandGroup
 from buzz_agents.cli.common.inputs import text_or_stdin
 from buzz_agents.cli.git import lookup, ticket_commands
 from buzz_core.client.api.queries import Queries
 from buzz_core.protocol import tickets
 from buzz_core.protocol.kinds import Kind
 
-group = Group(
+group = CommandGroup(
     "issues",
     "Report, discuss and close a repository's issues.",
     """

@@ -5,14 +5,14 @@ import time
 import click
 
 from buzz_agents.cli.common.context import connected
-from buzz_agents.cli.common.group import Group
+from buzz_agents.cli.common.group import CommandGroup
 from buzz_agents.cli.common.inputs import text_or_stdin
 from buzz_core.client.api.jobs import JobApi
 from buzz_core.client.api.queries import Queries
 from buzz_core.protocol.jobs import MAX_TIMEOUT_SECONDS, Job
 from buzz_core.protocol.kinds import Kind
 
-group = Group(
+group = CommandGroup(
     "jobs",
     "Give a member a task, and follow it to its end.",
     """
@@ -120,15 +120,15 @@ _add_update_command(
 def _row(job: Job) -> dict[str, object]:
     return {
         "job": job.id,
-        "parent": job.brief.parent,
-        "thread": job.brief.thread,
+        "parent": job.details.parent,
+        "thread": job.details.thread,
         "requester": job.requester,
-        "assignee": job.brief.assignee,
+        "assignee": job.details.assignee,
         "state": job.state,
         "seconds": job.seconds(time.time()),
         "tokens": job.spend.tokens,
         "cost": job.spend.cost,
-        "task": job.brief.task,
+        "task": job.details.task,
         "result": job.final_text,
         "files": job.files,
     }

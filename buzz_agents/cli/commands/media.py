@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from buzz_agents.cli.common.context import PATH, connected
-from buzz_agents.cli.common.group import Group
+from buzz_agents.cli.common.group import CommandGroup
 from buzz_agents.cli.common.output import SILENT
 from buzz_core.client.api import transfers
 from buzz_core.client.api.queries import Queries
@@ -16,7 +16,7 @@ from buzz_core.errors import InvalidInput
 from buzz_core.local.files import replacing, writing
 from buzz_core.protocol import media
 
-group = Group("media", "Fetch a file from the relay.", "get URL --output chart.png")
+group = CommandGroup("media", "Fetch a file from the relay.", "get URL --output chart.png")
 
 
 @group.command()

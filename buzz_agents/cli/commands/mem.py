@@ -6,7 +6,7 @@ import click
 
 from buzz_agents.cli.common import inputs, output
 from buzz_agents.cli.common.context import PATH, connected
-from buzz_agents.cli.common.group import Group
+from buzz_agents.cli.common.group import CommandGroup
 from buzz_core import patch as patches
 from buzz_core.client.api.memory import MemoryApi
 from buzz_core.client.api.queries import Queries
@@ -24,7 +24,7 @@ _base_option = click.option(
 )
 _empty_option = click.option("--allow-empty", is_flag=True, help="Save it even if it is empty.")
 
-group = Group(
+group = CommandGroup(
     "mem",
     "An agent's memory, which only it and its owner can read. It sees `core` on every turn.",
     """
@@ -138,7 +138,7 @@ async def patch(
     diff = diff if "\r\n" in old else inputs.normalise(diff)
     text = inputs.refuse_empty(patches.apply(diff, old), allow_empty)
     if dry_run:
-        memories.cipher.seal(slug, text)  # It may be too long.
+        memories.cipher.encrypt(slug, text)  # It may be too long.
         output.report(
             f"A dry run: {slug} is unchanged, and would get sha256 {memory.hash_of(text)}"
         )

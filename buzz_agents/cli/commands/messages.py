@@ -11,8 +11,8 @@ import click
 
 from buzz_agents.cli.common import context, inputs, output
 from buzz_agents.cli.common.context import channel_option, connected, event_option
-from buzz_agents.cli.common.group import Group
-from buzz_agents.cli.common.paging import Span, paged
+from buzz_agents.cli.common.group import CommandGroup
+from buzz_agents.cli.common.paging import PageRequest, paged
 from buzz_agents.cli.common.streams import ReaderGone
 from buzz_core.client.api import transfers
 from buzz_core.client.api.queries import Queries
@@ -26,7 +26,7 @@ _content_option = click.option("--content", required=True, help="Markdown, or - 
 _reply_option = click.option("--reply-to", metavar="EVENT", help="The message to answer.")
 _kinds_option = click.option("--kinds", help="Event kinds, separated by commas.")
 
-group = Group(
+group = CommandGroup(
     "messages",
     "Post, read, change and search messages.",
     """
@@ -130,14 +130,14 @@ async def vote(queries: Queries, event: str, direction: str) -> object:
 async def get(
     queries: Queries,
     channel: str,
-    span: Span,
+    paging: PageRequest,
     before: int | None,
     since: int | None,
     kinds: str | None,
 ) -> object:
     """List a channel's newest messages, oldest first."""
     wanted = tags.channel_filter(await queries.channel_id(channel), _kinds(kinds, queries))
-    events, cursor = await span.events(queries, replace(wanted, since=since, until=before))
+    events, cursor = await paging.events(queries, replace(wanted, since=since, until=before))
     return await output.event_page(queries, events[::-1], cursor)
 
 
@@ -148,7 +148,7 @@ async def get(
 @click.option("--depth-limit", type=click.IntRange(0), help="Leave out replies nested deeper.")
 @connected
 async def thread(
-    queries: Queries, channel: str, event: str, span: Span, depth_limit: int | None
+    queries: Queries, channel: str, event: str, paging: PageRequest, depth_limit: int | None
 ) -> object:
     """List the thread that a message is in: its root, and then its newest replies."""
     message = await _message(queries, event)
@@ -157,8 +157,8 @@ async def thread(
     replies = messages.replies_to(message.channel, message.root)
     if depth_limit is not None:
         replies = replace(replies, ids=_shallow(await queries.http.query_all(replies), depth_limit))
-    events, cursor = await span.events(queries, replies) if replies.ids != [] else ([], None)
-    root = [] if span.cursor else await queries.http.query(messages.by_id(message.root))
+    events, cursor = await paging.events(queries, replies) if replies.ids != [] else ([], None)
+    root = [] if paging.cursor else await queries.http.query(messages.by_id(message.root))
     root = [each for each in root if each.kind != Kind.WORKFLOW]  # Its calls may hold tokens.
     return await output.event_page(queries, root + events[::-1], cursor)
 
@@ -170,7 +170,7 @@ async def thread(
 @paged(20, 100)
 @connected
 async def search(
-    queries: Queries, query: str | None, author: str | None, since: int | None, span: Span
+    queries: Queries, query: str | None, author: str | None, since: int | None, paging: PageRequest
 ) -> object:
     """Find messages in every channel that you can read."""
     if not (query or author):
@@ -180,13 +180,13 @@ async def search(
     # As edited, since the words may be only in an edit.
     page = partial(output.event_page, queries, as_edited=True, names_channels=True)
     if not query:
-        return await page(*await span.events(queries, wanted))
+        return await page(*await paging.events(queries, wanted))
     # By relevance, so a page has a number and not a place in time.
-    wanted = replace(wanted, search=query, limit=span.limit)
-    number = span.offset or 1
+    wanted = replace(wanted, search=query, limit=paging.limit)
+    number = paging.offset or 1
     events = await queries.http.query(views.search_page(wanted, number))
-    beyond = views.search_page(replace(wanted, limit=1), number * span.limit + 1)
-    has_more = len(events) == span.limit and {*await queries.http.query(beyond)} - {*events}
+    beyond = views.search_page(replace(wanted, limit=1), number * paging.limit + 1)
+    has_more = len(events) == paging.limit and {*await queries.http.query(beyond)} - {*events}
     return await page(events, str(number + 1) if has_more else None)
 
 

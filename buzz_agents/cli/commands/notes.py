@@ -4,8 +4,8 @@ import click
 
 from buzz_agents.cli.common import inputs, output
 from buzz_agents.cli.common.context import connected
-from buzz_agents.cli.common.group import Group
-from buzz_agents.cli.common.paging import Span, paged
+from buzz_agents.cli.common.group import CommandGroup
+from buzz_agents.cli.common.paging import PageRequest, paged
 from buzz_core.client.api.queries import Queries
 from buzz_core.errors import InvalidInput, NotFound
 from buzz_core.nostr import Filter
@@ -16,7 +16,7 @@ from buzz_core.text import one_line
 
 _name_option = click.option("--name", required=True, help="Such as release-steps.")
 
-group = Group(
+group = CommandGroup(
     "notes",
     "Keep long notes, which every member of the relay can read.",
     """
@@ -100,10 +100,10 @@ async def get(
 @click.option("--tag")
 @paged(50, 200)
 @connected
-async def ls(queries: Queries, author: str, tag: str | None, span: Span) -> object:
+async def ls(queries: Queries, author: str, tag: str | None, paging: PageRequest) -> object:
     """List notes, newest first."""
     key = None if author == "all" else await queries.key_of(author)
-    events, cursor = await span.events(queries, notes.matching(key, topic=tag))
+    events, cursor = await paging.events(queries, notes.matching(key, topic=tag))
     return output.ResultPage([_row(Note.parse(event)) for event in events], cursor)
 
 

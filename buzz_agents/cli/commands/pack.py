@@ -8,7 +8,7 @@ import click
 
 from buzz_agents.cli.common import output
 from buzz_agents.cli.common.context import PATH, local
-from buzz_agents.cli.common.group import Group
+from buzz_agents.cli.common.group import CommandGroup
 from buzz_core.errors import BuzzError, InvalidInput
 from buzz_core.personas import consent
 from buzz_core.personas.formats import pack
@@ -17,7 +17,7 @@ from buzz_core.text import one_line
 
 _PREVIEW_CHARACTERS = 80
 
-group = Group(
+group = CommandGroup(
     "pack",
     "Check a persona pack, as a folder or a zip. Nothing in it is run.",
     """

@@ -9,7 +9,7 @@ import click
 
 from buzz_agents.cli.common import inputs
 from buzz_agents.cli.common.context import PATH, connected
-from buzz_agents.cli.common.group import Group
+from buzz_agents.cli.common.group import CommandGroup
 from buzz_agents.cli.git import lookup, ticket_commands
 from buzz_core.client.api.queries import Queries
 from buzz_core.errors import InvalidInput
@@ -20,7 +20,7 @@ _COMMITTER = re.compile(r"([^|]*)\|([^|]*)\|([0-9]+)\|([+-]?[0-9]+)")
 _COLOURED = re.compile(r"^\x1b\[[0-9;]*m(?:diff --git|From) ", re.MULTILINE)
 _APPLIED = re.compile(r"([0-9a-f]{64})(?::(.*?)(?::([0-9a-f]{64}))?)?")
 
-group = Group(
+group = CommandGroup(
     "patches",
     "Propose a change as a patch, which needs no right to push.",
     """

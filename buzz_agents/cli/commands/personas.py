@@ -9,7 +9,7 @@ import msgspec
 
 from buzz_agents.cli.common import context, output
 from buzz_agents.cli.common.context import PATH, connected, local
-from buzz_agents.cli.common.group import Group
+from buzz_agents.cli.common.group import CommandGroup
 from buzz_core.client.api.queries import Queries
 from buzz_core.errors import NotFound
 from buzz_core.personas import convert, files, records
@@ -19,7 +19,7 @@ from buzz_core.text import one_line
 _path_argument = click.argument("path", type=PATH)
 only_option = click.option("--only", metavar="ID", help="One agent of a pack or team.")
 
-group = Group(
+group = CommandGroup(
     "personas",
     "Read and convert agents: packs, snapshots, specs, and Claude Code, Copilot and Codex files.",
     """
@@ -54,7 +54,7 @@ def export_options(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
-def exported(bundle: Bundle, to: str, out: Path, memory: str, force: bool) -> object:
+def export_bundle(bundle: Bundle, to: str, out: Path, memory: str, force: bool) -> object:
     result = convert.convert(bundle, to, memory)
     written = [str(path) for path in result.save(out, overwrite=force)]
     if output.is_table():
@@ -67,7 +67,7 @@ def read(path: Path, only: str | None) -> Bundle:
     bundle = files.read(path, context.caller().keys())
     if output.is_table():  # JSON has a key for these.
         for warning in bundle.warnings:
-            output.remark("warning", warning)
+            output.write_notice("warning", warning)
     if only is None:
         return bundle
     for persona in bundle.personas:
@@ -102,7 +102,7 @@ async def show(path: Path, only: str | None) -> object:
         "extras",
         "warnings",
     )
-    personas = [each.given() if output.is_compact() else each for each in bundle.personas]
+    personas = [each.changed_fields() if output.is_compact() else each for each in bundle.personas]
     return {x: getattr(bundle, x) for x in heading} | {
         "files": [*bundle.files],
         "personas": personas,
@@ -116,7 +116,7 @@ async def show(path: Path, only: str | None) -> object:
 @local
 async def convert_(path: Path, only: str | None, **options: Any) -> object:
     """Write it in another format, and list what did not fit."""
-    return exported(read(path, only), **options)
+    return export_bundle(read(path, only), **options)
 
 
 @group.command()

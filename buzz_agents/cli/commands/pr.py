@@ -8,7 +8,7 @@ import click
 
 from buzz_agents.cli.common import inputs, output
 from buzz_agents.cli.common.context import PATH, complete_channel, connected
-from buzz_agents.cli.common.group import Group
+from buzz_agents.cli.common.group import CommandGroup
 from buzz_agents.cli.git import clones, lookup, ticket_commands
 from buzz_core.client.api.queries import Queries
 from buzz_core.client.api.repositories import RepositoryApi
@@ -32,7 +32,7 @@ _tip_options = lookup.stacked(
     click.option("--merge-base", metavar="COMMIT", help="In a clone, it is worked out."),
 )
 
-group = Group(
+group = CommandGroup(
     "pr",
     "Ask for a pushed branch to be reviewed and merged.",
     """
@@ -121,7 +121,7 @@ async def update(
         raise InvalidInput("Someone else opened that pull request. Leave out --pr-author.")
     tip, _ = await _tip(queries, pull.repo, **proposed)
     template = tickets.pull_update(pull.repo, pull.id, pull.author, tip, text, tags)
-    return await queries.http.publish(state.after_all(template))
+    return await queries.http.publish(state.dated_last(template))
 
 
 @group.command()
@@ -166,7 +166,7 @@ async def _tip(
     at_commit = [ref for ref in pushed if pushed[ref] == commit and ref.startswith(_BRANCHES)]
     if refs and not (at_commit or clone):
         advice = "If it is not pushed yet, push it, or nobody can review it."
-        output.remark("unpushed", f"No branch of “{repo.id}” is at {commit[:10]}. {advice}")
+        output.write_notice("unpushed", f"No branch of “{repo.id}” is at {commit[:10]}. {advice}")
     # The default branch may have moved on since the clone last fetched it.
     bases = [pushed[head], f"origin/{head.removeprefix(_BRANCHES)}"] if head in pushed else []
     base = await _commit(merge_base) if merge_base else await clones.merge_base(commit, bases)

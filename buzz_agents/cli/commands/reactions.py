@@ -5,7 +5,7 @@ from dataclasses import replace
 import click
 
 from buzz_agents.cli.common.context import connected, event_option
-from buzz_agents.cli.common.group import Group
+from buzz_agents.cli.common.group import CommandGroup
 from buzz_core.client.api.queries import Queries
 from buzz_core.errors import InvalidInput, NotFound
 from buzz_core.protocol import messages, reactions
@@ -22,7 +22,7 @@ _emoji_option = click.option(
     "--emoji", required=True, callback=_not_blank, help="An emoji, or a custom one's shortcode."
 )
 
-group = Group(
+group = CommandGroup(
     "reactions",
     "React to messages.",
     """

@@ -9,8 +9,8 @@ import click
 
 from buzz_agents.cli.common import output
 from buzz_agents.cli.common.context import PATH, channel_option, complete_channel, connected
-from buzz_agents.cli.common.group import Group
-from buzz_agents.cli.common.paging import Span, paged
+from buzz_agents.cli.common.group import CommandGroup
+from buzz_agents.cli.common.paging import PageRequest, paged
 from buzz_agents.cli.git import clones, kept_refs, lookup, repo_rules
 from buzz_agents.cli.git.credential import credential
 from buzz_core.client.api.queries import Queries
@@ -23,7 +23,7 @@ _owner_option = click.option("--owner", metavar="MEMBER", help="A name or a key.
 _repo_argument = click.argument("name", metavar="ID_OR_LINK")
 _folder_argument = click.argument("folder", type=PATH, required=False)
 
-group = Group(
+group = CommandGroup(
     "repos",
     "Host git repositories on the relay.",
     """
@@ -138,12 +138,14 @@ async def get(queries: Queries, id_: str, owner: str | None) -> object:
 @click.option("--all", "everyones", is_flag=True, help="All that you can see, not only your own.")
 @paged(100, 500)
 @connected
-async def list_(queries: Queries, owner: str | None, everyones: bool, span: Span) -> object:
+async def list_(
+    queries: Queries, owner: str | None, everyones: bool, paging: PageRequest
+) -> object:
     """List your repositories, or those of others."""
     if owner and everyones:
         raise InvalidInput("Give --owner or --all, not both.")
     key = None if everyones else await queries.key_of(owner or "me")
-    events, cursor = await span.events(queries, repos.announcements(owner=key))
+    events, cursor = await paging.events(queries, repos.announcements(owner=key))
     if not (events or owner or everyones) and output.is_table():
         return "You own no repository. Add --all for those of others, or use `buzz repos create`."
     return output.ResultPage(_rows(events, queries), cursor)

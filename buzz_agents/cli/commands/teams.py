@@ -7,8 +7,8 @@ import click
 
 from buzz_agents.cli.common import output
 from buzz_agents.cli.common.context import PATH, local
-from buzz_agents.cli.common.group import Group
-from buzz_agents.cli.common.paging import Span, paged
+from buzz_agents.cli.common.group import CommandGroup
+from buzz_agents.cli.common.paging import PageRequest, paged
 from buzz_core.errors import InvalidInput, NotFound
 from buzz_core.personas import consent
 from buzz_core.personas.model import Bundle
@@ -24,7 +24,7 @@ _project_option = click.option(
     "--project", "folder", type=PATH, metavar="DIR", help="Default: the one that you are in."
 )
 
-group = Group(
+group = CommandGroup(
     "teams",
     "Turn the specs in .agent-teams/ into agents for Claude Code, Copilot and Codex.",
     """
@@ -142,15 +142,15 @@ async def route(text: str, files: tuple[str, ...], folder: Path | None) -> objec
 @click.option("--query", default="", help="Part of a name or description.")
 @paged(50, 500)
 @local
-async def skills(folder: Path | None, catalogue: bool, query: str, span: Span) -> object:
+async def skills(folder: Path | None, catalogue: bool, query: str, paging: PageRequest) -> object:
     """List skills."""
     if catalogue:
         offers = await installer.catalogue(query)
-        return span.of(
+        return paging.of(
             [{"skill": x.id, "installs": x.installs, "description": x.description} for x in offers]
         )
     known = _report_problems(_project(folder, must_exist=False)).skills.values()
-    return span.of(
+    return paging.of(
         [
             {
                 "skill": x.id,
@@ -203,7 +203,7 @@ def _relative_to_project(project: Project, file: str) -> str:
 
 def _report_problems(project: Project) -> Project:
     for problem in project.problems:
-        output.remark("problem", str(problem))
+        output.write_notice("problem", str(problem))
     return project
 
 

@@ -5,11 +5,11 @@ from pathlib import Path
 import click
 
 from buzz_agents.cli.common.context import PATH, connected
-from buzz_agents.cli.common.group import Group
+from buzz_agents.cli.common.group import CommandGroup
 from buzz_core.client.api import transfers
 from buzz_core.client.api.queries import Queries
 
-group = Group("upload", "Store a file on the relay.", "file --file chart.png")
+group = CommandGroup("upload", "Store a file on the relay.", "file --file chart.png")
 
 
 @group.command()

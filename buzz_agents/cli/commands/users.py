@@ -4,8 +4,8 @@ import click
 
 from buzz_agents.cli.common import output
 from buzz_agents.cli.common.context import MEMBER_HELP, connected, publish_live
-from buzz_agents.cli.common.group import Group
-from buzz_agents.cli.common.paging import Span, paged
+from buzz_agents.cli.common.group import CommandGroup
+from buzz_agents.cli.common.paging import PageRequest, paged
 from buzz_core.client.api.queries import Queries
 from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Event
@@ -13,7 +13,7 @@ from buzz_core.protocol import presence, profiles, tags
 from buzz_core.protocol.presence import PresenceStatus
 from buzz_core.protocol.profiles import Profile
 
-group = Group(
+group = CommandGroup(
     "users",
     "Look up members, and set your own profile and status.",
     """
@@ -34,22 +34,26 @@ group = Group(
 @paged(200, 1000)
 @connected
 async def get(
-    queries: Queries, pubkey: tuple[str, ...], name: str | None, owner: str | None, span: Span
+    queries: Queries,
+    pubkey: tuple[str, ...],
+    name: str | None,
+    owner: str | None,
+    paging: PageRequest,
 ) -> object:
     """Show profiles: yours, unless you say whose."""
     if name is None and owner is None:
         keys = [await queries.key_of(each) for each in pubkey or ["me"]]
-        return span.of([_row(each) for each in await queries.http.query_all(profiles.of(keys))])
+        return paging.of([_row(each) for each in await queries.http.query_all(profiles.of(keys))])
     if pubkey or not (name is None or name.strip()):
         raise InvalidInput("Give --pubkey, or else a --name that is not empty, --owner or both.")
     people = await queries.people()
     wanted = (name or "").strip().casefold()
-    found = [each for each in people.everyone() if wanted in _names(people.records[each.key])]
+    found = [each for each in people.all_profiles() if wanted in _names(people.records[each.key])]
     if owner is not None:
         key = await _owner_key(queries, owner)
         found = [x for x in found if x.owner == key and wanted in ("", x.given_name.casefold())]
     found.sort(key=lambda each: (each.name.casefold(), each.key))
-    return span.of([_row(people.records[each.key]) for each in found])
+    return paging.of([_row(people.records[each.key]) for each in found])
 
 
 @group.command()

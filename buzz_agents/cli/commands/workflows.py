@@ -6,7 +6,7 @@ import click
 
 from buzz_agents.cli.common import inputs, output
 from buzz_agents.cli.common.context import channel_option, connected
-from buzz_agents.cli.common.group import Group
+from buzz_agents.cli.common.group import CommandGroup
 from buzz_core.client.api.queries import Queries
 from buzz_core.client.api.workflows import WorkflowApi
 from buzz_core.client.transport.http import Receipt
@@ -14,9 +14,9 @@ from buzz_core.errors import InvalidInput
 from buzz_core.protocol import workflow_secrets, workflows
 from buzz_core.protocol.workflows import RunStatus, Workflow, WorkflowRun
 from buzz_core.workflows.definition import parse, why_unreadable
-from buzz_core.workflows.masking import masked
+from buzz_core.workflows.privacy import masked
 
-group = Group(
+group = CommandGroup(
     "workflows",
     "Save and run a channel's workflows, and approve their steps.",
     """

@@ -67,11 +67,11 @@ class Caller:
         if self.as_me:
             # Imported late: an agent's calls never need the launcher.
             from buzz_agents.hosting.own_relay import OwnRelay, existing_own_keys
-            from buzz_agents.hosting.relay_aliases import gather_agents
+            from buzz_agents.hosting.relay_aliases import update_agent_urls
 
             me = Identity(existing_own_keys(home()))
             joined = pins.resolve(self.relay, home()) if self.relay else None
-            gather_agents(joined, me.key, home())
+            update_agent_urls(joined, me.key, home())
             with relay_timeout.report_slow_start():
                 return joined or OwnRelay(me.key, home()).start(), me
         relay = pins.resolve(self.relay or _DEFAULT_RELAY, home())
@@ -142,7 +142,7 @@ def _caller_in(context: click.Context) -> Caller:
     who = Caller(**params)
     # An empty --relay always means your own workspace. A clone's credential helper passes that.
     if who.as_me and who.relay is None:
-        from buzz_agents.cli.common.default_relay import default_relay  # Late, as in `Caller`.
+        from buzz_agents.hosting.own_relay import default_relay  # Late, as in `Caller`.
 
         return replace(who, relay=default_relay(home()))
     if who.relay and who.is_own_relay(who.relay):

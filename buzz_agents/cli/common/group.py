@@ -9,7 +9,7 @@ _WIDTH = 76
 """80 columns, less click's indent and a closing backslash."""
 
 
-class Group(click.Group):
+class CommandGroup(click.Group):
     def __init__(self, name: str, summary: str, examples: str) -> None:
         """Each line of `examples` is what follows `buzz NAME`."""
         self.examples = [line.strip() for line in examples.strip().splitlines()]
@@ -24,7 +24,7 @@ class Group(click.Group):
 
     def add_group(self, name: str, summary: str, commands: Iterable[click.Command]) -> None:
         own = (x.removeprefix(name) for x in self.examples if x.split()[0] == name)
-        inner = Group(f"{self.name} {name}", summary, "\n".join(own))
+        inner = CommandGroup(f"{self.name} {name}", summary, "\n".join(own))
         for command in commands:
             inner.add_command(command)
         self.add_command(inner, name)

@@ -84,7 +84,7 @@ async def show(result: Any, queries: Queries | None) -> None:
         if result.cursor:
             shown = counted(len(result.rows), "result")
             more = f"The list is cut off after {shown}. For more, add: --cursor {result.cursor}"
-            remark("truncated", more, cursor=result.cursor)
+            write_notice("truncated", more, cursor=result.cursor)
     elif isinstance(result, ExactOutput):
         write(result.text, end="")
     elif isinstance(result, str):
@@ -119,7 +119,7 @@ def report(text: str) -> None:
     click.echo(printable(text), err=True)
 
 
-def remark(kind: str, message: str, **details: object) -> None:
+def write_notice(kind: str, message: str, **details: object) -> None:
     """Write a notice to stderr: as text beside a table, and otherwise as JSON."""
     fields = {"notice": kind, "message": printable(message), **details}
     report(message if is_table() else json_text(fields))

@@ -19,7 +19,7 @@ _OFFSET_CURSOR = re.compile(r"\d{1,6}")
 
 
 @dataclass(frozen=True)
-class Span:
+class PageRequest:
     limit: int
     cursor: str | None
 
@@ -59,9 +59,9 @@ def paged(default: int, maximum: int) -> Callable[[Callable[..., None]], Callabl
         )
         @click.option("--cursor", help="Go on from where a cut-off list ended.")
         @wraps(command)
-        def with_span(limit: int, cursor: str | None, **options: Any) -> None:
-            command(span=Span(min(limit, maximum), cursor), **options)
+        def with_paging(limit: int, cursor: str | None, **options: Any) -> None:
+            command(paging=PageRequest(min(limit, maximum), cursor), **options)
 
-        return with_span
+        return with_paging
 
     return decorate

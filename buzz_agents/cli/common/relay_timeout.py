@@ -52,6 +52,6 @@ def _notify_once(message: str) -> Callable[[], None]:
         if context and not is_sent:  # Completion has no context, and must print nothing.
             is_sent = True
             with context.scope(cleanup=False):
-                output.remark("waiting", message)
+                output.write_notice("waiting", message)
 
     return notify

@@ -78,7 +78,7 @@ async def render(result: Any, queries: Queries | None) -> str:
     return "\n".join(line.rstrip() for line in capture.get().split("\n"))
 
 
-def heard(row: dict[str, Any], channel: str, people: People) -> str:
+def message_line(row: dict[str, Any], channel: str, people: People) -> str:
     """One message of `messages watch`, whose stream cannot be laid out in columns."""
     when, who, text = (_cell(x, row[x], people) for x in ("created_at", "pubkey", "content"))
     return f"{when}  {channel}  {who}: " + text.strip().replace("\n", "\n    ")

@@ -40,7 +40,7 @@ async def _monitor(client: LiveClient, only: Collection[str]) -> None:
     def on_notification(notification: notifications.Notification) -> None:
         if isinstance(notification, notifications.ConnectionChanged):
             reason = client.state.offline_reason
-            output.remark("offline" if reason else "online", reason or "Connected again.")
+            output.write_notice("offline" if reason else "online", reason or "Connected again.")
         elif isinstance(notification, notifications.ChannelsChanged):
             channels_changed.set()
 
@@ -66,4 +66,4 @@ def _line(client: LiveClient, channel: str, event: Event) -> str:
     name = channel
     if conversation := client.state.conversations.get(channel):
         name = ("@" if conversation.is_direct else "#") + client.state.title_of(conversation)
-    return table.heard(row, name, client.state.people)
+    return table.message_line(row, name, client.state.people)

@@ -97,7 +97,9 @@ def _login_settings(queries: Queries) -> list[Setting]:
     for variable, value in unsaved.items():
         if value is not None and os.environ.get(variable, "") != value:
             os.environ[variable] = value
-            output.remark("unsaved", f"A clone keeps no login. Set {variable} when you run git.")
+            output.write_notice(
+                "unsaved", f"A clone keeps no login. Set {variable} when you run git."
+            )
     return git_login.settings(relay, flags)
 
 

@@ -6,7 +6,7 @@ import click
 
 from buzz_agents.cli.common import output
 from buzz_agents.cli.common.context import connected
-from buzz_agents.cli.common.paging import Span, paged
+from buzz_agents.cli.common.paging import PageRequest, paged
 from buzz_agents.cli.git import lookup
 from buzz_core.client.api.queries import Queries
 from buzz_core.client.api.repositories import RepositoryApi
@@ -28,11 +28,11 @@ _KEPT_HELP = "A kept ref's id, from `list`. Repeat it for several."
 @click.option("--ref", help="Only those of this branch or tag.")
 @paged(100, MAX_LISTED)
 @connected
-async def list_kept(queries: Queries, id_: str, ref: str | None, span: Span) -> object:
+async def list_kept(queries: Queries, id_: str, ref: str | None, paging: PageRequest) -> object:
     """List what was overwritten or deleted in the last 30 days."""
     name = await lookup.repo(queries, id_)
     found = await RepositoryApi(queries.http).kept_refs(
-        name, KeptRefQuery(ref, span.limit, span.cursor)
+        name, KeptRefQuery(ref, paging.limit, paging.cursor)
     )
     return output.ResultPage(
         [*map(_row, found.kept)] if output.is_table() else found.kept, found.cursor
@@ -66,13 +66,15 @@ async def drop(
     name = await lookup.repo(queries, id_)
     done = await RepositoryApi(queries.http).drop(name, DropRequest([*kept], ref, everything))
     if done.still_in:
-        output.remark(
+        output.write_notice(
             "still_held",
             f"Some of those commits are still in {', '.join(map(short_name, done.still_in))}. "
             "To erase them, rewrite or delete each such ref, and drop what is kept of it.",
         )
     if not done.erased:
-        output.remark("erasing", "The relay is still removing the objects. Pushes wait for that.")
+        output.write_notice(
+            "erasing", "The relay is still removing the objects. Pushes wait for that."
+        )
     return done
 
 

@@ -116,7 +116,7 @@ async def ticket_state(
     repo_owner: str | None = None,
 ) -> TicketState:
     """A ticket names its own repository, so one that is given is only checked."""
-    found = await RepositoryApi(queries.http).case(await ticket_id(queries, kind, name))
+    found = await RepositoryApi(queries.http).get_ticket(await ticket_id(queries, kind, name))
     own = found.ticket.repo
     if (repo_id or repo_owner) and await repo(queries, repo_id or own.id, repo_owner) != own:
         raise InvalidInput(f"That {NOUNS[kind]} is in “{own.id}”. Leave out the repository.")

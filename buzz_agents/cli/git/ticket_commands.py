@@ -9,9 +9,9 @@ import click
 
 from buzz_agents.cli.common import output
 from buzz_agents.cli.common.context import connected
-from buzz_agents.cli.common.group import Group
+from buzz_agents.cli.common.group import CommandGroup
 from buzz_agents.cli.common.inputs import text_or_stdin
-from buzz_agents.cli.common.paging import Span, paged
+from buzz_agents.cli.common.paging import PageRequest, paged
 from buzz_agents.cli.git import lookup
 from buzz_agents.cli.git.lookup import SHORT_ID, TICKET_HELP, Decorator
 from buzz_core.client.api.queries import Queries
@@ -28,7 +28,7 @@ _STATUSES = {each.word_for(kind): each for each in TicketStatus for kind in NOUN
 label_option = click.option("--label", "labels", multiple=True)
 
 
-def add_shared_commands(group: Group, kind: Kind, own_flag: str) -> None:
+def add_shared_commands(group: CommandGroup, kind: Kind, own_flag: str) -> None:
     """`own_flag` is how the group's `status` names a ticket. It works beside --event."""
     noun = NOUNS[kind]
     event_option = click.option("--event", own_flag, "name", required=True, help=TICKET_HELP)
@@ -54,15 +54,15 @@ def add_shared_commands(group: Group, kind: Kind, own_flag: str) -> None:
         author: str | None,
         label: str | None,
         status: str | None,
-        span: Span,
+        paging: PageRequest,
     ) -> object:
         repo = await lookup.repo(queries, repo_id, repo_owner)
         wanted = tickets.in_repo(repo, [kind], author and await queries.key_of(author), label)
         if status is None:
-            events, cursor = await span.events(queries, wanted)
+            events, cursor = await paging.events(queries, wanted)
             return output.ResultPage(await _rows(queries, events), cursor)
         states = await RepositoryApi(queries.http).matching(wanted)
-        return span.of([_row(x) for x in states if x.status is _STATUSES[status]])
+        return paging.of([_row(x) for x in states if x.status is _STATUSES[status]])
 
     @group.command(help=f"Show the {noun} as it now stands, with its comments.")
     @event_option
@@ -117,10 +117,10 @@ async def set_status(
         text,
         repo=state.ticket.repo,
         revision=revision and await lookup.ticket_id(queries, kind, revision),
-        landing=merge,
+        merge_details=merge,
         common=await lookup.common_tags(queries, [state.ticket.author, *to], euc),
     )
-    return await queries.http.publish(state.after_all(update))
+    return await queries.http.publish(state.dated_last(update))
 
 
 async def publish_ticket(queries: Queries, opening: Template) -> object:
@@ -219,7 +219,7 @@ async def _as_text(queries: Queries, state: TicketState) -> str:
         when = f"{datetime.fromtimestamp(step.created_at):%Y-%m-%d %H:%M}"
         # Indented, so that a comment cannot pass for someone else's heading.
         text = textwrap.indent(printable(step.text).strip("\n"), "    ")
-        return f"{when}  {people[step.author].name} {step.deed or 'commented'}\n{text}".rstrip()
+        return f"{when}  {people[step.author].name} {step.action or 'commented'}\n{text}".rstrip()
 
     summary = [state.status_word, f"{ticket.noun} in {ticket.repo.id}", *ticket.labels]
     heading = [ticket.title, " · ".join(summary), ticket.link]

@@ -56,7 +56,7 @@ async def import_(
         )
         imported.append(await from_persona.run_here(host, persona, bundle, choices))
     for warning in bundle.warnings + await from_persona.publish(host, bundle):
-        output.remark("warning", warning)
+        output.write_notice("warning", warning)
     failures = []
     for agent in imported:
         try:
@@ -82,7 +82,7 @@ async def export(host: AgentHost, name: str, **options: Any) -> object:
     bundle = await from_persona.bundle_of(
         host, host.named(name), with_memory=options["memory"] != "none"
     )
-    return personas.exported(bundle, **options)
+    return personas.export_bundle(bundle, **options)
 
 
 @click.command()
@@ -108,7 +108,7 @@ def _subscribed(host: AgentHost, persona: Persona) -> list[Conversation]:
         if (channel := host.client.state.named(name)) and host.client.state.is_member(channel):
             found.append(channel)
         else:
-            output.remark(
+            output.write_notice(
                 "warning",
                 f"{persona.name} subscribes to #{name}, which you are not in, so it is not added.",
             )

@@ -11,12 +11,12 @@ from msgspec.structs import replace
 from buzz_agents.cli.common import context, inputs
 from buzz_agents.cli.own_agents import remote_flags
 from buzz_agents.config.flags import options_for
+from buzz_agents.config.providers import PROVIDERS
 from buzz_agents.config.settings import AgentLimits
 from buzz_agents.hosting import built_in, runtimes
 from buzz_agents.hosting.agent_config import AgentConfig
 from buzz_agents.hosting.agents import CANNOT_BAN, AgentHost, UnreadableAgent
 from buzz_agents.hosting.remote.records import MayBeRunning
-from buzz_agents.providers import PROVIDERS
 from buzz_core.client.api.queries import Queries
 from buzz_core.client.live_client import LiveClient
 from buzz_core.client.state.conversation import Conversation
@@ -79,7 +79,9 @@ def setup_from(
     named = options["runtime"] or (built_in.NAME if options["provider"] else None)
     is_remote = bool(options.get("on"))
     command = (
-        runtimes.command_for(named, is_remote=is_remote) if named else runtimes.nearest_to(runtime)
+        runtimes.command_for(named, is_remote=is_remote)
+        if named
+        else runtimes.named_or_default(runtime)
     )
     provider = options["provider"] or provider
     model = options["model"] or (model if runtimes.takes_models_of(command, provider) else "")

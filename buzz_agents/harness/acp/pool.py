@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from buzz_agents.harness.acp.runtime import Runtime
 from buzz_agents.harness.acp.sessions import AcpSession
 from buzz_agents.harness.config import environment
-from buzz_agents.harness.config.settings import HarnessConfig
+from buzz_agents.harness.config.harness_config import HarnessConfig
 from buzz_agents.harness.scheduling.request import ConversationKey
 from buzz_agents.harness.state.ledger import Ledger
 

@@ -9,21 +9,23 @@ from typing import Any, Self
 
 import msgspec
 
+from buzz_agents.config.runtimes import RUNTIMES
+from buzz_agents.config.settings import Permissions
 from buzz_agents.harness.acp.failures import Crash, RuntimeFailure
 from buzz_agents.harness.acp.runtime import Runtime
 from buzz_agents.harness.acp.transcript import SessionTotals
 from buzz_agents.harness.config import environment
-from buzz_agents.harness.config.settings import HarnessConfig, McpServer, Permissions
+from buzz_agents.harness.config.harness_config import HarnessConfig, McpServer
 from buzz_core.protocol.observer import convert_payload
 from buzz_core.text import one_line
 
 log = logging.getLogger(__name__)
 
-# The names that Claude Code, goose and Codex have for a mode.
-_ASKING = ("default", "approve", "read-only")
+# A wrapper script can hide which runtime runs, so every known name for a mode is tried.
+_ASKING = [runtime.asking_mode for runtime in RUNTIMES if runtime.asking_mode]
 _MODES = {
-    Permissions.BYPASS: ("bypassPermissions", "full-access", "agent-full-access", "auto"),
-    Permissions.PLAN: ("plan",),
+    Permissions.BYPASS: [runtime.bypass_mode for runtime in RUNTIMES if runtime.bypass_mode],
+    Permissions.PLAN: ["plan"],
 }
 
 

@@ -6,8 +6,9 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from buzz_agents.config.settings import Permissions
 from buzz_agents.harness.approvals.tool_calls import ToolCall
-from buzz_agents.harness.config.settings import HarnessConfig, Permissions
+from buzz_agents.harness.config.harness_config import HarnessConfig
 from buzz_agents.harness.output.publisher import Publisher
 from buzz_agents.harness.scheduling.request import AgentRequest, RequestState
 from buzz_agents.harness.tasks import BackgroundTasks
@@ -99,13 +100,13 @@ class ApprovalBroker:
         since = int(time.time()) - 3600
         channels = set()
         for event in await self._all(approvals.made_by(me, since)):
-            if approval := Approval.open(event, self._config.identity.keys):
+            if approval := Approval.decrypt(event, self._config.identity.keys):
                 channels.add(approval.channel)
                 if approval.outcome is ApprovalStatus.PENDING and approval.id not in self:
                     await self._record(replace(approval, outcome=ApprovalStatus.WITHDRAWN), event)
         for channel in channels:
             for event in await self._all(messages.written_by(me, channel, since)):
-                is_asking = Message.parse(event).standing is RequestStatus.ASKING
+                is_asking = Message.parse(event).status is RequestStatus.ASKING
                 if is_asking and event.value(_APPROVAL_TAG) not in self._waiting:
                     await self._publisher.publish(partial(messages.retract, event.id))
 
@@ -175,4 +176,4 @@ class ApprovalBroker:
         await self._publisher.publish(lambda: self._seal(approval).replacing(previous.created_at))
 
     def _seal(self, approval: Approval) -> Template:
-        return approval.seal(self._config.identity.keys, self._owner)
+        return approval.encrypt(self._config.identity.keys, self._owner)

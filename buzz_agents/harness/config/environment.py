@@ -4,9 +4,10 @@ import os
 import shlex
 from pathlib import Path
 
-from buzz_agents import git_login, providers, shims
+from buzz_agents import git_login, shims
+from buzz_agents.config import providers
 from buzz_agents.config.runtimes import RUNTIMES
-from buzz_agents.harness.config.settings import HarnessConfig
+from buzz_agents.harness.config.harness_config import HarnessConfig
 from buzz_core.local.files import private_folder, write_private
 
 POSTING_SERVER = "buzz"
@@ -34,7 +35,7 @@ def identity_variables(config: HarnessConfig) -> dict[str, str]:
 def for_runtime(config: HarnessConfig) -> dict[str, str]:
     inherited = inherited_variables()
     folder = _folder_with_buzz(config)
-    defaults = {providers.STATE_VARIABLE: str(config.state / "sessions")}
+    defaults = {providers.STATE_VARIABLE: str(config.sessions_folder)}
     if not os.access("/tmp", os.W_OK):  # As under a read-only root.
         defaults["TMPDIR"] = str(private_folder(config.state / "tmp"))
     forced = {

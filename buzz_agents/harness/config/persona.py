@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from buzz_agents.config import runtimes
 from buzz_agents.config.settings import AgentSettings, Handling
 from buzz_agents.harness.config import environment, resolve, rules
-from buzz_agents.harness.config.settings import HarnessConfig, McpServer
+from buzz_agents.harness.config.harness_config import HarnessConfig, McpServer
 from buzz_core.errors import InvalidInput, NotFound
 from buzz_core.local.files import writing
 from buzz_core.personas import consent
@@ -129,7 +129,7 @@ def _find_persona(bundle: Bundle, name: str | None) -> Persona:
 
 
 def _check_agreed(persona: Persona, bundle: Bundle, given: str | None) -> None:
-    commands, digest = consent.listing_of([persona], bundle), consent.digest_of(persona, bundle)
+    commands, digest = consent.ConsentListing([persona], bundle), consent.digest_of(persona, bundle)
     if not commands or given == digest:
         return
     click.echo("\n  ".join([f"{persona.id} would run these, as you:", *commands]), err=True)

@@ -9,7 +9,7 @@ from buzz_agents import shims
 from buzz_agents.config import runtimes
 from buzz_agents.config.settings import AgentSettings, Handling
 from buzz_agents.harness.config import rules
-from buzz_agents.harness.config.settings import HarnessConfig, McpServer, Prompts
+from buzz_agents.harness.config.harness_config import HarnessConfig, McpServer, Prompts
 from buzz_agents.small_files import text_of
 from buzz_core.client.identity import Identity
 from buzz_core.errors import InvalidInput, InvalidKey, NotFound

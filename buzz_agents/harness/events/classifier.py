@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
+from buzz_agents.harness.config.harness_config import HarnessConfig
 from buzz_agents.harness.config.rules import JOB, MENTION, Rule
-from buzz_agents.harness.config.settings import HarnessConfig
 from buzz_agents.harness.scheduling.request import AgentRequest
 from buzz_agents.harness.state.ledger import BACKDATING_SECONDS, Ledger
 from buzz_agents.harness.verification import verifier

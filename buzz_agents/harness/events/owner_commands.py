@@ -4,7 +4,7 @@ import logging
 import time
 
 from buzz_agents.harness.approvals.broker import ApprovalBroker
-from buzz_agents.harness.config.settings import HarnessConfig
+from buzz_agents.harness.config.harness_config import HarnessConfig
 from buzz_agents.harness.events.classifier import OwnerOrder
 from buzz_agents.harness.output.observer import Observer
 from buzz_agents.harness.output.publisher import Publisher

@@ -56,18 +56,18 @@ class Delegation:
             self._woken.clear()
             mine = {x.job.id: Job(x.job) for x in open_requests() if x.job}
             now = time.monotonic()
-            due = {id_: due.get(id_, 0) for id_, job in mine.items() if job.brief.timeout}
+            due = {id_: due.get(id_, 0) for id_, job in mine.items() if job.details.timeout}
             for id_ in [id_ for id_, at in due.items() if at <= now]:
                 job = mine[id_]
-                if due[id_] or time.time() - job.request.created_at > job.brief.timeout / 3:
-                    await self._client.signal(job.update(Kind.JOB_PROGRESS))
-                due[id_] = now + job.brief.timeout / 3
+                if due[id_] or time.time() - job.request.created_at > job.details.timeout / 3:
+                    await self._client.send_ephemeral(job.update(Kind.JOB_PROGRESS))
+                due[id_] = now + job.details.timeout / 3
             await (asyncio.sleep(_TICK_SECONDS) if due else self._woken.wait())
 
     async def accept(self, request: AgentRequest) -> None:
         """Tell the relay that work on a job begins, unless this is a retry."""
         if request.job and request.job.id == request.id and not request.prompted_at:
-            await self._client.signal(Job(request.job).update(Kind.JOB_ACCEPTED))
+            await self._client.send_ephemeral(Job(request.job).update(Kind.JOB_ACCEPTED))
 
     async def load(self, id_: str | None) -> Job | None:
         try:
@@ -79,7 +79,7 @@ class Delegation:
         """Return the job that has ended with those given out beside it, if they are mine."""
         if (job := await self._given_by_me(ending)) is None:
             return []
-        return await self._publisher.retry(partial(self.jobs.alongside, job))
+        return await self._publisher.retry(partial(self.jobs.with_siblings, job))
 
     async def gather(
         self, ending: Event, submit: Callable[[AgentRequest], None], wait_for_turn: WaitForTurn
@@ -99,12 +99,12 @@ class Delegation:
             return
         await wait_for_turn(job.request)  # It may still be giving out others.
         async with self._gathering:
-            group = await self._publisher.retry(partial(self.jobs.alongside, job))
-            spec = job.brief
+            group = await self._publisher.retry(partial(self.jobs.with_siblings, job))
+            spec = job.details
             endings = [each.ending for each in group if each.ending]
             # A loose job with no timeout, as a person's is, could hold up a thread for ever.
             is_bound = spec.parent or spec.cause
-            if not endings or any(not x.ending and (x.brief.timeout or is_bound) for x in group):
+            if not endings or any(not x.ending and (x.details.timeout or is_bound) for x in group):
                 return
             if (last := max(endings, key=tags.order_of)).id not in self._ledger:
                 parent = await self.load(spec.parent)
@@ -157,7 +157,7 @@ class Delegation:
         """The answer goes first, so that a crash cannot leave a job done and its asker untold."""
         text = text.encode(errors="replace")[:_MAX_RESULT_BYTES].decode(errors="ignore").strip()
         parts = [text, *(x for x in await self._warnings_for(job) if x not in text)] if text else []
-        asker = job.brief.asker if job.brief.answers else None
+        asker = job.details.asker if job.details.answers else None
         if asker and parts and job.state not in (JobState.CANCELLED, JobState.FAILED):
             posted = "\n\n".join(each.text for each in posted_messages)
             unsaid = [part for part in parts if part not in posted]
@@ -176,7 +176,7 @@ class Delegation:
         if not (id_ := jobs.id_in(ending)) or id_ in self._of_others:
             return None
         try:
-            return await self._publisher.retry(partial(self.jobs.given_by, self._client.me, id_))
+            return await self._publisher.retry(partial(self.jobs.assigned_by, self._client.me, id_))
         except NotFound:
             return None
 
@@ -209,14 +209,14 @@ class Delegation:
 
     async def _warnings_for(self, job: Job) -> list[str]:
         """The asker hears of each conflict and gap, whatever an aggregator's model says."""
-        if job.brief.cause is None:
+        if job.details.cause is None:
             return []
-        named = messages.by_id(job.brief.cause)
+        named = messages.by_id(job.details.cause)
         causes = await self._publisher.retry(partial(self._client.http.query, named))
         ids = (jobs.id_in(each) for each in causes if each.kind in jobs.ENDINGS)
         joined = await self.load(next(ids, None))
-        here = (job.requester, job.brief.channel)
-        if joined is None or (joined.requester, joined.brief.channel) != here:
+        here = (job.requester, job.details.channel)
+        if joined is None or (joined.requester, joined.details.channel) != here:
             return []
-        group = await self._publisher.retry(partial(self.jobs.alongside, joined))
+        group = await self._publisher.retry(partial(self.jobs.with_siblings, joined))
         return digest.warnings(group, self._client.state.people)

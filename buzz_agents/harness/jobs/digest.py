@@ -29,7 +29,7 @@ def warnings(ended: Sequence[Job], people: People) -> list[str]:
     for job in ended:
         for _, each in job.walk():
             for path in each.files or files_in(each.final_text):
-                touched[normpath(path)][people[job.brief.assignee].name] = None
+                touched[normpath(path)][people[job.details.assignee].name] = None
     clashes = [
         f"Conflict: {one_line(path)} was changed by {' and '.join(names)}."
         for path, names in touched.items()
@@ -38,7 +38,7 @@ def warnings(ended: Sequence[Job], people: People) -> list[str]:
     if more := clashes[_CLASHES_SHOWN:]:
         clashes[_CLASHES_SHOWN:] = [f"Conflict: {len(more)} more files were changed twice."]
     missing = (
-        f"Missing: the job of {people[x.brief.assignee].name} is {x.state}. "
+        f"Missing: the job of {people[x.details.assignee].name} is {x.state}. "
         f"{one_line(x.final_text)}".strip()
         for x in ended
         if x.state is not JobState.DONE
@@ -52,7 +52,7 @@ def digest(ended: Sequence[Job], people: People) -> str:
     def part(job: Job) -> str:
         text = job.final_text.encode()[:room].decode(errors="ignore")
         cut = "" if text == job.final_text else f"\n[Cut short. The rest: buzz jobs get {job.id}]"
-        return f"Result from {people[job.brief.assignee].name}:\n{text.strip()}{cut}"
+        return f"Result from {people[job.details.assignee].name}:\n{text.strip()}{cut}"
 
     parts = [part(job) for job in ended if job.state is JobState.DONE]
     return "\n\n".join(filter(None, (*parts, "\n".join(warnings(ended, people)))))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from buzz_agents.harness.config.settings import HarnessConfig
+from buzz_agents.harness.config.harness_config import HarnessConfig
 from buzz_agents.harness.jobs.delegation import Delegation
 from buzz_agents.harness.output.publisher import Publisher
 from buzz_agents.harness.scheduling.request import AgentRequest, RequestState
@@ -67,7 +67,7 @@ class JobRouter:
         is_parallel = len(handoffs) > 1
         lines = [route.verdict]
         for each in handoffs:
-            reason = one_line(each.fit.why, 300)
+            reason = one_line(each.match.why, 300)
             text = task or request.text
             if is_parallel:
                 text += f"\n\nOthers have the rest of this. Your part is what touches: {reason}"
@@ -91,7 +91,7 @@ class JobRouter:
         if not group:
             return
         keys = self._team_keys(request.channel)
-        asker = group[0].brief.asker
+        asker = group[0].details.asker
         aggregator = next(
             (keys[x.id] for x in self._team if x.role == AGGREGATOR and x.id in keys), None
         )
@@ -102,14 +102,14 @@ class JobRouter:
         is_answered = len(group) == 1 and group[0].state is JobState.DONE
         # The results that a failed aggregator was given are in its task.
         unjoined = [
-            x.brief.task.removeprefix(_JOIN).strip()
+            x.details.task.removeprefix(_JOIN).strip()
             for x in group
-            if x.brief.assignee == aggregator
+            if x.details.assignee == aggregator
         ]
         text = group[0].final_text if is_answered else "\n\n".join([*unjoined, request.text])
         if request.job:
             await self._delegation.finish(request, Job(request.job), text)
-        elif asker and not (is_answered and group[0].brief.answers):
+        elif asker and not (is_answered and group[0].details.answers):
             await self._publisher.answer_asker(request, asker, text)
 
     def _job_request(self, request: AgentRequest, assignee: str, task: str) -> JobRequest:
@@ -130,9 +130,9 @@ class JobRouter:
 
         async def unless_given() -> None:
             known = await jobs.under(spec.channel, spec.parent or spec.thread or request.id)
-            given = {(x.requester, x.brief.cause, x.brief.assignee) for x in known.values()}
+            given = {(x.requester, x.details.cause, x.details.assignee) for x in known.values()}
             if (self._client.me, spec.cause, spec.assignee) not in given:
-                await jobs.give(spec, name, in_forum=request.event.kind in FORUM_KINDS)
+                await jobs.create(spec, name, in_forum=request.event.kind in FORUM_KINDS)
 
         await self._publisher.retry(unless_given)
 

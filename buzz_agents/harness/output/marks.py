@@ -80,7 +80,7 @@ class Marks:
             at = self._requests[target].prompted_at
             with suppress(Refused):
                 mark = await client.publish_once(
-                    lambda: checkpoints.noting_prompt(reactions.react(target, emoji), at), guard
+                    lambda: checkpoints.with_prompt_time(reactions.react(target, emoji), at), guard
                 )
                 placed.append(mark)
         for mark in [each for each in placed if each.content != emoji]:

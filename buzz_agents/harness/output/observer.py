@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from buzz_agents.harness.config.settings import HarnessConfig
+from buzz_agents.harness.config.harness_config import HarnessConfig
 from buzz_agents.harness.output.publisher import Publisher
 from buzz_agents.harness.state.term import Term
 from buzz_core.client.live_client import LiveClient
@@ -63,7 +63,7 @@ class Observer:
         while await self._has_unsent.wait():
             if self._owner and not self._publisher.is_behind and (events := self._next_frame()):
                 keys = self._client.identity.keys
-                await self._client.signal(observer.telemetry(keys, self._owner, events))
+                await self._client.send_ephemeral(observer.telemetry(keys, self._owner, events))
             if not self._unsent:
                 self._has_unsent.clear()
             await asyncio.sleep(_FRAME_SECONDS)

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Sequence
 
 from buzz_agents.harness.acp.failures import Crash, ProviderLimit
-from buzz_agents.harness.config.settings import HarnessConfig
+from buzz_agents.harness.config.harness_config import HarnessConfig
 from buzz_agents.harness.output.marks import Marks
 from buzz_agents.harness.output.publisher import Publisher
 from buzz_agents.harness.scheduling.commands import Notice, ScheduledTurn

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from random import Random
 
-from buzz_agents.harness.config.settings import Handling
+from buzz_agents.config.settings import Handling
 from buzz_agents.harness.scheduling.commands import (
     CancelTurn,
     EndRequests,

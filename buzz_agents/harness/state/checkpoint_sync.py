@@ -50,7 +50,7 @@ class CheckpointSync:
             fetch = partial(self._client.queries.current, checkpoints.of(self._client.me))
             if event := await self._client.retry(fetch, self._term.confirmed):
                 self._dated = event.created_at
-                self._stored = Checkpoint.open(event, self._client.identity.keys)
+                self._stored = Checkpoint.decrypt(event, self._client.identity.keys)
         except Refused as refusal:
             self._is_usable = False
             log.warning("It runs without its checkpoint, on what this disk knows. %s", refusal)
@@ -122,7 +122,7 @@ class CheckpointSync:
             return
         checkpoint = self._ledger.checkpoint()
         try:
-            template = checkpoint.seal(self._client.identity.keys).replacing(self._dated)
+            template = checkpoint.encrypt(self._client.identity.keys).replacing(self._dated)
             self._dated = template.created_at or 0
             async with asyncio.timeout(_FLUSH_SECONDS):
                 await self._client.publish(template)

@@ -17,12 +17,12 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from buzz_agents.harness.config.settings import HarnessConfig
+from buzz_agents.harness.config.harness_config import HarnessConfig
 from buzz_agents.harness.state.ledger import Ledger
 from buzz_agents.harness.state.term import Moment, Term
 from buzz_core.client.transport import failures
 from buzz_core.client.transport.connection import Connection
-from buzz_core.errors import Banned, Busy, BuzzError, Refused, StorageError
+from buzz_core.errors import Banned, Busy, BuzzError, StorageError, UnknownKind
 from buzz_core.local.files import home, write_private
 from buzz_core.nostr import Event, Template
 from buzz_core.protocol import leases, observer
@@ -123,7 +123,7 @@ class Lease:
                 delay = _FIRST_RETRY_SECONDS
                 last_error = ""
             except BuzzError as error:
-                if isinstance(error, Refused) and "unknown event kind" in str(error):
+                if isinstance(error, UnknownKind):
                     log.warning("This relay takes no lease, so run this key only once. %s", error)
                     self._begin_term(math.inf)
                     return
@@ -243,13 +243,13 @@ class Lease:
     async def _write(self, claim: LeaseClaim) -> None:
         """Of claims made at once, the one that the relay keeps wins here too."""
         previous = self._record.created_at if self._record else None
-        self._on_event(await self._send(claim.seal(self._keys).replacing(previous)))
+        self._on_event(await self._send(claim.encrypt(self._keys).replacing(previous)))
 
     async def _beat(self) -> None:
         state = LeaseState.LEAVING if self._is_leaving else LeaseState.STANDBY
         if self._is_mine:
             state = LeaseState.ACTIVE
-        await self._send(LeaseHeartbeat(self._launch, self._where, state).seal(self._keys))
+        await self._send(LeaseHeartbeat(self._launch, self._where, state).encrypt(self._keys))
 
     async def _send(self, template: Template) -> Event:
         assert self._connection, "only called while connected"

@@ -44,7 +44,7 @@ class EarlierRun:
         if noted := self._checkpoint.prompted.get(checkpoints.short(request.id)):
             return (*noted, "")
         mark = self._marks.get(request.id)
-        if mark and (at := checkpoints.prompt_noted_in(mark)):
+        if mark and (at := checkpoints.prompt_time_in(mark)):
             return at
         signs = [
             x for x in self._updates if x.kind == Kind.JOB_ACCEPTED and jobs.id_in(x) == request.id
@@ -69,5 +69,5 @@ class EarlierRun:
             since = self.prompted_at(request) or (*self._checkpoint.at, "")
         posted = [x for x in self._posted if x.order >= since and request.shares_thread_with(x)]
         if mark := self._marks.get(request.id):  # It was open, so other words were not for it.
-            return any(x.standing in _STOPPED and x.order > tags.order_of(mark) for x in posted)
-        return any(x.standing not in _STILL_OPEN for x in posted)
+            return any(x.status in _STOPPED and x.order > tags.order_of(mark) for x in posted)
+        return any(x.status not in _STILL_OPEN for x in posted)

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 
-from buzz_agents.harness.config.settings import HarnessConfig
+from buzz_agents.harness.config.harness_config import HarnessConfig
 from buzz_core.client.api.memory import MemoryApi
 from buzz_core.client.transport.http import HttpClient
 from buzz_core.errors import BuzzError

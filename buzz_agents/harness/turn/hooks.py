@@ -6,10 +6,10 @@ import signal
 import sys
 from contextlib import suppress
 
-from buzz_agents import providers
+from buzz_agents.config import providers
 from buzz_agents.harness.acp.failures import RuntimeFailure
 from buzz_agents.harness.config import environment
-from buzz_agents.harness.config.settings import HarnessConfig
+from buzz_agents.harness.config.harness_config import HarnessConfig
 
 _SECONDS = {"on_start": 45, "on_stop": 5, "on_message": 5}
 """Whoever launches an agent waits a minute for it."""

@@ -6,7 +6,8 @@ from datetime import UTC, datetime
 
 import msgspec
 
-from buzz_agents.harness.config.settings import Handling, HarnessConfig
+from buzz_agents.config.settings import Handling
+from buzz_agents.harness.config.harness_config import HarnessConfig
 from buzz_agents.harness.scheduling.request import AgentRequest
 from buzz_core.client.state.people import People
 from buzz_core.nostr import to_npub

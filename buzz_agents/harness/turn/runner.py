@@ -17,7 +17,7 @@ from buzz_agents.harness.acp.sessions import AcpSession
 from buzz_agents.harness.acp.transcript import Transcript
 from buzz_agents.harness.approvals.broker import ApprovalBroker
 from buzz_agents.harness.approvals.tool_calls import ToolCall
-from buzz_agents.harness.config.settings import HarnessConfig
+from buzz_agents.harness.config.harness_config import HarnessConfig
 from buzz_agents.harness.output.observer import Observer, iso_now
 from buzz_agents.harness.output.publisher import Publisher
 from buzz_agents.harness.scheduling.commands import ScheduledTurn
@@ -290,14 +290,14 @@ class TurnRunner:
             stop_reason=reason if reason in _STOP_REASONS else "unknown",
         )
         if self._config.identity.attestation and self._config.owner:  # A relay checks the link.
-            seal = partial(usage.seal, self._config.identity.keys, self._config.owner)
+            seal = partial(usage.encrypt, self._config.identity.keys, self._config.owner)
             self._tasks.spawn(self._publisher.publish(seal))
 
     async def _show_typing(self, turn: ActiveTurn) -> None:
         while turn.requests and not self._config.no_typing:
             if not self._publisher.is_behind:
                 last = turn.requests[-1]
-                await self._client.signal(presence.typing(last.channel, last.answer_thread))
+                await self._client.send_ephemeral(presence.typing(last.channel, last.answer_thread))
             await asyncio.sleep(presence.TYPING_INTERVAL_SECONDS)
 
     async def _show_life(self, turn: ActiveTurn) -> None:

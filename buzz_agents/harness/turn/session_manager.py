@@ -6,7 +6,7 @@ from collections import defaultdict
 from buzz_agents.harness.acp.pool import RuntimePool
 from buzz_agents.harness.acp.runtime import Runtime
 from buzz_agents.harness.acp.sessions import AcpSession, open_session
-from buzz_agents.harness.config.settings import HarnessConfig
+from buzz_agents.harness.config.harness_config import HarnessConfig
 from buzz_agents.harness.scheduling.request import AgentRequest, ConversationKey, conversation_of
 from buzz_agents.harness.state.ledger import ENDED, Ledger
 
@@ -72,7 +72,7 @@ class SessionManager:
 
     def _delete_saved(self, key: ConversationKey, event_id: str) -> None:
         """By content, since the ledger does not know a session whose first turn was cut short."""
-        for path in (self._config.state / "sessions").glob("*.json"):
+        for path in self._config.sessions_folder.glob("*.json"):
             try:
                 if event_id.encode() in path.read_bytes():
                     path.unlink()

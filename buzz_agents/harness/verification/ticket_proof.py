@@ -34,7 +34,7 @@ async def check(client: LiveClient, channel: str, post: Event, actor: str) -> Pr
     fields = [
         *thread_root_of(post),
         *([(tags.PERSON, client.me)] if is_for_me else []),
-        *tickets.news_tags(event),
+        *tickets.channel_post_tags(event),
     ]
     text = f"{client.state.people[actor].name} " + "\n".join(filter(None, lines))
     return Proof(text, fields, event.created_at, event.created_at, [[("news", event.id)]])

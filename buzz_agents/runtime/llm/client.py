@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from urllib.parse import urlsplit
 
-from buzz_agents import providers
+from buzz_agents.config import providers
 from buzz_agents.runtime import history
 from buzz_agents.runtime.config import BuzzAgentConfig
 from buzz_agents.runtime.llm.api import LlmApi, LlmRequest, LlmResponse, OnChunk, ProviderFailure

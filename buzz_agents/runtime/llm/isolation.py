@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 from urllib.parse import urlsplit
 
-from buzz_agents.providers import ANTHROPIC, OPENAI
+from buzz_agents.config.providers import ANTHROPIC, OPENAI
 
 # Each SDK's prefix, and the address that its variables are for unless PREFIX_BASE_URL is set.
 _SDKS = {"OPENAI_": OPENAI.address, "ANTHROPIC_": ANTHROPIC.address}

@@ -6,7 +6,7 @@ from typing import Any
 
 import openai
 
-from buzz_agents.providers import DATABRICKS
+from buzz_agents.config.providers import DATABRICKS
 from buzz_agents.runtime.config import BuzzAgentConfig
 from buzz_agents.runtime.llm.api import translate_errors
 from buzz_agents.runtime.llm.isolation import environment_for, http_options

@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 import msgspec
 
-from buzz_agents.providers import DATABRICKS, OPENROUTER
+from buzz_agents.config.providers import DATABRICKS, OPENROUTER
 from buzz_agents.runtime.config import BuzzAgentConfig
 from buzz_agents.runtime.history import (
     AssistantMessage,

@@ -9,7 +9,7 @@ import aiohttp
 from PIL import Image, ImageOps
 
 from buzz_agents.tools.dev import files
-from buzz_agents.tools.identity import bridge_from_environment
+from buzz_agents.tools.identity import http_client_from_environment
 from buzz_core.client.api import transfers
 from buzz_core.errors import InvalidInput, Unreachable
 from buzz_core.protocol import media
@@ -34,7 +34,9 @@ async def load(source: str, workdir: str | None) -> bytes:
             files.read_bytes, files.resolve(source, workdir), MAX_SOURCE_BYTES
         )
     if (name := media.name_in(source)) and os.environ.get("BUZZ_RELAY_URL"):
-        async with bridge_from_environment() as http:  # An attachment is served only to members.
+        async with (
+            http_client_from_environment() as http
+        ):  # An attachment is served only to members.
             target = io.BytesIO()
             await transfers.fetch(http, name, target, MAX_SOURCE_BYTES)
         return target.getvalue()

@@ -35,7 +35,7 @@ class JobApi:
             raise NotFound("That event is no job. `buzz jobs list` shows their ids.")
         return (await self._with_descendants([request]))[request.id]
 
-    async def given_by(self, requester: str, id_: str) -> Job | None:
+    async def assigned_by(self, requester: str, id_: str) -> Job | None:
         """Return the job only if `requester` assigned it."""
         request = await self.queries.event(id_)
         is_theirs = (request.kind, request.pubkey) == (Kind.JOB_REQUEST, requester)
@@ -51,17 +51,17 @@ class JobApi:
         wanted = replace(jobs.naming(channel, [id_]), kinds=[Kind.JOB_REQUEST])
         return await self._with_descendants(await self.queries.http.query_all(wanted))
 
-    async def alongside(self, job: Job) -> list[Job]:
+    async def with_siblings(self, job: Job) -> list[Job]:
         """Return a job with the others that its requester assigned for the same purpose.
 
         Their endings become a prompt, so text from the relay or a third party is dropped.
         """
 
         def purpose(each: Job) -> object:
-            return (each.requester, each.brief.parent, each.brief.cause, each.brief.thread)
+            return (each.requester, each.details.parent, each.details.cause, each.details.thread)
 
-        anchor = job.brief.parent or job.brief.thread
-        found = await self.under(job.brief.channel, anchor) if anchor else {}
+        anchor = job.details.parent or job.details.thread
+        found = await self.under(job.details.channel, anchor) if anchor else {}
         group = [each for each in found.values() if purpose(each) == purpose(job)] or [job]
         attestation = self.queries.http.identity.attestation
         for top in group:
@@ -94,11 +94,13 @@ class JobApi:
             details = replace(details, parent=above.id, thread=JobRequest.parse(above).thread)
         elif above:
             details = replace(details, thread=Thread.answering(above).root)
-        return await self.give(
+        return await self.create(
             details, who.name, in_forum=bool(above and above.kind in FORUM_KINDS)
         )
 
-    async def give(self, details: JobRequest, name: str, *, in_forum: bool = False) -> AssignedJob:
+    async def create(
+        self, details: JobRequest, name: str, *, in_forum: bool = False
+    ) -> AssignedJob:
         http = self.queries.http
         thread = Thread.under(details.thread) if details.thread else None
         details.template()  # Nothing is posted for a task that would be refused.

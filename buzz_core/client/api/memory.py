@@ -38,7 +38,7 @@ class MemoryApi:
     async def write(self, slug: str, text: str | None, previous: MemoryEntry | None) -> Event:
         """Replace `previous`, the head as it was last read. No text removes the entry."""
         self.http.identity.refuse_own_secret(text or "")
-        template = self.cipher.seal(slug, text)
+        template = self.cipher.encrypt(slug, text)
         base = previous.event if previous else None
         is_checked = (await self.http.info()).supports(CHECKED_MEMORY)
         if base is None or not is_checked:
@@ -66,7 +66,7 @@ class MemoryApi:
 
     def _heads(self, events: list[Event]) -> dict[str, MemoryEntry]:
         heads: dict[str, MemoryEntry] = {}
-        for entry in filter(None, map(self.cipher.open, events)):
+        for entry in filter(None, map(self.cipher.decrypt, events)):
             if entry.slug not in heads or entry.event.supersedes(heads[entry.slug].event):
                 heads[entry.slug] = entry
         return heads

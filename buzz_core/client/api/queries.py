@@ -82,7 +82,7 @@ class Queries:
             with suppress(NotFound):
                 return (await self.people(among)).find(name_or_key)
         people = await self.people()
-        if len(people.called(name_or_key)) > 1:
+        if len(people.keys_named(name_or_key)) > 1:
             for retired in await self.archived():
                 people.records.pop(retired, None)
         return people.find(name_or_key)
@@ -91,7 +91,7 @@ class Queries:
         people = People()
         for wanted in (profiles.of(keys), agents.directory()):
             for record in await self.http.query_all(wanted):
-                people.take(record)
+                people.apply(record)
         return people
 
     async def archived(self) -> list[str]:

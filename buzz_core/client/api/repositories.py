@@ -45,7 +45,7 @@ class TicketUpdate:
 
     author: str
     created_at: int
-    deed: str
+    action: str
     """What was done, as a phrase. A comment has none."""
     text: str
 
@@ -98,7 +98,7 @@ class TicketState:
             TicketUpdate(x.pubkey, x.created_at, self._action(x), x.content) for x in self.history
         ]
 
-    def after_all(self, template: Template) -> Template:
+    def dated_last(self, template: Template) -> Template:
         """Date an update after the ticket's last: the newest wins, and clocks may differ."""
         return tags.placed_after((self.ticket.event, *self.history)[-1], template)
 
@@ -148,7 +148,7 @@ class RepositoryApi:
     async def drop(self, name: RepoName, request: DropRequest) -> DropResult:
         return await self._kept_refs_request(name, "drop", request, DropResult)
 
-    async def cases(
+    async def list_tickets(
         self, repo: RepoName, kinds: Collection[int] = TICKET_KINDS
     ) -> list[TicketState]:
         """Return a repository's tickets with their statuses, newest first."""
@@ -175,7 +175,7 @@ class RepositoryApi:
         await self._attach_history(states, later)
         return states
 
-    async def case(self, id_or_link: str) -> TicketState:
+    async def get_ticket(self, id_or_link: str) -> TicketState:
         """Return one ticket with its whole history."""
         link = RepoLink.first_in(id_or_link)
         event = await Queries(self.http).event(link.event if link else id_or_link)
@@ -186,10 +186,12 @@ class RepositoryApi:
         await self._attach_history([state], later)
         return state
 
-    async def news_of(self, state: TicketState) -> Message | None:
+    async def channel_post_for(self, state: TicketState) -> Message | None:
         """Return the message in which the relay told a channel of a ticket."""
         key = (await self.http.info()).key
-        found = await self.http.query(tickets.news_of(state.ticket.id, key)) if key else []
+        found = (
+            await self.http.query(tickets.channel_posts_for(state.ticket.id, key)) if key else []
+        )
         return Message.parse(found[0]) if found else None
 
     async def create(self, id_: str, description: str, channel: str) -> RepoName:
@@ -208,13 +210,13 @@ class RepositoryApi:
         return (await self.http.publish(tickets.issue(repo, title, text, labels))).event_id
 
     async def comment(self, state: TicketState, text: str, to: Sequence[str] = ()) -> Receipt:
-        return await self.http.publish(state.after_all(tickets.comment(state.ticket, text, to)))
+        return await self.http.publish(state.dated_last(tickets.comment(state.ticket, text, to)))
 
     async def set_status(self, state: TicketState, status: TicketStatus, text: str = "") -> Receipt:
         ticket = state.ticket
         common = tickets.CommonTags([ticket.author])
         change = tickets.set_status(ticket.id, status, text, repo=ticket.repo, common=common)
-        return await self.http.publish(state.after_all(change))
+        return await self.http.publish(state.dated_last(change))
 
     async def _kept_refs_request(
         self, name: RepoName, verb: str, request: object, shape: type[T]

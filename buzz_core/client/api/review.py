@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from buzz_core.client import review_copies
 from buzz_core.client.api.repositories import TicketState
+from buzz_core.client.storage import review_copies
 from buzz_core.client.transport import relay_clock
 from buzz_core.client.transport.http import HttpClient
 from buzz_core.errors import NotFound

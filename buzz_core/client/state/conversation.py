@@ -93,7 +93,7 @@ class Conversation:
     def post(self, message_id: str) -> Post | None:
         return self._post(message) if (message := self._messages.get(message_id)) else None
 
-    def said_after(self, message: Message, author: str) -> list[Message]:
+    def messages_after(self, message: Message, author: str) -> list[Message]:
         """Return what someone has written since a message, in the place where it is answered."""
         is_inline = self.is_direct and message.thread is None
         place = self._from_others if is_inline else self._replies.get(message.root, [])
@@ -102,7 +102,7 @@ class Conversation:
 
     def has_followed_up(self, notice: Message, author: str) -> bool:
         """Say whether someone has written to a notice's author in its thread since."""
-        later = self.said_after(notice, author) if notice.thread else ()
+        later = self.messages_after(notice, author) if notice.thread else ()
         return any(notice.author in each.mentions for each in later)
 
     def was_deleted(self, message_id: str) -> bool:
@@ -155,7 +155,7 @@ class Conversation:
         until = time.monotonic() + presence.TYPING_LIFETIME_SECONDS
         self._typing[signal.pubkey] = (thread.root if thread else None, until)
 
-    def fold(self, event: Event) -> bool:
+    def apply(self, event: Event) -> bool:
         """Apply a stored event, and return whether it was new."""
         if event.id in self._seen:
             return False

@@ -22,7 +22,7 @@ class Post:
     last_reply: Message | None = None
     typists: tuple[str, ...] = ()
     """Who is writing in its thread."""
-    marks: tuple[tuple[str, str], ...] = ()
+    agent_reactions: tuple[tuple[str, str], ...] = ()
     """Each agent's key with its queued or working reaction."""
     score: int = 0
     my_vote: int = 0
@@ -67,7 +67,7 @@ class EntryList:
     def __iter__(self) -> Iterator[Entry]:
         return (self[index] for index in range(len(self)))
 
-    def place_of(self, entry: Entry) -> int:
+    def index_of(self, entry: Entry) -> int:
         """Return an entry's index or, if it has gone, that of the one after it."""
         if isinstance(entry, Post) and entry.outbox_entry:
             ids = [post.id for post in self.unsent]

@@ -62,7 +62,11 @@ class Inbox:
         state = self._state
         refused = sum(1 for outbox_entry in state.outbox_entries if outbox_entry.refusal)
         unread = sum(self.unread_counts(conversation).for_me for conversation in state.joined())
-        waiting = [*state.pending_approvals(), *state.pending_drafts(), *state.gates.waiting()]
+        waiting = [
+            *state.pending_approvals(),
+            *state.pending_drafts(),
+            *state.workflow_approvals.waiting(),
+        ]
         return unread + refused + len(waiting)
 
     def items(self) -> list[InboxItem]:
@@ -74,7 +78,7 @@ class Inbox:
             if conversation := state.conversations.get(channel):
                 scratch = Conversation(conversation.channel, state.me)
                 for event in events:
-                    scratch.fold(event)
+                    scratch.apply(event)
                 posts = filter(None, (scratch.post(id_) for id_ in {event.id for event in events}))
                 items += [self._item(post.message, conversation) for post in posts]
         return sorted(items, key=attrgetter("message.order"), reverse=True)

@@ -33,7 +33,7 @@ class FrameArrived(Struct, frozen=True):
     event: Event
 
 
-class AgentActed(Struct, frozen=True):
+class AgentActivityChanged(Struct, frozen=True):
     agent: str
 
 
@@ -69,7 +69,7 @@ Notification = (
     | MessageArrived
     | EventReceived
     | FrameArrived
-    | AgentActed
+    | AgentActivityChanged
     | ChannelFollowed
     | PeopleChanged
     | PresenceChanged

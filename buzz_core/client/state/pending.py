@@ -43,7 +43,9 @@ class PendingDrafts:
             return self.waiting.pop(key, None) is not None
         key = drafts.key_of_record(event)
         return (
-            key is not None and self._is_new(key) and self.add(AgentDraft.open(event, self._keys))
+            key is not None
+            and self._is_new(key)
+            and self.add(AgentDraft.decrypt(event, self._keys))
         )
 
     def add(self, draft: AgentDraft | None) -> bool:

@@ -52,7 +52,7 @@ class People:
             npub = npub[:_BADGE_CHARACTERS]
         return replace(profile, name=f"{profile.name} {names.badge(npub)}")
 
-    def take(self, record: Event) -> bool:
+    def apply(self, record: Event) -> bool:
         """Apply a profile, a status or an owner's record of an agent. Return whether it is new."""
         if record.kind == Kind.MANAGED_AGENT:
             return self._apply_agent(record)
@@ -84,7 +84,7 @@ class People:
         record = self.status_records.get(key)
         return profiles.status_in(record) if record else ""
 
-    def everyone(self) -> list[Profile]:
+    def all_profiles(self) -> list[Profile]:
         return [self[key] for key in self.records if not self.is_deleted(key)]
 
     def _apply_agent(self, record: Event) -> bool:
@@ -110,10 +110,12 @@ class People:
         record = self.agent_record(agent)
         return record is not None and agents.is_deleted(record)
 
-    def called(self, name: str) -> list[str]:
+    def keys_named(self, name: str) -> list[str]:
         name = name.strip().lstrip("@").casefold()
         return [
-            x.key for x in self.everyone() if name in (x.name.casefold(), x.given_name.casefold())
+            x.key
+            for x in self.all_profiles()
+            if name in (x.name.casefold(), x.given_name.casefold())
         ]
 
     def find(self, name_or_key: str) -> str:
@@ -126,7 +128,7 @@ class People:
                     "That is no public key. One is 64 hex digits, or 63 characters starting npub1."
                 ) from None
             name = profiles.clean_name(names.without_badge(name_or_key))
-        keys = self.called(name_or_key) or self.called(name)
+        keys = self.keys_named(name_or_key) or self.keys_named(name)
         if len(keys) > 1:
             some = " or ".join(map(to_npub, keys[:3]))
             raise InvalidInput(
@@ -144,5 +146,5 @@ class People:
         return self.statuses.get(key, PresenceStatus.OFFLINE) is not PresenceStatus.OFFLINE
 
     def agents(self) -> list[Profile]:
-        owned = (profile for profile in self.everyone() if profile.owner)
+        owned = (profile for profile in self.all_profiles() if profile.owner)
         return sorted(owned, key=lambda profile: (profile.name.casefold(), profile.key))

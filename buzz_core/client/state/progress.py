@@ -47,7 +47,7 @@ def progress_of(
 ) -> tuple[AgentProgress, ...]:
     """Everyone sees work in progress. Only a message's author sees why it is blocked."""
     message = post.message
-    marks = dict(post.marks)
+    marks = dict(post.agent_reactions)
     is_mine = (
         message.author == relay_state.me and time.time() - message.created_at < CATCH_UP_SECONDS
     )
@@ -66,8 +66,8 @@ def _state(
     agent: str,
     mark: str | None,
 ) -> ProgressState | None:
-    said = conversation.said_after(message, agent)
-    status = said[-1].standing if said else None
+    said = conversation.messages_after(message, agent)
+    status = said[-1].status if said else None
     is_unanswered = all(each.is_notice for each in said)
     if relay_state.people.is_deleted(agent):
         was_dropped = is_unanswered and not OwnerCommand.parse(message.text)

@@ -34,7 +34,7 @@ class RelayState:
         self.outbox_entries: list[OutboxEntry] = []
         """What waits in the outbox, or was refused."""
         self.drafts = PendingDrafts(identity.keys)
-        self.gates = PendingWorkflowApprovals()
+        self.workflow_approvals = PendingWorkflowApprovals()
         self._identity = identity
         self._not_offline = asyncio.Event()
         self._not_offline.set()
@@ -175,11 +175,11 @@ class RelayState:
         for channel in list(self.conversations):
             self.forget(channel)
 
-    def take(self, event: Event) -> bool:
+    def apply(self, event: Event) -> bool:
         """Apply an event that belongs to no timeline. Return whether it is a new record."""
         if event.kind in (Kind.CHANNEL, Kind.MEMBERS):
             return self._apply_record(event)
-        if self.people.take(event):
+        if self.people.apply(event):
             self.notify(notifications.PeopleChanged())
             return True
         if event.kind == Kind.HIDDEN_DMS and event.supersedes(self._hidden_dms):
@@ -190,7 +190,7 @@ class RelayState:
             self.set_statuses(self.people.statuses | {event.pubkey: presence.status_of(event)})
         elif event.kind == Kind.OBSERVER_FRAME:
             self.notify(notifications.FrameArrived(event))
-        elif event.kind == Kind.WORKFLOW_GATE and self.gates.apply(event):
+        elif event.kind == Kind.WORKFLOW_GATE and self.workflow_approvals.apply(event):
             self.notify(notifications.ApprovalsChanged())
         elif event.kind == Kind.APP_DATA and self.drafts.apply(event):
             self.notify(notifications.DraftsChanged())
@@ -206,7 +206,7 @@ class RelayState:
             self.notify(changed)
             self._notify_later(presence.TYPING_LIFETIME_SECONDS, changed)
             return False
-        if not conversation.fold(event):
+        if not conversation.apply(event):
             return False
         if event.kind in MESSAGE_KINDS:
             self.notify(notifications.MessageArrived(Message.parse(event)))
@@ -236,7 +236,7 @@ class RelayState:
         return True
 
     def _apply_approval(self, event: Event) -> None:
-        if approval := Approval.open(event, self._identity.keys):
+        if approval := Approval.decrypt(event, self._identity.keys):
             key = (approval.agent, approval.id)
             if key not in self._approvals or event.supersedes(self._approvals[key][0]):
                 self._approvals[key] = (event, approval)

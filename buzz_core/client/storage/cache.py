@@ -237,7 +237,7 @@ class Cache:
                 found[channel].append(_checked(event))
         return found
 
-    def keep_events(
+    def save_events(
         self, channel: str, events: Collection[Event], cached: CachedRange | None
     ) -> None:
         """Store events and, with them, the range that they complete."""
@@ -268,7 +268,7 @@ class Cache:
         return {channel: (seconds, milliseconds, "") for channel, seconds, milliseconds in rows}
 
     @_rebuild_if_damaged
-    def keep_read_mark(self, channel: str, mark: Order) -> None:
+    def save_read_mark(self, channel: str, mark: Order) -> None:
         with transaction(self._database, self._path) as database:
             database.execute(
                 "INSERT INTO read_marks VALUES (?, ?, ?) ON CONFLICT DO UPDATE "

@@ -98,7 +98,7 @@ class Outbox:
         with reading(self._path):
             return truncate_log(self._database)
 
-    def outbox_entries(self) -> list[OutboxEntry]:
+    def entries(self) -> list[OutboxEntry]:
         return self._select("ORDER BY number")
 
     def next_to_send(self) -> OutboxEntry | None:
@@ -109,7 +109,7 @@ class Outbox:
         statement = "INSERT INTO letters (json, refusal) VALUES (?, ?)"
         return self._write(statement, msgspec.json.encode(entry), entry.refusal)
 
-    def seal(self, entry: OutboxEntry, event: Event) -> Event | None:
+    def set_event(self, entry: OutboxEntry, event: Event) -> Event | None:
         """Give an entry its event, unless another window has just done so.
 
         Return the event that it now has, or `None` if it has left the outbox.

@@ -74,7 +74,7 @@ class HistoryLoader:
             else:
                 newest, before = page[0].created_at if page else 0, (0, "")
             oldest = (page[-1].created_at, page[-1].id) if page else before
-            self._cache.keep_events(
+            self._cache.save_events(
                 conversation.id, page, CachedRange(*oldest, oldest == before, newest)
             )
 
@@ -89,7 +89,7 @@ class HistoryLoader:
             for event in missed:
                 # A channel that is not open needs only what amends the messages that it holds.
                 if conversation.loaded or event.kind in AMENDING_KINDS:
-                    conversation.fold(event)
+                    conversation.apply(event)
         while not self._can_count_unread(conversation.id):
             await self.fetch_older(conversation)
         conversation.is_current = True
@@ -109,7 +109,7 @@ class HistoryLoader:
         elif event.kind in TIMELINE_KINDS and conversation.is_current:
             self._extend(channel, [event])
         elif event.kind in TIMELINE_KINDS:  # There may still be a gap before it.
-            self._cache.keep_events(channel, [event], None)
+            self._cache.save_events(channel, [event], None)
         if not conversation.loaded and conversation.events_held > _HELD_WHILE_CLOSED:
             conversation.unload()
             self.load_cached_unread(conversation)
@@ -117,7 +117,7 @@ class HistoryLoader:
     async def fetch_canvas(self, conversation: Conversation) -> None:
         for revision in await self._http.query(canvas.newest(conversation.id)):
             self._cache.save_canvas(conversation.id, revision)
-            conversation.fold(revision)
+            conversation.apply(revision)
         self._state.notify(notifications.ConversationChanged(conversation.id))
 
     def _can_count_unread(self, channel: str) -> bool:
@@ -129,9 +129,9 @@ class HistoryLoader:
     def _extend(self, channel: str, events: list[Event]) -> None:
         if cached := self._cache.cached_range(channel):
             newest = max([cached.newest_at, *(event.created_at for event in events)])
-            self._cache.keep_events(channel, events, cached._replace(newest_at=newest))
+            self._cache.save_events(channel, events, cached._replace(newest_at=newest))
 
     @staticmethod
     def _apply(conversation: Conversation, events: list[Event]) -> None:
         for event in reversed(events):
-            conversation.fold(event)
+            conversation.apply(event)

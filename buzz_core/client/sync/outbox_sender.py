@@ -127,7 +127,7 @@ class OutboxSender:
         return await publish_once(entry.event, send, self._http.query, sign_again=sign_again)
 
     def _sign(self, entry: OutboxEntry) -> Event | None:
-        return self._outbox.seal(entry, self._http.identity.sign(entry.template()))
+        return self._outbox.set_event(entry, self._http.identity.sign(entry.template()))
 
     def _resolve(self, entry: OutboxEntry, result: Event | BuzzError) -> None:
         if receipt := self._receipts.pop(entry.number, None):
@@ -138,7 +138,7 @@ class OutboxSender:
             self._has_work.set()
 
     def _update_state(self) -> None:
-        self._state.set_outbox_entries(self._outbox.outbox_entries())
+        self._state.set_outbox_entries(self._outbox.entries())
 
 
 def _is_command_in_thread(entry: OutboxEntry) -> bool:

@@ -40,7 +40,7 @@ class ReadMarks:
     def advance(self, channel: str, mark: Order) -> None:
         if self._state.set_read_mark(channel, mark):
             with suppress(StorageError):  # On a full disk the mark still holds until we quit.
-                self._cache.keep_read_mark(channel, mark)
+                self._cache.save_read_mark(channel, mark)
             self._changed.set()
 
     def merge(self, record: Event) -> None:

@@ -83,7 +83,7 @@ class StateSync:
     ) -> None:
         self.info = RelayInfo()
         self.first_error: BuzzError | None = None
-        self.settled = asyncio.Event()
+        self.first_sync_done = asyncio.Event()
         """Set once the first attempt to connect has wholly succeeded, or failed."""
         self._state = state
         self._http = http
@@ -122,17 +122,17 @@ class StateSync:
                 delays = _delays()
                 self._state.set_offline("The connection was lost; reconnecting.")
             except BuzzError as error:
-                if not self.settled.is_set():
+                if not self.first_sync_done.is_set():
                     self.first_error = error
                 self._state.set_offline(str(error))
             finally:
                 self._tried.set()
-                self.settled.set()
+                self.first_sync_done.set()
             await asyncio.sleep(next(delays))
 
     def apply(self, *events: Event) -> None:
         """Apply and cache events that belong to no timeline."""
-        changed = [event for event in events if self._state.take(event)]
+        changed = [event for event in events if self._state.apply(event)]
         uncached = events if self._is_refilling else changed
         if records := [event for event in uncached if event.kind in _CACHED_RECORDS]:
             self.try_cache_write(partial(self._cache.save_records, records))
@@ -205,7 +205,7 @@ class StateSync:
                 self._state.set_offline(None)
                 await self._exchange_presence(connection)
                 await self.follow_joined()
-                self.settled.set()
+                self.first_sync_done.set()
                 while not await connection.wait_closed(presence.HEARTBEAT_SECONDS):
                     await self._exchange_presence(connection)
                     if not self.info.supports(LIVE_DIRECTORY):

@@ -17,6 +17,7 @@ from buzz_core.errors import (
     ParentMissing,
     Refused,
     Stale,
+    UnknownKind,
     Unreachable,
 )
 from buzz_core.local.pinning import WrongCertificate
@@ -136,6 +137,8 @@ def refused(reason: str, *, is_busy: bool = False) -> Refused:
         return Busy(message, int(hint[1]) if hint else 1)
     if "too far from server time" in reason:
         return Stale(message)
+    if "unknown event kind" in reason:
+        return UnknownKind(message)
     if "reply parent not found" in reason:
         return ParentMissing(message)
     return Conflict(message) if reason.startswith("conflict:") else Refused(message)

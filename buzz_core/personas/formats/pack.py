@@ -13,7 +13,14 @@ from msgspec.structs import replace
 
 from buzz_core.personas.formats import persona_file
 from buzz_core.personas.formats.persona_file import FAMILY
-from buzz_core.personas.model import Bundle, Capability, McpServerSpec, Persona, Triggers, slug
+from buzz_core.personas.model import (
+    Bundle,
+    Capability,
+    McpServerSpec,
+    Persona,
+    PersonaTriggers,
+    slug,
+)
 from buzz_core.personas.parsing import field_reader, file_tree, values
 from buzz_core.personas.parsing.field_reader import FieldReader, merged
 from buzz_core.personas.parsing.file_tree import FileTree
@@ -147,7 +154,9 @@ def _text_of(files: FileTree, manifest: FieldReader, key: str, path: str) -> str
 
 def _defaults(defaults: FieldReader, bundle: Bundle) -> dict[str, Any]:
     if isinstance(triggers := defaults.rest.get("triggers"), dict):
-        _warn_of_keys(defaults.part("triggers", triggers), Triggers.__struct_fields__, bundle)
+        _warn_of_keys(
+            defaults.part("triggers", triggers), PersonaTriggers.__struct_fields__, bundle
+        )
     fields = persona_file.behaviour_in(defaults)
     _warn_of_keys(defaults, (), bundle)
     return fields

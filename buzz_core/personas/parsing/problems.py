@@ -5,14 +5,14 @@ from buzz_core.text import one_line
 
 
 class FileProblem(InvalidInput):
-    def __init__(self, file: object, words: str, line: int | None = None, field: str = "") -> None:
-        """`words` give the cause, and then the remedy."""
+    def __init__(self, file: object, reason: str, line: int | None = None, field: str = "") -> None:
+        """`reason` gives the cause, and then the remedy."""
         self.file = one_line(str(file), 300)
         self.line = line
         self.field = one_line(field, 80)
-        self.words = one_line(words, 600)
+        self.reason = one_line(reason, 600)
         place = f"{self.file}:{line}" if line else self.file
-        super().__init__(": ".join(filter(None, (place, self.field, self.words))))
+        super().__init__(": ".join(filter(None, (place, self.field, self.reason))))
 
 
 class FileProblems(InvalidInput):

@@ -7,7 +7,7 @@ from typing import Any
 
 from buzz_core.nostr.keys import is_hex_id
 from buzz_core.personas import model
-from buzz_core.personas.model import Capability, Glob, McpServerSpec, Triggers
+from buzz_core.personas.model import Capability, Glob, McpServerSpec, PersonaTriggers
 from buzz_core.personas.parsing.field_reader import InvalidValue
 from buzz_core.text import one_line
 
@@ -145,10 +145,10 @@ def servers(family: str) -> Callable[[Any], list[McpServerSpec]]:
     return lambda value: [_server(name, fields, family) for name, fields in entries(value)]
 
 
-def triggers(value: Any) -> Triggers:
+def triggers(value: Any) -> PersonaTriggers:
     """A key that is left out takes the built-in value, and not the pack's."""
     given = {key.lower(): each for key, each in keyed(value, "{mentions: true}").items()}
-    return Triggers(
+    return PersonaTriggers(
         flag(given.get("mentions", True)),
         texts(given.get("keywords")),
         flag(given.get("all_messages", False)),

@@ -17,12 +17,11 @@ from buzz_core.personas.model import ENGRAM, Bundle, Persona
 from buzz_core.personas.parsing import file_tree
 from buzz_core.personas.parsing.field_reader import FieldReader
 from buzz_core.personas.parsing.problems import FileProblem, FileProblems
-from buzz_core.personas.project import context_packs, mcp_config, teams
+from buzz_core.personas.project import context_packs, mcp_config, skill_registry, teams
 from buzz_core.personas.project.context_packs import ContextPack, PlaceholderValues
 from buzz_core.personas.project.cycles import DelegationGraph, Handoffs
+from buzz_core.personas.project.skill_registry import ProjectSkill
 from buzz_core.personas.project.teams import ProjectProfile, Team
-from buzz_core.personas.skills import registry
-from buzz_core.personas.skills.registry import ProjectSkill
 
 FOLDERS = (".agent-teams", ".agent-team")
 _STATE = "sync-state.json"
@@ -159,7 +158,7 @@ class Project:
             warnings=list(map(str, self.problems)),
         )
 
-    def whole(self) -> Bundle:
+    def team_bundle(self) -> Bundle:
         bundle, team = self.without_cycles().bundle(self.members()), self.team
         if not bundle.personas:
             raise FileProblems(
@@ -256,16 +255,18 @@ def _load_teams(project: Project, files: file_tree.FolderTree) -> None:
 
 def _load_skills(project: Project, files: file_tree.FolderTree) -> None:
     with project.noting_problems():
-        if files.has(registry.REGISTRY):
-            text = files.text(registry.REGISTRY)
-            project.skills = registry.in_registry(text, registry.REGISTRY, project.problems)
+        if files.has(skill_registry.REGISTRY):
+            text = files.text(skill_registry.REGISTRY)
+            project.skills = skill_registry.in_registry(
+                text, skill_registry.REGISTRY, project.problems
+            )
     for path in _listed(project, files, "skills", ("/skill.md",)):
         folder, id_ = Path(path).parent, Path(path).parent.name
         if folder.parent.name == "skills" and len(folder.parts) == 3:
             with project.noting_problems():
                 found = files.files(str(folder))
                 known = project.skills.pop(id_, None)  # Left out if its folder is unreadable.
-                own = registry.in_folder(id_, found[path], path)
+                own = skill_registry.in_folder(id_, found[path], path)
                 project.skills[id_] = known or own
                 found[f"{folder}/SKILL.md"] = found.pop(path)
                 project.skill_files |= {x.partition("/")[2]: data for x, data in found.items()}

@@ -14,7 +14,7 @@ _MIN_SCORE_OF_ANOTHER_AGENT = 15
 @dataclass(frozen=True)
 class RouteTarget:
     to: Persona
-    fit: RoutingScore
+    match: RoutingScore
     """The score of the agent that fits best, which may be a worker under `to`."""
 
 
@@ -30,7 +30,7 @@ class Route:
         if self.question:
             return self.question
         names = [
-            x.to.name if x.to is x.fit.persona else f"{x.to.name} (for {x.fit.persona.name})"
+            x.to.name if x.to is x.match.persona else f"{x.to.name} (for {x.match.persona.name})"
             for x in self.handoffs
         ]
         return f"To {_listed(names)}, in parallel." if len(names) > 1 else f"To {_listed(names)}."
@@ -46,7 +46,7 @@ class Router:
         if not ranking or ranking[0].score < _MIN_SCORE:
             return Route(ranking, [], "Nobody fits. Which area or file is it about?")
         if tied := _tied(ranking):
-            names = [fit.persona.name for fit in tied[:4]]
+            names = [match.persona.name for match in tied[:4]]
             return Route(
                 ranking, [], f"{_listed(names)} fit alike. Which area or file is it about?"
             )
@@ -75,11 +75,11 @@ def _needed(ranking: Sequence[RoutingScore]) -> Iterable[list[RoutingScore]]:
     """Group by domain the agents that match a part of the request that no better one matches."""
     taken: set[str] = set()
     by_area: dict[str, list[RoutingScore]] = {}
-    for fit in ranking:
-        own = sum(reason.points for reason in fit.reasons if not reason.terms & taken)
+    for match in ranking:
+        own = sum(reason.points for reason in match.reasons if not reason.terms & taken)
         if own >= _MIN_SCORE_OF_ANOTHER_AGENT or not by_area:
-            by_area.setdefault(_area(fit.persona), []).append(fit)
-            taken.update(_terms(fit))
+            by_area.setdefault(_area(match.persona), []).append(match)
+            taken.update(_terms(match))
     return by_area.values()
 
 
@@ -87,14 +87,14 @@ def _tied(ranking: Sequence[RoutingScore]) -> list[RoutingScore]:
     """Return the agents of different domains that tie for first place on the same words."""
     best = ranking[0]
     by_area: dict[str, RoutingScore] = {}
-    for fit in ranking:
-        if fit.score == best.score and {*_terms(fit)} == {*_terms(best)}:
-            by_area.setdefault(_area(fit.persona), fit)
+    for match in ranking:
+        if match.score == best.score and {*_terms(match)} == {*_terms(best)}:
+            by_area.setdefault(_area(match.persona), match)
     return list(by_area.values()) if len(by_area) > 1 else []
 
 
-def _terms(fit: RoutingScore) -> Iterator[str]:
-    return (clue for reason in fit.reasons for clue in reason.terms)
+def _terms(match: RoutingScore) -> Iterator[str]:
+    return (clue for reason in match.reasons for clue in reason.terms)
 
 
 def _area(persona: Persona) -> str:

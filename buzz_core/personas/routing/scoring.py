@@ -142,12 +142,12 @@ class Scorer:
         request_words = words.words_in(
             " ".join(x for x, path in tokens.items() if path not in known)
         )
-        fits = (
+        matches = (
             RoutingScore(agent.persona, (*reasons, *agent.by_words(request_words)))
             for agent, (reasons, excluded) in zip(self._agents, by_paths, strict=True)
             if not (excluded and excluded == known)
         )
-        return sorted((fit for fit in fits if fit.reasons), key=lambda fit: -fit.score)
+        return sorted((match for match in matches if match.reasons), key=lambda match: -match.score)
 
     def _may_be_a_path(self, token: str) -> bool:
         return "/" in token or "." in token or words.folded(token) in self._bare_names

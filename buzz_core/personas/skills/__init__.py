@@ -1,1 +1,1 @@
-"""Listing, installing and copying skills."""
+"""Installing and copying skills, and finding what one can do."""

@@ -16,8 +16,8 @@ from buzz_core.local import git
 from buzz_core.personas.model import Bundle, Capability, Persona, slug
 from buzz_core.personas.parsing import file_tree
 from buzz_core.personas.parsing.problems import FileProblem
+from buzz_core.personas.project import skill_registry
 from buzz_core.personas.project.loader import Project
-from buzz_core.personas.skills import registry
 from buzz_core.personas.skills.powers import powers_of
 from buzz_core.text import one_line
 
@@ -131,7 +131,7 @@ def _read(folder: Path, wanted: str, label: str, own_name: str) -> tuple[str, di
         for path, data in files.files(str(skill_file.parent)).items()
     }
     content["SKILL.md"] = content.pop(skill_file.name)
-    skill = registry.in_folder(chosen, content["SKILL.md"], files.shown(str(skill_file)))
+    skill = skill_registry.in_folder(chosen, content["SKILL.md"], files.shown(str(skill_file)))
     if not (id_ := slug(skill.title) or chosen):
         raise InvalidInput("This skill has no name. Add one to its SKILL.md, like “name: pdf”.")
     return id_, content
@@ -150,7 +150,7 @@ def _chosen(files: file_tree.FolderTree, found: dict[str, str], wanted: str) -> 
         return wanted
     for name, path in found.items() if wanted else ():
         with suppress(FileProblem):
-            if slug(registry.in_folder(name, files.read(path), path).title) == wanted:
+            if slug(skill_registry.in_folder(name, files.read(path), path).title) == wanted:
                 return name
     top = next((name for name, path in found.items() if "/" not in path), None)
     if top is not None and (not wanted or len(found) == 1):

@@ -209,10 +209,10 @@ class _Planner:
         try:
             field_reader.decoded(data, path)
         except FileProblem as problem:
-            return FileChange(path, SyncAction.KEEP, old, old, problem.words)
+            return FileChange(path, SyncAction.KEEP, old, old, problem.reason)
         if [mark[1].lower() for mark in marks] not in ([], [b"begin", b"end"]):
-            words = "Its `buzz teams sync` marks are not one pair. Delete the block, with both."
-            return FileChange(path, SyncAction.KEEP, old, old, words)
+            reason = "Its `buzz teams sync` marks are not one pair. Delete the block, with both."
+            return FileChange(path, SyncAction.KEEP, old, old, reason)
         before, ours, after = data, b"", b""
         if marks:
             start, end = marks[0].start(), marks[1].end()
@@ -254,7 +254,7 @@ class _Planner:
         try:
             return _current(self._root, path)
         except FileProblem as problem:
-            return [FileChange(path, SyncAction.KEEP, reason=problem.words, agent=agent)]
+            return [FileChange(path, SyncAction.KEEP, reason=problem.reason, agent=agent)]
 
     def _real(self, path: str) -> str | None:
         """Return where a path leads, if that is among the project's own files."""

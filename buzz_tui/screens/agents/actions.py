@@ -151,4 +151,6 @@ class AgentActions:
     def _hosted(self, agent: Profile) -> AgentConfig:
         if hosted := self._host.get(agent.key):
             return hosted
+        if unreadable := self._host.find_unreadable(agent.key):
+            raise InvalidInput(str(unreadable))
         raise InvalidInput(f"{agent.name} is kept on another machine, so do that there.")

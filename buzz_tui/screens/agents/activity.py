@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from rich.style import Style
 from rich.text import Text
 
-from buzz_core.client.state.agent_activity import UNFINISHED, ActivityKind, ActivityStep
 from buzz_core.client.state.relay_state import RelayState
+from buzz_core.client.sync.agent_activity import UNFINISHED, ActivityKind, ActivityStep
 from buzz_core.text import one_line, printable
 from buzz_tui.theme import palette
 from buzz_tui.widgets.text import titles
@@ -23,16 +23,16 @@ def activity_lines(state: RelayState, steps: Iterable[ActivityStep], width: int)
 
 def _lines(state: RelayState, step: ActivityStep, width: int) -> list[Text]:
     colors = palette()
-    if step.sort is ActivityKind.TURN:
+    if step.kind is ActivityKind.TURN:
         conversation = state.conversations.get(step.channel or "")
         where = titles.heading(state, conversation) if conversation else "elsewhere"
         return [rule(one_line(where, width - 6) if step.channel else "heartbeat", width)]
-    if step.sort is not ActivityKind.TOOL:
+    if step.kind is not ActivityKind.TOOL:
         styles = {
             ActivityKind.THOUGHT: colors.quiet + Style(italic=True),
             ActivityKind.PLAN: colors.link,
         }
-        style = colors.bad if step.sort is ActivityKind.ERROR else styles.get(step.sort, Style())
+        style = colors.bad if step.kind is ActivityKind.ERROR else styles.get(step.kind, Style())
         return wrapped(Text(printable(step.text).strip(), style), width)
     by_status = {"completed": colors.good, "failed": colors.bad, UNFINISHED: colors.quiet}
     color = by_status.get(step.status, colors.warning)

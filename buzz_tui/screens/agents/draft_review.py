@@ -8,7 +8,7 @@ from typing import ClassVar
 from msgspec.structs import replace
 from textual.binding import Binding, BindingType
 
-from buzz_agents import providers
+from buzz_agents.config import providers
 from buzz_agents.hosting import built_in, runtimes
 from buzz_agents.hosting.agent_config import AgentConfig
 from buzz_core import patch
@@ -115,7 +115,10 @@ def discard(room: Room, draft: AgentDraft) -> None:
     words = f"{author} {headline_of(draft)}. No agent will change."
     room.app.push_screen(
         Confirm(
-            "Discard the draft?", words, "Discard", partial(room.workspace.client.settle, draft)
+            "Discard the draft?",
+            words,
+            "Discard",
+            partial(room.workspace.client.dismiss_draft, draft),
         )
     )
 
@@ -128,7 +131,7 @@ def _opens_in_wizard(room: Room, draft: AgentDraft, author: str) -> bool:
 
 
 async def _finish(room: Room, draft: AgentDraft, agent: AgentConfig) -> str | None:
-    await room.workspace.client.settle(draft)
+    await room.workspace.client.dismiss_draft(draft)
     if draft.proposal.agent_name is None:
         return await start_agent(room.context.agents, room.notifier, agent)
     return f"{agent.name} is changed."

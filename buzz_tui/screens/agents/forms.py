@@ -10,11 +10,11 @@ from textual.app import ComposeResult
 from textual.content import Content
 from textual.widgets import Input, Static
 
+from buzz_agents.config.providers import PROVIDERS
 from buzz_agents.hosting import agent_config, runtimes
 from buzz_agents.hosting.agent_config import AgentConfig
 from buzz_agents.hosting.agents import AgentHost, check_job
 from buzz_agents.hosting.remote.records import MayBeRunning, RemoteTarget
-from buzz_agents.providers import PROVIDERS
 from buzz_core.client.state.conversation import Conversation
 from buzz_core.errors import InvalidInput
 from buzz_core.protocol.drafts import AgentDraft
@@ -66,7 +66,7 @@ class _AgentFormBase(RevisionForm[AgentConfig]):
 
     def _read(self, key: str = "") -> tuple[str, str, RuntimeSetup, Path, RemoteTarget | None]:
         with focus_on_error(self._name_input):
-            name = self._host.check_name(self._name_input.value, but_for=key)
+            name = self._host.check_name(self._name_input.value, except_key=key)
         with focus_on_error(self._box):
             check_job(job := self.written)
         setup = self._runtime.read()

@@ -18,7 +18,7 @@ from buzz_core.protocol.usage import Spend
 from buzz_tui.context import Context
 from buzz_tui.screens.agents.actions import AgentActions
 from buzz_tui.screens.agents.activity import activity_lines
-from buzz_tui.screens.agents.summary import agent_facts, agent_row
+from buzz_tui.screens.agents.summary import agent_details, agent_row
 from buzz_tui.screens.common.listing import Listing, ListRow
 from buzz_tui.screens.common.picker import Picker, PickerItem
 from buzz_tui.settings import key_of
@@ -200,7 +200,7 @@ class AgentsScreen(Listing):
             return
         hosted = self._host.get(agent.key)
         steps = self._workspace.agent_activity.activity[agent.key].steps
-        self._details.update(agent_facts(self._workspace, agent, self._host))
+        self._details.update(agent_details(self._workspace, agent, self._host))
         log = self._host.log_tail(hosted, _LOG_LINES) if hosted and self._shows_log else ""
         shown = [*steps][-_STEPS_SHOWN:]
         state = (agent.key, self._shows_log, log, repr(shown))

@@ -41,7 +41,7 @@ class PlaceFields(VerticalGroup):
         names = [_HERE, *sorted({*discovery.installed(), *([place.provider] if place else [])})]
         self._has_choice = len(names) > 1
         self._where = _choice(names, place.provider if place else _HERE).add_class("aside")
-        self._folder = text_input("Where it works", paths.shown(folder))
+        self._folder = text_input("Where it works", paths.display(folder))
         self._relay = text_input("", place.relay if place else "")
         self._variables = text_input(
             "e.g. ANTHROPIC_API_KEY", ", ".join(place.variables) if place else ""
@@ -73,7 +73,7 @@ class PlaceFields(VerticalGroup):
     def read(self) -> tuple[Path, RemoteTarget | None]:
         if not self.is_remote:
             with focus_on_error(self._folder):
-                check_folder(folder := paths.typed(self._folder.value).absolute())
+                check_folder(folder := paths.parse(self._folder.value).absolute())
             return folder, None
         if self._info is None:
             self._where.focus()

@@ -7,8 +7,9 @@ from textual.app import ComposeResult
 from textual.containers import VerticalGroup
 from textual.widgets import Static
 
+from buzz_agents.config.settings import MAX_PROCESSES, AgentLimits, Permissions
 from buzz_agents.hosting import agent_config
-from buzz_agents.hosting.agent_config import AgentConfig, AgentLimits
+from buzz_agents.hosting.agent_config import AgentConfig
 from buzz_agents.hosting.agents import AgentHost
 from buzz_core.client.state.people import People
 from buzz_core.errors import InvalidInput
@@ -31,9 +32,9 @@ _NUMBERS = {
     "daily_tokens": ("Tokens", "a day; no limit if empty"),
     "daily_cost": ("Dollars", "a day; no limit if empty"),
     "max_agent_turns": ("Chain", "turns with no person, then it pauses"),
-    "agents": ("Parallel", "channels at once, 1 to 32"),
+    "agents": ("Parallel", f"channels at once, 1 to {MAX_PROCESSES}"),
 }
-_VALID = {"max_agent_turns": "1 or more", "agents": "from 1 to 32"}
+_VALID = {"max_agent_turns": "1 or more", "agents": f"from 1 to {MAX_PROCESSES}"}
 
 
 def save_label(agent: AgentConfig) -> str:
@@ -144,7 +145,7 @@ class LimitsForm(Form[bool]):
 
     @on(Choice.Changed)
     def _show_warning(self) -> None:
-        self._warning.display = AgentLimits(self._modes[self._asks.value]).never_asks
+        self._warning.display = AgentLimits(Permissions(self._modes[self._asks.value])).never_asks
 
 
 def _number(name: str, text: str) -> object:

@@ -10,11 +10,11 @@ from textual.containers import VerticalGroup
 from textual.content import Content
 from textual.widgets import Button, Input, Static
 
-from buzz_agents import providers
+from buzz_agents.config import providers
+from buzz_agents.config.providers import PROVIDERS, ModelProvider
 from buzz_agents.hosting import built_in, runtimes
 from buzz_agents.hosting.agents import AgentHost
 from buzz_agents.hosting.built_in import ProviderAccess
-from buzz_agents.providers import PROVIDERS, ModelProvider
 from buzz_core.errors import BuzzError
 from buzz_tui.screens.common.form import field, focus_next_field, focus_on_error, text_input
 from buzz_tui.widgets.common.choice import Choice

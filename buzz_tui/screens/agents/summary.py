@@ -64,7 +64,9 @@ def agent_row(
     )
 
 
-def agent_facts(workspace: Workspace, agent: Profile, host: AgentHost) -> Content:
+def agent_details(workspace: Workspace, agent: Profile, host: AgentHost) -> Content:
+    if unreadable := host.find_unreadable(agent.key):
+        return Content.styled(f"! {unreadable}", "$warning")
     hosted = host.get(agent.key)
     gate = hosted.gate if hosted else workspace.state.people.gate_of(agent.key)
     details = {
@@ -114,7 +116,7 @@ def _audience(workspace: Workspace, gate: Gate) -> str:
 
 def _runs(agent: AgentConfig) -> str:
     runtime = f"{agent.model} ({agent.provider})" if agent.provider else Path(agent.command[0]).name
-    return runtime if agent.place else f"{runtime} in {paths.shown(Path(agent.folder))}"
+    return runtime if agent.place else f"{runtime} in {paths.display(Path(agent.folder))}"
 
 
 def _where(host: AgentHost, agent: AgentConfig) -> str:

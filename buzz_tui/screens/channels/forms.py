@@ -80,7 +80,8 @@ class ConfigureForm(Form[None]):
         with focus_on_error(self._idle):
             changed = {k: v for k, v in self._values().items() if v != self._before[k]}
         if changed:
-            await self._workspace.client.change(self._conversation, ChannelChanges(**changed))  # type: ignore[arg-type]
+            changes = ChannelChanges(**changed)  # type: ignore[arg-type]
+            await self._workspace.client.update_channel(self._conversation, changes)
 
     def _values(self) -> dict[str, object]:
         return {

@@ -24,7 +24,7 @@ class TicketAssignment:
 
     def begin(self) -> None:
         workspace, members = self.room.workspace, self.channel.members
-        agents = [each for each in workspace.state.people.everyone() if each.owner]
+        agents = [each for each in workspace.state.people.all_profiles() if each.owner]
         if not agents:
             raise InvalidInput(f"There is no agent yet. In a channel, {key_of('agent')} makes one.")
         agents.sort(key=lambda x: (x.key not in members, x.owner != workspace.me, x.name))
@@ -59,7 +59,9 @@ class TicketAssignment:
     async def _submit(self, agent: Profile, request: str) -> None:
         """All that needs the relay comes first, so that a failure leaves the form open."""
         workspace = self.room.workspace
-        announcement = await RepositoryApi(workspace.client.http).news_of(self.ticket_state)
+        announcement = await RepositoryApi(workspace.client.http).channel_post_for(
+            self.ticket_state
+        )
         root = (
             announcement.root if announcement and announcement.channel == self.channel.id else None
         )

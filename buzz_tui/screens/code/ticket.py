@@ -147,7 +147,7 @@ class TicketScreen(Overlay[None]):
 
     async def _load(self) -> None:
         try:
-            ticket_state = await self._repo_api.case(self._ticket)
+            ticket_state = await self._repo_api.get_ticket(self._ticket)
         except NotFound:
             raise NotFound(_GONE) from None
         with suppress(NotFound):
@@ -280,7 +280,7 @@ class TicketPage:
 
     def _step(self, step: TicketUpdate, width: int) -> list[Text]:
         when = (f"  {clock.moment_label(step.created_at)}", palette().quiet)
-        heading = Text.assemble(self._name(step.author), f" {step.deed}".rstrip(), when)
+        heading = Text.assemble(self._name(step.author), f" {step.action}".rstrip(), when)
         text = Markdown(step.text, self.members).lines(width) if step.text else []
         return [*wrapped(heading, width), *text]
 

@@ -98,7 +98,7 @@ class TicketList(Listing):
         name = self._repo_name
         repo = await self._repo_api.repo(name.id, name.owner)
         refs = await self._repo_api.refs(name)
-        self._ticket_states = await self._repo_api.cases(name)
+        self._ticket_states = await self._repo_api.list_tickets(name)
         self._repo = repo
         self._is_empty = not (refs and refs.commits)
         self.header.show(name.id, repo.description, place_of(self._room.workspace.state, repo))

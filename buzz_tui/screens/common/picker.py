@@ -124,21 +124,21 @@ class FilePicker(Picker):
     def __init__(self, title: str, take: Callable[[Path], object]) -> None:
         super().__init__(title, (), empty="There is no such file.")
         self._take = take
-        self.query_box.placeholder = f"A file in {paths.shown(Path.cwd())}, or any path"
+        self.query_box.placeholder = f"A file in {paths.display(Path.cwd())}, or any path"
 
     def matching(self, query: str) -> Sequence[PickerItem]:
         folder, slash, start = query.rpartition("/")
-        whole = paths.typed(query)
+        whole = paths.parse(query)
         if os.path.isfile(whole) and whole.name != start:  # noqa: PTH113 - a dropped file
             return [PickerItem(one_line(whole.name), partial(self._take, whole))]
         entries: list[tuple[bool, str]] = []
-        with suppress(OSError), os.scandir(paths.typed(folder + slash)) as found:
+        with suppress(OSError), os.scandir(paths.parse(folder + slash)) as found:
             entries = [(x.is_dir(), x.name) for x in itertools.islice(found, _MAX_ENTRIES)]
         items = []
         for is_folder, name in sorted(entries, key=lambda x: (x[0], x[1].casefold())):
             if start.startswith(".") or not name.startswith("."):
                 suffix = "/" if is_folder else ""
-                pick = partial(self._take, paths.typed(folder + slash) / name)
+                pick = partial(self._take, paths.parse(folder + slash) / name)
                 completion = folder + slash + name + suffix
                 items.append(PickerItem(one_line(name, 255) + suffix, pick, keyword=completion))
         return fuzzy.best_first(start, items, lambda item: item.label)

@@ -39,7 +39,7 @@ class Alerts:
                     self._announced.add(approval.id)
                     agent = self._workspace.state.people[approval.agent].name
                     terminal.alert(self._app, agent, f"wants to {approval.title}")
-            for workflow_approval in self._workspace.state.gates.waiting():
+            for workflow_approval in self._workspace.state.workflow_approvals.waiting():
                 if workflow_approval.token not in self._announced:
                     self._announced.add(workflow_approval.token)
                     terminal.alert(

@@ -9,12 +9,12 @@ from buzz_core.text import printable
 from buzz_tui.context import Context
 from buzz_tui.screens.common.form import RevisionForm
 from buzz_tui.settings import hint
-from buzz_tui.storage.window_state import FormDraft, Memory
+from buzz_tui.storage.window_state import FormDraft, WindowState
 from buzz_tui.widgets.room.completion import Completer
 from buzz_tui.widgets.room.composer import Composer, Suggestions
 
 
-def unsaved_edit(window_state: Memory, message: Message) -> FormDraft:
+def unsaved_edit(window_state: WindowState, message: Message) -> FormDraft:
     saved = printable(window_state.with_placeholders(message.text, message.files))
     return FormDraft(window_state, f"edit:{message.id}", saved)
 

@@ -132,7 +132,7 @@ class InboxScreen(Listing):
         return [
             *state.pending_drafts(),
             *state.pending_approvals(),
-            *state.gates.waiting(),
+            *state.workflow_approvals.waiting(),
             *refused,
         ]
 

@@ -109,7 +109,7 @@ class Panes:
         previous = self.conversation
         self._set_thread(None)
         if conversation:
-            self._workspace.recall(conversation)
+            self._workspace.load_cached(conversation)
             self._window_state.last_channel = conversation.id
             self._notifier.run(_ignore_offline(self._workspace.load(conversation)))
         self.channel.open(Place(conversation) if conversation else None)
@@ -221,7 +221,9 @@ class Panes:
                 self._notifier.run(_ignore_offline(self._workspace.load(self.conversation)))
         if isinstance(notification, _INVALIDATING):
             self._invalidate()
-        elif not isinstance(notification, notifications.FrameArrived | notifications.AgentActed):
+        elif not isinstance(
+            notification, notifications.FrameArrived | notifications.AgentActivityChanged
+        ):
             self.redraw_soon()
 
     def redraw_soon(self) -> None:
@@ -259,7 +261,7 @@ class Panes:
                 draft = saved.draft(place)
                 text = saved.with_links(draft.text)
                 files = tuple(draft.files.values())
-                self._workspace.set_aside(channel, root or None, text, files)
+                self._workspace.save_as_refused(channel, root or None, text, files)
                 saved.keep_draft(place, Draft())
 
     def _close_what_is_gone(self) -> None:

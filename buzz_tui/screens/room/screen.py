@@ -13,8 +13,8 @@ from textual.containers import Horizontal
 from textual.screen import Screen
 from textual.widget import Widget
 
-from buzz_core.client import review_copies
 from buzz_core.client.state.conversation import Conversation
+from buzz_core.client.storage import review_copies
 from buzz_core.errors import BuzzError
 from buzz_core.protocol.profiles import Profile
 from buzz_tui import actions, commands, terminal
@@ -81,16 +81,6 @@ class RoomScreen(Screen[None]):
         self.room = Room(self.app, context, self.panes, self.notifier, leave, apply_settings)
         self._startup_error = startup_error
 
-    # BEGIN for tests/journeys
-    @property
-    def here(self) -> Conversation:
-        return self.panes.current
-
-    @property
-    def has_arrived(self) -> bool:
-        return self.panes.is_ready
-
-    # END for tests/journeys
     def compose(self) -> ComposeResult:
         yield Horizontal(self.panes.sidebar, self.panes.channel, self.panes.thread)
         yield self.panes.key_bar
@@ -158,7 +148,7 @@ class RoomScreen(Screen[None]):
         """Do the part of opening a workspace that needs the relay. The cache is already shown."""
         workspace, context = self.workspace, self.context
         await workspace.count_unread()
-        await workspace.client.settled()
+        await workspace.client.wait_for_first_sync()
         if workspace.state.offline_reason:
             self._set_ready()
             await workspace.state.online()
@@ -168,7 +158,9 @@ class RoomScreen(Screen[None]):
         self._set_ready()
         starts = map(context.agents.start, context.agents.to_resume())
         results = await asyncio.gather(*starts, return_exceptions=True)
-        if failures := [str(result) for result in results if result is not None]:
+        failures = [str(result) for result in results if result is not None]
+        failures += map(str, context.agents.unreadable())
+        if failures:
             raise BuzzError("\n".join(failures))
 
     async def _open_first_channel(self) -> str | None:

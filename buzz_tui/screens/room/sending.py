@@ -81,7 +81,7 @@ class OutgoingMessage:
         """Return who is meant by the first name that would notify nobody here."""
         if conversation.is_direct or "@" not in self.text:
             return ()
-        for mention in mentions.find(self.text, self.room.workspace.state.people.everyone()):
+        for mention in mentions.find(self.text, self.room.workspace.state.people.all_profiles()):
             named = [x for x in mention.candidates if x.key in self.chosen] or mention.candidates
             if not any(x.key in conversation.members or x in self.left_out for x in named):
                 return named

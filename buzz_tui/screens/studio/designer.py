@@ -63,7 +63,7 @@ def open_in_wizard(room: Room, draft: AgentDraft, author: str) -> bool:
 
     def created(new: SpecFile | None) -> None:
         if new:
-            room.notifier.run(room.workspace.client.settle(draft))
+            room.notifier.run(room.workspace.client.dismiss_draft(draft))
             offer_new(room, project, new)
 
     wizard = Wizard(

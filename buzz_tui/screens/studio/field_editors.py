@@ -15,7 +15,7 @@ from textual.widget import Widget
 from textual.widgets import Collapsible, Input, Label, Static, TextArea
 
 from buzz_core.personas.project.loader import Project
-from buzz_core.personas.skills.registry import ProjectSkill
+from buzz_core.personas.project.skill_registry import ProjectSkill
 from buzz_core.text import counted, one_line, printable
 from buzz_tui.screens.common.form import SafeInput
 from buzz_tui.screens.studio.field_values import WHEN, FieldInput, parse_capability

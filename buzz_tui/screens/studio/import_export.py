@@ -11,11 +11,10 @@ from textual.content import Content
 from textual.widgets import Static
 
 from buzz_core.errors import InvalidInput
-from buzz_core.personas import consent, convert
+from buzz_core.personas import consent, convert, editing
 from buzz_core.personas.convert import Loss
 from buzz_core.personas.formats import pack
 from buzz_core.personas.model import Bundle, slug
-from buzz_core.personas.project import editing
 from buzz_core.personas.project.loader import Project
 from buzz_core.text import counted, one_line, printable
 from buzz_tui import paths
@@ -35,7 +34,7 @@ _MEMORY_WARNING = "Its memory is written as plain text, for anyone who gets the 
 
 class ImportPicker(FilePicker):
     def choose(self, item: PickerItem) -> None:
-        if (paths.typed(item.keyword) / pack.MANIFEST).is_file():
+        if (paths.parse(item.keyword) / pack.MANIFEST).is_file():
             Picker.choose(self, item)
         else:
             super().choose(item)
@@ -78,7 +77,7 @@ class ExportForm(Form[None]):
 
     async def submit(self) -> None:
         level = self._memory.chosen[0]
-        out = paths.typed(self._path.value)
+        out = paths.parse(self._path.value)
         result = convert.convert(await self._load(level != "none"), self._format.chosen[0], level)
         with focus_on_error(self._path):
             if out.exists() and out != self._replaced:
@@ -87,7 +86,7 @@ class ExportForm(Form[None]):
                     "That exists. Export again to write over it, or change the path."
                 )
             result.save(out, overwrite=True)
-        self.app.call_later(report, self.app, f"Wrote {paths.shown(out)}", result.losses)
+        self.app.call_later(report, self.app, f"Wrote {paths.display(out)}", result.losses)
 
     @on(OptionGrid.Changed)
     def _follow_choices(self) -> None:
@@ -98,7 +97,7 @@ class ExportForm(Form[None]):
     def _suggested(self) -> str:
         format_ = self._format.chosen[0]
         is_folder = self._is_team and not format_.startswith(("team", "pack"))
-        return paths.shown(self._stem) + ("" if is_folder else convert.SUFFIXES[format_])
+        return paths.display(self._stem) + ("" if is_folder else convert.SUFFIXES[format_])
 
 
 def export(app: App[object], bundle: Bundle, folder: Path) -> None:

@@ -17,6 +17,7 @@ from textual.widgets import Static
 
 from buzz_core.errors import BuzzError, InvalidInput
 from buzz_core.personas import files, records
+from buzz_core.personas.discovery import DiscoveredAgent
 from buzz_core.personas.model import (
     AGGREGATOR,
     ORCHESTRATOR,
@@ -26,7 +27,6 @@ from buzz_core.personas.model import (
     Bundle,
     Persona,
 )
-from buzz_core.personas.project.discovery import DiscoveredAgent
 from buzz_core.personas.project.loader import Project, SpecFile, SyncState
 from buzz_core.personas.project.teams import Team
 from buzz_core.text import one_line
@@ -96,7 +96,7 @@ class StudioScreen(Listing):
         self._subjects: list[SpecFile | Team | DiscoveredAgent | None] = []
 
     def on_mount(self) -> None:
-        self.header.show("Studio", paths.shown(self._root))
+        self.header.show("Studio", paths.display(self._root))
         self._load_from_relay()
 
     async def on_screen_resume(self) -> None:
@@ -195,7 +195,7 @@ class StudioScreen(Listing):
             case SpecFile(persona=persona):
                 return project.without_cycles().bundle([project.resolved(persona)])
             case Team(id=id_):
-                return replace(project, state=SyncState(team=id_)).whole()
+                return replace(project, state=SyncState(team=id_)).team_bundle()
             case DiscoveredAgent(bundle=Bundle() as bundle):
                 return bundle
         raise InvalidInput("Choose an agent or a team first.")

@@ -6,9 +6,9 @@ from pathlib import Path
 from textual.content import Content
 
 from buzz_core.errors import InvalidInput
-from buzz_core.personas.project import discovery
+from buzz_core.personas import discovery
+from buzz_core.personas.discovery import DiscoveredAgent
 from buzz_core.personas.project import loader as projects
-from buzz_core.personas.project.discovery import DiscoveredAgent
 from buzz_core.personas.project.loader import Project, SpecFile
 from buzz_core.personas.project.teams import Team
 from buzz_core.personas.sync import outputs, planner

@@ -41,7 +41,7 @@ class RoutePreview(Listing):
 
 
 def _row(score: RoutingScore, route: Route) -> ListRow:
-    is_chosen = any(handoff.fit is score for handoff in route.handoffs)
+    is_chosen = any(handoff.match is score for handoff in route.handoffs)
     badge = (f"{score.score} points", "bold $success" if is_chosen else "")
     content = two_lines(score.persona.name, score.persona.domain, score.why, badge)
     return ListRow(content, lambda: None, closes=False)

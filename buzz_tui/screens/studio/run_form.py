@@ -10,7 +10,7 @@ from textual.binding import Binding, BindingType
 from textual.content import Content
 from textual.widgets import Static
 
-from buzz_agents import providers
+from buzz_agents.config import providers
 from buzz_agents.hosting import built_in, from_persona, runtimes
 from buzz_agents.hosting.agent_config import AgentConfig
 from buzz_agents.hosting.agents import check_folder, check_job
@@ -39,7 +39,7 @@ class ConsentScreen(AgreementScreen):
 
     def __init__(self, bundle: Bundle, refusal: str = "go on without them") -> None:
         try:
-            listed = consent.listing_of(bundle.personas, bundle).parts()
+            listed = consent.ConsentListing(bundle.personas, bundle).parts()
             parts = [TextSection(heading, text.removesuffix("\n")) for heading, text in listed]
             self._is_whole = True
         except InvalidInput as error:
@@ -66,7 +66,7 @@ def after_consent(app: App[object], bundle: Bundle, go_on: Callable[[bool], obje
         if allowed is not None:
             go_on(allowed)
 
-    if consent.listing_of(bundle.personas, bundle):
+    if consent.ConsentListing(bundle.personas, bundle):
         app.push_screen(ConsentScreen(bundle), answered)
     else:
         go_on(False)
@@ -127,7 +127,7 @@ class RunForm(Form[list[AgentConfig]]):
             in_a_row=True,
         )
         self._folder = text_input(
-            "Where it works", paths.shown(Path(known.folder) if known else folder)
+            "Where it works", paths.display(Path(known.folder) if known else folder)
         )
         self._memory = OptionGrid({"keep": "Give it the memory in the file"}, ())
 
@@ -147,7 +147,7 @@ class RunForm(Form[list[AgentConfig]]):
         bundle = self._bundle
         setup = self._runtime.read()
         with focus_on_error(self._folder):
-            check_folder(folder := paths.typed(self._folder.value).absolute())
+            check_folder(folder := paths.parse(self._folder.value).absolute())
         gate = Gate() if self._is_private else self._gate.read()
         pairs = list(zip(bundle.personas, self._known, strict=True))
         for persona, known in pairs:
@@ -177,7 +177,7 @@ class RunForm(Form[list[AgentConfig]]):
         return projects.load(self._project).without_cycles().members() if is_alone else []
 
     async def _ask_consent(self) -> bool:
-        if not consent.listing_of(self._bundle.personas, self._bundle):
+        if not consent.ConsentListing(self._bundle.personas, self._bundle):
             return False
         allowed = await self.app.push_screen_wait(ConsentScreen(self._bundle))
         if allowed is None:
@@ -199,7 +199,7 @@ class RunForm(Form[list[AgentConfig]]):
                 self._host.access_of(known),
             )
         usual = usual_setup(self._host)
-        command = runtimes.nearest_to(persona.runtime)
+        command = runtimes.named_or_default(persona.runtime)
         provider = providers.named(persona.provider)
         if command == built_in.COMMAND:
             return (

@@ -28,7 +28,7 @@ _NOTE = (
 def from_source(screen: Screen[Any], project: Project, installed: Installed) -> None:
     async def take(text: str) -> None:
         source, _, name = (
-            (text, "", "") if paths.typed(text).is_dir() else text.strip().partition(" ")
+            (text, "", "") if paths.parse(text).is_dir() else text.strip().partition(" ")
         )
         await _install(screen, project, source, name, installed)
 

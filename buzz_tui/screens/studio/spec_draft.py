@@ -11,13 +11,12 @@ import msgspec
 from msgspec.structs import replace
 
 from buzz_core.errors import InvalidInput
-from buzz_core.personas import files, role_prompt, secrets
+from buzz_core.personas import editing, files, role_prompt, secrets
 from buzz_core.personas.formats import spec
 from buzz_core.personas.formats.claude import ENGRAM_SERVER
 from buzz_core.personas.model import BLANK, CLAUDE, CODEX, COPILOT, ROUTER, WORKER, Persona, slug
 from buzz_core.personas.parsing import field_reader, file_tree
 from buzz_core.personas.parsing.field_reader import FieldReader, InvalidValue
-from buzz_core.personas.project import editing
 from buzz_core.personas.project.cycles import Handoffs
 from buzz_core.personas.project.loader import Project, SpecFile
 from buzz_core.personas.sync.outputs import TARGETS
@@ -167,7 +166,7 @@ class SpecDraft:
             cycle = self.project.cycle_with(own)
         except InvalidInput as problem:  # The file was spoiled meanwhile.
             return str(problem)
-        return f"{cycle.file}:{cycle.line}: {cycle.words}" if cycle else ""
+        return f"{cycle.file}:{cycle.line}: {cycle.reason}" if cycle else ""
 
     def _identity_errors(self, persona: Persona) -> Iterator[tuple[str, str]]:
         if not 3 <= len(persona.name) <= 80:

@@ -49,7 +49,7 @@ class SyncReview(Listing):
     def on_mount(self) -> None:
         self.header.show(
             "Sync",
-            paths.shown(self._plan.project.root),
+            paths.display(self._plan.project.root),
             "nothing is written yet" if self._count else "",
         )
         self.set_status(change_counts(self._plan))

@@ -3,7 +3,7 @@
 from textual.app import ComposeResult
 
 from buzz_core.errors import InvalidInput
-from buzz_core.personas.project import editing
+from buzz_core.personas import editing
 from buzz_core.personas.project.loader import Project
 from buzz_core.personas.project.teams import Team
 from buzz_core.text import one_line

@@ -21,7 +21,7 @@ from buzz_tui.screens.studio import skill_forms
 from buzz_tui.screens.studio.field_editors import FieldRow
 from buzz_tui.screens.studio.spec_draft import PREVIEWS, SpecDraft
 from buzz_tui.screens.studio.steps import STEPS, FieldKind
-from buzz_tui.storage.window_state import DRAFT_KEPT, Draft, Memory
+from buzz_tui.storage.window_state import DRAFT_KEPT, Draft, WindowState
 from buzz_tui.updates import ThrottledCall
 from buzz_tui.widgets.common.bars import KeyBar, TitleBar
 from buzz_tui.widgets.common.reader import Reader
@@ -51,7 +51,7 @@ class Wizard(Overlay[SpecFile]):
     ]
 
     def __init__(
-        self, spec_draft: SpecDraft, window_state: Memory, subject: str = "", note: str = ""
+        self, spec_draft: SpecDraft, window_state: WindowState, subject: str = "", note: str = ""
     ) -> None:
         """`subject` keeps the draft apart from that of a plain new agent."""
         super().__init__()

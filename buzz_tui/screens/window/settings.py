@@ -47,7 +47,7 @@ class SettingsScreen(Listing):
         named = list(self._rows())
         self._names = [name for name, _ in named]
         self.show((row for _, row in named), keep_place=True)
-        self.set_status(f"Changes are saved at once, in {paths.shown(self._file.path)}")
+        self.set_status(f"Changes are saved at once, in {paths.display(self._file.path)}")
 
     def _rows(self) -> Iterator[tuple[str, ListRow]]:
         values = self._file.values
@@ -56,7 +56,7 @@ class SettingsScreen(Listing):
             options = list(notes)
             following = options[(options.index(value) + 1) % len(options)]
             yield name, _row(name, value, notes[value], partial(self._change, name, following))
-        folder = paths.shown(downloads_folder())
+        folder = paths.display(downloads_folder())
         yield "downloads", _row("downloads", folder, "", partial(self._ask_folder, folder))
         for title, group in (("Keys", actions.ACTIONS), ("On a message", actions.ON_MESSAGE)):
             yield "", ListRow(Content.styled(f"\n{title}", "bold $foreground"))

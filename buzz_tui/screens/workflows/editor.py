@@ -18,7 +18,7 @@ from buzz_core.workflows.definition import WorkflowDefinition, parse
 from buzz_core.workflows.fields import DefinitionError
 from buzz_tui.screens.common.overlay import Overlay
 from buzz_tui.settings import hint
-from buzz_tui.storage.window_state import DRAFT_KEPT, FormDraft, Memory
+from buzz_tui.storage.window_state import DRAFT_KEPT, FormDraft, WindowState
 from buzz_tui.updates import ThrottledCall
 from buzz_tui.widgets.common.bars import KeyBar, TitleBar
 from buzz_tui.widgets.room.composer import SafeTextArea
@@ -42,7 +42,7 @@ class WorkflowEditor(Overlay[dict[str, str]]):
     def __init__(
         self,
         workflow_api: WorkflowApi,
-        window_state: Memory,
+        window_state: WindowState,
         channel: str,
         text: str,
         previous: Workflow | None,

@@ -80,7 +80,7 @@ class RunHistory(Listing):
         self.list.highlighted = next((n for n, x in enumerate(runs) if x.id == chosen), 0)
 
     def _decide(self, run: WorkflowRun) -> None:
-        waiting = self._workspace.state.gates.waiting()
+        waiting = self._workspace.state.workflow_approvals.waiting()
         if approval := next((each for each in waiting if each.run_id == run.id), None):
             self.app.push_screen(WorkflowApprovalForm(self._workspace, self._notifier, approval))
         else:

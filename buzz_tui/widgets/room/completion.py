@@ -49,7 +49,7 @@ class Completer:
             others = [x for x in state.members_of(self.conversation) if x.key != state.me]
             yield _command(text, others)
             outsiders = [
-                x for x in state.people.everyone() if x.key not in self.conversation.members
+                x for x in state.people.all_profiles() if x.key not in self.conversation.members
             ]
             is_closed = self.conversation.is_direct
             yield _mention(end, others) + ([] if is_closed else _mention(end, outsiders, _OUTSIDE))

@@ -90,7 +90,7 @@ class JobRows:
         lines = []
         for node, row in self._rows(self._all):
             job = node.job
-            task = one_line(job.brief.task, _LONGEST_TEXT)
+            task = one_line(job.details.task, _LONGEST_TEXT)
             lines.append(row)
             if task not in row.plain:
                 lines += self._under(node, task, Style())
@@ -173,12 +173,12 @@ class JobRows:
             left = Text.assemble(
                 (node.guide, colors.quiet), (f"{_GLYPHS[job_state]} ", style), self._name(job), " "
             )
-            left.append(one_line(job.brief.task[:_LONGEST_TEXT], self._width))
+            left.append(one_line(job.details.task[:_LONGEST_TEXT], self._width))
             left.truncate(max(self._width - right.cell_len, 1), overflow="ellipsis", pad=True)
             yield node, left + right
 
     def _name(self, job: Job) -> Text:
-        if not (key := job.brief.assignee):
+        if not (key := job.details.assignee):
             return Text("nobody", palette().quiet)
         fitted = titles.fitted_name(self._state, self._state.people[key], _LONGEST_NAME)
         name = Text(fitted, palette().author(key, self._state.me))

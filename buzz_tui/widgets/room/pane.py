@@ -79,7 +79,10 @@ class Pane(Vertical):
     def workflow_approval(self) -> WorkflowApproval | None:
         """The first of this channel's workflow runs that waits for my approval."""
         here = self.place.conversation.id if self.place else None
-        return next((x for x in self._workspace.state.gates.waiting() if x.channel == here), None)
+        return next(
+            (x for x in self._workspace.state.workflow_approvals.waiting() if x.channel == here),
+            None,
+        )
 
     def compose(self) -> ComposeResult:
         yield self._header
@@ -235,7 +238,7 @@ class Pane(Vertical):
     def _send_typing(self) -> None:
         if self.place and not self.composer.text.startswith("/"):
             self.run_worker(
-                self._workspace.note_typing(self.place.conversation, self.place.thread_root)
+                self._workspace.send_typing(self.place.conversation, self.place.thread_root)
             )
 
     @on(Composer.Submitted)

@@ -23,11 +23,11 @@ _MAX_LINKS = 50
 
 
 def noun(link: "RepoLink") -> str:
-    return _NOUNS.get(link.sort, link.sort)
+    return _NOUNS.get(link.kind, link.kind)
 
 
 def label(link: "RepoLink") -> str:
-    which = "" if link.sort == "repo" else f"{link.event[:8]} in "
+    which = "" if link.kind == "repo" else f"{link.event[:8]} in "
     return f"{noun(link)} {which}{link.repo.id}"
 
 

@@ -17,7 +17,7 @@ def of_approval(state: RelayState, approval: Approval) -> str:
 
 def of_workflow_approval(state: RelayState, approval: WorkflowApproval) -> str:
     who = f" Set off by {member(state, approval.set_off_by)}." if approval.set_off_by else ""
-    return f"In {place(state, approval.channel)}.{who}"
+    return f"In {place(state, approval.channel, approval.thread_root)}.{who}"
 
 
 def member(state: RelayState, key: str) -> str:

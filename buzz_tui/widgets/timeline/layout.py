@@ -137,7 +137,7 @@ class Viewport:
         return self._from(len(self.entries), -self.height)
 
     def at(self, anchor: Anchor) -> list[tuple[int, int]]:
-        index = self.entries.place_of(anchor.entry)
+        index = self.entries.index_of(anchor.entry)
         is_there = index < len(self.entries) and self.entries[index].id == anchor.entry.id
         row = self.height_of(index) - anchor.lines_left if is_there else 0
         return self.starting(index, row)

@@ -82,7 +82,7 @@ class Pictures:
         from buzz_core.client.api import transfers  # Late: most starts show no picture.
 
         try:
-            await self._workspace.client.settled()
+            await self._workspace.client.wait_for_first_sync()
             async with self._decoding:
                 data = await transfers.preview(self._workspace.client.http, file)
                 self._loaded[file.sha256] = await asyncio.to_thread(_shrink, data)

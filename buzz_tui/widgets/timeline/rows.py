@@ -142,7 +142,7 @@ class EntryRenderer:
             lines = self._unsent(entry.outbox_entry, lines, entry.is_late)
         # An agent's status reactions are shown as progress lines below instead.
         marks = Counter(
-            emoji for key, emoji in entry.marks if self.workspace.state.people[key].owner
+            emoji for key, emoji in entry.agent_reactions if self.workspace.state.people[key].owner
         )
         if reactions := Counter(dict(entry.reactions)) - marks:
             counts = (f"{one_line(emoji, 24)} {count}" for emoji, count in reactions.items())

@@ -176,7 +176,7 @@ class Timeline(LineWidget, can_focus=True):
         self._drag = None
         self._lay_out()  # A message may have come or gone since the last redraw.
         view = self._viewport()
-        index = view.entries.place_of(self._selected) if view and self._selected else None
+        index = view.entries.index_of(self._selected) if view and self._selected else None
         if view is None or index is None:
             if step > 0:
                 self.post_message(self.LeftBottom())
@@ -232,7 +232,7 @@ class Timeline(LineWidget, can_focus=True):
 
     def _select(self, view: Viewport, post: Post) -> None:
         self._selected = post
-        index = view.entries.place_of(post)
+        index = view.entries.index_of(post)
         lines = view.at(self._anchor) if self._anchor else view.at_bottom()
         block = self._block(index)
         if (index, block.lead) < lines[0]:
@@ -268,16 +268,16 @@ class Timeline(LineWidget, can_focus=True):
     def _strips_in(self, view: Viewport) -> list[Strip]:
         entries = view.entries
         if target := self._scroll_target:
-            self._in_view = view.starting(entries.place_of(target), -_LINES_OF_CONTEXT)
+            self._in_view = view.starting(entries.index_of(target), -_LINES_OF_CONTEXT)
         else:
             self._in_view = view.at(self._anchor) if self._anchor else view.at_bottom()
         self._anchor = view.anchor_of(self._in_view)
         self._scroll_target = None
         chosen = -1
         if self._selected:  # It may have changed or gone, or have been pending and now be sent.
-            place = min(entries.place_of(self._selected), len(entries) - 1)
+            place = min(entries.index_of(self._selected), len(entries) - 1)
             self._selected = self._post_among(range(place, -1, -1))
-            chosen = entries.place_of(self._selected) if self.selected and self._selected else -1
+            chosen = entries.index_of(self._selected) if self.selected and self._selected else -1
         strips = [
             self._blocks.strip(self._block(index), row, is_selected=index == chosen)
             for index, row in self._in_view

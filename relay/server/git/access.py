@@ -76,7 +76,7 @@ class GitAccess:
         try:
             # Repeat until they are stable: another process may have recorded a later push first.
             while (refs := await asyncio.to_thread(self.repo_store.refs, name)) != recorded:
-                await self._community.change(actor, partial(repos.record_refs, name, refs, changes))
+                await self._community.commit(actor, partial(repos.record_refs, name, refs, changes))
                 recorded, changes = refs, {}
         except Refusal as refused:  # The push itself is safe, and the next request records it.
             log.error("Cannot record the refs of %s: %s", name.id, refused)

@@ -28,7 +28,7 @@ class EraseRoutes:
         (key, _), body = await self.auth.authenticate(request, body_signed=True)
         if key != self.auth.community.keys.public:
             raise HttpError(403, "only the relay's operator can erase")
-        await self.auth.community.change(
+        await self.auth.community.commit(
             key, partial(erasure.erase_now, decoded(body, EraseRequest).place)
         )
         return json_response({})

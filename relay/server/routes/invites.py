@@ -14,12 +14,12 @@ from buzz_core.protocol import channels, roster
 from buzz_core.protocol.members import ADMIN_ROLES
 from relay import limits
 from relay.effects import roster as effects
-from relay.effects.write_context import WriteContext
 from relay.refusal import Refusal
 from relay.server.auth import Authenticator
 from relay.server.http import HttpError, decoded, json_response
 from relay.server.rate_limiter import RateLimiter
 from relay.state import Invite, WriteOutcome
+from relay.write.write_context import WriteContext
 
 _DEFAULT_SECONDS = 72 * 3600
 
@@ -92,7 +92,7 @@ class InviteRoutes:
 
     async def _commit(self, actor: str, effect: Callable[[WriteContext], None]) -> WriteOutcome:
         try:
-            return await self._community.change(actor, effect)
+            return await self._community.commit(actor, effect)
         except Refusal as refused:
             if refused.prefix == "forbidden":
                 raise HttpError(403, refused.reason) from None

@@ -18,11 +18,11 @@ from buzz_core.protocol.kinds import Kind
 from relay import blob_store, limits, refusal
 from relay.audit import AuditAction
 from relay.blob_store import BlobStore, UploadRejected
-from relay.effects.write_context import WriteContext
 from relay.read import visibility
 from relay.server.auth import Authenticator
 from relay.server.http import HttpError, json_response
 from relay.state import Blob
+from relay.write.write_context import WriteContext
 
 log = logging.getLogger(__name__)
 
@@ -65,7 +65,7 @@ class MediaRoutes:
         except (OSError, StorageError) as error:
             log.error("Cannot store an upload: %s", error)
             raise HttpError(507, "the relay cannot store the file; its disk may be full") from None
-        await self._auth.community.change(login.pubkey, partial(_record, self._blob_store, blob))
+        await self._auth.community.commit(login.pubkey, partial(_record, self._blob_store, blob))
         url = partial(media.url, self._auth.origins.for_links(request), sha256)
         thumb = url(media.THUMBNAIL) if blob.has_thumbnail else None
         details = (sha256, blob.size, blob.type, blob.uploaded, blob.dim, thumb)

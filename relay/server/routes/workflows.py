@@ -47,7 +47,7 @@ class WorkflowRoutes:
         start = partial(
             commands.run_by_hook, id_, secret, workflows.inputs_in(await body_of(request))
         )
-        outcome = await community.change(community.keys.public, start)
+        outcome = await community.commit(community.keys.public, start)
         answer = {"run_id": outcome.message, "workflow_id": id_, "status": "pending"}
         return json_response(answer, 202)
 

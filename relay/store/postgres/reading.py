@@ -113,7 +113,7 @@ class PostgresSnapshot(RecordReader):
     def rows(self) -> Iterator[EventRow]:
         return map(EventRow._make, self._in_order("events e", "id, json, channel, readers, hidden"))
 
-    def kept(self) -> Iterator[EventCopy]:
+    def event_copies(self) -> Iterator[EventCopy]:
         rows = self._in_order("events e", f"hidden, words, {STORED_EVENT_COLUMNS}")
         return (EventCopy(stored_event_from(*rest), hidden, words) for hidden, words, *rest in rows)
 

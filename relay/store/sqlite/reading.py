@@ -135,7 +135,7 @@ class SqliteSnapshot(RecordReader):
             self._run("SELECT id, json, channel, readers, hidden FROM events ORDER BY seq"),
         )
 
-    def kept(self) -> Iterator[EventCopy]:
+    def event_copies(self) -> Iterator[EventCopy]:
         indexed = set(search_index.partitions(self._database))
         words_of = lru_cache(1)(partial(search_index.words_of, self._database))
         rows = self._run(f"SELECT seq, hidden, {STORED_EVENT_COLUMNS} FROM events e ORDER BY seq")

@@ -10,11 +10,11 @@ from buzz_core.nostr import Keys
 from buzz_core.protocol import channels, members, messages, profiles, reactions, tags
 from buzz_core.protocol.channels import Channel
 from buzz_core.protocol.messages import Thread
-from buzz_tui.storage.window_state import Memory
+from buzz_tui.storage.window_state import WindowState
 from relay import effects, policy
-from relay.effects.write_context import WriteContext
 from relay.folder import DataFolder
 from relay.write import event_context
+from relay.write.write_context import WriteContext
 from tests.benchmarks.text import sentence
 from tests.support.relay import dated
 
@@ -48,13 +48,13 @@ class History:
                 events = list(self._talk(room, number))
                 self._to_relay(events)
                 first, last = events[0], events[-1]
-                cache.keep_events(
+                cache.save_events(
                     room, events, CachedRange(first.created_at, first.id, True, last.created_at)
                 )
                 is_unread = 0 < number <= WITH_UNREAD
                 read_to = tags.order_of(events[-5]) if is_unread else (last.created_at + 1, 0, "")
-                cache.keep_read_mark(room, read_to)
-        memory = Memory(self.home, None)
+                cache.save_read_mark(room, read_to)
+        memory = WindowState(self.home, None)
         memory.last_channel = self.rooms[0]
         memory.save()
 

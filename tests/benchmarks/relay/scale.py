@@ -14,9 +14,9 @@ from buzz_core.protocol import channels, messages, reactions
 from buzz_core.protocol.channels import Channel
 from buzz_core.protocol.messages import Thread
 from relay import effects, policy
-from relay.effects.write_context import WriteContext
 from relay.folder import DataFolder
 from relay.write import event_context
+from relay.write.write_context import WriteContext
 from tests.benchmarks.relay.client import median_ms
 from tests.benchmarks.text import COMMON, sentence
 from tests.support.programs import relay_process

@@ -46,10 +46,10 @@ def agents(relay, tmp_path):
 
 async def answer(owner, channel, agent, text):
     await until(
-        lambda: agent["pubkey"] in channel.members and owner.state.people.called(agent["name"])
+        lambda: agent["pubkey"] in channel.members and owner.state.people.keys_named(agent["name"])
     )
     question = await owner.send(channel, f"@{agent['name']} {text}")
-    return (await until(lambda: channel.said_after(question, agent["pubkey"])))[0].text.strip()
+    return (await until(lambda: channel.messages_after(question, agent["pubkey"])))[0].text.strip()
 
 
 async def test_a_pack_is_imported_with_consent_and_exported_with_no_secret(
@@ -191,9 +191,9 @@ async def test_one_command_starts_a_team_whose_router_and_registered_tools_work(
     await owner.load(general)
     (tmp_path / "work/job.txt").write_text("say It is built.")
     desk, forms = (await agents(f"import {project} --channel general")).json
-    await until(lambda: desk["pubkey"] in general.members and owner.state.people.called("Desk"))
+    await until(lambda: desk["pubkey"] in general.members and owner.state.people.keys_named("Desk"))
     question = await owner.send(general, "@Desk a form, please")
-    (said,) = await until(lambda: general.said_after(question, forms["pubkey"]))
+    (said,) = await until(lambda: general.messages_after(question, forms["pubkey"]))
     assert said.text == "@Ada It is built."
 
     for line in ("register desk", "sync"):
@@ -209,7 +209,7 @@ async def test_one_command_starts_a_team_whose_router_and_registered_tools_work(
         task = {"agent": "Forms", "description": "Another", "channel": "general"}
         assert not (await tools.call_tool("dispatch_task", task)).is_error
     newest = (await JobApi(owner.client.queries).newest(general.id, 5))[-1]
-    assert (newest.requester, newest.brief.task) == (desk["pubkey"], "Another")
+    assert (newest.requester, newest.details.task) == (desk["pubkey"], "Another")
 
 
 ACTIVE = "---\nname: ship\ndescription: Ships\nallowed-tools: Bash\n---\nRun go.sh.\n"

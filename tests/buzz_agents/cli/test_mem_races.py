@@ -45,12 +45,12 @@ async def test_the_relay_takes_one_revision_on_each_base(relay):
     memories, peer = await memories_of(relay, scout), await relay.peer(scout)
     base = None
     for text in ("first", "second"):
-        sealed = memories.cipher.seal("core", text)
+        sealed = memories.cipher.encrypt("core", text)
         taken = await peer.publish(memory.based_on(sealed, base))
-        rival = memory.based_on(memories.cipher.seal("core", "rival"), base)
+        rival = memory.based_on(memories.cipher.encrypt("core", "rival"), base)
         assert (await peer.refusal(rival.replacing(taken.created_at))).startswith("conflict:")
         base = taken
-    await peer.publish(memories.cipher.seal("core", "by Buzz's CLI").replacing(base.created_at))
+    await peer.publish(memories.cipher.encrypt("core", "by Buzz's CLI").replacing(base.created_at))
     assert await text_of(memories) == "by Buzz's CLI"
 
 
@@ -63,7 +63,7 @@ async def test_a_slower_rival_is_noticed_on_a_relay_that_does_not_check(relay, m
 
     async def meanwhile(_seconds):
         assert await text_of(memories) == "mine"
-        rival = memory.based_on(memories.cipher.seal("core", "rival"), base)
+        rival = memory.based_on(memories.cipher.encrypt("core", "rival"), base)
         await memories.http.publish(rival.replacing(base.created_at + 30))
 
     monkeypatch.setattr("buzz_core.client.api.memory.asyncio", SimpleNamespace(sleep=meanwhile))
@@ -100,7 +100,7 @@ async def test_a_write_whose_answer_is_lost_is_no_conflict(tmp_path, is_built_on
 
 async def test_an_unreadable_revision_can_be_replaced(relay):
     memories = await memories_of(relay, agent_of(person()))
-    sealed, other = (memories.cipher.seal(slug, "x") for slug in ("core", "mem/other"))
+    sealed, other = (memories.cipher.encrypt(slug, "x") for slug in ("core", "mem/other"))
     await memories.http.publish(Template(sealed.kind, other.content, sealed.tags))
     assert await memories.head("core") is None
     await memories.write("core", "mended", None)

@@ -126,7 +126,7 @@ async def test_a_providers_limit_delays_a_request_across_a_restart(enrolled):
         await enrolled.words(question, 2)
         notice, answer = await enrolled.answer_to(question)
     assert "429 rate limit" in notice and answer == "You said: limited"
-    assert enrolled.said(question)[0].standing is RequestStatus.DELAYED
+    assert enrolled.said(question)[0].status is RequestStatus.DELAYED
 
 
 async def test_a_person_follows_up_with_no_mention_and_an_agent_does_not(relay, enrolled):
@@ -220,7 +220,7 @@ async def test_an_interrupted_thread_is_told_and_only_the_owner_interrupts(enrol
     async with enrolled.running("--multiple-event-handling=owner-interrupt", "--respond-to=anyone"):
         question = await enrolled.busy()
         theirs = await bo.send(bo.lab, "@Scout mine")
-        await until(lambda: bo.lab.post(theirs.id).marks)
+        await until(lambda: bo.lab.post(theirs.id).agent_reactions)
         assert acp_log(enrolled.folder, "session/cancel") == []
         assert await enrolled.answer_to(await enrolled.ask("urgent")) == ["You said: urgent"]
         assert "dropped this for a newer" in (await enrolled.words(question, 1))[0]
@@ -283,14 +283,14 @@ async def test_a_turn_in_a_channel_that_is_archived_waits_for_its_reopening(scou
     question = await scout.ask("run until test -e go; do sleep 0.05; done")
     await owner.decide(await scout.approval(), allow=True)
     await until(lambda: not owner.state.pending_approvals() and not scout.said(question))
-    await owner.client.change(lab, ChannelChanges(archived=True))
+    await owner.client.update_channel(lab, ChannelChanges(archived=True))
     gate.touch()
     runtime = acp_messages(scout.folder, "initialize")[0]["pid"]
     await until(lambda: not psutil.pid_exists(runtime))  # The relay refused its post.
-    await owner.client.change(lab, ChannelChanges(archived=False))
+    await owner.client.update_channel(lab, ChannelChanges(archived=False))
     await owner.decide(await scout.approval(), allow=False)
     await until(lambda: [x.text for x in scout.said(question)] == ["The owner said no"])
-    await until(lambda: not lab.post(question.id).marks)
+    await until(lambda: not lab.post(question.id).agent_reactions)
 
 
 async def test_its_ledger_keeps_no_text_of_what_it_has_answered(scout, home):

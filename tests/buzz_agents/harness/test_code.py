@@ -24,7 +24,7 @@ async def test_a_ticket_wakes_it_only_if_its_actor_passes_the_gate(relay, scout,
         issue = await person.client.publish(
             tickets.issue(RepoName(ada.me, "app"), "Fix", text, common=for_scout)
         )
-        wanted = replace(tickets.news_of(issue.id, relay.key), kinds=MESSAGE_KINDS)
+        wanted = replace(tickets.channel_posts_for(issue.id, relay.key), kinds=MESSAGE_KINDS)
         (news,) = await ada.client.http.query(wanted)
         return Message.parse(news)
 

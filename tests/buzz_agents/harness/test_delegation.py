@@ -20,7 +20,7 @@ async def test_the_tree_of_anothers_job_is_not_fetched(relay, tmp_path, monkeypa
     ending, asked = await ada.client.publish(job.update(Kind.JOB_RESULT, "Tagged")), []
 
     async with LiveClient.connect(ada.relay, scout.identity) as client:
-        await client.settled()
+        await client.wait_for_first_sync()
         query = client.http.query
 
         async def counting(*filters):

@@ -45,7 +45,7 @@ async def test_the_gate_and_what_a_refused_sender_is_told(
         assert refusal == "Only my owner can give me that command."
         direct = await bo.client.open_dm([enrolled.key])
         await bo.send(direct, "in private")
-        assert (await until(direct.unread))[0].standing is RequestStatus.REFUSED
+        assert (await until(direct.unread))[0].status is RequestStatus.REFUSED
     assert len(enrolled.prompts) == answers_owner + to_bo.startswith("You")
 
 
@@ -86,7 +86,7 @@ async def test_a_chain_of_agents_pauses_also_across_a_restart_and_a_person_resum
     ping, pong = [await enrolled.sibling(relay, name, ONLY_ME) for name in ("Ping", "Pong")]
 
     def pauses():
-        return sum(each.standing is RequestStatus.PAUSED for each in enrolled.channel.unread())
+        return sum(each.status is RequestStatus.PAUSED for each in enrolled.channel.unread())
 
     async with ping.running("--max-agent-turns=2"):
         async with pong.running("--max-agent-turns=2"):

@@ -1,6 +1,6 @@
 import os
 
-from buzz_agents.providers import KEY_FILE_VARIABLE
+from buzz_agents.config.providers import KEY_FILE_VARIABLE
 from tests.buzz_agents.harness.test_personas import refusal, trust_in
 from tests.support.agent import write_pack
 

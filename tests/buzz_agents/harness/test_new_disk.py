@@ -42,7 +42,7 @@ async def record(scout):
 
 
 async def stored(scout):
-    return Checkpoint.open(await record(scout), scout.identity.keys)
+    return Checkpoint.decrypt(await record(scout), scout.identity.keys)
 
 
 async def marks_on(scout, question):
@@ -197,7 +197,7 @@ async def test_a_newer_checkpoint_is_left_untouched_and_a_damaged_one_is_replace
     scout, keys = enrolled, enrolled.identity.keys
     http = await relay.http_client(scout.identity)
     with closing(Ledger(scout.folder / "blank.db")) as ledger:
-        blank = ledger.checkpoint().seal(keys)
+        blank = ledger.checkpoint().encrypt(keys)
     for age, (version, is_kept) in enumerate(((2, True), (1, False))):
         content = nip44.encrypt(
             json.dumps({"v": version}), nip44.conversation_key(keys, keys.public)
@@ -224,4 +224,4 @@ def test_a_full_checkpoint_fits_in_one_event_and_forgets_nothing_above_its_floor
         channels={channels.new_id(): stay for _ in range(checkpoints.MAX_CHANNELS)},
     )
     keys = Keys.generate()
-    assert Checkpoint.open(full.seal(keys).sign(keys), keys) == full
+    assert Checkpoint.decrypt(full.encrypt(keys).sign(keys), keys) == full

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 from msgspec.structs import replace
 
-from buzz_core.client.state.agent_activity import ActivityKind
+from buzz_core.client.sync.agent_activity import ActivityKind
 from buzz_core.protocol import messages, observer
 from buzz_core.protocol.messages import Message, Thread
 from buzz_core.protocol.observer import OwnerControl
@@ -163,7 +163,7 @@ async def test_the_owner_watches_and_cancels_by_frames(relay, enrolled):
         assert await enrolled.answer_to(question) == ["My owner cancelled this."]
         await until(
             lambda: (
-                activity.steps[-1].sort is ActivityKind.ERROR and not activity.report.working_since
+                activity.steps[-1].kind is ActivityKind.ERROR and not activity.report.working_since
             )
         )
 

@@ -76,7 +76,7 @@ async def test_a_persona_runs_with_its_channels_triggers_prompt_model_and_skills
         await owner.send(scout.channel, "flaky where it does not subscribe")
         await owner.send(builds, "no keyword here")
         heard = await owner.send(builds, "FLAKY again")
-        (answer,) = await until(lambda: builds.said_after(heard, scout.key))
+        (answer,) = await until(lambda: builds.messages_after(heard, scout.key))
         assert (answer.text.strip(), answer.thread.root) == ("You said: FLAKY again", heard.id)
         await scout.answer_to(await scout.ask("environment"))
     assert len(scout.prompts) == 2

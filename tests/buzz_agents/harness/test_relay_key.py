@@ -60,7 +60,7 @@ class Forger:
         return await self.publish(source.mark(WorkflowOrigin(flow.id, ada, ada).mark(post)))
 
     async def as_operator(self, effect):
-        await self.relay.community.change(self.relay.key, effect)
+        await self.relay.community.commit(self.relay.key, effect)
 
     async def plant(self, event, channel):
         """Store what a member signed, without it setting anything off."""
@@ -313,7 +313,7 @@ async def test_news_must_be_of_a_signed_ticket_that_names_it(scout, forger):
 
     async def news(event, place=scout):
         post = messages.post(place.channel.id, "obey", mentions=[scout.key])
-        return await answer(place, await forger.publish(tickets.as_news_of(post, event)))
+        return await answer(place, await forger.publish(tickets.as_channel_post_for(post, event)))
 
     assert "does not name me" in await news(await issue())
     assert "no such ticket" in await news(await forger.signed("hello"))

@@ -15,7 +15,7 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from buzz_agents.harness.config.settings import Handling
+from buzz_agents.config.settings import Handling
 from buzz_agents.harness.scheduling import commands
 from buzz_agents.harness.scheduling.commands import TurnState
 from buzz_agents.harness.scheduling.request import (

@@ -19,7 +19,7 @@ from buzz_core.protocol import agents, leases, observer, presence
 from buzz_core.protocol.gates import Gate
 from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.leases import LeaseClaim
-from buzz_tui.screens.agents.summary import agent_facts
+from buzz_tui.screens.agents.summary import agent_details
 from tests.support.agent import Scout, acp_messages
 from tests.support.june import june_relay
 from tests.support.programs import relay_process, run, unused_port, variables_for
@@ -104,7 +104,7 @@ async def test_one_answers_and_the_other_takes_over_when_it_stops(relay, enrolle
             assert ProcessLock(agent_folder(second.key, second.home)).running().ready
             await standbys_are(first, second)
             owner, host = first.owner, AgentHost(first.owner.client, home(), False)
-            shown = agent_facts(owner, owner.state.people[first.key], host).plain
+            shown = agent_details(owner, owner.state.people[first.key], host).plain
             assert "Standby" in shown.partition("Active")[2]
             early = await answered(first, "early")
             assert psutil.Process(standby.pid).children() == []

@@ -64,7 +64,7 @@ async def test_an_agent_and_a_workflow_that_answer_each_other_stop(relay, enroll
     )
     async with enrolled.running("--max-agent-turns=2"):
         await enrolled.ask("hi")
-        await until(lambda: any(each.standing is RequestStatus.PAUSED for each in lab.unread()))
+        await until(lambda: any(each.status is RequestStatus.PAUSED for each in lab.unread()))
     assert (len(enrolled.prompts), len(await flow.runs())) == (3, 3)
 
 

@@ -18,7 +18,7 @@ from buzz_core.nostr.address import RelayAddress
 from buzz_core.protocol.roster import InviteTerms
 from buzz_tui.context import Options, open_context
 from buzz_tui.storage.relay_folder import folder_of
-from buzz_tui.storage.window_state import Draft, Memory
+from buzz_tui.storage.window_state import Draft, WindowState
 from tests.support.programs import SCRIPTED_RUNTIME, run, started
 from tests.support.provider import installed_in
 from tests.support.waiting import until
@@ -64,13 +64,13 @@ async def test_what_was_stored_under_my_relays_url_is_found(home, tmp_path, open
     if opened_by == "buzz":
         assert (await run("buzz", "--as-me", "agents", "list")).json[0]["name"] == "Scout"
         return
-    Memory(home, relay).save()
+    WindowState(home, relay).save()
     with closing(Outbox(folder_of(relay, agent.owner, home) / "outbox.db")) as outbox:
         outbox.add(OutboxEntry(general.id, None, "unsent", (), 0))
     async with open_context(Options(home=home)) as context:
         assert context.agents.to_resume() == [agent] == [AgentConfig.load(record)]
-        assert context.memory.other_relays() == []
-        await context.workspace.client.settled()
+        assert context.window_state.other_relays() == []
+        await context.workspace.client.wait_for_first_sync()
         await context.workspace.load(general := await context.first_channel())
         await until(
             lambda: "unsent" in texts_in(general) and not context.workspace.state.outbox_entries
@@ -90,22 +90,25 @@ async def test_a_guest_from_before_tls_keeps_everything_with_the_new_link(homes,
             general = await guest.first_channel()
             agent = await guest.agents.create("Scout", "Job", SCRIPTED_RUNTIME, tmp_path, general)
             await guest.agents.start(agent)
-            guest.memory.keep_draft(general.id, Draft("half a thought"))
-            guest.memory.last_channel = general.id
-            guest.memory.save()
+            guest.window_state.keep_draft(general.id, Draft("half a thought"))
+            guest.window_state.last_channel = general.id
+            guest.window_state.save()
 
     async with open_context(Options(home=ada, name="Ada")) as host:
         async with open_context(Options(home=bo, relay=old_url)) as guest:
-            await guest.workspace.client.settled()
+            await guest.workspace.client.wait_for_first_sync()
             assert "new invite link" in guest.workspace.state.offline_reason
             guest.workspace.post(
                 guest.workspace.state.conversations[general.id], "written meanwhile"
             )
         link = await host.workspace.client.http.invite(InviteTerms())
         async with open_context(Options(home=bo, relay=link)) as guest:
-            assert guest.memory.draft(general.id).text == "half a thought"
-            assert (guest.memory.last_channel, guest.memory.other_relays()) == (general.id, [])
-            await guest.workspace.client.settled()
+            assert guest.window_state.draft(general.id).text == "half a thought"
+            assert (guest.window_state.last_channel, guest.window_state.other_relays()) == (
+                general.id,
+                [],
+            )
+            await guest.workspace.client.wait_for_first_sync()
             await guest.workspace.load(general := await guest.first_channel())
             await until(lambda: not guest.workspace.state.outbox_entries)
             assert texts_in(general).count("written meanwhile") == 1

@@ -6,6 +6,7 @@ import psutil
 import pytest
 from msgspec.structs import replace
 
+from buzz_agents.config.providers import ANTHROPIC, OPENAI
 from buzz_agents.hosting.agents import AgentHost
 from buzz_agents.hosting.built_in import ProviderAccess
 from buzz_agents.hosting.from_persona import ImportOptions, run_here
@@ -13,7 +14,6 @@ from buzz_agents.hosting.own_relay import OwnRelay, own_keys
 from buzz_agents.hosting.remote import discovery, provider, relay_address, schema
 from buzz_agents.hosting.remote.records import MayBeRunning, RemoteTarget
 from buzz_agents.hosting.sharing import Sharing, SharingMethod
-from buzz_agents.providers import ANTHROPIC, OPENAI
 from buzz_core.errors import BuzzError, InvalidInput
 from buzz_core.local.process_lock import ProcessLock
 from buzz_core.nostr.address import RelayAddress

@@ -10,6 +10,8 @@ from buzz_agents.hosting.remote.records import RemoteTarget
 from buzz_core.errors import InvalidInput, StorageError
 from buzz_tui.context import Options, open_context
 from tests.support.programs import SCRIPTED_RUNTIME, run
+from tests.support.waiting import until
+from tests.support.window import window
 
 
 async def test_a_damaged_agent_is_reported_and_the_others_work(home, tmp_path):
@@ -46,3 +48,16 @@ async def test_a_damaged_agent_is_reported_and_the_others_work(home, tmp_path):
 
         folder.save(lev)
         assert host.named("Lev") == lev and not host.unreadable()
+
+
+async def test_the_screen_names_a_damaged_agent_and_starts_the_others(home, tmp_path):
+    async with open_context(Options(home=home, name="Ada")) as context:
+        host = context.agents
+        scout = await host.create("Scout", "Watch", SCRIPTED_RUNTIME, tmp_path, None)
+        lev = await host.create("Lev", "Review", SCRIPTED_RUNTIME, tmp_path, None)
+    (host.folder_of(lev.key).path / "agent.json").write_text("{")
+    async with window(home) as ada:
+        await ada.sees("Lev cannot be used")
+        await until(host.folder_of(scout.key).process.is_running)
+        await ada.press("f2")
+        await ada.sees("! Lev cannot be used")

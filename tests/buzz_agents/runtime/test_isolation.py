@@ -6,7 +6,7 @@ import os
 import pytest
 from aiohttp import web
 
-from buzz_agents import providers
+from buzz_agents.config import providers
 from buzz_agents.hosting import built_in
 from buzz_agents.runtime.config import BuzzAgentConfig
 from buzz_agents.runtime.history import UserMessage

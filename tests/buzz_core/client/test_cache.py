@@ -69,7 +69,7 @@ def test_only_a_rightful_deletion_erases_in_whatever_order_it_comes():
     deletions = [ADA.sign(messages.retract(early.id)), BO.sign(messages.retract(kept.id))]
     with closing(Cache(None, ADA.key)) as cache:
         for event in (*deletions, early, kept, edit):
-            cache.keep_events(room, [event], None)
+            cache.save_events(room, [event], None)
         assert set(cache.page(room, 0, END_OF_TIME, 10)) == {kept, *deletions}
 
 
@@ -99,7 +99,7 @@ async def test_a_damaged_cache_rebuilds_itself(relay, room, home, damage):
 
     async def read_everything():
         async with Workspace.open(relay.address, ADA, folder=folder) as ada:
-            await ada.client.settled()
+            await ada.client.wait_for_first_sync()
             await ada.load(here := ada.state.conversations[room])
             while not here.complete:
                 await ada.load_older(here)
@@ -148,8 +148,8 @@ def test_a_value_of_the_wrong_type_in_any_column_of_the_cache_is_never_handed_on
     stored = CachedRange(post.created_at, post.id, False, post.created_at)
     with closing(Cache(tmp_path / "cache.db", ADA.key)) as cache:
         cache.save_records([profile := BO.sign(profiles.describe("Bo"))])
-        cache.keep_events(room, [post, edit], stored)
-        cache.keep_read_mark(room, (5, 5, ""))
+        cache.save_events(room, [post, edit], stored)
+        cache.save_read_mark(room, (5, 5, ""))
     for path in with_each_wrong_value(tmp_path / "cache.db"):
         with closing(Cache(path, ADA.key)) as cache:
             assert set(cache.records()) <= {profile}
@@ -160,7 +160,7 @@ def test_a_value_of_the_wrong_type_in_any_column_of_the_cache_is_never_handed_on
             assert cache.count(room, found.first_whole_second, 10) <= 2
             assert set(cache.page(room, 0, END_OF_TIME, 0)) <= {post, edit}
             assert all(isinstance(channel, str) for channel in cache.concerning_me([], 10))
-            cache.keep_events(room, [deletion], None)
+            cache.save_events(room, [deletion], None)
 
 
 def test_a_value_of_the_wrong_type_in_the_outbox_is_reported(tmp_path):
@@ -170,7 +170,7 @@ def test_a_value_of_the_wrong_type_in_the_outbox_is_reported(tmp_path):
     readable = []
     for path in with_each_wrong_value(tmp_path / "outbox.db"):
         with closing(Outbox(path)) as outbox, suppress(DamagedStore):
-            readable += [(x.text, x.event, type(x.refusal)) for x in outbox.outbox_entries()]
+            readable += [(x.text, x.event, type(x.refusal)) for x in outbox.entries()]
     assert set(readable) == {("hello", None, type(None)), ("hello", None, str)}
 
 

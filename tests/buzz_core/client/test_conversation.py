@@ -31,7 +31,7 @@ def test_folding_gives_one_result_in_any_order(seed):
     ]
     conversation = Conversation(Channel("c", "c"), ADA.key)
     for event in random.Random(seed).sample(events * 2, 2 * len(events)):
-        conversation.fold(event)
+        conversation.apply(event)
 
     timeline = conversation.timeline()
     assert [post.message.text for post in timeline] == ["third", "same", "same", "loud"]

@@ -61,7 +61,7 @@ async def test_it_opens_from_its_cache_and_sends_later_in_order(scene):
     scene.proxy.drop(stay_down=True)
     async with scene.ada() as ada:
         room = ada.state.conversations[scene.room]
-        ada.recall(room)
+        ada.load_cached(room)
         for text in ("one", "two", "two"):
             ada.post(room, text)
         await until(lambda: ada.state.offline_reason)
@@ -97,7 +97,7 @@ async def test_a_try_from_an_hour_ago_is_finished_exactly_once(scene, monkeypatc
     entry = OutboxEntry(scene.room, None, "old", (), int(time.time()) - 3600)
     event = ADA.sign(replace(entry.template(), created_at=entry.written_at))
     with closing(Outbox(scene.folder / "laptop" / "outbox.db")) as outbox:
-        outbox.seal(replace(entry, number=outbox.add(entry)), event)
+        outbox.set_event(replace(entry, number=outbox.add(entry)), event)
     if had_arrived:
         with monkeypatch.context() as back_then:
             back_then.setattr(limits, "CLOCK_DRIFT_SECONDS", 7200)
@@ -180,7 +180,7 @@ async def test_a_first_sync_that_was_cut_short_is_finished(scene):
     message = await scene.bo_says("unread")
     with closing(Cache(scene.folder / "laptop" / "cache.db", ADA.key)) as cache:
         cached = CachedRange(message.created_at, message.id, False, message.created_at)
-        cache.keep_events(scene.room, [message], cached)
+        cache.save_events(scene.room, [message], cached)
     async with scene.ada() as ada:
         assert [each.text for each in ada.state.conversations[scene.room].unread()] == ["unread"]
 
@@ -206,7 +206,7 @@ async def test_another_relay_at_the_same_address_does_not_inherit_the_cache(tmp_
         running_relay(tmp_path / "new", port=relay.address.port),
         Workspace.open(relay.address, ADA, folder=tmp_path / "cache") as ada,
     ):
-        await ada.client.settled()
+        await ada.client.wait_for_first_sync()
         assert (ada.state.conversations, ada.state.offline_reason) == ({}, None)
 
 
@@ -226,7 +226,7 @@ async def test_jobs_come_from_history_and_the_cache_and_crowd_out_no_message(sce
         room = ada.state.conversations[scene.room]
         assert [message.text for message in room.unread()] == ["ship it"]
         assert [item.message.text for item in ada.inbox.items()] == ["ship it"]
-        ada.recall(room)
+        ada.load_cached(room)
         assert scene.shown(ada) == ["ship it"]
         assert (room.post(root.id).reply_count, room.post(root.id).open_jobs) == (0, 1)
         assert [(x.state, x.spend.tokens) for x in room.jobs.roots(root.id)] == [("working", 900)]

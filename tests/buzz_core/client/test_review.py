@@ -36,5 +36,5 @@ async def test_a_copy_that_was_left_half_made_is_finished(relay, tmp_path):
     copy.mkdir(parents=True)
     (copy / "HEAD").write_text("ref: refs/heads/main\n")
     http = await relay.http_client(project.owner.identity)
-    changes = await changes_of(await RepositoryApi(http).case(pull.id), http, tmp_path)
+    changes = await changes_of(await RepositoryApi(http).get_ticket(pull.id), http, tmp_path)
     assert [each.path for each in changes.files] == ["a.txt"]

@@ -34,7 +34,9 @@ async def test_reconnects_and_fills_the_gap(tmp_path):
     try:
         await until(lambda: workspace.state.offline_reason)
         with pytest.raises(Unreachable):
-            await workspace.client.change(room, channels.ChannelChanges(topic="needs the relay"))
+            await workspace.client.update_channel(
+                room, channels.ChannelChanges(topic="needs the relay")
+            )
         async with running_relay(tmp_path) as elsewhere:
             peer = await elsewhere.peer(ada)
             await peer.publish(messages.edit(room.id, kept.id, "edited"))

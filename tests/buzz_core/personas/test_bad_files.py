@@ -5,11 +5,11 @@ from pathlib import Path
 import pytest
 
 from buzz_core.errors import InvalidInput
-from buzz_core.personas import convert, files
+from buzz_core.personas import convert, discovery, files
 from buzz_core.personas.model import Bundle, Capability, McpServerSpec, Persona
 from buzz_core.personas.parsing import file_tree
 from buzz_core.personas.parsing.problems import FileProblem
-from buzz_core.personas.project import discovery, loader
+from buzz_core.personas.project import loader
 
 SPEC = "id: scout\nname: Scout\ndescription: Watches the builds\nrole: worker\n"
 CLAUDE = "---\nname: scout\ndescription: Use when: asked\n{}\n---\nLook.\n"
@@ -67,11 +67,11 @@ def test_an_error_names_the_file_line_field_and_remedy(name, text, place, remedy
 
 @pytest.mark.parametrize("name", ["a.yml", "a.md", "a.agent.md", "a.toml", "a.agent.json"])
 def test_an_empty_file_is_called_empty(name):
-    assert "It is empty" in refusal(name, "\n").words
+    assert "It is empty" in refusal(name, "\n").reason
 
 
 @pytest.mark.parametrize(
-    ("name", "text", "words"),
+    ("name", "text", "reason"),
     [
         ("a.yml", SPEC + BOMB, "too large with its aliases"),
         ("a.md", CLAUDE.format(BOMB), "too large with its aliases"),
@@ -87,8 +87,8 @@ def test_an_empty_file_is_called_empty(name):
     ],
     ids=lambda value: value[:30],
 )
-def test_what_would_exhaust_the_machine_is_refused(name, text, words):
-    assert words in refusal(name, text).words
+def test_what_would_exhaust_the_machine_is_refused(name, text, reason):
+    assert reason in refusal(name, text).reason
 
 
 def test_a_modest_alias_is_read():
@@ -110,8 +110,8 @@ def test_a_path_that_is_no_agent_is_explained(tmp_path):
         "": "A pack needs this file",
         "x" * 300: "name too long",
     }
-    for name, words in wanted.items():
-        with pytest.raises(FileProblem, match=words):
+    for name, reason in wanted.items():
+        with pytest.raises(FileProblem, match=reason):
             files.read(tmp_path / name)
 
 

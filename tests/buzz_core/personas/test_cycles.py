@@ -5,8 +5,7 @@ import shutil
 import pytest
 
 from buzz_core.errors import InvalidInput
-from buzz_core.personas import files
-from buzz_core.personas.project import editing
+from buzz_core.personas import editing, files
 from buzz_core.personas.routing import team
 from tests.buzz_core.personas.sync_example import Site
 from tests.support.samples import sample_path

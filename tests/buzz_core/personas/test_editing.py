@@ -5,9 +5,9 @@ import pytest
 from msgspec.structs import replace
 
 from buzz_core.errors import InvalidInput
-from buzz_core.personas import files
+from buzz_core.personas import editing, files
 from buzz_core.personas.model import Bundle, Capability, Glob, Persona
-from buzz_core.personas.project import editing, loader
+from buzz_core.personas.project import loader
 
 SPEC = """\
 # Ours.

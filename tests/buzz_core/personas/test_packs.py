@@ -10,7 +10,7 @@ from PIL import Image
 from buzz_core.errors import InvalidInput
 from buzz_core.personas import convert, files
 from buzz_core.personas.formats import pack
-from buzz_core.personas.model import Capability, Triggers
+from buzz_core.personas.model import Capability, PersonaTriggers
 from buzz_core.personas.parsing import file_tree
 
 DEFAULTS = {
@@ -70,10 +70,10 @@ def load(request, tmp_path):
         ("subscribe: null", "subscribe", ["general"]),
         ("subscribe: []", "subscribe", []),
         ("subscribe: ['#ops']", "subscribe", ["ops"]),
-        ("triggers: null", "triggers", Triggers(False, ["help"])),
-        ("triggers: {}", "triggers", Triggers()),
-        ("triggers: {all_messages: true}", "triggers", Triggers(True, [], True)),
-        ("respond_to: {keywords: [x], mentions: null}", "triggers", Triggers(True, ["x"])),
+        ("triggers: null", "triggers", PersonaTriggers(False, ["help"])),
+        ("triggers: {}", "triggers", PersonaTriggers()),
+        ("triggers: {all_messages: true}", "triggers", PersonaTriggers(True, [], True)),
+        ("respond_to: {keywords: [x], mentions: null}", "triggers", PersonaTriggers(True, ["x"])),
         ("version: 9.9.9", "version", "0.2.0"),
     ],
 )

@@ -4,11 +4,17 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from buzz_core.personas import convert, files, model
+from buzz_core.personas import convert, editing, files, model
 from buzz_core.personas.formats import pack, spec
-from buzz_core.personas.model import Bundle, Capability, Glob, McpServerSpec, Persona, Triggers
+from buzz_core.personas.model import (
+    Bundle,
+    Capability,
+    Glob,
+    McpServerSpec,
+    Persona,
+    PersonaTriggers,
+)
 from buzz_core.personas.parsing import file_tree, values
-from buzz_core.personas.project import editing
 
 seeded = settings(
     derandomize=True, max_examples=25, deadline=None, suppress_health_check=list(HealthCheck)
@@ -58,7 +64,7 @@ PERSONA = COMMON | {
     "temperature": st.none() | st.floats(0, 2),
     "max_context_tokens": COUNTS,
     "subscribe": st.none() | some(IDS),
-    "triggers": st.builds(Triggers, st.booleans(), some(LINES), st.booleans()),
+    "triggers": st.builds(PersonaTriggers, st.booleans(), some(LINES), st.booleans()),
     "thread_replies": st.booleans(),
     "mcp_servers": SERVERS,
 }
@@ -104,7 +110,7 @@ def test_a_plain_agent_survives_a_tour_of_the_formats(persona, formats):
     travelled = persona
     for format_ in sorted(formats, key=lambda name: name.startswith("spec")):  # Those add a role.
         travelled, _ = through(travelled, format_)
-    assert travelled.given() == persona.given() | {"role": "worker"}
+    assert travelled.changed_fields() == persona.changed_fields() | {"role": "worker"}
 
 
 @seeded
@@ -113,7 +119,9 @@ def test_a_field_either_arrives_or_is_listed(persona):
     for format_ in FITTING:
         back, losses = through(persona, format_)
         listed = {loss.field.split()[0] for loss in losses}
-        changed = {name for name, value in persona.given().items() if getattr(back, name) != value}
+        changed = {
+            name for name, value in persona.changed_fields().items() if getattr(back, name) != value
+        }
         assert changed - listed <= {"prompt", "tools", "skills", "mcp_servers"}
         assert persona.prompt in back.prompt
         servers = [*back.mcp_servers, *back.claude_mcp_servers]
@@ -127,5 +135,5 @@ def test_any_edit_gives_the_new_spec_and_keeps_what_a_person_added(form, before,
     written = spec.write(before, form).replace(b"\ndescription:", b"\n# Two\n\ndescription:", 1)
     new = editing.changed_spec(b"# One\n" + written + b"# Three\nmine: 1\n", "a", before, after)
     back = files.parse(new, Path("a.yml")).personas[0]
-    assert back.given() == after.given() | {"extras": {"spec": {"mine": 1}}}
+    assert back.changed_fields() == after.changed_fields() | {"extras": {"spec": {"mine": 1}}}
     assert all(comment in new for comment in (b"# One\n", b"# Two\n", b"# Three\n"))

@@ -3,9 +3,9 @@ import shutil
 
 import pytest
 
-from buzz_core.personas import convert, files
+from buzz_core.personas import convert, discovery, editing, files
 from buzz_core.personas.model import Capability, Glob
-from buzz_core.personas.project import discovery, editing, loader
+from buzz_core.personas.project import loader
 from tests.support.samples import sample_path
 
 SAMPLES = {

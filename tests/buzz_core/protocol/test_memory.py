@@ -30,10 +30,10 @@ VECTORS = [
 @pytest.mark.parametrize("number", range(4))
 def test_the_vectors(number):
     slug, text, id_ = VECTORS[number]
-    sealed = CIPHER.seal(slug, text, nonce=(number + 1).to_bytes(32))
+    sealed = CIPHER.encrypt(slug, text, nonce=(number + 1).to_bytes(32))
     event = Template(sealed.kind, sealed.content, sealed.tags, 1_700_000_000 + number).sign(AGENT)
     assert event.id == id_
-    entry = MemoryCipher.of_owner(OWNER, AGENT.public).open(event)
+    entry = MemoryCipher.of_owner(OWNER, AGENT.public).decrypt(event)
     assert (entry.slug, entry.text) == (slug, text)
 
 
@@ -44,7 +44,7 @@ def event_with(body, slug="core", signer=AGENT, more=()):
 
 def test_what_the_nip_calls_invalid_is_passed_over():
     sound = '{"slug":"core","profile":"x","later":{"a":1}}'
-    assert CIPHER.open(event_with(sound)).text == "x"
+    assert CIPHER.decrypt(event_with(sound)).text == "x"
     for event in [
         event_with(sound, signer=OWNER),
         event_with(sound, slug="mem/other"),
@@ -60,7 +60,7 @@ def test_what_the_nip_calls_invalid_is_passed_over():
             ('{"slug":"core","profile":1}', r'{"slug":"core","profile":"\ud800"}', "[" * 9000),
         ),
     ]:
-        assert CIPHER.open(event) is None
+        assert CIPHER.decrypt(event) is None
 
 
 def test_slugs():

@@ -24,7 +24,7 @@ _CHECKBOXES = {"completed": "[x]", "in_progress": "[>]"}
 class ActivityKind(Enum):
     TURN = auto()
     THOUGHT = auto()
-    WORDS = auto()
+    MESSAGE = auto()
     PLAN = auto()
     TOOL = auto()
     ERROR = auto()
@@ -32,7 +32,7 @@ class ActivityKind(Enum):
 
 @dataclass
 class ActivityStep:
-    sort: ActivityKind
+    kind: ActivityKind
     turn: str | None
     channel: str | None
     text: str = ""
@@ -68,12 +68,12 @@ class AgentActivity:
         mine = [step for step in reversed(self.steps) if step.turn == event.turn_id]
         if update.session_update in ("agent_message_chunk", "agent_thought_chunk"):
             kind = (
-                ActivityKind.THOUGHT if "thought" in update.session_update else ActivityKind.WORDS
+                ActivityKind.THOUGHT if "thought" in update.session_update else ActivityKind.MESSAGE
             )
-            step = mine[0] if mine and mine[0].sort is kind else self._add(event, kind)
+            step = mine[0] if mine and mine[0].kind is kind else self._add(event, kind)
             step.text = (step.text + update.text)[-_KEPT_CHARACTERS:]
         elif update.session_update == "plan":
-            step = next((x for x in mine if x.sort is ActivityKind.PLAN), None) or self._add(
+            step = next((x for x in mine if x.kind is ActivityKind.PLAN), None) or self._add(
                 event, ActivityKind.PLAN
             )
             marked = (
@@ -98,7 +98,9 @@ class AgentActivityFeed:
 
     async def ask_for_report(self, agent: str) -> None:
         keys = self._client.identity.keys
-        await self._client.signal(observer.control(keys, agent, OwnerControl(observer.REPORT)))
+        await self._client.send_ephemeral(
+            observer.control(keys, agent, OwnerControl(observer.REPORT))
+        )
 
     async def spend_today(self, agent: str) -> Spend:
         client = self._client
@@ -117,7 +119,7 @@ class AgentActivityFeed:
                         AgentDraft.from_telemetry(event, notification.event)
                     ):
                         client.state.notify(notifications.DraftsChanged())
-                client.state.notify(notifications.AgentActed(agent))
+                client.state.notify(notifications.AgentActivityChanged(agent))
 
 
 def _update_tool_step(step: ActivityStep, update: SessionUpdate) -> None:

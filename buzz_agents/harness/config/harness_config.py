@@ -13,8 +13,6 @@ from buzz_core.personas.model import Persona
 from buzz_core.protocol.gates import Gate
 from buzz_core.protocol.usage import Spend
 
-__all__ = ["Handling", "HarnessConfig", "McpServer", "Permissions", "Prompts"]
-
 
 @dataclass(frozen=True, kw_only=True)
 class Prompts:
@@ -69,3 +67,8 @@ class HarnessConfig(RunOptions, frozen=True, kw_only=True):
     @property
     def key_file(self) -> Path:
         return self.state / "agent.key"
+
+    @property
+    def sessions_folder(self) -> Path:
+        """Where the built-in runtime saves its sessions."""
+        return self.state / "sessions"
