@@ -60,7 +60,7 @@ class Variable(Expression, frozen=True):
         return variables[self.name]
 
 
-class FunctionCall(Expression, frozen=True):
+class CallExpression(Expression, frozen=True):
     name: str
 
     def evaluate(self, variables: Variables) -> Any:

@@ -9,11 +9,11 @@ from buzz_core.conditions.expressions import (
     FUNCTIONS,
     And,
     Arithmetic,
+    CallExpression,
     Comparison,
     Constant,
     Expression,
     ExpressionError,
-    FunctionCall,
     Not,
     Or,
     Variable,
@@ -84,7 +84,7 @@ class _TreeBuilder(lark.Transformer[lark.Token, Expression]):
         wanted, _ = FUNCTIONS[name]
         if len(arguments) != wanted:
             raise ExpressionError(f"{name} takes {'one text' if wanted == 1 else 'two texts'}")
-        return FunctionCall(str(name), operands=arguments)
+        return CallExpression(str(name), operands=arguments)
 
     def variable(self, name: str) -> Expression:
         return Variable(str(name))

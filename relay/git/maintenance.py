@@ -11,7 +11,7 @@ from pathlib import Path
 from buzz_core.errors import StorageError
 from buzz_core.local.files import write_private
 from relay.git import kept, quarantine
-from relay.git.process import GitFailed, run
+from relay.git.process import GitProcessError, run
 from relay.git.repo_store import GC_LOCK, REFS_LOCK, RepoStore, locked
 
 log = logging.getLogger(__name__)
@@ -28,7 +28,7 @@ def repack_if_due(path: Path) -> None:
     try:
         with suppress(BlockingIOError), locked(path, GC_LOCK, wait=False) as lock:
             run("--git-dir", path, "gc", "--auto", "--quiet", locks=[lock])
-    except (GitFailed, OSError) as error:
+    except (GitProcessError, OSError) as error:
         log.error("Cannot repack %s: %s", path, error)
 
 

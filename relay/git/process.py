@@ -19,7 +19,7 @@ _DURABLE = ("-c", "core.fsync=all", "-c", "core.fsyncMethod=fsync")
 _GIT = ("git", *_DURABLE, "-c", f"core.hooksPath={os.devnull}")
 
 
-class GitFailed(StorageError):
+class GitProcessError(StorageError):
     def __init__(self, stderr: str) -> None:
         super().__init__(f"git failed: {one_line(stderr, 400)}")
         self.stderr = stderr
@@ -44,7 +44,7 @@ def run(
         _lower_priority(process.pid)
         output, stderr = process.communicate(given.encode())
     if process.returncode:
-        raise GitFailed(stderr.decode(errors="replace"))
+        raise GitProcessError(stderr.decode(errors="replace"))
     return output.decode(errors="replace")
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from buzz_core.local.files import sync
 from buzz_core.local.git import tail_of
 from relay import limits
-from relay.git.process import GitFailed, running
+from relay.git.process import GitProcessError, running
 
 PREFIX = "buzz-incoming-"
 
@@ -67,7 +67,7 @@ class Quarantine:
                     await git.stdin.drain()
             git.stdin.close()
             if await git.wait():
-                raise GitFailed(await stderr)
+                raise GitProcessError(await stderr)
 
     def install(self) -> None:
         """The size is checked again: a thin pack has grown, and others may have pushed."""

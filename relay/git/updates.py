@@ -17,7 +17,7 @@ from buzz_core.text import one_line
 from relay import limits
 from relay.git import kept, maintenance
 from relay.git.permissions import RefUpdate, RepoPermissions
-from relay.git.process import GitFailed, run
+from relay.git.process import GitProcessError, run
 from relay.git.quarantine import Quarantine
 from relay.git.repo_store import KEPT, REFS_LOCK, locked, refs_in, set_default_branch
 
@@ -86,7 +86,7 @@ def restore(
     return outcome
 
 
-def error_message_of(failure: GitFailed, path: Path) -> str:
+def error_message_of(failure: GitProcessError, path: Path) -> str:
     """Return git's error message, without the relay's paths."""
     words = failure.stderr.replace(str(path.absolute()), "").replace(str(path), "")
     return one_line(words.replace("fatal: ", "").replace("prepare: ", ""), 400)
@@ -116,7 +116,7 @@ class _Transaction:
         try:
             self._check_history(moves)
             self._write(first, is_trial=True)
-        except GitFailed as failure:
+        except GitProcessError as failure:
             why = error_message_of(failure, self._path)
             raise RefsRejected({move.ref: why for move in moves}) from None
         updates, head = self._classify(moves), self._refs.head
@@ -129,7 +129,7 @@ class _Transaction:
         self._write(first)
         try:
             self._write(later)
-        except GitFailed as failure:
+        except GitProcessError as failure:
             why = error_message_of(failure, self._path)
             return UpdateResult({x.ref: updates[x.ref] for x in first}, {x.ref: why for x in later})
         return UpdateResult(updates, {})
@@ -168,7 +168,7 @@ class _Transaction:
     def _is_ancestor(self, old: str, new: str) -> bool:
         try:
             self._git("merge-base", "--is-ancestor", old, new)
-        except GitFailed:
+        except GitProcessError:
             return False
         return True
 

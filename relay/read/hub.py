@@ -20,10 +20,10 @@ class Listener(Protocol):
 
     def push(self, frame: bytes) -> None: ...
 
-    def revoke(self, subscription: "Subscription") -> None: ...
+    def revoke(self, subscription: "LiveSubscription") -> None: ...
 
 
-class Subscription:
+class LiveSubscription:
     def __init__(self, listener: Listener, id_: str, filters: Sequence[Filter]) -> None:
         self.listener = listener
         self.id = id_
@@ -51,20 +51,20 @@ def channels_named_by(filters: Sequence[Filter]) -> set[str]:
 class SubscriptionHub:
     def __init__(self, directory: Directory) -> None:
         self._directory = directory
-        self._by_channel: defaultdict[str, set[Subscription]] = defaultdict(set)
+        self._by_channel: defaultdict[str, set[LiveSubscription]] = defaultdict(set)
 
-    def add(self, subscription: Subscription) -> None:
+    def add(self, subscription: LiveSubscription) -> None:
         for channel in subscription.channels:
             self._by_channel[channel].add(subscription)
 
-    def remove(self, subscription: Subscription) -> None:
+    def remove(self, subscription: LiveSubscription) -> None:
         for channel in subscription.channels:
             self._by_channel[channel].discard(subscription)
             if not self._by_channel[channel]:
                 del self._by_channel[channel]
 
     def deliver(self, stored_event: StoredEvent) -> None:
-        audience: Collection[Subscription] = self._by_channel.get(stored_event.channel, ())
+        audience: Collection[LiveSubscription] = self._by_channel.get(stored_event.channel, ())
         # A repository's events are global to a client, and so are records by our extension.
         if stored_event.event.kind in CHANNEL_STATE_KINDS or is_repo(stored_event.channel):
             audience = {*audience, *self._by_channel.get(GLOBAL, ())}

@@ -16,7 +16,7 @@ from buzz_core.nostr.nipoa import Attestation
 from relay import limits, refusal
 from relay.policy.envelope import is_unstored_ephemeral
 from relay.read import visibility
-from relay.read.hub import Subscription, channels_named_by
+from relay.read.hub import LiveSubscription, channels_named_by
 from relay.refusal import Refusal
 from relay.server import frames
 from relay.server.auth import Authenticator
@@ -42,7 +42,7 @@ class WebSocketSession:
         self._community = auth.community
         self._outbound = SendQueue(request, backlog, self._drop)
         self._challenge: str | None = secrets.token_hex(32)
-        self._subscriptions: dict[str, tuple[Subscription, int]] = {}
+        self._subscriptions: dict[str, tuple[LiveSubscription, int]] = {}
         self._subscribed_bytes = 0
         self._writes = asyncio.Semaphore(limits.WRITES_IN_FLIGHT)
         self._finished = asyncio.Event()
@@ -105,7 +105,7 @@ class WebSocketSession:
     def push(self, frame: bytes) -> None:
         self._outbound.push(frame)
 
-    def revoke(self, subscription: Subscription) -> None:
+    def revoke(self, subscription: LiveSubscription) -> None:
         self._unsubscribe(subscription.id)
         self._send("CLOSED", subscription.id, str(refusal.restricted("channel access revoked")))
 
@@ -193,7 +193,7 @@ class WebSocketSession:
     async def _subscribe(self, id_: str, filters: list[Filter], size: int) -> None:
         self._unsubscribe(id_)
         self._check_request(filters, size)
-        subscription = Subscription(self, id_, filters)
+        subscription = LiveSubscription(self, id_, filters)
         if filters[0].search is None:
             # Live first: an event may then come twice, but never not at all.
             self._subscriptions[id_] = (subscription, size)

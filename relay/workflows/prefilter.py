@@ -16,11 +16,11 @@ from buzz_core.conditions import Condition
 from buzz_core.conditions.expressions import (
     FUNCTIONS,
     And,
+    CallExpression,
     Comparison,
     Constant,
     Expression,
     ExpressionError,
-    FunctionCall,
     Not,
     Or,
     Variable,
@@ -76,7 +76,7 @@ class _Tests:
             case And() | Or() | Not():
                 for operand in expression.operands:
                     self.add(operand)
-            case FunctionCall(function, operands=(Variable(name), Constant(str(part)))) if part:
+            case CallExpression(function, operands=(Variable(name), Constant(str(part)))) if part:
                 self._searches[name].add((function, part))
             case Comparison(("in" | "not in",), operands=(Constant(str(part)), Variable(name))) if (
                 part
@@ -102,7 +102,7 @@ class _Tests:
         match subjects:
             case [Variable()]:
                 is_sortable = all(isinstance(each, str) for each in limits)
-            case [FunctionCall("str_len", operands=(Variable(),))]:
+            case [CallExpression("str_len", operands=(Variable(),))]:
                 is_sortable = not any(isinstance(each, str) for each in limits)
             case _:
                 is_sortable = False

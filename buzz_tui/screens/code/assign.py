@@ -11,7 +11,7 @@ from buzz_core.text import one_line
 from buzz_tui.screens.common.form import PromptForm
 from buzz_tui.screens.common.picker import Picker, PickerItem
 from buzz_tui.screens.room.parts import Room
-from buzz_tui.screens.room.sending import OutgoingMessage
+from buzz_tui.screens.room.sending import MessageSender
 from buzz_tui.settings import key_of
 from buzz_tui.widgets.text import titles
 
@@ -77,4 +77,4 @@ class TicketAssignment:
         if root and self.channel.post(root):
             room.panes.show_thread(root)
         if place := room.panes.active.place:
-            OutgoingMessage(room, room.panes.active, place, text, frozenset({agent.key})).send()
+            MessageSender(room, room.panes.active, place, text, frozenset({agent.key})).send()

@@ -200,7 +200,7 @@ class RoomScreen(Screen[None]):
 
     @on(Pane.Submitted)
     def _submitted(self, event: Pane.Submitted) -> None:
-        from buzz_tui.screens.room.sending import OutgoingMessage  # Late, like the commands.
+        from buzz_tui.screens.room.sending import MessageSender  # Late, like the commands.
 
         self.app.clear_notifications()
         attached, typed = split_attached(event.text)
@@ -208,7 +208,7 @@ class RoomScreen(Screen[None]):
             event.pane.add_to_draft(event.place, attached)
             self.notifier.run(self._run_slash_command(event, typed, command[1], command[2] or ""))
         elif place := event.place or self.panes.channel.place:
-            OutgoingMessage(self.room, event.pane, place, event.text, event.chosen).send()
+            MessageSender(self.room, event.pane, place, event.text, event.chosen).send()
         else:
             event.pane.add_to_draft(None, event.text)
             self.notifier.show(

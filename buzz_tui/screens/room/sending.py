@@ -20,7 +20,7 @@ from buzz_tui.widgets.text import titles
 
 
 @dataclass(frozen=True)
-class OutgoingMessage:
+class MessageSender:
     room: Room
     pane: Pane
     place: Place

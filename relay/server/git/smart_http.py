@@ -19,7 +19,7 @@ from buzz_core.protocol.system import SystemEventType
 from relay import limits
 from relay.git import updates
 from relay.git.permissions import RefUpdate, RepoPermissions
-from relay.git.process import GitFailed
+from relay.git.process import GitProcessError
 from relay.git.push import FLUSH, Push, packet
 from relay.git.quarantine import Quarantine, RepoFull
 from relay.git.repo_store import RepoStore
@@ -176,7 +176,7 @@ class GitRoutes:
             try:
                 if push.has_pack:
                     await quarantine.receive(self._pack(push, rest, git_request))
-            except GitFailed as failure:
+            except GitProcessError as failure:
                 why = updates.error_message_of(failure, path)
                 log.warning("Refused the objects of a push to %s: %s", git_request.name.id, why)
                 if push.is_shallow:

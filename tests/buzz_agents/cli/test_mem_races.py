@@ -55,7 +55,7 @@ async def test_the_relay_takes_one_revision_on_each_base(relay):
 
 
 async def test_a_slower_rival_is_noticed_on_a_relay_that_does_not_check(relay, monkeypatch):
-    monkeypatch.setattr(memory, "", lambda *_: False)
+    monkeypatch.setattr("buzz_core.protocol.tags.is_stale_revision", lambda *_: False)
     monkeypatch.setattr("relay.server.routes.info.EXTENSIONS", ())
     memories = await memories_of(relay, agent_of(person()))
     base = await memories.write("core", "old", None)

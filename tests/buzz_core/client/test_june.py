@@ -66,7 +66,7 @@ async def test_new_open_channels_are_found_by_asking(june, monkeypatch):
 
 
 async def test_what_it_lacks_is_said_or_made_up_for(june, tmp_path, monkeypatch):
-    monkeypatch.setattr(canvas, "", lambda *_: False)
+    monkeypatch.setattr("buzz_core.protocol.tags.is_stale_revision", lambda *_: False)
     for number in range(40):
         await june.bo.publish(messages.post(june.room, f"needle {number}"))
     async with Workspace.open(june.address, ADA) as ada:
