@@ -34,9 +34,11 @@ class Mention:
 
 
 class Bot:
-    def __init__(self, client: LiveClient) -> None:
+    def __init__(self, client: LiveClient, connected_at: int) -> None:
         """Use `connect`."""
         self._client = client
+        self._connected_at = connected_at
+        self._readable_at_start = set(client.state.conversations)
         self._mentions: asyncio.Queue[Message] = asyncio.Queue()
 
     @classmethod
@@ -49,12 +51,13 @@ class Bot:
         relay = await join_relay(url, identity, home())
         async with HttpClient(relay, identity) as http:
             # Senders' clocks differ, so a date cannot tell an old message from a new one.
-            since = await http.now() - OVERLAP_SECONDS
+            connected_at = await http.now()
+            since = connected_at - OVERLAP_SECONDS
             old = await http.query_all(Filter(kinds=MESSAGE_KINDS, since=since))
         async with LiveClient.connect(
             relay, identity, MESSAGE_KINDS, shows_presence=True
         ) as client:
-            bot = cls(client)
+            bot = cls(client, connected_at)
             subscription = Subscription(client, InMemorySubscriber(bot._on_event, since, skip=old))
             listening = asyncio.create_task(subscription.run())
             try:
@@ -104,6 +107,10 @@ class Bot:
         message = Message.parse(event)
         conversation = self._client.state.conversations.get(channel)
         is_direct = conversation is not None and conversation.is_direct
+        # A private channel that it is added to was hidden then, so only the date can tell.
+        was_hidden = channel not in self._readable_at_start and not is_direct
+        if was_hidden and message.created_at < self._connected_at:
+            return
         is_for_me = is_direct or self.key in message.mentions
         if is_for_me and message.author != self.key and not message.is_notice:
             self._mentions.put_nowait(message)

@@ -3,7 +3,6 @@
 import re
 import unicodedata
 from functools import cache
-from importlib import resources
 
 import msgspec
 
@@ -43,6 +42,8 @@ def skeleton(text: str) -> str:
 def _prototypes() -> dict[int, str]:
     """The package lists each pair both ways round, so the prototype is the one with most pairs."""
     # Read as data: the package's own loader imports urllib, which slows the start.
+    from importlib import resources  # Late: most names are ASCII.
+
     data = resources.files("confusable_homoglyphs").joinpath("confusables.json").read_bytes()
     pairs = {
         text.strip("\u200e"): [entry.c.strip("\u200e") for entry in entries]

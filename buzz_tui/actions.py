@@ -5,7 +5,8 @@ module of `buzz_tui.commands` that the group is named after. `commands/code.py` 
 
 To add a screen, put it in the folder of `buzz_tui.screens` for its subject, as a subclass of
 `Listing`, `Form` or `Overlay` from `screens.common`. Open it from a command with
-`room.app.push_screen`. Its styles go in `styles/`. Then `make keys` updates the manual.
+`room.app.push_screen`. `screens/channels/browser.py` is a short one. Every `.tcss` in `styles/`, at
+the repository's root, is loaded. Then `make keys` updates the manual.
 """
 
 from dataclasses import dataclass

@@ -139,7 +139,7 @@ class Community:
                 raise refusal.blocked(BANNED)
             envelope.check(event, sender, time.time())
             if envelope.is_unstored_ephemeral(event):
-                self._settle(answer, self._pass_on(event, size))
+                self._answer_and_apply(answer, self._broadcast_ephemeral(event, size))
             else:
                 self._enqueue(
                     event.pubkey,
@@ -185,7 +185,7 @@ class Community:
             self._timers.reload_state(open_requests(everywhere, self.keys.public, snapshot))
         return StoreWriter(store, self.triggers)
 
-    def _pass_on(self, event: Event, size: int) -> WriteOutcome:
+    def _broadcast_ephemeral(self, event: Event, size: int) -> WriteOutcome:
         if not envelope.check_ephemeral(event, self.directory):
             return WriteOutcome()
         cluster_signal = ClusterSignal()
@@ -220,9 +220,9 @@ class Community:
                 write.outcome.version = transaction.version()
             return write.outcome
 
-        self._writer.submit(WriteJob(run, partial(self._settle, answer), event_id, size))
+        self._writer.submit(WriteJob(run, partial(self._answer_and_apply, answer), event_id, size))
 
-    def _settle(self, answer: Callable[[WriteResult], None], result: WriteResult) -> None:
+    def _answer_and_apply(self, answer: Callable[[WriteResult], None], result: WriteResult) -> None:
         answer(result)
         if isinstance(result, WriteOutcome):
             self._apply(result)

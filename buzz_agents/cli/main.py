@@ -4,6 +4,9 @@
 To add a command, write a function there under `@group.command()` and `@connected` (or `@local`, if
 it needs no relay), and add a line to the group's examples. What it returns is printed in the chosen
 `--format`. To add a group, also put its name in `_GROUPS`. docs/cli.md lists them all.
+
+`@connected` passes a `Queries`, from buzz_core/client/api/queries.py. For a list, see `@paged` in
+`commands/messages.py`. Agents learn of commands from buzz_agents/harness/config/base_prompt.md.
 """
 
 import importlib

@@ -25,6 +25,7 @@ class RuntimeSpec:
     asking_mode: str = ""
     """Its ACP session mode in which it asks before it runs a tool."""
     bypass_mode: str = ""
+    """Its ACP session mode in which it runs tools without asking."""
 
     # A wrapper script can hide which runtime runs, so every runtime gets these from every row.
     default_variables: Mapping[str, str] = field(default_factory=dict)

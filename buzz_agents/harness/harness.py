@@ -54,7 +54,7 @@ from buzz_agents.harness.scheduling.scheduler import (
 )
 from buzz_agents.harness.state.checkpoint_sync import CheckpointSync
 from buzz_agents.harness.state.ledger import Ledger
-from buzz_agents.harness.state.term import Term
+from buzz_agents.harness.state.term import LeaseTerm
 from buzz_agents.harness.tasks import BackgroundTasks
 from buzz_agents.harness.turn.runner import ActiveTurn, TurnRunner
 from buzz_agents.harness.turn.session_manager import SessionManager
@@ -87,7 +87,7 @@ class Harness:
         client: LiveClient,
         ledger: Ledger,
         checkpoint_sync: CheckpointSync,
-        term: Term,
+        term: LeaseTerm,
         started: tags.Order,
     ) -> None:
         self._config = config
@@ -375,7 +375,7 @@ class Harness:
         if (closing_text := work.result()) is not None:
             answered = await self._outcomes.reply(turn.scheduled, closing_text, turn.began)
         self._scheduler.answered(turn.scheduled, answered)
-        return TurnResult.PASSED_OVER, ""
+        return TurnResult.PASSED_OVER, ""  # For the requests that are left, if there are any.
 
     async def _end_if_answered(self, turn: ActiveTurn) -> None:
         if answered := await self._outcomes.answered_before_cut_short(turn.requests):

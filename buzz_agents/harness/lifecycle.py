@@ -15,7 +15,7 @@ from buzz_agents.harness.harness import Harness
 from buzz_agents.harness.state.checkpoint_sync import CheckpointSync
 from buzz_agents.harness.state.lease import Lease
 from buzz_agents.harness.state.ledger import Ledger
-from buzz_agents.harness.state.term import Term
+from buzz_agents.harness.state.term import LeaseTerm
 from buzz_agents.harness.turn import hooks
 from buzz_core.client.live_client import LiveClient
 from buzz_core.client.transport import failures
@@ -77,7 +77,7 @@ async def _serve(
     config: HarnessConfig,
     lock: ProcessLock,
     ledger: Ledger,
-    term: Term,
+    term: LeaseTerm,
     stopping: asyncio.Event,
 ) -> None:
     """Answer until it is stopped, or loses the lease."""
@@ -132,7 +132,7 @@ async def _serve(
 
 
 @asynccontextmanager
-async def _showing_presence(client: LiveClient, term: Term) -> AsyncIterator[None]:
+async def _showing_presence(client: LiveClient, term: LeaseTerm) -> AsyncIterator[None]:
     """Show as online, and at the end as offline unless another harness may have taken over."""
     client.sync.shows_presence = True
     try:

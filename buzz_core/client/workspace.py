@@ -71,7 +71,9 @@ class Workspace:
         self._typed_at = 0.0
         self._history = HistoryLoader(self.state, http, cache)
         self._read_marks = ReadMarks(self.state, cache, self.identity, self.client.publish)
-        self._outbox_sender = OutboxSender(self.state, outbox, http, self._prepare, self._deliver)
+        self._outbox_sender = OutboxSender(
+            self.state, outbox, http, self._join_before_sending, self._deliver
+        )
         self._outbox = outbox
         self._has_erased = asyncio.Event()
         cache.on_erased = self._has_erased.set
@@ -323,7 +325,7 @@ class Workspace:
     async def _publish_and_apply(self, conversation: Conversation, template: Template) -> None:
         self.on_event(conversation, await self.client.publish(template))
 
-    async def _prepare(self, entry: OutboxEntry) -> None:
+    async def _join_before_sending(self, entry: OutboxEntry) -> None:
         """Writing in a channel joins it."""
         await self.client.sync.connection()
         if conversation := self.state.conversations.get(entry.channel):

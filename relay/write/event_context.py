@@ -51,6 +51,7 @@ class EventContext:
     target: StoredEvent | None = None
     """The event that this one answers, edits, deletes or reacts to."""
     slot: str | None = None
+    """The key under which a replaceable event replaces its older version."""
     previous: Event | None = None
     """The event now in this one's slot; for a canvas, the newest revision."""
     subject: str = ""

@@ -114,6 +114,18 @@ async def test_what_is_new_does_not_depend_on_the_senders_clock(tmp_path):
             assert (await anext(mentions)).text == "last"
 
 
+async def test_a_private_channel_that_it_is_added_to_brings_no_old_mention(relay, tmp_path):
+    ada, key = await relay.peer(), ensure_keys(tmp_path / "key").public
+    room = await ada.create(private=True)
+    await ada.publish(dated(messages.post(room, "old", mentions=[key]), int(time.time()) - 60))
+    async with Bot.connect(relay.address.websocket, tmp_path / "key", name="Echo") as bot:
+        await ada.publish(members.add(room, key))
+        mentions = bot.mentions()
+        for text in ("new", "newer"):
+            await ada.publish(messages.post(room, text, mentions=[key]))
+            assert (await anext(mentions)).text == text
+
+
 async def test_in_a_forum_it_makes_a_post(relay, tmp_path):
     ada = await relay.workspace("Ada")
     await ada.client.create_channel("ideas", private=False, forum=True)

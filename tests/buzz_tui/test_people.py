@@ -175,3 +175,19 @@ async def test_a_deleted_agent_is_listed_only_if_it_may_need_a_ban(
         await ada.sees("Everyone in the workspace", "● online")
         assert "offline" not in ada.text
         assert ("Scout  ✗ deleted" in ada.text) != deleting_bans
+
+
+@pytest.mark.parametrize("deleting_bans", [True, False])
+async def test_deleting_an_agent_says_whether_a_copy_of_its_key_stops_working(
+    in_general, tmp_path, monkeypatch, deleting_bans
+):
+    if not deleting_bans:
+        others = [each for each in EXTENSIONS if each != AGENT_BANS]
+        monkeypatch.setattr("relay.server.routes.info.EXTENSIONS", others)
+    async with in_general() as ada:
+        await ada.app.context.agents.create("Scout", "Watch", ["true"], tmp_path, ada.panes.current)
+        await ada.sees("○ Scout")
+        await ada.press("f2")
+        await ada.sees("start/stop", "Scout")
+        await ada.press("d")
+        await ada.sees("Delete Scout?", "no copy" if deleting_bans else "only an admin")

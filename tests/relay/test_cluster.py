@@ -277,14 +277,14 @@ async def test_a_client_that_moves_to_the_other_sees_no_gap_or_repeat(tmp_path, 
         balancer.relay_port = first.port
         ada, bo = await outside.workspace("Ada"), await two.peer()
         room = await bo.create()
-        await bo.client.publish(members.add(room, ada.me))
+        await bo.publish(members.add(room, ada.me))
         conversation = await until(lambda: ada.state.conversations.get(room))
         await ada.load(conversation)
         for number in range(60):
             if number == 30:
                 doomed.kill()
                 balancer.relay_port = second.port
-            await bo.client.publish(messages.post(room, f"bo {number}"))
+            await bo.publish(messages.post(room, f"bo {number}"))
             ada.post(conversation, f"ada {number}")
 
         def texts(name):

@@ -8,6 +8,7 @@ from buzz_agents.cli.common import inputs, output
 from buzz_agents.cli.common.context import channel_option, connected, publish_live
 from buzz_agents.cli.common.group import CommandGroup
 from buzz_agents.cli.own_agents import import_export, manage
+from buzz_agents.config.runtimes import RUNTIMES
 from buzz_core.client.api.queries import Queries
 from buzz_core.errors import InvalidInput, NotAdmitted, NotFound
 from buzz_core.nostr.nipoa import Attestation
@@ -70,7 +71,7 @@ async def draft_create(queries: Queries, **fields: Any) -> object:
 @click.option("--agent-name", required=True, help="One of your owner's agents.")
 @click.option("--display-name")
 @click.option("--system-prompt", help=_PROMPT_HELP)
-@click.option("--runtime", help="buzz-agent, claude, codex or goose.")
+@click.option("--runtime", help=f"One of {', '.join(each.id for each in RUNTIMES)}.")
 @click.option("--provider")
 @click.option("--model")
 @click.option("--respond-to", type=click.Choice(["owner-only", "anyone"]))

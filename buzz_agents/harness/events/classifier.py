@@ -53,7 +53,7 @@ class RefusedRequest:
 
 @dataclass(frozen=True)
 class ChainBreak:
-    """A person has spoken, though not to the agent, after turns that only agents asked for."""
+    """A person spoke, which resets the count of turns in a row that agents asked for."""
 
     channel: str
 
@@ -233,22 +233,23 @@ class EventClassifier:
                 return None
         is_person = self._is_person(conversation, event)
         # A workflow's text may hold anyone's words, so only its tags say whom it is for.
-        is_typed = is_person and not self._origin(event)
-        is_named = self._is_named(conversation, message, text, is_typed)
+        is_written_by_person = is_person and not self._origin(event)
+        is_named = self._is_named(conversation, message, text, is_written_by_person)
         request = AgentRequest(
             event=event,
             channel=conversation.id,
             text=text,
             tag=MENTION,
-            is_addressed=is_named or (is_typed and self._follows_up(conversation, message, text)),
+            is_addressed=is_named
+            or (is_written_by_person and self._follows_up(conversation, message, text)),
             is_from_person=is_person,
             is_inline=conversation.is_direct and message.thread is None,
         )
-        # The channel's record is the relay's, so it is reason enough to reply but not to act.
+        # Only the relay says that this is a DM of two, so ask for a mention and run nothing.
         is_message = event.kind in MESSAGE_KINDS
         is_pair = len(conversation.channel.participants) == 2 and event.pubkey != self._client.me
         untagged = None
-        if is_pair and is_typed and is_message:
+        if is_pair and is_written_by_person and is_message:
             untagged = RefusedRequest(request, _UNTAGGED)
         if is_message and (command := self._command_in(conversation, text)):
             if event.pubkey == self._config.owner:
@@ -338,7 +339,7 @@ class EventClassifier:
         return any(mentions.find(text, [self._me]))
 
     def _origin(self, event: Event) -> WorkflowOrigin | None:
-        """A relay gives no jobs for anyone."""
+        """Return the workflow behind this post. A job's event never has one."""
         return None if event.kind in JOB_KINDS else WorkflowOrigin.of(event, self._client.relay_key)
 
     def _owner_of(self, key: str, event: Event) -> str | None:
@@ -357,7 +358,7 @@ class EventClassifier:
         return any([each.key for each in mention.candidates] == [me] for mention in found)
 
     def _follows_up(self, conversation: Conversation, message: Message, text: str) -> bool:
-        """A thread is a conversation, until a person turns to another agent in it."""
+        """Whether this reply names nobody, and continues a thread that the agent is in."""
         since = self._ledger.in_thread_since(message.root) if message.thread else None
         if since is None or message.order < since:
             return False
@@ -380,7 +381,7 @@ class EventClassifier:
         return self._client.state.people[self._client.me]
 
     def _siblings(self, conversation: Conversation) -> set[Profile]:
-        """Only the owner chooses these names, so nobody else can shadow one."""
+        """This agent and its owner's others here. Nobody else can choose their names."""
         roster = self._client.state.members_of(conversation)
         return {self._me, *(each for each in roster if each.owner == self._config.owner)}
 
@@ -413,7 +414,7 @@ class EventClassifier:
         request.tag = rule.tag
         request.is_inline |= not (config.thread_replies or conversation.channel.is_forum)
         request.is_broadcast = config.broadcast_replies and not request.is_inline
-        request.is_alone = "on_message" in config.hooks  # That hook judges one message.
+        request.needs_own_turn = "on_message" in config.hooks  # That hook judges one message.
         if request.is_addressed:
             with suppress(StorageError):  # Keeping the request fails next, and then it is told why.
                 self._ledger.enter_thread(request.root, tags.order_of(event))

@@ -11,7 +11,7 @@ from buzz_agents.harness.output.publisher import Publisher
 from buzz_agents.harness.scheduling.request import AgentRequest, RequestState
 from buzz_agents.harness.scheduling.scheduler import Matcher, Scheduler
 from buzz_agents.harness.state.ledger import Ledger
-from buzz_agents.harness.state.term import Term
+from buzz_agents.harness.state.term import LeaseTerm
 from buzz_agents.harness.tasks import BackgroundTasks
 from buzz_agents.harness.turn.session_manager import SessionManager
 from buzz_core.nostr import Event
@@ -40,7 +40,7 @@ class OwnerCommands:
         approvals: ApprovalBroker,
         publisher: Publisher,
         observer: Observer,
-        term: Term,
+        term: LeaseTerm,
         tasks: BackgroundTasks,
     ) -> None:
         self._config = config

@@ -7,7 +7,7 @@ from functools import partial
 
 from buzz_agents.harness.scheduling.request import AgentRequest
 from buzz_agents.harness.state.ledger import Ledger
-from buzz_agents.harness.state.term import Term
+from buzz_agents.harness.state.term import LeaseTerm
 from buzz_core.client.live_client import LiveClient
 from buzz_core.errors import Refused
 from buzz_core.nostr import Event
@@ -16,7 +16,7 @@ from buzz_core.protocol.agents import QUEUED, WORKING
 
 
 class Marks:
-    def __init__(self, *, client: LiveClient, ledger: Ledger, term: Term) -> None:
+    def __init__(self, *, client: LiveClient, ledger: Ledger, term: LeaseTerm) -> None:
         self._client = client
         self._ledger = ledger
         self._term = term

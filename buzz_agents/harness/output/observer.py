@@ -10,7 +10,7 @@ import msgspec
 
 from buzz_agents.harness.config.harness_config import HarnessConfig
 from buzz_agents.harness.output.publisher import Publisher
-from buzz_agents.harness.state.term import Term
+from buzz_agents.harness.state.term import LeaseTerm
 from buzz_core.client.live_client import LiveClient
 from buzz_core.nostr import nip44
 from buzz_core.protocol import observer
@@ -25,7 +25,7 @@ _STRING_CHARACTERS = 4000
 
 class Observer:
     def __init__(
-        self, *, config: HarnessConfig, client: LiveClient, publisher: Publisher, term: Term
+        self, *, config: HarnessConfig, client: LiveClient, publisher: Publisher, term: LeaseTerm
     ) -> None:
         self._client = client
         self._publisher = publisher

@@ -44,7 +44,7 @@ class Outcomes:
     async def reply(
         self, turn: ScheduledTurn, closing_text: str, began: Order
     ) -> list[AgentRequest]:
-        """Post what a turn that went well has left unsaid. Return the requests that are done."""
+        """If the agent posted no answer, post its last text or a notice. Return what is done."""
         posted = await self._posted_since_prompt(turn.requests)
         unanswered = [
             x for x in turn.requests if x.needs_reply and not any(map(x.is_answered_by, posted))

@@ -6,7 +6,7 @@ from functools import partial
 from typing import TypeVar
 
 from buzz_agents.harness.scheduling.request import AgentRequest, RequestState
-from buzz_agents.harness.state.term import Term
+from buzz_agents.harness.state.term import LeaseTerm
 from buzz_core.client.live_client import LiveClient
 from buzz_core.errors import BuzzError
 from buzz_core.nostr import Event, Template
@@ -26,7 +26,9 @@ _FINAL = (RequestStatus.FAILED, RequestStatus.REFUSED, RequestStatus.SPENT, Requ
 
 
 class Publisher:
-    def __init__(self, *, client: LiveClient, term: Term, inherited: Container[str] = ()) -> None:
+    def __init__(
+        self, *, client: LiveClient, term: LeaseTerm, inherited: Container[str] = ()
+    ) -> None:
         """`inherited` are another harness's messages, which answer nothing that this one holds."""
         self._client = client
         self._term = term

@@ -48,7 +48,7 @@ class AgentRequest(msgspec.Struct, eq=False):
     """When the model first saw it. What the agent posted there afterwards is its answer."""
     was_interrupted: bool = False
     """Whether a newer message, and not a failure, ended its last turn."""
-    is_alone: bool = False
+    needs_own_turn: bool = msgspec.field(default=False, name="is_alone")
     """Whether it must not share a turn with other threads."""
     is_broadcast: bool = False
     """Whether its answer is also to show outside the thread."""

@@ -73,7 +73,7 @@ class TurnResult(Enum):
     """Why a turn that is over still has requests."""
 
     PASSED_OVER = auto()
-    """It had several threads, and posted nothing in theirs."""
+    """It covered several threads and left some requests unanswered. Each is retried alone."""
     POSTPONED = auto()
     """It could not post, as when their channel was archived meanwhile."""
     PROVIDER_LIMIT = auto()
@@ -340,7 +340,7 @@ class Scheduler:
         match result:
             case TurnResult.PASSED_OVER:
                 for request in requests:
-                    request.is_alone = True
+                    request.needs_own_turn = True
                 self._requeue(requests)
             case TurnResult.POSTPONED:
                 self._requeue(requests)
@@ -366,7 +366,7 @@ class Scheduler:
     def _retry_after_crash(self, requests: list[AgentRequest], failure: Notice, now: float) -> None:
         for request in requests:
             request.crashes += 1
-            request.is_alone |= request.crashes > 1  # Another request may be the cause.
+            request.needs_own_turn |= request.crashes > 1  # Another request may be the cause.
             request.not_before = now + _CRASH_DELAY_SECONDS * request.crashes
         self._requeue([x for x in requests if x.crashes < MAX_CRASHES])
         self._end([x for x in requests if x.crashes >= MAX_CRASHES], failure)
@@ -484,4 +484,4 @@ def _may_cut_in(turn: ScheduledTurn, request: AgentRequest) -> bool:
 def _go_together(first: AgentRequest, other: AgentRequest) -> bool:
     if first.answer_thread == other.answer_thread:
         return True
-    return all(x.is_top_level and not x.is_alone for x in (first, other))
+    return all(x.is_top_level and not x.needs_own_turn for x in (first, other))

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from buzz_agents.harness.scheduling.request import AgentRequest
 from buzz_agents.harness.state.ledger import Ledger
 from buzz_agents.harness.state.recovery import EarlierRun
-from buzz_agents.harness.state.term import Term
+from buzz_agents.harness.state.term import LeaseTerm
 from buzz_core.client.live_client import LiveClient
 from buzz_core.errors import BuzzError, Refused
 from buzz_core.protocol import checkpoints
@@ -32,7 +32,9 @@ _FLUSH_SECONDS = 5
 
 
 class CheckpointSync:
-    def __init__(self, *, client: LiveClient, ledger: Ledger, budget: Spend, term: Term) -> None:
+    def __init__(
+        self, *, client: LiveClient, ledger: Ledger, budget: Spend, term: LeaseTerm
+    ) -> None:
         self._client = client
         self._ledger = ledger
         self._term = term
@@ -67,7 +69,10 @@ class CheckpointSync:
             self._is_taking_over = True
 
     def is_unhandled(self, request: AgentRequest) -> bool:
-        """Record a request that the earlier run handled, or note when that run prompted it."""
+        """Return whether it still needs handling.
+
+        If the earlier run handled it, that is recorded. Otherwise it gets that run's `prompted_at`.
+        """
         if (earlier_run := self._earlier_run) is None:
             return True
         request.prompted_at = earlier_run.prompted_at(request)

@@ -19,7 +19,7 @@ from msgspec.structs import replace
 
 from buzz_agents.harness.config.harness_config import HarnessConfig
 from buzz_agents.harness.state.ledger import Ledger
-from buzz_agents.harness.state.term import Moment, Term
+from buzz_agents.harness.state.term import LeaseTerm, Moment
 from buzz_core.client.transport import failures
 from buzz_core.client.transport.connection import Connection
 from buzz_core.errors import Banned, Busy, BuzzError, StorageError, UnknownKind
@@ -60,8 +60,8 @@ class Lease:
         self._standbys: dict[str, tuple[str, float]] = {}
         self._waited_since: int | None = None
         self._on_standby: Callable[[], None] | None = None
-        self._wanted: asyncio.Future[Term] | None = None
-        self._term: Term | None = None
+        self._wanted: asyncio.Future[LeaseTerm] | None = None
+        self._term: LeaseTerm | None = None
         self._expiry: asyncio.TimerHandle | None = None
         self._changed = asyncio.Event()
         self._failure: BaseException | None = None
@@ -83,7 +83,7 @@ class Lease:
             task.cancel()
             await asyncio.wait([task])
 
-    async def acquire(self, on_standby: Callable[[], None]) -> Term:
+    async def acquire(self, on_standby: Callable[[], None]) -> LeaseTerm:
         """Wait for the lease. `on_standby` is called if another harness has it."""
         if self._failure:
             raise self._failure
@@ -272,7 +272,9 @@ class Lease:
     def _begin_term(self, seconds: float) -> None:
         if self._wanted and not self._wanted.done():
             is_at_launch = not self._has_started
-            self._term = Term(seconds, self._where, self._waited_since, is_at_launch=is_at_launch)
+            self._term = LeaseTerm(
+                seconds, self._where, self._waited_since, is_at_launch=is_at_launch
+            )
             self._wanted.set_result(self._term)
 
     def _confirm(self, sent: Moment) -> None:

@@ -23,18 +23,18 @@ class Moment(NamedTuple):
         return max(time.monotonic() - self.monotonic, time.time() - self.wall)
 
 
-class Term:
+class LeaseTerm:
     def __init__(
         self, seconds: float, where: str, waited_since: int | None, *, is_at_launch: bool
     ) -> None:
         """Each heartbeat that the relay acknowledges confirms it for `seconds`."""
         self.where = where
         self.is_at_launch = is_at_launch
-        """Whether it is the first, and began with no wait."""
+        """Whether the lease was taken at launch, without waiting."""
         self.waited_since = waited_since
         """When it began to stand by, if it did."""
         self.standbys: list[str] = []
-        """Where each is."""
+        """Where each standby harness runs."""
         self.on_standbys: list[Callable[[], None]] = []
         self.lost = asyncio.Event()
         self._seconds = seconds

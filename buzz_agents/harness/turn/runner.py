@@ -23,7 +23,7 @@ from buzz_agents.harness.output.publisher import Publisher
 from buzz_agents.harness.scheduling.commands import ScheduledTurn
 from buzz_agents.harness.scheduling.request import HEARTBEAT, AgentRequest, ConversationKey
 from buzz_agents.harness.state.ledger import Ledger
-from buzz_agents.harness.state.term import Term
+from buzz_agents.harness.state.term import LeaseTerm
 from buzz_agents.harness.tasks import BackgroundTasks
 from buzz_agents.harness.turn import hooks
 from buzz_agents.harness.turn.core_memory import CoreMemory
@@ -97,7 +97,7 @@ class TurnRunner:
         approvals: ApprovalBroker,
         publisher: Publisher,
         observer: Observer,
-        term: Term,
+        term: LeaseTerm,
         tasks: BackgroundTasks,
     ) -> None:
         self._config = config
@@ -124,7 +124,10 @@ class TurnRunner:
         ids = [request.id for request in turn.requests]
         source = "channel" if turn.channel else "heartbeat"
         self._observe(turn, frames.TURN_STARTED, {"source": source, "triggeringEventIds": ids})
-        loops = [asyncio.create_task(x) for x in (self._show_typing(turn), self._show_life(turn))]
+        loops = [
+            asyncio.create_task(x)
+            for x in (self._show_typing(turn), self._send_liveness_frames(turn))
+        ]
         try:
             yield
         except BaseException as error:
@@ -300,7 +303,7 @@ class TurnRunner:
                 await self._client.send_ephemeral(presence.typing(last.channel, last.answer_thread))
             await asyncio.sleep(presence.TYPING_INTERVAL_SECONDS)
 
-    async def _show_life(self, turn: ActiveTurn) -> None:
+    async def _send_liveness_frames(self, turn: ActiveTurn) -> None:
         while self._config.turn_liveness_secs:
             await asyncio.sleep(self._config.turn_liveness_secs)
             self._observe(turn, "turn_liveness", {})

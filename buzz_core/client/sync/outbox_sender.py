@@ -89,7 +89,7 @@ class OutboxSender:
 
     async def _send(self, entry: OutboxEntry) -> None:
         try:
-            event = await self._publish(entry)
+            event = await self._sign_or_publish(entry)
         except Busy:
             raise
         except (Refused, InvalidInput) as refusal:
@@ -107,7 +107,7 @@ class OutboxSender:
             self._state.set_outbox_entries([x for x in waiting if x.number != entry.number])
             self._resolve(entry, event)
 
-    async def _publish(self, entry: OutboxEntry) -> Event | None:
+    async def _sign_or_publish(self, entry: OutboxEntry) -> Event | None:
         """Sign an entry that has no event yet. Otherwise send it, and return what was stored."""
         if entry.event is None:  # Dated when it first goes out, not when it was written.
             await self._prepare(entry)

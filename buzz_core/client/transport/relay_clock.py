@@ -3,7 +3,6 @@
 import time
 from contextlib import suppress
 from datetime import UTC
-from email.utils import parsedate_to_datetime
 
 from buzz_core.nostr.address import RelayAddress
 
@@ -20,6 +19,8 @@ _ahead_by: dict[RelayAddress, float] = {}
 
 def learn(relay: RelayAddress, date: str | None) -> None:
     """Read the Date header of an answer that has just arrived."""
+    from email.utils import parsedate_to_datetime  # Late: a window's first frame needs none.
+
     _ahead_by.setdefault(relay, 0)
     with suppress(ValueError, OverflowError):
         then = parsedate_to_datetime(date or "")

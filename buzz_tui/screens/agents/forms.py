@@ -11,6 +11,7 @@ from textual.content import Content
 from textual.widgets import Input, Static
 
 from buzz_agents.config.providers import PROVIDERS
+from buzz_agents.config.runtimes import BUILT_IN, RUNTIMES
 from buzz_agents.hosting import agent_config, runtimes
 from buzz_agents.hosting.agent_config import AgentConfig
 from buzz_agents.hosting.agents import AgentHost, check_job
@@ -30,7 +31,8 @@ from buzz_tui.widgets.room.composer import SafeTextArea
 from buzz_tui.widgets.text.markdown import code_lines
 
 _NOTE = "It hears only you, and asks you before it changes anything."
-_OTHERS = "For Claude Code, Codex or goose, see: buzz-tui --doctor"
+*_FIRST, _LAST = (each.name for each in RUNTIMES if each is not BUILT_IN)
+_OTHERS = f"For {', '.join(_FIRST)} or {_LAST}, see: buzz-tui --doctor"
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from contextlib import closing
 from buzz_agents.harness.jobs.delegation import Delegation
 from buzz_agents.harness.output.publisher import Publisher
 from buzz_agents.harness.state.ledger import Ledger
-from buzz_agents.harness.state.term import Term
+from buzz_agents.harness.state.term import LeaseTerm
 from buzz_core.client.live_client import LiveClient
 from buzz_core.protocol.jobs import Job, JobRequest
 from buzz_core.protocol.kinds import Kind
@@ -29,7 +29,9 @@ async def test_the_tree_of_anothers_job_is_not_fetched(relay, tmp_path, monkeypa
 
         monkeypatch.setattr(client.http, "query", counting)
         with closing(Ledger(tmp_path / "ledger.db")) as ledger:
-            publisher = Publisher(client=client, term=Term(60, "here", None, is_at_launch=True))
+            publisher = Publisher(
+                client=client, term=LeaseTerm(60, "here", None, is_at_launch=True)
+            )
             delegation = Delegation(client=client, ledger=ledger, publisher=publisher)
             assert await delegation.group_of(ending) == [] and len(asked) == 1
             delegation.note_request(job.request)
