@@ -1,6 +1,7 @@
 import asyncio
 import gc
 import os
+import signal
 import sys
 from contextlib import ExitStack
 
@@ -24,6 +25,8 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    # A background job starts with SIGINT ignored, and the programs under test would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     if hasattr(config, "workerinput"):
         config.stash[_WARM_PYTHON] = config.workerinput["warm_python"]
     else:
