@@ -193,6 +193,7 @@ class Community:
             cluster_signal.presence = self.presence.announce(
                 event.pubkey, presence.status_of(event)
             )
+            cluster_signal.announced_at = self.presence.announced_here_at([event.pubkey])
         readers = visibility.readers_of(event)
         channel = GLOBAL if readers else tags.channel_of(event) or GLOBAL
         cluster_signal.signals.append(StoredEvent(event, channel, readers=readers))

@@ -152,6 +152,8 @@ class ClusterSignal:
 
     signals: list[StoredEvent] = field(default_factory=list)
     presence: PresenceUpdates = field(default_factory=dict)
+    announced_at: dict[str, float] = field(default_factory=dict)
+    """When each of those statuses was announced."""
     asks_who_is_there: bool = False
 
 

@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 from buzz_core.protocol.presence import LIFETIME_SECONDS, PresenceStatus
 
@@ -13,12 +14,19 @@ HERE = ""
 GONE = (PresenceStatus.OFFLINE, 0.0)
 
 
+class _Entry(NamedTuple):
+    announced_at: float
+    """Says which is the latest. `end` cannot, since it moves by the time spent in transit."""
+    end: float
+    status: PresenceStatus
+
+
 class Presence:
     def __init__(self) -> None:
         self.sockets = 0
         """How many sockets have logged in."""
         self._sockets: Counter[str] = Counter()
-        self._announced: dict[str, dict[str, tuple[float, PresenceStatus]]] = {}
+        self._announced: dict[str, dict[str, _Entry]] = {}
         """By key, and then by the process that it is connected to."""
 
     def connected(self, key: str) -> None:
@@ -31,31 +39,39 @@ class Presence:
         self._sockets[key] -= 1
         if not self._sockets[key]:
             del self._sockets[key]
-            self.note({key: GONE})
+            self.note({key: GONE}, {})
         return key not in self._sockets
 
     def announce(self, key: str, status: PresenceStatus) -> PresenceUpdates:
-        seen = {key: (status, float(LIFETIME_SECONDS))}
-        self.note(seen)
-        return seen
+        updates = {key: (status, float(LIFETIME_SECONDS))}
+        # After all that is known of the key, even if another machine's clock is ahead.
+        known = (each.announced_at + 0.001 for each in self._announced.get(key, {}).values())
+        self.note(updates, {key: max([time.time(), *known])})
+        return updates
 
-    def note(self, sightings: PresenceUpdates, process: str = HERE) -> None:
+    def note(
+        self, updates: PresenceUpdates, announced_at: Mapping[str, float], process: str = HERE
+    ) -> None:
         now = time.monotonic()
-        for key, (status, seconds) in sightings.items():
-            entries = self._announced.pop(key, {}) | {process: (now + seconds, status)}
-            if live := {where: each for where, each in entries.items() if each[0] > now}:
+        for key, (status, seconds) in updates.items():
+            entry = _Entry(announced_at.get(key, time.time()), now + seconds, status)
+            entries = self._announced.pop(key, {}) | {process: entry}
+            if live := {where: each for where, each in entries.items() if each.end > now}:
                 self._announced[key] = live
 
     def here(self) -> PresenceUpdates:
-        ours = ((key, *each[HERE]) for key, each in self._announced.items() if HERE in each)
-        return {key: (status, end - time.monotonic()) for key, end, status in ours}
+        ours = ((key, each[HERE]) for key, each in self._announced.items() if HERE in each)
+        return {key: (entry.status, entry.end - time.monotonic()) for key, entry in ours}
+
+    def announced_here_at(self, keys: Iterable[str]) -> dict[str, float]:
+        return {key: self._announced[key][HERE].announced_at for key in keys}
 
     def of(self, keys: Iterable[str]) -> dict[str, PresenceStatus]:
         """Return the latest status of those who are not offline."""
-        entries = ((x, *max(self._announced[x].values())) for x in keys if x in self._announced)
+        latest = ((x, max(self._announced[x].values())) for x in keys if x in self._announced)
         now = time.monotonic()
         return {
-            key: status
-            for key, end, status in entries
-            if status != PresenceStatus.OFFLINE and end > now
+            key: entry.status
+            for key, entry in latest
+            if entry.status != PresenceStatus.OFFLINE and entry.end > now
         }

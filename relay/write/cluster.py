@@ -113,8 +113,15 @@ class ClusterWriter(StoreWriter):
         return newest
 
     def _resync(self, directory: Directory, open_jobs: list[Event]) -> None:
-        self.broadcast(ClusterSignal(presence=self._presence.here(), asks_who_is_there=True))
+        self._say_who_is_here(asks_back=True)
         self._reload_state(directory, open_jobs)
+
+    def _say_who_is_here(self, *, asks_back: bool) -> None:
+        here = self._presence.here()
+        times = self._presence.announced_here_at(here)
+        self.broadcast(
+            ClusterSignal(presence=here, announced_at=times, asks_who_is_there=asks_back)
+        )
 
     def _pass_on(self, post: _FeedPost) -> None:
         is_late = time.time() - post.at > _SIGNAL_SECONDS
@@ -122,9 +129,11 @@ class ClusterWriter(StoreWriter):
             if not (cluster_signal := outcome.cluster_signal):
                 self._apply(outcome)
             elif post.process != self._feed.process:
-                self._presence.note(cluster_signal.presence, post.process)
+                self._presence.note(
+                    cluster_signal.presence, cluster_signal.announced_at, post.process
+                )
                 if cluster_signal.asks_who_is_there:
-                    self.broadcast(ClusterSignal(presence=self._presence.here()))
+                    self._say_who_is_here(asks_back=False)
                 if not is_late:
                     self._apply(WriteOutcome(deliveries=cluster_signal.signals))
 
