@@ -16,9 +16,9 @@ from buzz_core.client.transport.relay_clock import OVERLAP_SECONDS
 from buzz_core.local.files import home
 from buzz_core.local.keyfile import ensure_keys
 from buzz_core.nostr import Event, Filter
-from buzz_core.protocol import channels
+from buzz_core.protocol.chat import channels
+from buzz_core.protocol.chat.messages import Message
 from buzz_core.protocol.kinds import MESSAGE_KINDS
-from buzz_core.protocol.messages import Message
 
 __all__ = ["Bot", "Mention"]
 

@@ -18,7 +18,8 @@ from buzz_core.errors import InvalidInput
 from buzz_core.local.keyfile import given_keys
 from buzz_core.nostr import Keys
 from buzz_core.nostr.address import RelayAddress
-from buzz_core.protocol import channels, profiles
+from buzz_core.protocol.chat import channels
+from buzz_core.protocol.people import profiles
 from buzz_core.protocol.relay_info import STOCK_NAME
 from buzz_core.text import one_line
 from buzz_tui.settings import SettingsFile

@@ -12,7 +12,7 @@ from pathlib import Path
 import filetype
 
 from buzz_core.local.files import private_folder, sync
-from buzz_core.protocol.media import PICTURES, THUMBNAIL
+from buzz_core.protocol.chat.media import PICTURES, THUMBNAIL
 from relay import limits
 from relay.state import Blob
 

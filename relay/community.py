@@ -7,7 +7,8 @@ from functools import partial
 from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Event, Filter, Keys
 from buzz_core.nostr.nipoa import Attestation
-from buzz_core.protocol import presence, tags
+from buzz_core.protocol import tags
+from buzz_core.protocol.chat import presence
 from buzz_core.protocol.kinds import (
     BAN_COMMAND_KINDS,
     DELETE_KINDS,

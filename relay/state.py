@@ -7,10 +7,10 @@ from typing import NamedTuple, Protocol
 import msgspec
 
 from buzz_core.nostr import Event
-from buzz_core.protocol.channels import Channel
-from buzz_core.protocol.members import Role
-from buzz_core.protocol.messages import Thread
-from buzz_core.protocol.repos import Repo
+from buzz_core.protocol.chat.channels import Channel
+from buzz_core.protocol.chat.messages import Thread
+from buzz_core.protocol.git.repos import Repo
+from buzz_core.protocol.people.members import Role
 from relay.read.presence import PresenceUpdates
 from relay.workflows.state import WorkflowUpdates
 

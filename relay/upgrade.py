@@ -6,7 +6,7 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from buzz_core.nostr import Keys
-from buzz_core.protocol import erasure
+from buzz_core.protocol.chat import erasure
 from buzz_core.protocol.kinds import Kind
 from relay.audit import AuditAction
 from relay.effects import bans

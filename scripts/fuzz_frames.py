@@ -13,7 +13,7 @@ import atheris
 with atheris.instrument_imports(include=["buzz_core", "relay"]):
     from buzz_core.errors import InvalidInput
     from buzz_core.nostr import Keys, Template
-    from buzz_core.protocol import media, views
+    from buzz_core.protocol.chat import media, views
     from relay.policy import envelope
     from relay.refusal import Refusal
     from relay.server import frames

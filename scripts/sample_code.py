@@ -6,7 +6,7 @@ from buzz_core.client.api.repositories import RepositoryApi
 from buzz_core.client.identity import Identity
 from buzz_core.client.transport.http import HttpClient
 from buzz_core.local.git import with_settings
-from buzz_core.protocol import tickets
+from buzz_core.protocol.git import tickets
 from buzz_tui.context import Context
 from tests.support.git import git, login_headers
 

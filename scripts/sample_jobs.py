@@ -6,11 +6,11 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 from buzz_core.client.live_client import LiveClient
 from buzz_core.nostr import Event, Template
-from buzz_core.protocol import messages
-from buzz_core.protocol.jobs import Job, JobRequest
+from buzz_core.protocol.agents.jobs import Job, JobRequest
+from buzz_core.protocol.agents.usage import Spend
+from buzz_core.protocol.chat import messages
+from buzz_core.protocol.chat.messages import Thread
 from buzz_core.protocol.kinds import Kind
-from buzz_core.protocol.messages import Thread
-from buzz_core.protocol.usage import Spend
 from buzz_tui.context import Context
 from tests.support.relay import dated
 

@@ -13,7 +13,7 @@ from buzz_core.errors import InvalidInput, InvalidKey
 from buzz_core.nostr import Keys, parse_public_key
 from buzz_core.nostr.address import RelayAddress
 from buzz_core.personas.secrets import is_secret
-from buzz_core.protocol.gates import RespondTo
+from buzz_core.protocol.agents.gates import RespondTo
 
 KEY_FILE_VARIABLE = "BUZZ_PRIVATE_KEY_FILE"
 

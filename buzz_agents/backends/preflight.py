@@ -9,7 +9,7 @@ from buzz_core.client.transport.failures import Untrusted
 from buzz_core.client.transport.http import HttpClient
 from buzz_core.errors import BuzzError, NotAdmitted, NotFound, Unreachable
 from buzz_core.nostr.address import RelayAddress
-from buzz_core.protocol import members
+from buzz_core.protocol.people import members
 
 _RELAY_SECONDS = 20
 

@@ -15,8 +15,8 @@ import msgspec
 from msgspec import Meta
 
 from buzz_core.errors import InvalidInput
-from buzz_core.protocol import leases
-from buzz_core.protocol.gates import RespondTo
+from buzz_core.protocol.agents import leases
+from buzz_core.protocol.agents.gates import RespondTo
 
 VARIABLE_PREFIX = "BUZZ_ACP"
 MAX_SECONDS = 7 * 86400

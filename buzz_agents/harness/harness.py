@@ -63,9 +63,10 @@ from buzz_core.client.live_client import LiveClient
 from buzz_core.client.state import notifications
 from buzz_core.errors import StorageError
 from buzz_core.nostr import Event
-from buzz_core.protocol import jobs, tags
-from buzz_core.protocol.observer import HarnessReport
-from buzz_core.protocol.usage import Spend
+from buzz_core.protocol import tags
+from buzz_core.protocol.agents import jobs
+from buzz_core.protocol.agents.observer import HarnessReport
+from buzz_core.protocol.agents.usage import Spend
 
 if TYPE_CHECKING:
     from buzz_agents.harness.jobs.routing import JobRouter

@@ -15,7 +15,8 @@ from buzz_agents.harness.tasks import BackgroundTasks
 from buzz_core.client.live_client import LiveClient
 from buzz_core.client.state.progress import CATCH_UP_SECONDS
 from buzz_core.errors import BuzzError
-from buzz_core.protocol import jobs, messages
+from buzz_core.protocol.agents import jobs
+from buzz_core.protocol.chat import messages
 from buzz_core.protocol.compose import compose
 from buzz_core.text import counted
 

@@ -22,8 +22,9 @@ from buzz_core.client.transport import failures
 from buzz_core.errors import Banned, BuzzError
 from buzz_core.local.keyfile import ensure_keys
 from buzz_core.local.process_lock import ProcessLock
-from buzz_core.protocol import channels, presence, tags
-from buzz_core.protocol.jobs import ENDINGS
+from buzz_core.protocol import tags
+from buzz_core.protocol.agents.jobs import ENDINGS
+from buzz_core.protocol.chat import channels, presence
 from buzz_core.protocol.kinds import DELETE_KINDS, MESSAGE_KINDS, Kind
 from buzz_core.text import one_line
 

@@ -21,7 +21,7 @@ from buzz_core.local.keyfile import read_keys
 from buzz_core.local.process_lock import ProcessLock
 from buzz_core.local.stores import Document
 from buzz_core.nostr.event import HexId
-from buzz_core.protocol.gates import Gate
+from buzz_core.protocol.agents.gates import Gate
 from buzz_core.text import printable
 
 SHARED_WARNING = "Others can give it work, at your cost, and learn what it can read."

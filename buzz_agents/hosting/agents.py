@@ -29,10 +29,12 @@ from buzz_core.local.keyfile import ensure_keys
 from buzz_core.nostr import Keys
 from buzz_core.nostr.address import RelayAddress
 from buzz_core.nostr.nipoa import Attestation
-from buzz_core.protocol import agents, bans, channels, members, profiles
-from buzz_core.protocol.gates import Gate, RespondTo
-from buzz_core.protocol.members import Role
-from buzz_core.protocol.messages import check_size
+from buzz_core.protocol.agents import directory
+from buzz_core.protocol.agents.gates import Gate, RespondTo
+from buzz_core.protocol.chat import channels
+from buzz_core.protocol.chat.messages import check_size
+from buzz_core.protocol.people import bans, members, profiles
+from buzz_core.protocol.people.members import Role
 from buzz_core.text import one_line
 
 if TYPE_CHECKING:
@@ -344,7 +346,7 @@ class AgentHost:
 
     async def _publish_record(self, agent: AgentConfig, *, deleted: bool = False) -> None:
         previous = self.client.state.people.agent_record(agent.key, agent.owner)
-        record = agents.record(
+        record = directory.record(
             agent.key,
             agent.name,
             agent.gate,

@@ -23,9 +23,9 @@ from buzz_core.personas.model import ROUTER, Bundle, Persona, slug
 from buzz_core.personas.parsing import file_tree
 from buzz_core.personas.routing.team import RoutingTeam
 from buzz_core.personas.skills import skill_copies
-from buzz_core.protocol.gates import Gate
-from buzz_core.protocol.members import Role
-from buzz_core.protocol.memory import MemoryCipher
+from buzz_core.protocol.agents.gates import Gate
+from buzz_core.protocol.agents.memory import MemoryCipher
+from buzz_core.protocol.people.members import Role
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -20,10 +20,11 @@ from buzz_core.client.transport.publishing import publish_once
 from buzz_core.errors import BuzzError, InvalidInput, Refused
 from buzz_core.nostr import Event, Template
 from buzz_core.nostr.address import RelayAddress
-from buzz_core.protocol import channels, dms, members, presence, profiles
-from buzz_core.protocol.channels import FORUM, STREAM, Channel, ChannelChanges, Visibility
-from buzz_core.protocol.drafts import AgentDraft
-from buzz_core.protocol.members import Role
+from buzz_core.protocol.agents.drafts import AgentDraft
+from buzz_core.protocol.chat import channels, dms, presence
+from buzz_core.protocol.chat.channels import FORUM, STREAM, Channel, ChannelChanges, Visibility
+from buzz_core.protocol.people import members, profiles
+from buzz_core.protocol.people.members import Role
 from buzz_core.protocol.relay_info import RelayInfo
 
 CLOSE_SECONDS = 1

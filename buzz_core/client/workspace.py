@@ -34,20 +34,15 @@ from buzz_core.errors import (
 )
 from buzz_core.nostr import Event, Template
 from buzz_core.nostr.address import RelayAddress
-from buzz_core.protocol import (
-    canvas,
-    mentions,
-    messages,
-    presence,
-    reactions,
-)
-from buzz_core.protocol.agents import CommandVerb, OwnerCommand, without_command
-from buzz_core.protocol.approvals import Approval
+from buzz_core.protocol.agents.approvals import Approval
+from buzz_core.protocol.agents.directory import CommandVerb, OwnerCommand, without_command
+from buzz_core.protocol.agents.jobs import Job
+from buzz_core.protocol.chat import canvas, messages, presence, reactions
+from buzz_core.protocol.chat.media import File
+from buzz_core.protocol.chat.messages import Message, Thread
 from buzz_core.protocol.compose import compose, compose_command
-from buzz_core.protocol.jobs import Job
 from buzz_core.protocol.kinds import TIMELINE_KINDS, Kind
-from buzz_core.protocol.media import File
-from buzz_core.protocol.messages import Message, Thread
+from buzz_core.protocol.people import mentions
 
 _ENTRIES_PER_LOAD = 50
 _HELD_AFTER_LEAVING = 1000

@@ -25,7 +25,7 @@ from buzz_core.personas.formats import (
 )
 from buzz_core.personas.model import BLANK, Bundle, Capability, McpServerSpec, Persona, slug
 from buzz_core.personas.parsing import file_tree, values
-from buzz_core.protocol.memory import CORE
+from buzz_core.protocol.agents.memory import CORE
 from buzz_core.text import one_line
 
 MEMORY_LEVELS = ("none", "core", "everything")

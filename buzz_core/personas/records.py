@@ -4,8 +4,8 @@ from buzz_core.client.api.queries import Queries
 from buzz_core.errors import InvalidInput
 from buzz_core.personas import role_prompt, secrets
 from buzz_core.personas.model import Bundle, Persona, slug
-from buzz_core.protocol import agent_records, personas
-from buzz_core.protocol.personas import PersonaRecord, TeamRecord
+from buzz_core.protocol.agents import owner_events, personas
+from buzz_core.protocol.agents.personas import PersonaRecord, TeamRecord
 
 
 def slug_of(persona: Persona) -> str:
@@ -32,7 +32,7 @@ async def publish(queries: Queries, bundle: Bundle, *, shared: bool | None = Non
             persona.name, prompt, avatar, runtime, model, provider, persona.name_pool
         )
         is_shared = (
-            bool(previous and agent_records.is_shared(previous)) if shared is None else shared
+            bool(previous and owner_events.is_shared(previous)) if shared is None else shared
         )
         try:
             records.append(record.save(slug_of(persona), previous, shared=is_shared))

@@ -4,13 +4,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from buzz_core.nostr import Template
-from buzz_core.protocol import mentions, messages
-from buzz_core.protocol.agents import OwnerCommand
-from buzz_core.protocol.channels import Channel
+from buzz_core.protocol.agents.directory import OwnerCommand
+from buzz_core.protocol.chat import messages
+from buzz_core.protocol.chat.channels import Channel
+from buzz_core.protocol.chat.media import File
+from buzz_core.protocol.chat.messages import Thread
 from buzz_core.protocol.kinds import FORUM_KINDS, Kind
-from buzz_core.protocol.media import File
-from buzz_core.protocol.messages import Thread
-from buzz_core.protocol.profiles import Profile
+from buzz_core.protocol.people import mentions
+from buzz_core.protocol.people.profiles import Profile
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from buzz_core.nostr import Event
-from buzz_core.protocol import reactions
+from buzz_core.protocol.chat import reactions
 from buzz_core.protocol.kinds import Kind
 
 KINDS = {"message_posted": Kind.MESSAGE, "diff_posted": Kind.DIFF, "reaction_added": Kind.REACTION}

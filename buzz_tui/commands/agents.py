@@ -6,8 +6,8 @@ from functools import partial
 from buzz_agents.hosting.agent_config import AgentConfig
 from buzz_core.client.state.entries import Post
 from buzz_core.client.state.progress import AgentProgress, ProgressState
-from buzz_core.protocol.agents import CommandVerb
-from buzz_core.protocol.members import Role
+from buzz_core.protocol.agents.directory import CommandVerb
+from buzz_core.protocol.people.members import Role
 from buzz_tui import commands
 from buzz_tui.commands import people
 from buzz_tui.screens.agents.actions import start_agent

@@ -2,8 +2,8 @@
 
 from buzz_core.client.state.conversation import Conversation
 from buzz_core.errors import InvalidInput
-from buzz_core.protocol.channels import ChannelChanges
-from buzz_core.protocol.members import Role
+from buzz_core.protocol.chat.channels import ChannelChanges
+from buzz_core.protocol.people.members import Role
 from buzz_core.protocol.relay_info import ERASURE
 from buzz_tui.screens.channels.canvas import CanvasScreen
 from buzz_tui.screens.channels.forms import ChannelForm, ConfigureForm

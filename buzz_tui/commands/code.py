@@ -1,6 +1,6 @@
 """Repositories, issues, patches and pull requests."""
 
-from buzz_core.protocol.repos import RepoLink
+from buzz_core.protocol.git.repos import RepoLink
 from buzz_tui.screens.code.repositories import RepositoryList
 from buzz_tui.screens.code.ticket import TicketScreen
 from buzz_tui.screens.code.tickets import TicketList

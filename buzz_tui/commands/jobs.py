@@ -5,9 +5,9 @@ from functools import partial
 from rich.text import Text
 
 from buzz_core.client.state.progress import ProgressState
-from buzz_core.protocol.agents import CommandVerb
-from buzz_core.protocol.jobs import Job
-from buzz_core.protocol.profiles import Profile
+from buzz_core.protocol.agents.directory import CommandVerb
+from buzz_core.protocol.agents.jobs import Job
+from buzz_core.protocol.people.profiles import Profile
 from buzz_core.text import counted, one_line, printable
 from buzz_tui import clock
 from buzz_tui.screens.common.form import Confirm

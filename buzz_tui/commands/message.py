@@ -10,9 +10,9 @@ from buzz_core.client.api.audit_trail import signed_form
 from buzz_core.client.state.conversation import Conversation
 from buzz_core.client.state.entries import Post
 from buzz_core.errors import BuzzError, InvalidInput
-from buzz_core.protocol.media import File
+from buzz_core.protocol.chat.media import File
+from buzz_core.protocol.git.repos import RepoLink
 from buzz_core.protocol.relay_info import ERASURE
-from buzz_core.protocol.repos import RepoLink
 from buzz_core.text import one_line, printable, size_label
 from buzz_tui import emoji, paths, settings, terminal
 from buzz_tui.commands import people, writing

@@ -10,9 +10,9 @@ from buzz_core.client.state.conversation import Conversation
 from buzz_core.client.state.relay_state import RelayState
 from buzz_core.errors import InvalidInput, Unreachable
 from buzz_core.nostr import to_npub
-from buzz_core.protocol import bans, roster
-from buzz_core.protocol.members import ADMIN_ROLES, Role
-from buzz_core.protocol.profiles import Profile
+from buzz_core.protocol.people import bans, roster
+from buzz_core.protocol.people.members import ADMIN_ROLES, Role
+from buzz_core.protocol.people.profiles import Profile
 from buzz_core.protocol.relay_info import AGENT_BANS
 from buzz_core.text import counted, one_line
 from buzz_tui import terminal

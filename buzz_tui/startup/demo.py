@@ -12,10 +12,10 @@ from buzz_agents.hosting.agent_config import AgentConfig
 from buzz_agents.hosting.local_agents import stop_all_agents
 from buzz_agents.hosting.own_relay import stop_own_relay
 from buzz_core.client.transport.http import HttpClient
-from buzz_core.protocol import messages, reactions
-from buzz_core.protocol.channels import ChannelChanges
-from buzz_core.protocol.members import Role
-from buzz_core.protocol.messages import Thread
+from buzz_core.protocol.chat import messages, reactions
+from buzz_core.protocol.chat.channels import ChannelChanges
+from buzz_core.protocol.chat.messages import Thread
+from buzz_core.protocol.people.members import Role
 from buzz_tui.context import FIRST_CHANNEL, Context, Options, open_context
 
 _RUNTIME = (sys.executable, "-P", "-m", "buzz_agents.runtime.scripted")

@@ -10,7 +10,7 @@ import click
 
 from buzz_agents.hosting.own_relay import default_relay
 from buzz_core.errors import BuzzError
-from buzz_core.protocol import repos
+from buzz_core.protocol.git import repos
 from buzz_tui.app import BuzzApp
 from buzz_tui.context import Context, Options, open_context
 

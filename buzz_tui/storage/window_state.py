@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from buzz_agents.hosting.own_relay import OWN_WORKSPACE, WINDOW_FILE, VisitedRelays
 from buzz_core.local.files import lock_at, writing
 from buzz_core.nostr.address import RelayAddress
-from buzz_core.protocol.media import File
+from buzz_core.protocol.chat.media import File
 
 DRAFT_KEPT = "Your draft is kept for next time."
 

@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterable
 from functools import partial
 
 from buzz_core.nostr import Event
-from buzz_core.protocol import jobs as protocol
-from buzz_core.protocol.jobs import ENDINGS, JobRequest
+from buzz_core.protocol.agents import jobs as protocol
+from buzz_core.protocol.agents.jobs import ENDINGS, JobRequest
 from buzz_core.protocol.kinds import JOB_KINDS, Kind
 from relay.effects import channels, jobs
 from relay.refusal import Refusal

@@ -1,7 +1,8 @@
 """Keep the list of archived identities."""
 
-from buzz_core.protocol import archived_identities, tags
+from buzz_core.protocol import tags
 from buzz_core.protocol.kinds import Kind
+from buzz_core.protocol.people import archived_identities
 from relay.policy.records import consent_to_archive
 from relay.write.event_context import EventContext
 from relay.write.write_context import WriteContext

@@ -1,9 +1,10 @@
 """Banning a key: by an admin's command, or because its owner has deleted the agent."""
 
 from buzz_core.nostr import Event
-from buzz_core.protocol import agents, members
+from buzz_core.protocol.agents import directory
 from buzz_core.protocol.kinds import Kind
-from buzz_core.protocol.members import Role
+from buzz_core.protocol.people import members
+from buzz_core.protocol.people.members import Role
 from relay.audit import AuditAction
 from relay.effects import roster
 from relay.policy.roster import check_ban
@@ -20,9 +21,9 @@ def handle_command(command: Event, write: WriteContext) -> None:
 
 def ban_if_deleted(record: Event, write: WriteContext) -> None:
     """Ban a deleted agent. Its attestation never expires, so a copy of its key would still work."""
-    agent = agents.subject_of(record)
+    agent = directory.subject_of(record)
     if (
-        agents.is_deleted(record)
+        directory.is_deleted(record)
         and write.store.owner_of(agent) == record.pubkey
         and write.store.roster().get(agent) is not Role.OWNER
     ):

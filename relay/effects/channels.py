@@ -5,11 +5,11 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from buzz_core.protocol import members
-from buzz_core.protocol.channels import Channel, ChannelChanges
+from buzz_core.protocol.chat.channels import Channel, ChannelChanges
+from buzz_core.protocol.chat.system import SystemEventType, SystemReport
 from buzz_core.protocol.kinds import Kind
-from buzz_core.protocol.members import Role
-from buzz_core.protocol.system import SystemEventType, SystemReport
+from buzz_core.protocol.people import members
+from buzz_core.protocol.people.members import Role
 from relay.state import ChannelState
 from relay.write.event_context import EventContext
 from relay.write.write_context import WriteContext

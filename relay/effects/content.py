@@ -3,9 +3,10 @@
 from collections.abc import Collection
 
 from buzz_core.nostr import Event, Template
-from buzz_core.protocol import profiles, tags
+from buzz_core.protocol import tags
+from buzz_core.protocol.git.tickets import Ticket
 from buzz_core.protocol.kinds import DELETE_KINDS, MESSAGE_KINDS, TICKET_KINDS, Kind
-from buzz_core.protocol.tickets import Ticket
+from buzz_core.protocol.people import profiles
 from relay.state import StoredEvent
 from relay.write import event_context
 from relay.write.event_context import EventContext

@@ -2,10 +2,10 @@
 
 from collections.abc import Collection
 
-from buzz_core.protocol import dms
+from buzz_core.protocol.chat import dms
+from buzz_core.protocol.chat.system import SystemEventType, SystemReport
 from buzz_core.protocol.kinds import Kind
-from buzz_core.protocol.members import Role
-from buzz_core.protocol.system import SystemEventType, SystemReport
+from buzz_core.protocol.people.members import Role
 from relay.effects import channels
 from relay.refusal import duplicate
 from relay.state import ChannelState

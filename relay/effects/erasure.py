@@ -6,9 +6,9 @@ from msgspec.structs import replace
 
 from buzz_core.nostr import Event
 from buzz_core.protocol import workflows
-from buzz_core.protocol.channels import Channel
+from buzz_core.protocol.chat.channels import Channel
+from buzz_core.protocol.chat.system import SystemEventType, SystemLine
 from buzz_core.protocol.kinds import Kind
-from buzz_core.protocol.system import SystemEventType, SystemLine
 from relay import limits
 from relay.effects import repo_posts
 from relay.git.repo_store import RepoStore

@@ -1,6 +1,6 @@
 """Cancellations and timeouts of jobs, which the relay signs."""
 
-from buzz_core.protocol.jobs import Job
+from buzz_core.protocol.agents.jobs import Job
 from buzz_core.protocol.kinds import Kind
 from relay.store import jobs
 from relay.write.event_context import EventContext

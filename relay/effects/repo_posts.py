@@ -6,12 +6,14 @@ The posts are plain messages, so every client shows, finds and counts them with 
 import re
 
 from buzz_core.nostr import Event
-from buzz_core.protocol import messages, tags, tickets
+from buzz_core.protocol import tags
+from buzz_core.protocol.chat import messages
+from buzz_core.protocol.chat.messages import Thread
+from buzz_core.protocol.git import tickets
+from buzz_core.protocol.git.repos import Repo
+from buzz_core.protocol.git.tickets import Ticket
 from buzz_core.protocol.kinds import TICKET_KINDS, Kind
-from buzz_core.protocol.messages import Thread
-from buzz_core.protocol.profiles import Profile
-from buzz_core.protocol.repos import Repo
-from buzz_core.protocol.tickets import Ticket
+from buzz_core.protocol.people.profiles import Profile
 from relay.effects import content
 from relay.state import ChannelState
 from relay.store import Scope, ScopedQuery

@@ -5,9 +5,15 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
+from buzz_core.protocol.chat.system import SystemEventType, SystemReport
+from buzz_core.protocol.git.repos import (
+    BRANCHES_AND_TAGS,
+    USUAL_DEFAULTS,
+    Refs,
+    RepoName,
+    short_name,
+)
 from buzz_core.protocol.kinds import Kind
-from buzz_core.protocol.repos import BRANCHES_AND_TAGS, USUAL_DEFAULTS, Refs, RepoName, short_name
-from buzz_core.protocol.system import SystemEventType, SystemReport
 from relay.effects import repo_posts
 from relay.refusal import restricted
 from relay.state import RepoState, repo_place

@@ -6,9 +6,9 @@ import time
 from msgspec.structs import replace
 
 from buzz_core.nostr import Event
-from buzz_core.protocol import roster
 from buzz_core.protocol.kinds import Kind
-from buzz_core.protocol.members import ADMIN_ROLES, Role
+from buzz_core.protocol.people import roster
+from buzz_core.protocol.people.members import ADMIN_ROLES, Role
 from relay.audit import AuditAction
 from relay.policy.roster import role_after
 from relay.refusal import forbidden

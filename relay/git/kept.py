@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from buzz_core.protocol.kept_refs import KeepReason, KeptRef
+from buzz_core.protocol.git.kept_refs import KeepReason, KeptRef
 from relay import limits
 from relay.git.process import run
 from relay.git.repo_store import KEPT, list_refs, refs_in

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from buzz_core.protocol import repos
-from buzz_core.protocol.members import ADMIN_ROLES, Role
+from buzz_core.protocol.git import repos
+from buzz_core.protocol.people.members import ADMIN_ROLES, Role
 from relay.state import AccessLookup, ChannelState, Principal, RepoState
 
 _RANKS = (None, Role.GUEST, *repos.PUSH_ROLES)

@@ -15,7 +15,7 @@ from pathlib import Path
 from buzz_core.errors import StorageError
 from buzz_core.local.files import private_folder
 from buzz_core.local.git import tail_of
-from buzz_core.protocol.repos import USUAL_DEFAULTS, Refs, RepoName
+from buzz_core.protocol.git.repos import USUAL_DEFAULTS, Refs, RepoName
 from buzz_core.text import one_line
 from relay import refusal
 from relay.git.process import run, running

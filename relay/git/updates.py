@@ -11,8 +11,8 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from buzz_core.protocol.kept_refs import KeepReason
-from buzz_core.protocol.repos import Refs
+from buzz_core.protocol.git.kept_refs import KeepReason
+from buzz_core.protocol.git.repos import Refs
 from buzz_core.text import one_line
 from relay import limits
 from relay.git import kept, maintenance

@@ -10,10 +10,10 @@ from msgspec.structs import replace
 from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Event, Keys, Template
 from buzz_core.nostr.event import HexId, is_ephemeral
-from buzz_core.protocol import members, roster
-from buzz_core.protocol.channels import Channel
+from buzz_core.protocol.chat.channels import Channel
+from buzz_core.protocol.chat.system import SystemEventType, SystemLine
 from buzz_core.protocol.kinds import RELAY_ONLY_KINDS, Kind
-from buzz_core.protocol.system import SystemEventType, SystemLine
+from buzz_core.protocol.people import members, roster
 from relay import limits, policy
 from relay.audit import AuditAction
 from relay.effects import content

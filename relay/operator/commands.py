@@ -20,9 +20,9 @@ from buzz_core.local import files
 from buzz_core.nostr import Event, parse_public_key, to_npub
 from buzz_core.nostr.address import RelayAddress
 from buzz_core.nostr.keys import is_hex_id
-from buzz_core.protocol import bans, profiles, roster
-from buzz_core.protocol.members import Role
-from buzz_core.protocol.profiles import Profile
+from buzz_core.protocol.people import bans, profiles, roster
+from buzz_core.protocol.people.members import Role
+from buzz_core.protocol.people.profiles import Profile
 from buzz_core.text import counted, one_line
 from relay import limits, upgrade
 from relay.folder import DataFolder

@@ -16,8 +16,8 @@ from buzz_core.errors import InvalidInput, Refused, Unreachable
 from buzz_core.local import pinning
 from buzz_core.nostr import Event, Keys, Template, nip98
 from buzz_core.nostr.address import RelayAddress
-from buzz_core.protocol import roster
-from buzz_core.protocol.members import Role
+from buzz_core.protocol.people import roster
+from buzz_core.protocol.people.members import Role
 from relay.folder import DataFolder
 from relay.server.app import RelayServer
 from relay.server.tls import Tls

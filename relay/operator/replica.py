@@ -6,7 +6,7 @@ from functools import lru_cache
 import msgspec
 
 from buzz_core.errors import InvalidInput
-from buzz_core.protocol import media
+from buzz_core.protocol.chat import media
 from relay.audit import AuditLink
 from relay.state import StoredEvent
 from relay.store import Record, Snapshot, Transaction, records

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from buzz_core.errors import BuzzError, InvalidInput
 from buzz_core.nostr import Event
-from buzz_core.protocol import channels, members, roster
+from buzz_core.protocol.chat import channels
 from buzz_core.protocol.kinds import Kind
+from buzz_core.protocol.people import members, roster
 from relay import audit
 from relay.audit import AuditAction, AuditLink
 from relay.blob_store import BlobStore

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from buzz_core.protocol.members import Role
+from buzz_core.protocol.people.members import Role
 from relay.read.visibility import can_enter
 from relay.refusal import Refusal, invalid, restricted
 from relay.write.event_context import EventContext

@@ -1,8 +1,10 @@
 """Rules for channels, their membership and DMs: the role matrix."""
 
-from buzz_core.protocol import dms, members, tags
-from buzz_core.protocol.channels import Channel, ChannelChanges
-from buzz_core.protocol.members import ADMIN_ROLES, AddPolicy, Role
+from buzz_core.protocol import tags
+from buzz_core.protocol.chat import dms
+from buzz_core.protocol.chat.channels import Channel, ChannelChanges
+from buzz_core.protocol.people import members
+from buzz_core.protocol.people.members import ADMIN_ROLES, AddPolicy, Role
 from relay import limits
 from relay.policy.access import NOT_A_MEMBER, NOT_AUTHORIZED, can_reach, not_archived
 from relay.refusal import Refusal, duplicate, forbidden, invalid, restricted

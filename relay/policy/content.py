@@ -1,9 +1,10 @@
 """Rules for messages, and for what edits, deletes or reacts to them."""
 
-from buzz_core.protocol import diffs, media, messages, reactions, tags
+from buzz_core.protocol import tags
+from buzz_core.protocol.chat import diffs, media, messages, reactions
+from buzz_core.protocol.chat.messages import MAX_THREAD_DEPTH, Thread
 from buzz_core.protocol.kinds import CHANNEL_STATE_KINDS, FORUM_KINDS, Kind
-from buzz_core.protocol.members import ADMIN_ROLES
-from buzz_core.protocol.messages import MAX_THREAD_DEPTH, Thread
+from buzz_core.protocol.people.members import ADMIN_ROLES
 from relay.policy.access import NOT_AUTHORIZED, Rule
 from relay.refusal import Refusal, conflict, duplicate, invalid
 from relay.write.event_context import EventContext

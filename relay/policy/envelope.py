@@ -2,8 +2,10 @@
 
 from buzz_core.nostr import Event, nip42, nip98
 from buzz_core.nostr.event import is_ephemeral, replacement_slot
-from buzz_core.protocol import agent_records, archived_identities, media, roster, tags
-from buzz_core.protocol.agent_records import AgentOwnerPair
+from buzz_core.protocol import tags
+from buzz_core.protocol.agents import owner_events
+from buzz_core.protocol.agents.owner_events import AgentOwnerPair
+from buzz_core.protocol.chat import media
 from buzz_core.protocol.kinds import (
     ARCHIVE_COMMAND_KINDS,
     BAN_COMMAND_KINDS,
@@ -11,6 +13,7 @@ from buzz_core.protocol.kinds import (
     ROSTER_COMMAND_KINDS,
     Kind,
 )
+from buzz_core.protocol.people import archived_identities, roster
 from relay import limits, policy
 from relay.policy import access
 from relay.refusal import invalid, restricted
@@ -63,7 +66,7 @@ def _allowed_drift(event: Event) -> float:
     if event.kind in ARCHIVE_COMMAND_KINDS:
         return archived_identities.MAX_DRIFT_SECONDS
     if event.kind == Kind.OBSERVER_FRAME:
-        return agent_records.FRAME_DRIFT_SECONDS
+        return owner_events.FRAME_DRIFT_SECONDS
     return float("inf") if is_ephemeral(event.kind) else limits.CLOCK_DRIFT_SECONDS
 
 

@@ -1,9 +1,10 @@
 """Who may make, work on and end a job, and how far a tree of them may grow."""
 
-from buzz_core.protocol import jobs, tags
-from buzz_core.protocol.jobs import MAX_CHILDREN, MAX_DEPTH, JobRequest
+from buzz_core.protocol import tags
+from buzz_core.protocol.agents import jobs
+from buzz_core.protocol.agents.jobs import MAX_CHILDREN, MAX_DEPTH, JobRequest
 from buzz_core.protocol.kinds import JOB_KINDS, MESSAGE_KINDS, Kind
-from buzz_core.protocol.members import ADMIN_ROLES, Role
+from buzz_core.protocol.people.members import ADMIN_ROLES, Role
 from relay.refusal import Refusal, invalid, restricted
 from relay.write.event_context import EventContext
 

@@ -1,8 +1,10 @@
 """Rules for records outside any channel. A parser's error becomes an `invalid:` refusal."""
 
-from buzz_core.protocol import agent_records, archived_identities, members, tags
-from buzz_core.protocol.agent_records import AgentOwnerPair
-from buzz_core.protocol.members import ADMIN_ROLES
+from buzz_core.protocol import tags
+from buzz_core.protocol.agents import owner_events
+from buzz_core.protocol.agents.owner_events import AgentOwnerPair
+from buzz_core.protocol.people import archived_identities, members
+from buzz_core.protocol.people.members import ADMIN_ROLES
 from relay.refusal import Refusal, conflict, restricted
 from relay.write.event_context import EventContext
 
@@ -19,11 +21,11 @@ def memory_is_valid(context: EventContext) -> Refusal | None:
 
 
 def persona_is_valid(context: EventContext) -> None:
-    agent_records.check_persona(context.event)
+    owner_events.check_persona(context.event)
 
 
 def sharing_is_valid(context: EventContext) -> None:
-    agent_records.check_sharing(context.event)
+    owner_events.check_sharing(context.event)
 
 
 def may_archive(context: EventContext) -> Refusal | None:

@@ -1,9 +1,9 @@
 """Rules for repositories, and for the issues, patches and pull requests in them."""
 
-from buzz_core.protocol import repos, tickets
+from buzz_core.protocol.git import repos, tickets
+from buzz_core.protocol.git.repos import RepoName
 from buzz_core.protocol.kinds import TICKET_KINDS, Kind
-from buzz_core.protocol.members import Role
-from buzz_core.protocol.repos import RepoName
+from buzz_core.protocol.people.members import Role
 from relay import limits
 from relay.policy.access import NOT_A_MEMBER, NOT_FOUND
 from relay.refusal import Refusal, conflict, invalid, restricted

@@ -1,9 +1,9 @@
 """Rules for changing who is admitted to a closed relay."""
 
 from buzz_core.nostr import Event
-from buzz_core.protocol import roster
 from buzz_core.protocol.kinds import Kind
-from buzz_core.protocol.members import ADMIN_ROLES, Role
+from buzz_core.protocol.people import roster
+from buzz_core.protocol.people.members import ADMIN_ROLES, Role
 from relay.refusal import invalid, restricted
 
 

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from buzz_core.protocol.presence import LIFETIME_SECONDS, PresenceStatus
+from buzz_core.protocol.chat.presence import LIFETIME_SECONDS, PresenceStatus
 
 PresenceUpdates = Mapping[str, tuple[PresenceStatus, float]]
 """For each key, its status and how many more seconds that holds."""

@@ -6,10 +6,11 @@ from dataclasses import replace
 
 from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Event, Filter, Keys
-from buzz_core.protocol import tags, views
+from buzz_core.protocol import tags
+from buzz_core.protocol.chat import views
+from buzz_core.protocol.chat.messages import Thread
+from buzz_core.protocol.chat.views import QueryView, ThreadSummary
 from buzz_core.protocol.kinds import AMENDING_KINDS, DELETE_KINDS
-from buzz_core.protocol.messages import Thread
-from buzz_core.protocol.views import QueryView, ThreadSummary
 from relay import limits
 from relay.store import ReplyRow, Scope, ScopedQuery, Snapshot
 

@@ -3,7 +3,8 @@
 from collections.abc import Collection, Iterable, Sequence
 
 from buzz_core.nostr import Event, Filter
-from buzz_core.protocol import agent_records, tags
+from buzz_core.protocol import tags
+from buzz_core.protocol.agents import owner_events
 from buzz_core.protocol.kinds import (
     ADDRESSED_KINDS,
     AMENDING_KINDS,
@@ -12,7 +13,7 @@ from buzz_core.protocol.kinds import (
     GIT_KINDS,
     Kind,
 )
-from buzz_core.protocol.members import ADMIN_ROLES
+from buzz_core.protocol.people.members import ADMIN_ROLES
 from buzz_core.protocol.workflows import Workflow
 from buzz_core.workflows import privacy
 from relay.git.permissions import RepoPermissions
@@ -45,7 +46,7 @@ def readers_of(event: Event) -> tuple[str, ...] | None:
     if event.kind == Kind.WORKFLOW:
         return _readers_of_workflow(Workflow.parse(event))
     is_definition = event.kind in (Kind.PERSONA, Kind.TEAM_CATALOG)
-    if event.kind in DM_COMMAND_KINDS or (is_definition and not agent_records.is_shared(event)):
+    if event.kind in DM_COMMAND_KINDS or (is_definition and not owner_events.is_shared(event)):
         return (event.pubkey,)
     return None
 

@@ -13,7 +13,7 @@ from aiohttp.typedefs import Handler
 
 from buzz_core.errors import BuzzError
 from buzz_core.nostr.address import RelayAddress
-from buzz_core.protocol import roster
+from buzz_core.protocol.people import roster
 from buzz_core.protocol.relay_info import STOCK_NAME
 from relay import limits, refusal
 from relay.community import Community, CommunityObserver

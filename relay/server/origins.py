@@ -13,7 +13,7 @@ from aiohttp import web
 from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Event
 from buzz_core.nostr.address import RelayAddress
-from buzz_core.protocol import media
+from buzz_core.protocol.chat import media
 from relay.server.tls import Tls
 
 _WILDCARDS = ("", "0.0.0.0", "::")

@@ -3,8 +3,9 @@
 from collections.abc import Collection
 
 from buzz_core.nostr import Event
-from buzz_core.protocol import jobs, tags
-from buzz_core.protocol.jobs import ENDINGS, Job
+from buzz_core.protocol import tags
+from buzz_core.protocol.agents import jobs
+from buzz_core.protocol.agents.jobs import ENDINGS, Job
 from buzz_core.protocol.kinds import Kind
 from relay.store import Scope, ScopedQuery, Snapshot
 

@@ -8,9 +8,10 @@ from typing import Any, TypeVar
 import msgspec
 
 from buzz_core.nostr import Event
-from buzz_core.protocol import messages, tags
-from buzz_core.protocol.members import Role
-from buzz_core.protocol.messages import Thread
+from buzz_core.protocol import tags
+from buzz_core.protocol.chat import messages
+from buzz_core.protocol.chat.messages import Thread
+from buzz_core.protocol.people.members import Role
 from relay import audit
 from relay.audit import AuditLink
 from relay.state import (

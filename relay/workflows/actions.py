@@ -5,13 +5,14 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from buzz_core.nostr import Template
-from buzz_core.protocol import dms, mentions, messages, reactions
-from buzz_core.protocol.channels import ChannelChanges
+from buzz_core.protocol.chat import dms, messages, reactions
+from buzz_core.protocol.chat.channels import ChannelChanges
+from buzz_core.protocol.chat.messages import Thread
+from buzz_core.protocol.chat.system import SystemEventType, SystemReport
 from buzz_core.protocol.kinds import Kind
-from buzz_core.protocol.members import Role
-from buzz_core.protocol.messages import Thread
-from buzz_core.protocol.profiles import Profile
-from buzz_core.protocol.system import SystemEventType, SystemReport
+from buzz_core.protocol.people import mentions
+from buzz_core.protocol.people.members import Role
+from buzz_core.protocol.people.profiles import Profile
 from buzz_core.protocol.workflows import Value
 from buzz_core.workflows import templates
 from buzz_core.workflows.definition import AUTHOR

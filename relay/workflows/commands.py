@@ -6,10 +6,11 @@ import time
 from dataclasses import replace
 
 from buzz_core.nostr import Event, Filter
-from buzz_core.protocol import dms, messages, workflows
+from buzz_core.protocol import workflows
+from buzz_core.protocol.chat import dms, messages
+from buzz_core.protocol.chat.system import SystemEventType, SystemReport
 from buzz_core.protocol.kinds import MESSAGE_KINDS, Kind
-from buzz_core.protocol.members import ADMIN_ROLES
-from buzz_core.protocol.system import SystemEventType, SystemReport
+from buzz_core.protocol.people.members import ADMIN_ROLES
 from buzz_core.protocol.workflows import (
     ApprovalDecision,
     RunStatus,

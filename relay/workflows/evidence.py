@@ -9,7 +9,7 @@ from collections.abc import Collection
 from buzz_core.nostr import Event, Filter, Template
 from buzz_core.protocol import tags, workflows
 from buzz_core.protocol.kinds import Kind
-from buzz_core.protocol.members import Role
+from buzz_core.protocol.people.members import Role
 from buzz_core.protocol.workflows import WorkflowSource
 from buzz_core.workflows import privacy, templates
 from relay.store import Scope, ScopedQuery

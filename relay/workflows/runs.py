@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 
 from buzz_core.protocol import workflows
-from buzz_core.protocol.members import Role
+from buzz_core.protocol.people.members import Role
 from buzz_core.protocol.workflows import (
     ApprovalDecision,
     RunStatus,

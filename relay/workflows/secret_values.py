@@ -2,7 +2,8 @@
 
 from buzz_core.errors import BuzzError
 from buzz_core.nostr import Event, Keys
-from buzz_core.protocol import dms, workflows
+from buzz_core.protocol import workflows
+from buzz_core.protocol.chat import dms
 from buzz_core.protocol.workflow_secrets import (
     MAX_SECRETS,
     EncryptedSecret,

@@ -4,10 +4,11 @@ import time
 
 from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Keys
-from buzz_core.protocol import messages, workflows
-from buzz_core.protocol.members import ADMIN_ROLES, Role
-from buzz_core.protocol.messages import Thread
-from buzz_core.protocol.system import SystemEventType, SystemReport
+from buzz_core.protocol import workflows
+from buzz_core.protocol.chat import messages
+from buzz_core.protocol.chat.messages import Thread
+from buzz_core.protocol.chat.system import SystemEventType, SystemReport
+from buzz_core.protocol.people.members import ADMIN_ROLES, Role
 from buzz_core.protocol.workflows import RunStatus, StepApproval, Value, WorkflowApproval
 from buzz_core.workflows.definition import ANYONE
 from relay.refusal import Refusal, forbidden, invalid

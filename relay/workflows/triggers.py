@@ -6,10 +6,10 @@ from collections.abc import Iterable, Mapping
 from itertools import compress
 
 from buzz_core.errors import InvalidInput
-from buzz_core.protocol.agents import QUEUED, WORKING
+from buzz_core.protocol.agents.directory import QUEUED, WORKING
+from buzz_core.protocol.chat.messages import Message
 from buzz_core.protocol.kinds import Kind
-from buzz_core.protocol.members import Role
-from buzz_core.protocol.messages import Message
+from buzz_core.protocol.people.members import Role
 from buzz_core.workflows import trigger_fields
 from buzz_core.workflows.definition import MIN_INTERVAL, Trigger
 from relay.refusal import Refusal

@@ -5,9 +5,14 @@ from dataclasses import dataclass, field
 
 from buzz_core.nostr import Event, nipoa
 from buzz_core.nostr.event import replacement_slot
-from buzz_core.protocol import jobs, media, members, messages, reactions, repos, tags, tickets
-from buzz_core.protocol.channels import id_of_record
-from buzz_core.protocol.jobs import Job, JobRequest
+from buzz_core.protocol import tags
+from buzz_core.protocol.agents import jobs
+from buzz_core.protocol.agents.jobs import Job, JobRequest
+from buzz_core.protocol.chat import media, messages, reactions
+from buzz_core.protocol.chat.channels import id_of_record
+from buzz_core.protocol.chat.messages import Thread
+from buzz_core.protocol.git import repos, tickets
+from buzz_core.protocol.git.repos import Repo, RepoName
 from buzz_core.protocol.kinds import (
     AMENDING_KINDS,
     ARCHIVE_COMMAND_KINDS,
@@ -21,9 +26,8 @@ from buzz_core.protocol.kinds import (
     TICKET_KINDS,
     Kind,
 )
-from buzz_core.protocol.members import AddPolicy, Role
-from buzz_core.protocol.messages import Thread
-from buzz_core.protocol.repos import Repo, RepoName
+from buzz_core.protocol.people import members
+from buzz_core.protocol.people.members import AddPolicy, Role
 from relay.git.permissions import RepoPermissions
 from relay.read import visibility
 from relay.state import (

@@ -6,8 +6,9 @@ from itertools import islice
 
 from buzz_core.nostr import Event, Keys, Template
 from buzz_core.nostr.event import replacement_slot
-from buzz_core.protocol import erasure, media, profiles
+from buzz_core.protocol.chat import erasure, media
 from buzz_core.protocol.kinds import Kind
+from buzz_core.protocol.people import profiles
 from relay.audit import AuditAction
 from relay.read import visibility
 from relay.state import GLOBAL, StoredEvent, WriteOutcome

@@ -14,7 +14,8 @@ from pathlib import Path
 
 import psutil
 
-from buzz_core.protocol import messages, tags
+from buzz_core.protocol import tags
+from buzz_core.protocol.chat import messages
 from buzz_core.protocol.kinds import Kind
 from tests.support.git import git, project_on
 from tests.support.programs import relay_process, unused_port

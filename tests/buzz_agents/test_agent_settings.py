@@ -11,7 +11,7 @@ from buzz_agents.config.settings import AgentLimits, AgentSettings, Handling, Pe
 from buzz_agents.harness.config.resolve import runtime_command
 from buzz_agents.harness.main import buzz_acp
 from buzz_agents.hosting import runtimes
-from buzz_core.protocol.gates import RespondTo
+from buzz_core.protocol.agents.gates import RespondTo
 
 CHANGED = AgentSettings(
     relay_url="wss://relay.example",

@@ -11,8 +11,9 @@ import pytest
 from buzz_core.bot import Bot
 from buzz_core.errors import NotFound
 from buzz_core.local.keyfile import ensure_keys
-from buzz_core.protocol import members, messages, roster
+from buzz_core.protocol.chat import messages
 from buzz_core.protocol.kinds import Kind
+from buzz_core.protocol.people import members, roster
 from tests.support.proxy import relay_behind_proxy
 from tests.support.relay import dated, person, running_relay
 from tests.support.waiting import until

@@ -4,8 +4,9 @@ import pytest
 
 from buzz_core.client.state.people import People
 from buzz_core.nostr import Template, to_npub
-from buzz_core.protocol import agents, mentions
-from buzz_core.protocol.gates import Gate
+from buzz_core.protocol.agents import directory
+from buzz_core.protocol.agents.gates import Gate
+from buzz_core.protocol.people import mentions
 from tests.support.relay import agent_of, person
 
 
@@ -51,5 +52,5 @@ def test_a_deleted_agent_does_not_mark_the_one_that_took_its_name():
     people, ada = People(), person()
     old, new = (called(people, "Scout", agent_of(ada)) for _ in range(2))
     assert people[new.key].is_marked
-    people.apply(ada.sign(agents.record(old.key, "Scout", Gate(), deleted=True)))
+    people.apply(ada.sign(directory.record(old.key, "Scout", Gate(), deleted=True)))
     assert people[old.key].is_marked and not people[new.key].is_marked

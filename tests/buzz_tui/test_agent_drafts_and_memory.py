@@ -7,10 +7,11 @@ import pytest
 from buzz_agents.config.providers import PROVIDERS
 from buzz_core.client.api.memory import MemoryApi
 from buzz_core.nostr import Filter, Template
-from buzz_core.protocol import members, observer, profiles
-from buzz_core.protocol.drafts import AgentDraft, Proposal
-from buzz_core.protocol.gates import Gate, RespondTo
-from buzz_core.protocol.memory import MemoryCipher
+from buzz_core.protocol.agents import observer
+from buzz_core.protocol.agents.drafts import AgentDraft, Proposal
+from buzz_core.protocol.agents.gates import Gate, RespondTo
+from buzz_core.protocol.agents.memory import MemoryCipher
+from buzz_core.protocol.people import members, profiles
 from tests.support.mock_provider import KEY, mock_provider
 from tests.support.programs import SCRIPTED_RUNTIME, run, variables_for
 from tests.support.relay import agent_of, person

@@ -3,8 +3,8 @@ from msgspec.structs import replace
 from buzz_agents.config.settings import AgentLimits
 from buzz_core.client.state.progress import ProgressState, progress_of
 from buzz_core.nostr import to_npub
-from buzz_core.protocol.gates import Gate, RespondTo
-from buzz_core.protocol.members import Role
+from buzz_core.protocol.agents.gates import Gate, RespondTo
+from buzz_core.protocol.people.members import Role
 from buzz_tui.storage.window_state import WindowState
 from tests.support.agent import prompts_in
 from tests.support.programs import SCRIPTED_RUNTIME

@@ -7,10 +7,11 @@ import pytest
 
 from buzz_core.nostr import Filter
 from buzz_core.personas.model import Bundle, Persona
-from buzz_core.protocol import approvals, profiles
-from buzz_core.protocol.approvals import Approval
-from buzz_core.protocol.drafts import AgentDraft, Proposal
-from buzz_core.protocol.members import Role
+from buzz_core.protocol.agents import approvals
+from buzz_core.protocol.agents.approvals import Approval
+from buzz_core.protocol.agents.drafts import AgentDraft, Proposal
+from buzz_core.protocol.people import profiles
+from buzz_core.protocol.people.members import Role
 from buzz_tui.screens.agents import draft_review
 from buzz_tui.screens.studio.run_form import ConsentScreen
 from buzz_tui.widgets.common import consent_text

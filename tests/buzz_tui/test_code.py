@@ -8,9 +8,10 @@ from buzz_core.client.identity import Identity
 from buzz_core.client.transport.http import HttpClient
 from buzz_core.nostr.address import RelayAddress
 from buzz_core.nostr.nipoa import Attestation
-from buzz_core.protocol import profiles, tickets
-from buzz_core.protocol.members import Role
-from buzz_core.protocol.tickets import Ticket, Tip
+from buzz_core.protocol.git import tickets
+from buzz_core.protocol.git.tickets import Ticket, Tip
+from buzz_core.protocol.people import profiles
+from buzz_core.protocol.people.members import Role
 from buzz_tui import clock
 from scripts import sample_code
 from tests.buzz_tui.test_snapshots import ADA, SCOUT, matches_snapshot  # noqa: F401 - a fixture

@@ -4,7 +4,7 @@ import pytest
 from PIL import Image
 
 from buzz_core.client.api import transfers
-from buzz_core.protocol import messages
+from buzz_core.protocol.chat import messages
 from tests.support.waiting import until
 
 

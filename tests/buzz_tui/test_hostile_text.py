@@ -5,8 +5,9 @@ from rich.cells import cell_len
 
 from buzz_core.client.api import transfers
 from buzz_core.nostr import Template
-from buzz_core.protocol import members, messages, profiles, reactions
-from buzz_core.protocol.channels import ChannelChanges
+from buzz_core.protocol.chat import messages, reactions
+from buzz_core.protocol.chat.channels import ChannelChanges
+from buzz_core.protocol.people import members, profiles
 from buzz_core.text import printable
 from buzz_tui import fuzzy
 from tests.support.waiting import until

@@ -1,7 +1,8 @@
 import pytest
 
-from buzz_core.protocol import messages, profiles
-from buzz_core.protocol.members import Role
+from buzz_core.protocol.chat import messages
+from buzz_core.protocol.people import profiles
+from buzz_core.protocol.people.members import Role
 from buzz_tui.app import BuzzApp
 from tests.support.proxy import relay_behind_proxy
 from tests.support.relay import agent_of

@@ -4,10 +4,11 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from buzz_core.protocol import jobs, messages
-from buzz_core.protocol.jobs import Job, JobRequest
+from buzz_core.protocol.agents import jobs
+from buzz_core.protocol.agents.jobs import Job, JobRequest
+from buzz_core.protocol.agents.usage import Spend
+from buzz_core.protocol.chat import messages
 from buzz_core.protocol.kinds import Kind
-from buzz_core.protocol.usage import Spend
 from buzz_tui import clock
 from buzz_tui.widgets.room.job_tree import spend_label
 from tests.support.waiting import until

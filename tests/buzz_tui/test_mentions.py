@@ -1,6 +1,6 @@
 import pytest
 
-from buzz_core.protocol.members import Role
+from buzz_core.protocol.people.members import Role
 from tests.support.waiting import until
 
 

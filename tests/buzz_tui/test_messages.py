@@ -3,10 +3,11 @@ import time
 import pytest
 from msgspec.structs import replace
 
-from buzz_core.protocol import canvas, members, messages
-from buzz_core.protocol.channels import ChannelChanges
-from buzz_core.protocol.members import Role
-from buzz_core.protocol.messages import Thread
+from buzz_core.protocol.chat import canvas, messages
+from buzz_core.protocol.chat.channels import ChannelChanges
+from buzz_core.protocol.chat.messages import Thread
+from buzz_core.protocol.people import members
+from buzz_core.protocol.people.members import Role
 from buzz_core.protocol.relay_info import ERASURE, EXTENSIONS
 from tests.support.proxy import relay_behind_proxy
 from tests.support.waiting import until

@@ -1,8 +1,8 @@
 import pytest
 
-from buzz_core.protocol import messages
-from buzz_core.protocol.channels import ChannelChanges
-from buzz_core.protocol.members import Role
+from buzz_core.protocol.chat import messages
+from buzz_core.protocol.chat.channels import ChannelChanges
+from buzz_core.protocol.people.members import Role
 from buzz_core.protocol.relay_info import AGENT_BANS, EXTENSIONS
 from tests.support.proxy import relay_behind_proxy
 from tests.support.relay import agent_of

@@ -4,7 +4,7 @@ from contextlib import suppress
 import pytest
 
 from buzz_agents.hosting.remote.provider import info_of
-from buzz_core.protocol.gates import RespondTo
+from buzz_core.protocol.agents.gates import RespondTo
 from tests.support.provider import installed_in
 from tests.support.waiting import until
 

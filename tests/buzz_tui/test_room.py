@@ -1,8 +1,8 @@
 import pytest
 from textual import events
 
-from buzz_core.protocol import messages
-from buzz_core.protocol.members import Role
+from buzz_core.protocol.chat import messages
+from buzz_core.protocol.people.members import Role
 from buzz_core.protocol.relay_info import RelayInfo
 from buzz_tui.context import Options
 from buzz_tui.startup.demo import open_demo

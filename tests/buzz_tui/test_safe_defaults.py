@@ -5,8 +5,8 @@ import re
 
 from buzz_agents.hosting.sharing import Sharing, SharingMethod
 from buzz_core.client.storage import review_copies
-from buzz_core.protocol import repos
-from buzz_core.protocol.repos import RepoName
+from buzz_core.protocol.git import repos
+from buzz_core.protocol.git.repos import RepoName
 from tests.support.programs import relay_process
 from tests.support.waiting import until
 from tests.support.window import window

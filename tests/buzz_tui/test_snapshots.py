@@ -16,15 +16,16 @@ from buzz_core.client.api.audit_trail import signed_form
 from buzz_core.client.identity import Identity
 from buzz_core.nostr import Event, Keys
 from buzz_core.nostr.nipoa import Attestation
-from buzz_core.protocol import messages, profiles, reactions, roster
-from buzz_core.protocol.approvals import Approval
-from buzz_core.protocol.channels import ChannelChanges
-from buzz_core.protocol.gates import Gate, RespondTo
-from buzz_core.protocol.jobs import Job, JobRequest
+from buzz_core.protocol.agents.approvals import Approval
+from buzz_core.protocol.agents.gates import Gate, RespondTo
+from buzz_core.protocol.agents.jobs import Job, JobRequest
+from buzz_core.protocol.agents.usage import Spend
+from buzz_core.protocol.chat import messages, reactions
+from buzz_core.protocol.chat.channels import ChannelChanges
+from buzz_core.protocol.chat.messages import Thread
 from buzz_core.protocol.kinds import Kind
-from buzz_core.protocol.members import Role
-from buzz_core.protocol.messages import Thread
-from buzz_core.protocol.usage import Spend
+from buzz_core.protocol.people import profiles, roster
+from buzz_core.protocol.people.members import Role
 from buzz_tui import clock
 from buzz_tui.screens.common.viewer import Viewer
 from buzz_tui.screens.people.audit_trail import AuditTrailScreen

@@ -1,7 +1,7 @@
 import time
 
 from buzz_core.nostr import Event
-from buzz_core.protocol import messages, reactions
+from buzz_core.protocol.chat import messages, reactions
 from tests.support.relay import dated
 from tests.support.waiting import until
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from buzz_core.protocol import messages
-from buzz_core.protocol.members import Role
+from buzz_core.protocol.chat import messages
+from buzz_core.protocol.people.members import Role
 from buzz_tui import clock
 from tests.buzz_tui.test_snapshots import matches_snapshot  # noqa: F401 - a fixture
 from tests.support.waiting import until

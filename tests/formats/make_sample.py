@@ -28,8 +28,10 @@ from buzz_core.nostr.address import RelayAddress
 from buzz_core.personas.model import Persona
 from buzz_core.personas.project.loader import SyncState
 from buzz_core.personas.routing.team import RoutingTeam
-from buzz_core.protocol import bans, messages, tickets
-from buzz_core.protocol.usage import Spend
+from buzz_core.protocol.agents.usage import Spend
+from buzz_core.protocol.chat import messages
+from buzz_core.protocol.git import tickets
+from buzz_core.protocol.people import bans
 from buzz_tui.context import Options, open_context
 from buzz_tui.storage.window_state import Draft
 from tests.support.git import project_on

@@ -24,8 +24,8 @@ from buzz_core.local.process_lock import ProcessInfo
 from buzz_core.local.stores import Document
 from buzz_core.personas.project.loader import SyncState
 from buzz_core.personas.routing.team import RoutingTeam
-from buzz_core.protocol import checkpoints
-from buzz_core.protocol.usage import Spend
+from buzz_core.protocol.agents import checkpoints
+from buzz_core.protocol.agents.usage import Spend
 from buzz_tui.context import Options, open_context
 from relay.folder import DataFolder
 from tests.formats.make_sample import DAY, PIN

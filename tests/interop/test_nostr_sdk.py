@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from buzz_core.protocol import messages
+from buzz_core.protocol.chat import messages
 from tests.support.peers import installed
 from tests.support.relay import person, running_relay
 

@@ -7,7 +7,7 @@ import re
 import pytest
 
 from buzz_core.client.api.jobs import JobApi
-from buzz_core.protocol.jobs import JobState
+from buzz_core.protocol.agents.jobs import JobState
 from tests.support.agent import Scout
 from tests.support.mock_model import mock_model
 from tests.support.peers import RUNTIMES

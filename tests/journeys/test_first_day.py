@@ -3,8 +3,8 @@
 import shlex
 import stat
 
-from buzz_core.protocol.members import Role
-from buzz_core.protocol.messages import Message, written_by
+from buzz_core.protocol.chat.messages import Message, written_by
+from buzz_core.protocol.people.members import Role
 from tests.support.agent import prompts_in
 from tests.support.programs import SCRIPTED_RUNTIME, relay_process, run
 from tests.support.waiting import until

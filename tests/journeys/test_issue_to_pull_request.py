@@ -3,9 +3,10 @@
 import pytest
 
 from buzz_core.client.api.repositories import RepositoryApi
-from buzz_core.protocol import members, tickets
+from buzz_core.protocol.git import tickets
 from buzz_core.protocol.kinds import Kind
-from buzz_core.protocol.members import Role
+from buzz_core.protocol.people import members
+from buzz_core.protocol.people.members import Role
 from buzz_tui.storage import own_key
 from tests.support.agent import Scout
 from tests.support.git import PLAIN_GIT, project_on

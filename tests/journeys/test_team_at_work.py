@@ -7,10 +7,10 @@ import pytest
 from mcp import Client, StdioServerParameters
 
 from buzz_core.client.api.jobs import JobApi
-from buzz_core.protocol.gates import Gate, RespondTo
-from buzz_core.protocol.jobs import JobRequest, JobState
+from buzz_core.protocol.agents.gates import Gate, RespondTo
+from buzz_core.protocol.agents.jobs import JobRequest, JobState
 from buzz_core.protocol.kinds import Kind
-from buzz_core.protocol.members import Role
+from buzz_core.protocol.people.members import Role
 from tests.support.agent import Scout, acp_messages
 from tests.support.programs import run, variables_for
 from tests.support.waiting import until

@@ -14,8 +14,8 @@ import pytest
 from PIL import Image
 
 from buzz_core.client.api import transfers
-from buzz_core.protocol import messages
-from buzz_core.protocol.members import Role
+from buzz_core.protocol.chat import messages
+from buzz_core.protocol.people.members import Role
 from tests.support.programs import program
 from tests.support.terminal import on_terminal
 from tests.support.waiting import until

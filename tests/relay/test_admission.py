@@ -10,7 +10,7 @@ from buzz_core.client.identity import Identity
 from buzz_core.errors import NotAdmitted
 from buzz_core.nostr import Template, nip42, nip98
 from buzz_core.nostr.address import RelayAddress
-from buzz_core.protocol import profiles
+from buzz_core.protocol.people import profiles
 from tests.support.relay import agent_of, person, running_relay
 from tests.support.waiting import until
 

@@ -4,9 +4,11 @@ from websockets.exceptions import ConnectionClosed
 from buzz_agents.hosting.agents import AgentHost
 from buzz_core.errors import NotAdmitted
 from buzz_core.nostr import Filter
-from buzz_core.protocol import agents, bans, members, messages, roster
-from buzz_core.protocol.gates import Gate
-from buzz_core.protocol.members import Role
+from buzz_core.protocol.agents import directory
+from buzz_core.protocol.agents.gates import Gate
+from buzz_core.protocol.chat import messages
+from buzz_core.protocol.people import bans, members, roster
+from buzz_core.protocol.people.members import Role
 from relay.refusal import BANNED
 from tests.support.git import project_on
 from tests.support.programs import run
@@ -66,7 +68,7 @@ async def test_a_copy_of_a_deleted_agents_key_is_refused_on_every_route(closed, 
 async def test_a_deleted_agent_cannot_vouch_for_a_new_key(relay):
     owner, agent = await relay.peer(CY), agent_of(CY)
     await relay.peer(agent)
-    await owner.publish(agents.record(agent.key, "Scout", Gate(), deleted=True))
+    await owner.publish(directory.record(agent.key, "Scout", Gate(), deleted=True))
     assert await login(relay, agent_of(agent)) == (False, BLOCKED)
 
 
@@ -74,7 +76,7 @@ async def test_only_its_owner_can_delete_an_agent(closed):
     agent = agent_of(ADA)
     await closed.peer(agent)
     for key in (agent.key, BO.key):
-        await (await closed.peer(CY)).publish(agents.record(key, "Scout", Gate(), deleted=True))
+        await (await closed.peer(CY)).publish(directory.record(key, "Scout", Gate(), deleted=True))
     assert await (await closed.peer(agent)).read(Filter(kinds=[9])) == []
     assert await login(closed, BO) == (True, "")
 

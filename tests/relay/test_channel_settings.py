@@ -1,10 +1,11 @@
 import json
 from datetime import datetime
 
-from buzz_core.protocol import canvas, channels, members, messages, presence, reactions
-from buzz_core.protocol.canvas import Canvas
-from buzz_core.protocol.channels import Channel, ChannelChanges
-from buzz_core.protocol.members import Role
+from buzz_core.protocol.chat import canvas, channels, messages, presence, reactions
+from buzz_core.protocol.chat.canvas import Canvas
+from buzz_core.protocol.chat.channels import Channel, ChannelChanges
+from buzz_core.protocol.people import members
+from buzz_core.protocol.people.members import Role
 from tests.support.relay import running_relay
 from tests.support.waiting import until
 

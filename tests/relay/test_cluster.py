@@ -12,9 +12,11 @@ from aiohttp.test_utils import RawTestServer
 
 from buzz_core.nostr import Filter, nip98
 from buzz_core.nostr.address import RelayAddress
-from buzz_core.protocol import members, messages, presence, roster, tags, workflows
+from buzz_core.protocol import tags, workflows
+from buzz_core.protocol.chat import messages, presence
+from buzz_core.protocol.chat.presence import PresenceStatus
 from buzz_core.protocol.kinds import Kind
-from buzz_core.protocol.presence import PresenceStatus
+from buzz_core.protocol.people import members, roster
 from relay import limits
 from relay.workflows.runs import updates_of
 from relay.workflows.webhook_client import WebhookClient

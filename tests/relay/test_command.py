@@ -5,8 +5,8 @@ from websockets.exceptions import ConnectionClosed
 
 from buzz_core.client.transport.connection import Connection
 from buzz_core.client.transport.http import HttpClient
-from buzz_core.protocol import channels
-from buzz_core.protocol.channels import Channel
+from buzz_core.protocol.chat import channels
+from buzz_core.protocol.chat.channels import Channel
 from tests.support.programs import relay_process, run
 from tests.support.relay import person
 

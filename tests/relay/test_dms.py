@@ -1,7 +1,8 @@
 import json
 
-from buzz_core.protocol import channels, dms, members, messages
-from buzz_core.protocol.channels import ChannelChanges, Visibility
+from buzz_core.protocol.chat import channels, dms, messages
+from buzz_core.protocol.chat.channels import ChannelChanges, Visibility
+from buzz_core.protocol.people import members
 from tests.support.relay import person
 
 

@@ -7,7 +7,8 @@ import sys
 import pytest
 
 from buzz_core.nostr import Filter
-from buzz_core.protocol import channels, members, messages
+from buzz_core.protocol.chat import channels, messages
+from buzz_core.protocol.people import members
 from tests.support.load import flood
 from tests.support.programs import relay_process, run
 from tests.support.relay import clients_of, person

@@ -8,21 +8,12 @@ import pytest
 from PIL import Image
 
 from buzz_core.nostr import Filter
-from buzz_core.protocol import (
-    canvas,
-    channels,
-    emoji,
-    members,
-    messages,
-    notes,
-    profiles,
-    reactions,
-    repos,
-    tickets,
-    workflows,
-)
+from buzz_core.protocol import workflows
+from buzz_core.protocol.chat import canvas, channels, emoji, messages, notes, reactions
+from buzz_core.protocol.chat.messages import Thread
+from buzz_core.protocol.git import repos, tickets
 from buzz_core.protocol.kinds import Kind
-from buzz_core.protocol.messages import Thread
+from buzz_core.protocol.people import members, profiles
 from relay import limits
 from relay.background import eraser
 from relay.folder import DataFolder

@@ -14,11 +14,13 @@ import pytest
 from buzz_core.client.api.repositories import RepositoryApi
 from buzz_core.errors import StorageError
 from buzz_core.nostr import Template, nip98
-from buzz_core.protocol import members, repos, tags
-from buzz_core.protocol.channels import ChannelChanges
+from buzz_core.protocol import tags
+from buzz_core.protocol.chat.channels import ChannelChanges
+from buzz_core.protocol.git import repos
+from buzz_core.protocol.git.repos import Protection, Refs
 from buzz_core.protocol.kinds import Kind
-from buzz_core.protocol.members import Role
-from buzz_core.protocol.repos import Protection, Refs
+from buzz_core.protocol.people import members
+from buzz_core.protocol.people.members import Role
 from relay import limits, refusal
 from relay.folder import DataFolder
 from relay.git.push import packet

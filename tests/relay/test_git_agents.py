@@ -4,9 +4,10 @@ import pytest
 
 from buzz_core.client.identity import Identity
 from buzz_core.nostr.nipoa import Attestation
-from buzz_core.protocol import members, repos
-from buzz_core.protocol.members import Role
-from buzz_core.protocol.repos import Protection
+from buzz_core.protocol.git import repos
+from buzz_core.protocol.git.repos import Protection
+from buzz_core.protocol.people import members
+from buzz_core.protocol.people.members import Role
 from tests.support.git import project_on
 from tests.support.relay import agent_of, dated
 

@@ -8,10 +8,10 @@ import pytest
 
 from buzz_core.client.api.repositories import RepositoryApi
 from buzz_core.errors import Refused, StorageError, Unsupported
-from buzz_core.protocol import repos
-from buzz_core.protocol.kept_refs import DropRequest, KeptRefQuery, RestoreRequest
-from buzz_core.protocol.members import Role
-from buzz_core.protocol.repos import Protection
+from buzz_core.protocol.git import repos
+from buzz_core.protocol.git.kept_refs import DropRequest, KeptRefQuery, RestoreRequest
+from buzz_core.protocol.git.repos import Protection
+from buzz_core.protocol.people.members import Role
 from relay import limits
 from relay.git import kept, maintenance, updates
 from relay.git.repo_store import RepoStore

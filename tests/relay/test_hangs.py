@@ -11,9 +11,11 @@ from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
 from buzz_core.nostr import Filter
-from buzz_core.protocol import members, messages, tags
-from buzz_core.protocol.jobs import Job, JobRequest
+from buzz_core.protocol import tags
+from buzz_core.protocol.agents.jobs import Job, JobRequest
+from buzz_core.protocol.chat import messages
 from buzz_core.protocol.kinds import Kind
+from buzz_core.protocol.people import members
 from relay import limits
 from relay.store.postgres.connections import TimedConnection
 from relay.store.postgres.schema import WRITER_LOCK

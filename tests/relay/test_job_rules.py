@@ -1,10 +1,12 @@
 import pytest
 
 from buzz_core.nostr import Filter, Template
-from buzz_core.protocol import jobs, members, messages
-from buzz_core.protocol.jobs import Job, JobRequest, JobState
+from buzz_core.protocol.agents import jobs
+from buzz_core.protocol.agents.jobs import Job, JobRequest, JobState
+from buzz_core.protocol.chat import messages
 from buzz_core.protocol.kinds import JOB_KINDS, Kind
-from buzz_core.protocol.members import Role
+from buzz_core.protocol.people import members
+from buzz_core.protocol.people.members import Role
 from tests.support.relay import agent_of, running_relay
 
 

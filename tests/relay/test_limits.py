@@ -5,8 +5,8 @@ import pytest
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 from buzz_core.nostr import Template, nip98
-from buzz_core.protocol import channels, messages, presence
-from buzz_core.protocol.channels import Channel
+from buzz_core.protocol.chat import channels, messages, presence
+from buzz_core.protocol.chat.channels import Channel
 from relay import limits
 from tests.support.relay import person, running_relay
 from tests.support.waiting import until

@@ -8,8 +8,9 @@ from PIL import Image
 
 from buzz_core.nostr import Template
 from buzz_core.nostr.address import RelayAddress
-from buzz_core.protocol import media, members, messages
-from buzz_core.protocol.media import Descriptor
+from buzz_core.protocol.chat import media, messages
+from buzz_core.protocol.chat.media import Descriptor
+from buzz_core.protocol.people import members
 from relay import limits
 from tests.support.relay import agent_of, person, running_relay
 

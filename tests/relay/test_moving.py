@@ -3,7 +3,9 @@
 import pytest
 
 from buzz_core.nostr import Filter, Template
-from buzz_core.protocol import messages, reactions, roster, tickets
+from buzz_core.protocol.chat import messages, reactions
+from buzz_core.protocol.git import tickets
+from buzz_core.protocol.people import roster
 from relay.folder import DataFolder
 from relay.state import StoredEvent
 from tests.support.git import project_on

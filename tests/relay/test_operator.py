@@ -10,12 +10,13 @@ from contextlib import closing, suppress
 import pytest
 from websockets.exceptions import ConnectionClosed
 
-from buzz_core.protocol import canvas, channels, dms, members, messages, profiles, reactions, roster
-from buzz_core.protocol.canvas import Canvas
-from buzz_core.protocol.channels import ChannelChanges
+from buzz_core.protocol.chat import canvas, channels, dms, messages, reactions
+from buzz_core.protocol.chat.canvas import Canvas
+from buzz_core.protocol.chat.channels import ChannelChanges
+from buzz_core.protocol.chat.messages import Thread
 from buzz_core.protocol.kinds import RELAY_ONLY_KINDS
-from buzz_core.protocol.members import Role
-from buzz_core.protocol.messages import Thread
+from buzz_core.protocol.people import members, profiles, roster
+from buzz_core.protocol.people.members import Role
 from relay import logs
 from relay.folder import DataFolder
 from tests.support.programs import program, relay_process, run

@@ -14,7 +14,7 @@ from buzz_core.client.transport.connection import Connection
 from buzz_core.client.transport.http import HttpClient
 from buzz_core.errors import NotAdmitted
 from buzz_core.nostr.address import RelayAddress
-from buzz_core.protocol import channels
+from buzz_core.protocol.chat import channels
 from relay.server.peer_account import PeerAccounts, end_of
 from tests.support.git import git
 from tests.support.programs import relay_process, run, variables_for

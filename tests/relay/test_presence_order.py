@@ -1,6 +1,6 @@
 import time
 
-from buzz_core.protocol.presence import LIFETIME_SECONDS, PresenceStatus
+from buzz_core.protocol.chat.presence import LIFETIME_SECONDS, PresenceStatus
 from relay.read.presence import Presence
 
 AWAY = {"ada": (PresenceStatus.AWAY, LIFETIME_SECONDS)}

@@ -2,9 +2,11 @@ import aiohttp
 import pytest
 
 from buzz_core.nostr import Filter, Template
-from buzz_core.protocol import channels, members, messages, presence, reactions, tags
-from buzz_core.protocol.channels import ChannelChanges, Visibility
-from buzz_core.protocol.presence import PresenceStatus
+from buzz_core.protocol import tags
+from buzz_core.protocol.chat import channels, messages, presence, reactions
+from buzz_core.protocol.chat.channels import ChannelChanges, Visibility
+from buzz_core.protocol.chat.presence import PresenceStatus
+from buzz_core.protocol.people import members
 
 
 async def test_a_private_channel_is_hidden_on_every_path(relay):

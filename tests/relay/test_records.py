@@ -3,7 +3,7 @@
 import pytest
 
 from buzz_core.nostr import Template, nip44
-from buzz_core.protocol import messages, reactions
+from buzz_core.protocol.chat import messages, reactions
 from tests.support.relay import agent_of, person
 
 SEALED = nip44.encrypt("secret", bytes(32))

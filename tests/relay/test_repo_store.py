@@ -2,7 +2,7 @@
 
 import pytest
 
-from buzz_core.protocol.repos import RepoName
+from buzz_core.protocol.git.repos import RepoName
 from relay.git.repo_store import GC_LOCK, RepoStore, locked
 from relay.refusal import Refusal
 

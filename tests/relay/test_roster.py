@@ -4,8 +4,9 @@ import pytest
 from websockets.exceptions import ConnectionClosed
 
 from buzz_core.nostr import Template
-from buzz_core.protocol import messages, roster
-from buzz_core.protocol.members import Role
+from buzz_core.protocol.chat import messages
+from buzz_core.protocol.people import roster
+from buzz_core.protocol.people.members import Role
 from relay.effects import roster as effects
 from tests.support.relay import agent_of, person, running_relay
 

@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from buzz_core.nostr import Event, Filter, Keys, Template
-from buzz_core.protocol import search
+from buzz_core.protocol.chat import search
 from relay.folder import DataFolder
 from relay.state import ClusterSignal, StoredEvent, WriteOutcome
 from relay.store import Scope, ScopedQuery

@@ -4,12 +4,15 @@ from buzz_core.client.api.repositories import RepositoryApi
 from buzz_core.client.api.review import changes_of
 from buzz_core.errors import NotFound
 from buzz_core.nostr import Filter, Template
-from buzz_core.protocol import channels, members, messages, reactions, repos, tags, tickets
+from buzz_core.protocol import tags
+from buzz_core.protocol.chat import channels, messages, reactions
+from buzz_core.protocol.chat.messages import Message
+from buzz_core.protocol.git import repos, tickets
+from buzz_core.protocol.git.repos import RepoLink, RepoName
+from buzz_core.protocol.git.tickets import PatchDetails, Ticket, TicketStatus, Tip
 from buzz_core.protocol.kinds import GIT_KINDS, MESSAGE_KINDS, Kind
-from buzz_core.protocol.members import Role
-from buzz_core.protocol.messages import Message
-from buzz_core.protocol.repos import RepoLink, RepoName
-from buzz_core.protocol.tickets import PatchDetails, Ticket, TicketStatus, Tip
+from buzz_core.protocol.people import members
+from buzz_core.protocol.people.members import Role
 from relay import limits, policy
 from tests.support.git import git, project_on
 from tests.support.programs import run

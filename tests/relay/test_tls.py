@@ -20,10 +20,11 @@ from buzz_core.errors import InvalidInput, NotAdmitted, Unreachable
 from buzz_core.local import pins
 from buzz_core.nostr import Template, nip98
 from buzz_core.nostr.address import RelayAddress
-from buzz_core.protocol import channels, messages, tags
-from buzz_core.protocol.channels import Channel
-from buzz_core.protocol.repos import RepoName
-from buzz_core.protocol.tickets import Tip
+from buzz_core.protocol import tags
+from buzz_core.protocol.chat import channels, messages
+from buzz_core.protocol.chat.channels import Channel
+from buzz_core.protocol.git.repos import RepoName
+from buzz_core.protocol.git.tickets import Tip
 from relay.server.tls import Tls
 from tests.support.git import PLAIN_GIT, git
 from tests.support.programs import relay_process, run, started, unused_port

@@ -5,8 +5,9 @@ import pytest
 from msgspec.structs import replace
 
 from buzz_core.nostr import Template
-from buzz_core.protocol import messages, profiles, reactions
-from buzz_core.protocol.messages import Thread
+from buzz_core.protocol.chat import messages, reactions
+from buzz_core.protocol.chat.messages import Thread
+from buzz_core.protocol.people import profiles
 from relay import limits
 
 

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 import pytest
 from msgspec.structs import replace
 
-from buzz_core.protocol import channels, members, messages
-from buzz_core.protocol.channels import ChannelChanges, Visibility
-from buzz_core.protocol.media import Descriptor
-from buzz_core.protocol.messages import Thread
+from buzz_core.protocol.chat import channels, messages
+from buzz_core.protocol.chat.channels import ChannelChanges, Visibility
+from buzz_core.protocol.chat.media import Descriptor
+from buzz_core.protocol.chat.messages import Thread
+from buzz_core.protocol.people import members
 
 
 @dataclass

@@ -1,8 +1,10 @@
 import pytest
 
 from buzz_core.nostr import Filter
-from buzz_core.protocol import members, messages, workflows
-from buzz_core.protocol.members import Role
+from buzz_core.protocol import workflows
+from buzz_core.protocol.chat import messages
+from buzz_core.protocol.people import members
+from buzz_core.protocol.people.members import Role
 from buzz_core.workflows.privacy import may_hold_tokens
 from tests.support.relay import agent_of, person
 

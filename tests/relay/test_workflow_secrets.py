@@ -13,8 +13,10 @@ from aiohttp.test_utils import RawTestServer
 
 from buzz_core.errors import InvalidInput, Refused, Unsupported
 from buzz_core.nostr import nip44
-from buzz_core.protocol import members, messages, workflow_secrets, workflows
-from buzz_core.protocol.members import Role
+from buzz_core.protocol import workflow_secrets, workflows
+from buzz_core.protocol.chat import messages
+from buzz_core.protocol.people import members
+from buzz_core.protocol.people.members import Role
 from buzz_core.protocol.workflow_secrets import EncryptedSecret
 from buzz_core.workflows.definition import parse
 from relay.community import CommunityObserver

@@ -9,18 +9,11 @@ from aiohttp.test_utils import RawTestServer
 
 from buzz_core.errors import Refused
 from buzz_core.nostr import Filter
-from buzz_core.protocol import (
-    bans,
-    channels,
-    diffs,
-    members,
-    messages,
-    reactions,
-    roster,
-    workflows,
-)
-from buzz_core.protocol.channels import Channel
-from buzz_core.protocol.members import Role
+from buzz_core.protocol import workflows
+from buzz_core.protocol.chat import channels, diffs, messages, reactions
+from buzz_core.protocol.chat.channels import Channel
+from buzz_core.protocol.people import bans, members, roster
+from buzz_core.protocol.people.members import Role
 from buzz_core.protocol.workflows import WorkflowApproval
 from buzz_core.workflows import definition
 from relay.workflows import runs

@@ -5,10 +5,12 @@ import pytest
 from msgspec.structs import replace
 
 from buzz_core.nostr import Filter, Template
-from buzz_core.protocol import canvas, channels, members, messages, profiles, reactions, tags
-from buzz_core.protocol.channels import Channel, ChannelChanges
-from buzz_core.protocol.members import AddPolicy, Role
-from buzz_core.protocol.messages import Thread
+from buzz_core.protocol import tags
+from buzz_core.protocol.chat import canvas, channels, messages, reactions
+from buzz_core.protocol.chat.channels import Channel, ChannelChanges
+from buzz_core.protocol.chat.messages import Thread
+from buzz_core.protocol.people import members, profiles
+from buzz_core.protocol.people.members import AddPolicy, Role
 from tests.support.relay import agent_of, person
 
 MISSING = "0" * 64

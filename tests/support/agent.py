@@ -11,8 +11,10 @@ from buzz_core.client.identity import Identity
 from buzz_core.client.state.conversation import Conversation
 from buzz_core.client.workspace import Workspace
 from buzz_core.local.files import agent_folder, home
-from buzz_core.protocol import agents, presence, profiles
-from buzz_core.protocol.members import Role
+from buzz_core.protocol.agents import directory
+from buzz_core.protocol.chat import presence
+from buzz_core.protocol.people import profiles
+from buzz_core.protocol.people.members import Role
 from tests.support.programs import SCRIPTED_RUNTIME, started, variables_for
 from tests.support.relay import agent_of
 from tests.support.waiting import until
@@ -75,7 +77,7 @@ class Scout:
         identity, folder = agent_of(self.owner.identity), folder or self.folder.with_name(name)
         await (await relay.http_client(identity)).publish(profiles.describe(name))
         if gate:
-            await self.owner.client.publish(agents.record(identity.key, name, gate))
+            await self.owner.client.publish(directory.record(identity.key, name, gate))
         await self.owner.client.add_member(self.channel, identity.key, Role.BOT)
         await until(lambda: self.owner.state.people[identity.key].name == name)
         folder.mkdir()

@@ -8,10 +8,12 @@ from pathlib import Path
 
 from buzz_core.local.git import with_settings
 from buzz_core.nostr import nip98
-from buzz_core.protocol import members, repos, tags
+from buzz_core.protocol import tags
+from buzz_core.protocol.chat.system import SystemLine
+from buzz_core.protocol.git import repos
+from buzz_core.protocol.git.repos import RepoName
 from buzz_core.protocol.kinds import Kind
-from buzz_core.protocol.repos import RepoName
-from buzz_core.protocol.system import SystemLine
+from buzz_core.protocol.people import members
 from tests.support.programs import Finished
 
 PLAIN_GIT = {

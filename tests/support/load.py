@@ -5,7 +5,8 @@ from contextlib import suppress
 
 from websockets.exceptions import ConnectionClosed
 
-from buzz_core.protocol import members, messages
+from buzz_core.protocol.chat import messages
+from buzz_core.protocol.people import members
 from tests.support.relay import person
 
 

@@ -16,8 +16,8 @@ from buzz_core.client.workspace import Workspace
 from buzz_core.nostr import Event, Filter, Keys, Template, nip42, nip98
 from buzz_core.nostr.address import RelayAddress
 from buzz_core.nostr.nipoa import Attestation
-from buzz_core.protocol import channels, dms, media
-from buzz_core.protocol.channels import Channel, Visibility
+from buzz_core.protocol.chat import channels, dms, media
+from buzz_core.protocol.chat.channels import Channel, Visibility
 from relay.folder import DataFolder
 from relay.server.app import RelayServer
 

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import psutil
 
-from buzz_core.protocol import messages
-from buzz_core.protocol.messages import Message, RequestStatus
+from buzz_core.protocol.chat import messages
+from buzz_core.protocol.chat.messages import Message, RequestStatus
 from tests.support.agent import Scout
 from tests.support.programs import relay_process, unused_port
 from tests.support.relay import clients_of

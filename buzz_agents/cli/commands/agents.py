@@ -12,8 +12,8 @@ from buzz_agents.config.runtimes import RUNTIMES
 from buzz_core.client.api.queries import Queries
 from buzz_core.errors import InvalidInput, NotAdmitted, NotFound
 from buzz_core.nostr.nipoa import Attestation
-from buzz_core.protocol import archived_identities, profiles
-from buzz_core.protocol.drafts import AgentDraft, Proposal
+from buzz_core.protocol.agents.drafts import AgentDraft, Proposal
+from buzz_core.protocol.people import archived_identities, profiles
 from buzz_core.text import one_line
 
 _SENT = "Draft sent to Buzz Desktop for owner review. Nothing changes until the owner saves it."

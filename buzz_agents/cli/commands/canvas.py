@@ -6,7 +6,7 @@ from buzz_agents.cli.common import inputs
 from buzz_agents.cli.common.context import channel_option, connected
 from buzz_agents.cli.common.group import CommandGroup
 from buzz_core.client.api.queries import Queries
-from buzz_core.protocol import canvas
+from buzz_core.protocol.chat import canvas
 
 group = CommandGroup(
     "canvas",

@@ -11,9 +11,10 @@ from buzz_agents.cli.common.paging import PageRequest, paged
 from buzz_core.client.api.queries import Queries
 from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Event, Template
-from buzz_core.protocol import channels, members
-from buzz_core.protocol.channels import Channel, ChannelChanges, Visibility
-from buzz_core.protocol.members import AddPolicy, Role
+from buzz_core.protocol.chat import channels
+from buzz_core.protocol.chat.channels import Channel, ChannelChanges, Visibility
+from buzz_core.protocol.people import members
+from buzz_core.protocol.people.members import AddPolicy, Role
 
 _VISIBILITY = click.Choice([visibility.value for visibility in Visibility])
 _ttl_option = click.option(

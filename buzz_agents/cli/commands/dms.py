@@ -12,8 +12,9 @@ from buzz_agents.cli.common.paging import PageRequest, paged
 from buzz_core.client.api.queries import Queries
 from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Template
-from buzz_core.protocol import channels, dms, tags
-from buzz_core.protocol.channels import Channel
+from buzz_core.protocol import tags
+from buzz_core.protocol.chat import channels, dms
+from buzz_core.protocol.chat.channels import Channel
 from buzz_core.protocol.kinds import MESSAGE_KINDS
 
 group = CommandGroup(

@@ -13,7 +13,7 @@ from buzz_core.client.api.queries import Queries
 from buzz_core.errors import InvalidInput
 from buzz_core.local.files import replacing
 from buzz_core.nostr import Event
-from buzz_core.protocol import emoji
+from buzz_core.protocol.chat import emoji
 
 _shortcode_option = click.option("--shortcode", required=True, help="Its name, such as ship-it.")
 

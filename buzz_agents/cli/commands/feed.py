@@ -10,7 +10,7 @@ from buzz_agents.cli.common.group import CommandGroup
 from buzz_agents.cli.common.paging import PageRequest, paged
 from buzz_core.client.api.queries import Queries
 from buzz_core.errors import InvalidInput
-from buzz_core.protocol import views
+from buzz_core.protocol.chat import views
 
 group = CommandGroup(
     "feed",

@@ -9,7 +9,7 @@ from buzz_agents.cli.common.group import CommandGroup
 from buzz_agents.cli.common.inputs import text_or_stdin
 from buzz_core.client.api.jobs import JobApi
 from buzz_core.client.api.queries import Queries
-from buzz_core.protocol.jobs import MAX_TIMEOUT_SECONDS, Job
+from buzz_core.protocol.agents.jobs import MAX_TIMEOUT_SECONDS, Job
 from buzz_core.protocol.kinds import Kind
 
 group = CommandGroup(

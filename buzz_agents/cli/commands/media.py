@@ -14,7 +14,7 @@ from buzz_core.client.api import transfers
 from buzz_core.client.api.queries import Queries
 from buzz_core.errors import InvalidInput
 from buzz_core.local.files import replacing, writing
-from buzz_core.protocol import media
+from buzz_core.protocol.chat import media
 
 group = CommandGroup("media", "Fetch a file from the relay.", "get URL --output chart.png")
 

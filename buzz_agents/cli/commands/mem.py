@@ -13,8 +13,8 @@ from buzz_core.client.api.queries import Queries
 from buzz_core.errors import Conflict, InvalidInput, InvalidKey, NotFound
 from buzz_core.nostr import Event
 from buzz_core.nostr.keys import is_hex_id
-from buzz_core.protocol import memory
-from buzz_core.protocol.memory import CORE, CORE_BYTES, MemoryCipher
+from buzz_core.protocol.agents import memory
+from buzz_core.protocol.agents.memory import CORE, CORE_BYTES, MemoryCipher
 
 _slug_argument = click.argument("slug", callback=lambda _context, _, name: memory.slug_for(name))
 _owner_option = click.option("--owner", metavar="MEMBER", help="Default: the auth tag's signer.")

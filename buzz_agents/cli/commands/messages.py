@@ -18,9 +18,10 @@ from buzz_core.client.api import transfers
 from buzz_core.client.api.queries import Queries
 from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Event, Filter
-from buzz_core.protocol import diffs, media, messages, reactions, tags, views
+from buzz_core.protocol import tags
+from buzz_core.protocol.chat import diffs, media, messages, reactions, views
+from buzz_core.protocol.chat.messages import Message
 from buzz_core.protocol.kinds import MESSAGE_KINDS, Kind
-from buzz_core.protocol.messages import Message
 
 _content_option = click.option("--content", required=True, help="Markdown, or - to read stdin.")
 _reply_option = click.option("--reply-to", metavar="EVENT", help="The message to answer.")

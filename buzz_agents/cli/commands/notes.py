@@ -10,8 +10,8 @@ from buzz_core.client.api.queries import Queries
 from buzz_core.errors import InvalidInput, NotFound
 from buzz_core.nostr import Filter
 from buzz_core.nostr.coordinate import Coordinate
-from buzz_core.protocol import notes
-from buzz_core.protocol.notes import Note
+from buzz_core.protocol.chat import notes
+from buzz_core.protocol.chat.notes import Note
 from buzz_core.text import one_line
 
 _name_option = click.option("--name", required=True, help="Such as release-steps.")

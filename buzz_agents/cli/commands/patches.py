@@ -13,7 +13,7 @@ from buzz_agents.cli.common.group import CommandGroup
 from buzz_agents.cli.git import lookup, ticket_commands
 from buzz_core.client.api.queries import Queries
 from buzz_core.errors import InvalidInput
-from buzz_core.protocol import tickets
+from buzz_core.protocol.git import tickets
 from buzz_core.protocol.kinds import Kind
 
 _COMMITTER = re.compile(r"([^|]*)\|([^|]*)\|([0-9]+)\|([+-]?[0-9]+)")

@@ -13,10 +13,10 @@ from buzz_agents.cli.git import clones, lookup, ticket_commands
 from buzz_core.client.api.queries import Queries
 from buzz_core.client.api.repositories import RepositoryApi
 from buzz_core.errors import InvalidInput
-from buzz_core.protocol import tickets
+from buzz_core.protocol.git import tickets
+from buzz_core.protocol.git.repos import RepoName
+from buzz_core.protocol.git.tickets import Tip
 from buzz_core.protocol.kinds import Kind
-from buzz_core.protocol.repos import RepoName
-from buzz_core.protocol.tickets import Tip
 
 _BRANCHES = "refs/heads/"
 

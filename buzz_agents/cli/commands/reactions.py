@@ -8,7 +8,7 @@ from buzz_agents.cli.common.context import connected, event_option
 from buzz_agents.cli.common.group import CommandGroup
 from buzz_core.client.api.queries import Queries
 from buzz_core.errors import InvalidInput, NotFound
-from buzz_core.protocol import messages, reactions
+from buzz_core.protocol.chat import messages, reactions
 
 
 def _not_blank(_context: click.Context, _: click.Parameter, emoji: str) -> str:

@@ -16,8 +16,8 @@ from buzz_agents.cli.git.credential import credential
 from buzz_core.client.api.queries import Queries
 from buzz_core.errors import Conflict, InvalidInput
 from buzz_core.nostr import Event
-from buzz_core.protocol import repos
-from buzz_core.protocol.repos import Repo, RepoName
+from buzz_core.protocol.git import repos
+from buzz_core.protocol.git.repos import Repo, RepoName
 
 _owner_option = click.option("--owner", metavar="MEMBER", help="A name or a key.")
 _repo_argument = click.argument("name", metavar="ID_OR_LINK")

@@ -9,9 +9,11 @@ from buzz_agents.cli.common.paging import PageRequest, paged
 from buzz_core.client.api.queries import Queries
 from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Event
-from buzz_core.protocol import presence, profiles, tags
-from buzz_core.protocol.presence import PresenceStatus
-from buzz_core.protocol.profiles import Profile
+from buzz_core.protocol import tags
+from buzz_core.protocol.chat import presence
+from buzz_core.protocol.chat.presence import PresenceStatus
+from buzz_core.protocol.people import profiles
+from buzz_core.protocol.people.profiles import Profile
 
 group = CommandGroup(
     "users",

@@ -23,8 +23,8 @@ from buzz_core.local.files import home
 from buzz_core.local.keyfile import given_keys
 from buzz_core.nostr import Event, Keys
 from buzz_core.nostr.address import RelayAddress
-from buzz_core.protocol import channels
-from buzz_core.protocol.channels import Channel
+from buzz_core.protocol.chat import channels
+from buzz_core.protocol.chat.channels import Channel
 
 _DEFAULT_RELAY = "http://localhost:3000"
 _COMPLETION_SECONDS = 2

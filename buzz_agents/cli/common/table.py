@@ -13,10 +13,11 @@ from rich.text import Text
 from buzz_core.client.api.queries import Queries
 from buzz_core.client.state.people import People
 from buzz_core.nostr.keys import is_hex_id
-from buzz_core.protocol import channels, names
-from buzz_core.protocol.channels import Channel
+from buzz_core.protocol.chat import channels
+from buzz_core.protocol.chat.channels import Channel
 from buzz_core.protocol.kinds import MESSAGE_KINDS
-from buzz_core.protocol.profiles import MAX_NAME_CHARACTERS
+from buzz_core.protocol.people import names
+from buzz_core.protocol.people.profiles import MAX_NAME_CHARACTERS
 from buzz_core.text import one_line, printable
 
 _PUBKEY_FIELDS = (

@@ -9,7 +9,7 @@ from buzz_core.client.live_client import LiveClient
 from buzz_core.client.state import notifications
 from buzz_core.client.subscription import InMemorySubscriber, Subscription
 from buzz_core.nostr import Event
-from buzz_core.protocol import channels
+from buzz_core.protocol.chat import channels
 
 
 async def print_forever(

@@ -14,8 +14,8 @@ from buzz_core.client.api.queries import Queries
 from buzz_core.errors import BuzzError, InvalidInput
 from buzz_core.local import git
 from buzz_core.local.files import home, writing
-from buzz_core.protocol import profiles
-from buzz_core.protocol.profiles import Profile
+from buzz_core.protocol.people import profiles
+from buzz_core.protocol.people.profiles import Profile
 from buzz_core.text import one_line
 
 _MAX_OUTPUT_BYTES = 2**20

@@ -12,7 +12,7 @@ from buzz_core.client.transport.http import HttpClient
 from buzz_core.errors import BuzzError, InvalidInput
 from buzz_core.nostr import nip98
 from buzz_core.nostr.address import RelayAddress
-from buzz_core.protocol.repos import RepoName
+from buzz_core.protocol.git.repos import RepoName
 
 _CLOCK_SECONDS = 3
 

@@ -11,14 +11,14 @@ from buzz_agents.cli.git import lookup
 from buzz_core.client.api.queries import Queries
 from buzz_core.client.api.repositories import RepositoryApi
 from buzz_core.errors import InvalidInput
-from buzz_core.protocol.kept_refs import (
+from buzz_core.protocol.git.kept_refs import (
     MAX_LISTED,
     DropRequest,
     KeptRef,
     KeptRefQuery,
     RestoreRequest,
 )
-from buzz_core.protocol.repos import short_name
+from buzz_core.protocol.git.repos import short_name
 
 _KEPT_HELP = "A kept ref's id, from `list`. Repeat it for several."
 

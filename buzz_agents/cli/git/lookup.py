@@ -10,9 +10,9 @@ from buzz_core.client.api.repositories import RepositoryApi, TicketState
 from buzz_core.errors import InvalidInput, NotFound
 from buzz_core.nostr import Event, Filter
 from buzz_core.nostr.keys import is_hex_id
+from buzz_core.protocol.git.repos import RepoLink, RepoName
+from buzz_core.protocol.git.tickets import NOUNS, CommonTags
 from buzz_core.protocol.kinds import Kind
-from buzz_core.protocol.repos import RepoLink, RepoName
-from buzz_core.protocol.tickets import NOUNS, CommonTags
 
 Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 

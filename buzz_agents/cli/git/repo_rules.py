@@ -8,9 +8,9 @@ from buzz_agents.cli.git import lookup
 from buzz_core.client.api.queries import Queries
 from buzz_core.errors import InvalidInput, NotFound
 from buzz_core.nostr import Event
-from buzz_core.protocol import repos
-from buzz_core.protocol.members import Role
-from buzz_core.protocol.repos import Protection, Repo
+from buzz_core.protocol.git import repos
+from buzz_core.protocol.git.repos import Protection, Repo
+from buzz_core.protocol.people.members import Role
 
 _ref_option = click.option("--ref", required=True, help="Such as refs/heads/main or refs/tags/**.")
 

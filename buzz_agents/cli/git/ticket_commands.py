@@ -18,9 +18,10 @@ from buzz_core.client.api.queries import Queries
 from buzz_core.client.api.repositories import RepositoryApi, TicketState, TicketUpdate
 from buzz_core.errors import NotFound
 from buzz_core.nostr import Event, Template
-from buzz_core.protocol import mentions, tickets
+from buzz_core.protocol.git import tickets
+from buzz_core.protocol.git.tickets import NOUNS, MergeDetails, Ticket, TicketStatus, Tip
 from buzz_core.protocol.kinds import STATUS_KINDS, Kind
-from buzz_core.protocol.tickets import NOUNS, MergeDetails, Ticket, TicketStatus, Tip
+from buzz_core.protocol.people import mentions
 from buzz_core.text import printable
 
 _STATUSES = {each.word_for(kind): each for each in TicketStatus for kind in NOUNS}

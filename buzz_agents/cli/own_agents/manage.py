@@ -22,7 +22,7 @@ from buzz_core.client.live_client import LiveClient
 from buzz_core.client.state.conversation import Conversation
 from buzz_core.errors import BuzzError, InvalidInput, NotFound
 from buzz_core.local.files import home
-from buzz_core.protocol.gates import Gate, RespondTo
+from buzz_core.protocol.agents.gates import Gate, RespondTo
 
 _LIMIT_FLAGS = (
     "permission_mode",

@@ -20,7 +20,7 @@ from buzz_agents.harness.acp.processes import ProcessTree
 from buzz_agents.harness.acp.transcript import Transcript
 from buzz_agents.harness.approvals.tool_calls import ToolCall
 from buzz_core import __version__
-from buzz_core.protocol.observer import SessionUpdate, convert_payload
+from buzz_core.protocol.agents.observer import SessionUpdate, convert_payload
 from buzz_core.text import one_line
 
 log = logging.getLogger(__name__)

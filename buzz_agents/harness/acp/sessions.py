@@ -16,7 +16,7 @@ from buzz_agents.harness.acp.runtime import Runtime
 from buzz_agents.harness.acp.transcript import SessionTotals
 from buzz_agents.harness.config import environment
 from buzz_agents.harness.config.harness_config import HarnessConfig, McpServer
-from buzz_core.protocol.observer import convert_payload
+from buzz_core.protocol.agents.observer import convert_payload
 from buzz_core.text import one_line
 
 log = logging.getLogger(__name__)

@@ -6,8 +6,8 @@ from typing import Any
 import msgspec
 
 from buzz_agents.harness.approvals.tool_calls import ToolCall
-from buzz_core.protocol.observer import SessionUpdate, convert_payload
-from buzz_core.protocol.usage import TokenCounts
+from buzz_core.protocol.agents.observer import SessionUpdate, convert_payload
+from buzz_core.protocol.agents.usage import TokenCounts
 
 _MAX_CLOSING_CHARACTERS = 1_000_000
 _IMPLAUSIBLE = 10**12

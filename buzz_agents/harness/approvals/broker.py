@@ -16,9 +16,10 @@ from buzz_core.client.live_client import LiveClient
 from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Event, Filter, Template
 from buzz_core.nostr.keys import is_hex_id
-from buzz_core.protocol import approvals, messages
-from buzz_core.protocol.approvals import Approval, ApprovalStatus
-from buzz_core.protocol.messages import Message, RequestStatus
+from buzz_core.protocol.agents import approvals
+from buzz_core.protocol.agents.approvals import Approval, ApprovalStatus
+from buzz_core.protocol.chat import messages
+from buzz_core.protocol.chat.messages import Message, RequestStatus
 from buzz_core.protocol.workflows import WorkflowOrigin
 
 _APPROVAL_TAG = "approval"

@@ -10,8 +10,8 @@ from buzz_agents.harness.config.rules import Rule
 from buzz_core.client.identity import Identity
 from buzz_core.nostr.address import RelayAddress
 from buzz_core.personas.model import Persona
-from buzz_core.protocol.gates import Gate
-from buzz_core.protocol.usage import Spend
+from buzz_core.protocol.agents.gates import Gate
+from buzz_core.protocol.agents.usage import Spend
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -17,7 +17,7 @@ from buzz_core.local import files, pins
 from buzz_core.local.keyfile import given_keys
 from buzz_core.nostr import parse_public_key
 from buzz_core.personas.model import Persona
-from buzz_core.protocol.gates import Gate, RespondTo
+from buzz_core.protocol.agents.gates import Gate, RespondTo
 from buzz_core.text import one_line
 
 _HEARTBEAT_PROMPT = (

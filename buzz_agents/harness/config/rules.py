@@ -14,7 +14,7 @@ from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Event
 from buzz_core.nostr.event import KindNumber, is_ephemeral
 from buzz_core.protocol import tags
-from buzz_core.protocol.channels import Channel
+from buzz_core.protocol.chat.channels import Channel
 from buzz_core.protocol.kinds import (
     AMENDING_KINDS,
     JOB_KINDS,

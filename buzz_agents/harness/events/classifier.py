@@ -19,14 +19,17 @@ from buzz_core.client.state.conversation import Conversation
 from buzz_core.errors import InvalidInput, StorageError
 from buzz_core.nostr import Event, nipoa
 from buzz_core.nostr.keys import is_hex_id
-from buzz_core.protocol import jobs, mentions, reactions, tags
-from buzz_core.protocol.agents import OwnerCommand, without_command
-from buzz_core.protocol.gates import RespondTo
-from buzz_core.protocol.jobs import JobRequest
+from buzz_core.protocol import tags
+from buzz_core.protocol.agents import jobs
+from buzz_core.protocol.agents.directory import OwnerCommand, without_command
+from buzz_core.protocol.agents.gates import RespondTo
+from buzz_core.protocol.agents.jobs import JobRequest
+from buzz_core.protocol.chat import reactions
+from buzz_core.protocol.chat.messages import Message
 from buzz_core.protocol.kinds import DELETE_KINDS, JOB_KINDS, MESSAGE_KINDS, Kind
-from buzz_core.protocol.members import Role
-from buzz_core.protocol.messages import Message
-from buzz_core.protocol.profiles import Profile
+from buzz_core.protocol.people import mentions
+from buzz_core.protocol.people.members import Role
+from buzz_core.protocol.people.profiles import Profile
 from buzz_core.protocol.workflows import WorkflowOrigin, is_workflow_post
 
 log = logging.getLogger(__name__)

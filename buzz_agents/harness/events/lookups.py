@@ -15,7 +15,7 @@ from buzz_agents.harness.state.ledger import Ledger
 from buzz_agents.harness.tasks import BackgroundTasks
 from buzz_agents.harness.verification.verifier import Verifier
 from buzz_core.client.live_client import LiveClient
-from buzz_core.protocol import messages
+from buzz_core.protocol.chat import messages
 from buzz_core.workflows.verification import VerificationError
 
 log = logging.getLogger(__name__)

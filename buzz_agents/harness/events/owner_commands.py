@@ -15,11 +15,11 @@ from buzz_agents.harness.state.term import LeaseTerm
 from buzz_agents.harness.tasks import BackgroundTasks
 from buzz_agents.harness.turn.session_manager import SessionManager
 from buzz_core.nostr import Event
-from buzz_core.protocol import observer as frames
-from buzz_core.protocol.agent_records import FRAME_DRIFT_SECONDS
-from buzz_core.protocol.agents import CommandVerb
-from buzz_core.protocol.messages import RequestStatus
-from buzz_core.protocol.observer import OwnerControl
+from buzz_core.protocol.agents import observer as frames
+from buzz_core.protocol.agents.directory import CommandVerb
+from buzz_core.protocol.agents.observer import OwnerControl
+from buzz_core.protocol.agents.owner_events import FRAME_DRIFT_SECONDS
+from buzz_core.protocol.chat.messages import RequestStatus
 
 log = logging.getLogger(__name__)
 

@@ -13,11 +13,13 @@ from buzz_core.client.api.jobs import JobApi
 from buzz_core.client.live_client import LiveClient
 from buzz_core.errors import BuzzError, NotFound
 from buzz_core.nostr import Event
-from buzz_core.protocol import jobs, messages, tags
-from buzz_core.protocol.jobs import Job, JobState
+from buzz_core.protocol import tags
+from buzz_core.protocol.agents import jobs
+from buzz_core.protocol.agents.jobs import Job, JobState
+from buzz_core.protocol.agents.usage import Spend
+from buzz_core.protocol.chat import messages
+from buzz_core.protocol.chat.messages import Message
 from buzz_core.protocol.kinds import Kind
-from buzz_core.protocol.messages import Message
-from buzz_core.protocol.usage import Spend
 
 WaitForTurn = Callable[[Event], Awaitable[None]]
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from posixpath import normpath
 
 from buzz_core.client.state.people import People
-from buzz_core.protocol.jobs import MAX_FILES, Job, JobState
+from buzz_core.protocol.agents.jobs import MAX_FILES, Job, JobState
 from buzz_core.text import one_line
 
 _RESULT_BYTES = 40_000

@@ -12,10 +12,10 @@ from buzz_core.client.live_client import LiveClient
 from buzz_core.errors import Refused
 from buzz_core.personas.model import AGGREGATOR, Persona
 from buzz_core.personas.routing.router import Router
-from buzz_core.protocol import agents
-from buzz_core.protocol.jobs import MAX_CHILDREN, Job, JobRequest, JobState
+from buzz_core.protocol.agents import directory
+from buzz_core.protocol.agents.jobs import MAX_CHILDREN, Job, JobRequest, JobState
+from buzz_core.protocol.chat.messages import Message, RequestStatus
 from buzz_core.protocol.kinds import FORUM_KINDS, JOB_UPDATE_KINDS
-from buzz_core.protocol.messages import Message, RequestStatus
 from buzz_core.text import one_line
 
 _JOIN = "Join these results into one answer. Say what conflicts, and what is missing."
@@ -54,7 +54,7 @@ class JobRouter:
         team = [each for each in self._team if each.id in keys]
         if self._router is None or self._router[0] != team:
             self._router = (team, Router(team))
-        task = agents.after_mentions(request.text, [self._client.state.people[self._client.me]])
+        task = directory.after_mentions(request.text, [self._client.state.people[self._client.me]])
         files = Message.parse(request.event).files
         route = self._router[1].route(task, [each.name for each in files])
         if not route.handoffs:

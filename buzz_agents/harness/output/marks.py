@@ -11,8 +11,9 @@ from buzz_agents.harness.state.term import LeaseTerm
 from buzz_core.client.live_client import LiveClient
 from buzz_core.errors import Refused
 from buzz_core.nostr import Event
-from buzz_core.protocol import checkpoints, messages, reactions
-from buzz_core.protocol.agents import QUEUED, WORKING
+from buzz_core.protocol.agents import checkpoints
+from buzz_core.protocol.agents.directory import QUEUED, WORKING
+from buzz_core.protocol.chat import messages, reactions
 
 
 class Marks:

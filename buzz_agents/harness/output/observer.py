@@ -13,8 +13,8 @@ from buzz_agents.harness.output.publisher import Publisher
 from buzz_agents.harness.state.term import LeaseTerm
 from buzz_core.client.live_client import LiveClient
 from buzz_core.nostr import nip44
-from buzz_core.protocol import observer
-from buzz_core.protocol.observer import HarnessReport, Telemetry
+from buzz_core.protocol.agents import observer
+from buzz_core.protocol.agents.observer import HarnessReport, Telemetry
 
 _FRAME_SECONDS = 1
 _BACKLOG = 2000

@@ -15,7 +15,7 @@ from buzz_agents.harness.scheduling.scheduler import TurnResult
 from buzz_agents.harness.state.ledger import Ledger
 from buzz_agents.harness.tasks import BackgroundTasks
 from buzz_core.errors import BuzzError, Refused, StorageError
-from buzz_core.protocol.messages import Message, RequestStatus
+from buzz_core.protocol.chat.messages import Message, RequestStatus
 from buzz_core.protocol.tags import Order
 
 log = logging.getLogger(__name__)

@@ -11,12 +11,13 @@ from buzz_core.client.live_client import LiveClient
 from buzz_core.errors import BuzzError
 from buzz_core.nostr import Event, Template
 from buzz_core.nostr.event import Tag
-from buzz_core.protocol import messages, tags
-from buzz_core.protocol.channels import Channel
+from buzz_core.protocol import tags
+from buzz_core.protocol.agents.jobs import Job
+from buzz_core.protocol.chat import messages
+from buzz_core.protocol.chat.channels import Channel
+from buzz_core.protocol.chat.messages import Message, RequestStatus, Thread
 from buzz_core.protocol.compose import compose
-from buzz_core.protocol.jobs import Job
 from buzz_core.protocol.kinds import Kind
-from buzz_core.protocol.messages import Message, RequestStatus, Thread
 
 log = logging.getLogger(__name__)
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from buzz_agents.harness.scheduling.request import AgentRequest, ConversationKey
-from buzz_core.protocol.messages import RequestStatus
+from buzz_core.protocol.chat.messages import RequestStatus
 
 
 class TurnState(Enum):

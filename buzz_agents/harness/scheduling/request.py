@@ -6,8 +6,8 @@ from typing import NamedTuple, Self
 import msgspec
 
 from buzz_core.nostr import Event
+from buzz_core.protocol.chat.messages import Message, Thread
 from buzz_core.protocol.kinds import JOB_KINDS
-from buzz_core.protocol.messages import Message, Thread
 from buzz_core.protocol.tags import Order
 
 

@@ -35,9 +35,9 @@ from buzz_agents.harness.scheduling.request import (
     conversation_of,
 )
 from buzz_core.protocol import tags
-from buzz_core.protocol.agents import QUEUED, WORKING
-from buzz_core.protocol.messages import RequestStatus
-from buzz_core.protocol.usage import Spend
+from buzz_core.protocol.agents.directory import QUEUED, WORKING
+from buzz_core.protocol.agents.usage import Spend
+from buzz_core.protocol.chat.messages import RequestStatus
 from buzz_core.text import counted
 
 MAX_BATCH = 50

@@ -15,9 +15,9 @@ from buzz_agents.harness.state.recovery import EarlierRun
 from buzz_agents.harness.state.term import LeaseTerm
 from buzz_core.client.live_client import LiveClient
 from buzz_core.errors import BuzzError, Refused
-from buzz_core.protocol import checkpoints
-from buzz_core.protocol.checkpoints import Checkpoint
-from buzz_core.protocol.usage import Spend
+from buzz_core.protocol.agents import checkpoints
+from buzz_core.protocol.agents.checkpoints import Checkpoint
+from buzz_core.protocol.agents.usage import Spend
 
 log = logging.getLogger(__name__)
 

@@ -25,8 +25,8 @@ from buzz_core.client.transport.connection import Connection
 from buzz_core.errors import Banned, Busy, BuzzError, StorageError, UnknownKind
 from buzz_core.local.files import home, write_private
 from buzz_core.nostr import Event, Template
-from buzz_core.protocol import leases, observer
-from buzz_core.protocol.leases import LeaseClaim, LeaseHeartbeat, LeaseState
+from buzz_core.protocol.agents import leases, observer
+from buzz_core.protocol.agents.leases import LeaseClaim, LeaseHeartbeat, LeaseState
 from buzz_core.text import one_line
 
 log = logging.getLogger(__name__)

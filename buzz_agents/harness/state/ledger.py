@@ -14,11 +14,12 @@ from buzz_agents.harness.acp.processes import ProcessTree
 from buzz_agents.harness.scheduling.request import AgentRequest, ConversationKey, RequestState
 from buzz_core.client.state.progress import CATCH_UP_SECONDS
 from buzz_core.local.stores import open_database, transaction, truncate_log
-from buzz_core.protocol import checkpoints, tags
-from buzz_core.protocol.checkpoints import ChannelCheckpoint, Checkpoint, short
-from buzz_core.protocol.messages import RequestStatus
+from buzz_core.protocol import tags
+from buzz_core.protocol.agents import checkpoints
+from buzz_core.protocol.agents.checkpoints import ChannelCheckpoint, Checkpoint, short
+from buzz_core.protocol.agents.usage import Spend
+from buzz_core.protocol.chat.messages import RequestStatus
 from buzz_core.protocol.tags import Order
-from buzz_core.protocol.usage import Spend
 
 ENDED = "ended"
 """In place of a session that is full or on another disk. Its loss is announced."""

@@ -2,12 +2,14 @@
 
 from buzz_agents.harness.scheduling.request import AgentRequest
 from buzz_core.nostr import Event
-from buzz_core.protocol import checkpoints, jobs, reactions, tags
-from buzz_core.protocol.agents import QUEUED, WORKING
-from buzz_core.protocol.checkpoints import Checkpoint
-from buzz_core.protocol.jobs import Job
+from buzz_core.protocol import tags
+from buzz_core.protocol.agents import checkpoints, jobs
+from buzz_core.protocol.agents.checkpoints import Checkpoint
+from buzz_core.protocol.agents.directory import QUEUED, WORKING
+from buzz_core.protocol.agents.jobs import Job
+from buzz_core.protocol.chat import reactions
+from buzz_core.protocol.chat.messages import Message, RequestStatus
 from buzz_core.protocol.kinds import JOB_UPDATE_KINDS, MESSAGE_KINDS, Kind
-from buzz_core.protocol.messages import Message, RequestStatus
 from buzz_core.protocol.tags import Order
 
 GOODBYE_TAG = ("goodbye", "idle")

@@ -7,7 +7,7 @@ from buzz_agents.harness.config.harness_config import HarnessConfig
 from buzz_core.client.api.memory import MemoryApi
 from buzz_core.client.transport.http import HttpClient
 from buzz_core.errors import BuzzError
-from buzz_core.protocol.memory import CORE, CORE_BYTES, MemoryCipher, hash_of
+from buzz_core.protocol.agents.memory import CORE, CORE_BYTES, MemoryCipher, hash_of
 
 log = logging.getLogger(__name__)
 

@@ -11,12 +11,13 @@ from buzz_agents.harness.config.harness_config import HarnessConfig
 from buzz_agents.harness.scheduling.request import AgentRequest
 from buzz_core.client.state.people import People
 from buzz_core.nostr import to_npub
-from buzz_core.protocol import agents, tags
-from buzz_core.protocol.canvas import Canvas
-from buzz_core.protocol.channels import Channel
-from buzz_core.protocol.gates import RespondTo
-from buzz_core.protocol.messages import Message, Thread
-from buzz_core.protocol.profiles import Profile
+from buzz_core.protocol import tags
+from buzz_core.protocol.agents import directory
+from buzz_core.protocol.agents.gates import RespondTo
+from buzz_core.protocol.chat.canvas import Canvas
+from buzz_core.protocol.chat.channels import Channel
+from buzz_core.protocol.chat.messages import Message, Thread
+from buzz_core.protocol.people.profiles import Profile
 
 _RETRIED = (
     "[Retry]\nAn earlier turn on this ended before you had answered it there. Tools that you ran "
@@ -68,7 +69,7 @@ class PromptBuilder:
         """A runtime's own /commands can change its mode, so only the owner's are passed as such."""
         first = batch[0]
         me = self.people[self.config.identity.key]
-        text = agents.after_mentions(first.text, [me])
+        text = directory.after_mentions(first.text, [me])
         is_command = text.startswith("/") and text[1:].partition(" ")[0].replace("-", "").isalnum()
         is_owners_alone = len(batch) == 1 and first.author == self.config.owner
         return text if is_command and is_owners_alone else None

@@ -31,13 +31,14 @@ from buzz_agents.harness.turn.prompt import PromptBuilder
 from buzz_agents.harness.turn.session_manager import SessionManager
 from buzz_core.client.live_client import LiveClient
 from buzz_core.errors import Refused
-from buzz_core.protocol import observer as frames
-from buzz_core.protocol import presence, tags
-from buzz_core.protocol.agents import OwnerCommand
-from buzz_core.protocol.channels import Channel
+from buzz_core.protocol import tags
+from buzz_core.protocol.agents import observer as frames
+from buzz_core.protocol.agents.directory import OwnerCommand
+from buzz_core.protocol.agents.usage import Spend, Usage
+from buzz_core.protocol.chat import presence
+from buzz_core.protocol.chat.channels import Channel
+from buzz_core.protocol.chat.messages import Message
 from buzz_core.protocol.kinds import MESSAGE_KINDS
-from buzz_core.protocol.messages import Message
-from buzz_core.protocol.usage import Spend, Usage
 
 log = logging.getLogger(__name__)
 

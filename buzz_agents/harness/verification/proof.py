@@ -7,7 +7,7 @@ from buzz_core.client.live_client import LiveClient
 from buzz_core.nostr import Event, Filter
 from buzz_core.nostr.event import Tag
 from buzz_core.nostr.keys import is_hex_id
-from buzz_core.protocol.messages import Thread, thread_tags
+from buzz_core.protocol.chat.messages import Thread, thread_tags
 
 Claim = tuple[object, ...]
 

@@ -6,10 +6,12 @@ from buzz_agents.harness.verification.proof import Proof, fetch, thread_root_of
 from buzz_core.client.live_client import LiveClient
 from buzz_core.nostr import Event
 from buzz_core.nostr.keys import is_hex_id
-from buzz_core.protocol import messages, repos, tags, tickets
+from buzz_core.protocol import tags
+from buzz_core.protocol.chat import messages
+from buzz_core.protocol.git import repos, tickets
+from buzz_core.protocol.git.repos import Repo, RepoName
+from buzz_core.protocol.git.tickets import Ticket
 from buzz_core.protocol.kinds import GIT_KINDS, TICKET_KINDS, Kind
-from buzz_core.protocol.repos import Repo, RepoName
-from buzz_core.protocol.tickets import Ticket
 from buzz_core.workflows.verification import VerificationError
 
 

@@ -14,7 +14,8 @@ from buzz_core.client.state.conversation import Conversation
 from buzz_core.errors import InvalidInput, Refused
 from buzz_core.nostr import Event
 from buzz_core.nostr.event import Tag
-from buzz_core.protocol import jobs, tags
+from buzz_core.protocol import tags
+from buzz_core.protocol.agents import jobs
 from buzz_core.protocol.kinds import MESSAGE_KINDS
 from buzz_core.protocol.workflows import WorkflowOrigin, WorkflowSource
 from buzz_core.workflows.verification import VerificationError

@@ -8,10 +8,12 @@ from buzz_core.client.live_client import LiveClient
 from buzz_core.client.state.conversation import Conversation
 from buzz_core.client.state.progress import CATCH_UP_SECONDS
 from buzz_core.nostr import Event, Filter, Template
-from buzz_core.protocol import mentions, messages, reactions, tags, workflows
-from buzz_core.protocol.agents import QUEUED, WORKING
+from buzz_core.protocol import tags, workflows
+from buzz_core.protocol.agents.directory import QUEUED, WORKING
+from buzz_core.protocol.chat import messages, reactions
+from buzz_core.protocol.chat.messages import Message, Thread
 from buzz_core.protocol.kinds import Kind
-from buzz_core.protocol.messages import Message, Thread
+from buzz_core.protocol.people import mentions
 from buzz_core.protocol.workflows import Workflow, WorkflowOrigin, WorkflowRun, WorkflowSource
 from buzz_core.workflows import templates, trigger_fields
 from buzz_core.workflows.definition import Trigger, WorkflowDefinition, WorkflowStep, if_enabled

@@ -21,10 +21,10 @@ from buzz_core.client.live_client import LiveClient
 from buzz_core.errors import Busy, BuzzError, InvalidInput, Unreachable
 from buzz_core.local import files, pins
 from buzz_core.nostr.address import RelayAddress
-from buzz_core.protocol import messages, presence
-from buzz_core.protocol.agents import CommandVerb, OwnerCommand
-from buzz_core.protocol.channels import FORUM
-from buzz_core.protocol.presence import PresenceStatus
+from buzz_core.protocol.agents.directory import CommandVerb, OwnerCommand
+from buzz_core.protocol.chat import messages, presence
+from buzz_core.protocol.chat.channels import FORUM
+from buzz_core.protocol.chat.presence import PresenceStatus
 
 ONLINE_SECONDS = 60
 _OFFLINE_SECONDS = 30

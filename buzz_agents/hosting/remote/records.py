@@ -7,7 +7,7 @@ import msgspec
 
 from buzz_core.errors import BuzzError, StorageError
 from buzz_core.local.stores import Document
-from buzz_core.protocol.gates import Gate
+from buzz_core.protocol.agents.gates import Gate
 
 DEPLOYMENT = "deployment.json"
 NEXT_LAUNCH = "It runs with its earlier settings. The new ones apply once you stop and start it."

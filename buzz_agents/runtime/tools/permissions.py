@@ -9,7 +9,7 @@ from typing import Any
 
 from buzz_agents.runtime.tools.toolbox import McpTool
 from buzz_core.local.files import home
-from buzz_core.protocol import media
+from buzz_core.protocol.chat import media
 
 _KINDS = {
     "shell": "execute",

@@ -17,7 +17,7 @@ from buzz_agents.runtime.history import InlineImage, ToolResult, truncate_middle
 from buzz_agents.runtime.llm.api import ToolDefinition
 from buzz_agents.runtime.tools.connection import McpConnection, StdioServerSpec
 from buzz_core.errors import BuzzError
-from buzz_core.protocol.media import PICTURES
+from buzz_core.protocol.chat.media import PICTURES
 
 _MAX_NAME_CHARACTERS = 64
 _MAX_PICTURE_CHARACTERS = 5 * 2**20

@@ -12,7 +12,7 @@ from buzz_agents.tools.dev import files
 from buzz_agents.tools.identity import http_client_from_environment
 from buzz_core.client.api import transfers
 from buzz_core.errors import InvalidInput, Unreachable
-from buzz_core.protocol import media
+from buzz_core.protocol.chat import media
 from buzz_core.text import one_line
 
 MAX_SOURCE_BYTES = 20 * 2**20

@@ -8,8 +8,9 @@ from buzz_core.client.api.queries import Queries
 from buzz_core.client.state.relay_state import RelayState
 from buzz_core.client.transport.http import HttpClient
 from buzz_core.nostr import Event, Filter
-from buzz_core.protocol import members, tags
-from buzz_core.protocol.channels import ChannelChanges
+from buzz_core.protocol import tags
+from buzz_core.protocol.chat.channels import ChannelChanges
+from buzz_core.protocol.chat.messages import Message
 from buzz_core.protocol.kinds import (
     ADDRESSED_KINDS,
     CHANNEL_KINDS,
@@ -18,8 +19,8 @@ from buzz_core.protocol.kinds import (
     RECORD_KINDS,
     Kind,
 )
-from buzz_core.protocol.messages import Message
-from buzz_core.protocol.profiles import Profile
+from buzz_core.protocol.people import members
+from buzz_core.protocol.people.profiles import Profile
 from buzz_core.text import one_line
 
 PAGE = 50

@@ -7,8 +7,8 @@ from buzz_core.client.state.conversation import Conversation
 from buzz_core.client.workspace import Workspace
 from buzz_core.errors import Conflict
 from buzz_core.merge import merge
-from buzz_core.protocol import canvas, messages
-from buzz_core.protocol.canvas import Canvas
+from buzz_core.protocol.chat import canvas, messages
+from buzz_core.protocol.chat.canvas import Canvas
 from buzz_core.text import printable
 
 MAX_REVISIONS = 200

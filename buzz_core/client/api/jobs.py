@@ -6,12 +6,14 @@ from dataclasses import dataclass, replace
 from buzz_core.client.api.queries import Queries
 from buzz_core.errors import InvalidInput, NotFound
 from buzz_core.nostr import Event
-from buzz_core.protocol import jobs, messages, relay_info, tags
+from buzz_core.protocol import relay_info, tags
+from buzz_core.protocol.agents import jobs
+from buzz_core.protocol.agents.jobs import DEFAULT_TIMEOUT_SECONDS, MAX_DEPTH, Job, JobRequest
+from buzz_core.protocol.chat import messages
+from buzz_core.protocol.chat.messages import Thread
 from buzz_core.protocol.compose import compose
-from buzz_core.protocol.jobs import DEFAULT_TIMEOUT_SECONDS, MAX_DEPTH, Job, JobRequest
 from buzz_core.protocol.kinds import FORUM_KINDS, JOB_KINDS, Kind
-from buzz_core.protocol.members import Role
-from buzz_core.protocol.messages import Thread
+from buzz_core.protocol.people.members import Role
 from buzz_core.text import one_line
 
 _IDS_PER_QUERY = 100

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from buzz_core.client.transport.http import HttpClient
 from buzz_core.errors import Conflict, NotFound
 from buzz_core.nostr import Event
-from buzz_core.protocol import memory
-from buzz_core.protocol.memory import CORE, MemoryCipher, MemoryEntry
+from buzz_core.protocol.agents import memory
+from buzz_core.protocol.agents.memory import CORE, MemoryCipher, MemoryEntry
 from buzz_core.protocol.relay_info import CHECKED_MEMORY
 
 _SETTLE_SECONDS = 1

@@ -10,26 +10,18 @@ from buzz_core.client.transport.http import HttpClient, Receipt
 from buzz_core.errors import InvalidInput, InvalidKey, NotFound
 from buzz_core.nostr import Event, Filter, parse_public_key, to_npub
 from buzz_core.nostr.keys import is_hex_id
-from buzz_core.protocol import (
-    agents,
-    archived_identities,
-    canvas,
-    channels,
-    media,
-    members,
-    messages,
-    profiles,
-    reactions,
-    tags,
-)
-from buzz_core.protocol.canvas import Canvas
-from buzz_core.protocol.channels import Channel
+from buzz_core.protocol import tags
+from buzz_core.protocol.agents import directory
+from buzz_core.protocol.chat import canvas, channels, media, messages, reactions
+from buzz_core.protocol.chat.canvas import Canvas
+from buzz_core.protocol.chat.channels import Channel
+from buzz_core.protocol.chat.media import File
+from buzz_core.protocol.chat.messages import Message, Thread
 from buzz_core.protocol.compose import OutgoingMessage, compose
 from buzz_core.protocol.kinds import Kind
-from buzz_core.protocol.media import File
-from buzz_core.protocol.members import Role
-from buzz_core.protocol.messages import Message, Thread
-from buzz_core.protocol.profiles import Profile
+from buzz_core.protocol.people import archived_identities, members, profiles
+from buzz_core.protocol.people.members import Role
+from buzz_core.protocol.people.profiles import Profile
 
 _CHANNELS_PER_QUERY = 100
 
@@ -89,7 +81,7 @@ class Queries:
 
     async def people(self, keys: Collection[str] | None = None) -> People:
         people = People()
-        for wanted in (profiles.of(keys), agents.directory()):
+        for wanted in (profiles.of(keys), directory.directory()):
             for record in await self.http.query_all(wanted):
                 people.apply(record)
         return people

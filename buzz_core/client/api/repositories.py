@@ -13,8 +13,10 @@ from buzz_core.client.api.queries import Queries
 from buzz_core.client.transport.http import HttpClient, Receipt
 from buzz_core.errors import InvalidInput, NotFound, Unsupported
 from buzz_core.nostr import Event, Filter, Template, nipoa
-from buzz_core.protocol import kept_refs, repos, tags, tickets
-from buzz_core.protocol.kept_refs import (
+from buzz_core.protocol import tags
+from buzz_core.protocol.chat.messages import Message
+from buzz_core.protocol.git import kept_refs, repos, tickets
+from buzz_core.protocol.git.kept_refs import (
     DropRequest,
     DropResult,
     KeptRefListing,
@@ -22,12 +24,11 @@ from buzz_core.protocol.kept_refs import (
     RestoreRequest,
     RestoreResult,
 )
+from buzz_core.protocol.git.repos import Refs, Repo, RepoLink, RepoName
+from buzz_core.protocol.git.tickets import Ticket, TicketStatus, Tip
 from buzz_core.protocol.kinds import STATUS_KINDS, TICKET_KINDS, Kind
-from buzz_core.protocol.members import ADMIN_ROLES
-from buzz_core.protocol.messages import Message
+from buzz_core.protocol.people.members import ADMIN_ROLES
 from buzz_core.protocol.relay_info import GIT_RULES
-from buzz_core.protocol.repos import Refs, Repo, RepoLink, RepoName
-from buzz_core.protocol.tickets import Ticket, TicketStatus, Tip
 
 T = TypeVar("T")
 

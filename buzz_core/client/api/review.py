@@ -15,9 +15,9 @@ from buzz_core.errors import NotFound
 from buzz_core.local import git
 from buzz_core.local.files import private_folder
 from buzz_core.nostr import nip98
+from buzz_core.protocol.git.repos import RepoName
+from buzz_core.protocol.git.tickets import Tip
 from buzz_core.protocol.kinds import Kind
-from buzz_core.protocol.repos import RepoName
-from buzz_core.protocol.tickets import Tip
 
 _LISTING_BYTES = 1024 * 1024
 _DIFF = ("diff", "--no-color", "--no-ext-diff", "--no-textconv", "--find-renames")

@@ -10,10 +10,11 @@ from buzz_core.client.state.relay_state import RelayState
 from buzz_core.client.transport.http import HttpClient
 from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Filter
-from buzz_core.protocol import canvas, channels, search, tags, views
-from buzz_core.protocol.canvas import Canvas
+from buzz_core.protocol import tags
+from buzz_core.protocol.chat import canvas, channels, search, views
+from buzz_core.protocol.chat.canvas import Canvas
+from buzz_core.protocol.chat.messages import Message
 from buzz_core.protocol.kinds import MESSAGE_KINDS
-from buzz_core.protocol.messages import Message
 
 PAGE = 30
 _FILTERS_PER_REQUEST = 10

@@ -14,8 +14,8 @@ import filetype
 from buzz_core.client.transport.http import HttpClient
 from buzz_core.errors import InvalidInput, NotFound, Refused
 from buzz_core.local.files import private_file
-from buzz_core.protocol import media
-from buzz_core.protocol.media import File
+from buzz_core.protocol.chat import media
+from buzz_core.protocol.chat.media import File
 from buzz_core.text import one_line
 
 MAX_BYTES = 500 * 2**20

@@ -7,7 +7,8 @@ from msgspec.structs import replace
 from buzz_core.client.transport.http import HttpClient, Receipt
 from buzz_core.errors import InvalidInput, NotFound, Refused, Unreachable, Unsupported
 from buzz_core.nostr import Template
-from buzz_core.protocol import dms, messages, workflow_secrets, workflows
+from buzz_core.protocol import workflow_secrets, workflows
+from buzz_core.protocol.chat import dms, messages
 from buzz_core.protocol.relay_info import WORKFLOW_RUNS, WORKFLOW_SECRETS
 from buzz_core.protocol.workflow_secrets import EncryptedSecret, SecretInfo
 from buzz_core.protocol.workflows import Workflow, WorkflowRun

@@ -10,14 +10,15 @@ from buzz_core.client.state.job_trees import JobTrees
 from buzz_core.client.storage.cache import END_OF_TIME
 from buzz_core.client.storage.outbox import OutboxEntry
 from buzz_core.nostr import Event
-from buzz_core.protocol import presence, reactions, tags
-from buzz_core.protocol.agents import QUEUED, WORKING
-from buzz_core.protocol.canvas import Canvas
-from buzz_core.protocol.channels import Channel
+from buzz_core.protocol import tags
+from buzz_core.protocol.agents.directory import QUEUED, WORKING
+from buzz_core.protocol.chat import presence, reactions
+from buzz_core.protocol.chat.canvas import Canvas
+from buzz_core.protocol.chat.channels import Channel
+from buzz_core.protocol.chat.messages import Message, Thread
+from buzz_core.protocol.chat.system import SystemLine
 from buzz_core.protocol.kinds import DELETE_KINDS, JOB_KINDS, MESSAGE_KINDS, Kind
-from buzz_core.protocol.members import ADMIN_ROLES, Role
-from buzz_core.protocol.messages import Message, Thread
-from buzz_core.protocol.system import SystemLine
+from buzz_core.protocol.people.members import ADMIN_ROLES, Role
 
 MAX_UNREAD = 100
 """Counting stops here."""

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from operator import attrgetter
 
 from buzz_core.client.storage.outbox import OutboxEntry
-from buzz_core.protocol.messages import Message
-from buzz_core.protocol.system import SystemLine
+from buzz_core.protocol.chat.messages import Message
+from buzz_core.protocol.chat.system import SystemLine
 
 BY_ORDER = attrgetter("order")
 

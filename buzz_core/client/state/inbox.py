@@ -7,7 +7,7 @@ from operator import attrgetter
 from buzz_core.client.state.conversation import Conversation
 from buzz_core.client.state.relay_state import RelayState
 from buzz_core.client.storage.cache import Cache
-from buzz_core.protocol.messages import Message
+from buzz_core.protocol.chat.messages import Message
 
 MAX_ITEMS = 100
 """Of each reason."""

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Callable
 
 from buzz_core.nostr import Event
-from buzz_core.protocol import jobs
-from buzz_core.protocol.jobs import Job
-from buzz_core.protocol.messages import Thread
+from buzz_core.protocol.agents import jobs
+from buzz_core.protocol.agents.jobs import Job
+from buzz_core.protocol.chat.messages import Thread
 
 
 class JobTrees:

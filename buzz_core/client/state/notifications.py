@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from buzz_core.nostr import Event
-from buzz_core.protocol.messages import Message
+from buzz_core.protocol.chat.messages import Message
 
 
 class ChannelsChanged(Struct, frozen=True):

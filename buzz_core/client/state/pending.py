@@ -4,8 +4,8 @@ import time
 
 from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Event, Keys
-from buzz_core.protocol import drafts
-from buzz_core.protocol.drafts import AgentDraft
+from buzz_core.protocol.agents import drafts
+from buzz_core.protocol.agents.drafts import AgentDraft
 from buzz_core.protocol.workflows import WorkflowApproval
 
 

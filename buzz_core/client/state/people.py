@@ -7,11 +7,12 @@ from dataclasses import replace
 
 from buzz_core.errors import InvalidInput, InvalidKey, NotFound
 from buzz_core.nostr import Event, parse_public_key, to_npub
-from buzz_core.protocol import agents, names, profiles
-from buzz_core.protocol.gates import Gate
+from buzz_core.protocol.agents import directory
+from buzz_core.protocol.agents.gates import Gate
+from buzz_core.protocol.chat.presence import PresenceStatus
 from buzz_core.protocol.kinds import Kind
-from buzz_core.protocol.presence import PresenceStatus
-from buzz_core.protocol.profiles import Profile
+from buzz_core.protocol.people import names, profiles
+from buzz_core.protocol.people.profiles import Profile
 
 _LIKE_A_KEY = re.compile(r"(?i)(nsec|npub)1[0-9a-z]{20}|[0-9a-f]{32}")
 _BADGE_CHARACTERS = 13
@@ -88,7 +89,7 @@ class People:
         return [self[key] for key in self.records if not self.is_deleted(key)]
 
     def _apply_agent(self, record: Event) -> bool:
-        key = (record.pubkey, agents.subject_of(record))
+        key = (record.pubkey, directory.subject_of(record))
         is_new = record.supersedes(self._agent_records.get(key))
         if is_new:
             self._agent_records[key] = record
@@ -104,11 +105,11 @@ class People:
     def gate_of(self, agent: str, owner: str | None = None) -> Gate | None:
         """Return whom an agent answers, if its owner has signed a record that says."""
         record = self.agent_record(agent, owner)
-        return agents.gate_of(record) if record else None
+        return directory.gate_of(record) if record else None
 
     def is_deleted(self, agent: str) -> bool:
         record = self.agent_record(agent)
-        return record is not None and agents.is_deleted(record)
+        return record is not None and directory.is_deleted(record)
 
     def keys_named(self, name: str) -> list[str]:
         name = name.strip().lstrip("@").casefold()

@@ -7,8 +7,8 @@ from enum import Enum, auto
 from buzz_core.client.state.conversation import Conversation
 from buzz_core.client.state.entries import Post
 from buzz_core.client.state.relay_state import RelayState
-from buzz_core.protocol.agents import WORKING, OwnerCommand
-from buzz_core.protocol.messages import Message, RequestStatus
+from buzz_core.protocol.agents.directory import WORKING, OwnerCommand
+from buzz_core.protocol.chat.messages import Message, RequestStatus
 
 CATCH_UP_SECONDS = 24 * 3600
 """How long an agent that was away still owes an answer."""

@@ -12,14 +12,16 @@ from buzz_core.client.state.pending import PendingDrafts, PendingWorkflowApprova
 from buzz_core.client.state.people import People
 from buzz_core.client.storage.outbox import LATE_SECONDS, OutboxEntry
 from buzz_core.nostr import Event
-from buzz_core.protocol import approvals, channels, dms, members, presence
-from buzz_core.protocol.approvals import Approval, ApprovalStatus
-from buzz_core.protocol.channels import Channel
-from buzz_core.protocol.drafts import AgentDraft
+from buzz_core.protocol.agents import approvals
+from buzz_core.protocol.agents.approvals import Approval, ApprovalStatus
+from buzz_core.protocol.agents.drafts import AgentDraft
+from buzz_core.protocol.chat import channels, dms, presence
+from buzz_core.protocol.chat.channels import Channel
+from buzz_core.protocol.chat.messages import Message
+from buzz_core.protocol.chat.presence import PresenceStatus
 from buzz_core.protocol.kinds import MESSAGE_KINDS, Kind
-from buzz_core.protocol.messages import Message
-from buzz_core.protocol.presence import PresenceStatus
-from buzz_core.protocol.profiles import Profile
+from buzz_core.protocol.people import members
+from buzz_core.protocol.people.profiles import Profile
 from buzz_core.protocol.tags import Order
 
 

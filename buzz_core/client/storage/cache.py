@@ -24,7 +24,9 @@ from buzz_core.local.stores import (
 )
 from buzz_core.nostr import Event
 from buzz_core.nostr.event import Timestamp, replacement_slot
-from buzz_core.protocol import erasure, reactions, tags
+from buzz_core.protocol import tags
+from buzz_core.protocol.chat import erasure, reactions
+from buzz_core.protocol.chat.messages import Message, Thread
 from buzz_core.protocol.kinds import (
     CHANNEL_STATE_KINDS,
     DELETE_KINDS,
@@ -32,7 +34,6 @@ from buzz_core.protocol.kinds import (
     MESSAGE_KINDS,
     Kind,
 )
-from buzz_core.protocol.messages import Message, Thread
 from buzz_core.protocol.tags import Order
 
 log = logging.getLogger(__name__)

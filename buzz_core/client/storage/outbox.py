@@ -9,11 +9,11 @@ from msgspec.structs import replace
 
 from buzz_core.local.stores import open_database, reading, select, transaction, truncate_log
 from buzz_core.nostr import Event, Template
-from buzz_core.protocol import messages
+from buzz_core.protocol.chat import messages
+from buzz_core.protocol.chat.media import File
+from buzz_core.protocol.chat.messages import Message, Thread
 from buzz_core.protocol.compose import OutgoingMessage
 from buzz_core.protocol.kinds import FORUM_KINDS
-from buzz_core.protocol.media import File
-from buzz_core.protocol.messages import Message, Thread
 
 LATE_SECONDS = 2
 

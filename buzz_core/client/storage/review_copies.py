@@ -5,8 +5,8 @@ import shutil
 from pathlib import Path
 
 from buzz_core.client.transport.http import HttpClient
-from buzz_core.protocol import repos
-from buzz_core.protocol.repos import RepoName
+from buzz_core.protocol.git import repos
+from buzz_core.protocol.git.repos import RepoName
 
 _FOLDER = "reviews"
 

@@ -8,10 +8,10 @@ from enum import Enum, auto
 
 from buzz_core.client.live_client import LiveClient
 from buzz_core.client.state import notifications
-from buzz_core.protocol import observer, usage
-from buzz_core.protocol.drafts import AgentDraft
-from buzz_core.protocol.observer import HarnessReport, OwnerControl, SessionUpdate, Telemetry
-from buzz_core.protocol.usage import Spend
+from buzz_core.protocol.agents import observer, usage
+from buzz_core.protocol.agents.drafts import AgentDraft
+from buzz_core.protocol.agents.observer import HarnessReport, OwnerControl, SessionUpdate, Telemetry
+from buzz_core.protocol.agents.usage import Spend
 
 UNFINISHED = "unfinished"
 """The status of a tool call whose turn ended with no result, as when it is denied."""

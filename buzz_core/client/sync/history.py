@@ -12,7 +12,8 @@ from buzz_core.client.storage.cache import END_OF_TIME, Cache, CachedRange
 from buzz_core.client.transport.http import HttpClient
 from buzz_core.client.transport.relay_clock import OVERLAP_SECONDS
 from buzz_core.nostr import Event
-from buzz_core.protocol import canvas, tags
+from buzz_core.protocol import tags
+from buzz_core.protocol.chat import canvas
 from buzz_core.protocol.kinds import AMENDING_KINDS, TIMELINE_KINDS, Kind
 
 PAGE = 200

@@ -24,8 +24,8 @@ from buzz_core.errors import (
     Unreachable,
 )
 from buzz_core.nostr import Event
-from buzz_core.protocol.agents import OwnerCommand
-from buzz_core.protocol.messages import Thread
+from buzz_core.protocol.agents.directory import OwnerCommand
+from buzz_core.protocol.chat.messages import Thread
 
 log = logging.getLogger(__name__)
 

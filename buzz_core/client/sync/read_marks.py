@@ -10,7 +10,7 @@ from buzz_core.client.state.relay_state import RelayState
 from buzz_core.client.storage.cache import Cache
 from buzz_core.errors import BuzzError, StorageError
 from buzz_core.nostr import Event, Template
-from buzz_core.protocol import read_state
+from buzz_core.protocol.chat import read_state
 from buzz_core.protocol.tags import Order
 
 log = logging.getLogger(__name__)

@@ -20,23 +20,13 @@ from buzz_core.client.transport import failures
 from buzz_core.client.transport.http import HttpClient
 from buzz_core.errors import BuzzError, StorageError, Unreachable
 from buzz_core.nostr import Event, Filter
-from buzz_core.protocol import (
-    agents,
-    approvals,
-    channels,
-    dms,
-    drafts,
-    members,
-    observer,
-    presence,
-    profiles,
-    read_state,
-    tags,
-    workflows,
-)
+from buzz_core.protocol import tags, workflows
+from buzz_core.protocol.agents import approvals, directory, drafts, observer
+from buzz_core.protocol.chat import channels, dms, presence, read_state
+from buzz_core.protocol.chat.system import SystemEventType, SystemLine
 from buzz_core.protocol.kinds import Kind
+from buzz_core.protocol.people import members, profiles
 from buzz_core.protocol.relay_info import GENEROUS_RATE, LIVE_DIRECTORY, WORKFLOW_RUNS, RelayInfo
-from buzz_core.protocol.system import SystemEventType, SystemLine
 
 if TYPE_CHECKING:
     from buzz_core.client.transport.connection import Connection
@@ -236,7 +226,7 @@ class StateSync:
                 self.apply(*await self._http.query_all(wanted))
 
     async def _read_directory(self) -> None:
-        for wanted in (profiles.of(), profiles.statuses(), agents.directory()):
+        for wanted in (profiles.of(), profiles.statuses(), directory.directory()):
             self.apply(*await self._http.query_all(wanted))
 
     async def _exchange_presence(self, connection: Connection) -> None:

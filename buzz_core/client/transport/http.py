@@ -26,7 +26,8 @@ from buzz_core.errors import (
 from buzz_core.local import own_port, pinning, pins
 from buzz_core.nostr import Event, Filter, Template, nip98
 from buzz_core.nostr.address import RelayAddress
-from buzz_core.protocol import media, roster
+from buzz_core.protocol.chat import media
+from buzz_core.protocol.people import roster
 from buzz_core.protocol.relay_info import RelayInfo
 
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ from buzz_core.personas.model import BLANK, Bundle, Persona, slug
 from buzz_core.personas.parsing import field_reader, values
 from buzz_core.personas.parsing.field_reader import FieldReader, InvalidValue, merged, put
 from buzz_core.personas.parsing.problems import FileProblem, FileProblems
-from buzz_core.protocol import memory
+from buzz_core.protocol.agents import memory
 
 FAMILY = "snapshot"
 MAX_BYTES = 50 * 2**20

@@ -10,9 +10,9 @@ from buzz_agents.hosting.agent_config import AgentConfig
 from buzz_agents.hosting.agents import CANNOT_BAN, AgentHost
 from buzz_core.client.state.conversation import Conversation
 from buzz_core.errors import InvalidInput, Unreachable
-from buzz_core.protocol.agents import CommandVerb
-from buzz_core.protocol.members import Role
-from buzz_core.protocol.profiles import Profile
+from buzz_core.protocol.agents.directory import CommandVerb
+from buzz_core.protocol.people.members import Role
+from buzz_core.protocol.people.profiles import Profile
 from buzz_core.protocol.relay_info import AGENT_BANS
 from buzz_tui.context import Context
 from buzz_tui.screens.agents.forms import EditAgentForm

@@ -13,8 +13,8 @@ from buzz_agents.hosting import built_in, runtimes
 from buzz_agents.hosting.agent_config import AgentConfig
 from buzz_core import patch
 from buzz_core.errors import BuzzError, InvalidInput
-from buzz_core.protocol.drafts import AgentDraft, Proposal
-from buzz_core.protocol.gates import Gate, RespondTo
+from buzz_core.protocol.agents.drafts import AgentDraft, Proposal
+from buzz_core.protocol.agents.gates import Gate, RespondTo
 from buzz_core.text import one_line, printable
 from buzz_tui.screens.agents.actions import start_agent
 from buzz_tui.screens.agents.forms import AgentForm, EditAgentForm, ProposedChange

@@ -18,7 +18,7 @@ from buzz_agents.hosting.agents import AgentHost, check_job
 from buzz_agents.hosting.remote.records import MayBeRunning, RemoteTarget
 from buzz_core.client.state.conversation import Conversation
 from buzz_core.errors import InvalidInput
-from buzz_core.protocol.drafts import AgentDraft
+from buzz_core.protocol.agents.drafts import AgentDraft
 from buzz_core.text import counted, printable
 from buzz_tui.context import Context
 from buzz_tui.screens.agents.place_fields import PlaceFields

@@ -13,8 +13,8 @@ from textual.widgets import OptionList
 from buzz_core.client.api.memory import MemoryApi
 from buzz_core.client.workspace import Workspace
 from buzz_core.errors import BuzzError
-from buzz_core.protocol.memory import CORE, CORE_BYTES, MemoryCipher, MemoryEntry
-from buzz_core.protocol.profiles import Profile
+from buzz_core.protocol.agents.memory import CORE, CORE_BYTES, MemoryCipher, MemoryEntry
+from buzz_core.protocol.people.profiles import Profile
 from buzz_core.text import counted, one_line, printable, size_label
 from buzz_tui import clock
 from buzz_tui.screens.common.listing import Listing, ListRow

@@ -13,8 +13,8 @@ from textual.widgets import OptionList, Static
 
 from buzz_core.client.state import notifications
 from buzz_core.errors import BuzzError
-from buzz_core.protocol.profiles import Profile
-from buzz_core.protocol.usage import Spend
+from buzz_core.protocol.agents.usage import Spend
+from buzz_core.protocol.people.profiles import Profile
 from buzz_tui.context import Context
 from buzz_tui.screens.agents.actions import AgentActions
 from buzz_tui.screens.agents.activity import activity_lines

@@ -15,7 +15,7 @@ from buzz_core.client.state.people import People
 from buzz_core.errors import InvalidInput
 from buzz_core.nostr import to_npub
 from buzz_core.nostr.keys import is_hex_id
-from buzz_core.protocol.gates import Gate, RespondTo
+from buzz_core.protocol.agents.gates import Gate, RespondTo
 from buzz_tui.screens.agents.summary import GATE_NAMES
 from buzz_tui.screens.common.form import Form, field, focus_on_error, text_input
 from buzz_tui.widgets.common.choice import Choice

@@ -10,10 +10,10 @@ from buzz_agents.hosting.agents import AgentHost
 from buzz_agents.hosting.remote.records import RemoteTarget
 from buzz_core.client.state.conversation import Conversation
 from buzz_core.client.workspace import Workspace
-from buzz_core.protocol.gates import Gate, RespondTo
-from buzz_core.protocol.observer import HarnessReport
-from buzz_core.protocol.profiles import Profile
-from buzz_core.protocol.usage import Spend
+from buzz_core.protocol.agents.gates import Gate, RespondTo
+from buzz_core.protocol.agents.observer import HarnessReport
+from buzz_core.protocol.agents.usage import Spend
+from buzz_core.protocol.people.profiles import Profile
 from buzz_core.text import counted, one_line
 from buzz_tui import paths
 from buzz_tui.widgets.text import titles

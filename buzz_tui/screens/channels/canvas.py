@@ -16,8 +16,8 @@ from buzz_core.client.state.conversation import Conversation
 from buzz_core.client.workspace import Workspace
 from buzz_core.errors import BuzzError, Conflict
 from buzz_core.merge import MAX_COMPARED_LINES, first_conflict
-from buzz_core.protocol import search
-from buzz_core.protocol.canvas import Canvas
+from buzz_core.protocol.chat import search
+from buzz_core.protocol.chat.canvas import Canvas
 from buzz_core.text import counted, printable
 from buzz_tui import clock
 from buzz_tui.context import Context

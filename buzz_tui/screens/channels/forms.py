@@ -6,8 +6,8 @@ from textual.widgets import Static
 from buzz_core.client.state.conversation import Conversation
 from buzz_core.client.workspace import Workspace
 from buzz_core.errors import InvalidInput
-from buzz_core.protocol.channels import ChannelChanges, Visibility
-from buzz_core.protocol.members import Role
+from buzz_core.protocol.chat.channels import ChannelChanges, Visibility
+from buzz_core.protocol.people.members import Role
 from buzz_core.text import one_line
 from buzz_tui.screens.common.form import Form, field, focus_on_error, text_input
 from buzz_tui.widgets.common.choice import Choice

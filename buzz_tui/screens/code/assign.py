@@ -6,7 +6,7 @@ from functools import partial
 from buzz_core.client.api.repositories import RepositoryApi, TicketState
 from buzz_core.client.state.conversation import Conversation
 from buzz_core.errors import InvalidInput
-from buzz_core.protocol.profiles import Profile
+from buzz_core.protocol.people.profiles import Profile
 from buzz_core.text import one_line
 from buzz_tui.screens.common.form import PromptForm
 from buzz_tui.screens.common.picker import Picker, PickerItem

@@ -12,9 +12,9 @@ from buzz_core.client.api.repositories import RepositoryApi, TicketState
 from buzz_core.client.state.conversation import Conversation
 from buzz_core.client.workspace import Workspace
 from buzz_core.errors import InvalidInput
-from buzz_core.protocol import mentions
-from buzz_core.protocol.repos import RepoName
-from buzz_core.protocol.tickets import TicketStatus
+from buzz_core.protocol.git.repos import RepoName
+from buzz_core.protocol.git.tickets import TicketStatus
+from buzz_core.protocol.people import mentions
 from buzz_tui.context import Context
 from buzz_tui.screens.code import shell_commands
 from buzz_tui.screens.common.form import DraftForm, Form, field, focus_on_error, text_input

@@ -6,8 +6,8 @@ from textual.content import Content
 
 from buzz_core.client.api.repositories import RepositoryApi
 from buzz_core.client.workspace import Workspace
-from buzz_core.protocol.kept_refs import KeepReason, KeptRef, KeptRefQuery, RestoreRequest
-from buzz_core.protocol.repos import RepoName, short_name
+from buzz_core.protocol.git.kept_refs import KeepReason, KeptRef, KeptRefQuery, RestoreRequest
+from buzz_core.protocol.git.repos import RepoName, short_name
 from buzz_tui import clock
 from buzz_tui.screens.code.reloader import Reloader
 from buzz_tui.screens.common.form import Confirm

@@ -4,7 +4,7 @@ from rich.cells import cell_len
 from rich.text import Text
 
 from buzz_core.client.api.review import ChangedFile
-from buzz_core.protocol.tickets import TicketStatus
+from buzz_core.protocol.git.tickets import TicketStatus
 from buzz_core.text import one_line
 from buzz_tui.theme import palette
 

@@ -10,7 +10,7 @@ from textual.content import Content
 from textual.widgets import OptionList
 
 from buzz_core.client.api.repositories import RepositoryApi
-from buzz_core.protocol.repos import Repo, RepoName
+from buzz_core.protocol.git.repos import Repo, RepoName
 from buzz_core.text import counted
 from buzz_tui.screens.code import shell_commands
 from buzz_tui.screens.code.forms import RepositoryForm

@@ -3,7 +3,7 @@
 import shlex
 
 from buzz_core.client.api.repositories import TicketState
-from buzz_core.protocol.repos import RepoName
+from buzz_core.protocol.git.repos import RepoName
 from buzz_tui.context import Context
 
 

@@ -19,8 +19,8 @@ from buzz_core.client.api.review import ChangeSet, changes_of
 from buzz_core.client.state.conversation import Conversation
 from buzz_core.client.state.relay_state import RelayState
 from buzz_core.errors import BuzzError, NotFound
-from buzz_core.protocol.profiles import Profile
-from buzz_core.protocol.tickets import TicketStatus
+from buzz_core.protocol.git.tickets import TicketStatus
+from buzz_core.protocol.people.profiles import Profile
 from buzz_core.text import counted, one_line
 from buzz_tui import clock, terminal
 from buzz_tui.screens.code import labels, shell_commands

@@ -11,8 +11,8 @@ from textual.widgets import Static
 from buzz_core.client.api.repositories import RepositoryApi, TicketState
 from buzz_core.client.state.relay_state import RelayState
 from buzz_core.errors import Refused, Unreachable
-from buzz_core.protocol.kept_refs import KeptRefQuery
-from buzz_core.protocol.repos import Repo, RepoName
+from buzz_core.protocol.git.kept_refs import KeptRefQuery
+from buzz_core.protocol.git.repos import Repo, RepoName
 from buzz_tui import clock
 from buzz_tui.screens.code import shell_commands
 from buzz_tui.screens.code.forms import IssueForm

@@ -13,8 +13,8 @@ from textual.widgets import Input, OptionList, Static
 from textual.widgets.option_list import Option
 
 from buzz_core.client.state.relay_state import RelayState
-from buzz_core.protocol.canvas import Canvas
-from buzz_core.protocol.messages import Message
+from buzz_core.protocol.chat.canvas import Canvas
+from buzz_core.protocol.chat.messages import Message
 from buzz_tui import clock
 from buzz_tui.screens.common.overlay import Overlay
 from buzz_tui.widgets.common.bars import Hint, KeyBar, TitleBar

@@ -12,8 +12,8 @@ from buzz_core.client.api.audit_trail import AuditEntry, AuditTrail
 from buzz_core.client.workspace import Workspace
 from buzz_core.errors import BuzzError
 from buzz_core.nostr import to_npub
-from buzz_core.protocol.messages import Message
-from buzz_core.protocol.profiles import Profile
+from buzz_core.protocol.chat.messages import Message
+from buzz_core.protocol.people.profiles import Profile
 from buzz_core.text import counted
 from buzz_tui import clock
 from buzz_tui.screens.common.listing import Listing, ListRow

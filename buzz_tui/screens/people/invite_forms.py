@@ -11,7 +11,7 @@ from buzz_agents.hosting import sharing
 from buzz_agents.hosting.own_relay import OwnRelay
 from buzz_agents.hosting.sharing import Sharing, SharingMethod
 from buzz_core.client.transport.http import HttpClient
-from buzz_core.protocol.roster import InviteTerms
+from buzz_core.protocol.people.roster import InviteTerms
 from buzz_tui.screens.common.form import Form, field, focus_on_error, text_input
 from buzz_tui.widgets.common.choice import Choice
 

@@ -7,7 +7,7 @@ from typing import Any
 from textual.app import App
 
 from buzz_core.client.state import notifications
-from buzz_core.protocol.messages import Message
+from buzz_core.protocol.chat.messages import Message
 from buzz_tui import terminal
 from buzz_tui.context import Context
 from buzz_tui.settings import key_of

@@ -4,7 +4,7 @@ from textual import on
 from textual.app import ComposeResult
 
 from buzz_core.client.state.conversation import Conversation
-from buzz_core.protocol.messages import Message
+from buzz_core.protocol.chat.messages import Message
 from buzz_core.text import printable
 from buzz_tui.context import Context
 from buzz_tui.screens.common.form import RevisionForm

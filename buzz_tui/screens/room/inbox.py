@@ -11,8 +11,8 @@ from textual.widgets import OptionList, Static
 
 from buzz_core.client.state.inbox import InboxItem, InboxReason
 from buzz_core.client.storage.outbox import OutboxEntry
-from buzz_core.protocol.approvals import Approval
-from buzz_core.protocol.drafts import AgentDraft
+from buzz_core.protocol.agents.approvals import Approval
+from buzz_core.protocol.agents.drafts import AgentDraft
 from buzz_core.protocol.workflows import WorkflowApproval
 from buzz_core.text import counted, one_line
 from buzz_core.visible import visible

@@ -12,8 +12,8 @@ from buzz_core.client.state.entries import Post
 from buzz_core.client.state.progress import AgentProgress, progress_of
 from buzz_core.client.storage.outbox import OutboxEntry
 from buzz_core.errors import BuzzError, InvalidInput, StorageError, Unreachable
-from buzz_core.protocol.approvals import Approval
-from buzz_core.protocol.messages import Message
+from buzz_core.protocol.agents.approvals import Approval
+from buzz_core.protocol.chat.messages import Message
 from buzz_tui.context import Context
 from buzz_tui.settings import hint, key_of
 from buzz_tui.storage.window_state import Draft

@@ -16,7 +16,7 @@ from textual.widget import Widget
 from buzz_core.client.state.conversation import Conversation
 from buzz_core.client.storage import review_copies
 from buzz_core.errors import BuzzError
-from buzz_core.protocol.profiles import Profile
+from buzz_core.protocol.people.profiles import Profile
 from buzz_tui import actions, commands, terminal
 from buzz_tui.context import Context, Options
 from buzz_tui.screens.room.alerts import Alerts

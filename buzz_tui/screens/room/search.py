@@ -12,8 +12,8 @@ from textual.widgets import Input
 from buzz_core.client.api.search import MessageSearch
 from buzz_core.client.state.conversation import Conversation
 from buzz_core.errors import BuzzError
-from buzz_core.protocol.canvas import Canvas
-from buzz_core.protocol.messages import Message
+from buzz_core.protocol.chat.canvas import Canvas
+from buzz_core.protocol.chat.messages import Message
 from buzz_core.text import counted, one_line
 from buzz_tui.screens.channels.canvas import CanvasScreen
 from buzz_tui.screens.common.form import text_input

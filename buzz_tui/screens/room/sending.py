@@ -7,11 +7,11 @@ from functools import partial
 from buzz_core.client.state.conversation import Conversation
 from buzz_core.errors import BuzzError, InvalidInput
 from buzz_core.nostr import to_npub
-from buzz_core.protocol import mentions
-from buzz_core.protocol.agents import CommandVerb, OwnerCommand
-from buzz_core.protocol.approvals import Approval
-from buzz_core.protocol.members import Role
-from buzz_core.protocol.profiles import Profile
+from buzz_core.protocol.agents.approvals import Approval
+from buzz_core.protocol.agents.directory import CommandVerb, OwnerCommand
+from buzz_core.protocol.people import mentions
+from buzz_core.protocol.people.members import Role
+from buzz_core.protocol.people.profiles import Profile
 from buzz_core.text import one_line
 from buzz_tui.screens.common.picker import Picker, PickerItem
 from buzz_tui.screens.room.parts import Room

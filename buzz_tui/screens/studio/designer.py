@@ -17,7 +17,7 @@ from buzz_core.personas.parsing.field_reader import FieldReader
 from buzz_core.personas.parsing.problems import FileProblem
 from buzz_core.personas.project import loader as projects
 from buzz_core.personas.project.loader import SpecFile
-from buzz_core.protocol.drafts import AgentDraft, Proposal
+from buzz_core.protocol.agents.drafts import AgentDraft, Proposal
 from buzz_tui.screens.room.parts import Room
 from buzz_tui.screens.studio.run_form import RunForm, offer_new
 from buzz_tui.screens.studio.spec_draft import SpecDraft

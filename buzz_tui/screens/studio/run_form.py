@@ -19,7 +19,7 @@ from buzz_core.personas import consent
 from buzz_core.personas.model import ORCHESTRATOR, ROUTER, Bundle, Persona
 from buzz_core.personas.project import loader as projects
 from buzz_core.personas.project.loader import Project, SpecFile
-from buzz_core.protocol.gates import Gate
+from buzz_core.protocol.agents.gates import Gate
 from buzz_core.text import counted, one_line
 from buzz_tui import paths
 from buzz_tui.screens.agents.rules import GateFields

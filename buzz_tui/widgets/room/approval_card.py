@@ -9,7 +9,7 @@ from textual.content import Content
 from textual.message import Message
 
 from buzz_core.client.workspace import Workspace
-from buzz_core.protocol.approvals import Approval
+from buzz_core.protocol.agents.approvals import Approval
 from buzz_core.text import one_line
 from buzz_tui import settings
 from buzz_tui.widgets.common.consent_text import ConsentText, TextSection

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from buzz_core.client.state.conversation import Conversation
 from buzz_core.client.state.relay_state import RelayState
-from buzz_core.protocol.agents import OwnerCommand
-from buzz_core.protocol.profiles import MAX_NAME_CHARACTERS, Profile
+from buzz_core.protocol.agents.directory import OwnerCommand
+from buzz_core.protocol.people.profiles import MAX_NAME_CHARACTERS, Profile
 from buzz_core.text import one_line
 from buzz_tui import actions, emoji
 from buzz_tui.storage.window_state import split_attached

@@ -9,8 +9,8 @@ from rich.text import Text
 from textual.timer import Timer
 
 from buzz_core.client.state.relay_state import RelayState
-from buzz_core.protocol.jobs import MAX_DEPTH, Job, JobState
-from buzz_core.protocol.usage import Spend
+from buzz_core.protocol.agents.jobs import MAX_DEPTH, Job, JobState
+from buzz_core.protocol.agents.usage import Spend
 from buzz_core.text import one_line
 from buzz_tui import clock
 from buzz_tui.settings import key_of

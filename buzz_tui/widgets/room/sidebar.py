@@ -12,7 +12,7 @@ from textual.message import Message
 from textual.strip import Strip
 
 from buzz_core.client.state.conversation import MAX_UNREAD, Conversation
-from buzz_core.protocol.profiles import Profile
+from buzz_core.protocol.people.profiles import Profile
 from buzz_tui import settings
 from buzz_tui.context import Context
 from buzz_tui.theme import palette

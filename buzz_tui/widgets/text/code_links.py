@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 from rich.style import Style
 
 from buzz_core.client.state.conversation import Conversation
-from buzz_core.protocol.messages import Message
+from buzz_core.protocol.chat.messages import Message
 from buzz_tui.theme import palette
 
 if TYPE_CHECKING:
-    from buzz_core.protocol.repos import RepoLink
+    from buzz_core.protocol.git.repos import RepoLink
 
 SCHEME = "buzz://"
 
@@ -57,7 +57,7 @@ def under_pointer(style: Style) -> "RepoLink | None":
 
 def _found(text: str) -> Iterator[tuple[re.Match[str], "RepoLink"]]:
     for match in islice(_CANDIDATE.finditer(text), _MAX_LINKS):
-        from buzz_core.protocol.repos import RepoLink  # Late: a first screen may hold no link.
+        from buzz_core.protocol.git.repos import RepoLink  # Late: a first screen may hold no link.
 
         if link := RepoLink.first_in(match[0]):
             yield match, link

@@ -13,8 +13,8 @@ from rich.style import Style
 from rich.table import Table
 from rich.text import Text
 
-from buzz_core.protocol import mentions
-from buzz_core.protocol.profiles import Profile
+from buzz_core.protocol.people import mentions
+from buzz_core.protocol.people.profiles import Profile
 from buzz_core.text import printable
 from buzz_tui.theme import palette
 from buzz_tui.widgets.text import code_links

@@ -1,7 +1,7 @@
 """Who asked for something that waits for my decision, and where."""
 
 from buzz_core.client.state.relay_state import RelayState
-from buzz_core.protocol.approvals import Approval
+from buzz_core.protocol.agents.approvals import Approval
 from buzz_core.protocol.workflows import WorkflowApproval
 from buzz_core.text import one_line
 from buzz_tui.widgets.text import titles

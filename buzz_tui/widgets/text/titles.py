@@ -8,8 +8,8 @@ from rich.text import Text
 from buzz_core.client.state.conversation import Conversation
 from buzz_core.client.state.relay_state import RelayState
 from buzz_core.nostr import to_npub
-from buzz_core.protocol.names import badge
-from buzz_core.protocol.profiles import Profile
+from buzz_core.protocol.people.names import badge
+from buzz_core.protocol.people.profiles import Profile
 
 
 def heading(state: RelayState, conversation: Conversation) -> str:

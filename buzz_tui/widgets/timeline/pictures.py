@@ -15,7 +15,7 @@ from textual.widget import Widget
 
 from buzz_core.client.workspace import Workspace
 from buzz_core.errors import BuzzError
-from buzz_core.protocol.media import File
+from buzz_core.protocol.chat.media import File
 from buzz_tui import settings, terminal
 
 _MAX_COLUMNS, _MAX_ROWS = 60, 12

@@ -13,11 +13,11 @@ from buzz_core.client.state.entries import Entry, Post
 from buzz_core.client.state.progress import AgentProgress
 from buzz_core.client.storage.outbox import OutboxEntry
 from buzz_core.client.workspace import Workspace
-from buzz_core.protocol.agents import OwnerCommand
-from buzz_core.protocol.media import PICTURES
-from buzz_core.protocol.messages import Message
-from buzz_core.protocol.names import badge, displayable
-from buzz_core.protocol.system import SystemEventType, SystemReport
+from buzz_core.protocol.agents.directory import OwnerCommand
+from buzz_core.protocol.chat.media import PICTURES
+from buzz_core.protocol.chat.messages import Message
+from buzz_core.protocol.chat.system import SystemEventType, SystemReport
+from buzz_core.protocol.people.names import badge, displayable
 from buzz_core.text import counted, one_line, size_label
 from buzz_tui import clock
 from buzz_tui.settings import key_of

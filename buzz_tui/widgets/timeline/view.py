@@ -31,7 +31,7 @@ from buzz_tui.widgets.timeline.pictures import Pictures
 from buzz_tui.widgets.timeline.rows import INDENT
 
 if TYPE_CHECKING:
-    from buzz_core.protocol.repos import RepoLink
+    from buzz_core.protocol.git.repos import RepoLink
 
 _LINES_OF_CONTEXT = 2
 _WHEEL_LINES = 3

@@ -8,8 +8,8 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from weakref import WeakValueDictionary
 
-from buzz_core.protocol.repos import Refs, RepoName
-from buzz_core.protocol.system import SystemEventType
+from buzz_core.protocol.chat.system import SystemEventType
+from buzz_core.protocol.git.repos import Refs, RepoName
 from relay import limits
 from relay.community import Community
 from relay.effects import repos

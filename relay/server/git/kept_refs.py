@@ -9,8 +9,9 @@ from functools import partial
 from aiohttp import web
 
 from buzz_core.errors import InvalidInput, StorageError
-from buzz_core.protocol import kept_refs
-from buzz_core.protocol.kept_refs import (
+from buzz_core.protocol.chat.system import SystemEventType
+from buzz_core.protocol.git import kept_refs
+from buzz_core.protocol.git.kept_refs import (
     DropRequest,
     DropResult,
     KeptRefListing,
@@ -18,8 +19,7 @@ from buzz_core.protocol.kept_refs import (
     RestoreRequest,
     RestoreResult,
 )
-from buzz_core.protocol.repos import BRANCHES_AND_TAGS, PUSH_ROLES, RepoName
-from buzz_core.protocol.system import SystemEventType
+from buzz_core.protocol.git.repos import BRANCHES_AND_TAGS, PUSH_ROLES, RepoName
 from buzz_core.text import one_line
 from relay.git import kept, maintenance, updates
 from relay.git.kept import KeptRefEntry

@@ -14,8 +14,8 @@ from aiohttp import web
 
 from buzz_core.errors import InvalidInput, StorageError
 from buzz_core.nostr import nip98
-from buzz_core.protocol.repos import RepoName
-from buzz_core.protocol.system import SystemEventType
+from buzz_core.protocol.chat.system import SystemEventType
+from buzz_core.protocol.git.repos import RepoName
 from relay import limits
 from relay.git import updates
 from relay.git.permissions import RefUpdate, RepoPermissions

@@ -7,7 +7,7 @@ import msgspec
 from aiohttp import web
 
 from buzz_core.nostr import Event, Filter
-from buzz_core.protocol import presence
+from buzz_core.protocol.chat import presence
 from buzz_core.protocol.kinds import Kind
 from relay import refusal
 from relay.policy.envelope import is_unstored_ephemeral

@@ -6,7 +6,7 @@ from aiohttp import web
 
 from buzz_core import __version__
 from buzz_core.nostr import Event
-from buzz_core.protocol import profiles
+from buzz_core.protocol.people import profiles
 from buzz_core.protocol.relay_info import EXTENSIONS, RelayInfo
 from relay import limits
 from relay.community import Community

@@ -10,8 +10,9 @@ from functools import partial
 
 from aiohttp import web
 
-from buzz_core.protocol import channels, roster
-from buzz_core.protocol.members import ADMIN_ROLES
+from buzz_core.protocol.chat import channels
+from buzz_core.protocol.people import roster
+from buzz_core.protocol.people.members import ADMIN_ROLES
 from relay import limits
 from relay.effects import roster as effects
 from relay.refusal import Refusal

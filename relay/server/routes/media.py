@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from buzz_core.errors import InvalidInput, StorageError
 from buzz_core.nostr import Event, nip98
 from buzz_core.nostr.keys import is_hex_id
-from buzz_core.protocol import media
+from buzz_core.protocol.chat import media
 from buzz_core.protocol.kinds import Kind
 from relay import blob_store, limits, refusal
 from relay.audit import AuditAction

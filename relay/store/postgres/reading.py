@@ -7,7 +7,8 @@ from typing import Any
 
 from buzz_core.nostr import Event, Filter
 from buzz_core.nostr.keys import is_hex_id
-from buzz_core.protocol import search, tags
+from buzz_core.protocol import tags
+from buzz_core.protocol.chat import search
 from relay import limits
 from relay.audit import AuditLink
 from relay.state import StoredEvent

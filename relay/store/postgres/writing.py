@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from buzz_core.nostr import Event
-from buzz_core.protocol import search
+from buzz_core.protocol.chat import search
 from relay.audit import AuditLink
 from relay.state import StoredEvent
 from relay.store import FEED_CLEANUP_SECONDS, Record

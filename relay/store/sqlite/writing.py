@@ -4,7 +4,7 @@ import sqlite3
 from collections.abc import Collection, Sequence
 
 from buzz_core.nostr import Event
-from buzz_core.protocol import media, search
+from buzz_core.protocol.chat import media, search
 from relay.audit import AuditLink
 from relay.state import StoredEvent
 from relay.store import Record

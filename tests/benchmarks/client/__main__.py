@@ -16,7 +16,8 @@ import buzz_core
 import buzz_tui
 from buzz_agents.hosting.own_relay import OwnRelay, stop_own_relay
 from buzz_core.client.identity import Identity
-from buzz_core.protocol import messages, roster
+from buzz_core.protocol.chat import messages
+from buzz_core.protocol.people import roster
 from tests.benchmarks.client.history import CLOSING, WITH_UNREAD, History, final_text
 from tests.benchmarks.text import sentence
 from tests.support.programs import program

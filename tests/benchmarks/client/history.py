@@ -7,9 +7,11 @@ from contextlib import closing
 from buzz_agents.hosting.own_relay import own_keys
 from buzz_core.client.storage.cache import Cache, CachedRange
 from buzz_core.nostr import Keys
-from buzz_core.protocol import channels, members, messages, profiles, reactions, tags
-from buzz_core.protocol.channels import Channel
-from buzz_core.protocol.messages import Thread
+from buzz_core.protocol import tags
+from buzz_core.protocol.chat import channels, messages, reactions
+from buzz_core.protocol.chat.channels import Channel
+from buzz_core.protocol.chat.messages import Thread
+from buzz_core.protocol.people import members, profiles
 from buzz_tui.storage.window_state import WindowState
 from relay import effects, policy
 from relay.folder import DataFolder

@@ -5,8 +5,8 @@ import resource
 import subprocess
 import tempfile
 
-from buzz_core.protocol import channels, messages
-from buzz_core.protocol.channels import Channel
+from buzz_core.protocol.chat import channels, messages
+from buzz_core.protocol.chat.channels import Channel
 from tests.benchmarks.relay.client import connections, event_frame
 from tests.support.programs import relay_process
 

@@ -9,8 +9,8 @@ from collections import defaultdict
 from contextlib import AsyncExitStack
 from pathlib import Path
 
-from buzz_core.protocol import channels, messages
-from buzz_core.protocol.channels import Channel
+from buzz_core.protocol.chat import channels, messages
+from buzz_core.protocol.chat.channels import Channel
 from tests.benchmarks.relay import contenders
 from tests.benchmarks.relay.client import connections, event_frame, median_ms
 from tests.benchmarks.text import sentence

@@ -10,9 +10,9 @@ import aiohttp
 from msgspec.structs import replace
 
 from buzz_core.nostr import Filter, Keys, nip98
-from buzz_core.protocol import channels, messages, reactions
-from buzz_core.protocol.channels import Channel
-from buzz_core.protocol.messages import Thread
+from buzz_core.protocol.chat import channels, messages, reactions
+from buzz_core.protocol.chat.channels import Channel
+from buzz_core.protocol.chat.messages import Thread
 from relay import effects, policy
 from relay.folder import DataFolder
 from relay.write import event_context

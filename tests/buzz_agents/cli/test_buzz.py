@@ -2,7 +2,7 @@ import json
 import sys
 
 from buzz_core.nostr import Filter
-from buzz_core.protocol import members, profiles
+from buzz_core.protocol.people import members, profiles
 from tests.support.programs import run, unused_port
 from tests.support.relay import agent_of, person
 

@@ -12,8 +12,9 @@ import click
 import pytest
 
 from buzz_agents.cli.main import buzz as command
-from buzz_core.protocol import channels, messages, profiles
-from buzz_core.protocol.messages import Thread
+from buzz_core.protocol.chat import channels, messages
+from buzz_core.protocol.chat.messages import Thread
+from buzz_core.protocol.people import profiles
 from tests.support.programs import program, run, variables_for
 from tests.support.relay import person, running_relay
 

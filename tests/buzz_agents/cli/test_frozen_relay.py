@@ -16,8 +16,8 @@ from buzz_core.client.transport.connection import Connection
 from buzz_core.client.transport.http import HttpClient
 from buzz_core.errors import NotAdmitted
 from buzz_core.nostr.address import RelayAddress
-from buzz_core.protocol import channels
-from buzz_core.protocol.roster import InviteTerms
+from buzz_core.protocol.chat import channels
+from buzz_core.protocol.people.roster import InviteTerms
 from tests.support.programs import relay_process
 from tests.support.relay import person
 

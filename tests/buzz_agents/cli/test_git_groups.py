@@ -6,7 +6,7 @@ import json
 import pytest
 
 from buzz_core.nostr import Event
-from buzz_core.protocol import members, profiles
+from buzz_core.protocol.people import members, profiles
 from tests.support.git import PLAIN_GIT, git, project_on
 from tests.support.relay import agent_of
 

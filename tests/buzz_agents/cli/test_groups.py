@@ -5,7 +5,10 @@ from datetime import datetime
 from PIL import Image
 
 from buzz_core.nostr import Filter
-from buzz_core.protocol import members, messages, observer, presence, profiles, tags
+from buzz_core.protocol import tags
+from buzz_core.protocol.agents import observer
+from buzz_core.protocol.chat import messages, presence
+from buzz_core.protocol.people import members, profiles
 from tests.support.relay import agent_of, person, running_relay
 from tests.support.waiting import until
 

@@ -16,7 +16,7 @@ from buzz_agents.hosting.own_relay import existing_own_keys
 from buzz_core.client.api.jobs import JobApi
 from buzz_core.client.api.memory import MemoryApi
 from buzz_core.client.identity import Identity
-from buzz_core.protocol.memory import MemoryCipher
+from buzz_core.protocol.agents.memory import MemoryCipher
 from tests.support.agent import acp_log, prompts_in, skill, write_pack
 from tests.support.programs import SCRIPTED_RUNTIME, run
 from tests.support.relay import person

@@ -6,8 +6,8 @@ import pytest
 
 from buzz_core.client.api.memory import MemoryApi
 from buzz_core.errors import Conflict
-from buzz_core.protocol import profiles
-from buzz_core.protocol.memory import MemoryCipher
+from buzz_core.protocol.agents.memory import MemoryCipher
+from buzz_core.protocol.people import profiles
 from tests.support.relay import agent_of, person
 
 

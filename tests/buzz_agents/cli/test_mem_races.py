@@ -9,8 +9,8 @@ from buzz_core.client.api.memory import MemoryApi
 from buzz_core.client.transport.http import HttpClient
 from buzz_core.errors import Conflict
 from buzz_core.nostr import Template
-from buzz_core.protocol import memory
-from buzz_core.protocol.memory import MemoryCipher, hash_of
+from buzz_core.protocol.agents import memory
+from buzz_core.protocol.agents.memory import MemoryCipher, hash_of
 from tests.support.proxy import relay_behind_proxy
 from tests.support.relay import agent_of, person
 from tests.support.waiting import until

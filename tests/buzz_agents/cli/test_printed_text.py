@@ -2,7 +2,8 @@ import json
 import os
 
 from buzz_core.nostr import to_npub
-from buzz_core.protocol import messages, profiles
+from buzz_core.protocol.chat import messages
+from buzz_core.protocol.people import profiles
 from tests.support.programs import started, variables_for
 
 CONTROLS = "\x7f\x80\x9b\x9d\u061c\u200f\u2028\u202e\u2066"

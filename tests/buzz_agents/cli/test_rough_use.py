@@ -8,7 +8,8 @@ import pytest
 
 from buzz_core import patch
 from buzz_core.errors import InvalidInput
-from buzz_core.protocol import messages, profiles, reactions
+from buzz_core.protocol.chat import messages, reactions
+from buzz_core.protocol.people import profiles
 from tests.support.programs import Finished, program, run, variables_for
 from tests.support.relay import person
 

@@ -1,7 +1,7 @@
 import signal
 
-from buzz_core.protocol import members
-from buzz_core.protocol.members import Role
+from buzz_core.protocol.people import members
+from buzz_core.protocol.people.members import Role
 from tests.support.programs import program, variables_for
 from tests.support.relay import agent_of
 from tests.support.terminal import on_terminal

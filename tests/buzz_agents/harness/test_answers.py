@@ -8,10 +8,11 @@ from pathlib import Path
 import psutil
 import pytest
 
-from buzz_core.protocol import members, messages
-from buzz_core.protocol.channels import ChannelChanges
-from buzz_core.protocol.gates import Gate
-from buzz_core.protocol.messages import Message, RequestStatus, Thread
+from buzz_core.protocol.agents.gates import Gate
+from buzz_core.protocol.chat import messages
+from buzz_core.protocol.chat.channels import ChannelChanges
+from buzz_core.protocol.chat.messages import Message, RequestStatus, Thread
+from buzz_core.protocol.people import members
 from tests.support.agent import acp_log, acp_messages
 from tests.support.disk import files_holding
 from tests.support.programs import SCRIPTED_RUNTIME

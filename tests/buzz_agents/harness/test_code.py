@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import pytest
 
-from buzz_core.protocol import repos, tickets
+from buzz_core.protocol.chat.messages import Message
+from buzz_core.protocol.git import repos, tickets
+from buzz_core.protocol.git.repos import RepoName
 from buzz_core.protocol.kinds import MESSAGE_KINDS
-from buzz_core.protocol.messages import Message
-from buzz_core.protocol.repos import RepoName
 from tests.support.acp_client import scrubbed
 from tests.support.git import git, project_on
 from tests.support.mock_provider import mock_provider

@@ -7,7 +7,7 @@ from buzz_agents.harness.output.publisher import Publisher
 from buzz_agents.harness.state.ledger import Ledger
 from buzz_agents.harness.state.term import LeaseTerm
 from buzz_core.client.live_client import LiveClient
-from buzz_core.protocol.jobs import Job, JobRequest
+from buzz_core.protocol.agents.jobs import Job, JobRequest
 from buzz_core.protocol.kinds import Kind
 from tests.support.agent import Scout
 

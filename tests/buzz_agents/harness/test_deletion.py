@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from buzz_core.local.files import agent_folder, home
-from buzz_core.protocol import messages
+from buzz_core.protocol.chat import messages
 from tests.support.acp_client import scrubbed
 from tests.support.agent import acp_log
 from tests.support.disk import files_holding

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from buzz_core.protocol import messages, presence, reactions
-from buzz_core.protocol.gates import Gate, RespondTo
-from buzz_core.protocol.messages import Message, RequestStatus
+from buzz_core.protocol.agents.gates import Gate, RespondTo
+from buzz_core.protocol.chat import messages, presence, reactions
+from buzz_core.protocol.chat.messages import Message, RequestStatus
 from tests.support.waiting import until
 
 ME, BO, CY = "me", "bo", "cy"

@@ -5,8 +5,8 @@ import os
 import shutil
 
 from buzz_core.local.files import agent_folder, home
-from buzz_core.protocol import messages, presence
-from buzz_core.protocol.jobs import Job, JobRequest
+from buzz_core.protocol.agents.jobs import Job, JobRequest
+from buzz_core.protocol.chat import messages, presence
 from buzz_core.protocol.kinds import Kind
 from tests.support.agent import Scout
 from tests.support.programs import SCRIPTED_RUNTIME, program, run, started, unused_port

@@ -1,7 +1,7 @@
 import re
 
 from buzz_core.client.api.memory import MemoryApi
-from buzz_core.protocol.memory import MemoryCipher, hash_of
+from buzz_core.protocol.agents.memory import MemoryCipher, hash_of
 from tests.support.acp_client import scrubbed
 from tests.support.mock_provider import Break, Refuse, mock_provider
 from tests.support.wire_formats import Step

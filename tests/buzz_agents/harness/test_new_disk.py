@@ -11,12 +11,14 @@ import msgspec
 from buzz_agents.harness.state.ledger import Ledger
 from buzz_core.local.files import agent_folder, home
 from buzz_core.nostr import Keys, nip44
-from buzz_core.protocol import channels, checkpoints, messages, reactions, tags
-from buzz_core.protocol.agents import QUEUED
-from buzz_core.protocol.checkpoints import Checkpoint
-from buzz_core.protocol.jobs import Job, JobRequest
+from buzz_core.protocol import tags
+from buzz_core.protocol.agents import checkpoints
+from buzz_core.protocol.agents.checkpoints import Checkpoint
+from buzz_core.protocol.agents.directory import QUEUED
+from buzz_core.protocol.agents.jobs import Job, JobRequest
+from buzz_core.protocol.agents.usage import Spend
+from buzz_core.protocol.chat import channels, messages, reactions
 from buzz_core.protocol.kinds import Kind
-from buzz_core.protocol.usage import Spend
 from tests.support.waiting import until
 
 QUICK = "--takeover-timeout=1"

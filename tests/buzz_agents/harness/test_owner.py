@@ -6,10 +6,11 @@ import pytest
 from msgspec.structs import replace
 
 from buzz_core.client.sync.agent_activity import ActivityKind
-from buzz_core.protocol import messages, observer
-from buzz_core.protocol.messages import Message, Thread
-from buzz_core.protocol.observer import OwnerControl
-from buzz_core.protocol.usage import Spend
+from buzz_core.protocol.agents import observer
+from buzz_core.protocol.agents.observer import OwnerControl
+from buzz_core.protocol.agents.usage import Spend
+from buzz_core.protocol.chat import messages
+from buzz_core.protocol.chat.messages import Message, Thread
 from tests.support.agent import acp_log, acp_messages
 from tests.support.processes import has_ended
 from tests.support.waiting import until

@@ -10,12 +10,15 @@ import pytest
 
 from buzz_core.client.identity import Identity
 from buzz_core.nostr import Template
-from buzz_core.protocol import jobs, messages, reactions, repos, tickets, workflows
-from buzz_core.protocol.jobs import Job, JobRequest
+from buzz_core.protocol import workflows
+from buzz_core.protocol.agents import jobs
+from buzz_core.protocol.agents.jobs import Job, JobRequest
+from buzz_core.protocol.chat import messages, reactions
+from buzz_core.protocol.chat.messages import Message, Thread
+from buzz_core.protocol.git import repos, tickets
+from buzz_core.protocol.git.repos import RepoName
 from buzz_core.protocol.kinds import Kind
-from buzz_core.protocol.members import Role
-from buzz_core.protocol.messages import Message, Thread
-from buzz_core.protocol.repos import RepoName
+from buzz_core.protocol.people.members import Role
 from buzz_core.protocol.workflows import WorkflowOrigin, WorkflowSource
 from buzz_core.workflows import templates
 from relay.state import StoredEvent

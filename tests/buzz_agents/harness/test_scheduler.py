@@ -34,9 +34,9 @@ from buzz_agents.harness.scheduling.scheduler import (
 )
 from buzz_agents.harness.state.ledger import Ledger
 from buzz_core.nostr import Event
+from buzz_core.protocol.agents.usage import Spend
+from buzz_core.protocol.chat.messages import RequestStatus, Thread, thread_tags
 from buzz_core.protocol.kinds import Kind
-from buzz_core.protocol.messages import RequestStatus, Thread, thread_tags
-from buzz_core.protocol.usage import Spend
 
 OWNER, AGENT = "a" * 64, "b" * 64
 CHANNELS = ("one", "two")

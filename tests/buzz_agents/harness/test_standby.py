@@ -15,10 +15,11 @@ from buzz_agents.harness.state.ledger import Ledger
 from buzz_agents.hosting.agents import AgentHost
 from buzz_core.local.files import agent_folder, home
 from buzz_core.local.process_lock import ProcessLock
-from buzz_core.protocol import agents, leases, observer, presence
-from buzz_core.protocol.gates import Gate
+from buzz_core.protocol.agents import directory, leases, observer
+from buzz_core.protocol.agents.gates import Gate
+from buzz_core.protocol.agents.leases import LeaseClaim
+from buzz_core.protocol.chat import presence
 from buzz_core.protocol.kinds import Kind
-from buzz_core.protocol.leases import LeaseClaim
 from buzz_tui.screens.agents.summary import agent_details
 from tests.support.agent import Scout, acp_messages
 from tests.support.june import june_relay
@@ -289,7 +290,7 @@ async def test_a_banned_agent_stops_for_good(enrolled):
     first, second, owner = enrolled, twin_of(enrolled), enrolled.owner
     async with first.running() as active, second.running(ready=STANDS_BY) as standby:
         await first.busy()
-        await owner.client.publish(agents.record(first.key, "Scout", Gate(), deleted=True))
+        await owner.client.publish(directory.record(first.key, "Scout", Gate(), deleted=True))
         assert (await active.wait(), await standby.wait()) == (0, 0)
     assert not psutil.pid_exists(runtime_of(first))
     assert ProcessLock(agent_folder(first.key, home())).is_kept_stopped()

@@ -2,7 +2,7 @@ import pytest
 
 from buzz_agents.harness.acp.transcript import SessionTotals, Transcript
 from buzz_agents.harness.approvals.tool_calls import ToolCall
-from buzz_core.protocol.observer import SessionUpdate
+from buzz_core.protocol.agents.observer import SessionUpdate
 
 SEND = "buzz messages send --channel c"
 

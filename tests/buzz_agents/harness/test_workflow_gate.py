@@ -2,10 +2,10 @@
 
 import pytest
 
-from buzz_core.protocol import messages, reactions
-from buzz_core.protocol.agents import QUEUED, WORKING
-from buzz_core.protocol.gates import Gate, RespondTo
-from buzz_core.protocol.messages import Message, RequestStatus
+from buzz_core.protocol.agents.directory import QUEUED, WORKING
+from buzz_core.protocol.agents.gates import Gate, RespondTo
+from buzz_core.protocol.chat import messages, reactions
+from buzz_core.protocol.chat.messages import Message, RequestStatus
 from buzz_core.protocol.workflows import WorkflowOrigin
 from tests.support.waiting import until
 from tests.support.workflows import Flow, say

@@ -20,7 +20,8 @@ from buzz_core.errors import BuzzError, NotAdmitted
 from buzz_core.local.files import agent_folder
 from buzz_core.local.process_lock import ProcessLock
 from buzz_core.nostr import Keys
-from buzz_core.protocol import channels, profiles
+from buzz_core.protocol.chat import channels
+from buzz_core.protocol.people import profiles
 from buzz_tui.context import Options, open_context
 from tests.support.programs import SCRIPTED_RUNTIME, run, unused_port
 from tests.support.relay import person

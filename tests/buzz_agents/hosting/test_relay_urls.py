@@ -15,7 +15,7 @@ from buzz_agents.hosting.remote.records import RemoteTarget
 from buzz_agents.hosting.sharing import Sharing, SharingMethod
 from buzz_core.client.storage.outbox import Outbox, OutboxEntry
 from buzz_core.nostr.address import RelayAddress
-from buzz_core.protocol.roster import InviteTerms
+from buzz_core.protocol.people.roster import InviteTerms
 from buzz_tui.context import Options, open_context
 from buzz_tui.storage.relay_folder import folder_of
 from buzz_tui.storage.window_state import Draft, WindowState

@@ -12,7 +12,8 @@ from buzz_core.client.storage.outbox import Outbox, OutboxEntry
 from buzz_core.client.workspace import Workspace
 from buzz_core.errors import StorageError
 from buzz_core.local.stores import DamagedStore, open_database
-from buzz_core.protocol import channels, members, messages, profiles
+from buzz_core.protocol.chat import channels, messages
+from buzz_core.protocol.people import members, profiles
 from tests.support.disk import files_holding
 from tests.support.programs import run
 from tests.support.relay import person

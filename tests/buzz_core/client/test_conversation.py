@@ -3,9 +3,9 @@ import random
 import pytest
 
 from buzz_core.client.state.conversation import Conversation
-from buzz_core.protocol import messages, reactions
-from buzz_core.protocol.channels import Channel
-from buzz_core.protocol.messages import Thread
+from buzz_core.protocol.chat import messages, reactions
+from buzz_core.protocol.chat.channels import Channel
+from buzz_core.protocol.chat.messages import Thread
 from tests.support.relay import person
 
 ADA, BO = person(), person()

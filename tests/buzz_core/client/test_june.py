@@ -6,8 +6,10 @@ from buzz_core.client.api import canvases, transfers
 from buzz_core.client.api.search import MessageSearch
 from buzz_core.client.workspace import Workspace
 from buzz_core.errors import Unsupported
-from buzz_core.protocol import canvas, members, messages, presence, tags
-from buzz_core.protocol.roster import InviteTerms
+from buzz_core.protocol import tags
+from buzz_core.protocol.chat import canvas, messages, presence
+from buzz_core.protocol.people import members
+from buzz_core.protocol.people.roster import InviteTerms
 from tests.support.june import Quota, june_relay
 from tests.support.relay import person
 from tests.support.waiting import until

@@ -6,7 +6,8 @@ from buzz_core.client.api.workflows import WorkflowApi
 from buzz_core.client.transport.http import HttpClient
 from buzz_core.errors import Unreachable
 from buzz_core.local import git
-from buzz_core.protocol import messages, workflows
+from buzz_core.protocol import workflows
+from buzz_core.protocol.chat import messages
 from tests.support.proxy import relay_behind_proxy
 from tests.support.waiting import until
 from tests.support.workflows import say, text_of

@@ -13,11 +13,13 @@ from buzz_core.client.storage.outbox import Outbox, OutboxEntry
 from buzz_core.client.transport import connection
 from buzz_core.client.workspace import Workspace
 from buzz_core.errors import Conflict, Refused
-from buzz_core.protocol import members, messages, tags
-from buzz_core.protocol.channels import ChannelChanges
-from buzz_core.protocol.jobs import Job, JobRequest
+from buzz_core.protocol import tags
+from buzz_core.protocol.agents.jobs import Job, JobRequest
+from buzz_core.protocol.agents.usage import Spend
+from buzz_core.protocol.chat import messages
+from buzz_core.protocol.chat.channels import ChannelChanges
 from buzz_core.protocol.kinds import Kind
-from buzz_core.protocol.usage import Spend
+from buzz_core.protocol.people import members
 from relay import limits
 from tests.support.proxy import relay_behind_proxy
 from tests.support.relay import dated, person, running_relay

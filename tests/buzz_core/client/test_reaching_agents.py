@@ -2,10 +2,10 @@
 
 import pytest
 
-from buzz_core.protocol import messages
-from buzz_core.protocol.agents import CommandVerb
-from buzz_core.protocol.approvals import Approval
-from buzz_core.protocol.messages import Message
+from buzz_core.protocol.agents.approvals import Approval
+from buzz_core.protocol.agents.directory import CommandVerb
+from buzz_core.protocol.chat import messages
+from buzz_core.protocol.chat.messages import Message
 from tests.support.agent import Scout
 from tests.support.programs import run, variables_for
 

@@ -1,8 +1,8 @@
 from buzz_core.client.api.repositories import RepositoryApi, TicketState
 from buzz_core.client.api.review import changes_of, files_in
 from buzz_core.nostr import Keys
-from buzz_core.protocol import tickets
-from buzz_core.protocol.repos import RepoName
+from buzz_core.protocol.git import tickets
+from buzz_core.protocol.git.repos import RepoName
 from tests.support.git import project_on
 
 PATCH = """Subject: [PATCH] Greet

@@ -3,8 +3,8 @@ from msgspec.structs import replace
 
 from buzz_core.client.api import transfers
 from buzz_core.errors import Refused
-from buzz_core.protocol import messages
-from buzz_core.protocol.media import File
+from buzz_core.protocol.chat import messages
+from buzz_core.protocol.chat.media import File
 from relay.folder import DataFolder
 from tests.support.relay import person
 

@@ -12,8 +12,9 @@ from buzz_core.client.workspace import Workspace
 from buzz_core.errors import Conflict, InvalidInput, NotAdmitted, Unreachable
 from buzz_core.nostr import Filter
 from buzz_core.nostr.address import RelayAddress
-from buzz_core.protocol import channels, members, messages
-from buzz_core.protocol.members import Role
+from buzz_core.protocol.chat import channels, messages
+from buzz_core.protocol.people import members
+from buzz_core.protocol.people.members import Role
 from tests.support.programs import unused_port
 from tests.support.relay import dated, person, running_relay
 from tests.support.waiting import until

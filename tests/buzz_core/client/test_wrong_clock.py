@@ -18,7 +18,7 @@ from buzz_core.client.transport.http import HttpClient
 from buzz_core.errors import NotAdmitted
 from buzz_core.nostr import nip98
 from buzz_core.nostr.address import RelayAddress
-from buzz_core.protocol import channels, media
+from buzz_core.protocol.chat import channels, media
 from buzz_core.protocol.kinds import Kind
 from tests.support.programs import relay_process
 from tests.support.relay import person

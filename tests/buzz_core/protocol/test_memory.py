@@ -2,7 +2,7 @@ import pytest
 
 from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Keys, Template, nip44
-from buzz_core.protocol.memory import MemoryCipher, slug_for
+from buzz_core.protocol.agents.memory import MemoryCipher, slug_for
 
 AGENT, OWNER = (Keys(number.to_bytes(32)) for number in (1, 2))
 CIPHER = MemoryCipher.of_agent(AGENT, OWNER.public)

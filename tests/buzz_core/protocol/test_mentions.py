@@ -2,9 +2,9 @@ import pytest
 
 from buzz_core.errors import InvalidInput
 from buzz_core.nostr import to_npub
-from buzz_core.protocol import mentions
-from buzz_core.protocol.agents import OwnerCommand
-from buzz_core.protocol.profiles import Profile
+from buzz_core.protocol.agents.directory import OwnerCommand
+from buzz_core.protocol.people import mentions
+from buzz_core.protocol.people.profiles import Profile
 
 ANN, ANN_LEE, SCOUT = (
     Profile("a" * 64, "Ann"),

@@ -6,7 +6,7 @@ from typing import Annotated
 import msgspec
 
 from buzz_core.nostr.event import HexId
-from buzz_core.protocol.repos import RepoName
+from buzz_core.protocol.git.repos import RepoName
 
 MAX_LISTED = 1000
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Event, Template
 from buzz_core.protocol import tags
+from buzz_core.protocol.chat.messages import Thread, thread_tags
 from buzz_core.protocol.kinds import Kind
-from buzz_core.protocol.messages import Thread, thread_tags
 
 MAX_DIFF_BYTES = 61_440
 _COMMIT = re.compile(r"[0-9a-fA-F]{7,64}")

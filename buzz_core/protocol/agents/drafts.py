@@ -13,9 +13,10 @@ import msgspec
 
 from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Event, Filter, Keys, Template
-from buzz_core.protocol import observer, tags
+from buzz_core.protocol import tags
+from buzz_core.protocol.agents import observer
+from buzz_core.protocol.agents.observer import Telemetry
 from buzz_core.protocol.kinds import Kind
-from buzz_core.protocol.observer import Telemetry
 
 _TYPE = "agent_management_request"
 _WAITING, _DISMISSED = "buzz-tui:draft", "buzz-tui:draft-settled"

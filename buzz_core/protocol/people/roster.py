@@ -9,9 +9,10 @@ import msgspec
 from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Event, Filter, Template
 from buzz_core.nostr.address import RelayAddress
-from buzz_core.protocol import members, tags
+from buzz_core.protocol import tags
 from buzz_core.protocol.kinds import Kind
-from buzz_core.protocol.members import Role
+from buzz_core.protocol.people import members
+from buzz_core.protocol.people.members import Role
 
 MAX_DRIFT_SECONDS = 120
 INVITES_PATH = "/api/invites"

@@ -5,8 +5,8 @@ from enum import StrEnum
 
 from buzz_core.nostr import Event, Filter, Template
 from buzz_core.protocol import tags
+from buzz_core.protocol.chat.messages import Thread, thread_tags
 from buzz_core.protocol.kinds import Kind
-from buzz_core.protocol.messages import Thread, thread_tags
 
 HEARTBEAT_SECONDS = 30
 LIFETIME_SECONDS = 90

@@ -5,8 +5,8 @@ from typing import Self
 
 from buzz_core.nostr import Event, Filter, Template
 from buzz_core.protocol import tags
+from buzz_core.protocol.chat.messages import check_size
 from buzz_core.protocol.kinds import Kind
-from buzz_core.protocol.messages import check_size
 
 
 @dataclass(frozen=True, slots=True)

@@ -13,7 +13,7 @@ from buzz_core.nostr import Event, Filter, Template
 from buzz_core.nostr.event import Tag
 from buzz_core.protocol import tags
 from buzz_core.protocol.kinds import Kind
-from buzz_core.protocol.members import Role
+from buzz_core.protocol.people.members import Role
 from buzz_core.text import one_line
 
 MAX_NAME_CHARACTERS = 80

@@ -8,8 +8,9 @@ import msgspec
 
 from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Event, Filter, Template, nipoa, to_npub
-from buzz_core.protocol import names, tags
+from buzz_core.protocol import tags
 from buzz_core.protocol.kinds import Kind
+from buzz_core.protocol.people import names
 from buzz_core.text import one_line
 
 MAX_NAME_CHARACTERS = 64

@@ -9,10 +9,10 @@ from typing import Any, Self
 import msgspec
 
 from buzz_core.nostr import Event, Filter, Template
-from buzz_core.protocol import mentions
-from buzz_core.protocol.gates import Gate, RespondTo
+from buzz_core.protocol.agents.gates import Gate, RespondTo
 from buzz_core.protocol.kinds import Kind
-from buzz_core.protocol.profiles import Profile
+from buzz_core.protocol.people import mentions
+from buzz_core.protocol.people.profiles import Profile
 
 QUEUED, WORKING = "👀", "💬"
 """The reactions with which a harness shows how far a request has got."""

@@ -8,7 +8,7 @@ from itertools import product
 
 from buzz_core.errors import InvalidInput, InvalidKey
 from buzz_core.nostr import parse_public_key, to_npub
-from buzz_core.protocol.profiles import Profile
+from buzz_core.protocol.people.profiles import Profile
 
 _CODE = re.compile(r"^ {0,3}(```|~~~).*?(?:^ {0,3}\1|\Z)|``[^\n]*?``|`[^`\n]*`", re.M | re.S)
 _AT_SIGN = re.compile(r"(?<![A-Za-z0-9./@\\])@")

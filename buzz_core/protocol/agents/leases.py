@@ -10,7 +10,7 @@ from typing import Annotated
 import msgspec
 
 from buzz_core.nostr import Filter, Keys, Template
-from buzz_core.protocol import observer
+from buzz_core.protocol.agents import observer
 from buzz_core.protocol.kinds import Kind
 
 HEARTBEAT_KIND = 24290

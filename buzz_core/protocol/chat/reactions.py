@@ -1,8 +1,8 @@
 """Reactions, and votes on forum posts."""
 
 from buzz_core.nostr import Event, Filter, Template
-from buzz_core.protocol import emoji as custom
 from buzz_core.protocol import tags
+from buzz_core.protocol.chat import emoji as custom
 from buzz_core.protocol.kinds import Kind
 
 MAX_EMOJI_CHARACTERS = 64

@@ -11,8 +11,8 @@ from buzz_core.errors import BuzzError, Unsupported
 from buzz_core.nostr import Event, Filter, Keys, Template, nip44
 from buzz_core.nostr.event import Timestamp
 from buzz_core.protocol import tags
+from buzz_core.protocol.agents.usage import Spend
 from buzz_core.protocol.kinds import JOB_UPDATE_KINDS, MESSAGE_KINDS, Kind
-from buzz_core.protocol.usage import Spend
 
 VERSION = 1
 ID_LENGTH = 12

@@ -9,8 +9,8 @@ from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Event, Filter, Template
 from buzz_core.nostr.event import Tag
 from buzz_core.protocol import tags
+from buzz_core.protocol.chat.media import MAX_FILES, File
 from buzz_core.protocol.kinds import FORUM_KINDS, MESSAGE_KINDS, Kind
-from buzz_core.protocol.media import MAX_FILES, File
 
 MAX_TEXT_BYTES = 65_536
 MAX_MENTIONS = 50

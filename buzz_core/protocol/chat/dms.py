@@ -8,7 +8,7 @@ import msgspec
 from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Event, Filter, Template
 from buzz_core.protocol import tags
-from buzz_core.protocol.channels import Channel, Visibility
+from buzz_core.protocol.chat.channels import Channel, Visibility
 from buzz_core.protocol.kinds import Kind
 
 MAX_PARTICIPANTS = 9

@@ -11,10 +11,11 @@ from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Event, Filter, Template
 from buzz_core.nostr.event import Tag
 from buzz_core.nostr.keys import is_hex_id
-from buzz_core.protocol import messages, tags
+from buzz_core.protocol import tags
+from buzz_core.protocol.agents.usage import Spend
+from buzz_core.protocol.chat import messages
+from buzz_core.protocol.chat.messages import Thread
 from buzz_core.protocol.kinds import JOB_UPDATE_KINDS, Kind
-from buzz_core.protocol.messages import Thread
-from buzz_core.protocol.usage import Spend
 
 MAX_DEPTH, MAX_CHILDREN, MAX_FILES = 3, 10, 200
 DEFAULT_TIMEOUT_SECONDS, MAX_TIMEOUT_SECONDS = 180, 7 * 86400

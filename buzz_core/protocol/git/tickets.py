@@ -12,9 +12,9 @@ from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Event, Filter, Template
 from buzz_core.nostr.event import Tag
 from buzz_core.protocol import tags
+from buzz_core.protocol.chat.messages import MAX_MENTIONS, check_size
+from buzz_core.protocol.git.repos import ADDRESS, RepoLink, RepoName
 from buzz_core.protocol.kinds import MESSAGE_KINDS, STATUS_KINDS, TICKET_KINDS, Kind
-from buzz_core.protocol.messages import MAX_MENTIONS, check_size
-from buzz_core.protocol.repos import ADDRESS, RepoLink, RepoName
 from buzz_core.text import one_line
 
 MAX_TITLE_BYTES = 256

@@ -3,7 +3,8 @@
 import msgspec
 
 from buzz_core.nostr import Event, Filter, Keys, Template
-from buzz_core.protocol import observer, tags
+from buzz_core.protocol import tags
+from buzz_core.protocol.agents import observer
 from buzz_core.protocol.kinds import Kind
 
 

@@ -15,7 +15,7 @@ from buzz_core.nostr.event import Tag
 from buzz_core.nostr.keys import is_hex_id
 from buzz_core.protocol import tags
 from buzz_core.protocol.kinds import Kind
-from buzz_core.protocol.members import Role
+from buzz_core.protocol.people.members import Role
 from buzz_core.text import one_line
 
 ADDRESS = "a"

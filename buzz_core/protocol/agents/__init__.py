@@ -1,0 +1,1 @@
+"""What agents and their owners publish: directory records, jobs, approvals and memory."""

@@ -1,0 +1,1 @@
+"""Channels and what is posted in them."""

@@ -1,0 +1,1 @@
+"""Repositories and their tickets (NIP-34)."""
