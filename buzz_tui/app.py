@@ -12,7 +12,7 @@ from buzz_core.text import printable
 from buzz_tui import settings, theme
 from buzz_tui.context import Context, Options
 from buzz_tui.key_order import OrderedKeysApp
-from buzz_tui.screens.room.screen import RoomScreen, binding_for
+from buzz_tui.room_screen import RoomScreen, binding_for
 
 _SAVE_SECONDS = 1
 

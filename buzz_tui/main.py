@@ -51,9 +51,9 @@ def main(
         if stop:
             click.echo(_stop(options.home))
         elif import_key is not None:
-            from buzz_tui.storage import own_key
+            from buzz_tui import key_backup
 
-            click.echo(own_key.restore(options.home, own_key.read_file(import_key)))
+            click.echo(key_backup.restore(options.home, key_backup.read_file(import_key)))
         elif doctor:
             from buzz_tui.startup.doctor import run_checks
 

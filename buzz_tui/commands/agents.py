@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 from buzz_agents.hosting.agent_config import AgentConfig
 from buzz_core.client.state.entries import Post
@@ -21,7 +22,15 @@ from buzz_tui.widgets.timeline.progress import remedy_for
 
 
 def agents(room: Room, key: str) -> None:
-    room.app.push_screen(AgentsScreen(room.context, room.notifier, key))
+    def export(agent: AgentConfig) -> None:
+        # Late: the formats are slow to load, and few who open this screen need them.
+        from buzz_agents.hosting.from_persona import bundle_of
+        from buzz_tui.screens.studio.import_export import ExportForm
+
+        load = partial(bundle_of, room.context.agents, agent)
+        room.app.push_screen(ExportForm(agent.name, load, Path.cwd(), has_memory=True))
+
+    room.app.push_screen(AgentsScreen(room.context, room.notifier, export, key))
 
 
 def agent(room: Room, name: str) -> None:

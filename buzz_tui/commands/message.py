@@ -22,8 +22,7 @@ from buzz_tui.screens.common.viewer import Viewer
 from buzz_tui.screens.room.edit_form import EditForm, unsaved_edit
 from buzz_tui.screens.room.parts import Room
 from buzz_tui.widgets.text import code_links
-from buzz_tui.widgets.text.markdown import Markdown, wrapped
-from buzz_tui.widgets.timeline.rows import preview_of, text_without_files
+from buzz_tui.widgets.text.markdown import Markdown, preview_of, text_without_files, wrapped
 
 _ERASED = "The relay erases it, with its edits and any files that nothing else links to."
 _MAY_BE_KEPT = "This relay may keep it on its disk, with its edits and files."

@@ -14,14 +14,13 @@ from buzz_core.local import pins
 from buzz_core.nostr import Keys
 from buzz_core.nostr.address import RelayAddress
 from buzz_core.text import one_line
-from buzz_tui import paths, terminal
+from buzz_tui import key_backup, paths, terminal
 from buzz_tui.context import OWN_TITLE, Options
 from buzz_tui.screens.common.form import PromptForm
 from buzz_tui.screens.common.picker import Picker, PickerItem
 from buzz_tui.screens.common.viewer import Viewer
 from buzz_tui.screens.people.invite_forms import InviteForm, ShareForm
 from buzz_tui.screens.room.parts import Room
-from buzz_tui.storage import own_key
 from buzz_tui.widgets.text.markdown import Markdown
 
 _NIP_CLOSED_RELAY = 43
@@ -81,7 +80,7 @@ def backup(room: Room, _: str) -> None:
     keys = room.workspace.identity.keys
 
     async def save(path: str) -> str:
-        return own_key.back_up(keys, paths.parse(path))
+        return key_backup.back_up(keys, paths.parse(path))
 
     note = "Whoever has this key is you, and nobody can replace a lost one."
     file = f"~/buzz-{keys.npub[:13]}.key"
@@ -91,8 +90,8 @@ def backup(room: Room, _: str) -> None:
 
 def restore(room: Room, _: str) -> None:
     async def take(text: str) -> None:
-        keys = Keys.parse(text) if own_key.looks_secret(text) else own_key.read_file(text)
-        await asyncio.to_thread(own_key.restore, room.context.home, keys)
+        keys = Keys.parse(text) if key_backup.looks_secret(text) else key_backup.read_file(text)
+        await asyncio.to_thread(key_backup.restore, room.context.home, keys)
         _switch(room, None if room.context.own else room.workspace.relay.websocket)
 
     _not_in_demo(room)
@@ -101,7 +100,7 @@ def restore(room: Room, _: str) -> None:
         "workspace are kept in former-keys, and importing that key brings them back."
     )
     form = PromptForm("Import a secret key", "Key", "", "Import", take, note=note)
-    form.hides = own_key.looks_secret
+    form.hides = key_backup.looks_secret
     room.app.push_screen(form)
 
 

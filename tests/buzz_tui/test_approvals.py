@@ -12,8 +12,8 @@ from buzz_core.protocol.agents.approvals import Approval
 from buzz_core.protocol.agents.drafts import AgentDraft, Proposal
 from buzz_core.protocol.people import profiles
 from buzz_core.protocol.people.members import Role
-from buzz_tui.screens.agents import draft_review
-from buzz_tui.screens.studio.run_form import ConsentScreen
+from buzz_tui.screens.room import draft_review
+from buzz_tui.screens.studio.run_form import AllowCommandsScreen
 from buzz_tui.widgets.common import consent_text
 from tests.support.relay import agent_of
 from tests.support.waiting import until
@@ -155,7 +155,7 @@ async def test_a_packs_commands_are_allowed_only_after_all_were_shown(in_general
     persona, answers = Persona(id="a", name="A", hooks={"on_start": "start.sh"}), []
     bundle = Bundle(personas=[persona], files={"start.sh": f"a\u2028{LONG}".encode()})
     async with in_general(size=(80, 24)) as ada:
-        ada.run(lambda: ada.app.push_screen(ConsentScreen(bundle), answers.append))
+        ada.run(lambda: ada.app.push_screen(AllowCommandsScreen(bundle), answers.append))
         await ada.sees("a⟦U+2028⟧git status", "more rows to read")
         await ada.press("y")
         await read_on(ada, "space", "y allow")

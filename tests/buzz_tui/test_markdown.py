@@ -4,8 +4,7 @@ import pytest
 
 from buzz_tui.screens.room.search import excerpt, strip_markdown
 from buzz_tui.theme import palette
-from buzz_tui.widgets.text.markdown import Markdown
-from buzz_tui.widgets.timeline.rows import rule
+from buzz_tui.widgets.text.markdown import Markdown, rule
 
 
 def drawn(source, width=30):

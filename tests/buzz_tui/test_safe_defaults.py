@@ -43,7 +43,7 @@ async def test_a_relay_elsewhere_with_no_tls_is_marked(home, tmp_path):
 
 
 async def test_a_review_copy_goes_with_its_repository(relay, bo, in_general, home, monkeypatch):
-    monkeypatch.setattr("buzz_tui.screens.room.screen._PRUNE_SECONDS", 0.05)
+    monkeypatch.setattr("buzz_tui.room_screen._PRUNE_SECONDS", 0.05)
     peer = await relay.peer(bo.identity)
     app = await peer.publish(repos.announce("app", channel=bo.general.id))
     await peer.publish(repos.announce("docs", channel=bo.general.id))

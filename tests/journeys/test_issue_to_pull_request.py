@@ -7,7 +7,7 @@ from buzz_core.protocol.git import tickets
 from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.people import members
 from buzz_core.protocol.people.members import Role
-from buzz_tui.storage import own_key
+from buzz_tui import key_backup
 from tests.support.agent import Scout
 from tests.support.git import PLAIN_GIT, project_on
 from tests.support.window import window
@@ -51,7 +51,7 @@ async def test_an_agent_takes_an_issue_and_loses_its_rights_with_its_owner(
     await project.owner.publish(members.add(project.channel, owner.me, Role.MEMBER))
     await project.owner.publish(members.add(project.channel, scout.key, Role.BOT))
     issue = await project.owner.publish(tickets.issue(project.name, "Greet", "Hi!\n"))
-    own_key.restore(home, owner.identity.keys)
+    key_backup.restore(home, owner.identity.keys)
 
     async with window(home, relay=relay.address.websocket, channel="code") as ada:
         await ada.click(f"issue {issue.id[:8]}")

@@ -2,7 +2,6 @@
 
 from collections.abc import Awaitable, Callable
 from functools import partial
-from pathlib import Path
 
 from textual.app import App
 
@@ -40,9 +39,10 @@ class AgentActions:
         app: App[object],
         context: Context,
         run: Callable[[str, Awaitable[None]], object],
+        export: Callable[[AgentConfig], None],
     ) -> None:
         """`run` takes a status line to show meanwhile, and the slow part of an action."""
-        self._app, self._context, self._run = app, context, run
+        self._app, self._context, self._run, self._export = app, context, run, export
         self._workspace, self._host = context.workspace, context.agents
 
     def start_or_stop(self, agent: Profile) -> None:
@@ -81,12 +81,7 @@ class AgentActions:
         self._app.push_screen(MemoryScreen(self._workspace, agent))
 
     def export(self, agent: Profile) -> None:
-        # Late: the formats are slow to load, and few who open this screen need them.
-        from buzz_agents.hosting.from_persona import bundle_of
-        from buzz_tui.screens.studio.import_export import ExportForm
-
-        load = partial(bundle_of, self._host, self._hosted(agent))
-        self._app.push_screen(ExportForm(agent.name, load, Path.cwd(), has_memory=True))
+        self._export(self._hosted(agent))
 
     def add_to_channel(self, agent: Profile) -> None:
         def add(conversation: Conversation, role: Role) -> None:

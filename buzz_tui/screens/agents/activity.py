@@ -10,8 +10,7 @@ from buzz_core.client.sync.agent_activity import UNFINISHED, ActivityKind, Activ
 from buzz_core.text import one_line, printable
 from buzz_tui.theme import palette
 from buzz_tui.widgets.text import titles
-from buzz_tui.widgets.text.markdown import code_lines, wrapped
-from buzz_tui.widgets.timeline.rows import rule
+from buzz_tui.widgets.text.markdown import code_lines, rule, wrapped
 
 _OUTPUT_LINES, _DIFF_LINES = 6, 30
 _STATUS_MARKS = {"completed": "✓", "failed": "✗", UNFINISHED: "·"}

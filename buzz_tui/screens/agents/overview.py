@@ -11,6 +11,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.widgets import OptionList, Static
 
+from buzz_agents.hosting.agent_config import AgentConfig
 from buzz_core.client.state import notifications
 from buzz_core.errors import BuzzError
 from buzz_core.protocol.agents.usage import Spend
@@ -60,10 +61,16 @@ _ACTIONS = {
 class AgentsScreen(Listing):
     BINDINGS: ClassVar[list[BindingType]] = [Binding(key, f"do({key!r})") for key in _ACTIONS]
 
-    def __init__(self, context: Context, notifier: Notifier, first: str = "") -> None:
+    def __init__(
+        self,
+        context: Context,
+        notifier: Notifier,
+        export: Callable[[AgentConfig], None],
+        first: str,
+    ) -> None:
         super().__init__(_HINTS)
         self._workspace, self._host, self._notifier = context.workspace, context.agents, notifier
-        self._actions = AgentActions(self.app, context, self._run)
+        self._actions = AgentActions(self.app, context, self._run, export)
         self.list.add_class("few")
         self._first = first
         self._agents: list[Profile] = []

@@ -34,8 +34,7 @@ from buzz_tui.screens.room.parts import Room
 from buzz_tui.theme import palette
 from buzz_tui.widgets.common.bars import KeyBar, TitleBar
 from buzz_tui.widgets.common.reader import Reader
-from buzz_tui.widgets.text.markdown import Markdown, wrapped
-from buzz_tui.widgets.timeline.rows import rule
+from buzz_tui.widgets.text.markdown import Markdown, rule, wrapped
 
 _GONE = "It has been deleted, or its repository is closed to you. Ask whoever sent the link."
 _WIDEST = 110

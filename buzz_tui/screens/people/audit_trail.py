@@ -19,7 +19,7 @@ from buzz_tui import clock
 from buzz_tui.screens.common.listing import Listing, ListRow
 from buzz_tui.screens.common.viewer import Viewer
 from buzz_tui.widgets.text import titles
-from buzz_tui.widgets.timeline.rows import preview_of
+from buzz_tui.widgets.text.markdown import preview_of
 
 _LEAST_PER_FETCH = 30
 

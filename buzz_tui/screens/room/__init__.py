@@ -1,1 +1,1 @@
-"""The main screen. `screen` handles input, `panes` draws, and `parts` is what commands get."""
+"""The panes of the main screen, and the lists and dialogs that lead to a message."""

@@ -12,7 +12,7 @@ from buzz_tui import terminal
 from buzz_tui.context import Context
 from buzz_tui.settings import key_of
 from buzz_tui.widgets.text import titles
-from buzz_tui.widgets.timeline.rows import preview_of
+from buzz_tui.widgets.text.markdown import preview_of
 
 _QUIET_SECONDS = 1
 

@@ -16,14 +16,14 @@ from buzz_core.protocol.agents.drafts import AgentDraft
 from buzz_core.protocol.workflows import WorkflowApproval
 from buzz_core.text import counted, one_line
 from buzz_core.visible import visible
-from buzz_tui.screens.agents import draft_review
 from buzz_tui.screens.common.listing import Listing, ListRow, byline
+from buzz_tui.screens.room import draft_review
 from buzz_tui.screens.room.parts import Room
 from buzz_tui.screens.workflows.approval_form import WorkflowApprovalForm
 from buzz_tui.settings import key_of
 from buzz_tui.updates import ThrottledCall
 from buzz_tui.widgets.text import origins
-from buzz_tui.widgets.timeline.rows import preview_of
+from buzz_tui.widgets.text.markdown import preview_of
 
 _MAX_ROWS = 100
 _START_CHARACTERS = 200

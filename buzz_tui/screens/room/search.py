@@ -20,7 +20,7 @@ from buzz_tui.screens.common.form import text_input
 from buzz_tui.screens.common.listing import Listing, ListRow, byline
 from buzz_tui.screens.room.parts import Room
 from buzz_tui.widgets.text import code_links
-from buzz_tui.widgets.timeline.rows import text_without_files
+from buzz_tui.widgets.text.markdown import text_without_files
 
 _HINT = "Type words and press enter. Narrow with from:NAME in:CHANNEL before: after:"
 _NOTHING = "Nothing found. Try fewer words."

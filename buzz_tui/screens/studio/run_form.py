@@ -24,14 +24,14 @@ from buzz_core.text import counted, one_line
 from buzz_tui import paths
 from buzz_tui.screens.agents.rules import GateFields
 from buzz_tui.screens.agents.runtime_fields import RuntimeFields, RuntimeSetup, usual_setup
-from buzz_tui.screens.common.agreement import AgreementScreen
+from buzz_tui.screens.common.consent import ConsentScreen
 from buzz_tui.screens.common.form import Form, field, focus_on_error, text_input
 from buzz_tui.screens.room.parts import Room
 from buzz_tui.widgets.common.consent_text import TextSection
 from buzz_tui.widgets.common.option_grid import OptionGrid
 
 
-class ConsentScreen(AgreementScreen):
+class AllowCommandsScreen(ConsentScreen):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("y", "answer(True)"),
         Binding("n", "answer(False)"),
@@ -67,7 +67,7 @@ def after_consent(app: App[object], bundle: Bundle, go_on: Callable[[bool], obje
             go_on(allowed)
 
     if consent.ConsentListing(bundle.personas, bundle):
-        app.push_screen(ConsentScreen(bundle), answered)
+        app.push_screen(AllowCommandsScreen(bundle), answered)
     else:
         go_on(False)
 
@@ -179,7 +179,7 @@ class RunForm(Form[list[AgentConfig]]):
     async def _ask_consent(self) -> bool:
         if not consent.ConsentListing(self._bundle.personas, self._bundle):
             return False
-        allowed = await self.app.push_screen_wait(ConsentScreen(self._bundle))
+        allowed = await self.app.push_screen_wait(AllowCommandsScreen(self._bundle))
         if allowed is None:
             raise InvalidInput("Nothing was started. Allow its commands, or go on without them.")
         return allowed

@@ -15,7 +15,7 @@ from buzz_core.text import one_line
 from buzz_tui import paths
 from buzz_tui.screens.common.form import PromptForm
 from buzz_tui.screens.common.picker import Picker, PickerItem
-from buzz_tui.screens.studio.run_form import ConsentScreen
+from buzz_tui.screens.studio.run_form import AllowCommandsScreen
 
 Installed = Callable[[str], Awaitable[None]]
 
@@ -68,7 +68,7 @@ async def _install(
     screen: Screen[Any], project: Project, source: str, name: str, installed: Installed
 ) -> None:
     async def agree(skill: Bundle) -> None:
-        if not await screen.app.push_screen_wait(ConsentScreen(skill, "do not install")):
+        if not await screen.app.push_screen_wait(AllowCommandsScreen(skill, "do not install")):
             raise InvalidInput("It was not installed, since its commands were not allowed.")
 
     id_ = await installer.install(project, source, name.strip(), agree)

@@ -13,11 +13,15 @@ from rich.style import Style
 from rich.table import Table
 from rich.text import Text
 
+from buzz_core.protocol.chat.messages import Message
 from buzz_core.protocol.people import mentions
 from buzz_core.protocol.people.profiles import Profile
 from buzz_core.text import printable
 from buzz_tui.theme import palette
 from buzz_tui.widgets.text import code_links
+
+NO_BADGE = str.maketrans("⟦⟧", "[]")
+"""Only the client draws these brackets, so that nobody can write a badge."""
 
 _MAX_NESTING = 20
 # Past any of these a text is shown as it was written, since laying it out would stall the app.
@@ -33,6 +37,7 @@ _PARSER = MarkdownIt("commonmark", {"html": False, "maxNesting": _MAX_NESTING}).
 _PARSER.disable("reference")  # One long address could be repeated thousands of times.
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")  # Pasted build logs are full of them.
 _BARE_LINK = re.compile(r"https?://[^\s<>\"`]+", re.IGNORECASE)
+_LINK_LABEL = re.compile(r"!?\[(?:\\.|[^][\\\n])*\Z")
 _SAFE_SCHEMES = ("http://", "https://", "mailto:")
 _CONSOLE = Console(color_system="truecolor", legacy_windows=False)
 _EMPHASIS = {"strong": Style(bold=True), "em": Style(italic=True), "s": Style(strike=True)}
@@ -66,6 +71,21 @@ class Markdown:
                 found.append(str(part.attrs.get("href") or part.attrs.get("src") or ""))
                 found += map(_trimmed, _BARE_LINK.findall(printable(part.content)))
         return [url for url in dict.fromkeys(found) if url.lower().startswith(_SAFE_SCHEMES)]
+
+
+def text_without_files(message: Message) -> str:
+    """Return a message's text without the links that only stand for its files."""
+    text = message.text
+    for file in message.files:
+        before, link, after = text.partition(f"]({file.url})")
+        if link and (label := _LINK_LABEL.search(before[-450:])):
+            text = before[: -len(label[0])] + after
+    return text.strip() if message.files else text
+
+
+def preview_of(message: Message) -> str:
+    words = Markdown(text_without_files(message)).summary()
+    return (words or ", ".join(file.name for file in message.files)).translate(NO_BADGE)
 
 
 def _parse(source: str) -> list[Token]:
@@ -173,6 +193,14 @@ def wrapped(text: Text, width: int) -> list[Text]:
         fits = not text.spans and line.cell_len <= width
         lines += [line] if fits else line.wrap(_CONSOLE, width, overflow="fold", tab_size=4)
     return lines
+
+
+def rule(label: str, width: int, *, is_accented: bool = False) -> Text:
+    if is_accented:
+        return Text(f" {label} ".center(width, "─"), palette().accent)
+    line = Text(f" {label} ".center(width, "─"), palette().line)
+    line.highlight_words([label], palette().quiet)
+    return line
 
 
 def code_lines(code: str, language: str, width: int) -> list[Text]:

@@ -5,7 +5,7 @@ from buzz_core.protocol.agents.approvals import Approval
 from buzz_core.protocol.workflows import WorkflowApproval
 from buzz_core.text import one_line
 from buzz_tui.widgets.text import titles
-from buzz_tui.widgets.timeline.rows import preview_of
+from buzz_tui.widgets.text.markdown import preview_of
 
 _PREVIEW_CHARACTERS = 30
 

@@ -1,4 +1,4 @@
-"""A timeline's layout: each entry's block of lines, cached, and which lines are in view."""
+"""A timeline's layout: each entry's rendered lines, cached, and which lines are in view."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -15,7 +15,7 @@ from buzz_core.client.workspace import Workspace
 from buzz_tui import clock
 from buzz_tui.theme import palette
 from buzz_tui.widgets.common.line_widget import LineWidget
-from buzz_tui.widgets.text.markdown import Markdown
+from buzz_tui.widgets.text.markdown import Markdown, rule
 from buzz_tui.widgets.timeline import rows
 from buzz_tui.widgets.timeline.pictures import Pictures
 
@@ -24,7 +24,7 @@ MARGIN = 1
 
 
 @dataclass
-class Block:
+class RenderedEntry:
     lines: list[Text]
     lead: int
     """How many of the lines stand above the entry itself."""
@@ -39,7 +39,7 @@ class TimelineContent:
     """Markdown that stands above the first entry."""
 
 
-class BlockCache:
+class RenderCache:
     def __init__(
         self, widget: LineWidget, workspace: Workspace, pictures: Pictures, in_thread: bool
     ):
@@ -48,12 +48,12 @@ class BlockCache:
         self._workspace = workspace
         self._pictures = pictures
         self._in_thread = in_thread
-        self._drawn: LRUCache[str, tuple[object, Block]] = LRUCache(400)
+        self._drawn: LRUCache[str, tuple[object, RenderedEntry]] = LRUCache(400)
 
     def clear(self) -> None:
         self._drawn.clear()
 
-    def get(self, content: TimelineContent, index: int) -> Block:
+    def get(self, content: TimelineContent, index: int) -> RenderedEntry:
         entry = content.entries[index]
         previous = content.entries[index - 1] if index else None
         divider = self._divider(content, index, entry)
@@ -72,29 +72,29 @@ class BlockCache:
         if not continued and (lead or index):
             lead.append(Text())
         if divider:
-            lead.append(rows.rule(divider, self._width, is_accented=entry.id == self.first_new))
+            lead.append(rule(divider, self._width, is_accented=entry.id == self.first_new))
         renderer = rows.EntryRenderer(
             self._workspace, content.conversation, self._pictures, self._width, self._in_thread
         )
-        block = Block(
+        rendered = RenderedEntry(
             [*lead, *(renderer.render(entry, progress, continued=continued) or [Text()])], len(lead)
         )
         self._drawn.discard(entry.id)
-        self._drawn[entry.id] = (state, block)
-        return block
+        self._drawn[entry.id] = (state, rendered)
+        return rendered
 
     def prose(self, markdown: str) -> list[Text]:
         return Markdown(markdown).lines(self._width) if markdown else []
 
-    def strip(self, block: Block, row: int, *, is_selected: bool) -> Strip:
-        marked = is_selected and row >= block.lead
-        if (row, marked) not in block.strips:
+    def strip(self, rendered: RenderedEntry, row: int, *, is_selected: bool) -> Strip:
+        marked = is_selected and row >= rendered.lead
+        if (row, marked) not in rendered.strips:
             gutter = Segment("▌", palette().accent) if marked else Segment(" ")
-            strip = Strip([gutter, *self._widget.strip_of(block.lines[row])])
-            block.strips[row, marked] = self._widget.fill(
+            strip = Strip([gutter, *self._widget.strip_of(rendered.lines[row])])
+            rendered.strips[row, marked] = self._widget.fill(
                 strip, palette().raised if marked else None
             )
-        return block.strips[row, marked]
+        return rendered.strips[row, marked]
 
     @property
     def _width(self) -> int:
@@ -114,7 +114,7 @@ class BlockCache:
 
 
 @dataclass(frozen=True)
-class Anchor:
+class ScrollAnchor:
     """The top of the view, as a distance from the end of one entry.
 
     So older history, and changes to that entry or above it, never move the text.
@@ -136,7 +136,7 @@ class Viewport:
         """Return the entry and the row within it of each line in view."""
         return self._from(len(self.entries), -self.height)
 
-    def at(self, anchor: Anchor) -> list[tuple[int, int]]:
+    def at(self, anchor: ScrollAnchor) -> list[tuple[int, int]]:
         index = self.entries.index_of(anchor.entry)
         is_there = index < len(self.entries) and self.entries[index].id == anchor.entry.id
         row = self.height_of(index) - anchor.lines_left if is_there else 0
@@ -147,13 +147,13 @@ class Viewport:
         lines = self._from(index, row)
         return lines if len(lines) == self.height else self.at_bottom()
 
-    def anchor_of(self, lines: list[tuple[int, int]]) -> Anchor | None:
+    def anchor_of(self, lines: list[tuple[int, int]]) -> ScrollAnchor | None:
         """Return `None` for a view that is at the bottom."""
         last = len(self.entries) - 1
         if not lines or lines[-1] == (last, self.height_of(last) - 1):
             return None
         index, row = lines[0]
-        return Anchor(self.entries[index], self.height_of(index) - row)
+        return ScrollAnchor(self.entries[index], self.height_of(index) - row)
 
     def _from(self, index: int, row: int) -> list[tuple[int, int]]:
         while row < 0 and index > 0:

@@ -1,6 +1,5 @@
 """Render one entry of a timeline as lines of text."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -23,7 +22,14 @@ from buzz_tui import clock
 from buzz_tui.settings import key_of
 from buzz_tui.theme import palette
 from buzz_tui.widgets.text import code_links, titles
-from buzz_tui.widgets.text.markdown import Markdown, code_lines, wrapped
+from buzz_tui.widgets.text.markdown import (
+    NO_BADGE,
+    Markdown,
+    code_lines,
+    preview_of,
+    text_without_files,
+    wrapped,
+)
 from buzz_tui.widgets.timeline.pictures import Pictures
 from buzz_tui.widgets.timeline.progress import progress_line
 
@@ -34,8 +40,6 @@ _MAX_CHARACTERS, _MAX_LINES = 16_000, 400
 _MAX_PICTURES = 4
 _NAME_CHARACTERS = 40
 _LEAST_NAME_CELLS = 10
-_NO_BADGE = str.maketrans("⟦⟧", "[]")
-_LINK_LABEL = re.compile(r"!?\[(?:\\.|[^][\\\n])*\Z")
 _PHRASES = {
     SystemEventType.CHANNEL_CREATED: "{actor} created this channel",
     SystemEventType.CHANNEL_DELETED: "{actor} deleted this channel",
@@ -74,34 +78,9 @@ def is_continuation(previous: Entry | None, entry: Entry) -> bool:
     )
 
 
-def rule(label: str, width: int, *, is_accented: bool = False) -> Text:
-    if is_accented:
-        return Text(f" {label} ".center(width, "─"), palette().accent)
-    line = Text(f" {label} ".center(width, "─"), palette().line)
-    line.highlight_words([label], palette().quiet)
-    return line
-
-
 def reply_count_label(conversation: Conversation, count: int) -> str:
     in_forum = conversation.channel.is_forum
     return counted(count, "comment") if in_forum else counted(count, "reply", "replies")
-
-
-def text_without_files(message: Message) -> str:
-    """Return a message's text without the links that only stand for its files."""
-    text = message.text
-    for file in message.files:
-        before, link, after = text.partition(f"]({file.url})")
-        if link and (label := _LINK_LABEL.search(before[-450:])):
-            text = before[: -len(label[0])] + after
-    return text.strip() if message.files else text
-
-
-def preview_of(message: Message) -> str:
-    words = Markdown(text_without_files(message)).summary() or ", ".join(
-        f.name for f in message.files
-    )
-    return words.translate(_NO_BADGE)
 
 
 def typing_status(workspace: Workspace, conversation: Conversation, keys: tuple[str, ...]) -> str:
@@ -118,7 +97,7 @@ def _indented(lines: Sequence[Text]) -> list[Text]:
     """Indent what a member wrote, so that it cannot pass for a heading or a line of ours."""
     indented = [Text.assemble(INDENT, line) for line in lines]
     for line in indented:
-        line.plain = line.plain.translate(_NO_BADGE)
+        line.plain = line.plain.translate(NO_BADGE)
     return indented
 
 

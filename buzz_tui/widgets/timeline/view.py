@@ -21,9 +21,9 @@ from buzz_tui.widgets.common.line_widget import LineWidget
 from buzz_tui.widgets.text import code_links
 from buzz_tui.widgets.timeline.layout import (
     MARGIN,
-    Anchor,
-    Block,
-    BlockCache,
+    RenderCache,
+    RenderedEntry,
+    ScrollAnchor,
     TimelineContent,
     Viewport,
 )
@@ -67,16 +67,16 @@ class Timeline(LineWidget, can_focus=True):
     def __init__(self, workspace: Workspace, pictures: Pictures, *, in_thread: bool) -> None:
         super().__init__()
         self._in_thread = in_thread
-        self._blocks = BlockCache(self, workspace, pictures, in_thread)
+        self._cache = RenderCache(self, workspace, pictures, in_thread)
         self._content: TimelineContent | None = None
         self._empty_text = ""
         self._in_view: list[tuple[int, int]] = []
-        self._measured: dict[int, Block] = {}
-        self._anchor: Anchor | None = None
+        self._measured: dict[int, RenderedEntry] = {}
+        self._anchor: ScrollAnchor | None = None
         self._scroll_target: Post | None = None
         """The message to scroll to, once there is a screen to measure against."""
         self._selected: Post | None = None
-        self._drag: Drag | None = None
+        self._mouse_selection: MouseSelection | None = None
         self._plain_strips: list[Strip] = []
 
     @property
@@ -94,11 +94,11 @@ class Timeline(LineWidget, can_focus=True):
 
     def invalidate(self) -> None:
         """Draw every entry afresh next time, because a name or the like has changed."""
-        self._blocks.clear()
+        self._cache.clear()
 
     def start_at(self, first_new: Post | None) -> None:
         """Draw the line above this message and open there, or with none at the bottom."""
-        self._blocks.first_new = first_new.id if first_new else None
+        self._cache.first_new = first_new.id if first_new else None
         self._anchor, self._scroll_target = None, first_new
 
     def follow(self) -> None:
@@ -141,20 +141,20 @@ class Timeline(LineWidget, can_focus=True):
         self.scroll_lines(_WHEEL_LINES)
 
     def on_mouse_down(self, event: events.MouseDown) -> None:
-        self._drag = Drag(event.offset, event.offset, MARGIN)
+        self._mouse_selection = MouseSelection(event.offset, event.offset, MARGIN)
         self.capture_mouse()
 
     def on_mouse_move(self, event: events.MouseMove) -> None:
-        if self._drag:
-            self._drag.end = event.offset
-            self.paint(self._drag.shown_on(self._plain_strips))
+        if self._mouse_selection:
+            self._mouse_selection.end = event.offset
+            self.paint(self._mouse_selection.shown_on(self._plain_strips))
 
     def on_mouse_up(self) -> None:
         self.release_mouse()
-        drag, self._drag = self._drag, None
-        if drag and drag.has_moved:
+        selection, self._mouse_selection = self._mouse_selection, None
+        if selection and selection.has_moved:
             self.suppress_click()
-            self.post_message(self.TextDragged(drag.text(self._plain_strips)))
+            self.post_message(self.TextDragged(selection.text(self._plain_strips)))
         self._lay_out()
 
     def on_click(self, click: events.Click) -> None:
@@ -163,7 +163,7 @@ class Timeline(LineWidget, can_focus=True):
         if 0 <= line < len(self._in_view) and (post := self._post_among([self._in_view[line][0]])):
             index, row = self._in_view[line]
             has_summary = post.reply_count or post.open_jobs
-            is_on_summary = has_summary and row == len(self._block(index).lines) - 1
+            is_on_summary = has_summary and row == len(self._rendered(index).lines) - 1
             self._selected = post
             self._lay_out()
             self.post_message(self.Moved())
@@ -173,7 +173,7 @@ class Timeline(LineWidget, can_focus=True):
                 self.post_message(self.Chosen(self, post))
 
     def action_step(self, step: int) -> None:
-        self._drag = None
+        self._mouse_selection = None
         self._lay_out()  # A message may have come or gone since the last redraw.
         view = self._viewport()
         index = view.entries.index_of(self._selected) if view and self._selected else None
@@ -181,8 +181,8 @@ class Timeline(LineWidget, can_focus=True):
             if step > 0:
                 self.post_message(self.LeftBottom())
             return
-        block = self._block(index)
-        edge = (index, len(block.lines) - 1 if step > 0 else block.lead)
+        rendered = self._rendered(index)
+        edge = (index, len(rendered.lines) - 1 if step > 0 else rendered.lead)
         if edge not in self._in_view and any(index == each for each, _ in self._in_view):
             self.scroll_lines(step * (view.height // 2))  # There is more of this one to read.
         elif post := self._post_among(
@@ -216,13 +216,13 @@ class Timeline(LineWidget, can_focus=True):
         if not (self._content and self._content.entries and self.size.area):
             return None
         return Viewport(
-            self._content.entries, lambda n: len(self._block(n).lines), self.size.height
+            self._content.entries, lambda n: len(self._rendered(n).lines), self.size.height
         )
 
-    def _block(self, index: int) -> Block:
+    def _rendered(self, index: int) -> RenderedEntry:
         assert self._content, "there are entries"
         if index not in self._measured:
-            self._measured[index] = self._blocks.get(self._content, index)
+            self._measured[index] = self._cache.get(self._content, index)
         return self._measured[index]
 
     def _post_among(self, indexes: range | list[int]) -> Post | None:
@@ -234,11 +234,11 @@ class Timeline(LineWidget, can_focus=True):
         self._selected = post
         index = view.entries.index_of(post)
         lines = view.at(self._anchor) if self._anchor else view.at_bottom()
-        block = self._block(index)
-        if (index, block.lead) < lines[0]:
+        rendered = self._rendered(index)
+        if (index, rendered.lead) < lines[0]:
             lines = view.starting(index, 0)
-        elif (index, len(block.lines) - 1) > lines[-1]:
-            lines = view.starting(index, min(len(block.lines) - view.height, block.lead))
+        elif (index, len(rendered.lines) - 1) > lines[-1]:
+            lines = view.starting(index, min(len(rendered.lines) - view.height, rendered.lead))
         self._go(view, lines)
 
     def _go(self, view: Viewport, lines: list[tuple[int, int]]) -> None:
@@ -249,15 +249,15 @@ class Timeline(LineWidget, can_focus=True):
         self.post_message(message.set_sender(self))  # It would stop at a pane that set it off.
 
     def _lay_out(self) -> None:
-        if self._drag and self._drag.has_moved:
+        if self._mouse_selection and self._mouse_selection.has_moved:
             return  # The text holds still under the pointer.
         view = self._viewport()
         if view is None:
             self._in_view = []
             self._selected = self._selected if self._scroll_target else None
-            prose = Block(self._blocks.prose(self._empty_text if self.size.area else ""), 0)
+            prose = RenderedEntry(self._cache.prose(self._empty_text if self.size.area else ""), 0)
             strips = [
-                self._blocks.strip(prose, n, is_selected=False) for n in range(len(prose.lines))
+                self._cache.strip(prose, n, is_selected=False) for n in range(len(prose.lines))
             ]
         else:
             strips = self._strips_in(view)
@@ -279,7 +279,7 @@ class Timeline(LineWidget, can_focus=True):
             self._selected = self._post_among(range(place, -1, -1))
             chosen = entries.index_of(self._selected) if self.selected and self._selected else -1
         strips = [
-            self._blocks.strip(self._block(index), row, is_selected=index == chosen)
+            self._cache.strip(self._rendered(index), row, is_selected=index == chosen)
             for index, row in self._in_view
         ]
         if self._anchor:
@@ -290,7 +290,7 @@ class Timeline(LineWidget, can_focus=True):
 
 
 @dataclass
-class Drag:
+class MouseSelection:
     """Text that is being selected with the mouse."""
 
     start: Offset

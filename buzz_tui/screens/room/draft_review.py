@@ -19,7 +19,7 @@ from buzz_core.text import one_line, printable
 from buzz_tui.screens.agents.actions import start_agent
 from buzz_tui.screens.agents.forms import AgentForm, EditAgentForm, ProposedChange
 from buzz_tui.screens.agents.summary import GATE_NAMES
-from buzz_tui.screens.common.agreement import AgreementScreen
+from buzz_tui.screens.common.consent import ConsentScreen
 from buzz_tui.screens.common.form import Confirm
 from buzz_tui.screens.room.parts import Room
 from buzz_tui.widgets.common.consent_text import TextSection
@@ -47,7 +47,7 @@ def summary_of(draft: AgentDraft) -> str:
     )
 
 
-class DraftScreen(AgreementScreen):
+class DraftScreen(ConsentScreen):
     """All of a draft as it was sent. The form that follows shows only a few lines at a time."""
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("enter", "answer(True)")]

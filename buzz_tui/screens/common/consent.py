@@ -12,7 +12,7 @@ from buzz_tui.widgets.common.bars import Hint, KeyBar, TitleBar
 from buzz_tui.widgets.common.consent_text import ConsentText, TextSection
 
 
-class AgreementScreen(Overlay[bool]):
+class ConsentScreen(Overlay[bool]):
     """A subclass binds the keys that `yes` and `others` name."""
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "leave")]
