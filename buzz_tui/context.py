@@ -167,7 +167,7 @@ def _before_connecting(own: OwnRelay | None, drawn: asyncio.Event) -> Callable[[
                 async with asyncio.timeout(_FIRST_FRAME_SECONDS):
                     await drawn.wait()
         if own:
-            await asyncio.to_thread(own.start if was_first else own.revive)
+            await asyncio.to_thread(own.start if was_first else own.restart)
         # In a thread, so that these slow imports do not hold up the first key presses.
         for module in ("aiohttp", "buzz_core.client.transport.connection"):
             await asyncio.to_thread(importlib.import_module, module)

@@ -77,16 +77,16 @@ def _with_pin(url: str | None, home: Path) -> str | None:
 
 
 def _stop(home: Path) -> str:
+    from buzz_agents.hosting.deployments import active_deployments
     from buzz_agents.hosting.local_agents import stop_all_agents
     from buzz_agents.hosting.own_relay import stop_own_relay
-    from buzz_agents.hosting.remote.records import deployments_in
 
     agents = stop_all_agents(home)
     stopped = [counted(agents, "agent")] if agents else []
     if stop_own_relay(home):
         stopped.insert(0, "the relay")
     lines = [f"Stopped {' and '.join(stopped)}." if stopped else "Nothing was running."]
-    for each in deployments_in(home):
+    for each in active_deployments(home):
         cut_off = " It hears nothing until your relay is back." if each.is_on_own_relay else ""
         lines.append(
             f"{each.name} may be running on {each.provider}, and is left alone.{cut_off} "

@@ -7,7 +7,8 @@ from typing import Annotated, Any, Generic, TypeVar
 
 import msgspec
 
-from buzz_agents.backends.payload import DeployPayload, Launch
+from buzz_agents.backends.launch import Launch, secrets_in
+from buzz_agents.config.deploy_payload import DeployPayload
 from buzz_agents.config.settings import MAX_SECONDS
 from buzz_agents.redaction import redacted
 from buzz_core import __version__
@@ -65,7 +66,7 @@ class Backend(Generic[C]):
                 return self._info()
             if request.op != "deploy" or request.agent is None:
                 raise InvalidInput(f"A request is info, or deploy with an agent. {_REMEDY}")
-            secrets = request.agent.secrets()
+            secrets = secrets_in(request.agent)
             launch = Launch.of(request.agent)
             self.deploy(launch, self._settings(request.provider_config or {}))
             return {"ok": True, "agent_id": launch.name}

@@ -103,7 +103,7 @@ def main() -> None:
     try:
         streams.guard()
         buzz.main(prog_name="buzz", standalone_mode=False, obj=reporter)
-    except streams.ReaderGone:
+    except streams.OutputPipeClosed:
         sys.exit(141)  # What a shell reports for any program that a broken pipe ends.
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()

@@ -1,6 +1,6 @@
 """Make click options from the annotated fields in `settings`."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from enum import StrEnum
 from pathlib import Path
@@ -15,30 +15,26 @@ from buzz_agents.config import settings
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 
-def options_for(
-    struct: type[settings.AgentLimits], names: Iterable[str]
-) -> Callable[[Command], Command]:
-    """Give a command one option for each named field, with the defaults of `struct`."""
-    fields = {field.name: field for field in msgspec.structs.fields(struct)}
-    options = [_option(fields[name]) for name in names]
+def options_for(defaults: Mapping[str, Any]) -> Callable[[Command], Command]:
+    """Give a command one option for each setting that is named in `defaults`."""
 
     def decorate(command: Command) -> Command:
-        for option in reversed(options):
-            command = option(command)
+        for name in reversed([*defaults]):
+            command = _option(name, defaults[name])(command)
         return command
 
     return decorate
 
 
-def _option(field: msgspec.structs.FieldInfo) -> Callable[[Any], Any]:
-    kind, notes = _unwrapped(field.type)
-    flag = settings.flag_details(field.name)
-    spellings = [settings.flag_of(field.name)]
+def _option(name: str, default: Any) -> Callable[[Any], Any]:
+    kind, notes = _unwrapped(settings.ANNOTATIONS[name])
+    flag = settings.flag_details(name)
+    spellings = [settings.flag_of(name)]
     if flag.alias:
         spellings.append(flag.alias)
     details: dict[str, Any] = {
         # As text, or the help would show an enum member's name.
-        "default": str(field.default) if isinstance(field.default, StrEnum) else field.default,
+        "default": str(default) if isinstance(default, StrEnum) else default,
         "help": next(note for note in notes if isinstance(note, str)),
         "envvar": flag.variables or None,
         "metavar": flag.metavar,
@@ -48,11 +44,11 @@ def _option(field: msgspec.structs.FieldInfo) -> Callable[[Any], Any]:
     elif flag.repeats:
         details["multiple"] = True
     elif get_origin(kind) is tuple:
-        details["default"] = ",".join(field.default)
+        details["default"] = ",".join(default)
         details["callback"] = _split_at_commas
     else:
         details["type"] = _click_type(kind, notes)
-    return click.option(*spellings, field.name, **details)
+    return click.option(*spellings, name, **details)
 
 
 def _unwrapped(annotation: Any) -> tuple[Any, list[Any]]:

@@ -5,7 +5,7 @@ The field `idle_timeout` is the flag `--idle-timeout` and the variable `BUZZ_ACP
 """
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
@@ -13,6 +13,7 @@ from typing import Annotated, Any, Literal, Self
 
 import msgspec
 from msgspec import Meta
+from msgspec.structs import asdict, replace
 
 from buzz_core.errors import InvalidInput
 from buzz_core.protocol.agents import leases
@@ -21,9 +22,8 @@ from buzz_core.protocol.agents.gates import RespondTo
 VARIABLE_PREFIX = "BUZZ_ACP"
 MAX_SECONDS = 7 * 86400
 MAX_PROCESSES = 32
-_MIN_HEARTBEAT_SECONDS = 10
 _MAX_HEARTBEAT_SECONDS = 86400
-_MIN_LIVENESS_SECONDS = 5
+_MIN_SECONDS = {"heartbeat_interval": 10, "turn_liveness_secs": 5}
 
 
 class Handling(StrEnum):
@@ -66,9 +66,6 @@ _DURATION = Meta(gt=0, le=MAX_SECONDS)
 Seconds = Annotated[int, _DURATION] | Annotated[float, _DURATION]
 SecondsOrZero = Annotated[float, Meta(ge=0, le=MAX_SECONDS)]
 Count = Annotated[int, Meta(ge=0)]
-Processes = Annotated[
-    int, Meta(ge=1, le=MAX_PROCESSES), "The most runtime processes, and so channels at once."
-]
 
 # For each limit that Buzz's snapshots and deploy requests hold: its name there, and our maximum.
 _BUZZ_FIELDS = {
@@ -82,7 +79,9 @@ class AgentLimits(msgspec.Struct, frozen=True):
     """The settings that `agent.json` stores as `limits`, with the defaults of a hosted agent."""
 
     permission_mode: Annotated[Permissions, "When it asks its owner."] = Permissions.ASK
-    agents: Processes = 3
+    agents: Annotated[
+        int, Meta(ge=1, le=MAX_PROCESSES), "The most runtime processes, and so channels at once."
+    ] = 3
     max_agent_turns: Annotated[int, Meta(ge=1), "Turns with no person, then it pauses."] = 20
     daily_turns: Annotated[Count, "0 is no limit."] = 0
     daily_tokens: Annotated[Count, "0 is no limit."] = 0
@@ -110,59 +109,11 @@ class AgentLimits(msgspec.Struct, frozen=True):
         for ours, (theirs, maximum) in _BUZZ_FIELDS.items():
             if value := getattr(source, theirs):
                 changes[ours] = min(value, maximum)
-        return msgspec.structs.replace(self, **changes)
+        return replace(self, **changes)
 
 
-class RunOptions(AgentLimits, frozen=True, kw_only=True):
-    """The settings that a running harness reads just as they were given."""
-
-    agents: Processes = 1  # As in Buzz's harness.
-    model: Annotated[str | None, "The runtime's id for a model."] = None
-    effort_level: Annotated[str | None, "The runtime's id for how hard the model thinks."] = None
-    session_title: Annotated[str | None, "A title for runtimes that show one."] = None
-    dedup: Annotated[Literal["queue", "drop"], "drop refuses what comes while it is busy."] = (
-        "queue"
-    )
-    context_message_limit: Annotated[int, Meta(ge=0, le=100), "Earlier messages in a prompt."] = 12
-    max_turns_per_session: Annotated[Count, "Then a new session starts; 0 is never."] = 0
-    heartbeat_interval: Annotated[Count, "Seconds between unasked turns; 0 is none."] = 0
-    silence_notice: Annotated[
-        SecondsOrZero, "Seconds until it says that a runtime has not begun; 0 is never."
-    ] = 60
-    approval_timeout: Annotated[int, Meta(ge=1, le=3600), "Seconds until silence denies."] = 600
-    retry_delay: Annotated[Seconds, "Seconds after a provider's limit; doubles to 300."] = 5
-    poll_interval: Annotated[Seconds, "Seconds between checks for missed events."] = 30
-    job_timeout: Annotated[Count, "Seconds of silence that fail a router's job."] = 180
-    takeover_timeout: Annotated[
-        float,
-        Meta(ge=leases.MIN_TIMEOUT_SECONDS, le=leases.MAX_TIMEOUT_SECONDS),
-        "Seconds that it may be silent before a standby with the same key takes over.",
-    ] = leases.TIMEOUT_SECONDS
-    exit_after_inactivity: Annotated[SecondsOrZero, "Seconds; 0 is never."] = 0
-    idle_pool_sleep: Annotated[SecondsOrZero, "Seconds until idle runtimes stop; 0 is never."] = 0
-    relay_observer: Annotated[bool, "Send its owner its live activity."] = False
-    turn_liveness_secs: Annotated[Count, "Seconds between signs of life there; 0 is none."] = 10
-    no_ignore_self: Annotated[bool, "Let its own messages wake it."] = False
-    no_final_text: Annotated[bool, "Never post a turn's closing text for it."] = False
-    no_presence: Annotated[bool, "Do not show it as online."] = False
-    no_typing: Annotated[bool, "Do not show it as typing."] = False
-    no_memory: Annotated[bool, "Leave the core memory out of prompts."] = False
-
-    def run_options(self) -> dict[str, Any]:
-        """Return this class's fields, once the bounds that `Meta` cannot state are applied."""
-        for name, minimum in (
-            ("heartbeat_interval", _MIN_HEARTBEAT_SECONDS),
-            ("turn_liveness_secs", _MIN_LIVENESS_SECONDS),
-        ):
-            if 0 < getattr(self, name) < minimum:
-                raise InvalidInput(f"{flag_of(name)} is 0, or at least {minimum} seconds.")
-        options = {name: getattr(self, name) for name in RunOptions.__struct_fields__}
-        options["heartbeat_interval"] = min(self.heartbeat_interval, _MAX_HEARTBEAT_SECONDS)
-        return options
-
-
-class AgentSettings(RunOptions, frozen=True, kw_only=True):
-    """All that `buzz-acp` can be told. The harness resolves these into its `HarnessConfig`."""
+class AgentSettings(msgspec.Struct, frozen=True, kw_only=True):
+    """All that `buzz-acp` can be told. Hosting, the backends and the harness all use this."""
 
     relay_url: Annotated[str, "The relay.", Flag(("BUZZ_RELAY_URL",))] = "ws://localhost:3000"
     private_key: Annotated[
@@ -221,10 +172,63 @@ class AgentSettings(RunOptions, frozen=True, kw_only=True):
     without_commands: Annotated[bool, "Run the persona without them."] = False
     no_join: Annotated[bool, "Do not join the channels that the persona subscribes to."] = False
 
+    model: Annotated[str | None, "The runtime's id for a model."] = None
+    effort_level: Annotated[str | None, "The runtime's id for how hard the model thinks."] = None
+    session_title: Annotated[str | None, "A title for runtimes that show one."] = None
+    dedup: Annotated[Literal["queue", "drop"], "drop refuses what comes while it is busy."] = (
+        "queue"
+    )
+    context_message_limit: Annotated[int, Meta(ge=0, le=100), "Earlier messages in a prompt."] = 12
+    max_turns_per_session: Annotated[Count, "Then a new session starts; 0 is never."] = 0
+    heartbeat_interval: Annotated[Count, "Seconds between unasked turns; 0 is none."] = 0
+    silence_notice: Annotated[
+        SecondsOrZero, "Seconds until it says that a runtime has not begun; 0 is never."
+    ] = 60
+    approval_timeout: Annotated[int, Meta(ge=1, le=3600), "Seconds until silence denies."] = 600
+    retry_delay: Annotated[Seconds, "Seconds after a provider's limit; doubles to 300."] = 5
+    poll_interval: Annotated[Seconds, "Seconds between checks for missed events."] = 30
+    job_timeout: Annotated[Count, "Seconds of silence that fail a router's job."] = 180
+    takeover_timeout: Annotated[
+        float,
+        Meta(ge=leases.MIN_TIMEOUT_SECONDS, le=leases.MAX_TIMEOUT_SECONDS),
+        "Seconds that it may be silent before a standby with the same key takes over.",
+    ] = leases.TIMEOUT_SECONDS
+    exit_after_inactivity: Annotated[SecondsOrZero, "Seconds; 0 is never."] = 0
+    idle_pool_sleep: Annotated[SecondsOrZero, "Seconds until idle runtimes stop; 0 is never."] = 0
+    relay_observer: Annotated[bool, "Send its owner its live activity."] = False
+    turn_liveness_secs: Annotated[Count, "Seconds between signs of life there; 0 is none."] = 10
+    no_ignore_self: Annotated[bool, "Let its own messages wake it."] = False
+    no_final_text: Annotated[bool, "Never post a turn's closing text for it."] = False
+    no_presence: Annotated[bool, "Do not show it as online."] = False
+    no_typing: Annotated[bool, "Do not show it as typing."] = False
+    no_memory: Annotated[bool, "Leave the core memory out of prompts."] = False
+
+    limits: AgentLimits = AgentLimits(agents=1)  # One process, as in Buzz's harness.
+
+    @classmethod
+    def from_flat(cls, values: Mapping[str, Any]) -> Self:
+        limits = {name: values[name] for name in AgentLimits.__struct_fields__}
+        others = {name: value for name, value in values.items() if name not in limits}
+        return cls(limits=AgentLimits(**limits), **others)
+
+    def flat(self) -> dict[str, Any]:
+        """Return one value for each flag, so with the limits among the others."""
+        values = asdict(self) | asdict(self.limits)
+        del values["limits"]
+        return values
+
+    def checked(self) -> Self:
+        """Apply the bounds that `Meta` cannot state."""
+        for name, minimum in _MIN_SECONDS.items():
+            if 0 < getattr(self, name) < minimum:
+                raise InvalidInput(f"{flag_of(name)} is 0, or at least {minimum} seconds.")
+        interval = min(self.heartbeat_interval, _MAX_HEARTBEAT_SECONDS)
+        return replace(self, heartbeat_interval=interval)
+
     def as_flags(self) -> list[str]:
         """Return the arguments that give `buzz-acp` these settings. Other accounts can see them."""
         flags = []
-        for name, value in self._not_default().items():
+        for name, value in self._changed().items():
             if value is True:
                 flags.append(flag_of(name))
             elif flag_details(name).repeats:
@@ -235,25 +239,27 @@ class AgentSettings(RunOptions, frozen=True, kw_only=True):
 
     def as_variables(self, always: Collection[str] = ()) -> dict[str, str]:
         """Return the variables for the settings that are not at their default, and for `always`."""
-        values = self._not_default() | {name: getattr(self, name) for name in always}
-        return {variables_of(name)[0]: _text(value) for name, value in values.items()}
+        values = self._changed(always)
+        return {variable_of(name): _text(value) for name, value in values.items()}
 
-    def _not_default(self) -> dict[str, Any]:
-        default, values = AgentSettings(), msgspec.structs.asdict(self)
-        return {name: value for name, value in values.items() if value != getattr(default, name)}
+    def _changed(self, always: Collection[str] = ()) -> dict[str, Any]:
+        default, values = AgentSettings().flat(), self.flat()
+        return {x: values[x] for x in values if x in always or values[x] != default[x]}
+
+
+ANNOTATIONS = AgentSettings.__annotations__ | AgentLimits.__annotations__
 
 
 def flag_of(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def variables_of(name: str) -> tuple[str, ...]:
-    return flag_details(name).variables or (f"{VARIABLE_PREFIX}_{name.upper()}",)
+def variable_of(name: str) -> str:
+    return next(iter(flag_details(name).variables), f"{VARIABLE_PREFIX}_{name.upper()}")
 
 
 def flag_details(name: str) -> Flag:
-    owner = next(each for each in AgentSettings.__mro__ if name in each.__annotations__)
-    notes = owner.__annotations__[name].__metadata__
+    notes = ANNOTATIONS[name].__metadata__
     return next((note for note in notes if isinstance(note, Flag)), Flag())
 
 

@@ -150,7 +150,7 @@ class Harness:
             ledger=ledger,
             lookups=self._lookups,
             started=started,
-            poll_seconds=config.poll_interval,
+            poll_seconds=config.settings.poll_interval,
             receive=self._receive,
             on_up_to_date=self._schedule,
         )
@@ -454,8 +454,8 @@ class Harness:
         return conversation is not None and conversation.channel.archived
 
     async def _start_heartbeats(self) -> None:
-        while self._config.heartbeat_interval and self._config.owner:
-            await asyncio.sleep(self._config.heartbeat_interval)
+        while self._config.settings.heartbeat_interval and self._config.owner:
+            await asyncio.sleep(self._config.settings.heartbeat_interval)
             self._scheduler.heartbeat(self._circumstances())
             self._schedule()
 
@@ -494,11 +494,11 @@ class Harness:
 
 def _policy(config: HarnessConfig) -> SchedulerPolicy:
     return SchedulerPolicy(
-        pool_size=config.agents,
+        pool_size=config.limits.agents,
         daily_budget=config.budget,
-        max_chain=config.max_agent_turns,
-        retry_delay=config.retry_delay,
+        max_chain=config.limits.max_agent_turns,
+        retry_delay=config.settings.retry_delay,
         handling=config.handling if config.route_team is None else Handling.QUEUE,
-        drops_when_busy=config.dedup == "drop",
+        drops_when_busy=config.settings.dedup == "drop",
         owner=config.owner,
     )

@@ -56,18 +56,18 @@ class IdleMonitor:
     async def run(self) -> None:
         config = self._config
         check_at = 0.0
-        while config.idle_pool_sleep or config.exit_after_inactivity:
+        while config.settings.idle_pool_sleep or config.settings.exit_after_inactivity:
             await asyncio.sleep(_TICK_SECONDS)
             now = time.monotonic()
             if self._may_exit and now >= check_at:
                 if await self._awaits_jobs():
-                    check_at = now + min(config.exit_after_inactivity, _JOB_CHECK_SECONDS)
+                    check_at = now + min(config.settings.exit_after_inactivity, _JOB_CHECK_SECONDS)
                 elif self._may_exit:  # Work may have come during the queries.
                     log.info("It has had nothing to do for %d seconds, so it exits", self._idle_for)
                     self._is_exiting = True
                     self._tasks.stop()
                     return
-            if 0 < config.idle_pool_sleep <= self._idle_for:
+            if 0 < config.settings.idle_pool_sleep <= self._idle_for:
                 await self._pool.stop()
 
     async def say_goodbye(self) -> None:
@@ -76,10 +76,10 @@ class IdleMonitor:
         owner = self._config.owner
         if not (self._is_exiting and owner):
             return
+        idle = _duration(self._config.settings.exit_after_inactivity)
         text = (
-            f"I have stopped, after {_duration(self._config.exit_after_inactivity)} with nothing "
-            "to do. Start or deploy me again, and I will answer what I was asked meanwhile, up to "
-            "a day back."
+            f"I have stopped, after {idle} with nothing to do. Start or deploy me again, and I "
+            "will answer what I was asked meanwhile, up to a day back."
         )
         try:
             async with asyncio.timeout(_GOODBYE_SECONDS):
@@ -99,7 +99,7 @@ class IdleMonitor:
         is_reading = self._reader.behind or self._delegation.endings_in_progress
         if is_reading and not self._client.state.offline_reason:
             return False
-        return 0 < self._config.exit_after_inactivity <= self._idle_for
+        return 0 < self._config.settings.exit_after_inactivity <= self._idle_for
 
     async def _awaits_jobs(self) -> bool:
         """Whether a job that it gave out is open. One that a person forgets counts for a day."""

@@ -53,7 +53,7 @@ def run_agent(config: HarnessConfig, prepare: Callable[[], None] | None = None) 
         if prepare:
             prepare()
         try:
-            asyncio.run(_run(config, lock, ledger, config.takeover_timeout))
+            asyncio.run(_run(config, lock, ledger, config.settings.takeover_timeout))
         except Banned:
             # It exits with 0, since a supervisor would start it again for ever after a failure.
             lock.keep_stopped()
@@ -92,7 +92,7 @@ async def _serve(
 
     async def start() -> Harness:
         client = await (connect() if term.is_at_launch else failures.retry_until_online(connect))
-        if not config.no_presence:
+        if not config.settings.no_presence:
             await stack.enter_async_context(_showing_presence(client, term))
         started = tags.next_timestamp()
         checkpoint_sync = CheckpointSync(

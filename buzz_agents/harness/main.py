@@ -13,18 +13,13 @@ from click.core import ParameterSource
 from msgspec.structs import replace
 
 from buzz_agents.config.flags import options_for
-from buzz_agents.config.settings import VARIABLE_PREFIX, AgentSettings, RunOptions
+from buzz_agents.config.settings import VARIABLE_PREFIX, AgentSettings
 from buzz_agents.harness.acp.sessions import list_models
 from buzz_agents.harness.config import environment, resolve
 from buzz_agents.harness.lifecycle import run_agent
 from buzz_core import __version__
 from buzz_core.errors import BuzzError, InvalidInput
 from buzz_core.text import one_line
-
-# The help starts with the relay, the key and the runtime, and ends with the limits.
-_FLAG_ORDER = sorted(
-    AgentSettings.__struct_fields__, key=lambda name: name in RunOptions.__struct_fields__
-)
 
 
 @click.group(
@@ -35,7 +30,7 @@ _FLAG_ORDER = sorted(
         "show_default": True,
     },
 )
-@options_for(AgentSettings, _FLAG_ORDER)
+@options_for(AgentSettings().flat())
 @click.version_option(__version__, prog_name="buzz-acp")
 @click.pass_context
 def buzz_acp(context: click.Context, /, **flags: Any) -> None:
@@ -43,7 +38,7 @@ def buzz_acp(context: click.Context, /, **flags: Any) -> None:
 
     Each flag also has a variable: BUZZ_ACP_IDLE_TIMEOUT for --idle-timeout.
     """
-    settings = context.obj = AgentSettings(**flags)
+    settings = context.obj = AgentSettings.from_flat(flags)
     if context.invoked_subcommand:
         return
     # A container's first process ignores a signal for which it has no handler.

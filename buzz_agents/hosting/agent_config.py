@@ -13,8 +13,8 @@ from buzz_agents.config import runtimes
 from buzz_agents.config.providers import PROVIDERS
 from buzz_agents.config.settings import AgentLimits, AgentSettings
 from buzz_agents.hosting.built_in import ProviderAccess
-from buzz_agents.hosting.remote import relay_address
-from buzz_agents.hosting.remote.records import DEPLOYMENT, Deployment, RemoteTarget
+from buzz_agents.hosting.deployments import DEPLOYMENT_FILE, Deployment, RemoteTarget
+from buzz_agents.hosting.sharing import is_loopback
 from buzz_core.client.identity import Identity
 from buzz_core.local import files
 from buzz_core.local.keyfile import read_keys
@@ -61,7 +61,7 @@ class AgentConfig(Document):
     def settings(self) -> AgentSettings:
         """Return the settings of its harness that are the same on any machine."""
         return AgentSettings(
-            **msgspec.structs.asdict(self.limits),
+            limits=self.limits,
             model=self.model or None,
             respond_to=self.gate.mode,
             respond_to_allowlist=tuple(sorted(self.gate.allowlist)),
@@ -75,7 +75,7 @@ class AgentConfig(Document):
             warnings.append(SHARED_WARNING)
         if self.limits.never_asks:
             warnings.append(BYPASS_WARNING)
-        if self.place and relay_address.is_loopback(urlsplit(self.address).hostname or ""):
+        if self.place and is_loopback(urlsplit(self.address).hostname or ""):
             warnings.append(_LOCAL_MODEL_WARNING)
         if self.place and self.persona:
             warnings.append(_PERSONA_WARNING)
@@ -119,7 +119,7 @@ class AgentFolder:
 
     @property
     def deployment_file(self) -> Path:
-        return self.path / DEPLOYMENT
+        return self.path / DEPLOYMENT_FILE
 
     def load(self) -> AgentConfig | None:
         return AgentConfig.load(self.path / _CONFIG_FILE)

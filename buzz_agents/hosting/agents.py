@@ -15,9 +15,9 @@ from msgspec.structs import replace
 from buzz_agents.hosting import local_agents
 from buzz_agents.hosting.agent_config import AgentConfig, AgentFolder
 from buzz_agents.hosting.built_in import ProviderAccess
+from buzz_agents.hosting.deployments import NEXT_LAUNCH
 from buzz_agents.hosting.own_relay import OwnRelay
 from buzz_agents.hosting.remote import relay_address
-from buzz_agents.hosting.remote.records import NEXT_LAUNCH
 from buzz_agents.redaction import redacted
 from buzz_core.client.identity import Identity
 from buzz_core.client.live_client import LiveClient

@@ -11,8 +11,6 @@ from buzz_agents.config.runtimes import BUILT_IN
 from buzz_core.errors import BuzzError, InvalidInput
 from buzz_core.text import one_line
 
-NAME = BUILT_IN.name
-COMMAND = BUILT_IN.command
 _NO_KEY = "none"
 """`buzz-agent` insists on a key, and a local server takes any."""
 _TEST_SECONDS = 60
@@ -71,7 +69,7 @@ def variables(provider: ModelProvider, address: str, model: str) -> dict[str, st
     return result
 
 
-async def test_model(access: ProviderAccess, model: str) -> str:
+async def try_model(access: ProviderAccess, model: str) -> str:
     """Report on one small request. With no model, raise an error that lists the provider's."""
     if model:
         return await _run(access, check_model(model), "--check")
@@ -84,7 +82,7 @@ async def _run(access: ProviderAccess, model: str, flag: str) -> str:
     settings = variables(access.provider, access.address, model)
     settings |= {access.provider.key_variable: access.key, providers.KEY_FILE_VARIABLE: ""}
     process = await asyncio.create_subprocess_exec(
-        *shims.command_of(shims.PROGRAMS[COMMAND[0]]),
+        *shims.command_of(shims.PROGRAMS[BUILT_IN.command[0]]),
         flag,
         env=os.environ | settings,
         stdin=asyncio.subprocess.DEVNULL,

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from buzz_agents.config.settings import AgentLimits
-from buzz_agents.hosting import runtimes
+from buzz_agents.hosting import runtime_commands
 from buzz_agents.hosting.agent_config import AgentConfig
 from buzz_agents.hosting.agents import AgentHost
 from buzz_agents.hosting.built_in import ProviderAccess
@@ -45,7 +45,7 @@ class ImportOptions:
     """For a router, the personas that it routes to, if they are not in its bundle."""
 
 
-def running_as(
+def find_agent(
     host: AgentHost, persona: Persona, project: Path | None = None
 ) -> AgentConfig | None:
     """Return the agent that was made from a persona.
@@ -62,7 +62,7 @@ def job_of(persona: Persona, bundle: Bundle) -> str:
     return role_prompt.prompt_for(persona, bundle, role_prompt.CHANNEL) or persona.description
 
 
-async def run_here(
+async def import_persona(
     host: AgentHost, persona: Persona, bundle: Bundle, choices: ImportOptions
 ) -> AgentConfig:
     """Create its agent, or bring the one that it has up to date. It is not yet started."""
@@ -81,7 +81,7 @@ async def run_here(
         "persona": records.slug_of(persona),
         "trusted": consent.digest_of(stored.personas[0], stored),
     }
-    if known := choices.replaces or running_as(host, persona):
+    if known := choices.replaces or find_agent(host, persona):
         await host.stop_here(known)
         agent = replace(
             known,
@@ -142,7 +142,7 @@ async def bundle_of(host: AgentHost, agent: AgentConfig, with_memory: bool) -> B
         name=agent.name,
         description=agent.about,
         prompt=agent.job,
-        runtime=runtimes.id_of(agent.command),
+        runtime=runtime_commands.id_of(agent.command),
         provider=agent.provider or bundle.personas[0].provider,
         model=agent.model,
         respond_to=agent.gate.mode.value,

@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from buzz_agents.hosting import launcher
-from buzz_agents.hosting.remote.records import deployments_in
+from buzz_agents.hosting.deployments import active_deployments
 from buzz_agents.hosting.sharing import Sharing, SharingMethod
 from buzz_core.errors import BuzzError, NotAdmitted
 from buzz_core.local import pins
@@ -135,7 +135,7 @@ class OwnRelay:
 
     def with_pin(self, address: RelayAddress) -> RelayAddress:
         """Add its certificate's pin to an address that another machine reaches directly."""
-        is_direct = self.sharing.way is SharingMethod.ADDRESS and not address.is_localhost
+        is_direct = self.sharing.method is SharingMethod.ADDRESS and not address.is_localhost
         pin = self._pin() if is_direct else None
         return address.pinned(pin) if pin else address
 
@@ -159,7 +159,7 @@ class OwnRelay:
         with _launch_lock(self._home):
             return self._launch(port, sharing)
 
-    def revive(self) -> None:
+    def restart(self) -> None:
         """Start it again after a crash or a long sleep, but not after `buzz-tui --stop`."""
         with _launch_lock(self._home):
             if self._process.is_kept_stopped():
@@ -172,7 +172,7 @@ class OwnRelay:
         stored = self._stored()
         port = port or (stored.port if stored else _free_port())
         sharing = sharing or self.sharing
-        has_remote_agents = any(each.is_on_own_relay for each in deployments_in(self._home))
+        has_remote_agents = any(each.is_on_own_relay for each in active_deployments(self._home))
         # When the last remote agent stops, a restart would only cut off those who are connected.
         if stored and stored.has_remote_agents and self.is_running():
             has_remote_agents = True
@@ -185,7 +185,7 @@ class OwnRelay:
         if settings != stored:
             settings.save(self._settings_file)
         shared = sharing.address(port)
-        if shared and sharing.way is SharingMethod.ADDRESS and (pin := self._pin()):
+        if shared and sharing.method is SharingMethod.ADDRESS and (pin := self._pin()):
             pins.remember(shared.pinned(pin), self._home)  # For a bot or a script on this machine.
         return RelayAddress(_LOOPBACK, port)
 

@@ -16,7 +16,7 @@ from buzz_core.local import pins
 from buzz_core.nostr.address import RelayAddress
 
 
-def leads_to(url: str, relay: RelayAddress | None, me: str, home: Path) -> bool:
+def is_url_of(url: str, relay: RelayAddress | None, me: str, home: Path) -> bool:
     """Whether a stored URL means `relay`, where `None` is my own workspace."""
     with suppress(InvalidInput):
         if relay is None:
@@ -32,7 +32,7 @@ def update_agent_urls(relay: RelayAddress | None, me: str, home: Path) -> None:
         with suppress(StorageError):  # `AgentHost.unreadable` reports it.
             agent = folder.load()
             url = agent.relay if agent and agent.owner == me else None
-            if url and url != current and leads_to(url, relay, me, home):
+            if url and url != current and is_url_of(url, relay, me, home):
                 _set_relay(folder, current)
 
 

@@ -5,6 +5,7 @@ import ipaddress
 import os
 import re
 import socket
+from contextlib import suppress
 from enum import StrEnum
 from typing import Self
 
@@ -25,51 +26,58 @@ class SharingMethod(StrEnum):
 
 
 class Sharing(msgspec.Struct, frozen=True):
-    way: SharingMethod = SharingMethod.NOT_SHARED
+    method: SharingMethod = msgspec.field(default=SharingMethod.NOT_SHARED, name="way")
     where: str = ""
     """An IP address of this machine, a public URL or an SSH destination."""
 
     @classmethod
-    def checked(cls, way: SharingMethod, where: str) -> Self:
+    def checked(cls, method: SharingMethod, where: str) -> Self:
         where = where.strip()
-        if way is SharingMethod.ADDRESS and not _is_ours(where):
+        if method is SharingMethod.ADDRESS and not _is_ours(where):
             ours = ", ".join(network_addresses()) or "it has none but loopback"
             raise InvalidInput(
                 f"“{one_line(where, 60)}” is not one of this machine's network addresses ({ours})."
             )
-        if way is SharingMethod.PROXY:
+        if method is SharingMethod.PROXY:
             proxy = RelayAddress.parse(where if "://" in where else f"https://{where}")
             if not (proxy.secure or proxy.is_localhost):
                 raise InvalidInput("That URL has no TLS. Use https://, or choose Network.")
             where = proxy.http
-        if way is SharingMethod.TUNNEL and not _SSH_DESTINATION.fullmatch(where):
+        if method is SharingMethod.TUNNEL and not _SSH_DESTINATION.fullmatch(where):
             raise InvalidInput("Write this machine as ssh knows it, such as ada@build.example.com.")
-        return cls(way, "" if way is SharingMethod.NOT_SHARED else where)
+        return cls(method, "" if method is SharingMethod.NOT_SHARED else where)
 
     @property
     def is_on(self) -> bool:
-        return self.way is not SharingMethod.NOT_SHARED
+        return self.method is not SharingMethod.NOT_SHARED
 
     @property
     def has_lost_its_address(self) -> bool:
         """Whether the machine has changed networks. The workspace still opens for its owner."""
-        return self.way is SharingMethod.ADDRESS and not _is_ours(self.where)
+        return self.method is SharingMethod.ADDRESS and not _is_ours(self.where)
 
     def address(self, port: int) -> RelayAddress | None:
         """Where guests find a relay that listens on `port`, unless that is through a tunnel."""
-        if self.way is SharingMethod.ADDRESS:
+        if self.method is SharingMethod.ADDRESS:
             return RelayAddress(self.where, port, secure=True)
-        return RelayAddress.parse(self.where) if self.way is SharingMethod.PROXY else None
+        return RelayAddress.parse(self.where) if self.method is SharingMethod.PROXY else None
 
     def relay_flags(self, port: int) -> list[str]:
-        if self.way is SharingMethod.ADDRESS and not self.has_lost_its_address:
+        if self.method is SharingMethod.ADDRESS and not self.has_lost_its_address:
             return [f"--host={self.where}", f"--public-url={self.address(port)}"]
-        return [f"--public-url={self.where}"] if self.way is SharingMethod.PROXY else []
+        return [f"--public-url={self.where}"] if self.method is SharingMethod.PROXY else []
 
     def tunnel_command(self, port: int) -> str | None:
         """Return what a guest must run before joining, if anything."""
         command = f"ssh -fNL {port}:127.0.0.1:{port} {self.where}"
-        return command if self.way is SharingMethod.TUNNEL else None
+        return command if self.method is SharingMethod.TUNNEL else None
+
+
+def is_loopback(host: str) -> bool:
+    with suppress(ValueError):
+        address = ipaddress.ip_address(host)
+        return address.is_loopback or address.is_unspecified
+    return host.rstrip(".").rpartition(".")[2] == "localhost"
 
 
 def network_addresses() -> list[str]:

@@ -13,7 +13,7 @@ from pathlib import Path
 import click
 from rich.console import Console
 
-from buzz_agents.hosting import runtimes
+from buzz_agents.hosting import runtime_commands
 from buzz_agents.hosting.own_relay import OwnRelay, key_file_of
 from buzz_core.client.identity import Identity
 from buzz_core.client.transport.connection import Connection
@@ -77,7 +77,7 @@ async def _findings(options: Options) -> AsyncIterator[Finding]:
     for finding in _databases(options.home):
         yield finding
     yield CheckStatus.OK, "runtime", "Built-in: needs only an API key, or a local model"
-    for runtime in runtimes.KNOWN:
+    for runtime in runtime_commands.KNOWN:
         if command := runtime.find():
             yield CheckStatus.OK, "runtime", f"{runtime.name}: {shutil.which(command[0])}"
         else:

@@ -25,7 +25,7 @@ def merge_aliases(
     """Merge the agents, unsent messages and last channel of all of a relay's URLs."""
     relay_aliases.update_agent_urls(relay, me, home)
     for url in window_state.other_relays():
-        if relay_aliases.leads_to(url, relay, me, home):
+        if relay_aliases.is_url_of(url, relay, me, home):
             former = RelayAddress.parse(url)
             _move_outbox(folder_of(former, me, home), folder_of(relay, me, home))
             window_state.last_channel = (

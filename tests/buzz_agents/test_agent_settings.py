@@ -10,15 +10,12 @@ from buzz_agents.config.runtimes import RUNTIMES
 from buzz_agents.config.settings import AgentLimits, AgentSettings, Handling, Permissions
 from buzz_agents.harness.config.resolve import runtime_command
 from buzz_agents.harness.main import buzz_acp
-from buzz_agents.hosting import runtimes
+from buzz_agents.hosting import runtime_commands
 from buzz_core.protocol.agents.gates import RespondTo
 
 CHANGED = AgentSettings(
     relay_url="wss://relay.example",
-    permission_mode=Permissions.PLAN,
-    agents=4,
-    daily_cost=2.5,
-    idle_timeout=0.5,
+    limits=AgentLimits(Permissions.PLAN, agents=4, daily_cost=2.5, idle_timeout=0.5),
     dedup="drop",
     multiple_event_handling=Handling.OWNER_INTERRUPT,
     respond_to=RespondTo.ANYONE,
@@ -30,7 +27,7 @@ CHANGED = AgentSettings(
 
 
 def parsed(*flags):
-    return AgentSettings(**buzz_acp.make_context("buzz-acp", list(flags)).params)
+    return AgentSettings.from_flat(buzz_acp.make_context("buzz-acp", list(flags)).params)
 
 
 def test_no_flags_give_the_defaults():
@@ -49,11 +46,13 @@ def test_settings_come_back_from_their_variables(monkeypatch):
 
 
 def test_buzzs_other_spellings_are_understood(monkeypatch):
-    assert parsed("--turn-timeout=7").idle_timeout == 7
-    assert parsed("--permission-mode=acceptEdits").permission_mode is Permissions.ACCEPT_EDITS
+    assert parsed("--turn-timeout=7").limits.idle_timeout == 7
+    assert (
+        parsed("--permission-mode=acceptEdits").limits.permission_mode is Permissions.ACCEPT_EDITS
+    )
     assert parsed("--respond-to=ANYONE").respond_to is RespondTo.ANYONE
     monkeypatch.setenv("BUZZ_ACP_TURN_TIMEOUT", "8")
-    assert parsed().idle_timeout == 8
+    assert parsed().limits.idle_timeout == 8
 
 
 @pytest.mark.parametrize(
@@ -89,8 +88,12 @@ def test_a_row_is_enough_to_find_name_and_run_a_runtime(runtime, tmp_path, monke
     program, *arguments = runtime.command
     (tmp_path / program).touch(0o700)
     monkeypatch.setenv("PATH", str(tmp_path))
-    assert runtimes.installed() == {runtime.name: runtime.command}
-    assert runtimes.command_for(runtime.id) == runtimes.command_for(runtime.name) == runtime.command
-    assert runtimes.id_of(runtime.command) == runtime.id
+    assert runtime_commands.installed() == {runtime.name: runtime.command}
+    assert (
+        runtime_commands.command_for(runtime.id)
+        == runtime_commands.command_for(runtime.name)
+        == runtime.command
+    )
+    assert runtime_commands.id_of(runtime.command) == runtime.id
     command = runtime_command(AgentSettings(agent_command=program))
     assert command == (str(tmp_path / program), *arguments)

@@ -26,7 +26,7 @@ END"""
 
 @pytest.fixture(autouse=True)
 def no_other_runtime(monkeypatch, tmp_path):
-    monkeypatch.setattr("buzz_agents.hosting.runtimes.KNOWN", ())
+    monkeypatch.setattr("buzz_agents.hosting.runtime_commands.KNOWN", ())
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.chdir(tmp_path)
 

@@ -11,7 +11,7 @@ from tests.support.waiting import until
 
 @pytest.fixture
 def providers(tmp_path, monkeypatch):
-    monkeypatch.setattr("buzz_agents.hosting.runtimes.KNOWN", ())
+    monkeypatch.setattr("buzz_agents.hosting.runtime_commands.KNOWN", ())
     with installed_in(tmp_path, monkeypatch) as installed:
         yield installed
 

@@ -36,7 +36,7 @@ END"""
 @pytest.fixture(autouse=True)
 def project(monkeypatch, tmp_path):
     (folder := tmp_path / "shop").mkdir()
-    monkeypatch.setattr("buzz_agents.hosting.runtimes.KNOWN", ())
+    monkeypatch.setattr("buzz_agents.hosting.runtime_commands.KNOWN", ())
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.chdir(folder)
     return folder

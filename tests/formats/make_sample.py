@@ -16,8 +16,8 @@ from buzz_agents.backends.ssh.stored import StoredLaunch
 from buzz_agents.config.settings import AgentLimits
 from buzz_agents.harness.scheduling.request import AgentRequest
 from buzz_agents.harness.state.ledger import Ledger
+from buzz_agents.hosting.deployments import DEPLOYMENT_FILE, Deployment
 from buzz_agents.hosting.own_relay import stop_own_relay
-from buzz_agents.hosting.remote.records import DEPLOYMENT, Deployment
 from buzz_agents.runtime.history import AssistantMessage, FunctionCall, ToolResult, UserMessage
 from buzz_agents.runtime.session import SavedSession
 from buzz_core.client.storage.outbox import Outbox, OutboxEntry
@@ -105,7 +105,9 @@ def write_documents(folder, agent):
         ToolResult("1", "README.md"),
     ]
     SavedSession("anthropic", "a-model", history).save(folder / "session.json")
-    Deployment("Scout", "ssh", True, agent.gate, "digest", "scout@host").save(folder / DEPLOYMENT)
+    Deployment("Scout", "ssh", True, agent.gate, "digest", "scout@host").save(
+        folder / DEPLOYMENT_FILE
+    )
     StoredLaunch(["--agent-command=goose"], {"LANG": "C.UTF-8"}).store_in(folder)
     RoutingTeam.of([Persona(id="api", name="API", topics=["http"])]).save(folder / "team.json")
     SyncState("web", {"AGENTS.md": "digest"}, ["api"]).save(folder / "sync-state.json")

@@ -12,7 +12,7 @@ import pytest
 
 from buzz_agents.backends.ssh.stored import StoredLaunch
 from buzz_agents.harness.state.ledger import Ledger
-from buzz_agents.hosting.remote.records import Deployment
+from buzz_agents.hosting.deployments import Deployment
 from buzz_agents.runtime.session import SavedSession
 from buzz_core.client.api.repositories import RepositoryApi
 from buzz_core.client.api.workflows import WorkflowApi

@@ -10,7 +10,7 @@ from tests.support.wire_formats import Step
 
 async def test_an_agent_made_in_the_wizard_answers_and_is_synced(home, tmp_path, monkeypatch):
     (project := tmp_path / "shop").mkdir()
-    monkeypatch.setattr("buzz_agents.hosting.runtimes.KNOWN", ())
+    monkeypatch.setattr("buzz_agents.hosting.runtime_commands.KNOWN", ())
     monkeypatch.chdir(project)
     async with mock_provider("chat") as provider, window(home, (80, 24), name="Ada") as ada:
         await until(lambda: ada.panes.is_ready)

@@ -11,7 +11,8 @@ from dataclasses import replace
 import pytest
 
 from buzz_agents.backends import preflight
-from buzz_agents.backends.payload import DeployPayload, Launch
+from buzz_agents.backends.launch import Launch
+from buzz_agents.config.deploy_payload import DeployPayload
 from buzz_core.bot import Bot
 from buzz_core.client.api import review, transfers
 from buzz_core.client.transport.connection import Connection

@@ -7,7 +7,7 @@ from pathlib import Path
 from buzz_agents.backends import preflight
 from buzz_agents.backends.kubernetes import manifests
 from buzz_agents.backends.kubernetes.config import PodConfig
-from buzz_agents.backends.payload import KEY_FILE_VARIABLE, Launch
+from buzz_agents.backends.launch import KEY_FILE_VARIABLE, Launch
 from buzz_agents.backends.protocol import Backend
 from buzz_core.client.identity import Identity
 from buzz_core.errors import BuzzError, NotFound

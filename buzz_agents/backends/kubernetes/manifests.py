@@ -8,7 +8,7 @@ import msgspec
 
 from buzz_agents.backends.kubernetes.config import PodConfig
 from buzz_agents.backends.kubernetes.pods import Pod
-from buzz_agents.backends.payload import KEY_FILE_VARIABLE, Launch
+from buzz_agents.backends.launch import KEY_FILE_VARIABLE, Launch
 
 Manifest = dict[str, Any]
 

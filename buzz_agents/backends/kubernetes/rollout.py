@@ -11,7 +11,7 @@ from buzz_agents.backends.kubernetes import manifests
 from buzz_agents.backends.kubernetes.cluster import Cluster
 from buzz_agents.backends.kubernetes.config import PodConfig
 from buzz_agents.backends.kubernetes.pods import Pod
-from buzz_agents.backends.payload import Launch
+from buzz_agents.backends.launch import Launch
 from buzz_core.errors import BuzzError, Conflict
 
 _POLL_SECONDS = 0.5

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from buzz_agents.backends.payload import Launch
+from buzz_agents.backends.launch import Launch
 from buzz_agents.backends.ssh.config import SshConfig
 from buzz_agents.redaction import last_lines
 from buzz_core.errors import BuzzError, InvalidInput, NotFound

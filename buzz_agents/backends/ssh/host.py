@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from buzz_agents.backends import preflight
-from buzz_agents.backends.payload import KEY_FILE_VARIABLE, Launch
+from buzz_agents.backends.launch import KEY_FILE_VARIABLE, Launch
 from buzz_agents.backends.ssh import stored, systemd
 from buzz_agents.backends.ssh.config import SshConfig
 from buzz_agents.redaction import last_lines
@@ -88,7 +88,7 @@ def _wait_until_ready(
     if is_ready():
         return
     harness.stop()
-    stored.forget(folder)
+    stored.delete(folder)
     cause = "stopped as it started" if ended else f"did not start in {_START_SECONDS} seconds"
     raise BuzzError(
         f"buzz-acp {cause}. Correct what its log names, and deploy again.\n"

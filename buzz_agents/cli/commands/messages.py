@@ -13,7 +13,7 @@ from buzz_agents.cli.common import context, inputs, output
 from buzz_agents.cli.common.context import channel_option, connected, event_option
 from buzz_agents.cli.common.group import CommandGroup
 from buzz_agents.cli.common.paging import PageRequest, paged
-from buzz_agents.cli.common.streams import ReaderGone
+from buzz_agents.cli.common.streams import OutputPipeClosed
 from buzz_core.client.api import transfers
 from buzz_core.client.api.queries import Queries
 from buzz_core.errors import InvalidInput
@@ -210,7 +210,7 @@ async def watch(
 
     since = int(time.time()) if since is None else since
     only = [await queries.channel_id(each) for each in channel]
-    with suppress(ReaderGone):  # That is how a pipeline ends it.
+    with suppress(OutputPipeClosed):  # That is how a pipeline ends it.
         await watch_output.print_forever(queries, only, _kinds(kinds, queries), since)
     return output.SILENT
 

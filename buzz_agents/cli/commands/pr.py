@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from buzz_agents.cli.common import inputs, output
-from buzz_agents.cli.common.context import PATH, complete_channel, connected
+from buzz_agents.cli.common.context import PATH, complete_channel, connected, stacked
 from buzz_agents.cli.common.group import CommandGroup
 from buzz_agents.cli.git import clones, lookup, ticket_commands
 from buzz_core.client.api.queries import Queries
@@ -20,11 +20,11 @@ from buzz_core.protocol.kinds import Kind
 
 _BRANCHES = "refs/heads/"
 
-_body_options = lookup.stacked(
+_body_options = stacked(
     click.option("--body", help="Markdown, or - to read stdin."),
     click.option("--body-file", type=PATH, help="A file that holds it."),
 )
-_tip_options = lookup.stacked(
+_tip_options = stacked(
     click.option("--commit", required=True, help="A whole id or, in a clone, a name such as HEAD."),
     click.option(
         "--clone", multiple=True, metavar="URL", help="Where to fetch it. Default: this relay."

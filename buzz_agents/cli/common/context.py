@@ -35,6 +35,8 @@ MEMBER_HELP = "A name, a key as hex or npub, or `me`."
 PATH = click.Path(path_type=Path, readable=False)
 SECONDS = click.IntRange(0, 2**53)
 
+Decorator = Callable[[Callable[..., None]], Callable[..., None]]
+
 
 @dataclass(frozen=True)
 class Caller:
@@ -85,6 +87,15 @@ class Caller:
             return relay, Identity.with_auth_tag(keys, self.auth_tag)
         except InvalidKey as problem:
             raise NotAdmitted(str(problem)) from None
+
+
+def stacked(*decorators: Decorator) -> Decorator:
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
 
 
 def connected(action: Callable[..., Awaitable[object]]) -> Callable[..., None]:

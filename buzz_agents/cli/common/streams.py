@@ -7,7 +7,7 @@ from typing import Any, TextIO
 from buzz_core.errors import InvalidInput, StorageError
 
 
-class ReaderGone(Exception):
+class OutputPipeClosed(Exception):
     """The reader of standard output has closed the pipe, as `head` does."""
 
 
@@ -24,7 +24,7 @@ class _GuardedFile(io.FileIO):
             if self.fileno() == 2:  # There is nowhere to say so, and the exit code still holds.
                 return len(data)
             if isinstance(error, BrokenPipeError):
-                raise ReaderGone from None
+                raise OutputPipeClosed from None
             raise StorageError(
                 f"Cannot write standard output: {error.strerror}. Send it elsewhere. "
                 "Any change that the command made stands."

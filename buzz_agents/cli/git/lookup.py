@@ -1,10 +1,11 @@
 """The flags that name a repository or a ticket (an issue, patch or PR), and their lookups."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import click
 
+from buzz_agents.cli.common.context import Decorator, stacked
 from buzz_core.client.api.queries import Queries
 from buzz_core.client.api.repositories import RepositoryApi, TicketState
 from buzz_core.errors import InvalidInput, NotFound
@@ -13,8 +14,6 @@ from buzz_core.nostr.keys import is_hex_id
 from buzz_core.protocol.git.repos import RepoLink, RepoName
 from buzz_core.protocol.git.tickets import NOUNS, CommonTags
 from buzz_core.protocol.kinds import Kind
-
-Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 
 SHORT_ID = 8
 GROUPS: dict[int, str] = {Kind.ISSUE: "issues", Kind.PATCH: "patches", Kind.PULL: "pr"}
@@ -25,15 +24,6 @@ _ID_PREFIX = re.compile(rf"[0-9a-f]{{{SHORT_ID},63}}")
 
 id_option = click.option("--id", "id_", required=True, help=REPO_HELP)
 to_option = click.option("--to", multiple=True, metavar="MEMBER", help="Someone to notify.")
-
-
-def stacked(*decorators: Decorator) -> Decorator:
-    def decorate(command: Callable[..., None]) -> Callable[..., None]:
-        for decorator in reversed(decorators):
-            command = decorator(command)
-        return command
-
-    return decorate
 
 
 def repo_options(*, required: bool = True) -> Decorator:

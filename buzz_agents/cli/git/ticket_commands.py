@@ -8,12 +8,12 @@ from datetime import datetime
 import click
 
 from buzz_agents.cli.common import output
-from buzz_agents.cli.common.context import connected
+from buzz_agents.cli.common.context import Decorator, connected, stacked
 from buzz_agents.cli.common.group import CommandGroup
 from buzz_agents.cli.common.inputs import text_or_stdin
 from buzz_agents.cli.common.paging import PageRequest, paged
 from buzz_agents.cli.git import lookup
-from buzz_agents.cli.git.lookup import SHORT_ID, TICKET_HELP, Decorator
+from buzz_agents.cli.git.lookup import SHORT_ID, TICKET_HELP
 from buzz_core.client.api.queries import Queries
 from buzz_core.client.api.repositories import RepositoryApi, TicketState, TicketUpdate
 from buzz_core.errors import NotFound
@@ -89,7 +89,7 @@ def add_shared_commands(group: CommandGroup, kind: Kind, own_flag: str) -> None:
 
 
 def status_options(kind: Kind, own_flag: str) -> Decorator:
-    return lookup.stacked(
+    return stacked(
         click.option(own_flag, "--event", "name", required=True, help=TICKET_HELP),
         _status_option(kind, required=True),
         lookup.repo_options(required=False),

@@ -7,8 +7,7 @@ from typing import Any
 import click
 
 from buzz_agents import shims
-from buzz_agents.cli.commands import personas
-from buzz_agents.cli.common import context, output
+from buzz_agents.cli.common import context, output, persona_files
 from buzz_agents.cli.own_agents import manage
 from buzz_agents.hosting import from_persona
 from buzz_agents.hosting.agents import AgentHost
@@ -20,7 +19,7 @@ from buzz_core.personas.model import Persona
 
 @click.command("import")
 @click.argument("path", type=context.PATH)
-@personas.only_option
+@persona_files.only_option
 @click.option("--channel", multiple=True, help="Default: those that it subscribes to.")
 @manage.runtime_options
 @click.option("--trust-commands", metavar="DIGEST", help="Agree to the commands that it would run.")
@@ -39,12 +38,12 @@ async def import_(
     **options: Any,
 ) -> object:
     """Run the agents of any file that `buzz personas show` reads."""
-    bundle = personas.read(path, only)
+    bundle = persona_files.read_bundle(path, only)
     if not without_commands:
         consent.check_agreed(bundle, trust_commands, "Or give --without-commands.")
     chosen = [await manage.conversation_of(host, each) for each in channel]
     for persona in bundle.personas:
-        known = from_persona.running_as(host, persona)
+        known = from_persona.find_agent(host, persona)
         host.check_name(persona.name, known.key if known else "")
     imported = []
     for persona in bundle.personas:
@@ -54,7 +53,7 @@ async def import_(
             allows_commands=not without_commands,
             keeps_memory=with_memory,
         )
-        imported.append(await from_persona.run_here(host, persona, bundle, choices))
+        imported.append(await from_persona.import_persona(host, persona, bundle, choices))
     for warning in bundle.warnings + await from_persona.publish(host, bundle):
         output.write_notice("warning", warning)
     failures = []
@@ -75,14 +74,14 @@ async def import_(
 
 @click.command()
 @click.argument("name")
-@personas.export_options
+@persona_files.export_options
 @manage.pass_host
 async def export(host: AgentHost, name: str, **options: Any) -> object:
     """Write one of your agents in any format, with no key or other secret."""
     bundle = await from_persona.bundle_of(
         host, host.named(name), with_memory=options["memory"] != "none"
     )
-    return personas.export_bundle(bundle, **options)
+    return persona_files.export_bundle(bundle, **options)
 
 
 @click.command()

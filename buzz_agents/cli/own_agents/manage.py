@@ -12,11 +12,12 @@ from buzz_agents.cli.common import context, inputs
 from buzz_agents.cli.own_agents import remote_flags
 from buzz_agents.config.flags import options_for
 from buzz_agents.config.providers import PROVIDERS
+from buzz_agents.config.runtimes import BUILT_IN
 from buzz_agents.config.settings import AgentLimits
-from buzz_agents.hosting import built_in, runtimes
+from buzz_agents.hosting import built_in, runtime_commands
 from buzz_agents.hosting.agent_config import AgentConfig
 from buzz_agents.hosting.agents import CANNOT_BAN, AgentHost, UnreadableAgent
-from buzz_agents.hosting.remote.records import MayBeRunning
+from buzz_agents.hosting.deployments import MayBeRunning
 from buzz_core.client.api.queries import Queries
 from buzz_core.client.live_client import LiveClient
 from buzz_core.client.state.conversation import Conversation
@@ -50,7 +51,7 @@ def pass_host(action: Callable[..., Awaitable[object]]) -> Callable[..., None]:
 
 def runtime_options(command: Callable[..., None]) -> Callable[..., None]:
     gates = click.Choice(["owner-only", "allowlist", "anyone"])
-    names = ", ".join(["built-in", *(runtime.id for runtime in runtimes.KNOWN)])
+    names = ", ".join(["built-in", *(runtime.id for runtime in runtime_commands.KNOWN)])
     for option in reversed(
         (
             click.option("--runtime", help=f"{names} or a command."),
@@ -76,21 +77,23 @@ def setup_from(
     host: AgentHost, options: dict[str, Any], runtime: str = "", provider: str = "", model: str = ""
 ) -> dict[str, Any]:
     """Read `runtime_options`. The flags override the other arguments, which come from a file."""
-    named = options["runtime"] or (built_in.NAME if options["provider"] else None)
+    named = options["runtime"] or (BUILT_IN.name if options["provider"] else None)
     is_remote = bool(options.get("on"))
     command = (
-        runtimes.command_for(named, is_remote=is_remote)
+        runtime_commands.command_for(named, is_remote=is_remote)
         if named
-        else runtimes.named_or_default(runtime)
+        else runtime_commands.named_or_default(runtime)
     )
     provider = options["provider"] or provider
-    model = options["model"] or (model if runtimes.takes_models_of(command, provider) else "")
+    model = options["model"] or (
+        model if runtime_commands.takes_models_of(command, provider) else ""
+    )
     allowed = frozenset(map(host.client.state.people.find, options["allow"]))
     mode = RespondTo(options["respond_to"])
     if allowed and mode is RespondTo.OWNER_ONLY:
         mode = RespondTo.ALLOWLIST
     gate = Gate(mode, allowed)
-    access = _access(options, provider, model) if command == built_in.COMMAND else None
+    access = _access(options, provider, model) if command == BUILT_IN.command else None
     if access is None and any(options[name] for name in ("provider", "address", "api_key_file")):
         raise InvalidInput("--provider, --address and --api-key-file are for --runtime built-in.")
     folder = (options["folder"] or Path()).absolute()
@@ -112,7 +115,7 @@ async def conversation_of(host: AgentHost, channel: str) -> Conversation:
 @context.channel_option
 @runtime_options
 @remote_flags.options
-@options_for(AgentLimits, _LIMIT_FLAGS)
+@options_for({name: getattr(AgentLimits(), name) for name in _LIMIT_FLAGS})
 @pass_host
 async def create(host: AgentHost, name: str, job: str, channel: str, **options: Any) -> object:
     """Make an agent, add it to a channel and start it."""

@@ -11,8 +11,8 @@ from msgspec.structs import asdict
 from buzz_agents.cli.common import context
 from buzz_agents.hosting.agent_config import AgentConfig
 from buzz_agents.hosting.agents import AgentHost
+from buzz_agents.hosting.deployments import RemoteTarget
 from buzz_agents.hosting.remote import discovery, provider, schema
-from buzz_agents.hosting.remote.records import RemoteTarget
 from buzz_core.errors import BuzzError, InvalidInput
 
 

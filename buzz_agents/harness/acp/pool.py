@@ -27,7 +27,7 @@ class RuntimePool:
     def __init__(self, *, config: HarnessConfig, ledger: Ledger) -> None:
         self._config = config
         self._ledger = ledger
-        self._slots = [Slot(index) for index in range(config.agents)]
+        self._slots = [Slot(index) for index in range(config.limits.agents)]
 
     def lend(self, key: ConversationKey) -> Slot:
         """Prefer the process that has the conversation's session, and then one that is running."""

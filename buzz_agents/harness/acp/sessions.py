@@ -95,7 +95,9 @@ async def open_session(
     model: str | None,
 ) -> AcpSession:
     """Resume `earlier` if the runtime can, or else start afresh."""
-    meta: dict[str, object] = {"sessionTitle": config.session_title} if config.session_title else {}
+    meta: dict[str, object] = (
+        {"sessionTitle": config.settings.session_title} if config.settings.session_title else {}
+    )
     params = {"cwd": str(config.workdir), "mcpServers": _servers(config), "_meta": meta}
     # Only these two take a system prompt. The others drop one silently, or refuse the session.
     who = str(runtime.initialize_result.get("agentInfo")).lower()
@@ -114,8 +116,8 @@ async def open_session(
     await _set_mode(runtime, offer, config.permissions)
     if model:
         await _set_model(runtime, offer, model)
-    if config.effort_level and (option := offer.option("thought_level")):
-        await _set_option(runtime, offer, option, config.effort_level)
+    if config.settings.effort_level and (option := offer.option("thought_level")):
+        await _set_option(runtime, offer, option, config.settings.effort_level)
     return AcpSession(offer.session_id, is_resumed, [] if takes_system_prompt else system_prompt)
 
 

@@ -58,7 +58,7 @@ class ApprovalBroker:
         if question is None or mode in (Permissions.DONT_ASK, Permissions.PLAN):
             return False
         title, action = call.describe(self._config.workdir)
-        expiry = int(time.time()) + self._config.approval_timeout
+        expiry = int(time.time()) + self._config.settings.approval_timeout
         approval = Approval(
             id=approvals.new_id(),
             agent=self._client.me,

@@ -44,7 +44,7 @@ def for_runtime(config: HarnessConfig) -> dict[str, str]:
     }
     for runtime in RUNTIMES:
         defaults |= runtime.default_variables
-        forced |= runtime.bypass_variables if config.never_asks else runtime.asking_variables
+        forced |= runtime.bypass_variables if config.limits.never_asks else runtime.asking_variables
     return defaults | config.variables | inherited | identity_variables(config) | forced
 
 

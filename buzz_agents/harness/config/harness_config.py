@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from buzz_agents.config.settings import Handling, Permissions, RunOptions
+from buzz_agents.config.settings import AgentLimits, AgentSettings, Handling, Permissions
 from buzz_agents.harness.config.rules import Rule
 from buzz_core.client.identity import Identity
 from buzz_core.nostr.address import RelayAddress
@@ -31,13 +31,16 @@ class McpServer:
     """With `None`, the server acts as the agent and gets the agent's identity variables."""
 
 
-class HarnessConfig(RunOptions, frozen=True, kw_only=True):
+class HarnessConfig(msgspec.Struct, frozen=True, kw_only=True):
+    settings: AgentSettings
+    """As they were given. Where a field below has resolved one, read that."""
     relay: RelayAddress
     identity: Identity
     owner: str | None
     state: Path
     """The agent's folder under BUZZ_HOME."""
     command: tuple[str, ...]
+    model: str | None
     mcp_servers: tuple[McpServer, ...]
     workdir: Path
     gate: Gate
@@ -56,13 +59,17 @@ class HarnessConfig(RunOptions, frozen=True, kw_only=True):
     broadcast_replies: bool = False
 
     @property
+    def limits(self) -> AgentLimits:
+        return self.settings.limits
+
+    @property
     def permissions(self) -> Permissions:
-        return self.permission_mode
+        return self.limits.permission_mode
 
     @property
     def budget(self) -> Spend:
         """For one day. Zero is no limit."""
-        return Spend(self.daily_turns, self.daily_tokens, self.daily_cost)
+        return Spend(self.limits.daily_turns, self.limits.daily_tokens, self.limits.daily_cost)
 
     @property
     def key_file(self) -> Path:

@@ -5,6 +5,8 @@ import shutil
 from importlib import resources
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from buzz_agents import shims
 from buzz_agents.config import runtimes
 from buzz_agents.config.settings import AgentSettings, Handling
@@ -36,12 +38,13 @@ def harness_config(settings: AgentSettings) -> HarnessConfig:
         raise NotFound(f"Its folder {workdir} is not there. Create it, or change --workdir.")
     has_rules_file = settings.subscribe == "config"
     return HarnessConfig(
-        **settings.run_options(),
+        settings=replace(settings.checked(), private_key=None),  # Only `identity` holds the key.
         relay=pins.resolve(settings.relay_url, files.home()),
         identity=identity,
         owner=_owner(identity, settings),
         state=files.agent_folder(keys.public, files.home()),
         command=runtime_command(settings),
+        model=settings.model,
         mcp_servers=_mcp_servers(settings),
         workdir=workdir,
         gate=_gate(settings),

@@ -232,7 +232,7 @@ class EventClassifier:
             return None
         if event.pubkey == self._client.me:
             self._ledger.enter_thread(message.root, message.order)
-            if not self._config.no_ignore_self:
+            if not self._config.settings.no_ignore_self:
                 return None
         is_person = self._is_person(conversation, event)
         # A workflow's text may hold anyone's words, so only its tags say whom it is for.

@@ -119,7 +119,7 @@ class JobRouter:
             task=task,
             thread=request.job_thread if request.is_delegated else request.root,
             parent=request.job.id if request.job else None,
-            timeout=self._config.job_timeout,
+            timeout=self._config.settings.job_timeout,
             cause=request.id,
         )
 

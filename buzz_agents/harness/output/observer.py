@@ -31,7 +31,7 @@ class Observer:
         self._publisher = publisher
         self._term = term
         self._owner = config.owner
-        self._is_on = config.relay_observer
+        self._is_on = config.settings.relay_observer
         # After a takeover, the owner's last report names this harness as a standby.
         self._told_standbys: list[str] | None = None if term.waited_since else []
         self._unsent: deque[Telemetry] = deque(maxlen=_BACKLOG)

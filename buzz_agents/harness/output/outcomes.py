@@ -54,7 +54,7 @@ class Outcomes:
         last = unanswered[-1]
         if any(x.order >= began and last.was_prompted_before(x) for x in posted):
             await self._publisher.notice(last, "I posted elsewhere in this channel, and not here.")
-        elif closing_text and not self._config.no_final_text:
+        elif closing_text and not self._config.settings.no_final_text:
             await self._publisher.answer(last, closing_text)
         else:
             await self._publisher.notice(last, "My turn ended with nothing posted.")

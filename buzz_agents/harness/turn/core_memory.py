@@ -26,7 +26,7 @@ class CoreMemory:
     async def sections(self) -> list[str]:
         """If the relay does not answer, use the text last read. Never say that it has none."""
         config = self._config
-        if config.owner and not config.no_memory:
+        if config.owner and not config.settings.no_memory:
             try:
                 cipher = MemoryCipher.of_agent(config.identity.keys, config.owner)
                 async with asyncio.timeout(_SECONDS):

@@ -114,7 +114,7 @@ class PromptBuilder:
 
     def _answers_in_words(self, request: AgentRequest) -> bool:
         """A small model copies a sample command as it stands, and then never gets to its answer."""
-        return self.is_built_in and request.needs_reply and not self.config.no_final_text
+        return self.is_built_in and request.needs_reply and not self.config.settings.no_final_text
 
     def _name_caution(self, author: Profile) -> dict[str, str]:
         if not author.is_marked:

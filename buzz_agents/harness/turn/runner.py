@@ -202,7 +202,7 @@ class TurnRunner:
 
     async def _earlier(self, turn: ActiveTurn) -> list[Message]:
         """Return the messages before the requests, in their thread or DM."""
-        limit = self._config.context_message_limit
+        limit = self._config.settings.context_message_limit
         if not limit or not turn.requests:
             return []
         last = turn.requests[-1]
@@ -240,7 +240,7 @@ class TurnRunner:
         texts = [*session.unsent, *prompt.sections]
         if prompt.command:
             texts.insert(0, prompt.command)
-        limits = (self._config.idle_timeout, self._config.max_turn_duration)
+        limits = (self._config.limits.idle_timeout, self._config.limits.max_turn_duration)
         silence = asyncio.create_task(self._mention_silence(turn, transcript))
         try:
             # A runtime posts by itself, so its calls wait while another harness may be answering.
@@ -267,7 +267,7 @@ class TurnRunner:
 
     async def _mention_silence(self, turn: ActiveTurn, transcript: Transcript) -> None:
         """Claude Code retries a refused call for three minutes, and tells nobody."""
-        seconds = self._config.silence_notice
+        seconds = self._config.settings.silence_notice
         await asyncio.sleep(seconds)
         asking = next((x for x in turn.requests if x.needs_reply and not x.delays), None)
         if seconds and asking and not transcript.has_begun:
@@ -298,15 +298,15 @@ class TurnRunner:
             self._tasks.spawn(self._publisher.publish(seal))
 
     async def _show_typing(self, turn: ActiveTurn) -> None:
-        while turn.requests and not self._config.no_typing:
+        while turn.requests and not self._config.settings.no_typing:
             if not self._publisher.is_behind:
                 last = turn.requests[-1]
                 await self._client.send_ephemeral(presence.typing(last.channel, last.answer_thread))
             await asyncio.sleep(presence.TYPING_INTERVAL_SECONDS)
 
     async def _send_liveness_frames(self, turn: ActiveTurn) -> None:
-        while self._config.turn_liveness_secs:
-            await asyncio.sleep(self._config.turn_liveness_secs)
+        while self._config.settings.turn_liveness_secs:
+            await asyncio.sleep(self._config.settings.turn_liveness_secs)
             self._observe(turn, "turn_liveness", {})
 
     def _observe(self, turn: ActiveTurn, kind: str, payload: object) -> None:

@@ -42,7 +42,7 @@ class SessionManager:
 
     def count_prompt(self, key: ConversationKey, session: AcpSession, stop_reason: str) -> None:
         session.turns += 1
-        if stop_reason in _FULL or session.turns == self._config.max_turns_per_session:
+        if stop_reason in _FULL or session.turns == self._config.settings.max_turns_per_session:
             self._end(key)
         else:
             self._ledger.save_session(key, session.id)

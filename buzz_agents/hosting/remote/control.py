@@ -13,9 +13,9 @@ import msgspec
 from msgspec.structs import replace
 
 from buzz_agents.hosting.agent_config import AgentConfig, AgentFolder
+from buzz_agents.hosting.deployments import NEXT_LAUNCH, Deployment, MayBeRunning, RemoteTarget
 from buzz_agents.hosting.own_relay import OwnRelay
 from buzz_agents.hosting.remote import discovery, payload, provider, relay_address
-from buzz_agents.hosting.remote.records import NEXT_LAUNCH, Deployment, MayBeRunning, RemoteTarget
 from buzz_agents.redaction import redacted
 from buzz_core.client.live_client import LiveClient
 from buzz_core.errors import Busy, BuzzError, InvalidInput, Unreachable

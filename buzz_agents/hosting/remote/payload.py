@@ -6,12 +6,13 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from buzz_agents.config.deploy_payload import DeployPayload, LaunchSpec
 from buzz_agents.config.settings import AgentLimits
 from buzz_agents.hosting import built_in
 from buzz_agents.hosting.agent_config import AgentConfig, AgentFolder
 from buzz_agents.hosting.built_in import ProviderAccess
+from buzz_agents.hosting.deployments import RemoteTarget
 from buzz_agents.hosting.remote import schema
-from buzz_agents.hosting.remote.records import RemoteTarget
 from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Keys
 from buzz_core.nostr.address import RelayAddress
@@ -89,7 +90,7 @@ def build(
     access: ProviderAccess | None,
     secrets: dict[str, str],
     instructions: str,
-) -> dict[str, object]:
+) -> DeployPayload:
     settings = replace(
         agent.settings(), system_prompt=agent.job, team_instructions=instructions, lazy_pool=True
     )
@@ -98,26 +99,23 @@ def build(
     limits = agent.limits.buzz_fields()
     if access:
         policy |= built_in.variables(access.provider, access.address, agent.model)
-    return {
-        "name": agent.name,
-        "relay_url": relay.link,
-        "private_key_nsec": keys.nsec,
-        "auth_tag": agent.auth_tag,
-        "agent_command": agent.command[0],
-        "agent_args": agent.command[1:],
-        "system_prompt": agent.job,
-        "model": agent.model or None,
-        "provider": agent.provider or None,
-        **limits,
-        "turn_timeout_seconds": limits["idle_timeout_seconds"],
-        "respond_to": agent.gate.mode.value,
-        "respond_to_allowlist": settings.respond_to_allowlist,
-        "env_vars": secrets,
-        "launch": {
-            "command": agent.command[0],
-            "args": agent.command[1:],
-            "env": secrets,
-            "policy_env": policy,
-            "owner_pubkey": agent.owner,
-        },
-    }
+    program, *arguments = agent.command
+    return DeployPayload(
+        name=agent.name,
+        relay_url=relay.link,
+        private_key_nsec=keys.nsec,
+        auth_tag=agent.auth_tag,
+        agent_command=program,
+        agent_args=arguments,
+        system_prompt=agent.job,
+        model=settings.model,
+        provider=agent.provider or None,
+        parallelism=limits["parallelism"],
+        idle_timeout_seconds=limits["idle_timeout_seconds"],
+        turn_timeout_seconds=limits["idle_timeout_seconds"],
+        max_turn_duration_seconds=limits["max_turn_duration_seconds"],
+        respond_to=settings.respond_to,
+        respond_to_allowlist=[*settings.respond_to_allowlist],
+        env_vars=secrets,
+        launch=LaunchSpec(program, arguments, secrets, policy, agent.owner),
+    )

@@ -11,8 +11,9 @@ from pathlib import Path
 
 import msgspec
 
+from buzz_agents.config.deploy_payload import DeployPayload
+from buzz_agents.hosting.deployments import Scalar
 from buzz_agents.hosting.remote import discovery, process, schema
-from buzz_agents.hosting.remote.records import Scalar
 from buzz_agents.redaction import redacted
 from buzz_core.errors import BuzzError, InvalidInput
 from buzz_core.local.files import private_folder, writing
@@ -97,7 +98,7 @@ class Deployer:
     _program: _Program
 
     async def deploy(
-        self, agent: Mapping[str, object], config: Mapping[str, Scalar], redact: Redact
+        self, agent: DeployPayload, config: Mapping[str, Scalar], redact: Redact
     ) -> str:
         """Return the provider's name for what it started."""
         schema.check_config(config)

@@ -1,19 +1,10 @@
 """The address at which another machine finds the relay."""
 
-import ipaddress
 import socket
-from contextlib import suppress
 
-from buzz_agents.hosting.sharing import Sharing, SharingMethod
+from buzz_agents.hosting.sharing import Sharing, SharingMethod, is_loopback
 from buzz_core.errors import InvalidInput
 from buzz_core.nostr.address import RelayAddress
-
-
-def is_loopback(host: str) -> bool:
-    with suppress(ValueError):
-        address = ipaddress.ip_address(host)
-        return address.is_loopback or address.is_unspecified
-    return host.rstrip(".").rpartition(".")[2] == "localhost"
 
 
 def relay_for(ours: RelayAddress, sharing: Sharing | None, typed: str) -> RelayAddress:
@@ -37,7 +28,7 @@ def relay_for(ours: RelayAddress, sharing: Sharing | None, typed: str) -> RelayA
     if sharing and sharing.has_lost_its_address:
         raise InvalidInput(f"This machine is no longer {sharing.where}. Choose anew with /share.")
     if is_loopback(known.host) and not (
-        sharing and sharing.way in (SharingMethod.ADDRESS, SharingMethod.PROXY)
+        sharing and sharing.method in (SharingMethod.ADDRESS, SharingMethod.PROXY)
     ):
         remedy = "Share your workspace with /share" if sharing else "Give its public address"
         raise InvalidInput(

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from buzz_agents.hosting.remote.records import Scalar
+from buzz_agents.hosting.deployments import Scalar
 from buzz_core.errors import InvalidInput
 from buzz_core.text import one_line
 

@@ -12,10 +12,10 @@ from textual.widgets import Input, Static
 
 from buzz_agents.config.providers import PROVIDERS
 from buzz_agents.config.runtimes import BUILT_IN, RUNTIMES
-from buzz_agents.hosting import agent_config, runtimes
+from buzz_agents.hosting import agent_config, runtime_commands
 from buzz_agents.hosting.agent_config import AgentConfig
 from buzz_agents.hosting.agents import AgentHost, check_job
-from buzz_agents.hosting.remote.records import MayBeRunning, RemoteTarget
+from buzz_agents.hosting.deployments import MayBeRunning, RemoteTarget
 from buzz_core.client.state.conversation import Conversation
 from buzz_core.errors import InvalidInput
 from buzz_core.protocol.agents.drafts import AgentDraft
@@ -108,7 +108,7 @@ class AgentForm(_AgentFormBase):
         if self._lead:
             yield Static(Content(self._lead), classes="lead")
         yield from super().fields()
-        note = _NOTE if runtimes.installed() else f"{_NOTE}\n{_OTHERS}"
+        note = _NOTE if runtime_commands.installed() else f"{_NOTE}\n{_OTHERS}"
         yield Static(note, id="assurance", classes="note")
 
     def on_mount(self) -> None:

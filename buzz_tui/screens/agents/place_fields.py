@@ -13,8 +13,8 @@ from textual.widget import Widget
 from textual.widgets import Input, Static
 
 from buzz_agents.hosting.agents import AgentHost, check_folder
+from buzz_agents.hosting.deployments import RemoteTarget, Scalar
 from buzz_agents.hosting.remote import discovery, payload
-from buzz_agents.hosting.remote.records import RemoteTarget, Scalar
 from buzz_agents.hosting.remote.schema import ConfigField, text_of
 from buzz_core.errors import BuzzError, InvalidInput
 from buzz_core.text import one_line

@@ -12,7 +12,8 @@ from textual.widgets import Button, Input, Static
 
 from buzz_agents.config import providers
 from buzz_agents.config.providers import PROVIDERS, ModelProvider
-from buzz_agents.hosting import built_in, runtimes
+from buzz_agents.config.runtimes import BUILT_IN
+from buzz_agents.hosting import built_in, runtime_commands
 from buzz_agents.hosting.agents import AgentHost
 from buzz_agents.hosting.built_in import ProviderAccess
 from buzz_core.errors import BuzzError
@@ -42,13 +43,13 @@ def usual_setup(host: AgentHost) -> RuntimeSetup:
 
 
 def _commands(is_remote: bool) -> dict[str, tuple[str, ...]]:
-    found = runtimes.anywhere() if is_remote else runtimes.installed()
-    return found | {built_in.NAME: built_in.COMMAND}
+    found = runtime_commands.all_known() if is_remote else runtime_commands.installed()
+    return found | {BUILT_IN.name: BUILT_IN.command}
 
 
 def _notes(commands: dict[str, tuple[str, ...]]) -> dict[str, str]:
     return {name: shlex.join(command) for name, command in commands.items()} | {
-        built_in.NAME: "needs only an API key, or a local model",
+        BUILT_IN.name: "needs only an API key, or a local model",
         _CUSTOM: "any program that speaks ACP",
     }
 
@@ -104,15 +105,19 @@ class RuntimeFields(VerticalGroup):
             access = self._access()
             with focus_on_error(self._model):
                 model = built_in.check_model(self._model.value)
-            return RuntimeSetup(built_in.COMMAND, model, access.provider, access)
+            return RuntimeSetup(BUILT_IN.command, model, access.provider, access)
         with focus_on_error(self._command):
-            parse = runtimes.split_command if self._is_remote else runtimes.parse_command
+            parse = (
+                runtime_commands.split_command
+                if self._is_remote
+                else runtime_commands.parse_command
+            )
             command = self._commands.get(self._runtime.value) or parse(self._command.value)
         return RuntimeSetup(command, "" if self._is_new else self._model.value.strip())
 
     @property
     def _is_built_in(self) -> bool:
-        return self._runtime.value == built_in.NAME
+        return self._runtime.value == BUILT_IN.name
 
     @property
     def _chosen(self) -> ModelProvider:
@@ -185,7 +190,7 @@ class RuntimeFields(VerticalGroup):
     async def _test(self, button: Button) -> None:
         self._show_test_result("Testing…", "$quiet")
         try:
-            verdict = await built_in.test_model(self._access(), self._model.value.strip())
+            verdict = await built_in.try_model(self._access(), self._model.value.strip())
         except BuzzError as error:
             self._show_test_result(str(error), "$error")
             if button.has_focus:

@@ -7,7 +7,7 @@ from textual.content import Content
 
 from buzz_agents.hosting.agent_config import SHARED_WARNING, AgentConfig
 from buzz_agents.hosting.agents import AgentHost
-from buzz_agents.hosting.remote.records import RemoteTarget
+from buzz_agents.hosting.deployments import RemoteTarget
 from buzz_core.client.state.conversation import Conversation
 from buzz_core.client.workspace import Workspace
 from buzz_core.protocol.agents.gates import Gate, RespondTo

@@ -46,9 +46,9 @@ class ShareForm(Form[Sharing]):
         self._suggested = {
             SharingMethod.TUNNEL: sharing.ssh_destination(),
             SharingMethod.ADDRESS: next(iter(sharing.network_addresses()), ""),
-            now.way: now.where,
+            now.method: now.where,
         }
-        chosen = next(name for name, (way, _) in _WAYS.items() if way is now.way)
+        chosen = next(name for name, (way, _) in _WAYS.items() if way is now.method)
         notes = {name: note for name, (_, note) in _WAYS.items()}
         self._way = Choice(notes, chosen if now.is_on else "")
         self._where = text_input("https://chat.example.com")

@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from textual.binding import Binding, BindingType
 
 from buzz_agents.config import providers
-from buzz_agents.hosting import built_in, runtimes
+from buzz_agents.config.runtimes import BUILT_IN
+from buzz_agents.hosting import runtime_commands
 from buzz_agents.hosting.agent_config import AgentConfig
 from buzz_core import patch
 from buzz_core.errors import BuzzError, InvalidInput
@@ -149,9 +150,9 @@ def _as_proposed(agent: AgentConfig, proposal: Proposal) -> tuple[AgentConfig, l
     )
     if proposal.runtime:
         try:
-            command = runtimes.known_command(proposal.runtime)
+            command = runtime_commands.known_command(proposal.runtime)
             provider = (
-                (agent.provider or providers.ANTHROPIC.id) if command == built_in.COMMAND else ""
+                (agent.provider or providers.ANTHROPIC.id) if command == BUILT_IN.command else ""
             )
             agent = replace(agent, command=list(command), provider=provider)
         except BuzzError as error:

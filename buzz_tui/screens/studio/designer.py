@@ -46,7 +46,7 @@ def talk_to_designer(room: Room, folder: Path, before: Callable[[], object] = la
             before()
             room.notifier.run(open_with(agents[0]))
 
-    if known := from_persona.running_as(host, persona):
+    if known := from_persona.find_agent(host, persona):
         ready([known])
     else:
         room.app.push_screen(

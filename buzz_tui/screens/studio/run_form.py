@@ -11,7 +11,8 @@ from textual.content import Content
 from textual.widgets import Static
 
 from buzz_agents.config import providers
-from buzz_agents.hosting import built_in, from_persona, runtimes
+from buzz_agents.config.runtimes import BUILT_IN
+from buzz_agents.hosting import from_persona, runtime_commands
 from buzz_agents.hosting.agent_config import AgentConfig
 from buzz_agents.hosting.agents import check_folder, check_job
 from buzz_core.errors import InvalidInput
@@ -90,7 +91,7 @@ class RunForm(Form[list[AgentConfig]]):
         first = bundle.personas[0]
         host = room.context.agents
         self._host, self._bundle, self._is_private = host, bundle, is_private
-        self._known = [from_persona.running_as(host, x, folder) for x in bundle.personas]
+        self._known = [from_persona.find_agent(host, x, folder) for x in bundle.personas]
         known = self._known[0]
         subject = (
             first.name if len(bundle.personas) == 1 else counted(len(bundle.personas), "agent")
@@ -165,7 +166,7 @@ class RunForm(Form[list[AgentConfig]]):
             team=self._team_for_a_router(),
         )
         return [
-            await from_persona.run_here(
+            await from_persona.import_persona(
                 host, x, bundle, replace(choices, model=self._model_of(x, setup), replaces=known)
             )
             for x, known in pairs
@@ -199,15 +200,15 @@ class RunForm(Form[list[AgentConfig]]):
                 self._host.access_of(known),
             )
         usual = usual_setup(self._host)
-        command = runtimes.named_or_default(persona.runtime)
+        command = runtime_commands.named_or_default(persona.runtime)
         provider = providers.named(persona.provider)
-        if command == built_in.COMMAND:
+        if command == BUILT_IN.command:
             return (
                 replace(usual, command=command, model=persona.model, provider=provider)
                 if provider and persona.model
                 else replace(usual, command=command)
             )
-        takes_its_model = runtimes.takes_models_of(command, persona.provider)
+        takes_its_model = runtime_commands.takes_models_of(command, persona.provider)
         return replace(usual, command=command, model=persona.model if takes_its_model else "")
 
 

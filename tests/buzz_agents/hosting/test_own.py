@@ -69,7 +69,7 @@ async def test_a_window_cannot_revive_the_old_keys_relay_during_an_import(home):
     await until(lambda: not relay.is_running())
     while not importing.done():
         with suppress(BuzzError):
-            await asyncio.to_thread(relay.revive)
+            await asyncio.to_thread(relay.restart)
     assert has_own_workspace(await importing)
     assert not has_own_workspace(home) and not relay.is_running()
 
@@ -91,7 +91,7 @@ async def test_a_taken_port_is_reported_and_can_be_left(home):
     port = relay.start().port
     assert (await run("buzz-tui", "--stop")).out == "Stopped the relay.\n"
     with pytest.raises(BuzzError, match="was stopped"):
-        relay.revive()
+        relay.restart()
     assert (await run("buzz-tui", "--stop")).out == "Nothing was running.\n"
     with socket.create_server(("127.0.0.1", port)):
         complaint = (await run("buzz-tui")).complaint

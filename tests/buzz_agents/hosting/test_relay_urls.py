@@ -10,8 +10,8 @@ import pytest
 from msgspec.structs import replace
 
 from buzz_agents.hosting.agent_config import AgentConfig
+from buzz_agents.hosting.deployments import RemoteTarget
 from buzz_agents.hosting.own_relay import OwnRelay, own_keys, stop_own_relay
-from buzz_agents.hosting.remote.records import RemoteTarget
 from buzz_agents.hosting.sharing import Sharing, SharingMethod
 from buzz_core.client.storage.outbox import Outbox, OutboxEntry
 from buzz_core.nostr.address import RelayAddress

@@ -9,10 +9,10 @@ from msgspec.structs import replace
 from buzz_agents.config.providers import ANTHROPIC, OPENAI
 from buzz_agents.hosting.agents import AgentHost
 from buzz_agents.hosting.built_in import ProviderAccess
-from buzz_agents.hosting.from_persona import ImportOptions, run_here
+from buzz_agents.hosting.deployments import MayBeRunning, RemoteTarget
+from buzz_agents.hosting.from_persona import ImportOptions, import_persona
 from buzz_agents.hosting.own_relay import OwnRelay, own_keys
 from buzz_agents.hosting.remote import discovery, provider, relay_address, schema
-from buzz_agents.hosting.remote.records import MayBeRunning, RemoteTarget
 from buzz_agents.hosting.sharing import Sharing, SharingMethod
 from buzz_core.errors import BuzzError, InvalidInput
 from buzz_core.local.process_lock import ProcessLock
@@ -191,7 +191,7 @@ async def test_a_persona_travels_unless_it_needs_files(host, providers, tmp_path
     place = RemoteTarget("box", {"host": "h"}, str(host.client.relay))
     choices = ImportOptions(command=("goose", "acp"), model="", folder=tmp_path)
     plain = Persona(id="plain", name="Plain", description="Plain", prompt="Watch")
-    agent = await run_here(host, plain, Bundle(personas=[plain]), choices)
+    agent = await import_persona(host, plain, Bundle(personas=[plain]), choices)
     await host.update(agent := replace(agent, place=place))
     assert "only the job" in host.warnings(agent)[0]
     host.folder_of(agent.key).team_file.touch()

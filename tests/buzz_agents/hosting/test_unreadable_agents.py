@@ -5,8 +5,8 @@ import json
 import pytest
 from msgspec.structs import replace
 
+from buzz_agents.hosting.deployments import RemoteTarget
 from buzz_agents.hosting.own_relay import OwnRelay
-from buzz_agents.hosting.remote.records import RemoteTarget
 from buzz_core.errors import InvalidInput, StorageError
 from buzz_tui.context import Options, open_context
 from tests.support.programs import SCRIPTED_RUNTIME, run

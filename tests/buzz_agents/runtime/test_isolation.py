@@ -81,7 +81,7 @@ async def test_headers_go_to_the_address_that_they_are_for(api, prefix, export):
 async def test_an_address_typed_into_the_form_does_not_get_the_shells_headers(export):
     export(**FOREIGN)
     async with mock_provider("anthropic") as provider:
-        await built_in.test_model(
+        await built_in.try_model(
             built_in.ProviderAccess(providers.ANTHROPIC, provider.url, KEY), "mock"
         )
     assert provider.headers and SECRET not in str([dict(each) for each in provider.headers])

@@ -4,10 +4,9 @@ import re
 from dataclasses import dataclass
 from typing import Self
 
-import msgspec
-
 from buzz_agents.config import runtimes
-from buzz_agents.config.settings import AgentSettings
+from buzz_agents.config.deploy_payload import DeployPayload
+from buzz_agents.config.settings import AgentSettings, variable_of
 from buzz_core.client.identity import Identity
 from buzz_core.errors import InvalidInput, InvalidKey
 from buzz_core.nostr import Keys, parse_public_key
@@ -15,7 +14,7 @@ from buzz_core.nostr.address import RelayAddress
 from buzz_core.personas.secrets import is_secret
 from buzz_core.protocol.agents.gates import RespondTo
 
-KEY_FILE_VARIABLE = "BUZZ_PRIVATE_KEY_FILE"
+KEY_FILE_VARIABLE = variable_of("private_key_file")
 
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,200}")
 _MAX_VALUE_BYTES = 130_000  # Linux starts no program with a longer argument or variable.
@@ -26,47 +25,7 @@ RESERVED = re.compile(
 )
 """A request cannot set these: the identity, the runtime, the working folder and presence."""
 _MACHINE_SPECIFIC = ("PATH", "HOME", "BUZZ_HOME", "CLAUDE_CODE_EXECUTABLE")
-
-
-class ResolvedSettings(msgspec.Struct):
-    command: str | None = None
-    args: list[str] | None = None
-    env: dict[str, str] | None = None
-    policy_env: dict[str, str] | None = None
-    owner_pubkey: str | None = None
-
-
-class DeployPayload(msgspec.Struct):
-    relay_url: str
-    private_key_nsec: str
-    auth_tag: str | None = None
-    agent_command: str | None = None
-    agent_args: list[str] | None = None
-    system_prompt: str | None = None
-    model: str | None = None
-    provider: str | None = None
-    idle_timeout_seconds: int | None = None
-    max_turn_duration_seconds: int | None = None
-    parallelism: int | None = None
-    respond_to: RespondTo | None = None
-    respond_to_allowlist: list[str] | None = None
-    env_vars: dict[str, str] | None = None
-    launch: ResolvedSettings | None = None
-
-    @property
-    def resolved(self) -> ResolvedSettings:
-        """`launch` is optional in the protocol."""
-        return self.launch or ResolvedSettings(self.agent_command, self.agent_args, self.env_vars)
-
-    def secrets(self) -> list[str]:
-        users = [*(self.env_vars or {}).items(), *(self.resolved.env or {}).items()]
-        every = [*users, *(self.resolved.policy_env or {}).items()]
-        return [
-            self.private_key_nsec,
-            self.auth_tag or "",
-            *(value for name, value in every if is_secret(name)),
-            *(value for _, value in users if len(value) >= _MIN_SECRET_LENGTH),
-        ]
+_GATE = ("respond_to", "respond_to_allowlist")
 
 
 @dataclass(frozen=True, repr=False)
@@ -97,11 +56,8 @@ class Launch:
         arguments = AgentSettings(
             agent_command=runtime, agent_args="", agent_arg=tuple(payload.resolved.args or ())
         ).as_flags()
-        variables = (
-            _default_variables(payload, runtime)
-            | _requested_variables(payload)
-            | _forced_variables(payload, relay)
-        )
+        settings = _settings(payload, relay, runtime)
+        variables = settings.as_variables(always=["relay_url", *_GATE]) | _requested(payload)
         for argument in arguments:
             _check("An argument of the runtime", argument, keys)
         for name, value in variables.items():
@@ -121,44 +77,44 @@ class Launch:
         return self._variables | idle_limit.as_variables(always=["exit_after_inactivity"])
 
 
-def _default_variables(payload: DeployPayload, runtime: str) -> dict[str, str]:
+def secrets_in(payload: DeployPayload) -> list[str]:
+    users = [*(payload.env_vars or {}).items(), *(payload.resolved.env or {}).items()]
+    every = [*users, *(payload.resolved.policy_env or {}).items()]
+    return [
+        payload.private_key_nsec,
+        payload.auth_tag or "",
+        *(value for name, value in every if is_secret(name)),
+        *(value for _, value in users if len(value) >= _MIN_SECRET_LENGTH),
+    ]
+
+
+def _settings(payload: DeployPayload, relay: RelayAddress, runtime: str) -> AgentSettings:
+    owner = None if payload.auth_tag else payload.resolved.owner_pubkey
+    if not (owner or payload.auth_tag):
+        raise InvalidInput(
+            "The agent has no owner, so nobody could stop it. Send auth_tag or launch.owner_pubkey."
+        )
     known = runtimes.with_program(runtime)
-    settings = AgentSettings(
+    return AgentSettings(
+        relay_url=relay.link,
+        auth_tag=payload.auth_tag or None,
+        agent_owner=owner and parse_public_key(owner),
+        mcp_command=known.mcp_command if known else "",
+        respond_to=payload.respond_to or RespondTo.OWNER_ONLY,
+        respond_to_allowlist=tuple(map(parse_public_key, payload.respond_to_allowlist or ())),
         system_prompt=payload.system_prompt or None,
         model=payload.model or None,
-        mcp_command=known.mcp_command if known else "",
+        limits=AgentSettings().limits.with_buzz_fields(payload),
     )
-    return settings.with_buzz_fields(payload).as_variables()
 
 
-def _requested_variables(payload: DeployPayload) -> dict[str, str]:
+def _requested(payload: DeployPayload) -> dict[str, str]:
+    """Return the request's own variables. They override its fields, except the gate's."""
     given = (payload.resolved.policy_env or {}) | (payload.resolved.env or {})
     if not all(map(_NAME.fullmatch, given)):  # Not quoted, since it may be a whole NAME=secret.
         raise InvalidInput("A variable's name is not usable. Use only letters, digits and _.")
-    return {
-        name: value
-        for name, value in given.items()
-        if not RESERVED.fullmatch(name) and name not in _MACHINE_SPECIFIC
-    }
-
-
-def _forced_variables(payload: DeployPayload, relay: RelayAddress) -> dict[str, str]:
-    owner = None
-    if not payload.auth_tag:
-        if not payload.resolved.owner_pubkey:
-            raise InvalidInput(
-                "The agent has no owner, so nobody could stop it. Send auth_tag or "
-                "launch.owner_pubkey."
-            )
-        owner = parse_public_key(payload.resolved.owner_pubkey)
-    settings = AgentSettings(
-        relay_url=relay.link,
-        auth_tag=payload.auth_tag or None,
-        agent_owner=owner,
-        respond_to=payload.respond_to or RespondTo.OWNER_ONLY,
-        respond_to_allowlist=tuple(map(parse_public_key, payload.respond_to_allowlist or ())),
-    )
-    return settings.as_variables(always=["relay_url", "respond_to", "respond_to_allowlist"])
+    dropped = (*_MACHINE_SPECIFIC, *map(variable_of, _GATE))
+    return {x: given[x] for x in given if not RESERVED.fullmatch(x) and x not in dropped}
 
 
 def _check(what: str, value: str, keys: Keys) -> None:

@@ -19,7 +19,7 @@ def installed() -> dict[str, tuple[str, ...]]:
     return {runtime.name: runtime.command for runtime in KNOWN if runtime.find()}
 
 
-def anywhere() -> dict[str, tuple[str, ...]]:
+def all_known() -> dict[str, tuple[str, ...]]:
     """Return what another machine may have, installed here or not."""
     return {runtime.name: runtime.command for runtime in KNOWN}
 

@@ -9,7 +9,7 @@ from buzz_core.errors import BuzzError, StorageError
 from buzz_core.local.stores import Document
 from buzz_core.protocol.agents.gates import Gate
 
-DEPLOYMENT = "deployment.json"
+DEPLOYMENT_FILE = "deployment.json"
 NEXT_LAUNCH = "It runs with its earlier settings. The new ones apply once you stop and start it."
 
 Scalar = str | int | float | bool
@@ -44,10 +44,10 @@ class Deployment(Document):
     """When it was seen to obey `!shutdown`. Until then it may be running, present or not."""
 
 
-def deployments_in(home: Path) -> list[Deployment]:
+def active_deployments(home: Path) -> list[Deployment]:
     """Return the deployments that may still be running."""
     found = []
-    for path in sorted(home.glob(f"agents/*/{DEPLOYMENT}")):
+    for path in sorted(home.glob(f"agents/*/{DEPLOYMENT_FILE}")):
         with suppress(StorageError):  # `AgentHost.unreadable` reports it.
             deployment = Deployment.load(path)
             if deployment and not deployment.stopped_at:

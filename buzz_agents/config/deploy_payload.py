@@ -1,0 +1,38 @@
+"""The `agent` of a deploy request, as Buzz's provider protocol defines it."""
+
+import msgspec
+
+from buzz_core.protocol.agents.gates import RespondTo
+
+
+class LaunchSpec(msgspec.Struct):
+    command: str | None = None
+    args: list[str] | None = None
+    env: dict[str, str] | None = None
+    policy_env: dict[str, str] | None = None
+    owner_pubkey: str | None = None
+
+
+class DeployPayload(msgspec.Struct):
+    relay_url: str
+    private_key_nsec: str
+    name: str | None = None
+    auth_tag: str | None = None
+    agent_command: str | None = None
+    agent_args: list[str] | None = None
+    system_prompt: str | None = None
+    model: str | None = None
+    provider: str | None = None
+    idle_timeout_seconds: int | None = None
+    turn_timeout_seconds: int | None = None
+    max_turn_duration_seconds: int | None = None
+    parallelism: int | None = None
+    respond_to: RespondTo | None = None
+    respond_to_allowlist: list[str] | None = None
+    env_vars: dict[str, str] | None = None
+    launch: LaunchSpec | None = None
+
+    @property
+    def resolved(self) -> LaunchSpec:
+        """`launch` is optional in the protocol."""
+        return self.launch or LaunchSpec(self.agent_command, self.agent_args, self.env_vars)
