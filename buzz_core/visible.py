@@ -53,6 +53,14 @@ def folded(line: str, width: int) -> list[str]:
     return [*rows, row]
 
 
+def numbered_rows(text: str, width: int = 72) -> Iterator[str]:
+    """For printing. A terminal's own wrapping would look like a new line."""
+    for number, line in enumerate(text.split("\n"), 1):
+        first, *rest = folded(visible(line), width)
+        yield f"{number:>4}│ {first}"
+        yield from (f"{WRAPPED:>5} {row}" for row in rest)
+
+
 def _mark(character: str) -> str:
     return f"⟦{_NAMES.get(character) or f'U+{ord(character):04X}'}⟧"
 

@@ -16,6 +16,7 @@ from textual.widget import Widget
 from buzz_core.client.state.conversation import Conversation
 from buzz_core.client.storage import review_copies
 from buzz_core.errors import BuzzError
+from buzz_core.protocol import workflows
 from buzz_core.protocol.people.profiles import Profile
 from buzz_tui import actions, commands, terminal
 from buzz_tui.context import Context, Options
@@ -160,8 +161,17 @@ class RoomScreen(Screen[None]):
         results = await asyncio.gather(*starts, return_exceptions=True)
         failures = [str(result) for result in results if result is not None]
         failures += map(str, context.agents.unreadable())
+        await self._publish_masked_workflows()
         if failures:
             raise BuzzError("\n".join(failures))
+
+    async def _publish_masked_workflows(self) -> None:
+        client = self.workspace.client
+        with suppress(BuzzError):  # The next start tries again.
+            if await client.queries.current(workflows.with_masked_copies(client.me)):
+                from buzz_core.client.api.workflows import WorkflowApi  # Late: it loads YAML.
+
+                await WorkflowApi(client.http).publish_missing_masked_copies()
 
     async def _open_first_channel(self) -> str | None:
         wanted, own = self.context.wanted_channel, self.context.own

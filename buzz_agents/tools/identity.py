@@ -2,6 +2,7 @@
 
 import os
 
+from buzz_agents import lease_file
 from buzz_core.client.identity import Identity
 from buzz_core.client.transport.http import HttpClient
 from buzz_core.errors import NotAdmitted
@@ -15,4 +16,5 @@ def http_client_from_environment() -> HttpClient:
     if keys is None:
         raise NotAdmitted("This server has no key for the relay. Set BUZZ_PRIVATE_KEY_FILE.")
     identity = Identity.with_auth_tag(keys, os.environ.get("BUZZ_AUTH_TAG"))
-    return HttpClient(pins.resolve(os.environ.get("BUZZ_RELAY_URL", ""), home()), identity)
+    relay = pins.resolve(os.environ.get("BUZZ_RELAY_URL", ""), home())
+    return HttpClient(relay, identity, lease_file.wait_until_held)

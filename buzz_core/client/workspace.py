@@ -345,7 +345,7 @@ class Workspace:
             keys = [
                 each.agent
                 for each in self.state.pending_approvals()
-                if each.id == command.approval_id
+                if command.approval_id in (each.id, each.public_id)
             ]
             if not keys:
                 raise InvalidInput(f"No request {command.approval_id} is waiting for you.")

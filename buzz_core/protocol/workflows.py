@@ -1,6 +1,7 @@
 """Workflows on the wire: definitions, commands, runs, approvals, and the mark on their posts."""
 
 import hashlib
+import re
 import uuid
 from collections.abc import Iterable
 from enum import StrEnum
@@ -24,6 +25,7 @@ MAX_WAIT_SECONDS = 30 * 86_400
 
 _MARK = ("buzz:workflow", "true")
 _SOURCE = "workflow_source"
+_VERSION = "version"
 
 
 class Workflow(msgspec.Struct, frozen=True):
@@ -35,8 +37,13 @@ class Workflow(msgspec.Struct, frozen=True):
 
     @classmethod
     def parse(cls, event: Event) -> Self:
+        """Read a definition, or a masked copy of one, which has its definition's date."""
         channel = tags.channel_of(event) or ""
-        return cls(subject_of(event), channel, event.pubkey, event.content, event.created_at)
+        created_at = event.created_at
+        if event.kind == Kind.MASKED_WORKFLOW:
+            version = re.fullmatch("[0-9]{1,10}", event.value(_VERSION) or "")
+            created_at = int(version[0]) if version else 0
+        return cls(subject_of(event), channel, event.pubkey, event.content, created_at)
 
 
 class RunStatus(StrEnum):
@@ -235,6 +242,12 @@ def save(channel: str, id_: str, text: str, previous: Workflow | None = None) ->
     return definition.replacing(previous.created_at if previous else None)
 
 
+def masked_copy(workflow: Workflow, text: str) -> Template:
+    """A definition without its tokens, by which an agent verifies the workflow's posts."""
+    fields = (("d", workflow.id), (tags.CHANNEL, workflow.channel))
+    return Template(Kind.MASKED_WORKFLOW, text, (*fields, (_VERSION, str(workflow.created_at))))
+
+
 def delete(workflow: Workflow) -> Template:
     address = f"{Kind.WORKFLOW.value}:{workflow.author}:{workflow.id}"
     return Template(Kind.DELETE, tags=(("a", address),)).replacing(workflow.created_at)
@@ -282,6 +295,11 @@ def everywhere() -> Filter:
 
 def by_id(id_: str) -> Filter:
     return Filter(kinds=[Kind.WORKFLOW], tags={"d": [id_]})
+
+
+def with_masked_copies(author: str, id_: str | None = None) -> Filter:
+    kinds = [Kind.WORKFLOW, Kind.MASKED_WORKFLOW]
+    return Filter(kinds=kinds, authors=[author], tags={"d": [id_]} if id_ else {})
 
 
 def runs_of(id_: str, limit: int) -> Filter:

@@ -9,6 +9,7 @@ from buzz_core.workflows.definition import ANYONE, AUTHOR, WorkflowStep, parse
 _SECRET = re.compile(r"\{\{\s*secrets\.")
 _TOKEN_FIELD = re.compile(r"""(?i)(token|key|secret|password)["']?\s*[:=]\s*["']?\w""")
 _HIDDEN = "[hidden]"
+_HIDDEN_URL = "https://hidden.invalid"
 _PLAIN_HEADERS = ("accept", "content-type")
 
 
@@ -26,12 +27,13 @@ def may_hold_tokens(text: str, channel: str) -> bool:
     return not all(map(_SECRET.search, [*(call.url for call in calls), *headers]))
 
 
-def may_address_an_agent(text: str, channel: str) -> bool:
-    """An agent checks the definition before it answers a workflow, and so must read it."""
+def needs_masked_copy(text: str, channel: str) -> bool:
+    """An agent checks the definition before it answers a workflow, and may not read its tokens."""
     try:
-        return any(map(_addresses_someone, parse(text, channel).steps))
+        steps = parse(text, channel).steps
     except InvalidInput:
         return False
+    return any(map(_addresses_someone, steps)) and may_hold_tokens(text, channel)
 
 
 def _addresses_someone(step: WorkflowStep) -> bool:
@@ -42,13 +44,15 @@ def _addresses_someone(step: WorkflowStep) -> bool:
 
 
 def masked(text: str, channel: str) -> str:
-    """Hide the parts of its calls that may hold tokens. This also drops the comments."""
+    """Leave out its comments, and the parts of its calls that may hold tokens."""
     try:
         if not any(step.call for step in parse(text, channel).steps):
             return text
     except InvalidInput:
         return _HIDDEN  # There is no telling where its calls are.
     data = yaml_text.load_as_text(text)
-    for step in data["steps"]:
-        step |= {name: _HIDDEN for name in ("url", "headers", "body") if name in step}
+    for step in (each for each in data["steps"] if "url" in each):
+        step["url"] = _HIDDEN_URL
+        step.pop("headers", None)
+        step.pop("body", None)
     return yaml_text.dump(data)

@@ -38,6 +38,8 @@ class RunReplay:
     latest: int
     """The next step was due between `earliest` and `latest`."""
     is_webhook: bool = False
+    unnamed_approvers: dict[str, str] = field(default_factory=dict)
+    """By step, who approved where the definition names nobody. The relay could be any of them."""
     _unsigned: set[str] = field(default_factory=set)
 
     def advance_to(
@@ -102,8 +104,11 @@ class RunReplay:
         self._unsigned |= {_flat(prefix + x) for x in outputs_of(step) if x not in outputs}
 
     def _approver(self, step: WorkflowStep, grant: Event | None) -> str:
-        if grant is None or self.member_in(step.texts["from"]) not in (None, grant.pubkey):
+        named = self.member_in(step.texts["from"])
+        if grant is None or named not in (None, grant.pubkey):
             raise VerificationError(f"Its step {step.id} has no approval signed by the approver.")
+        if named is None:
+            self.unnamed_approvers[step.id] = grant.pubkey
         if grant.created_at < self.earliest - CLOCK_SECONDS:
             raise VerificationError(f"The approval of its step {step.id} is older than the run.")
         self.latest = min(grant.created_at, self.latest + step.seconds)

@@ -79,7 +79,7 @@ RULES: dict[int, tuple[Rule, ...]] = {
     ),
     Kind.JOB_REQUEST: (*_POST, jobs.request_is_valid, jobs.fits_its_parent),
     **dict.fromkeys(JOB_UPDATE_KINDS, (*_POST, jobs.update_is_allowed)),
-    Kind.WORKFLOW: _POST,
+    **dict.fromkeys((Kind.WORKFLOW, Kind.MASKED_WORKFLOW), _POST),
     # These name no channel. `relay.workflows.commands` checks them against their workflow.
     **dict.fromkeys((Kind.RUN_WORKFLOW, Kind.GRANT_APPROVAL, Kind.DENY_APPROVAL), ()),
     Kind.WORKFLOW_SECRET: (),

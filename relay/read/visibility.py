@@ -31,7 +31,7 @@ from relay.state import (
 from relay.store import Scope, Snapshot
 
 _IN_REPOS = GIT_KINDS | {Kind.DELETE, Kind.REACTION}
-_ADMINS_OF, _AGENTS_OF = "admins:", "agents:"
+_ADMINS_OF = "admins:"
 _SEEN_BY_GROUPS = {Kind.WORKFLOW, *AMENDING_KINDS}
 
 
@@ -54,17 +54,13 @@ def readers_of(event: Event) -> tuple[str, ...] | None:
 def _readers_of_workflow(workflow: Workflow) -> tuple[str, ...] | None:
     if not privacy.may_hold_tokens(workflow.text, workflow.channel):
         return None
-    readers = (workflow.author, _ADMINS_OF + workflow.channel)
-    if privacy.may_address_an_agent(workflow.text, workflow.channel):
-        return (*readers, _AGENTS_OF + workflow.author)
-    return readers
+    return (workflow.author, _ADMINS_OF + workflow.channel)
 
 
 def groups_of(reader: str, channels: Iterable[str], lookup: AccessLookup) -> list[str]:
     """Return the groups that a key is in now, as far as they matter in these channels."""
     states = filter(None, map(lookup.channel, channels))
-    groups = [_ADMINS_OF + x.info.id for x in states if x.members.get(reader) in ADMIN_ROLES]
-    return [*groups, _AGENTS_OF + owner] if (owner := lookup.owner_of(reader)) else groups
+    return [_ADMINS_OF + x.info.id for x in states if x.members.get(reader) in ADMIN_ROLES]
 
 
 def is_among_readers(reader: str, stored_event: StoredEvent, lookup: AccessLookup) -> bool:

@@ -111,6 +111,7 @@ def _delete_workflow(id_: str, write: WriteContext) -> None:
         for run_state in filter(None, map(write.store.run, entry.active)):
             runs.stop(run_state, RunStatus.CANCELLED, "the workflow was deleted", write)
         evidence.drop(entry, list(entry.copies), write)
+        evidence.discard_masked_copy(entry.workflow, write)
         write.store.drop_workflow(id_)
         write.request_cleanup()
         runs.updates_of(write).workflows[id_] = None

@@ -10,7 +10,7 @@ from buzz_core.nostr import Event, Filter, Template
 from buzz_core.protocol import tags, workflows
 from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.people.members import Role
-from buzz_core.protocol.workflows import WorkflowSource
+from buzz_core.protocol.workflows import Workflow, WorkflowSource
 from buzz_core.workflows import privacy, templates
 from relay.store import Scope, ScopedQuery
 from relay.workflows.state import RunState, StoredWorkflow
@@ -38,14 +38,20 @@ def attach(post: Template, template: str, run_state: RunState, write: WriteConte
 def keep_version(entry: StoredWorkflow, replaced: Event, write: WriteContext) -> None:
     """Call before `entry` takes its new definition. The caller stores the entry."""
     workflow, definition = entry.workflow, entry.definition
-    if definition is None or not entry.starts:
-        return
-    readers = _agents_in(workflow.channel, write)
-    if privacy.may_hold_tokens(workflow.text, workflow.channel):
-        readers = [key for key in readers if write.store.owner_of(key) == workflow.author]
-    waits = sum(step.seconds for step in definition.steps) if entry.active else 0
-    slot = workflows.version_slot(workflow.id, workflow.created_at)
-    _copy(replaced, slot, readers, waits, entry, write)
+    masked_copy = discard_masked_copy(workflow, write)
+    is_private = privacy.may_hold_tokens(workflow.text, workflow.channel)
+    signed = masked_copy if is_private else replaced
+    if definition and entry.starts and signed:
+        waits = sum(step.seconds for step in definition.steps) if entry.active else 0
+        slot = workflows.version_slot(workflow.id, workflow.created_at)
+        _copy(signed, slot, _agents_in(workflow.channel, write), waits, entry, write)
+
+
+def discard_masked_copy(workflow: Workflow, write: WriteContext) -> Event | None:
+    stored = write.store.event_in_slot(Kind.MASKED_WORKFLOW, workflow.author, workflow.id)
+    if stored:
+        write.discard(stored.event)
+    return stored.event if stored else None
 
 
 def prune(entry: StoredWorkflow, write: WriteContext) -> None:

@@ -2,13 +2,15 @@
 
 import pytest
 
+from buzz_core.protocol import workflows
 from buzz_core.protocol.chat import messages
+from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.people.members import Role
 from buzz_tui import clock
 from tests.buzz_tui.test_snapshots import matches_snapshot  # noqa: F401 - a fixture
 from tests.support.waiting import until
 from tests.support.window import window
-from tests.support.workflows import Flow, say
+from tests.support.workflows import Flow, say, text_of
 
 
 @pytest.mark.parametrize("size", [(80, 24), (160, 45)], ids=["80x24", "160x45"])
@@ -145,3 +147,14 @@ async def test_an_approval_names_the_thread_where_its_run_began(relay, bo, in_ge
         await ada.sees("Inbox", "In # general, thread “Release 2.4”. Set off by Bo.")
         await ada.press("enter")
         await ada.sees("y approves", "In # general, thread “Release 2.4”.")
+
+
+async def test_opening_the_client_signs_a_copy_without_tokens_for_agents(relay, in_general):
+    call = {"action": "call_webhook", "url": "https://a.test/hunter2"}
+    async with in_general() as ada:
+        me, channel = ada.workspace.identity, ada.panes.conversation.id
+        text = text_of(call, say("@Scout it is out"))
+        await ada.workspace.client.publish(workflows.save(channel, workflows.new_id(), text))
+    async with in_general():
+        (copy,) = await until(lambda: relay.query(me, {"kinds": [Kind.MASKED_WORKFLOW]}))
+    assert "@Scout it is out" in copy.content and "hunter2" not in copy.content

@@ -44,7 +44,7 @@ async def test_a_token_reaches_only_the_author_and_admins(relay, text):
     saved = author.sign(workflows.save(room, workflows.new_id(), text, None))
     assert (await ada.submit(saved))[0]
 
-    expected = [[saved], [saved], [saved] if "@" in text else [], [], [], []]
+    expected = [[saved], [saved], [], [], [], []]
     assert [await peer.live(id_) for peer, id_ in zip(everyone, live, strict=True)] == expected
     for query in (wanted, Filter(ids=[saved.id]), Filter(kinds=[saved.kind])):
         assert [await peer.read(query) for peer in everyone] == expected

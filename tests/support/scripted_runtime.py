@@ -135,6 +135,12 @@ def think(session, verb, rest):
     if verb == "stray":
         shell(session, f"buzz messages send --channel {rest} --content astray")
         return None
+    if verb == "unasked":  # It posts with no request for permission, once the file `go` exists.
+        while not Path("go").exists():
+            time.sleep(0.02)
+        command = ["buzz", "messages", "send", f"--channel={rest}", "--content=unasked"]
+        Path("sent").write_text(subprocess.run(command, capture_output=True, text=True).stderr)
+        return None
     if verb == "limited" and Path("limit").exists():
         fail("429 rate limit exceeded")
     if verb == "remember":

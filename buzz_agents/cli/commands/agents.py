@@ -8,6 +8,7 @@ from buzz_agents.cli.common import inputs, output
 from buzz_agents.cli.common.context import channel_option, connected, publish_live
 from buzz_agents.cli.common.group import CommandGroup
 from buzz_agents.cli.own_agents import import_export, manage
+from buzz_agents.cli.own_agents.approvals import list_approvals
 from buzz_agents.config.runtimes import RUNTIMES
 from buzz_core.client.api.queries import Queries
 from buzz_core.errors import InvalidInput, NotAdmitted, NotFound
@@ -41,6 +42,7 @@ group = CommandGroup(
     export Scout --to agent.png --out scout.agent.png
     serve Scout
     list
+    approvals
     start Scout
     stop Scout
     logs Scout --lines 20
@@ -52,6 +54,7 @@ for _command in (
     import_export.import_,
     import_export.export,
     import_export.serve,
+    list_approvals,
 ):
     group.add_command(_command)
 

@@ -177,7 +177,7 @@ def _definition(given: str) -> str:
 def _row(workflow: Workflow, reader: Queries) -> dict[str, object]:
     text = workflow.text
     fault = why_unreadable(workflow.text, workflow.channel)
-    # An agent may read its owner's calls so that its harness can verify them. Its model may not.
+    # An agent that is the channel's admin may read its calls, and its model may not.
     if reader.http.identity.attestation and workflow.author != reader.me:
         text = masked(text, workflow.channel)
         fault = "It is disabled until its author corrects it." if fault else None

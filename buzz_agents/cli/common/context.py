@@ -12,6 +12,7 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
+from buzz_agents import lease_file
 from buzz_agents.cli.common import output, relay_timeout
 from buzz_core.client.api.queries import Queries
 from buzz_core.client.identity import Identity
@@ -110,7 +111,7 @@ def connected(action: Callable[..., Awaitable[object]]) -> Callable[..., None]:
         relay, identity = caller().resolve()
 
         async def run() -> None:
-            async with HttpClient(relay, identity) as http:
+            async with HttpClient(relay, identity, lease_file.wait_until_held) as http:
                 queries = Queries(http)
                 await output.show(await action(queries, **options), queries)
 

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from functools import partial
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -23,10 +24,21 @@ from buzz_core.protocol.chat.messages import Message, RequestStatus
 from buzz_core.protocol.workflows import WorkflowOrigin
 
 _APPROVAL_TAG = "approval"
-"""On the notice that says that an approval is waiting. It holds the approval's id."""
+"""On the notice that says that an approval is waiting. It holds the approval's public id."""
+
+_READ_IT_FIRST = (
+    "Read the request before you allow it: in buzz-tui, or with `buzz --as-me agents approvals`, "
+    "which ends with the id that allows it."
+)
 
 _Posted = tuple[Event | None, Event | None]
 """An approval and its notice, as far as the relay took them."""
+
+
+class _Waiting(NamedTuple):
+    id: str
+    question: AgentRequest
+    answer: asyncio.Future[ApprovalStatus]
 
 
 class ApprovalBroker:
@@ -43,10 +55,11 @@ class ApprovalBroker:
         self._publisher = publisher
         self._tasks = tasks
         self._owner = config.owner or ""
-        self._waiting: dict[str, tuple[AgentRequest, asyncio.Future[ApprovalStatus]]] = {}
+        self._waiting: dict[str, _Waiting] = {}
+        """By public id."""
 
     def __contains__(self, approval_id: str) -> bool:
-        return approval_id in self._waiting
+        return approvals.public_id(approval_id) in self._waiting
 
     async def permit(self, question: AgentRequest | None, call: ToolCall) -> bool:
         """Say whether a call made while answering `question` may go ahead. Silence denies."""
@@ -80,25 +93,29 @@ class ApprovalBroker:
             )
         return outcome is ApprovalStatus.ALLOWED
 
-    def decide(self, approval_id: str, *, allow: bool) -> bool:
-        """Take the owner's answer. Return whether that request was waiting for one."""
-        if approval_id not in self._waiting:
-            return False
-        _, answer = self._waiting.pop(approval_id)
-        answer.set_result(ApprovalStatus.ALLOWED if allow else ApprovalStatus.DENIED)
-        return True
+    def decide(self, approval_id: str, *, allow: bool) -> str | None:
+        """Take the owner's answer, or return why it does not count."""
+        public_id = approvals.public_id(approval_id)
+        waiting = self._waiting.get(public_id)
+        if waiting is None or approval_id not in (public_id, waiting.id):
+            return f"No request {approval_id} is waiting."
+        if allow and approval_id != waiting.id:
+            return _READ_IT_FIRST
+        del self._waiting[public_id]
+        waiting.answer.set_result(ApprovalStatus.ALLOWED if allow else ApprovalStatus.DENIED)
+        return None
 
     def withdraw(self, deleted: AgentRequest) -> None:
         """Deny the calls that wait in a deleted request's name, though its turn may go on."""
-        for approval_id, (question, answer) in list(self._waiting.items()):
-            if question is deleted:
-                del self._waiting[approval_id]
-                answer.set_result(ApprovalStatus.WITHDRAWN)
+        for public_id, waiting in list(self._waiting.items()):
+            if waiting.question is deleted:
+                del self._waiting[public_id]
+                waiting.answer.set_result(ApprovalStatus.WITHDRAWN)
 
     async def withdraw_leftovers(self) -> None:
         """Close the approvals of a run that was killed, which nothing waits for any more."""
         me = self._client.me
-        since = int(time.time()) - 3600
+        since = int(time.time()) - approvals.MAX_WAIT_SECONDS
         channels = set()
         for event in await self._all(approvals.made_by(me, since)):
             if approval := Approval.decrypt(event, self._config.identity.keys):
@@ -133,7 +150,7 @@ class ApprovalBroker:
 
     async def _ask(self, question: AgentRequest, approval: Approval) -> ApprovalStatus:
         answer: asyncio.Future[ApprovalStatus] = asyncio.get_running_loop().create_future()
-        self._waiting[approval.id] = (question, answer)
+        self._waiting[approval.public_id] = _Waiting(approval.id, question, answer)
         outcome = ApprovalStatus.WITHDRAWN
         # Posting and closing are tasks of their own, so that a cancelled turn leaves nothing open.
         posting = asyncio.create_task(self._post(question, approval))
@@ -144,7 +161,7 @@ class ApprovalBroker:
                 outcome = answer.result() if answer.done() else ApprovalStatus.EXPIRED
             return outcome
         finally:
-            self._waiting.pop(approval.id, None)
+            self._waiting.pop(approval.public_id, None)
             if question.state is RequestState.WITHDRAWN:  # The action may quote the deleted text.
                 approval = replace(approval, action="", arguments="")
             self._tasks.spawn(self._close(replace(approval, outcome=outcome), posting))
@@ -156,13 +173,12 @@ class ApprovalBroker:
             await self._publisher.notice(question, f"I may not {approval.title}: {why}.")
         if event is None or approval.id not in self:
             return event, None
-        # The action is for the owner alone, so this must not invite an answer of yes unseen.
         notice = await self._publisher.notice(
             question,
             f"I need my owner's approval to {approval.title}. "
-            f"They can read it in buzz-tui, or refuse it with `!deny {approval.id}`.",
+            f"They can read it in buzz-tui, or refuse it with `!deny {approval.public_id}`.",
             RequestStatus.ASKING,
-            [(_APPROVAL_TAG, approval.id)],
+            [(_APPROVAL_TAG, approval.public_id)],
         )
         return event, notice
 

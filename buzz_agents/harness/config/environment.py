@@ -4,7 +4,7 @@ import os
 import shlex
 from pathlib import Path
 
-from buzz_agents import git_login, shims
+from buzz_agents import git_login, lease_file, shims
 from buzz_agents.config import providers
 from buzz_agents.config.runtimes import RUNTIMES
 from buzz_agents.harness.config.harness_config import HarnessConfig
@@ -25,6 +25,7 @@ def identity_variables(config: HarnessConfig) -> dict[str, str]:
     variables = {
         "BUZZ_RELAY_URL": config.relay.link,
         "BUZZ_PRIVATE_KEY_FILE": str(config.key_file),
+        lease_file.VARIABLE: str(config.lease_file),
     }
     if attestation := config.identity.attestation:
         variables["BUZZ_AUTH_TAG"] = attestation.to_json()

@@ -76,6 +76,10 @@ class HarnessConfig(msgspec.Struct, frozen=True, kw_only=True):
         return self.state / "agent.key"
 
     @property
+    def lease_file(self) -> Path:
+        return self.state / "lease"
+
+    @property
     def sessions_folder(self) -> Path:
         """Where the built-in runtime saves its sessions."""
         return self.state / "sessions"

@@ -172,6 +172,9 @@ class EventClassifier:
             return None
         return self._classify_post(edit.conversation, message, edit.event.content)
 
+    def passes_gate(self, post: UnverifiedPost, key: str) -> bool:
+        return not self._why_key_refused(post.conversation, key, post.event)
+
     def was_deleted(self, request: AgentRequest) -> bool:
         """A live deletion can overtake a message that is being fetched or verified."""
         return any(deletion.deletes(request) for deletion in self._deletions)

@@ -58,9 +58,12 @@ class Lookups:
             await asyncio.wait(list(self._running.values()))
 
     async def _verify(self, post: UnverifiedPost, then: Handler) -> None:
+        passes_gate = partial(self._classifier.passes_gate, post)
         try:
             async with self._one_at_a_time:
-                signed = await self._verifier.verified(post.conversation, post.event, post.origin)
+                signed = await self._verifier.verified(
+                    post.conversation, post.event, post.origin, passes_gate
+                )
         except VerificationError as why:
             log.info("Refused %s: %s", post.event.id, why)
             then(self._classifier.classify_unproven(post, why))

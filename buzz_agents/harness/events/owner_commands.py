@@ -67,8 +67,8 @@ class OwnerCommands:
             self._reply(message, f"I was not running when you said `{command}`, so I let it pass.")
         elif command.approval_id:
             allow = command.verb is CommandVerb.ALLOW
-            if not self._approvals.decide(command.approval_id, allow=allow):
-                self._reply(message, f"No request {command.approval_id} is waiting.")
+            if why_not := self._approvals.decide(command.approval_id, allow=allow):
+                self._reply(message, why_not)
         elif command.verb is CommandVerb.CANCEL:
             if self._cancel(lambda x: x.channel == message.channel, message):
                 self._reply(message, "Cancelled.", RequestStatus.CANCELLED)

@@ -17,6 +17,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from buzz_agents import lease_file
 from buzz_agents.harness.config.harness_config import HarnessConfig
 from buzz_agents.harness.state.ledger import Ledger
 from buzz_agents.harness.state.term import LeaseTerm, Moment
@@ -126,6 +127,7 @@ class Lease:
                 if isinstance(error, UnknownKind):
                     log.warning("This relay takes no lease, so run this key only once. %s", error)
                     self._begin_term(math.inf)
+                    lease_file.set_deadline(self._config.lease_file, math.inf)
                     return
                 is_final = isinstance(error, StorageError | Banned)
                 if is_final or not (self._has_started or isinstance(error, Busy)):
@@ -206,9 +208,8 @@ class Lease:
     def _on_heartbeat(self, beat: LeaseHeartbeat | None) -> None:
         if beat and beat.launch == self._launch:
             return
-        if (
-            beat is None or beat.state is LeaseState.ACTIVE
-        ):  # One of a newer version may be unreadable.
+        # One of a newer version may be unreadable.
+        if beat is None or beat.state is LeaseState.ACTIVE:
             self._heard_at = time.monotonic()
         if beat and beat.state is LeaseState.STANDBY:
             self._standbys[beat.launch] = (one_line(beat.where, 200), time.monotonic())
@@ -287,6 +288,8 @@ class Lease:
         if self._term:
             self._term.confirm(sent)
             seconds = self._term.seconds_left
+            if not self._term.lost.is_set():
+                lease_file.set_deadline(self._config.lease_file, seconds)
             self._expiry = asyncio.get_running_loop().call_later(seconds, self._expire)
 
     def _expire(self) -> None:
@@ -302,6 +305,8 @@ class Lease:
         if self._term and not self._term.lost.is_set():
             log.warning("%s, so it ends its turns.", why)
             self._term.lost.set()
+            with suppress(StorageError):  # The deadline passes by itself, a little later.
+                lease_file.set_deadline(self._config.lease_file, 0)
 
     def _fail(self, task: "asyncio.Task[None]") -> None:
         if not task.cancelled() and (failure := task.exception()):

@@ -2,12 +2,13 @@
 
 import hashlib
 import time
+from collections.abc import Callable
 
 from msgspec.structs import replace
 
 from buzz_agents.harness.state.ledger import BACKDATING_SECONDS, Ledger
 from buzz_agents.harness.verification import ticket_proof
-from buzz_agents.harness.verification.proof import Claim, Proof, thread_root_of
+from buzz_agents.harness.verification.proof import Claim, thread_root_of
 from buzz_agents.harness.verification.workflow_proof import WorkflowProof
 from buzz_core.client.live_client import LiveClient
 from buzz_core.client.state.conversation import Conversation
@@ -36,11 +37,23 @@ class Verifier:
         self._ledger = ledger
 
     async def verified(
-        self, conversation: Conversation, post: Event, origin: WorkflowOrigin
+        self,
+        conversation: Conversation,
+        post: Event,
+        origin: WorkflowOrigin,
+        passes_gate: Callable[[str], bool],
     ) -> Event:
         """Return the post with only its signed text, or raise `VerificationError`."""
+        client = self._client
         try:
-            proof = await self._proof(conversation, post, origin)
+            if not origin.workflow_id and post.kind in MESSAGE_KINDS:
+                proof = await ticket_proof.check(client, conversation.id, post, origin.author)
+            elif source := WorkflowSource.of(post):
+                proof = await WorkflowProof(
+                    client, conversation, post, origin, source, passes_gate
+                ).check()
+            else:
+                raise VerificationError(NO_SOURCE)
         except (InvalidInput, Refused):  # Their words could be the relay's.
             raise VerificationError(
                 "What the relay gave me to check it with cannot be read."
@@ -62,15 +75,6 @@ class Verifier:
         if not self._consume([[("ended", id_)]], ending):
             return None
         return _with_only([(tags.TARGET, id_), *thread_root_of(ending)], ending, channel)
-
-    async def _proof(
-        self, conversation: Conversation, post: Event, origin: WorkflowOrigin
-    ) -> Proof:
-        if not origin.workflow_id and post.kind in MESSAGE_KINDS:
-            return await ticket_proof.check(self._client, conversation.id, post, origin.author)
-        if (source := WorkflowSource.of(post)) is None:
-            raise VerificationError(NO_SOURCE)
-        return await WorkflowProof(self._client, conversation, post, origin, source).check()
 
     def _consume(self, claims: list[list[Claim]], post: Event, until: int = 0) -> bool:
         """The post that used a claim may use it again, as after a crash or on a new disk."""

@@ -1,5 +1,6 @@
 """Verify a workflow's post against its signed definition, trigger and approvals."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from buzz_agents.harness.state.ledger import BACKDATING_SECONDS
@@ -24,7 +25,7 @@ WEBHOOK_TURNS_PER_HOUR = 60
 _POSTS = (Kind.MESSAGE, Kind.FORUM_POST, Kind.FORUM_COMMENT)
 _UNREADABLE = (
     "I cannot read its signed workflow. That is deleted, or its calls may hold tokens: then its "
-    "author can move each call's URL and headers into `{{secrets.NAME}}`."
+    "author can open buzz-tui once, which signs a copy without them."
 )
 _PRIVATE_INPUTS = (
     "I cannot read the signed trigger. That is deleted, or the run was started by hand with inputs "
@@ -49,6 +50,7 @@ class WorkflowProof:
     post: Event
     origin: WorkflowOrigin
     source: WorkflowSource
+    passes_gate: Callable[[str], bool]
 
     async def check(self) -> Proof:
         workflow, replaced_at = await self._workflow()
@@ -64,6 +66,12 @@ class WorkflowProof:
             )
         grants = await self._grants(definition)
         step = replay.advance_to(self.source.step_id, definition, grants)
+        for step_id, approver in replay.unnamed_approvers.items():
+            if not self.passes_gate(approver):
+                raise VerificationError(
+                    f"Its step {step_id} was approved by someone whom I do not answer. Its author "
+                    "can name them in `from`, or my owner can let them talk to me."
+                )
         is_for_me = self._is_for_me(step, workflow, replay)
         template = step.texts["message" if step.action == "request_approval" else "text"]
         text = replay.signed_text(template, self.post.content, self.source.lengths)
@@ -85,8 +93,9 @@ class WorkflowProof:
         """Return the version that the run began with, and the date of a newer one."""
         id_ = self.origin.workflow_id
         version = self.source.version
-        wanted = replace(workflows.by_id(id_), authors=[self.origin.author])
-        current = [*map(Workflow.parse, await fetch(self.client, wanted))]
+        wanted = workflows.with_masked_copies(self.origin.author, id_)
+        found = map(Workflow.parse, await fetch(self.client, wanted))
+        current = sorted(found, key=lambda each: -each.created_at)
         if not current or current[0].id != id_:
             raise VerificationError(_UNREADABLE)
         if current[0].created_at == version:

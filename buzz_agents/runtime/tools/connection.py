@@ -13,7 +13,7 @@ import msgspec
 from mcp import Client, StdioServerParameters, types
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, RequestTimeoutError
 
-from buzz_agents import git_login
+from buzz_agents import git_login, lease_file
 from buzz_core import __version__
 from buzz_core.errors import BuzzError
 from buzz_core.text import one_line
@@ -33,7 +33,13 @@ _INHERITED = (
     *("BUZZ_SHELL", "BUZZ_RELAY_URL"),
 )
 # These act as the agent. Any server but our own gets them only if the client gives them to it.
-_IDENTITY = ("BUZZ_PRIVATE_KEY", "BUZZ_PRIVATE_KEY_FILE", "BUZZ_AUTH_TAG", git_login.VARIABLE)
+_IDENTITY = (
+    "BUZZ_PRIVATE_KEY",
+    "BUZZ_PRIVATE_KEY_FILE",
+    "BUZZ_AUTH_TAG",
+    git_login.VARIABLE,
+    lease_file.VARIABLE,
+)
 _OUR_SERVER = "buzz-dev-mcp"
 
 

@@ -1,17 +1,20 @@
 """Read, save and run workflows."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
 from buzz_core.client.transport.http import HttpClient, Receipt
-from buzz_core.errors import InvalidInput, NotFound, Refused, Unreachable, Unsupported
+from buzz_core.errors import BuzzError, InvalidInput, NotFound, Refused, Unreachable, Unsupported
 from buzz_core.nostr import Template
 from buzz_core.protocol import workflow_secrets, workflows
 from buzz_core.protocol.chat import dms, messages
+from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.relay_info import WORKFLOW_RUNS, WORKFLOW_SECRETS
 from buzz_core.protocol.workflow_secrets import EncryptedSecret, SecretInfo
 from buzz_core.protocol.workflows import Workflow, WorkflowRun
+from buzz_core.workflows import privacy
 from buzz_core.workflows.definition import if_enabled, parse, secrets_used_by
 
 _NOT_FOUND = (
@@ -48,7 +51,10 @@ class WorkflowApi:
         if secrets_used_by(text, channel):
             await self._key_for_secrets()
         id_ = previous.id if previous else workflows.new_id()
-        receipt = await self.http.publish(workflows.save(channel, id_, text, previous))
+        event = self.http.identity.sign(workflows.save(channel, id_, text, previous))
+        receipt = await self.http.publish(event)
+        with suppress(BuzzError):  # The receipt may hold a secret that is shown only once.
+            await self._publish_masked_copy(Workflow.parse(event))
         if not receipt.is_repeat:
             return receipt
         if is_hook and not previous:
@@ -57,6 +63,21 @@ class WorkflowApi:
                 "Delete it, and create it again."
             )
         return replace(receipt, message=dms.response(workflow_id=id_))
+
+    async def publish_missing_masked_copies(self) -> None:
+        """For my workflows that another client, or an earlier version, has saved."""
+        events = await self.http.query_all(workflows.with_masked_copies(self.http.identity.key))
+        copies = (Workflow.parse(x) for x in events if x.kind == Kind.MASKED_WORKFLOW)
+        copied = {(each.id, each.created_at) for each in copies}
+        for workflow in map(Workflow.parse, events):
+            if (workflow.id, workflow.created_at) not in copied:
+                with suppress(Refused):  # As in an archived channel.
+                    await self._publish_masked_copy(workflow)
+
+    async def _publish_masked_copy(self, workflow: Workflow) -> None:
+        if privacy.needs_masked_copy(workflow.text, workflow.channel):
+            text = privacy.masked(workflow.text, workflow.channel)
+            await self.http.publish(workflows.masked_copy(workflow, text))
 
     async def delete(self, workflow: Workflow) -> Receipt:
         """Another's workflow is removed as their message would be, by a channel's admin."""

@@ -68,7 +68,14 @@ class _Error(msgspec.Struct):
 
 
 class HttpClient:
-    def __init__(self, relay: RelayAddress, identity: Identity) -> None:
+    def __init__(
+        self,
+        relay: RelayAddress,
+        identity: Identity,
+        before_publishing: Callable[[], Awaitable[None]] | None = None,
+    ) -> None:
+        """`before_publishing` is awaited before each attempt, and may raise to prevent it."""
+        self._before_publishing = before_publishing
         self.relay = relay
         self.identity = identity
         self._session: aiohttp.ClientSession | None = None
@@ -204,6 +211,8 @@ class HttpClient:
         return await self._logged_in(partial(self._post_once, path, body, shape))
 
     async def _post_once(self, path: str, body: bytes, shape: type[T]) -> T:
+        if path == "/events" and self._before_publishing:
+            await self._before_publishing()
         url = self.relay.http + path
         now = relay_clock.now(self.relay)
         login = nip98.authorization(self.identity.keys, "POST", url, body, now)

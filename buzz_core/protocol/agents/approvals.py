@@ -5,6 +5,7 @@ record the outcome.
 """
 
 import secrets
+import time
 from enum import StrEnum
 from typing import Annotated, Self
 
@@ -16,8 +17,11 @@ from buzz_core.nostr.event import HexId, Timestamp
 from buzz_core.protocol import tags
 from buzz_core.protocol.kinds import Kind
 
+MAX_WAIT_SECONDS = 3600
+
 _LABEL = "buzz-tui:approval"
 _ID_ALPHABET = "abcdefghjkmnpqrstuvwxyz23456789"
+_PUBLIC_ID_LENGTH = 5
 
 
 class ApprovalStatus(StrEnum):
@@ -30,6 +34,7 @@ class ApprovalStatus(StrEnum):
 
 class Approval(msgspec.Struct, frozen=True):
     id: Annotated[str, msgspec.Meta(pattern=r"\A[a-z0-9]{1,16}\Z")]
+    """Only this allows it. It is encrypted with the action, so nobody has it unseen."""
     agent: HexId
     channel: str
     thread_root: HexId
@@ -42,6 +47,14 @@ class Approval(msgspec.Struct, frozen=True):
     """A command's other arguments, such as its variables: one on each line, as JSON."""
     asked_by: HexId | None = None
     """Who started the turn."""
+
+    @property
+    def public_id(self) -> str:
+        return public_id(self.id)
+
+    @property
+    def is_pending(self) -> bool:
+        return self.outcome is ApprovalStatus.PENDING and self.expires_at > time.time()
 
     @classmethod
     def decrypt(cls, event: Event, reader: Keys) -> Self | None:
@@ -60,7 +73,7 @@ class Approval(msgspec.Struct, frozen=True):
     def encrypt(self, agent: Keys, owner: str) -> Template:
         text = msgspec.json.encode(self).decode()
         content = nip44.encrypt(text, nip44.conversation_key(agent, owner))
-        fields = (("d", f"{_LABEL}:{self.id}"), ("t", _LABEL), (tags.PERSON, owner))
+        fields = (("d", f"{_LABEL}:{self.public_id}"), ("t", _LABEL), (tags.PERSON, owner))
         return Template(Kind.APP_DATA, content, fields)
 
 
@@ -69,7 +82,12 @@ def is_request(event: Event) -> bool:
 
 
 def new_id() -> str:
-    return "".join(secrets.choice(_ID_ALPHABET) for _ in range(5))
+    return "".join(secrets.choice(_ID_ALPHABET) for _ in range(2 * _PUBLIC_ID_LENGTH))
+
+
+def public_id(id_: str) -> str:
+    """Return the part of an id that the channel sees. It is enough to deny."""
+    return id_[:_PUBLIC_ID_LENGTH]
 
 
 def addressed_to(owner: str, since: int) -> Filter:

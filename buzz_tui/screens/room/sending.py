@@ -73,7 +73,7 @@ class MessageSender:
         if command is None or command.verb is not CommandVerb.ALLOW:
             return None
         for approval in workspace.state.pending_approvals():
-            if approval.id == command.approval_id:
+            if command.approval_id in (approval.id, approval.public_id):
                 return approval
         raise InvalidInput(f"No request {command.approval_id} is waiting for you.")
 

@@ -36,7 +36,7 @@ async def test_secrets_are_set_from_stdin_or_a_prompt_and_listed_by_name(relay, 
 async def test_an_agent_is_not_shown_the_calls_of_anothers_workflow(relay, ada, buzz):
     room, agent = await ada.create(), agent_of(ada.identity)
     await relay.peer(agent)
-    await ada.publish(members.add(room, agent.key, Role.BOT))
+    await ada.publish(members.add(room, agent.key, Role.ADMIN))
     call = {"action": "call_webhook", "url": "https://a.test/tok1", "headers": {"x-key": "tok2"}}
     flow = await Flow.save(relay, ada.identity, room, call | {"body": "tok3"}, say("@Scout look"))
     saved = await flow.workflow_api.existing(flow.id)

@@ -1,6 +1,7 @@
 """Whoever holds the relay's key passes no gate by naming the owner."""
 
 import json
+import re
 import time
 from dataclasses import dataclass
 
@@ -198,7 +199,7 @@ async def test_a_run_outlives_its_version_which_starts_no_more(scout, forger, sa
     under_old = await forger.post(flow, later, value="go", step="s1", version=first.created_at)
     assert "was not in force" in await answer(scout, under_old)
     await flow.workflow_api.delete(await flow.workflow_api.existing(flow.id))
-    assert "{{secrets.NAME}}" in await answer(scout, await forger.post(flow, later, value="go"))
+    assert "That is deleted" in await answer(scout, await forger.post(flow, later, value="go"))
     assert await forger.relay.query(scout.identity, {"kinds": [30627], "#p": [scout.key]}) == []
 
 
@@ -277,21 +278,58 @@ async def test_a_webhooks_values_are_set_apart_and_its_turns_counted(enrolled, f
         assert "at most 60 turns" in await answer_now(scout, last)
 
 
-async def test_a_definition_that_it_may_not_read_is_refused_with_the_remedy(relay, enrolled, bo):
+async def test_it_verifies_a_workflow_with_tokens_by_a_copy_without_them(relay, enrolled, bo):
     await enrolled.owner.client.add_member(enrolled.channel, bo.me, Role.ADMIN)
-    call = {"action": "call_webhook", "url": "https://a.test/token", "if": "false"}
-    flow = await Flow.save(relay, bo.identity, bo.lab.id, call, say("@Scout hi"), on="webhook")
+    call = {"action": "call_webhook", "url": "https://a.test/tok1", "if": "false"}
+    call |= {"headers": {"x-key": "tok2"}, "body": "tok3"}
+    text = text_of(call, ASK, say("@Scout hi"), on="webhook") + "\n# tok4"
+    flow = Flow()
+    flow.id, flow.channel, flow.identity = workflows.new_id(), bo.lab.id, bo.identity
+    await flow.use(relay)
+    api = flow.workflow_api
+    await api.http.publish(workflows.save(flow.channel, flow.id, text))  # As another client does.
+
+    async def start(count):
+        await api.trigger(flow.id)
+        return (await flow.reaches("waiting_approval", count)).approval_token
+
     async with enrolled.running("--respond-to=allowlist", f"--respond-to-allowlist={bo.me}"):
-        await flow.workflow_api.trigger(flow.id)
-        assert "{{secrets.NAME}}" in await answer(enrolled, await posted(flow))
-        saved = await flow.workflow_api.existing(flow.id)
-        await flow.workflow_api.save(
-            bo.lab.id, saved.text.replace(call["url"], "{{secrets.URL}}"), saved
-        )
-        await flow.workflow_api.trigger(flow.id)
+        await api.decide(await start(1), approved=True)
+        assert "open buzz-tui once" in await answer(enrolled, await posted(flow))
+        await api.publish_missing_masked_copies()
+        token = await start(2)
+        await api.save(flow.channel, text.replace("hi", "ho"), await api.existing(flow.id))
+        await api.decide(token, approved=True)
         assert await answer(enrolled, await posted(flow, 2)) == "You said: hi"
-    copies = await relay.query(enrolled.identity, {"kinds": [30627], "#p": [enrolled.key]})
-    assert copies and not any("a.test" in each.content for each in copies)
+        await api.decide(await start(3), approved=True)
+        assert await answer(enrolled, await posted(flow, 3)) == "You said: ho"
+    kinds = [Kind.WORKFLOW, Kind.MASKED_WORKFLOW]
+    readable = [{"kinds": kinds}, {"kinds": [Kind.WORKFLOW_EVIDENCE], "#p": [enrolled.key]}]
+    for wanted in readable:
+        copies = await relay.query(enrolled.identity, wanted)
+        assert copies and not re.search(r"tok\d", str(copies))
+    await api.delete(await api.existing(flow.id))
+    assert await relay.query(bo.identity, {"kinds": kinds}) == []
+
+
+async def test_an_approval_open_to_anyone_counts_only_from_whom_the_gate_admits(scout, save, bo):
+    flow = await save(ASK | {"from": "any"}, say(ECHO), **ON_GO)
+    await scout.owner.send(scout.channel, "go")
+    token = (await flow.reaches("waiting_approval")).approval_token
+    await bo.client.publish(workflows.decide(token, approved=True))
+    assert "someone whom I do not answer" in await answer(scout, await posted(flow))
+    await scout.owner.send(scout.channel, "go on")
+    token = (await flow.reaches("waiting_approval", 2)).approval_token
+    await flow.workflow_api.decide(token, approved=True)
+    assert await answer(scout, await posted(flow, 2)) == "You said: go on"
+
+
+async def test_an_approver_whom_the_author_named_need_not_pass_the_gate(scout, save, bo):
+    flow = await save(ASK | {"from": bo.me}, say(ECHO), **ON_GO)
+    await scout.owner.send(scout.channel, "go")
+    token = (await flow.reaches("waiting_approval")).approval_token
+    await bo.client.publish(workflows.decide(token, approved=True))
+    assert await answer(scout, await posted(flow)) == "You said: go"
 
 
 async def test_a_workflows_direct_message_and_request_for_approval_reach_it(scout, save):

@@ -2,6 +2,8 @@
 
 from buzz_agents.harness.approvals.tool_calls import ToolCall
 from buzz_core.nostr import to_npub
+from buzz_core.protocol.kinds import Kind
+from tests.support.programs import run, variables_for
 from tests.support.waiting import until
 
 
@@ -29,7 +31,7 @@ async def test_a_request_names_who_asked_and_one_too_long_to_show_is_refused(rel
         assert f"From: \u0410da ⟦{to_npub(double.me)[:13]}⟧" in enrolled.prompts[0]
         assert "It is not your owner" in enrolled.prompts[0]
         (notice,) = await enrolled.words(question, 1)
-        assert f"!deny {approval.id}" in notice and "!allow" not in notice
+        assert f"!deny {approval.public_id}" in notice and "!allow" not in notice
         await enrolled.owner.decide(approval, allow=False)
 
         question = await enrolled.ask("run touch proof #" + "\\" * 40_000)
@@ -38,3 +40,41 @@ async def test_a_request_names_who_asked_and_one_too_long_to_show_is_refused(rel
             "The owner said no",
         ]
     assert not (enrolled.folder / "proof").exists()
+
+
+async def test_another_client_allows_only_with_the_id_that_follows_the_request(relay, scout):
+    variables = variables_for(scout.owner.identity, relay.address)
+
+    async def buzz(*words):
+        return await run("buzz", *words, **variables)
+
+    async def send(text):
+        place = (f"--channel={scout.channel.id}", f"--reply-to={question.id}")
+        await buzz("messages", "send", *place, f"--content={text}")
+
+    question = await scout.ask("run touch proof \u200b# note")
+    approval = await scout.approval()
+    await scout.words(question, 1)
+    public = await relay.query(scout.identity, {"kinds": [Kind.MESSAGE, Kind.APP_DATA]})
+    assert approval.public_id in str(public) and approval.id not in str(public)
+    await send(f"!allow {approval.public_id}")
+    assert "Read the request before you allow it" in (await scout.words(question, 2))[1]
+    await send(f"!allow {approval.public_id}wrong")
+    assert "No request" in (await scout.words(question, 3))[2]
+    assert not (scout.folder / "proof").exists()
+
+    (row,) = (await buzz("agents", "approvals")).json
+    assert (row["id"], row["action"]) == (approval.id, "touch proof ⟦U+200B⟧# note")
+    shown = (await buzz("--format=table", "agents", "approvals")).out
+    assert "Asked by Ada in #lab" in shown and "1│ touch proof ⟦U+200B⟧# note" in shown
+    assert shown.endswith(f"!allow {approval.id}\n")
+    await send(f"!allow {approval.id}")
+    await until((scout.folder / "proof").exists)
+    await scout.wait_until_idle()
+
+    question = await scout.ask("run touch other")
+    await send(f"!deny {(await scout.approval()).public_id}")
+    await scout.wait_until_idle()
+    assert (await scout.answer_to(question))[-1] == "The owner said no"
+    await until(lambda: not scout.owner.state.pending_approvals())
+    assert (await buzz("agents", "approvals")).json == []

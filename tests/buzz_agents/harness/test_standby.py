@@ -18,7 +18,7 @@ from buzz_core.local.process_lock import ProcessLock
 from buzz_core.protocol.agents import directory, leases, observer
 from buzz_core.protocol.agents.gates import Gate
 from buzz_core.protocol.agents.leases import LeaseClaim
-from buzz_core.protocol.chat import presence
+from buzz_core.protocol.chat import messages, presence
 from buzz_core.protocol.kinds import Kind
 from buzz_tui.screens.agents.summary import agent_details
 from tests.support.agent import Scout, acp_messages
@@ -180,6 +180,21 @@ async def test_one_that_was_frozen_ends_its_turn_and_stands_by(enrolled):
         await answered(first, "back")
     assert answers(first, cut_short) == ["The owner said yes"]
     assert answers(first, missed) == ["missed"] and len(first.prompts) == 2
+
+
+async def test_a_runtime_that_never_asks_cannot_post_once_its_harness_is_frozen(enrolled):
+    first, second = enrolled, twin_of(enrolled)
+    (second.folder / "go").touch()
+    async with first.running(QUICK) as process, second.running(NEVER, ready=STANDS_BY):
+        await first.busy(f"unasked {first.channel.id}")
+        with frozen(process):
+            await until((second.folder / "sent").exists)
+            (first.folder / "go").touch()
+            sent = first.folder / "sent"
+            await until(lambda: sent.exists() and sent.read_text())
+    assert "Nothing was sent" in sent.read_text()
+    posts = await first.owner.client.http.query(messages.written_by(first.key, first.channel.id, 0))
+    assert [each.content for each in posts].count("unasked") == 1
 
 
 async def test_one_that_is_cut_off_ends_its_turn_without_being_told(tmp_path):

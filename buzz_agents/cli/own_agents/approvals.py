@@ -1,0 +1,59 @@
+"""`buzz agents approvals`: what your agents wait to be allowed, for an owner with no window."""
+
+import time
+
+import click
+
+from buzz_agents.cli.common import output
+from buzz_agents.cli.common.context import connected
+from buzz_core.client.api.queries import Queries
+from buzz_core.client.state.people import People
+from buzz_core.protocol.agents import approvals
+from buzz_core.protocol.agents.approvals import Approval
+from buzz_core.protocol.agents.directory import CommandVerb, OwnerCommand
+from buzz_core.text import one_line
+from buzz_core.visible import numbered_rows, visible
+
+
+@click.command("approvals")
+@connected
+async def list_approvals(queries: Queries) -> object:
+    """Show each request that waits for you, whole, and then the command that allows it."""
+    since = int(time.time()) - approvals.MAX_WAIT_SECONDS
+    events = await queries.http.query_all(approvals.addressed_to(queries.me, since))
+    people = await queries.people()
+    decrypted = (Approval.decrypt(event, queries.http.identity.keys) for event in events[::-1])
+    waiting = [x for x in decrypted if x and x.is_pending and people[x.agent].owner == queries.me]
+    if not output.is_table():
+        return [*map(_row, waiting)]
+    texts = [await _text(approval, people, queries) for approval in waiting]
+    return "\n\n".join(texts) or "No request is waiting for you."
+
+
+def _row(approval: Approval) -> dict[str, object]:
+    return {
+        "agent": approval.agent,
+        "asked_by": approval.asked_by,
+        "channel": approval.channel,
+        "thread_root": approval.thread_root,
+        "title": approval.title,
+        "action": "\n".join(map(visible, approval.action.split("\n"))),
+        "arguments": "\n".join(map(visible, approval.arguments.split("\n"))),
+        "expires_at": approval.expires_at,
+        "id": approval.id,
+    }
+
+
+async def _text(approval: Approval, people: People, queries: Queries) -> str:
+    channel = await queries.channel(approval.channel)
+    where = "a direct message" if channel.participants else f"#{channel.label}"
+    asker = f" by {people[approval.asked_by].name}" if approval.asked_by else ""
+    lines = [
+        f"{people[approval.agent].name} wants to {one_line(approval.title, 40)}.",
+        f"Asked{asker} in {where}, thread {approval.thread_root[:8]}.",
+        *numbered_rows(approval.action),
+    ]
+    if approval.arguments:
+        lines += ["Its other arguments:", *numbered_rows(approval.arguments)]
+    allow = OwnerCommand(CommandVerb.ALLOW, approval.id)
+    return "\n".join([*lines, f"To allow it, send this there: {allow}"])
