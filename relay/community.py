@@ -18,7 +18,6 @@ from buzz_core.protocol.kinds import (
     Kind,
 )
 from relay import effects, policy, refusal
-from relay.background.timers import ExpiryTimers
 from relay.effects import bans, roster
 from relay.policy import envelope
 from relay.read import visibility
@@ -37,6 +36,7 @@ from relay.state import (
 )
 from relay.store import Snapshot, Store, Transaction
 from relay.store.jobs import open_requests
+from relay.timers import ExpiryTimers
 from relay.workflows import commands as workflows
 from relay.workflows.state import WorkflowUpdates
 from relay.workflows.triggers import TriggerIndex
@@ -173,18 +173,17 @@ class Community:
         if store.feed:
             return ClusterWriter(
                 store,
-                self.triggers,
+                self.triggers.learn,
                 feed=store.feed,
-                relay_key=self.keys.public,
                 queries=self.queries,
                 presence=self.presence,
                 apply=self._apply,
-                reload_state=self._reload_state,
+                reload=self._reload,
             )
         with store.snapshot() as snapshot:
             everywhere = list(self.directory.channels)
             self._timers.reload_state(open_requests(everywhere, self.keys.public, snapshot))
-        return StoreWriter(store, self.triggers)
+        return StoreWriter(store, self.triggers.learn)
 
     def _broadcast_ephemeral(self, event: Event, size: int) -> WriteOutcome:
         if not envelope.check_ephemeral(event, self.directory):
@@ -201,7 +200,13 @@ class Community:
         self._writer.broadcast(cluster_signal, size)
         return WriteOutcome(deliveries=cluster_signal.signals)
 
-    def _reload_state(self, directory: Directory, open_jobs: list[Event]) -> None:
+    def _reload(self, store: Snapshot) -> Callable[[], None]:
+        self.triggers.reload_state(store.workflows())
+        directory = store.directory()
+        open_jobs = open_requests(list(directory.channels), self.keys.public, store)
+        return partial(self._install_state, directory, open_jobs)
+
+    def _install_state(self, directory: Directory, open_jobs: list[Event]) -> None:
         vars(self.directory).update(vars(directory))
         self._timers.reload_state(open_jobs)
         for observer in self.observers:

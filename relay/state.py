@@ -9,9 +9,9 @@ import msgspec
 from buzz_core.nostr import Event
 from buzz_core.protocol.chat.channels import Channel
 from buzz_core.protocol.chat.messages import Thread
+from buzz_core.protocol.chat.presence import PresenceStatus
 from buzz_core.protocol.git.repos import Repo
 from buzz_core.protocol.people.members import Role
-from relay.read.presence import PresenceUpdates
 from relay.workflows.state import WorkflowUpdates
 
 GLOBAL = ""
@@ -20,6 +20,8 @@ GLOBAL = ""
 _REPO = "repo:"
 
 Roster = Mapping[str, Role]
+PresenceUpdates = Mapping[str, tuple[PresenceStatus, float]]
+"""For each key, its status and how many more seconds that holds."""
 
 
 class Principal(NamedTuple):

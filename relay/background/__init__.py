@@ -1,1 +1,1 @@
-"""Background tasks: channel expiry, job timeouts and erasure."""
+"""Tasks that run beside a community, and react to its writes."""

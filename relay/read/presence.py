@@ -6,9 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from buzz_core.protocol.chat.presence import LIFETIME_SECONDS, PresenceStatus
-
-PresenceUpdates = Mapping[str, tuple[PresenceStatus, float]]
-"""For each key, its status and how many more seconds that holds."""
+from relay.state import PresenceUpdates
 
 HERE = ""
 GONE = (PresenceStatus.OFFLINE, 0.0)

@@ -8,14 +8,11 @@ from dataclasses import replace
 
 import msgspec
 
-from buzz_core.nostr import Event
 from relay.read.presence import Presence
 from relay.read.query_service import QueryService
 from relay.refusal import Refusal
-from relay.state import ClusterSignal, Directory, WriteOutcome
-from relay.store import Feed, Store, Transaction
-from relay.store.jobs import open_requests
-from relay.workflows.triggers import TriggerIndex
+from relay.state import ClusterSignal, WriteOutcome
+from relay.store import Feed, Snapshot, Store, Transaction
 from relay.write.writer import StoreWriter, WriteJob, WriteResult, outcomes_in, run, wait_for_result
 
 _SIGNAL_SECONDS = 10
@@ -34,22 +31,21 @@ class ClusterWriter(StoreWriter):
     def __init__(
         self,
         store: Store,
-        triggers: TriggerIndex,
+        on_commit: Callable[[list[WriteOutcome]], None],
         *,
         feed: Feed,
-        relay_key: str,
         queries: QueryService,
         presence: Presence,
         apply: Callable[[WriteOutcome], None],
-        reload_state: Callable[[Directory, list[Event]], None],
+        reload: Callable[[Snapshot], Callable[[], None]],
     ) -> None:
-        super().__init__(store, triggers)
+        """`reload` reads the state on the writer's thread, and returns what the loop then calls."""
+        super().__init__(store, on_commit)
         self._feed = feed
-        self._relay_key = relay_key
         self._queries = queries
         self._presence = presence
         self._apply = apply
-        self._reload_state = reload_state
+        self._reload = reload
         self._last_post_read: int | None = None
         self._watching: asyncio.Task[None] | None = None
         self._decode = msgspec.msgpack.Decoder(_FeedPost).decode
@@ -67,11 +63,8 @@ class ClusterWriter(StoreWriter):
                 await wait_for_result(self._submit_empty_write)
 
     def broadcast(self, cluster_signal: ClusterSignal, size: int = 0) -> None:
-        self.submit(
-            WriteJob(
-                lambda _: WriteOutcome(cluster_signal=cluster_signal), lambda _: None, size=size
-            )
-        )
+        outcome = WriteOutcome(cluster_signal=cluster_signal)
+        self.submit(WriteJob(lambda _: outcome, lambda _: None, size=size))
 
     async def close(self) -> None:
         if self._watching:
@@ -103,39 +96,34 @@ class ClusterWriter(StoreWriter):
     def _read_feed(self, transaction: Transaction) -> int:
         newest, bodies = self._feed.since(self._last_post_read, transaction)
         if bodies is None:
-            self._triggers.reload_state(transaction.workflows())
-            directory = transaction.directory()
-            open_jobs = open_requests(list(directory.channels), self._relay_key, transaction)
-            self._loop.call_soon_threadsafe(self._resync, directory, open_jobs)
+            self._loop.call_soon_threadsafe(self._resync, self._reload(transaction))
         for post in map(self._decode, bodies or ()):
-            self._triggers.learn(post.outcomes)
-            self._loop.call_soon_threadsafe(self._pass_on, post)
+            self._on_commit(post.outcomes)
+            self._loop.call_soon_threadsafe(self._apply_post, post)
         return newest
 
-    def _resync(self, directory: Directory, open_jobs: list[Event]) -> None:
-        self._say_who_is_here(asks_back=True)
-        self._reload_state(directory, open_jobs)
+    def _resync(self, install_state: Callable[[], None]) -> None:
+        self._announce_presence(asks_back=True)
+        install_state()
 
-    def _say_who_is_here(self, *, asks_back: bool) -> None:
+    def _announce_presence(self, *, asks_back: bool) -> None:
         here = self._presence.here()
         times = self._presence.announced_here_at(here)
         self.broadcast(
             ClusterSignal(presence=here, announced_at=times, asks_who_is_there=asks_back)
         )
 
-    def _pass_on(self, post: _FeedPost) -> None:
+    def _apply_post(self, post: _FeedPost) -> None:
         is_late = time.time() - post.at > _SIGNAL_SECONDS
         for outcome in post.outcomes:
-            if not (cluster_signal := outcome.cluster_signal):
+            if not (signal := outcome.cluster_signal):
                 self._apply(outcome)
             elif post.process != self._feed.process:
-                self._presence.note(
-                    cluster_signal.presence, cluster_signal.announced_at, post.process
-                )
-                if cluster_signal.asks_who_is_there:
-                    self._say_who_is_here(asks_back=False)
+                self._presence.note(signal.presence, signal.announced_at, post.process)
+                if signal.asks_who_is_there:
+                    self._announce_presence(asks_back=False)
                 if not is_late:
-                    self._apply(WriteOutcome(deliveries=cluster_signal.signals))
+                    self._apply(WriteOutcome(deliveries=signal.signals))
 
 
 def _for_others(outcome: WriteOutcome) -> WriteOutcome:

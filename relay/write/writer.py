@@ -12,7 +12,6 @@ from relay import limits, refusal
 from relay.refusal import Refusal
 from relay.state import ClusterSignal, WriteOutcome
 from relay.store import Store, StoreFailure, Transaction
-from relay.workflows.triggers import TriggerIndex
 
 log = logging.getLogger(__name__)
 
@@ -33,9 +32,10 @@ class StoreWriter:
     This writer has its store to itself. `ClusterWriter` takes turns with other processes.
     """
 
-    def __init__(self, store: Store, triggers: TriggerIndex) -> None:
+    def __init__(self, store: Store, on_commit: Callable[[list[WriteOutcome]], None]) -> None:
+        """`on_commit` is called on the writer's thread, before its next write."""
         self._store = store
-        self._triggers = triggers
+        self._on_commit = on_commit
         self._last_failure = ""
         self._loop = asyncio.get_running_loop()
         self._queue: SimpleQueue[WriteJob | None] = SimpleQueue()
@@ -104,7 +104,7 @@ class StoreWriter:
                 return [failure]
             log.exception("A write failed")
             return [refusal.error("internal server error")]
-        self._triggers.learn(outcomes_in(results))
+        self._on_commit(outcomes_in(results))
         self._last_failure = ""
         return results
 
