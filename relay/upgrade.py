@@ -41,7 +41,7 @@ def apply(write: WriteContext) -> None:
             write.overwrite(stored_event.event)
     for stored_event in store.of_kinds([Kind.WORKFLOW], hidden=False):
         if stored_event.readers is None and (readers := visibility.readers_of(stored_event.event)):
-            store.restrict(replace(stored_event, readers=readers))
+            store.events.restrict(replace(stored_event, readers=readers))
     if any(invite.uses for invite in store.invites()):
         for link in [x for x in store.links() if x.action == AuditAction.INVITE_CLAIMED]:
             store.put_claim(link.actor.hex(), link.subject.hex())

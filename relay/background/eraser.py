@@ -130,7 +130,7 @@ class Eraser(CommunityObserver):
 
 
 def _clean_store(write: WriteContext) -> None:
-    write.outcome.needs_cleanup = write.store.clean_up()
+    write.outcome.needs_cleanup = write.store.events.clean_up()
     # This adds a post to the feed, so that an emptied feed keeps its numbering.
     write.outcome.cluster_signal = ClusterSignal()
 

@@ -25,11 +25,11 @@ def store(context: EventContext, write: WriteContext, files: Collection[str]) ->
     stored_event = context.stored_event()
     write.insert(stored_event, files)
     if event.kind in _SEARCHED_KINDS:
-        write.store.index_text(stored_event, event.content)
+        write.store.events.index_text(stored_event, event.content)
     elif event.kind in TICKET_KINDS:
-        write.store.index_text(stored_event, f"{Ticket.parse(event).title} {event.content}")
+        write.store.events.index_text(stored_event, f"{Ticket.parse(event).title} {event.content}")
     elif event.kind == Kind.PROFILE:
-        write.store.index_text(stored_event, profiles.searchable_text(event))
+        write.store.events.index_text(stored_event, profiles.searchable_text(event))
     elif event.kind == Kind.EDIT:
         _index_latest_text(event, write)
     elif event.kind in DELETE_KINDS and context.target:
@@ -59,6 +59,6 @@ def _index_latest_text(edit: Event, write: WriteContext) -> None:
     message = write.store.event(next(iter(tags.targets_of(edit)), ""))
     if message and message.event.kind in MESSAGE_KINDS:
         edits = write.store.referring_to(message.event.id, Kind.EDIT)
-        write.store.index_text(
+        write.store.events.index_text(
             message, max(edits, key=tags.order_of, default=message.event).content
         )

@@ -80,7 +80,7 @@ def _post(
     kind = messages.kind_for(thread, in_forum=channel.info.is_forum)
     message = messages.post(channel.info.id, text, thread=thread, mentions=mentioned, kind=kind)
     context = content.store_as_relay(tickets.as_channel_post_for(message, event), write)
-    write.store.index_text(
+    write.store.events.index_text(
         context.stored_event(), f"{text.partition('buzz://')[0]} {event.content}"
     )
 

@@ -60,7 +60,7 @@ def _copy_events_and_files(source: DataFolder, copy: DataFolder) -> set[str]:
             with store.snapshot() as old, copy.store() as file, file.transaction() as new:
                 replica.load(replica.entries_of(old, lambda _: None), new)
     with copy.store() as store, store.transaction() as transaction:
-        while transaction.clean_up():  # The source may not have got to it yet.
+        while transaction.events.clean_up():  # The source may not have got to it yet.
             pass
         hashes = [record.key for record in transaction.records("blob")]
     for sha256, is_thumbnail in product(hashes, (False, True)):

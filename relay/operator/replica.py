@@ -9,7 +9,8 @@ from buzz_core.errors import InvalidInput
 from buzz_core.protocol.chat import media
 from relay.audit import AuditLink
 from relay.state import StoredEvent
-from relay.store import Record, Snapshot, Transaction, records
+from relay.store import Snapshot, Transaction
+from relay.store.snapshot import Record, check_record
 
 
 class _Event(msgspec.Struct, tag="event", omit_defaults=True):
@@ -49,7 +50,7 @@ def parsed(lines: Iterable[tuple[int, bytes]]) -> Iterator[Entry]:
         try:
             entry: Entry = decode(line)
             if isinstance(entry, _Record):
-                records.check(entry.sort, bytes(entry.value))
+                check_record(entry.sort, bytes(entry.value))
         except (msgspec.DecodeError, UnicodeError, RecursionError) as problem:
             raise InvalidInput(f"Line {number}: {problem}. Nothing was imported.") from None
         yield entry
@@ -71,11 +72,11 @@ def _load(entries: Iterable[Entry], store: Transaction) -> None:
         is_whole = entry == _End(count)
         match entry:
             case _Event(stored_event, is_hidden, words, files):
-                store.insert(stored_event, files)
+                store.events.insert(stored_event, files)
                 if words is not None:
-                    store.index_text(stored_event, words)
+                    store.events.index_text(stored_event, words)
                 if is_hidden:
-                    store.hide(stored_event.event.id)
+                    store.events.hide(stored_event.event.id)
             case _Record(sort, key, value):
                 store.put_record(Record(sort, key, bytes(value)))
             case _Link(link):

@@ -13,7 +13,8 @@ from relay import audit
 from relay.audit import AuditAction, AuditLink
 from relay.blob_store import BlobStore
 from relay.read import visibility
-from relay.store import EventRow, Snapshot
+from relay.store import Snapshot
+from relay.store.snapshot import EventRow
 from relay.store.tombstones import is_tombstone
 
 _REMOVALS = (AuditAction.EVENT_REPLACED, AuditAction.EVENT_ERASED, AuditAction.MEDIA_ERASED)

@@ -12,7 +12,8 @@ from buzz_core.protocol.chat.messages import Thread
 from buzz_core.protocol.chat.views import QueryView, ThreadSummary
 from buzz_core.protocol.kinds import AMENDING_KINDS, DELETE_KINDS
 from relay import limits
-from relay.store import ReplyRow, Scope, ScopedQuery, Snapshot
+from relay.store import Scope, ScopedQuery, Snapshot
+from relay.store.snapshot import ReplyRow
 
 _PARTICIPANTS = 10
 _SMALL_ROWS = 100

@@ -31,7 +31,7 @@ class WriteContext:
         self.store.audit(action, self.actor, subject, detail)
 
     def insert(self, stored_event: StoredEvent, files: Collection[str] = ()) -> None:
-        self.store.insert(stored_event, files)
+        self.store.events.insert(stored_event, files)
         self.audit(AuditAction.EVENT_CREATED, stored_event.event.id, stored_event.channel)
 
     def delete(self, event: Event) -> None:
@@ -40,18 +40,18 @@ class WriteContext:
             self.overwrite(event)
         elif event.kind == Kind.REACTION:  # It may be the last to show a custom emoji.
             self._release_files(event)
-        self.store.hide(event.id)
+        self.store.events.hide(event.id)
         self.audit(AuditAction.EVENT_DELETED, event.id)
 
     def overwrite(self, event: Event) -> None:
         self._release_files(event)
-        self.store.overwrite(event, tombstone_of(event))
+        self.store.events.overwrite(event, tombstone_of(event))
         self.request_cleanup()
 
     def erase(self, event: Event) -> None:
         """Remove an event of a deleted channel or repository, and leave nothing."""
         self._release_files(event)
-        self.store.discard(event)
+        self.store.events.discard(event)
         self.audit(AuditAction.EVENT_ERASED, event.id)
         self.request_cleanup()
 
@@ -65,7 +65,7 @@ class WriteContext:
         self.discard(previous)
 
     def discard(self, event: Event) -> None:
-        self.store.discard(event)
+        self.store.events.discard(event)
         self.audit(AuditAction.EVENT_REPLACED, event.id)
 
     def request_cleanup(self) -> None:

@@ -122,5 +122,5 @@ def test_a_store_that_has_grown_has_statistics_at_once(postgres, tmp_path):
     url, keys = postgres.new_database(), person().keys
     with DataFolder(tmp_path, url).store() as store, store.transaction() as transaction:
         for number in range(1024):
-            transaction.insert(StoredEvent(Template(1, str(number)).sign(keys)), ())
+            transaction.events.insert(StoredEvent(Template(1, str(number)).sign(keys)), ())
     assert postgres.sql("SELECT 1 FROM pg_stats WHERE tablename = 'events'", url)

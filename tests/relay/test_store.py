@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from buzz_core.nostr import Event, Filter, Keys, Template
 from buzz_core.protocol.chat import search
+from relay.audit import AuditLink
 from relay.folder import DataFolder
 from relay.state import ClusterSignal, StoredEvent, WriteOutcome
 from relay.store import Scope, ScopedQuery
@@ -56,9 +57,9 @@ def store(tmp_path, database):
     with DataFolder(tmp_path, database).store() as store:
         with store.transaction() as transaction:
             for stored_event in HISTORY:
-                transaction.insert(stored_event, ())
+                transaction.events.insert(stored_event, ())
             for id_ in HIDDEN:
-                transaction.hide(id_)
+                transaction.events.hide(id_)
         yield store
 
 
@@ -89,10 +90,21 @@ def test_sql_finds_what_the_matcher_does_in_the_same_order(store, wanted, channe
 def test_a_lookup_is_not_mistaken_for_a_write(store):
     """The writer undoes a whole group when a job is refused after it has written."""
     with store.transaction() as transaction:
-        transaction.insert(StoredEvent(Template(1, "buffered").sign(AUTHORS[0])), ())
+        transaction.events.insert(StoredEvent(Template(1, "buffered").sign(AUTHORS[0])), ())
         before = transaction.writes
         assert transaction.event("0" * 64) is None
         assert transaction.writes == before
+
+
+def test_a_row_with_any_number_is_listed(store):
+    """Otherwise `verify` would pass a row that was put in before the first."""
+    links = [AuditLink(seq, 0, "", b"", b"", "", b"") for seq in range(-2, 450)]
+    with store.transaction() as transaction:
+        for link in links:
+            transaction.put_link(link)
+    with store.snapshot() as snapshot:
+        assert list(snapshot.links()) == links
+        assert [row.id.hex() for row in snapshot.rows()] == IDS
 
 
 WORDS = [
@@ -122,7 +134,7 @@ def test_search_finds_every_phrase_in_the_latest_text_best_first(store, texts, q
     visible = [x for x in HISTORY if x.readers is None and x.event.id not in HIDDEN][:8]
     with store.transaction() as transaction:
         for stored_event, text in zip(visible, texts, strict=True):
-            transaction.index_text(stored_event, text)
+            transaction.events.index_text(stored_event, text)
     indexed = [" ".join(search.words(text)) for text in texts]
     for query in queries:
         query = query[: data.draw(st.integers(0, 40))].replace(
@@ -145,7 +157,7 @@ def test_odd_values_are_only_values(store):
     long = "".join(random.Random(1).choices("abcdefgh", k=50_000))
     stored_event = StoredEvent(Template(1, "", (("t", long),)).sign(AUTHORS[0]))
     with store.transaction() as transaction:
-        transaction.insert(stored_event, ())
+        transaction.events.insert(stored_event, ())
     with store.snapshot() as snapshot:
         for value, count in ((long, 1), ("\0", 0), ("%s", 0)):
             assert (

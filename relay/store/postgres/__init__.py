@@ -1,10 +1,12 @@
 """A store on PostgreSQL, which several relay processes can share."""
 
 import math
+import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
 from buzz_core.errors import StorageError
+from relay.store import Snapshot, Transaction
 from relay.store.postgres.connections import (
     ConnectionPool,
     TimedConnection,
@@ -13,9 +15,9 @@ from relay.store.postgres.connections import (
     sending,
 )
 from relay.store.postgres.feed import PostgresFeed
-from relay.store.postgres.reading import PostgresSnapshot
+from relay.store.postgres.reading import PostgresReader
 from relay.store.postgres.schema import MIGRATIONS
-from relay.store.postgres.writing import PostgresTransaction
+from relay.store.postgres.writing import PostgresWriter
 
 _OLDEST_SERVER = 14
 
@@ -47,20 +49,23 @@ class PostgresStore:
             return state[1]
 
     @contextmanager
-    def transaction(self, expected: Collection[str] = ()) -> Iterator[PostgresTransaction]:
+    def transaction(self, expected: Collection[str] = ()) -> Iterator[Transaction]:
         with self._pool.begun(begin_writing) as database:
-            transaction = PostgresTransaction(database, expected)
+            writer = PostgresWriter(database, expected)
+            transaction = Transaction(PostgresReader(writer.run), writer)
             yield transaction
-            transaction.finish()
+            transaction.flush()
+            writer.analyze_if_grown()
 
     @contextmanager
-    def snapshot(self, seconds: float = math.inf) -> Iterator[PostgresSnapshot]:
+    def snapshot(self, seconds: float = math.inf) -> Iterator[Snapshot]:
         timeout = 0 if math.isinf(seconds) else math.ceil(seconds * 1000)
         begin = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
         begin += f"; SET LOCAL statement_timeout = {timeout}"
         with self._pool.begun(sending(begin)) as database:
             database.has_no_timeout = not timeout
-            yield PostgresSnapshot(database, seconds)
+            database.deadline = time.monotonic() + seconds
+            yield Snapshot(PostgresReader(database.run))
 
     def truncate_log(self) -> bool:
         """Old rows and the log are the server's to remove."""

@@ -1,8 +1,9 @@
 """The connection pool, its timeouts and the writers' lock. No error shows the password."""
 
 import logging
+import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
@@ -35,8 +36,6 @@ SESSION = """
     SET tcp_keepalives_idle = 4; SET tcp_keepalives_interval = 2; SET tcp_keepalives_count = 3;
     SET jit = off
 """
-
-
 _UNAVAILABLE_SECONDS = 1
 
 
@@ -62,6 +61,17 @@ class TimedConnection(psycopg.Connection[tuple[Any, ...]]):
 
     has_no_timeout = False
     """Set for a statement that may rightly take long."""
+    deadline = math.inf
+    """After this, `run` starts no statement."""
+
+    def run(
+        self, statement: str, parameters: Sequence[object] = (), *, replan: bool = False
+    ) -> list[Any]:
+        if time.monotonic() > self.deadline:
+            raise StoreFailure("the query took too long")
+        marked, prepare = statement.replace("?", "%s"), False if replan else None
+        cursor = self.execute(marked, parameters, prepare=prepare, binary=True)
+        return cursor.fetchall() if cursor.rownumber is not None else []
 
     def wait(self, gen: PQGen[T], *arguments: Any, **options: Any) -> T:
         return super().wait(
@@ -108,7 +118,7 @@ class ConnectionPool:
                 yield database
                 database.commit()
             finally:
-                database.has_no_timeout = False
+                database.has_no_timeout, database.deadline = False, math.inf
                 with suppress(psycopg.Error):
                     database.rollback()
                 if not database.closed:

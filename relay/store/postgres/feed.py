@@ -22,7 +22,7 @@ from relay.store.postgres.connections import (
     sending,
 )
 from relay.store.postgres.schema import LEADER_LOCK
-from relay.store.postgres.writing import PostgresTransaction
+from relay.store.postgres.writing import PostgresWriter
 
 log = logging.getLogger(__name__)
 
@@ -45,30 +45,30 @@ class PostgresFeed:
             return found[0][0]
 
     def since(self, number: int | None, transaction: Transaction) -> tuple[int, list[bytes] | None]:
-        assert isinstance(transaction, PostgresTransaction)
-        run = transaction.run_sql
+        assert isinstance(transaction.events, PostgresWriter)
+        run = transaction.events.run
         ((newest, size),) = run(
             f"SELECT ({_NEWEST}), "
-            "(SELECT coalesce(sum(length(body)), 0) FROM feed WHERE number > %s)",
+            "(SELECT coalesce(sum(length(body)), 0) FROM feed WHERE number > ?)",
             [2**62 if number is None else number],
         )
         if number is None or size > limits.CATCH_UP_BYTES:
             return newest, None
-        statement = "SELECT body FROM feed WHERE number > %s ORDER BY number"
+        statement = "SELECT body FROM feed WHERE number > ? ORDER BY number"
         bodies = [body for (body,) in run(statement, [number])] if newest > number else []
         return newest, bodies if len(bodies) == newest - number else None
 
     def post(self, number: int, body: bytes, transaction: Transaction) -> None:
-        assert isinstance(transaction, PostgresTransaction)
-        transaction.run_sql(
-            "WITH added AS (INSERT INTO feed (number, body) VALUES (%s, %s)) "
-            f"SELECT pg_notify('{_CHANNEL}', %s)",
+        assert isinstance(transaction.events, PostgresWriter)
+        transaction.events.run(
+            "WITH added AS (INSERT INTO feed (number, body) VALUES (?, ?)) "
+            f"SELECT pg_notify('{_CHANNEL}', ?)",
             (number, body, f"{self.process} {number}"),
         )
         if number % _PRUNE_EVERY == 0:
-            transaction.run_sql(
-                "DELETE FROM feed WHERE number < least(%s, (SELECT number FROM feed "
-                "WHERE at > now() - %s * interval '1s' ORDER BY 1 LIMIT 1))",
+            transaction.events.run(
+                "DELETE FROM feed WHERE number < least(?, (SELECT number FROM feed "
+                "WHERE at > now() - ? * interval '1s' ORDER BY 1 LIMIT 1))",
                 (number - limits.FEED_ROWS, limits.FEED_SECONDS),
             )
 

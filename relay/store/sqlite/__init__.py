@@ -8,10 +8,10 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from buzz_core.local.stores import open_database, truncate_log
-from relay.store import StoreFailure
-from relay.store.sqlite.reading import SqliteSnapshot
+from relay.store import Snapshot, StoreFailure, Transaction
+from relay.store.sqlite.reading import SqliteReader
 from relay.store.sqlite.schema import MIGRATIONS
-from relay.store.sqlite.writing import SqliteTransaction
+from relay.store.sqlite.writing import SqliteWriter
 
 _STEPS_BETWEEN_CLOCK_CHECKS = 20_000
 
@@ -28,70 +28,66 @@ class SqliteStore:
         self._idle: list[sqlite3.Connection] = []
 
     @contextmanager
-    def transaction(self, expected: Collection[str] = ()) -> Iterator[SqliteTransaction]:
+    def transaction(self, expected: Collection[str] = ()) -> Iterator[Transaction]:
         with _transaction(self._writing, "IMMEDIATE"):
-            transaction = SqliteTransaction(self._writing, expected)
+            writer = SqliteWriter(self._writing, expected)
+            transaction = Transaction(SqliteReader(self._writing, writer.flush_events), writer)
             yield transaction
             transaction.flush()
 
     @contextmanager
-    def snapshot(self, seconds: float = math.inf) -> Iterator[SqliteSnapshot]:
-        database = self._take_idle()
-        deadline = time.monotonic() + seconds
-        database.set_progress_handler(
-            lambda: time.monotonic() > deadline, _STEPS_BETWEEN_CLOCK_CHECKS
-        )
-        try:
-            with _transaction(database, "DEFERRED"):
-                yield SqliteSnapshot(database)
-        finally:
-            self._idle.append(database)
+    def snapshot(self, seconds: float = math.inf) -> Iterator[Snapshot]:
+        with self._reading(seconds) as database, _transaction(database, "DEFERRED"):
+            yield Snapshot(SqliteReader(database))
 
     def copy_to(self, path: Path) -> None:
-        try:
-            with closing(open_database(path, ())) as copy:
-                self._writing.backup(copy)
-        except sqlite3.Error as error:
-            raise StoreFailure(str(error)) from error
+        with _failures(), closing(open_database(path, ())) as copy:
+            self._writing.backup(copy)
 
     def truncate_log(self) -> bool:
-        database = self._take_idle()
-        database.set_progress_handler(None, 0)
-        try:
+        with _failures(), self._reading(math.inf) as database:
             return truncate_log(database)
-        except sqlite3.Error as error:
-            raise StoreFailure(str(error)) from error
-        finally:
-            self._idle.append(database)
 
     def compact(self) -> None:
-        try:
-            # Not on the writer's connection, which would build the copy in memory.
-            with closing(open_database(self._path, MIGRATIONS)) as database:
-                database.execute("VACUUM")
-                truncate_log(database)
-        except sqlite3.Error as error:
-            raise StoreFailure(str(error)) from error
+        # Not on the writer's connection, which would build the copy in memory.
+        with _failures(), closing(open_database(self._path, MIGRATIONS)) as database:
+            database.execute("VACUUM")
+            truncate_log(database)
 
     def close(self) -> None:
         for database in (*self._idle, self._writing):
             database.close()
 
-    def _take_idle(self) -> sqlite3.Connection:
+    @contextmanager
+    def _reading(self, seconds: float) -> Iterator[sqlite3.Connection]:
         try:
-            return self._idle.pop()
+            database = self._idle.pop()
         except IndexError:
-            return open_database(self._path, MIGRATIONS)
+            database = open_database(self._path, MIGRATIONS)
+        deadline = time.monotonic() + seconds
+        database.set_progress_handler(
+            lambda: time.monotonic() > deadline, _STEPS_BETWEEN_CLOCK_CHECKS
+        )
+        try:
+            yield database
+        finally:
+            self._idle.append(database)
 
 
 @contextmanager
 def _transaction(database: sqlite3.Connection, mode: str) -> Iterator[None]:
-    try:
+    with _failures():
         database.execute(f"BEGIN {mode}")
         try:
             yield
             database.commit()
         finally:
             database.rollback()
+
+
+@contextmanager
+def _failures() -> Iterator[None]:
+    try:
+        yield
     except sqlite3.Error as error:
         raise StoreFailure(str(error)) from error

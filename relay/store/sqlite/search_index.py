@@ -47,8 +47,13 @@ def completions(database: sqlite3.Connection, partition: int, run: Sequence[str]
     return [f'"{" ".join([*start, word])}"' for (word,) in found]
 
 
-def words_of(database: sqlite3.Connection, partition: int) -> dict[int, str]:
-    return dict(database.execute(f"SELECT rowid, words FROM texts_{partition}"))
+def words_between(database: sqlite3.Connection, first: int, last: int) -> dict[int, str]:
+    words: dict[int, str] = {}
+    for number in partitions(database):
+        if first // PARTITION_EVENTS <= number <= last // PARTITION_EVENTS:
+            statement = f"SELECT rowid, words FROM texts_{number} WHERE rowid BETWEEN ? AND ?"
+            words.update(database.execute(statement, (first, last)))
+    return words
 
 
 def add(database: sqlite3.Connection, entries: Iterable[Entry]) -> None:

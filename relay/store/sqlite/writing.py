@@ -7,32 +7,26 @@ from buzz_core.nostr import Event
 from buzz_core.protocol.chat import media, search
 from relay.audit import AuditLink
 from relay.state import StoredEvent
-from relay.store import Record
-from relay.store.records import MAX_BUFFERED, READER, RecordWriter, indexed_tags, row_of
+from relay.store.sql import MAX_BUFFERED, READER, indexed_tags, row_of
 from relay.store.sqlite import search_index
 from relay.store.sqlite.bulk import insert_rows
-from relay.store.sqlite.reading import SqliteSnapshot
 
 
-class SqliteTransaction(SqliteSnapshot, RecordWriter):
-    """Rows wait in buffers, and go in together."""
-
+class SqliteWriter:
     def __init__(self, database: sqlite3.Connection, expected: Collection[str]) -> None:
-        super().__init__(database)
+        self._database = database
         self._events: dict[str, tuple[object, ...]] = {}
         self._tags: list[tuple[object, ...]] = []
         self._texts: dict[int, tuple[str, str]] = {}
         self._outdated_texts: set[int] = set()
-        self._links: list[AuditLink] = []
-        self._run = self._run_after_buffers
         last = database.execute("SELECT * FROM audit ORDER BY seq DESC LIMIT 1").fetchone()
-        self._last_link = AuditLink._make(last) if last else None
+        self.last_link = AuditLink._make(last) if last else None
         (last_seq,) = database.execute("SELECT ifnull(max(seq), 0) FROM events").fetchone()
         self._last_seq: int = last_seq
-        self._absent = self._absent_among(expected)
-
-    def has(self, event_id: str) -> bool:
-        return event_id not in self._absent and super().has(event_id)
+        ids = list(expected)[:MAX_BUFFERED]
+        statement = f"SELECT id FROM events WHERE id IN ({','.join('?' * len(ids))})"
+        stored = database.execute(statement, [bytes.fromhex(id_) for id_ in ids])
+        self.absent = set(ids) - {id_.hex() for (id_,) in stored}
 
     def insert(self, stored_event: StoredEvent, files: Collection[str]) -> None:
         if len(self._events) >= MAX_BUFFERED:
@@ -40,7 +34,7 @@ class SqliteTransaction(SqliteSnapshot, RecordWriter):
         event = stored_event.event
         self._last_seq += 1
         seq = self._last_seq
-        self._absent.discard(event.id)
+        self.absent.discard(event.id)
         self._events[event.id] = (seq, *row_of(stored_event))
         self._tags += (
             (*tag, event.created_at, seq, event.kind) for tag in indexed_tags(stored_event, files)
@@ -58,7 +52,8 @@ class SqliteTransaction(SqliteSnapshot, RecordWriter):
         event, readers = stored_event.event, stored_event.readers or ()
         seq = self._seq(event.id)
         self._run("UPDATE events SET readers = ? WHERE seq = ?", (" ".join(readers), seq))
-        self._tags += ((READER, each, event.created_at, seq, event.kind) for each in readers)
+        rows = [(READER, each, event.created_at, seq, event.kind) for each in readers]
+        insert_rows(self._database, "INSERT INTO tags", rows)
 
     def discard(self, event: Event) -> None:
         self._remove_text(event.id)
@@ -75,19 +70,22 @@ class SqliteTransaction(SqliteSnapshot, RecordWriter):
         self.flush()
         return search_index.rebuild_one(self._database)
 
-    def put_record(self, record: Record) -> None:
-        self._run("INSERT OR REPLACE INTO records VALUES (?, ?, ?)", record)
-
-    def flush(self) -> None:
-        self._flush_events()
-        insert_rows(self._database, "INSERT INTO audit", self._links)
+    def flush(self, links: Sequence[AuditLink] = ()) -> None:
+        self.flush_events()
+        insert_rows(self._database, "INSERT INTO audit", links)
         search_index.remove(self._database, self._outdated_texts)
         search_index.add(self._database, ((seq, *text) for seq, text in self._texts.items()))
-        self._links, self._texts, self._outdated_texts = [], {}, set()
+        self._texts, self._outdated_texts = {}, set()
+
+    def flush_events(self) -> None:
+        """This is enough before a lookup: none reads the audit chain or the search index."""
+        if self._events:
+            insert_rows(self._database, "INSERT INTO events", list(self._events.values()))
+            insert_rows(self._database, "INSERT INTO tags", self._tags)
+            self._events, self._tags = {}, []
 
     def _remove_text(self, event_id: str) -> int:
         seq = self._seq(event_id)
-        assert seq is not None, "the event is stored"
         self._texts.pop(seq, None)
         self._outdated_texts.add(seq)
         return seq
@@ -105,24 +103,10 @@ class SqliteTransaction(SqliteSnapshot, RecordWriter):
         )
         return int(seq)
 
-    def _flush_events(self) -> None:
-        insert_rows(self._database, "INSERT INTO events", list(self._events.values()))
-        insert_rows(self._database, "INSERT INTO tags", self._tags)
-        self._events, self._tags = {}, []
+    def _seq(self, event_id: str) -> int:
+        ((seq,),) = self._run("SELECT seq FROM events WHERE id = ?", [bytes.fromhex(event_id)])
+        return int(seq)
 
-    def _run_after_buffers(
-        self, statement: str, parameters: Sequence[object] = (), /
-    ) -> sqlite3.Cursor:
-        """No lookup reads the audit chain or the search index, so those buffers can wait."""
-        if self._events:
-            self._flush_events()
+    def _run(self, statement: str, parameters: Sequence[object]) -> sqlite3.Cursor:
+        self.flush_events()
         return self._database.execute(statement, parameters)
-
-    def _absent_among(self, ids: Collection[str]) -> set[str]:
-        ids = list(ids)[:MAX_BUFFERED]
-        statement = f"SELECT id FROM events WHERE id IN ({','.join('?' * len(ids))})"
-        stored = self._database.execute(statement, [bytes.fromhex(id_) for id_ in ids])
-        return set(ids) - {id_.hex() for (id_,) in stored}
-
-    def _drop(self, sort: str, key: str) -> None:
-        self._run("DELETE FROM records WHERE sort = ? AND key = ?", (sort, key))

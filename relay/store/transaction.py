@@ -1,0 +1,131 @@
+"""Every write to a store."""
+
+import time
+
+import msgspec
+
+from relay import audit
+from relay.audit import AuditLink
+from relay.state import Blob, ChannelState, Invite, RepoState, Roster, repo_place
+from relay.store.snapshot import Record, Snapshot
+from relay.store.sql import MAX_BUFFERED, SqlReader, SqlWriter
+from relay.workflows.state import RunState, StoredWorkflow
+
+
+class Transaction(Snapshot):
+    """A snapshot that can be written to. Its lookups see its own writes."""
+
+    def __init__(self, sql: SqlReader, events: SqlWriter) -> None:
+        super().__init__(sql)
+        self.events = events
+        self._last_link = events.last_link
+        self._unwritten_links: list[AuditLink] = []
+        self._records_put = 0
+
+    @property
+    def writes(self) -> int:
+        """A number that changes with every write."""
+        # Every write is a record or is audited. Rows leaving a buffer are an earlier job's writes.
+        return self._records_put + (self._last_link.seq if self._last_link else 0)
+
+    def has(self, event_id: str) -> bool:
+        return event_id not in self.events.absent and super().has(event_id)
+
+    def flush(self) -> None:
+        """Let `links` and searches see what has been written. Other lookups always do."""
+        self.events.flush(self._unwritten_links)
+        self._unwritten_links = []
+
+    def audit(self, action: str, actor: str, subject: str, detail: str) -> None:
+        keys = bytes.fromhex(actor), bytes.fromhex(subject)
+        now = int(time.time())
+        self.put_link(audit.link(self._last_link, now, str(action), *keys, str(detail)))
+
+    def put_link(self, link: AuditLink) -> None:
+        self._last_link = link
+        self._unwritten_links.append(link)
+        if len(self._unwritten_links) >= MAX_BUFFERED:
+            self.flush()
+
+    def put_channel(self, state: ChannelState) -> None:
+        self._channels[state.info.id] = state
+        self._put_in_directory("channel", state.info.id, state)
+        if state.info.participants:
+            self._put("dm", " ".join(sorted(state.info.participants)), state.info.id)
+
+    def put_repo(self, state: RepoState) -> None:
+        self._put_in_directory("repo", repo_place(state.info.id), state)
+
+    def put_owner(self, agent: str, owner: str) -> None:
+        self._put("owner", agent, owner)
+
+    def put_roster(self, roster: Roster) -> None:
+        self._put_in_directory("roster", "", roster)
+
+    def put_bans(self, keys: frozenset[str]) -> None:
+        self._put_in_directory("bans", "", sorted(keys))
+
+    def put_claim(self, key: str, digest: str) -> None:
+        """Note which invite admitted a key."""
+        self._put("claim", key, digest)
+
+    def put_invite(self, invite: Invite) -> None:
+        self._put("invite", invite.digest, invite)
+
+    def drop_invite(self, digest: str) -> None:
+        self._drop("invite", digest)
+
+    def put_blob(self, blob: Blob) -> None:
+        self._put("blob", blob.sha256, blob)
+
+    def drop_blob(self, sha256: str) -> None:
+        """Its file is then among the `erased_files`."""
+        self._drop("blob", sha256)
+        self._put("erased_file", sha256, None)
+
+    def drop_erased_file(self, sha256: str) -> None:
+        self._drop("erased_file", sha256)
+
+    def drop_repo(self, place: str) -> None:
+        self._drop("repo", place)
+        self._put("version", "", self.version() + 1)
+
+    def put_cleanup_token(self, token: str | None) -> None:
+        if token:
+            self._put("cleanup", "", token)
+        else:
+            self._drop("cleanup", "")
+
+    def mark_upgraded(self) -> None:
+        self._drop("upgrade", "")
+
+    def put_workflow(self, entry: StoredWorkflow) -> None:
+        self._put("workflow", entry.workflow.id, entry)
+
+    def drop_workflow(self, id_: str) -> None:
+        self._drop("workflow", id_)
+
+    def put_run(self, run_state: RunState) -> None:
+        self._put("run", run_state.run.id, run_state)
+
+    def drop_run(self, id_: str) -> None:
+        self._drop("run", id_)
+
+    def put_record(self, record: Record) -> None:
+        self._sql.run(
+            "INSERT INTO records VALUES (?, ?, ?) "
+            "ON CONFLICT (sort, key) DO UPDATE SET value = excluded.value",
+            (record.sort, self._sql.record_key(record.key), record.value),
+        )
+
+    def _drop(self, sort: str, key: str) -> None:
+        statement = "DELETE FROM records WHERE sort = ? AND key = ?"
+        self._sql.run(statement, (sort, self._sql.record_key(key)))
+
+    def _put_in_directory(self, sort: str, key: str, value: object) -> None:
+        self._put(sort, key, value)
+        self._put("version", "", self.version() + 1)
+
+    def _put(self, sort: str, key: str, value: object) -> None:
+        self._records_put += 1
+        self.put_record(Record(sort, key, msgspec.json.encode(value)))
