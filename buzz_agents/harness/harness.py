@@ -17,20 +17,20 @@ from random import Random
 from typing import TYPE_CHECKING
 
 from buzz_agents.config.settings import Handling
-from buzz_agents.harness.acp import processes
+from buzz_agents.harness import processes
 from buzz_agents.harness.acp.failures import CutShort
 from buzz_agents.harness.acp.pool import RuntimePool
 from buzz_agents.harness.approvals.broker import ApprovalBroker
 from buzz_agents.harness.config.harness_config import HarnessConfig
 from buzz_agents.harness.events.classifier import (
-    ChainBreak,
     Classified,
-    Deletion,
-    Edit,
     EditedMention,
     EventClassifier,
+    HumanMessage,
     JobEnding,
-    OwnerOrder,
+    MessageDeletion,
+    MessageEdit,
+    ReceivedCommand,
     RefusedRequest,
     UnverifiedPost,
 )
@@ -39,16 +39,16 @@ from buzz_agents.harness.events.owner_commands import OwnerCommands
 from buzz_agents.harness.events.reader import ChannelReader
 from buzz_agents.harness.idle import IdleMonitor
 from buzz_agents.harness.jobs.delegation import Delegation
-from buzz_agents.harness.output.marks import Marks
 from buzz_agents.harness.output.observer import Observer
 from buzz_agents.harness.output.outcomes import Outcomes, describe_failure
 from buzz_agents.harness.output.publisher import Publisher
+from buzz_agents.harness.output.status_reactions import StatusReactions
 from buzz_agents.harness.scheduling import commands
 from buzz_agents.harness.scheduling.commands import ScheduledTurn
 from buzz_agents.harness.scheduling.request import HEARTBEAT, AgentRequest, RequestState
 from buzz_agents.harness.scheduling.scheduler import (
-    Circumstances,
     Scheduler,
+    SchedulerInputs,
     SchedulerPolicy,
     TurnResult,
 )
@@ -101,7 +101,7 @@ class Harness:
         self._tasks = BackgroundTasks()
 
         self._publisher = Publisher(client=client, term=term, inherited=checkpoint_sync.dated_ahead)
-        self._marks = Marks(client=client, ledger=ledger, term=term)
+        self._reactions = StatusReactions(client=client, ledger=ledger, term=term)
         self._observer = Observer(
             config=config, client=client, publisher=self._publisher, term=term
         )
@@ -109,7 +109,7 @@ class Harness:
             config=config,
             ledger=ledger,
             publisher=self._publisher,
-            marks=self._marks,
+            reactions=self._reactions,
             tasks=self._tasks,
         )
 
@@ -133,7 +133,7 @@ class Harness:
         self._delegation = Delegation(client=client, ledger=ledger, publisher=self._publisher)
         self._router = self._load_router()
 
-        chains = {id_: ledger.notes(id_).agent_turns for id_ in ledger.channels()}
+        chains = {id_: ledger.channel(id_).agent_turns for id_ in ledger.channels()}
         self._scheduler = Scheduler(_policy(config), chains=chains, random=Random())
 
         self._classifier = EventClassifier(config=config, client=client, ledger=ledger)
@@ -187,7 +187,7 @@ class Harness:
             start(self._checkpoint_sync.run(self._reader.subscription.caught_up)),
             start(processes.reap_orphans()),
         ]
-        outputs = [start(self._marks.run()), start(self._observer.run())]
+        outputs = [start(self._reactions.run()), start(self._observer.run())]
         self._term.on_standbys.append(self._report)
         self._observer.tell("harness_started", {})
         self._tasks.spawn(self._approvals.withdraw_leftovers())
@@ -222,15 +222,15 @@ class Harness:
                 self._submit(request)
                 if self._classifier.breaks_chain(request.channel, request.event):
                     self._scheduler.resume(request.channel)
-            case OwnerOrder() as order if not is_stale or is_unhandled(order.request):
+            case ReceivedCommand() as order if not is_stale or is_unhandled(order.request):
                 self._owner_commands.obey(order, is_stale=is_stale)
             case RefusedRequest(request, why) if is_unhandled(request):
                 self._outcomes.refuse(request, why)
-            case ChainBreak(channel):
+            case HumanMessage(channel):
                 self._scheduler.resume(channel)
-            case Edit(message_id, author, text):
+            case MessageEdit(message_id, author, text):
                 self._scheduler.edit(message_id, author, text)
-            case Deletion() as deletion:
+            case MessageDeletion() as deletion:
                 self._scheduler.withdraw(deletion.deletes)
             case JobEnding(event):
                 self._end_job(event)
@@ -244,27 +244,27 @@ class Harness:
         if not self._is_in(request.channel) or self._classifier.was_deleted(request):
             self._ledger.mark_handled([request.id])
         elif self._checkpoint_sync.is_unhandled(request):
-            self._scheduler.submit(request, self._circumstances())
+            self._scheduler.submit(request, self._inputs())
             self._schedule()
 
     def _schedule(self) -> None:
         """Call after telling the scheduler anything. It starts the turns that are now due."""
         self._carry_out_commands()  # First, since a request must be stored before it gets a turn.
-        circumstances = self._circumstances()
-        self._scheduler.dispatch(circumstances)
+        inputs = self._inputs()
+        self._scheduler.dispatch(inputs)
         self._carry_out_commands()
         if self._timer:
             self._timer.cancel()
-        if (due := self._scheduler.next_due(circumstances.now)) is not None:
-            delay = due - circumstances.now
+        if (due := self._scheduler.next_due(inputs.now)) is not None:
+            delay = due - inputs.now
             self._timer = asyncio.get_running_loop().call_later(delay, self._schedule)
         self._delegation.wake()
         self._report()
 
-    def _circumstances(self) -> Circumstances:
+    def _inputs(self) -> SchedulerInputs:
         waiting = {request.channel for request in self._scheduler.waiting}
         closed = {x for x in waiting if not self._is_in(x) or self._is_archived(x)}
-        return Circumstances(
+        return SchedulerInputs(
             now=time.time(),
             spent_today=self._ledger.spent_on(date.today()),
             is_online=not self._client.state.offline_reason,
@@ -288,8 +288,8 @@ class Harness:
                 self._ledger.save_requests(requests)
             case commands.SaveChain(channel, length):
                 self._ledger.save_chain(channel, length)
-            case commands.MarkRequests(requests, emoji):
-                self._marks.set(requests, emoji)
+            case commands.SetReaction(requests, emoji):
+                self._reactions.set(requests, emoji)
             case commands.PostNotice(requests, notice):
                 self._tasks.spawn(self._publisher.notify(requests, notice.text, notice.status))
             case commands.StartTurn(scheduled):
@@ -430,7 +430,7 @@ class Harness:
                     self._owner_commands.control(frame)
                 case notifications.ChannelsChanged():
                     self._forget_lost_channels()
-                    self._marks.retry_deferred()
+                    self._reactions.retry_deferred()
                 case notifications.ConnectionChanged():
                     log.info("%s", self._client.state.offline_reason or "Connected again")
                 case _:
@@ -456,7 +456,7 @@ class Harness:
     async def _start_heartbeats(self) -> None:
         while self._config.settings.heartbeat_interval and self._config.owner:
             await asyncio.sleep(self._config.settings.heartbeat_interval)
-            self._scheduler.heartbeat(self._circumstances())
+            self._scheduler.heartbeat(self._inputs())
             self._schedule()
 
     def _report(self) -> None:
@@ -485,7 +485,7 @@ class Harness:
             with suppress(TimeoutError):
                 async with asyncio.timeout(_WIND_DOWN_SECONDS):
                     await self._tasks.finish()
-                    await self._marks.is_done.wait()
+                    await self._reactions.is_done.wait()
             await self._idle.say_goodbye()
             await self._checkpoint_sync.flush()
         finally:

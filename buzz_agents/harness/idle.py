@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from buzz_agents.harness.acp.pool import RuntimePool
 from buzz_agents.harness.config.harness_config import HarnessConfig
@@ -28,25 +28,17 @@ _GOODBYE_SECONDS = 8
 _IDS_PER_QUERY = 100
 
 
+@dataclass(kw_only=True)
 class IdleMonitor:
-    def __init__(
-        self,
-        *,
-        config: HarnessConfig,
-        client: LiveClient,
-        scheduler: Scheduler,
-        pool: RuntimePool,
-        reader: ChannelReader,
-        delegation: Delegation,
-        tasks: BackgroundTasks,
-    ) -> None:
-        self._config = config
-        self._client = client
-        self._scheduler = scheduler
-        self._pool = pool
-        self._reader = reader
-        self._delegation = delegation
-        self._tasks = tasks
+    config: HarnessConfig
+    client: LiveClient
+    scheduler: Scheduler
+    pool: RuntimePool
+    reader: ChannelReader
+    delegation: Delegation
+    tasks: BackgroundTasks
+
+    def __post_init__(self) -> None:
         self._last_active = time.monotonic()
         self._is_exiting = False
 
@@ -54,7 +46,7 @@ class IdleMonitor:
         self._last_active = time.monotonic()
 
     async def run(self) -> None:
-        config = self._config
+        config = self.config
         check_at = 0.0
         while config.settings.idle_pool_sleep or config.settings.exit_after_inactivity:
             await asyncio.sleep(_TICK_SECONDS)
@@ -65,18 +57,18 @@ class IdleMonitor:
                 elif self._may_exit:  # Work may have come during the queries.
                     log.info("It has had nothing to do for %d seconds, so it exits", self._idle_for)
                     self._is_exiting = True
-                    self._tasks.stop()
+                    self.tasks.stop()
                     return
             if 0 < config.settings.idle_pool_sleep <= self._idle_for:
-                await self._pool.stop()
+                await self.pool.stop()
 
     async def say_goodbye(self) -> None:
         """If it exits for being idle, say so in a DM: the owner sees it, and nobody else does."""
-        client = self._client
-        owner = self._config.owner
+        client = self.client
+        owner = self.config.owner
         if not (self._is_exiting and owner):
             return
-        idle = _duration(self._config.settings.exit_after_inactivity)
+        idle = _duration(self.config.settings.exit_after_inactivity)
         text = (
             f"I have stopped, after {idle} with nothing to do. Start or deploy me again, and I "
             "will answer what I was asked meanwhile, up to a day back."
@@ -91,23 +83,23 @@ class IdleMonitor:
 
     @property
     def _idle_for(self) -> float:
-        return time.monotonic() - self._last_active if self._scheduler.is_idle else 0
+        return time.monotonic() - self._last_active if self.scheduler.is_idle else 0
 
     @property
     def _may_exit(self) -> bool:
         """What it has yet to read may be work, unless there is no relay to read it from."""
-        is_reading = self._reader.behind or self._delegation.endings_in_progress
-        if is_reading and not self._client.state.offline_reason:
+        is_reading = self.reader.behind or self.delegation.endings_in_progress
+        if is_reading and not self.client.state.offline_reason:
             return False
-        return 0 < self._config.settings.exit_after_inactivity <= self._idle_for
+        return 0 < self.config.settings.exit_after_inactivity <= self._idle_for
 
     async def _awaits_jobs(self) -> bool:
         """Whether a job that it gave out is open. One that a person forgets counts for a day."""
-        query = self._client.http.query_all
+        query = self.client.http.query_all
         since = int(time.time()) - CATCH_UP_SECONDS
         try:
-            for channel in [each.id for each in self._client.state.joined()]:
-                mine = replace(jobs.requests(channel), authors=[self._client.me], since=since)
+            for channel in [each.id for each in self.client.state.joined()]:
+                mine = replace(jobs.requests(channel), authors=[self.client.me], since=since)
                 given = await query(mine)
                 for start in range(0, len(given), _IDS_PER_QUERY):
                     ids = [each.id for each in given[start : start + _IDS_PER_QUERY]]

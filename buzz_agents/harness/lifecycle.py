@@ -9,7 +9,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, closing
 from typing import Any, TypeVar
 
 from buzz_agents.config.settings import Permissions
-from buzz_agents.harness.acp import processes
+from buzz_agents.harness import processes
 from buzz_agents.harness.config.harness_config import HarnessConfig
 from buzz_agents.harness.harness import Harness
 from buzz_agents.harness.state.checkpoint_sync import CheckpointSync

@@ -84,7 +84,7 @@ async def use(home, scratch):
                 ledger.save_requests(
                     [AgentRequest(event, general.id, event.content, "mention", True, True, False)]
                 )
-                ledger.update_notes(general.id, session="first")
+                ledger.update_channel(general.id, session="first")
                 ledger.spend(DAY, Spend(3, 1200, 0.25))
                 identity = context.agents.identity_of(agent)
                 await (await relay.http_client(identity)).publish(

@@ -23,11 +23,13 @@ class Slot:
     sessions: dict[ConversationKey, AcpSession] = field(default_factory=dict)
 
 
+@dataclass(kw_only=True)
 class RuntimePool:
-    def __init__(self, *, config: HarnessConfig, ledger: Ledger) -> None:
-        self._config = config
-        self._ledger = ledger
-        self._slots = [Slot(index) for index in range(config.limits.agents)]
+    config: HarnessConfig
+    ledger: Ledger
+
+    def __post_init__(self) -> None:
+        self._slots = [Slot(index) for index in range(self.config.limits.agents)]
 
     def lend(self, key: ConversationKey) -> Slot:
         """Prefer the process that has the conversation's session, and then one that is running."""
@@ -57,14 +59,14 @@ class RuntimePool:
             if runtime.is_alive:
                 return runtime
         await self._stop_runtime(slot)
-        config = self._config
+        config = self.config
         log.info("Starting %s", config.command[0])  # Its arguments may hold a secret.
         runtime = slot.runtime = await Runtime.start(
             config.command, config.workdir, environment.for_runtime(config)
         )
         runtime.on_message = watch
         try:
-            self._ledger.save_process_tree(runtime.process_tree)
+            self.ledger.save_process_tree(runtime.process_tree)
             await runtime.initialize()
         except BaseException:
             await self._stop_runtime(slot)
@@ -81,4 +83,4 @@ class RuntimePool:
         slot.sessions.clear()
         if runtime:
             await runtime.stop()
-            self._ledger.forget_process_tree(runtime.process_tree)
+            self.ledger.forget_process_tree(runtime.process_tree)

@@ -14,11 +14,12 @@ from typing import Any, Self
 from acp import RequestError
 from acp.connection import Connection, StreamDirection, StreamEvent
 
-from buzz_agents.harness.acp import failures, processes
+from buzz_agents.harness import processes
+from buzz_agents.harness.acp import failures
 from buzz_agents.harness.acp.failures import Crash, RuntimeFailure
-from buzz_agents.harness.acp.processes import ProcessTree
+from buzz_agents.harness.acp.tool_calls import ToolCall
 from buzz_agents.harness.acp.transcript import Transcript
-from buzz_agents.harness.approvals.tool_calls import ToolCall
+from buzz_agents.harness.processes import ProcessTree
 from buzz_core import __version__
 from buzz_core.protocol.agents.observer import SessionUpdate, convert_payload
 from buzz_core.text import one_line

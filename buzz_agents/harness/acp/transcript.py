@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from buzz_agents.harness.approvals.tool_calls import ToolCall
+from buzz_agents.harness.acp.tool_calls import ToolCall
 from buzz_core.protocol.agents.observer import SessionUpdate, convert_payload
 from buzz_core.protocol.agents.usage import TokenCounts
 

@@ -2,13 +2,15 @@
 
 import asyncio
 import time
+from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from buzz_agents.config.settings import Permissions
-from buzz_agents.harness.approvals.tool_calls import ToolCall
+from buzz_agents.harness.acp.tool_calls import ToolCall
+from buzz_agents.harness.approvals import unasked
 from buzz_agents.harness.config.harness_config import HarnessConfig
 from buzz_agents.harness.output.publisher import Publisher
 from buzz_agents.harness.scheduling.request import AgentRequest, RequestState
@@ -41,20 +43,15 @@ class _Waiting(NamedTuple):
     answer: asyncio.Future[ApprovalStatus]
 
 
+@dataclass(kw_only=True)
 class ApprovalBroker:
-    def __init__(
-        self,
-        *,
-        config: HarnessConfig,
-        client: LiveClient,
-        publisher: Publisher,
-        tasks: BackgroundTasks,
-    ) -> None:
-        self._config = config
-        self._client = client
-        self._publisher = publisher
-        self._tasks = tasks
-        self._owner = config.owner or ""
+    config: HarnessConfig
+    client: LiveClient
+    publisher: Publisher
+    tasks: BackgroundTasks
+
+    def __post_init__(self) -> None:
+        self._owner = self.config.owner or ""
         self._waiting: dict[str, _Waiting] = {}
         """By public id."""
 
@@ -63,18 +60,18 @@ class ApprovalBroker:
 
     async def permit(self, question: AgentRequest | None, call: ToolCall) -> bool:
         """Say whether a call made while answering `question` may go ahead. Silence denies."""
-        mode = self._config.permissions
-        if mode is Permissions.BYPASS or call.passes_unasked():
+        mode = self.config.permissions
+        if mode is Permissions.BYPASS or unasked.passes_unasked(call):
             return True
-        if mode is Permissions.ACCEPT_EDITS and call.edits_within(self._config.workdir):
+        if mode is Permissions.ACCEPT_EDITS and unasked.edits_within(call, self.config.workdir):
             return True
         if question is None or mode in (Permissions.DONT_ASK, Permissions.PLAN):
             return False
-        title, action = call.describe(self._config.workdir)
-        expiry = int(time.time()) + self._config.settings.approval_timeout
+        title, action = call.describe(self.config.workdir)
+        expiry = int(time.time()) + self.config.settings.approval_timeout
         approval = Approval(
             id=approvals.new_id(),
-            agent=self._client.me,
+            agent=self.client.me,
             channel=question.channel,
             thread_root=question.root,
             title=title,
@@ -84,13 +81,11 @@ class ApprovalBroker:
             asked_by=self._asker(question),
         )
         if why := self._why_not_shown(approval):
-            await self._publisher.notice(question, f"I may not {title}: {why}.")
+            await self.publisher.notice(question, f"I may not {title}: {why}.")
             return False
         outcome = await self._ask(question, approval)
         if outcome is ApprovalStatus.EXPIRED:
-            await self._publisher.notice(
-                question, f"My owner did not answer, so I may not {title}."
-            )
+            await self.publisher.notice(question, f"My owner did not answer, so I may not {title}.")
         return outcome is ApprovalStatus.ALLOWED
 
     def decide(self, approval_id: str, *, allow: bool) -> str | None:
@@ -114,11 +109,11 @@ class ApprovalBroker:
 
     async def withdraw_leftovers(self) -> None:
         """Close the approvals of a run that was killed, which nothing waits for any more."""
-        me = self._client.me
+        me = self.client.me
         since = int(time.time()) - approvals.MAX_WAIT_SECONDS
         channels = set()
         for event in await self._all(approvals.made_by(me, since)):
-            if approval := Approval.decrypt(event, self._config.identity.keys):
+            if approval := Approval.decrypt(event, self.config.identity.keys):
                 channels.add(approval.channel)
                 if approval.outcome is ApprovalStatus.PENDING and approval.id not in self:
                     await self._record(replace(approval, outcome=ApprovalStatus.WITHDRAWN), event)
@@ -126,11 +121,11 @@ class ApprovalBroker:
             for event in await self._all(messages.written_by(me, channel, since)):
                 is_asking = Message.parse(event).status is RequestStatus.ASKING
                 if is_asking and event.value(_APPROVAL_TAG) not in self._waiting:
-                    await self._publisher.publish(partial(messages.retract, event.id))
+                    await self.publisher.publish(partial(messages.retract, event.id))
 
     def _asker(self, question: AgentRequest) -> str:
         event = question.job or question.event
-        origin = WorkflowOrigin.of(event, self._client.relay_key)
+        origin = WorkflowOrigin.of(event, self.client.relay_key)
         return origin.set_off_by if origin and is_hex_id(origin.set_off_by) else event.pubkey
 
     def _why_not_shown(self, approval: Approval) -> str:
@@ -146,7 +141,7 @@ class ApprovalBroker:
         return ""
 
     async def _all(self, wanted: Filter) -> list[Event]:
-        return await self._publisher.retry(partial(self._client.http.query_all, wanted))
+        return await self.publisher.retry(partial(self.client.http.query_all, wanted))
 
     async def _ask(self, question: AgentRequest, approval: Approval) -> ApprovalStatus:
         answer: asyncio.Future[ApprovalStatus] = asyncio.get_running_loop().create_future()
@@ -164,16 +159,16 @@ class ApprovalBroker:
             self._waiting.pop(approval.public_id, None)
             if question.state is RequestState.WITHDRAWN:  # The action may quote the deleted text.
                 approval = replace(approval, action="", arguments="")
-            self._tasks.spawn(self._close(replace(approval, outcome=outcome), posting))
+            self.tasks.spawn(self._close(replace(approval, outcome=outcome), posting))
 
     async def _post(self, question: AgentRequest, approval: Approval) -> _Posted:
-        event = await self._publisher.publish(partial(self._seal, approval))
+        event = await self.publisher.publish(partial(self._seal, approval))
         if event is None:
             why = "the relay refused my request, so my owner cannot see it"
-            await self._publisher.notice(question, f"I may not {approval.title}: {why}.")
+            await self.publisher.notice(question, f"I may not {approval.title}: {why}.")
         if event is None or approval.id not in self:
             return event, None
-        notice = await self._publisher.notice(
+        notice = await self.publisher.notice(
             question,
             f"I need my owner's approval to {approval.title}. "
             f"They can read it in buzz-tui, or refuse it with `!deny {approval.public_id}`.",
@@ -187,10 +182,10 @@ class ApprovalBroker:
         if event:
             await self._record(approval, event)
         if notice:
-            await self._publisher.publish(partial(messages.retract, notice.id))
+            await self.publisher.publish(partial(messages.retract, notice.id))
 
     async def _record(self, approval: Approval, previous: Event) -> None:
-        await self._publisher.publish(lambda: self._seal(approval).replacing(previous.created_at))
+        await self.publisher.publish(lambda: self._seal(approval).replacing(previous.created_at))
 
     def _seal(self, approval: Approval) -> Template:
-        return approval.encrypt(self._config.identity.keys, self._owner)
+        return approval.encrypt(self.config.identity.keys, self._owner)

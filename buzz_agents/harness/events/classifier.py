@@ -42,7 +42,7 @@ _UNTAGGED = (
 
 
 @dataclass(frozen=True)
-class OwnerOrder:
+class ReceivedCommand:
     command: OwnerCommand
     request: AgentRequest
     """The message that holds it."""
@@ -55,14 +55,14 @@ class RefusedRequest:
 
 
 @dataclass(frozen=True)
-class ChainBreak:
+class HumanMessage:
     """A person spoke, which resets the count of turns in a row that agents asked for."""
 
     channel: str
 
 
 @dataclass(frozen=True)
-class Edit:
+class MessageEdit:
     """New text for a message that may be a waiting request."""
 
     message_id: str
@@ -71,7 +71,7 @@ class Edit:
 
 
 @dataclass(frozen=True)
-class Deletion:
+class MessageDeletion:
     event: Event
 
     def deletes(self, request: AgentRequest) -> bool:
@@ -104,11 +104,11 @@ class EditedMention:
 
 Classified = (
     AgentRequest
-    | OwnerOrder
+    | ReceivedCommand
     | RefusedRequest
-    | ChainBreak
-    | Edit
-    | Deletion
+    | HumanMessage
+    | MessageEdit
+    | MessageDeletion
     | JobEnding
     | UnverifiedPost
     | EditedMention
@@ -116,23 +116,25 @@ Classified = (
 )
 
 
+@dataclass(kw_only=True)
 class EventClassifier:
-    def __init__(self, *, config: HarnessConfig, client: LiveClient, ledger: Ledger) -> None:
-        self._config = config
-        self._client = client
-        self._ledger = ledger
-        self._deletions: deque[Deletion] = deque(maxlen=_DELETIONS_KEPT)
+    config: HarnessConfig
+    client: LiveClient
+    ledger: Ledger
+
+    def __post_init__(self) -> None:
+        self._deletions: deque[MessageDeletion] = deque(maxlen=_DELETIONS_KEPT)
 
     def classify(self, channel: str, event: Event) -> Classified:
-        conversation = self._client.state.conversations.get(channel)
-        if conversation is None or not self._client.state.is_member(conversation):
+        conversation = self.client.state.conversations.get(channel)
+        if conversation is None or not self.client.state.is_member(conversation):
             return None
         if event.kind in DELETE_KINDS:
-            if event.pubkey == self._client.me:
+            if event.pubkey == self.client.me:
                 return None
-            self._deletions.append(Deletion(event))
+            self._deletions.append(MessageDeletion(event))
             return self._deletions[-1]
-        if event.id in self._ledger or self._is_replayed(channel, event):
+        if event.id in self.ledger or self._is_replayed(channel, event):
             return None
         if event.kind in jobs.ENDINGS:
             return JobEnding(event)
@@ -145,7 +147,7 @@ class EventClassifier:
         return self._classify_trusted(conversation, signed, signed.content)
 
     def classify_unproven(self, post: UnverifiedPost, why: object) -> RefusedRequest | None:
-        if self._client.me not in tags.people_of(post.event):
+        if self.client.me not in tags.people_of(post.event):
             return None
         request = AgentRequest(
             event=post.event,
@@ -167,8 +169,8 @@ class EventClassifier:
             and tags.channel_of(message) == edit.conversation.id
         )
         # The ledger forgets old requests, and mending a typo in one does not ask it again.
-        was_request = self._client.me in tags.people_of(message) or self._names_me(message.content)
-        if not is_its_message or was_request or message.id in self._ledger:
+        was_request = self.client.me in tags.people_of(message) or self._names_me(message.content)
+        if not is_its_message or was_request or message.id in self.ledger:
             return None
         return self._classify_post(edit.conversation, message, edit.event.content)
 
@@ -181,8 +183,8 @@ class EventClassifier:
 
     def breaks_chain(self, channel: str, event: Event) -> bool:
         """Whether a person who passes the gate has spoken after turns that agents asked for."""
-        conversation = self._client.state.conversations.get(channel)
-        notes = self._ledger.notes(channel)
+        conversation = self.client.state.conversations.get(channel)
+        notes = self.ledger.channel(channel)
         return (
             conversation is not None
             and notes.agent_turns > 0
@@ -193,16 +195,16 @@ class EventClassifier:
 
     def _is_replayed(self, channel: str, event: Event) -> bool:
         """A relay can deliver what was signed for another channel, or handled and forgotten."""
-        is_old = event.created_at < self._ledger.horizon - BACKDATING_SECONDS
+        is_old = event.created_at < self.ledger.horizon - BACKDATING_SECONDS
         return is_old or tags.channel_of(event) != channel
 
     def _classify_edit(self, conversation: Conversation, edit: Event) -> Classified:
         target = reactions.target_of(edit) or ""
-        if target in self._ledger:
+        if target in self.ledger:
             # The relay's post has passed the gate in another's name, and its edit has not.
             may_edit = not self._why_key_refused(conversation, edit.pubkey, edit)
             if may_edit and not self._command_in(conversation, edit.content):
-                return Edit(target, edit.pubkey, edit.content)
+                return MessageEdit(target, edit.pubkey, edit.content)
         elif is_hex_id(target) and self._names_me(edit.content):
             return EditedMention(conversation, edit, target)
         return None
@@ -226,16 +228,16 @@ class EventClassifier:
         else:
             classified = self._classify_message(conversation, event, text)
         if classified is None and self.breaks_chain(conversation.id, event):
-            return ChainBreak(conversation.id)
+            return HumanMessage(conversation.id)
         return classified
 
     def _classify_message(self, conversation: Conversation, event: Event, text: str) -> Classified:
         message = Message.parse(event)
         if message.is_notice:
             return None
-        if event.pubkey == self._client.me:
-            self._ledger.enter_thread(message.root, message.order)
-            if not self._config.settings.no_ignore_self:
+        if event.pubkey == self.client.me:
+            self.ledger.enter_thread(message.root, message.order)
+            if not self.config.settings.no_ignore_self:
                 return None
         is_person = self._is_person(conversation, event)
         # A workflow's text may hold anyone's words, so only its tags say whom it is for.
@@ -253,17 +255,17 @@ class EventClassifier:
         )
         # Only the relay says that this is a DM of two, so ask for a mention and run nothing.
         is_message = event.kind in MESSAGE_KINDS
-        is_pair = len(conversation.channel.participants) == 2 and event.pubkey != self._client.me
+        is_pair = len(conversation.channel.participants) == 2 and event.pubkey != self.client.me
         untagged = None
         if is_pair and is_written_by_person and is_message:
             untagged = RefusedRequest(request, _UNTAGGED)
         if is_message and (command := self._command_in(conversation, text)):
-            if event.pubkey == self._config.owner:
+            if event.pubkey == self.config.owner:
                 named = mentions.find(without_command(text), self._siblings(conversation))
                 request.is_addressed |= any(self._me in each.candidates for each in named)
                 if untagged and not (request.is_addressed or command.approval_id):
                     return untagged
-                return OwnerOrder(command, request) if text == event.content else None
+                return ReceivedCommand(command, request) if text == event.content else None
             why = "Only my owner can give me that command."
         else:
             why = self._why_refused(conversation, event)
@@ -274,7 +276,7 @@ class EventClassifier:
     def _classify_job(self, conversation: Conversation, event: Event) -> Classified:
         """A job passes the same gate as a mention by its requester."""
         job = JobRequest.parse(event)
-        if job.assignee != self._client.me:
+        if job.assignee != self.client.me:
             return None
         request = AgentRequest(
             event=event,
@@ -295,14 +297,14 @@ class EventClassifier:
     def _is_worth_verifying(self, conversation: Conversation, post: Event) -> bool:
         if Message.parse(post).is_notice:
             return False
-        if self._client.me in tags.people_of(post):
+        if self.client.me in tags.people_of(post):
             return True
         return self._rule_for(conversation, post, is_addressed=False) is not None
 
     def _is_person(self, conversation: Conversation, event: Event) -> bool:
         origin = self._origin(event)
         key = origin.set_off_by if origin else event.pubkey
-        if key == self._config.owner:
+        if key == self.config.owner:
             return True
         return not (self._owner_of(key, event) or conversation.members.get(key) is Role.BOT)
 
@@ -315,20 +317,20 @@ class EventClassifier:
             why = self._why_key_refused(conversation, origin.set_off_by, event)
             return why or self._why_key_refused(conversation, origin.author, event)
         why = self._why_key_refused(conversation, event.pubkey, event)
-        if why and is_workflow_post(event, self._client.relay_key):
+        if why and is_workflow_post(event, self.client.relay_key):
             return verifier.refusal(verifier.NO_SOURCE)
         return why
 
     def _why_key_refused(self, conversation: Conversation, key: str, event: Event) -> str:
-        owner = self._config.owner
+        owner = self.config.owner
         if owner is None:
             return "I have no owner, so I answer nothing. Whoever runs me can set one."
-        people = self._client.state.people
-        gate = self._config.gate
+        people = self.client.state.people
+        gate = self.config.gate
         if conversation.channel.type == "dm" or conversation.is_direct:
             gate = gate.in_a_dm()
-        if key == self._client.me:
-            is_admitted = gate.admits_sibling(self._config.gate)
+        if key == self.client.me:
+            is_admitted = gate.admits_sibling(self.config.gate)
         elif self._owner_of(key, event) == owner:
             is_admitted = gate.admits_sibling(people.gate_of(key, owner))
         else:
@@ -337,7 +339,7 @@ class EventClassifier:
             return ""
         if gate.mode is RespondTo.NOBODY:
             return "I am set to answer nobody."
-        where = "" if gate == self._config.gate else "In a direct message "
+        where = "" if gate == self.config.gate else "In a direct message "
         others = ", and those they have chosen" if gate.mode is RespondTo.ALLOWLIST else ""
         return f"{where}I answer only my owner, {people[owner].name}{others}."
 
@@ -346,53 +348,51 @@ class EventClassifier:
 
     def _origin(self, event: Event) -> WorkflowOrigin | None:
         """Return the workflow behind this post. A job's event never has one."""
-        return None if event.kind in JOB_KINDS else WorkflowOrigin.of(event, self._client.relay_key)
+        return None if event.kind in JOB_KINDS else WorkflowOrigin.of(event, self.client.relay_key)
 
     def _owner_of(self, key: str, event: Event) -> str | None:
-        return self._client.state.people[key].owner or nipoa.owner_of(event)
+        return self.client.state.people[key].owner or nipoa.owner_of(event)
 
     def _is_named(
         self, conversation: Conversation, message: Message, text: str, is_person: bool
     ) -> bool:
         """By a tag, or by a name that a client left untagged."""
-        me = self._client.me
+        me = self.client.me
         if me in message.mentions:
             return True
-        if not is_person or message.created_at < self._ledger.notes(conversation.id).joined_at:
+        if not is_person or message.created_at < self.ledger.channel(conversation.id).joined_at:
             return False
-        found = mentions.find(text, self._client.state.members_of(conversation))
+        found = mentions.find(text, self.client.state.members_of(conversation))
         return any([each.key for each in mention.candidates] == [me] for mention in found)
 
     def _follows_up(self, conversation: Conversation, message: Message, text: str) -> bool:
         """Whether this reply names nobody, and continues a thread that the agent is in."""
-        since = self._ledger.in_thread_since(message.root) if message.thread else None
+        since = self.ledger.in_thread_since(message.root) if message.thread else None
         if since is None or message.order < since:
             return False
-        roster = self._client.state.members_of(conversation)
+        roster = self.client.state.members_of(conversation)
         named = {each.key for mention in mentions.find(text, roster) for each in mention.candidates}
-        turns_away = any(
-            self._client.state.people[key].owner for key in {*named, *message.mentions}
-        )
-        if turns_away and message.author == self._config.owner:
-            self._ledger.leave_thread(message.root)
+        turns_away = any(self.client.state.people[key].owner for key in {*named, *message.mentions})
+        if turns_away and message.author == self.config.owner:
+            self.ledger.leave_thread(message.root)
         return not (named or turns_away)
 
     def _command_in(self, conversation: Conversation, text: str) -> OwnerCommand | None:
         ours = self._siblings(conversation)
-        everyone = self._client.state.members_of(conversation)
+        everyone = self.client.state.members_of(conversation)
         return OwnerCommand.parse(text, ours) or OwnerCommand.parse(text, everyone)
 
     @property
     def _me(self) -> Profile:
-        return self._client.state.people[self._client.me]
+        return self.client.state.people[self.client.me]
 
     def _siblings(self, conversation: Conversation) -> set[Profile]:
         """This agent and its owner's others here. Nobody else can choose their names."""
-        roster = self._client.state.members_of(conversation)
-        return {self._me, *(each for each in roster if each.owner == self._config.owner)}
+        roster = self.client.state.members_of(conversation)
+        return {self._me, *(each for each in roster if each.owner == self.config.owner)}
 
     def _rules_in(self, channel: str) -> Sequence[Rule]:
-        return self._config.rules if channel in (self._config.channels or [channel]) else ()
+        return self.config.rules if channel in (self.config.channels or [channel]) else ()
 
     def _rule_for(
         self, conversation: Conversation, event: Event, is_addressed: bool
@@ -409,10 +409,10 @@ class EventClassifier:
     def _by_rules(
         self, conversation: Conversation, request: AgentRequest
     ) -> AgentRequest | RefusedRequest | None:
-        config = self._config
+        config = self.config
         event = request.event
         channel = conversation.id
-        if not request.is_addressed and event.created_at < self._ledger.notes(channel).joined_at:
+        if not request.is_addressed and event.created_at < self.ledger.channel(channel).joined_at:
             return None
         if (rule := self._rule_for(conversation, event, request.is_addressed)) is None:
             why = "I am not set to answer messages like this one here."
@@ -423,5 +423,5 @@ class EventClassifier:
         request.needs_own_turn = "on_message" in config.hooks  # That hook judges one message.
         if request.is_addressed:
             with suppress(StorageError):  # Keeping the request fails next, and then it is told why.
-                self._ledger.enter_thread(request.root, tags.order_of(event))
+                self.ledger.enter_thread(request.root, tags.order_of(event))
         return request

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 
 from buzz_agents.harness.events.classifier import (
@@ -23,21 +24,15 @@ log = logging.getLogger(__name__)
 Handler = Callable[[Classified], None]
 
 
+@dataclass(kw_only=True)
 class Lookups:
-    def __init__(
-        self,
-        *,
-        client: LiveClient,
-        ledger: Ledger,
-        classifier: EventClassifier,
-        verifier: Verifier,
-        tasks: BackgroundTasks,
-    ) -> None:
-        self._client = client
-        self._ledger = ledger
-        self._classifier = classifier
-        self._verifier = verifier
-        self._tasks = tasks
+    client: LiveClient
+    ledger: Ledger
+    classifier: EventClassifier
+    verifier: Verifier
+    tasks: BackgroundTasks
+
+    def __post_init__(self) -> None:
         self._running: dict[str, asyncio.Task[object]] = {}
         self._one_at_a_time = asyncio.Lock()
 
@@ -46,9 +41,9 @@ class Lookups:
         if event_id in self._running:
             return
         if isinstance(pending, UnverifiedPost):
-            task = self._tasks.spawn(self._verify(pending, then))
+            task = self.tasks.spawn(self._verify(pending, then))
         else:
-            task = self._tasks.spawn(self._fetch_edited(pending, then))
+            task = self.tasks.spawn(self._fetch_edited(pending, then))
         self._running[event_id] = task
         task.add_done_callback(lambda _: self._running.pop(event_id))
 
@@ -58,22 +53,22 @@ class Lookups:
             await asyncio.wait(list(self._running.values()))
 
     async def _verify(self, post: UnverifiedPost, then: Handler) -> None:
-        passes_gate = partial(self._classifier.passes_gate, post)
+        passes_gate = partial(self.classifier.passes_gate, post)
         try:
             async with self._one_at_a_time:
-                signed = await self._verifier.verified(
+                signed = await self.verifier.verified(
                     post.conversation, post.event, post.origin, passes_gate
                 )
         except VerificationError as why:
             log.info("Refused %s: %s", post.event.id, why)
-            then(self._classifier.classify_unproven(post, why))
-            self._ledger.mark_handled([post.event.id])
+            then(self.classifier.classify_unproven(post, why))
+            self.ledger.mark_handled([post.event.id])
         else:
-            then(self._classifier.classify_verified(post.conversation, signed))
+            then(self.classifier.classify_verified(post.conversation, signed))
 
     async def _fetch_edited(self, edit: EditedMention, then: Handler) -> None:
-        fetch = partial(self._client.http.query, messages.by_id(edit.message_id))
-        for message in await self._client.retry(fetch):
-            then(self._classifier.classify_edited(edit, message))
-        if edit.message_id not in self._ledger:  # Else a new disk needs the edit to find it.
-            self._ledger.mark_handled([edit.event.id])
+        fetch = partial(self.client.http.query, messages.by_id(edit.message_id))
+        for message in await self.client.retry(fetch):
+            then(self.classifier.classify_edited(edit, message))
+        if edit.message_id not in self.ledger:  # Else a new disk needs the edit to find it.
+            self.ledger.mark_handled([edit.event.id])

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from buzz_agents.harness.events.lookups import Lookups
 from buzz_agents.harness.state.ledger import BACKDATING_SECONDS, Ledger
@@ -14,66 +15,59 @@ from buzz_core.protocol.kinds import DELETE_KINDS
 _SAVE_POSITION_SECONDS = 300
 
 
+@dataclass(kw_only=True)
 class ChannelReader:
     """The `Subscriber` of the harness's subscription."""
 
-    def __init__(
-        self,
-        *,
-        client: LiveClient,
-        ledger: Ledger,
-        lookups: Lookups,
-        started: tags.Order,
-        poll_seconds: float,
-        receive: Callable[[str, Event, bool], None],
-        on_up_to_date: Callable[[], None],
-    ) -> None:
-        """`receive` gets a channel, an event, and whether that is from before `started`."""
-        self._client = client
-        self._ledger = ledger
-        self._lookups = lookups
-        self._started = started
-        self._receive = receive
-        self._on_up_to_date = on_up_to_date
-        self.subscription = Subscription(client, self, poll_seconds=poll_seconds)
+    client: LiveClient
+    ledger: Ledger
+    lookups: Lookups
+    started: tags.Order
+    poll_seconds: float
+    receive: Callable[[str, Event, bool], None]
+    """It gets a channel, an event, and whether that is from before `started`."""
+    on_up_to_date: Callable[[], None]
+
+    def __post_init__(self) -> None:
+        self.subscription = Subscription(self.client, self, poll_seconds=self.poll_seconds)
         self.behind: set[str] = set()
         """The channels with a gap to fill, in which a request may have been edited or deleted."""
 
     def since(self, channel: str) -> int:
-        return max(self._ledger.horizon, self._ledger.notes(channel).read_at - BACKDATING_SECONDS)
+        return max(self.ledger.horizon, self.ledger.channel(channel).read_at - BACKDATING_SECONDS)
 
     def on_event(self, channel: str, event: Event, *, is_live: bool) -> None:
-        self._receive(channel, event, not is_live and self._predates_start(event))
+        self.receive(channel, event, not is_live and self._predates_start(event))
 
     def on_gap(self, channel: str) -> None:
         self.behind.add(channel)
 
     async def on_caught_up(self, channel: str, as_of: int) -> None:
-        if channel in self._client.state.conversations:
+        if channel in self.client.state.conversations:
             await self._read_old_deletions(channel)
-            await self._lookups.finish()
-            self._ledger.update_notes(channel, read_at=as_of)
+            await self.lookups.finish()
+            self.ledger.update_channel(channel, read_at=as_of)
         if not self.subscription.has_gap(channel):
             self.behind.discard(channel)
-            self._on_up_to_date()
+            self.on_up_to_date()
 
     async def on_polled(self, channel_ids: list[str], as_of: int) -> None:
-        await self._lookups.finish()
+        await self.lookups.finish()
         for channel in channel_ids:
-            if as_of - self._ledger.notes(channel).read_at > _SAVE_POSITION_SECONDS:
-                self._ledger.update_notes(channel, read_at=as_of)
-                self._ledger.prune()
+            if as_of - self.ledger.channel(channel).read_at > _SAVE_POSITION_SECONDS:
+                self.ledger.update_channel(channel, read_at=as_of)
+                self.ledger.prune()
 
     async def _read_old_deletions(self, channel: str) -> None:
         """A gap is filled only a day back, but an open request may be older, and deleted since."""
-        oldest = self._ledger.oldest_open_request(channel)
-        if oldest is not None and oldest < self._ledger.horizon:
-            since = max(oldest, self._ledger.notes(channel).read_at) - BACKDATING_SECONDS
-            queries = self._client.queries
+        oldest = self.ledger.oldest_open_request(channel)
+        if oldest is not None and oldest < self.ledger.horizon:
+            since = max(oldest, self.ledger.channel(channel).read_at) - BACKDATING_SECONDS
+            queries = self.client.queries
             for deletion in await queries.events_since([channel], DELETE_KINDS, since):
                 self.on_event(channel, deletion, is_live=False)
 
     def _predates_start(self, event: Event) -> bool:
         """A sender whose clock is ahead must not stop a new launch with an old `!shutdown`."""
         is_ahead = event.created_at > time.time() and not self.subscription.caught_up.is_set()
-        return is_ahead or tags.order_of(event) < self._started
+        return is_ahead or tags.order_of(event) < self.started

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 
 from buzz_agents.harness.jobs import digest
@@ -29,12 +30,14 @@ _OTHERS_KEPT = 2000
 _MAX_RESULT_BYTES = messages.MAX_TEXT_BYTES - 8000  # An answer adds a name and warnings.
 
 
+@dataclass(kw_only=True)
 class Delegation:
-    def __init__(self, *, client: LiveClient, ledger: Ledger, publisher: Publisher) -> None:
-        self.jobs = JobApi(client.queries)
-        self._client = client
-        self._ledger = ledger
-        self._publisher = publisher
+    client: LiveClient
+    ledger: Ledger
+    publisher: Publisher
+
+    def __post_init__(self) -> None:
+        self.jobs = JobApi(self.client.queries)
         self.endings_in_progress = 0
         self._gathering = asyncio.Lock()
         self._woken = asyncio.Event()
@@ -42,7 +45,7 @@ class Delegation:
 
     def note_request(self, request: Event) -> None:
         """A job that was seen to be given by someone else costs no query when it ends."""
-        if request.kind == Kind.JOB_REQUEST and request.pubkey != self._client.me:
+        if request.kind == Kind.JOB_REQUEST and request.pubkey != self.client.me:
             self._of_others[request.id] = None
             if len(self._of_others) > _OTHERS_KEPT:
                 del self._of_others[next(iter(self._of_others))]
@@ -62,18 +65,18 @@ class Delegation:
             for id_ in [id_ for id_, at in due.items() if at <= now]:
                 job = mine[id_]
                 if due[id_] or time.time() - job.request.created_at > job.details.timeout / 3:
-                    await self._client.send_ephemeral(job.update(Kind.JOB_PROGRESS))
+                    await self.client.send_ephemeral(job.update(Kind.JOB_PROGRESS))
                 due[id_] = now + job.details.timeout / 3
             await (asyncio.sleep(_TICK_SECONDS) if due else self._woken.wait())
 
     async def accept(self, request: AgentRequest) -> None:
         """Tell the relay that work on a job begins, unless this is a retry."""
         if request.job and request.job.id == request.id and not request.prompted_at:
-            await self._client.send_ephemeral(Job(request.job).update(Kind.JOB_ACCEPTED))
+            await self.client.send_ephemeral(Job(request.job).update(Kind.JOB_ACCEPTED))
 
     async def load(self, id_: str | None) -> Job | None:
         try:
-            return await self._publisher.retry(partial(self.jobs.get, id_)) if id_ else None
+            return await self.publisher.retry(partial(self.jobs.get, id_)) if id_ else None
         except NotFound:
             return None
 
@@ -81,7 +84,7 @@ class Delegation:
         """Return the job that has ended with those given out beside it, if they are mine."""
         if (job := await self._given_by_me(ending)) is None:
             return []
-        return await self._publisher.retry(partial(self.jobs.with_siblings, job))
+        return await self.publisher.retry(partial(self.jobs.with_siblings, job))
 
     async def gather(
         self, ending: Event, submit: Callable[[AgentRequest], None], wait_for_turn: WaitForTurn
@@ -97,22 +100,22 @@ class Delegation:
         self, ending: Event, submit: Callable[[AgentRequest], None], wait_for_turn: WaitForTurn
     ) -> None:
         if (job := await self._given_by_me(ending)) is None:
-            self._ledger.mark_handled([ending.id])
+            self.ledger.mark_handled([ending.id])
             return
         await wait_for_turn(job.request)  # It may still be giving out others.
         async with self._gathering:
-            group = await self._publisher.retry(partial(self.jobs.with_siblings, job))
+            group = await self.publisher.retry(partial(self.jobs.with_siblings, job))
             spec = job.details
             endings = [each.ending for each in group if each.ending]
             # A loose job with no timeout, as a person's is, could hold up a thread for ever.
             is_bound = spec.parent or spec.cause
             if not endings or any(not x.ending and (x.details.timeout or is_bound) for x in group):
                 return
-            if (last := max(endings, key=tags.order_of)).id not in self._ledger:
+            if (last := max(endings, key=tags.order_of)).id not in self.ledger:
                 parent = await self.load(spec.parent)
-                fresh = [x for x in group if x.ending and x.ending.id not in self._ledger]
+                fresh = [x for x in group if x.ending and x.ending.id not in self.ledger]
                 if not spec.parent or (parent and not parent.ending):
-                    text = digest.digest(fresh, self._client.state.people)
+                    text = digest.digest(fresh, self.client.state.people)
                     request = AgentRequest(
                         event=last,
                         channel=spec.channel,
@@ -123,9 +126,7 @@ class Delegation:
                         is_inline=False,
                     )
                     submit(request.for_job(parent.request if parent else None, spec.thread))
-            self._ledger.mark_handled(
-                [x.id for x in (ending, *endings) if x.id not in self._ledger]
-            )
+            self.ledger.mark_handled([x.id for x in (ending, *endings) if x.id not in self.ledger])
 
     async def work_on(
         self,
@@ -164,13 +165,13 @@ class Delegation:
             posted = "\n\n".join(each.text for each in posted_messages)
             unsaid = [part for part in parts if part not in posted]
             if unsaid or not any(asker in each.mentions for each in posted_messages):
-                await self._publisher.answer_asker(
+                await self.publisher.answer_asker(
                     request, asker, "\n\n".join(unsaid) or "That is my answer."
                 )
         if not job.ending:
             kind = Kind.JOB_RESULT if text else Kind.JOB_ERROR
             words = "\n\n".join(parts) or "My turn ended with no result."
-            await self._publisher.publish(
+            await self.publisher.publish(
                 partial(job.update, kind, words, digest.files_in(text), spend)
             )
 
@@ -178,7 +179,7 @@ class Delegation:
         if not (id_ := jobs.id_in(ending)) or id_ in self._of_others:
             return None
         try:
-            return await self._publisher.retry(partial(self.jobs.assigned_by, self._client.me, id_))
+            return await self.publisher.retry(partial(self.jobs.assigned_by, self.client.me, id_))
         except NotFound:
             return None
 
@@ -189,13 +190,13 @@ class Delegation:
     async def _after_turn(
         self, request: AgentRequest, since: tags.Order, closing_text: str, spend: Spend
     ) -> None:
-        spoken = await self._publisher.posted_since(request.channel, since[0])
+        spoken = await self.publisher.posted_since(request.channel, since[0])
         posted_messages = sorted((x for x in spoken if request.has_reply(x)), key=lambda x: x.order)
         if request.job is None:
             if closing_text and not posted_messages:
-                await self._publisher.answer(request, closing_text)
+                await self.publisher.answer(request, closing_text)
             elif not posted_messages:
-                await self._publisher.notice(request, "My jobs have ended, and I posted nothing.")
+                await self.publisher.notice(request, "My jobs have ended, and I posted nothing.")
         elif job := await self.load(request.job.id):
             text = closing_text or "\n\n".join(each.text for each in posted_messages)
             is_awaited = (not x.ending or tags.order_of(x.request) >= since for x in job.children)
@@ -203,7 +204,7 @@ class Delegation:
                 await self.finish(request, job, job.final_text, spend, posted_messages)
             elif any(is_awaited):
                 waiting = "Waiting for the jobs that I gave out."
-                await self._publisher.publish(
+                await self.publisher.publish(
                     partial(job.update, Kind.JOB_PROGRESS, waiting, (), spend)
                 )
             else:
@@ -214,11 +215,11 @@ class Delegation:
         if job.details.cause is None:
             return []
         named = messages.by_id(job.details.cause)
-        causes = await self._publisher.retry(partial(self._client.http.query, named))
+        causes = await self.publisher.retry(partial(self.client.http.query, named))
         ids = (jobs.id_in(each) for each in causes if each.kind in jobs.ENDINGS)
         joined = await self.load(next(ids, None))
         here = (job.requester, job.details.channel)
         if joined is None or (joined.requester, joined.details.channel) != here:
             return []
-        group = await self._publisher.retry(partial(self.jobs.with_siblings, joined))
-        return digest.warnings(group, self._client.state.people)
+        group = await self.publisher.retry(partial(self.jobs.with_siblings, joined))
+        return digest.warnings(group, self.client.state.people)

@@ -1,7 +1,7 @@
 """A router's turn. It needs no model: it scores its team, gives out jobs, and passes results on."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from buzz_agents.harness.config.harness_config import HarnessConfig
 from buzz_agents.harness.jobs.delegation import Delegation
@@ -21,29 +21,23 @@ from buzz_core.text import one_line
 _JOIN = "Join these results into one answer. Say what conflicts, and what is missing."
 
 
+@dataclass(kw_only=True)
 class JobRouter:
-    def __init__(
-        self,
-        *,
-        config: HarnessConfig,
-        client: LiveClient,
-        ledger: Ledger,
-        publisher: Publisher,
-        delegation: Delegation,
-    ) -> None:
-        self._config = config
-        self._client = client
-        self._ledger = ledger
-        self._publisher = publisher
-        self._delegation = delegation
-        self._team = config.route_team or []
+    config: HarnessConfig
+    client: LiveClient
+    ledger: Ledger
+    publisher: Publisher
+    delegation: Delegation
+
+    def __post_init__(self) -> None:
+        self._team = self.config.route_team or []
         self._router: tuple[list[Persona], Router] | None = None
 
     async def handle(self, requests: Sequence[AgentRequest]) -> None:
         for request in requests:
             if request.state is RequestState.WITHDRAWN:
                 continue
-            await self._delegation.accept(request)
+            await self.delegation.accept(request)
             if request.event.kind in JOB_UPDATE_KINDS:
                 await self._pass_on(request)
             else:
@@ -54,12 +48,12 @@ class JobRouter:
         team = [each for each in self._team if each.id in keys]
         if self._router is None or self._router[0] != team:
             self._router = (team, Router(team))
-        task = directory.after_mentions(request.text, [self._client.state.people[self._client.me]])
+        task = directory.after_mentions(request.text, [self.client.state.people[self.client.me]])
         files = Message.parse(request.event).files
         route = self._router[1].route(task, [each.name for each in files])
         if not route.handoffs:
             why = route.question if team else "None of my team is in this channel. Add them."
-            await self._publisher.notice(
+            await self.publisher.notice(
                 request, why, RequestStatus.REFUSED if request.job else None
             )
             return
@@ -83,11 +77,11 @@ class JobRouter:
                     raise
                 reason = f"could not be given its part. {refusal}"
             lines.append(f"- {each.to.name}: {reason}")
-        await self._publisher.notice(request, "\n".join(lines))
-        self._ledger.leave_thread(request.root)  # What is said there next is for those at work.
+        await self.publisher.notice(request, "\n".join(lines))
+        self.ledger.leave_thread(request.root)  # What is said there next is for those at work.
 
     async def _pass_on(self, request: AgentRequest) -> None:
-        group = await self._delegation.group_of(request.event)
+        group = await self.delegation.group_of(request.event)
         if not group:
             return
         keys = self._team_keys(request.channel)
@@ -108,9 +102,9 @@ class JobRouter:
         ]
         text = group[0].final_text if is_answered else "\n\n".join([*unjoined, request.text])
         if request.job:
-            await self._delegation.finish(request, Job(request.job), text)
+            await self.delegation.finish(request, Job(request.job), text)
         elif asker and not (is_answered and group[0].details.answers):
-            await self._publisher.answer_asker(request, asker, text)
+            await self.publisher.answer_asker(request, asker, text)
 
     def _job_request(self, request: AgentRequest, assignee: str, task: str) -> JobRequest:
         return JobRequest(
@@ -119,25 +113,25 @@ class JobRouter:
             task=task,
             thread=request.job_thread if request.is_delegated else request.root,
             parent=request.job.id if request.job else None,
-            timeout=self._config.settings.job_timeout,
+            timeout=self.config.settings.job_timeout,
             cause=request.id,
         )
 
     async def _give(self, request: AgentRequest, spec: JobRequest) -> None:
         """Once, though the router crashed halfway or the relay's answer was lost."""
-        jobs = self._delegation.jobs
-        name = self._client.state.people[spec.assignee].name
+        jobs = self.delegation.jobs
+        name = self.client.state.people[spec.assignee].name
 
         async def unless_given() -> None:
             known = await jobs.under(spec.channel, spec.parent or spec.thread or request.id)
             given = {(x.requester, x.details.cause, x.details.assignee) for x in known.values()}
-            if (self._client.me, spec.cause, spec.assignee) not in given:
+            if (self.client.me, spec.cause, spec.assignee) not in given:
                 await jobs.create(spec, name, in_forum=request.event.kind in FORUM_KINDS)
 
-        await self._publisher.retry(unless_given)
+        await self.publisher.retry(unless_given)
 
     def _team_keys(self, channel: str) -> dict[str, str]:
         """Return keys by id. Only the owner's own agents count, so nobody can take a name."""
-        roster = self._client.state.members_of(self._client.state.conversations[channel])
-        keys = {x.given_name.casefold(): x.key for x in roster if x.owner == self._config.owner}
+        roster = self.client.state.members_of(self.client.state.conversations[channel])
+        keys = {x.given_name.casefold(): x.key for x in roster if x.owner == self.config.owner}
         return {x.id: keys[x.name.casefold()] for x in self._team if x.name.casefold() in keys}

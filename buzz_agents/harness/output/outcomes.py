@@ -4,11 +4,12 @@ import logging
 import time
 from collections import deque
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from buzz_agents.harness.acp.failures import Crash, ProviderLimit
 from buzz_agents.harness.config.harness_config import HarnessConfig
-from buzz_agents.harness.output.marks import Marks
 from buzz_agents.harness.output.publisher import Publisher
+from buzz_agents.harness.output.status_reactions import StatusReactions
 from buzz_agents.harness.scheduling.commands import Notice, ScheduledTurn
 from buzz_agents.harness.scheduling.request import AgentRequest
 from buzz_agents.harness.scheduling.scheduler import TurnResult
@@ -24,21 +25,15 @@ _REFUSALS_PER_MINUTE = 10
 _CUT_SHORT = "My turn was cut short after my last message, so my work may be unfinished."
 
 
+@dataclass(kw_only=True)
 class Outcomes:
-    def __init__(
-        self,
-        *,
-        config: HarnessConfig,
-        ledger: Ledger,
-        publisher: Publisher,
-        marks: Marks,
-        tasks: BackgroundTasks,
-    ) -> None:
-        self._config = config
-        self._ledger = ledger
-        self._publisher = publisher
-        self._marks = marks
-        self._tasks = tasks
+    config: HarnessConfig
+    ledger: Ledger
+    publisher: Publisher
+    reactions: StatusReactions
+    tasks: BackgroundTasks
+
+    def __post_init__(self) -> None:
         self._refusals: deque[tuple[float, object]] = deque(maxlen=_REFUSALS_PER_MINUTE)
 
     async def reply(
@@ -53,11 +48,11 @@ class Outcomes:
             return [x for x in turn.requests if x not in unanswered]
         last = unanswered[-1]
         if any(x.order >= began and last.was_prompted_before(x) for x in posted):
-            await self._publisher.notice(last, "I posted elsewhere in this channel, and not here.")
-        elif closing_text and not self._config.settings.no_final_text:
-            await self._publisher.answer(last, closing_text)
+            await self.publisher.notice(last, "I posted elsewhere in this channel, and not here.")
+        elif closing_text and not self.config.settings.no_final_text:
+            await self.publisher.answer(last, closing_text)
         else:
-            await self._publisher.notice(last, "My turn ended with nothing posted.")
+            await self.publisher.notice(last, "My turn ended with nothing posted.")
         return turn.requests
 
     async def answered_before_cut_short(
@@ -66,18 +61,18 @@ class Outcomes:
         """Return those that an unfinished turn did answer, and warn that it was unfinished."""
         posted = await self._posted_since_prompt(requests)
         answered = [x for x in requests if any(map(x.is_answered_by, posted))]
-        await self._publisher.notify([x for x in answered if not x.was_interrupted], _CUT_SHORT)
+        await self.publisher.notify([x for x in answered if not x.was_interrupted], _CUT_SHORT)
         return answered
 
     def end(self, requests: Sequence[AgentRequest], notice: Notice | None) -> None:
         """A notice is posted before its requests are forgotten, so a crash cannot lose both."""
 
         async def post_first(notice: Notice) -> None:
-            await self._publisher.notify(requests, notice.text, notice.status)
+            await self.publisher.notify(requests, notice.text, notice.status)
             self._forget(requests)
 
         if notice:
-            self._tasks.spawn(post_first(notice))
+            self.tasks.spawn(post_first(notice))
         else:
             self._forget(requests)
 
@@ -86,24 +81,24 @@ class Outcomes:
         if request.job:  # Whoever waits for it must always be told.
             self.end([request], Notice(why, RequestStatus.REFUSED))
             return
-        self._ledger.mark_handled([request.id])
+        self.ledger.mark_handled([request.id])
         now = time.monotonic()
         refusal = (request.author, request.answer_thread, why)
         recent = [each for at, each in self._refusals if now - at < 60]
         if refusal not in recent and len(recent) < _REFUSALS_PER_MINUTE:
             self._refusals.append((now, refusal))
-            self._tasks.spawn(self._publisher.notice(request, why, RequestStatus.REFUSED))
+            self.tasks.spawn(self.publisher.notice(request, why, RequestStatus.REFUSED))
 
     def _forget(self, requests: Sequence[AgentRequest]) -> None:
-        self._ledger.mark_handled(request.id for request in requests)
-        self._marks.set(requests, None)
+        self.ledger.mark_handled(request.id for request in requests)
+        self.reactions.set(requests, None)
 
     async def _posted_since_prompt(self, requests: Sequence[AgentRequest]) -> list[Message]:
         times = [each.prompted_at[0] for each in requests if each.prompted_at]
         if not times:
             return []
         try:
-            return await self._publisher.posted_since(requests[0].channel, min(times))
+            return await self.publisher.posted_since(requests[0].channel, min(times))
         except Refused as refusal:
             log.warning("Could not look for my answers: %s", refusal)
             return []

@@ -45,7 +45,7 @@ class SaveChain:
 
 
 @dataclass(frozen=True)
-class MarkRequests:
+class SetReaction:
     requests: list[AgentRequest]
     emoji: str
 
@@ -92,7 +92,7 @@ class WithdrawRequest:
 SchedulerCommand = (
     SaveRequests
     | SaveChain
-    | MarkRequests
+    | SetReaction
     | PostNotice
     | StartTurn
     | SteerTurn

@@ -15,13 +15,13 @@ from buzz_agents.config.settings import Handling
 from buzz_agents.harness.scheduling.commands import (
     CancelTurn,
     EndRequests,
-    MarkRequests,
     Notice,
     PostNotice,
     SaveChain,
     SaveRequests,
     ScheduledTurn,
     SchedulerCommand,
+    SetReaction,
     StartTurn,
     SteerTurn,
     TurnState,
@@ -61,7 +61,7 @@ class SchedulerPolicy:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Circumstances:
+class SchedulerInputs:
     now: float
     spent_today: Spend
     is_online: bool
@@ -131,13 +131,13 @@ class Scheduler:
         for state, group in by_state.items():
             self._enqueue(group, state)
 
-    def submit(self, request: AgentRequest, circumstances: Circumstances) -> None:
+    def submit(self, request: AgentRequest, inputs: SchedulerInputs) -> None:
         """Refuse a new request, offer it to its conversation's turn, or queue it."""
         self._commands.append(SaveRequests([request]))
         turn = self.turns.get(self._key_of(request))
-        if refusal := self._refusal(request, turn, circumstances):
+        if refusal := self._refusal(request, turn, inputs):
             self._end([request], refusal)
-        elif turn and self._may_steer(turn, request, circumstances):
+        elif turn and self._may_steer(turn, request, inputs):
             request.state = RequestState.STEERING
             turn.offered.append(request)
             self._commands.append(SteerTurn(turn, request))
@@ -147,14 +147,14 @@ class Scheduler:
             self._enqueue([request], _first_state(request))
 
     def _refusal(
-        self, request: AgentRequest, turn: ScheduledTurn | None, circumstances: Circumstances
+        self, request: AgentRequest, turn: ScheduledTurn | None, inputs: SchedulerInputs
     ) -> Notice | None:
         if sum(x.channel == request.channel for x in self.waiting) >= MAX_WAITING_PER_CHANNEL:
             text = f"{MAX_WAITING_PER_CHANNEL} requests wait here already. Ask later."
             return Notice(text, RequestStatus.REFUSED)
         if turn is None:
             return None
-        if notice := self._budget_notice(circumstances.spent_today):
+        if notice := self._budget_notice(inputs.spent_today):
             return notice  # Now, so that it does not interrupt the day's last turn.
         if self._policy.drops_when_busy:
             text = "I am busy here, and set to take nothing meanwhile."
@@ -162,13 +162,13 @@ class Scheduler:
         return None
 
     def _may_steer(
-        self, turn: ScheduledTurn, request: AgentRequest, circumstances: Circumstances
+        self, turn: ScheduledTurn, request: AgentRequest, inputs: SchedulerInputs
     ) -> bool:
         return (
             self._policy.handling is Handling.STEER
             and turn.state is TurnState.PROMPTING
             and _may_cut_in(turn, request)
-            and request.channel not in circumstances.held_channels
+            and request.channel not in inputs.held_channels
             and {x.answer_thread for x in turn.requests} == {request.answer_thread}
         )
 
@@ -200,7 +200,7 @@ class Scheduler:
         if was_accepted and is_prompting:
             request.state = RequestState.RUNNING
             turn.requests.append(request)
-            self._commands.append(MarkRequests([request], WORKING))
+            self._commands.append(SetReaction([request], WORKING))
             return
         if was_accepted:
             request.was_interrupted = True  # The turn ended meanwhile, and may have answered it.
@@ -212,11 +212,11 @@ class Scheduler:
 
     # A turn starts.
 
-    def dispatch(self, circumstances: Circumstances) -> None:
+    def dispatch(self, inputs: SchedulerInputs) -> None:
         """Start every turn that the pool, the budget and the chain limit allow."""
-        while self._has_room(circumstances) and (batch := self._next_batch(circumstances)):
-            out_of_budget = self._budget_notice(circumstances.spent_today)
-            if not out_of_budget and not self._can_reserve_turn(circumstances):
+        while self._has_room(inputs) and (batch := self._next_batch(inputs)):
+            out_of_budget = self._budget_notice(inputs.spent_today)
+            if not out_of_budget and not self._can_reserve_turn(inputs):
                 return  # What is left is reserved. If that turn is never prompted, it comes back.
             self._dequeue(batch.__contains__)
             if out_of_budget:
@@ -226,25 +226,25 @@ class Scheduler:
             else:
                 self._pause(batch)
 
-    def heartbeat(self, circumstances: Circumstances) -> None:
+    def heartbeat(self, inputs: SchedulerInputs) -> None:
         """A heartbeat gives way to requests, and is skipped rather than queued."""
-        self.dispatch(circumstances)
-        is_free = self._has_room(circumstances) and HEARTBEAT not in self.turns
-        if is_free and self._can_reserve_turn(circumstances):
+        self.dispatch(inputs)
+        is_free = self._has_room(inputs) and HEARTBEAT not in self.turns
+        if is_free and self._can_reserve_turn(inputs):
             self._start(HEARTBEAT, [])
 
-    def _has_room(self, circumstances: Circumstances) -> bool:
+    def _has_room(self, inputs: SchedulerInputs) -> bool:
         is_full = len(self.turns) >= self._policy.pool_size
-        return circumstances.is_online and not (is_full or self._is_closed)
+        return inputs.is_online and not (is_full or self._is_closed)
 
-    def _next_batch(self, circumstances: Circumstances) -> list[AgentRequest]:
+    def _next_batch(self, inputs: SchedulerInputs) -> list[AgentRequest]:
         """Return the oldest request that can run, with those of its thread or of the top level."""
         ready = [
             request
             for request in self.waiting
             if request.state is not RequestState.PAUSED
-            and request.not_before <= circumstances.now
-            and request.channel not in circumstances.held_channels
+            and request.not_before <= inputs.now
+            and request.channel not in inputs.held_channels
             and self._key_of(request) not in self.turns
         ]
         if not ready or ready[0].is_delegated:
@@ -256,9 +256,9 @@ class Scheduler:
         # One that is delayed comes along, or its thread's answer would later pass for its own.
         return [x for x in messages if x.answer_thread in threads][:MAX_BATCH]
 
-    def _can_reserve_turn(self, circumstances: Circumstances) -> bool:
+    def _can_reserve_turn(self, inputs: SchedulerInputs) -> bool:
         reserved = sum(turn.state is TurnState.STARTING for turn in self.turns.values())
-        return self._budget_notice(circumstances.spent_today + Spend(turns=reserved)) is None
+        return self._budget_notice(inputs.spent_today + Spend(turns=reserved)) is None
 
     def _budget_notice(self, spent: Spend) -> Notice | None:
         budget = self._policy.daily_budget
@@ -303,7 +303,7 @@ class Scheduler:
         for request in batch:
             request.state = RequestState.RUNNING
         self.turns[key] = ScheduledTurn(key, list(batch))
-        self._commands += [MarkRequests(batch, WORKING), StartTurn(self.turns[key])]
+        self._commands += [SetReaction(batch, WORKING), StartTurn(self.turns[key])]
 
     # A turn goes on, and ends.
 
@@ -380,13 +380,13 @@ class Scheduler:
                 self._commands.append(SaveRequests([request]))
 
     def withdraw(self, is_deleted: Matcher) -> None:
-        """WithdrawRequest requests in any state. A turn goes on only if it has others."""
+        """Withdraw requests in any state. A turn goes on only if it has others."""
         for request in self._remove(is_deleted):
             request.state = RequestState.WITHDRAWN
             self._commands.append(WithdrawRequest(request))
 
     def cancel(self, matches: Matcher) -> list[AgentRequest]:
-        """EndRequests requests in any state, with no notice, and return them."""
+        """End requests in any state, with no notice, and return them."""
         requests = self._remove(matches)
         self._end(requests)
         return requests
@@ -429,7 +429,7 @@ class Scheduler:
             request.state = state
         self.waiting += requests
         self.waiting.sort(key=lambda request: tags.order_of(request.event))
-        self._commands.append(MarkRequests(requests, QUEUED))
+        self._commands.append(SetReaction(requests, QUEUED))
 
     def _requeue(self, requests: list[AgentRequest]) -> None:
         if requests:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from buzz_agents.harness.scheduling.request import AgentRequest
 from buzz_agents.harness.state.ledger import Ledger
-from buzz_agents.harness.state.recovery import EarlierRun
+from buzz_agents.harness.state.recovery import PreviousRun
 from buzz_agents.harness.state.term import LeaseTerm
 from buzz_core.client.live_client import LiveClient
 from buzz_core.errors import BuzzError, Refused
@@ -39,7 +39,7 @@ class CheckpointSync:
         self._ledger = ledger
         self._term = term
         self._has_budget = budget != Spend()
-        self._earlier_run: EarlierRun | None = None
+        self._previous_run: PreviousRun | None = None
         self._stored: Checkpoint | None = None
         self._dated = 0
         self._is_usable = True
@@ -64,8 +64,8 @@ class CheckpointSync:
         elif self._stored.writer != self._ledger.name:
             log.info("Taking over from its checkpoint on the relay")
             checkpoint = _with_floor_lowered(self._stored, self._term.waited_since)
-            self._earlier_run = await self._read_earlier_run(checkpoint)
-            self._ledger.take_over(checkpoint, self._earlier_run.marked)
+            self._previous_run = await self._read_previous_run(checkpoint)
+            self._ledger.take_over(checkpoint, self._previous_run.marked)
             self._is_taking_over = True
 
     def is_unhandled(self, request: AgentRequest) -> bool:
@@ -73,22 +73,22 @@ class CheckpointSync:
 
         If the earlier run handled it, that is recorded. Otherwise it gets that run's `prompted_at`.
         """
-        if (earlier_run := self._earlier_run) is None:
+        if (previous_run := self._previous_run) is None:
             return True
-        request.prompted_at = earlier_run.prompted_at(request)
-        if earlier_run.has_handled(request) or any(
-            map(request.is_answered_by, earlier_run.dated_ahead)
+        request.prompted_at = previous_run.prompted_at(request)
+        if previous_run.has_handled(request) or any(
+            map(request.is_answered_by, previous_run.dated_ahead)
         ):
             self._ledger.mark_handled([request.id])
             return False
         if request.prompted_at:
-            request.prompted_at = min(request.prompted_at, earlier_run.read_at)
+            request.prompted_at = min(request.prompted_at, previous_run.read_at)
         return True
 
     @property
     def dated_ahead(self) -> set[str]:
         """The earlier run's messages that are dated after this one's start."""
-        return {each.id for each in self._earlier_run.dated_ahead} if self._earlier_run else set()
+        return {each.id for each in self._previous_run.dated_ahead} if self._previous_run else set()
 
     async def run(self, caught_up: asyncio.Event) -> None:
         # Until the channels are read, only the old checkpoint and the earlier run say what is open.
@@ -135,7 +135,7 @@ class CheckpointSync:
         except (BuzzError, TimeoutError) as error:
             log.warning("Could not store its checkpoint: %s", str(error) or "no answer in time.")
 
-    async def _read_earlier_run(self, checkpoint: Checkpoint) -> EarlierRun:
+    async def _read_previous_run(self, checkpoint: Checkpoint) -> PreviousRun:
         found = {}
         since = max(checkpoint.floor - _CLOCK_GAP_SECONDS, 0)
         for each in self._client.state.joined():
@@ -145,7 +145,7 @@ class CheckpointSync:
                 found[each.id] = await self._client.retry(fetch, self._term.confirmed)
             except Refused as refusal:
                 log.warning("Could not look for its earlier answers: %s", refusal)
-        return EarlierRun(checkpoint, found)
+        return PreviousRun(checkpoint, found)
 
 
 def _with_floor_lowered(checkpoint: Checkpoint, waited_since: int | None) -> Checkpoint:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import msgspec
 
-from buzz_agents.harness.acp.processes import ProcessTree
+from buzz_agents.harness.processes import ProcessTree
 from buzz_agents.harness.scheduling.request import AgentRequest, ConversationKey, RequestState
 from buzz_core.client.state.progress import CATCH_UP_SECONDS
 from buzz_core.local.stores import open_database, transaction, truncate_log
@@ -46,7 +46,7 @@ _MIGRATIONS = (
 )
 
 
-class ChannelNotes(msgspec.Struct, frozen=True):
+class ChannelRecord(msgspec.Struct, frozen=True):
     joined_at: int
     """When the harness first found itself in it. Earlier talk was not for the agent to overhear."""
     read_at: int = msgspec.field(default=0, name="swept_at")
@@ -149,16 +149,16 @@ class Ledger:
     def leave_thread(self, root: str) -> None:
         self._write("DELETE FROM threads WHERE root IN (?, ?)", root, short(root))
 
-    def notes(self, channel: str) -> ChannelNotes:
+    def channel(self, channel: str) -> ChannelRecord:
         row = self._database.execute("SELECT json FROM channels WHERE id = ?", [channel]).fetchone()
         if row:
-            return msgspec.json.decode(row[0], type=ChannelNotes)
-        notes = ChannelNotes(int(time.time()) - 5)
+            return msgspec.json.decode(row[0], type=ChannelRecord)
+        notes = ChannelRecord(int(time.time()) - 5)
         self._write("INSERT INTO channels VALUES (?, ?)", channel, msgspec.json.encode(notes))
         return notes
 
-    def update_notes(self, channel: str, **changes: object) -> None:
-        before = self.notes(channel)
+    def update_channel(self, channel: str, **changes: object) -> None:
+        before = self.channel(channel)
         if (notes := msgspec.structs.replace(before, **changes)) != before:
             self._write(
                 "UPDATE channels SET json = ? WHERE id = ?", msgspec.json.encode(notes), channel
@@ -166,25 +166,25 @@ class Ledger:
 
     def save_chain(self, channel: str, length: int) -> None:
         if length:
-            self.update_notes(channel, agent_turns=length, last_turn_at=tags.next_timestamp())
+            self.update_channel(channel, agent_turns=length, last_turn_at=tags.next_timestamp())
         else:
-            self.update_notes(channel, agent_turns=0)
+            self.update_channel(channel, agent_turns=0)
 
     def session_of(self, key: ConversationKey) -> str | None:
-        notes = self.notes(key.channel)
+        notes = self.channel(key.channel)
         return notes.thread_sessions.get(key.thread) if key.thread else notes.session
 
     def save_session(self, key: ConversationKey, session: str | None) -> None:
         if key.thread is None:
-            self.update_notes(key.channel, session=session)
+            self.update_channel(key.channel, session=session)
             return
-        sessions = self.notes(key.channel).thread_sessions | {key.thread: session}
-        self.update_notes(
+        sessions = self.channel(key.channel).thread_sessions | {key.thread: session}
+        self.update_channel(
             key.channel, thread_sessions={x: id_ for x, id_ in sessions.items() if id_}
         )
 
     def forget_sessions(self, channel: str) -> None:
-        self.update_notes(channel, session=None, thread_sessions={})
+        self.update_channel(channel, session=None, thread_sessions={})
 
     def channels(self) -> list[str]:
         return [id_ for (id_,) in self._database.execute("SELECT id FROM channels")]
@@ -218,7 +218,7 @@ class Ledger:
         """Sum up what a harness with another disk would need."""
         read = self._database.execute
         requests = self.open_requests()
-        notes = {id_: self.notes(id_) for id_ in self.channels() if tags.is_channel_id(id_)}
+        notes = {id_: self.channel(id_) for id_ in self.channels() if tags.is_channel_id(id_)}
         read_at = min((x.read_at for x in notes.values()), default=0) - BACKDATING_SECONDS
         floor = max(self.horizon, min([read_at, *(x.event.created_at for x in requests)]))
         handled = read(
@@ -265,7 +265,7 @@ class Ledger:
             for id_, saved in checkpoint.channels.items():
                 session = ENDED if saved.had_session else None
                 last_turn = (saved.last_turn_at, 0, "")
-                notes = ChannelNotes(saved.joined_at, 0, session, saved.agent_turns, last_turn)
+                notes = ChannelRecord(saved.joined_at, 0, session, saved.agent_turns, last_turn)
                 row = (id_, msgspec.json.encode(notes))
                 database.execute("INSERT INTO channels VALUES (?, ?)", row)
             for day, spent in checkpoint.spend.items():

@@ -19,7 +19,7 @@ _STILL_OPEN = (RequestStatus.ASKING, RequestStatus.DELAYED, RequestStatus.PAUSED
 _STOPPED = (RequestStatus.CANCELLED, RequestStatus.FAILED)
 
 
-class EarlierRun:
+class PreviousRun:
     def __init__(self, checkpoint: Checkpoint, by_channel: dict[str, list[Event]]) -> None:
         self._checkpoint = checkpoint
         self._marks: dict[str, Event] = {}

@@ -14,9 +14,9 @@ from buzz_agents.harness.acp.failures import CutShort, ProviderLimit
 from buzz_agents.harness.acp.pool import RuntimePool, Slot
 from buzz_agents.harness.acp.runtime import Runtime
 from buzz_agents.harness.acp.sessions import AcpSession
+from buzz_agents.harness.acp.tool_calls import ToolCall
 from buzz_agents.harness.acp.transcript import Transcript
 from buzz_agents.harness.approvals.broker import ApprovalBroker
-from buzz_agents.harness.approvals.tool_calls import ToolCall
 from buzz_agents.harness.config.harness_config import HarnessConfig
 from buzz_agents.harness.output.observer import Observer, iso_now
 from buzz_agents.harness.output.publisher import Publisher
@@ -86,38 +86,27 @@ class PreparedPrompt:
     """The day whose budget it counts toward."""
 
 
+@dataclass(kw_only=True)
 class TurnRunner:
-    def __init__(
-        self,
-        *,
-        config: HarnessConfig,
-        client: LiveClient,
-        ledger: Ledger,
-        pool: RuntimePool,
-        sessions: SessionManager,
-        approvals: ApprovalBroker,
-        publisher: Publisher,
-        observer: Observer,
-        term: LeaseTerm,
-        tasks: BackgroundTasks,
-    ) -> None:
-        self._config = config
-        self._client = client
-        self._ledger = ledger
-        self._pool = pool
-        self._sessions = sessions
-        self._approvals = approvals
-        self._publisher = publisher
-        self._observer = observer
-        self._term = term
-        self._tasks = tasks
-        self._memory = CoreMemory(config, client.http)
+    config: HarnessConfig
+    client: LiveClient
+    ledger: Ledger
+    pool: RuntimePool
+    sessions: SessionManager
+    approvals: ApprovalBroker
+    publisher: Publisher
+    observer: Observer
+    term: LeaseTerm
+    tasks: BackgroundTasks
+
+    def __post_init__(self) -> None:
+        self._memory = CoreMemory(self.config, self.client.http)
 
     def begin(self, scheduled: ScheduledTurn) -> ActiveTurn:
         key = scheduled.key
-        conversations = self._client.state.conversations
+        conversations = self.client.state.conversations
         channel = None if key == HEARTBEAT else conversations[key.channel].channel
-        return ActiveTurn(scheduled, channel, self._pool.lend(key))
+        return ActiveTurn(scheduled, channel, self.pool.lend(key))
 
     @asynccontextmanager
     async def showing_progress(self, turn: ActiveTurn) -> AsyncIterator[None]:
@@ -149,18 +138,18 @@ class TurnRunner:
 
         for request in turn.requests:
             if not request.prompted_at:
-                await hooks.run(self._config, "on_message", request.text)
-        runtime = await self._pool.runtime_in(turn.slot, watch)
+                await hooks.run(self.config, "on_message", request.text)
+        runtime = await self.pool.runtime_in(turn.slot, watch)
         session = turn.slot.sessions.get(turn.key) or await self._open_session(turn, runtime)
         turn.session_id = session.id
-        prompts = self._config.prompts
+        prompts = self.config.prompts
         if turn.channel and prompts.initial and not (session.turns or session.is_resumed):
             sections = [*await self._memory.sections(), prompts.initial]
-            await self._term.confirmed()
+            await self.term.confirmed()
             with suppress(CutShort):  # Nobody waits for its answer.
                 await self._send(turn, PreparedPrompt(runtime, session, sections), Spend())
         memory, earlier = await asyncio.gather(self._memory.sections(), self._earlier(turn))
-        await self._term.confirmed()
+        await self.term.confirmed()
         if turn.channel is None:
             return PreparedPrompt(runtime, session, [*memory, prompts.heartbeat])
         builder = self._builder(is_built_in=runtime.is_built_in and len(turn.requests) == 1)
@@ -180,21 +169,21 @@ class TurnRunner:
     def end(self, turn: ActiveTurn) -> None:
         turn.slot.lent_to = None
         turn.is_over.set()
-        self._sessions.turn_ended(turn.key)
+        self.sessions.turn_ended(turn.key)
 
     def _builder(self, *, is_built_in: bool = False) -> PromptBuilder:
-        return PromptBuilder(self._config, self._client.state.people, is_built_in)
+        return PromptBuilder(self.config, self.client.state.people, is_built_in)
 
     async def _open_session(self, turn: ActiveTurn, runtime: Runtime) -> AcpSession:
         canvas = None
         if turn.channel and not turn.channel.participants:
-            fetch = partial(self._client.queries.canvas, turn.channel.id)
-            canvas = await self._publisher.retry(fetch)
+            fetch = partial(self.client.queries.canvas, turn.channel.id)
+            canvas = await self.publisher.retry(fetch)
         system_prompt = self._builder().system(turn.channel, canvas)
-        session, has_lost_context = await self._sessions.open(turn.key, runtime, system_prompt)
+        session, has_lost_context = await self.sessions.open(turn.key, runtime, system_prompt)
         asking = next((each for each in turn.requests if each.needs_reply), None)
         if has_lost_context and asking:
-            await self._publisher.notice(asking, _NEW_SESSION)
+            await self.publisher.notice(asking, _NEW_SESSION)
         turn.slot.sessions[turn.key] = session
         turn.session_id = session.id
         self._observe(turn, "session_resolved", {"isNewSession": not session.is_resumed})
@@ -202,11 +191,11 @@ class TurnRunner:
 
     async def _earlier(self, turn: ActiveTurn) -> list[Message]:
         """Return the messages before the requests, in their thread or DM."""
-        limit = self._config.settings.context_message_limit
+        limit = self.config.settings.context_message_limit
         if not limit or not turn.requests:
             return []
         last = turn.requests[-1]
-        queries = self._client.queries
+        queries = self.client.queries
         count = limit + len(turn.requests)
         if last.is_inline:
             fetch = partial(queries.newest, tags.channel_filter(last.channel, MESSAGE_KINDS, count))
@@ -216,11 +205,11 @@ class TurnRunner:
             fetch = partial(queries.thread, last.channel, last.root, count)
         asked = {each.id for each in turn.requests}
         try:
-            found = await self._publisher.retry(fetch)
-            edited = await self._publisher.retry(partial(queries.as_edited, found))
+            found = await self.publisher.retry(fetch)
+            edited = await self.publisher.retry(partial(queries.as_edited, found))
         except Refused:
             return []
-        me = self._client.state.people[self._client.me]
+        me = self.client.state.people[self.client.me]
         return [
             x
             for x in edited
@@ -235,23 +224,23 @@ class TurnRunner:
 
         async def permit(call: ToolCall) -> bool:
             askers = [x for x in prompted if x in turn.requests] or turn.requests
-            return await self._approvals.permit(askers[-1] if askers else None, call)
+            return await self.approvals.permit(askers[-1] if askers else None, call)
 
         texts = [*session.unsent, *prompt.sections]
         if prompt.command:
             texts.insert(0, prompt.command)
-        limits = (self._config.limits.idle_timeout, self._config.limits.max_turn_duration)
+        limits = (self.config.limits.idle_timeout, self.config.limits.max_turn_duration)
         silence = asyncio.create_task(self._mention_silence(turn, transcript))
         try:
             # A runtime posts by itself, so its calls wait while another harness may be answering.
-            guarded = self._term.guarded(permit)
+            guarded = self.term.guarded(permit)
             await prompt.runtime.prompt(session.id, texts, transcript, guarded, limits)
             failures.check_closing_text(transcript.closing_text)
         except BaseException as error:
             if not session.turns:  # Ending the turn's processes may have ended its MCP servers.
-                self._pool.drop_session(turn.key)
+                self.pool.drop_session(turn.key)
             if isinstance(error, ProviderLimit) and not transcript.has_done_anything:
-                self._ledger.spend(prompt.day, refund)
+                self.ledger.spend(prompt.day, refund)
             else:
                 is_cancelled = isinstance(error, asyncio.CancelledError)
                 transcript.stop_reason = "cancelled" if is_cancelled else "error"
@@ -262,12 +251,12 @@ class TurnRunner:
         self._record_usage(turn, transcript)
         if not prompt.command:  # A runtime acts on its command, and may ignore the rest.
             session.unsent = []
-        self._sessions.count_prompt(turn.key, session, transcript.stop_reason)
+        self.sessions.count_prompt(turn.key, session, transcript.stop_reason)
         return failures.with_stop_reason(transcript.closing_text, transcript.stop_reason)
 
     async def _mention_silence(self, turn: ActiveTurn, transcript: Transcript) -> None:
         """Claude Code retries a refused call for three minutes, and tells nobody."""
-        seconds = self._config.settings.silence_notice
+        seconds = self.config.settings.silence_notice
         await asyncio.sleep(seconds)
         asking = next((x for x in turn.requests if x.needs_reply and not x.delays), None)
         if seconds and asking and not transcript.has_begun:
@@ -275,42 +264,42 @@ class TurnRunner:
                 f"My runtime has shown nothing in {seconds:g} seconds. Its provider may be slow, "
                 "or refusing it. I am still waiting."
             )
-            await self._publisher.notice(asking, why)
+            await self.publisher.notice(asking, why)
 
     def _record_usage(self, turn: ActiveTurn, transcript: Transcript) -> None:
         counts = transcript.counts
         spend = Spend(0, counts.total_tokens or transcript.context_tokens, counts.cost_usd or 0)
-        self._ledger.spend(date.today(), spend)
+        self.ledger.spend(date.today(), spend)
         turn.spend += spend
         reason = transcript.stop_reason
         usage = Usage(
             harness="buzz-acp",
             timestamp=iso_now(),
-            model=self._sessions.model_in(turn.key.channel),
+            model=self.sessions.model_in(turn.key.channel),
             channel_id=turn.channel.id if turn.channel else None,
             session_id=turn.session_id,
             turn_id=turn.id,
             turn=counts,
             stop_reason=reason if reason in _STOP_REASONS else "unknown",
         )
-        if self._config.identity.attestation and self._config.owner:  # A relay checks the link.
-            seal = partial(usage.encrypt, self._config.identity.keys, self._config.owner)
-            self._tasks.spawn(self._publisher.publish(seal))
+        if self.config.identity.attestation and self.config.owner:  # A relay checks the link.
+            seal = partial(usage.encrypt, self.config.identity.keys, self.config.owner)
+            self.tasks.spawn(self.publisher.publish(seal))
 
     async def _show_typing(self, turn: ActiveTurn) -> None:
-        while turn.requests and not self._config.settings.no_typing:
-            if not self._publisher.is_behind:
+        while turn.requests and not self.config.settings.no_typing:
+            if not self.publisher.is_behind:
                 last = turn.requests[-1]
-                await self._client.send_ephemeral(presence.typing(last.channel, last.answer_thread))
+                await self.client.send_ephemeral(presence.typing(last.channel, last.answer_thread))
             await asyncio.sleep(presence.TYPING_INTERVAL_SECONDS)
 
     async def _send_liveness_frames(self, turn: ActiveTurn) -> None:
-        while self._config.settings.turn_liveness_secs:
-            await asyncio.sleep(self._config.settings.turn_liveness_secs)
+        while self.config.settings.turn_liveness_secs:
+            await asyncio.sleep(self.config.settings.turn_liveness_secs)
             self._observe(turn, "turn_liveness", {})
 
     def _observe(self, turn: ActiveTurn, kind: str, payload: object) -> None:
-        self._observer.tell(
+        self.observer.tell(
             kind,
             payload,
             agent_index=turn.slot.index,

@@ -2,6 +2,7 @@
 
 import logging
 from collections import defaultdict
+from dataclasses import dataclass
 
 from buzz_agents.harness.acp.pool import RuntimePool
 from buzz_agents.harness.acp.runtime import Runtime
@@ -15,45 +16,47 @@ log = logging.getLogger(__name__)
 _FULL = ("max_tokens", "max_turn_requests")
 
 
+@dataclass(kw_only=True)
 class SessionManager:
-    def __init__(self, *, config: HarnessConfig, ledger: Ledger, pool: RuntimePool) -> None:
-        self._config = config
-        self._ledger = ledger
-        self._pool = pool
+    config: HarnessConfig
+    ledger: Ledger
+    pool: RuntimePool
+
+    def __post_init__(self) -> None:
         self._models: dict[str, str] = {}
         """By channel, where the owner has switched."""
         self._to_erase: defaultdict[ConversationKey, list[str]] = defaultdict(list)
 
     def model_in(self, channel: str) -> str | None:
-        return self._models.get(channel, self._config.model)
+        return self._models.get(channel, self.config.model)
 
     async def open(
         self, key: ConversationKey, runtime: Runtime, system_prompt: list[str]
     ) -> tuple[AcpSession, bool]:
         """Return a session, and whether an earlier one's context has been lost."""
-        earlier = self._ledger.session_of(key)
+        earlier = self.ledger.session_of(key)
         to_resume = None if earlier == ENDED else earlier
         model = self.model_in(key.channel)
-        session = await open_session(runtime, self._config, system_prompt, to_resume, model)
+        session = await open_session(runtime, self.config, system_prompt, to_resume, model)
         has_lost_context = bool(earlier) and not session.is_resumed
         if has_lost_context:
-            self._ledger.save_session(key, None)
+            self.ledger.save_session(key, None)
         return session, has_lost_context
 
     def count_prompt(self, key: ConversationKey, session: AcpSession, stop_reason: str) -> None:
         session.turns += 1
-        if stop_reason in _FULL or session.turns == self._config.settings.max_turns_per_session:
+        if stop_reason in _FULL or session.turns == self.config.settings.max_turns_per_session:
             self._end(key)
         else:
-            self._ledger.save_session(key, session.id)
+            self.ledger.save_session(key, session.id)
 
     def rotate(self, channel: str) -> None:
-        self._pool.drop_sessions_in(channel)
-        self._ledger.forget_sessions(channel)
+        self.pool.drop_sessions_in(channel)
+        self.ledger.forget_sessions(channel)
 
     def switch_model(self, channel: str, model: str) -> None:
         self._models[channel] = model
-        self._pool.drop_sessions_in(channel)
+        self.pool.drop_sessions_in(channel)
 
     def erase(self, request: AgentRequest) -> None:
         """Delete the built-in runtime's saved sessions that were prompted with a request.
@@ -63,7 +66,7 @@ class SessionManager:
         if request.prompted_at:
             key = conversation_of(request)
             self._delete_saved(key, request.id)
-            if self._pool.is_lent_to(key):  # The runtime saves again when its turn ends.
+            if self.pool.is_lent_to(key):  # The runtime saves again when its turn ends.
                 self._to_erase[key].append(request.id)
 
     def turn_ended(self, key: ConversationKey) -> None:
@@ -72,7 +75,7 @@ class SessionManager:
 
     def _delete_saved(self, key: ConversationKey, event_id: str) -> None:
         """By content, since the ledger does not know a session whose first turn was cut short."""
-        for path in self._config.sessions_folder.glob("*.json"):
+        for path in self.config.sessions_folder.glob("*.json"):
             try:
                 if event_id.encode() in path.read_bytes():
                     path.unlink()
@@ -81,5 +84,5 @@ class SessionManager:
                 log.warning("Could not erase a deleted request from %s: %s", path, error.strerror)
 
     def _end(self, key: ConversationKey) -> None:
-        self._pool.drop_session(key)
-        self._ledger.save_session(key, ENDED)
+        self.pool.drop_session(key)
+        self.ledger.save_session(key, ENDED)

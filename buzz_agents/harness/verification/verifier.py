@@ -3,13 +3,14 @@
 import hashlib
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from msgspec.structs import replace
 
 from buzz_agents.harness.state.ledger import BACKDATING_SECONDS, Ledger
 from buzz_agents.harness.verification import ticket_proof
 from buzz_agents.harness.verification.proof import Claim, thread_root_of
-from buzz_agents.harness.verification.workflow_proof import WorkflowProof
+from buzz_agents.harness.verification.workflow_proof import WorkflowCheck
 from buzz_core.client.live_client import LiveClient
 from buzz_core.client.state.conversation import Conversation
 from buzz_core.errors import InvalidInput, Refused
@@ -31,10 +32,10 @@ def refusal(why: object) -> str:
     return f"The relay posted this, and I act only on what a member has signed. {why}"
 
 
+@dataclass(kw_only=True)
 class Verifier:
-    def __init__(self, *, client: LiveClient, ledger: Ledger) -> None:
-        self._client = client
-        self._ledger = ledger
+    client: LiveClient
+    ledger: Ledger
 
     async def verified(
         self,
@@ -44,12 +45,12 @@ class Verifier:
         passes_gate: Callable[[str], bool],
     ) -> Event:
         """Return the post with only its signed text, or raise `VerificationError`."""
-        client = self._client
+        client = self.client
         try:
             if not origin.workflow_id and post.kind in MESSAGE_KINDS:
                 proof = await ticket_proof.check(client, conversation.id, post, origin.author)
             elif source := WorkflowSource.of(post):
-                proof = await WorkflowProof(
+                proof = await WorkflowCheck(
                     client, conversation, post, origin, source, passes_gate
                 ).check()
             else:
@@ -59,7 +60,7 @@ class Verifier:
                 "What the relay gave me to check it with cannot be read."
             ) from None
         # Claims are forgotten in time, so what is older than the ledger's memory must not pass.
-        if proof.latest < self._ledger.horizon - BACKDATING_SECONDS:
+        if proof.latest < self.ledger.horizon - BACKDATING_SECONDS:
             raise VerificationError(
                 "It was due over a day ago, or before I started. Set it off again."
             )
@@ -78,7 +79,7 @@ class Verifier:
 
     def _consume(self, claims: list[list[Claim]], post: Event, until: int = 0) -> bool:
         """The post that used a claim may use it again, as after a crash or on a new disk."""
-        ledger = self._ledger
+        ledger = self.ledger
         ids = []
         for choice in claims:
             own = (claim for claim in choice if _id((*claim, post.id)) in ledger)

@@ -44,7 +44,7 @@ class _Start:
 
 
 @dataclass(frozen=True)
-class WorkflowProof:
+class WorkflowCheck:
     client: LiveClient
     conversation: Conversation
     post: Event

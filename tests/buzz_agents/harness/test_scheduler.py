@@ -27,8 +27,8 @@ from buzz_agents.harness.scheduling.request import (
 from buzz_agents.harness.scheduling.scheduler import (
     MAX_CRASHES,
     MAX_WAITING_PER_CHANNEL,
-    Circumstances,
     Scheduler,
+    SchedulerInputs,
     SchedulerPolicy,
     TurnResult,
 )
@@ -77,8 +77,8 @@ def policy(**changes):
     return SchedulerPolicy(**defaults | changes)
 
 
-def circumstances(turns=0):
-    return Circumstances(now=0, spent_today=Spend(turns), is_online=True, held_channels=())
+def inputs(turns=0):
+    return SchedulerInputs(now=0, spent_today=Spend(turns), is_online=True, held_channels=())
 
 
 def pick(items, index):
@@ -125,13 +125,13 @@ class FakeHarness(RuleBasedStateMachine):
         self.scheduler = Scheduler(self.policy, chains={}, random=Random(0), key_of=self.key_of)
         self.ask_and_follow_up(CHANNELS[0], was_accepted=None)
 
-    def circumstances(self):
-        return Circumstances(
+    def inputs(self):
+        return SchedulerInputs(
             now=self.now, spent_today=self.spent, is_online=self.is_online, held_channels=self.held
         )
 
     def schedule(self):
-        self.scheduler.dispatch(self.circumstances())
+        self.scheduler.dispatch(self.inputs())
         self.seen.update({each.state for each in self.requests})
         for command in self.scheduler.take_commands():
             self.seen[type(command).__name__] += 1
@@ -185,7 +185,7 @@ class FakeHarness(RuleBasedStateMachine):
 
     def add(self, request):
         self.requests.append(request)
-        self.scheduler.submit(request, self.circumstances())
+        self.scheduler.submit(request, self.inputs())
         self.schedule()
 
     @rule(channel=channels, was_accepted=st.sampled_from([None, True, False]))
@@ -278,7 +278,7 @@ class FakeHarness(RuleBasedStateMachine):
             self.held ^= {channel}
             self.is_online = len(self.held) < len(CHANNELS)
         else:
-            self.scheduler.heartbeat(self.circumstances())
+            self.scheduler.heartbeat(self.inputs())
         self.schedule()
 
     @rule(seconds=st.sampled_from([1, 300, 86400]))
@@ -346,14 +346,14 @@ def test_a_reserved_turn_that_is_never_prompted_goes_to_the_next_request():
     scheduler = Scheduler(policy(daily_budget=Spend(turns=1)), chains={}, random=Random(0))
     requests = [request_in(channel, n) for n, channel in enumerate(("one", "two", "three"))]
     for request in requests:
-        scheduler.submit(request, circumstances())
-        scheduler.dispatch(circumstances())
+        scheduler.submit(request, inputs())
+        scheduler.dispatch(inputs())
     (turn,) = scheduler.turns.values()
     scheduler.turn_ended(turn, TurnResult.FAILED, "it would not start", 0)
-    scheduler.dispatch(circumstances())
+    scheduler.dispatch(inputs())
     assert [each.state.name for each in requests] == ["ENDED", "RUNNING", "QUEUED"]
     scheduler.turn_prompted(*scheduler.turns.values())
-    scheduler.dispatch(circumstances(turns=1))
+    scheduler.dispatch(inputs(turns=1))
     refusal = scheduler.take_commands()[-1]
     assert (refusal.requests, refusal.notice.status) == (requests[2:], RequestStatus.SPENT)
 
@@ -361,7 +361,7 @@ def test_a_reserved_turn_that_is_never_prompted_goes_to_the_next_request():
 def test_a_full_queue_refuses():
     scheduler = Scheduler(policy(), chains={}, random=Random(0))
     scheduler.restore([request_in("one", n) for n in range(MAX_WAITING_PER_CHANNEL)])
-    scheduler.submit(request_in("one", MAX_WAITING_PER_CHANNEL), circumstances())
+    scheduler.submit(request_in("one", MAX_WAITING_PER_CHANNEL), inputs())
     assert scheduler.take_commands()[-1].notice.status is RequestStatus.REFUSED
 
 

@@ -1,6 +1,7 @@
 """The owner is sent all that would run, and the agent is told who is speaking."""
 
-from buzz_agents.harness.approvals.tool_calls import ToolCall
+from buzz_agents.harness.acp.tool_calls import ToolCall
+from buzz_agents.harness.approvals.unasked import passes_unasked
 from buzz_core.nostr import to_npub
 from buzz_core.protocol.kinds import Kind
 from tests.support.programs import run, variables_for
@@ -9,7 +10,7 @@ from tests.support.waiting import until
 
 def test_every_argument_of_a_command_is_told_and_its_variables_are_asked_for(tmp_path):
     call = ToolCall("", "execute", {"command": "buzz channels list", "env": {"PATH": "/x"}})
-    assert not call.passes_unasked()
+    assert not passes_unasked(call)
     assert call.other_arguments() == '"env": {"PATH": "/x"}'
     call = ToolCall("", "execute", {"command": "ls", "cwd": "/a", "workdir": "/b"})
     assert call.describe(tmp_path)[1] == "ls"

@@ -1,14 +1,15 @@
 import pytest
 
+from buzz_agents.harness.acp.tool_calls import ToolCall
 from buzz_agents.harness.acp.transcript import SessionTotals, Transcript
-from buzz_agents.harness.approvals.tool_calls import ToolCall
+from buzz_agents.harness.approvals.unasked import edits_within, passes_unasked
 from buzz_core.protocol.agents.observer import SessionUpdate
 
 SEND = "buzz messages send --channel c"
 
 
 def passes(command):
-    return ToolCall("", "execute", {"command": command}).passes_unasked()
+    return passes_unasked(ToolCall("", "execute", {"command": command}))
 
 
 @pytest.mark.parametrize(
@@ -90,16 +91,16 @@ def test_anything_else_goes_to_the_owner(command):
 
 
 def test_another_tool_cannot_pose_as_the_shell_or_as_posting():
-    assert not ToolCall("deploy", "other", {"command": "buzz channels list"}).passes_unasked()
-    assert not ToolCall("mcp__buzz__send_message", "edit", {"content": "x"}).passes_unasked()
-    assert not ToolCall("mcp__buzz__send_message", "other", {"path": "x"}).passes_unasked()
-    assert not ToolCall("Approve MCP tool call", "other", {"server_name": "buzz"}).passes_unasked()
-    assert not ToolCall("", "execute", None).passes_unasked()
+    assert not passes_unasked(ToolCall("deploy", "other", {"command": "buzz channels list"}))
+    assert not passes_unasked(ToolCall("mcp__buzz__send_message", "edit", {"content": "x"}))
+    assert not passes_unasked(ToolCall("mcp__buzz__send_message", "other", {"path": "x"}))
+    assert not passes_unasked(ToolCall("Approve MCP tool call", "other", {"server_name": "buzz"}))
+    assert not passes_unasked(ToolCall("", "execute", None))
 
 
 def test_a_working_folder_counts_toward_where_an_edit_or_a_command_lands(tmp_path):
     def is_within(**arguments):
-        return ToolCall("", "edit", arguments).edits_within(tmp_path)
+        return edits_within(ToolCall("", "edit", arguments), tmp_path)
 
     assert is_within(path="a.py", workdir="src") and is_within(path="a.py", workdir=None)
     assert not is_within(path="a.py", workdir="..")
@@ -115,7 +116,7 @@ def test_a_working_folder_counts_toward_where_an_edit_or_a_command_lands(tmp_pat
 
 def test_codex_posts_unasked_by_tool_and_by_a_command_that_it_has_quoted():
     def posts(title, **arguments):
-        return ToolCall(title, "execute", arguments).passes_unasked()
+        return passes_unasked(ToolCall(title, "execute", arguments))
 
     assert posts("buzz: send_message", server="buzz", tool="send_message")
     assert not posts("db: send_message", server="db", tool="send_message")
@@ -136,8 +137,8 @@ def test_an_edit_with_no_arguments_is_judged_and_shown_by_its_diffs(tmp_path):
         places = [{"path": path} for path in sources]
         return transcript.tool_call(SessionUpdate(tool_call_id="id", locations=places))
 
-    assert edit(["a.py"], ["a.py"]).edits_within(tmp_path)
+    assert edits_within(edit(["a.py"], ["a.py"]), tmp_path)
     for sources, targets in ([], []), (["a.py"], []), (["../a.py"], ["../a.py"]):
-        assert not edit(sources, targets).edits_within(tmp_path)
+        assert not edits_within(edit(sources, targets), tmp_path)
     _, shown = edit(["a.py"], ["b.py"]).describe(tmp_path)
     assert all(part in shown for part in ("a.py", "b.py", "fixed"))

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 
 from buzz_agents.harness.scheduling.request import AgentRequest
@@ -16,12 +17,14 @@ from buzz_core.protocol.agents.directory import QUEUED, WORKING
 from buzz_core.protocol.chat import messages, reactions
 
 
-class Marks:
-    def __init__(self, *, client: LiveClient, ledger: Ledger, term: LeaseTerm) -> None:
-        self._client = client
-        self._ledger = ledger
-        self._term = term
-        self._unknown = ledger.marked()
+@dataclass(kw_only=True)
+class StatusReactions:
+    client: LiveClient
+    ledger: Ledger
+    term: LeaseTerm
+
+    def __post_init__(self) -> None:
+        self._unknown = self.ledger.marked()
         """The events that an earlier run may have marked, with their channels."""
         self._wanted: dict[str, str | None] = dict.fromkeys(self._unknown)
         self._channels = dict(self._unknown)
@@ -61,18 +64,18 @@ class Marks:
                     self._placed.pop(target, None)
                     self._channels.pop(target, None)
                     self._requests.pop(target, None)
-                    self._ledger.forget_mark(target)
+                    self.ledger.forget_mark(target)
             self.is_done.set()
             self._changed.clear()
             await self._changed.wait()
 
     def _is_archived(self, target: str) -> bool:
-        conversation = self._client.state.conversations.get(self._channels[target])
+        conversation = self.client.state.conversations.get(self._channels[target])
         return conversation is not None and conversation.channel.archived
 
     async def _apply(self, target: str, emoji: str | None) -> None:
-        client = self._client
-        guard = self._term.confirmed
+        client = self.client
+        guard = self.term.confirmed
         placed = self._placed.setdefault(target, [])
         if channel := self._unknown.pop(target, None):
             mine = partial(client.http.query, reactions.by(client.me, channel, target))
