@@ -63,7 +63,7 @@ class Context:
     def title(self) -> str:
         if self.own:
             return "Demo" if self.is_demo else OWN_TITLE
-        name = one_line(self.workspace.client.relay_name or "", 40)
+        name = one_line(self.workspace.client.relay_info.name or "", 40)
         return self.workspace.relay.authority if name.casefold() in _RESERVED_NAMES else name
 
     @property

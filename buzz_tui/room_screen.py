@@ -149,7 +149,7 @@ class RoomScreen(Screen[None]):
         """Do the part of opening a workspace that needs the relay. The cache is already shown."""
         workspace, context = self.workspace, self.context
         await workspace.count_unread()
-        await workspace.client.wait_for_first_sync()
+        await workspace.wait_for_first_sync()
         if workspace.state.offline_reason:
             self._set_ready()
             await workspace.state.online()

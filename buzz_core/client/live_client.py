@@ -9,11 +9,10 @@ from typing import Any, TypeVar
 
 from buzz_core.client.api.queries import Queries
 from buzz_core.client.identity import Identity
-from buzz_core.client.state import notifications
 from buzz_core.client.state.conversation import Conversation
 from buzz_core.client.state.relay_state import RelayState
+from buzz_core.client.state_sync import StateSync
 from buzz_core.client.storage.cache import Cache
-from buzz_core.client.sync.state_sync import ChannelFollower, StateSync
 from buzz_core.client.transport import failures
 from buzz_core.client.transport.http import HttpClient
 from buzz_core.client.transport.publishing import publish_once
@@ -34,48 +33,19 @@ Guard = Callable[[], Awaitable[object]]
 """Awaited before each attempt. It holds the attempt back by waiting, or ends it by raising."""
 
 
-class _Forwarder:
-    """The follower of a client with no history: it passes live events on as notifications."""
-
-    def __init__(self, state: RelayState, kinds: Collection[int]) -> None:
-        self.live_kinds = kinds
-        self._state = state
-
-    def on_event(self, conversation: Conversation, event: Event) -> None:
-        if event.kind in self.live_kinds:
-            self._state.notify(notifications.EventReceived(conversation.id, event))
-
-    def on_app_data(self, event: Event) -> None:
-        pass
-
-    def on_joined(self, conversation: Conversation) -> None:
-        pass
-
-    async def catch_up(self, conversation: Conversation) -> None:
-        pass
-
-    def mark_stale(self, channel: str) -> None:
-        pass
-
-
 class LiveClient:
     def __init__(
-        self,
-        http: HttpClient,
-        cache: Cache,
-        state: RelayState,
-        follower: ChannelFollower,
-        *,
-        shows_presence: bool = True,
+        self, http: HttpClient, cache: Cache, live_kinds: Collection[int], *, shows_presence: bool
     ) -> None:
+        """A `Subscription` receives the channels' events of `live_kinds`."""
         self.me = http.identity.key
         self.relay = http.relay
         self.identity = http.identity
         self.http = http
         self.queries = Queries(http)
-        self.state = state
-        self.sync = StateSync(state, follower, http, cache, shows_presence)
-        self._follower = follower
+        self.state = RelayState(http.identity)
+        self.sync = StateSync(self.state, http, cache, live_kinds, shows_presence)
+        self.on_joined: Callable[[Conversation], Awaitable[None]] | None = None
 
     @classmethod
     @asynccontextmanager
@@ -87,18 +57,12 @@ class LiveClient:
         *,
         shows_presence: bool = False,
     ) -> AsyncIterator["LiveClient"]:
-        """Connect, and stay connected. Events of `live_kinds` are notified as `EventReceived`."""
-        state = RelayState(identity)
-        follower = _Forwarder(state, live_kinds)
+        """Connect, and stay connected."""
         with closing(Cache(None, identity.key)) as cache:
             async with HttpClient(relay, identity) as http:
-                client = cls(http, cache, state, follower, shows_presence=shows_presence)
+                client = cls(http, cache, live_kinds, shows_presence=shows_presence)
                 async with client.running(None):
                     yield client
-
-    @property
-    def live_kinds(self) -> Collection[int]:
-        return self._follower.live_kinds
 
     @property
     def relay_info(self) -> RelayInfo:
@@ -109,13 +73,8 @@ class LiveClient:
     def relay_key(self) -> str | None:
         return self.sync.info.key
 
-    @property
-    def relay_name(self) -> str | None:
-        """Known once the relay has been reached."""
-        return self.sync.info.name
-
     async def wait_for_first_sync(self) -> None:
-        """Wait until the first attempt to connect and catch up is over, either way."""
+        """Wait until the first attempt to connect and list the channels is over, either way."""
         await self.sync.first_sync_done.wait()
 
     async def publish(self, template: Template) -> Event:
@@ -158,16 +117,11 @@ class LiveClient:
     async def follow(self, conversation: Conversation) -> None:
         """Subscribe to a channel, even an open one that we are not in."""
         conversation.loaded = True
-        await self.sync.follow(conversation)
+        await self.sync.follow(conversation.id)
 
     async def dismiss_draft(self, draft: AgentDraft) -> None:
         """Remove a draft from my inbox, on every machine."""
         self.sync.apply(await self.publish(draft.dismissal()))
-
-    async def refresh(self) -> None:
-        """Fetch the channels again, in case live updates have silently stopped."""
-        await self.sync.read_channels()
-        await self.sync.follow_joined()
 
     async def set_name(self, name: str, about: str | None = None) -> None:
         previous = self.state.people.records.get(self.me)
@@ -214,7 +168,8 @@ class LiveClient:
     async def join(self, conversation: Conversation) -> None:
         if not self.state.is_member(conversation):
             await self._command(conversation.id, members.join(conversation.id))
-            self._follower.on_joined(conversation)
+            if self.on_joined:
+                await self.on_joined(conversation)
 
     async def leave(self, conversation: Conversation) -> None:
         """A direct message cannot be left. It is hidden until there is something new in it."""
@@ -276,5 +231,5 @@ class LiveClient:
         await self.sync.read_channels()
         if channel not in self.state.conversations:
             raise Refused("The relay accepted the change but does not list the channel. Try again.")
-        await self.sync.follow(self.state.conversations[channel])
+        await self.sync.follow(channel)
         return self.state.conversations[channel]

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -15,7 +15,6 @@ from buzz_core.client.state import notifications
 from buzz_core.client.state.conversation import Conversation
 from buzz_core.client.state.entries import Post
 from buzz_core.client.state.inbox import Inbox
-from buzz_core.client.state.relay_state import RelayState
 from buzz_core.client.storage.cache import END_OF_TIME, Cache
 from buzz_core.client.storage.outbox import Outbox, OutboxEntry
 from buzz_core.client.sync.agent_activity import AgentActivityFeed
@@ -44,27 +43,26 @@ from buzz_core.protocol.compose import compose, compose_command
 from buzz_core.protocol.kinds import TIMELINE_KINDS, Kind
 from buzz_core.protocol.people import mentions
 
+_LIVE_KINDS = TIMELINE_KINDS | {Kind.CANVAS, Kind.TYPING}
 _ENTRIES_PER_LOAD = 50
 _HELD_AFTER_LEAVING = 1000
 _ERASE_DELAY_SECONDS = 0.5
 
 
 class Workspace:
-    """It is its client's `ChannelFollower`: channel events come in through `on_event`."""
-
-    live_kinds: Collection[int] = TIMELINE_KINDS | {Kind.CANVAS, Kind.TYPING}
-
     def __init__(self, http: HttpClient, cache: Cache, outbox: Outbox) -> None:
         self.me = http.identity.key
         self.relay = http.relay
         self.identity = http.identity
-        self.state = RelayState(self.identity)
-        self.client = LiveClient(http, cache, self.state, self)
+        self.client = LiveClient(http, cache, _LIVE_KINDS, shows_presence=True)
+        self.client.on_joined = self._on_joined
+        self.state = self.client.state
         self.inbox = Inbox(self.state, cache)
         self.agent_activity = AgentActivityFeed(self.client)
         self._cache = cache
         self._typed_at = 0.0
-        self._history = HistoryLoader(self.state, http, cache)
+        self._history = HistoryLoader(self.client, cache)
+        self._subscription = self._history.subscription
         self._read_marks = ReadMarks(self.state, cache, self.identity, self.client.publish)
         self._outbox_sender = OutboxSender(
             self.state, outbox, http, self._join_before_sending, self._deliver
@@ -98,32 +96,24 @@ class Workspace:
             stack.callback(outbox.close)
             http = await stack.enter_async_context(HttpClient(relay, identity))
             workspace = cls(http, cache, outbox)
+            has_channels = bool(workspace.state.conversations)
             jobs = (
+                workspace._subscription.run(),
                 workspace._outbox_sender.run(),
                 workspace._read_marks.run(),
                 workspace._truncate_logs(),
             )
             await stack.enter_async_context(workspace.client.running(prepare, *jobs))
             stack.push_async_callback(workspace._share_read_marks)
+            if not has_channels:
+                await workspace._subscription.fill_gaps()
             yield workspace
 
-    def on_event(self, conversation: Conversation, event: Event) -> None:
-        if self.state.apply_live(conversation, event):
-            self.client.sync.try_cache_write(
-                partial(self._history.cache_live_event, conversation, event)
-            )
-
-    def on_app_data(self, event: Event) -> None:
-        self._read_marks.merge(event)
-
-    def on_joined(self, conversation: Conversation) -> None:
-        self.mark_read(conversation)  # Messages from before we joined are not unread.
-
-    async def catch_up(self, conversation: Conversation) -> None:
-        await self._history.catch_up(conversation)
-
-    def mark_stale(self, channel: str) -> None:
-        self._history.mark_stale(channel)
+    async def wait_for_first_sync(self) -> None:
+        """Wait until the first attempt to connect and catch up is over, either way."""
+        await self.client.wait_for_first_sync()
+        with suppress(BuzzError):
+            await self._subscription.fill_gaps()
 
     def load_cached(self, conversation: Conversation) -> None:
         """Show at once what the cache has of a channel."""
@@ -147,7 +137,7 @@ class Workspace:
 
     async def load(self, conversation: Conversation) -> None:
         self.load_cached(conversation)
-        await self.client.sync.follow(conversation)
+        await self._subscription.catch_up(conversation.id)
         await self._history.fetch_canvas(conversation)
         if len(conversation.timeline()) < _ENTRIES_PER_LOAD or not conversation.loaded:
             await self.load_older(conversation)
@@ -303,6 +293,11 @@ class Workspace:
             conversation.loaded_from = END_OF_TIME
             conversation.complete = False
         self.client.sync.refill_cache()
+        self._subscription.add_gaps_everywhere()
+
+    async def _on_joined(self, conversation: Conversation) -> None:
+        await self._subscription.catch_up(conversation.id)
+        self.mark_read(conversation)  # Messages from before we joined are not unread.
 
     async def _send_command(
         self, channel: str, agent: str, command: OwnerCommand, thread_root: str | None
@@ -318,7 +313,7 @@ class Workspace:
             await self.client.publish(compose_command(channel, command, [agent]).template())
 
     async def _publish_and_apply(self, conversation: Conversation, template: Template) -> None:
-        self.on_event(conversation, await self.client.publish(template))
+        self._history.on_event(conversation.id, await self.client.publish(template))
 
     async def _join_before_sending(self, entry: OutboxEntry) -> None:
         """Writing in a channel joins it."""
@@ -329,8 +324,7 @@ class Workspace:
 
     async def _deliver(self, entry: OutboxEntry, event: Event) -> None:
         await self.client.sync.send(event)
-        if conversation := self.state.conversations.get(entry.channel):
-            self.on_event(conversation, event)
+        self._history.on_event(entry.channel, event)
 
     async def _share_read_marks(self) -> None:
         with suppress(BuzzError, TimeoutError):

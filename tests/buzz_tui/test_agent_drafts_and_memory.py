@@ -152,7 +152,7 @@ async def test_a_change_waits_for_its_owner_shows_as_a_diff_and_is_settled_once(
         await ada.press("enter")
         await ada.stops_seeing("drafted a change")
     async with in_general() as ada:
-        await ada.workspace.client.wait_for_first_sync()
+        await ada.workspace.wait_for_first_sync()
         assert ada.workspace.state.pending_drafts() == [] and ada.app.context.agents.named("Scout")
 
 

@@ -131,7 +131,7 @@ async def test_a_key_is_backed_up_and_each_key_keeps_its_own_workspace(home, tmp
     assert other.nsec not in (await run("buzz-tui", "--import-key", other.nsec)).complaint
     assert f"You are now {first.npub}" in (await run("buzz-tui", "--import-key", backup)).out
     async with open_context(Options(home=home)) as context:
-        await context.workspace.client.wait_for_first_sync()
+        await context.workspace.wait_for_first_sync()
         general = await context.first_channel()
         await context.workspace.load(general)
         assert general.timeline()[-1].message.text == "under the first key"

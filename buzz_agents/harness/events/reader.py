@@ -36,27 +36,27 @@ class ChannelReader:
     def since(self, channel: str) -> int:
         return max(self.ledger.horizon, self.ledger.channel(channel).read_at - BACKDATING_SECONDS)
 
-    def on_event(self, channel: str, event: Event, *, is_live: bool) -> None:
-        self.receive(channel, event, not is_live and self._predates_start(event))
+    def on_event(self, channel: str, event: Event) -> None:
+        self.receive(channel, event, False)
 
     def on_gap(self, channel: str) -> None:
         self.behind.add(channel)
 
-    async def on_caught_up(self, channel: str, as_of: int) -> None:
-        if channel in self.client.state.conversations:
+    async def on_fetched(self, channel: str, events: list[Event], as_of: int) -> None:
+        for event in events:
+            self.receive(channel, event, self._predates_start(event))
+        if had_gap := channel in self.behind:
             await self._read_old_deletions(channel)
-            await self.lookups.finish()
-            self.ledger.update_channel(channel, read_at=as_of)
-        if not self.subscription.has_gap(channel):
-            self.behind.discard(channel)
-            self.on_up_to_date()
-
-    async def on_polled(self, channel_ids: list[str], as_of: int) -> None:
         await self.lookups.finish()
-        for channel in channel_ids:
-            if as_of - self.ledger.channel(channel).read_at > _SAVE_POSITION_SECONDS:
-                self.ledger.update_channel(channel, read_at=as_of)
-                self.ledger.prune()
+        if had_gap:
+            self.ledger.update_channel(channel, read_at=as_of)
+        elif as_of - self.ledger.channel(channel).read_at > _SAVE_POSITION_SECONDS:
+            self.ledger.update_channel(channel, read_at=as_of)
+            self.ledger.prune()
+
+    def on_caught_up(self, channel: str) -> None:
+        self.behind.discard(channel)
+        self.on_up_to_date()
 
     async def _read_old_deletions(self, channel: str) -> None:
         """A gap is filled only a day back, but an open request may be older, and deleted since."""
@@ -65,7 +65,7 @@ class ChannelReader:
             since = max(oldest, self.ledger.channel(channel).read_at) - BACKDATING_SECONDS
             queries = self.client.queries
             for deletion in await queries.events_since([channel], DELETE_KINDS, since):
-                self.on_event(channel, deletion, is_live=False)
+                self.receive(channel, deletion, self._predates_start(deletion))
 
     def _predates_start(self, event: Event) -> bool:
         """A sender whose clock is ahead must not stop a new launch with an old `!shutdown`."""

@@ -20,10 +20,9 @@ class MessageArrived(Struct, frozen=True):
     message: Message
 
 
-class EventReceived(Struct, frozen=True):
-    """A live event came to a `LiveClient` that keeps no history."""
+class AppDataArrived(Struct, frozen=True):
+    """A private record of my own came, such as the read marks of one of my machines."""
 
-    channel: str
     event: Event
 
 
@@ -35,12 +34,6 @@ class FrameArrived(Struct, frozen=True):
 
 class AgentActivityChanged(Struct, frozen=True):
     agent: str
-
-
-class ChannelFollowed(Struct, frozen=True):
-    """Live delivery for a channel began or resumed. Earlier messages were not announced."""
-
-    channel: str
 
 
 class PeopleChanged(Struct, frozen=True):
@@ -67,10 +60,9 @@ Notification = (
     ChannelsChanged
     | ConversationChanged
     | MessageArrived
-    | EventReceived
+    | AppDataArrived
     | FrameArrived
     | AgentActivityChanged
-    | ChannelFollowed
     | PeopleChanged
     | PresenceChanged
     | ApprovalsChanged

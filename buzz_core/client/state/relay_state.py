@@ -198,6 +198,8 @@ class RelayState:
             self.notify(notifications.DraftsChanged())
         elif event.kind == Kind.APP_DATA and approvals.is_request(event):
             self._apply_approval(event)
+        elif event.kind == Kind.APP_DATA and event.pubkey == self.me:
+            self.notify(notifications.AppDataArrived(event))
         return False
 
     def apply_live(self, conversation: Conversation, event: Event) -> bool:

@@ -1,1 +1,1 @@
-"""Keep the state and the storage in step with the relay."""
+"""The parts of a `Workspace`: history, the outbox's sender, read marks and agents' activity."""

@@ -1,31 +1,75 @@
 """Load a channel's history: from the cache first, and from the relay for what the cache lacks."""
 
 import asyncio
+import logging
 from collections import defaultdict
 from dataclasses import replace
 
-from buzz_core.client.api.queries import Queries
+from buzz_core.client.live_client import LiveClient
 from buzz_core.client.state import notifications
 from buzz_core.client.state.conversation import MAX_UNREAD, Conversation
-from buzz_core.client.state.relay_state import RelayState
 from buzz_core.client.storage.cache import END_OF_TIME, Cache, CachedRange
-from buzz_core.client.transport.http import HttpClient
+from buzz_core.client.subscription import Subscription
 from buzz_core.client.transport.relay_clock import OVERLAP_SECONDS
+from buzz_core.errors import StorageError
 from buzz_core.nostr import Event
 from buzz_core.protocol import tags
 from buzz_core.protocol.chat import canvas
 from buzz_core.protocol.kinds import AMENDING_KINDS, TIMELINE_KINDS, Kind
+
+log = logging.getLogger(__name__)
 
 PAGE = 200
 _HELD_WHILE_CLOSED = 1000
 
 
 class HistoryLoader:
-    def __init__(self, state: RelayState, http: HttpClient, cache: Cache) -> None:
-        self._state = state
-        self._http = http
+    """The `Subscriber` of a workspace. Its position in a channel is the end of the cached range."""
+
+    def __init__(self, client: LiveClient, cache: Cache) -> None:
+        self._client = client
+        self._state = client.state
         self._cache = cache
         self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self.subscription = Subscription(
+            client, self, fetched_kinds=TIMELINE_KINDS, retry_on=(StorageError,)
+        )
+
+    def since(self, channel: str) -> int | None:
+        cached = self._cache.cached_range(channel)
+        return cached.newest_at - OVERLAP_SECONDS if cached else None
+
+    def on_event(self, channel: str, event: Event) -> None:
+        conversation = self._state.conversations.get(channel)
+        if conversation and self._state.apply_live(conversation, event):
+            try:
+                self._cache_live_event(conversation, event)
+            except StorageError as error:  # It is shown even so, and fetched once there is room.
+                log.warning("Could not cache: %s", error)
+                self.subscription.add_gap(channel)
+
+    def on_gap(self, channel: str) -> None:
+        if conversation := self._state.conversations.get(channel):
+            conversation.is_current = False
+
+    async def on_fetched(self, channel: str, events: list[Event], as_of: int) -> None:
+        if (conversation := self._state.conversations.get(channel)) is None:
+            return
+        self._extend(channel, events)
+        for event in events:
+            # A channel that is not open needs only what amends the messages that it holds.
+            if conversation.loaded or event.kind in AMENDING_KINDS:
+                conversation.apply(event)
+        while not self._can_count_unread(channel):
+            await self.fetch_older(conversation)
+        if conversation.loaded:
+            await self.fetch_canvas(conversation)
+
+    def on_caught_up(self, channel: str) -> None:
+        if conversation := self._state.conversations.get(channel):
+            conversation.is_current = self._client.sync.is_following(channel)
+            self.load_cached_unread(conversation)
+            self._state.notify(notifications.ConversationChanged(channel))
 
     def load_cached_unread(self, conversation: Conversation) -> None:
         if cached := self._cache.cached_range(conversation.id):
@@ -65,7 +109,7 @@ class HistoryLoader:
             wanted = tags.channel_filter(conversation.id, TIMELINE_KINDS, PAGE)
             if cached:
                 wanted = replace(wanted, until=cached.oldest_at, before_id=cached.oldest_id)
-            page = await self._http.query(wanted)
+            page = await self._client.http.query(wanted)
             had_range = cached is not None
             cached = self._cache.cached_range(conversation.id)  # Its end may have moved.
             if had_range and not cached:
@@ -79,31 +123,7 @@ class HistoryLoader:
                 conversation.id, page, CachedRange(*oldest, oldest == before, newest)
             )
 
-    async def catch_up(self, conversation: Conversation) -> None:
-        """Fill the gap since the cache was last current. The channel must be followed already."""
-        if cached := self._cache.cached_range(conversation.id):
-            since = cached.newest_at - OVERLAP_SECONDS
-            missed = await Queries(self._http).events_since(
-                [conversation.id], TIMELINE_KINDS, since
-            )
-            self._extend(conversation.id, missed)
-            for event in missed:
-                # A channel that is not open needs only what amends the messages that it holds.
-                if conversation.loaded or event.kind in AMENDING_KINDS:
-                    conversation.apply(event)
-        while not self._can_count_unread(conversation.id):
-            await self.fetch_older(conversation)
-        conversation.is_current = True
-        self.load_cached_unread(conversation)
-        if conversation.loaded:
-            await self.fetch_canvas(conversation)
-        self._state.notify(notifications.ConversationChanged(conversation.id))
-
-    def mark_stale(self, channel: str) -> None:
-        if conversation := self._state.conversations.get(channel):
-            conversation.is_current = False
-
-    def cache_live_event(self, conversation: Conversation, event: Event) -> None:
+    def _cache_live_event(self, conversation: Conversation, event: Event) -> None:
         channel = conversation.id
         if event.kind == Kind.CANVAS:
             self._cache.save_canvas(channel, event)
@@ -116,7 +136,7 @@ class HistoryLoader:
             self.load_cached_unread(conversation)
 
     async def fetch_canvas(self, conversation: Conversation) -> None:
-        for revision in await self._http.query(canvas.newest(conversation.id)):
+        for revision in await self._client.http.query(canvas.newest(conversation.id)):
             self._cache.save_canvas(conversation.id, revision)
             conversation.apply(revision)
         self._state.notify(notifications.ConversationChanged(conversation.id))

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from buzz_core.client.identity import Identity
+from buzz_core.client.state import notifications
 from buzz_core.client.state.relay_state import RelayState
 from buzz_core.client.storage.cache import Cache
 from buzz_core.errors import BuzzError, StorageError
@@ -36,6 +37,7 @@ class ReadMarks:
         self._changed = asyncio.Event()
         for channel, mark in cache.read_marks().items():
             state.set_read_mark(channel, mark)
+        state.listen(self._on_notification)
 
     def advance(self, channel: str, mark: Order) -> None:
         if self._state.set_read_mark(channel, mark):
@@ -43,7 +45,11 @@ class ReadMarks:
                 self._cache.save_read_mark(channel, mark)
             self._changed.set()
 
-    def merge(self, record: Event) -> None:
+    def _on_notification(self, notification: notifications.Notification) -> None:
+        if isinstance(notification, notifications.AppDataArrived):
+            self._merge(notification.event)
+
+    def _merge(self, record: Event) -> None:
         """Merge a record from any installation of mine."""
         marks = read_state.parse(record, self._keys)
         is_ours = bool(marks) and read_state.is_from(record, self._cache.install)

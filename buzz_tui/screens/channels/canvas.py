@@ -10,7 +10,7 @@ from textual.content import Content
 from textual.widgets import OptionList, Static
 
 from buzz_core import patch
-from buzz_core.client.api import canvases
+from buzz_core.client import canvases
 from buzz_core.client.state import notifications
 from buzz_core.client.state.conversation import Conversation
 from buzz_core.client.workspace import Workspace

@@ -70,7 +70,7 @@ async def test_what_was_stored_under_my_relays_url_is_found(home, tmp_path, open
     async with open_context(Options(home=home)) as context:
         assert context.agents.to_resume() == [agent] == [AgentConfig.load(record)]
         assert context.window_state.other_relays() == []
-        await context.workspace.client.wait_for_first_sync()
+        await context.workspace.wait_for_first_sync()
         await context.workspace.load(general := await context.first_channel())
         await until(
             lambda: "unsent" in texts_in(general) and not context.workspace.state.outbox_entries
@@ -96,7 +96,7 @@ async def test_a_guest_from_before_tls_keeps_everything_with_the_new_link(homes,
 
     async with open_context(Options(home=ada, name="Ada")) as host:
         async with open_context(Options(home=bo, relay=old_url)) as guest:
-            await guest.workspace.client.wait_for_first_sync()
+            await guest.workspace.wait_for_first_sync()
             assert "new invite link" in guest.workspace.state.offline_reason
             guest.workspace.post(
                 guest.workspace.state.conversations[general.id], "written meanwhile"
@@ -108,7 +108,7 @@ async def test_a_guest_from_before_tls_keeps_everything_with_the_new_link(homes,
                 general.id,
                 [],
             )
-            await guest.workspace.client.wait_for_first_sync()
+            await guest.workspace.wait_for_first_sync()
             await guest.workspace.load(general := await guest.first_channel())
             await until(lambda: not guest.workspace.state.outbox_entries)
             assert texts_in(general).count("written meanwhile") == 1

@@ -100,7 +100,7 @@ async def test_a_damaged_cache_rebuilds_itself(relay, room, home, damage):
 
     async def read_everything():
         async with Workspace.open(relay.address, ADA, folder=folder) as ada:
-            await ada.client.wait_for_first_sync()
+            await ada.wait_for_first_sync()
             await ada.load(here := ada.state.conversations[room])
             while not here.complete:
                 await ada.load_older(here)

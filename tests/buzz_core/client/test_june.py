@@ -2,7 +2,8 @@
 
 import pytest
 
-from buzz_core.client.api import canvases, transfers
+from buzz_core.client import canvases
+from buzz_core.client.api import transfers
 from buzz_core.client.api.search import MessageSearch
 from buzz_core.client.workspace import Workspace
 from buzz_core.errors import Unsupported

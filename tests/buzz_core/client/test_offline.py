@@ -12,7 +12,7 @@ from buzz_core.client.storage.cache import Cache, CachedRange
 from buzz_core.client.storage.outbox import Outbox, OutboxEntry
 from buzz_core.client.transport import connection
 from buzz_core.client.workspace import Workspace
-from buzz_core.errors import Conflict, Refused
+from buzz_core.errors import Conflict, Refused, StorageError
 from buzz_core.protocol import tags
 from buzz_core.protocol.agents.jobs import Job, JobRequest
 from buzz_core.protocol.agents.usage import Spend
@@ -158,6 +158,49 @@ async def test_a_long_absence_leaves_no_gap(scene):
         assert scene.shown(ada) == expected
 
 
+async def test_a_slow_senders_message_is_fetched_after_a_reconnect_and_a_restart(scene):
+    async def bo_says(text, seconds_off):
+        post = messages.post(scene.room, text)
+        await scene.bo.publish(dated(post, int(time.time()) + seconds_off))
+
+    async with scene.ada() as ada:
+        await ada.load(room := ada.state.conversations[scene.room])
+        await bo_says("fast", 800)
+        await until(lambda: scene.shown(ada) == ["fast"])
+        scene.proxy.drop(stay_down=True)
+        await until(lambda: not room.is_current)
+        await bo_says("slow", -800)
+        scene.proxy.is_down = False
+        await until(lambda: room.is_current)
+        assert scene.shown(ada) == ["slow", "fast"]
+    await bo_says("slower", -850)
+    async with scene.ada() as ada:
+        await ada.wait_for_first_sync()
+        ada.load_cached(ada.state.conversations[scene.room])
+        assert scene.shown(ada) == ["slower", "slow", "fast"]
+
+
+async def test_what_a_full_disk_kept_from_the_cache_is_fetched_once_there_is_room(
+    scene, monkeypatch
+):
+    def fail(*_):
+        raise StorageError("The disk is full.")
+
+    async with scene.ada() as ada:
+        await ada.load(room := ada.state.conversations[scene.room])
+        with monkeypatch.context() as full_disk:
+            full_disk.setattr(Cache, "save_events", fail)
+            for text in ("one", "two"):
+                await scene.bo_says(text)
+                await until(lambda text=text: text in scene.shown(ada))
+            assert not room.is_current
+        await until(lambda: room.is_current)
+    scene.proxy.drop(stay_down=True)
+    async with scene.ada() as ada:
+        ada.load_cached(ada.state.conversations[scene.room])
+        assert scene.shown(ada) == ["one", "two"]
+
+
 async def test_unread_counts_survive_a_restart_and_reach_another_machine(scene):
     def unread(workspace):
         return [message.text for message in workspace.state.conversations[scene.room].unread()]
@@ -208,7 +251,7 @@ async def test_another_relay_at_the_same_address_does_not_inherit_the_cache(tmp_
         running_relay(tmp_path / "new", port=relay.address.port),
         Workspace.open(relay.address, ADA, folder=tmp_path / "cache") as ada,
     ):
-        await ada.client.wait_for_first_sync()
+        await ada.wait_for_first_sync()
         assert (ada.state.conversations, ada.state.offline_reason) == ({}, None)
 
 

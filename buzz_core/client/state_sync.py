@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import logging
-import math
 import random
 import time
 from collections.abc import Awaitable, Callable, Collection, Iterator
@@ -12,8 +11,6 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Protocol
 
-from buzz_core.client.state import notifications
-from buzz_core.client.state.conversation import Conversation
 from buzz_core.client.state.relay_state import RelayState
 from buzz_core.client.storage.cache import Cache
 from buzz_core.client.transport import failures
@@ -46,31 +43,27 @@ _FRAME_OVERHEAD_BYTES = len('["EVENT",]')
 _APPROVAL_HISTORY_SECONDS = 3600
 
 
-class ChannelFollower(Protocol):
-    """Receives the events of the channels that a `StateSync` follows."""
+class ChannelListener(Protocol):
+    """Hears of the channels that a `StateSync` follows. `Subscription` is the one there is."""
 
-    live_kinds: Collection[int]
+    def on_live_event(self, channel: str, event: Event) -> None: ...
 
-    def on_event(self, conversation: Conversation, event: Event) -> None: ...
-    def on_app_data(self, event: Event) -> None: ...
-    def on_joined(self, conversation: Conversation) -> None: ...
-
-    async def catch_up(self, conversation: Conversation) -> None:
-        """Fetch what was missed. Live delivery has already begun."""
-
-    def mark_stale(self, channel: str) -> None:
-        """There may be a gap in the channel from now on."""
+    def add_gap(self, channel: str) -> None:
+        """Live delivery is about to begin or resume, and will not bring earlier events."""
 
 
 class StateSync:
     def __init__(
         self,
         state: RelayState,
-        follower: ChannelFollower,
         http: HttpClient,
         cache: Cache,
+        live_kinds: Collection[int],
         shows_presence: bool,
     ) -> None:
+        self.live_kinds = live_kinds
+        self.shows_presence = shows_presence
+        self.listeners: list[ChannelListener] = []
         self.info = RelayInfo()
         self.first_error: BuzzError | None = None
         self.first_sync_done = asyncio.Event()
@@ -78,8 +71,6 @@ class StateSync:
         self._state = state
         self._http = http
         self._cache = cache
-        self._follower = follower
-        self.shows_presence = shows_presence
         self._connection: Connection | None = None
         self._tried = asyncio.Event()
         self._following: dict[str, asyncio.Task[None]] = {}
@@ -125,16 +116,14 @@ class StateSync:
         changed = [event for event in events if self._state.apply(event)]
         uncached = events if self._is_refilling else changed
         if records := [event for event in uncached if event.kind in _CACHED_RECORDS]:
-            self.try_cache_write(partial(self._cache.save_records, records))
-        for event in events:
-            if event.kind == Kind.APP_DATA:
-                self._follower.on_app_data(event)
+            try:
+                self._cache.save_records(records)
+            except StorageError as error:  # What has arrived is shown even if the disk is full.
+                log.warning("Could not cache: %s", error)
 
     def refill_cache(self) -> None:
-        """Fetch everything again for a cache that has been emptied."""
+        """Fetch the people and channels again, for a cache that has been emptied."""
         self._is_refilling = True
-        for channel in self._following:
-            self._follower.mark_stale(channel)
         self._in_background(self._refill)
 
     async def _refill(self) -> None:
@@ -143,18 +132,21 @@ class StateSync:
         await self._read_directory()
         await self.read_channels()
         self._is_refilling = False
-        for channel in list(self._following):
-            if conversation := self._state.conversations.get(channel):
-                await self._follower.catch_up(conversation)
 
-    def _apply_live(self, conversation: Conversation, event: Event) -> None:
+    def _apply_live(self, channel: str, event: Event) -> None:
         if event.kind in _CHANNEL_RECORDS:
             self.apply(event)
-        else:
-            self._follower.on_event(conversation, event)
-            line = SystemLine.parse(event) if event.kind == Kind.SYSTEM else None
-            if line and line.report.type is SystemEventType.CHANNEL_DELETED:
-                self._refresh_soon()
+        elif event.kind in self.live_kinds:
+            for listener in self.listeners:
+                listener.on_live_event(channel, event)
+        line = SystemLine.parse(event) if event.kind == Kind.SYSTEM else None
+        if line and line.report.type is SystemEventType.CHANNEL_DELETED:
+            self._refresh_soon()
+
+    async def refresh(self) -> None:
+        """Fetch the channels again, and follow any new ones."""
+        await self.read_channels()
+        await self._follow_joined()
 
     async def read_channels(self) -> None:
         async with self._channels_lock:
@@ -166,13 +158,18 @@ class StateSync:
                 self._cache.forget(gone)
                 self._stop_following(gone)
 
-    async def follow(self, conversation: Conversation) -> None:
-        """Return once the channel is live and caught up."""
+    def is_following(self, channel: str) -> bool:
+        return channel in self._following
+
+    async def follow(self, channel: str) -> None:
+        """Return once the channel's events are delivered live."""
         connection = await self.connection()
-        task = self._following.get(conversation.id)
+        task = self._following.get(channel)
         if task is None or (task.done() and (task.cancelled() or task.exception())):
-            task = asyncio.create_task(self._start_following(connection, conversation))
-            self._following[conversation.id] = task
+            task = asyncio.create_task(self._start_following(connection, channel))
+            self._following[channel] = task
+            for listener in self.listeners:  # First, so that no live event passes for complete.
+                listener.add_gap(channel)
         await asyncio.wait([task])
         if task.cancelled():
             raise Unreachable("The connection was lost. Try again once it is back.")
@@ -194,13 +191,13 @@ class StateSync:
                 self._tried.set()
                 self._state.set_offline(None)
                 await self._exchange_presence(connection)
-                await self.follow_joined()
+                await self._follow_joined()
                 self.first_sync_done.set()
                 while not await connection.wait_closed(presence.HEARTBEAT_SECONDS):
                     await self._exchange_presence(connection)
                     if not self.info.supports(LIVE_DIRECTORY):
                         await self.read_channels()
-                    await self.follow_joined()
+                    await self._follow_joined()
             finally:
                 self._connection = None
                 for task in (*self._refreshes, *self._following.values()):
@@ -247,37 +244,32 @@ class StateSync:
         changed_meanwhile = self._state.people.statuses.items() - before.items()
         self._state.set_statuses(snapshot | dict(changed_meanwhile))
 
-    async def follow_joined(self) -> None:
+    async def _follow_joined(self) -> None:
         """Follow the channels that we are in or have open, the open ones first."""
         for conversation in sorted(self._state.conversations.values(), key=lambda c: not c.loaded):
             is_listed = conversation.id in self._state.conversations
             if is_listed and (conversation.loaded or self._state.is_member(conversation)):
-                await self.follow(conversation)
+                await self.follow(conversation.id)
 
-    async def _start_following(self, connection: Connection, conversation: Conversation) -> None:
-        kinds = {*self._follower.live_kinds, *_CHANNEL_RECORDS, Kind.SYSTEM}
+    async def _start_following(self, connection: Connection, channel: str) -> None:
+        kinds = {*self.live_kinds, *_CHANNEL_RECORDS, Kind.SYSTEM}
         await connection.subscribe(
-            [tags.channel_filter(conversation.id, kinds, limit=0)],
-            partial(self._apply_live, conversation),
-            partial(self._was_unsubscribed, conversation.id),
+            [tags.channel_filter(channel, kinds, limit=0)],
+            partial(self._apply_live, channel),
+            partial(self._on_unsubscribed, channel),
         )
-        await failures.retry_while_busy(partial(self._follower.catch_up, conversation), math.inf)
-        self._state.notify(notifications.ChannelFollowed(conversation.id))
 
     def _stop_following(self, channel: str) -> None:
         self._following.pop(channel, None)
-        self._follower.mark_stale(channel)
+        if conversation := self._state.conversations.get(channel):
+            conversation.is_current = False
 
-    def _was_unsubscribed(self, channel: str) -> None:
+    def _on_unsubscribed(self, channel: str) -> None:
         self._stop_following(channel)
         self._refresh_soon()
 
     def _refresh_soon(self) -> None:
-        self._in_background(self._refresh)
-
-    async def _refresh(self) -> None:
-        await self.read_channels()
-        await self.follow_joined()
+        self._in_background(self.refresh)
 
     def _in_background(self, fetch: Callable[[], Awaitable[None]]) -> None:
         """A failure is only logged, since the next connection fetches everything again."""
@@ -291,15 +283,6 @@ class StateSync:
         task = asyncio.create_task(refresh())
         self._refreshes.add(task)
         task.add_done_callback(self._refreshes.discard)
-
-    def try_cache_write(self, write: Callable[[], None]) -> None:
-        """What has arrived is shown even if the disk is full; the cache just falls behind."""
-        try:
-            write()
-        except StorageError as error:
-            log.warning("Could not cache: %s", error)
-            for channel in self._following:
-                self._follower.mark_stale(channel)
 
 
 def _delays() -> Iterator[float]:
