@@ -19,7 +19,7 @@ from buzz_core.errors import BuzzError, InvalidInput
 from buzz_core.local.files import write_private
 from buzz_core.personas import consent, records, role_prompt
 from buzz_core.personas.formats import pack
-from buzz_core.personas.model import ROUTER, Bundle, Persona, slug
+from buzz_core.personas.model import ROUTER, Bundle, Persona, agent_slug, slug
 from buzz_core.personas.parsing import file_tree
 from buzz_core.personas.routing.team import RoutingTeam
 from buzz_core.personas.skills import skill_copies
@@ -52,14 +52,14 @@ def find_agent(
 
     Two packs may share an id, so the name must match too, unless the persona is `project`'s spec.
     """
-    same_id = [x for x in host.all() if x.persona == records.slug_of(persona)]
+    same_id = [x for x in host.all() if x.persona == agent_slug(persona.id)]
     named = (x for x in same_id if x.name.casefold() == persona.name.casefold())
     renamed = (x for x in same_id if persona.role and Path(x.folder) == project)
     return next(named, None) or next(renamed, None)
 
 
 def job_of(persona: Persona, bundle: Bundle) -> str:
-    return role_prompt.prompt_for(persona, bundle, role_prompt.CHANNEL) or persona.description
+    return role_prompt.prompt_for(persona, bundle) or persona.description
 
 
 async def import_persona(
@@ -78,7 +78,7 @@ async def import_persona(
         "model": choices.model,
         "gate": choices.gate,
         "about": persona.description,
-        "persona": records.slug_of(persona),
+        "persona": agent_slug(persona.id),
         "trusted": consent.digest_of(stored.personas[0], stored),
     }
     if known := choices.replaces or find_agent(host, persona):

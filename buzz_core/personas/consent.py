@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import msgspec
 
 from buzz_core.errors import InvalidInput
-from buzz_core.personas.model import Bundle, McpServerSpec, Persona
+from buzz_core.personas.model import Bundle, McpServerSpec, Persona, skill_of
 from buzz_core.personas.skills.powers import powers_of
 from buzz_core.text import printable, size_label
 from buzz_core.visible import WRAPPED, folded, visible
@@ -19,7 +19,7 @@ _ROW_CELLS = 74
 
 def servers_of(persona: Persona) -> list[McpServerSpec]:
     """Return the MCP servers that are commands, since a runtime can be given no others."""
-    named = {server.id: server for server in (*persona.mcp_servers, *persona.claude_mcp_servers)}
+    named = {server.id: server for server in persona.all_servers}
     return [named[id_] for id_ in sorted(named) if named[id_].command]
 
 
@@ -107,11 +107,8 @@ def _is_text(data: bytes) -> bool:
 def scripts_of(persona: Persona, bundle: Bundle) -> dict[str, bytes]:
     """Return every file that its hooks come with."""
     scripts = set(persona.hooks.values())
-    return {
-        x: data
-        for x, data in sorted(bundle.files.items())
-        if scripts and (x in scripts or not x.startswith("skills/"))
-    }
+    files = sorted(bundle.files.items()) if scripts else []
+    return {path: data for path, data in files if path in scripts or not skill_of(path)}
 
 
 def digest_of(persona: Persona, bundle: Bundle) -> str:

@@ -23,12 +23,21 @@ from buzz_core.personas.formats import (
     snapshot,
     spec,
 )
-from buzz_core.personas.model import BLANK, Bundle, Capability, McpServerSpec, Persona, slug
+from buzz_core.personas.model import (
+    BLANK,
+    Bundle,
+    Capability,
+    McpServerSpec,
+    Persona,
+    agent_slug,
+    slug,
+)
 from buzz_core.personas.parsing import file_tree, values
 from buzz_core.protocol.agents.memory import CORE
 from buzz_core.text import one_line
 
 MEMORY_LEVELS = ("none", "core", "everything")
+_NO_PLACE = "has no place there"
 _ANTHROPIC = "anthropic"
 
 
@@ -39,7 +48,7 @@ def _as_spec(form: str, persona: Persona, _: Bundle) -> bytes:
         persona,
         claude_effort=effort if effort in values.EFFORTS else "",
         claude_permission_mode=mode if mode in values.PERMISSION_MODES else "",
-        mcp_servers=[x for x in persona.mcp_servers if x.command or x.url],
+        mcp_servers=[x for x in persona.mcp_servers if x.is_defined],
     )
     return spec.write(fitting, form)
 
@@ -109,12 +118,10 @@ def convert(bundle: Bundle, format_: str, memory: str = "none") -> Converted:
     if format_ in _SINGLE_AGENT_FORMATS:
         suffix, write = _SINGLE_AGENT_FORMATS[format_]
         personas = [replace(each, prompt=bundle.whole_prompt(each)) for each in personas]
-        written = {f"{slug(x.id) or 'agent'}{suffix}": write(x, bundle) for x in personas}
+        written = {f"{agent_slug(x.id)}{suffix}": write(x, bundle) for x in personas}
         folder = Path(".claude" if format_ == "claude" else "")
-        back = Bundle(
-            personas=[files.parse(written[x], folder / x).personas[0] for x in written],
-            instructions=bundle.instructions,
-        )
+        read_back = [files.parse(data, folder / name).personas[0] for name, data in written.items()]
+        back = Bundle(personas=read_back, instructions=bundle.instructions)
     else:
         written, back = _write_team(bundle, format_)
     _refuse_secrets(back)
@@ -141,29 +148,23 @@ def _write_team(bundle: Bundle, format_: str) -> tuple[dict[str, bytes], Bundle]
         return {name: data}, snapshot.read(data, name)
     written = pack.write(bundle)
     back = pack.read(file_tree.MemoryTree(written))
-    if format_ == "pack":
-        return written, back
-    return {name: file_tree.zipped(written)}, back
+    return (written if format_ == "pack" else {name: file_tree.zipped(written)}), back
 
 
 def _for_export(persona: Persona, level: str, losses: list[Loss]) -> Persona:
     def masked(server: McpServerSpec) -> McpServerSpec:
         server, names = secrets.masked(server)
-        losses.extend(
-            Loss(persona.id, f"{server.id}.{x}", f"looks secret, so it became ${{{x}}}")
-            for x in names
-        )
+        for name in names:
+            why = f"looks secret, so it became ${{{name}}}"
+            losses.append(Loss(persona.id, f"{server.id}.{name}", why))
         return server
 
     wanted = {"none": (), "core": (CORE,), "everything": persona.memory}[level]
     kept = {slug_: text for slug_, text in persona.memory.items() if slug_ in wanted}
     if kept != persona.memory:
         losses.append(Loss(persona.id, "memory", "is exported only by choice"))
-    servers = {
-        name: list(map(masked, getattr(persona, name)))
-        for name in ("mcp_servers", "claude_mcp_servers")
-    }
-    return replace(persona, memory=kept, **servers)
+    shared, own = [*map(masked, persona.mcp_servers)], [*map(masked, persona.claude_mcp_servers)]
+    return replace(persona, memory=kept, mcp_servers=shared, claude_mcp_servers=own)
 
 
 def _translated(persona: Persona, format_: str) -> Persona:
@@ -177,8 +178,8 @@ def _translated(persona: Persona, format_: str) -> Persona:
             scoped = persona.claude_mcp_servers
             return replace(
                 persona,
-                mcp_servers=[*persona.mcp_servers, *(x for x in scoped if x.command or x.url)],
-                claude_mcp_servers=[x for x in scoped if not (x.command or x.url)],
+                mcp_servers=[*persona.mcp_servers, *(x for x in scoped if x.is_defined)],
+                claude_mcp_servers=[x for x in scoped if not x.is_defined],
             )
     elif persona.claude_model.startswith("claude-") and not (persona.model or persona.provider):
         model = persona.claude_model
@@ -188,7 +189,7 @@ def _translated(persona: Persona, format_: str) -> Persona:
 
 def _with_unique_ids(personas: list[Persona], losses: list[Loss]) -> Iterator[Persona]:
     """A team's members may share a name, which their files cannot."""
-    wanted = [slug(each.id) or "agent" for each in personas]
+    wanted = [agent_slug(each.id) for each in personas]
     taken, used = set(wanted), set()
     for name, persona in zip(wanted, personas, strict=True):
         if name in used:
@@ -204,71 +205,50 @@ def _with_unique_ids(personas: list[Persona], losses: list[Loss]) -> Iterator[Pe
 def _bundle_losses(before: Bundle, after: Bundle) -> Iterator[Loss]:
     for name in ("name", "id", "version", "description", "instructions"):
         if getattr(before, name) not in ("", getattr(after, name)):
-            yield Loss("", f"The team's {name}", "has no place there")
+            yield Loss("", f"The team's {name}", _NO_PLACE)
     lost_paths = (x for x in before.files if x not in after.files and x != "hooks/hooks.json")
     for folder in dict.fromkeys("/".join(path.split("/")[:2]) for path in lost_paths):
         yield Loss("", folder, "is a file that only a pack can hold")
     for key in _lost_keys(before.extras, after.extras):
-        yield Loss("", key, "has no place there")
+        yield Loss("", key, _NO_PLACE)
 
 
 def _persona_losses(before: Persona, after: Persona, bundle: Bundle) -> Iterator[Loss]:
-    is_compiled = bool(before.role and not after.role)
     for name, value in before.changed_fields().items():
         if name == "extras":
             for key in _lost_keys(value, after.extras):
-                yield Loss(before.id, key, "has no place there")
+                yield Loss(before.id, key, _NO_PLACE)
         elif name == "prompt" and value in after.prompt:
             continue
         elif lost := _missing(name, value, after):
-            is_in_prompt = (
-                is_compiled and name in role_prompt.FIELDS and _is_in_prompt(name, before, bundle)
-            )
-            yield Loss(
-                before.id,
-                lost,
-                "is kept only as words in the prompt"
-                if is_in_prompt
-                else _loss_reason(name, after),
-            )
+            yield Loss(before.id, lost, _loss_reason(name, before, after, bundle))
 
 
-def _is_in_prompt(name: str, persona: Persona, bundle: Bundle) -> bool:
-    without = replace(persona, **{name: getattr(BLANK, name)})
-    return role_prompt.prompt_for(without, bundle, role_prompt.CHANNEL) != role_prompt.prompt_for(
-        persona, bundle, role_prompt.CHANNEL
-    )
-
-
-def _loss_reason(name: str, after: Persona) -> str:
-    value = getattr(after, name)
-    is_changed = isinstance(value, str) and value != getattr(BLANK, name)
-    return f"became “{one_line(value, 60)}”" if is_changed else "has no place there"
+def _loss_reason(name: str, before: Persona, after: Persona, bundle: Bundle) -> str:
+    default, value = getattr(BLANK, name), getattr(after, name)
+    if before.role and not after.role and name in role_prompt.FIELDS:
+        without = replace(before, **{name: default})
+        if role_prompt.prompt_for(without, bundle) != role_prompt.prompt_for(before, bundle):
+            return "is kept only as words in the prompt"
+    is_changed = isinstance(value, str) and value != default
+    return f"became “{one_line(value, 60)}”" if is_changed else _NO_PLACE
 
 
 def _missing(name: str, value: Any, after: Persona) -> str:
     """Return the field, with the items of it that are gone if only some are, or else nothing."""
     kept = getattr(after, name)
     if name.endswith("mcp_servers"):
-        kept = [_comparable(x) for x in (*after.mcp_servers, *after.claude_mcp_servers)]
+        kept = [_comparable(x) for x in after.all_servers]
         gone = [server.id for server in value if _comparable(server) not in kept]
     elif name == "tools":
-        gone = [
-            x.name
-            for x in value
-            if tools.same_as(x.name) not in (tools.same_as(y.name) for y in kept)
-        ]
-        gone += [
-            f"when to use {x.name}"
-            for x in value
-            if x.when and x.when not in after.prompt and x not in kept
-        ]
+        names = {tools.same_as(x.name) for x in kept}
+        gone = [x.name for x in value if tools.same_as(x.name) not in names]
+        changed = (x for x in value if x not in kept)
+        gone += [f"when to use {x.name}" for x in changed if x.when not in after.prompt]
     elif name == "skills":
-        gone = [
-            x.name
-            for x in value
-            if x not in kept and not (Capability(x.name) in kept and x.when in after.prompt)
-        ]
+        in_prompt = (x for x in value if Capability(x.name) in kept and x.when in after.prompt)
+        kept = [*kept, *in_prompt]
+        gone = [x.name for x in value if x not in kept]
     else:
         is_same = value == kept or (name == "description" and value.split() == kept.split())
         return "" if is_same else name

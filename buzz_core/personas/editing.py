@@ -14,8 +14,8 @@ from buzz_core.personas.convert import Converted, Loss, convert
 from buzz_core.personas.formats import spec
 from buzz_core.personas.model import BLANK, Bundle, Persona, slug
 from buzz_core.personas.parsing import field_reader, file_tree, values, yaml_editor
-from buzz_core.personas.parsing.field_reader import FieldReader, InvalidValue, keys_along, pop_along
-from buzz_core.personas.parsing.problems import FileProblem
+from buzz_core.personas.parsing.field_reader import FieldReader, keys_along, pop_along
+from buzz_core.personas.parsing.problems import FileProblem, InvalidValue
 from buzz_core.personas.project.cycles import DelegationGraph, Handoffs
 from buzz_core.personas.project.loader import Project
 from buzz_core.personas.project.teams import Team
@@ -25,14 +25,13 @@ _BY_HAND = "It cannot be changed from here with its comments kept. Edit it by ha
 
 
 def create_spec(project: Project, persona: Persona) -> str:
-    return _create(
-        project, f"agents/{persona.id}.yml", spec.write(persona), persona.id in project.specs
-    )
+    name = f"agents/{persona.id}.yml"
+    return _create(project, name, spec.write(persona), persona.id in project.specs)
 
 
 def change_spec(path: Path, before: Persona, after: Persona) -> None:
     """Only what differs is written, so a hand edit made meanwhile to another key survives."""
-    file_tree.save(path, changed_spec(field_reader.bytes_of(path), path, before, after))
+    file_tree.save(path, changed_spec(file_tree.read_bytes(path), path, before, after))
 
 
 def changed_spec(old: bytes, file: object, before: Persona, after: Persona) -> bytes:
@@ -58,19 +57,15 @@ def save_team(
         raise InvalidInput("Give the team a name that has a letter from a to z, or a digit.")
     fields: dict[str, Any] = {"name": name.strip(), "description": about.strip()}
     if team is None:
-        data = {"id": slug(name), **fields, "agents": {"enable": members}}
+        id_ = slug(name)
+        data = {"id": id_, **fields, "agents": {"enable": members}}
         # A project's only team is in use, and a new one is not to be.
         if project.state.team is None:
             project.choose_team(project.team.id if project.team else "")
             project.save_state()
-        _create(
-            project,
-            f"teams/{slug(name)}.yml",
-            yaml_text.dump(data).encode(),
-            slug(name) in project.teams,
-        )
-        return slug(name)
-    old = field_reader.bytes_of(project.root / team.file)
+        _create(project, f"teams/{id_}.yml", yaml_text.dump(data).encode(), id_ in project.teams)
+        return id_
+    old = file_tree.read_bytes(project.root / team.file)
     data = _editable(old, team.file)
     for key, value in fields.items():
         if value != getattr(team, key):
@@ -128,7 +123,7 @@ def _create(project: Project, name: str, data: bytes, is_taken: bool) -> str:
 
 
 def _editable(old: bytes, file: object) -> dict[str, Any]:
-    data = field_reader.load_yaml(field_reader.decoded(old, file), file)
+    data = field_reader.load_yaml(file_tree.decode(old, file), file)
     if not isinstance(data, dict):
         raise FileProblem(file, _BY_HAND)
     return dict(yaml_editor.editable(data))
@@ -136,7 +131,7 @@ def _editable(old: bytes, file: object) -> dict[str, Any]:
 
 def _rewritten(old: bytes, file: object, data: dict[str, Any]) -> bytes:
     """The file keeps its line endings, and its byte order mark."""
-    text = yaml_editor.edited(field_reader.decoded(old, file), data)
+    text = yaml_editor.edited(file_tree.decode(old, file), data)
     if text is None:
         raise FileProblem(file, _BY_HAND)
     if b"\r\n" in old:
@@ -145,14 +140,7 @@ def _rewritten(old: bytes, file: object, data: dict[str, Any]) -> bytes:
 
 
 def _set(data: Any, path: str, value: object, read: values.Converter = values.texts) -> None:
-    """Keys keep the spelling that they have in the file."""
-    *parents, last = path.split(".")
-    for wanted in parents:
-        key = (keys_along(data, wanted) or [wanted])[0]
-        if not isinstance(data.get(key), dict):
-            data[key] = {}
-        data = data[key]
-    key = (keys_along(data, last) or [last])[0]
+    data, key = field_reader.place_for(data, path)
     if isinstance(value, list) and isinstance(data.get(key), list):
         value = _with_old_items(data[key], value, read)
     data[key] = value

@@ -17,13 +17,14 @@ from buzz_core.personas.formats import (
     snapshot,
     spec,
 )
-from buzz_core.personas.model import Bundle, Persona
-from buzz_core.personas.parsing import field_reader
+from buzz_core.personas.model import Bundle
+from buzz_core.personas.parsing import file_tree
 from buzz_core.personas.parsing.field_reader import FieldReader
 from buzz_core.personas.parsing.problems import FileProblem
 from buzz_core.personas.project import loader
 from buzz_core.personas.project.cycles import DelegationGraph, Handoffs
 
+_READERS = {"codex": codex, "persona": persona_file, "copilot": copilot, "claude": claude}
 _KNOWN = "a pack, a .persona.md, a snapshot, a spec, or a Claude Code, Copilot or Codex agent"
 
 
@@ -32,12 +33,12 @@ def read(path: Path, keys: Keys | None = None) -> Bundle:
     try:
         is_folder = path.is_dir()
     except OSError as error:
-        raise FileProblem(path, f"It cannot be read: {error.strerror}. Check the path.") from None
+        raise FileProblem.unreadable(path, error) from None
     if path.name == "plugin.json" and path.parent.name == ".plugin":
         return pack.read(pack.open_(path.parent.parent))
     if is_folder and not (path / pack.MANIFEST).exists() and loader.has_specs(path):
         return loader.load(path).team_bundle()
-    data = b"" if is_folder else field_reader.bytes_of(path, snapshot.MAX_BYTES * 2)
+    data = b"" if is_folder else file_tree.read_bytes(path, snapshot.MAX_BYTES * 2)
     if is_folder or data.startswith(b"PK\x03\x04"):
         return pack.read(pack.open_(path))
     bundle = parse(data, path, keys)
@@ -64,29 +65,22 @@ def parse(data: bytes, path: Path, keys: Keys | None = None) -> Bundle:
     if data.startswith(png.MAGIC) or (suffix in (".json", ".png") and not _is_json_spec(data)):
         return snapshot.read(data, path, keys)
     if suffix in (".yml", ".yaml", ".json"):
-        keys_ = _spec_keys(data, path)
-        return _single(spec.form_of(keys_), spec.read(keys_))
+        reader = _spec_keys(data, path)
+        return Bundle(format=spec.form_of(reader), personas=[spec.read(reader)])
     text = _text_of(data, path)
-    if suffix == ".toml":
-        return _single("codex", codex.read(text, path))
-    if suffix != ".md":
+    if suffix not in (".toml", ".md"):
         raise FileProblem(path, f"Its format cannot be told from its name. Give {_KNOWN}.")
-    format_ = _markdown_format(text, path)
-    readers = {"persona": persona_file.read, "copilot": copilot.read, "claude": claude.read}
-    return _single(format_, readers[format_](text, path))
+    format_ = "codex" if suffix == ".toml" else _markdown_format(text, path)
+    return Bundle(format=format_, personas=[_READERS[format_].read(text, path)])
 
 
 def _text_of(data: bytes, path: Path) -> str:
-    return field_reader.decoded(field_reader.within(data, field_reader.MAX_BYTES, path), path)
+    return file_tree.decode(file_tree.check_size(data, file_tree.MAX_TEXT_BYTES, path), path)
 
 
 def _spec_keys(data: bytes, path: Path) -> FieldReader:
     read_keys = FieldReader.of_json if path.suffix.lower() == ".json" else FieldReader.of_yaml
     return read_keys(_text_of(data, path), path)
-
-
-def _single(format_: str, persona: Persona) -> Bundle:
-    return Bundle(format=format_, personas=[persona])
 
 
 def _is_json_spec(data: bytes) -> bool:
@@ -101,7 +95,7 @@ def _markdown_format(text: str, path: Path) -> str:
         return "claude"
     if name.endswith((".agent.md", ".chatmode.md")) or ".github" in folders:
         return "copilot"
-    head, _ = FieldReader.of_markdown(text, path, is_loose=True)
+    head, _ = FieldReader.of_markdown(text, path)
     if head.has("display_name"):
         return "persona"
     return "copilot" if any(key in head.rest for key in copilot.OWN_KEYS) else "claude"

@@ -39,8 +39,6 @@ class Capability(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class McpServerSpec(msgspec.Struct, omit_defaults=True):
-    """An MCP server. With neither command nor URL, it names one that is set up elsewhere."""
-
     id: str
     command: str = ""
     args: list[str] = []
@@ -49,6 +47,11 @@ class McpServerSpec(msgspec.Struct, omit_defaults=True):
     url: str = ""
     headers: dict[str, str] = {}
     extras: Extras = {}
+
+    @property
+    def is_defined(self) -> bool:
+        """If not, it only names a server that is set up elsewhere."""
+        return bool(self.command or self.url)
 
     @property
     def argv(self) -> list[str]:
@@ -148,9 +151,13 @@ class Persona(msgspec.Struct, kw_only=True):
         return self.role in (ROUTER, ORCHESTRATOR)
 
     @property
+    def all_servers(self) -> list[McpServerSpec]:
+        return [*self.mcp_servers, *self.claude_mcp_servers]
+
+    @property
     def names_engram(self) -> bool:
-        servers = (server.id for server in (*self.mcp_servers, *self.claude_mcp_servers))
-        return ENGRAM in (*servers, *(tool.name.partition("/")[0] for tool in self.tools))
+        tools = (tool.name.partition("/")[0] for tool in self.tools)
+        return ENGRAM in (*(server.id for server in self.all_servers), *tools)
 
 
 BLANK = Persona()
@@ -183,15 +190,20 @@ class Bundle(msgspec.Struct, kw_only=True):
         return f"{persona.prompt}\n\n---\n# Team Instructions\n{self.instructions}".strip()
 
     def with_only(self, persona: Persona) -> "Bundle":
-        skills = {skill.name for skill in persona.skills}
-        files = {
-            path: data
-            for path, data in self.files.items()
-            if not path.startswith("skills/") or path.split("/")[1] in skills
-        }
+        wanted = {"", *(skill.name for skill in persona.skills)}
+        files = {path: data for path, data in self.files.items() if skill_of(path) in wanted}
         return msgspec.structs.replace(self, personas=[persona], files=files)
 
 
 def slug(name: str) -> str:
     composed = unicodedata.normalize("NFC", name)
     return re.sub(r"[^a-z0-9]+", "-", composed.lower()).strip("-")[:64].rstrip("-")
+
+
+def agent_slug(name: str) -> str:
+    return slug(name) or "agent"
+
+
+def skill_of(path: str) -> str:
+    """Return the skill that a file of a bundle belongs to, if any."""
+    return path.split("/")[1] if path.startswith("skills/") else ""

@@ -3,41 +3,35 @@
 from buzz_core.client.api.queries import Queries
 from buzz_core.errors import InvalidInput
 from buzz_core.personas import role_prompt, secrets
-from buzz_core.personas.model import Bundle, Persona, slug
+from buzz_core.personas.model import Bundle, Persona, agent_slug, slug
 from buzz_core.protocol.agents import owner_events, personas
 from buzz_core.protocol.agents.personas import PersonaRecord, TeamRecord
 
 
-def slug_of(persona: Persona) -> str:
-    return slug(persona.id) or "agent"
-
-
 async def publish(queries: Queries, bundle: Bundle, *, shared: bool | None = None) -> list[str]:
     """Return the personas' slugs. If `shared` is `None`, each keeps its visibility."""
-    slugs, records = list(map(slug_of, bundle.personas)), []
+    slugs, records = [agent_slug(persona.id) for persona in bundle.personas], []
     if shared_slug := next((x for x in slugs if slugs.count(x) > 1), None):
         raise InvalidInput(f"Two personas would be {shared_slug} on the relay. Rename one.")
-    for persona in bundle.personas:
-        previous = await queries.current(personas.personas_by(queries.me, slug_of(persona)))
-        given = (
-            role_prompt.prompt_for(persona, bundle, role_prompt.CHANNEL),
-            persona.avatar_url,
-            persona.runtime,
-            persona.model,
-            persona.provider,
-        )
-        prompt, avatar, runtime, model, provider = (text or None for text in given)
-        secrets.refuse_any(slug_of(persona), {"prompt": prompt, "avatar": avatar})
+    for name, persona in zip(slugs, bundle.personas, strict=True):
+        previous = await queries.current(personas.personas_by(queries.me, name))
+        prompt, avatar = role_prompt.prompt_for(persona, bundle), persona.avatar_url
+        secrets.refuse_any(name, {"prompt": prompt, "avatar": avatar})
         record = PersonaRecord(
-            persona.name, prompt, avatar, runtime, model, provider, persona.name_pool
+            persona.name,
+            prompt or None,
+            avatar or None,
+            persona.runtime or None,
+            persona.model or None,
+            persona.provider or None,
+            persona.name_pool,
         )
-        is_shared = (
-            bool(previous and owner_events.is_shared(previous)) if shared is None else shared
-        )
+        was_shared = bool(previous and owner_events.is_shared(previous))
+        is_shared = was_shared if shared is None else shared
         try:
-            records.append(record.save(slug_of(persona), previous, shared=is_shared))
+            records.append(record.save(name, previous, shared=is_shared))
         except InvalidInput as problem:
-            raise InvalidInput(f"{slug_of(persona)} cannot go to the relay. {problem}") from None
+            raise InvalidInput(f"{name} cannot go to the relay. {problem}") from None
     if id_ := slug(bundle.id or bundle.name):
         texts = {"description": bundle.description, "instructions": bundle.instructions}
         secrets.refuse_any("The team", texts)

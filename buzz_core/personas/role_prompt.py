@@ -16,7 +16,7 @@ from buzz_core.personas.model import (
     Bundle,
     Persona,
 )
-from buzz_core.personas.parsing import field_reader
+from buzz_core.personas.parsing import file_tree
 from buzz_core.personas.parsing.field_reader import FieldReader
 from buzz_core.personas.parsing.problems import FileProblem
 
@@ -102,7 +102,7 @@ def has_engram(persona: Persona, bundle: Bundle) -> bool:
     return bool(persona.role) and (bundle.has_engram or persona.names_engram)
 
 
-def prompt_for(persona: Persona, bundle: Bundle, target: str) -> str:
+def prompt_for(persona: Persona, bundle: Bundle, target: str = CHANNEL) -> str:
     if not persona.role:
         return persona.prompt
     uses_engram = has_engram(persona, bundle) and target != CHANNEL
@@ -198,9 +198,7 @@ def _skill(name: str, when: str, bundle: Bundle) -> str:
 @lru_cache(maxsize=128)  # Many agents share a skill, and each has three targets.
 def _instructions_in(data: bytes) -> str:
     try:
-        return FieldReader.of_markdown(
-            field_reader.decoded(data, ""), "", is_required=False, is_loose=True
-        )[1]
+        return FieldReader.of_markdown(file_tree.decode(data, ""), "", is_required=False)[1]
     except FileProblem:
         return ""
 

@@ -13,20 +13,12 @@ from buzz_core.personas.model import (
     Persona,
 )
 
+COMPLETE = "complete-subtask"
 STANDARD = (
-    "read",
-    "edit",
-    "search",
-    "execute",
-    "browser",
-    "agent",
-    "web",
-    "todo",
-    "vscode",
-    "complete-subtask",
+    *("read", "edit", "search", "execute", "browser"),
+    *("agent", "web", "todo", "vscode", COMPLETE),
 )
 EXTENSION = "egdev6.agent-teams/agent-teams-"
-COMPLETE = "complete-subtask"
 _LEGACY = {
     "search/codebase": "search",
     "codebase": "search",
@@ -44,20 +36,14 @@ _CLAUDE = {
     "todo": ("TodoWrite",),
 }
 _COPILOT_ALIASES = {
-    "shell": "execute",
-    "bash": "execute",
-    "powershell": "execute",
-    "runCommands": "execute",
+    **dict.fromkeys(("shell", "bash", "powershell", "runCommands"), "execute"),
     "custom-agent": "agent",
     "fetch": "browser",
     "web/fetch": "browser",
 }
 _NEAREST = {
-    "Write": "edit",
-    "MultiEdit": "edit",
-    "NotebookEdit": "edit",
-    "Grep": "search",
-    "Glob": "search",
+    **dict.fromkeys(("Write", "MultiEdit", "NotebookEdit"), "edit"),
+    **dict.fromkeys(("Grep", "Glob"), "search"),
     "Task": "agent",
     "WebFetch": "web",
 }
@@ -92,7 +78,7 @@ def for_copilot(persona: Persona, has_engram: bool) -> list[str]:
 
 def for_claude(persona: Persona, has_engram: bool) -> list[str]:
     """With an empty list the agent inherits every tool. Otherwise it has only those listed."""
-    servers = [server.id for server in (*persona.mcp_servers, *persona.claude_mcp_servers)]
+    servers = [server.id for server in persona.all_servers]
     names = _unique(each for tool in persona.tools for each in _in_claude(tool.name, servers))
     if names and persona.role:
         if "Edit" in names:  # Claude Code refuses to edit a file that it has not read.
@@ -153,9 +139,8 @@ def _in_claude(name: str, servers: list[str]) -> tuple[str, ...]:
     if slash and server in servers and server != ENGRAM:
         return (f"mcp__{server}" if tool == "*" else f"mcp__{server}__{tool}",)
     ours = current_name(name)
-    return _CLAUDE.get(
-        _COPILOT_ALIASES.get(ours, ours), (name,) if _CLAUDES_OWN.fullmatch(name) else ()
-    )
+    unchanged = (name,) if _CLAUDES_OWN.fullmatch(name) else ()
+    return _CLAUDE.get(_COPILOT_ALIASES.get(ours, ours), unchanged)
 
 
 def _unique(names: Iterable[str]) -> list[str]:

@@ -4,9 +4,17 @@ from typing import Any
 
 from buzz_core.personas import role_prompt, tools
 from buzz_core.personas.formats import mcp
-from buzz_core.personas.model import BLANK, CLAUDE, ENGRAM, Bundle, McpServerSpec, Persona, slug
-from buzz_core.personas.parsing import field_reader, values
-from buzz_core.personas.parsing.field_reader import FieldReader
+from buzz_core.personas.model import (
+    BLANK,
+    CLAUDE,
+    ENGRAM,
+    Bundle,
+    McpServerSpec,
+    Persona,
+    agent_slug,
+)
+from buzz_core.personas.parsing import values
+from buzz_core.personas.parsing.field_reader import FieldReader, markdown, merged, without_empty
 from buzz_core.text import one_line
 
 FAMILY = "claude"
@@ -34,21 +42,14 @@ _CONVERTERS = values.CONVERTERS | {
 
 
 def read(text: str, file: object) -> Persona:
-    head, prompt = FieldReader.of_markdown(text, file, is_loose=True)
-    name = head.need("name", values.text, "name: code-reviewer")
-    description = head.need("description", values.text, "description: Reviews each diff")
+    head, prompt = FieldReader.of_markdown(text, file)
+    name = head.require("name", "name: code-reviewer")
+    description = head.require("description", "description: Reviews each diff")
     fields = head.take_all(_PATHS, _CONVERTERS)
+    fields |= {"id": agent_slug(name), "name": name, "description": description}
     if fields.get("tools") == []:  # With the key left out, it would get every tool.
         head.rest["tools"] = []
-    extras = {FAMILY: head.rest} if head.rest else {}
-    return Persona(
-        id=slug(name) or "agent",
-        name=name,
-        description=description,
-        prompt=prompt,
-        extras=extras,
-        **fields,
-    )
+    return Persona(**fields, prompt=prompt, extras=head.extras(FAMILY))
 
 
 def write(
@@ -57,14 +58,12 @@ def write(
     """In a project, the persona's shared servers are in `.mcp.json` and not in this file."""
     has_engram = role_prompt.has_engram(persona, bundle)
     head: dict[str, Any] = {
-        "name": slug(persona.id) or "agent",
+        "name": agent_slug(persona.id),
         "description": one_line(persona.description or persona.name, 10**5),
     }
-    head |= {
-        key: getattr(persona, x)
-        for x, key in _OPTIONS.items()
-        if getattr(persona, x) != getattr(BLANK, x)
-    }
+    for name, key in _OPTIONS.items():
+        if getattr(persona, name) != getattr(BLANK, name):
+            head[key] = getattr(persona, name)
     scoped = list(persona.claude_mcp_servers)
     if has_engram:
         scoped.append(next((x for x in persona.mcp_servers if x.id == ENGRAM), ENGRAM_SERVER))
@@ -83,9 +82,5 @@ def write(
             for id_ in dict.fromkeys(x.id for x in scoped)
         ],
     }
-    head |= {key: value for key, value in lists.items() if value}
-    return field_reader.markdown(
-        field_reader.merged(head, persona.extras.get(FAMILY, {})),
-        role_prompt.prompt_for(persona, bundle, CLAUDE),
-        comment,
-    )
+    head = merged(head | without_empty(lists), persona.extras.get(FAMILY, {}))
+    return markdown(head, role_prompt.prompt_for(persona, bundle, CLAUDE), comment)

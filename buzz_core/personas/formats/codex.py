@@ -7,7 +7,7 @@ from typing import Any
 from buzz_core.personas import role_prompt
 from buzz_core.personas.formats import mcp
 from buzz_core.personas.formats.claude import ENGRAM_SERVER
-from buzz_core.personas.model import CODEX, Bundle, McpServerSpec, Persona, slug
+from buzz_core.personas.model import CODEX, Bundle, McpServerSpec, Persona, agent_slug, slug
 from buzz_core.personas.parsing import values
 from buzz_core.personas.parsing.field_reader import FieldReader, merged
 from buzz_core.text import one_line
@@ -21,46 +21,36 @@ _BEARER = re.compile(rf"authorization: bearer {_VARIABLE.pattern}", re.IGNORECAS
 
 def read(text: str, file: object) -> Persona:
     reader = FieldReader.of_toml(text, file)
-    name = reader.need("name", values.text, 'name = "reviewer"')
-    model = reader.take("model", values.text) or ""
-    persona = Persona(
-        id=slug(name) or "agent",
+    name = reader.require("name", 'name = "reviewer"')
+    model = reader.text("model")
+    return Persona(
+        id=agent_slug(name),
         name=name,
-        description=reader.take("description", values.text) or "",
-        prompt=reader.need(
-            "developer_instructions", values.text, 'developer_instructions = "Review."'
-        ),
+        description=reader.text("description"),
+        prompt=reader.require("developer_instructions", 'developer_instructions = "Review."'),
         provider=_PROVIDER if model else "",
         model=model,
         mcp_servers=reader.take("mcp_servers", _servers) or [],
+        extras=reader.extras(FAMILY),
     )
-    persona.extras = {FAMILY: reader.rest} if reader.rest else {}
-    return persona
 
 
 def write(persona: Persona, bundle: Bundle, comment: str = "") -> bytes:
     # Codex spawns an agent by its name, so one that came from there keeps its spelling.
-    name = (
-        persona.name
-        if re.fullmatch(r"[a-z0-9_-]+", persona.name) and slug(persona.name) == persona.id
-        else slug(persona.id)
-    )
+    keeps_name = re.fullmatch(r"[a-z0-9_-]+", persona.name) and slug(persona.name) == persona.id
     data: dict[str, Any] = {
-        "name": name or "agent",
+        "name": persona.name if keeps_name else agent_slug(persona.id),
         "description": one_line(persona.description or persona.name, 10**5),
     }
     if persona.model and persona.provider == _PROVIDER:
         data["model"] = persona.model
-    data["developer_instructions"] = (
-        f"{role_prompt.prompt_for(persona, bundle, CODEX) or data['description']}\n"
-    )
+    prompt = role_prompt.prompt_for(persona, bundle, CODEX) or data["description"]
+    data["developer_instructions"] = f"{prompt}\n"
     servers = persona.mcp_servers
     if role_prompt.has_engram(persona, bundle):
         servers = [ENGRAM_SERVER, *servers]
-    if entries := {
-        x.id: _entry(x) for x in servers if x.command or (x.url and x.type in ("", "http"))
-    }:
-        data["mcp_servers"] = entries
+    if usable := [x for x in servers if x.command or (x.url and x.type in ("", "http"))]:
+        data["mcp_servers"] = {server.id: _entry(server) for server in usable}
     text = _toml(merged(data, persona.extras.get(FAMILY, {})))
     return (f"# {comment}\n{text}" if comment else text).encode()
 

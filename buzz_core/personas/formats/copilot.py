@@ -6,9 +6,9 @@ from typing import Any
 
 from buzz_core.personas import role_prompt, tools
 from buzz_core.personas.formats import mcp
-from buzz_core.personas.model import COPILOT, WORKER, Bundle, Persona, slug
-from buzz_core.personas.parsing import field_reader, values
-from buzz_core.personas.parsing.field_reader import FieldReader
+from buzz_core.personas.model import COPILOT, WORKER, Bundle, Persona, agent_slug, slug
+from buzz_core.personas.parsing import values
+from buzz_core.personas.parsing.field_reader import FieldReader, markdown, merged, without_empty
 from buzz_core.text import one_line
 
 FAMILY = "copilot"
@@ -21,19 +21,14 @@ OWN_KEYS = (
     "disable-model-invocation",
 )
 _MAX_PROMPT_CHARACTERS = 30_000
-_PATHS = {
-    "id": "id",
-    "name": "name",
-    "description": "description",
-    "tools": "tools",
-    "mcp_servers": "mcp-servers",
-}
+_PATHS = {name: name for name in ("id", "name", "description", "tools")}
+_PATHS["mcp_servers"] = "mcp-servers"
 _CONVERTERS = values.CONVERTERS | {"mcp_servers": values.servers(FAMILY)}
 
 
 def read(text: str, file: object) -> Persona:
     """Every key is optional, and the file's name stands in for the agent's."""
-    head, prompt = FieldReader.of_markdown(text, file, is_required=False, is_loose=True)
+    head, prompt = FieldReader.of_markdown(text, file, is_required=False)
     fields = head.take_all(_PATHS, _CONVERTERS)
     if fields.get("tools") == []:  # That means no tools, and no key means all.
         head.rest["tools"] = []
@@ -42,8 +37,8 @@ def read(text: str, file: object) -> Persona:
             del server.extras[FAMILY]["tools"]
             server.extras = server.extras if server.extras[FAMILY] else {}
     stem = re.sub(r"(\.agent|\.chatmode)?\.md$", "", PurePath(str(file)).name, flags=re.I)
-    fields |= {"id": slug(fields.get("id") or stem) or "agent", "name": fields.get("name") or stem}
-    return Persona(**fields, prompt=prompt, extras={FAMILY: head.rest} if head.rest else {})
+    fields |= {"id": agent_slug(fields.get("id") or stem), "name": fields.get("name") or stem}
+    return Persona(**fields, prompt=prompt, extras=head.extras(FAMILY))
 
 
 def excess(persona: Persona, bundle: Bundle) -> str:
@@ -66,11 +61,8 @@ def write(
             x.id: {"tools": ["*"]} | mcp.entry(x, FAMILY, local="local") for x in servers
         },
     }
-    head = {key: value for key, value in fields.items() if value}
+    head = without_empty(fields)
     if persona.role == WORKER and persona.receives_from:
         head["user-invocable"] = False
-    return field_reader.markdown(
-        field_reader.merged(head, persona.extras.get(FAMILY, {})),
-        role_prompt.prompt_for(persona, bundle, COPILOT),
-        comment,
-    )
+    head = merged(head, persona.extras.get(FAMILY, {}))
+    return markdown(head, role_prompt.prompt_for(persona, bundle, COPILOT), comment)

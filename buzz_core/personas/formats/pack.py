@@ -19,10 +19,11 @@ from buzz_core.personas.model import (
     McpServerSpec,
     Persona,
     PersonaTriggers,
+    skill_of,
     slug,
 )
-from buzz_core.personas.parsing import field_reader, file_tree, values
-from buzz_core.personas.parsing.field_reader import FieldReader, merged
+from buzz_core.personas.parsing import file_tree, values
+from buzz_core.personas.parsing.field_reader import FieldReader, merged, without_empty
 from buzz_core.personas.parsing.file_tree import FileTree
 from buzz_core.personas.parsing.problems import FileProblem, FileProblems
 
@@ -47,34 +48,30 @@ def read(files: FileTree) -> Bundle:
     manifest = FieldReader.of_json(files.text(MANIFEST), files.shown(MANIFEST))
     bundle = Bundle(
         format="pack",
-        id=manifest.need("id", values.text, '"id": "com.example.team"'),
-        name=manifest.need("name", values.text, '"name": "My team"'),
-        version=manifest.need("version", values.text, '"version": "0.1.0"'),
-        description=manifest.take("description", values.text) or "",
+        id=manifest.require("id", '"id": "com.example.team"'),
+        name=manifest.require("name", '"name": "My team"'),
+        version=manifest.require("version", '"version": "0.1.0"'),
+        description=manifest.text("description"),
         instructions=_declared(files, manifest, "pack_instructions", "instructions.md")[0].strip(),
     )
     defaults = _defaults(manifest.part("defaults"), bundle)
     servers = _shared_servers(*_declared(files, manifest, "mcp_config", ".mcp.json"), bundle)
     text, name = _declared(files, manifest, "hooks_config", "hooks/hooks.json")
-    hooks = FieldReader({"hooks": FieldReader.of_json(text or "{}", name).rest}, name, text).take(
-        "hooks", persona_file.hooks
-    )
+    hooks_file = FieldReader({"hooks": FieldReader.of_json(text or "{}", name).rest}, name, text)
+    hooks = hooks_file.take("hooks", persona_file.hooks) or {}
     personas = _personas(files, manifest, defaults)
     skills = _skills(files, bundle)
-    unclaimed = [
-        Capability(x) for x in skills if all(Capability(x) not in each.skills for each in personas)
-    ]
+    claimed = {skill for persona in personas for skill in persona.skills}
+    unclaimed = [skill for skill in map(Capability, skills) if skill not in claimed]
     for persona in personas:
         own = {server.id: server for server in (*servers, *persona.mcp_servers)}
         persona.mcp_servers = [own[id_] for id_ in sorted(own)]
-        persona.hooks = {k: v for k, v in ((hooks or {}) | persona.hooks).items() if v}
+        persona.hooks = without_empty(hooks | persona.hooks)
         persona.skills += unclaimed
         persona.version = bundle.version
         _gather_files(files, persona, bundle)
     _warn_of_keys(manifest, _KEPT, bundle)
-    return replace(
-        bundle, personas=personas, extras={FAMILY: manifest.rest} if manifest.rest else {}
-    )
+    return replace(bundle, personas=personas, extras=manifest.extras(FAMILY))
 
 
 def write(bundle: Bundle) -> dict[str, bytes]:
@@ -85,9 +82,8 @@ def write(bundle: Bundle) -> dict[str, bytes]:
     for persona in bundle.personas:
         name = persona_file.name_of(persona)
         if picture := avatar_of(persona):
-            persona = replace(
-                persona, avatar=f"avatars/{name}.{filetype.guess_extension(picture) or 'png'}"
-            )
+            extension = filetype.guess_extension(picture) or "png"
+            persona = replace(persona, avatar=f"avatars/{name}.{extension}")
             files[persona.avatar] = picture
         paths.append(f"agents/{name}.persona.md")
         files[paths[-1]] = persona_file.write(persona, bundle)
@@ -133,7 +129,7 @@ def data_url(picture: bytes) -> str:
 
 def _declared(files: FileTree, manifest: FieldReader, key: str, usual: str) -> tuple[str, str]:
     """Return a file's text and name. One that is not declared is read if it is there."""
-    path = manifest.take(key, values.text) or (usual if files.has(usual) else "")
+    path = manifest.text(key) or (usual if files.has(usual) else "")
     return (_text_of(files, manifest, key, path) if path else "", files.shown(path or usual))
 
 
@@ -141,9 +137,7 @@ def _text_of(files: FileTree, manifest: FieldReader, key: str, path: str) -> str
     """A wrong path is the manifest's fault, so the message points there."""
     path = path.replace("\\", "/")
     if not file_tree.is_inside(path):
-        raise manifest.problem(
-            key, f"“{path}” leads out of the pack. Put the file inside, and name it from there."
-        )
+        raise manifest.problem(key, persona_file.OUTSIDE_PACK.format(path))
     if not files.has(path):
         raise manifest.problem(key, f"There is no “{path}”. Add it, or fix the path.")
     text = files.text(path)
@@ -154,9 +148,8 @@ def _text_of(files: FileTree, manifest: FieldReader, key: str, path: str) -> str
 
 def _defaults(defaults: FieldReader, bundle: Bundle) -> dict[str, Any]:
     if isinstance(triggers := defaults.rest.get("triggers"), dict):
-        _warn_of_keys(
-            defaults.part("triggers", triggers), PersonaTriggers.__struct_fields__, bundle
-        )
+        known = PersonaTriggers.__struct_fields__
+        _warn_of_keys(defaults.part("triggers", triggers), known, bundle)
     fields = persona_file.behaviour_in(defaults)
     _warn_of_keys(defaults, (), bundle)
     return fields
@@ -174,7 +167,7 @@ def _shared_servers(text: str, name: str, bundle: Bundle) -> list[McpServerSpec]
 def _personas(files: FileTree, manifest: FieldReader, defaults: dict[str, Any]) -> list[Persona]:
     personas: dict[str, Persona] = {}
     problems = []
-    paths = manifest.need("personas", values.texts, '"personas": ["agents/scout.persona.md"]')
+    paths = manifest.require("personas", '"personas": ["agents/scout.persona.md"]', values.texts)
     if len(paths) > _MAX_PERSONAS:
         raise manifest.problem("personas", f"It lists over {_MAX_PERSONAS:,}. Split the pack.")
     for number, path in enumerate(paths):
@@ -194,23 +187,19 @@ def _personas(files: FileTree, manifest: FieldReader, defaults: dict[str, Any]) 
 def _skills(files: FileTree, bundle: Bundle) -> list[str]:
     found, names = files.files("skills"), []
     for path in (x for x in found if x.count("/") == 2 and x.endswith("/SKILL.md")):
+        file, folder = files.shown(path), skill_of(path)
         try:
-            head, _ = FieldReader.of_markdown(
-                field_reader.decoded(found[path], files.shown(path)),
-                files.shown(path),
-                is_loose=True,
-            )
-            name, folder = head.need("name", values.text, "name: deploy"), path.split("/")[1]
-            head.need("description", values.text, "description: How to ship")
+            head, _ = FieldReader.of_markdown(file_tree.decode(found[path], file), file)
+            name = head.require("name", "name: deploy")
+            head.require("description", "description: How to ship")
         except FileProblem as problem:
             bundle.warnings.append(f"{problem} Until then the skill is left out.")
             continue
         if name != folder:
-            bundle.warnings.append(
-                str(head.problem("name", f"It differs from its folder. Make it “{folder}”."))
-            )
+            mismatch = head.problem("name", f"It differs from its folder. Make it “{folder}”.")
+            bundle.warnings.append(str(mismatch))
         names.append(folder)
-    bundle.files |= {path: data for path, data in found.items() if path.split("/")[1] in names}
+    bundle.files |= {path: data for path, data in found.items() if skill_of(path) in names}
     return names
 
 
@@ -233,7 +222,5 @@ def _gather_files(files: FileTree, persona: Persona, bundle: Bundle) -> None:
 
 
 def _warn_of_keys(keys: FieldReader, known: tuple[str, ...], bundle: Bundle) -> None:
-    unknown = [key for key in keys.rest if key not in known][:_MAX_WARNINGS]
-    bundle.warnings += [
-        str(keys.problem(key, "This key is unknown. Check its spelling.")) for key in unknown
-    ]
+    for key in [key for key in keys.rest if key not in known][:_MAX_WARNINGS]:
+        bundle.warnings.append(str(keys.problem(key, "This key is unknown. Check its spelling.")))

@@ -9,12 +9,13 @@ import msgspec
 
 from buzz_core.personas import role_prompt
 from buzz_core.personas.formats import mcp
-from buzz_core.personas.model import BLANK, HOOKS, Bundle, Capability, Persona, slug
-from buzz_core.personas.parsing import field_reader, file_tree, values
-from buzz_core.personas.parsing.field_reader import FieldReader, InvalidValue
-from buzz_core.personas.parsing.problems import FileProblem
+from buzz_core.personas.model import BLANK, HOOKS, Bundle, Capability, Persona, agent_slug, slug
+from buzz_core.personas.parsing import file_tree, values
+from buzz_core.personas.parsing.field_reader import FieldReader, markdown, without_empty
+from buzz_core.personas.parsing.problems import FileProblem, InvalidValue
 
 FAMILY = "pack"
+OUTSIDE_PACK = "“{}” leads out of the pack. Put the file inside, and name it from there."
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 _MAX_BODY_BYTES = 256 * 1024
 _BEHAVIOUR = {
@@ -26,10 +27,8 @@ _BEHAVIOUR = {
     "thread_replies": "thread_replies",
     "broadcast_replies": "broadcast_replies",
 }
-_OWN = {
-    name: name
-    for name in ("version", "author", "avatar", "runtime", "skills", "mcp_servers", "hooks")
-}
+_OWN_KEYS = ("version", "author", "avatar", "runtime", "skills", "mcp_servers", "hooks")
+_OWN = {name: name for name in _OWN_KEYS}
 
 
 def hooks(value: Any) -> dict[str, str]:
@@ -44,9 +43,7 @@ def hooks(value: Any) -> dict[str, str]:
 
 def _inside(path: str) -> str:
     if not file_tree.is_inside(path):
-        raise InvalidValue(
-            f"“{path}” leads out of the pack. Put the file inside, and name it from there."
-        )
+        raise InvalidValue(OUTSIDE_PACK.format(path))
     return posixpath.normpath(path.replace("\\", "/"))
 
 
@@ -80,15 +77,15 @@ def behaviour_in(keys: FieldReader) -> dict[str, Any]:
 
 
 def read(text: str, file: object, defaults: Mapping[str, Any] | None = None) -> Persona:
-    head, prompt = FieldReader.of_markdown(text, file)
+    head, prompt = FieldReader.of_markdown(text, file, is_strict=True)
     if len(prompt.encode()) > _MAX_BODY_BYTES:
         raise FileProblem(
             file, "Its prompt is over 256 KiB. Shorten it, or move detail into skills."
         )
     identity: dict[str, Any] = {
-        "id": head.need("name", _name, "name: scout"),
-        "name": head.need("display_name", values.text, "display_name: Scout"),
-        "description": head.need("description", values.text, "description: Watches the builds"),
+        "id": head.require("name", "name: scout", _name),
+        "name": head.require("display_name", "display_name: Scout"),
+        "description": head.require("description", "description: Watches the builds"),
     }
     fields = {**(defaults or {}), **behaviour_in(head), **head.take_all(_OWN, _CONVERTERS)}
     if head.rest:
@@ -97,7 +94,7 @@ def read(text: str, file: object, defaults: Mapping[str, Any] | None = None) -> 
             next(iter(head.rest)), f"Buzz refuses this key. Remove it, or use one of: {known}."
         )
     if defaults is None:  # With no pack, there is no hook to turn off.
-        fields["hooks"] = {name: path for name, path in fields.get("hooks", {}).items() if path}
+        fields["hooks"] = without_empty(fields.get("hooks", {}))
     provider, colon, model = fields.get("model", "").partition(":")
     if colon:
         fields |= {"provider": provider, "model": model}
@@ -105,7 +102,7 @@ def read(text: str, file: object, defaults: Mapping[str, Any] | None = None) -> 
 
 
 def name_of(persona: Persona) -> str:
-    return persona.id if _NAME.fullmatch(persona.id) else slug(persona.id) or "agent"
+    return persona.id if _NAME.fullmatch(persona.id) else agent_slug(persona.id)
 
 
 def write(persona: Persona, bundle: Bundle) -> bytes:
@@ -114,7 +111,7 @@ def write(persona: Persona, bundle: Bundle) -> bytes:
         "display_name": persona.name,
         "description": persona.description or persona.name,
     }
-    servers = [x for x in (*persona.mcp_servers, *persona.claude_mcp_servers) if x.command]
+    servers = [x for x in persona.all_servers if x.command]
     shaped = {
         "avatar": "" if persona.avatar.startswith("data:") else persona.avatar,
         "skills": [
@@ -131,4 +128,4 @@ def write(persona: Persona, bundle: Bundle) -> bytes:
         value = shaped[name] if name in shaped else getattr(persona, name)
         if value != getattr(BLANK, name):
             head[name] = msgspec.to_builtins(value)
-    return field_reader.markdown(head, role_prompt.prompt_for(persona, bundle, role_prompt.CHANNEL))
+    return markdown(head, role_prompt.prompt_for(persona, bundle))

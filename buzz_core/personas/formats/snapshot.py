@@ -2,16 +2,17 @@
 
 import base64
 import json
+from contextlib import suppress
 from typing import Any
 
 from buzz_core.errors import BuzzError
 from buzz_core.nostr import Keys, nip44
 from buzz_core.personas import role_prompt, secrets
 from buzz_core.personas.formats import pack, png
-from buzz_core.personas.model import BLANK, Bundle, Persona, slug
-from buzz_core.personas.parsing import field_reader, values
-from buzz_core.personas.parsing.field_reader import FieldReader, InvalidValue, merged, put
-from buzz_core.personas.parsing.problems import FileProblem, FileProblems
+from buzz_core.personas.model import BLANK, Bundle, Persona, agent_slug, slug
+from buzz_core.personas.parsing import field_reader, file_tree, values
+from buzz_core.personas.parsing.field_reader import FieldReader, merged, put, without_empty
+from buzz_core.personas.parsing.problems import FileProblem, FileProblems, InvalidValue
 from buzz_core.protocol.agents import memory
 
 FAMILY = "snapshot"
@@ -43,36 +44,30 @@ _PATHS = {
 def read(data: bytes, file: object, keys: Keys | None = None) -> Bundle:
     """`keys` open a locked card, if they are its owner's or its agent's."""
     is_png = data.startswith(png.MAGIC)
-    field_reader.within(data, _MEBIBYTES["team.png" if is_png else "team.json"] * 2**20, file)
-    top = FieldReader.of_json(
-        field_reader.decoded(_embedded_text(data, file) if is_png else data, file), file
-    )
+    file_tree.check_size(data, _MEBIBYTES["team.png" if is_png else "team.json"] * 2**20, file)
+    text = file_tree.decode(_embedded_text(data, file) if is_png else data, file)
+    top = FieldReader.of_json(text, file)
     if _format_of(top) == _LOCKED:
         top = _unlocked(top, keys)
     is_team = _format_of(top) == _TEAM
     format_ = f"{'team' if is_team else 'agent'}.{'png' if is_png else 'json'}"
-    field_reader.within(data, _MEBIBYTES[format_] * 2**20, file)
+    file_tree.check_size(data, _MEBIBYTES[format_] * 2**20, file)
     if not is_team:
         persona = _agent(top)
-        if (
-            is_png
-            and not persona.avatar
-            and (picture := png.picture_in(data))
-            and len(picture) <= pack.MAX_AVATAR_BYTES
-        ):
+        picture = png.picture_in(data) if is_png and not persona.avatar else None
+        if picture and len(picture) <= pack.MAX_AVATAR_BYTES:
             persona.avatar = pack.data_url(picture)
         return Bundle(format=format_, personas=[persona])
     _check_format(top, _TEAM)
-    members = top.need(
-        "members", values.listed, '"members": [{"format": "buzz-agent-snapshot", …}]'
-    )
+    example = '"members": [{"format": "buzz-agent-snapshot", …}]'
+    members = top.require("members", example, values.listed)
     return Bundle(
         format=format_,
-        name=top.need("team.name", values.text, '"name": "My team"'),
-        description=top.take("team.description", values.text) or "",
-        instructions=top.take("team.instructions", values.text) or "",
+        name=top.require("team.name", '"name": "My team"'),
+        description=top.text("team.description"),
+        instructions=top.text("team.instructions"),
         personas=_members(top, members),
-        extras={FAMILY: top.rest} if top.rest else {},
+        extras=top.extras(FAMILY),
     )
 
 
@@ -86,20 +81,13 @@ def write(bundle: Bundle, format_: str) -> bytes:
             "description": bundle.description,
             "instructions": bundle.instructions,
         }
-        data = {
-            "format": _TEAM,
-            "version": 1,
-            "team": {k: v for k, v in team.items() if v},
-            "members": members,
-        }
+        data = {"format": _TEAM, "version": 1, "team": without_empty(team), "members": members}
         merged(data, secrets.without_secrets(bundle.extras.get(FAMILY, {})))
     result = f"{json.dumps(data, indent=2, ensure_ascii=False)}\n".encode()
     if is_png:
-        picture = None if is_team else pack.avatar_of(first)
-        result = png.with_text(
-            _TEAM_CHUNK if is_team else _AGENT_CHUNK, base64.b64encode(result), picture
-        )
-    return field_reader.within(result, _MEBIBYTES[format_] * 2**20, f"The {format_}")
+        chunk, picture = (_TEAM_CHUNK, None) if is_team else (_AGENT_CHUNK, pack.avatar_of(first))
+        result = png.with_text(chunk, base64.b64encode(result), picture)
+    return file_tree.check_size(result, _MEBIBYTES[format_] * 2**20, f"The {format_}")
 
 
 def _member(persona: Persona, bundle: Bundle) -> dict[str, Any]:
@@ -110,7 +98,7 @@ def _member(persona: Persona, bundle: Bundle) -> dict[str, Any]:
         "profile": {"displayName": persona.name},
     }
     shaped = {
-        "prompt": role_prompt.prompt_for(persona, bundle, role_prompt.CHANNEL),
+        "prompt": role_prompt.prompt_for(persona, bundle),
         "avatar": persona.avatar if persona.avatar.startswith("data:") else "",
         "respond_to": "" if persona.respond_to == "nobody" else persona.respond_to,
     }
@@ -121,10 +109,8 @@ def _member(persona: Persona, bundle: Bundle) -> dict[str, Any]:
         level = "everything"
     else:
         level = "core" if persona.memory else "none"
-    data["memory"] = {
-        "level": level,
-        "entries": [{"slug": k, "body": v} for k, v in persona.memory.items()],
-    }
+    entries = [{"slug": name, "body": body} for name, body in persona.memory.items()]
+    data["memory"] = {"level": level, "entries": entries}
     return merged(data, secrets.without_secrets(persona.extras.get(FAMILY, {})))
 
 
@@ -144,16 +130,15 @@ def _members(team: FieldReader, members: list[Any]) -> list[Persona]:
 
 def _agent(keys: FieldReader) -> Persona:
     _check_format(keys, _AGENT)
-    name = keys.need("definition.name", values.text, '"name": "scout"')
+    name = keys.require("definition.name", '"name": "scout"')
     keys.take("definition.sourceIsBuiltin", values.flag)
     persona = Persona(
         id=name,
-        name=keys.need("profile.displayName", values.text, '"displayName": "Scout"'),
+        name=keys.require("profile.displayName", '"displayName": "Scout"'),
         **keys.take_all(_PATHS, values.CONVERTERS),
     )
-    level = keys.need(
-        "memory.level", values.choice("none", "core", "everything"), '"level": "none"'
-    )
+    levels = values.choice("none", "core", "everything")
+    level = keys.require("memory.level", '"level": "none"', levels)
     persona.memory = keys.take("memory.entries", _entries) or {}
     if level == "none" and persona.memory:
         raise keys.problem(
@@ -167,8 +152,8 @@ def _agent(keys: FieldReader) -> Persona:
     if len(pack.avatar_of(persona) or b"") > pack.MAX_AVATAR_BYTES:
         raise keys.problem("profile.avatarDataUrl", "The picture is over 2 MiB. Make it smaller.")
     keys.take("memory", bool)  # Dropped, so that no other key of it is exported.
-    persona.id = name if slug(name) else slug(persona.name) or "agent"
-    persona.extras = {FAMILY: keys.rest} if keys.rest else {}
+    persona.id = name if slug(name) else agent_slug(persona.name)
+    persona.extras = keys.extras(FAMILY)
     return persona
 
 
@@ -213,17 +198,12 @@ def _embedded_text(data: bytes, file: object) -> bytes:
 
 def _unlocked(card: FieldReader, keys: Keys | None) -> FieldReader:
     owner, agent, text = (
-        card.take(f"encryption.{x}", values.text) or ""
-        for x in ("ownerPubkey", "agentPubkey", "ciphertext")
+        card.text(f"encryption.{x}") for x in ("ownerPubkey", "agentPubkey", "ciphertext")
     )
-    try:
-        if keys and keys.public in (owner, agent):
-            peer = agent if keys.public == owner else owner
-            return FieldReader.of_json(
-                nip44.decrypt(text, nip44.conversation_key(keys, peer)), card.file
-            )
-    except BuzzError:
-        pass
+    if keys and keys.public in (owner, agent):
+        with suppress(BuzzError):
+            shared = nip44.conversation_key(keys, agent if keys.public == owner else owner)
+            return FieldReader.of_json(nip44.decrypt(text, shared), card.file)
     raise card.problem(
         "encryption",
         "This card is locked. Only its owner or its agent can open it, as with buzz --as-me.",

@@ -7,15 +7,10 @@ import msgspec
 
 from buzz_core import yaml_text
 from buzz_core.personas.formats import mcp
-from buzz_core.personas.model import BLANK, WORKER, Persona, slug
+from buzz_core.personas.model import BLANK, WORKER, Capability, Persona, agent_slug, slug
 from buzz_core.personas.parsing import values
-from buzz_core.personas.parsing.field_reader import (
-    FieldReader,
-    InvalidValue,
-    keys_along,
-    merged,
-    put,
-)
+from buzz_core.personas.parsing.field_reader import FieldReader, keys_along, merged, put
+from buzz_core.personas.parsing.problems import InvalidValue
 
 FAMILY = "spec"
 RICH, SHORT, OLDEST = "spec", "spec-short", "spec-legacy"
@@ -86,7 +81,7 @@ def _mode(value: Any) -> str:
 
 def _servers(value: Any) -> Any:
     servers = values.servers(FAMILY)(value)
-    if lacking := next((x.id for x in servers if not (x.command or x.url)), None):
+    if lacking := next((x.id for x in servers if not x.is_defined), None):
         raise InvalidValue(f"The server “{lacking}” has no command. Add one, like “command: npx”.")
     return servers
 
@@ -121,12 +116,12 @@ def read(reader: FieldReader) -> Persona:
             raise reader.problem(name, f"It is missing or empty. Add a line like “{example}”.")
     if fields.get("targets") == []:
         raise reader.problem("targets", "It is empty. Name a target, or leave the key out.")
-    return Persona(**fields, extras={FAMILY: reader.rest} if reader.rest else {})
+    return Persona(**fields, extras=reader.extras(FAMILY))
 
 
 def write(persona: Persona, form: str = RICH) -> bytes:
     fields = {
-        "id": persona.id if _ID.fullmatch(persona.id) else slug(persona.id) or "agent",
+        "id": persona.id if _ID.fullmatch(persona.id) else agent_slug(persona.id),
         "description": persona.description or persona.name,
         "role": persona.role or WORKER,
     }
@@ -152,13 +147,14 @@ def plain(persona: Persona, name: str, form: str) -> object:
     if name == "path_globs" and is_bare:
         return [x.pattern if x.priority == "medium" else msgspec.to_builtins(x) for x in value]
     if name == "skills":
-        return [
-            x.name
-            if is_bare and not x.when
-            else {"id": x.name} | ({"when": x.when} if x.when else {})
-            for x in value
-        ]
+        return [_plain_skill(skill, is_bare) for skill in value]
     if name.endswith("mcp_servers"):
         key = "id" if name == "mcp_servers" else "name"
         return [{key: server.id} | mcp.entry(server, FAMILY, splits=False) for server in value]
     return msgspec.to_builtins(value)
+
+
+def _plain_skill(skill: Capability, is_bare: bool) -> object:
+    if skill.when:
+        return {"id": skill.name, "when": skill.when}
+    return skill.name if is_bare else {"id": skill.name}

@@ -6,17 +6,17 @@ import tomllib
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import lru_cache
-from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import yaml
 
 from buzz_core import yaml_text
-from buzz_core.personas.parsing.problems import FileProblem
+from buzz_core.personas.model import Extras
+from buzz_core.personas.parsing import file_tree, values
+from buzz_core.personas.parsing.problems import FileProblem, InvalidValue
 
 T = TypeVar("T")
 
-MAX_BYTES = 2 * 2**20
 _FRONT_MATTER = re.compile(r"(\s*)---[ \t]*\n(.*?)^---[ \t]*(?:\n|\Z)", re.S | re.M)
 _MAX_FRONT_MATTER_BYTES = 2**20
 _MAX_LOOSE_VALUES = 200
@@ -27,10 +27,6 @@ _LONG_DESCRIPTION = re.compile(
 )
 _ANCHOR_OR_ALIAS = re.compile(r"&[\w-]+( .*)?|\*[\w-]+|\[\*\w.*\]")
 _LOOSE_VALUE = re.compile(r"^([\w-]+:[ \t]+)([^\s\"'|>].*)$", re.M)
-
-
-class InvalidValue(ValueError):
-    """A value is not what its field takes. The message says what is."""
 
 
 class FieldReader:
@@ -75,9 +71,9 @@ class FieldReader:
 
     @classmethod
     def of_markdown(
-        cls, text: str, file: object, *, is_required: bool = True, is_loose: bool = False
+        cls, text: str, file: object, *, is_required: bool = True, is_strict: bool = False
     ) -> tuple[Self, str]:
-        """Return the front matter and the body. With `is_loose`, colons need no quotes."""
+        """Return the front matter and the body. Unless `is_strict`, colons need no quotes."""
         found = _FRONT_MATTER.match(text)
         if found is None:
             if is_required or _UNCLOSED.match(text):
@@ -87,8 +83,8 @@ class FieldReader:
             return cls({}, file), text.strip()
         head, first_line = found[2], found[1].count("\n") + 2
         body = text[found.end() :].strip()
-        within(head.encode(), _MAX_FRONT_MATTER_BYTES, file)
-        for loosen in (_with_quotes, _with_description_joined) if is_loose else ():
+        file_tree.check_size(head.encode(), _MAX_FRONT_MATTER_BYTES, file)
+        for loosen in () if is_strict else (_with_quotes, _with_description_joined):
             with suppress(FileProblem):
                 return cls(load_yaml(head, file), file, head, first_line), body
             head = loosen(found[2])
@@ -106,14 +102,17 @@ class FieldReader:
         except InvalidValue as wrong:
             raise self.problem(path, str(wrong)) from None
 
-    def need(self, path: str, convert: Callable[[Any], T], example: str) -> T:
+    def text(self, path: str) -> str:
+        return self.take(path, values.text) or ""
+
+    def require(self, path: str, example: str, convert: values.Converter = values.text) -> Any:
         value = self.take(path, convert)
         if not value:
             raise self.problem(path, f"It is missing or empty. Add it, like “{example}”.")
         return value
 
     def take_all(
-        self, table: Mapping[str, str], converters: Mapping[str, Callable[[Any], Any]]
+        self, table: Mapping[str, str], converters: Mapping[str, values.Converter]
     ) -> dict[str, Any]:
         """`table` gives each field's paths. The first that is there wins, and lists are joined."""
         fields: dict[str, Any] = {}
@@ -131,6 +130,10 @@ class FieldReader:
         data = self.take(path, lambda value: value) if data is None else data
         return FieldReader(data, self.file, self._text, self._first_line, f"{self._at}{path}.")
 
+    def extras(self, family: str) -> Extras:
+        """Return the keys that were not taken, to be written back to this family of formats."""
+        return {family: self.rest} if self.rest else {}
+
     def problem(self, path: str, reason: str) -> FileProblem:
         whole = f"{self._at}{path}".rstrip(".")
         return FileProblem(self.file, reason, self._line_of(whole), whole)
@@ -144,12 +147,10 @@ class FieldReader:
             spelled = "[-_]?".join(map(re.escape, _plain(key)))
             pattern = re.compile(rf"(?<![\w-])[\"']?{spelled}[\"']?[ \t]*[:=]", re.I)
             places = [found.start() for found in pattern.finditer(self._text, start)][:100]
+            if not start:  # A key at the top is the least indented of its name.
+                places.sort(key=lambda place: place - self._text.rfind("\n", 0, place))
             if places and key and not key.isdecimal():
-                start = (
-                    places[0]
-                    if start
-                    else min(places, key=lambda x: x - self._text.rfind("\n", 0, x))
-                )
+                start = places[0]
         return self._first_line + self._text.count("\n", 0, start)
 
     def _copied(self, value: Any, depth: int) -> Any:
@@ -196,13 +197,24 @@ def pop_along(data: Any, keys: list[str]) -> Any:
     return value
 
 
+def place_for(data: dict[str, Any], path: str) -> tuple[dict[str, Any], str]:
+    """Return the mapping and key at which to set a path. A key keeps its spelling."""
+    first, _, rest = path.partition(".")
+    key = (keys_along(data, first) or [first])[0]
+    if not rest:
+        return data, key
+    if not isinstance(data.get(key), dict):
+        data[key] = {}
+    return place_for(data[key], rest)
+
+
 def put(data: dict[str, Any], path: str, value: object) -> None:
-    *parents, last = path.split(".")
-    for key in parents:
-        if not isinstance(data.get(key), dict):
-            data[key] = {}
-        data = data[key]
-    data[last] = value
+    parent, key = place_for(data, path)
+    parent[key] = value
+
+
+def without_empty(fields: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in fields.items() if value}
 
 
 def merged(known: dict[str, Any], extras: Mapping[str, Any]) -> dict[str, Any]:
@@ -213,37 +225,6 @@ def merged(known: dict[str, Any], extras: Mapping[str, Any]) -> dict[str, Any]:
         else:
             known.setdefault(key, value)
     return known
-
-
-def bytes_of(path: Path, limit: int = MAX_BYTES, shown: object = None) -> bytes:
-    try:
-        if path.exists() and not path.is_file():
-            raise FileProblem(shown or path, "This is not a plain file. Name one.")
-        with path.open("rb") as file:
-            return within(file.read(limit + 1), limit, shown or path)
-    except OSError as error:
-        raise FileProblem(
-            shown or path, f"It cannot be read: {error.strerror}. Check the path."
-        ) from None
-
-
-def within(data: bytes, limit: int, file: object) -> bytes:
-    if len(data) > limit:
-        raise FileProblem(file, f"It is over the limit of {limit // 1024:,} KiB. Make it smaller.")
-    return data
-
-
-def decoded(data: bytes, file: object) -> str:
-    try:
-        text = data.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise FileProblem(
-            file, "It is not UTF-8 text. Save it as UTF-8.", data.count(b"\n", 0, error.start) + 1
-        ) from None
-    if "\0" in text:
-        line = text.count("\n", 0, text.index("\0")) + 1
-        raise FileProblem(file, "It holds a NUL byte, which text does not. Save it as UTF-8.", line)
-    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def markdown(head: Mapping[str, Any], body: str, comment: str = "") -> bytes:

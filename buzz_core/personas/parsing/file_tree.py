@@ -12,22 +12,25 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from buzz_core.local.files import replacing, writing
-from buzz_core.personas.parsing import field_reader
 from buzz_core.personas.parsing.problems import FileProblem
 
 MAX_FILES = 5000
+MAX_TEXT_BYTES = 2 * 2**20
 MAX_TOTAL_BYTES = 100 * 2**20
 MAX_FILE_BYTES = 20 * 2**20
 _IGNORED_NAMES = (".git", ".DS_Store", "__MACOSX", "__pycache__", "node_modules")
 _OUTSIDE_ROOT = (
     "This path leads out of its pack or project. Put the file inside, and name it from there."
 )
+_DAMAGED = "This zip is damaged or encrypted. Make it again."
+_NOT_A_PACK = "This is not a pack. Give a pack's folder, or its zip."
 _TOO_MUCH = f"It holds over {MAX_FILES:,} files or 100 MB. Take out what is not needed."
 
 
 class FileTree(ABC):
-    @abstractmethod
-    def shown(self, path: str) -> str: ...
+    def __init__(self, label: str) -> None:
+        """`label` stands for the root in messages."""
+        self._label = label
 
     @abstractmethod
     def has(self, path: str) -> bool: ...
@@ -39,13 +42,16 @@ class FileTree(ABC):
     @abstractmethod
     def _read(self, path: str, limit: int) -> bytes: ...
 
-    def read(self, path: str, limit: int = field_reader.MAX_BYTES) -> bytes:
+    def shown(self, path: str) -> str:
+        return posixpath.normpath(posixpath.join(self._label, path))
+
+    def read(self, path: str, limit: int = MAX_TEXT_BYTES) -> bytes:
         if not is_inside(path):
             raise FileProblem(self.shown(path), _OUTSIDE_ROOT)
         return self._read(posixpath.normpath(path), limit)
 
     def text(self, path: str) -> str:
-        return field_reader.decoded(self.read(path), self.shown(path))
+        return decode(self.read(path), self.shown(path))
 
     def files(self, folder: str) -> dict[str, bytes]:
         found, size = {}, 0
@@ -58,43 +64,33 @@ class FileTree(ABC):
 
 class FolderTree(FileTree):
     def __init__(self, root: Path, label: str | None = None) -> None:
-        """`label` stands for the root in messages."""
+        super().__init__(str(root) if label is None else label)
         self._root = Path(os.path.realpath(root))
-        self._label = str(root) if label is None else label
-
-    def shown(self, path: str) -> str:
-        return posixpath.normpath(posixpath.join(self._label, path))
 
     def has(self, path: str) -> bool:
         return os.path.lexists(self._root / path)
 
     def under(self, folder: str) -> list[str]:
         found: list[str] = []
-        for path in self._walk(folder):
-            found.append(path)
-            if len(found) > MAX_FILES:
-                raise FileProblem(self.shown(folder), _TOO_MUCH)
-        return sorted(found)
-
-    def _walk(self, folder: str) -> Iterator[str]:
         for parent, folders, files in os.walk(self._root / folder):
             folders[:] = [name for name in folders if name not in _IGNORED_NAMES]
             base = Path(parent).relative_to(self._root)
-            yield from ((base / name).as_posix() for name in files if name not in _IGNORED_NAMES)
+            found += ((base / name).as_posix() for name in files if name not in _IGNORED_NAMES)
+            if len(found) > MAX_FILES:
+                raise FileProblem(self.shown(folder), _TOO_MUCH)
+        return sorted(found)
 
     def _read(self, path: str, limit: int) -> bytes:
         real = Path(os.path.realpath(self._root / path))
         if not real.is_relative_to(self._root):
             raise FileProblem(self.shown(path), _OUTSIDE_ROOT)
-        return field_reader.bytes_of(real, limit, self.shown(path))
+        return read_bytes(real, limit, self.shown(path))
 
 
 class MemoryTree(FileTree):
     def __init__(self, files: Mapping[str, bytes], label: str = "") -> None:
-        self._files, self._label = files, label
-
-    def shown(self, path: str) -> str:
-        return posixpath.normpath(posixpath.join(self._label, path))
+        super().__init__(label)
+        self._files = files
 
     def has(self, path: str) -> bool:
         return posixpath.normpath(path) in self._files
@@ -105,33 +101,54 @@ class MemoryTree(FileTree):
     def _read(self, path: str, limit: int) -> bytes:
         if path not in self._files:
             raise FileProblem(self.shown(path), "There is no such file. Add it, or fix the path.")
-        return field_reader.within(self._files[path], limit, self.shown(path))
+        return check_size(self._files[path], limit, self.shown(path))
+
+
+def read_bytes(path: Path, limit: int = MAX_TEXT_BYTES, shown: object = None) -> bytes:
+    try:
+        if path.exists() and not path.is_file():
+            raise FileProblem(shown or path, "This is not a plain file. Name one.")
+        with path.open("rb") as file:
+            return check_size(file.read(limit + 1), limit, shown or path)
+    except OSError as error:
+        raise FileProblem.unreadable(shown or path, error) from None
+
+
+def check_size(data: bytes, limit: int, file: object) -> bytes:
+    if len(data) > limit:
+        raise FileProblem(file, f"It is over the limit of {limit // 1024:,} KiB. Make it smaller.")
+    return data
+
+
+def decode(data: bytes, file: object) -> str:
+    try:
+        text = data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise FileProblem(file, "It is not UTF-8 text. Save it as UTF-8.", line) from None
+    if "\0" in text:
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise FileProblem(file, "It holds a NUL byte, which text does not. Save it as UTF-8.", line)
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def unzipped(path: Path, marker: str) -> MemoryTree:
     """`marker` is a file at the top, which may lie within one wrapping folder."""
-    data = field_reader.bytes_of(path, MAX_TOTAL_BYTES)
+    data = read_bytes(path, MAX_TOTAL_BYTES)
     if os.path.lexists(checksum := path.with_name(f"{path.name}.sha256")):
-        stated = field_reader.decoded(field_reader.bytes_of(checksum), checksum).lower().split()[:1]
+        stated = decode(read_bytes(checksum), checksum).lower().split()[:1]
         if stated != [hashlib.sha256(data).hexdigest()]:
             raise FileProblem(path, f"It does not match {checksum.name}. Download both again.")
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             files = dict(_members(archive, path))
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, OverflowError):
-        if not data.startswith(b"PK"):
-            raise FileProblem(
-                path, "This is not a pack. Give a pack's folder, or its zip."
-            ) from None
-        raise FileProblem(path, "This zip is damaged or encrypted. Make it again.") from None
-    top = min(
-        (name.removesuffix(marker) for name in files if f"/{name}".endswith(f"/{marker}")),
-        key=len,
-        default="",
-    )
-    return MemoryTree(
-        {x.removeprefix(top): files[x] for x in files if x.startswith(top)}, str(path)
-    )
+        reason = _DAMAGED if data.startswith(b"PK") else _NOT_A_PACK
+        raise FileProblem(path, reason) from None
+    tops = (name.removesuffix(marker) for name in files if f"/{name}".endswith(f"/{marker}"))
+    top = min(tops, key=len, default="")
+    inner = {name.removeprefix(top): data for name, data in files.items() if name.startswith(top)}
+    return MemoryTree(inner, str(path))
 
 
 def zipped(files: Mapping[str, bytes]) -> bytes:

@@ -4,6 +4,10 @@ from buzz_core.errors import InvalidInput
 from buzz_core.text import one_line
 
 
+class InvalidValue(ValueError):
+    """A value is not what its field takes. The message says what is."""
+
+
 class FileProblem(InvalidInput):
     def __init__(self, file: object, reason: str, line: int | None = None, field: str = "") -> None:
         """`reason` gives the cause, and then the remedy."""
@@ -13,6 +17,10 @@ class FileProblem(InvalidInput):
         self.reason = one_line(reason, 600)
         place = f"{self.file}:{line}" if line else self.file
         super().__init__(": ".join(filter(None, (place, self.field, self.reason))))
+
+    @classmethod
+    def unreadable(cls, file: object, error: OSError) -> "FileProblem":
+        return cls(file, f"It cannot be read: {error.strerror}. Check the path.")
 
 
 class FileProblems(InvalidInput):

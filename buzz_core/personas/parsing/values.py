@@ -2,13 +2,14 @@
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any
 
 from buzz_core.nostr.keys import is_hex_id
 from buzz_core.personas import model
 from buzz_core.personas.model import Capability, Glob, McpServerSpec, PersonaTriggers
-from buzz_core.personas.parsing.field_reader import InvalidValue
+from buzz_core.personas.parsing.problems import InvalidValue
 from buzz_core.text import one_line
 
 Converter = Callable[[Any], Any]
@@ -74,11 +75,9 @@ def count(value: Any) -> int:
 
 
 def number(value: Any) -> float:
-    try:
+    with suppress(ValueError):
         if math.isfinite(result := float(str(value))):
             return result
-    except ValueError:
-        pass
     raise InvalidValue("It must be a number, like 0.7.")
 
 
@@ -109,14 +108,11 @@ def settings(value: Any) -> dict[str, str]:
     return {key: text(each) for key, each in keyed(value, "{NAME: value}").items()}
 
 
-def globs(value: Any) -> list[Glob]:
-    def glob(each: Any) -> Glob:
-        pattern, priority = _pair(each, "pattern", "priority")
-        if isinstance(each, str):
-            pattern, _, priority = (part.strip() for part in each.partition("::"))
-        return Glob(pattern, choice(*model.PRIORITIES)(priority or "medium"))
-
-    return [glob(each) for each in listed(value)]
+def _glob(value: Any) -> Glob:
+    pattern, priority = _pair(value, "pattern", "priority")
+    if isinstance(value, str):
+        pattern, _, priority = (part.strip() for part in value.partition("::"))
+    return Glob(pattern, choice(*model.PRIORITIES)(priority or "medium"))
 
 
 def uses(key: str) -> Callable[[Any], list[Capability]]:
@@ -127,22 +123,18 @@ def uses(key: str) -> Callable[[Any], list[Capability]]:
 
 
 def servers(family: str) -> Callable[[Any], list[McpServerSpec]]:
+    return lambda value: [_server(name, fields, family) for name, fields in _server_entries(value)]
+
+
+def _server_entries(value: Any) -> Iterator[tuple[Any, Any]]:
     """Formats hold a map by name, or a list of names, of one-key maps, or of full entries."""
-
-    def entries(value: Any) -> list[tuple[Any, Any]]:
-        if isinstance(value, dict):
-            return list(value.items())
-        found: list[tuple[Any, Any]] = []
-        for each in listed(value):
-            if not isinstance(each, dict):
-                found.append((each, {}))
-            elif all(isinstance(x, dict) for x in each.values()):
-                found += each.items()
-            else:
-                found.append((None, each))
-        return found
-
-    return lambda value: [_server(name, fields, family) for name, fields in entries(value)]
+    for each in listed(value):
+        if not isinstance(each, dict):
+            yield each, {}
+        elif each is value or all(isinstance(x, dict) for x in each.values()):
+            yield from each.items()
+        else:
+            yield None, each
 
 
 def triggers(value: Any) -> PersonaTriggers:
@@ -213,7 +205,7 @@ CONVERTERS: dict[str, Converter] = {
     **_of(count, "idle_timeout_seconds max_turn_duration_seconds"),
     **_of(flag, "claude_background thread_replies broadcast_replies"),
     "role": choice(*model.ROLES),
-    "path_globs": globs,
+    "path_globs": lambda x: list(map(_glob, listed(x))),
     "tools": uses("name"),
     "skills": uses("id"),
     "permissions": lambda x: {

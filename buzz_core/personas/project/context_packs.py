@@ -29,11 +29,9 @@ class ContextPack:
 
     @classmethod
     def read(cls, id_: str, text: str, file: str) -> "ContextPack":
-        head, body = FieldReader.of_markdown(text, file, is_required=False, is_loose=True)
+        head, body = FieldReader.of_markdown(text, file, is_required=False)
         priority = head.take("priority", values.choice(ESSENTIAL, STANDARD, REFERENCE))
-        return cls(
-            id_, file, body, priority or STANDARD, head.take("description", values.text) or ""
-        )
+        return cls(id_, file, body, priority or STANDARD, head.text("description"))
 
 
 def id_in(name: str) -> str:
@@ -67,11 +65,9 @@ class PlaceholderValues:
 
     def fill(self, text: str) -> str:
         """Fill a spec's text, which has no blocks or includes. An unknown name stays as it is."""
-        return (
-            _TAG.sub(lambda tag: self.value(tag[0][2:-2].strip()) or tag[0], text)
-            if "{{" in text
-            else text
-        )
+        if "{{" not in text:
+            return text
+        return _TAG.sub(lambda tag: self.value(tag[0][2:-2].strip()) or tag[0], text)
 
 
 def expand(
@@ -117,9 +113,8 @@ class _Expansion:
         verb, _, subject = block.test.partition(" ")
         if verb == "each":
             for key, value in self.placeholders.group(subject.strip()).items():
-                yield from self._parts(
-                    block.parts, {"this": value, "key": key, "value": value}, depth
-                )
+                each = {"this": value, "key": key, "value": value}
+                yield from self._parts(block.parts, each, depth)
         else:
             holds = bool(self.placeholders.value(subject.strip())) == (verb == "if")
             yield from self._parts(block.parts if holds else block.otherwise or [], item, depth)
@@ -142,9 +137,6 @@ def _parsed(pack: ContextPack) -> list["str | _Block"]:
         else:
             into.append(piece)
     if unclosed := opened[-1].test:
-        raise FileProblem(
-            pack.file,
-            f"This is never closed. Add {{{{/{unclosed.split()[0]}}}}}.",
-            field=f"{{{{#{unclosed}}}}}",
-        )
+        reason = f"This is never closed. Add {{{{/{unclosed.split()[0]}}}}}."
+        raise FileProblem(pack.file, reason, field=f"{{{{#{unclosed}}}}}")
     return opened[0].parts

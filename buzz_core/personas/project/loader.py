@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
@@ -13,14 +13,15 @@ import msgspec
 from buzz_core.errors import NotFound, StorageError
 from buzz_core.local.stores import Document
 from buzz_core.personas.formats import spec
-from buzz_core.personas.model import ENGRAM, Bundle, Persona
+from buzz_core.personas.model import ENGRAM, Bundle, Persona, skill_of
 from buzz_core.personas.parsing import file_tree
 from buzz_core.personas.parsing.field_reader import FieldReader
+from buzz_core.personas.parsing.file_tree import FolderTree
 from buzz_core.personas.parsing.problems import FileProblem, FileProblems
 from buzz_core.personas.project import context_packs, mcp_config, skill_registry, teams
 from buzz_core.personas.project.context_packs import ContextPack, PlaceholderValues
 from buzz_core.personas.project.cycles import DelegationGraph, Handoffs
-from buzz_core.personas.project.skill_registry import ProjectSkill
+from buzz_core.personas.project.skill_registry import REGISTRY, ProjectSkill
 from buzz_core.personas.project.teams import ProjectProfile, Team
 
 FOLDERS = (".agent-teams", ".agent-team")
@@ -83,19 +84,16 @@ class Project:
     def own_path(self, name: str) -> Path:
         """A clone can bring links, and what we write must not go through one to another file."""
         path = self.root / self.folder / name
-        if os.path.islink(path) or not Path(os.path.realpath(path)).is_relative_to(  # noqa: PTH114
-            os.path.realpath(self.root)
-        ):
+        is_inside = Path(os.path.realpath(path)).is_relative_to(os.path.realpath(self.root))
+        if os.path.islink(path) or not is_inside:  # noqa: PTH114 - unlike Path's, it never raises
             raise StorageError(
                 f"{self.folder}/{name} is a link, or lies outside the project. Remove the link."
             )
         return path
 
     def members(self) -> list[Persona]:
-        team = self.team
-        return [
-            self.resolved(x.persona) for id_, x in self.specs.items() if not team or team.has(id_)
-        ]
+        ids = filter(self.team.has, self.specs) if self.team else self.specs
+        return [self.resolved(self.specs[id_].persona) for id_ in ids]
 
     def resolved(self, persona: Persona) -> Persona:
         """Apply the profile, then the team, and fill in placeholders."""
@@ -103,9 +101,8 @@ class Project:
             persona = teams.overridden(persona, overrides.get(persona.id, {}))
         if b"{{" not in msgspec.json.encode(persona):
             return persona
-        return msgspec.convert(
-            _filled(msgspec.to_builtins(persona), self.profile.placeholders), Persona
-        )
+        fields = _filled(msgspec.to_builtins(persona), self.profile.placeholders)
+        return msgspec.convert(fields, Persona)
 
     def handoffs(self, excluding: str = "") -> Iterator[list[Handoffs]]:
         """Yield those of the specs and the profile, and then those plus each team's overrides."""
@@ -137,7 +134,7 @@ class Project:
         ]
 
     def _reader(self, file: str, overridden: str = "") -> FieldReader:
-        keys = FieldReader.of_yaml(file_tree.FolderTree(self.root, label="").text(file), file)
+        keys = FieldReader.of_yaml(FolderTree(self.root, label="").text(file), file)
         return keys.part("overrides").part(overridden) if overridden else keys
 
     def bundle(self, personas: Iterable[Persona]) -> Bundle:
@@ -147,9 +144,7 @@ class Project:
         return Bundle(
             format="project",
             personas=personas,
-            files={
-                path: data for path, data in self.skill_files.items() if path.split("/")[1] in used
-            },
+            files={x: data for x, data in self.skill_files.items() if skill_of(x) in used},
             context={
                 name: self.context[id_].text for name, id_ in named.items() if id_ in self.context
             },
@@ -161,10 +156,8 @@ class Project:
     def team_bundle(self) -> Bundle:
         bundle, team = self.without_cycles().bundle(self.members()), self.team
         if not bundle.personas:
-            raise FileProblems(
-                self.problems
-                or [FileProblem(self.root / self.folder, "It has no agent, or its team has none.")]
-            )
+            empty = FileProblem(self.root / self.folder, "It has no agent, or its team has none.")
+            raise FileProblems(self.problems or [empty])
         bundle.name = team.name if team else self.root.name
         bundle.description = team.description if team else ""
         return bundle
@@ -193,9 +186,9 @@ def root_for(folder: Path) -> Path:
 
 def load(root: Path, *, with_specs: bool = True) -> Project:
     """A bad file is noted in `problems`, and the rest is read."""
-    present = [name for name in FOLDERS if os.path.isdir(root / name)]  # noqa: PTH112
-    folder = next((name for name in FOLDERS if name in present), FOLDERS[0])
-    project, files = Project(root, folder), file_tree.FolderTree(root, label="")
+    present = (name for name in FOLDERS if os.path.isdir(root / name))  # noqa: PTH112
+    folder = next(present, FOLDERS[0])
+    project, files = Project(root, folder), FolderTree(root, label="")
     project.state = SyncState.load(project.own_path(_STATE)) or SyncState()
     with project.noting_problems(blocks_sync=True):
         for path in (f"{folder}/project.profile{suffix}" for suffix in _YAML):
@@ -225,18 +218,14 @@ def _note_cycles(project: Project) -> None:
     project.is_sync_blocked |= bool(found)
 
 
-def _listed(
-    project: Project, files: file_tree.FolderTree, name: str, suffixes: tuple[str, ...]
-) -> list[str]:
+def _listed(project: Project, files: FolderTree, name: str, suffixes: tuple[str, ...]) -> list[str]:
     with project.noting_problems(blocks_sync=True):
         found = files.under(f"{project.folder}/{name}")
-        return [
-            x for x in found if x.lower().endswith(suffixes) and not Path(x).name.startswith(".")
-        ]
+        return [x for x in found if x.lower().endswith(suffixes) and Path(x).name[0] != "."]
     return []
 
 
-def _load_teams(project: Project, files: file_tree.FolderTree) -> None:
+def _load_teams(project: Project, files: FolderTree) -> None:
     before = len(project.problems)
     for path in _listed(project, files, "teams", _YAML):
         with project.noting_problems():
@@ -253,13 +242,10 @@ def _load_teams(project: Project, files: file_tree.FolderTree) -> None:
     project.is_sync_blocked |= len(project.problems) > before and not is_chosen
 
 
-def _load_skills(project: Project, files: file_tree.FolderTree) -> None:
+def _load_skills(project: Project, files: FolderTree) -> None:
     with project.noting_problems():
-        if files.has(skill_registry.REGISTRY):
-            text = files.text(skill_registry.REGISTRY)
-            project.skills = skill_registry.in_registry(
-                text, skill_registry.REGISTRY, project.problems
-            )
+        if files.has(REGISTRY):
+            project.skills = skill_registry.read(files.text(REGISTRY), project.problems)
     for path in _listed(project, files, "skills", ("/skill.md",)):
         folder, id_ = Path(path).parent, Path(path).parent.name
         if folder.parent.name == "skills" and len(folder.parts) == 3:
@@ -272,7 +258,7 @@ def _load_skills(project: Project, files: file_tree.FolderTree) -> None:
                 project.skill_files |= {x.partition("/")[2]: data for x, data in found.items()}
 
 
-def _load_context(project: Project, files: file_tree.FolderTree) -> None:
+def _load_context(project: Project, files: FolderTree) -> None:
     raw: dict[str, ContextPack] = {}
     for path in _listed(project, files, "context-packs", (".md",)):
         with project.noting_problems():
@@ -285,9 +271,7 @@ def _load_context(project: Project, files: file_tree.FolderTree) -> None:
             text = context_packs.expand(
                 pack, project.profile.placeholders, lambda x: raw.get(context_packs.id_in(x))
             )
-            project.context[id_] = ContextPack(
-                id_, pack.file, text, pack.priority, pack.description
-            )
+            project.context[id_] = replace(pack, text=text)
 
 
 def _filled(value: Any, placeholders: PlaceholderValues) -> Any:

@@ -24,13 +24,10 @@ class McpConfig:
     path: str
     key: str
 
-    def ids_in(self, files: FileTree) -> list[str]:
-        return list(self._servers(files.text(self.path)) or ()) if files.has(self.path) else []
-
     def names(self, files: FileTree, id_: str) -> bool:
         """A file with a typo in it still counts, or that typo would change every agent."""
         try:
-            return id_ in self.ids_in(files)
+            return files.has(self.path) and id_ in (self._servers(files.text(self.path)) or ())
         except FileProblem:
             with suppress(FileProblem):
                 return f'"{id_}"'.encode() in files.read(self.path).replace(b"\0", b"")
@@ -57,11 +54,8 @@ class McpConfig:
                 plain[token.start() : token.end()] = token[0]
         keys = FieldReader.of_json("".join(plain) if tokens else "{}", self.path)
         if (tokens and tokens[0][0] != "{") or not isinstance(keys.rest.get(self.key, {}), dict):
-            raise FileProblem(
-                self.path,
-                "It must be an object of servers by name. Change it to {}.",
-                field=self.key,
-            )
+            reason = "It must be an object of servers by name. Change it to {}."
+            raise FileProblem(self.path, reason, field=self.key)
         servers: dict[str, Any] | None = keys.rest.get(self.key)
         return servers
 
@@ -100,15 +94,9 @@ def _inserted(text: str, tokens: list[Token], opening: int, members: Mapping[str
         added += ","
     between = text[last.end() : end]
     gap = between[len(between.rstrip()) :]
+    gap = gap if "\n" in gap else ending + margin
     comma = "" if last[0] in "{," else ","
-    return (
-        text[: last.end()]
-        + comma
-        + between.rstrip()
-        + added
-        + (gap if "\n" in gap else ending + margin)
-        + text[end:]
-    )
+    return text[: last.end()] + comma + between.rstrip() + added + gap + text[end:]
 
 
 def _ending(text: str) -> str:

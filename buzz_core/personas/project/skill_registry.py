@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from buzz_core.personas.parsing import field_reader, values
+from buzz_core.personas.parsing import file_tree, values
 from buzz_core.personas.parsing.field_reader import FieldReader
 from buzz_core.personas.parsing.problems import FileProblem
 
@@ -31,9 +31,8 @@ class ProjectSkill:
         needed, used = ({x.lower() for x in each} for each in (self.technologies, technologies))
         notes = []
         if self.is_deprecated:
-            notes.append(
-                f"is deprecated; use {self.successor}" if self.successor else "is deprecated"
-            )
+            advice = f"; use {self.successor}" if self.successor else ""
+            notes.append(f"is deprecated{advice}")
         if self.roles and role not in self.roles:
             notes.append(f"is meant for a {' or '.join(self.roles)}")
         if clashes:
@@ -45,41 +44,33 @@ class ProjectSkill:
         return [f"{self.id} {note}." for note in notes]
 
 
-def in_registry(
-    text: str, file: str, problems: list[FileProblem] | None = None
-) -> dict[str, ProjectSkill]:
-    """Given `problems`, a bad entry is added to them, and the rest is read."""
-    listed, found = FieldReader.of_yaml(text, file).part("skills"), {}
+def read(text: str, problems: list[FileProblem]) -> dict[str, ProjectSkill]:
+    """A bad entry is added to `problems`, and the rest is read."""
+    listed, found = FieldReader.of_yaml(text, REGISTRY).part("skills"), {}
     for id_, keys in listed.rest.items():
         try:
             found[id_] = _registered(id_, listed.part(id_, keys or {}))
         except FileProblem as problem:
-            if problems is None:
-                raise
             problems.append(problem)
     return found
 
 
 def in_folder(id_: str, data: bytes, file: str) -> ProjectSkill:
-    head, _ = FieldReader.of_markdown(
-        field_reader.decoded(data, file), file, is_required=False, is_loose=True
-    )
-    return ProjectSkill(
-        id_, head.take("name", values.text) or id_, head.take("description", values.text) or ""
-    )
+    head, _ = FieldReader.of_markdown(file_tree.decode(data, file), file, is_required=False)
+    return ProjectSkill(id_, head.text("name") or id_, head.text("description"))
 
 
 def _registered(id_: str, keys: FieldReader) -> ProjectSkill:
     return ProjectSkill(
         id_,
-        title=keys.take("name", values.text) or id_,
-        description=keys.take("description", values.text) or "",
-        category=keys.take("category", values.text) or "",
+        title=keys.text("name") or id_,
+        description=keys.text("description"),
+        category=keys.text("category"),
         security_level=keys.take("security_level", values.choice(*LEVELS)) or "",
         roles=[role.lower() for role in keys.take("requires_role", values.names) or ()],
         implies=keys.take("implies", values.names) or [],
         conflicts_with=keys.take("conflicts_with", values.names) or [],
         technologies=keys.take("requires_technologies", values.names) or [],
         is_deprecated=keys.take("deprecated", values.flag) or False,
-        successor=keys.take("deprecated_by", values.text) or "",
+        successor=keys.text("deprecated_by"),
     )

@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from buzz_core.personas.formats import spec
 from buzz_core.personas.model import CLAUDE, COPILOT, Persona
 from buzz_core.personas.parsing import values
-from buzz_core.personas.parsing.field_reader import FieldReader, InvalidValue
+from buzz_core.personas.parsing.field_reader import FieldReader
+from buzz_core.personas.parsing.problems import InvalidValue
 from buzz_core.personas.project import context_packs
 from buzz_core.personas.project.context_packs import PlaceholderValues
 
@@ -33,13 +34,9 @@ class ProjectProfile:
 
     @classmethod
     def read(cls, keys: FieldReader) -> Self:
-        groups = {
-            name: keys.take(name, _placeholder_values) or {}
-            for name in ("project", "paths", "commands")
-        }
-        groups["technologies"] = {
-            name: name for name in keys.take("technologies", _technologies) or ()
-        }
+        names = ("project", "paths", "commands")
+        groups = {name: keys.take(name, _placeholder_values) or {} for name in names}
+        groups["technologies"] = {x: x for x in keys.take("technologies", _technologies) or ()}
         return cls(
             PlaceholderValues(groups),
             [context_packs.id_in(each) for each in keys.take("context_packs", values.names) or ()],
@@ -63,13 +60,13 @@ class Team:
 
     @classmethod
     def read(cls, keys: FieldReader) -> Self:
-        id_ = keys.need("id", spec.CONVERTERS["id"], "id: web")
-        name = keys.need("name", values.text, "name: Web")
+        id_ = keys.require("id", "id: web", spec.CONVERTERS["id"])
+        name = keys.require("name", "name: Web")
         if keys.has("agents.enable") or keys.has("agents.disable"):
             enabled, disabled = (keys.take(f"agents.{x}", _ids) for x in ("enable", "disable"))
         else:
             enabled, disabled = keys.take("agents", _listed_members) or (None, None)
-        about = keys.take("description", values.text) or ""
+        about = keys.text("description")
         members = None if enabled == ["all"] else enabled
         return cls(id_, name, str(keys.file), about, members, disabled or [], _overrides(keys))
 

@@ -1,6 +1,6 @@
 """Who gets a request: one agent for each domain that it touches, or nobody."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from buzz_core.personas.model import ORCHESTRATOR, ROUTER, WORKER, Persona
@@ -46,10 +46,8 @@ class Router:
         if not ranking or ranking[0].score < _MIN_SCORE:
             return Route(ranking, [], "Nobody fits. Which area or file is it about?")
         if tied := _tied(ranking):
-            names = [match.persona.name for match in tied[:4]]
-            return Route(
-                ranking, [], f"{_listed(names)} fit alike. Which area or file is it about?"
-            )
+            names = _listed([match.persona.name for match in tied[:4]])
+            return Route(ranking, [], f"{names} fit alike. Which area or file is it about?")
         handoffs: dict[str, RouteTarget] = {}
         for first, *others in _needed(ranking):
             to = self._receiver(first.persona, is_shared=bool(others))
@@ -79,7 +77,7 @@ def _needed(ranking: Sequence[RoutingScore]) -> Iterable[list[RoutingScore]]:
         own = sum(reason.points for reason in match.reasons if not reason.terms & taken)
         if own >= _MIN_SCORE_OF_ANOTHER_AGENT or not by_area:
             by_area.setdefault(_area(match.persona), []).append(match)
-            taken.update(_terms(match))
+            taken |= match.terms
     return by_area.values()
 
 
@@ -88,13 +86,9 @@ def _tied(ranking: Sequence[RoutingScore]) -> list[RoutingScore]:
     best = ranking[0]
     by_area: dict[str, RoutingScore] = {}
     for match in ranking:
-        if match.score == best.score and {*_terms(match)} == {*_terms(best)}:
+        if match.score == best.score and match.terms == best.terms:
             by_area.setdefault(_area(match.persona), match)
     return list(by_area.values()) if len(by_area) > 1 else []
-
-
-def _terms(match: RoutingScore) -> Iterator[str]:
-    return (clue for reason in match.reasons for clue in reason.terms)
 
 
 def _area(persona: Persona) -> str:

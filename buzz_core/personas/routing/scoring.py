@@ -58,6 +58,10 @@ class RoutingScore:
         return sum(reason.points for reason in self.reasons)
 
     @property
+    def terms(self) -> set[str]:
+        return {term for reason in self.reasons for term in reason.terms}
+
+    @property
     def why(self) -> str:
         return "; ".join(f"{reason.text} +{reason.points}" for reason in self.reasons)
 
@@ -139,9 +143,8 @@ class Scorer:
         # A path that some agent owns or excludes does not also count as words.
         known = {x[1:] for reasons, _ in by_paths for reason in reasons for x in reason.terms}
         known = known.union(*(excluded for _, excluded in by_paths))
-        request_words = words.words_in(
-            " ".join(x for x, path in tokens.items() if path not in known)
-        )
+        others = (token for token, path in tokens.items() if path not in known)
+        request_words = words.words_in(" ".join(others))
         matches = (
             RoutingScore(agent.persona, (*reasons, *agent.by_words(request_words)))
             for agent, (reasons, excluded) in zip(self._agents, by_paths, strict=True)

@@ -30,7 +30,7 @@ def words_in(text: str) -> dict[str, str]:
 
 def tokens_in(text: str) -> list[str]:
     """Return what stands between spaces, quotes and brackets. Any of it may be a path."""
-    return list(dict.fromkeys(_TOKEN.findall(text)))
+    return _TOKEN.findall(text)
 
 
 def as_path(token: str) -> str:

@@ -31,7 +31,7 @@ _WEB_FOLDER = re.compile(
 )
 
 
-class _Entry(msgspec.Struct, rename="camel"):
+class _CatalogueEntry(msgspec.Struct, rename="camel"):
     skill_id: str | None = None
     id: str | int | None = None
     name: str | None = None
@@ -55,16 +55,16 @@ class CatalogueSkill(msgspec.Struct, frozen=True):
     url: str
     tags: list[str]
 
+    @property
+    def searched_text(self) -> str:
+        return " ".join([self.id, self.title, self.description, *self.tags]).lower()
+
 
 async def catalogue(query: str = "") -> list[CatalogueSkill]:
     """Return the skills that match, the most installed first."""
-    entries = filter(None, map(_catalogue_skill, await _fetch_catalogue()))
-    found = (
-        x
-        for x in entries
-        if query.lower() in " ".join([x.id, x.title, x.description, *x.tags]).lower()
-    )
-    return sorted(found, key=lambda entry: -entry.installs)
+    skills = filter(None, map(_catalogue_skill, await _fetch_catalogue()))
+    found = [x for x in skills if query.lower() in x.searched_text]
+    return sorted(found, key=lambda skill: -skill.installs)
 
 
 async def install(
@@ -97,15 +97,12 @@ async def _fetch(source: str, name: str) -> tuple[str, dict[str, bytes]]:
             raise NotFound(
                 "Give a folder that exists, a git URL, or the id of a skill in the catalogue."
             )
-        entry = next(
-            (each for each in await catalogue() if each.id.lower() == source.lower()), None
-        )
+        entry = next((x for x in await catalogue() if x.id.lower() == source.lower()), None)
         if entry is None:
             raise NotFound(f"The catalogue has no skill “{one_line(source, 60)}”. Search it first.")
         source, name = entry.url, entry.id
-    url, branch, within = (
-        web.groups() if (web := _WEB_FOLDER.fullmatch(source)) else (source, "", "")
-    )
+    web = _WEB_FOLDER.fullmatch(source)
+    url, branch, within = web.groups() if web else (source, "", "")
     with tempfile.TemporaryDirectory() as temporary:
         clone = Path(temporary, "clone")
         await _clone(url, branch, clone)
@@ -183,11 +180,10 @@ async def _fetch_catalogue() -> list[msgspec.Raw]:
     import aiohttp  # Late: it is slow to load, and sync never needs it.
 
     url, data = os.environ.get(CATALOGUE_VARIABLE) or _CATALOGUE, bytearray()
+    timeout = aiohttp.ClientTimeout(_CATALOGUE_SECONDS)
     try:
         async with (
-            aiohttp.ClientSession(
-                timeout=aiohttp.ClientTimeout(_CATALOGUE_SECONDS), trust_env=True
-            ) as http,
+            aiohttp.ClientSession(timeout=timeout, trust_env=True) as http,
             http.get(url, params={"limit": 500}, raise_for_status=True) as response,
         ):
             while len(data) <= _MAX_CATALOGUE_BYTES and (chunk := await response.content.readany()):
@@ -206,7 +202,7 @@ async def _fetch_catalogue() -> list[msgspec.Raw]:
 def _catalogue_skill(raw: msgspec.Raw) -> CatalogueSkill | None:
     """The catalogue may point only to the web, and not to this machine's files."""
     try:
-        entry = msgspec.json.decode(raw, type=_Entry)
+        entry = msgspec.json.decode(raw, type=_CatalogueEntry)
     except (msgspec.DecodeError, RecursionError):
         return None
     id_ = one_line(str(entry.skill_id or entry.id or ""))

@@ -52,9 +52,8 @@ class SyncTarget:
     spell: Callable[[McpServerSpec], McpServerSpec] = mcp.with_plain_variables
 
     def owns(self, path: str) -> bool:
-        return path.startswith(
-            (self.agent.partition("{")[0], f"{self.skills}/", f"{self.context}/")
-        )
+        folders = (self.agent.partition("{")[0], f"{self.skills}/", f"{self.context}/")
+        return path.startswith(folders)
 
 
 # Codex comes first: where CLAUDE.md is a link to AGENTS.md, the text that serves both must win.
@@ -123,9 +122,8 @@ def outputs_of(project: Project) -> SyncOutputs:
                 outputs.notes.append(f"{persona.id}: its prompt {excess}. Shorten it.")
         protocol = _protocol(by_target[CLAUDE], bundle) if id_ != COPILOT else ""
         sections = [protocol, _roster(target, bundle), *_context(target, project)]
-        outputs.blocks[target.root_file] = (
-            "\n\n".join(filter(None, sections)) if bundle.personas else ""
-        )
+        block = "\n\n".join(filter(None, sections))
+        outputs.blocks[target.root_file] = block if bundle.personas else ""
     outputs.notes += list(dict.fromkeys(_notes(project, members, has_engram)))
     outputs.lacking = {persona.id for persona in members if _missing(persona, project)}
     return outputs
@@ -136,14 +134,12 @@ def _add(outputs: SyncOutputs, target: SyncTarget, bundle: Bundle, project: Proj
         path = target.agent.format(persona.id)
         outputs.files[path] = target.write(persona, bundle)
         outputs.agent_of[path] = persona.id
-        for server in persona.mcp_servers:
-            if target.servers:
-                outputs.servers.setdefault(target.servers, {}).setdefault(
-                    server.id, mcp.entry(target.spell(server))
-                )
-    outputs.files |= {
-        target.skills + path.removeprefix("skills"): data for path, data in bundle.files.items()
-    }
+        if target.servers and persona.mcp_servers:
+            entries = outputs.servers.setdefault(target.servers, {})
+            for server in persona.mcp_servers:
+                entries.setdefault(server.id, mcp.entry(target.spell(server)))
+    for path, data in bundle.files.items():
+        outputs.files[target.skills + path.removeprefix("skills")] = data
     if bundle.personas:
         for pack in _active_packs(project):
             outputs.files[f"{target.context}/{pack.id}.md"] = f"{pack.text}\n".encode()
@@ -193,21 +189,8 @@ def _notes(project: Project, members: list[Persona], has_engram: bool) -> Iterat
     for id_ in project.profile.context_packs:
         if id_ not in project.context:
             yield f"The profile names the context pack {id_}, which is not there."
-    technologies = list(project.profile.placeholders.group("technologies"))
     for persona in members:
-        chosen = [skill.name for skill in persona.skills]
-        notes = [
-            *_target_notes(persona, project, has_engram or persona.names_engram),
-            *(f"there is no {each}." for each in _missing(persona, project)),
-            *(
-                x
-                for id_ in chosen
-                if id_ in project.skills
-                for x in project.skills[id_].cautions(persona.role, chosen, technologies)
-            ),
-        ]
-        if persona.engram_mode == "autonomous" and not (has_engram or persona.names_engram):
-            notes.append("autonomous mode needs Engram. Add it under mcpServers.")
+        notes = _agent_notes(persona, project, has_engram or persona.names_engram)
         yield from (f"{persona.id}: {note}" for note in notes)
 
 
@@ -217,7 +200,7 @@ def _missing(persona: Persona, project: Project) -> list[str]:
     return [*(f"context pack {x}" for x in packs), *(f"skill {x}" for x in skills)]
 
 
-def _target_notes(persona: Persona, project: Project, has_engram: bool) -> Iterator[str]:
+def _agent_notes(persona: Persona, project: Project, has_engram: bool) -> Iterator[str]:
     yield from (f"no files are written for {x}." for x in persona.targets if x not in SYNC_TARGETS)
     targets = targets_of(persona, project)
     if not targets and any(each in SYNC_TARGETS for each in persona.targets):
@@ -225,6 +208,13 @@ def _target_notes(persona: Persona, project: Project, has_engram: bool) -> Itera
     for id_ in targets:
         if persona.delegates and not tools.can_delegate(persona, has_engram, id_):
             yield f"none of its tools can delegate in {TARGETS[id_].name}. Add the tool `agent`."
+    yield from (f"there is no {each}." for each in _missing(persona, project))
+    chosen = [skill.name for skill in persona.skills]
+    technologies = list(project.profile.placeholders.group("technologies"))
+    for skill in filter(None, map(project.skills.get, chosen)):
+        yield from skill.cautions(persona.role, chosen, technologies)
+    if persona.engram_mode == "autonomous" and not has_engram:
+        yield "autonomous mode needs Engram. Add it under mcpServers."
 
 
 def _registered(persona: Persona, project: Project) -> Persona:

@@ -15,7 +15,7 @@ from buzz_core import patch
 from buzz_core.errors import Conflict
 from buzz_core.local.files import writing
 from buzz_core.personas import secrets
-from buzz_core.personas.parsing import field_reader, file_tree
+from buzz_core.personas.parsing import file_tree
 from buzz_core.personas.parsing.problems import FileProblem, FileProblems
 from buzz_core.personas.project.loader import Project
 from buzz_core.personas.project.mcp_config import McpConfig
@@ -30,6 +30,7 @@ _MARK = re.compile(
     re.I,
 )
 _UNREADABLE_SOURCE = "It stays as it is until the files that cannot be read are mended."
+_UNNEEDED = "Nothing that is synced needs it."
 _NOT_OURS = "A person wrote or changed it. Move it away to have it generated."
 
 
@@ -61,9 +62,8 @@ class FileChange:
     def diff(self) -> str:
         if b"\0" in (self.old or b"") + (self.new or b""):
             return "(This is not text.)"
-        return patch.changes(
-            *((data or b"").decode(errors="replace") for data in (self.old, self.new))
-        )
+        old, new = ((data or b"").decode(errors="replace") for data in (self.old, self.new))
+        return patch.changes(old, new)
 
 
 @dataclass(frozen=True)
@@ -76,9 +76,7 @@ class SyncPlan:
         return sum(change.action is action for change in self.changes)
 
     def unsynced(self) -> set[str]:
-        return {
-            each.agent for each in self.changes if each.agent and each.action is not SyncAction.SKIP
-        }
+        return {x.agent for x in self.changes if x.agent and x.action is not SyncAction.SKIP}
 
     def apply(self) -> None:
         root, state = self.project.root, self.project.state
@@ -108,9 +106,8 @@ def plan(project: Project) -> SyncPlan:
     for path, data in outputs.files.items():
         agent = outputs.agent_of.get(path, "")
         is_partial = bool(project.problems) and agent in outputs.lacking
-        changes += (
-            _kept_until_readable(x) if is_partial else x for x in planner.file(path, data, agent)
-        )
+        planned = planner.file(path, data, agent)
+        changes += map(_kept_until_readable, planned) if is_partial else planned
     changes += planner.blocks(outputs.blocks)
     for config, wanted in outputs.servers.items():
         changes += planner.servers(config, wanted)
@@ -161,17 +158,11 @@ class _Planner:
         return [FileChange(path, SyncAction.KEEP, old, new, _NOT_OURS, agent)]
 
     def leftover(self, path: str) -> Iterator[FileChange]:
-        if not (
-            file_tree.is_inside(path) and any(target.owns(path) for target in TARGETS.values())
-        ):
-            return
-        old = self._read(path)
-        if not isinstance(old, bytes):
+        is_ours = file_tree.is_inside(path) and any(x.owns(path) for x in TARGETS.values())
+        if not is_ours or not isinstance(old := self._read(path), bytes):
             return
         if _hash(old) == self._written[path] and not (self._root / path).is_symlink():
-            yield FileChange(
-                path, SyncAction.DELETE, old, reason="Nothing that is synced needs it."
-            )
+            yield FileChange(path, SyncAction.DELETE, old, reason=_UNNEEDED)
         else:
             self.notes.append(f"{path} is no longer synced. It stays, as a person changed it.")
 
@@ -196,7 +187,7 @@ class _Planner:
         if isinstance(old, list):
             return old
         try:
-            field_reader.decoded(old or b"", config.path)
+            file_tree.decode(old or b"", config.path)
             new = config.with_servers((old or b"").decode(), wanted).encode()
         except FileProblem as problem:
             return [FileChange(config.path, SyncAction.KEEP, old, old, str(problem))]
@@ -207,7 +198,7 @@ class _Planner:
         marks, ending = list(_MARK.finditer(data)), b"\r\n" if b"\r\n" in data else b"\n"
         block = b"\n\n".join([_BEGIN, text, _END]).replace(b"\n", ending) if text else b""
         try:
-            field_reader.decoded(data, path)
+            file_tree.decode(data, path)
         except FileProblem as problem:
             return FileChange(path, SyncAction.KEEP, old, old, problem.reason)
         if [mark[1].lower() for mark in marks] not in ([], [b"begin", b"end"]):
@@ -225,18 +216,12 @@ class _Planner:
                 before += ending if data.endswith(b"\n") else ending + ending
         new = before + block + after
         if ours and _hash(ours) not in (_hash(block), self._written.get(path)):
-            return FileChange(
-                path,
-                SyncAction.KEEP,
-                old,
-                new,
-                "A person changed our block. Move that out, and delete the block.",
-            )
+            reason = "A person changed our block. Move that out, and delete the block."
+            return FileChange(path, SyncAction.KEEP, old, new, reason)
         if _hash(ours) == _hash(block):  # Its line endings may differ from the file's.
             new = data
-        return FileChange(
-            path, _action(old, new), old, new, fingerprint=_hash(block) if text else None
-        )
+        fingerprint = _hash(block) if text else None
+        return FileChange(path, _action(old, new), old, new, fingerprint=fingerprint)
 
     def _read(self, path: str, agent: str = "") -> bytes | list[FileChange] | None:
         """Return a file's bytes, or `None` if it does not exist.
@@ -294,8 +279,8 @@ def _current(root: Path, path: str) -> bytes | None:
             path, "A file stands where its folder should be. Move that away."
         ) from None
     except OSError as error:
-        raise FileProblem(path, f"It cannot be read: {error.strerror}. Check the path.") from None
-    return field_reader.bytes_of(file, file_tree.MAX_FILE_BYTES, path)
+        raise FileProblem.unreadable(path, error) from None
+    return file_tree.read_bytes(file, file_tree.MAX_FILE_BYTES, path)
 
 
 def _make(root: Path, change: FileChange) -> None:

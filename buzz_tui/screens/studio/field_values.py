@@ -6,7 +6,7 @@ from typing import Any
 
 from buzz_core.personas.model import BLANK, Capability, McpServerSpec
 from buzz_core.personas.parsing import values
-from buzz_core.personas.parsing.field_reader import InvalidValue
+from buzz_core.personas.parsing.problems import InvalidValue
 from buzz_tui.screens.studio.steps import FieldKind, WizardField
 
 FieldInput = str | list[str]

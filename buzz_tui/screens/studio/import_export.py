@@ -14,7 +14,7 @@ from buzz_core.errors import InvalidInput
 from buzz_core.personas import consent, convert, editing
 from buzz_core.personas.convert import Loss
 from buzz_core.personas.formats import pack
-from buzz_core.personas.model import Bundle, slug
+from buzz_core.personas.model import Bundle, agent_slug
 from buzz_core.personas.project.loader import Project
 from buzz_core.text import counted, one_line, printable
 from buzz_tui import paths
@@ -52,7 +52,7 @@ class ExportForm(Form[None]):
             f"Export {one_line(name, 40)}", "Export", "enter next  ^s export  esc cancel"
         )
         self._load = load
-        self._stem = folder / (slug(name) or "agent")
+        self._stem = folder / agent_slug(name)
         self._has_memory = has_memory
         self._is_team = is_team
         self._replaced: Path | None = None

@@ -15,8 +15,9 @@ from buzz_core.personas import editing, files, role_prompt, secrets
 from buzz_core.personas.formats import spec
 from buzz_core.personas.formats.claude import ENGRAM_SERVER
 from buzz_core.personas.model import BLANK, CLAUDE, CODEX, COPILOT, ROUTER, WORKER, Persona, slug
-from buzz_core.personas.parsing import field_reader, file_tree
-from buzz_core.personas.parsing.field_reader import FieldReader, InvalidValue
+from buzz_core.personas.parsing import file_tree
+from buzz_core.personas.parsing.field_reader import FieldReader
+from buzz_core.personas.parsing.problems import InvalidValue
 from buzz_core.personas.project.cycles import Handoffs
 from buzz_core.personas.project.loader import Project, SpecFile
 from buzz_core.personas.sync.outputs import TARGETS
@@ -107,26 +108,26 @@ class SpecDraft:
         project = self.project
         try:
             if not PREVIEWS[name]:
-                return field_reader.decoded(self._spec_of(persona), ""), "yaml"
+                return file_tree.decode(self._spec_of(persona), ""), "yaml"
         except InvalidInput as problem:
             return str(problem), ""
         bundle = project.bundle([persona := project.resolved(persona)])
         if target := TARGETS.get(PREVIEWS[name]):
             language = "toml" if PREVIEWS[name] == CODEX else "markdown"
             return target.write(persona, bundle).decode(), language
-        return role_prompt.prompt_for(persona, bundle, role_prompt.CHANNEL), "markdown"
+        return role_prompt.prompt_for(persona, bundle), "markdown"
 
     def warning(self) -> str:
         """Return a warning to show before saving, or an empty string."""
         persona = self.result()[0]
-        had = (*self._base.mcp_servers, *self._base.claude_mcp_servers)
-        for server in (*persona.mcp_servers, *persona.claude_mcp_servers):
+        had = self._base.all_servers
+        for server in persona.all_servers:
             if server not in had and (names := secrets.masked(server)[1]):
                 return (
                     f"{names[0]} looks like a secret, and specs are shared: write ${{{names[0]}}}."
                 )
         if self._file:
-            now = files.parse(field_reader.bytes_of(self._file), self._file).personas[0]
+            now = files.parse(file_tree.read_bytes(self._file), self._file).personas[0]
             for name, (_, field) in _FIELDS.items():
                 if len({repr(getattr(x, name)) for x in (self._base, persona, now)}) == 3:
                     return (
@@ -153,12 +154,12 @@ class SpecDraft:
     def _spec_of(self, persona: Persona) -> bytes:
         if self.edited is None or (path := self._file) is None:
             return spec.write(persona)
-        old = field_reader.bytes_of(path)
+        old = file_tree.read_bytes(path)
         return editing.changed_spec(old, self.edited.file, self._base, persona)
 
     def _keys_of(self, persona: Persona) -> FieldReader:
         name = Path(self.edited.file).name if self.edited else f"{persona.id}.yml"
-        return FieldReader.of_yaml(field_reader.decoded(self._spec_of(persona), name), name)
+        return FieldReader.of_yaml(file_tree.decode(self._spec_of(persona), name), name)
 
     def _cycle_with(self, persona: Persona) -> str:
         own = Handoffs(persona.id, persona.delegates_to, partial(self._keys_of, persona))
