@@ -2,13 +2,13 @@
 
 import logging
 import os
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from buzz_agents.runtime.history import truncate_middle
-from buzz_core import yaml_text
+from buzz_core.personas.parsing.field_reader import FieldReader
+from buzz_core.personas.parsing.problems import FileProblem
 from buzz_core.text import one_line
 
 log = logging.getLogger(__name__)
@@ -17,7 +17,6 @@ _MAX_BYTES = 128 * 1024
 _MAX_SKILLS = 200
 _MAX_HEADER_CHARACTERS = 8000
 _SKILL_FOLDERS = (".agents/skills", ".goose/skills", ".claude/skills")
-_FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)\n---", re.S)
 
 
 @dataclass(frozen=True)
@@ -32,9 +31,7 @@ def skills_for(folder: Path) -> list[SkillHint]:
     found: dict[str, SkillHint] = {}
     for root in (*(folder / each for each in _SKILL_FOLDERS), Path.home() / _SKILL_FOLDERS[0]):
         for child in _entries(root)[:_MAX_SKILLS]:
-            path = _find_markdown("SKILL.md", child)
-            skill = _read_skill(path) if path else None
-            if skill:
+            if (path := _find_markdown("SKILL.md", child)) and (skill := _read_skill(path)):
                 found.setdefault(skill.name, skill)
     return list(found.values())
 
@@ -42,9 +39,7 @@ def skills_for(folder: Path) -> list[SkillHint]:
 def prompt_section(folder: Path, skills: list[SkillHint]) -> str:
     parts = []
     for each in dict.fromkeys(_instruction_folders(folder)):
-        path = _find_markdown("AGENTS.md", each)
-        text = _read_text(path) if path else ""
-        if text:
+        if (path := _find_markdown("AGENTS.md", each)) and (text := _read_text(path)):
             parts.append(f"[Instructions in {path}]\n{text}")
     notes = truncate_middle("\n\n".join(parts), _MAX_BYTES)
     if skills:
@@ -62,15 +57,12 @@ def _instruction_folders(folder: Path) -> Iterator[Path]:
 
 
 def _read_skill(path: Path) -> SkillHint | None:
-    header = _FRONT_MATTER.match(_read_text(path)[:_MAX_HEADER_CHARACTERS])
     try:
-        fields = yaml_text.load_as_text(header[1]) if header else None
-    except yaml_text.YamlError:
-        fields = None
-    if not isinstance(fields, dict):
-        log.warning("%s has no YAML between two --- lines at its top, so it is not offered.", path)
+        head, _ = FieldReader.of_markdown(_read_text(path)[:_MAX_HEADER_CHARACTERS], path)
+    except FileProblem as problem:
+        log.warning("%s Until then the skill is not offered.", problem)
         return None
-    texts = {name.lower(): value for name, value in fields.items() if isinstance(value, str)}
+    texts = {name.lower(): value for name, value in head.rest.items() if isinstance(value, str)}
     name = one_line(texts.get("name") or path.parent.name, 64)
     return SkillHint(name, one_line(texts.get("description", ""), 1024), path)
 

@@ -369,6 +369,8 @@ async def test_agents_md_and_skills_reach_the_model(provider, agent_with, tmp_pa
         (agent.folder / ".agents/skills/leak").mkdir(parents=True)
         (agent.folder / ".agents/skills/leak/SKILL.md").symlink_to(tmp_path / "user/id_rsa")
         save(agent.folder / ".agents/skills/broken/SKILL.md", "---\n[\n---\n")
+        unquoted = "---\nname: lint\ndescription: Use when: CI is red\n---\n"
+        save(agent.folder / ".agents/skills/lint/SKILL.md", unquoted)
         await agent.open(dev_tools())
         provider.script, agent.allows = (
             [Step(calls=[("dev__read_file", {"path": str(path)})])],
@@ -378,7 +380,8 @@ async def test_agents_md_and_skills_reach_the_model(provider, agent_with, tmp_pa
         system = provider.requests[-1]["messages"][0]["content"]
         assert re.search(r"Mine\..*The root's\.\nTwo lines\..*The nearest\.", system, re.S)
         assert f"- deploy: How to ship ({path})" in system and "Shadowed" not in system
-        assert "A key" not in system
+        assert "A key" not in system and "- broken" not in system
+        assert "- lint: Use when: CI is red" in system
         assert "Run make ship." in results(provider)[0]
     async with agent_with(no_hints=1) as agent:
         await agent.open()
