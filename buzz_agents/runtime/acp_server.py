@@ -140,22 +140,20 @@ class AcpServer:
         loop = AgentLoop(session, self._llm, client, _user_message(request.prompt))
         task = asyncio.create_task(loop.run())
         self._running[session.id] = _RunningTurn(loop, task)
-        keepalive = None
+        tasks: list[asyncio.Task[Any]] = [task]
         if self._version == BUZZ_VERSION:
-            keepalive = asyncio.create_task(client.keep_alive())
+            tasks.append(asyncio.create_task(client.keep_alive()))
         try:
             await self._mark_used(session)
             await asyncio.wait([task])
         finally:
-            task.cancel()
-            if keepalive:
-                keepalive.cancel()
+            for each in tasks:
+                each.cancel()
             await asyncio.wait([task])
             del self._running[session.id]
             session.save()
-        result: dict[str, object] = {
-            "stopReason": "cancelled" if task.cancelled() else task.result()
-        }
+        stop_reason = "cancelled" if task.cancelled() else task.result()
+        result: dict[str, object] = {"stopReason": stop_reason}
         if loop.usage.input_tokens:
             result["usage"] = {
                 "inputTokens": loop.usage.input_tokens,

@@ -43,9 +43,8 @@ class BuzzAgentLimits(msgspec.Struct, frozen=True):
     @property
     def handoff_tokens(self) -> int:
         """How full the context may get before it is compacted."""
-        return min(
-            self.max_context_tokens * 9 // 10, self.max_context_tokens - self.max_output_tokens
-        )
+        context = self.max_context_tokens
+        return min(context * 9 // 10, context - self.max_output_tokens)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,6 +81,7 @@ class BuzzAgentConfig:
         api = variables.get("OPENAI_COMPAT_API", "auto").lower()
         if api not in ("auto", "chat", "responses"):
             raise InvalidInput("Set OPENAI_COMPAT_API to auto, chat or responses.")
+        hook_servers, state = variables.get("MCP_HOOK_SERVERS", ""), variables.get(STATE_VARIABLE)
         return cls(
             provider=provider,
             key=key,
@@ -90,21 +90,16 @@ class BuzzAgentConfig:
             anthropic_version=variables.get("ANTHROPIC_API_VERSION", "2023-06-01"),
             openai_api=api,
             system_prompt=_system_prompt(variables),
-            hook_servers=frozenset(
-                map(str.strip, variables.get("MCP_HOOK_SERVERS", "").split(","))
-            ),
-            state=Path(variables[STATE_VARIABLE]).expanduser()
-            if STATE_VARIABLE in variables
-            else None,
+            hook_servers=frozenset(map(str.strip, hook_servers.split(","))),
+            state=Path(state).expanduser() if state else None,
             limits=_limits(variables),
         )
 
 
 def _key(variables: Mapping[str, str], provider: ModelProvider) -> str:
     if KEY_FILE_VARIABLE in variables:
-        return providers.checked_key(
-            _file(variables, KEY_FILE_VARIABLE), f"What {KEY_FILE_VARIABLE} holds"
-        )
+        key = _file(variables, KEY_FILE_VARIABLE)
+        return providers.checked_key(key, f"What {KEY_FILE_VARIABLE} holds")
     if provider.key_variable not in variables:
         local = " A local server takes any word." if provider is providers.OPENAI else ""
         raise InvalidInput(f"{provider.key_variable} is not set. Set it to your key.{local}")
@@ -125,18 +120,14 @@ def _file(variables: Mapping[str, str], variable: str) -> str:
 
 def _limits(variables: Mapping[str, str]) -> BuzzAgentLimits:
     chosen = {}
-    for name in BuzzAgentLimits.__struct_fields__:
-        variable = _PREFIX + name.upper()
+    for limit in msgspec.structs.fields(BuzzAgentLimits):
+        variable = _PREFIX + limit.name.upper()
         if text := variables.get(variable):
             try:
-                chosen[name] = getattr(
-                    msgspec.convert({name: text}, BuzzAgentLimits, strict=False), name
-                )
+                chosen[limit.name] = msgspec.convert(text, limit.type, strict=False)
             except msgspec.ValidationError:
-                default = int(getattr(BuzzAgentLimits(), name))
-                raise InvalidInput(
-                    f"{variable} cannot be “{one_line(text, 40)}”. Give a number like {default}."
-                ) from None
+                cause = f"{variable} cannot be “{one_line(text, 40)}”."
+                raise InvalidInput(f"{cause} Give a number like {limit.default:d}.") from None
     limits = BuzzAgentLimits(**chosen)
     if "max_output_tokens" not in chosen:
         output = min(limits.max_output_tokens, max(limits.max_context_tokens // 4, 1))

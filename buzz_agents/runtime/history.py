@@ -69,13 +69,9 @@ class AssistantMessage(msgspec.Struct, tag="reply"):
         text_start = calls_start = 0
         for thought in map(dict, self.reasoning):
             text_end, calls_end = thought.pop(_AFTER, (0, 0))
-            parts += [
-                *_unless_blank(self.text[text_start:text_end]),
-                *self.calls[calls_start:calls_end],
-                thought,
-            ]
-            text_start = text_end
-            calls_start = calls_end
+            parts += _unless_blank(self.text[text_start:text_end])
+            parts += [*self.calls[calls_start:calls_end], thought]
+            text_start, calls_start = text_end, calls_end
         parts += [*_unless_blank(self.text[text_start:]), *self.calls[calls_start:]]
         while parts and isinstance(parts[-1], dict):
             parts.pop()
@@ -123,9 +119,7 @@ def drop_pictures(entries: Iterable[HistoryEntry]) -> bool:
 
 def drop_reasoning(entries: Iterable[HistoryEntry]) -> bool:
     """Return whether there was any."""
-    holders = [
-        entry for entry in entries if isinstance(entry, AssistantMessage) and entry.reasoning
-    ]
+    holders = [x for x in entries if isinstance(x, AssistantMessage) and x.reasoning]
     for entry in holders:
         entry.reasoning = []
     return bool(holders)
@@ -141,8 +135,6 @@ def truncate_middle(text: str, limit: int) -> str:
     data = text.encode(errors="replace")
     if len(data) <= limit:
         return data.decode()
-    start, end = (
-        part.decode(errors="ignore")
-        for part in (data[: limit // 2], data[len(data) - limit // 2 :])
-    )
+    start = data[: limit // 2].decode(errors="ignore")
+    end = data[len(data) - limit // 2 :].decode(errors="ignore")
     return f"{start}\n[… {len(data) - limit:,} bytes are left out here …]\n{end}"

@@ -40,10 +40,8 @@ def main(check: bool, models: bool) -> None:
         config = BuzzAgentConfig.read(os.environ, needs_model=not models)
         if models:
             asyncio.run(_list_models(config))
-        elif check:
-            asyncio.run(_check(config))
         else:
-            asyncio.run(_serve(config))
+            asyncio.run(_check(config) if check else _serve(config))
     except BuzzError as error:
         sys.exit(f"buzz-agent: {error}")
     except asyncio.CancelledError:

@@ -1,5 +1,8 @@
 """An MCP server for posts and jobs, since some runtimes' shells cannot reach the relay."""
 
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
 from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 
@@ -13,14 +16,20 @@ from buzz_core.protocol.kinds import Kind
 server = MCPServer("buzz", version=__version__, log_level="WARNING")
 
 
+@asynccontextmanager
+async def _queries() -> AsyncIterator[Queries]:
+    try:
+        async with http_client_from_environment() as http:
+            yield Queries(http)
+    except BuzzError as error:
+        raise ToolError(str(error)) from None
+
+
 @server.tool()
 async def send_message(channel: str, content: str, reply_to: str | None = None) -> str:
     """Post Markdown to a Buzz channel, by its id. `reply_to` is the id of the message to answer."""
-    try:
-        async with http_client_from_environment() as http:
-            receipt, _ = await Queries(http).send(channel, content, reply_to=reply_to)
-    except BuzzError as error:
-        raise ToolError(str(error)) from None
+    async with _queries() as queries:
+        receipt, _ = await queries.send(channel, content, reply_to=reply_to)
     return f"Posted as {receipt.event_id}."
 
 
@@ -30,29 +39,19 @@ async def dispatch_task(
 ) -> str:
     """Give a task to a member, by name. `within` is the id of your job, or else of the message
     that you are answering. Call it once for each part, then end your turn to wait for results."""
-    try:
-        async with http_client_from_environment() as http:
-            jobs = JobApi(Queries(http))
-            given = await jobs.assign(
-                agent, description, channel=channel, within=within, timeout=None
-            )
-    except BuzzError as error:
-        raise ToolError(str(error)) from None
-    return (
-        f"Job {given.id} is made."
-        if given.is_job
-        else "This relay has no jobs, so it was sent as a mention."
-    )
+    async with _queries() as queries:
+        jobs = JobApi(queries)
+        given = await jobs.assign(agent, description, channel=channel, within=within, timeout=None)
+    if not given.is_job:
+        return "This relay has no jobs, so it was sent as a mention."
+    return f"Job {given.id} is made."
 
 
 @server.tool()
 async def complete_subtask(job: str, summary: str, files: list[str] | None = None) -> str:
     """Finish your job, by its id, with its result and the files that you changed."""
-    try:
-        async with http_client_from_environment() as http:
-            await JobApi(Queries(http)).update(job, Kind.JOB_RESULT, summary, files or ())
-    except BuzzError as error:
-        raise ToolError(str(error)) from None
+    async with _queries() as queries:
+        await JobApi(queries).update(job, Kind.JOB_RESULT, summary, files or ())
     return "The job is done."
 
 

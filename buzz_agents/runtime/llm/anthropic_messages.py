@@ -103,11 +103,8 @@ class _EventAccumulator:
             if block["type"] == "text":
                 reply.text += block["text"]
             elif block["type"] == "tool_use":
-                reply.calls.append(
-                    FunctionCall(
-                        str(block["id"]), str(block["name"]), block.get("partial_json", "")
-                    )
-                )
+                arguments = block.get("partial_json", "")
+                reply.calls.append(FunctionCall(str(block["id"]), str(block["name"]), arguments))
             elif block["type"] in ("thinking", "redacted_thinking"):
                 reply.add_thought(block)
         read = sum(self._usage.get(name, 0) for name in _INPUT_COUNTS)
@@ -134,14 +131,8 @@ def _blocks(entry: HistoryEntry) -> list[_Json]:
     content = _content(entry.text, entry.pictures)
     if isinstance(entry, UserMessage):
         return content
-    return [
-        {
-            "type": "tool_result",
-            "tool_use_id": entry.call_id,
-            "content": content,
-            "is_error": entry.is_error,
-        }
-    ]
+    result = {"tool_use_id": entry.call_id, "content": content, "is_error": entry.is_error}
+    return [{"type": "tool_result", **result}]
 
 
 def _block(part: _Json | str | FunctionCall) -> _Json:

@@ -78,14 +78,15 @@ class LlmClient:
         on_retry: OnRetry = ignore,
         attempts: int = ATTEMPTS,
     ) -> LlmResponse:
-        self._check_cooldown()
+        # Honour an earlier Retry-After, since the harness retries on its own schedule.
+        if self._cooldown and self._cooldown[0] > time.monotonic():
+            raise BuzzError(self._with_remedy(self._cooldown[1]))
         attempt = 0
         limit = min(request.max_tokens, self._output_limits.get(request.model, 10**10))
         while True:
             try:
-                return _normalised(
-                    await self._api.stream(replace(request, max_tokens=limit), on_chunk)
-                )
+                response = await self._api.stream(replace(request, max_tokens=limit), on_chunk)
+                return _normalised(response)
             except ProviderFailure as failure:
                 if lower := self._lower_limit(failure, request.model, limit):
                     limit = lower
@@ -94,11 +95,8 @@ class LlmClient:
                     continue
                 attempt += 1
                 seconds = failure.retry_after_seconds or _backoff(attempt)
-                if (
-                    attempt >= attempts
-                    or seconds > LONGEST_WAIT_SECONDS
-                    or not failure.is_retryable
-                ):
+                may_retry = failure.is_retryable and attempt < attempts
+                if not may_retry or seconds > LONGEST_WAIT_SECONDS:
                     raise self._final_error(failure) from None
                 await on_retry(f"{self._describe(failure)} Trying again in {seconds:.0f} s.")
                 await asyncio.sleep(seconds)
@@ -137,11 +135,6 @@ class LlmClient:
             self._cooldown = (time.monotonic() + seconds, failure)
         message = self._with_remedy(failure)
         return RequestRejected(message) if failure.status in _REJECTIONS else BuzzError(message)
-
-    def _check_cooldown(self) -> None:
-        """Honour an earlier Retry-After, since the harness retries on its own schedule."""
-        if self._cooldown and self._cooldown[0] > time.monotonic():
-            raise BuzzError(self._with_remedy(self._cooldown[1]))
 
     def _with_remedy(self, failure: ProviderFailure) -> str:
         seconds = failure.retry_after_seconds

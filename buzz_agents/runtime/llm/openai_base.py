@@ -8,7 +8,7 @@ import openai
 
 from buzz_agents.config.providers import DATABRICKS
 from buzz_agents.runtime.config import BuzzAgentConfig
-from buzz_agents.runtime.llm.api import translate_errors
+from buzz_agents.runtime.llm.api import ToolDefinition, translate_errors
 from buzz_agents.runtime.llm.isolation import environment_for, http_options
 
 
@@ -45,3 +45,7 @@ class OpenAiApi:
             )
             async with stream:
                 yield stream
+
+
+def function_of(tool: ToolDefinition) -> dict[str, Any]:
+    return {"name": tool.name, "description": tool.description, "parameters": tool.schema}

@@ -23,7 +23,7 @@ from buzz_agents.runtime.llm.api import (
     ProviderFailure,
     StopReason,
 )
-from buzz_agents.runtime.llm.openai_base import OpenAiApi
+from buzz_agents.runtime.llm.openai_base import OpenAiApi, function_of
 
 _Json = dict[str, Any]
 
@@ -101,10 +101,7 @@ class ChatCompletionsApi(OpenAiApi):
     async def _stream(self, request: LlmRequest, limit: str, on_chunk: OnChunk) -> LlmResponse:
         path = "/chat/completions"
         system = {"role": "system", "content": request.system}
-        body: _Json = {
-            "messages": [system, *_messages(request.history)],
-            limit: request.max_tokens,
-        }
+        body: _Json = {"messages": [system, *_messages(request.history)], limit: request.max_tokens}
         if self.provider is DATABRICKS:
             path = f"/serving-endpoints/{quote(request.model, safe='')}/invocations"
         else:
@@ -112,10 +109,7 @@ class ChatCompletionsApi(OpenAiApi):
         if self.provider is OPENROUTER and "anthropic/" in request.model:
             _cache_up_to(body["messages"][-1])
         if request.tools:
-            functions = (
-                {"name": x.name, "description": x.description, "parameters": x.schema}
-                for x in request.tools
-            )
+            functions = map(function_of, request.tools)
             body["tools"] = [{"type": "function", "function": each} for each in functions]
         accumulator = _ChunkAccumulator()
         async with self.events(path, body) as chunks:
@@ -169,11 +163,8 @@ class _ChunkAccumulator:
         known = self.response.reply.reasoning
         is_same = known and all(known[-1].get(x) == detail.get(x) for x in ("type", "index"))
         if is_same and "data" not in detail:
-            joined = {
-                x: (known[-1].get(x) or "") + detail[x]
-                for x in ("text", "summary")
-                if detail.get(x)
-            }
+            grown = filter(detail.get, ("text", "summary"))
+            joined = {name: (known[-1].get(name) or "") + detail[name] for name in grown}
             known[-1] |= {name: value for name, value in detail.items() if value} | joined
         else:
             known.append(detail)
@@ -211,16 +202,14 @@ def _user(text: str, pictures: Sequence[InlineImage]) -> _Json:
     return {"role": "user", "content": [{"type": "text", "text": text}, *parts] if parts else text}
 
 
+def _call(call: FunctionCall) -> _Json:
+    function = {"name": call.name, "arguments": call.valid_json}
+    extra = {"extra_content": call.extra} if call.extra else {}
+    return {"id": call.id, "type": "function", "function": function, **extra}
+
+
 def _assistant(reply: AssistantMessage) -> _Json:
-    calls = [
-        {
-            "id": call.id,
-            "type": "function",
-            "function": {"name": call.name, "arguments": call.valid_json},
-        }
-        | ({"extra_content": call.extra} if call.extra else {})
-        for call in reply.calls
-    ]
+    calls = list(map(_call, reply.calls))
     optional = {"tool_calls": calls, "reasoning_details": reply.reasoning}
     message = {"role": "assistant", "content": reply.text or (None if calls else "…")}
     return message | {name: value for name, value in optional.items() if value}

@@ -11,9 +11,12 @@ from buzz_agents.runtime.history import (
     UserMessage,
 )
 from buzz_agents.runtime.llm.api import LlmRequest, LlmResponse, OnChunk, ProviderFailure
-from buzz_agents.runtime.llm.openai_base import OpenAiApi
+from buzz_agents.runtime.llm.openai_base import OpenAiApi, function_of
 
 _Json = dict[str, Any]
+
+# Strict mode would make every optional parameter of an MCP tool required.
+_LOOSE_FUNCTION = {"type": "function", "strict": False}
 
 
 class ResponsesApi(OpenAiApi):
@@ -24,17 +27,7 @@ class ResponsesApi(OpenAiApi):
             "input": [item for entry in request.history for item in _items(entry)],
             "max_output_tokens": request.max_tokens,
             "store": False,
-            # Strict mode would make every optional parameter of an MCP tool required.
-            "tools": [
-                {
-                    "type": "function",
-                    "name": x.name,
-                    "description": x.description,
-                    "parameters": x.schema,
-                    "strict": False,
-                }
-                for x in request.tools
-            ],
+            "tools": [_LOOSE_FUNCTION | function_of(x) for x in request.tools],
         }
         response = LlmResponse()
         async with self.events("/responses", body) as events:

@@ -194,12 +194,11 @@ async def _is_alive(client: Client | str) -> bool:
     """A server that is slow, or has no ping, is alive."""
     if isinstance(client, str):
         return False
-    with suppress(MCPError, TimeoutError):
-        try:
-            async with asyncio.timeout(_PING_SECONDS):
-                await client.session.send_ping()
-        except ConnectionClosedError:
-            return False
+    try:
+        async with asyncio.timeout(_PING_SECONDS):
+            await client.session.send_ping()
+    except (MCPError, TimeoutError) as error:
+        return not isinstance(error, ConnectionClosedError)
     return True
 
 

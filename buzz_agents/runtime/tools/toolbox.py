@@ -74,19 +74,16 @@ class Toolbox:
         pictures = [
             InlineImage(x.mime_type, x.data)
             for x in outcome.content
-            if isinstance(x, types.ImageContent) and _fits(x)
+            if isinstance(x, types.ImageContent) and _is_supported(x)
         ]
         text = _text_of(outcome)
         max_bytes = limits.max_tool_result_text_bytes
         # Our own tools bound their output and say how, which a second cut would make untrue.
-        if (
-            not tool.server.is_dev_server
-            or max_bytes < BuzzAgentLimits().max_tool_result_text_bytes
-        ):
+        is_lowered = max_bytes < BuzzAgentLimits().max_tool_result_text_bytes
+        if is_lowered or not tool.server.is_dev_server:
             text = truncate_middle(text, max_bytes)
-        return ToolResult(
-            call_id, text if text.strip() else "(no output)", outcome.is_error, pictures
-        )
+        text = text if text.strip() else "(no output)"
+        return ToolResult(call_id, text, outcome.is_error, pictures)
 
     async def hook(self, hook: str) -> dict[str, str]:
         """Run a hook on the trusted servers. Return each text, by the hook's qualified name.
@@ -127,7 +124,7 @@ def _qualified_name(server: McpConnection, tool: str) -> str:
     return re.sub(r"[^A-Za-z0-9_-]", "_", f"{server.name}__{tool}")[-_MAX_NAME_CHARACTERS:]
 
 
-def _fits(picture: types.ImageContent) -> bool:
+def _is_supported(picture: types.ImageContent) -> bool:
     return picture.mime_type in PICTURES and len(picture.data) <= _MAX_PICTURE_CHARACTERS
 
 
@@ -146,7 +143,7 @@ def _block_text(block: types.ContentBlock) -> str:
             return text
         case types.ResourceLink(uri=uri):
             return str(uri)
-        case types.ImageContent() if _fits(block):
+        case types.ImageContent() if _is_supported(block):
             return "[a picture]"
     return f"[{block.type} content, which cannot be shown]"
 
@@ -160,9 +157,8 @@ def _tool_definition(name: str, description: str, schema: dict[str, Any]) -> Too
     if rules:
         description += f"\n\nIts arguments must also fit: {msgspec.json.encode(rules).decode()}"
     kept = {key: value for key, value in schema.items() if key not in rules}
-    return ToolDefinition(
-        name, description, kept | {"type": "object", "properties": _merged_properties(schema)}
-    )
+    kept |= {"type": "object", "properties": _merged_properties(schema)}
+    return ToolDefinition(name, description, kept)
 
 
 def _merged_properties(schema: dict[str, Any]) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import uuid
+from contextlib import suppress
 from typing import Any, Literal
 
 import msgspec
@@ -38,10 +39,8 @@ class SessionClient:
     async def send_update(
         self, type_: str, *, method: str = "session/update", **fields: object
     ) -> None:
-        update = {"sessionUpdate": type_, **fields}
-        await self._connection.send_notification(
-            method, {"sessionId": self._session.id, "update": update}
-        )
+        params = {"sessionId": self._session.id, "update": {"sessionUpdate": type_, **fields}}
+        await self._connection.send_notification(method, params)
 
     async def send_chunk(self, kind: Literal["message", "thought"], text: str) -> None:
         if not text:
@@ -51,8 +50,7 @@ class SessionClient:
                 text = f"\n\n{text}"
             self._round_has_text = True
             self._needs_separator = False
-        content = {"type": "text", "text": repair_surrogates(text)}
-        await self.send_update(f"agent_{kind}_chunk", content=content)
+        await self.send_update(f"agent_{kind}_chunk", content=_text(repair_surrogates(text)))
 
     def begin_round(self) -> None:
         """A blank line will separate this round's text from the last round's."""
@@ -62,10 +60,8 @@ class SessionClient:
 
     async def send_retry_notice(self, reason: str) -> None:
         """ACP cannot retract streamed text. Our harness does so on `voidsMessage`."""
-        note = {"type": "text", "text": f"{reason}\n"}
-        await self.send_update(
-            "agent_thought_chunk", content=note, _meta={"voidsMessage": self._round_has_text}
-        )
+        meta = {"voidsMessage": self._round_has_text}
+        await self.send_update("agent_thought_chunk", content=_text(f"{reason}\n"), _meta=meta)
         self.begin_round()
 
     async def keep_alive(self) -> None:
@@ -100,7 +96,7 @@ class SessionClient:
                 continue
             kind = "user_message_chunk" if isinstance(entry, UserMessage) else "agent_message_chunk"
             if entry.text:
-                await self.send_update(kind, content={"type": "text", "text": entry.text})
+                await self.send_update(kind, content=_text(entry.text))
             if isinstance(entry, AssistantMessage):
                 calls = {call.id: await self.send_call(call) for call in entry.calls}
                 continue
@@ -123,25 +119,18 @@ class SessionClient:
 
     async def request_permission(self, call: dict[str, Any]) -> bool:
         params = {"sessionId": self._session.id, "toolCall": call, "options": _PERMISSION_OPTIONS}
-        try:
-            answer = await self._connection.send_request("session/request_permission", params)
-        except RequestError:
-            return False
-        match answer:
-            case {"outcome": {"outcome": "selected", "optionId": "allow"}}:
-                return True
+        with suppress(RequestError):
+            match await self._connection.send_request("session/request_permission", params):
+                case {"outcome": {"outcome": "selected", "optionId": "allow"}}:
+                    return True
         return False
 
     async def send_result(self, call: dict[str, Any], result: ToolResult) -> bool:
         """Report a call's result, and return whether it failed."""
-        text = result.text
-        failed = False
-        if call["kind"] == "execute":
-            text, failed = _shell_output(result.text)
-        shown: dict[str, object] = {
-            "type": "content",
-            "content": {"type": "text", "text": truncate_middle(text, _SHOWN_BYTES)},
-        }
+        is_shell = call["kind"] == "execute"
+        text, failed = _shell_output(result.text) if is_shell else (result.text, False)
+        excerpt = _text(truncate_middle(text, _SHOWN_BYTES))
+        shown: dict[str, object] = {"type": "content", "content": excerpt}
         match call["kind"], call["rawInput"]:
             case _ if result.is_error:
                 pass
@@ -156,6 +145,10 @@ class SessionClient:
             "tool_call_update", toolCallId=call["toolCallId"], status=status, content=[shown]
         )
         return status == "failed"
+
+
+def _text(text: str) -> dict[str, str]:
+    return {"type": "text", "text": text}
 
 
 class _ShellResult(msgspec.Struct):

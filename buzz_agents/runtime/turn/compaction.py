@@ -69,7 +69,7 @@ async def summarise(
 
 def drop_older_half(session: ChatSession, current: Sequence[UserMessage]) -> None:
     """Keep this turn's prompts, and the newer half of the rest."""
-    rest = [x for x in session.history if not _is_among(x, current) and x.text != _DROPPED_NOTE]
+    rest = droppable(session, current)
     room = history.size_of(rest) // 2
     start = len(rest)
     for entry in reversed(rest):
@@ -80,9 +80,8 @@ def drop_older_half(session: ChatSession, current: Sequence[UserMessage]) -> Non
     while start < len(rest) and isinstance(rest[start], ToolResult):  # It would have lost its call.
         start += 1
     kept = {*map(id, rest[start:]), *map(id, current)}
-    session.replace_history(
-        [UserMessage(_DROPPED_NOTE), *(entry for entry in session.history if id(entry) in kept)]
-    )
+    entries = (entry for entry in session.history if id(entry) in kept)
+    session.replace_history([UserMessage(_DROPPED_NOTE), *entries])
 
 
 def shorten_unseen(session: ChatSession) -> bool:
@@ -99,14 +98,9 @@ def shorten_unseen(session: ChatSession) -> bool:
     return bool(long)
 
 
-def can_shrink(session: ChatSession, current: Sequence[UserMessage]) -> bool:
-    return any(
-        not _is_among(entry, current) and entry.text != _DROPPED_NOTE for entry in session.history
-    )
-
-
-def _is_among(entry: HistoryEntry, prompts: Sequence[UserMessage]) -> bool:
-    return any(entry is prompt for prompt in prompts)
+def droppable(session: ChatSession, current: Sequence[UserMessage]) -> list[HistoryEntry]:
+    prompts = set(map(id, current))
+    return [x for x in session.history if id(x) not in prompts and x.text != _DROPPED_NOTE]
 
 
 def _as_text(entry: HistoryEntry) -> str:

@@ -76,7 +76,7 @@ class RepetitionGuard:
 
 def _tries_to_post(call: FunctionCall) -> bool:
     """An attempt counts, even if it fails: the model has then seen the failure."""
-    command = str((call.parsed() or {}).get("command")) if call.name.endswith("__shell") else ""
-    return call.name.endswith("__send_message") or any(
-        text in command for text in _POSTING_COMMANDS
-    )
+    if call.name.endswith("__shell"):
+        command = str((call.parsed() or {}).get("command"))
+        return any(text in command for text in _POSTING_COMMANDS)
+    return call.name.endswith("__send_message")

@@ -127,7 +127,7 @@ class AgentLoop:
         """Make room in the context. Return false if there is nothing left to take out."""
         session = self._session
         size = history.size_of(session.history)
-        if not compaction.can_shrink(session, self._prompts):
+        if not compaction.droppable(session, self._prompts):
             return False
         self._compactions += 1
         if self._compactions > self._limits.max_handoffs + _MAX_DROPS:

@@ -78,24 +78,25 @@ def edit(path: Path, old: str, new: str, replace_all: bool) -> str:
     if old == new:
         raise InvalidInput("old_str and new_str are the same, so nothing would change.")
     with _editing:
-        before, after, count = (
-            _replaced(path, old, new, replace_all) if old else _created(path, new)
-        )
+        if old:
+            before, after, count = _replaced(path, old, new, replace_all)
+            done = f"Replaced {counted(count, 'occurrence')} in"
+        else:
+            _prepare_new_file(path)
+            before, after, done = "", new, "Created"
         with replacing(path) as file:
             file.write(after.encode())
-    done = f"Replaced {counted(count, 'occurrence')} in" if old else "Created"
     diff = "\n".join([f"--- {path}", f"+++ {path}", *_hunks(_lines(before), _lines(after))])
     if len(diff) > _SHOWN_CHARACTERS:
         diff = f"{diff[:_SHOWN_CHARACTERS]}\n[The diff is cut here.]"
     return f"{done} {path}.\n{diff}"
 
 
-def _created(path: Path, text: str) -> tuple[str, str, int]:
+def _prepare_new_file(path: Path) -> None:
     if os.path.lexists(path) and _read_text(path):
         raise InvalidInput(f"{path} exists. Give the text to replace in old_str.")
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
-    return "", text, 1
 
 
 def _replaced(path: Path, old: str, new: str, replace_all: bool) -> tuple[str, str, int]:

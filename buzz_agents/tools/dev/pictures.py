@@ -4,6 +4,7 @@ import asyncio
 import base64
 import io
 import os
+from contextlib import suppress
 
 import aiohttp
 from PIL import Image, ImageOps
@@ -30,14 +31,11 @@ async def load(source: str, workdir: str | None) -> bytes:
     if source.startswith("data:"):
         return _decode_data_url(source)
     if not source.startswith(("http://", "https://")):
-        return await asyncio.to_thread(
-            files.read_bytes, files.resolve(source, workdir), MAX_SOURCE_BYTES
-        )
+        path = files.resolve(source, workdir)
+        return await asyncio.to_thread(files.read_bytes, path, MAX_SOURCE_BYTES)
     if (name := media.name_in(source)) and os.environ.get("BUZZ_RELAY_URL"):
-        async with (
-            http_client_from_environment() as http
-        ):  # An attachment is served only to members.
-            target = io.BytesIO()
+        target = io.BytesIO()
+        async with http_client_from_environment() as http:  # Only members get an attachment.
             await transfers.fetch(http, name, target, MAX_SOURCE_BYTES)
         return target.getvalue()
     return await _download(source)
@@ -77,11 +75,9 @@ def _decode_data_url(url: str) -> bytes:
     header, _, payload = url.partition(",")
     if len(payload) > MAX_SOURCE_BYTES * 4 // 3 + 4:
         raise InvalidInput(_TOO_LARGE)
-    try:
-        if header.endswith(";base64"):
+    if header.endswith(";base64"):
+        with suppress(ValueError):
             return base64.b64decode(payload)
-    except ValueError:
-        pass
     raise InvalidInput("A data URL must look like data:image/png;base64,… and be whole.")
 
 

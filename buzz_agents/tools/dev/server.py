@@ -22,6 +22,7 @@ from buzz_core.errors import BuzzError
 Workdir = Annotated[
     str | None, Field(description="Where relative paths start. Default: your folder.")
 ]
+Timeout = Annotated[int | None, Field(ge=1, description="120000; at most 600000.")]
 _READ_ONLY = ToolAnnotations(read_only_hint=True)
 
 
@@ -30,13 +31,7 @@ def build(environment: ShellEnvironment) -> MCPServer:
     todo_list = todo.TodoList()
 
     @server.tool("shell", structured_output=False)
-    async def run(
-        command: str,
-        workdir: Workdir = None,
-        timeout_ms: Annotated[
-            int | None, Field(ge=1, description="120000; at most 600000.")
-        ] = None,
-    ) -> str:
+    async def run(command: str, workdir: Workdir = None, timeout_ms: Timeout = None) -> str:
         """Run a command in a fresh shell with no input. `buzz`, `rg` and `tree` are on its PATH.
         All that it starts is ended when it returns. Long output is cut to its last 8 KB, and its
         start is kept in a file."""
