@@ -9,7 +9,7 @@ import msgspec
 
 from buzz_core.errors import InvalidInput
 from buzz_core.personas.model import Bundle, McpServerSpec, Persona, skill_of
-from buzz_core.personas.skills.powers import powers_of
+from buzz_core.personas.skills.privileges import privileges_of
 from buzz_core.text import printable, size_label
 from buzz_core.visible import WRAPPED, folded, visible
 
@@ -29,8 +29,8 @@ def commands_of(persona: Persona, bundle: Bundle) -> list[str]:
 
 def active_skills(persona: Persona, bundle: Bundle) -> dict[str, list[str]]:
     """Return the skills that can run commands or approve tools, each with what it can do."""
-    powers = {skill.name: powers_of(skill.name, bundle.files) for skill in persona.skills}
-    return {name: each for name, each in powers.items() if each}
+    privileges = {skill.name: privileges_of(skill.name, bundle.files) for skill in persona.skills}
+    return {name: each for name, each in privileges.items() if each}
 
 
 def _all_commands(persona: Persona, bundle: Bundle) -> list[str]:

@@ -128,17 +128,17 @@ def convert(bundle: Bundle, format_: str, memory: str = "none") -> Converted:
     losses += _bundle_losses(bundle, back)
     for before, after in zip(personas, back.personas, strict=True):
         losses += _persona_losses(before, after, bundle)
-        if format_ == "copilot" and (excess := copilot.excess(before, bundle)):
+        if format_ == "copilot" and (excess := copilot.size_warning(before, bundle)):
             losses.append(Loss(before.id, "prompt", excess))
     return Converted(written, format_ == "pack" or len(written) > 1, losses)
 
 
 def _refuse_secrets(written: Bundle) -> None:
-    secrets.refuse_any("", written.files)
+    secrets.check_none("", written.files)
     for persona in written.personas:
-        secrets.refuse_any(persona.id, msgspec.to_builtins(persona.changed_fields(), enc_hook=str))
+        secrets.check_none(persona.id, msgspec.to_builtins(persona.changed_fields(), enc_hook=str))
     team = {"instructions": written.instructions, "description": written.description}
-    secrets.refuse_any("The team", team | written.extras)
+    secrets.check_none("The team", team | written.extras)
 
 
 def _write_team(bundle: Bundle, format_: str) -> tuple[dict[str, bytes], Bundle]:
@@ -241,8 +241,8 @@ def _missing(name: str, value: Any, after: Persona) -> str:
         kept = [_comparable(x) for x in after.all_servers]
         gone = [server.id for server in value if _comparable(server) not in kept]
     elif name == "tools":
-        names = {tools.same_as(x.name) for x in kept}
-        gone = [x.name for x in value if tools.same_as(x.name) not in names]
+        names = {tools.canonical_name(x.name) for x in kept}
+        gone = [x.name for x in value if tools.canonical_name(x.name) not in names]
         changed = (x for x in value if x not in kept)
         gone += [f"when to use {x.name}" for x in changed if x.when not in after.prompt]
     elif name == "skills":

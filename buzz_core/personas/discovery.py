@@ -26,7 +26,7 @@ class DiscoveredAgent:
     problem: str = ""
 
 
-def in_project(project: Project) -> list[DiscoveredAgent]:
+def find_agents(project: Project) -> list[DiscoveredAgent]:
     """Leave out what sync wrote, and the personas of a pack, which come with it."""
     found = []
     for path in _candidates(project.root)[:_MAX_FOUND]:

@@ -14,7 +14,7 @@ from buzz_core.personas.convert import Converted, Loss, convert
 from buzz_core.personas.formats import spec
 from buzz_core.personas.model import BLANK, Bundle, Persona, slug
 from buzz_core.personas.parsing import field_reader, file_tree, values, yaml_editor
-from buzz_core.personas.parsing.field_reader import FieldReader, keys_along, pop_along
+from buzz_core.personas.parsing.field_reader import FieldReader, find_keys, pop_keys
 from buzz_core.personas.parsing.problems import FileProblem, InvalidValue
 from buzz_core.personas.project.cycles import DelegationGraph, Handoffs
 from buzz_core.personas.project.loader import Project
@@ -40,12 +40,12 @@ def changed_spec(old: bytes, file: object, before: Persona, after: Persona) -> b
     for name, paths in spec.PATHS.items():
         if getattr(before, name) == getattr(after, name):
             continue
-        found = [path for path in paths.split() if keys_along(data, path)]
+        found = [path for path in paths.split() if find_keys(data, path)]
         if getattr(after, name) != getattr(BLANK, name):
             path = found.pop(0) if found else spec.path_of(name, form)
-            _set(data, path, spec.plain(after, name, form), spec.CONVERTERS[name])
+            _set(data, path, spec.yaml_value(after, name, form), spec.CONVERTERS[name])
         for path in found:
-            pop_along(data, keys_along(data, path) or [])
+            pop_keys(data, find_keys(data, path) or [])
     return _rewritten(old, file, data)
 
 
@@ -73,13 +73,13 @@ def save_team(
     if set(members) != set(filter(team.has, project.specs)):
         without_spec = [x for x in team.enabled or () if x not in project.specs]
         _set(data, "agents.enable", without_spec + members)
-        if disabled := keys_along(data, "agents.disable"):
-            pop_along(data, disabled)
+        if disabled := find_keys(data, "agents.disable"):
+            pop_keys(data, disabled)
     file_tree.save(project.root / team.file, _rewritten(old, team.file, data))
     return team.id
 
 
-def adopt(project: Project, bundle: Bundle) -> list[Loss]:
+def add_bundle(project: Project, bundle: Bundle) -> list[Loss]:
     """Add agents of any format as specs, with their skills and team. Return what did not fit."""
     skills = {path: data for path, data in bundle.files.items() if path.startswith("skills/")}
     others = {path: data for path, data in bundle.files.items() if path not in skills}
@@ -103,7 +103,7 @@ def adopt(project: Project, bundle: Bundle) -> list[Loss]:
 def _check_for_cycles(project: Project, new: dict[str, bytes]) -> None:
     added = []
     for name, data in new.items():
-        keys = partial(FieldReader.of_yaml, data.decode(), f"{project.folder}/agents/{name}")
+        keys = partial(FieldReader.from_yaml, data.decode(), f"{project.folder}/agents/{name}")
         persona = spec.read(keys())
         added.append(Handoffs(persona.id, persona.delegates_to, keys))
     for present in project.handoffs():
@@ -126,7 +126,7 @@ def _editable(old: bytes, file: object) -> dict[str, Any]:
     data = field_reader.load_yaml(file_tree.decode(old, file), file)
     if not isinstance(data, dict):
         raise FileProblem(file, _BY_HAND)
-    return dict(yaml_editor.editable(data))
+    return dict(yaml_editor.deep_copy(data))
 
 
 def _rewritten(old: bytes, file: object, data: dict[str, Any]) -> bytes:

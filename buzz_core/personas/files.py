@@ -79,7 +79,7 @@ def _text_of(data: bytes, path: Path) -> str:
 
 
 def _spec_keys(data: bytes, path: Path) -> FieldReader:
-    read_keys = FieldReader.of_json if path.suffix.lower() == ".json" else FieldReader.of_yaml
+    read_keys = FieldReader.from_json if path.suffix.lower() == ".json" else FieldReader.from_yaml
     return read_keys(_text_of(data, path), path)
 
 
@@ -95,7 +95,7 @@ def _markdown_format(text: str, path: Path) -> str:
         return "claude"
     if name.endswith((".agent.md", ".chatmode.md")) or ".github" in folders:
         return "copilot"
-    head, _ = FieldReader.of_markdown(text, path)
+    head, _ = FieldReader.from_markdown(text, path)
     if head.has("display_name"):
         return "persona"
-    return "copilot" if any(key in head.rest for key in copilot.OWN_KEYS) else "claude"
+    return "copilot" if any(key in head.unread for key in copilot.OWN_KEYS) else "claude"

@@ -16,7 +16,7 @@ async def publish(queries: Queries, bundle: Bundle, *, shared: bool | None = Non
     for name, persona in zip(slugs, bundle.personas, strict=True):
         previous = await queries.current(personas.personas_by(queries.me, name))
         prompt, avatar = role_prompt.prompt_for(persona, bundle), persona.avatar_url
-        secrets.refuse_any(name, {"prompt": prompt, "avatar": avatar})
+        secrets.check_none(name, {"prompt": prompt, "avatar": avatar})
         record = PersonaRecord(
             persona.name,
             prompt or None,
@@ -34,7 +34,7 @@ async def publish(queries: Queries, bundle: Bundle, *, shared: bool | None = Non
             raise InvalidInput(f"{name} cannot go to the relay. {problem}") from None
     if id_ := slug(bundle.id or bundle.name):
         texts = {"description": bundle.description, "instructions": bundle.instructions}
-        secrets.refuse_any("The team", texts)
+        secrets.check_none("The team", texts)
         team = TeamRecord(
             bundle.name, bundle.description or None, bundle.instructions or None, slugs
         )

@@ -198,7 +198,7 @@ def _skill(name: str, when: str, bundle: Bundle) -> str:
 @lru_cache(maxsize=128)  # Many agents share a skill, and each has three targets.
 def _instructions_in(data: bytes) -> str:
     try:
-        return FieldReader.of_markdown(file_tree.decode(data, ""), "", is_required=False)[1]
+        return FieldReader.from_markdown(file_tree.decode(data, ""), "", is_required=False)[1]
     except FileProblem:
         return ""
 

@@ -54,7 +54,7 @@ def find(text: str) -> str | None:
     return f"{what} on line {line}"
 
 
-def refuse_any(where: str, data: Any) -> None:
+def check_none(where: str, data: Any) -> None:
     """Raise if any text in `data`, which may be nested, holds a secret of a known shape."""
     for place, text in _texts(where, data):
         if found := find(text):

@@ -120,7 +120,7 @@ def from_claude(names: list[str]) -> list[Capability]:
     return [Capability(name) for name in _unique(ours.get(name, name) for name in names)]
 
 
-def same_as(name: str) -> str:
+def canonical_name(name: str) -> str:
     """Return one spelling for all the names of a tool."""
     name = current_name(name)
     name = _COPILOT_ALIASES.get(name, name)

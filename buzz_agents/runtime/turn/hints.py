@@ -58,11 +58,11 @@ def _instruction_folders(folder: Path) -> Iterator[Path]:
 
 def _read_skill(path: Path) -> SkillHint | None:
     try:
-        head, _ = FieldReader.of_markdown(_read_text(path)[:_MAX_HEADER_CHARACTERS], path)
+        head, _ = FieldReader.from_markdown(_read_text(path)[:_MAX_HEADER_CHARACTERS], path)
     except FileProblem as problem:
         log.warning("%s Until then the skill is not offered.", problem)
         return None
-    texts = {name.lower(): value for name, value in head.rest.items() if isinstance(value, str)}
+    texts = {name.lower(): value for name, value in head.unread.items() if isinstance(value, str)}
     name = one_line(texts.get("name") or path.parent.name, 64)
     return SkillHint(name, one_line(texts.get("description", ""), 1024), path)
 

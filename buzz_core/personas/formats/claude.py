@@ -14,7 +14,7 @@ from buzz_core.personas.model import (
     agent_slug,
 )
 from buzz_core.personas.parsing import values
-from buzz_core.personas.parsing.field_reader import FieldReader, markdown, merged, without_empty
+from buzz_core.personas.parsing.field_reader import FieldReader, add_extras, markdown, without_empty
 from buzz_core.text import one_line
 
 FAMILY = "claude"
@@ -42,13 +42,13 @@ _CONVERTERS = values.CONVERTERS | {
 
 
 def read(text: str, file: object) -> Persona:
-    head, prompt = FieldReader.of_markdown(text, file)
+    head, prompt = FieldReader.from_markdown(text, file)
     name = head.require("name", "name: code-reviewer")
     description = head.require("description", "description: Reviews each diff")
     fields = head.take_all(_PATHS, _CONVERTERS)
     fields |= {"id": agent_slug(name), "name": name, "description": description}
     if fields.get("tools") == []:  # With the key left out, it would get every tool.
-        head.rest["tools"] = []
+        head.unread["tools"] = []
     return Persona(**fields, prompt=prompt, extras=head.extras(FAMILY))
 
 
@@ -82,5 +82,5 @@ def write(
             for id_ in dict.fromkeys(x.id for x in scoped)
         ],
     }
-    head = merged(head | without_empty(lists), persona.extras.get(FAMILY, {}))
+    head = add_extras(head | without_empty(lists), persona.extras.get(FAMILY, {}))
     return markdown(head, role_prompt.prompt_for(persona, bundle, CLAUDE), comment)

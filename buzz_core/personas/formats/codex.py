@@ -9,7 +9,7 @@ from buzz_core.personas.formats import mcp
 from buzz_core.personas.formats.claude import ENGRAM_SERVER
 from buzz_core.personas.model import CODEX, Bundle, McpServerSpec, Persona, agent_slug, slug
 from buzz_core.personas.parsing import values
-from buzz_core.personas.parsing.field_reader import FieldReader, merged
+from buzz_core.personas.parsing.field_reader import FieldReader, add_extras
 from buzz_core.text import one_line
 
 FAMILY = "codex"
@@ -20,7 +20,7 @@ _BEARER = re.compile(rf"authorization: bearer {_VARIABLE.pattern}", re.IGNORECAS
 
 
 def read(text: str, file: object) -> Persona:
-    reader = FieldReader.of_toml(text, file)
+    reader = FieldReader.from_toml(text, file)
     name = reader.require("name", 'name = "reviewer"')
     model = reader.text("model")
     return Persona(
@@ -51,7 +51,7 @@ def write(persona: Persona, bundle: Bundle, comment: str = "") -> bytes:
         servers = [ENGRAM_SERVER, *servers]
     if usable := [x for x in servers if x.command or (x.url and x.type in ("", "http"))]:
         data["mcp_servers"] = {server.id: _entry(server) for server in usable}
-    text = _toml(merged(data, persona.extras.get(FAMILY, {})))
+    text = _toml(add_extras(data, persona.extras.get(FAMILY, {})))
     return (f"# {comment}\n{text}" if comment else text).encode()
 
 
@@ -102,10 +102,10 @@ def _servers(value: Any) -> list[McpServerSpec]:
     servers = values.servers(FAMILY)(value)
     for server in servers:
         rest = server.extras.get(FAMILY, {})
-        if all(isinstance(each, str) for each in values.listed(rest.get("env_vars"))):
+        if all(isinstance(each, str) for each in values.as_list(rest.get("env_vars"))):
             passed = values.texts(rest.pop("env_vars", None))
             server.env = {name: f"${{{name}}}" for name in passed} | server.env
-        headers = values.settings(rest.pop("env_http_headers", {}))
+        headers = values.text_mapping(rest.pop("env_http_headers", {}))
         server.headers |= {header: f"${{{name}}}" for header, name in headers.items()}
         if token := values.text(rest.pop("bearer_token_env_var", "")):
             server.headers["Authorization"] = f"Bearer ${{{token}}}"
@@ -127,5 +127,5 @@ def _entry(server: McpServerSpec) -> dict[str, Any]:
         entry.setdefault(key, {})[header] = variable[1] if variable else value
     if passed := [name for name, value in server.env.items() if value == f"${{{name}}}"]:
         entry["env"] = {name: value for name, value in server.env.items() if name not in passed}
-        entry["env_vars"] = [*values.listed(entry.get("env_vars")), *passed]
+        entry["env_vars"] = [*values.as_list(entry.get("env_vars")), *passed]
     return {key: value for key, value in entry.items() if value != {}}

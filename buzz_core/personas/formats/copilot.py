@@ -8,7 +8,7 @@ from buzz_core.personas import role_prompt, tools
 from buzz_core.personas.formats import mcp
 from buzz_core.personas.model import COPILOT, WORKER, Bundle, Persona, agent_slug, slug
 from buzz_core.personas.parsing import values
-from buzz_core.personas.parsing.field_reader import FieldReader, markdown, merged, without_empty
+from buzz_core.personas.parsing.field_reader import FieldReader, add_extras, markdown, without_empty
 from buzz_core.text import one_line
 
 FAMILY = "copilot"
@@ -28,10 +28,10 @@ _CONVERTERS = values.CONVERTERS | {"mcp_servers": values.servers(FAMILY)}
 
 def read(text: str, file: object) -> Persona:
     """Every key is optional, and the file's name stands in for the agent's."""
-    head, prompt = FieldReader.of_markdown(text, file, is_required=False)
+    head, prompt = FieldReader.from_markdown(text, file, is_required=False)
     fields = head.take_all(_PATHS, _CONVERTERS)
     if fields.get("tools") == []:  # That means no tools, and no key means all.
-        head.rest["tools"] = []
+        head.unread["tools"] = []
     for server in fields.get("mcp_servers", ()):
         if server.extras.get(FAMILY, {}).get("tools") == ["*"]:  # As in every other format.
             del server.extras[FAMILY]["tools"]
@@ -41,7 +41,7 @@ def read(text: str, file: object) -> Persona:
     return Persona(**fields, prompt=prompt, extras=head.extras(FAMILY))
 
 
-def excess(persona: Persona, bundle: Bundle) -> str:
+def size_warning(persona: Persona, bundle: Bundle) -> str:
     """Return a warning if the prompt is longer than Copilot allows. It is never cut."""
     if (size := len(role_prompt.prompt_for(persona, bundle, COPILOT))) <= _MAX_PROMPT_CHARACTERS:
         return ""
@@ -64,5 +64,5 @@ def write(
     head = without_empty(fields)
     if persona.role == WORKER and persona.receives_from:
         head["user-invocable"] = False
-    head = merged(head, persona.extras.get(FAMILY, {}))
+    head = add_extras(head, persona.extras.get(FAMILY, {}))
     return markdown(head, role_prompt.prompt_for(persona, bundle, COPILOT), comment)

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from buzz_core.personas.model import McpServerSpec
-from buzz_core.personas.parsing.field_reader import merged, without_empty
+from buzz_core.personas.parsing.field_reader import add_extras, without_empty
 
 _VSCODES = re.compile(r"\$\{env:(\w+)\}")
 # A name like `workspaceFolder` is one of VS Code's own, and not the environment's.
@@ -41,7 +41,7 @@ def entry(
         "url": server.url,
         "headers": server.headers,
     }
-    return merged(without_empty(fields), server.extras.get(family, {}))
+    return add_extras(without_empty(fields), server.extras.get(family, {}))
 
 
 def _respelled(server: McpServerSpec, pattern: re.Pattern[str], form: str) -> McpServerSpec:

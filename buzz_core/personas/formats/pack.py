@@ -23,7 +23,7 @@ from buzz_core.personas.model import (
     slug,
 )
 from buzz_core.personas.parsing import file_tree, values
-from buzz_core.personas.parsing.field_reader import FieldReader, merged, without_empty
+from buzz_core.personas.parsing.field_reader import FieldReader, add_extras, without_empty
 from buzz_core.personas.parsing.file_tree import FileTree
 from buzz_core.personas.parsing.problems import FileProblem, FileProblems
 
@@ -43,9 +43,10 @@ def open_(path: Path) -> FileTree:
 def read(files: FileTree) -> Bundle:
     if not files.has(MANIFEST):
         raise FileProblem(
-            files.shown(MANIFEST), "A pack needs this file, with id, name, version and personas."
+            files.label(MANIFEST),
+            "A pack needs this file, with id, name, version and personas.",
         )
-    manifest = FieldReader.of_json(files.text(MANIFEST), files.shown(MANIFEST))
+    manifest = FieldReader.from_json(files.text(MANIFEST), files.label(MANIFEST))
     bundle = Bundle(
         format="pack",
         id=manifest.require("id", '"id": "com.example.team"'),
@@ -54,10 +55,12 @@ def read(files: FileTree) -> Bundle:
         description=manifest.text("description"),
         instructions=_declared(files, manifest, "pack_instructions", "instructions.md")[0].strip(),
     )
-    defaults = _defaults(manifest.part("defaults"), bundle)
+    defaults = _defaults(manifest.section("defaults"), bundle)
     servers = _shared_servers(*_declared(files, manifest, "mcp_config", ".mcp.json"), bundle)
     text, name = _declared(files, manifest, "hooks_config", "hooks/hooks.json")
-    hooks_file = FieldReader({"hooks": FieldReader.of_json(text or "{}", name).rest}, name, text)
+    hooks_file = FieldReader(
+        {"hooks": FieldReader.from_json(text or "{}", name).unread}, name, text
+    )
     hooks = hooks_file.take("hooks", persona_file.hooks) or {}
     personas = _personas(files, manifest, defaults)
     skills = _skills(files, bundle)
@@ -98,7 +101,9 @@ def write(bundle: Bundle) -> dict[str, bytes]:
         manifest["pack_instructions"] = "instructions.md"
         files["instructions.md"] = f"{bundle.instructions}\n".encode()
     files.pop("hooks/hooks.json", None)
-    text = json.dumps(merged(manifest, bundle.extras.get(FAMILY, {})), indent=2, ensure_ascii=False)
+    text = json.dumps(
+        add_extras(manifest, bundle.extras.get(FAMILY, {})), indent=2, ensure_ascii=False
+    )
     return files | {MANIFEST: f"{text}\n".encode()}
 
 
@@ -130,7 +135,7 @@ def data_url(picture: bytes) -> str:
 def _declared(files: FileTree, manifest: FieldReader, key: str, usual: str) -> tuple[str, str]:
     """Return a file's text and name. One that is not declared is read if it is there."""
     path = manifest.text(key) or (usual if files.has(usual) else "")
-    return (_text_of(files, manifest, key, path) if path else "", files.shown(path or usual))
+    return (_text_of(files, manifest, key, path) if path else "", files.label(path or usual))
 
 
 def _text_of(files: FileTree, manifest: FieldReader, key: str, path: str) -> str:
@@ -142,21 +147,21 @@ def _text_of(files: FileTree, manifest: FieldReader, key: str, path: str) -> str
         raise manifest.problem(key, f"There is no “{path}”. Add it, or fix the path.")
     text = files.text(path)
     if path.endswith(".json") and not text.strip():
-        raise FileProblem(files.shown(path), "It is empty. Write {} in it, or remove it.")
+        raise FileProblem(files.label(path), "It is empty. Write {} in it, or remove it.")
     return text
 
 
 def _defaults(defaults: FieldReader, bundle: Bundle) -> dict[str, Any]:
-    if isinstance(triggers := defaults.rest.get("triggers"), dict):
+    if isinstance(triggers := defaults.unread.get("triggers"), dict):
         known = PersonaTriggers.__struct_fields__
-        _warn_of_keys(defaults.part("triggers", triggers), known, bundle)
+        _warn_of_keys(defaults.section("triggers", triggers), known, bundle)
     fields = persona_file.behaviour_in(defaults)
     _warn_of_keys(defaults, (), bundle)
     return fields
 
 
 def _shared_servers(text: str, name: str, bundle: Bundle) -> list[McpServerSpec]:
-    config = FieldReader.of_json(text or "{}", name)
+    config = FieldReader.from_json(text or "{}", name)
     servers = config.take("mcpServers", values.servers(FAMILY)) or []
     for server in [each for each in servers if not each.command][:_MAX_WARNINGS]:
         reason = "It has no command, so it is left out. A pack can hold only stdio servers."
@@ -173,9 +178,9 @@ def _personas(files: FileTree, manifest: FieldReader, defaults: dict[str, Any]) 
     for number, path in enumerate(paths):
         try:
             text = _text_of(files, manifest, f"personas.{number}", path)
-            persona = persona_file.read(text, files.shown(path), defaults)
+            persona = persona_file.read(text, files.label(path), defaults)
             if personas.setdefault(persona.id.lower(), persona) is not persona:
-                head, _ = FieldReader.of_markdown(text, files.shown(path))
+                head, _ = FieldReader.from_markdown(text, files.label(path))
                 raise head.problem("name", f"Another persona is called {persona.id}. Rename one.")
         except FileProblem as problem:
             problems.append(problem)
@@ -187,9 +192,9 @@ def _personas(files: FileTree, manifest: FieldReader, defaults: dict[str, Any]) 
 def _skills(files: FileTree, bundle: Bundle) -> list[str]:
     found, names = files.files("skills"), []
     for path in (x for x in found if x.count("/") == 2 and x.endswith("/SKILL.md")):
-        file, folder = files.shown(path), skill_of(path)
+        file, folder = files.label(path), skill_of(path)
         try:
-            head, _ = FieldReader.of_markdown(file_tree.decode(found[path], file), file)
+            head, _ = FieldReader.from_markdown(file_tree.decode(found[path], file), file)
             name = head.require("name", "name: deploy")
             head.require("description", "description: How to ship")
         except FileProblem as problem:
@@ -208,7 +213,7 @@ def _gather_files(files: FileTree, persona: Persona, bundle: Bundle) -> None:
     for script in persona.hooks.values():
         if not files.has(script):
             reason = "This hook is missing. Add it, or fix its path."
-            bundle.warnings.append(str(FileProblem(files.shown(script), reason)))
+            bundle.warnings.append(str(FileProblem(files.label(script), reason)))
         elif script not in bundle.files:
             bundle.files[script] = files.read(script, file_tree.MAX_FILE_BYTES)
             if folder := posixpath.dirname(script):
@@ -222,5 +227,5 @@ def _gather_files(files: FileTree, persona: Persona, bundle: Bundle) -> None:
 
 
 def _warn_of_keys(keys: FieldReader, known: tuple[str, ...], bundle: Bundle) -> None:
-    for key in [key for key in keys.rest if key not in known][:_MAX_WARNINGS]:
+    for key in [key for key in keys.unread if key not in known][:_MAX_WARNINGS]:
         bundle.warnings.append(str(keys.problem(key, "This key is unknown. Check its spelling.")))

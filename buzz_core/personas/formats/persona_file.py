@@ -33,7 +33,7 @@ _OWN = {name: name for name in _OWN_KEYS}
 
 def hooks(value: Any) -> dict[str, str]:
     """A null becomes "", since it turns off the pack's hook. `{}` turns off all."""
-    values.keyed(value, "{on_start: ./hooks/setup.sh}")
+    values.mapping(value, "{on_start: ./hooks/setup.sh}")
     scripts = {key.lower(): values.text(each or "") for key, each in value.items()}
     if unknown := scripts.keys() - set(HOOKS):
         raise InvalidValue(f"“{min(unknown)}” is not a hook. Use {', '.join(HOOKS)}.")
@@ -71,13 +71,13 @@ def _servers(value: Any) -> Any:
 _CONVERTERS = values.CONVERTERS | {"skills": _skills, "hooks": hooks, "mcp_servers": _servers}
 
 
-def behaviour_in(keys: FieldReader) -> dict[str, Any]:
+def behaviour_in(reader: FieldReader) -> dict[str, Any]:
     """A null is left out, so that the default applies. An empty list or map overrides it."""
-    return keys.take_all(_BEHAVIOUR, _CONVERTERS)
+    return reader.take_all(_BEHAVIOUR, _CONVERTERS)
 
 
 def read(text: str, file: object, defaults: Mapping[str, Any] | None = None) -> Persona:
-    head, prompt = FieldReader.of_markdown(text, file, is_strict=True)
+    head, prompt = FieldReader.from_markdown(text, file, is_strict=True)
     if len(prompt.encode()) > _MAX_BODY_BYTES:
         raise FileProblem(
             file, "Its prompt is over 256 KiB. Shorten it, or move detail into skills."
@@ -88,10 +88,10 @@ def read(text: str, file: object, defaults: Mapping[str, Any] | None = None) -> 
         "description": head.require("description", "description: Watches the builds"),
     }
     fields = {**(defaults or {}), **behaviour_in(head), **head.take_all(_OWN, _CONVERTERS)}
-    if head.rest:
+    if head.unread:
         known = ", ".join(["name", "display_name", "description", *_OWN, *_BEHAVIOUR])
         raise head.problem(
-            next(iter(head.rest)), f"Buzz refuses this key. Remove it, or use one of: {known}."
+            next(iter(head.unread)), f"Buzz refuses this key. Remove it, or use one of: {known}."
         )
     if defaults is None:  # With no pack, there is no hook to turn off.
         fields["hooks"] = without_empty(fields.get("hooks", {}))

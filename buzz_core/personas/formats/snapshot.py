@@ -11,7 +11,7 @@ from buzz_core.personas import role_prompt, secrets
 from buzz_core.personas.formats import pack, png
 from buzz_core.personas.model import BLANK, Bundle, Persona, agent_slug, slug
 from buzz_core.personas.parsing import field_reader, file_tree, values
-from buzz_core.personas.parsing.field_reader import FieldReader, merged, put, without_empty
+from buzz_core.personas.parsing.field_reader import FieldReader, add_extras, set_path, without_empty
 from buzz_core.personas.parsing.problems import FileProblem, FileProblems, InvalidValue
 from buzz_core.protocol.agents import memory
 
@@ -46,7 +46,7 @@ def read(data: bytes, file: object, keys: Keys | None = None) -> Bundle:
     is_png = data.startswith(png.MAGIC)
     file_tree.check_size(data, _MEBIBYTES["team.png" if is_png else "team.json"] * 2**20, file)
     text = file_tree.decode(_embedded_text(data, file) if is_png else data, file)
-    top = FieldReader.of_json(text, file)
+    top = FieldReader.from_json(text, file)
     if _format_of(top) == _LOCKED:
         top = _unlocked(top, keys)
     is_team = _format_of(top) == _TEAM
@@ -60,7 +60,7 @@ def read(data: bytes, file: object, keys: Keys | None = None) -> Bundle:
         return Bundle(format=format_, personas=[persona])
     _check_format(top, _TEAM)
     example = '"members": [{"format": "buzz-agent-snapshot", …}]'
-    members = top.require("members", example, values.listed)
+    members = top.require("members", example, values.as_list)
     return Bundle(
         format=format_,
         name=top.require("team.name", '"name": "My team"'),
@@ -82,7 +82,7 @@ def write(bundle: Bundle, format_: str) -> bytes:
             "instructions": bundle.instructions,
         }
         data = {"format": _TEAM, "version": 1, "team": without_empty(team), "members": members}
-        merged(data, secrets.without_secrets(bundle.extras.get(FAMILY, {})))
+        add_extras(data, secrets.without_secrets(bundle.extras.get(FAMILY, {})))
     result = f"{json.dumps(data, indent=2, ensure_ascii=False)}\n".encode()
     if is_png:
         chunk, picture = (_TEAM_CHUNK, None) if is_team else (_AGENT_CHUNK, pack.avatar_of(first))
@@ -104,21 +104,21 @@ def _member(persona: Persona, bundle: Bundle) -> dict[str, Any]:
     }
     for name, path in _PATHS.items():
         if (value := shaped.get(name, getattr(persona, name))) != getattr(BLANK, name):
-            put(data, path, value)
+            set_path(data, path, value)
     if persona.memory.keys() - {memory.CORE}:
         level = "everything"
     else:
         level = "core" if persona.memory else "none"
     entries = [{"slug": name, "body": body} for name, body in persona.memory.items()]
     data["memory"] = {"level": level, "entries": entries}
-    return merged(data, secrets.without_secrets(persona.extras.get(FAMILY, {})))
+    return add_extras(data, secrets.without_secrets(persona.extras.get(FAMILY, {})))
 
 
 def _members(team: FieldReader, members: list[Any]) -> list[Persona]:
     personas, problems = [], []
     for number, member in enumerate(members):
         try:
-            personas.append(_agent(team.part(f"members.{number}", member)))
+            personas.append(_agent(team.section(f"members.{number}", member)))
         except FileProblem as problem:
             problems.append(problem)
         if len(problems) == _MAX_PROBLEMS:
@@ -128,37 +128,39 @@ def _members(team: FieldReader, members: list[Any]) -> list[Persona]:
     return personas
 
 
-def _agent(keys: FieldReader) -> Persona:
-    _check_format(keys, _AGENT)
-    name = keys.require("definition.name", '"name": "scout"')
-    keys.take("definition.sourceIsBuiltin", values.flag)
+def _agent(reader: FieldReader) -> Persona:
+    _check_format(reader, _AGENT)
+    name = reader.require("definition.name", '"name": "scout"')
+    reader.take("definition.sourceIsBuiltin", values.flag)
     persona = Persona(
         id=name,
-        name=keys.require("profile.displayName", '"displayName": "Scout"'),
-        **keys.take_all(_PATHS, values.CONVERTERS),
+        name=reader.require("profile.displayName", '"displayName": "Scout"'),
+        **reader.take_all(_PATHS, values.CONVERTERS),
     )
     levels = values.choice("none", "core", "everything")
-    level = keys.require("memory.level", '"level": "none"', levels)
-    persona.memory = keys.take("memory.entries", _entries) or {}
+    level = reader.require("memory.level", '"level": "none"', levels)
+    persona.memory = reader.take("memory.entries", _entries) or {}
     if level == "none" and persona.memory:
-        raise keys.problem(
+        raise reader.problem(
             "memory.level", "It is none, but there are entries. Empty them, or raise the level."
         )
     if persona.respond_to == "allowlist" and not persona.respond_to_allowlist:
-        raise keys.problem(
+        raise reader.problem(
             "definition.respondToAllowlist",
             "It is empty. List keys, or set respondTo to owner-only.",
         )
     if len(pack.avatar_of(persona) or b"") > pack.MAX_AVATAR_BYTES:
-        raise keys.problem("profile.avatarDataUrl", "The picture is over 2 MiB. Make it smaller.")
-    keys.take("memory", bool)  # Dropped, so that no other key of it is exported.
+        raise reader.problem("profile.avatarDataUrl", "The picture is over 2 MiB. Make it smaller.")
+    reader.take("memory", bool)  # Dropped, so that no other key of it is exported.
     persona.id = name if slug(name) else agent_slug(persona.name)
-    persona.extras = keys.extras(FAMILY)
+    persona.extras = reader.extras(FAMILY)
     return persona
 
 
 def _entries(value: Any) -> dict[str, str]:
-    entries = [values.keyed(each, '{"slug": "core", "body": "…"}') for each in values.listed(value)]
+    entries = [
+        values.mapping(each, '{"slug": "core", "body": "…"}') for each in values.as_list(value)
+    ]
     try:
         return {
             memory.slug_for(str(each["slug"])): str.encode(each["body"]).decode()
@@ -170,18 +172,18 @@ def _entries(value: Any) -> dict[str, str]:
         ) from None
 
 
-def _format_of(keys: FieldReader) -> str:
-    spelled = field_reader.keys_along(keys.rest, "format")
-    return str(keys.rest[spelled[0]]).strip().lower() if spelled else ""
+def _format_of(reader: FieldReader) -> str:
+    spelled = field_reader.find_keys(reader.unread, "format")
+    return str(reader.unread[spelled[0]]).strip().lower() if spelled else ""
 
 
-def _check_format(keys: FieldReader, wanted: str) -> None:
-    if keys.take("format", lambda value: values.text(value).lower()) != wanted:
-        raise keys.problem(
+def _check_format(reader: FieldReader, wanted: str) -> None:
+    if reader.take("format", lambda value: values.text(value).lower()) != wanted:
+        raise reader.problem(
             "format", f"It must be “{wanted}”. Export the agent or team again as a snapshot."
         )
-    if keys.take("version", values.count) != 1:
-        raise keys.problem(
+    if reader.take("version", values.count) != 1:
+        raise reader.problem(
             "version", "Only version 1 is known. Upgrade buzz-tui, or export it again."
         )
 
@@ -203,7 +205,7 @@ def _unlocked(card: FieldReader, keys: Keys | None) -> FieldReader:
     if keys and keys.public in (owner, agent):
         with suppress(BuzzError):
             shared = nip44.conversation_key(keys, agent if keys.public == owner else owner)
-            return FieldReader.of_json(nip44.decrypt(text, shared), card.file)
+            return FieldReader.from_json(nip44.decrypt(text, shared), card.file)
     raise card.problem(
         "encryption",
         "This card is locked. Only its owner or its agent can open it, as with buzz --as-me.",

@@ -9,7 +9,7 @@ from buzz_core import yaml_text
 from buzz_core.personas.formats import mcp
 from buzz_core.personas.model import BLANK, WORKER, Capability, Persona, agent_slug, slug
 from buzz_core.personas.parsing import values
-from buzz_core.personas.parsing.field_reader import FieldReader, keys_along, merged, put
+from buzz_core.personas.parsing.field_reader import FieldReader, add_extras, find_keys, set_path
 from buzz_core.personas.parsing.problems import InvalidValue
 
 FAMILY = "spec"
@@ -103,8 +103,8 @@ def form_of(reader: FieldReader) -> str:
 def fields_in(reader: FieldReader) -> dict[str, Any]:
     """For a whole spec, or a part that overrides one."""
     for section, example in _SECTIONS.items():
-        spelled = keys_along(reader.rest, section)
-        if spelled and not isinstance(reader.rest[spelled[0]] or {}, dict):
+        spelled = find_keys(reader.unread, section)
+        if spelled and not isinstance(reader.unread[spelled[0]] or {}, dict):
             raise reader.problem(section, f"It must be keys with values, like “{example}: …”.")
     return reader.take_all(PATHS, CONVERTERS)
 
@@ -129,10 +129,10 @@ def write(persona: Persona, form: str = RICH) -> bytes:
     data: dict[str, Any] = {}
     for name in PATHS:
         if getattr(persona, name) != getattr(BLANK, name) or (name, form) == ("version", RICH):
-            put(data, path_of(name, form), plain(persona, name, form))
+            set_path(data, path_of(name, form), yaml_value(persona, name, form))
     if form == SHORT:
         data.setdefault("routing", {"keywords": []})
-    return yaml_text.dump(merged(data, persona.extras.get(FAMILY, {}))).encode()
+    return yaml_text.dump(add_extras(data, persona.extras.get(FAMILY, {}))).encode()
 
 
 def path_of(name: str, form: str) -> str:
@@ -141,7 +141,7 @@ def path_of(name: str, form: str) -> str:
     return next((path for path in paths if path.startswith(start)), paths[0])
 
 
-def plain(persona: Persona, name: str, form: str) -> object:
+def yaml_value(persona: Persona, name: str, form: str) -> object:
     """Return a field as YAML holds it. The older forms have bare names where those will do."""
     value, is_bare = getattr(persona, name), form != RICH
     if name == "path_globs" and is_bare:

@@ -40,14 +40,14 @@ class FieldReader:
         self._at = at
         if not isinstance(data, dict | None):
             raise self.problem("", "This must be keys with values, like “name: Scout”.")
-        self.rest: dict[str, Any] = self._copied(data or {}, 0)
+        self.unread: dict[str, Any] = self._copied(data or {}, 0)
 
     @classmethod
-    def of_yaml(cls, text: str, file: object) -> Self:
+    def from_yaml(cls, text: str, file: object) -> Self:
         return cls(load_yaml(text, file), file, text)
 
     @classmethod
-    def of_json(cls, text: str, file: object) -> Self:
+    def from_json(cls, text: str, file: object) -> Self:
         try:
             return cls(json.loads(text), file, text)
         except json.JSONDecodeError as error:
@@ -60,7 +60,7 @@ class FieldReader:
             ) from None
 
     @classmethod
-    def of_toml(cls, text: str, file: object) -> Self:
+    def from_toml(cls, text: str, file: object) -> Self:
         try:
             return cls(tomllib.loads(text), file, text)
         except (ValueError, RecursionError) as error:
@@ -70,7 +70,7 @@ class FieldReader:
             raise FileProblem(file, reason, int(line[1]) if line else None) from None
 
     @classmethod
-    def of_markdown(
+    def from_markdown(
         cls, text: str, file: object, *, is_required: bool = True, is_strict: bool = False
     ) -> tuple[Self, str]:
         """Return the front matter and the body. Unless `is_strict`, colons need no quotes."""
@@ -91,12 +91,12 @@ class FieldReader:
         return cls(load_yaml(head, file, first_line), file, head, first_line), body
 
     def has(self, path: str) -> bool:
-        return keys_along(self.rest, path) is not None
+        return find_keys(self.unread, path) is not None
 
     def take(self, path: str, convert: Callable[[Any], T]) -> T | None:
         """Remove a key and return its value. A null is the same as no key."""
-        keys = keys_along(self.rest, path)
-        value = None if keys is None else pop_along(self.rest, keys)
+        keys = find_keys(self.unread, path)
+        value = None if keys is None else pop_keys(self.unread, keys)
         try:
             return None if value is None else convert(value)
         except InvalidValue as wrong:
@@ -125,14 +125,14 @@ class FieldReader:
                     fields.setdefault(name, value)
         return fields
 
-    def part(self, path: str, data: object = None) -> "FieldReader":
+    def section(self, path: str, data: object = None) -> "FieldReader":
         """Return the keys under `path`, or those of `data`, which was found there."""
         data = self.take(path, lambda value: value) if data is None else data
         return FieldReader(data, self.file, self._text, self._first_line, f"{self._at}{path}.")
 
     def extras(self, family: str) -> Extras:
         """Return the keys that were not taken, to be written back to this family of formats."""
-        return {family: self.rest} if self.rest else {}
+        return {family: self.unread} if self.unread else {}
 
     def problem(self, path: str, reason: str) -> FileProblem:
         whole = f"{self._at}{path}".rstrip(".")
@@ -172,7 +172,7 @@ def load_yaml(text: str, file: object, first_line: int = 1) -> Any:
         raise FileProblem(file, error.reason, first_line + error.line - 1) from None
 
 
-def keys_along(data: Any, path: str) -> list[str] | None:
+def find_keys(data: Any, path: str) -> list[str] | None:
     """Return a dotted path as it is spelled there: in any case, with or without - and _."""
     keys = []
     for wanted in path.split("."):
@@ -187,11 +187,11 @@ def keys_along(data: Any, path: str) -> list[str] | None:
     return keys
 
 
-def pop_along(data: Any, keys: list[str]) -> Any:
+def pop_keys(data: Any, keys: list[str]) -> Any:
     """Remove a value, and what held it if that is then empty."""
     if len(keys) == 1:
         return data.pop(keys[0])
-    value = pop_along(data[keys[0]], keys[1:])
+    value = pop_keys(data[keys[0]], keys[1:])
     if not data[keys[0]]:
         del data[keys[0]]
     return value
@@ -200,7 +200,7 @@ def pop_along(data: Any, keys: list[str]) -> Any:
 def place_for(data: dict[str, Any], path: str) -> tuple[dict[str, Any], str]:
     """Return the mapping and key at which to set a path. A key keeps its spelling."""
     first, _, rest = path.partition(".")
-    key = (keys_along(data, first) or [first])[0]
+    key = (find_keys(data, first) or [first])[0]
     if not rest:
         return data, key
     if not isinstance(data.get(key), dict):
@@ -208,7 +208,7 @@ def place_for(data: dict[str, Any], path: str) -> tuple[dict[str, Any], str]:
     return place_for(data[key], rest)
 
 
-def put(data: dict[str, Any], path: str, value: object) -> None:
+def set_path(data: dict[str, Any], path: str, value: object) -> None:
     parent, key = place_for(data, path)
     parent[key] = value
 
@@ -217,11 +217,11 @@ def without_empty(fields: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in fields.items() if value}
 
 
-def merged(known: dict[str, Any], extras: Mapping[str, Any]) -> dict[str, Any]:
+def add_extras(known: dict[str, Any], extras: Mapping[str, Any]) -> dict[str, Any]:
     """Add the keys that were kept from a file, wherever they do not clash."""
     for key, value in extras.items():
         if isinstance(value, dict) and isinstance(known.get(key), dict):
-            merged(known[key], value)
+            add_extras(known[key], value)
         else:
             known.setdefault(key, value)
     return known

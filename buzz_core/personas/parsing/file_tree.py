@@ -30,35 +30,35 @@ _TOO_MUCH = f"It holds over {MAX_FILES:,} files or 100 MB. Take out what is not 
 class FileTree(ABC):
     def __init__(self, label: str) -> None:
         """`label` stands for the root in messages."""
-        self._label = label
+        self._root_label = label
 
     @abstractmethod
     def has(self, path: str) -> bool: ...
 
     @abstractmethod
-    def under(self, folder: str) -> list[str]:
+    def paths_in(self, folder: str) -> list[str]:
         """Return the paths of all the files below a folder, in order."""
 
     @abstractmethod
     def _read(self, path: str, limit: int) -> bytes: ...
 
-    def shown(self, path: str) -> str:
-        return posixpath.normpath(posixpath.join(self._label, path))
+    def label(self, path: str) -> str:
+        return posixpath.normpath(posixpath.join(self._root_label, path))
 
     def read(self, path: str, limit: int = MAX_TEXT_BYTES) -> bytes:
         if not is_inside(path):
-            raise FileProblem(self.shown(path), _OUTSIDE_ROOT)
+            raise FileProblem(self.label(path), _OUTSIDE_ROOT)
         return self._read(posixpath.normpath(path), limit)
 
     def text(self, path: str) -> str:
-        return decode(self.read(path), self.shown(path))
+        return decode(self.read(path), self.label(path))
 
     def files(self, folder: str) -> dict[str, bytes]:
         found, size = {}, 0
-        for path in self.under(folder):
+        for path in self.paths_in(folder):
             found[path] = self.read(path, MAX_FILE_BYTES)
             if (size := size + len(found[path])) > MAX_TOTAL_BYTES:
-                raise FileProblem(self.shown(folder), _TOO_MUCH)
+                raise FileProblem(self.label(folder), _TOO_MUCH)
         return found
 
 
@@ -70,21 +70,21 @@ class FolderTree(FileTree):
     def has(self, path: str) -> bool:
         return os.path.lexists(self._root / path)
 
-    def under(self, folder: str) -> list[str]:
+    def paths_in(self, folder: str) -> list[str]:
         found: list[str] = []
         for parent, folders, files in os.walk(self._root / folder):
             folders[:] = [name for name in folders if name not in _IGNORED_NAMES]
             base = Path(parent).relative_to(self._root)
             found += ((base / name).as_posix() for name in files if name not in _IGNORED_NAMES)
             if len(found) > MAX_FILES:
-                raise FileProblem(self.shown(folder), _TOO_MUCH)
+                raise FileProblem(self.label(folder), _TOO_MUCH)
         return sorted(found)
 
     def _read(self, path: str, limit: int) -> bytes:
         real = Path(os.path.realpath(self._root / path))
         if not real.is_relative_to(self._root):
-            raise FileProblem(self.shown(path), _OUTSIDE_ROOT)
-        return read_bytes(real, limit, self.shown(path))
+            raise FileProblem(self.label(path), _OUTSIDE_ROOT)
+        return read_bytes(real, limit, self.label(path))
 
 
 class MemoryTree(FileTree):
@@ -95,13 +95,13 @@ class MemoryTree(FileTree):
     def has(self, path: str) -> bool:
         return posixpath.normpath(path) in self._files
 
-    def under(self, folder: str) -> list[str]:
+    def paths_in(self, folder: str) -> list[str]:
         return sorted(path for path in self._files if path.startswith(f"{folder}/"))
 
     def _read(self, path: str, limit: int) -> bytes:
         if path not in self._files:
-            raise FileProblem(self.shown(path), "There is no such file. Add it, or fix the path.")
-        return check_size(self._files[path], limit, self.shown(path))
+            raise FileProblem(self.label(path), "There is no such file. Add it, or fix the path.")
+        return check_size(self._files[path], limit, self.label(path))
 
 
 def read_bytes(path: Path, limit: int = MAX_TEXT_BYTES, shown: object = None) -> bytes:

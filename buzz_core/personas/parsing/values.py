@@ -38,7 +38,7 @@ def texts(value: Any) -> list[str]:
     """One text counts as a list of one. So does an unquoted “Step: do it”."""
     if isinstance(value, dict):
         raise InvalidValue("It must be a list, like [one, two].")
-    return [words for each in listed(value) if (words := text(_unsplit(each)))]
+    return [words for each in as_list(value) if (words := text(_unsplit(each)))]
 
 
 def names(value: Any) -> list[str]:
@@ -94,18 +94,18 @@ def choice(*options: str) -> Callable[[Any], str]:
     return chosen
 
 
-def listed(value: Any) -> list[Any]:
+def as_list(value: Any) -> list[Any]:
     return [each for each in (value if isinstance(value, list) else [value]) if each is not None]
 
 
-def keyed(value: Any, example: str) -> dict[str, Any]:
+def mapping(value: Any, example: str) -> dict[str, Any]:
     if not isinstance(value, dict):
         raise InvalidValue(f"It must be keys with values, like {example}.")
     return {key: each for key, each in value.items() if each is not None}
 
 
-def settings(value: Any) -> dict[str, str]:
-    return {key: text(each) for key, each in keyed(value, "{NAME: value}").items()}
+def text_mapping(value: Any) -> dict[str, str]:
+    return {key: text(each) for key, each in mapping(value, "{NAME: value}").items()}
 
 
 def _glob(value: Any) -> Glob:
@@ -115,10 +115,10 @@ def _glob(value: Any) -> Glob:
     return Glob(pattern, choice(*model.PRIORITIES)(priority or "medium"))
 
 
-def uses(key: str) -> Callable[[Any], list[Capability]]:
+def capabilities(key: str) -> Callable[[Any], list[Capability]]:
     return lambda value: [
         Capability(*_pair(each, key, "when"))
-        for each in (names(value) if isinstance(value, str) else listed(value))
+        for each in (names(value) if isinstance(value, str) else as_list(value))
     ]
 
 
@@ -128,7 +128,7 @@ def servers(family: str) -> Callable[[Any], list[McpServerSpec]]:
 
 def _server_entries(value: Any) -> Iterator[tuple[Any, Any]]:
     """Formats hold a map by name, or a list of names, of one-key maps, or of full entries."""
-    for each in listed(value):
+    for each in as_list(value):
         if not isinstance(each, dict):
             yield each, {}
         elif each is value or all(isinstance(x, dict) for x in each.values()):
@@ -139,7 +139,7 @@ def _server_entries(value: Any) -> Iterator[tuple[Any, Any]]:
 
 def triggers(value: Any) -> PersonaTriggers:
     """A key that is left out takes the built-in value, and not the pack's."""
-    given = {key.lower(): each for key, each in keyed(value, "{mentions: true}").items()}
+    given = {key.lower(): each for key, each in mapping(value, "{mentions: true}").items()}
     return PersonaTriggers(
         flag(given.get("mentions", True)),
         texts(given.get("keywords")),
@@ -148,7 +148,7 @@ def triggers(value: Any) -> PersonaTriggers:
 
 
 def _server(name: Any, value: Any, family: str) -> McpServerSpec:
-    rest = keyed(value, "{command: npx, args: [-y, a-server]}")
+    rest = mapping(value, "{command: npx, args: [-y, a-server]}")
     spelled = {key.lower(): key for key in rest}
 
     def take(*keys: str, default: Any = "") -> Any:
@@ -159,12 +159,12 @@ def _server(name: Any, value: Any, family: str) -> McpServerSpec:
         text(take("command")),
         [
             each if isinstance(each, str) and "\0" not in each else text(each)
-            for each in listed(take("args", default=[]))
+            for each in as_list(take("args", default=[]))
         ],
-        settings(take("env", default={})),
+        text_mapping(take("env", default={})),
         text(take("type")).lower(),
         text(take("url")),
-        settings(take("headers", "http_headers", default={})),
+        text_mapping(take("headers", "http_headers", default={})),
     )
     if not server.id:
         raise InvalidValue("Each server needs an id or a name. Add one.")
@@ -205,11 +205,11 @@ CONVERTERS: dict[str, Converter] = {
     **_of(count, "idle_timeout_seconds max_turn_duration_seconds"),
     **_of(flag, "claude_background thread_replies broadcast_replies"),
     "role": choice(*model.ROLES),
-    "path_globs": lambda x: list(map(_glob, listed(x))),
-    "tools": uses("name"),
-    "skills": uses("id"),
+    "path_globs": lambda x: list(map(_glob, as_list(x))),
+    "tools": capabilities("name"),
+    "skills": capabilities("id"),
     "permissions": lambda x: {
-        k.lower(): flag(v) for k, v in keyed(x, "{can_edit_files: true}").items()
+        k.lower(): flag(v) for k, v in mapping(x, "{can_edit_files: true}").items()
     },
     "engram_mode": choice("default", "autonomous"),
     "template": choice(*TEMPLATES),

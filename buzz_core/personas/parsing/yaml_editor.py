@@ -15,11 +15,11 @@ import yaml
 from buzz_core import yaml_text
 
 
-def editable(data: Any) -> Any:
+def deep_copy(data: Any) -> Any:
     """Copy loaded data, so that a change to an anchor's value does not reach its aliases."""
     if isinstance(data, dict):
-        return {key: editable(value) for key, value in data.items()}
-    return [editable(each) for each in data] if isinstance(data, list) else data
+        return {key: deep_copy(value) for key, value in data.items()}
+    return [deep_copy(each) for each in data] if isinstance(data, list) else data
 
 
 def edited(text: str, new: dict[str, Any]) -> str | None:

@@ -29,12 +29,12 @@ class ContextPack:
 
     @classmethod
     def read(cls, id_: str, text: str, file: str) -> "ContextPack":
-        head, body = FieldReader.of_markdown(text, file, is_required=False)
+        head, body = FieldReader.from_markdown(text, file, is_required=False)
         priority = head.take("priority", values.choice(ESSENTIAL, STANDARD, REFERENCE))
         return cls(id_, file, body, priority or STANDARD, head.text("description"))
 
 
-def id_in(name: str) -> str:
+def id_of(name: str) -> str:
     """`project:style` and `style` name the same file."""
     return name.strip().lower().removeprefix("project:")
 

@@ -28,16 +28,16 @@ class Handoffs:
 
     def problem(self, cycle: list[str]) -> FileProblem:
         """`cycle` starts with this agent."""
-        keys, shown = self.reader(), [*cycle, cycle[0]]
+        reader, shown = self.reader(), [*cycle, cycle[0]]
         if len(shown) > 3 * _SHOWN_AT_EACH_END:
             shown[_SHOWN_AT_EACH_END:-_SHOWN_AT_EACH_END] = ["…"]
         reason = f"Delegation goes in a circle: {' → '.join(shown)}. Take one step out."
         for path in spec.PATHS[_FIELD].split():
-            listed = [x.lower() for x in keys.take(path, spec.CONVERTERS[_FIELD]) or ()]
+            listed = [x.lower() for x in reader.take(path, spec.CONVERTERS[_FIELD]) or ()]
             if shown[1] in listed:
-                item = keys.problem(f"{path}.{listed.index(shown[1])}", reason)
-                return FileProblem(keys.file, reason, item.line, keys.problem(path, reason).field)
-        return FileProblem(keys.file, reason)
+                line = reader.problem(f"{path}.{listed.index(shown[1])}", reason).line
+                return FileProblem(reader.file, reason, line, reader.problem(path, reason).field)
+        return FileProblem(reader.file, reason)
 
 
 class DelegationGraph:
@@ -59,7 +59,7 @@ class DelegationGraph:
                 return
             except graphlib.CycleError as error:
                 cycle = error.args[1][:0:-1]  # It comes backwards, with one agent at both ends.
-            yield self._blamed(cycle)
+            yield self._problem_for(cycle)
             for id_ in cycle:
                 del left[id_]
 
@@ -70,13 +70,13 @@ class DelegationGraph:
             chain = chains.popleft()
             for id_ in self._steps.get(chain[-1], ()):
                 if id_ == agent:
-                    return self._blamed(chain)
+                    return self._problem_for(chain)
                 if id_ not in seen:
                     seen.add(id_)
                     chains.append([*chain, id_])
         return None
 
-    def _blamed(self, cycle: list[str]) -> FileProblem:
+    def _problem_for(self, cycle: list[str]) -> FileProblem:
         sources = [self._steps[a][b] for a, b in itertools.pairwise([*cycle, cycle[0]])]
         last = max(sources)
         start = sources.index(last)

@@ -134,13 +134,13 @@ class Project:
         ]
 
     def _reader(self, file: str, overridden: str = "") -> FieldReader:
-        keys = FieldReader.of_yaml(FolderTree(self.root, label="").text(file), file)
-        return keys.part("overrides").part(overridden) if overridden else keys
+        reader = FieldReader.from_yaml(FolderTree(self.root, label="").text(file), file)
+        return reader.section("overrides").section(overridden) if overridden else reader
 
     def bundle(self, personas: Iterable[Persona]) -> Bundle:
         personas = list(personas)
         used = {skill.name for persona in personas for skill in persona.skills}
-        named = {name: context_packs.id_in(name) for x in personas for name in x.context_packs}
+        named = {name: context_packs.id_of(name) for x in personas for name in x.context_packs}
         return Bundle(
             format="project",
             personas=personas,
@@ -163,7 +163,7 @@ class Project:
         return bundle
 
     @contextmanager
-    def noting_problems(self, *, blocks_sync: bool = False) -> Iterator[None]:
+    def collecting_problems(self, *, blocks_sync: bool = False) -> Iterator[None]:
         try:
             yield
         except FileProblem as problem:
@@ -190,22 +190,22 @@ def load(root: Path, *, with_specs: bool = True) -> Project:
     folder = next(present, FOLDERS[0])
     project, files = Project(root, folder), FolderTree(root, label="")
     project.state = SyncState.load(project.own_path(_STATE)) or SyncState()
-    with project.noting_problems(blocks_sync=True):
+    with project.collecting_problems(blocks_sync=True):
         for path in (f"{folder}/project.profile{suffix}" for suffix in _YAML):
             if files.has(path):
-                project.profile = ProjectProfile.read(FieldReader.of_yaml(files.text(path), path))
+                project.profile = ProjectProfile.read(FieldReader.from_yaml(files.text(path), path))
     _load_teams(project, files)
     _load_skills(project, files)
     _load_context(project, files)
-    project.has_engram = mcp_config.VSCODE.names(files, ENGRAM)
+    project.has_engram = mcp_config.VSCODE.has_server(files, ENGRAM)
     for path in _listed(project, files, "agents", _YAML) if with_specs else ():
-        with project.noting_problems():
-            keys = FieldReader.of_yaml(files.text(path), path)
-            persona = spec.read(keys)
+        with project.collecting_problems():
+            reader = FieldReader.from_yaml(files.text(path), path)
+            persona = spec.read(reader)
             if first := project.specs.get(persona.id):
-                raise keys.problem("id", f"{first.file} has this id too. Change one of them.")
+                raise reader.problem("id", f"{first.file} has this id too. Change one of them.")
             project.specs[persona.id] = SpecFile(path, persona)
-    with project.noting_problems(blocks_sync=True):
+    with project.collecting_problems(blocks_sync=True):
         _note_cycles(project)
     return project
 
@@ -219,8 +219,8 @@ def _note_cycles(project: Project) -> None:
 
 
 def _listed(project: Project, files: FolderTree, name: str, suffixes: tuple[str, ...]) -> list[str]:
-    with project.noting_problems(blocks_sync=True):
-        found = files.under(f"{project.folder}/{name}")
+    with project.collecting_problems(blocks_sync=True):
+        found = files.paths_in(f"{project.folder}/{name}")
         return [x for x in found if x.lower().endswith(suffixes) and Path(x).name[0] != "."]
     return []
 
@@ -228,11 +228,11 @@ def _listed(project: Project, files: FolderTree, name: str, suffixes: tuple[str,
 def _load_teams(project: Project, files: FolderTree) -> None:
     before = len(project.problems)
     for path in _listed(project, files, "teams", _YAML):
-        with project.noting_problems():
-            keys = FieldReader.of_yaml(files.text(path), path)
-            team = Team.read(keys)
+        with project.collecting_problems():
+            reader = FieldReader.from_yaml(files.text(path), path)
+            team = Team.read(reader)
             if project.teams.setdefault(team.id, team) is not team:
-                raise keys.problem("id", "Another team has this id too. Change one of them.")
+                raise reader.problem("id", "Another team has this id too. Change one of them.")
     if project.state.team and not project.team:
         reason = (
             f"The chosen team, “{project.state.team}”, is not there. Choose another: buzz teams use"
@@ -243,16 +243,16 @@ def _load_teams(project: Project, files: FolderTree) -> None:
 
 
 def _load_skills(project: Project, files: FolderTree) -> None:
-    with project.noting_problems():
+    with project.collecting_problems():
         if files.has(REGISTRY):
             project.skills = skill_registry.read(files.text(REGISTRY), project.problems)
     for path in _listed(project, files, "skills", ("/skill.md",)):
         folder, id_ = Path(path).parent, Path(path).parent.name
         if folder.parent.name == "skills" and len(folder.parts) == 3:
-            with project.noting_problems():
+            with project.collecting_problems():
                 found = files.files(str(folder))
                 known = project.skills.pop(id_, None)  # Left out if its folder is unreadable.
-                own = skill_registry.in_folder(id_, found[path], path)
+                own = skill_registry.read_skill(id_, found[path], path)
                 project.skills[id_] = known or own
                 found[f"{folder}/SKILL.md"] = found.pop(path)
                 project.skill_files |= {x.partition("/")[2]: data for x, data in found.items()}
@@ -261,15 +261,15 @@ def _load_skills(project: Project, files: FolderTree) -> None:
 def _load_context(project: Project, files: FolderTree) -> None:
     raw: dict[str, ContextPack] = {}
     for path in _listed(project, files, "context-packs", (".md",)):
-        with project.noting_problems():
+        with project.collecting_problems():
             id_ = Path(path).stem.lower()
             if first := raw.get(id_):
                 raise FileProblem(path, f"{first.file} has this name too. Rename one of them.")
             raw[id_] = ContextPack.read(id_, files.text(path), path)
     for id_, pack in raw.items():
-        with project.noting_problems():
+        with project.collecting_problems():
             text = context_packs.expand(
-                pack, project.profile.placeholders, lambda x: raw.get(context_packs.id_in(x))
+                pack, project.profile.placeholders, lambda x: raw.get(context_packs.id_of(x))
             )
             project.context[id_] = replace(pack, text=text)
 

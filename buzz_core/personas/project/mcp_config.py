@@ -24,7 +24,7 @@ class McpConfig:
     path: str
     key: str
 
-    def names(self, files: FileTree, id_: str) -> bool:
+    def has_server(self, files: FileTree, id_: str) -> bool:
         """A file with a typo in it still counts, or that typo would change every agent."""
         try:
             return files.has(self.path) and id_ in (self._servers(files.text(self.path)) or ())
@@ -52,11 +52,11 @@ class McpConfig:
         for token, following in zip(tokens, [*tokens[1:], None], strict=False):
             if token[0] != "," or following is None or following[0] not in "}]":
                 plain[token.start() : token.end()] = token[0]
-        keys = FieldReader.of_json("".join(plain) if tokens else "{}", self.path)
-        if (tokens and tokens[0][0] != "{") or not isinstance(keys.rest.get(self.key, {}), dict):
+        keys = FieldReader.from_json("".join(plain) if tokens else "{}", self.path)
+        if (tokens and tokens[0][0] != "{") or not isinstance(keys.unread.get(self.key, {}), dict):
             reason = "It must be an object of servers by name. Change it to {}."
             raise FileProblem(self.path, reason, field=self.key)
-        servers: dict[str, Any] | None = keys.rest.get(self.key)
+        servers: dict[str, Any] | None = keys.unread.get(self.key)
         return servers
 
     def _opening(self, tokens: list[Token]) -> int:

@@ -25,7 +25,7 @@ class ProjectSkill:
     is_deprecated: bool = False
     successor: str = ""
 
-    def cautions(self, role: str, chosen: list[str], technologies: list[str]) -> list[str]:
+    def warnings(self, role: str, chosen: list[str], technologies: list[str]) -> list[str]:
         clashes = [each for each in self.conflicts_with if each in chosen]
         lacking = [each for each in self.implies if each not in chosen]
         needed, used = ({x.lower() for x in each} for each in (self.technologies, technologies))
@@ -46,31 +46,31 @@ class ProjectSkill:
 
 def read(text: str, problems: list[FileProblem]) -> dict[str, ProjectSkill]:
     """A bad entry is added to `problems`, and the rest is read."""
-    listed, found = FieldReader.of_yaml(text, REGISTRY).part("skills"), {}
-    for id_, keys in listed.rest.items():
+    listed, found = FieldReader.from_yaml(text, REGISTRY).section("skills"), {}
+    for id_, fields in listed.unread.items():
         try:
-            found[id_] = _registered(id_, listed.part(id_, keys or {}))
+            found[id_] = _registered(id_, listed.section(id_, fields or {}))
         except FileProblem as problem:
             problems.append(problem)
     return found
 
 
-def in_folder(id_: str, data: bytes, file: str) -> ProjectSkill:
-    head, _ = FieldReader.of_markdown(file_tree.decode(data, file), file, is_required=False)
+def read_skill(id_: str, data: bytes, file: str) -> ProjectSkill:
+    head, _ = FieldReader.from_markdown(file_tree.decode(data, file), file, is_required=False)
     return ProjectSkill(id_, head.text("name") or id_, head.text("description"))
 
 
-def _registered(id_: str, keys: FieldReader) -> ProjectSkill:
+def _registered(id_: str, reader: FieldReader) -> ProjectSkill:
     return ProjectSkill(
         id_,
-        title=keys.text("name") or id_,
-        description=keys.text("description"),
-        category=keys.text("category"),
-        security_level=keys.take("security_level", values.choice(*LEVELS)) or "",
-        roles=[role.lower() for role in keys.take("requires_role", values.names) or ()],
-        implies=keys.take("implies", values.names) or [],
-        conflicts_with=keys.take("conflicts_with", values.names) or [],
-        technologies=keys.take("requires_technologies", values.names) or [],
-        is_deprecated=keys.take("deprecated", values.flag) or False,
-        successor=keys.text("deprecated_by"),
+        title=reader.text("name") or id_,
+        description=reader.text("description"),
+        category=reader.text("category"),
+        security_level=reader.take("security_level", values.choice(*LEVELS)) or "",
+        roles=[role.lower() for role in reader.take("requires_role", values.names) or ()],
+        implies=reader.take("implies", values.names) or [],
+        conflicts_with=reader.take("conflicts_with", values.names) or [],
+        technologies=reader.take("requires_technologies", values.names) or [],
+        is_deprecated=reader.take("deprecated", values.flag) or False,
+        successor=reader.text("deprecated_by"),
     )

@@ -33,17 +33,18 @@ class ProjectProfile:
     file: str = ""
 
     @classmethod
-    def read(cls, keys: FieldReader) -> Self:
+    def read(cls, reader: FieldReader) -> Self:
         names = ("project", "paths", "commands")
-        groups = {name: keys.take(name, _placeholder_values) or {} for name in names}
-        groups["technologies"] = {x: x for x in keys.take("technologies", _technologies) or ()}
+        groups = {name: reader.take(name, _placeholder_values) or {} for name in names}
+        groups["technologies"] = {x: x for x in reader.take("technologies", _technologies) or ()}
+        packs = reader.take("context_packs", values.names) or ()
         return cls(
             PlaceholderValues(groups),
-            [context_packs.id_in(each) for each in keys.take("context_packs", values.names) or ()],
-            keys.take("sync_targets", values.CONVERTERS["targets"]) or [COPILOT, CLAUDE],
-            keys.take("agents_md_budget", values.count) or _BUDGET,
-            _overrides(keys),
-            str(keys.file),
+            list(map(context_packs.id_of, packs)),
+            reader.take("sync_targets", values.CONVERTERS["targets"]) or [COPILOT, CLAUDE],
+            reader.take("agents_md_budget", values.count) or _BUDGET,
+            _overrides(reader),
+            str(reader.file),
         )
 
 
@@ -59,16 +60,16 @@ class Team:
     overrides: Overrides = field(default_factory=dict)
 
     @classmethod
-    def read(cls, keys: FieldReader) -> Self:
-        id_ = keys.require("id", "id: web", spec.CONVERTERS["id"])
-        name = keys.require("name", "name: Web")
-        if keys.has("agents.enable") or keys.has("agents.disable"):
-            enabled, disabled = (keys.take(f"agents.{x}", _ids) for x in ("enable", "disable"))
+    def read(cls, reader: FieldReader) -> Self:
+        id_ = reader.require("id", "id: web", spec.CONVERTERS["id"])
+        name = reader.require("name", "name: Web")
+        if reader.has("agents.enable") or reader.has("agents.disable"):
+            enabled, disabled = (reader.take(f"agents.{x}", _ids) for x in ("enable", "disable"))
         else:
-            enabled, disabled = keys.take("agents", _listed_members) or (None, None)
-        about = keys.text("description")
+            enabled, disabled = reader.take("agents", _listed_members) or (None, None)
+        about = reader.text("description")
         members = None if enabled == ["all"] else enabled
-        return cls(id_, name, str(keys.file), about, members, disabled or [], _overrides(keys))
+        return cls(id_, name, str(reader.file), about, members, disabled or [], _overrides(reader))
 
     def has(self, agent: str) -> bool:
         return agent not in self.disabled and (self.enabled is None or agent in self.enabled)
@@ -89,11 +90,11 @@ def _identity(item: Any) -> str:
     return item if isinstance(item, str) else str(getattr(item, item.__struct_fields__[0]))
 
 
-def _overrides(keys: FieldReader) -> Overrides:
-    by_agent = keys.part("overrides")
+def _overrides(reader: FieldReader) -> Overrides:
+    by_agent = reader.section("overrides")
     return {
-        id_.lower(): spec.fields_in(by_agent.part(id_, fields))
-        for id_, fields in by_agent.rest.items()
+        id_.lower(): spec.fields_in(by_agent.section(id_, fields))
+        for id_, fields in by_agent.unread.items()
         if isinstance(fields, dict)
     }
 
@@ -106,7 +107,7 @@ def _listed_members(value: Any) -> tuple[list[str] | None, list[str]]:
     """The form in Agent Teams' docs: ids, or entries of an id and `enabled`."""
     if value == {}:
         return None, []
-    entries = [each if isinstance(each, dict) else {"id": each} for each in values.listed(value)]
+    entries = [each if isinstance(each, dict) else {"id": each} for each in values.as_list(value)]
     if not all(each.get("id") for each in entries):
         raise InvalidValue("Write it like {enable: [a, b]}, or [{id: a, enabled: true}].")
     is_on = {values.text(x["id"]).lower(): values.flag(x.get("enabled", True)) for x in entries}
@@ -115,7 +116,7 @@ def _listed_members(value: Any) -> tuple[list[str] | None, list[str]]:
 
 def _placeholder_values(value: Any) -> dict[str, str]:
     """A list is joined. What nests deeper has no placeholder, and is passed over."""
-    given = values.keyed(value, "{name: value}").items()
+    given = values.mapping(value, "{name: value}").items()
     return {key: ", ".join(values.texts(x)) for key, x in given if not isinstance(x, dict)}
 
 

@@ -18,7 +18,7 @@ from buzz_core.personas.parsing import file_tree
 from buzz_core.personas.parsing.problems import FileProblem
 from buzz_core.personas.project import skill_registry
 from buzz_core.personas.project.loader import Project
-from buzz_core.personas.skills.powers import powers_of
+from buzz_core.personas.skills.privileges import privileges_of
 from buzz_core.text import one_line
 
 CATALOGUE_VARIABLE = "BUZZ_SKILLS_URL"
@@ -80,7 +80,7 @@ async def install(
             f"This project has {project.folder}/skills/{id_} already. Remove that first."
         )
     files = {f"skills/{id_}/{path}": data for path, data in content.items()}
-    if powers_of(id_, files):
+    if privileges_of(id_, files):
         await agree(Bundle(personas=[Persona(id=id_, skills=[Capability(id_)])], files=files))
     # SKILL.md is written last, so that an interrupted copy is not taken for a skill.
     for path in sorted(content, key=lambda x: x == "SKILL.md"):
@@ -128,7 +128,7 @@ def _read(folder: Path, wanted: str, label: str, own_name: str) -> tuple[str, di
         for path, data in files.files(str(skill_file.parent)).items()
     }
     content["SKILL.md"] = content.pop(skill_file.name)
-    skill = skill_registry.in_folder(chosen, content["SKILL.md"], files.shown(str(skill_file)))
+    skill = skill_registry.read_skill(chosen, content["SKILL.md"], files.label(str(skill_file)))
     if not (id_ := slug(skill.title) or chosen):
         raise InvalidInput("This skill has no name. Add one to its SKILL.md, like “name: pdf”.")
     return id_, content
@@ -147,7 +147,7 @@ def _chosen(files: file_tree.FolderTree, found: dict[str, str], wanted: str) -> 
         return wanted
     for name, path in found.items() if wanted else ():
         with suppress(FileProblem):
-            if slug(skill_registry.in_folder(name, files.read(path), path).title) == wanted:
+            if slug(skill_registry.read_skill(name, files.read(path), path).title) == wanted:
                 return name
     top = next((name for name, path in found.items() if "/" not in path), None)
     if top is not None and (not wanted or len(found) == 1):

@@ -49,7 +49,7 @@ class SyncTarget:
     skills: str
     context: str
     servers: McpConfig | None = None
-    spell: Callable[[McpServerSpec], McpServerSpec] = mcp.with_plain_variables
+    convert_server: Callable[[McpServerSpec], McpServerSpec] = mcp.with_plain_variables
 
     def owns(self, path: str) -> bool:
         folders = (self.agent.partition("{")[0], f"{self.skills}/", f"{self.context}/")
@@ -118,10 +118,10 @@ def outputs_of(project: Project) -> SyncOutputs:
         bundle.has_engram = has_engram
         _add(outputs, target, bundle, project)
         for persona in bundle.personas:
-            if id_ == COPILOT and (excess := copilot.excess(persona, bundle)):
+            if id_ == COPILOT and (excess := copilot.size_warning(persona, bundle)):
                 outputs.notes.append(f"{persona.id}: its prompt {excess}. Shorten it.")
         protocol = _protocol(by_target[CLAUDE], bundle) if id_ != COPILOT else ""
-        sections = [protocol, _roster(target, bundle), *_context(target, project)]
+        sections = [protocol, _agent_list(target, bundle), *_context(target, project)]
         block = "\n\n".join(filter(None, sections))
         outputs.blocks[target.root_file] = block if bundle.personas else ""
     outputs.notes += list(dict.fromkeys(_notes(project, members, has_engram)))
@@ -137,7 +137,7 @@ def _add(outputs: SyncOutputs, target: SyncTarget, bundle: Bundle, project: Proj
         if target.servers and persona.mcp_servers:
             entries = outputs.servers.setdefault(target.servers, {})
             for server in persona.mcp_servers:
-                entries.setdefault(server.id, mcp.entry(target.spell(server)))
+                entries.setdefault(server.id, mcp.entry(target.convert_server(server)))
     for path, data in bundle.files.items():
         outputs.files[target.skills + path.removeprefix("skills")] = data
     if bundle.personas:
@@ -152,7 +152,7 @@ def _protocol(personas: list[Persona], bundle: Bundle) -> str:
     return _PROTOCOL + _ENGRAM_PROTOCOL if uses_engram else _PROTOCOL
 
 
-def _roster(target: SyncTarget, bundle: Bundle) -> str:
+def _agent_list(target: SyncTarget, bundle: Bundle) -> str:
     lines = (f"- `{x.id}` ({x.role}): {one_line(x.description, 160)}" for x in bundle.personas)
     return "\n".join([f"## Agents\n\nEach is in `{target.agent.rpartition('/')[0]}/`.\n", *lines])
 
@@ -195,7 +195,7 @@ def _notes(project: Project, members: list[Persona], has_engram: bool) -> Iterat
 
 
 def _missing(persona: Persona, project: Project) -> list[str]:
-    packs = (x for x in persona.context_packs if context_packs.id_in(x) not in project.context)
+    packs = (x for x in persona.context_packs if context_packs.id_of(x) not in project.context)
     skills = (x.name for x in persona.skills if x.name not in project.skills)
     return [*(f"context pack {x}" for x in packs), *(f"skill {x}" for x in skills)]
 
@@ -212,7 +212,7 @@ def _agent_notes(persona: Persona, project: Project, has_engram: bool) -> Iterat
     chosen = [skill.name for skill in persona.skills]
     technologies = list(project.profile.placeholders.group("technologies"))
     for skill in filter(None, map(project.skills.get, chosen)):
-        yield from skill.cautions(persona.role, chosen, technologies)
+        yield from skill.warnings(persona.role, chosen, technologies)
     if persona.engram_mode == "autonomous" and not has_engram:
         yield "autonomous mode needs Engram. Add it under mcpServers."
 

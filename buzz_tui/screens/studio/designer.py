@@ -79,7 +79,7 @@ def open_in_wizard(room: Room, draft: AgentDraft, author: str) -> bool:
 def _spec_in(proposal: Proposal) -> Persona | None:
     """Return the spec that a draft holds in place of a prompt. It never names a command."""
     try:
-        keys = FieldReader.of_yaml(
+        keys = FieldReader.from_yaml(
             re.sub(r"(?m)^```\w*$", "", proposal.system_prompt or ""), "The draft"
         )
     except FileProblem:

@@ -116,7 +116,7 @@ def offer(room: Room, project: Project, bundle: Bundle, added: Callable[[], obje
 
     async def add(allows_commands: bool) -> None:
         allowed = bundle if allows_commands else consent.all_without_commands(bundle)
-        losses = editing.adopt(project, allowed)
+        losses = editing.add_bundle(project, allowed)
         personas = allowed.personas
         added()
         report(

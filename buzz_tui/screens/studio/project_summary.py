@@ -33,7 +33,7 @@ class ProjectSummary:
             plan = planner.plan(project)
         except InvalidInput:
             plan = None
-        return cls(project, plan, discovery.in_project(project))
+        return cls(project, plan, discovery.find_agents(project))
 
     def spec_rows(self, role: str, running: set[str]) -> list[tuple[Content, SpecFile]]:
         unsynced = self.plan.unsynced() if self.plan else set()

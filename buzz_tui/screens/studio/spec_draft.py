@@ -159,7 +159,7 @@ class SpecDraft:
 
     def _keys_of(self, persona: Persona) -> FieldReader:
         name = Path(self.edited.file).name if self.edited else f"{persona.id}.yml"
-        return FieldReader.of_yaml(file_tree.decode(self._spec_of(persona), name), name)
+        return FieldReader.from_yaml(file_tree.decode(self._spec_of(persona), name), name)
 
     def _cycle_with(self, persona: Persona) -> str:
         own = Handoffs(persona.id, persona.delegates_to, partial(self._keys_of, persona))

@@ -126,7 +126,7 @@ def test_one_bad_file_does_not_hide_the_rest(tmp_path):
         file_tree.save(tmp_path / name, text.encode())
     bundle = files.read(tmp_path)
     assert [x.id for x in bundle.personas] == ["scout"] and "bad.yml:" in bundle.warnings[0]
-    bad, good = discovery.in_project(loader.load(tmp_path))
+    bad, good = discovery.find_agents(loader.load(tmp_path))
     assert bad.problem.startswith(".claude/agents/bad.md:1: ") and good.bundle.format == "claude"
 
 

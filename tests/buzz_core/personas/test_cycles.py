@@ -98,7 +98,7 @@ def test_an_import_that_would_close_one_writes_nothing(site):
     gives(site, "a", "b")
     bundle, before = files.read(site.write("b.yml", text_of("b", "a"))), site.snapshot()
     with pytest.raises(InvalidInput, match=r"agents/a.yml:7: .*a → b → a"):
-        editing.adopt(site.load(), bundle)
+        editing.add_bundle(site.load(), bundle)
     assert site.snapshot() == before
 
 

@@ -121,7 +121,7 @@ def test_a_team_is_adopted_with_its_skills_and_can_then_be_edited(tmp_path):
     skill = {"skills/x/SKILL.md": b"---\nname: x\ndescription: y\n---\nDo it."}
     personas = [replace(SCOUT, skills=[Capability("x")]), replace(SCOUT, id="b", temperature=0.1)]
     bundle = Bundle(name="Crew", description="Ours", personas=personas, files=skill)
-    losses = editing.adopt(loader.load(tmp_path), bundle)
+    losses = editing.add_bundle(loader.load(tmp_path), bundle)
     assert [str(x) for x in losses] == ["b: temperature has no place there"]
     path = tmp_path / (team := loader.load(tmp_path).teams["crew"]).file
     path.write_text(f"# Mine.\n{path.read_text()}colour: red\n")
@@ -130,7 +130,7 @@ def test_a_team_is_adopted_with_its_skills_and_can_then_be_edited(tmp_path):
     assert (list(filter(now.teams["crew"].has, now.specs)), now.skill_files) == (["b"], skill)
     assert path.read_text().startswith("# Mine.\n") and path.read_text().endswith("colour: red\n")
     with pytest.raises(InvalidInput, match="has the id b already"):
-        editing.adopt(now, bundle)
+        editing.add_bundle(now, bundle)
 
 
 HEAD = "id: a\nname: A\ndescription: B\nrole: worker\n"

@@ -123,5 +123,5 @@ def test_the_agents_of_other_tools_are_found_in_a_project(tmp_path):
     }
     for name, place in places.items():
         shutil.copytree(sample_path(name), tmp_path / place)
-    agents = discovery.in_project(loader.load(tmp_path))
+    agents = discovery.find_agents(loader.load(tmp_path))
     assert [x.bundle.format for x in agents] == ["claude"] * 4 + ["copilot"] * 3 + ["pack"] * 2

@@ -1,11 +1,11 @@
 import pytest
 
-from buzz_core.personas.skills.powers import powers_of
+from buzz_core.personas.skills.privileges import privileges_of
 
 
 def powers(head="", text="Ship it.", ending="\n"):
     manual = f"\ufeff---\nname: ship\ndescription: Ships\n{head}\n---\n{text}\n"
-    return powers_of("ship", {"skills/ship/SKILL.md": manual.replace("\n", ending).encode()})
+    return privileges_of("ship", {"skills/ship/SKILL.md": manual.replace("\n", ending).encode()})
 
 
 @pytest.mark.parametrize("ending", ["\n", "\r\n"])

@@ -13,8 +13,8 @@ _FRONT_MATTER = re.compile(r"\A\W*?---(.*?)(?:^---|\Z)", re.DOTALL | re.MULTILIN
 _INLINE_COMMAND = re.compile(r"(?:(?<![\w`])|\$\w{1,64})!`[^`]|```!")
 
 
-def powers_of(name: str, files: Mapping[str, bytes]) -> list[str]:
-    """`files` are a pack's, by their paths. A plain skill has no powers."""
+def privileges_of(name: str, files: Mapping[str, bytes]) -> list[str]:
+    """`files` are a pack's, by their paths. A plain skill has no privileges."""
     found: list[str] = []
     for path, data in files.items():
         if not path.startswith(f"skills/{name}/"):
@@ -31,7 +31,7 @@ def _in_skill_file(text: str) -> Iterator[str]:
     head = found[1] if (found := _FRONT_MATTER.match(text)) else ""
     keys = re.findall(r"""(?:^|[{,])[ \t]*["']?([\w-]+)["']?[ \t]*:""", head, re.MULTILINE)
     with suppress(FileProblem):
-        keys += map(str, FieldReader.of_yaml(head, "SKILL.md").rest)
+        keys += map(str, FieldReader.from_yaml(head, "SKILL.md").unread)
     yield from (words for key, words in _KEYS.items() if key in map(str.lower, keys))
     if _INLINE_COMMAND.search(text):
         yield "runs commands when it is loaded"
