@@ -108,13 +108,10 @@ def main() -> None:
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
         sys.exit(1)
-    except click.NoSuchOption as error:
-        if any(error.option_name in option.opts for option in buzz.params):
-            reporter.fail(
-                "user_error", f"{error.option_name} is global. Put it right after `buzz`.", 1
-            )
-        reporter.fail("user_error", f"{error.format_message()} See --help.", 1)
     except click.ClickException as error:
+        flag = error.option_name if isinstance(error, click.NoSuchOption) else None
+        if any(flag in option.opts for option in buzz.params):
+            reporter.fail("user_error", f"{flag} is global. Put it right after `buzz`.", 1)
         reporter.fail("user_error", f"{error.format_message()} See --help.", 1)
     except click.Abort:
         sys.exit(130)

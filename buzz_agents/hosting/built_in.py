@@ -1,6 +1,5 @@
 """Setting up the built-in runtime: its provider, its key, and a test of both."""
 
-import asyncio
 import os
 from dataclasses import dataclass, field
 
@@ -8,6 +7,7 @@ from buzz_agents import shims
 from buzz_agents.config import providers
 from buzz_agents.config.providers import ModelProvider
 from buzz_agents.config.runtimes import BUILT_IN
+from buzz_agents.hosting import process
 from buzz_core.errors import BuzzError, InvalidInput
 from buzz_core.text import one_line
 
@@ -81,25 +81,10 @@ async def _run(access: ProviderAccess, model: str, flag: str) -> str:
     """Run `buzz-agent` as a process, since the providers' SDKs are too heavy for the client."""
     settings = variables(access.provider, access.address, model)
     settings |= {access.provider.key_variable: access.key, providers.KEY_FILE_VARIABLE: ""}
-    process = await asyncio.create_subprocess_exec(
-        *shims.command_of(shims.PROGRAMS[BUILT_IN.command[0]]),
-        flag,
-        env=os.environ | settings,
-        stdin=asyncio.subprocess.DEVNULL,
-        stdout=asyncio.subprocess.PIPE,
-        stderr=asyncio.subprocess.PIPE,
-    )
-    try:
-        async with asyncio.timeout(_TEST_SECONDS):
-            out, err = await process.communicate()
-    except TimeoutError:
-        raise BuzzError(
-            f"There was no answer in {_TEST_SECONDS} seconds. Check the address."
-        ) from None
-    finally:
-        if process.returncode is None:
-            process.kill()
-            await process.wait()
-    if process.returncode:
-        raise BuzzError(one_line(err.decode(errors="replace").rpartition("buzz-agent: ")[2], 400))
-    return out.decode(errors="replace").strip()
+    command = [*shims.command_of(shims.PROGRAMS[BUILT_IN.command[0]]), flag]
+    result = await process.run(command, _TEST_SECONDS, variables=settings)
+    if result.code is None:
+        raise BuzzError(f"There was no answer in {_TEST_SECONDS} seconds. Check the address.")
+    if result.code:
+        raise BuzzError(one_line(result.stderr.rpartition("buzz-agent: ")[2], 400))
+    return result.stdout.decode(errors="replace").strip()

@@ -3,13 +3,13 @@
 import os
 import signal
 import subprocess
-import sys
 import threading
-import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from buzz_agents import shims
+from buzz_agents.readiness import is_ready, wait_until
 from buzz_core import __version__
 from buzz_core.errors import BuzzError
 from buzz_core.local.files import lock_at, write_private, writing
@@ -50,15 +50,10 @@ def start(
         stop(lock)
     log = lock.folder / "log.txt"
     process = _spawn(module, arguments, variables, log)
-
-    def is_ready() -> bool:
-        record = lock.running()
-        return bool(record and record.ready)
-
-    _wait_until(lambda: process.poll() is not None or is_ready(), _START_SECONDS)
+    wait_until(lambda: process.poll() is not None or is_ready(lock), _START_SECONDS)
     if process.poll() is not None:
         raise BuzzError(_failure_reason(log))
-    if not is_ready():
+    if not is_ready(lock):
         process.terminate()
         raise BuzzError(f"It did not start within {_START_SECONDS} seconds. See {log}.")
 
@@ -71,7 +66,7 @@ def stop(lock: ProcessLock) -> bool:
     for signal_number in (signal.SIGTERM, signal.SIGKILL):
         with suppress(ProcessLookupError):
             os.kill(running.pid, signal_number)
-        if _wait_until(lambda: not lock.is_running(), _STOP_SECONDS):
+        if wait_until(lambda: not lock.is_running(), _STOP_SECONDS):
             break
     return True
 
@@ -88,8 +83,7 @@ def _spawn(
     write_private(log, b"")
     with log.open("ab") as output:
         process = subprocess.Popen(
-            # -P keeps a project's own relay/ folder from being imported in place of ours.
-            [sys.executable, "-P", "-m", module, *arguments],
+            [*shims.command_of(module), *arguments],
             env=inherited_variables() | dict(variables),
             cwd=log.parent,
             stdin=subprocess.DEVNULL,
@@ -106,15 +100,6 @@ def _failure_reason(log: Path) -> str:
     lines = log.read_text(errors="replace").strip().splitlines()
     name, _, reason = lines[-1].partition(": ") if lines else ("", "", "")
     return one_line(reason, 600) if name.startswith("buzz-") else f"It failed to start. See {log}."
-
-
-def _wait_until(condition: Callable[[], bool], seconds: float) -> bool:
-    deadline = time.monotonic() + seconds
-    while not condition():
-        if time.monotonic() > deadline:
-            return False
-        time.sleep(0.02)
-    return True
 
 
 def _version_numbers(version: str) -> list[int]:

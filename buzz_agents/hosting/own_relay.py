@@ -99,7 +99,7 @@ class OwnRelay:
         self._owner = owner
         self._home = home
         self._process = _process(home)
-        self._settings_file = self._process.folder / _SETTINGS
+        self.folder = self._process.folder
 
     @property
     def address(self) -> RelayAddress | None:
@@ -119,7 +119,7 @@ class OwnRelay:
 
     def is_at(self, address: RelayAddress) -> bool:
         """Whether an address leads to this relay."""
-        stored = _WorkspaceFile.load(self._settings_file)
+        stored = _WorkspaceFile.load(self.folder / _SETTINGS)
         if not stored or stored.owner != self._owner:
             return False
         host, shared = address.host.rstrip("."), stored.sharing.address(stored.port)
@@ -138,10 +138,6 @@ class OwnRelay:
         is_direct = self.sharing.method is SharingMethod.ADDRESS and not address.is_localhost
         pin = self._pin() if is_direct else None
         return address.pinned(pin) if pin else address
-
-    @property
-    def folder(self) -> Path:
-        return self._process.folder
 
     def is_running(self) -> bool:
         return self._process.is_running()
@@ -183,7 +179,7 @@ class OwnRelay:
             launcher.stop(self._process)
         launcher.start(self._process, "relay", self._arguments(settings), {})
         if settings != stored:
-            settings.save(self._settings_file)
+            settings.save(self.folder / _SETTINGS)
         shared = sharing.address(port)
         if shared and sharing.method is SharingMethod.ADDRESS and (pin := self._pin()):
             pins.remember(shared.pinned(pin), self._home)  # For a bot or a script on this machine.
@@ -192,14 +188,14 @@ class OwnRelay:
     def _pin(self) -> str | None:
         from buzz_core.local import certificate  # Late: X.509 is slow to load.
 
-        path = self._process.folder / certificate.FILE
+        path = self.folder / certificate.FILE
         return certificate.ensure_certificate(path) if path.exists() else None
 
     def _stored(self) -> _WorkspaceFile | None:
-        stored = _WorkspaceFile.load(self._settings_file)
+        stored = _WorkspaceFile.load(self.folder / _SETTINGS)
         if stored and stored.owner != self._owner:
             raise BuzzError(
-                f"The workspace in {self._process.folder} belongs to another key, "
+                f"The workspace in {self.folder} belongs to another key, "
                 f"{to_npub(stored.owner)}. Use that key, or set BUZZ_HOME to another folder."
             )
         return stored
@@ -208,7 +204,7 @@ class OwnRelay:
         return [
             f"--host={_LOOPBACK}",
             f"--port={settings.port}",
-            f"--data-dir={self._process.folder}",
+            f"--data-dir={self.folder}",
             f"--owner={self._owner}",
             *settings.sharing.relay_flags(settings.port),
             *([] if settings.stays_up else [f"--exit-when-idle={IDLE_SECONDS}"]),

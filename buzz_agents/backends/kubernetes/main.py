@@ -9,6 +9,7 @@ from buzz_agents.backends.kubernetes import manifests
 from buzz_agents.backends.kubernetes.config import PodConfig
 from buzz_agents.backends.launch import KEY_FILE_VARIABLE, Launch
 from buzz_agents.backends.protocol import Backend
+from buzz_agents.readiness import is_ready
 from buzz_core.client.identity import Identity
 from buzz_core.errors import BuzzError, NotFound
 from buzz_core.local import files
@@ -23,8 +24,7 @@ def main() -> None:
             case [manifests.CHECK, runtime]:
                 _check(runtime)
             case [manifests.IS_READY, key]:
-                record = ProcessLock(files.agent_folder(key, files.home())).running()
-                sys.exit(0 if record and record.ready else 1)
+                sys.exit(0 if is_ready(ProcessLock(files.agent_folder(key, files.home()))) else 1)
             case _:
                 about = "Runs the agent as a Pod in a cluster from your kubeconfig."
                 Backend("Kubernetes", about, PodConfig, _deploy).serve()

@@ -2,8 +2,6 @@
 
 import os
 import subprocess
-import time
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,6 +9,7 @@ from buzz_agents.backends import preflight
 from buzz_agents.backends.launch import KEY_FILE_VARIABLE, Launch
 from buzz_agents.backends.ssh import stored, systemd
 from buzz_agents.backends.ssh.config import SshConfig
+from buzz_agents.readiness import is_ready, wait_until
 from buzz_agents.redaction import last_lines
 from buzz_core.errors import BuzzError
 from buzz_core.local import files
@@ -25,7 +24,7 @@ def deploy(launch: Launch, config: SshConfig) -> None:
     folder = lock.folder / "ssh"
     with files.lock_at(folder / "deploy.lock"):
         if lock.is_kept_stopped():  # Told to stop, it may still be on its way out.
-            _wait_until(lambda: not lock.is_running(), _STOP_SECONDS)
+            wait_until(lambda: not lock.is_running(), _STOP_SECONDS)
         if lock.is_running():
             return
         path = _search_path(config)
@@ -34,10 +33,10 @@ def deploy(launch: Launch, config: SshConfig) -> None:
         preflight.check_relay(launch.relay, launch.identity)
         _store(launch, config, folder, path)
         command = stored.command_for(folder)
-        if systemd.is_usable():
-            _wait_until_ready(systemd.Service(launch.name, command), lock, folder)
-        else:
-            _wait_until_ready(_Detached(command), lock, folder)
+        harness = (
+            systemd.Service(launch.name, command) if systemd.is_usable() else _Detached(command)
+        )
+        _wait_until_ready(harness, lock, folder)
 
 
 def _search_path(config: SshConfig) -> str:
@@ -80,12 +79,8 @@ class _Detached:
 def _wait_until_ready(
     harness: _Detached | systemd.Service, lock: ProcessLock, folder: Path
 ) -> None:
-    def is_ready() -> bool:
-        record = lock.running()
-        return bool(record and record.ready)
-
-    ended = _wait_until(lambda: is_ready() or not harness.is_running(), _START_SECONDS)
-    if is_ready():
+    ended = wait_until(lambda: is_ready(lock) or not harness.is_running(), _START_SECONDS)
+    if is_ready(lock):
         return
     harness.stop()
     stored.delete(folder)
@@ -94,12 +89,3 @@ def _wait_until_ready(
         f"buzz-acp {cause}. Correct what its log names, and deploy again.\n"
         + (last_lines(stored.log_of(folder)) or "Its log is empty.")
     )
-
-
-def _wait_until(condition: Callable[[], bool], seconds: float) -> bool:
-    deadline = time.monotonic() + seconds
-    while not condition():
-        if time.monotonic() > deadline:
-            return False
-        time.sleep(0.1)
-    return True

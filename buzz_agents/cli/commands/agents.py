@@ -49,13 +49,7 @@ group = CommandGroup(
     delete Scout --yes
     """,
 )
-for _command in (
-    *manage.COMMANDS,
-    import_export.import_,
-    import_export.export,
-    import_export.serve,
-    list_approvals,
-):
+for _command in (*manage.COMMANDS, *import_export.COMMANDS, list_approvals):
     group.add_command(_command)
 
 

@@ -1,5 +1,3 @@
-"""`buzz canvas`."""
-
 import click
 
 from buzz_agents.cli.common import inputs

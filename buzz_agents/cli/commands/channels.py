@@ -1,5 +1,3 @@
-"""`buzz channels`."""
-
 from collections.abc import Callable
 
 import click
@@ -200,11 +198,9 @@ async def remove_member(queries: Queries, channel: str, pubkey: str) -> object:
 @connected
 async def set_add_policy(queries: Queries, policy: str) -> object:
     """Say who may add you to channels."""
-    previous = await queries.http.query(members.add_policy_record(queries.me))
+    previous = await queries.current(members.add_policy_record(queries.me))
     record = members.set_add_policy(AddPolicy(policy))
-    return await queries.http.publish(
-        record.replacing(previous[0].created_at if previous else None)
-    )
+    return await queries.http.publish(record.replacing(previous.created_at if previous else None))
 
 
 def _add_plain_command(name: str, help_: str, build: Callable[[str], Template]) -> None:

@@ -1,5 +1,3 @@
-"""`buzz dms`."""
-
 from collections.abc import Callable
 from functools import partial
 
@@ -78,11 +76,11 @@ async def hide(queries: Queries, channel: str) -> object:
 async def _hidden_channels(queries: Queries) -> set[str]:
     """A newer message unhides a DM, though the relay's record lists it until it is reopened."""
     record = await queries.current(dms.hidden_by(queries.me))
-    hidden = set()
     if record is None:
         return set()
     commands = await queries.http.query_all(dms.hide_commands_by(queries.me))
     hidings = {tags.channel_of(each): each for each in sorted(commands, key=tags.order_of)}
+    hidden = set()
     for channel in dms.hidden_in(record):
         last = await queries.newest(tags.channel_filter(channel, MESSAGE_KINDS, limit=1))
         if not last or tags.order_of(last[0]) < tags.order_of(hidings.get(channel, record)):

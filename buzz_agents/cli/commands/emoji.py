@@ -1,5 +1,3 @@
-"""`buzz emoji`."""
-
 from collections.abc import Mapping
 from pathlib import Path
 

@@ -1,5 +1,3 @@
-"""`buzz feed`."""
-
 from dataclasses import replace
 
 import click

@@ -1,5 +1,3 @@
-"""`buzz issues`."""
-
 from collections.abc import Sequence
 from typing import Any
 
@@ -25,7 +23,7 @@ group = CommandGroup(
     status --issue ISSUE_ID --status resolved
     """,
 )
-ticket_commands.add_shared_commands(group, Kind.ISSUE, "--issue")
+ticket_commands.add_shared_commands(group, Kind.ISSUE)
 
 
 @group.command()
@@ -52,7 +50,7 @@ async def create(
 
 
 @group.command()
-@ticket_commands.status_options(Kind.ISSUE, "--issue")
+@ticket_commands.status_options(Kind.ISSUE)
 @click.option("--content", default="", help="A remark, or - to read stdin.")
 @connected
 async def status(queries: Queries, content: str, **flags: Any) -> object:

@@ -1,5 +1,3 @@
-"""`buzz jobs`."""
-
 import time
 
 import click
@@ -57,11 +55,8 @@ async def create(
     assigned = await JobApi(queries).assign(
         to, text_or_stdin(content), channel=channel, within=within, timeout=timeout
     )
-    return {
-        "event_id": assigned.id,
-        "accepted": True,
-        "job": assigned.id if assigned.is_job else None,
-    }
+    job = assigned.id if assigned.is_job else None
+    return {"event_id": assigned.id, "accepted": True, "job": job}
 
 
 @group.command("list")
@@ -83,9 +78,12 @@ async def get(queries: Queries, job: str) -> object:
     return [_row(each) for _, each in (await JobApi(queries).get(job)).walk()]
 
 
-def _add_update_command(
-    name: str, kind: Kind, summary: str, text_help: str, *, needs_text: bool
-) -> None:
+def _add_update_command(name: str, kind: Kind, summary: str, text_help: str) -> None:
+    needs_text = kind not in (Kind.JOB_ACCEPTED, Kind.JOB_CANCEL)
+
+    @group.command(name, help=summary)
+    @click.argument("job")
+    @click.option("--content", required=needs_text, help=text_help)
     @connected
     async def update(
         queries: Queries, job: str, content: str | None, files: tuple[str, ...] = ()
@@ -93,28 +91,15 @@ def _add_update_command(
         event = await JobApi(queries).update(job, kind, text_or_stdin(content or ""), files)
         return {"event_id": event, "accepted": True}
 
-    params: list[click.Parameter] = [
-        click.Argument(["job"]),
-        click.Option(["--content"], required=needs_text, help=text_help),
-    ]
     if kind is Kind.JOB_RESULT:
-        params.append(
-            click.Option(["--file", "files"], multiple=True, help="One that you changed.")
-        )
-    group.command(name, help=summary, params=params)(update)
+        click.option("--file", "files", multiple=True, help="One that you changed.")(update)
 
 
-_add_update_command("accept", Kind.JOB_ACCEPTED, "Take up your job.", "A remark.", needs_text=False)
-_add_update_command(
-    "report", Kind.JOB_PROGRESS, "Say how your job is going.", "The news.", needs_text=True
-)
-_add_update_command("complete", Kind.JOB_RESULT, "Finish your job.", "Its result.", needs_text=True)
-_add_update_command(
-    "fail", Kind.JOB_ERROR, "Give up your job, and cancel its children.", "Why.", needs_text=True
-)
-_add_update_command(
-    "cancel", Kind.JOB_CANCEL, "Cancel a job and its children.", "Why.", needs_text=False
-)
+_add_update_command("accept", Kind.JOB_ACCEPTED, "Take up your job.", "A remark.")
+_add_update_command("report", Kind.JOB_PROGRESS, "Say how your job is going.", "The news.")
+_add_update_command("complete", Kind.JOB_RESULT, "Finish your job.", "Its result.")
+_add_update_command("fail", Kind.JOB_ERROR, "Give up your job, and cancel its children.", "Why.")
+_add_update_command("cancel", Kind.JOB_CANCEL, "Cancel a job and its children.", "Why.")
 
 
 def _row(job: Job) -> dict[str, object]:

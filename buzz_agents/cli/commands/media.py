@@ -1,5 +1,3 @@
-"""`buzz media`."""
-
 import shutil
 import sys
 import tempfile

@@ -1,5 +1,3 @@
-"""`buzz mem`."""
-
 from pathlib import Path
 
 import click

@@ -1,5 +1,3 @@
-"""`buzz messages`."""
-
 import time
 from contextlib import suppress
 from dataclasses import replace

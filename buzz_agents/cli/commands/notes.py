@@ -1,5 +1,3 @@
-"""`buzz notes`."""
-
 import click
 
 from buzz_agents.cli.common import inputs, output

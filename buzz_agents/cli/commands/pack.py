@@ -1,5 +1,3 @@
-"""`buzz pack`."""
-
 import json
 from collections.abc import Iterator
 from pathlib import Path

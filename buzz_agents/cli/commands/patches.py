@@ -1,5 +1,3 @@
-"""`buzz patches`."""
-
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -32,7 +30,7 @@ group = CommandGroup(
     status --root PATCH_ID --status merged
     """,
 )
-ticket_commands.add_shared_commands(group, Kind.PATCH, "--root")
+ticket_commands.add_shared_commands(group, Kind.PATCH)
 
 
 @group.command()
@@ -76,7 +74,7 @@ async def send(
 
 
 @group.command()
-@ticket_commands.status_options(Kind.PATCH, "--root")
+@ticket_commands.status_options(Kind.PATCH)
 @click.option("--content", default="", help="A remark, or - to read stdin.")
 @click.option("--revision", metavar="PATCH", help="The first patch of the version that was taken.")
 @click.option("--q", multiple=True, metavar="ID[:RELAY[:KEY]]", help="A patch that was applied.")

@@ -1,5 +1,3 @@
-"""`buzz personas`."""
-
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +15,7 @@ from buzz_agents.cli.common.persona_files import (
 from buzz_core.client.api.queries import Queries
 from buzz_core.personas import records
 
+_HEADING = ("format", "id", "name", "version", "description", "instructions", "extras", "warnings")
 _path_argument = click.argument("path", type=PATH)
 
 group = CommandGroup(
@@ -44,21 +43,9 @@ async def show(path: Path, only: str | None) -> object:
             {"agent": x.id, "name": x.name, "role": x.role, "description": x.description}
             for x in bundle.personas
         ]
-    heading = (
-        "format",
-        "id",
-        "name",
-        "version",
-        "description",
-        "instructions",
-        "extras",
-        "warnings",
-    )
     personas = [each.changed_fields() if output.is_compact() else each for each in bundle.personas]
-    return {x: getattr(bundle, x) for x in heading} | {
-        "files": [*bundle.files],
-        "personas": personas,
-    }
+    heading = {name: getattr(bundle, name) for name in _HEADING}
+    return heading | {"files": [*bundle.files], "personas": personas}
 
 
 @group.command("convert")

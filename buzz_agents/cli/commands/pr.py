@@ -1,5 +1,3 @@
-"""`buzz pr`."""
-
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -45,7 +43,7 @@ group = CommandGroup(
     status --pr PR_ID --status merged --merge-commit HEAD
     """,
 )
-ticket_commands.add_shared_commands(group, Kind.PULL, "--pr")
+ticket_commands.add_shared_commands(group, Kind.PULL)
 
 
 @group.command("open")
@@ -125,7 +123,7 @@ async def update(
 
 
 @group.command()
-@ticket_commands.status_options(Kind.PULL, "--pr")
+@ticket_commands.status_options(Kind.PULL)
 @_body_options
 @click.option("--merge-commit", help="A whole id or, in a clone, a name such as HEAD.")
 @connected

@@ -1,5 +1,3 @@
-"""`buzz reactions`."""
-
 from dataclasses import replace
 
 import click

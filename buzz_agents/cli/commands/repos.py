@@ -1,5 +1,3 @@
-"""`buzz repos`."""
-
 import shlex
 from collections.abc import Sequence
 from contextlib import suppress
@@ -185,8 +183,9 @@ def _rows(events: Sequence[Event], queries: Queries) -> Sequence[object]:
                 "repo_id": repo.id,
                 "name": repo.title,
                 "description": repo.description,
+                "owner": repo.owner,
+                "channel": repo.channel,
             }
-            row |= {"owner": repo.owner, "channel": repo.channel}
             if output.is_compact():
                 row |= {"url": repo.name.clone_url(queries.http.relay), "link": repo.name.link}
             rows.append(row)

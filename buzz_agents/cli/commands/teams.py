@@ -1,5 +1,3 @@
-"""`buzz teams`."""
-
 import os
 from pathlib import Path
 
@@ -49,9 +47,9 @@ group = CommandGroup(
 async def sync(folder: Path | None, dry_run: bool, check: bool) -> object:
     """Write each tool's files. What a person wrote is never overwritten."""
     plan = planner.plan(_project(folder))
-    if not (dry_run or check):
+    if is_written := not (dry_run or check):
         plan.apply()
-    _print(plan, with_diffs=dry_run, is_written=not (dry_run or check))
+    await output.show(_sync_report(plan, with_diffs=dry_run, is_written=is_written), None)
     if problems := plan.project.problems:
         raise InvalidInput("\n".join(map(str, problems)))
     stale = len(plan.changes) - plan.count(SyncAction.SKIP)
@@ -131,8 +129,7 @@ async def route(text: str, files: tuple[str, ...], folder: Path | None) -> objec
     ]
     if output.is_table():
         lines = (f"{x.score:>4}  {x.persona.id}: {one_line(x.why, 2000)}" for x in found.ranking)
-        output.write("\n".join([one_line(found.verdict, 2000), *lines]))
-        return output.SILENT
+        return "\n".join([one_line(found.verdict, 2000), *lines])
     return {"to": [x.to.id for x in found.handoffs], "verdict": found.verdict, "ranking": ranking}
 
 
@@ -207,7 +204,7 @@ def _report_problems(project: Project) -> Project:
     return project
 
 
-def _print(plan: SyncPlan, *, with_diffs: bool, is_written: bool) -> None:
+def _sync_report(plan: SyncPlan, *, with_diffs: bool, is_written: bool) -> object:
     def diff(change: FileChange) -> str:
         return change.diff() if with_diffs and change.action is not SyncAction.SKIP else ""
 
@@ -216,28 +213,21 @@ def _print(plan: SyncPlan, *, with_diffs: bool, is_written: bool) -> None:
         lines = []
         for change in plan.changes:
             if change.action is not SyncAction.SKIP:
-                lines += [
-                    f"{change.action:<7}{change.path}  {change.reason}".rstrip(),
-                    diff(change),
-                ]
+                heading = f"{change.action:<7}{change.path}  {change.reason}".rstrip()
+                lines += [heading, diff(change)]
         total = ", ".join(f"{count} {name}" for name, count in counts.items() if count)
         summary = total or "Nothing to sync"
         if not is_written:
             summary += ". Nothing was written."
-        output.write("\n".join([*filter(None, lines), *plan.notes, summary]))
-        return
+        return "\n".join([*filter(None, lines), *plan.notes, summary])
     rows = (
         {"path": x.path, "action": x.action, "reason": x.reason, "diff": diff(x)}
         for x in plan.changes
     )
-    changes = [{name: value for name, value in row.items() if value} for row in rows]
-    team = plan.project.team.id if plan.project.team else None
-    output.write_json(
-        {
-            "team": team,
-            "written": is_written,
-            "counts": counts,
-            "changes": changes,
-            "notes": plan.notes,
-        }
-    )
+    return {
+        "team": plan.project.team.id if plan.project.team else None,
+        "written": is_written,
+        "counts": counts,
+        "changes": [{name: value for name, value in row.items() if value} for row in rows],
+        "notes": plan.notes,
+    }

@@ -1,5 +1,3 @@
-"""`buzz upload`."""
-
 from pathlib import Path
 
 import click

@@ -1,5 +1,3 @@
-"""`buzz users`."""
-
 import click
 
 from buzz_agents.cli.common import output
@@ -125,10 +123,8 @@ def _names(record: Event) -> str:
 def _row(record: Event) -> dict[str, object]:
     fields = profiles.fields_of(record)
     if output.is_compact():
-        return {
-            "pubkey": record.pubkey,
-            "display_name": fields.get("display_name") or fields.get("name"),
-        }
+        name = fields.get("display_name") or fields.get("name")
+        return {"pubkey": record.pubkey, "display_name": name}
     if output.is_table():
         profile = Profile.parse(record)
         return {

@@ -60,26 +60,24 @@ class Caller:
     def is_own_relay(self, url: str) -> bool:
         if not self.as_me:
             return False
-        from buzz_agents.hosting.own_relay import OwnRelay, existing_own_keys  # Late, as above.
+        from buzz_agents.hosting import own_relay, relay_aliases  # Late, as above.
 
-        with suppress(NotAdmitted, InvalidKey, InvalidInput):  # `resolve` reports these.
-            return OwnRelay(existing_own_keys(home()).public, home()).is_at(RelayAddress.parse(url))
+        with suppress(NotAdmitted, InvalidKey):  # `resolve` reports these.
+            me = own_relay.existing_own_keys(home()).public
+            return relay_aliases.is_url_of(url, None, me, home())
         return False
 
     def resolve(self) -> tuple[RelayAddress, Identity]:
         if self.as_me:
-            # Imported late: an agent's calls never need the launcher.
-            from buzz_agents.hosting.own_relay import OwnRelay, existing_own_keys
-            from buzz_agents.hosting.relay_aliases import update_agent_urls
+            from buzz_agents.hosting import own_relay, relay_aliases  # Late, as above.
 
-            me = Identity(existing_own_keys(home()))
+            me = Identity(own_relay.existing_own_keys(home()))
             joined = pins.resolve(self.relay, home()) if self.relay else None
-            update_agent_urls(joined, me.key, home())
+            relay_aliases.update_agent_urls(joined, me.key, home())
             with relay_timeout.report_slow_start():
-                return joined or OwnRelay(me.key, home()).start(), me
+                return joined or own_relay.OwnRelay(me.key, home()).start(), me
         relay = pins.resolve(self.relay or _DEFAULT_RELAY, home())
-        keys = given_keys(self.private_key, self.private_key_file)
-        if keys is None:
+        if (keys := self.keys()) is None:
             raise NotAdmitted(
                 "No key. Set BUZZ_PRIVATE_KEY_FILE or BUZZ_PRIVATE_KEY, "
                 "or act as yourself with `buzz --as-me`."
@@ -91,6 +89,8 @@ class Caller:
 
 
 def stacked(*decorators: Decorator) -> Decorator:
+    """Join options into one decorator, in the order in which `--help` lists them."""
+
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         for decorator in reversed(decorators):
             command = decorator(command)
@@ -134,12 +134,8 @@ def local(action: Callable[..., Awaitable[object]]) -> Callable[..., None]:
     return command
 
 
-def caller() -> Caller:
-    return _caller_in(click.get_current_context())
-
-
-def _caller_in(context: click.Context) -> Caller:
-    root = context.find_root()
+def caller(context: click.Context | None = None) -> Caller:
+    root = (context or click.get_current_context()).find_root()
     key_flags = [
         name
         for name in ("private_key", "private_key_file", "as_me")
@@ -173,7 +169,7 @@ async def publish_live(queries: Queries, event: Event) -> Receipt:
 
 def complete_channel(context: click.Context, _: click.Parameter, start: str) -> list[str]:
     async def names() -> list[str]:
-        http = HttpClient(*_caller_in(context).resolve())
+        http = HttpClient(*caller(context).resolve())
         async with http, asyncio.timeout(_COMPLETION_SECONDS):
             records = await http.query_all(channels.records())
         return [each.label for each in map(Channel.parse, records) if not each.participants]

@@ -90,21 +90,17 @@ async def show(result: Any, queries: Queries | None) -> None:
     elif isinstance(result, str):
         write(result)
     elif result is SILENT:
-        pass
+        return
     elif is_table():
         from buzz_agents.cli.common import table  # Late: Rich is slow to load.
 
         write(await table.render(msgspec.json.decode(msgspec.json.encode(result)), queries))
     else:
-        write_json(result)
+        write(json_text(result))
 
 
 def json_text(value: object) -> str:
     return _CONTROLS.sub(lambda x: f"\\u{ord(x[0]):04x}", msgspec.json.encode(value).decode())
-
-
-def write_json(result: object) -> None:
-    write(json_text(result))
 
 
 def write(text: str, end: str = "\n") -> None:

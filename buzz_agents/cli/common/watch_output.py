@@ -59,7 +59,7 @@ def _check_readable(client: LiveClient, channel_ids: Collection[str]) -> None:
 
 def _line(client: LiveClient, channel: str, event: Event) -> str:
     (row,) = output.event_rows([event])
-    if output.chosen_format() != "table":
+    if not output.is_table():
         return output.json_text(row)
     from buzz_agents.cli.common import table  # Late, as in `output`.
 

@@ -25,14 +25,17 @@ from buzz_core.protocol.people import mentions
 from buzz_core.text import printable
 
 _STATUSES = {each.word_for(kind): each for each in TicketStatus for kind in NOUNS}
+_OWN_FLAGS = {Kind.ISSUE: "--issue", Kind.PATCH: "--root", Kind.PULL: "--pr"}
+"""How each group's `status` names a ticket. These work beside --event."""
 
 label_option = click.option("--label", "labels", multiple=True)
 
 
-def add_shared_commands(group: CommandGroup, kind: Kind, own_flag: str) -> None:
-    """`own_flag` is how the group's `status` names a ticket. It works beside --event."""
+def add_shared_commands(group: CommandGroup, kind: Kind) -> None:
     noun = NOUNS[kind]
-    event_option = click.option("--event", own_flag, "name", required=True, help=TICKET_HELP)
+    event_option = click.option(
+        "--event", _OWN_FLAGS[kind], "name", required=True, help=TICKET_HELP
+    )
 
     @group.command(help=f"Print the {noun}'s event, as it was signed.")
     @event_option
@@ -88,9 +91,9 @@ def add_shared_commands(group: CommandGroup, kind: Kind, own_flag: str) -> None:
         return await RepositoryApi(queries.http).comment(state, text, [*notified, *mentioned])
 
 
-def status_options(kind: Kind, own_flag: str) -> Decorator:
+def status_options(kind: Kind) -> Decorator:
     return stacked(
-        click.option(own_flag, "--event", "name", required=True, help=TICKET_HELP),
+        click.option(_OWN_FLAGS[kind], "--event", "name", required=True, help=TICKET_HELP),
         _status_option(kind, required=True),
         lookup.repo_options(required=False),
         lookup.common_options,
@@ -200,10 +203,8 @@ def _tip_fields(state: TicketState) -> dict[str, object]:
 def _history_row(event: Event, state: TicketState) -> dict[str, object]:
     action: dict[str, object] = {"type": "comment"}
     if event.kind in STATUS_KINDS:
-        action = {
-            "type": "status",
-            "status": TicketStatus.of(event).word_for(state.ticket.event.kind),
-        }
+        word = TicketStatus.of(event).word_for(state.ticket.event.kind)
+        action = {"type": "status", "status": word}
     elif event.kind == Kind.PULL_UPDATE:
         tip = Tip.parse(event)
         action = {"type": "update", "commit": tip.commit if tip else None}

@@ -59,10 +59,7 @@ async def import_(
     failures = []
     for agent in imported:
         try:
-            if no_start:
-                await host.stop(agent)
-            else:
-                await host.start(agent)
+            await (host.stop(agent) if no_start else host.start(agent))
         except BuzzError as error:  # One that cannot start does not hold back the rest.
             failures.append(str(error))
     if failures:
@@ -99,6 +96,9 @@ async def serve(host: AgentHost, name: str) -> object:
     }
     command = shims.command_of("buzz_agents.tools.posting")
     os.execve(command[0], command, {**os.environ, **variables})
+
+
+COMMANDS = (import_, export, serve)
 
 
 def _subscribed(host: AgentHost, persona: Persona) -> list[Conversation]:

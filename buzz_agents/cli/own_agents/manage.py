@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import click
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from buzz_agents.cli.common import context, inputs
 from buzz_agents.cli.own_agents import remote_flags
@@ -25,13 +25,24 @@ from buzz_core.errors import BuzzError, InvalidInput, NotFound
 from buzz_core.local.files import home
 from buzz_core.protocol.agents.gates import Gate, RespondTo
 
-_LIMIT_FLAGS = (
-    "permission_mode",
-    "agents",
-    "max_agent_turns",
-    "daily_turns",
-    "daily_tokens",
-    "daily_cost",
+_LIMIT_DEFAULTS = {
+    name: default
+    for name, default in asdict(AgentLimits()).items()
+    if name not in ("idle_timeout", "max_turn_duration")
+}
+_RUNTIMES = ", ".join(["built-in", *(runtime.id for runtime in runtime_commands.KNOWN)])
+_GATES = click.Choice(["owner-only", "allowlist", "anyone"])
+
+runtime_options = context.stacked(
+    click.option("--runtime", help=f"{_RUNTIMES} or a command."),
+    click.option("--folder", type=context.PATH, help="Where it works. Default: here."),
+    click.option("--model", default=""),
+    click.option("--provider", type=click.Choice(list(PROVIDERS)), help="For built-in."),
+    click.option("--address", default="", metavar="URL", help="If not the provider's usual."),
+    click.option("--api-key-file", type=context.PATH, help="Default: the provider's variable."),
+    click.option("--respond-to", type=_GATES, default="owner-only"),
+    click.option("--allow", multiple=True, metavar="MEMBER", help="For the allowlist."),
+    click.option("--no-start", is_flag=True),
 )
 
 
@@ -49,41 +60,15 @@ def pass_host(action: Callable[..., Awaitable[object]]) -> Callable[..., None]:
     return context.connected(with_host)
 
 
-def runtime_options(command: Callable[..., None]) -> Callable[..., None]:
-    gates = click.Choice(["owner-only", "allowlist", "anyone"])
-    names = ", ".join(["built-in", *(runtime.id for runtime in runtime_commands.KNOWN)])
-    for option in reversed(
-        (
-            click.option("--runtime", help=f"{names} or a command."),
-            click.option("--folder", type=context.PATH, help="Where it works. Default: here."),
-            click.option("--model", default=""),
-            click.option("--provider", type=click.Choice(list(PROVIDERS)), help="For built-in."),
-            click.option(
-                "--address", default="", metavar="URL", help="If not the provider's usual."
-            ),
-            click.option(
-                "--api-key-file", type=context.PATH, help="Default: the provider's variable."
-            ),
-            click.option("--respond-to", type=gates, default="owner-only"),
-            click.option("--allow", multiple=True, metavar="MEMBER", help="For the allowlist."),
-            click.option("--no-start", is_flag=True),
-        )
-    ):
-        command = option(command)
-    return command
-
-
 def setup_from(
     host: AgentHost, options: dict[str, Any], runtime: str = "", provider: str = "", model: str = ""
 ) -> dict[str, Any]:
     """Read `runtime_options`. The flags override the other arguments, which come from a file."""
     named = options["runtime"] or (BUILT_IN.name if options["provider"] else None)
-    is_remote = bool(options.get("on"))
-    command = (
-        runtime_commands.command_for(named, is_remote=is_remote)
-        if named
-        else runtime_commands.named_or_default(runtime)
-    )
+    if named:
+        command = runtime_commands.command_for(named, is_remote=bool(options.get("on")))
+    else:
+        command = runtime_commands.named_or_default(runtime)
     provider = options["provider"] or provider
     model = options["model"] or (
         model if runtime_commands.takes_models_of(command, provider) else ""
@@ -101,12 +86,10 @@ def setup_from(
 
 
 async def conversation_of(host: AgentHost, channel: str) -> Conversation:
-    conversation = host.client.state.conversations.get(
-        await host.client.queries.channel_id(channel)
-    )
-    if conversation is None:
+    channel = await host.client.queries.channel_id(channel)
+    if channel not in host.client.state.conversations:
         raise NotFound("There is no such channel. `buzz --as-me channels list` shows them.")
-    return conversation
+    return host.client.state.conversations[channel]
 
 
 @click.command()
@@ -115,11 +98,11 @@ async def conversation_of(host: AgentHost, channel: str) -> Conversation:
 @context.channel_option
 @runtime_options
 @remote_flags.options
-@options_for({name: getattr(AgentLimits(), name) for name in _LIMIT_FLAGS})
+@options_for(_LIMIT_DEFAULTS)
 @pass_host
 async def create(host: AgentHost, name: str, job: str, channel: str, **options: Any) -> object:
     """Make an agent, add it to a channel and start it."""
-    limits = AgentLimits(**{flag: options[flag] for flag in _LIMIT_FLAGS})
+    limits = AgentLimits(**{flag: options[flag] for flag in _LIMIT_DEFAULTS})
     conversation = await conversation_of(host, channel)
     job = inputs.text_or_stdin(job)
     place = await remote_flags.read(host, options)
@@ -127,10 +110,7 @@ async def create(host: AgentHost, name: str, job: str, channel: str, **options: 
         name, job, channel=conversation, limits=limits, place=place, **setup_from(host, options)
     )
     try:
-        if options["no_start"]:
-            await host.stop(agent)
-        else:
-            await host.start(agent)
+        await (host.stop(agent) if options["no_start"] else host.start(agent))
     except BuzzError as error:
         raise BuzzError(
             f"{error} It was created: `agents start` tries again, and `agents move` changes where."

@@ -1,7 +1,6 @@
 """The flags that put an agent on another machine, and the providers that can."""
 
 import asyncio
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -15,22 +14,16 @@ from buzz_agents.hosting.deployments import RemoteTarget
 from buzz_agents.hosting.remote import discovery, provider, schema
 from buzz_core.errors import BuzzError, InvalidInput
 
-
-def options(command: Callable[..., None]) -> Callable[..., None]:
-    for option in reversed(
-        (
-            click.option("--on", metavar="PROVIDER", help="Run it there; see `agents providers`."),
-            click.option(
-                "--set", "settings", multiple=True, metavar="NAME=VALUE", help="For the provider."
-            ),
-            click.option("--agent-relay", metavar="URL", help="The relay, as seen from there."),
-            click.option(
-                "--pass-env", multiple=True, metavar="NAME", help="Send it this variable of yours."
-            ),
-        )
-    ):
-        command = option(command)
-    return command
+options = context.stacked(
+    click.option("--on", metavar="PROVIDER", help="Run it there; see `agents providers`."),
+    click.option(
+        "--set", "settings", multiple=True, metavar="NAME=VALUE", help="For the provider."
+    ),
+    click.option("--agent-relay", metavar="URL", help="The relay, as seen from there."),
+    click.option(
+        "--pass-env", multiple=True, metavar="NAME", help="Send it this variable of yours."
+    ),
+)
 
 
 async def read(

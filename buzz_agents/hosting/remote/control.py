@@ -84,13 +84,13 @@ class RemoteAgent:
         launch = Deployment(
             agent.name, self.place.provider, self.own_relay is not None, agent.gate, self._digest
         )
-        async with provider.deployer(self.place.provider, folder.path) as deployer:
+        async with provider.checked_copy(self.place.provider, folder.path) as program:
             await publish_gate()
             # First, since a deploy that fails or is cut off may still have started it.
             self._save(replace(launch, agent_id=last.agent_id if last else ""))
             if self.own_relay:  # From now on it must not exit when idle.
                 await asyncio.to_thread(self.own_relay.start)
-            deploy = partial(deployer.deploy, request, self.place.config, redact)
+            deploy = partial(program.deploy, request, self.place.config, redact)
             try:
                 self._save(replace(launch, agent_id=await deploy()))
                 just_stopped = last and time.time() - last.stopped_at < _RECENT_STOP_SECONDS
@@ -142,8 +142,7 @@ class RemoteAgent:
 
     @property
     def _location(self) -> str:
-        last = self.deployment
-        if last and last.agent_id:
+        if (last := self.deployment) and last.agent_id:
             return f"on {self.place.provider} ({last.agent_id})"
         return f"on {self.place.provider}"
 

@@ -12,8 +12,9 @@ from pathlib import Path
 import msgspec
 
 from buzz_agents.config.deploy_payload import DeployPayload
+from buzz_agents.hosting import process
 from buzz_agents.hosting.deployments import Scalar
-from buzz_agents.hosting.remote import discovery, process, schema
+from buzz_agents.hosting.remote import discovery, schema
 from buzz_agents.redaction import redacted
 from buzz_core.errors import BuzzError, InvalidInput
 from buzz_core.local.files import private_folder, writing
@@ -35,17 +36,17 @@ class ProviderInfo:
 
 
 @dataclass(frozen=True)
-class _Program:
+class ProviderProgram:
     path: Path
     command: tuple[str, ...]
     folder: Path
 
-    async def ask(
+    async def _request(
         self, op: str, seconds: float, redact: Redact = redacted, **more: object
     ) -> dict[str, object]:
-        request = msgspec.json.encode({"op": op, "request_id": str(uuid.uuid4()), **more})
+        request = msgspec.json.encode({"op": op, "request_id": str(uuid.uuid4()), **more}) + b"\n"
         try:
-            result = await process.run(self.command, request + b"\n", seconds, self.folder)
+            result = await process.run(self.command, seconds, request=request, folder=self.folder)
         except OSError as error:
             raise BuzzError(f"{self.path} cannot be run: {error.strerror}. {_REINSTALL}") from None
         if len(result.stdout) > process.MAX_REPLY_BYTES:
@@ -72,7 +73,7 @@ class _Program:
         return reply
 
     async def info(self) -> ProviderInfo:
-        reply = await self.ask("info", INFO_SECONDS)
+        reply = await self._request("info", INFO_SECONDS)
         version = reply.get("protocol_version")
         if type(version) is not int or version != PROTOCOL_VERSION:
             theirs = "names no protocol" if version is None else f"speaks protocol {version!r}"
@@ -90,33 +91,26 @@ class _Program:
             fields=fields,
         )
 
-
-@dataclass(frozen=True)
-class Deployer:
-    """A provider whose protocol version has been checked."""
-
-    _program: _Program
-
     async def deploy(
         self, agent: DeployPayload, config: Mapping[str, Scalar], redact: Redact
     ) -> str:
         """Return the provider's name for what it started."""
         schema.check_config(config)
-        reply = await self._program.ask(
+        reply = await self._request(
             "deploy", DEPLOY_SECONDS, redact, agent=agent, provider_config=config
         )
         if not (isinstance(agent_id := reply.get("agent_id"), str) and agent_id.strip()):
-            raise BuzzError(f"{self._program.path} answered with no “agent_id”. {_REINSTALL}")
+            raise BuzzError(f"{self.path} answered with no “agent_id”. {_REINSTALL}")
         return one_line(redact(agent_id))
 
 
 async def info_of(provider: str) -> ProviderInfo:
     path = discovery.program_of(provider)
-    return await _Program(path, (str(path),), Path("/")).info()
+    return await ProviderProgram(path, (str(path),), Path("/")).info()
 
 
 @asynccontextmanager
-async def deployer(provider: str, folder: Path) -> AsyncIterator[Deployer]:
+async def checked_copy(provider: str, folder: Path) -> AsyncIterator[ProviderProgram]:
     """Run a private copy, so that the program that gets the key is the one that was checked."""
     path = discovery.program_of(provider)
     # In our own folder, since /tmp may forbid running programs.
@@ -131,9 +125,9 @@ async def deployer(provider: str, folder: Path) -> AsyncIterator[Deployer]:
             raise BuzzError(
                 f"{path} cannot be copied: {error.strerror}. Check that you may read it."
             ) from None
-        program = _Program(path, _command_for(path, copy), folder)
-        await program.info()
-        yield Deployer(program)
+        program = ProviderProgram(path, _command_for(path, copy), folder)
+        await program.info()  # Raises if it speaks another version of the protocol.
+        yield program
 
 
 def _command_for(path: Path, copy: Path) -> tuple[str, ...]:

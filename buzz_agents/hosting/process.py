@@ -1,4 +1,4 @@
-"""Run a provider once, with limits on its time and its output."""
+"""Run a program once, with limits on its time and its output."""
 
 import asyncio
 import os
@@ -51,13 +51,18 @@ class _Output(asyncio.SubprocessProtocol):
 
 
 async def run(
-    command: Sequence[str], request: bytes, seconds: float, folder: Path
+    command: Sequence[str],
+    seconds: float,
+    *,
+    request: bytes = b"",
+    folder: Path | None = None,
+    variables: dict[str, str] | None = None,
 ) -> ProcessResult:
     transport, output = await asyncio.get_running_loop().subprocess_exec(
         _Output,
         *command,
         cwd=folder,
-        env=launcher.inherited_variables(),
+        env=launcher.inherited_variables() | (variables or {}),
         start_new_session=True,  # With no terminal, it cannot prompt over our screen.
     )
     with closing(transport):
