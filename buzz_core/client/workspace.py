@@ -10,7 +10,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from buzz_core.client.identity import Identity
-from buzz_core.client.live_client import CLOSE_SECONDS, LiveClient
+from buzz_core.client.live_client import LiveClient
 from buzz_core.client.state import notifications
 from buzz_core.client.state.conversation import Conversation
 from buzz_core.client.state.entries import Post
@@ -27,7 +27,6 @@ from buzz_core.errors import (
     Conflict,
     InvalidInput,
     ParentMissing,
-    Refused,
     StorageError,
     Unreachable,
 )
@@ -63,10 +62,8 @@ class Workspace:
         self._typed_at = 0.0
         self._history = HistoryLoader(self.client, cache)
         self._subscription = self._history.subscription
-        self._read_marks = ReadMarks(self.state, cache, self.identity, self.client.publish)
-        self._outbox_sender = OutboxSender(
-            self.state, outbox, http, self._join_before_sending, self._deliver
-        )
+        self._read_marks = ReadMarks(self.client, cache)
+        self._outbox_sender = OutboxSender(self.client, outbox, self._history.on_event)
         self._outbox = outbox
         self._has_erased = asyncio.Event()
         cache.on_erased = self._has_erased.set
@@ -104,7 +101,7 @@ class Workspace:
                 workspace._truncate_logs(),
             )
             await stack.enter_async_context(workspace.client.running(prepare, *jobs))
-            stack.push_async_callback(workspace._share_read_marks)
+            stack.push_async_callback(workspace._read_marks.share_before_closing)
             if not has_channels:
                 await workspace._subscription.fill_gaps()
             yield workspace
@@ -213,7 +210,7 @@ class Workspace:
     ) -> Message:
         """Post a message, and wait until the relay has it."""
         entry = self.post(conversation, text, thread_root)
-        return Message.parse(await self._outbox_sender.receipt(entry.number))
+        return Message.parse(await self._outbox_sender.wait_until_sent(entry.number))
 
     def save_as_refused(
         self, channel: str, root: str | None, text: str, files: tuple[File, ...]
@@ -229,35 +226,30 @@ class Workspace:
 
     async def edit(self, conversation: Conversation, message: Message, text: str) -> None:
         kept = [f for f in message.files if f.url in text or f.url not in message.text]
-        await self._publish_and_apply(
-            conversation, messages.edit(conversation.id, message.id, text, kept)
-        )
+        await self._publish(conversation, messages.edit(conversation.id, message.id, text, kept))
 
     async def delete(self, conversation: Conversation, message: Message) -> None:
         """Deleting someone else's message leaves a system line that says who removed it."""
         if message.author == self.me:
-            await self._publish_and_apply(conversation, messages.retract(message.id))
+            deletion = messages.retract(message.id)
         else:
-            await self._publish_and_apply(
-                conversation, messages.moderate(conversation.id, message.id)
-            )
+            deletion = messages.moderate(conversation.id, message.id)
+        await self._publish(conversation, deletion)
 
     async def toggle_reaction(
         self, conversation: Conversation, message: Message, emoji: str
     ) -> None:
         mine = conversation.own_reaction(message.id, emoji)
         template = messages.retract(mine.id) if mine else reactions.react(message.id, emoji)
-        await self._publish_and_apply(conversation, template)
+        await self._publish(conversation, template)
 
     async def toggle_vote(self, conversation: Conversation, post: Post, *, up: bool) -> None:
         """Vote or, if that is how I voted already, take it back."""
         if post.my_vote == (1 if up else -1):
             for vote in conversation.own_votes(post.id):
-                await self._publish_and_apply(conversation, messages.retract(vote.id))
+                await self._publish(conversation, messages.retract(vote.id))
         else:
-            await self._publish_and_apply(
-                conversation, reactions.vote(conversation.id, post.id, up=up)
-            )
+            await self._publish(conversation, reactions.vote(conversation.id, post.id, up=up))
 
     async def command(
         self, channel: str, agent: str, verb: CommandVerb, thread_root: str | None = None
@@ -270,7 +262,7 @@ class Workspace:
 
     async def cancel_job(self, conversation: Conversation, job: Job) -> None:
         why = f"Cancelled by {self.state.people[self.me].name}."
-        await self._publish_and_apply(conversation, job.update(Kind.JOB_CANCEL, why))
+        await self._publish(conversation, job.update(Kind.JOB_CANCEL, why))
 
     async def save_canvas(self, conversation: Conversation, text: str, base: str | None) -> None:
         """Save the revision that follows `base`, or raise `Conflict` if someone else has."""
@@ -278,7 +270,7 @@ class Workspace:
         head = conversation.canvas
         if (head.revision if head else None) != base:
             raise Conflict("Someone else saved the canvas while you were editing.")
-        await self._publish_and_apply(conversation, canvas.save(conversation.id, text, head))
+        await self._publish(conversation, canvas.save(conversation.id, text, head))
 
     async def _truncate_logs(self) -> None:
         """Remove deleted text from the write-ahead logs. A reader elsewhere can delay that."""
@@ -303,33 +295,17 @@ class Workspace:
         self, channel: str, agent: str, command: OwnerCommand, thread_root: str | None
     ) -> None:
         """In a DM an agent does not use threads, so a command does not either."""
-        is_direct = (
-            channel in self.state.conversations and self.state.conversations[channel].is_direct
-        )
+        conversation = self.state.conversations.get(channel)
+        is_direct = conversation is not None and conversation.is_direct
         thread = Thread.under(thread_root) if thread_root and not is_direct else None
         try:
             await self.client.publish(compose_command(channel, command, [agent], thread).template())
         except ParentMissing:  # Its thread has been deleted, but the agent must still get it.
             await self.client.publish(compose_command(channel, command, [agent]).template())
 
-    async def _publish_and_apply(self, conversation: Conversation, template: Template) -> None:
+    async def _publish(self, conversation: Conversation, template: Template) -> None:
+        """Apply the event at once, without waiting for the relay to send it back."""
         self._history.on_event(conversation.id, await self.client.publish(template))
-
-    async def _join_before_sending(self, entry: OutboxEntry) -> None:
-        """Writing in a channel joins it."""
-        await self.client.sync.connection()
-        if conversation := self.state.conversations.get(entry.channel):
-            with suppress(Refused):  # The message's own refusal will say why.
-                await self.client.join(conversation)
-
-    async def _deliver(self, entry: OutboxEntry, event: Event) -> None:
-        await self.client.sync.send(event)
-        self._history.on_event(entry.channel, event)
-
-    async def _share_read_marks(self) -> None:
-        with suppress(BuzzError, TimeoutError):
-            async with asyncio.timeout(CLOSE_SECONDS):
-                await self._read_marks.share()
 
     def _implied_agents(
         self, conversation: Conversation, thread_root: str | None, command: OwnerCommand

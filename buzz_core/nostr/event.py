@@ -2,13 +2,15 @@
 
 import hashlib
 import time
-from typing import Annotated, Self
+from typing import Annotated, Self, TypeVar
 
 import msgspec
 
+from buzz_core import json_text
 from buzz_core.errors import InvalidInput
 from buzz_core.nostr.keys import Keys, verify_signature
 
+K = TypeVar("K")
 Tag = tuple[str, ...]
 HexId = Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]{64}\Z")]
 Timestamp = Annotated[int, msgspec.Meta(ge=0, le=2**53)]
@@ -30,7 +32,7 @@ class Event(msgspec.Struct, frozen=True, gc=False):
     def from_json(cls, data: bytes | str | msgspec.Raw) -> Self:
         try:
             return msgspec.json.decode(data, type=cls)
-        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        except json_text.ERRORS as error:
             raise InvalidInput(f"malformed event: {error}") from None
 
     def to_json(self) -> bytes:
@@ -93,6 +95,13 @@ class Template(msgspec.Struct, frozen=True):
 def _digest(pubkey: str, created_at: int, kind: int, tags: tuple[Tag, ...], content: str) -> bytes:
     serialised = msgspec.json.encode((0, pubkey, created_at, kind, tags, content))
     return hashlib.sha256(serialised).digest()
+
+
+def keep_newest(versions: dict[K, Event], key: K, event: Event) -> bool:
+    """Store an event under a key if it supersedes the one there, and return whether it did."""
+    if is_newer := event.supersedes(versions.get(key)):
+        versions[key] = event
+    return is_newer
 
 
 def is_ephemeral(kind: int) -> bool:

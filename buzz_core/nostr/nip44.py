@@ -3,9 +3,14 @@
 import base64
 import hmac
 import os
+from typing import TypeVar
 
-from buzz_core.errors import InvalidInput
+from buzz_core import json_text
+from buzz_core.errors import BuzzError, InvalidInput
+from buzz_core.nostr.event import Event
 from buzz_core.nostr.keys import Keys
+
+T = TypeVar("T")
 
 MAX_PLAINTEXT_BYTES = 65535
 _VERSION = b"\x02"
@@ -32,6 +37,19 @@ def decrypt(payload: str, key: bytes) -> str:
         return _decrypt(payload, key)
     except ValueError as error:
         raise InvalidInput(f"The text cannot be decrypted: {error}.") from None
+
+
+def encrypt_json(value: object, author: Keys, reader: str) -> str:
+    return encrypt(json_text.encode(value), conversation_key(author, reader))
+
+
+def decrypt_json(event: Event, reader: Keys, shape: type[T]) -> T | None:
+    """Return what an event's author encrypted for the reader, or `None` if it cannot be read."""
+    try:
+        text = decrypt(event.content, conversation_key(reader, event.pubkey))
+    except BuzzError:
+        return None
+    return json_text.decode_or_none(text, shape)
 
 
 def looks_encrypted(payload: str) -> bool:

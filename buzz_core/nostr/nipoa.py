@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
-import msgspec
-
+from buzz_core import json_text
 from buzz_core.errors import InvalidInput
 from buzz_core.nostr.event import Event, Tag
 from buzz_core.nostr.keys import Keys, is_hex_id, verify_signature
@@ -44,11 +43,7 @@ class Attestation:
 
     @classmethod
     def from_json(cls, text: str, agent: str) -> Self:
-        try:
-            tag = msgspec.json.decode(text, type=list[str])
-        except (msgspec.DecodeError, UnicodeError):
-            tag = []
-        return cls.verify(tag, agent)
+        return cls.verify(json_text.decode_or_none(text, list[str]) or [], agent)
 
     @classmethod
     def carried_by(cls, event: Event) -> Self | None:
@@ -64,7 +59,7 @@ class Attestation:
         return (_TAG, self.owner, self.conditions, self.signature)
 
     def to_json(self) -> str:
-        return msgspec.json.encode(self.tag).decode()
+        return json_text.encode(self.tag)
 
     def covers(self, created_at: int, kind: int | None = None) -> bool:
         """Test the conditions. Admission to a relay passes no kind, and tests only the time."""

@@ -6,8 +6,7 @@ import pytest
 
 from buzz_agents.config.providers import PROVIDERS
 from buzz_core.client.api.memory import MemoryApi
-from buzz_core.nostr import Filter, Template
-from buzz_core.protocol.agents import observer
+from buzz_core.nostr import Filter, Template, nip44
 from buzz_core.protocol.agents.drafts import AgentDraft, Proposal
 from buzz_core.protocol.agents.gates import Gate, RespondTo
 from buzz_core.protocol.agents.memory import MemoryCipher
@@ -169,9 +168,9 @@ async def test_only_a_sound_draft_from_my_own_agent_counts_and_a_frame_is_enough
     keys, sound = mine.identity.keys, AgentDraft.new(mine.key, proposal)
     for extra in ({"respondTo": "anyone"}, {"command": "evil"}, {"channelId": "elsewhere"}):
         frame = AgentDraft.new(mine.key, proposal).frame(keys, ada.me)
-        told = observer.decrypt(frame.sign(keys), ada.identity.keys, dict)
+        told = nip44.decrypt_json(frame.sign(keys), ada.identity.keys, dict)
         told["payload"]["request"] |= extra
-        await mine.publish(Template(frame.kind, observer.encrypt(told, keys, ada.me), frame.tags))
+        await mine.publish(Template(frame.kind, nip44.encrypt_json(told, keys, ada.me), frame.tags))
     for _ in range(2):
         await mine.publish(sound.frame(keys, ada.me))
     assert [draft.id for draft in await until(ada.state.pending_drafts)] == [sound.id]

@@ -141,7 +141,7 @@ async def _publish_archive_request(
     queries: Queries, member: str, content: str, **details: Any
 ) -> object:
     request = archived_identities.ArchiveRequest(
-        target=await queries.key_of(member), words=content, **details
+        target=await queries.key_of(member), content=content, **details
     )
     profile = await queries.current(profiles.of([request.target]))
     proof = Attestation.carried_by(profile) if profile else None

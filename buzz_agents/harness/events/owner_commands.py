@@ -15,7 +15,7 @@ from buzz_agents.harness.state.ledger import Ledger
 from buzz_agents.harness.state.term import LeaseTerm
 from buzz_agents.harness.tasks import BackgroundTasks
 from buzz_agents.harness.turn.session_manager import SessionManager
-from buzz_core.nostr import Event
+from buzz_core.nostr import Event, nip44
 from buzz_core.protocol.agents import observer as frames
 from buzz_core.protocol.agents.directory import CommandVerb
 from buzz_core.protocol.agents.observer import OwnerControl
@@ -85,7 +85,7 @@ class OwnerCommands:
         is_fresh = frame.created_at >= earliest and frame.id not in self.ledger
         if frame.pubkey != self.config.owner or not is_fresh:
             return
-        order = frames.decrypt(frame, self.config.identity.keys, OwnerControl)
+        order = nip44.decrypt_json(frame, self.config.identity.keys, OwnerControl)
         if not order or order.type == frames.REPORT or not (channel := order.channel_id):
             return
         self.ledger.mark_handled([frame.id])

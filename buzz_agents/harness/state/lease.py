@@ -25,8 +25,8 @@ from buzz_core.client.transport import failures
 from buzz_core.client.transport.connection import Connection
 from buzz_core.errors import Banned, Busy, BuzzError, StorageError, UnknownKind
 from buzz_core.local.files import home, write_private
-from buzz_core.nostr import Event, Template
-from buzz_core.protocol.agents import leases, observer
+from buzz_core.nostr import Event, Template, nip44
+from buzz_core.protocol.agents import leases
 from buzz_core.protocol.agents.leases import LeaseClaim, LeaseHeartbeat, LeaseState
 from buzz_core.text import one_line
 
@@ -196,10 +196,10 @@ class Lease:
         if event.pubkey != self._keys.public:
             return
         if event.kind == leases.HEARTBEAT_KIND:
-            self._on_heartbeat(observer.decrypt(event, self._keys, LeaseHeartbeat))
+            self._on_heartbeat(nip44.decrypt_json(event, self._keys, LeaseHeartbeat))
         elif leases.claim_of(event.pubkey).matches(event) and event.supersedes(self._record):
             self._record = event
-            self._claim = observer.decrypt(event, self._keys, LeaseClaim)
+            self._claim = nip44.decrypt_json(event, self._keys, LeaseClaim)
             self._heard_at = time.monotonic()
             if not self._is_mine:
                 self._end_term("Another harness has taken over")

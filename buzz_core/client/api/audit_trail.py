@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import msgspec
 
+from buzz_core import json_text
 from buzz_core.client.api.queries import Queries
 from buzz_core.client.state.relay_state import RelayState
 from buzz_core.client.transport.http import HttpClient
@@ -101,11 +102,8 @@ class AuditTrail:
 
 def signed_form(event: Event) -> str:
     """Return an event as JSON for people to read, one field or tag to a line."""
-
-    def text(value: object) -> str:
-        return msgspec.json.encode(value).decode()
-
-    fields = {name: text(value) for name, value in msgspec.structs.asdict(event).items()}
+    fields = {name: json_text.encode(x) for name, x in msgspec.structs.asdict(event).items()}
     if event.tags:
-        fields["tags"] = "[\n" + ",\n".join(f"    {text(tag)}" for tag in event.tags) + "\n  ]"
+        rows = ",\n".join(f"    {json_text.encode(tag)}" for tag in event.tags)
+        fields["tags"] = f"[\n{rows}\n  ]"
     return "{\n" + ",\n".join(f'  "{name}": {value}' for name, value in fields.items()) + "\n}"

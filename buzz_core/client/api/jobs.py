@@ -119,12 +119,9 @@ class JobApi:
         if not (details.thread or details.parent):
             # It needs a thread to be seen in. As a notice, this wakes nobody.
             text = f"A job for {name}: {one_line(details.task)}"
-            heading = compose(
-                await self.queries.channel(details.channel), self.queries.me, text
-            ).template()
-            details = replace(
-                details, thread=(await http.publish(messages.as_notice(heading))).event_id
-            )
+            channel = await self.queries.channel(details.channel)
+            heading = messages.as_notice(compose(channel, self.queries.me, text).template())
+            details = replace(details, thread=(await http.publish(heading)).event_id)
         return AssignedJob((await http.publish(details.template())).event_id, is_job=True)
 
     async def update(self, id_: str, kind: Kind, text: str = "", files: Sequence[str] = ()) -> str:

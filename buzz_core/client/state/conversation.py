@@ -211,14 +211,9 @@ class Conversation:
 
     def _unsent(self, root: str | None) -> list[Post]:
         return [
-            Post(
-                outbox_entry.as_message(self._me),
-                outbox_entry=outbox_entry,
-                is_late=outbox_entry.is_late,
-            )
-            for outbox_entry in self.outbox_entries
-            if outbox_entry.thread_root == root
-            and not (outbox_entry.event and outbox_entry.event.id in self._seen)
+            Post(entry.as_message(self._me), outbox_entry=entry, is_late=entry.is_late)
+            for entry in self.outbox_entries
+            if entry.thread_root == root and not (entry.event and entry.event.id in self._seen)
         ]
 
     def _is_undeleted(self, event_id: str, author: str) -> bool:

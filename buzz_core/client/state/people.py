@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from buzz_core.errors import InvalidInput, InvalidKey, NotFound
 from buzz_core.nostr import Event, parse_public_key, to_npub
+from buzz_core.nostr.event import keep_newest
 from buzz_core.protocol.agents import directory
 from buzz_core.protocol.agents.gates import Gate
 from buzz_core.protocol.chat.presence import PresenceStatus
@@ -47,24 +48,25 @@ class People:
         if not is_shared and (profile.owner or not names.imitates_badge(profile.name)):
             return profile
         npub = to_npub(profile.key)
-        if (
-            len(self._by_key_prefix[profile.key[:_BADGE_DIGITS]]) == 1
-        ):  # A prefix can be brute-forced.
+        # A prefix can be brute-forced, so it serves only while no other key shares it.
+        if len(self._by_key_prefix[profile.key[:_BADGE_DIGITS]]) == 1:
             npub = npub[:_BADGE_CHARACTERS]
         return replace(profile, name=f"{profile.name} {names.badge(npub)}")
 
     def apply(self, record: Event) -> bool:
         """Apply a profile, a status or an owner's record of an agent. Return whether it is new."""
         if record.kind == Kind.MANAGED_AGENT:
-            return self._apply_agent(record)
+            self._shown.clear()
+            key = (record.pubkey, directory.subject_of(record))
+            return keep_newest(self._agent_records, key, record)
         if record.kind == Kind.PROFILE:
             return self._apply_profile(record)
-        return profiles.is_status(record) and self._apply_status(record)
+        is_status = profiles.is_status(record)
+        return is_status and keep_newest(self.status_records, record.pubkey, record)
 
     def _apply_profile(self, record: Event) -> bool:
-        if not record.supersedes(self.records.get(record.pubkey)):
+        if not keep_newest(self.records, record.pubkey, record):
             return False
-        self.records[record.pubkey] = record
         if previous := self._profiles.get(record.pubkey):
             for skeleton in names.skeletons_of(previous.name):
                 self._by_skeleton[skeleton].discard(record.pubkey)
@@ -75,26 +77,12 @@ class People:
         self._shown.clear()
         return True
 
-    def _apply_status(self, record: Event) -> bool:
-        is_new = record.supersedes(self.status_records.get(record.pubkey))
-        if is_new:
-            self.status_records[record.pubkey] = record
-        return is_new
-
     def status_text(self, key: str) -> str:
         record = self.status_records.get(key)
         return profiles.status_in(record) if record else ""
 
     def all_profiles(self) -> list[Profile]:
         return [self[key] for key in self.records if not self.is_deleted(key)]
-
-    def _apply_agent(self, record: Event) -> bool:
-        key = (record.pubkey, directory.subject_of(record))
-        is_new = record.supersedes(self._agent_records.get(key))
-        if is_new:
-            self._agent_records[key] = record
-            self._shown.clear()
-        return is_new
 
     def agent_record(self, agent: str, owner: str | None = None) -> Event | None:
         known = self._profiles.get(agent)

@@ -43,63 +43,55 @@ class AgentProgress:
 
 
 def progress_of(
-    relay_state: RelayState, conversation: Conversation, post: Post
+    state: RelayState, conversation: Conversation, post: Post
 ) -> tuple[AgentProgress, ...]:
     """Everyone sees work in progress. Only a message's author sees why it is blocked."""
     message = post.message
     marks = dict(post.agent_reactions)
-    is_mine = (
-        message.author == relay_state.me and time.time() - message.created_at < CATCH_UP_SECONDS
-    )
+    is_mine = message.author == state.me and time.time() - message.created_at < CATCH_UP_SECONDS
     keys = dict.fromkeys([*marks, *(message.mentions if is_mine and not post.outbox_entry else ())])
-    agents = (key for key in keys if relay_state.people[key].owner)
-    states = (
-        (key, _state(relay_state, conversation, message, key, marks.get(key))) for key in agents
-    )
-    return tuple(AgentProgress(key, state) for key, state in states if state)
+    agents = (key for key in keys if state.people[key].owner)
+    found = ((key, _progress(state, conversation, message, key, marks.get(key))) for key in agents)
+    return tuple(AgentProgress(key, progress) for key, progress in found if progress)
 
 
-def _state(
-    relay_state: RelayState,
-    conversation: Conversation,
-    message: Message,
-    agent: str,
-    mark: str | None,
+def _progress(
+    state: RelayState, conversation: Conversation, message: Message, agent: str, mark: str | None
 ) -> ProgressState | None:
     said = conversation.messages_after(message, agent)
     status = said[-1].status if said else None
     is_unanswered = all(each.is_notice for each in said)
-    if relay_state.people.is_deleted(agent):
+    if state.people.is_deleted(agent):
         was_dropped = is_unanswered and not OwnerCommand.parse(message.text)
         return ProgressState.DELETED if was_dropped and (mark or not said) else None
-    is_present = relay_state.people.is_present(agent) or bool(relay_state.offline_reason)
+    is_present = state.people.is_present(agent) or bool(state.offline_reason)
     if mark and is_present and agent in conversation.members:
         if mark != WORKING:
             return _WAITING.get(status, ProgressState.QUEUED)
-        asked = ((x.agent, x.thread_root) for x in relay_state.pending_approvals())
-        is_mine = relay_state.people[agent].owner == relay_state.me
+        asked = ((x.agent, x.thread_root) for x in state.pending_approvals())
+        is_mine = state.people[agent].owner == state.me
         is_asking = (agent, message.root) in asked if is_mine else status is RequestStatus.ASKING
         return ProgressState.ASKING if is_asking else ProgressState.WORKING
     if status in _ENDINGS and is_unanswered:
-        is_open = not conversation.has_followed_up(said[-1], relay_state.me)
-        return _ENDINGS[status] if is_open and message.author == relay_state.me else None
+        is_open = not conversation.has_followed_up(said[-1], state.me)
+        return _ENDINGS[status] if is_open and message.author == state.me else None
     if OwnerCommand.parse(message.text):
         return None
     if said and not mark and status is not RequestStatus.REFUSED:
         return None
-    if obstacle := _obstacle(relay_state, conversation, message.author, agent):
+    if obstacle := _obstacle(state, conversation, message.author, agent):
         return obstacle
     return None if is_present or (said and not mark) else ProgressState.OFFLINE
 
 
 def _obstacle(
-    relay_state: RelayState, conversation: Conversation, author: str, agent: str
+    state: RelayState, conversation: Conversation, author: str, agent: str
 ) -> ProgressState | None:
     if agent not in conversation.members:
         return ProgressState.OUTSIDE
-    gate = relay_state.people.gate_of(agent)
-    owner = relay_state.people[agent].owner or ""
-    if gate is None or author != relay_state.me:
+    gate = state.people.gate_of(agent)
+    owner = state.people[agent].owner or ""
+    if gate is None or author != state.me:
         return None
     if not gate.admits(author, owner):
         return ProgressState.CLOSED

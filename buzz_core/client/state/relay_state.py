@@ -12,6 +12,7 @@ from buzz_core.client.state.pending import PendingDrafts, PendingWorkflowApprova
 from buzz_core.client.state.people import People
 from buzz_core.client.storage.outbox import LATE_SECONDS, OutboxEntry
 from buzz_core.nostr import Event
+from buzz_core.nostr.event import keep_newest
 from buzz_core.protocol.agents import approvals
 from buzz_core.protocol.agents.approvals import Approval, ApprovalStatus
 from buzz_core.protocol.agents.drafts import AgentDraft
@@ -225,9 +226,8 @@ class RelayState:
 
     def _apply_record(self, record: Event) -> bool:
         id_ = channels.id_of_record(record)
-        if not record.supersedes(self._records.get((record.kind, id_))):
+        if not keep_newest(self._records, (record.kind, id_), record):
             return False
-        self._records[record.kind, id_] = record
         if metadata := self._records.get((Kind.CHANNEL, id_)):
             channel = Channel.parse(metadata)
             conversation = self.conversations.setdefault(id_, Conversation(channel, self.me))

@@ -12,6 +12,7 @@ from typing import Annotated, Concatenate, Literal, NamedTuple, ParamSpec, TypeV
 
 import msgspec
 
+from buzz_core import json_text
 from buzz_core.errors import InvalidInput, StorageError
 from buzz_core.local.files import writing
 from buzz_core.local.stores import (
@@ -318,7 +319,7 @@ class Cache:
             "SELECT json FROM events INDEXED BY by_target "
             "WHERE target IN (SELECT value FROM json_each(?)) AND channel = ?"
         )
-        named = msgspec.json.encode([*targets, *(each.id for each in arrived)]).decode()
+        named = json_text.encode([*targets, *(each.id for each in arrived)])
         changes = self._events(statement, (named, channel))
         erased = [self._erase_target(channel, x) for x in changes if x.kind in DELETE_KINDS]
         return any(erased)

@@ -61,7 +61,7 @@ class OutboxEntry(msgspec.Struct, frozen=True, omit_defaults=True):
 
     def as_message(self, author: str) -> Message:
         return Message(
-            id=f"letter-{self.number}",
+            id=f"outbox-{self.number}",
             channel=self.channel,
             author=author,
             text=self.text,

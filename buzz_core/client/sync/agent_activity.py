@@ -67,20 +67,17 @@ class AgentActivity:
     def _update(self, event: Telemetry, update: SessionUpdate) -> None:
         mine = [step for step in reversed(self.steps) if step.turn == event.turn_id]
         if update.session_update in ("agent_message_chunk", "agent_thought_chunk"):
-            kind = (
-                ActivityKind.THOUGHT if "thought" in update.session_update else ActivityKind.MESSAGE
-            )
+            is_thought = "thought" in update.session_update
+            kind = ActivityKind.THOUGHT if is_thought else ActivityKind.MESSAGE
             step = mine[0] if mine and mine[0].kind is kind else self._add(event, kind)
             step.text = (step.text + update.text)[-_KEPT_CHARACTERS:]
         elif update.session_update == "plan":
-            step = next((x for x in mine if x.kind is ActivityKind.PLAN), None) or self._add(
-                event, ActivityKind.PLAN
+            known = next((step for step in mine if step.kind is ActivityKind.PLAN), None)
+            step = known or self._add(event, ActivityKind.PLAN)
+            step.text = "\n".join(
+                f"{_CHECKBOXES.get(str(entry.get('status')), '[ ]')} {entry.get('content')}"
+                for entry in update.entries
             )
-            marked = (
-                (_CHECKBOXES.get(str(x.get("status")), "[ ]"), x.get("content"))
-                for x in update.entries
-            )
-            step.text = "\n".join(f"{mark} {text}" for mark, text in marked)
         elif update.tool_call_id:
             known = next((step for step in mine if step.id == update.tool_call_id), None)
             _update_tool_step(known or self._add(event, ActivityKind.TOOL), update)
@@ -109,17 +106,15 @@ class AgentActivityFeed:
         return sum((usage.spend_in(record, client.identity.keys) for record in records), Spend())
 
     def _on_notification(self, notification: notifications.Notification) -> None:
-        if isinstance(notification, notifications.FrameArrived):
-            client = self._client
-            agent = notification.event.pubkey
-            if client.state.people[agent].owner == client.me:
-                for event in observer.telemetry_in(notification.event, client.identity.keys):
-                    self.activity[agent].apply(event)
-                    if client.state.drafts.add(
-                        AgentDraft.from_telemetry(event, notification.event)
-                    ):
-                        client.state.notify(notifications.DraftsChanged())
-                client.state.notify(notifications.AgentActivityChanged(agent))
+        if not isinstance(notification, notifications.FrameArrived):
+            return
+        state, frame = self._client.state, notification.event
+        if state.people[frame.pubkey].owner == state.me:
+            for event in observer.telemetry_in(frame, self._client.identity.keys):
+                self.activity[frame.pubkey].apply(event)
+                if state.drafts.add(AgentDraft.from_telemetry(event, frame)):
+                    state.notify(notifications.DraftsChanged())
+            state.notify(notifications.AgentActivityChanged(frame.pubkey))
 
 
 def _update_tool_step(step: ActivityStep, update: SessionUpdate) -> None:

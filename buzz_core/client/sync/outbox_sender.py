@@ -2,16 +2,15 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
 from msgspec.structs import replace
 
+from buzz_core.client.live_client import LiveClient
 from buzz_core.client.state import notifications
-from buzz_core.client.state.relay_state import RelayState
 from buzz_core.client.storage.outbox import Outbox, OutboxEntry
-from buzz_core.client.transport.http import HttpClient
 from buzz_core.client.transport.publishing import publish_once
 from buzz_core.errors import (
     Busy,
@@ -34,20 +33,15 @@ _RETRY_SECONDS = 5
 
 class OutboxSender:
     def __init__(
-        self,
-        state: RelayState,
-        outbox: Outbox,
-        http: HttpClient,
-        prepare: Callable[[OutboxEntry], Awaitable[None]],
-        deliver: Callable[[OutboxEntry, Event], Awaitable[None]],
+        self, client: LiveClient, outbox: Outbox, on_sent: Callable[[str, Event], None]
     ) -> None:
-        self._state = state
+        """`on_sent` gets the channel and the event of each message that the relay accepts."""
+        self._client = client
+        self._state = client.state
         self._outbox = outbox
-        self._http = http
-        self._prepare = prepare
-        self._deliver = deliver
+        self._on_sent = on_sent
         self._has_work = asyncio.Event()
-        self._receipts: dict[int, asyncio.Future[Event | BuzzError]] = {}
+        self._results: dict[int, asyncio.Future[Event | BuzzError]] = {}
         self._update_state()
 
     def post(self, entry: OutboxEntry) -> int:
@@ -62,10 +56,10 @@ class OutboxSender:
         if not was_removed:
             raise Conflict("That message may have arrived already. Wait until you are online.")
 
-    async def receipt(self, number: int) -> Event:
+    async def wait_until_sent(self, number: int) -> Event:
         """Wait until an entry that was just posted is accepted, or raise its refusal."""
-        self._receipts[number] = asyncio.get_running_loop().create_future()
-        result = await asyncio.shield(self._receipts[number])
+        self._results[number] = asyncio.get_running_loop().create_future()
+        result = await asyncio.shield(self._results[number])
         if isinstance(result, BuzzError):
             raise result
         return result
@@ -110,7 +104,7 @@ class OutboxSender:
     async def _sign_or_publish(self, entry: OutboxEntry) -> Event | None:
         """Sign an entry that has no event yet. Otherwise send it, and return what was stored."""
         if entry.event is None:  # Dated when it first goes out, not when it was written.
-            await self._prepare(entry)
+            await self._join(entry.channel)
             self._sign(entry)
             return None
 
@@ -121,17 +115,25 @@ class OutboxSender:
             self._state.set_outbox_entries(
                 [signed if x.number == entry.number else x for x in waiting]
             )
-            await self._deliver(entry, event)
+            await self._client.sync.send(event)
+            self._on_sent(entry.channel, event)
 
         sign_again = partial(self._sign, entry)
-        return await publish_once(entry.event, send, self._http.query, sign_again=sign_again)
+        return await publish_once(entry.event, send, self._client.http.query, sign_again=sign_again)
+
+    async def _join(self, channel: str) -> None:
+        """Writing in a channel joins it."""
+        await self._client.sync.connection()
+        if conversation := self._state.conversations.get(channel):
+            with suppress(Refused):  # The message's own refusal will say why.
+                await self._client.join(conversation)
 
     def _sign(self, entry: OutboxEntry) -> Event | None:
-        return self._outbox.set_event(entry, self._http.identity.sign(entry.template()))
+        return self._outbox.set_event(entry, self._client.identity.sign(entry.template()))
 
     def _resolve(self, entry: OutboxEntry, result: Event | BuzzError) -> None:
-        if receipt := self._receipts.pop(entry.number, None):
-            receipt.set_result(result)
+        if waiting := self._results.pop(entry.number, None):
+            waiting.set_result(result)
 
     def _wake_when_online(self, notification: notifications.Notification) -> None:
         if isinstance(notification, notifications.ConnectionChanged):

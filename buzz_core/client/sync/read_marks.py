@@ -2,15 +2,13 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
-from buzz_core.client.identity import Identity
+from buzz_core.client.live_client import CLOSE_SECONDS, LiveClient
 from buzz_core.client.state import notifications
-from buzz_core.client.state.relay_state import RelayState
 from buzz_core.client.storage.cache import Cache
 from buzz_core.errors import BuzzError, StorageError
-from buzz_core.nostr import Event, Template
+from buzz_core.nostr import Event
 from buzz_core.protocol.chat import read_state
 from buzz_core.protocol.tags import Order
 
@@ -21,26 +19,19 @@ _END_OF_SECOND = 1000
 
 
 class ReadMarks:
-    def __init__(
-        self,
-        state: RelayState,
-        cache: Cache,
-        identity: Identity,
-        publish: Callable[[Template], Awaitable[Event]],
-    ) -> None:
-        self._state = state
+    def __init__(self, client: LiveClient, cache: Cache) -> None:
+        self._client = client
         self._cache = cache
-        self._keys = identity.keys
-        self._publish = publish
+        self._keys = client.identity.keys
         self._on_relay: dict[str, int] = {}
         self._last_shared_at = 0
         self._changed = asyncio.Event()
         for channel, mark in cache.read_marks().items():
-            state.set_read_mark(channel, mark)
-        state.listen(self._on_notification)
+            client.state.set_read_mark(channel, mark)
+        client.state.listen(self._on_notification)
 
     def advance(self, channel: str, mark: Order) -> None:
-        if self._state.set_read_mark(channel, mark):
+        if self._client.state.set_read_mark(channel, mark):
             with suppress(StorageError):  # On a full disk the mark still holds until we quit.
                 self._cache.save_read_mark(channel, mark)
             self._changed.set()
@@ -66,15 +57,20 @@ class ReadMarks:
             await asyncio.sleep(DEBOUNCE_SECONDS)
             self._changed.clear()
             try:
-                await self.share()
+                await self._share()
             except BuzzError as error:
                 log.info("Could not share read marks: %s", error)
                 self._changed.set()
 
-    async def share(self) -> None:
+    async def share_before_closing(self) -> None:
+        with suppress(BuzzError, TimeoutError):
+            async with asyncio.timeout(CLOSE_SECONDS):
+                await self._share()
+
+    async def _share(self) -> None:
         marks = {channel: mark[0] for channel, mark in self._cache.read_marks().items()}
         if any(seconds > self._on_relay.get(channel, 0) for channel, seconds in marks.items()):
             record = read_state.record(self._keys, self._cache.install, marks)
-            shared = await self._publish(record.replacing(self._last_shared_at))
+            shared = await self._client.publish(record.replacing(self._last_shared_at))
             self._last_shared_at = shared.created_at
             self._on_relay |= marks

@@ -16,9 +16,10 @@ import msgspec
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, InvalidHandshake, InvalidStatus
 
+from buzz_core import json_text
 from buzz_core.client.identity import Identity
 from buzz_core.client.transport import failures, relay_clock, slow_relay
-from buzz_core.client.transport.http import authentic, error_in
+from buzz_core.client.transport.http import decode_authentic, error_in
 from buzz_core.errors import Unreachable
 from buzz_core.local import own_port, pinning
 from buzz_core.nostr import Event, Filter, nip42
@@ -33,7 +34,7 @@ _REQUESTS_PER_WINDOW, _WINDOW_SECONDS = 40, 5
 
 
 @dataclass
-class _Subscription:
+class _Handlers:
     on_event: Callable[[Event], None]
     on_closed: Callable[[], None]
 
@@ -44,7 +45,7 @@ class Connection:
         self._socket = socket
         self._relay = relay
         self._answers: dict[str, asyncio.Future[str | None]] = {}
-        self._subscriptions: dict[str, _Subscription] = {}
+        self._subscriptions: dict[str, _Handlers] = {}
         self._ids = itertools.count(1)
         self._request_times: deque[float] = deque(maxlen=_REQUESTS_PER_WINDOW)
         self._reading = asyncio.create_task(self._read())
@@ -97,10 +98,10 @@ class Connection:
         on_closed: Callable[[], None] = lambda: None,
     ) -> None:
         """Return once stored events have been handed over. Live ones follow."""
-        subscription = _Subscription(on_event, on_closed)
+        subscription = _Handlers(on_event, on_closed)
         await failures.retry_while_busy(partial(self._request, filters, subscription), math.inf)
 
-    async def _request(self, filters: list[Filter], subscription: _Subscription) -> None:
+    async def _request(self, filters: list[Filter], subscription: _Handlers) -> None:
         if self._paced:
             await self._pace()
         id_ = f"s{next(self._ids)}"
@@ -140,13 +141,13 @@ class Connection:
             async for data in self._socket:
                 try:
                     self._receive(msgspec.json.decode(data, type=list[msgspec.Raw]))
-                except (msgspec.DecodeError, UnicodeError, RecursionError):
+                except json_text.ERRORS:
                     log.warning("Ignored a malformed frame from the relay")
 
     def _receive(self, parts: list[msgspec.Raw]) -> None:
         head = [msgspec.json.decode(part, type=str) for part in parts[:2]]
         if head[:1] == ["EVENT"] and (subscription := self._subscriptions.get(head[-1])):
-            for event in authentic(parts[2:3]):
+            for event in decode_authentic(parts[2:3]):
                 subscription.on_event(event)
             return
         match [*head, *map(msgspec.json.decode, parts[2:])]:
@@ -175,11 +176,11 @@ class Connection:
 async def _challenge(socket: ClientConnection, relay: RelayAddress) -> str:
     try:
         async with slow_relay.silence_timeout(ANSWER_SECONDS):
-            verb, challenge = msgspec.json.decode(await socket.recv(), type=tuple[str, str])
+            frame = json_text.decode_or_none(await socket.recv(), tuple[str, str])
     except ConnectionClosed as error:
         raise failures.unreachable(relay, error) from None
-    except (TimeoutError, msgspec.DecodeError, UnicodeError):
-        raise failures.not_a_relay(relay) from None
-    if verb != "AUTH":
+    except TimeoutError:
+        frame = None
+    if frame is None or frame[0] != "AUTH":
         raise failures.not_a_relay(relay)
-    return challenge
+    return frame[1]

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Self, TypeVar
 
 import msgspec
 
+from buzz_core import json_text
 from buzz_core.client.identity import Identity
 from buzz_core.client.transport import failures, relay_clock, slow_relay
 from buzz_core.client.transport.publishing import publish_once
@@ -104,7 +105,8 @@ class HttpClient:
 
     async def query(self, *filters: Filter) -> list[Event]:
         body = msgspec.json.encode([wanted.to_wire() for wanted in filters])
-        return authentic(await self._read(partial(self.post, "/query", body, list[msgspec.Raw])))
+        found = await self._read(partial(self.post, "/query", body, list[msgspec.Raw]))
+        return decode_authentic(found)
 
     async def query_all(self, wanted: Filter) -> list[Event]:
         """Follow the cursor to the end. Only an empty page is the end; a short one is not."""
@@ -116,9 +118,8 @@ class HttpClient:
 
     async def invite(self, terms: roster.InviteTerms) -> str:
         """Make an invite, and return its link."""
-        return (
-            await self.post(roster.INVITES_PATH, msgspec.json.encode(terms), roster.InviteResponse)
-        ).url
+        body = msgspec.json.encode(terms)
+        return (await self.post(roster.INVITES_PATH, body, roster.InviteResponse)).url
 
     async def claim_invite(self, code: str) -> None:
         await self.post(roster.CLAIM_PATH, msgspec.json.encode(roster.InviteClaim(code)), dict)
@@ -166,15 +167,10 @@ class HttpClient:
     async def _read(self, attempt: Callable[[], Awaitable[T]]) -> T:
         try:
             return await attempt()
-        except failures.ResponseLost as error:
-            lost = error
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_RETRY_SECONDS):
-                for pause in _READ_PAUSES:
-                    await asyncio.sleep(pause)
-                    with suppress(failures.ResponseLost):
-                        return await attempt()
-        raise lost
+        except failures.ResponseLost:
+            if (result := await _retry(attempt, _READ_PAUSES, failures.ResponseLost)) is None:
+                raise
+            return result
 
     async def _resend(self, event: Event) -> Receipt:
         """Retry after a lost answer, since a caller who tried again would sign a second event."""
@@ -184,13 +180,9 @@ class HttpClient:
             nonlocal receipt
             receipt = await self.post("/events", event.to_json(), Receipt)
 
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_RETRY_SECONDS):
-                for pause in _RESEND_PAUSES:
-                    await asyncio.sleep(pause)
-                    with suppress(Unreachable, Busy):
-                        await publish_once(event, send, self.query)
-                        return receipt
+        resend = partial(publish_once, event, send, self.query)
+        if await _retry(resend, _RESEND_PAUSES, Unreachable, Busy):
+            return receipt
         raise failures.outcome_unknown(self.relay)
 
     async def _media_login(self, verb: media.Verb, sha256: str) -> dict[str, str]:
@@ -226,10 +218,9 @@ class HttpClient:
             answer = b"".join([chunk async for chunk in chunks])
         if status != 200:
             raise self._refusal(path, status, answer)
-        try:
-            return msgspec.json.decode(answer, type=shape)
-        except (msgspec.DecodeError, UnicodeError, RecursionError):
-            raise failures.not_a_relay(self.relay) from None
+        if (decoded := json_text.decode_or_none(answer, shape)) is None:
+            raise failures.not_a_relay(self.relay)
+        return decoded
 
     @asynccontextmanager
     async def _stream(
@@ -253,7 +244,7 @@ class HttpClient:
                     method,
                     self.relay.http + path,
                     headers=headers,
-                    data=_signalling(body, on_activity)
+                    data=_reporting_activity(body, on_activity)
                     if isinstance(body, AsyncIterator)
                     else body,
                     timeout=aiohttp.ClientTimeout(total, sock_connect=10),
@@ -262,7 +253,7 @@ class HttpClient:
                 ) as response,
             ):
                 relay_clock.learn(self.relay, response.headers.get("Date"))
-                yield response.status, _signalling(response.content.iter_any(), on_activity)
+                yield response.status, _reporting_activity(response.content.iter_any(), on_activity)
         except aiohttp.ClientResponseError:
             raise failures.not_a_relay(self.relay) from None
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
@@ -296,13 +287,24 @@ async def join_relay(url: str, identity: Identity, home: Path) -> RelayAddress:
 
 
 def error_in(answer: bytes) -> str | None:
-    try:
-        return msgspec.json.decode(answer, type=_Error).error
-    except (msgspec.DecodeError, UnicodeError, RecursionError):
-        return None
+    body = json_text.decode_or_none(answer, _Error)
+    return body.error if body else None
 
 
-async def _signalling(
+async def _retry(
+    attempt: Callable[[], Awaitable[T]], pauses: Iterable[float], *errors: type[Exception]
+) -> T | None:
+    """Try after each pause. Return `None` if every try ends in one of `errors`, or time is up."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_RETRY_SECONDS):
+            for pause in pauses:
+                await asyncio.sleep(pause)
+                with suppress(*errors):
+                    return await attempt()
+    return None
+
+
+async def _reporting_activity(
     chunks: AsyncIterator[bytes], on_activity: Callable[[], None]
 ) -> AsyncIterator[bytes]:
     async for chunk in chunks:
@@ -310,7 +312,7 @@ async def _signalling(
         yield chunk
 
 
-def authentic(candidates: Iterable[msgspec.Raw]) -> list[Event]:
+def decode_authentic(candidates: Iterable[msgspec.Raw]) -> list[Event]:
     """Decode events, dropping any that are malformed or forged."""
     events = []
     for candidate in candidates:

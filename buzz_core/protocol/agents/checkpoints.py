@@ -7,7 +7,7 @@ from typing import Self
 
 import msgspec
 
-from buzz_core.errors import BuzzError, Unsupported
+from buzz_core.errors import Unsupported
 from buzz_core.nostr import Event, Filter, Keys, Template, nip44
 from buzz_core.nostr.event import Timestamp
 from buzz_core.protocol import tags
@@ -58,20 +58,18 @@ class Checkpoint(msgspec.Struct, frozen=True, kw_only=True):
     @classmethod
     def decrypt(cls, event: Event, keys: Keys) -> Self | None:
         """Return `None` if it is damaged. One of a newer format must not be replaced."""
-        try:
-            text = nip44.decrypt(event.content, nip44.conversation_key(keys, keys.public))
-            if (version := msgspec.json.decode(text, type=_Header).v) <= VERSION:
-                return msgspec.json.decode(text, type=cls)
-        except (BuzzError, msgspec.DecodeError, RecursionError):
+        if event.pubkey != keys.public:
             return None
+        header = nip44.decrypt_json(event, keys, _Header)
+        if header is None or header.v <= VERSION:
+            return nip44.decrypt_json(event, keys, cls)
         raise Unsupported(
-            f"It was written by a newer buzz-tui (format {version}; this one reads up to "
+            f"It was written by a newer buzz-tui (format {header.v}; this one reads up to "
             f"{VERSION}), and is left untouched. Upgrade buzz-tui."
         )
 
     def encrypt(self, keys: Keys) -> Template:
-        text = msgspec.json.encode(self).decode()
-        content = nip44.encrypt(text, nip44.conversation_key(keys, keys.public))
+        content = nip44.encrypt_json(self, keys, keys.public)
         return Template(Kind.APP_DATA, content, (("d", _LABEL), ("t", _LABEL)))
 
 

@@ -12,7 +12,7 @@ from typing import Annotated, Literal, Self
 import msgspec
 
 from buzz_core.errors import InvalidInput
-from buzz_core.nostr import Event, Filter, Keys, Template
+from buzz_core.nostr import Event, Filter, Keys, Template, nip44
 from buzz_core.protocol import tags
 from buzz_core.protocol.agents import observer
 from buzz_core.protocol.agents.observer import Telemetry
@@ -90,7 +90,7 @@ class AgentDraft:
 
     @classmethod
     def decrypt(cls, record: Event, owner: Keys) -> Self | None:
-        return cls.from_telemetry(observer.decrypt(record, owner, Telemetry), record)
+        return cls.from_telemetry(nip44.decrypt_json(record, owner, Telemetry), record)
 
     @property
     def key(self) -> str:
@@ -102,7 +102,7 @@ class AgentDraft:
 
     def record(self, agent: Keys, owner: str) -> Template:
         fields = (("d", f"{_WAITING}:{self.id}"), ("t", _WAITING), (tags.PERSON, owner))
-        return Template(Kind.APP_DATA, observer.encrypt(self._telemetry, agent, owner), fields)
+        return Template(Kind.APP_DATA, nip44.encrypt_json(self._telemetry, agent, owner), fields)
 
     def dismissal(self) -> Template:
         """Tell the owner's other machines that it was saved or discarded."""

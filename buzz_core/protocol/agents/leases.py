@@ -9,8 +9,7 @@ from typing import Annotated
 
 import msgspec
 
-from buzz_core.nostr import Filter, Keys, Template
-from buzz_core.protocol.agents import observer
+from buzz_core.nostr import Filter, Keys, Template, nip44
 from buzz_core.protocol.kinds import Kind
 
 HEARTBEAT_KIND = 24290
@@ -31,7 +30,7 @@ class LeaseClaim(msgspec.Struct, frozen=True, kw_only=True):
     is_released: bool = False
 
     def encrypt(self, keys: Keys) -> Template:
-        content = observer.encrypt(self, keys, keys.public)
+        content = nip44.encrypt_json(self, keys, keys.public)
         return Template(Kind.APP_DATA, content, (("d", _LABEL), ("t", _LABEL)))
 
 
@@ -47,7 +46,7 @@ class LeaseHeartbeat(msgspec.Struct, frozen=True):
     state: LeaseState
 
     def encrypt(self, keys: Keys) -> Template:
-        return Template(HEARTBEAT_KIND, observer.encrypt(self, keys, keys.public))
+        return Template(HEARTBEAT_KIND, nip44.encrypt_json(self, keys, keys.public))
 
 
 def claim_of(agent: str) -> Filter:

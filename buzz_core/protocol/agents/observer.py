@@ -5,7 +5,6 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from buzz_core.errors import BuzzError
 from buzz_core.nostr import Event, Filter, Keys, Template, nip44
 from buzz_core.protocol import tags
 from buzz_core.protocol.kinds import Kind
@@ -79,12 +78,9 @@ class SessionUpdate(msgspec.Struct, rename="camel"):
         """Return the session and the update in a JSON-RPC message, if it holds one."""
         match rpc:
             case {"method": str(method), "params": {"sessionId": str(session), "update": fields}}:
-                update = (
-                    convert_payload(fields, SessionUpdate)
-                    if method.endswith("session/update")
-                    else None
-                )
-                return (session, update) if update else None
+                if method.endswith("session/update"):
+                    update = convert_payload(fields, SessionUpdate)
+                    return (session, update) if update else None
         return None
 
     @property
@@ -113,25 +109,10 @@ def control(owner: Keys, agent: str, command: OwnerControl) -> Template:
 
 
 def telemetry_in(frame: Event, owner: Keys) -> list[Telemetry]:
-    event = decrypt(frame, owner, Telemetry)
+    event = nip44.decrypt_json(frame, owner, Telemetry)
     if event and event.kind == _BATCH and isinstance(event.payload, dict):
         return convert_payload(event.payload.get("events"), list[Telemetry]) or []
     return [event] if event else []
-
-
-def decrypt(event: Event, reader: Keys, shape: type[T]) -> T | None:
-    """Decrypt and decode what its author encrypted for the reader."""
-    try:
-        text = nip44.decrypt(event.content, nip44.conversation_key(reader, event.pubkey))
-        return msgspec.json.decode(text, type=shape)
-    except (BuzzError, msgspec.DecodeError, RecursionError):
-        return None
-
-
-def encrypt(value: object, author: Keys, reader: str) -> str:
-    return nip44.encrypt(
-        msgspec.json.encode(value).decode(), nip44.conversation_key(author, reader)
-    )
 
 
 def frames_for(reader: str) -> Filter:
@@ -140,4 +121,4 @@ def frames_for(reader: str) -> Filter:
 
 def _frame(author: Keys, reader: str, agent: str, frame_type: str, value: object) -> Template:
     fields = ((tags.PERSON, reader), ("agent", agent), ("frame", frame_type))
-    return Template(Kind.OBSERVER_FRAME, encrypt(value, author, reader), fields)
+    return Template(Kind.OBSERVER_FRAME, nip44.encrypt_json(value, author, reader), fields)

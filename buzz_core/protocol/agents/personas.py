@@ -2,11 +2,11 @@
 
 import re
 import unicodedata
-from contextlib import suppress
 from typing import Self
 
 import msgspec
 
+from buzz_core import json_text
 from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Event, Filter, Template
 from buzz_core.protocol.kinds import Kind
@@ -34,9 +34,7 @@ class PersonaRecord(msgspec.Struct, omit_defaults=True):
 
     @classmethod
     def parse(cls, event: Event) -> Self | None:
-        with suppress(msgspec.DecodeError, RecursionError):
-            return msgspec.json.decode(event.content, type=cls)
-        return None
+        return json_text.decode_or_none(event.content, cls)
 
     def save(self, slug: str, previous: Event | None, *, shared: bool) -> Template:
         if len(self.display_name) > _MAX_NAME_CHARACTERS:
@@ -82,17 +80,14 @@ def _record(kind: Kind, slug: str, fields: object, previous: Event | None) -> Te
         raise InvalidInput(
             f"It is {len(content):,} bytes, and the limit is {_MAX_CONTENT_BYTES:,}. Shorten it."
         )
-    return Template(kind, content.decode(), (("d", slug),)).replacing(
-        previous.created_at if previous else None
-    )
+    template = Template(kind, content.decode(), (("d", slug),))
+    return template.replacing(previous.created_at if previous else None)
 
 
 def _check_visible(label: str, text: str, allowed: str) -> None:
     for character in _EMOJI.sub("", text):
-        is_hidden = unicodedata.category(character) in ("Cc", "Cf") or _BLANK_LETTERS.match(
-            character
-        )
-        if is_hidden and character not in allowed:
+        is_control = unicodedata.category(character) in ("Cc", "Cf")
+        if (is_control or _BLANK_LETTERS.match(character)) and character not in allowed:
             raise InvalidInput(
                 f"Its {label} holds the invisible character U+{ord(character):04X}. Take that out."
             )

@@ -2,9 +2,8 @@
 
 import msgspec
 
-from buzz_core.nostr import Event, Filter, Keys, Template
+from buzz_core.nostr import Event, Filter, Keys, Template, nip44
 from buzz_core.protocol import tags
-from buzz_core.protocol.agents import observer
 from buzz_core.protocol.kinds import Kind
 
 
@@ -30,7 +29,7 @@ class Usage(msgspec.Struct, frozen=True, rename="camel"):
 
     def encrypt(self, agent: Keys, owner: str) -> Template:
         fields = ((tags.PERSON, owner), ("agent", agent.public))
-        return Template(Kind.USAGE, observer.encrypt(self, agent, owner), fields)
+        return Template(Kind.USAGE, nip44.encrypt_json(self, agent, owner), fields)
 
 
 class Spend(msgspec.Struct, frozen=True):
@@ -43,7 +42,7 @@ class Spend(msgspec.Struct, frozen=True):
 
 
 def spend_in(record: Event, owner: Keys) -> Spend:
-    usage = observer.decrypt(record, owner, Usage)
+    usage = nip44.decrypt_json(record, owner, Usage)
     counts = usage.turn if usage and usage.turn else TokenCounts()
     return Spend(1, counts.total_tokens or 0, counts.cost_usd or 0)
 

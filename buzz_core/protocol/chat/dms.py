@@ -3,8 +3,7 @@
 import uuid
 from collections.abc import Collection, Iterable
 
-import msgspec
-
+from buzz_core import json_text
 from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Event, Filter, Template
 from buzz_core.protocol import tags
@@ -46,14 +45,11 @@ def channel_for(command: Event, participants: Collection[str]) -> Channel:
 
 def response(**result: object) -> str:
     """A command's result, as it travels in the relay's OK."""
-    return "response:" + msgspec.json.encode(result).decode()
+    return "response:" + json_text.encode(result)
 
 
 def channel_in(response: str) -> str | None:
-    try:
-        result = msgspec.json.decode(response.removeprefix("response:"), type=dict[str, object])
-    except (msgspec.DecodeError, RecursionError):
-        return None
+    result = json_text.decode_or_none(response.removeprefix("response:"), dict[str, object]) or {}
     channel = result.get("channel_id")
     return channel if isinstance(channel, str) else None
 

@@ -58,11 +58,9 @@ class Thread:
 def thread_tags(thread: Thread | None) -> list[Tag]:
     if thread is None:
         return []
-    reply = (tags.TARGET, thread.parent, "", "reply")
+    root, reply = (tags.TARGET, thread.root, "", "root"), (tags.TARGET, thread.parent, "", "reply")
     # Unlike NIP-10, Buzz marks a direct answer to the root as "reply" alone.
-    return (
-        [reply] if thread.root == thread.parent else [(tags.TARGET, thread.root, "", "root"), reply]
-    )
+    return [reply] if thread.root == thread.parent else [root, reply]
 
 
 @dataclass(frozen=True, slots=True)
@@ -151,10 +149,6 @@ def kind_for(thread: Thread | None, *, in_forum: bool) -> Kind:
     if in_forum:
         return Kind.FORUM_COMMENT if thread else Kind.FORUM_POST
     return Kind.MESSAGE
-
-
-def as_broadcast(reply: Template) -> Template:
-    return reply.with_tags(_BROADCAST)
 
 
 def as_notice(message: Template, status: RequestStatus | None = None) -> Template:

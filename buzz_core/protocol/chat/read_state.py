@@ -1,11 +1,9 @@
 """How far someone has read, shared between their machines (NIP-RS)."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 
 import msgspec
 
-from buzz_core.errors import BuzzError
 from buzz_core.nostr import Event, Filter, Keys, Template, nip44
 from buzz_core.protocol.kinds import Kind
 
@@ -23,20 +21,16 @@ class _Marks(msgspec.Struct):
 def record(keys: Keys, install: str, marks: Mapping[str, int]) -> Template:
     """`install` is random for each installation, so that two never overwrite each other."""
     newest = dict[str, object](sorted(marks.items(), key=lambda mark: -mark[1])[:_MAX_MARKS])
-    text = msgspec.json.encode(_Marks(1, install, newest)).decode()
-    content = nip44.encrypt(text, nip44.conversation_key(keys, keys.public))
+    content = nip44.encrypt_json(_Marks(1, install, newest), keys, keys.public)
     return Template(Kind.APP_DATA, content, (("d", f"{_LABEL}:{install}"), ("t", _LABEL)))
 
 
 def parse(event: Event, keys: Keys) -> dict[str, int]:
     """Return the time read up to in each channel. A record that we cannot read holds none."""
-    if event.pubkey == keys.public and event.value("t") == _LABEL:
-        with suppress(BuzzError, msgspec.DecodeError, RecursionError):
-            text = nip44.decrypt(event.content, nip44.conversation_key(keys, keys.public))
-            marks = msgspec.json.decode(text, type=_Marks)
-            times = marks.contexts.items() if marks.v == 1 else ()
-            return {key: at for key, at in times if type(at) is int and 0 <= at < 2**32}
-    return {}
+    is_mine = event.pubkey == keys.public and event.value("t") == _LABEL
+    marks = nip44.decrypt_json(event, keys, _Marks) if is_mine else None
+    times = marks.contexts.items() if marks and marks.v == 1 else ()
+    return {key: at for key, at in times if type(at) is int and 0 <= at < 2**32}
 
 
 def is_from(event: Event, install: str) -> bool:

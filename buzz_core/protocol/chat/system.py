@@ -6,6 +6,7 @@ from typing import Self
 
 import msgspec
 
+from buzz_core import json_text
 from buzz_core.nostr import Event, Template
 from buzz_core.nostr.event import HexId
 from buzz_core.protocol import tags
@@ -51,7 +52,7 @@ class SystemReport(msgspec.Struct, frozen=True, omit_defaults=True):
     workflow: str | None = None
 
     def post(self, channel: str) -> Template:
-        return tags.in_channel(Kind.SYSTEM, channel, msgspec.json.encode(self).decode())
+        return tags.in_channel(Kind.SYSTEM, channel, json_text.encode(self))
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,11 +64,8 @@ class SystemLine:
     @classmethod
     def parse(cls, event: Event) -> Self | None:
         """Return `None` for a type that this version does not know."""
-        try:
-            report = msgspec.json.decode(event.content, type=SystemReport)
-        except (msgspec.DecodeError, RecursionError):
-            return None
-        return cls(event.id, tags.order_of(event), report)
+        report = json_text.decode_or_none(event.content, SystemReport)
+        return cls(event.id, tags.order_of(event), report) if report else None
 
     @property
     def created_at(self) -> int:

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Self
 
 import msgspec
 
+from buzz_core import json_text
 from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Event, Filter, Template
 from buzz_core.nostr.event import HexId, Timestamp
@@ -48,14 +49,14 @@ class ThreadSummary(msgspec.Struct):
 
     def overlay(self, channel: str, row: str) -> Template:
         fields = ((tags.TARGET, row), ("d", row), (tags.CHANNEL, channel))
-        return Template(Kind.THREAD_SUMMARY, msgspec.json.encode(self).decode(), fields)
+        return Template(Kind.THREAD_SUMMARY, json_text.encode(self), fields)
 
 
 def bounds(channel: str, request: Filter, last: Event | None) -> Template:
     """The end of a window. `last` is its oldest row, if there is more after it."""
     position = f"{request.until}:{request.before_id}" if request.before_id else "head"
     cursor = {"created_at": last.created_at, "id": last.id} if last else None
-    content = msgspec.json.encode({"has_more": last is not None, "next_cursor": cursor}).decode()
+    content = json_text.encode({"has_more": last is not None, "next_cursor": cursor})
     fields = (("d", f"{channel}:{position}"), (tags.CHANNEL, channel))
     return Template(Kind.WINDOW_BOUNDS, content, fields)
 

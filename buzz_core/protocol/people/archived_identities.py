@@ -24,7 +24,7 @@ class ArchiveRequest:
     """False brings the key back."""
     reason: str | None = None
     successor: str | None = None
-    words: str = ""
+    content: str = ""
 
     @classmethod
     def parse(cls, event: Event) -> Self:
@@ -38,18 +38,18 @@ class ArchiveRequest:
             archives=event.kind == Kind.ARCHIVE_IDENTITY,
             reason=event.value("reason"),
             successor=successor,
-            words=event.content,
+            content=event.content,
         )
 
     def command(self, proof: Attestation | None) -> Template:
         """`proof` is the target's attestation, if its owner asks."""
         kind = Kind.ARCHIVE_IDENTITY if self.archives else Kind.UNARCHIVE_IDENTITY
-        return tags.stamped(kind, self.words, *self._tags, *([proof.tag] if proof else []))
+        return tags.stamped(kind, self.content, *self._tags, *([proof.tag] if proof else []))
 
     def notice(self, command: Event, consent: str) -> Template:
         kind = Kind.IDENTITY_ARCHIVED if self.archives else Kind.IDENTITY_UNARCHIVED
         cause = (("consent", consent, command.pubkey), (tags.TARGET, command.id))
-        return Template(kind, self.words, (*self._tags, *cause))
+        return Template(kind, self.content, (*self._tags, *cause))
 
     @property
     def _tags(self) -> list[Tag]:

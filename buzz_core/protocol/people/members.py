@@ -5,6 +5,7 @@ from enum import StrEnum
 
 import msgspec
 
+from buzz_core import json_text
 from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Event, Filter, Template
 from buzz_core.nostr.keys import is_hex_id
@@ -95,8 +96,7 @@ def notice(channel: str, subject: str, actor: str, *, added: bool) -> Template:
     """Tell a key, outside the channel, that it was added to it or removed from it."""
     kind, name = (Kind.MEMBER_ADDED, "added") if added else (Kind.MEMBER_REMOVED, "removed")
     body = {"type": f"member_{name}", "channel_id": channel, "actor": actor}
-    content = msgspec.json.encode(body).decode()
-    return tags.in_channel(kind, channel, content, (tags.PERSON, subject))
+    return tags.in_channel(kind, channel, json_text.encode(body), (tags.PERSON, subject))
 
 
 def notices_for(member: str) -> Filter:
@@ -108,7 +108,7 @@ def memberships_of(member: str) -> Filter:
 
 
 def set_add_policy(policy: AddPolicy) -> Template:
-    return Template(Kind.ADD_POLICY, msgspec.json.encode(_AddPolicyRecord(policy)).decode())
+    return Template(Kind.ADD_POLICY, json_text.encode(_AddPolicyRecord(policy)))
 
 
 def add_policy_record(member: str) -> Filter:
@@ -116,7 +116,6 @@ def add_policy_record(member: str) -> Filter:
 
 
 def parse_add_policy(record: Event) -> AddPolicy:
-    try:
-        return msgspec.json.decode(record.content, type=_AddPolicyRecord).channel_add_policy
-    except (msgspec.DecodeError, RecursionError):
-        raise InvalidInput("channel_add_policy must be anyone, owner_only or nobody") from None
+    if policy := json_text.decode_or_none(record.content, _AddPolicyRecord):
+        return policy.channel_add_policy
+    raise InvalidInput("channel_add_policy must be anyone, owner_only or nobody")

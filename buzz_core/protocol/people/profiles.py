@@ -4,8 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, Self
 
-import msgspec
-
+from buzz_core import json_text
 from buzz_core.errors import InvalidInput
 from buzz_core.nostr import Event, Filter, Template, nipoa, to_npub
 from buzz_core.protocol import tags
@@ -67,7 +66,7 @@ def describe(
         fields.setdefault("name", fields["display_name"])
     given = {"about": about, "picture": picture, "nip05": handle}
     fields |= {field: text for field, text in given.items() if text is not None}
-    template = Template(Kind.PROFILE, msgspec.json.encode(fields).decode())
+    template = Template(Kind.PROFILE, json_text.encode(fields))
     return template.replacing(previous.created_at if previous else None)
 
 
@@ -118,7 +117,4 @@ def of(keys: Collection[str] | None = None) -> Filter:
 
 
 def fields_of(event: Event) -> dict[str, Any]:
-    try:
-        return msgspec.json.decode(event.content, type=dict[str, Any])
-    except (msgspec.DecodeError, RecursionError):
-        return {}
+    return json_text.decode_or_none(event.content, dict[str, Any]) or {}

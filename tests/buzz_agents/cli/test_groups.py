@@ -4,7 +4,7 @@ from datetime import datetime
 
 from PIL import Image
 
-from buzz_core.nostr import Filter
+from buzz_core.nostr import Filter, nip44
 from buzz_core.protocol import tags
 from buzz_core.protocol.agents import observer
 from buzz_core.protocol.chat import messages, presence
@@ -211,7 +211,7 @@ async def test_a_draft_goes_to_the_owner_in_upstreams_form(relay, ada, buzz):
     assert (sent["action"], sent["saved"], sent["accepted"]) == ("create", False, True)
     (frame,) = await ada.live(frames)
     assert frame.tags == (("p", ada.key), ("agent", scout.key), ("frame", "telemetry"))
-    told = observer.decrypt(frame, ada.identity.keys, dict)
+    told = nip44.decrypt_json(frame, ada.identity.keys, dict)
     assert datetime.fromisoformat(told.pop("timestamp")).tzinfo
     assert told == {
         "seq": 0,

@@ -15,7 +15,8 @@ from buzz_agents.harness.state.ledger import Ledger
 from buzz_agents.hosting.agents import AgentHost
 from buzz_core.local.files import agent_folder, home
 from buzz_core.local.process_lock import ProcessLock
-from buzz_core.protocol.agents import directory, leases, observer
+from buzz_core.nostr import nip44
+from buzz_core.protocol.agents import directory, leases
 from buzz_core.protocol.agents.gates import Gate
 from buzz_core.protocol.agents.leases import LeaseClaim
 from buzz_core.protocol.chat import messages, presence
@@ -61,7 +62,7 @@ async def standbys_are(scout, *twins):
 
 async def claim(scout):
     record = await scout.owner.client.queries.current(leases.claim_of(scout.key))
-    return observer.decrypt(record, scout.identity.keys, LeaseClaim)
+    return nip44.decrypt_json(record, scout.identity.keys, LeaseClaim)
 
 
 def runtime_of(scout):
