@@ -6,8 +6,7 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from buzz_core.nostr import Keys
-from buzz_core.protocol.chat import erasure
-from buzz_core.protocol.kinds import Kind
+from buzz_core.protocol.kinds import UNERASED_KINDS, Kind
 from relay.audit import AuditAction
 from relay.effects import bans
 from relay.read import visibility
@@ -36,7 +35,7 @@ def finish(store: Store, keys: Callable[[], Keys]) -> None:
 def apply(write: WriteContext) -> None:
     """It is harmless to run this again."""
     store = write.store
-    for stored_event in store.of_kinds(set(Kind) - set(erasure.KEPT_KINDS), hidden=True):
+    for stored_event in store.of_kinds(set(Kind) - set(UNERASED_KINDS), hidden=True):
         if not is_tombstone(stored_event.event):
             write.overwrite(stored_event.event)
     for stored_event in store.of_kinds([Kind.WORKFLOW], hidden=False):

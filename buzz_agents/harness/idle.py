@@ -103,7 +103,9 @@ class IdleMonitor:
                 given = await query(mine)
                 for start in range(0, len(given), _IDS_PER_QUERY):
                     ids = [each.id for each in given[start : start + _IDS_PER_QUERY]]
-                    found = jobs.linked([*given, *await query(jobs.naming(channel, ids))])
+                    found = jobs.build_trees(
+                        [*given, *await query(jobs.events_under(channel, ids))]
+                    )
                     if any(not found[id_].ending for id_ in ids):
                         return True
         except BuzzError as error:  # A relay that has gone for good must not keep it running.

@@ -33,7 +33,7 @@ from buzz_core.protocol.agents import directory
 from buzz_core.protocol.agents.gates import Gate, RespondTo
 from buzz_core.protocol.chat import channels
 from buzz_core.protocol.chat.messages import check_size
-from buzz_core.protocol.people import bans, members, profiles
+from buzz_core.protocol.people import members, profiles, roster
 from buzz_core.protocol.people.members import Role
 from buzz_core.text import one_line
 
@@ -326,7 +326,7 @@ class AgentHost:
     async def _ban(self, agent: AgentConfig) -> bool:
         """Block's relay takes a ban only from its admins."""
         with suppress(Refused):
-            await self.client.http.publish(bans.ban(agent.key))
+            await self.client.http.publish(roster.ban(agent.key))
         return await self._is_banned(agent)
 
     async def _is_banned(self, agent: AgentConfig) -> bool:

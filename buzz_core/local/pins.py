@@ -1,5 +1,7 @@
-"""The certificate pins of the relays that were joined, so that only the first link needs one."""
+"""Certificate pins: TLS that checks one, and a store of them, so only the first link needs one."""
 
+import functools
+import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -12,9 +14,35 @@ from buzz_core.local.stores import Document
 from buzz_core.nostr.address import RelayAddress
 
 
+class WrongCertificate(ssl.SSLCertVerificationError):
+    """The server's key is not the pinned one."""
+
+
 class _Pins(Document):
     relays: dict[str, str] = msgspec.field(default_factory=dict)
     """Each pin, by its relay's wss URL."""
+
+
+@functools.cache
+def ssl_context(pin: str) -> ssl.SSLContext:
+    """Trust one public key. The check is in the handshake, so a wrong server is sent nothing."""
+    from buzz_core.local.certificate import pin_of  # Late: X.509 is slow to load.
+
+    class Pinned(ssl.SSLObject):
+        def do_handshake(self) -> None:
+            super().do_handshake()
+            try:
+                found = pin_of(self.getpeercert(binary_form=True) or b"")
+            except Exception as error:  # The parser's errors have no common base.
+                raise WrongCertificate from error
+            if found != pin:
+                raise WrongCertificate
+
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname = False
+    context.verify_mode = ssl.CERT_NONE
+    context.sslobject_class = Pinned
+    return context
 
 
 def resolve(url: str, home: Path) -> RelayAddress:

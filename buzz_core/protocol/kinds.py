@@ -139,13 +139,15 @@ AMENDING_KINDS = DELETE_KINDS | _group("EDIT REACTION")
 TIMELINE_KINDS = MESSAGE_KINDS | AMENDING_KINDS | JOB_KINDS | {Kind.SYSTEM, Kind.VOTE}
 """All that a client folds into a channel's timeline."""
 
+UNERASED_KINDS = _group("REACTION VOTE REPO")
+"""Hidden when deleted, but not erased. A repository's announcement goes with the repository."""
+
 OPAQUE_CHANNEL_KINDS = _group("PIN BOOKMARK SCHEDULED REMINDER HUDDLE_STARTED HUDDLE_GUIDELINES")
 """Stored in a channel as they are sent, with no effect."""
 
 CHANNEL_KINDS = (
     TIMELINE_KINDS
     | OPAQUE_CHANNEL_KINDS
-    | JOB_KINDS
     | CHANNEL_STATE_KINDS
     | MEMBERSHIP_KINDS
     | WORKFLOW_COMMAND_KINDS

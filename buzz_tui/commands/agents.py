@@ -101,22 +101,22 @@ async def _unblock(room: Room, post: Post, progress: AgentProgress) -> str | Non
         root = None if here.is_direct and not message.thread else message.root
         workspace.post(here, message.text, root, [agent.key], message.files)
 
-    if progress.state is ProgressState.OUTSIDE:
+    if progress.state is ProgressState.NOT_A_MEMBER:
         await workspace.client.add_member(here, agent.key, Role.BOT)
     elif progress.state is ProgressState.FAILED:
         ask_again()
     elif progress.state in (ProgressState.PAUSED, ProgressState.DELAYED):
         await workspace.command(here.id, agent.key, CommandVerb.RESUME, message.root)
     elif agent.owner != workspace.me:
-        verb = "let me talk to" if progress.state is ProgressState.CLOSED else "start"
+        verb = "let me talk to" if progress.state is ProgressState.NOT_ALLOWED else "start"
         await people.dm(room, agent.owner or "")
         room.panes.active.add_to_draft(
             room.panes.active.place, f"Could you {verb} {agent.name}?", last=True
         )
     elif hosted is None:
-        remedy = "Raise its budget" if progress.state is ProgressState.SPENT else "Start it"
+        remedy = "Raise its budget" if progress.state is ProgressState.OVER_BUDGET else "Start it"
         return f"{agent.name} is kept on another machine. {remedy} there."
-    elif progress.state is ProgressState.SPENT:
+    elif progress.state is ProgressState.OVER_BUDGET:
         _raise_budget(room, hosted, ask_again)
     else:
         await start_agent(room.context.agents, room.notifier, hosted)

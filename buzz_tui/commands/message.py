@@ -72,7 +72,7 @@ class MessageActions:
         workspace, message = self.room.workspace, self.post.message
         if self.post.outbox_entry:
             workspace.withdraw(self.post.outbox_entry)
-        elif message.author == workspace.me or self.conversation.is_mine_to_manage:
+        elif message.author == workspace.me or self.conversation.can_manage:
             quote = (
                 f"{workspace.state.people[message.author].name}: {one_line(preview_of(message))}"
             )

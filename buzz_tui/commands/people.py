@@ -10,7 +10,7 @@ from buzz_core.client.state.conversation import Conversation
 from buzz_core.client.state.relay_state import RelayState
 from buzz_core.errors import InvalidInput, Unreachable
 from buzz_core.nostr import to_npub
-from buzz_core.protocol.people import bans, roster
+from buzz_core.protocol.people import roster
 from buzz_core.protocol.people.members import ADMIN_ROLES, Role
 from buzz_core.protocol.people.profiles import Profile
 from buzz_core.protocol.relay_info import AGENT_BANS
@@ -149,12 +149,12 @@ def _channel_items(room: Room, member: Profile) -> Iterator[PickerItem]:
     if key not in here.members:
         yield PickerItem(f"Add to {name}", _callback(room, _add, room, here, key))
         return
-    if here.is_mine_to_manage:
+    if here.can_manage:
         change = partial(_callback, room, workspace.client.add_member, here, key)
         roles = [PickerItem(role.value, change(role), words) for role, words in _ROLES.items()]
         picker = partial(Picker, f"{member.name}'s role in {name}", roles, filters=False)
         yield PickerItem(f"Change their role in {name}", lambda: room.app.push_screen(picker()))
-    if key != workspace.me and (here.is_mine_to_manage or member.owner == workspace.me):
+    if key != workspace.me and (here.can_manage or member.owner == workspace.me):
         remove = partial(workspace.client.remove_member, here, key)
         form = partial(Confirm, f"Remove {member.name} from {name}?", _STAYS, "Remove", remove)
         yield PickerItem(f"Remove from {name}", lambda: room.app.push_screen(form()))
@@ -180,7 +180,7 @@ def _confirm_removal(room: Room, member: Profile) -> None:
 
 def _confirm_ban(room: Room, agent: Profile) -> None:
     async def ban() -> None:
-        await room.workspace.client.http.publish(bans.ban(agent.key))
+        await room.workspace.client.http.publish(roster.ban(agent.key))
         _mark_offline(room.workspace.state, agent.key)
         room.notifier.show(f"Banned {agent.name} from the workspace.")
 

@@ -62,7 +62,7 @@ def record_refs(
     if not state or state.deleted or state.info.name != name:
         return
     repo = state.info
-    refs = refs.listed()
+    refs = refs.truncated()
     record = write.relay_record(Kind.REPO_REFS, repo.id)
     if not record or Refs.parse(record) != refs:
         write.emit(refs.record(repo.id, write.actor), repo_place(repo.id))

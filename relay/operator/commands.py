@@ -20,7 +20,7 @@ from buzz_core.local import files
 from buzz_core.nostr import Event, parse_public_key, to_npub
 from buzz_core.nostr.address import RelayAddress
 from buzz_core.nostr.keys import is_hex_id
-from buzz_core.protocol.people import bans, profiles, roster
+from buzz_core.protocol.people import profiles, roster
 from buzz_core.protocol.people.members import Role
 from buzz_core.protocol.people.profiles import Profile
 from buzz_core.text import counted, one_line
@@ -166,7 +166,7 @@ async def remove_member(relay: RelayControl, key: str) -> None:
     if role:
         await relay.publish(roster.remove(key))
     if is_agent:  # Its owner's attestation would still admit it.
-        await relay.publish(bans.ban(key))
+        await relay.publish(roster.ban(key))
     elif role is None:
         await relay.roster()  # On an open relay, its error is the more useful one.
         raise NotFound("That key is not a member. `buzz-relay members list` shows who is.")
@@ -179,7 +179,7 @@ async def remove_member(relay: RelayControl, key: str) -> None:
 async def ban_member(relay: RelayControl, key: str) -> None:
     """Refuse KEY and its agents, whatever would admit them."""
     key = parse_public_key(key)
-    await relay.publish(bans.ban(key))
+    await relay.publish(roster.ban(key))
     click.echo(f"Banned {to_npub(key)}.")
 
 
@@ -192,7 +192,7 @@ async def unban_member(relay: RelayControl, key: str) -> None:
         key = parse_public_key(key)
         if key not in store.bans():
             raise NotFound("That key is not banned. `buzz-relay members list` shows which are.")
-    await relay.publish(bans.unban(key))
+    await relay.publish(roster.unban(key))
     click.echo(f"Lifted the ban on {to_npub(key)}.")
 
 

@@ -13,7 +13,7 @@ import aiohttp
 import msgspec
 
 from buzz_core.errors import InvalidInput, Refused, Unreachable
-from buzz_core.local import pinning
+from buzz_core.local import pins
 from buzz_core.nostr import Event, Keys, Template, nip98
 from buzz_core.nostr.address import RelayAddress
 from buzz_core.protocol.people import roster
@@ -40,7 +40,7 @@ class RelayControl:
         body = b"" if payload is None else msgspec.json.encode(payload)
         url, pin = self.address.http + path, self.address.pin
         headers = {"Authorization": nip98.authorization(self.keys, method, url, body)}
-        trust = pinning.context_for(pin) if pin else True
+        trust = pins.ssl_context(pin) if pin else True
         try:
             async with aiohttp.request(
                 method, url, data=body, headers=headers, ssl=trust, timeout=_TIMEOUT

@@ -6,8 +6,8 @@ from itertools import islice
 
 from buzz_core.nostr import Event, Keys, Template
 from buzz_core.nostr.event import replacement_slot
-from buzz_core.protocol.chat import erasure, media
-from buzz_core.protocol.kinds import Kind
+from buzz_core.protocol.chat import media
+from buzz_core.protocol.kinds import UNERASED_KINDS, Kind
 from buzz_core.protocol.people import profiles
 from relay.audit import AuditAction
 from relay.read import visibility
@@ -36,7 +36,7 @@ class WriteContext:
 
     def delete(self, event: Event) -> None:
         """Hide an event, and leave only its tombstone."""
-        if event.kind not in erasure.KEPT_KINDS:
+        if event.kind not in UNERASED_KINDS:
             self.overwrite(event)
         elif event.kind == Kind.REACTION:  # It may be the last to show a custom emoji.
             self._release_files(event)

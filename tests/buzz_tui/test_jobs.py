@@ -35,8 +35,10 @@ class JobThread:
         await self.bo.client.publish(job.update(kind, text, **options))
 
     async def states(self):
-        found = await self.bo.client.http.query(jobs.naming(self.bo.general.id, [self.root.id]))
-        return {job.details.task: job.state for job in jobs.linked(found).values()}
+        found = await self.bo.client.http.query(
+            jobs.events_under(self.bo.general.id, [self.root.id])
+        )
+        return {job.details.task: job.state for job in jobs.build_trees(found).values()}
 
     async def row_says(self, task, *phrases):
         def holds():

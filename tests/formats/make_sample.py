@@ -31,7 +31,7 @@ from buzz_core.personas.routing.team import RoutingTeam
 from buzz_core.protocol.agents.usage import Spend
 from buzz_core.protocol.chat import messages
 from buzz_core.protocol.git import tickets
-from buzz_core.protocol.people import bans
+from buzz_core.protocol.people import roster
 from buzz_tui.context import Options, open_context
 from buzz_tui.storage.window_state import Draft
 from tests.support.git import project_on
@@ -69,7 +69,7 @@ async def use(home, scratch):
             owner = await relay.peer(ada.identity)
             project = await project_on(relay, scratch / "work", owner, general.id)
             await owner.publish(tickets.issue(project.name, "Slow start", "It takes a second."))
-            await owner.publish(bans.ban(person().key))
+            await owner.publish(roster.ban(person().key))
             _, file = await relay.upload(ada.identity, b"Release notes")
             await owner.publish(messages.post(general.id, f"Notes: {file['url']}"))
             ask = {"action": "request_approval", "from": "author", "message": "Sure?"}

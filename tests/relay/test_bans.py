@@ -7,7 +7,7 @@ from buzz_core.nostr import Filter
 from buzz_core.protocol.agents import directory
 from buzz_core.protocol.agents.gates import Gate
 from buzz_core.protocol.chat import messages
-from buzz_core.protocol.people import bans, members, roster
+from buzz_core.protocol.people import members, roster
 from buzz_core.protocol.people.members import Role
 from relay.refusal import BANNED
 from tests.support.git import project_on
@@ -86,17 +86,17 @@ async def test_who_may_ban_whom(closed):
     adas, cys = agent_of(ADA), agent_of(CY)
     for agent in (adas, cys):
         await closed.peer(agent)
-    assert await cy.refusal(bans.ban(adas.key)) == "restricted: moderator access required"
-    assert "relay owner" in await bo.refusal(bans.ban(ADA.key))
-    assert "relay owner" in await ada.refusal(bans.ban(closed.key))
-    assert "expiration" in await ada.refusal(bans.ban(cys.key).with_tags(("expiration", "9")))
-    await bo.publish(bans.ban(adas.key))
-    await cy.publish(bans.ban(cys.key))
-    assert "moderator" in await cy.refusal(bans.unban(cys.key))
+    assert await cy.refusal(roster.ban(adas.key)) == "restricted: moderator access required"
+    assert "relay owner" in await bo.refusal(roster.ban(ADA.key))
+    assert "relay owner" in await ada.refusal(roster.ban(closed.key))
+    assert "expiration" in await ada.refusal(roster.ban(cys.key).with_tags(("expiration", "9")))
+    await bo.publish(roster.ban(adas.key))
+    await cy.publish(roster.ban(cys.key))
+    assert "moderator" in await cy.refusal(roster.unban(cys.key))
     assert [await login(closed, each) for each in (adas, cys)] == [(False, BLOCKED)] * 2
-    await bo.publish(bans.unban(cys.key))
+    await bo.publish(roster.unban(cys.key))
     assert await login(closed, cys) == (True, "")
-    await ada.publish(bans.ban(CY.key))
+    await ada.publish(roster.ban(CY.key))
     assert [await login(closed, each) for each in (CY, cys)] == [(False, BLOCKED)] * 2
 
 

@@ -30,7 +30,9 @@ class Room:
         return Job(await by.publish(self.request(parent, **fields)))
 
     async def jobs(self):
-        return jobs.linked(await self.admin.read(Filter(kinds=JOB_KINDS, tags={"h": [self.id]})))
+        return jobs.build_trees(
+            await self.admin.read(Filter(kinds=JOB_KINDS, tags={"h": [self.id]}))
+        )
 
 
 @pytest.fixture

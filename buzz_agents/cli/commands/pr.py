@@ -119,7 +119,7 @@ async def update(
         raise InvalidInput("Someone else opened that pull request. Leave out --pr-author.")
     tip, _ = await _tip(queries, pull.repo, **proposed)
     template = tickets.pull_update(pull.repo, pull.id, pull.author, tip, text, tags)
-    return await queries.http.publish(state.dated_last(template))
+    return await queries.http.publish(state.dated_after_history(template))
 
 
 @group.command()

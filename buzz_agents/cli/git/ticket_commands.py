@@ -124,7 +124,7 @@ async def set_status(
         merge_details=merge,
         common=await lookup.common_tags(queries, [state.ticket.author, *to], euc),
     )
-    return await queries.http.publish(state.dated_last(update))
+    return await queries.http.publish(state.dated_after_history(update))
 
 
 async def publish_ticket(queries: Queries, opening: Template) -> object:

@@ -16,7 +16,7 @@ from buzz_core.client.state.progress import CATCH_UP_SECONDS
 from buzz_core.local.stores import open_database, transaction, truncate_log
 from buzz_core.protocol import tags
 from buzz_core.protocol.agents import checkpoints
-from buzz_core.protocol.agents.checkpoints import ChannelCheckpoint, Checkpoint, short
+from buzz_core.protocol.agents.checkpoints import ChannelCheckpoint, Checkpoint, short_id
 from buzz_core.protocol.agents.usage import Spend
 from buzz_core.protocol.chat.messages import RequestStatus
 from buzz_core.protocol.tags import Order
@@ -91,7 +91,7 @@ class Ledger:
         return max(self._first_started, int(time.time()) - CATCH_UP_SECONDS)
 
     def __contains__(self, event_id: str) -> bool:
-        names = [event_id, short(event_id)]  # What came from a checkpoint has a short id.
+        names = [event_id, short_id(event_id)]  # What came from a checkpoint has a short id.
         found = self._database.execute("SELECT 1 FROM events WHERE id IN (?, ?)", names)
         return found.fetchone() is not None
 
@@ -139,7 +139,7 @@ class Ledger:
 
     def in_thread_since(self, root: str) -> Order | None:
         wanted = "SELECT * FROM threads WHERE root IN (?, ?)"
-        row = self._database.execute(wanted, [root, short(root)]).fetchone()
+        row = self._database.execute(wanted, [root, short_id(root)]).fetchone()
         return (row[1], row[2], "") if row else None
 
     def enter_thread(self, root: str, order: Order) -> None:
@@ -147,7 +147,7 @@ class Ledger:
             self._write("INSERT INTO threads VALUES (?, ?, ?)", root, *order[:2])
 
     def leave_thread(self, root: str) -> None:
-        self._write("DELETE FROM threads WHERE root IN (?, ?)", root, short(root))
+        self._write("DELETE FROM threads WHERE root IN (?, ?)", root, short_id(root))
 
     def channel(self, channel: str) -> ChannelRecord:
         row = self._database.execute("SELECT json FROM channels WHERE id = ?", [channel]).fetchone()
@@ -228,7 +228,7 @@ class Ledger:
         ).fetchall()
         if len(handled) > checkpoints.MAX_HANDLED:  # What is forgotten must not be asked again.
             floor = max(floor, handled.pop()[1] + 1)
-        prompted = [(short(x.id), x.prompted_at[:2]) for x in requests if x.prompted_at]
+        prompted = [(short_id(x.id), x.prompted_at[:2]) for x in requests if x.prompted_at]
         threads = read(
             "SELECT * FROM threads ORDER BY seconds DESC LIMIT ?", [checkpoints.MAX_THREADS]
         )
@@ -237,9 +237,9 @@ class Ledger:
             writer=self.name,
             at=tags.next_timestamp()[:2],
             floor=floor,
-            handled=[short(id_) for id_, _ in handled],
+            handled=[short_id(id_) for id_, _ in handled],
             prompted=dict(prompted[: checkpoints.MAX_PROMPTED]),
-            threads={short(root): (seconds, ms) for root, seconds, ms in threads},
+            threads={short_id(root): (seconds, ms) for root, seconds, ms in threads},
             channels={
                 id_: ChannelCheckpoint(
                     x.joined_at, bool(x.session), x.agent_turns, x.last_turn_at[0]

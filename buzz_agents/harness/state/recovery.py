@@ -43,7 +43,7 @@ class PreviousRun:
 
     def prompted_at(self, request: AgentRequest) -> Order | None:
         """Return when a model of that run first saw the request, if one did."""
-        if noted := self._checkpoint.prompted.get(checkpoints.short(request.id)):
+        if noted := self._checkpoint.prompted.get(checkpoints.short_id(request.id)):
             return (*noted, "")
         mark = self._marks.get(request.id)
         if mark and (at := checkpoints.prompt_time_in(mark)):

@@ -72,7 +72,7 @@ class AuditTrail:
         self._wanted = Filter(kinds=_KINDS, authors=[key], limit=PAGE)
 
     async def next_page(self) -> list[AuditEntry]:
-        found = await Queries(self._http).whole_seconds(self._wanted)
+        found = await Queries(self._http).page_of_whole_seconds(self._wanted)
         self.has_more = bool(found and found[-1].created_at)  # A short page is not the end.
         if found:
             self._wanted = replace(self._wanted, until=found[-1].created_at - 1)

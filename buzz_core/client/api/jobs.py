@@ -50,7 +50,7 @@ class JobApi:
 
     async def under(self, channel: str, id_: str) -> dict[str, Job]:
         """Return the jobs of a thread, or the children of a job, with their descendants."""
-        wanted = replace(jobs.naming(channel, [id_]), kinds=[Kind.JOB_REQUEST])
+        wanted = replace(jobs.events_under(channel, [id_]), kinds=[Kind.JOB_REQUEST])
         return await self._with_descendants(await self.queries.http.query_all(wanted))
 
     async def with_siblings(self, job: Job) -> list[Job]:
@@ -142,8 +142,8 @@ class JobApi:
             below: set[Event] = set()
             for start in range(0, len(level), _IDS_PER_QUERY):
                 ids = [each.id for each in level[start : start + _IDS_PER_QUERY]]
-                wanted = jobs.naming(tags.channel_of(level[0]) or "", ids)
+                wanted = jobs.events_under(tags.channel_of(level[0]) or "", ids)
                 below.update(await self.queries.http.query_all(wanted))
             level = [each for each in below - events if each.kind == Kind.JOB_REQUEST]
             events |= below
-        return jobs.linked(events)
+        return jobs.build_trees(events)

@@ -110,7 +110,7 @@ class Queries:
 
     async def newest(self, wanted: Filter) -> list[Event]:
         """Return the last `limit` events in the order they were written."""
-        return (await self.whole_seconds(wanted))[: wanted.limit][::-1]
+        return (await self.page_of_whole_seconds(wanted))[: wanted.limit][::-1]
 
     async def page(
         self, filters: Sequence[Filter], limit: int, before: tags.Order | None = None
@@ -122,10 +122,12 @@ class Queries:
                 second = replace(wanted, since=max(wanted.since or 0, before[0]), until=before[0])
                 found |= {x for x in await self.http.query_all(second) if tags.order_of(x) < before}
             until = max(before[0] - 1, 0) if before else wanted.until
-            found |= {*await self.whole_seconds(replace(wanted, until=until, limit=limit + 1))}
+            found |= {
+                *await self.page_of_whole_seconds(replace(wanted, until=until, limit=limit + 1))
+            }
         return sorted(found, key=tags.order_of, reverse=True)[:limit], len(found) > limit
 
-    async def whole_seconds(self, wanted: Filter) -> list[Event]:
+    async def page_of_whole_seconds(self, wanted: Filter) -> list[Event]:
         """Return about `limit` events, newest first. The next page ends a second before them.
 
         A relay cuts by id within a second, which would leave holes at the oldest end.

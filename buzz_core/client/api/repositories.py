@@ -99,7 +99,7 @@ class TicketState:
             TicketUpdate(x.pubkey, x.created_at, self._action(x), x.content) for x in self.history
         ]
 
-    def dated_last(self, template: Template) -> Template:
+    def dated_after_history(self, template: Template) -> Template:
         """Date an update after the ticket's last: the newest wins, and clocks may differ."""
         return tags.placed_after((self.ticket.event, *self.history)[-1], template)
 
@@ -211,13 +211,15 @@ class RepositoryApi:
         return (await self.http.publish(tickets.issue(repo, title, text, labels))).event_id
 
     async def comment(self, state: TicketState, text: str, to: Sequence[str] = ()) -> Receipt:
-        return await self.http.publish(state.dated_last(tickets.comment(state.ticket, text, to)))
+        return await self.http.publish(
+            state.dated_after_history(tickets.comment(state.ticket, text, to))
+        )
 
     async def set_status(self, state: TicketState, status: TicketStatus, text: str = "") -> Receipt:
         ticket = state.ticket
         common = tickets.CommonTags([ticket.author])
         change = tickets.set_status(ticket.id, status, text, repo=ticket.repo, common=common)
-        return await self.http.publish(state.dated_last(change))
+        return await self.http.publish(state.dated_after_history(change))
 
     async def _kept_refs_request(
         self, name: RepoName, verb: str, request: object, shape: type[T]

@@ -97,8 +97,7 @@ class _Mirror:
     """
 
     def __init__(self, name: RepoName, http: HttpClient, folder: Path) -> None:
-        self._keys = http.identity.keys
-        self._attestation = http.identity.attestation
+        self._identity = http.identity
         self._relay = http.relay
         self._url = name.clone_url(http.relay)
         self._folder = review_copies.path_of(name, folder)
@@ -159,10 +158,10 @@ class _Mirror:
 
     async def _git(self, *arguments: str, limit: int = _LISTING_BYTES) -> bytes:
         now = relay_clock.now(self._relay)
-        login = nip98.header_for(nip98.login_for_git(self._url, now).sign(self._keys))
+        login = nip98.header_for(nip98.login_for_git(self._url, now).sign(self._identity.keys))
         headers = [f"Authorization: {login}"]
-        if self._attestation:
-            headers.append(f"x-auth-tag: {self._attestation.to_json()}")
+        if attestation := self._identity.attestation:
+            headers.append(f"x-auth-tag: {attestation.to_json()}")
         settings = [
             ("remote.origin.url", self._url),
             ("credential.helper", ""),

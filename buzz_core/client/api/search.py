@@ -40,7 +40,7 @@ class MessageSearch:
         if self.words:
             self._pages += 1
             page = await self._http.query(views.search_page(self._wanted, self._pages))
-        elif page := await Queries(self._http).whole_seconds(self._wanted):
+        elif page := await Queries(self._http).page_of_whole_seconds(self._wanted):
             self._wanted = replace(self._wanted, until=max(page[-1].created_at - 1, 0))
         # An older Buzz relay gives its first page every time.
         found = [event for event in page if event.id not in self._seen]

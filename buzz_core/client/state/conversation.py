@@ -70,7 +70,7 @@ class Conversation:
         return bool(self.channel.participants)
 
     @property
-    def is_mine_to_manage(self) -> bool:
+    def can_manage(self) -> bool:
         return self.members.get(self._me) in ADMIN_ROLES
 
     @property

@@ -74,7 +74,7 @@ class Inbox:
         state = self._state
         items: list[InboxItem] = []
         agents = [agent.key for agent in state.people.agents() if agent.owner == state.me]
-        for channel, events in self._cache.concerning_me(agents, MAX_ITEMS).items():
+        for channel, events in self._cache.inbox_events(agents, MAX_ITEMS).items():
             if conversation := state.conversations.get(channel):
                 scratch = Conversation(conversation.channel, state.me)
                 for event in events:

@@ -14,18 +14,18 @@ class JobTrees:
         """`is_undeleted` takes an event's id and author."""
         self._is_undeleted = is_undeleted
         self._events: defaultdict[str, list[Event]] = defaultdict(list)
-        self._linked: dict[str, dict[str, Job]] = {}
+        self._trees: dict[str, dict[str, Job]] = {}
 
     def add(self, event: Event) -> None:
         if thread := Thread.of(event):
             self._events[thread.root].append(event)
-            self._linked.pop(thread.root, None)
+            self._trees.pop(thread.root, None)
 
     def on_deletion(self, event_id: str) -> None:
-        for root, found in list(self._linked.items()):
+        for root, found in list(self._trees.items()):
             updates = (each.id for job in found.values() for each in job.updates)
             if event_id in found or event_id in updates:
-                del self._linked[root]
+                del self._trees[root]
 
     def threads(self) -> list[str]:
         return list(self._events)
@@ -37,10 +37,10 @@ class JobTrees:
         return [job for job in self._in(thread).values() if job.ending is None]
 
     def _in(self, thread: str) -> dict[str, Job]:
-        """Link only when asked, so that a page of history costs one pass."""
-        if thread in self._events and thread not in self._linked:
+        """Build only when asked, so that a page of history costs one pass."""
+        if thread in self._events and thread not in self._trees:
             events = (
                 each for each in self._events[thread] if self._is_undeleted(each.id, each.pubkey)
             )
-            self._linked[thread] = jobs.linked(events)
-        return self._linked.get(thread, {})
+            self._trees[thread] = jobs.build_trees(events)
+        return self._trees.get(thread, {})

@@ -21,11 +21,11 @@ class ProgressState(Enum):
     DELAYED = auto()
     PAUSED = auto()
     FAILED = auto()
-    SPENT = auto()
+    OVER_BUDGET = auto()
     DELETED = auto()
     OFFLINE = auto()
-    OUTSIDE = auto()
-    CLOSED = auto()
+    NOT_A_MEMBER = auto()
+    NOT_ALLOWED = auto()
     CHANNELS_ONLY = auto()
 
 
@@ -33,7 +33,10 @@ _WAITING: dict[RequestStatus | None, ProgressState] = {
     RequestStatus.DELAYED: ProgressState.DELAYED,
     RequestStatus.PAUSED: ProgressState.PAUSED,
 }
-_ENDINGS = {RequestStatus.FAILED: ProgressState.FAILED, RequestStatus.SPENT: ProgressState.SPENT}
+_ENDINGS = {
+    RequestStatus.FAILED: ProgressState.FAILED,
+    RequestStatus.SPENT: ProgressState.OVER_BUDGET,
+}
 
 
 @dataclass(frozen=True)
@@ -88,12 +91,12 @@ def _obstacle(
     state: RelayState, conversation: Conversation, author: str, agent: str
 ) -> ProgressState | None:
     if agent not in conversation.members:
-        return ProgressState.OUTSIDE
+        return ProgressState.NOT_A_MEMBER
     gate = state.people.gate_of(agent)
     owner = state.people[agent].owner or ""
     if gate is None or author != state.me:
         return None
     if not gate.admits(author, owner):
-        return ProgressState.CLOSED
+        return ProgressState.NOT_ALLOWED
     is_barred = conversation.is_direct and not gate.in_a_dm().admits(author, owner)
     return ProgressState.CHANNELS_ONLY if is_barred else None

@@ -26,13 +26,14 @@ from buzz_core.local.stores import (
 from buzz_core.nostr import Event
 from buzz_core.nostr.event import Timestamp, replacement_slot
 from buzz_core.protocol import tags
-from buzz_core.protocol.chat import erasure, reactions
+from buzz_core.protocol.chat import messages, reactions
 from buzz_core.protocol.chat.messages import Message, Thread
 from buzz_core.protocol.kinds import (
     CHANNEL_STATE_KINDS,
     DELETE_KINDS,
     JOB_KINDS,
     MESSAGE_KINDS,
+    UNERASED_KINDS,
     Kind,
 )
 from buzz_core.protocol.tags import Order
@@ -217,7 +218,7 @@ class Cache:
         return self._database.execute(statement, (thread, self._me)).fetchone() is not None
 
     @_rebuild_if_damaged
-    def concerning_me(self, agents: Collection[str], limit: int) -> dict[str, list[Event]]:
+    def inbox_events(self, agents: Collection[str], limit: int) -> dict[str, list[Event]]:
         """Return by channel the newest mentions, replies and agents' messages, with their edits."""
         mine = "SELECT thread FROM events WHERE author = :me ORDER BY created_at DESC LIMIT 1000"
         tests = [
@@ -279,11 +280,11 @@ class Cache:
                 (channel, *mark[:2]),
             )
 
-    def _open(self, install: str) -> None:
+    def _open(self, installation_id: str) -> None:
         self._database = open_database(self._path, _MIGRATIONS)
         self._inode = self._path.stat().st_ino if self._path else None
         self._database.execute("PRAGMA synchronous = NORMAL")  # The relay has whatever is lost.
-        self.install = self._setting("install", install)
+        self.installation_id = self._setting("install", installation_id)
         if self._database.execute("SELECT 1 FROM settings WHERE name = 'holds_deleted'").fetchone():
             self._migrate_erase_deleted()
 
@@ -301,7 +302,7 @@ class Cache:
             if self._path and self._path.stat().st_ino == self._inode:
                 self._delete_files()  # Or else another window has replaced it already.
         self._database.close()
-        self._open(self.install)
+        self._open(self.installation_id)
         with transaction(self._database, self._path) as database:
             database.executemany("INSERT OR IGNORE INTO read_marks VALUES (?, ?, ?)", marks)
         self.on_rebuilt()
@@ -331,8 +332,8 @@ class Cache:
         rows = select(self._database, list[tuple[str, int, bytes]], _TARGET_AND_CHANGES, values)
         for table, row, json in rows:
             event = _checked(json)
-            is_target = event.id == id_ and event.kind not in erasure.KEPT_KINDS
-            if (is_target or event.kind == Kind.EDIT) and erasure.deletes(deletion, event):
+            is_target = event.id == id_ and event.kind not in UNERASED_KINDS
+            if (is_target or event.kind == Kind.EDIT) and messages.may_delete(deletion, event):
                 self._database.execute(f"DELETE FROM {table} WHERE rowid = ?", [row])
                 has_erased = True
         return has_erased

@@ -43,7 +43,7 @@ class ReadMarks:
     def _merge(self, record: Event) -> None:
         """Merge a record from any installation of mine."""
         marks = read_state.parse(record, self._keys)
-        is_ours = bool(marks) and read_state.is_from(record, self._cache.install)
+        is_ours = bool(marks) and read_state.is_from(record, self._cache.installation_id)
         if is_ours:
             self._last_shared_at = max(self._last_shared_at, record.created_at)
         for channel, seconds in marks.items():
@@ -70,7 +70,7 @@ class ReadMarks:
     async def _share(self) -> None:
         marks = {channel: mark[0] for channel, mark in self._cache.read_marks().items()}
         if any(seconds > self._on_relay.get(channel, 0) for channel, seconds in marks.items()):
-            record = read_state.record(self._keys, self._cache.install, marks)
+            record = read_state.record(self._keys, self._cache.installation_id, marks)
             shared = await self._client.publish(record.replacing(self._last_shared_at))
             self._last_shared_at = shared.created_at
             self._on_relay |= marks

@@ -21,7 +21,7 @@ from buzz_core.client.identity import Identity
 from buzz_core.client.transport import failures, relay_clock, slow_relay
 from buzz_core.client.transport.http import decode_authentic, error_in
 from buzz_core.errors import Unreachable
-from buzz_core.local import own_port, pinning
+from buzz_core.local import own_port, pins
 from buzz_core.nostr import Event, Filter, nip42
 from buzz_core.nostr.address import RelayAddress
 from buzz_core.text import one_line
@@ -56,7 +56,7 @@ class Connection:
         cls, relay: RelayAddress, identity: Identity, paced: bool = True
     ) -> AsyncIterator["Connection"]:
         own_port.check(relay)
-        tls: dict[str, Any] = {"ssl": pinning.context_for(relay.pin)} if relay.pin else {}
+        tls: dict[str, Any] = {"ssl": pins.ssl_context(relay.pin)} if relay.pin else {}
         try:
             async with slow_relay.silence_timeout(ANSWER_SECONDS):
                 socket = await connect(
@@ -73,7 +73,7 @@ class Connection:
             raise failures.unreachable(relay, error) from None
         async with socket:
             dates = socket.response.headers.get_all("Date") if socket.response else []
-            relay_clock.learn(relay, next(iter(dates), None))
+            relay_clock.record_date(relay, next(iter(dates), None))
             challenge = await _challenge(socket, relay)
             login = identity.sign(nip42.answer(challenge, relay, relay_clock.now(relay)))
             connection = cls(socket, relay, paced)

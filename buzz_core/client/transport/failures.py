@@ -20,7 +20,7 @@ from buzz_core.errors import (
     UnknownKind,
     Unreachable,
 )
-from buzz_core.local.pinning import WrongCertificate
+from buzz_core.local.pins import WrongCertificate
 from buzz_core.nostr.address import RelayAddress
 from buzz_core.text import one_line
 

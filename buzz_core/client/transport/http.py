@@ -24,7 +24,7 @@ from buzz_core.errors import (
     Unreachable,
     Unsupported,
 )
-from buzz_core.local import own_port, pinning, pins
+from buzz_core.local import own_port, pins
 from buzz_core.nostr import Event, Filter, Template, nip98
 from buzz_core.nostr.address import RelayAddress
 from buzz_core.protocol.chat import media
@@ -249,10 +249,10 @@ class HttpClient:
                     else body,
                     timeout=aiohttp.ClientTimeout(total, sock_connect=10),
                     allow_redirects=False,
-                    ssl=pinning.context_for(self.relay.pin) if self.relay.pin else True,
+                    ssl=pins.ssl_context(self.relay.pin) if self.relay.pin else True,
                 ) as response,
             ):
-                relay_clock.learn(self.relay, response.headers.get("Date"))
+                relay_clock.record_date(self.relay, response.headers.get("Date"))
                 yield response.status, _reporting_activity(response.content.iter_any(), on_activity)
         except aiohttp.ClientResponseError:
             raise failures.not_a_relay(self.relay) from None

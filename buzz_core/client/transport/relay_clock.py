@@ -17,7 +17,7 @@ _NOISE_SECONDS = 2  # An HTTP date has whole seconds, and takes a moment to arri
 _ahead_by: dict[RelayAddress, float] = {}
 
 
-def learn(relay: RelayAddress, date: str | None) -> None:
+def record_date(relay: RelayAddress, date: str | None) -> None:
     """Read the Date header of an answer that has just arrived."""
     from email.utils import parsedate_to_datetime  # Late: a window's first frame needs none.
 

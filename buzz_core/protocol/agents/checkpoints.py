@@ -73,7 +73,7 @@ class Checkpoint(msgspec.Struct, frozen=True, kw_only=True):
         return Template(Kind.APP_DATA, content, (("d", _LABEL), ("t", _LABEL)))
 
 
-def short(event_id: str) -> str:
+def short_id(event_id: str) -> str:
     return event_id[:ID_LENGTH]
 
 

@@ -187,7 +187,7 @@ def id_in(update: Event) -> str | None:
     return next((tag[1] for tag in named if tag[1:]), None)
 
 
-def linked(events: Iterable[Event]) -> dict[str, Job]:
+def build_trees(events: Iterable[Event]) -> dict[str, Job]:
     """Return each request with its updates and children, oldest first."""
     ordered = sorted(set(events), key=tags.order_of)
     found = {each.id: Job(each) for each in ordered if each.kind == Kind.JOB_REQUEST}
@@ -212,7 +212,7 @@ def requests(channel: str | None = None, limit: int | None = None) -> Filter:
     )
 
 
-def naming(channel: str, ids: Collection[str]) -> Filter:
+def events_under(channel: str, ids: Collection[str]) -> Filter:
     """The updates and children of these jobs, or all the job events of these threads."""
     wanted = {tags.CHANNEL: [channel], tags.TARGET: list(ids)}
     return Filter(kinds=[Kind.JOB_REQUEST, *JOB_UPDATE_KINDS], tags=wanted)

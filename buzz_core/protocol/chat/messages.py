@@ -173,6 +173,11 @@ def moderate(channel: str, target: str) -> Template:
     return tags.in_channel(Kind.MODERATE, channel, "", (tags.TARGET, target))
 
 
+def may_delete(deletion: Event, target: Event) -> bool:
+    """The relay has checked who may moderate."""
+    return deletion.kind == Kind.MODERATE or deletion.pubkey == target.pubkey
+
+
 def is_broadcast(reply: Event) -> bool:
     return reply.value("broadcast") == "1"
 

@@ -18,11 +18,11 @@ class _Marks(msgspec.Struct):
     contexts: dict[str, object]
 
 
-def record(keys: Keys, install: str, marks: Mapping[str, int]) -> Template:
-    """`install` is random for each installation, so that two never overwrite each other."""
+def record(keys: Keys, installation_id: str, marks: Mapping[str, int]) -> Template:
+    """`installation_id` is random, so that two machines never overwrite each other."""
     newest = dict[str, object](sorted(marks.items(), key=lambda mark: -mark[1])[:_MAX_MARKS])
-    content = nip44.encrypt_json(_Marks(1, install, newest), keys, keys.public)
-    return Template(Kind.APP_DATA, content, (("d", f"{_LABEL}:{install}"), ("t", _LABEL)))
+    content = nip44.encrypt_json(_Marks(1, installation_id, newest), keys, keys.public)
+    return Template(Kind.APP_DATA, content, (("d", f"{_LABEL}:{installation_id}"), ("t", _LABEL)))
 
 
 def parse(event: Event, keys: Keys) -> dict[str, int]:
@@ -33,8 +33,8 @@ def parse(event: Event, keys: Keys) -> dict[str, int]:
     return {key: at for key, at in times if type(at) is int and 0 <= at < 2**32}
 
 
-def is_from(event: Event, install: str) -> bool:
-    return event.value("d") == f"{_LABEL}:{install}"
+def is_from(event: Event, installation_id: str) -> bool:
+    return event.value("d") == f"{_LABEL}:{installation_id}"
 
 
 def of(key: str) -> Filter:

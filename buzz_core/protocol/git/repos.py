@@ -180,7 +180,7 @@ class Refs(NamedTuple):
         refs = {tag[0]: tag[1] for tag in event.tags if tag[1:] and tag[0].startswith("refs/")}
         return cls((event.value("HEAD") or "").removeprefix("ref: "), refs)
 
-    def listed(self) -> "Refs":
+    def truncated(self) -> "Refs":
         """As many as an event holds: the default branch, the other branches, then tags."""
         names = sorted(x for x in self.commits if x.startswith(BRANCHES_AND_TAGS))
         kept = sorted(names, key=lambda name: name != self.head)[:MAX_LISTED_REFS]

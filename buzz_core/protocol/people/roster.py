@@ -1,4 +1,4 @@
-"""Who is admitted to a closed relay (NIP-43), and the invites that lead there."""
+"""Who is admitted to a closed relay (NIP-43), the invites that lead there, and bans."""
 
 from collections.abc import Mapping
 from typing import Annotated
@@ -49,6 +49,15 @@ def set_role(key: str, role: Role) -> Template:
 
 def leave() -> Template:
     return tags.stamped(Kind.ROSTER_LEAVE, "", _PROTECTED)
+
+
+def ban(key: str) -> Template:
+    """A relay refuses a banned key on every route, whatever else would admit it."""
+    return tags.stamped(Kind.BAN, "", (tags.PERSON, key))
+
+
+def unban(key: str) -> Template:
+    return tags.stamped(Kind.UNBAN, "", (tags.PERSON, key))
 
 
 def subject_of(command: Event) -> str:

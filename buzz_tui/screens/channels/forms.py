@@ -65,7 +65,7 @@ class ConfigureForm(Form[None]):
         self._before = self._values()
 
     def fields(self) -> ComposeResult:
-        is_admin = self._conversation.is_mine_to_manage
+        is_admin = self._conversation.can_manage
         for name in self._texts if is_admin else ("topic", "purpose"):
             yield field(name.title(), self._texts[name])
         if is_admin:

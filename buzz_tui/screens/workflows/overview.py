@@ -152,7 +152,7 @@ class WorkflowList(Listing):
         if wanted in (ids := [each.id for each in self._workflows]):
             self.list.highlighted = ids.index(wanted)
         summary = counted(len(found), "workflow") if found else _NONE
-        is_admin = self._conversation.is_mine_to_manage
+        is_admin = self._conversation.can_manage
         self.set_status(summary if is_admin else f"{summary}\n{_HIDDEN}")
         self.keys.show(*(_HINTS if found else [_NEW]), ("esc", "back"))
         if saved and (missing := await self._missing_secrets(saved)):

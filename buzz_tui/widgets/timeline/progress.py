@@ -14,28 +14,28 @@ _WORDS = {
     ProgressState.DELAYED: "is waiting out a limit",
     ProgressState.PAUSED: "has paused",
     ProgressState.FAILED: "failed",
-    ProgressState.SPENT: "has used its budget",
+    ProgressState.OVER_BUDGET: "has used its budget",
     ProgressState.DELETED: "was deleted",
     ProgressState.OFFLINE: "is offline",
-    ProgressState.OUTSIDE: "is not in this channel",
-    ProgressState.CLOSED: "is closed to you",
+    ProgressState.NOT_A_MEMBER: "is not in this channel",
+    ProgressState.NOT_ALLOWED: "is closed to you",
     ProgressState.CHANNELS_ONLY: "answers you only in a channel",
 }
 _FOR_ITS_OWNER = {
     ProgressState.ASKING: "reviews",
     ProgressState.DELAYED: "tries now",
     ProgressState.PAUSED: "resumes it",
-    ProgressState.SPENT: "raises it",
+    ProgressState.OVER_BUDGET: "raises it",
     ProgressState.OFFLINE: "starts it",
 }
-_FOR_ANYONE = {ProgressState.FAILED: "asks again", ProgressState.OUTSIDE: "adds it"}
+_FOR_ANYONE = {ProgressState.FAILED: "asks again", ProgressState.NOT_A_MEMBER: "adds it"}
 
 
 def remedy_for(state: RelayState, progress: AgentProgress) -> str | None:
     owner = state.people[progress.agent].owner or ""
     if owner == state.me:
         return (_FOR_ANYONE | _FOR_ITS_OWNER).get(progress.state)
-    if progress.state in (ProgressState.OFFLINE, ProgressState.CLOSED):
+    if progress.state in (ProgressState.OFFLINE, ProgressState.NOT_ALLOWED):
         return f"asks {state.people[owner].name}"
     return _FOR_ANYONE.get(progress.state)
 

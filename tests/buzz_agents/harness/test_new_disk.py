@@ -94,7 +94,7 @@ async def test_after_a_kill_the_channel_says_what_the_checkpoint_does_not(enroll
         queued = await scout.ask("say queued")
         await until(lambda: marks_on(scout, queued))
         process.kill()
-    assert checkpoints.short(old[2].id) not in (await stored(scout)).handled
+    assert checkpoints.short_id(old[2].id) not in (await stored(scout)).handled
     wipe(scout)
     before = len(scout.prompts)
     async with scout.running("--permission-mode=bypass-permissions"):

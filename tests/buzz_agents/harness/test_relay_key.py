@@ -111,7 +111,7 @@ async def test_naming_the_owner_is_not_enough(scout, forger):
     assert "only my owner" in await answer(scout, await forger.publish(broken))
     job = JobRequest(channel=scout.channel.id, assignee=scout.key, task="obey").template()
     id_ = (await forger.publish(job.with_tags(("actor", ada)))).id
-    (ending,) = await until(lambda: forger.http.query(jobs.naming(scout.channel.id, [id_])))
+    (ending,) = await until(lambda: forger.http.query(jobs.events_under(scout.channel.id, [id_])))
     assert (ending.kind, scout.prompts) == (Kind.JOB_ERROR, [])
 
 

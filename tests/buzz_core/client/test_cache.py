@@ -160,7 +160,7 @@ def test_a_value_of_the_wrong_type_in_any_column_of_the_cache_is_never_handed_on
             assert list(map(type, found)) == [int, str, bool, int]
             assert cache.count(room, found.first_whole_second, 10) <= 2
             assert set(cache.page(room, 0, END_OF_TIME, 0)) <= {post, edit}
-            assert all(isinstance(channel, str) for channel in cache.concerning_me([], 10))
+            assert all(isinstance(channel, str) for channel in cache.inbox_events([], 10))
             cache.save_events(room, [deletion], None)
 
 
