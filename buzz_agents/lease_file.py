@@ -26,7 +26,7 @@ def set_deadline(path: Path, seconds_left: float) -> None:
     deadline = min(time.time() + seconds_left, _NO_DEADLINE)
     with writing(path):
         if not path.exists():
-            path.touch()
+            path.touch(0o600)
         os.utime(path, (deadline, deadline))
 
 
