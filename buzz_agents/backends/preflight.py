@@ -22,7 +22,7 @@ def check_runtime(runtime: str, path: str | None, remedy: str) -> None:
 def check_relay(relay: RelayAddress, identity: Identity) -> None:
     """Fail now: a harness that cannot reach its relay can be neither seen nor stopped."""
 
-    async def ask() -> None:
+    async def query() -> None:
         async with asyncio.timeout(_RELAY_SECONDS), HttpClient(relay, identity) as http:
             await http.info()
             await http.query(members.memberships_of(identity.key))
@@ -31,7 +31,7 @@ def check_relay(relay: RelayAddress, identity: Identity) -> None:
     if relay.canonical.host == "127.0.0.1":
         remedy = f"That address means the machine itself. {remedy}"
     try:
-        asyncio.run(ask())
+        asyncio.run(query())
     except Untrusted as error:
         raise Untrusted(f"From there, the relay cannot be trusted. {error}") from None
     except (Unreachable, TimeoutError):

@@ -27,7 +27,7 @@ from buzz_core.text import printable
 SHARED_WARNING = "Others can give it work, at your cost, and learn what it can read."
 BYPASS_WARNING = "It never asks: whoever it answers can run anything as you."
 _LOCAL_MODEL_WARNING = "Its model's address is loopback, which there means that machine."
-_PERSONA_WARNING = "Of its persona, only the job and the team's instructions travel."
+_PERSONA_WARNING = "Of its persona, only the job and the team's instructions are sent."
 
 _CONFIG_FILE = "agent.json"
 _LOG_TAIL_BYTES = 2**20

@@ -23,11 +23,11 @@ from buzz_core.nostr.event import HexId
 
 WINDOW_FILE = "window.json"
 OWN_WORKSPACE = "own"
-"""Stands in for a URL in `last_channels`."""
+"""Takes the place of a URL in `last_channels`."""
 IDLE_SECONDS = 20
 _LOOPBACK = "127.0.0.1"
 _SETTINGS = "workspace.json"
-# Below the ports that systems lend to outgoing connections, so ours stays free between runs.
+# Below the ports that systems assign to outgoing connections, so ours stays free between runs.
 _PORTS = range(20000, 32000)
 
 
@@ -118,7 +118,7 @@ class OwnRelay:
         return bool(stored and stored.stays_up)
 
     def is_at(self, address: RelayAddress) -> bool:
-        """Whether an address leads to this relay."""
+        """Whether an address is one of this relay's."""
         stored = _WorkspaceFile.load(self.folder / _SETTINGS)
         if not stored or stored.owner != self._owner:
             return False

@@ -81,7 +81,7 @@ def deploy(launch: Launch, config: SshConfig) -> None:
     reply = _reply(result.stdout)
     if reply is None:
         raise BuzzError(
-            _explained(result.returncode, result.stderr.decode(errors="replace"), config)
+            _explain_failure(result.returncode, result.stderr.decode(errors="replace"), config)
         )
     if not reply.ok:
         raise BuzzError(f"On {config.host}: {reply.error}")
@@ -106,7 +106,7 @@ def _reply(output: bytes) -> _Reply | None:
     return None
 
 
-def _explained(code: int, stderr: str, config: SshConfig) -> str:
+def _explain_failure(code: int, stderr: str, config: SshConfig) -> str:
     if code == _NO_HARNESS:
         return (
             f"“{config.harness}” is not installed on {config.host}. Install buzz-tui there, or "

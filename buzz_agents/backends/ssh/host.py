@@ -23,7 +23,7 @@ def deploy(launch: Launch, config: SshConfig) -> None:
     lock = ProcessLock(files.agent_folder(launch.identity.key, files.home()))
     folder = lock.folder / "ssh"
     with files.lock_at(folder / "deploy.lock"):
-        if lock.is_kept_stopped():  # Told to stop, it may still be on its way out.
+        if lock.is_kept_stopped():  # Told to stop, it may not have exited yet.
             wait_until(lambda: not lock.is_running(), _STOP_SECONDS)
         if lock.is_running():
             return

@@ -168,7 +168,7 @@ async def _memories(queries: Queries, owner: str | None, agent: str | None = Non
     other = await queries.key_of(names[0]) if len(names) == 1 else None
     if other is None or other == queries.me:
         raise InvalidInput(
-            "A memory lies between an agent and its owner. An agent needs BUZZ_AUTH_TAG or "
+            "A memory belongs to an agent and its owner. An agent needs BUZZ_AUTH_TAG or "
             "--owner. An owner can only read, with --agent NAME."
         )
     cipher_for = MemoryCipher.of_owner if agent else MemoryCipher.of_agent

@@ -155,7 +155,9 @@ async def thread(
         raise InvalidInput(f"That message is in another channel. Give --channel {message.channel}")
     replies = messages.replies_to(message.channel, message.root)
     if depth_limit is not None:
-        replies = replace(replies, ids=_shallow(await queries.http.query_all(replies), depth_limit))
+        replies = replace(
+            replies, ids=_ids_within_depth(await queries.http.query_all(replies), depth_limit)
+        )
     events, cursor = await paging.events(queries, replies) if replies.ids != [] else ([], None)
     root = [] if paging.cursor else await queries.http.query(messages.by_id(message.root))
     root = [each for each in root if each.kind != Kind.WORKFLOW]  # Its calls may hold tokens.
@@ -203,7 +205,7 @@ async def watch(
     queries: Queries, channel: tuple[str, ...], since: int | None, kinds: str | None
 ) -> object:
     """Print messages as they come, one JSON object a line, through any reconnection."""
-    # Late: `send` must not pay for a socket and a cache.
+    # Late: `send` must not import the WebSocket client and the cache.
     from buzz_agents.cli.common import watch_output
 
     since = int(time.time()) if since is None else since
@@ -236,7 +238,7 @@ def _kinds(listed: str | None, queries: Queries) -> list[int]:
     return kinds
 
 
-def _shallow(events: list[Event], depth_limit: int) -> list[str]:
+def _ids_within_depth(events: list[Event], depth_limit: int) -> list[str]:
     parents = {event.id: reply.parent for event in events if (reply := Message.parse(event).thread)}
 
     def depth(event_id: str) -> int:

@@ -1,4 +1,4 @@
-"""Printing a result: as JSON, bare text or a table, with a notice on stderr if it was cut off."""
+"""Print a result: as JSON, bare text or a table, with a notice on stderr if it was cut off."""
 
 import re
 import sys

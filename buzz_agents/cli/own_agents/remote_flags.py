@@ -36,7 +36,7 @@ async def read(
         return None
     if given["folder"]:
         raise InvalidInput(
-            "--folder is on this machine, and does not travel. Leave it out: the provider chooses "
+            "--folder is on this machine, and is not sent. Leave it out: the provider chooses "
             "where the agent works, and it can clone what it needs."
         )
     if not all("=" in each for each in given["settings"]):
@@ -73,7 +73,7 @@ def row_of(host: AgentHost, agent: AgentConfig) -> dict[str, object] | None:
 async def providers(name: str | None) -> object:
     """List the providers that run agents on other machines, or the settings of one."""
     if name is None:
-        return await asyncio.gather(*(_described(*x) for x in discovery.installed().items()))
+        return await asyncio.gather(*(_provider_row(*x) for x in discovery.installed().items()))
     return [
         {
             "name": each.name,
@@ -87,7 +87,7 @@ async def providers(name: str | None) -> object:
     ]
 
 
-async def _described(name: str, paths: list[Path]) -> dict[str, object]:
+async def _provider_row(name: str, paths: list[Path]) -> dict[str, object]:
     row = {"name": name, "path": str(paths[0]), "shadowed": [str(each) for each in paths[1:]]}
     try:
         info = await provider.info_of(name)

@@ -47,7 +47,7 @@ def check(agent: AgentConfig, place: RemoteTarget) -> None:
     check_variables(place.variables)
     schema.check_config(place.config)
     if "\0" in agent.job:
-        raise InvalidInput("Its job holds a NUL character, which cannot travel. Remove that.")
+        raise InvalidInput("Its job holds a NUL character, which cannot be sent. Remove that.")
 
 
 def team_instructions(agent: AgentConfig, folder: AgentFolder) -> str:
