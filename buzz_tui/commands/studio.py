@@ -12,8 +12,8 @@ from buzz_tui.screens.studio.overview import StudioScreen
 
 def studio(room: Room, folder: str) -> None:
     check_folder(root := paths.parse(folder).absolute() if folder else root_for(Path.cwd()))
-    room.app.push_screen(StudioScreen(room, root))
+    room.app.push_screen(StudioScreen(room.studio_context(), root))
 
 
 def design(room: Room, _: str) -> None:
-    talk_to_designer(room, root_for(Path.cwd()))
+    talk_to_designer(room.studio_context(), root_for(Path.cwd()))

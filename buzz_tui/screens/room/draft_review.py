@@ -128,7 +128,7 @@ def _opens_in_wizard(room: Room, draft: AgentDraft, author: str) -> bool:
     # Late: the studio is slow to load, and most who open their inbox have no draft in it.
     from buzz_tui.screens.studio import designer
 
-    return designer.open_in_wizard(room, draft, author)
+    return designer.open_in_wizard(room.studio_context(), draft, author)
 
 
 async def _finish(room: Room, draft: AgentDraft, agent: AgentConfig) -> str | None:

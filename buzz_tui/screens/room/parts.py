@@ -9,6 +9,7 @@ from textual.app import App
 from buzz_core.client.workspace import Workspace
 from buzz_tui.context import Context, Options
 from buzz_tui.screens.room.panes import Panes
+from buzz_tui.screens.studio.context import StudioContext
 from buzz_tui.updates import Notifier
 
 
@@ -26,3 +27,14 @@ class Room:
     @property
     def workspace(self) -> Workspace:
         return self.context.workspace
+
+    def studio_context(self) -> StudioContext:
+        return StudioContext(
+            app=self.app,
+            workspace=self.workspace,
+            agents=self.context.agents,
+            window_state=self.context.window_state,
+            notifier=self.notifier,
+            channel_id=self.panes.conversation.id if self.panes.conversation else None,
+            open_dm=self.panes.open_dm,
+        )

@@ -24,6 +24,9 @@ from buzz_tui.widgets.common.list_editor import ListEditor
 from buzz_tui.widgets.common.option_grid import OptionCards, OptionGrid
 from buzz_tui.widgets.room.composer import SafeTextArea
 
+_Editor = tuple[Widget, Callable[[], FieldInput]]
+"""A widget, and the function that reads it."""
+
 _LEVEL_COLORS = {
     "safe": "$success",
     "moderate": "$quiet",
@@ -50,9 +53,9 @@ class FieldRow(HorizontalGroup):
         yield Label(self.field.label)
         yield VerticalGroup(self._editor, self._error)
 
-    def show_error(self, words: str) -> None:
-        self._error.update(Content(words))
-        self._error.display = bool(words)
+    def show_error(self, text: str) -> None:
+        self._error.update(Content(text))
+        self._error.display = bool(text)
 
     @on(Input.Changed)
     @on(TextArea.Changed)
@@ -94,7 +97,7 @@ class ProseEditor(SafeTextArea):
 class CapabilityEditor(VerticalGroup):
     """Tools or skills to tick. Below them are rows for any others, and for when to use one."""
 
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("w", "say_when")]
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("w", "edit_when")]
 
     def __init__(self, grid: OptionGrid, typed: Sequence[str], box: Input) -> None:
         super().__init__()
@@ -108,13 +111,11 @@ class CapabilityEditor(VerticalGroup):
 
     def read(self) -> list[str]:
         lines = {name: name for name in self._grid.chosen}
-        lines |= {
-            parse_capability(line).name: line.removesuffix(WHEN).strip()
-            for line in self._rows.value
-        }
+        for line in self._rows.value:
+            lines[parse_capability(line).name] = line.removesuffix(WHEN).strip()
         return [lines[name] for name in dict.fromkeys([*self._order, *lines]) if name in lines]
 
-    def action_say_when(self) -> None:
+    def action_edit_when(self) -> None:
         if name := self._grid.current:
             if name not in self._grid.chosen:
                 self._grid.action_toggle_one()
@@ -123,10 +124,8 @@ class CapabilityEditor(VerticalGroup):
 
     @on(OptionGrid.Changed)
     def _drop_unticked(self) -> None:
-        if self._grid.current not in self._grid.chosen:
-            self._rows.start_from(
-                [x for x in self._rows.value if parse_capability(x).name != self._grid.current]
-            )
+        if (name := self._grid.current) not in self._grid.chosen:
+            self._rows.start_from([x for x in self._rows.value if parse_capability(x).name != name])
 
 
 class ServerEditor(Collapsible):
@@ -157,48 +156,35 @@ class _ItemInput(SafeInput):
             self.query_ancestor(ListEditor).add(lines)
 
 
-def _editor_for(
-    field: WizardField, typed: FieldInput, project: Project
-) -> tuple[Widget, Callable[[], FieldInput]]:
+def _editor_for(field: WizardField, typed: FieldInput, project: Project) -> _Editor:
     box_class = SafeInput if isinstance(typed, str) else _ItemInput
     box = box_class("", f"e.g. {field.example}" if field.example else "")
-    if field.options and field.kind in (FieldKind.TEXT, FieldKind.TAGS):
-        box.suggester = SuggestFromList(
-            [*(project.specs if field.kind is FieldKind.TAGS else ()), *field.options]
-        )
+    kind = field.kind
+    if field.options and kind in (FieldKind.TEXT, FieldKind.TAGS):
+        agents = project.specs if kind is FieldKind.TAGS else ()
+        box.suggester = SuggestFromList([*agents, *field.options])
     if isinstance(typed, str):
         return _for_one_value(field, typed, box)
-    if field.kind in (FieldKind.TOOLS, FieldKind.SKILLS):
-        uses = CapabilityEditor(
-            OptionGrid(field.options, ())
-            if field.kind is FieldKind.TOOLS
-            else _cards(project.skills),
-            typed,
-            box,
-        )
-        return uses, uses.read
-    if field.kind in (FieldKind.CHECKS, FieldKind.TOGGLE, FieldKind.PERMISSIONS):
+    if kind in (FieldKind.TOOLS, FieldKind.SKILLS):
+        grid = OptionGrid(field.options, ()) if kind is FieldKind.TOOLS else _cards(project.skills)
+        capabilities = CapabilityEditor(grid, typed, box)
+        return capabilities, capabilities.read
+    if kind in (FieldKind.CHECKS, FieldKind.TOGGLE, FieldKind.PERMISSIONS):
         labels = dict(field.options or {name: name for name in project.context})
         labels |= {x: x for x in (each.removeprefix("!") for each in typed) if x not in labels}
         if not labels:
             return Static("This project has no context packs.", classes="note"), list
-        checks = OptionGrid(labels, typed, refusable=field.kind is FieldKind.PERMISSIONS)
+        checks = OptionGrid(labels, typed, refusable=kind is FieldKind.PERMISSIONS)
         return checks, lambda: checks.chosen
-    items = ListEditor(
-        typed, box, as_tags=field.kind is FieldKind.TAGS, numbered=field.kind is FieldKind.STEPS
-    )
-    if field.kind is FieldKind.SERVERS:
-        return ServerEditor(items, len(typed)), lambda: items.value
-    return items, lambda: items.value
+    items = ListEditor(typed, box, as_tags=kind is FieldKind.TAGS, numbered=kind is FieldKind.STEPS)
+    editor = ServerEditor(items, len(typed)) if kind is FieldKind.SERVERS else items
+    return editor, lambda: items.value
 
 
-def _for_one_value(
-    field: WizardField, typed: str, box: Input
-) -> tuple[Widget, Callable[[], FieldInput]]:
+def _for_one_value(field: WizardField, typed: str, box: Input) -> _Editor:
     if field.kind is FieldKind.CHOICE:
-        choice = OptionGrid(
-            {**field.options, typed: field.options.get(typed, typed)}, [typed], single=True
-        )
+        labels = {**field.options, typed: field.options.get(typed, typed)}
+        choice = OptionGrid(labels, [typed], single=True)
         return choice, lambda: choice.chosen[0]
     safe = printable(typed)
     if field.kind is FieldKind.PROSE:
@@ -209,20 +195,18 @@ def _for_one_value(
 
 
 def _cards(skills: Mapping[str, ProjectSkill]) -> OptionGrid:
-    def note(skill: ProjectSkill) -> Content:
-        roles = f"for {', '.join(skill.roles)}" if skill.roles else ""
-        details = [
-            (skill.security_level, _LEVEL_COLORS.get(skill.security_level, "")),
-            (skill.category.replace("_", " "), "$quiet"),
-            (roles, "$quiet"),
-        ]
-        details = [each for each in details if each[0]] or [(skill.description, "$quiet")]
-        if skill.is_deprecated:
-            details.insert(0, ("deprecated", "$warning"))
-        return Content.styled(" · ", "$quiet").join(
-            Content.styled(one_line(x), y) for x, y in details
-        )
+    titles = {id_: skill.title for id_, skill in skills.items()}
+    return OptionCards(titles, (), {id_: _details(skill) for id_, skill in skills.items()})
 
-    return OptionCards(
-        {id_: x.title for id_, x in skills.items()}, (), {id_: note(x) for id_, x in skills.items()}
-    )
+
+def _details(skill: ProjectSkill) -> Content:
+    details = [
+        (skill.security_level, _LEVEL_COLORS.get(skill.security_level, "")),
+        (skill.category.replace("_", " "), "$quiet"),
+        (f"for {', '.join(skill.roles)}" if skill.roles else "", "$quiet"),
+    ]
+    details = [each for each in details if each[0]] or [(skill.description, "$quiet")]
+    if skill.is_deprecated:
+        details.insert(0, ("deprecated", "$warning"))
+    parts = (Content.styled(one_line(text), style) for text, style in details)
+    return Content.styled(" · ", "$quiet").join(parts)

@@ -61,13 +61,11 @@ def parse_capability(line: str) -> Capability:
 
 
 def _format_server(server: McpServerSpec) -> str:
-    settings = [
-        f"{name}={text}" for name, text in (server.headers if server.url else server.env).items()
-    ]
     if server.url:
-        words = [server.type or "http", server.url]
+        variables, words = server.headers, [server.type or "http", server.url]
     else:
-        words = server.argv if server.command else []
+        variables, words = server.env, server.argv if server.command else []
+    settings = (f"{name}={text}" for name, text in variables.items())
     quoted = (x if re.fullmatch(r"[^\s'\"\\]+", x) else shlex.quote(x) for x in (*settings, *words))
     return f"{server.id}: {' '.join(quoted)}".strip()
 
@@ -86,11 +84,6 @@ def _parse_server(line: str, before: list[McpServerSpec]) -> McpServerSpec:
         raise InvalidValue("Write a name, a colon, and then its command or URL.")
     extras = next((server.extras for server in before if server.id == id_), {})
     if "://" in words[-1] and words[:-1] in ([], *([each] for each in _REMOTE_TYPES)):
-        return McpServerSpec(
-            id_,
-            type=words[0] if words[1:] else "http",
-            url=words[-1],
-            headers=settings,
-            extras=extras,
-        )
+        type_ = words[0] if words[1:] else "http"
+        return McpServerSpec(id_, type=type_, url=words[-1], headers=settings, extras=extras)
     return McpServerSpec(id_, words[0], words[1:], settings, extras=extras)

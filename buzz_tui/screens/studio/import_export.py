@@ -21,8 +21,8 @@ from buzz_tui import paths
 from buzz_tui.screens.common.form import Form, field, focus_on_error, text_input
 from buzz_tui.screens.common.picker import FilePicker, Picker, PickerItem
 from buzz_tui.screens.common.viewer import Viewer
-from buzz_tui.screens.room.parts import Room
-from buzz_tui.screens.studio.run_form import after_consent, offer_to_run
+from buzz_tui.screens.studio.context import StudioContext
+from buzz_tui.screens.studio.run_form import ask_consent, offer_to_run
 from buzz_tui.widgets.common.option_grid import OptionGrid
 from buzz_tui.widgets.text.markdown import wrapped
 
@@ -48,17 +48,15 @@ class ExportForm(Form[None]):
     def __init__(
         self, name: str, load: Load, folder: Path, *, has_memory: bool, is_team: bool = False
     ) -> None:
-        super().__init__(
-            f"Export {one_line(name, 40)}", "Export", "enter next  ^s export  esc cancel"
-        )
+        title = f"Export {one_line(name, 40)}"
+        super().__init__(title, "Export", "enter next  ^s export  esc cancel")
         self._load = load
         self._stem = folder / agent_slug(name)
         self._has_memory = has_memory
         self._is_team = is_team
         self._replaced: Path | None = None
-        self._format = OptionGrid(
-            {x: x for x in convert.FORMATS}, ["team.json" if is_team else "agent.json"], single=True
-        )
+        usual = "team.json" if is_team else "agent.json"
+        self._format = OptionGrid({x: x for x in convert.FORMATS}, [usual], single=True)
         self._memory = OptionGrid({x: x for x in convert.MEMORY_LEVELS}, ["none"], single=True)
         self._path = text_input("", self._suggested())
         self._offered = self._path.value
@@ -86,7 +84,7 @@ class ExportForm(Form[None]):
                     "That exists. Export again to write over it, or change the path."
                 )
             result.save(out, overwrite=True)
-        self.app.call_later(report, self.app, f"Wrote {paths.display(out)}", result.losses)
+        self.app.call_later(_report, self.app, f"Wrote {paths.display(out)}", result.losses)
 
     @on(OptionGrid.Changed)
     def _follow_choices(self) -> None:
@@ -107,50 +105,46 @@ def export(app: App[object], bundle: Bundle, folder: Path) -> None:
     has_memory = any(x.memory for x in bundle.personas)
     is_team = len(bundle.personas) > 1
     app.push_screen(
-        ExportForm(title_of(bundle), load, folder, has_memory=has_memory, is_team=is_team)
+        ExportForm(_title(bundle), load, folder, has_memory=has_memory, is_team=is_team)
     )
 
 
-def offer(room: Room, project: Project, bundle: Bundle, added: Callable[[], object]) -> None:
+def offer_import(
+    studio: StudioContext, project: Project, bundle: Bundle, added: Callable[[], object]
+) -> None:
     """Ask whether to run, add or convert a bundle that was read."""
 
-    async def add(allows_commands: bool) -> None:
+    async def add() -> None:
+        if (allows_commands := await ask_consent(studio.app, bundle)) is None:
+            return
         allowed = bundle if allows_commands else consent.all_without_commands(bundle)
         losses = editing.add_bundle(project, allowed)
-        personas = allowed.personas
         added()
-        report(
-            room.app, f"Added {counted(len(personas), 'spec')} to {project.folder}/agents", losses
-        )
+        specs = counted(len(allowed.personas), "spec")
+        _report(studio.app, f"Added {specs} to {project.folder}/agents", losses)
 
-    def ask_and_add() -> None:
-        after_consent(room.app, bundle, lambda allowed: room.notifier.run(add(allowed)))
+    def start_adding() -> None:
+        studio.notifier.run(add())
 
+    run = partial(offer_to_run, studio, bundle, project.root)
+    convert_it = partial(export, studio.app, bundle, project.root)
     items = [
-        PickerItem(
-            "Run it here",
-            partial(offer_to_run, room, bundle, project.root),
-            "as an agent in your channels",
-        ),
-        PickerItem("Add it to the project", ask_and_add, "as a spec, to edit and sync"),
-        PickerItem(
-            "Convert it", partial(export, room.app, bundle, project.root), "to another format"
-        ),
+        PickerItem("Run it here", run, "as an agent in your channels"),
+        PickerItem("Add it to the project", start_adding, "as a spec, to edit and sync"),
+        PickerItem("Convert it", convert_it, "to another format"),
     ]
     lines = [one_line(f"{x.name}: {x.description or x.prompt}", 64) for x in bundle.personas[:5]]
     lines += [one_line(f"! {warning}", 120) for warning in bundle.warnings[:2]]
-    room.app.push_screen(
-        Picker(title_of(bundle), items, filters=False, intro=Content("\n".join(lines)))
-    )
+    intro = Content("\n".join(lines))
+    studio.app.push_screen(Picker(_title(bundle), items, filters=False, intro=intro))
 
 
-def title_of(bundle: Bundle) -> str:
-    return (
-        one_line(bundle.name if len(bundle.personas) > 1 else bundle.personas[0].name, 40) or "Team"
-    )
+def _title(bundle: Bundle) -> str:
+    name = bundle.name if len(bundle.personas) > 1 else bundle.personas[0].name
+    return one_line(name, 40) or "Team"
 
 
-def report(app: App[object], title: str, losses: Sequence[Loss]) -> None:
+def _report(app: App[object], title: str, losses: Sequence[Loss]) -> None:
     if losses:
         text = printable("\n".join(["What did not fit:", *(f"· {loss}" for loss in losses)]))
         app.push_screen(Viewer(title, "", partial(wrapped, Text(text)), text))

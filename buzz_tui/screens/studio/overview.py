@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -27,15 +27,22 @@ from buzz_core.personas.model import (
     Bundle,
     Persona,
 )
+from buzz_core.personas.parsing.problems import FileProblem
 from buzz_core.personas.project.loader import Project, SpecFile, SyncState
 from buzz_core.personas.project.teams import Team
 from buzz_core.text import one_line
 from buzz_tui import paths
 from buzz_tui.screens.common.listing import Listing, ListRow
 from buzz_tui.screens.common.viewer import Viewer
-from buzz_tui.screens.room.parts import Room
-from buzz_tui.screens.studio import designer, import_export, project_summary
-from buzz_tui.screens.studio.project_summary import ProjectSummary
+from buzz_tui.screens.studio.context import StudioContext
+from buzz_tui.screens.studio.designer import talk_to_designer
+from buzz_tui.screens.studio.import_export import ImportPicker, export, offer_import
+from buzz_tui.screens.studio.project_summary import (
+    UNREADABLE,
+    ProjectSummary,
+    found_row,
+    problem_title,
+)
 from buzz_tui.screens.studio.route_preview import RoutePreview
 from buzz_tui.screens.studio.run_form import offer_new, offer_to_run
 from buzz_tui.screens.studio.spec_draft import SpecDraft
@@ -74,8 +81,8 @@ _KEYS = {
     _FOUND: (("enter", "run, add or convert"), ("i", "import a file")),
 }
 _NEEDS_A_ROW = ("enter", "e", "r", "x", "t")
-_PROBLEMS_SHOWN = 50
-_UNREADABLE = "Cannot be read"
+
+_Subject = SpecFile | Team | DiscoveredAgent | FileProblem
 
 
 class StudioScreen(Listing):
@@ -86,14 +93,14 @@ class StudioScreen(Listing):
         *(Binding(key, f"do({key!r})") for key in "nerxaist"),
     ]
 
-    def __init__(self, room: Room, root: Path) -> None:
+    def __init__(self, studio: StudioContext, root: Path) -> None:
         self._tabs = Static(classes="tabs")
         self._card = Static(classes="card")
         super().__init__([], self._tabs, self._card)
-        self._room, self._root, self._tab = room, root, WORKER
+        self._studio, self._root, self._tab = studio, root, WORKER
         self._summary: ProjectSummary | None = None
         self._on_relay: list[DiscoveredAgent] = []
-        self._subjects: list[SpecFile | Team | DiscoveredAgent | None] = []
+        self._subjects: list[_Subject] = []
 
     def on_mount(self) -> None:
         self.header.show("Studio", paths.display(self._root))
@@ -104,7 +111,7 @@ class StudioScreen(Listing):
 
     async def action_reload(self) -> None:
         try:
-            self._summary = await asyncio.to_thread(ProjectSummary.of, self._root)
+            self._summary = await asyncio.to_thread(ProjectSummary.load, self._root)
         except BuzzError as error:
             self.set_status(str(error), is_problem=True)
         else:
@@ -117,19 +124,15 @@ class StudioScreen(Listing):
 
     def action_do(self, key: str) -> None:
         by_key: dict[str, Callable[[Project], object]] = {
+            "enter": self._open,
             "n": self._new,
             "e": self._edit,
-            "r": lambda project: offer_to_run(self._room, self._bundle(project), project.root),
-            "x": lambda project: import_export.export(
-                self.app, self._bundle(project), project.root
-            ),
-            "a": lambda project: designer.talk_to_designer(
-                self._room, project.root, lambda: self.call_later(self.leave)
-            ),
+            "r": lambda project: offer_to_run(self._studio, self._bundle(project), project.root),
+            "x": lambda project: export(self.app, self._bundle(project), project.root),
+            "a": self._design,
             "i": self._import,
             "s": self._sync,
             "t": lambda project: self.app.push_screen(RoutePreview(project)),
-            "use": self._use_team,
         }
         try:
             if self._summary:
@@ -138,49 +141,55 @@ class StudioScreen(Listing):
             self.set_status(str(error), is_problem=True)
 
     @property
-    def _chosen(self) -> SpecFile | Team | DiscoveredAgent | None:
+    def _chosen(self) -> _Subject | None:
         return self._subjects[self.list.highlighted or 0] if self._subjects else None
+
+    def _open(self, project: Project) -> None:
+        match self._chosen:
+            case SpecFile():
+                self._edit(project)
+            case Team() as team:
+                project.choose_team("" if team is project.team else team.id)
+                project.save_state()
+                self.call_later(self.action_reload)
+            case DiscoveredAgent(bundle=Bundle() as bundle):
+                self._offer_import(project, bundle)
+            case DiscoveredAgent(problem=text):
+                self._show_problem(UNREADABLE, text)
+            case FileProblem() as problem:
+                self._show_problem(problem_title(problem, project), str(problem))
 
     def _new(self, project: Project) -> None:
         def created(spec: SpecFile | None) -> None:
             if spec:
                 self._tab = spec.persona.role
-                offer_new(self._room, project, spec)
+                offer_new(self._studio, project, spec)
 
         if self._tab == _TEAMS and not project.specs:
             raise InvalidInput("A team is made of agents. Go to Workers with ←, and create one.")
         if self._tab == _TEAMS:
             self.app.push_screen(TeamForm(project, None))
         else:
-            spec_draft = SpecDraft(
-                project, start=Persona(role=self._tab if self._tab in ROLES else WORKER)
-            )
-            self.app.push_screen(Wizard(spec_draft, self._room.context.window_state), created)
+            start = Persona(role=self._tab if self._tab in ROLES else WORKER)
+            wizard = Wizard(SpecDraft(project, start=start), self._studio.window_state)
+            self.app.push_screen(wizard, created)
 
     def _edit(self, project: Project) -> None:
         if isinstance(chosen := self._chosen, SpecFile):
-            self.app.push_screen(
-                Wizard(SpecDraft(project, chosen), self._room.context.window_state)
-            )
+            self.app.push_screen(Wizard(SpecDraft(project, chosen), self._studio.window_state))
         elif isinstance(chosen, Team):
             self.app.push_screen(TeamForm(project, chosen))
 
-    def _use_team(self, project: Project) -> None:
-        if isinstance(team := self._chosen, Team):
-            project.choose_team("" if team is project.team else team.id)
-            project.save_state()
-            self.call_later(self.action_reload)
+    def _design(self, project: Project) -> None:
+        talk_to_designer(self._studio, project.root, lambda: self.call_later(self.leave))
 
     def _import(self, project: Project) -> None:
         async def take(path: Path) -> None:
-            bundle = await asyncio.to_thread(files.read, path, self._room.workspace.identity.keys)
+            bundle = await asyncio.to_thread(files.read, path, self._studio.workspace.identity.keys)
             self._offer_import(project, bundle)
 
-        picker = import_export.ImportPicker(
-            "Import a pack, snapshot or agent file",
-            lambda path: self._room.notifier.run(take(path)),
-        )
-        self.app.push_screen(picker)
+        title = "Import a pack, snapshot or agent file"
+        self.app.push_screen(ImportPicker(title, lambda x: self._studio.notifier.run(take(x))))
 
     def _sync(self, _: Project) -> None:
         async def review() -> None:
@@ -202,7 +211,7 @@ class StudioScreen(Listing):
 
     @work
     async def _load_from_relay(self) -> None:
-        workspace = self._room.workspace
+        workspace = self._studio.workspace
         with suppress(BuzzError):
             self._on_relay = [
                 DiscoveredAgent(
@@ -214,19 +223,18 @@ class StudioScreen(Listing):
             self._redraw()
 
     def _redraw(self, keep_place: bool = True) -> None:
-        if (state := self._summary) is None:
+        if (summary := self._summary) is None:
             return
-        project = state.project
-        rows = self._rows(state)
+        team, rows = summary.project.team, self._rows(summary)
         self.set_status("" if rows else _EMPTY[self._tab])
-        problems = list(self._problem_rows(project))
-        self._subjects = [*(subject for _, subject in rows), *(None for _ in problems)]
-        self.show([*(row for row, _ in rows), *problems], keep_place=keep_place)
-        self._tabs.update(self._tab_row(state))
-        self._card.border_title = Content(
-            f"Sync {one_line(project.team.name, 40)}" if project.team else "Sync all agents"
-        )
-        self._card.update(state.card())
+        listed = [*rows, *summary.problem_rows()]
+        self._subjects = [subject for _, subject in listed]
+        pick = partial(self.action_do, "enter")
+        self.show((ListRow(x, pick, closes=False) for x, _ in listed), keep_place=keep_place)
+        self._tabs.update(self._tab_row(summary))
+        title = f"Sync {one_line(team.name, 40)}" if team else "Sync all agents"
+        self._card.border_title = Content(title)
+        self._card.update(summary.sync_status())
         self.keys.show(
             *(x for x in _KEYS.get(self._tab, _SPEC_KEYS) if rows or x[0] not in _NEEDS_A_ROW),
             ("f5", "reload"),
@@ -234,10 +242,10 @@ class StudioScreen(Listing):
             ("esc", "back"),
         )
 
-    def _tab_row(self, state: ProjectSummary) -> Content:
+    def _tab_row(self, summary: ProjectSummary) -> Content:
         """The arrows are here, since a narrow key bar has no room to say what they do."""
-        counts = Counter(spec.persona.role for spec in state.project.specs.values())
-        counts.update({_TEAMS: len(state.project.teams), _FOUND: len(self._found(state))})
+        counts = Counter(spec.persona.role for spec in summary.project.specs.values())
+        counts.update({_TEAMS: len(summary.project.teams), _FOUND: len(self._found(summary))})
         row = Content.styled("←", "$quiet")
         for tab in _EMPTY:
             title = "Found" if tab == _FOUND else f"{tab.title()}s"
@@ -245,60 +253,27 @@ class StudioScreen(Listing):
             row += Content.styled(label, "bold reverse $accent" if tab == self._tab else "")
         return row + Content.styled("→", "$quiet")
 
-    def _problem_rows(self, project: Project) -> Iterator[ListRow]:
-        for problem in project.problems[:_PROBLEMS_SHOWN]:
-            title = "Goes in a circle" if problem in project.cycles else _UNREADABLE
-            content = project_summary.two_lines(
-                Path(problem.file).name, "", str(problem), (title, "$error")
-            )
-            yield ListRow(content, partial(self._show_problem, str(problem), title), closes=False)
-
-    def _rows(
-        self, state: ProjectSummary
-    ) -> list[tuple[ListRow, SpecFile | Team | DiscoveredAgent]]:
+    def _rows(self, summary: ProjectSummary) -> Sequence[tuple[Content, _Subject]]:
         if self._tab == _TEAMS:
-            return [
-                (ListRow(state.team_row(x), partial(self.action_do, "use"), False), x)
-                for x in state.project.teams.values()
-            ]
+            return [(summary.team_row(x), x) for x in summary.project.teams.values()]
         if self._tab == _FOUND:
-            return [
-                (
-                    ListRow(
-                        project_summary.found_row(x), partial(self._offer, state.project, x), False
-                    ),
-                    x,
-                )
-                for x in self._found(state)
-            ]
-        running = {agent.persona for agent in self._room.context.agents.all()}
-        return [
-            (ListRow(content, partial(self.action_do, "e"), False), x)
-            for content, x in state.spec_rows(self._tab, running)
-        ]
+            return [(found_row(x), x) for x in self._found(summary)]
+        running = {agent.persona for agent in self._studio.agents.all()}
+        return summary.spec_rows(self._tab, running)
 
-    def _found(self, state: ProjectSummary) -> list[DiscoveredAgent]:
-        elsewhere = (
-            x
-            for x in self._on_relay
-            if x.bundle and x.bundle.personas[0].id not in state.project.specs
-        )
-        return [*state.found, *elsewhere]
-
-    def _offer(self, project: Project, found: DiscoveredAgent) -> None:
-        if found.bundle:
-            self._offer_import(project, found.bundle)
-        else:
-            self._show_problem(found.problem)
+    def _found(self, summary: ProjectSummary) -> list[DiscoveredAgent]:
+        specs = summary.project.specs
+        elsewhere = (x for x in self._on_relay if x.bundle and x.bundle.personas[0].id not in specs)
+        return [*summary.found, *elsewhere]
 
     def _offer_import(self, project: Project, bundle: Bundle) -> None:
         def show_it() -> None:
             self._tab = bundle.personas[0].role or WORKER
             self.call_later(self.action_reload)
 
-        import_export.offer(self._room, project, bundle, show_it)
+        offer_import(self._studio, project, bundle, show_it)
 
-    def _show_problem(self, problem: str, title: str = _UNREADABLE) -> None:
+    def _show_problem(self, title: str, problem: str) -> None:
         self.app.push_screen(
             Viewer(title, "mend it, and come back", partial(wrapped, Text(problem)), problem)
         )

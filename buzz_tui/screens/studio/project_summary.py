@@ -1,6 +1,7 @@
 """What the studio's main screen shows of a project, read in one go, and its rows."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 from textual.content import Content
@@ -8,6 +9,8 @@ from textual.content import Content
 from buzz_core.errors import InvalidInput
 from buzz_core.personas import discovery
 from buzz_core.personas.discovery import DiscoveredAgent
+from buzz_core.personas.model import Persona
+from buzz_core.personas.parsing.problems import FileProblem
 from buzz_core.personas.project import loader as projects
 from buzz_core.personas.project.loader import Project, SpecFile
 from buzz_core.personas.project.teams import Team
@@ -16,7 +19,8 @@ from buzz_core.personas.sync.planner import SyncAction, SyncPlan
 from buzz_core.text import counted, one_line
 from buzz_tui.screens.studio.sync_review import change_counts
 
-NOT_SYNCED = ("Not synced", "bold $warning")
+UNREADABLE = "Cannot be read"
+_PROBLEMS_SHOWN = 50
 
 
 @dataclass(frozen=True)
@@ -24,10 +28,10 @@ class ProjectSummary:
     project: Project
     plan: SyncPlan | None
     """None while a problem keeps it from being known."""
-    found: list[DiscoveredAgent] = field(default_factory=list)
+    found: list[DiscoveredAgent]
 
     @classmethod
-    def of(cls, root: Path) -> "ProjectSummary":
+    def load(cls, root: Path) -> "ProjectSummary":
         project = projects.load(root)
         try:
             plan = planner.plan(project)
@@ -37,24 +41,28 @@ class ProjectSummary:
 
     def spec_rows(self, role: str, running: set[str]) -> list[tuple[Content, SpecFile]]:
         unsynced = self.plan.unsynced() if self.plan else set()
-        team = self.project.team
         rows = []
-        for id_, spec in self.project.specs.items():
-            if spec.persona.role == role:
-                badge = (
-                    NOT_SYNCED if id_ in unsynced else ("Synced" if self.plan else "", "$success")
-                )
-                if team and not team.has(id_):
-                    badge = ("Not in the team", "$quiet")
-                elif not outputs.targets_of(self.project.resolved(spec.persona), self.project):
-                    badge = ("No target", "$quiet")
-                note = spec.persona.domain
-                if id_ in running:
-                    note += " · runs here"
-                rows.append(
-                    (two_lines(spec.persona.name, note, spec.persona.description, badge), spec)
-                )
+        for spec in self.project.specs.values():
+            if (persona := spec.persona).role == role:
+                note = f"{persona.domain} · runs here" if persona.id in running else persona.domain
+                badge = self._badge(persona, unsynced)
+                rows.append((two_lines(persona.name, note, persona.description, badge), spec))
         return rows
+
+    def _badge(self, persona: Persona, unsynced: set[str]) -> tuple[str, str]:
+        project = self.project
+        if project.team and not project.team.has(persona.id):
+            return "Not in the team", "$quiet"
+        if not outputs.targets_of(project.resolved(persona), project):
+            return "No target", "$quiet"
+        if persona.id in unsynced:
+            return "Not synced", "bold $warning"
+        return "Synced" if self.plan else "", "$success"
+
+    def problem_rows(self) -> Iterator[tuple[Content, FileProblem]]:
+        for problem in self.project.problems[:_PROBLEMS_SHOWN]:
+            badge = (problem_title(problem, self.project), "$error")
+            yield two_lines(Path(problem.file).name, "", str(problem), badge), problem
 
     def team_row(self, team: Team) -> Content:
         members = [id_ for id_ in self.project.specs if team.has(id_)]
@@ -63,23 +71,24 @@ class ProjectSummary:
             team.name, counted(len(members), "agent"), ", ".join(members) or "Nobody yet.", badge
         )
 
-    def card(self) -> Content:
+    def sync_status(self) -> Content:
         if self.plan is None:
             return Content.styled("Sync waits until the file above is mended.", "$error")
-        if not self.plan.changes:
-            return Content.styled(
-                "Nothing to sync yet. Claude Code, Copilot and Codex each get a file.", "$quiet"
-            )
-        if self.plan.count(SyncAction.SKIP) == len(self.plan.changes):
-            return Content.styled(
-                f"Up to date: {counted(len(self.plan.changes), 'file')}.", "$quiet"
-            )
+        if not (total := len(self.plan.changes)):
+            text = "Nothing to sync yet. Claude Code, Copilot and Codex each get a file."
+            return Content.styled(text, "$quiet")
+        if self.plan.count(SyncAction.SKIP) == total:
+            return Content.styled(f"Up to date: {counted(total, 'file')}.", "$quiet")
         return change_counts(self.plan) + Content.styled("   Press s to preview.", "$quiet")
+
+
+def problem_title(problem: FileProblem, project: Project) -> str:
+    return "Goes in a circle" if problem in project.cycles else UNREADABLE
 
 
 def found_row(each: DiscoveredAgent) -> Content:
     if each.bundle is None:
-        return two_lines(each.path, "", each.problem, ("Cannot be read", "$error"))
+        return two_lines(each.path, "", each.problem, (UNREADABLE, "$error"))
     names = ", ".join(persona.name for persona in each.bundle.personas)
     return two_lines(each.bundle.name or names, each.bundle.format, each.path, ("", ""))
 

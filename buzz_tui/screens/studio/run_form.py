@@ -1,6 +1,5 @@
 """Run a persona, or a whole team, as agents of mine. Its commands are shown and agreed to first."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar
@@ -27,7 +26,7 @@ from buzz_tui.screens.agents.rules import GateFields
 from buzz_tui.screens.agents.runtime_fields import RuntimeFields, RuntimeSetup, usual_setup
 from buzz_tui.screens.common.consent import ConsentScreen
 from buzz_tui.screens.common.form import Form, field, focus_on_error, text_input
-from buzz_tui.screens.room.parts import Room
+from buzz_tui.screens.studio.context import StudioContext
 from buzz_tui.widgets.common.consent_text import TextSection
 from buzz_tui.widgets.common.option_grid import OptionGrid
 
@@ -60,17 +59,11 @@ class AllowCommandsScreen(ConsentScreen):
         return self._is_whole and super().can_agree
 
 
-def after_consent(app: App[object], bundle: Bundle, go_on: Callable[[bool], object]) -> None:
-    """Call `go_on` with whether the commands are allowed, unless the owner cancels."""
-
-    def answered(allowed: bool | None) -> None:
-        if allowed is not None:
-            go_on(allowed)
-
-    if consent.ConsentListing(bundle.personas, bundle):
-        app.push_screen(AllowCommandsScreen(bundle), answered)
-    else:
-        go_on(False)
+async def ask_consent(app: App[object], bundle: Bundle) -> bool | None:
+    """Return whether the commands are allowed, or `None` if the owner cancels."""
+    if not consent.ConsentListing(bundle.personas, bundle):
+        return False
+    return await app.push_screen_wait(AllowCommandsScreen(bundle))
 
 
 class RunForm(Form[list[AgentConfig]]):
@@ -80,7 +73,7 @@ class RunForm(Form[list[AgentConfig]]):
 
     def __init__(
         self,
-        room: Room,
+        studio: StudioContext,
         bundle: Bundle,
         folder: Path,
         lead: str = "",
@@ -89,24 +82,18 @@ class RunForm(Form[list[AgentConfig]]):
     ) -> None:
         """A private one is in no channel, and is only written to directly."""
         first = bundle.personas[0]
-        host = room.context.agents
+        host = studio.agents
         self._host, self._bundle, self._is_private = host, bundle, is_private
         self._known = [from_persona.find_agent(host, x, folder) for x in bundle.personas]
         known = self._known[0]
-        subject = (
-            first.name if len(bundle.personas) == 1 else counted(len(bundle.personas), "agent")
-        )
-        title = f"{'Update' if known else 'Run'} {one_line(subject, 40)} here?"
-        super().__init__(
-            title,
-            "Update and restart" if known else "Create and start",
-            "enter next  ^s start  esc not now",
-        )
-        self._project = folder
-        self._lead = lead
+        count = len(bundle.personas)
+        subject = one_line(first.name, 40) if count == 1 else counted(count, "agent")
+        verb, button = ("Update", "Update and restart") if known else ("Run", "Create and start")
+        super().__init__(f"{verb} {subject} here?", button, "enter next  ^s start  esc not now")
+        self._project, self._lead = folder, lead
         self._runtime = RuntimeFields(self._setup_for(first, known))
         self._joined = {
-            x.id: x for x in room.workspace.state.joined() if not (x.is_direct or is_private)
+            x.id: x for x in studio.workspace.state.joined() if not (x.is_direct or is_private)
         }
         subscribed = {name.casefold() for each in bundle.personas for name in each.subscribe or ()}
         ticked = [
@@ -114,22 +101,13 @@ class RunForm(Form[list[AgentConfig]]):
             for id_, x in self._joined.items()
             if (known.key in x.members if known else x.channel.label.casefold() in subscribed)
         ]
-        here = (
-            [room.panes.current.id]
-            if self._joined and room.panes.current.id in self._joined and not known
-            else []
-        )
-        self._channels = OptionGrid(
-            {id_: f"#{x.channel.label}" for id_, x in self._joined.items()}, ticked or here
-        )
-        self._gate = GateFields(
-            room.workspace.state.people,
-            known.gate if known else Gate(allowlist=frozenset(first.respond_to_allowlist)),
-            in_a_row=True,
-        )
-        self._folder = text_input(
-            "Where it works", paths.display(Path(known.folder) if known else folder)
-        )
+        here = [id_ for id_ in self._joined if id_ == studio.channel_id and not known]
+        labels = {id_: f"#{x.channel.label}" for id_, x in self._joined.items()}
+        self._channels = OptionGrid(labels, ticked or here)
+        gate = known.gate if known else Gate(allowlist=frozenset(first.respond_to_allowlist))
+        self._gate = GateFields(studio.workspace.state.people, gate, in_a_row=True)
+        workdir = Path(known.folder) if known else folder
+        self._folder = text_input("Where it works", paths.display(workdir))
         self._memory = OptionGrid({"keep": "Give it the memory in the file"}, ())
 
     def fields(self) -> ComposeResult:
@@ -144,8 +122,7 @@ class RunForm(Form[list[AgentConfig]]):
         yield field("Folder", self._folder).add_class("tight")
 
     async def submit(self) -> list[AgentConfig]:
-        host = self._host
-        bundle = self._bundle
+        host, bundle = self._host, self._bundle
         setup = self._runtime.read()
         with focus_on_error(self._folder):
             check_folder(folder := paths.parse(self._folder.value).absolute())
@@ -154,6 +131,8 @@ class RunForm(Form[list[AgentConfig]]):
         for persona, known in pairs:
             host.check_name(persona.name, known.key if known else "")
             check_job(from_persona.job_of(persona, bundle))
+        if (allows_commands := await ask_consent(self.app, bundle)) is None:
+            raise InvalidInput("Nothing was started. Allow its commands, or go on without them.")
         choices = from_persona.ImportOptions(
             command=setup.command,
             model=setup.model,
@@ -161,7 +140,7 @@ class RunForm(Form[list[AgentConfig]]):
             folder=folder,
             channels=[self._joined[id_] for id_ in self._channels.chosen],
             gate=gate,
-            allows_commands=await self._ask_consent(),
+            allows_commands=allows_commands,
             keeps_memory=bool(self._memory.chosen),
             team=self._team_for_a_router(),
         )
@@ -177,14 +156,6 @@ class RunForm(Form[list[AgentConfig]]):
         is_alone = [each.role for each in self._bundle.personas] == [ROUTER]
         return projects.load(self._project).without_cycles().members() if is_alone else []
 
-    async def _ask_consent(self) -> bool:
-        if not consent.ConsentListing(self._bundle.personas, self._bundle):
-            return False
-        allowed = await self.app.push_screen_wait(AllowCommandsScreen(self._bundle))
-        if allowed is None:
-            raise InvalidInput("Nothing was started. Allow its commands, or go on without them.")
-        return allowed
-
     def _model_of(self, persona: Persona, setup: RuntimeSetup) -> str:
         """The members of a team keep their own models, unless the owner has chosen another."""
         first = self._bundle.personas[0]
@@ -199,25 +170,22 @@ class RunForm(Form[list[AgentConfig]]):
                 providers.named(known.provider),
                 self._host.access_of(known),
             )
-        usual = usual_setup(self._host)
         command = runtime_commands.named_or_default(persona.runtime)
-        provider = providers.named(persona.provider)
-        if command == BUILT_IN.command:
-            return (
-                replace(usual, command=command, model=persona.model, provider=provider)
-                if provider and persona.model
-                else replace(usual, command=command)
-            )
-        takes_its_model = runtime_commands.takes_models_of(command, persona.provider)
-        return replace(usual, command=command, model=persona.model if takes_its_model else "")
+        usual = replace(usual_setup(self._host), command=command)
+        if command != BUILT_IN.command:
+            takes_its_model = runtime_commands.takes_models_of(command, persona.provider)
+            return replace(usual, model=persona.model if takes_its_model else "")
+        if persona.model and (provider := providers.named(persona.provider)):
+            return replace(usual, model=persona.model, provider=provider)
+        return usual
 
 
-def offer_to_run(room: Room, bundle: Bundle, folder: Path, lead: str = "") -> None:
+def offer_to_run(studio: StudioContext, bundle: Bundle, folder: Path, lead: str = "") -> None:
     async def start(agents: list[AgentConfig]) -> str:
         for agent in agents:
-            await room.context.agents.start(agent)
-        for warning in await from_persona.publish(room.context.agents, bundle):
-            room.notifier.show(warning, "warning")
+            await studio.agents.start(agent)
+        for warning in await from_persona.publish(studio.agents, bundle):
+            studio.notifier.show(warning, "warning")
         if len(agents) == 1:
             return f"{agents[0].name} is ready. Mention it with @{agents[0].name}."
         roles = {persona.role: persona.name for persona in reversed(bundle.personas)}
@@ -227,11 +195,11 @@ def offer_to_run(room: Room, bundle: Bundle, folder: Path, lead: str = "") -> No
 
     def created(agents: list[AgentConfig] | None) -> None:
         if agents:
-            room.notifier.run(start(agents))
+            studio.notifier.run(start(agents))
 
-    room.app.push_screen(RunForm(room, bundle, folder, lead), created)
+    studio.app.push_screen(RunForm(studio, bundle, folder, lead), created)
 
 
-def offer_new(room: Room, project: Project, spec: SpecFile) -> None:
+def offer_new(studio: StudioContext, project: Project, spec: SpecFile) -> None:
     bundle = project.bundle([project.resolved(spec.persona)])
-    offer_to_run(room, bundle, project.root, f"Saved {spec.file}")
+    offer_to_run(studio, bundle, project.root, f"Saved {spec.file}")

@@ -1,7 +1,6 @@
 """Install a skill from within the wizard."""
 
 from collections.abc import Awaitable, Callable
-from functools import partial
 from typing import Any
 
 from textual.screen import Screen
@@ -27,9 +26,8 @@ _NOTE = (
 
 def from_source(screen: Screen[Any], project: Project, installed: Installed) -> None:
     async def take(text: str) -> None:
-        source, _, name = (
-            (text, "", "") if paths.parse(text).is_dir() else text.strip().partition(" ")
-        )
+        is_folder = paths.parse(text).is_dir()
+        source, _, name = (text, "", "") if is_folder else text.strip().partition(" ")
         await _install(screen, project, source, name, installed)
 
     screen.app.push_screen(PromptForm("Install a skill", "From", "", "Install", take, _NOTE))
@@ -43,22 +41,16 @@ def from_catalogue(screen: Screen[Any], project: Project, installed: Installed) 
         except BuzzError as error:
             screen.notify(str(error), markup=False, severity="error", timeout=10)
 
-    def choose(offer: installer.CatalogueSkill) -> None:
-        screen.run_worker(
-            with_toasts(
-                f"Installing {offer.title}…",
-                _install(screen, project, offer.url, offer.id, installed),
-            )
-        )
+    def item(skill: installer.CatalogueSkill) -> PickerItem:
+        def install() -> None:
+            work = _install(screen, project, skill.url, skill.id, installed)
+            screen.run_worker(with_toasts(f"Installing {skill.title}…", work))
+
+        note = one_line(f"{skill.installs:,} · {skill.description}")
+        return PickerItem(skill.title, install, note, skill.id)
 
     async def offer() -> None:
-        offers = await installer.catalogue()
-        items = [
-            PickerItem(
-                x.title, partial(choose, x), one_line(f"{x.installs:,} · {x.description}"), x.id
-            )
-            for x in offers
-        ]
+        items = list(map(item, await installer.catalogue()))
         screen.app.push_screen(Picker("Community skills, by installs", items))
 
     screen.run_worker(with_toasts("Asking the catalogue…", offer()), exclusive=True)

@@ -15,15 +15,14 @@ from buzz_core.personas import editing, files, role_prompt, secrets
 from buzz_core.personas.formats import spec
 from buzz_core.personas.formats.claude import ENGRAM_SERVER
 from buzz_core.personas.model import BLANK, CLAUDE, CODEX, COPILOT, ROUTER, WORKER, Persona, slug
-from buzz_core.personas.parsing import file_tree
+from buzz_core.personas.parsing import file_tree, values
 from buzz_core.personas.parsing.field_reader import FieldReader
 from buzz_core.personas.parsing.problems import InvalidValue
 from buzz_core.personas.project.cycles import Handoffs
 from buzz_core.personas.project.loader import Project, SpecFile
 from buzz_core.personas.sync.outputs import TARGETS
-from buzz_tui.screens.studio import field_values
-from buzz_tui.screens.studio.field_values import FieldInput
-from buzz_tui.screens.studio.steps import STEPS, WizardField, WizardStep
+from buzz_tui.screens.studio.field_values import FieldInput, from_input, to_input
+from buzz_tui.screens.studio.steps import FIELDS, WizardField, WizardStep
 
 PREVIEWS = {
     "Spec": "",
@@ -32,7 +31,6 @@ PREVIEWS = {
     "Copilot": COPILOT,
     "Codex": CODEX,
 }
-_FIELDS = {field.name: (step, field) for step in STEPS for field in step.fields}
 
 
 class SpecDraft:
@@ -41,10 +39,7 @@ class SpecDraft:
     ) -> None:
         self.project, self.edited = project, edited
         self._base = edited.persona if edited else start or Persona(role=WORKER)
-        self._untouched = {
-            name: field_values.to_input(x, getattr(self._base, name))
-            for name, (_, x) in _FIELDS.items()
-        }
+        self._untouched = {x.name: to_input(x, getattr(self._base, x.name)) for x in FIELDS}
         self.typed: dict[str, FieldInput] = dict(self._untouched)
 
     @property
@@ -53,9 +48,7 @@ class SpecDraft:
 
     @property
     def draft(self) -> str:
-        changed = {
-            name: value for name, value in self.typed.items() if value != self._untouched[name]
-        }
+        changed = {name: x for name, x in self.typed.items() if x != self._untouched[name]}
         return msgspec.json.encode(changed).decode() if changed else ""
 
     def restore(self, draft: str) -> None:
@@ -65,42 +58,35 @@ class SpecDraft:
             self.typed = self._untouched | fitting
 
     def shows_step(self, step: WizardStep) -> bool:
-        return self.role not in step.hidden_for
+        return any(map(self.shows, step.fields))
 
     def shows(self, field: WizardField) -> bool:
-        return self.shows_step(_FIELDS[field.name][0]) and _is_shown(field, self.typed)
+        return _is_shown(field, self.typed)
 
     def result(self) -> tuple[Persona, dict[str, str]]:
         """Return the persona as far as it can be read, and by field what is wrong."""
         fields: dict[str, Any] = {}
         errors: dict[str, str] = {}
-        for name, (step, field) in _FIELDS.items():
+        for field in FIELDS:
+            name = field.name
             if not self.shows(field):
                 # It is not saved, unless it is already in a person's file and was hidden all along.
-                was_hidden = self._base.role in step.hidden_for or not _is_shown(
-                    field, self._untouched
-                )
-                if not (self.edited and was_hidden):
+                if not self.edited or _is_shown(field, self._untouched):
                     fields[name] = getattr(BLANK, name)
             elif self.typed[name] != self._untouched[name]:
                 try:
-                    fields[name] = field_values.from_input(
-                        field, self.typed[name], getattr(self._base, name)
-                    )
+                    fields[name] = from_input(field, self.typed[name], getattr(self._base, name))
                 except InvalidValue as error:
                     errors[name] = str(error)
         persona = replace(self._base, **fields)
         persona.id = persona.id if self.edited else slug(persona.name)
-        is_turned_on = persona.engram_mode == "autonomous" and (
-            not self.edited or "engram_mode" in fields
-        )
+        is_new = not self.edited
+        is_turned_on = persona.engram_mode == "autonomous" and (is_new or "engram_mode" in fields)
         if is_turned_on and not (self.project.has_engram or persona.names_engram):
             persona.mcp_servers = [*persona.mcp_servers, ENGRAM_SERVER]
         # A spec that was written by hand may break these rules, and can still be saved.
-        broken = (
-            (k, v) for k, v in self._errors(persona) if not self.edited or {k, "role"} & {*fields}
-        )
-        return persona, dict(broken) | errors
+        broken = {k: v for k, v in self._errors(persona) if is_new or {k, "role"} & {*fields}}
+        return persona, broken | errors
 
     def preview(self, name: str) -> tuple[str, str]:
         """Return a text and its language."""
@@ -120,19 +106,15 @@ class SpecDraft:
     def warning(self) -> str:
         """Return a warning to show before saving, or an empty string."""
         persona = self.result()[0]
-        had = self._base.all_servers
         for server in persona.all_servers:
-            if server not in had and (names := secrets.masked(server)[1]):
-                return (
-                    f"{names[0]} looks like a secret, and specs are shared: write ${{{names[0]}}}."
-                )
+            if server not in self._base.all_servers and (names := secrets.masked(server)[1]):
+                name = names[0]
+                return f"{name} looks like a secret, and specs are shared: write ${{{name}}}."
         if self._file:
             now = files.parse(file_tree.read_bytes(self._file), self._file).personas[0]
-            for name, (_, field) in _FIELDS.items():
-                if len({repr(getattr(x, name)) for x in (self._base, persona, now)}) == 3:
-                    return (
-                        f"“{field.label}” was changed in the file meanwhile, and would be replaced."
-                    )
+            for x in FIELDS:
+                if len({repr(getattr(each, x.name)) for each in (self._base, persona, now)}) == 3:
+                    return f"“{x.label}” was changed in the file meanwhile, and would be replaced."
         return ""
 
     def save(self) -> SpecFile:
@@ -181,12 +163,11 @@ class SpecDraft:
 
     def _errors(self, persona: Persona) -> Iterator[tuple[str, str]]:
         yield from self._identity_errors(persona)
-        if persona.role != ROUTER and not persona.intents:
-            yield "intents", "Give at least one, such as review."
-        if persona.role != ROUTER and not all(
-            re.fullmatch(r"[a-z0-9_]+", x) for x in persona.intents
-        ):
-            yield "intents", "Use only a-z, 0-9 and _."
+        if persona.role != ROUTER:
+            if not persona.intents:
+                yield "intents", "Give at least one, such as review."
+            if not all(re.fullmatch(r"[a-z0-9_]+", x) for x in persona.intents):
+                yield "intents", "Use only a-z, 0-9 and _."
         if not all(re.fullmatch(r"\w[\w-]*", skill.name) for skill in persona.skills):
             yield "skills", "A skill's id has only letters, digits, - and _."
         if not all(tool.name for tool in persona.tools):
@@ -198,8 +179,9 @@ class SpecDraft:
 
 
 def _is_shown(field: WizardField, typed: dict[str, FieldInput]) -> bool:
-    other, wanted = field.needs or ("role", typed["role"])
-    is_wanted = typed[other] == wanted or (
-        isinstance(typed[other], list) and wanted in typed[other]
-    )
-    return is_wanted and typed["role"] not in field.hidden_for
+    if typed["role"] in field.hidden_for:
+        return False
+    if field.needs is None:
+        return True
+    other, wanted = field.needs
+    return wanted in values.as_list(typed[other])

@@ -47,19 +47,12 @@ class SyncReview(Listing):
         self.list.add_class("few")
 
     def on_mount(self) -> None:
-        self.header.show(
-            "Sync",
-            paths.display(self._plan.project.root),
-            "nothing is written yet" if self._count else "",
-        )
+        note = "nothing is written yet" if self._count else ""
+        self.header.show("Sync", paths.display(self._plan.project.root), note)
         self.set_status(change_counts(self._plan))
-        notes = [
-            ListRow(
-                Content.styled(f"{'note':<8}{one_line(x)}", "$warning"), self._reader.focus, False
-            )
-            for x in self._plan.notes
-        ]
-        self.show([*map(self._row, self._plan.changes), *notes])
+        notes = (Content.styled(f"{'note':<8}{one_line(x)}", "$warning") for x in self._plan.notes)
+        lines = [*map(_line, self._plan.changes), *notes]
+        self.show(ListRow(line, self._reader.focus, closes=False) for line in lines)
 
     @work(exclusive=True)
     async def action_apply(self) -> None:
@@ -72,12 +65,6 @@ class SyncReview(Listing):
         except BuzzError as error:
             self.set_status(str(error), is_problem=True)
 
-    def _row(self, change: FileChange) -> ListRow:
-        content = Content.assemble(
-            (f"{change.action:<8}", _COLORS[change.action]), one_line(change.path)
-        )
-        return ListRow(content, self._reader.focus, closes=False)
-
     @on(OptionList.OptionHighlighted)
     def _show_change(self) -> None:
         changes = self._plan.changes
@@ -85,9 +72,11 @@ class SyncReview(Listing):
         if index >= len(changes):
             text = self._plan.notes[index - len(changes)]
         else:
-            text = (
-                "\n".join(filter(None, (changes[index].reason, changes[index].diff())))
-                or "It is up to date."
-            )
+            parts = (changes[index].reason, changes[index].diff())
+            text = "\n".join(filter(None, parts)) or "It is up to date."
         self._reader.show(partial(code_lines, text, "diff"))
         self._reader.scroll_home(animate=False)
+
+
+def _line(change: FileChange) -> Content:
+    return Content.assemble((f"{change.action:<8}", _COLORS[change.action]), one_line(change.path))

@@ -16,11 +16,8 @@ class TeamForm(Form[str]):
     ENTER_VISITS_EVERY_FIELD = True
 
     def __init__(self, project: Project, team: Team | None) -> None:
-        super().__init__(
-            "Edit the team" if team else "New team",
-            "Save",
-            "space tick  enter next  ^s save  esc cancel",
-        )
+        title = "Edit the team" if team else "New team"
+        super().__init__(title, "Save", "space tick  enter next  ^s save  esc cancel")
         self._project, self._team = project, team
         self._name_input = text_input("e.g. Web", one_line(team.name) if team else "")
         self._about = text_input("Optional", one_line(team.description, 2000) if team else "")
@@ -37,10 +34,5 @@ class TeamForm(Form[str]):
         if self._name_input.value.strip() and not self._members.chosen:
             self._members.focus()
             raise InvalidInput("Tick at least one agent, with space.")
-        return editing.save_team(
-            self._project,
-            self._team,
-            self._name_input.value,
-            self._about.value,
-            self._members.chosen,
-        )
+        name, about = self._name_input.value, self._about.value
+        return editing.save_team(self._project, self._team, name, about, self._members.chosen)

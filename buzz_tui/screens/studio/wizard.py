@@ -20,7 +20,7 @@ from buzz_tui.screens.common.overlay import Overlay
 from buzz_tui.screens.studio import skill_forms
 from buzz_tui.screens.studio.field_editors import FieldRow
 from buzz_tui.screens.studio.spec_draft import PREVIEWS, SpecDraft
-from buzz_tui.screens.studio.steps import STEPS, FieldKind
+from buzz_tui.screens.studio.steps import FIELDS, STEPS, FieldKind
 from buzz_tui.storage.window_state import DRAFT_KEPT, Draft, WindowState
 from buzz_tui.updates import ThrottledCall
 from buzz_tui.widgets.common.bars import KeyBar, TitleBar
@@ -40,8 +40,8 @@ class Wizard(Overlay[SpecFile]):
         Binding("escape", "back"),
         Binding("ctrl+s", "save"),
         Binding("ctrl+r", "start_over"),
-        Binding("pagedown,ctrl+n", "turn(1)", priority=True),
-        Binding("pageup,ctrl+p", "turn(-1)", priority=True),
+        Binding("pagedown,ctrl+n", "change_step(1)", priority=True),
+        Binding("pageup,ctrl+p", "change_step(-1)", priority=True),
         Binding("down", "app.focus_next"),
         Binding("up", "app.focus_previous"),
         Binding("f3", "next_preview"),
@@ -57,12 +57,12 @@ class Wizard(Overlay[SpecFile]):
         super().__init__()
         self._spec_draft, self._window_state = spec_draft, window_state
         edited = spec_draft.edited
-        self._place = f"wizard:{spec_draft.project.root}:{edited.file if edited else subject}"
-        spec_draft.restore(window_state.draft(self._place).text)
+        self._draft_key = f"wizard:{spec_draft.project.root}:{edited.file if edited else subject}"
+        spec_draft.restore(window_state.draft(self._draft_key).text)
         self._note = "your draft; ctrl+r starts over" if spec_draft.draft else note
         self._index = 0
         self._preview = next(iter(PREVIEWS))
-        self._visited: set[str] = {x.name for step in STEPS for x in step.fields if subject}
+        self._visited: set[str] = {x.name for x in FIELDS if subject}
         self._current: FieldRow | None = None
         self._warned_of = ""
         self._header = TitleBar()
@@ -86,19 +86,17 @@ class Wizard(Overlay[SpecFile]):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action == "add_skill":
             return bool(self._current and self._current.field.kind is FieldKind.SKILLS)
-        return action != "turn" or not self.has_class("-wide")
+        return action != "change_step" or not self.has_class("-wide")
 
     async def action_go(self, index: int, field: str = "") -> None:
-        spec_draft = self._spec_draft
-        if spec_draft.shows_step(STEPS[index]):
+        if self._spec_draft.shows_step(STEPS[index]):
             self._read_rows()
             await self._mount_step(index, field)
 
-    async def action_turn(self, step: int) -> None:
+    async def action_change_step(self, step: int) -> None:
         beyond = range(self._index + step, len(STEPS) if step > 0 else -1, step)
-        await self.action_go(
-            next((n for n in beyond if self._spec_draft.shows_step(STEPS[n])), self._index)
-        )
+        shown = (n for n in beyond if self._spec_draft.shows_step(STEPS[n]))
+        await self.action_go(next(shown, self._index))
 
     def action_next_preview(self) -> None:
         names = list(PREVIEWS)
@@ -108,9 +106,9 @@ class Wizard(Overlay[SpecFile]):
 
     def action_widen(self) -> None:
         self.toggle_class("-wide")
-        self._reader.can_focus = self.has_class("-wide")
-        self.set_focus(self._reader if self.has_class("-wide") else None)
-        if not self.has_class("-wide"):
+        self._reader.can_focus = is_wide = self.has_class("-wide")
+        self.set_focus(self._reader if is_wide else None)
+        if not is_wide:
             self._focus_on(self._current)
         self._show_state()
 
@@ -124,7 +122,7 @@ class Wizard(Overlay[SpecFile]):
 
     async def action_save(self) -> None:
         self._read_rows()
-        self._visited |= {field.name for step in STEPS for field in step.fields}
+        self._visited |= {field.name for field in FIELDS}
         errors = self._spec_draft.result()[1]
         for index, step in enumerate(STEPS):
             if faulty := next((field.name for field in step.fields if field.name in errors), None):
@@ -141,7 +139,7 @@ class Wizard(Overlay[SpecFile]):
         except BuzzError as error:
             self._help.update(Content.styled(str(error), "$error"))
         else:
-            self._window_state.keep_draft(self._place, Draft())
+            self._window_state.keep_draft(self._draft_key, Draft())
             self.leave(spec)
 
     def action_start_over(self) -> None:
@@ -188,21 +186,18 @@ class Wizard(Overlay[SpecFile]):
     async def _advance(self) -> None:
         self._changed()
         if self.focused is self.focus_chain[-1]:
-            await self.action_turn(1)
+            await self.action_change_step(1)
         else:
             self.focus_next()
 
     async def _mount_step(self, index: int, field: str = "") -> None:
-        spec_draft = self._spec_draft
         self._index = index
-        rows = [
-            FieldRow(each, spec_draft.typed[each.name], spec_draft.project)
-            for each in STEPS[index].fields
-        ]
+        typed, project = self._spec_draft.typed, self._spec_draft.project
+        rows = [FieldRow(each, typed[each.name], project) for each in STEPS[index].fields]
         async with self.batch():
             await self._form.remove_children()
             await self._form.mount_all(rows)
-        self._window_state.keep_draft(self._place, Draft(spec_draft.draft))
+        self._window_state.keep_draft(self._draft_key, Draft(self._spec_draft.draft))
         self._show_state()
         self._focus_on(next((row for row in rows if row.field.name == field), rows[0]))
 
@@ -219,34 +214,26 @@ class Wizard(Overlay[SpecFile]):
 
     def _read_rows(self) -> None:
         self._spec_draft.typed |= {row.field.name: row.read() for row in self._form.query(FieldRow)}
-        self._window_state.keep_draft(self._place, Draft(self._spec_draft.draft))
+        self._window_state.keep_draft(self._draft_key, Draft(self._spec_draft.draft))
 
     def _show_state(self) -> None:
-        spec_draft = self._spec_draft
-        step = STEPS[self._index]
-        errors = {
-            name: words for name, words in spec_draft.result()[1].items() if name in self._visited
-        }
+        spec_draft, edited = self._spec_draft, self._spec_draft.edited
+        errors = {name: x for name, x in spec_draft.result()[1].items() if name in self._visited}
         for row in self._form.query(FieldRow):
             row.display = spec_draft.shows(row.field)
             row.show_error(errors.get(row.field.name, ""))
-        title = (
-            f"Edit {one_line(spec_draft.edited.persona.name, 40)}"
-            if spec_draft.edited
-            else "New agent"
-        )
-        self._header.show(title, step.title, self._note)
+        title = f"Edit {one_line(edited.persona.name, 40)}" if edited else "New agent"
+        self._header.show(title, STEPS[self._index].title, self._note)
         self._bar.update(Content(" ").join(self._step_label(n, errors) for n in range(len(STEPS))))
-        self._help.update(
-            Content(self._current.field.help_for(spec_draft.role) if self._current else "")
-        )
-        moving = [("↑↓", "scroll")] if self.has_class("-wide") else [("pgup pgdn", "step")]
-        looking = [("f3", "preview"), ("f4", "narrow" if self.has_class("-wide") else "widen")]
+        help_ = self._current.field.help_for(spec_draft.role) if self._current else ""
+        self._help.update(Content(help_))
+        is_wide = self.has_class("-wide")
         self._keys.show(
-            *moving,
-            *looking,
+            ("↑↓", "scroll") if is_wide else ("pgup pgdn", "step"),
+            ("f3", "preview"),
+            ("f4", "narrow" if is_wide else "widen"),
             ("enter", "next"),
-            ("^s", "save" if spec_draft.edited else "create"),
+            ("^s", "save" if edited else "create"),
             ("esc", "back"),
         )
         self._previews.request()
