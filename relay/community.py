@@ -104,9 +104,6 @@ class Community:
     def is_closed(self) -> bool:
         return bool(self.directory.roster) and not self._is_open
 
-    def admits(self, principal: Principal) -> bool:
-        return self.why_not_admitted(principal) is None
-
     def why_not_admitted(
         self, principal: Principal, store: Snapshot | None = None
     ) -> Refusal | None:

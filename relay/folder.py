@@ -24,7 +24,7 @@ from relay.blob_store import BlobStore
 from relay.community import Community
 from relay.git.repo_store import RepoStore
 from relay.refusal import Refusal
-from relay.store import Store, StoreFailure
+from relay.store import Snapshot, Store, StoreFailure
 from relay.store.sqlite import SqliteStore
 
 
@@ -104,6 +104,12 @@ class DataFolder:
                 self._note_choice()
         except StoreFailure as failure:
             raise self._failed(failure) from None
+
+    @contextmanager
+    def snapshot(self) -> Iterator[Snapshot]:
+        """Read an existing relay's store, whether or not it is running."""
+        with self.require().store() as store, store.snapshot() as snapshot:
+            yield snapshot
 
     @asynccontextmanager
     async def community(

@@ -90,9 +90,6 @@ class RepoStore:
         except OSError as error:
             raise refusal.error(f"cannot remove {name.id}: {error}") from None
 
-    def refs(self, name: RepoName) -> Refs:
-        return refs_in(self.path(name))
-
     def copy_to(self, other: "RepoStore") -> None:
         """Git itself copies each one, so a push or a repacking meanwhile does no harm."""
         for path in self.stored():
@@ -107,21 +104,23 @@ class RepoStore:
                 raise StorageError(f"Cannot copy {path}: {error} {remedy}") from None
             run("--git-dir", copy, "config", "--remove-section", "remote.origin")
 
-    @asynccontextmanager
-    async def serving(
-        self, service: str, path: Path, *flags: str, protocol: str = ""
-    ) -> AsyncIterator[asyncio.subprocess.Process]:
-        """Run upload-pack or receive-pack for one request."""
-        arguments = (*_SERVING, service, "--stateless-rpc", *flags, _exactly(path))
-        async with running(*arguments, variables={"GIT_PROTOCOL": protocol}) as process:
-            assert process.stderr, "it is a pipe"
-            stderr = asyncio.ensure_future(tail_of(process.stderr))
-            try:
-                yield process
-            finally:
-                if process.returncode:
-                    cause = one_line(await stderr, 400)
-                    log.error("git %s failed in %s: %s", service, path, cause)
+
+@asynccontextmanager
+async def serving(
+    service: str, path: Path, *flags: str, protocol: str = ""
+) -> AsyncIterator[asyncio.subprocess.Process]:
+    """Run git-upload-pack or git-receive-pack for one request."""
+    program = service.removeprefix("git-")
+    arguments = (*_SERVING, program, "--stateless-rpc", *flags, _exactly(path))
+    async with running(*arguments, variables={"GIT_PROTOCOL": protocol}) as process:
+        assert process.stderr, "it is a pipe"
+        stderr = asyncio.ensure_future(tail_of(process.stderr))
+        try:
+            yield process
+        finally:
+            if process.returncode:
+                cause = one_line(await stderr, 400)
+                log.error("git %s failed in %s: %s", program, path, cause)
 
 
 def refs_in(path: Path) -> Refs:

@@ -14,7 +14,7 @@ import msgspec
 
 from buzz_core.errors import InvalidInput, Refused, Unreachable
 from buzz_core.local import pins
-from buzz_core.nostr import Event, Keys, Template, nip98
+from buzz_core.nostr import Event, Filter, Keys, Template, nip98
 from buzz_core.nostr.address import RelayAddress
 from buzz_core.protocol.people import roster
 from buzz_core.protocol.people.members import Role
@@ -27,6 +27,7 @@ _TIMEOUT = aiohttp.ClientTimeout(30)
 
 @dataclass(frozen=True)
 class RelayControl:
+    folder: DataFolder
     address: RelayAddress
     keys: Keys
     is_running: bool
@@ -57,11 +58,13 @@ class RelayControl:
     async def publish(self, template: Template) -> None:
         await self.call("POST", "/events", template.sign(self.keys))
 
+    async def query(self, wanted: Filter) -> list[Event]:
+        return msgspec.convert(await self.call("POST", "/query", [wanted.to_wire()]), list[Event])
+
     async def roster(self) -> dict[str, Role]:
-        records = await self.call("POST", "/query", [roster.current().to_wire()])
-        if not records:
+        if not (records := await self.query(roster.current())):
             raise InvalidInput("This relay is open to any key. Close it first, with --owner KEY.")
-        return roster.parse(msgspec.convert(records[0], Event))
+        return roster.parse(records[0])
 
 
 @asynccontextmanager
@@ -79,6 +82,5 @@ async def control(folder: DataFolder) -> AsyncIterator[RelayControl]:
                 community, folder, ["127.0.0.1"], runs_workflows=False, own_account_only=True
             )
             address = await stack.enter_async_context(server.listening(0))
-        yield RelayControl(
-            address, folder.keys(), running is not None, Tls.last_used_in(folder.path)
-        )
+        tls = Tls.last_used_in(folder.path)
+        yield RelayControl(folder, address, folder.keys(), running is not None, tls)

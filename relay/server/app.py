@@ -21,6 +21,8 @@ from relay.folder import DataFolder
 from relay.git import maintenance
 from relay.server import guards
 from relay.server.auth import Authenticator
+from relay.server.git.access import GitHost
+from relay.server.git.kept_refs import KeptRefRoutes
 from relay.server.git.smart_http import GitRoutes
 from relay.server.http import HttpError, errors_as_json
 from relay.server.origins import Origins
@@ -166,13 +168,14 @@ class RelayServer(CommunityObserver):
             application.middlewares.append(guards.own_account_only())
         application.middlewares.extend([errors_as_json, count_requests])
         application.router.add_get("/", self._root)
-        auth = self._auth
+        auth, git_host = self._auth, GitHost(self._community, self._folder.repo_store)
         for part in (
             self._info_routes,
             EventRoutes(auth),
             InviteRoutes(auth),
             MediaRoutes(auth, self._folder.blob_store),
-            GitRoutes(auth, self._folder.repo_store),
+            GitRoutes(auth, git_host),
+            KeptRefRoutes(auth, git_host),
             WorkflowRoutes(auth),
             EraseRoutes(auth),
         ):

@@ -44,10 +44,10 @@ Frame = Publish | Authenticate | Subscribe | Count | Unsubscribe
 
 
 def parse(data: str | bytes) -> Frame:
-    parts = _decode(data, list[msgspec.Raw])
+    parts = decode_json(data, list[msgspec.Raw])
     if len(parts) < 2:
         raise InvalidInput("expected a verb and its arguments")
-    match _decode(parts[0], str):
+    match decode_json(parts[0], str):
         case "EVENT":
             return Publish(Event.from_json(parts[1]))
         case "AUTH":
@@ -62,11 +62,11 @@ def parse(data: str | bytes) -> Frame:
 
 
 def parse_filters(body: bytes) -> list[Filter]:
-    return _filters(_decode(body, list[msgspec.Raw]))
+    return _filters(decode_json(body, list[msgspec.Raw]))
 
 
 def _subscription_id(part: msgspec.Raw) -> str:
-    id_ = _decode(part, str)
+    id_ = decode_json(part, str)
     if not 0 < len(id_.encode()) <= limits.SUBSCRIPTION_ID_BYTES:
         raise InvalidInput(f"a subscription id is 1 to {limits.SUBSCRIPTION_ID_BYTES} bytes")
     return id_
@@ -75,7 +75,7 @@ def _subscription_id(part: msgspec.Raw) -> str:
 def _filters(parts: Sequence[msgspec.Raw]) -> list[Filter]:
     if not 0 < len(parts) <= limits.FILTERS:
         raise InvalidInput(f"expected 1 to {limits.FILTERS} filters")
-    filters = [Filter.from_wire(_decode(part, dict[str, Any])) for part in parts]
+    filters = [Filter.from_wire(decode_json(part, dict[str, Any])) for part in parts]
     for wanted in filters:
         _check_size(wanted)
     return filters
@@ -91,7 +91,7 @@ def _check_size(wanted: Filter) -> None:
         raise InvalidInput("a filter must not contain NUL")
 
 
-def _decode(data: str | bytes | msgspec.Raw, shape: type[T]) -> T:
+def decode_json(data: str | bytes | msgspec.Raw, shape: type[T]) -> T:
     try:
         return msgspec.json.decode(data, type=shape)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as problem:

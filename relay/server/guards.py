@@ -10,7 +10,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
 from relay import refusal
-from relay.server.http import json_response
+from relay.server.http import error_response
 from relay.server.peer_account import PeerAccounts, end_of
 
 _NEEDS_TLS = (
@@ -84,6 +84,6 @@ def _refuse(request: web.Request, why: str) -> web.Response:
     if _is_git(request):  # Git shows only plain text.
         response = web.Response(status=403, text=f"{reason}\n")
     else:
-        response = json_response({"error": reason}, 403)
+        response = error_response(403, reason)
     response.force_close()
     return response

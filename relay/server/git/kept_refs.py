@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 
 from aiohttp import web
@@ -25,38 +26,25 @@ from relay.git import kept, maintenance, updates
 from relay.git.kept import KeptRefEntry
 from relay.refusal import conflict, restricted
 from relay.server.auth import Authenticator
-from relay.server.git.access import (
-    BROKEN,
-    BUSY,
-    GitAccess,
-    GitAccessDenied,
-    TooManyTransfers,
-    TransferLimiter,
-)
+from relay.server.git.access import BROKEN, GitHost, RepoAccess
 from relay.server.http import HttpError, decoded, json_response
-from relay.state import Principal
 
 log = logging.getLogger(__name__)
 
 _DROP_SECONDS = 15  # Then it answers and goes on pruning, since a client waits only 30.
 _MOST_HOLDERS_NAMED = 50
 
-_Handler = Callable[[Principal, RepoName, bytes], Awaitable[object]]
+_Handler = Callable[[RepoAccess, bytes], Awaitable[object]]
 
 
+@dataclass
 class KeptRefRoutes:
-    def __init__(self, auth: Authenticator, access: GitAccess, transfers: TransferLimiter) -> None:
-        self._auth = auth
-        self._access = access
-        self._transfers = transfers
-        self._prunings: set[asyncio.Task[bool]] = set()
+    auth: Authenticator
+    host: GitHost
+    _prunings: set[asyncio.Task[bool]] = field(default_factory=set)
 
     def routes(self) -> list[web.RouteDef]:
-        handlers: dict[str, _Handler] = {
-            "list": self._list,
-            "restore": self._restore,
-            "drop": self._drop,
-        }
+        handlers: dict[str, _Handler] = {"list": _list, "restore": _restore, "drop": self._drop}
         pattern = RepoName("{owner}", "{id}")
         return [
             web.post(kept_refs.path_of(pattern, verb), partial(self._handle, handler))
@@ -65,92 +53,78 @@ class KeptRefRoutes:
 
     async def _handle(self, handler: _Handler, request: web.Request) -> web.Response:
         """A git login would not do here: it can be used again, with any body."""
-        principal, body = await self._auth.authenticate(request, body_signed=True)
+        principal, body = await self.auth.authenticate(request, body_signed=True)
         name = RepoName(request.match_info["owner"], request.match_info["id"])
-        try:
-            # A commit can be fetched by its id, and may have been removed for what it holds.
-            if self._access.permissions(principal, name).role not in PUSH_ROLES:
-                raise restricted("only those who can push to a repository see its kept refs")
-            async with self._transfers.taken_by(principal.key):
-                await self._access.prepare(name)
-                return json_response(await handler(principal, name, body))
-        except GitAccessDenied as denied:
-            raise HttpError(denied.status, denied.reason) from None
-        except TooManyTransfers:
-            raise HttpError(503, BUSY) from None
-        except (StorageError, OSError) as error:
-            log.error("Cannot use the kept refs of %s: %s", name.id, error)
-            raise HttpError(500, BROKEN) from None
+        repo = RepoAccess(self.host, principal, name)
+        # A commit can be fetched by its id, and may have been removed for what it holds.
+        if repo.permissions().role not in PUSH_ROLES:
+            raise restricted("only those who can push to a repository see its kept refs")
+        async with repo.transfer():
+            return json_response(await handler(repo, body))
 
-    async def _list(self, _: Principal, name: RepoName, body: bytes) -> KeptRefListing:
-        query = decoded(body, KeptRefQuery)
-        entries = [x for x in await self._entries(name) if not x.has_expired]
-        if query.cursor:
-            (last_seen,) = _with_ids([query.cursor], entries)
-            entries = entries[entries.index(last_seen) + 1 :]
-        if query.ref is not None:
-            entries = _of_ref(query.ref, entries)
-        page = [entry.kept for entry in entries[: query.limit]]
-        return KeptRefListing(page, page[-1].id if len(entries) > len(page) else None)
-
-    async def _restore(self, principal: Principal, name: RepoName, body: bytes) -> RestoreResult:
-        params = decoded(body, RestoreRequest)
-        branch = None if params.branch is None else f"refs/heads/{params.branch}"
-        path = self._access.repo_store.path(name)
-        async with self._access.lock(name):
-            entries = [x for x in await self._entries(name) if not x.has_expired]
-            targets = [(branch or x.kept.ref, x) for x in _with_ids(params.ids, entries)]
-            if (
-                branch
-                and branch in (await asyncio.to_thread(self._access.repo_store.refs, name)).commits
-            ):
-                raise conflict("that branch exists already; choose another name")
-            permissions = self._access.permissions(principal, name)
-            if why := permissions.why_not_push():
-                raise restricted(why)
-            try:
-                done = await asyncio.to_thread(
-                    updates.restore, path, targets, permissions, principal.key
-                )
-            except updates.RefsRejected as rejected:
-                ref, why = next(iter(rejected.reasons.items()))
-                raise restricted(f"{one_line(ref, 80)}: {why}") from None
-            changes = dict.fromkeys(done.updates, SystemEventType.REPO_REFS_RESTORED)
-            await self._access.record(name, principal.key, changes)
-        return RestoreResult({ref: entry.kept.commit for ref, entry in targets})
-
-    async def _drop(self, principal: Principal, name: RepoName, body: bytes) -> DropResult:
+    async def _drop(self, repo: RepoAccess, body: bytes) -> DropResult:
         params = decoded(body, DropRequest)
-        path = self._access.repo_store.path(name)
         deadline = time.monotonic() + _DROP_SECONDS
-        async with self._access.lock(name):
-            if why := self._access.permissions(principal, name).why_not_drop():
+        async with repo.lock():
+            if why := repo.permissions().why_not_drop():
                 raise restricted(why)
-            entries = _to_drop(params, await self._entries(name))
-            holders = await asyncio.to_thread(kept.other_holders, path, entries)
-            await asyncio.to_thread(maintenance.drop, path, entries)
-        log.info("%s dropped %d kept refs of %s", principal.key, len(entries), name.id)
-        pruning = asyncio.create_task(self._prune(name))
+            entries = _to_drop(params, await asyncio.to_thread(kept.entries_in, repo.path))
+            holders = await asyncio.to_thread(kept.other_holders, repo.path, entries)
+            await asyncio.to_thread(maintenance.drop, repo.path, entries)
+        log.info("%s dropped %d kept refs of %s", repo.principal.key, len(entries), repo.name.id)
+        pruning = asyncio.create_task(_prune(repo))
         self._prunings.add(pruning)
         pruning.add_done_callback(self._prunings.discard)
         await asyncio.wait([pruning], timeout=max(deadline - time.monotonic(), 0))
         if pruning.done() and not pruning.result():
             raise HttpError(500, BROKEN)
-        return DropResult(
-            [x.kept.id for x in entries], holders[:_MOST_HOLDERS_NAMED], pruning.done()
-        )
+        dropped = [entry.kept.id for entry in entries]
+        return DropResult(dropped, holders[:_MOST_HOLDERS_NAMED], pruning.done())
 
-    async def _prune(self, name: RepoName) -> bool:
+
+async def _list(repo: RepoAccess, body: bytes) -> KeptRefListing:
+    query = decoded(body, KeptRefQuery)
+    entries = await _unexpired(repo)
+    if query.cursor:
+        (last_seen,) = _with_ids([query.cursor], entries)
+        entries = entries[entries.index(last_seen) + 1 :]
+    if query.ref is not None:
+        entries = _of_ref(query.ref, entries)
+    page = [entry.kept for entry in entries[: query.limit]]
+    return KeptRefListing(page, page[-1].id if len(entries) > len(page) else None)
+
+
+async def _restore(repo: RepoAccess, body: bytes) -> RestoreResult:
+    params, actor = decoded(body, RestoreRequest), repo.principal.key
+    branch = None if params.branch is None else f"refs/heads/{params.branch}"
+    async with repo.lock():
+        targets = [(branch or x.kept.ref, x) for x in _with_ids(params.ids, await _unexpired(repo))]
+        if branch and branch in (await repo.refs()).commits:
+            raise conflict("that branch exists already; choose another name")
+        permissions = repo.permissions()
+        if why := permissions.why_not_push():
+            raise restricted(why)
         try:
-            async with self._access.lock(name):
-                await asyncio.to_thread(maintenance.prune, self._access.repo_store.path(name))
-        except (StorageError, OSError) as error:
-            log.error("Cannot remove the dropped objects of %s: %s", name.id, error)
-            return False
-        return True
+            done = await asyncio.to_thread(updates.restore, repo.path, targets, permissions, actor)
+        except updates.RefsRejected as rejected:
+            ref, why = next(iter(rejected.reasons.items()))
+            raise restricted(f"{one_line(ref, 80)}: {why}") from None
+        await repo.record(actor, dict.fromkeys(done.updates, SystemEventType.REPO_REFS_RESTORED))
+    return RestoreResult({ref: entry.kept.commit for ref, entry in targets})
 
-    async def _entries(self, name: RepoName) -> list[KeptRefEntry]:
-        return await asyncio.to_thread(kept.entries_in, self._access.repo_store.path(name))
+
+async def _prune(repo: RepoAccess) -> bool:
+    try:
+        async with repo.lock():
+            await asyncio.to_thread(maintenance.prune, repo.path)
+    except (StorageError, OSError) as error:
+        log.error("Cannot remove the dropped objects of %s: %s", repo.name.id, error)
+        return False
+    return True
+
+
+async def _unexpired(repo: RepoAccess) -> list[KeptRefEntry]:
+    return [x for x in await asyncio.to_thread(kept.entries_in, repo.path) if not x.has_expired]
 
 
 def _to_drop(params: DropRequest, entries: list[KeptRefEntry]) -> list[KeptRefEntry]:

@@ -20,13 +20,12 @@ from relay.audit import AuditAction
 from relay.blob_store import BlobStore, UploadRejected
 from relay.read import visibility
 from relay.server.auth import Authenticator
-from relay.server.http import HttpError, json_response
+from relay.server.http import HttpError, json_response, next_chunk
 from relay.state import Blob
 from relay.write.write_context import WriteContext
 
 log = logging.getLogger(__name__)
 
-_CHUNK_BYTES = 256 * 1024
 _SAFE_HEADERS = {
     "Cache-Control": "private, max-age=3600",
     "Content-Security-Policy": "default-src 'none'; sandbox",
@@ -72,17 +71,17 @@ class MediaRoutes:
         return json_response(media.Descriptor(url(blob.extension), *details))
 
     async def _receive(self, request: web.Request, sha256: str, login: Event) -> Blob:
-        head = b""
-        while len(head) < blob_store.HEAD_BYTES and (chunk := await _next_chunk(request)):
+        head, read = b"", partial(next_chunk, request, limits.BODY_SECONDS)
+        while len(head) < blob_store.HEAD_BYTES and (chunk := await read()):
             head += chunk
         type_, extension = blob_store.identify(head[: blob_store.HEAD_BYTES])
         if type_ != media.MP4 and time.time() - login.created_at > media.LOGIN_AGE_SECONDS:
-            raise UploadRejected(401, "authentication failed: the login is too old")
+            raise HttpError(401, "authentication failed: the login is too old")
         limit = limits.UPLOAD_BYTES_BY_TYPE.get(type_, limits.UPLOAD_BYTES)
         with self._blob_store.incoming() as folder:
             upload = folder / "upload"
             if await _write(request, head, upload, limit) != sha256:
-                raise UploadRejected(400, "the body does not match X-SHA-256")
+                raise HttpError(400, "the body does not match X-SHA-256")
             async with self._examining:
                 return await asyncio.to_thread(
                     self._blob_store.keep, upload, sha256, type_, extension
@@ -124,20 +123,13 @@ async def _write(request: web.Request, head: bytes, upload: Path, limit: int) ->
         while chunk:
             size += len(chunk)
             if max(size, request.content_length or 0) > limit:
-                raise UploadRejected(
-                    413, f"a file of this type is at most {limit // limits.MIB} MiB"
-                )
+                raise HttpError(413, f"a file of this type is at most {limit // limits.MIB} MiB")
             digest.update(chunk)
             await asyncio.to_thread(file.write, chunk)
-            chunk = await _next_chunk(request)
+            chunk = await next_chunk(request, limits.BODY_SECONDS)
     if not size:
-        raise UploadRejected(400, "the file is empty")
+        raise HttpError(400, "the file is empty")
     return digest.hexdigest()
-
-
-async def _next_chunk(request: web.Request) -> bytes:
-    async with asyncio.timeout(limits.BODY_SECONDS):
-        return await request.content.read(_CHUNK_BYTES)
 
 
 def _record(files: BlobStore, blob: Blob, write: WriteContext) -> None:
