@@ -79,24 +79,16 @@ class Community:
         self.hub = SubscriptionHub(self.directory)
         self.queries = QueryService(store, keys, self.directory, self.why_not_admitted)
         self._timers = ExpiryTimers(self.directory, partial(self._enqueue, keys.public))
-        self._writer = self._writer_for(store)
+        self.writer = self._writer_for(store)
 
     async def start(self, owner: str | None) -> None:
-        await self._writer.start()
+        await self.writer.start()
         if owner:
             await self.commit(self.keys.public, partial(roster.set_owner, owner))
 
-    async def catch_up(self) -> None:
-        """Apply every write that other processes have acknowledged."""
-        await self._writer.catch_up()
-
-    async def flush(self) -> None:
-        """Wait until every write so far is answered."""
-        await self._writer.flush()
-
     async def close(self) -> None:
         self._timers.stop()
-        await self._writer.close()
+        await self.writer.close()
         self._timers.stop()  # The last writes may have set more.
         self.queries.close()
 
@@ -139,13 +131,8 @@ class Community:
             if envelope.is_unstored_ephemeral(event):
                 self._answer_and_apply(answer, self._broadcast_ephemeral(event, size))
             else:
-                self._enqueue(
-                    event.pubkey,
-                    partial(_write_event, event, self.triggers),
-                    answer,
-                    event.id,
-                    size,
-                )
+                effect = partial(_write_event, event, self.triggers)
+                self._enqueue(event.pubkey, effect, answer, event.id, size)
         except Refusal as refused:
             answer(refused)
         except InvalidInput as problem:
@@ -158,7 +145,7 @@ class Community:
     def socket_closed(self, key: str) -> bool:
         """Note that a socket closed. Return whether it was the key's last in this process."""
         if was_last := self.presence.disconnected(key):
-            self._writer.broadcast(ClusterSignal(presence={key: GONE}))
+            self.writer.broadcast(ClusterSignal(presence={key: GONE}))
         return was_last
 
     def presence_snapshot(self, filters: Sequence[Filter]) -> list[bytes]:
@@ -185,17 +172,15 @@ class Community:
     def _broadcast_ephemeral(self, event: Event, size: int) -> WriteOutcome:
         if not envelope.check_ephemeral(event, self.directory):
             return WriteOutcome()
-        cluster_signal = ClusterSignal()
+        signal = ClusterSignal()
         if event.kind == Kind.PRESENCE:
-            cluster_signal.presence = self.presence.announce(
-                event.pubkey, presence.status_of(event)
-            )
-            cluster_signal.announced_at = self.presence.announced_here_at([event.pubkey])
+            signal.presence = self.presence.announce(event.pubkey, presence.status_of(event))
+            signal.announced_at = self.presence.announced_here_at([event.pubkey])
         readers = visibility.readers_of(event)
         channel = GLOBAL if readers else tags.channel_of(event) or GLOBAL
-        cluster_signal.signals.append(StoredEvent(event, channel, readers=readers))
-        self._writer.broadcast(cluster_signal, size)
-        return WriteOutcome(deliveries=cluster_signal.signals)
+        signal.signals.append(StoredEvent(event, channel, readers=readers))
+        self.writer.broadcast(signal, size)
+        return WriteOutcome(deliveries=signal.signals)
 
     def _reload(self, store: Snapshot) -> Callable[[], None]:
         self.triggers.reload_state(store.workflows())
@@ -224,7 +209,7 @@ class Community:
                 write.outcome.version = transaction.version()
             return write.outcome
 
-        self._writer.submit(WriteJob(run, partial(self._answer_and_apply, answer), event_id, size))
+        self.writer.submit(WriteJob(run, partial(self._answer_and_apply, answer), event_id, size))
 
     def _answer_and_apply(self, answer: Callable[[WriteResult], None], result: WriteResult) -> None:
         answer(result)
@@ -265,7 +250,7 @@ class Community:
             self.directory.channels[changed.info.id] = changed
         for stored_event in outcome.deliveries:
             self.hub.deliver(stored_event)
-            self._timers.note(stored_event.event)
+            self._timers.on_event(stored_event.event)
         if changed:
             self.directory.channels[changed.info.id] = changed
             self.hub.revoke_lost_access(before, changed, outcome.departed)

@@ -56,7 +56,7 @@ class DataFolder:
         return RepoStore(self.path / "git")
 
     @property
-    def instance(self) -> ProcessLock:
+    def process_lock(self) -> ProcessLock:
         return ProcessLock(self.path)
 
     def keys(self) -> Keys:
@@ -71,7 +71,7 @@ class DataFolder:
         if self.url:
             return nullcontext()
         busy = f"A relay already runs on {self.path}. Stop it, or use another --data-dir."
-        return self.instance.claim(busy)
+        return self.process_lock.claim(busy)
 
     @property
     def holds_a_relay(self) -> bool:
@@ -90,7 +90,7 @@ class DataFolder:
     def store(self, *, is_moving: bool = False) -> Iterator[Store]:
         """Open the store. Only with `is_moving` may it switch between SQLite and PostgreSQL."""
         if not is_moving:
-            self._check_choice()
+            self._check_database_type()
         if self.path.exists() and not os.access(self.path, os.W_OK):
             raise StorageError(
                 f"{self.path} is read-only. Use its own account, or a writable copy."
@@ -98,10 +98,10 @@ class DataFolder:
         try:
             with self._postgres(self.url, is_moving) if self.url else self._sqlite() as store:
                 if not is_moving:
-                    self._note_choice()
+                    self._record_database_type()
                 upgrade.finish(store, self.keys)
                 yield store
-                self._note_choice()
+                self._record_database_type()
         except StoreFailure as failure:
             raise self._failed(failure) from None
 
@@ -156,7 +156,7 @@ class DataFolder:
                 )
             yield store
 
-    def _check_choice(self) -> None:
+    def _check_database_type(self) -> None:
         if self.marker.exists() and not self.url:
             raise InvalidInput(
                 f"The relay in {self.path} keeps its events in PostgreSQL. Add --database URL."
@@ -167,7 +167,7 @@ class DataFolder:
                 "`buzz-relay export --whole FILE` and then `buzz-relay import FILE --database URL`."
             )
 
-    def _note_choice(self) -> None:
+    def _record_database_type(self) -> None:
         if self.url and not self.marker.exists():
             write_private(self.marker, b"")
         elif not self.url:

@@ -24,7 +24,7 @@ from relay import limits, logs
 from relay.folder import DataFolder
 from relay.operator.commands import erase, history, members, with_folder
 from relay.server.app import RelayServer
-from relay.server.tls import Tls, note_use
+from relay.server.tls import Tls, record_use
 from relay.workflows.webhook_client import WebhookClient
 
 _NAME_LENGTH = 60
@@ -128,10 +128,10 @@ async def _serve(folder: DataFolder, options: _Options) -> None:
         for signal_number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(signal_number, running.cancel)
         async with server.listening(options.port) as address:
-            note_use(folder.path, tls)
+            record_use(folder.path, tls)
             if not folder.url:
                 here = _from_here(address)
-                folder.instance.announce_ready(here.http + here.fragment)
+                folder.process_lock.announce_ready(here.http + here.fragment)
             admitted = "its members and their agents" if community.is_closed else "any key"
             if is_private:
                 admitted += " from this account"

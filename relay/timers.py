@@ -30,14 +30,14 @@ class ExpiryTimers:
         self._expiries: dict[str, asyncio.TimerHandle] = {}
         self._jobs = JobTimeouts(self._on_job_timeout)
 
-    def note(self, event: Event) -> None:
+    def on_event(self, event: Event) -> None:
         if event.kind in JOB_KINDS:
-            self._jobs.note(event)
+            self._jobs.on_event(event)
 
     def reload_state(self, open_jobs: Iterable[Event]) -> None:
         self.stop()
         for request in open_jobs:
-            self._jobs.note(request)
+            self._jobs.on_event(request)
         for channel in self._directory.channels.values():
             self.watch(channel)
 
@@ -84,7 +84,7 @@ class JobTimeouts:
         """Each open job's timeout and parent, by id."""
         self._timers: dict[str, asyncio.TimerHandle] = {}
 
-    def note(self, event: Event) -> None:
+    def on_event(self, event: Event) -> None:
         if event.kind == Kind.JOB_REQUEST:
             request = JobRequest.parse(event)
             if request.timeout or request.parent in self._open:

@@ -10,6 +10,7 @@ import logging
 import time
 from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
 from functools import partial
 
 from relay.blob_store import BlobStore
@@ -30,20 +31,18 @@ _RETRY_SECONDS = 30
 _LONGEST_WAIT_SECONDS = 3600  # The loop's clock stands still while a laptop sleeps.
 
 
+@dataclass
 class Eraser(CommunityObserver):
-    def __init__(
-        self, community: Community, store: Store, files: BlobStore, repo_store: RepoStore
-    ) -> None:
-        self._community = community
-        self._store = store
-        self._files = files
-        self._repo_store = repo_store
-        self._has_work = asyncio.Event()
-        self._is_cleaning = False
+    community: Community
+    store: Store
+    files: BlobStore
+    repo_store: RepoStore
+    _has_work: asyncio.Event = field(default_factory=asyncio.Event)
+    _is_cleaning: bool = False
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        self._community.observers.append(self)
+        self.community.observers.append(self)
         task = asyncio.create_task(self._run())
         try:
             yield
@@ -51,7 +50,7 @@ class Eraser(CommunityObserver):
             task.cancel()
             await asyncio.wait([task])
             # Otherwise it would wait until the next start.
-            if (self._is_cleaning or self._has_work.is_set()) and not self._store.feed:
+            if (self._is_cleaning or self._has_work.is_set()) and not self.store.feed:
                 with suppress(Refusal):
                     await self._clean_up(0)
 
@@ -67,7 +66,7 @@ class Eraser(CommunityObserver):
             self._is_cleaning = True
             wait = await self._erase_due()
             try:
-                delay = FEED_CLEANUP_SECONDS if self._store.feed else _BURST_SECONDS
+                delay = FEED_CLEANUP_SECONDS if self.store.feed else _BURST_SECONDS
                 wait = min(wait, await self._clean_up(delay))
             except Refusal as refused:
                 log.error("Cannot erase what was deleted: %s", refused)
@@ -78,12 +77,12 @@ class Eraser(CommunityObserver):
 
     async def _erase_due(self) -> float:
         """Erase the channels and repositories that are due. Return the seconds until the next."""
-        directory, failed = self._community.directory, set()
+        directory, failed = self.community.directory, set()
         for place, state in directory.awaiting_erasure().items():
             is_due = state.erase_at <= time.time()
             try:
                 while is_due:  # One that has no date yet gets it, and is then not due.
-                    outcome = await self._write(partial(erasure.advance, self._repo_store, place))
+                    outcome = await self._write(partial(erasure.advance, self.repo_store, place))
                     is_due = outcome.needs_cleanup
             except Refusal as refused:
                 log.error("Cannot erase %s: %s", place, refused)
@@ -96,7 +95,7 @@ class Eraser(CommunityObserver):
 
     async def _clean_up(self, delay: float) -> float:
         """Remove files, and traces in the store. Return the seconds until it is needed again."""
-        queries = self._community.queries
+        queries = self.community.queries
         # From a snapshot: no file may go for a deletion that is not yet committed.
         token, files = await queries.with_snapshot(lambda x: (x.cleanup_token(), x.erased_files()))
         if token:
@@ -107,7 +106,7 @@ class Eraser(CommunityObserver):
         if token:
             while (await self._write(_clean_store)).needs_cleanup:
                 pass
-            if not await queries.in_thread(self._store.truncate_log):
+            if not await queries.in_thread(self.store.truncate_log):
                 return _BUSY_SECONDS  # A long read, such as an export, keeps old pages on disk.
             await self._write(partial(_finish, token))
         self._is_cleaning = False
@@ -118,7 +117,7 @@ class Eraser(CommunityObserver):
         for sha256 in hashes:
             try:
                 if not write.store.blob(sha256):  # Or else it has been uploaded again.
-                    self._files.remove(sha256)
+                    self.files.remove(sha256)
             except OSError as error:
                 log.error("Cannot remove an erased file: %s", error)
                 stuck.add(sha256)
@@ -126,7 +125,7 @@ class Eraser(CommunityObserver):
                 write.store.drop_erased_file(sha256)
 
     async def _write(self, effect: Callable[[WriteContext], None]) -> WriteOutcome:
-        return await self._community.commit(self._community.keys.public, effect)
+        return await self.community.commit(self.community.keys.public, effect)
 
 
 def _clean_store(write: WriteContext) -> None:

@@ -38,6 +38,6 @@ def apply(context: EventContext, write: WriteContext) -> None:
         return
     if effect := EFFECTS.get(context.event.kind):
         effect(context, write)
-    channels.note_activity(context, write)
+    channels.record_activity(context, write)
     if context.event.kind not in DM_COMMAND_KINDS:
         write.outcome.deliveries.append(stored_event)

@@ -38,7 +38,7 @@ def edit(context: EventContext, write: WriteContext) -> None:
 def delete(context: EventContext, write: WriteContext) -> None:
     state = channel_of(context)
     _report(state, SystemReport(SystemEventType.CHANNEL_DELETED, write.actor), write)
-    _put(replace(state, deleted=True), write)
+    write.put_state(replace(state, deleted=True))
 
 
 def add_member(context: EventContext, write: WriteContext) -> None:
@@ -47,9 +47,8 @@ def add_member(context: EventContext, write: WriteContext) -> None:
     default = state.info.join_role if context.event.kind == Kind.JOIN else Role.MEMBER
     role = members.role_asked_by(context.event) or held or default
     if held is None:
-        _report(
-            state, SystemReport(SystemEventType.MEMBER_JOINED, write.actor, target=subject), write
-        )
+        joined = SystemReport(SystemEventType.MEMBER_JOINED, write.actor, target=subject)
+        _report(state, joined, write)
     if role is not held:
         _save(replace(state, members=state.members | {subject: role}), write)
     if held is None:
@@ -75,9 +74,9 @@ def report_deletion(context: EventContext, write: WriteContext) -> None:
     _report(channel_of(context), report, write)
 
 
-def note_activity(context: EventContext, write: WriteContext) -> None:
+def record_activity(context: EventContext, write: WriteContext) -> None:
     if context.channel and context.channel.info.ttl and write.outcome.channel is None:
-        _put(replace(context.channel, last_active=time.time()), write)
+        write.put_state(replace(context.channel, last_active=time.time()))
 
 
 def archive_if_idle(channel_id: str, write: WriteContext) -> None:
@@ -92,14 +91,9 @@ def channel_of(context: EventContext) -> ChannelState:
     return context.channel
 
 
-def _put(state: ChannelState, write: WriteContext) -> None:
-    write.store.put_channel(state)
-    write.outcome.channel = state
-
-
 def _save(state: ChannelState, write: WriteContext) -> None:
     state = replace(state, last_active=time.time())
-    _put(state, write)
+    write.put_state(state)
     id_ = state.info.id
     for record in (state.info.record(state.deadline), *members.records(id_, state.members)):
         write.emit(record, id_)
@@ -118,10 +112,7 @@ def _differences(before: Channel, after: Channel, actor: str) -> Iterator[System
         yield SystemReport(SystemEventType.VISIBILITY_CHANGED, actor, visibility=after.visibility)
     if after.ttl != before.ttl:
         yield SystemReport(SystemEventType.TTL_CHANGED, actor, ttl_seconds=after.ttl or None)
-    if after.archived != before.archived:
-        archived = (
-            SystemEventType.CHANNEL_ARCHIVED
-            if after.archived
-            else SystemEventType.CHANNEL_UNARCHIVED
-        )
-        yield SystemReport(archived, actor)
+    if after.archived and not before.archived:
+        yield SystemReport(SystemEventType.CHANNEL_ARCHIVED, actor)
+    if before.archived and not after.archived:
+        yield SystemReport(SystemEventType.CHANNEL_UNARCHIVED, actor)

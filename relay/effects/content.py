@@ -59,6 +59,5 @@ def _index_latest_text(edit: Event, write: WriteContext) -> None:
     message = write.store.event(next(iter(tags.targets_of(edit)), ""))
     if message and message.event.kind in MESSAGE_KINDS:
         edits = write.store.referring_to(message.event.id, Kind.EDIT)
-        write.store.events.index_text(
-            message, max(edits, key=tags.order_of, default=message.event).content
-        )
+        latest = max(edits, key=tags.order_of, default=message.event)
+        write.store.events.index_text(message, latest.content)

@@ -23,14 +23,14 @@ def erase_now(place: str, write: WriteContext) -> None:
     """End the grace period."""
     if not (state := _deleted(place, write)):
         raise invalid("no deleted channel or repository has that id")
-    _put(replace(state, erase_at=time.time()), write)
+    write.put_state(replace(state, erase_at=time.time()))
 
 
 def advance(repo_store: RepoStore, place: str, write: WriteContext) -> None:
     """Start the grace period or, once that is over, erase some more."""
     state = _deleted(place, write)
     if state and not state.erase_at:
-        _put(replace(state, erase_at=time.time() + limits.ERASE_AFTER_SECONDS), write)
+        write.put_state(replace(state, erase_at=time.time() + limits.ERASE_AFTER_SECONDS))
     elif state and state.erase_at <= time.time():
         if isinstance(state, RepoState):
             # The code goes first, so that a new repository of this name gets none of it.
@@ -50,7 +50,7 @@ def _erase_from_channel(state: ChannelState, write: WriteContext) -> None:
             if record := write.relay_record(Kind.WORKFLOW_GATE, slot):
                 write.erase(record)
     if not events:
-        _put(ChannelState(Channel(state.info.id, ""), {}, deleted=True, erased=True), write)
+        write.put_state(ChannelState(Channel(state.info.id, ""), {}, deleted=True, erased=True))
         write.request_cleanup()
 
 
@@ -77,12 +77,3 @@ def _deleted(place: str, write: WriteContext) -> ChannelState | RepoState | None
     state = write.store.repo(place) if is_repo(place) else write.store.channel(place)
     is_erased = isinstance(state, ChannelState) and state.erased
     return state if state and state.deleted and not is_erased else None
-
-
-def _put(state: ChannelState | RepoState, write: WriteContext) -> None:
-    if isinstance(state, RepoState):
-        write.store.put_repo(state)
-        write.outcome.repo = state
-    else:
-        write.store.put_channel(state)
-        write.outcome.channel = state

@@ -21,12 +21,12 @@ from relay.write.event_context import EventContext
 from relay.write.write_context import WriteContext
 
 _EXCERPT_CHARACTERS = 400
-_MOST_TAKEN_BACK = 500
+_MAX_POSTS_DELETED = 500
 _MARKDOWN = re.compile(r"[\\`*\[\]<>~]|(?<![^\W_])_|_(?![^\W_])|&(?=#?\w+;)")
 
 
 def post_repo_added(repo: Repo, channel: ChannelState, event: Event, write: WriteContext) -> None:
-    heading = f"{_who(event, write)} added the repository **{_plain(repo.id)}**"
+    heading = f"{_author_name(event, write)} added the repository **{_escaped(repo.id)}**"
     text = "\n".join([heading, *_quoted(repo.description), repo.name.link])
     _post(text, event, channel, None, write)
 
@@ -42,8 +42,8 @@ def post_ticket_activity(context: EventContext, write: WriteContext) -> None:
     if ticket.follows and not earlier:
         earlier = _post_about(ticket.follows, channel.info.id, write)
     thread = Thread.under(Thread.answering(earlier[0]).root) if earlier else None
-    action = _plain(tickets.describe_action(event, ticket))
-    lines = [f"{_who(event, write)} {action}: **{_plain(ticket.title)}**"]
+    action = _escaped(tickets.describe_action(event, ticket))
+    lines = [f"{_author_name(event, write)} {action}: **{_escaped(ticket.title)}**"]
     if event.kind != Kind.PATCH:
         lines += _quoted(event.content)
     if event is opening or not thread:
@@ -59,7 +59,7 @@ def delete_posts_about(
     if event.kind in TICKET_KINDS:
         scope = Scope([place], write.relay_key)
         for wanted in tickets.history_of(event.id):
-            found = write.store.query(ScopedQuery(wanted, scope), _MOST_TAKEN_BACK)
+            found = write.store.query(ScopedQuery(wanted, scope), _MAX_POSTS_DELETED)
             ids += (Event.from_json(each).id for each in found)
     for id_ in ids:
         for message in _post_about(id_, channel.info.id, write):
@@ -80,21 +80,19 @@ def _post(
     kind = messages.kind_for(thread, in_forum=channel.info.is_forum)
     message = messages.post(channel.info.id, text, thread=thread, mentions=mentioned, kind=kind)
     context = content.store_as_relay(tickets.as_channel_post_for(message, event), write)
-    write.store.events.index_text(
-        context.stored_event(), f"{text.partition('buzz://')[0]} {event.content}"
-    )
+    searched = f"{text.partition('buzz://')[0]} {event.content}"
+    write.store.events.index_text(context.stored_event(), searched)
 
 
 def _post_about(id_: str, channel: str, write: WriteContext) -> list[Event]:
-    query = ScopedQuery(
-        tickets.channel_posts_for(id_, write.relay_key), Scope([channel], write.relay_key)
-    )
+    wanted = tickets.channel_posts_for(id_, write.relay_key)
+    query = ScopedQuery(wanted, Scope([channel], write.relay_key))
     return [*map(Event.from_json, write.store.query(query, 1))]
 
 
-def _who(event: Event, write: WriteContext) -> str:
+def _author_name(event: Event, write: WriteContext) -> str:
     record = write.store.event_in_slot(Kind.PROFILE, event.pubkey, "")
-    return _plain((Profile.parse(record.event) if record else Profile.unknown(event.pubkey)).name)
+    return _escaped((Profile.parse(record.event) if record else Profile.unknown(event.pubkey)).name)
 
 
 def _quoted(text: str) -> list[str]:
@@ -104,5 +102,5 @@ def _quoted(text: str) -> list[str]:
     return [f"> {excerpt}", ""] if excerpt else []
 
 
-def _plain(text: str) -> str:
+def _escaped(text: str) -> str:
     return _MARKDOWN.sub(r"\\\g<0>", text.replace("buzz://", "buzz:/\u200b/"))

@@ -16,7 +16,7 @@ from buzz_core.protocol.git.repos import (
 from buzz_core.protocol.kinds import Kind
 from relay.effects import repo_posts
 from relay.refusal import restricted
-from relay.state import RepoState, repo_place
+from relay.state import repo_place
 from relay.write.event_context import EventContext
 from relay.write.write_context import WriteContext
 
@@ -26,11 +26,10 @@ _NAMED_IN_A_LINE = 3
 def announce(context: EventContext, write: WriteContext) -> None:
     before, after = context.permissions, context.proposed_permissions
     assert after, "an announcement has been parsed"
-    _put(after.repo, write)
+    write.put_state(after.repo)
     if before is None:
-        write.emit(
-            Refs(USUAL_DEFAULTS[0], {}).record(after.repo.info.id, write.actor), context.channel_id
-        )
+        empty = Refs(USUAL_DEFAULTS[0], {})
+        write.emit(empty.record(after.repo.info.id, write.actor), context.channel_id)
     is_new_here = not before or before.repo.deleted or before.channel != after.channel
     if after.channel and is_new_here:
         repo_posts.post_repo_added(after.repo.info, after.channel, context.event, write)
@@ -47,7 +46,7 @@ def after_deletion(context: EventContext, write: WriteContext) -> None:
                 "an agent cannot delete a repository that has branches or tags; "
                 "ask a person who maintains it to delete those first"
             )
-        _put(replace(context.permissions.repo, deleted=True), write)
+        write.put_state(replace(context.permissions.repo, deleted=True))
     if context.permissions.channel:
         repo_posts.delete_posts_about(
             context.target.event, context.channel_id, context.permissions.channel, write
@@ -79,8 +78,3 @@ def record_refs(
             summary += f" and {len(rest)} more"
         report = SystemReport(event_type, write.actor, repo=repo.id, refs=summary)
         write.emit(report.post(repo.channel), repo.channel)
-
-
-def _put(state: RepoState, write: WriteContext) -> None:
-    write.store.put_repo(state)
-    write.outcome.repo = state

@@ -52,7 +52,7 @@ def entries_in(path: Path) -> list[KeptRefEntry]:
 
 def remove(path: Path, entries: Iterable[KeptRefEntry]) -> None:
     commands = "".join(f"delete {entry.name}\0\0" for entry in entries)
-    run("--git-dir", path, "update-ref", "-z", "--stdin", given=commands)
+    run("--git-dir", path, "update-ref", "-z", "--stdin", stdin=commands)
 
 
 def other_holders(path: Path, entries: Collection[KeptRefEntry]) -> list[str]:
@@ -63,11 +63,11 @@ def other_holders(path: Path, entries: Collection[KeptRefEntry]) -> list[str]:
     walk = ("--git-dir", path, "rev-list", "--stdin")
     wanted = "".join(f"{tip}\n" for tip in tips)
     unwanted = "".join(f"^{commit}\n" for commit in current if commit)
-    lines = run(*walk, "--parents", given=wanted + unwanted).splitlines()
+    lines = run(*walk, "--parents", stdin=wanted + unwanted).splitlines()
     lost = {commit: parents for commit, *parents in map(str.split, lines)}
     # Whatever holds a lost commit holds one of the oldest.
     oldest = [commit for commit, parents in lost.items() if not any(x in lost for x in parents)]
-    traced = [*oldest, *run(*walk, "--no-walk", given=wanted).split()][:_MOST_COMMITS_TRACED]
+    traced = [*oldest, *run(*walk, "--no-walk", stdin=wanted).split()][:_MOST_COMMITS_TRACED]
     if not traced:
         return []
     holders = list_refs(path, *(f"--contains={commit}" for commit in traced))

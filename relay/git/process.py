@@ -27,7 +27,7 @@ class GitProcessError(StorageError):
 
 def run(
     *arguments: str | Path,
-    given: str = "",
+    stdin: str = "",
     variables: Mapping[str, str] | None = None,
     locks: Sequence[int] = (),
 ) -> str:
@@ -42,7 +42,7 @@ def run(
         pass_fds=locks,
     ) as process:
         _lower_priority(process.pid)
-        output, stderr = process.communicate(given.encode())
+        output, stderr = process.communicate(stdin.encode())
     if process.returncode:
         raise GitProcessError(stderr.decode(errors="replace"))
     return output.decode(errors="replace")

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from buzz_core.errors import InvalidInput
 from relay import limits
-from relay.git.permissions import RefUpdate, RepoPermissions
+from relay.git.permissions import RepoPermissions
 from relay.git.updates import NOTHING, RefMove, why_invalid_name
 
 FLUSH = b"0000"
@@ -52,21 +52,20 @@ class Push:
     def has_pack(self) -> bool:
         return any(move.new != NOTHING for move in self.moves)
 
-    def objections(self, permissions: RepoPermissions) -> dict[str, str]:
+    def early_refusals(self, permissions: RepoPermissions) -> dict[str, str]:
         """Return a reason for each ref that can be refused before the objects have arrived."""
         whole = permissions.why_not_push()
         if len(self.moves) > limits.PUSH_REFS:
             whole = f"one push changes at most {limits.PUSH_REFS:,} refs"
-        return {x.ref: why for x in self.moves if (why := whole or _objection(x, permissions))}
+        return {x.ref: why for x in self.moves if (why := whole or _why_refused(x, permissions))}
 
     def refusal(self, reasons: Mapping[str, str] | str) -> bytes:
         """One refused ref refuses them all, so that nothing is half done."""
         refs = [move.ref for move in self.moves]
         if isinstance(reasons, str):
             return self.report(dict.fromkeys(refs, reasons))
-        return self.report(
-            {**dict.fromkeys(refs, "another ref in this push was refused"), **reasons}
-        )
+        others = dict.fromkeys(refs, "another ref in this push was refused")
+        return self.report({**others, **reasons})
 
     def report(self, failures: Mapping[str, str]) -> bytes:
         lines = ["unpack ok"]
@@ -96,11 +95,6 @@ def packet(data: bytes) -> bytes:
     return b"%04x%b" % (len(data) + 4, data)
 
 
-def _objection(move: RefMove, permissions: RepoPermissions) -> str | None:
-    if move.new == NOTHING:
-        mildest = RefUpdate.DELETE
-    elif move.old == NOTHING:
-        mildest = RefUpdate.CREATE
-    else:
-        mildest = RefUpdate.REWRITE if move.ref.startswith("refs/tags/") else RefUpdate.ADVANCE
-    return why_invalid_name(move.ref) or permissions.why_not(mildest, move.ref, default_branch=None)
+def _why_refused(move: RefMove, permissions: RepoPermissions) -> str | None:
+    update, ref = move.mildest_update, move.ref
+    return why_invalid_name(ref) or permissions.why_not(update, ref, default_branch=None)

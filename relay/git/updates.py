@@ -7,6 +7,7 @@ an advance from a rewrite, and a hook could not be relied on: git skips one that
 import time
 import unicodedata
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -28,6 +29,15 @@ class RefMove(NamedTuple):
     ref: str
     old: str
     new: str
+
+    @property
+    def mildest_update(self) -> RefUpdate:
+        """What it is, as far as that is known without the commits. An advance may be a rewrite."""
+        if self.new == NOTHING:
+            return RefUpdate.DELETE
+        if self.old == NOTHING:
+            return RefUpdate.CREATE
+        return RefUpdate.REWRITE if self.ref.startswith("refs/tags/") else RefUpdate.ADVANCE
 
 
 class UpdateResult(NamedTuple):
@@ -62,7 +72,7 @@ def push(
 ) -> UpdateResult:
     path = quarantine.repository
     with locked(path, REFS_LOCK):
-        outcome = _Transaction(path, refs_in(path), quarantine).apply(moves, permissions, actor)
+        outcome = _RefTransaction(path, refs_in(path), permissions, actor, quarantine).apply(moves)
         maintenance.repack_if_due(path)
     return outcome
 
@@ -77,7 +87,7 @@ def restore(
     with locked(path, REFS_LOCK):
         refs = refs_in(path)
         moves = [RefMove(ref, refs.commits.get(ref, NOTHING), x.kept.commit) for ref, x in targets]
-        outcome = _Transaction(path, refs).apply(moves, permissions, actor, is_restore=True)
+        outcome = _RefTransaction(path, refs, permissions, actor, None).apply(moves)
         # Deleting the default branch is the other way to choose a new one.
         may_choose = not permissions.why_not(RefUpdate.DELETE, refs.head, default_branch=refs.head)
         for ref, entry in targets:
@@ -92,20 +102,16 @@ def error_message_of(failure: GitProcessError, path: Path) -> str:
     return one_line(words.replace("fatal: ", "").replace("prepare: ", ""), 400)
 
 
-class _Transaction:
-    def __init__(self, path: Path, refs: Refs, quarantine: Quarantine | None = None) -> None:
-        self._path = path
-        self._refs = refs
-        self._quarantine = quarantine
+@dataclass(frozen=True)
+class _RefTransaction:
+    path: Path
+    refs: Refs
+    permissions: RepoPermissions
+    actor: str
+    quarantine: Quarantine | None
+    """The objects of a push. A restore brings none."""
 
-    def apply(
-        self,
-        moves: Sequence[RefMove],
-        permissions: RepoPermissions,
-        actor: str,
-        *,
-        is_restore: bool = False,
-    ) -> UpdateResult:
+    def apply(self, moves: Sequence[RefMove]) -> UpdateResult:
         """Every check comes first, then the objects, then the kept refs, and the refs last."""
         self._check_names(moves)
         moves = [move for move in moves if move.old != move.new]
@@ -117,51 +123,43 @@ class _Transaction:
             self._check_history(moves)
             self._write(first, is_trial=True)
         except GitProcessError as failure:
-            why = error_message_of(failure, self._path)
+            why = error_message_of(failure, self.path)
             raise RefsRejected({move.ref: why for move in moves}) from None
-        updates, head = self._classify(moves), self._refs.head
-        _reject(
-            {ref: permissions.why_not(x, ref, default_branch=head) for ref, x in updates.items()}
-        )
-        if self._quarantine:
-            self._quarantine.install()
-        self._write(self._to_keep(moves, updates, actor, is_restore))
+        updates, why_not = self._classify(moves), self.permissions.why_not
+        _reject({ref: why_not(x, ref, default_branch=self.refs.head) for ref, x in updates.items()})
+        if self.quarantine:
+            self.quarantine.install()
+        self._write(self._to_keep(moves, updates))
         self._write(first)
         try:
             self._write(later)
         except GitProcessError as failure:
-            why = error_message_of(failure, self._path)
+            why = error_message_of(failure, self.path)
             return UpdateResult({x.ref: updates[x.ref] for x in first}, {x.ref: why for x in later})
         return UpdateResult(updates, {})
 
     def _check_names(self, moves: Sequence[RefMove]) -> None:
-        commits = self._refs.commits
+        commits = self.refs.commits
         _reject({move.ref: why_invalid_name(move.ref) for move in moves})
         if len({move.ref for move in moves}) < len(moves):
             _reject({move.ref: "a ref can be changed only once at a time" for move in moves})
         stale = (move.ref for move in moves if move.old != commits.get(move.ref, NOTHING))
         _reject(dict.fromkeys(stale, "someone has changed it meanwhile; fetch, and try again"))
         # Where “Main” is the same file as “main”, creating one would overwrite the other.
-        if (self._path / "head").exists():
+        if (self.path / "head").exists():
             taken = {_folded(ref) for ref in commits}
             twins = (x.ref for x in moves if x.ref not in commits and _folded(x.ref) in taken)
             _reject(dict.fromkeys(twins, "another ref's name differs only in case; rename it"))
 
     def _check_history(self, moves: Sequence[RefMove]) -> None:
         if tips := "".join(f"{move.new}\n" for move in moves if move.new != NOTHING):
-            self._git("rev-list", "--objects", "--quiet", "--stdin", "--not", "--all", given=tips)
+            self._git("rev-list", "--objects", "--quiet", "--stdin", "--not", "--all", stdin=tips)
 
     def _classify(self, moves: Sequence[RefMove]) -> dict[str, RefUpdate]:
         is_ancestor = cache(self._is_ancestor)
-        updates = {}
+        updates = {move.ref: move.mildest_update for move in moves}
         for ref, old, new in moves:
-            if new == NOTHING:
-                updates[ref] = RefUpdate.DELETE
-            elif old == NOTHING:
-                updates[ref] = RefUpdate.CREATE
-            elif not ref.startswith("refs/tags/") and is_ancestor(old, new):
-                updates[ref] = RefUpdate.ADVANCE
-            else:
+            if updates[ref] is RefUpdate.ADVANCE and not is_ancestor(old, new):
                 updates[ref] = RefUpdate.REWRITE
         return updates
 
@@ -172,22 +170,16 @@ class _Transaction:
             return False
         return True
 
-    def _to_keep(
-        self,
-        moves: Sequence[RefMove],
-        updates: Mapping[str, RefUpdate],
-        actor: str,
-        is_restore: bool,
-    ) -> list[RefMove]:
+    def _to_keep(self, moves: Sequence[RefMove], updates: Mapping[str, RefUpdate]) -> list[RefMove]:
         causes = {RefUpdate.REWRITE: KeepReason.FORCED, RefUpdate.DELETE: KeepReason.DELETED}
-        if is_restore:
+        if self.quarantine is None:  # A restore.
             causes = dict.fromkeys((RefUpdate.ADVANCE, RefUpdate.REWRITE), KeepReason.REPLACED)
         now = time.time_ns()
         keeping = []
         for ref, old, _ in moves:
             if cause := causes.get(updates[ref]):
-                is_default = cause is KeepReason.DELETED and ref == self._refs.head
-                name = kept.name_for(ref, cause, actor, now, is_default=is_default)
+                is_default = cause is KeepReason.DELETED and ref == self.refs.head
+                name = kept.name_for(ref, cause, self.actor, now, is_default=is_default)
                 keeping.append(RefMove(name, NOTHING, old))
         return keeping
 
@@ -197,11 +189,11 @@ class _Transaction:
         commands = "".join(f"update {ref}\0{new}\0{old}\0" for ref, old, new in moves)
         settings = ("-c", "core.fsync=none") if is_trial else ()
         script = f"start\0{commands}prepare\0{'abort' if is_trial else 'commit'}\0"
-        self._git(*settings, "update-ref", "--no-deref", "-z", "--stdin", given=script)
+        self._git(*settings, "update-ref", "--no-deref", "-z", "--stdin", stdin=script)
 
-    def _git(self, *arguments: str, given: str = "") -> None:
-        variables = self._quarantine.variables if self._quarantine else None
-        run("--git-dir", self._path, *arguments, given=given, variables=variables)
+    def _git(self, *arguments: str, stdin: str = "") -> None:
+        variables = self.quarantine.variables if self.quarantine else None
+        run("--git-dir", self.path, *arguments, stdin=stdin, variables=variables)
 
 
 def _in_place_of_deleted(moves: Sequence[RefMove]) -> set[RefMove]:

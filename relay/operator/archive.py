@@ -64,10 +64,9 @@ def write(store: Snapshot, relay_key: str, file: BinaryIO, advance: Progress) ->
 
 
 def write_whole(store: Snapshot, relay_key: str, file: BinaryIO, advance: Progress) -> None:
-    lines = chain(
-        [ExportHeader(FORMAT, relay_key, store.size(), whole=True)], entries_of(store, advance)
-    )
-    file.writelines(msgspec.json.encode(line) + b"\n" for line in lines)
+    header = ExportHeader(FORMAT, relay_key, store.size(), whole=True)
+    for line in chain([header], entries_of(store, advance)):
+        file.write(msgspec.json.encode(line) + b"\n")
 
 
 def lines_of(file: BinaryIO) -> Iterator[tuple[int, bytes]]:

@@ -70,7 +70,7 @@ class RelayControl:
 @asynccontextmanager
 async def control(folder: DataFolder) -> AsyncIterator[RelayControl]:
     async with AsyncExitStack() as stack:
-        running = folder.require().instance.running()
+        running = folder.require().process_lock.running()
         if running and not running.url:
             raise Unreachable("The relay is starting, or busy with another command. Try again.")
         if running:

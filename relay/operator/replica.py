@@ -39,7 +39,8 @@ Entry = _Event | _Record | _Link | _End
 
 def entries_of(store: Snapshot, advance: Callable[[int], object]) -> Iterator[Entry]:
     count = 0
-    for count, entry in enumerate(_contents(store, advance), 1):  # noqa: B007
+    for entry in _contents(store, advance):
+        count += 1
         yield entry
     yield _End(count)
 
@@ -93,12 +94,8 @@ def _contents(store: Snapshot, advance: Callable[[int], object]) -> Iterator[Ent
 
     for stored_event, is_hidden, words in store.event_copies():
         linked = media.files_linked_by(stored_event.event)
-        yield _Event(
-            stored_event,
-            is_hidden,
-            words,
-            tuple(x for x in linked if stored_event.event.id in sharing(x)),
-        )
+        files = tuple(x for x in linked if stored_event.event.id in sharing(x))
+        yield _Event(stored_event, is_hidden, words, files)
         advance(1)
     yield from (_Record(sort, key, msgspec.Raw(value)) for sort, key, value in store.records())
     yield from map(_Link, store.links())

@@ -36,7 +36,7 @@ def verify(
     earlier_head: bytes | None,
     advance: Callable[[int], object],
 ) -> Verified:
-    last, hidden, removed = _walk(store, earlier_head)
+    last, hidden, removed = _check_chain(store, earlier_head)
     if last is None:
         raise Tampered("the database holds no history at all")
     rows = store.rows()
@@ -53,7 +53,7 @@ def verify(
     return Verified(last.seq, last.hash.hex())
 
 
-def _walk(
+def _check_chain(
     store: Snapshot, earlier_head: bytes | None
 ) -> tuple[AuditLink | None, set[bytes], dict[bytes, int]]:
     """Return the last link, the deleted events, and where each event or file was last removed."""

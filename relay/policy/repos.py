@@ -51,10 +51,9 @@ def may_announce(context: EventContext) -> Refusal | None:
 
 
 def may_delete(context: EventContext) -> Refusal | None:
-    if context.permissions and context.target and context.target.event.kind == Kind.REPO:
-        return (
-            None if context.permissions.role in repos.PUSH_ROLES else restricted(_NO_LONGER_YOURS)
-        )
+    is_repo_itself = context.target and context.target.event.kind == Kind.REPO
+    if is_repo_itself and context.permissions and context.permissions.role not in repos.PUSH_ROLES:
+        return restricted(_NO_LONGER_YOURS)
     return None
 
 
@@ -66,12 +65,10 @@ def may_contribute(context: EventContext) -> Refusal | None:
         return invalid(NOT_FOUND)
     if RepoName.in_event(context.event) not in (None, permissions.repo.info.name):
         return invalid(NOT_FOUND)
-    if permissions.channel and permissions.channel.info.archived:
+    channel = permissions.channel
+    if channel and channel.info.archived:
         return invalid("channel is archived")
-    if (
-        permissions.channel
-        and (permissions.role or permissions.channel.info.join_role) is Role.GUEST
-    ):
+    if channel and (permissions.role or channel.info.join_role) is Role.GUEST:
         return restricted("only members can post in this channel")
     return None
 

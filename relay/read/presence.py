@@ -37,17 +37,17 @@ class Presence:
         self._sockets[key] -= 1
         if not self._sockets[key]:
             del self._sockets[key]
-            self.note({key: GONE}, {})
+            self.update({key: GONE}, {})
         return key not in self._sockets
 
     def announce(self, key: str, status: PresenceStatus) -> PresenceUpdates:
         updates = {key: (status, float(LIFETIME_SECONDS))}
         # After all that is known of the key, even if another machine's clock is ahead.
         known = (each.announced_at + 0.001 for each in self._announced.get(key, {}).values())
-        self.note(updates, {key: max([time.time(), *known])})
+        self.update(updates, {key: max([time.time(), *known])})
         return updates
 
-    def note(
+    def update(
         self, updates: PresenceUpdates, announced_at: Mapping[str, float], process: str = HERE
     ) -> None:
         now = time.monotonic()

@@ -3,8 +3,9 @@
 import asyncio
 import logging
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import partial
 from typing import TypeVar
 
@@ -23,26 +24,20 @@ _THREADS = 4
 _INLINE_SECONDS = 0.002
 
 
+@dataclass
 class QueryService:
-    def __init__(
-        self,
-        store: Store,
-        keys: Keys,
-        directory: Directory,
-        why_not_admitted: Callable[[Principal, Snapshot], Refusal | None],
-    ) -> None:
-        self._store = store
-        self._keys = keys
-        self._directory = directory
-        self._why_not_admitted = why_not_admitted
-        self._threads = ThreadPoolExecutor(_THREADS, "reader")
+    store: Store
+    keys: Keys
+    directory: Directory
+    why_not_admitted: Callable[[Principal, Snapshot], Refusal | None]
+    _threads: Executor = field(default_factory=lambda: ThreadPoolExecutor(_THREADS, "reader"))
 
     async def query(self, reader: Principal, filters: Sequence[Filter]) -> list[bytes]:
         """Return, as JSON, the stored events that match and that the reader may see."""
-        read = self._scoped(reader, filters, partial(views.answer, self._keys))
-        if views.is_small(filters) and not self._store.feed:
+        read = self._scoped(reader, filters, partial(views.answer, self.keys))
+        if views.is_small(filters) and not self.store.feed:
             # On SQLite, a page is quicker than the hop to a thread. A slow one is retried there.
-            with suppress(StoreFailure), self._store.snapshot(_INLINE_SECONDS) as snapshot:
+            with suppress(StoreFailure), self.store.snapshot(_INLINE_SECONDS) as snapshot:
                 return read(snapshot)
         return await self.with_snapshot(read)
 
@@ -51,7 +46,7 @@ class QueryService:
 
     async def with_snapshot(self, read: Callable[[Snapshot], T]) -> T:
         def run() -> T:
-            with self._store.snapshot(limits.QUERY_SECONDS) as snapshot:
+            with self.store.snapshot(limits.QUERY_SECONDS) as snapshot:
                 return read(snapshot)
 
         return await self.in_thread(run)
@@ -72,20 +67,18 @@ class QueryService:
         filters: Sequence[Filter],
         read: Callable[[Sequence[tuple[Filter, Scope]], Snapshot], T],
     ) -> Callable[[Snapshot], T]:
-        if self._directory.is_banned(reader.key):  # Its request may have begun before the ban.
+        if self.directory.is_banned(reader.key):  # Its request may have begun before the ban.
             raise refusal.blocked(refusal.BANNED)
-        requests = [(each, visibility.scope(reader, each, self._directory)) for each in filters]
-        version = self._directory.version
+        requests = [(each, visibility.scope(reader, each, self.directory)) for each in filters]
+        version = self.directory.version
 
         def scoped(store: Snapshot) -> T:
             if store.version() == version:
                 return read(requests, store)
             # The snapshot holds a commit that the directory lacks, which may be a removal.
-            if refused := self._why_not_admitted(reader, store):
+            if refused := self.why_not_admitted(reader, store):
                 raise refused
-            return read(
-                [(each, visibility.narrowed(reader, scope, store)) for each, scope in requests],
-                store,
-            )
+            narrowed = [(x, visibility.narrowed(reader, scope, store)) for x, scope in requests]
+            return read(narrowed, store)
 
         return scoped

@@ -66,9 +66,8 @@ def groups_of(reader: str, channels: Iterable[str], lookup: AccessLookup) -> lis
 def is_among_readers(reader: str, stored_event: StoredEvent, lookup: AccessLookup) -> bool:
     if stored_event.readers is None or reader in stored_event.readers:
         return True
-    return not set(stored_event.readers).isdisjoint(
-        groups_of(reader, [stored_event.channel], lookup)
-    )
+    groups = groups_of(reader, [stored_event.channel], lookup)
+    return not set(stored_event.readers).isdisjoint(groups)
 
 
 def can_enter(reader: str, channel: ChannelState | None) -> bool:
@@ -95,10 +94,7 @@ def fetchable(reader: str, sha256: str, store: Snapshot) -> Blob | None:
     blob = store.blob(sha256)
     if blob is None or reader in blob.uploaders:
         return blob
-    seen = any(
-        can_see(Principal(reader, None), stored_event, store)
-        for stored_event in store.linking_to(sha256)
-    )
+    seen = any(can_see(Principal(reader, None), x, store) for x in store.linking_to(sha256))
     return blob if seen else None
 
 

@@ -121,7 +121,7 @@ class RelayServer(CommunityObserver):
             # aiohttp itself would wait for ever for a first request.
             handler = handlers()
             self._first_request_timers[handler] = loop.call_later(
-                limits.AUTH_SECONDS, self._hang_up, handler
+                limits.AUTH_SECONDS, self._close_silent, handler
             )
             return handler
 
@@ -138,7 +138,7 @@ class RelayServer(CommunityObserver):
         for task in self._handshakes:
             task.cancel()
 
-    def _hang_up(self, handler: web.RequestHandler) -> None:
+    def _close_silent(self, handler: web.RequestHandler) -> None:
         del self._first_request_timers[handler]
         handler.force_close()
 
@@ -154,7 +154,7 @@ class RelayServer(CommunityObserver):
                 self._requests += 1
             try:
                 if request.path != "/health":
-                    await self._community.catch_up()
+                    await self._community.writer.catch_up()
                 return await handler(request)
             finally:
                 if is_counted:
@@ -212,7 +212,7 @@ class RelayServer(CommunityObserver):
     async def _drain(self) -> None:
         for session in self._sessions:
             session.stop_listening(refusal.error("the relay is restarting"))
-        await self._community.flush()
+        await self._community.writer.flush()
         await asyncio.gather(*(each.close(WSCloseCode.SERVICE_RESTART) for each in self._sessions))
 
 

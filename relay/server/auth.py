@@ -28,10 +28,10 @@ class Authenticator:
         self._rate_limit = rate_limit
         self._used_logins: OrderedDict[str, float] = OrderedDict()
 
-    def check_rate_limit(self, key: str, *, signal: bool = False) -> None:
+    def check_rate_limit(self, key: str, *, is_ephemeral: bool = False) -> None:
         """Ephemeral events have their own quota, so that telemetry never crowds out a message."""
         if self._rate_limit:
-            self._rate_limiter.spend(f"signal:{key}" if signal else key)
+            self._rate_limiter.spend(f"ephemeral:{key}" if is_ephemeral else key)
 
     def socket_opened(self, key: str, attestation: Attestation | None) -> None:
         self.community.presence.connected(key)

@@ -1,7 +1,6 @@
 """Turn what a client sends into typed requests, or say what is wrong with it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import msgspec
@@ -13,30 +12,25 @@ from relay import limits
 T = TypeVar("T")
 
 
-@dataclass(slots=True)
-class Publish:
+class Publish(msgspec.Struct):
     event: Event
 
 
-@dataclass(slots=True)
-class Authenticate:
+class Authenticate(msgspec.Struct):
     event: Event
 
 
-@dataclass(slots=True)
-class Subscribe:
+class Subscribe(msgspec.Struct):
     id: str
     filters: list[Filter]
 
 
-@dataclass(slots=True)
-class Count:
+class Count(msgspec.Struct):
     id: str
     filters: list[Filter]
 
 
-@dataclass(slots=True)
-class Unsubscribe:
+class Unsubscribe(msgspec.Struct):
     id: str
 
 

@@ -47,7 +47,7 @@ class Tls:
         return name if is_proxy or name.is_localhost else name.pinned(self.pin)
 
 
-def note_use(folder: Path, tls: Tls | None) -> None:
+def record_use(folder: Path, tls: Tls | None) -> None:
     """Record whether TLS is in use, so that operator commands know if a link needs the pin."""
     if tls:
         write_private(folder / IN_USE_FILE, b"")
@@ -56,36 +56,34 @@ def note_use(folder: Path, tls: Tls | None) -> None:
             (folder / IN_USE_FILE).unlink(missing_ok=True)
 
 
+@dataclass(eq=False)
 class TlsDetector(asyncio.Protocol):
     """Looks at a connection's first byte, and hands it on either through TLS or as it is."""
 
-    def __init__(
-        self, tls: Tls, serve: Callable[[], asyncio.Protocol], tasks: set[asyncio.Task[None]]
-    ) -> None:
-        self._tls = tls
-        self._serve = serve
-        self._tasks = tasks
+    tls: Tls
+    serve: Callable[[], asyncio.Protocol]
+    tasks: set[asyncio.Task[None]]
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         # A transport cannot put back what it has read, so a copy of its socket takes its place.
         with suppress(OSError):
-            task = asyncio.create_task(self._hand_on(transport.get_extra_info("socket").dup()))
-            self._tasks.add(task)
-            task.add_done_callback(self._tasks.discard)
+            task = asyncio.create_task(self._connect(transport.get_extra_info("socket").dup()))
+            self.tasks.add(task)
+            task.add_done_callback(self.tasks.discard)
         transport.close()
 
-    async def _hand_on(self, connection: socket.socket) -> None:
+    async def _connect(self, connection: socket.socket) -> None:
         connect = asyncio.get_running_loop().connect_accepted_socket
         try:
             if await _first_byte(connection) == _HANDSHAKE_RECORD:
                 await connect(
-                    self._serve,
+                    self.serve,
                     connection,
-                    ssl=self._tls.context,
+                    ssl=self.tls.context,
                     ssl_handshake_timeout=_HANDSHAKE_SECONDS,
                 )
             else:
-                await connect(self._serve, connection)
+                await connect(self.serve, connection)
         except (OSError, asyncio.CancelledError):
             connection.close()
 

@@ -136,10 +136,10 @@ class WebSocketSession:
             case frames.Publish(event):
                 await self._publish(event, size)
             case frames.Subscribe(id_, filters):
-                await self._community.catch_up()
+                await self._community.writer.catch_up()
                 await self._subscribe(id_, self._for_reading(filters), size)
             case frames.Count(id_, filters):
-                await self._community.catch_up()
+                await self._community.writer.catch_up()
                 visibility.check_private_filters(self.key, filters)
                 count = await self._community.queries.count(self.reader, self._for_reading(filters))
                 self._send("COUNT", id_, {"count": count})
@@ -167,7 +167,7 @@ class WebSocketSession:
         self._send("OK", event.id, True, "")
 
     async def _publish(self, event: Event, size: int) -> None:
-        self._auth.check_rate_limit(self.key, signal=is_unstored_ephemeral(event))
+        self._auth.check_rate_limit(self.key, is_ephemeral=is_unstored_ephemeral(event))
         self._auth.origins.check_attachments(event, self._request)
         await self._writes.acquire()
         acknowledge = partial(self._acknowledge, event.id)
@@ -216,9 +216,7 @@ class WebSocketSession:
             raise refusal.restricted("too many explicit channels")
         if len(channels) != 1:
             visibility.check_private_filters(self.key, filters)
-        elif not visibility.can_enter(
-            self.key, self._community.directory.channels.get(channels.pop())
-        ):
+        elif not visibility.can_enter(self.key, self._community.directory.channel(channels.pop())):
             raise refusal.restricted("not a channel member")
 
     def _unsubscribe(self, id_: str) -> None:

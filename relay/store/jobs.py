@@ -15,17 +15,12 @@ _RESUMED = 2000
 
 def load(store: Snapshot, id_: str | None) -> Job | None:
     """Load a job with its acceptance and ending. Progress can be long, and policy needs none."""
-    stored_event = store.event(id_) if id_ else None
-    if stored_event is None or stored_event.event.kind != Kind.JOB_REQUEST:
+    found = store.event(id_) if id_ else None
+    if found is None or found.event.kind != Kind.JOB_REQUEST:
         return None
-    named = (
-        x
-        for kind in (Kind.JOB_ACCEPTED, *ENDINGS)
-        for x in store.referring_to(stored_event.event.id, kind)
-    )
-    return Job(
-        stored_event.event, sorted((x for x in named if jobs.id_in(x) == id_), key=tags.order_of)
-    )
+    kinds = (Kind.JOB_ACCEPTED, *ENDINGS)
+    named = (x for kind in kinds for x in store.referring_to(found.event.id, kind))
+    return Job(found.event, sorted((x for x in named if jobs.id_in(x) == id_), key=tags.order_of))
 
 
 def children_of(store: Snapshot, job: Job) -> list[Job]:

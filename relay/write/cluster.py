@@ -119,7 +119,7 @@ class ClusterWriter(StoreWriter):
             if not (signal := outcome.cluster_signal):
                 self._apply(outcome)
             elif post.process != self._feed.process:
-                self._presence.note(signal.presence, signal.announced_at, post.process)
+                self._presence.update(signal.presence, signal.announced_at, post.process)
                 if signal.asks_who_is_there:
                     self._announce_presence(asks_back=False)
                 if not is_late:

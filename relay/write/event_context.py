@@ -1,6 +1,6 @@
 """Look up, once, all that policy and effects need to know about a submitted event."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from buzz_core.nostr import Event, nipoa
@@ -71,7 +71,7 @@ class EventContext:
 
     jobs: Sequence[Job] = ()
     """The job that it updates or is part of, and those above that."""
-    job_cancellers: Collection[str | None] = ()
+    job_cancellers: list[str | None] = field(default_factory=list)
     """Who asked for any of these, and the owners of their agents. They may cancel the job."""
 
     permissions: RepoPermissions | None = None
@@ -142,15 +142,9 @@ def _add_jobs(context: EventContext, store: Snapshot) -> None:
     context.jobs = stored_jobs.lineage(store, named)
     if is_request and (thread := Thread.of(event)):
         context.target = store.event(thread.root)
-    context.job_cancellers = {
-        key
-        for job in context.jobs
-        for key in (
-            job.requester,
-            job.details.asker,
-            *map(store.owner_of, (job.requester, job.details.assignee)),
-        )
-    }
+    for job in context.jobs:
+        owners = map(store.owner_of, (job.requester, job.details.assignee))
+        context.job_cancellers += [job.requester, job.details.asker, *owners]
 
 
 def _add_subject(context: EventContext, store: Snapshot) -> None:
@@ -189,9 +183,8 @@ def _add_repo(context: EventContext, store: Snapshot) -> None:
     if repo := store.repo(context.channel_id):
         context.permissions = RepoPermissions.of(author, repo, store)
     if event.kind == Kind.REPO:
-        context.proposed_permissions = RepoPermissions.of(
-            author, RepoState(Repo.parse(event)), store
-        )
+        proposed = RepoState(Repo.parse(event))
+        context.proposed_permissions = RepoPermissions.of(author, proposed, store)
     if event.kind == Kind.REPO and not context.permissions:
         context.repos_owned = sum(each.info.owner == event.pubkey for each in store.repos())
 

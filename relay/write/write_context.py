@@ -11,21 +11,27 @@ from buzz_core.protocol.kinds import UNERASED_KINDS, Kind
 from buzz_core.protocol.people import profiles
 from relay.audit import AuditAction
 from relay.read import visibility
-from relay.state import GLOBAL, StoredEvent, WriteOutcome
+from relay.state import GLOBAL, ChannelState, RepoState, StoredEvent, WriteOutcome
 from relay.store import Transaction
 from relay.store.tombstones import tombstone_of
 
 
 class WriteContext:
-    def __init__(
-        self, store: Transaction, relay_keys: Keys, actor: str, is_open: bool = False
-    ) -> None:
+    def __init__(self, store: Transaction, keys: Keys, actor: str, is_open: bool = False) -> None:
         self.is_open = is_open
         self.store = store
         self.actor = actor
-        self.relay_key = relay_keys.public
+        self.relay_key = keys.public
         self.outcome = WriteOutcome()
-        self._relay_keys = relay_keys
+        self._relay_keys = keys
+
+    def put_state(self, state: ChannelState | RepoState) -> None:
+        if isinstance(state, RepoState):
+            self.store.put_repo(state)
+            self.outcome.repo = state
+        else:
+            self.store.put_channel(state)
+            self.outcome.channel = state
 
     def audit(self, action: AuditAction, subject: str, detail: str = "") -> None:
         self.store.audit(action, self.actor, subject, detail)

@@ -64,6 +64,7 @@ class StoreWriter:
         self._queue.put(job)
 
     async def flush(self) -> None:
+        """Wait until every write so far is answered."""
         await self._idle.wait()
 
     async def close(self) -> None:

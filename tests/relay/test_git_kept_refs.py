@@ -3,11 +3,12 @@
 import asyncio
 import os
 import random
+from contextlib import asynccontextmanager
 
 import pytest
 
 from buzz_core.client.api.repositories import RepositoryApi
-from buzz_core.errors import Refused, StorageError, Unsupported
+from buzz_core.errors import BuzzError, Refused, StorageError, Unsupported
 from buzz_core.protocol.git import repos
 from buzz_core.protocol.git.kept_refs import DropRequest, KeptRefQuery, RestoreRequest
 from buzz_core.protocol.git.repos import Protection
@@ -15,6 +16,7 @@ from buzz_core.protocol.people.members import Role
 from relay import limits
 from relay.git import kept, maintenance, updates
 from relay.git.repo_store import RepoStore
+from relay.server.git.access import TransferLimiter
 from relay.server.git.kept_refs import KeptRefRoutes
 from tests.support.git import git, project_on
 from tests.support.relay import agent_of, running_relay
@@ -114,7 +116,7 @@ async def test_an_agent_cannot_choose_the_default_branch_by_a_restore(relay, pro
 
 
 async def test_a_ref_is_kept_before_it_moves(project, repo_api, monkeypatch):
-    tip, write = await project.commit(), updates._Transaction._write
+    tip, write = await project.commit(), updates._RefTransaction._write
     await project.push(project.owner, "main")
 
     def fail_at_main(self, moves, *, is_trial=False):
@@ -122,7 +124,7 @@ async def test_a_ref_is_kept_before_it_moves(project, repo_api, monkeypatch):
             raise StorageError("the disk is full")
         write(self, moves, is_trial=is_trial)
 
-    monkeypatch.setattr(updates._Transaction, "_write", fail_at_main)
+    monkeypatch.setattr(updates._RefTransaction, "_write", fail_at_main)
     assert (await project.push(project.owner, "+main~:main")).code != 0
     assert [x.commit for x in await listed(repo_api, project)] == [tip]
 
@@ -224,6 +226,21 @@ async def test_a_backup_holds_them(project, repo_store, lost, tmp_path):
     (entry,) = kept.entries_in(copy.path(project.name))
     assert [entry] == kept.entries_in(repo_store.path(project.name))
     assert await holds(copy.path(project.name), lost)
+
+
+async def test_a_repository_deleted_during_the_wait_is_not_made_again(
+    relay, project, repo_api, repo_store, monkeypatch
+):
+    @asynccontextmanager
+    async def erased_meanwhile(*_):
+        relay.community.directory.repos.clear()
+        repo_store.erase(project.name)
+        yield
+
+    monkeypatch.setattr(TransferLimiter, "taken_by", erased_meanwhile)
+    with pytest.raises(BuzzError, match="no such repository"):
+        await listed(repo_api, project)
+    assert not repo_store.path(project.name).exists()
 
 
 async def test_a_relay_that_keeps_nothing_says_so(project, tmp_path, monkeypatch):

@@ -128,5 +128,5 @@ async def test_one_that_has_missed_a_jobs_update_does_not_fail_it(tmp_path, url,
         async with running_relay(tmp_path, database=url) as deaf:
             await bo.publish(job.update(Kind.JOB_ACCEPTED))
             deaf.community._timers._jobs._expire(job.id)
-            await deaf.community.flush()
+            await deaf.community.writer.flush()
         assert await ada.read(tags.channel_filter(room, [Kind.JOB_ERROR])) == []

@@ -70,7 +70,7 @@ def import_(file: BinaryIO, folder: DataFolder) -> None:
             "A whole export needs its relay's own key and files. Use the same --data-dir, "
             "or first copy relay.key, media/ and git/ from there."
         )
-    if folder.url and folder.instance.is_running():
+    if folder.url and folder.process_lock.is_running():
         raise Refused(f"A relay runs on {folder.path}. Stop it, and export again.")
     with folder.claim(), folder.store(is_moving=True) as store, store.transaction() as transaction:
         if transaction.size():

@@ -119,8 +119,8 @@ async def _push(request: web.Request, repo: RepoAccess) -> web.StreamResponse:
     body, push = _body_chunks(request, limits.PUSH_BYTES), Push()
     try:
         push = await Push.read(body)
-        if objections := push.objections(repo.permissions()):
-            raise updates.RefsRejected(objections)
+        if reasons := push.early_refusals(repo.permissions()):
+            raise updates.RefsRejected(reasons)
         # Before a large push, git sends an empty one to try its login.
         report = await _receive(push, body, repo) if push.moves else b""
     except updates.RefsRejected as rejected:

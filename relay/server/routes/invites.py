@@ -38,7 +38,7 @@ class InviteRoutes:
             web.delete(roster.INVITES_PATH + "/{id}", self._revoke),
             web.post(roster.CLAIM_PATH, self._claim),
             web.get("/api/join-policy", _no_policy),
-            web.get(roster.LINK_PATH + "{code:[A-Za-z0-9_-]+}", self._explain),
+            web.get(roster.LINK_PATH + "{code:[A-Za-z0-9_-]+}", self._landing_page),
         ]
 
     async def _create(self, request: web.Request) -> web.Response:
@@ -52,8 +52,7 @@ class InviteRoutes:
         return json_response(_described(invite) | {"code": code, "url": link})
 
     async def _list(self, request: web.Request) -> web.Response:
-        principal, _ = await self._auth.authenticate(request)
-        key = principal.key
+        (key, _), _ = await self._auth.authenticate(request)
         is_admin = self._community.directory.roster.get(key) in ADMIN_ROLES
         if not (is_admin or key == self._community.keys.public):
             raise HttpError(403, effects.ADMINS_ONLY)
@@ -62,8 +61,7 @@ class InviteRoutes:
         return json_response([_described(i) for i in sorted(usable, key=lambda i: i.expires_at)])
 
     async def _revoke(self, request: web.Request) -> web.Response:
-        principal, _ = await self._auth.authenticate(request)
-        key = principal.key
+        (key, _), _ = await self._auth.authenticate(request)
         await self._commit(key, partial(effects.revoke_invite, request.match_info["id"]))
         return json_response({})
 
@@ -85,7 +83,7 @@ class InviteRoutes:
             }
         )
 
-    async def _explain(self, request: web.Request) -> web.Response:
+    async def _landing_page(self, request: web.Request) -> web.Response:
         """What a browser shows. It does not say whether the code is good."""
         link = roster.invite_link(self._auth.origins.for_links(request), request.match_info["code"])
         command = f"buzz-tui --relay {shlex.quote(link)}"

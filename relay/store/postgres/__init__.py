@@ -12,7 +12,7 @@ from relay.store.postgres.connections import (
     TimedConnection,
     address_of,
     begin_writing,
-    sending,
+    executing,
 )
 from relay.store.postgres.feed import PostgresFeed
 from relay.store.postgres.reading import PostgresReader
@@ -30,7 +30,7 @@ class PostgresStore:
 
     def prepare(self, relay_key: str | None) -> str | None:
         """Bring the tables up to date. Return the relay that they belong to: the first named."""
-        with self._pool.begun(begin_writing) as database:
+        with self._pool.connection(begin_writing) as database:
             _check_server(database)
             database.execute("CREATE TABLE IF NOT EXISTS buzz (format integer, relay text)")
             found, owner = database.execute("SELECT * FROM buzz").fetchone() or (0, None)
@@ -50,7 +50,7 @@ class PostgresStore:
 
     @contextmanager
     def transaction(self, expected: Collection[str] = ()) -> Iterator[Transaction]:
-        with self._pool.begun(begin_writing) as database:
+        with self._pool.connection(begin_writing) as database:
             writer = PostgresWriter(database, expected)
             transaction = Transaction(PostgresReader(writer.run), writer)
             yield transaction
@@ -62,7 +62,7 @@ class PostgresStore:
         timeout = 0 if math.isinf(seconds) else math.ceil(seconds * 1000)
         begin = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
         begin += f"; SET LOCAL statement_timeout = {timeout}"
-        with self._pool.begun(sending(begin)) as database:
+        with self._pool.connection(executing(begin)) as database:
             database.has_no_timeout = not timeout
             database.deadline = time.monotonic() + seconds
             yield Snapshot(PostgresReader(database.run))

@@ -108,7 +108,7 @@ class ConnectionPool:
         self._unavailable_until = 0.0
 
     @contextmanager
-    def begun(self, begin: Callable[[TimedConnection], object]) -> Iterator[TimedConnection]:
+    def connection(self, begin: Callable[[TimedConnection], object]) -> Iterator[TimedConnection]:
         """Yield a connection after `begin`. Its transaction is committed if the block ends well."""
         if time.monotonic() < self._unavailable_until:
             raise StoreFailure("it does not answer")
@@ -154,7 +154,7 @@ class ConnectionPool:
                     raise
 
 
-def sending(statements: str) -> Callable[[TimedConnection], object]:
+def executing(statements: str) -> Callable[[TimedConnection], object]:
     return lambda database: database.execute(statements, prepare=False)
 
 
@@ -164,7 +164,7 @@ def reason_for(error: psycopg.Error) -> str:
 
 
 # None of the server's own timeouts ends a client that hangs in the middle of a COPY.
-_CUT_OFF = f"""
+_END_HUNG_WRITER = f"""
     SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
     WHERE locktype = 'advisory' AND granted AND datname = current_database()
         AND (classid, objid) = {divmod(WRITER_LOCK, 2**32)}
@@ -186,6 +186,6 @@ def begin_writing(database: TimedConnection) -> None:
             return
         except psycopg.errors.LockNotAvailable:
             database.rollback()
-            if database.execute(_CUT_OFF, [limits.HUNG_SECONDS / 2]).rowcount:
+            if database.execute(_END_HUNG_WRITER, [limits.HUNG_SECONDS / 2]).rowcount:
                 log.warning("Cut off a process that hung while it held the writers' lock")
     raise psycopg.OperationalError("another process, such as an import, keeps the writers' lock")

@@ -18,8 +18,8 @@ from relay.store.postgres.connections import (
     SESSION,
     AsyncTimedConnection,
     ConnectionPool,
+    executing,
     reason_for,
-    sending,
 )
 from relay.store.postgres.schema import LEADER_LOCK
 from relay.store.postgres.writing import PostgresWriter
@@ -41,7 +41,7 @@ class PostgresFeed:
 
     def newest(self) -> int:
         found: list[tuple[int]] = []
-        with self._pool.begun(lambda database: found.extend(database.execute(_NEWEST))):
+        with self._pool.connection(lambda database: found.extend(database.execute(_NEWEST))):
             return found[0][0]
 
     def since(self, number: int | None, transaction: Transaction) -> tuple[int, list[bytes] | None]:
@@ -74,7 +74,8 @@ class PostgresFeed:
 
     def use_once(self, id_: str, seconds: float) -> bool:
         # Not waiting for the disk: only a crash of the server itself could forget a login.
-        with self._pool.begun(sending("BEGIN; SET LOCAL synchronous_commit = off")) as database:
+        begin = executing("BEGIN; SET LOCAL synchronous_commit = off")
+        with self._pool.connection(begin) as database:
             self._logins += 1
             if self._logins % _PRUNE_EVERY == 1:
                 database.execute(
