@@ -195,10 +195,8 @@ async def test_our_providers_check_and_hand_on_the_pin(tmp_path):
     agent = agent_of(person())
     async with tls_relay(tmp_path, "--open") as relay:
         tag = agent.attestation.to_json()
-        payload = DeployPayload(
-            relay.link, agent.keys.nsec, auth_tag=tag, agent_command="buzz-agent"
-        )
-        launch = Launch.of(payload)
+        fields = {"auth_tag": tag, "agent_command": "buzz-agent"}
+        launch = Launch.of(DeployPayload(relay.link, agent.keys.nsec, **fields))
         assert launch.variables(0)["BUZZ_RELAY_URL"] == relay.link
         await asyncio.to_thread(preflight.check_relay, launch.relay, agent)
         with pytest.raises(Unreachable, match="not the one that its invite link named"):
