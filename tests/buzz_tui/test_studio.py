@@ -343,6 +343,27 @@ async def test_an_agent_that_is_found_is_added_and_exported(in_general, project)
 
 
 @pytest.mark.parametrize("answer", ["y", "n"])
+async def test_a_found_agents_server_is_added_only_once_allowed(in_general, project, answer):
+    head = "name: helper\ndescription: Helps with the build.\nmcpServers: {ci: {command: ci-mcp}}"
+    write(project / ".claude/agents/helper.md", f"---\n{head}\n---\nBe brief.\n")
+    spec = project / ".agent-teams/agents/helper.yml"
+    async with in_general() as ada:
+        await ada.press("f3")
+        await ada.sees("Found 1")
+        await ada.press("right", "right", "right")
+        for key in ("escape", answer):
+            await ada.press("enter")
+            await ada.sees("Add it to the project")
+            assert not spec.exists()
+            await ada.press("down", "enter")
+            await ada.sees("Allow these commands?", "ci-mcp", "y allow")
+            await ada.press(key)
+            await ada.stops_seeing("Allow these commands?")
+        await ada.sees("Added 1 spec")
+    assert ("ci-mcp" in spec.read_text()) == (answer == "y")
+
+
+@pytest.mark.parametrize("answer", ["y", "n"])
 async def test_an_imported_hook_runs_only_once_it_is_shown_and_allowed(in_general, project, answer):
     pack = project.parent / "pack"
     manifest = {"id": "p", "name": "P", "version": "1.0.0", "personas": ["lev.persona.md"]}

@@ -43,8 +43,7 @@ def open_(path: Path) -> FileTree:
 def read(files: FileTree) -> Bundle:
     if not files.has(MANIFEST):
         raise FileProblem(
-            files.label(MANIFEST),
-            "A pack needs this file, with id, name, version and personas.",
+            files.label(MANIFEST), "A pack needs this file, with id, name, version and personas."
         )
     manifest = FieldReader.from_json(files.text(MANIFEST), files.label(MANIFEST))
     bundle = Bundle(
@@ -58,10 +57,8 @@ def read(files: FileTree) -> Bundle:
     defaults = _defaults(manifest.section("defaults"), bundle)
     servers = _shared_servers(*_declared(files, manifest, "mcp_config", ".mcp.json"), bundle)
     text, name = _declared(files, manifest, "hooks_config", "hooks/hooks.json")
-    hooks_file = FieldReader(
-        {"hooks": FieldReader.from_json(text or "{}", name).unread}, name, text
-    )
-    hooks = hooks_file.take("hooks", persona_file.hooks) or {}
+    scripts = FieldReader.from_json(text or "{}", name).unread
+    hooks = FieldReader({"hooks": scripts}, name, text).take("hooks", persona_file.hooks) or {}
     personas = _personas(files, manifest, defaults)
     skills = _skills(files, bundle)
     claimed = {skill for persona in personas for skill in persona.skills}
@@ -101,9 +98,8 @@ def write(bundle: Bundle) -> dict[str, bytes]:
         manifest["pack_instructions"] = "instructions.md"
         files["instructions.md"] = f"{bundle.instructions}\n".encode()
     files.pop("hooks/hooks.json", None)
-    text = json.dumps(
-        add_extras(manifest, bundle.extras.get(FAMILY, {})), indent=2, ensure_ascii=False
-    )
+    add_extras(manifest, bundle.extras.get(FAMILY, {}))
+    text = json.dumps(manifest, indent=2, ensure_ascii=False)
     return files | {MANIFEST: f"{text}\n".encode()}
 
 
@@ -226,6 +222,6 @@ def _gather_files(files: FileTree, persona: Persona, bundle: Bundle) -> None:
             bundle.warnings.append(str(problem))
 
 
-def _warn_of_keys(keys: FieldReader, known: tuple[str, ...], bundle: Bundle) -> None:
-    for key in [key for key in keys.unread if key not in known][:_MAX_WARNINGS]:
-        bundle.warnings.append(str(keys.problem(key, "This key is unknown. Check its spelling.")))
+def _warn_of_keys(reader: FieldReader, known: tuple[str, ...], bundle: Bundle) -> None:
+    for key in [key for key in reader.unread if key not in known][:_MAX_WARNINGS]:
+        bundle.warnings.append(str(reader.problem(key, "This key is unknown. Check its spelling.")))

@@ -10,7 +10,7 @@ from buzz_core.nostr import Keys, nip44
 from buzz_core.personas import role_prompt, secrets
 from buzz_core.personas.formats import pack, png
 from buzz_core.personas.model import BLANK, Bundle, Persona, agent_slug, slug
-from buzz_core.personas.parsing import field_reader, file_tree, values
+from buzz_core.personas.parsing import file_tree, values
 from buzz_core.personas.parsing.field_reader import FieldReader, add_extras, set_path, without_empty
 from buzz_core.personas.parsing.problems import FileProblem, FileProblems, InvalidValue
 from buzz_core.protocol.agents import memory
@@ -173,8 +173,7 @@ def _entries(value: Any) -> dict[str, str]:
 
 
 def _format_of(reader: FieldReader) -> str:
-    spelled = field_reader.find_keys(reader.unread, "format")
-    return str(reader.unread[spelled[0]]).strip().lower() if spelled else ""
+    return str(reader.peek("format")).strip().lower()
 
 
 def _check_format(reader: FieldReader, wanted: str) -> None:

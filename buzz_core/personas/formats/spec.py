@@ -9,7 +9,7 @@ from buzz_core import yaml_text
 from buzz_core.personas.formats import mcp
 from buzz_core.personas.model import BLANK, WORKER, Capability, Persona, agent_slug, slug
 from buzz_core.personas.parsing import values
-from buzz_core.personas.parsing.field_reader import FieldReader, add_extras, find_keys, set_path
+from buzz_core.personas.parsing.field_reader import FieldReader, add_extras, set_path
 from buzz_core.personas.parsing.problems import InvalidValue
 
 FAMILY = "spec"
@@ -103,8 +103,7 @@ def form_of(reader: FieldReader) -> str:
 def fields_in(reader: FieldReader) -> dict[str, Any]:
     """For a whole spec, or a part that overrides one."""
     for section, example in _SECTIONS.items():
-        spelled = find_keys(reader.unread, section)
-        if spelled and not isinstance(reader.unread[spelled[0]] or {}, dict):
+        if not isinstance(reader.peek(section) or {}, dict):
             raise reader.problem(section, f"It must be keys with values, like “{example}: …”.")
     return reader.take_all(PATHS, CONVERTERS)
 

@@ -93,6 +93,11 @@ class FieldReader:
     def has(self, path: str) -> bool:
         return find_keys(self.unread, path) is not None
 
+    def peek(self, key: str) -> Any:
+        """Return the value of a key at the top, and leave it there."""
+        keys = find_keys(self.unread, key)
+        return self.unread[keys[0]] if keys else None
+
     def take(self, path: str, convert: Callable[[Any], T]) -> T | None:
         """Remove a key and return its value. A null is the same as no key."""
         keys = find_keys(self.unread, path)

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from buzz_core import patch
 from buzz_core.errors import Conflict
@@ -133,6 +133,13 @@ def _without_new_secret(change: FileChange) -> FileChange:
     return FileChange(change.path, SyncAction.KEEP, change.old, change.old, reason, change.agent)
 
 
+class _Excluded(NamedTuple):
+    """A file that sync must leave alone."""
+
+    report: list[FileChange]
+    """Empty for a link to a source, or to a file that is planned already."""
+
+
 class _Planner:
     def __init__(self, project: Project) -> None:
         self._project, self._written = project, project.state.files
@@ -143,8 +150,8 @@ class _Planner:
 
     def file(self, path: str, new: bytes, agent: str) -> list[FileChange]:
         old = self._read(path, agent)
-        if isinstance(old, list):
-            return old
+        if isinstance(old, _Excluded):
+            return old.report
         new_hash = _hash(new)
         if old is None:
             return [FileChange(path, SyncAction.CREATE, old, new, "", agent, new_hash)]
@@ -175,8 +182,8 @@ class _Planner:
             if not text and path not in self._written:
                 continue
             old = self._read(path)
-            if isinstance(old, list):
-                yield from old
+            if isinstance(old, _Excluded):
+                yield from old.report
                 continue
             change = self._with_block(path, old, _MARK.sub(b"", text.encode()))
             is_partial = bool(self._project.problems) and path in self._written
@@ -184,8 +191,8 @@ class _Planner:
 
     def servers(self, config: McpConfig, wanted: dict[str, Any]) -> list[FileChange]:
         old = self._read(config.path)
-        if isinstance(old, list):
-            return old
+        if isinstance(old, _Excluded):
+            return old.report
         try:
             file_tree.decode(old or b"", config.path)
             new = config.with_servers((old or b"").decode(), wanted).encode()
@@ -223,23 +230,19 @@ class _Planner:
         fingerprint = _hash(block) if text else None
         return FileChange(path, _action(old, new), old, new, fingerprint=fingerprint)
 
-    def _read(self, path: str, agent: str = "") -> bytes | list[FileChange] | None:
-        """Return a file's bytes, or `None` if it does not exist.
-
-        For a file that sync must leave alone, return a list of what to report about it. That is
-        empty for a link to a source, or to a file that is planned already.
-        """
+    def _read(self, path: str, agent: str = "") -> bytes | _Excluded | None:
+        """Return a file's bytes, or `None` if it does not exist."""
         real = self._real(path)
         if real is None:
             reason = "It is a link that leads out of the project."
-            return [FileChange(path, SyncAction.KEEP, reason=reason, agent=agent)]
+            return _Excluded([FileChange(path, SyncAction.KEEP, reason=reason, agent=agent)])
         if real in self._planned or real.startswith(f"{self._project.folder}/"):
-            return []
+            return _Excluded([])
         self._planned.add(real)
         try:
             return _current(self._root, path)
-        except FileProblem as problem:
-            return [FileChange(path, SyncAction.KEEP, reason=problem.reason, agent=agent)]
+        except FileProblem as error:
+            return _Excluded([FileChange(path, SyncAction.KEEP, reason=error.reason, agent=agent)])
 
     def _real(self, path: str) -> str | None:
         """Return where a path leads, if that is among the project's own files."""
