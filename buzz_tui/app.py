@@ -49,13 +49,11 @@ class BuzzApp(OrderedKeysApp[Options]):
         self.apply_settings()
         self.set_interval(_SAVE_SECONDS, self._save)
         if not isinstance(self.screen, RoomScreen):
-            from buzz_tui.screens.window.welcome import (
-                WelcomeScreen,
-            )  # Late: only a first run needs it.
+            # Late: only a first run needs it.
+            from buzz_tui.screens.window.welcome import WelcomeScreen
 
-            self.push_screen(
-                WelcomeScreen(self.context), lambda _: self.push_screen(self._room_screen())
-            )
+            welcome = WelcomeScreen(self.context)
+            self.push_screen(welcome, lambda _: self.push_screen(self._room_screen()))
 
     def on_unmount(self) -> None:
         self._save()
@@ -88,8 +86,8 @@ class BuzzApp(OrderedKeysApp[Options]):
             "If you leave, it is printed in the terminal for you to copy."
         )
         self._is_asking_to_leave = True
-        question = Confirm("Your draft is not saved", words, "Leave", exit_anyway, way_out="stay")
-        self.push_screen(question, stayed)
+        title = "Your draft is not saved"
+        self.push_screen(Confirm(title, words, "Leave", exit_anyway, cancel_label="stay"), stayed)
 
     def apply_settings(self) -> None:
         values = self.context.settings.values

@@ -57,9 +57,8 @@ def main(
         elif doctor:
             from buzz_tui.startup.doctor import run_checks
 
-            sys.exit(
-                asyncio.run(run_checks(replace(options, relay=_with_pin(relay, options.home))))
-            )
+            pinned = replace(options, relay=_with_pin(relay, options.home))
+            sys.exit(asyncio.run(run_checks(pinned)))
         else:
             from buzz_tui.startup import run
 

@@ -14,15 +14,14 @@ from textual.screen import Screen
 from textual.widget import Widget
 
 from buzz_core.client.state.conversation import Conversation
-from buzz_core.client.storage import review_copies
 from buzz_core.errors import BuzzError
 from buzz_core.protocol import workflows
 from buzz_core.protocol.people.profiles import Profile
-from buzz_tui import actions, commands, terminal
+from buzz_tui import actions, commands
+from buzz_tui.commands import Room
 from buzz_tui.context import Context, Options
 from buzz_tui.screens.room.alerts import Alerts
 from buzz_tui.screens.room.panes import Panes
-from buzz_tui.screens.room.parts import Room
 from buzz_tui.settings import key_of
 from buzz_tui.storage.window_state import split_attached
 from buzz_tui.updates import Notifier, listen
@@ -34,6 +33,7 @@ from buzz_tui.widgets.timeline.view import Timeline
 
 _SLASH_COMMAND = re.compile(r"/([a-z]+)(?:\s+(.*))?", re.DOTALL)
 _PRUNE_SECONDS = 20
+_NO_CHANNEL = "No channel is open yet, so nothing was sent. Your text is kept."
 _EXPOSED = (
     "This relay has no TLS, so others on the network can read and change what you send. "
     "Ask its operator for a wss:// URL or an invite link."
@@ -127,12 +127,8 @@ class RoomScreen(Screen[None]):
         self.set_focus(self.panes.active.composer)
 
     def action_sideways(self, step: int) -> None:
-        panes: list[Widget] = [
-            self.panes.sidebar,
-            self.panes.channel.timeline,
-            self.panes.thread.timeline,
-        ]
-        panes = [pane for pane in panes if pane in self.focus_chain]
+        every = (self.panes.sidebar, self.panes.channel.timeline, self.panes.thread.timeline)
+        panes: list[Widget] = [pane for pane in every if pane in self.focus_chain]
         if self.focused in panes:
             self.set_focus(panes[min(max(panes.index(self.focused) + step, 0), len(panes) - 1)])
 
@@ -191,11 +187,12 @@ class RoomScreen(Screen[None]):
 
     async def _prune_reviews(self) -> None:
         """Nothing tells a client that a repository was closed to it, so it asks now and then."""
+        from buzz_core.client.storage import review_copies  # Late: the start needs no git.
+
+        context = self.context
         if not self.workspace.state.offline_reason:
             with suppress(BuzzError):
-                await review_copies.prune(
-                    self.workspace.client.http, self.context.folder, self.context.home
-                )
+                await review_copies.prune(self.workspace.client.http, context.folder, context.home)
 
     @on(Timeline.Moved)
     @on(ConsentText.Progressed)
@@ -210,7 +207,7 @@ class RoomScreen(Screen[None]):
 
     @on(Pane.Submitted)
     def _submitted(self, event: Pane.Submitted) -> None:
-        from buzz_tui.screens.room.sending import MessageSender  # Late, like the commands.
+        from buzz_tui.commands.sending import MessageSender  # Late, like the commands.
 
         self.app.clear_notifications()
         attached, typed = split_attached(event.text)
@@ -221,9 +218,7 @@ class RoomScreen(Screen[None]):
             MessageSender(self.room, event.pane, place, event.text, event.chosen).send()
         else:
             event.pane.add_to_draft(None, event.text)
-            self.notifier.show(
-                "No channel is open yet, so nothing was sent. Your text is kept.", "warning"
-            )
+            self.notifier.show(_NO_CHANNEL, "warning")
 
     async def _run_slash_command(
         self, event: Pane.Submitted, typed: str, name: str, argument: str
@@ -251,7 +246,7 @@ class RoomScreen(Screen[None]):
 
     @on(Timeline.TextDragged)
     def _copy(self, event: Timeline.TextDragged) -> None:
-        self.notifier.run(terminal.copy(self.app, event.text))
+        self.room.copy(event.text)
 
     @on(Sidebar.Chosen)
     async def _row_chosen(self, event: Sidebar.Chosen) -> None:

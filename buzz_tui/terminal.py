@@ -35,9 +35,8 @@ def send(app: App[Any], sequence: str) -> None:
     """Send an escape sequence to the terminal itself, through tmux if need be."""
     if os.environ.get("TMUX"):
         sequence = "\x1bPtmux;" + sequence.replace("\x1b", "\x1b\x1b") + "\x1b\\"
-    if (
-        app._driver and app not in _suspended
-    ):  # Textual offers no other way that keeps to its frames.
+    # Textual offers no other way that keeps to its frames.
+    if app._driver and app not in _suspended:
         app._driver.write(sequence)
 
 

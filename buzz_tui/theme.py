@@ -110,6 +110,11 @@ class Palette:
     removed: Style
     authors: tuple[Style, ...]
 
+    def of_variable(self, name: str) -> Style:
+        """Return the style for a colour as Textual's markup names it."""
+        styles = {"$success": self.good, "$warning": self.warning, "$error": self.bad}
+        return (styles | {"$secondary": self.link, "$quiet": self.quiet})[name]
+
     def author(self, key: str, me: str) -> Style:
         color = self.accent if key == me else self.authors[int(key[:8], 16) % len(self.authors)]
         return color + Style(bold=True)

@@ -4,6 +4,7 @@ import asyncio
 import contextvars
 import time
 from collections.abc import Awaitable, Callable
+from typing import ParamSpec
 
 from textual.message_pump import MessagePump
 from textual.notifications import SeverityLevel
@@ -12,6 +13,8 @@ from textual.widget import Widget
 from buzz_core.client.state.notifications import Notification
 from buzz_core.client.state.relay_state import RelayState
 from buzz_core.errors import BuzzError
+
+P = ParamSpec("P")
 
 
 def listen(state: RelayState, handler: Callable[[Notification], object]) -> Callable[[], None]:
@@ -59,6 +62,10 @@ class Notifier:
     def run(self, work: Awaitable[str | None]) -> None:
         """Run `work` in the background, and show the text that it returns or its error."""
         self._screen.run_worker(self.report(work))
+
+    def in_background(self, work: Callable[P, Awaitable[str | None]]) -> Callable[P, None]:
+        """Turn an async function into a callback that starts it with `run`."""
+        return lambda *arguments, **options: self.run(work(*arguments, **options))
 
     async def report(self, work: Awaitable[str | None]) -> None:
         try:

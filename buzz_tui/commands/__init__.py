@@ -1,12 +1,50 @@
-"""One function for each row of `actions`. A module, with its screens, loads when first used."""
+"""One function for each row of `actions`. A module, with its screens, loads when first used.
+
+Beside those modules, `message`, `sending` and `drafts` act on a message or on an agent's draft.
+"""
 
 import importlib
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from inspect import isawaitable
+from typing import Any
 
+from textual.app import App
+
+from buzz_core.client.state.relay_state import RelayState
+from buzz_core.client.workspace import Workspace
 from buzz_core.errors import InvalidInput
-from buzz_tui import actions
-from buzz_tui.screens.room.parts import Room
+from buzz_tui import actions, terminal
+from buzz_tui.context import Context, Options
+from buzz_tui.screens.room.panes import Panes
+from buzz_tui.screens.studio.context import StudioContext
+from buzz_tui.updates import Notifier
+
+
+@dataclass(frozen=True)
+class Room:
+    """What a command is called with. A screen never gets it, only the parts that it uses."""
+
+    app: App[Any]
+    context: Context
+    panes: Panes
+    """What is open and selected, and the ways to go elsewhere."""
+    notifier: Notifier
+    leave: Callable[[Options | None], None]
+    """Quit, or switch to another workspace."""
+    apply_settings: Callable[[], None]
+
+    @property
+    def workspace(self) -> Workspace:
+        return self.context.workspace
+
+    @property
+    def state(self) -> RelayState:
+        return self.context.workspace.state
+
+    def copy(self, text: str) -> None:
+        self.notifier.run(terminal.copy(self.app, text))
+
 
 CommandFunction = Callable[[Room, str], Awaitable[str | None] | str | None]
 """Takes the room and what followed the slash command, and may return text for a toast."""

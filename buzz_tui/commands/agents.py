@@ -9,14 +9,14 @@ from buzz_core.client.state.entries import Post
 from buzz_core.client.state.progress import AgentProgress, ProgressState
 from buzz_core.protocol.agents.directory import CommandVerb
 from buzz_core.protocol.people.members import Role
+from buzz_core.protocol.workflows import WorkflowApproval
 from buzz_tui import commands
-from buzz_tui.commands import people
+from buzz_tui.commands import Room, people
 from buzz_tui.screens.agents.actions import start_agent
 from buzz_tui.screens.agents.forms import AgentForm
 from buzz_tui.screens.agents.overview import AgentsScreen
 from buzz_tui.screens.agents.rules import LimitsForm
 from buzz_tui.screens.common.picker import Picker, PickerItem
-from buzz_tui.screens.room.parts import Room
 from buzz_tui.settings import key_of
 from buzz_tui.widgets.timeline.progress import remedy_for
 
@@ -43,36 +43,35 @@ def agent(room: Room, name: str) -> None:
 
 def review(room: Room, _: str) -> str | None:
     """Act on the selected message, or else an approval, a workflow's, or a blocked message."""
-    blocked = [
-        (post, x) for post, x in room.panes.agent_progress() if remedy_for(room.workspace.state, x)
-    ]
-    if blocked and blocked[0][0] == room.panes.selected:
-        _resolve(room, *blocked[0])
-        return None
-    if approval := room.panes.active.card.approval:
-        room.panes.review(approval)
-        return None
-    if workflow_approval := room.panes.active.workflow_approval:
-        from buzz_tui.screens.workflows.approval_form import (
-            WorkflowApprovalForm,
-        )  # Late: it loads YAML.
-
-        room.app.push_screen(WorkflowApprovalForm(room.workspace, room.notifier, workflow_approval))
-        return None
-    if blocked:
-        _resolve(room, *blocked[0])
-        return None
-    state = room.workspace.state
-    if state.pending_approvals() or state.workflow_approvals.waiting() or state.pending_drafts():
+    state, panes = room.state, room.panes
+    blocked = next((each for each in panes.agent_progress() if remedy_for(state, each[1])), None)
+    if blocked and blocked[0] == panes.selected:
+        _resolve(room, *blocked)
+    elif approval := panes.active.card.approval:
+        panes.review(approval)
+    elif workflow_approval := panes.active.workflow_approval:
+        review_workflow(room, workflow_approval)
+    elif blocked:
+        _resolve(room, *blocked)
+    elif state.pending_approvals() or state.workflow_approvals.waiting() or state.pending_drafts():
         return f"Nothing waits for you here. {key_of('inbox')} shows what waits elsewhere."
-    return "Nothing is waiting for you."
+    else:
+        return "Nothing is waiting for you."
+    return None
+
+
+def review_workflow(room: Room, approval: WorkflowApproval) -> None:
+    # Late: it loads YAML.
+    from buzz_tui.screens.workflows.approval_form import WorkflowApprovalForm
+
+    room.app.push_screen(WorkflowApprovalForm(room.workspace, room.notifier, approval))
 
 
 def _resolve(room: Room, post: Post, progress: AgentProgress) -> None:
     if progress.state is not ProgressState.ASKING:
         room.notifier.run(_unblock(room, post, progress))
         return
-    for approval in room.workspace.state.pending_approvals():
+    for approval in room.state.pending_approvals():
         if (approval.agent, approval.thread_root) == (progress.agent, post.message.root):
             room.panes.review(approval)
             return
@@ -110,9 +109,7 @@ async def _unblock(room: Room, post: Post, progress: AgentProgress) -> str | Non
     elif agent.owner != workspace.me:
         verb = "let me talk to" if progress.state is ProgressState.NOT_ALLOWED else "start"
         await people.dm(room, agent.owner or "")
-        room.panes.active.add_to_draft(
-            room.panes.active.place, f"Could you {verb} {agent.name}?", last=True
-        )
+        room.panes.active.add_to_draft(None, f"Could you {verb} {agent.name}?", last=True)
     elif hosted is None:
         remedy = "Raise its budget" if progress.state is ProgressState.OVER_BUDGET else "Start it"
         return f"{agent.name} is kept on another machine. {remedy} there."
@@ -135,12 +132,9 @@ def _raise_budget(room: Room, agent: AgentConfig, ask_again: Callable[[], None])
 
 def _agent_or_ask(room: Room, command: str, name: str) -> AgentConfig | None:
     """With no name, ask which agent, and then do the command again."""
-
-    def again(name: str) -> None:
-        room.notifier.run(commands.run(room, command, name))
-
     if name:
         return room.context.agents.named(name)
+    again = partial(room.notifier.in_background(commands.run), room, command)
     items = [PickerItem(each.name, partial(again, each.name)) for each in room.context.agents.all()]
     empty = "Nothing matches." if items else "No agent runs from this machine."
     room.app.push_screen(Picker(f"{command.title()} which agent?", items, empty=empty))

@@ -5,10 +5,10 @@ from buzz_core.errors import InvalidInput
 from buzz_core.protocol.chat.channels import ChannelChanges
 from buzz_core.protocol.people.members import Role
 from buzz_core.protocol.relay_info import ERASURE
+from buzz_tui.commands import Room
 from buzz_tui.screens.channels.canvas import CanvasScreen
 from buzz_tui.screens.channels.forms import ChannelForm, ConfigureForm
 from buzz_tui.screens.common.form import Confirm
-from buzz_tui.screens.room.parts import Room
 
 
 def canvas(room: Room, _: str) -> None:
@@ -32,17 +32,17 @@ async def topic(room: Room, text: str) -> None:
 
 
 def mute(room: Room, _: str) -> str:
-    window_state = room.context.window_state
-    title = room.workspace.state.title_of(room.panes.current)
-    window_state.set_muted(room.panes.current.id, room.panes.current.id not in window_state.muted)
+    window_state, here = room.context.window_state, room.panes.current
+    window_state.set_muted(here.id, here.id not in window_state.muted)
     room.panes.redraw_soon()
-    if room.panes.current.id in window_state.muted:
+    title = room.state.title_of(here)
+    if here.id in window_state.muted:
         return f"Muted {title}: no alerts, and only mentions are counted. /mute undoes it."
     return f"Unmuted {title}."
 
 
 async def join(room: Room, _: str) -> str | None:
-    if room.workspace.state.is_member(room.panes.current):
+    if room.state.is_member(room.panes.current):
         return "You are in it already."
     await room.workspace.client.join(room.panes.current)
     return None
@@ -55,9 +55,8 @@ async def leave(room: Room, _: str) -> None:
 
 
 async def archive(room: Room, _: str) -> None:
-    await room.workspace.client.update_channel(
-        _channel(room), ChannelChanges(archived=not room.panes.current.channel.archived)
-    )
+    changes = ChannelChanges(archived=not room.panes.current.channel.archived)
+    await room.workspace.client.update_channel(_channel(room), changes)
 
 
 def destroy(room: Room, _: str) -> None:
@@ -75,8 +74,8 @@ def destroy(room: Room, _: str) -> None:
         else "This relay may keep them on its disk."
     )
     warning = f"Its messages and canvas go for everyone, for good. {kept} /archive would keep them."
-    title = f"Delete #{target.channel.label}?"
-    room.app.push_screen(Confirm(title, warning, "Delete", delete, by_typing=target.channel.label))
+    name = target.channel.label
+    room.app.push_screen(Confirm(f"Delete #{name}?", warning, "Delete", delete, name_to_type=name))
 
 
 def _channel(room: Room) -> Conversation:
@@ -88,5 +87,5 @@ def _channel(room: Room) -> Conversation:
 
 
 def _open_another(room: Room, left: Conversation) -> None:
-    if instead := next((each for each in room.workspace.state.joined() if each is not left), None):
+    if instead := next((each for each in room.state.joined() if each is not left), None):
         room.panes.open(instead)

@@ -10,11 +10,11 @@ from buzz_core.protocol.agents.jobs import Job
 from buzz_core.protocol.people.profiles import Profile
 from buzz_core.text import counted, one_line, printable
 from buzz_tui import clock
+from buzz_tui.commands import Room
 from buzz_tui.screens.common.form import Confirm
 from buzz_tui.screens.common.picker import Picker, PickerItem
 from buzz_tui.screens.common.viewer import Viewer
-from buzz_tui.screens.room.parts import Room
-from buzz_tui.widgets.room.job_tree import JobRows, flatten
+from buzz_tui.widgets.room.job_tree import JobTreeRenderer, flatten
 from buzz_tui.widgets.text import origins
 
 _LABEL_CHARACTERS = 40
@@ -26,7 +26,7 @@ def jobs(room: Room, _: str) -> str | None:
         return f"There are no jobs in {where}."
 
     def lines(width: int) -> list[Text]:
-        return JobRows(room.workspace.state, roots, width).in_full()
+        return JobTreeRenderer(room.state, roots, width).in_full()
 
     text = printable("\n".join(line.plain.rstrip() for line in lines(100)))
     detail = f"in {where}, as of {clock.time_label(int(clock.now()))}"
@@ -45,7 +45,7 @@ def cancel(room: Room, _: str) -> str | None:
         )
         for each in still_open
     ]
-    people = room.workspace.state.people
+    people = room.state.people
     on_a_job = {each.job.details.assignee for each in still_open}
     turns = {people[x]: root for x, root in _turns_in_view(room).items() if x not in on_a_job}
     items += [
@@ -74,7 +74,7 @@ def _in_view(room: Room) -> tuple[str, list[Job]]:
 
 def _turns_in_view(room: Room) -> dict[str, str | None]:
     """Return the agents that are at work, each with its thread. A selection narrows it to one."""
-    people, panes = room.workspace.state.people, room.panes
+    people, panes = room.state.people, room.panes
     # From the channel, only its typing shows that an agent is at work on a reply.
     typing = {} if panes.thread.place else panes.current.typing()
     turns = [(key, root) for key, root in typing.items() if people[key].owner]
@@ -89,9 +89,7 @@ def _turns_in_view(room: Room) -> dict[str, str | None]:
 
 
 def _label(room: Room, job: Job, indent: str = "", limit: int = _LABEL_CHARACTERS) -> str:
-    name = (
-        room.workspace.state.people[job.details.assignee].name if job.details.assignee else "nobody"
-    )
+    name = room.state.people[job.details.assignee].name if job.details.assignee else "nobody"
     return indent + one_line(f"{name}: {job.details.task}", limit - len(indent))
 
 
@@ -100,14 +98,14 @@ def _confirm(room: Room, job: Job) -> None:
     if below := sum(each.job.ending is None for each in flatten(job.children)):
         words += f"\n\nThis also cancels {counted(below, 'open job')} under it."
     act = partial(room.workspace.cancel_job, room.panes.current, job)
-    room.app.push_screen(Confirm("Cancel this job?", words, "Cancel job", act, way_out="keep it"))
+    question = "Cancel this job?"
+    room.app.push_screen(Confirm(question, words, "Cancel job", act, cancel_label="keep it"))
 
 
 def _confirm_turn(room: Room, agent: Profile, root: str | None) -> None:
-    where = origins.place(room.workspace.state, room.panes.current.id, root)
+    channel = room.panes.current.id
+    where = origins.place(room.state, channel, root)
     words = f"In {where}.\nWhat it has queued here is dropped too. Nothing is undone."
-    act = partial(
-        room.workspace.command, room.panes.current.id, agent.key, CommandVerb.CANCEL, root
-    )
+    act = partial(room.workspace.command, channel, agent.key, CommandVerb.CANCEL, root)
     question = f"Cancel {agent.name}'s turn?"
-    room.app.push_screen(Confirm(question, words, "Cancel turn", act, way_out="keep it"))
+    room.app.push_screen(Confirm(question, words, "Cancel turn", act, cancel_label="keep it"))

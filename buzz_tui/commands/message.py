@@ -15,12 +15,11 @@ from buzz_core.protocol.git.repos import RepoLink
 from buzz_core.protocol.relay_info import ERASURE
 from buzz_core.text import one_line, printable, size_label
 from buzz_tui import emoji, paths, settings, terminal
-from buzz_tui.commands import people, writing
+from buzz_tui.commands import Room, people, writing
 from buzz_tui.screens.common.form import Confirm
 from buzz_tui.screens.common.picker import Picker, PickerItem
 from buzz_tui.screens.common.viewer import Viewer
 from buzz_tui.screens.room.edit_form import EditForm, unsaved_edit
-from buzz_tui.screens.room.parts import Room
 from buzz_tui.widgets.text import code_links
 from buzz_tui.widgets.text.markdown import Markdown, preview_of, text_without_files, wrapped
 
@@ -47,24 +46,19 @@ class MessageActions:
         self.room.panes.show_thread(self.post.message.root)
 
     def react(self) -> None:
-        def toggle(glyph: str) -> None:
-            workspace = self.room.workspace
-            self.room.notifier.run(
-                workspace.toggle_reaction(self.conversation, self.post.message, glyph)
-            )
-
+        toggle = self.room.notifier.in_background(self.room.workspace.toggle_reaction)
+        toggle_here = partial(toggle, self.conversation, self.post.message)
         present = [glyph for glyph, _ in self.post.reactions]
         names = sorted(emoji.matching(""), key=lambda pair: pair[1] not in present)
-        items = [PickerItem(name, partial(toggle, glyph), glyph) for name, glyph in names]
+        items = [PickerItem(name, partial(toggle_here, glyph), glyph) for name, glyph in names]
         self.room.app.push_screen(Picker("React, or take a reaction back", items))
 
     def edit(self) -> None:
         if self.post.outbox_entry:
             self.room.panes.recover_unsent(self.post.outbox_entry)
         elif self.post.message.author == self.room.workspace.me:
-            self.room.app.push_screen(
-                EditForm(self.room.context, self.conversation, self.post.message)
-            )
+            form = EditForm(self.room.context, self.conversation, self.post.message)
+            self.room.app.push_screen(form)
         else:
             raise InvalidInput("You can edit only your own messages.")
 
@@ -73,9 +67,8 @@ class MessageActions:
         if self.post.outbox_entry:
             workspace.withdraw(self.post.outbox_entry)
         elif message.author == workspace.me or self.conversation.can_manage:
-            quote = (
-                f"{workspace.state.people[message.author].name}: {one_line(preview_of(message))}"
-            )
+            author = workspace.state.people[message.author].name
+            quote = f"{author}: {one_line(preview_of(message))}"
             can_erase = workspace.client.relay_info.supports(ERASURE)
             words = f"{quote}\n\n{_ERASED if can_erase else _MAY_BE_KEPT}"
             question = "Delete this message for everyone?"
@@ -86,18 +79,19 @@ class MessageActions:
             )
 
     def copy(self) -> None:
-        self._copy(self.post.message.text)
+        self.room.copy(self.post.message.text)
 
     def links(self) -> None:
         linked = code_links.of_message(self.conversation, self.post.message)
         browser = terminal.browser()
+        open_link = self.room.notifier.in_background(terminal.open_link)
         items = [
             PickerItem(f"Open {code_links.label(x)}", partial(self._follow, x)) for x in linked
         ]
         for url in Markdown(text_without_files(self.post.message)).links():
             if browser:
-                items.append(PickerItem(f"Open {one_line(url)}", partial(self._open, browser, url)))
-            items.append(PickerItem(f"Copy {one_line(url)}", partial(self._copy, url)))
+                items.append(PickerItem(f"Open {one_line(url)}", partial(open_link, browser, url)))
+            items.append(PickerItem(f"Copy {one_line(url)}", partial(self.room.copy, url)))
         if not (items := items + self._files()):
             raise InvalidInput("That message has no links.")
         if len(items) == len(linked) == 1:
@@ -121,8 +115,7 @@ class MessageActions:
 
     def whole(self) -> None:
         text = printable(self.post.message.text)
-        author = self.post.message.author
-        name = self.room.workspace.state.people[author].name
+        name = self.room.state.people[self.post.message.author].name
         self.room.app.push_screen(Viewer("Message", name, partial(wrapped, Text(text)), text))
 
     def inspect(self) -> None:
@@ -144,28 +137,19 @@ class MessageActions:
             raise InvalidInput(f"Votes are for forums. Here, {settings.key_of('react')} reacts.")
         self.room.notifier.run(self.room.workspace.toggle_vote(self.conversation, self.post, up=up))
 
-    def _copy(self, text: str) -> None:
-        self.room.notifier.run(terminal.copy(self.room.app, text))
-
     def _follow(self, link: RepoLink) -> None:
         from buzz_tui.commands.code import follow  # Late: it brings all the screens for code.
 
         follow(self.room, link)
 
-    def _open(self, browser: str, url: str) -> None:
-        self.room.notifier.run(terminal.open_link(browser, url))
-
     def _files(self) -> list[PickerItem]:
+        save = self.room.notifier.in_background(self._save)
         return [
-            PickerItem(f"Save {file.name}", partial(self._save, file), size_label(file.size))
+            PickerItem(f"Save {file.name}", partial(save, file), size_label(file.size))
             for file in self.post.message.files
         ]
 
-    def _save(self, file: File) -> None:
-        async def download() -> str:
-            http = self.room.workspace.client.http
-            folder = settings.downloads_folder()
-            with writing.showing_progress(self.room, f"Saving {file.name}") as progress:
-                return f"Saved {paths.display(await transfers.save(http, file, folder, progress))}"
-
-        self.room.notifier.run(download())
+    async def _save(self, file: File) -> str:
+        http, folder = self.room.workspace.client.http, settings.downloads_folder()
+        with writing.showing_progress(self.room, f"Saving {file.name}") as progress:
+            return f"Saved {paths.display(await transfers.save(http, file, folder, progress))}"

@@ -1,6 +1,6 @@
 """Members, their roles, direct messages, and my own profile."""
 
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 
@@ -15,12 +15,11 @@ from buzz_core.protocol.people.members import ADMIN_ROLES, Role
 from buzz_core.protocol.people.profiles import Profile
 from buzz_core.protocol.relay_info import AGENT_BANS
 from buzz_core.text import counted, one_line
-from buzz_tui import terminal
+from buzz_tui.commands import Room
 from buzz_tui.screens.common.form import Confirm
 from buzz_tui.screens.common.picker import Picker, PickerItem
 from buzz_tui.screens.people.audit_trail import AuditTrailScreen
 from buzz_tui.screens.people.profile_form import ProfileForm
-from buzz_tui.screens.room.parts import Room
 from buzz_tui.widgets.text import titles
 
 _ROLES = {
@@ -35,39 +34,26 @@ _NOBODY = "There is nobody else to choose. /invite brings someone in."
 
 
 async def dm(room: Room, names: str) -> None:
-    workspace = room.workspace
+    people = room.state.people
     if names:
-        keys = [workspace.state.people.find(name) for name in names.split(",") if name.strip()]
-        await room.panes.open_dm(keys)
+        await room.panes.open_dm([people.find(name) for name in names.split(",") if name.strip()])
     else:
-        others = (
-            each for each in workspace.state.people.all_profiles() if each.key != workspace.me
-        )
+        others = (each for each in people.all_profiles() if each.key != room.workspace.me)
         _choose(room, "Write to whom? For a group: /dm Ada, Bo", others, partial(write_to, room))
 
 
 def members(room: Room, _: str) -> None:
     here = room.panes.current
-    title = (
-        f"{counted(len(here.members), 'member')} of {titles.heading(room.workspace.state, here)}"
-    )
-    _choose(
-        room,
-        title,
-        room.workspace.state.members_of(here),
-        partial(show_profile, room),
-        here.members,
-    )
+    title = f"{counted(len(here.members), 'member')} of {titles.heading(room.state, here)}"
+    _choose(room, title, room.state.members_of(here), partial(show_profile, room), here.members)
 
 
 async def add(room: Room, who: str) -> None:
-    workspace, here = room.workspace, room.panes.current
+    people, here = room.state.people, room.panes.current
     if who:
-        await _add(room, here, workspace.state.people.find(who))
+        await _add(room, here, people.find(who))
     else:
-        outsiders = (
-            each for each in workspace.state.people.all_profiles() if each.key not in here.members
-        )
+        outsiders = (each for each in people.all_profiles() if each.key not in here.members)
         _choose(room, "Add whom?", outsiders, lambda key: room.notifier.run(_add(room, here, key)))
 
 
@@ -104,9 +90,7 @@ def write_to(room: Room, key: str) -> None:
 
 
 def show_audit_trail(room: Room, key: str) -> None:
-    room.app.push_screen(
-        AuditTrailScreen(room.workspace, room.workspace.state.people[key], room.panes.go_to)
-    )
+    room.app.push_screen(AuditTrailScreen(room.workspace, room.state.people[key], room.panes.go_to))
 
 
 def show_profile(room: Room, key: str, roles: Mapping[str, Role] | None = None) -> None:
@@ -115,7 +99,7 @@ def show_profile(room: Room, key: str, roles: Mapping[str, Role] | None = None) 
     member = workspace.state.people[key]
     channel_roles = room.panes.conversation.members if room.panes.conversation else {}
     details = [
-        Content(_summary(room, member, roles or channel_roles)),
+        Content(_summary(room.state, member, (roles or channel_roles).get(key))),
         Content(one_line(member.about, 260)),
         Content.styled(to_npub(key), "$quiet"),
     ]
@@ -124,19 +108,15 @@ def show_profile(room: Room, key: str, roles: Mapping[str, Role] | None = None) 
         if key == workspace.me
         else PickerItem("Write a direct message", partial(write_to, room, key)),
         PickerItem("List all that they have signed", partial(show_audit_trail, room, key)),
-        PickerItem(
-            "Copy their public key",
-            lambda: room.notifier.run(terminal.copy(room.app, to_npub(key))),
-        ),
+        PickerItem("Copy their public key", partial(room.copy, to_npub(key))),
         *_channel_items(room, member),
     ]
     if roles and roles.get(workspace.me) in ADMIN_ROLES and key != workspace.me:
         if member.owner:
             items.append(PickerItem("Ban from the workspace", partial(_confirm_ban, room, member)))
         elif key in roles:
-            items.append(
-                PickerItem("Remove from the workspace", partial(_confirm_removal, room, member))
-            )
+            remove = partial(_confirm_removal, room, member)
+            items.append(PickerItem("Remove from the workspace", remove))
     intro = Content("\n").join(filter(None, details))
     room.app.push_screen(Picker(member.name, items, filters=False, intro=intro))
 
@@ -147,11 +127,11 @@ def _channel_items(room: Room, member: Profile) -> Iterator[PickerItem]:
         return
     name = f"#{here.channel.label}"
     if key not in here.members:
-        yield PickerItem(f"Add to {name}", _callback(room, _add, room, here, key))
+        yield PickerItem(f"Add to {name}", lambda: room.notifier.run(_add(room, here, key)))
         return
     if here.can_manage:
-        change = partial(_callback, room, workspace.client.add_member, here, key)
-        roles = [PickerItem(role.value, change(role), words) for role, words in _ROLES.items()]
+        change = partial(room.notifier.in_background(workspace.client.add_member), here, key)
+        roles = [PickerItem(x.value, partial(change, x), note) for x, note in _ROLES.items()]
         picker = partial(Picker, f"{member.name}'s role in {name}", roles, filters=False)
         yield PickerItem(f"Change their role in {name}", lambda: room.app.push_screen(picker()))
     if key != workspace.me and (here.can_manage or member.owner == workspace.me):
@@ -160,28 +140,21 @@ def _channel_items(room: Room, member: Profile) -> Iterator[PickerItem]:
         yield PickerItem(f"Remove from {name}", lambda: room.app.push_screen(form()))
 
 
-def _callback(
-    room: Room, work: Callable[..., Awaitable[None]], *values: object
-) -> Callable[[], None]:
-    return lambda: room.notifier.run(work(*values))
-
-
 def _confirm_removal(room: Room, member: Profile) -> None:
     async def remove() -> None:
         await room.workspace.client.http.publish(roster.remove(member.key))
-        _mark_offline(room.workspace.state, member.key)
+        _mark_offline(room.state, member.key)
         room.notifier.show(f"Removed {member.name} from the workspace.")
 
     warning = f"They and their agents are cut off at once. {_STAYS}"
-    room.app.push_screen(
-        Confirm(f"Remove {member.name} from the workspace?", warning, "Remove", remove)
-    )
+    question = f"Remove {member.name} from the workspace?"
+    room.app.push_screen(Confirm(question, warning, "Remove", remove))
 
 
 def _confirm_ban(room: Room, agent: Profile) -> None:
     async def ban() -> None:
         await room.workspace.client.http.publish(roster.ban(agent.key))
-        _mark_offline(room.workspace.state, agent.key)
+        _mark_offline(room.state, agent.key)
         room.notifier.show(f"Banned {agent.name} from the workspace.")
 
     warning = "Its key is refused at once, wherever it runs. What it wrote stays."
@@ -196,14 +169,13 @@ def _mark_offline(state: RelayState, member: str) -> None:
 
 
 async def _add(room: Room, here: Conversation, key: str) -> None:
-    workspace = room.workspace
-    member = workspace.state.people[key]
+    member = room.state.people[key]
     if key in here.members:
         raise InvalidInput(f"{member.name} is here already.")
     if here.is_direct:  # Its history stays with those who had it.
         await room.panes.open_dm([*here.members, key])
     else:
-        await workspace.client.add_member(here, key, Role.BOT if member.owner else Role.MEMBER)
+        await room.workspace.client.add_member(here, key, Role.BOT if member.owner else Role.MEMBER)
 
 
 def _choose(
@@ -213,25 +185,21 @@ def _choose(
     take: Callable[[str], object],
     roles: Mapping[str, Role] | None = None,
 ) -> None:
-    is_present = room.workspace.state.people.is_present
-    in_order = sorted(among, key=lambda each: (not is_present(each.key), each.name.casefold()))
+    state, roles = room.state, roles or {}
+    in_order = sorted(among, key=lambda x: (not state.people.is_present(x.key), x.name.casefold()))
     items = [
-        PickerItem(x.name, partial(take, x.key), _summary(room, x, roles or {})) for x in in_order
+        PickerItem(x.name, partial(take, x.key), _summary(state, x, roles.get(x.key)))
+        for x in in_order
     ]
     room.app.push_screen(Picker(title, items, empty="Nobody matches." if items else _NOBODY))
 
 
-def _summary(room: Room, member: Profile, roles: Mapping[str, Role]) -> str:
-    workspace = room.workspace
-    role = roles.get(member.key)
-    if workspace.state.people.is_deleted(member.key):
-        presence = "✗ deleted"
-    else:
-        presence = "● online" if workspace.state.people.is_present(member.key) else "○ offline"
+def _summary(state: RelayState, member: Profile, role: Role | None) -> str:
+    presence = "● online" if state.people.is_present(member.key) else "○ offline"
     notes = (
-        presence,
-        titles.agent_label(workspace.state, member),
+        "✗ deleted" if state.people.is_deleted(member.key) else presence,
+        titles.agent_label(state, member),
         "" if role is None or (role is Role.BOT and member.owner) else role.value,
-        workspace.state.people.status_text(member.key),
+        state.people.status_text(member.key),
     )
     return " · ".join(filter(None, notes))

@@ -3,9 +3,8 @@
 from functools import partial
 
 from buzz_tui import actions
-from buzz_tui.commands import run
+from buzz_tui.commands import Room, run
 from buzz_tui.screens.common.picker import Picker, PickerItem
-from buzz_tui.screens.room.parts import Room
 from buzz_tui.screens.window import help as sections
 from buzz_tui.screens.window.settings import SettingsScreen
 from buzz_tui.settings import current
@@ -21,15 +20,12 @@ _HELP: dict[type, str] = {
 
 
 def settings(room: Room, _: str) -> None:
-    room.app.push_screen(
-        SettingsScreen(room.context.settings, room.apply_settings), lambda _: room.panes.restyle()
-    )
+    screen = SettingsScreen(room.context.settings, room.apply_settings)
+    room.app.push_screen(screen, lambda _: room.panes.restyle())
 
 
 def commands(room: Room, _: str) -> None:
-    def perform(name: str) -> None:
-        room.notifier.run(run(room, name))
-
+    perform = partial(room.notifier.in_background(run), room)
     timeline = room.app.focused if isinstance(room.app.focused, Timeline) else None
     items = []
     if timeline and (post := timeline.selected):

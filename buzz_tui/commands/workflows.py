@@ -1,6 +1,6 @@
 """Workflows."""
 
-from buzz_tui.screens.room.parts import Room
+from buzz_tui.commands import Room
 from buzz_tui.screens.workflows.overview import WorkflowList
 
 

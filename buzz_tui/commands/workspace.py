@@ -15,12 +15,12 @@ from buzz_core.nostr import Keys
 from buzz_core.nostr.address import RelayAddress
 from buzz_core.text import one_line
 from buzz_tui import key_backup, paths, terminal
+from buzz_tui.commands import Room
 from buzz_tui.context import OWN_TITLE, Options
 from buzz_tui.screens.common.form import PromptForm
 from buzz_tui.screens.common.picker import Picker, PickerItem
 from buzz_tui.screens.common.viewer import Viewer
 from buzz_tui.screens.people.invite_forms import InviteForm, ShareForm
-from buzz_tui.screens.room.parts import Room
 from buzz_tui.widgets.text.markdown import Markdown
 
 _NIP_CLOSED_RELAY = 43
@@ -30,15 +30,15 @@ _SEND_IT = "Send them this to run. It is on your clipboard, if the terminal allo
 async def invite(room: Room, _: str) -> None:
     _not_in_demo(room)
     own, http = room.context.own, room.workspace.client.http
+
+    def shared(sharing: Sharing | None) -> None:
+        if sharing and sharing.is_on:
+            room.notifier.run(invite(room, ""))
+
     if own and (not own.sharing.is_on or own.sharing.has_lost_its_address):
-        form = ShareForm(own, room.workspace.relay.port)
-        room.app.push_screen(
-            form, lambda x: room.notifier.run(invite(room, "")) if x and x.is_on else None
-        )
+        room.app.push_screen(ShareForm(own, room.workspace.relay.port), shared)
     elif _NIP_CLOSED_RELAY in (await http.info()).supported_nips:
-        room.app.push_screen(
-            InviteForm(http), lambda link: _show_invite(room, link) if link else None
-        )
+        room.app.push_screen(InviteForm(http), lambda x: _show_invite(room, x) if x else None)
     else:
         _show_invite(room, room.workspace.relay.link)  # An open relay admits anyone.
 
@@ -46,9 +46,8 @@ async def invite(room: Room, _: str) -> None:
 def share(room: Room, _: str) -> None:
     def saved(sharing: Sharing | None) -> None:
         if sharing:
-            room.notifier.show(
-                "Shared. /invite makes a link." if sharing.is_on else "It is not shared."
-            )
+            words = "Shared. /invite makes a link." if sharing.is_on else "It is not shared."
+            room.notifier.show(words)
 
     _not_in_demo(room)
     if room.context.own is None:

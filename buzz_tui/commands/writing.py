@@ -8,8 +8,8 @@ from pathlib import Path
 from buzz_core.client.api import transfers
 from buzz_core.text import one_line
 from buzz_tui import paths
+from buzz_tui.commands import Room
 from buzz_tui.screens.common.picker import FilePicker, Picker, PickerItem
-from buzz_tui.screens.room.parts import Room
 
 _BAR_CELLS = 10
 
@@ -18,10 +18,8 @@ async def attach(room: Room, path: str) -> None:
     if path:
         await _upload(room, paths.parse(path))
     else:
-        picker = FilePicker(
-            "Attach a file", lambda chosen: room.notifier.run(_upload(room, chosen))
-        )
-        room.app.push_screen(picker)
+        upload = partial(room.notifier.in_background(_upload), room)
+        room.app.push_screen(FilePicker("Attach a file", upload))
 
 
 def editor(room: Room, _: str) -> None:
@@ -33,7 +31,7 @@ def newline(room: Room, _: str) -> None:
 
 
 def unsent(room: Room, _: str) -> None:
-    refused = (entry for entry in room.workspace.state.outbox_entries if entry.refusal)
+    refused = (entry for entry in room.state.outbox_entries if entry.refusal)
     items = [
         PickerItem(one_line(entry.text, 60), partial(room.panes.recover_unsent, entry))
         for entry in refused

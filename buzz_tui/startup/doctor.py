@@ -99,11 +99,8 @@ def _terminal() -> Iterator[Finding]:
         yield CheckStatus.NOTE, "terminal", "The output is not a terminal, so none was checked."
         return
     if name in ("dumb", "unset"):
-        yield (
-            CheckStatus.FAIL,
-            "terminal",
-            f"TERM is {name}. Set it, for example to xterm-256color.",
-        )
+        remedy = "Set it, for example to xterm-256color."
+        yield CheckStatus.FAIL, "terminal", f"TERM is {name}. {remedy}"
         return
     columns, rows = shutil.get_terminal_size()
     colors = {"truecolor": "full colour", "256": "256 colours"}.get(Console().color_system or "")
@@ -111,11 +108,8 @@ def _terminal() -> Iterator[Finding]:
     if columns < 80 or rows < 24:
         yield CheckStatus.NOTE, "terminal", "It is smaller than 80×24, so some lines will be cut."
     if not colors:
-        yield (
-            CheckStatus.NOTE,
-            "terminal",
-            "With 16 colours, choose the terminal theme in /settings.",
-        )
+        advice = "With 16 colours, choose the terminal theme in /settings."
+        yield CheckStatus.NOTE, "terminal", advice
     if locale.getencoding().lower().replace("-", "") != "utf8":
         yield CheckStatus.NOTE, "terminal", "The locale is not UTF-8. Set LANG=C.UTF-8."
 

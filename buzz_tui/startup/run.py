@@ -10,7 +10,6 @@ import click
 
 from buzz_agents.hosting.own_relay import default_relay
 from buzz_core.errors import BuzzError
-from buzz_core.protocol.git import repos
 from buzz_tui.app import BuzzApp
 from buzz_tui.context import Context, Options, open_context
 
@@ -64,7 +63,9 @@ async def _print_still_running(context: Context) -> None:
     staying = [agent.name for agent in running if not agent.place]
     remote = [agent.name for agent in running if agent.place]
     if context.own and not context.workspace.state.offline_reason:
-        from buzz_core.client.api.workflows import WorkflowApi  # Late: it loads YAML.
+        # Late: the start needs neither, and the first loads YAML.
+        from buzz_core.client.api.workflows import WorkflowApi
+        from buzz_core.protocol.git import repos
 
         with suppress(BuzzError, TimeoutError):
             async with asyncio.timeout(_QUERY_SECONDS):

@@ -64,11 +64,7 @@ class WindowState:
         return [self.with_links(text) for text in texts if text.strip()]
 
     def keep_draft(self, place: str, draft: Draft) -> None:
-        used = {
-            placeholder: file
-            for placeholder, file in self.files.items()
-            if placeholder in draft.text
-        }
+        used = {name: file for name, file in self.files.items() if name in draft.text}
         if (draft := replace(draft, files=used)) != self.draft(place):
             self._drafts[place] = draft
             self._changed.add(place)
@@ -77,11 +73,7 @@ class WindowState:
         """Return a file's placeholder in a draft. Deleting that text detaches the file."""
         suffixes = itertools.chain([""], (f" ({number})" for number in itertools.count(2)))
         placeholders = (f"[attached: {file.name}{suffix}]" for suffix in suffixes)
-        return next(
-            placeholder
-            for placeholder in placeholders
-            if self.files.setdefault(placeholder, file) == file
-        )
+        return next(x for x in placeholders if self.files.setdefault(x, file) == file)
 
     def with_links(self, draft: str) -> str:
         for placeholder, file in self.files.items():
@@ -94,9 +86,7 @@ class WindowState:
         return text
 
     def other_relays(self) -> list[str]:
-        return [
-            url for url in self._load().last_channels if url not in (OWN_WORKSPACE, self._relay)
-        ]
+        return [x for x in self._load().last_channels if x not in (OWN_WORKSPACE, self._relay)]
 
     def forget_relay(self, url: str) -> None:
         with self._editing() as saved:

@@ -12,7 +12,7 @@ from buzz_core.protocol.agents.approvals import Approval
 from buzz_core.protocol.agents.drafts import AgentDraft, Proposal
 from buzz_core.protocol.people import profiles
 from buzz_core.protocol.people.members import Role
-from buzz_tui.screens.room import draft_review
+from buzz_tui.commands import drafts
 from buzz_tui.screens.studio.run_form import AllowCommandsScreen
 from buzz_tui.widgets.common import consent_text
 from tests.support.relay import agent_of
@@ -168,7 +168,7 @@ async def test_a_draft_is_shown_whole_before_its_form(with_scout, bo):
     async with with_scout() as ada:
         proposal = Proposal(bo.general.id, display_name="Lep", system_prompt=f"a\U000e0041{LONG}")
         ada.run(
-            draft_review.review,
+            drafts.review,
             ada.app.screen.room,
             AgentDraft("id", ada.workspace.state.people.agents()[0].key, proposal, 0),
         )

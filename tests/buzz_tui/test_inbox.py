@@ -82,3 +82,16 @@ async def test_alerts_respect_the_open_channel_and_muting(in_general, bo, bells,
         await bo.send(bo.general, "@Ada counted, not rung")
         await ada.sees("@1")
         assert len(bells) == 1
+
+
+async def test_a_row_that_arrives_does_not_change_what_enter_opens(in_general, bo):
+    async with in_general() as ada:
+        await until(lambda: ada.workspace.me in bo.general.members)
+        await bo.send(bo.general, "@Ada the older one")
+        await ada.press("ctrl+y")
+        await ada.sees("1 item,")
+        await bo.send(bo.general, "@Ada the newer one")
+        await ada.sees("2 items,")
+        assert ada.where("the newer one")[1] < ada.where("the older one")[1]
+        await ada.press("enter")
+        await ada.sees("▌  @Ada the older one")

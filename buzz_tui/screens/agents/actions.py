@@ -56,13 +56,10 @@ class AgentActions:
 
     def cancel(self, agent: Profile) -> None:
         report = report_of(self._workspace, agent)
-        busy = [
-            x
-            for x in channels_of(self._workspace, agent)
-            if x.id in {*report.working_since, *report.waiting}
-        ]
+        with_work = {*report.working_since, *report.waiting}
+        busy = [x for x in channels_of(self._workspace, agent) if x.id in with_work]
         if not busy:
-            raise InvalidInput(f"{agent.name} has nothing in hand.")
+            raise InvalidInput(f"{agent.name} has no turn running or queued.")
         self._command(agent, CommandVerb.CANCEL, busy)
 
     def rotate(self, agent: Profile) -> None:
@@ -88,16 +85,12 @@ class AgentActions:
             self._run("Adding…", self._workspace.client.add_member(conversation, agent.key, role))
 
         def ask_role(conversation: Conversation) -> None:
-            roles = [
-                PickerItem(x.value, partial(add, conversation, x), note)
-                for x, note in _ROLES.items()
-            ]
+            roles = [PickerItem(x.value, partial(add, conversation, x), _ROLES[x]) for x in _ROLES]
             self._app.push_screen(Picker(f"{agent.name}'s role there", roles, filters=False))
 
-        open_to_it = [
-            x for x in self._workspace.state.joined() if not (x.is_direct or agent.key in x.members)
-        ]
-        self._choose(f"Add {agent.name} to", open_to_it, ask_role, "It is in all of your channels.")
+        joined = self._workspace.state.joined()
+        others = [x for x in joined if not (x.is_direct or agent.key in x.members)]
+        self._choose(f"Add {agent.name} to", others, ask_role, "It is in all of your channels.")
 
     def delete(self, agent: Profile) -> None:
         hosted = self._hosted(agent)
@@ -115,10 +108,7 @@ class AgentActions:
             )
         can_ban = self._workspace.client.relay_info.supports(AGENT_BANS)
         words += " Its key is banned, so no copy of it works." if can_ban else f" {CANNOT_BAN}"
-
-        async def delete() -> None:
-            await self._host.delete(hosted)
-
+        delete = partial(self._host.delete, hosted)
         self._app.push_screen(Confirm(f"Delete {agent.name}?", words, "Delete", delete, agent.name))
 
     def _command(self, agent: Profile, verb: CommandVerb, among: list[Conversation]) -> None:
@@ -137,10 +127,8 @@ class AgentActions:
     def _choose(
         self, title: str, among: list[Conversation], take: Callable[[Conversation], None], none: str
     ) -> None:
-        items = [
-            PickerItem(titles.heading(self._workspace.state, each), partial(take, each))
-            for each in among
-        ]
+        state = self._workspace.state
+        items = [PickerItem(titles.heading(state, each), partial(take, each)) for each in among]
         self._app.push_screen(Picker(title, items, empty="Nothing matches." if items else none))
 
     def _hosted(self, agent: Profile) -> AgentConfig:

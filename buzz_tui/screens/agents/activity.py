@@ -13,7 +13,11 @@ from buzz_tui.widgets.text import titles
 from buzz_tui.widgets.text.markdown import code_lines, rule, wrapped
 
 _OUTPUT_LINES, _DIFF_LINES = 6, 30
-_STATUS_MARKS = {"completed": "✓", "failed": "✗", UNFINISHED: "·"}
+_STATUS_MARKS = {
+    "completed": ("✓", "$success"),
+    "failed": ("✗", "$error"),
+    UNFINISHED: ("·", "$quiet"),
+}
 
 
 def activity_lines(state: RelayState, steps: Iterable[ActivityStep], width: int) -> list[Text]:
@@ -30,22 +34,16 @@ def _lines(state: RelayState, step: ActivityStep, width: int) -> list[Text]:
         styles = {
             ActivityKind.THOUGHT: colors.quiet + Style(italic=True),
             ActivityKind.PLAN: colors.link,
+            ActivityKind.ERROR: colors.bad,
         }
-        style = colors.bad if step.kind is ActivityKind.ERROR else styles.get(step.kind, Style())
-        return wrapped(Text(printable(step.text).strip(), style), width)
-    by_status = {"completed": colors.good, "failed": colors.bad, UNFINISHED: colors.quiet}
-    color = by_status.get(step.status, colors.warning)
+        return wrapped(Text(printable(step.text).strip(), styles.get(step.kind, Style())), width)
+    mark, color = _STATUS_MARKS.get(step.status, ("◐", "$warning"))
     title = f"$ {step.command}" if step.command else step.text
-    head = Text.assemble(
-        (f"{_STATUS_MARKS.get(step.status, '◐')} ", color), one_line(title, 2 * width)
-    )
+    head = Text.assemble((f"{mark} ", colors.of_variable(color)), one_line(title, 2 * width))
     if step.status == UNFINISHED:
         head.append("  no result", colors.quiet)
     output = "\n".join(step.output.strip().splitlines()[-_OUTPUT_LINES:])
     diff = "\n".join(step.diff.splitlines()[:_DIFF_LINES])
-    shown = (
-        code_lines(text, language, width)
-        for text, language in ((diff, "diff"), (output, ""))
-        if text
-    )
-    return [*wrapped(head, width), *(line for block in shown for line in block)]
+    lines = wrapped(head, width)
+    lines += code_lines(diff, "diff", width) if diff else []
+    return lines + (code_lines(output, "", width) if output else [])

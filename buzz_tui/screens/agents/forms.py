@@ -135,24 +135,20 @@ class EditAgentForm(_AgentFormBase):
     def __init__(
         self, context: Context, agent: AgentConfig, proposed: ProposedChange | None = None
     ) -> None:
-        title = (
-            f"{proposed.by} drafted a change to {proposed.before.name}"
-            if proposed
-            else f"Edit {agent.name}"
-        )
+        title = f"Edit {agent.name}"
+        if proposed:
+            title = f"{proposed.by} drafted a change to {proposed.before.name}"
         keys = f"^s {save_label(agent)}  tab next  esc {'later' if proposed else 'cancel'}"
-        draft = FormDraft(
-            context.window_state, f"job:{(proposed or agent).key}", printable(agent.job)
-        )
+        place = f"job:{(proposed or agent).key}"
+        draft = FormDraft(context.window_state, place, printable(agent.job))
         super().__init__(title, "Save", keys, draft, SafeTextArea())
         host = context.agents
         self._host, self._agent, self._proposed = host, agent, proposed
         self._name_input = text_input("", agent.name)
-        stored = host.access_of(proposed.before if proposed else agent)
-        self._runtime = RuntimeFields(
-            RuntimeSetup(tuple(agent.command), agent.model, PROVIDERS.get(agent.provider), stored),
-            is_remote=bool(agent.place),
-        )
+        access = host.access_of(proposed.before if proposed else agent)
+        provider = PROVIDERS.get(agent.provider)
+        setup = RuntimeSetup(tuple(agent.command), agent.model, provider, access)
+        self._runtime = RuntimeFields(setup, is_remote=bool(agent.place))
         self._place = PlaceFields(host, agent.place, Path(agent.folder).absolute())
         self._is_warned = False
 
@@ -169,13 +165,8 @@ class EditAgentForm(_AgentFormBase):
 
     async def submit(self) -> AgentConfig:
         name, job, setup, folder, place = self._read(self._agent.key)
-        runtime = {
-            "command": list(setup.command),
-            "model": setup.model,
-            "provider": "",
-            "address": "",
-        }
-        agent = replace(self._agent, name=name, job=job, folder=str(folder), place=place, **runtime)
+        agent = replace(self._agent, name=name, job=job, folder=str(folder), place=place)
+        agent = replace(agent, command=[*setup.command], model=setup.model, provider="", address="")
         try:
             await self._host.update(agent, setup.access, is_gone=self._is_warned)
         except MayBeRunning as error:

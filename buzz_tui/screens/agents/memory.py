@@ -12,7 +12,6 @@ from textual.widgets import OptionList
 
 from buzz_core.client.api.memory import MemoryApi
 from buzz_core.client.workspace import Workspace
-from buzz_core.errors import BuzzError
 from buzz_core.protocol.agents.memory import CORE, CORE_BYTES, MemoryCipher, MemoryEntry
 from buzz_core.protocol.people.profiles import Profile
 from buzz_core.text import counted, one_line, printable, size_label
@@ -32,9 +31,8 @@ class MemoryScreen(Listing):
         hints = [("↑↓", "move"), ("tab", "scroll"), ("c", "copy"), ("r", "reload")]
         super().__init__(hints, bottom=self._reader)
         self._agent = agent
-        self._memories = MemoryApi(
-            workspace.client.http, MemoryCipher.of_owner(workspace.identity.keys, agent.key)
-        )
+        cipher = MemoryCipher.of_owner(workspace.identity.keys, agent.key)
+        self._memories = MemoryApi(workspace.client.http, cipher)
         self._entries: list[MemoryEntry] = []
         self.list.add_class("few")
 
@@ -45,23 +43,19 @@ class MemoryScreen(Listing):
     @work(exclusive=True)
     async def action_reload(self) -> None:
         self.set_status("Loading…")
-        try:
+        with self.showing_errors():
             self._entries = await self._memories.all()
-        except BuzzError as error:
-            self.set_status(str(error), is_problem=True)
-            return
-        self.show(map(self._row, self._entries), keep_place=True)
-        self.set_status(self._summary())
-        self._show_entry()
+            self.show(map(self._row, self._entries), keep_place=True)
+            self.set_status(self._summary())
+            self._show_entry()
 
     async def action_copy(self) -> None:
         await self.copy(self._text)
 
     @property
     def _text(self) -> str:
-        return (
-            printable(self._entries[self.list.highlighted or 0].text or "") if self._entries else ""
-        )
+        entry = self.highlighted_in(self._entries)
+        return printable(entry.text or "") if entry else ""
 
     def _summary(self) -> Content | str:
         if not self._entries:

@@ -43,18 +43,19 @@ _HINTS = (
     ("r", "fresh session"),
     ("enter", "all actions"),
 )
+# By key: the method of `AgentActions`, and its row in the menu.
 _ACTIONS = {
-    "s": "Start or stop it",
-    "c": "Cancel its turn, and what waits",
-    "r": "Give it a fresh session",
-    "l": "Show its log, or its activity",
-    "m": "Read its memory",
-    "w": "Choose who may talk to it",
-    "b": "Set its budgets and permissions",
-    "e": "Edit its name, job, runtime and place",
-    "x": "Export it",
-    "a": "Add it to a channel",
-    "d": "Delete it",
+    "s": (AgentActions.start_or_stop, "Start or stop it"),
+    "c": (AgentActions.cancel, "Cancel its turn, and what waits"),
+    "r": (AgentActions.rotate, "Give it a fresh session"),
+    "l": (None, "Show its log, or its activity"),
+    "m": (AgentActions.show_memory, "Read its memory"),
+    "w": (AgentActions.edit_gate, "Choose who may talk to it"),
+    "b": (AgentActions.set_limits, "Set its budgets and permissions"),
+    "e": (AgentActions.edit, "Edit its name, job, runtime and place"),
+    "x": (AgentActions.export, "Export it"),
+    "a": (AgentActions.add_to_channel, "Add it to a channel"),
+    "d": (AgentActions.delete, "Delete it"),
 }
 
 
@@ -98,42 +99,21 @@ class AgentsScreen(Listing):
         self._redraws.request()
 
     def action_do(self, key: str) -> None:
-        actions = self._actions
-        by_key: dict[str, Callable[[Profile], None]] = {
-            "s": actions.start_or_stop,
-            "c": actions.cancel,
-            "r": actions.rotate,
-            "l": self._toggle_log,
-            "m": actions.show_memory,
-            "w": actions.edit_gate,
-            "b": actions.set_limits,
-            "e": actions.edit,
-            "x": actions.export,
-            "a": actions.add_to_channel,
-            "d": actions.delete,
-        }
-        try:
-            self.set_status("")
-            if agent := self._chosen:
-                by_key[key](agent)
-        except BuzzError as error:
-            self.set_status(str(error), is_problem=True)
+        self.set_status("")
+        method, _ = _ACTIONS[key]
+        if method is None:  # Only this screen changes.
+            self._shows_log = not self._shows_log
+            self._show_detail()
+        elif agent := self.highlighted_in(self._agents):
+            with self.showing_errors():
+                method(self._actions, agent)
 
-    @property
-    def _chosen(self) -> Profile | None:
-        return self._agents[self.list.highlighted or 0] if self._agents else None
-
-    def _menu(self) -> None:
+    def _menu(self, agent: Profile) -> None:
         items = [
-            PickerItem(words, partial(self.action_do, key), key) for key, words in _ACTIONS.items()
+            PickerItem(label, partial(self.action_do, key), key)
+            for key, (_, label) in _ACTIONS.items()
         ]
-        self.app.push_screen(
-            Picker(self._chosen.name if self._chosen else "", items, filters=False)
-        )
-
-    def _toggle_log(self, _: Profile) -> None:
-        self._shows_log = not self._shows_log
-        self._show_detail()
+        self.app.push_screen(Picker(agent.name, items, filters=False))
 
     def _run(self, status: str, action: Awaitable[None]) -> None:
         """The main screen runs it, so that leaving this screen does not cut a deploy short."""
@@ -160,10 +140,8 @@ class AgentsScreen(Listing):
     @work
     async def _count_spend(self, agent: str, turns_ended: int) -> None:
         with suppress(BuzzError):
-            self._spend[agent] = (
-                turns_ended,
-                await self._workspace.agent_activity.spend_today(agent),
-            )
+            spend = await self._workspace.agent_activity.spend_today(agent)
+            self._spend[agent] = (turns_ended, spend)
             self._redraws.request()
 
     def _on_notification(self, notification: notifications.Notification) -> None:
@@ -174,35 +152,25 @@ class AgentsScreen(Listing):
 
     def _redraw(self) -> None:
         workspace = self._workspace
-        self._agents = [
-            each for each in workspace.state.people.agents() if each.owner == workspace.me
-        ]
+        self._agents = [x for x in workspace.state.people.agents() if x.owner == workspace.me]
+        places = {each.key: each.place for each in self._host.all()}
+        rows = []
         for agent in self._agents:
             ended = workspace.agent_activity.activity[agent.key].turns_ended
             counted_at, spend = self._spend.get(agent.key, (-1, Spend()))
             if counted_at != ended:
                 self._spend[agent.key] = (ended, spend)
                 self._count_spend(agent.key, ended)
-        places = {each.key: each.place for each in self._host.all()}
-        rows = [
-            ListRow(
-                agent_row(workspace, each, self._spend[each.key][1], places.get(each.key)),
-                self._menu,
-                closes=False,
-            )
-            for each in self._agents
-        ]
-        if not self.is_showing(rows):
-            self.show(rows, keep_place=True)
+            content = agent_row(workspace, agent, spend, places.get(agent.key))
+            rows.append(ListRow(content, partial(self._menu, agent), closes=False, item=agent.key))
+        self.update_rows(rows)
         self._show_detail()
 
     @on(OptionList.OptionHighlighted)
     def _show_detail(self) -> None:
-        agent = self._chosen
-        if agent is None:
-            self._details.update(
-                f"You have no agent yet. In a channel, {key_of('agent')} creates one."
-            )
+        if (agent := self.highlighted_in(self._agents)) is None:
+            none = f"You have no agent yet. In a channel, {key_of('agent')} creates one."
+            self._details.update(none)
             self._reader.show(lambda _: [])
             return
         hosted = self._host.get(agent.key)
@@ -211,13 +179,12 @@ class AgentsScreen(Listing):
         log = self._host.log_tail(hosted, _LOG_LINES) if hosted and self._shows_log else ""
         shown = [*steps][-_STEPS_SHOWN:]
         state = (agent.key, self._shows_log, log, repr(shown))
-        if state != self._shown_state:
-            self._shown_state = state
-            if self._shows_log or not shown:
-                none = "Its log is empty." if hosted else "Its log is on the machine that runs it."
-                text = Text(log or (none if self._shows_log else _NO_ACTIVITY), palette().quiet)
-                self._reader.show(partial(wrapped, text), follow=True)
-            else:
-                self._reader.show(
-                    partial(activity_lines, self._workspace.state, shown), follow=True
-                )
+        if state == self._shown_state:
+            return
+        self._shown_state = state
+        if self._shows_log or not shown:
+            none = "Its log is empty." if hosted else "Its log is on the machine that runs it."
+            text = Text(log or (none if self._shows_log else _NO_ACTIVITY), palette().quiet)
+            self._reader.show(partial(wrapped, text), follow=True)
+        else:
+            self._reader.show(partial(activity_lines, self._workspace.state, shown), follow=True)

@@ -33,22 +33,22 @@ _VARIABLES_HINT = "Variables of yours that the runtime needs there. They are rea
 
 class PlaceFields(VerticalGroup):
     class Moved(Message):
-        pass
+        """Another place was chosen."""
 
     def __init__(self, host: AgentHost, place: RemoteTarget | None, folder: Path) -> None:
         super().__init__()
         self._host, self._before = host, place
         names = [_HERE, *sorted({*discovery.installed(), *([place.provider] if place else [])})]
         self._has_choice = len(names) > 1
-        self._where = _choice(names, place.provider if place else _HERE).add_class("aside")
+        self._where = _choice({x: x for x in names}, place.provider if place else _HERE)
+        self._where.add_class("aside")
         self._folder = text_input("Where it works", paths.display(folder))
         self._relay = text_input("", place.relay if place else "")
-        self._variables = text_input(
-            "e.g. ANTHROPIC_API_KEY", ", ".join(place.variables) if place else ""
-        )
+        variables = ", ".join(place.variables) if place else ""
+        self._variables = text_input("e.g. ANTHROPIC_API_KEY", variables)
         self._settings = VerticalGroup()
         self._hint = Static(classes="hint")
-        self._boxes: dict[Input | Choice, ConfigField] = {}
+        self._boxes: dict[Input | Choice[str], ConfigField] = {}
         self._info: ProviderInfo | None = None
         self._status = ""
         """Why there are no fields yet."""
@@ -81,7 +81,7 @@ class PlaceFields(VerticalGroup):
         config: dict[str, Scalar] = {}
         for box, setting in self._boxes.items():
             with focus_on_error(box):
-                if (value := setting.read(_entered_value(box, setting))) is not None:
+                if (value := setting.read(box.value)) is not None:
                     config[setting.name] = value
         with focus_on_error(self._relay):
             self._host.relay_for_remote_agents(relay := self._relay.value.strip())
@@ -148,28 +148,18 @@ class PlaceFields(VerticalGroup):
             self.call_after_refresh(focused.scroll_visible, animate=False)
 
 
-def _choice(names: list[str], value: str) -> Choice:
-    fits = sum(len(name) + 4 for name in names) <= _ROW_CELLS
-    return Choice(dict.fromkeys(names, ""), value, in_a_row=fits)
+def _choice(labels: dict[str, str], value: str) -> Choice[str]:
+    fits = sum(len(label) + 4 for label in labels.values()) <= _ROW_CELLS
+    return Choice(labels, value, in_a_row=fits)
 
 
-def _options(setting: ConfigField) -> dict[str, str]:
-    """Return what each choice stands for, by its label."""
-    listed = {one_line(text_of(x), 40): text_of(x) for x in setting.options}
-    if setting.type == "boolean" and not listed:
-        listed = {"No": "false", "Yes": "true"}
-    may_be_unset = listed and setting.default is None and not setting.is_required
-    return ({_UNSET: ""} if may_be_unset else {}) | listed
-
-
-def _box(setting: ConfigField, value: Scalar | None) -> Input | Choice:
-    if options := _options(setting):
-        chosen = next((label for label, x in options.items() if x == text_of(value)), "")
-        return _choice(list(options), chosen)
+def _box(setting: ConfigField, value: Scalar | None) -> Input | Choice[str]:
+    labels = {text_of(x): one_line(text_of(x), 40) for x in setting.options}
+    if setting.type == "boolean" and not labels:
+        labels = {"false": "No", "true": "Yes"}
+    if labels:
+        may_be_unset = setting.default is None and not setting.is_required
+        return _choice(({"": _UNSET} if may_be_unset else {}) | labels, text_of(value))
     if setting.default == 0:  # It stands for none, as with a port. An empty box is the default.
         return text_input(_UNSET, one_line(text_of(value or None), 4096))
     return text_input(one_line(setting.description, _ROW_CELLS), one_line(text_of(value), 4096))
-
-
-def _entered_value(box: Input | Choice, setting: ConfigField) -> str:
-    return _options(setting)[box.value] if isinstance(box, Choice) else box.value

@@ -21,11 +21,12 @@ from buzz_tui.screens.common.form import Form, field, focus_on_error, text_input
 from buzz_tui.widgets.common.choice import Choice
 
 _GATE_NOTES = ("and my agents that hear only me", "whom I name below", "in its channels; not by DM")
+_GATES = {mode: (GATE_NAMES[mode], x) for mode, x in zip(GATE_NAMES, _GATE_NOTES, strict=True)}
 _PERMISSIONS = {
-    "Always": ("default", "before all but plain buzz calls"),
-    "Not for edits": ("accept-edits", "to files in its folder"),
-    "Refuse": ("dont-ask", "what it would have asked"),
-    "Never": ("bypass-permissions", "it may do anything"),
+    "default": ("Always", "before all but plain buzz calls"),
+    "accept-edits": ("Not for edits", "to files in its folder"),
+    "dont-ask": ("Refuse", "what it would have asked"),
+    "bypass-permissions": ("Never", "it may do anything"),
 }
 _NUMBERS = {
     "daily_turns": ("Turns", "a day; no limit if empty"),
@@ -50,8 +51,7 @@ class GateFields(VerticalGroup):
         super().__init__()
         self._known = people
         self._row_class = "tight" if in_a_row else "field"
-        notes = dict(zip(GATE_NAMES.values(), ("",) * 3 if in_a_row else _GATE_NOTES, strict=True))
-        self._mode = Choice(notes, GATE_NAMES.get(gate.mode, ""), in_a_row=in_a_row)
+        self._mode = Choice(_GATES, gate.mode, in_a_row=in_a_row)
         # Anyone can take a name later, so one that is shown here stands for the key it stood for.
         keys = set(filter(is_hex_id, gate.allowlist))
         self._listed = {people[key].name: key for key in sorted(keys)}
@@ -68,24 +68,19 @@ class GateFields(VerticalGroup):
         self._show_mode()
 
     def read(self) -> Gate:
-        if self._chosen is not RespondTo.ALLOWLIST:
-            return Gate(self._chosen)
+        if self._mode.value is not RespondTo.ALLOWLIST:
+            return Gate(self._mode.value)
         with focus_on_error(self._people):
             names = list(filter(None, map(str.strip, self._people.value.split(","))))
             if not names:
                 raise InvalidInput("Name at least one person who may talk to it.")
-            return Gate(
-                self._chosen, frozenset(self._listed.get(x) or self._known.find(x) for x in names)
-            )
-
-    @property
-    def _chosen(self) -> RespondTo:
-        return next(mode for mode, name in GATE_NAMES.items() if name == self._mode.value)
+            keys = frozenset(self._listed.get(x) or self._known.find(x) for x in names)
+            return Gate(RespondTo.ALLOWLIST, keys)
 
     @on(Choice.Changed)
     def _show_mode(self) -> None:
-        self.query_one("#people").display = self._chosen is RespondTo.ALLOWLIST
-        self._warning.display = Gate(self._chosen).is_shared
+        self.query_one("#people").display = self._mode.value is RespondTo.ALLOWLIST
+        self._warning.display = Gate(self._mode.value).is_shared
 
 
 class GateForm(Form[None]):
@@ -111,10 +106,8 @@ class LimitsForm(Form[bool]):
         self._host, self._agent, limits = host, agent, agent.limits
         modes = dict(_PERMISSIONS)
         if limits.permission_mode == "plan":
-            modes["Plan"] = ("plan", "it only plans")
-        self._modes = {name: mode for name, (mode, _) in modes.items()}
-        chosen = next((x for x, mode in self._modes.items() if mode == limits.permission_mode), "")
-        self._asks = Choice({name: note for name, (_, note) in modes.items()}, chosen)
+            modes["plan"] = ("Plan", "it only plans")
+        self._asks = Choice(modes, limits.permission_mode)
         self._numbers = {
             name: text_input("", f"{getattr(limits, name):.12g}" if getattr(limits, name) else "")
             for name in _NUMBERS
@@ -131,10 +124,10 @@ class LimitsForm(Form[bool]):
         self._show_warning()
 
     async def submit(self) -> bool:
-        fields: dict[str, object] = {"permission_mode": self._modes[self._asks.value]}
-        fields |= {
-            name: getattr(self._agent.limits, name)
-            for name in ("idle_timeout", "max_turn_duration")
+        fields: dict[str, object] = {
+            "permission_mode": self._asks.value,
+            "idle_timeout": self._agent.limits.idle_timeout,
+            "max_turn_duration": self._agent.limits.max_turn_duration,
         }
         for name, box in self._numbers.items():
             if text := box.value.strip().lstrip("$"):
@@ -145,7 +138,7 @@ class LimitsForm(Form[bool]):
 
     @on(Choice.Changed)
     def _show_warning(self) -> None:
-        self._warning.display = AgentLimits(Permissions(self._modes[self._asks.value])).never_asks
+        self._warning.display = AgentLimits(Permissions(self._asks.value)).never_asks
 
 
 def _number(name: str, text: str) -> object:

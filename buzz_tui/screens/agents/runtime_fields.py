@@ -22,6 +22,7 @@ from buzz_tui.widgets.common.choice import Choice
 
 _CUSTOM = "A command"
 _MODEL_HINT = "Its name, or press enter for a list"
+_ADDRESS_HINT = "https://….cloud.databricks.com"
 _LOCAL_HINT = "A local server is like http://localhost:11434/v1"
 
 
@@ -47,11 +48,12 @@ def _commands(is_remote: bool) -> dict[str, tuple[str, ...]]:
     return found | {BUILT_IN.name: BUILT_IN.command}
 
 
-def _notes(commands: dict[str, tuple[str, ...]]) -> dict[str, str]:
-    return {name: shlex.join(command) for name, command in commands.items()} | {
+def _options(commands: dict[str, tuple[str, ...]]) -> dict[str, tuple[str, str]]:
+    notes = {name: shlex.join(command) for name, command in commands.items()} | {
         BUILT_IN.name: "needs only an API key, or a local model",
         _CUSTOM: "any program that speaks ACP",
     }
+    return {name: (name, note) for name, note in notes.items()}
 
 
 class RuntimeFields(VerticalGroup):
@@ -63,13 +65,13 @@ class RuntimeFields(VerticalGroup):
         self._is_remote = is_remote
         self._commands = _commands(is_remote)
         known = next((name for name, x in self._commands.items() if x == setup.command), _CUSTOM)
-        self._runtime = Choice(_notes(self._commands), known if setup.command else "")
+        self._runtime = Choice(_options(self._commands), known if setup.command else "")
         self._command = text_input(
             "A program that speaks ACP, and its arguments",
             shlex.join(setup.command) if known == _CUSTOM else "",
         )
-        names = dict.fromkeys((each.name for each in PROVIDERS.values()), "")
-        self._provider = Choice(names, setup.provider.name if setup.provider else "", in_a_row=True)
+        names = {each: each.name for each in PROVIDERS.values()}
+        self._provider = Choice(names, setup.provider, in_a_row=True)
         is_same = setup.access and setup.access.provider is setup.provider
         self._address = text_input("", setup.access.address if setup.access and is_same else "")
         self._model = text_input("", setup.model)
@@ -97,7 +99,7 @@ class RuntimeFields(VerticalGroup):
         if is_remote != self._is_remote:
             self._is_remote = is_remote
             self._commands = _commands(is_remote)
-            self._runtime.offer(_notes(self._commands))
+            self._runtime.offer(_options(self._commands), self._runtime.value)
             self._show_choice()
 
     def read(self) -> RuntimeSetup:
@@ -119,22 +121,17 @@ class RuntimeFields(VerticalGroup):
     def _is_built_in(self) -> bool:
         return self._runtime.value == BUILT_IN.name
 
-    @property
-    def _chosen(self) -> ModelProvider:
-        return next(each for each in PROVIDERS.values() if each.name == self._provider.value)
-
     def _access(self) -> ProviderAccess:
+        provider, address = self._provider.value, self._address.value
         with focus_on_error(self._address):
-            built_in.checked_address(self._chosen, self._address.value)
+            built_in.checked_address(provider, address)
         with focus_on_error(self._key):
-            return built_in.access_to(
-                self._chosen, self._address.value, self._key.value, self._stored
-            )
+            return built_in.access_to(provider, address, self._key.value, self._stored)
 
     @on(Choice.Changed)
     def _choice_changed(self, event: Choice.Changed) -> None:
         if event.choice is self._provider:  # One provider's key must never go to another.
-            is_stored = self._stored and self._stored.provider is self._chosen
+            is_stored = self._stored and self._stored.provider is self._provider.value
             self._address.value = self._stored.address if self._stored and is_stored else ""
             self._key.value = ""
         if not self._is_new and self._model.value in ("", self._first_model):
@@ -149,31 +146,26 @@ class RuntimeFields(VerticalGroup):
         self._show_choice()
 
     def _show_choice(self) -> None:
-        provider, is_built_in = self._chosen, self._is_built_in
+        provider, is_built_in = self._provider.value, self._is_built_in
         self.query_one("#command").display = self._runtime.value == _CUSTOM
         self.query(".built-in").set(display=is_built_in)
         self.query_one("#model").display = self._verdict.display = is_built_in or not self._is_new
-        self._address.placeholder = (
-            built_in.usual_address(provider) or "https://….cloud.databricks.com"
-        )
+        self._address.placeholder = built_in.usual_address(provider) or _ADDRESS_HINT
         self._model.placeholder = _MODEL_HINT if is_built_in else "The runtime's own choice"
-        self._key.placeholder = self._key_hint()
+        self._key.placeholder = self._key_hint(provider)
         is_local_likely = is_built_in and provider is providers.OPENAI and not self._address.value
         self._show_test_result(_LOCAL_HINT if is_local_likely else "", "$quiet")
 
-    def _key_hint(self) -> str:
+    def _key_hint(self, provider: ModelProvider) -> str:
         try:
-            access = built_in.access_to(self._chosen, self._address.value, "", self._stored)
+            access = built_in.access_to(provider, self._address.value, "", self._stored)
         except BuzzError:
             return "Paste it. It stays in a file that only you can read"
         if access is self._stored:
             return "Leave it empty to use the saved one"
-        is_inherited = access.key == os.environ.get(self._chosen.key_variable, "").strip()
-        return (
-            f"Leave it empty to use ${self._chosen.key_variable}"
-            if is_inherited
-            else "A local server needs none"
-        )
+        if access.key == os.environ.get(provider.key_variable, "").strip():
+            return f"Leave it empty to use ${provider.key_variable}"
+        return "A local server needs none"
 
     @on(Button.Pressed)
     def _test_pressed(self, event: Button.Pressed) -> None:

@@ -8,7 +8,7 @@ from textual.content import Content
 from textual.widgets import Input
 
 from buzz_core.client.state.conversation import Conversation
-from buzz_core.client.workspace import Workspace
+from buzz_core.client.state.relay_state import RelayState
 from buzz_core.text import counted, one_line
 from buzz_tui import fuzzy
 from buzz_tui.screens.common.form import text_input
@@ -17,13 +17,11 @@ from buzz_tui.widgets.text import titles
 
 
 class ChannelBrowser(Listing):
-    def __init__(self, workspace: Workspace, open_: Callable[[Conversation], None]) -> None:
+    def __init__(self, state: RelayState, open_: Callable[[Conversation], None]) -> None:
         self._query = text_input("Filter by name or topic")
-        super().__init__(
-            [("↑↓", "move"), ("enter", "look in; writing there joins it")], self._query
-        )
-        self._workspace = workspace
-        self._open = open_
+        hints = [("↑↓", "move"), ("enter", "look in; writing there joins it")]
+        super().__init__(hints, self._query)
+        self._state, self._open = state, open_
         self._filtered_by: str | None = None
 
     def on_mount(self) -> None:
@@ -34,14 +32,10 @@ class ChannelBrowser(Listing):
     def _filter(self) -> None:
         if (query := self._query.value) == self._filtered_by:
             return
-        self._filtered_by, workspace = query, self._workspace
+        self._filtered_by, state = query, self._state
         everything = sorted(
-            (each for each in workspace.state.conversations.values() if not each.is_direct),
-            key=lambda x: (
-                x.channel.archived,
-                workspace.state.is_member(x),
-                x.channel.label.casefold(),
-            ),
+            (each for each in state.conversations.values() if not each.is_direct),
+            key=lambda x: (x.channel.archived, state.is_member(x), x.channel.label.casefold()),
         )
         by_name = fuzzy.best_first(query, everything, lambda each: each.channel.label)
         by_topic = (each for each in everything if query.casefold() in _about(each).casefold())
@@ -54,19 +48,18 @@ class ChannelBrowser(Listing):
         self.pick()
 
     def _row(self, conversation: Conversation) -> ListRow:
-        workspace, channel = self._workspace, conversation.channel
-        notes = [counted(len(conversation.members), "member")]
-        if channel.is_forum:
-            notes.append("forum")
-        if channel.is_private:
-            notes.append("private")
-        if channel.archived:
-            notes.append("archived")
+        state, channel = self._state, conversation.channel
+        notes = [
+            counted(len(conversation.members), "member"),
+            "forum" if channel.is_forum else "",
+            "private" if channel.is_private else "",
+            "archived" if channel.archived else "",
+        ]
         about = _about(conversation)
         content = Content.assemble(
-            (titles.heading(workspace.state, conversation), "bold"),
-            ("  " + " · ".join(notes), "$quiet"),
-            ("  joined" if workspace.state.is_member(conversation) else "", "$success"),
+            (titles.heading(state, conversation), "bold"),
+            ("  " + " · ".join(filter(None, notes)), "$quiet"),
+            ("  joined" if state.is_member(conversation) else "", "$success"),
             f"\n  {about}" if about else "",
         )
         return ListRow(content, partial(self._open, conversation))

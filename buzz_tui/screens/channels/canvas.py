@@ -1,5 +1,6 @@
 """Read and edit a channel's canvas, and browse or restore its revisions."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import ClassVar
 
@@ -31,7 +32,7 @@ from buzz_tui.widgets.room.composer import SafeTextArea
 from buzz_tui.widgets.text import titles
 from buzz_tui.widgets.text.markdown import Markdown, code_lines
 
-_WIDEST = 100
+_MAX_WIDTH = 100
 _EMPTY = "This channel has no canvas yet. Press `e` to write one: a plan, notes, decisions."
 _HOW_TO_RESOLVE = "Both versions are between <<<<<<< and >>>>>>>. Keep what you want, and save."
 
@@ -46,11 +47,11 @@ class CanvasScreen(Overlay[None]):
     ]
 
     def __init__(
-        self, context: Context, conversation: Conversation, search_words: str = ""
+        self, context: Context, conversation: Conversation, search_words: Sequence[str] = ()
     ) -> None:
         """It opens at the line that has most of the words in `search_words`."""
         super().__init__()
-        self._search_words = search_words.split()
+        self._search_words = search_words
         self._workspace = context.workspace
         self._window_state = context.window_state
         self._conversation = conversation
@@ -155,17 +156,15 @@ class CanvasScreen(Overlay[None]):
         self._redraw()
 
     def _redraw(self) -> None:
-        canvas, saved_by = self._conversation.canvas, ""
+        state, canvas, saved_by = self._workspace.state, self._conversation.canvas, ""
         if canvas:
             when = clock.moment_label(canvas.created_at)
-            saved_by = f"{self._workspace.state.people[canvas.author].name} · {when}"
-        self._header.show(
-            "Canvas", titles.heading(self._workspace.state, self._conversation), saved_by
-        )
+            saved_by = f"{state.people[canvas.author].name} · {when}"
+        self._header.show("Canvas", titles.heading(state, self._conversation), saved_by)
         text = canvas.text if canvas and canvas.text.strip() else _EMPTY
         if text != self._shown_text:
             self._shown_text = text
-            self._reader.show(lambda width: Markdown(text).lines(min(width, _WIDEST)))
+            self._reader.show(lambda width: Markdown(text).lines(min(width, _MAX_WIDTH)))
         rest = [("h" if canvas else "", "history"), ("esc", "back")]
         if self._editor.display:
             self._keys.show(("^s", "save"), hint("editor"), ("esc", "back, keeping the draft"))
@@ -179,14 +178,9 @@ class CanvasHistoryScreen(Listing):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("r", "restore")]
 
     def __init__(self, workspace: Workspace, conversation: Conversation) -> None:
-        hints = [
-            ("↑↓", "move"),
-            ("enter", "changes or whole text"),
-            ("r", "restore"),
-            ("tab", "scroll"),
-        ]
+        hints = [("↑↓", "move"), ("enter", "changes or whole text"), ("r", "restore")]
         self._reader = Reader()
-        super().__init__(hints, bottom=self._reader)
+        super().__init__([*hints, ("tab", "scroll")], bottom=self._reader)
         self._workspace, self._conversation = workspace, conversation
         self._revisions: list[Canvas] = []
         self.list.add_class("few")
@@ -194,19 +188,15 @@ class CanvasHistoryScreen(Listing):
 
     @work
     async def on_mount(self) -> None:
-        self.header.show(
-            "Canvas history", titles.heading(self._workspace.state, self._conversation)
-        )
+        where = titles.heading(self._workspace.state, self._conversation)
+        self.header.show("Canvas history", where)
         self.set_status("Loading…")
-        try:
+        with self.showing_errors():
             self._revisions = await canvases.revisions(self._workspace, self._conversation)
-        except BuzzError as error:
-            self.set_status(str(error), is_problem=True)
-            return
-        self.show(map(self._row, self._revisions))
-        is_cut = len(self._revisions) == canvases.MAX_REVISIONS
-        count = counted(len(self._revisions), "revision")
-        self.set_status(f"The newest {count}" if is_cut else count)
+            self.show(map(self._row, self._revisions))
+            is_cut = len(self._revisions) == canvases.MAX_REVISIONS
+            count = counted(len(self._revisions), "revision")
+            self.set_status(f"The newest {count}" if is_cut else count)
 
     @work(exclusive=True)
     async def action_restore(self) -> None:
@@ -219,7 +209,7 @@ class CanvasHistoryScreen(Listing):
         try:
             await self._workspace.save_canvas(self._conversation, text, head)
         except BuzzError as error:
-            self.set_status(f"{error} Open the history again.", is_problem=True)
+            self.show_error(f"{error} Open the history again.")
         else:
             self.leave()
 

@@ -12,21 +12,26 @@ from buzz_core.text import one_line
 from buzz_tui.screens.common.form import Form, field, focus_on_error, text_input
 from buzz_tui.widgets.common.choice import Choice
 
-_ACCESS = {"Open": "anyone here can join", "Private": "only those you add"}
-_JOINERS = {"Write": "an ordinary channel", "Only read": "for announcements"}
+_ACCESS = {
+    Visibility.OPEN: ("Open", "anyone here can join"),
+    Visibility.PRIVATE: ("Private", "only those you add"),
+}
+_KINDS = {False: ("Chat", "a running conversation"), True: ("Forum", "posts, comments and votes")}
+_JOINERS = {
+    Role.MEMBER: ("Write", "an ordinary channel"),
+    Role.GUEST: ("Only read", "for announcements"),
+}
 _DAY = 86400
 
 
 class ChannelForm(Form[Conversation]):
     def __init__(self, workspace: Workspace, name: str = "") -> None:
-        super().__init__("New channel", "Create", "enter create  tab next  esc cancel")
+        super().__init__("New channel", "Create")
         self._workspace = workspace
         self._name_input = text_input("e.g. release", name)
         self._about = text_input("What it is for (optional)")
         self._access = Choice(_ACCESS)
-        self._kind = Choice(
-            {"Chat": "a running conversation", "Forum": "posts, comments and votes"}
-        )
+        self._kind = Choice(_KINDS)
 
     def fields(self) -> ComposeResult:
         yield field("Name", self._name_input)
@@ -38,17 +43,15 @@ class ChannelForm(Form[Conversation]):
         return await self._workspace.client.create_channel(
             self._name_input.value,
             self._about.value,
-            private=self._access.value == "Private",
-            forum=self._kind.value == "Forum",
+            private=self._access.value is Visibility.PRIVATE,
+            forum=self._kind.value,
         )
 
 
 class ConfigureForm(Form[None]):
     def __init__(self, workspace: Workspace, conversation: Conversation) -> None:
         channel = conversation.channel
-        super().__init__(
-            f"Settings of #{channel.label}", "Save", "enter save  tab next  esc cancel"
-        )
+        super().__init__(f"Settings of #{channel.label}", "Save")
         self._workspace, self._conversation = workspace, conversation
         self._texts = {
             "name": text_input("", channel.label),
@@ -58,10 +61,8 @@ class ConfigureForm(Form[None]):
         }
         days = f"{channel.ttl / _DAY:g}" if channel.ttl else ""
         self._idle = text_input("After how many idle days; never if empty", days)
-        self._access = Choice(_ACCESS, "Private" if channel.is_private else "Open")
-        self._joiners = Choice(
-            _JOINERS, "Only read" if channel.join_role is Role.GUEST else "Write"
-        )
+        self._access = Choice(_ACCESS, Visibility.PRIVATE if channel.is_private else None)
+        self._joiners = Choice(_JOINERS, channel.join_role)
         self._before = self._values()
 
     def fields(self) -> ComposeResult:
@@ -87,8 +88,8 @@ class ConfigureForm(Form[None]):
         return {
             **{name: box.value.strip() for name, box in self._texts.items()},
             "ttl": _seconds(self._idle.value),
-            "visibility": Visibility(self._access.value.lower()),
-            "join_role": Role.MEMBER if self._joiners.value == "Write" else Role.GUEST,
+            "visibility": self._access.value,
+            "join_role": self._joiners.value,
         }
 
 

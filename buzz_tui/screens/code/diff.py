@@ -18,8 +18,9 @@ from buzz_core.client.api.repositories import TicketState
 from buzz_core.client.api.review import ChangedFile, ChangeSet
 from buzz_core.errors import BuzzError
 from buzz_core.text import size_label
-from buzz_tui.screens.code import labels, shell_commands
-from buzz_tui.screens.code.hunks import DiffLines, Hunks
+from buzz_tui.screens.code import shell_commands
+from buzz_tui.screens.code.hunks import DiffLines, ParsedDiff
+from buzz_tui.screens.code.labels import change_size, file_line, shorten_path
 from buzz_tui.screens.common.overlay import Overlay
 from buzz_tui.screens.common.picker import Picker, PickerItem
 from buzz_tui.theme import palette
@@ -44,7 +45,7 @@ class FileList(LineWidget):
         strips = []
         for index, file in enumerate(self._files[self._top : self._top + height], self._top):
             sign = ("▌" if index == current else " ", palette().accent)
-            line = Text.assemble(sign, labels.file_line(file, self.size.width - 2))
+            line = Text.assemble(sign, file_line(file, self.size.width - 2))
             strips.append(self.fill(self.strip_of(line), Style(bold=index == current)))
         self.paint(strips)
 
@@ -97,28 +98,23 @@ class DiffScreen(Overlay[None]):
 
     def action_files(self) -> None:
         items = [
-            PickerItem(
-                labels.shorten_path(file.path, 56),
-                partial(self._go, n),
-                labels.change_size(file).plain,
-            )
+            PickerItem(shorten_path(file.path, 56), partial(self._go, n), change_size(file).plain)
             for n, file in enumerate(self._files)
         ]
         self.app.push_screen(Picker("Changed files", items))
 
     def action_more(self) -> None:
         if self._has_more:
-            self._depth = self._depth + 1
+            self._depth += 1
             self._has_more = False
             self._read()
 
     def action_comment(self) -> None:
-        self._comment(f"`{labels.shorten_path(self._files[self._index].path, 200)}`: ")
+        self._comment(f"`{shorten_path(self._files[self._index].path, 200)}`: ")
 
     async def action_copy(self) -> None:
-        await self.copy(
-            shell_commands.check_out(self._ticket_state) or self._ticket_state.ticket.event.content
-        )
+        patch = self._ticket_state.ticket.event.content
+        await self.copy(shell_commands.check_out(self._ticket_state) or patch)
 
     def _go(self, index: int) -> None:
         self._index, self._depth, self._has_more = index, 0, False
@@ -136,11 +132,11 @@ class DiffScreen(Overlay[None]):
             text, is_cut = await file.diff(size)
         except BuzzError as error:
             words = Text(f"{error} m tries again.", palette().bad)
-            self._depth = self._depth - 1
+            self._depth -= 1
             self._has_more = True
             self._reader.show(partial(wrapped, words))
             return
-        hunks = await asyncio.to_thread(Hunks, file.path, text)
+        hunks = await asyncio.to_thread(ParsedDiff, file.path, text)
         is_cut = is_cut and not file.is_binary
         self._has_more = is_cut and size < _SIZES[-1]
         end = Text(self._ending(file, size if is_cut else None), palette().warning)
@@ -149,9 +145,8 @@ class DiffScreen(Overlay[None]):
         self._update_bars()
 
     def _ending(self, file: ChangedFile, cut_at: int | None) -> str:
-        way = (
-            "the command that checks it out" if self._ticket_state.tip else "the patch, for git am"
-        )
+        has_commit = self._ticket_state.tip is not None
+        way = "the command that checks it out" if has_commit else "the patch, for git am"
         if file.is_binary:
             return f"A binary file, so there are no lines to show. To see it, c copies {way}."
         if cut_at is None:
@@ -162,11 +157,11 @@ class DiffScreen(Overlay[None]):
     def _update_bars(self) -> None:
         file = self._files[self._index]
         place = f"{self._index + 1} of {len(self._files):,}"
-        detail = labels.change_size(file).plain
+        detail = change_size(file).plain
         if self._has_more:
             detail += " · shown in part"
         room = self.size.width - len(detail) - len(place) - 8
-        self._header.show(labels.shorten_path(file.path, room), detail, place)
+        self._header.show(shorten_path(file.path, room), detail, place)
         hints = [("m", "more")] if self._has_more else []
         if len(self._files) > 1:
             hints += [("n", "next file"), ("p", "previous"), ("f", "files")]

@@ -21,7 +21,9 @@ from buzz_tui.screens.common.form import DraftForm, Form, field, focus_on_error,
 from buzz_tui.settings import hint
 from buzz_tui.storage.window_state import FormDraft
 from buzz_tui.widgets.room.completion import Completer
-from buzz_tui.widgets.room.composer import Composer, SafeTextArea, Suggestions
+from buzz_tui.widgets.room.composer import Composer, SafeTextArea, SuggestionList
+
+_STATUS_VERBS = {TicketStatus.OPEN: "Reopen", TicketStatus.CLOSED: "Close"}
 
 
 class RepositoryForm(Form[RepoName]):
@@ -94,7 +96,7 @@ class CommentForm(DraftForm[None]):
         draft = FormDraft(context.window_state, f"comment:{ticket_state.ticket.id}", start)
         super().__init__(f"Comment on the {ticket_state.ticket.noun}", "Send", keys, draft)
         self._workspace, self._ticket_state, self._channel = workspace, ticket_state, channel
-        self._suggestions = Suggestions()
+        self._suggestions = SuggestionList()
         self._composer = Composer(self._suggestions, Completer(workspace.state, channel))
         self._picked_members: frozenset[str] = frozenset()
         is_begun = start.strip() in draft.text
@@ -133,16 +135,12 @@ class StatusForm(Form[None]):
     def __init__(
         self, repo_api: RepositoryApi, ticket_state: TicketState, status: TicketStatus
     ) -> None:
-        word = status.word_for(ticket_state.ticket.event.kind)
-        noun = ticket_state.ticket.noun
-        verb = {TicketStatus.OPEN: "Reopen", TicketStatus.CLOSED: "Close"}.get(
-            status, f"Mark {word}"
-        )
+        word, noun = status.word_for(ticket_state.ticket.event.kind), ticket_state.ticket.noun
+        verb = _STATUS_VERBS.get(status, f"Mark {word}")
         title = f"Mark the {noun} {word}?" if status is TicketStatus.DONE else f"{verb} the {noun}?"
         self._is_merge = status is TicketStatus.DONE and ticket_state.has_changes
-        copy = (
-            f"^y copy the {'command' if ticket_state.tip else 'patch'}  " if self._is_merge else ""
-        )
+        copied = "command" if ticket_state.tip else "patch"
+        copy = f"^y copy the {copied}  " if self._is_merge else ""
         super().__init__(title, verb, f"enter {verb.lower()}  {copy}esc cancel")
         self._repo_api, self._ticket_state, self._status = repo_api, ticket_state, status
         self._remark = text_input("Optional")
@@ -150,29 +148,20 @@ class StatusForm(Form[None]):
     def fields(self) -> ComposeResult:
         yield Static(Content.styled(self._ticket_state.ticket.title, "bold"), classes="lead")
         if self._is_merge:
-            yield Static(
-                "This only sets the status. It does not merge the code.", classes="warning"
-            )
-            how = (
-                "run this"
-                if self._ticket_state.tip
-                else "save the patch as fix.patch, and run this"
-            )
-            command = (
-                shell_commands.merge(self._ticket_state) or "git am fix.patch && git push",
-                "$secondary",
-            )
+            warning = "This only sets the status. It does not merge the code."
+            yield Static(warning, classes="warning")
+            merge = shell_commands.merge(self._ticket_state)
+            how = "run this" if merge else "save the patch as fix.patch, and run this"
             words = f"To merge, {how} in a clone, on the default branch:\n"
-            yield Static(Content.assemble(words, command), classes="lead")
+            command = merge or "git am fix.patch && git push"
+            yield Static(Content.assemble(words, (command, "$secondary")), classes="lead")
         yield field("Remark", self._remark)
 
     async def action_copy(self) -> None:
         if self._is_merge:
-            await self.copy(
-                shell_commands.merge(self._ticket_state) or self._ticket_state.ticket.event.content
-            )
+            patch = self._ticket_state.ticket.event.content
+            await self.copy(shell_commands.merge(self._ticket_state) or patch)
 
     async def submit(self) -> None:
-        await self._repo_api.set_status(
-            self._ticket_state, self._status, self._remark.value.strip()
-        )
+        remark = self._remark.value.strip()
+        await self._repo_api.set_status(self._ticket_state, self._status, remark)

@@ -28,7 +28,7 @@ class DiffRow(NamedTuple):
     new: int = 0
 
 
-class Hunks:
+class ParsedDiff:
     def __init__(self, path: str, diff: str) -> None:
         """Slow for a large diff, and safe to call in a thread."""
         lexer = find_lexer_class_for_filename(path[-200:])
@@ -65,7 +65,7 @@ class Hunks:
 class DiffLines(Sequence[Text]):
     """A long line is folded, so that nothing hides beyond the edge."""
 
-    def __init__(self, hunks: Hunks, after: Sequence[Text], width: int) -> None:
+    def __init__(self, hunks: ParsedDiff, after: Sequence[Text], width: int) -> None:
         self._hunks, self._after, self._width = hunks, after, width
         self._gutter = 2 * hunks.digits + 4
         room = max(width - self._gutter, 8)
@@ -116,16 +116,14 @@ def _rows_of(diff: str) -> Iterator[DiffRow]:
         if sign == _HEADING and (hunk := _HUNK.match(line)):
             if in_hunk:
                 yield DiffRow(_NOTE, "")
-            old = int(hunk[1])
-            new = int(hunk[2])
+            old, new = int(hunk[1]), int(hunk[2])
             in_hunk = True
             yield DiffRow(_HEADING, line.expandtabs(4))
         elif in_hunk and sign in "+- ":
-            is_old = sign != "+"
-            is_new = sign != "-"
+            is_old, is_new = sign != "+", sign != "-"
             yield DiffRow(sign, line[1:].expandtabs(4), old if is_old else 0, new if is_new else 0)
-            old = old + is_old
-            new = new + is_new
+            old += is_old
+            new += is_new
         elif in_hunk or line.startswith(_SHOWN_HEADERS):
             yield DiffRow(_NOTE, line.expandtabs(4))
 

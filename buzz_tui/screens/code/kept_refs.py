@@ -30,28 +30,20 @@ class KeptRefList(Listing):
         super().__init__([])
         self._workspace, self._repo_name = workspace, name
         self._repo_api = RepositoryApi(workspace.client.http)
-        self._listed: list[KeptRef] = []
-        self._reloader = Reloader(self, self._load, partial(self.set_status, is_problem=True))
+        self._reloader = Reloader(self, workspace.state, self._load, self.show_error)
 
     def on_mount(self) -> None:
         self.header.show(self._repo_name.id, "Overwritten and deleted refs")
         self.set_status("Loading…")
-        self._reloader.watch(self._workspace.state, lambda _: False)
+        self._reloader.watch(lambda _: False)
 
     def on_screen_resume(self) -> None:
         self._reloader.request()
 
     async def _load(self) -> None:
         found = await self._repo_api.kept_refs(self._repo_name, KeptRefQuery())
-        place = self.list.highlighted
-        chosen = None if place is None else self._listed[place]
-        self._listed = found.kept
-        rows = [*map(self._row, found.kept)]
-        if not self.is_showing(rows):
-            self.show(rows)
-            if chosen and chosen in found.kept:
-                self.list.highlighted = found.kept.index(chosen)
-        if rows:
+        self.update_rows(map(self._row, found.kept))
+        if self.rows:
             self.set_status(_SOME + _MORE if found.cursor else _SOME)
             self.keys.show(("enter", "restore"), ("esc", "back"))
         else:
@@ -66,7 +58,7 @@ class KeptRefList(Listing):
             (f"  {kept.commit[:10]}", "$secondary"),
             (f"\n  {_CAUSES[kept.cause]} by {who} · {when} · id {kept.id}", "$quiet"),
         )
-        return ListRow(content, partial(self._ask, kept), closes=False)
+        return ListRow(content, partial(self._ask, kept), closes=False, item=kept.id)
 
     def _ask(self, kept: KeptRef) -> None:
         name = short_name(kept.ref)

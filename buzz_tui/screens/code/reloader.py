@@ -18,14 +18,15 @@ class Reloader:
     def __init__(
         self,
         screen: Overlay[None],
+        state: RelayState,
         load: Callable[[], Awaitable[None]],
         on_error: Callable[[str], None],
     ) -> None:
-        self._screen, self._load, self._on_error = screen, load, on_error
+        self._screen, self._state, self._load, self._on_error = screen, state, load, on_error
         self._starts = ThrottledCall(screen, self._start, _PAUSE_SECONDS)
         self._is_loading = self._is_stale = False
 
-    def watch(self, state: RelayState, is_relevant: Callable[[str], bool]) -> None:
+    def watch(self, is_relevant: Callable[[str], bool]) -> None:
         """`is_relevant` says whether a message in a channel may change the screen."""
 
         def on_notification(notification: notifications.Notification) -> None:
@@ -35,7 +36,7 @@ class Reloader:
             elif isinstance(notification, notifications.ConnectionChanged):
                 self.request()
 
-        self._screen.listen_to(state, on_notification)
+        self._screen.listen_to(self._state, on_notification)
         self._screen.set_interval(_POLL_SECONDS, self.request)
 
     def request(self) -> None:

@@ -10,14 +10,16 @@ from textual.content import Content
 from textual.widgets import OptionList
 
 from buzz_core.client.api.repositories import RepositoryApi
+from buzz_core.client.state.conversation import Conversation
 from buzz_core.protocol.git.repos import Repo, RepoName
 from buzz_core.text import counted
+from buzz_tui.context import Context
 from buzz_tui.screens.code import shell_commands
 from buzz_tui.screens.code.forms import RepositoryForm
 from buzz_tui.screens.code.reloader import Reloader
+from buzz_tui.screens.code.ticket import Assign
 from buzz_tui.screens.code.tickets import TicketList, place_of
 from buzz_tui.screens.common.listing import Listing, ListRow
-from buzz_tui.screens.room.parts import Room
 
 _NONE = "No repository yet. Press n to create one for this channel."
 _PLURALS = {"patch": "patches"}
@@ -27,72 +29,61 @@ class RepositoryList(Listing):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("n", "new"), Binding("c", "copy")]
     DEFAULT_CLASSES = "code"
 
-    def __init__(self, room: Room) -> None:
+    def __init__(self, context: Context, assign: Assign, here: Conversation | None) -> None:
         super().__init__([("n", "new repository")])
-        self._room = room
-        self._repo_api = RepositoryApi(room.workspace.client.http)
+        self.context, self._assign, self._here = context, assign, here
+        self._repo_api = RepositoryApi(context.workspace.client.http)
         self._repos: list[Repo] = []
         self._open: dict[RepoName, Counter[str]] = {}
-        self._reloader = Reloader(self, self._load, partial(self.set_status, is_problem=True))
+        self._reloader = Reloader(self, context.workspace.state, self._load, self.show_error)
 
     def on_mount(self) -> None:
         self.header.show("Code")
         self.set_status("Loading…")
-        self._reloader.watch(self._room.workspace.state, self._is_relevant)
+        self._reloader.watch(self._is_relevant)
 
     def on_screen_resume(self) -> None:
         self._reloader.request()
 
     def action_new(self) -> None:
-        here = self._room.panes.conversation
-        if here is None or here.is_direct:
+        if (here := self._here) is None or here.is_direct:
             self.notify("A repository belongs to a channel. Open one first, and come back.")
         else:
-            self.app.push_screen(RepositoryForm(self._room.workspace, here), self._open_repository)
+            form = RepositoryForm(self.context.workspace, here)
+            self.app.push_screen(form, self._open_repository)
 
     async def action_copy(self) -> None:
-        if chosen := self._chosen:
-            await self.copy(shell_commands.clone(self._room.context, chosen.name))
+        if chosen := self.highlighted_in(self._repos):
+            await self.copy(shell_commands.clone(self.context, chosen.name))
 
-    @property
-    def _chosen(self) -> Repo | None:
-        return None if self.list.highlighted is None else self._repos[self.list.highlighted]
-
-    @property
-    def _here(self) -> str:
-        return self._room.panes.conversation.id if self._room.panes.conversation else ""
+    def _is_here(self, channel: str | None) -> bool:
+        return self._here is not None and channel == self._here.id
 
     def _is_relevant(self, channel: str) -> bool:
-        return channel == self._here or any(repo.channel == channel for repo in self._repos)
+        return self._is_here(channel) or any(repo.channel == channel for repo in self._repos)
 
     def _open_repository(self, name: RepoName | None) -> None:
         if name:
-            self.app.push_screen(TicketList(self._room, name))
+            self.app.push_screen(TicketList(self.context, self._assign, name))
 
     async def _load(self) -> None:
-        found = sorted(await self._repo_api.repos(), key=lambda repo: repo.channel != self._here)
+        found = sorted(await self._repo_api.repos(), key=lambda x: not self._is_here(x.channel))
         self._draw(found)
         counts = await self._repo_api.open_counts()
         self._open = {repo.name: counts[repo.name] for repo in found}
         self._draw(found)
 
     def _draw(self, found: list[Repo]) -> None:
-        chosen = self._chosen
-        rows = [*map(self._row, found)]
         self._repos = found
-        if not self.is_showing(rows):
-            self.show(rows)
-            if chosen and chosen.name in (names := [repo.name for repo in found]):
-                self.list.highlighted = names.index(chosen.name)
+        self.update_rows(map(self._row, found))
         self._update_status()
 
     @on(OptionList.OptionHighlighted)
     def _update_status(self) -> None:
-        chosen = self._chosen
-        command = shell_commands.clone(self._room.context, chosen.name) if chosen else ""
-        self.set_status(
-            Content.assemble("Clone it: ", (command, "$secondary")) if chosen else _NONE
-        )
+        chosen = self.highlighted_in(self._repos)
+        command = shell_commands.clone(self.context, chosen.name) if chosen else ""
+        status = Content.assemble("Clone it: ", (command, "$secondary"))
+        self.set_status(status if chosen else _NONE)
         about_row = [("enter", "open"), ("c", "copy the clone command")] if chosen else []
         self.keys.show(*about_row, ("n", "new repository"), ("esc", "back"))
 
@@ -105,8 +96,9 @@ class RepositoryList(Listing):
             state = "" if counts is None else "nothing open"
         content = Content.assemble(
             (repo.id, "bold"),
-            (f"  {place_of(self._room.workspace.state, repo)}  ", "$quiet"),
+            (f"  {place_of(self.context.workspace.state, repo)}  ", "$quiet"),
             (state, "$success" if counts else "$quiet"),
             (f"\n  {repo.description or repo.title or 'No description'}", "$quiet"),
         )
-        return ListRow(content, partial(self._open_repository, repo.name), closes=False)
+        pick = partial(self._open_repository, repo.name)
+        return ListRow(content, pick, closes=False, item=repo.name)

@@ -1,6 +1,6 @@
 """One issue, patch or pull request."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -22,24 +22,26 @@ from buzz_core.errors import BuzzError, NotFound
 from buzz_core.protocol.git.tickets import TicketStatus
 from buzz_core.protocol.people.profiles import Profile
 from buzz_core.text import counted, one_line
-from buzz_tui import clock, terminal
+from buzz_tui import clock
+from buzz_tui.context import Context
 from buzz_tui.screens.code import labels, shell_commands
-from buzz_tui.screens.code.assign import TicketAssignment
 from buzz_tui.screens.code.diff import DiffScreen
 from buzz_tui.screens.code.forms import CommentForm, StatusForm
 from buzz_tui.screens.code.reloader import Reloader
 from buzz_tui.screens.common.overlay import Overlay
 from buzz_tui.screens.common.picker import Picker, PickerItem
-from buzz_tui.screens.room.parts import Room
 from buzz_tui.theme import palette
 from buzz_tui.widgets.common.bars import KeyBar, TitleBar
 from buzz_tui.widgets.common.reader import Reader
 from buzz_tui.widgets.text.markdown import Markdown, rule, wrapped
 
+Assign = Callable[[TicketState, Conversation | None], None]
+"""Asks which agent is to take a ticket, given the channel of its repository."""
+
 _GONE = "It has been deleted, or its repository is closed to you. Ask whoever sent the link."
-_WIDEST = 110
-_MOST_FILES = 12
-_MOST_STEPS = 200
+_MAX_WIDTH = 110
+_MAX_FILES = 12
+_MAX_STEPS = 200
 _HISTORY_CHARACTERS = 150_000
 
 
@@ -48,16 +50,17 @@ class TicketScreen(Overlay[None]):
         Binding("escape,q", "leave"),
         Binding("d,enter", "diff"),
         Binding("r", "comment"),
-        Binding("a", "hand"),
+        Binding("a", "assign"),
         Binding("m", "mark"),
         Binding("x", "close"),
         Binding("c", "copy"),
     ]
 
-    def __init__(self, room: Room, ticket: str) -> None:
+    def __init__(self, context: Context, assign: Assign, ticket: str) -> None:
         super().__init__()
-        self._room, self._workspace, self._ticket = room, room.workspace, ticket
-        self._repo_api = RepositoryApi(room.workspace.client.http)
+        self.context, self._workspace = context, context.workspace
+        self._assign, self._ticket = assign, ticket
+        self._repo_api = RepositoryApi(context.workspace.client.http)
         self._ticket_state: TicketState | None = None
         self._channel: Conversation | None = None
         self._changes: ChangeSet | None = None
@@ -68,17 +71,14 @@ class TicketScreen(Overlay[None]):
         self._reader = Reader()
         self._keys = KeyBar(("esc", "back"))
         self._problem = Static(classes="problem")
-        self._reloader = Reloader(self, self._load, self._show_error)
+        self._reloader = Reloader(self, context.workspace.state, self._load, self._show_error)
 
     def compose(self) -> ComposeResult:
         yield from (self._header, self._reader, self._problem, self._keys)
 
     def on_mount(self) -> None:
         self._header.show("Loading…")
-        self._reloader.watch(
-            self._workspace.state,
-            lambda channel: bool(self._channel and self._channel.id == channel),
-        )
+        self._reloader.watch(lambda channel: bool(self._channel and self._channel.id == channel))
 
     def on_screen_resume(self) -> None:
         self._reloader.request()
@@ -96,12 +96,10 @@ class TicketScreen(Overlay[None]):
         if self._ticket_state:
             self._comment(self._ticket_state)
 
-    def action_hand(self) -> None:
+    def action_assign(self) -> None:
         try:
             if self._ticket_state:
-                TicketAssignment(
-                    self._room, self._ticket_state, self._channel or self._room.panes.current
-                ).begin()
+                self._assign(self._ticket_state, self._channel)
         except BuzzError as error:
             self.notify(str(error), severity="warning", markup=False)
 
@@ -120,7 +118,7 @@ class TicketScreen(Overlay[None]):
         is_patch = ticket_state.has_changes and not ticket_state.tip
         texts = {
             "The link": ticket_state.ticket.link,
-            "Clone": shell_commands.clone(self._room.context, ticket_state.ticket.repo),
+            "Clone": shell_commands.clone(self.context, ticket_state.ticket.repo),
             "Check it out": shell_commands.check_out(ticket_state),
             "Merge it": shell_commands.merge(ticket_state),
             "The patch" if is_patch else "The text": ticket_state.ticket.event.content,
@@ -133,10 +131,10 @@ class TicketScreen(Overlay[None]):
         self.app.push_screen(Picker("Copy", items, filters=False))
 
     def _copy(self, text: str) -> None:
-        self._room.notifier.run(terminal.copy(self.app, text))
+        self.run_worker(self.copy(text))
 
     def _comment(self, ticket_state: TicketState, about: str = "") -> None:
-        self.app.push_screen(CommentForm(self._room.context, ticket_state, self._channel, about))
+        self.app.push_screen(CommentForm(self.context, ticket_state, self._channel, about))
 
     def _show_error(self, words: str) -> None:
         self._problem.update(Content(words))
@@ -150,9 +148,8 @@ class TicketScreen(Overlay[None]):
         except NotFound:
             raise NotFound(_GONE) from None
         with suppress(NotFound):
-            repo = await self._repo_api.repo(
-                ticket_state.ticket.repo.id, ticket_state.ticket.repo.owner
-            )
+            name = ticket_state.ticket.repo
+            repo = await self._repo_api.repo(name.id, name.owner)
             self._channel = self._workspace.state.conversations.get(repo.channel or "")
         before, self._ticket_state = self._ticket_state, ticket_state
         self._show_error("")
@@ -168,9 +165,7 @@ class TicketScreen(Overlay[None]):
         self._changes, self._fetch_problem = None, ""
         self._draw(ticket_state)
         try:
-            self._changes = await changes_of(
-                ticket_state, self._repo_api.http, self._room.context.folder
-            )
+            self._changes = await changes_of(ticket_state, self._repo_api.http, self.context.folder)
         except BuzzError as error:
             self._fetch_problem = str(error)
             self._wants_diff = False
@@ -179,19 +174,14 @@ class TicketScreen(Overlay[None]):
             self.action_diff()
 
     def _draw(self, ticket_state: TicketState) -> None:
-        ticket = ticket_state.ticket
-        members = self._workspace.state.members_of(self._channel) if self._channel else []
-        page = TicketPage(
-            self._workspace.state, ticket_state, members, self._changes, self._fetch_problem
-        )
+        ticket, state = ticket_state.ticket, self._workspace.state
+        members = state.members_of(self._channel) if self._channel else []
+        page = TicketPage(state, ticket_state, members, self._changes, self._fetch_problem)
         if page != self._page:
             self._page = page
             self._reader.show(page.lines)
-        self._header.show(
-            f"{ticket.noun.capitalize()} in {ticket.repo.id}",
-            ticket.title,
-            ticket_state.status_word,
-        )
+        title = f"{ticket.noun.capitalize()} in {ticket.repo.id}"
+        self._header.show(title, ticket.title, ticket_state.status_word)
         hints = [("d", "diff")] if ticket_state.has_changes else []
         hints += [("r", "comment"), ("a", "hand to agent")]
         if ticket_state.is_open:
@@ -214,27 +204,18 @@ class TicketPage:
     """Why there are no changes to show, if they could not be fetched."""
 
     def lines(self, width: int) -> list[Text]:
-        width = min(width, _WIDEST)
-        text = (
-            Markdown(self.ticket_state.text, self.members).lines(width)
-            if self.ticket_state.text
-            else []
-        )
+        width = min(width, _MAX_WIDTH)
+        text = self._markdown(self.ticket_state.text, width)
         parts = (self._heading(width), text, [*self._files(width)], [*self._history(width)])
         return [line for part in parts if part for line in (*part, Text())][:-1]
 
     def _heading(self, width: int) -> list[Text]:
         ticket_state, ticket, colors = self.ticket_state, self.ticket_state.ticket, palette()
-        styles = {
-            TicketStatus.OPEN: colors.good,
-            TicketStatus.DONE: colors.link,
-            TicketStatus.CLOSED: colors.bad,
-        }
-        state = f"{labels.SIGNS[ticket_state.status][0]} {ticket_state.status_word}"
+        sign, color = labels.SIGNS[ticket_state.status]
         commit = ticket_state.tip.commit[:10] if ticket_state.tip else ""
         details = (clock.age_label(ticket_state.opened_at), f"{ticket.branch} {commit}".strip())
         byline = Text.assemble(
-            (state, styles.get(ticket_state.status, colors.quiet)),
+            (f"{sign} {ticket_state.status_word}", colors.of_variable(color)),
             "  ",
             self._name(ticket.author),
             ("".join(f" · {detail}" for detail in details if detail), colors.quiet),
@@ -255,7 +236,7 @@ class TicketPage:
             return
         if self.changes.remark:
             yield from wrapped(Text(self.changes.remark, colors.warning), width)
-        shown = files[:_MOST_FILES]
+        shown = files[:_MAX_FILES]
         column = max((len(x.path) + labels.change_size(x).cell_len + 4 for x in shown), default=0)
         yield from (labels.file_line(each, min(column, width)) for each in shown)
         if rest := len(files) - len(shown):
@@ -263,8 +244,8 @@ class TicketPage:
 
     def _history(self, width: int) -> Iterator[Text]:
         steps, quiet = self.ticket_state.steps, palette().quiet
-        shown = steps[-_MOST_STEPS:]
-        size = sum(len(x.text) for x in steps[-_MOST_STEPS:])
+        shown = steps[-_MAX_STEPS:]
+        size = sum(len(x.text) for x in shown)
         while size > _HISTORY_CHARACTERS and shown[1:]:
             size -= len(shown.pop(0).text)
         yield rule("History", width)
@@ -280,8 +261,10 @@ class TicketPage:
     def _step(self, step: TicketUpdate, width: int) -> list[Text]:
         when = (f"  {clock.moment_label(step.created_at)}", palette().quiet)
         heading = Text.assemble(self._name(step.author), f" {step.action}".rstrip(), when)
-        text = Markdown(step.text, self.members).lines(width) if step.text else []
-        return [*wrapped(heading, width), *text]
+        return [*wrapped(heading, width), *self._markdown(step.text, width)]
+
+    def _markdown(self, text: str, width: int) -> list[Text]:
+        return Markdown(text, self.members).lines(width) if text else []
 
     def _name(self, key: str) -> tuple[str, Style]:
         return self.state.people[key].name, palette().author(key, self.state.me)

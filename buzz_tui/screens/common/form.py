@@ -32,9 +32,9 @@ class Form(Overlay[Result]):
     AUTO_FOCUS = "Input"
     ENTER_VISITS_EVERY_FIELD = False
 
-    def __init__(self, title: str, verb: str, keys: str) -> None:
+    def __init__(self, title: str, verb: str, keys: str = "") -> None:
         super().__init__()
-        self._title, self._keys = title, keys
+        self._title, self._keys = title, keys or f"enter {verb.lower()}  tab next  esc cancel"
         self._problem = Static(classes="problem")
         self._button = Button(verb, compact=True)
         self._busy = False
@@ -105,13 +105,13 @@ class PromptForm(Form[Result]):
         label: str,
         value: str,
         verb: str,
-        take: Callable[[str], Awaitable[Result]],
+        on_submit: Callable[[str], Awaitable[Result]],
         note: str = "",
     ) -> None:
         super().__init__(title, verb, f"enter {verb.lower()}  esc cancel")
         self.hides: Callable[[str], bool] = lambda _: False
         """Whether what has been typed is a secret."""
-        self._label, self._take, self._note = label, take, note
+        self._label, self._on_submit, self._note = label, on_submit, note
         self._input = text_input("", value)
 
     def fields(self) -> ComposeResult:
@@ -123,7 +123,7 @@ class PromptForm(Form[Result]):
         self._input.password = self.hides(self._input.value)
 
     async def submit(self) -> Result:
-        return await self._take(self._input.value)
+        return await self._on_submit(self._input.value)
 
 
 class Confirm(Form[None]):
@@ -134,13 +134,13 @@ class Confirm(Form[None]):
         question: str,
         words: str,
         verb: str,
-        act: Callable[[], Awaitable[None]],
-        by_typing: str = "",
-        way_out: str = "cancel",
+        on_confirm: Callable[[], Awaitable[object]],
+        name_to_type: str = "",
+        cancel_label: str = "cancel",
     ) -> None:
-        """`by_typing` is a name that must be typed, for what one stray key should not do."""
-        super().__init__(question, verb, f"enter {verb.lower()}  esc {way_out}")
-        self._words, self._act, self._name_to_type = words, act, by_typing
+        """`name_to_type` guards what one stray key should not do."""
+        super().__init__(question, verb, f"enter {verb.lower()}  esc {cancel_label}")
+        self._words, self._on_confirm, self._name_to_type = words, on_confirm, name_to_type
         self._input = text_input("Type it to confirm")
 
     def fields(self) -> ComposeResult:
@@ -151,7 +151,7 @@ class Confirm(Form[None]):
     async def submit(self) -> None:
         if self._input.value.strip().lstrip("#").casefold() != self._name_to_type.casefold():
             raise InvalidInput(f"Type {self._name_to_type} to confirm.")
-        await self._act()
+        await self._on_confirm()
 
 
 def focus_next_field(beside: Widget) -> None:

@@ -1,8 +1,9 @@
 """The base class of full-screen lists, such as search, the inbox and the settings."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, TypeVar
 
 from textual import on
 from textual.app import ComposeResult
@@ -13,6 +14,7 @@ from textual.widgets import Input, OptionList, Static
 from textual.widgets.option_list import Option
 
 from buzz_core.client.state.relay_state import RelayState
+from buzz_core.errors import BuzzError
 from buzz_core.protocol.chat.canvas import Canvas
 from buzz_core.protocol.chat.messages import Message
 from buzz_tui import clock
@@ -21,6 +23,8 @@ from buzz_tui.widgets.common.bars import Hint, KeyBar, TitleBar
 from buzz_tui.widgets.common.row_list import RowList
 from buzz_tui.widgets.text import titles
 
+T = TypeVar("T")
+
 
 @dataclass(frozen=True)
 class ListRow:
@@ -28,6 +32,8 @@ class ListRow:
     pick: Callable[[], object] | None = None
     """A row without one is a heading."""
     closes: bool = True
+    item: object = None
+    """What the row stands for. `update_rows` keeps the highlight on it."""
 
 
 class Listing(Overlay[None]):
@@ -59,6 +65,17 @@ class Listing(Overlay[None]):
         self._status.update(Content(text) if isinstance(text, str) else text)
         self._status.set_class(is_problem, "-problem")
 
+    def show_error(self, text: str) -> None:
+        self.set_status(text, is_problem=True)
+
+    @contextmanager
+    def showing_errors(self) -> Iterator[None]:
+        """Show a `BuzzError` from the block in the status line."""
+        try:
+            yield
+        except BuzzError as error:
+            self.show_error(str(error))
+
     def show(self, rows: Iterable[ListRow], *, keep_place: bool = False) -> None:
         place = self.list.highlighted if keep_place else None
         self.rows = []
@@ -67,8 +84,19 @@ class Listing(Overlay[None]):
         if place is not None and self.rows:
             self.list.highlighted = min(place, len(self.rows) - 1)
 
-    def is_showing(self, rows: Iterable[ListRow]) -> bool:
-        return [row.content for row in rows] == [row.content for row in self.rows]
+    def update_rows(self, rows: Iterable[ListRow]) -> None:
+        """Show newer rows. One that arrives must not change what the next key acts on."""
+        rows, chosen = list(rows), self.highlighted_in(self.rows)
+        if [(x.content, x.item) for x in rows] == [(x.content, x.item) for x in self.rows]:
+            self.rows = rows
+            return
+        self.show(rows, keep_place=True)
+        if chosen and chosen.item in (items := [row.item for row in rows]):
+            self.list.highlighted = items.index(chosen.item)
+
+    def highlighted_in(self, items: Sequence[T]) -> T | None:
+        """Return the highlighted one of `items`, which has one for each row."""
+        return None if self.list.highlighted is None else items[self.list.highlighted]
 
     def extend(self, more: Iterable[ListRow]) -> None:
         rows = list(more)
@@ -85,7 +113,7 @@ class Listing(Overlay[None]):
 
     @on(OptionList.OptionSelected)
     def pick(self) -> None:
-        row = None if self.list.highlighted is None else self.rows[self.list.highlighted]
+        row = self.highlighted_in(self.rows)
         if row and row.pick and row.closes:
             self.leave_for(row.pick)
         elif row and row.pick and self.is_active:

@@ -24,7 +24,7 @@ from buzz_tui.screens.common.overlay import Overlay
 from buzz_tui.widgets.common.row_list import RowList
 
 _MAX_SHOWN = 100
-_WIDEST_LABEL = 40
+_MAX_LABEL_CELLS = 40
 _MAX_ENTRIES = 5000
 
 
@@ -99,7 +99,7 @@ class Picker(Overlay[None]):
         self._filtered_by = self.query_box.value
         self._shown = self.matching(self.query_box.value)[:_MAX_SHOWN]
         noted = (cell_len(item.label) for item in self._shown if item.note)
-        widest = min(max(noted, default=0), _WIDEST_LABEL)
+        widest = min(max(noted, default=0), _MAX_LABEL_CELLS)
         rows = [
             Content.assemble(
                 item.label,

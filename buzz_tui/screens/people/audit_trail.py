@@ -10,7 +10,6 @@ from textual.content import Content
 
 from buzz_core.client.api.audit_trail import AuditEntry, AuditTrail
 from buzz_core.client.workspace import Workspace
-from buzz_core.errors import BuzzError
 from buzz_core.nostr import to_npub
 from buzz_core.protocol.chat.messages import Message
 from buzz_core.protocol.people.profiles import Profile
@@ -21,7 +20,7 @@ from buzz_tui.screens.common.viewer import Viewer
 from buzz_tui.widgets.text import titles
 from buzz_tui.widgets.text.markdown import preview_of
 
-_LEAST_PER_FETCH = 30
+_MIN_PER_FETCH = 30
 
 
 class AuditTrailScreen(Listing):
@@ -47,24 +46,19 @@ class AuditTrailScreen(Listing):
             self._fetch()
 
     def action_inspect(self) -> None:
-        if self.list.highlighted is not None:
-            self.app.push_screen(
-                Viewer.of_events([self._entries[self.list.highlighted].signed_form])
-            )
+        if entry := self.highlighted_in(self._entries):
+            self.app.push_screen(Viewer.of_events([entry.signed_form]))
 
     @work
     async def _fetch(self) -> None:
-        try:
-            wanted = len(self._entries) + _LEAST_PER_FETCH
+        with self.showing_errors():
+            wanted = len(self._entries) + _MIN_PER_FETCH
             while self._trail.has_more and len(self._entries) < wanted:
                 self._entries += (page := await self._trail.next_page())
                 self.extend(map(self._row, page))
             more = "; more below" if self._trail.has_more else ""
-            self.set_status(
-                f"{counted(len(self._entries), 'event')} that you may read, each verified{more}"
-            )
-        except BuzzError as error:
-            self.set_status(str(error), is_problem=True)
+            count = counted(len(self._entries), "event")
+            self.set_status(f"{count} that you may read, each verified{more}")
         self._is_fetching = False
 
     def _row(self, entry: AuditEntry) -> ListRow:

@@ -15,11 +15,11 @@ from buzz_core.protocol.people.roster import InviteTerms
 from buzz_tui.screens.common.form import Form, field, focus_on_error, text_input
 from buzz_tui.widgets.common.choice import Choice
 
-_WAYS = {
-    "SSH tunnel": (SharingMethod.TUNNEL, "for guests who can log in here"),
-    "Network": (SharingMethod.ADDRESS, "for a LAN or VPN; encrypted"),
-    "Public URL": (SharingMethod.PROXY, "behind your own TLS proxy"),
-    "Not shared": (SharingMethod.NOT_SHARED, "only this machine"),
+_METHODS = {
+    SharingMethod.TUNNEL: ("SSH tunnel", "for guests who can log in here"),
+    SharingMethod.ADDRESS: ("Network", "for a LAN or VPN; encrypted"),
+    SharingMethod.PROXY: ("Public URL", "behind your own TLS proxy"),
+    SharingMethod.NOT_SHARED: ("Not shared", "only this machine"),
 }
 _FIELDS = {
     SharingMethod.TUNNEL: (
@@ -33,7 +33,8 @@ _FIELDS = {
     SharingMethod.PROXY: ("URL", "Point the proxy at 127.0.0.1:{port}, with WebSockets on."),
     SharingMethod.NOT_SHARED: ("", "Guests stay members, but cannot reach it."),
 }
-_LIFETIMES = {"1 hour": 3600, "3 days": 3 * 86400, "30 days": 30 * 86400}
+_LIFETIMES = {3600: "1 hour", 3 * 86400: "3 days", 30 * 86400: "30 days"}
+_USES = {1: ("One person", "the link works once"), None: ("Anyone", "who has the link")}
 
 
 class ShareForm(Form[Sharing]):
@@ -48,20 +49,18 @@ class ShareForm(Form[Sharing]):
             SharingMethod.ADDRESS: next(iter(sharing.network_addresses()), ""),
             now.method: now.where,
         }
-        chosen = next(name for name, (way, _) in _WAYS.items() if way is now.method)
-        notes = {name: note for name, (_, note) in _WAYS.items()}
-        self._way = Choice(notes, chosen if now.is_on else "")
+        self._method = Choice(_METHODS, now.method if now.is_on else None)
         self._where = text_input("https://chat.example.com")
         self._note = Static(classes="note")
 
     def fields(self) -> ComposeResult:
-        yield field("By", self._way)
+        yield field("By", self._method)
         yield field("", self._where, "where")
         yield self._note
 
     async def submit(self) -> Sharing:
         with focus_on_error(self._where):
-            chosen = Sharing.checked(_WAYS[self._way.value][0], self._where.value)
+            chosen = Sharing.checked(self._method.value, self._where.value)
         await asyncio.to_thread(self._own.start, None, chosen)
         return chosen
 
@@ -70,11 +69,11 @@ class ShareForm(Form[Sharing]):
 
     @on(Choice.Changed)
     def _ask_where(self) -> None:
-        way = _WAYS[self._way.value][0]
-        label, note = _FIELDS[way]
+        method = self._method.value
+        label, note = _FIELDS[method]
         self.query_one("#where").display = bool(label)
         self.query_one("#where Label", Label).update(label)
-        self._where.value = self._suggested.get(way, "")
+        self._where.value = self._suggested.get(method, "")
         closed = "\nOnly those you invite get in. It keeps running when you quit." if label else ""
         self._note.update(Content(note.format(port=self._port) + closed))
 
@@ -83,17 +82,14 @@ class InviteForm(Form[str]):
     AUTO_FOCUS = "Choice"
 
     def __init__(self, http: HttpClient) -> None:
-        super().__init__(
-            "Invite to this workspace", "Make link", "enter make link  tab next  esc cancel"
-        )
+        super().__init__("Invite to this workspace", "Make link")
         self._http = http
-        self._uses = Choice({"One person": "the link works once", "Anyone": "who has the link"})
-        self._lifetime = Choice(dict.fromkeys(_LIFETIMES, ""), "3 days")
+        self._uses = Choice(_USES)
+        self._lifetime = Choice(_LIFETIMES, 3 * 86400)
 
     def fields(self) -> ComposeResult:
         yield field("For", self._uses)
         yield field("Lasts", self._lifetime)
 
     async def submit(self) -> str:
-        uses = 1 if self._uses.value == "One person" else None
-        return await self._http.invite(InviteTerms(_LIFETIMES[self._lifetime.value], uses))
+        return await self._http.invite(InviteTerms(self._lifetime.value, self._uses.value))

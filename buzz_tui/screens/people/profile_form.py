@@ -10,14 +10,11 @@ from buzz_tui.screens.common.form import Form, field, focus_on_error, text_input
 
 class ProfileForm(Form[None]):
     def __init__(self, context: Context, *, at_status: bool = False) -> None:
-        super().__init__("Your profile", "Save", "enter save  tab next  esc cancel")
+        super().__init__("Your profile", "Save")
         self.context, self._at_status = context, at_status
         people, me = context.workspace.state.people, context.workspace.me
-        self._before = (
-            people[me].given_name,
-            one_line(people[me].about, 1000),
-            people.status_text(me),
-        )
+        about = one_line(people[me].about, 1000)
+        self._before = (people[me].given_name, about, people.status_text(me))
         self._name_input = text_input("What others call you", self._before[0])
         self._about = text_input("What you do (optional)", self._before[1])
         self._status = text_input("e.g. Back at 3 (optional)", self._before[2])

@@ -34,27 +34,25 @@ class Alerts:
         elif isinstance(notification, notifications.DraftsChanged | notifications.ChannelsChanged):
             self._announce_drafts()
         elif isinstance(notification, notifications.ApprovalsChanged):
-            for approval in self._workspace.state.pending_approvals():
-                if approval.id not in self._announced:
-                    self._announced.add(approval.id)
-                    agent = self._workspace.state.people[approval.agent].name
-                    terminal.alert(self._app, agent, f"wants to {approval.title}")
-            for workflow_approval in self._workspace.state.workflow_approvals.waiting():
-                if workflow_approval.token not in self._announced:
-                    self._announced.add(workflow_approval.token)
-                    terminal.alert(
-                        self._app, workflow_approval.workflow_name, "needs your approval"
-                    )
+            state = self._workspace.state
+            for approval in state.pending_approvals():
+                agent = state.people[approval.agent].name
+                self._alert_once(approval.id, agent, f"wants to {approval.title}")
+            for each in state.workflow_approvals.waiting():
+                self._alert_once(each.token, each.workflow_name, "needs your approval")
+
+    def _alert_once(self, key: str, title: str, body: str) -> bool:
+        if is_new := key not in self._announced:
+            self._announced.add(key)
+            terminal.alert(self._app, title, body)
+        return is_new
 
     def _announce_drafts(self) -> None:
         for draft in self._workspace.state.pending_drafts():
-            if draft.key not in self._announced:
-                self._announced.add(draft.key)
-                agent = self._workspace.state.people[draft.author].name
-                terminal.alert(self._app, agent, "sent you a draft")
-                self._app.notify(
-                    f"{agent} sent you a draft. {key_of('inbox')} opens your inbox.", markup=False
-                )
+            agent = self._workspace.state.people[draft.author].name
+            if self._alert_once(draft.key, agent, "sent you a draft"):
+                text = f"{agent} sent you a draft. {key_of('inbox')} opens your inbox."
+                self._app.notify(text, markup=False)
 
     def _announce_message(self, message: Message) -> None:
         workspace = self._workspace

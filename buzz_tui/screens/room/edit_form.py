@@ -11,7 +11,7 @@ from buzz_tui.screens.common.form import RevisionForm
 from buzz_tui.settings import hint
 from buzz_tui.storage.window_state import FormDraft, WindowState
 from buzz_tui.widgets.room.completion import Completer
-from buzz_tui.widgets.room.composer import Composer, Suggestions
+from buzz_tui.widgets.room.composer import Composer, SuggestionList
 
 
 def unsaved_edit(window_state: WindowState, message: Message) -> FormDraft:
@@ -25,10 +25,8 @@ class EditForm(RevisionForm[None]):
     def __init__(self, context: Context, conversation: Conversation, message: Message) -> None:
         self._workspace, self._window_state = context.workspace, context.window_state
         self._conversation, self._message = conversation, message
-        self._suggestions = Suggestions()
-        self._composer = Composer(
-            self._suggestions, Completer(context.workspace.state, conversation)
-        )
+        self._suggestions = SuggestionList()
+        self._composer = Composer(self._suggestions, Completer(self._workspace.state, conversation))
         keys = f"enter save  {' '.join(hint('newline', 'new line'))}  esc cancel"
         draft = unsaved_edit(context.window_state, message)
         super().__init__("Edit message", "Save", keys, draft, self._composer)

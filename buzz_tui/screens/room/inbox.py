@@ -10,16 +10,17 @@ from textual.content import Content
 from textual.widgets import OptionList, Static
 
 from buzz_core.client.state.inbox import InboxItem, InboxReason
+from buzz_core.client.state.relay_state import RelayState
 from buzz_core.client.storage.outbox import OutboxEntry
+from buzz_core.client.workspace import Workspace
 from buzz_core.protocol.agents.approvals import Approval
 from buzz_core.protocol.agents.drafts import AgentDraft
+from buzz_core.protocol.chat.messages import Message
 from buzz_core.protocol.workflows import WorkflowApproval
 from buzz_core.text import counted, one_line
 from buzz_core.visible import visible
+from buzz_tui.screens.agents.draft import headline_of, summary_of
 from buzz_tui.screens.common.listing import Listing, ListRow, byline
-from buzz_tui.screens.room import draft_review
-from buzz_tui.screens.room.parts import Room
-from buzz_tui.screens.workflows.approval_form import WorkflowApprovalForm
 from buzz_tui.settings import key_of
 from buzz_tui.updates import ThrottledCall
 from buzz_tui.widgets.text import origins
@@ -43,8 +44,7 @@ _NOTES = {
     InboxReason.AGENT: "wrote",
 }
 
-
-_Waiting = AgentDraft | Approval | WorkflowApproval | OutboxEntry
+Waiting = AgentDraft | Approval | WorkflowApproval | OutboxEntry
 
 
 class InboxScreen(Listing):
@@ -55,25 +55,28 @@ class InboxScreen(Listing):
         Binding("x", "discard"),
     ]
 
-    def __init__(self, room: Room) -> None:
+    def __init__(
+        self,
+        workspace: Workspace,
+        open_: Callable[[Waiting | Message], None],
+        discard: Callable[[AgentDraft], None],
+    ) -> None:
         self._tabs = Static(classes="tabs")
         super().__init__([], self._tabs)
-        self._waiting: list[_Waiting] = []
-        """What the first rows stand for."""
-        self._room = room
-        self._workspace = room.workspace
+        self._workspace, self._open, self._discard = workspace, open_, discard
         self._tab = "All"
         self._redraws = ThrottledCall(self, self._redraw, _REFRESH_SECONDS)
 
     def on_mount(self) -> None:
         self.listen_to(self._workspace.state, lambda _: self._redraws.request())
         self.header.show("Inbox")
-        self._redraw(keep_place=False)
+        self._redraw()
 
     def action_tab(self, step: int) -> None:
         names = list(_TABS)
         self._tab = names[(names.index(self._tab) + step) % len(names)]
-        self._redraw(keep_place=False)
+        self.show([])
+        self._redraw()
 
     def action_mark_read(self) -> None:
         for conversation in self._workspace.state.joined():
@@ -83,12 +86,12 @@ class InboxScreen(Listing):
 
     def action_discard(self) -> None:
         if isinstance(chosen := self._chosen, AgentDraft):
-            draft_review.discard(self._room, chosen)
+            self._discard(chosen)
 
     @property
-    def _chosen(self) -> _Waiting | None:
-        index = self.list.highlighted
-        return self._waiting[index] if index is not None and index < len(self._waiting) else None
+    def _chosen(self) -> object:
+        row = self.highlighted_in(self.rows)
+        return row.item if row else None
 
     @on(OptionList.OptionHighlighted)
     def _show_keys(self) -> None:
@@ -102,63 +105,51 @@ class InboxScreen(Listing):
             ("←→", "filter"), ("↑↓", "move"), *about_row, ("m", "mark all read"), ("esc", "back")
         )
 
-    def _redraw(self, keep_place: bool = True) -> None:
+    def _redraw(self) -> None:
         reason, empty = _TABS[self._tab]
         items = [] if self._tab == _WAITING else self._workspace.inbox.items()
         items = [item for item in items if reason is None or reason in item.reasons][:_MAX_ROWS]
-        self._waiting = [] if reason else self._all_waiting()
-        rows = [*map(self._waiting_row, self._waiting), *map(self._row, items)]
-        if not self.is_showing(rows) or not keep_place:
-            self.show(rows, keep_place=keep_place)
-        new = len(rows) - sum(not item.is_unread for item in items)
-        self.set_status(
-            f"{counted(len(rows), 'item')}, {new} new"
-            if rows
-            else empty.format(agent=key_of("agent"))
-        )
+        waiting = [] if reason else _all_waiting(self._workspace.state)
+        self.update_rows([*map(self._waiting_row, waiting), *map(self._message_row, items)])
+        new = len(waiting) + sum(item.is_unread for item in items)
+        count = f"{counted(len(self.rows), 'item')}, {new} new"
+        self.set_status(count if self.rows else empty.format(agent=key_of("agent")))
         tabs = ((f" {x} ", "bold reverse $accent" if x == self._tab else "") for x in _TABS)
         self._tabs.update(Content.assemble(*tabs))
         self._show_keys()
 
-    def _row(self, item: InboxItem) -> ListRow:
+    def _message_row(self, item: InboxItem) -> ListRow:
+        message = item.message
         note = next((words for reason, words in _NOTES.items() if reason in item.reasons), "")
-        first = byline(self._workspace.state, item.message.channel, item.message, note)
-        go_to = partial(self._room.panes.go_to, item.message)
-        return _two_lines("●" if item.is_unread else "", first, preview_of(item.message), go_to)
+        first = byline(self._workspace.state, message.channel, message, note)
+        content = _two_lines("●" if item.is_unread else "", first, one_line(preview_of(message)))
+        return ListRow(content, partial(self._open, message), item=message.id)
 
-    def _all_waiting(self) -> list[_Waiting]:
-        state = self._workspace.state
-        refused = [entry for entry in state.outbox_entries if entry.refusal]
-        return [
-            *state.pending_drafts(),
-            *state.pending_approvals(),
-            *state.workflow_approvals.waiting(),
-            *refused,
-        ]
+    def _waiting_row(self, item: Waiting) -> ListRow:
+        content = _two_lines("!", *_describe(self._workspace.state, item))
+        return ListRow(content, partial(self._open, item), item=item)
 
-    def _waiting_row(self, item: _Waiting) -> ListRow:
-        state, panes = self._workspace.state, self._room.panes
-        if isinstance(item, AgentDraft):
-            first = _headline(state.people[item.author].name, draft_review.headline_of(item))
-            start = draft_review.summary_of(item)[:_START_CHARACTERS].replace("\n", " ")
-            review = partial(draft_review.review, self._room, item)
-            return _two_lines("!", first, visible(start, is_prose=True), review)
-        if isinstance(item, Approval):
-            request = f"wants to {one_line(item.title, 60)}"
-            origin = origins.of_approval(state, item)
-            first = _headline(state.people[item.agent].name, request, origin)
-            return _request(first, item.action, partial(panes.go_to_review, item))
-        if isinstance(item, WorkflowApproval):
-            origin = origins.of_workflow_approval(state, item)
-            first = _headline(one_line(item.workflow_name, 40), "needs your approval", origin)
-            return _request(first, item.message, partial(self._decide, item))
-        first = Content.assemble(("Not sent", "bold"), (f"  {item.refusal}", "$error"))
-        return _two_lines("!", first, item.text, partial(panes.recover_unsent, item))
 
-    def _decide(self, approval: WorkflowApproval) -> None:
-        self._room.app.push_screen(
-            WorkflowApprovalForm(self._workspace, self._room.notifier, approval)
-        )
+def _all_waiting(state: RelayState) -> list[Waiting]:
+    refused = [entry for entry in state.outbox_entries if entry.refusal]
+    workflows = state.workflow_approvals.waiting()
+    return [*state.pending_drafts(), *state.pending_approvals(), *workflows, *refused]
+
+
+def _describe(state: RelayState, item: Waiting) -> tuple[Content, str]:
+    """Return a headline, and the start of the item's text."""
+    if isinstance(item, AgentDraft):
+        start = summary_of(item)[:_START_CHARACTERS].replace("\n", " ")
+        first = _headline(state.people[item.author].name, headline_of(item))
+        return first, one_line(visible(start, is_prose=True))
+    if isinstance(item, Approval):
+        request, origin = f"wants to {one_line(item.title, 60)}", origins.of_approval(state, item)
+        return _headline(state.people[item.agent].name, request, origin), _start_of(item.action)
+    if isinstance(item, WorkflowApproval):
+        name, origin = one_line(item.workflow_name, 40), origins.of_workflow_approval(state, item)
+        return _headline(name, "needs your approval", origin), _start_of(item.message)
+    first = Content.assemble(("Not sent", "bold"), (f"  {item.refusal}", "$error"))
+    return first, one_line(item.text)
 
 
 def _headline(name: str, request: str, origin: str = "") -> Content:
@@ -166,12 +157,9 @@ def _headline(name: str, request: str, origin: str = "") -> Content:
     return line + Content.styled(f"  {origin}", "$quiet") if origin else line
 
 
-def _request(first: Content, text: str, pick: Callable[[], object]) -> ListRow:
-    start = visible(text[:_START_CHARACTERS]) + ("…" if text[_START_CHARACTERS:] else "")
-    return ListRow(Content.assemble(("! ", "$accent"), first, f"\n  {start}"), pick)
+def _start_of(request: str) -> str:
+    return visible(request[:_START_CHARACTERS]) + ("…" if request[_START_CHARACTERS:] else "")
 
 
-def _two_lines(mark: str, first: Content, text: str, pick: Callable[[], object]) -> ListRow:
-    return ListRow(
-        Content.assemble((f"{mark:<2}", "$accent"), first, f"\n  {one_line(text)}"), pick
-    )
+def _two_lines(mark: str, first: Content, second: str) -> Content:
+    return Content.assemble((f"{mark:<2}", "$accent"), first, f"\n  {second}")

@@ -23,7 +23,7 @@ from buzz_tui.widgets.room.approval_card import ApprovalCard
 from buzz_tui.widgets.room.pane import Pane, Place
 from buzz_tui.widgets.room.sidebar import Sidebar
 from buzz_tui.widgets.text import code_links
-from buzz_tui.widgets.timeline.pictures import Pictures
+from buzz_tui.widgets.timeline.pictures import PictureRenderer
 from buzz_tui.widgets.timeline.view import Timeline
 
 # However fast messages come, keys get the time between two redraws.
@@ -44,7 +44,7 @@ class Panes:
         self._notifier = notifier
         self._workspace = context.workspace
         self._window_state = context.window_state
-        self._pictures = Pictures(screen, context.workspace, self._invalidate)
+        self._pictures = PictureRenderer(screen, context.workspace, self._invalidate)
         self.sidebar = Sidebar(context)
         self.channel = Pane(context, self._pictures, in_thread=False)
         self.thread = Pane(context, self._pictures, in_thread=True)
@@ -318,11 +318,8 @@ def _key_hints(focused: Widget | None, conversation: Conversation | None, me: st
         reading = ("↑↓", "scroll") if focused.is_seen else ("space", "read on")
         hints += [("n", "deny"), reading, ("esc", "later")]
     elif isinstance(focused, Timeline):
-        return [
-            *_message_hints(focused.selected, conversation, me),
-            ("esc", "write"),
-            ("?", "all keys"),
-        ]
+        hints = _message_hints(focused.selected, conversation, me)
+        return [*hints, ("esc", "write"), ("?", "all keys")]
     elif isinstance(focused, Sidebar):
         hints = [("↑↓", "move"), ("enter", "open"), ("esc", "write")]
     else:

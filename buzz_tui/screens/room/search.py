@@ -3,6 +3,7 @@
 import asyncio
 import re
 import unicodedata
+from collections.abc import Callable
 from functools import partial
 
 from textual import on, work
@@ -11,14 +12,12 @@ from textual.widgets import Input
 
 from buzz_core.client.api.search import MessageSearch
 from buzz_core.client.state.conversation import Conversation
-from buzz_core.errors import BuzzError
+from buzz_core.client.workspace import Workspace
 from buzz_core.protocol.chat.canvas import Canvas
 from buzz_core.protocol.chat.messages import Message
 from buzz_core.text import counted, one_line
-from buzz_tui.screens.channels.canvas import CanvasScreen
 from buzz_tui.screens.common.form import text_input
 from buzz_tui.screens.common.listing import Listing, ListRow, byline
-from buzz_tui.screens.room.parts import Room
 from buzz_tui.widgets.text import code_links
 from buzz_tui.widgets.text.markdown import text_without_files
 
@@ -33,10 +32,16 @@ _MARKS = re.compile(
 
 
 class SearchScreen(Listing):
-    def __init__(self, room: Room, query: str = "") -> None:
+    def __init__(
+        self,
+        workspace: Workspace,
+        go_to: Callable[[Message], None],
+        open_canvas: Callable[[Conversation, list[str]], None],
+        query: str,
+    ) -> None:
         self._query = text_input("Search messages and canvases", query)
         super().__init__([("↑↓", "move"), ("enter", "search, or go to the result")], self._query)
-        self._room = room
+        self._workspace, self._go_to, self._open_canvas = workspace, go_to, open_canvas
         self._search: MessageSearch | None = None
         self._searched = ""
         self._is_fetching = False
@@ -63,17 +68,15 @@ class SearchScreen(Listing):
     async def _fetch(self, query: str | None) -> None:
         """Start a new search, or with no query get the next page of this one."""
         self._is_fetching = True
-        try:
+        with self.showing_errors():
             if query is not None:
                 await self._begin(query)
             elif self._search:
                 self._add(self._search, await self._search.next_page())
-        except BuzzError as error:
-            self.set_status(str(error), is_problem=True)
         self._is_fetching = False
 
     async def _begin(self, query: str) -> None:
-        workspace, self._search, self._searched = self._room.workspace, None, query
+        workspace, self._search, self._searched = self._workspace, None, query
         self.show([])
         self.set_status("Searching…")
         search = MessageSearch(query, workspace.state, workspace.client.http)
@@ -88,37 +91,24 @@ class SearchScreen(Listing):
         self._add(search, hits)
 
     def _add(self, search: MessageSearch, hits: list[Message]) -> None:
-        known = self._room.workspace.state.conversations
+        known = self._workspace.state.conversations
         self.extend(self._row(hit, search.words) for hit in hits if hit.channel in known)
-        canvases = self._canvases_found
-        messages = len(self.rows) - self._canvases_found
-        counts = []
-        if canvases:
-            counts.append(counted(canvases, "canvas", "canvases"))
-        if messages:
-            counts.append(counted(messages, "message"))
+        canvases, messages = self._canvases_found, len(self.rows) - self._canvases_found
+        counts = [counted(canvases, "canvas", "canvases")] if canvases else []
+        counts += [counted(messages, "message")] if messages else []
         more = "; more below" if search.has_more else ""
         self.set_status(" and ".join(counts) + more if counts else _NOTHING)
 
     def _canvas_row(self, conversation: Conversation, hit: Canvas, words: list[str]) -> ListRow:
-        heading = byline(self._room.workspace.state, conversation.id, hit, "canvas")
+        heading = byline(self._workspace.state, conversation.id, hit, "canvas")
         content = heading + "\n" + excerpt(strip_markdown(hit.text), words)
-        return ListRow(content, partial(self._read, conversation, words))
-
-    def _read(self, conversation: Conversation, words: list[str]) -> None:
-        async def read() -> None:
-            await room.workspace.load(conversation)
-            room.panes.open(conversation)
-            room.app.push_screen(CanvasScreen(room.context, conversation, " ".join(words)))
-
-        room = self._room
-        room.notifier.run(read())
+        return ListRow(content, partial(self._open_canvas, conversation, words))
 
     def _row(self, hit: Message, words: list[str]) -> ListRow:
         text = strip_markdown(code_links.shortened(text_without_files(hit)))
         text += "".join(f" {file.name}" for file in hit.files)
-        content = byline(self._room.workspace.state, hit.channel, hit) + "\n" + excerpt(text, words)
-        return ListRow(content, partial(self._room.panes.go_to, hit))
+        content = byline(self._workspace.state, hit.channel, hit) + "\n" + excerpt(text, words)
+        return ListRow(content, partial(self._go_to, hit))
 
 
 def strip_markdown(markdown: str) -> str:

@@ -44,12 +44,11 @@ class HelpScreen(Overlay[None]):
         self._first, self._npub = first, npub
 
     def compose(self) -> ComposeResult:
+        key_of = settings.current().key_of
         sections: dict[str, Iterable[tuple[str, str]]] = {
             WRITING: [*actions.WRITING_KEYS, *_commands("writing")],
             **{title: _commands(group) for group, title in _TITLES.items()},
-            ON_MESSAGE: (
-                (settings.current().key_of(x.name), x.summary) for x in actions.ON_MESSAGE
-            ),
+            ON_MESSAGE: ((key_of(x.name), x.summary) for x in actions.ON_MESSAGE),
             MOVING: actions.MOVING_KEYS,
             APPROVAL: [
                 ("space", "Show the next page"),
@@ -64,9 +63,8 @@ class HelpScreen(Overlay[None]):
         with _HelpPage(classes="dialog") as dialog:
             dialog.border_title = "Help"
             dialog.border_subtitle = "↑↓ scroll  esc close"
-            yield from (
-                _section(title, sections[title]) for title in dict.fromkeys([*first, *sections])
-            )
+            for title in dict.fromkeys([*first, *sections]):
+                yield _section(title, sections[title])
 
 
 def _commands(group: str) -> Iterator[tuple[str, str]]:

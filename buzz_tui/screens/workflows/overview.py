@@ -129,7 +129,7 @@ class WorkflowList(Listing):
             words = "The secret is shown only now. Whoever sends this header runs the workflow."
             shown = "\n\n".join([words, *lines])
             copy = partial(self.copy, "\n".join(lines))
-            self.app.push_screen(Confirm("The webhook", shown, "Copy", copy, way_out="close"))
+            self.app.push_screen(Confirm("The webhook", shown, "Copy", copy, cancel_label="close"))
 
     def _show_runs(self, workflow: Workflow) -> None:
         self.app.push_screen(

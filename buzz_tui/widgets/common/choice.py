@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import ClassVar
+from typing import ClassVar, Generic, TypeVar
 
 from textual import events
 from textual.binding import Binding, BindingType
@@ -11,8 +11,13 @@ from textual.content import Content
 from textual.message import Message
 from textual.widget import Widget
 
+T = TypeVar("T")
 
-class Choice(Widget, can_focus=True):
+Label = str | tuple[str, str]
+"""An option's name, or its name and a few words on it."""
+
+
+class Choice(Widget, Generic[T], can_focus=True):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("up,left,k", "move(-1)"),
         Binding("down,right,j", "move(1)"),
@@ -21,48 +26,44 @@ class Choice(Widget, can_focus=True):
 
     @dataclass
     class Changed(Message):
-        choice: "Choice"
+        choice: Widget
 
     class Confirmed(Message):
         pass
 
     def __init__(
-        self, notes: Mapping[str, str], value: str = "", *, in_a_row: bool = False
+        self, options: Mapping[T, Label], value: T | None = None, *, in_a_row: bool = False
     ) -> None:
-        """`notes` gives each option's name and a few words on it."""
         super().__init__()
-        self._notes, self._in_a_row = notes, in_a_row
-        self._index = list(notes).index(value) if value in notes else 0
+        self._in_a_row = in_a_row
+        self.offer(options, value)
 
-    @property
-    def value(self) -> str:
-        return list(self._notes)[self._index]
-
-    def offer(self, notes: Mapping[str, str]) -> None:
-        """Replace the options. The chosen one stays if it is among them."""
-        value, self._notes = self.value, notes
-        self._index = list(notes).index(value) if value in notes else 0
+    def offer(self, options: Mapping[T, Label], value: T | None) -> None:
+        """Replace the options. If `value` is not among them, the first is chosen."""
+        self._options = {x: (y, "") if isinstance(y, str) else y for x, y in options.items()}
+        self.value = value if value is not None and value in options else next(iter(options))
         self.refresh(layout=True)
 
     def render(self) -> Content:
-        widest = -2 if self._in_a_row else max(map(len, self._notes))
+        widest = -2 if self._in_a_row else max(len(name) for name, _ in self._options.values())
         return Content("  " if self._in_a_row else "\n").join(
             Content.assemble(
-                ("● ", "$accent") if name == self.value else ("○ ", "$quiet"),
-                (name.ljust(widest + 2), "bold" if name == self.value else ""),
-                (note, "$quiet"),
+                ("● ", "$accent") if value == self.value else ("○ ", "$quiet"),
+                (name.ljust(widest + 2), "bold" if value == self.value else ""),
+                ("" if self._in_a_row else note, "$quiet"),
             )
-            for name, note in self._notes.items()
+            for value, (name, note) in self._options.items()
         )
 
     def on_click(self, click: events.Click) -> None:
-        ends = accumulate(len(name) + 4 for name in list(self._notes)[:-1])
+        ends = accumulate(len(name) + 4 for name, _ in list(self._options.values())[:-1])
         chosen = sum(end < click.x for end in ends) if self._in_a_row else click.y
-        if chosen != self._index:
-            self.action_move(chosen - self._index)
+        if step := chosen - list(self._options).index(self.value):
+            self.action_move(step)
 
     def action_move(self, step: int) -> None:
-        self._index = (self._index + step) % len(self._notes)
+        values = list(self._options)
+        self.value = values[(values.index(self.value) + step) % len(values)]
         self.post_message(self.Changed(self))
         self.refresh()
 

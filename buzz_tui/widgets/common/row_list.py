@@ -3,6 +3,7 @@
 from typing import ClassVar
 
 from textual.binding import BindingType
+from textual.geometry import clamp
 from textual.widgets import OptionList
 
 from buzz_tui.widgets.common import vim
@@ -18,9 +19,8 @@ class RowList(OptionList):
     def action_step(self, rows: int) -> None:
         stops = [index for index, option in enumerate(self.options) if not option.disabled]
         if self.highlighted in stops:
-            self.highlighted = stops[
-                min(max(stops.index(self.highlighted) + rows, 0), len(stops) - 1)
-            ]
+            wanted = stops.index(self.highlighted) + rows
+            self.highlighted = stops[clamp(wanted, 0, len(stops) - 1)]
             if self.highlighted == stops[0]:
                 self.scroll_home(animate=False)  # To show any heading above it.
 

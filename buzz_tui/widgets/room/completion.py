@@ -48,9 +48,8 @@ class Completer:
         if self.conversation and ("@" in end or "!" in end):
             others = [x for x in state.members_of(self.conversation) if x.key != state.me]
             yield _command(text, others)
-            outsiders = [
-                x for x in state.people.all_profiles() if x.key not in self.conversation.members
-            ]
+            here = self.conversation.members
+            outsiders = [x for x in state.people.all_profiles() if x.key not in here]
             is_closed = self.conversation.is_direct
             yield _mention(end, others) + ([] if is_closed else _mention(end, outsiders, _OUTSIDE))
 
@@ -84,12 +83,9 @@ def _command(text: str, members: Sequence[Profile]) -> list[Suggestion]:
 
 
 def _emoji(text: str) -> list[Suggestion]:
-    match = _EMOJI.search(text)
-    return (
-        [Suggestion(match[0], glyph, name) for name, glyph in emoji.matching(match[1])]
-        if match
-        else []
-    )
+    if (match := _EMOJI.search(text)) is None:
+        return []
+    return [Suggestion(match[0], glyph, name) for name, glyph in emoji.matching(match[1])]
 
 
 def _mention(text: str, members: Sequence[Profile], note: str = "") -> list[Suggestion]:

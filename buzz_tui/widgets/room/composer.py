@@ -15,7 +15,7 @@ from buzz_tui import settings, terminal
 from buzz_tui.widgets.room.completion import Completer, Suggestion
 
 
-class Suggestions(OptionList, can_focus=False):
+class SuggestionList(OptionList, can_focus=False):
     offered: tuple[Suggestion, ...] = ()
 
     def offer(self, suggestions: list[Suggestion]) -> None:
@@ -89,7 +89,7 @@ class Composer(SafeTextArea):
     class Typed(Message):
         """A person is writing, as opposed to a draft being loaded. Sent once a second at most."""
 
-    def __init__(self, suggestions: Suggestions, completer: Completer) -> None:
+    def __init__(self, suggestions: SuggestionList, completer: Completer) -> None:
         super().__init__()
         self._suggestions = suggestions
         self._completer = completer

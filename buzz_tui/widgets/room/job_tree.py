@@ -19,18 +19,18 @@ from buzz_tui.widgets.common.line_widget import LineWidget
 from buzz_tui.widgets.text import titles
 from buzz_tui.widgets.text.markdown import wrapped
 
-_GLYPHS = {
-    JobState.WAITING: "○",
-    JobState.WORKING: "◐",
-    JobState.DONE: "✓",
-    JobState.FAILED: "✗",
-    JobState.CANCELLED: "⊘",
+_MARKS = {
+    JobState.WAITING: ("○", "$quiet"),
+    JobState.WORKING: ("◐", "$warning"),
+    JobState.DONE: ("✓", "$success"),
+    JobState.FAILED: ("✗", "$error"),
+    JobState.CANCELLED: ("⊘", "$quiet"),
 }
 _URGENCY = (JobState.WORKING, JobState.WAITING, JobState.FAILED, JobState.CANCELLED, JobState.DONE)
 _NEEDS_A_REASON = (JobState.FAILED, JobState.CANCELLED)
-_LEAST_FOR_THE_TASK = 26
+_MIN_TASK_CELLS = 26
 """With less than this for the guides, assignee and task, only the glyph tells the state."""
-_LONGEST_NAME, _LONGEST_TEXT = 14, 2000
+_MAX_NAME, _MAX_TEXT = 14, 2000
 _MAX_LINES = 16
 _TICK_SECONDS = 0.5  # At one second, a late tick would skip a number.
 
@@ -73,7 +73,7 @@ def spend_label(spend: Spend) -> str:
     return f"{spend.tokens / 1e6:.1f}M tok"
 
 
-class JobRows:
+class JobTreeRenderer:
     """Keep it while the jobs stay the same: a state or a spend is read from every update."""
 
     def __init__(self, state: RelayState, roots: Sequence[Job], width: int) -> None:
@@ -90,7 +90,7 @@ class JobRows:
         lines = []
         for node, row in self._rows(self._all):
             job = node.job
-            task = one_line(job.details.task, _LONGEST_TEXT)
+            task = one_line(job.details.task, _MAX_TEXT)
             lines.append(row)
             if task not in row.plain:
                 lines += self._under(node, task, Style())
@@ -161,60 +161,52 @@ class JobRows:
             for job in (each.job for each in shown)
         ]
         widths = [max(map(len, column)) for column in zip(*details, strict=True)]
-        has_words = self._width - sum(widths) - 2 * len(widths) >= _LEAST_FOR_THE_TASK
+        has_words = self._width - sum(widths) - 2 * len(widths) >= _MIN_TASK_CELLS
         for node, (job_state, elapsed, spend) in zip(shown, details, strict=True):
             job = node.job
-            style = _style_of(job_state)
+            glyph, color = _MARKS[job_state]
+            style = colors.of_variable(color)
             right = Text.assemble(
                 (f"  {job_state:<{widths[0]}}" if has_words else "", style),
                 (f"  {elapsed:>{widths[1]}}", colors.quiet),
                 (f"  {spend:>{widths[2]}}" if widths[2] else "", colors.quiet),
             )
             left = Text.assemble(
-                (node.guide, colors.quiet), (f"{_GLYPHS[job_state]} ", style), self._name(job), " "
+                (node.guide, colors.quiet), (f"{glyph} ", style), self._name(job), " "
             )
-            left.append(one_line(job.details.task[:_LONGEST_TEXT], self._width))
+            left.append(one_line(job.details.task[:_MAX_TEXT], self._width))
             left.truncate(max(self._width - right.cell_len, 1), overflow="ellipsis", pad=True)
             yield node, left + right
 
     def _name(self, job: Job) -> Text:
         if not (key := job.details.assignee):
             return Text("nobody", palette().quiet)
-        fitted = titles.fitted_name(self._state, self._state.people[key], _LONGEST_NAME)
+        fitted = titles.fitted_name(self._state, self._state.people[key], _MAX_NAME)
         name = Text(fitted, palette().author(key, self._state.me))
-        name.truncate(_LONGEST_NAME, overflow="ellipsis")
+        name.truncate(_MAX_NAME, overflow="ellipsis")
         return name
 
-    def _final_text(self, node: JobNode, most: int | None = None) -> list[Text]:
+    def _final_text(self, node: JobNode, limit: int | None = None) -> list[Text]:
         job, colors = node.job, palette()
-        words = one_line(job.final_text[: 2 * _LONGEST_TEXT], _LONGEST_TEXT)
+        words = one_line(job.final_text[: 2 * _MAX_TEXT], _MAX_TEXT)
         if not words and job.state in _NEEDS_A_REASON:
-            words = (
-                f"It {'failed' if job.state is JobState.FAILED else 'was cancelled'}, unexplained."
-            )
+            ending = "failed" if job.state is JobState.FAILED else "was cancelled"
+            words = f"It {ending}, unexplained."
         style = colors.bad if job.state is JobState.FAILED else colors.quiet
-        return self._under(node, words, style, most) if words else []
+        return self._under(node, words, style, limit) if words else []
 
     def _under(
-        self, node: JobNode, words: str, style: Style, most: int | None = None
+        self, node: JobNode, words: str, style: Style, limit: int | None = None
     ) -> list[Text]:
         stem = node.trunk + ("│ " if node.job.children else "  ")
         room = max(self._width - len(stem), 1)
-        lines = wrapped(Text(words[: (most + 1) * room] if most else words, style), room)
-        if most and len(lines) > most:
-            lines[most - 1 :] = [Text(" ".join(x.plain.strip() for x in lines[most - 1 :]), style)]
+        lines = wrapped(Text(words[: (limit + 1) * room] if limit else words, style), room)
+        if limit and len(lines) > limit:
+            lines[limit - 1 :] = [
+                Text(" ".join(x.plain.strip() for x in lines[limit - 1 :]), style)
+            ]
             lines[-1].truncate(room, overflow="ellipsis")
         return [Text.assemble((stem, palette().quiet), line) for line in lines]
-
-
-def _style_of(state: JobState) -> Style:
-    colors = palette()
-    styles = {
-        JobState.WORKING: colors.warning,
-        JobState.DONE: colors.good,
-        JobState.FAILED: colors.bad,
-    }
-    return styles.get(state, colors.quiet)
 
 
 class JobTree(LineWidget):
@@ -224,7 +216,7 @@ class JobTree(LineWidget):
         super().__init__()
         self._state = state
         self._roots: Sequence[Job] = ()
-        self._rows = JobRows(state, (), 0)
+        self._rows = JobTreeRenderer(state, (), 0)
         self._ticker: Timer | None = None
 
     def show(self, roots: Sequence[Job]) -> None:
@@ -246,7 +238,7 @@ class JobTree(LineWidget):
             self.paint([])
             return
         if not self._rows.matches(self._roots, self.size.width):
-            self._rows = JobRows(self._state, self._roots, self.size.width)
+            self._rows = JobTreeRenderer(self._state, self._roots, self.size.width)
         lines = self._rows.fitted(_MAX_LINES)
         self.styles.height = len(lines)
         if len(lines) > self.size.height:

@@ -19,12 +19,12 @@ from buzz_tui.storage.window_state import Draft
 from buzz_tui.widgets.common.bars import TitleBar
 from buzz_tui.widgets.room.approval_card import ApprovalCard
 from buzz_tui.widgets.room.completion import Completer
-from buzz_tui.widgets.room.composer import Composer, Suggestions
+from buzz_tui.widgets.room.composer import Composer, SuggestionList
 from buzz_tui.widgets.room.job_tree import JobTree
 from buzz_tui.widgets.text import origins, titles
 from buzz_tui.widgets.timeline import rows
 from buzz_tui.widgets.timeline.layout import TimelineContent
-from buzz_tui.widgets.timeline.pictures import Pictures
+from buzz_tui.widgets.timeline.pictures import PictureRenderer
 from buzz_tui.widgets.timeline.view import Timeline
 
 _FIRST_STEPS = """\
@@ -56,22 +56,23 @@ class Pane(Vertical):
         text: str
         chosen: frozenset[str]
 
-    def __init__(self, context: Context, pictures: Pictures, *, in_thread: bool) -> None:
+    def __init__(self, context: Context, pictures: PictureRenderer, *, in_thread: bool) -> None:
         super().__init__(id="thread" if in_thread else "channel")
         self.place: Place | None = None
         self.transfers: dict[object, str] = {}
         """How each upload or download is going."""
         self._was_current = False
         self._workspace = context.workspace
+        self._state = context.workspace.state
         self._window_state = context.window_state
         self._is_own = context.own is not None
         self._header = TitleBar()
         self._status = Static(classes="status")
         self._status_text = ""
-        self._suggestions = Suggestions()
-        self._completer = Completer(self._workspace.state)
+        self._suggestions = SuggestionList()
+        self._completer = Completer(self._state)
         self.timeline = Timeline(self._workspace, pictures, in_thread=in_thread)
-        self._jobs = JobTree(self._workspace.state) if in_thread else None
+        self._jobs = JobTree(self._state) if in_thread else None
         self.card = ApprovalCard(self._workspace)
         self.composer = Composer(self._suggestions, self._completer)
 
@@ -79,10 +80,8 @@ class Pane(Vertical):
     def workflow_approval(self) -> WorkflowApproval | None:
         """The first of this channel's workflow runs that waits for my approval."""
         here = self.place.conversation.id if self.place else None
-        return next(
-            (x for x in self._workspace.state.workflow_approvals.waiting() if x.channel == here),
-            None,
-        )
+        waiting = self._state.workflow_approvals.waiting()
+        return next((each for each in waiting if each.channel == here), None)
 
     def compose(self) -> ComposeResult:
         yield self._header
@@ -125,13 +124,13 @@ class Pane(Vertical):
         return True
 
     def redraw(self) -> None:
-        workspace, place = self._workspace, self.place
+        state, place = self._state, self.place
         if self._jobs:
             self._jobs.show(place.conversation.jobs.roots(place.thread_root or "") if place else ())
         if self.place is None:
             self._header.show("")
             none = f"There is no channel that you can open. `{key_of('channel')}` makes one."
-            self.timeline.show(None, "" if workspace.state.active_conversations() else none)
+            self.timeline.show(None, "" if state.active_conversations() else none)
             return
         conversation, root = self.place.conversation, self.place.thread_root
         has_caught_up = conversation.is_current and not self._was_current
@@ -139,26 +138,23 @@ class Pane(Vertical):
         if has_caught_up and self.timeline.is_following and (missed := self._first_unread()):
             self.timeline.start_at(missed)
         if root:
-            self._header.show("Thread", titles.heading(workspace.state, conversation), "esc")
+            self._header.show("Thread", titles.heading(state, conversation), "esc")
             self.timeline.show(TimelineContent(conversation, conversation.thread(root)))
         else:
             detail, aside = self._about(conversation)
-            aside = f"not encrypted · {aside}" if workspace.relay.is_exposed else aside
-            self._header.show(titles.heading(workspace.state, conversation), detail, aside)
-            self.timeline.show(
-                TimelineContent(
-                    conversation, conversation.timeline(), _intro(conversation, self._is_own)
-                )
-            )
+            aside = f"not encrypted · {aside}" if self._workspace.relay.is_exposed else aside
+            self._header.show(titles.heading(state, conversation), detail, aside)
+            intro = _intro(conversation, self._is_own)
+            self.timeline.show(TimelineContent(conversation, conversation.timeline(), intro))
         self.composer.set_placeholder(self._placeholder(self.place))
         self._show_status(self.place)
 
     def _about(self, conversation: Conversation) -> tuple[str, str]:
-        workspace, channel = self._workspace, conversation.channel
-        others = [key for key in channel.participants if key != workspace.me]
+        state, channel = self._state, conversation.channel
+        others = [key for key in channel.participants if key != state.me]
         if len(others) == 1:
-            state = "online" if workspace.state.people.is_present(others[0]) else "offline"
-            return workspace.state.people.status_text(others[0]), state
+            presence = "online" if state.people.is_present(others[0]) else "offline"
+            return state.people.status_text(others[0]), presence
         notes = [
             "archived" if channel.archived else "",
             "canvas" if conversation.canvas else "",
@@ -173,58 +169,50 @@ class Pane(Vertical):
         if place.thread_root:
             return "Comment" if channel.is_forum else "Reply"
         verb = "Post in" if channel.is_forum else "Message"
-        verb = verb if self._workspace.state.is_member(conversation) else "Write to join"
+        verb = verb if self._state.is_member(conversation) else "Write to join"
         sign = "" if conversation.is_direct else "#"
-        return f"{verb} {sign}{self._workspace.state.title_of(conversation)}"
+        return f"{verb} {sign}{self._state.title_of(conversation)}"
 
     def _waiting(self, conversation: Conversation) -> str:
         """Name an approval that has no card here. If there is a card, the review key opens that."""
-        workspace = self._workspace
+        state = self._state
         inbox = f"{key_of('inbox')} inbox"
-        waiting = workspace.state.pending_approvals()
+        waiting = state.pending_approvals()
         if workflow_approval := self.workflow_approval:
             has_card = self.card.approval or any(x.channel == conversation.id for x in waiting)
             key = inbox if has_card else f"{key_of('review')} reviews"
             return f"! {one_line(workflow_approval.workflow_name, 20)} needs your approval  {key}"
         for approval in waiting:
             if approval.channel != conversation.id and approval != self.card.approval:
-                where = origins.place(workspace.state, approval.channel)
-                return f"! {workspace.state.people[approval.agent].name} asks in {where}  {inbox}"
+                where = origins.place(state, approval.channel)
+                return f"! {state.people[approval.agent].name} asks in {where}  {inbox}"
         return ""
 
     def _show_status(self, place: Place) -> None:
-        workspace, conversation = self._workspace, place.conversation
+        state, conversation = self._state, place.conversation
         typists = conversation.typists(place.thread_root)
-        text = self._waiting(conversation) or rows.typing_status(workspace, conversation, typists)
+        text = self._waiting(conversation) or rows.typing_status(state, conversation, typists)
         is_behind = not place.thread_root and not self.timeline.is_following
-        if (
-            is_behind
-            and workspace.state.is_member(conversation)
-            and (unread := conversation.unread())
-        ):
+        if is_behind and state.is_member(conversation) and (unread := conversation.unread()):
             text = f"↓ {counted(len(unread), 'new message')}; esc jumps there"
-        if not text and (orphaned := workspace.state.orphaned_outbox_entries()):
+        if not text and (orphaned := state.orphaned_outbox_entries()):
             text = f"{counted(len(orphaned), 'message')} not sent; /unsent has the text"
-        if conversation.id not in workspace.state.conversations:
+        if conversation.id not in state.conversations:
             text = "This channel is gone, or closed to you. /unsent will have your text."
         elif place.thread_root and conversation.was_deleted(place.thread_root):
             text = "This thread was deleted. /unsent will have your text."
         text = " · ".join(self.transfers.values()) or text
-        if workspace.state.offline_reason:
-            text = f"Offline. {workspace.state.offline_reason}"
+        if state.offline_reason:
+            text = f"Offline. {state.offline_reason}"
         if text != self._status_text:
             fits = max(len(text), len(self._status_text)) < self._status.size.width // 2
             self._status.update(Content(text), layout=not fits)
-            self._status.set_class(bool(workspace.state.offline_reason), "-offline")
+            self._status.set_class(bool(state.offline_reason), "-offline")
             self._status_text = text
 
     def _first_unread(self) -> Post | None:
         place = self.place
-        if (
-            place is None
-            or place.thread_root
-            or not self._workspace.state.is_member(place.conversation)
-        ):
+        if place is None or place.thread_root or not self._state.is_member(place.conversation):
             return None
         first = next((each for each in place.conversation.unread() if each.thread is None), None)
         return place.conversation.post(first.id) if first else None
@@ -236,10 +224,8 @@ class Pane(Vertical):
 
     @on(Composer.Typed)
     def _send_typing(self) -> None:
-        if self.place and not self.composer.text.startswith("/"):
-            self.run_worker(
-                self._workspace.send_typing(self.place.conversation, self.place.thread_root)
-            )
+        if (place := self.place) and not self.composer.text.startswith("/"):
+            self.run_worker(self._workspace.send_typing(place.conversation, place.thread_root))
 
     @on(Composer.Submitted)
     def _submit(self, event: Composer.Submitted) -> None:
@@ -264,8 +250,8 @@ class Pane(Vertical):
         if event.typed:
             self.composer.insert(event.typed)
 
-    @on(Suggestions.OptionSelected)
-    def _complete(self, event: Suggestions.OptionSelected) -> None:
+    @on(SuggestionList.OptionSelected)
+    def _complete(self, event: SuggestionList.OptionSelected) -> None:
         self.composer.accept(self._suggestions.offered[event.option_index])
 
 

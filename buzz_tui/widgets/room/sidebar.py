@@ -48,7 +48,7 @@ class Sidebar(LineWidget, can_focus=True):
     def __init__(self, context: Context) -> None:
         super().__init__()
         self.context = context
-        self._workspace = context.workspace
+        self._state, self._inbox = context.workspace.state, context.workspace.inbox
         self._current: Conversation | None = None
         self._rows: list[SidebarRow] = []
         self._cursor = self._top = 0
@@ -103,9 +103,8 @@ class Sidebar(LineWidget, can_focus=True):
         self.post_message(self.Chosen(self._rows[self._cursor]))
 
     def _listed(self) -> Iterator[SidebarRow]:
-        workspace = self._workspace
-        listed = workspace.state.active_conversations()
-        others = [each for each in listed if not workspace.state.is_member(each)]
+        listed = self._state.active_conversations()
+        others = [each for each in listed if not self._state.is_member(each)]
         unlisted = set(others) - {self._current} if len(others) > _MAX_UNJOINED else set()
         yield from (ActionRow("inbox", "Inbox"), "", "CHANNELS")
         yield from (each for each in listed if not each.is_direct and each not in unlisted)
@@ -114,12 +113,12 @@ class Sidebar(LineWidget, can_focus=True):
         if unlisted:
             yield ActionRow("browse", f"{len(unlisted)} more…")
         yield ActionRow("channel", "New channel")
-        if len(workspace.state.people.records) > 1:
+        if len(self._state.people.records) > 1:
             yield from ("", "DIRECT")
             yield from (each for each in listed if each.is_direct)
             yield ActionRow("dm", "New message")
         yield from ("", "AGENTS")
-        yield from workspace.state.people.agents()
+        yield from self._state.people.agents()
         yield ActionRow("agent", "New agent")
 
     def _draw(self, *, to_cursor: bool = False) -> None:
@@ -130,19 +129,14 @@ class Sidebar(LineWidget, can_focus=True):
         self._top = max(min(self._top, len(self._rows) - height), 0)
         if height <= 0:
             return
-        link = (
-            ("offline", colors.bad) if self._workspace.state.offline_reason else ("●", colors.good)
-        )
+        link = ("offline", colors.bad) if self._state.offline_reason else ("●", colors.good)
         lines = [(((f" {self.context.title}", colors.accent + _BOLD),), link, False)]
         for index, row in enumerate(self._rows[self._top : self._top + height], self._top):
             lines.append((*self._label(row), self.has_focus and index == self._cursor))  # type: ignore[arg-type]
         for y, hidden in ((1, self._rows[: self._top]), (-1, self._rows[self._top + height :])):
             if hidden:
-                lines[y] = (
-                    ((f" {'↑' if y == 1 else '↓'} more", colors.quiet),),
-                    self._unread_badge(hidden),
-                    False,
-                )
+                more = (f" {'↑' if y == 1 else '↓'} more", colors.quiet)
+                lines[y] = ((more,), self._unread_badge(hidden), False)
         self._drawn = {line: self._drawn.get(line) or self._strip(*line) for line in lines}
         self.paint([self._drawn[line] for line in lines])
 
@@ -165,42 +159,42 @@ class Sidebar(LineWidget, can_focus=True):
         key = (settings.hint(row.name)[0], colors.quiet)
         if row.name != "inbox":
             return ((f" + {row.label}", colors.quiet),), key
-        count = self._workspace.inbox.count()
+        count = self._inbox.count()
         badge = (str(count), colors.accent + _BOLD) if count else key
         return ((f" {row.label}", _BOLD if count else _PLAIN),), badge
 
     def _channel(self, conversation: Conversation) -> tuple[tuple[Span, ...], Span]:
-        workspace, colors = self._workspace, palette()
+        colors = palette()
         is_current = conversation is self._current
         badge = self._unread_badge([conversation])
         is_muted = conversation.id in self.context.window_state.muted
-        is_quiet = is_muted or not workspace.state.is_member(conversation)
-        others = [key for key in conversation.channel.participants if key != workspace.me]
-        mark = (titles.sigil(conversation), colors.quiet)
-        if len(others) == 1 and workspace.state.people.is_present(others[0]):
+        is_quiet = is_muted or not self._state.is_member(conversation)
+        others = [key for key in conversation.channel.participants if key != self._state.me]
+        mark = (titles.symbol(conversation), colors.quiet)
+        if len(others) == 1 and self._state.people.is_present(others[0]):
             mark = ("●", colors.good)
         style = colors.quiet if is_quiet else _PLAIN
         if is_current or badge[0]:
             style = _BOLD
         aside = ("muted", colors.quiet) if is_muted and not badge[0] else badge
         if others:
-            members = sorted((workspace.state.people[key] for key in others), key=lambda x: x.name)
+            members = sorted((self._state.people[key] for key in others), key=lambda x: x.name)
             title = ", ".join(self._name_beside(member, aside) for member in members)
         else:
-            title = workspace.state.title_of(conversation)
+            title = self._state.title_of(conversation)
         cursor = ("▌" if is_current else " ", colors.accent)
         return (cursor, mark, (f" {title}", style)), aside
 
     def _name_beside(self, member: Profile, aside: Span) -> str:
         width = self.size.width - _NAME_PADDING - len(aside[0])
-        return titles.fitted_name(self._workspace.state, member, width)
+        return titles.fitted_name(self._state, member, width)
 
     def _unread_badge(self, rows: list[SidebarRow]) -> Span:
         """A muted channel counts only its mentions."""
-        workspace, mentions, unread = self._workspace, 0, 0
+        mentions = unread = 0
         for row in rows:
-            if isinstance(row, Conversation) and workspace.state.is_member(row):
-                unread_counts = workspace.inbox.unread_counts(row)
+            if isinstance(row, Conversation) and self._state.is_member(row):
+                unread_counts = self._inbox.unread_counts(row)
                 mentions += unread_counts.mentions
                 unread += 0 if row.id in self.context.window_state.muted else unread_counts.unread
         if mentions:
@@ -208,10 +202,10 @@ class Sidebar(LineWidget, can_focus=True):
         return (f"{MAX_UNREAD - 1}+" if unread >= MAX_UNREAD else str(unread or ""), _PLAIN)
 
     def _agent(self, agent: Profile) -> tuple[tuple[Span, ...], Span]:
-        workspace, colors = self._workspace, palette()
-        state = titles.agent_state(workspace.state, agent.key)
-        gate = workspace.state.people.gate_of(agent.key)
-        color = {"$quiet": colors.quiet, "$warning": colors.warning}.get(state.color, colors.good)
-        is_shared = agent.owner == workspace.me and gate and gate.is_shared
+        colors = palette()
+        state = titles.agent_state(self._state, agent.key)
+        gate = self._state.people.gate_of(agent.key)
+        color = colors.of_variable(state.color)
+        is_shared = agent.owner == self._state.me and gate and gate.is_shared
         aside = ("shared", colors.warning) if is_shared and not state.word else (state.word, color)
         return ((f" {state.glyph} ", color), (self._name_beside(agent, aside), _PLAIN)), aside

@@ -30,7 +30,7 @@ _MAX_LINES = 3000
 _MAX_CELLS = 3000
 _MAX_SPANS = 1500
 _MAX_HIGHLIGHTED_CHARACTERS, _MAX_HIGHLIGHTED_BLOCKS = 12_000, 20
-_NARROWEST = 8
+_MIN_WIDTH = 8
 _PARSER = MarkdownIt("commonmark", {"html": False, "maxNesting": _MAX_NESTING}).enable(
     ["table", "strikethrough"]
 )
@@ -146,7 +146,7 @@ class _Layout:
             yield from self._indented(item, Text(marker, palette().quiet), Text(" " * len(marker)))
 
     def _indented(self, node: SyntaxTreeNode, first: Text, rest: Text) -> list[Text]:
-        inner = replace(self, width=max(self.width - len(first), _NARROWEST)).blocks(node.children)
+        inner = replace(self, width=max(self.width - len(first), _MIN_WIDTH)).blocks(node.children)
         return [
             Text.assemble(rest if n else first, line) for n, line in enumerate(inner or [Text()])
         ]
@@ -169,12 +169,9 @@ class _Layout:
             start = len(text)
             text.append(printable(words), span_style)
             if "@" in words and not span_style.bgcolor:
+                highlight = palette().accent + _EMPHASIS["strong"]
                 for mention in mentions.find(words, self.members):
-                    text.stylize(
-                        palette().accent + _EMPHASIS["strong"],
-                        start + mention.start,
-                        start + mention.end,
-                    )
+                    text.stylize(highlight, start + mention.start, start + mention.end)
         return text
 
 
@@ -186,7 +183,7 @@ def _trimmed(url: str) -> str:
 
 
 def wrapped(text: Text, width: int) -> list[Text]:
-    width = max(width, _NARROWEST)
+    width = max(width, _MIN_WIDTH)
     plain = (Text(line.expandtabs(4), text.style) for line in text.plain.split("\n"))
     lines: list[Text] = []
     for line in [text] if text.spans else plain:  # Rich takes 70 µs over even a short line.

@@ -31,7 +31,6 @@ def place(state: RelayState, channel: str, thread_root: str | None = None) -> st
     if thread_root is None:
         return where
     root = conversation.post(thread_root) if conversation else None
-    thread = (
-        f"“{one_line(preview_of(root.message), _PREVIEW_CHARACTERS)}”" if root else thread_root[:8]
-    )
-    return f"{where}, thread {thread}"
+    if root is None:
+        return f"{where}, thread {thread_root[:8]}"
+    return f"{where}, thread “{one_line(preview_of(root.message), _PREVIEW_CHARACTERS)}”"

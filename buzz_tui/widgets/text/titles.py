@@ -13,10 +13,10 @@ from buzz_core.protocol.people.profiles import Profile
 
 
 def heading(state: RelayState, conversation: Conversation) -> str:
-    return f"{sigil(conversation)} {state.title_of(conversation)}"
+    return f"{symbol(conversation)} {state.title_of(conversation)}"
 
 
-def sigil(conversation: Conversation) -> str:
+def symbol(conversation: Conversation) -> str:
     if conversation.is_direct:
         return "@"
     if conversation.channel.is_private:

@@ -1,6 +1,6 @@
 """A timeline's layout: each entry's rendered lines, cached, and which lines are in view."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from rich.segment import Segment
@@ -10,14 +10,14 @@ from textual.strip import Strip
 
 from buzz_core.client.state.conversation import Conversation
 from buzz_core.client.state.entries import Entry, EntryList, Post
-from buzz_core.client.state.progress import progress_of
+from buzz_core.client.state.progress import AgentProgress, progress_of
 from buzz_core.client.workspace import Workspace
 from buzz_tui import clock
 from buzz_tui.theme import palette
 from buzz_tui.widgets.common.line_widget import LineWidget
 from buzz_tui.widgets.text.markdown import Markdown, rule
 from buzz_tui.widgets.timeline import rows
-from buzz_tui.widgets.timeline.pictures import Pictures
+from buzz_tui.widgets.timeline.pictures import PictureRenderer
 
 MARGIN = 1
 """For the selection's mark on the left, and the scroll position's on the right."""
@@ -41,7 +41,7 @@ class TimelineContent:
 
 class RenderCache:
     def __init__(
-        self, widget: LineWidget, workspace: Workspace, pictures: Pictures, in_thread: bool
+        self, widget: LineWidget, workspace: Workspace, pictures: PictureRenderer, in_thread: bool
     ):
         self.first_new: str | None = None
         self._widget = widget
@@ -59,11 +59,9 @@ class RenderCache:
         divider = self._divider(content, index, entry)
         intro = "" if index else content.intro
         continued = not divider and rows.is_continuation(previous, entry)
-        progress = (
-            progress_of(self._workspace.state, content.conversation, entry)
-            if isinstance(entry, Post)
-            else ()
-        )
+        progress: Sequence[AgentProgress] = ()
+        if isinstance(entry, Post):
+            progress = progress_of(self._workspace.state, content.conversation, entry)
         state = (entry, divider, intro, continued, index == 0, progress)
         known = self._drawn.get(entry.id)
         if known and known[0] == state:
@@ -76,9 +74,8 @@ class RenderCache:
         renderer = rows.EntryRenderer(
             self._workspace, content.conversation, self._pictures, self._width, self._in_thread
         )
-        rendered = RenderedEntry(
-            [*lead, *(renderer.render(entry, progress, continued=continued) or [Text()])], len(lead)
-        )
+        body = renderer.render(entry, progress, continued=continued) or [Text()]
+        rendered = RenderedEntry([*lead, *body], len(lead))
         self._drawn.discard(entry.id)
         self._drawn[entry.id] = (state, rendered)
         return rendered
@@ -86,14 +83,13 @@ class RenderCache:
     def prose(self, markdown: str) -> list[Text]:
         return Markdown(markdown).lines(self._width) if markdown else []
 
-    def strip(self, rendered: RenderedEntry, row: int, *, is_selected: bool) -> Strip:
+    def strip(self, rendered: RenderedEntry, row: int, *, is_selected: bool = False) -> Strip:
         marked = is_selected and row >= rendered.lead
         if (row, marked) not in rendered.strips:
             gutter = Segment("▌", palette().accent) if marked else Segment(" ")
             strip = Strip([gutter, *self._widget.strip_of(rendered.lines[row])])
-            rendered.strips[row, marked] = self._widget.fill(
-                strip, palette().raised if marked else None
-            )
+            style = palette().raised if marked else None
+            rendered.strips[row, marked] = self._widget.fill(strip, style)
         return rendered.strips[row, marked]
 
     @property
@@ -102,11 +98,8 @@ class RenderCache:
 
     def _divider(self, content: TimelineContent, index: int, entry: Entry) -> str:
         if self._in_thread and index < 2:
-            return (
-                rows.reply_count_label(content.conversation, len(content.entries) - 1)
-                if index
-                else ""
-            )
+            replies = len(content.entries) - 1
+            return rows.reply_count_label(content.conversation, replies) if index else ""
         day = clock.day_label(entry.created_at)
         is_same_day = index and clock.day_label(content.entries[index - 1].created_at) == day
         labels = [] if is_same_day else [day]
@@ -136,7 +129,9 @@ class Viewport:
         """Return the entry and the row within it of each line in view."""
         return self._from(len(self.entries), -self.height)
 
-    def at(self, anchor: ScrollAnchor) -> list[tuple[int, int]]:
+    def at(self, anchor: ScrollAnchor | None) -> list[tuple[int, int]]:
+        if anchor is None:
+            return self.at_bottom()
         index = self.entries.index_of(anchor.entry)
         is_there = index < len(self.entries) and self.entries[index].id == anchor.entry.id
         row = self.height_of(index) - anchor.lines_left if is_there else 0
@@ -164,6 +159,6 @@ class Viewport:
         while index < len(self.entries) and len(lines) < self.height:
             height = self.height_of(index)
             lines += [(index, n) for n in range(row, min(height, row + self.height - len(lines)))]
-            index = index + 1
+            index += 1
             row = max(row - height, 0)
         return lines

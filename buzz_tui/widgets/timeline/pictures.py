@@ -29,7 +29,7 @@ _NUMBERS = "\u0305\u030d\u030e\u0310\u0312\u033d\u033e\u033f\u0346\u034a\u034b\u
 _CHUNK_CHARACTERS = 4096
 
 
-class Pictures:
+class PictureRenderer:
     def __init__(self, owner: Widget, workspace: Workspace, on_change: Callable[[], None]) -> None:
         self._owner = owner
         self._workspace = workspace

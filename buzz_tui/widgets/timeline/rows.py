@@ -10,6 +10,7 @@ from rich.text import Text
 from buzz_core.client.state.conversation import Conversation
 from buzz_core.client.state.entries import Entry, Post
 from buzz_core.client.state.progress import AgentProgress
+from buzz_core.client.state.relay_state import RelayState
 from buzz_core.client.storage.outbox import OutboxEntry
 from buzz_core.client.workspace import Workspace
 from buzz_core.protocol.agents.directory import OwnerCommand
@@ -30,7 +31,7 @@ from buzz_tui.widgets.text.markdown import (
     text_without_files,
     wrapped,
 )
-from buzz_tui.widgets.timeline.pictures import Pictures
+from buzz_tui.widgets.timeline.pictures import PictureRenderer
 from buzz_tui.widgets.timeline.progress import progress_line
 
 INDENT = "  "
@@ -39,7 +40,7 @@ _GROUP_SECONDS = 300
 _MAX_CHARACTERS, _MAX_LINES = 16_000, 400
 _MAX_PICTURES = 4
 _NAME_CHARACTERS = 40
-_LEAST_NAME_CELLS = 10
+_MIN_NAME_CELLS = 10
 _PHRASES = {
     SystemEventType.CHANNEL_CREATED: "{actor} created this channel",
     SystemEventType.CHANNEL_DELETED: "{actor} deleted this channel",
@@ -83,11 +84,11 @@ def reply_count_label(conversation: Conversation, count: int) -> str:
     return counted(count, "comment") if in_forum else counted(count, "reply", "replies")
 
 
-def typing_status(workspace: Workspace, conversation: Conversation, keys: tuple[str, ...]) -> str:
+def typing_status(state: RelayState, conversation: Conversation, keys: tuple[str, ...]) -> str:
     """Say who is typing or, for an agent, working."""
-    waiting = {x.agent for x in workspace.state.pending_approvals() if x.channel == conversation.id}
+    waiting = {x.agent for x in state.pending_approvals() if x.channel == conversation.id}
     phrases = []
-    for member in (workspace.state.people[key] for key in keys if key != workspace.me):
+    for member in (state.people[key] for key in keys if key != state.me):
         doing = "is working…" if member.owner else "is typing…"
         phrases.append(f"{member.name} {'needs your approval' if member.key in waiting else doing}")
     return " · ".join(phrases[:3])
@@ -105,7 +106,7 @@ def _indented(lines: Sequence[Text]) -> list[Text]:
 class EntryRenderer:
     workspace: Workspace
     conversation: Conversation
-    pictures: Pictures
+    pictures: PictureRenderer
     width: int
     in_thread: bool
 
@@ -120,9 +121,8 @@ class EntryRenderer:
         if entry.outbox_entry:
             lines = self._unsent(entry.outbox_entry, lines, entry.is_late)
         # An agent's status reactions are shown as progress lines below instead.
-        marks = Counter(
-            emoji for key, emoji in entry.agent_reactions if self.workspace.state.people[key].owner
-        )
+        people = self.workspace.state.people
+        marks = Counter(emoji for key, emoji in entry.agent_reactions if people[key].owner)
         if reactions := Counter(dict(entry.reactions)) - marks:
             counts = (f"{one_line(emoji, 24)} {count}" for emoji, count in reactions.items())
             lines += _indented(wrapped(Text("   ".join(counts), palette().quiet), inner.width))
@@ -181,17 +181,16 @@ class EntryRenderer:
         heading.append(f"  {clock.time_label(message.created_at)}", colors.quiet)
         if message.takes_votes:
             arrow = {1: "▲", 0: "△", -1: "▼"}[post.my_vote]
-            heading.append(
-                f"  {arrow} {post.score}", colors.accent if post.my_vote else colors.quiet
-            )
+            color = colors.accent if post.my_vote else colors.quiet
+            heading.append(f"  {arrow} {post.score}", color)
         # The name is cut first, or a long one would push its marks out of sight.
-        name.truncate(max(self.width - heading.cell_len, _LEAST_NAME_CELLS), overflow="ellipsis")
+        name.truncate(max(self.width - heading.cell_len, _MIN_NAME_CELLS), overflow="ellipsis")
         heading = Text.assemble(name, heading)
         heading.truncate(self.width, overflow="ellipsis")
         return heading
 
     def _body(self, message: Message) -> list[Text]:
-        colors = palette()
+        colors, state = palette(), self.workspace.state
         whole = text_without_files(message)
         text = "\n".join(whole[:_MAX_CHARACTERS].split("\n", _MAX_LINES)[:_MAX_LINES])
         rest = f"… It goes on. Select it, and {key_of('whole')} shows it all."
@@ -201,11 +200,9 @@ class EntryRenderer:
         if not text and message.files:
             return []
         if message.mentions and OwnerCommand.parse(text):
-            names = " ".join(
-                f"@{self.workspace.state.people[key].name}" for key in message.mentions
-            )
+            names = " ".join(f"@{state.people[key].name}" for key in message.mentions)
             return wrapped(Text.assemble((names, colors.accent), " ", text.strip()), self.width)
-        lines = Markdown(text, self.workspace.state.members_of(self.conversation)).lines(self.width)
+        lines = Markdown(text, state.members_of(self.conversation)).lines(self.width)
         if message.is_notice:
             for line in lines:
                 line.stylize_before(colors.quiet + Style(italic=True))
@@ -221,7 +218,7 @@ class EntryRenderer:
             parts.append(Text(reply_count_label(self.conversation, post.reply_count), colors.link))
         if post.open_jobs:
             parts.append(Text(f"{counted(post.open_jobs, 'job')} open", colors.warning))
-        if busy := typing_status(self.workspace, self.conversation, typists):
+        if busy := typing_status(self.workspace.state, self.conversation, typists):
             parts.append(Text(busy, colors.warning))
         elif last := post.last_reply:
             name = self.workspace.state.people[last.author].name
@@ -235,6 +232,7 @@ class EntryRenderer:
     def _phrase(self, report: SystemReport) -> str:
         people = self.workspace.state.people
         actor = report.actor or "0" * 64
+        detail = report.topic or report.purpose or report.visibility or report.refs
         is_self = report.target in (None, report.actor)
         joined = report.type is SystemEventType.MEMBER_JOINED and is_self
         return ("{actor} joined" if joined else _PHRASES[report.type]).format(
@@ -243,7 +241,5 @@ class EntryRenderer:
             asked=people[report.target].name if report.target else "this channel",
             workflow=one_line(report.workflow or "", _NAME_CHARACTERS),
             repo=one_line(report.repo or ""),
-            detail=one_line(
-                report.topic or report.purpose or report.visibility or report.refs or "(none)"
-            ),
+            detail=one_line(detail or "(none)"),
         )

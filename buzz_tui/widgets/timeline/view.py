@@ -27,7 +27,7 @@ from buzz_tui.widgets.timeline.layout import (
     TimelineContent,
     Viewport,
 )
-from buzz_tui.widgets.timeline.pictures import Pictures
+from buzz_tui.widgets.timeline.pictures import PictureRenderer
 from buzz_tui.widgets.timeline.rows import INDENT
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ class Timeline(LineWidget, can_focus=True):
     class LeftBottom(Message):
         """The selection moved down past the last message."""
 
-    def __init__(self, workspace: Workspace, pictures: Pictures, *, in_thread: bool) -> None:
+    def __init__(self, workspace: Workspace, pictures: PictureRenderer, *, in_thread: bool) -> None:
         super().__init__()
         self._in_thread = in_thread
         self._cache = RenderCache(self, workspace, pictures, in_thread)
@@ -112,7 +112,7 @@ class Timeline(LineWidget, can_focus=True):
 
     def scroll_lines(self, lines: int) -> None:
         if view := self._viewport():
-            start = view.at(self._anchor) if self._anchor else view.at_bottom()
+            start = view.at(self._anchor)
             self._go(view, view.starting(start[0][0], start[0][1] + lines))
 
     def on_resize(self) -> None:
@@ -141,7 +141,7 @@ class Timeline(LineWidget, can_focus=True):
         self.scroll_lines(_WHEEL_LINES)
 
     def on_mouse_down(self, event: events.MouseDown) -> None:
-        self._mouse_selection = MouseSelection(event.offset, event.offset, MARGIN)
+        self._mouse_selection = MouseSelection(event.offset, event.offset)
         self.capture_mouse()
 
     def on_mouse_move(self, event: events.MouseMove) -> None:
@@ -183,11 +183,10 @@ class Timeline(LineWidget, can_focus=True):
             return
         rendered = self._rendered(index)
         edge = (index, len(rendered.lines) - 1 if step > 0 else rendered.lead)
+        stop = len(view.entries) if step > 0 else -1
         if edge not in self._in_view and any(index == each for each, _ in self._in_view):
             self.scroll_lines(step * (view.height // 2))  # There is more of this one to read.
-        elif post := self._post_among(
-            range(index + step, len(view.entries) if step > 0 else -1, step)
-        ):
+        elif post := self._post_among(range(index + step, stop, step)):
             self._select(view, post)
         elif step > 0:
             self.post_message(self.LeftBottom())
@@ -215,9 +214,8 @@ class Timeline(LineWidget, can_focus=True):
         self._measured = {}
         if not (self._content and self._content.entries and self.size.area):
             return None
-        return Viewport(
-            self._content.entries, lambda n: len(self._rendered(n).lines), self.size.height
-        )
+        entries = self._content.entries
+        return Viewport(entries, lambda n: len(self._rendered(n).lines), self.size.height)
 
     def _rendered(self, index: int) -> RenderedEntry:
         assert self._content, "there are entries"
@@ -233,7 +231,7 @@ class Timeline(LineWidget, can_focus=True):
     def _select(self, view: Viewport, post: Post) -> None:
         self._selected = post
         index = view.entries.index_of(post)
-        lines = view.at(self._anchor) if self._anchor else view.at_bottom()
+        lines = view.at(self._anchor)
         rendered = self._rendered(index)
         if (index, rendered.lead) < lines[0]:
             lines = view.starting(index, 0)
@@ -256,9 +254,7 @@ class Timeline(LineWidget, can_focus=True):
             self._in_view = []
             self._selected = self._selected if self._scroll_target else None
             prose = RenderedEntry(self._cache.prose(self._empty_text if self.size.area else ""), 0)
-            strips = [
-                self._cache.strip(prose, n, is_selected=False) for n in range(len(prose.lines))
-            ]
+            strips = [self._cache.strip(prose, row) for row in range(len(prose.lines))]
         else:
             strips = self._strips_in(view)
         spare = 0 if self._in_thread else self.size.height - len(strips)
@@ -270,7 +266,7 @@ class Timeline(LineWidget, can_focus=True):
         if target := self._scroll_target:
             self._in_view = view.starting(entries.index_of(target), -_LINES_OF_CONTEXT)
         else:
-            self._in_view = view.at(self._anchor) if self._anchor else view.at_bottom()
+            self._in_view = view.at(self._anchor)
         self._anchor = view.anchor_of(self._in_view)
         self._scroll_target = None
         chosen = -1
@@ -295,8 +291,6 @@ class MouseSelection:
 
     start: Offset
     end: Offset
-    margin: int
-    """How many cells at each side hold no text."""
 
     @property
     def has_moved(self) -> bool:
@@ -307,7 +301,7 @@ class MouseSelection:
         for strip, span in self._spans(strips):
             if span:
                 words = strip.crop(*span).text.rstrip()
-                lines.append(words.removeprefix(INDENT) if span[0] == self.margin else words)
+                lines.append(words.removeprefix(INDENT) if span[0] == MARGIN else words)
         return "\n".join(lines)
 
     def shown_on(self, strips: Sequence[Strip]) -> list[Strip]:
@@ -317,8 +311,8 @@ class MouseSelection:
         first, last = sorted((self.start, self.end), key=lambda point: (point.y, point.x))
         spans: list[tuple[Strip, tuple[int, int] | None]] = []
         for y, strip in enumerate(strips):
-            edge = strip.cell_length - self.margin
-            left = min(max(first.x if y == first.y else 0, self.margin), edge)
+            edge = strip.cell_length - MARGIN
+            left = min(max(first.x if y == first.y else 0, MARGIN), edge)
             right = min(max(last.x + 1, left) if y == last.y else edge, edge)
             spans.append((strip, (left, right) if first.y <= y <= last.y else None))
         return spans

@@ -3,10 +3,8 @@
 import shlex
 from collections.abc import Iterator
 from functools import partial
-from typing import ClassVar
 
 from msgspec.structs import replace
-from textual.binding import Binding, BindingType
 
 from buzz_agents.config import providers
 from buzz_agents.config.runtimes import BUILT_IN
@@ -17,61 +15,12 @@ from buzz_core.errors import BuzzError, InvalidInput
 from buzz_core.protocol.agents.drafts import AgentDraft, Proposal
 from buzz_core.protocol.agents.gates import Gate, RespondTo
 from buzz_core.text import one_line, printable
+from buzz_tui.commands import Room
 from buzz_tui.screens.agents.actions import start_agent
+from buzz_tui.screens.agents.draft import DraftScreen, headline_of
 from buzz_tui.screens.agents.forms import AgentForm, EditAgentForm, ProposedChange
 from buzz_tui.screens.agents.summary import GATE_NAMES
-from buzz_tui.screens.common.consent import ConsentScreen
 from buzz_tui.screens.common.form import Confirm
-from buzz_tui.screens.room.parts import Room
-from buzz_tui.widgets.common.consent_text import TextSection
-from buzz_tui.widgets.text import origins
-
-
-def headline_of(draft: AgentDraft) -> str:
-    proposal = draft.proposal
-    if proposal.agent_name is None:
-        return f"drafted a new agent, {one_line(proposal.display_name or '', 40)}"
-    return f"drafted a change to {one_line(proposal.agent_name, 40)}"
-
-
-def summary_of(draft: AgentDraft) -> str:
-    proposal = draft.proposal
-    fields = (
-        proposal.display_name,
-        proposal.runtime,
-        proposal.provider,
-        proposal.model,
-        proposal.respond_to,
-    )
-    return " · ".join(
-        filter(None, (*(fields if proposal.agent_name else ()), proposal.system_prompt))
-    )
-
-
-class DraftScreen(ConsentScreen):
-    """All of a draft as it was sent. The form that follows shows only a few lines at a time."""
-
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("enter", "answer(True)")]
-
-    def __init__(self, room: Room, draft: AgentDraft) -> None:
-        proposal, workspace = draft.proposal, room.workspace
-        details = {
-            "Name": proposal.display_name,
-            "Runtime": proposal.runtime,
-            "Provider": proposal.provider,
-            "Model": proposal.model,
-            "Hears": proposal.respond_to,
-        }
-        parts = [TextSection(f"{label}: {value}") for label, value in details.items() if value]
-        if proposal.system_prompt:
-            parts.append(TextSection("Job", proposal.system_prompt, is_prose=True))
-        title = f"{workspace.state.people[draft.author].name} {headline_of(draft)}"
-        where = f"in {origins.place(workspace.state, proposal.channel_id)}"
-        super().__init__(title, where, parts, ("enter", "open it in the form"), ("esc", "later"))
-
-    @property
-    def can_agree(self) -> bool:
-        return self.text.is_seen  # The form has to be saved as well.
 
 
 def review(room: Room, draft: AgentDraft) -> None:
@@ -79,12 +28,12 @@ def review(room: Room, draft: AgentDraft) -> None:
         if is_wanted:
             room.notifier.run(_open_form(room, draft))
 
-    room.app.push_screen(DraftScreen(room, draft), read)
+    room.app.push_screen(DraftScreen(room.state, draft), read)
 
 
 async def _open_form(room: Room, draft: AgentDraft) -> None:
     proposal = draft.proposal
-    author = room.workspace.state.people[draft.author].name
+    author = room.state.people[draft.author].name
 
     def saved(agent: AgentConfig | None) -> None:
         if agent:
@@ -94,13 +43,9 @@ async def _open_form(room: Room, draft: AgentDraft) -> None:
         return
     if proposal.agent_name is None:
         name = one_line(proposal.display_name or "")
-        asked_in = room.workspace.state.conversations.get(proposal.channel_id)
-        places = (
-            x
-            for x in (asked_in, room.panes.current, *room.workspace.state.joined())
-            if x and not x.is_direct
-        )
-        if (place := next(places, None)) is None:
+        asked_in = room.state.conversations.get(proposal.channel_id)
+        places = (asked_in, room.panes.current, *room.state.joined())
+        if (place := next((x for x in places if x and not x.is_direct), None)) is None:
             raise InvalidInput("A new agent needs a channel. Create or join one first.")
         room.app.push_screen(AgentForm(room.context, place, name, draft), saved)
     else:
@@ -112,23 +57,18 @@ async def _open_form(room: Room, draft: AgentDraft) -> None:
 
 
 def discard(room: Room, draft: AgentDraft) -> None:
-    author = room.workspace.state.people[draft.author].name
+    author = room.state.people[draft.author].name
     words = f"{author} {headline_of(draft)}. No agent will change."
-    room.app.push_screen(
-        Confirm(
-            "Discard the draft?",
-            words,
-            "Discard",
-            partial(room.workspace.client.dismiss_draft, draft),
-        )
-    )
+    dismiss = partial(room.workspace.client.dismiss_draft, draft)
+    room.app.push_screen(Confirm("Discard the draft?", words, "Discard", dismiss))
 
 
 def _opens_in_wizard(room: Room, draft: AgentDraft, author: str) -> bool:
     # Late: the studio is slow to load, and most who open their inbox have no draft in it.
+    from buzz_tui.commands.studio import studio_context
     from buzz_tui.screens.studio import designer
 
-    return designer.open_in_wizard(room.studio_context(), draft, author)
+    return designer.open_in_wizard(studio_context(room), draft, author)
 
 
 async def _finish(room: Room, draft: AgentDraft, agent: AgentConfig) -> str | None:
@@ -151,18 +91,16 @@ def _as_proposed(agent: AgentConfig, proposal: Proposal) -> tuple[AgentConfig, l
     if proposal.runtime:
         try:
             command = runtime_commands.known_command(proposal.runtime)
-            provider = (
-                (agent.provider or providers.ANTHROPIC.id) if command == BUILT_IN.command else ""
-            )
+            is_built_in = command == BUILT_IN.command
+            provider = (agent.provider or providers.ANTHROPIC.id) if is_built_in else ""
             agent = replace(agent, command=list(command), provider=provider)
         except BuzzError as error:
             skipped.append(str(error))
     if proposal.provider and agent.provider and (named := providers.named(proposal.provider)):
         agent = replace(agent, provider=named.id)
     elif proposal.provider:
-        skipped.append(
-            f"The provider “{one_line(proposal.provider, 40)}” is not one of this runtime's."
-        )
+        name = one_line(proposal.provider, 40)
+        skipped.append(f"The provider “{name}” is not one of this runtime's.")
     return agent, skipped
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Self
 
 from buzz_core.client.state.conversation import Conversation
 from buzz_core.errors import BuzzError, InvalidInput
@@ -13,8 +14,8 @@ from buzz_core.protocol.people import mentions
 from buzz_core.protocol.people.members import Role
 from buzz_core.protocol.people.profiles import Profile
 from buzz_core.text import one_line
+from buzz_tui.commands import Room
 from buzz_tui.screens.common.picker import Picker, PickerItem
-from buzz_tui.screens.room.parts import Room
 from buzz_tui.widgets.room.pane import Pane, Place
 from buzz_tui.widgets.text import titles
 
@@ -43,16 +44,11 @@ class MessageSender:
             if outsiders := self._outsiders(conversation):
                 self._offer_to_add(outsiders)
                 return
-            root = self.place.thread_root
             files = window_state.files.values()
-            workspace.post(conversation, text, root, self.chosen, files)
+            workspace.post(conversation, text, self.place.thread_root, self.chosen, files)
         except mentions.AmbiguousMention as ambiguous:
             items = [
-                PickerItem(
-                    each.name,
-                    replace(self, chosen=self.chosen | {each.key})._resume,
-                    self._describe(each),
-                )
+                PickerItem(each.name, self._with_chosen(each)._resume, self._describe(each))
                 for each in ambiguous.candidates
             ]
             self._ask(f"Which {ambiguous.candidates[0].given_name} do you mean?", items)
@@ -81,7 +77,7 @@ class MessageSender:
         """Return who is meant by the first name that would notify nobody here."""
         if conversation.is_direct or "@" not in self.text:
             return ()
-        for mention in mentions.find(self.text, self.room.workspace.state.people.all_profiles()):
+        for mention in mentions.find(self.text, self.room.state.people.all_profiles()):
             named = [x for x in mention.candidates if x.key in self.chosen] or mention.candidates
             if not any(x.key in conversation.members or x in self.left_out for x in named):
                 return named
@@ -90,8 +86,9 @@ class MessageSender:
     def _offer_to_add(self, outsiders: Sequence[Profile]) -> None:
         name = outsiders[0].given_name
         channel = self.place.conversation.channel
+        add = self.room.notifier.in_background(self._add)
         adding = [
-            PickerItem(f"Add {each.name}, and send", partial(self._add, each), self._describe(each))
+            PickerItem(f"Add {each.name}, and send", partial(add, each), self._describe(each))
             for each in outsiders
         ]
         anyway = replace(self, left_out=self.left_out | set(outsiders))._resume
@@ -100,13 +97,13 @@ class MessageSender:
         items = [without, *adding] if channel.is_private else [*adding, without]
         self._ask(f"{name} is not in #{channel.label}", items)
 
-    def _add(self, outsider: Profile) -> None:
-        async def add() -> None:
-            role = Role.BOT if outsider.owner else Role.MEMBER
-            await self.room.workspace.client.add_member(self.place.conversation, outsider.key, role)
-            replace(self, chosen=self.chosen | {outsider.key})._resume()
+    async def _add(self, outsider: Profile) -> None:
+        role = Role.BOT if outsider.owner else Role.MEMBER
+        await self.room.workspace.client.add_member(self.place.conversation, outsider.key, role)
+        self._with_chosen(outsider)._resume()
 
-        self.room.notifier.run(add())
+    def _with_chosen(self, member: Profile) -> Self:
+        return replace(self, chosen=self.chosen | {member.key})
 
     def _ask(self, question: str, items: list[PickerItem]) -> None:
         self.pane.add_to_draft(self.place, self.text)
@@ -117,10 +114,6 @@ class MessageSender:
             self.send()
 
     def _describe(self, member: Profile) -> str:
-        label = titles.agent_label(self.room.workspace.state, member)
-        notes = (
-            "" if member.is_marked else to_npub(member.key)[:14],
-            label,
-            one_line(member.about, 40),
-        )
+        npub = "" if member.is_marked else to_npub(member.key)[:14]
+        notes = (npub, titles.agent_label(self.room.state, member), one_line(member.about, 40))
         return " · ".join(filter(None, notes))
