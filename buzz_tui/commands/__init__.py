@@ -17,7 +17,6 @@ from buzz_core.errors import InvalidInput
 from buzz_tui import actions, terminal
 from buzz_tui.context import Context, Options
 from buzz_tui.screens.room.panes import Panes
-from buzz_tui.screens.studio.context import StudioContext
 from buzz_tui.updates import Notifier
 
 
