@@ -36,7 +36,8 @@ async def listening(proxy):
         subscription = Subscription(client, subscriber)
         running = asyncio.create_task(subscription.run())
         await subscription.caught_up.wait()
-        yield client, heard
+        async with asyncio.timeout(20):
+            yield client, heard
         running.cancel()
 
 
