@@ -77,3 +77,17 @@ async def test_my_secret_key_is_not_sent(in_general):
         await ada.press("f7", "backspace")
         await ada.say(f"/topic {ada.workspace.identity.keys.nsec.upper()}")
         await ada.sees("holds your secret key", "│ /topic")
+
+
+async def test_a_click_takes_a_suggestion_in_a_dialog_as_in_the_channel(in_general, bo):
+    async with in_general() as ada:
+        await ada.type("ship it :rocke")
+        await ada.click("rocket")
+        await ada.press("enter")
+        await ada.sees("ship it 🚀")
+        await until(lambda: not ada.workspace.state.outbox_entries)
+        await ada.press("up", "e")
+        await ada.sees("Edit message")
+        await ada.type(" :thinki")
+        await ada.click("thinking")
+        await ada.sees("ship it 🚀 🤔")

@@ -98,10 +98,8 @@ def _channels(workspace: Workspace, agent: Profile) -> str:
     channels = []
     for each in channels_of(workspace, agent):
         waiting = report.waiting.get(each.id, 0)
-        notes = [
-            "working" if each.id in report.working_since else "",
-            f"{waiting} queued" if waiting else "",
-        ]
+        is_working = each.id in report.working_since
+        notes = ("working" if is_working else "", f"{waiting} queued" if waiting else "")
         doing = ", ".join(filter(None, notes))
         heading = titles.heading(workspace.state, each)
         channels.append(f"{heading} ({doing})" if doing else heading)

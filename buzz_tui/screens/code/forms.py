@@ -21,7 +21,7 @@ from buzz_tui.screens.common.form import DraftForm, Form, field, focus_on_error,
 from buzz_tui.settings import hint
 from buzz_tui.storage.window_state import FormDraft
 from buzz_tui.widgets.room.completion import Completer
-from buzz_tui.widgets.room.composer import Composer, SafeTextArea, SuggestionList
+from buzz_tui.widgets.room.composer import Composer, SafeTextArea
 
 _STATUS_VERBS = {TicketStatus.OPEN: "Reopen", TicketStatus.CLOSED: "Close"}
 
@@ -96,8 +96,7 @@ class CommentForm(DraftForm[None]):
         draft = FormDraft(context.window_state, f"comment:{ticket_state.ticket.id}", start)
         super().__init__(f"Comment on the {ticket_state.ticket.noun}", "Send", keys, draft)
         self._workspace, self._ticket_state, self._channel = workspace, ticket_state, channel
-        self._suggestions = SuggestionList()
-        self._composer = Composer(self._suggestions, Completer(workspace.state, channel))
+        self._composer = Composer(Completer(workspace.state, channel))
         self._picked_members: frozenset[str] = frozenset()
         is_begun = start.strip() in draft.text
         self._start = draft.text if is_begun else f"{draft.text}\n{start}".lstrip("\n")
@@ -110,7 +109,7 @@ class CommentForm(DraftForm[None]):
         return self._composer.text
 
     def fields(self) -> ComposeResult:
-        yield from (self._composer, self._suggestions)
+        yield from (self._composer, self._composer.suggestions)
         if self._channel:
             words = f"@Name tells a member of #{self._channel.channel.label}."
             yield Static(Content(words), classes="note")

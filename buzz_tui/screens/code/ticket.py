@@ -67,7 +67,7 @@ class TicketScreen(Overlay[None]):
         self._fetch_problem = ""
         self._wants_diff = False
         self._page: TicketPage | None = None
-        self._header = TitleBar()
+        self._header = TitleBar("Loading…")
         self._reader = Reader()
         self._keys = KeyBar(("esc", "back"))
         self._problem = Static(classes="problem")
@@ -77,7 +77,6 @@ class TicketScreen(Overlay[None]):
         yield from (self._header, self._reader, self._problem, self._keys)
 
     def on_mount(self) -> None:
-        self._header.show("Loading…")
         self._reloader.watch(lambda channel: bool(self._channel and self._channel.id == channel))
 
     def on_screen_resume(self) -> None:

@@ -22,9 +22,8 @@ class ConsentScreen(Overlay[bool]):
     ) -> None:
         super().__init__()
         self.text = ConsentText(parts)
-        self._header = TitleBar()
+        self._header = TitleBar(title, detail)
         self._keys = KeyBar(*others)
-        self._header.show(title, detail)
         self._yes, self._others = yes, others
 
     @property

@@ -25,8 +25,7 @@ class Viewer(Overlay[None]):
         self, title: str, detail: str, lines: Callable[[int], list[Text]], to_copy: str
     ) -> None:
         super().__init__()
-        self._header, self._reader = TitleBar(), Reader()
-        self._header.show(title, detail)
+        self._header, self._reader = TitleBar(title, detail), Reader()
         self._lines, self._to_copy = lines, to_copy
 
     @classmethod

@@ -11,7 +11,7 @@ from buzz_tui.screens.common.form import RevisionForm
 from buzz_tui.settings import hint
 from buzz_tui.storage.window_state import FormDraft, WindowState
 from buzz_tui.widgets.room.completion import Completer
-from buzz_tui.widgets.room.composer import Composer, SuggestionList
+from buzz_tui.widgets.room.composer import Composer
 
 
 def unsaved_edit(window_state: WindowState, message: Message) -> FormDraft:
@@ -25,14 +25,13 @@ class EditForm(RevisionForm[None]):
     def __init__(self, context: Context, conversation: Conversation, message: Message) -> None:
         self._workspace, self._window_state = context.workspace, context.window_state
         self._conversation, self._message = conversation, message
-        self._suggestions = SuggestionList()
-        self._composer = Composer(self._suggestions, Completer(self._workspace.state, conversation))
+        self._composer = Composer(Completer(self._workspace.state, conversation))
         keys = f"enter save  {' '.join(hint('newline', 'new line'))}  esc cancel"
         draft = unsaved_edit(context.window_state, message)
         super().__init__("Edit message", "Save", keys, draft, self._composer)
 
     def fields(self) -> ComposeResult:
-        yield from (self._resumed, self._composer, self._suggestions)
+        yield from (self._resumed, self._composer, self._composer.suggestions)
 
     async def submit(self) -> None:
         text = self._window_state.with_links(self._composer.text.rstrip())

@@ -9,9 +9,9 @@ Hint = tuple[str, str]
 
 
 class TitleBar(Widget):
-    def __init__(self) -> None:
+    def __init__(self, title: str = "", detail: str = "") -> None:
         super().__init__()
-        self._title = self._detail = self._aside = ""
+        self._title, self._detail, self._aside = title, detail, ""
 
     def show(self, title: str, detail: str = "", aside: str = "") -> None:
         if (title, detail, aside) != (self._title, self._detail, self._aside):

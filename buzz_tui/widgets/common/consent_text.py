@@ -34,7 +34,7 @@ class ConsentText(Reader):
 
     def __init__(self, parts: Sequence[TextSection] = ()) -> None:
         super().__init__()
-        self._lead = ""
+        self._intro = ""
         self._parts = parts
         self._ends: list[int] = []
         """For each row, where it ends in the whole text. That holds at any width."""
@@ -69,10 +69,10 @@ class ConsentText(Reader):
         self.show(self._rows)
         self.refresh(layout=True)
 
-    def set_intro(self, lead: str) -> None:
+    def set_intro(self, intro: str) -> None:
         """Show a line from the client above the text."""
-        if lead != self._lead:
-            self._lead = lead
+        if intro != self._intro:
+            self._intro = intro
             self.show(self._rows)
             self.refresh(layout=True)
 
@@ -85,7 +85,7 @@ class ConsentText(Reader):
         width -= self.scrollbar_size_vertical
         if width == self._width:
             return len(self._lines)
-        return len(self._lead_rows(width)) + sum(1 for _ in self._folded(width))
+        return len(self._intro_rows(width)) + sum(1 for _ in self._folded(width))
 
     def check_seen(self) -> None:
         """Count what is in view as seen, once it has been drawn."""
@@ -118,11 +118,11 @@ class ConsentText(Reader):
             self.set_timer(REACTION_SECONDS + 0.01, lambda: self.post_message(self.Progressed()))
         self.post_message(self.Progressed())
 
-    def _lead_rows(self, width: int) -> list[Text]:
-        return wrapped(Text(self._lead, palette().quiet), width) if self._lead else []
+    def _intro_rows(self, width: int) -> list[Text]:
+        return wrapped(Text(self._intro, palette().quiet), width) if self._intro else []
 
     def _rows(self, width: int) -> list[Text]:
-        rows = self._lead_rows(width)
+        rows = self._intro_rows(width)
         self._ends = [0] * len(rows)
         end = 0
         for gutter, row, style, size in self._folded(width):

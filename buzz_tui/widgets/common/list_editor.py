@@ -129,6 +129,5 @@ class ListEditor(VerticalGroup):
         text = one_line(item, 2000)
         if self._as_tags:
             return Content.styled(f" {text} ", style or "on $panel")
-        return Content.assemble(
-            (f"{number + 1}. " if self._numbered else "· ", "$quiet"), (text, style)
-        )
+        marker = f"{number + 1}. " if self._numbered else "· "
+        return Content.assemble((marker, "$quiet"), (text, style))

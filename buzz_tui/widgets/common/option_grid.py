@@ -47,9 +47,8 @@ class OptionGrid(Widget, can_focus=True):
         self.labels = dict(labels)
         self.chosen = list(chosen)
         self._single, self._refusable = single, refusable
-        self._index = next(
-            (n for n, name in enumerate(labels) if single and name in self.chosen), 0
-        )
+        ticked = (index for index, name in enumerate(labels) if name in self.chosen)
+        self._index = next(ticked, 0) if single else 0
 
     @property
     def current(self) -> str:
@@ -59,10 +58,8 @@ class OptionGrid(Widget, can_focus=True):
         return len(self._lines(width))
 
     def render(self) -> Content:
-        gap = Content(" " * _GAP)
-        return Content("\n").join(
-            gap.join(map(self._cell, line)) for line in self._lines(self.size.width)
-        )
+        gap, lines = Content(" " * _GAP), self._lines(self.size.width)
+        return Content("\n").join(gap.join(map(self._cell, line)) for line in lines)
 
     def on_click(self, click: events.Click) -> None:
         lines = self._lines(self.size.width)
@@ -95,9 +92,7 @@ class OptionGrid(Widget, can_focus=True):
     def action_toggle_one(self) -> None:
         if not (name := self.current):
             return
-        others = [
-            each for each in self.chosen if each.removeprefix("!") != name and not self._single
-        ]
+        others = [] if self._single else [x for x in self.chosen if x.removeprefix("!") != name]
         if self._single or not {name, f"!{name}"} & {*self.chosen}:
             self.chosen = [*others, name]
         elif self._refusable and name in self.chosen:
@@ -116,7 +111,7 @@ class OptionGrid(Widget, can_focus=True):
         for name in self.labels:
             size = self._cell(name).cell_length + _GAP
             if size > room and lines[-1]:
-                lines = [*lines, []]
+                lines.append([])
                 room = width + _GAP
             lines[-1].append(name)
             room -= size
@@ -124,15 +119,12 @@ class OptionGrid(Widget, can_focus=True):
 
     def _cell(self, name: str) -> Content:
         is_on = name in self.chosen
-        is_refused = f"!{name}" in self.chosen
         if is_on:
-            mark = "●" if self._single else "■"
-            color = "$accent"
-        elif is_refused:
+            mark, color = "●" if self._single else "■", "$accent"
+        elif f"!{name}" in self.chosen:
             mark, color = "✗", "$error"
         else:
-            mark = "○" if self._single else "□"
-            color = "$quiet"
+            mark, color = "○" if self._single else "□", "$quiet"
         is_current = self.has_focus and name == self.current and not self._single
         style = "reverse" if is_current else "bold" if is_on else ""
         return Content.assemble((f"{mark} ", color), (one_line(self.labels[name], 40), style))
@@ -151,16 +143,12 @@ class OptionCards(OptionGrid):
         return 2 * len(self._window) + (1 if self._has_footer else 0)
 
     def render(self) -> Content:
-        lines = [
-            x
-            for name in self._window
-            for x in (self._cell(name), Content("  ") + self._notes[name])
-        ]
+        lines = []
+        for name in self._window:
+            lines += [self._cell(name), Content("  ") + self._notes[name]]
         if self._has_footer:
-            place = (
-                f"  {self._index + 1} of {len(self.labels)}" if self.labels else "None here yet."
-            )
-            lines.append(Content.styled(place, "$quiet"))
+            place = f"  {self._index + 1} of {len(self.labels)}"
+            lines.append(Content.styled(place if self.labels else "None here yet.", "$quiet"))
         return Content("\n").join(line.truncate(self.size.width, ellipsis=True) for line in lines)
 
     def on_click(self, click: events.Click) -> None:
@@ -178,7 +166,5 @@ class OptionCards(OptionGrid):
 
     @property
     def _window(self) -> list[str]:
-        first = min(
-            max(self._index - _CARDS_SHOWN // 2, 0), max(len(self.labels) - _CARDS_SHOWN, 0)
-        )
+        first = max(min(self._index - _CARDS_SHOWN // 2, len(self.labels) - _CARDS_SHOWN), 0)
         return list(self.labels)[first : first + _CARDS_SHOWN]

@@ -1,6 +1,7 @@
 """Where a message is written, with its list of completions."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from rich.cells import cell_len, set_cell_size
@@ -16,7 +17,13 @@ from buzz_tui.widgets.room.completion import Completer, Suggestion
 
 
 class SuggestionList(OptionList, can_focus=False):
-    offered: tuple[Suggestion, ...] = ()
+    def __init__(self, accept: Callable[[Suggestion], None]) -> None:
+        super().__init__()
+        self.offered: tuple[Suggestion, ...] = ()
+        self._accept = accept
+
+    def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
+        self._accept(self.offered[event.option_index])
 
     def offer(self, suggestions: list[Suggestion]) -> None:
         if tuple(suggestions) == self.offered:
@@ -89,19 +96,14 @@ class Composer(SafeTextArea):
     class Typed(Message):
         """A person is writing, as opposed to a draft being loaded. Sent once a second at most."""
 
-    def __init__(self, suggestions: SuggestionList, completer: Completer) -> None:
+    def __init__(self, completer: Completer) -> None:
         super().__init__()
-        self._suggestions = suggestions
+        self.suggestions = SuggestionList(self.accept)
+        """The parent places it beside the composer."""
         self._completer = completer
-        self._placeholder_text = ""
         self._typed_at = 0.0
         self._chosen: set[str] = set()
         self._dismissed_at: str | None = None
-
-    def set_placeholder(self, text: str) -> None:
-        if text != self._placeholder_text:
-            self._placeholder_text = text
-            self.placeholder = Content(text)
 
     def accept(self, suggestion: Suggestion) -> None:
         row, column = self.cursor_location
@@ -115,7 +117,7 @@ class Composer(SafeTextArea):
         self._suggest()
 
     def on_blur(self) -> None:
-        self._suggestions.offer([])
+        self.suggestions.offer([])
 
     def on_key(self, event: events.Key) -> None:
         self._suggest()  # Keys can come faster than the messages that announce an edit.
@@ -127,17 +129,17 @@ class Composer(SafeTextArea):
             self.post_message(self.Typed())
 
     def _handle_suggestion_key(self, key: str) -> bool:
-        current = self._suggestions.current
+        current = self.suggestions.current
         if current is None:
             return False
-        same_name = [each for each in self._suggestions.offered if each.text == current.text]
+        same_name = [each for each in self.suggestions.offered if each.text == current.text]
         is_complete = current.typed == current.text and len(same_name) == 1
         if key == "tab" or (key == "enter" and not is_complete):
             self.accept(current)
         elif key == "down":
-            self._suggestions.action_cursor_down()
+            self.suggestions.action_cursor_down()
         elif key == "up":
-            self._suggestions.action_cursor_up()
+            self.suggestions.action_cursor_up()
         elif key == "escape":
             self._dismissed_at = self._before_cursor
             self._suggest()
@@ -166,4 +168,4 @@ class Composer(SafeTextArea):
     def _suggest(self) -> None:
         before = self._before_cursor
         wanted = self.has_focus and before and before != self._dismissed_at
-        self._suggestions.offer(self._completer.suggest(before) if wanted else [])
+        self.suggestions.offer(self._completer.suggest(before) if wanted else [])

@@ -19,7 +19,7 @@ from buzz_tui.storage.window_state import Draft
 from buzz_tui.widgets.common.bars import TitleBar
 from buzz_tui.widgets.room.approval_card import ApprovalCard
 from buzz_tui.widgets.room.completion import Completer
-from buzz_tui.widgets.room.composer import Composer, SuggestionList
+from buzz_tui.widgets.room.composer import Composer
 from buzz_tui.widgets.room.job_tree import JobTree
 from buzz_tui.widgets.text import origins, titles
 from buzz_tui.widgets.timeline import rows
@@ -69,12 +69,11 @@ class Pane(Vertical):
         self._header = TitleBar()
         self._status = Static(classes="status")
         self._status_text = ""
-        self._suggestions = SuggestionList()
         self._completer = Completer(self._state)
         self.timeline = Timeline(self._workspace, pictures, in_thread=in_thread)
         self._jobs = JobTree(self._state) if in_thread else None
         self.card = ApprovalCard(self._workspace)
-        self.composer = Composer(self._suggestions, self._completer)
+        self.composer = Composer(self._completer)
 
     @property
     def workflow_approval(self) -> WorkflowApproval | None:
@@ -87,7 +86,7 @@ class Pane(Vertical):
         yield self._header
         # Boxed together, so that the tree's share is of what the composer and the card leave.
         yield Vertical(self.timeline, self._jobs) if self._jobs else self.timeline
-        yield from (self._status, self.card, self._suggestions, self.composer)
+        yield from (self._status, self.card, self.composer.suggestions, self.composer)
 
     def open(self, place: Place | None) -> None:
         if place is None and self.place is None:
@@ -146,7 +145,7 @@ class Pane(Vertical):
             self._header.show(titles.heading(state, conversation), detail, aside)
             intro = _intro(conversation, self._is_own)
             self.timeline.show(TimelineContent(conversation, conversation.timeline(), intro))
-        self.composer.set_placeholder(self._placeholder(self.place))
+        self.composer.placeholder = Content(self._placeholder(self.place))
         self._show_status(self.place)
 
     def _about(self, conversation: Conversation) -> tuple[str, str]:
@@ -249,10 +248,6 @@ class Pane(Vertical):
             self.screen.set_focus(self.composer)
         if event.typed:
             self.composer.insert(event.typed)
-
-    @on(SuggestionList.OptionSelected)
-    def _complete(self, event: SuggestionList.OptionSelected) -> None:
-        self.composer.accept(self._suggestions.offered[event.option_index])
 
 
 def _intro(conversation: Conversation, is_own_workspace: bool) -> str:

@@ -207,7 +207,7 @@ class Timeline(LineWidget, can_focus=True):
 
     @property
     def _spare_lines(self) -> int:
-        # A short channel rests on the composer; a thread hangs from its root.
+        # A short channel is drawn at the bottom, and a short thread at the top.
         return 0 if self._in_thread else self.size.height - len(self._in_view)
 
     def _viewport(self) -> Viewport | None:
