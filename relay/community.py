@@ -37,8 +37,8 @@ from relay.state import (
 from relay.store import Snapshot, Store, Transaction
 from relay.store.jobs import open_requests
 from relay.timers import ExpiryTimers
+from relay.workflow_state import WorkflowUpdates
 from relay.workflows import commands as workflows
-from relay.workflows.state import WorkflowUpdates
 from relay.workflows.triggers import TriggerIndex
 from relay.write import event_context
 from relay.write.cluster import ClusterWriter

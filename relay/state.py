@@ -12,7 +12,7 @@ from buzz_core.protocol.chat.messages import Thread
 from buzz_core.protocol.chat.presence import PresenceStatus
 from buzz_core.protocol.git.repos import Repo
 from buzz_core.protocol.people.members import Role
-from relay.workflows.state import WorkflowUpdates
+from relay.workflow_state import WorkflowUpdates
 
 GLOBAL = ""
 """The channel of an event that is stored in none."""

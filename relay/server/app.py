@@ -16,6 +16,7 @@ from buzz_core.nostr.address import RelayAddress
 from buzz_core.protocol.people import roster
 from buzz_core.protocol.relay_info import STOCK_NAME
 from relay import limits, refusal
+from relay.background.workflow_engine import WorkflowEngine
 from relay.community import Community, CommunityObserver
 from relay.folder import DataFolder
 from relay.git import maintenance
@@ -35,7 +36,6 @@ from relay.server.routes.workflows import WorkflowRoutes
 from relay.server.send_queue import SendBacklog
 from relay.server.tls import Tls, TlsDetector
 from relay.server.websocket import WebSocketSession
-from relay.workflows.engine import WorkflowEngine
 from relay.workflows.webhook_client import WebhookClient
 
 _KEEP_ALIVE_SECONDS = 75

@@ -34,7 +34,7 @@ from relay.store.sql import (
     SqlReader,
     stored_event_from,
 )
-from relay.workflows.state import RunState, StoredWorkflow
+from relay.workflow_state import RunState, StoredWorkflow
 
 T = TypeVar("T")
 

@@ -9,7 +9,7 @@ from relay.audit import AuditLink
 from relay.state import Blob, ChannelState, Invite, RepoState, Roster, repo_place
 from relay.store.snapshot import Record, Snapshot
 from relay.store.sql import MAX_BUFFERED, SqlReader, SqlWriter
-from relay.workflows.state import RunState, StoredWorkflow
+from relay.workflow_state import RunState, StoredWorkflow
 
 
 class Transaction(Snapshot):

@@ -20,8 +20,8 @@ from relay import effects, policy
 from relay.effects import channels
 from relay.refusal import invalid
 from relay.state import ChannelState
+from relay.workflow_state import RunState
 from relay.workflows import evidence
-from relay.workflows.state import RunState
 from relay.write import event_context
 from relay.write.event_context import EventContext
 from relay.write.write_context import WriteContext

@@ -27,8 +27,8 @@ from relay.read import visibility
 from relay.refusal import auth_required, conflict, forbidden, invalid
 from relay.state import StoredEvent
 from relay.store import Scope, ScopedQuery
+from relay.workflow_state import StoredWorkflow
 from relay.workflows import evidence, runs, secret_values, steps
-from relay.workflows.state import StoredWorkflow
 from relay.write.event_context import EventContext
 from relay.write.write_context import WriteContext
 

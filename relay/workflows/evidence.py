@@ -13,7 +13,7 @@ from buzz_core.protocol.people.members import Role
 from buzz_core.protocol.workflows import Workflow, WorkflowSource
 from buzz_core.workflows import privacy, templates
 from relay.store import Scope, ScopedQuery
-from relay.workflows.state import RunState, StoredWorkflow
+from relay.workflow_state import RunState, StoredWorkflow
 from relay.write.write_context import WriteContext
 
 _KEEP_SECONDS = 2 * 86_400  # A harness reads back for one day.

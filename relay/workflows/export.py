@@ -8,7 +8,7 @@ from buzz_core.protocol import workflows
 from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.workflows import Workflow
 from relay.store import Snapshot
-from relay.workflows.state import RunState, StoredWorkflow
+from relay.workflow_state import RunState, StoredWorkflow
 from relay.write.event_context import EventContext
 from relay.write.write_context import WriteContext
 

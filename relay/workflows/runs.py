@@ -18,8 +18,8 @@ from buzz_core.protocol.workflows import (
 from buzz_core.workflows import templates, trigger_fields
 from relay import limits
 from relay.refusal import forbidden, invalid, rate_limited
+from relay.workflow_state import RunState, StoredWorkflow, WorkflowUpdates
 from relay.workflows import evidence
-from relay.workflows.state import RunState, StoredWorkflow, WorkflowUpdates
 from relay.write.write_context import WriteContext
 
 

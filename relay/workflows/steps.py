@@ -12,8 +12,8 @@ from buzz_core.protocol.people.members import ADMIN_ROLES, Role
 from buzz_core.protocol.workflows import RunStatus, StepApproval, Value, WorkflowApproval
 from buzz_core.workflows.definition import ANYONE
 from relay.refusal import Refusal, forbidden, invalid
+from relay.workflow_state import RunState
 from relay.workflows import actions, evidence, runs, secret_values
-from relay.workflows.state import RunState
 from relay.write.write_context import WriteContext
 
 ADMINS_ONLY = "only a channel's owner or admin may use call_webhook"

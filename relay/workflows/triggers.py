@@ -14,9 +14,9 @@ from buzz_core.workflows import trigger_fields
 from buzz_core.workflows.definition import MIN_INTERVAL, Trigger
 from relay.refusal import Refusal
 from relay.state import WriteOutcome
+from relay.workflow_state import StoredWorkflow
 from relay.workflows import runs
 from relay.workflows.prefilter import Prefilter
-from relay.workflows.state import StoredWorkflow
 from relay.write.event_context import EventContext
 from relay.write.write_context import WriteContext
 

@@ -84,7 +84,7 @@ async def test_a_home(sample, home):
             assert [each.text for each in ledger.open_requests()] == [
                 "@Scout shall we ship on Monday?"
             ]
-            assert (ledger.spent_on(DAY), ledger.notes(general.id).session) == (
+            assert (ledger.spent_on(DAY), ledger.channel(general.id).session) == (
                 Spend(3, 1200, 0.25),
                 "first",
             )

@@ -17,9 +17,10 @@ from buzz_core.protocol.chat import messages
 from buzz_core.protocol.kinds import Kind
 from buzz_core.protocol.people import members
 from relay import limits
+from relay.background import workflow_engine
 from relay.store.postgres.connections import TimedConnection
 from relay.store.postgres.schema import WRITER_LOCK
-from relay.workflows import engine, steps
+from relay.workflows import steps
 from relay.workflows.webhook_client import WebhookClient
 from relay.write.cluster import ClusterWriter
 from tests.support.relay import running_relay
@@ -102,7 +103,7 @@ async def test_a_calls_answer_that_is_saved_twice_skips_no_step(
 
     finish_call, tries = steps.finish_call, []
     monkeypatch.setattr(steps, "finish_call", take_unanswered)
-    monkeypatch.setattr(engine, "_RETRY_SECONDS", 0)
+    monkeypatch.setattr(workflow_engine, "_RETRY_SECONDS", 0)
     async with (
         RawTestServer(answer) as mock,
         running_relay(tmp_path, database=url, webhook_client=WebhookClient(True)) as relay,

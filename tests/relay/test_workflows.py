@@ -16,8 +16,8 @@ from buzz_core.protocol.people import members, roster
 from buzz_core.protocol.people.members import Role
 from buzz_core.protocol.workflows import WorkflowApproval
 from buzz_core.workflows import definition
+from relay.background.workflow_engine import WorkflowEngine
 from relay.workflows import runs
-from relay.workflows.engine import WorkflowEngine
 from relay.workflows.webhook_client import WebhookClient, is_public
 from tests.support import programs
 from tests.support.relay import agent_of, person, running_relay

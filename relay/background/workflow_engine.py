@@ -11,8 +11,8 @@ from buzz_core.workflows.calls import WebhookCall
 from relay import limits
 from relay.community import Community, CommunityObserver
 from relay.refusal import Refusal
+from relay.workflow_state import WorkflowUpdates
 from relay.workflows import steps, triggers
-from relay.workflows.state import WorkflowUpdates
 from relay.workflows.webhook_client import WebhookClient
 from relay.write.write_context import WriteContext
 
